@@ -1,0 +1,23 @@
+use lanegate_core::{Agent, AgentError, Answer, Reply, Turn, async_trait};
+
+const SET_UP: &str = "No model is configured, so I only echo. To get real answers, set OPENAI_API_KEY, \
+    ANTHROPIC_API_KEY or GEMINI_API_KEY, or name a model under [agent] in config.toml in the home folder.";
+
+/// Answers when no model is configured, so that a first run works with nothing set up.
+pub struct Echo;
+
+#[async_trait]
+impl Agent for Echo {
+    fn name(&self) -> &str {
+        "echo"
+    }
+
+    async fn respond(&self, turn: Turn) -> Result<Answer, AgentError> {
+        let echo = format!("You said: {}", turn.prompt());
+        Ok(Answer::new(Reply::plain(if turn.history().is_empty() {
+            format!("{echo}\n\n{SET_UP}")
+        } else {
+            echo
+        })))
+    }
+}

@@ -1,0 +1,62 @@
+//! What a failed model call means.
+
+use std::time::Duration;
+
+use genai::{Error, webc};
+use lanegate_core::internal::{causes, excerpt};
+use lanegate_core::{AgentError, AgentErrorKind as Kind};
+use serde_json::Value;
+
+/// A chat would rather hear of a limit than wait longer than this.
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(30);
+
+pub(crate) struct Failure {
+    pub(crate) error: AgentError,
+    pub(crate) may_pass: bool,
+    pub(crate) retry_after: Option<Duration>,
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let header = error.headers().and_then(|headers| headers.get("retry-after")?.to_str().ok());
+        let retry_after =
+            header.and_then(|seconds| Duration::try_from_secs_f64(seconds.trim().parse().ok()?).ok());
+        let (kind, detail) = match error {
+            Error::WebModelCall {
+                webc_error: webc::Error::ResponseFailedStatus { status, body, .. },
+                ..
+            } => (kind_of(status.as_u16()), format!("HTTP {}: {}", status.as_u16(), providers_words(&body))),
+            Error::WebModelCall { webc_error: webc::Error::Reqwest(error), .. } => {
+                let kind = if error.is_timeout() && !error.is_connect() {
+                    Kind::TimedOut
+                } else {
+                    Kind::Unavailable
+                };
+                (kind, causes(&error.without_url()))
+            }
+            // The texts of these errors hold whole requests and responses, and so the users' words.
+            _ => (
+                Kind::Other,
+                "the answer is not in the provider's format; check agent.provider and base_url".into(),
+            ),
+        };
+        let may_pass =
+            matches!(kind, Kind::RateLimited | Kind::Unavailable) && retry_after <= Some(MAX_RETRY_AFTER);
+        Self { error: AgentError::new(kind, detail), may_pass, retry_after }
+    }
+}
+
+fn kind_of(status: u16) -> Kind {
+    match status {
+        401 | 403 => Kind::Unauthorized,
+        404 => Kind::ModelNotFound,
+        402 | 429 => Kind::RateLimited,
+        408 | 500.. => Kind::Unavailable,
+        _ => Kind::Rejected,
+    }
+}
+
+fn providers_words(body: &str) -> String {
+    let json: Value = serde_json::from_str(body).unwrap_or_default();
+    excerpt(json["error"]["message"].as_str().or(json["error"].as_str()).unwrap_or(body), 300)
+}

@@ -1,0 +1,164 @@
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde::Serialize;
+
+use crate::internal::TurnHost;
+use crate::{Entry, MessageEvent, Reply, SessionId};
+
+/// What answers messages. The gateway stops a turn by dropping its future.
+#[async_trait]
+pub trait Agent: Send + Sync + 'static {
+    /// The name that `/status` and hooks show, such as the model's.
+    fn name(&self) -> &str {
+        "agent"
+    }
+
+    /// Runs one turn. A session has one at a time.
+    async fn respond(&self, turn: Turn) -> Result<Answer, AgentError>;
+
+    /// Answers a plugin's one question, with no history and no tools.
+    async fn complete(&self, _prompt: &str) -> Result<String, AgentError> {
+        Err(AgentError::new(AgentErrorKind::Other, "no model is configured; set one under [agent]"))
+    }
+}
+
+/// What an agent is given for one turn.
+#[derive(Clone)]
+pub struct Turn {
+    pub(crate) message: MessageEvent,
+    pub(crate) session_id: SessionId,
+    pub(crate) prompt: String,
+    pub(crate) history: Vec<Entry>,
+    pub(crate) host: Arc<dyn TurnHost>,
+}
+
+impl Turn {
+    /// The text to answer: the message with its quote, its sender's name in a shared session, and any messages
+    /// that were collected with it.
+    pub fn prompt(&self) -> &str {
+        &self.prompt
+    }
+
+    /// The conversation so far, oldest first, cut to `agent.history_chars`.
+    pub fn history(&self) -> &[Entry] {
+        &self.history
+    }
+
+    /// The message that began the turn.
+    pub fn message(&self) -> &MessageEvent {
+        &self.message
+    }
+
+    /// The conversation.
+    pub fn session_id(&self) -> &SessionId {
+        &self.session_id
+    }
+
+    /// Call this before doing anything that must not happen twice, and go on only if it succeeds. A turn that a
+    /// crash cuts after this mark is not run again; its chat is told instead.
+    pub async fn mark_side_effects(&self) -> Result<(), AgentError> {
+        self.host.mark_side_effects(self.message.inbox_id()).await
+    }
+}
+
+impl fmt::Debug for Turn {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Turn").field("session_id", &self.session_id).finish_non_exhaustive()
+    }
+}
+
+/// What a turn produced.
+#[derive(Clone, Debug)]
+pub struct Answer {
+    reply: Reply,
+    usage: Usage,
+}
+
+impl Answer {
+    /// An answer that used no tokens.
+    pub fn new(reply: impl Into<Reply>) -> Self {
+        Self { reply: reply.into(), usage: Usage::default() }
+    }
+
+    /// Says what it cost.
+    #[must_use]
+    pub fn with_usage(self, usage: Usage) -> Self {
+        Self { usage, ..self }
+    }
+
+    /// What the chat is told.
+    pub fn reply(&self) -> &Reply {
+        &self.reply
+    }
+
+    /// What it cost.
+    pub fn usage(&self) -> Usage {
+        self.usage
+    }
+}
+
+/// A count of model tokens.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Usage {
+    input_tokens: u64,
+    output_tokens: u64,
+}
+
+impl Usage {
+    /// Tokens read and tokens written.
+    pub fn new(input_tokens: u64, output_tokens: u64) -> Self {
+        Self { input_tokens, output_tokens }
+    }
+
+    /// Tokens that the model read.
+    pub fn input_tokens(self) -> u64 {
+        self.input_tokens
+    }
+
+    /// Tokens that the model wrote.
+    pub fn output_tokens(self) -> u64 {
+        self.output_tokens
+    }
+}
+
+/// The class of an [`AgentError`], which chooses the words that the chat sees.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum AgentErrorKind {
+    /// The provider refused the key.
+    Unauthorized,
+    /// The provider has no such model.
+    ModelNotFound,
+    /// A rate limit or a quota was reached.
+    RateLimited,
+    /// The provider is down or cannot be reached.
+    Unavailable,
+    /// The provider refused this request, perhaps for its length.
+    Rejected,
+    /// No answer came in time.
+    TimedOut,
+    /// Anything else.
+    Other,
+}
+
+/// A failed turn. The detail goes to the log and `lanegate why`, never to the chat.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{detail}")]
+pub struct AgentError {
+    kind: AgentErrorKind,
+    detail: String,
+}
+
+impl AgentError {
+    /// An error of `kind`, with a detail for the operator.
+    pub fn new(kind: AgentErrorKind, detail: impl fmt::Display) -> Self {
+        Self { kind, detail: detail.to_string() }
+    }
+
+    /// Its class.
+    pub fn kind(&self) -> AgentErrorKind {
+        self.kind
+    }
+}

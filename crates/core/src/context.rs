@@ -1,0 +1,137 @@
+use std::fmt;
+use std::sync::{Arc, Weak};
+use std::time::SystemTime;
+
+use crate::internal::{Caller, Host};
+use crate::{AgentError, Entry, Reply, Route, Session, SessionId, SessionKey, SessionSource, State};
+
+/// What a sender may do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Access {
+    /// Nothing.
+    Denied,
+    /// Talk to the agent, and use the commands in `user_commands`.
+    User,
+    /// Everything.
+    Admin,
+}
+
+impl Access {
+    /// Whether the sender may talk to the agent.
+    pub fn is_allowed(self) -> bool {
+        self != Self::Denied
+    }
+}
+
+/// Why a [`Context`] could not do what it was asked.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ContextError {
+    /// The gateway has stopped.
+    #[error("the gateway has stopped")]
+    Stopped,
+    /// The request cannot be met as it stands.
+    #[error("{0}")]
+    Invalid(String),
+    /// The store failed, and nothing was changed.
+    #[error("{0}")]
+    Store(String),
+    /// The model failed.
+    #[error(transparent)]
+    Model(#[from] AgentError),
+}
+
+/// A plugin's handle on the gateway. It is cheap to clone, and may be kept after the hook returns.
+#[derive(Clone)]
+pub struct Context {
+    pub(crate) host: Option<Weak<dyn Host>>,
+    pub(crate) caller: Caller,
+}
+
+impl Context {
+    pub(crate) fn host(&self) -> Result<Arc<dyn Host>, ContextError> {
+        self.host.as_ref().and_then(Weak::upgrade).ok_or(ContextError::Stopped)
+    }
+
+    /// The profile that the hook serves, or `default`.
+    pub fn profile(&self) -> &str {
+        &self.caller.profile
+    }
+
+    /// Commits a reply to the outbox, from where it is delivered even across a crash.
+    ///
+    /// Of this plugin's sends with one `idempotency_key`, only the first in 7 days goes out.
+    pub async fn send(
+        &self,
+        route: &Route,
+        reply: impl Into<Reply>,
+        idempotency_key: Option<&str>,
+    ) -> Result<(), ContextError> {
+        self.host()?.send(&self.caller, route, reply.into(), idempotency_key).await
+    }
+
+    /// Queues `text` for the agent in the session of `source`, whose access is checked again.
+    ///
+    /// It skips the dispatch and admission hooks, never interrupts, and never runs as a command.
+    pub async fn inject_message(
+        &self,
+        source: &SessionSource,
+        text: &str,
+        idempotency_key: Option<&str>,
+    ) -> Result<(), ContextError> {
+        self.host()?.inject_message(&self.caller, source, text, idempotency_key).await
+    }
+
+    /// This plugin's own stored values.
+    pub fn state(&self) -> State {
+        State(self.clone())
+    }
+
+    /// What the sender of `source` may do there.
+    pub async fn access(&self, source: &SessionSource) -> Result<Access, ContextError> {
+        self.host()?.access(source).await
+    }
+
+    /// The key that a message from `source` would get.
+    pub fn session_key(&self, source: &SessionSource) -> Result<SessionKey, ContextError> {
+        Ok(self.host()?.session_key(source))
+    }
+
+    /// The conversation that is open under `key`.
+    pub async fn session(&self, key: &SessionKey) -> Result<Option<Session>, ContextError> {
+        self.host()?.session(key).await
+    }
+
+    /// The last `limit` entries of a conversation, open or ended, oldest first.
+    pub async fn transcript(&self, id: &SessionId, limit: usize) -> Result<Vec<Entry>, ContextError> {
+        self.host()?.transcript(id, limit).await
+    }
+
+    /// Adds an entry to a conversation. Nothing is sent.
+    pub async fn append_transcript(&self, id: &SessionId, entry: Entry) -> Result<(), ContextError> {
+        self.host()?.append_transcript(id, entry).await
+    }
+
+    /// Asks the profile's model one question, outside any conversation.
+    pub async fn ask_model(&self, prompt: &str) -> Result<String, ContextError> {
+        self.host()?.ask_model(&self.caller, prompt).await
+    }
+
+    /// Hands a session to a person, until a time or until [`resume`](Self::resume). Its messages still reach
+    /// hooks and the transcript, and the agent stays silent.
+    pub async fn pause(&self, key: &SessionKey, until: Option<SystemTime>) -> Result<(), ContextError> {
+        self.host()?.pause(key, until).await
+    }
+
+    /// Hands a session back to the agent.
+    pub async fn resume(&self, key: &SessionKey) -> Result<(), ContextError> {
+        self.host()?.resume(key).await
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Context").field("plugin", &self.caller.plugin).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,245 @@
+//! What hooks are told.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use serde::Serialize;
+
+use crate::{
+    Attachment, Inbound, InboxId, Outcome, Quote, Reply, Route, SendKind, Session, SessionId, SessionKey,
+    SessionSource, Usage,
+};
+
+/// An accepted message. Clones share one copy.
+#[derive(Clone, Debug)]
+pub struct MessageEvent {
+    pub(crate) inbox_id: InboxId,
+    pub(crate) session_key: SessionKey,
+    pub(crate) inbound: Arc<Inbound>,
+    pub(crate) addressed: bool,
+    pub(crate) internal: bool,
+}
+
+impl MessageEvent {
+    /// The message's number. A hook may run again after a crash; this is what it deduplicates by.
+    pub fn inbox_id(&self) -> InboxId {
+        self.inbox_id
+    }
+
+    /// The key of its lane.
+    pub fn session_key(&self) -> &SessionKey {
+        &self.session_key
+    }
+
+    /// Who wrote it, and where.
+    pub fn source(&self) -> &SessionSource {
+        self.inbound.source()
+    }
+
+    /// Where replies to it go.
+    pub fn route(&self) -> Route {
+        self.source().route()
+    }
+
+    /// The platform's id for it.
+    pub fn message_id(&self) -> &str {
+        self.inbound.message_id()
+    }
+
+    /// Its text, after any rewrite, and without a leading mention of the bot.
+    pub fn text(&self) -> &str {
+        self.inbound.text()
+    }
+
+    /// The message that it replies to.
+    pub fn quote(&self) -> Option<&Quote> {
+        self.inbound.quote()
+    }
+
+    /// What came with it.
+    pub fn attachments(&self) -> &[Attachment] {
+        self.inbound.attachments()
+    }
+
+    /// When the platform received it.
+    pub fn sent_at(&self) -> SystemTime {
+        self.inbound.sent_at()
+    }
+
+    /// False for group chatter, which hooks see only with `plugins.see_unaddressed`.
+    pub fn is_addressed(&self) -> bool {
+        self.addressed
+    }
+
+    /// Whether a plugin injected it.
+    pub fn is_internal(&self) -> bool {
+        self.internal
+    }
+}
+
+/// A use of a plugin's command.
+#[derive(Clone, Debug)]
+pub struct CommandCall {
+    pub(crate) message: MessageEvent,
+    pub(crate) args: String,
+    pub(crate) is_admin: bool,
+}
+
+impl CommandCall {
+    /// The message that holds the command.
+    pub fn message(&self) -> &MessageEvent {
+        &self.message
+    }
+
+    /// Who wrote it, and where.
+    pub fn source(&self) -> &SessionSource {
+        self.message.source()
+    }
+
+    /// The key of its lane.
+    pub fn session_key(&self) -> &SessionKey {
+        self.message.session_key()
+    }
+
+    /// What follows the command's name, trimmed.
+    pub fn args(&self) -> &str {
+        &self.args
+    }
+
+    /// Whether the sender is an admin.
+    pub fn is_admin(&self) -> bool {
+        self.is_admin
+    }
+}
+
+/// Something that is about to be committed to the outbox.
+#[derive(Clone, Debug)]
+pub struct SendEvent {
+    pub(crate) route: Route,
+    pub(crate) kind: SendKind,
+    pub(crate) reply: Reply,
+}
+
+impl SendEvent {
+    /// Where it goes.
+    pub fn route(&self) -> &Route {
+        &self.route
+    }
+
+    /// Why it is sent.
+    pub fn kind(&self) -> SendKind {
+        self.kind
+    }
+
+    /// Its whole text, before it is formatted and split.
+    pub fn text(&self) -> &str {
+        self.reply.text()
+    }
+}
+
+/// The end of one turn of the agent, however it went.
+#[derive(Clone, Debug)]
+pub struct TurnEnd {
+    pub(crate) message: MessageEvent,
+    pub(crate) session_id: SessionId,
+    pub(crate) model: String,
+    pub(crate) outcome: Outcome,
+    pub(crate) usage: Usage,
+}
+
+impl TurnEnd {
+    /// The message that began the turn.
+    pub fn message(&self) -> &MessageEvent {
+        &self.message
+    }
+
+    /// The conversation.
+    pub fn session_id(&self) -> &SessionId {
+        &self.session_id
+    }
+
+    /// The agent's [`name`](crate::Agent::name).
+    pub fn model(&self) -> &str {
+        &self.model
+    }
+
+    /// How it ended.
+    pub fn outcome(&self) -> Outcome {
+        self.outcome
+    }
+
+    /// The tokens that it used.
+    pub fn usage(&self) -> Usage {
+        self.usage
+    }
+}
+
+/// Why a session is finalized.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum FinalizeReason {
+    /// `/new` or `/reset`.
+    NewSession,
+    /// `sessions.idle_expiry` passed.
+    SessionExpired,
+    /// The gateway is stopping, or the console is being left.
+    Shutdown,
+}
+
+/// A session that is being torn down.
+#[derive(Clone, Debug)]
+pub struct SessionFinalize {
+    pub(crate) session: Session,
+    pub(crate) reason: FinalizeReason,
+    pub(crate) is_final: bool,
+    pub(crate) new_session_id: Option<SessionId>,
+}
+
+impl SessionFinalize {
+    /// The session, with its id, key, source, turns and tokens.
+    pub fn session(&self) -> &Session {
+        &self.session
+    }
+
+    /// Why.
+    pub fn reason(&self) -> FinalizeReason {
+        self.reason
+    }
+
+    /// False when the gateway stops: the conversation goes on after the restart, and is finalized again.
+    pub fn is_final(&self) -> bool {
+        self.is_final
+    }
+
+    /// The conversation that follows, on `/new`.
+    pub fn new_session_id(&self) -> Option<&SessionId> {
+        self.new_session_id.as_ref()
+    }
+}
+
+/// A `/new` that has been committed.
+#[derive(Clone, Debug)]
+pub struct SessionReset {
+    pub(crate) message: MessageEvent,
+    pub(crate) old_session_id: Option<SessionId>,
+    pub(crate) new_session_id: SessionId,
+}
+
+impl SessionReset {
+    /// The message that held the command.
+    pub fn message(&self) -> &MessageEvent {
+        &self.message
+    }
+
+    /// The conversation that ended, if there was one.
+    pub fn old_session_id(&self) -> Option<&SessionId> {
+        self.old_session_id.as_ref()
+    }
+
+    /// The conversation that follows.
+    pub fn new_session_id(&self) -> &SessionId {
+        &self.new_session_id
+    }
+}

@@ -1,0 +1,93 @@
+use std::fmt;
+use std::sync::Arc;
+
+use crate::internal::{BatchParts, InboxHost, PassedOver};
+use crate::{CommandInfo, Inbound};
+
+/// Where an [`Adapter`](crate::Adapter) puts what it receives.
+#[derive(Clone)]
+pub struct Inbox(pub(crate) Arc<dyn InboxHost>);
+
+impl Inbox {
+    /// Commits a batch, or a single message, to disk. Acknowledge it to the platform only if this succeeds.
+    pub async fn accept(&self, batch: impl Into<Batch>) -> Result<(), InboxError> {
+        self.0.accept(batch.into().0).await
+    }
+
+    /// The value that [`Batch::set_cursor`] last committed under `name`, for this account.
+    pub async fn cursor(&self, name: &str) -> Result<Option<String>, InboxError> {
+        self.0.cursor(name).await
+    }
+
+    /// Says how the connection is doing, for `/status` and the log. Repeats are not logged again.
+    pub fn report(&self, health: Health) {
+        self.0.report(health);
+    }
+
+    /// The commands to show in the platform's menu.
+    pub fn commands(&self) -> Vec<CommandInfo> {
+        self.0.commands()
+    }
+}
+
+impl fmt::Debug for Inbox {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Inbox").finish_non_exhaustive()
+    }
+}
+
+/// What one poll or event brought. It is committed whole or not at all.
+#[derive(Clone, Debug, Default)]
+pub struct Batch(BatchParts);
+
+impl Batch {
+    /// Adds a message.
+    pub fn push(&mut self, message: Inbound) {
+        self.0.messages.push(message);
+    }
+
+    /// Records an update that is no message or cannot be read, so that `lanegate why` can account for it.
+    pub fn pass_over(&mut self, update_id: &str, chat_id: Option<&str>, reason: &str) {
+        self.0.passed_over.push(PassedOver {
+            update_id: update_id.to_owned(),
+            chat_id: chat_id.unwrap_or_default().to_owned(),
+            reason: reason.to_owned(),
+        });
+    }
+
+    /// Records that a chat has a new id. Its sessions, settings and waiting sends follow it.
+    pub fn chat_moved(&mut self, old_id: impl Into<String>, new_id: impl Into<String>) {
+        self.0.moves.push((old_id.into(), new_id.into()));
+    }
+
+    /// Records how far the adapter has read, for [`Inbox::cursor`] to give back after a restart.
+    pub fn set_cursor(&mut self, name: impl Into<String>, value: impl Into<String>) {
+        self.0.cursors.push((name.into(), value.into()));
+    }
+
+    #[doc(hidden)]
+    pub fn parts(&self) -> &BatchParts {
+        &self.0
+    }
+}
+
+impl From<Inbound> for Batch {
+    fn from(message: Inbound) -> Self {
+        Self(BatchParts { messages: vec![message], ..BatchParts::default() })
+    }
+}
+
+/// The state of an adapter's connection.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Health {
+    /// It has just heard from the platform.
+    Connected,
+    /// It is not receiving, for this reason, and is trying again.
+    Degraded(String),
+}
+
+/// The store could not take a batch. Nothing of it was kept; offer it again later.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct InboxError(pub(crate) String);

@@ -1,0 +1,73 @@
+//! The gateway's side of the handles that user code holds.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use async_trait::async_trait;
+
+use super::BatchParts;
+use crate::{
+    Access, AgentError, CommandInfo, ContextError, Entry, Health, InboxError, InboxId, Reply, Route, Session,
+    SessionId, SessionKey, SessionSource,
+};
+
+type Result<T, E = ContextError> = std::result::Result<T, E>;
+
+/// On whose behalf a context acts.
+#[derive(Clone, Debug)]
+pub struct Caller {
+    pub plugin: Arc<str>,
+    pub profile: Arc<str>,
+    pub inbox_id: Option<InboxId>,
+    /// The plugins whose send hooks led to this call. Its sends pass them by, so that no loop can form.
+    pub inside_send_hooks: Vec<Arc<str>>,
+}
+
+#[async_trait]
+pub trait Host: Send + Sync + 'static {
+    async fn send(&self, caller: &Caller, route: &Route, reply: Reply, key: Option<&str>) -> Result<()>;
+    async fn inject_message(
+        &self,
+        caller: &Caller,
+        to: &SessionSource,
+        text: &str,
+        key: Option<&str>,
+    ) -> Result<()>;
+    async fn ask_model(&self, caller: &Caller, prompt: &str) -> Result<String>;
+
+    async fn state_get(&self, caller: &Caller, key: &str) -> Result<Option<String>>;
+    async fn state_keys(&self, caller: &Caller, prefix: &str) -> Result<Vec<String>>;
+    async fn state_set(&self, caller: &Caller, key: &str, json: String, ttl: Option<Duration>) -> Result<()>;
+    async fn state_remove(&self, caller: &Caller, key: &str) -> Result<()>;
+    async fn state_increment(
+        &self,
+        caller: &Caller,
+        key: &str,
+        by: i64,
+        ttl: Option<Duration>,
+    ) -> Result<i64>;
+
+    async fn access(&self, source: &SessionSource) -> Result<Access>;
+    fn session_key(&self, source: &SessionSource) -> SessionKey;
+    async fn session(&self, key: &SessionKey) -> Result<Option<Session>>;
+    async fn transcript(&self, id: &SessionId, limit: usize) -> Result<Vec<Entry>>;
+    async fn append_transcript(&self, id: &SessionId, entry: Entry) -> Result<()>;
+    async fn pause(&self, key: &SessionKey, until: Option<SystemTime>) -> Result<()>;
+    async fn resume(&self, key: &SessionKey) -> Result<()>;
+
+    /// Tells the owner that one of the caller's hooks failed.
+    async fn report_fault(&self, caller: &Caller, event: &str, fault: &str);
+}
+
+#[async_trait]
+pub trait InboxHost: Send + Sync + 'static {
+    async fn accept(&self, batch: BatchParts) -> Result<(), InboxError>;
+    async fn cursor(&self, name: &str) -> Result<Option<String>, InboxError>;
+    fn report(&self, health: Health);
+    fn commands(&self) -> Vec<CommandInfo>;
+}
+
+#[async_trait]
+pub trait TurnHost: Send + Sync + 'static {
+    async fn mark_side_effects(&self, id: InboxId) -> Result<(), AgentError>;
+}

@@ -1,0 +1,18 @@
+//! What Lanegate's own crates share. None of it is stable API.
+
+#![allow(missing_docs)]
+
+mod build;
+mod host;
+mod records;
+mod text;
+mod time;
+
+pub use self::build::*;
+pub use self::host::*;
+pub use self::records::*;
+pub use self::text::{Secrets, causes, excerpt, panic_text};
+pub use self::time::Millis;
+pub use crate::source::wire::StoredSource;
+
+pub const DEFAULT_PROFILE: &str = "default";

@@ -1,0 +1,46 @@
+//! The vocabulary of Lanegate: where a message comes from, where a reply goes, what hooks are told, and the
+//! [`Adapter`], [`Agent`] and [`Plugin`] traits. Nothing here does I/O.
+//!
+//! The `lanegate` crate re-exports all of it. Depend on this crate alone to publish a plugin or an adapter.
+
+#![warn(missing_docs)]
+
+mod adapter;
+mod agent;
+mod context;
+mod event;
+mod ids;
+mod inbox;
+#[doc(hidden)]
+pub mod internal;
+mod message;
+mod outcome;
+mod plugin;
+mod reply;
+mod route;
+mod session;
+mod source;
+mod state;
+mod verdict;
+
+pub use adapter::{Adapter, AdapterError, CommandInfo, Outbound, Pace, Receipt, SendError};
+pub use agent::{Agent, AgentError, AgentErrorKind, Answer, Turn, Usage};
+pub use async_trait::async_trait;
+pub use context::{Access, Context, ContextError};
+pub use event::{
+    CommandCall, FinalizeReason, MessageEvent, SendEvent, SessionFinalize, SessionReset, TurnEnd,
+};
+pub use ids::{InboxId, Platform, SessionId, SessionKey};
+pub use inbox::{Batch, Health, Inbox, InboxError};
+pub use message::{Addressee, Attachment, Inbound, Quote};
+pub use outcome::Outcome;
+pub use plugin::{CommandOptions, HookResult, Hooks, Plugin, plugin_fn};
+pub use reply::{Reply, SendKind};
+pub use route::{Account, Route};
+pub use session::{Entry, Role, Session};
+pub use source::{ChatType, KeyRules, SessionSource};
+pub use state::State;
+pub use verdict::{Admission, Dispatch, SendVerdict};
+
+/// Any error that user code returns to the gateway.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;

@@ -1,0 +1,187 @@
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use crate::SessionSource;
+use crate::internal::{Millis, StoredSource};
+
+/// Whom a message outside a DM speaks to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Addressee {
+    /// Nobody in particular.
+    #[default]
+    Anyone,
+    /// This bot: it is mentioned or replied to.
+    Bot,
+    /// Another bot, as in `/stop@other_bot`.
+    Other,
+}
+
+/// The message that another one replies to.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Quote {
+    message_id: String,
+    text: String,
+    author: Option<String>,
+}
+
+impl Quote {
+    /// The quoted part of a message, or all of its text.
+    pub fn new(message_id: impl Into<String>, text: impl Into<String>) -> Self {
+        Self { message_id: message_id.into(), text: text.into(), author: None }
+    }
+
+    /// Sets its author's display name.
+    #[must_use]
+    pub fn with_author(self, name: impl Into<String>) -> Self {
+        Self { author: Some(name.into()), ..self }
+    }
+
+    /// The platform's id for the quoted message.
+    pub fn message_id(&self) -> &str {
+        &self.message_id
+    }
+
+    /// The quoted text.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Its author's display name.
+    pub fn author(&self) -> Option<&str> {
+        self.author.as_deref()
+    }
+}
+
+/// Something other than text that came with a message. The agent is told that it is there.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attachment {
+    kind: String,
+}
+
+impl Attachment {
+    /// An attachment of a kind such as `photo`, `voice` or `document`.
+    pub fn new(kind: impl Into<String>) -> Self {
+        Self { kind: kind.into() }
+    }
+
+    /// Its kind.
+    pub fn kind(&self) -> &str {
+        &self.kind
+    }
+}
+
+/// A message as an adapter hands it over.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Inbound {
+    source: StoredSource,
+    pub(crate) text: String,
+    addressee: Addressee,
+    sent_at: Millis,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) quote: Option<Quote>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    attachments: Vec<Attachment>,
+    #[serde(skip)]
+    dedupe_key: Option<String>,
+}
+
+impl Inbound {
+    /// A message sent just now. A second one with the same account, chat and `message_id` is dropped as a copy.
+    pub fn new(source: SessionSource, message_id: impl Into<String>, text: impl Into<String>) -> Self {
+        Self {
+            source: StoredSource(source.with_message_id(message_id)),
+            text: text.into(),
+            addressee: Addressee::Anyone,
+            sent_at: Millis::now(),
+            quote: None,
+            attachments: Vec::new(),
+            dedupe_key: None,
+        }
+    }
+
+    /// Says whom the message speaks to.
+    #[must_use]
+    pub fn with_addressee(self, addressee: Addressee) -> Self {
+        Self { addressee, ..self }
+    }
+
+    /// Sets when the platform received it, by which old backlog is refused.
+    #[must_use]
+    pub fn with_sent_at(self, time: SystemTime) -> Self {
+        Self { sent_at: time.into(), ..self }
+    }
+
+    /// Sets the message that it replies to.
+    #[must_use]
+    pub fn with_quote(self, quote: Quote) -> Self {
+        Self { quote: Some(quote), ..self }
+    }
+
+    /// Adds an attachment.
+    #[must_use]
+    pub fn with_attachment(mut self, attachment: Attachment) -> Self {
+        self.attachments.push(attachment);
+        self
+    }
+
+    /// Recognizes copies within the chat by `key`, for platforms whose message ids can repeat.
+    #[must_use]
+    pub fn with_dedupe_key(self, key: impl Into<String>) -> Self {
+        Self { dedupe_key: Some(key.into()), ..self }
+    }
+
+    /// Who wrote it, and where.
+    pub fn source(&self) -> &SessionSource {
+        &self.source.0
+    }
+
+    /// The platform's id for the message.
+    pub fn message_id(&self) -> &str {
+        self.source().message_id().unwrap_or_default()
+    }
+
+    /// The text, or the caption of an attachment.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Whom it speaks to.
+    pub fn addressee(&self) -> Addressee {
+        self.addressee
+    }
+
+    /// When the platform received it.
+    pub fn sent_at(&self) -> SystemTime {
+        self.sent_at.into()
+    }
+
+    /// The message that it replies to.
+    pub fn quote(&self) -> Option<&Quote> {
+        self.quote.as_ref()
+    }
+
+    /// What came with it.
+    pub fn attachments(&self) -> &[Attachment] {
+        &self.attachments
+    }
+
+    /// What a copy of it has in common with it.
+    pub fn dedupe_key(&self) -> &str {
+        self.dedupe_key.as_deref().unwrap_or(self.message_id())
+    }
+
+    #[doc(hidden)]
+    #[must_use]
+    pub fn routed_to(self, profile: &str) -> Self {
+        Self { source: StoredSource(self.source.0.with_profile(profile)), ..self }
+    }
+
+    #[doc(hidden)]
+    #[must_use]
+    pub fn without_text(self) -> Self {
+        Self { text: String::new(), quote: None, ..self }
+    }
+}

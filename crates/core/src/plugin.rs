@@ -1,0 +1,193 @@
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::internal::{Callback, PluginCommand, Registered};
+use crate::{
+    Admission, BoxError, CommandCall, Context, Dispatch, MessageEvent, Reply, SendEvent, SendVerdict,
+    Session, SessionFinalize, SessionReset, TurnEnd,
+};
+
+/// What a hook returns. An error, a panic and a missed deadline all go to the plugin's failure policy.
+pub type HookResult<T = ()> = Result<T, BoxError>;
+
+/// A named set of hooks and commands. [`plugin_fn`] makes one from a closure.
+pub trait Plugin: Send + Sync + 'static {
+    /// The name by which the config file, the logs and `lanegate why` know it.
+    fn name(&self) -> &str;
+
+    /// Adds its hooks. This runs once for each profile that enables the plugin, and for `lanegate check`, so it
+    /// should start no work. An error stops the gateway from starting.
+    fn register(&self, hooks: &mut Hooks) -> HookResult;
+}
+
+/// A plugin whose [`register`](Plugin::register) is a closure.
+///
+/// ```
+/// use lanegate_core::{Admission, plugin_fn};
+///
+/// let tickets = plugin_fn("tickets", |hooks| {
+///     hooks.post_gateway_admission(|message, ctx| async move {
+///         let Some(problem) = message.text().strip_prefix("ticket:") else {
+///             return Ok(Admission::Pass);
+///         };
+///         ctx.state().set(&format!("ticket/{}", message.inbox_id()), problem, None).await?;
+///         Ok(Admission::reply("Filed."))
+///     });
+///     Ok(())
+/// });
+/// ```
+pub fn plugin_fn<F>(name: &str, register: F) -> impl Plugin + use<F>
+where
+    F: Fn(&mut Hooks) -> HookResult + Send + Sync + 'static,
+{
+    struct FromFn<F>(String, F);
+
+    impl<F: Fn(&mut Hooks) -> HookResult + Send + Sync + 'static> Plugin for FromFn<F> {
+        fn name(&self) -> &str {
+            &self.0
+        }
+
+        fn register(&self, hooks: &mut Hooks) -> HookResult {
+            (self.1)(hooks)
+        }
+    }
+
+    FromFn(name.to_owned(), register)
+}
+
+/// Where a plugin adds its hooks for one profile. Each hook is given its event and a [`Context`].
+pub struct Hooks {
+    pub(crate) profile: String,
+    pub(crate) config: Value,
+    pub(crate) registered: Registered,
+}
+
+fn boxed<E, V, F>(hook: impl Fn(E, Context) -> F + Send + Sync + 'static) -> Callback<E, V>
+where
+    F: Future<Output = HookResult<V>> + Send + 'static,
+{
+    Arc::new(move |event, context| Box::pin(hook(event, context)))
+}
+
+impl Hooks {
+    /// The profile that these hooks will serve, or `default`.
+    pub fn profile(&self) -> &str {
+        &self.profile
+    }
+
+    /// Reads `[plugins.settings.NAME.config]`, which is an empty table when the file has none.
+    pub fn config<T: DeserializeOwned>(&self) -> HookResult<T> {
+        T::deserialize(&self.config).map_err(|error| format!("its config is wrong: {error}").into())
+    }
+
+    /// Sees every message addressed to the bot before Auth does: strangers', commands and mid-turn ones too.
+    pub fn pre_gateway_dispatch<F>(
+        &mut self,
+        hook: impl Fn(MessageEvent, Context) -> F + Send + Sync + 'static,
+    ) where
+        F: Future<Output = HookResult<Dispatch>> + Send + 'static,
+    {
+        self.registered.pre_gateway_dispatch.push(boxed(hook));
+    }
+
+    /// Sees each admitted message inside its lane, and may handle it in the agent's place.
+    pub fn post_gateway_admission<F>(
+        &mut self,
+        hook: impl Fn(MessageEvent, Context) -> F + Send + Sync + 'static,
+    ) where
+        F: Future<Output = HookResult<Admission>> + Send + 'static,
+    {
+        self.registered.post_gateway_admission.push(boxed(hook));
+    }
+
+    /// Sees all text before it enters the outbox, except what this hook sends itself.
+    pub fn pre_gateway_send<F>(&mut self, hook: impl Fn(SendEvent, Context) -> F + Send + Sync + 'static)
+    where
+        F: Future<Output = HookResult<SendVerdict>> + Send + 'static,
+    {
+        self.registered.pre_gateway_send.push(boxed(hook));
+    }
+
+    /// Runs when a session is torn down. A reply goes to the chat that owns it, and not into the transcript.
+    pub fn on_session_finalize<F>(
+        &mut self,
+        hook: impl Fn(SessionFinalize, Context) -> F + Send + Sync + 'static,
+    ) where
+        F: Future<Output = HookResult<Option<Reply>>> + Send + 'static,
+    {
+        self.registered.on_session_finalize.push(boxed(hook));
+    }
+
+    /// Observes a conversation's first admitted message.
+    pub fn on_session_start<F>(&mut self, hook: impl Fn(Session, Context) -> F + Send + Sync + 'static)
+    where
+        F: Future<Output = HookResult> + Send + 'static,
+    {
+        self.registered.on_session_start.push(boxed(hook));
+    }
+
+    /// Observes the end of every turn. The name is Hermes's; for the end of a session, see
+    /// [`on_session_finalize`](Self::on_session_finalize).
+    pub fn on_session_end<F>(&mut self, hook: impl Fn(TurnEnd, Context) -> F + Send + Sync + 'static)
+    where
+        F: Future<Output = HookResult> + Send + 'static,
+    {
+        self.registered.on_session_end.push(boxed(hook));
+    }
+
+    /// Observes `/new`, after the old session is finalized.
+    pub fn on_session_reset<F>(&mut self, hook: impl Fn(SessionReset, Context) -> F + Send + Sync + 'static)
+    where
+        F: Future<Output = HookResult> + Send + 'static,
+    {
+        self.registered.on_session_reset.push(boxed(hook));
+    }
+
+    /// Observes each message that Auth turns away.
+    pub fn on_unauthorized<F>(&mut self, hook: impl Fn(MessageEvent, Context) -> F + Send + Sync + 'static)
+    where
+        F: Future<Output = HookResult> + Send + 'static,
+    {
+        self.registered.on_unauthorized.push(boxed(hook));
+    }
+
+    /// Runs when the gateway or a console starts: the place to take up stored work again.
+    pub fn on_startup<F>(&mut self, hook: impl Fn(Context) -> F + Send + Sync + 'static)
+    where
+        F: Future<Output = HookResult> + Send + 'static,
+    {
+        self.registered.on_startup.push(boxed(move |(), context| hook(context)));
+    }
+
+    /// Adds the chat command `/name`, also written `!name`. A name has up to 32 lower-case letters, digits and
+    /// underscores. The command does not wait for a running turn.
+    pub fn command<F>(
+        &mut self,
+        name: &str,
+        description: &str,
+        handler: impl Fn(CommandCall, Context) -> F + Send + Sync + 'static,
+    ) -> CommandOptions<'_>
+    where
+        F: Future<Output = HookResult<Option<Reply>>> + Send + 'static,
+    {
+        CommandOptions(self.registered.commands.push_mut(PluginCommand {
+            name: name.to_owned(),
+            description: description.to_owned(),
+            admin_only: false,
+            handler: boxed(handler),
+        }))
+    }
+}
+
+/// Further settings of a command that was just added.
+pub struct CommandOptions<'a>(&'a mut PluginCommand);
+
+impl CommandOptions<'_> {
+    /// Keeps the command for admins.
+    pub fn admin_only(&mut self) -> &mut Self {
+        self.0.admin_only = true;
+        self
+    }
+}

@@ -1,0 +1,88 @@
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use crate::internal::SessionRecord;
+use crate::{Route, SessionId, SessionKey, SessionSource, Usage};
+
+/// One conversation, as it stood when it was looked up.
+#[derive(Clone, Debug)]
+pub struct Session(pub(crate) SessionRecord);
+
+impl Session {
+    /// The conversation's id.
+    pub fn id(&self) -> &SessionId {
+        &self.0.id
+    }
+
+    /// The key of its lane.
+    pub fn key(&self) -> &SessionKey {
+        &self.0.key
+    }
+
+    /// The source of the message that began it.
+    pub fn source(&self) -> &SessionSource {
+        &self.0.source
+    }
+
+    /// The chat or thread that owns it.
+    pub fn route(&self) -> Route {
+        self.0.source.route()
+    }
+
+    /// How many turns the agent has completed.
+    pub fn turns(&self) -> u64 {
+        self.0.turns
+    }
+
+    /// The tokens that those turns used.
+    pub fn usage(&self) -> Usage {
+        self.0.usage
+    }
+
+    /// When it began.
+    pub fn created_at(&self) -> SystemTime {
+        self.0.created_at.into()
+    }
+
+    /// When a message last began or ended in it.
+    pub fn last_active(&self) -> SystemTime {
+        self.0.last_active.into()
+    }
+}
+
+/// Who said an [`Entry`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum Role {
+    /// A person, or an injected message.
+    User,
+    /// The agent, or a plugin that spoke for it.
+    Assistant,
+}
+
+/// One line of a transcript.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Entry {
+    role: Role,
+    content: String,
+}
+
+impl Entry {
+    /// Something that `role` said.
+    pub fn new(role: Role, content: impl Into<String>) -> Self {
+        Self { role, content: content.into() }
+    }
+
+    /// Who said it.
+    pub fn role(&self) -> Role {
+        self.role
+    }
+
+    /// What was said.
+    pub fn content(&self) -> &str {
+        &self.content
+    }
+}

@@ -1,0 +1,77 @@
+use super::{ChatType, SessionSource};
+use crate::{Platform, SessionKey};
+
+/// Which people in one chat share a session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct KeyRules {
+    group_per_user: bool,
+    thread_per_user: bool,
+}
+
+impl Default for KeyRules {
+    fn default() -> Self {
+        Self { group_per_user: true, thread_per_user: false }
+    }
+}
+
+impl KeyRules {
+    /// Whether each member of a group has a session of their own. On by default.
+    #[must_use]
+    pub fn group_sessions_per_user(self, on: bool) -> Self {
+        Self { group_per_user: on, ..self }
+    }
+
+    /// Whether that holds inside threads too. Off by default.
+    #[must_use]
+    pub fn thread_sessions_per_user(self, on: bool) -> Self {
+        Self { thread_per_user: on, ..self }
+    }
+}
+
+impl SessionSource {
+    /// This source's key by Hermes's rules. Plugins should ask [`Context::session_key`](crate::Context::session_key),
+    /// which knows the configured rules, the profile, and chats whose id has changed.
+    pub fn session_key(&self, rules: KeyRules) -> SessionKey {
+        self.key_in_chat(&self.chat_id, rules)
+    }
+
+    /// Whether several people speak in this source's session.
+    pub fn is_shared(&self, rules: KeyRules) -> bool {
+        self.chat_type != ChatType::Dm && self.key_user(rules).is_none()
+    }
+
+    pub(crate) fn key_in_chat(&self, chat_id: &str, rules: KeyRules) -> SessionKey {
+        let namespace = match self.profile.as_deref() {
+            None => "main",
+            Some("main") => "main~",
+            Some(profile) => profile,
+        };
+        let kind = match self.chat_type {
+            ChatType::Dm => "dm",
+            ChatType::Group | ChatType::Forum => "group",
+            ChatType::Channel => "channel",
+            ChatType::Thread => "thread",
+        };
+        let workspace = self.scope_id().filter(|_| *self.platform() == Platform::SLACK);
+        let chat = match chat_id {
+            "" if self.chat_type == ChatType::Dm => self.participant(),
+            "" => None,
+            chat_id => Some(chat_id),
+        };
+        let mut key = format!("agent:{namespace}:{}:{kind}", self.account);
+        for part in [workspace, chat, self.thread_id(), self.key_user(rules)].into_iter().flatten() {
+            key.push(':');
+            key.push_str(part);
+        }
+        SessionKey::new(key)
+    }
+
+    fn participant(&self) -> Option<&str> {
+        self.rare.user_id_alt.as_deref().or(self.user_id())
+    }
+
+    fn key_user(&self, rules: KeyRules) -> Option<&str> {
+        let apart = rules.group_per_user && (self.thread_id.is_none() || rules.thread_per_user);
+        self.participant().filter(|_| apart && self.chat_type != ChatType::Dm)
+    }
+}

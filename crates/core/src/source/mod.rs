@@ -1,0 +1,219 @@
+mod key;
+#[cfg(test)]
+mod tests;
+pub(crate) mod wire;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::key::KeyRules;
+use crate::{Account, Platform, Route};
+
+/// What kind of place a message was written in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ChatType {
+    /// One person and the bot.
+    #[default]
+    Dm,
+    /// Several people.
+    Group,
+    /// A Telegram group with topics. Keys and serialized sources call it `group`, as Hermes does.
+    Forum,
+    /// A broadcast channel.
+    Channel,
+    /// A thread that the platform treats as a chat of its own.
+    Thread,
+}
+
+/// Who wrote a message, and where.
+///
+/// It serializes as Hermes's `SessionSource.to_dict()`, plus `account` for a platform's further bots. That form
+/// does not say whether the chat is a forum or the sender a bot.
+///
+/// ```
+/// use lanegate_core::{ChatType, KeyRules, Platform, SessionSource};
+///
+/// let source = SessionSource::new(Platform::TELEGRAM, ChatType::Forum, "-100").with_thread("42").with_user("7");
+/// assert_eq!(source.session_key(KeyRules::default()).as_str(), "agent:main:telegram:group:-100:42");
+/// assert_eq!(source.route().thread_id(), Some("42"));
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "wire::Dict", from = "wire::Dict")]
+pub struct SessionSource {
+    account: Account,
+    chat_type: ChatType,
+    chat_id: String,
+    chat_name: Option<String>,
+    chat_topic: Option<String>,
+    thread_id: Option<String>,
+    user_id: Option<String>,
+    user_name: Option<String>,
+    scope_id: Option<String>,
+    parent_chat_id: Option<String>,
+    message_id: Option<String>,
+    profile: Option<String>,
+    is_bot: bool,
+    rare: wire::Rare,
+}
+
+impl SessionSource {
+    /// A chat, with no sender or thread yet.
+    pub fn new(account: impl Into<Account>, chat_type: ChatType, chat_id: impl Into<String>) -> Self {
+        Self {
+            account: account.into(),
+            chat_type,
+            chat_id: chat_id.into(),
+            chat_name: None,
+            chat_topic: None,
+            thread_id: None,
+            user_id: None,
+            user_name: None,
+            scope_id: None,
+            parent_chat_id: None,
+            message_id: None,
+            profile: None,
+            is_bot: false,
+            rare: wire::Rare::default(),
+        }
+    }
+
+    /// Sets the sender. Leave it unset when a chat speaks as itself, as an anonymous admin does.
+    #[must_use]
+    pub fn with_user(self, id: impl Into<String>) -> Self {
+        Self { user_id: Some(id.into()), ..self }
+    }
+
+    /// Sets the sender's display name.
+    #[must_use]
+    pub fn with_user_name(self, name: impl Into<String>) -> Self {
+        Self { user_name: Some(name.into()), ..self }
+    }
+
+    /// Says whether the sender is a bot.
+    #[must_use]
+    pub fn with_bot(self, is_bot: bool) -> Self {
+        Self { is_bot, ..self }
+    }
+
+    /// Sets the chat's title.
+    #[must_use]
+    pub fn with_chat_name(self, name: impl Into<String>) -> Self {
+        Self { chat_name: Some(name.into()), ..self }
+    }
+
+    /// Sets the topic's title.
+    #[must_use]
+    pub fn with_chat_topic(self, topic: impl Into<String>) -> Self {
+        Self { chat_topic: Some(topic.into()), ..self }
+    }
+
+    /// Sets the thread or topic. A chain of replies is neither.
+    #[must_use]
+    pub fn with_thread(self, id: impl Into<String>) -> Self {
+        Self { thread_id: Some(id.into()), ..self }
+    }
+
+    /// Sets the Discord guild or Slack workspace.
+    #[must_use]
+    pub fn with_scope(self, id: impl Into<String>) -> Self {
+        Self { scope_id: Some(id.into()), ..self }
+    }
+
+    /// Sets the chat that holds this one, for [`ChatType::Thread`].
+    #[must_use]
+    pub fn with_parent_chat(self, id: impl Into<String>) -> Self {
+        Self { parent_chat_id: Some(id.into()), ..self }
+    }
+
+    /// Sets the platform's id for the message.
+    #[must_use]
+    pub fn with_message_id(self, id: impl Into<String>) -> Self {
+        Self { message_id: Some(id.into()), ..self }
+    }
+
+    /// Sets the profile; `default` clears it. The gateway sets it from `[[routes]]`.
+    #[must_use]
+    pub fn with_profile(self, name: &str) -> Self {
+        Self { profile: (name != crate::internal::DEFAULT_PROFILE).then(|| name.to_owned()), ..self }
+    }
+
+    /// Where replies to this source go.
+    pub fn route(&self) -> Route {
+        let route = Route::new(self.account.clone(), &self.chat_id);
+        match &self.thread_id {
+            Some(thread) => route.with_thread(thread),
+            None => route,
+        }
+    }
+
+    /// The bot that was written to.
+    pub fn account(&self) -> &Account {
+        &self.account
+    }
+
+    /// The platform.
+    pub fn platform(&self) -> &Platform {
+        self.account.platform()
+    }
+
+    /// The kind of chat.
+    pub fn chat_type(&self) -> ChatType {
+        self.chat_type
+    }
+
+    /// The platform's id for the chat.
+    pub fn chat_id(&self) -> &str {
+        &self.chat_id
+    }
+
+    /// The chat's title.
+    pub fn chat_name(&self) -> Option<&str> {
+        self.chat_name.as_deref()
+    }
+
+    /// The topic's title.
+    pub fn chat_topic(&self) -> Option<&str> {
+        self.chat_topic.as_deref()
+    }
+
+    /// The thread or topic. A Telegram forum's General topic is `1`.
+    pub fn thread_id(&self) -> Option<&str> {
+        self.thread_id.as_deref()
+    }
+
+    /// The sender, unless a chat spoke as itself.
+    pub fn user_id(&self) -> Option<&str> {
+        self.user_id.as_deref()
+    }
+
+    /// The sender's display name, which the sender chose.
+    pub fn user_name(&self) -> Option<&str> {
+        self.user_name.as_deref()
+    }
+
+    /// The Discord guild or Slack workspace.
+    pub fn scope_id(&self) -> Option<&str> {
+        self.scope_id.as_deref()
+    }
+
+    /// The chat that holds this thread.
+    pub fn parent_chat_id(&self) -> Option<&str> {
+        self.parent_chat_id.as_deref()
+    }
+
+    /// The platform's id for the message.
+    pub fn message_id(&self) -> Option<&str> {
+        self.message_id.as_deref()
+    }
+
+    /// The routed profile, or `default`.
+    pub fn profile(&self) -> &str {
+        self.profile.as_deref().unwrap_or(crate::internal::DEFAULT_PROFILE)
+    }
+
+    /// Whether the sender is a bot.
+    pub fn is_bot(&self) -> bool {
+        self.is_bot
+    }
+}

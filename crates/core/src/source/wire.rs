@@ -1,0 +1,137 @@
+//! The two serialized forms of a source: Hermes's, and the lossless one that the store keeps.
+
+use std::ops::Not;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::{ChatType, SessionSource};
+use crate::{Account, Platform};
+
+/// Fields of Hermes's form that only have to survive a round trip.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct Rare {
+    pub(super) user_id_alt: Option<String>,
+    chat_id_alt: Option<String>,
+    auto_thread_created: bool,
+    auto_thread_initial_name: Option<String>,
+    prospective_thread_id: Option<String>,
+}
+
+/// The order of these fields is Hermes's.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Dict {
+    platform: Platform,
+    chat_id: String,
+    chat_name: Option<String>,
+    #[serde(default)]
+    chat_type: ChatType,
+    user_id: Option<String>,
+    user_name: Option<String>,
+    thread_id: Option<String>,
+    chat_topic: Option<String>,
+    #[serde(skip_serializing_if = "blank")]
+    user_id_alt: Option<String>,
+    #[serde(skip_serializing_if = "blank")]
+    chat_id_alt: Option<String>,
+    #[serde(skip_serializing_if = "blank")]
+    scope_id: Option<String>,
+    #[serde(skip_serializing_if = "blank")]
+    guild_id: Option<String>,
+    #[serde(skip_serializing_if = "blank")]
+    parent_chat_id: Option<String>,
+    #[serde(skip_serializing_if = "blank")]
+    message_id: Option<String>,
+    #[serde(skip_serializing_if = "blank")]
+    profile: Option<String>,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    auto_thread_created: bool,
+    #[serde(skip_serializing_if = "blank")]
+    auto_thread_initial_name: Option<String>,
+    #[serde(skip_serializing_if = "blank")]
+    prospective_thread_id: Option<String>,
+    #[serde(skip_serializing_if = "blank")]
+    account: Option<String>,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    is_bot: bool,
+}
+
+fn blank(field: &Option<String>) -> bool {
+    field.as_deref().is_none_or(str::is_empty)
+}
+
+impl Dict {
+    fn lossless(source: SessionSource) -> Self {
+        Self {
+            platform: source.platform().clone(),
+            account: (!source.account.is_default()).then(|| source.account.name().to_owned()),
+            chat_id: source.chat_id,
+            chat_name: source.chat_name,
+            chat_type: source.chat_type,
+            user_id: source.user_id,
+            user_name: source.user_name,
+            thread_id: source.thread_id,
+            chat_topic: source.chat_topic,
+            user_id_alt: source.rare.user_id_alt,
+            chat_id_alt: source.rare.chat_id_alt,
+            guild_id: source.scope_id.clone(),
+            scope_id: source.scope_id,
+            parent_chat_id: source.parent_chat_id,
+            message_id: source.message_id,
+            profile: source.profile,
+            auto_thread_created: source.rare.auto_thread_created,
+            auto_thread_initial_name: source.rare.auto_thread_initial_name,
+            prospective_thread_id: source.rare.prospective_thread_id,
+            is_bot: source.is_bot,
+        }
+    }
+}
+
+impl From<SessionSource> for Dict {
+    fn from(source: SessionSource) -> Self {
+        let chat_type = if source.chat_type == ChatType::Forum { ChatType::Group } else { source.chat_type };
+        Self { chat_type, is_bot: false, ..Self::lossless(source) }
+    }
+}
+
+impl From<Dict> for SessionSource {
+    fn from(dict: Dict) -> Self {
+        Self {
+            account: Account::new(dict.platform, dict.account.as_deref().unwrap_or(Account::DEFAULT)),
+            chat_type: dict.chat_type,
+            chat_id: dict.chat_id,
+            chat_name: dict.chat_name,
+            chat_topic: dict.chat_topic,
+            thread_id: dict.thread_id,
+            user_id: dict.user_id,
+            user_name: dict.user_name,
+            scope_id: dict.scope_id.or(dict.guild_id),
+            parent_chat_id: dict.parent_chat_id,
+            message_id: dict.message_id,
+            profile: dict.profile.filter(|name| name != crate::internal::DEFAULT_PROFILE),
+            is_bot: dict.is_bot,
+            rare: Rare {
+                user_id_alt: dict.user_id_alt,
+                chat_id_alt: dict.chat_id_alt,
+                auto_thread_created: dict.auto_thread_created,
+                auto_thread_initial_name: dict.auto_thread_initial_name,
+                prospective_thread_id: dict.prospective_thread_id,
+            },
+        }
+    }
+}
+
+/// A source that serializes without loss.
+#[derive(Clone, Debug)]
+pub struct StoredSource(pub SessionSource);
+
+impl Serialize for StoredSource {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Dict::lossless(self.0.clone()).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for StoredSource {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        SessionSource::deserialize(deserializer).map(Self)
+    }
+}

@@ -1,0 +1,61 @@
+use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{Context, ContextError};
+
+/// A plugin's own keys and values, kept in the store as JSON. Each write is on disk when it returns.
+///
+/// A key has at most 512 bytes, and a value 1 MiB.
+#[derive(Clone, Debug)]
+pub struct State(pub(crate) Context);
+
+impl State {
+    /// The value under `key`, unless it has expired.
+    pub async fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, ContextError> {
+        let json = self.0.host()?.state_get(&self.0.caller, key).await?;
+        json.map(|json| decode(key, &json)).transpose()
+    }
+
+    /// The first 10,000 keys that begin with `prefix`, in order.
+    pub async fn keys(&self, prefix: &str) -> Result<Vec<String>, ContextError> {
+        self.0.host()?.state_keys(&self.0.caller, prefix).await
+    }
+
+    /// Stores `value` under `key`, for `expires_in` or for good.
+    pub async fn set(
+        &self,
+        key: &str,
+        value: impl Serialize,
+        expires_in: Option<Duration>,
+    ) -> Result<(), ContextError> {
+        let json = serde_json::to_string(&value).map_err(|error| {
+            ContextError::Invalid(format!("state `{key}` cannot be written as JSON: {error}"))
+        })?;
+        self.0.host()?.state_set(&self.0.caller, key, json, expires_in).await
+    }
+
+    /// Forgets `key`.
+    pub async fn remove(&self, key: &str) -> Result<(), ContextError> {
+        self.0.host()?.state_remove(&self.0.caller, key).await
+    }
+
+    /// Adds `by` to a counter, and gives the sum. A new counter starts at 0 and lasts for `expires_in`.
+    ///
+    /// Where the context belongs to a message, it counts once per message and key: a hook that runs again
+    /// after a crash gets the same sum as before.
+    pub async fn increment(
+        &self,
+        key: &str,
+        by: i64,
+        expires_in: Option<Duration>,
+    ) -> Result<i64, ContextError> {
+        self.0.host()?.state_increment(&self.0.caller, key, by, expires_in).await
+    }
+}
+
+fn decode<T: DeserializeOwned>(key: &str, json: &str) -> Result<T, ContextError> {
+    serde_json::from_str(json)
+        .map_err(|error| ContextError::Invalid(format!("state `{key}` holds another type: {error}")))
+}

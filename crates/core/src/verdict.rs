@@ -1,0 +1,88 @@
+use serde::{Deserialize, Serialize};
+
+use crate::Reply;
+
+/// What a `pre_gateway_dispatch` hook decides. The first plugin that does not abstain wins.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "action", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Dispatch {
+    /// Leave the decision to later plugins.
+    Abstain,
+    /// Go on unchanged, whatever later plugins say. This does not authorize the sender.
+    Allow,
+    /// Drop the message silently.
+    #[non_exhaustive]
+    Skip {
+        /// Shown by `lanegate why`.
+        reason: String,
+    },
+    /// Go on with other text, which may be a command.
+    #[non_exhaustive]
+    Rewrite {
+        /// The new text.
+        text: String,
+    },
+}
+
+impl Dispatch {
+    /// Drops the message, for a reason that `lanegate why` shows.
+    pub fn skip(reason: impl Into<String>) -> Self {
+        Self::Skip { reason: reason.into() }
+    }
+
+    /// Replaces the message's text.
+    pub fn rewrite(text: impl Into<String>) -> Self {
+        Self::Rewrite { text: text.into() }
+    }
+}
+
+/// What a `post_gateway_admission` hook decides.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "action", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Admission {
+    /// Go on to the next plugin, and then to the agent.
+    Pass,
+    /// The plugin has dealt with the message.
+    #[non_exhaustive]
+    Handled {
+        /// What the chat is told.
+        reply: Option<Reply>,
+        /// Whether the exchange goes into the transcript.
+        record: bool,
+    },
+}
+
+impl Admission {
+    /// Consumes the message without a word.
+    pub fn handled() -> Self {
+        Self::Handled { reply: None, record: false }
+    }
+
+    /// Consumes the message, and answers it.
+    pub fn reply(reply: impl Into<Reply>) -> Self {
+        Self::Handled { reply: Some(reply.into()), record: false }
+    }
+
+    /// Also puts a handled exchange into the transcript, so that the agent knows of it.
+    #[must_use]
+    pub fn recorded(self) -> Self {
+        match self {
+            Self::Handled { reply, .. } => Self::Handled { reply, record: true },
+            Self::Pass => Self::Pass,
+        }
+    }
+}
+
+/// What a `pre_gateway_send` hook decides. Each plugin sees the text that the one before it left.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SendVerdict {
+    /// Send it as it is.
+    Pass,
+    /// Send this text in its place.
+    Rewrite(String),
+    /// Send nothing.
+    Drop,
+}

@@ -1,0 +1,72 @@
+//! Choosing a profile's agent.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use lanegate_agent::{Echo, Model, ModelSettings, Provider};
+use lanegate_core::Agent;
+use strum::VariantArray;
+
+use super::{Assembler, Sections, text};
+use crate::config::ConfigError;
+use crate::config::schema::AgentKind;
+use crate::config::values::WebUrl;
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(300);
+const SYSTEM_PROMPT: &str = "You are a helpful assistant in a chat. Be concise, and format with simple Markdown. \
+    Where several people speak, each message begins with its sender's name in brackets.";
+
+impl Assembler<'_> {
+    pub(super) fn agent(
+        &mut self,
+        Sections { prefix, agent, .. }: &Sections,
+    ) -> Result<Arc<dyn Agent>, ConfigError> {
+        let environment = &self.config.environment;
+        let fault = |key: &str, message: &str| self.config.fault(&format!("{prefix}agent.{key}"), message);
+        let usual_key = |provider: Provider| environment.get(provider.key_variable()?);
+
+        let has_own_endpoint = agent.base_url.is_some() || agent.api_key.is_some();
+        let by_key =
+            Provider::VARIANTS.iter().copied().find(|&it| !has_own_endpoint && usual_key(it).is_some());
+        let provider = agent.provider.map(|choice| choice.0).or(by_key);
+        let model = text(&agent.model).or(environment.get("LANEGATE_MODEL").map(str::to_owned));
+        let is_set_up = provider.is_some() || model.is_some() || has_own_endpoint;
+        if agent.kind.map_or(!is_set_up, |kind| kind.0 == AgentKind::Echo) {
+            return Ok(Arc::new(Echo));
+        }
+
+        let provider = provider.unwrap_or(Provider::OpenAi);
+        let url_variable = format!("{}_BASE_URL", provider.to_string().to_uppercase());
+        let usual_url = || {
+            let url = environment.get(&url_variable).map(str::parse::<WebUrl>).transpose();
+            url.map_err(|error| fault("base_url", &format!("{url_variable}: {error}")))
+        };
+        let base_url = agent.base_url.clone().map_or_else(usual_url, |url| Ok(Some(url)))?;
+        let api_key =
+            text(&agent.api_key).or(usual_key(provider).map(str::to_owned)).filter(|key| !key.is_empty());
+        if let (None, None, Some(variable)) = (&api_key, &base_url, provider.key_variable()) {
+            return Err(fault(
+                "api_key",
+                &format!("{provider} needs a key. Set {variable}, or agent.api_key"),
+            ));
+        }
+        if api_key.as_ref().is_some_and(|key| !key.chars().all(|c| c.is_ascii_graphic())) {
+            return Err(fault("api_key", "the key holds a space or an unusual character. Copy it again"));
+        }
+        let default_model = provider.default_model().filter(|_| agent.base_url.is_none()).map(str::to_owned);
+        let model = model.filter(|model| !model.is_empty()).or(default_model);
+
+        let settings = ModelSettings {
+            provider,
+            model: model.ok_or_else(|| fault("model", "name the model that this server should run"))?,
+            base_url: base_url.as_ref().map_or(provider.default_url(), |url| url.0.as_str()).to_owned(),
+            api_key: api_key.clone(),
+            system_prompt: text(&agent.system_prompt).unwrap_or_else(|| SYSTEM_PROMPT.to_owned()),
+            max_tokens: agent.max_tokens.map(|count| count.0),
+            request_timeout: agent.request_timeout.map_or(REQUEST_TIMEOUT, |span| span.0),
+        };
+        self.secrets
+            .extend(api_key.into_iter().chain(base_url.and_then(|url| url.0.password().map(str::to_owned))));
+        Ok(Arc::new(Model::new(settings)))
+    }
+}

@@ -1,0 +1,214 @@
+//! From the config and a program's additions to the parts of a gateway. Nothing here connects or writes.
+
+mod agents;
+mod platforms;
+mod plugins;
+#[cfg(feature = "telegram")]
+mod telegram;
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use lanegate_core::internal::DEFAULT_PROFILE;
+use lanegate_core::{Account, Adapter, Agent, KeyRules, Platform};
+use lanegate_hooks::Registry;
+use lanegate_pipeline::{BUILTIN_COMMANDS, Notice, Notices, Policy, Profile, RouteRule, Settings, Slots};
+
+use crate::Gateway;
+use crate::config::values::{Flag, Text};
+use crate::config::{Config, ConfigError, Environment, did_you_mean, schema};
+use crate::error::Result;
+
+const TURN_TIMEOUT: Duration = Duration::from_secs(600);
+const HISTORY_CHARS: u32 = 60_000;
+const CONCURRENT_TURNS: u32 = 256;
+
+pub(crate) struct Assembly {
+    pub(crate) origin: String,
+    pub(crate) settings: Settings,
+    pub(crate) hooks: Registry,
+    pub(crate) adapters: Vec<Arc<dyn Adapter>>,
+    pub(crate) slots: Slots,
+    pub(crate) warnings: Vec<String>,
+}
+
+/// One profile's sections of the file.
+struct Sections<'a> {
+    name: &'a str,
+    /// What goes before their keys in an error.
+    prefix: String,
+    agent: &'a schema::Agent,
+    sessions: &'a schema::Sessions,
+    plugins: &'a schema::Plugins,
+}
+
+/// What the steps of assembly read, and what they gather on the way.
+struct Assembler<'a> {
+    config: &'a Config,
+    secrets: Vec<String>,
+    warnings: Vec<String>,
+}
+
+pub(crate) fn assemble(gateway: Gateway, home: &Path) -> Result<Assembly> {
+    assemble_from(gateway, &Config::load(home, Environment::of_process())?)
+}
+
+pub(crate) fn assemble_from(gateway: Gateway, config: &Config) -> Result<Assembly> {
+    let file = &config.file;
+    let mut assembler = Assembler { config, secrets: Vec::new(), warnings: Vec::new() };
+    let top = Sections {
+        name: DEFAULT_PROFILE,
+        prefix: String::new(),
+        agent: &file.agent,
+        sessions: &file.sessions,
+        plugins: &file.plugins,
+    };
+    let named = assembler.named_profiles()?;
+
+    let default_profile = assembler.profile(&top, gateway.agent.as_ref())?;
+    let mut profiles = BTreeMap::new();
+    for sections in &named {
+        profiles.insert(sections.name.to_owned(), assembler.profile(sections, gateway.agent.as_ref())?);
+    }
+    let (policies, adapters) = assembler.platforms(gateway.adapters)?;
+    let routes = assembler.routes(&policies)?;
+    let specs = assembler.plugin_specs(&gateway.plugins, &top, &named)?;
+
+    let secrets = config.environment.secrets(std::mem::take(&mut assembler.secrets));
+    let hooks = Registry::load(specs, BUILTIN_COMMANDS, secrets.clone())?;
+    assembler.warn_of_unguarded_profiles(&hooks, &named);
+    let settings = Settings {
+        policies,
+        routes,
+        default_profile,
+        profiles,
+        notices: assembler.notices()?,
+        notify_on_expiry: flag(file.notices.on_expiry, false),
+        notify_on_shutdown: flag(file.notices.on_shutdown, true),
+        concurrent_turns: file.limits.concurrent_turns.map_or(CONCURRENT_TURNS, |count| count.0) as usize,
+        secrets,
+    };
+    Ok(Assembly {
+        origin: config.origin(),
+        settings,
+        hooks,
+        adapters,
+        slots: gateway.slots,
+        warnings: assembler.warnings,
+    })
+}
+
+impl<'a> Assembler<'a> {
+    fn warn(&mut self, key: &str, message: impl AsRef<str>) {
+        self.warnings.push(self.config.fault(key, message).to_string());
+    }
+
+    /// Names go into session keys and folder names, so they are kept plain.
+    fn check_name(&self, key: &str, name: &str) -> Result<(), ConfigError> {
+        if name == DEFAULT_PROFILE {
+            return Err(self.config.fault(key, "`default` stands for the keys above; choose another name"));
+        }
+        if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || matches!(c, '_' | '-')) {
+            return Err(self.config.fault(key, "a name may hold only letters, digits, _ and -"));
+        }
+        Ok(())
+    }
+
+    fn named_profiles(&self) -> Result<Vec<Sections<'a>>, ConfigError> {
+        let sections = |(name, profile): (&'a String, &'a schema::Profile)| {
+            self.check_name(&format!("profiles.{name}"), name)?;
+            let schema::Profile { agent, sessions, plugins } = profile;
+            Ok(Sections { name, prefix: format!("profiles.{name}."), agent, sessions, plugins })
+        };
+        self.config.file.profiles.iter().map(sections).collect()
+    }
+
+    fn profile(
+        &mut self,
+        sections: &Sections,
+        own_agent: Option<&Arc<dyn Agent>>,
+    ) -> Result<Profile, ConfigError> {
+        let Sections { name, agent, sessions, plugins, .. } = sections;
+        Ok(Profile {
+            name: (*name).into(),
+            agent: own_agent.cloned().map_or_else(|| self.agent(sections), Ok)?,
+            turn_timeout: agent.timeout.map_or(TURN_TIMEOUT, |span| span.0),
+            history_chars: agent.history_chars.map_or(HISTORY_CHARS, |count| count.0) as usize,
+            busy: sessions.busy.0,
+            idle_expiry: sessions.idle_expiry.0,
+            key_rules: KeyRules::default()
+                .group_sessions_per_user(flag(sessions.group_sessions_per_user, true))
+                .thread_sessions_per_user(flag(sessions.thread_sessions_per_user, false)),
+            see_unaddressed: flag(plugins.see_unaddressed, false),
+        })
+    }
+
+    fn routes(&self, policies: &HashMap<Account, Policy>) -> Result<Vec<RouteRule>, ConfigError> {
+        let file = &self.config.file;
+        let rule = |(number, route): (usize, &schema::Route)| {
+            let require = |key: &str, name: &str, known: Vec<&str>| match known.contains(&name) {
+                true => Ok(()),
+                false => {
+                    let message = format!("no {key} `{name}` is configured{}", did_you_mean(name, known));
+                    Err(self.config.fault(&format!("routes.{number}.{key}"), message))
+                }
+            };
+            let platform = Platform::new(&route.platform.0);
+            let accounts =
+                policies.keys().filter(|account| *account.platform() == platform).map(Account::name);
+            require(
+                "platform",
+                platform.as_str(),
+                policies.keys().map(|account| account.platform().as_str()).collect(),
+            )?;
+            require(
+                "profile",
+                &route.profile.0,
+                file.profiles.keys().map(String::as_str).chain([DEFAULT_PROFILE]).collect(),
+            )?;
+            if let Some(Text(account)) = &route.account {
+                require("account", account, accounts.collect())?;
+            }
+            Ok(RouteRule {
+                platform,
+                account: text(&route.account),
+                guild_id: text(&route.guild_id),
+                chat_id: text(&route.chat_id),
+                thread_id: text(&route.thread_id),
+                user_id: text(&route.user_id),
+                profile: route.profile.0.clone(),
+            })
+        };
+        (1..).zip(&file.routes).map(rule).collect()
+    }
+
+    fn notices(&self) -> Result<Notices, ConfigError> {
+        let mut notices = Notices::default();
+        for (notice, Text(text)) in &self.config.file.notices.text {
+            let (notice, key) = (notice.0, format!("notices.text.{}", <&str>::from(notice.0)));
+            let known: Vec<_> = Notice::placeholders(notice.default_text()).collect();
+            if let Some(unknown) = Notice::placeholders(text).find(|name| !known.contains(name)) {
+                let known =
+                    if known.is_empty() { "none".to_owned() } else { format!("{{{}}}", known.join("}, {")) };
+                return Err(self
+                    .config
+                    .fault(&key, format!("{{{unknown}}} is no placeholder of this line; it has {known}")));
+            }
+            if notice == Notice::PairingCode && !text.contains("{code}") {
+                return Err(self.config.fault(&key, "it must hold {code}"));
+            }
+            notices.0.insert(notice, text.clone());
+        }
+        Ok(notices)
+    }
+}
+
+fn flag(value: Option<Flag>, default: bool) -> bool {
+    value.map_or(default, |flag| flag.0)
+}
+
+fn text(value: &Option<Text>) -> Option<String> {
+    value.as_ref().map(|text| text.0.clone())
+}

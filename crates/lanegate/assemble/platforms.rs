@@ -1,0 +1,128 @@
+//! Each account's adapter and policy.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use lanegate_core::{Account, Adapter, Platform, Route};
+use lanegate_pipeline::{IdSet, Policy};
+
+use super::{Assembler, flag, text};
+use crate::config::values::List;
+use crate::config::{ConfigError, did_you_mean, schema};
+use crate::console;
+use crate::error::{Result, refuse};
+
+/// One account's table in the file.
+pub(super) struct Section<'a> {
+    pub(super) account: Account,
+    pub(super) key: String,
+    pub(super) table: &'a schema::Platform,
+}
+
+pub(super) type Bot<'a> = (Section<'a>, Arc<dyn Adapter>);
+type Platforms = (HashMap<Account, Policy>, Vec<Arc<dyn Adapter>>);
+
+impl<'a> Assembler<'a> {
+    pub(super) fn platforms(&mut self, own_adapters: Vec<Arc<dyn Adapter>>) -> Result<Platforms> {
+        let mut policies = HashMap::from([(Platform::CONSOLE.into(), console::policy())]);
+        let mut adapters = Vec::new();
+        if let Some(table) = &self.config.file.telegram {
+            for (section, adapter) in
+                self.telegram(self.sections(Platform::TELEGRAM, "telegram", table)?)?
+            {
+                policies.insert(section.account, policy(&adapter.account(), section.table));
+                adapters.push(adapter);
+            }
+        }
+
+        let sections = self.own_sections(&own_adapters)?;
+        for adapter in own_adapters {
+            let account = adapter.account();
+            let section = sections.iter().find(|section| section.account == account);
+            if section.is_none() {
+                self.warnings.push(format!(
+                    "{account} admits nobody, because [adapters.{}] does not cover it",
+                    account.platform()
+                ));
+            }
+            let policy = section.map_or_else(Policy::closed, |section| policy(&account, section.table));
+            if *account.platform() == Platform::CONSOLE || policies.insert(account.clone(), policy).is_some()
+            {
+                return refuse(format!(
+                    "two adapters serve {account}; give one of them another account name"
+                ));
+            }
+            adapters.push(adapter);
+        }
+        Ok((policies, adapters))
+    }
+
+    /// The tables under `[adapters]`, each of which must belong to an adapter that the program added.
+    fn own_sections(&self, adapters: &[Arc<dyn Adapter>]) -> Result<Vec<Section<'a>>, ConfigError> {
+        let accounts: Vec<_> = adapters.iter().map(|adapter| adapter.account()).collect();
+        let mut sections = Vec::new();
+        for (name, table) in &self.config.file.adapters {
+            let (platform, key) = (Platform::new(name), format!("adapters.{name}"));
+            if !accounts.iter().any(|account| *account.platform() == platform) {
+                let hint = did_you_mean(name, accounts.iter().map(|account| account.platform().as_str()));
+                return Err(self.config.fault(&key, format!("this program has no such adapter{hint}")));
+            }
+            sections.extend(self.sections(platform, &key, table)?);
+        }
+        match sections.iter().find(|it| {
+            it.table.token.is_some() || it.table.api_url.is_some() || it.table.poll_timeout.is_some()
+        }) {
+            Some(section) => {
+                Err(self.config.fault(&section.key, "token, api_url and poll_timeout belong to [telegram]"))
+            }
+            None => Ok(sections),
+        }
+    }
+
+    /// A platform's own table, and then its accounts'.
+    fn sections(
+        &self,
+        platform: Platform,
+        key: &str,
+        table: &'a schema::Platform,
+    ) -> Result<Vec<Section<'a>>, ConfigError> {
+        let mut sections = vec![Section { account: platform.clone().into(), key: key.to_owned(), table }];
+        for (name, table) in &table.accounts {
+            let key = format!("{key}.accounts.{name}");
+            self.check_name(&key, name)?;
+            if !table.accounts.is_empty() {
+                return Err(self.config.fault(&format!("{key}.accounts"), "an account cannot have accounts"));
+            }
+            sections.push(Section { account: Account::new(platform.clone(), name), key, table });
+        }
+        Ok(sections)
+    }
+
+    #[cfg(not(feature = "telegram"))]
+    fn telegram(&self, _: Vec<Section<'a>>) -> Result<Vec<Bot<'a>>, ConfigError> {
+        Err(self.config.fault("telegram", "this program was built without lanegate's `telegram` feature"))
+    }
+}
+
+fn policy(account: &Account, table: &schema::Platform) -> Policy {
+    let usual = Policy::default();
+    let ids = |list: &Option<List>| list.iter().flat_map(|list| &list.0).collect::<IdSet>();
+    let command_names =
+        |list: &List| list.0.iter().map(|name| name.trim_start_matches(['/', '!']).to_lowercase()).collect();
+    let home =
+        text(&table.home_chat).filter(|chat| !chat.is_empty()).map(|chat| Route::new(account.clone(), chat));
+    Policy {
+        allow_users: ids(&table.allow_users),
+        allow_chats: ids(&table.allow_chats),
+        allow_all: flag(table.allow_all, usual.allow_all),
+        allow_bots: table.allow_bots.map_or(usual.allow_bots, |choice| choice.0),
+        admins: ids(&table.admins),
+        user_commands: table.user_commands.as_ref().map_or(usual.user_commands, command_names),
+        home: home.map(|home| text(&table.home_thread).into_iter().fold(home, Route::with_thread)),
+        unknown_dm: table.unknown_dm.map_or(usual.unknown_dm, |choice| choice.0),
+        require_mention: flag(table.require_mention, usual.require_mention),
+        free_response: ids(&table.free_response),
+        listen_only: ids(&table.listen_only),
+        pace: flag(table.pace, usual.pace),
+    }
+}

@@ -1,0 +1,191 @@
+//! `lanegate chat`.
+
+use std::io::{BufRead, IsTerminal, Read, Write};
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use lanegate_core::internal::Millis;
+use lanegate_core::{FinalizeReason, Inbound, Inbox, Outcome, Platform};
+use lanegate_store::{Commit, Ending, Scope, ScopeLock, Store};
+use tokio::sync::mpsc;
+use tracing::Level;
+
+use super::run::shut_down;
+use super::signals::{Signals, Stop};
+use crate::assemble::assemble;
+use crate::console::{self, Console};
+use crate::error::{Result, refuse};
+use crate::running::Prepared;
+use crate::{Gateway, Running, logging};
+
+const MAX_CONSOLES: usize = 64;
+const MAX_LINE_BYTES: u64 = 1 << 20;
+
+#[derive(Default, clap::Args)]
+pub(super) struct Args {
+    /// Ask once: the answer goes to stdout, and notices to stderr
+    #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
+    query: Option<String>,
+    /// Continue the last console conversation
+    #[arg(short, long)]
+    resume: bool,
+}
+
+pub(super) fn chat(gateway: Gateway, home: &Path, args: Args) -> Result<ExitCode> {
+    if args.query.as_ref().is_some_and(|text| text.trim().is_empty()) {
+        return refuse("-q needs some text to ask");
+    }
+    let mut assembly = assemble(gateway, home)?;
+    logging::init(Level::WARN, assembly.settings.secrets.clone());
+    let store = Store::open(home)?;
+
+    super::serve(store.clone(), async {
+        let mut signals = Signals::new()?;
+        let (chat_id, lock) =
+            if args.resume { resume(&store, home).await? } else { begin(&store, home).await? };
+        let question = args.query.map(|text| console::message(&chat_id, &text));
+        let question_id = question.as_ref().map(|question| question.message_id().to_owned());
+        let agent = assembly.settings.default_profile.agent.name().to_owned();
+        assembly.adapters.push(Arc::new(Console { question_id }));
+        let running = Prepared::new(assembly, store, Scope::console(&chat_id), lock).start().await?;
+
+        let chat =
+            Chat { inbox: running.runtime.inbox(Platform::CONSOLE.into()), running: &running, chat_id };
+        let result = match question {
+            Some(question) => chat.ask(question, &mut signals).await,
+            None => chat.converse(&agent, &mut signals).await.map(|()| ExitCode::SUCCESS),
+        };
+        let stopped = shut_down(running, &mut signals).await;
+        result.and_then(|code| stopped.map(|()| code))
+    })
+}
+
+/// Each open console has a chat of its own, so that scripts can ask side by side.
+async fn begin(store: &Store, home: &Path) -> Result<(String, ScopeLock)> {
+    for number in 1..=MAX_CONSOLES {
+        let chat_id = if number == 1 { "local".to_owned() } else { format!("local-{number}") };
+        let Some(lock) = ScopeLock::try_acquire(home, &Scope::console(&chat_id))? else { continue };
+        // A console that was killed has left its conversation open.
+        for session in store.active_sessions(Scope::console(&chat_id), Millis(0), 100).await? {
+            let ending = Ending { key: session.key, reason: FinalizeReason::Shutdown, next: None };
+            store.commit(Arc::new(Commit { ending: Some(ending), ..Commit::default() })).await?;
+        }
+        return Ok((chat_id, lock));
+    }
+    refuse(format!("{MAX_CONSOLES} consoles are open on this home already; close one"))
+}
+
+async fn resume(store: &Store, home: &Path) -> Result<(String, ScopeLock)> {
+    let Some(session) = store.last_console_session().await? else { return begin(store, home).await };
+    let chat_id = session.source.chat_id();
+    let Some(lock) = ScopeLock::try_acquire(home, &Scope::console(chat_id))? else {
+        return refuse("the last conversation is open in another console; leave that one first");
+    };
+    store.reopen_session(session.id).await?;
+    Ok((chat_id.to_owned(), lock))
+}
+
+struct Chat<'a> {
+    running: &'a Running,
+    inbox: Inbox,
+    chat_id: String,
+}
+
+impl Chat<'_> {
+    async fn say(&self, text: &str) -> Result<()> {
+        Ok(self.inbox.accept(console::message(&self.chat_id, text)).await?)
+    }
+
+    /// Waits for all answers. A signal stops the turn, which would otherwise run again in the next console.
+    async fn wait(&self, signals: &mut Signals) -> Result<Option<Stop>> {
+        let stop = tokio::select! {
+            settled = self.running.runtime.settled() => return Ok(settled.map(|()| None)?),
+            error = self.running.failed() => return Err(error.0),
+            stop = signals.next() => stop,
+        };
+        self.say("/stop").await?;
+        tokio::select! {
+            settled = self.running.runtime.settled() => Ok(settled.map(|()| Some(stop))?),
+            _ = signals.next() => Ok(Some(Stop::Terminate)),
+        }
+    }
+
+    async fn ask(&self, question: Inbound, signals: &mut Signals) -> Result<ExitCode> {
+        self.inbox.accept(question.clone()).await?;
+        self.wait(signals).await?;
+        let outcome = self.running.outcome(&question.source().route(), question.message_id()).await;
+        match outcome.map_err(|error| error.0)?.unwrap_or(Outcome::Pending) {
+            Outcome::Replied | Outcome::Handled | Outcome::Command | Outcome::Withheld => {
+                Ok(ExitCode::SUCCESS)
+            }
+            other => {
+                hint(&format!("No answer ({other}). `lanegate why` explains.\n"));
+                Ok(ExitCode::FAILURE)
+            }
+        }
+    }
+
+    async fn converse(&self, agent: &str, signals: &mut Signals) -> Result<()> {
+        let (is_terminal, mut lines) = (std::io::stdin().is_terminal(), read_lines());
+        if is_terminal {
+            hint(&format!(
+                "Lanegate, with {agent}. /help lists commands, Ctrl-C stops a turn, and Ctrl-D leaves.\n"
+            ));
+        }
+        loop {
+            // A person may write during a turn. A script's lines go one by one, or its /new would cancel its questions.
+            let typed_ahead = tokio::select! {
+                biased;
+                Some(line) = lines.recv(), if is_terminal => Some(line),
+                stop = self.wait(signals) => match stop? {
+                    Some(stop) if stop != Stop::Interrupt || !is_terminal => return Ok(()),
+                    _ => None,
+                },
+            };
+            if is_terminal && typed_ahead.is_none() {
+                hint("> ");
+            }
+            let line = match typed_ahead {
+                Some(line) => Some(line),
+                None => tokio::select! { line = lines.recv() => line, _ = signals.next() => None },
+            };
+            match line.transpose()?.as_deref().map(|line| line.trim_start_matches('\u{feff}').trim()) {
+                None => break,
+                Some("/exit" | "/quit") if self.running.runtime.has_work().await? => {
+                    self.say("/stop").await?;
+                    return self.wait(signals).await.map(drop);
+                }
+                Some("/exit" | "/quit") => return Ok(()),
+                Some("") => {}
+                Some(text) => self.say(text).await?,
+            }
+        }
+        hint(if is_terminal { "\n" } else { "" });
+        Ok(())
+    }
+}
+
+fn hint(text: &str) {
+    let _ = std::io::stderr().write_all(text.as_bytes());
+}
+
+/// A thread of its own, because a read from stdin cannot be cancelled and would hold up the exit.
+fn read_lines() -> mpsc::Receiver<Result<String>> {
+    let (lines, receiver) = mpsc::channel(1);
+    std::thread::spawn(move || {
+        loop {
+            let mut bytes = Vec::new();
+            let line = match std::io::stdin().lock().take(MAX_LINE_BYTES + 1).read_until(b'\n', &mut bytes) {
+                Ok(0) => return,
+                Ok(size) if size as u64 > MAX_LINE_BYTES => refuse("a line is over the limit of 1 MiB"),
+                Ok(_) => String::from_utf8(bytes).or_else(|_| refuse("the input is not UTF-8")),
+                Err(error) => Err(error.into()),
+            };
+            if lines.blocking_send(line).is_err() {
+                return;
+            }
+        }
+    });
+    receiver
+}

@@ -1,0 +1,31 @@
+//! `lanegate check`.
+
+use std::path::Path;
+
+use lanegate_store::Store;
+
+use super::report::Report;
+use crate::Gateway;
+use crate::assemble::assemble;
+use crate::error::Result;
+
+pub(super) fn check(gateway: Gateway, home: &Path) -> Result<Report> {
+    let assembly = assemble(gateway, home)?;
+    Store::verify(home)?;
+
+    let mut report = Report::line(format!("Config from {}", assembly.origin));
+    let accounts: Vec<_> = assembly.adapters.iter().map(|adapter| adapter.account().to_string()).collect();
+    report.push(format!(
+        "Platforms: {}",
+        if accounts.is_empty() { "only the console".to_owned() } else { accounts.join(", ") }
+    ));
+    for profile in assembly.settings.all_profiles() {
+        report.push(format!("Profile {}: agent {}", profile.name, profile.agent.name()));
+        for (plugin, hooks) in assembly.hooks.describe(&profile.name) {
+            report.push(format!("  plugin {plugin}: {}", hooks.join(", ")));
+        }
+    }
+    assembly.warnings.iter().for_each(|warning| report.push(format!("warning: {warning}")));
+    report.push("No faults found.");
+    Ok(report)
+}

@@ -1,0 +1,104 @@
+//! The command line.
+
+mod chat;
+mod check;
+mod outbox;
+mod pairing;
+mod report;
+mod run;
+mod sessions;
+mod signals;
+mod why;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use lanegate_store::Store;
+
+use self::report::Report;
+use crate::Gateway;
+use crate::error::{Result, refuse};
+
+/// A gateway between chat platforms and an AI agent. With no command, it opens a console chat.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    /// The folder with config.toml, .env and the database [default: ~/.lanegate]
+    #[arg(long, global = true, env = "LANEGATE_HOME", value_name = "DIR")]
+    home: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Chat in the terminal, through the whole pipeline
+    Chat(chat::Args),
+    /// Run the gateway until SIGTERM or Ctrl-C
+    Run,
+    /// Check the config, the plugins and the database, without connecting
+    Check,
+    /// Show what each stage and hook did with recent messages
+    Why(why::Args),
+    /// List, approve and revoke strangers' access
+    Pairing(pairing::Args),
+    /// List sessions, and read their transcripts
+    Sessions(sessions::Args),
+    /// List, retry and drop what has not been delivered
+    Outbox(outbox::Args),
+}
+
+pub(crate) fn main(gateway: Gateway, args: Vec<OsString>) -> ExitCode {
+    let cli = match Cli::try_parse_from(args) {
+        Ok(cli) => cli,
+        Err(usage) => {
+            let _ = usage.print();
+            return ExitCode::from(if usage.use_stderr() { 2 } else { 0 });
+        }
+    };
+    dispatch(gateway, cli).unwrap_or_else(|error| {
+        let _ = writeln!(std::io::stderr(), "error: {error}");
+        ExitCode::FAILURE
+    })
+}
+
+fn dispatch(gateway: Gateway, cli: Cli) -> Result<ExitCode> {
+    let Some(home) = cli.home.or_else(|| Some(std::env::home_dir()?.join(".lanegate"))) else {
+        return refuse("there is no home directory to keep state in; pass --home DIR");
+    };
+    let report = match cli.command.unwrap_or_else(|| Command::Chat(chat::Args::default())) {
+        Command::Chat(args) => return chat::chat(gateway, &home, args),
+        Command::Run => return run::run(gateway, &home).map(|()| ExitCode::SUCCESS),
+        Command::Check => check::check(gateway, &home),
+        Command::Why(args) => on_store(&home, async |store| why::why(store, args).await),
+        Command::Pairing(args) => on_store(&home, async |store| pairing::pairing(store, args).await),
+        Command::Sessions(args) => on_store(&home, async |store| sessions::sessions(store, args).await),
+        Command::Outbox(args) => on_store(&home, async |store| outbox::outbox(store, args).await),
+    };
+    report?.print()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// These commands need no config, so they work in a shell that lacks the gateway's secrets.
+fn on_store(home: &Path, command: impl AsyncFnOnce(&Store) -> Result<Report>) -> Result<Report> {
+    if !home.is_dir() {
+        return refuse(format!("{} does not exist: no gateway has run there. Check --home", home.display()));
+    }
+    let store = Store::open(home)?;
+    tokio::runtime::Builder::new_current_thread().build()?.block_on(command(&store))
+}
+
+/// Runs a gateway's whole life.
+fn serve<T>(store: Store, life: impl Future<Output = Result<T>>) -> Result<T> {
+    // A second worker keeps deadlines working on one core, while a careless hook blocks the first.
+    let workers = std::thread::available_parallelism().map_or(2, |cores| cores.get().max(2));
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
+    let result = runtime.block_on(life);
+    runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+    // The last handle, dropped outside the runtime, closes the database properly.
+    drop(store);
+    result
+}

@@ -1,0 +1,69 @@
+//! What a command prints.
+
+use std::io::{self, ErrorKind, Write};
+
+use lanegate_core::internal::Millis;
+use serde_json::{Value, json};
+
+use crate::console::printable;
+
+#[derive(Default)]
+pub(super) struct Report(String);
+
+impl Report {
+    pub(super) fn line(text: impl AsRef<str>) -> Self {
+        let mut report = Self::default();
+        report.push(text);
+        report
+    }
+
+    pub(super) fn json(value: impl Into<Value>) -> Self {
+        Self(format!("{:#}\n", value.into()))
+    }
+
+    pub(super) fn push(&mut self, line: impl AsRef<str>) {
+        self.0 += printable(line.as_ref()).trim_end();
+        self.0.push('\n');
+    }
+
+    /// Adds rows with their columns aligned.
+    pub(super) fn table<const N: usize>(&mut self, rows: impl IntoIterator<Item = [String; N]>) {
+        let rows: Vec<_> = rows.into_iter().collect();
+        let widths: [usize; N] = std::array::from_fn(|column| {
+            rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
+        });
+        for row in &rows {
+            self.push(
+                row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>(),
+            );
+        }
+    }
+
+    /// A table under headings, or `if_empty`.
+    pub(super) fn listing<const N: usize>(
+        &mut self,
+        headings: [&str; N],
+        rows: Vec<[String; N]>,
+        if_empty: &str,
+    ) {
+        if rows.is_empty() {
+            return self.push(if_empty);
+        }
+        self.table([headings.map(str::to_owned)].into_iter().chain(rows));
+    }
+
+    pub(super) fn print(self) -> io::Result<()> {
+        // A reader such as `head` may leave early.
+        io::stdout()
+            .write_all(self.0.as_bytes())
+            .or_else(|error| if error.kind() == ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+    }
+}
+
+pub(super) fn time(at: Millis) -> String {
+    humantime::format_rfc3339_seconds(at.min(Millis::FOREVER).into()).to_string()
+}
+
+pub(super) fn json_time(at: impl Into<Option<Millis>>) -> Value {
+    json!(at.into().map(|at| humantime::format_rfc3339_millis(at.min(Millis::FOREVER).into()).to_string()))
+}

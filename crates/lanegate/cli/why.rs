@@ -1,0 +1,135 @@
+//! `lanegate why`.
+
+use std::time::Duration;
+
+use lanegate_core::internal::Step;
+use lanegate_core::{InboxId, Outcome, Platform};
+use lanegate_store::{DeliveryState, Explanation, Filter, OutboxRow, Store};
+use serde_json::{Value, json};
+
+use super::outbox;
+use super::report::{Report, json_time, time};
+use crate::error::Result;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// One message, by the number that logs and this command show
+    number: Option<i64>,
+    /// Only this platform's messages
+    #[arg(long, value_name = "NAME")]
+    platform: Option<String>,
+    /// Only this chat's messages
+    #[arg(long, value_name = "ID", allow_hyphen_values = true)]
+    chat: Option<String>,
+    /// Only this sender's messages
+    #[arg(long, value_name = "ID")]
+    user: Option<String>,
+    /// Only messages with this id on their platform
+    #[arg(long, value_name = "ID")]
+    message: Option<String>,
+    /// How many of the latest to show [default: 10, or 1000 with --json]
+    #[arg(short = 'n', long, value_name = "COUNT")]
+    limit: Option<u32>,
+    /// Print an array, oldest first
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) async fn why(store: &Store, args: Args) -> Result<Report> {
+    let filter = Filter {
+        inbox_id: args.number.map(InboxId::new),
+        platform: args.platform.as_deref().map(Platform::new),
+        account: None,
+        chat_id: args.chat,
+        user_id: args.user,
+        message_id: args.message,
+    };
+    let messages = store.explain(filter, args.limit.unwrap_or(if args.json { 1000 } else { 10 })).await?;
+    if args.json {
+        return Ok(Report::json(messages.iter().map(as_json).collect::<Value>()));
+    }
+    if messages.is_empty() {
+        return Ok(Report::line("No message of the last 7 days matches."));
+    }
+    let mut report = Report::default();
+    messages.iter().for_each(|message| timeline(&mut report, message));
+    Ok(report)
+}
+
+fn as_json(message: &Explanation) -> Value {
+    json!({
+        "inbox_id": message.inbox_id,
+        "message_id": message.message_id,
+        "outcome": message.outcome,
+        "ended_by": message.ended_by,
+        "platform": message.route.account().platform(),
+        "account": message.route.account().name(),
+        "chat_id": message.route.chat_id(),
+        "thread_id": message.route.thread_id(),
+        "user_id": message.user_id,
+        "session_key": message.session_key,
+        "excerpt": message.excerpt,
+        "accepted_at": json_time(message.accepted_at),
+        "finished_at": json_time(message.finished_at),
+        "stages": message.steps,
+        "sends": message.sends.iter().map(outbox::as_json).collect::<Value>(),
+    })
+}
+
+fn timeline(report: &mut Report, message: &Explanation) {
+    let outcome = match (message.outcome, message.ended_by) {
+        (Outcome::Merged, Some(other)) => format!("merged into #{other}"),
+        (outcome, Some(other)) => format!("{outcome} by #{other}"),
+        (outcome, None) => outcome.to_string(),
+    };
+    let sender = message.user_id.as_ref().map(|user| format!(", user {user}")).unwrap_or_default();
+    report.push(format!(
+        "#{} {outcome}  {}  {}{sender}, message {}",
+        message.inbox_id,
+        time(message.accepted_at),
+        message.route,
+        message.message_id
+    ));
+    if let Some(excerpt) = &message.excerpt {
+        report.push(format!("  \"{excerpt}\""));
+    }
+    if message.outcome == Outcome::Pending && message.steps.is_empty() {
+        report.push("  waiting on disk for a gateway to take it up");
+    }
+    report.table(
+        message.steps.iter().map(step_row).chain(message.sends.iter().map(|send| send_row(message, send))),
+    );
+    report.push("");
+}
+
+fn step_row(step: &Step) -> [String; 4] {
+    let stage = step
+        .hook
+        .as_ref()
+        .map_or_else(|| step.stage.clone(), |plugin| format!("  {} [{plugin}]", step.stage));
+    let took = if step.took_us < 1000 {
+        String::new()
+    } else {
+        format!("{:.1?}", Duration::from_micros(step.took_us))
+    };
+    let verdict = step
+        .detail
+        .as_ref()
+        .map_or_else(|| step.verdict.clone(), |detail| format!("{}: {detail}", step.verdict));
+    [offset(Duration::from_micros(step.at_us)), stage, took, verdict]
+}
+
+fn send_row(message: &Explanation, send: &OutboxRow) -> [String; 4] {
+    let elsewhere = if send.route == message.route { String::new() } else { format!(" to {}", send.route) };
+    let detail = match (send.state, &send.receipt, &send.error) {
+        (DeliveryState::Sent, Some(receipt), _) => format!(" as message {receipt}"),
+        (DeliveryState::Sent, None, _) | (_, _, None) => String::new(),
+        (_, _, Some(error)) => format!(": {error} (outbox row {})", send.id),
+    };
+    let at = send.settled_at.unwrap_or(send.queued_at).since(message.accepted_at);
+    [offset(at), format!("send {}", send.kind), String::new(), format!("{}{elsewhere}{detail}", send.state)]
+}
+
+fn offset(since_accepted: Duration) -> String {
+    format!("  +{:.3}s", since_accepted.as_secs_f64())
+}

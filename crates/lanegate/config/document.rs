@@ -1,0 +1,145 @@
+//! The config's text, kept so that an error can name its file, line and key.
+
+use std::ops::Range;
+use std::path::PathBuf;
+
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::Environment;
+
+/// The variables that stand for keys when there is no config file.
+const VARIABLES: &[(&str, &str)] = &[
+    ("TELEGRAM_BOT_TOKEN", "telegram.token"),
+    ("TELEGRAM_API_URL", "telegram.api_url"),
+    ("TELEGRAM_ALLOWED_USERS", "telegram.allow_users"),
+    ("TELEGRAM_GROUP_ALLOWED_CHATS", "telegram.allow_chats"),
+    ("TELEGRAM_ALLOW_ALL_USERS", "telegram.allow_all"),
+    ("TELEGRAM_ALLOW_BOTS", "telegram.allow_bots"),
+    ("TELEGRAM_HOME_CHANNEL", "telegram.home_chat"),
+    ("TELEGRAM_REQUIRE_MENTION", "telegram.require_mention"),
+    ("TELEGRAM_FREE_RESPONSE_CHATS", "telegram.free_response"),
+    ("TELEGRAM_ADMINS", "telegram.admins"),
+];
+
+#[derive(Debug, thiserror::Error)]
+#[error("{place}: {message}")]
+pub(crate) struct ConfigError {
+    pub(super) place: String,
+    pub(super) message: String,
+}
+
+pub(super) struct Document {
+    /// `None` for the text that stands for the environment.
+    path: Option<PathBuf>,
+    text: String,
+}
+
+/// A key, with where it and its value are written.
+struct Written {
+    key: String,
+    key_span: Range<usize>,
+    value_span: Range<usize>,
+}
+
+impl Document {
+    pub(super) fn file(path: PathBuf, text: String) -> Self {
+        Self { path: Some(path), text }
+    }
+
+    pub(super) fn from_variables(environment: &Environment) -> Self {
+        let has_bot = cfg!(feature = "telegram") && environment.get("TELEGRAM_BOT_TOKEN").is_some();
+        let set = VARIABLES.iter().filter(|(name, _)| has_bot && environment.get(name).is_some());
+        Self { path: None, text: set.map(|(name, key)| format!("{key} = \"${{{name}}}\"\n")).collect() }
+    }
+
+    pub(super) fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub(super) fn origin(&self) -> String {
+        self.path.as_ref().map_or_else(|| "the environment".to_owned(), |path| path.display().to_string())
+    }
+
+    /// Never quotes the line, which may hold a secret.
+    pub(super) fn syntax_error(&self, error: &toml::de::Error) -> ConfigError {
+        let offset = error.span().unwrap_or_default().start;
+        let (before, after) = self.text.split_at_checked(offset).unwrap_or_default();
+        let line = format!(
+            "{}{}",
+            before.rsplit('\n').next().unwrap_or_default(),
+            after.lines().next().unwrap_or_default()
+        );
+        let hint = if line.contains(['“', '”', '‘', '’']) {
+            ". Use straight quotes"
+        } else if line.contains('\u{a0}') {
+            ". Replace its no-break spaces with plain ones"
+        } else if error.message().contains("escape") || error.message().contains("unicode") {
+            ". Put text with backslashes in 'single quotes'"
+        } else {
+            ""
+        };
+        let key = line.split_once('=').map(|(key, _)| key.trim());
+        let key = key.filter(|key| key.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c)));
+        self.error(Some(offset), key.unwrap_or_default(), &format!("{}{hint}", error.message()))
+    }
+
+    pub(super) fn error_in(&self, span: Range<usize>, message: &str) -> ConfigError {
+        let covers = |it: &&Written| it.key_span.contains(&span.start) || it.value_span.contains(&span.start);
+        // Keys come outermost first, and the innermost is the one to name.
+        self.error(Some(span.start), self.keys().iter().rfind(covers).map_or("", |it| &it.key), message)
+    }
+
+    pub(super) fn error_at(&self, key: &str, message: &str) -> ConfigError {
+        let is_at_or_above = |it: &&Written| format!("{key}.").starts_with(&format!("{}.", it.key));
+        self.error(self.keys().iter().rfind(is_at_or_above).map(|it| it.key_span.start), key, message)
+    }
+
+    fn error(&self, offset: Option<usize>, key: &str, message: &str) -> ConfigError {
+        let place = match (&self.path, offset) {
+            (Some(path), Some(offset)) => {
+                format!(
+                    "{}:{}",
+                    path.display(),
+                    1 + self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
+                )
+            }
+            _ => VARIABLES
+                .iter()
+                .find(|(_, known)| self.path.is_none() && *known == key)
+                .map_or_else(|| self.origin(), |it| it.0.to_owned()),
+        };
+        let is_named = key.is_empty() || self.path.is_none();
+        ConfigError {
+            place,
+            message: if is_named { message.to_owned() } else { format!("`{key}`: {message}") },
+        }
+    }
+
+    fn keys(&self) -> Vec<Written> {
+        let mut keys = Vec::new();
+        if let Ok(tree) = DeTable::parse(&self.text) {
+            tree.get_ref()
+                .iter()
+                .for_each(|(key, value)| list(key.get_ref().to_string(), key.span(), value, &mut keys));
+        }
+        keys
+    }
+}
+
+fn list(key: String, key_span: Range<usize>, value: &Spanned<DeValue>, keys: &mut Vec<Written>) {
+    keys.push(Written { key: key.clone(), key_span, value_span: value.span() });
+    match value.get_ref() {
+        DeValue::Table(table) => {
+            table.iter().for_each(|(name, value)| {
+                list(format!("{key}.{}", name.get_ref()), name.span(), value, keys)
+            });
+        }
+        DeValue::Array(items) => {
+            for (number, item) in (1..).zip(items.iter()).filter(|(_, item)| item.get_ref().is_table()) {
+                list(format!("{key}.{number}"), item.span(), item, keys);
+            }
+        }
+        _ => {}
+    }
+}

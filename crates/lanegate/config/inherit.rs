@@ -1,0 +1,63 @@
+//! Accounts take their platform's keys, and profiles the top level's. A copied value keeps its place in the file,
+//! so an error in it still points to where it is written.
+
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+pub(super) fn inherit(root: &mut DeTable) {
+    table_mut(root, "telegram").into_iter().for_each(to_accounts);
+    table_mut(root, "adapters").into_iter().flat_map(tables_mut).for_each(to_accounts);
+
+    let top = root.clone();
+    for profile in table_mut(root, "profiles").into_iter().flat_map(tables_mut) {
+        let provider = |scope: &DeTable| {
+            Some(scope.get("agent")?.get_ref().get("provider")?.get_ref().as_str()?.trim().to_lowercase())
+        };
+        // One provider's key must never be sent to another.
+        let changes_provider =
+            provider(profile).is_some_and(|own| own != provider(&top).as_deref().unwrap_or("openai"));
+        let own_agent_keys: &[&str] = if changes_provider { &["api_key", "base_url", "model"] } else { &[] };
+
+        for (section, own_keys) in [("agent", own_agent_keys), ("sessions", &[]), ("plugins", &["enabled"])] {
+            let Some((name, value)) = top.get_key_value(section) else { continue };
+            let empty = || Spanned::new(value.span(), DeValue::Table(DeTable::new()));
+            let own = profile.entry(name.clone()).or_insert_with(empty);
+            if let (DeValue::Table(own), DeValue::Table(inherited)) = (own.get_mut(), value.get_ref()) {
+                fill(own, inherited, own_keys);
+            }
+        }
+    }
+}
+
+fn to_accounts(platform: &mut DeTable) {
+    let shared = platform.clone();
+    for account in table_mut(platform, "accounts").into_iter().flat_map(tables_mut) {
+        fill(account, &shared, &["token", "accounts"]);
+    }
+}
+
+/// Copies what `table` lacks from `defaults`, at every depth.
+fn fill<'i>(table: &mut DeTable<'i>, defaults: &DeTable<'i>, except: &[&str]) {
+    for (name, default) in defaults.iter().filter(|(name, _)| !except.contains(&name.get_ref().as_ref())) {
+        match (table.get_mut(name).map(Spanned::get_mut), default.get_ref()) {
+            (None, _) => drop(table.insert(name.clone(), default.clone())),
+            (Some(DeValue::Table(own)), DeValue::Table(default)) => fill(own, default, &[]),
+            _ => {}
+        }
+    }
+}
+
+fn table_mut<'a, 'i>(parent: &'a mut DeTable<'i>, name: &str) -> Option<&'a mut DeTable<'i>> {
+    parent.get_mut(name).and_then(as_table_mut)
+}
+
+fn tables_mut<'a, 'i>(parent: &'a mut DeTable<'i>) -> impl Iterator<Item = &'a mut DeTable<'i>> {
+    parent.iter_mut().filter_map(|(_, value)| as_table_mut(value))
+}
+
+fn as_table_mut<'a, 'i>(value: &'a mut Spanned<DeValue<'i>>) -> Option<&'a mut DeTable<'i>> {
+    match value.get_mut() {
+        DeValue::Table(table) => Some(table),
+        _ => None,
+    }
+}

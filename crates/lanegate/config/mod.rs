@@ -1,0 +1,61 @@
+//! Reading `config.toml` and `.env`.
+
+mod document;
+mod environment;
+mod expand;
+mod inherit;
+pub(crate) mod schema;
+mod suggest;
+#[cfg(test)]
+mod tests;
+mod text_file;
+pub(crate) mod values;
+
+use std::path::Path;
+
+use serde::Deserialize;
+use toml::de::{DeTable, Deserializer};
+
+pub(crate) use self::document::ConfigError;
+use self::document::Document;
+pub(crate) use self::environment::Environment;
+pub(crate) use self::suggest::did_you_mean;
+
+pub(crate) const FILE: &str = "config.toml";
+
+/// A config that has the right shape. Whether it makes sense is for `assemble` to say, through [`fault`](Self::fault).
+pub(crate) struct Config {
+    pub(crate) file: schema::File,
+    pub(crate) environment: Environment,
+    document: Document,
+}
+
+impl Config {
+    pub(crate) fn load(home: &Path, mut environment: Environment) -> Result<Self, ConfigError> {
+        environment.add_file(&home.join(".env"))?;
+        let path = home.join(FILE);
+        let document = match text_file::read(&path)? {
+            Some(text) => Document::file(path, text),
+            None => Document::from_variables(&environment),
+        };
+
+        let mut tree = DeTable::parse(document.text()).map_err(|error| document.syntax_error(&error))?;
+        expand::expand(tree.get_mut(), &environment)
+            .map_err(|(span, message)| document.error_in(span, &message))?;
+        inherit::inherit(tree.get_mut());
+        let file = schema::File::deserialize(Deserializer::from(tree)).map_err(|error| {
+            let message = suggest::improve(&environment.secrets([]).redact(error.message()));
+            document.error_in(error.span().unwrap_or_default(), &message)
+        })?;
+        Ok(Self { file, environment, document })
+    }
+
+    /// An error about the value at a dotted `key`, or about the nearest table above it that is written down.
+    pub(crate) fn fault(&self, key: &str, message: impl AsRef<str>) -> ConfigError {
+        self.document.error_at(key, message.as_ref())
+    }
+
+    pub(crate) fn origin(&self) -> String {
+        self.document.origin()
+    }
+}

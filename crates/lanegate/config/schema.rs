@@ -1,0 +1,132 @@
+//! The shape of `config.toml`. `docs/configuration.md` describes each key; `assemble` supplies the defaults.
+
+use std::collections::{BTreeMap, HashMap};
+
+use lanegate_agent::Provider;
+use lanegate_pipeline::{AllowBots, Busy, Notice, UnknownDm};
+use serde::Deserialize;
+use strum::{EnumString, VariantNames};
+
+use super::values::{Choice, Count, Flag, List, Span, SpanOrOff, Text, WebUrl};
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub(crate) struct File {
+    pub(crate) agent: Agent,
+    pub(crate) telegram: Option<Platform>,
+    pub(crate) adapters: BTreeMap<String, Platform>,
+    pub(crate) sessions: Sessions,
+    pub(crate) notices: Notices,
+    pub(crate) plugins: Plugins,
+    pub(crate) profiles: BTreeMap<String, Profile>,
+    pub(crate) routes: Vec<Route>,
+    pub(crate) limits: Limits,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub(crate) struct Profile {
+    pub(crate) agent: Agent,
+    pub(crate) sessions: Sessions,
+    pub(crate) plugins: Plugins,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, EnumString, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub(crate) enum AgentKind {
+    Model,
+    Echo,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub(crate) struct Agent {
+    pub(crate) kind: Option<Choice<AgentKind>>,
+    pub(crate) provider: Option<Choice<Provider>>,
+    pub(crate) base_url: Option<WebUrl>,
+    pub(crate) model: Option<Text>,
+    pub(crate) api_key: Option<Text>,
+    pub(crate) system_prompt: Option<Text>,
+    pub(crate) history_chars: Option<Count>,
+    pub(crate) max_tokens: Option<Count>,
+    pub(crate) timeout: Option<Span>,
+    pub(crate) request_timeout: Option<Span>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub(crate) struct Platform {
+    pub(crate) token: Option<Text>,
+    pub(crate) api_url: Option<WebUrl>,
+    pub(crate) poll_timeout: Option<Span>,
+    pub(crate) allow_users: Option<List>,
+    pub(crate) allow_chats: Option<List>,
+    pub(crate) allow_all: Option<Flag>,
+    pub(crate) allow_bots: Option<Choice<AllowBots>>,
+    pub(crate) admins: Option<List>,
+    pub(crate) user_commands: Option<List>,
+    pub(crate) home_chat: Option<Text>,
+    pub(crate) home_thread: Option<Text>,
+    pub(crate) unknown_dm: Option<Choice<UnknownDm>>,
+    pub(crate) require_mention: Option<Flag>,
+    pub(crate) free_response: Option<List>,
+    pub(crate) listen_only: Option<List>,
+    /// Allows streaming. No adapter streams yet, so either value gives whole replies.
+    #[serde(rename = "streaming")]
+    _streaming: Option<Flag>,
+    pub(crate) pace: Option<Flag>,
+    #[serde(default)]
+    pub(crate) accounts: BTreeMap<String, Platform>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub(crate) struct Sessions {
+    pub(crate) busy: Choice<Busy>,
+    pub(crate) idle_expiry: SpanOrOff,
+    pub(crate) group_sessions_per_user: Option<Flag>,
+    pub(crate) thread_sessions_per_user: Option<Flag>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub(crate) struct Notices {
+    pub(crate) on_expiry: Option<Flag>,
+    pub(crate) on_shutdown: Option<Flag>,
+    pub(crate) text: HashMap<Choice<Notice>, Text>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub(crate) struct Plugins {
+    pub(crate) enabled: Option<List>,
+    pub(crate) timeout: Option<Span>,
+    pub(crate) see_unaddressed: Option<Flag>,
+    pub(crate) settings: BTreeMap<String, PluginSettings>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub(crate) struct PluginSettings {
+    pub(crate) fail_closed: Option<Flag>,
+    pub(crate) timeout: Option<Span>,
+    pub(crate) config: serde_json::Map<String, serde_json::Value>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table under [[routes]]")]
+pub(crate) struct Route {
+    pub(crate) platform: Text,
+    pub(crate) profile: Text,
+    pub(crate) account: Option<Text>,
+    pub(crate) guild_id: Option<Text>,
+    pub(crate) chat_id: Option<Text>,
+    pub(crate) thread_id: Option<Text>,
+    pub(crate) user_id: Option<Text>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub(crate) struct Limits {
+    pub(crate) concurrent_turns: Option<Count>,
+}

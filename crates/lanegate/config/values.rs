@@ -1,0 +1,135 @@
+//! Values, in the forms that people write them and that variables can hold.
+
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+use strum::VariantNames;
+use url::Url;
+
+const MAX_DURATION: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+
+/// A string, a whole number or a truth value, as trimmed text.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Text(pub(crate) String);
+
+impl<'de> Deserialize<'de> for Text {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        text(toml::Value::deserialize(deserializer)?).map(Self)
+    }
+}
+
+fn text<E: Error>(value: toml::Value) -> Result<String, E> {
+    match value {
+        toml::Value::String(text) => Ok(text.trim().to_owned()),
+        toml::Value::Integer(number) => Ok(number.to_string()),
+        toml::Value::Boolean(truth) => Ok(truth.to_string()),
+        other => {
+            Err(E::custom(format!("expected a string or a whole number, not this {}", other.type_str())))
+        }
+    }
+}
+
+/// An array, or one string with commas.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct List(pub(crate) Vec<String>);
+
+impl<'de> Deserialize<'de> for List {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let items = match toml::Value::deserialize(deserializer)? {
+            toml::Value::Array(items) => items,
+            single => vec![single],
+        };
+        let texts = items.into_iter().map(text).collect::<Result<Vec<_>, D::Error>>()?;
+        let words =
+            texts.iter().flat_map(|text| text.split(|c: char| matches!(c, ',' | ';') || c.is_whitespace()));
+        Ok(Self(words.filter(|word| !word.is_empty()).map(str::to_owned).collect()))
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Flag(pub(crate) bool);
+
+impl<'de> Deserialize<'de> for Flag {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Text::deserialize(deserializer)?.0.to_lowercase().as_str() {
+            "true" | "yes" | "on" | "1" => Ok(Self(true)),
+            "false" | "no" | "off" | "0" => Ok(Self(false)),
+            _ => Err(D::Error::custom("expected true or false")),
+        }
+    }
+}
+
+/// A whole number from 1 on.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Count(pub(crate) u32);
+
+impl<'de> Deserialize<'de> for Count {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let count =
+            Text::deserialize(deserializer)?.0.parse().ok().filter(|count| (1..=100_000_000).contains(count));
+        count.map(Self).ok_or_else(|| D::Error::custom("expected a whole number from 1 to 100000000"))
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Span(pub(crate) Duration);
+
+impl<'de> Deserialize<'de> for Span {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        span(&Text::deserialize(deserializer)?.0).map(Self)
+    }
+}
+
+/// A time, or `off`.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct SpanOrOff(pub(crate) Option<Duration>);
+
+impl<'de> Deserialize<'de> for SpanOrOff {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Text::deserialize(deserializer)?.0.to_lowercase().as_str() {
+            "off" | "false" | "never" => Ok(Self(None)),
+            time => span(time).map(|time| Self(Some(time))),
+        }
+    }
+}
+
+fn span<E: Error>(text: &str) -> Result<Duration, E> {
+    // Lower case first: humantime would read "30M" as months.
+    let time = humantime::parse_duration(&text.to_lowercase())
+        .ok()
+        .filter(|time| !time.is_zero() && *time <= MAX_DURATION);
+    time.ok_or_else(|| {
+        E::custom(r#"expected a time with its unit, such as "30s", "5m" or "2h", up to 10 years"#)
+    })
+}
+
+/// One of an enum's variants, in any letter case.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Choice<T>(pub(crate) T);
+
+impl<'de, T: FromStr + VariantNames> Deserialize<'de> for Choice<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let Text(word) = Text::deserialize(deserializer)?;
+        word.to_lowercase().parse().map(Self).map_err(|_| D::Error::unknown_variant(&word, T::VARIANTS))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct WebUrl(pub(crate) Url);
+
+impl FromStr for WebUrl {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        url.map(Self).ok_or("expected a URL that begins with http:// or https://")
+    }
+}
+
+impl<'de> Deserialize<'de> for WebUrl {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Text::deserialize(deserializer)?.0.parse().map_err(D::Error::custom)
+    }
+}

@@ -1,0 +1,93 @@
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use lanegate_core::{Adapter, Agent, BoxError, Plugin};
+use lanegate_pipeline::{Admitted, Request, Response, SlotService, Slots};
+use tower::{Layer, Service};
+
+use crate::running::Prepared;
+use crate::{Error, Running, cli};
+
+/// A gateway that has not started, with what your program adds to it. All else comes from the config file.
+#[derive(Default)]
+#[must_use]
+pub struct Gateway {
+    pub(crate) plugins: Vec<Arc<dyn Plugin>>,
+    pub(crate) adapters: Vec<Arc<dyn Adapter>>,
+    pub(crate) agent: Option<Arc<dyn Agent>>,
+    pub(crate) slots: Slots,
+}
+
+impl Gateway {
+    /// The gateway that the `lanegate` binary runs.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a plugin. Plugins run in every profile, in the order added, unless the config has `plugins.enabled`.
+    pub fn plugin(mut self, plugin: impl Plugin) -> Self {
+        self.plugins.push(Arc::new(plugin));
+        self
+    }
+
+    /// Adds a platform account. Its access is set under `[adapters.PLATFORM]`; without that, it admits nobody.
+    pub fn adapter(mut self, adapter: impl Adapter) -> Self {
+        self.adapters.push(Arc::new(adapter));
+        self
+    }
+
+    /// Answers with `agent` in every profile, instead of the configured model.
+    pub fn agent(mut self, agent: impl Agent) -> Self {
+        self.agent = Some(Arc::new(agent));
+        self
+    }
+
+    /// Adds a layer between `pre_gateway_dispatch` and Auth. It sees strangers and commands, but not `/stop`.
+    ///
+    /// The first layer added is outermost. It is readied inside each message's own future, so tower's limits and
+    /// timeouts work here. An error fails that one message, and its chat is told.
+    pub fn layer_after_pre_dispatch<L>(mut self, layer: L) -> Self
+    where
+        L: Layer<SlotService<Request>> + Send + Sync + 'static,
+        L::Service: Service<Request, Response = Response, Error: Into<BoxError>, Future: Send + 'static>,
+        L::Service: Clone + Send + Sync + 'static,
+    {
+        self.slots.after_pre_dispatch.push(layer);
+        self
+    }
+
+    /// Adds a layer inside the lane, around `post_gateway_admission` and the agent. It sees no commands.
+    pub fn layer_after_lane<L>(mut self, layer: L) -> Self
+    where
+        L: Layer<SlotService<Admitted>> + Send + Sync + 'static,
+        L::Service: Service<Admitted, Response = Response, Error: Into<BoxError>, Future: Send + 'static>,
+        L::Service: Clone + Send + Sync + 'static,
+    {
+        self.slots.after_lane.push(layer);
+        self
+    }
+
+    /// Runs the command line. Call it from a plain `fn main`: it starts its own tokio runtime and logger.
+    pub fn main(self) -> ExitCode {
+        self.main_from(std::env::args_os())
+    }
+
+    /// Like [`main`](Self::main), with other arguments. The first is the program's name.
+    pub fn main_from(self, args: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode {
+        cli::main(self, args.into_iter().map(Into::into).collect())
+    }
+
+    /// Starts what `lanegate --home HOME run` would, on your tokio runtime, with no logger or signal handler.
+    pub async fn start(self, home: impl Into<PathBuf>) -> Result<Running, Error> {
+        let home = home.into();
+        let start = async {
+            let prepared = tokio::task::spawn_blocking(move || {
+                Prepared::gateway(crate::assemble::assemble(self, &home)?, &home)
+            });
+            prepared.await.map_err(std::io::Error::other)??.start().await
+        };
+        start.await.map_err(Error)
+    }
+}

@@ -1,0 +1,46 @@
+//! A gateway between chat platforms and an AI agent, which loses nothing that it accepted and can explain what
+//! became of every message.
+//!
+//! A program that adds plugins, layers, an adapter or an agent to a [`Gateway`] gets the whole `lanegate` command
+//! line with them:
+//!
+//! ```no_run
+//! use lanegate::{Admission, Gateway, plugin_fn};
+//!
+//! fn main() -> std::process::ExitCode {
+//!     let tickets = plugin_fn("tickets", |hooks| {
+//!         hooks.post_gateway_admission(|message, ctx| async move {
+//!             let Some(problem) = message.text().strip_prefix("ticket:") else {
+//!                 return Ok(Admission::Pass);
+//!             };
+//!             ctx.state().set(&format!("ticket/{}", message.inbox_id()), problem, None).await?;
+//!             Ok(Admission::reply("Filed."))
+//!         });
+//!         Ok(())
+//!     });
+//!     Gateway::new().plugin(tickets).main()
+//! }
+//! ```
+//!
+//! [`Hooks`] lists what a plugin can see and decide, and [`Context`] what it can do.
+
+#![warn(missing_docs)]
+
+mod assemble;
+mod cli;
+mod config;
+mod console;
+mod error;
+mod gateway;
+mod logging;
+mod running;
+
+pub use error::Error;
+pub use gateway::Gateway;
+pub use lanegate_core::*;
+pub use running::Running;
+
+/// What your own [`tower::Layer`]s work with. See [`Gateway::layer_after_pre_dispatch`].
+pub mod layer {
+    pub use lanegate_pipeline::{Admitted, Request, Response, SlotService};
+}

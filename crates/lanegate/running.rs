@@ -1,0 +1,82 @@
+use std::path::Path;
+
+use lanegate_core::{Outcome, Route};
+use lanegate_runtime::{Parts, Runtime};
+use lanegate_store::{Filter, Scope, ScopeLock, Store};
+
+use crate::Error;
+use crate::assemble::Assembly;
+use crate::error::{Cause, Result, refuse};
+
+/// A gateway with its store open and its scope locked. Making one blocks; starting it does not.
+pub(crate) struct Prepared {
+    parts: Parts,
+    lock: ScopeLock,
+}
+
+impl Prepared {
+    pub(crate) fn new(assembly: Assembly, store: Store, scope: Scope, lock: ScopeLock) -> Self {
+        let Assembly { settings, hooks, adapters, slots, .. } = assembly;
+        Self { parts: Parts { settings, store, hooks, scope, adapters, slots }, lock }
+    }
+
+    /// For every platform, as opposed to one console.
+    pub(crate) fn gateway(assembly: Assembly, home: &Path) -> Result<Self> {
+        if assembly.adapters.is_empty() {
+            return refuse(format!(
+                "no platform is configured. Add a [telegram] section to {}; with no such file, TELEGRAM_BOT_TOKEN is \
+                 enough. `lanegate chat` needs neither",
+                home.join(crate::config::FILE).display()
+            ));
+        }
+        assembly.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        let scope = Scope::gateway();
+        let lock =
+            ScopeLock::try_acquire(home, &scope)?.ok_or_else(|| Cause::AlreadyRunning(home.to_owned()))?;
+        Ok(Self::new(assembly, Store::open(home)?, scope, lock))
+    }
+
+    pub(crate) fn store(&self) -> &Store {
+        &self.parts.store
+    }
+
+    pub(crate) async fn start(self) -> Result<Running> {
+        Ok(Running { runtime: Runtime::start(self.parts).await?, _lock: self.lock })
+    }
+}
+
+/// A gateway at work. End it with [`shutdown`](Self::shutdown); dropping it counts as a crash, and loses nothing.
+pub struct Running {
+    pub(crate) runtime: Runtime,
+    _lock: ScopeLock,
+}
+
+impl Running {
+    /// Resolves if the gateway can do no more good: every adapter has failed, or the store is damaged.
+    pub async fn failed(&self) -> Error {
+        Error(self.runtime.failed().await.into())
+    }
+
+    /// Waits until every accepted message has an outcome, and no send is due.
+    pub async fn settled(&self) -> Result<(), Error> {
+        self.runtime.settled().await.map_err(|error| Error(error.into()))
+    }
+
+    /// What became of a message in the last 7 days, by its chat and the platform's id for it.
+    pub async fn outcome(&self, chat: &Route, message_id: &str) -> Result<Option<Outcome>, Error> {
+        let filter = Filter {
+            platform: Some(chat.account().platform().clone()),
+            account: Some(chat.account().name().to_owned()),
+            chat_id: Some(chat.chat_id().to_owned()),
+            message_id: Some(message_id.to_owned()),
+            ..Filter::default()
+        };
+        let found = self.runtime.store().explain(filter, 1).await.map_err(|error| Error(error.into()))?;
+        Ok(found.first().map(|message| message.outcome))
+    }
+
+    /// Lets turns end for up to 20 s, finalizes sessions, and sends what is waiting for up to 10 s.
+    pub async fn shutdown(self) -> Result<(), Error> {
+        self.runtime.shutdown().await.map_err(|error| Error(error.into()))
+    }
+}

@@ -1,0 +1,57 @@
+//! The commands that only tell.
+
+use lanegate_store::StoreError;
+
+use super::{listed, may_use};
+use crate::request::{Authorized, Job};
+use crate::{Notice, Services};
+
+pub(super) async fn status(services: &Services, job: &Job) -> Result<String, StoreError> {
+    let (message, notices, store) = (&job.original, &services.settings.notices, &services.store);
+    let standing = store.standing(message.session_key().clone(), services.scope.clone()).await?;
+    let is_paused = standing.scope_paused
+        || store.is_paused(message.session_key().as_str()).await?
+        || store.is_paused(services.chat_key(message.source()).as_str()).await?;
+    let state = match job.place.waiting() {
+        Some(count) => notices.fill(Notice::StatusBusy, &[("count", &count)]),
+        None => notices.fill(if is_paused { Notice::StatusPaused } else { Notice::StatusIdle }, &[]),
+    };
+    let session = standing.session.as_ref();
+    let usage = session.map(|session| session.usage).unwrap_or_default();
+    let mut lines = vec![notices.fill(
+        Notice::Status,
+        &[
+            ("session", &session.map_or("-", |session| session.id.as_str())),
+            ("agent", &services.settings.profile(&job.occasion.profile).agent.name()),
+            ("turns", &session.map_or(0, |session| session.turns)),
+            ("tokens", &(usage.input_tokens() + usage.output_tokens())),
+            ("state", &state),
+        ],
+    )];
+    let degraded = services.post.degraded();
+    lines
+        .extend(degraded.iter().map(|account| notices.fill(Notice::StatusDegraded, &[("account", account)])));
+    Ok(lines.join("\n"))
+}
+
+pub(super) fn whoami(services: &Services, sender: &Authorized) -> String {
+    let (message, notices) = (&sender.request.message, &services.settings.notices);
+    notices.fill(
+        Notice::Whoami,
+        &[
+            ("user", &message.source().user_id().unwrap_or("-")),
+            ("chat", &message.route()),
+            ("role", &notices.text(if sender.is_admin { Notice::RoleAdmin } else { Notice::RoleUser })),
+            ("profile", &message.source().profile()),
+            ("key", message.session_key()),
+        ],
+    )
+}
+
+pub(super) fn help(services: &Services, sender: &Authorized) -> String {
+    let mut lines = vec![services.settings.notices.fill(Notice::Help, &[])];
+    let commands = listed(services, &sender.request.job.occasion.profile);
+    let usable = commands.iter().filter(|command| may_use(services, sender, command));
+    lines.extend(usable.map(|command| format!("/{} - {}", command.name, command.description)));
+    lines.join("\n")
+}

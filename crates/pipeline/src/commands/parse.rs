@@ -1,0 +1,61 @@
+use lanegate_core::MessageEvent;
+
+use super::BUILTIN_COMMANDS;
+use crate::Services;
+
+const MAX_NAME_CHARS: usize = 32;
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Invocation<'a> {
+    /// In lower case, with aliases resolved.
+    pub(crate) name: String,
+    pub(crate) args: &'a str,
+}
+
+impl<'a> Invocation<'a> {
+    /// `/name` is a command even if it is unknown. `!name` is one only if it is known, since prose can begin so.
+    pub(crate) fn parse(services: &Services, profile: &str, text: &'a str) -> Option<Self> {
+        let is_known = |name: &str| {
+            BUILTIN_COMMANDS.contains(&name)
+                || services.hooks.commands(profile).any(|command| command.name == name)
+        };
+        Self::of_any_name(text).filter(|it| text.trim_start().starts_with('/') || is_known(&it.name))
+    }
+
+    fn of_any_name(text: &'a str) -> Option<Self> {
+        let text = text.trim().strip_prefix(['/', '!'])?;
+        let (word, args) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
+        let name = word.split_once('@').map_or(word, |(name, _bot)| name);
+        let is_name = name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'));
+        if !is_name || !(1..=MAX_NAME_CHARS).contains(&name.len()) {
+            return None;
+        }
+        let name = match name.to_ascii_lowercase().as_str() {
+            "reset" => "new".to_owned(),
+            "start" => "help".to_owned(),
+            name => name.to_owned(),
+        };
+        Some(Self { name, args: args.trim() })
+    }
+}
+
+pub(crate) fn is_stop(message: &MessageEvent) -> bool {
+    let says_stop = Invocation::of_any_name(message.text()).is_some_and(|it| it.name == "stop");
+    says_stop && message.is_addressed() && !message.is_internal()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn commands_are_read_as_people_type_them() {
+        let read = |text| Invocation::of_any_name(text).map(|it| (it.name, it.args));
+        assert_eq!(read("  /Stop@some_bot "), Some(("stop".into(), "")));
+        assert_eq!(read("!pause\u{a0} here 2h"), Some(("pause".into(), "here 2h")));
+        assert_eq!(read("/reset"), Some(("new".into(), "")));
+        for prose in ["/etc/passwd is a file", "/", "/ stop", "//", "stop", "/é", "!!!"] {
+            assert_eq!(read(prose), None, "{prose}");
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! `/pause [here] [TIME | off]`.
+
+use lanegate_core::MessageEvent;
+use lanegate_core::internal::Millis;
+use lanegate_store::{StoreError, persistently};
+
+use crate::{Notice, Services};
+
+pub(super) async fn pause(
+    services: &Services,
+    message: &MessageEvent,
+    args: &str,
+) -> Result<String, StoreError> {
+    let (notices, args) = (&services.settings.notices, args.to_lowercase());
+    let here = args.strip_prefix("here");
+    let paused = if here.is_some() { Notice::PausedHere } else { Notice::PausedAll };
+    let (until, notice) = match here.unwrap_or(&args).trim() {
+        "" | "on" => (Millis::FOREVER, paused),
+        "off" => (Millis(0), Notice::Resumed),
+        time => match humantime::parse_duration(time) {
+            Ok(span) => (Millis::now() + span, paused),
+            Err(_) => return Ok(notices.fill(Notice::PauseUsage, &[])),
+        },
+    };
+
+    let chat = services.chat_key(message.source());
+    let targets = match here {
+        None => vec![services.scope.as_str()],
+        // A plugin may have paused the admin's own session rather than the whole chat.
+        Some(_) if notice == Notice::Resumed => vec![chat.as_str(), message.session_key().as_str()],
+        Some(_) => vec![chat.as_str()],
+    };
+    for target in targets {
+        persistently(|| services.store.pause(target, until)).await?;
+    }
+    Ok(notices.fill(notice, &[]))
+}

@@ -1,0 +1,138 @@
+//! Which profile, lane and rights a source has.
+
+use dashmap::DashMap;
+use lanegate_core::internal::{self, DEFAULT_PROFILE};
+use lanegate_core::{Access, Account, Addressee, ChatType, Inbound, KeyRules, SessionKey, SessionSource};
+use lanegate_store::{Arrival, ChatMove, StoreError};
+
+use crate::commands::Invocation;
+use crate::{IdSet, Profile, RouteRule, Services};
+
+/// Chats whose id has changed, in both directions.
+#[derive(Default)]
+pub(crate) struct Moves {
+    former: DashMap<(Account, String), String>,
+    later: DashMap<(Account, String), String>,
+}
+
+/// Why a sender is let in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "snake_case")]
+pub(crate) enum Grant {
+    Admins,
+    AllowUsers,
+    AllowChats,
+    AllowAll,
+    Pairing,
+}
+
+impl Services {
+    pub fn note_move(&self, moved: &ChatMove) {
+        self.moves.former.insert((moved.account.clone(), moved.new_id.clone()), moved.old_id.clone());
+        self.moves.later.insert((moved.account.clone(), moved.old_id.clone()), moved.new_id.clone());
+    }
+
+    /// Works out what the inbox stores beside a message.
+    pub fn place(&self, message: Inbound, internal: bool) -> Arrival {
+        let profile = self.routed_profile(message.source());
+        let message = message.routed_to(&profile.name);
+        let source = message.source();
+        let policy = self.settings.policy(source.account());
+        let is_command = !internal && Invocation::parse(self, &profile.name, message.text()).is_some();
+        let addressed = match message.addressee() {
+            _ if internal || source.chat_type() == ChatType::Dm => true,
+            Addressee::Bot => true,
+            Addressee::Anyone if is_command => true,
+            Addressee::Anyone if self.lists_chat(&policy.listen_only, source) => false,
+            Addressee::Anyone => !policy.require_mention || self.lists_chat(&policy.free_response, source),
+            _ => false,
+        };
+        let wanted = addressed || profile.see_unaddressed || self.lists_chat(&policy.listen_only, source);
+        Arrival {
+            lane: self.key_under(source, profile.key_rules),
+            is_command: is_command && addressed,
+            addressed,
+            internal,
+            message: if wanted { message } else { message.without_text() },
+        }
+    }
+
+    pub fn session_key(&self, source: &SessionSource) -> SessionKey {
+        let profile = self.routed_profile(source);
+        self.key_under(&source.clone().with_profile(&profile.name), profile.key_rules)
+    }
+
+    /// The key that the whole chat or thread would share. `/pause here` is stored under it.
+    pub(crate) fn chat_key(&self, source: &SessionSource) -> SessionKey {
+        self.key_under(source, KeyRules::default().group_sessions_per_user(false))
+    }
+
+    /// A chat keeps the keys of its first id, so a move carries its sessions, lanes and pauses along.
+    fn key_under(&self, source: &SessionSource, rules: KeyRules) -> SessionKey {
+        let former = self.moves.former.get(&(source.account().clone(), source.chat_id().to_owned()));
+        internal::key_in_chat(source, former.as_deref().map_or(source.chat_id(), String::as_str), rules)
+    }
+
+    pub async fn access(&self, source: &SessionSource) -> Result<Access, StoreError> {
+        Ok(match self.grant(source).await? {
+            Some(Grant::Admins) => Access::Admin,
+            Some(_) => Access::User,
+            None => Access::Denied,
+        })
+    }
+
+    pub(crate) async fn grant(&self, source: &SessionSource) -> Result<Option<Grant>, StoreError> {
+        let policy = self.settings.policy(source.account());
+        let lists_user = |users: &IdSet| source.user_id().is_some_and(|user| users.contains(user));
+        Ok(if lists_user(&policy.admins) {
+            Some(Grant::Admins)
+        } else if lists_user(&policy.allow_users) {
+            Some(Grant::AllowUsers)
+        } else if self.lists_chat(&policy.allow_chats, source) {
+            Some(Grant::AllowChats)
+        } else if policy.allow_all {
+            Some(Grant::AllowAll)
+        } else if let (ChatType::Dm, Some(user)) = (source.chat_type(), source.user_id()) {
+            self.store.is_paired(source.account().clone(), user.to_owned()).await?.then_some(Grant::Pairing)
+        } else {
+            None
+        })
+    }
+
+    pub(crate) fn lists_chat(&self, chats: &IdSet, source: &SessionSource) -> bool {
+        !chats.is_empty() && self.is_known_as(source, |id| chats.contains(id))
+    }
+
+    /// Whether any of a chat's names matches: its id, its parent's, or its id before or after a move.
+    fn is_known_as(&self, source: &SessionSource, matches: impl Fn(&str) -> bool) -> bool {
+        let chat = (source.account().clone(), source.chat_id().to_owned());
+        matches(source.chat_id())
+            || source.parent_chat_id().is_some_and(&matches)
+            || [&self.moves.former, &self.moves.later]
+                .iter()
+                .any(|ids| ids.get(&chat).is_some_and(|id| matches(&id)))
+    }
+
+    fn routed_profile(&self, source: &SessionSource) -> &Profile {
+        // Of equals `max_by_key` takes the last, and the first in the file should win.
+        let rules = self.settings.routes.iter().rev().filter(|rule| self.follows(rule, source));
+        self.settings
+            .profile(rules.max_by_key(|rule| specificity(rule)).map_or(DEFAULT_PROFILE, |rule| &rule.profile))
+    }
+
+    fn follows(&self, rule: &RouteRule, source: &SessionSource) -> bool {
+        let fits =
+            |wanted: &Option<String>, actual: Option<&str>| wanted.is_none() || wanted.as_deref() == actual;
+        rule.platform == *source.platform()
+            && fits(&rule.account, Some(source.account().name()))
+            && fits(&rule.guild_id, source.scope_id())
+            && fits(&rule.thread_id, source.thread_id())
+            && fits(&rule.user_id, source.user_id())
+            && rule.chat_id.as_deref().is_none_or(|chat| self.is_known_as(source, |id| id == chat))
+    }
+}
+
+/// Each field outweighs all those after it.
+fn specificity(rule: &RouteRule) -> [bool; 5] {
+    [&rule.user_id, &rule.thread_id, &rule.chat_id, &rule.guild_id, &rule.account].map(Option::is_some)
+}

@@ -1,0 +1,138 @@
+//! The state of one lane. It changes only under the map's lock, and nothing here waits.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use lanegate_core::InboxId;
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+
+use super::QUEUE_BOUND;
+
+#[derive(Default)]
+pub(super) struct Lane {
+    pub(super) seats: BTreeMap<InboxId, Seat>,
+    pub(super) holder: Option<InboxId>,
+    /// The seats that count towards the bound.
+    pub(super) queue: BTreeSet<InboxId>,
+    /// The seats that a stop spares.
+    pub(super) commands: BTreeSet<InboxId>,
+    pub(super) strangers: BTreeSet<InboxId>,
+    pub(super) stopped_below: Option<InboxId>,
+}
+
+pub(super) struct Seat {
+    pub(super) state: State,
+    pub(super) entered_slot: bool,
+    pub(super) signals: Arc<Signals>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum State {
+    /// Not waiting for the lane: before it, holding it, or a command that needs none.
+    Free,
+    Queued {
+        mergeable: bool,
+    },
+    /// Pushed past the queue's bound.
+    Evicted,
+    /// Let through Admission by a holder that is collecting.
+    Guest,
+    /// Admitted, with this prompt for the holder to answer.
+    Joined(String),
+    /// The holder's answer covers it, and is committed.
+    Merged,
+}
+
+/// These belong to one message, so cancelling it can never touch the next.
+#[derive(Default)]
+pub(super) struct Signals {
+    pub(super) wake: Notify,
+    pub(super) cancel: CancellationToken,
+    pub(super) interrupt: CancellationToken,
+}
+
+impl Lane {
+    pub(super) fn insert(&mut self, id: InboxId, is_command: bool) -> Arc<Signals> {
+        let signals = Arc::<Signals>::default();
+        self.seats.insert(id, Seat { state: State::Free, entered_slot: false, signals: signals.clone() });
+        self.set_command(id, is_command);
+        signals
+    }
+
+    pub(super) fn remove(&mut self, id: InboxId) {
+        self.seats.remove(&id);
+        for set in [&mut self.queue, &mut self.commands, &mut self.strangers] {
+            set.remove(&id);
+        }
+        self.holder.take_if(|holder| *holder == id);
+        self.wake_front();
+        self.wake_slot_line();
+    }
+
+    pub(super) fn set_command(&mut self, id: InboxId, is_command: bool) {
+        if is_command {
+            self.commands.insert(id);
+            return;
+        }
+        self.commands.remove(&id);
+        if let Some(seat) = self.seats.get(&id).filter(|_| Some(id) < self.stopped_below) {
+            seat.signals.cancel.cancel();
+        }
+    }
+
+    pub(super) fn state(&self, id: InboxId) -> Option<&State> {
+        self.seats.get(&id).map(|seat| &seat.state)
+    }
+
+    /// Changes a seat's state, and wakes it.
+    pub(super) fn set_state(&mut self, id: InboxId, state: State) {
+        let Some(seat) = self.seats.get_mut(&id) else { return };
+        if matches!(state, State::Queued { .. }) {
+            self.queue.insert(id);
+        } else {
+            self.queue.remove(&id);
+        }
+        seat.state = state;
+        seat.signals.wake.notify_one();
+    }
+
+    /// Whatever order messages reach the queue in, the latest is the one that does not fit.
+    pub(super) fn enqueue(&mut self, id: InboxId, mergeable: bool) {
+        self.set_state(id, State::Queued { mergeable });
+        // The first ticket of a free lane is about to run, and does not count.
+        let about_to_run = self.holder.is_none() && self.queue.first() == self.seats.keys().next();
+        if self.queue.len() > QUEUE_BOUND + usize::from(about_to_run)
+            && let Some(&latest) = self.queue.last()
+        {
+            self.set_state(latest, State::Evicted);
+        }
+    }
+
+    pub(super) fn try_hold(&mut self, id: InboxId) -> bool {
+        if self.holder.is_none() && self.seats.keys().next() == Some(&id) {
+            self.holder = Some(id);
+            self.set_state(id, State::Free);
+        }
+        self.holder == Some(id)
+    }
+
+    /// Wakes the first ticket: the next to run, or a holder that is collecting.
+    pub(super) fn wake_front(&self) {
+        if let Some(first) = self.seats.values().next() {
+            first.signals.wake.notify_one();
+        }
+    }
+
+    /// The first ticket, and the first command, that have yet to enter the slot.
+    pub(super) fn slot_line(&self) -> [Option<InboxId>; 2] {
+        let outside = |id: &&InboxId| self.seats.get(id).is_some_and(|seat| !seat.entered_slot);
+        [self.seats.keys().find(outside).copied(), self.commands.iter().find(outside).copied()]
+    }
+
+    pub(super) fn wake_slot_line(&self) {
+        for seat in self.slot_line().into_iter().flatten().filter_map(|id| self.seats.get(&id)) {
+            seat.signals.wake.notify_one();
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! What a message can do with its place in a lane.
+
+use std::sync::Arc;
+
+use lanegate_core::{InboxId, SessionKey};
+
+use super::Lanes;
+use super::lane::{Lane, Signals, State};
+
+const STRANGERS_PER_LANE: usize = 100;
+
+/// A handle on the place that a [`Ticket`](super::Ticket) owns.
+#[derive(Clone)]
+pub(crate) struct Place {
+    pub(super) lanes: Arc<Lanes>,
+    pub(super) key: SessionKey,
+    pub(super) id: InboxId,
+    pub(super) signals: Arc<Signals>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum TurnedAway {
+    QueueFull,
+    Draining,
+    /// The ticket was dropped, which only a layer that spawns its inner future can outlive.
+    Gone,
+}
+
+impl Place {
+    /// `None` once the ticket is gone.
+    pub(super) fn with<T>(&self, act: impl FnOnce(&mut Lane) -> T) -> Option<T> {
+        self.lanes
+            .lanes
+            .get_mut(&self.key)
+            .filter(|lane| lane.seats.contains_key(&self.id))
+            .map(|mut lane| act(&mut lane))
+    }
+
+    /// Waits until `ready` gives a value. A wake that comes between the look and the wait is kept.
+    pub(super) async fn until<T>(
+        &self,
+        mut ready: impl FnMut(&mut Lane) -> Option<T>,
+    ) -> Result<T, TurnedAway> {
+        loop {
+            if let Some(value) = self.with(&mut ready).ok_or(TurnedAway::Gone)? {
+                return Ok(value);
+            }
+            tokio::select! {
+                () = self.signals.wake.notified() => {}
+                () = self.lanes.draining.cancelled() => return Err(TurnedAway::Draining),
+            }
+        }
+    }
+
+    /// Joins the bounded queue, and waits until the lane is held or a collecting holder lets this message in.
+    pub(crate) async fn queue_for_front(&self, mergeable: bool) -> Result<(), TurnedAway> {
+        self.with(|lane| lane.enqueue(self.id, mergeable));
+        self.front().await
+    }
+
+    /// Waits until the lane is held, outside the queue's bound.
+    pub(crate) async fn front(&self) -> Result<(), TurnedAway> {
+        self.until(|lane| match lane.state(self.id) {
+            _ if self.lanes.is_draining() => Some(Err(TurnedAway::Draining)),
+            Some(State::Evicted) => Some(Err(TurnedAway::QueueFull)),
+            Some(State::Guest) => Some(Ok(())),
+            _ => lane.try_hold(self.id).then_some(Ok(())),
+        })
+        .await?
+    }
+
+    /// Waits until the tickets ahead have entered the slot. Otherwise this message could take a limit's last
+    /// permit, and then wait for the lane behind one that needs it. A command waits only for commands.
+    pub(crate) async fn turn_at_slot(&self) -> Result<(), TurnedAway> {
+        self.until(|lane| lane.slot_line().contains(&Some(self.id)).then_some(())).await
+    }
+
+    pub(crate) fn enter_slot(&self) {
+        self.with(|lane| {
+            lane.seats.entry(self.id).and_modify(|seat| seat.entered_slot = true);
+            lane.wake_slot_line();
+        });
+    }
+
+    /// A rewrite can make a command of a message, or a message of a command.
+    pub(crate) fn set_command(&self, is_command: bool) {
+        self.with(|lane| {
+            lane.set_command(self.id, is_command);
+            lane.wake_slot_line();
+        });
+    }
+
+    /// False if the lane has its share of strangers.
+    pub(crate) fn count_as_stranger(&self) -> bool {
+        self.with(|lane| lane.strangers.len() < STRANGERS_PER_LANE && lane.strangers.insert(self.id))
+            .unwrap_or(false)
+    }
+
+    /// The commands ahead, which a stop spares.
+    pub(crate) fn earlier_commands(&self) -> Vec<InboxId> {
+        self.with(|lane| lane.commands.range(..self.id).copied().collect()).unwrap_or_default()
+    }
+
+    /// Cancels every earlier message but commands, and says whether one of them held the lane.
+    pub(crate) fn cancel_earlier(&self) -> bool {
+        let cancel = |lane: &mut Lane| {
+            lane.stopped_below = lane.stopped_below.max(Some(self.id));
+            let mut was_running = false;
+            for (id, seat) in lane.seats.range(..self.id).filter(|(id, _)| !lane.commands.contains(id)) {
+                was_running |= lane.holder == Some(*id);
+                seat.signals.cancel.cancel();
+            }
+            was_running
+        };
+        self.with(cancel).unwrap_or(false)
+    }
+
+    pub(crate) fn interrupt_earlier(&self) {
+        self.with(|lane| lane.seats.range(..self.id).for_each(|(_, seat)| seat.signals.interrupt.cancel()));
+    }
+
+    pub(crate) async fn cancelled(&self) {
+        self.signals.cancel.cancelled().await;
+    }
+
+    pub(crate) async fn interrupted(&self) {
+        self.signals.interrupt.cancelled().await;
+    }
+
+    pub(crate) fn is_interrupted(&self) -> bool {
+        self.signals.interrupt.is_cancelled()
+    }
+
+    /// How many messages wait behind a running turn, if there is one.
+    pub(crate) fn waiting(&self) -> Option<usize> {
+        self.with(|lane| lane.holder.map(|_| lane.queue.len())).flatten()
+    }
+}

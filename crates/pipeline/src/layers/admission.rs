@@ -1,0 +1,68 @@
+//! Runs `post_gateway_admission`, which may handle a message in the agent's place.
+
+use std::sync::Arc;
+
+use lanegate_core::{Entry, Role, SendKind};
+use lanegate_hooks::Admitted as Verdict;
+
+use crate::prompt::prompt;
+use crate::request::Prompted;
+use crate::stage::{Decision, Next, Stage};
+use crate::{Admitted, Notice, Request, Response, Services};
+
+pub(crate) struct Admission(Arc<Services>);
+
+impl Admission {
+    pub(crate) fn new(services: &Arc<Services>) -> Self {
+        Self(services.clone())
+    }
+
+    async fn verdict(&self, Request { job, message }: &Request) -> Verdict {
+        let hooks = &self.0.hooks;
+        if message.is_internal()
+            || !hooks.any(&job.occasion.profile, |hooks| !hooks.post_gateway_admission.is_empty())
+        {
+            return Verdict::ToAgent;
+        }
+        if let Some(stored) = job.verdicts().admission {
+            job.step("post_gateway_admission").end("stored verdict reused");
+            return stored;
+        }
+        let verdict = hooks.admit(&job.occasion, message).await;
+        job.keep_verdict(|kept| kept.admission = Some(verdict.clone()));
+        verdict
+    }
+}
+
+impl Stage for Admission {
+    type In = Admitted;
+    type Out = Prompted;
+
+    async fn run(&self, admitted: Admitted, next: impl Next<Prompted>) -> Decision {
+        let (settings, request) = (&self.0.settings, &admitted.request);
+        let mut step = request.job.step("admission");
+        let prompt = prompt(&request.message, settings.profile(&request.job.occasion.profile).key_rules);
+        match self.verdict(request).await {
+            Verdict::ToAgent => {
+                step.end("passed");
+                next.run(Prompted { admitted, prompt }).await
+            }
+            Verdict::Denied => {
+                step.end_with("refused", "a fail-closed hook failed");
+                Ok(Response::refused()
+                    .saying(SendKind::Error, settings.notices.say(Notice::GuardFailed, &[])))
+            }
+            Verdict::Handled { reply, record } => {
+                step.end("handled");
+                let mut response = Response::handled();
+                if record {
+                    response.entries.push(Entry::new(Role::User, prompt));
+                    response
+                        .entries
+                        .extend(reply.iter().map(|reply| Entry::new(Role::Assistant, reply.text())));
+                }
+                Ok(reply.into_iter().fold(response, Response::with_reply))
+            }
+        }
+    }
+}

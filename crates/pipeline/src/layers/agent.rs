@@ -1,0 +1,164 @@
+//! The innermost service: takes a global permit, and runs the turn.
+
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use lanegate_core::internal::{self, TurnHost};
+use lanegate_core::{
+    AgentError, AgentErrorKind, Answer, Entry, InboxId, Outcome, Role, Route, SendKind, async_trait,
+};
+use lanegate_hooks::OpenStep;
+use lanegate_store::{Store, TurnView};
+use tokio::sync::Semaphore;
+use tokio::time::{sleep, timeout};
+use tower::Service;
+
+use crate::request::Prompted;
+use crate::stage::Decision;
+use crate::{Fault, Notice, Response, Services};
+
+const TYPING_DELAY: Duration = Duration::from_millis(300);
+const TYPING_GAP: Duration = Duration::from_secs(4);
+/// Answers by which an agent says that it has nothing to say. They are Hermes's, so prompts carry over.
+const SILENCE: [&str; 4] = ["[SILENT]", "SILENT", "NO_REPLY", "NO REPLY"];
+
+#[derive(Clone)]
+pub(crate) struct Agent {
+    services: Arc<Services>,
+    /// Taken last, inside the lane, so that a waiting message holds none.
+    permits: Arc<Semaphore>,
+}
+
+impl Service<Prompted> for Agent {
+    type Response = Response;
+    type Error = Fault;
+    type Future = BoxFuture<'static, Decision>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Fault>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, prompted: Prompted) -> Self::Future {
+        let this = self.clone();
+        Box::pin(async move {
+            let job = &prompted.admitted.request.job;
+            let mut step = job.step("agent");
+            // A later message does not stand in for an injected one that has not had its turn.
+            let interruptible = !(job.original.is_internal() && job.place.is_interrupted());
+            tokio::select! {
+                biased;
+                () = job.place.interrupted(), if interruptible => {}
+                decision = this.run(&prompted, &mut step) => return decision,
+                () = this.keep_typing(job.original.route()) => {}
+            }
+            step.end_with("interrupted", "by a later message, whose turn sees this one");
+            Ok(Response::new(Outcome::Interrupted).recording(Entry::new(Role::User, &prompted.prompt)))
+        })
+    }
+}
+
+impl Agent {
+    pub(crate) fn new(services: &Arc<Services>) -> Self {
+        Self {
+            services: services.clone(),
+            permits: Arc::new(Semaphore::new(services.settings.concurrent_turns)),
+        }
+    }
+
+    async fn run(&self, Prompted { admitted, prompt }: &Prompted, step: &mut OpenStep) -> Decision {
+        let (services, job, session) = (&self.services, &admitted.request.job, &admitted.session);
+        let (message, profile) = (admitted.message(), services.settings.profile(&job.occasion.profile));
+        let _permit = self.permits.acquire().await;
+        if services.lanes.is_draining() {
+            return Ok(Response::deferred());
+        }
+
+        let asked = Entry::new(Role::User, prompt);
+        let pauses = [session.key.clone(), services.chat_key(message.source())];
+        let view =
+            services.store.turn_view(message.inbox_id(), session.id.clone(), pauses, profile.history_chars);
+        let history = match view.await? {
+            TurnView::History(history) => history,
+            TurnView::Cancelled => return Ok(Response::new(Outcome::Cancelled)),
+            TurnView::Paused => {
+                step.end_with("paused", "a person has this session");
+                return Ok(Response::new(Outcome::Paused).recording(asked));
+            }
+        };
+
+        job.notes.lock().turn_began = true;
+        let marks = Arc::new(Marks(services.store.clone()));
+        let turn = internal::turn(message.clone(), session.id.clone(), prompt.clone(), history, marks);
+        let timed_out = |_| {
+            let limit = humantime::format_duration(profile.turn_timeout);
+            AgentError::new(AgentErrorKind::TimedOut, format_args!("no answer in {limit} (agent.timeout)"))
+        };
+        Ok(
+            match timeout(profile.turn_timeout, profile.agent.respond(turn))
+                .await
+                .map_err(timed_out)
+                .flatten()
+            {
+                Ok(answer) => answered(&answer, asked, profile.agent.name(), step),
+                Err(error) => {
+                    tracing::warn!("the turn failed: {error}");
+                    step.end_with("failed", &error);
+                    let words = services.settings.notices.say(notice_for(error.kind()), &[]);
+                    Response::new(Outcome::Failed).saying(SendKind::Error, words)
+                }
+            },
+        )
+    }
+
+    async fn keep_typing(&self, route: Route) {
+        sleep(TYPING_DELAY).await;
+        loop {
+            tokio::join!(self.services.post.typing(&route), sleep(TYPING_GAP));
+        }
+    }
+}
+
+fn answered(answer: &Answer, asked: Entry, agent: &str, step: &mut OpenStep) -> Response {
+    let (reply, usage) = (answer.reply(), answer.usage());
+    let is_silent = reply.is_blank() || SILENCE.contains(&reply.text().trim());
+    let cost = format_args!("{agent}, {} + {} tokens", usage.input_tokens(), usage.output_tokens());
+    step.end_with(if is_silent { "silent" } else { "answered" }, cost);
+
+    let mut response = Response::new(Outcome::Withheld).recording(asked);
+    response.turn = Some(usage);
+    if !reply.is_blank() {
+        response.entries.push(Entry::new(Role::Assistant, reply.text()));
+    }
+    if is_silent {
+        response
+    } else {
+        Response { outcome: Outcome::Replied, ..response }.with_reply(reply.clone())
+    }
+}
+
+fn notice_for(kind: AgentErrorKind) -> Notice {
+    match kind {
+        AgentErrorKind::Unauthorized => Notice::ModelUnauthorized,
+        AgentErrorKind::ModelNotFound => Notice::ModelNotFound,
+        AgentErrorKind::RateLimited => Notice::ModelRateLimited,
+        AgentErrorKind::Unavailable => Notice::ModelUnavailable,
+        AgentErrorKind::Rejected => Notice::ModelRejected,
+        AgentErrorKind::TimedOut => Notice::ModelTimedOut,
+        _ => Notice::ModelFailed,
+    }
+}
+
+struct Marks(Store);
+
+#[async_trait]
+impl TurnHost for Marks {
+    async fn mark_side_effects(&self, id: InboxId) -> Result<(), AgentError> {
+        match self.0.mark_side_effects(id).await {
+            Ok(true) => Ok(()),
+            Ok(false) => Err(AgentError::new(AgentErrorKind::Other, "the turn has been stopped")),
+            Err(error) => Err(AgentError::new(AgentErrorKind::Other, error)),
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Lets in listed and paired senders, offers strangers a pairing code, and guards against bots.
+
+use std::sync::Arc;
+
+use lanegate_core::internal::{self, Millis, excerpt};
+use lanegate_core::{Addressee, ChatType, MessageEvent, Outcome, SendKind};
+use lanegate_hooks::OpenStep;
+use lanegate_store::{Chat, Offer, PairedUser, persistently};
+
+use super::loop_guard::LoopGuard;
+use crate::directory::Grant;
+use crate::request::Authorized;
+use crate::stage::{Decision, Next, Stage};
+use crate::{AllowBots, Notice, Outgoing, Policy, Request, Response, Services, UnknownDm};
+
+pub(crate) struct Auth {
+    services: Arc<Services>,
+    loop_guard: LoopGuard,
+}
+
+impl Stage for Auth {
+    type In = Request;
+    type Out = Authorized;
+
+    async fn run(&self, request: Request, next: impl Next<Authorized>) -> Decision {
+        let (services, job, message) = (&self.services, &request.job, &request.message);
+        let (source, mut step) = (message.source(), job.step("auth"));
+        let policy = services.settings.policy(source.account());
+        let from_bot = source.is_bot() && !message.is_internal();
+
+        let grant = services.grant(source).await?;
+        let Some(grant) = grant.filter(|_| !from_bot || admits_bot(policy, message)) else {
+            services.hooks.unauthorized(&job.occasion, message.clone());
+            if grant.is_some() {
+                step.end_with("denied", "the sender is a bot; see allow_bots");
+                return Ok(Response::new(Outcome::Unauthorized));
+            }
+            return self.turn_away(policy, message, step).await;
+        };
+        if from_bot && !self.loop_guard.admits(Chat::from(&message.route())) {
+            step.end_with("refused", "bots have sent too many messages in this chat");
+            return Ok(Response::refused());
+        }
+        step.end_with("allowed", format_args!("by {grant}"));
+        job.notes.lock().authorized = true;
+        next.run(Authorized { request, is_admin: grant == Grant::Admins }).await
+    }
+}
+
+impl Auth {
+    pub(crate) fn new(services: &Arc<Services>) -> Self {
+        Self { services: services.clone(), loop_guard: LoopGuard::default() }
+    }
+
+    /// A stranger hears nothing, but for one code in a DM.
+    async fn turn_away(&self, policy: &Policy, message: &MessageEvent, mut step: OpenStep) -> Decision {
+        let source = message.source();
+        let may_pair = policy.unknown_dm == UnknownDm::Pair
+            && source.chat_type() == ChatType::Dm
+            && !(source.is_bot() || message.is_internal());
+        let Some(user_id) = source.user_id().filter(|_| may_pair) else {
+            step.end_with("denied", "neither the sender nor the chat is listed");
+            return Ok(Response::new(Outcome::Unauthorized));
+        };
+
+        let user = PairedUser {
+            account: source.account().clone(),
+            user_id: user_id.to_owned(),
+            user_name: source.user_name().map(|name| excerpt(name, 64)),
+            at: Millis::now(),
+        };
+        let why_not = match persistently(|| {
+            self.services.store.request_pairing(user.clone(), message.inbox_id())
+        })
+        .await?
+        {
+            Offer::Code { code, request_id } => {
+                tracing::info!(account = %user.account, user = user_id, "a stranger asks to pair; see `lanegate pairing list`");
+                step.end("pairing offered");
+                return Ok(self.offer(policy, &user, &code, &request_id));
+            }
+            Offer::AskedRecently => "the sender got a pairing code in the last 10 minutes",
+            Offer::TooManyPending => "3 pairing requests are waiting already",
+            Offer::LockedOut => "pairing is locked after 5 wrong codes",
+        };
+        step.end_with("denied", why_not);
+        Ok(Response::new(Outcome::Unauthorized))
+    }
+
+    fn offer(&self, policy: &Policy, user: &PairedUser, code: &str, request_id: &str) -> Response {
+        let notices = &self.services.settings.notices;
+        let response = Response::new(Outcome::PairingOffered)
+            .saying(SendKind::Pairing, notices.say(Notice::PairingCode, &[("code", &code)]));
+        let Some(home) = &policy.home else { return response };
+        let (name, platform) = (user.user_name.as_deref().unwrap_or(&user.user_id), user.account.platform());
+        let word = notices.say(
+            Notice::HomePairingRequest,
+            &[("name", &name), ("user", &user.user_id), ("platform", platform), ("request", &request_id)],
+        );
+        response.sending(Outgoing { elsewhere: Some(home.clone()), ..Outgoing::new(SendKind::Notice, word) })
+    }
+}
+
+fn admits_bot(policy: &Policy, message: &MessageEvent) -> bool {
+    let names_us =
+        internal::addressee(message) == Addressee::Bot || message.source().chat_type() == ChatType::Dm;
+    policy.allow_bots == AllowBots::All || (policy.allow_bots == AllowBots::Mentions && names_us)
+}

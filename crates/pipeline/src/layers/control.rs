@@ -1,0 +1,59 @@
+//! Acts without waiting for the lane: commands, old backlog, drain, and the busy policy.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use lanegate_core::SendKind;
+use lanegate_core::internal::Millis;
+
+use crate::commands::{self, Invocation};
+use crate::request::Authorized;
+use crate::stage::{Decision, Next, Stage};
+use crate::{Busy, Notice, Outgoing, Response, Services};
+
+const MAX_BACKLOG_AGE: Duration = Duration::from_secs(24 * 3600);
+const BACKLOG_NOTICE_GAP: Duration = Duration::from_secs(3600);
+
+pub(crate) struct Control(Arc<Services>);
+
+impl Control {
+    pub(crate) fn new(services: &Arc<Services>) -> Self {
+        Self(services.clone())
+    }
+}
+
+impl Stage for Control {
+    type In = Authorized;
+    type Out = Authorized;
+
+    async fn run(&self, authorized: Authorized, next: impl Next<Authorized>) -> Decision {
+        let (services, job, message) = (&self.0, &authorized.request.job, &authorized.request.message);
+        let mut step = job.step("control");
+        if Millis::now().since(job.accepted_at.min(message.sent_at().into())) > MAX_BACKLOG_AGE {
+            step.end_with("refused", "it is over 24 hours old");
+            let once = Some((format!("too_old {}", message.route()), BACKLOG_NOTICE_GAP));
+            let notice = Outgoing::new(SendKind::Notice, services.settings.notices.say(Notice::TooOld, &[]));
+            return Ok(Response::refused().sending(Outgoing { once, ..notice }));
+        }
+
+        let may_steer = message.is_addressed() && !message.is_internal();
+        if let Some(invocation) =
+            Invocation::parse(services, &job.occasion.profile, message.text()).filter(|_| may_steer)
+        {
+            return commands::run(services, &authorized, invocation, step).await;
+        }
+        if services.lanes.is_draining() {
+            step.end("draining");
+            return Ok(Response::deferred());
+        }
+        // Lane refuses a message during a pause, and a refused message must not cut a turn.
+        let interrupts = may_steer
+            && services.settings.profile(&job.occasion.profile).busy == Busy::Interrupt
+            && !services.store.is_paused(services.scope.as_str()).await?;
+        if interrupts {
+            job.place.interrupt_earlier();
+        }
+        step.end("passed");
+        next.run(authorized).await
+    }
+}

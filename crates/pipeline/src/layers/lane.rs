@@ -1,0 +1,73 @@
+//! Waits until a message is first in its lane, checks that it may still run, and opens its session.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use lanegate_core::{Entry, Outcome, Role, SendKind};
+use tokio::time::timeout;
+
+use crate::directory::Grant;
+use crate::lanes::TurnedAway;
+use crate::prompt::prompt;
+use crate::request::Authorized;
+use crate::stage::{Decision, Next, Stage};
+use crate::{Admitted, Busy, Fault, Notice, Outgoing, Response, Services};
+
+/// Hooks and turns have deadlines of their own. This frees the lane from anything else, such as a stuck layer.
+const BEYOND_THE_TURN: Duration = Duration::from_secs(3600);
+/// A flood is told once, or the notices would hold up the answers.
+const QUEUE_NOTICE_GAP: Duration = Duration::from_secs(30);
+
+pub(crate) struct Lane(Arc<Services>);
+
+impl Lane {
+    pub(crate) fn new(services: &Arc<Services>) -> Self {
+        Self(services.clone())
+    }
+}
+
+impl Stage for Lane {
+    type In = Authorized;
+    type Out = Admitted;
+
+    async fn run(&self, Authorized { request, .. }: Authorized, next: impl Next<Admitted>) -> Decision {
+        let (services, job, message) = (&self.0, request.job.clone(), &request.message);
+        let (profile, notices) =
+            (services.settings.profile(&job.occasion.profile), &services.settings.notices);
+        let mut step = job.step("lane");
+
+        let mergeable = profile.busy == Busy::Collect && message.is_addressed() && !message.is_internal();
+        match job.place.queue_for_front(mergeable).await {
+            Ok(()) => {}
+            Err(TurnedAway::QueueFull) => {
+                step.end_with("refused", "the queue is full");
+                let once = Some((format!("queue_full {}", message.session_key()), QUEUE_NOTICE_GAP));
+                let notice = Outgoing::new(SendKind::Notice, notices.say(Notice::QueueFull, &[]));
+                return Ok(Response::refused().sending(Outgoing { once, ..notice }));
+            }
+            Err(TurnedAway::Draining | TurnedAway::Gone) => return Ok(Response::deferred()),
+        }
+
+        // Access and pause may have changed while it waited, not least by a command just ahead of it.
+        let Some(grant) = services.grant(message.source()).await? else {
+            step.end_with("denied", "access was withdrawn while it waited");
+            return Ok(Response::new(Outcome::Unauthorized));
+        };
+        let standing = services.store.standing(message.session_key().clone(), services.scope.clone()).await?;
+        if standing.scope_paused {
+            step.end_with("refused", "the gateway is paused");
+            return Ok(Response::refused().saying(SendKind::Notice, notices.say(Notice::Paused, &[])));
+        }
+
+        let session = services.open_session(&job, standing.session).await?;
+        if !message.is_addressed() {
+            step.end_with("recorded", "the chat is listen-only");
+            let heard = Entry::new(Role::User, prompt(message, profile.key_rules));
+            return Ok(Response::new(Outcome::NotMentioned).recording(heard));
+        }
+        step.end("admitted");
+        let deadline = profile.turn_timeout.saturating_add(BEYOND_THE_TURN);
+        let admitted = Admitted { request, session, is_admin: grant == Grant::Admins };
+        timeout(deadline, next.run(admitted)).await.map_err(|_| Fault::LaneDeadline(deadline))?
+    }
+}

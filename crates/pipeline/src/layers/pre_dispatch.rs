@@ -1,0 +1,92 @@
+//! Runs `pre_gateway_dispatch`, and ends the way of messages that are not for the bot.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use lanegate_core::{Outcome, SendKind, internal};
+use lanegate_hooks::Dispatched;
+use tokio::sync::Semaphore;
+
+use crate::commands::{Invocation, is_stop};
+use crate::stage::{Decision, Next, Stage};
+use crate::{Notice, Request, Response, Services};
+
+const STOP_DEADLINE: Duration = Duration::from_secs(1);
+const STRANGERS_IN_FLIGHT: usize = 1000;
+
+pub(crate) struct PreDispatch {
+    services: Arc<Services>,
+    /// Held until Auth has turned the stranger away.
+    strangers: Semaphore,
+}
+
+impl PreDispatch {
+    pub(crate) fn new(services: &Arc<Services>) -> Self {
+        Self { services: services.clone(), strangers: Semaphore::new(STRANGERS_IN_FLIGHT) }
+    }
+
+    async fn verdict(&self, request: &Request) -> Dispatched {
+        let (job, hooks) = (&request.job, &self.services.hooks);
+        if !hooks.any(&job.occasion.profile, |hooks| !hooks.pre_gateway_dispatch.is_empty()) {
+            return Dispatched::Unchanged;
+        }
+        if let Some(stored) = job.verdicts().dispatch {
+            job.step("pre_gateway_dispatch").end("stored verdict reused");
+            return stored;
+        }
+        let cap = if is_stop(&request.message) { STOP_DEADLINE } else { Duration::MAX };
+        let verdict = hooks.dispatch(&job.occasion, &request.message, cap).await;
+        job.keep_verdict(|kept| kept.dispatch = Some(verdict.clone()));
+        verdict
+    }
+}
+
+impl Stage for PreDispatch {
+    type In = Request;
+    type Out = Request;
+
+    async fn run(&self, mut request: Request, next: impl Next<Request>) -> Decision {
+        let (services, job) = (&self.services, request.job.clone());
+        let (message, profile) = (&job.original, services.settings.profile(&job.occasion.profile));
+        if message.is_internal() {
+            return next.run(request).await;
+        }
+        let mut step = job.step("pre_dispatch");
+        let policy = services.settings.policy(message.source().account());
+        let goes_on = message.is_addressed() || services.lists_chat(&policy.listen_only, message.source());
+        let hooks_see_it = message.is_addressed() || profile.see_unaddressed;
+
+        let mut _stranger = None;
+        if (goes_on || hooks_see_it) && services.grant(message.source()).await?.is_none() {
+            _stranger = self.strangers.try_acquire().ok().filter(|_| job.place.count_as_stranger());
+            if _stranger.is_none() {
+                step.end_with("refused", "too many strangers' messages are waiting");
+                return Ok(Response::refused());
+            }
+        }
+
+        match if hooks_see_it { self.verdict(&request).await } else { Dispatched::Unchanged } {
+            Dispatched::Skipped => {
+                step.end("skipped");
+                return Ok(Response::new(Outcome::Skipped));
+            }
+            Dispatched::Denied => {
+                step.end_with("refused", "a fail-closed hook failed");
+                let notice = services.settings.notices.say(Notice::GuardFailed, &[]);
+                return Ok(Response::refused().saying(SendKind::Error, notice));
+            }
+            _ if !goes_on => {
+                step.end("not addressed to the bot");
+                return Ok(Response::new(Outcome::NotMentioned));
+            }
+            Dispatched::Rewritten(text) => {
+                let is_command = Invocation::parse(services, &profile.name, &text).is_some();
+                job.place.set_command(is_command && message.is_addressed());
+                request.message = internal::rewritten(request.message, text);
+                step.end("rewritten");
+            }
+            Dispatched::Unchanged => step.end("passed"),
+        }
+        next.run(request).await
+    }
+}

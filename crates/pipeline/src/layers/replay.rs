@@ -1,0 +1,68 @@
+//! Decides whether a message that a crash or a restart cut may run again.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use lanegate_core::{Outcome, SendKind};
+use lanegate_store::persistently;
+use tokio::time::timeout;
+
+use crate::stage::{Decision, Next, Stage};
+use crate::{Notice, Request, Response, Services};
+
+/// Suspects that have waited this long for each other run together, so that a large backlog still clears.
+const PROBATION_PATIENCE: Duration = Duration::from_secs(300);
+
+pub(crate) struct Replay(Arc<Services>);
+
+impl Replay {
+    pub(crate) fn new(services: &Arc<Services>) -> Self {
+        Self(services.clone())
+    }
+
+    fn ended(&self, outcome: Outcome, notice: Notice) -> Decision {
+        Ok(Response::new(outcome).saying(SendKind::Error, self.0.settings.notices.say(notice, &[])))
+    }
+}
+
+impl Stage for Replay {
+    type In = Request;
+    type Out = Request;
+
+    async fn run(&self, request: Request, next: impl Next<Request>) -> Decision {
+        let (job, record) = (request.job.clone(), request.job.crash_record);
+        if record == Default::default() {
+            return next.run(request).await;
+        }
+        let mut step = job.step("replay");
+        let mut is_alone = false;
+        if let Some(probation) = &job.probation {
+            match timeout(PROBATION_PATIENCE, probation.front()).await {
+                Ok(Ok(())) => is_alone = true,
+                Ok(Err(_)) => return Ok(Response::deferred()),
+                Err(_) => {}
+            }
+        }
+        if is_alone {
+            persistently(|| self.0.store.mark_solo_run(job.original.inbox_id())).await?;
+        }
+
+        if record.is_culprit() {
+            tracing::error!("this message keeps killing the process, and is set aside");
+            step.end_with("set aside", "the process died each time that it ran");
+            if record.is_untellable() {
+                return Ok(Response::new(Outcome::Failed));
+            }
+            return self.ended(Outcome::Failed, Notice::SetAside);
+        }
+        if record.side_effects {
+            step.end_with("not run again", "its turn had begun work with side effects");
+            return self.ended(Outcome::Interrupted, Notice::CutByRestart);
+        }
+        step.end_with(
+            if is_alone { "run again alone" } else { "run again" },
+            format_args!("crashes: {}", record.crashes),
+        );
+        next.run(request).await
+    }
+}

@@ -1,0 +1,125 @@
+//! The two places for a library user's own layers.
+
+use std::task::{Context, Poll};
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use lanegate_core::BoxError;
+use tower::util::{BoxCloneSyncService, BoxCloneSyncServiceLayer};
+use tower::{Layer, Service, ServiceExt, service_fn};
+
+use crate::commands::is_stop;
+use crate::stage::{Decision, Next};
+use crate::{Admitted, Fault, Request, Response};
+
+/// The rest of the stack, as a layer in a slot sees it.
+pub type SlotService<R> = BoxCloneSyncService<R, Response, BoxError>;
+
+/// Layers, of which the first is outermost.
+pub struct Slot<R>(Vec<BoxCloneSyncServiceLayer<SlotService<R>, R, Response, BoxError>>);
+
+impl<R> Default for Slot<R> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<R: 'static> Slot<R> {
+    pub fn push<L>(&mut self, layer: L)
+    where
+        L: Layer<SlotService<R>> + Send + Sync + 'static,
+        L::Service: Service<R, Response = Response, Error: Into<BoxError>, Future: Send + 'static>,
+        L::Service: Clone + Send + Sync + 'static,
+    {
+        let boxing_errors = tower::layer::layer_fn(move |inner| layer.layer(inner).map_err(Into::into));
+        self.0.push(BoxCloneSyncServiceLayer::new(boxing_errors));
+    }
+}
+
+impl<R: Send + 'static, S: Next<R>> Layer<S> for Slot<R> {
+    type Service = Slotted<R, S>;
+
+    fn layer(&self, inner: S) -> Slotted<R, S> {
+        let rest = inner.clone();
+        let rest =
+            SlotService::new(service_fn(move |request| rest.clone().run(request)).map_err(BoxError::from));
+        let layered =
+            (!self.0.is_empty()).then(|| self.0.iter().rfold(rest, |rest, layer| layer.layer(rest)));
+        Slotted { inner, layered }
+    }
+}
+
+/// Readies the user's layers inside each message's own future, so that a limit there blocks no other chat.
+pub struct Slotted<R, S> {
+    inner: S,
+    layered: Option<SlotService<R>>,
+}
+
+impl<R, S: Clone> Clone for Slotted<R, S> {
+    fn clone(&self) -> Self {
+        Self { inner: self.inner.clone(), layered: self.layered.clone() }
+    }
+}
+
+impl<S: Next<Request>> Service<Request> for Slotted<Request, S> {
+    type Response = Response;
+    type Error = Fault;
+    type Future = BoxFuture<'static, Decision>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Fault>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request) -> Self::Future {
+        let Some(mut layered) = self.layered.clone() else { return self.inner.clone().run(request) };
+        let job = request.job.clone();
+        if is_stop(&request.message) {
+            job.place.enter_slot();
+            return self.inner.clone().run(request);
+        }
+        Box::pin(async move {
+            let mut step = job.step("after_pre_dispatch");
+            if job.place.turn_at_slot().await.is_err() {
+                return Ok(Response::deferred());
+            }
+            layered.ready().await.map_err(fault)?;
+            job.place.enter_slot();
+            step.end("entered");
+            layered.call(request).await.map_err(fault)
+        })
+    }
+}
+
+impl<S: Next<Admitted>> Service<Admitted> for Slotted<Admitted, S> {
+    type Response = Response;
+    type Error = Fault;
+    type Future = BoxFuture<'static, Decision>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Fault>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, admitted: Admitted) -> Self::Future {
+        let Some(layered) = self.layered.clone() else { return self.inner.clone().run(admitted) };
+        let job = admitted.request.job.clone();
+        Box::pin(async move {
+            let mut step = job.step("after_lane");
+            let ready = match layered.clone().ready_oneshot().now_or_never() {
+                Some(ready) => ready,
+                // The holder that is collecting this message may have the very permit that it needs.
+                None if job.place.is_guest() && job.place.step_back().await.is_err() => {
+                    return Ok(Response::deferred());
+                }
+                None => layered.ready_oneshot().await,
+            };
+            let mut ready = ready.map_err(fault)?;
+            step.end("entered");
+            ready.call(admitted).await.map_err(fault)
+        })
+    }
+}
+
+/// A fault of the inner stages comes back out as it went in.
+fn fault(error: BoxError) -> Fault {
+    error.downcast().map_or_else(Fault::Layer, |fault| *fault)
+}

@@ -1,0 +1,73 @@
+//! Takes a message's place in its lane inside `call`, and gives it up when the future ends or is dropped.
+
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use futures_util::future::BoxFuture;
+use lanegate_core::SessionKey;
+use lanegate_hooks::Occasion;
+use tower::{Layer, Service};
+
+use crate::Services;
+use crate::lanes::Place;
+use crate::request::{Job, Request, Traced};
+
+/// Suspects of a crash stand in this lane as well as their own. No session's key looks like it.
+const PROBATION: &str = "probation";
+
+pub(crate) struct TicketLayer(Arc<Services>);
+
+impl TicketLayer {
+    pub(crate) fn new(services: &Arc<Services>) -> Self {
+        Self(services.clone())
+    }
+}
+
+impl<S> Layer<S> for TicketLayer {
+    type Service = Ticketing<S>;
+
+    fn layer(&self, inner: S) -> Ticketing<S> {
+        Ticketing { services: self.0.clone(), inner }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Ticketing<S> {
+    services: Arc<Services>,
+    inner: S,
+}
+
+impl<S: Service<Request, Future: Send + 'static>> Service<Traced> for Ticketing<S> {
+    type Response = S::Response;
+    type Error = S::Error;
+    type Future = BoxFuture<'static, Result<S::Response, S::Error>>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.inner.poll_ready(cx)
+    }
+
+    fn call(&mut self, Traced { pending, trace }: Traced) -> Self::Future {
+        let (message, lanes) = (pending.message, &self.services.lanes);
+        let id = message.inbox_id();
+        let ticket = lanes.reserve(message.session_key(), id, pending.is_command);
+        let probation =
+            pending.crash_record.is_suspect().then(|| lanes.reserve(&SessionKey::new(PROBATION), id, false));
+        trace.begin("ticket").end("taken");
+
+        let profile = self.services.settings.profile(message.source().profile()).name.clone();
+        let job = Arc::new(Job {
+            original: message.clone(),
+            accepted_at: pending.accepted_at,
+            crash_record: pending.crash_record,
+            occasion: Occasion { profile, inbox_id: Some(id), trace, inside_send_hooks: Vec::new() },
+            place: Place::clone(&ticket),
+            probation: probation.as_deref().cloned(),
+            notes: Default::default(),
+        });
+        let inner = self.inner.call(Request { job, message });
+        Box::pin(async move {
+            let _held = (ticket, probation);
+            inner.await
+        })
+    }
+}

@@ -1,0 +1,29 @@
+//! The way of a message, as tower layers. Start at [`stack`]. Not stable API, except what `lanegate` re-exports.
+
+mod commands;
+mod directory;
+mod lanes;
+mod layers;
+mod lifecycle;
+mod notice;
+mod outgoing;
+mod prompt;
+mod request;
+mod response;
+mod services;
+mod settings;
+mod stack;
+mod stage;
+#[cfg(test)]
+mod testing;
+
+pub use commands::{BUILTIN_COMMANDS, menu};
+pub use layers::slot::{Slot, SlotService};
+pub use lifecycle::{expiries, finalize_for_shutdown};
+pub use notice::{Notice, Notices};
+pub use outgoing::Outgoing;
+pub use request::{Admitted, Request};
+pub use response::{Fault, Response};
+pub use services::{Post, Services};
+pub use settings::{AllowBots, Busy, IdSet, Policy, Profile, RouteRule, Settings, UnknownDm};
+pub use stack::{Slots, Stack, stack};

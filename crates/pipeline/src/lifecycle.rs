@@ -1,0 +1,197 @@
+//! How sessions open and end. Whoever calls in here holds the session's lane.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::iter;
+use lanegate_core::internal::{self, Millis, SessionRecord};
+use lanegate_core::{FinalizeReason, Outcome, SendKind, SessionId, SessionKey};
+use lanegate_hooks::Occasion;
+use lanegate_store::{Commit, Ending, Scope, StoreError, new_session, persistently};
+use tokio::time::Instant;
+
+use crate::request::Job;
+use crate::{Outgoing, Response, Services};
+
+const TOUCH_GAP: Duration = Duration::from_secs(60);
+const SERVED_LATELY: Duration = Duration::from_secs(3600);
+const FINALIZED_AT_ONCE: usize = 1000;
+const FINALIZED_AT_SHUTDOWN: u32 = 100_000;
+
+/// How a session is torn down, and what its chat hears of it.
+struct Teardown {
+    reason: FinalizeReason,
+    is_final: bool,
+    notify: bool,
+    cap: Duration,
+}
+
+impl Services {
+    /// The session for a message at the front of its lane, given the one that is `stored` under its key.
+    pub(crate) async fn open_session(
+        &self,
+        job: &Job,
+        mut stored: Option<SessionRecord>,
+    ) -> Result<SessionRecord, StoreError> {
+        let (message, now) = (&job.original, Millis::now());
+        let idle_expiry = self.settings.profile(&job.occasion.profile).idle_expiry;
+        let has_expired = |session: &mut SessionRecord| {
+            session.started
+                && idle_expiry.is_some_and(|idle| job.accepted_at.since(session.last_active) >= idle)
+        };
+        if !job.place.is_guest()
+            && let Some(expired) = stored.take_if(has_expired)
+        {
+            self.tear_down(&job.occasion, expired, self.expiry()).await?;
+        }
+
+        let session = match stored {
+            Some(session) if session.started => {
+                // The commit touches it too. This covers a turn that never commits, without a write on each one.
+                if idle_expiry.is_some() || session.last_active < self.started_at.max(now - TOUCH_GAP) {
+                    self.store.touch_session(session.id.clone());
+                }
+                session
+            }
+            unstarted => {
+                let fresh = new_session(message.session_key().clone(), message.source().clone());
+                let id = unstarted.map_or(fresh.id, |session| session.id);
+                let session = SessionRecord { id, started: true, ..fresh };
+                persistently(|| self.store.start_session(session.clone())).await?;
+                self.hooks.session_started(&job.occasion, session.clone().into());
+                session
+            }
+        };
+        job.notes.lock().session_id = Some(session.id.clone());
+        Ok(session)
+    }
+
+    /// `/new`: the response that commits the rotation and its notices together.
+    pub(crate) async fn rotate_session(&self, job: &Job) -> Result<Response, StoreError> {
+        let (message, reason) = (&job.original, FinalizeReason::NewSession);
+        let key = message.session_key().clone();
+        let next = new_session(key.clone(), message.source().clone());
+        let old = self.store.session(key.clone()).await?.filter(|session| session.started);
+        let reset =
+            internal::session_reset(message.clone(), old.as_ref().map(|old| old.id.clone()), next.id.clone());
+
+        let mut response = Response::new(Outcome::Command);
+        if let Some(old) = old {
+            let how = Teardown { reason, is_final: true, notify: true, cap: Duration::MAX };
+            response.sends = self.finalize(&job.occasion, old, &how, Some(next.id.clone())).await;
+        }
+        response.rotation = Some(Box::new((Ending { key, reason, next: Some(next) }, reset)));
+        Ok(response)
+    }
+
+    /// The one place where `on_session_finalize` fires, whatever the reason.
+    async fn finalize(
+        &self,
+        occasion: &Occasion,
+        session: SessionRecord,
+        how: &Teardown,
+        next: Option<SessionId>,
+    ) -> Vec<Outgoing> {
+        let owner = session.source.route();
+        let event = internal::session_finalize(session.into(), how.reason, how.is_final, next);
+        let notices = self.hooks.finalize(occasion, &event, how.cap).await.into_iter().filter(|_| how.notify);
+        notices
+            .map(|notice| Outgoing {
+                elsewhere: Some(owner.clone()),
+                ..Outgoing::new(SendKind::Notice, notice)
+            })
+            .collect()
+    }
+
+    async fn tear_down(
+        &self,
+        occasion: &Occasion,
+        session: SessionRecord,
+        how: Teardown,
+    ) -> Result<(), StoreError> {
+        let (key, route) = (session.key.clone(), session.source.route());
+        let notices = self.finalize(occasion, session, &how, None).await;
+        let sends = self.prepare(occasion, &route, notices).await;
+        let ending = how.is_final.then_some(Ending { key, reason: how.reason, next: None });
+        self.commit(Commit { ending, sends, ..Commit::default() }).await.map(drop)
+    }
+
+    async fn expire(
+        &self,
+        occasion: &Occasion,
+        key: SessionKey,
+        idle_since: Millis,
+    ) -> Result<(), StoreError> {
+        // A turn may have come and gone since the session was seen idle.
+        match self
+            .store
+            .session(key)
+            .await?
+            .filter(|session| session.started && session.last_active <= idle_since)
+        {
+            Some(session) => self.tear_down(occasion, session, self.expiry()).await,
+            None => Ok(()),
+        }
+    }
+
+    fn expiry(&self) -> Teardown {
+        let notify = self.settings.notify_on_expiry;
+        Teardown { reason: FinalizeReason::SessionExpired, is_final: true, notify, cap: Duration::MAX }
+    }
+}
+
+/// For each idle session whose lane is free, a future that holds the lane and ends the session.
+pub async fn expiries(services: &Arc<Services>) -> Result<Vec<impl Future<Output = ()> + use<>>, StoreError> {
+    let mut expiries = Vec::new();
+    for profile in services.settings.all_profiles() {
+        let Some(idle) = profile.idle_expiry else { continue };
+        let (scope, before) = (services.scope.clone(), Millis::now() - idle);
+        let idle = services
+            .store
+            .idle_sessions(scope, profile.name.to_string(), before, FINALIZED_AT_ONCE as u32)
+            .await?;
+        for SessionRecord { key, .. } in idle {
+            let Some(lane) = services.lanes.hold_if_idle(&key) else { continue };
+            let (services, occasion) = (services.clone(), Occasion::without_message(&profile.name));
+            expiries.push(async move {
+                let _lane = lane;
+                if let Err(error) = services.expire(&occasion, key, before).await {
+                    tracing::error!("a session could not expire: {error}");
+                }
+            });
+        }
+    }
+    Ok(expiries)
+}
+
+/// Finalizes the sessions that this process served lately, with hooks that end by `deadline`. No turn is running.
+pub async fn finalize_for_shutdown(services: &Services, deadline: Instant) -> Result<(), StoreError> {
+    // Leaving a console ends its conversation, however old. A gateway's conversations go on after the restart.
+    let is_final = services.scope != Scope::gateway();
+    let since = if is_final { Millis(0) } else { services.started_at.max(Millis::now() - SERVED_LATELY) };
+    let listens = |profile: &str| services.hooks.any(profile, |hooks| !hooks.on_session_finalize.is_empty());
+    if !is_final && !services.settings.all_profiles().any(|profile| listens(&profile.name)) {
+        return Ok(());
+    }
+    let sessions =
+        services.store.active_sessions(services.scope.clone(), since, FINALIZED_AT_SHUTDOWN).await?;
+    let mut teardowns = iter(sessions)
+        .map(|session| async move {
+            let occasion =
+                Occasion::without_message(&services.settings.profile(session.source.profile()).name);
+            let (notify, cap) = (services.settings.notify_on_shutdown, deadline - Instant::now());
+            services
+                .tear_down(
+                    &occasion,
+                    session,
+                    Teardown { reason: FinalizeReason::Shutdown, is_final, notify, cap },
+                )
+                .await
+        })
+        .buffer_unordered(FINALIZED_AT_ONCE);
+    while let Some(result) = teardowns.next().await {
+        result?;
+    }
+    Ok(())
+}

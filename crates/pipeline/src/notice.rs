@@ -1,0 +1,166 @@
+//! Every line that the gateway itself says in a chat.
+
+use std::collections::HashMap;
+use std::fmt::Display;
+
+use lanegate_core::Reply;
+use strum::{EnumString, IntoStaticStr, VariantArray, VariantNames};
+
+/// A variant's name, in snake case, is its key under `[notices.text]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, EnumString, IntoStaticStr, VariantArray, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum Notice {
+    QueueFull,
+    TooOld,
+    Paused,
+    GuardFailed,
+    CutByRestart,
+    SetAside,
+    InternalError,
+    ModelUnauthorized,
+    ModelNotFound,
+    ModelRateLimited,
+    ModelUnavailable,
+    ModelRejected,
+    ModelTimedOut,
+    ModelFailed,
+    PairingCode,
+    HomePairingRequest,
+    HomeHookFailed,
+    UnknownCommand,
+    CommandForbidden,
+    CommandFailed,
+    NewSession,
+    StoppedTurn,
+    StoppedWaiting,
+    NothingToStop,
+    PausedAll,
+    PausedHere,
+    Resumed,
+    PauseUsage,
+    Status,
+    StatusIdle,
+    StatusBusy,
+    StatusPaused,
+    StatusDegraded,
+    Whoami,
+    RoleUser,
+    RoleAdmin,
+    Help,
+    HelpNew,
+    HelpStop,
+    HelpStatus,
+    HelpWhoami,
+    HelpPause,
+    HelpHelp,
+}
+
+impl Notice {
+    pub fn default_text(self) -> &'static str {
+        match self {
+            Self::QueueFull => "Too many messages are waiting. Try again shortly.",
+            Self::TooOld => {
+                "I was away for over a day, and have skipped older messages. Please send them again."
+            }
+            Self::Paused => "I am paused for now. Please try again later.",
+            Self::GuardFailed => {
+                "A required check is not working, so I cannot take this message. Try again later."
+            }
+            Self::CutByRestart => {
+                "A restart cut my work on your message. Part of it may be done; please check."
+            }
+            Self::SetAside => "I could not process your message, and have set it aside.",
+            Self::InternalError => "Something went wrong on my side. Please try again.",
+            Self::ModelUnauthorized => "The model's provider refused my key. The owner needs to check it.",
+            Self::ModelNotFound => "The provider does not know my model. The owner needs to check its name.",
+            Self::ModelRateLimited => "The model is over its rate limit or quota. Try again in a while.",
+            Self::ModelUnavailable => "I cannot reach the model right now. Try again in a while.",
+            Self::ModelRejected => "The model refused this request. Try a shorter message, or /new.",
+            Self::ModelTimedOut => "The model took too long to answer. Please try again.",
+            Self::ModelFailed => "The model gave no usable answer. Please try again.",
+            Self::PairingCode => {
+                "I don't know you yet. Give this pairing code to my owner within an hour: {code}"
+            }
+            Self::HomePairingRequest => {
+                "{name} (id {user}) asks to pair. To let them in: lanegate pairing approve {platform} {request}"
+            }
+            Self::HomeHookFailed => "The {hook} hook of plugin {plugin} failed ({fault}). See: lanegate why",
+            Self::UnknownCommand => "There is no /{command} command. /help lists those there are.",
+            Self::CommandForbidden => "Only an admin may use /{command}.",
+            Self::CommandFailed => "/{command} failed. Please try again.",
+            Self::NewSession => "Started a new conversation.",
+            Self::StoppedTurn => "Stopped the running turn.",
+            Self::StoppedWaiting => "Waiting messages dropped: {count}.",
+            Self::NothingToStop => "Nothing is running.",
+            Self::PausedAll => "Paused everywhere. /pause off resumes.",
+            Self::PausedHere => "I will listen here, but not answer. /pause here off resumes.",
+            Self::Resumed => "Resumed.",
+            Self::PauseUsage => "Use /pause or /pause here, followed by nothing, a time such as 2h, or off.",
+            Self::Status => {
+                "Session: {session}\nAgent: {agent}\nTurns: {turns}\nTokens: {tokens}\nNow: {state}"
+            }
+            Self::StatusIdle => "idle",
+            Self::StatusBusy => "working, with {count} waiting",
+            Self::StatusPaused => "paused",
+            Self::StatusDegraded => "Not receiving from {account}",
+            Self::Whoami => {
+                "User: {user}\nChat: {chat}\nRole: {role}\nProfile: {profile}\nSession key: {key}"
+            }
+            Self::RoleUser => "user",
+            Self::RoleAdmin => "admin",
+            Self::Help => "Write to me, or use a command (!name works too):",
+            Self::HelpNew => "End this conversation and start a new one",
+            Self::HelpStop => "Stop the running turn and drop waiting messages",
+            Self::HelpStatus => "Show this session",
+            Self::HelpWhoami => "Show your id and role",
+            Self::HelpPause => "Pause everywhere, or /pause here; add off to resume",
+            Self::HelpHelp => "List the commands",
+        }
+    }
+
+    /// The `{names}` in `text`.
+    pub fn placeholders(text: &str) -> impl Iterator<Item = &str> {
+        let names = text.split('{').skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
+        names.filter(|name| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphabetic() || c == '_'))
+    }
+}
+
+/// The owner's rewordings. A blank one silences its notice.
+#[derive(Clone, Debug, Default)]
+pub struct Notices(pub HashMap<Notice, String>);
+
+impl Notices {
+    pub fn text(&self, notice: Notice) -> &str {
+        self.0.get(&notice).map_or(notice.default_text(), String::as_str)
+    }
+
+    /// Fills placeholders in one pass, so that braces in a value stay as they are.
+    pub fn fill(&self, notice: Notice, values: &[(&str, &dyn Display)]) -> String {
+        let mut pieces = self.text(notice).split('{');
+        let mut text = pieces.next().unwrap_or_default().to_owned();
+        for piece in pieces {
+            let filled = piece.split_once('}').and_then(|(name, rest)| {
+                values.iter().find(|(known, _)| *known == name).map(|(_, value)| format!("{value}{rest}"))
+            });
+            text += &filled.unwrap_or_else(|| format!("{{{piece}"));
+        }
+        text
+    }
+
+    /// Notices are plain text, because users' words appear in them.
+    pub fn say(&self, notice: Notice, values: &[(&str, &dyn Display)]) -> Reply {
+        Reply::plain(self.fill(notice, values))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_is_never_read_as_a_placeholder() {
+        let notices = Notices([(Notice::HomePairingRequest, "{name} {user} { x}".to_owned())].into());
+        let text = notices.fill(Notice::HomePairingRequest, &[("name", &"{user}"), ("user", &7)]);
+        assert_eq!(text, "{user} 7 { x}");
+    }
+}

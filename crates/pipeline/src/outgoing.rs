@@ -1,0 +1,65 @@
+//! The one way into the outbox. Every send passes the send hooks and its platform's formatting here.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use lanegate_core::{Reply, Route, SendKind};
+use lanegate_hooks::Occasion;
+use lanegate_store::{Commit, Send, StoreError};
+
+use crate::Services;
+
+#[derive(Debug)]
+pub struct Outgoing {
+    pub kind: SendKind,
+    pub reply: Reply,
+    /// Set if it goes elsewhere than to the chat or thread of the message at hand.
+    pub elsewhere: Option<Route>,
+    /// Of the sends with one key, only the first in this span goes out.
+    pub once: Option<(String, Duration)>,
+}
+
+impl Outgoing {
+    pub fn new(kind: SendKind, reply: Reply) -> Self {
+        Self { kind, reply, elsewhere: None, once: None }
+    }
+}
+
+impl Services {
+    /// The rows for `outgoing`, without what is blank or dropped by a hook.
+    pub async fn prepare(&self, occasion: &Occasion, origin: &Route, outgoing: Vec<Outgoing>) -> Vec<Send> {
+        let mut sends = Vec::new();
+        for Outgoing { kind, reply, elsewhere, once } in
+            outgoing.into_iter().filter(|it| !it.reply.is_blank())
+        {
+            let route = elsewhere.unwrap_or_else(|| origin.clone());
+            let reply = self.hooks.filter_send(occasion, &route, kind, reply).await;
+            if let Some(reply) = reply.filter(|reply| !reply.is_blank()) {
+                let chunks = self.post.render(&route, &reply);
+                sends.push(Send { route, kind, chunks, inbox_id: occasion.inbox_id, once });
+            }
+        }
+        sends
+    }
+
+    /// Commits one send that is part of no other transaction.
+    pub async fn send(
+        &self,
+        occasion: &Occasion,
+        route: &Route,
+        outgoing: Outgoing,
+    ) -> Result<(), StoreError> {
+        let sends = self.prepare(occasion, route, vec![outgoing]).await;
+        self.store.commit(Arc::new(Commit { sends, ..Commit::default() })).await?;
+        self.post.wake(route);
+        Ok(())
+    }
+
+    /// Commits, however long the store is unavailable, and starts delivery. False if a stop came first.
+    pub(crate) async fn commit(&self, commit: Commit) -> Result<bool, StoreError> {
+        let commit = Arc::new(commit);
+        let applied = self.store.commit_persistently(commit.clone()).await?;
+        commit.sends.iter().for_each(|send| self.post.wake(&send.route));
+        Ok(applied)
+    }
+}

@@ -1,0 +1,125 @@
+//! A message on its way. Each stage that vouches for it gives it a new type, so an unsafe order does not compile.
+
+use std::sync::Arc;
+
+use lanegate_core::internal::{Millis, SessionRecord};
+use lanegate_core::{InboxId, MessageEvent, Session, SessionId};
+use lanegate_hooks::{Admitted as AdmissionVerdict, Dispatched, Occasion, OpenStep, Trace};
+use lanegate_store::{CrashRecord, Pending};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use crate::lanes::Place;
+
+/// A message whose trace has begun.
+pub(crate) struct Traced {
+    pub(crate) pending: Pending,
+    pub(crate) trace: Trace,
+}
+
+/// What stays the same for a message from Ticket on. Finish keeps it when the inner stages are cancelled.
+pub(crate) struct Job {
+    /// As it arrived, before any rewrite.
+    pub(crate) original: MessageEvent,
+    pub(crate) accepted_at: Millis,
+    pub(crate) crash_record: CrashRecord,
+    pub(crate) occasion: Occasion,
+    pub(crate) place: Place,
+    /// A suspect's place in the line of suspects.
+    pub(crate) probation: Option<Place>,
+    pub(crate) notes: Mutex<Notes>,
+}
+
+/// How far a message got.
+#[derive(Clone, Default)]
+pub(crate) struct Notes {
+    pub(crate) authorized: bool,
+    pub(crate) session_id: Option<SessionId>,
+    pub(crate) turn_began: bool,
+    pub(crate) merged: Vec<InboxId>,
+}
+
+/// Hook verdicts, as they are stored for a replay.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Verdicts {
+    pub(crate) dispatch: Option<Dispatched>,
+    pub(crate) admission: Option<AdmissionVerdict>,
+}
+
+impl Job {
+    pub(crate) fn step(&self, stage: &str) -> OpenStep {
+        self.occasion.trace.begin(stage)
+    }
+
+    /// Verdicts that cannot be read are no loss: their hooks run again.
+    pub(crate) fn verdicts(&self) -> Verdicts {
+        self.occasion.trace.verdicts().and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default()
+    }
+
+    pub(crate) fn keep_verdict(&self, set: impl FnOnce(&mut Verdicts)) {
+        let mut verdicts = self.verdicts();
+        set(&mut verdicts);
+        if let Ok(json) = serde_json::to_string(&verdicts) {
+            self.occasion.trace.keep_verdicts(json);
+        }
+    }
+}
+
+/// A message that has a place in its lane. Its sender may be anyone.
+pub struct Request {
+    pub(crate) job: Arc<Job>,
+    pub(crate) message: MessageEvent,
+}
+
+impl Request {
+    /// The message, after any rewrite.
+    pub fn message(&self) -> &MessageEvent {
+        &self.message
+    }
+
+    /// Adds a line to the message's `lanegate why`.
+    pub fn note(&self, stage: &str, verdict: &str) {
+        self.job.step(stage).end(verdict);
+    }
+}
+
+/// A message whose sender may talk to the agent.
+pub(crate) struct Authorized {
+    pub(crate) request: Request,
+    pub(crate) is_admin: bool,
+}
+
+/// An authorized message that holds its lane.
+pub struct Admitted {
+    pub(crate) request: Request,
+    pub(crate) session: SessionRecord,
+    pub(crate) is_admin: bool,
+}
+
+impl Admitted {
+    /// The message, after any rewrite.
+    pub fn message(&self) -> &MessageEvent {
+        &self.request.message
+    }
+
+    /// Its session.
+    pub fn session(&self) -> Session {
+        self.session.clone().into()
+    }
+
+    /// Whether its sender is an admin.
+    pub fn is_admin(&self) -> bool {
+        self.is_admin
+    }
+
+    /// Adds a line to the message's `lanegate why`.
+    pub fn note(&self, stage: &str, verdict: &str) {
+        self.request.note(stage, verdict);
+    }
+}
+
+/// An admitted message that no hook has handled, with the text that the agent is to answer.
+pub(crate) struct Prompted {
+    pub(crate) admitted: Admitted,
+    pub(crate) prompt: String,
+}

@@ -1,0 +1,154 @@
+//! The checked config, as the pipeline reads it.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use lanegate_core::internal::Secrets;
+use lanegate_core::{Account, Agent, KeyRules, Platform, Route};
+use strum::{EnumString, VariantNames};
+
+use crate::Notices;
+
+pub struct Settings {
+    pub policies: HashMap<Account, Policy>,
+    pub routes: Vec<RouteRule>,
+    pub default_profile: Profile,
+    pub profiles: BTreeMap<String, Profile>,
+    pub notices: Notices,
+    pub notify_on_expiry: bool,
+    pub notify_on_shutdown: bool,
+    pub concurrent_turns: usize,
+    pub secrets: Secrets,
+}
+
+impl Settings {
+    /// An account with no policy admits nobody.
+    pub fn policy(&self, account: &Account) -> &Policy {
+        static CLOSED: LazyLock<Policy> = LazyLock::new(Policy::closed);
+        self.policies.get(account).unwrap_or(&CLOSED)
+    }
+
+    /// A stored message may name a profile that the config has since lost. It gets the default one.
+    pub fn profile(&self, name: &str) -> &Profile {
+        self.profiles.get(name).unwrap_or(&self.default_profile)
+    }
+
+    pub fn all_profiles(&self) -> impl Iterator<Item = &Profile> {
+        std::iter::once(&self.default_profile).chain(self.profiles.values())
+    }
+}
+
+pub struct Profile {
+    pub name: Arc<str>,
+    pub agent: Arc<dyn Agent>,
+    pub turn_timeout: Duration,
+    pub history_chars: usize,
+    pub busy: Busy,
+    pub idle_expiry: Option<Duration>,
+    pub key_rules: KeyRules,
+    pub see_unaddressed: bool,
+}
+
+/// Who may do what on one account.
+#[derive(Clone, Debug)]
+pub struct Policy {
+    pub allow_users: IdSet,
+    pub allow_chats: IdSet,
+    pub allow_all: bool,
+    pub allow_bots: AllowBots,
+    pub admins: IdSet,
+    pub user_commands: IdSet,
+    pub home: Option<Route>,
+    pub unknown_dm: UnknownDm,
+    pub require_mention: bool,
+    pub free_response: IdSet,
+    pub listen_only: IdSet,
+    pub pace: bool,
+}
+
+impl Policy {
+    /// Admits nobody, and offers no pairing.
+    pub fn closed() -> Self {
+        Self { unknown_dm: UnknownDm::Ignore, ..Self::default() }
+    }
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            allow_users: IdSet::default(),
+            allow_chats: IdSet::default(),
+            allow_all: false,
+            allow_bots: AllowBots::None,
+            admins: IdSet::default(),
+            user_commands: IdSet::everything(),
+            home: None,
+            unknown_dm: UnknownDm::Pair,
+            require_mention: true,
+            free_response: IdSet::default(),
+            listen_only: IdSet::default(),
+            pace: true,
+        }
+    }
+}
+
+/// Ids or names, of which `*` stands for all.
+#[derive(Clone, Debug, Default)]
+pub struct IdSet(HashSet<String>);
+
+impl IdSet {
+    pub fn everything() -> Self {
+        Self::from_iter(["*"])
+    }
+
+    pub fn contains(&self, id: &str) -> bool {
+        self.0.contains(id) || self.0.contains("*")
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl<T: Into<String>> FromIterator<T> for IdSet {
+    fn from_iter<I: IntoIterator<Item = T>>(ids: I) -> Self {
+        Self(ids.into_iter().map(Into::into).collect())
+    }
+}
+
+/// Sends the messages that match all of its fields to a profile.
+#[derive(Clone, Debug)]
+pub struct RouteRule {
+    pub platform: Platform,
+    pub account: Option<String>,
+    pub guild_id: Option<String>,
+    pub chat_id: Option<String>,
+    pub thread_id: Option<String>,
+    pub user_id: Option<String>,
+    pub profile: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, EnumString, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum Busy {
+    #[default]
+    Queue,
+    Interrupt,
+    Collect,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum UnknownDm {
+    Pair,
+    Ignore,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum AllowBots {
+    None,
+    Mentions,
+    All,
+}

@@ -1,0 +1,55 @@
+use std::sync::Arc;
+
+use lanegate_store::Pending;
+use tower::ServiceBuilder;
+use tower::util::BoxCloneSyncService;
+
+use crate::layers::admission::Admission;
+use crate::layers::agent::Agent;
+use crate::layers::auth::Auth;
+use crate::layers::collect::Collect;
+use crate::layers::control::Control;
+use crate::layers::finish::Finish;
+use crate::layers::lane::Lane;
+use crate::layers::pre_dispatch::PreDispatch;
+use crate::layers::replay::Replay;
+use crate::layers::ticket::TicketLayer;
+use crate::layers::trace::TraceLayer;
+use crate::stage::Stage;
+use crate::{Admitted, Fault, Request, Response, Services, Slot};
+
+/// Always ready. Call it in inbox order; the futures may then run in any order.
+pub type Stack = BoxCloneSyncService<Pending, Response, Fault>;
+
+/// A library user's own layers.
+#[derive(Default)]
+pub struct Slots {
+    pub after_pre_dispatch: Slot<Request>,
+    pub after_lane: Slot<Admitted>,
+}
+
+/// The way of a message, from the inbox to the agent.
+pub fn stack(services: &Arc<Services>, slots: Slots) -> Stack {
+    let stack = ServiceBuilder::new()
+        .layer(TraceLayer::new(services))
+        // Before anything is awaited, so that a slow hook on one message never lets the next overtake it.
+        .layer(TicketLayer::new(services))
+        // Inside Ticket, so that the lane is held until the commit. Outside the rest, so that whatever ends them
+        // (a stop, a panic, a layer's timeout) still gets an outcome.
+        .layer(Finish::new(services).layer())
+        // Before any hook, because a hook may be what crashed the process.
+        .layer(Replay::new(services).layer())
+        // Before Auth and Control, so that hooks see strangers, commands and mid-turn messages alike.
+        .layer(PreDispatch::new(services).layer())
+        .layer(slots.after_pre_dispatch)
+        .layer(Auth::new(services).layer())
+        // Before Lane, so that a command never waits for the turn that it is meant to stop.
+        .layer(Control::new(services).layer())
+        .layer(Lane::new(services).layer())
+        .layer(slots.after_lane)
+        .layer(Admission::new(services).layer())
+        // After Admission, so that hooks see each message before any are merged.
+        .layer(Collect::new(services).layer())
+        .service(Agent::new(services));
+    BoxCloneSyncService::new(stack)
+}

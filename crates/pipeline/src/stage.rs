@@ -1,0 +1,77 @@
+//! The tower plumbing of a stage whose work is all inside the message's own future, written once.
+
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use futures_util::future::BoxFuture;
+use tower::{Layer, Service, ServiceExt};
+
+use crate::{Fault, Response};
+
+pub(crate) type Decision = Result<Response, Fault>;
+
+/// A stage answers a request itself, or passes it on, perhaps as a stronger type.
+pub(crate) trait Stage: Send + Sync + Sized + 'static {
+    type In: Send + 'static;
+    type Out: Send + 'static;
+
+    fn run(&self, request: Self::In, next: impl Next<Self::Out>) -> impl Future<Output = Decision> + Send;
+
+    fn layer(self) -> StageLayer<Self> {
+        StageLayer(Arc::new(self))
+    }
+}
+
+/// The rest of the stack.
+pub(crate) trait Next<R>: Clone + Send + Sync + 'static {
+    fn run(self, request: R) -> BoxFuture<'static, Decision>;
+}
+
+impl<R, S> Next<R> for S
+where
+    R: Send + 'static,
+    S: Service<R, Response = Response, Error = Fault> + Clone + Send + Sync + 'static,
+    S::Future: Send,
+{
+    fn run(self, request: R) -> BoxFuture<'static, Decision> {
+        Box::pin(self.oneshot(request))
+    }
+}
+
+pub(crate) struct StageLayer<T>(Arc<T>);
+
+impl<T, S> Layer<S> for StageLayer<T> {
+    type Service = Staged<T, S>;
+
+    fn layer(&self, inner: S) -> Staged<T, S> {
+        Staged { stage: self.0.clone(), inner }
+    }
+}
+
+pub(crate) struct Staged<T, S> {
+    stage: Arc<T>,
+    inner: S,
+}
+
+impl<T, S: Clone> Clone for Staged<T, S> {
+    fn clone(&self) -> Self {
+        Self { stage: self.stage.clone(), inner: self.inner.clone() }
+    }
+}
+
+impl<T: Stage, S: Next<T::Out>> Service<T::In> for Staged<T, S> {
+    type Response = Response;
+    type Error = Fault;
+    type Future = BoxFuture<'static, Decision>;
+
+    /// Readiness cannot see the request, so it would let one lane hold up all. [`Next`] readies the inner
+    /// service inside the future instead.
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Fault>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: T::In) -> Self::Future {
+        let Self { stage, inner } = self.clone();
+        Box::pin(async move { stage.run(request, inner).await })
+    }
+}

@@ -1,0 +1,66 @@
+//! Empties the outbox: one worker for each chat that has something due, so that no chat waits for another.
+
+mod retry;
+mod worker;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use lanegate_core::internal::Millis;
+use lanegate_store::Chat;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio::time::{MissedTickBehavior, interval};
+
+use crate::runtime::{POLL, Shared};
+
+const MAX_WORKERS: usize = 10_000;
+
+pub(crate) async fn run(shared: Arc<Shared>, mut wakes: mpsc::Receiver<Chat>) {
+    let mut workers =
+        Workers { shared: shared.clone(), tasks: JoinSet::new(), woken_meanwhile: HashMap::new() };
+    let mut poll = interval(POLL);
+    poll.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        tokio::select! {
+            Some(chat) = wakes.recv() => workers.wake(chat),
+            Some(Ok(chat)) = workers.tasks.join_next() => {
+                if workers.woken_meanwhile.remove(&chat) == Some(true) {
+                    workers.wake(chat);
+                }
+            }
+            _ = poll.tick() => {
+                let (services, now) = (&shared.services, Millis::now());
+                shared.outlets.cooldowns.retain(|_, until| *until > now);
+                match services.store.due_chats(services.scope.clone(), now + POLL).await {
+                    Ok(chats) => chats.into_iter().for_each(|chat| workers.wake(chat)),
+                    Err(error) => tracing::error!("cannot read the outbox: {error}"),
+                }
+            }
+        }
+    }
+}
+
+struct Workers {
+    shared: Arc<Shared>,
+    tasks: JoinSet<Chat>,
+    /// The chats that have a worker. One that is woken while it ends must be followed by another.
+    woken_meanwhile: HashMap<Chat, bool>,
+}
+
+impl Workers {
+    fn wake(&mut self, chat: Chat) {
+        if let Some(woken) = self.woken_meanwhile.get_mut(&chat) {
+            *woken = true;
+        } else if self.tasks.len() < MAX_WORKERS && chat.scope() == self.shared.services.scope {
+            self.woken_meanwhile.insert(chat.clone(), false);
+            let shared = self.shared.clone();
+            self.tasks.spawn(async move {
+                if let Err(error) = worker::deliver(&shared, &chat).await {
+                    tracing::error!("cannot use the outbox: {error}");
+                }
+                chat
+            });
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! What stands behind a plugin's context.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use lanegate_core::internal::{Caller, Host, Millis};
+use lanegate_core::{
+    Access, Account, AgentError, AgentErrorKind, ContextError, Entry, Inbound, Platform, Reply, Route,
+    SendKind, Session, SessionId, SessionKey, SessionSource, async_trait,
+};
+use lanegate_hooks::Occasion;
+use lanegate_pipeline::{Notice, Outgoing, Services};
+use lanegate_store::{Intake, RETENTION, Store, StoreError};
+use tokio::time::timeout;
+
+use crate::runtime::Shared;
+
+const MAX_KEY_BYTES: usize = 512;
+const MAX_TEXT_BYTES: usize = 1 << 20;
+
+type Result<T> = std::result::Result<T, ContextError>;
+
+pub(crate) struct PluginHost(pub(crate) Arc<Shared>);
+
+impl PluginHost {
+    fn services(&self) -> &Services {
+        &self.0.services
+    }
+
+    fn store(&self) -> &Store {
+        &self.0.services.store
+    }
+
+    fn check_account(&self, account: &Account) -> Result<()> {
+        if self.0.outlets.get(account).is_some() || *account.platform() == Platform::CONSOLE {
+            return Ok(());
+        }
+        Err(ContextError::Invalid(format!("{account} is not in the config")))
+    }
+}
+
+#[async_trait]
+impl Host for PluginHost {
+    async fn send(&self, caller: &Caller, route: &Route, reply: Reply, key: Option<&str>) -> Result<()> {
+        self.check_account(route.account())?;
+        check_text(reply.text())?;
+        let once = key.map(|key| own_key(caller, key)).transpose()?.map(|key| (key, RETENTION));
+        let outgoing = Outgoing { once, ..Outgoing::new(SendKind::Plugin, reply) };
+        self.services().send(&occasion(caller), route, outgoing).await.map_err(stored)
+    }
+
+    async fn inject_message(
+        &self,
+        caller: &Caller,
+        to: &SessionSource,
+        text: &str,
+        key: Option<&str>,
+    ) -> Result<()> {
+        self.check_account(to.account())?;
+        check_text(text)?;
+        let id =
+            own_key(caller, &key.map_or_else(|| format!("{:016x}", rand::random::<u64>()), str::to_owned))?;
+        let arrivals = vec![self.services().place(Inbound::new(to.clone(), id, text), true)];
+        self.store()
+            .accept(Intake { arrivals, ..Intake::new(to.account().clone()) })
+            .await
+            .map_err(stored)?;
+        self.0.schedule.notify_one();
+        Ok(())
+    }
+
+    async fn ask_model(&self, caller: &Caller, prompt: &str) -> Result<String> {
+        let profile = self.services().settings.profile(&caller.profile);
+        let answer = timeout(profile.turn_timeout, profile.agent.complete(prompt)).await;
+        Ok(answer
+            .map_err(|_| AgentError::new(AgentErrorKind::TimedOut, "the model did not answer in time"))??)
+    }
+
+    async fn state_get(&self, caller: &Caller, key: &str) -> Result<Option<String>> {
+        self.store().state(caller.plugin.clone(), checked_key(key)?).await.map_err(stored)
+    }
+
+    async fn state_keys(&self, caller: &Caller, prefix: &str) -> Result<Vec<String>> {
+        self.store().state_keys(caller.plugin.clone(), checked_key(prefix)?).await.map_err(stored)
+    }
+
+    async fn state_set(&self, caller: &Caller, key: &str, json: String, ttl: Option<Duration>) -> Result<()> {
+        check_text(&json)?;
+        self.store().set_state(caller.plugin.clone(), checked_key(key)?, json, ttl).await.map_err(stored)
+    }
+
+    async fn state_remove(&self, caller: &Caller, key: &str) -> Result<()> {
+        self.store().remove_state(caller.plugin.clone(), checked_key(key)?).await.map_err(stored)
+    }
+
+    async fn state_increment(
+        &self,
+        caller: &Caller,
+        key: &str,
+        by: i64,
+        ttl: Option<Duration>,
+    ) -> Result<i64> {
+        let sum =
+            self.store().increment_state(caller.plugin.clone(), checked_key(key)?, by, ttl, caller.inbox_id);
+        sum.await
+            .map_err(stored)?
+            .ok_or_else(|| ContextError::Invalid(format!("state `{key}` is not an integer")))
+    }
+
+    async fn access(&self, source: &SessionSource) -> Result<Access> {
+        self.services().access(source).await.map_err(stored)
+    }
+
+    fn session_key(&self, source: &SessionSource) -> SessionKey {
+        self.services().session_key(source)
+    }
+
+    async fn session(&self, key: &SessionKey) -> Result<Option<Session>> {
+        Ok(self.store().session(key.clone()).await.map_err(stored)?.map(Session::from))
+    }
+
+    async fn transcript(&self, id: &SessionId, limit: usize) -> Result<Vec<Entry>> {
+        self.store().transcript(id.clone(), limit).await.map_err(stored)
+    }
+
+    async fn append_transcript(&self, id: &SessionId, entry: Entry) -> Result<()> {
+        check_text(entry.content())?;
+        let known = self.store().append_transcript(id.clone(), entry).await.map_err(stored)?;
+        known.then_some(()).ok_or_else(|| ContextError::Invalid(format!("there is no session {id}")))
+    }
+
+    async fn pause(&self, key: &SessionKey, until: Option<SystemTime>) -> Result<()> {
+        self.store().pause(key.as_str(), until.map_or(Millis::FOREVER, Millis::from)).await.map_err(stored)
+    }
+
+    async fn resume(&self, key: &SessionKey) -> Result<()> {
+        self.store().pause(key.as_str(), Millis(0)).await.map_err(stored)
+    }
+
+    async fn report_fault(&self, caller: &Caller, event: &str, fault: &str) {
+        let settings = &self.services().settings;
+        let words = settings
+            .notices
+            .say(Notice::HomeHookFailed, &[("hook", &event), ("plugin", &caller.plugin), ("fault", &fault)]);
+        // Several bots may share one home chat, which should hear it once, and from the first of them.
+        let mut homes: Vec<_> =
+            settings.policies.values().filter_map(|policy| policy.home.as_ref()).collect();
+        homes.sort_by(|a, b| b.account().cmp(a.account()));
+        let homes: BTreeMap<_, _> =
+            homes.into_iter().map(|home| ((home.account().platform(), home.chat_id()), home)).collect();
+        for home in homes.into_values() {
+            let outgoing = Outgoing::new(SendKind::Notice, words.clone());
+            if let Err(error) = self.services().send(&occasion(caller), home, outgoing).await {
+                tracing::warn!("the home chat was not told of a hook's fault: {error}");
+            }
+        }
+    }
+}
+
+fn occasion(caller: &Caller) -> Occasion {
+    Occasion {
+        inbox_id: caller.inbox_id,
+        inside_send_hooks: caller.inside_send_hooks.clone(),
+        ..Occasion::without_message(&caller.profile)
+    }
+}
+
+/// An idempotency key that no other plugin, and nothing of the gateway's, can equal.
+fn own_key(caller: &Caller, key: &str) -> Result<String> {
+    Ok(format!("plugin:{}:{}", caller.plugin, checked_key(key)?))
+}
+
+fn checked_key(key: &str) -> Result<String> {
+    check_size("key", key, MAX_KEY_BYTES).map(|()| key.to_owned())
+}
+
+fn check_text(text: &str) -> Result<()> {
+    check_size("text or value", text, MAX_TEXT_BYTES)
+}
+
+fn check_size(what: &str, text: &str, limit: usize) -> Result<()> {
+    if text.len() <= limit {
+        return Ok(());
+    }
+    Err(ContextError::Invalid(format!("a {what} of {} bytes is over the limit of {limit}", text.len())))
+}
+
+fn stored(error: StoreError) -> ContextError {
+    ContextError::Store(error.to_string())
+}

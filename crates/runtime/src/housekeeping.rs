@@ -1,0 +1,37 @@
+//! Work that the clock starts.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use lanegate_core::internal::Millis;
+use lanegate_pipeline::expiries;
+use tokio::time::sleep;
+
+use crate::runtime::{POLL, Shared, until};
+
+/// Pruning waits a little after a start, so that it does not compete with the backlog.
+const FIRST_PRUNE: Duration = Duration::from_secs(2);
+const PRUNE_GAP: Duration = Duration::from_secs(3600);
+
+pub(crate) async fn expire_sessions(shared: Arc<Shared>) {
+    let is_wanted = shared.services.settings.all_profiles().any(|profile| profile.idle_expiry.is_some());
+    while is_wanted && !shared.turns.is_closed() {
+        match expiries(&shared.services).await {
+            Ok(due) => due
+                .into_iter()
+                .for_each(|expiry| drop(shared.turns.spawn(until(shared.cut_turns.clone(), expiry)))),
+            Err(error) => tracing::error!("cannot look for idle sessions: {error}"),
+        }
+        sleep(POLL).await;
+    }
+}
+
+pub(crate) async fn prune(shared: Arc<Shared>) {
+    sleep(FIRST_PRUNE).await;
+    loop {
+        if let Err(error) = shared.services.store.prune(Millis::now()).await {
+            tracing::warn!("old records were not pruned: {error}");
+        }
+        sleep(PRUNE_GAP).await;
+    }
+}

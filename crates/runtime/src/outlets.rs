@@ -1,0 +1,104 @@
+//! The adapters by account, with what is known of each one's health and limits.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use dashmap::DashMap;
+use futures_util::future::BoxFuture;
+use lanegate_core::internal::Millis;
+use lanegate_core::{Account, Adapter, Health, Reply, Route};
+use lanegate_pipeline::Post;
+use lanegate_store::Chat;
+use parking_lot::Mutex;
+use tokio::sync::{Semaphore, mpsc};
+use tokio::time::{Instant, sleep_until, timeout};
+
+const SENDS_AT_ONCE: usize = 64;
+const WAKE_QUEUE: usize = 4096;
+const TYPING_TIMEOUT: Duration = Duration::from_secs(4);
+
+pub(crate) struct Outlets {
+    by_account: HashMap<Account, Outlet>,
+    /// Chats that must be left alone until then, by typing too.
+    pub(crate) cooldowns: DashMap<Chat, Millis>,
+    wakes: mpsc::Sender<Chat>,
+}
+
+pub(crate) struct Outlet {
+    pub(crate) adapter: Arc<dyn Adapter>,
+    pub(crate) sends: Semaphore,
+    next_send: Mutex<Instant>,
+    health: Mutex<Option<Health>>,
+}
+
+impl Outlet {
+    /// Waits for the account's next free moment, and keeps `gap` after it clear.
+    pub(crate) async fn take_turn(&self, gap: Duration) {
+        let turn = {
+            let mut next = self.next_send.lock();
+            let turn = Instant::now().max(*next);
+            *next = turn + gap;
+            turn
+        };
+        if turn > Instant::now() {
+            sleep_until(turn).await;
+        }
+    }
+}
+
+impl Outlets {
+    pub(crate) fn new(adapters: &[Arc<dyn Adapter>]) -> (Arc<Self>, mpsc::Receiver<Chat>) {
+        let outlet = |adapter: &Arc<dyn Adapter>| Outlet {
+            adapter: adapter.clone(),
+            sends: Semaphore::new(SENDS_AT_ONCE),
+            next_send: Mutex::new(Instant::now()),
+            health: Mutex::new(None),
+        };
+        let by_account = adapters.iter().map(|adapter| (adapter.account(), outlet(adapter))).collect();
+        let (wakes, woken) = mpsc::channel(WAKE_QUEUE);
+        (Arc::new(Self { by_account, cooldowns: DashMap::new(), wakes }), woken)
+    }
+
+    pub(crate) fn get(&self, account: &Account) -> Option<&Outlet> {
+        self.by_account.get(account)
+    }
+
+    /// Says whether that is news.
+    pub(crate) fn set_health(&self, account: &Account, health: &Health) -> bool {
+        self.get(account)
+            .is_some_and(|outlet| outlet.health.lock().replace(health.clone()).as_ref() != Some(health))
+    }
+}
+
+impl Post for Outlets {
+    fn render(&self, route: &Route, reply: &Reply) -> Vec<String> {
+        let chunks = self.get(route.account()).map(|outlet| outlet.adapter.render(reply));
+        chunks.filter(|chunks| !chunks.is_empty()).unwrap_or_else(|| vec![reply.text().to_owned()])
+    }
+
+    /// A wake-up that does not fit is made up for by the next poll.
+    fn wake(&self, route: &Route) {
+        let _ = self.wakes.try_send(route.into());
+    }
+
+    fn typing(&self, route: &Route) -> BoxFuture<'static, ()> {
+        let cooling = self.cooldowns.get(&route.into()).is_some_and(|until| *until > Millis::now());
+        let adapter = self.get(route.account()).filter(|_| !cooling).map(|outlet| outlet.adapter.clone());
+        let route = route.clone();
+        Box::pin(async move {
+            if let Some(adapter) = adapter {
+                let _ = timeout(TYPING_TIMEOUT, adapter.typing(&route)).await;
+            }
+        })
+    }
+
+    fn degraded(&self) -> Vec<Account> {
+        let is_degraded = |outlet: &Outlet| matches!(*outlet.health.lock(), Some(Health::Degraded(_)));
+        self.by_account
+            .iter()
+            .filter(|(_, outlet)| is_degraded(outlet))
+            .map(|(account, _)| account.clone())
+            .collect()
+    }
+}

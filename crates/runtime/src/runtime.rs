@@ -1,0 +1,201 @@
+//! Starting and stopping.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use lanegate_core::internal::{self, Host, Millis};
+use lanegate_core::{Account, Adapter, Inbox, Platform};
+use lanegate_hooks::Registry;
+use lanegate_pipeline::{Services, Settings, Slots, finalize_for_shutdown, stack};
+use lanegate_store::{Scope, Store, StoreError};
+use tokio::sync::{Notify, SetOnce};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, timeout, timeout_at};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::host::PluginHost;
+use crate::ingest::{self, Ingest};
+use crate::outlets::Outlets;
+use crate::{delivery, housekeeping, scheduler};
+
+const DRAIN: Duration = Duration::from_secs(20);
+const FINALIZE: Duration = Duration::from_secs(10);
+const FLUSH: Duration = Duration::from_secs(10);
+/// For a commit to return, after the deadline of the work that leads to it.
+const COMMIT_GRACE: Duration = Duration::from_secs(3);
+/// Other processes write to the store too, and send no wake-up.
+pub(crate) const POLL: Duration = Duration::from_secs(1);
+
+pub struct Parts {
+    pub settings: Settings,
+    pub store: Store,
+    pub hooks: Registry,
+    pub scope: Scope,
+    /// Those outside the scope only format what plugins send to them.
+    pub adapters: Vec<Arc<dyn Adapter>>,
+    pub slots: Slots,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum RuntimeError {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("{0}")]
+    NoAdapterLeft(String),
+}
+
+/// What the runtime's tasks share.
+pub(crate) struct Shared {
+    pub(crate) services: Arc<Services>,
+    pub(crate) outlets: Arc<Outlets>,
+    /// A message has been accepted, or one has left room.
+    pub(crate) schedule: Notify,
+    /// A message or a send has ended.
+    pub(crate) progress: Notify,
+    /// Everything that holds a lane or waits for one.
+    pub(crate) turns: TaskTracker,
+    pub(crate) cut_turns: CancellationToken,
+}
+
+/// A running gateway. Dropping it is a crash in all but name; [`shutdown`](Self::shutdown) is the orderly way.
+pub struct Runtime {
+    shared: Arc<Shared>,
+    deaf: Arc<SetOnce<String>>,
+    tasks: JoinSet<()>,
+    _host: Arc<dyn Host>,
+}
+
+impl Runtime {
+    pub async fn start(
+        Parts { settings, store, hooks, scope, adapters, slots }: Parts,
+    ) -> Result<Self, StoreError> {
+        if store.begin_run(scope.clone()).await? {
+            tracing::warn!("the last run did not stop cleanly; its unfinished messages run again");
+        }
+        let serves_console = scope != Scope::gateway();
+        let (outlets, wakes) = Outlets::new(&adapters);
+        let services = Arc::new(Services::new(settings, store, Arc::new(hooks), scope, outlets.clone()));
+        services.store.chat_moves().await?.iter().for_each(|moved| services.note_move(moved));
+        let shared = Arc::new(Shared {
+            services: services.clone(),
+            outlets,
+            schedule: Notify::new(),
+            progress: Notify::new(),
+            turns: TaskTracker::new(),
+            cut_turns: CancellationToken::new(),
+        });
+        let host: Arc<dyn Host> = Arc::new(PluginHost(shared.clone()));
+        services.hooks.bind(Arc::downgrade(&host));
+        services.hooks.started();
+
+        let (mut tasks, deaf) = (JoinSet::new(), Arc::new(SetOnce::new()));
+        let schedule = scheduler::run(shared.clone(), stack(&services, slots));
+        tasks.spawn(until(shared.cut_turns.clone(), schedule));
+        tasks.spawn(delivery::run(shared.clone(), wakes));
+        tasks.spawn(until(shared.cut_turns.clone(), housekeeping::expire_sessions(shared.clone())));
+        tasks.spawn(housekeeping::prune(shared.clone()));
+
+        let served = adapters
+            .into_iter()
+            .filter(|it| (*it.account().platform() == Platform::CONSOLE) == serves_console);
+        let receivers =
+            join_all(served.map(|adapter| ingest::receive(shared.clone(), adapter)).collect::<Vec<_>>());
+        let all_ended = deaf.clone();
+        tasks.spawn(async move {
+            let faults: Option<Vec<_>> = receivers.await.into_iter().map(Result::err).collect();
+            if let Some(faults) = faults.filter(|faults| !faults.is_empty()) {
+                let _ = all_ended.set(faults.join("\n"));
+            }
+        });
+        Ok(Self { shared, deaf, tasks, _host: host })
+    }
+
+    /// The inbox that an account's adapter is given.
+    pub fn inbox(&self, account: Account) -> Inbox {
+        internal::inbox(Arc::new(Ingest { shared: self.shared.clone(), account }))
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.shared.services.store
+    }
+
+    /// Resolves when the gateway can do no more good: its store is damaged, or every adapter has failed.
+    pub async fn failed(&self) -> RuntimeError {
+        tokio::select! {
+            error = self.store().damaged() => error.into(),
+            faults = self.deaf.wait() => RuntimeError::NoAdapterLeft(faults.clone()),
+        }
+    }
+
+    /// Whether a message is unfinished, or a send is due.
+    pub async fn has_work(&self) -> Result<bool, StoreError> {
+        self.store().has_work(self.shared.services.scope.clone(), Millis::now()).await
+    }
+
+    /// Resolves when there is no such work.
+    pub async fn settled(&self) -> Result<(), StoreError> {
+        self.until_not(|| self.has_work()).await
+    }
+
+    async fn until_not<F>(&self, busy: impl Fn() -> F) -> Result<(), StoreError>
+    where
+        F: Future<Output = Result<bool, StoreError>>,
+    {
+        loop {
+            let progress = self.shared.progress.notified();
+            if !busy().await? {
+                return Ok(());
+            }
+            let _ = timeout(POLL, progress).await;
+        }
+    }
+
+    /// Drains turns, finalizes sessions and flushes the outbox, each under a deadline. What is left stays on disk.
+    pub async fn shutdown(mut self) -> Result<(), StoreError> {
+        let (shared, services) = (&self.shared, &self.shared.services);
+        // Adapters and the scheduler go on meanwhile, so that /stop can end a turn that holds up the drain.
+        services.drain();
+        shared.turns.close();
+        if timeout(DRAIN, shared.turns.wait()).await.is_err() {
+            tracing::warn!(
+                count = shared.turns.len(),
+                "cutting unfinished turns; the next start takes them up"
+            );
+        }
+        shared.cut_turns.cancel();
+        let _ = timeout(COMMIT_GRACE, shared.turns.wait()).await;
+
+        let deadline = Instant::now() + FINALIZE;
+        let finalize = async {
+            services.store.flush().await?;
+            finalize_for_shutdown(services, deadline).await
+        };
+        match timeout_at(deadline + COMMIT_GRACE, finalize).await {
+            Ok(Ok(())) => {}
+            Ok(Err(error)) => tracing::error!("sessions were not finalized: {error}"),
+            Err(_) => tracing::error!("some sessions were not finalized in time"),
+        }
+        services.hooks.stop(deadline).await;
+
+        let due_by = Millis::now() + FLUSH;
+        let unsent =
+            || async { Ok(!services.store.due_chats(services.scope.clone(), due_by).await?.is_empty()) };
+        if !matches!(timeout(FLUSH, self.until_not(unsent)).await, Ok(Ok(()))) {
+            tracing::warn!("some sends are left for the next start; see `lanegate outbox`");
+        }
+        self.tasks.shutdown().await;
+        services.store.end_run(services.scope.clone()).await
+    }
+}
+
+impl Drop for Runtime {
+    fn drop(&mut self) {
+        self.shared.cut_turns.cancel();
+    }
+}
+
+pub(crate) async fn until(cut: CancellationToken, work: impl Future<Output = ()>) {
+    cut.run_until_cancelled(work).await;
+}

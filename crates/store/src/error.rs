@@ -1,0 +1,42 @@
+use std::path::PathBuf;
+use std::time::Duration;
+
+use backon::{ExponentialBuilder, Retryable};
+
+use crate::Result;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("cannot use {}: {cause}", path.display())]
+    Home { path: PathBuf, cause: String },
+    #[error(
+        "{} has format {found}, and this release reads up to {}. It was left untouched; upgrade lanegate",
+        path.display(),
+        crate::FORMAT_VERSION
+    )]
+    Newer { path: PathBuf, found: u32 },
+    #[error(
+        "{} is damaged or is not a Lanegate database ({cause}). It was left untouched; restore it from a backup, \
+         or move it away to start afresh",
+        path.display()
+    )]
+    Damaged { path: PathBuf, cause: String },
+    /// A fault that can pass: a full disk, a lock, an I/O error.
+    #[error("the store is unavailable ({0}); check the free space and permissions of the home folder")]
+    Unavailable(String),
+    #[error("the store failed: {0}")]
+    Failed(String),
+}
+
+/// Repeats a transaction for as long as the store is unavailable. A turn's result is worth waiting for, and
+/// shutdown ends the wait.
+pub async fn persistently<T, F>(transaction: impl FnMut() -> F) -> Result<T>
+where
+    F: Future<Output = Result<T>>,
+{
+    let backoff = ExponentialBuilder::new()
+        .with_min_delay(Duration::from_millis(100))
+        .with_max_delay(Duration::from_secs(3))
+        .without_max_times();
+    transaction.retry(backoff).when(|error| matches!(error, StoreError::Unavailable(_))).await
+}

@@ -1,0 +1,171 @@
+//! Sends that wait, and what became of them.
+
+use lanegate_core::internal::Millis;
+use lanegate_core::{Account, InboxId, Route, SendKind};
+use rusqlite::{Connection, Row};
+use serde::{Deserialize, Serialize};
+
+use crate::sqlite::{Sql, Word, account_at, route_at};
+use crate::{Result, Scope, Store};
+
+const SELECT: &str = "
+    SELECT id, platform, account, chat_id, thread_id, kind, state, text, attempts, unconfirmed, queued_at, not_before,
+           settled_at, receipt, error, inbox_id, (SELECT message_id FROM inbox WHERE inbox.id = inbox_id)
+    FROM outbox";
+
+/// The unit of order, pacing and cooldown: a chat with all its threads.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Chat {
+    pub account: Account,
+    pub id: String,
+}
+
+impl Chat {
+    pub fn scope(&self) -> Scope {
+        Scope::of_chat(self.account.platform(), &self.id)
+    }
+}
+
+impl From<&Route> for Chat {
+    fn from(route: &Route) -> Self {
+        Self { account: route.account().clone(), id: route.chat_id().to_owned() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum DeliveryState {
+    Pending,
+    Sent,
+    Failed,
+    Dropped,
+}
+
+#[derive(Clone, Debug)]
+pub struct OutboxRow {
+    pub id: i64,
+    pub route: Route,
+    pub kind: SendKind,
+    pub state: DeliveryState,
+    pub text: String,
+    pub attempts: u32,
+    /// Attempts that may have arrived.
+    pub unconfirmed: u32,
+    pub queued_at: Millis,
+    pub not_before: Millis,
+    pub settled_at: Option<Millis>,
+    pub receipt: Option<String>,
+    pub error: Option<String>,
+    pub inbox_id: Option<InboxId>,
+    /// The platform's id for the message that led to it.
+    pub in_reply_to: Option<String>,
+}
+
+/// How one attempt to send ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Attempt {
+    Sent { receipt: Option<String> },
+    Retry { not_before: Millis, error: String, unconfirmed: bool },
+    Failed { error: String },
+}
+
+impl Store {
+    /// The chat's oldest pending send, due or not.
+    pub async fn next_send(&self, chat: Chat) -> Result<Option<OutboxRow>> {
+        let sql = format!(
+            "{SELECT} WHERE scope = ? AND platform = ? AND account = ? AND chat_id = ? AND state = 'pending'
+             ORDER BY id LIMIT 1"
+        );
+        self.db
+            .read(move |db| {
+                let (scope, platform) = (chat.scope(), chat.account.platform());
+                db.first(&sql, (scope.as_str(), platform.as_str(), chat.account.name(), &chat.id), outbox_row)
+            })
+            .await
+    }
+
+    /// The chats whose oldest pending send is due by `time`.
+    pub async fn due_chats(&self, scope: Scope, time: Millis) -> Result<Vec<Chat>> {
+        self.db.read(move |db| due_chats(db, &scope, time)).await
+    }
+
+    pub async fn record_attempt(&self, id: i64, attempt: Attempt) -> Result<()> {
+        let now = Millis::now().0;
+        let record = move |db: &Connection| {
+            match attempt {
+            Attempt::Sent { receipt } => db.change(
+                "UPDATE outbox SET state = 'sent', attempts = attempts + 1, settled_at = ?, receipt = ?, text = ''
+                 WHERE id = ?",
+                (now, receipt, id),
+            ),
+            Attempt::Retry { not_before, error, unconfirmed } => db.change(
+                "UPDATE outbox SET attempts = attempts + 1, unconfirmed = unconfirmed + ?, not_before = ?, error = ?
+                 WHERE id = ?",
+                (unconfirmed, not_before.0, error, id),
+            ),
+            Attempt::Failed { error } => db.change(
+                "UPDATE outbox SET state = 'failed', attempts = attempts + 1, settled_at = ?, error = ?
+                 WHERE id = ? AND state = 'pending'",
+                (now, error, id),
+            ),
+        }
+        };
+        self.db.write_unsynced(record).await.map(drop)
+    }
+
+    /// Pending and failed sends, oldest first.
+    pub async fn undelivered(&self, limit: u32) -> Result<Vec<OutboxRow>> {
+        let sql = format!("{SELECT} WHERE state IN ('pending', 'failed') ORDER BY id LIMIT ?");
+        self.db.read(move |db| db.all(&sql, [limit], outbox_row)).await
+    }
+
+    /// Makes one undelivered send, or all of them, due now. Says how many there were.
+    pub async fn retry_sends(&self, id: Option<i64>) -> Result<usize> {
+        let sql = "UPDATE outbox SET state = 'pending', not_before = 0, unconfirmed = 0, queued_at = ?2, settled_at = NULL
+                   WHERE state IN ('pending', 'failed') AND id = coalesce(?1, id)";
+        self.db.write(move |db| db.change(sql, (id, Millis::now().0))).await
+    }
+
+    /// Gives up one undelivered send, or all of them. Says how many there were.
+    pub async fn drop_sends(&self, id: Option<i64>) -> Result<usize> {
+        let sql = "UPDATE outbox SET state = 'dropped', settled_at = ?2, text = ''
+                   WHERE state IN ('pending', 'failed') AND id = coalesce(?1, id)";
+        self.db.write(move |db| db.change(sql, (id, Millis::now().0))).await
+    }
+}
+
+pub(crate) fn due_chats(db: &Connection, scope: &Scope, time: Millis) -> rusqlite::Result<Vec<Chat>> {
+    db.all(
+        "SELECT platform, account, chat_id FROM outbox
+         WHERE id IN (SELECT min(id) FROM outbox WHERE scope = ? AND state = 'pending'
+                      GROUP BY platform, account, chat_id)
+           AND not_before <= ?
+         ORDER BY id LIMIT 10000",
+        (scope.as_str(), time.0),
+        |row| Ok(Chat { account: account_at(row, 0)?, id: row.get(2)? }),
+    )
+}
+
+pub(crate) fn sends_of(db: &Connection, id: InboxId) -> rusqlite::Result<Vec<OutboxRow>> {
+    db.all(&format!("{SELECT} WHERE inbox_id = ? ORDER BY id"), [id.get()], outbox_row)
+}
+
+fn outbox_row(row: &Row) -> rusqlite::Result<OutboxRow> {
+    Ok(OutboxRow {
+        id: row.get(0)?,
+        route: route_at(row, 1)?,
+        kind: row.get::<_, Word<_>>(5)?.0,
+        state: row.get::<_, Word<_>>(6)?.0,
+        text: row.get(7)?,
+        attempts: row.get(8)?,
+        unconfirmed: row.get(9)?,
+        queued_at: Millis(row.get(10)?),
+        not_before: Millis(row.get(11)?),
+        settled_at: row.get::<_, Option<_>>(12)?.map(Millis),
+        receipt: row.get(13)?,
+        error: row.get(14)?,
+        inbox_id: row.get::<_, Option<_>>(15)?.map(InboxId::new),
+        in_reply_to: row.get(16)?,
+    })
+}

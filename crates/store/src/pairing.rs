@@ -1,0 +1,191 @@
+//! Pairing, under Hermes's rules. Codes are stored only as salted hashes.
+
+use std::time::Duration;
+
+use lanegate_core::internal::Millis;
+use lanegate_core::{Account, InboxId, Platform};
+use rand::Rng;
+use rusqlite::{Connection, Row, params};
+use sha2::{Digest, Sha256};
+
+use crate::sqlite::{Sql, account_at};
+use crate::{Result, Store};
+
+const ALPHABET: &[u8; 32] = b"ABCDEFGHJKLMNPQRSTUVWXYZ23456789";
+const CODE_LENGTH: usize = 8;
+pub(crate) const CODE_LIFETIME: Duration = Duration::from_secs(3600);
+const REQUEST_GAP: Duration = Duration::from_secs(600);
+const MAX_PENDING: u32 = 3;
+const MAX_FAILURES: u32 = 5;
+const LOCKOUT: Duration = Duration::from_secs(3600);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Offer {
+    Code { code: String, request_id: String },
+    AskedRecently,
+    TooManyPending,
+    LockedOut,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Approval {
+    Approved(PairedUser),
+    Unknown { tries_left: u32 },
+    LockedOut { until: Millis },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PairedUser {
+    pub account: Account,
+    pub user_id: String,
+    pub user_name: Option<String>,
+    /// When the user asked, in a request; otherwise when the owner approved.
+    pub at: Millis,
+}
+
+#[derive(Clone, Debug)]
+pub struct PairingRequest {
+    pub user: PairedUser,
+    pub request_id: String,
+    salt: Vec<u8>,
+    hash: Vec<u8>,
+}
+
+impl Store {
+    /// A replay of the message `asked_in` gets a fresh code, because its first one never reached the outbox.
+    pub async fn request_pairing(&self, user: PairedUser, asked_in: InboxId) -> Result<Offer> {
+        self.db.write(move |db| offer(db, &user, asked_in)).await
+    }
+
+    /// `given` is a code or a request id. A request id comes from the owner's own listing, so it passes a lockout.
+    pub async fn approve_pairing(&self, platform: Platform, given: String, now: Millis) -> Result<Approval> {
+        self.db.write(move |db| approve(db, &platform, given.trim(), now)).await
+    }
+
+    /// Says from how many of the platform's accounts the user was removed.
+    pub async fn revoke_pairing(
+        &self,
+        platform: Platform,
+        account: Option<String>,
+        user: String,
+    ) -> Result<usize> {
+        let sql =
+            "DELETE FROM paired_users WHERE platform = ? AND account = coalesce(?, account) AND user_id = ?";
+        self.db.write(move |db| db.change(sql, (platform.as_str(), account, user))).await
+    }
+
+    pub async fn clear_pairing_requests(&self) -> Result<usize> {
+        self.db.write(|db| db.change("DELETE FROM pairing_requests WHERE NOT approved", [])).await
+    }
+
+    pub async fn is_paired(&self, account: Account, user: String) -> Result<bool> {
+        let sql = "SELECT 1 FROM paired_users WHERE platform = ? AND account = ? AND user_id = ?";
+        self.db.read(move |db| db.exists(sql, (account.platform().as_str(), account.name(), user))).await
+    }
+
+    pub async fn pairings(&self) -> Result<(Vec<PairingRequest>, Vec<PairedUser>)> {
+        let sql = "SELECT platform, account, user_id, user_name, approved_at FROM paired_users ORDER BY approved_at";
+        self.db.read(|db| Ok((open_requests(db, Millis::now())?, db.all(sql, [], paired_user)?))).await
+    }
+}
+
+fn offer(db: &Connection, user: &PairedUser, asked_in: InboxId) -> rusqlite::Result<Offer> {
+    let (platform, account, now) = (user.account.platform(), user.account.name(), user.at);
+    if locked_until(db, platform, now)?.is_some() {
+        return Ok(Offer::LockedOut);
+    }
+    let recent = "SELECT 1 FROM pairing_requests
+                  WHERE platform = ? AND account = ? AND user_id = ? AND created_at > ? AND inbox_id != ?";
+    if db
+        .exists(recent, (platform.as_str(), account, &user.user_id, (now - REQUEST_GAP).0, asked_in.get()))?
+    {
+        return Ok(Offer::AskedRecently);
+    }
+    let is_other = |other: &PairedUser| other.account == user.account && other.user_id != user.user_id;
+    if open_requests(db, now)?.iter().filter(|request| is_other(&request.user)).count()
+        >= MAX_PENDING as usize
+    {
+        return Ok(Offer::TooManyPending);
+    }
+
+    let mut random = rand::rng();
+    let code: String =
+        (0..CODE_LENGTH).map(|_| char::from(ALPHABET[random.random_range(..ALPHABET.len())])).collect();
+    let (salt, request_id) = (random.random::<[u8; 16]>(), format!("{:016x}", random.random::<u64>()));
+    db.change(
+        "REPLACE INTO pairing_requests (platform, account, user_id, user_name, request_id, inbox_id, salt, hash,
+                                        created_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        params![
+            platform.as_str(),
+            account,
+            user.user_id,
+            user.user_name,
+            request_id,
+            asked_in.get(),
+            salt,
+            hash(&salt, &code),
+            now.0
+        ],
+    )?;
+    Ok(Offer::Code { code, request_id })
+}
+
+fn approve(db: &Connection, platform: &Platform, given: &str, now: Millis) -> rusqlite::Result<Approval> {
+    let mut requests = open_requests(db, now)?;
+    requests.retain(|request| request.user.account.platform() == platform);
+    let by_id = requests.iter().find(|request| request.request_id.eq_ignore_ascii_case(given));
+    if let (None, Some(until)) = (by_id, locked_until(db, platform, now)?) {
+        return Ok(Approval::LockedOut { until });
+    }
+    let code = given.to_ascii_uppercase();
+    let Some(request) = by_id.or_else(|| requests.iter().find(|it| it.hash == hash(&it.salt, &code))) else {
+        return count_failure(db, platform, now);
+    };
+
+    let user = PairedUser { at: now, ..request.user.clone() };
+    db.change(
+        "REPLACE INTO paired_users VALUES (?, ?, ?, ?, ?)",
+        (platform.as_str(), user.account.name(), &user.user_id, &user.user_name, now.0),
+    )?;
+    db.change("UPDATE pairing_requests SET approved = 1 WHERE request_id = ?", [&request.request_id])?;
+    db.change("UPDATE pairing_lockouts SET failures = 0 WHERE platform = ?", [platform.as_str()])?;
+    Ok(Approval::Approved(user))
+}
+
+fn count_failure(db: &Connection, platform: &Platform, now: Millis) -> rusqlite::Result<Approval> {
+    let before = db.value("SELECT failures FROM pairing_lockouts WHERE platform = ?", [platform.as_str()])?;
+    let failures: u32 = before.unwrap_or(0) + 1;
+    let (failures, until, approval) = match MAX_FAILURES.saturating_sub(failures) {
+        0 => (0, now + LOCKOUT, Approval::LockedOut { until: now + LOCKOUT }),
+        tries_left => (failures, Millis(0), Approval::Unknown { tries_left }),
+    };
+    db.change("REPLACE INTO pairing_lockouts VALUES (?, ?, ?)", (platform.as_str(), failures, until.0))?;
+    Ok(approval)
+}
+
+fn locked_until(db: &Connection, platform: &Platform, now: Millis) -> rusqlite::Result<Option<Millis>> {
+    let sql = "SELECT locked_until FROM pairing_lockouts WHERE platform = ? AND locked_until > ?";
+    Ok(db.value(sql, (platform.as_str(), now.0))?.map(Millis))
+}
+
+fn open_requests(db: &Connection, now: Millis) -> rusqlite::Result<Vec<PairingRequest>> {
+    db.all(
+        "SELECT platform, account, user_id, user_name, created_at, request_id, salt, hash FROM pairing_requests
+         WHERE NOT approved AND created_at > ? ORDER BY created_at",
+        [(now - CODE_LIFETIME).0],
+        |row| Ok(PairingRequest { user: paired_user(row)?, request_id: row.get(5)?, salt: row.get(6)?, hash: row.get(7)? }),
+    )
+}
+
+fn paired_user(row: &Row) -> rusqlite::Result<PairedUser> {
+    Ok(PairedUser {
+        account: account_at(row, 0)?,
+        user_id: row.get(2)?,
+        user_name: row.get(3)?,
+        at: Millis(row.get(4)?),
+    })
+}
+
+fn hash(salt: &[u8], code: &str) -> Vec<u8> {
+    Sha256::new().chain_update(salt).chain_update(code).finalize().to_vec()
+}

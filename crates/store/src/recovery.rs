@@ -1,0 +1,81 @@
+//! What a crash leaves behind.
+
+use lanegate_core::InboxId;
+
+use crate::sqlite::Sql;
+use crate::{Result, Scope, Store};
+
+/// One crash is bad luck. A message that was pending through this many may be their cause.
+const CRASHES_TO_SUSPECT: u32 = 2;
+const SOLO_RUNS_TO_BLAME: u32 = 2;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CrashRecord {
+    /// Crashes while the message was pending.
+    pub crashes: u32,
+    /// Runs that it began as the only suspect, and did not finish.
+    pub solo_runs: u32,
+    /// Whether its turn began something that must not happen twice.
+    pub side_effects: bool,
+}
+
+impl CrashRecord {
+    pub fn is_suspect(self) -> bool {
+        self.crashes >= CRASHES_TO_SUSPECT
+    }
+
+    pub fn is_culprit(self) -> bool {
+        self.solo_runs >= SOLO_RUNS_TO_BLAME
+    }
+
+    /// Whether even the notice about it has killed the process.
+    pub fn is_untellable(self) -> bool {
+        self.solo_runs >= 2 * SOLO_RUNS_TO_BLAME
+    }
+}
+
+impl Store {
+    /// Marks the scope as running, and says whether its last process crashed.
+    pub async fn begin_run(&self, scope: Scope) -> Result<bool> {
+        self.db
+            .write_unsynced(move |db| {
+                let scope = scope.as_str();
+                let crashed =
+                    db.change("INSERT INTO running VALUES (?) ON CONFLICT DO NOTHING", [scope])? == 0;
+                if crashed {
+                    db.change(
+                        "UPDATE inbox SET crashes = crashes + 1 WHERE scope = ? AND outcome IS NULL",
+                        [scope],
+                    )?;
+                }
+                // A clean stop clears every suspect. A culprit clears the others.
+                let culprit = "SELECT 1 FROM inbox WHERE scope = ? AND outcome IS NULL AND solo_runs >= ?";
+                if !crashed || db.exists(culprit, (scope, SOLO_RUNS_TO_BLAME))? {
+                    db.change(
+                        "UPDATE inbox SET crashes = 0, solo_runs = 0
+                         WHERE scope = ? AND outcome IS NULL AND crashes > 0 AND (solo_runs < ? OR NOT ?)",
+                        (scope, SOLO_RUNS_TO_BLAME, crashed),
+                    )?;
+                }
+                Ok(crashed)
+            })
+            .await
+    }
+
+    pub async fn end_run(&self, scope: Scope) -> Result<()> {
+        self.db
+            .write(move |db| db.change("DELETE FROM running WHERE scope = ?", [scope.as_str()]).map(drop))
+            .await
+    }
+
+    pub async fn mark_solo_run(&self, id: InboxId) -> Result<()> {
+        let sql = "UPDATE inbox SET solo_runs = solo_runs + 1 WHERE id = ?";
+        self.db.write(move |db| db.change(sql, [id.get()]).map(drop)).await
+    }
+
+    /// False if the message has been cancelled, and its turn must do nothing more.
+    pub async fn mark_side_effects(&self, id: InboxId) -> Result<bool> {
+        let sql = "UPDATE inbox SET side_effects = 1 WHERE id = ? AND outcome IS NULL";
+        self.db.write(move |db| Ok(db.change(sql, [id.get()])? == 1)).await
+    }
+}

@@ -1,0 +1,51 @@
+//! Forgetting what is no longer needed.
+
+use std::time::Duration;
+
+use lanegate_core::internal::Millis;
+
+use crate::pairing::CODE_LIFETIME;
+use crate::sqlite::Sql;
+use crate::{Result, Store};
+
+/// How long traces, deduplication keys and receipts are kept.
+pub const RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
+
+/// Each statement with the age past which it deletes. The large tables go in slices, so that turns commit between them.
+const SWEEPS: &[(&str, Duration)] = &[
+    (
+        "DELETE FROM inbox WHERE finished_at < ?
+           AND id IN (SELECT id FROM inbox WHERE outcome IS NOT NULL ORDER BY id LIMIT 1000)",
+        RETENTION,
+    ),
+    (
+        "DELETE FROM outbox WHERE settled_at < ?
+           AND id IN (SELECT id FROM outbox WHERE state IN ('sent', 'dropped') ORDER BY id LIMIT 1000)",
+        RETENTION,
+    ),
+    (
+        "DELETE FROM plugin_increments WHERE at < ?
+           AND inbox_id IN (SELECT inbox_id FROM plugin_increments ORDER BY inbox_id LIMIT 1000)",
+        RETENTION,
+    ),
+    (
+        "DELETE FROM plugin_state WHERE rowid IN (SELECT rowid FROM plugin_state WHERE expires_at < ? LIMIT 1000)",
+        Duration::ZERO,
+    ),
+    (
+        "DELETE FROM send_keys WHERE key IN (SELECT key FROM send_keys WHERE expires_at < ? LIMIT 1000)",
+        Duration::ZERO,
+    ),
+    ("DELETE FROM pauses WHERE until < ?", Duration::ZERO),
+    ("DELETE FROM pairing_requests WHERE created_at < ?", CODE_LIFETIME),
+];
+
+impl Store {
+    /// Pending messages, undelivered sends and transcripts are never pruned.
+    pub async fn prune(&self, now: Millis) -> Result<()> {
+        for &(sql, age) in SWEEPS {
+            while self.db.write_unsynced(move |db| db.change(sql, [(now - age).0])).await? > 0 {}
+        }
+        Ok(())
+    }
+}

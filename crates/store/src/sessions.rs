@@ -1,0 +1,286 @@
+//! Sessions, their transcripts, and pauses.
+
+use std::time::SystemTime;
+
+use lanegate_core::internal::{Millis, SessionRecord, StoredSource};
+use lanegate_core::{Entry, InboxId, Role, SessionId, SessionKey, SessionSource, Usage};
+use rusqlite::{Connection, Row, params};
+
+use crate::sqlite::{Json, Sql, Word};
+use crate::{Activity, Ending, Result, Scope, Store};
+
+const SELECT: &str =
+    "SELECT id, key, source, started, turns, input_tokens, output_tokens, created_at, last_active,
+                             end_reason FROM sessions";
+
+/// What a message needs to know when it reaches the front of its lane.
+#[derive(Debug)]
+pub struct Standing {
+    pub session: Option<SessionRecord>,
+    pub scope_paused: bool,
+}
+
+/// What the agent's stage needs to know.
+#[derive(Debug)]
+pub enum TurnView {
+    Cancelled,
+    Paused,
+    History(Vec<Entry>),
+}
+
+#[derive(Debug)]
+pub struct SessionListing {
+    pub session: SessionRecord,
+    pub end_reason: Option<String>,
+}
+
+/// A session that is not stored yet, with an id in Hermes's form.
+pub fn new_session(key: SessionKey, source: SessionSource) -> SessionRecord {
+    let stamp = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
+    let id =
+        format!("{}_{:08x}", stamp.replace(['-', ':', 'Z'], "").replace('T', "_"), rand::random::<u32>());
+    let now = Millis::now();
+    SessionRecord {
+        id: SessionId::new(id),
+        key,
+        source,
+        started: false,
+        turns: 0,
+        usage: Usage::default(),
+        created_at: now,
+        last_active: now,
+    }
+}
+
+impl Store {
+    pub async fn session(&self, key: SessionKey) -> Result<Option<SessionRecord>> {
+        self.db.read(move |db| open_under(db, &key)).await
+    }
+
+    pub async fn standing(&self, key: SessionKey, scope: Scope) -> Result<Standing> {
+        self.db
+            .read(move |db| {
+                Ok(Standing { session: open_under(db, &key)?, scope_paused: paused(db, scope.as_str())? })
+            })
+            .await
+    }
+
+    /// Stores a session as started. The caller holds its lane.
+    pub async fn start_session(&self, session: SessionRecord) -> Result<()> {
+        self.db.write_unsynced(move |db| put(db, &session)).await
+    }
+
+    /// Notes, without waiting, that a message has been admitted to a session.
+    pub fn touch_session(&self, id: SessionId) {
+        let sql = "UPDATE sessions SET last_active = ? WHERE id = ?";
+        self.db.write_later(move |db| db.change(sql, (Millis::now().0, id.as_str())));
+    }
+
+    /// The console session that was used last, open or ended.
+    pub async fn last_console_session(&self) -> Result<Option<SessionRecord>> {
+        let sql = format!("{SELECT} WHERE scope LIKE 'console-%' ORDER BY last_active DESC, started LIMIT 1");
+        self.db.read(move |db| db.first(&sql, [], session)).await
+    }
+
+    /// Opens an ended session again, unless its key has another.
+    pub async fn reopen_session(&self, id: SessionId) -> Result<()> {
+        let sql =
+            "UPDATE OR IGNORE sessions SET ended_at = NULL, end_reason = NULL, last_active = ? WHERE id = ?";
+        self.db.write(move |db| db.change(sql, (Millis::now().0, id.as_str())).map(drop)).await
+    }
+
+    /// Started sessions that have been idle since `before` and have no message waiting, longest idle first.
+    pub async fn idle_sessions(
+        &self,
+        scope: Scope,
+        profile: String,
+        before: Millis,
+        limit: u32,
+    ) -> Result<Vec<SessionRecord>> {
+        let sql = format!(
+            "{SELECT} WHERE scope = ? AND profile = ? AND ended_at IS NULL AND started AND last_active <= ?
+               AND NOT EXISTS (SELECT 1 FROM inbox WHERE lane = sessions.key AND outcome IS NULL)
+             ORDER BY last_active LIMIT ?"
+        );
+        self.db.read(move |db| db.all(&sql, (scope.as_str(), profile, before.0, limit), session)).await
+    }
+
+    /// Started sessions that have been active since `since`, latest first.
+    pub async fn active_sessions(
+        &self,
+        scope: Scope,
+        since: Millis,
+        limit: u32,
+    ) -> Result<Vec<SessionRecord>> {
+        let sql = format!(
+            "{SELECT} WHERE scope = ? AND ended_at IS NULL AND started AND last_active >= ?
+             ORDER BY last_active DESC LIMIT ?"
+        );
+        self.db.read(move |db| db.all(&sql, (scope.as_str(), since.0, limit), session)).await
+    }
+
+    pub async fn list_sessions(&self, with_ended: bool, limit: u32) -> Result<Vec<SessionListing>> {
+        let sql =
+            format!("{SELECT} WHERE started AND (? OR ended_at IS NULL) ORDER BY last_active DESC LIMIT ?");
+        self.db.read(move |db| db.all(&sql, (with_ended, limit), listing)).await
+    }
+
+    /// The session with this id, or the one that is open under this key.
+    pub async fn find_session(&self, name: String) -> Result<Option<SessionListing>> {
+        let sql = format!("{SELECT} WHERE id = ?1 OR (key = ?1 AND ended_at IS NULL)");
+        self.db.read(move |db| db.first(&sql, [name], listing)).await
+    }
+
+    /// `pauses` are the keys under which a pause would hold for this message.
+    pub async fn turn_view(
+        &self,
+        id: InboxId,
+        session_id: SessionId,
+        pauses: [SessionKey; 2],
+        max_chars: usize,
+    ) -> Result<TurnView> {
+        self.db
+            .read(move |db| {
+                if !db.exists("SELECT 1 FROM inbox WHERE id = ? AND outcome IS NULL", [id.get()])? {
+                    return Ok(TurnView::Cancelled);
+                }
+                for key in pauses {
+                    if paused(db, key.as_str())? {
+                        return Ok(TurnView::Paused);
+                    }
+                }
+                let mut history = tail(db, &session_id, usize::MAX, max_chars)?;
+                // Providers want a user to speak first.
+                history.drain(..history.iter().take_while(|entry| entry.role() != Role::User).count());
+                Ok(TurnView::History(history))
+            })
+            .await
+    }
+
+    pub async fn transcript(&self, id: SessionId, limit: usize) -> Result<Vec<Entry>> {
+        self.db.read(move |db| tail(db, &id, limit, usize::MAX)).await
+    }
+
+    /// False if there is no such session.
+    pub async fn append_transcript(&self, id: SessionId, entry: Entry) -> Result<bool> {
+        self.db
+            .write(move |db| {
+                let known = db.exists("SELECT 1 FROM sessions WHERE id = ?", [id.as_str()])?;
+                if known {
+                    append(db, &id, &entry, Millis::now())?;
+                }
+                Ok(known)
+            })
+            .await
+    }
+
+    /// Pauses a session key or a scope until a time. A time in the past ends the pause.
+    pub async fn pause(&self, target: &str, until: Millis) -> Result<()> {
+        let target = target.to_owned();
+        self.db
+            .write(move |db| db.change("REPLACE INTO pauses VALUES (?, ?)", (target, until.0)).map(drop))
+            .await
+    }
+
+    pub async fn is_paused(&self, target: &str) -> Result<bool> {
+        let target = target.to_owned();
+        self.db.read(move |db| paused(db, &target)).await
+    }
+}
+
+pub(crate) fn record(db: &Connection, activity: &Activity, now: Millis) -> rusqlite::Result<()> {
+    activity.entries.iter().try_for_each(|entry| append(db, &activity.session_id, entry, now))?;
+    let usage = activity.turn.unwrap_or_default();
+    let count = |tokens: u64| u32::try_from(tokens).unwrap_or(u32::MAX);
+    db.change(
+        "UPDATE sessions SET turns = turns + ?, input_tokens = input_tokens + ?, output_tokens = output_tokens + ?,
+                             last_active = ? WHERE id = ?",
+        params![
+            activity.turn.is_some(),
+            count(usage.input_tokens()),
+            count(usage.output_tokens()),
+            now.0,
+            activity.session_id.as_str()
+        ],
+    )
+    .map(drop)
+}
+
+pub(crate) fn end(db: &Connection, ending: &Ending, now: Millis) -> rusqlite::Result<()> {
+    db.change(
+        "UPDATE sessions SET ended_at = ?, end_reason = ? WHERE key = ? AND ended_at IS NULL",
+        (now.0, ending.reason.to_string(), ending.key.as_str()),
+    )?;
+    ending.next.iter().try_for_each(|next| put(db, next))
+}
+
+fn put(db: &Connection, session: &SessionRecord) -> rusqlite::Result<()> {
+    db.change(
+        "INSERT INTO sessions (id, key, scope, profile, source, started, created_at, last_active)
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
+         ON CONFLICT (id) DO UPDATE SET source = ?5, started = ?6, created_at = ?7, last_active = ?8",
+        params![
+            session.id.as_str(),
+            session.key.as_str(),
+            Scope::of(&session.source.route()).as_str(),
+            session.source.profile(),
+            Json(StoredSource(session.source.clone())),
+            session.started,
+            session.created_at.0,
+            session.last_active.0,
+        ],
+    )
+    .map(drop)
+}
+
+fn append(db: &Connection, id: &SessionId, entry: &Entry, now: Millis) -> rusqlite::Result<()> {
+    let sql = "INSERT INTO transcript (session_id, role, at, content) VALUES (?, ?, ?, ?)";
+    db.change(sql, (id.as_str(), entry.role().to_string(), now.0, entry.content())).map(drop)
+}
+
+/// The newest whole entries that fit both limits, oldest first.
+fn tail(
+    db: &Connection,
+    id: &SessionId,
+    max_entries: usize,
+    max_chars: usize,
+) -> rusqlite::Result<Vec<Entry>> {
+    let mut query =
+        db.prepare_cached("SELECT role, content FROM transcript WHERE session_id = ? ORDER BY id DESC")?;
+    let read = |row: &Row| Ok(Entry::new(row.get::<_, Word<_>>(0)?.0, row.get::<_, String>(1)?));
+    let (mut entries, mut room) = (Vec::new(), max_chars);
+    for entry in query.query_map([id.as_str()], read)?.take(max_entries) {
+        let entry = entry?;
+        let Some(left) = room.checked_sub(entry.content().chars().count()) else { break };
+        room = left;
+        entries.push(entry);
+    }
+    entries.reverse();
+    Ok(entries)
+}
+
+fn paused(db: &Connection, target: &str) -> rusqlite::Result<bool> {
+    db.exists("SELECT 1 FROM pauses WHERE target = ? AND until > ?", (target, Millis::now().0))
+}
+
+fn open_under(db: &Connection, key: &SessionKey) -> rusqlite::Result<Option<SessionRecord>> {
+    db.first(&format!("{SELECT} WHERE key = ? AND ended_at IS NULL"), [key.as_str()], session)
+}
+
+fn session(row: &Row) -> rusqlite::Result<SessionRecord> {
+    let count = |column| row.get(column).map(i64::unsigned_abs);
+    Ok(SessionRecord {
+        id: SessionId::new(row.get::<_, String>(0)?),
+        key: SessionKey::new(row.get::<_, String>(1)?),
+        source: row.get::<_, Json<StoredSource>>(2)?.0.0,
+        started: row.get(3)?,
+        turns: count(4)?,
+        usage: Usage::new(count(5)?, count(6)?),
+        created_at: Millis(row.get(7)?),
+        last_active: Millis(row.get(8)?),
+    })
+}
+
+fn listing(row: &Row) -> rusqlite::Result<SessionListing> {
+    Ok(SessionListing { session: session(row)?, end_reason: row.get(9)? })
+}

@@ -1,0 +1,50 @@
+//! The home folder's files and locks.
+
+use std::fs::{DirBuilder, File, OpenOptions, TryLockError};
+use std::io;
+#[cfg(unix)]
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::Path;
+
+use crate::{Result, Scope, StoreError};
+
+pub(super) const DATABASE: &str = "lanegate.db";
+
+/// The sole right to serve a scope. The system takes it back when the process dies.
+#[derive(Debug)]
+pub struct ScopeLock {
+    _file: File,
+}
+
+impl ScopeLock {
+    /// `None` if another process serves the scope.
+    pub fn try_acquire(home: &Path, scope: &Scope) -> Result<Option<Self>> {
+        let file = lock_file(home, scope.as_str())?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Self { _file: file })),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(unusable(home, &error)),
+        }
+    }
+}
+
+pub(super) fn lock_file(home: &Path, name: &str) -> Result<File> {
+    private_file(&home.join("locks"), name)
+}
+
+/// Opens a file, making it and its folders, for their owner alone, if they are missing.
+pub(super) fn private_file(folder: &Path, name: &str) -> Result<File> {
+    let (mut folders, mut options) = (DirBuilder::new(), OpenOptions::new());
+    #[cfg(unix)]
+    {
+        folders.mode(0o700);
+        options.mode(0o600);
+    }
+    folders.recursive(true).create(folder).map_err(|error| unusable(folder, &error))?;
+    let path = folder.join(name);
+    options.create(true).append(true).open(&path).map_err(|error| unusable(&path, &error))
+}
+
+pub(super) fn unusable(path: &Path, error: &io::Error) -> StoreError {
+    StoreError::Home { path: path.to_owned(), cause: error.to_string() }
+}

@@ -1,0 +1,82 @@
+//! Plugins' own keys and values.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use lanegate_core::InboxId;
+use lanegate_core::internal::Millis;
+use rusqlite::Connection;
+
+use crate::sqlite::Sql;
+use crate::{Result, Store};
+
+const SET: &str = "REPLACE INTO plugin_state VALUES (?, ?, ?, ?)";
+
+impl Store {
+    pub async fn state(&self, plugin: Arc<str>, key: String) -> Result<Option<String>> {
+        self.db.read(move |db| Ok(live(db, &plugin, &key)?.map(|(json, _)| json))).await
+    }
+
+    pub async fn state_keys(&self, plugin: Arc<str>, prefix: String) -> Result<Vec<String>> {
+        let sql = "SELECT key FROM plugin_state
+                   WHERE plugin = ?1 AND key >= ?2 AND substr(key, 1, length(?2)) = ?2 AND expires_at > ?3
+                   ORDER BY key LIMIT 10000";
+        self.db.read(move |db| db.all(sql, (plugin, prefix, Millis::now().0), |row| row.get(0))).await
+    }
+
+    pub async fn set_state(
+        &self,
+        plugin: Arc<str>,
+        key: String,
+        json: String,
+        ttl: Option<Duration>,
+    ) -> Result<()> {
+        self.db.write(move |db| db.change(SET, (plugin, key, expiry(ttl), json)).map(drop)).await
+    }
+
+    pub async fn remove_state(&self, plugin: Arc<str>, key: String) -> Result<()> {
+        let sql = "DELETE FROM plugin_state WHERE plugin = ? AND key = ?";
+        self.db.write(move |db| db.change(sql, (plugin, key)).map(drop)).await
+    }
+
+    /// The new sum, or what `once_for` got before. `None` if the key holds something other than an integer.
+    pub async fn increment_state(
+        &self,
+        plugin: Arc<str>,
+        key: String,
+        by: i64,
+        ttl: Option<Duration>,
+        once_for: Option<InboxId>,
+    ) -> Result<Option<i64>> {
+        let id = once_for.map(InboxId::get);
+        self.db
+            .write(move |db| {
+                let earlier =
+                    "SELECT result FROM plugin_increments WHERE inbox_id = ? AND plugin = ? AND key = ?";
+                if let Some(sum) = db.value(earlier, (id, &plugin, &key))? {
+                    return Ok(Some(sum));
+                }
+                let (json, expires_at) =
+                    live(db, &plugin, &key)?.unwrap_or_else(|| ("0".to_owned(), expiry(ttl)));
+                let Ok(sum) = json.parse().map(|count: i64| count.saturating_add(by)) else {
+                    return Ok(None);
+                };
+                db.change(SET, (&plugin, &key, expires_at, sum.to_string()))?;
+                if id.is_some() {
+                    let remember = "INSERT INTO plugin_increments VALUES (?, ?, ?, ?, ?)";
+                    db.change(remember, (id, &plugin, &key, sum, Millis::now().0))?;
+                }
+                Ok(Some(sum))
+            })
+            .await
+    }
+}
+
+fn live(db: &Connection, plugin: &str, key: &str) -> rusqlite::Result<Option<(String, i64)>> {
+    let sql = "SELECT value, expires_at FROM plugin_state WHERE plugin = ? AND key = ? AND expires_at > ?";
+    db.first(sql, (plugin, key, Millis::now().0), |row| row.try_into())
+}
+
+fn expiry(ttl: Option<Duration>) -> i64 {
+    ttl.map_or(Millis::FOREVER, |ttl| Millis::now() + ttl).0
+}
