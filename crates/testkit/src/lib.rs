@@ -1,1 +1,38 @@
+//! Tools for testing Lanegate plugins, layers and whole bots, with no token and no network.
+//!
+//! [`Harness`] runs the real pipeline and store in your test's process:
+//!
+//! ```
+//! use lanegate::{Admission, Gateway, Outcome, plugin_fn};
+//! use lanegate_testkit::Harness;
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() {
+//! let ping = plugin_fn("ping", |hooks| {
+//!     hooks.post_gateway_admission(|message, _| async move {
+//!         Ok(if message.text() == "ping" { Admission::reply("pong") } else { Admission::Pass })
+//!     });
+//!     Ok(())
+//! });
+//! let harness = Harness::start(Gateway::new().plugin(ping)).await;
+//!
+//! let exchange = harness.say("ping").await;
+//! assert_eq!(exchange.outcome(), Outcome::Handled);
+//! assert_eq!(exchange.texts(), ["pong"]);
+//! # }
+//! ```
+//!
+//! [`FakeTelegram`] and [`FakeModel`] are loopback servers to point a real gateway at. Everything here panics on
+//! failure, and any wait gives up after 20 seconds, as suits a test.
 
+#![warn(missing_docs)]
+#![expect(clippy::expect_used, reason = "a test tool reports failure by panicking")]
+
+mod harness;
+mod model;
+mod server;
+mod telegram;
+
+pub use harness::{Exchange, Harness};
+pub use model::{FakeModel, Hold, Script};
+pub use telegram::{FakeTelegram, Fault, Posted};

@@ -1,0 +1,146 @@
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use axum::{Json, Router};
+use serde_json::{Value, json};
+use tokio::sync::watch;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use crate::server::{Server, change, patiently, when};
+
+/// A model server that speaks the OpenAI, Anthropic, Gemini and Ollama APIs. It answers `re: ` and the last message.
+pub struct FakeModel {
+    server: Server,
+    state: Arc<watch::Sender<Model>>,
+}
+
+#[derive(Default)]
+struct Model {
+    requests: Vec<Value>,
+    scripts: Vec<(String, Script)>,
+    holds: Vec<(String, CancellationToken)>,
+}
+
+/// What the model does instead of its usual answer.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Script {
+    /// Answers with this text.
+    Answer(String),
+    /// Fails with this HTTP status and message.
+    Fail(u16, String),
+}
+
+/// Keeps requests waiting until it is dropped.
+#[must_use]
+pub struct Hold {
+    _release: DropGuard,
+}
+
+impl FakeModel {
+    /// Starts it on a free loopback port.
+    pub async fn start() -> Self {
+        let state = Arc::<watch::Sender<Model>>::default();
+        Self { server: Server::start(Router::new().fallback(answer).with_state(state.clone())).await, state }
+    }
+
+    /// The value for `agent.base_url`.
+    pub fn url(&self) -> String {
+        format!("{}/v1", self.server.url)
+    }
+
+    /// Follows `script` once, for the next request whose last message contains `word`.
+    pub fn script(&self, word: &str, script: Script) {
+        change(&self.state, |model| model.scripts.push((word.to_owned(), script)));
+    }
+
+    /// Delays the requests whose last message contains `word`.
+    pub fn hold(&self, word: &str) -> Hold {
+        let released = CancellationToken::new();
+        change(&self.state, |model| model.holds.push((word.to_owned(), released.clone())));
+        Hold { _release: released.drop_guard() }
+    }
+
+    /// Each request so far, as an object with its `path`, `headers` and `body`.
+    pub fn requests(&self) -> Vec<Value> {
+        self.state.borrow().requests.clone()
+    }
+
+    /// The last message of each request so far.
+    pub fn questions(&self) -> Vec<String> {
+        self.state.borrow().requests.iter().map(|request| question(&request["body"])).collect()
+    }
+
+    /// Waits until `times` requests have had `word` in their last message, and gives the latest.
+    pub async fn asked(&self, word: &str, times: usize) -> Value {
+        let find = |model: &Model| {
+            let matching: Vec<_> =
+                model.requests.iter().filter(|it| question(&it["body"]).contains(word)).collect();
+            matching.last().filter(|_| matching.len() >= times).map(|&request| request.clone())
+        };
+        patiently(&format!("the model to be asked {word:?}"), when(&self.state, find)).await
+    }
+}
+
+fn question(body: &Value) -> String {
+    let messages = body["messages"].as_array().or(body["contents"].as_array());
+    let last = messages.and_then(|messages| messages.last()).unwrap_or(&Value::Null);
+    let text = [&last["content"], &last["content"][0]["text"], &last["parts"][0]["text"]]
+        .into_iter()
+        .find_map(Value::as_str);
+    text.unwrap_or_default().to_owned()
+}
+
+async fn answer(
+    State(state): State<Arc<watch::Sender<Model>>>,
+    uri: Uri,
+    headers: HeaderMap,
+    Json(body): Json<Value>,
+) -> Response {
+    let (path, asked) = (uri.path(), question(&body));
+    let headers: serde_json::Map<_, _> =
+        headers.iter().map(|(name, value)| (name.to_string(), json!(value.to_str().ok()))).collect();
+    let (script, hold) = change(&state, |model| {
+        model.requests.push(json!({ "path": path, "headers": headers, "body": body }));
+        let script = model
+            .scripts
+            .iter()
+            .position(|(word, _)| asked.contains(word))
+            .map(|at| model.scripts.remove(at).1);
+        (
+            script,
+            model.holds.iter().find(|(word, _)| asked.contains(word)).map(|(_, released)| released.clone()),
+        )
+    });
+    if let Some(released) = hold {
+        released.cancelled().await;
+    }
+    match script.unwrap_or_else(|| Script::Answer(format!("re: {asked}"))) {
+        Script::Answer(text) => Json(completion(path, &text)).into_response(),
+        Script::Fail(status, message) => {
+            let status = StatusCode::from_u16(status).expect("an HTTP status");
+            (status, Json(json!({ "error": { "message": message } }))).into_response()
+        }
+    }
+}
+
+/// Every answer costs 20 tokens in and 5 out.
+fn completion(path: &str, text: &str) -> Value {
+    let message = json!({ "role": "assistant", "content": text });
+    if path.ends_with("/messages") {
+        let usage = json!({ "input_tokens": 20, "output_tokens": 5 });
+        json!({ "model": "fake", "content": [{ "type": "text", "text": text }], "stop_reason": "end_turn", "usage": usage })
+    } else if path.ends_with(":generateContent") {
+        let usage = json!({ "promptTokenCount": 20, "candidatesTokenCount": 5, "totalTokenCount": 25 });
+        let candidate =
+            json!({ "content": { "role": "model", "parts": [{ "text": text }] }, "finishReason": "STOP" });
+        json!({ "modelVersion": "fake", "candidates": [candidate], "usageMetadata": usage })
+    } else if path.ends_with("/api/chat") {
+        json!({ "model": "fake", "message": message, "done": true, "prompt_eval_count": 20, "eval_count": 5 })
+    } else {
+        let usage = json!({ "prompt_tokens": 20, "completion_tokens": 5, "total_tokens": 25 });
+        json!({ "model": "fake", "choices": [{ "index": 0, "message": message, "finish_reason": "stop" }], "usage": usage })
+    }
+}
