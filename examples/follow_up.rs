@@ -44,7 +44,7 @@ impl Plugin for FollowUp {
             tokio::spawn(report_back(ctx, key));
             Ok(Admission::reply("queued").recorded())
         });
-        hooks.on_startup(|ctx| async move {
+        hooks.on_startup(|_, ctx| async move {
             for key in ctx.state().keys("task/").await? {
                 tokio::spawn(report_back(ctx.clone(), key));
             }

@@ -37,7 +37,14 @@ mod running;
 
 pub use error::Error;
 pub use gateway::Gateway;
-pub use lanegate_core::*;
+pub use lanegate_core::{
+    Access, Account, Adapter, AdapterError, Addressee, Admission, Agent, AgentError, AgentErrorKind, Answer,
+    Attachment, Batch, BoxError, ChatType, Chunk, CommandCall, CommandInfo, CommandOptions, Context,
+    ContextError, Dispatch, Entry, FinalizeReason, Health, HookResult, Hooks, Inbound, Inbox, InboxError,
+    InboxId, KeyRules, MessageEvent, Outbound, Outcome, Pace, Platform, Plugin, Quote, Receipt, Reply, Role,
+    Route, SendError, SendEvent, SendKind, SendVerdict, Session, SessionFinalize, SessionId, SessionKey,
+    SessionReset, SessionSource, Startup, State, Turn, TurnEnd, Usage, async_trait, plugin_fn,
+};
 pub use running::Running;
 
 /// What your own [`tower::Layer`]s work with. See [`Gateway::layer_after_pre_dispatch`].

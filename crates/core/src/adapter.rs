@@ -18,8 +18,8 @@ pub trait Adapter: Send + Sync + 'static {
     async fn send(&self, message: &Outbound) -> Result<Receipt, SendError>;
 
     /// Formats a reply as the chunks that [`send`](Self::send) will be given. By default it is one chunk, unchanged.
-    fn render(&self, reply: &Reply) -> Vec<String> {
-        vec![reply.text().to_owned()]
+    fn render(&self, reply: &Reply) -> Vec<Chunk> {
+        vec![Chunk::new(reply.text())]
     }
 
     /// How quickly the platform lets the bot send to `route`. By default there is no limit.
@@ -40,6 +40,24 @@ impl AdapterError {
     /// An error with this text.
     pub fn new(message: impl Into<String>) -> Self {
         Self(message.into())
+    }
+}
+
+/// As much of a reply as one message holds, in the platform's own format.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Chunk {
+    text: String,
+}
+
+impl Chunk {
+    /// A chunk of text.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into() }
+    }
+
+    /// Its text.
+    pub fn text(&self) -> &str {
+        &self.text
     }
 }
 

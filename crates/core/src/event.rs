@@ -243,3 +243,22 @@ impl SessionReset {
         &self.new_session_id
     }
 }
+
+/// The start of a gateway or a console.
+#[derive(Clone, Debug)]
+pub struct Startup {
+    pub(crate) is_console: bool,
+    pub(crate) after_crash: bool,
+}
+
+impl Startup {
+    /// Whether this process is `lanegate chat`, which may run beside the gateway.
+    pub fn is_console(&self) -> bool {
+        self.is_console
+    }
+
+    /// Whether the last run ended without shutting down.
+    pub fn after_crash(&self) -> bool {
+        self.after_crash
+    }
+}

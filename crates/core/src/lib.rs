@@ -23,12 +23,12 @@ mod source;
 mod state;
 mod verdict;
 
-pub use adapter::{Adapter, AdapterError, CommandInfo, Outbound, Pace, Receipt, SendError};
+pub use adapter::{Adapter, AdapterError, Chunk, CommandInfo, Outbound, Pace, Receipt, SendError};
 pub use agent::{Agent, AgentError, AgentErrorKind, Answer, Turn, Usage};
 pub use async_trait::async_trait;
 pub use context::{Access, Context, ContextError};
 pub use event::{
-    CommandCall, FinalizeReason, MessageEvent, SendEvent, SessionFinalize, SessionReset, TurnEnd,
+    CommandCall, FinalizeReason, MessageEvent, SendEvent, SessionFinalize, SessionReset, Startup, TurnEnd,
 };
 pub use ids::{InboxId, Platform, SessionId, SessionKey};
 pub use inbox::{Batch, Health, Inbox, InboxError};

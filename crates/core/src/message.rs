@@ -74,14 +74,30 @@ impl Attachment {
 }
 
 /// A message as an adapter hands it over.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Inbound {
     source: StoredSource,
     pub(crate) text: String,
     addressee: Addressee,
     sent_at: Millis,
+    quote: Option<Quote>,
+    attachments: Vec<Attachment>,
+    dedupe_key: Option<String>,
+}
+
+/// The form in which the store keeps a message. Having it apart keeps that form out of the public API.
+#[derive(Serialize, Deserialize)]
+pub struct StoredInbound(#[serde(with = "Fields")] pub Inbound);
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Inbound")]
+struct Fields {
+    source: StoredSource,
+    text: String,
+    addressee: Addressee,
+    sent_at: Millis,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) quote: Option<Quote>,
+    quote: Option<Quote>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     attachments: Vec<Attachment>,
     #[serde(skip)]

@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::internal::{Callback, PluginCommand, Registered};
 use crate::{
     Admission, BoxError, CommandCall, Context, Dispatch, MessageEvent, Reply, SendEvent, SendVerdict,
-    Session, SessionFinalize, SessionReset, TurnEnd,
+    Session, SessionFinalize, SessionReset, Startup, TurnEnd,
 };
 
 /// What a hook returns. An error, a panic and a missed deadline all go to the plugin's failure policy.
@@ -154,11 +154,11 @@ impl Hooks {
     }
 
     /// Runs when the gateway or a console starts: the place to take up stored work again.
-    pub fn on_startup<F>(&mut self, hook: impl Fn(Context) -> F + Send + Sync + 'static)
+    pub fn on_startup<F>(&mut self, hook: impl Fn(Startup, Context) -> F + Send + Sync + 'static)
     where
         F: Future<Output = HookResult> + Send + 'static,
     {
-        self.registered.on_startup.push(boxed(move |(), context| hook(context)));
+        self.registered.on_startup.push(boxed(hook));
     }
 
     /// Adds the chat command `/name`, also written `!name`. A name has up to 32 lower-case letters, digits and

@@ -1,6 +1,6 @@
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::Platform;
 
@@ -8,8 +8,17 @@ use crate::Platform;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Account {
     platform: Platform,
-    #[serde(rename = "account", default, skip_serializing_if = "Option::is_none")]
+    #[serde(
+        rename = "account",
+        default,
+        skip_serializing_if = "Option::is_none",
+        deserialize_with = "unless_default"
+    )]
     name: Option<String>,
+}
+
+fn unless_default<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    Ok(Option::deserialize(deserializer)?.filter(|name| name != Account::DEFAULT))
 }
 
 impl Account {

@@ -81,8 +81,19 @@ impl Admission {
 pub enum SendVerdict {
     /// Send it as it is.
     Pass,
-    /// Send this text in its place.
-    Rewrite(String),
+    /// Send other text in its place.
+    #[non_exhaustive]
+    Rewrite {
+        /// The new text.
+        text: String,
+    },
     /// Send nothing.
     Drop,
+}
+
+impl SendVerdict {
+    /// Replaces the text.
+    pub fn rewrite(text: impl Into<String>) -> Self {
+        Self::Rewrite { text: text.into() }
+    }
 }

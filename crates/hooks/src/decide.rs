@@ -107,7 +107,7 @@ impl Registry {
             inside.inside_send_hooks.push(hook.plugin.name.clone());
             let event = internal::send_event(route.clone(), kind, reply.clone());
             match self.run(&hook, &inside, event, hook.plugin.timeout).await {
-                Ok((SendVerdict::Rewrite(text), mut step)) => {
+                Ok((SendVerdict::Rewrite { text, .. }, mut step)) => {
                     step.end_with("rewrite", kind);
                     reply = reply.with_text(text);
                 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use dashmap::DashMap;
 use lanegate_core::internal::{Callback, Registered};
-use lanegate_core::{MessageEvent, Session, SessionKey, SessionReset, TurnEnd};
+use lanegate_core::{MessageEvent, Session, SessionKey, SessionReset, Startup, TurnEnd};
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -84,10 +84,10 @@ impl Registry {
         self.observe(occasion, &key, "on_unauthorized", |hooks| &hooks.on_unauthorized, message);
     }
 
-    pub fn started(self: &Arc<Self>) {
+    pub fn started(self: &Arc<Self>, startup: &Startup) {
         for profile in self.profiles() {
             let (occasion, key) = (Occasion::without_message(profile), SessionKey::new(&**profile));
-            self.observe(&occasion, &key, "on_startup", |hooks| &hooks.on_startup, ());
+            self.observe(&occasion, &key, "on_startup", |hooks| &hooks.on_startup, startup.clone());
         }
     }
 

@@ -168,7 +168,9 @@ impl Registry {
             Err(_) => Fault::Timeout(deadline),
         };
 
-        let denies = hook.guards && plugin.fail_closed;
+        // A guard that is within its own time, but not within a stop's, must not make turns unstoppable.
+        let was_hurried = matches!(fault, Fault::Timeout(deadline) if deadline < plugin.timeout);
+        let denies = hook.guards && plugin.fail_closed && !was_hurried;
         let policy = if denies { "failed closed" } else { "failed open" };
         let detail = format!("{policy}: {}", self.secrets.redact(&fault.to_string()));
         tracing::warn!(plugin = %plugin.name, hook = hook.event, fault = fault.verdict(), "{detail}");

@@ -42,8 +42,14 @@ impl Assembler<'_> {
             url.map_err(|error| fault("base_url", &format!("{url_variable}: {error}")))
         };
         let base_url = agent.base_url.clone().map_or_else(usual_url, |url| Ok(Some(url)))?;
-        let api_key =
-            text(&agent.api_key).or(usual_key(provider).map(str::to_owned)).filter(|key| !key.is_empty());
+        // The provider's usual key goes only to the provider, or to where its own variable points.
+        let is_usual_host = agent
+            .base_url
+            .as_ref()
+            .is_none_or(|url| url.0.as_str().trim_end_matches('/') == provider.default_url());
+        let api_key = text(&agent.api_key)
+            .or(usual_key(provider).filter(|_| is_usual_host).map(str::to_owned))
+            .filter(|key| !key.is_empty());
         if let (None, None, Some(variable)) = (&api_key, &base_url, provider.key_variable()) {
             return Err(fault(
                 "api_key",

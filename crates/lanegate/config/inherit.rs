@@ -10,13 +10,16 @@ pub(super) fn inherit(root: &mut DeTable) {
 
     let top = root.clone();
     for profile in table_mut(root, "profiles").into_iter().flat_map(tables_mut) {
-        let provider = |scope: &DeTable| {
-            Some(scope.get("agent")?.get_ref().get("provider")?.get_ref().as_str()?.trim().to_lowercase())
+        // A key must never be sent to a host that it was not written beside.
+        let changes = |key, default| {
+            agent_key(profile, key)
+                .is_some_and(|own| own != agent_key(&top, key).as_deref().unwrap_or(default))
         };
-        // One provider's key must never be sent to another.
-        let changes_provider =
-            provider(profile).is_some_and(|own| own != provider(&top).as_deref().unwrap_or("openai"));
-        let own_agent_keys: &[&str] = if changes_provider { &["api_key", "base_url", "model"] } else { &[] };
+        let own_agent_keys: &[&str] = match (changes("provider", "openai"), changes("base_url", "")) {
+            (true, _) => &["api_key", "base_url", "model"],
+            (false, true) => &["api_key"],
+            (false, false) => &[],
+        };
 
         for (section, own_keys) in [("agent", own_agent_keys), ("sessions", &[]), ("plugins", &["enabled"])] {
             let Some((name, value)) = top.get_key_value(section) else { continue };
@@ -27,6 +30,10 @@ pub(super) fn inherit(root: &mut DeTable) {
             }
         }
     }
+}
+
+fn agent_key(scope: &DeTable, key: &str) -> Option<String> {
+    Some(scope.get("agent")?.get_ref().get(key)?.get_ref().as_str()?.trim().to_lowercase())
 }
 
 fn to_accounts(platform: &mut DeTable) {

@@ -6,7 +6,7 @@ mod expand;
 mod inherit;
 pub(crate) mod schema;
 mod suggest;
-#[cfg(test)]
+#[cfg(all(test, feature = "telegram"))]
 mod tests;
 mod text_file;
 pub(crate) mod values;

@@ -1,1 +1,206 @@
+use std::time::Duration;
 
+use lanegate_core::{Account, Platform, plugin_fn};
+use lanegate_pipeline::{Busy, Notice};
+use strum::VariantArray;
+
+use super::*;
+use crate::Gateway;
+use crate::assemble::{Assembly, assemble_from};
+
+/// Files as `(name, bytes)`. An error has the home folder taken out.
+fn build(gateway: Gateway, files: &[(&str, &[u8])], variables: &[(&str, &str)]) -> Result<Assembly, String> {
+    let home = tempfile::tempdir().unwrap();
+    files.iter().for_each(|(name, bytes)| std::fs::write(home.path().join(name), bytes).unwrap());
+    let environment = variables.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
+    let assembly = Config::load(home.path(), environment)
+        .map_err(Into::into)
+        .and_then(|config| assemble_from(gateway, &config));
+    assembly.map_err(|error| error.to_string().replace(&format!("{}/", home.path().display()), ""))
+}
+
+fn read(config: &str) -> Result<Assembly, String> {
+    build(Gateway::new(), &[(FILE, config.as_bytes())], &[("MY_TOKEN", "1:canary-canary")])
+}
+
+fn with_plugins(config: &str) -> Result<Assembly, String> {
+    let guard = |name| {
+        plugin_fn(name, |hooks| {
+            hooks.post_gateway_admission(|_, _| async { Ok(crate::Admission::Pass) });
+            Ok(())
+        })
+    };
+    build(Gateway::new().plugin(guard("quota")).plugin(guard("intake")), &[(FILE, config.as_bytes())], &[])
+}
+
+fn utf16(text: &str) -> Vec<u8> {
+    format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect()
+}
+
+#[test]
+fn a_fault_names_its_line_key_and_mend() {
+    let cases = [
+        (
+            "[telegram]\n\nalow_users = [1]",
+            "config.toml:3: `telegram.alow_users`: unknown key. Did you mean `allow_users`?",
+        ),
+        ("[Telegram]", "config.toml:1: `Telegram`: unknown key. Did you mean `telegram`?"),
+        ("agent = { modle = 'x' }", "config.toml:1: `agent.modle`: unknown key. Did you mean `model`?"),
+        (
+            "[sessions]\nbusy = 'colect'",
+            "config.toml:2: `sessions.busy`: `colect` is not a choice. Did you mean `collect`?",
+        ),
+        (
+            "[sessions]\nidle_expiry = 30",
+            "config.toml:2: `sessions.idle_expiry`: expected a time with its unit",
+        ),
+        ("[telegram]\ntoken = '${MY_TOKN}'", "config.toml:2: `telegram.token`: ${MY_TOKN} is not set"),
+        ("[telegram]\nallow_users = []", "config.toml:1: `telegram.token`: a bot needs its token"),
+        (
+            "[telegram]\ntoken = 't'\n[telegram.accounts.b]\ntoken = 't'",
+            "config.toml:4: `telegram.accounts.b.token`: another account",
+        ),
+        ("[agent]\nmodel = “x”", "config.toml:2: `model`: "),
+        ("[agent]\nbase_url = 'localhost:8080'", "config.toml:2: `agent.base_url`: expected a URL"),
+        (
+            "[agent]\nprovider = 'anthropic'",
+            "config.toml:1: `agent.api_key`: anthropic needs a key. Set ANTHROPIC_API_KEY",
+        ),
+        (
+            "\n[[routes]]\nplatform = 'console'\nprofile = 'suport'\n[profiles.support]",
+            "config.toml:4: `routes.1.profile`: no profile `suport`",
+        ),
+        ("[notices.text]\nqueue_ful = 'x'", "config.toml:2: `notices.text.queue_ful`: "),
+        (
+            "[notices.text]\nstatus_busy = '{cuont}'",
+            "config.toml:2: `notices.text.status_busy`: {cuont} is no placeholder",
+        ),
+        (
+            "[plugins]\nenabled = ['ghost']",
+            "config.toml:2: `plugins.enabled`: this program has no plugin `ghost`",
+        ),
+    ];
+    for (config, expected) in cases {
+        let error = read(config).err().expect(config);
+        assert!(error.starts_with(expected), "{error}");
+    }
+}
+
+#[test]
+fn a_fault_never_shows_a_secret() {
+    for config in [
+        "telegram = '${MY_TOKEN}'",
+        "[sessions]\nbusy = '${MY_TOKEN}'",
+        "[telegram]\ntoken = 1:canary-canary",
+    ] {
+        let error = read(config).err().expect(config);
+        assert!(!error.contains("canary"), "{error}");
+    }
+}
+
+#[test]
+fn files_read_the_same_however_they_were_saved() {
+    let config = "[telegram]\ntoken = '${T}'\nallow_users = [7, ' 8 ', '${IDS}']\n[sessions]\nbusy = ' Collect'\nidle_expiry = '30M'\n";
+    let env = "# bot\nexport T = \"1:abc\" # note\nIDS=9, 10 \n";
+    let forms: [fn(&str) -> Vec<u8>; 3] =
+        [|text| text.into(), |text| format!("\u{feff}{}", text.replace('\n', " \r\n")).into(), utf16];
+    for save in forms {
+        let settings =
+            build(Gateway::new(), &[(FILE, &save(config)), (".env", &save(env))], &[]).unwrap().settings;
+        assert!(
+            ["7", "8", "9", "10"]
+                .iter()
+                .all(|id| settings.policy(&Platform::TELEGRAM.into()).allow_users.contains(id))
+        );
+        assert_eq!(settings.default_profile.busy, Busy::Collect);
+        assert_eq!(settings.default_profile.idle_expiry, Some(Duration::from_secs(1800)));
+    }
+    let error = build(Gateway::new(), &[(FILE, b"#\n# caf\xe9")], &[]).err().unwrap();
+    assert_eq!(error, "config.toml: line 2 is not UTF-8. Save the file as UTF-8");
+}
+
+#[test]
+fn the_usual_variables_are_enough_without_a_file() {
+    let variables =
+        [("TELEGRAM_BOT_TOKEN", "1:a"), ("TELEGRAM_ALLOWED_USERS", "7,8"), ("ANTHROPIC_API_KEY", "key")];
+    let assembly =
+        build(Gateway::new(), &[(".env", b"LANEGATE_MODEL=mine\nTELEGRAM_ALLOWED_USERS=9")], &variables)
+            .unwrap();
+    let users = &assembly.settings.policy(&Platform::TELEGRAM.into()).allow_users;
+    assert!(users.contains("8") && !users.contains("9"), "the process's variables win");
+    assert_eq!((assembly.adapters.len(), assembly.settings.default_profile.agent.name()), (1, "mine"));
+
+    let error =
+        build(Gateway::new(), &[], &[variables[0], ("TELEGRAM_ALLOW_ALL_USERS", "maybe")]).err().unwrap();
+    assert_eq!(error, "TELEGRAM_ALLOW_ALL_USERS: expected true or false");
+    assert!(build(Gateway::new(), &[(FILE, b"")], &variables).unwrap().adapters.is_empty());
+}
+
+#[test]
+fn a_variables_text_stays_text() {
+    let config = b"[agent]\nbase_url = 'http://127.0.0.1:1'\nmodel = '${M} $${M}'";
+    let assembly = build(Gateway::new(), &[(FILE, config), (".env", b"M=a'$b${c}#")], &[]).unwrap();
+    assert_eq!(assembly.settings.default_profile.agent.name(), "a'$b${c}# ${M}");
+}
+
+#[test]
+fn accounts_and_profiles_inherit_but_no_key_crosses_providers() {
+    let shared = "[agent]\napi_key = 'k'\nmodel = 'm'\n[sessions]\nbusy = 'collect'\n";
+    let accounts = "[telegram]\ntoken = 'a'\nadmins = [1]\nallow_all = true\n[telegram.accounts.b]\ntoken = 'b'\nallow_all = false\n";
+    let settings = read(&format!("{shared}{accounts}[profiles.p.agent]\nmodel = 'other'")).unwrap().settings;
+    let account = settings.policy(&Account::new(Platform::TELEGRAM, "b"));
+    assert!(account.admins.contains("1") && !account.allow_all);
+    assert_eq!((settings.profile("p").agent.name(), settings.profile("p").busy), ("other", Busy::Collect));
+
+    let error = read(&format!("{shared}[profiles.p.agent]\nprovider = 'gemini'")).err().unwrap();
+    assert!(error.contains("`profiles.p.agent.api_key`: gemini needs a key"), "{error}");
+}
+
+#[test]
+fn plugins_run_where_they_are_enabled_and_gaps_are_warned_of() {
+    let names = |assembly: &Assembly, profile| {
+        assembly.hooks.describe(profile).into_iter().map(|it| it.0).collect::<Vec<_>>()
+    };
+    let everywhere = with_plugins("[profiles.p]").unwrap();
+    assert_eq!(names(&everywhere, "p"), ["quota", "intake"]);
+    assert!(everywhere.warnings.is_empty());
+
+    let listed = with_plugins("[plugins]\nenabled = ['intake']\n[profiles.p]").unwrap();
+    assert_eq!((names(&listed, "default"), names(&listed, "p")), (vec!["intake".to_owned()], vec![]));
+    assert!(listed.warnings[0].contains("`quota` is part of this program, but no profile enables it"));
+    assert!(listed.warnings[1].contains("`intake` guards the default profile, but is left out of `p`"));
+}
+
+#[test]
+fn two_plugins_with_one_name_are_an_error() {
+    let audit = || plugin_fn("audit", |_| Ok(()));
+    assert!(
+        build(Gateway::new().plugin(audit()).plugin(audit()), &[], &[])
+            .err()
+            .unwrap()
+            .contains("two plugins are named `audit`")
+    );
+}
+
+#[test]
+fn the_example_config_loads_with_and_without_its_commented_keys() {
+    let example = include_str!("../../../config/config.example.toml");
+    let uncommented: String = example
+        .lines()
+        .map(|line| format!("{}\n", line.strip_prefix('#').filter(|it| !it.starts_with(' ')).unwrap_or(line)))
+        .collect();
+    let variables = [("TELEGRAM_BOT_TOKEN", "1:a"), ("SUPPORT_BOT_TOKEN", "2:b"), ("OPENAI_API_KEY", "k")];
+    for config in [example, &uncommented] {
+        let gateway = Gateway::new().plugin(plugin_fn("daily_quota", |_| Ok(())));
+        build(gateway, &[(FILE, config.as_bytes())], &variables).map(drop).unwrap();
+    }
+}
+
+#[test]
+fn the_manual_lists_every_notice() {
+    let manual = include_str!("../../../docs/notices.md");
+    for &notice in Notice::VARIANTS {
+        let row = format!("| `{}` | {} |", <&str>::from(notice), notice.default_text().replace('\n', "<br>"));
+        assert!(manual.contains(&row), "missing: {row}");
+    }
+}

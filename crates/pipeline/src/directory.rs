@@ -100,6 +100,10 @@ impl Services {
     }
 
     pub(crate) fn lists_chat(&self, chats: &IdSet, source: &SessionSource) -> bool {
+        // `*` means every group. It must not open DMs to strangers.
+        if source.chat_type() == ChatType::Dm {
+            return chats.names(source.chat_id());
+        }
         !chats.is_empty() && self.is_known_as(source, |id| chats.contains(id))
     }
 

@@ -14,6 +14,7 @@ pub enum Notice {
     TooOld,
     Paused,
     GuardFailed,
+    Interrupted,
     CutByRestart,
     SetAside,
     InternalError,
@@ -65,6 +66,9 @@ impl Notice {
             Self::Paused => "I am paused for now. Please try again later.",
             Self::GuardFailed => {
                 "A required check is not working, so I cannot take this message. Try again later."
+            }
+            Self::Interrupted => {
+                "That interrupted my answer to your earlier message. Ask again if you still need it."
             }
             Self::CutByRestart => {
                 "A restart cut my work on your message. Part of it may be done; please check."

@@ -103,7 +103,11 @@ impl IdSet {
     }
 
     pub fn contains(&self, id: &str) -> bool {
-        self.0.contains(id) || self.0.contains("*")
+        self.names(id) || self.names("*")
+    }
+
+    pub(crate) fn names(&self, id: &str) -> bool {
+        self.0.contains(id)
     }
 
     pub fn is_empty(&self) -> bool {

@@ -1,1 +1,180 @@
+//! Real services around one stage at a time.
 
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use lanegate_core::internal::Secrets;
+use lanegate_core::*;
+use lanegate_hooks::{PluginSpec, Registry, Trace};
+use lanegate_store::{Explanation, Filter, Intake, Pending, Scope, Store, new_session};
+use parking_lot::Mutex;
+use tempfile::TempDir;
+use tower::{Layer, Service, service_fn};
+
+use crate::layers::ticket::TicketLayer;
+use crate::request::{Authorized, Prompted, Traced};
+use crate::stage::{Decision, Next};
+use crate::*;
+
+pub(crate) const USER: &str = "user";
+
+pub(crate) struct Bench {
+    pub(crate) services: Arc<Services>,
+    /// Futures that keep their tickets.
+    held: Mutex<Vec<BoxFuture<'static, Decision>>>,
+    _home: TempDir,
+}
+
+struct Nowhere;
+
+impl Post for Nowhere {
+    fn render(&self, _: &Route, reply: &Reply) -> Vec<Chunk> {
+        vec![Chunk::new(reply.text())]
+    }
+    fn wake(&self, _: &Route) {}
+    fn typing(&self, _: &Route) -> BoxFuture<'static, ()> {
+        Box::pin(async {})
+    }
+    fn degraded(&self) -> Vec<Account> {
+        Vec::new()
+    }
+}
+
+/// Repeats its prompt, or hangs when told to.
+struct Parrot;
+
+#[async_trait]
+impl Agent for Parrot {
+    async fn respond(&self, turn: Turn) -> Result<Answer, AgentError> {
+        if turn.prompt() == "hang" {
+            std::future::pending::<()>().await;
+        }
+        Ok(Answer::new(turn.prompt()))
+    }
+}
+
+pub(crate) fn dm(user: &str) -> SessionSource {
+    SessionSource::new(Platform::TELEGRAM, ChatType::Dm, user).with_user(user)
+}
+
+/// An inner service that says what reached it.
+pub(crate) fn echo<R: Send + 'static>(text: fn(&R) -> String) -> impl Next<R> {
+    service_fn(move |request: R| {
+        std::future::ready(Ok(Response::new(Outcome::Replied).with_reply(text(&request))))
+    })
+}
+
+/// An outcome, and each text that goes with it.
+pub(crate) fn said(decision: Decision) -> (Outcome, Vec<String>) {
+    let response = decision.unwrap();
+    (response.outcome, response.sends.iter().map(|send| send.reply.text().to_owned()).collect())
+}
+
+impl Bench {
+    pub(crate) fn new() -> Self {
+        Self::with(|_| {}, |_| {})
+    }
+
+    pub(crate) fn with(
+        configure: impl FnOnce(&mut Settings),
+        register: impl Fn(&mut Hooks) + Send + Sync + 'static,
+    ) -> Self {
+        let policy = Policy { allow_users: IdSet::from_iter([USER]), ..Policy::default() };
+        let mut settings = Settings {
+            policies: [(Platform::TELEGRAM.into(), policy)].into(),
+            routes: Vec::new(),
+            default_profile: Profile {
+                name: "default".into(),
+                agent: Arc::new(Parrot),
+                turn_timeout: Duration::from_secs(60),
+                history_chars: 1000,
+                busy: Busy::Queue,
+                idle_expiry: None,
+                key_rules: KeyRules::default(),
+                see_unaddressed: false,
+            },
+            profiles: Default::default(),
+            notices: Notices::default(),
+            notify_on_expiry: false,
+            notify_on_shutdown: true,
+            concurrent_turns: 8,
+            secrets: Secrets::default(),
+        };
+        configure(&mut settings);
+        let plugin = Arc::new(plugin_fn("plugin", move |hooks| {
+            register(hooks);
+            Ok(())
+        }));
+        let spec = PluginSpec {
+            plugin,
+            profile: "default".into(),
+            timeout: Duration::from_secs(60),
+            fail_closed: false,
+            config: ().into(),
+        };
+        let hooks = Arc::new(Registry::load(vec![spec], BUILTIN_COMMANDS, Secrets::default()).unwrap());
+        let home = TempDir::new().unwrap();
+        let services = Services::new(
+            settings,
+            Store::open(home.path()).unwrap(),
+            hooks,
+            Scope::gateway(),
+            Arc::new(Nowhere),
+        );
+        Self { services: Arc::new(services), held: Mutex::default(), _home: home }
+    }
+
+    pub(crate) async fn accept(&self, message: Inbound) -> Pending {
+        let message = message.with_dedupe_key(rand::random::<u64>().to_string());
+        let (store, arrivals) = (&self.services.store, vec![self.services.place(message, false)]);
+        store.accept(Intake { arrivals, ..Intake::new(Platform::TELEGRAM.into()) }).await.unwrap();
+        store.feed(Scope::gateway()).next(1000).await.unwrap().pop().unwrap()
+    }
+
+    pub(crate) async fn pending(&self, text: &str) -> Pending {
+        self.accept(Inbound::new(dm(USER), "1", text)).await
+    }
+
+    /// The request that Ticket makes. It keeps its place until [`release`](Self::release).
+    pub(crate) fn ticketed(&self, pending: Pending) -> Request {
+        let mut made = None;
+        let inner = service_fn(|request| {
+            made = Some(request);
+            std::future::pending::<Decision>()
+        });
+        let held = TicketLayer::new(&self.services)
+            .layer(inner)
+            .call(Traced { pending, trace: Trace::unrecorded() });
+        self.held.lock().push(held);
+        made.unwrap()
+    }
+
+    /// Drops the oldest ticket.
+    pub(crate) fn release(&self) {
+        drop(self.held.lock().remove(0));
+    }
+
+    pub(crate) async fn request(&self, text: &str) -> Request {
+        self.ticketed(self.pending(text).await)
+    }
+
+    pub(crate) async fn authorized(&self, text: &str) -> Authorized {
+        Authorized { request: self.request(text).await, is_admin: false }
+    }
+
+    pub(crate) async fn admitted(&self, text: &str) -> Admitted {
+        let request = self.request(text).await;
+        let session = new_session(request.message.session_key().clone(), dm(USER));
+        Admitted { request, session, is_admin: false }
+    }
+
+    pub(crate) async fn prompted(&self, text: &str) -> Prompted {
+        Prompted { admitted: self.admitted(text).await, prompt: text.to_owned() }
+    }
+
+    pub(crate) async fn last_explained(&self) -> Explanation {
+        self.services.store.flush().await.unwrap();
+        self.services.store.explain(Filter::default(), 1).await.unwrap().remove(0)
+    }
+}

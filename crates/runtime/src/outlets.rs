@@ -7,7 +7,7 @@ use std::time::Duration;
 use dashmap::DashMap;
 use futures_util::future::BoxFuture;
 use lanegate_core::internal::Millis;
-use lanegate_core::{Account, Adapter, Health, Reply, Route};
+use lanegate_core::{Account, Adapter, Chunk, Health, Reply, Route};
 use lanegate_pipeline::Post;
 use lanegate_store::Chat;
 use parking_lot::Mutex;
@@ -72,9 +72,9 @@ impl Outlets {
 }
 
 impl Post for Outlets {
-    fn render(&self, route: &Route, reply: &Reply) -> Vec<String> {
+    fn render(&self, route: &Route, reply: &Reply) -> Vec<Chunk> {
         let chunks = self.get(route.account()).map(|outlet| outlet.adapter.render(reply));
-        chunks.filter(|chunks| !chunks.is_empty()).unwrap_or_else(|| vec![reply.text().to_owned()])
+        chunks.filter(|chunks| !chunks.is_empty()).unwrap_or_else(|| vec![Chunk::new(reply.text())])
     }
 
     /// A wake-up that does not fit is made up for by the next poll.

@@ -71,7 +71,8 @@ impl Runtime {
     pub async fn start(
         Parts { settings, store, hooks, scope, adapters, slots }: Parts,
     ) -> Result<Self, StoreError> {
-        if store.begin_run(scope.clone()).await? {
+        let after_crash = store.begin_run(scope.clone()).await?;
+        if after_crash {
             tracing::warn!("the last run did not stop cleanly; its unfinished messages run again");
         }
         let serves_console = scope != Scope::gateway();
@@ -88,7 +89,7 @@ impl Runtime {
         });
         let host: Arc<dyn Host> = Arc::new(PluginHost(shared.clone()));
         services.hooks.bind(Arc::downgrade(&host));
-        services.hooks.started();
+        services.hooks.started(&internal::startup(serves_console, after_crash));
 
         let (mut tasks, deaf) = (JoinSet::new(), Arc::new(SetOnce::new()));
         let schedule = scheduler::run(shared.clone(), stack(&services, slots));

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lanegate_core::internal::{Millis, SessionRecord, Step};
-use lanegate_core::{Entry, FinalizeReason, InboxId, Outcome, Route, SendKind, SessionId, SessionKey, Usage};
+use lanegate_core::{
+    Chunk, Entry, FinalizeReason, InboxId, Outcome, Route, SendKind, SessionId, SessionKey, Usage,
+};
 use rusqlite::{Connection, params};
 
 use crate::sqlite::{Json, Sql};
@@ -49,7 +51,7 @@ pub struct Ending {
 pub struct Send {
     pub route: Route,
     pub kind: SendKind,
-    pub chunks: Vec<String>,
+    pub chunks: Vec<Chunk>,
     /// The message that led to it.
     pub inbox_id: Option<InboxId>,
     /// Of the sends with one key, only the first in this span goes out.
@@ -130,7 +132,7 @@ fn enqueue(db: &Connection, send: &Send, now: Millis) -> rusqlite::Result<()> {
                 send.kind.to_string(),
                 send.inbox_id.map(InboxId::get),
                 now.0,
-                chunk,
+                chunk.text(),
             ],
         )?;
     }

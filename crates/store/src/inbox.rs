@@ -1,6 +1,6 @@
 //! Accepting messages, and handing them out in order.
 
-use lanegate_core::internal::{self, Millis, PassedOver, Step};
+use lanegate_core::internal::{self, Millis, PassedOver, Step, StoredInbound};
 use lanegate_core::{Account, Inbound, InboxId, MessageEvent, Outcome, SessionKey};
 use rusqlite::{Connection, Row, params};
 
@@ -51,7 +51,6 @@ impl Intake {
 pub struct Pending {
     pub message: MessageEvent,
     pub accepted_at: Millis,
-    pub is_command: bool,
     pub crash_record: CrashRecord,
     /// What an earlier run of it stored.
     pub steps: Vec<Step>,
@@ -113,7 +112,10 @@ impl Store {
                      WHERE lane = ?1 AND id < ?2 AND outcome IS NULL
                        AND id NOT IN (SELECT value FROM json_each(?4))",
                     (lane.as_str(), stop.get(), Millis::now().0, Json(spared)),
-                )
+                )?;
+                // A stop that is replayed must still say what its first run dropped.
+                let count = db.value("SELECT count(*) FROM inbox WHERE ended_by = ?", [stop.get()])?;
+                Ok(count.map_or(0, |count: u32| count as usize))
             })
             .await
     }
@@ -150,7 +152,7 @@ fn insert(db: &Connection, arrival: &Arrival) -> rusqlite::Result<usize> {
             arrival.addressed,
             arrival.internal,
             Millis::now().0,
-            Json(message),
+            Json(StoredInbound(message.clone())),
         ],
     )
 }
@@ -201,8 +203,7 @@ pub struct Feed {
 }
 
 const PENDING: &str = "
-    SELECT id, lane, body, addressed, internal, accepted_at, is_command, crashes, solo_runs, side_effects, steps,
-           verdicts
+    SELECT id, lane, body, addressed, internal, accepted_at, crashes, solo_runs, side_effects, steps, verdicts
     FROM inbox INDEXED BY inbox_pending
     WHERE scope = ?1 AND outcome IS NULL AND id > ?2 AND iif(is_command, id > ?3, NOT ?4)
     ORDER BY id LIMIT ?5";
@@ -233,13 +234,12 @@ impl Feed {
 
 fn pending(row: &Row) -> rusqlite::Result<Pending> {
     let (id, lane) = (InboxId::new(row.get(0)?), SessionKey::new(row.get::<_, String>(1)?));
-    let Json(body) = row.get(2)?;
+    let Json(StoredInbound(body)) = row.get(2)?;
     Ok(Pending {
         message: internal::message_event(id, lane, body, row.get(3)?, row.get(4)?),
         accepted_at: Millis(row.get(5)?),
-        is_command: row.get(6)?,
-        crash_record: CrashRecord { crashes: row.get(7)?, solo_runs: row.get(8)?, side_effects: row.get(9)? },
-        steps: row.get::<_, Option<Json<_>>>(10)?.map(|steps| steps.0).unwrap_or_default(),
-        verdicts: row.get(11)?,
+        crash_record: CrashRecord { crashes: row.get(6)?, solo_runs: row.get(7)?, side_effects: row.get(8)? },
+        steps: row.get::<_, Option<Json<_>>>(9)?.map(|steps| steps.0).unwrap_or_default(),
+        verdicts: row.get(10)?,
     })
 }

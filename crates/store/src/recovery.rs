@@ -1,6 +1,7 @@
 //! What a crash leaves behind.
 
 use lanegate_core::InboxId;
+use rusqlite::Connection;
 
 use crate::sqlite::Sql;
 use crate::{Result, Scope, Store};
@@ -22,6 +23,11 @@ pub struct CrashRecord {
 impl CrashRecord {
     pub fn is_suspect(self) -> bool {
         self.crashes >= CRASHES_TO_SUSPECT
+    }
+
+    /// Whether crashes have gone on for so long that finding their cause comes before a quick recovery.
+    pub fn is_in_crash_loop(self) -> bool {
+        self.crashes >= 2 * CRASHES_TO_SUSPECT
     }
 
     pub fn is_culprit(self) -> bool {
@@ -73,9 +79,23 @@ impl Store {
         self.db.write(move |db| db.change(sql, [id.get()]).map(drop)).await
     }
 
-    /// False if the message has been cancelled, and its turn must do nothing more.
-    pub async fn mark_side_effects(&self, id: InboxId) -> Result<bool> {
-        let sql = "UPDATE inbox SET side_effects = 1 WHERE id = ? AND outcome IS NULL";
-        self.db.write(move |db| Ok(db.change(sql, [id.get()])? == 1)).await
+    /// For when suspects stop waiting for each other, so that a crash would prove nothing about any one.
+    pub async fn clear_solo_runs(&self, scope: Scope) -> Result<()> {
+        let sql = "UPDATE inbox SET solo_runs = 0 WHERE scope = ? AND outcome IS NULL AND solo_runs > 0";
+        self.db.write(move |db| db.change(sql, [scope.as_str()]).map(drop)).await
+    }
+
+    /// Marks a turn's messages. False if it has been cancelled, and must do nothing more.
+    pub async fn mark_side_effects(&self, id: InboxId, merged: Vec<InboxId>) -> Result<bool> {
+        let mark = |db: &Connection, id: InboxId| {
+            db.change("UPDATE inbox SET side_effects = 1 WHERE id = ? AND outcome IS NULL", [id.get()])
+        };
+        self.db
+            .write(move |db| {
+                let is_live = mark(db, id)? == 1;
+                merged.into_iter().filter(|_| is_live).try_for_each(|id| mark(db, id).map(drop))?;
+                Ok(is_live)
+            })
+            .await
     }
 }

@@ -3,6 +3,7 @@
 
 use std::error::Error;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use lanegate_core::internal::causes;
@@ -15,14 +16,27 @@ use tokio::sync::OnceCell;
 use tokio::time::timeout;
 use url::Url;
 
+use crate::update::Me;
+
+pub(crate) const CALL_DEADLINE: Duration = Duration::from_secs(15);
 /// Only a backstop, since each call has a deadline of its own.
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(300);
+
+#[derive(Serialize)]
+struct GetMe {}
+
+impl Payload for GetMe {
+    type Output = Me;
+    const NAME: &str = "getMe";
+}
 
 /// No `Debug` here: that of [`Bot`] prints the token.
 pub(crate) struct Api {
     token: String,
     url: Url,
     bot: Mutex<Arc<OnceCell<Bot>>>,
+    /// The last call to end got no answer from the Bot API.
+    in_doubt: AtomicBool,
 }
 
 /// A failed call. No text in it holds the token or a user's words.
@@ -48,7 +62,7 @@ impl Api {
         if let Ok(mut path) = url.path_segments_mut() {
             path.pop_if_empty();
         }
-        Self { token, url, bot: Mutex::default() }
+        Self { token, url, bot: Mutex::default(), in_doubt: AtomicBool::new(false) }
     }
 
     pub(crate) async fn call<P>(&self, payload: P, deadline: Duration) -> Result<P::Output, Fault>
@@ -56,15 +70,29 @@ impl Api {
         P: Payload<Output: DeserializeOwned> + Serialize + 'static,
     {
         let fault = match timeout(deadline, JsonRequest::new(self.bot().await?, payload)).await {
-            Ok(Ok(output)) => return Ok(output),
+            Ok(Ok(output)) => {
+                self.in_doubt.store(false, Ordering::Relaxed);
+                return Ok(output);
+            }
             Ok(Err(error)) => Fault::from(error),
             Err(_) => Fault::Silent(format!("no answer in {} s", deadline.as_secs())),
         };
+        self.in_doubt.store(matches!(fault, Fault::Silent(_) | Fault::Unreadable(_)), Ordering::Relaxed);
         // The pool's other connections may be half open as well, so the next call gets a new client.
         if matches!(fault, Fault::Silent(_)) {
             *self.bot.lock() = Arc::default();
         }
         Err(fault)
+    }
+
+    pub(crate) async fn me(&self) -> Result<Me, Fault> {
+        self.call(GetMe {}, CALL_DEADLINE).await
+    }
+
+    /// Tries a connection that is in doubt with a harmless call. A send that vanished in it might have arrived,
+    /// and could be repeated only once; one that is held back can wait out any outage.
+    pub(crate) async fn check_connection(&self) -> Result<(), Fault> {
+        if self.in_doubt.load(Ordering::Relaxed) { self.me().await.map(drop) } else { Ok(()) }
     }
 
     async fn bot(&self) -> Result<Bot, Fault> {
@@ -118,7 +146,7 @@ impl std::fmt::Display for Fault {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::BadToken => {
-                f.write_str("Telegram rejected the bot token. Get one from @BotFather, and set it as `token`")
+                f.write_str("Telegram rejected the bot token. Get one from @BotFather, set it as `token`, and check any api_url")
             }
             Self::Conflict(words) if words.contains("webhook") => f.write_str(
                 "the bot has a webhook, so it cannot poll. Remove it with the Bot API's deleteWebhook",

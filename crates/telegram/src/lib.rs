@@ -9,7 +9,8 @@ mod update;
 use std::time::Duration;
 
 use lanegate_core::{
-    Account, Adapter, AdapterError, Inbox, Outbound, Pace, Receipt, Reply, Route, SendError, async_trait,
+    Account, Adapter, AdapterError, Chunk, Inbox, Outbound, Pace, Receipt, Reply, Route, SendError,
+    async_trait,
 };
 use url::Url;
 
@@ -47,8 +48,8 @@ impl Adapter for Telegram {
         send::message(&self.api, message).await
     }
 
-    fn render(&self, reply: &Reply) -> Vec<String> {
-        format::render(reply)
+    fn render(&self, reply: &Reply) -> Vec<Chunk> {
+        format::render(reply).into_iter().map(Chunk::new).collect()
     }
 
     fn pace(&self, route: &Route) -> Pace {

@@ -13,23 +13,14 @@ use teloxide_core::types::BotCommand;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::Telegram;
-use crate::api::Fault;
+use crate::api::{CALL_DEADLINE, Fault};
 use crate::update::{self, Me};
 
-const CALL_DEADLINE: Duration = Duration::from_secs(15);
 /// How far past its own timeout a poll may run before it counts as stalled.
 const STALL_MARGIN: Duration = Duration::from_secs(10);
 /// Keeps a server that does not hold polls open from making this loop spin.
 const EMPTY_POLL_GAP: Duration = Duration::from_millis(100);
 const MAX_MENU_COMMANDS: usize = 100;
-
-#[derive(Serialize)]
-struct GetMe {}
-
-impl Payload for GetMe {
-    type Output = Me;
-    const NAME: &str = "getMe";
-}
 
 #[derive(Serialize)]
 struct GetUpdates {
@@ -53,7 +44,7 @@ enum Setback {
 pub(crate) async fn run(telegram: &Telegram, inbox: &Inbox) -> Result<(), AdapterError> {
     let mut pauses = backoff();
     let me = loop {
-        match telegram.api.call(GetMe {}, CALL_DEADLINE).await {
+        match telegram.api.me().await {
             Ok(me) => break me,
             Err(fault) => wait_out(Setback::Api(fault), inbox, &mut pauses).await?,
         }

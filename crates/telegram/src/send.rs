@@ -54,6 +54,7 @@ impl Payload for SendChatAction {
 }
 
 pub(crate) async fn message(api: &Api, message: &Outbound) -> Result<Receipt, SendError> {
+    api.check_connection().await.map_err(|fault| SendError::NotSent(fault.to_string()))?;
     let (route, html) = (message.route(), message.text());
     let request = SendMessage { target: target(route)?, text: html.to_owned(), parse_mode: Some("HTML") };
     let sent = match api.call(request, DEADLINE).await {
@@ -69,7 +70,11 @@ pub(crate) async fn message(api: &Api, message: &Outbound) -> Result<Receipt, Se
         Fault::RetryAfter(wait) => SendError::RetryAfter(wait),
         Fault::Moved(chat) => SendError::ChatMoved(chat.to_string()),
         Fault::Refused(words) => SendError::Rejected(words),
-        Fault::Silent(_) => SendError::Unconfirmed(fault.to_string()),
+        // A proxy's page that says it found no server behind it.
+        Fault::Unreadable(ref page) if page.contains("Bad Gateway") || page.contains("Unavailable") => {
+            SendError::NotSent(fault.to_string())
+        }
+        Fault::Silent(_) | Fault::Unreadable(_) => SendError::Unconfirmed(fault.to_string()),
         _ => SendError::NotSent(fault.to_string()),
     })
 }

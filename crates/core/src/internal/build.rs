@@ -65,6 +65,10 @@ pub fn session_reset(message: MessageEvent, old: Option<SessionId>, new: Session
     SessionReset { message, old_session_id: old, new_session_id: new }
 }
 
+pub fn startup(is_console: bool, after_crash: bool) -> Startup {
+    Startup { is_console, after_crash }
+}
+
 pub fn turn(
     message: MessageEvent,
     session_id: SessionId,

@@ -13,6 +13,7 @@ pub use self::host::*;
 pub use self::records::*;
 pub use self::text::{Secrets, causes, excerpt, panic_text};
 pub use self::time::Millis;
+pub use crate::message::StoredInbound;
 pub use crate::source::wire::StoredSource;
 
 pub const DEFAULT_PROFILE: &str = "default";

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::Millis;
 use crate::{
     Admission, CommandCall, Context, Dispatch, HookResult, Inbound, MessageEvent, Reply, SendEvent,
-    SendVerdict, Session, SessionFinalize, SessionId, SessionKey, SessionReset, SessionSource, TurnEnd,
-    Usage,
+    SendVerdict, Session, SessionFinalize, SessionId, SessionKey, SessionReset, SessionSource, Startup,
+    TurnEnd, Usage,
 };
 
 /// What one stage or hook did with a message.
@@ -75,7 +75,7 @@ pub struct Registered {
     pub on_session_end: Vec<Callback<TurnEnd, ()>>,
     pub on_session_reset: Vec<Callback<SessionReset, ()>>,
     pub on_unauthorized: Vec<Callback<MessageEvent, ()>>,
-    pub on_startup: Vec<Callback<(), ()>>,
+    pub on_startup: Vec<Callback<Startup, ()>>,
     pub commands: Vec<PluginCommand>,
 }
 

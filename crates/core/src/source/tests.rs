@@ -60,6 +60,8 @@ fn a_further_account_shows_in_key_source_and_route() {
     assert_eq!(serde_json::to_value(&source).unwrap()["account"], "support");
     let route: Route = serde_json::from_value(serde_json::to_value(source.route()).unwrap()).unwrap();
     assert_eq!(route.account().name(), "support");
+    let spelt_out = r#"{"platform": "telegram", "account": "default", "chat_id": "7"}"#;
+    assert_eq!(serde_json::from_str::<Route>(spelt_out).unwrap(), Route::new(Platform::TELEGRAM, "7"));
 }
 
 #[test]

@@ -9,7 +9,7 @@ use lanegate_core::internal::{self, DEFAULT_PROFILE};
 use lanegate_core::{Addressee, ChatType, CommandInfo, Outcome, Reply, SendKind};
 use lanegate_hooks::OpenStep;
 
-pub(crate) use self::parse::{Invocation, is_stop};
+pub(crate) use self::parse::{Invocation, builtin, is_stop};
 use crate::request::Authorized;
 use crate::stage::Decision;
 use crate::{Notice, Response, Services};

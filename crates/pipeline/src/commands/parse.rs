@@ -39,9 +39,15 @@ impl<'a> Invocation<'a> {
     }
 }
 
+/// The name of the gateway's own command that a message gives, if it may give one.
+pub(crate) fn builtin(message: &MessageEvent) -> Option<&'static str> {
+    let given = Invocation::of_any_name(message.text())
+        .filter(|_| message.is_addressed() && !message.is_internal())?;
+    BUILTIN_COMMANDS.iter().copied().find(|name| *name == given.name)
+}
+
 pub(crate) fn is_stop(message: &MessageEvent) -> bool {
-    let says_stop = Invocation::of_any_name(message.text()).is_some_and(|it| it.name == "stop");
-    says_stop && message.is_addressed() && !message.is_internal()
+    builtin(message) == Some("stop")
 }
 
 #[cfg(test)]

@@ -15,10 +15,12 @@ pub(super) struct Lane {
     pub(super) holder: Option<InboxId>,
     /// The seats that count towards the bound.
     pub(super) queue: BTreeSet<InboxId>,
-    /// The seats that a stop spares.
+    /// The gateway's own commands, which are brief, and which a stop spares.
     pub(super) commands: BTreeSet<InboxId>,
     pub(super) strangers: BTreeSet<InboxId>,
     pub(super) stopped_below: Option<InboxId>,
+    /// An interrupted message is in the transcript, and no turn has begun since.
+    pub(super) owes_answer: bool,
 }
 
 pub(super) struct Seat {
@@ -66,6 +68,7 @@ impl Lane {
             set.remove(&id);
         }
         self.holder.take_if(|holder| *holder == id);
+        self.enforce_bound();
         self.wake_front();
         self.wake_slot_line();
     }
@@ -97,15 +100,21 @@ impl Lane {
         seat.signals.wake.notify_one();
     }
 
-    /// Whatever order messages reach the queue in, the latest is the one that does not fit.
     pub(super) fn enqueue(&mut self, id: InboxId, mergeable: bool) {
         self.set_state(id, State::Queued { mergeable });
+        self.enforce_bound();
+    }
+
+    /// Whatever order messages reach the queue in, the latest are the ones that do not fit. Those behind a command
+    /// are judged when it has left, because it may be a stop that makes room for them.
+    fn enforce_bound(&mut self) {
         // The first ticket of a free lane is about to run, and does not count.
         let about_to_run = self.holder.is_none() && self.queue.first() == self.seats.keys().next();
-        if self.queue.len() > QUEUE_BOUND + usize::from(about_to_run)
-            && let Some(&latest) = self.queue.last()
-        {
-            self.set_state(latest, State::Evicted);
+        let room = QUEUE_BOUND + usize::from(about_to_run);
+        if self.queue.len() > room {
+            let is_judged = |id: &&InboxId| self.commands.first().is_none_or(|command| *id < command);
+            let excess: Vec<_> = self.queue.iter().skip(room).take_while(is_judged).copied().collect();
+            excess.into_iter().for_each(|id| self.set_state(id, State::Evicted));
         }
     }
 

@@ -110,6 +110,8 @@ impl Place {
                 was_running |= lane.holder == Some(*id);
                 seat.signals.cancel.cancel();
             }
+            lane.queue = lane.queue.split_off(&self.id);
+            lane.owes_answer = false;
             was_running
         };
         self.with(cancel).unwrap_or(false)
@@ -117,6 +119,16 @@ impl Place {
 
     pub(crate) fn interrupt_earlier(&self) {
         self.with(|lane| lane.seats.range(..self.id).for_each(|(_, seat)| seat.signals.interrupt.cancel()));
+    }
+
+    pub(crate) fn set_owes_answer(&self, owes: bool) {
+        self.with(|lane| lane.owes_answer = owes);
+    }
+
+    /// Whether this message is the last that could have answered an interrupted one. It says so once.
+    pub(crate) fn leaves_answer_owed(&self) -> bool {
+        let is_last = |lane: &Lane| lane.holder == Some(self.id) && lane.queue.is_empty();
+        self.with(|lane| is_last(lane) && std::mem::take(&mut lane.owes_answer)).unwrap_or(false)
     }
 
     pub(crate) async fn cancelled(&self) {

@@ -53,7 +53,8 @@ impl Service<Prompted> for Agent {
                 decision = this.run(&prompted, &mut step) => return decision,
                 () = this.keep_typing(job.original.route()) => {}
             }
-            step.end_with("interrupted", "by a later message, whose turn sees this one");
+            job.place.set_owes_answer(true);
+            step.end_with("interrupted", "by a later message; the next turn sees both");
             Ok(Response::new(Outcome::Interrupted).recording(Entry::new(Role::User, &prompted.prompt)))
         })
     }
@@ -75,6 +76,7 @@ impl Agent {
             return Ok(Response::deferred());
         }
 
+        job.place.set_owes_answer(false);
         let asked = Entry::new(Role::User, prompt);
         let pauses = [session.key.clone(), services.chat_key(message.source())];
         let view =
@@ -89,7 +91,8 @@ impl Agent {
         };
 
         job.notes.lock().turn_began = true;
-        let marks = Arc::new(Marks(services.store.clone()));
+        let marks =
+            Arc::new(Marks { store: services.store.clone(), merged: job.notes.lock().merged.clone() });
         let turn = internal::turn(message.clone(), session.id.clone(), prompt.clone(), history, marks);
         let timed_out = |_| {
             let limit = humantime::format_duration(profile.turn_timeout);
@@ -150,12 +153,16 @@ fn notice_for(kind: AgentErrorKind) -> Notice {
     }
 }
 
-struct Marks(Store);
+struct Marks {
+    store: Store,
+    /// These would otherwise run again on their own.
+    merged: Vec<InboxId>,
+}
 
 #[async_trait]
 impl TurnHost for Marks {
     async fn mark_side_effects(&self, id: InboxId) -> Result<(), AgentError> {
-        match self.0.mark_side_effects(id).await {
+        match self.store.mark_side_effects(id, self.merged.clone()).await {
             Ok(true) => Ok(()),
             Ok(false) => Err(AgentError::new(AgentErrorKind::Other, "the turn has been stopped")),
             Err(error) => Err(AgentError::new(AgentErrorKind::Other, error)),

@@ -59,6 +59,10 @@ impl Finish {
     }
 
     async fn with_sends(&self, job: &Job, mut response: Response) -> (Response, Vec<Send>) {
+        if response.outcome != Outcome::Interrupted && job.place.leaves_answer_owed() {
+            response =
+                response.saying(SendKind::Notice, self.0.settings.notices.say(Notice::Interrupted, &[]));
+        }
         let mut outgoing = std::mem::take(&mut response.sends);
         if outgoing.iter().any(|send| is_status(send.kind)) && !self.hears_status(job).await {
             outgoing.retain(|send| send.elsewhere.is_some() || !is_status(send.kind));

@@ -7,7 +7,7 @@ use lanegate_core::{Outcome, SendKind, internal};
 use lanegate_hooks::Dispatched;
 use tokio::sync::Semaphore;
 
-use crate::commands::{Invocation, is_stop};
+use crate::commands::{builtin, is_stop};
 use crate::stage::{Decision, Next, Stage};
 use crate::{Notice, Request, Response, Services};
 
@@ -80,9 +80,8 @@ impl Stage for PreDispatch {
                 return Ok(Response::new(Outcome::NotMentioned));
             }
             Dispatched::Rewritten(text) => {
-                let is_command = Invocation::parse(services, &profile.name, &text).is_some();
-                job.place.set_command(is_command && message.is_addressed());
                 request.message = internal::rewritten(request.message, text);
+                job.place.set_command(builtin(&request.message).is_some());
                 step.end("rewritten");
             }
             Dispatched::Unchanged => step.end("passed"),

@@ -10,8 +10,8 @@ use tokio::time::timeout;
 use crate::stage::{Decision, Next, Stage};
 use crate::{Notice, Request, Response, Services};
 
-/// Suspects that have waited this long for each other run together, so that a large backlog still clears.
-const PROBATION_PATIENCE: Duration = Duration::from_secs(300);
+/// Two crashes often have a cause outside. So at first, suspects wait only this long for each other.
+const PROBATION_PATIENCE: Duration = Duration::from_secs(10);
 
 pub(crate) struct Replay(Arc<Services>);
 
@@ -37,10 +37,12 @@ impl Stage for Replay {
         let mut step = job.step("replay");
         let mut is_alone = false;
         if let Some(probation) = &job.probation {
-            match timeout(PROBATION_PATIENCE, probation.front()).await {
+            // In a crash loop the wait ends with the turns ahead, which have deadlines.
+            let patience = if record.is_in_crash_loop() { Duration::MAX } else { PROBATION_PATIENCE };
+            match timeout(patience, probation.front()).await {
                 Ok(Ok(())) => is_alone = true,
                 Ok(Err(_)) => return Ok(Response::deferred()),
-                Err(_) => {}
+                Err(_) => persistently(|| self.0.store.clear_solo_runs(self.0.scope.clone())).await?,
             }
         }
         if is_alone {

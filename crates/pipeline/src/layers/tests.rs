@@ -1,1 +1,252 @@
+//! Each layer alone, over an inner service that the test controls.
 
+use std::future::{pending, ready};
+use std::time::{Duration, SystemTime};
+
+use futures_util::FutureExt;
+use lanegate_core::internal::Millis;
+use lanegate_core::{Admission as Verdict, ChatType, Dispatch, Inbound, Outcome, Platform, SessionSource};
+use lanegate_store::CrashRecord;
+use tower::limit::ConcurrencyLimitLayer;
+use tower::timeout::TimeoutLayer;
+use tower::{Layer, Service, ServiceExt, service_fn};
+
+use super::admission::Admission;
+use super::agent::Agent;
+use super::auth::Auth;
+use super::collect::Collect;
+use super::control::Control;
+use super::finish::Finish;
+use super::lane::Lane;
+use super::pre_dispatch::PreDispatch;
+use super::replay::Replay;
+use super::trace::TraceLayer;
+use crate::request::{Authorized, Prompted, Traced};
+use crate::stage::{Decision, Next, Stage};
+use crate::testing::{Bench, USER, dm, echo, said};
+use crate::*;
+
+fn requests() -> impl Next<Request> {
+    echo(|request: &Request| request.message.text().to_owned())
+}
+
+fn passed(text: &str) -> (Outcome, Vec<String>) {
+    (Outcome::Replied, vec![text.to_owned()])
+}
+
+fn told(outcome: Outcome, notice: Notice) -> (Outcome, Vec<String>) {
+    (outcome, vec![notice.default_text().to_owned()])
+}
+
+#[tokio::test]
+async fn trace_stores_what_inner_stages_record() {
+    let bench = Bench::new();
+    let inner = service_fn(|traced: Traced| {
+        traced.trace.begin("inner").end("seen");
+        ready(Decision::Ok(Response::handled()))
+    });
+    TraceLayer::new(&bench.services).layer(inner).oneshot(bench.pending("hi").await).await.unwrap();
+    assert_eq!(bench.last_explained().await.steps[0].verdict, "seen");
+}
+
+#[tokio::test]
+async fn ticket_takes_the_place_before_anything_is_polled_and_leaves_on_drop() {
+    let bench = Bench::new();
+    let (_first, second) = (bench.request("a").await, bench.request("b").await);
+    assert!(second.job.place.front().now_or_never().is_none());
+    bench.release();
+    assert_eq!(second.job.place.front().now_or_never(), Some(Ok(())));
+    bench.release();
+    assert!(bench.services.lanes.is_empty());
+}
+
+#[tokio::test]
+async fn finish_turns_a_panic_into_a_failure_that_only_known_senders_hear_of() {
+    let bench = Bench::new();
+    let panics = service_fn(|_: Request| async { panic!("boom") });
+    for (user, sends) in [(USER, 1), ("stranger", 0)] {
+        let request = bench.ticketed(bench.accept(Inbound::new(dm(user), "1", "hi")).await);
+        Finish::new(&bench.services).layer().layer(panics).oneshot(request).await.unwrap();
+        let explained = bench.last_explained().await;
+        assert_eq!((explained.outcome, explained.sends.len()), (Outcome::Failed, sends));
+        assert_eq!(explained.steps.last().unwrap().detail.as_deref(), Some("panic: boom"));
+    }
+}
+
+#[tokio::test]
+async fn finish_commits_nothing_for_a_deferred_message() {
+    let bench = Bench::new();
+    let defers = service_fn(|_: Request| ready(Ok(Response::deferred())));
+    Finish::new(&bench.services).layer().layer(defers).oneshot(bench.request("hi").await).await.unwrap();
+    assert_eq!(bench.last_explained().await.outcome, Outcome::Pending);
+}
+
+#[tokio::test]
+async fn replay_runs_again_only_what_is_safe() {
+    let cases = [
+        ((1, 0, false), passed("hi")),
+        ((1, 0, true), told(Outcome::Interrupted, Notice::CutByRestart)),
+        ((4, 2, false), told(Outcome::Failed, Notice::SetAside)),
+        ((6, 4, false), (Outcome::Failed, Vec::new())),
+    ];
+    for ((crashes, solo_runs, side_effects), expected) in cases {
+        let (bench, crash_record) = (Bench::new(), CrashRecord { crashes, solo_runs, side_effects });
+        let request = bench.ticketed(lanegate_store::Pending { crash_record, ..bench.pending("hi").await });
+        assert_eq!(said(Replay::new(&bench.services).run(request, requests()).await), expected);
+    }
+}
+
+#[tokio::test]
+async fn pre_dispatch_rewrites_text_and_never_sees_chatter() {
+    let bench = Bench::with(
+        |_| {},
+        |hooks| hooks.pre_gateway_dispatch(|_, _| async { Ok(Dispatch::rewrite("new")) }),
+    );
+    let stage = PreDispatch::new(&bench.services);
+    assert_eq!(said(stage.run(bench.request("old").await, requests()).await), passed("new"));
+
+    let group = SessionSource::new(Platform::TELEGRAM, ChatType::Group, "-1").with_user(USER);
+    let chatter = bench.ticketed(bench.accept(Inbound::new(group, "1", "private words")).await);
+    let job = chatter.job.clone();
+    assert_eq!(said(stage.run(chatter, requests()).await).0, Outcome::NotMentioned);
+    assert_eq!(job.original.text(), "");
+    assert!(job.occasion.trace.take_steps().iter().all(|step| step.hook.is_none()));
+}
+
+#[tokio::test]
+async fn pre_dispatch_bounds_the_strangers_in_a_lane_but_not_its_members() {
+    let bench = Bench::with(|_| {}, |_| {});
+    let stage = PreDispatch::new(&bench.services);
+    let mut outcomes = Vec::new();
+    for user in std::iter::repeat_n("stranger", 101).chain([USER]) {
+        let topic =
+            SessionSource::new(Platform::TELEGRAM, ChatType::Forum, "-1").with_thread("5").with_user(user);
+        let request = bench.ticketed(bench.accept(Inbound::new(topic, "1", "/help")).await);
+        outcomes.push(said(stage.run(request, requests()).await).0);
+    }
+    assert_eq!(outcomes[99..], [Outcome::Replied, Outcome::Refused, Outcome::Replied]);
+}
+
+#[tokio::test]
+async fn auth_admits_a_bot_only_if_it_is_listed_and_bots_are_allowed() {
+    for (allow_bots, user, expected) in [
+        (AllowBots::None, USER, Outcome::Unauthorized),
+        (AllowBots::Mentions, USER, Outcome::Replied),
+        (AllowBots::All, "stranger", Outcome::Unauthorized),
+    ] {
+        let bench = Bench::with(
+            |settings| settings.policies.values_mut().for_each(|it| it.allow_bots = allow_bots),
+            |_| {},
+        );
+        let request = bench.ticketed(bench.accept(Inbound::new(dm(user).with_bot(true), "1", "hi")).await);
+        let decision = Auth::new(&bench.services).run(request, echo(|_: &Authorized| String::new())).await;
+        assert_eq!(said(decision).0, expected, "{allow_bots:?}");
+    }
+}
+
+#[tokio::test]
+async fn control_answers_commands_refuses_old_backlog_and_defers_while_draining() {
+    let bench = Bench::new();
+    let (stage, next) =
+        (Control::new(&bench.services), echo(|it: &Authorized| it.request.message.text().to_owned()));
+    let run = async |authorized| said(stage.run(authorized, next.clone()).await);
+    assert_eq!(run(bench.authorized("!important").await).await, passed("!important"));
+    assert_eq!(run(bench.authorized("/pause").await).await.0, Outcome::Unauthorized);
+
+    let old =
+        Inbound::new(dm(USER), "1", "hi").with_sent_at(SystemTime::now() - Duration::from_secs(25 * 3600));
+    let old = Authorized { request: bench.ticketed(bench.accept(old).await), is_admin: true };
+    assert_eq!(run(old).await, told(Outcome::Refused, Notice::TooOld));
+
+    bench.services.drain();
+    assert_eq!(run(bench.authorized("hi").await).await.0, Outcome::Pending);
+    assert_eq!(run(bench.authorized("!stop").await).await.0, Outcome::Command);
+}
+
+#[tokio::test]
+async fn lane_waits_for_the_front_and_then_looks_at_the_pause() {
+    let bench = Bench::new();
+    let (_first, second) = (bench.request("a").await, bench.authorized("b").await);
+    let stage = Lane::new(&bench.services);
+    let mut waiting = Box::pin(stage.run(second, echo(|_: &Admitted| String::new())));
+    assert!((&mut waiting).now_or_never().is_none());
+
+    bench.services.store.pause("gateway", Millis::FOREVER).await.unwrap();
+    bench.release();
+    assert_eq!(said(waiting.await), told(Outcome::Refused, Notice::Paused));
+}
+
+#[tokio::test]
+async fn admission_skips_the_agent_and_records_only_when_asked() {
+    let bench = Bench::with(
+        |_| {},
+        |hooks| {
+            hooks.post_gateway_admission(|message, _| async move {
+                Ok(match message.text() {
+                    "quiet" => Verdict::reply("ok"),
+                    "kept" => Verdict::reply("ok").recorded(),
+                    _ => Verdict::Pass,
+                })
+            });
+        },
+    );
+    let (stage, next) = (Admission::new(&bench.services), echo(|it: &Prompted| it.prompt.clone()));
+    for (text, outcome, entries) in
+        [("quiet", Outcome::Handled, 0), ("kept", Outcome::Handled, 2), ("hi", Outcome::Replied, 0)]
+    {
+        let response = stage.run(bench.admitted(text).await, next.clone()).await.unwrap();
+        assert_eq!((response.outcome, response.entries.len()), (outcome, entries));
+    }
+}
+
+#[tokio::test]
+async fn collect_joins_the_prompts_that_wait() {
+    let bench = Bench::with(|settings| settings.default_profile.busy = Busy::Collect, |_| {});
+    let (stage, next) = (Collect::new(&bench.services), echo(|it: &Prompted| it.prompt.clone()));
+    let (first, second) = (bench.prompted("a").await, bench.prompted("b").await);
+    first.admitted.request.job.place.front().await.unwrap();
+    let guest = async {
+        second.admitted.request.job.place.queue_for_front(true).await.unwrap();
+        stage.run(second, next.clone()).await
+    };
+    tokio::select! {
+        biased;
+        _ = guest => panic!("the guest must wait for the holder's commit"),
+        decision = stage.run(first, next.clone()) => assert_eq!(said(decision), passed("a\n\nb")),
+    }
+}
+
+#[tokio::test]
+async fn the_agent_has_a_deadline_and_may_stay_silent() {
+    let bench =
+        Bench::with(|settings| settings.default_profile.turn_timeout = Duration::from_millis(1), |_| {});
+    let run = async |text| said(Agent::new(&bench.services).oneshot(bench.prompted(text).await).await);
+    assert_eq!(run("hi").await, passed("hi"));
+    assert_eq!(run(" NO_REPLY\n").await, (Outcome::Withheld, Vec::new()));
+    assert_eq!(run("hang").await, told(Outcome::Failed, Notice::ModelTimedOut));
+}
+
+#[tokio::test]
+async fn a_limit_in_the_first_slot_is_entered_in_lane_order_and_stop_passes_it_by() {
+    let bench = Bench::new();
+    let mut slot = Slot::<Request>::default();
+    slot.push(ConcurrencyLimitLayer::new(1));
+    let mut service = slot.layer(requests());
+    let (first, second, stop) =
+        (bench.request("a").await, bench.request("b").await, bench.request("/stop").await);
+
+    let mut second = service.call(second);
+    assert!((&mut second).now_or_never().is_none(), "it would take the permit that the first needs");
+    assert_eq!(said(service.call(stop).await), passed("/stop"));
+    assert_eq!(said(service.call(first).await), passed("a"));
+    assert_eq!(said(second.await), passed("b"));
+}
+
+#[tokio::test]
+async fn a_slots_error_is_a_fault_of_that_message() {
+    let bench = Bench::new();
+    let mut slot = Slot::<Admitted>::default();
+    slot.push(TimeoutLayer::new(Duration::from_millis(1)));
+    let stuck = service_fn(|_: Admitted| pending::<Decision>());
+    assert!(matches!(slot.layer(stuck).oneshot(bench.admitted("hi").await).await, Err(Fault::Layer(_))));
+}

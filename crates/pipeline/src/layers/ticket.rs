@@ -9,6 +9,7 @@ use lanegate_hooks::Occasion;
 use tower::{Layer, Service};
 
 use crate::Services;
+use crate::commands::builtin;
 use crate::lanes::Place;
 use crate::request::{Job, Request, Traced};
 
@@ -49,7 +50,7 @@ impl<S: Service<Request, Future: Send + 'static>> Service<Traced> for Ticketing<
     fn call(&mut self, Traced { pending, trace }: Traced) -> Self::Future {
         let (message, lanes) = (pending.message, &self.services.lanes);
         let id = message.inbox_id();
-        let ticket = lanes.reserve(message.session_key(), id, pending.is_command);
+        let ticket = lanes.reserve(message.session_key(), id, builtin(&message).is_some());
         let probation =
             pending.crash_record.is_suspect().then(|| lanes.reserve(&SessionKey::new(PROBATION), id, false));
         trace.begin("ticket").end("taken");

@@ -29,6 +29,7 @@ CREATE TABLE inbox (
 CREATE UNIQUE INDEX inbox_copies ON inbox (chat_id, platform, account, dedupe_key);
 CREATE INDEX inbox_pending ON inbox (scope, id) WHERE outcome IS NULL;
 CREATE INDEX inbox_pending_by_lane ON inbox (lane, id) WHERE outcome IS NULL;
+CREATE INDEX inbox_ended_by ON inbox (ended_by) WHERE ended_by IS NOT NULL;
 
 CREATE TABLE cursors (
     platform TEXT NOT NULL,

@@ -30,7 +30,7 @@ pub(super) fn connections(home: &Path, faults: &Faults) -> Result<(Connection, C
     let open = || {
         let writer = connect(&faults.path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
         writer.execute_batch(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = FAST;
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;
              PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 16777216;",
         )?;
         migrate(&writer, version)?;

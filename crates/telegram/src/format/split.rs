@@ -11,6 +11,14 @@ const MAX_LINK_BYTES: usize = 8192;
 /// A place between two characters: a span, and the length in bytes of its text before that.
 type Position = (usize, usize);
 
+/// Places to cut, from worst to best.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Seam {
+    Word,
+    Line,
+    Paragraph,
+}
+
 /// Chunks of at most `limit` UTF-16 units. They hold all the text, but for line breaks at a cut and chunks that
 /// would be blank, which Telegram refuses.
 pub(super) fn split(spans: &[Span], limit: usize) -> Vec<Vec<Span>> {
@@ -28,7 +36,7 @@ pub(super) fn split(spans: &[Span], limit: usize) -> Vec<Vec<Span>> {
 /// Where the chunk from `start` ends: in its second half at a paragraph, else a line, else a word; or where it is full.
 fn cut(spans: &[Span], start: Position, limit: usize) -> Position {
     let (mut length, mut entities, mut link_bytes) = (0, 0, 0);
-    let mut best: Option<(u8, Position)> = None;
+    let mut best: Option<(Seam, Position)> = None;
     let (mut open, mut after_line): (&[Style], _) = (&[], false);
 
     for (index, span) in spans.iter().enumerate().skip(start.0) {
@@ -42,22 +50,26 @@ fn cut(spans: &[Span], start: Position, limit: usize) -> Position {
         }
         open = &span.styles;
 
-        let mut offset = from;
+        let is_code = matches!(span.styles.last(), Some(Style::CodeBlock(_)));
+        let (mut offset, mut code_line) = (from, None);
         for piece in pieces(tail(span, from), limit) {
             length += piece.encode_utf16().count();
             if length > limit && (index, offset) != start {
-                return best.map_or((index, offset), |(_, position)| position);
+                // A line of code is better moved to the next chunk whole than cut in two, however short that leaves this.
+                return best.max(code_line).map_or((index, offset), |(_, position)| position);
             }
             offset += piece.len();
-            let is_line = piece.ends_with('\n');
-            let rank = if is_line { 2 + u8::from(after_line) } else { u8::from(piece == " ") };
-            after_line = is_line;
-            // A line of code is better moved to the next chunk whole than cut in two, however short that leaves this.
-            let is_late =
-                length >= limit / 2 || (is_line && matches!(span.styles.last(), Some(Style::CodeBlock(_))));
-            let rank = if length < limit / 2 { rank.min(2) } else { rank };
-            if is_late && rank > 0 && best.is_none_or(|(best, _)| rank >= best) {
-                best = Some((rank, (index, offset)));
+            let seam = match piece {
+                "\n" | "\r\n" if after_line => Some(Seam::Paragraph),
+                "\n" | "\r\n" => Some(Seam::Line),
+                " " => Some(Seam::Word),
+                _ => None,
+            };
+            after_line = seam >= Some(Seam::Line);
+            if length >= limit / 2 {
+                best = best.max(seam.map(|seam| (seam, (index, offset))));
+            } else if is_code && after_line {
+                code_line = Some((Seam::Line, (index, offset)));
             }
         }
     }

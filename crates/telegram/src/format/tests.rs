@@ -1,1 +1,162 @@
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+use rand::{Rng, SeedableRng};
 
+use super::*;
+
+fn chunks(markdown: &str) -> Vec<String> {
+    render(&Reply::markdown(markdown))
+}
+
+fn units(html: &str) -> usize {
+    without_tags(html).encode_utf16().count()
+}
+
+#[test]
+fn markdown_becomes_telegrams_html() {
+    let cases = [
+        ("**a** *b* ~~c~~ `d<`", "<b>a</b> <i>b</i> <s>c</s> <code>d&lt;</code>"),
+        ("# Title\ntext\nmore", "<b>Title</b>\n\ntext\nmore"),
+        ("<b>x</b> & <script>", "&lt;b&gt;x&lt;/b&gt; &amp; &lt;script&gt;"),
+        ("[a](https://e.org/?x=\"1\"&y)", "<a href=\"https://e.org/?x=&quot;1&quot;&amp;y\">a</a>"),
+        (
+            "[you](tg://user?id=1) [](https://e.org)",
+            "you (tg://user?id=1) <a href=\"https://e.org\">https://e.org</a>",
+        ),
+        (
+            "```rust,ignore\nlet a;\n\n  b\n```\nafter",
+            "<pre><code class=\"language-rust\">let a;\n\n  b</code></pre>\n\nafter",
+        ),
+        ("```\"><x\ncode\n```", "<pre>code</pre>"),
+        ("- a\n  - b\n- [x] c\n\n3. d\n4. e", "• a\n  • b\n• ☑ c\n\n3. d\n4. e"),
+        ("> a\n>\n> > b\n\nc", "<blockquote>a\n\nb</blockquote>\n\nc"),
+        ("|a|b|\n|-|-|\n|1|2|", "<b>a | b</b>\n1 | 2"),
+        ("**bold `code`**", "<b>bold </b><code>code</code>"),
+        ("snake_case_name 2 * 3 * 4", "snake_case_name 2 * 3 * 4"),
+        ("```\n```", "```\n```"),
+        ("42.", "42. "),
+    ];
+    for (markdown, html) in cases {
+        assert_eq!(chunks(markdown), [html], "{markdown:?}");
+    }
+}
+
+#[test]
+fn plain_text_is_only_escaped() {
+    assert_eq!(render(&Reply::plain("**a** <b>")), ["**a** &lt;b&gt;"]);
+}
+
+#[test]
+fn length_is_counted_in_utf16_and_no_emoji_comes_apart() {
+    assert_eq!(chunks(&"😀".repeat(5000)).iter().map(|it| units(it)).collect::<Vec<_>>(), [4096, 4096, 1808]);
+    let family = "👨‍👩‍👧";
+    assert!(chunks(&format!("x{}", family.repeat(1000))).iter().all(|chunk| chunk.ends_with(family)));
+}
+
+#[test]
+fn a_long_code_block_is_reopened_with_its_language_and_cut_between_lines() {
+    let lines: Vec<_> = (0..400).map(|n| format!("    if a < {n} && b > {n}: go()")).collect();
+    let chunks = chunks(&format!("```python\n{}\n```", lines.join("\n")));
+    assert!(chunks.len() > 2);
+    assert!(
+        chunks.iter().all(
+            |it| it.starts_with("<pre><code class=\"language-python\">") && it.ends_with("</code></pre>")
+        )
+    );
+    assert_eq!(chunks.iter().map(|it| without_tags(it)).collect::<Vec<_>>().join("\n"), lines.join("\n"));
+}
+
+#[test]
+fn a_short_code_block_is_not_cut_for_a_long_paragraph_behind_it() {
+    let chunks = chunks(&format!("```\na\nb\n```\n{}", "word ".repeat(1000)));
+    assert!(chunks[0].starts_with("<pre>a\nb</pre>\n\nword") && chunks[1].starts_with("word"));
+}
+
+#[test]
+fn no_chunk_has_more_entities_than_telegram_shows() {
+    let chunks = chunks(&"**a** ".repeat(250));
+    assert_eq!(chunks.iter().map(|chunk| chunk.matches("<b>").count()).collect::<Vec<_>>(), [100, 100, 50]);
+}
+
+#[test]
+fn pathological_input_still_advances() {
+    for text in [
+        "x".repeat(100_000),
+        format!("a{}", "\u{301}".repeat(50_000)),
+        format!("{} deep", ">".repeat(20_000)),
+    ] {
+        let chunks = chunks(&text);
+        assert!(!chunks.is_empty() && chunks.iter().all(|chunk| units(chunk) <= MAX_LENGTH));
+    }
+}
+
+fn is_balanced(html: &str) -> bool {
+    let mut open = Vec::new();
+    let mut tags = html.split('<').skip(1).map(|piece| piece.split(['>', ' ']).next().unwrap());
+    let nests = tags.all(|tag| match tag.strip_prefix('/') {
+        Some(name) => open.pop() == Some(name),
+        None => {
+            open.push(tag);
+            true
+        }
+    });
+    nests && open.is_empty()
+}
+
+#[test]
+fn any_markdown_splits_into_valid_chunks_that_keep_its_text() {
+    let pieces = [
+        "word ",
+        "longerword",
+        " ",
+        "\n",
+        "\n\n",
+        "**",
+        "*",
+        "_",
+        "~~",
+        "`",
+        "```",
+        "```py\n",
+        "\n```\n",
+        "> ",
+        "- ",
+        "1. ",
+        "# ",
+        "<",
+        ">",
+        "&",
+        "&amp;",
+        "<b>",
+        "[a](https://e.org)",
+        "[",
+        "](",
+        "|",
+        "\n|-|-|\n",
+        "😀",
+        "e\u{301}",
+        "🇩🇪",
+        "汉字",
+        "\r\n",
+        "\t",
+        "\\",
+    ];
+    let ink = |text: &str| text.chars().filter(|c| !c.is_whitespace()).collect::<String>();
+    for seed in 0..2000 {
+        let mut random = StdRng::seed_from_u64(seed);
+        let source: String =
+            (0..random.random_range(1..150)).map(|_| *pieces.choose(&mut random).unwrap()).collect();
+        let (spans, limit) = (markdown::parse(&source), random.random_range(4..120));
+        let chunks: Vec<_> = split::split(&spans, limit).iter().map(|chunk| html::write(chunk)).collect();
+        for chunk in &chunks {
+            assert!(units(chunk) <= limit && is_balanced(chunk), "seed {seed}: {chunk:?}");
+            assert!(!without_tags(chunk).trim().is_empty(), "seed {seed}: a blank chunk");
+        }
+        let shown: String = chunks.iter().map(|chunk| without_tags(chunk)).collect();
+        assert_eq!(
+            ink(&shown),
+            ink(&spans.iter().map(|span| &*span.text).collect::<String>()),
+            "seed {seed}"
+        );
+    }
+}

@@ -44,6 +44,7 @@ pub(super) async fn call(
             );
         }
         Some(Fault::Stall) => return std::future::pending().await,
+        Some(Fault::Reset) => break_connection(),
         Some(Fault::LoseAnswer) | None => {}
     }
 
@@ -54,13 +55,17 @@ pub(super) async fn call(
         _ => Ok(true.into()),
     };
     if fault.is_some() {
-        // Unwinding ends the connection's task, and this way prints nothing.
-        std::panic::resume_unwind(Box::new(()));
+        break_connection();
     }
     match result {
         Ok(result) => Json(json!({ "ok": true, "result": result })).into_response(),
         Err(reason) => refusal(400, &format!("Bad Request: {reason}"), Value::Null),
     }
+}
+
+/// Unwinding ends the connection's task, and this way prints nothing.
+fn break_connection() -> ! {
+    std::panic::resume_unwind(Box::new(()))
 }
 
 fn refusal(code: u16, description: &str, parameters: Value) -> Response {

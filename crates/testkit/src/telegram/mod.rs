@@ -40,6 +40,8 @@ pub enum Fault {
     Migrated(i64),
     /// No effect and no answer, as on a half-open connection.
     Stall,
+    /// No effect, and the connection breaks.
+    Reset,
     /// The call takes effect, and then the connection breaks.
     LoseAnswer,
 }

@@ -1,0 +1,67 @@
+mod files;
+mod messages;
+mod pairing;
+mod state;
+
+use std::sync::Arc;
+
+use lanegate_core::{
+    ChatType, Chunk, Inbound, InboxId, Outcome, Platform, Route, SendKind, SessionKey, SessionSource,
+};
+use tempfile::TempDir;
+
+use crate::*;
+
+fn fresh() -> (Store, TempDir) {
+    let home = TempDir::new().unwrap();
+    (Store::open(home.path()).unwrap(), home)
+}
+
+fn source(chat: &str) -> SessionSource {
+    SessionSource::new(Platform::TELEGRAM, ChatType::Dm, chat).with_user(chat)
+}
+
+/// Messages as `(chat, message id, text)`. The chat is the lane.
+fn intake(messages: &[(&str, &str, &str)]) -> Intake {
+    let arrival = |&(chat, id, text): &(&str, &str, &str)| Arrival {
+        message: Inbound::new(source(chat), id, text),
+        lane: SessionKey::new(chat),
+        is_command: text.starts_with('/'),
+        addressed: true,
+        internal: false,
+    };
+    Intake { arrivals: messages.iter().map(arrival).collect(), ..Intake::new(Platform::TELEGRAM.into()) }
+}
+
+fn reply(id: i64, chat: &str, text: &str) -> Commit {
+    let (id, route) = (InboxId::new(id), Route::new(Platform::TELEGRAM, chat));
+    Commit {
+        finish: Some(Finish {
+            id,
+            outcome: Outcome::Replied,
+            excerpt: None,
+            steps: Vec::new(),
+            merged: Vec::new(),
+        }),
+        sends: vec![Send {
+            route,
+            kind: SendKind::Reply,
+            chunks: vec![Chunk::new(text)],
+            inbox_id: Some(id),
+            once: None,
+        }],
+        ..Commit::default()
+    }
+}
+
+async fn commit(store: &Store, commit: Commit) -> bool {
+    store.commit(Arc::new(commit)).await.unwrap()
+}
+
+async fn pending(store: &Store) -> Vec<Pending> {
+    store.feed(Scope::gateway()).next(100).await.unwrap()
+}
+
+fn texts(batch: &[Pending]) -> Vec<&str> {
+    batch.iter().map(|pending| pending.message.text()).collect()
+}

@@ -1,0 +1,87 @@
+//! Waits, and small parts for gateways that run in the test's own process.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use lanegate::{Agent, AgentError, Answer, Gateway, Hooks, Turn, async_trait, plugin_fn};
+use tokio::sync::watch;
+
+pub(crate) async fn patiently<T>(what: &str, wait: impl Future<Output = T>) -> T {
+    tokio::time::timeout(Duration::from_secs(30), wait)
+        .await
+        .unwrap_or_else(|_| panic!("gave up waiting for {what}"))
+}
+
+/// For conditions that only another process can be asked about.
+pub(crate) async fn eventually<T>(what: &str, check: impl AsyncFn() -> Option<T>) -> T {
+    let mut poll = tokio::time::interval(Duration::from_millis(25));
+    patiently(what, async {
+        loop {
+            poll.tick().await;
+            if let Some(found) = check().await {
+                return found;
+            }
+        }
+    })
+    .await
+}
+
+/// What hooks and the agent have seen, in order. It also lets a test hold them until it adds a line.
+#[derive(Clone, Default)]
+pub(crate) struct Seen(Arc<watch::Sender<Vec<String>>>);
+
+impl Seen {
+    pub(crate) fn add(&self, line: impl Into<String>) {
+        self.0.send_modify(|lines| lines.push(line.into()));
+    }
+
+    /// The lines that begin with `prefix`, without it.
+    pub(crate) fn all(&self, prefix: &str) -> Vec<String> {
+        self.0.borrow().iter().filter_map(|line| line.strip_prefix(prefix)).map(str::to_owned).collect()
+    }
+
+    pub(crate) async fn until(&self, line: &str) {
+        patiently(line, self.0.subscribe().wait_for(|lines| lines.iter().any(|seen| seen == line)))
+            .await
+            .map(drop)
+            .unwrap();
+    }
+}
+
+/// Adds `agent: PROMPT`, and answers `re: PROMPT`. A prompt that begins with `slow` waits for the line `go`.
+#[async_trait]
+impl Agent for Seen {
+    async fn respond(&self, turn: Turn) -> Result<Answer, AgentError> {
+        self.add(format!(
+            "history: {}",
+            turn.history().iter().map(|entry| entry.content()).collect::<Vec<_>>().join("|")
+        ));
+        self.add(format!("agent: {}", turn.prompt()));
+        if turn.prompt().starts_with("slow") {
+            self.until("go").await;
+        }
+        Ok(Answer::new(format!("re: {}", turn.prompt())))
+    }
+
+    async fn complete(&self, prompt: &str) -> Result<String, AgentError> {
+        Ok(prompt.to_uppercase())
+    }
+}
+
+/// A gateway whose agent is `seen`, with one plugin called `probe`.
+pub(crate) fn probed(seen: &Seen, register: impl Fn(&mut Hooks, Seen) + Send + Sync + 'static) -> Gateway {
+    let for_hooks = seen.clone();
+    Gateway::new().agent(seen.clone()).plugin(plugin_fn("probe", move |hooks| {
+        register(hooks, for_hooks.clone());
+        Ok(())
+    }))
+}
+
+/// Makes a hook of a function that also takes `seen`.
+pub(crate) fn with<E, F>(
+    seen: &Seen,
+    hook: fn(Seen, E, lanegate::Context) -> F,
+) -> impl Fn(E, lanegate::Context) -> F + use<E, F> {
+    let seen = seen.clone();
+    move |event, context| hook(seen.clone(), event, context)
+}
