@@ -6,7 +6,8 @@ mod expand;
 mod inherit;
 pub(crate) mod schema;
 mod suggest;
-#[cfg(all(test, feature = "telegram"))]
+#[cfg(test)]
+#[cfg(feature = "telegram")]
 mod tests;
 mod text_file;
 pub(crate) mod values;
