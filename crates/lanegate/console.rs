@@ -1,6 +1,8 @@
 //! The terminal as a platform.
 
 use std::io::IsTerminal;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::SystemTime;
 
 use lanegate_core::{
@@ -31,6 +33,8 @@ pub(crate) fn message(chat_id: &str, text: &str) -> Inbound {
 pub(crate) struct Console {
     /// With `-q`: the one message whose answer may reach stdout.
     pub(crate) question_id: Option<String>,
+    /// Set when nobody reads the answers any more.
+    pub(crate) is_closed: Arc<AtomicBool>,
 }
 
 #[async_trait]
@@ -51,6 +55,7 @@ impl Adapter for Console {
         } else {
             print(tokio::io::stderr(), std::io::stderr().is_terminal(), message.text()).await
         };
+        self.is_closed.fetch_or(printed.is_err(), Ordering::Relaxed);
         printed.map(|()| Receipt::default()).map_err(|error| SendError::Rejected(error.to_string()))
     }
 }

@@ -87,6 +87,23 @@ async fn interrupt_cuts_the_turn_and_the_next_one_sees_what_was_asked() {
     assert_eq!(seen.all("history: "), ["", "slow"]);
 }
 
+#[tokio::test]
+async fn a_flood_in_interrupt_mode_still_ends_in_an_answer() {
+    let seen = Seen::default();
+    let gateway = probed(&seen, |hooks, seen| {
+        hooks.post_gateway_admission(with(&seen, |seen, _, _| async move {
+            seen.until("go").await;
+            Ok(Admission::Pass)
+        }));
+    });
+    let harness = Harness::with_config(gateway, "sessions.busy = 'interrupt'").await;
+    let flood = queue_up(&harness, &["flood"; 110]).await;
+    eventually("a refusal", async || (harness.outcome(&flood[109]).await == Outcome::Refused).then_some(()))
+        .await;
+    seen.add("go");
+    assert_eq!(harness.exchange(&flood[100]).await.texts(), ["re: flood"]);
+}
+
 fn admitting(seen: &Seen) -> Gateway {
     probed(seen, |hooks, seen| {
         hooks.post_gateway_admission(with(&seen, |seen, message: lanegate::MessageEvent, _| async move {

@@ -62,6 +62,17 @@ async fn consoles_work_beside_each_other_and_beside_run() {
 }
 
 #[tokio::test]
+async fn it_asks_no_more_once_nobody_reads_the_answers() {
+    let world = World::new("").await;
+    std::fs::write(world.path("questions"), "one\ntwo\nthree\n").unwrap();
+    let hold = world.model.hold("one");
+    let mut console = world.command("exec <questions", &["chat"]).spawn().unwrap();
+    drop((console.stdout.take(), hold));
+    console.wait().await.unwrap();
+    assert_eq!(world.model.questions(), ["one"]);
+}
+
+#[tokio::test]
 async fn ctrl_c_stops_the_turn_so_that_it_does_not_come_back() {
     let world = World::new("").await;
     let _hold = world.model.hold("slow");

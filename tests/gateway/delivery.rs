@@ -67,6 +67,16 @@ async fn a_send_that_may_have_arrived_is_repeated_once_and_later_ones_go_on() {
 }
 
 #[tokio::test]
+async fn server_errors_are_retried_and_make_no_copy() {
+    let (world, _gateway) = World::running("").await;
+    for code in [500, 502] {
+        world.telegram.fail_next("sendMessage", Fault::Refuse(code, "upstream error".into()));
+    }
+    world.delivered(&world.telegram.say(USER, "hi")).await;
+    assert_eq!(world.texts_in(USER), ["re: hi"]);
+}
+
+#[tokio::test]
 async fn while_connections_break_no_second_send_is_risked() {
     let (world, _gateway) = World::running("").await;
     world.telegram.called("setMyCommands", 1).await;

@@ -91,7 +91,7 @@ async fn a_message_that_keeps_killing_the_process_is_set_aside_and_bystanders_ar
         assert_eq!(world.run().exit_code().await, Some(70));
     }
     let _gateway = world.run();
-    world.outcome_is(&poison, "failed").await;
+    assert_eq!(world.outcome_is(&poison, "failed").await["excerpt"], "poison");
     world.delivered(&before).await;
     world.delivered(&behind).await;
     assert_eq!(

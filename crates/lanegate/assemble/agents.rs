@@ -59,6 +59,12 @@ impl Assembler<'_> {
         if api_key.as_ref().is_some_and(|key| !key.chars().all(|c| c.is_ascii_graphic())) {
             return Err(fault("api_key", "the key holds a space or an unusual character. Copy it again"));
         }
+        if base_url
+            .as_ref()
+            .is_some_and(|url| url.0.path().trim_end_matches('/').ends_with("/chat/completions"))
+        {
+            return Err(fault("base_url", "leave out /chat/completions, which is added to it"));
+        }
         let default_model = provider.default_model().filter(|_| agent.base_url.is_none()).map(str::to_owned);
         let model = model.filter(|model| !model.is_empty()).or(default_model);
 

@@ -57,7 +57,7 @@ pub(crate) fn assemble(gateway: Gateway, home: &Path) -> Result<Assembly> {
 
 pub(crate) fn assemble_from(gateway: Gateway, config: &Config) -> Result<Assembly> {
     let file = &config.file;
-    let mut assembler = Assembler { config, secrets: Vec::new(), warnings: Vec::new() };
+    let mut assembler = Assembler { config, secrets: Vec::new(), warnings: config.warnings() };
     let top = Sections {
         name: DEFAULT_PROFILE,
         prefix: String::new(),

@@ -35,6 +35,9 @@ impl<'a> Assembler<'a> {
             if !token.chars().all(|c| c.is_ascii_graphic()) {
                 return Err(fault("token", "the token holds a space or an unusual character. Copy it again"));
             }
+            if token.strip_prefix("bot").is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit())) {
+                return Err(fault("token", "leave out the leading `bot`, which belongs to the API's URLs"));
+            }
             if tokens.contains(&token) {
                 return Err(fault(
                     "token",
@@ -59,10 +62,19 @@ impl<'a> Assembler<'a> {
             tokens.push(token);
             bots.push((section, adapter));
         }
+        for (number, route) in (1..)
+            .zip(&config.file.routes)
+            .filter(|(_, route)| route.platform.0.eq_ignore_ascii_case("telegram"))
+        {
+            for (name, id) in
+                [("chat_id", &route.chat_id), ("thread_id", &route.thread_id), ("user_id", &route.user_id)]
+            {
+                text(id).iter().for_each(|id| self.warn_of_name(&format!("routes.{number}.{name}"), id));
+            }
+        }
         Ok(bots)
     }
 
-    /// Anyone can take a free `@name`, so only numbers count.
     fn warn_of_names(&mut self, Section { key, table, .. }: &Section) {
         let lists = [
             ("allow_users", &table.allow_users),
@@ -72,14 +84,22 @@ impl<'a> Assembler<'a> {
             ("listen_only", &table.listen_only),
         ];
         for (name, list) in lists {
-            for id in
-                list.iter().flat_map(|list| &list.0).filter(|id| *id != "*" && id.parse::<i64>().is_err())
-            {
-                self.warn(
-                    &format!("{key}.{name}"),
-                    format!("`{id}` matches nothing. Telegram's ids are numbers; `lanegate why` shows them"),
-                );
+            for id in list.iter().flat_map(|list| &list.0).filter(|id| *id != "*") {
+                self.warn_of_name(&format!("{key}.{name}"), id);
             }
+        }
+    }
+
+    /// Anyone can take a free `@name`, so only numbers count.
+    fn warn_of_name(&mut self, key: &str, id: &str) {
+        let is_for_users = ["allow_users", "admins", "user_id"].iter().any(|name| key.ends_with(name));
+        match id.parse::<i64>() {
+            Err(_) => self.warn(
+                key,
+                format!("`{id}` matches nothing. Telegram's ids are numbers; `lanegate why` shows them"),
+            ),
+            Ok(..0) if is_for_users => self.warn(key, format!("{id} is a group's id, and matches no user")),
+            Ok(_) => {}
         }
     }
 }

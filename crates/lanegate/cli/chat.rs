@@ -4,6 +4,7 @@ use std::io::{BufRead, IsTerminal, Read, Write};
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use lanegate_core::internal::Millis;
 use lanegate_core::{FinalizeReason, Inbound, Inbox, Outcome, Platform};
@@ -47,11 +48,16 @@ pub(super) fn chat(gateway: Gateway, home: &Path, args: Args) -> Result<ExitCode
         let question = args.query.map(|text| console::message(&chat_id, &text));
         let question_id = question.as_ref().map(|question| question.message_id().to_owned());
         let agent = assembly.settings.default_profile.agent.name().to_owned();
-        assembly.adapters.push(Arc::new(Console { question_id }));
+        let is_closed = Arc::<AtomicBool>::default();
+        assembly.adapters.push(Arc::new(Console { question_id, is_closed: is_closed.clone() }));
         let running = Prepared::new(assembly, store, Scope::console(&chat_id), lock).start().await?;
 
-        let chat =
-            Chat { inbox: running.runtime.inbox(Platform::CONSOLE.into()), running: &running, chat_id };
+        let chat = Chat {
+            inbox: running.runtime.inbox(Platform::CONSOLE.into()),
+            running: &running,
+            chat_id,
+            is_closed,
+        };
         let result = match question {
             Some(question) => chat.ask(question, &mut signals).await,
             None => chat.converse(&agent, &mut signals).await.map(|()| ExitCode::SUCCESS),
@@ -90,6 +96,7 @@ struct Chat<'a> {
     running: &'a Running,
     inbox: Inbox,
     chat_id: String,
+    is_closed: Arc<AtomicBool>,
 }
 
 impl Chat<'_> {
@@ -130,7 +137,7 @@ impl Chat<'_> {
         let (is_terminal, mut lines) = (std::io::stdin().is_terminal(), read_lines());
         if is_terminal {
             hint(&format!(
-                "Lanegate, with {agent}. /help lists commands, Ctrl-C stops a turn, and Ctrl-D leaves.\n"
+                "Lanegate, with {agent}. /help lists commands, Ctrl-C stops a turn or leaves, and Ctrl-D leaves.\n"
             ));
         }
         loop {
@@ -143,6 +150,9 @@ impl Chat<'_> {
                     _ => None,
                 },
             };
+            if self.is_closed.load(Ordering::Relaxed) {
+                return Ok(());
+            }
             if is_terminal && typed_ahead.is_none() {
                 hint("> ");
             }
@@ -174,12 +184,15 @@ fn hint(text: &str) {
 fn read_lines() -> mpsc::Receiver<Result<String>> {
     let (lines, receiver) = mpsc::channel(1);
     std::thread::spawn(move || {
-        loop {
+        for number in 1.. {
             let mut bytes = Vec::new();
             let line = match std::io::stdin().lock().take(MAX_LINE_BYTES + 1).read_until(b'\n', &mut bytes) {
                 Ok(0) => return,
-                Ok(size) if size as u64 > MAX_LINE_BYTES => refuse("a line is over the limit of 1 MiB"),
-                Ok(_) => String::from_utf8(bytes).or_else(|_| refuse("the input is not UTF-8")),
+                Ok(size) if size as u64 > MAX_LINE_BYTES => {
+                    refuse(format!("line {number} is over the limit of 1 MiB"))
+                }
+                Ok(_) => String::from_utf8(bytes)
+                    .or_else(|_| refuse(format!("line {number} of the input is not UTF-8"))),
                 Err(error) => Err(error.into()),
             };
             if lines.blocking_send(line).is_err() {

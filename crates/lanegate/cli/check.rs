@@ -14,6 +14,9 @@ pub(super) fn check(gateway: Gateway, home: &Path) -> Result<Report> {
     Store::verify(home)?;
 
     let mut report = Report::line(format!("Config from {}", assembly.origin));
+    if !home.is_dir() {
+        report.push(format!("Home {} does not exist yet; the first run makes it", home.display()));
+    }
     let accounts: Vec<_> = assembly.adapters.iter().map(|adapter| adapter.account().to_string()).collect();
     report.push(format!(
         "Platforms: {}",

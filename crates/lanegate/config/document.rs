@@ -53,6 +53,13 @@ impl Document {
         Self { path: None, text: set.map(|(name, key)| format!("{key} = \"${{{name}}}\"\n")).collect() }
     }
 
+    /// The variables that are set, and that this file neither names nor falls back on.
+    pub(super) fn ignored_variables(&self, environment: &Environment) -> Vec<(&'static str, &'static str)> {
+        let is_ignored =
+            |name: &str| self.path.is_some() && environment.get(name).is_some() && !self.text.contains(name);
+        VARIABLES.iter().copied().filter(|(name, key)| *key != "telegram.token" && is_ignored(name)).collect()
+    }
+
     pub(super) fn text(&self) -> &str {
         &self.text
     }
@@ -76,6 +83,11 @@ impl Document {
             ". Replace its no-break spaces with plain ones"
         } else if error.message().contains("escape") || error.message().contains("unicode") {
             ". Put text with backslashes in 'single quotes'"
+        } else if line
+            .split_once('=')
+            .is_some_and(|(_, value)| !value.trim_start().starts_with(['"', '\'', '[', '{']))
+        {
+            ". Text goes in quotes"
         } else {
             ""
         };

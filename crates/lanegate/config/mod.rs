@@ -56,6 +56,15 @@ impl Config {
         self.document.error_at(key, message.as_ref())
     }
 
+    pub(crate) fn warnings(&self) -> Vec<String> {
+        let ignored = self.document.ignored_variables(&self.environment).into_iter();
+        ignored
+            .map(|(name, key)| {
+                format!("{name} is ignored, because {FILE} exists. To use it, add {key} = \"${{{name}}}\"")
+            })
+            .collect()
+    }
+
     pub(crate) fn origin(&self) -> String {
         self.document.origin()
     }

@@ -137,6 +137,22 @@ fn the_usual_variables_are_enough_without_a_file() {
 }
 
 #[test]
+fn settings_that_would_do_nothing_are_warned_of() {
+    let config = b"routes = [{platform = 'telegram', chat_id = '@team', profile = 'default'}]\n[telegram]\ntoken = 't'\nadmins = [-100]";
+    let warnings = build(Gateway::new(), &[(FILE, config)], &[("TELEGRAM_ALLOWED_USERS", "7")])
+        .unwrap()
+        .warnings
+        .join("\n");
+    for expected in [
+        "TELEGRAM_ALLOWED_USERS is ignored",
+        "-100 is a group's id",
+        "`routes.1.chat_id`: `@team` matches nothing",
+    ] {
+        assert!(warnings.contains(expected), "{warnings}");
+    }
+}
+
+#[test]
 fn a_variables_text_stays_text() {
     let config = b"[agent]\nbase_url = 'http://127.0.0.1:1'\nmodel = '${M} $${M}'";
     let assembly = build(Gateway::new(), &[(FILE, config), (".env", b"M=a'$b${c}#")], &[]).unwrap();

@@ -22,7 +22,9 @@ pub enum StoreError {
     )]
     Damaged { path: PathBuf, cause: String },
     /// A fault that can pass: a full disk, a lock, an I/O error.
-    #[error("the store is unavailable ({0}); check the free space and permissions of the home folder")]
+    #[error(
+        "the store is unavailable ({0}); check the home folder for free space, permissions, and other programs that hold the database"
+    )]
     Unavailable(String),
     #[error("the store failed: {0}")]
     Failed(String),

@@ -11,11 +11,12 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use teloxide_core::requests::{JsonRequest, Payload};
-use teloxide_core::{ApiError, Bot, RequestError};
+use teloxide_core::{Bot, RequestError};
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 use url::Url;
 
+use crate::fault::{self, Fault};
 use crate::update::Me;
 
 pub(crate) const CALL_DEADLINE: Duration = Duration::from_secs(15);
@@ -39,23 +40,6 @@ pub(crate) struct Api {
     in_doubt: AtomicBool,
 }
 
-/// A failed call. No text in it holds the token or a user's words.
-pub(crate) enum Fault {
-    BadToken,
-    /// Another poller, or a webhook.
-    Conflict(String),
-    RetryAfter(Duration),
-    Moved(i64),
-    /// Telegram understood the request, and will never accept it.
-    Refused(String),
-    /// The request did not get there, or Telegram failed on it.
-    Unreachable(String),
-    /// The request left, and no answer came back.
-    Silent(String),
-    /// An answer in an unexpected form, which may hold users' words.
-    Unreadable(Box<str>),
-}
-
 impl Api {
     pub(crate) fn new(token: String, mut url: Url) -> Self {
         // teloxide appends to the path, which would double a trailing slash.
@@ -69,20 +53,45 @@ impl Api {
     where
         P: Payload<Output: DeserializeOwned> + Serialize + 'static,
     {
-        let fault = match timeout(deadline, JsonRequest::new(self.bot().await?, payload)).await {
-            Ok(Ok(output)) => {
-                self.in_doubt.store(false, Ordering::Relaxed);
-                return Ok(output);
-            }
-            Ok(Err(error)) => Fault::from(error),
-            Err(_) => Fault::Silent(format!("no answer in {} s", deadline.as_secs())),
-        };
-        self.in_doubt.store(matches!(fault, Fault::Silent(_) | Fault::Unreadable(_)), Ordering::Relaxed);
+        let request = JsonRequest::new(self.bot().await?, payload);
+        self.watched(deadline, async { Ok(request.await?) }).await
+    }
+
+    /// Like [`call`](Self::call), on teloxide's client but past its request code, which hides the HTTP status and
+    /// sleeps 10 s on a server error. For a send, the status is what tells whether a repeat is safe.
+    pub(crate) async fn post<P>(&self, payload: P, deadline: Duration) -> Result<P::Output, Fault>
+    where
+        P: Payload<Output: DeserializeOwned> + Serialize,
+    {
+        let mut url = self.url.clone();
+        if let Ok(mut path) = url.path_segments_mut() {
+            path.extend([&format!("bot{}", self.token), P::NAME]);
+        }
+        let request = self.bot().await?.client().post(url).json(&payload);
+        self.watched(deadline, async {
+            let response = request.send().await.map_err(RequestError::from)?;
+            let wait =
+                response.headers().get("retry-after").and_then(|seconds| seconds.to_str().ok()?.parse().ok());
+            let status = response.status().as_u16();
+            fault::read_answer(status, wait, &response.text().await.map_err(RequestError::from)?)
+        })
+        .await
+    }
+
+    async fn watched<T>(
+        &self,
+        deadline: Duration,
+        call: impl Future<Output = Result<T, Fault>>,
+    ) -> Result<T, Fault> {
+        let silence = |_| Fault::Silent(format!("no answer in {} s", deadline.as_secs()));
+        let result = timeout(deadline, call).await.map_err(silence).flatten();
+        self.in_doubt
+            .store(matches!(result, Err(Fault::Silent(_) | Fault::Unreadable(_))), Ordering::Relaxed);
         // The pool's other connections may be half open as well, so the next call gets a new client.
-        if matches!(fault, Fault::Silent(_)) {
+        if matches!(result, Err(Fault::Silent(_))) {
             *self.bot.lock() = Arc::default();
         }
-        Err(fault)
+        result
     }
 
     pub(crate) async fn me(&self) -> Result<Me, Fault> {
@@ -104,64 +113,5 @@ impl Api {
             Ok(Bot::with_client(&self.token, client).set_api_url(self.url.clone()))
         };
         cell.get_or_try_init(make).await.cloned().map_err(|error| Fault::Unreachable(causes(&*error)))
-    }
-}
-
-impl From<RequestError> for Fault {
-    fn from(error: RequestError) -> Self {
-        match error {
-            RequestError::RetryAfter(seconds) => Self::RetryAfter(seconds.duration()),
-            RequestError::MigrateToChatId(chat) => Self::Moved(chat.0),
-            RequestError::Api(ApiError::InvalidToken) => Self::BadToken,
-            RequestError::Api(ApiError::Unknown(words)) => Self::from_words(words),
-            RequestError::Api(known) => Self::from_words(known.to_string()),
-            RequestError::Network(error) => {
-                // The outermost error is the one that quotes the URL.
-                let cause = error.source().map_or_else(|| "a network error".to_owned(), causes);
-                if error.is_connect() { Self::Unreachable(cause) } else { Self::Silent(cause) }
-            }
-            RequestError::InvalidJson { raw, .. } => Self::Unreadable(raw),
-            RequestError::Io(error) => Self::Unreachable(error.to_string()),
-        }
-    }
-}
-
-impl Fault {
-    /// teloxide drops the status code, but Telegram's descriptions begin with its name.
-    fn from_words(words: String) -> Self {
-        let begins = |names: &[&str]| names.iter().any(|name| words.starts_with(name));
-        if begins(&["Conflict", "can't use getUpdates"]) {
-            Self::Conflict(words)
-        } else if begins(&["Unauthorized"]) && words.contains("token") {
-            Self::BadToken
-        } else if begins(&["Bad Request", "Forbidden", "Unauthorized", "Request Entity Too Large"]) {
-            Self::Refused(words)
-        } else {
-            Self::Unreachable(words)
-        }
-    }
-}
-
-impl std::fmt::Display for Fault {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::BadToken => {
-                f.write_str("Telegram rejected the bot token. Get one from @BotFather, set it as `token`, and check any api_url")
-            }
-            Self::Conflict(words) if words.contains("webhook") => f.write_str(
-                "the bot has a webhook, so it cannot poll. Remove it with the Bot API's deleteWebhook",
-            ),
-            Self::Conflict(_) => f.write_str(
-                "conflict (409): another program polls with this token. Stop it, or use another bot",
-            ),
-            Self::RetryAfter(wait) => write!(f, "rate-limited for {} s", wait.as_secs()),
-            Self::Moved(chat) => write!(f, "the chat moved to {chat}"),
-            Self::Refused(words) => f.write_str(words),
-            Self::Unreachable(cause) => write!(f, "cannot reach Telegram: {cause}"),
-            Self::Silent(cause) => write!(f, "the connection to Telegram stalled or broke: {cause}"),
-            Self::Unreadable(_) => {
-                f.write_str("the answer is not from the Bot API; check api_url and any proxy")
-            }
-        }
     }
 }

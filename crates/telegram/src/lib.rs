@@ -1,6 +1,7 @@
 //! The Telegram adapter. Not stable API.
 
 mod api;
+mod fault;
 mod format;
 mod poll;
 mod send;

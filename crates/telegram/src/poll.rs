@@ -13,7 +13,8 @@ use teloxide_core::types::BotCommand;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::Telegram;
-use crate::api::{CALL_DEADLINE, Fault};
+use crate::api::CALL_DEADLINE;
+use crate::fault::Fault;
 use crate::update::{self, Me};
 
 /// How far past its own timeout a poll may run before it counts as stalled.

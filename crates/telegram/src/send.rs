@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use teloxide_core::requests::Payload;
 
-use crate::api::{Api, Fault};
+use crate::api::Api;
+use crate::fault::Fault;
 use crate::format;
 use crate::update::GENERAL_TOPIC;
 
-/// Above the 10 s that teloxide sleeps before it reports a server error, which would otherwise look like silence.
 const DEADLINE: Duration = Duration::from_secs(20);
 
 #[derive(Serialize)]
@@ -57,12 +57,12 @@ pub(crate) async fn message(api: &Api, message: &Outbound) -> Result<Receipt, Se
     api.check_connection().await.map_err(|fault| SendError::NotSent(fault.to_string()))?;
     let (route, html) = (message.route(), message.text());
     let request = SendMessage { target: target(route)?, text: html.to_owned(), parse_mode: Some("HTML") };
-    let sent = match api.call(request, DEADLINE).await {
+    let sent = match api.post(request, DEADLINE).await {
         // Nothing was posted, so this makes no copy, and the words matter more than their formatting.
         Err(Fault::Refused(words)) if words.to_lowercase().contains("entit") => {
             let request =
                 SendMessage { target: target(route)?, text: format::without_tags(html), parse_mode: None };
-            api.call(request, DEADLINE).await
+            api.post(request, DEADLINE).await
         }
         sent => sent,
     };
@@ -70,10 +70,6 @@ pub(crate) async fn message(api: &Api, message: &Outbound) -> Result<Receipt, Se
         Fault::RetryAfter(wait) => SendError::RetryAfter(wait),
         Fault::Moved(chat) => SendError::ChatMoved(chat.to_string()),
         Fault::Refused(words) => SendError::Rejected(words),
-        // A proxy's page that says it found no server behind it.
-        Fault::Unreadable(ref page) if page.contains("Bad Gateway") || page.contains("Unavailable") => {
-            SendError::NotSent(fault.to_string())
-        }
         Fault::Silent(_) | Fault::Unreadable(_) => SendError::Unconfirmed(fault.to_string()),
         _ => SendError::NotSent(fault.to_string()),
     })

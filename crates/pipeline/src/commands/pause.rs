@@ -24,11 +24,13 @@ pub(super) async fn pause(
     };
 
     let chat = services.chat_key(message.source());
-    let targets = match here {
-        None => vec![services.scope.as_str()],
-        // A plugin may have paused the admin's own session rather than the whole chat.
-        Some(_) if notice == Notice::Resumed => vec![chat.as_str(), message.session_key().as_str()],
-        Some(_) => vec![chat.as_str()],
+    let (everywhere, own) = (services.scope.as_str(), message.session_key().as_str());
+    let targets = match (here, notice) {
+        // Nothing may keep silent the chat that is told "resumed". A plugin may have paused the admin's own session.
+        (None, Notice::Resumed) => vec![everywhere, chat.as_str(), own],
+        (Some(_), Notice::Resumed) => vec![chat.as_str(), own],
+        (None, _) => vec![everywhere],
+        (Some(_), _) => vec![chat.as_str()],
     };
     for target in targets {
         persistently(|| services.store.pause(target, until)).await?;

@@ -26,6 +26,8 @@ pub(super) struct Lane {
 pub(super) struct Seat {
     pub(super) state: State,
     pub(super) entered_slot: bool,
+    /// Whether it cuts the running turn, once it is in the queue.
+    pub(super) interrupts: bool,
     pub(super) signals: Arc<Signals>,
 }
 
@@ -51,13 +53,15 @@ pub(super) enum State {
 pub(super) struct Signals {
     pub(super) wake: Notify,
     pub(super) cancel: CancellationToken,
-    pub(super) interrupt: CancellationToken,
 }
 
 impl Lane {
     pub(super) fn insert(&mut self, id: InboxId, is_command: bool) -> Arc<Signals> {
         let signals = Arc::<Signals>::default();
-        self.seats.insert(id, Seat { state: State::Free, entered_slot: false, signals: signals.clone() });
+        self.seats.insert(
+            id,
+            Seat { state: State::Free, entered_slot: false, interrupts: false, signals: signals.clone() },
+        );
         self.set_command(id, is_command);
         signals
     }
@@ -103,6 +107,7 @@ impl Lane {
     pub(super) fn enqueue(&mut self, id: InboxId, mergeable: bool) {
         self.set_state(id, State::Queued { mergeable });
         self.enforce_bound();
+        self.wake_front();
     }
 
     /// Whatever order messages reach the queue in, the latest are the ones that do not fit. Those behind a command
@@ -118,6 +123,11 @@ impl Lane {
         }
     }
 
+    /// Only a queued message counts, because one that is refused will answer nothing in the turn's place.
+    pub(super) fn is_interrupted(&self) -> bool {
+        self.queue.iter().any(|id| self.seats.get(id).is_some_and(|seat| seat.interrupts))
+    }
+
     pub(super) fn try_hold(&mut self, id: InboxId) -> bool {
         if self.holder.is_none() && self.seats.keys().next() == Some(&id) {
             self.holder = Some(id);
@@ -126,7 +136,7 @@ impl Lane {
         self.holder == Some(id)
     }
 
-    /// Wakes the first ticket: the next to run, or a holder that is collecting.
+    /// Wakes the first ticket: the next to run, or a holder that watches the queue.
     pub(super) fn wake_front(&self) {
         if let Some(first) = self.seats.values().next() {
             first.signals.wake.notify_one();

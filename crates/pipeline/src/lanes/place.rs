@@ -117,8 +117,8 @@ impl Place {
         self.with(cancel).unwrap_or(false)
     }
 
-    pub(crate) fn interrupt_earlier(&self) {
-        self.with(|lane| lane.seats.range(..self.id).for_each(|(_, seat)| seat.signals.interrupt.cancel()));
+    pub(crate) fn set_interrupts(&self) {
+        self.with(|lane| lane.seats.get_mut(&self.id).map(|seat| seat.interrupts = true));
     }
 
     pub(crate) fn set_owes_answer(&self, owes: bool) {
@@ -135,12 +135,15 @@ impl Place {
         self.signals.cancel.cancelled().await;
     }
 
+    /// For the holder: resolves when a message behind it wants its turn cut.
     pub(crate) async fn interrupted(&self) {
-        self.signals.interrupt.cancelled().await;
+        if self.until(|lane| lane.is_interrupted().then_some(())).await.is_err() {
+            std::future::pending().await
+        }
     }
 
     pub(crate) fn is_interrupted(&self) -> bool {
-        self.signals.interrupt.is_cancelled()
+        self.with(|lane| lane.is_interrupted()).unwrap_or(false)
     }
 
     /// How many messages wait behind a running turn, if there is one.

@@ -51,7 +51,7 @@ impl Stage for Control {
             && services.settings.profile(&job.occasion.profile).busy == Busy::Interrupt
             && !services.store.is_paused(services.scope.as_str()).await?;
         if interrupts {
-            job.place.interrupt_earlier();
+            job.place.set_interrupts();
         }
         step.end("passed");
         next.run(authorized).await

@@ -35,6 +35,11 @@ impl Stage for Replay {
             return next.run(request).await;
         }
         let mut step = job.step("replay");
+        // A message that ends here never reaches Auth, and the owner should still see what it was.
+        if record.is_culprit() || record.side_effects {
+            let grant = self.0.grant(job.original.source()).await?;
+            job.notes.lock().authorized = grant.is_some() && job.original.is_addressed();
+        }
         let mut is_alone = false;
         if let Some(probation) = &job.probation {
             // In a crash loop the wait ends with the turns ahead, which have deadlines.
@@ -50,8 +55,9 @@ impl Stage for Replay {
         }
 
         if record.is_culprit() {
-            tracing::error!("this message keeps killing the process, and is set aside");
-            step.end_with("set aside", "the process died each time that it ran");
+            let evidence = "the process died twice while it ran as the only suspect";
+            tracing::error!("set aside: {evidence}");
+            step.end_with("set aside", evidence);
             if record.is_untellable() {
                 return Ok(Response::new(Outcome::Failed));
             }

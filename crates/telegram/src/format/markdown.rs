@@ -10,8 +10,16 @@ const MAX_URL_BYTES: usize = 2048;
 pub(super) fn parse(markdown: &str) -> Vec<Span> {
     let options = Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TABLES | Options::ENABLE_TASKLISTS;
     let mut page = Page::default();
-    for event in Parser::new_ext(markdown, options) {
+    let follows_word = |at| {
+        markdown.get(..at).is_some_and(|before: &str| before.ends_with(|c: char| c.is_ascii_alphanumeric()))
+    };
+    for (event, source) in Parser::new_ext(markdown, options).into_offset_iter() {
         match event {
+            // In 2*3*4 the stars are arithmetic, though CommonMark reads them as emphasis.
+            Event::Start(Tag::Emphasis) if follows_word(source.start) => {
+                page.write("*");
+                page.open(None, "*".to_owned());
+            }
             Event::Start(tag) => page.start(tag),
             Event::End(tag) => page.end(tag),
             // HTML in an answer is something to read, never markup.

@@ -34,6 +34,7 @@ fn markdown_becomes_telegrams_html() {
         ("**bold `code`**", "<b>bold </b><code>code</code>"),
         ("snake_case_name 2 * 3 * 4", "snake_case_name 2 * 3 * 4"),
         ("```\n```", "```\n```"),
+        ("2*3*4", "2*3*4"),
         ("42.", "42. "),
     ];
     for (markdown, html) in cases {
