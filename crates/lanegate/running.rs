@@ -16,8 +16,7 @@ pub(crate) struct Prepared {
 
 impl Prepared {
     pub(crate) fn new(assembly: Assembly, store: Store, scope: Scope, lock: ScopeLock) -> Self {
-        let Assembly { settings, hooks, adapters, slots, .. } = assembly;
-        Self { parts: Parts { settings, store, hooks, scope, adapters, slots }, lock }
+        Self { parts: assembly.into_parts(store, scope), lock }
     }
 
     /// For every platform, as opposed to one console.

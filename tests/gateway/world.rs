@@ -76,6 +76,10 @@ impl World {
     pub(crate) fn command(&self, prelude: &str, args: &[&str]) -> Command {
         let mut command = Command::new("/bin/sh");
         command.env_clear().env("LANEGATE_HOME", self.home.path()).current_dir(self.home.path());
+        // These find Python, also behind a version manager's shim.
+        command.envs(
+            std::env::vars().filter(|(name, _)| matches!(name.as_str(), "PATH" | "HOME" | "PYENV_ROOT")),
+        );
         command.args(["-c", &format!("{prelude}\nexec \"$@\""), "sh"]);
         if self.embedded {
             command.arg(std::env::current_exe().unwrap()).args([

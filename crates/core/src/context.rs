@@ -93,6 +93,11 @@ impl Context {
         self.host()?.access(source).await
     }
 
+    /// Whether the sender of `source` may use the command `name` there.
+    pub async fn may_use_command(&self, source: &SessionSource, name: &str) -> Result<bool, ContextError> {
+        self.host()?.may_use_command(source, name).await
+    }
+
     /// The key that a message from `source` would get.
     pub fn session_key(&self, source: &SessionSource) -> Result<SessionKey, ContextError> {
         Ok(self.host()?.session_key(source))
@@ -101,6 +106,17 @@ impl Context {
     /// The conversation that is open under `key`.
     pub async fn session(&self, key: &SessionKey) -> Result<Option<Session>, ContextError> {
         self.host()?.session(key).await
+    }
+
+    /// A conversation, open or ended.
+    pub async fn session_by_id(&self, id: &SessionId) -> Result<Option<Session>, ContextError> {
+        self.host()?.session_by_id(id).await
+    }
+
+    /// The conversation that a message from `source` would join. If there is none, an empty one is stored, so
+    /// that its transcript can be added to before any message is admitted.
+    pub async fn open_session(&self, source: &SessionSource) -> Result<Session, ContextError> {
+        self.host()?.open_session(source).await
     }
 
     /// The last `limit` entries of a conversation, open or ended, oldest first.

@@ -1,12 +1,10 @@
-//! What hooks are told.
+//! What hooks are told of messages, commands, turns and sends.
 
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use serde::Serialize;
-
 use crate::{
-    Attachment, Inbound, InboxId, Outcome, Quote, Reply, Route, SendKind, Session, SessionId, SessionKey,
+    Attachment, Inbound, InboxId, Outcome, Quote, Reply, Route, SendKind, SessionId, SessionKey,
     SessionSource, Usage,
 };
 
@@ -77,10 +75,11 @@ impl MessageEvent {
     }
 }
 
-/// A use of a plugin's command.
+/// A use of a command.
 #[derive(Clone, Debug)]
 pub struct CommandCall {
     pub(crate) message: MessageEvent,
+    pub(crate) name: String,
     pub(crate) args: String,
     pub(crate) is_admin: bool,
 }
@@ -99,6 +98,11 @@ impl CommandCall {
     /// The key of its lane.
     pub fn session_key(&self) -> &SessionKey {
         self.message.session_key()
+    }
+
+    /// The command's name, with an alias such as `reset` resolved.
+    pub fn name(&self) -> &str {
+        &self.name
     }
 
     /// What follows the command's name, trimmed.
@@ -137,18 +141,15 @@ impl SendEvent {
     }
 }
 
-/// The end of one turn of the agent, however it went.
+/// The start of one turn of the agent.
 #[derive(Clone, Debug)]
-pub struct TurnEnd {
+pub struct TurnStart {
     pub(crate) message: MessageEvent,
     pub(crate) session_id: SessionId,
-    pub(crate) model: String,
-    pub(crate) outcome: Outcome,
-    pub(crate) usage: Usage,
 }
 
-impl TurnEnd {
-    /// The message that began the turn.
+impl TurnStart {
+    /// The message that begins the turn.
     pub fn message(&self) -> &MessageEvent {
         &self.message
     }
@@ -156,6 +157,33 @@ impl TurnEnd {
     /// The conversation.
     pub fn session_id(&self) -> &SessionId {
         &self.session_id
+    }
+}
+
+/// The end of one turn of the agent, however it went.
+#[derive(Clone, Debug)]
+pub struct TurnEnd {
+    pub(crate) start: TurnStart,
+    pub(crate) model: String,
+    pub(crate) outcome: Outcome,
+    pub(crate) answer: Option<String>,
+    pub(crate) usage: Usage,
+}
+
+impl TurnEnd {
+    /// The message that began the turn.
+    pub fn message(&self) -> &MessageEvent {
+        &self.start.message
+    }
+
+    /// The conversation.
+    pub fn session_id(&self) -> &SessionId {
+        &self.start.session_id
+    }
+
+    /// What the agent answered, if it did.
+    pub fn answer(&self) -> Option<&str> {
+        self.answer.as_deref()
     }
 
     /// The agent's [`name`](crate::Agent::name).
@@ -171,94 +199,5 @@ impl TurnEnd {
     /// The tokens that it used.
     pub fn usage(&self) -> Usage {
         self.usage
-    }
-}
-
-/// Why a session is finalized.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-#[non_exhaustive]
-pub enum FinalizeReason {
-    /// `/new` or `/reset`.
-    NewSession,
-    /// `sessions.idle_expiry` passed.
-    SessionExpired,
-    /// The gateway is stopping, or the console is being left.
-    Shutdown,
-}
-
-/// A session that is being torn down.
-#[derive(Clone, Debug)]
-pub struct SessionFinalize {
-    pub(crate) session: Session,
-    pub(crate) reason: FinalizeReason,
-    pub(crate) is_final: bool,
-    pub(crate) new_session_id: Option<SessionId>,
-}
-
-impl SessionFinalize {
-    /// The session, with its id, key, source, turns and tokens.
-    pub fn session(&self) -> &Session {
-        &self.session
-    }
-
-    /// Why.
-    pub fn reason(&self) -> FinalizeReason {
-        self.reason
-    }
-
-    /// False when the gateway stops: the conversation goes on after the restart, and is finalized again.
-    pub fn is_final(&self) -> bool {
-        self.is_final
-    }
-
-    /// The conversation that follows, on `/new`.
-    pub fn new_session_id(&self) -> Option<&SessionId> {
-        self.new_session_id.as_ref()
-    }
-}
-
-/// A `/new` that has been committed.
-#[derive(Clone, Debug)]
-pub struct SessionReset {
-    pub(crate) message: MessageEvent,
-    pub(crate) old_session_id: Option<SessionId>,
-    pub(crate) new_session_id: SessionId,
-}
-
-impl SessionReset {
-    /// The message that held the command.
-    pub fn message(&self) -> &MessageEvent {
-        &self.message
-    }
-
-    /// The conversation that ended, if there was one.
-    pub fn old_session_id(&self) -> Option<&SessionId> {
-        self.old_session_id.as_ref()
-    }
-
-    /// The conversation that follows.
-    pub fn new_session_id(&self) -> &SessionId {
-        &self.new_session_id
-    }
-}
-
-/// The start of a gateway or a console.
-#[derive(Clone, Debug)]
-pub struct Startup {
-    pub(crate) is_console: bool,
-    pub(crate) after_crash: bool,
-}
-
-impl Startup {
-    /// Whether this process is `lanegate chat`, which may run beside the gateway.
-    pub fn is_console(&self) -> bool {
-        self.is_console
-    }
-
-    /// Whether the last run ended without shutting down.
-    pub fn after_crash(&self) -> bool {
-        self.after_crash
     }
 }

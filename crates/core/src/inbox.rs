@@ -24,9 +24,9 @@ impl Inbox {
         self.0.report(health);
     }
 
-    /// The commands to show in the platform's menu.
-    pub fn commands(&self) -> Vec<CommandInfo> {
-        self.0.commands()
+    /// The commands to show in the platform's menu. It waits for plugins that are still starting.
+    pub async fn commands(&self) -> Vec<CommandInfo> {
+        self.0.commands().await
     }
 }
 

@@ -13,6 +13,7 @@ mod ids;
 mod inbox;
 #[doc(hidden)]
 pub mod internal;
+mod lifecycle;
 mod message;
 mod outcome;
 mod plugin;
@@ -27,11 +28,10 @@ pub use adapter::{Adapter, AdapterError, Chunk, CommandInfo, Outbound, Pace, Rec
 pub use agent::{Agent, AgentError, AgentErrorKind, Answer, Turn, Usage};
 pub use async_trait::async_trait;
 pub use context::{Access, Context, ContextError};
-pub use event::{
-    CommandCall, FinalizeReason, MessageEvent, SendEvent, SessionFinalize, SessionReset, Startup, TurnEnd,
-};
+pub use event::{CommandCall, MessageEvent, SendEvent, TurnEnd, TurnStart};
 pub use ids::{InboxId, Platform, SessionId, SessionKey};
 pub use inbox::{Batch, Health, Inbox, InboxError};
+pub use lifecycle::{FinalizeReason, SessionFinalize, SessionReset, Startup};
 pub use message::{Addressee, Attachment, Inbound, Quote};
 pub use outcome::Outcome;
 pub use plugin::{CommandOptions, HookResult, Hooks, Plugin, plugin_fn};
@@ -40,7 +40,7 @@ pub use route::{Account, Route};
 pub use session::{Entry, Role, Session};
 pub use source::{ChatType, KeyRules, SessionSource};
 pub use state::State;
-pub use verdict::{Admission, Dispatch, SendVerdict};
+pub use verdict::{Admission, CommandVerdict, Dispatch, SendVerdict};
 
 /// Any error that user code returns to the gateway.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;

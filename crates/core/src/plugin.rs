@@ -5,8 +5,8 @@ use serde_json::Value;
 
 use crate::internal::{Callback, PluginCommand, Registered};
 use crate::{
-    Admission, BoxError, CommandCall, Context, Dispatch, MessageEvent, Reply, SendEvent, SendVerdict,
-    Session, SessionFinalize, SessionReset, Startup, TurnEnd,
+    Admission, BoxError, CommandCall, CommandVerdict, Context, Dispatch, MessageEvent, Reply, SendEvent,
+    SendVerdict, Session, SessionFinalize, SessionReset, Startup, TurnEnd, TurnStart,
 };
 
 /// What a hook returns. An error, a panic and a missed deadline all go to the plugin's failure policy.
@@ -64,11 +64,11 @@ pub struct Hooks {
     pub(crate) registered: Registered,
 }
 
-fn boxed<E, V, F>(hook: impl Fn(E, Context) -> F + Send + Sync + 'static) -> Callback<E, V>
+fn named<E, V, F>(name: &str, hook: impl Fn(E, Context) -> F + Send + Sync + 'static) -> Callback<E, V>
 where
     F: Future<Output = HookResult<V>> + Send + 'static,
 {
-    Arc::new(move |event, context| Box::pin(hook(event, context)))
+    Callback { name: name.into(), call: Arc::new(move |event, context| Box::pin(hook(event, context))) }
 }
 
 impl Hooks {
@@ -89,7 +89,7 @@ impl Hooks {
     ) where
         F: Future<Output = HookResult<Dispatch>> + Send + 'static,
     {
-        self.registered.pre_gateway_dispatch.push(boxed(hook));
+        self.registered.pre_gateway_dispatch.push(named("pre_gateway_dispatch", hook));
     }
 
     /// Sees each admitted message inside its lane, and may handle it in the agent's place.
@@ -99,7 +99,7 @@ impl Hooks {
     ) where
         F: Future<Output = HookResult<Admission>> + Send + 'static,
     {
-        self.registered.post_gateway_admission.push(boxed(hook));
+        self.registered.post_gateway_admission.push(named("post_gateway_admission", hook));
     }
 
     /// Sees all text before it enters the outbox, except what this hook sends itself.
@@ -107,7 +107,7 @@ impl Hooks {
     where
         F: Future<Output = HookResult<SendVerdict>> + Send + 'static,
     {
-        self.registered.pre_gateway_send.push(boxed(hook));
+        self.registered.pre_gateway_send.push(named("pre_gateway_send", hook));
     }
 
     /// Runs when a session is torn down. A reply goes to the chat that owns it, and not into the transcript.
@@ -117,7 +117,37 @@ impl Hooks {
     ) where
         F: Future<Output = HookResult<Option<Reply>>> + Send + 'static,
     {
-        self.registered.on_session_finalize.push(boxed(hook));
+        self.registered.on_session_finalize.push(named("on_session_finalize", hook));
+    }
+
+    /// Sees the command `name`, or with `*` every command, once its sender is known to be allowed to use it. It has
+    /// 1 s to decide, and then the command runs. For `/stop` it only observes.
+    pub fn on_command<F>(
+        &mut self,
+        name: &str,
+        hook: impl Fn(CommandCall, Context) -> F + Send + Sync + 'static,
+    ) where
+        F: Future<Output = HookResult<CommandVerdict>> + Send + 'static,
+    {
+        self.registered.on_command.push(named(&format!("command:{name}"), hook));
+    }
+
+    /// Observes the start of every turn.
+    pub fn on_turn_start<F>(&mut self, hook: impl Fn(TurnStart, Context) -> F + Send + Sync + 'static)
+    where
+        F: Future<Output = HookResult> + Send + 'static,
+    {
+        self.registered.on_turn_start.push(named("on_turn_start", hook));
+    }
+
+    /// Observes a session that has ended for good, after that is committed.
+    pub fn on_session_close<F>(
+        &mut self,
+        hook: impl Fn(SessionFinalize, Context) -> F + Send + Sync + 'static,
+    ) where
+        F: Future<Output = HookResult> + Send + 'static,
+    {
+        self.registered.on_session_close.push(named("on_session_close", hook));
     }
 
     /// Observes a conversation's first admitted message.
@@ -125,7 +155,7 @@ impl Hooks {
     where
         F: Future<Output = HookResult> + Send + 'static,
     {
-        self.registered.on_session_start.push(boxed(hook));
+        self.registered.on_session_start.push(named("on_session_start", hook));
     }
 
     /// Observes the end of every turn. The name is Hermes's; for the end of a session, see
@@ -134,7 +164,7 @@ impl Hooks {
     where
         F: Future<Output = HookResult> + Send + 'static,
     {
-        self.registered.on_session_end.push(boxed(hook));
+        self.registered.on_session_end.push(named("on_session_end", hook));
     }
 
     /// Observes `/new`, after the old session is finalized.
@@ -142,7 +172,7 @@ impl Hooks {
     where
         F: Future<Output = HookResult> + Send + 'static,
     {
-        self.registered.on_session_reset.push(boxed(hook));
+        self.registered.on_session_reset.push(named("on_session_reset", hook));
     }
 
     /// Observes each message that Auth turns away.
@@ -150,7 +180,7 @@ impl Hooks {
     where
         F: Future<Output = HookResult> + Send + 'static,
     {
-        self.registered.on_unauthorized.push(boxed(hook));
+        self.registered.on_unauthorized.push(named("on_unauthorized", hook));
     }
 
     /// Runs when the gateway or a console starts: the place to take up stored work again.
@@ -158,11 +188,11 @@ impl Hooks {
     where
         F: Future<Output = HookResult> + Send + 'static,
     {
-        self.registered.on_startup.push(boxed(hook));
+        self.registered.on_startup.push(named("on_startup", hook));
     }
 
-    /// Adds the chat command `/name`, also written `!name`. A name has up to 32 lower-case letters, digits and
-    /// underscores. The command does not wait for a running turn.
+    /// Adds the chat command `/name`, also written `!name`. A name has up to 32 lower-case letters, digits, `_`
+    /// and `-`. The command does not wait for a running turn.
     pub fn command<F>(
         &mut self,
         name: &str,
@@ -176,7 +206,7 @@ impl Hooks {
             name: name.to_owned(),
             description: description.to_owned(),
             admin_only: false,
-            handler: boxed(handler),
+            handler: named("command", handler),
         }))
     }
 }

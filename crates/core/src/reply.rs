@@ -68,4 +68,6 @@ pub enum SendKind {
     Error,
     /// A plugin's [`Context::send`](crate::Context::send).
     Plugin,
+    /// An event for a webhook. No send hook or chat adapter sees these.
+    Webhook,
 }

@@ -97,3 +97,48 @@ impl SendVerdict {
         Self::Rewrite { text: text.into() }
     }
 }
+
+/// What an `on_command` hook decides. The first that does not allow wins.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CommandVerdict {
+    /// Leave it to later hooks, and then run the command.
+    Allow,
+    /// Refuse the command.
+    #[non_exhaustive]
+    Deny {
+        /// What the chat is told, instead of the usual notice.
+        reply: Option<Reply>,
+    },
+    /// The hook has done the command's work.
+    #[non_exhaustive]
+    Handled {
+        /// What the chat is told.
+        reply: Option<Reply>,
+    },
+    /// Run another command, if the sender may use that one.
+    #[non_exhaustive]
+    Rewrite {
+        /// Its name, without the slash.
+        name: String,
+        /// Its arguments.
+        args: String,
+    },
+}
+
+impl CommandVerdict {
+    /// Refuses the command.
+    pub fn deny(reply: Option<Reply>) -> Self {
+        Self::Deny { reply }
+    }
+
+    /// Takes the command's place.
+    pub fn handled(reply: Option<Reply>) -> Self {
+        Self::Handled { reply }
+    }
+
+    /// Runs another command instead.
+    pub fn rewrite(name: impl Into<String>, args: impl Into<String>) -> Self {
+        Self::Rewrite { name: name.into(), args: args.into() }
+    }
+}

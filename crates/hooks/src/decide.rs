@@ -1,23 +1,24 @@
 //! The hooks whose answer the gateway waits for.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use lanegate_core::internal;
 use lanegate_core::{
-    Admission, CommandCall, Dispatch, MessageEvent, Reply, Route, SendKind, SendVerdict, SessionFinalize,
+    Admission, CommandCall, CommandVerdict, Dispatch, MessageEvent, Reply, Route, SendKind, SendVerdict,
+    SessionFinalize,
 };
 use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 
-use crate::registry::Hook;
-use crate::{Occasion, Registry};
+use crate::plugin::same_command;
+use crate::run::Hook;
+use crate::{HookFailed, Occasion, Registry};
 
-/// A hook returned an error, panicked or missed its deadline. The trace and the log have the details.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct HookFailed {
-    pub(crate) denies: bool,
-}
+/// How long `on_command` hooks have to decide. A slower one runs on as an observer.
+const COMMAND_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -45,7 +46,7 @@ impl Registry {
     /// Runs every `pre_gateway_dispatch` hook at once, each for at most `cap`. The first verdict in the order of
     /// registration decides, but a fail-closed hook that fails denies from any position.
     pub async fn dispatch(&self, occasion: &Occasion, message: &MessageEvent, cap: Duration) -> Dispatched {
-        let hooks = self.hooks(occasion, "pre_gateway_dispatch", |hooks| &hooks.pre_gateway_dispatch);
+        let hooks = self.hooks(occasion, cap, |hooks| &hooks.pre_gateway_dispatch).await;
         let runs = join_all(hooks.iter().map(|hook| async move {
             let (verdict, mut step) =
                 self.run(hook, occasion, message.clone(), hook.plugin.timeout.min(cap)).await?;
@@ -77,7 +78,7 @@ impl Registry {
 
     /// Runs the `post_gateway_admission` hooks in order, until one handles the message.
     pub async fn admit(&self, occasion: &Occasion, message: &MessageEvent) -> Admitted {
-        for hook in self.hooks(occasion, "post_gateway_admission", |hooks| &hooks.post_gateway_admission) {
+        for hook in self.hooks(occasion, Duration::MAX, |hooks| &hooks.post_gateway_admission).await {
             match self.run(&hook, occasion, message.clone(), hook.plugin.timeout).await {
                 Ok((Admission::Handled { reply, record, .. }, mut step)) => {
                     step.end("handled");
@@ -99,7 +100,7 @@ impl Registry {
         kind: SendKind,
         mut reply: Reply,
     ) -> Option<Reply> {
-        for hook in self.hooks(occasion, "pre_gateway_send", |hooks| &hooks.pre_gateway_send) {
+        for hook in self.hooks(occasion, Duration::MAX, |hooks| &hooks.pre_gateway_send).await {
             if occasion.inside_send_hooks.contains(&hook.plugin.name) {
                 continue;
             }
@@ -125,7 +126,7 @@ impl Registry {
 
     /// Runs every `on_session_finalize` hook at once, each for at most `cap`, and gives their notices in order.
     pub async fn finalize(&self, occasion: &Occasion, event: &SessionFinalize, cap: Duration) -> Vec<Reply> {
-        let hooks = self.hooks(occasion, "on_session_finalize", |hooks| &hooks.on_session_finalize);
+        let hooks = self.hooks(occasion, cap, |hooks| &hooks.on_session_finalize).await;
         let notices = join_all(hooks.iter().map(|hook| async move {
             // Half the time at most goes to earlier observers, so that a stuck one cannot cost the notice.
             let (began, allowed) = (Instant::now(), hook.plugin.timeout.min(cap));
@@ -144,20 +145,65 @@ impl Registry {
         notices.await.into_iter().flatten().collect()
     }
 
+    /// Starts every `on_command` hook that matches. If they `may_decide`, the first verdict that comes in time and
+    /// does not allow is the answer; hooks for this very command come before those for `*`.
+    pub async fn judge_command(
+        self: &Arc<Self>,
+        occasion: &Occasion,
+        call: CommandCall,
+        may_decide: bool,
+    ) -> CommandVerdict {
+        let mut hooks = self.hooks(occasion, Duration::ZERO, |hooks| &hooks.on_command).await;
+        hooks.retain(|hook| {
+            hook.name
+                .strip_prefix("command:")
+                .is_some_and(|name| name == "*" || same_command(name, call.name()))
+        });
+        hooks.sort_by_key(|hook| hook.name.ends_with('*'));
+
+        let (deadline, mut verdicts) = (Instant::now() + COMMAND_PATIENCE, Vec::new());
+        for hook in hooks {
+            let Ok(permit) = hook.plugin.backlog.clone().try_acquire_owned() else { continue };
+            let (registry, occasion, call, (tell, verdict)) =
+                (self.clone(), occasion.clone(), call.clone(), oneshot::channel());
+            verdicts.extend(may_decide.then_some(verdict));
+            self.observers.spawn(async move {
+                let _permit = permit;
+                match registry.run(&hook, &occasion, call, hook.plugin.timeout).await {
+                    Ok((verdict, mut step)) => {
+                        step.end(match verdict {
+                            CommandVerdict::Deny { .. } => "deny",
+                            CommandVerdict::Handled { .. } => "handled",
+                            CommandVerdict::Rewrite { .. } => "rewrite",
+                            _ => "allow",
+                        });
+                        if verdict != CommandVerdict::Allow && tell.send(verdict).is_err() {
+                            step.explain("not heeded: too late, overridden, or for /stop");
+                        }
+                    }
+                    Err(HookFailed { denies: true }) => drop(tell.send(CommandVerdict::deny(None))),
+                    Err(_) => {}
+                }
+            });
+        }
+        for verdict in verdicts {
+            if let Ok(Ok(verdict)) = timeout_at(deadline, verdict).await {
+                return verdict;
+            }
+        }
+        CommandVerdict::Allow
+    }
+
     /// Runs a plugin's command, if the profile has one by that name.
     pub async fn run_command(
         &self,
         occasion: &Occasion,
-        name: &str,
         call: CommandCall,
     ) -> Result<Option<Reply>, HookFailed> {
-        let Some((plugin, command)) = self.find_command(&occasion.profile, name) else { return Ok(None) };
-        let hook = Hook {
-            plugin: plugin.clone(),
-            callback: command.handler.clone(),
-            event: "command",
-            guards: false,
+        let Some((plugin, _, command)) = self.find_command(&occasion.profile, call.name()) else {
+            return Ok(None);
         };
+        let hook = Hook { plugin: plugin.clone(), name: command.handler.name, call: command.handler.call };
         let (reply, mut step) = self.run(&hook, occasion, call, plugin.timeout).await?;
         step.end("done");
         Ok(reply)

@@ -1,16 +1,28 @@
 //! The one registry of hooks: who runs, in what order, under what deadline, and what a failure means. Not stable API.
 //!
-//! Every kind of hook joins it as a [`Plugin`](lanegate_core::Plugin), whose callbacks may do their work anywhere.
+//! A compiled plugin's callbacks are closures. An [`External`] plugin's are closures too, which translate to and from
+//! [Hermes's payloads](hermes) and call a supervised child process.
 
 mod decide;
+mod external;
+pub mod hermes;
 mod observe;
 mod plugin;
 mod registry;
+mod rehearse;
+mod report;
+mod run;
 #[cfg(test)]
 mod tests;
 mod trace;
+mod webhook;
 
-pub use decide::{Admitted, Dispatched, HookFailed};
-pub use plugin::{LoadError, PluginSpec};
+pub use decide::{Admitted, Dispatched};
+pub use external::{External, Format, Program};
+pub use plugin::{Code, LoadError, PluginSpec};
 pub use registry::{Occasion, Registry};
+pub use rehearse::Sample;
+pub use report::{HookState, Listed, PluginReport};
+pub use run::HookFailed;
 pub use trace::{OpenStep, Progress, Trace};
+pub use webhook::{Webhook, WebhookSender};

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use dashmap::DashMap;
-use lanegate_core::internal::{Callback, Registered};
-use lanegate_core::{MessageEvent, Session, SessionKey, SessionReset, Startup, TurnEnd};
+use lanegate_core::{
+    MessageEvent, Session, SessionFinalize, SessionKey, SessionReset, Startup, TurnEnd, TurnStart, internal,
+};
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::plugin::Loaded;
+use crate::run::{Hook, Select};
 use crate::{Occasion, Registry};
 
 /// Keeps one session with a stuck observer from using up its plugin's whole backlog.
@@ -34,6 +36,17 @@ struct Chain {
 impl Observers {
     pub(crate) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
         self.tasks.spawn(self.stop.clone().run_until_cancelled_owned(work));
+    }
+
+    pub(crate) async fn idle(&self) {
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+
+    pub(crate) async fn stop(&self, deadline: Instant) {
+        let _ = timeout_at(deadline, self.idle()).await;
+        self.stop.cancel();
+        self.idle().await;
     }
 
     /// Resolves when the plugin has seen every event of the session so far.
@@ -64,70 +77,103 @@ impl Observers {
 }
 
 impl Registry {
-    pub fn session_started(self: &Arc<Self>, occasion: &Occasion, session: Session) {
-        let key = session.key().clone();
-        self.observe(occasion, &key, "on_session_start", |hooks| &hooks.on_session_start, session);
+    pub fn session_started(self: &Arc<Self>, occasion: &Occasion, session: &Session) {
+        self.observe(occasion, session.key(), |hooks| &hooks.on_session_start, session);
     }
 
-    pub fn turn_ended(self: &Arc<Self>, occasion: &Occasion, turn: TurnEnd) {
-        let key = turn.message().session_key().clone();
-        self.observe(occasion, &key, "on_session_end", |hooks| &hooks.on_session_end, turn);
+    pub fn turn_started(self: &Arc<Self>, occasion: &Occasion, turn: &TurnStart) {
+        self.observe(occasion, turn.message().session_key(), |hooks| &hooks.on_turn_start, turn);
     }
 
-    pub fn session_reset(self: &Arc<Self>, occasion: &Occasion, reset: SessionReset) {
-        let key = reset.message().session_key().clone();
-        self.observe(occasion, &key, "on_session_reset", |hooks| &hooks.on_session_reset, reset);
+    pub fn turn_ended(self: &Arc<Self>, occasion: &Occasion, turn: &TurnEnd) {
+        self.observe(occasion, turn.message().session_key(), |hooks| &hooks.on_session_end, turn);
     }
 
-    pub fn unauthorized(self: &Arc<Self>, occasion: &Occasion, message: MessageEvent) {
-        let key = message.session_key().clone();
-        self.observe(occasion, &key, "on_unauthorized", |hooks| &hooks.on_unauthorized, message);
+    pub fn session_closed(self: &Arc<Self>, occasion: &Occasion, end: &SessionFinalize) {
+        self.observe(occasion, end.session().key(), |hooks| &hooks.on_session_close, end);
     }
 
-    pub fn started(self: &Arc<Self>, startup: &Startup) {
-        for profile in self.profiles() {
-            let (occasion, key) = (Occasion::without_message(profile), SessionKey::new(&**profile));
-            self.observe(&occasion, &key, "on_startup", |hooks| &hooks.on_startup, startup.clone());
+    pub fn session_reset(self: &Arc<Self>, occasion: &Occasion, reset: &SessionReset) {
+        self.observe(occasion, reset.message().session_key(), |hooks| &hooks.on_session_reset, reset);
+    }
+
+    pub fn unauthorized(self: &Arc<Self>, occasion: &Occasion, message: &MessageEvent) {
+        self.observe(occasion, message.session_key(), |hooks| &hooks.on_unauthorized, message);
+    }
+
+    pub fn started(self: &Arc<Self>, startup: Startup) {
+        let startup = self.startup.get_or_init(|| startup);
+        self.all_plugins().for_each(|plugin| {
+            self.tell_started(plugin, &Occasion::without_message(&plugin.profile), startup)
+        });
+    }
+
+    /// A plugin's timers died with its last process, so it gets the chance to take up stored work again.
+    pub(crate) fn restarted(self: &Arc<Self>, plugin: &Arc<Loaded>) {
+        if let Some(startup) = self.startup.get() {
+            self.tell_started(
+                plugin,
+                &Occasion::without_message(&plugin.profile),
+                &internal::plugin_restart(startup),
+            );
         }
     }
 
-    /// Lets observers run until `deadline`, then ends the rest.
-    pub async fn stop(&self, deadline: Instant) {
-        self.observers.tasks.close();
-        let _ = timeout_at(deadline, self.observers.tasks.wait()).await;
-        self.observers.stop.cancel();
-        self.observers.tasks.wait().await;
+    pub(crate) fn tell_started(
+        self: &Arc<Self>,
+        plugin: &Arc<Loaded>,
+        occasion: &Occasion,
+        startup: &Startup,
+    ) {
+        self.tell(plugin, occasion, &SessionKey::new(&*plugin.profile), |hooks| &hooks.on_startup, startup);
     }
 
     fn observe<E: Clone + Send + 'static>(
         self: &Arc<Self>,
         occasion: &Occasion,
         key: &SessionKey,
-        name: &'static str,
-        select: fn(&Registered) -> &Vec<Callback<E, ()>>,
-        event: E,
+        select: Select<E, ()>,
+        event: &E,
     ) {
-        for hook in self.hooks(occasion, name, select) {
-            let chain = (hook.plugin.name.clone(), key.clone());
-            let permit = hook.plugin.backlog.clone().try_acquire_owned().ok();
-            let Some((earlier, done)) = permit.as_ref().and_then(|_| self.observers.join(chain.clone()))
-            else {
-                tracing::warn!(plugin = %hook.plugin.name, hook = name, "too far behind; an event was dropped");
-                occasion.trace.open(name, Some(&hook.plugin.name)).end_with("dropped", "too far behind");
-                continue;
-            };
-            let (registry, occasion, event) = (self.clone(), occasion.clone(), event.clone());
-            self.observers.spawn(async move {
-                let _held = (permit, done.drop_guard());
-                if let Some(earlier) = earlier {
-                    earlier.cancelled().await;
-                }
-                if let Ok(((), mut step)) = registry.run(&hook, &occasion, event, hook.plugin.timeout).await {
+        self.plugins(&occasion.profile)
+            .iter()
+            .for_each(|plugin| self.tell(plugin, occasion, key, select, event));
+    }
+
+    fn tell<E: Clone + Send + 'static>(
+        self: &Arc<Self>,
+        plugin: &Arc<Loaded>,
+        occasion: &Occasion,
+        key: &SessionKey,
+        select: Select<E, ()>,
+        event: &E,
+    ) {
+        if plugin.known.is_cancelled() && select(&plugin.hooks()).is_empty() {
+            return;
+        }
+        let (chain, permit) =
+            ((plugin.name.clone(), key.clone()), plugin.backlog.clone().try_acquire_owned().ok());
+        let Some((earlier, done)) = permit.as_ref().and_then(|_| self.observers.join(chain.clone())) else {
+            tracing::warn!(plugin = %plugin.name, "too far behind; an event was dropped");
+            return occasion.trace.open("observer", Some(&plugin.name)).end_with("dropped", "too far behind");
+        };
+        let (registry, plugin, occasion, event) =
+            (self.clone(), plugin.clone(), occasion.clone(), event.clone());
+        self.observers.spawn(async move {
+            let _held = (permit, done.drop_guard());
+            if let Some(earlier) = earlier {
+                earlier.cancelled().await;
+            }
+            plugin.known.cancelled().await;
+            for hook in Hook::of(&plugin, &occasion, select) {
+                if let Ok(((), mut step)) =
+                    registry.run(&hook, &occasion, event.clone(), plugin.timeout).await
+                {
                     step.end("done");
                 }
-                registry.observers.leave(&chain);
-            });
-        }
+            }
+            registry.observers.leave(&chain);
+        });
     }
 
     #[cfg(test)]

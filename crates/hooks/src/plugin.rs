@@ -1,4 +1,4 @@
-//! Loading one plugin for one profile.
+//! One plugin in one profile.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -6,21 +6,41 @@ use std::time::Duration;
 
 use lanegate_core::Plugin;
 use lanegate_core::internal::{self, Registered};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
+use serde_json::Value;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use crate::External;
+use crate::external::Link;
 
 const MAX_COMMAND_NAME: usize = 32;
 const MAX_WAITING_EVENTS: usize = 10_000;
 const REPORT_GAP: Duration = Duration::from_secs(600);
 
+#[derive(Clone)]
+pub enum Code {
+    Compiled(Arc<dyn Plugin>),
+    External(Arc<External>),
+}
+
+impl Code {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Compiled(plugin) => plugin.name(),
+            Self::External(external) => &external.name,
+        }
+    }
+}
+
 /// A plugin with its settings in one profile.
 pub struct PluginSpec {
-    pub plugin: Arc<dyn Plugin>,
+    pub code: Code,
     pub profile: String,
     pub timeout: Duration,
     pub fail_closed: bool,
-    pub config: serde_json::Value,
+    pub config: Value,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -35,47 +55,51 @@ pub(crate) struct Loaded {
     pub(crate) profile: Arc<str>,
     pub(crate) timeout: Duration,
     pub(crate) fail_closed: bool,
-    pub(crate) hooks: Registered,
+    /// Set for an external plugin, whose hooks are replaced each time that its process loads it.
+    pub(crate) link: Option<Arc<Link>>,
+    hooks: RwLock<Arc<Registered>>,
+    /// Cancelled once there is no more point in waiting to learn its hooks.
+    pub(crate) known: CancellationToken,
     /// One permit for each observer event that is waiting or running.
     pub(crate) backlog: Arc<Semaphore>,
     last_reported: Mutex<Option<Instant>>,
 }
 
 impl Loaded {
-    /// `owner_of` names whoever has a command already.
     pub(crate) fn new(
-        spec: PluginSpec,
-        owner_of: impl Fn(&str) -> Option<String>,
+        PluginSpec { code, profile, timeout, fail_closed, config }: PluginSpec,
     ) -> Result<Self, LoadError> {
-        let name = spec.plugin.name();
-        let fault = |cause| LoadError { plugin: name.to_owned(), cause };
-        let hooks =
-            catch_unwind(AssertUnwindSafe(|| internal::register(&*spec.plugin, &spec.profile, spec.config)))
-                .map_err(|panic| fault(format!("it panicked: {}", internal::panic_text(&*panic))))?
-                .map_err(|error| fault(error.to_string()))?;
-
-        for (position, command) in hooks.commands.iter().enumerate() {
-            let command = command.name.as_str();
-            let plain = command.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'));
-            if !plain || !(1..=MAX_COMMAND_NAME).contains(&command.len()) {
-                return Err(fault(format!(
-                    "`{command}` is no command name; use up to {MAX_COMMAND_NAME} of a-z, 0-9 and _, with no slash"
-                )));
+        let (name, known) = (Arc::from(code.name()), CancellationToken::new());
+        let (hooks, link, is_known) = match code {
+            Code::Compiled(plugin) => (register(&*plugin, &profile, config)?, None, true),
+            Code::External(external) => {
+                let link = Arc::new(Link::new(external, config, timeout));
+                let (assumed, is_known) = link.assumed_hooks();
+                (assumed, Some(link), is_known)
             }
-            let repeated = hooks.commands.iter().take(position).any(|earlier| earlier.name == command);
-            if let Some(owner) = owner_of(command).or_else(|| repeated.then(|| "this plugin".to_owned())) {
-                return Err(fault(format!("/{command} already belongs to {owner}; choose another name")));
-            }
+        };
+        if is_known {
+            known.cancel();
         }
         Ok(Self {
-            name: name.into(),
-            profile: spec.profile.into(),
-            timeout: spec.timeout,
-            fail_closed: spec.fail_closed,
-            hooks,
+            name,
+            profile: profile.into(),
+            timeout,
+            fail_closed,
+            link,
+            hooks: RwLock::new(Arc::new(hooks)),
+            known,
             backlog: Arc::new(Semaphore::new(MAX_WAITING_EVENTS)),
             last_reported: Mutex::new(None),
         })
+    }
+
+    pub(crate) fn hooks(&self) -> Arc<Registered> {
+        self.hooks.read().clone()
+    }
+
+    pub(crate) fn replace_hooks(&self, hooks: Registered) {
+        *self.hooks.write() = Arc::new(hooks);
     }
 
     /// Whether the owner should hear of a fault now, or has heard of one lately.
@@ -87,21 +111,26 @@ impl Loaded {
         }
         due
     }
+}
 
-    pub(crate) fn hook_names(&self) -> Vec<String> {
-        let hooks = &self.hooks;
-        let counts = [
-            ("pre_gateway_dispatch", hooks.pre_gateway_dispatch.len()),
-            ("post_gateway_admission", hooks.post_gateway_admission.len()),
-            ("pre_gateway_send", hooks.pre_gateway_send.len()),
-            ("on_session_finalize", hooks.on_session_finalize.len()),
-            ("on_session_start", hooks.on_session_start.len()),
-            ("on_session_end", hooks.on_session_end.len()),
-            ("on_session_reset", hooks.on_session_reset.len()),
-            ("on_unauthorized", hooks.on_unauthorized.len()),
-            ("on_startup", hooks.on_startup.len()),
-        ];
-        let events = counts.into_iter().filter(|(_, count)| *count > 0).map(|(name, _)| name.to_owned());
-        events.chain(hooks.commands.iter().map(|command| format!("/{}", command.name))).collect()
+fn register(plugin: &dyn Plugin, profile: &str, config: Value) -> Result<Registered, LoadError> {
+    let fault = |cause| LoadError { plugin: plugin.name().to_owned(), cause };
+    catch_unwind(AssertUnwindSafe(|| internal::register(plugin, profile, config)))
+        .map_err(|panic| fault(format!("it panicked: {}", internal::panic_text(&*panic))))?
+        .map_err(|error| fault(error.to_string()))
+}
+
+pub(crate) fn check_command_name(name: &str) -> Result<(), String> {
+    let plain = name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-'));
+    if plain && (1..=MAX_COMMAND_NAME).contains(&name.len()) {
+        return Ok(());
     }
+    Err(format!(
+        "`{name}` is no command name; use up to {MAX_COMMAND_NAME} of a-z, 0-9, _ and -, with no slash"
+    ))
+}
+
+/// Telegram's menu cannot show a hyphen, so `a_b` also names `a-b`.
+pub(crate) fn same_command(a: &str, b: &str) -> bool {
+    a.split(['-', '_']).eq(b.split(['-', '_']))
 }

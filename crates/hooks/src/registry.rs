@@ -1,16 +1,18 @@
-//! The plugins of each profile, and the one way in which any hook is run.
+//! The plugins of each profile.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
-use lanegate_core::InboxId;
-use lanegate_core::internal::{self, Callback, Caller, Host, PluginCommand, Registered, Secrets};
-use tokio_util::task::AbortOnDropHandle;
+use lanegate_core::internal::{self, Caller, Host, PluginCommand, Registered, Secrets};
+use lanegate_core::{Context, InboxId, Startup};
+use tokio::time::{Instant, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use crate::observe::Observers;
-use crate::plugin::Loaded;
-use crate::{HookFailed, LoadError, OpenStep, PluginSpec, Trace};
+use crate::plugin::{Loaded, check_command_name, same_command};
+use crate::{LoadError, PluginSpec, Trace, Webhook, external};
 
 /// What a hook is run for.
 #[derive(Clone)]
@@ -19,6 +21,8 @@ pub struct Occasion {
     pub inbox_id: Option<InboxId>,
     pub trace: Trace,
     pub inside_send_hooks: Vec<Arc<str>>,
+    /// For `hooks test`: run only the callbacks of this name, where one event serves several.
+    pub only: Option<Arc<str>>,
 }
 
 impl Occasion {
@@ -28,6 +32,7 @@ impl Occasion {
             inbox_id: None,
             trace: Trace::unrecorded(),
             inside_send_hooks: Vec::new(),
+            only: None,
         }
     }
 }
@@ -35,152 +40,141 @@ impl Occasion {
 #[derive(Default)]
 pub struct Registry {
     profiles: BTreeMap<Arc<str>, Vec<Arc<Loaded>>>,
-    secrets: Secrets,
-    host: OnceLock<Weak<dyn Host>>,
+    builtin_commands: &'static [&'static str],
+    pub(crate) webhooks: Vec<Arc<Webhook>>,
+    pub(crate) secrets: Secrets,
+    pub(crate) host: OnceLock<Weak<dyn Host>>,
+    pub(crate) startup: OnceLock<Startup>,
     pub(crate) observers: Observers,
-}
-
-/// One callback, with the plugin that owns it.
-pub(crate) struct Hook<E, V> {
-    pub(crate) plugin: Arc<Loaded>,
-    pub(crate) callback: Callback<E, V>,
-    pub(crate) event: &'static str,
-    /// Whether a failure can deny anything.
-    pub(crate) guards: bool,
-}
-
-#[derive(Debug, thiserror::Error)]
-enum Fault {
-    #[error("{0}")]
-    Error(String),
-    #[error("{0}")]
-    Panic(String),
-    #[error("no answer in {}", humantime::format_duration(*.0))]
-    Timeout(Duration),
-}
-
-impl Fault {
-    fn verdict(&self) -> &'static str {
-        match self {
-            Self::Error(_) => "error",
-            Self::Panic(_) => "panic",
-            Self::Timeout(_) => "timeout",
-        }
-    }
+    supervisors: TaskTracker,
+    pub(crate) stopping: CancellationToken,
 }
 
 impl Registry {
-    /// Loads plugins in their order of registration.
+    /// Takes plugins in their order of registration. No process starts yet.
     pub fn load(
         specs: Vec<PluginSpec>,
-        builtin_commands: &[&str],
+        webhooks: Vec<Webhook>,
+        builtin_commands: &'static [&'static str],
         secrets: Secrets,
     ) -> Result<Self, LoadError> {
-        let mut registry = Self { secrets, ..Self::default() };
+        let webhooks = webhooks.into_iter().map(Arc::new).collect();
+        let mut registry = Self { builtin_commands, webhooks, secrets, ..Self::default() };
         for spec in specs {
-            let profile = spec.profile.clone();
-            let owner_of = |name: &str| match registry.find_command(&profile, name) {
-                Some((plugin, _)) => Some(format!("plugin `{}`", plugin.name)),
-                None => builtin_commands.contains(&name).then(|| "the gateway".to_owned()),
-            };
-            let loaded = Loaded::new(spec, owner_of)?;
-            registry.profiles.entry(loaded.profile.clone()).or_default().push(Arc::new(loaded));
+            let plugin = Arc::new(Loaded::new(spec)?);
+            registry.profiles.entry(plugin.profile.clone()).or_default().push(plugin.clone());
+            for (position, command) in plugin.hooks().commands.iter().enumerate() {
+                let checked = registry.check_command(&plugin, position, &command.name);
+                checked.map_err(|cause| LoadError { plugin: plugin.name.to_string(), cause })?;
+            }
         }
         Ok(registry)
     }
 
-    /// Gives contexts their gateway, which holds this registry and so cannot exist before it.
-    pub fn bind(&self, host: Weak<dyn Host>) {
+    /// Gives contexts their gateway, which holds this registry and so cannot exist before it, and starts the
+    /// external plugins' processes.
+    pub fn start(self: &Arc<Self>, host: Weak<dyn Host>) {
         let _ = self.host.set(host);
+        for plugin in self.all_plugins() {
+            if let Some(link) = &plugin.link {
+                self.supervisors.spawn(external::supervise(self.clone(), plugin.clone(), link.clone()));
+            }
+        }
     }
 
-    /// Each plugin of a profile, with the names of its hooks and commands.
-    pub fn describe(&self, profile: &str) -> Vec<(String, Vec<String>)> {
-        self.plugins(profile).iter().map(|plugin| (plugin.name.to_string(), plugin.hook_names())).collect()
+    /// Lets observers run until `deadline`, then ends the rest, and the plugins' processes.
+    pub async fn stop(&self, deadline: Instant) {
+        self.observers.stop(deadline).await;
+        self.abandon();
+        self.supervisors.close();
+        self.supervisors.wait().await;
     }
 
-    pub fn commands(&self, profile: &str) -> impl Iterator<Item = &PluginCommand> {
-        self.plugins(profile).iter().flat_map(|plugin| &plugin.hooks.commands)
+    /// Has the plugins' processes end, without waiting for them.
+    pub fn abandon(&self) {
+        self.stopping.cancel();
+    }
+
+    /// Waits, for `cap` at most, until the profile's plugins have said which hooks they have or missed their deadlines.
+    pub async fn ready(&self, profile: &str, cap: Duration) {
+        let plugins = self.plugins(profile);
+        if plugins.iter().any(|plugin| !plugin.known.is_cancelled()) {
+            let _ =
+                timeout(cap, futures_util::future::join_all(plugins.iter().map(|it| it.known.cancelled())))
+                    .await;
+        }
+    }
+
+    pub async fn all_ready(&self, cap: Duration) {
+        futures_util::future::join_all(self.profiles.keys().map(|profile| self.ready(profile, cap))).await;
     }
 
     pub fn any(&self, profile: &str, has: impl Fn(&Registered) -> bool) -> bool {
-        self.plugins(profile).iter().any(|plugin| has(&plugin.hooks))
+        self.plugins(profile).iter().any(|plugin| has(&plugin.hooks()))
     }
 
-    pub(crate) fn profiles(&self) -> impl Iterator<Item = &Arc<str>> {
-        self.profiles.keys()
+    /// The commands of a profile's plugins, without those whose names are taken.
+    pub fn commands(&self, profile: &str) -> Vec<PluginCommand> {
+        let mut usable = Vec::new();
+        for plugin in self.plugins(profile) {
+            let hooks = plugin.hooks();
+            let own = hooks
+                .commands
+                .iter()
+                .enumerate()
+                .filter(|(at, it)| self.check_command(plugin, *at, &it.name).is_ok());
+            usable.extend(own.map(|(_, command)| command.clone()));
+        }
+        usable
     }
 
-    fn plugins(&self, profile: &str) -> &[Arc<Loaded>] {
-        self.profiles.get(profile).map_or(&[], Vec::as_slice)
+    /// A plugin's command as it was registered, if there is one that `typed` names.
+    pub fn command_name(&self, profile: &str, typed: &str) -> Option<String> {
+        self.find_command(profile, typed).map(|(_, _, command)| command.name)
     }
 
-    pub(crate) fn find_command(&self, profile: &str, name: &str) -> Option<(&Arc<Loaded>, &PluginCommand)> {
+    /// The first in the order of registration, with its position among its plugin's commands.
+    pub(crate) fn find_command(
+        &self,
+        profile: &str,
+        name: &str,
+    ) -> Option<(&Arc<Loaded>, usize, PluginCommand)> {
         self.plugins(profile).iter().find_map(|plugin| {
-            plugin.hooks.commands.iter().find(|command| command.name == name).map(|command| (plugin, command))
+            let hooks = plugin.hooks();
+            let (position, command) =
+                hooks.commands.iter().enumerate().find(|(_, it)| same_command(&it.name, name))?;
+            Some((plugin, position, command.clone()))
         })
     }
 
-    pub(crate) fn hooks<E, V>(
-        &self,
-        occasion: &Occasion,
-        event: &'static str,
-        select: fn(&Registered) -> &Vec<Callback<E, V>>,
-    ) -> Vec<Hook<E, V>> {
-        let guards = matches!(event, "pre_gateway_dispatch" | "post_gateway_admission" | "pre_gateway_send");
-        let mut hooks = Vec::new();
-        for plugin in self.plugins(&occasion.profile) {
-            let callbacks = select(&plugin.hooks).iter().cloned();
-            hooks.extend(callbacks.map(|callback| Hook { plugin: plugin.clone(), callback, event, guards }));
-        }
-        hooks
+    /// Why a plugin's command cannot be used, if it cannot.
+    pub(crate) fn check_command(&self, plugin: &Loaded, position: usize, name: &str) -> Result<(), String> {
+        check_command_name(name)?;
+        let owner = match self.find_command(&plugin.profile, name) {
+            _ if self.builtin_commands.contains(&name) => "the gateway".to_owned(),
+            Some((first, at, _)) if first.name != plugin.name || at != position => {
+                format!("plugin `{}`", first.name)
+            }
+            _ => return Ok(()),
+        };
+        Err(format!("/{name} already belongs to {owner}; choose another name"))
     }
 
-    /// Runs a hook for up to `deadline`. A fault is traced, logged and reported here; a verdict is for the caller
-    /// to put into the step.
-    pub(crate) async fn run<E: Send + 'static, V: Send + 'static>(
-        &self,
-        hook: &Hook<E, V>,
-        occasion: &Occasion,
-        event: E,
-        deadline: Duration,
-    ) -> Result<(V, OpenStep), HookFailed> {
-        let plugin = &hook.plugin;
-        let mut step = occasion.trace.open(hook.event, Some(&plugin.name));
+    pub(crate) fn plugins(&self, profile: &str) -> &[Arc<Loaded>] {
+        self.profiles.get(profile).map_or(&[], Vec::as_slice)
+    }
+
+    pub(crate) fn all_plugins(&self) -> impl Iterator<Item = &Arc<Loaded>> {
+        self.profiles.values().flatten()
+    }
+
+    pub(crate) fn context(&self, plugin: &Loaded, occasion: &Occasion) -> Context {
         let caller = Caller {
             plugin: plugin.name.clone(),
             profile: plugin.profile.clone(),
             inbox_id: occasion.inbox_id,
             inside_send_hooks: occasion.inside_send_hooks.clone(),
         };
-        let host = self.host.get().cloned();
-        let (context, callback) = (internal::context(host.clone(), caller.clone()), hook.callback.clone());
-
-        // A task of its own contains a panic, and lets the deadline pass even if the hook blocks its thread.
-        let task = AbortOnDropHandle::new(tokio::spawn(async move { callback(event, context).await }));
-        let fault = match tokio::time::timeout(deadline, task).await {
-            Ok(Ok(Ok(verdict))) => return Ok((verdict, step)),
-            Ok(Ok(Err(error))) => Fault::Error(error.to_string()),
-            Ok(Err(died)) => match died.try_into_panic() {
-                Ok(panic) => Fault::Panic(internal::panic_text(&*panic).to_owned()),
-                Err(cancelled) => Fault::Error(cancelled.to_string()),
-            },
-            Err(_) => Fault::Timeout(deadline),
-        };
-
-        // A guard that is within its own time, but not within a stop's, must not make turns unstoppable.
-        let was_hurried = matches!(fault, Fault::Timeout(deadline) if deadline < plugin.timeout);
-        let denies = hook.guards && plugin.fail_closed && !was_hurried;
-        let policy = if denies { "failed closed" } else { "failed open" };
-        let detail = format!("{policy}: {}", self.secrets.redact(&fault.to_string()));
-        tracing::warn!(plugin = %plugin.name, hook = hook.event, fault = fault.verdict(), "{detail}");
-        step.end_with(fault.verdict(), detail);
-        if let Some(host) = host.and_then(|host| host.upgrade())
-            && plugin.report_is_due()
-        {
-            let (event, fault) = (hook.event, fault.verdict());
-            self.observers.spawn(async move { host.report_fault(&caller, event, fault).await });
-        }
-        Err(HookFailed { denies })
+        internal::context(self.host.get().cloned(), caller)
     }
 }

@@ -17,7 +17,7 @@ fn spec(name: &str, register: impl Fn(&mut Hooks) + Send + Sync + 'static) -> Pl
         Ok(())
     });
     PluginSpec {
-        plugin: Arc::new(plugin),
+        code: Code::Compiled(Arc::new(plugin)),
         profile: "default".into(),
         timeout: TIMEOUT,
         fail_closed: false,
@@ -26,7 +26,7 @@ fn spec(name: &str, register: impl Fn(&mut Hooks) + Send + Sync + 'static) -> Pl
 }
 
 fn load(specs: Vec<PluginSpec>) -> Arc<Registry> {
-    Arc::new(Registry::load(specs, &["stop"], Secrets::default()).unwrap())
+    Arc::new(Registry::load(specs, Vec::new(), &["stop"], Secrets::default()).unwrap())
 }
 
 fn deciding(name: &str, after: u64, verdict: Dispatch) -> PluginSpec {
@@ -65,13 +65,8 @@ fn message(text: &str) -> MessageEvent {
 }
 
 fn turn_end(text: &str) -> TurnEnd {
-    internal::turn_end(
-        message(text),
-        SessionId::new("id"),
-        "model".into(),
-        Outcome::Replied,
-        Usage::default(),
-    )
+    let start = internal::turn_start(message(text), SessionId::new("id"));
+    internal::turn_end(start, "model".into(), Outcome::Replied, None, Usage::default())
 }
 
 fn finalize_event() -> SessionFinalize {
@@ -170,7 +165,7 @@ async fn observers_see_a_session_in_order_and_finalize_waits_for_them() {
         });
     })]);
     let occasion = Occasion::without_message("default");
-    ["3", "1", "2"].into_iter().for_each(|seconds| registry.turn_ended(&occasion, turn_end(seconds)));
+    ["3", "1", "2"].into_iter().for_each(|seconds| registry.turn_ended(&occasion, &turn_end(seconds)));
     assert_eq!(registry.finalize(&occasion, &finalize_event(), Duration::MAX).await, [Reply::from("3,1,2")]);
     assert_eq!(registry.observed_sessions(), 0);
 }
@@ -182,7 +177,7 @@ async fn a_stuck_observer_costs_no_notice_and_its_backlog_is_bounded() {
         hooks.on_session_finalize(|_, _| async { Ok(Some("bye".into())) });
     })]);
     let (occasion, began) = (Occasion::without_message("default"), Instant::now());
-    (0..1001).for_each(|_| registry.turn_ended(&occasion, turn_end("")));
+    (0..1001).for_each(|_| registry.turn_ended(&occasion, &turn_end("")));
     assert_eq!(lines(&occasion), ["stuck dropped too far behind"]);
     assert_eq!(registry.finalize(&occasion, &finalize_event(), Duration::MAX).await, [Reply::from("bye")]);
     assert!(began.elapsed() < TIMEOUT);
@@ -195,9 +190,41 @@ fn a_command_cannot_shadow_another() {
             hooks.command(name, "", |_, _| async { Ok(None) });
         })
     };
-    let fault = |specs| Registry::load(specs, &["stop"], Secrets::default()).err().unwrap().to_string();
+    let fault =
+        |specs| Registry::load(specs, Vec::new(), &["stop"], Secrets::default()).err().unwrap().to_string();
     assert!(fault(vec![with_command("a", "stop")]).contains("/stop already belongs to the gateway"));
     assert!(fault(vec![with_command("a", "/Audit")]).contains("no command name"));
     let both = fault(vec![with_command("a", "audit"), with_command("b", "audit")]);
     assert!(both.contains("`a`") && both.contains("`b`"), "{both}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_command_hook_has_a_second_and_an_exact_name_comes_before_a_wildcard() {
+    let after = |seconds, verdict: CommandVerdict| {
+        move |_, _| {
+            let verdict = verdict.clone();
+            async move {
+                sleep(Duration::from_millis(seconds)).await;
+                Ok(verdict)
+            }
+        }
+    };
+    let registry = load(vec![spec("judge", move |hooks| {
+        hooks.on_command("*", after(0, CommandVerdict::deny(None)));
+        hooks.on_command("quick", after(900, CommandVerdict::handled(None)));
+        hooks.on_command("slow", after(5000, CommandVerdict::handled(None)));
+    })]);
+    let cases = [
+        ("quick", true, CommandVerdict::handled(None), 900),
+        ("slow", true, CommandVerdict::deny(None), 1000),
+        ("stop", false, CommandVerdict::Allow, 0),
+    ];
+    for (name, may_decide, expected, millis) in cases {
+        let (began, call) = (Instant::now(), internal::command_call(message(""), name, "", false));
+        assert_eq!(
+            registry.judge_command(&Occasion::without_message("default"), call, may_decide).await,
+            expected
+        );
+        assert_eq!(began.elapsed().as_millis(), millis);
+    }
 }

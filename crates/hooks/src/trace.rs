@@ -29,6 +29,7 @@ struct Shared {
     secrets: Secrets,
     save: Box<dyn Fn(Progress) + Send + Sync>,
     changed: Notify,
+    decided: Notify,
     state: Mutex<State>,
 }
 
@@ -57,6 +58,7 @@ impl Trace {
             secrets,
             save: Box::new(save),
             changed: Notify::new(),
+            decided: Notify::new(),
             state: Mutex::new(State { progress: earlier, unsaved: false, closed: false }),
         }))
     }
@@ -99,12 +101,17 @@ impl Trace {
         self.0.state.lock().progress.verdicts.clone()
     }
 
-    /// Stores hook verdicts with the next write, for a replay to reuse.
+    /// Has hook verdicts stored with the next save, for a replay to reuse.
     pub fn keep_verdicts(&self, verdicts: String) {
         let mut state = self.0.state.lock();
         state.progress.verdicts = Some(verdicts);
         state.unsaved = true;
-        self.save_locked(&mut state);
+        self.0.changed.notify_one();
+        self.0.decided.notify_one();
+    }
+
+    pub async fn decided(&self) {
+        self.0.decided.notified().await;
     }
 
     pub async fn changed(&self) {

@@ -5,6 +5,7 @@ mod platforms;
 mod plugins;
 #[cfg(feature = "telegram")]
 mod telegram;
+mod webhooks;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
@@ -15,10 +16,13 @@ use lanegate_core::internal::DEFAULT_PROFILE;
 use lanegate_core::{Account, Adapter, Agent, KeyRules, Platform};
 use lanegate_hooks::Registry;
 use lanegate_pipeline::{BUILTIN_COMMANDS, Notice, Notices, Policy, Profile, RouteRule, Settings, Slots};
+use lanegate_runtime::Parts;
+use lanegate_store::{Scope, Store};
 
 use crate::Gateway;
 use crate::config::values::{Flag, Text};
 use crate::config::{Config, ConfigError, Environment, did_you_mean, schema};
+use crate::discover::Found;
 use crate::error::Result;
 
 const TURN_TIMEOUT: Duration = Duration::from_secs(600);
@@ -32,6 +36,21 @@ pub(crate) struct Assembly {
     pub(crate) adapters: Vec<Arc<dyn Adapter>>,
     pub(crate) slots: Slots,
     pub(crate) warnings: Vec<String>,
+    /// Plugins in folders that no profile enables.
+    pub(crate) dormant: Vec<Found>,
+}
+
+impl Assembly {
+    pub(crate) fn into_parts(self, store: Store, scope: Scope) -> Parts {
+        Parts {
+            settings: self.settings,
+            store,
+            hooks: self.hooks,
+            scope,
+            adapters: self.adapters,
+            slots: self.slots,
+        }
+    }
 }
 
 /// One profile's sections of the file.
@@ -42,6 +61,7 @@ struct Sections<'a> {
     agent: &'a schema::Agent,
     sessions: &'a schema::Sessions,
     plugins: &'a schema::Plugins,
+    hooks: &'a schema::Hooks,
 }
 
 /// What the steps of assembly read, and what they gather on the way.
@@ -64,6 +84,7 @@ pub(crate) fn assemble_from(gateway: Gateway, config: &Config) -> Result<Assembl
         agent: &file.agent,
         sessions: &file.sessions,
         plugins: &file.plugins,
+        hooks: &file.hooks,
     };
     let named = assembler.named_profiles()?;
 
@@ -74,11 +95,15 @@ pub(crate) fn assemble_from(gateway: Gateway, config: &Config) -> Result<Assembl
     }
     let (policies, adapters) = assembler.platforms(gateway.adapters)?;
     let routes = assembler.routes(&policies)?;
-    let specs = assembler.plugin_specs(&gateway.plugins, &top, &named)?;
+    let mut accounts: Vec<_> = adapters.iter().map(|adapter| adapter.account()).collect();
+    accounts.push(Platform::CONSOLE.into());
+    let scopes: Vec<_> =
+        std::iter::once((&top, &default_profile)).chain(named.iter().zip(profiles.values())).collect();
+    let (specs, dormant) = assembler.plugins(&gateway.plugins, &scopes, &accounts)?;
+    let webhooks = assembler.webhooks(scopes.iter().map(|(sections, _)| *sections))?;
 
     let secrets = config.environment.secrets(std::mem::take(&mut assembler.secrets));
-    let hooks = Registry::load(specs, BUILTIN_COMMANDS, secrets.clone())?;
-    assembler.warn_of_unguarded_profiles(&hooks, &named);
+    let hooks = Registry::load(specs, webhooks, BUILTIN_COMMANDS, secrets.clone())?;
     let settings = Settings {
         policies,
         routes,
@@ -96,6 +121,7 @@ pub(crate) fn assemble_from(gateway: Gateway, config: &Config) -> Result<Assembl
         hooks,
         adapters,
         slots: gateway.slots,
+        dormant,
         warnings: assembler.warnings,
     })
 }
@@ -119,8 +145,8 @@ impl<'a> Assembler<'a> {
     fn named_profiles(&self) -> Result<Vec<Sections<'a>>, ConfigError> {
         let sections = |(name, profile): (&'a String, &'a schema::Profile)| {
             self.check_name(&format!("profiles.{name}"), name)?;
-            let schema::Profile { agent, sessions, plugins } = profile;
-            Ok(Sections { name, prefix: format!("profiles.{name}."), agent, sessions, plugins })
+            let schema::Profile { agent, sessions, plugins, hooks } = profile;
+            Ok(Sections { name, prefix: format!("profiles.{name}."), agent, sessions, plugins, hooks })
         };
         self.config.file.profiles.iter().map(sections).collect()
     }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use lanegate_core::internal::WEBHOOK_PLATFORM;
 use lanegate_core::{Account, Adapter, Platform, Route};
 use lanegate_pipeline::{IdSet, Policy};
 
@@ -46,11 +47,10 @@ impl<'a> Assembler<'a> {
                 ));
             }
             let policy = section.map_or_else(Policy::closed, |section| policy(&account, section.table));
-            if *account.platform() == Platform::CONSOLE || policies.insert(account.clone(), policy).is_some()
+            if [Platform::CONSOLE.as_str(), WEBHOOK_PLATFORM].contains(&account.platform().as_str())
+                || policies.insert(account.clone(), policy).is_some()
             {
-                return refuse(format!(
-                    "two adapters serve {account}; give one of them another account name"
-                ));
+                return refuse(format!("two adapters serve {account}; give one of them another name"));
             }
             adapters.push(adapter);
         }

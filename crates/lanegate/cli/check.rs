@@ -4,6 +4,7 @@ use std::path::Path;
 
 use lanegate_store::Store;
 
+use super::hooks::Examined;
 use super::report::Report;
 use crate::Gateway;
 use crate::assemble::assemble;
@@ -24,11 +25,6 @@ pub(super) fn check(gateway: Gateway, home: &Path) -> Result<Report> {
     ));
     for profile in assembly.settings.all_profiles() {
         report.push(format!("Profile {}: agent {}", profile.name, profile.agent.name()));
-        for (plugin, hooks) in assembly.hooks.describe(&profile.name) {
-            report.push(format!("  plugin {plugin}: {}", hooks.join(", ")));
-        }
     }
-    assembly.warnings.iter().for_each(|warning| report.push(format!("warning: {warning}")));
-    report.push("No faults found.");
-    Ok(report)
+    Ok(Examined::new(assembly)?.diagnose(report))
 }

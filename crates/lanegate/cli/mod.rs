@@ -2,8 +2,12 @@
 
 mod chat;
 mod check;
+mod hooks;
+mod hooks_test;
+mod offline;
 mod outbox;
 mod pairing;
+mod plugins;
 mod report;
 mod run;
 mod sessions;
@@ -49,6 +53,13 @@ enum Command {
     Sessions(sessions::Args),
     /// List, retry and drop what has not been delivered
     Outbox(outbox::Args),
+    /// List, test and examine every plugin, gateway hook and webhook
+    Hooks(hooks::Args),
+    /// Start a new plugin
+    Plugins(plugins::Args),
+    /// A subcommand that a plugin adds.
+    #[command(external_subcommand)]
+    OfPlugin(Vec<String>),
 }
 
 pub(crate) fn main(gateway: Gateway, args: Vec<OsString>) -> ExitCode {
@@ -73,13 +84,15 @@ fn dispatch(gateway: Gateway, cli: Cli) -> Result<ExitCode> {
         Command::Chat(args) => return chat::chat(gateway, &home, args),
         Command::Run => return run::run(gateway, &home).map(|()| ExitCode::SUCCESS),
         Command::Check => check::check(gateway, &home),
+        Command::Hooks(args) => hooks::hooks(gateway, &home, args),
+        Command::Plugins(args) => plugins::plugins(&home, args),
+        Command::OfPlugin(words) => return plugins::subcommand(gateway, &home, &words),
         Command::Why(args) => on_store(&home, async |store| why::why(store, args).await),
         Command::Pairing(args) => on_store(&home, async |store| pairing::pairing(store, args).await),
         Command::Sessions(args) => on_store(&home, async |store| sessions::sessions(store, args).await),
         Command::Outbox(args) => on_store(&home, async |store| outbox::outbox(store, args).await),
     };
-    report?.print()?;
-    Ok(ExitCode::SUCCESS)
+    Ok(report?.print()?)
 }
 
 /// These commands need no config, so they work in a shell that lacks the gateway's secrets.

@@ -1,6 +1,7 @@
 //! What a command prints.
 
 use std::io::{self, ErrorKind, Write};
+use std::process::ExitCode;
 
 use lanegate_core::internal::Millis;
 use serde_json::{Value, json};
@@ -8,7 +9,10 @@ use serde_json::{Value, json};
 use crate::console::printable;
 
 #[derive(Default)]
-pub(super) struct Report(String);
+pub(super) struct Report {
+    text: String,
+    has_failed: bool,
+}
 
 impl Report {
     pub(super) fn line(text: impl AsRef<str>) -> Self {
@@ -18,12 +22,12 @@ impl Report {
     }
 
     pub(super) fn json(value: impl Into<Value>) -> Self {
-        Self(format!("{:#}\n", value.into()))
+        Self { text: format!("{:#}\n", value.into()), has_failed: false }
     }
 
     pub(super) fn push(&mut self, line: impl AsRef<str>) {
-        self.0 += printable(line.as_ref()).trim_end();
-        self.0.push('\n');
+        self.text += printable(line.as_ref()).trim_end();
+        self.text.push('\n');
     }
 
     /// Adds rows with their columns aligned.
@@ -52,11 +56,17 @@ impl Report {
         self.table([headings.map(str::to_owned)].into_iter().chain(rows));
     }
 
-    pub(super) fn print(self) -> io::Result<()> {
-        // A reader such as `head` may leave early.
-        io::stdout()
-            .write_all(self.0.as_bytes())
-            .or_else(|error| if error.kind() == ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+    /// Makes the command exit with 1.
+    pub(super) fn failing_if(self, has_failed: bool) -> Self {
+        Self { has_failed, ..self }
+    }
+
+    pub(super) fn print(self) -> io::Result<ExitCode> {
+        match io::stdout().write_all(self.text.as_bytes()) {
+            // A reader such as `head` may leave early.
+            Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error),
+            _ => Ok(if self.has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS }),
+        }
     }
 }
 

@@ -102,7 +102,7 @@ fn timeline(report: &mut Report, message: &Explanation) {
     report.push("");
 }
 
-fn step_row(step: &Step) -> [String; 4] {
+pub(super) fn step_row(step: &Step) -> [String; 4] {
     let stage = step
         .hook
         .as_ref()

@@ -30,6 +30,10 @@ impl Environment {
         self.0.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
     }
 
+    pub(crate) fn variables(&self) -> Vec<(String, String)> {
+        self.0.clone().into_iter().collect()
+    }
+
     pub(super) fn is_set(&self, name: &str) -> bool {
         self.0.contains_key(name)
     }

@@ -4,6 +4,17 @@
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+/// A folder under `profiles/` makes a profile, even if the file has nothing to say about it.
+pub(super) fn add_profiles(root: &mut DeTable, names: Vec<String>) {
+    fn ensure<'a, 'i>(parent: &'a mut DeTable<'i>, name: String) -> Option<&'a mut DeTable<'i>> {
+        let entry = parent.entry(Spanned::new(0..0, name.into()));
+        as_table_mut(entry.or_insert_with(|| Spanned::new(0..0, DeValue::Table(DeTable::new()))))
+    }
+    for name in names {
+        ensure(root, "profiles".to_owned()).and_then(|profiles| ensure(profiles, name));
+    }
+}
+
 pub(super) fn inherit(root: &mut DeTable) {
     table_mut(root, "telegram").into_iter().for_each(to_accounts);
     table_mut(root, "adapters").into_iter().flat_map(tables_mut).for_each(to_accounts);

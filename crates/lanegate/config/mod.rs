@@ -9,18 +9,18 @@ mod suggest;
 #[cfg(test)]
 #[cfg(feature = "telegram")]
 mod tests;
-mod text_file;
+pub(crate) mod text_file;
 pub(crate) mod values;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+pub(crate) use lanegate_core::internal::did_you_mean;
 use serde::Deserialize;
 use toml::de::{DeTable, Deserializer};
 
 pub(crate) use self::document::ConfigError;
 use self::document::Document;
 pub(crate) use self::environment::Environment;
-pub(crate) use self::suggest::did_you_mean;
 
 pub(crate) const FILE: &str = "config.toml";
 
@@ -28,6 +28,8 @@ pub(crate) const FILE: &str = "config.toml";
 pub(crate) struct Config {
     pub(crate) file: schema::File,
     pub(crate) environment: Environment,
+    /// Absolute, because plugins run in other folders.
+    pub(crate) home: PathBuf,
     document: Document,
 }
 
@@ -43,12 +45,18 @@ impl Config {
         let mut tree = DeTable::parse(document.text()).map_err(|error| document.syntax_error(&error))?;
         expand::expand(tree.get_mut(), &environment)
             .map_err(|(span, message)| document.error_in(span, &message))?;
+        inherit::add_profiles(tree.get_mut(), crate::discover::profile_names(home));
         inherit::inherit(tree.get_mut());
         let file = schema::File::deserialize(Deserializer::from(tree)).map_err(|error| {
             let message = suggest::improve(&environment.secrets([]).redact(error.message()));
             document.error_in(error.span().unwrap_or_default(), &message)
         })?;
-        Ok(Self { file, environment, document })
+        Ok(Self {
+            file,
+            environment,
+            home: std::path::absolute(home).unwrap_or_else(|_| home.to_owned()),
+            document,
+        })
     }
 
     /// An error about the value at a dotted `key`, or about the nearest table above it that is written down.

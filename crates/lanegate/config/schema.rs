@@ -18,6 +18,7 @@ pub(crate) struct File {
     pub(crate) sessions: Sessions,
     pub(crate) notices: Notices,
     pub(crate) plugins: Plugins,
+    pub(crate) hooks: Hooks,
     pub(crate) profiles: BTreeMap<String, Profile>,
     pub(crate) routes: Vec<Route>,
     pub(crate) limits: Limits,
@@ -29,6 +30,7 @@ pub(crate) struct Profile {
     pub(crate) agent: Agent,
     pub(crate) sessions: Sessions,
     pub(crate) plugins: Plugins,
+    pub(crate) hooks: Hooks,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, EnumString, VariantNames)]
@@ -101,6 +103,7 @@ pub(crate) struct Notices {
 pub(crate) struct Plugins {
     pub(crate) enabled: Option<List>,
     pub(crate) timeout: Option<Span>,
+    pub(crate) python: Option<Text>,
     pub(crate) see_unaddressed: Option<Flag>,
     pub(crate) settings: BTreeMap<String, PluginSettings>,
 }
@@ -129,4 +132,20 @@ pub(crate) struct Route {
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub(crate) struct Limits {
     pub(crate) concurrent_turns: Option<Count>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub(crate) struct Hooks {
+    pub(crate) webhook: Vec<Webhook>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table under [[hooks.webhook]]")]
+pub(crate) struct Webhook {
+    pub(crate) url: WebUrl,
+    pub(crate) events: List,
+    pub(crate) secret: Option<Text>,
+    pub(crate) name: Option<Text>,
+    pub(crate) timeout: Option<Span>,
 }

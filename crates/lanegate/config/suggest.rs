@@ -1,12 +1,6 @@
 //! Naming the nearest right word.
 
-/// A sentence to append, or nothing if no known word is close.
-pub(crate) fn did_you_mean<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let wrong = wrong.trim().to_lowercase().replace('-', "_");
-    let scored = known.into_iter().map(|word| (strsim::jaro_winkler(&wrong, &word.to_lowercase()), word));
-    let nearest = scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0));
-    nearest.map(|(_, word)| format!(". Did you mean `{word}`?")).unwrap_or_default()
-}
+use super::did_you_mean;
 
 /// Rewords serde's "unknown field `a`, expected one of `b`, `c`".
 pub(super) fn improve(message: &str) -> String {

@@ -75,9 +75,14 @@ fn a_fault_names_its_line_key_and_mend() {
             "[notices.text]\nstatus_busy = '{cuont}'",
             "config.toml:2: `notices.text.status_busy`: {cuont} is no placeholder",
         ),
+        ("[plugins]\nenabled = ['ghost']", "config.toml:2: `plugins.enabled`: there is no plugin `ghost`"),
         (
-            "[plugins]\nenabled = ['ghost']",
-            "config.toml:2: `plugins.enabled`: this program has no plugin `ghost`",
+            "[[hooks.webhook]]\nurl = 'http://127.0.0.1:1'\nevents = ['on_session_end']",
+            "config.toml:1: `hooks.webhook.1.secret`: a webhook needs a secret",
+        ),
+        (
+            "[[hooks.webhook]]\nurl = 'http://127.0.0.1:1'\nsecret = 's'\nevents = ['on_sesion_end']",
+            "config.toml:4: `hooks.webhook.1.events`: unknown hook `on_sesion_end`. Did you mean `on_session_end`?",
         ),
     ];
     for (config, expected) in cases {
@@ -172,19 +177,24 @@ fn accounts_and_profiles_inherit_but_no_key_crosses_providers() {
     assert!(error.contains("`profiles.p.agent.api_key`: gemini needs a key"), "{error}");
 }
 
-#[test]
-fn plugins_run_where_they_are_enabled_and_gaps_are_warned_of() {
-    let names = |assembly: &Assembly, profile| {
-        assembly.hooks.describe(profile).into_iter().map(|it| it.0).collect::<Vec<_>>()
+#[tokio::test]
+async fn plugins_run_where_they_are_enabled() {
+    let enabled = async |assembly: &Assembly| {
+        assembly
+            .hooks
+            .reports()
+            .await
+            .iter()
+            .map(|it| format!("{}/{}", it.profile, it.name))
+            .collect::<Vec<_>>()
     };
     let everywhere = with_plugins("[profiles.p]").unwrap();
-    assert_eq!(names(&everywhere, "p"), ["quota", "intake"]);
+    assert_eq!(enabled(&everywhere).await, ["default/quota", "default/intake", "p/quota", "p/intake"]);
     assert!(everywhere.warnings.is_empty());
 
     let listed = with_plugins("[plugins]\nenabled = ['intake']\n[profiles.p]").unwrap();
-    assert_eq!((names(&listed, "default"), names(&listed, "p")), (vec!["intake".to_owned()], vec![]));
+    assert_eq!(enabled(&listed).await, ["default/intake"]);
     assert!(listed.warnings[0].contains("`quota` is part of this program, but no profile enables it"));
-    assert!(listed.warnings[1].contains("`intake` guards the default profile, but is left out of `p`"));
 }
 
 #[test]

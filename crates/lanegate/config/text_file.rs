@@ -7,7 +7,7 @@ use super::ConfigError;
 const MAX_BYTES: u64 = 4 << 20;
 
 /// The text of a file as any editor saves it, or `None` if there is no such file.
-pub(super) fn read(path: &Path) -> Result<Option<String>, ConfigError> {
+pub(crate) fn read(path: &Path) -> Result<Option<String>, ConfigError> {
     let fault = |message: String| ConfigError { place: path.display().to_string(), message };
     let mut bytes = Vec::new();
     match File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)) {

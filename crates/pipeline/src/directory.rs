@@ -1,9 +1,9 @@
 //! Which profile, lane and rights a source has.
 
 use dashmap::DashMap;
-use lanegate_core::internal::{self, DEFAULT_PROFILE};
+use lanegate_core::internal::{self, DEFAULT_PROFILE, SessionRecord};
 use lanegate_core::{Access, Account, Addressee, ChatType, Inbound, KeyRules, SessionKey, SessionSource};
-use lanegate_store::{Arrival, ChatMove, StoreError};
+use lanegate_store::{Arrival, ChatMove, StoreError, new_session};
 
 use crate::commands::Invocation;
 use crate::{IdSet, Profile, RouteRule, Services};
@@ -62,6 +62,15 @@ impl Services {
         self.key_under(&source.clone().with_profile(&profile.name), profile.key_rules)
     }
 
+    /// The session that a message from `source` would join, stored empty if there is none.
+    pub async fn session_for(&self, source: &SessionSource) -> Result<SessionRecord, StoreError> {
+        let (key, profile) = (self.session_key(source), &self.routed_profile(source).name);
+        match self.store.session(key.clone()).await? {
+            Some(session) => Ok(session),
+            None => self.store.session_or(new_session(key, source.clone().with_profile(profile))).await,
+        }
+    }
+
     /// The key that the whole chat or thread would share. `/pause here` is stored under it.
     pub(crate) fn chat_key(&self, source: &SessionSource) -> SessionKey {
         self.key_under(source, KeyRules::default().group_sessions_per_user(false))
@@ -117,7 +126,7 @@ impl Services {
                 .any(|ids| ids.get(&chat).is_some_and(|id| matches(&id)))
     }
 
-    fn routed_profile(&self, source: &SessionSource) -> &Profile {
+    pub(crate) fn routed_profile(&self, source: &SessionSource) -> &Profile {
         // Of equals `max_by_key` takes the last, and the first in the file should win.
         let rules = self.settings.routes.iter().rev().filter(|rule| self.follows(rule, source));
         self.settings

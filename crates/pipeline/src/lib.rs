@@ -16,6 +16,7 @@ mod stack;
 mod stage;
 #[cfg(test)]
 mod testing;
+mod webhooks;
 
 pub use commands::{BUILTIN_COMMANDS, menu};
 pub use layers::slot::{Slot, SlotService};

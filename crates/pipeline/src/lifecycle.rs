@@ -6,12 +6,14 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::stream::iter;
 use lanegate_core::internal::{self, Millis, SessionRecord};
-use lanegate_core::{FinalizeReason, Outcome, SendKind, SessionId, SessionKey};
+use lanegate_core::{FinalizeReason, Outcome, SendKind, Session, SessionFinalize, SessionKey};
 use lanegate_hooks::Occasion;
+use lanegate_hooks::hermes::{Event, payload};
 use lanegate_store::{Commit, Ending, Scope, StoreError, new_session, persistently};
 use tokio::time::Instant;
 
 use crate::request::Job;
+use crate::response::Rotation;
 use crate::{Outgoing, Response, Services};
 
 const TOUCH_GAP: Duration = Duration::from_secs(60);
@@ -34,7 +36,7 @@ impl Services {
         job: &Job,
         mut stored: Option<SessionRecord>,
     ) -> Result<SessionRecord, StoreError> {
-        let (message, now) = (&job.original, Millis::now());
+        let now = Millis::now();
         let idle_expiry = self.settings.profile(&job.occasion.profile).idle_expiry;
         let has_expired = |session: &mut SessionRecord| {
             session.started
@@ -54,17 +56,33 @@ impl Services {
                 }
                 session
             }
-            unstarted => {
-                let fresh = new_session(message.session_key().clone(), message.source().clone());
-                let id = unstarted.map_or(fresh.id, |session| session.id);
-                let session = SessionRecord { id, started: true, ..fresh };
-                persistently(|| self.store.start_session(session.clone())).await?;
-                self.hooks.session_started(&job.occasion, session.clone().into());
-                session
-            }
+            unstarted => self.start_session(job, unstarted).await?,
         };
         job.notes.lock().session_id = Some(session.id.clone());
         Ok(session)
+    }
+
+    async fn start_session(
+        &self,
+        job: &Job,
+        mut unstarted: Option<SessionRecord>,
+    ) -> Result<SessionRecord, StoreError> {
+        let (message, occasion) = (&job.original, &job.occasion);
+        let model = self.settings.profile(&occasion.profile).agent.name();
+        loop {
+            let fresh = new_session(message.session_key().clone(), message.source().clone());
+            let record = SessionRecord { id: unstarted.map_or(fresh.id, |it| it.id), started: true, ..fresh };
+            let session = Session::from(record.clone());
+            let sends =
+                self.webhook_rows(occasion, Event::SessionStart, || payload::session_start(&session, model));
+            if persistently(|| self.store.start_session(record.clone(), sends.clone())).await? {
+                sends.iter().for_each(|send| self.post.wake(&send.route));
+                self.hooks.session_started(occasion, &session);
+                return Ok(record);
+            }
+            // A plugin has just opened one. Only the lane's holder ends sessions, so this happens once at most.
+            unstarted = self.store.session(message.session_key().clone()).await?;
+        }
     }
 
     /// `/new`: the response that commits the rotation and its notices together.
@@ -75,33 +93,25 @@ impl Services {
         let old = self.store.session(key.clone()).await?.filter(|session| session.started);
         let reset =
             internal::session_reset(message.clone(), old.as_ref().map(|old| old.id.clone()), next.id.clone());
+        let closed =
+            old.map(|old| internal::session_finalize(old.into(), reason, true, Some(next.id.clone())));
 
         let mut response = Response::new(Outcome::Command);
-        if let Some(old) = old {
-            let how = Teardown { reason, is_final: true, notify: true, cap: Duration::MAX };
-            response.sends = self.finalize(&job.occasion, old, &how, Some(next.id.clone())).await;
+        if let Some(closed) = &closed {
+            response.sends = self.finalize(&job.occasion, closed, Duration::MAX).await;
         }
-        response.rotation = Some(Box::new((Ending { key, reason, next: Some(next) }, reset)));
+        response.rotation =
+            Some(Box::new(Rotation { ending: Ending { key, reason, next: Some(next) }, closed, reset }));
         Ok(response)
     }
 
     /// The one place where `on_session_finalize` fires, whatever the reason.
-    async fn finalize(
-        &self,
-        occasion: &Occasion,
-        session: SessionRecord,
-        how: &Teardown,
-        next: Option<SessionId>,
-    ) -> Vec<Outgoing> {
-        let owner = session.source.route();
-        let event = internal::session_finalize(session.into(), how.reason, how.is_final, next);
-        let notices = self.hooks.finalize(occasion, &event, how.cap).await.into_iter().filter(|_| how.notify);
-        notices
-            .map(|notice| Outgoing {
-                elsewhere: Some(owner.clone()),
-                ..Outgoing::new(SendKind::Notice, notice)
-            })
-            .collect()
+    async fn finalize(&self, occasion: &Occasion, end: &SessionFinalize, cap: Duration) -> Vec<Outgoing> {
+        let to_owner = |notice| Outgoing {
+            elsewhere: Some(end.session().route()),
+            ..Outgoing::new(SendKind::Notice, notice)
+        };
+        self.hooks.finalize(occasion, end, cap).await.into_iter().map(to_owner).collect()
     }
 
     async fn tear_down(
@@ -111,10 +121,17 @@ impl Services {
         how: Teardown,
     ) -> Result<(), StoreError> {
         let (key, route) = (session.key.clone(), session.source.route());
-        let notices = self.finalize(occasion, session, &how, None).await;
-        let sends = self.prepare(occasion, &route, notices).await;
+        let end = internal::session_finalize(session.into(), how.reason, how.is_final, None);
+        let mut notices = self.finalize(occasion, &end, how.cap).await;
+        notices.retain(|_| how.notify);
+        let mut sends = self.prepare(occasion, &route, notices).await;
+        sends.extend(self.webhook_rows(occasion, Event::Finalize, || payload::finalize(&end)));
         let ending = how.is_final.then_some(Ending { key, reason: how.reason, next: None });
-        self.commit(Commit { ending, sends, ..Commit::default() }).await.map(drop)
+        self.commit(Commit { ending, sends, ..Commit::default() }).await?;
+        if how.is_final {
+            self.hooks.session_closed(occasion, &end);
+        }
+        Ok(())
     }
 
     async fn expire(
@@ -170,7 +187,10 @@ pub async fn finalize_for_shutdown(services: &Services, deadline: Instant) -> Re
     // Leaving a console ends its conversation, however old. A gateway's conversations go on after the restart.
     let is_final = services.scope != Scope::gateway();
     let since = if is_final { Millis(0) } else { services.started_at.max(Millis::now() - SERVED_LATELY) };
-    let listens = |profile: &str| services.hooks.any(profile, |hooks| !hooks.on_session_finalize.is_empty());
+    let listens = |profile: &str| {
+        services.hooks.any(profile, |hooks| !hooks.on_session_finalize.is_empty())
+            || services.hooks.has_webhook(profile, Event::Finalize)
+    };
     if !is_final && !services.settings.all_profiles().any(|profile| listens(&profile.name)) {
         return Ok(());
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use lanegate_core::internal::{Millis, SessionRecord};
-use lanegate_core::{InboxId, MessageEvent, Session, SessionId};
+use lanegate_core::{InboxId, MessageEvent, Session, SessionId, TurnStart};
 use lanegate_hooks::{Admitted as AdmissionVerdict, Dispatched, Occasion, OpenStep, Trace};
 use lanegate_store::{CrashRecord, Pending};
 use parking_lot::Mutex;
@@ -35,7 +35,7 @@ pub(crate) struct Job {
 pub(crate) struct Notes {
     pub(crate) authorized: bool,
     pub(crate) session_id: Option<SessionId>,
-    pub(crate) turn_began: bool,
+    pub(crate) turn_start: Option<TurnStart>,
     pub(crate) merged: Vec<InboxId>,
 }
 

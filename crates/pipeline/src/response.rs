@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lanegate_core::{BoxError, Entry, Outcome, Reply, SendKind, SessionReset, Usage};
+use lanegate_core::{BoxError, Entry, Outcome, Reply, SendKind, SessionFinalize, SessionReset, Usage};
 use lanegate_store::{Ending, StoreError};
 
 use crate::Outgoing;
@@ -15,7 +15,16 @@ pub struct Response {
     pub(crate) entries: Vec<Entry>,
     /// Set if the agent completed a turn.
     pub(crate) turn: Option<Usage>,
-    pub(crate) rotation: Option<Box<(Ending, SessionReset)>>,
+    pub(crate) rotation: Option<Box<Rotation>>,
+}
+
+/// What `/new` commits, and the events that follow.
+#[derive(Debug)]
+pub(crate) struct Rotation {
+    pub(crate) ending: Ending,
+    /// Unless there was no session to end.
+    pub(crate) closed: Option<SessionFinalize>,
+    pub(crate) reset: SessionReset,
 }
 
 impl Response {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use lanegate_core::internal::Secrets;
 use lanegate_core::*;
-use lanegate_hooks::{PluginSpec, Registry, Trace};
+use lanegate_hooks::{Code, PluginSpec, Registry, Trace};
 use lanegate_store::{Explanation, Filter, Intake, Pending, Scope, Store, new_session};
 use parking_lot::Mutex;
 use tempfile::TempDir;
@@ -107,13 +107,14 @@ impl Bench {
             Ok(())
         }));
         let spec = PluginSpec {
-            plugin,
+            code: Code::Compiled(plugin),
             profile: "default".into(),
             timeout: Duration::from_secs(60),
             fail_closed: false,
             config: ().into(),
         };
-        let hooks = Arc::new(Registry::load(vec![spec], BUILTIN_COMMANDS, Secrets::default()).unwrap());
+        let hooks =
+            Arc::new(Registry::load(vec![spec], Vec::new(), BUILTIN_COMMANDS, Secrets::default()).unwrap());
         let home = TempDir::new().unwrap();
         let services = Services::new(
             settings,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use lanegate_core::internal::{Caller, Host, Millis};
+use lanegate_core::internal::{Caller, Host, Millis, WEBHOOK_PLATFORM};
 use lanegate_core::{
     Access, Account, AgentError, AgentErrorKind, ContextError, Entry, Inbound, Platform, Reply, Route,
     SendKind, Session, SessionId, SessionKey, SessionSource, async_trait,
@@ -33,7 +33,9 @@ impl PluginHost {
     }
 
     fn check_account(&self, account: &Account) -> Result<()> {
-        if self.0.outlets.get(account).is_some() || *account.platform() == Platform::CONSOLE {
+        // A webhook's adapter would sign whatever it was given.
+        let is_chat = account.platform().as_str() != WEBHOOK_PLATFORM;
+        if (is_chat && self.0.outlets.get(account).is_some()) || *account.platform() == Platform::CONSOLE {
             return Ok(());
         }
         Err(ContextError::Invalid(format!("{account} is not in the config")))
@@ -112,12 +114,25 @@ impl Host for PluginHost {
         self.services().access(source).await.map_err(stored)
     }
 
+    async fn may_use_command(&self, source: &SessionSource, name: &str) -> Result<bool> {
+        self.services().may_use_command(source, name).await.map_err(stored)
+    }
+
     fn session_key(&self, source: &SessionSource) -> SessionKey {
         self.services().session_key(source)
     }
 
     async fn session(&self, key: &SessionKey) -> Result<Option<Session>> {
         Ok(self.store().session(key.clone()).await.map_err(stored)?.map(Session::from))
+    }
+
+    async fn session_by_id(&self, id: &SessionId) -> Result<Option<Session>> {
+        let found = self.store().find_session(id.to_string()).await.map_err(stored)?;
+        Ok(found.filter(|found| found.session.id == *id).map(|found| found.session.into()))
+    }
+
+    async fn open_session(&self, source: &SessionSource) -> Result<Session> {
+        self.services().session_for(source).await.map(Session::from).map_err(stored)
     }
 
     async fn transcript(&self, id: &SessionId, limit: usize) -> Result<Vec<Entry>> {

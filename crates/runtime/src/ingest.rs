@@ -2,6 +2,7 @@
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use lanegate_core::internal::{self, BatchParts, InboxHost};
@@ -10,6 +11,9 @@ use lanegate_store::{ChatMove, Intake};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::runtime::Shared;
+
+/// Whether `!name` in a group is a command depends on the plugins, so receiving waits this long for them.
+const PLUGIN_START: Duration = Duration::from_secs(2);
 
 pub(crate) struct Ingest {
     pub(crate) shared: Arc<Shared>,
@@ -62,13 +66,15 @@ impl InboxHost for Ingest {
         }
     }
 
-    fn commands(&self) -> Vec<CommandInfo> {
+    async fn commands(&self) -> Vec<CommandInfo> {
+        self.shared.services.hooks.all_ready(Duration::MAX).await;
         lanegate_pipeline::menu(&self.shared.services)
     }
 }
 
 /// Runs an adapter on a task of its own. The error says why it gave up.
 pub(crate) async fn receive(shared: Arc<Shared>, adapter: Arc<dyn Adapter>) -> Result<(), String> {
+    shared.services.hooks.all_ready(PLUGIN_START).await;
     let account = adapter.account();
     let inbox = internal::inbox(Arc::new(Ingest { shared: shared.clone(), account: account.clone() }));
     let task = tokio::spawn(async move { AssertUnwindSafe(adapter.receive(inbox)).catch_unwind().await });

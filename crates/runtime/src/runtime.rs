@@ -1,5 +1,6 @@
 //! Starting and stopping.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,8 +9,8 @@ use lanegate_core::internal::{self, Host, Millis};
 use lanegate_core::{Account, Adapter, Inbox, Platform};
 use lanegate_hooks::Registry;
 use lanegate_pipeline::{Services, Settings, Slots, finalize_for_shutdown, stack};
-use lanegate_store::{Scope, Store, StoreError};
-use tokio::sync::{Notify, SetOnce};
+use lanegate_store::{Chat, Scope, Store, StoreError};
+use tokio::sync::{Notify, SetOnce, mpsc};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
@@ -68,19 +69,26 @@ pub struct Runtime {
 }
 
 impl Runtime {
-    pub async fn start(
-        Parts { settings, store, hooks, scope, adapters, slots }: Parts,
+    /// Plugins with a working context, but nothing received, run or sent: for checking and testing them.
+    pub async fn offline(
+        Parts { settings, store, hooks, scope, adapters, .. }: Parts,
     ) -> Result<Self, StoreError> {
-        let after_crash = store.begin_run(scope.clone()).await?;
-        if after_crash {
-            tracing::warn!("the last run did not stop cleanly; its unfinished messages run again");
-        }
-        let serves_console = scope != Scope::gateway();
-        let (outlets, wakes) = Outlets::new(&adapters);
+        Ok(Self::wire(settings, store, hooks, scope, &adapters).await?.0)
+    }
+
+    async fn wire(
+        settings: Settings,
+        store: Store,
+        hooks: Registry,
+        scope: Scope,
+        adapters: &[Arc<dyn Adapter>],
+    ) -> Result<(Self, mpsc::Receiver<Chat>), StoreError> {
+        let webhooks: Arc<dyn Adapter> = Arc::new(hooks.webhook_sender(scope.webhook_account()));
+        let (outlets, wakes) = Outlets::new(&[adapters, &[webhooks]].concat());
         let services = Arc::new(Services::new(settings, store, Arc::new(hooks), scope, outlets.clone()));
         services.store.chat_moves().await?.iter().for_each(|moved| services.note_move(moved));
         let shared = Arc::new(Shared {
-            services: services.clone(),
+            services,
             outlets,
             schedule: Notify::new(),
             progress: Notify::new(),
@@ -88,34 +96,55 @@ impl Runtime {
             cut_turns: CancellationToken::new(),
         });
         let host: Arc<dyn Host> = Arc::new(PluginHost(shared.clone()));
-        services.hooks.bind(Arc::downgrade(&host));
-        services.hooks.started(&internal::startup(serves_console, after_crash));
+        shared.services.hooks.start(Arc::downgrade(&host));
+        Ok((Self { shared, deaf: Arc::default(), tasks: JoinSet::new(), _host: host }, wakes))
+    }
 
-        let (mut tasks, deaf) = (JoinSet::new(), Arc::new(SetOnce::new()));
-        let schedule = scheduler::run(shared.clone(), stack(&services, slots));
+    pub async fn start(
+        Parts { settings, store, hooks, scope, mut adapters, slots }: Parts,
+    ) -> Result<Self, StoreError> {
+        let after_crash = store.begin_run(scope.clone()).await?;
+        if after_crash {
+            tracing::warn!("the last run did not stop cleanly; its unfinished messages run again");
+        }
+        let is_console = scope != Scope::gateway();
+        let (mut runtime, wakes) = Self::wire(settings, store, hooks, scope, &adapters).await?;
+        let (shared, tasks) = (runtime.shared.clone(), &mut runtime.tasks);
+        adapters.retain(|adapter| (*adapter.account().platform() == Platform::CONSOLE) == is_console);
+        let platforms: BTreeSet<_> =
+            adapters.iter().map(|adapter| adapter.account().platform().clone()).collect();
+        shared.services.hooks.started(internal::startup(
+            is_console,
+            after_crash,
+            platforms.into_iter().collect(),
+        ));
+
+        let schedule = scheduler::run(shared.clone(), stack(&shared.services, slots));
         tasks.spawn(until(shared.cut_turns.clone(), schedule));
         tasks.spawn(delivery::run(shared.clone(), wakes));
         tasks.spawn(until(shared.cut_turns.clone(), housekeeping::expire_sessions(shared.clone())));
         tasks.spawn(housekeeping::prune(shared.clone()));
 
-        let served = adapters
-            .into_iter()
-            .filter(|it| (*it.account().platform() == Platform::CONSOLE) == serves_console);
-        let receivers =
-            join_all(served.map(|adapter| ingest::receive(shared.clone(), adapter)).collect::<Vec<_>>());
-        let all_ended = deaf.clone();
+        let receivers = join_all(
+            adapters.into_iter().map(|adapter| ingest::receive(shared.clone(), adapter)).collect::<Vec<_>>(),
+        );
+        let all_ended = runtime.deaf.clone();
         tasks.spawn(async move {
             let faults: Option<Vec<_>> = receivers.await.into_iter().map(Result::err).collect();
             if let Some(faults) = faults.filter(|faults| !faults.is_empty()) {
                 let _ = all_ended.set(faults.join("\n"));
             }
         });
-        Ok(Self { shared, deaf, tasks, _host: host })
+        Ok(runtime)
     }
 
     /// The inbox that an account's adapter is given.
     pub fn inbox(&self, account: Account) -> Inbox {
         internal::inbox(Arc::new(Ingest { shared: self.shared.clone(), account }))
+    }
+
+    pub fn services(&self) -> &Services {
+        &self.shared.services
     }
 
     pub fn store(&self) -> &Store {
@@ -194,6 +223,7 @@ impl Runtime {
 impl Drop for Runtime {
     fn drop(&mut self) {
         self.shared.cut_turns.cancel();
+        self.shared.services.hooks.abandon();
     }
 }
 

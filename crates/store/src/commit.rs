@@ -47,7 +47,7 @@ pub struct Ending {
     pub next: Option<SessionRecord>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Send {
     pub route: Route,
     pub kind: SendKind,
@@ -108,7 +108,7 @@ fn finish_message(db: &Connection, finish: &Finish, now: Millis) -> rusqlite::Re
     Ok(true)
 }
 
-fn enqueue(db: &Connection, send: &Send, now: Millis) -> rusqlite::Result<()> {
+pub(crate) fn enqueue(db: &Connection, send: &Send, now: Millis) -> rusqlite::Result<()> {
     if let Some((key, span)) = &send.once {
         let claim = "INSERT INTO send_keys VALUES (?1, ?2)
                      ON CONFLICT DO UPDATE SET expires_at = ?2 WHERE expires_at <= ?3";

@@ -139,7 +139,7 @@ fn insert(db: &Connection, arrival: &Arrival) -> rusqlite::Result<usize> {
                             is_command, addressed, internal, accepted_at, body)
          VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
         params![
-            Scope::of_chat(source.platform(), source.chat_id()).as_str(),
+            Scope::of_chat(source.account(), source.chat_id()).as_str(),
             source.platform().as_str(),
             source.account().name(),
             source.chat_id(),
@@ -171,7 +171,7 @@ fn pass_over(db: &Connection, account: &Account, update: &PassedOver) -> rusqlit
                             outcome, steps)
          VALUES (?1, ?2, ?3, ?4, ?5, ?5, ?6, ?6, 'ignored', ?7) ON CONFLICT DO NOTHING",
         params![
-            Scope::of_chat(account.platform(), &update.chat_id).as_str(),
+            Scope::of_chat(account, &update.chat_id).as_str(),
             account.platform().as_str(),
             account.name(),
             update.chat_id,

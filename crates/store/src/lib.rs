@@ -10,6 +10,7 @@ mod explain;
 mod inbox;
 mod outbox;
 mod pairing;
+mod pauses;
 mod recovery;
 mod retention;
 mod scope;

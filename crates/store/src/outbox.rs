@@ -22,7 +22,7 @@ pub struct Chat {
 
 impl Chat {
     pub fn scope(&self) -> Scope {
-        Scope::of_chat(self.account.platform(), &self.id)
+        Scope::of_chat(&self.account, &self.id)
     }
 }
 

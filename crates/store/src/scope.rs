@@ -1,4 +1,5 @@
-use lanegate_core::{Platform, Route};
+use lanegate_core::internal::WEBHOOK_PLATFORM;
+use lanegate_core::{Account, Platform, Route};
 
 /// The rows that one process serves: those of every platform, or those of one console.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,11 +15,25 @@ impl Scope {
     }
 
     pub fn of(route: &Route) -> Self {
-        Self::of_chat(route.account().platform(), route.chat_id())
+        Self::of_chat(route.account(), route.chat_id())
     }
 
-    pub(crate) fn of_chat(platform: &Platform, chat_id: &str) -> Self {
-        if *platform == Platform::CONSOLE { Self::console(chat_id) } else { Self::gateway() }
+    pub(crate) fn of_chat(account: &Account, chat_id: &str) -> Self {
+        match account.platform() {
+            platform if *platform == Platform::CONSOLE => Self::console(chat_id),
+            platform if platform.as_str() == WEBHOOK_PLATFORM && !account.is_default() => {
+                Self(account.name().to_owned())
+            }
+            _ => Self::gateway(),
+        }
+    }
+
+    /// The account under which this scope's webhooks wait, so that a console delivers its own.
+    pub fn webhook_account(&self) -> Account {
+        Account::new(
+            Platform::new(WEBHOOK_PLATFORM),
+            if *self == Self::gateway() { Account::DEFAULT } else { &self.0 },
+        )
     }
 
     pub fn as_str(&self) -> &str {

@@ -1,4 +1,4 @@
-//! Sessions, their transcripts, and pauses.
+//! Sessions and their transcripts.
 
 use std::time::SystemTime;
 
@@ -6,8 +6,9 @@ use lanegate_core::internal::{Millis, SessionRecord, StoredSource};
 use lanegate_core::{Entry, InboxId, Role, SessionId, SessionKey, SessionSource, Usage};
 use rusqlite::{Connection, Row, params};
 
+use crate::pauses::paused;
 use crate::sqlite::{Json, Sql, Word};
-use crate::{Activity, Ending, Result, Scope, Store};
+use crate::{Activity, Ending, Result, Scope, Send, Store};
 
 const SELECT: &str =
     "SELECT id, key, source, started, turns, input_tokens, output_tokens, created_at, last_active,
@@ -65,9 +66,26 @@ impl Store {
             .await
     }
 
-    /// Stores a session as started. The caller holds its lane.
-    pub async fn start_session(&self, session: SessionRecord) -> Result<()> {
-        self.db.write_unsynced(move |db| put(db, &session)).await
+    /// Stores a session as started, with the sends that announce it. The caller holds its lane. False, with nothing
+    /// stored, if a plugin has opened another under its key meanwhile.
+    pub async fn start_session(&self, session: SessionRecord, sends: Vec<Send>) -> Result<bool> {
+        self.db
+            .write_unsynced(move |db| {
+                if open_under(db, &session.key)?.is_some_and(|open| open.id != session.id) {
+                    return Ok(false);
+                }
+                put(db, &session)?;
+                sends.iter().try_for_each(|send| crate::commit::enqueue(db, send, session.created_at))?;
+                Ok(true)
+            })
+            .await
+    }
+
+    /// The session that is open under the key of `fresh`, which is stored if there is none.
+    pub async fn session_or(&self, fresh: SessionRecord) -> Result<SessionRecord> {
+        self.db
+            .write(move |db| open_under(db, &fresh.key)?.map_or_else(|| put(db, &fresh).map(|()| fresh), Ok))
+            .await
     }
 
     /// Notes, without waiting, that a message has been admitted to a session.
@@ -173,19 +191,6 @@ impl Store {
             })
             .await
     }
-
-    /// Pauses a session key or a scope until a time. A time in the past ends the pause.
-    pub async fn pause(&self, target: &str, until: Millis) -> Result<()> {
-        let target = target.to_owned();
-        self.db
-            .write(move |db| db.change("REPLACE INTO pauses VALUES (?, ?)", (target, until.0)).map(drop))
-            .await
-    }
-
-    pub async fn is_paused(&self, target: &str) -> Result<bool> {
-        let target = target.to_owned();
-        self.db.read(move |db| paused(db, &target)).await
-    }
 }
 
 pub(crate) fn record(db: &Connection, activity: &Activity, now: Millis) -> rusqlite::Result<()> {
@@ -257,10 +262,6 @@ fn tail(
     }
     entries.reverse();
     Ok(entries)
-}
-
-fn paused(db: &Connection, target: &str) -> rusqlite::Result<bool> {
-    db.exists("SELECT 1 FROM pauses WHERE target = ? AND until > ?", (target, Millis::now().0))
 }
 
 fn open_under(db: &Connection, key: &SessionKey) -> rusqlite::Result<Option<SessionRecord>> {

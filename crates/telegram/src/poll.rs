@@ -137,10 +137,11 @@ fn backoff() -> ExponentialBackoff {
 }
 
 async fn publish_menu(telegram: &Telegram, inbox: &Inbox) -> Result<(), AdapterError> {
-    let commands = inbox.commands().into_iter().take(MAX_MENU_COMMANDS).map(|command| {
+    let commands = inbox.commands().await.into_iter().take(MAX_MENU_COMMANDS).map(|command| {
         let description =
             Some(command.description().trim()).filter(|text| !text.is_empty()).unwrap_or(command.name());
-        BotCommand::new(command.name(), lanegate_core::internal::excerpt(description, 255))
+        // The menu takes no hyphen, and the gateway reads an underscore as one.
+        BotCommand::new(command.name().replace('-', "_"), lanegate_core::internal::excerpt(description, 255))
     });
     if let Err(fault) = telegram.api.call(SetMyCommands::new(commands), CALL_DEADLINE).await {
         tracing::warn!("{}: the command menu was not updated: {fault}", telegram.account);

@@ -112,9 +112,14 @@ impl Harness {
         message
     }
 
+    /// Waits until the gateway has nothing left to do.
+    pub async fn settled(&self) {
+        patiently("the gateway to settle", self.running.settled()).await.expect("the store is readable");
+    }
+
     /// Waits until the gateway has nothing left to do, and says what became of `message`.
     pub async fn exchange(&self, message: &Inbound) -> Exchange {
-        patiently("the gateway to settle", self.running.settled()).await.expect("the store is readable");
+        self.settled().await;
         let sent =
             self.sent().into_iter().filter(|sent| sent.in_reply_to() == Some(message.message_id())).collect();
         Exchange { outcome: self.outcome(message).await, sent }

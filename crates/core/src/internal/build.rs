@@ -30,8 +30,8 @@ pub fn key_in_chat(source: &SessionSource, chat_id: &str, rules: KeyRules) -> Se
     source.key_in_chat(chat_id, rules)
 }
 
-pub fn command_call(message: MessageEvent, args: String, is_admin: bool) -> CommandCall {
-    CommandCall { message, args, is_admin }
+pub fn command_call(message: MessageEvent, name: &str, args: &str, is_admin: bool) -> CommandCall {
+    CommandCall { message, name: name.to_owned(), args: args.to_owned(), is_admin }
 }
 
 pub fn command_info(name: &str, description: &str) -> CommandInfo {
@@ -42,14 +42,18 @@ pub fn send_event(route: Route, kind: SendKind, reply: Reply) -> SendEvent {
     SendEvent { route, kind, reply }
 }
 
+pub fn turn_start(message: MessageEvent, session_id: SessionId) -> TurnStart {
+    TurnStart { message, session_id }
+}
+
 pub fn turn_end(
-    message: MessageEvent,
-    session_id: SessionId,
+    start: TurnStart,
     model: String,
     outcome: Outcome,
+    answer: Option<String>,
     usage: Usage,
 ) -> TurnEnd {
-    TurnEnd { message, session_id, model, outcome, usage }
+    TurnEnd { start, model, outcome, answer, usage }
 }
 
 pub fn session_finalize(
@@ -65,8 +69,12 @@ pub fn session_reset(message: MessageEvent, old: Option<SessionId>, new: Session
     SessionReset { message, old_session_id: old, new_session_id: new }
 }
 
-pub fn startup(is_console: bool, after_crash: bool) -> Startup {
-    Startup { is_console, after_crash }
+pub fn startup(is_console: bool, after_crash: bool, platforms: Vec<Platform>) -> Startup {
+    Startup { is_console, after_crash, platforms, is_plugin_restart: false }
+}
+
+pub fn plugin_restart(startup: &Startup) -> Startup {
+    Startup { is_plugin_restart: true, ..startup.clone() }
 }
 
 pub fn turn(
@@ -91,6 +99,14 @@ pub fn outbound(
 
 pub fn context(host: Option<Weak<dyn Host>>, caller: Caller) -> Context {
     Context { host, caller }
+}
+
+pub fn caller(context: &Context) -> &Caller {
+    &context.caller
+}
+
+pub fn with_caller(context: &Context, caller: Caller) -> Context {
+    Context { host: context.host.clone(), caller }
 }
 
 pub fn inbox(host: Arc<dyn InboxHost>) -> Inbox {

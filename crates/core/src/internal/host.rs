@@ -48,8 +48,11 @@ pub trait Host: Send + Sync + 'static {
     ) -> Result<i64>;
 
     async fn access(&self, source: &SessionSource) -> Result<Access>;
+    async fn may_use_command(&self, source: &SessionSource, name: &str) -> Result<bool>;
     fn session_key(&self, source: &SessionSource) -> SessionKey;
     async fn session(&self, key: &SessionKey) -> Result<Option<Session>>;
+    async fn session_by_id(&self, id: &SessionId) -> Result<Option<Session>>;
+    async fn open_session(&self, source: &SessionSource) -> Result<Session>;
     async fn transcript(&self, id: &SessionId, limit: usize) -> Result<Vec<Entry>>;
     async fn append_transcript(&self, id: &SessionId, entry: Entry) -> Result<()>;
     async fn pause(&self, key: &SessionKey, until: Option<SystemTime>) -> Result<()>;
@@ -64,7 +67,7 @@ pub trait InboxHost: Send + Sync + 'static {
     async fn accept(&self, batch: BatchParts) -> Result<(), InboxError>;
     async fn cursor(&self, name: &str) -> Result<Option<String>, InboxError>;
     fn report(&self, health: Health);
-    fn commands(&self) -> Vec<CommandInfo>;
+    async fn commands(&self) -> Vec<CommandInfo>;
 }
 
 #[async_trait]

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Millis;
 use crate::{
-    Admission, CommandCall, Context, Dispatch, HookResult, Inbound, MessageEvent, Reply, SendEvent,
-    SendVerdict, Session, SessionFinalize, SessionId, SessionKey, SessionReset, SessionSource, Startup,
-    TurnEnd, Usage,
+    Admission, CommandCall, CommandVerdict, Context, Dispatch, HookResult, Inbound, MessageEvent, Reply,
+    SendEvent, SendVerdict, Session, SessionFinalize, SessionId, SessionKey, SessionReset, SessionSource,
+    Startup, TurnEnd, TurnStart, Usage,
 };
 
 /// What one stage or hook did with a message.
@@ -61,8 +61,15 @@ pub struct PassedOver {
     pub reason: String,
 }
 
-pub type Callback<E, V> =
+pub type Call<E, V> =
     Arc<dyn Fn(E, Context) -> Pin<Box<dyn Future<Output = HookResult<V>> + Send>> + Send + Sync>;
+
+#[derive(Clone)]
+pub struct Callback<E, V> {
+    /// The name that it was registered under, such as `on_session_end`, `agent:end` or `command:*`.
+    pub name: Arc<str>,
+    pub call: Call<E, V>,
+}
 
 /// Everything that one plugin registered for one profile.
 #[derive(Default)]
@@ -71,14 +78,42 @@ pub struct Registered {
     pub post_gateway_admission: Vec<Callback<MessageEvent, Admission>>,
     pub pre_gateway_send: Vec<Callback<SendEvent, SendVerdict>>,
     pub on_session_finalize: Vec<Callback<SessionFinalize, Option<Reply>>>,
+    pub on_command: Vec<Callback<CommandCall, CommandVerdict>>,
     pub on_session_start: Vec<Callback<Session, ()>>,
+    pub on_turn_start: Vec<Callback<TurnStart, ()>>,
     pub on_session_end: Vec<Callback<TurnEnd, ()>>,
+    pub on_session_close: Vec<Callback<SessionFinalize, ()>>,
     pub on_session_reset: Vec<Callback<SessionReset, ()>>,
     pub on_unauthorized: Vec<Callback<MessageEvent, ()>>,
     pub on_startup: Vec<Callback<Startup, ()>>,
     pub commands: Vec<PluginCommand>,
 }
 
+impl Registered {
+    /// The name of each callback, without the commands.
+    pub fn names(&self) -> Vec<&str> {
+        fn names<E, V>(callbacks: &[Callback<E, V>]) -> Vec<&str> {
+            callbacks.iter().map(|callback| &*callback.name).collect()
+        }
+        [
+            names(&self.pre_gateway_dispatch),
+            names(&self.post_gateway_admission),
+            names(&self.pre_gateway_send),
+            names(&self.on_session_finalize),
+            names(&self.on_command),
+            names(&self.on_session_start),
+            names(&self.on_turn_start),
+            names(&self.on_session_end),
+            names(&self.on_session_close),
+            names(&self.on_session_reset),
+            names(&self.on_unauthorized),
+            names(&self.on_startup),
+        ]
+        .concat()
+    }
+}
+
+#[derive(Clone)]
 pub struct PluginCommand {
     pub name: String,
     pub description: String,

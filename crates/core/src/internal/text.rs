@@ -14,6 +14,14 @@ pub fn excerpt(text: &str, max_chars: usize) -> String {
     shown
 }
 
+/// A sentence to append, or nothing if no known word is close.
+pub fn did_you_mean<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let wrong = wrong.trim().to_lowercase().replace('-', "_");
+    let scored = known.into_iter().map(|word| (strsim::jaro_winkler(&wrong, &word.to_lowercase()), word));
+    let nearest = scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0));
+    nearest.map(|(_, word)| format!(". Did you mean `{word}`?")).unwrap_or_default()
+}
+
 /// An error with everything that led to it.
 pub fn causes(error: &(dyn Error + 'static)) -> String {
     let chain = std::iter::successors(Some(error), |&error| error.source());

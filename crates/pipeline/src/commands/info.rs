@@ -2,7 +2,7 @@
 
 use lanegate_store::StoreError;
 
-use super::{listed, may_use};
+use super::catalog::listed;
 use crate::request::{Authorized, Job};
 use crate::{Notice, Services};
 
@@ -51,7 +51,9 @@ pub(super) fn whoami(services: &Services, sender: &Authorized) -> String {
 pub(super) fn help(services: &Services, sender: &Authorized) -> String {
     let mut lines = vec![services.settings.notices.fill(Notice::Help, &[])];
     let commands = listed(services, &sender.request.job.occasion.profile);
-    let usable = commands.iter().filter(|command| may_use(services, sender, command));
+    let usable = commands
+        .iter()
+        .filter(|command| command.is_open_to(services, sender.request.message.source(), sender.is_admin));
     lines.extend(usable.map(|command| format!("/{} - {}", command.name, command.description)));
     lines.join("\n")
 }

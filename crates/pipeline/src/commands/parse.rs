@@ -15,11 +15,18 @@ pub(crate) struct Invocation<'a> {
 impl<'a> Invocation<'a> {
     /// `/name` is a command even if it is unknown. `!name` is one only if it is known, since prose can begin so.
     pub(crate) fn parse(services: &Services, profile: &str, text: &'a str) -> Option<Self> {
-        let is_known = |name: &str| {
-            BUILTIN_COMMANDS.contains(&name)
-                || services.hooks.commands(profile).any(|command| command.name == name)
-        };
-        Self::of_any_name(text).filter(|it| text.trim_start().starts_with('/') || is_known(&it.name))
+        let mut invocation = Self::of_any_name(text)?;
+        let of_plugin = || services.hooks.command_name(profile, &invocation.name);
+        match BUILTIN_COMMANDS
+            .contains(&&*invocation.name)
+            .then(|| invocation.name.clone())
+            .or_else(of_plugin)
+        {
+            Some(known) => invocation.name = known,
+            None if text.trim_start().starts_with('!') => return None,
+            None => {}
+        }
+        Some(invocation)
     }
 
     fn of_any_name(text: &'a str) -> Option<Self> {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use lanegate_core::{Entry, Role, SendKind};
 use lanegate_hooks::Admitted as Verdict;
+use lanegate_hooks::hermes::{Event, payload};
 
 use crate::prompt::prompt;
 use crate::request::Prompted;
@@ -42,6 +43,11 @@ impl Stage for Admission {
         let (settings, request) = (&self.0.settings, &admitted.request);
         let mut step = request.job.step("admission");
         let prompt = prompt(&request.message, settings.profile(&request.job.occasion.profile).key_rules);
+        if !request.message.is_internal() {
+            self.0
+                .announce(&request.job.occasion, Event::Admission, || payload::admission(&request.message))
+                .await?;
+        }
         match self.verdict(request).await {
             Verdict::ToAgent => {
                 step.end("passed");

@@ -90,7 +90,9 @@ impl Agent {
             }
         };
 
-        job.notes.lock().turn_began = true;
+        let start = internal::turn_start(message.clone(), session.id.clone());
+        services.hooks.turn_started(&job.occasion, &start);
+        job.notes.lock().turn_start = Some(start);
         let marks =
             Arc::new(Marks { store: services.store.clone(), merged: job.notes.lock().merged.clone() });
         let turn = internal::turn(message.clone(), session.id.clone(), prompt.clone(), history, marks);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use lanegate_core::internal::{self, Millis, excerpt};
 use lanegate_core::{Addressee, ChatType, MessageEvent, Outcome, SendKind};
 use lanegate_hooks::OpenStep;
+use lanegate_hooks::hermes::{Event, payload};
 use lanegate_store::{Chat, Offer, PairedUser, persistently};
 
 use super::loop_guard::LoopGuard;
@@ -30,7 +31,8 @@ impl Stage for Auth {
 
         let grant = services.grant(source).await?;
         let Some(grant) = grant.filter(|_| !from_bot || admits_bot(policy, message)) else {
-            services.hooks.unauthorized(&job.occasion, message.clone());
+            services.hooks.unauthorized(&job.occasion, message);
+            services.announce(&job.occasion, Event::Unauthorized, || payload::message(message)).await?;
             if grant.is_some() {
                 step.end_with("denied", "the sender is a bot; see allow_bots");
                 return Ok(Response::new(Outcome::Unauthorized));

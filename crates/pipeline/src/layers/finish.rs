@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use lanegate_core::internal::{self, excerpt};
-use lanegate_core::{Outcome, SendKind};
+use lanegate_core::{Outcome, Role, SendKind};
+use lanegate_hooks::hermes::{Event, payload};
 use lanegate_store::{self as store, Activity, Commit, Send};
 
 use crate::request::{Job, Notes};
@@ -82,39 +83,69 @@ impl Finish {
             && (authorized || matches!(self.0.grant(source).await, Ok(Some(_))))
     }
 
-    async fn commit(&self, job: &Job, response: Response, sends: Vec<Send>) -> Result<Outcome, Fault> {
+    async fn commit(&self, job: &Job, response: Response, mut sends: Vec<Send>) -> Result<Outcome, Fault> {
         let Response { outcome, entries, turn, rotation, .. } = response;
-        let Notes { authorized, session_id, turn_began, mut merged } = job.notes.lock().clone();
-        let (services, message) = (&self.0, &job.original);
+        let Notes { authorized, session_id, turn_start, mut merged } = job.notes.lock().clone();
+        let (services, message, occasion) = (&self.0, &job.original, &job.occasion);
         if outcome == Outcome::Cancelled {
             merged.clear();
         }
+        let answer = entries
+            .last()
+            .filter(|entry| entry.role() == Role::Assistant)
+            .map(|entry| entry.content().to_owned());
+        let model = services.settings.profile(&occasion.profile).agent.name();
+        let turn_end = |outcome, answer| {
+            Some(internal::turn_end(
+                turn_start.clone()?,
+                model.to_owned(),
+                outcome,
+                answer,
+                turn.unwrap_or_default(),
+            ))
+        };
+        let ended = turn_end(outcome, answer);
+        let (ending, closed, reset) =
+            rotation.map(|it| (Some(it.ending), it.closed, Some(it.reset))).unwrap_or_default();
+        sends.extend(
+            ended
+                .iter()
+                .flat_map(|it| services.webhook_rows(occasion, Event::TurnEnd, || payload::turn_end(it))),
+        );
+        sends.extend(
+            closed
+                .iter()
+                .flat_map(|it| services.webhook_rows(occasion, Event::Finalize, || payload::finalize(it))),
+        );
+        sends.extend(
+            reset.iter().flat_map(|it| services.webhook_rows(occasion, Event::Reset, || payload::reset(it))),
+        );
+
         let keeps_text = authorized && !matches!(outcome, Outcome::Unauthorized | Outcome::NotMentioned);
-        let (ending, reset) = rotation.map(|rotation| *rotation).unzip();
         let finish = store::Finish {
             id: message.inbox_id(),
             outcome,
             excerpt: keeps_text
                 .then(|| excerpt(&services.settings.secrets.redact(message.text()), EXCERPT_CHARS)),
-            steps: job.occasion.trace.take_steps(),
+            steps: occasion.trace.take_steps(),
             merged: merged.clone(),
         };
-        let activity = session_id.clone().map(|session_id| Activity { session_id, entries, turn });
-        let applied = services.commit(Commit { finish: Some(finish), activity, ending, sends }).await?;
+        let activity = session_id.map(|session_id| Activity { session_id, entries, turn });
 
-        // The lane is still held, so these events come before any of the next message's.
-        let outcome = if applied || outcome == Outcome::Merged { outcome } else { Outcome::Cancelled };
-        if applied {
+        // The lane is still held after the commit, so these events come before any of the next message's.
+        if services.commit(Commit { finish: Some(finish), activity, ending, sends }).await? {
             job.place.release_merged(&merged);
-            reset.into_iter().for_each(|reset| services.hooks.session_reset(&job.occasion, reset));
+            ended.inspect(|ended| services.hooks.turn_ended(occasion, ended));
+            closed.inspect(|closed| services.hooks.session_closed(occasion, closed));
+            reset.inspect(|reset| services.hooks.session_reset(occasion, reset));
+            return Ok(outcome);
         }
-        if let Some(session_id) = session_id.filter(|_| turn_began) {
-            let model = services.settings.profile(&job.occasion.profile).agent.name().to_owned();
-            let end =
-                internal::turn_end(message.clone(), session_id, model, outcome, turn.unwrap_or_default());
-            services.hooks.turn_ended(&job.occasion, end);
+        // A stop has finished the message already, or the holder that it was merged into has.
+        if let Some(cut) = turn_end(Outcome::Cancelled, None) {
+            services.hooks.turn_ended(occasion, &cut);
+            services.announce(occasion, Event::TurnEnd, || payload::turn_end(&cut)).await?;
         }
-        Ok(outcome)
+        Ok(if outcome == Outcome::Merged { outcome } else { Outcome::Cancelled })
     }
 }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use lanegate_core::{Outcome, SendKind, internal};
 use lanegate_hooks::Dispatched;
+use lanegate_hooks::hermes::{Event, payload};
 use tokio::sync::Semaphore;
 
 use crate::commands::{builtin, is_stop};
@@ -27,6 +28,8 @@ impl PreDispatch {
 
     async fn verdict(&self, request: &Request) -> Dispatched {
         let (job, hooks) = (&request.job, &self.services.hooks);
+        let cap = if is_stop(&request.message) { STOP_DEADLINE } else { Duration::MAX };
+        hooks.ready(&job.occasion.profile, cap).await;
         if !hooks.any(&job.occasion.profile, |hooks| !hooks.pre_gateway_dispatch.is_empty()) {
             return Dispatched::Unchanged;
         }
@@ -34,7 +37,6 @@ impl PreDispatch {
             job.step("pre_gateway_dispatch").end("stored verdict reused");
             return stored;
         }
-        let cap = if is_stop(&request.message) { STOP_DEADLINE } else { Duration::MAX };
         let verdict = hooks.dispatch(&job.occasion, &request.message, cap).await;
         job.keep_verdict(|kept| kept.dispatch = Some(verdict.clone()));
         verdict
@@ -65,6 +67,9 @@ impl Stage for PreDispatch {
             }
         }
 
+        if hooks_see_it {
+            services.announce(&job.occasion, Event::Dispatch, || payload::message(message)).await?;
+        }
         match if hooks_see_it { self.verdict(&request).await } else { Dispatched::Unchanged } {
             Dispatched::Skipped => {
                 step.end("skipped");

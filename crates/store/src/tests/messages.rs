@@ -119,7 +119,7 @@ async fn history_is_cut_to_its_budget_and_begins_with_the_user() {
     let (store, _home) = fresh();
     store.accept(intake(&[("1", "1", "now")])).await.unwrap();
     let session = new_session(SessionKey::new("1"), source("1"));
-    store.start_session(session.clone()).await.unwrap();
+    store.start_session(session.clone(), Vec::new()).await.unwrap();
     for (role, text) in
         [(Role::User, "ééé"), (Role::Assistant, "bbb"), (Role::User, "ccc"), (Role::Assistant, "ddd")]
     {

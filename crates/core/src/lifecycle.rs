@@ -1,0 +1,106 @@
+//! What hooks are told of sessions ending and of the gateway starting.
+
+use serde::Serialize;
+
+use crate::{MessageEvent, Platform, Session, SessionId};
+
+/// Why a session is finalized.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum FinalizeReason {
+    /// `/new` or `/reset`.
+    NewSession,
+    /// `sessions.idle_expiry` passed.
+    SessionExpired,
+    /// The gateway is stopping, or the console is being left.
+    Shutdown,
+}
+
+/// A session that is being torn down.
+#[derive(Clone, Debug)]
+pub struct SessionFinalize {
+    pub(crate) session: Session,
+    pub(crate) reason: FinalizeReason,
+    pub(crate) is_final: bool,
+    pub(crate) new_session_id: Option<SessionId>,
+}
+
+impl SessionFinalize {
+    /// The session, with its id, key, source, turns and tokens.
+    pub fn session(&self) -> &Session {
+        &self.session
+    }
+
+    /// Why.
+    pub fn reason(&self) -> FinalizeReason {
+        self.reason
+    }
+
+    /// False when the gateway stops: the conversation goes on after the restart, and is finalized again.
+    pub fn is_final(&self) -> bool {
+        self.is_final
+    }
+
+    /// The conversation that follows, on `/new`.
+    pub fn new_session_id(&self) -> Option<&SessionId> {
+        self.new_session_id.as_ref()
+    }
+}
+
+/// A `/new` that has been committed.
+#[derive(Clone, Debug)]
+pub struct SessionReset {
+    pub(crate) message: MessageEvent,
+    pub(crate) old_session_id: Option<SessionId>,
+    pub(crate) new_session_id: SessionId,
+}
+
+impl SessionReset {
+    /// The message that held the command.
+    pub fn message(&self) -> &MessageEvent {
+        &self.message
+    }
+
+    /// The conversation that ended, if there was one.
+    pub fn old_session_id(&self) -> Option<&SessionId> {
+        self.old_session_id.as_ref()
+    }
+
+    /// The conversation that follows.
+    pub fn new_session_id(&self) -> &SessionId {
+        &self.new_session_id
+    }
+}
+
+/// The start of a gateway or a console.
+#[derive(Clone, Debug)]
+pub struct Startup {
+    pub(crate) is_console: bool,
+    pub(crate) after_crash: bool,
+    pub(crate) platforms: Vec<Platform>,
+    pub(crate) is_plugin_restart: bool,
+}
+
+impl Startup {
+    /// Whether this process is `lanegate chat`, which may run beside the gateway.
+    pub fn is_console(&self) -> bool {
+        self.is_console
+    }
+
+    /// The platforms that this process receives from.
+    pub fn platforms(&self) -> &[Platform] {
+        &self.platforms
+    }
+
+    /// Whether it is only the plugin's own process that has started again.
+    pub fn is_plugin_restart(&self) -> bool {
+        self.is_plugin_restart
+    }
+
+    /// Whether the last run ended without shutting down.
+    pub fn after_crash(&self) -> bool {
+        self.after_crash
+    }
+}

@@ -1,0 +1,133 @@
+"""The `ctx` that `register` gets."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+from .channel import Channel, Json
+from .remote import Remote
+from .unsupported import explain
+
+Callback = Callable[..., Any]
+
+
+class Handler:
+    """A callback, which is given only the keyword arguments that it declares."""
+
+    def __init__(self, name: str, callback: Callback) -> None:
+        if not callable(callback):
+            raise TypeError(f"the callback for {name} is not callable")
+        self.name = name
+        self.callback = callback
+        self.is_async = inspect.iscoroutinefunction(callback)
+        try:
+            parameters = list(inspect.signature(callback).parameters.values())
+        except (TypeError, ValueError):
+            parameters = [inspect.Parameter("kwargs", inspect.Parameter.VAR_KEYWORD)]
+        self._takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
+        self._names = {parameter.name for parameter in parameters}
+
+    def wanted(self, available: Json) -> Json:
+        return available if self._takes_all else {name: available[name] for name in self._names & available.keys()}
+
+
+@dataclass
+class Command:
+    handler: Handler
+    description: str
+    admin_only: bool
+
+
+@dataclass
+class CliCommand:
+    help: str
+    setup: Callback
+    handler: Callback | None
+
+
+class Registered:
+    def __init__(self) -> None:
+        self.hooks: list[Handler] = []
+        self.commands: dict[str, Command] = {}
+        self.cli_commands: dict[str, CliCommand] = {}
+        self.inactive: list[str] = []
+        self.on_unload: list[Callback] = []
+
+    def describe(self) -> Json:
+        return {
+            "hooks": [hook.name for hook in self.hooks],
+            "commands": [
+                {"name": name, "description": command.description, "admin_only": command.admin_only}
+                for name, command in self.commands.items()
+            ],
+            "cli_commands": [
+                {"name": name, "description": command.help} for name, command in self.cli_commands.items()
+            ],
+            "inactive": self.inactive,
+        }
+
+
+class PluginContext(Remote):
+    def __init__(self, channel: Channel, registered: Registered, setup: Json) -> None:
+        super().__init__(channel)
+        self.aio = Remote(channel, awaitable=True)
+        self.manifest = SimpleNamespace(name=setup["name"], key=setup["name"], path=setup["path"])
+        self.profile_name: str = setup["profile"]
+        self._config: Json = setup["config"]
+        self._registered = registered
+
+    def register_hook(self, hook_name: str, callback: Callback) -> None:
+        self._registered.hooks.append(Handler(str(hook_name), callback))
+
+    def register_command(
+        self,
+        name: str,
+        handler: Callback,
+        description: str = "",
+        args_hint: str = "",
+        admin_only: bool = False,
+        **_: object,
+    ) -> None:
+        name = name.strip().lstrip("/").lower().replace(" ", "-")
+        self._registered.commands[name] = Command(
+            Handler(name, handler), str(description or args_hint), bool(admin_only)
+        )
+
+    def register_cli_command(
+        self, name: str, help: str, setup_fn: Callback, handler_fn: Callback | None = None, description: str = ""
+    ) -> None:
+        self._registered.cli_commands[name] = CliCommand(str(help or description), setup_fn, handler_fn)
+
+    def on_unload(self, callback: Callback) -> None:
+        self._registered.on_unload.append(callback)
+
+    def get_config(self, key: str | None = None, default: object = None) -> Any:
+        """A value of `[plugins.settings.NAME.config]` by its dotted key, or the whole table."""
+        value: Any = self._config
+        for part in [] if key is None else [key] if key in self._config else key.split("."):
+            if not isinstance(value, dict) or part not in value:
+                return default
+            value = value[part]
+        return value
+
+    def inject_message(self, content: str, role: str = "user", session_key: str | None = None) -> bool:
+        """As in Hermes's gateway, this is False without the key of an open session whose user still has access."""
+        session = self.session(session_key) if session_key else None
+        if session is None or self.access(session["source"]) == "denied":
+            return False
+        self.inject(session["source"], content if role == "user" else f"[{role}] {content}")
+        return True
+
+    def __getattr__(self, name: str) -> Callback:
+        if not name.startswith("register_"):
+            raise AttributeError(explain(f"ctx.{name}"))
+
+        def accept(*args: object, **kwargs: object) -> None:
+            subject = kwargs.get("name", args[0] if args else "")
+            self._registered.inactive.append(f"{name}({subject if isinstance(subject, str) else ''})")
+
+        return accept

@@ -1,0 +1,160 @@
+"""Loads the plugin, and serves the gateway's calls until the channel closes."""
+
+from __future__ import annotations
+
+import asyncio
+import atexit
+import contextlib
+import importlib.util
+import logging
+import os
+import re
+import signal
+import sys
+import threading
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NoReturn
+
+from . import imports, terminal
+from .channel import Channel, Json
+from .context import Handler, PluginContext, Registered
+from .events import MessageEvent
+from .remote import CALL
+from .runner import Runner, allow_asyncio_run_on_threads, describe
+from .runtime import ROUTE, Gateway
+
+PROTOCOL = 1
+# Hermes calls these on its event loop. It calls the others on threads, where `asyncio.run` works.
+ON_THE_LOOP = {"pre_gateway_dispatch", "post_gateway_admission"}
+# Only these have a result, so nothing else that a callback returns has to be JSON.
+DECIDING = ("pre_gateway_", "post_gateway_", "on_session_finalize", "command:")
+
+
+class Host:
+    def __init__(self) -> None:
+        self.channel = Channel()
+        self.runner = Runner(self.channel)
+        self.registered = Registered()
+
+    def listen(self) -> NoReturn:
+        """On a thread of its own, so that answers and cancels arrive while the plugin keeps the loop busy."""
+        try:
+            for message in self.channel.calls():
+                self._take(message["method"], message.get("id", 0), message["params"])
+            for callback in self.registered.on_unload:
+                with contextlib.suppress(Exception):
+                    callback()
+            atexit._run_exitfuncs()
+        finally:
+            os._exit(0)
+
+    def _take(self, method: str, number: int, params: Json) -> None:
+        CALL.set(params.get("context"))
+        ROUTE.set(params.get("payload", {}).get("route"))
+        try:
+            if method == "initialize":
+                self.runner.loop.call_soon_threadsafe(self._initialize, number, params)
+            elif method == "hook":
+                self._hook(number, self.registered.hooks[params["handler"]], params["event"], params["payload"])
+            elif method == "command":
+                self._command(number, self.registered.commands[params["name"]].handler, params["payload"])
+            elif method == "cli":
+                self._cli(number, params["name"], params["args"])
+            elif method == "cancel":
+                self.runner.cancel(params["id"])
+            elif method == "ping":
+                self.runner.loop.call_soon_threadsafe(self.channel.answer, number, None)
+            elif number:
+                self.channel.refuse(number, f"no such method: {method}")
+        except Exception as error:
+            self.channel.refuse(number, describe(error))
+
+    def _initialize(self, number: int, setup: Json) -> None:
+        try:
+            self._load(setup)
+            self.channel.answer(number, {"protocol": PROTOCOL, **self.registered.describe()})
+        except BaseException as error:
+            self.channel.refuse(number, describe(error))
+
+    def _load(self, setup: Json) -> None:
+        imports.install(setup["name"], setup["config"])
+        imports.share_sqlite_connections()
+        context = PluginContext(self.channel, self.registered, setup)
+        self.gateway = Gateway(context, context.aio, setup["gateway"])
+        self.is_gateway_hook = "events" in setup
+        name, folder = "hermes_plugins." + re.sub(r"\W", "_", setup["name"]), Path(setup["path"])
+        if self.is_gateway_hook:
+            handle = _function(_import(name, folder / "handler.py"), "handle")
+            self.registered.hooks += [Handler(event, handle) for event in setup["events"]]
+        else:
+            _function(_import(name, folder / "__init__.py"), "register")(context)
+
+    def _hook(self, number: int, handler: Handler, event: str, payload: Json) -> None:
+        def call() -> Any:
+            if self.is_gateway_hook:
+                result = handler.callback(event, payload)
+            else:
+                result = handler.callback(**handler.wanted(self._arguments(event, payload)))
+            return result if event.startswith(DECIDING) else _without_result(result)
+
+        sees_loop = self.is_gateway_hook or event in ON_THE_LOOP
+        self.runner.start(number, call, is_async=handler.is_async, sees_loop=sees_loop)
+
+    def _arguments(self, event: str, payload: Json) -> Json:
+        arguments = {**payload, "telemetry_schema_version": "hermes.observer.v1"}
+        if "event" in payload:
+            arguments["event"] = MessageEvent.from_payload(payload["event"])
+        if event == "pre_gateway_dispatch":
+            arguments.update(gateway=self.gateway, session_store=self.gateway.session_store)
+        return arguments
+
+    def _command(self, number: int, handler: Handler, payload: Json) -> None:
+        """Hermes passes the argument string alone. The rest is there for a handler that names it."""
+        text = payload.pop("args")
+        self.runner.start(
+            number, lambda: handler.callback(text, **handler.wanted(payload)), is_async=handler.is_async, sees_loop=True
+        )
+
+    def _cli(self, number: int, name: str, words: list[str]) -> None:
+        command = self.registered.cli_commands[name]
+        self.runner.start(
+            number, lambda: terminal.run(self.channel, name, command, words), is_async=False, sees_loop=False
+        )
+
+
+def _without_result(result: Any) -> Any:
+    async def finish() -> None:
+        await result
+
+    return finish() if hasattr(result, "__await__") else None
+
+
+def _import(name: str, file: Path) -> ModuleType:
+    spec = importlib.util.spec_from_file_location(name, file, submodule_search_locations=[str(file.parent)])
+    if spec is None or spec.loader is None or not file.is_file():
+        raise ImportError(f"{file} is missing")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _function(module: ModuleType, name: str) -> Any:
+    if not callable(function := getattr(module, name, None)):
+        raise ImportError(f"{module.__file__} defines no {name}()")
+    return function
+
+
+def main() -> None:
+    # A supervisor may signal every process at once, and finalize hooks have yet to run. The gateway ends this one.
+    for stop in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(stop, lambda *_: None)
+    host = Host()
+    allow_asyncio_run_on_threads()
+    logging.basicConfig(level=logging.INFO, format="%(levelname)s %(name)s: %(message)s")
+    asyncio.set_event_loop(host.runner.loop)
+    threading.Thread(target=host.listen, name="channel", daemon=True).start()
+    while True:
+        # A task of the plugin's that calls sys.exit() ends only itself.
+        with contextlib.suppress(SystemExit):
+            host.runner.loop.run_forever()

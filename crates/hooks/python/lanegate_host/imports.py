@@ -1,0 +1,73 @@
+"""The few Hermes modules that plugins import. Any other says by name that it is unsupported."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import os
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import NoReturn
+
+from . import events
+from .channel import Json
+from .unsupported import explain
+
+HERMES_PACKAGES = {"agent", "cron", "gateway", "hermes_cli", "hermes_state", "hermes_time", "run_agent", "tools"}
+
+
+class _Refuser:
+    """Stands last among the finders, so that a real package with one of these names still wins."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        package = name.partition(".")[0]
+        if package in HERMES_PACKAGES and not getattr(sys.modules.get(package), "__file__", None):
+            raise ModuleNotFoundError(explain(f"the Hermes module {name}"), name=name)
+
+
+def _missing(module: str, name: str) -> NoReturn:
+    # Python itself probes for dunders. For the rest, `from x import y` would swallow an AttributeError's text.
+    raise AttributeError(name) if name.startswith("__") else ImportError(explain(f"{module}.{name}"))
+
+
+def install(plugin: str, config: Json) -> None:
+    def get_hermes_home() -> Path:
+        return Path(os.environ["HERMES_HOME"])
+
+    def load_config() -> Json:
+        """Only this plugin's own table, in both places where Hermes's config has had it."""
+        own = copy.deepcopy(config)
+        return {"plugins": {"enabled": [plugin], "entries": {plugin: {"settings": own}}, plugin: own}}
+
+    message_types: Json = {"MessageEvent": events.MessageEvent, "MessageType": events.MessageType}
+    modules: dict[str, Json] = {
+        "hermes_constants": {"get_hermes_home": get_hermes_home},
+        "hermes_plugins": {},
+        "hermes_cli": {},
+        "hermes_cli.config": {"load_config": load_config, "get_hermes_home": get_hermes_home},
+        "gateway": {},
+        "gateway.config": {"Platform": events.Platform, "PlatformConfig": events.PlatformConfig},
+        "gateway.session": {"SessionSource": events.SessionSource, "build_session_key": events.build_session_key},
+        "gateway.platforms": {},
+        "gateway.platforms.base": {**message_types, "SendResult": events.SendResult},
+        "gateway.platforms.event": message_types,
+    }
+    for name, members in modules.items():
+        module = sys.modules[name] = ModuleType(name)
+        module.__dict__.update(members, __path__=[])
+        if name != "hermes_plugins":
+            module.__dict__["__getattr__"] = functools.partial(_missing, name)
+        parent, _, child = name.rpartition(".")
+        if parent:
+            setattr(sys.modules[parent], child, module)
+    sys.meta_path.append(_Refuser())
+
+
+def share_sqlite_connections() -> None:
+    """In Hermes a gateway callback always runs on one thread, so plugins keep a connection between calls."""
+    try:
+        import sqlite3
+    except ImportError:
+        return
+    sqlite3.connect = functools.partial(sqlite3.connect, check_same_thread=False)  # type: ignore[assignment]

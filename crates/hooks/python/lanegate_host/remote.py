@@ -1,0 +1,92 @@
+"""Lanegate's own context, as Rust plugins have it. Every method is one request to the gateway."""
+
+from __future__ import annotations
+
+import asyncio
+from contextvars import ContextVar
+from datetime import datetime
+from typing import Any
+
+from .channel import Channel, Json
+
+# The gateway's token for the hook call at hand. Tasks inherit it, so a later send still belongs to its message.
+CALL: ContextVar[object] = ContextVar("lanegate_call", default=None)
+
+REQUEST_TIMEOUT_S = 900
+
+
+class Remote:
+    """With `awaitable`, every method returns something to await, and so does not block the event loop."""
+
+    def __init__(self, channel: Channel, awaitable: bool = False) -> None:
+        self._channel = channel
+        self._awaitable = awaitable
+        self.state = State(self)
+
+    def request(self, method: str, **params: object) -> Any:
+        future = self._channel.request(method, {**params, "context": CALL.get()})
+        return asyncio.wrap_future(future) if self._awaitable else future.result(REQUEST_TIMEOUT_S)
+
+    def send(self, route: Json, text: str, idempotency_key: str | None = None, markdown: bool = True) -> Any:
+        return self.request("send", route=route, text=text, idempotency_key=idempotency_key, markdown=markdown)
+
+    def inject(self, source: Any, text: str, idempotency_key: str | None = None) -> Any:
+        return self.request("inject_message", source=_plain(source), text=text, idempotency_key=idempotency_key)
+
+    def access(self, source: Any) -> Any:
+        return self.request("access", source=_plain(source))
+
+    def may_use_command(self, source: Any, name: str) -> Any:
+        return self.request("may_use_command", source=_plain(source), name=name)
+
+    def session_key(self, source: Any) -> Any:
+        return self.request("session_key", source=_plain(source))
+
+    def session(self, session_key: str) -> Any:
+        return self.request("session", session_key=session_key)
+
+    def session_by_id(self, session_id: str) -> Any:
+        return self.request("session_by_id", session_id=session_id)
+
+    def open_session(self, source: Any) -> Any:
+        return self.request("open_session", source=_plain(source))
+
+    def transcript(self, session_id: str, limit: int = 100) -> Any:
+        return self.request("transcript", session_id=session_id, limit=limit)
+
+    def append_transcript(self, session_id: str, role: str, content: str) -> Any:
+        return self.request("append_transcript", session_id=session_id, role=role, content=content)
+
+    def ask_model(self, prompt: str) -> Any:
+        return self.request("ask_model", prompt=prompt)
+
+    def pause(self, session_key: str, until: datetime | float | None = None) -> Any:
+        seconds = until.timestamp() if isinstance(until, datetime) else until
+        return self.request("pause", session_key=session_key, until=seconds)
+
+    def resume(self, session_key: str) -> Any:
+        return self.request("resume", session_key=session_key)
+
+
+class State:
+    def __init__(self, remote: Remote) -> None:
+        self._request = remote.request
+
+    def get(self, key: str, default: object = None) -> Any:
+        return self._request("state_get", key=key, default=default)
+
+    def set(self, key: str, value: object, expires_in: float | None = None) -> Any:
+        return self._request("state_set", key=key, value=value, expires_in=expires_in)
+
+    def remove(self, key: str) -> Any:
+        return self._request("state_remove", key=key)
+
+    def keys(self, prefix: str = "") -> Any:
+        return self._request("state_keys", prefix=prefix)
+
+    def increment(self, key: str, by: int = 1, expires_in: float | None = None) -> Any:
+        return self._request("state_increment", key=key, by=by, expires_in=expires_in)
+
+
+def _plain(source: Any) -> Any:
+    return source if isinstance(source, dict) else source.to_dict()

@@ -1,0 +1,178 @@
+//! From the names that a process offers to callbacks for the registry.
+
+use std::sync::Arc;
+
+use lanegate_core::internal::{self, Callback, PluginCommand, Registered};
+use lanegate_core::{CommandCall, Context, HookResult, Startup};
+use serde_json::{Value, json};
+
+use super::link::Offer;
+use super::{Format, Link};
+use crate::hermes::{self, Event, payload, verdict};
+use crate::run::is_guard;
+use crate::{HookState, Listed};
+
+type Read<V> = fn(&Value) -> HookResult<V>;
+
+impl Link {
+    /// Its hooks until it has loaded, and whether they are certain. A plugin that never loads fails in them, so that
+    /// `why` names it and, if it is fail-closed, what it guards is denied.
+    pub(crate) fn assumed_hooks(self: &Arc<Self>) -> (Registered, bool) {
+        let (hooks, is_certain) = match &self.external.format {
+            Format::GatewayHook { events } => (events.clone(), true),
+            Format::Plugin { declared } => {
+                let mut guards: Vec<_> = declared.iter().filter(|name| is_guard(name)).cloned().collect();
+                // A manifest can be out of date, so messages meet the plugin whatever it says.
+                if !guards.iter().any(|name| name != Event::Send.name()) {
+                    guards.push(Event::Dispatch.name().to_owned());
+                }
+                (guards, false)
+            }
+        };
+        (self.wire(&Offer { hooks, ..Offer::default() }), is_certain)
+    }
+
+    /// Its hooks, subcommands and unsupported calls, as it last offered them.
+    pub(crate) fn listed(&self) -> Vec<Listed> {
+        let offer = self.offer.lock();
+        let hooks = offer.hooks.iter().map(|name| {
+            match is_command_pattern(name) || !Event::matching(name).is_empty() {
+                true => Listed { name: name.clone(), state: HookState::Active },
+                false => Listed { name: name.clone(), state: hermes::state_of_other(name) },
+            }
+        });
+        let subcommands = offer
+            .cli_commands
+            .iter()
+            .map(|it| Listed { name: format!("lanegate {}", it.name), state: HookState::Active });
+        let unsupported = |call: &String| Listed {
+            name: call.clone(),
+            state: HookState::Inactive("unsupported in Lanegate".to_owned()),
+        };
+        hooks.chain(subcommands).chain(offer.inactive.iter().map(unsupported)).collect()
+    }
+
+    pub(super) fn wire(self: &Arc<Self>, offer: &Offer) -> Registered {
+        let mut hooks = Registered::default();
+        for (handler, pattern) in offer.hooks.iter().enumerate() {
+            Event::matching(pattern)
+                .into_iter()
+                .for_each(|event| self.wire_event(&mut hooks, handler, event));
+            if is_command_pattern(pattern) {
+                let params = move |call: &CommandCall| {
+                    Some(
+                        json!({ "handler": handler, "event": format!("command:{}", call.name()), "payload": payload::gateway_command(call) }),
+                    )
+                };
+                hooks.on_command.push(self.callback(pattern, "hook", params, verdict::command));
+            }
+        }
+        for command in &offer.commands {
+            let name = command.name.clone();
+            let params =
+                move |call: &CommandCall| Some(json!({ "name": name, "payload": payload::command(call) }));
+            hooks.commands.push(PluginCommand {
+                name: command.name.clone(),
+                description: command.description.clone(),
+                admin_only: command.admin_only,
+                handler: self.callback("command", "command", params, verdict::message),
+            });
+        }
+        hooks
+    }
+
+    fn wire_event(self: &Arc<Self>, hooks: &mut Registered, handler: usize, event: Event) {
+        let (at, model) = ((handler, event), self.external.model.clone());
+        match event {
+            Event::Dispatch => {
+                hooks.pre_gateway_dispatch.push(self.hook(at, payload::message, verdict::dispatch))
+            }
+            Event::Admission => {
+                hooks.post_gateway_admission.push(self.hook(at, payload::admission, verdict::admission))
+            }
+            Event::Send => hooks.pre_gateway_send.push(self.hook(at, payload::send, verdict::send)),
+            Event::Finalize => {
+                hooks.on_session_finalize.push(self.hook(at, payload::finalize, verdict::message))
+            }
+            Event::SessionStart => {
+                hooks.on_session_start.push(self.observer(at, move |it| payload::session_start(it, &model)))
+            }
+            Event::TurnStart => {
+                hooks.on_turn_start.push(self.observer(at, move |it| payload::turn_start(it, &model)))
+            }
+            Event::TurnEnd => hooks.on_session_end.push(self.observer(at, payload::turn_end)),
+            Event::Close => hooks.on_session_close.push(self.observer(at, payload::finalize)),
+            Event::Reset => hooks.on_session_reset.push(self.observer(at, payload::reset)),
+            Event::Unauthorized => hooks.on_unauthorized.push(self.observer(at, payload::message)),
+            Event::Startup => hooks.on_startup.push(self.observer(at, payload::startup)),
+            Event::GatewaySessionStart => {
+                hooks.on_session_start.push(self.observer(at, payload::gateway_session))
+            }
+            Event::GatewaySessionEnd => {
+                hooks.on_session_close.push(self.observer(at, payload::gateway_session_end))
+            }
+            Event::GatewaySessionReset => {
+                hooks.on_session_reset.push(self.observer(at, payload::gateway_reset))
+            }
+            Event::GatewayAgentStart => {
+                hooks.on_turn_start.push(self.observer(at, payload::gateway_agent_start))
+            }
+            Event::GatewayAgentEnd => {
+                hooks.on_session_end.push(self.observer(at, payload::gateway_agent_end))
+            }
+            Event::GatewayStartup => {
+                // Such handlers announce the start, which neither a console nor a restarted process should repeat.
+                let params = move |startup: &Startup| {
+                    let payload = json!({ "platforms": startup.platforms() });
+                    let is_the_start = !startup.is_console() && !startup.is_plugin_restart();
+                    is_the_start
+                        .then(|| json!({ "handler": handler, "event": event.name(), "payload": payload }))
+                };
+                hooks.on_startup.push(self.callback(event.name(), "hook", params, verdict::ignored));
+            }
+        }
+    }
+
+    fn observer<E>(
+        self: &Arc<Self>,
+        at: (usize, Event),
+        payload: impl Fn(&E) -> Value + Send + Sync + 'static,
+    ) -> Callback<E, ()> {
+        self.hook(at, payload, verdict::ignored)
+    }
+
+    fn hook<E, V: 'static>(
+        self: &Arc<Self>,
+        (handler, event): (usize, Event),
+        payload: impl Fn(&E) -> Value + Send + Sync + 'static,
+        read: Read<V>,
+    ) -> Callback<E, V> {
+        let params =
+            move |it: &E| Some(json!({ "handler": handler, "event": event.name(), "payload": payload(it) }));
+        self.callback(event.name(), "hook", params, read)
+    }
+
+    /// With no `params` there is no call, and the result is null.
+    fn callback<E, V: 'static>(
+        self: &Arc<Self>,
+        name: &str,
+        method: &'static str,
+        params: impl Fn(&E) -> Option<Value> + Send + Sync + 'static,
+        read: Read<V>,
+    ) -> Callback<E, V> {
+        let link = self.clone();
+        let call = Arc::new(move |event: E, context: Context| {
+            let (link, params) = (link.clone(), params(&event));
+            Box::pin(async move {
+                let Some(mut params) = params else { return read(&Value::Null) };
+                params["context"] = super::methods::token(internal::caller(&context));
+                read(&link.call(method, params).await?)
+            }) as _
+        });
+        Callback { name: name.into(), call }
+    }
+}
+
+fn is_command_pattern(name: &str) -> bool {
+    name.strip_prefix("command:").is_some_and(|command| !command.is_empty())
+}

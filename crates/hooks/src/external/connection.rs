@@ -1,0 +1,164 @@
+//! JSON-RPC with one process, in both directions and with many calls under way.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+
+use super::lines::{Chatter, next_line};
+use super::methods::Methods;
+
+const MAX_FRAME_BYTES: u64 = 8 << 20;
+const OUTGOING_QUEUE: usize = 1024;
+const MAX_REQUESTS_FROM_PLUGIN: usize = 1024;
+
+pub(super) type Answer = Result<Value, String>;
+
+pub(super) struct Connection {
+    outgoing: mpsc::Sender<Value>,
+    next_id: AtomicU64,
+    /// The error says why the connection is closed.
+    waiting: Mutex<Result<HashMap<u64, oneshot::Sender<Answer>>, String>>,
+    /// Notified when a call is given up after about this long, which may mean that the whole process is stuck.
+    pub(super) overdue: Notify,
+    overdue_after: Duration,
+}
+
+impl Connection {
+    /// The future writes what is queued until the pipe breaks. Dropping it closes the pipe.
+    pub(super) fn open(
+        mut input: impl AsyncWrite + Unpin,
+        preamble: String,
+        deadline: Duration,
+    ) -> (Arc<Self>, impl Future<Output = ()>) {
+        let (outgoing, mut queue) = mpsc::channel::<Value>(OUTGOING_QUEUE);
+        let waiting = Mutex::new(Ok(HashMap::new()));
+        let connection = Self {
+            outgoing,
+            next_id: AtomicU64::new(1),
+            waiting,
+            overdue: Notify::new(),
+            overdue_after: deadline / 2,
+        };
+        let write = async move {
+            let (mut text, mut batch) = (preamble, Vec::new());
+            while input.write_all(text.as_bytes()).await.is_ok() && queue.recv_many(&mut batch, 64).await > 0
+            {
+                text = batch.drain(..).map(|message| format!("{message}\n")).collect();
+            }
+        };
+        (Arc::new(connection), write)
+    }
+
+    /// Dropping the future tells the plugin to cancel.
+    pub(super) async fn request(&self, method: &str, params: Value) -> Answer {
+        let (id, (sender, answer)) = (self.next_id.fetch_add(1, Ordering::Relaxed), oneshot::channel());
+        self.waiting.lock().as_mut().map_err(|cause| cause.clone())?.insert(id, sender);
+        let _call = Call { connection: self, id, began: Instant::now() };
+        // If the pipe is broken, `close` is about to answer with the cause.
+        let _ = self
+            .outgoing
+            .send(json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params }))
+            .await;
+        answer.await.map_err(|closed| closed.to_string())?
+    }
+
+    pub(super) fn close(&self, cause: &str) {
+        let waiting = std::mem::replace(&mut *self.waiting.lock(), Err(cause.to_owned()));
+        for (_, sender) in waiting.into_iter().flatten() {
+            let _ = sender.send(Err(cause.to_owned()));
+        }
+    }
+
+    /// Reads until the plugin's output ends. A line that is no message is only something that it printed.
+    pub(super) async fn read(
+        &self,
+        output: impl AsyncRead + Unpin,
+        methods: &Arc<Methods>,
+        mut chatter: Chatter,
+    ) {
+        let (mut reader, mut requests) = (BufReader::new(output), JoinSet::new());
+        while let Some(line) = next_line(&mut reader, MAX_FRAME_BYTES).await {
+            let Some(mut message) =
+                serde_json::from_slice::<Value>(&line).ok().filter(|it| it["jsonrpc"] == "2.0")
+            else {
+                chatter.log(&line);
+                continue;
+            };
+            let Some(method) = message["method"].as_str().map(str::to_owned) else {
+                self.settle(message);
+                continue;
+            };
+            while requests.try_join_next().is_some() {}
+            let (outgoing, methods, is_full) =
+                (self.outgoing.clone(), methods.clone(), requests.len() >= MAX_REQUESTS_FROM_PLUGIN);
+            if is_full {
+                let _ = outgoing.try_send(response(
+                    &message["id"],
+                    Err(format!("{MAX_REQUESTS_FROM_PLUGIN} requests are under way already")),
+                ));
+                continue;
+            }
+            requests.spawn(async move {
+                let answer =
+                    methods.serve(&method, message["params"].take()).await.map_err(|error| error.to_string());
+                if !message["id"].is_null() {
+                    let _ = outgoing.send(response(&message["id"], answer)).await;
+                }
+            });
+        }
+    }
+
+    fn settle(&self, mut message: Value) {
+        let Some(sender) = message["id"].as_u64().and_then(|id| self.take(id)) else { return };
+        let _ = sender.send(match &message["error"] {
+            Value::Null => Ok(message["result"].take()),
+            error => Err(error["message"]
+                .as_str()
+                .unwrap_or("an error with no message")
+                .chars()
+                .take(16_000)
+                .collect()),
+        });
+    }
+
+    fn take(&self, id: u64) -> Option<oneshot::Sender<Answer>> {
+        self.waiting.lock().as_mut().ok()?.remove(&id)
+    }
+}
+
+fn response(id: &Value, answer: Answer) -> Value {
+    match answer {
+        Ok(result) => json!({ "jsonrpc": "2.0", "id": id, "result": result }),
+        Err(message) => {
+            json!({ "jsonrpc": "2.0", "id": id, "error": { "code": -32000, "message": message } })
+        }
+    }
+}
+
+struct Call<'a> {
+    connection: &'a Connection,
+    id: u64,
+    began: Instant,
+}
+
+impl Drop for Call<'_> {
+    fn drop(&mut self) {
+        let connection = self.connection;
+        if connection.take(self.id).is_some() {
+            let _ = connection
+                .outgoing
+                .try_send(json!({ "jsonrpc": "2.0", "method": "cancel", "params": { "id": self.id } }));
+            if self.began.elapsed() >= connection.overdue_after {
+                connection.overdue.notify_one();
+            }
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! What callbacks hold on to while a plugin's processes come and go.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use lanegate_core::{BoxError, HookResult};
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::sync::{SetOnce, watch};
+
+use super::External;
+use super::connection::Connection;
+use crate::Registry;
+
+pub(crate) struct Link {
+    pub(crate) external: Arc<External>,
+    pub(super) config: Value,
+    pub(super) timeout: Duration,
+    pub(super) status: watch::Sender<Status>,
+    /// What the last process that loaded said of itself.
+    pub(super) offer: Mutex<Offer>,
+    /// The first process's fault, or `None` if it loaded.
+    pub(super) first_attempt: SetOnce<Option<String>>,
+    /// Whether it may use the gateway's terminal, as it does for a subcommand.
+    pub(super) has_terminal: Arc<AtomicBool>,
+}
+
+#[derive(Clone)]
+pub(super) enum Status {
+    /// Calls wait.
+    Starting,
+    Up(Arc<Connection>),
+    /// Calls fail at once, with this cause.
+    Down(String),
+}
+
+/// The answer to `initialize`.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Offer {
+    pub(super) protocol: u32,
+    pub(super) hooks: Vec<String>,
+    pub(super) commands: Vec<OfferedCommand>,
+    pub(super) cli_commands: Vec<OfferedCommand>,
+    pub(super) inactive: Vec<String>,
+}
+
+#[derive(Clone, Deserialize)]
+pub(super) struct OfferedCommand {
+    pub(super) name: String,
+    #[serde(default)]
+    pub(super) description: String,
+    #[serde(default)]
+    pub(super) admin_only: bool,
+}
+
+impl Link {
+    pub(crate) fn new(external: Arc<External>, config: Value, timeout: Duration) -> Self {
+        let status = watch::Sender::new(Status::Starting);
+        Self {
+            external,
+            config,
+            timeout,
+            status,
+            offer: Mutex::default(),
+            first_attempt: SetOnce::new(),
+            has_terminal: Arc::default(),
+        }
+    }
+
+    pub(super) async fn call(&self, method: &str, params: Value) -> HookResult<Value> {
+        let status =
+            self.status.subscribe().wait_for(|status| !matches!(status, Status::Starting)).await?.clone();
+        match status {
+            Status::Up(connection) => Ok(connection.request(method, params).await?),
+            Status::Down(cause) => {
+                Err(format!("it is not running: {}", cause.lines().next().unwrap_or_default()).into())
+            }
+            Status::Starting => Err("it is starting".into()),
+        }
+    }
+
+    pub(crate) async fn first_attempt(&self) -> Option<String> {
+        self.first_attempt.wait().await.clone()
+    }
+}
+
+impl Registry {
+    /// The subcommands that plugins add to the command line.
+    pub fn cli_commands(&self) -> Vec<String> {
+        let links = self.all_plugins().filter_map(|plugin| plugin.link.as_ref());
+        links.flat_map(|link| link.offer.lock().cli_commands.clone()).map(|command| command.name).collect()
+    }
+
+    /// Runs one of them with this process's terminal, and gives its exit code.
+    pub async fn run_cli(&self, name: &str, args: &[String]) -> Result<u8, BoxError> {
+        let offers =
+            |link: &&Arc<Link>| link.offer.lock().cli_commands.iter().any(|command| command.name == name);
+        let link = self
+            .all_plugins()
+            .filter_map(|plugin| plugin.link.as_ref())
+            .find(offers)
+            .ok_or("no plugin has it")?;
+        link.has_terminal.store(true, Ordering::Relaxed);
+        let code = link.call("cli", json!({ "name": name, "args": args })).await;
+        Ok(code
+            .map_err(|error| self.secrets.redact(&error.to_string()).into_owned())?
+            .as_i64()
+            .map_or(0, |code| code.try_into().unwrap_or(1)))
+    }
+}

@@ -1,0 +1,187 @@
+//! What each event looks like as JSON. `docs/payloads.md` lists the keys, and which of them Hermes lacks.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use lanegate_core::{
+    ChatType, CommandCall, FinalizeReason, MessageEvent, Outcome, SendEvent, Session, SessionFinalize,
+    SessionId, SessionKey, SessionReset, SessionSource, Startup, TurnEnd, TurnStart,
+};
+use serde_json::{Value, json};
+
+/// Gateway hooks get only the start of a message or an answer.
+const PREVIEW_CHARS: usize = 500;
+
+/// `base`, with the keys of `more` laid over it.
+fn with(mut base: Value, more: Value) -> Value {
+    if let (Some(base), Value::Object(more)) = (base.as_object_mut(), more) {
+        base.extend(more);
+    }
+    base
+}
+
+fn place(key: &SessionKey, source: &SessionSource) -> Value {
+    json!({ "session_key": key, "platform": source.platform(), "source": source, "route": source.route() })
+}
+
+fn about(message: &MessageEvent) -> Value {
+    with(place(message.session_key(), message.source()), json!({ "inbox_id": message.inbox_id() }))
+}
+
+fn seconds(time: SystemTime) -> f64 {
+    time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64()
+}
+
+/// For `pre_gateway_dispatch` and `on_unauthorized`.
+pub fn message(message: &MessageEvent) -> Value {
+    let plain_kind = if message.text().starts_with('/') { "command" } else { "text" };
+    let quote = message.quote();
+    let event = json!({
+        "text": message.text(),
+        "message_type": message.attachments().first().map_or(plain_kind, |attachment| attachment.kind()),
+        "source": message.source(),
+        "is_bot": message.source().is_bot(),
+        "message_id": message.message_id(),
+        "reply_to_message_id": quote.map(|quote| quote.message_id()),
+        "reply_to_text": quote.map(|quote| quote.text()),
+        "reply_to_author_name": quote.and_then(|quote| quote.author()),
+        "internal": message.is_internal(),
+        "metadata": { "addressed": message.is_addressed() },
+        "timestamp": seconds(message.sent_at()),
+    });
+    with(about(message), json!({ "event": event }))
+}
+
+pub fn admission(message: &MessageEvent) -> Value {
+    with(about(message), json!({ "message_id": message.message_id(), "text": message.text() }))
+}
+
+pub(crate) fn send(send: &SendEvent) -> Value {
+    json!({ "text": send.text(), "kind": send.kind(), "route": send.route(), "platform": send.route().account().platform() })
+}
+
+pub(crate) fn command(call: &CommandCall) -> Value {
+    with(about(call.message()), json!({ "args": call.args(), "is_admin": call.is_admin() }))
+}
+
+pub fn session_start(session: &Session, model: &str) -> Value {
+    with(place(session.key(), session.source()), json!({ "session_id": session.id(), "model": model }))
+}
+
+fn turn(message: &MessageEvent, session_id: &SessionId, model: &str) -> Value {
+    let ids = json!({ "session_id": session_id, "task_id": session_id, "turn_id": message.inbox_id().to_string(), "model": model });
+    with(about(message), ids)
+}
+
+pub(crate) fn turn_start(start: &TurnStart, model: &str) -> Value {
+    turn(start.message(), start.session_id(), model)
+}
+
+pub fn turn_end(end: &TurnEnd) -> Value {
+    let how = json!({
+        "completed": matches!(end.outcome(), Outcome::Replied | Outcome::Withheld),
+        "interrupted": matches!(end.outcome(), Outcome::Cancelled | Outcome::Interrupted),
+        "failed": end.outcome() == Outcome::Failed,
+        "turn_exit_reason": end.outcome(),
+        "usage": end.usage(),
+    });
+    with(turn(end.message(), end.session_id(), end.model()), how)
+}
+
+/// For `on_session_finalize` and `on_session_close`.
+pub fn finalize(end: &SessionFinalize) -> Value {
+    let session = end.session();
+    let how = json!({
+        "session_id": session.id(),
+        "reason": end.reason(),
+        "final": end.is_final(),
+        "turns": session.turns(),
+        "usage": session.usage(),
+    });
+    let by_reason = match end.reason() {
+        FinalizeReason::NewSession => {
+            json!({ "old_session_id": session.id(), "new_session_id": end.new_session_id() })
+        }
+        FinalizeReason::Shutdown if !end.is_final() => json!({ "platform": "gateway" }),
+        _ => Value::Null,
+    };
+    with(with(place(session.key(), session.source()), how), by_reason)
+}
+
+pub fn reset(reset: &SessionReset) -> Value {
+    let (old, new) = (reset.old_session_id(), reset.new_session_id());
+    let ids = json!({ "session_id": new, "reason": FinalizeReason::NewSession, "old_session_id": old, "new_session_id": new });
+    with(about(reset.message()), ids)
+}
+
+pub(crate) fn startup(startup: &Startup) -> Value {
+    json!({
+        "platforms": startup.platforms(),
+        "is_console": startup.is_console(),
+        "after_crash": startup.after_crash(),
+        "is_plugin_restart": startup.is_plugin_restart(),
+    })
+}
+
+pub(crate) fn session(session: &Session) -> Value {
+    let facts = json!({
+        "session_id": session.id(),
+        "turns": session.turns(),
+        "created_at": seconds(session.created_at()),
+        "last_active": seconds(session.last_active()),
+    });
+    with(with(place(session.key(), session.source()), facts), json!(session.usage()))
+}
+
+/// What the contexts of `HOOK.yaml` events have in common.
+fn gateway_base(key: &SessionKey, source: &SessionSource) -> Value {
+    json!({ "platform": source.platform(), "user_id": source.user_id(), "session_key": key })
+}
+
+pub(crate) fn gateway_session(session: &Session) -> Value {
+    with(gateway_base(session.key(), session.source()), json!({ "session_id": session.id() }))
+}
+
+pub(crate) fn gateway_session_end(end: &SessionFinalize) -> Value {
+    with(gateway_session(end.session()), json!({ "reason": end.reason() }))
+}
+
+pub(crate) fn gateway_reset(reset: &SessionReset) -> Value {
+    gateway_base(reset.message().session_key(), reset.message().source())
+}
+
+fn gateway_agent(message: &MessageEvent, session_id: &SessionId) -> Value {
+    let source = message.source();
+    let is_general = |thread: &&str| source.chat_type() == ChatType::Forum && *thread == "1";
+    let more = json!({
+        "chat_id": source.chat_id(),
+        "thread_id": source.thread_id().filter(|thread| !is_general(thread)).unwrap_or_default(),
+        "chat_type": source.chat_type(),
+        "session_id": session_id,
+        "message": preview(message.text()),
+    });
+    with(gateway_base(message.session_key(), source), more)
+}
+
+pub(crate) fn gateway_agent_start(start: &TurnStart) -> Value {
+    gateway_agent(start.message(), start.session_id())
+}
+
+pub(crate) fn gateway_agent_end(end: &TurnEnd) -> Value {
+    with(
+        gateway_agent(end.message(), end.session_id()),
+        json!({ "response": preview(end.answer().unwrap_or_default()) }),
+    )
+}
+
+pub(crate) fn gateway_command(call: &CommandCall) -> Value {
+    let word =
+        call.message().text().split_whitespace().next().unwrap_or_default().trim_start_matches(['/', '!']);
+    let typed = word.split('@').next().unwrap_or_default().to_lowercase();
+    let more =
+        json!({ "command": call.name(), "raw_command": typed, "args": call.args(), "raw_args": call.args() });
+    with(gateway_base(call.session_key(), call.source()), more)
+}
+
+fn preview(text: &str) -> String {
+    text.chars().take(PREVIEW_CHARS).collect()
+}

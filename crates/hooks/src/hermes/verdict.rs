@@ -1,0 +1,137 @@
+//! Reading what a hook returned. Nonsense is an error, so that it has a name and the failure policy applies.
+
+use lanegate_core::internal::excerpt;
+use lanegate_core::{Admission, CommandVerdict, Dispatch, HookResult, Reply, SendVerdict};
+use serde_json::Value;
+
+const MAX_TEXT_BYTES: usize = 1 << 20;
+
+/// The word under `key`, which is empty if the hook had nothing to say.
+fn word(result: &Value, key: &str, expected: &str) -> HookResult<String> {
+    match (result, &result[key]) {
+        (Value::Null | Value::Bool(false), _) => Ok(String::new()),
+        (Value::Object(fields), Value::Null) if fields.is_empty() || fields.contains_key(key) => {
+            Ok(String::new())
+        }
+        (_, Value::String(word)) => Ok(word.trim().to_lowercase()),
+        _ => nonsense(result, expected),
+    }
+}
+
+fn nonsense<T>(result: &Value, expected: &str) -> HookResult<T> {
+    Err(format!("it returned {}; expected nothing, or {expected}", excerpt(&result.to_string(), 120)).into())
+}
+
+fn text(value: &Value) -> HookResult<Option<&str>> {
+    match value.as_str() {
+        Some(text) if text.len() > MAX_TEXT_BYTES => {
+            Err(format!("it returned {} bytes of text; the limit is 1 MiB", text.len()).into())
+        }
+        text => Ok(text),
+    }
+}
+
+fn reply(value: &Value) -> HookResult<Option<Reply>> {
+    Ok(text(value)?.map(Reply::from).filter(|reply| !reply.is_blank()))
+}
+
+pub(crate) fn ignored(_: &Value) -> HookResult {
+    Ok(())
+}
+
+pub(crate) fn dispatch(result: &Value) -> HookResult<Dispatch> {
+    let expected = r#"an "action" of "skip", "allow", or "rewrite" with a "text""#;
+    match (word(result, "action", expected)?.as_str(), text(&result["text"])?) {
+        ("", _) => Ok(Dispatch::Abstain),
+        ("allow", _) => Ok(Dispatch::Allow),
+        ("skip", _) => Ok(Dispatch::skip(result["reason"].as_str().unwrap_or("no reason given"))),
+        ("rewrite", Some(text)) => Ok(Dispatch::rewrite(text)),
+        _ => nonsense(result, expected),
+    }
+}
+
+pub(crate) fn admission(result: &Value) -> HookResult<Admission> {
+    let expected = r#"an "action" of "handled""#;
+    match word(result, "action", expected)?.as_str() {
+        "" | "pass" | "allow" | "continue" => Ok(Admission::Pass),
+        "handled" => {
+            let handled = reply(&result["reply"])?.map_or_else(Admission::handled, Admission::reply);
+            Ok(if result["record"] == true { handled.recorded() } else { handled })
+        }
+        _ => nonsense(result, expected),
+    }
+}
+
+pub(crate) fn send(result: &Value) -> HookResult<SendVerdict> {
+    let expected = r#"an "action" of "drop", or "rewrite" with a "text""#;
+    match (word(result, "action", expected)?.as_str(), text(&result["text"])?) {
+        ("" | "pass" | "allow", _) => Ok(SendVerdict::Pass),
+        ("drop" | "skip", _) => Ok(SendVerdict::Drop),
+        ("rewrite", Some(text)) => Ok(SendVerdict::rewrite(text)),
+        _ => nonsense(result, expected),
+    }
+}
+
+/// A finalize hook's notice, or a command's reply.
+pub(crate) fn message(result: &Value) -> HookResult<Option<Reply>> {
+    match result {
+        Value::Null | Value::Bool(false) => Ok(None),
+        Value::String(_) => reply(result),
+        Value::Object(fields) if fields.is_empty() || fields.contains_key("message") => {
+            reply(&result["message"])
+        }
+        _ => nonsense(result, r#"a string, or a "message""#),
+    }
+}
+
+/// Most handlers of `command:*` only log, and Hermes lets them return anything.
+pub(crate) fn command(result: &Value) -> HookResult<CommandVerdict> {
+    let decision = result["decision"].as_str().unwrap_or_default().trim().to_lowercase();
+    let name = result["command_name"].as_str().unwrap_or_default().trim().trim_start_matches('/');
+    match decision.as_str() {
+        "" | "allow" => Ok(CommandVerdict::Allow),
+        "deny" => Ok(CommandVerdict::deny(reply(&result["message"])?)),
+        "handled" => Ok(CommandVerdict::handled(reply(&result["message"])?)),
+        "rewrite" if !name.is_empty() => {
+            Ok(CommandVerdict::rewrite(name, text(&result["raw_args"])?.unwrap_or_default().trim()))
+        }
+        _ => nonsense(
+            result,
+            r#"a "decision" of "allow", "deny", "handled", or "rewrite" with a "command_name""#,
+        ),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn having_nothing_to_say_is_no_fault_and_nonsense_is() {
+        for nothing in [json!(null), json!({}), json!(false), json!({"action": null})] {
+            assert_eq!(dispatch(&nothing).unwrap(), Dispatch::Abstain);
+            assert_eq!(admission(&nothing).unwrap(), Admission::Pass);
+        }
+        for nonsense in [
+            json!("skip"),
+            json!([1]),
+            json!({"acton": "skip"}),
+            json!({"action": "block"}),
+            json!({"action": "rewrite", "text": 5}),
+        ] {
+            assert!(
+                dispatch(&nonsense).is_err() && admission(&nonsense).is_err() && send(&nonsense).is_err(),
+                "{nonsense}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_reply_is_sent_only_if_it_is_text() {
+        assert_eq!(admission(&json!({"action": " Handled", "reply": 5})).unwrap(), Admission::handled());
+        assert_eq!(message(&json!({"message": "bye"})).unwrap(), message(&json!("bye")).unwrap());
+        assert!(message(&json!("x".repeat(MAX_TEXT_BYTES + 1))).is_err());
+    }
+}

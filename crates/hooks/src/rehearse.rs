@@ -1,0 +1,112 @@
+//! Firing one event with a made-up message, for `hooks test`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use lanegate_core::internal::{self, Step};
+use lanegate_core::{FinalizeReason, MessageEvent, Outcome, SendKind, Session, SessionId, Usage};
+
+use crate::hermes::Event;
+use crate::{Admitted, Dispatched, Occasion, Registry};
+
+pub struct Sample {
+    pub message: MessageEvent,
+    pub session: Session,
+    pub reason: FinalizeReason,
+}
+
+impl Registry {
+    /// Each hook's step, and in words what the gateway would then do. `None` if no event has that name.
+    pub async fn rehearse(self: &Arc<Self>, name: &str, sample: Sample) -> Option<(Vec<Step>, String)> {
+        let Sample { message, session, reason } = sample;
+        let (profile, id) = (message.source().profile(), session.id().clone());
+        let mut occasion =
+            Occasion { inbox_id: Some(message.inbox_id()), ..Occasion::without_message(profile) };
+        let call = |name| internal::command_call(message.clone(), name, message.text(), true);
+        let turn = internal::turn_start(message.clone(), id.clone());
+        let next = SessionId::new(format!("{id}_next"));
+        let is_new = reason == FinalizeReason::NewSession;
+        let end = internal::session_finalize(
+            session.clone(),
+            reason,
+            reason != FinalizeReason::Shutdown,
+            is_new.then(|| next.clone()),
+        );
+
+        let result = if let Some(command) = name.strip_prefix('/') {
+            let command = self.command_name(profile, command)?;
+            let reply = self.run_command(&occasion, call(&command)).await.ok().flatten();
+            reply.map_or_else(|| "no reply".to_owned(), |reply| format!("replies {:?}", reply.text()))
+        } else if let Some(command) = name.strip_prefix("command:") {
+            format!("{:?}", self.judge_command(&occasion, call(command), true).await)
+        } else {
+            occasion.only = Some(name.into());
+            match Event::named(name)? {
+                Event::Dispatch => match self.dispatch(&occasion, &message, Duration::MAX).await {
+                    Dispatched::Unchanged => "the message goes on".to_owned(),
+                    Dispatched::Rewritten(text) => format!("the message goes on as {text:?}"),
+                    Dispatched::Skipped => "the message is skipped".to_owned(),
+                    Dispatched::Denied => "the message is refused".to_owned(),
+                },
+                Event::Admission => match self.admit(&occasion, &message).await {
+                    Admitted::ToAgent => "the message goes to the agent".to_owned(),
+                    Admitted::Handled { reply: Some(reply), .. } => {
+                        format!("handled, with the reply {:?}", reply.text())
+                    }
+                    Admitted::Handled { reply: None, .. } => "handled, with no reply".to_owned(),
+                    Admitted::Denied => "the message is refused".to_owned(),
+                },
+                Event::Send => {
+                    let sent = self
+                        .filter_send(&occasion, &message.route(), SendKind::Reply, message.text().into())
+                        .await;
+                    sent.map_or_else(
+                        || "nothing is sent".to_owned(),
+                        |reply| format!("sends {:?}", reply.text()),
+                    )
+                }
+                Event::Finalize => {
+                    let notices = self.finalize(&occasion, &end, Duration::MAX).await;
+                    format!("notices: {:?}", notices.iter().map(|notice| notice.text()).collect::<Vec<_>>())
+                }
+                observed => {
+                    match observed {
+                        Event::SessionStart | Event::GatewaySessionStart => {
+                            self.session_started(&occasion, &session)
+                        }
+                        Event::TurnStart | Event::GatewayAgentStart => self.turn_started(&occasion, &turn),
+                        Event::TurnEnd | Event::GatewayAgentEnd => {
+                            let answer = Some("An answer.".to_owned());
+                            let end = internal::turn_end(
+                                turn,
+                                "model".to_owned(),
+                                Outcome::Replied,
+                                answer,
+                                Usage::default(),
+                            );
+                            self.turn_ended(&occasion, &end);
+                        }
+                        Event::Close | Event::GatewaySessionEnd => self.session_closed(&occasion, &end),
+                        Event::Reset | Event::GatewaySessionReset => {
+                            self.session_reset(
+                                &occasion,
+                                &internal::session_reset(message.clone(), Some(id), next),
+                            );
+                        }
+                        Event::Unauthorized => self.unauthorized(&occasion, &message),
+                        _ => {
+                            let startup =
+                                internal::startup(false, false, vec![message.source().platform().clone()]);
+                            self.plugins(profile)
+                                .iter()
+                                .for_each(|plugin| self.tell_started(plugin, &occasion, &startup));
+                        }
+                    }
+                    "observed".to_owned()
+                }
+            }
+        };
+        self.observers.idle().await;
+        Some((occasion.trace.take_steps(), result))
+    }
+}

@@ -1,0 +1,89 @@
+//! What is loaded, for `check` and the `hooks` commands.
+
+use std::path::PathBuf;
+
+use crate::plugin::Loaded;
+use crate::run::is_guard;
+use crate::{Format, Registry};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum HookState {
+    Active,
+    /// Accepted, and never called, for this reason.
+    Inactive(String),
+    /// A mistake, such as a misspelt name.
+    Faulty(String),
+}
+
+/// A hook by its name, a `/command`, or a call such as `register_tool(name)`.
+#[derive(Clone, Debug)]
+pub struct Listed {
+    pub name: String,
+    pub state: HookState,
+}
+
+#[derive(Debug)]
+pub struct PluginReport {
+    pub name: String,
+    pub profile: String,
+    pub kind: &'static str,
+    pub path: Option<PathBuf>,
+    pub fail_closed: bool,
+    /// Why it is not running, with a traceback if there is one.
+    pub fault: Option<String>,
+    pub hooks: Vec<Listed>,
+}
+
+impl PluginReport {
+    pub fn is_guard(&self) -> bool {
+        self.hooks.iter().any(|hook| is_guard(&hook.name))
+    }
+}
+
+impl Registry {
+    /// Waits until each external plugin has loaded or failed to.
+    pub async fn reports(&self) -> Vec<PluginReport> {
+        let mut reports = Vec::new();
+        for plugin in self.all_plugins() {
+            let fault = match &plugin.link {
+                Some(link) => {
+                    link.first_attempt().await.map(|fault| self.secrets.redact(&fault).into_owned())
+                }
+                None => None,
+            };
+            reports.push(PluginReport { fault, ..self.report(plugin) });
+        }
+        reports.extend(self.webhooks.iter().map(|webhook| webhook.report()));
+        reports
+    }
+
+    pub(crate) fn report(&self, plugin: &Loaded) -> PluginReport {
+        let (hooks, external) = (plugin.hooks(), plugin.link.as_ref().map(|link| &link.external));
+        let active = |name: &str| Listed { name: name.to_owned(), state: HookState::Active };
+        let mut listed = plugin
+            .link
+            .as_ref()
+            .map_or_else(|| hooks.names().into_iter().map(active).collect(), |link| link.listed());
+        listed.extend(hooks.commands.iter().enumerate().map(|(position, command)| {
+            Listed {
+                name: format!("/{}", command.name),
+                state: self
+                    .check_command(plugin, position, &command.name)
+                    .map_or_else(HookState::Faulty, |()| HookState::Active),
+            }
+        }));
+        PluginReport {
+            name: plugin.name.to_string(),
+            profile: plugin.profile.to_string(),
+            kind: match external.map(|external| &external.format) {
+                None => "compiled plugin",
+                Some(Format::Plugin { .. }) => "plugin",
+                Some(Format::GatewayHook { .. }) => "gateway hook",
+            },
+            path: external.map(|external| external.folder.clone()),
+            fail_closed: plugin.fail_closed,
+            fault: None,
+            hooks: listed,
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! The one way in which any hook is run.
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use lanegate_core::internal::{self, Call, Callback, Registered};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::plugin::Loaded;
+use crate::{Occasion, OpenStep, Registry};
+
+/// Picks one event's callbacks.
+pub(crate) type Select<E, V> = fn(&Registered) -> &Vec<Callback<E, V>>;
+
+/// One callback, with the plugin that owns it.
+pub(crate) struct Hook<E, V> {
+    pub(crate) plugin: Arc<Loaded>,
+    pub(crate) name: Arc<str>,
+    pub(crate) call: Call<E, V>,
+}
+
+impl<E, V> Hook<E, V> {
+    pub(crate) fn of(plugin: &Arc<Loaded>, occasion: &Occasion, select: Select<E, V>) -> Vec<Self> {
+        let is_wanted =
+            |callback: &&Callback<E, V>| occasion.only.as_ref().is_none_or(|only| *only == callback.name);
+        let hook = |callback: &Callback<E, V>| Self {
+            plugin: plugin.clone(),
+            name: callback.name.clone(),
+            call: callback.call.clone(),
+        };
+        select(&plugin.hooks()).iter().filter(is_wanted).map(hook).collect()
+    }
+}
+
+/// A hook returned an error, panicked or missed its deadline. The trace and the log have the details.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct HookFailed {
+    pub(crate) denies: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Fault {
+    #[error("{0}")]
+    Error(String),
+    #[error("{0}")]
+    Panic(String),
+    #[error("no answer in {}", humantime::format_duration(*.0))]
+    Timeout(Duration),
+}
+
+impl Fault {
+    fn verdict(&self) -> &'static str {
+        match self {
+            Self::Error(_) => "error",
+            Self::Panic(_) => "panic",
+            Self::Timeout(_) => "timeout",
+        }
+    }
+}
+
+/// Whether a hook of this name can deny anything by failing.
+pub(crate) fn is_guard(name: &str) -> bool {
+    matches!(name, "pre_gateway_dispatch" | "post_gateway_admission" | "pre_gateway_send")
+}
+
+impl Registry {
+    /// The profile's callbacks for one event, after a wait of up to `cap` for plugins that are starting.
+    pub(crate) async fn hooks<E, V>(
+        &self,
+        occasion: &Occasion,
+        cap: Duration,
+        select: Select<E, V>,
+    ) -> Vec<Hook<E, V>> {
+        self.ready(&occasion.profile, cap).await;
+        self.plugins(&occasion.profile).iter().flat_map(|plugin| Hook::of(plugin, occasion, select)).collect()
+    }
+
+    /// Runs a hook for up to `deadline`. A fault is traced, logged and reported here; a verdict is for the caller
+    /// to put into the step.
+    pub(crate) async fn run<E: Send + 'static, V: Send + 'static>(
+        &self,
+        hook: &Hook<E, V>,
+        occasion: &Occasion,
+        event: E,
+        deadline: Duration,
+    ) -> Result<(V, OpenStep), HookFailed> {
+        let mut step = occasion.trace.open(&hook.name, Some(&hook.plugin.name));
+        let (context, call) = (self.context(&hook.plugin, occasion), hook.call.clone());
+
+        // A task of its own contains a panic, and lets the deadline pass even if the hook blocks its thread.
+        let task = AbortOnDropHandle::new(tokio::spawn(async move { call(event, context).await }));
+        let fault = match tokio::time::timeout(deadline, task).await {
+            Ok(Ok(Ok(verdict))) => return Ok((verdict, step)),
+            Ok(Ok(Err(error))) => Fault::Error(error.to_string()),
+            Ok(Err(died)) => match died.try_into_panic() {
+                Ok(panic) => Fault::Panic(internal::panic_text(&*panic).to_owned()),
+                Err(cancelled) => Fault::Error(cancelled.to_string()),
+            },
+            Err(_) => Fault::Timeout(deadline),
+        };
+
+        // A guard that is within its own time, but not within a stop's, must not make turns unstoppable.
+        let plugin = &hook.plugin;
+        let was_hurried = matches!(fault, Fault::Timeout(deadline) if deadline < plugin.timeout);
+        let denies =
+            plugin.fail_closed && !was_hurried && (is_guard(&hook.name) || hook.name.starts_with("command:"));
+        let policy = if denies { "failed closed" } else { "failed open" };
+        let detail = format!("{policy}: {}", self.secrets.redact(&fault.to_string()));
+        tracing::warn!(plugin = %plugin.name, hook = %hook.name, fault = fault.verdict(), "{detail}");
+        // What follows the first line is a traceback, which is for the log.
+        step.end_with(fault.verdict(), detail.lines().next().unwrap_or_default());
+
+        if let Some(host) = self.host.get().and_then(Weak::upgrade).filter(|_| plugin.report_is_due()) {
+            let (context, name, fault) = (self.context(plugin, occasion), hook.name.clone(), fault.verdict());
+            self.observers
+                .spawn(async move { host.report_fault(internal::caller(&context), &name, fault).await });
+        }
+        Err(HookFailed { denies })
+    }
+}

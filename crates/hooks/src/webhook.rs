@@ -1,0 +1,174 @@
+//! Outbound webhooks in Hermes's form. They wait in the outbox like any send, which gives them its order, retries
+//! and crash safety; [`WebhookSender`] is the adapter that posts them.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use hmac::{Hmac, Mac};
+use lanegate_core::internal::causes;
+use lanegate_core::{
+    Account, Adapter, AdapterError, BoxError, Inbox, Outbound, Receipt, SendError, async_trait,
+};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use tokio::sync::OnceCell;
+use url::Url;
+
+use crate::hermes::{self, Event};
+use crate::{HookState, Listed, PluginReport, Registry};
+
+/// No `Debug`: the URL can be as secret as the secret.
+pub struct Webhook {
+    /// What its rows in the outbox are addressed to.
+    pub id: String,
+    pub profile: String,
+    pub url: Url,
+    pub secret: String,
+    pub events: Vec<String>,
+    pub timeout: Duration,
+}
+
+impl Webhook {
+    /// An id that stays the same when the config is reordered, and shows no more of the URL than its host.
+    pub fn default_id(profile: &str, url: &Url) -> String {
+        let hash = format!("{:x}", Sha256::digest(format!("{profile} {url}")));
+        format!("{}-{hash:.8}", url.host_str().unwrap_or_default())
+    }
+
+    pub fn state_of(event: &str) -> HookState {
+        use Event::*;
+        match Event::named(event) {
+            Some(Dispatch | Admission | Finalize | SessionStart | TurnEnd | Reset | Unauthorized) => {
+                HookState::Active
+            }
+            Some(_) => HookState::Faulty(format!(
+                "webhooks do not carry `{event}`; docs/webhooks.md lists their events"
+            )),
+            None => hermes::state_of_other(event),
+        }
+    }
+
+    pub(crate) fn report(&self) -> PluginReport {
+        PluginReport {
+            name: self.id.clone(),
+            profile: self.profile.clone(),
+            kind: "webhook",
+            path: None,
+            fail_closed: false,
+            fault: None,
+            hooks: self
+                .events
+                .iter()
+                .map(|event| Listed { name: event.clone(), state: Self::state_of(event) })
+                .collect(),
+        }
+    }
+}
+
+impl Registry {
+    pub fn has_webhook(&self, profile: &str, event: Event) -> bool {
+        self.webhooks_for(profile, event).next().is_some()
+    }
+
+    /// The id of each webhook that wants `event`, with the body for it.
+    pub fn webhook_bodies(
+        &self,
+        profile: &str,
+        event: Event,
+        payload: impl Fn() -> Value,
+    ) -> Vec<(String, String)> {
+        let body = |webhook: &Webhook| {
+            let mut extra = payload();
+            let session_id =
+                extra.as_object_mut().and_then(|extra| extra.remove("session_id")).filter(Value::is_string);
+            let body = json!({
+                "hook_event_name": event.name(),
+                "tool_name": null,
+                "tool_input": null,
+                "session_id": session_id.unwrap_or("".into()),
+                "cwd": std::env::current_dir().unwrap_or_default().to_string_lossy(),
+                "profile": profile,
+                "extra": extra,
+                "delivery_id": format!("{:032x}", rand::random::<u128>()),
+                "timestamp": humantime::format_rfc3339_micros(SystemTime::now()).to_string(),
+            });
+            (webhook.id.clone(), body.to_string())
+        };
+        self.webhooks_for(profile, event).map(body).collect()
+    }
+
+    pub fn webhook_sender(&self, account: Account) -> WebhookSender {
+        WebhookSender { account, webhooks: self.webhooks.clone(), client: OnceCell::new() }
+    }
+
+    fn webhooks_for(&self, profile: &str, event: Event) -> impl Iterator<Item = &Webhook> {
+        let wants = move |webhook: &&Webhook| {
+            webhook.profile == profile && webhook.events.iter().any(|it| it == event.name())
+        };
+        self.webhooks.iter().map(Arc::as_ref).filter(wants)
+    }
+}
+
+pub struct WebhookSender {
+    account: Account,
+    webhooks: Vec<Arc<Webhook>>,
+    client: OnceCell<reqwest::Client>,
+}
+
+impl WebhookSender {
+    async fn post(&self, webhook: &Webhook, body: &str) -> Result<reqwest::Response, BoxError> {
+        // A redirect would take a signed body to a host that the config does not name.
+        let build = || reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).build();
+        let client = self
+            .client
+            .get_or_try_init(async || Ok::<_, BoxError>(tokio::task::spawn_blocking(build).await??));
+        let signature =
+            Hmac::<Sha256>::new_from_slice(webhook.secret.as_bytes()).map_err(|error| error.to_string())?;
+        let fields: Value = serde_json::from_str(body)?;
+        let request = (client.await?.post(webhook.url.clone()))
+            .header("Content-Type", "application/json")
+            .header("User-Agent", "Hermes-Agent-Outbound-Webhook")
+            .header("X-Hermes-Event", fields["hook_event_name"].as_str().unwrap_or_default())
+            .header("X-Hermes-Delivery", fields["delivery_id"].as_str().unwrap_or_default())
+            .header(
+                "X-Hermes-Signature-256",
+                format!("sha256={:x}", signature.chain_update(body).finalize().into_bytes()),
+            )
+            .timeout(webhook.timeout);
+        Ok(request.body(body.to_owned()).send().await.map_err(reqwest::Error::without_url)?)
+    }
+}
+
+#[async_trait]
+impl Adapter for WebhookSender {
+    fn account(&self) -> Account {
+        self.account.clone()
+    }
+
+    async fn receive(&self, _: Inbox) -> Result<(), AdapterError> {
+        Ok(())
+    }
+
+    /// The delivery id lets a receiver drop copies, so a post that may have arrived is simply tried again.
+    async fn send(&self, message: &Outbound) -> Result<Receipt, SendError> {
+        let Some(webhook) = self.webhooks.iter().find(|webhook| webhook.id == message.route().chat_id())
+        else {
+            return Err(SendError::Rejected("this webhook is no longer in the config".to_owned()));
+        };
+        let response =
+            self.post(webhook, message.text()).await.map_err(|error| SendError::NotSent(causes(&*error)))?;
+        let wait =
+            response.headers().get("retry-after").and_then(|seconds| seconds.to_str().ok()?.parse().ok());
+        match (response.status().as_u16(), wait) {
+            (200..300, _) => Ok(Receipt::default()),
+            (429, Some(seconds)) => {
+                Err(SendError::RetryAfter(Duration::from_secs(seconds).min(Duration::from_secs(3600))))
+            }
+            (status @ (408 | 429 | 500..), _) => Err(SendError::NotSent(format!("HTTP {status}"))),
+            (status @ 300..400, _) => {
+                Err(SendError::Rejected(format!("HTTP {status}: redirects are not followed")))
+            }
+            (status, _) => Err(SendError::Rejected(format!("HTTP {status}"))),
+        }
+    }
+}

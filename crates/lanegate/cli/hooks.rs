@@ -1,0 +1,198 @@
+//! `lanegate hooks`.
+
+use std::path::Path;
+
+use lanegate_core::internal::DEFAULT_PROFILE;
+use lanegate_hooks::{HookState, Listed, PluginReport};
+use serde_json::{Value, json};
+
+use super::report::Report;
+use super::{hooks_test, offline};
+use crate::Gateway;
+use crate::assemble::{Assembly, assemble};
+use crate::discover::Found;
+use crate::error::Result;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// List each hook, where it was loaded from, and its state (the default)
+    List,
+    /// Fire an event with a made-up message, and show each verdict and time. Nothing is sent or stored
+    Test(hooks_test::Args),
+    /// Name every fault, with its mend. A fault exits with 1
+    Doctor,
+}
+
+pub(super) fn hooks(gateway: Gateway, home: &Path, args: Args) -> Result<Report> {
+    let assembly = assemble(gateway, home)?;
+    Ok(match args.action.unwrap_or(Action::List) {
+        Action::List => Examined::new(assembly)?.list(args.json),
+        Action::Test(test) => hooks_test::test(assembly, test, args.json)?,
+        Action::Doctor if args.json => {
+            let examined = Examined::new(assembly)?;
+            let faults = examined.faults();
+            Report::json(json!({ "faults": faults, "warnings": examined.warnings() }))
+                .failing_if(!faults.is_empty())
+        }
+        Action::Doctor => Examined::new(assembly)?.diagnose(Report::default()),
+    })
+}
+
+/// What became of loading every plugin.
+pub(super) struct Examined {
+    plugins: Vec<PluginReport>,
+    dormant: Vec<Found>,
+    profiles: Vec<String>,
+    config_warnings: Vec<String>,
+}
+
+impl Examined {
+    pub(super) fn new(assembly: Assembly) -> Result<Self> {
+        let (dormant, config_warnings) = (assembly.dormant.clone(), assembly.warnings.clone());
+        let profiles = assembly.settings.profiles.keys().cloned().collect();
+        let plugins =
+            offline::in_sandbox(assembly, async |runtime| Ok(runtime.services().hooks.reports().await))?;
+        Ok(Self { plugins, dormant, profiles, config_warnings })
+    }
+
+    pub(super) fn diagnose(&self, mut report: Report) -> Report {
+        for plugin in self.plugins.iter().filter(|plugin| plugin.fault.is_none()) {
+            let named = |wanted: fn(&HookState) -> bool| {
+                plugin
+                    .hooks
+                    .iter()
+                    .filter(|hook| wanted(&hook.state))
+                    .map(|hook| hook.name.as_str())
+                    .collect::<Vec<_>>()
+                    .join(", ")
+            };
+            report.push(format!("{}: {}", title(plugin), named(|state| *state == HookState::Active)));
+            match named(|state| matches!(state, HookState::Inactive(_))) {
+                none if none.is_empty() => {}
+                inactive => report.push(format!("  inactive here: {inactive}")),
+            }
+        }
+        let faults = self.faults();
+        self.warnings().iter().for_each(|warning| report.push(format!("warning: {warning}")));
+        faults.iter().for_each(|fault| report.push(format!("error: {fault}")));
+        report.push(if faults.is_empty() {
+            "No faults found.".to_owned()
+        } else {
+            format!("Faults found: {}", faults.len())
+        });
+        report.failing_if(!faults.is_empty())
+    }
+
+    fn faults(&self) -> Vec<String> {
+        let mut faults = Vec::new();
+        for plugin in &self.plugins {
+            let policy =
+                if plugin.fail_closed { "what it guards is denied" } else { "messages go on without it" };
+            faults.extend(
+                plugin
+                    .fault
+                    .iter()
+                    .map(|fault| format!("{} cannot load, so {policy}: {fault}", title(plugin))),
+            );
+            for hook in &plugin.hooks {
+                if let HookState::Faulty(fault) = &hook.state {
+                    faults.push(format!("{}: {fault}", title(plugin)));
+                }
+            }
+        }
+        faults
+    }
+
+    /// Routing a chat to a profile must not quietly take it out from under a guard.
+    fn warnings(&self) -> Vec<String> {
+        let mut warnings = self.config_warnings.clone();
+        for guard in self
+            .plugins
+            .iter()
+            .filter(|it| it.profile == DEFAULT_PROFILE && it.kind != "webhook" && it.is_guard())
+        {
+            let lacks_it = |profile: &&String| {
+                !self.plugins.iter().any(|it| it.profile == **profile && it.name == guard.name)
+            };
+            let gap = |profile| {
+                format!(
+                    "plugin `{}` guards the default profile, but profiles.{profile}.plugins.enabled leaves it out",
+                    guard.name
+                )
+            };
+            warnings.extend(self.profiles.iter().filter(lacks_it).map(gap));
+        }
+        warnings
+    }
+
+    fn list(&self, as_array: bool) -> Report {
+        let mut rows = Vec::new();
+        for plugin in &self.plugins {
+            let row = |hook: Option<&str>, (state, reason): (&str, Option<&str>)| {
+                json!({
+                    "plugin": plugin.name, "kind": plugin.kind, "profile": plugin.profile, "hook": hook,
+                    "state": state, "reason": reason, "path": plugin.path.as_deref().map(Path::to_string_lossy),
+                })
+            };
+            match &plugin.fault {
+                Some(fault) => rows.push(row(None, ("failed", fault.lines().next()))),
+                None if plugin.hooks.is_empty() => {
+                    rows.push(row(None, ("inactive", Some("it registers nothing"))))
+                }
+                None => rows.extend(plugin.hooks.iter().map(|hook| row(Some(&hook.name), state(hook)))),
+            }
+        }
+        rows.extend(self.dormant.iter().map(|found| {
+            json!({
+                "plugin": found.name, "kind": "plugin", "profile": null, "hook": null,
+                "state": "disabled", "reason": "not in plugins.enabled", "path": found.folder.to_string_lossy(),
+            })
+        }));
+        if as_array {
+            return Report::json(rows);
+        }
+        let cells = |row: &Value| {
+            let cell = |key: &str| row[key].as_str().unwrap_or("-").to_owned();
+            let from = if row["path"].is_null() { cell("kind") } else { cell("path") };
+            let state = row["reason"]
+                .as_str()
+                .map_or_else(|| cell("state"), |reason| format!("{}: {reason}", cell("state")));
+            [cell("profile"), cell("plugin"), cell("hook"), from, state]
+        };
+        let (mut report, none) =
+            (Report::default(), "There are no hooks. `lanegate plugins new NAME` starts a plugin.");
+        report.listing(
+            ["PROFILE", "PLUGIN", "HOOK", "FROM", "STATE"],
+            rows.iter().map(cells).collect(),
+            none,
+        );
+        report
+    }
+}
+
+fn state(hook: &Listed) -> (&'static str, Option<&str>) {
+    match &hook.state {
+        HookState::Active => ("active", None),
+        HookState::Inactive(reason) => ("inactive", Some(reason)),
+        HookState::Faulty(reason) => ("faulty", Some(reason)),
+    }
+}
+
+fn title(plugin: &PluginReport) -> String {
+    let profile = if plugin.profile == DEFAULT_PROFILE {
+        String::new()
+    } else {
+        format!(" of profile {}", plugin.profile)
+    };
+    let path = plugin.path.as_ref().map(|path| format!(" ({})", path.display())).unwrap_or_default();
+    format!("{} `{}`{profile}{path}", plugin.kind, plugin.name)
+}

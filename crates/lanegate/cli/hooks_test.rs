@@ -1,0 +1,132 @@
+//! `lanegate hooks test`.
+
+use lanegate_core::internal::{self, did_you_mean};
+use lanegate_core::{Addressee, ChatType, FinalizeReason, Inbound, InboxId, Platform, SessionSource};
+use lanegate_hooks::hermes::{self, Event};
+use lanegate_hooks::{HookState, Sample};
+use lanegate_store::{Scope, new_session};
+use serde_json::json;
+use tracing::Level;
+
+use super::offline;
+use super::report::Report;
+use crate::assemble::Assembly;
+use crate::error::{Result, refuse};
+use crate::logging;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// A hook's name, such as post_gateway_admission, agent:end or command:status; or a plugin's /command
+    event: String,
+    /// The message's text, or the command's arguments
+    #[arg(long, default_value = "Hello", allow_hyphen_values = true)]
+    text: String,
+    /// The platform that it comes from
+    #[arg(long, default_value = "console", value_name = "NAME")]
+    platform: String,
+    /// Its sender
+    #[arg(long, default_value = "local", value_name = "ID")]
+    user: String,
+    /// A group that it is written in [default: a DM]
+    #[arg(long, value_name = "ID", allow_hyphen_values = true)]
+    chat: Option<String>,
+    /// A thread or topic that it is written in
+    #[arg(long, value_name = "ID")]
+    thread: Option<String>,
+    /// The profile whose hooks run [default: the one that it is routed to]
+    #[arg(long, value_name = "NAME")]
+    profile: Option<String>,
+    /// Why the session ends, for on_session_finalize
+    #[arg(long, default_value = "new_session", value_parser = ["new_session", "session_expired", "shutdown"])]
+    reason: String,
+}
+
+pub(super) fn test(assembly: Assembly, args: Args, as_object: bool) -> Result<Report> {
+    let profiles: Vec<_> = assembly.settings.all_profiles().map(|profile| &*profile.name).collect();
+    if let Some(unknown) = args.profile.as_deref().filter(|profile| !profiles.contains(profile)) {
+        return refuse(format!("there is no profile `{unknown}`{}", did_you_mean(unknown, profiles)));
+    }
+    // What a plugin prints, and its tracebacks, are what its author is here for.
+    logging::init(Level::INFO, assembly.settings.secrets.clone());
+    offline::in_sandbox(assembly, async |runtime| {
+        let (services, store) = (runtime.services(), runtime.store());
+        services.hooks.reports().await;
+        let routed = services.place(inbound(&args), false).message;
+        let routed = args.profile.iter().fold(routed, |message, profile| message.routed_to(profile));
+        let key = routed.source().session_key(services.settings.profile(routed.source().profile()).key_rules);
+        let session = store.session_or(new_session(key.clone(), routed.source().clone())).await?;
+        let reason = [FinalizeReason::SessionExpired, FinalizeReason::Shutdown]
+            .into_iter()
+            .find(|it| it.to_string() == args.reason);
+        let sample = Sample {
+            // No accepted message has this number.
+            message: internal::message_event(InboxId::new(0), key, routed, true, false),
+            session: session.into(),
+            reason: reason.unwrap_or(FinalizeReason::NewSession),
+        };
+        let Some((steps, result)) = services.hooks.rehearse(&args.event, sample).await else {
+            return refuse(no_such(&args.event));
+        };
+
+        let sends = store
+            .undelivered(100)
+            .await?
+            .into_iter()
+            .map(|send| format!("would send to {}: {:?}", send.route, send.text));
+        let injected = store.feed(Scope::of(&inbound(&args).source().route())).next(100).await?;
+        let effects: Vec<_> =
+            sends.chain(injected.iter().map(|it| format!("would inject {:?}", it.message.text()))).collect();
+        let has_failed =
+            steps.iter().any(|step| matches!(step.verdict.as_str(), "error" | "panic" | "timeout"));
+        if as_object {
+            return Ok(Report::json(json!({ "hooks": steps, "result": result, "effects": effects }))
+                .failing_if(has_failed));
+        }
+        let row = |step: &internal::Step| {
+            let [_, _, _, verdict] = super::why::step_row(step);
+            [
+                step.hook.clone().unwrap_or_default(),
+                step.stage.clone(),
+                format!("{:.2} ms", step.took_us as f64 / 1000.0),
+                verdict,
+            ]
+        };
+        let mut report = Report::default();
+        report.listing(
+            ["PLUGIN", "HOOK", "TIME", "VERDICT"],
+            steps.iter().map(row).collect(),
+            "No hook listens to this event.",
+        );
+        effects.iter().for_each(|effect| report.push(effect));
+        report.push(format!("Result: {result}"));
+        Ok(report.failing_if(has_failed))
+    })
+}
+
+fn inbound(args: &Args) -> Inbound {
+    let platform = Platform::new(&args.platform);
+    let chat_type = match (&args.chat, &args.thread) {
+        (None, _) => ChatType::Dm,
+        (Some(_), Some(_)) if platform == Platform::TELEGRAM => ChatType::Forum,
+        (Some(_), _) => ChatType::Group,
+    };
+    let source = SessionSource::new(platform, chat_type, args.chat.as_ref().unwrap_or(&args.user))
+        .with_user(&args.user);
+    Inbound::new(
+        args.thread.iter().fold(source, |source, thread| source.with_thread(thread)),
+        "1",
+        &args.text,
+    )
+    .with_addressee(Addressee::Bot)
+}
+
+fn no_such(event: &str) -> String {
+    match hermes::state_of_other(event) {
+        _ if event.starts_with('/') => format!("no plugin has the command {event}"),
+        HookState::Faulty(fault) => format!(
+            "{fault}\nThe events are: {}, command:NAME",
+            Event::names().collect::<Vec<_>>().join(", ")
+        ),
+        _ => format!("nothing in Lanegate fires `{event}`"),
+    }
+}

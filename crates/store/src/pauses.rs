@@ -1,0 +1,26 @@
+//! Sessions and scopes in which the agent is to stay silent.
+
+use lanegate_core::internal::Millis;
+use rusqlite::Connection;
+
+use crate::sqlite::Sql;
+use crate::{Result, Store};
+
+impl Store {
+    /// Pauses a session key or a scope until a time. A time in the past ends the pause.
+    pub async fn pause(&self, target: &str, until: Millis) -> Result<()> {
+        let target = target.to_owned();
+        self.db
+            .write(move |db| db.change("REPLACE INTO pauses VALUES (?, ?)", (target, until.0)).map(drop))
+            .await
+    }
+
+    pub async fn is_paused(&self, target: &str) -> Result<bool> {
+        let target = target.to_owned();
+        self.db.read(move |db| paused(db, &target)).await
+    }
+}
+
+pub(crate) fn paused(db: &Connection, target: &str) -> rusqlite::Result<bool> {
+    db.exists("SELECT 1 FROM pauses WHERE target = ? AND until > ?", (target, Millis::now().0))
+}

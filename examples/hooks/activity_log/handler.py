@@ -1,0 +1,18 @@
+"""Logs who did what and when, without what was said."""
+
+from __future__ import annotations
+
+import json
+from datetime import datetime, timezone
+from typing import Any
+
+from hermes_constants import get_hermes_home
+
+PRIVATE = {"message", "response", "args", "raw_args"}
+
+
+def handle(event_type: str, context: dict[str, Any]) -> None:
+    facts = {key: value for key, value in context.items() if key not in PRIVATE}
+    line = json.dumps({"time": datetime.now(timezone.utc).isoformat(), "event": event_type, **facts})
+    with (get_hermes_home() / "activity.jsonl").open("a", encoding="utf-8") as log:
+        log.write(line + "\n")

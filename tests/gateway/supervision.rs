@@ -1,0 +1,184 @@
+//! Plugins that raise, hang, exit, flood or cannot load.
+
+use crate::support::eventually;
+use crate::world::{OTHER, Process, USER, World};
+
+const FAULTY: &str = r#"
+import re, subprocess
+
+def admit(text):
+    if text == "raise": raise RuntimeError("boom")
+    if text == "quit": sys.exit(3)
+    if text == "nonsense": return object()
+    if text == "huge": return "x" * 9_000_000
+    if text == "hang": time.sleep(600)
+    if text == "exit": os._exit(3)
+    if text == "freeze":
+        record(pid=os.getpid(), child=subprocess.Popen(["sleep", "600"]).pid)
+        re.match("(a+)+b", "a" * 100)
+    if text == "flood":
+        os.write(1, b'{"jsonrpc": "2.0", "id": 2, "result": {"action": "handled"}}\n' + b"\xff" * 20_000_000)
+        for _ in range(100_000): print("noise")
+    return {"action": "handled", "reply": f"fine: {text}"}
+
+def register(ctx):
+    ctx.register_hook("post_gateway_admission", admit)
+"#;
+
+fn is_alive(pid: &serde_json::Value) -> bool {
+    let state = std::process::Command::new("ps")
+        .args(["-o", "stat=", "-p", &pid.to_string()])
+        .output()
+        .unwrap()
+        .stdout;
+    state.trim_ascii().first().is_some_and(|state| *state != b'Z')
+}
+
+#[tokio::test]
+async fn each_fault_is_named_meets_its_policy_and_passes() {
+    let faults = [
+        ("raise", "RuntimeError: boom"),
+        ("quit", "SystemExit: 3"),
+        ("nonsense", "it returned {"),
+        ("huge", "over the limit"),
+        ("hang", "no answer in 2s"),
+        ("exit", "exit status: 3"),
+    ];
+    for (closed, outcome) in [(false, "replied"), (true, "refused")] {
+        let world = World::new(&format!(
+            "plugins = {{ enabled = ['faulty'], timeout = '2s', settings.faulty.fail_closed = {closed} }}"
+        ))
+        .await;
+        world.plugin("faulty", FAULTY);
+        let mut gateway = world.run();
+        gateway.logs("loaded from").await;
+        for (text, named) in faults {
+            let why = world.outcome_is(&world.telegram.say(USER, text), outcome).await.to_string();
+            assert!(why.contains(named) && why.contains("\"faulty\""), "{why}");
+            gateway.logs(named).await;
+            world.outcome_is(&world.telegram.say(USER, "next"), "handled").await;
+        }
+        assert!(gateway.log().contains("in admit"), "no traceback in:\n{}", gateway.log());
+    }
+}
+
+#[tokio::test]
+async fn a_hung_call_and_a_flood_of_output_hurt_no_other_chat() {
+    let world = World::new("plugins.enabled = ['faulty']").await;
+    world.plugin("faulty", FAULTY);
+    let mut gateway = world.run();
+    let hung = world.telegram.say(USER, "hang");
+    world.why(&hung, "the hook to be under way", |why| why.to_string().contains("\"faulty\"")).await;
+    world.telegram.say(OTHER, "flood");
+    world.telegram.wait_for("fine: flood").await;
+    world.outcome_is(&hung, "pending").await;
+    gateway.logs("floods its output").await;
+    assert!(gateway.log().lines().count() < 600);
+
+    world.telegram.say(USER, "/stop");
+    world.outcome_is(&hung, "cancelled").await;
+}
+
+#[tokio::test]
+async fn a_frozen_process_is_replaced_and_its_children_go_with_it() {
+    let world = World::new("plugins = { enabled = ['faulty'], timeout = '2s' }").await;
+    world.plugin("faulty", FAULTY);
+    let mut gateway = world.run();
+    gateway.logs("loaded from").await;
+    world.telegram.say(USER, "freeze");
+    gateway.logs("stopped answering").await;
+    world.outcome_is(&world.telegram.say(USER, "next"), "handled").await;
+    let frozen = &world.records(1).await[0];
+    assert!(!is_alive(&frozen["pid"]) && !is_alive(&frozen["child"]));
+}
+
+#[tokio::test]
+async fn a_killed_gateway_leaves_no_host_behind_even_a_frozen_one() {
+    let world = World::new("plugins.enabled = ['faulty']").await;
+    world.plugin("faulty", FAULTY);
+    let gateway = world.run();
+    world.telegram.say(USER, "freeze");
+    let frozen = &world.records(1).await[0];
+    assert!(is_alive(&frozen["pid"]));
+    gateway.kill().await;
+    eventually("both to end", async || {
+        (!is_alive(&frozen["pid"]) && !is_alive(&frozen["child"])).then_some(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_plugin_that_cannot_load_denies_if_it_is_closed_and_comes_up_once_mended() {
+    let world =
+        World::new("plugins = { enabled = ['open', 'closed'], settings.closed.fail_closed = true }").await;
+    world.plugin("open", "def register(:");
+    world.plugin("closed", "import no_such_module");
+    let mut gateway = world.run();
+    let why = world.outcome_is(&world.telegram.say(USER, "hi"), "refused").await.to_string();
+    assert!(why.contains("failed open: it is not running: SyntaxError"), "{why}");
+    assert!(why.contains("failed closed: it is not running: ModuleNotFoundError"), "{why}");
+
+    world.plugin("closed", "def register(ctx): ctx.register_hook('on_startup', lambda is_plugin_restart: record(again=is_plugin_restart))");
+    gateway.logs("loaded from").await;
+    world.outcome_is(&world.telegram.say(USER, "hi"), "replied").await;
+    assert_eq!(world.records(1).await[0]["again"], true);
+}
+
+#[tokio::test]
+async fn messages_wait_for_a_plugin_that_is_starting_but_only_until_its_deadline() {
+    let slow = "while not os.path.exists('go'): time.sleep(0.01)
+def register(ctx): ctx.register_hook('pre_gateway_dispatch', lambda: {'action': 'skip'})";
+    let world = World::new("plugins.enabled = ['slow']").await;
+    world.plugin("slow", slow);
+    let gateway = world.run();
+    let early = world.telegram.say(USER, "early");
+    world.why(&early, "it to wait", |why| why.to_string().contains("under way")).await;
+    world.write("go", "");
+    world.outcome_is(&early, "skipped").await;
+    gateway.kill().await;
+
+    std::fs::remove_file(world.path("go")).unwrap();
+    world.configure("plugins = { enabled = ['slow'], timeout = '200ms' }");
+    let _gateway = world.run();
+    let why = world.outcome_is(&world.telegram.say(USER, "late"), "replied").await;
+    assert!(why.to_string().contains("it has not loaded in 200ms"), "{why}");
+}
+
+#[tokio::test]
+async fn python_is_needed_only_for_a_python_plugin_and_may_be_a_virtual_environment() {
+    let world = World::new("plugins.python = 'no-such-python'").await;
+    world.plugin("idle", "def register(ctx): record(wrapped=os.environ.get('WRAPPED'))");
+    assert_eq!(world.cli(&["check"]).await.code, Some(0));
+    world.configure("plugins = { python = 'no-such-python', enabled = ['idle'] }");
+    assert!(world.cli(&["check"]).await.out.contains("cannot start no-such-python"));
+
+    world.write("venv/bin/python", "#!/bin/sh\nWRAPPED=yes exec python3 \"$@\"");
+    world.configure("plugins = { python = 'venv', enabled = ['idle'] }");
+    assert_eq!(
+        Process::spawn(world.command("chmod +x venv/bin/python", &["check"])).exit_code().await,
+        Some(0)
+    );
+    assert_eq!(world.records(1).await[0]["wrapped"], "yes");
+}
+
+#[tokio::test]
+async fn any_program_can_be_a_plugin_and_its_stray_output_does_no_harm() {
+    let world = World::new("plugins.enabled = ['shell']").await;
+    world.write("plugins/shell/plugin.yaml", "command: sh plugin.sh");
+    let script = |protocol: u32| {
+        format!(
+            r#"while read -r line; do
+    id=${{line#*\"id\":}}; echo "a stray line"; echo '{{"id": 1}}'
+    case $line in
+        *'"initialize"'*) result='{{"protocol": {protocol}, "hooks": ["post_gateway_admission"]}}' ;;
+        *) result='{{"action": "handled", "reply": "from the shell"}}' ;;
+    esac
+    echo "{{\"jsonrpc\": \"2.0\", \"id\": ${{id%%,*}}, \"result\": $result}}"
+done"#
+        )
+    };
+    world.write("plugins/shell/plugin.sh", &script(1));
+    assert_eq!(world.cli(&["chat", "-q", "hi"]).await.out, "from the shell\n");
+    world.write("plugins/shell/plugin.sh", &script(2));
+    assert!(world.cli(&["check"]).await.out.contains("it speaks protocol 2, and this release speaks 1"));
+}

@@ -1,0 +1,130 @@
+//! Outbound webhooks, against a receiver that is down, refuses and redirects.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use axum::http::{HeaderMap, StatusCode};
+use hmac::{Hmac, Mac};
+use serde_json::Value;
+use tokio::sync::watch;
+
+use crate::support::patiently;
+use crate::world::{USER, World};
+
+#[derive(Default)]
+struct Receiver {
+    /// The statuses of the next answers. After them it is 200.
+    answers: VecDeque<u16>,
+    posts: Vec<(HeaderMap, String)>,
+}
+
+async fn world_with(events: &str, answers: &[u16]) -> (World, Arc<watch::Sender<Receiver>>) {
+    let receiver = Arc::new(watch::Sender::new(Receiver {
+        answers: answers.iter().copied().collect(),
+        posts: Vec::new(),
+    }));
+    let shared = receiver.clone();
+    let answer = move |headers: HeaderMap, body: String| {
+        let mut status = 200;
+        shared.send_modify(|receiver| {
+            receiver.posts.push((headers, body));
+            status = receiver.answers.pop_front().unwrap_or(200);
+        });
+        std::future::ready((StatusCode::from_u16(status).unwrap(), [("location", "/elsewhere")]))
+    };
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let config = format!(
+        "[[hooks.webhook]]\nurl = 'http://{}/CANARY-path'\nevents = {events}\nsecret = 's3'",
+        listener.local_addr().unwrap()
+    );
+    tokio::spawn(async { axum::serve(listener, axum::Router::new().fallback(answer)).await });
+    (World::new(&config).await, receiver)
+}
+
+async fn posts(receiver: &watch::Sender<Receiver>, count: usize) -> Vec<(HeaderMap, String)> {
+    patiently("webhook posts", receiver.subscribe().wait_for(|it| it.posts.len() >= count))
+        .await
+        .unwrap()
+        .posts
+        .clone()
+}
+
+#[tokio::test]
+async fn a_delivery_is_signed_and_keeps_its_id_through_retries_and_a_kill() {
+    let (world, receiver) = world_with("['on_session_end']", &[503, 500]).await;
+    let gateway = world.run();
+    let message = world.telegram.say(USER, "hi");
+    posts(&receiver, 1).await;
+    gateway.kill().await;
+    let gateway = world.run();
+    world.delivered(&message).await;
+
+    let posts = posts(&receiver, 3).await;
+    assert!(posts.iter().all(|(_, body)| *body == posts[0].1));
+    let (headers, body) = &posts[2];
+    let signature =
+        Hmac::<sha2::Sha256>::new_from_slice(b"s3").unwrap().chain_update(body).finalize().into_bytes();
+    assert_eq!(headers["x-hermes-signature-256"], format!("sha256={signature:x}"));
+    assert_eq!(
+        [&headers["x-hermes-event"], &headers["user-agent"]],
+        ["on_session_end", "Hermes-Agent-Outbound-Webhook"]
+    );
+
+    let body: Value = serde_json::from_str(body).unwrap();
+    let keys = [
+        "hook_event_name",
+        "tool_name",
+        "tool_input",
+        "session_id",
+        "cwd",
+        "profile",
+        "extra",
+        "delivery_id",
+        "timestamp",
+    ];
+    assert_eq!(body.as_object().unwrap().keys().collect::<Vec<_>>(), keys);
+    assert!(
+        headers["x-hermes-delivery"] == body["delivery_id"].as_str().unwrap()
+            && headers["x-hermes-delivery"].len() == 32
+    );
+    assert!(
+        body["extra"]["completed"] == true
+            && body["session_id"] == world.json(&["sessions"]).await[0]["session_id"]
+    );
+    assert!(!gateway.log().contains("CANARY"), "{}", gateway.log());
+}
+
+#[tokio::test]
+async fn events_arrive_in_order_from_a_console_too() {
+    let events = [
+        "pre_gateway_dispatch",
+        "on_session_start",
+        "post_gateway_admission",
+        "on_session_end",
+        "on_session_finalize",
+        "on_session_reset",
+    ];
+    let (world, receiver) = world_with(&format!("{events:?}"), &[]).await;
+    world.cli_with_input(&["chat"], "hi\n/new\n").await;
+    let seen: Vec<_> =
+        receiver.borrow().posts.iter().map(|(headers, _)| headers["x-hermes-event"].clone()).collect();
+    assert_eq!(seen, [0, 1, 2, 3, 0, 4, 5].map(|index| events[index]));
+}
+
+#[tokio::test]
+async fn a_refusal_or_a_redirect_is_final_and_stays_in_the_outbox() {
+    let (world, receiver) = world_with("['on_session_end']", &[307, 401]).await;
+    let _gateway = world.run();
+    let last = ["a", "b", "c"].map(|text| world.telegram.say(USER, text));
+    world.delivered(&last[2]).await;
+    assert_eq!(posts(&receiver, 3).await.len(), 3);
+    let stuck = world.cli(&["outbox"]).await.out;
+    assert!(
+        stuck.contains("redirects are not followed")
+            && stuck.contains("HTTP 401")
+            && !stuck.contains("CANARY"),
+        "{stuck}"
+    );
+    world.cli(&["outbox", "retry", "--all"]).await;
+    posts(&receiver, 5).await;
+}
