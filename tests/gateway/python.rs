@@ -57,14 +57,14 @@ async fn a_sync_hook_can_send_and_append_as_it_does_on_hermess_loop() {
     world.plugin(
         "desk",
         r#"
-import asyncio, sqlite3
+import asyncio, sqlite3, types
 kept = sqlite3.connect(":memory:")
 
 def gate(event, gateway, session_store, **_):
     if event.text != "aside":
         return None
     kept.execute("SELECT 1")
-    entry = session_store.get_or_create_session(event.source)
+    entry = session_store.get_or_create_session(types.SimpleNamespace(platform=event.source.platform, chat_id=1001))
     session_store.append_to_transcript(entry.session_id, {"role": "user", "content": "noted aside", "timestamp": "now"})
     session_store.update_session(entry.session_key)
     assert session_store._entries.get(entry.session_key).session_id == session_store.lookup_by_session_id(entry.session_id).session_id
@@ -185,6 +185,9 @@ async fn what_is_unsupported_is_named_and_the_rest_loads() {
     world.plugin(
         "big",
         r#"
+from gateway.platforms.base import BasePlatformAdapter
+class Own(BasePlatformAdapter): pass
+
 def register(ctx):
     ctx.register_tool(name="search", toolset="x", schema={}, handler=print)
     ctx.register_hook("pre_llm_call", print)

@@ -83,7 +83,7 @@ class SessionSource(Partial):
     @classmethod
     def from_dict(cls, data: Json) -> SessionSource:
         known = {item.name: data[item.name] for item in dataclasses.fields(cls) if item.name in data}
-        return cls(**{**known, "platform": Platform(data["platform"])})
+        return cls(**{**known, "platform": Platform(getattr(data["platform"], "value", data["platform"]))})
 
 
 @dataclass

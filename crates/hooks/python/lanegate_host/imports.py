@@ -12,7 +12,7 @@ from typing import NoReturn
 
 from . import events
 from .channel import Json
-from .unsupported import explain
+from .unsupported import BasePlatformAdapter, explain, merge_pending_message_event
 
 HERMES_PACKAGES = {"agent", "cron", "gateway", "hermes_cli", "hermes_state", "hermes_time", "run_agent", "tools"}
 
@@ -50,7 +50,12 @@ def install(plugin: str, config: Json) -> None:
         "gateway.config": {"Platform": events.Platform, "PlatformConfig": events.PlatformConfig},
         "gateway.session": {"SessionSource": events.SessionSource, "build_session_key": events.build_session_key},
         "gateway.platforms": {},
-        "gateway.platforms.base": {**message_types, "SendResult": events.SendResult},
+        "gateway.platforms.base": {
+            **message_types,
+            "SendResult": events.SendResult,
+            "BasePlatformAdapter": BasePlatformAdapter,
+            "merge_pending_message_event": merge_pending_message_event,
+        },
         "gateway.platforms.event": message_types,
     }
     for name, members in modules.items():

@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Any
 
 from .channel import Channel, Json
+from .events import SessionSource
 
 # The gateway's token for the hook call at hand. Tasks inherit it, so a later send still belongs to its message.
 CALL: ContextVar[object] = ContextVar("lanegate_call", default=None)
@@ -89,4 +90,5 @@ class State:
 
 
 def _plain(source: Any) -> Any:
-    return source if isinstance(source, dict) else source.to_dict()
+    """Plugins also pass objects of their own that merely have a source's attributes."""
+    return source if isinstance(source, dict) else SessionSource.from_dict(vars(source)).to_dict()

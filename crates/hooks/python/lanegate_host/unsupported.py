@@ -16,3 +16,14 @@ class Partial:
 
     def __getattr__(self, name: str) -> NoReturn:
         raise AttributeError(explain(f"{self.hermes_name}.{name}"))
+
+
+class BasePlatformAdapter:
+    """A platform plugin subclasses this when it is imported, and its hooks should load all the same."""
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        raise NotImplementedError(explain("a platform adapter in Python"))
+
+
+def merge_pending_message_event(*args: object, **kwargs: object) -> NoReturn:
+    raise NotImplementedError(explain("merge_pending_message_event"))
