@@ -131,6 +131,54 @@ def register(ctx):
 }
 
 #[tokio::test]
+async fn background_work_neither_loops_nor_miscounts_and_what_would_stall_is_refused() {
+    let world = World::new("plugins.enabled = ['busy']").await;
+    world.plugin(
+        "busy",
+        r#"
+import queue, threading
+jobs = queue.Queue()
+
+def register(ctx):
+    def count_forever():
+        while jobs.get():
+            record(count=ctx.state.increment("n"))
+
+    def refused(attempt):
+        try:
+            attempt()
+        except RuntimeError as error:
+            return str(error)
+
+    async def ask(route):
+        return refused(lambda: ctx.ask_model(route))
+
+    def copy(text, route):
+        if text.startswith("re:"):
+            threading.Thread(target=ctx.send, args=(route, text + " again")).start()
+
+    ctx.register_command("start-worker", lambda _: threading.Thread(target=count_forever).start())
+    ctx.register_command("count", jobs.put)
+    ctx.register_command("ask", ask)
+    ctx.register_hook("pre_gateway_send", copy)
+    record(early=refused(lambda: ctx.send({}, "too soon")))
+"#,
+    );
+    let gateway = world.run();
+    for text in ["/start-worker", "/count 1", "/count 2"] {
+        world.outcome_is(&world.telegram.say(USER, text), "command").await;
+    }
+    let seen = world.records(3).await;
+    assert!(seen[0]["early"].as_str().unwrap().contains("on_startup") && seen[2]["count"] == 2, "{seen:?}");
+    world.telegram.say(USER, "/ask anything");
+    world.telegram.wait_for("ctx.aio.ask_model").await;
+    world.telegram.say(OTHER, "hi");
+    world.telegram.wait_for("re: hi again").await;
+    gateway.terminate().await;
+    assert_eq!(world.texts_in(OTHER).len(), 2);
+}
+
+#[tokio::test]
 async fn session_hooks_get_hermess_keys_and_each_callback_its_own_notice() {
     let world = World::new("plugins.enabled = ['watch']").await;
     world.plugin(

@@ -125,6 +125,46 @@ async fn a_plugin_that_cannot_load_denies_if_it_is_closed_and_comes_up_once_mend
 }
 
 #[tokio::test]
+async fn a_fail_closed_guard_that_is_misspelt_or_missing_lets_nothing_by() {
+    let world =
+        World::new("plugins = { enabled = ['guard', 'talker'], settings.guard.fail_closed = true }").await;
+    world.plugin("guard", "def register(ctx): ctx.register_hook('pre_gateway_sned', print)");
+    let talk = "lambda: record(sent=ctx.send({'platform': 'telegram', 'chat_id': 1001}, 'unfiltered'))";
+    world.plugin("talker", &format!("def register(ctx): ctx.register_hook('on_startup', {talk})"));
+    let gateway = world.run();
+    world.records(1).await;
+    let why = world.delivered(&world.telegram.say(USER, "hi")).await;
+    assert!(
+        why["outcome"] == "refused" && why.to_string().contains("Did you mean `pre_gateway_send`?"),
+        "{why}"
+    );
+    assert!(world.texts_in(USER).len() == 1 && world.texts_in(USER)[0].starts_with("A required check"));
+    gateway.kill().await;
+
+    world.write("plugins/guard/plugin.yaml", "name: [");
+    assert!(world.cli(&["run"]).await.err.contains("`guard` is fail-closed"));
+}
+
+#[tokio::test]
+async fn a_call_that_waits_for_a_restart_finds_its_hook_in_changed_code() {
+    let world = World::new("plugins.enabled = ['guard']").await;
+    world
+        .plugin("guard", "def register(ctx): ctx.register_hook('pre_gateway_dispatch', lambda: os._exit(1))");
+    let mut gateway = world.run();
+    gateway.logs("loaded from").await;
+    let changed = "while not os.path.exists('go'): time.sleep(0.01)
+def register(ctx):
+    ctx.register_hook('on_session_end', lambda: None)
+    ctx.register_hook('pre_gateway_dispatch', lambda: {'action': 'skip'})";
+    world.plugin("guard", changed);
+    world.outcome_is(&world.telegram.say(USER, "crash it"), "replied").await;
+    let waiting = world.telegram.say(USER, "waiting");
+    world.why(&waiting, "it to wait", |why| why.to_string().contains("\"guard\"")).await;
+    world.write("go", "");
+    world.outcome_is(&waiting, "skipped").await;
+}
+
+#[tokio::test]
 async fn messages_wait_for_a_plugin_that_is_starting_but_only_until_its_deadline() {
     let slow = "while not os.path.exists('go'): time.sleep(0.01)
 def register(ctx): ctx.register_hook('pre_gateway_dispatch', lambda: {'action': 'skip'})";

@@ -128,3 +128,13 @@ async fn a_refusal_or_a_redirect_is_final_and_stays_in_the_outbox() {
     world.cli(&["outbox", "retry", "--all"]).await;
     posts(&receiver, 5).await;
 }
+
+#[tokio::test]
+async fn the_gateway_takes_over_what_a_console_could_not_deliver() {
+    let (world, receiver) = world_with("['on_session_end']", &[401]).await;
+    world.cli(&["chat", "-q", "hi"]).await;
+    world.cli(&["outbox", "retry", "--all"]).await;
+    let _gateway = world.run();
+    let posts = posts(&receiver, 2).await;
+    assert_eq!(posts[0].1, posts[1].1);
+}

@@ -161,12 +161,27 @@ impl Registry {
         });
         hooks.sort_by_key(|hook| hook.name.ends_with('*'));
 
-        let (deadline, mut verdicts) = (Instant::now() + COMMAND_PATIENCE, Vec::new());
+        let (began, mut verdicts) = (Instant::now(), Vec::new());
         for hook in hooks {
-            let Ok(permit) = hook.plugin.backlog.clone().try_acquire_owned() else { continue };
-            let (registry, occasion, call, (tell, verdict)) =
-                (self.clone(), occasion.clone(), call.clone(), oneshot::channel());
-            verdicts.extend(may_decide.then_some(verdict));
+            // Nothing runs past a guard that is fail-closed, so that one is waited for.
+            let patience = if hook.plugin.fail_closed {
+                hook.plugin.timeout + COMMAND_PATIENCE
+            } else {
+                COMMAND_PATIENCE
+            };
+            let (tell, verdict) = oneshot::channel();
+            verdicts.extend(may_decide.then_some((began + patience, verdict)));
+            let Ok(permit) = hook.plugin.backlog.clone().try_acquire_owned() else {
+                occasion
+                    .trace
+                    .open(&hook.name, Some(&hook.plugin.name))
+                    .end_with("dropped", "too far behind");
+                if hook.plugin.fail_closed {
+                    let _ = tell.send(CommandVerdict::deny(None));
+                }
+                continue;
+            };
+            let (registry, occasion, call) = (self.clone(), occasion.clone(), call.clone());
             self.observers.spawn(async move {
                 let _permit = permit;
                 match registry.run(&hook, &occasion, call, hook.plugin.timeout).await {
@@ -186,7 +201,7 @@ impl Registry {
                 }
             });
         }
-        for verdict in verdicts {
+        for (deadline, verdict) in verdicts {
             if let Ok(Ok(verdict)) = timeout_at(deadline, verdict).await {
                 return verdict;
             }

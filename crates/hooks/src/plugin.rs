@@ -74,7 +74,7 @@ impl Loaded {
             Code::Compiled(plugin) => (register(&*plugin, &profile, config)?, None, true),
             Code::External(external) => {
                 let link = Arc::new(Link::new(external, config, timeout));
-                let (assumed, is_known) = link.assumed_hooks();
+                let (assumed, is_known) = link.assumed_hooks(fail_closed);
                 (assumed, Some(link), is_known)
             }
         };

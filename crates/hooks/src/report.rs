@@ -36,7 +36,7 @@ pub struct PluginReport {
 
 impl PluginReport {
     pub fn is_guard(&self) -> bool {
-        self.hooks.iter().any(|hook| is_guard(&hook.name))
+        self.hooks.iter().any(|hook| is_guard(&hook.name) || hook.name.starts_with("command:"))
     }
 }
 

@@ -228,3 +228,16 @@ async fn a_command_hook_has_a_second_and_an_exact_name_comes_before_a_wildcard()
         assert_eq!(began.elapsed().as_millis(), millis);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_fail_closed_command_hook_is_waited_for_and_denies_if_it_hangs() {
+    let hung = spec("hung", |hooks| hooks.on_command("new", |_, _| pending()));
+    let (registry, call) = (
+        load(vec![PluginSpec { fail_closed: true, ..hung }]),
+        internal::command_call(message(""), "new", "", false),
+    );
+    assert_eq!(
+        registry.judge_command(&Occasion::without_message("default"), call, true).await,
+        CommandVerdict::deny(None)
+    );
+}

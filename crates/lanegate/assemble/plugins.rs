@@ -72,13 +72,21 @@ impl Assembler<'_> {
                     }
                 };
                 let settings = sections.plugins.settings.get(code.name());
+                let fail_closed = flag(settings.and_then(|it| it.fail_closed), false);
+                if let (true, Available::InFolder(Found { defect: Some(defect), .. })) = (fail_closed, plugin)
+                {
+                    return refuse(format!(
+                        "`{}` is fail-closed, and without its manifest nobody knows what it guards. {defect}",
+                        code.name()
+                    ));
+                }
                 specs.push(PluginSpec {
                     profile: sections.name.to_owned(),
                     timeout: settings
                         .and_then(|it| it.timeout)
                         .or(sections.plugins.timeout)
                         .map_or(HOOK_TIMEOUT, |span| span.0),
-                    fail_closed: flag(settings.and_then(|it| it.fail_closed), false),
+                    fail_closed,
                     config: settings.map(|it| it.config.clone()).unwrap_or_default().into(),
                     code,
                 });

@@ -123,11 +123,15 @@ impl Examined {
             let lacks_it = |profile: &&String| {
                 !self.plugins.iter().any(|it| it.profile == **profile && it.name == guard.name)
             };
-            let gap = |profile| {
-                format!(
+            let gap = |profile| match guard.kind {
+                "gateway hook" => format!(
+                    "`{}` does not see the commands of profile {profile}; for that, copy it into profiles/{profile}/hooks",
+                    guard.name
+                ),
+                _ => format!(
                     "plugin `{}` guards the default profile, but profiles.{profile}.plugins.enabled leaves it out",
                     guard.name
-                )
+                ),
             };
             warnings.extend(self.profiles.iter().filter(lacks_it).map(gap));
         }

@@ -215,7 +215,12 @@ fn the_example_config_loads_with_and_without_its_commented_keys() {
         .lines()
         .map(|line| format!("{}\n", line.strip_prefix('#').filter(|it| !it.starts_with(' ')).unwrap_or(line)))
         .collect();
-    let variables = [("TELEGRAM_BOT_TOKEN", "1:a"), ("SUPPORT_BOT_TOKEN", "2:b"), ("OPENAI_API_KEY", "k"), ("WEBHOOK_SECRET", "s")];
+    let variables = [
+        ("TELEGRAM_BOT_TOKEN", "1:a"),
+        ("SUPPORT_BOT_TOKEN", "2:b"),
+        ("OPENAI_API_KEY", "k"),
+        ("WEBHOOK_SECRET", "s"),
+    ];
     for config in [example, &uncommented] {
         let gateway = Gateway::new().plugin(plugin_fn("daily_quota", |_| Ok(())));
         build(gateway, &[(FILE, config.as_bytes())], &variables).map(drop).unwrap();

@@ -66,7 +66,8 @@ fn fields(path: &Path) -> Result<Map<String, Value>, String> {
     let parsed = serde_saphyr::from_str::<Option<Map<String, Value>>>(&text).map_err(|error| {
         // What follows the first line is a picture of the place.
         let cause = error.without_snippet().to_string();
-        format!("{}: {}", path.display(), cause.lines().next().unwrap_or_default())
+        let hint = if text.contains('\u{a0}') { ". Replace its no-break spaces with plain ones" } else { "" };
+        format!("{}: {}{hint}", path.display(), cause.lines().next().unwrap_or_default())
     })?;
     Ok(parsed.into_iter().flatten().map(|(key, value)| (key.trim().to_lowercase(), value)).collect())
 }

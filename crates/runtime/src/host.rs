@@ -166,7 +166,10 @@ impl Host for PluginHost {
             homes.into_iter().map(|home| ((home.account().platform(), home.chat_id()), home)).collect();
         for home in homes.into_values() {
             let outgoing = Outgoing::new(SendKind::Notice, words.clone());
-            if let Err(error) = self.services().send(&occasion(caller), home, outgoing).await {
+            // The plugin's own send hook may be what is failing.
+            let mut occasion = occasion(caller);
+            occasion.inside_send_hooks.push(caller.plugin.clone());
+            if let Err(error) = self.services().send(&occasion, home, outgoing).await {
                 tracing::warn!("the home chat was not told of a hook's fault: {error}");
             }
         }

@@ -1,6 +1,7 @@
 //! What a crash leaves behind.
 
-use lanegate_core::InboxId;
+use lanegate_core::internal::WEBHOOK_PLATFORM;
+use lanegate_core::{Account, InboxId};
 use rusqlite::Connection;
 
 use crate::sqlite::Sql;
@@ -70,7 +71,14 @@ impl Store {
 
     pub async fn end_run(&self, scope: Scope) -> Result<()> {
         self.db
-            .write(move |db| db.change("DELETE FROM running WHERE scope = ?", [scope.as_str()]).map(drop))
+            .write(move |db| {
+                // A console may never be opened again, so the gateway takes over the webhooks that it leaves.
+                db.change(
+                    "UPDATE outbox SET scope = ?2, account = ?3 WHERE scope = ?1 AND ?1 != ?2 AND platform = ?4 AND state IN ('pending', 'failed')",
+                    (scope.as_str(), Scope::gateway().as_str(), Account::DEFAULT, WEBHOOK_PLATFORM),
+                )?;
+                db.change("DELETE FROM running WHERE scope = ?", [scope.as_str()]).map(drop)
+            })
             .await
     }
 

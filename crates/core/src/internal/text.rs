@@ -9,6 +9,11 @@ pub fn excerpt(text: &str, max_chars: usize) -> String {
     let mut chars = text.trim().chars().map(|c| if c.is_control() { ' ' } else { c });
     let mut shown: String = chars.by_ref().take(max_chars).collect();
     if chars.next().is_some() {
+        // Half of a key would not be recognized as a secret, so no long word is left half.
+        let whole = shown.trim_end_matches(|c: char| c.is_ascii_alphanumeric() || "-_+/=.".contains(c)).len();
+        if whole > 0 && shown.len() - whole >= Secrets::MIN_LEN {
+            shown.truncate(whole);
+        }
         shown.push('…');
     }
     shown
@@ -57,5 +62,17 @@ impl Secrets {
 impl fmt::Debug for Secrets {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Secrets")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_excerpt_is_one_line_and_holds_no_half_of_a_key() {
+        assert_eq!(excerpt(" é\n\u{1b}b ", 9), "é  b");
+        assert_eq!(excerpt("bad key sk-0123456789abcdef", 20), "bad key …");
+        assert_eq!(excerpt("two short words", 12), "two short wo…");
     }
 }

@@ -30,6 +30,8 @@ class Channel:
             os.dup2(nothing.fileno(), 0)
         os.dup2(2, 1)
         sys.stdout = sys.stderr
+        self.is_loading = True
+        self._is_closed = False
         self._writing = threading.Lock()
         self._ids = itertools.count(1)
         self._waiting: dict[int, Future[Any]] = {}
@@ -45,8 +47,11 @@ class Channel:
                     future.set_exception(GatewayError(message["error"]["message"]))
                 else:
                     future.set_result(message["result"])
+        self._is_closed = True
 
     def request(self, method: str, params: Json) -> Future[Any]:
+        if self._is_closed:
+            raise GatewayError("the gateway has stopped")
         number = next(self._ids)
         frame = _frame({"id": number, "method": method, "params": params}, strict=True)
         future: Future[Any] = Future()

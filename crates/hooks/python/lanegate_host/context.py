@@ -29,6 +29,7 @@ class Handler:
         except (TypeError, ValueError):
             parameters = [inspect.Parameter("kwargs", inspect.Parameter.VAR_KEYWORD)]
         self._takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
+        self.first_parameter = parameters[0].name if parameters else ""
         self._names = {parameter.name for parameter in parameters}
 
     def wanted(self, available: Json) -> Json:
@@ -81,6 +82,7 @@ class PluginContext(Remote):
         self._registered = registered
 
     def register_hook(self, hook_name: str, callback: Callback) -> None:
+        self._check_is_loading("register_hook")
         self._registered.hooks.append(Handler(str(hook_name), callback))
 
     def register_command(
@@ -92,6 +94,7 @@ class PluginContext(Remote):
         admin_only: bool = False,
         **_: object,
     ) -> None:
+        self._check_is_loading("register_command")
         name = name.strip().lstrip("/").lower().replace(" ", "-")
         self._registered.commands[name] = Command(
             Handler(name, handler), str(description or args_hint), bool(admin_only)
@@ -101,6 +104,10 @@ class PluginContext(Remote):
         self, name: str, help: str, setup_fn: Callback, handler_fn: Callback | None = None, description: str = ""
     ) -> None:
         self._registered.cli_commands[name] = CliCommand(str(help or description), setup_fn, handler_fn)
+
+    def _check_is_loading(self, call: str) -> None:
+        if not self._channel.is_loading:
+            raise RuntimeError(explain(f"{call} after register() has returned"))
 
     def on_unload(self, callback: Callback) -> None:
         self._registered.on_unload.append(callback)

@@ -20,8 +20,8 @@ from . import imports, terminal
 from .channel import Channel, Json
 from .context import Handler, PluginContext, Registered
 from .events import MessageEvent
-from .remote import CALL
-from .runner import Runner, allow_asyncio_run_on_threads, describe
+from .remote import CALL, Call
+from .runner import Runner, allow_asyncio_run_on_threads, describe, pass_calls_to_threads
 from .runtime import ROUTE, Gateway
 
 PROTOCOL = 1
@@ -43,14 +43,16 @@ class Host:
             for message in self.channel.calls():
                 self._take(message["method"], message.get("id", 0), message["params"])
             for callback in self.registered.on_unload:
-                with contextlib.suppress(Exception):
+                try:
                     callback()
+                except Exception as error:
+                    print(describe(error), file=sys.stderr)
             atexit._run_exitfuncs()
         finally:
             os._exit(0)
 
     def _take(self, method: str, number: int, params: Json) -> None:
-        CALL.set(params.get("context"))
+        CALL.set(Call(params.get("context")))
         ROUTE.set(params.get("payload", {}).get("route"))
         try:
             if method == "initialize":
@@ -73,6 +75,7 @@ class Host:
     def _initialize(self, number: int, setup: Json) -> None:
         try:
             self._load(setup)
+            self.channel.is_loading = False
             self.channel.answer(number, {"protocol": PROTOCOL, **self.registered.describe()})
         except BaseException as error:
             self.channel.refuse(number, describe(error))
@@ -112,6 +115,7 @@ class Host:
     def _command(self, number: int, handler: Handler, payload: Json) -> None:
         """Hermes passes the argument string alone. The rest is there for a handler that names it."""
         text = payload.pop("args")
+        payload.pop(handler.first_parameter, None)
         self.runner.start(
             number, lambda: handler.callback(text, **handler.wanted(payload)), is_async=handler.is_async, sees_loop=True
         )
@@ -149,8 +153,11 @@ def main() -> None:
     # A supervisor may signal every process at once, and finalize hooks have yet to run. The gateway ends this one.
     for stop in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stop, lambda *_: None)
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
     host = Host()
     allow_asyncio_run_on_threads()
+    pass_calls_to_threads()
     logging.basicConfig(level=logging.INFO, format="%(levelname)s %(name)s: %(message)s")
     asyncio.set_event_loop(host.runner.loop)
     threading.Thread(target=host.listen, name="channel", daemon=True).start()

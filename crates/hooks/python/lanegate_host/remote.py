@@ -3,15 +3,26 @@
 from __future__ import annotations
 
 import asyncio
+import threading
 from contextvars import ContextVar
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 from .channel import Channel, Json
 from .events import SessionSource
 
-# The gateway's token for the hook call at hand. Tasks inherit it, so a later send still belongs to its message.
-CALL: ContextVar[object] = ContextVar("lanegate_call", default=None)
+
+@dataclass
+class Call:
+    """A hook call, by the gateway's token for it."""
+
+    token: object = None
+    is_over: bool = False
+
+
+# Tasks and threads inherit it, so that a later send still belongs to its message.
+CALL: ContextVar[Call | None] = ContextVar("lanegate_call", default=None)
 
 REQUEST_TIMEOUT_S = 900
 
@@ -25,7 +36,15 @@ class Remote:
         self.state = State(self)
 
     def request(self, method: str, **params: object) -> Any:
-        future = self._channel.request(method, {**params, "context": CALL.get()})
+        if not self._awaitable and threading.current_thread() is threading.main_thread():
+            if method == "send" and self._channel.is_loading:
+                raise RuntimeError("a send would wait for this plugin to load; send from an on_startup hook")
+            if method == "ask_model" and not self._channel.is_loading:
+                raise RuntimeError("this would hold up every async callback; use `await ctx.aio.ask_model(...)`")
+        call = CALL.get() or Call()
+        # A worker that a hook once started must not count all its later work as that one message's.
+        token = None if call.is_over and method == "state_increment" else call.token
+        future = self._channel.request(method, {**params, "context": token})
         return asyncio.wrap_future(future) if self._awaitable else future.result(REQUEST_TIMEOUT_S)
 
     def send(self, route: Json, text: str, idempotency_key: str | None = None, markdown: bool = True) -> Any:

@@ -14,6 +14,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from .channel import Channel
+from .remote import CALL
 
 MAX_THREADS = 256
 # A thread cannot be killed. When this many have outlived their calls, only a restart gets them back.
@@ -50,6 +51,23 @@ def allow_asyncio_run_on_threads() -> None:
             asyncio._set_running_loop(seen)
 
     asyncio.run = run_aside
+
+
+def pass_calls_to_threads() -> None:
+    """A send hook's thread must be known as the hook's, or the hook would see its own sends without end."""
+    start = threading.Thread.start
+
+    def start_within_call(thread: threading.Thread) -> None:
+        call, run = CALL.get(), thread.run
+
+        def run_within_call() -> None:
+            CALL.set(call)
+            run()
+
+        thread.run = run_within_call  # type: ignore[method-assign]
+        start(thread)
+
+    threading.Thread.start = start_within_call  # type: ignore[method-assign,assignment]
 
 
 class Runner:
@@ -106,6 +124,8 @@ class Runner:
                 self._running[number] = future
 
     def _is_wanted(self, number: int) -> bool:
+        if call := CALL.get():
+            call.is_over = True
         with self._lock:
             return self._running.pop(number, self) is not self
 

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use lanegate_core::internal::{self, Callback, PluginCommand, Registered};
-use lanegate_core::{CommandCall, Context, HookResult, Startup};
+use lanegate_core::{CommandCall, Context, HookResult, SendEvent, SendKind, Startup};
 use serde_json::{Value, json};
 
-use super::link::Offer;
+use super::link::{Offer, Target};
 use super::{Format, Link};
 use crate::hermes::{self, Event, payload, verdict};
 use crate::run::is_guard;
@@ -17,30 +17,36 @@ type Read<V> = fn(&Value) -> HookResult<V>;
 impl Link {
     /// Its hooks until it has loaded, and whether they are certain. A plugin that never loads fails in them, so that
     /// `why` names it and, if it is fail-closed, what it guards is denied.
-    pub(crate) fn assumed_hooks(self: &Arc<Self>) -> (Registered, bool) {
-        let (hooks, is_certain) = match &self.external.format {
-            Format::GatewayHook { events } => (events.clone(), true),
-            Format::Plugin { declared } => {
-                let mut guards: Vec<_> = declared.iter().filter(|name| is_guard(name)).cloned().collect();
-                // A manifest can be out of date, so messages meet the plugin whatever it says.
-                if !guards.iter().any(|name| name != Event::Send.name()) {
-                    guards.push(Event::Dispatch.name().to_owned());
-                }
-                (guards, false)
-            }
+    pub(crate) fn assumed_hooks(self: &Arc<Self>, fail_closed: bool) -> (Registered, bool) {
+        let wire = |hooks| self.wire(&Offer { hooks, ..Offer::default() });
+        let declared = match &self.external.format {
+            Format::GatewayHook { events } => return (wire(events.clone()), true),
+            Format::Plugin { declared } => declared,
         };
-        (self.wire(&Offer { hooks, ..Offer::default() }), is_certain)
+        let mut guards: Vec<_> = declared.iter().filter(|name| is_guard(name)).cloned().collect();
+        let might_guard_sends = fail_closed && guards.is_empty();
+        // A manifest can be out of date, so messages meet the plugin whatever it says.
+        if !guards.iter().any(|name| name != Event::Send.name()) {
+            guards.push(Event::Dispatch.name().to_owned());
+        }
+        let mut hooks = wire(guards);
+        if might_guard_sends {
+            // An error holds only the gateway's own words, and tells the chat why it gets no answer.
+            let name = Event::Send.name();
+            let params = move |send: &SendEvent| {
+                (send.kind() != SendKind::Error)
+                    .then(|| json!({ "event": name, "payload": payload::send(send) }))
+            };
+            let target = Target::Hook { name: name.to_owned(), nth: 0 };
+            hooks.pre_gateway_send.push(self.callback(name, target, params, verdict::send));
+        }
+        (hooks, false)
     }
 
     /// Its hooks, subcommands and unsupported calls, as it last offered them.
     pub(crate) fn listed(&self) -> Vec<Listed> {
         let offer = self.offer.lock();
-        let hooks = offer.hooks.iter().map(|name| {
-            match is_command_pattern(name) || !Event::matching(name).is_empty() {
-                true => Listed { name: name.clone(), state: HookState::Active },
-                false => Listed { name: name.clone(), state: hermes::state_of_other(name) },
-            }
-        });
+        let hooks = offer.hooks.iter().map(|name| Listed { name: name.clone(), state: state_of(name) });
         let subcommands = offer
             .cli_commands
             .iter()
@@ -54,17 +60,19 @@ impl Link {
 
     pub(super) fn wire(self: &Arc<Self>, offer: &Offer) -> Registered {
         let mut hooks = Registered::default();
-        for (handler, pattern) in offer.hooks.iter().enumerate() {
+        for (position, pattern) in offer.hooks.iter().enumerate() {
+            let nth = offer.hooks.iter().take(position).filter(|earlier| *earlier == pattern).count();
+            let target = Target::Hook { name: pattern.clone(), nth };
             Event::matching(pattern)
                 .into_iter()
-                .for_each(|event| self.wire_event(&mut hooks, handler, event));
+                .for_each(|event| self.wire_event(&mut hooks, target.clone(), event));
             if is_command_pattern(pattern) {
                 let params = move |call: &CommandCall| {
                     Some(
-                        json!({ "handler": handler, "event": format!("command:{}", call.name()), "payload": payload::gateway_command(call) }),
+                        json!({ "event": format!("command:{}", call.name()), "payload": payload::gateway_command(call) }),
                     )
                 };
-                hooks.on_command.push(self.callback(pattern, "hook", params, verdict::command));
+                hooks.on_command.push(self.callback(pattern, target, params, verdict::command));
             }
         }
         for command in &offer.commands {
@@ -75,14 +83,14 @@ impl Link {
                 name: command.name.clone(),
                 description: command.description.clone(),
                 admin_only: command.admin_only,
-                handler: self.callback("command", "command", params, verdict::message),
+                handler: self.callback("command", Target::Command, params, verdict::message),
             });
         }
         hooks
     }
 
-    fn wire_event(self: &Arc<Self>, hooks: &mut Registered, handler: usize, event: Event) {
-        let (at, model) = ((handler, event), self.external.model.clone());
+    fn wire_event(self: &Arc<Self>, hooks: &mut Registered, target: Target, event: Event) {
+        let (at, model) = ((target, event), self.external.model.clone());
         match event {
             Event::Dispatch => {
                 hooks.pre_gateway_dispatch.push(self.hook(at, payload::message, verdict::dispatch))
@@ -125,17 +133,16 @@ impl Link {
                 let params = move |startup: &Startup| {
                     let payload = json!({ "platforms": startup.platforms() });
                     let is_the_start = !startup.is_console() && !startup.is_plugin_restart();
-                    is_the_start
-                        .then(|| json!({ "handler": handler, "event": event.name(), "payload": payload }))
+                    is_the_start.then(|| json!({ "event": event.name(), "payload": payload }))
                 };
-                hooks.on_startup.push(self.callback(event.name(), "hook", params, verdict::ignored));
+                hooks.on_startup.push(self.callback(event.name(), at.0, params, verdict::ignored));
             }
         }
     }
 
     fn observer<E>(
         self: &Arc<Self>,
-        at: (usize, Event),
+        at: (Target, Event),
         payload: impl Fn(&E) -> Value + Send + Sync + 'static,
     ) -> Callback<E, ()> {
         self.hook(at, payload, verdict::ignored)
@@ -143,33 +150,40 @@ impl Link {
 
     fn hook<E, V: 'static>(
         self: &Arc<Self>,
-        (handler, event): (usize, Event),
+        (target, event): (Target, Event),
         payload: impl Fn(&E) -> Value + Send + Sync + 'static,
         read: Read<V>,
     ) -> Callback<E, V> {
-        let params =
-            move |it: &E| Some(json!({ "handler": handler, "event": event.name(), "payload": payload(it) }));
-        self.callback(event.name(), "hook", params, read)
+        let params = move |it: &E| Some(json!({ "event": event.name(), "payload": payload(it) }));
+        self.callback(event.name(), target, params, read)
     }
 
     /// With no `params` there is no call, and the result is null.
     fn callback<E, V: 'static>(
         self: &Arc<Self>,
         name: &str,
-        method: &'static str,
+        target: Target,
         params: impl Fn(&E) -> Option<Value> + Send + Sync + 'static,
         read: Read<V>,
     ) -> Callback<E, V> {
         let link = self.clone();
         let call = Arc::new(move |event: E, context: Context| {
-            let (link, params) = (link.clone(), params(&event));
+            let (link, target, params) = (link.clone(), target.clone(), params(&event));
             Box::pin(async move {
                 let Some(mut params) = params else { return read(&Value::Null) };
                 params["context"] = super::methods::token(internal::caller(&context));
-                read(&link.call(method, params).await?)
+                read(&link.call(&target, params).await?)
             }) as _
         });
         Callback { name: name.into(), call }
+    }
+}
+
+pub(super) fn state_of(name: &str) -> HookState {
+    if is_command_pattern(name) || !Event::matching(name).is_empty() {
+        HookState::Active
+    } else {
+        hermes::state_of_other(name)
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use lanegate_core::HookResult;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
@@ -13,7 +14,7 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::lines::{Chatter, next_line};
-use super::methods::Methods;
+use super::methods::{Methods, NoSuchMethod};
 
 const MAX_FRAME_BYTES: u64 = 8 << 20;
 const OUTGOING_QUEUE: usize = 1024;
@@ -102,13 +103,12 @@ impl Connection {
             if is_full {
                 let _ = outgoing.try_send(response(
                     &message["id"],
-                    Err(format!("{MAX_REQUESTS_FROM_PLUGIN} requests are under way already")),
+                    Err(format!("{MAX_REQUESTS_FROM_PLUGIN} requests are under way already").into()),
                 ));
                 continue;
             }
             requests.spawn(async move {
-                let answer =
-                    methods.serve(&method, message["params"].take()).await.map_err(|error| error.to_string());
+                let answer = methods.serve(&method, message["params"].take()).await;
                 if !message["id"].is_null() {
                     let _ = outgoing.send(response(&message["id"], answer)).await;
                 }
@@ -134,11 +134,12 @@ impl Connection {
     }
 }
 
-fn response(id: &Value, answer: Answer) -> Value {
+fn response(id: &Value, answer: HookResult<Value>) -> Value {
     match answer {
         Ok(result) => json!({ "jsonrpc": "2.0", "id": id, "result": result }),
-        Err(message) => {
-            json!({ "jsonrpc": "2.0", "id": id, "error": { "code": -32000, "message": message } })
+        Err(error) => {
+            let code = if error.is::<NoSuchMethod>() { -32601 } else { -32000 };
+            json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": error.to_string() } })
         }
     }
 }

@@ -1,12 +1,15 @@
 //! Reading a plugin's output, however much of it there is.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use lanegate_core::internal::excerpt;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use tokio::time::{Instant, sleep};
 
-const MAX_LOG_LINE_BYTES: u64 = 4096;
+const MAX_LOG_LINE_CHARS: usize = 2000;
+const MAX_LOG_LINE_BYTES: u64 = 8192;
 const LINES_PER_WINDOW: usize = 500;
 const WINDOW: Duration = Duration::from_secs(10);
 const FLOOD_PAUSE: Duration = Duration::from_millis(1);
@@ -29,13 +32,19 @@ pub(super) async fn next_line(reader: &mut (impl AsyncBufRead + Unpin), limit: u
 /// Passes what a plugin prints to the log, up to a rate.
 pub(super) struct Chatter {
     plugin: String,
+    has_terminal: Arc<AtomicBool>,
     window_began: Instant,
     lines: usize,
 }
 
 impl Chatter {
-    pub(super) fn new(plugin: &str) -> Self {
-        Self { plugin: plugin.to_owned(), window_began: Instant::now(), lines: 0 }
+    pub(super) fn new(plugin: &str, has_terminal: &Arc<AtomicBool>) -> Self {
+        Self {
+            plugin: plugin.to_owned(),
+            has_terminal: has_terminal.clone(),
+            window_began: Instant::now(),
+            lines: 0,
+        }
     }
 
     /// False if the line was dropped.
@@ -45,7 +54,13 @@ impl Chatter {
         }
         self.lines += 1;
         if self.lines <= LINES_PER_WINDOW {
-            tracing::info!(plugin = %self.plugin, "{}", excerpt(&String::from_utf8_lossy(line), MAX_LOG_LINE_BYTES as usize));
+            let line = excerpt(&String::from_utf8_lossy(line), MAX_LOG_LINE_CHARS);
+            // A subcommand logs only warnings, and its user should see what the plugin's logger and children say.
+            if self.has_terminal.load(Ordering::Relaxed) {
+                tracing::warn!(plugin = %self.plugin, "{line}");
+            } else {
+                tracing::info!(plugin = %self.plugin, "{line}");
+            }
         } else if self.lines == LINES_PER_WINDOW + 1 {
             tracing::warn!(plugin = %self.plugin, "it floods its output, which is dropped for up to 10 s");
         }

@@ -36,6 +36,17 @@ pub(super) enum Status {
     Down(String),
 }
 
+#[derive(Clone)]
+pub(super) enum Target {
+    /// By name, not position: a call may wait for a new process, whose code registers other hooks.
+    Hook {
+        name: String,
+        nth: usize,
+    },
+    Command,
+    Cli,
+}
+
 /// The answer to `initialize`.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
@@ -70,16 +81,32 @@ impl Link {
         }
     }
 
-    pub(super) async fn call(&self, method: &str, params: Value) -> HookResult<Value> {
+    async fn connection(&self) -> HookResult<Arc<Connection>> {
         let status =
             self.status.subscribe().wait_for(|status| !matches!(status, Status::Starting)).await?.clone();
         match status {
-            Status::Up(connection) => Ok(connection.request(method, params).await?),
+            Status::Up(connection) => Ok(connection),
             Status::Down(cause) => {
                 Err(format!("it is not running: {}", cause.lines().next().unwrap_or_default()).into())
             }
             Status::Starting => Err("it is starting".into()),
         }
+    }
+
+    pub(super) async fn call(&self, target: &Target, mut params: Value) -> HookResult<Value> {
+        let connection = self.connection().await?;
+        let method = match target {
+            Target::Command => "command",
+            Target::Cli => "cli",
+            Target::Hook { name, nth } => {
+                let offer = self.offer.lock();
+                let mut handlers = offer.hooks.iter().enumerate().filter(|(_, offered)| *offered == name);
+                let Some((handler, _)) = handlers.nth(*nth) else { return Ok(Value::Null) };
+                params["handler"] = handler.into();
+                "hook"
+            }
+        };
+        Ok(connection.request(method, params).await?)
     }
 
     pub(crate) async fn first_attempt(&self) -> Option<String> {
@@ -104,7 +131,7 @@ impl Registry {
             .find(offers)
             .ok_or("no plugin has it")?;
         link.has_terminal.store(true, Ordering::Relaxed);
-        let code = link.call("cli", json!({ "name": name, "args": args })).await;
+        let code = link.call(&Target::Cli, json!({ "name": name, "args": args })).await;
         Ok(code
             .map_err(|error| self.secrets.redact(&error.to_string()).into_owned())?
             .as_i64()

@@ -24,6 +24,10 @@ pub(super) fn token(caller: &Caller) -> Value {
     json!([caller.inbox_id, caller.inside_send_hooks.iter().map(|name| &**name).collect::<Vec<_>>()])
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("no such method: {0}")]
+pub(super) struct NoSuchMethod(String);
+
 struct Params(Value);
 
 impl Params {
@@ -132,7 +136,7 @@ impl Methods {
             }
             "print" => print(tokio::io::stdout(), &params.text("text")?).await?,
             "read_line" => json!(tokio::task::spawn_blocking(read_line).await??),
-            _ => return Err(format!("no such method: {}", internal::excerpt(method, 60)).into()),
+            _ => return Err(NoSuchMethod(internal::excerpt(method, 60)).into()),
         })
     }
 }

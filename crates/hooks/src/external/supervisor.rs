@@ -12,7 +12,7 @@ use super::connection::Connection;
 use super::lines::Chatter;
 use super::link::{Offer, Status};
 use super::methods::Methods;
-use super::{Format, Link, process};
+use super::{Format, Link, bridge, process};
 use crate::plugin::Loaded;
 use crate::{HookState, Occasion, Registry};
 
@@ -96,12 +96,14 @@ impl Supervisor {
         let methods = Arc::new(Methods { context, has_terminal: self.link.has_terminal.clone() });
         let (connection, write) = Connection::open(pipes.input, pipes.preamble, self.link.timeout);
         let write = AbortOnDropHandle::new(tokio::spawn(write));
-        let last_line = AbortOnDropHandle::new(tokio::spawn(Chatter::new(name).follow(pipes.log)));
+        let last_line = AbortOnDropHandle::new(tokio::spawn(
+            Chatter::new(name, &self.link.has_terminal).follow(pipes.log),
+        ));
 
         let fault = tokio::select! {
             biased;
             fault = self.load_and_watch(&connection) => Some(fault),
-            () = connection.read(pipes.output, &methods, Chatter::new(name)) => None,
+            () = connection.read(pipes.output, &methods, Chatter::new(name, &self.link.has_terminal)) => None,
             _ = process.child.wait() => None,
             () = self.registry.stopping.cancelled() => {
                 // The end of its input is its cue to clean up.
@@ -182,6 +184,12 @@ impl Supervisor {
             .map_err(|error| format!("its answer to `initialize` is wrong: {error}"))?;
         if offer.protocol != PROTOCOL {
             return Err(format!("it speaks protocol {}, and this release speaks {PROTOCOL}", offer.protocol));
+        }
+        // The misspelt hook may be the very guard that is not allowed to fail open.
+        for name in offer.hooks.iter().filter(|_| self.plugin.fail_closed) {
+            if let HookState::Faulty(fault) = bridge::state_of(name) {
+                return Err(fault);
+            }
         }
         Ok(offer)
     }
