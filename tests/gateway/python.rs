@@ -316,6 +316,8 @@ async fn gateway_hooks_get_their_contexts_in_their_own_profile() {
 async fn a_command_handler_decides_but_cannot_hold_up_stop_or_lend_a_role() {
     let world = World::new("").await;
     let handler = r#"
+time.sleep(1.2)  # Slower to load than a command hook may take to decide.
+
 def handle(event, context):
     return {
         "deny": {"decision": "deny"},

@@ -161,6 +161,11 @@ impl Registry {
         });
         hooks.sort_by_key(|hook| hook.name.ends_with('*'));
 
+        // Their second begins when their processes have started.
+        join_all(
+            hooks.iter().filter(|_| may_decide).filter_map(|hook| Some(hook.plugin.link.as_ref()?.started())),
+        )
+        .await;
         let (began, mut verdicts) = (Instant::now(), Vec::new());
         for hook in hooks {
             // Nothing runs past a guard that is fail-closed, so that one is waited for.

@@ -81,6 +81,11 @@ impl Link {
         }
     }
 
+    /// Resolves once a call would not have to wait for its process.
+    pub(crate) async fn started(&self) {
+        let _ = tokio::time::timeout(self.timeout, self.connection()).await;
+    }
+
     async fn connection(&self) -> HookResult<Arc<Connection>> {
         let status =
             self.status.subscribe().wait_for(|status| !matches!(status, Status::Starting)).await?.clone();

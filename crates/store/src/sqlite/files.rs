@@ -13,7 +13,7 @@ pub(super) const DATABASE: &str = "lanegate.db";
 /// The sole right to serve a scope. The system takes it back when the process dies.
 #[derive(Debug)]
 pub struct ScopeLock {
-    _file: File,
+    file: File,
 }
 
 impl ScopeLock {
@@ -21,10 +21,17 @@ impl ScopeLock {
     pub fn try_acquire(home: &Path, scope: &Scope) -> Result<Option<Self>> {
         let file = lock_file(home, scope.as_str())?;
         match file.try_lock() {
-            Ok(()) => Ok(Some(Self { _file: file })),
+            Ok(()) => Ok(Some(Self { file })),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(unusable(home, &error)),
         }
+    }
+}
+
+impl Drop for ScopeLock {
+    /// Closing is not enough, because a child that is being started shares the file until it has called exec.
+    fn drop(&mut self) {
+        let _ = self.file.unlock();
     }
 }
 

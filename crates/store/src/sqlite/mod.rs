@@ -28,7 +28,7 @@ pub(crate) struct Database {
     writes: mpsc::Sender<Write>,
     faults: Arc<Faults>,
     // Last, so that the queues have closed by the time that it is dropped.
-    _threads: Threads,
+    _closing: Closing,
 }
 
 impl Database {
@@ -38,15 +38,17 @@ impl Database {
         let (writes, write_queue) = mpsc::channel(QUEUE);
         let (reads, mut read_queue) = mpsc::channel::<Read>(QUEUE);
         let (for_writer, for_reader) = (faults.clone(), faults.clone());
-        let threads = Threads(vec![
-            spawn("store-writer", move || writer::run(&writer, write_queue, &for_writer))?,
-            spawn("store-reader", move || {
-                while let Some(read) = read_queue.blocking_recv() {
-                    read(&reader, &for_reader);
-                }
-            })?,
-        ]);
-        Ok(Self { reads, writes, faults, _threads: threads })
+        let reading = spawn("store-reader", move || {
+            while let Some(read) = read_queue.blocking_recv() {
+                read(&reader, &for_reader);
+            }
+        })?;
+        let writing = spawn("store-writer", move || {
+            writer::run(&writer, write_queue, &for_writer);
+            // If both closed at once, each could leave the log for the other to fold in.
+            let _ = reading.join();
+        })?;
+        Ok(Self { reads, writes, faults, _closing: Closing(Some(writing)) })
     }
 
     pub(crate) async fn read<T: Send + 'static>(
@@ -107,12 +109,12 @@ fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<thread::Joi
 }
 
 /// Outside the runtime, the last handle waits for the connections to close, which folds the log into the main file.
-struct Threads(Vec<thread::JoinHandle<()>>);
+struct Closing(Option<thread::JoinHandle<()>>);
 
-impl Drop for Threads {
+impl Drop for Closing {
     fn drop(&mut self) {
         if tokio::runtime::Handle::try_current().is_err() {
-            self.0.drain(..).for_each(|thread| drop(thread.join()));
+            self.0.take().map(thread::JoinHandle::join);
         }
     }
 }
