@@ -29,7 +29,6 @@ struct Shared {
     secrets: Secrets,
     save: Box<dyn Fn(Progress) + Send + Sync>,
     changed: Notify,
-    decided: Notify,
     state: Mutex<State>,
 }
 
@@ -58,7 +57,7 @@ impl Trace {
             secrets,
             save: Box::new(save),
             changed: Notify::new(),
-            decided: Notify::new(),
+
             state: Mutex::new(State { progress: earlier, unsaved: false, closed: false }),
         }))
     }
@@ -105,13 +104,9 @@ impl Trace {
     pub fn keep_verdicts(&self, verdicts: String) {
         let mut state = self.0.state.lock();
         state.progress.verdicts = Some(verdicts);
-        state.unsaved = true;
-        self.0.changed.notify_one();
-        self.0.decided.notify_one();
-    }
-
-    pub async fn decided(&self) {
-        self.0.decided.notified().await;
+        if !std::mem::replace(&mut state.unsaved, true) {
+            self.0.changed.notify_one();
+        }
     }
 
     pub async fn changed(&self) {

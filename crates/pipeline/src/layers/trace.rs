@@ -8,17 +8,15 @@ use futures_util::future::BoxFuture;
 use lanegate_core::internal::Millis;
 use lanegate_hooks::{Progress, Trace};
 use lanegate_store::Pending;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 use tower::{Layer, Service};
 use tracing::Instrument;
 
 use crate::Services;
 use crate::request::Traced;
 
-/// A quicker message writes its trace once, with its outcome.
-const SAVE_DELAY: Duration = Duration::from_millis(200);
-/// Verdicts are saved sooner, so that a crash during the turn seldom runs their hooks again.
-const VERDICT_DELAY: Duration = Duration::from_millis(5);
+/// A quicker message writes its trace once, with its outcome. Hook verdicts are saved with the trace.
+const SAVE_DELAY: Duration = Duration::from_millis(100);
 
 pub(crate) struct TraceLayer(Arc<Services>);
 
@@ -76,11 +74,7 @@ impl<S: Service<Traced, Future: Send + 'static>> Service<Pending> for Tracing<S>
 async fn keep_saving(trace: &Trace) -> std::convert::Infallible {
     loop {
         trace.changed().await;
-        let after_a_verdict = async {
-            trace.decided().await;
-            sleep(VERDICT_DELAY).await;
-        };
-        let _ = timeout(SAVE_DELAY, after_a_verdict).await;
+        sleep(SAVE_DELAY).await;
         trace.save();
     }
 }
