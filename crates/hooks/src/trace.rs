@@ -57,7 +57,6 @@ impl Trace {
             secrets,
             save: Box::new(save),
             changed: Notify::new(),
-
             state: Mutex::new(State { progress: earlier, unsaved: false, closed: false }),
         }))
     }
@@ -81,7 +80,7 @@ impl Trace {
             at_us: micros(self.0.age_at_beginning + (began - self.0.began)),
             took_us: 0,
         };
-        let index = self.change(|steps| {
+        let index = self.change(|Progress { steps, .. }| {
             let index = steps.len();
             steps.extend((index < MAX_STEPS).then_some(step));
             index
@@ -102,11 +101,7 @@ impl Trace {
 
     /// Has hook verdicts stored with the next save, for a replay to reuse.
     pub fn keep_verdicts(&self, verdicts: String) {
-        let mut state = self.0.state.lock();
-        state.progress.verdicts = Some(verdicts);
-        if !std::mem::replace(&mut state.unsaved, true) {
-            self.0.changed.notify_one();
-        }
+        self.change(|progress| progress.verdicts = Some(verdicts));
     }
 
     pub async fn changed(&self) {
@@ -131,9 +126,9 @@ impl Trace {
         }
     }
 
-    fn change<T>(&self, edit: impl FnOnce(&mut Vec<Step>) -> T) -> T {
+    fn change<T>(&self, edit: impl FnOnce(&mut Progress) -> T) -> T {
         let mut state = self.0.state.lock();
-        let result = edit(&mut state.progress.steps);
+        let result = edit(&mut state.progress);
         if !std::mem::replace(&mut state.unsaved, true) {
             self.0.changed.notify_one();
         }
@@ -171,7 +166,7 @@ impl OpenStep {
     }
 
     fn edit(&self, edit: impl FnOnce(&mut Step)) {
-        self.trace.change(|steps| steps.get_mut(self.index).map(edit));
+        self.trace.change(|progress| progress.steps.get_mut(self.index).map(edit));
     }
 }
 
