@@ -23,8 +23,8 @@ impl Prepared {
     pub(crate) fn gateway(assembly: Assembly, home: &Path) -> Result<Self> {
         if assembly.adapters.is_empty() {
             return refuse(format!(
-                "no platform is configured. Add a [telegram] section to {}; with no such file, TELEGRAM_BOT_TOKEN is \
-                 enough. `lanegate chat` needs neither",
+                "no platform is configured. Add a [telegram], [discord] or [slack] section to {}; with no such \
+                 file, a variable such as TELEGRAM_BOT_TOKEN is enough. `lanegate chat` needs neither",
                 home.join(crate::config::FILE).display()
             ));
         }

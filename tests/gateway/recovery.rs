@@ -137,7 +137,7 @@ async fn a_store_that_cannot_write_acknowledges_nothing() {
     // Past this size every write to a file fails, as on a full disk.
     let mut gateway = Process::spawn(world.command("trap '' XFSZ; ulimit -f 128", &["run"]));
     world.telegram.say(USER, &"x".repeat(300_000));
-    gateway.logs("messages stay with Telegram").await;
+    gateway.logs("messages stay with the platform").await;
     let polls = world.telegram.called("getUpdates", 1).await.len();
     world.telegram.called("getUpdates", polls + 1).await;
     assert_eq!((world.telegram.unconfirmed(), world.model.requests().len()), (1, 0));

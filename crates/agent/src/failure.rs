@@ -16,33 +16,55 @@ pub(crate) struct Failure {
     pub(crate) retry_after: Option<Duration>,
 }
 
+impl Failure {
+    pub(crate) fn new(kind: Kind, detail: String, retry_after: Option<Duration>) -> Self {
+        let may_pass =
+            matches!(kind, Kind::RateLimited | Kind::Unavailable) && retry_after <= Some(MAX_RETRY_AFTER);
+        Self { error: AgentError::new(kind, detail), may_pass, retry_after }
+    }
+
+    fn of_network(error: reqwest::Error) -> Self {
+        let kind = if error.is_timeout() && !error.is_connect() { Kind::TimedOut } else { Kind::Unavailable };
+        Self::new(kind, causes(&error.without_url()), None)
+    }
+}
+
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let header = error.headers().and_then(|headers| headers.get("retry-after")?.to_str().ok());
         let retry_after =
             header.and_then(|seconds| Duration::try_from_secs_f64(seconds.trim().parse().ok()?).ok());
-        let (kind, detail) = match error {
+        match error {
             Error::WebModelCall {
                 webc_error: webc::Error::ResponseFailedStatus { status, body, .. },
                 ..
-            } => (kind_of(status.as_u16()), format!("HTTP {}: {}", status.as_u16(), providers_words(&body))),
-            Error::WebModelCall { webc_error: webc::Error::Reqwest(error), .. } => {
-                let kind = if error.is_timeout() && !error.is_connect() {
-                    Kind::TimedOut
-                } else {
-                    Kind::Unavailable
-                };
-                (kind, causes(&error.without_url()))
+            }
+            | Error::HttpError { status, body, .. } => {
+                let detail = format!("HTTP {}: {}", status.as_u16(), providers_words(&body));
+                Self::new(kind_of(status.as_u16()), detail, retry_after)
+            }
+            Error::WebModelCall { webc_error: webc::Error::Reqwest(error), .. } => Self::of_network(error),
+            Error::WebStream { error, .. } => {
+                match error.downcast::<Error>().map_err(|other| other.downcast()) {
+                    Ok(inner) => Self::from(*inner),
+                    Err(Ok(network)) => Self::of_network(*network),
+                    Err(Err(_)) => Self::new(Kind::Unavailable, "the answer's stream broke".to_owned(), None),
+                }
+            }
+            // An error in the middle of a stream, such as an overload.
+            Error::ChatResponse { body, .. } => {
+                let words = body["message"]
+                    .as_str()
+                    .map_or_else(|| providers_words(&body.to_string()), |it| excerpt(it, 300));
+                Self::new(Kind::Unavailable, words, None)
             }
             // The texts of these errors hold whole requests and responses, and so the users' words.
-            _ => (
+            _ => Self::new(
                 Kind::Other,
                 "the answer is not in the provider's format; check agent.provider and base_url".into(),
+                None,
             ),
-        };
-        let may_pass =
-            matches!(kind, Kind::RateLimited | Kind::Unavailable) && retry_after <= Some(MAX_RETRY_AFTER);
-        Self { error: AgentError::new(kind, detail), may_pass, retry_after }
+        }
     }
 }
 

@@ -2,9 +2,12 @@
 
 mod echo;
 mod failure;
+mod media;
 mod model;
 mod provider;
+mod stream;
 
 pub use echo::Echo;
+pub use media::MediaKind;
 pub use model::{Model, ModelSettings};
 pub use provider::Provider;

@@ -3,16 +3,19 @@
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
-use genai::chat::{ChatMessage, ChatOptions, ChatRequest};
+use genai::chat::{ChatMessage, ChatOptions, ChatRequest, ContentPart};
 use genai::resolver::{AuthData, Endpoint};
 use genai::{Client, ModelIden, ServiceTarget};
-use lanegate_core::{Agent, AgentError, AgentErrorKind, Answer, Role, Turn, Usage, async_trait};
+use lanegate_core::{
+    Agent, AgentError, AgentErrorKind, Answer, Attachment, Draft, Role, Turn, Usage, async_trait,
+};
 use tokio::sync::OnceCell;
 
-use crate::Provider;
 use crate::failure::Failure;
+use crate::{MediaKind, Provider, media, stream};
 
 const RETRIES: usize = 2;
+const WITHOUT_FILES: &str = "[You cannot open the attached files, and the sender is told so.]";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
@@ -24,6 +27,7 @@ pub struct ModelSettings {
     pub system_prompt: String,
     pub max_tokens: Option<u32>,
     pub request_timeout: Duration,
+    pub media: Vec<MediaKind>,
 }
 
 pub struct Model {
@@ -58,18 +62,25 @@ impl Model {
     }
 
     /// The one retry layer for model calls.
-    async fn ask(&self, request: ChatRequest) -> Result<Answer, AgentError> {
+    async fn ask(&self, request: ChatRequest, draft: Option<&Draft>) -> Result<Answer, AgentError> {
         let client = self.client().await?;
-        let options = ChatOptions { max_tokens: self.settings.max_tokens, ..ChatOptions::default() };
+        let options = ChatOptions {
+            max_tokens: self.settings.max_tokens,
+            capture_usage: draft.map(|_| true),
+            ..ChatOptions::default()
+        };
         let attempt = || async {
-            client
-                .exec_chat(self.target.clone(), request.clone(), Some(&options))
-                .await
-                .map_err(Failure::from)
+            let (target, request) = (self.target.clone(), request.clone());
+            if let Some(draft) = draft {
+                let response = client.exec_chat_stream(target, request, Some(&options)).await?;
+                return stream::read(response.stream, self.settings.provider, draft).await;
+            }
+            let response = client.exec_chat(target, request, Some(&options)).await?;
+            Ok::<_, Failure>((response.texts().concat(), response.usage))
         };
         let backoff =
             ExponentialBuilder::new().with_min_delay(Duration::from_millis(500)).with_max_times(RETRIES);
-        let response = attempt
+        let (text, usage) = attempt
             .retry(backoff.with_jitter())
             .when(|failure| failure.may_pass)
             .adjust(|failure, planned| planned.map(|planned| failure.retry_after.unwrap_or(planned)))
@@ -78,14 +89,22 @@ impl Model {
             .map_err(|failure| failure.error)?;
 
         let tokens = |count: Option<i32>| count.and_then(|count| count.try_into().ok()).unwrap_or(0);
-        let usage =
-            Usage::new(tokens(response.usage.prompt_tokens), tokens(response.usage.completion_tokens));
-        match response.texts().concat() {
-            text if text.trim().is_empty() => {
-                Err(AgentError::new(AgentErrorKind::Other, "the model's answer is empty"))
-            }
-            text => Ok(Answer::new(text).with_usage(usage)),
+        if text.trim().is_empty() {
+            return Err(AgentError::new(AgentErrorKind::Other, "the model's answer is empty"));
         }
+        Ok(Answer::new(text)
+            .with_usage(Usage::new(tokens(usage.prompt_tokens), tokens(usage.completion_tokens))))
+    }
+
+    /// `files` go with the last message.
+    async fn ask_with(&self, turn: &Turn, files: Vec<ContentPart>) -> Result<Answer, AgentError> {
+        let history = turn.history().iter().map(|entry| (entry.role(), entry.content()));
+        let mut request = ChatRequest::new(alternating(history.chain([(Role::User, turn.prompt())])));
+        request.system = Some(self.settings.system_prompt.clone()).filter(|prompt| !prompt.trim().is_empty());
+        if let Some(last) = request.messages.last_mut() {
+            last.content.extend(files);
+        }
+        self.ask(request, turn.draft()).await
     }
 }
 
@@ -96,14 +115,31 @@ impl Agent for Model {
     }
 
     async fn respond(&self, turn: Turn) -> Result<Answer, AgentError> {
-        let history = turn.history().iter().map(|entry| (entry.role(), entry.content()));
-        let mut request = ChatRequest::new(alternating(history.chain([(Role::User, turn.prompt())])));
-        request.system = Some(self.settings.system_prompt.clone()).filter(|prompt| !prompt.trim().is_empty());
-        self.ask(request).await
+        let attachments = turn.message().attachments().iter();
+        let readable: Vec<_> =
+            attachments.filter(|it| it.path().is_some() && self.reads(it)).cloned().collect();
+        if readable.is_empty() {
+            return self.ask_with(&turn, Vec::new()).await;
+        }
+        let files = tokio::task::spawn_blocking(move || readable.iter().map(media::part).collect());
+        if let Ok(Some(files)) = files.await {
+            match self.ask_with(&turn, files).await {
+                // Nothing tells beforehand whether this very model takes them.
+                Err(error) if error.kind() == AgentErrorKind::Rejected => {
+                    tracing::warn!("asking the model again without the files; see agent.media: {error}");
+                }
+                answer => return answer,
+            }
+        }
+        Ok(self.ask_with(&turn, vec![ContentPart::from_text(WITHOUT_FILES)]).await?.with_files_unread())
+    }
+
+    fn reads(&self, attachment: &Attachment) -> bool {
+        MediaKind::of(attachment).is_some_and(|kind| self.settings.media.contains(&kind))
     }
 
     async fn complete(&self, prompt: &str) -> Result<String, AgentError> {
-        Ok(self.ask(ChatRequest::from_user(prompt)).await?.reply().text().to_owned())
+        Ok(self.ask(ChatRequest::from_user(prompt), None).await?.reply().text().to_owned())
     }
 }
 

@@ -1,4 +1,7 @@
 use genai::adapter::AdapterKind;
+use strum::VariantArray;
+
+use crate::MediaKind;
 
 /// A family of model APIs.
 #[derive(
@@ -48,6 +51,15 @@ impl Provider {
             Self::Anthropic => Some("claude-haiku-5-5"),
             Self::Gemini => Some("gemini-3.5-flash-lite"),
             Self::Ollama => None,
+        }
+    }
+
+    /// What its current models take.
+    pub fn default_media(self) -> &'static [MediaKind] {
+        match self {
+            Self::OpenAi | Self::Anthropic => &[MediaKind::Image, MediaKind::Pdf, MediaKind::Text],
+            Self::Gemini => MediaKind::VARIANTS,
+            Self::Ollama => &[MediaKind::Image, MediaKind::Text],
         }
     }
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde::Serialize;
 
-use crate::internal::TurnHost;
-use crate::{Entry, MessageEvent, Reply, SessionId};
+use crate::internal::{DraftHost, TurnHost};
+use crate::{Attachment, Entry, MessageEvent, Reply, SessionId};
 
 /// What answers messages. The gateway stops a turn by dropping its future.
 #[async_trait]
@@ -17,6 +17,11 @@ pub trait Agent: Send + Sync + 'static {
 
     /// Runs one turn. A session has one at a time.
     async fn respond(&self, turn: Turn) -> Result<Answer, AgentError>;
+
+    /// Whether it can read a file that has been fetched. If not, the chat and the prompt both say so.
+    fn reads(&self, _attachment: &Attachment) -> bool {
+        false
+    }
 
     /// Answers a plugin's one question, with no history and no tools.
     async fn complete(&self, _prompt: &str) -> Result<String, AgentError> {
@@ -32,6 +37,7 @@ pub struct Turn {
     pub(crate) prompt: String,
     pub(crate) history: Vec<Entry>,
     pub(crate) host: Arc<dyn TurnHost>,
+    pub(crate) draft: Option<Draft>,
 }
 
 impl Turn {
@@ -56,6 +62,11 @@ impl Turn {
         &self.session_id
     }
 
+    /// Where to write the answer as it grows, if this chat streams.
+    pub fn draft(&self) -> Option<&Draft> {
+        self.draft.as_ref()
+    }
+
     /// Call this before doing anything that must not happen twice, and go on only if it succeeds. A turn that a
     /// crash cuts after this mark is not run again; its chat is told instead.
     pub async fn mark_side_effects(&self) -> Result<(), AgentError> {
@@ -69,23 +80,57 @@ impl fmt::Debug for Turn {
     }
 }
 
+/// The Markdown that a chat sees while a turn runs. The turn's [`Answer`] then takes its place.
+#[derive(Clone)]
+pub struct Draft(pub(crate) Arc<dyn DraftHost>);
+
+impl Draft {
+    /// Adds text. It never waits: the gateway shows what there is about once a second.
+    pub fn push(&self, text: &str) {
+        self.0.push(text);
+    }
+
+    /// Begins again, as after a failed attempt. The chat keeps the old text until there is new.
+    pub fn clear(&self) {
+        self.0.clear();
+    }
+}
+
+impl fmt::Debug for Draft {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Draft").finish_non_exhaustive()
+    }
+}
+
 /// What a turn produced.
 #[derive(Clone, Debug)]
 pub struct Answer {
     reply: Reply,
     usage: Usage,
+    has_unread: bool,
 }
 
 impl Answer {
     /// An answer that used no tokens.
     pub fn new(reply: impl Into<Reply>) -> Self {
-        Self { reply: reply.into(), usage: Usage::default() }
+        Self { reply: reply.into(), usage: Usage::default(), has_unread: false }
     }
 
     /// Says what it cost.
     #[must_use]
     pub fn with_usage(self, usage: Usage) -> Self {
         Self { usage, ..self }
+    }
+
+    /// Says that it was made without the turn's files after all, which the chat is then told.
+    #[must_use]
+    pub fn with_files_unread(self) -> Self {
+        Self { has_unread: true, ..self }
+    }
+
+    /// Whether it was made without the turn's files.
+    pub fn has_files_unread(&self) -> bool {
+        self.has_unread
     }
 
     /// What the chat is told.

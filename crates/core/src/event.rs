@@ -135,6 +135,11 @@ impl SendEvent {
         self.kind
     }
 
+    /// All of it, with any buttons and files.
+    pub fn reply(&self) -> &Reply {
+        &self.reply
+    }
+
     /// Its whole text, before it is formatted and split.
     pub fn text(&self) -> &str {
         self.reply.text()

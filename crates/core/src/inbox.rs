@@ -19,6 +19,17 @@ impl Inbox {
         self.0.cursor(name).await
     }
 
+    /// The names and values of the cursors that moved last, latest first. One that stands still for 30 days is forgotten.
+    pub async fn recent_cursors(&self, limit: usize) -> Result<Vec<(String, String)>, InboxError> {
+        self.0.recent_cursors(limit).await
+    }
+
+    /// Whether `message` is for the bot, from an allowed sender, and no command. Ask before doing anything that
+    /// people can see, such as opening a thread for it. Hooks may still turn it away.
+    pub async fn would_answer(&self, message: &Inbound) -> Result<bool, InboxError> {
+        self.0.would_answer(message.clone()).await
+    }
+
     /// Says how the connection is doing, for `/status` and the log. Repeats are not logged again.
     pub fn report(&self, health: Health) {
         self.0.report(health);
@@ -63,6 +74,12 @@ impl Batch {
     /// Records how far the adapter has read, for [`Inbox::cursor`] to give back after a restart.
     pub fn set_cursor(&mut self, name: impl Into<String>, value: impl Into<String>) {
         self.0.cursors.push((name.into(), value.into()));
+    }
+
+    /// Whether committing it would store nothing.
+    pub fn is_empty(&self) -> bool {
+        let BatchParts { messages, passed_over, moves, cursors } = &self.0;
+        messages.is_empty() && passed_over.is_empty() && moves.is_empty() && cursors.is_empty()
     }
 
     #[doc(hidden)]

@@ -7,6 +7,8 @@
 
 mod adapter;
 mod agent;
+mod button;
+mod change;
 mod context;
 mod event;
 mod ids;
@@ -14,6 +16,7 @@ mod inbox;
 #[doc(hidden)]
 pub mod internal;
 mod lifecycle;
+mod media;
 mod message;
 mod outcome;
 mod plugin;
@@ -24,15 +27,21 @@ mod source;
 mod state;
 mod verdict;
 
-pub use adapter::{Adapter, AdapterError, Chunk, CommandInfo, Outbound, Pace, Receipt, SendError};
-pub use agent::{Agent, AgentError, AgentErrorKind, Answer, Turn, Usage};
+pub use adapter::{
+    Adapter, AdapterError, Chunk, CommandInfo, Download, Edits, FetchError, Files, Outbound, Pace, Reactions,
+    Receipt, SendError,
+};
+pub use agent::{Agent, AgentError, AgentErrorKind, Answer, Draft, Turn, Usage};
 pub use async_trait::async_trait;
+pub use button::{Button, ButtonPress};
+pub use change::{Change, MessageChange};
 pub use context::{Access, Context, ContextError};
 pub use event::{CommandCall, MessageEvent, SendEvent, TurnEnd, TurnStart};
 pub use ids::{InboxId, Platform, SessionId, SessionKey};
 pub use inbox::{Batch, Health, Inbox, InboxError};
 pub use lifecycle::{FinalizeReason, SessionFinalize, SessionReset, Startup};
-pub use message::{Addressee, Attachment, Inbound, Quote};
+pub use media::{Attachment, File};
+pub use message::{Addressee, Inbound, Quote};
 pub use outcome::Outcome;
 pub use plugin::{CommandOptions, HookResult, Hooks, Plugin, plugin_fn};
 pub use reply::{Reply, SendKind};

@@ -2,8 +2,8 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use crate::SessionSource;
-use crate::internal::{Millis, StoredSource};
+use crate::internal::{Millis, PRESS_COMMAND, StoredSource};
+use crate::{Attachment, Change, SessionSource};
 
 /// Whom a message outside a DM speaks to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -17,6 +17,8 @@ pub enum Addressee {
     Bot,
     /// Another bot, as in `/stop@other_bot`.
     Other,
+    /// Those in its thread, which includes the bot once it has a session there.
+    Thread,
 }
 
 /// The message that another one replies to.
@@ -55,24 +57,6 @@ impl Quote {
     }
 }
 
-/// Something other than text that came with a message. The agent is told that it is there.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Attachment {
-    kind: String,
-}
-
-impl Attachment {
-    /// An attachment of a kind such as `photo`, `voice` or `document`.
-    pub fn new(kind: impl Into<String>) -> Self {
-        Self { kind: kind.into() }
-    }
-
-    /// Its kind.
-    pub fn kind(&self) -> &str {
-        &self.kind
-    }
-}
-
 /// A message as an adapter hands it over.
 #[derive(Clone, Debug)]
 pub struct Inbound {
@@ -81,7 +65,9 @@ pub struct Inbound {
     addressee: Addressee,
     sent_at: Millis,
     quote: Option<Quote>,
-    attachments: Vec<Attachment>,
+    pub(crate) attachments: Vec<Attachment>,
+    change: Option<Change>,
+    pub(crate) author_id: Option<String>,
     dedupe_key: Option<String>,
 }
 
@@ -100,6 +86,10 @@ struct Fields {
     quote: Option<Quote>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     attachments: Vec<Attachment>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    change: Option<Change>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    author_id: Option<String>,
     #[serde(skip)]
     dedupe_key: Option<String>,
 }
@@ -114,8 +104,33 @@ impl Inbound {
             sent_at: Millis::now(),
             quote: None,
             attachments: Vec::new(),
+            change: None,
+            author_id: None,
             dedupe_key: None,
         }
+    }
+
+    /// A press of the button whose [value](crate::Outbound::buttons) is `token`. `press_id` tells it from other presses.
+    pub fn press(source: SessionSource, press_id: impl Into<String>, token: &str) -> Self {
+        Self::new(source, press_id, format!("/{PRESS_COMMAND} {token}")).with_addressee(Addressee::Bot)
+    }
+
+    /// Makes this a change to the message with its id, instead of a new message. `event_id` tells it from other changes.
+    #[must_use]
+    pub fn with_change(self, change: Change, event_id: &str) -> Self {
+        Self { change: Some(change), dedupe_key: Some(format!("change:{event_id}")), ..self }
+    }
+
+    /// Says who wrote the message that was changed.
+    #[must_use]
+    pub fn with_author_id(self, id: impl Into<String>) -> Self {
+        Self { author_id: Some(id.into()), ..self }
+    }
+
+    /// Moves it to another chat, such as a thread that was opened for it.
+    #[must_use]
+    pub fn with_source(self, source: SessionSource) -> Self {
+        Self { source: StoredSource(source.with_message_id(self.message_id())), ..self }
     }
 
     /// Says whom the message speaks to.
@@ -184,6 +199,11 @@ impl Inbound {
         &self.attachments
     }
 
+    /// What has happened to the message, unless it is new.
+    pub fn change(&self) -> Option<&Change> {
+        self.change.as_ref()
+    }
+
     /// What a copy of it has in common with it.
     pub fn dedupe_key(&self) -> &str {
         self.dedupe_key.as_deref().unwrap_or(self.message_id())
@@ -198,6 +218,6 @@ impl Inbound {
     #[doc(hidden)]
     #[must_use]
     pub fn without_text(self) -> Self {
-        Self { text: String::new(), quote: None, ..self }
+        Self { text: String::new(), quote: None, attachments: Vec::new(), ..self }
     }
 }

@@ -12,7 +12,7 @@ pub enum Outcome {
     Replied,
     /// The agent chose silence, or a send hook dropped its answer.
     Withheld,
-    /// An admission hook or a layer dealt with it.
+    /// An admission hook, a button's hook or a layer dealt with it.
     Handled,
     /// It was answered together with an earlier message, under `busy = "collect"`.
     Merged,
@@ -36,6 +36,8 @@ pub enum Outcome {
     Refused,
     /// Something went wrong.
     Failed,
-    /// It was no message: an edit, a service event, or an update that could not be read.
+    /// It was a reaction, an edit or a deletion, and observers were told.
+    Observed,
+    /// It was no message: a service event, or an update that could not be read.
     Ignored,
 }

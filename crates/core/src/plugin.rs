@@ -5,8 +5,9 @@ use serde_json::Value;
 
 use crate::internal::{Callback, PluginCommand, Registered};
 use crate::{
-    Admission, BoxError, CommandCall, CommandVerdict, Context, Dispatch, MessageEvent, Reply, SendEvent,
-    SendVerdict, Session, SessionFinalize, SessionReset, Startup, TurnEnd, TurnStart,
+    Admission, BoxError, ButtonPress, CommandCall, CommandVerdict, Context, Dispatch, MessageChange,
+    MessageEvent, Reply, SendEvent, SendVerdict, Session, SessionFinalize, SessionReset, Startup, TurnEnd,
+    TurnStart,
 };
 
 /// What a hook returns. An error, a panic and a missed deadline all go to the plugin's failure policy.
@@ -130,6 +131,23 @@ impl Hooks {
         F: Future<Output = HookResult<CommandVerdict>> + Send + 'static,
     {
         self.registered.on_command.push(named(&format!("command:{name}"), hook));
+    }
+
+    /// Takes the presses of this plugin's [buttons](crate::Button). A reply goes to the chat or thread of the press.
+    /// It does not wait for a running turn. If it fails, the buttons can be pressed again.
+    pub fn on_button<F>(&mut self, hook: impl Fn(ButtonPress, Context) -> F + Send + Sync + 'static)
+    where
+        F: Future<Output = HookResult<Option<Reply>>> + Send + 'static,
+    {
+        self.registered.on_button.push(named("on_button", hook));
+    }
+
+    /// Observes allowed users' reactions, and edits and deletions of the messages that they wrote to the bot.
+    pub fn on_message_change<F>(&mut self, hook: impl Fn(MessageChange, Context) -> F + Send + Sync + 'static)
+    where
+        F: Future<Output = HookResult> + Send + 'static,
+    {
+        self.registered.on_message_change.push(named("on_message_change", hook));
     }
 
     /// Observes the start of every turn.

@@ -1,27 +1,92 @@
 use serde::{Deserialize, Serialize};
 
+use crate::internal::markup;
+use crate::{Button, Chunk, File};
+
 /// Something to say in a chat. Strings convert into Markdown replies.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Reply {
     text: String,
     markdown: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    buttons: Vec<Button>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    files: Vec<File>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    reaction: Option<String>,
+    /// The plugin that its buttons' presses go back to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) plugin: Option<String>,
 }
 
 impl Reply {
     /// Markdown, which each platform shows in its own formatting.
     pub fn markdown(text: impl Into<String>) -> Self {
-        Self { text: text.into(), markdown: true }
+        Self { markdown: true, ..Self::plain(text) }
     }
 
     /// Text that is shown exactly as it is. Use it to repeat what a user wrote.
     pub fn plain(text: impl Into<String>) -> Self {
-        Self { text: text.into(), markdown: false }
+        Self {
+            text: text.into(),
+            markdown: false,
+            buttons: Vec::new(),
+            files: Vec::new(),
+            reaction: None,
+            plugin: None,
+        }
     }
 
     /// The same reply with other text.
     #[must_use]
     pub fn with_text(self, text: impl Into<String>) -> Self {
         Self { text: text.into(), ..self }
+    }
+
+    /// Adds a button under the text. A reply keeps its first 25.
+    #[must_use]
+    pub fn with_button(mut self, button: Button) -> Self {
+        self.buttons.push(button);
+        self
+    }
+
+    /// Adds a file, which is sent after the text.
+    #[must_use]
+    pub fn with_file(mut self, file: File) -> Self {
+        self.files.push(file);
+        self
+    }
+
+    /// Also puts an emoji on the message that is being answered. The text may then be empty.
+    #[must_use]
+    pub fn with_reaction(self, emoji: impl Into<String>) -> Self {
+        Self { reaction: Some(emoji.into()).filter(|emoji| !emoji.trim().is_empty()), ..self }
+    }
+
+    /// Its buttons.
+    pub fn buttons(&self) -> &[Button] {
+        &self.buttons
+    }
+
+    /// Its files.
+    pub fn files(&self) -> &[File] {
+        &self.files
+    }
+
+    /// Its reaction.
+    pub fn reaction(&self) -> Option<&str> {
+        self.reaction.as_deref()
+    }
+
+    /// The text as it is written, in chunks of at most `max_length` UTF-16 units. Cuts fall between paragraphs, lines
+    /// or words where they can, and a fenced block of Markdown is closed before a cut and opened again after it.
+    ///
+    /// ```
+    /// let chunks = lanegate_core::Reply::plain("one two three").split(8);
+    /// assert_eq!([chunks[0].text(), chunks[1].text()], ["one two ", "three"]);
+    /// ```
+    pub fn split(&self, max_length: usize) -> Vec<Chunk> {
+        markup::split_source(self, max_length, str::to_owned)
     }
 
     /// The text.
@@ -37,6 +102,9 @@ impl Reply {
     /// Whether there is nothing to show. A blank reply is never sent.
     pub fn is_blank(&self) -> bool {
         self.text.trim().is_empty()
+            && self.buttons.is_empty()
+            && self.files.is_empty()
+            && self.reaction.is_none()
     }
 }
 

@@ -6,14 +6,14 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use lanegate_core::internal;
 use lanegate_core::{
-    Admission, CommandCall, CommandVerdict, Dispatch, MessageEvent, Reply, Route, SendKind, SendVerdict,
-    SessionFinalize,
+    Admission, ButtonPress, CommandCall, CommandVerdict, Dispatch, MessageEvent, Reply, Route, SendKind,
+    SendVerdict, SessionFinalize,
 };
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 
-use crate::plugin::same_command;
+use crate::plugin::{Loaded, same_command};
 use crate::run::Hook;
 use crate::{HookFailed, Occasion, Registry};
 
@@ -82,7 +82,7 @@ impl Registry {
             match self.run(&hook, occasion, message.clone(), hook.plugin.timeout).await {
                 Ok((Admission::Handled { reply, record, .. }, mut step)) => {
                     step.end("handled");
-                    return Admitted::Handled { reply: reply.filter(|reply| !reply.is_blank()), record };
+                    return Admitted::Handled { reply: hook.own(reply), record };
                 }
                 Ok((_, mut step)) => step.end("pass"),
                 Err(HookFailed { denies: true }) => return Admitted::Denied,
@@ -135,7 +135,7 @@ impl Registry {
             let left = allowed.saturating_sub(Duration::from_millis(began.elapsed().as_millis() as u64));
 
             let (notice, mut step) = self.run(hook, occasion, event.clone(), left).await.ok()?;
-            let notice = notice.filter(|notice| !notice.is_blank());
+            let notice = hook.own(notice);
             step.end(if notice.is_some() { "notice" } else { "silent" });
             notice.map(|notice| {
                 let text = notice.text().trim().to_owned();
@@ -191,12 +191,17 @@ impl Registry {
                 let _permit = permit;
                 match registry.run(&hook, &occasion, call, hook.plugin.timeout).await {
                     Ok((verdict, mut step)) => {
-                        step.end(match verdict {
-                            CommandVerdict::Deny { .. } => "deny",
-                            CommandVerdict::Handled { .. } => "handled",
-                            CommandVerdict::Rewrite { .. } => "rewrite",
-                            _ => "allow",
-                        });
+                        let (name, verdict) = match verdict {
+                            CommandVerdict::Deny { reply, .. } => {
+                                ("deny", CommandVerdict::deny(hook.own(reply)))
+                            }
+                            CommandVerdict::Handled { reply, .. } => {
+                                ("handled", CommandVerdict::handled(hook.own(reply)))
+                            }
+                            CommandVerdict::Rewrite { .. } => ("rewrite", verdict),
+                            _ => ("allow", verdict),
+                        };
+                        step.end(name);
                         if verdict != CommandVerdict::Allow && tell.send(verdict).is_err() {
                             step.explain("not heeded: too late, overridden, or for /stop");
                         }
@@ -226,6 +231,30 @@ impl Registry {
         let hook = Hook { plugin: plugin.clone(), name: command.handler.name, call: command.handler.call };
         let (reply, mut step) = self.run(&hook, occasion, call, plugin.timeout).await?;
         step.end("done");
-        Ok(reply)
+        Ok(hook.own(reply))
+    }
+
+    /// Runs one plugin's `on_button` hooks in order, and gives their replies. `None` if it has none.
+    pub async fn press(
+        &self,
+        occasion: &Occasion,
+        plugin: &str,
+        press: &ButtonPress,
+    ) -> Result<Option<Vec<Reply>>, HookFailed> {
+        let mut replies = None;
+        for hook in self.hooks(occasion, Duration::MAX, |hooks| &hooks.on_button).await {
+            if *hook.plugin.name == *plugin {
+                let (reply, mut step) = self.run(&hook, occasion, press.clone(), hook.plugin.timeout).await?;
+                step.end("done");
+                replies.get_or_insert_with(Vec::new).extend(hook.own(reply));
+            }
+        }
+        Ok(replies)
+    }
+
+    /// Whether a plugin is there, and has said which hooks it has.
+    pub fn is_loaded(&self, profile: &str, plugin: &str) -> bool {
+        let has_loaded = |it: &Loaded| it.link.as_ref().is_none_or(|link| link.has_loaded());
+        self.plugins(profile).iter().any(|it| *it.name == *plugin && has_loaded(it))
     }
 }

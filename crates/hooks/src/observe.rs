@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use dashmap::DashMap;
 use lanegate_core::{
-    MessageEvent, Session, SessionFinalize, SessionKey, SessionReset, Startup, TurnEnd, TurnStart, internal,
+    MessageChange, MessageEvent, Session, SessionFinalize, SessionKey, SessionReset, Startup, TurnEnd,
+    TurnStart, internal,
 };
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
@@ -95,6 +96,10 @@ impl Registry {
 
     pub fn session_reset(self: &Arc<Self>, occasion: &Occasion, reset: &SessionReset) {
         self.observe(occasion, reset.message().session_key(), |hooks| &hooks.on_session_reset, reset);
+    }
+
+    pub fn message_changed(self: &Arc<Self>, occasion: &Occasion, change: &MessageChange) {
+        self.observe(occasion, change.message().session_key(), |hooks| &hooks.on_message_change, change);
     }
 
     pub fn unauthorized(self: &Arc<Self>, occasion: &Occasion, message: &MessageEvent) {

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lanegate_core::internal::{self, Step};
-use lanegate_core::{FinalizeReason, MessageEvent, Outcome, SendKind, Session, SessionId, Usage};
+use lanegate_core::{
+    Button, Change, FinalizeReason, MessageEvent, Outcome, SendKind, Session, SessionId, Usage,
+};
 
 use crate::hermes::Event;
 use crate::{Admitted, Dispatched, Occasion, Registry};
@@ -69,7 +71,20 @@ impl Registry {
                     let notices = self.finalize(&occasion, &end, Duration::MAX).await;
                     format!("notices: {:?}", notices.iter().map(|notice| notice.text()).collect::<Vec<_>>())
                 }
+                Event::Button => {
+                    let button = Button::new(message.text(), message.text());
+                    let (press, mut replies) =
+                        (internal::button_press(message.clone(), button, Some(session), true), Vec::new());
+                    for plugin in self.plugins(profile) {
+                        replies.extend(
+                            self.press(&occasion, &plugin.name, &press).await.into_iter().flatten().flatten(),
+                        );
+                    }
+                    format!("replies: {:?}", replies.iter().map(|reply| reply.text()).collect::<Vec<_>>())
+                }
                 observed => {
+                    let changed =
+                        |change| self.message_changed(&occasion, &internal::changed(message.clone(), change));
                     match observed {
                         Event::SessionStart | Event::GatewaySessionStart => {
                             self.session_started(&occasion, &session)
@@ -93,6 +108,9 @@ impl Registry {
                                 &internal::session_reset(message.clone(), Some(id), next),
                             );
                         }
+                        Event::PlatformEvent => changed(Change::Edited),
+                        Event::ReactionAdded => changed(Change::ReactionAdded("👍".to_owned())),
+                        Event::ReactionRemoved => changed(Change::ReactionRemoved("👍".to_owned())),
                         Event::Unauthorized => self.unauthorized(&occasion, &message),
                         _ => {
                             let startup =

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use lanegate_core::Reply;
 use lanegate_core::internal::{self, Call, Callback, Registered};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -29,6 +30,11 @@ impl<E, V> Hook<E, V> {
             call: callback.call.clone(),
         };
         select(&plugin.hooks()).iter().filter(is_wanted).map(hook).collect()
+    }
+
+    /// A reply that it gave, unless that is blank, marked so that presses of its buttons come back.
+    pub(crate) fn own(&self, reply: Option<Reply>) -> Option<Reply> {
+        reply.filter(|reply| !reply.is_blank()).map(|reply| internal::owned_by(reply, &self.plugin.name))
     }
 }
 

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_agent::{Echo, Model, ModelSettings, Provider};
+use lanegate_agent::{Echo, MediaKind, Model, ModelSettings, Provider};
 use lanegate_core::Agent;
-use strum::VariantArray;
+use strum::{VariantArray, VariantNames};
 
 use super::{Assembler, Sections, text};
 use crate::config::ConfigError;
@@ -26,8 +26,10 @@ impl Assembler<'_> {
         let usual_key = |provider: Provider| environment.get(provider.key_variable()?);
 
         let has_own_endpoint = agent.base_url.is_some() || agent.api_key.is_some();
-        let by_key =
-            Provider::VARIANTS.iter().copied().find(|&it| !has_own_endpoint && usual_key(it).is_some());
+        let by_key = <Provider as VariantArray>::VARIANTS
+            .iter()
+            .copied()
+            .find(|&it| !has_own_endpoint && usual_key(it).is_some());
         let provider = agent.provider.map(|choice| choice.0).or(by_key);
         let model = text(&agent.model).or(environment.get("LANEGATE_MODEL").map(str::to_owned));
         let is_set_up = provider.is_some() || model.is_some() || has_own_endpoint;
@@ -68,6 +70,13 @@ impl Assembler<'_> {
         let default_model = provider.default_model().filter(|_| agent.base_url.is_none()).map(str::to_owned);
         let model = model.filter(|model| !model.is_empty()).or(default_model);
 
+        let kind = |name: &String| {
+            let known =
+                || format!("`{name}` is not one of {}", <MediaKind as VariantNames>::VARIANTS.join(", "));
+            name.to_lowercase().parse().map_err(|_| fault("media", &known()))
+        };
+        let media = agent.media.as_ref().map(|list| list.0.iter().map(kind).collect()).transpose()?;
+
         let settings = ModelSettings {
             provider,
             model: model.ok_or_else(|| fault("model", "name the model that this server should run"))?,
@@ -76,6 +85,7 @@ impl Assembler<'_> {
             system_prompt: text(&agent.system_prompt).unwrap_or_else(|| SYSTEM_PROMPT.to_owned()),
             max_tokens: agent.max_tokens.map(|count| count.0),
             request_timeout: agent.request_timeout.map_or(REQUEST_TIMEOUT, |span| span.0),
+            media: media.unwrap_or_else(|| provider.default_media().to_vec()),
         };
         self.secrets
             .extend(api_key.into_iter().chain(base_url.and_then(|url| url.0.password().map(str::to_owned))));

@@ -1,8 +1,14 @@
 //! From the config and a program's additions to the parts of a gateway. Nothing here connects or writes.
 
 mod agents;
+#[cfg(any(feature = "telegram", feature = "discord", feature = "slack"))]
+mod bots;
+#[cfg(feature = "discord")]
+mod discord;
 mod platforms;
 mod plugins;
+#[cfg(feature = "slack")]
+mod slack;
 #[cfg(feature = "telegram")]
 mod telegram;
 mod webhooks;
@@ -15,7 +21,9 @@ use std::time::Duration;
 use lanegate_core::internal::DEFAULT_PROFILE;
 use lanegate_core::{Account, Adapter, Agent, KeyRules, Platform};
 use lanegate_hooks::Registry;
-use lanegate_pipeline::{BUILTIN_COMMANDS, Notice, Notices, Policy, Profile, RouteRule, Settings, Slots};
+use lanegate_pipeline::{
+    BUILTIN_COMMANDS, MediaSettings, Notice, Notices, Policy, Profile, RouteRule, Settings, Slots,
+};
 use lanegate_runtime::Parts;
 use lanegate_store::{Scope, Store};
 
@@ -28,6 +36,10 @@ use crate::error::Result;
 const TURN_TIMEOUT: Duration = Duration::from_secs(600);
 const HISTORY_CHARS: u32 = 60_000;
 const CONCURRENT_TURNS: u32 = 256;
+const MEDIA_MIB: u32 = 20;
+/// A file is held in memory on its way.
+const MAX_MEDIA_MIB: u32 = 500;
+const KEEP_MEDIA: Duration = Duration::from_secs(24 * 3600);
 
 pub(crate) struct Assembly {
     pub(crate) origin: String,
@@ -113,6 +125,7 @@ pub(crate) fn assemble_from(gateway: Gateway, config: &Config) -> Result<Assembl
         notify_on_expiry: flag(file.notices.on_expiry, false),
         notify_on_shutdown: flag(file.notices.on_shutdown, true),
         concurrent_turns: file.limits.concurrent_turns.map_or(CONCURRENT_TURNS, |count| count.0) as usize,
+        media: assembler.media()?,
         secrets,
     };
     Ok(Assembly {
@@ -208,6 +221,18 @@ impl<'a> Assembler<'a> {
             })
         };
         (1..).zip(&file.routes).map(rule).collect()
+    }
+
+    fn media(&self) -> Result<MediaSettings, ConfigError> {
+        let media = &self.config.file.media;
+        let max_mib = media.max_mib.map_or(MEDIA_MIB, |count| count.0);
+        if max_mib > MAX_MEDIA_MIB {
+            return Err(self
+                .config
+                .fault("media.max_mib", format!("expected at most {MAX_MEDIA_MIB}; the unit is MiB")));
+        }
+        let keep = media.keep.map_or(KEEP_MEDIA, |span| span.0);
+        Ok(MediaSettings { folder: self.config.home.join("media"), max_mib: max_mib as usize, keep })
     }
 
     fn notices(&self) -> Result<Notices, ConfigError> {

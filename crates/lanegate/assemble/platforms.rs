@@ -27,10 +27,12 @@ impl<'a> Assembler<'a> {
     pub(super) fn platforms(&mut self, own_adapters: Vec<Arc<dyn Adapter>>) -> Result<Platforms> {
         let mut policies = HashMap::from([(Platform::CONSOLE.into(), console::policy())]);
         let mut adapters = Vec::new();
-        if let Some(table) = &self.config.file.telegram {
-            for (section, adapter) in
-                self.telegram(self.sections(Platform::TELEGRAM, "telegram", table)?)?
-            {
+        let file = &self.config.file;
+        for (name, table) in
+            [("telegram", &file.telegram), ("discord", &file.discord), ("slack", &file.slack)]
+        {
+            let Some(table) = table else { continue };
+            for (section, adapter) in self.bots(name, self.sections(Platform::new(name), name, table)?)? {
                 policies.insert(section.account, policy(&adapter.account(), section.table));
                 adapters.push(adapter);
             }
@@ -69,14 +71,7 @@ impl<'a> Assembler<'a> {
             }
             sections.extend(self.sections(platform, &key, table)?);
         }
-        match sections.iter().find(|it| {
-            it.table.token.is_some() || it.table.api_url.is_some() || it.table.poll_timeout.is_some()
-        }) {
-            Some(section) => {
-                Err(self.config.fault(&section.key, "token, api_url and poll_timeout belong to [telegram]"))
-            }
-            None => Ok(sections),
-        }
+        Ok(sections)
     }
 
     /// A platform's own table, and then its accounts'.
@@ -95,12 +90,45 @@ impl<'a> Assembler<'a> {
             }
             sections.push(Section { account: Account::new(platform.clone(), name), key, table });
         }
+        sections.iter().try_for_each(|section| self.refuse_foreign_keys(section))?;
         Ok(sections)
     }
 
-    #[cfg(not(feature = "telegram"))]
-    fn telegram(&self, _: Vec<Section<'a>>) -> Result<Vec<Bot<'a>>, ConfigError> {
-        Err(self.config.fault("telegram", "this program was built without lanegate's `telegram` feature"))
+    fn refuse_foreign_keys(&self, Section { key, table, .. }: &Section) -> Result<(), ConfigError> {
+        let owners: [(_, _, &[&str]); 8] = [
+            ("token", table.token.is_some(), &["telegram", "discord"]),
+            ("bot_token", table.bot_token.is_some(), &["slack"]),
+            ("app_token", table.app_token.is_some(), &["slack"]),
+            ("api_url", table.api_url.is_some(), &["telegram", "discord", "slack"]),
+            ("poll_timeout", table.poll_timeout.is_some(), &["telegram"]),
+            ("auto_thread", table.auto_thread.is_some(), &["discord"]),
+            ("reply_in_thread", table.reply_in_thread.is_some(), &["slack"]),
+            ("thread_dms", table.thread_dms.is_some(), &["slack"]),
+        ];
+        let top = key.split('.').next().unwrap_or_default();
+        let Some((name, _, owners)) =
+            owners.iter().find(|(_, is_set, owners)| *is_set && !owners.contains(&top))
+        else {
+            return Ok(());
+        };
+        let hint = match (top, *name) {
+            ("slack", "token") => ". Slack has bot_token and app_token",
+            ("telegram" | "discord", "bot_token") => ". Here it is called token",
+            _ => "",
+        };
+        Err(self.config.fault(
+            &format!("{key}.{name}"),
+            format!("this key belongs to [{}]{hint}", owners.join("] or [")),
+        ))
+    }
+
+    #[cfg(not(any(feature = "telegram", feature = "discord", feature = "slack")))]
+    fn bots(&self, platform: &str, _: Vec<Section<'a>>) -> Result<Vec<Bot<'a>>, ConfigError> {
+        Err(self.not_built(platform))
+    }
+
+    pub(super) fn not_built(&self, platform: &str) -> ConfigError {
+        self.config.fault(platform, format!("this program was built without lanegate's `{platform}` feature"))
     }
 }
 
@@ -114,6 +142,7 @@ fn policy(account: &Account, table: &schema::Platform) -> Policy {
     Policy {
         allow_users: ids(&table.allow_users),
         allow_chats: ids(&table.allow_chats),
+        allow_roles: ids(&table.allow_roles),
         allow_all: flag(table.allow_all, usual.allow_all),
         allow_bots: table.allow_bots.map_or(usual.allow_bots, |choice| choice.0),
         admins: ids(&table.admins),
@@ -123,6 +152,7 @@ fn policy(account: &Account, table: &schema::Platform) -> Policy {
         require_mention: flag(table.require_mention, usual.require_mention),
         free_response: ids(&table.free_response),
         listen_only: ids(&table.listen_only),
+        streaming: flag(table.streaming, usual.streaming),
         pace: flag(table.pace, usual.pace),
     }
 }

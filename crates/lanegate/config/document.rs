@@ -6,21 +6,7 @@ use std::path::PathBuf;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::Environment;
-
-/// The variables that stand for keys when there is no config file.
-const VARIABLES: &[(&str, &str)] = &[
-    ("TELEGRAM_BOT_TOKEN", "telegram.token"),
-    ("TELEGRAM_API_URL", "telegram.api_url"),
-    ("TELEGRAM_ALLOWED_USERS", "telegram.allow_users"),
-    ("TELEGRAM_GROUP_ALLOWED_CHATS", "telegram.allow_chats"),
-    ("TELEGRAM_ALLOW_ALL_USERS", "telegram.allow_all"),
-    ("TELEGRAM_ALLOW_BOTS", "telegram.allow_bots"),
-    ("TELEGRAM_HOME_CHANNEL", "telegram.home_chat"),
-    ("TELEGRAM_REQUIRE_MENTION", "telegram.require_mention"),
-    ("TELEGRAM_FREE_RESPONSE_CHATS", "telegram.free_response"),
-    ("TELEGRAM_ADMINS", "telegram.admins"),
-];
+use super::{Environment, variables};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{place}: {message}")]
@@ -48,16 +34,13 @@ impl Document {
     }
 
     pub(super) fn from_variables(environment: &Environment) -> Self {
-        let has_bot = cfg!(feature = "telegram") && environment.get("TELEGRAM_BOT_TOKEN").is_some();
-        let set = VARIABLES.iter().filter(|(name, _)| has_bot && environment.get(name).is_some());
-        Self { path: None, text: set.map(|(name, key)| format!("{key} = \"${{{name}}}\"\n")).collect() }
+        let set = variables::all().filter(|it| it.is_in_use(environment));
+        Self { path: None, text: set.map(|it| format!("{} = \"${{{}}}\"\n", it.key, it.name)).collect() }
     }
 
-    /// The variables that are set, and that this file neither names nor falls back on.
-    pub(super) fn ignored_variables(&self, environment: &Environment) -> Vec<(&'static str, &'static str)> {
-        let is_ignored =
-            |name: &str| self.path.is_some() && environment.get(name).is_some() && !self.text.contains(name);
-        VARIABLES.iter().copied().filter(|(name, key)| *key != "telegram.token" && is_ignored(name)).collect()
+    /// Whether this file leaves out a variable that would count without it.
+    pub(super) fn ignores(&self, variable: &str) -> bool {
+        self.path.is_some() && !self.text.contains(variable)
     }
 
     pub(super) fn text(&self) -> &str {
@@ -116,10 +99,9 @@ impl Document {
                     1 + self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
                 )
             }
-            _ => VARIABLES
-                .iter()
-                .find(|(_, known)| self.path.is_none() && *known == key)
-                .map_or_else(|| self.origin(), |it| it.0.to_owned()),
+            _ => variables::all()
+                .find(|it| self.path.is_none() && it.key == key)
+                .map_or_else(|| self.origin(), |it| it.name),
         };
         let is_named = key.is_empty() || self.path.is_none();
         ConfigError {

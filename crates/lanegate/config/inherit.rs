@@ -16,7 +16,9 @@ pub(super) fn add_profiles(root: &mut DeTable, names: Vec<String>) {
 }
 
 pub(super) fn inherit(root: &mut DeTable) {
-    table_mut(root, "telegram").into_iter().for_each(to_accounts);
+    for platform in ["telegram", "discord", "slack"] {
+        table_mut(root, platform).into_iter().for_each(to_accounts);
+    }
     table_mut(root, "adapters").into_iter().flat_map(tables_mut).for_each(to_accounts);
 
     let top = root.clone();
@@ -27,7 +29,7 @@ pub(super) fn inherit(root: &mut DeTable) {
                 .is_some_and(|own| own != agent_key(&top, key).as_deref().unwrap_or(default))
         };
         let own_agent_keys: &[&str] = match (changes("provider", "openai"), changes("base_url", "")) {
-            (true, _) => &["api_key", "base_url", "model"],
+            (true, _) => &["api_key", "base_url", "model", "media"],
             (false, true) => &["api_key"],
             (false, false) => &[],
         };
@@ -50,7 +52,7 @@ fn agent_key(scope: &DeTable, key: &str) -> Option<String> {
 fn to_accounts(platform: &mut DeTable) {
     let shared = platform.clone();
     for account in table_mut(platform, "accounts").into_iter().flat_map(tables_mut) {
-        fill(account, &shared, &["token", "accounts"]);
+        fill(account, &shared, &["token", "bot_token", "app_token", "accounts"]);
     }
 }
 

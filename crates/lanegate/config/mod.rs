@@ -11,6 +11,7 @@ mod suggest;
 mod tests;
 pub(crate) mod text_file;
 pub(crate) mod values;
+mod variables;
 
 use std::path::{Path, PathBuf};
 
@@ -21,6 +22,7 @@ use toml::de::{DeTable, Deserializer};
 pub(crate) use self::document::ConfigError;
 use self::document::Document;
 pub(crate) use self::environment::Environment;
+use self::variables::Variable;
 
 pub(crate) const FILE: &str = "config.toml";
 
@@ -65,9 +67,11 @@ impl Config {
     }
 
     pub(crate) fn warnings(&self) -> Vec<String> {
-        let ignored = self.document.ignored_variables(&self.environment).into_iter();
-        ignored
-            .map(|(name, key)| {
+        // A platform's table falls back on its tokens' variables.
+        let set = variables::all()
+            .filter(|it| !it.name.ends_with("_TOKEN") && self.environment.get(&it.name).is_some());
+        set.filter(|it| self.document.ignores(&it.name))
+            .map(|Variable { name, key, .. }| {
                 format!("{name} is ignored, because {FILE} exists. To use it, add {key} = \"${{{name}}}\"")
             })
             .collect()

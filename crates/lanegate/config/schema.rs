@@ -14,6 +14,8 @@ use super::values::{Choice, Count, Flag, List, Span, SpanOrOff, Text, WebUrl};
 pub(crate) struct File {
     pub(crate) agent: Agent,
     pub(crate) telegram: Option<Platform>,
+    pub(crate) discord: Option<Platform>,
+    pub(crate) slack: Option<Platform>,
     pub(crate) adapters: BTreeMap<String, Platform>,
     pub(crate) sessions: Sessions,
     pub(crate) notices: Notices,
@@ -22,6 +24,7 @@ pub(crate) struct File {
     pub(crate) profiles: BTreeMap<String, Profile>,
     pub(crate) routes: Vec<Route>,
     pub(crate) limits: Limits,
+    pub(crate) media: Media,
 }
 
 #[derive(Default, Deserialize)]
@@ -53,16 +56,23 @@ pub(crate) struct Agent {
     pub(crate) max_tokens: Option<Count>,
     pub(crate) timeout: Option<Span>,
     pub(crate) request_timeout: Option<Span>,
+    pub(crate) media: Option<List>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub(crate) struct Platform {
     pub(crate) token: Option<Text>,
+    pub(crate) bot_token: Option<Text>,
+    pub(crate) app_token: Option<Text>,
     pub(crate) api_url: Option<WebUrl>,
     pub(crate) poll_timeout: Option<Span>,
+    pub(crate) auto_thread: Option<Flag>,
+    pub(crate) reply_in_thread: Option<Flag>,
+    pub(crate) thread_dms: Option<Flag>,
     pub(crate) allow_users: Option<List>,
     pub(crate) allow_chats: Option<List>,
+    pub(crate) allow_roles: Option<List>,
     pub(crate) allow_all: Option<Flag>,
     pub(crate) allow_bots: Option<Choice<AllowBots>>,
     pub(crate) admins: Option<List>,
@@ -73,9 +83,7 @@ pub(crate) struct Platform {
     pub(crate) require_mention: Option<Flag>,
     pub(crate) free_response: Option<List>,
     pub(crate) listen_only: Option<List>,
-    /// Allows streaming. No adapter streams yet, so either value gives whole replies.
-    #[serde(rename = "streaming")]
-    _streaming: Option<Flag>,
+    pub(crate) streaming: Option<Flag>,
     pub(crate) pace: Option<Flag>,
     #[serde(default)]
     pub(crate) accounts: BTreeMap<String, Platform>,
@@ -132,6 +140,13 @@ pub(crate) struct Route {
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub(crate) struct Limits {
     pub(crate) concurrent_turns: Option<Count>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub(crate) struct Media {
+    pub(crate) max_mib: Option<Count>,
+    pub(crate) keep: Option<Span>,
 }
 
 #[derive(Default, Deserialize)]

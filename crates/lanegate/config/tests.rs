@@ -150,7 +150,7 @@ fn settings_that_would_do_nothing_are_warned_of() {
         .join("\n");
     for expected in [
         "TELEGRAM_ALLOWED_USERS is ignored",
-        "-100 is a group's id",
+        "`-100` matches nothing. It is a group's id",
         "`routes.1.chat_id`: `@team` matches nothing",
     ] {
         assert!(warnings.contains(expected), "{warnings}");

@@ -2,7 +2,9 @@
 
 use dashmap::DashMap;
 use lanegate_core::internal::{self, DEFAULT_PROFILE, SessionRecord};
-use lanegate_core::{Access, Account, Addressee, ChatType, Inbound, KeyRules, SessionKey, SessionSource};
+use lanegate_core::{
+    Access, Account, Addressee, Change, ChatType, Inbound, KeyRules, SessionKey, SessionSource,
+};
 use lanegate_store::{Arrival, ChatMove, StoreError, new_session};
 
 use crate::commands::Invocation;
@@ -21,6 +23,7 @@ pub(crate) struct Moves {
 pub(crate) enum Grant {
     Admins,
     AllowUsers,
+    AllowRoles,
     AllowChats,
     AllowAll,
     Pairing,
@@ -32,20 +35,56 @@ impl Services {
         self.moves.later.insert((moved.account.clone(), moved.old_id.clone()), moved.new_id.clone());
     }
 
-    /// Works out what the inbox stores beside a message.
+    /// Works out what the inbox stores beside each message of a batch.
+    pub async fn place_all(&self, messages: Vec<Inbound>) -> Result<Vec<Arrival>, StoreError> {
+        let mut arrivals: Vec<Arrival> = Vec::new();
+        for message in messages {
+            let mut takes_part = false;
+            if message.addressee() == Addressee::Thread {
+                let lane = self.session_key(message.source());
+                takes_part = arrivals.iter().any(|earlier| earlier.addressed && earlier.lane == lane)
+                    || self.store.is_in_use(lane).await?;
+            }
+            arrivals.push(self.arrival(message, false, takes_part));
+        }
+        Ok(arrivals)
+    }
+
+    /// Like [`place_all`](Self::place_all), for a message that no platform sent.
     pub fn place(&self, message: Inbound, internal: bool) -> Arrival {
-        let profile = self.routed_profile(message.source());
-        let message = message.routed_to(&profile.name);
-        let source = message.source();
+        self.arrival(message, internal, false)
+    }
+
+    pub async fn would_answer(&self, message: Inbound) -> Result<bool, StoreError> {
+        let Some(arrival) = self.place_all(vec![message]).await?.pop() else { return Ok(false) };
+        let source = arrival.message.source();
         let policy = self.settings.policy(source.account());
-        let is_command = !internal && Invocation::parse(self, &profile.name, message.text()).is_some();
+        Ok(arrival.addressed
+            && !arrival.is_command
+            && (!source.is_bot() || policy.admits_bot(source, arrival.message.addressee()))
+            && self.grant(source).await?.is_some())
+    }
+
+    /// The one gate for all platforms. `takes_part` says that the message is in a thread where the bot has a session.
+    fn arrival(&self, message: Inbound, internal: bool, takes_part: bool) -> Arrival {
+        let (profile, policy) =
+            (self.routed_profile(message.source()), self.settings.policy(message.source().account()));
+        let roles = message.source().roles().iter().filter(|role| policy.allow_roles.contains(role));
+        let source = message.source().clone().with_roles(roles).with_profile(&profile.name);
+        let message = message.with_source(source);
+        let source = message.source();
+
+        let is_command = !internal
+            && message.change().is_none()
+            && Invocation::parse(self, &profile.name, message.text()).is_some();
         let addressed = match message.addressee() {
             _ if internal || source.chat_type() == ChatType::Dm => true,
+            _ if message.change().is_some_and(|change| *change != Change::Edited) => true,
             Addressee::Bot => true,
-            Addressee::Anyone if is_command => true,
-            Addressee::Anyone if self.lists_chat(&policy.listen_only, source) => false,
-            Addressee::Anyone => !policy.require_mention || self.lists_chat(&policy.free_response, source),
-            _ => false,
+            Addressee::Other => false,
+            _ if is_command => true,
+            _ if self.lists_chat(&policy.listen_only, source) => false,
+            _ => takes_part || !policy.require_mention || self.lists_chat(&policy.free_response, source),
         };
         let wanted = addressed || profile.see_unaddressed || self.lists_chat(&policy.listen_only, source);
         Arrival {
@@ -97,6 +136,8 @@ impl Services {
             Some(Grant::Admins)
         } else if lists_user(&policy.allow_users) {
             Some(Grant::AllowUsers)
+        } else if source.roles().iter().any(|role| policy.allow_roles.contains(role)) {
+            Some(Grant::AllowRoles)
         } else if self.lists_chat(&policy.allow_chats, source) {
             Some(Grant::AllowChats)
         } else if policy.allow_all {

@@ -2,11 +2,14 @@
 
 mod commands;
 mod directory;
+mod draft;
 mod lanes;
 mod layers;
 mod lifecycle;
 mod notice;
 mod outgoing;
+mod parts;
+mod press;
 mod prompt;
 mod request;
 mod response;
@@ -26,5 +29,5 @@ pub use outgoing::Outgoing;
 pub use request::{Admitted, Request};
 pub use response::{Fault, Response};
 pub use services::{Post, Services};
-pub use settings::{AllowBots, Busy, IdSet, Policy, Profile, RouteRule, Settings, UnknownDm};
+pub use settings::{AllowBots, Busy, IdSet, MediaSettings, Policy, Profile, RouteRule, Settings, UnknownDm};
 pub use stack::{Slots, Stack, stack};

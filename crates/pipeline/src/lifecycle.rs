@@ -109,6 +109,7 @@ impl Services {
     async fn finalize(&self, occasion: &Occasion, end: &SessionFinalize, cap: Duration) -> Vec<Outgoing> {
         let to_owner = |notice| Outgoing {
             elsewhere: Some(end.session().route()),
+            session_id: Some(end.session().id().clone()),
             ..Outgoing::new(SendKind::Notice, notice)
         };
         self.hooks.finalize(occasion, end, cap).await.into_iter().map(to_owner).collect()

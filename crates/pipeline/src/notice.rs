@@ -25,6 +25,13 @@ pub enum Notice {
     ModelRejected,
     ModelTimedOut,
     ModelFailed,
+    FileTooLarge,
+    FileNotFetched,
+    FileUnreadable,
+    FileNotSent,
+    Choose,
+    ButtonAsText,
+    ButtonGone,
     PairingCode,
     HomePairingRequest,
     HomeHookFailed,
@@ -83,6 +90,13 @@ impl Notice {
             Self::ModelRejected => "The model refused this request. Try a shorter message, or /new.",
             Self::ModelTimedOut => "The model took too long to answer. Please try again.",
             Self::ModelFailed => "The model gave no usable answer. Please try again.",
+            Self::FileTooLarge => "I did not open {name}: it is too large. I take up to {limit} MiB.",
+            Self::FileNotFetched => "I could not download {name}. Please send it again.",
+            Self::FileUnreadable => "I cannot read this attachment: {name}.",
+            Self::FileNotSent => "I could not send the file {name}.",
+            Self::Choose => "Choose:",
+            Self::ButtonAsText => "{label}: send {command}",
+            Self::ButtonGone => "That choice has been made already, or has expired.",
             Self::PairingCode => {
                 "I don't know you yet. Give this pairing code to my owner within an hour: {code}"
             }

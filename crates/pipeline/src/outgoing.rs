@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::{Reply, Route, SendKind};
+use lanegate_core::{Reply, Route, SendKind, SessionId};
 use lanegate_hooks::Occasion;
 use lanegate_store::{Commit, Send, StoreError};
 
 use crate::Services;
+use crate::parts::tokenized;
 
 #[derive(Debug)]
 pub struct Outgoing {
@@ -17,11 +18,13 @@ pub struct Outgoing {
     pub elsewhere: Option<Route>,
     /// Of the sends with one key, only the first in this span goes out.
     pub once: Option<(String, Duration)>,
+    /// The conversation that its buttons belong to, if that is not the one open for the message at hand.
+    pub session_id: Option<SessionId>,
 }
 
 impl Outgoing {
     pub fn new(kind: SendKind, reply: Reply) -> Self {
-        Self { kind, reply, elsewhere: None, once: None }
+        Self { kind, reply, elsewhere: None, once: None, session_id: None }
     }
 }
 
@@ -29,14 +32,15 @@ impl Services {
     /// The rows for `outgoing`, without what is blank or dropped by a hook.
     pub async fn prepare(&self, occasion: &Occasion, origin: &Route, outgoing: Vec<Outgoing>) -> Vec<Send> {
         let mut sends = Vec::new();
-        for Outgoing { kind, reply, elsewhere, once } in
+        for Outgoing { kind, reply, elsewhere, once, session_id } in
             outgoing.into_iter().filter(|it| !it.reply.is_blank())
         {
             let route = elsewhere.unwrap_or_else(|| origin.clone());
             let reply = self.hooks.filter_send(occasion, &route, kind, reply).await;
             if let Some(reply) = reply.filter(|reply| !reply.is_blank()) {
-                let chunks = self.post.render(&route, &reply);
-                sends.push(Send { route, kind, chunks, inbox_id: occasion.inbox_id, once });
+                let buttons = tokenized(&reply, occasion, session_id);
+                let parts = self.parts(occasion, &route, &reply, buttons.as_ref()).await;
+                sends.push(Send { route, kind, parts, buttons, inbox_id: occasion.inbox_id, once });
             }
         }
         sends

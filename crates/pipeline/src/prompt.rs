@@ -1,27 +1,42 @@
 //! How a message reads to the agent and in the transcript.
 
 use lanegate_core::internal::excerpt;
-use lanegate_core::{KeyRules, MessageEvent};
+use lanegate_core::{Attachment, MessageEvent};
+
+use crate::Profile;
 
 const MAX_QUOTE_CHARS: usize = 2000;
 const MAX_NAME_CHARS: usize = 64;
 
-pub(crate) fn prompt(message: &MessageEvent, rules: KeyRules) -> String {
+pub(crate) fn prompt(message: &MessageEvent, profile: &Profile) -> String {
     let (source, mut lines) = (message.source(), Vec::new());
     if let Some(quote) = message.quote() {
         let author = quote.author().map_or_else(|| "a message".to_owned(), name);
         lines.push(format!("[Replying to {author}: \"{}\"]", excerpt(quote.text(), MAX_QUOTE_CHARS)));
     }
-    for attachment in message.attachments() {
-        lines.push(format!("[Attached: {}. You cannot open it; say so if it matters.]", attachment.kind()));
-    }
-    let speaker =
-        source.user_name().or(source.user_id()).filter(|_| source.is_shared(rules) && !message.is_internal());
+    lines.extend(message.attachments().iter().map(|attachment| attached(attachment, profile)));
+    let speaker = source
+        .user_name()
+        .or(source.user_id())
+        .filter(|_| source.is_shared(profile.key_rules) && !message.is_internal());
     lines.push(match speaker {
         Some(speaker) => format!("[{}] {}", name(speaker), message.text()),
         None => message.text().to_owned(),
     });
     lines.join("\n")
+}
+
+fn attached(attachment: &Attachment, profile: &Profile) -> String {
+    let what = attachment
+        .name()
+        .map_or_else(|| attachment.kind().to_owned(), |name| format!("{} \"{name}\"", attachment.kind()));
+    match attachment.description() {
+        Some(words) => format!("[Attached: {what}: {}]", excerpt(words, MAX_QUOTE_CHARS)),
+        None if attachment.path().is_some() && profile.agent.reads(attachment) => {
+            format!("[Attached: {what}]")
+        }
+        None => format!("[Attached: {what}. You cannot open it, and the sender is told so.]"),
+    }
 }
 
 /// People choose their own names, so a name may not close its brackets or begin a line.

@@ -15,6 +15,7 @@ pub struct Response {
     pub(crate) entries: Vec<Entry>,
     /// Set if the agent completed a turn.
     pub(crate) turn: Option<Usage>,
+    pub(crate) has_files_unread: bool,
     pub(crate) rotation: Option<Box<Rotation>>,
 }
 
@@ -55,7 +56,14 @@ impl Response {
     }
 
     pub(crate) fn new(outcome: Outcome) -> Self {
-        Self { outcome, sends: Vec::new(), entries: Vec::new(), turn: None, rotation: None }
+        Self {
+            outcome,
+            sends: Vec::new(),
+            entries: Vec::new(),
+            turn: None,
+            has_files_unread: false,
+            rotation: None,
+        }
     }
 
     /// Commits nothing: the message stays on disk for the next start.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use lanegate_core::internal::Millis;
-use lanegate_core::{Account, Chunk, Reply, Route};
+use lanegate_core::{Account, Adapter, Chunk, Reply, Route};
 use lanegate_hooks::Registry;
 use lanegate_store::{Scope, Store};
 
@@ -14,6 +14,7 @@ use crate::lanes::Lanes;
 
 /// The pipeline's view of delivery.
 pub trait Post: Send + Sync + 'static {
+    fn adapter(&self, account: &Account) -> Option<&dyn Adapter>;
     fn render(&self, route: &Route, reply: &Reply) -> Vec<Chunk>;
     /// Sends for this route have been committed.
     fn wake(&self, route: &Route);

@@ -1,11 +1,12 @@
 //! The checked config, as the pipeline reads it.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use lanegate_core::internal::Secrets;
-use lanegate_core::{Account, Agent, KeyRules, Platform, Route};
+use lanegate_core::{Account, Addressee, Agent, ChatType, KeyRules, Platform, Route, SessionSource};
 use strum::{EnumString, VariantNames};
 
 use crate::Notices;
@@ -19,7 +20,21 @@ pub struct Settings {
     pub notify_on_expiry: bool,
     pub notify_on_shutdown: bool,
     pub concurrent_turns: usize,
+    pub media: MediaSettings,
     pub secrets: Secrets,
+}
+
+pub struct MediaSettings {
+    pub folder: PathBuf,
+    /// For one file, in either direction.
+    pub max_mib: usize,
+    pub keep: Duration,
+}
+
+impl MediaSettings {
+    pub(crate) fn max_bytes(&self) -> usize {
+        self.max_mib.saturating_mul(1 << 20)
+    }
 }
 
 impl Settings {
@@ -55,6 +70,7 @@ pub struct Profile {
 pub struct Policy {
     pub allow_users: IdSet,
     pub allow_chats: IdSet,
+    pub allow_roles: IdSet,
     pub allow_all: bool,
     pub allow_bots: AllowBots,
     pub admins: IdSet,
@@ -64,6 +80,7 @@ pub struct Policy {
     pub require_mention: bool,
     pub free_response: IdSet,
     pub listen_only: IdSet,
+    pub streaming: bool,
     pub pace: bool,
 }
 
@@ -72,6 +89,11 @@ impl Policy {
     pub fn closed() -> Self {
         Self { unknown_dm: UnknownDm::Ignore, ..Self::default() }
     }
+
+    pub(crate) fn admits_bot(&self, source: &SessionSource, addressee: Addressee) -> bool {
+        let names_us = addressee == Addressee::Bot || source.chat_type() == ChatType::Dm;
+        self.allow_bots == AllowBots::All || (self.allow_bots == AllowBots::Mentions && names_us)
+    }
 }
 
 impl Default for Policy {
@@ -79,6 +101,7 @@ impl Default for Policy {
         Self {
             allow_users: IdSet::default(),
             allow_chats: IdSet::default(),
+            allow_roles: IdSet::default(),
             allow_all: false,
             allow_bots: AllowBots::None,
             admins: IdSet::default(),
@@ -88,6 +111,7 @@ impl Default for Policy {
             require_mention: true,
             free_response: IdSet::default(),
             listen_only: IdSet::default(),
+            streaming: true,
             pace: true,
         }
     }

@@ -7,10 +7,12 @@ use tower::util::BoxCloneSyncService;
 use crate::layers::admission::Admission;
 use crate::layers::agent::Agent;
 use crate::layers::auth::Auth;
+use crate::layers::changes::Changes;
 use crate::layers::collect::Collect;
 use crate::layers::control::Control;
 use crate::layers::finish::Finish;
 use crate::layers::lane::Lane;
+use crate::layers::media::Media;
 use crate::layers::pre_dispatch::PreDispatch;
 use crate::layers::replay::Replay;
 use crate::layers::ticket::TicketLayer;
@@ -39,6 +41,7 @@ pub fn stack(services: &Arc<Services>, slots: Slots) -> Stack {
         .layer(Finish::new(services).layer())
         // Before any hook, because a hook may be what crashed the process.
         .layer(Replay::new(services).layer())
+        .layer(Changes::new(services).layer())
         // Before Auth and Control, so that hooks see strangers, commands and mid-turn messages alike.
         .layer(PreDispatch::new(services).layer())
         .layer(slots.after_pre_dispatch)
@@ -46,6 +49,8 @@ pub fn stack(services: &Arc<Services>, slots: Slots) -> Stack {
         // Before Lane, so that a command never waits for the turn that it is meant to stop.
         .layer(Control::new(services).layer())
         .layer(Lane::new(services).layer())
+        // After Auth, so that no stranger's file is fetched. Inside the lane, so that a download keeps its place.
+        .layer(Media::new(services).layer())
         .layer(slots.after_lane)
         .layer(Admission::new(services).layer())
         // After Admission, so that hooks see each message before any are merged.

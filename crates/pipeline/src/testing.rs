@@ -29,6 +29,9 @@ pub(crate) struct Bench {
 struct Nowhere;
 
 impl Post for Nowhere {
+    fn adapter(&self, _: &Account) -> Option<&dyn Adapter> {
+        None
+    }
     fn render(&self, _: &Route, reply: &Reply) -> Vec<Chunk> {
         vec![Chunk::new(reply.text())]
     }
@@ -81,6 +84,7 @@ impl Bench {
         register: impl Fn(&mut Hooks) + Send + Sync + 'static,
     ) -> Self {
         let policy = Policy { allow_users: IdSet::from_iter([USER]), ..Policy::default() };
+        let home = TempDir::new().unwrap();
         let mut settings = Settings {
             policies: [(Platform::TELEGRAM.into(), policy)].into(),
             routes: Vec::new(),
@@ -99,6 +103,7 @@ impl Bench {
             notify_on_expiry: false,
             notify_on_shutdown: true,
             concurrent_turns: 8,
+            media: MediaSettings { folder: home.path().join("media"), max_mib: 1, keep: Duration::MAX },
             secrets: Secrets::default(),
         };
         configure(&mut settings);
@@ -115,7 +120,6 @@ impl Bench {
         };
         let hooks =
             Arc::new(Registry::load(vec![spec], Vec::new(), BUILTIN_COMMANDS, Secrets::default()).unwrap());
-        let home = TempDir::new().unwrap();
         let services = Services::new(
             settings,
             Store::open(home.path()).unwrap(),

@@ -16,12 +16,12 @@ impl Services {
         event: Event,
         payload: impl Fn() -> Value,
     ) -> Vec<Send> {
-        let row = |(webhook, body): (String, String)| Send {
-            route: Route::new(self.scope.webhook_account(), webhook),
-            kind: SendKind::Webhook,
-            chunks: vec![Chunk::new(body)],
-            inbox_id: occasion.inbox_id,
-            once: None,
+        let row = |(webhook, body): (String, String)| {
+            let route = Route::new(self.scope.webhook_account(), webhook);
+            Send {
+                inbox_id: occasion.inbox_id,
+                ..Send::new(route, SendKind::Webhook, vec![(&Chunk::new(body)).into()])
+            }
         };
         self.hooks.webhook_bodies(&occasion.profile, event, payload).into_iter().map(row).collect()
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use lanegate_core::internal::{Caller, Host, Millis, WEBHOOK_PLATFORM};
+use lanegate_core::internal::{self, Caller, Host, Millis, WEBHOOK_PLATFORM};
 use lanegate_core::{
     Access, Account, AgentError, AgentErrorKind, ContextError, Entry, Inbound, Platform, Reply, Route,
     SendKind, Session, SessionId, SessionKey, SessionSource, async_trait,
@@ -48,7 +48,8 @@ impl Host for PluginHost {
         self.check_account(route.account())?;
         check_text(reply.text())?;
         let once = key.map(|key| own_key(caller, key)).transpose()?.map(|key| (key, RETENTION));
-        let outgoing = Outgoing { once, ..Outgoing::new(SendKind::Plugin, reply) };
+        let outgoing =
+            Outgoing { once, ..Outgoing::new(SendKind::Plugin, internal::owned_by(reply, &caller.plugin)) };
         self.services().send(&occasion(caller), route, outgoing).await.map_err(stored)
     }
 

@@ -1,10 +1,11 @@
 //! Work that the clock starts.
 
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use lanegate_core::internal::Millis;
-use lanegate_pipeline::expiries;
+use lanegate_pipeline::{MediaSettings, expiries};
 use tokio::time::sleep;
 
 use crate::runtime::{POLL, Shared, until};
@@ -34,4 +35,29 @@ pub(crate) async fn prune(shared: Arc<Shared>) {
         }
         sleep(PRUNE_GAP).await;
     }
+}
+
+pub(crate) async fn prune_media(shared: Arc<Shared>) {
+    let media = &shared.services.settings.media;
+    sleep(FIRST_PRUNE).await;
+    loop {
+        match remove_old_files(media).await {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                tracing::warn!("old media files were not removed: {error}")
+            }
+            _ => {}
+        }
+        sleep(media.keep.clamp(POLL, PRUNE_GAP)).await;
+    }
+}
+
+async fn remove_old_files(media: &MediaSettings) -> io::Result<()> {
+    let (mut files, mut result) = (tokio::fs::read_dir(&media.folder).await?, Ok(()));
+    while let Some(file) = files.next_entry().await? {
+        let written = file.metadata().await.ok().filter(|it| it.is_file()).and_then(|it| it.modified().ok());
+        if written.is_some_and(|at| at.elapsed().is_ok_and(|age| age > media.keep)) {
+            result = result.and(tokio::fs::remove_file(file.path()).await);
+        }
+    }
+    result
 }

@@ -1,19 +1,13 @@
 //! The adapters' side: storing what they receive.
 
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::FutureExt;
 use lanegate_core::internal::{self, BatchParts, InboxHost};
-use lanegate_core::{Account, Adapter, CommandInfo, Health, InboxError, async_trait};
+use lanegate_core::{Account, CommandInfo, Health, Inbound, InboxError, async_trait};
 use lanegate_store::{ChatMove, Intake};
-use tokio_util::task::AbortOnDropHandle;
 
 use crate::runtime::Shared;
-
-/// Whether `!name` in a group is a command depends on the plugins, so receiving waits this long for them.
-const PLUGIN_START: Duration = Duration::from_secs(2);
 
 pub(crate) struct Ingest {
     pub(crate) shared: Arc<Shared>,
@@ -37,7 +31,7 @@ impl InboxHost for Ingest {
 
         let intake = Intake {
             account: account.clone(),
-            arrivals: batch.messages.into_iter().map(|message| services.place(message, false)).collect(),
+            arrivals: services.place_all(batch.messages).await.map_err(internal::inbox_error)?,
             passed_over: batch.passed_over,
             moves,
             cursors: batch.cursors,
@@ -57,6 +51,19 @@ impl InboxHost for Ingest {
             .map_err(internal::inbox_error)
     }
 
+    async fn recent_cursors(&self, limit: usize) -> Result<Vec<(String, String)>, InboxError> {
+        self.shared
+            .services
+            .store
+            .recent_cursors(self.account.clone(), limit)
+            .await
+            .map_err(internal::inbox_error)
+    }
+
+    async fn would_answer(&self, message: Inbound) -> Result<bool, InboxError> {
+        self.shared.services.would_answer(message).await.map_err(internal::inbox_error)
+    }
+
     fn report(&self, health: Health) {
         if self.shared.outlets.set_health(&self.account, &health) {
             match health {
@@ -70,20 +77,4 @@ impl InboxHost for Ingest {
         self.shared.services.hooks.all_ready(Duration::MAX).await;
         lanegate_pipeline::menu(&self.shared.services)
     }
-}
-
-/// Runs an adapter on a task of its own. The error says why it gave up.
-pub(crate) async fn receive(shared: Arc<Shared>, adapter: Arc<dyn Adapter>) -> Result<(), String> {
-    shared.services.hooks.all_ready(PLUGIN_START).await;
-    let account = adapter.account();
-    let inbox = internal::inbox(Arc::new(Ingest { shared: shared.clone(), account: account.clone() }));
-    let task = tokio::spawn(async move { AssertUnwindSafe(adapter.receive(inbox)).catch_unwind().await });
-    let fault = match AbortOnDropHandle::new(task).await {
-        Ok(Ok(Err(error))) => error.to_string(),
-        Ok(Err(panic)) => format!("its adapter panicked: {}", internal::panic_text(&*panic)),
-        Ok(Ok(Ok(()))) | Err(_) => return Ok(()),
-    };
-    tracing::error!("{account} has stopped: {fault}");
-    shared.outlets.set_health(&account, &Health::Degraded(fault.clone()));
-    Err(format!("{account}: {fault}"))
 }

@@ -1,5 +1,7 @@
 //! Everything around the pipeline: ingest, scheduling, delivery, recovery and shutdown. Not stable API.
 
+mod backoff;
+mod connection;
 mod delivery;
 mod host;
 mod housekeeping;

@@ -28,15 +28,28 @@ pub(crate) struct Outlets {
 pub(crate) struct Outlet {
     pub(crate) adapter: Arc<dyn Adapter>,
     pub(crate) sends: Semaphore,
-    next_send: Mutex<Instant>,
+    pub(crate) send_turns: Turns,
+    pub(crate) edit_turns: Turns,
     health: Mutex<Option<Health>>,
 }
 
-impl Outlet {
-    /// Waits for the account's next free moment, and keeps `gap` after it clear.
-    pub(crate) async fn take_turn(&self, gap: Duration) {
+/// Spaces out one kind of request.
+pub(crate) struct Turns(Mutex<Instant>);
+
+impl Turns {
+    fn new() -> Self {
+        Self(Mutex::new(Instant::now()))
+    }
+
+    /// How long until the next free moment.
+    pub(crate) fn wait(&self) -> Duration {
+        *self.0.lock() - Instant::now()
+    }
+
+    /// Waits for the next free moment, and keeps `gap` after it clear.
+    pub(crate) async fn take(&self, gap: Duration) {
         let turn = {
-            let mut next = self.next_send.lock();
+            let mut next = self.0.lock();
             let turn = Instant::now().max(*next);
             *next = turn + gap;
             turn
@@ -52,7 +65,8 @@ impl Outlets {
         let outlet = |adapter: &Arc<dyn Adapter>| Outlet {
             adapter: adapter.clone(),
             sends: Semaphore::new(SENDS_AT_ONCE),
-            next_send: Mutex::new(Instant::now()),
+            send_turns: Turns::new(),
+            edit_turns: Turns::new(),
             health: Mutex::new(None),
         };
         let by_account = adapters.iter().map(|adapter| (adapter.account(), outlet(adapter))).collect();
@@ -72,6 +86,10 @@ impl Outlets {
 }
 
 impl Post for Outlets {
+    fn adapter(&self, account: &Account) -> Option<&dyn Adapter> {
+        self.get(account).map(|outlet| &*outlet.adapter)
+    }
+
     fn render(&self, route: &Route, reply: &Reply) -> Vec<Chunk> {
         let chunks = self.get(route.account()).map(|outlet| outlet.adapter.render(reply));
         chunks.filter(|chunks| !chunks.is_empty()).unwrap_or_else(|| vec![Chunk::new(reply.text())])

@@ -17,9 +17,9 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::host::PluginHost;
-use crate::ingest::{self, Ingest};
+use crate::ingest::Ingest;
 use crate::outlets::Outlets;
-use crate::{delivery, housekeeping, scheduler};
+use crate::{connection, delivery, housekeeping, scheduler};
 
 const DRAIN: Duration = Duration::from_secs(20);
 const FINALIZE: Duration = Duration::from_secs(10);
@@ -124,9 +124,13 @@ impl Runtime {
         tasks.spawn(delivery::run(shared.clone(), wakes));
         tasks.spawn(until(shared.cut_turns.clone(), housekeeping::expire_sessions(shared.clone())));
         tasks.spawn(housekeeping::prune(shared.clone()));
+        tasks.spawn(housekeeping::prune_media(shared.clone()));
 
         let receivers = join_all(
-            adapters.into_iter().map(|adapter| ingest::receive(shared.clone(), adapter)).collect::<Vec<_>>(),
+            adapters
+                .into_iter()
+                .map(|adapter| connection::receive(shared.clone(), adapter))
+                .collect::<Vec<_>>(),
         );
         let all_ended = runtime.deaf.clone();
         tasks.spawn(async move {

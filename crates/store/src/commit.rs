@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::internal::{Millis, SessionRecord, Step};
+use lanegate_core::internal::{Extras, Millis, SessionRecord, Step};
 use lanegate_core::{
     Chunk, Entry, FinalizeReason, InboxId, Outcome, Route, SendKind, SessionId, SessionKey, Usage,
 };
 use rusqlite::{Connection, params};
 
 use crate::sqlite::{Json, Sql};
-use crate::{Result, Scope, Store, persistently, sessions};
+use crate::{Buttons, Result, Scope, Store, buttons, drafts, persistently, sessions};
 
 #[derive(Debug, Default)]
 pub struct Commit {
@@ -51,11 +51,39 @@ pub struct Ending {
 pub struct Send {
     pub route: Route,
     pub kind: SendKind,
-    pub chunks: Vec<Chunk>,
+    pub parts: Vec<Part>,
+    pub buttons: Option<Buttons>,
     /// The message that led to it.
     pub inbox_id: Option<InboxId>,
     /// Of the sends with one key, only the first in this span goes out.
     pub once: Option<(String, Duration)>,
+}
+
+/// One row of the outbox.
+#[derive(Clone, Debug)]
+pub struct Part {
+    pub text: String,
+    pub extras: Extras,
+    /// A file's bytes.
+    pub content: Option<Vec<u8>>,
+}
+
+impl Send {
+    pub fn new(route: Route, kind: SendKind, parts: Vec<Part>) -> Self {
+        Self { route, kind, parts, buttons: None, inbox_id: None, once: None }
+    }
+}
+
+impl Part {
+    pub(crate) fn stored_extras(&self) -> Option<&Extras> {
+        Some(&self.extras).filter(|extras| **extras != Extras::default())
+    }
+}
+
+impl From<&Chunk> for Part {
+    fn from(chunk: &Chunk) -> Self {
+        Self { text: chunk.text().to_owned(), extras: Extras::default(), content: None }
+    }
 }
 
 impl Store {
@@ -72,10 +100,12 @@ impl Store {
 
 fn apply(db: &Connection, commit: &Commit) -> rusqlite::Result<bool> {
     let now = Millis::now();
-    if let Some(finish) = &commit.finish
-        && !finish_message(db, finish, now)?
-    {
-        return Ok(false);
+    let mut drafts = Vec::new().into_iter();
+    if let Some(finish) = &commit.finish {
+        drafts = drafts::rows_of(db, finish.id)?.into_iter();
+        if !finish_message(db, finish, now)? {
+            return drafts.try_for_each(|row| drafts::close(db, row, Outcome::Cancelled)).map(|()| false);
+        }
     }
     if let Some(activity) = &commit.activity {
         sessions::record(db, activity, now)?;
@@ -83,7 +113,13 @@ fn apply(db: &Connection, commit: &Commit) -> rusqlite::Result<bool> {
     if let Some(ending) = &commit.ending {
         sessions::end(db, ending, now)?;
     }
-    commit.sends.iter().try_for_each(|send| enqueue(db, send, now))?;
+    for send in &commit.sends {
+        let mut taken_over = drafts.by_ref().take(if send.kind == SendKind::Reply { usize::MAX } else { 0 });
+        enqueue_over(db, send, &mut taken_over, now)?;
+    }
+    if let Some(finish) = &commit.finish {
+        drafts.try_for_each(|row| drafts::close(db, row, finish.outcome))?;
+    }
     Ok(true)
 }
 
@@ -109,6 +145,16 @@ fn finish_message(db: &Connection, finish: &Finish, now: Millis) -> rusqlite::Re
 }
 
 pub(crate) fn enqueue(db: &Connection, send: &Send, now: Millis) -> rusqlite::Result<()> {
+    enqueue_over(db, send, &mut std::iter::empty(), now)
+}
+
+/// The send's text goes into the rows of `drafts`, as far as they reach.
+fn enqueue_over(
+    db: &Connection,
+    send: &Send,
+    drafts: &mut dyn Iterator<Item = i64>,
+    now: Millis,
+) -> rusqlite::Result<()> {
     if let Some((key, span)) = &send.once {
         let claim = "INSERT INTO send_keys VALUES (?1, ?2)
                      ON CONFLICT DO UPDATE SET expires_at = ?2 WHERE expires_at <= ?3";
@@ -116,25 +162,44 @@ pub(crate) fn enqueue(db: &Connection, send: &Send, now: Millis) -> rusqlite::Re
             return Ok(());
         }
     }
-    let route = &send.route;
-    for chunk in &send.chunks {
-        db.change(
-            "INSERT INTO outbox (scope, platform, account, chat_id, thread_id, kind, inbox_id, queued_at, text)
-             VALUES (?1, ?2, ?3,
-                     coalesce((SELECT new_id FROM chat_moves WHERE platform = ?2 AND account = ?3 AND old_id = ?4), ?4),
-                     ?5, ?6, ?7, ?8, ?9)",
-            params![
-                Scope::of(route).as_str(),
-                route.account().platform().as_str(),
-                route.account().name(),
-                route.chat_id(),
-                route.thread_id(),
-                send.kind.to_string(),
-                send.inbox_id.map(InboxId::get),
-                now.0,
-                chunk.text(),
-            ],
-        )?;
+    send.buttons.iter().try_for_each(|it| buttons::register(db, send, it, now))?;
+    for part in &send.parts {
+        match part.extras.instead.is_none().then(|| drafts.next()).flatten() {
+            Some(row) => drafts::make_final(db, row, part)?,
+            None => insert(db, send, part, false, now)?,
+        }
     }
     Ok(())
+}
+
+pub(crate) fn insert(
+    db: &Connection,
+    send: &Send,
+    part: &Part,
+    is_draft: bool,
+    now: Millis,
+) -> rusqlite::Result<()> {
+    let route = &send.route;
+    db.change(
+        "INSERT INTO outbox (scope, platform, account, chat_id, thread_id, kind, inbox_id, queued_at, draft, text, extras,
+                             content)
+         VALUES (?1, ?2, ?3,
+                 coalesce((SELECT new_id FROM chat_moves WHERE platform = ?2 AND account = ?3 AND old_id = ?4), ?4),
+                 ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)",
+        params![
+            Scope::of(route).as_str(),
+            route.account().platform().as_str(),
+            route.account().name(),
+            route.chat_id(),
+            route.thread_id(),
+            send.kind.to_string(),
+            send.inbox_id.map(InboxId::get),
+            now.0,
+            is_draft,
+            part.text,
+            part.stored_extras().map(Json),
+            part.content,
+        ],
+    )
+    .map(drop)
 }

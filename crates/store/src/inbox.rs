@@ -5,7 +5,7 @@ use lanegate_core::{Account, Inbound, InboxId, MessageEvent, Outcome, SessionKey
 use rusqlite::{Connection, Row, params};
 
 use crate::sqlite::{Json, Sql, account_at};
-use crate::{CrashRecord, Result, Scope, Store};
+use crate::{Chat, CrashRecord, Result, Scope, Store};
 
 /// A message with what ingest has worked out about it.
 #[derive(Clone, Debug)]
@@ -66,7 +66,8 @@ impl Store {
                 intake.moves.iter().try_for_each(|moved| move_chat(db, moved))?;
                 intake.passed_over.iter().try_for_each(|update| pass_over(db, &intake.account, update))?;
                 for (name, value) in &intake.cursors {
-                    db.change("REPLACE INTO cursors VALUES (?, ?, ?, ?)", (platform, account, name, value))?;
+                    let cursor = (platform, account, name, value, Millis::now().0);
+                    db.change("REPLACE INTO cursors VALUES (?, ?, ?, ?, ?)", cursor)?;
                 }
                 intake.arrivals.iter().map(|arrival| insert(db, arrival)).sum()
             })
@@ -76,6 +77,35 @@ impl Store {
     pub async fn cursor(&self, account: Account, name: String) -> Result<Option<String>> {
         let sql = "SELECT value FROM cursors WHERE platform = ? AND account = ? AND name = ?";
         self.db.read(move |db| db.value(sql, (account.platform().as_str(), account.name(), name))).await
+    }
+
+    pub async fn recent_cursors(&self, account: Account, limit: usize) -> Result<Vec<(String, String)>> {
+        let sql = "SELECT name, value FROM cursors WHERE platform = ? AND account = ? ORDER BY moved_at DESC LIMIT ?";
+        let limit = i64::try_from(limit).unwrap_or(i64::MAX);
+        self.db
+            .read(move |db| {
+                db.all(sql, (account.platform().as_str(), account.name(), limit), |row| row.try_into())
+            })
+            .await
+    }
+
+    /// Whether a lane has a session, or a message for the bot that is about to open one.
+    pub async fn is_in_use(&self, lane: SessionKey) -> Result<bool> {
+        let sql = "SELECT 1 FROM sessions WHERE key = ?1 AND ended_at IS NULL
+                   UNION ALL SELECT 1 FROM inbox WHERE lane = ?1 AND outcome IS NULL AND addressed";
+        self.db.read(move |db| db.exists(sql, [lane.as_str()])).await
+    }
+
+    /// Whether a message was for the bot and has not been turned away. A thread that was opened for it has its id.
+    pub async fn was_admitted(&self, chat: Chat, message_id: String) -> Result<bool> {
+        let sql = "SELECT 1 FROM inbox INDEXED BY inbox_by_message
+                   WHERE message_id = ?1 AND addressed AND platform = ?2 AND account = ?3 AND chat_id IN (?4, ?1)
+                     AND dedupe_key NOT LIKE 'change:%' AND (outcome IS NULL OR excerpt IS NOT NULL)";
+        self.db
+            .read(move |db| {
+                db.exists(sql, (message_id, chat.account.platform().as_str(), chat.account.name(), &chat.id))
+            })
+            .await
     }
 
     pub async fn chat_moves(&self) -> Result<Vec<ChatMove>> {

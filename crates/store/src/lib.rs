@@ -4,7 +4,9 @@
 //! only within a lane or a chat, and a message is finished by compare-and-set, so a back end that several nodes
 //! share can offer the same methods.
 
+mod buttons;
 mod commit;
+mod drafts;
 mod error;
 mod explain;
 mod inbox;
@@ -23,7 +25,8 @@ mod tests;
 use std::path::Path;
 use std::sync::Arc;
 
-pub use commit::{Activity, Commit, Ending, Finish, Send};
+pub use buttons::{Buttons, Pressed};
+pub use commit::{Activity, Commit, Ending, Finish, Part, Send};
 pub use error::{StoreError, persistently};
 pub use explain::{Explanation, Filter};
 pub use inbox::{Arrival, ChatMove, Feed, Intake, Pending};

@@ -1,16 +1,19 @@
 //! Sends that wait, and what became of them.
 
-use lanegate_core::internal::Millis;
+use lanegate_core::internal::{Extras, Millis};
 use lanegate_core::{Account, InboxId, Route, SendKind};
 use rusqlite::{Connection, Row};
 use serde::{Deserialize, Serialize};
 
-use crate::sqlite::{Sql, Word, account_at, route_at};
+use crate::sqlite::{Json, Sql, Word, account_at, route_at};
 use crate::{Result, Scope, Store};
 
 const SELECT: &str = "
     SELECT id, platform, account, chat_id, thread_id, kind, state, text, attempts, unconfirmed, queued_at, not_before,
-           settled_at, receipt, error, inbox_id, (SELECT message_id FROM inbox WHERE inbox.id = inbox_id)
+           settled_at, receipt, error, inbox_id, (SELECT message_id FROM inbox WHERE inbox.id = inbox_id),
+           EXISTS (SELECT 1 FROM inbox WHERE inbox.id = inbox_id AND inbox.platform = outbox.platform
+                                         AND inbox.account = outbox.account AND inbox.chat_id = outbox.chat_id),
+           draft, revision, extras
     FROM outbox";
 
 /// The unit of order, pacing and cooldown: a chat with all its threads.
@@ -60,6 +63,11 @@ pub struct OutboxRow {
     pub inbox_id: Option<InboxId>,
     /// The platform's id for the message that led to it.
     pub in_reply_to: Option<String>,
+    /// Whether that message is in the chat that this goes to.
+    pub answers_same_chat: bool,
+    pub is_draft: bool,
+    pub revision: u32,
+    pub extras: Extras,
 }
 
 /// How one attempt to send ended.
@@ -71,18 +79,29 @@ pub enum Attempt {
 }
 
 impl Store {
-    /// The chat's oldest pending send, due or not.
+    /// The chat's oldest pending send, due or not. Edits of drafts come last and take turns, or a long answer would
+    /// hold up the chat; one that has been told to wait holds up the chat like any other row.
     pub async fn next_send(&self, chat: Chat) -> Result<Option<OutboxRow>> {
-        let sql = format!(
-            "{SELECT} WHERE scope = ? AND platform = ? AND account = ? AND chat_id = ? AND state = 'pending'
-             ORDER BY id LIMIT 1"
+        let pending = format!(
+            "{SELECT} WHERE scope = ? AND platform = ? AND account = ? AND chat_id = ? AND state = 'pending'"
         );
         self.db
             .read(move |db| {
                 let (scope, platform) = (chat.scope(), chat.account.platform());
-                db.first(&sql, (scope.as_str(), platform.as_str(), chat.account.name(), &chat.id), outbox_row)
+                let at = (scope.as_str(), platform.as_str(), chat.account.name(), &chat.id, Millis::now().0);
+                let first = |rest| db.first(&format!("{pending} AND {rest} LIMIT 1"), at, outbox_row);
+                match first("NOT (draft AND receipt IS NOT NULL AND not_before <= ?) ORDER BY id")? {
+                    None => first("not_before <= ? ORDER BY settled_at"),
+                    found => Ok(found),
+                }
             })
             .await
+    }
+
+    /// The bytes of a row that sends a file.
+    pub async fn content(&self, id: i64) -> Result<Vec<u8>> {
+        let sql = "SELECT content FROM outbox WHERE id = ? AND content IS NOT NULL";
+        self.db.read(move |db| Ok(db.value(sql, [id])?.unwrap_or_default())).await
     }
 
     /// The chats whose oldest pending send is due by `time`.
@@ -90,15 +109,21 @@ impl Store {
         self.db.read(move |db| due_chats(db, &scope, time)).await
     }
 
-    pub async fn record_attempt(&self, id: i64, attempt: Attempt) -> Result<()> {
+    /// A row that has changed since `revision` stays pending, to be tried with its new text.
+    pub async fn record_attempt(&self, id: i64, revision: u32, attempt: Attempt) -> Result<()> {
         let now = Millis::now().0;
         let record = move |db: &Connection| {
             match attempt {
-            Attempt::Sent { receipt } => db.change(
-                "UPDATE outbox SET state = 'sent', attempts = attempts + 1, settled_at = ?, receipt = ?, text = ''
-                 WHERE id = ?",
-                (now, receipt, id),
-            ),
+            Attempt::Sent { receipt } => {
+                let sent = "UPDATE outbox SET state = 'sent', attempts = attempts + 1, settled_at = ?, receipt = ?,
+                                              text = iif(draft, text, ''), extras = NULL, content = NULL
+                            WHERE id = ? AND revision = ?";
+                let overtaken = "UPDATE outbox SET attempts = 0, settled_at = ?, receipt = ? WHERE id = ?";
+                match db.change(sent, (now, &receipt, id, revision))? {
+                    0 => db.change(overtaken, (now, &receipt, id)),
+                    changed => Ok(changed),
+                }
+            }
             Attempt::Retry { not_before, error, unconfirmed } => db.change(
                 "UPDATE outbox SET attempts = attempts + 1, unconfirmed = unconfirmed + ?, not_before = ?, error = ?
                  WHERE id = ?",
@@ -106,8 +131,8 @@ impl Store {
             ),
             Attempt::Failed { error } => db.change(
                 "UPDATE outbox SET state = 'failed', attempts = attempts + 1, settled_at = ?, error = ?
-                 WHERE id = ? AND state = 'pending'",
-                (now, error, id),
+                 WHERE id = ? AND revision = ? AND state = 'pending'",
+                (now, error, id, revision),
             ),
         }
         };
@@ -129,7 +154,8 @@ impl Store {
 
     /// Gives up one undelivered send, or all of them. Says how many there were.
     pub async fn drop_sends(&self, id: Option<i64>) -> Result<usize> {
-        let sql = "UPDATE outbox SET state = 'dropped', settled_at = ?2, text = ''
+        let sql =
+            "UPDATE outbox SET state = 'dropped', settled_at = ?2, text = '', extras = NULL, content = NULL
                    WHERE state IN ('pending', 'failed') AND id = coalesce(?1, id)";
         self.db.write(move |db| db.change(sql, (id, Millis::now().0))).await
     }
@@ -167,5 +193,9 @@ fn outbox_row(row: &Row) -> rusqlite::Result<OutboxRow> {
         error: row.get(14)?,
         inbox_id: row.get::<_, Option<_>>(15)?.map(InboxId::new),
         in_reply_to: row.get(16)?,
+        answers_same_chat: row.get(17)?,
+        is_draft: row.get(18)?,
+        revision: row.get(19)?,
+        extras: row.get::<_, Option<Json<_>>>(20)?.map(|extras| extras.0).unwrap_or_default(),
     })
 }

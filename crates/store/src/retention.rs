@@ -10,6 +10,7 @@ use crate::{Result, Store};
 
 /// How long traces, deduplication keys and receipts are kept.
 pub const RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
+const CURSOR_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// Each statement with the age past which it deletes. The large tables go in slices, so that turns commit between them.
 const SWEEPS: &[(&str, Duration)] = &[
@@ -36,6 +37,11 @@ const SWEEPS: &[(&str, Duration)] = &[
         "DELETE FROM send_keys WHERE key IN (SELECT key FROM send_keys WHERE expires_at < ? LIMIT 1000)",
         Duration::ZERO,
     ),
+    (
+        "DELETE FROM buttons WHERE created_at < ? AND rowid IN (SELECT rowid FROM buttons ORDER BY rowid LIMIT 1000)",
+        RETENTION,
+    ),
+    ("DELETE FROM cursors WHERE moved_at < ?", CURSOR_LIFETIME),
     ("DELETE FROM pauses WHERE until < ?", Duration::ZERO),
     ("DELETE FROM pairing_requests WHERE created_at < ?", CODE_LIFETIME),
 ];

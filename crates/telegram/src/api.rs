@@ -1,18 +1,16 @@
 //! The Bot API through teloxide, with payloads of our own: teloxide's typed `Message` silently loses the text of
 //! any message that holds something newer than it knows.
 
-use std::error::Error;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use lanegate_core::internal::causes;
-use parking_lot::Mutex;
+use lanegate_net::Client;
+use reqwest_012::RequestBuilder;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use teloxide_core::requests::{JsonRequest, Payload};
 use teloxide_core::{Bot, RequestError};
-use tokio::sync::OnceCell;
 use tokio::time::timeout;
 use url::Url;
 
@@ -20,8 +18,7 @@ use crate::fault::{self, Fault};
 use crate::update::Me;
 
 pub(crate) const CALL_DEADLINE: Duration = Duration::from_secs(15);
-/// Only a backstop, since each call has a deadline of its own.
-const CLIENT_TIMEOUT: Duration = Duration::from_secs(300);
+const SEND_DEADLINE: Duration = Duration::from_secs(20);
 
 #[derive(Serialize)]
 struct GetMe {}
@@ -31,11 +28,11 @@ impl Payload for GetMe {
     const NAME: &str = "getMe";
 }
 
-/// No `Debug` here: that of [`Bot`] prints the token.
+/// No `Debug` here, which would print the token.
 pub(crate) struct Api {
     token: String,
     url: Url,
-    bot: Mutex<Arc<OnceCell<Bot>>>,
+    client: Client,
     /// The last call to end got no answer from the Bot API.
     in_doubt: AtomicBool,
 }
@@ -46,28 +43,35 @@ impl Api {
         if let Ok(mut path) = url.path_segments_mut() {
             path.pop_if_empty();
         }
-        Self { token, url, bot: Mutex::default(), in_doubt: AtomicBool::new(false) }
+        Self { token, url, client: Client::default(), in_doubt: AtomicBool::new(false) }
     }
 
     pub(crate) async fn call<P>(&self, payload: P, deadline: Duration) -> Result<P::Output, Fault>
     where
         P: Payload<Output: DeserializeOwned> + Serialize + 'static,
     {
-        let request = JsonRequest::new(self.bot().await?, payload);
+        let bot = Bot::with_client(&self.token, self.client().await?).set_api_url(self.url.clone());
+        let request = JsonRequest::new(bot, payload);
         self.watched(deadline, async { Ok(request.await?) }).await
     }
 
-    /// Like [`call`](Self::call), on teloxide's client but past its request code, which hides the HTTP status and
-    /// sleeps 10 s on a server error. For a send, the status is what tells whether a repeat is safe.
-    pub(crate) async fn post<P>(&self, payload: P, deadline: Duration) -> Result<P::Output, Fault>
-    where
-        P: Payload<Output: DeserializeOwned> + Serialize,
-    {
-        let mut url = self.url.clone();
-        if let Ok(mut path) = url.path_segments_mut() {
-            path.extend([&format!("bot{}", self.token), P::NAME]);
-        }
-        let request = self.bot().await?.client().post(url).json(&payload);
+    /// Like [`call`](Self::call), but past teloxide's request code, which hides the HTTP status and sleeps 10 s on a
+    /// server error. For a send, the status is what tells whether a repeat is safe.
+    pub(crate) async fn post<T: DeserializeOwned>(
+        &self,
+        method: &str,
+        parameters: &Value,
+    ) -> Result<T, Fault> {
+        self.post_with(method, SEND_DEADLINE, |request| request.json(parameters)).await
+    }
+
+    pub(crate) async fn post_with<T: DeserializeOwned>(
+        &self,
+        method: &str,
+        deadline: Duration,
+        body: impl FnOnce(RequestBuilder) -> RequestBuilder,
+    ) -> Result<T, Fault> {
+        let request = body(self.client().await?.post(self.url_of(&[], method)));
         self.watched(deadline, async {
             let response = request.send().await.map_err(RequestError::from)?;
             let wait =
@@ -87,9 +91,8 @@ impl Api {
         let result = timeout(deadline, call).await.map_err(silence).flatten();
         self.in_doubt
             .store(matches!(result, Err(Fault::Silent(_) | Fault::Unreadable(_))), Ordering::Relaxed);
-        // The pool's other connections may be half open as well, so the next call gets a new client.
         if matches!(result, Err(Fault::Silent(_))) {
-            *self.bot.lock() = Arc::default();
+            self.client.renew();
         }
         result
     }
@@ -104,14 +107,20 @@ impl Api {
         if self.in_doubt.load(Ordering::Relaxed) { self.me().await.map(drop) } else { Ok(()) }
     }
 
-    async fn bot(&self) -> Result<Bot, Fault> {
-        let cell = self.bot.lock().clone();
-        let make = async || -> Result<Bot, Box<dyn Error + Send + Sync>> {
-            // Building a client reads the system's certificates.
-            let build = || teloxide_core::net::default_reqwest_settings().timeout(CLIENT_TIMEOUT).build();
-            let client = tokio::task::spawn_blocking(build).await??;
-            Ok(Bot::with_client(&self.token, client).set_api_url(self.url.clone()))
-        };
-        cell.get_or_try_init(make).await.cloned().map_err(|error| Fault::Unreachable(causes(&*error)))
+    /// The request for a `file_path` that `getFile` gave.
+    pub(crate) async fn file(&self, path: &str) -> Result<RequestBuilder, Fault> {
+        Ok(self.client().await?.get(self.url_of(&["file"], path)))
+    }
+
+    fn url_of(&self, before_token: &[&str], after_token: &str) -> Url {
+        let mut url = self.url.clone();
+        if let Ok(mut path) = url.path_segments_mut() {
+            path.extend(before_token).push(&format!("bot{}", self.token)).extend(after_token.split('/'));
+        }
+        url
+    }
+
+    async fn client(&self) -> Result<reqwest_012::Client, Fault> {
+        self.client.get().await.map_err(Fault::Unreachable)
     }
 }

@@ -1,12 +1,14 @@
 //! What a failed call means.
 
-use std::error::Error;
 use std::time::Duration;
 
-use lanegate_core::internal::causes;
+use lanegate_core::{AdapterError, SendError};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use teloxide_core::{ApiError, RequestError};
+
+/// Each poll ends the rival's, so asking again quickly would keep both from working.
+const CONFLICT_PAUSE: Duration = Duration::from_secs(3);
 
 /// A failed call. No text in it holds the token or a user's words.
 pub(crate) enum Fault {
@@ -56,12 +58,35 @@ impl From<RequestError> for Fault {
             RequestError::Api(ApiError::Unknown(words)) => Self::from_words(words),
             RequestError::Api(known) => Self::from_words(known.to_string()),
             RequestError::Network(error) => {
-                // The outermost error is the one that quotes the URL.
-                let cause = error.source().map_or_else(|| "a network error".to_owned(), causes);
+                let cause = lanegate_net::network_cause(&error);
                 if error.is_connect() { Self::Unreachable(cause) } else { Self::Silent(cause) }
             }
             RequestError::InvalidJson { raw, .. } => Self::Unreadable(raw),
             RequestError::Io(error) => Self::Unreachable(error.to_string()),
+        }
+    }
+}
+
+impl From<Fault> for SendError {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::RetryAfter(wait) => Self::RetryAfter(wait),
+            Fault::Moved(chat) => Self::ChatMoved(chat.to_string()),
+            Fault::Refused(words) => Self::Rejected(words),
+            Fault::Silent(_) | Fault::Unreadable(_) => Self::Unconfirmed(fault.to_string()),
+            _ => Self::NotSent(fault.to_string()),
+        }
+    }
+}
+
+impl From<Fault> for AdapterError {
+    fn from(fault: Fault) -> Self {
+        let error = Self::new(fault.to_string());
+        match fault {
+            Fault::BadToken => error,
+            Fault::RetryAfter(wait) => error.with_retry_after(wait),
+            Fault::Conflict(_) => error.with_retry_after(CONFLICT_PAUSE),
+            _ => error.with_retry_after(Duration::ZERO),
         }
     }
 }

@@ -1,21 +1,27 @@
 //! The Telegram adapter. Not stable API.
 
+mod album;
 mod api;
 mod fault;
+mod files;
 mod format;
 mod poll;
 mod send;
 mod update;
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use lanegate_core::{
-    Account, Adapter, AdapterError, Chunk, Inbox, Outbound, Pace, Receipt, Reply, Route, SendError,
-    async_trait,
+    Account, Adapter, AdapterError, Chunk, Edits, Files, Inbox, Outbound, Pace, Reactions, Receipt, Reply,
+    Route, SendError, async_trait,
 };
+use tokio::sync::OnceCell;
 use url::Url;
 
 use crate::api::Api;
+use crate::update::Me;
 
 /// Telegram allows about a message a second in a chat, 20 a minute in a group, and 30 a second in all.
 const CHAT_GAP: Duration = Duration::from_secs(1);
@@ -24,14 +30,17 @@ const ACCOUNT_GAP: Duration = Duration::from_millis(34);
 
 pub struct Telegram {
     account: Account,
-    api: Api,
+    api: Arc<Api>,
     poll_timeout: Duration,
+    me: OnceCell<Me>,
+    has_menu: AtomicBool,
 }
 
 impl Telegram {
     /// Connects to nothing yet.
     pub fn new(account: Account, token: String, api_url: Url, poll_timeout: Duration) -> Self {
-        Self { account, api: Api::new(token, api_url), poll_timeout }
+        let api = Arc::new(Api::new(token, api_url));
+        Self { account, api, poll_timeout, me: OnceCell::new(), has_menu: AtomicBool::new(false) }
     }
 }
 
@@ -46,11 +55,11 @@ impl Adapter for Telegram {
     }
 
     async fn send(&self, message: &Outbound) -> Result<Receipt, SendError> {
-        send::message(&self.api, message).await
+        self.api.send(message).await
     }
 
     fn render(&self, reply: &Reply) -> Vec<Chunk> {
-        format::render(reply).into_iter().map(Chunk::new).collect()
+        format::render(reply, format::MAX_LENGTH)
     }
 
     fn pace(&self, route: &Route) -> Pace {
@@ -58,6 +67,22 @@ impl Adapter for Telegram {
     }
 
     async fn typing(&self, route: &Route) {
-        send::typing(&self.api, route).await;
+        self.api.typing(route).await;
+    }
+
+    fn max_buttons(&self) -> usize {
+        100
+    }
+
+    fn edits(&self) -> Option<&dyn Edits> {
+        Some(&*self.api)
+    }
+
+    fn files(&self) -> Option<&dyn Files> {
+        Some(&*self.api)
+    }
+
+    fn reactions(&self) -> Option<&dyn Reactions> {
+        Some(&*self.api)
     }
 }

@@ -1,18 +1,20 @@
 //! Long polling that confirms an update only after it is committed.
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
-use lanegate_core::{AdapterError, Health, Inbox, InboxError};
+use lanegate_core::{AdapterError, Health, Inbox};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 use teloxide_core::payloads::SetMyCommands;
 use teloxide_core::requests::Payload;
 use teloxide_core::types::BotCommand;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until};
 
 use crate::Telegram;
+use crate::album::{self, Albums};
 use crate::api::CALL_DEADLINE;
 use crate::fault::Fault;
 use crate::update::{self, Me};
@@ -21,6 +23,9 @@ use crate::update::{self, Me};
 const STALL_MARGIN: Duration = Duration::from_secs(10);
 /// Keeps a server that does not hold polls open from making this loop spin.
 const EMPTY_POLL_GAP: Duration = Duration::from_millis(100);
+/// While an album is unconfirmed, each poll returns at once.
+const ALBUM_POLL_GAP: Duration = Duration::from_millis(200);
+const MAX_PRESSES_TO_ANSWER: usize = 100;
 const MAX_MENU_COMMANDS: usize = 100;
 
 #[derive(Serialize)]
@@ -29,7 +34,7 @@ struct GetUpdates {
     offset: Option<i64>,
     timeout: u64,
     /// Telegram remembers this between calls, even another program's, so it is always sent.
-    allowed_updates: [&'static str; 2],
+    allowed_updates: &'static [&'static str],
 }
 
 impl Payload for GetUpdates {
@@ -37,60 +42,59 @@ impl Payload for GetUpdates {
     const NAME: &str = "getUpdates";
 }
 
-enum Setback {
-    Api(Fault),
-    Store(InboxError),
-}
-
 pub(crate) async fn run(telegram: &Telegram, inbox: &Inbox) -> Result<(), AdapterError> {
-    let mut pauses = backoff();
-    let me = loop {
-        match telegram.api.me().await {
-            Ok(me) => break me,
-            Err(fault) => wait_out(Setback::Api(fault), inbox, &mut pauses).await?,
-        }
+    let sign_in = async || {
+        let me = telegram.api.me().await?;
+        inbox.report(Health::Connected);
+        tracing::info!("{}: signed in as @{}", telegram.account, me.username);
+        Ok::<_, Fault>(me)
     };
-    inbox.report(Health::Connected);
-    tracing::info!("{}: signed in as @{}", telegram.account, me.username);
-    tokio::try_join!(poll_forever(telegram, inbox, &me), publish_menu(telegram, inbox)).map(drop)
+    let me = telegram.me.get_or_try_init(sign_in).await?;
+    tokio::try_join!(poll_forever(telegram, inbox, me), publish_menu(telegram, inbox)).map(drop)
 }
 
 async fn poll_forever(telegram: &Telegram, inbox: &Inbox, me: &Me) -> Result<(), AdapterError> {
+    let mut albums = Albums::new(&inbox.cursor(album::CURSOR).await?.unwrap_or_default());
     // The offset is not stored, and is sent only until it has been heard. After an idle week Telegram picks update
     // ids at random, and an old offset could confirm new messages unseen. Deduplication absorbs the repeats.
-    let (mut offset, mut pauses) = (None, backoff());
+    let (mut offset, mut answers) = (None, JoinSet::new());
     loop {
-        match poll_once(telegram, inbox, me, offset).await {
-            Ok(next) => {
-                inbox.report(Health::Connected);
-                (offset, pauses) = (next, backoff());
-            }
-            Err(setback) => wait_out(setback, inbox, &mut pauses).await?,
+        let (began, updates) = (Instant::now(), poll(telegram, offset).await?);
+        let last = updates.iter().filter_map(|update| update["update_id"].as_i64()).next_back();
+        let (ready, first_held) = albums.sift(updates);
+        if !ready.is_empty() {
+            let mut batch = update::batch(&telegram.account, me, &ready);
+            albums.cursor_after(&ready).into_iter().for_each(|parts| batch.set_cursor(album::CURSOR, parts));
+            inbox.accept(batch).await?;
+            answer_presses(telegram, &ready, &mut answers);
+        }
+        inbox.report(Health::Connected);
+        offset = first_held.or(last.map(|last| last.saturating_add(1)));
+        match (first_held, last) {
+            (Some(_), _) => sleep_until(began + ALBUM_POLL_GAP).await,
+            (None, None) => sleep_until(began + EMPTY_POLL_GAP).await,
+            (None, Some(_)) => {}
         }
     }
 }
 
-/// The offset that confirms what was committed.
-async fn poll_once(
-    telegram: &Telegram,
-    inbox: &Inbox,
-    me: &Me,
-    offset: Option<i64>,
-) -> Result<Option<i64>, Setback> {
-    let (began, hold) = (Instant::now(), telegram.poll_timeout);
-    let request =
-        GetUpdates { offset, timeout: hold.as_secs(), allowed_updates: ["message", "channel_post"] };
-    let updates = match telegram.api.call(request, hold + STALL_MARGIN.min(hold)).await {
-        Ok(updates) => updates,
-        Err(Fault::Unreadable(raw)) => salvage(&raw).ok_or(Setback::Api(Fault::Unreadable(raw)))?,
-        Err(fault) => return Err(Setback::Api(fault)),
-    };
-    let Some(last) = updates.iter().filter_map(|update| update["update_id"].as_i64()).next_back() else {
-        sleep_until(began + EMPTY_POLL_GAP).await;
-        return Ok(None);
-    };
-    inbox.accept(update::batch(&telegram.account, me, &updates)).await.map_err(Setback::Store)?;
-    Ok(Some(last.saturating_add(1)))
+async fn poll(telegram: &Telegram, offset: Option<i64>) -> Result<Vec<Value>, Fault> {
+    let hold = telegram.poll_timeout;
+    let request = GetUpdates { offset, timeout: hold.as_secs(), allowed_updates: update::KINDS };
+    match telegram.api.call(request, hold + STALL_MARGIN.min(hold)).await {
+        Err(Fault::Unreadable(raw)) => salvage(&raw).ok_or(Fault::Unreadable(raw)),
+        updates => updates,
+    }
+}
+
+/// A pressed button shows a spinner until this call. Nothing else depends on it.
+fn answer_presses(telegram: &Telegram, updates: &[Value], answers: &mut JoinSet<()>) {
+    while answers.try_join_next().is_some() {}
+    let presses = updates.iter().filter_map(|update| update["callback_query"]["id"].as_str());
+    for id in presses.take(MAX_PRESSES_TO_ANSWER.saturating_sub(answers.len())) {
+        let (api, request) = (telegram.api.clone(), json!({ "callback_query_id": id }));
+        answers.spawn(async move { drop(api.post::<Value>("answerCallbackQuery", &request).await) });
+    }
 }
 
 /// One update with half a surrogate pair fails the whole answer. Read them apart, and keep such a one's id.
@@ -110,33 +114,10 @@ fn salvage(answer: &str) -> Option<Vec<Value>> {
     Some(updates.filter_map(|raw| serde_json::from_str(raw).or_else(|_| id_alone(raw)).ok()).collect())
 }
 
-async fn wait_out(
-    setback: Setback,
-    inbox: &Inbox,
-    pauses: &mut ExponentialBackoff,
-) -> Result<(), AdapterError> {
-    let pause = pauses.next().unwrap_or_default();
-    let (reason, pause) = match setback {
-        Setback::Api(fault @ Fault::BadToken) => return Err(AdapterError::new(fault.to_string())),
-        Setback::Api(fault @ Fault::RetryAfter(wait)) => (fault.to_string(), wait.max(pause)),
-        // Each poll ends the rival's, so asking again quickly would keep both from working.
-        Setback::Api(fault @ Fault::Conflict(_)) => (fault.to_string(), pause * 3),
-        Setback::Api(fault) => (fault.to_string(), pause),
-        Setback::Store(error) => {
-            (format!("messages stay with Telegram for now: {error}"), pause.min(STALL_MARGIN))
-        }
-    };
-    inbox.report(Health::Degraded(reason));
-    sleep(pause).await;
-    Ok(())
-}
-
-fn backoff() -> ExponentialBackoff {
-    let pauses = ExponentialBuilder::new().with_min_delay(Duration::from_millis(500));
-    pauses.with_max_delay(Duration::from_secs(20)).with_jitter().without_max_times().build()
-}
-
 async fn publish_menu(telegram: &Telegram, inbox: &Inbox) -> Result<(), AdapterError> {
+    if telegram.has_menu.load(Ordering::Relaxed) {
+        return Ok(());
+    }
     let commands = inbox.commands().await.into_iter().take(MAX_MENU_COMMANDS).map(|command| {
         let description =
             Some(command.description().trim()).filter(|text| !text.is_empty()).unwrap_or(command.name());
@@ -146,6 +127,7 @@ async fn publish_menu(telegram: &Telegram, inbox: &Inbox) -> Result<(), AdapterE
     if let Err(fault) = telegram.api.call(SetMyCommands::new(commands), CALL_DEADLINE).await {
         tracing::warn!("{}: the command menu was not updated: {fault}", telegram.account);
     }
+    telegram.has_menu.store(true, Ordering::Relaxed);
     Ok(())
 }
 

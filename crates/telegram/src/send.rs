@@ -1,93 +1,123 @@
-//! Sending one chunk, once. Retries are the gateway's.
+//! Sending, editing and reacting, once. Retries are the gateway's.
 
-use std::time::Duration;
-
-use lanegate_core::{Outbound, Receipt, Route, SendError};
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
-use teloxide_core::requests::Payload;
+use lanegate_core::{Edits, Outbound, Reactions, Receipt, Route, SendError, async_trait};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 
 use crate::api::Api;
 use crate::fault::Fault;
 use crate::format;
 use crate::update::GENERAL_TOPIC;
 
-const DEADLINE: Duration = Duration::from_secs(20);
-
-#[derive(Serialize)]
-struct Target {
-    /// A number, or a channel's `@name`.
-    chat_id: Value,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    message_thread_id: Option<i64>,
-}
-
-#[derive(Serialize)]
-struct SendMessage {
-    #[serde(flatten)]
-    target: Target,
-    text: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    parse_mode: Option<&'static str>,
-}
+/// Longer labels would be cut short in a shared row.
+const MAX_CHARS_IN_ROW: usize = 30;
 
 #[derive(Deserialize)]
-struct Sent {
+pub(crate) struct Sent {
     message_id: i64,
 }
 
-impl Payload for SendMessage {
-    type Output = Sent;
-    const NAME: &str = "sendMessage";
-}
-
-#[derive(Serialize)]
-struct SendChatAction {
-    #[serde(flatten)]
-    target: Target,
-    action: &'static str,
-}
-
-impl Payload for SendChatAction {
-    type Output = Value;
-    const NAME: &str = "sendChatAction";
-}
-
-pub(crate) async fn message(api: &Api, message: &Outbound) -> Result<Receipt, SendError> {
-    api.check_connection().await.map_err(|fault| SendError::NotSent(fault.to_string()))?;
-    let (route, html) = (message.route(), message.text());
-    let request = SendMessage { target: target(route)?, text: html.to_owned(), parse_mode: Some("HTML") };
-    let sent = match api.post(request, DEADLINE).await {
-        // Nothing was posted, so this makes no copy, and the words matter more than their formatting.
-        Err(Fault::Refused(words)) if words.to_lowercase().contains("entit") => {
-            let request =
-                SendMessage { target: target(route)?, text: format::without_tags(html), parse_mode: None };
-            api.post(request, DEADLINE).await
-        }
-        sent => sent,
-    };
-    sent.map(|sent| Receipt::new(sent.message_id.to_string())).map_err(|fault| match fault {
-        Fault::RetryAfter(wait) => SendError::RetryAfter(wait),
-        Fault::Moved(chat) => SendError::ChatMoved(chat.to_string()),
-        Fault::Refused(words) => SendError::Rejected(words),
-        Fault::Silent(_) | Fault::Unreadable(_) => SendError::Unconfirmed(fault.to_string()),
-        _ => SendError::NotSent(fault.to_string()),
-    })
-}
-
-pub(crate) async fn typing(api: &Api, route: &Route) {
-    if let Ok(target) = target(route) {
-        let _ = api.call(SendChatAction { target, action: "typing" }, DEADLINE).await;
+impl From<Sent> for Receipt {
+    fn from(sent: Sent) -> Self {
+        Self::new(sent.message_id.to_string())
     }
 }
 
-fn target(route: &Route) -> Result<Target, SendError> {
+impl Api {
+    pub(crate) async fn send(&self, message: &Outbound) -> Result<Receipt, SendError> {
+        self.check_connection().await.map_err(|fault| SendError::NotSent(fault.to_string()))?;
+        Ok(self.write::<Sent>("sendMessage", target(message.route())?, message).await?.into())
+    }
+
+    pub(crate) async fn typing(&self, route: &Route) {
+        if let Ok(mut request) = target(route) {
+            request["action"] = "typing".into();
+            let _ = self.post::<Value>("sendChatAction", &request).await;
+        }
+    }
+
+    async fn write<T: DeserializeOwned>(
+        &self,
+        method: &str,
+        mut plain: Value,
+        message: &Outbound,
+    ) -> Result<T, Fault> {
+        if !message.buttons().is_empty() {
+            plain["reply_markup"] = keyboard(message);
+        }
+        let mut html = plain.clone();
+        (html["text"], html["parse_mode"]) = (message.text().into(), "HTML".into());
+        match self.post(method, &html).await {
+            // Nothing was posted, so this makes no copy, and the words matter more than their formatting.
+            Err(Fault::Refused(words)) if words.to_lowercase().contains("entit") => {
+                plain["text"] = format::without_tags(message.text()).into();
+                self.post(method, &plain).await
+            }
+            written => written,
+        }
+    }
+}
+
+#[async_trait]
+impl Edits for Api {
+    async fn edit(&self, message_id: &str, message: &Outbound) -> Result<(), SendError> {
+        let edited = self.write("editMessageText", existing(message.route(), message_id)?, message).await;
+        done_if(edited, "message is not modified")
+    }
+
+    async fn delete(&self, route: &Route, message_id: &str) -> Result<(), SendError> {
+        done_if(
+            self.post("deleteMessage", &existing(route, message_id)?).await,
+            "message to delete not found",
+        )
+    }
+}
+
+#[async_trait]
+impl Reactions for Api {
+    async fn react(&self, route: &Route, message_id: &str, emoji: &str) -> Result<(), SendError> {
+        let mut request = existing(route, message_id)?;
+        // Telegram's list of reactions has them without the variation selector.
+        request["reaction"] = json!([{ "type": "emoji", "emoji": emoji.replace('\u{fe0f}', "") }]);
+        Ok(self.post::<Value>("setMessageReaction", &request).await.map(drop)?)
+    }
+}
+
+/// Some refusals mean that things are already as they should be.
+fn done_if(result: Result<Value, Fault>, refusal: &str) -> Result<(), SendError> {
+    match result {
+        Err(Fault::Refused(words)) if words.contains(refusal) => Ok(()),
+        result => Ok(result.map(drop)?),
+    }
+}
+
+fn keyboard(message: &Outbound) -> Value {
+    let buttons = message.buttons();
+    let longest = buttons.iter().map(|button| button.label().chars().count()).max().unwrap_or(1);
+    let keys: Vec<_> =
+        buttons.iter().map(|it| json!({ "text": it.label(), "callback_data": it.value() })).collect();
+    json!({ "inline_keyboard": keys.chunks((MAX_CHARS_IN_ROW / longest.max(1)).clamp(1, 4)).collect::<Vec<_>>() })
+}
+
+pub(crate) fn target(route: &Route) -> Result<Value, SendError> {
+    let mut target = json!({ "chat_id": chat_id(route) });
     // Telegram refuses General's id: a message with none goes there.
-    let thread = route.thread_id().filter(|thread| *thread != GENERAL_TOPIC);
-    let number =
-        |thread: &str| thread.parse().map_err(|_| SendError::Rejected(format!("`{thread}` is no topic id")));
-    Ok(Target {
-        chat_id: route.chat_id().parse::<i64>().map_or_else(|_| route.chat_id().into(), Value::from),
-        message_thread_id: thread.map(number).transpose()?,
-    })
+    if let Some(thread) = route.thread_id().filter(|thread| *thread != GENERAL_TOPIC) {
+        target["message_thread_id"] = number(thread, "topic")?.into();
+    }
+    Ok(target)
+}
+
+fn existing(route: &Route, message_id: &str) -> Result<Value, SendError> {
+    Ok(json!({ "chat_id": chat_id(route), "message_id": number(message_id, "message")? }))
+}
+
+/// A number, or a channel's `@name`.
+fn chat_id(route: &Route) -> Value {
+    route.chat_id().parse::<i64>().map_or_else(|_| route.chat_id().into(), Value::from)
+}
+
+fn number(id: &str, of: &str) -> Result<i64, SendError> {
+    id.parse().map_err(|_| SendError::Rejected(format!("`{id}` is no {of} id")))
 }

@@ -1,9 +1,10 @@
 //! Constructors for the types that only the gateway makes, kept here so that those types can gain fields.
 
 use std::fmt::Display;
+use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
-use super::{Caller, Host, InboxHost, Registered, TurnHost};
+use super::{Caller, DraftHost, Extras, FileContent, Host, InboxHost, Registered, TurnHost};
 use crate::*;
 
 pub fn message_event(
@@ -83,18 +84,77 @@ pub fn turn(
     prompt: String,
     history: Vec<Entry>,
     host: Arc<dyn TurnHost>,
+    draft: Option<Arc<dyn DraftHost>>,
 ) -> Turn {
-    Turn { message, session_id, prompt, history, host }
+    Turn { message, session_id, prompt, history, host, draft: draft.map(Draft) }
 }
 
 pub fn outbound(
     id: i64,
+    idempotency_key: String,
     route: Route,
     kind: SendKind,
     text: String,
+    extras: Extras,
     in_reply_to: Option<String>,
 ) -> Outbound {
-    Outbound { id, route, kind, text, in_reply_to }
+    let Extras { is_plain, buttons, .. } = extras;
+    Outbound { id, idempotency_key, route, kind, text, is_plain, buttons, in_reply_to }
+}
+
+/// The message as a change to an earlier one, if it is that.
+pub fn message_change(message: &MessageEvent) -> Option<MessageChange> {
+    let (change, author_id) = (message.inbound.change()?.clone(), message.inbound.author_id.clone());
+    Some(MessageChange { message: message.clone(), change, author_id })
+}
+
+pub fn is_change(message: &MessageEvent) -> bool {
+    message.inbound.change().is_some()
+}
+
+pub fn changed(message: MessageEvent, change: Change) -> MessageChange {
+    MessageChange { message, change, author_id: None }
+}
+
+pub fn button_press(
+    message: MessageEvent,
+    button: Button,
+    session: Option<Session>,
+    is_admin: bool,
+) -> ButtonPress {
+    ButtonPress { message, button, session, is_admin }
+}
+
+/// Has the presses of the reply's buttons go back to `plugin`.
+pub fn owned_by(mut reply: Reply, plugin: &str) -> Reply {
+    reply.plugin = (!reply.buttons().is_empty()).then(|| plugin.to_owned());
+    reply
+}
+
+pub fn owner(reply: &Reply) -> Option<&str> {
+    reply.plugin.as_deref()
+}
+
+pub fn file_content(file: &File) -> &FileContent {
+    &file.content
+}
+
+pub fn with_attachments(mut message: MessageEvent, attachments: Vec<Attachment>) -> MessageEvent {
+    Arc::make_mut(&mut message.inbound).attachments = attachments;
+    message
+}
+
+pub fn fetched(mut attachment: Attachment, path: PathBuf, size: usize) -> Attachment {
+    attachment.path = Some(path);
+    attachment.with_size(size as u64)
+}
+
+pub fn download(limit: usize) -> Download {
+    Download { bytes: Vec::new(), limit }
+}
+
+pub fn downloaded(download: Download) -> Vec<u8> {
+    download.bytes
 }
 
 pub fn context(host: Option<Weak<dyn Host>>, caller: Caller) -> Context {

@@ -7,8 +7,8 @@ use async_trait::async_trait;
 
 use super::BatchParts;
 use crate::{
-    Access, AgentError, CommandInfo, ContextError, Entry, Health, InboxError, InboxId, Reply, Route, Session,
-    SessionId, SessionKey, SessionSource,
+    Access, AgentError, CommandInfo, ContextError, Entry, Health, Inbound, InboxError, InboxId, Reply, Route,
+    Session, SessionId, SessionKey, SessionSource,
 };
 
 type Result<T, E = ContextError> = std::result::Result<T, E>;
@@ -66,6 +66,8 @@ pub trait Host: Send + Sync + 'static {
 pub trait InboxHost: Send + Sync + 'static {
     async fn accept(&self, batch: BatchParts) -> Result<(), InboxError>;
     async fn cursor(&self, name: &str) -> Result<Option<String>, InboxError>;
+    async fn recent_cursors(&self, limit: usize) -> Result<Vec<(String, String)>, InboxError>;
+    async fn would_answer(&self, message: Inbound) -> Result<bool, InboxError>;
     fn report(&self, health: Health);
     async fn commands(&self) -> Vec<CommandInfo>;
 }
@@ -73,4 +75,9 @@ pub trait InboxHost: Send + Sync + 'static {
 #[async_trait]
 pub trait TurnHost: Send + Sync + 'static {
     async fn mark_side_effects(&self, id: InboxId) -> Result<(), AgentError>;
+}
+
+pub trait DraftHost: Send + Sync + 'static {
+    fn push(&self, text: &str);
+    fn clear(&self);
 }

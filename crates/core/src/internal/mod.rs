@@ -4,6 +4,7 @@
 
 mod build;
 mod host;
+pub mod markup;
 mod records;
 mod text;
 mod time;
@@ -11,11 +12,14 @@ mod time;
 pub use self::build::*;
 pub use self::host::*;
 pub use self::records::*;
-pub use self::text::{Secrets, causes, did_you_mean, excerpt, panic_text};
+pub use self::text::{Secrets, causes, did_you_mean, excerpt, panic_text, plain_file_name};
 pub use self::time::Millis;
+pub use crate::media::FileContent;
 pub use crate::message::StoredInbound;
 pub use crate::source::wire::StoredSource;
 
 /// Webhooks go through the outbox, as the chats of this platform.
 pub const WEBHOOK_PLATFORM: &str = "webhook";
 pub const DEFAULT_PROFILE: &str = "default";
+/// A press is this command with the button's token, whether it is tapped or typed.
+pub const PRESS_COMMAND: &str = "press";

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Millis;
 use crate::{
-    Admission, CommandCall, CommandVerdict, Context, Dispatch, HookResult, Inbound, MessageEvent, Reply,
-    SendEvent, SendVerdict, Session, SessionFinalize, SessionId, SessionKey, SessionReset, SessionSource,
-    Startup, TurnEnd, TurnStart, Usage,
+    Admission, Button, ButtonPress, CommandCall, CommandVerdict, Context, Dispatch, HookResult, Inbound,
+    MessageChange, MessageEvent, Reply, SendEvent, SendVerdict, Session, SessionFinalize, SessionId,
+    SessionKey, SessionReset, SessionSource, Startup, TurnEnd, TurnStart, Usage,
 };
 
 /// What one stage or hook did with a message.
@@ -25,6 +25,29 @@ pub struct Step {
     /// Microseconds from the message's acceptance to the step's start.
     pub at_us: u64,
     pub took_us: u64,
+}
+
+/// What an outbox row holds beside its text.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Extras {
+    pub is_plain: bool,
+    /// With tokens for values.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub buttons: Vec<Button>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instead: Option<Instead>,
+}
+
+/// What a row does instead of sending its text, which is then only the fallback.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Instead {
+    /// Sends the row's bytes under this name.
+    File(String),
+    React(String),
+    /// Removes the message that the row sent as a draft.
+    Delete,
 }
 
 #[derive(Clone, Debug)]
@@ -79,6 +102,8 @@ pub struct Registered {
     pub pre_gateway_send: Vec<Callback<SendEvent, SendVerdict>>,
     pub on_session_finalize: Vec<Callback<SessionFinalize, Option<Reply>>>,
     pub on_command: Vec<Callback<CommandCall, CommandVerdict>>,
+    pub on_button: Vec<Callback<ButtonPress, Option<Reply>>>,
+    pub on_message_change: Vec<Callback<MessageChange, ()>>,
     pub on_session_start: Vec<Callback<Session, ()>>,
     pub on_turn_start: Vec<Callback<TurnStart, ()>>,
     pub on_session_end: Vec<Callback<TurnEnd, ()>>,
@@ -101,6 +126,8 @@ impl Registered {
             names(&self.pre_gateway_send),
             names(&self.on_session_finalize),
             names(&self.on_command),
+            names(&self.on_button),
+            names(&self.on_message_change),
             names(&self.on_session_start),
             names(&self.on_turn_start),
             names(&self.on_session_end),

@@ -19,6 +19,15 @@ pub fn excerpt(text: &str, max_chars: usize) -> String {
     shown
 }
 
+/// The last part of a name that someone else chose, safe in a path, a header and a prompt. A long one keeps its end.
+pub fn plain_file_name(chosen: &str) -> String {
+    const MAX_BYTES: usize = 120;
+    let last = chosen.rsplit(['/', '\\']).next().unwrap_or_default();
+    let name = last.trim().replace(|c: char| !c.is_alphanumeric() && !"._- ".contains(c), "_");
+    let end = name.split_at(name.ceil_char_boundary(name.len().saturating_sub(MAX_BYTES))).1;
+    Some(end.trim_matches(['.', ' ', '-'])).filter(|name| !name.is_empty()).unwrap_or("file").to_owned()
+}
+
 /// A sentence to append, or nothing if no known word is close.
 pub fn did_you_mean<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let wrong = wrong.trim().to_lowercase().replace('-', "_");
@@ -68,6 +77,21 @@ impl fmt::Debug for Secrets {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_hostile_file_name_becomes_a_plain_one() {
+        let cases = [
+            ("../../etc/passwd", "passwd"),
+            ("C:\\x\\..", "file"),
+            (".env", "env"),
+            ("-rf $(id)\n\0\u{202e}].txt", "rf __id_____.txt"),
+            ("Übersicht 2.pdf", "Übersicht 2.pdf"),
+        ];
+        for (chosen, plain) in cases {
+            assert_eq!(plain_file_name(chosen), plain);
+        }
+        assert_eq!(plain_file_name(&format!("{}.pdf", "é".repeat(500))), format!("{}.pdf", "é".repeat(58)));
+    }
 
     #[test]
     fn an_excerpt_is_one_line_and_holds_no_half_of_a_key() {

@@ -28,8 +28,8 @@ pub enum ChatType {
 
 /// Who wrote a message, and where.
 ///
-/// It serializes as Hermes's `SessionSource.to_dict()`, plus `account` for a platform's further bots. That form
-/// does not say whether the chat is a forum or the sender a bot.
+/// It serializes as Hermes's `SessionSource.to_dict()`, plus `account` for a platform's further bots and any
+/// `roles`. That form does not say whether the chat is a forum or the sender a bot.
 ///
 /// ```
 /// use lanegate_core::{ChatType, KeyRules, Platform, SessionSource};
@@ -54,6 +54,7 @@ pub struct SessionSource {
     message_id: Option<String>,
     profile: Option<String>,
     is_bot: bool,
+    roles: Vec<String>,
     rare: wire::Rare,
 }
 
@@ -74,6 +75,7 @@ impl SessionSource {
             message_id: None,
             profile: None,
             is_bot: false,
+            roles: Vec::new(),
             rare: wire::Rare::default(),
         }
     }
@@ -94,6 +96,12 @@ impl SessionSource {
     #[must_use]
     pub fn with_bot(self, is_bot: bool) -> Self {
         Self { is_bot, ..self }
+    }
+
+    /// Sets the sender's roles in this chat, by id. The gateway keeps only those that `allow_roles` lists.
+    #[must_use]
+    pub fn with_roles(self, roles: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { roles: roles.into_iter().map(Into::into).collect(), ..self }
     }
 
     /// Sets the chat's title.
@@ -210,6 +218,11 @@ impl SessionSource {
     /// The routed profile, or `default`.
     pub fn profile(&self) -> &str {
         self.profile.as_deref().unwrap_or(crate::internal::DEFAULT_PROFILE)
+    }
+
+    /// The sender's roles that `allow_roles` listed when the message came.
+    pub fn roles(&self) -> &[String] {
+        &self.roles
     }
 
     /// Whether the sender is a bot.

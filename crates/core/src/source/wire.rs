@@ -53,6 +53,8 @@ pub(super) struct Dict {
     account: Option<String>,
     #[serde(default, skip_serializing_if = "Not::not")]
     is_bot: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    roles: Vec<String>,
 }
 
 fn blank(field: &Option<String>) -> bool {
@@ -82,6 +84,7 @@ impl Dict {
             auto_thread_initial_name: source.rare.auto_thread_initial_name,
             prospective_thread_id: source.rare.prospective_thread_id,
             is_bot: source.is_bot,
+            roles: source.roles,
         }
     }
 }
@@ -109,6 +112,7 @@ impl From<Dict> for SessionSource {
             message_id: dict.message_id,
             profile: dict.profile.filter(|name| name != crate::internal::DEFAULT_PROFILE),
             is_bot: dict.is_bot,
+            roles: dict.roles,
             rare: Rare {
                 user_id_alt: dict.user_id_alt,
                 chat_id_alt: dict.chat_id_alt,

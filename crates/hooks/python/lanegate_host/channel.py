@@ -80,7 +80,14 @@ class Channel:
 
 def _frame(message: Json, strict: bool) -> bytes:
     """What a hook returns is not `strict`: an odd object in it travels as its repr, for the gateway to name."""
-    default = None if strict else lambda value: {"python_object": repr(value)}
+
+    def default(value: object) -> object:
+        if isinstance(value, os.PathLike):
+            return os.fsdecode(value)
+        if strict:
+            raise TypeError(f"Object of type {type(value).__name__} is not JSON serializable")
+        return {"python_object": repr(value)}
+
     text = json.dumps({"jsonrpc": "2.0", **message}, ensure_ascii=False, allow_nan=False, default=default)
     frame = text.encode(errors="replace") + b"\n"
     if len(frame) > MAX_FRAME_BYTES:

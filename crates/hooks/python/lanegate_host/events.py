@@ -70,6 +70,7 @@ class SessionSource(Partial):
     message_id: str | None = None
     profile: str | None = None
     account: str | None = None
+    roles: list[str] | None = None
     is_bot: bool = False
 
     def to_dict(self) -> Json:

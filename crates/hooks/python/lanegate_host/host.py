@@ -28,7 +28,7 @@ PROTOCOL = 1
 # Hermes calls these on its event loop. It calls the others on threads, where `asyncio.run` works.
 ON_THE_LOOP = {"pre_gateway_dispatch", "post_gateway_admission"}
 # Only these have a result, so nothing else that a callback returns has to be JSON.
-DECIDING = ("pre_gateway_", "post_gateway_", "on_session_finalize", "command:")
+DECIDING = ("pre_gateway_", "post_gateway_", "on_session_finalize", "on_button", "command:")
 
 
 class Host:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import threading
+from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import datetime
@@ -47,8 +49,19 @@ class Remote:
         future = self._channel.request(method, {**params, "context": token})
         return asyncio.wrap_future(future) if self._awaitable else future.result(REQUEST_TIMEOUT_S)
 
-    def send(self, route: Json, text: str, idempotency_key: str | None = None, markdown: bool = True) -> Any:
-        return self.request("send", route=route, text=text, idempotency_key=idempotency_key, markdown=markdown)
+    def send(
+        self,
+        route: Json,
+        text: str,
+        idempotency_key: str | None = None,
+        markdown: bool = True,
+        *,
+        buttons: Sequence[str | Json] = (),
+        files: Sequence[str | os.PathLike[str]] = (),
+        reaction: str | None = None,
+    ) -> Any:
+        extras = {"buttons": buttons, "files": files, "reaction": reaction}
+        return self.request("send", route=route, text=text, idempotency_key=idempotency_key, markdown=markdown, **extras)
 
     def inject(self, source: Any, text: str, idempotency_key: str | None = None) -> Any:
         return self.request("inject_message", source=_plain(source), text=text, idempotency_key=idempotency_key)

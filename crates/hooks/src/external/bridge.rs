@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use lanegate_core::internal::{self, Callback, PluginCommand, Registered};
-use lanegate_core::{CommandCall, Context, HookResult, SendEvent, SendKind, Startup};
+use lanegate_core::{Change, CommandCall, Context, HookResult, MessageChange, SendEvent, SendKind, Startup};
 use serde_json::{Value, json};
 
 use super::link::{Offer, Target};
@@ -112,6 +112,18 @@ impl Link {
             Event::Close => hooks.on_session_close.push(self.observer(at, payload::finalize)),
             Event::Reset => hooks.on_session_reset.push(self.observer(at, payload::reset)),
             Event::Unauthorized => hooks.on_unauthorized.push(self.observer(at, payload::message)),
+            Event::Button => hooks.on_button.push(self.hook(at, payload::press, verdict::message)),
+            Event::PlatformEvent => hooks.on_message_change.push(self.observer(at, payload::platform_event)),
+            Event::ReactionAdded | Event::ReactionRemoved => {
+                let params = move |changed: &MessageChange| match (changed.change(), event) {
+                    (Change::ReactionAdded(emoji), Event::ReactionAdded)
+                    | (Change::ReactionRemoved(emoji), Event::ReactionRemoved) => Some(
+                        json!({ "event": event.name(), "payload": payload::gateway_reaction(changed, emoji) }),
+                    ),
+                    _ => None,
+                };
+                hooks.on_message_change.push(self.callback(event.name(), at.0, params, verdict::ignored));
+            }
             Event::Startup => hooks.on_startup.push(self.observer(at, payload::startup)),
             Event::GatewaySessionStart => {
                 hooks.on_session_start.push(self.observer(at, payload::gateway_session))

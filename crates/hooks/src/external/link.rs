@@ -81,6 +81,11 @@ impl Link {
         }
     }
 
+    /// Whether any of its processes has said what hooks it has.
+    pub(crate) fn has_loaded(&self) -> bool {
+        self.offer.lock().protocol != 0
+    }
+
     /// Resolves once a call would not have to wait for its process.
     pub(crate) async fn started(&self) {
         let _ = tokio::time::timeout(self.timeout, self.connection()).await;

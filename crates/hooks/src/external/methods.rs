@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
-use crate::hermes::payload;
+use crate::hermes::{payload, verdict};
 
 const MAX_SECONDS: f64 = 1e11;
 
@@ -78,7 +78,7 @@ impl Methods {
                 let (route, text) = (params.place::<Route>("route")?, params.text("text")?);
                 let reply =
                     if params.0["markdown"] == false { Reply::plain(text) } else { Reply::markdown(text) };
-                json!(ctx.send(&route, reply, once.as_deref()).await?)
+                json!(ctx.send(&route, verdict::furnished(reply, &params.0)?, once.as_deref()).await?)
             }
             "inject_message" => {
                 json!(ctx.inject_message(&params.source()?, &params.text("text")?, once.as_deref()).await?)

@@ -31,6 +31,10 @@ pub enum Event {
     Reset,
     #[strum(serialize = "on_unauthorized")]
     Unauthorized,
+    #[strum(serialize = "on_button")]
+    Button,
+    #[strum(serialize = "gateway_platform_event")]
+    PlatformEvent,
     #[strum(serialize = "on_startup")]
     Startup,
     #[strum(serialize = "gateway:startup")]
@@ -45,6 +49,10 @@ pub enum Event {
     GatewayAgentStart,
     #[strum(serialize = "agent:end")]
     GatewayAgentEnd,
+    #[strum(serialize = "reaction:added")]
+    ReactionAdded,
+    #[strum(serialize = "reaction:removed")]
+    ReactionRemoved,
 }
 
 /// Hermes has these too. A plugin may register them, and nothing fires them.
@@ -52,11 +60,11 @@ const WITHOUT_SOURCE: &str = "
     pre_tool_call post_tool_call transform_tool_result transform_terminal_output pre_llm_call post_llm_call
     transform_llm_output pre_verify pre_api_request post_api_request api_request_error pre_auxiliary_call
     post_auxiliary_call transform_api_error_classification agent_loop_stopped subagent_start subagent_stop
-    gateway_platform_event pre_command pre_approval_request post_approval_response on_human_input_request
+    pre_command pre_approval_request post_approval_response on_human_input_request
     on_human_input_resolved on_stream_start on_stream_delta on_stream_end on_interim_message pre_transcription
     on_skill_lifecycle on_room_member_activity kanban_task_claimed kanban_task_completed kanban_task_blocked
     on_kanban_worker_spawned on_kanban_worker_exited on_kanban_worker_stale_claim on_kanban_task_updated
-    on_kanban_dispatch_tick session:compress agent:step reaction:added reaction:removed reaction:*";
+    on_kanban_dispatch_tick session:compress agent:step";
 
 impl Event {
     pub fn named(name: &str) -> Option<Self> {

@@ -3,8 +3,9 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use lanegate_core::{
-    ChatType, CommandCall, FinalizeReason, MessageEvent, Outcome, SendEvent, Session, SessionFinalize,
-    SessionId, SessionKey, SessionReset, SessionSource, Startup, TurnEnd, TurnStart,
+    Attachment, ButtonPress, Change, ChatType, CommandCall, FinalizeReason, MessageChange, MessageEvent,
+    Outcome, SendEvent, Session, SessionFinalize, SessionId, SessionKey, SessionReset, SessionSource,
+    Startup, TurnEnd, TurnStart,
 };
 use serde_json::{Value, json};
 
@@ -45,18 +46,88 @@ pub fn message(message: &MessageEvent) -> Value {
         "reply_to_text": quote.map(|quote| quote.text()),
         "reply_to_author_name": quote.and_then(|quote| quote.author()),
         "internal": message.is_internal(),
-        "metadata": { "addressed": message.is_addressed() },
+        "metadata": { "addressed": message.is_addressed(), "attachments": attachments(message) },
         "timestamp": seconds(message.sent_at()),
     });
-    with(about(message), json!({ "event": event }))
+    with(about(message), json!({ "event": with(event, media(message)) }))
 }
 
 pub fn admission(message: &MessageEvent) -> Value {
-    with(about(message), json!({ "message_id": message.message_id(), "text": message.text() }))
+    let more = json!({ "message_id": message.message_id(), "text": message.text(), "attachments": attachments(message) });
+    with(with(about(message), more), media(message))
+}
+
+/// The files that have been fetched.
+fn media(message: &MessageEvent) -> Value {
+    let fetched =
+        message.attachments().iter().filter_map(|it| Some((it.path()?.to_string_lossy(), it.media_type())));
+    let (paths, types): (Vec<_>, Vec<_>) = fetched.unzip();
+    json!({ "media_urls": paths, "media_types": types })
+}
+
+fn attachments(message: &MessageEvent) -> Value {
+    let described = |it: &Attachment| {
+        let path = it.path().map(|path| path.to_string_lossy());
+        json!({ "kind": it.kind(), "name": it.name(), "media_type": it.media_type(), "size": it.size(), "path": path })
+    };
+    message.attachments().iter().map(described).collect()
+}
+
+pub(crate) fn press(press: &ButtonPress) -> Value {
+    let session = press.session();
+    let more = json!({
+        "label": press.button().label(),
+        "value": press.button().value(),
+        "is_admin": press.is_admin(),
+        "session_id": session.map(Session::id),
+        "session_key": session.map(Session::key),
+    });
+    with(about(press.message()), more)
+}
+
+pub(crate) fn platform_event(changed: &MessageChange) -> Value {
+    let (message, source) = (changed.message(), changed.message().source());
+    let (event_type, more) = match changed.change() {
+        Change::ReactionAdded(emoji) => {
+            ("reaction", json!({ "emojis": [emoji], "removed_emojis": [], "custom_emoji_ids": [] }))
+        }
+        Change::ReactionRemoved(emoji) => {
+            ("reaction", json!({ "emojis": [], "removed_emojis": [emoji], "custom_emoji_ids": [] }))
+        }
+        Change::Edited => {
+            ("message_edited", json!({ "text": message.text(), "edited_at": seconds(message.sent_at()) }))
+        }
+        _ => ("message_deleted", Value::Null),
+    };
+    let ids = json!({ "chat_id": source.chat_id(), "message_id": message.message_id(), "thread_id": source.thread_id() });
+    with(about(message), json!({ "event_type": event_type, "payload": with(ids, more) }))
+}
+
+/// Hermes has these on Slack alone, and so in Slack's words.
+pub(crate) fn gateway_reaction(changed: &MessageChange, emoji: &str) -> Value {
+    let (message, source) = (changed.message(), changed.message().source());
+    let more = json!({
+        "reaction": emoji,
+        "item_user_id": changed.author_id(),
+        "item_type": "message",
+        "channel_id": source.chat_id(),
+        "message_ts": message.message_id(),
+        "team_id": source.scope_id(),
+        "event_ts": format!("{:.6}", seconds(message.sent_at())),
+        "raw_event": null,
+    });
+    with(gateway_base(message.session_key(), source), more)
 }
 
 pub(crate) fn send(send: &SendEvent) -> Value {
-    json!({ "text": send.text(), "kind": send.kind(), "route": send.route(), "platform": send.route().account().platform() })
+    json!({
+        "text": send.text(),
+        "kind": send.kind(),
+        "route": send.route(),
+        "platform": send.route().account().platform(),
+        "buttons": send.reply().buttons().iter().map(|button| button.label()).collect::<Vec<_>>(),
+        "files": send.reply().files().iter().map(|file| file.name()).collect::<Vec<_>>(),
+    })
 }
 
 pub(crate) fn command(call: &CommandCall) -> Value {
@@ -73,7 +144,7 @@ fn turn(message: &MessageEvent, session_id: &SessionId, model: &str) -> Value {
 }
 
 pub(crate) fn turn_start(start: &TurnStart, model: &str) -> Value {
-    turn(start.message(), start.session_id(), model)
+    with(turn(start.message(), start.session_id(), model), media(start.message()))
 }
 
 pub fn turn_end(end: &TurnEnd) -> Value {
@@ -163,7 +234,7 @@ fn gateway_agent(message: &MessageEvent, session_id: &SessionId) -> Value {
 }
 
 pub(crate) fn gateway_agent_start(start: &TurnStart) -> Value {
-    gateway_agent(start.message(), start.session_id())
+    with(gateway_agent(start.message(), start.session_id()), media(start.message()))
 }
 
 pub(crate) fn gateway_agent_end(end: &TurnEnd) -> Value {

@@ -1,10 +1,13 @@
 //! Reading what a hook returned. Nonsense is an error, so that it has a name and the failure policy applies.
 
+use std::path::Path;
+
 use lanegate_core::internal::excerpt;
-use lanegate_core::{Admission, CommandVerdict, Dispatch, HookResult, Reply, SendVerdict};
+use lanegate_core::{Admission, Button, CommandVerdict, Dispatch, File, HookResult, Reply, SendVerdict};
 use serde_json::Value;
 
 const MAX_TEXT_BYTES: usize = 1 << 20;
+const REPLY_KEYS: [&str; 4] = ["message", "buttons", "files", "reaction"];
 
 /// The word under `key`, which is empty if the hook had nothing to say.
 fn word(result: &Value, key: &str, expected: &str) -> HookResult<String> {
@@ -31,8 +34,32 @@ fn text(value: &Value) -> HookResult<Option<&str>> {
     }
 }
 
-fn reply(value: &Value) -> HookResult<Option<Reply>> {
-    Ok(text(value)?.map(Reply::from).filter(|reply| !reply.is_blank()))
+/// The text under `key`, with the buttons, files and reaction beside it.
+fn reply(result: &Value, key: &str) -> HookResult<Option<Reply>> {
+    let reply = furnished(text(&result[key])?.unwrap_or_default().into(), result)?;
+    Ok(Some(reply).filter(|reply| !reply.is_blank()))
+}
+
+/// Adds the `buttons`, `files` and `reaction` of `fields`.
+pub(crate) fn furnished(mut reply: Reply, fields: &Value) -> HookResult<Reply> {
+    let items = |key: &str| match &fields[key] {
+        Value::Null => &[],
+        Value::Array(items) => items.as_slice(),
+        single => std::slice::from_ref(single),
+    };
+    for item in items("buttons") {
+        let label = item.as_str().or(item["label"].as_str()).filter(|label| !label.trim().is_empty());
+        let (Some(label), Value::Null | Value::String(_)) = (label, &item["value"]) else {
+            return Err(r#"a button is a label, or has a "label" and a "value" that are both text"#.into());
+        };
+        let button = Button::new(label, text(&item["value"])?.unwrap_or(label));
+        reply = reply.with_button(if item["repeatable"] == true { button.repeatable() } else { button });
+    }
+    for item in items("files") {
+        let path = item.as_str().filter(|path| Path::new(path).is_absolute());
+        reply = reply.with_file(File::at(path.ok_or("a file is given by its absolute path")?));
+    }
+    Ok(fields["reaction"].as_str().into_iter().fold(reply, Reply::with_reaction))
 }
 
 pub(crate) fn ignored(_: &Value) -> HookResult {
@@ -55,7 +82,7 @@ pub(crate) fn admission(result: &Value) -> HookResult<Admission> {
     match word(result, "action", expected)?.as_str() {
         "" | "pass" | "allow" | "continue" => Ok(Admission::Pass),
         "handled" => {
-            let handled = reply(&result["reply"])?.map_or_else(Admission::handled, Admission::reply);
+            let handled = reply(result, "reply")?.map_or_else(Admission::handled, Admission::reply);
             Ok(if result["record"] == true { handled.recorded() } else { handled })
         }
         _ => nonsense(result, expected),
@@ -72,13 +99,15 @@ pub(crate) fn send(result: &Value) -> HookResult<SendVerdict> {
     }
 }
 
-/// A finalize hook's notice, or a command's reply.
+/// A finalize hook's notice, or the reply to a command or a press.
 pub(crate) fn message(result: &Value) -> HookResult<Option<Reply>> {
     match result {
         Value::Null | Value::Bool(false) => Ok(None),
-        Value::String(_) => reply(result),
-        Value::Object(fields) if fields.is_empty() || fields.contains_key("message") => {
-            reply(&result["message"])
+        Value::String(_) => Ok(text(result)?.map(Reply::from).filter(|reply| !reply.is_blank())),
+        Value::Object(fields)
+            if fields.is_empty() || REPLY_KEYS.iter().any(|key| fields.contains_key(*key)) =>
+        {
+            reply(result, "message")
         }
         _ => nonsense(result, r#"a string, or a "message""#),
     }
@@ -90,8 +119,8 @@ pub(crate) fn command(result: &Value) -> HookResult<CommandVerdict> {
     let name = result["command_name"].as_str().unwrap_or_default().trim().trim_start_matches('/');
     match decision.as_str() {
         "" | "allow" => Ok(CommandVerdict::Allow),
-        "deny" => Ok(CommandVerdict::deny(reply(&result["message"])?)),
-        "handled" => Ok(CommandVerdict::handled(reply(&result["message"])?)),
+        "deny" => Ok(CommandVerdict::deny(reply(result, "message")?)),
+        "handled" => Ok(CommandVerdict::handled(reply(result, "message")?)),
         "rewrite" if !name.is_empty() => {
             Ok(CommandVerdict::rewrite(name, text(&result["raw_args"])?.unwrap_or_default().trim()))
         }

@@ -1,6 +1,6 @@
 //! Which commands there are, and who may use each.
 
-use lanegate_core::internal::{self, DEFAULT_PROFILE};
+use lanegate_core::internal::{self, DEFAULT_PROFILE, PRESS_COMMAND};
 use lanegate_core::{Access, CommandInfo, SessionSource};
 use lanegate_store::StoreError;
 
@@ -8,7 +8,8 @@ use super::Invocation;
 use crate::{Notice, Services};
 
 /// The names that no plugin may take.
-pub const BUILTIN_COMMANDS: &[&str] = &["new", "reset", "stop", "status", "whoami", "pause", "help", "start"];
+pub const BUILTIN_COMMANDS: &[&str] =
+    &["new", "reset", "stop", "status", "whoami", "pause", "help", "start", PRESS_COMMAND];
 
 pub(super) struct Listed {
     pub(super) name: String,

@@ -1,4 +1,4 @@
-use lanegate_core::MessageEvent;
+use lanegate_core::{MessageEvent, internal};
 
 use super::BUILTIN_COMMANDS;
 use crate::Services;
@@ -49,7 +49,7 @@ impl<'a> Invocation<'a> {
 /// The name of the gateway's own command that a message gives, if it may give one.
 pub(crate) fn builtin(message: &MessageEvent) -> Option<&'static str> {
     let given = Invocation::of_any_name(message.text())
-        .filter(|_| message.is_addressed() && !message.is_internal())?;
+        .filter(|_| message.is_addressed() && !message.is_internal() && !internal::is_change(message))?;
     BUILTIN_COMMANDS.iter().copied().find(|name| *name == given.name)
 }
 

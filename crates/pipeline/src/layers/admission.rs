@@ -30,7 +30,10 @@ impl Admission {
             return stored;
         }
         let verdict = hooks.admit(&job.occasion, message).await;
-        job.keep_verdict(|kept| kept.admission = Some(verdict.clone()));
+        // Files are too large to keep beside a trace, so such a hook runs again in a replay.
+        if !matches!(&verdict, Verdict::Handled { reply: Some(reply), .. } if !reply.files().is_empty()) {
+            job.keep_verdict(|kept| kept.admission = Some(verdict.clone()));
+        }
         verdict
     }
 }
@@ -42,7 +45,7 @@ impl Stage for Admission {
     async fn run(&self, admitted: Admitted, next: impl Next<Prompted>) -> Decision {
         let (settings, request) = (&self.0.settings, &admitted.request);
         let mut step = request.job.step("admission");
-        let prompt = prompt(&request.message, settings.profile(&request.job.occasion.profile).key_rules);
+        let prompt = prompt(&request.message, settings.profile(&request.job.occasion.profile));
         if !request.message.is_internal() {
             self.0
                 .announce(&request.job.occasion, Event::Admission, || payload::admission(&request.message))

@@ -15,6 +15,7 @@ use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tower::Service;
 
+use crate::draft::Draft;
 use crate::request::Prompted;
 use crate::stage::Decision;
 use crate::{Fault, Notice, Response, Services};
@@ -22,7 +23,7 @@ use crate::{Fault, Notice, Response, Services};
 const TYPING_DELAY: Duration = Duration::from_millis(300);
 const TYPING_GAP: Duration = Duration::from_secs(4);
 /// Answers by which an agent says that it has nothing to say. They are Hermes's, so prompts carry over.
-const SILENCE: [&str; 4] = ["[SILENT]", "SILENT", "NO_REPLY", "NO REPLY"];
+pub(crate) const SILENCE: [&str; 4] = ["[SILENT]", "SILENT", "NO_REPLY", "NO REPLY"];
 
 #[derive(Clone)]
 pub(crate) struct Agent {
@@ -46,7 +47,9 @@ impl Service<Prompted> for Agent {
             let job = &prompted.admitted.request.job;
             let mut step = job.step("agent");
             // A later message does not stand in for an injected one that has not had its turn.
-            let interruptible = !(job.original.is_internal() && job.place.is_interrupted());
+            let is_owed_a_turn = job.original.is_internal() && job.place.is_interrupted();
+            // Files are shown to the agent in their own turn only, so cutting that would lose them.
+            let interruptible = !is_owed_a_turn && job.original.attachments().is_empty();
             tokio::select! {
                 biased;
                 () = job.place.interrupted(), if interruptible => {}
@@ -95,26 +98,30 @@ impl Agent {
         job.notes.lock().turn_start = Some(start);
         let marks =
             Arc::new(Marks { store: services.store.clone(), merged: job.notes.lock().merged.clone() });
-        let turn = internal::turn(message.clone(), session.id.clone(), prompt.clone(), history, marks);
+        let draft = Draft::if_wanted(services, job);
+        let host = draft.clone().map(|draft| draft as _);
+        let turn = internal::turn(message.clone(), session.id.clone(), prompt.clone(), history, marks, host);
+        let respond = async {
+            let Some(draft) = draft else { return profile.agent.respond(turn).await };
+            tokio::select! {
+                biased;
+                answer = profile.agent.respond(turn) => answer,
+                never = draft.keep_showing(services, job) => match never {},
+            }
+        };
         let timed_out = |_| {
             let limit = humantime::format_duration(profile.turn_timeout);
             AgentError::new(AgentErrorKind::TimedOut, format_args!("no answer in {limit} (agent.timeout)"))
         };
-        Ok(
-            match timeout(profile.turn_timeout, profile.agent.respond(turn))
-                .await
-                .map_err(timed_out)
-                .flatten()
-            {
-                Ok(answer) => answered(&answer, asked, profile.agent.name(), step),
-                Err(error) => {
-                    tracing::warn!("the turn failed: {error}");
-                    step.end_with("failed", &error);
-                    let words = services.settings.notices.say(notice_for(error.kind()), &[]);
-                    Response::new(Outcome::Failed).saying(SendKind::Error, words)
-                }
-            },
-        )
+        Ok(match timeout(profile.turn_timeout, respond).await.map_err(timed_out).flatten() {
+            Ok(answer) => answered(&answer, asked, profile.agent.name(), step),
+            Err(error) => {
+                tracing::warn!("the turn failed: {error}");
+                step.end_with("failed", &error);
+                let words = services.settings.notices.say(notice_for(error.kind()), &[]);
+                Response::new(Outcome::Failed).saying(SendKind::Error, words)
+            }
+        })
     }
 
     async fn keep_typing(&self, route: Route) {
@@ -133,7 +140,8 @@ fn answered(answer: &Answer, asked: Entry, agent: &str, step: &mut OpenStep) -> 
 
     let mut response = Response::new(Outcome::Withheld).recording(asked);
     response.turn = Some(usage);
-    if !reply.is_blank() {
+    response.has_files_unread = answer.has_files_unread();
+    if !reply.text().trim().is_empty() {
         response.entries.push(Entry::new(Role::Assistant, reply.text()));
     }
     if is_silent {

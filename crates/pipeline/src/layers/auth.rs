@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use lanegate_core::internal::{self, Millis, excerpt};
-use lanegate_core::{Addressee, ChatType, MessageEvent, Outcome, SendKind};
+use lanegate_core::{ChatType, MessageEvent, Outcome, SendKind};
 use lanegate_hooks::OpenStep;
 use lanegate_hooks::hermes::{Event, payload};
 use lanegate_store::{Chat, Offer, PairedUser, persistently};
@@ -12,7 +12,7 @@ use super::loop_guard::LoopGuard;
 use crate::directory::Grant;
 use crate::request::Authorized;
 use crate::stage::{Decision, Next, Stage};
-use crate::{AllowBots, Notice, Outgoing, Policy, Request, Response, Services, UnknownDm};
+use crate::{Notice, Outgoing, Policy, Request, Response, Services, UnknownDm};
 
 pub(crate) struct Auth {
     services: Arc<Services>,
@@ -30,7 +30,9 @@ impl Stage for Auth {
         let from_bot = source.is_bot() && !message.is_internal();
 
         let grant = services.grant(source).await?;
-        let Some(grant) = grant.filter(|_| !from_bot || admits_bot(policy, message)) else {
+        let Some(grant) =
+            grant.filter(|_| !from_bot || policy.admits_bot(source, internal::addressee(message)))
+        else {
             services.hooks.unauthorized(&job.occasion, message);
             services.announce(&job.occasion, Event::Unauthorized, || payload::message(message)).await?;
             if grant.is_some() {
@@ -101,10 +103,4 @@ impl Auth {
         );
         response.sending(Outgoing { elsewhere: Some(home.clone()), ..Outgoing::new(SendKind::Notice, word) })
     }
-}
-
-fn admits_bot(policy: &Policy, message: &MessageEvent) -> bool {
-    let names_us =
-        internal::addressee(message) == Addressee::Bot || message.source().chat_type() == ChatType::Dm;
-    policy.allow_bots == AllowBots::All || (policy.allow_bots == AllowBots::Mentions && names_us)
 }

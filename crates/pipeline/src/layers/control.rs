@@ -1,12 +1,13 @@
-//! Acts without waiting for the lane: commands, old backlog, drain, and the busy policy.
+//! Acts without waiting for the lane: commands, presses, old backlog, drain, and the busy policy.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use lanegate_core::SendKind;
-use lanegate_core::internal::Millis;
+use lanegate_core::internal::{self, Millis, PRESS_COMMAND};
 
 use crate::commands::{self, Invocation};
+use crate::press::{Press, press};
 use crate::request::Authorized;
 use crate::stage::{Decision, Next, Stage};
 use crate::{Busy, Notice, Outgoing, Response, Services};
@@ -26,8 +27,9 @@ impl Stage for Control {
     type In = Authorized;
     type Out = Authorized;
 
-    async fn run(&self, authorized: Authorized, next: impl Next<Authorized>) -> Decision {
-        let (services, job, message) = (&self.0, &authorized.request.job, &authorized.request.message);
+    async fn run(&self, mut authorized: Authorized, next: impl Next<Authorized>) -> Decision {
+        let (services, job, message) =
+            (&self.0, authorized.request.job.clone(), authorized.request.message.clone());
         let mut step = job.step("control");
         if Millis::now().since(job.accepted_at.min(message.sent_at().into())) > MAX_BACKLOG_AGE {
             step.end_with("refused", "it is over 24 hours old");
@@ -37,10 +39,19 @@ impl Stage for Control {
         }
 
         let may_steer = message.is_addressed() && !message.is_internal();
-        if let Some(invocation) =
-            Invocation::parse(services, &job.occasion.profile, message.text()).filter(|_| may_steer)
-        {
-            return commands::run(services, &authorized, invocation, step).await;
+        match Invocation::parse(services, &job.occasion.profile, message.text()).filter(|_| may_steer) {
+            Some(Invocation { name, args }) if name == PRESS_COMMAND => {
+                match press(services, &authorized, args, &mut step).await? {
+                    Press::Answered(response) => return Ok(response),
+                    Press::Says(text) => {
+                        authorized.request.message = internal::rewritten(message.clone(), text)
+                    }
+                }
+                job.place.set_command(false);
+                step = job.step("control");
+            }
+            Some(invocation) => return commands::run(services, &authorized, invocation, step).await,
+            None => {}
         }
         if services.lanes.is_draining() {
             step.end("draining");

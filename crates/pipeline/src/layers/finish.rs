@@ -69,7 +69,7 @@ impl Finish {
             outgoing.retain(|send| send.elsewhere.is_some() || !is_status(send.kind));
         }
         let sends = self.0.prepare(&job.occasion, &job.original.route(), outgoing).await;
-        if response.outcome == Outcome::Replied && sends.is_empty() {
+        if response.outcome == Outcome::Replied && sends.iter().all(|send| send.kind != SendKind::Reply) {
             response.outcome = Outcome::Withheld;
         }
         (response, sends)
@@ -79,6 +79,7 @@ impl Finish {
     async fn hears_status(&self, job: &Job) -> bool {
         let (source, authorized) = (job.original.source(), job.notes.lock().authorized);
         job.original.is_addressed()
+            && !internal::is_change(&job.original)
             && !source.is_bot()
             && (authorized || matches!(self.0.grant(source).await, Ok(Some(_))))
     }
@@ -135,6 +136,10 @@ impl Finish {
         // The lane is still held after the commit, so these events come before any of the next message's.
         if services.commit(Commit { finish: Some(finish), activity, ending, sends }).await? {
             job.place.release_merged(&merged);
+            if outcome == Outcome::Withheld {
+                // A draft may have to be taken back.
+                services.post.wake(&message.route());
+            }
             ended.inspect(|ended| services.hooks.turn_ended(occasion, ended));
             closed.inspect(|closed| services.hooks.session_closed(occasion, closed));
             reset.inspect(|reset| services.hooks.session_reset(occasion, reset));

@@ -36,7 +36,9 @@ impl Stage for Lane {
             (services.settings.profile(&job.occasion.profile), &services.settings.notices);
         let mut step = job.step("lane");
 
-        let mergeable = profile.busy == Busy::Collect && message.is_addressed() && !message.is_internal();
+        // Only text can join another message's turn.
+        let is_typed = message.is_addressed() && !message.is_internal() && message.attachments().is_empty();
+        let mergeable = profile.busy == Busy::Collect && is_typed;
         match job.place.queue_for_front(mergeable).await {
             Ok(()) => {}
             Err(TurnedAway::QueueFull) => {
@@ -62,7 +64,7 @@ impl Stage for Lane {
         let session = services.open_session(&job, standing.session).await?;
         if !message.is_addressed() {
             step.end_with("recorded", "the chat is listen-only");
-            let heard = Entry::new(Role::User, prompt(message, profile.key_rules));
+            let heard = Entry::new(Role::User, prompt(message, profile));
             return Ok(Response::new(Outcome::NotMentioned).recording(heard));
         }
         step.end("admitted");

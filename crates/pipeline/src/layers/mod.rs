@@ -3,11 +3,13 @@
 pub(crate) mod admission;
 pub(crate) mod agent;
 pub(crate) mod auth;
+pub(crate) mod changes;
 pub(crate) mod collect;
 pub(crate) mod control;
 pub(crate) mod finish;
 pub(crate) mod lane;
 mod loop_guard;
+pub(crate) mod media;
 pub(crate) mod pre_dispatch;
 pub(crate) mod replay;
 pub(crate) mod slot;

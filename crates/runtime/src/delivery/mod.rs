@@ -1,5 +1,6 @@
 //! Empties the outbox: one worker for each chat that has something due, so that no chat waits for another.
 
+mod attempt;
 mod retry;
 mod worker;
 

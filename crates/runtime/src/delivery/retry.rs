@@ -6,7 +6,9 @@ use lanegate_core::internal::{Millis, Secrets, excerpt};
 use lanegate_core::{Receipt, SendError};
 use lanegate_store::{Attempt, OutboxRow};
 
-const FIRST_DELAY: Duration = Duration::from_millis(500);
+use crate::backoff::backoff;
+
+const LEAST_COOLDOWN: Duration = Duration::from_millis(500);
 const MAX_DELAY: Duration = Duration::from_secs(60);
 const GIVE_UP_AFTER: Duration = Duration::from_secs(24 * 3600);
 
@@ -20,11 +22,10 @@ pub(super) fn judge(
         Ok(receipt) => return Attempt::Sent { receipt: receipt.message_id().map(str::to_owned) },
         Err(fault) => fault,
     };
-    let backoff = FIRST_DELAY.saturating_mul(2u32.saturating_pow(row.attempts)).min(MAX_DELAY);
-    let backoff = backoff.mul_f64(rand::random_range(0.75..1.25));
+    let backoff = backoff(row.attempts, MAX_DELAY);
     let wait = match fault {
         _ if now.since(row.queued_at) > GIVE_UP_AFTER => None,
-        SendError::RetryAfter(wait) => Some((*wait).max(FIRST_DELAY)),
+        SendError::RetryAfter(wait) => Some((*wait).max(LEAST_COOLDOWN)),
         SendError::ChatMoved(_) if row.attempts == 0 => Some(Duration::ZERO),
         SendError::NotSent(_) | SendError::ChatMoved(_) => Some(backoff),
         // Delivery is at least once, but each further try could be a further copy.
@@ -66,6 +67,10 @@ mod tests {
             error: None,
             inbox_id: None,
             in_reply_to: None,
+            answers_same_chat: false,
+            is_draft: false,
+            revision: 0,
+            extras: Default::default(),
         };
         let now = Millis(0) + age;
         match judge(&row, &Err(fault), now, &Secrets::default()) {

@@ -1,18 +1,25 @@
 //! Sends one chat's rows in order.
 
 use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use lanegate_core::internal::{self, Millis};
-use lanegate_core::{Pace, Receipt, SendError};
-use lanegate_store::{Attempt, Chat, ChatMove, Intake, OutboxRow, StoreError, persistently};
+use lanegate_core::internal::{self, Extras, Instead, Millis};
+use lanegate_core::{Pace, Receipt, SendError, SendKind};
+use lanegate_store::{
+    Attempt, Chat, ChatMove, Commit, Intake, OutboxRow, Part, Send, StoreError, persistently,
+};
 use tokio::time::{sleep, timeout};
 
+use super::attempt::attempt;
 use super::retry::judge;
 use crate::runtime::{POLL, Shared};
 
 const SEND_TIMEOUT: Duration = Duration::from_secs(60);
+const UPLOAD_TIMEOUT: Duration = Duration::from_secs(300);
+/// How soon a worker whose draft has to wait looks for other rows.
+const DRAFT_RECHECK: Duration = Duration::from_millis(250);
 
 /// Ends when nothing is due soon. A long cooldown costs no task: the poll starts another worker in time.
 pub(super) async fn deliver(shared: &Shared, chat: &Chat) -> Result<(), StoreError> {
@@ -25,6 +32,11 @@ pub(super) async fn deliver(shared: &Shared, chat: &Chat) -> Result<(), StoreErr
                 continue;
             }
             _ => break,
+        }
+
+        if let Some(wait) = draft_must_wait(shared, &row) {
+            sleep(wait.min(DRAFT_RECHECK)).await;
+            continue;
         }
 
         let sent = AssertUnwindSafe(send(shared, &row)).catch_unwind().await;
@@ -48,7 +60,10 @@ pub(super) async fn deliver(shared: &Shared, chat: &Chat) -> Result<(), StoreErr
             }
         }
         // The next row waits for this receipt, so that a crash can repeat one row at most.
-        persistently(|| services.store.record_attempt(row.id, attempt.clone())).await?;
+        persistently(|| services.store.record_attempt(row.id, row.revision, attempt.clone())).await?;
+        if let (Attempt::Failed { .. }, Some(Instead::File(_))) = (&attempt, &row.extras.instead) {
+            tell_of_lost_file(shared, &row).await?;
+        }
         if let Err(SendError::ChatMoved(new_id)) = result {
             follow_move(shared, &row, new_id).await?;
         }
@@ -67,13 +82,34 @@ async fn send(shared: &Shared, row: &OutboxRow) -> (Result<Receipt, SendError>, 
     };
     let is_paced = shared.services.settings.policy(account).pace;
     let pace = if is_paced { outlet.adapter.pace(&row.route) } else { Pace::default() };
+    if row.receipt.is_some() {
+        outlet.edit_turns.take(pace.edits()).await;
+    }
     let _permit = outlet.sends.acquire().await;
-    outlet.take_turn(pace.account()).await;
+    outlet.send_turns.take(pace.account()).await;
 
-    let message =
-        internal::outbound(row.id, row.route.clone(), row.kind, row.text.clone(), row.in_reply_to.clone());
-    let result = timeout(SEND_TIMEOUT, outlet.adapter.send(&message)).await;
+    let deadline =
+        if matches!(row.extras.instead, Some(Instead::File(_))) { UPLOAD_TIMEOUT } else { SEND_TIMEOUT };
+    let result = timeout(deadline, attempt(&*outlet.adapter, &shared.services.store, row)).await;
     (result.unwrap_or_else(|_| Err(SendError::Unconfirmed("the platform did not answer".to_owned()))), pace)
+}
+
+/// The edit of a draft takes only a moment that is free, so that no final answer queues behind drafts.
+fn draft_must_wait(shared: &Shared, row: &OutboxRow) -> Option<Duration> {
+    let outlet = shared.outlets.get(row.route.account()).filter(|_| row.is_draft && row.receipt.is_some())?;
+    Some(outlet.edit_turns.wait().max(outlet.send_turns.wait())).filter(|wait| !wait.is_zero())
+}
+
+/// The file's row stays in the outbox, and its text says that it was not sent.
+async fn tell_of_lost_file(shared: &Shared, row: &OutboxRow) -> Result<(), StoreError> {
+    let excuse = Part {
+        text: row.text.clone(),
+        extras: Extras { instead: None, ..row.extras.clone() },
+        content: None,
+    };
+    let parts = Vec::from_iter(Some(excuse).filter(|it| !it.text.trim().is_empty()));
+    let sends = vec![Send { inbox_id: row.inbox_id, ..Send::new(row.route.clone(), SendKind::Error, parts) }];
+    shared.services.store.commit_persistently(Arc::new(Commit { sends, ..Commit::default() })).await.map(drop)
 }
 
 async fn follow_move(shared: &Shared, row: &OutboxRow, new_id: String) -> Result<(), StoreError> {

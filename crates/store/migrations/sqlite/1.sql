@@ -29,6 +29,7 @@ CREATE TABLE inbox (
 CREATE UNIQUE INDEX inbox_copies ON inbox (chat_id, platform, account, dedupe_key);
 CREATE INDEX inbox_pending ON inbox (scope, id) WHERE outcome IS NULL;
 CREATE INDEX inbox_pending_by_lane ON inbox (lane, id) WHERE outcome IS NULL;
+CREATE INDEX inbox_by_message ON inbox (message_id) WHERE addressed;
 CREATE INDEX inbox_ended_by ON inbox (ended_by) WHERE ended_by IS NOT NULL;
 
 CREATE TABLE cursors (
@@ -36,6 +37,7 @@ CREATE TABLE cursors (
     account  TEXT NOT NULL,
     name     TEXT NOT NULL,
     value    TEXT NOT NULL,
+    moved_at INTEGER NOT NULL,
     PRIMARY KEY (platform, account, name)
 ) STRICT, WITHOUT ROWID;
 
@@ -97,12 +99,31 @@ CREATE TABLE outbox (
     queued_at   INTEGER NOT NULL,
     not_before  INTEGER NOT NULL DEFAULT 0,
     settled_at  INTEGER,
-    receipt     TEXT,
+    receipt     TEXT,                       -- a pending row that has one is an edit
     error       TEXT,
-    text        TEXT NOT NULL -- emptied once it is sent or dropped
+    draft       INTEGER NOT NULL DEFAULT 0, -- part of an answer that is still streaming
+    revision    INTEGER NOT NULL DEFAULT 0, -- counts the changes to a draft
+    extras      TEXT,                       -- JSON; this and the next two are emptied once it is sent or dropped
+    text        TEXT NOT NULL,
+    content     BLOB                        -- a file's
 ) STRICT;
 CREATE INDEX outbox_pending ON outbox (scope, platform, account, chat_id, id) WHERE state = 'pending';
 CREATE INDEX outbox_by_message ON outbox (inbox_id) WHERE inbox_id IS NOT NULL;
+
+CREATE TABLE buttons (
+    token      TEXT PRIMARY KEY,
+    reply      TEXT NOT NULL, -- the token of the reply's first button
+    platform   TEXT NOT NULL,
+    account    TEXT NOT NULL,
+    chat_id    TEXT NOT NULL,
+    profile    TEXT NOT NULL,
+    plugin     TEXT,
+    session_id TEXT,
+    used_by    INTEGER,       -- the press that used up the reply's buttons
+    created_at INTEGER NOT NULL,
+    button     TEXT NOT NULL  -- JSON
+) STRICT;
+CREATE INDEX buttons_by_reply ON buttons (reply);
 
 CREATE TABLE send_keys (key TEXT PRIMARY KEY, expires_at INTEGER NOT NULL) STRICT, WITHOUT ROWID;
 

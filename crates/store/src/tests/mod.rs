@@ -1,3 +1,4 @@
+mod drafts;
 mod files;
 mod messages;
 mod pairing;
@@ -44,11 +45,8 @@ fn reply(id: i64, chat: &str, text: &str) -> Commit {
             merged: Vec::new(),
         }),
         sends: vec![Send {
-            route,
-            kind: SendKind::Reply,
-            chunks: vec![Chunk::new(text)],
             inbox_id: Some(id),
-            once: None,
+            ..Send::new(route, SendKind::Reply, vec![Part::from(&Chunk::new(text))])
         }],
         ..Commit::default()
     }

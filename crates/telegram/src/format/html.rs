@@ -1,6 +1,6 @@
 //! Spans to Telegram's HTML.
 
-use super::{Span, Style};
+use lanegate_core::internal::markup::{Span, Style, shared_depth};
 
 /// Every tag that it opens, it closes.
 pub(super) fn write(spans: &[Span]) -> String {
@@ -14,11 +14,6 @@ pub(super) fn write(spans: &[Span]) -> String {
     }
     html.extend(open.iter().rev().map(closing));
     html
-}
-
-/// How many outer styles two neighbours have in common.
-pub(super) fn shared_depth(before: &[Style], after: &[Style]) -> usize {
-    before.iter().zip(after).take_while(|(before, after)| before == after).count()
 }
 
 /// The text that [`write`]'s output shows.

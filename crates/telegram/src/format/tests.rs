@@ -5,7 +5,11 @@ use rand::{Rng, SeedableRng};
 use super::*;
 
 fn chunks(markdown: &str) -> Vec<String> {
-    render(&Reply::markdown(markdown))
+    within(markdown, MAX_LENGTH)
+}
+
+fn within(markdown: &str, limit: usize) -> Vec<String> {
+    render(&Reply::markdown(markdown), limit).iter().map(|chunk| chunk.text().to_owned()).collect()
 }
 
 fn units(html: &str) -> usize {
@@ -44,7 +48,7 @@ fn markdown_becomes_telegrams_html() {
 
 #[test]
 fn plain_text_is_only_escaped() {
-    assert_eq!(render(&Reply::plain("**a** <b>")), ["**a** &lt;b&gt;"]);
+    assert_eq!(render(&Reply::plain("**a** <b>"), 99), [Chunk::new("**a** &lt;b&gt;")]);
 }
 
 #[test]
@@ -147,17 +151,14 @@ fn any_markdown_splits_into_valid_chunks_that_keep_its_text() {
         let mut random = StdRng::seed_from_u64(seed);
         let source: String =
             (0..random.random_range(1..150)).map(|_| *pieces.choose(&mut random).unwrap()).collect();
-        let (spans, limit) = (markdown::parse(&source), random.random_range(4..120));
-        let chunks: Vec<_> = split::split(&spans, limit).iter().map(|chunk| html::write(chunk)).collect();
+        let limit = random.random_range(4..120);
+        let chunks = within(&source, limit);
         for chunk in &chunks {
             assert!(units(chunk) <= limit && is_balanced(chunk), "seed {seed}: {chunk:?}");
             assert!(!without_tags(chunk).trim().is_empty(), "seed {seed}: a blank chunk");
         }
         let shown: String = chunks.iter().map(|chunk| without_tags(chunk)).collect();
-        assert_eq!(
-            ink(&shown),
-            ink(&spans.iter().map(|span| &*span.text).collect::<String>()),
-            "seed {seed}"
-        );
+        let whole: String = within(&source, 100_000).iter().map(|chunk| without_tags(chunk)).collect();
+        assert_eq!(ink(&shown), ink(&whole), "seed {seed}");
     }
 }

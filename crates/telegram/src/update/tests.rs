@@ -1,4 +1,4 @@
-use lanegate_core::{Addressee, KeyRules, Platform};
+use lanegate_core::{Attachment, KeyRules, Platform};
 use serde_json::json;
 
 use super::*;
@@ -89,8 +89,13 @@ fn an_anonymous_admin_is_the_chat_and_neither_a_user_nor_a_bot() {
 
 #[test]
 fn captions_and_rich_messages_keep_their_words() {
-    let photo = message(json!({"text": null, "caption": "look", "photo": [{}]}));
-    assert_eq!((photo.text(), photo.attachments()), ("look", &[Attachment::new("photo")][..]));
+    let photo = message(
+        json!({"text": null, "caption": "look", "photo": [{"file_id": "small"}, {"file_id": "big"}]}),
+    );
+    let biggest = Attachment::of_type("image/jpeg").with_name("photo.jpg").with_reference("big");
+    assert_eq!((photo.text(), photo.attachments()), ("look", &[biggest][..]));
+    let place = message(json!({"text": null, "location": {"latitude": 1.5, "longitude": 2}}));
+    assert_eq!(place.attachments()[0].description(), Some("latitude 1.5, longitude 2"));
     let blocks = json!([
         {"type": "paragraph", "text": ["a ", {"type": "bold", "text": "b"}]},
         {"type": "list", "items": [{"blocks": [{"type": "paragraph", "text": "c"}]}]},

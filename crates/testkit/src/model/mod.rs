@@ -1,13 +1,19 @@
+mod wire;
+
+use std::convert::Infallible;
 use std::sync::Arc;
 
-use axum::extract::State;
+use axum::body::Body;
+use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::{Json, Router};
+use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use self::wire::Api;
 use crate::server::{Server, change, patiently, when};
 
 /// A model server that speaks the OpenAI, Anthropic, Gemini and Ollama APIs. It answers `re: ` and the last message.
@@ -29,6 +35,10 @@ struct Model {
 pub enum Script {
     /// Answers with this text.
     Answer(String),
+    /// Streams these pieces. A [hold](FakeModel::hold) on a word of one delays that piece.
+    Pieces(Vec<String>),
+    /// Streams this text, and then ends without the API's last event.
+    CutShort(String),
     /// Fails with this HTTP status and message.
     Fail(u16, String),
 }
@@ -43,7 +53,13 @@ impl FakeModel {
     /// Starts it on a free loopback port.
     pub async fn start() -> Self {
         let state = Arc::<watch::Sender<Model>>::default();
-        Self { server: Server::start(Router::new().fallback(answer).with_state(state.clone())).await, state }
+        Self {
+            server: Server::start(
+                Router::new().fallback(answer).layer(DefaultBodyLimit::disable()).with_state(state.clone()),
+            )
+            .await,
+            state,
+        }
     }
 
     /// The value for `agent.base_url`.
@@ -102,45 +118,40 @@ async fn answer(
     let (path, asked) = (uri.path(), question(&body));
     let headers: serde_json::Map<_, _> =
         headers.iter().map(|(name, value)| (name.to_string(), json!(value.to_str().ok()))).collect();
-    let (script, hold) = change(&state, |model| {
+    let script = change(&state, |model| {
         model.requests.push(json!({ "path": path, "headers": headers, "body": body }));
-        let script = model
-            .scripts
-            .iter()
-            .position(|(word, _)| asked.contains(word))
-            .map(|at| model.scripts.remove(at).1);
-        (
-            script,
-            model.holds.iter().find(|(word, _)| asked.contains(word)).map(|(_, released)| released.clone()),
-        )
+        model.scripts.iter().position(|(word, _)| asked.contains(word)).map(|at| model.scripts.remove(at).1)
     });
-    if let Some(released) = hold {
-        released.cancelled().await;
-    }
-    match script.unwrap_or_else(|| Script::Answer(format!("re: {asked}"))) {
-        Script::Answer(text) => Json(completion(path, &text)).into_response(),
+    released(&state, &asked).await;
+    let (pieces, is_whole) = match script.unwrap_or_else(|| Script::Answer(format!("re: {asked}"))) {
+        Script::Answer(text) => (vec![text], true),
+        Script::Pieces(pieces) => (pieces, true),
+        Script::CutShort(text) => (vec![text], false),
         Script::Fail(status, message) => {
             let status = StatusCode::from_u16(status).expect("an HTTP status");
-            (status, Json(json!({ "error": { "message": message } }))).into_response()
+            return (status, Json(json!({ "error": { "message": message } }))).into_response();
         }
+    };
+    let api = Api::at(path);
+    if body["stream"] != true && !path.ends_with(":streamGenerateContent") {
+        return Json(api.completion(&pieces.concat())).into_response();
     }
+    let written = stream::iter(pieces).then(move |piece| {
+        let state = state.clone();
+        async move {
+            released(&state, &piece).await;
+            api.piece(&piece)
+        }
+    });
+    let events =
+        stream::iter(api.opening()).chain(written).chain(stream::iter(is_whole.then(|| api.closing())));
+    ([("content-type", api.stream_type())], Body::from_stream(events.map(Ok::<_, Infallible>)))
+        .into_response()
 }
 
-/// Every answer costs 20 tokens in and 5 out.
-fn completion(path: &str, text: &str) -> Value {
-    let message = json!({ "role": "assistant", "content": text });
-    if path.ends_with("/messages") {
-        let usage = json!({ "input_tokens": 20, "output_tokens": 5 });
-        json!({ "model": "fake", "content": [{ "type": "text", "text": text }], "stop_reason": "end_turn", "usage": usage })
-    } else if path.ends_with(":generateContent") {
-        let usage = json!({ "promptTokenCount": 20, "candidatesTokenCount": 5, "totalTokenCount": 25 });
-        let candidate =
-            json!({ "content": { "role": "model", "parts": [{ "text": text }] }, "finishReason": "STOP" });
-        json!({ "modelVersion": "fake", "candidates": [candidate], "usageMetadata": usage })
-    } else if path.ends_with("/api/chat") {
-        json!({ "model": "fake", "message": message, "done": true, "prompt_eval_count": 20, "eval_count": 5 })
-    } else {
-        let usage = json!({ "prompt_tokens": 20, "completion_tokens": 5, "total_tokens": 25 });
-        json!({ "model": "fake", "choices": [{ "index": 0, "message": message, "finish_reason": "stop" }], "usage": usage })
+async fn released(state: &watch::Sender<Model>, text: &str) {
+    let hold = state.borrow().holds.iter().find(|(word, _)| text.contains(word)).map(|hold| hold.1.clone());
+    if let Some(released) = hold {
+        released.cancelled().await;
     }
 }

@@ -1,4 +1,4 @@
-//! Markdown to spans. What Telegram cannot show (headings, lists, tables) becomes text that reads the same.
+//! Markdown to spans. What not every platform can show (headings, lists, tables) becomes text that reads the same.
 
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 
@@ -143,7 +143,7 @@ impl Page {
         }
     }
 
-    /// Telegram nests no style in its own kind. Leaving those out also bounds the depth.
+    /// No platform nests a style in its own kind. Leaving those out also bounds the depth.
     fn open(&mut self, style: Option<Style>, suffix: String) {
         let is_new = |style: &Style| {
             !self.styles.iter().any(|it| std::mem::discriminant(it) == std::mem::discriminant(style))
@@ -178,7 +178,7 @@ impl Page {
         }
         self.after_bullet = false;
         let mut styles = self.styles.clone();
-        // Telegram allows nothing but a quote around code. Of a link and code, the link is worth more.
+        // Platforms allow nothing but a quote around code. Of a link and code, the link is worth more.
         if styles.iter().any(|style| matches!(style, Style::Link(_))) {
             styles.retain(|style| *style != Style::Code);
         } else if styles.contains(&Style::Code) {
@@ -195,7 +195,7 @@ impl Page {
     }
 }
 
-fn language(kind: &CodeBlockKind) -> String {
+pub(super) fn language(kind: &CodeBlockKind) -> String {
     let CodeBlockKind::Fenced(info) = kind else { return String::new() };
     info.chars().take_while(|c| c.is_ascii_alphanumeric() || "+-#_.".contains(*c)).take(32).collect()
 }

@@ -1,47 +1,8 @@
+//! What an adapter is given to send, and what it answers.
+
 use std::time::Duration;
 
-use async_trait::async_trait;
-
-use crate::{Account, Inbox, Reply, Route, SendKind};
-
-/// One bot account on one platform. Access, order, retries and pacing are the gateway's work, not the adapter's.
-#[async_trait]
-pub trait Adapter: Send + Sync + 'static {
-    /// The account that it serves.
-    fn account(&self) -> Account;
-
-    /// Hands messages to `inbox` until the gateway drops the future. It acknowledges a message to the platform
-    /// only after [`Inbox::accept`] succeeds, and outlasts passing faults by itself: an error is final.
-    async fn receive(&self, inbox: Inbox) -> Result<(), AdapterError>;
-
-    /// Makes one attempt to send one chunk.
-    async fn send(&self, message: &Outbound) -> Result<Receipt, SendError>;
-
-    /// Formats a reply as the chunks that [`send`](Self::send) will be given. By default it is one chunk, unchanged.
-    fn render(&self, reply: &Reply) -> Vec<Chunk> {
-        vec![Chunk::new(reply.text())]
-    }
-
-    /// How quickly the platform lets the bot send to `route`. By default there is no limit.
-    fn pace(&self, _route: &Route) -> Pace {
-        Pace::default()
-    }
-
-    /// Shows that an answer is on its way. It is called every 4 seconds during a turn.
-    async fn typing(&self, _route: &Route) {}
-}
-
-/// A fault that ends an adapter, such as a rejected token. Its text should name the cause and the mend.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct AdapterError(String);
-
-impl AdapterError {
-    /// An error with this text.
-    pub fn new(message: impl Into<String>) -> Self {
-        Self(message.into())
-    }
-}
+use crate::{Button, Route, SendKind};
 
 /// As much of a reply as one message holds, in the platform's own format.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -65,16 +26,25 @@ impl Chunk {
 #[derive(Clone, Debug)]
 pub struct Outbound {
     pub(crate) id: i64,
+    pub(crate) idempotency_key: String,
     pub(crate) route: Route,
     pub(crate) kind: SendKind,
     pub(crate) text: String,
+    pub(crate) is_plain: bool,
+    pub(crate) buttons: Vec<Button>,
     pub(crate) in_reply_to: Option<String>,
 }
 
 impl Outbound {
-    /// Its number in the outbox. That is the same on each attempt, so it can serve as an idempotency key.
+    /// Its number in the outbox.
     pub fn id(&self) -> i64 {
         self.id
+    }
+
+    /// At most 25 ASCII characters that are the same on each attempt, and differ for every other message. A streamed
+    /// answer may have grown between two attempts.
+    pub fn idempotency_key(&self) -> &str {
+        &self.idempotency_key
     }
 
     /// Where it goes. Never send it anywhere else.
@@ -87,9 +57,20 @@ impl Outbound {
         self.kind
     }
 
-    /// The chunk, as [`Adapter::render`] made it.
+    /// The chunk, as [`Adapter::render`](crate::Adapter::render) made it.
     pub fn text(&self) -> &str {
         &self.text
+    }
+
+    /// Whether it is part of a [plain](crate::Reply::plain) reply.
+    pub fn is_plain(&self) -> bool {
+        self.is_plain
+    }
+
+    /// The buttons to show under it. Each value is a token of at most 16 ASCII characters, which a press hands to
+    /// [`Inbound::press`](crate::Inbound::press).
+    pub fn buttons(&self) -> &[Button] {
+        &self.buttons
     }
 
     /// The platform's id for the message that it answers.
@@ -142,12 +123,19 @@ pub enum SendError {
 pub struct Pace {
     chat: Duration,
     account: Duration,
+    edits: Duration,
 }
 
 impl Pace {
-    /// The gap between two sends to one chat, and between any two sends of the account.
+    /// The gap between two sends to one chat, and between any two sends of the account. An edit counts as a send.
     pub fn new(chat: Duration, account: Duration) -> Self {
-        Self { chat, account }
+        Self { chat, account, edits: Duration::ZERO }
+    }
+
+    /// Sets a further gap between any two edits of the account.
+    #[must_use]
+    pub fn with_edits(self, edits: Duration) -> Self {
+        Self { edits, ..self }
     }
 
     /// The gap within one chat.
@@ -159,23 +147,9 @@ impl Pace {
     pub fn account(self) -> Duration {
         self.account
     }
-}
 
-/// A chat command, for a platform's command menu.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct CommandInfo {
-    pub(crate) name: String,
-    pub(crate) description: String,
-}
-
-impl CommandInfo {
-    /// Its name, without the slash.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// One line about it.
-    pub fn description(&self) -> &str {
-        &self.description
+    /// The gap between the account's edits.
+    pub fn edits(self) -> Duration {
+        self.edits
     }
 }

@@ -2,7 +2,8 @@
 
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::{Span, Style, is_blank};
+use super::{Dialect, Span, Style, is_blank, shared_depth};
+use crate::Chunk;
 
 /// Telegram ignores a message's entities past the hundredth, and refuses one whose links are too long in all.
 const MAX_ENTITIES: usize = 100;
@@ -19,18 +20,41 @@ enum Seam {
     Paragraph,
 }
 
-/// Chunks of at most `limit` UTF-16 units. They hold all the text, but for line breaks at a cut and chunks that
-/// would be blank, which Telegram refuses.
-pub(super) fn split(spans: &[Span], limit: usize) -> Vec<Vec<Span>> {
+/// Chunks that the dialect's messages hold. They have all the text, but for line breaks at a cut and chunks that
+/// would be blank, which platforms refuse.
+pub(super) fn split(spans: &[Span], dialect: &Dialect) -> Vec<Chunk> {
     let (mut chunks, mut start) = (Vec::new(), (0, 0));
     while start.0 < spans.len() {
-        let end = cut(spans, start, limit);
-        let mut chunk = between(spans, start, end);
-        trim_line_breaks(&mut chunk);
-        chunks.extend((!is_blank(&chunk)).then_some(chunk));
+        let (end, written) = fit(spans, start, dialect);
+        chunks.extend(written.map(Chunk::new));
         start = end;
     }
     chunks
+}
+
+/// Markup and escapes can count towards the limit, so the text's share shrinks until the written chunk fits.
+fn fit(spans: &[Span], start: Position, dialect: &Dialect) -> (Position, Option<String>) {
+    let (mut limit, mut is_styled) = (dialect.max_length.max(1), true);
+    loop {
+        let end = cut(spans, start, limit);
+        let mut chunk = between(spans, start, end);
+        trim_line_breaks(&mut chunk);
+        if is_blank(&chunk) {
+            return (end, None);
+        }
+        chunk.iter_mut().filter(|_| !is_styled).for_each(|span| span.styles.clear());
+        let written = (dialect.write)(&chunk);
+        match ((dialect.length)(&written), limit) {
+            (length, 2..) if length > dialect.max_length => {
+                limit = (limit * dialect.max_length / length).max(1)
+            }
+            // The markup alone, such as a long link, leaves no room.
+            (length, _) if length > dialect.max_length && is_styled => {
+                (limit, is_styled) = (dialect.max_length.max(1), false)
+            }
+            _ => return (end, Some(written)),
+        }
+    }
 }
 
 /// Where the chunk from `start` ends: in its second half at a paragraph, else a line, else a word; or where it is full.
@@ -41,7 +65,7 @@ fn cut(spans: &[Span], start: Position, limit: usize) -> Position {
 
     for (index, span) in spans.iter().enumerate().skip(start.0) {
         let from = if index == start.0 { start.1 } else { 0 };
-        for style in span.styles.iter().skip(super::html::shared_depth(open, &span.styles)) {
+        for style in span.styles.iter().skip(shared_depth(open, &span.styles)) {
             entities += 1;
             link_bytes += if let Style::Link(url) = style { url.len() } else { 0 };
         }

@@ -1,0 +1,118 @@
+//! The contract between the gateway and a platform.
+
+mod capability;
+mod outbound;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+pub use self::capability::{Download, Edits, FetchError, Files, Reactions};
+pub use self::outbound::{Chunk, Outbound, Pace, Receipt, SendError};
+use crate::{Account, Inbox, Reply, Route};
+
+/// One bot account on one platform. Access, order, retries, backoff and pacing are the gateway's work, not the
+/// adapter's. What an adapter cannot do, the gateway does in text.
+#[async_trait]
+pub trait Adapter: Send + Sync + 'static {
+    /// The account that it serves.
+    fn account(&self) -> Account;
+
+    /// Connects, and hands messages to `inbox` until the gateway drops the future. It acknowledges a message to the
+    /// platform only after [`Inbox::accept`] succeeds. After a [passing](AdapterError::passing) error it is called
+    /// again.
+    async fn receive(&self, inbox: Inbox) -> Result<(), AdapterError>;
+
+    /// Makes one attempt to send one chunk.
+    async fn send(&self, message: &Outbound) -> Result<Receipt, SendError>;
+
+    /// Formats a reply's text as the chunks that [`send`](Self::send) will be given. By default it is one chunk,
+    /// unchanged; for a platform with a limit, see [`Reply::split`].
+    fn render(&self, reply: &Reply) -> Vec<Chunk> {
+        vec![Chunk::new(reply.text())]
+    }
+
+    /// How quickly the platform lets the bot send to `route`. By default there is no limit.
+    fn pace(&self, _route: &Route) -> Pace {
+        Pace::default()
+    }
+
+    /// Shows that an answer is on its way. It is called every 4 seconds during a turn.
+    async fn typing(&self, _route: &Route) {}
+
+    /// How many [buttons](Outbound::buttons) one message can show. A reply with more lists them as commands to type.
+    fn max_buttons(&self) -> usize {
+        0
+    }
+
+    /// Its way to change a sent message. Without one, answers do not stream.
+    fn edits(&self) -> Option<&dyn Edits> {
+        None
+    }
+
+    /// Its way to fetch and send files. Without one, the chat is told that a file could not be opened or sent.
+    fn files(&self) -> Option<&dyn Files> {
+        None
+    }
+
+    /// Its way to react to a message. Without one, the emoji is sent as text.
+    fn reactions(&self) -> Option<&dyn Reactions> {
+        None
+    }
+}
+
+/// Why [`Adapter::receive`] ended. Its text should name the cause and the mend, and hold no secret.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct AdapterError {
+    message: String,
+    retry_after: Option<Duration>,
+}
+
+impl AdapterError {
+    /// A fault that only the owner can mend, such as a rejected token. The account stops.
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), retry_after: None }
+    }
+
+    /// A fault that may pass, such as a dropped socket. The gateway connects again, with backoff.
+    pub fn passing(message: impl Into<String>) -> Self {
+        Self::new(message).with_retry_after(Duration::ZERO)
+    }
+
+    /// Has the gateway wait at least this long, and then connect again.
+    #[must_use]
+    pub fn with_retry_after(self, wait: Duration) -> Self {
+        Self { retry_after: Some(wait), ..self }
+    }
+
+    /// The least wait before the next connection, or `None` if there is to be none.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.retry_after
+    }
+}
+
+impl From<crate::InboxError> for AdapterError {
+    fn from(error: crate::InboxError) -> Self {
+        Self::passing(format!("messages stay with the platform for now: {error}"))
+    }
+}
+
+/// A chat command, for a platform's command menu.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CommandInfo {
+    pub(crate) name: String,
+    pub(crate) description: String,
+}
+
+impl CommandInfo {
+    /// Its name, without the slash.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// One line about it.
+    pub fn description(&self) -> &str {
+        &self.description
+    }
+}

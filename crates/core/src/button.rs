@@ -1,0 +1,80 @@
+use serde::{Deserialize, Serialize};
+
+use crate::{MessageEvent, Session, SessionSource};
+
+/// A choice under a [`Reply`](crate::Reply). It works for 7 days, in the chat that it was sent to.
+///
+/// A press is authorized like a message. It goes to the [`on_button`](crate::Hooks::on_button) hook of the plugin
+/// that sent the button; if there is none, the value goes on as the presser's message. The first press uses up all
+/// of a reply's buttons but the [repeatable](Self::repeatable) ones.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Button {
+    label: String,
+    value: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    repeatable: bool,
+}
+
+impl Button {
+    /// A button that shows the first 70 characters of `label`. Its `value` stays in the gateway, so nobody can forge it.
+    pub fn new(label: impl Into<String>, value: impl Into<String>) -> Self {
+        Self { label: label.into(), value: value.into(), repeatable: false }
+    }
+
+    /// Lets it be pressed any number of times, as in a menu or a poll.
+    #[must_use]
+    pub fn repeatable(self) -> Self {
+        Self { repeatable: true, ..self }
+    }
+
+    /// What it shows.
+    pub fn label(&self) -> &str {
+        &self.label
+    }
+
+    /// What a press gives back.
+    pub fn value(&self) -> &str {
+        &self.value
+    }
+
+    /// Whether it can be pressed again.
+    pub fn is_repeatable(&self) -> bool {
+        self.repeatable
+    }
+}
+
+/// An authorized press of one of a plugin's buttons.
+#[derive(Clone, Debug)]
+pub struct ButtonPress {
+    pub(crate) message: MessageEvent,
+    pub(crate) button: Button,
+    pub(crate) session: Option<Session>,
+    pub(crate) is_admin: bool,
+}
+
+impl ButtonPress {
+    /// The press as a message, with its number and route.
+    pub fn message(&self) -> &MessageEvent {
+        &self.message
+    }
+
+    /// Who pressed, and where. In a group that may be anyone who is allowed there.
+    pub fn source(&self) -> &SessionSource {
+        self.message.source()
+    }
+
+    /// The button, as the plugin made it.
+    pub fn button(&self) -> &Button {
+        &self.button
+    }
+
+    /// The conversation that sent the button, open or ended. A send that belonged to no conversation has none.
+    pub fn session(&self) -> Option<&Session> {
+        self.session.as_ref()
+    }
+
+    /// Whether the presser is an admin.
+    pub fn is_admin(&self) -> bool {
+        self.is_admin
+    }
+}

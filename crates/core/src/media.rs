@@ -1,0 +1,141 @@
+//! Files that come with messages, and files that go with replies.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::internal::plain_file_name;
+
+/// Something other than text that came with a message.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Attachment {
+    kind: String,
+    name: Option<String>,
+    media_type: Option<String>,
+    size: Option<u64>,
+    reference: Option<String>,
+    description: Option<String>,
+    #[serde(skip)]
+    pub(crate) path: Option<PathBuf>,
+}
+
+impl Attachment {
+    /// An attachment of a kind such as `photo`, `voice` or `document`.
+    pub fn new(kind: impl Into<String>) -> Self {
+        Self { kind: kind.into(), ..Self::default() }
+    }
+
+    /// A file whose kind follows from its media type: `photo`, `audio`, `video`, or else `document`.
+    pub fn of_type(media_type: &str) -> Self {
+        let kind = match media_type.split('/').next() {
+            Some("image") => "photo",
+            Some(kind @ ("audio" | "video")) => kind,
+            _ => "document",
+        };
+        Self::new(kind).with_media_type(media_type)
+    }
+
+    /// Sets the name that its sender gave it. Folders and unusual characters are taken out.
+    #[must_use]
+    pub fn with_name(self, name: &str) -> Self {
+        Self { name: Some(plain_file_name(name)), ..self }
+    }
+
+    /// Sets its media type, such as `image/png`. Parameters are left out, and so is a malformed type.
+    #[must_use]
+    pub fn with_media_type(self, media_type: &str) -> Self {
+        let essence = media_type.split(';').next().unwrap_or_default().trim().to_lowercase();
+        let is_plain = essence.chars().all(|c| c.is_ascii_alphanumeric() || "/+-._".contains(c));
+        Self {
+            media_type: (is_plain && essence.contains('/') && essence.len() <= 255).then_some(essence),
+            ..self
+        }
+    }
+
+    /// Sets the size that the platform states, by which a large file is refused without a download.
+    #[must_use]
+    pub fn with_size(self, bytes: u64) -> Self {
+        Self { size: Some(bytes), ..self }
+    }
+
+    /// Sets what [`Files::fetch`](crate::Files::fetch) needs to download it, such as an id or a URL.
+    #[must_use]
+    pub fn with_reference(self, reference: impl Into<String>) -> Self {
+        Self { reference: Some(reference.into()), ..self }
+    }
+
+    /// Puts into words something that is no file, such as a location. The agent reads those words.
+    #[must_use]
+    pub fn with_description(self, words: impl Into<String>) -> Self {
+        Self { description: Some(words.into()), ..self }
+    }
+
+    /// Its kind.
+    pub fn kind(&self) -> &str {
+        &self.kind
+    }
+
+    /// Its file's name.
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+
+    /// Its media type as its sender or the platform states it, or `application/octet-stream`.
+    pub fn media_type(&self) -> &str {
+        self.media_type.as_deref().unwrap_or("application/octet-stream")
+    }
+
+    /// Its size in bytes.
+    pub fn size(&self) -> Option<u64> {
+        self.size
+    }
+
+    /// The adapter's handle on it.
+    pub fn reference(&self) -> Option<&str> {
+        self.reference.as_deref()
+    }
+
+    /// What it is in words, if it is no file.
+    pub fn description(&self) -> Option<&str> {
+        self.description.as_deref()
+    }
+
+    /// Where it is on disk, for as long as `media.keep` says. It is fetched at the front of its lane, so
+    /// `pre_gateway_dispatch` and commands never see a path.
+    pub fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
+    }
+}
+
+/// A file to send with a [`Reply`](crate::Reply). If it cannot be sent, the chat is told so.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct File {
+    name: String,
+    pub(crate) content: FileContent,
+}
+
+#[doc(hidden)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum FileContent {
+    Bytes(Vec<u8>),
+    At(PathBuf),
+}
+
+impl File {
+    /// A file with this name and content.
+    pub fn new(name: &str, content: impl Into<Vec<u8>>) -> Self {
+        Self { name: plain_file_name(name), content: FileContent::Bytes(content.into()) }
+    }
+
+    /// A file on disk. It is copied into the outbox with its reply, and must exist until then.
+    pub fn at(path: impl Into<PathBuf>) -> Self {
+        let path = path.into();
+        Self { name: plain_file_name(&path.to_string_lossy()), content: FileContent::At(path) }
+    }
+
+    /// The name that the chat sees.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+}

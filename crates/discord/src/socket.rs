@@ -1,0 +1,168 @@
+//! One gateway session, on serenity's shard runner.
+//!
+//! serenity's `Client` gives each event a task of its own, which loses their order, and reconnects at its own pace.
+//! So the runner is driven directly, and read through a collector, which it calls in order.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use lanegate_core::{AdapterError, async_trait};
+use lanegate_net::SocketThread;
+use serde_json::Value;
+use serenity::client::{Context, EventHandler};
+use serenity::gateway::{
+    CollectorCallback, ConnectionStage, GatewayError, Shard, ShardManager, ShardManagerOptions,
+    ShardMessenger, ShardRunner, ShardRunnerInfo, ShardRunnerOptions, ShardStageUpdateEvent,
+};
+use serenity::http::Http;
+use serenity::model::event::Event;
+use serenity::model::gateway::{GatewayIntents, ShardInfo};
+use serenity::model::id::ShardId;
+use tokio::runtime::Handle;
+use tokio::sync::{Mutex, mpsc};
+use tokio::time::{sleep, timeout};
+use tracing::{Level, Metadata};
+
+use crate::fault::BAD_TOKEN;
+
+const INTENTS: GatewayIntents = GatewayIntents::GUILDS
+    .union(GatewayIntents::GUILD_MESSAGES)
+    .union(GatewayIntents::GUILD_MESSAGE_REACTIONS)
+    .union(GatewayIntents::DIRECT_MESSAGES)
+    .union(GatewayIntents::DIRECT_MESSAGE_REACTIONS)
+    .union(GatewayIntents::MESSAGE_CONTENT);
+const NO_INTENT: &str = "Discord refused the Message Content intent. In the Developer Portal, open the application's \
+    Bot page, and turn on Message Content Intent under Privileged Gateway Intents";
+const SHARD: ShardId = ShardId(0);
+/// Past this the session is given up, and the next one catches up from history.
+const MAX_WAITING_EVENTS: usize = 10_000;
+const CONNECT_DEADLINE: Duration = Duration::from_secs(15);
+const RESUME_GAP: Duration = Duration::from_secs(30);
+/// Over two heartbeats.
+const MAX_SILENCE: Duration = Duration::from_secs(100);
+const SPIN_CHECK: Duration = Duration::from_secs(1);
+
+pub(crate) enum Signal {
+    /// A dispatch, with its kind under `t` and its data under `d`.
+    Event(Value),
+    Malformed,
+    Ended(AdapterError),
+}
+
+pub(crate) fn open(
+    url: String,
+    token: String,
+) -> Result<(SocketThread, mpsc::Receiver<Signal>), AdapterError> {
+    let (sender, signals) = mpsc::channel(MAX_WAITING_EVENTS);
+    let (complaints, outside) = (sender.downgrade(), Handle::current());
+    let session = async move {
+        let end = converse(url, &token, sender.clone(), outside).await;
+        let _ = sender.send(Signal::Ended(end)).await;
+    };
+    let on_complaint = move |logged: &Metadata| {
+        if let (Some(sender), "serenity::gateway::ws", Level::WARN) =
+            (complaints.upgrade(), logged.target(), *logged.level())
+        {
+            let _ = sender.try_send(Signal::Malformed);
+        }
+    };
+    let thread = SocketThread::spawn("discord", session, on_complaint);
+    Ok((thread.map_err(|error| AdapterError::passing(format!("cannot start a thread: {error}")))?, signals))
+}
+
+async fn converse(url: String, token: &str, sender: mpsc::Sender<Signal>, outside: Handle) -> AdapterError {
+    let url = Arc::new(Mutex::new(url));
+    let connect = Shard::new(url.clone(), token, ShardInfo { id: SHARD, total: 1 }, INTENTS, None);
+    let shard = match timeout(CONNECT_DEADLINE, connect).await {
+        Ok(Ok(shard)) => shard,
+        Ok(Err(error)) => return AdapterError::passing(format!("cannot open Discord's socket: {error}")),
+        Err(_) => return AdapterError::passing("Discord's socket does not answer"),
+    };
+    let (mut runner, manager) = runner(shard, url);
+    let (messenger, (overflow, mut overflowed)) = (ShardMessenger::new(&runner), mpsc::channel(1));
+    messenger.add_collector(CollectorCallback(Box::new(move |event: &Event| {
+        let signal = serde_json::to_value(event).map_or(Signal::Malformed, Signal::Event);
+        // No later event may follow a lost one, or its cursor would hide the gap.
+        sender.try_send(signal).map_err(|_| overflow.try_send(())).is_ok()
+    })));
+    outside.spawn(break_spin(Handle::current(), messenger.clone()));
+
+    tokio::select! {
+        ended = runner.run() => match ended {
+            Err(serenity::Error::Gateway(GatewayError::InvalidAuthentication)) => AdapterError::new(BAD_TOKEN),
+            Err(serenity::Error::Gateway(GatewayError::DisallowedGatewayIntents | GatewayError::InvalidGatewayIntents)) => {
+                AdapterError::new(NO_INTENT)
+            }
+            _ => AdapterError::passing("the connection to Discord has ended"),
+        },
+        () = silence(&manager, messenger) => AdapterError::passing("Discord's socket has gone silent"),
+        _ = overflowed.recv() => AdapterError::passing("Discord's events come faster than they can be stored"),
+    }
+}
+
+/// The runner needs a manager and a client. These have no address and no token, so they can reach nothing.
+fn runner(shard: Shard, url: Arc<Mutex<String>>) -> (ShardRunner, Arc<ShardManager>) {
+    let http = Arc::new(Http::new(""));
+    let (manager, _) = ShardManager::new(ShardManagerOptions {
+        data: Arc::default(),
+        event_handlers: Vec::new(),
+        raw_event_handlers: Vec::new(),
+        shard_index: 0,
+        shard_init: 1,
+        shard_total: 1,
+        ws_url: Arc::default(),
+        http: http.clone(),
+        intents: INTENTS,
+        presence: None,
+    });
+    // Otherwise a runner that ends waits 5 s for word of its own end.
+    manager.shutdown_finished(SHARD);
+    let options = ShardRunnerOptions {
+        data: Arc::default(),
+        event_handlers: vec![Arc::new(ResumeGate(url))],
+        raw_event_handlers: Vec::new(),
+        manager: manager.clone(),
+        shard,
+        http,
+    };
+    (ShardRunner::new(options), manager)
+}
+
+/// serenity resumes without a pause, however often that fails. After one resume its address is withheld for a while,
+/// so that a second one ends the session and the gateway's backoff takes over.
+struct ResumeGate(Arc<Mutex<String>>);
+
+#[async_trait]
+impl EventHandler for ResumeGate {
+    async fn shard_stage_update(&self, _: Context, stage: ShardStageUpdateEvent) {
+        if stage.new == ConnectionStage::Resuming {
+            let url = std::mem::take(&mut *self.0.lock().await);
+            sleep(RESUME_GAP).await;
+            self.0.lock().await.push_str(&url);
+        }
+    }
+}
+
+/// Ends when heartbeats are no longer answered. The runner cannot tell while it hangs in a resume.
+async fn silence(manager: &ShardManager, runner_tx: ShardMessenger) {
+    let info = ShardRunnerInfo { latency: None, runner_tx, stage: ConnectionStage::Handshake };
+    manager.runners.lock().await.insert(SHARD, info);
+    loop {
+        sleep(MAX_SILENCE).await;
+        if manager.runners.lock().await.get_mut(&SHARD).and_then(|info| info.latency.take()).is_none() {
+            return;
+        }
+    }
+}
+
+/// On a socket that has ended, the runner spins without yielding. It stops when it fails to send something.
+async fn break_spin(socket_runtime: Handle, messenger: ShardMessenger) {
+    loop {
+        sleep(SPIN_CHECK).await;
+        match timeout(SPIN_CHECK, socket_runtime.spawn(async {})).await {
+            Ok(Ok(())) => {}
+            Ok(Err(_)) => return,
+            Err(_) => messenger.set_activity(None),
+        }
+    }
+}

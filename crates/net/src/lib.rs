@@ -1,0 +1,7 @@
+//! What the adapters share of HTTP and sockets. Not stable API.
+
+mod http;
+mod socket;
+
+pub use http::{Client, download, network_cause, network_fault, save};
+pub use socket::SocketThread;

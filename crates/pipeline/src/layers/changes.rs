@@ -1,0 +1,47 @@
+//! Tells observers of reactions, edits and deletions. None goes further, so none can start a turn.
+
+use std::sync::Arc;
+
+use lanegate_core::{Change, Outcome, internal};
+
+use crate::stage::{Decision, Next, Stage};
+use crate::{AllowBots, Request, Response, Services};
+
+pub(crate) struct Changes(Arc<Services>);
+
+impl Changes {
+    pub(crate) fn new(services: &Arc<Services>) -> Self {
+        Self(services.clone())
+    }
+}
+
+impl Stage for Changes {
+    type In = Request;
+    type Out = Request;
+
+    async fn run(&self, request: Request, next: impl Next<Request>) -> Decision {
+        let Some(changed) = internal::message_change(&request.message) else {
+            return next.run(request).await;
+        };
+        let (services, job, message, change) = (&self.0, &request.job, &request.message, changed.change());
+        let (source, mut step) = (message.source(), job.step("change"));
+
+        // Platforms do not say who deleted a message, so what counts is whether that message was let in.
+        let is_deletion = *change == Change::Deleted;
+        let was_admitted =
+            || services.store.was_admitted((&message.route()).into(), message.message_id().to_owned());
+        if !message.is_addressed() || (is_deletion && !was_admitted().await?) {
+            step.end_with("not addressed to the bot", change);
+            return Ok(Response::new(Outcome::NotMentioned));
+        }
+        let is_unwanted_bot =
+            source.is_bot() && services.settings.policy(source.account()).allow_bots != AllowBots::All;
+        if !is_deletion && (is_unwanted_bot || services.grant(source).await?.is_none()) {
+            step.end_with("denied", change);
+            return Ok(Response::new(Outcome::Unauthorized));
+        }
+        step.end_with("observed", change);
+        services.hooks.message_changed(&job.occasion, &changed);
+        Ok(Response::new(Outcome::Observed))
+    }
+}

@@ -1,0 +1,144 @@
+//! Fetches an admitted message's files, and tells the chat of any that the agent did not get to read.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use lanegate_core::internal::{self, plain_file_name};
+use lanegate_core::{Account, Attachment, FetchError, MessageEvent, Outcome, Reply, SendKind};
+use tokio::io::AsyncWriteExt;
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+
+use crate::stage::{Decision, Next, Stage};
+use crate::{Admitted, Notice, Services};
+
+const MAX_FILES: usize = 20;
+/// Each is held in memory until it is whole.
+const DOWNLOADS_AT_ONCE: usize = 4;
+const DEADLINE: Duration = Duration::from_secs(120);
+
+pub(crate) struct Media {
+    services: Arc<Services>,
+    /// By account, so that a slow platform holds up no other.
+    downloads: HashMap<Account, Semaphore>,
+}
+
+impl Stage for Media {
+    type In = Admitted;
+    type Out = Admitted;
+
+    async fn run(&self, mut admitted: Admitted, next: impl Next<Admitted>) -> Decision {
+        let (job, message) = (admitted.request.job.clone(), admitted.request.message.clone());
+        if message.attachments().is_empty() {
+            return next.run(admitted).await;
+        }
+        let mut results = Vec::new();
+        for (number, attachment) in (1..).zip(message.attachments()) {
+            let mut step = job.step("media");
+            let result = self.fetch(&message, attachment, number).await;
+            match &result {
+                Ok(it) if it.path().is_some() => {
+                    step.end_with("fetched", format_args!("{}, {} bytes", title(it), it.size().unwrap_or(0)))
+                }
+                Ok(it) => step.end_with("no file", title(it)),
+                Err(error) => step.end_with("not fetched", format_args!("{}: {error}", title(attachment))),
+            }
+            results.push(result);
+        }
+        let attachments = results
+            .iter()
+            .zip(message.attachments())
+            .map(|(result, given)| result.as_ref().unwrap_or(given).clone());
+        admitted.request.message = internal::with_attachments(message.clone(), attachments.collect());
+
+        let response = next.run(admitted).await?;
+        // A plugin that handles a message speaks for itself.
+        if !matches!(response.outcome, Outcome::Replied | Outcome::Withheld) {
+            return Ok(response);
+        }
+        let settings = &self.services.settings;
+        let agent = &settings.profile(&job.occasion.profile).agent;
+        let unread = results.iter().zip(message.attachments()).filter_map(|(result, given)| {
+            let notice = match result {
+                Ok(it) if it.description().is_some() => return None,
+                Ok(it) if it.path().is_some() && agent.reads(it) && !response.has_files_unread => {
+                    return None;
+                }
+                Ok(_) => Notice::FileUnreadable,
+                Err(FetchError::TooLarge) => Notice::FileTooLarge,
+                Err(_) => Notice::FileNotFetched,
+            };
+            Some(
+                settings.notices.fill(notice, &[("name", &title(given)), ("limit", &settings.media.max_mib)]),
+            )
+        });
+        let lines: Vec<_> = unread.collect();
+        Ok(response.saying(SendKind::Notice, Reply::plain(lines.join("\n"))))
+    }
+}
+
+impl Media {
+    pub(crate) fn new(services: &Arc<Services>) -> Self {
+        let accounts = services.settings.policies.keys();
+        let downloads =
+            accounts.map(|account| (account.clone(), Semaphore::new(DOWNLOADS_AT_ONCE))).collect();
+        Self { services: services.clone(), downloads }
+    }
+
+    /// The attachment with its path, or as it is if there is nothing to fetch.
+    async fn fetch(
+        &self,
+        message: &MessageEvent,
+        attachment: &Attachment,
+        number: usize,
+    ) -> Result<Attachment, FetchError> {
+        let (account, media) = (message.source().account(), &self.services.settings.media);
+        let files = self.services.post.adapter(account).and_then(|adapter| adapter.files());
+        let (Some(files), Some(downloads), Some(_)) =
+            (files, self.downloads.get(account), attachment.reference())
+        else {
+            return Ok(attachment.clone());
+        };
+        if attachment.size() > Some(media.max_bytes() as u64) {
+            return Err(FetchError::TooLarge);
+        }
+        if number > MAX_FILES {
+            return Err(FetchError::Failed(format!("a message may have {MAX_FILES} files")));
+        }
+
+        let (_permit, mut download) = (downloads.acquire().await, internal::download(media.max_bytes()));
+        let too_slow = |_| FetchError::Failed(format!("it took over {} s", DEADLINE.as_secs()));
+        timeout(DEADLINE, files.fetch(attachment, &mut download)).await.map_err(too_slow)??;
+        let (name, bytes) = (
+            format!("{}-{number}-{}", message.inbox_id(), plain_file_name(title(attachment))),
+            internal::downloaded(download),
+        );
+        let path = self
+            .save(&name, &bytes)
+            .await
+            .map_err(|error| FetchError::Failed(format!("it cannot be stored: {error}")))?;
+        Ok(internal::fetched(attachment.clone(), path, bytes.len()))
+    }
+
+    /// It needs no sync, because a replay fetches it again.
+    async fn save(&self, name: &str, bytes: &[u8]) -> std::io::Result<PathBuf> {
+        let (mut folders, mut options) = (tokio::fs::DirBuilder::new(), tokio::fs::OpenOptions::new());
+        #[cfg(unix)]
+        {
+            folders.mode(0o700);
+            options.mode(0o600);
+        }
+        let folder = &self.services.settings.media.folder;
+        folders.recursive(true).create(folder).await?;
+        let path = folder.join(name);
+        let mut file = options.create(true).write(true).truncate(true).open(&path).await?;
+        file.write_all(bytes).await?;
+        file.flush().await.map(|()| path)
+    }
+}
+
+fn title(attachment: &Attachment) -> &str {
+    attachment.name().unwrap_or(attachment.kind())
+}

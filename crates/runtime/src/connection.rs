@@ -1,0 +1,85 @@
+//! Keeps each adapter receiving: the one backoff for connections.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use lanegate_core::{Adapter, AdapterError, Health, internal};
+use tokio::time::{Instant, sleep};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::backoff::backoff;
+use crate::ingest::Ingest;
+use crate::runtime::Shared;
+
+/// Whether `!name` in a group is a command depends on the plugins, so receiving waits this long for them.
+const PLUGIN_START: Duration = Duration::from_secs(2);
+const MAX_DELAY: Duration = Duration::from_secs(30);
+/// A connection that breaks sooner counts as one more failure, so that one that keeps breaking slows down too.
+const STABLE_AFTER: Duration = Duration::from_secs(30);
+
+/// Runs an adapter on a task of its own. The error says why it gave up.
+pub(crate) async fn receive(shared: Arc<Shared>, adapter: Arc<dyn Adapter>) -> Result<(), String> {
+    shared.services.hooks.all_ready(PLUGIN_START).await;
+    let account = adapter.account();
+    let inbox = internal::inbox(Arc::new(Ingest { shared: shared.clone(), account: account.clone() }));
+    let task = tokio::spawn(async move {
+        let report = |error: &AdapterError| inbox.report(Health::Degraded(error.to_string()));
+        AssertUnwindSafe(reconnecting(|| adapter.receive(inbox.clone()), report)).catch_unwind().await
+    });
+    let fault = match AbortOnDropHandle::new(task).await {
+        Ok(Ok(Err(error))) => error.to_string(),
+        Ok(Err(panic)) => format!("its adapter panicked: {}", internal::panic_text(&*panic)),
+        Ok(Ok(Ok(()))) | Err(_) => return Ok(()),
+    };
+    tracing::error!("{account} has stopped: {fault}");
+    shared.outlets.set_health(&account, &Health::Degraded(fault.clone()));
+    Err(format!("{account}: {fault}"))
+}
+
+async fn reconnecting<F>(connect: impl Fn() -> F, report: impl Fn(&AdapterError)) -> Result<(), AdapterError>
+where
+    F: Future<Output = Result<(), AdapterError>>,
+{
+    let mut failures = 0u32;
+    loop {
+        let began = Instant::now();
+        let Err(error) = connect().await else { return Ok(()) };
+        let Some(least) = error.retry_after() else { return Err(error) };
+        report(&error);
+        if began.elapsed() >= STABLE_AFTER {
+            failures = 0;
+        }
+        sleep(least.max(backoff(failures, MAX_DELAY))).await;
+        failures = failures.saturating_add(1);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use parking_lot::Mutex;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn waits_double_to_a_cap_begin_again_after_a_stable_connection_and_heed_the_platform() {
+        let (starts, began) = (Mutex::new(Vec::new()), Instant::now());
+        let connect = || async {
+            starts.lock().push(began.elapsed().as_secs_f64());
+            let attempt = starts.lock().len();
+            sleep(if attempt == 10 { STABLE_AFTER } else { Duration::ZERO }).await;
+            Err(match attempt {
+                11 => AdapterError::passing("limited").with_retry_after(Duration::from_secs(500)),
+                12 => AdapterError::new("bad token"),
+                _ => AdapterError::passing("down"),
+            })
+        };
+        assert_eq!(reconnecting(connect, |_| {}).await.unwrap_err().to_string(), "bad token");
+
+        let gaps: Vec<_> = starts.lock().windows(2).map(|pair| pair[1] - pair[0]).collect();
+        let expected = [0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 30.0, 30.0, 30.0];
+        assert!(gaps.iter().zip(expected).all(|(gap, it)| (0.74..1.26).contains(&(gap / it))), "{gaps:?}");
+        assert!(gaps[9] < 31.0 && gaps[10] >= 499.9, "{gaps:?}");
+    }
+}

@@ -1,0 +1,61 @@
+//! One attempt at one row: a new message, an edit, a file or a reaction.
+
+use lanegate_core::internal::{self, Instead};
+use lanegate_core::{Adapter, Outbound, Receipt, SendError};
+use lanegate_store::{OutboxRow, Store};
+
+pub(super) async fn attempt(
+    adapter: &dyn Adapter,
+    store: &Store,
+    row: &OutboxRow,
+) -> Result<Receipt, SendError> {
+    let message = outbound(row, 0);
+    let repeatable = |error| match error {
+        SendError::Unconfirmed(cause) => SendError::NotSent(cause),
+        other => other,
+    };
+    match (&row.extras.instead, row.receipt.as_deref().zip(adapter.edits())) {
+        (None, None) => adapter.send(&message).await,
+        (None, Some((id, edits))) => match edits.edit(id, &message).await {
+            // Someone may have deleted the draft, and the answer must still arrive.
+            Err(SendError::Rejected(_)) => adapter.send(&outbound(row, row.revision)).await,
+            edited => edited.map(|()| Receipt::new(id)).map_err(repeatable),
+        },
+        (Some(Instead::Delete), None) => Ok(Receipt::default()),
+        (Some(Instead::Delete), Some((id, edits))) => {
+            edits.delete(&row.route, id).await.map(|()| Receipt::default()).map_err(repeatable)
+        }
+        (Some(Instead::React(emoji)), _) => {
+            let target = row.in_reply_to.as_deref().filter(|_| row.answers_same_chat);
+            let Some((id, reactions)) = target.zip(adapter.reactions()) else {
+                return adapter.send(&message).await;
+            };
+            match reactions.react(&row.route, id, emoji).await {
+                Err(SendError::Rejected(_)) => adapter.send(&message).await,
+                reacted => reacted.map(|()| Receipt::default()).map_err(repeatable),
+            }
+        }
+        (Some(Instead::File(name)), _) => {
+            let files = adapter
+                .files()
+                .ok_or_else(|| SendError::Rejected("the adapter takes no files".to_owned()))?;
+            let content =
+                store.content(row.id).await.map_err(|error| SendError::NotSent(error.to_string()))?;
+            files.send_file(&message, name, &content).await
+        }
+    }
+}
+
+/// The key holds the time as well, because another home that uses the same bot numbers its rows from 1 too.
+fn outbound(row: &OutboxRow, generation: u32) -> Outbound {
+    let key = format!("{:x}-{:x}-{:x}", row.id, row.queued_at.0 as u32, generation as u16);
+    internal::outbound(
+        row.id,
+        key,
+        row.route.clone(),
+        row.kind,
+        row.text.clone(),
+        row.extras.clone(),
+        row.in_reply_to.clone(),
+    )
+}

@@ -1,0 +1,66 @@
+//! A streaming answer is outbox rows whose text changes. So its messages keep their place in the chat's order, share
+//! its pacing and cooldowns, and are found again by a turn that is replayed.
+
+use lanegate_core::internal::{Extras, Instead, Millis};
+use lanegate_core::{Chunk, InboxId, Outcome, Route, SendKind};
+use rusqlite::Connection;
+
+use crate::commit::insert;
+use crate::sqlite::{Json, Sql};
+use crate::{Part, Result, Send, Store};
+
+impl Store {
+    /// Has the chat show `chunks` as the answer so far, unless the message has been finished.
+    pub async fn show_draft(&self, id: InboxId, route: Route, chunks: Vec<Chunk>) -> Result<()> {
+        self.db
+            .write_unsynced(move |db| {
+                if !db.exists("SELECT 1 FROM inbox WHERE id = ? AND outcome IS NULL", [id.get()])? {
+                    return Ok(());
+                }
+                let send = Send { inbox_id: Some(id), ..Send::new(route, SendKind::Reply, Vec::new()) };
+                let mut rows = rows_of(db, id)?.into_iter();
+                for part in chunks.iter().map(Part::from) {
+                    match rows.next() {
+                        // One that the platform has refused rests until the answer is final.
+                        Some(row) => revise(db, row, &part, false)?,
+                        None => insert(db, &send, &part, true, Millis::now())?,
+                    }
+                }
+                Ok(())
+            })
+            .await
+    }
+}
+
+pub(crate) fn rows_of(db: &Connection, id: InboxId) -> rusqlite::Result<Vec<i64>> {
+    db.all("SELECT id FROM outbox WHERE inbox_id = ? AND draft ORDER BY id", [id.get()], |row| row.get(0))
+}
+
+pub(crate) fn make_final(db: &Connection, row: i64, part: &Part) -> rusqlite::Result<()> {
+    revise(db, row, part, true)?;
+    db.change("UPDATE outbox SET draft = 0, text = iif(state = 'sent', '', text) WHERE id = ?", [row])
+        .map(drop)
+}
+
+/// A row that no final text takes over. A turn that was cut leaves what the chat has seen; any other takes it back.
+pub(crate) fn close(db: &Connection, row: i64, outcome: Outcome) -> rusqlite::Result<()> {
+    if !matches!(outcome, Outcome::Cancelled | Outcome::Interrupted | Outcome::Failed) {
+        let extras = Extras { instead: Some(Instead::Delete), ..Extras::default() };
+        return make_final(db, row, &Part { text: String::new(), extras, content: None });
+    }
+    db.change(
+        "UPDATE outbox SET draft = 0, text = '', state = iif(receipt IS NULL, 'dropped', 'sent'), settled_at = ? WHERE id = ?",
+        (Millis::now().0, row),
+    )
+    .map(drop)
+}
+
+fn revise(db: &Connection, row: i64, part: &Part, is_final: bool) -> rusqlite::Result<()> {
+    db.change(
+        "UPDATE outbox SET text = ?2, extras = ?3, revision = revision + 1, state = 'pending',
+                           attempts = iif(state = 'pending', attempts, 0), unconfirmed = iif(?4, 0, unconfirmed)
+         WHERE id = ?1 AND iif(state IN ('pending', 'sent'), text != ?2 OR ?3 IS NOT NULL, ?4)",
+        (row, &part.text, part.stored_extras().map(Json), is_final),
+    )
+    .map(drop)
+}

@@ -1,0 +1,93 @@
+use lanegate_core::internal::{Instead, Millis};
+
+use super::*;
+
+async fn show(store: &Store, id: i64, texts: &[&str]) {
+    let chunks = texts.iter().copied().map(Chunk::new).collect();
+    store.show_draft(InboxId::new(id), Route::new(Platform::TELEGRAM, "1"), chunks).await.unwrap();
+}
+
+async fn next(store: &Store) -> Option<OutboxRow> {
+    store.next_send(Chat { account: Platform::TELEGRAM.into(), id: "1".into() }).await.unwrap()
+}
+
+async fn sent(store: &Store, row: OutboxRow) -> OutboxRow {
+    store
+        .record_attempt(row.id, row.revision, Attempt::Sent { receipt: Some(format!("m{}", row.id)) })
+        .await
+        .unwrap();
+    row
+}
+
+async fn deliver(store: &Store) -> OutboxRow {
+    sent(store, next(store).await.unwrap()).await
+}
+
+async fn two_turns() -> (Store, TempDir) {
+    let (store, home) = fresh();
+    store.accept(intake(&[("1", "1", "a"), ("1", "2", "b")])).await.unwrap();
+    (store, home)
+}
+
+#[tokio::test]
+async fn an_answer_that_becomes_final_during_its_first_send_is_edited() {
+    let (store, _home) = two_turns().await;
+    show(&store, 1, &["par"]).await;
+    let in_flight = next(&store).await.unwrap();
+    commit(&store, reply(1, "1", "partly")).await;
+    sent(&store, in_flight).await;
+
+    let edit = deliver(&store).await;
+    assert_eq!((edit.id, edit.receipt.as_deref(), edit.text.as_str()), (1, Some("m1"), "partly"));
+    show(&store, 1, &["too late"]).await;
+    assert!(next(&store).await.is_none());
+}
+
+#[tokio::test]
+async fn a_part_that_is_right_costs_no_edit_and_one_too_many_is_deleted() {
+    let (store, _home) = two_turns().await;
+    show(&store, 1, &["whole", "surplus"]).await;
+    deliver(&store).await;
+    deliver(&store).await;
+    commit(&store, reply(1, "1", "whole")).await;
+
+    let last = deliver(&store).await;
+    assert_eq!((last.id, last.extras.instead), (2, Some(Instead::Delete)));
+    assert!(next(&store).await.is_none());
+    let explained = store.explain(Filter::default(), 2).await.unwrap();
+    assert!(explained[0].sends.iter().all(|send| send.text.is_empty()));
+}
+
+#[tokio::test]
+async fn edits_give_way_to_other_sends_but_their_cooldown_holds_the_chat() {
+    let (store, _home) = two_turns().await;
+    show(&store, 1, &["a"]).await;
+    deliver(&store).await;
+    show(&store, 1, &["ab"]).await;
+    commit(&store, reply(2, "1", "other")).await;
+    assert_eq!(next(&store).await.unwrap().text, "other");
+
+    let wait = Attempt::Retry { not_before: Millis::FOREVER, error: String::new(), unconfirmed: false };
+    store.record_attempt(1, 1, wait).await.unwrap();
+    assert_eq!(next(&store).await.unwrap().not_before, Millis::FOREVER);
+}
+
+#[tokio::test]
+async fn a_refused_draft_rests_until_the_answer_is_final() {
+    let (store, _home) = two_turns().await;
+    show(&store, 1, &["a"]).await;
+    store.record_attempt(1, 0, Attempt::Failed { error: "no".into() }).await.unwrap();
+    show(&store, 1, &["ab"]).await;
+    assert!(next(&store).await.is_none());
+    commit(&store, reply(1, "1", "a")).await;
+    assert_eq!(deliver(&store).await.text, "a");
+}
+
+#[tokio::test]
+async fn a_stop_drops_a_draft_that_is_not_shown_yet() {
+    let (store, _home) = two_turns().await;
+    show(&store, 1, &["a"]).await;
+    store.cancel_before(SessionKey::new("1"), InboxId::new(2), Vec::new()).await.unwrap();
+    assert!(!commit(&store, reply(1, "1", "too late")).await);
+    assert!(next(&store).await.is_none());
+}
