@@ -38,6 +38,6 @@ async fn demo() -> Result<(), BoxError> {
 
     telegram.say_in_forum(7, -100, Some(42), "/hello@test_bot");
     let answer = telegram.wait_for("Hello").await;
-    println!("chat {}, topic {:?}: {}", answer.chat_id(), answer.thread_id(), answer.text());
+    println!("chat {}, topic {}: {}", answer.chat_id(), answer.thread_id().unwrap_or("none"), answer.text());
     Ok(running.shutdown().await?)
 }

@@ -40,7 +40,7 @@ async fn a_stranger_gets_one_code_and_pairing_opens_only_dms() {
             })
             .await;
     }
-    assert_eq!(world.telegram.wait_for("asks to pair").await.chat_id(), OTHER);
+    assert_eq!(world.telegram.wait_for("asks to pair").await.chat_id(), OTHER.to_string());
     assert_eq!(world.json(&["pairing", "list"]).await["pending"][0]["user_id"], "6666");
     assert_eq!(world.cli(&["pairing", "approve", "telegram", "AAAAAAAA"]).await.code, Some(1));
     pair(&world).await;

@@ -26,7 +26,7 @@ async fn the_admission_queue_reports_back_in_its_topic_after_a_kill() {
     world.delivered(&world.telegram.say_in_forum(USER, -100, Some(9), "@test_bot later: the invoice")).await;
     gateway.kill().await;
     let _gateway = world.run();
-    assert_eq!(world.telegram.wait_for("re: the invoice").await.thread_id(), Some(9));
+    assert_eq!(world.telegram.wait_for("re: the invoice").await.thread_id(), Some("9"));
     assert_eq!(world.texts_in(-100)[0], "queued");
 }
 
@@ -45,7 +45,7 @@ async fn the_alert_reaches_its_topic() {
     let _gateway = world.run();
     world.telegram.say(USER, "hi");
     let alert = world.telegram.wait_for("A turn failed in agent:main:telegram:dm:1001").await;
-    assert_eq!((alert.chat_id(), alert.thread_id()), (-100, Some(77)));
+    assert_eq!((alert.chat_id(), alert.thread_id()), ("-100", Some("77")));
 }
 
 #[tokio::test]

@@ -100,7 +100,7 @@ async fn sigterm_notifies_each_topic_and_sigkill_finalizes_nothing() {
     let notices: Vec<_> = world.telegram.posted().into_iter().filter(|it| it.text() == "Tally 1").collect();
     assert_eq!(
         notices.iter().map(|it| (it.chat_id(), it.thread_id())).collect::<Vec<_>>(),
-        [(-100, Some(12))]
+        [("-100", Some("12"))]
     );
     assert_eq!(embedded::seen(&world).iter().filter(|line| line.starts_with("finalize")).count(), 1);
 }

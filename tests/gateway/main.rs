@@ -1,25 +1,33 @@
 //! The gateway from outside: the real binary against loopback servers, and the library through its public API.
 //! It is one test binary, to keep linking short.
 
-#![cfg(all(unix, feature = "telegram"))]
+#![cfg(all(unix, feature = "discord", feature = "slack", feature = "telegram"))]
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
 mod access;
 mod authoring;
 mod busy;
+mod buttons;
+mod conformance;
 mod console;
 mod context;
 mod delivery;
+mod discord;
+mod discord_outages;
 mod embedded;
 mod examples;
 mod finalize;
 mod folders;
 mod hooks;
+mod media;
 mod model;
+mod platforms;
 mod polling;
 mod python;
 mod recovery;
 mod routing;
+mod slack;
+mod streaming;
 mod supervision;
 mod support;
 mod webhooks;

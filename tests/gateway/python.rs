@@ -79,8 +79,8 @@ def register(ctx):
     );
     let _gateway = world.run();
     world.outcome_is(&world.telegram.say(USER, "aside"), "skipped").await;
-    assert_eq!(world.telegram.wait_for("by run").await.thread_id(), Some(7));
-    assert_eq!(world.telegram.wait_for("by task").await.chat_id(), USER);
+    assert_eq!(world.telegram.wait_for("by run").await.thread_id(), Some("7"));
+    assert_eq!(world.telegram.wait_for("by task").await.chat_id(), USER.to_string());
     world.telegram.say(USER, "now");
     assert_eq!(world.model.asked("now", 1).await["body"]["messages"][1]["content"], "noted aside\n\nnow");
 }

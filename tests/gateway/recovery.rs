@@ -41,7 +41,7 @@ async fn a_notice_that_was_committed_reaches_its_topic_after_sigkill_once() {
     // Telegram hands the command over again, as it does when the kill comes before the confirmation.
     world.telegram.push(json!({ "message": new }));
     let _gateway = world.run();
-    assert_eq!(world.telegram.wait_for("Tally 1").await.thread_id(), Some(12));
+    assert_eq!(world.telegram.wait_for("Tally 1").await.thread_id(), Some("12"));
     world.delivered(&world.telegram.say_in_forum(USER, -100, Some(12), "@test_bot again")).await;
     assert_eq!(world.texts_in(-100)[1..3], ["Tally 1", "Started a new conversation."]);
     assert_eq!(

@@ -12,15 +12,15 @@ async fn replies_typing_and_errors_return_to_their_topic() {
     world.telegram.say_in_forum(USER, -100, Some(55), "@test_bot in topic");
     assert_eq!(world.telegram.called("sendChatAction", 1).await[0]["message_thread_id"], 55);
     drop(hold);
-    assert_eq!(world.telegram.wait_for("in topic").await.thread_id(), Some(55));
+    assert_eq!(world.telegram.wait_for("in topic").await.thread_id(), Some("55"));
 
     world.telegram.say_in_forum(USER, -100, None, "@test_bot in General");
     let general = world.telegram.wait_for("in General").await;
-    assert_eq!((general.chat_id(), general.thread_id()), (-100, None));
+    assert_eq!((general.chat_id(), general.thread_id()), ("-100", None));
 
     world.telegram.say_with(USER, "/nonsense", json!({"message_thread_id": 700, "is_topic_message": true}));
     let error = world.telegram.wait_for("no /nonsense command").await;
-    assert_eq!((error.chat_id(), error.thread_id()), (USER, Some(700)));
+    assert_eq!((error.chat_id(), error.thread_id()), (&*USER.to_string(), Some("700")));
 }
 
 #[tokio::test]
@@ -69,7 +69,7 @@ async fn a_supergroup_keeps_its_groups_access_profile_and_history() {
 
     let _gateway = world.run();
     world.telegram.say_with(USER, "@test_bot after", json!({"chat": new}));
-    assert_eq!(world.telegram.wait_for("after").await.chat_id(), -100123);
+    assert_eq!(world.telegram.wait_for("after").await.chat_id(), "-100123");
     let request = world.model.asked("after", 1).await;
     assert_eq!(
         (&request["body"]["model"], &request["body"]["messages"][1]["content"]),
@@ -82,7 +82,7 @@ async fn a_send_that_learns_of_a_move_follows_it() {
     let (world, _gateway) = World::running("").await;
     world.telegram.fail_next("sendMessage", Fault::Migrated(-100123));
     world.telegram.say_with(USER, "@test_bot hi", json!({"chat": {"id": -123, "type": "group"}}));
-    assert_eq!(world.telegram.wait_for("re: hi").await.chat_id(), -100123);
+    assert_eq!(world.telegram.wait_for("re: hi").await.chat_id(), "-100123");
 }
 
 #[tokio::test]

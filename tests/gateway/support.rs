@@ -85,3 +85,7 @@ pub(crate) fn with<E, F>(
     let seen = seen.clone();
     move |event, context| hook(seen.clone(), event, context)
 }
+
+pub(crate) fn texts(platform: &lanegate_testkit::Record) -> Vec<String> {
+    platform.posted().iter().map(|posted| posted.text().to_owned()).collect()
+}

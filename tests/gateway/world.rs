@@ -1,9 +1,9 @@
-//! The real binary in a home of its own, with a stand-in Telegram and model.
+//! The real binary in a home of its own, with a stand-in for each platform and a model.
 
 use std::path::PathBuf;
 use std::process::Stdio;
 
-use lanegate_testkit::{FakeModel, FakeTelegram};
+use lanegate_testkit::{FakeDiscord, FakeModel, FakeSlack, FakeTelegram};
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -19,6 +19,8 @@ pub(crate) const API_KEY: &str = "sk-CANARY-model-key";
 
 pub(crate) struct World {
     pub(crate) telegram: FakeTelegram,
+    pub(crate) discord: FakeDiscord,
+    pub(crate) slack: FakeSlack,
     pub(crate) model: FakeModel,
     pub(crate) home: TempDir,
     /// Runs the program in `embedded.rs`, which has plugins, instead of `lanegate`.
@@ -38,10 +40,11 @@ pub(crate) struct Process {
 }
 
 impl World {
-    /// `config` has dotted keys, which replace the defaults of the same name.
+    /// `config` has dotted keys, which replace the defaults of the same name. Discord and Slack run if it has a key of theirs.
     pub(crate) async fn new(config: &str) -> Self {
         let (telegram, model) = (FakeTelegram::start().await, FakeModel::start().await);
-        let world = Self { telegram, model, home: TempDir::new().unwrap(), embedded: false };
+        let (discord, slack) = (FakeDiscord::start().await, FakeSlack::start().await);
+        let world = Self { telegram, discord, slack, model, home: TempDir::new().unwrap(), embedded: false };
         world.configure(config);
         world
     }
@@ -61,9 +64,19 @@ impl World {
             ("telegram.api_url", format!("'{}'", self.telegram.url())),
             ("telegram.allow_users", format!("[{USER}, {OTHER}]")),
             ("telegram.pace", "false".to_owned()),
+            ("discord.token", format!("'{}'", FakeDiscord::TOKEN)),
+            ("discord.api_url", format!("'{}'", self.discord.url())),
+            ("discord.allow_users", "[7, 8]".to_owned()),
+            ("slack.bot_token", format!("'{}'", FakeSlack::BOT_TOKEN)),
+            ("slack.app_token", format!("'{}'", FakeSlack::APP_TOKEN)),
+            ("slack.api_url", format!("'{}'", self.slack.url())),
+            ("slack.allow_users", "['U7', 'U8']".to_owned()),
         ];
-        let kept =
-            defaults.iter().filter(|(key, _)| !config.lines().any(|line| line.trim().starts_with(key)));
+        let is_off =
+            |key: &str| ["discord.", "slack."].iter().any(|it| key.starts_with(it) && !config.contains(it));
+        let kept = defaults
+            .iter()
+            .filter(|(key, _)| !is_off(key) && !config.lines().any(|line| line.trim().starts_with(key)));
         let text: String = kept.map(|(key, value)| format!("{key} = {value}\n")).collect();
         std::fs::write(self.path("config.toml"), text + config).unwrap();
     }
@@ -124,10 +137,12 @@ impl World {
     /// Waits until `why` has an entry for `message` that `holds`.
     pub(crate) async fn why(&self, message: &Value, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
         let (chat, id) = (message["chat"]["id"].to_string(), message["message_id"].to_string());
-        eventually(what, async || {
-            self.json(&["why", "--chat", &chat, "--message", &id]).await.get(0).cloned().filter(&holds)
-        })
-        .await
+        // Discord's and Slack's ids need no chat.
+        let filter = message["id"]
+            .as_str()
+            .or(message["ts"].as_str())
+            .map_or(vec!["why", "--chat", &chat, "--message", &id], |id| vec!["why", "--message", id]);
+        eventually(what, async || self.json(&filter).await.get(0).cloned().filter(&holds)).await
     }
 
     pub(crate) async fn outcome_is(&self, message: &Value, outcome: &str) -> Value {
@@ -143,11 +158,19 @@ impl World {
         self.why(message, "its sends to be delivered", is_delivered).await
     }
 
+    /// Waits until `why` tells of `words`, for any recent message.
+    pub(crate) async fn explains(&self, words: &str) {
+        eventually(words, async || {
+            self.json(&["why", "-n", "50"]).await.to_string().contains(words).then_some(())
+        })
+        .await;
+    }
+
     pub(crate) fn texts_in(&self, chat: i64) -> Vec<String> {
         self.telegram
             .posted()
             .iter()
-            .filter(|it| it.chat_id() == chat)
+            .filter(|it| it.chat_id() == chat.to_string())
             .map(|it| it.text().to_owned())
             .collect()
     }

@@ -6,13 +6,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::{AdapterError, async_trait};
+use lanegate_core::AdapterError;
 use lanegate_net::SocketThread;
 use serde_json::Value;
-use serenity::client::{Context, EventHandler};
 use serenity::gateway::{
     CollectorCallback, ConnectionStage, GatewayError, Shard, ShardManager, ShardManagerOptions,
-    ShardMessenger, ShardRunner, ShardRunnerInfo, ShardRunnerOptions, ShardStageUpdateEvent,
+    ShardMessenger, ShardRunner, ShardRunnerInfo, ShardRunnerOptions,
 };
 use serenity::http::Http;
 use serenity::model::event::Event;
@@ -20,7 +19,7 @@ use serenity::model::gateway::{GatewayIntents, ShardInfo};
 use serenity::model::id::ShardId;
 use tokio::runtime::Handle;
 use tokio::sync::{Mutex, mpsc};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tracing::{Level, Metadata};
 
 use crate::fault::BAD_TOKEN;
@@ -33,10 +32,12 @@ const INTENTS: GatewayIntents = GatewayIntents::GUILDS
     .union(GatewayIntents::MESSAGE_CONTENT);
 const NO_INTENT: &str = "Discord refused the Message Content intent. In the Developer Portal, open the application's \
     Bot page, and turn on Message Content Intent under Privileged Gateway Intents";
+const ENDED: &str = "the connection to Discord has ended";
 const SHARD: ShardId = ShardId(0);
 /// Past this the session is given up, and the next one catches up from history.
 const MAX_WAITING_EVENTS: usize = 10_000;
 const CONNECT_DEADLINE: Duration = Duration::from_secs(15);
+const RESUME_DELAY: Duration = Duration::from_millis(500);
 const RESUME_GAP: Duration = Duration::from_secs(30);
 /// Over two heartbeats.
 const MAX_SILENCE: Duration = Duration::from_secs(100);
@@ -78,7 +79,7 @@ async fn converse(url: String, token: &str, sender: mpsc::Sender<Signal>, outsid
         Ok(Err(error)) => return AdapterError::passing(format!("cannot open Discord's socket: {error}")),
         Err(_) => return AdapterError::passing("Discord's socket does not answer"),
     };
-    let (mut runner, manager) = runner(shard, url);
+    let (mut runner, manager) = runner(shard);
     let (messenger, (overflow, mut overflowed)) = (ShardMessenger::new(&runner), mpsc::channel(1));
     messenger.add_collector(CollectorCallback(Box::new(move |event: &Event| {
         let signal = serde_json::to_value(event).map_or(Signal::Malformed, Signal::Event);
@@ -93,15 +94,16 @@ async fn converse(url: String, token: &str, sender: mpsc::Sender<Signal>, outsid
             Err(serenity::Error::Gateway(GatewayError::DisallowedGatewayIntents | GatewayError::InvalidGatewayIntents)) => {
                 AdapterError::new(NO_INTENT)
             }
-            _ => AdapterError::passing("the connection to Discord has ended"),
+            _ => AdapterError::passing(ENDED),
         },
+        () = second_resume(&url) => AdapterError::passing(ENDED),
         () = silence(&manager, messenger) => AdapterError::passing("Discord's socket has gone silent"),
         _ = overflowed.recv() => AdapterError::passing("Discord's events come faster than they can be stored"),
     }
 }
 
 /// The runner needs a manager and a client. These have no address and no token, so they can reach nothing.
-fn runner(shard: Shard, url: Arc<Mutex<String>>) -> (ShardRunner, Arc<ShardManager>) {
+fn runner(shard: Shard) -> (ShardRunner, Arc<ShardManager>) {
     let http = Arc::new(Http::new(""));
     let (manager, _) = ShardManager::new(ShardManagerOptions {
         data: Arc::default(),
@@ -119,7 +121,7 @@ fn runner(shard: Shard, url: Arc<Mutex<String>>) -> (ShardRunner, Arc<ShardManag
     manager.shutdown_finished(SHARD);
     let options = ShardRunnerOptions {
         data: Arc::default(),
-        event_handlers: vec![Arc::new(ResumeGate(url))],
+        event_handlers: Vec::new(),
         raw_event_handlers: Vec::new(),
         manager: manager.clone(),
         shard,
@@ -128,18 +130,19 @@ fn runner(shard: Shard, url: Arc<Mutex<String>>) -> (ShardRunner, Arc<ShardManag
     (ShardRunner::new(options), manager)
 }
 
-/// serenity resumes without a pause, however often that fails. After one resume its address is withheld for a while,
-/// so that a second one ends the session and the gateway's backoff takes over.
-struct ResumeGate(Arc<Mutex<String>>);
-
-#[async_trait]
-impl EventHandler for ResumeGate {
-    async fn shard_stage_update(&self, _: Context, stage: ShardStageUpdateEvent) {
-        if stage.new == ConnectionStage::Resuming {
-            let url = std::mem::take(&mut *self.0.lock().await);
-            sleep(RESUME_GAP).await;
-            self.0.lock().await.push_str(&url);
-        }
+/// serenity resumes without a pause, however often that fails, and tells nobody. But each resume first reads the
+/// address, so holding its lock paces them and shows them. This ends at a resume that follows another too closely.
+async fn second_resume(url: &Mutex<String>) {
+    let (mut held, mut last) = (url.lock().await, None::<Instant>);
+    loop {
+        sleep(RESUME_DELAY).await;
+        // The lock is fair, so it goes to a runner that waits for it.
+        drop(held);
+        held = match url.try_lock() {
+            Ok(held) => held,
+            Err(_) if last.replace(Instant::now()).is_some_and(|last| last.elapsed() < RESUME_GAP) => return,
+            Err(_) => url.lock().await,
+        };
     }
 }
 

@@ -142,6 +142,22 @@ fn the_usual_variables_are_enough_without_a_file() {
 }
 
 #[test]
+fn mixed_up_tokens_and_keys_of_another_platform_are_named() {
+    let cases = [
+        ("[slack]\nbot_token = 'xapp-1'\napp_token = 'xoxb-1'", "this is the app token"),
+        ("[slack]\nbot_token = 'xoxb-1'", "connections:write"),
+        ("[slack]\ntoken = 'xoxb-1'", "Slack has bot_token and app_token"),
+        ("[discord]\ntoken = 'Bot abc'", "leave out the leading `Bot `"),
+        ("[discord]\ntoken = 'abc'\napi_url = 'https://discord.com/api/v10'", "leave out /api/v10"),
+        ("[telegram]\ntoken = 't'\nauto_thread = true", "belongs to [discord]"),
+    ];
+    for (config, expected) in cases {
+        let error = build(Gateway::new(), &[(FILE, config.as_bytes())], &[]).map(drop).unwrap_err();
+        assert!(error.contains(expected), "{error}");
+    }
+}
+
+#[test]
 fn settings_that_would_do_nothing_are_warned_of() {
     let config = b"routes = [{platform = 'telegram', chat_id = '@team', profile = 'default'}]\n[telegram]\ntoken = 't'\nadmins = [-100]";
     let warnings = build(Gateway::new(), &[(FILE, config)], &[("TELEGRAM_ALLOWED_USERS", "7")])
@@ -209,19 +225,29 @@ fn two_plugins_with_one_name_are_an_error() {
 }
 
 #[test]
-fn the_example_config_loads_with_and_without_its_commented_keys() {
-    let example = include_str!("../../../config/config.example.toml");
-    let uncommented: String = example
-        .lines()
-        .map(|line| format!("{}\n", line.strip_prefix('#').filter(|it| !it.starts_with(' ')).unwrap_or(line)))
-        .collect();
+fn the_example_configs_load_with_and_without_their_commented_keys() {
+    let examples = [
+        include_str!("../../../config/config.example.toml"),
+        include_str!("../../../config/three-platforms.toml"),
+    ];
+    let uncommented = |example: &str| -> String {
+        example
+            .lines()
+            .map(|line| {
+                format!("{}\n", line.strip_prefix('#').filter(|it| !it.starts_with(' ')).unwrap_or(line))
+            })
+            .collect()
+    };
     let variables = [
         ("TELEGRAM_BOT_TOKEN", "1:a"),
         ("SUPPORT_BOT_TOKEN", "2:b"),
         ("OPENAI_API_KEY", "k"),
         ("WEBHOOK_SECRET", "s"),
+        ("DISCORD_BOT_TOKEN", "d"),
+        ("SLACK_BOT_TOKEN", "xoxb-1"),
+        ("SLACK_APP_TOKEN", "xapp-1"),
     ];
-    for config in [example, &uncommented] {
+    for config in examples.into_iter().flat_map(|example| [example.to_owned(), uncommented(example)]) {
         let gateway = Gateway::new().plugin(plugin_fn("daily_quota", |_| Ok(())));
         build(gateway, &[(FILE, config.as_bytes())], &variables).map(drop).unwrap();
     }

@@ -22,17 +22,29 @@
 //! # }
 //! ```
 //!
-//! [`FakeTelegram`] and [`FakeModel`] are loopback servers to point a real gateway at. Everything here panics on
-//! failure, and any wait gives up after 20 seconds, as suits a test.
+//! [`FakeTelegram`], [`FakeDiscord`], [`FakeSlack`] and [`FakeModel`] are loopback servers to point a real gateway at,
+//! and [`conformance`] checks an adapter of your own. Everything here panics on failure, and any wait gives up after
+//! 20 seconds, as suits a test.
 
 #![warn(missing_docs)]
 #![expect(clippy::expect_used, reason = "a test tool reports failure by panicking")]
 
+pub mod conformance;
+mod discord;
 mod harness;
 mod model;
+mod posted;
+mod record;
 mod server;
+mod slack;
+mod socket;
 mod telegram;
 
+pub use discord::FakeDiscord;
 pub use harness::{Exchange, Harness};
 pub use model::{FakeModel, Hold, Script};
-pub use telegram::{FakeTelegram, Fault, Posted};
+pub use posted::Posted;
+pub use record::{Fault, Record};
+pub use slack::FakeSlack;
+pub use socket::Cut;
+pub use telegram::FakeTelegram;

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use axum::body::Body;
-use axum::extract::{DefaultBodyLimit, State};
+use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::{Json, Router};
@@ -53,13 +53,7 @@ impl FakeModel {
     /// Starts it on a free loopback port.
     pub async fn start() -> Self {
         let state = Arc::<watch::Sender<Model>>::default();
-        Self {
-            server: Server::start(
-                Router::new().fallback(answer).layer(DefaultBodyLimit::disable()).with_state(state.clone()),
-            )
-            .await,
-            state,
-        }
+        Self { server: Server::start(Router::new().fallback(answer).with_state(state.clone())).await, state }
     }
 
     /// The value for `agent.base_url`.

@@ -4,77 +4,101 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
-use axum::extract::{Path, State};
+use axum::extract::{Path, Request, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use super::{Fault, Posted, Telegram};
-use crate::server::{change, when};
+use super::{Shared, Telegram};
+use crate::server::{change, items, parameters, status, text, when};
+use crate::{Fault, Posted};
 
 pub(super) const BOT_ID: i64 = 4242;
 const MAX_TEXT: usize = 4096;
-
-type Shared = Arc<watch::Sender<Telegram>>;
+const MAX_BUTTON_BYTES: usize = 64;
 
 pub(super) async fn call(
-    State(state): State<Shared>,
+    State(shared): State<Arc<Shared>>,
     Path((bot, method)): Path<(String, String)>,
-    Json(parameters): Json<Value>,
+    request: Request,
 ) -> Response {
-    let method = method.to_lowercase();
-    if bot != format!("bot{}", state.borrow().token) {
-        return refusal(401, "Unauthorized", Value::Null);
+    if bot != format!("bot{}", shared.state.borrow().token) {
+        return refusal(Fault::Refuse(401, "Unauthorized".to_owned()));
     }
-    let fault = change(&state, |telegram| {
-        telegram.calls.push((method.clone(), parameters.clone()));
-        telegram.faults.iter().position(|(name, _)| *name == method).map(|at| telegram.faults.remove(at).1)
-    });
-    match &fault {
-        Some(Fault::Refuse(code, description)) => return refusal(*code, description, Value::Null),
-        Some(Fault::RetryAfter(seconds)) => {
-            return refusal(429, "Too Many Requests", json!({ "retry_after": seconds }));
+    let (parameters, file) = parameters(request).await;
+    let answer = async {
+        match result(&shared, &method.to_lowercase(), &parameters, file).await {
+            Ok(result) => Json(json!({ "ok": true, "result": result })).into_response(),
+            Err(reason) => refusal(Fault::Refuse(400, format!("Bad Request: {reason}"))),
         }
-        Some(Fault::Migrated(chat)) => {
-            return refusal(
-                400,
-                "Bad Request: group chat was upgraded to a supergroup chat",
-                json!({ "migrate_to_chat_id": chat }),
+    };
+    shared.record.serve(&method, &parameters, refusal, answer).await
+}
+
+pub(super) async fn download(
+    State(shared): State<Arc<Shared>>,
+    Path((bot, name)): Path<(String, String)>,
+) -> Result<Vec<u8>, StatusCode> {
+    shared
+        .record
+        .download(&name)
+        .filter(|_| bot == format!("bot{}", shared.state.borrow().token))
+        .ok_or(StatusCode::NOT_FOUND)
+}
+
+async fn result(
+    shared: &Shared,
+    method: &str,
+    request: &Value,
+    file: Option<(String, Vec<u8>)>,
+) -> Result<Value, &'static str> {
+    let (record, message_id) = (&shared.record, text(&request["message_id"]).unwrap_or_default());
+    match method {
+        "getme" => {
+            return Ok(json!({ "id": BOT_ID, "is_bot": true, "first_name": "Test", "username": "test_bot" }));
+        }
+        "getupdates" => return Ok(updates(&shared.state, request).await),
+        "getfile" => {
+            return Ok(
+                json!({ "file_path": format!("files/{}", text(&request["file_id"]).ok_or("invalid file_id")?) }),
             );
         }
-        Some(Fault::Stall) => return std::future::pending().await,
-        Some(Fault::Reset) => break_connection(),
-        Some(Fault::LoseAnswer) | None => {}
+        "sendmessage" | "senddocument" | "sendphoto" => {
+            let id = change(&shared.state, Telegram::next_id);
+            record.post(message(id.to_string(), request, file)?);
+            return Ok(json!({ "message_id": id }));
+        }
+        "editmessagetext" => record
+            .edit(message(message_id, request, None)?)
+            .then_some(())
+            .ok_or("message to edit not found")?,
+        "deletemessage" => record.remove(&message_id).then_some(()).ok_or("message to delete not found")?,
+        "setmessagereaction" => {
+            record.react(message_id, text(&request["reaction"][0]["emoji"]).ok_or("REACTION_INVALID")?)
+        }
+        _ => {}
     }
+    Ok(true.into())
+}
 
-    let result = match method.as_str() {
-        "getme" => Ok(json!({ "id": BOT_ID, "is_bot": true, "first_name": "Test", "username": "test_bot" })),
-        "getupdates" => Ok(updates(&state, &parameters).await),
-        "sendmessage" => change(&state, |telegram| send(telegram, parameters)),
-        _ => Ok(true.into()),
+fn refusal(fault: Fault) -> Response {
+    let (code, description, parameters) = match &fault {
+        Fault::Refuse(code, description) => (*code, description.as_str(), Value::Null),
+        Fault::RetryAfter(seconds) => (429, "Too Many Requests", json!({ "retry_after": seconds })),
+        Fault::Migrated(chat) => (
+            400,
+            "Bad Request: group chat was upgraded to a supergroup chat",
+            json!({ "migrate_to_chat_id": chat }),
+        ),
+        _ => (500, "Internal Server Error", Value::Null),
     };
-    if fault.is_some() {
-        break_connection();
-    }
-    match result {
-        Ok(result) => Json(json!({ "ok": true, "result": result })).into_response(),
-        Err(reason) => refusal(400, &format!("Bad Request: {reason}"), Value::Null),
-    }
-}
-
-/// Unwinding ends the connection's task, and this way prints nothing.
-fn break_connection() -> ! {
-    std::panic::resume_unwind(Box::new(()))
-}
-
-fn refusal(code: u16, description: &str, parameters: Value) -> Response {
     let body =
         json!({ "ok": false, "error_code": code, "description": description, "parameters": parameters });
-    (StatusCode::from_u16(code).expect("an HTTP status"), Json(body)).into_response()
+    (status(code), Json(body)).into_response()
 }
 
-async fn updates(state: &Shared, parameters: &Value) -> Value {
+async fn updates(state: &watch::Sender<Telegram>, parameters: &Value) -> Value {
     let offset = parameters["offset"].as_i64();
     change(state, |telegram| telegram.unconfirmed.retain(|update| update["update_id"].as_i64() >= offset));
     let some = when(state, |it| {
@@ -84,24 +108,35 @@ async fn updates(state: &Shared, parameters: &Value) -> Value {
     Value::Array(tokio::time::timeout(hold, some).await.unwrap_or_default())
 }
 
-fn send(telegram: &mut Telegram, request: Value) -> Result<Value, &'static str> {
+fn message(id: String, request: &Value, file: Option<(String, Vec<u8>)>) -> Result<Posted, &'static str> {
     let source = request["text"].as_str().unwrap_or_default();
-    let text = if request["parse_mode"] == "HTML" {
+    let shown = if request["parse_mode"] == "HTML" {
         visible(source).ok_or("can't parse entities")?
     } else {
         source.to_owned()
     };
-    if text.trim().is_empty() {
+    if shown.trim().is_empty() && file.is_none() {
         return Err("message text is empty");
     }
-    if text.encode_utf16().count() > MAX_TEXT {
+    if shown.encode_utf16().count() > MAX_TEXT {
         return Err("message is too long");
     }
     if request["message_thread_id"] == 1 {
         return Err("message thread not found");
     }
-    telegram.posted.push(Posted { request, text });
-    Ok(json!({ "message_id": telegram.next_id() }))
+    let keys = items(&request["reply_markup"]["inline_keyboard"]).flat_map(items);
+    let buttons = keys.map(|key| {
+        text(&key["text"]).zip(text(&key["callback_data"]).filter(|it| it.len() <= MAX_BUTTON_BYTES))
+    });
+    Ok(Posted {
+        id,
+        chat_id: text(&request["chat_id"]).ok_or("chat not found")?,
+        thread_id: text(&request["message_thread_id"]),
+        text: shown,
+        buttons: buttons.collect::<Option<_>>().ok_or("BUTTON_DATA_INVALID")?,
+        file,
+        request: request.clone(),
+    })
 }
 
 /// `None` unless every tag is one of Telegram's, and is closed in order.

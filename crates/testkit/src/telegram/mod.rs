@@ -1,21 +1,28 @@
 mod api;
+mod stand_in;
 
 use std::collections::VecDeque;
+use std::ops::Deref;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use axum::Router;
-use axum::routing::post;
+use axum::routing::{get, post};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use crate::server::{Server, change, patiently, when};
+use crate::server::{Server, change, now, overlaid, patiently, when};
+use crate::{Posted, Record};
 
 /// A Bot API server for one bot, `@test_bot`. Like the real one, it keeps updates until they are confirmed, and
 /// refuses broken HTML, texts that are blank or too long, and General's thread id.
 pub struct FakeTelegram {
     server: Server,
-    state: Arc<watch::Sender<Telegram>>,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    record: Record,
+    state: watch::Sender<Telegram>,
 }
 
 #[derive(Default)]
@@ -23,70 +30,30 @@ struct Telegram {
     token: String,
     last_id: i64,
     unconfirmed: VecDeque<Value>,
-    calls: Vec<(String, Value)>,
-    faults: Vec<(String, Fault)>,
-    posted: Vec<Posted>,
+    last_update: Value,
 }
 
-/// What a call does instead of succeeding.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub enum Fault {
-    /// An error with this code and description.
-    Refuse(u16, String),
-    /// A 429 with this many seconds.
-    RetryAfter(u32),
-    /// The error of a group that has become this supergroup.
-    Migrated(i64),
-    /// No effect and no answer, as on a half-open connection.
-    Stall,
-    /// No effect, and the connection breaks.
-    Reset,
-    /// The call takes effect, and then the connection breaks.
-    LoseAnswer,
-}
+impl Deref for FakeTelegram {
+    type Target = Record;
 
-/// A message from the bot.
-#[derive(Clone, Debug)]
-pub struct Posted {
-    request: Value,
-    text: String,
-}
-
-impl Posted {
-    /// The text as people see it.
-    pub fn text(&self) -> &str {
-        &self.text
-    }
-
-    /// The chat.
-    pub fn chat_id(&self) -> i64 {
-        self.request["chat_id"].as_i64().unwrap_or_default()
-    }
-
-    /// The topic, unless it went to General or a chat without topics.
-    pub fn thread_id(&self) -> Option<i64> {
-        self.request["message_thread_id"].as_i64()
-    }
-
-    /// The `sendMessage` parameters.
-    pub fn request(&self) -> &Value {
-        &self.request
+    fn deref(&self) -> &Record {
+        &self.shared.record
     }
 }
 
 impl FakeTelegram {
     /// Starts it on a free loopback port, with a token of its own.
     pub async fn start() -> Self {
-        let state = Arc::<watch::Sender<Telegram>>::default();
-        let server =
-            Server::start(Router::new().route("/{bot}/{method}", post(api::call)).with_state(state.clone()))
-                .await;
+        let shared = Arc::new(Shared { record: Record::new("telegram"), state: watch::Sender::default() });
+        let routes = Router::new()
+            .route("/{bot}/{method}", post(api::call))
+            .route("/file/{bot}/files/{name}", get(api::download));
+        let server = Server::start(routes.with_state(shared.clone())).await;
         let port = server.url.rsplit(':').next().unwrap_or_default();
-        change(&state, |telegram| {
+        change(&shared.state, |telegram| {
             telegram.token = format!("{}:CANARYtokenCANARYtokenCANARYtoken{port}", api::BOT_ID)
         });
-        Self { server, state }
+        Self { server, shared }
     }
 
     /// The value for `telegram.api_url`.
@@ -96,7 +63,7 @@ impl FakeTelegram {
 
     /// The value for `telegram.token`.
     pub fn token(&self) -> String {
-        self.state.borrow().token.clone()
+        self.shared.state.borrow().token.clone()
     }
 
     /// `user` writes in a DM. Gives the message.
@@ -117,68 +84,62 @@ impl FakeTelegram {
     /// Like [`say`](Self::say), with `fields` laid over the message. A null removes a field.
     pub fn say_with(&self, user: i64, text: &str, fields: Value) -> Value {
         let mut message = json!({
-            "message_id": change(&self.state, Telegram::next_id),
-            "date": SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
+            "message_id": change(&self.shared.state, Telegram::next_id),
+            "date": now().as_secs(),
             "chat": { "id": user, "type": "private", "first_name": format!("User{user}") },
-            "from": { "id": user, "is_bot": false, "first_name": format!("User{user}") },
+            "from": person(user),
             "text": text,
         });
         if let Some((before, _)) = text.split_once("@test_bot") {
             message["entities"] =
                 json!([{ "type": "mention", "offset": before.encode_utf16().count(), "length": 9 }]);
         }
-        let own = message.as_object_mut().expect("an object");
-        own.extend(fields.as_object().cloned().expect("`fields` is an object"));
-        own.retain(|_, value| !value.is_null());
+        let message = overlaid(message, fields);
         self.push(json!({ "message": message }));
         message
     }
 
     /// Queues any update, and gives it an `update_id`.
     pub fn push(&self, mut update: Value) {
-        change(&self.state, |telegram| {
+        change(&self.shared.state, |telegram| {
             update["update_id"] = telegram.next_id().into();
+            telegram.last_update = update.clone();
             telegram.unconfirmed.push_back(update);
         });
     }
 
-    /// Spoils the next call of a method, such as `sendMessage`, that no earlier fault is meant for.
-    pub fn fail_next(&self, method: &str, fault: Fault) {
-        change(&self.state, |telegram| telegram.faults.push((method.to_lowercase(), fault)));
+    /// The value for a message's `document`, `voice` or the like, or for one size of its `photo`.
+    pub fn file(&self, name: &str, media_type: &str, content: &[u8]) -> Value {
+        json!({ "file_id": self.host(content), "file_name": name, "mime_type": media_type, "file_size": content.len() })
     }
 
-    /// Everything that the bot has posted.
-    pub fn posted(&self) -> Vec<Posted> {
-        self.state.borrow().posted.clone()
-    }
-
-    /// Waits for a message from the bot that contains `text`.
-    pub async fn wait_for(&self, text: &str) -> Posted {
-        let find =
-            |telegram: &Telegram| telegram.posted.iter().find(|posted| posted.text.contains(text)).cloned();
-        patiently(&format!("a message with {text:?}"), when(&self.state, find)).await
-    }
-
-    /// Waits until a method has been called `times` times, and gives the parameters of all its calls.
-    pub async fn called(&self, method: &str, times: usize) -> Vec<Value> {
-        let find = |telegram: &Telegram| {
-            let calls = telegram.calls.iter().filter(|(name, _)| name.eq_ignore_ascii_case(method));
-            Some(calls.map(|(_, parameters)| parameters.clone()).collect::<Vec<_>>())
-                .filter(|calls| calls.len() >= times)
-        };
-        patiently(&format!("{times} calls of {method}"), when(&self.state, find)).await
+    /// `user` presses the button with this label.
+    pub fn press(&self, user: i64, under: &Posted, label: &str) {
+        let (id, chat) = (under.id.parse::<i64>().ok(), under.chat_id.parse::<i64>().unwrap_or_default());
+        let topic = under.thread_id.as_ref().and_then(|topic| topic.parse::<i64>().ok());
+        let chat = json!({ "id": chat, "type": if chat < 0 { "supergroup" } else { "private" }, "is_forum": topic.is_some() });
+        let message = json!({ "message_id": id, "date": now().as_secs(), "chat": chat });
+        let message =
+            overlaid(message, json!({ "message_thread_id": topic, "is_topic_message": topic.map(|_| true) }));
+        let (id, data) = (
+            change(&self.shared.state, Telegram::next_id).to_string(),
+            under.token_of(label).expect("such a button"),
+        );
+        self.push(
+            json!({ "callback_query": { "id": id, "from": person(user), "message": message, "data": data } }),
+        );
     }
 
     /// How many updates the bot has not confirmed.
     pub fn unconfirmed(&self) -> usize {
-        self.state.borrow().unconfirmed.len()
+        self.shared.state.borrow().unconfirmed.len()
     }
 
     /// Waits until the bot has confirmed every update.
     pub async fn all_confirmed(&self) {
         patiently(
             "every update to be confirmed",
-            when(&self.state, |it| it.unconfirmed.is_empty().then_some(())),
+            when(&self.shared.state, |it| it.unconfirmed.is_empty().then_some(())),
         )
         .await;
     }
@@ -189,4 +150,8 @@ impl Telegram {
         self.last_id += 1;
         self.last_id
     }
+}
+
+fn person(user: i64) -> Value {
+    json!({ "id": user, "is_bot": false, "first_name": format!("User{user}") })
 }

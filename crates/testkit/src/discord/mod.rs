@@ -1,0 +1,232 @@
+mod gateway;
+mod rest;
+mod stand_in;
+mod wire;
+
+use std::collections::HashMap;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::routing::{any, get};
+use serde_json::{Value, json};
+use tokio::sync::watch;
+
+use self::gateway::Gateway;
+use crate::server::{Server, change, now, overlaid, patiently, when};
+use crate::{Cut, Posted, Record};
+
+/// Discord's REST API and gateway, for one bot in one server. Like the real one, it replays events only to a resumed
+/// session, keeps each channel's history, heeds nonces, and refuses texts that are blank or too long.
+pub struct FakeDiscord {
+    server: Server,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    record: Record,
+    state: watch::Sender<Discord>,
+}
+
+#[derive(Default)]
+struct Discord {
+    socket_url: String,
+    last_id: u64,
+    channels: HashMap<String, Value>,
+    history: Vec<Value>,
+    by_nonce: HashMap<String, Value>,
+    roles: HashMap<String, Vec<String>>,
+    gateway: Gateway,
+}
+
+impl Deref for FakeDiscord {
+    type Target = Record;
+
+    fn deref(&self) -> &Record {
+        &self.shared.record
+    }
+}
+
+impl FakeDiscord {
+    /// The value for `discord.token`.
+    pub const TOKEN: &str = "OTAwMA.CANARY.discordCANARYdiscordCANARY";
+    /// The bot's user id.
+    pub const BOT: &str = "9000";
+    /// The server's id.
+    pub const GUILD: &str = "500";
+    /// The id of the server's text channel.
+    pub const CHANNEL: &str = "510";
+    /// The id of the server's forum.
+    pub const FORUM: &str = "520";
+
+    /// Starts it on a free loopback port.
+    pub async fn start() -> Self {
+        let shared = Arc::new(Shared { record: Record::new("discord"), state: watch::Sender::default() });
+        let routes = Router::new()
+            .route("/socket", get(gateway::upgrade))
+            .route("/attachments/{name}", get(rest::download))
+            .route("/api/v10/{*path}", any(rest::call));
+        let server = Server::start(routes.with_state(shared.clone())).await;
+        change(&shared.state, |discord| {
+            discord.socket_url = format!("{}/socket", server.url.replace("http", "ws"));
+            discord.channels.extend(
+                [(Self::CHANNEL, 0), (Self::FORUM, 15)]
+                    .map(|(id, kind)| (id.to_owned(), wire::channel(id, kind))),
+            );
+        });
+        Self { server, shared }
+    }
+
+    /// The value for `discord.api_url`.
+    pub fn url(&self) -> &str {
+        &self.server.url
+    }
+
+    /// The id of `user`'s DM channel.
+    pub fn dm(&self, user: &str) -> String {
+        let id = format!("7{user}");
+        self.with_state(|discord| discord.channels.insert(id.clone(), json!({ "id": id, "type": 1 })));
+        id
+    }
+
+    /// Opens a thread in the channel, or a post in the forum, and gives its id.
+    pub fn open_thread(&self, parent: &str) -> String {
+        self.with_state(|discord| {
+            let id = discord.next_id();
+            discord.open_thread(&id, parent);
+            id
+        })
+    }
+
+    /// Deletes a channel or a thread.
+    pub fn delete_channel(&self, id: &str) {
+        let channel = self.with_state(|discord| discord.channels.remove(id)).expect("such a channel");
+        self.dispatch(if channel["type"] == 11 { "THREAD_DELETE" } else { "CHANNEL_DELETE" }, channel);
+    }
+
+    /// Gives `user` a role in the server.
+    pub fn give_role(&self, user: &str, role: &str) {
+        self.with_state(|discord| discord.roles.entry(user.to_owned()).or_default().push(role.to_owned()));
+    }
+
+    /// `user` writes. With no session open, that is only in the channel's history. Gives the message.
+    pub fn say(&self, user: &str, channel: &str, text: &str) -> Value {
+        self.say_with(user, channel, text, json!({}))
+    }
+
+    /// Like [`say`](Self::say), with `fields` laid over the message. A null removes a field.
+    pub fn say_with(&self, user: &str, channel: &str, text: &str, fields: Value) -> Value {
+        self.with_state(|discord| discord.write(user, channel, text, fields))
+    }
+
+    /// An item for a message's `attachments`.
+    pub fn file(&self, name: &str, media_type: &str, content: &[u8]) -> Value {
+        let url = format!("{}/attachments/{}", self.url(), self.host(content));
+        json!({ "id": "1", "filename": name, "content_type": media_type, "size": content.len(), "url": url, "proxy_url": url })
+    }
+
+    /// `user` gives a slash command.
+    pub fn command(&self, user: &str, channel: &str, name: &str, arguments: &str) {
+        let options = Vec::from_iter(
+            (!arguments.is_empty()).then(|| json!({ "name": "args", "type": 3, "value": arguments })),
+        );
+        self.interact(
+            user,
+            channel,
+            json!({ "type": 2, "data": { "id": "1", "type": 1, "name": name, "options": options } }),
+        );
+    }
+
+    /// `user` presses the button with this label.
+    pub fn press(&self, user: &str, under: &Posted, label: &str) {
+        let data = json!({ "component_type": 2, "custom_id": under.token_of(label).expect("such a button") });
+        let message = wire::message(&under.id, Self::BOT, &under.chat_id, &under.text);
+        self.interact(user, &under.chat_id, json!({ "type": 3, "data": data, "message": message }));
+    }
+
+    /// Dispatches any event to the session.
+    pub fn dispatch(&self, kind: &str, data: Value) {
+        self.with_state(|discord| discord.gateway.dispatch(kind, data));
+    }
+
+    /// Writes any text to the socket.
+    pub fn send_frame(&self, text: &str) {
+        self.with_state(|discord| discord.gateway.line.iter().for_each(|line| line.send(text)));
+    }
+
+    /// Ends the socket. The session can be resumed, unless the code is 4009.
+    pub fn cut(&self, how: Cut) {
+        self.with_state(|discord| discord.gateway.cut(how));
+    }
+
+    /// Ends every socket as soon as the bot identifies or resumes, until this is called with `None`.
+    pub fn refuse_sessions(&self, how: Option<Cut>) {
+        self.with_state(|discord| discord.gateway.refusal = how);
+    }
+
+    /// Gives the bot another address for the gateway.
+    pub fn announce_socket(&self, url: &str) {
+        self.with_state(|discord| discord.socket_url = url.to_owned());
+    }
+
+    /// Waits until the bot has identified at least this often, and gives how often it has identified and resumed.
+    pub async fn identified(&self, times: usize) -> (usize, usize) {
+        let counts = |it: &Discord| {
+            Some((it.gateway.identifies, it.gateway.resumes)).filter(|counts| counts.0 >= times)
+        };
+        patiently("the bot to identify", when(&self.shared.state, counts)).await
+    }
+
+    fn interact(&self, user: &str, channel: &str, fields: Value) {
+        self.with_state(|discord| {
+            let base = wire::interaction(&discord.next_id(), channel);
+            let mut interaction = overlaid(overlaid(base, fields), discord.presence(user, channel));
+            if interaction["member"].is_null() {
+                interaction["user"] = wire::user(user);
+            }
+            discord.gateway.dispatch("INTERACTION_CREATE", interaction);
+        });
+    }
+
+    fn with_state<T>(&self, edit: impl FnOnce(&mut Discord) -> T) -> T {
+        change(&self.shared.state, edit)
+    }
+}
+
+impl Discord {
+    /// It lies just ahead of the clock, like any id that is made after a moment.
+    fn next_id(&mut self) -> String {
+        let millis = u64::try_from(now().as_millis()).unwrap_or_default() - 1_420_070_400_000;
+        self.last_id = (self.last_id + 1).max((millis + 1) << 22);
+        self.last_id.to_string()
+    }
+
+    fn open_thread(&mut self, id: &str, parent: &str) -> Value {
+        let thread = wire::thread(id, parent);
+        self.channels.insert(id.to_owned(), thread.clone());
+        self.gateway.dispatch("THREAD_CREATE", thread.clone());
+        thread
+    }
+
+    fn write(&mut self, user: &str, channel: &str, text: &str, fields: Value) -> Value {
+        let message = overlaid(wire::message(&self.next_id(), user, channel, text), fields);
+        self.channels.get_mut(channel).expect("such a channel")["last_message_id"] = message["id"].clone();
+        self.history.push(message.clone());
+        self.gateway.dispatch("MESSAGE_CREATE", overlaid(message.clone(), self.presence(user, channel)));
+        message
+    }
+
+    /// What an event in a server has beyond what history tells.
+    fn presence(&self, user: &str, channel: &str) -> Value {
+        let in_guild = self.channels.get(channel).is_some_and(|channel| channel["type"] != 1);
+        if in_guild {
+            json!({ "guild_id": FakeDiscord::GUILD, "member": self.member(user) })
+        } else {
+            json!({})
+        }
+    }
+
+    fn member(&self, user: &str) -> Value {
+        wire::member(user, self.roles.get(user).map_or(&[], Vec::as_slice))
+    }
+}

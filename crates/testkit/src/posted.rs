@@ -1,0 +1,69 @@
+use serde_json::Value;
+
+/// A message from the bot, as it stands after any edits.
+#[derive(Clone, Debug, Default)]
+pub struct Posted {
+    pub(crate) id: String,
+    pub(crate) chat_id: String,
+    pub(crate) thread_id: Option<String>,
+    pub(crate) text: String,
+    /// Labels and tokens.
+    pub(crate) buttons: Vec<(String, String)>,
+    pub(crate) file: Option<(String, Vec<u8>)>,
+    pub(crate) request: Value,
+}
+
+impl Posted {
+    /// A message that shows `text`, for a [stand-in](crate::conformance::StandIn) of your own.
+    pub fn new(id: impl Into<String>, text: impl Into<String>) -> Self {
+        Self { id: id.into(), text: text.into(), ..Self::default() }
+    }
+
+    /// Adds a button.
+    #[must_use]
+    pub fn with_button(mut self, label: impl Into<String>, token: impl Into<String>) -> Self {
+        self.buttons.push((label.into(), token.into()));
+        self
+    }
+
+    /// Sets its file.
+    #[must_use]
+    pub fn with_file(self, name: impl Into<String>, content: impl Into<Vec<u8>>) -> Self {
+        Self { file: Some((name.into(), content.into())), ..self }
+    }
+
+    /// The platform's id for it.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// The text as people see it. Discord's and Slack's markup is left in.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The chat. A Discord thread is one.
+    pub fn chat_id(&self) -> &str {
+        &self.chat_id
+    }
+
+    /// The Slack thread, or the Telegram topic unless that is General.
+    pub fn thread_id(&self) -> Option<&str> {
+        self.thread_id.as_deref()
+    }
+
+    /// What a press of the button with this label sends.
+    pub fn token_of(&self, label: &str) -> Option<&str> {
+        self.buttons.iter().find(|(shown, _)| shown == label).map(|(_, token)| token.as_str())
+    }
+
+    /// Its file's name and content.
+    pub fn file(&self) -> Option<(&str, &[u8])> {
+        self.file.as_ref().map(|(name, content)| (name.as_str(), content.as_slice()))
+    }
+
+    /// The parameters of the request that made it, or last changed it.
+    pub fn request(&self) -> &Value {
+        &self.request
+    }
+}

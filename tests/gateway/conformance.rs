@@ -1,0 +1,131 @@
+//! The conformance suite, on the built-in adapters and as a third party would run it.
+
+#[path = "../../examples/spool/adapter.rs"]
+mod spool;
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use lanegate::{Account, Adapter, AdapterError, Gateway, Inbox, Outbound, Receipt, SendError, async_trait};
+use lanegate_testkit::conformance::{self, Person, Place, StandIn, Trouble};
+use lanegate_testkit::{FakeDiscord, FakeSlack, FakeTelegram, Posted};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use self::spool::{Spool, letters};
+
+#[tokio::test(flavor = "multi_thread")]
+async fn telegram_conforms() {
+    assert_eq!(conformance::run(FakeTelegram::start).await, ["message deleted"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn discord_conforms() {
+    assert_eq!(conformance::run(FakeDiscord::start).await, [""; 0]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn slack_conforms() {
+    assert_eq!(conformance::run(FakeSlack::start).await, [""; 0]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_example_adapter_conforms_and_gets_text_for_what_it_cannot_do() {
+    let untried = conformance::run(async || Folders::new(false)).await;
+    assert!(
+        ["streaming", "buttons", "sending files", "reacting"]
+            .iter()
+            .all(|it| untried.contains(&it.to_string()))
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[should_panic = "a_burst_is_answered_once_and_in_order"]
+async fn an_adapter_that_sends_twice_does_not_conform() {
+    conformance::run(async || Folders::new(true)).await;
+}
+
+struct Folders {
+    root: TempDir,
+    last_id: AtomicU64,
+    stutters: bool,
+}
+
+impl Folders {
+    fn new(stutters: bool) -> Self {
+        let root = TempDir::new().unwrap();
+        std::fs::create_dir(root.path().join("in")).unwrap();
+        Self { root, last_id: AtomicU64::new(1000), stutters }
+    }
+
+    fn put(&self, letter: Value) -> String {
+        let id = self.last_id.fetch_add(1, Ordering::Relaxed).to_string();
+        let path = self.root.path().join("in").join(&id);
+        std::fs::write(&path, letter.to_string()).unwrap();
+        std::fs::rename(&path, path.with_extension("json")).unwrap();
+        id
+    }
+
+    async fn sent(&self) -> Vec<Value> {
+        let paths = letters(&self.root.path().join("out")).await.unwrap();
+        paths.iter().map(|path| serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()).collect()
+    }
+}
+
+fn room(place: Place) -> Option<String> {
+    place.thread().map(|number| format!("room{number}"))
+}
+
+#[async_trait]
+impl StandIn for Folders {
+    fn config(&self) -> String {
+        "adapters.spool.allow_users = ['Member']".to_owned()
+    }
+
+    fn gateway(&self) -> Gateway {
+        let spool = Spool(self.root.path().to_owned());
+        if self.stutters { Gateway::new().adapter(Stutterer(spool)) } else { Gateway::new().adapter(spool) }
+    }
+
+    async fn write(&self, person: Person, place: Place, text: &str) -> String {
+        self.put(json!({ "user": format!("{person:?}"), "room": room(place), "text": text }))
+    }
+
+    async fn shown(&self, place: Place) -> Vec<Posted> {
+        let to = room(place).unwrap_or("Member".to_owned());
+        self.sent()
+            .await
+            .iter()
+            .filter(|it| it["to"] == to)
+            .map(|it| Posted::new("", it["text"].as_str().unwrap()))
+            .collect()
+    }
+
+    async fn count_shown(&self) -> usize {
+        self.sent().await.len()
+    }
+
+    async fn cause(&self, trouble: Trouble) -> bool {
+        (trouble == Trouble::Garbage).then(|| self.put(json!("no letter"))).is_some()
+    }
+}
+
+struct Stutterer(Spool);
+
+#[async_trait]
+impl Adapter for Stutterer {
+    fn account(&self) -> Account {
+        self.0.account()
+    }
+
+    async fn receive(&self, inbox: Inbox) -> Result<(), AdapterError> {
+        self.0.receive(inbox).await
+    }
+
+    async fn send(&self, message: &Outbound) -> Result<Receipt, SendError> {
+        self.0.send(message).await
+    }
+
+    fn render(&self, reply: &lanegate::Reply) -> Vec<lanegate::Chunk> {
+        [self.0.render(reply), self.0.render(reply)].concat()
+    }
+}

@@ -1,0 +1,115 @@
+//! Discord through dropped sockets, downtime and refusals.
+
+use lanegate_testkit::{Cut, FakeDiscord, Fault};
+
+use crate::discord::{CHANNEL, connected};
+use crate::support::texts;
+use crate::world::World;
+
+const HISTORY: &str = "GET /channels/N/messages";
+
+#[tokio::test]
+async fn a_broken_socket_is_resumed_without_a_new_session() {
+    let (world, _gateway) = connected("").await;
+    world.discord.cut(Cut::Abrupt);
+    world.delivered(&world.discord.say("7", &world.discord.dm("7"), "meanwhile")).await;
+    assert_eq!(world.discord.identified(1).await, (1, 1));
+}
+
+#[tokio::test]
+async fn a_socket_that_closes_without_a_code_is_replaced() {
+    let (world, _gateway) = connected("").await;
+    world.discord.cut(Cut::Bare);
+    world.discord.say("7", CHANNEL, "<@9000> meanwhile");
+    world.discord.wait_for("meanwhile").await;
+}
+
+#[tokio::test]
+async fn sockets_that_keep_breaking_get_one_resume_and_then_the_gateways_backoff() {
+    let (world, gateway) = connected("").await;
+    world.discord.refuse_sessions(Some(Cut::Abrupt));
+    world.discord.cut(Cut::Abrupt);
+    assert_eq!(world.discord.identified(3).await, (3, 1));
+    world.discord.say("7", CHANNEL, "<@9000> meanwhile");
+    world.discord.refuse_sessions(None);
+    world.discord.wait_for("meanwhile").await;
+    assert_eq!(gateway.log().matches("the connection to Discord has ended").count(), 1);
+}
+
+#[tokio::test]
+async fn after_a_crash_history_is_read_in_order_through_auth_and_only_from_the_first_run_on() {
+    let world = World::new("discord.auto_thread = false").await;
+    let (discord, dm) = (&world.discord, world.discord.dm("7"));
+    discord.say("7", CHANNEL, "<@9000> before the first run");
+    let mut gateway = world.run();
+    gateway.logs("discord: connected").await;
+    world.delivered(&discord.say("7", &dm, "one")).await;
+    gateway.kill().await;
+
+    discord.say("7", &dm, "two");
+    let stranger = discord.say("6", CHANNEL, "<@9000> a stranger");
+    let in_new_channel = discord.say("7", CHANNEL, "<@9000> in a channel without a cursor");
+    let _gateway = world.run();
+    discord.identified(2).await;
+    world.delivered(&discord.say("7", &dm, "three")).await;
+    world.delivered(&in_new_channel).await;
+    world.outcome_is(&stranger, "unauthorized").await;
+
+    let mut answers = texts(discord);
+    answers.retain(|text| text != "re: in a channel without a cursor");
+    assert_eq!(
+        (answers, discord.posted().len()),
+        (["re: one", "re: two", "re: three"].map(String::from).to_vec(), 4)
+    );
+}
+
+#[tokio::test]
+async fn a_long_backlog_is_bounded_keeps_its_end_and_says_what_it_left_out() {
+    let (world, gateway) = connected("discord.auto_thread = false").await;
+    gateway.kill().await;
+    let said: Vec<_> =
+        (0..700).map(|number| world.discord.say("7", CHANNEL, &format!("<@8> {number}"))).collect();
+    world.discord.say("7", CHANNEL, "<@9000> the latest");
+    let _gateway = world.run();
+    world.discord.wait_for("the latest").await;
+
+    let stored = world.json(&["why", "-n", "1000"]).await;
+    let has = |number: usize| stored.to_string().contains(said[number]["id"].as_str().unwrap());
+    assert_eq!([0, 399, 400, 600, 601].map(has), [true, true, false, false, true]);
+    assert!(stored.to_string().contains("over 500 messages were missed"));
+    assert_eq!(world.discord.called(HISTORY, 5).await.len(), 5);
+}
+
+#[tokio::test]
+async fn history_that_fails_is_not_skipped_by_later_messages_even_across_a_crash() {
+    let (world, gateway) = connected("").await;
+    let (discord, dm) = (&world.discord, world.discord.dm("7"));
+    world.delivered(&discord.say("7", &dm, "one")).await;
+    gateway.kill().await;
+
+    discord.say("7", &dm, "missed");
+    discord.fail_next(HISTORY, Fault::RetryAfter(1000));
+    let mut gateway = world.run();
+    gateway.logs("is not caught up yet").await;
+    world.delivered(&discord.say("7", &dm, "live")).await;
+    gateway.kill().await;
+
+    let _gateway = world.run();
+    world.delivered(&discord.say("7", &dm, "last")).await;
+    assert_eq!(texts(discord), ["re: one", "re: live", "re: missed", "re: last"]);
+}
+
+#[tokio::test]
+async fn a_bad_token_and_a_missing_intent_name_the_portals_setting_and_stop_only_discord() {
+    let (world, mut gateway) = World::running("discord.token = 'wrong'").await;
+    gateway.logs("Reset Token").await;
+    gateway.terminate().await;
+
+    world.configure("discord.pace = false");
+    world.discord.refuse_sessions(Some(Cut::Code(4014)));
+    let mut gateway = world.run();
+    gateway.logs("turn on Message Content Intent").await;
+    world.delivered(&world.telegram.say(crate::world::USER, "still here")).await;
+    assert_eq!(world.discord.identified(1).await, (1, 0));
+    assert!(!gateway.log().contains(FakeDiscord::TOKEN));
+}
