@@ -1,13 +1,14 @@
 //! The terminal as a platform.
 
 use std::io::IsTerminal;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::SystemTime;
 
 use lanegate_core::{
-    Account, Adapter, AdapterError, ChatType, Inbound, Inbox, Outbound, Platform, Receipt, SendError,
-    SendKind, SessionSource, async_trait,
+    Account, Adapter, AdapterError, Attachment, ChatType, Download, FetchError, Files, Inbound, Inbox,
+    Outbound, Platform, Receipt, SendError, SendKind, SessionSource, async_trait,
 };
 use lanegate_pipeline::{IdSet, Policy};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
@@ -35,6 +36,8 @@ pub(crate) struct Console {
     pub(crate) question_id: Option<String>,
     /// Set when nobody reads the answers any more.
     pub(crate) is_closed: Arc<AtomicBool>,
+    /// Where files are put.
+    pub(crate) folder: PathBuf,
 }
 
 #[async_trait]
@@ -57,6 +60,27 @@ impl Adapter for Console {
         };
         self.is_closed.fetch_or(printed.is_err(), Ordering::Relaxed);
         printed.map(|()| Receipt::default()).map_err(|error| SendError::Rejected(error.to_string()))
+    }
+
+    fn files(&self) -> Option<&dyn Files> {
+        Some(self)
+    }
+}
+
+#[async_trait]
+impl Files for Console {
+    async fn fetch(&self, _: &Attachment, _: &mut Download) -> Result<(), FetchError> {
+        Err(FetchError::Failed("the console has no attachments".to_owned()))
+    }
+
+    async fn send_file(&self, message: &Outbound, name: &str, content: &[u8]) -> Result<Receipt, SendError> {
+        let path = self.folder.join(format!("sent-{}-{name}", message.id()));
+        let save = async {
+            tokio::fs::create_dir_all(&self.folder).await?;
+            tokio::fs::write(&path, content).await?;
+            print(tokio::io::stderr(), true, &format!("File: {}", path.display())).await
+        };
+        save.await.map(|()| Receipt::default()).map_err(|error| SendError::Rejected(error.to_string()))
     }
 }
 

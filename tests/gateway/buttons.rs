@@ -47,7 +47,8 @@ async fn without_a_hook_the_value_goes_on_as_the_pressers_message() {
         r#"
 def admit(text):
     if text == "menu":
-        return {"action": "handled", "buttons": [{"label": "News", "value": "the news", "repeatable": True}]}
+        return {"action": "handled", "buttons": [{"label": "News", "value": "the news", "repeatable": True},
+            {"label": "Reset", "value": "/new"}]}
 def register(ctx): ctx.register_hook("post_gateway_admission", admit)
 "#,
     );
@@ -57,6 +58,8 @@ def register(ctx): ctx.register_hook("post_gateway_admission", admit)
     (0..2).for_each(|_| world.telegram.press(USER, &menu, "News"));
     world.delivered(&world.telegram.say(USER, "last")).await;
     assert_eq!(texts(&world.telegram), ["Choose:", "re: the news", "re: the news", "re: last"]);
+    world.telegram.press(USER, &menu, "Reset");
+    world.telegram.wait_for("Started a new conversation").await;
 }
 
 #[tokio::test]
@@ -95,4 +98,16 @@ async fn an_edit_reaches_observers_only_from_allowed_people_and_is_never_a_comma
     }
     assert_eq!(world.records(1).await, [json!({ "type": "message_edited", "text": "/new" })]);
     assert!(world.telegram.posted().is_empty());
+}
+
+#[tokio::test]
+async fn reactions_reach_a_plugin_in_their_order() {
+    let world = World::new("telegram.allow_users = [7]\nplugins.enabled = ['votes']").await;
+    world.plugin("votes", "def register(ctx): ctx.register_hook('gateway_platform_event', lambda payload: record(added=payload['emojis']))");
+    let expected: Vec<_> = (0..40).map(|number| json!({ "added": [number.to_string()] })).collect();
+    for number in 0..40 {
+        world.telegram.change("1", &Change::ReactionAdded(number.to_string())).await;
+    }
+    let _gateway = world.run();
+    assert_eq!(world.records(40).await, expected);
 }

@@ -95,3 +95,23 @@ async fn hermes_variables_alone_run_all_three() {
         world.outcome_is(&message, "replied").await;
     }
 }
+
+#[tokio::test]
+async fn a_pause_in_a_channel_covers_its_threads() {
+    let (world, mut gateway) = World::running("discord.admins = [7]\nslack.admins = ['U7']").await;
+    gateway.logs("discord: connected").await;
+    let (discord, slack) = (&world.discord, &world.slack);
+    world.delivered(&discord.say("7", "510", "!pause here")).await;
+    world.delivered(&slack.say("U7", "C1", None, "!pause here")).await;
+    let thread = discord.open_thread("510");
+    for message in [
+        discord.say("8", "510", "<@9000> hi"),
+        discord.say("8", &thread, "<@9000> hi"),
+        slack.say("U8", "C1", None, "<@UBOT> hi"),
+    ] {
+        world.outcome_is(&message, "paused").await;
+    }
+    assert!(discord.called("POST /channels/N/messages/N/threads", 0).await.is_empty());
+    slack.command("U7", "C1", "/stop", "");
+    slack.wait_for("type !stop there").await;
+}

@@ -80,3 +80,30 @@ async fn nothing_streams_past_a_send_hook_or_when_it_is_turned_off() {
         assert_ne!(world.model.requests()[0]["body"]["stream"], true, "{config}");
     }
 }
+
+#[tokio::test]
+async fn a_server_that_ignores_the_request_for_a_stream_is_asked_without_it() {
+    let (world, _gateway) = World::running("").await;
+    (0..3).for_each(|_| world.model.script("hi", Script::Unstreamed("whole".into())));
+    world.telegram.say(USER, "hi");
+    world.telegram.wait_for("whole").await;
+}
+
+#[tokio::test]
+async fn a_draft_that_cannot_be_edited_gives_way_to_one_final_message() {
+    let (world, _gateway) = World::running("").await;
+    (0..2).for_each(|_| {
+        world
+            .telegram
+            .fail_next("editMessageText", Fault::Refuse(400, "Bad Request: message can't be edited".into()))
+    });
+    world.model.script("story", Script::Pieces(["Once", " upon", " a time"].map(String::from).to_vec()));
+    let holds = (world.model.hold("upon"), world.model.hold("a time"));
+    world.telegram.say(USER, "story");
+    world.telegram.wait_for("Once").await;
+    drop(holds.0);
+    world.explains("can't be edited").await;
+    drop(holds.1);
+    world.delivered(&world.telegram.say(USER, "next")).await;
+    assert_eq!(texts(&world.telegram), ["Once upon a time", "re: next"]);
+}

@@ -72,8 +72,11 @@ impl Model {
         let attempt = || async {
             let (target, request) = (self.target.clone(), request.clone());
             if let Some(draft) = draft {
-                let response = client.exec_chat_stream(target, request, Some(&options)).await?;
-                return stream::read(response.stream, self.settings.provider, draft).await;
+                let response =
+                    client.exec_chat_stream(target.clone(), request.clone(), Some(&options)).await?;
+                if let Some(answer) = stream::read(response.stream, self.settings.provider, draft).await? {
+                    return Ok(answer);
+                }
             }
             let response = client.exec_chat(target, request, Some(&options)).await?;
             Ok::<_, Failure>((response.texts().concat(), response.usage))

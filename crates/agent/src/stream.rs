@@ -9,11 +9,12 @@ use crate::failure::Failure;
 
 const MAX_BYTES: usize = 4 << 20;
 
+/// `None` if it ends without a word, as when a server ignores the request for a stream.
 pub(crate) async fn read(
     mut stream: ChatStream,
     provider: Provider,
     draft: &Draft,
-) -> Result<(String, Usage), Failure> {
+) -> Result<Option<(String, Usage)>, Failure> {
     let mut text = String::new();
     draft.clear();
     while let Some(event) = stream.next().await {
@@ -42,9 +43,12 @@ pub(crate) async fn read(
             {
                 break;
             }
-            ChatStreamEvent::End(end) => return Ok((text, end.captured_usage.unwrap_or_default())),
+            ChatStreamEvent::End(end) => return Ok(Some((text, end.captured_usage.unwrap_or_default()))),
             _ => {}
         }
+    }
+    if text.is_empty() {
+        return Ok(None);
     }
     Err(Failure::new(AgentErrorKind::Unavailable, "the answer was cut short".to_owned(), None))
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use lanegate_core::internal::{self, Step};
 use lanegate_core::{
-    Button, Change, FinalizeReason, MessageEvent, Outcome, SendKind, Session, SessionId, Usage,
+    Button, Change, FinalizeReason, MessageEvent, Outcome, Reply, SendKind, Session, SessionId, Usage,
 };
 
 use crate::hermes::Event;
@@ -38,7 +38,7 @@ impl Registry {
         let result = if let Some(command) = name.strip_prefix('/') {
             let command = self.command_name(profile, command)?;
             let reply = self.run_command(&occasion, call(&command)).await.ok().flatten();
-            reply.map_or_else(|| "no reply".to_owned(), |reply| format!("replies {:?}", reply.text()))
+            reply.map_or_else(|| "no reply".to_owned(), |reply| format!("replies {}", shown(&reply)))
         } else if let Some(command) = name.strip_prefix("command:") {
             format!("{:?}", self.judge_command(&occasion, call(command), true).await)
         } else {
@@ -53,7 +53,7 @@ impl Registry {
                 Event::Admission => match self.admit(&occasion, &message).await {
                     Admitted::ToAgent => "the message goes to the agent".to_owned(),
                     Admitted::Handled { reply: Some(reply), .. } => {
-                        format!("handled, with the reply {:?}", reply.text())
+                        format!("handled, with the reply {}", shown(&reply))
                     }
                     Admitted::Handled { reply: None, .. } => "handled, with no reply".to_owned(),
                     Admitted::Denied => "the message is refused".to_owned(),
@@ -69,7 +69,7 @@ impl Registry {
                 }
                 Event::Finalize => {
                     let notices = self.finalize(&occasion, &end, Duration::MAX).await;
-                    format!("notices: {:?}", notices.iter().map(|notice| notice.text()).collect::<Vec<_>>())
+                    format!("notices: [{}]", Vec::from_iter(notices.iter().map(shown)).join(", "))
                 }
                 Event::Button => {
                     let button = Button::new(message.text(), message.text());
@@ -80,7 +80,7 @@ impl Registry {
                             self.press(&occasion, &plugin.name, &press).await.into_iter().flatten().flatten(),
                         );
                     }
-                    format!("replies: {:?}", replies.iter().map(|reply| reply.text()).collect::<Vec<_>>())
+                    format!("replies: [{}]", Vec::from_iter(replies.iter().map(shown)).join(", "))
                 }
                 observed => {
                     let changed =
@@ -127,4 +127,11 @@ impl Registry {
         self.observers.idle().await;
         Some((occasion.trace.take_steps(), result))
     }
+}
+
+fn shown(reply: &Reply) -> String {
+    let buttons = reply.buttons().iter().map(|button| format!(" + button {:?}", button.label()));
+    let files = reply.files().iter().map(|file| format!(" + file {:?}", file.name()));
+    let extras = buttons.chain(files).chain(reply.reaction().map(|emoji| format!(" + reaction {emoji}")));
+    format!("{:?}{}", reply.text(), extras.collect::<String>())
 }

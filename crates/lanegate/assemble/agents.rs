@@ -7,7 +7,7 @@ use lanegate_agent::{Echo, MediaKind, Model, ModelSettings, Provider};
 use lanegate_core::Agent;
 use strum::{VariantArray, VariantNames};
 
-use super::{Assembler, Sections, text};
+use super::{Assembler, Sections, misspelt_secret, text};
 use crate::config::ConfigError;
 use crate::config::schema::AgentKind;
 use crate::config::values::WebUrl;
@@ -58,8 +58,8 @@ impl Assembler<'_> {
                 &format!("{provider} needs a key. Set {variable}, or agent.api_key"),
             ));
         }
-        if api_key.as_ref().is_some_and(|key| !key.chars().all(|c| c.is_ascii_graphic())) {
-            return Err(fault("api_key", "the key holds a space or an unusual character. Copy it again"));
+        if let Some(mend) = api_key.as_deref().and_then(misspelt_secret) {
+            return Err(fault("api_key", mend));
         }
         if base_url
             .as_ref()

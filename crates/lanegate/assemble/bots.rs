@@ -6,7 +6,7 @@ use lanegate_core::Adapter;
 use url::Url;
 
 use super::platforms::{Bot, Section};
-use super::{Assembler, text};
+use super::{Assembler, misspelt_secret, text};
 use crate::config::ConfigError;
 use crate::config::values::{Text, WebUrl};
 
@@ -95,12 +95,8 @@ impl<'a> Assembler<'a> {
         if token.to_lowercase().starts_with("bot ") {
             return Err(self.fault_in(section, key, "leave out the leading `Bot `"));
         }
-        if !token.chars().all(|c| c.is_ascii_graphic()) {
-            return Err(self.fault_in(
-                section,
-                key,
-                "the token holds a space or an unusual character. Copy it again",
-            ));
+        if let Some(mend) = misspelt_secret(&token) {
+            return Err(self.fault_in(section, key, mend));
         }
         // Of Telegram's, the half after the colon is the secret, and the colon may be encoded in a URL.
         self.secrets.extend(token.rsplit(':').next().map(str::to_owned));
@@ -120,6 +116,9 @@ impl<'a> Assembler<'a> {
             ("free_response", Id::Chat, &table.free_response),
             ("listen_only", Id::Chat, &table.listen_only),
         ];
+        if let Some(home) = text(&table.home_chat).filter(|home| !home.is_empty() && !home.starts_with('@')) {
+            self.warn_of_id(maker, &format!("{key}.home_chat"), Id::Chat, &home);
+        }
         for (name, kind, list) in lists {
             for id in list.iter().flat_map(|list| &list.0).filter(|id| *id != "*") {
                 self.warn_of_id(maker, &format!("{key}.{name}"), kind, id);

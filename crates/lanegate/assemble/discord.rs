@@ -21,6 +21,13 @@ fn make(assembler: &mut Assembler, section: &Section, token: String, api_url: Ur
     if api_url.path_segments().into_iter().flatten().rev().take(3).any(|segment| segment == "api") {
         return Err(assembler.fault_in(section, "api_url", "leave out /api/v10, which is added to it"));
     }
+    if token.contains(':') {
+        return Err(assembler.fault_in(
+            section,
+            "token",
+            "Discord's tokens have no colon. Is this Telegram's?",
+        ));
+    }
     let table = section.table;
     let settings = Settings {
         token,

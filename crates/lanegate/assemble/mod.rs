@@ -263,3 +263,17 @@ fn flag(value: Option<Flag>, default: bool) -> bool {
 fn text(value: &Option<Text>) -> Option<String> {
     value.as_ref().map(|text| text.0.clone())
 }
+
+/// What is wrong with a token or a key that no service would take.
+fn misspelt_secret(secret: &str) -> Option<&'static str> {
+    let is_name = |name: &str| name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
+    if secret.strip_prefix('$').is_some_and(is_name) {
+        Some("a variable needs braces, as in ${NAME}")
+    } else if secret.starts_with(['"', '\'']) {
+        Some("it begins with a quotation mark. Use one pair of them")
+    } else if !secret.chars().all(|c| c.is_ascii_graphic()) {
+        Some("it holds a space or an unusual character. Copy it again")
+    } else {
+        None
+    }
+}

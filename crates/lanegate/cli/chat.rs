@@ -49,7 +49,8 @@ pub(super) fn chat(gateway: Gateway, home: &Path, args: Args) -> Result<ExitCode
         let question_id = question.as_ref().map(|question| question.message_id().to_owned());
         let agent = assembly.settings.default_profile.agent.name().to_owned();
         let is_closed = Arc::<AtomicBool>::default();
-        assembly.adapters.push(Arc::new(Console { question_id, is_closed: is_closed.clone() }));
+        let folder = assembly.settings.media.folder.clone();
+        assembly.adapters.push(Arc::new(Console { question_id, is_closed: is_closed.clone(), folder }));
         let running = Prepared::new(assembly, store, Scope::console(&chat_id), lock).start().await?;
 
         let chat = Chat {

@@ -147,6 +147,8 @@ fn mixed_up_tokens_and_keys_of_another_platform_are_named() {
         ("[slack]\nbot_token = 'xapp-1'\napp_token = 'xoxb-1'", "this is the app token"),
         ("[slack]\nbot_token = 'xoxb-1'", "connections:write"),
         ("[slack]\ntoken = 'xoxb-1'", "Slack has bot_token and app_token"),
+        ("[discord]\ntoken = '$DISCORD_BOT_TOKEN'", "needs braces"),
+        ("[discord]\ntoken = '1:abc'", "Is this Telegram's?"),
         ("[discord]\ntoken = 'Bot abc'", "leave out the leading `Bot `"),
         ("[discord]\ntoken = 'abc'\napi_url = 'https://discord.com/api/v10'", "leave out /api/v10"),
         ("[telegram]\ntoken = 't'\nauto_thread = true", "belongs to [discord]"),

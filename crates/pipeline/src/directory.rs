@@ -39,15 +39,26 @@ impl Services {
     pub async fn place_all(&self, messages: Vec<Inbound>) -> Result<Vec<Arrival>, StoreError> {
         let mut arrivals: Vec<Arrival> = Vec::new();
         for message in messages {
-            let mut takes_part = false;
-            if message.addressee() == Addressee::Thread {
-                let lane = self.session_key(message.source());
-                takes_part = arrivals.iter().any(|earlier| earlier.addressed && earlier.lane == lane)
-                    || self.store.is_in_use(lane).await?;
-            }
+            let takes_part = message.addressee() == Addressee::Thread
+                && self.takes_part(message.source(), &arrivals).await?;
             arrivals.push(self.arrival(message, false, takes_part));
         }
         Ok(arrivals)
+    }
+
+    /// Whether a thread has a session, or an allowed sender's message that is about to open one.
+    async fn takes_part(&self, source: &SessionSource, batch: &[Arrival]) -> Result<bool, StoreError> {
+        let lane = self.session_key(source);
+        // In this order, a message that finishes meanwhile has left its session behind.
+        let waiting = self.store.waiting_in(lane.clone()).await?;
+        let in_batch =
+            batch.iter().filter(|it| it.lane == lane && it.addressed && !it.is_command).map(|it| &it.message);
+        for message in waiting.iter().chain(in_batch) {
+            if message.change().is_none() && self.grant(message.source()).await?.is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(self.store.session(lane).await?.is_some())
     }
 
     /// Like [`place_all`](Self::place_all), for a message that no platform sent.
@@ -62,7 +73,8 @@ impl Services {
         Ok(arrival.addressed
             && !arrival.is_command
             && (!source.is_bot() || policy.admits_bot(source, arrival.message.addressee()))
-            && self.grant(source).await?.is_some())
+            && self.grant(source).await?.is_some()
+            && !self.is_paused_here(source).await?)
     }
 
     /// The one gate for all platforms. `takes_part` says that the message is in a thread where the bot has a session.
@@ -113,6 +125,40 @@ impl Services {
     /// The key that the whole chat or thread would share. `/pause here` is stored under it.
     pub(crate) fn chat_key(&self, source: &SessionSource) -> SessionKey {
         self.key_under(source, KeyRules::default().group_sessions_per_user(false))
+    }
+
+    /// The same for the chat around a thread.
+    pub(crate) fn outer_key(&self, source: &SessionSource) -> SessionKey {
+        let chat_type =
+            if source.chat_type() == ChatType::Thread { ChatType::Group } else { source.chat_type() };
+        let chat = SessionSource::new(
+            source.account().clone(),
+            chat_type,
+            source.parent_chat_id().unwrap_or(source.chat_id()),
+        );
+        self.chat_key(
+            &source
+                .scope_id()
+                .into_iter()
+                .fold(chat, SessionSource::with_scope)
+                .with_profile(source.profile()),
+        )
+    }
+
+    /// The keys under which a pause holds for a source.
+    pub(crate) fn pause_keys(&self, source: &SessionSource) -> Vec<SessionKey> {
+        let mut keys = vec![self.session_key(source), self.chat_key(source), self.outer_key(source)];
+        keys.dedup();
+        keys
+    }
+
+    pub(crate) async fn is_paused_here(&self, source: &SessionSource) -> Result<bool, StoreError> {
+        for key in self.pause_keys(source) {
+            if self.store.is_paused(key.as_str()).await? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// A chat keeps the keys of its first id, so a move carries its sessions, lanes and pauses along.
@@ -184,6 +230,12 @@ impl Services {
             && fits(&rule.user_id, source.user_id())
             && rule.chat_id.as_deref().is_none_or(|chat| self.is_known_as(source, |id| id == chat))
     }
+}
+
+/// Whether a message stands in its chat itself. On Slack such a one has a thread of its own.
+pub(crate) fn is_top_level(source: &SessionSource) -> bool {
+    source.chat_type() != ChatType::Thread
+        && (source.thread_id().is_none() || source.thread_id() == source.message_id())
 }
 
 /// Each field outweighs all those after it.

@@ -43,6 +43,7 @@ pub enum Notice {
     StoppedTurn,
     StoppedWaiting,
     NothingToStop,
+    ThreadsAreApart,
     PausedAll,
     PausedHere,
     Resumed,
@@ -112,6 +113,9 @@ impl Notice {
             Self::StoppedTurn => "Stopped the running turn.",
             Self::StoppedWaiting => "Waiting messages dropped: {count}.",
             Self::NothingToStop => "Nothing is running.",
+            Self::ThreadsAreApart => {
+                "Each thread is a conversation of its own. For one of them, type !{command} there."
+            }
             Self::PausedAll => "Paused everywhere. /pause off resumes.",
             Self::PausedHere => "I will listen here, but not answer. /pause here off resumes.",
             Self::Resumed => "Resumed.",

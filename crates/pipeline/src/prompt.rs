@@ -14,7 +14,7 @@ pub(crate) fn prompt(message: &MessageEvent, profile: &Profile) -> String {
         let author = quote.author().map_or_else(|| "a message".to_owned(), name);
         lines.push(format!("[Replying to {author}: \"{}\"]", excerpt(quote.text(), MAX_QUOTE_CHARS)));
     }
-    lines.extend(message.attachments().iter().map(|attachment| attached(attachment, profile)));
+    lines.extend(message.attachments().iter().map(|attachment| attached(attachment, message, profile)));
     let speaker = source
         .user_name()
         .or(source.user_id())
@@ -26,7 +26,7 @@ pub(crate) fn prompt(message: &MessageEvent, profile: &Profile) -> String {
     lines.join("\n")
 }
 
-fn attached(attachment: &Attachment, profile: &Profile) -> String {
+fn attached(attachment: &Attachment, message: &MessageEvent, profile: &Profile) -> String {
     let what = attachment
         .name()
         .map_or_else(|| attachment.kind().to_owned(), |name| format!("{} \"{name}\"", attachment.kind()));
@@ -35,6 +35,7 @@ fn attached(attachment: &Attachment, profile: &Profile) -> String {
         None if attachment.path().is_some() && profile.agent.reads(attachment) => {
             format!("[Attached: {what}]")
         }
+        None if !message.is_addressed() => format!("[Attached: {what}. You cannot open it.]"),
         None => format!("[Attached: {what}. You cannot open it, and the sender is told so.]"),
     }
 }

@@ -27,6 +27,8 @@ pub(crate) struct Job {
     pub(crate) place: Place,
     /// A suspect's place in the line of suspects.
     pub(crate) probation: Option<Place>,
+    /// Its place among its lane's reactions, edits and deletions, which wait for each other and not for turns.
+    pub(crate) among_changes: Option<Place>,
     pub(crate) notes: Mutex<Notes>,
 }
 

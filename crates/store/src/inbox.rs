@@ -89,11 +89,11 @@ impl Store {
             .await
     }
 
-    /// Whether a lane has a session, or a message for the bot that is about to open one.
-    pub async fn is_in_use(&self, lane: SessionKey) -> Result<bool> {
-        let sql = "SELECT 1 FROM sessions WHERE key = ?1 AND ended_at IS NULL
-                   UNION ALL SELECT 1 FROM inbox WHERE lane = ?1 AND outcome IS NULL AND addressed";
-        self.db.read(move |db| db.exists(sql, [lane.as_str()])).await
+    /// The first messages for the bot that wait in a lane, commands aside.
+    pub async fn waiting_in(&self, lane: SessionKey) -> Result<Vec<Inbound>> {
+        let sql = "SELECT body FROM inbox WHERE lane = ? AND outcome IS NULL AND addressed AND NOT is_command LIMIT 200";
+        let read = |row: &Row| row.get(0).map(|Json(StoredInbound(message))| message);
+        self.db.read(move |db| db.all(sql, [lane.as_str()], read)).await
     }
 
     /// Whether a message was for the bot and has not been turned away. A thread that was opened for it has its id.

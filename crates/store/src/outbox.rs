@@ -79,18 +79,26 @@ pub enum Attempt {
 }
 
 impl Store {
-    /// The chat's oldest pending send, due or not. Edits of drafts come last and take turns, or a long answer would
-    /// hold up the chat; one that has been told to wait holds up the chat like any other row.
+    /// The chat's oldest pending send, due or not. Edits of a draft's last part come last and take turns, or a long
+    /// answer would hold up the chat; one that has been told to wait holds up the chat like any other row. No part of
+    /// a draft is shown behind one that was refused.
     pub async fn next_send(&self, chat: Chat) -> Result<Option<OutboxRow>> {
+        const OTHER_PART: &str =
+            "SELECT 1 FROM outbox part WHERE part.inbox_id = outbox.inbox_id AND part.draft";
         let pending = format!(
-            "{SELECT} WHERE scope = ? AND platform = ? AND account = ? AND chat_id = ? AND state = 'pending'"
+            "{SELECT} WHERE scope = ? AND platform = ? AND account = ? AND chat_id = ? AND state = 'pending'
+               AND NOT (draft AND EXISTS ({OTHER_PART} AND part.id < outbox.id AND part.state = 'failed'))"
+        );
+        let not_giving_way = format!(
+            "NOT (draft AND receipt IS NOT NULL AND not_before <= ? AND NOT EXISTS ({OTHER_PART} AND part.id > outbox.id))
+             ORDER BY id"
         );
         self.db
             .read(move |db| {
                 let (scope, platform) = (chat.scope(), chat.account.platform());
                 let at = (scope.as_str(), platform.as_str(), chat.account.name(), &chat.id, Millis::now().0);
                 let first = |rest| db.first(&format!("{pending} AND {rest} LIMIT 1"), at, outbox_row);
-                match first("NOT (draft AND receipt IS NOT NULL AND not_before <= ?) ORDER BY id")? {
+                match first(not_giving_way.as_str())? {
                     None => first("not_before <= ? ORDER BY settled_at"),
                     found => Ok(found),
                 }

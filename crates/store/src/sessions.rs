@@ -154,7 +154,7 @@ impl Store {
         &self,
         id: InboxId,
         session_id: SessionId,
-        pauses: [SessionKey; 2],
+        pauses: Vec<SessionKey>,
         max_chars: usize,
     ) -> Result<TurnView> {
         self.db

@@ -9,9 +9,7 @@ use crate::{Notice, Services};
 pub(super) async fn status(services: &Services, job: &Job) -> Result<String, StoreError> {
     let (message, notices, store) = (&job.original, &services.settings.notices, &services.store);
     let standing = store.standing(message.session_key().clone(), services.scope.clone()).await?;
-    let is_paused = standing.scope_paused
-        || store.is_paused(message.session_key().as_str()).await?
-        || store.is_paused(services.chat_key(message.source()).as_str()).await?;
+    let is_paused = standing.scope_paused || services.is_paused_here(message.source()).await?;
     let state = match job.place.waiting() {
         Some(count) => notices.fill(Notice::StatusBusy, &[("count", &count)]),
         None => notices.fill(if is_paused { Notice::StatusPaused } else { Notice::StatusIdle }, &[]),

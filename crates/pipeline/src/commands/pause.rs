@@ -4,6 +4,7 @@ use lanegate_core::MessageEvent;
 use lanegate_core::internal::Millis;
 use lanegate_store::{StoreError, persistently};
 
+use crate::directory::is_top_level;
 use crate::{Notice, Services};
 
 pub(super) async fn pause(
@@ -23,13 +24,15 @@ pub(super) async fn pause(
         },
     };
 
-    let chat = services.chat_key(message.source());
+    let source = message.source();
+    let (chat, outer) = (services.chat_key(source), services.outer_key(source));
     let (everywhere, own) = (services.scope.as_str(), message.session_key().as_str());
     let targets = match (here, notice) {
         // Nothing may keep silent the chat that is told "resumed". A plugin may have paused the admin's own session.
-        (None, Notice::Resumed) => vec![everywhere, chat.as_str(), own],
-        (Some(_), Notice::Resumed) => vec![chat.as_str(), own],
+        (None, Notice::Resumed) => vec![everywhere, outer.as_str(), chat.as_str(), own],
+        (Some(_), Notice::Resumed) => vec![outer.as_str(), chat.as_str(), own],
         (None, _) => vec![everywhere],
+        (Some(_), _) if is_top_level(source) => vec![outer.as_str()],
         (Some(_), _) => vec![chat.as_str()],
     };
     for target in targets {

@@ -81,7 +81,7 @@ impl Agent {
 
         job.place.set_owes_answer(false);
         let asked = Entry::new(Role::User, prompt);
-        let pauses = [session.key.clone(), services.chat_key(message.source())];
+        let pauses = services.pause_keys(message.source());
         let view =
             services.store.turn_view(message.inbox_id(), session.id.clone(), pauses, profile.history_chars);
         let history = match view.await? {
@@ -98,6 +98,8 @@ impl Agent {
         job.notes.lock().turn_start = Some(start);
         let marks =
             Arc::new(Marks { store: services.store.clone(), merged: job.notes.lock().merged.clone() });
+        // An injected message has met no hook yet, and a plugin that is still starting may have a send hook.
+        services.hooks.ready(&job.occasion.profile, Duration::MAX).await;
         let draft = Draft::if_wanted(services, job);
         let host = draft.clone().map(|draft| draft as _);
         let turn = internal::turn(message.clone(), session.id.clone(), prompt.clone(), history, marks, host);

@@ -26,6 +26,12 @@ impl Stage for Changes {
         let (services, job, message, change) = (&self.0, &request.job, &request.message, changed.change());
         let (source, mut step) = (message.source(), job.step("change"));
 
+        if let Some(line) = &job.among_changes
+            && line.front().await.is_err()
+        {
+            return Ok(Response::deferred());
+        }
+
         // Platforms do not say who deleted a message, so what counts is whether that message was let in.
         let is_deletion = *change == Change::Deleted;
         let was_admitted =

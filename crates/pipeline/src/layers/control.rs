@@ -39,19 +39,20 @@ impl Stage for Control {
         }
 
         let may_steer = message.is_addressed() && !message.is_internal();
-        match Invocation::parse(services, &job.occasion.profile, message.text()).filter(|_| may_steer) {
-            Some(Invocation { name, args }) if name == PRESS_COMMAND => {
-                match press(services, &authorized, args, &mut step).await? {
-                    Press::Answered(response) => return Ok(response),
-                    Press::Says(text) => {
-                        authorized.request.message = internal::rewritten(message.clone(), text)
-                    }
-                }
-                job.place.set_command(false);
-                step = job.step("control");
-            }
-            Some(invocation) => return commands::run(services, &authorized, invocation, step).await,
-            None => {}
+        let command = |text| Invocation::parse(services, &job.occasion.profile, text).filter(|_| may_steer);
+        let value;
+        let mut invocation = command(message.text());
+        if let Some(Invocation { args, .. }) = invocation.take_if(|it| it.name == PRESS_COMMAND) {
+            value = match press(services, &authorized, args, &mut step).await? {
+                Press::Answered(response) => return Ok(response),
+                Press::Says(value) => value,
+            };
+            authorized.request.message = internal::rewritten(message.clone(), value.clone());
+            job.place.set_command(commands::builtin(&authorized.request.message).is_some());
+            (invocation, step) = (command(&value), job.step("control"));
+        }
+        if let Some(invocation) = invocation {
+            return commands::run(services, &authorized, invocation, step).await;
         }
         if services.lanes.is_draining() {
             step.end("draining");

@@ -15,6 +15,8 @@ use crate::stage::{Decision, Next, Stage};
 use crate::{Admitted, Notice, Services};
 
 const MAX_FILES: usize = 20;
+/// A model gets all of a message's files in one request.
+const MAX_BYTES_IN_MESSAGE: usize = 50 << 20;
 /// Each is held in memory until it is whole.
 const DOWNLOADS_AT_ONCE: usize = 4;
 const DEADLINE: Duration = Duration::from_secs(120);
@@ -34,10 +36,14 @@ impl Stage for Media {
         if message.attachments().is_empty() {
             return next.run(admitted).await;
         }
-        let mut results = Vec::new();
+        let max_bytes = self.services.settings.media.max_bytes();
+        let (mut results, mut room) = (Vec::new(), max_bytes.max(MAX_BYTES_IN_MESSAGE));
         for (number, attachment) in (1..).zip(message.attachments()) {
             let mut step = job.step("media");
-            let result = self.fetch(&message, attachment, number).await;
+            let result = self.fetch(&message, attachment, number, room.min(max_bytes)).await;
+            room -=
+                result.as_ref().ok().filter(|it| it.path().is_some()).and_then(Attachment::size).unwrap_or(0)
+                    as usize;
             match &result {
                 Ok(it) if it.path().is_some() => {
                     step.end_with("fetched", format_args!("{}, {} bytes", title(it), it.size().unwrap_or(0)))
@@ -93,22 +99,23 @@ impl Media {
         message: &MessageEvent,
         attachment: &Attachment,
         number: usize,
+        max_bytes: usize,
     ) -> Result<Attachment, FetchError> {
-        let (account, media) = (message.source().account(), &self.services.settings.media);
+        let account = message.source().account();
         let files = self.services.post.adapter(account).and_then(|adapter| adapter.files());
         let (Some(files), Some(downloads), Some(_)) =
             (files, self.downloads.get(account), attachment.reference())
         else {
             return Ok(attachment.clone());
         };
-        if attachment.size() > Some(media.max_bytes() as u64) {
+        if attachment.size() > Some(max_bytes as u64) {
             return Err(FetchError::TooLarge);
         }
         if number > MAX_FILES {
             return Err(FetchError::Failed(format!("a message may have {MAX_FILES} files")));
         }
 
-        let (_permit, mut download) = (downloads.acquire().await, internal::download(media.max_bytes()));
+        let (_permit, mut download) = (downloads.acquire().await, internal::download(max_bytes));
         let too_slow = |_| FetchError::Failed(format!("it took over {} s", DEADLINE.as_secs()));
         timeout(DEADLINE, files.fetch(attachment, &mut download)).await.map_err(too_slow)??;
         let (name, bytes) = (
@@ -119,7 +126,13 @@ impl Media {
             .save(&name, &bytes)
             .await
             .map_err(|error| FetchError::Failed(format!("it cannot be stored: {error}")))?;
-        Ok(internal::fetched(attachment.clone(), path, bytes.len()))
+        // Platforms give no type for most source files.
+        let is_text = attachment.media_type() == "application/octet-stream"
+            && !bytes.contains(&0)
+            && str::from_utf8(&bytes).is_ok();
+        let typed =
+            if is_text { attachment.clone().with_media_type("text/plain") } else { attachment.clone() };
+        Ok(internal::fetched(typed, path, bytes.len()))
     }
 
     /// It needs no sync, because a replay fetches it again.

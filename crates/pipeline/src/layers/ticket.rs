@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use futures_util::future::BoxFuture;
-use lanegate_core::SessionKey;
+use lanegate_core::{SessionKey, internal};
 use lanegate_hooks::Occasion;
 use tower::{Layer, Service};
 
@@ -53,6 +53,9 @@ impl<S: Service<Request, Future: Send + 'static>> Service<Traced> for Ticketing<
         let ticket = lanes.reserve(message.session_key(), id, builtin(&message).is_some());
         let probation =
             pending.crash_record.is_suspect().then(|| lanes.reserve(&SessionKey::new(PROBATION), id, false));
+        let changes =
+            || lanes.reserve(&SessionKey::new(format!("changes {}", message.session_key())), id, false);
+        let among_changes = internal::is_change(&message).then(changes);
         trace.begin("ticket").end("taken");
 
         let profile = self.services.settings.profile(message.source().profile()).name.clone();
@@ -69,11 +72,12 @@ impl<S: Service<Request, Future: Send + 'static>> Service<Traced> for Ticketing<
             },
             place: Place::clone(&ticket),
             probation: probation.as_deref().cloned(),
+            among_changes: among_changes.as_deref().cloned(),
             notes: Default::default(),
         });
         let inner = self.inner.call(Request { job, message });
         Box::pin(async move {
-            let _held = (ticket, probation);
+            let _held = (ticket, probation, among_changes);
             inner.await
         })
     }

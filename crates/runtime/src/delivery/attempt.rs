@@ -18,7 +18,11 @@ pub(super) async fn attempt(
         (None, None) => adapter.send(&message).await,
         (None, Some((id, edits))) => match edits.edit(id, &message).await {
             // Someone may have deleted the draft, and the answer must still arrive.
-            Err(SendError::Rejected(_)) => adapter.send(&outbound(row, row.revision)).await,
+            Err(SendError::Rejected(_)) if !row.is_draft => {
+                let sent = adapter.send(&outbound(row, row.revision)).await?;
+                let _ = edits.delete(&row.route, id).await;
+                Ok(sent)
+            }
             edited => edited.map(|()| Receipt::new(id)).map_err(repeatable),
         },
         (Some(Instead::Delete), None) => Ok(Receipt::default()),

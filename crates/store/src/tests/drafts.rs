@@ -91,3 +91,15 @@ async fn a_stop_drops_a_draft_that_is_not_shown_yet() {
     assert!(!commit(&store, reply(1, "1", "too late")).await);
     assert!(next(&store).await.is_none());
 }
+
+#[tokio::test]
+async fn a_part_is_completed_before_the_next_shows_and_none_shows_behind_a_refused_one() {
+    let (store, _home) = two_turns().await;
+    show(&store, 1, &["a"]).await;
+    deliver(&store).await;
+    show(&store, 1, &["ab", "c"]).await;
+    let edit = next(&store).await.unwrap();
+    assert_eq!(edit.text, "ab");
+    store.record_attempt(edit.id, edit.revision, Attempt::Failed { error: "deleted".into() }).await.unwrap();
+    assert!(next(&store).await.is_none());
+}

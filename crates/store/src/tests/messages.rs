@@ -129,7 +129,7 @@ async fn history_is_cut_to_its_budget_and_begins_with_the_user() {
         let view = store.turn_view(
             InboxId::new(1),
             session.id.clone(),
-            [session.key.clone(), session.key.clone()],
+            vec![session.key.clone(), session.key.clone()],
             budget,
         );
         let TurnView::History(history) = view.await.unwrap() else { panic!("no history") };

@@ -39,6 +39,8 @@ pub enum Script {
     Pieces(Vec<String>),
     /// Streams this text, and then ends without the API's last event.
     CutShort(String),
+    /// Answers with this text in one piece of JSON, even if a stream was asked for.
+    Unstreamed(String),
     /// Fails with this HTTP status and message.
     Fail(u16, String),
 }
@@ -119,6 +121,7 @@ async fn answer(
     released(&state, &asked).await;
     let (pieces, is_whole) = match script.unwrap_or_else(|| Script::Answer(format!("re: {asked}"))) {
         Script::Answer(text) => (vec![text], true),
+        Script::Unstreamed(text) => return Json(Api::at(path).completion(&text)).into_response(),
         Script::Pieces(pieces) => (pieces, true),
         Script::CutShort(text) => (vec![text], false),
         Script::Fail(status, message) => {
