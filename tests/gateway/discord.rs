@@ -67,9 +67,11 @@ async fn a_role_admits_its_members_in_the_server_and_not_in_dms() {
     world.delivered(&discord.say("6", CHANNEL, "<@9000> live")).await;
 
     gateway.kill().await;
+    discord.say("5", CHANNEL, "chatter");
     discord.say("6", CHANNEL, "<@9000> from history");
     let _gateway = world.run();
     discord.wait_for("from history").await;
+    assert_eq!(discord.called("GET /guilds/N/members/N", 1).await.len(), 1);
 }
 
 #[tokio::test]

@@ -113,3 +113,29 @@ async fn a_bad_token_and_a_missing_intent_name_the_portals_setting_and_stop_only
     assert_eq!(world.discord.identified(1).await, (1, 0));
     assert!(!gateway.log().contains(FakeDiscord::TOKEN));
 }
+
+#[tokio::test]
+async fn a_first_dm_from_downtime_is_read_when_its_sender_writes_again_however_many_sessions_later() {
+    let (world, gateway) = connected("").await;
+    gateway.kill().await;
+    let (discord, dm) = (&world.discord, world.discord.dm("8"));
+    discord.say("8", &dm, "first");
+    let _gateway = world.run();
+    discord.identified(2).await;
+    world.delivered(&discord.say("7", &discord.dm("7"), "other")).await;
+    discord.cut(Cut::Code(4009));
+    discord.identified(3).await;
+    world.delivered(&discord.say("8", &dm, "second")).await;
+    assert_eq!(texts(discord), ["re: other", "re: first", "re: second"]);
+}
+
+#[tokio::test]
+async fn a_message_that_ends_its_session_is_read_by_the_next() {
+    let (world, _gateway) = connected("").await;
+    let discord = &world.discord;
+    let thread = discord.open_thread_unannounced(CHANNEL);
+    discord.fail_next("GET /channels/N", Fault::Refuse(502, String::new()));
+    discord.say("7", &discord.dm("7"), "one");
+    discord.say("7", &thread, "<@9000> two");
+    discord.wait_for("two").await;
+}

@@ -1,26 +1,30 @@
 //! What was written while no session was open. Discord replays none of it, so it is read from each channel's history.
 //!
 //! A channel's cursor is the last message that was stored from it, and moves only while nothing before it is missing.
-//! A channel without one is read from the time up to which the bot had heard everything.
+//! A channel without one is read from the time up to which the bot had heard everything. Nothing lists DMs, so that
+//! time says nothing of them, and one without a cursor is read for a day back.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::time::{Duration, SystemTime};
 
 use hashlink::LruCache;
-use lanegate_core::{Batch, Inbox, InboxError};
+use lanegate_core::{Batch, ChatType, Inbox, InboxError};
 use serde_json::Value;
 use serenity::http::{LightMethod, Route};
 use serenity::model::id::{ChannelId, GuildId};
 use tokio::time::Instant;
 
+use crate::directory::Channel;
 use crate::fault::Fault;
 use crate::message::id_at;
 use crate::rest::{Rest, id, items};
 
 const HEARD_UNTIL: &str = "heard_until";
+const FIRST_RUN: &str = "first_run";
 const CHANNEL: &str = "channel:";
 /// Further channels are read when someone next writes in them.
 const MAX_CHANNELS: usize = 200;
+const DM_BACKLOG: Duration = Duration::from_secs(24 * 3600);
 const PAGE: usize = 100;
 const MAX_PAGES: usize = 5;
 const MAX_REMEMBERED: usize = 50_000;
@@ -38,6 +42,8 @@ enum Progress {
 pub(crate) struct Backlog {
     /// `None` on the bot's first run, which reads no history.
     heard_until: Option<u64>,
+    /// How far this session's events have been read. The clock would run ahead of those that are waiting.
+    heard_now: u64,
     has_marked: bool,
     cursors: HashMap<ChannelId, u64>,
     waiting: VecDeque<ChannelId>,
@@ -48,6 +54,7 @@ pub(crate) struct Backlog {
     taken: LruCache<u64, ()>,
 }
 
+#[derive(Default)]
 pub(crate) struct History {
     /// Oldest first.
     pub(crate) messages: Vec<Value>,
@@ -55,8 +62,12 @@ pub(crate) struct History {
 }
 
 impl Backlog {
-    pub(crate) async fn load(inbox: &Inbox, guilds: &Value) -> Result<Self, InboxError> {
-        let recent = inbox.recent_cursors(MAX_CHANNELS + 1).await?;
+    pub(crate) async fn load(
+        inbox: &Inbox,
+        guilds: &Value,
+        opened_at: SystemTime,
+    ) -> Result<Self, InboxError> {
+        let recent = inbox.recent_cursors(MAX_CHANNELS + 2).await?;
         let read = |(name, value): &(String, String)| {
             name.strip_prefix(CHANNEL)?.parse().ok().zip(value.parse().ok())
         };
@@ -64,6 +75,7 @@ impl Backlog {
         let awaited_guilds: HashSet<_> = items(guilds).filter_map(|guild| id(&guild["id"])).collect();
         Ok(Self {
             heard_until: inbox.cursor(HEARD_UNTIL).await?.and_then(|id| id.parse().ok()),
+            heard_now: id_at(opened_at),
             has_marked: false,
             waiting: cursors.iter().map(|(channel, _)| *channel).collect(),
             cursors: cursors.into_iter().collect(),
@@ -133,6 +145,10 @@ impl Backlog {
         self.taken.insert(message, ()).is_none()
     }
 
+    pub(crate) fn note_live(&mut self, message: u64) {
+        self.heard_now = self.heard_now.max(message);
+    }
+
     pub(crate) fn advance(&self, batch: &mut Batch, channel: ChannelId, message: u64) {
         if self.progress.peek(&channel) == Some(&Progress::Whole) {
             batch.set_cursor(format!("{CHANNEL}{channel}"), message.to_string());
@@ -145,23 +161,25 @@ impl Backlog {
     }
 
     pub(crate) fn mark_time(&mut self, batch: &mut Batch) {
+        if self.is_unmarked() {
+            batch.set_cursor(FIRST_RUN, self.heard_now.to_string());
+        }
         if self.is_unmarked() || (self.waiting.is_empty() && self.awaited_guilds.is_empty()) {
             self.has_marked = true;
-            batch.set_cursor(HEARD_UNTIL, id_at(SystemTime::now()).to_string());
+            batch.set_cursor(HEARD_UNTIL, self.heard_now.to_string());
         }
     }
 
     /// The id after which a channel's messages are unread.
-    pub(crate) async fn start_of(
-        &self,
-        inbox: &Inbox,
-        channel: ChannelId,
-    ) -> Result<Option<u64>, InboxError> {
-        Ok(inbox
-            .cursor(&format!("{CHANNEL}{channel}"))
-            .await?
-            .and_then(|id| id.parse().ok())
-            .or(self.heard_until))
+    pub(crate) async fn start_of(&self, inbox: &Inbox, channel: &Channel) -> Result<Option<u64>, InboxError> {
+        let cursor =
+            async |name: &str| Ok::<_, InboxError>(inbox.cursor(name).await?.and_then(|id| id.parse().ok()));
+        Ok(match cursor(&format!("{CHANNEL}{}", channel.id)).await? {
+            None if channel.chat_type() == ChatType::Dm && self.heard_until.is_some() => {
+                cursor(FIRST_RUN).await?.max(Some(id_at(SystemTime::now() - DM_BACKLOG)))
+            }
+            own => own.or(self.heard_until),
+        })
     }
 }
 

@@ -1,5 +1,7 @@
 //! What is known of channels, servers and members. A message says only which channel it is in.
 
+use std::time::{Duration, Instant};
+
 use hashlink::LruCache;
 use lanegate_core::{Account, ChatType, SessionSource};
 use serde_json::Value;
@@ -10,6 +12,8 @@ use crate::fault::Fault;
 use crate::rest::{Rest, id, items};
 
 const MAX_ENTRIES: usize = 20_000;
+const MAX_MEMBERS: usize = 1000;
+const KEEP_MEMBER: Duration = Duration::from_secs(300);
 const TEXT: u64 = 0;
 const ANNOUNCEMENTS: u64 = 5;
 
@@ -100,11 +104,17 @@ pub(crate) struct Directory {
     channels: LruCache<ChannelId, Channel>,
     /// The role that each server has made for the bot. It has the bot's name, so people mention it by mistake.
     own_roles: LruCache<GuildId, String>,
+    /// So that a catch-up that meets a rate limit does not begin again.
+    members: LruCache<(GuildId, UserId), (Value, Instant)>,
 }
 
 impl Directory {
     pub(crate) fn new() -> Self {
-        Self { channels: LruCache::new(MAX_ENTRIES), own_roles: LruCache::new(MAX_ENTRIES) }
+        Self {
+            channels: LruCache::new(MAX_ENTRIES),
+            own_roles: LruCache::new(MAX_ENTRIES),
+            members: LruCache::new(MAX_MEMBERS),
+        }
     }
 
     pub(crate) fn add(&mut self, channel: Channel) {
@@ -138,12 +148,24 @@ impl Directory {
         self.add(channel.clone());
         Ok(channel)
     }
-}
 
-/// Null for someone who has left.
-pub(crate) async fn member(rest: &Rest, guild_id: GuildId, user_id: UserId) -> Result<Value, Fault> {
-    match rest.get(Route::GuildMember { guild_id, user_id }).await {
-        Err(Fault::Refused { .. }) => Ok(Value::Null),
-        member => member,
+    /// Null for someone who has left.
+    pub(crate) async fn member(
+        &mut self,
+        rest: &Rest,
+        guild_id: GuildId,
+        user_id: UserId,
+    ) -> Result<Value, Fault> {
+        if let Some((member, _)) =
+            self.members.get(&(guild_id, user_id)).filter(|(_, at)| at.elapsed() < KEEP_MEMBER)
+        {
+            return Ok(member.clone());
+        }
+        let member = match rest.get(Route::GuildMember { guild_id, user_id }).await {
+            Err(Fault::Refused { .. }) => Value::Null,
+            member => member?,
+        };
+        self.members.insert((guild_id, user_id), (member.clone(), Instant::now()));
+        Ok(member)
     }
 }

@@ -34,8 +34,8 @@ pub struct Settings {
     pub auto_thread: bool,
     /// Channels in which no thread is opened.
     pub free_response: Vec<String>,
-    /// History does not tell roles, so they cost a request.
-    pub needs_roles: bool,
+    /// History does not tell roles, so they are looked up where these could matter.
+    pub allow_roles: Vec<String>,
 }
 
 pub struct Discord {

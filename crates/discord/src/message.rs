@@ -39,7 +39,16 @@ pub(crate) fn read(source: SessionSource, me: Me, raw: &Value) -> Result<Inbound
     let forwarded = items(&raw["message_snapshots"])
         .map(|it| if it["message"].is_object() { &it["message"] } else { it });
     let parts: Vec<_> = std::iter::once(raw).chain(forwarded).collect();
-    let texts: Vec<_> = parts.iter().copied().map(text_of).filter(|text| !text.is_empty()).collect();
+    // Quoted, so that someone else's words are no command.
+    let quoted = |(number, text): (usize, String)| if number == 0 { text } else { format!("> {text}") };
+    let texts: Vec<_> = parts
+        .iter()
+        .copied()
+        .map(text_of)
+        .enumerate()
+        .filter(|(_, text)| !text.is_empty())
+        .map(quoted)
+        .collect();
     let attachments: Vec<_> = parts.iter().copied().flat_map(attachments).collect();
     if texts.is_empty() && attachments.is_empty() {
         return Err("a message with nothing readable in it");
@@ -168,7 +177,7 @@ mod tests {
         let inbound =
             read_in(ChatType::Dm, json!({ "content": "", "message_snapshots": [{ "message": forwarded }] }))
                 .unwrap();
-        assert_eq!((inbound.text(), inbound.attachments()[0].kind()), ("Disk\nfull", "voice"));
+        assert_eq!((inbound.text(), inbound.attachments()[0].kind()), ("> Disk\nfull", "voice"));
         assert_eq!(inbound.sent_at(), UNIX_EPOCH + Duration::from_millis(1_462_015_105_796));
         assert_eq!(
             read_in(ChatType::Group, json!({ "type": 18, "content": "A thread" })).unwrap_err(),

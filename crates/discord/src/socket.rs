@@ -39,8 +39,7 @@ const MAX_WAITING_EVENTS: usize = 10_000;
 const CONNECT_DEADLINE: Duration = Duration::from_secs(15);
 const RESUME_DELAY: Duration = Duration::from_millis(500);
 const RESUME_GAP: Duration = Duration::from_secs(30);
-/// Over two heartbeats.
-const MAX_SILENCE: Duration = Duration::from_secs(100);
+const OVER_A_HEARTBEAT: Duration = Duration::from_secs(50);
 const SPIN_CHECK: Duration = Duration::from_secs(1);
 
 pub(crate) enum Signal {
@@ -150,11 +149,12 @@ async fn second_resume(url: &Mutex<String>) {
 async fn silence(manager: &ShardManager, runner_tx: ShardMessenger) {
     let info = ShardRunnerInfo { latency: None, runner_tx, stage: ConnectionStage::Handshake };
     manager.runners.lock().await.insert(SHARD, info);
-    loop {
-        sleep(MAX_SILENCE).await;
-        if manager.runners.lock().await.get_mut(&SHARD).and_then(|info| info.latency.take()).is_none() {
-            return;
-        }
+    // A resume clears the latency too, so one miss is no proof.
+    let mut misses = 0;
+    while misses < 2 {
+        sleep(OVER_A_HEARTBEAT).await;
+        let latency = manager.runners.lock().await.get_mut(&SHARD).and_then(|info| info.latency.take());
+        misses = if latency.is_some() { 0 } else { misses + 1 };
     }
 }
 

@@ -34,7 +34,7 @@ fn make(assembler: &mut Assembler, section: &Section, token: String, api_url: Ur
         api_url,
         auto_thread: flag(table.auto_thread, true),
         free_response: table.free_response.clone().unwrap_or_default().0,
-        needs_roles: table.allow_roles.as_ref().is_some_and(|roles| !roles.0.is_empty()),
+        allow_roles: table.allow_roles.clone().unwrap_or_default().0,
     };
     Ok(Arc::new(Discord::new(section.account.clone(), settings)))
 }

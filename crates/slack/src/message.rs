@@ -90,8 +90,11 @@ fn text_of(me: &Me, raw: &Value) -> String {
         items(&raw["attachments"]).filter(|card| card["is_share"] == true || card["from_url"].is_null());
     let card_texts =
         cards.flat_map(|card| ["pretext", "title", "text"].map(|key| card[key].as_str())).flatten();
-    let pieces = std::iter::once(spoken.unwrap_or(text)).chain(card_texts).filter(|piece| !piece.is_empty());
-    pieces.map(mrkdwn::read).collect::<Vec<_>>().join("\n")
+    // Quoted, so that someone else's words are no command.
+    let quoted =
+        card_texts.filter(|piece| !piece.is_empty()).map(|piece| format!("> {}", mrkdwn::read(piece)));
+    let own = Some(mrkdwn::read(spoken.unwrap_or(text))).filter(|own| !own.is_empty());
+    own.into_iter().chain(quoted).collect::<Vec<_>>().join("\n")
 }
 
 fn attachment(file: &Value) -> Attachment {
@@ -130,8 +133,8 @@ mod tests {
             (json!({ "text": "<@UBOTTLE> hi" }), Addressee::Anyone, "<@UBOTTLE> hi"),
             (json!({ "text": "hi", "thread_ts": "1.1" }), Addressee::Thread, "hi"),
             (json!({ "text": "hi", "thread_ts": "1.1", "parent_user_id": "UBOT" }), Addressee::Bot, "hi"),
-            (json!({ "bot_id": "B2", "attachments": card }), Addressee::Bot, "<@UBOT> disk full"),
-            (json!({ "text": "see", "attachments": card }), Addressee::Anyone, "see\n<@UBOT> disk full"),
+            (json!({ "bot_id": "B2", "attachments": card }), Addressee::Bot, "> <@UBOT> disk full"),
+            (json!({ "text": "see", "attachments": card }), Addressee::Anyone, "see\n> <@UBOT> disk full"),
         ];
         for (mut raw, addressee, text) in cases {
             raw["ts"] = "2.2".into();

@@ -1,16 +1,14 @@
 //! New messages, from events and from history, and the threads that are opened for them.
 
-use std::collections::HashMap;
-
 use lanegate_core::internal::excerpt;
-use lanegate_core::{AdapterError, Inbound};
+use lanegate_core::{AdapterError, Addressee, Inbound, InboxError};
 use serde_json::{Value, json};
 use serenity::http::{LightMethod, Route};
 use serenity::model::id::{ChannelId, MessageId};
 
 use super::Session;
 use crate::backlog::{History, history};
-use crate::directory::{self, Channel};
+use crate::directory::Channel;
 use crate::fault::{Fault, THREAD_EXISTS};
 use crate::message::{self, Me};
 use crate::rest::id;
@@ -35,16 +33,13 @@ impl Session<'_> {
             self.message(&channel, raw).await?;
             self.backlog.advance(&mut self.batch, channel.id, number);
         }
+        self.backlog.note_live(number);
         Ok(())
     }
 
     /// Adds what a channel has had between its cursor and the message `before`.
     pub(super) async fn catch_up(&mut self, channel_id: ChannelId, before: u64) -> Result<(), AdapterError> {
-        let Some(after) = self.backlog.start_of(self.inbox, channel_id).await? else {
-            self.backlog.note_whole(channel_id);
-            return Ok(());
-        };
-        let (channel, missed) = match self.missed(channel_id, after).await {
+        let (channel, missed) = match self.missed(channel_id).await {
             Ok(missed) => missed,
             Err(Fault::Refused { words, .. }) => {
                 if self.backlog.is_known(channel_id) {
@@ -83,24 +78,39 @@ impl Session<'_> {
         Ok(())
     }
 
-    async fn missed(&mut self, channel_id: ChannelId, after: u64) -> Result<(Channel, History), Fault> {
-        let channel = self.directory.channel(&self.discord.rest, channel_id).await?;
-        let (mut missed, mut members) =
-            (history(&self.discord.rest, channel_id, after).await?, HashMap::new());
+    async fn missed(&mut self, channel_id: ChannelId) -> Result<(Channel, History), Fault> {
+        let (rest, stored) = (&self.discord.rest, |error: InboxError| Fault::Passing(error.to_string()));
+        let channel = self.directory.channel(rest, channel_id).await?;
+        let mut missed = match self.backlog.start_of(self.inbox, &channel).await.map_err(stored)? {
+            Some(after) => history(rest, channel_id, after).await?,
+            None => History::default(),
+        };
         for raw in &mut missed.messages {
-            let author = raw["author"]["id"].clone();
-            if author != self.me && !members.contains_key(&author) {
-                members.insert(author.clone(), self.member(&channel, &author).await?);
+            if self.could_depend_on_roles(&channel, raw).await.map_err(stored)? {
+                raw["member"] = self.member(&channel, &raw["author"]["id"]).await?;
             }
-            raw["member"] = members.get(&author).cloned().unwrap_or_default();
         }
         Ok((channel, missed))
     }
 
+    /// Each author's roles cost a request, and most of a channel's history is chatter.
+    async fn could_depend_on_roles(&self, channel: &Channel, raw: &Value) -> Result<bool, InboxError> {
+        let roles = &self.discord.settings.allow_roles;
+        let Some(inbound) =
+            self.read(channel, raw).ok().filter(|_| !roles.is_empty() && raw["author"]["id"] != self.me)
+        else {
+            return Ok(false);
+        };
+        let is_plain_chatter =
+            inbound.addressee() == Addressee::Anyone && !inbound.text().starts_with(['/', '!']);
+        let with_roles = inbound.source().clone().with_roles(roles);
+        Ok(!is_plain_chatter || self.inbox.would_answer(&inbound.with_source(with_roles)).await?)
+    }
+
     /// Null unless roles matter.
-    pub(super) async fn member(&self, channel: &Channel, user: &Value) -> Result<Value, Fault> {
-        match channel.guild.zip(id(user)).filter(|_| self.discord.settings.needs_roles) {
-            Some((guild, user)) => directory::member(&self.discord.rest, guild, user).await,
+    pub(super) async fn member(&mut self, channel: &Channel, user: &Value) -> Result<Value, Fault> {
+        match channel.guild.zip(id(user)).filter(|_| !self.discord.settings.allow_roles.is_empty()) {
+            Some((guild, user)) => self.directory.member(&self.discord.rest, guild, user).await,
             None => Ok(Value::Null),
         }
     }

@@ -44,6 +44,7 @@ struct Session<'a> {
 
 pub(crate) async fn run(discord: &Discord, inbox: &Inbox) -> Result<(), AdapterError> {
     let url = socket_url(discord, inbox).await?;
+    let opened_at = Millis::now();
     let (_thread, mut signals) = socket::open(url, discord.settings.token.clone())?;
     let too_slow = |_| AdapterError::passing("Discord has not opened the session");
     let ready = timeout(READY_DEADLINE, ready(&mut signals)).await.map_err(too_slow)??;
@@ -53,11 +54,11 @@ pub(crate) async fn run(discord: &Discord, inbox: &Inbox) -> Result<(), AdapterE
         inbox,
         me: id(&ready["user"]["id"]).unwrap_or_default(),
         directory: Directory::new(),
-        backlog: Backlog::load(inbox, &ready["guilds"]).await?,
+        backlog: Backlog::load(inbox, &ready["guilds"], opened_at.into()).await?,
         batch: Batch::default(),
         acknowledgements: Vec::new(),
         acknowledging: JoinSet::new(),
-        opened_at: Millis::now(),
+        opened_at,
         events_named: 0,
     };
     session.commit().await?;

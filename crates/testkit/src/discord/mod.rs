@@ -98,6 +98,13 @@ impl FakeDiscord {
         })
     }
 
+    /// Like [`open_thread`](Self::open_thread), with no event, so that the bot has to ask what it is.
+    pub fn open_thread_unannounced(&self, parent: &str) -> String {
+        let id = self.with_state(Discord::next_id);
+        self.with_state(|discord| discord.channels.insert(id.clone(), wire::thread(&id, parent)));
+        id
+    }
+
     /// Deletes a channel or a thread.
     pub fn delete_channel(&self, id: &str) {
         let channel = self.with_state(|discord| discord.channels.remove(id)).expect("such a channel");
