@@ -44,6 +44,7 @@ settings:
   event_subscriptions:
     bot_events:
       - app_mention
+      - app_uninstalled
       - channel_left
       - group_left
       - message.channels
@@ -52,6 +53,7 @@ settings:
       - message.mpim
       - reaction_added
       - reaction_removed
+      - tokens_revoked
   interactivity:
     is_enabled: true
   socket_mode_enabled: true

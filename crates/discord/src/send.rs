@@ -1,7 +1,7 @@
 //! Sending, editing and reacting, once. Retries are the gateway's.
 
 use std::str::FromStr;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use lanegate_core::{
     Attachment, Download, Edits, FetchError, Files, Outbound, Reactions, Receipt, Route, SendError,
@@ -19,6 +19,7 @@ use crate::rest::{Rest, id};
 
 const BUTTONS_IN_ROW: usize = 5;
 pub(crate) const MAX_BUTTONS: usize = 5 * BUTTONS_IN_ROW;
+const NONCE_LIFETIME: Duration = Duration::from_secs(120);
 const UPLOAD_DEADLINE: Duration = Duration::from_secs(240);
 
 impl Rest {
@@ -91,9 +92,13 @@ impl Files for Rest {
         let form = Form::new()
             .text("payload_json", once(fields, message).to_string())
             .part("files[0]", Part::bytes(content.to_vec()).file_name(name.to_owned()));
+        let began = Instant::now();
         let upload = |request: RequestBuilder| request.multipart(form).timeout(UPLOAD_DEADLINE);
-        let created =
-            self.call(Post, Path::ChannelMessages { channel_id: channel(message.route())? }, upload).await?;
+        let created = match self.call(Post, Path::ChannelMessages { channel_id: channel(message.route())? }, upload).await {
+            // An upload can outlast its nonce, and then each attempt would make a copy.
+            Err(Fault::Passing(cause)) if began.elapsed() >= NONCE_LIFETIME => return Err(SendError::Unconfirmed(cause)),
+            created => created?,
+        };
         message_id(&created).map(Receipt::new)
     }
 }

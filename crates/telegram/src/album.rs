@@ -51,7 +51,8 @@ impl Albums {
 
         let (mut waiting_chats, mut ready_albums) = (HashSet::new(), HashSet::new());
         let (ready, held): (Vec<_>, Vec<_>) = updates.into_iter().partition(|update| {
-            let (chat, album) = (body(update).1["chat"]["id"].as_i64(), album_of(update));
+            let (raw, album) = (body(update).1, album_of(update));
+            let chat = raw["chat"]["id"].as_i64().or(raw["message"]["chat"]["id"].as_i64());
             // An album goes whole, even if another in its chat began in the middle of it.
             if album.as_ref().is_some_and(|album| ready_albums.contains(album)) {
                 return true;
