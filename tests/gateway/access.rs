@@ -110,7 +110,7 @@ async fn commands_follow_roles() {
     assert_eq!(harness.say("/new").await.texts(), ["Only an admin may use /new."]);
     assert!(harness.say("!status").await.texts()[0].contains("Agent: echo"));
     assert!(harness.say("/whoami").await.texts()[0].contains("Role: user"));
-    assert_eq!(harness.say("/help").await.texts()[0].lines().count(), 4);
+    assert_eq!(harness.say("/help").await.texts()[0].lines().count(), 6);
     assert_eq!(
         harness.say_from(Harness::dm("admin"), "/reset").await.texts(),
         ["Started a new conversation."]

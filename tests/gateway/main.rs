@@ -5,9 +5,13 @@
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
 mod access;
+#[cfg(feature = "acp")]
+mod acp;
+mod approvals;
 mod authoring;
 mod busy;
 mod buttons;
+mod compaction;
 mod conformance;
 mod console;
 mod context;
@@ -19,16 +23,24 @@ mod examples;
 mod finalize;
 mod folders;
 mod hooks;
+mod ledger;
+#[cfg(feature = "mcp")]
+mod mcp;
 mod media;
 mod model;
 mod platforms;
 mod polling;
 mod python;
+mod questions;
 mod recovery;
 mod routing;
+mod shell;
 mod slack;
 mod streaming;
 mod supervision;
 mod support;
+mod tools;
+mod turn_hooks;
 mod webhooks;
+mod workspace;
 mod world;

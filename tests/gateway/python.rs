@@ -237,8 +237,8 @@ from gateway.platforms.base import BasePlatformAdapter
 class Own(BasePlatformAdapter): pass
 
 def register(ctx):
-    ctx.register_tool(name="search", toolset="x", schema={}, handler=print)
-    ctx.register_hook("pre_llm_call", print)
+    ctx.register_skill("search", "SKILL.md")
+    ctx.register_hook("pre_verify", print)
     ctx.register_hook("pre_gateway_dispatch", lambda gateway: gateway._handle_reset_command())
     for attempt in ("ctx.llm", "import gateway.run", "from gateway.session import SessionStore", "import hermes_cli.plugins"):
         try:
@@ -256,7 +256,7 @@ def register(ctx):
         .collect();
     assert_eq!(
         states,
-        ["pre_llm_call inactive", "pre_gateway_dispatch active", "register_tool(search) inactive"]
+        ["pre_verify inactive", "pre_gateway_dispatch active", "register_skill(search) inactive"]
     );
     let names = [
         "ctx.llm",

@@ -1,6 +1,6 @@
 //! Plugins that raise, hang, exit, flood or cannot load.
 
-use crate::support::eventually;
+use crate::support::{eventually, is_alive};
 use crate::world::{OTHER, Process, USER, World};
 
 const FAULTY: &str = r#"
@@ -24,15 +24,6 @@ def admit(text):
 def register(ctx):
     ctx.register_hook("post_gateway_admission", admit)
 "#;
-
-fn is_alive(pid: &serde_json::Value) -> bool {
-    let state = std::process::Command::new("ps")
-        .args(["-o", "stat=", "-p", &pid.to_string()])
-        .output()
-        .unwrap()
-        .stdout;
-    state.trim_ascii().first().is_some_and(|state| *state != b'Z')
-}
 
 #[tokio::test]
 async fn each_fault_is_named_meets_its_policy_and_passes() {

@@ -1,5 +1,6 @@
 //! Waits, and small parts for gateways that run in the test's own process.
 
+use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -88,4 +89,17 @@ pub(crate) fn with<E, F>(
 
 pub(crate) fn texts(platform: &lanegate_testkit::Record) -> Vec<String> {
     platform.posted().iter().map(|posted| posted.text().to_owned()).collect()
+}
+
+pub(crate) fn is_alive(pid: &(impl Display + ?Sized)) -> bool {
+    let state = std::process::Command::new("ps")
+        .args(["-o", "stat=", "-p", &pid.to_string()])
+        .output()
+        .unwrap()
+        .stdout;
+    state.trim_ascii().first().is_some_and(|state| *state != b'Z')
+}
+
+pub(crate) async fn has_died(pid: &impl Display) {
+    eventually(&format!("process {pid} to end"), async || (!is_alive(pid)).then_some(())).await;
 }

@@ -1,13 +1,17 @@
-//! The built-in agents. Not stable API.
+//! The built-in agents, and the tools of the one that asks a model. Not stable API.
 
+#[cfg(feature = "acp")]
+mod acp;
 mod echo;
-mod failure;
-mod media;
 mod model;
 mod provider;
-mod stream;
+mod tools;
 
+#[cfg(feature = "acp")]
+pub use acp::Acp;
 pub use echo::Echo;
-pub use media::MediaKind;
-pub use model::{Model, ModelSettings};
+pub use model::{MediaKind, Model, ModelSettings};
 pub use provider::Provider;
+pub use tools::{Builtin, Toolbox, Workspace};
+#[cfg(feature = "mcp")]
+pub use tools::{McpAsk, McpServer, McpTransport};

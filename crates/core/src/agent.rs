@@ -4,7 +4,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde::Serialize;
 
-use crate::internal::{DraftHost, TurnHost};
+use crate::internal::{DraftHost, Meter, TurnHost};
 use crate::{Attachment, Entry, MessageEvent, Reply, SessionId};
 
 /// What answers messages. The gateway stops a turn by dropping its future.
@@ -27,6 +27,11 @@ pub trait Agent: Send + Sync + 'static {
     async fn complete(&self, _prompt: &str) -> Result<String, AgentError> {
         Err(AgentError::new(AgentErrorKind::Other, "no model is configured; set one under [agent]"))
     }
+
+    #[doc(hidden)]
+    async fn complete_metered(&self, prompt: &str, _meter: &dyn Meter) -> Result<String, AgentError> {
+        self.complete(prompt).await
+    }
 }
 
 /// What an agent is given for one turn.
@@ -47,7 +52,7 @@ impl Turn {
         &self.prompt
     }
 
-    /// The conversation so far, oldest first, cut to `agent.history_chars`.
+    /// The conversation so far, oldest first, within `agent.history_chars`. A summary may stand for its older part.
     pub fn history(&self) -> &[Entry] {
         &self.history
     }
@@ -70,7 +75,7 @@ impl Turn {
     /// Call this before doing anything that must not happen twice, and go on only if it succeeds. A turn that a
     /// crash cuts after this mark is not run again; its chat is told instead.
     pub async fn mark_side_effects(&self) -> Result<(), AgentError> {
-        self.host.mark_side_effects(self.message.inbox_id()).await
+        self.host.mark_side_effects().await
     }
 }
 
@@ -105,7 +110,7 @@ impl fmt::Debug for Draft {
 /// What a turn produced.
 #[derive(Clone, Debug)]
 pub struct Answer {
-    reply: Reply,
+    pub(crate) reply: Reply,
     usage: Usage,
     has_unread: bool,
 }
@@ -168,6 +173,13 @@ impl Usage {
     }
 }
 
+impl std::ops::AddAssign for Usage {
+    fn add_assign(&mut self, more: Self) {
+        self.input_tokens = self.input_tokens.saturating_add(more.input_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
+    }
+}
+
 /// The class of an [`AgentError`], which chooses the words that the chat sees.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -184,6 +196,8 @@ pub enum AgentErrorKind {
     Rejected,
     /// No answer came in time.
     TimedOut,
+    /// The agent was still at work when its steps ran out.
+    StepLimit,
     /// Anything else.
     Other,
 }

@@ -25,6 +25,7 @@ mod route;
 mod session;
 mod source;
 mod state;
+mod turn;
 mod verdict;
 
 pub use adapter::{
@@ -49,6 +50,10 @@ pub use route::{Account, Route};
 pub use session::{Entry, Role, Session};
 pub use source::{ChatType, KeyRules, SessionSource};
 pub use state::State;
+pub use turn::{
+    AgentStep, ApiCall, ApiFailure, ApiReply, Compression, HumanInput, InputKind, LlmCall, Subagent,
+    TerminalOutput, ToolCall, ToolOptions, ToolResult, ToolStatus, ToolVerdict, TurnEvent,
+};
 pub use verdict::{Admission, CommandVerdict, Dispatch, SendVerdict};
 
 /// Any error that user code returns to the gateway.

@@ -14,7 +14,7 @@ pub enum Outcome {
     Withheld,
     /// An admission hook, a button's hook or a layer dealt with it.
     Handled,
-    /// It was answered together with an earlier message, under `busy = "collect"`.
+    /// It was answered together with an earlier message, under `busy = "collect"` or `"steer"`.
     Merged,
     /// It was a command, and ran.
     Command,
@@ -36,6 +36,8 @@ pub enum Outcome {
     Refused,
     /// Something went wrong.
     Failed,
+    /// It answered an approval or a question.
+    Answered,
     /// It was a reaction, an edit or a deletion, and observers were told.
     Observed,
     /// It was no message: a service event, or an update that could not be read.

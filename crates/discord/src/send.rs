@@ -94,9 +94,14 @@ impl Files for Rest {
             .part("files[0]", Part::bytes(content.to_vec()).file_name(name.to_owned()));
         let began = Instant::now();
         let upload = |request: RequestBuilder| request.multipart(form).timeout(UPLOAD_DEADLINE);
-        let created = match self.call(Post, Path::ChannelMessages { channel_id: channel(message.route())? }, upload).await {
+        let created = match self
+            .call(Post, Path::ChannelMessages { channel_id: channel(message.route())? }, upload)
+            .await
+        {
             // An upload can outlast its nonce, and then each attempt would make a copy.
-            Err(Fault::Passing(cause)) if began.elapsed() >= NONCE_LIFETIME => return Err(SendError::Unconfirmed(cause)),
+            Err(Fault::Passing(cause)) if began.elapsed() >= NONCE_LIFETIME => {
+                return Err(SendError::Unconfirmed(cause));
+            }
             created => created?,
         };
         message_id(&created).map(Receipt::new)

@@ -12,9 +12,11 @@ mod registry;
 mod rehearse;
 mod report;
 mod run;
+mod shell;
 #[cfg(test)]
 mod tests;
 mod trace;
+mod turn;
 mod webhook;
 
 pub use decide::{Admitted, Dispatched};
@@ -24,5 +26,7 @@ pub use registry::{Occasion, Registry};
 pub use rehearse::Sample;
 pub use report::{HookState, Listed, PluginReport};
 pub use run::HookFailed;
+pub use shell::ShellHook;
 pub use trace::{OpenStep, Progress, Trace};
+pub use turn::Ruling;
 pub use webhook::{Webhook, WebhookSender};

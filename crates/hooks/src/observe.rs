@@ -133,7 +133,7 @@ impl Registry {
         self.tell(plugin, occasion, &SessionKey::new(&*plugin.profile), |hooks| &hooks.on_startup, startup);
     }
 
-    fn observe<E: Clone + Send + 'static>(
+    pub(crate) fn observe<E: Clone + Send + 'static>(
         self: &Arc<Self>,
         occasion: &Occasion,
         key: &SessionKey,
@@ -153,7 +153,7 @@ impl Registry {
         select: Select<E, ()>,
         event: &E,
     ) {
-        if plugin.known.is_cancelled() && select(&plugin.hooks()).is_empty() {
+        if plugin.known.is_cancelled() && Hook::of(plugin, occasion, select).is_empty() {
             return;
         }
         let (chain, permit) =

@@ -12,8 +12,8 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use crate::External;
 use crate::external::Link;
+use crate::{External, ShellHook};
 
 const MAX_COMMAND_NAME: usize = 32;
 const MAX_WAITING_EVENTS: usize = 10_000;
@@ -23,6 +23,7 @@ const REPORT_GAP: Duration = Duration::from_secs(600);
 pub enum Code {
     Compiled(Arc<dyn Plugin>),
     External(Arc<External>),
+    Shell(Arc<ShellHook>),
 }
 
 impl Code {
@@ -30,6 +31,7 @@ impl Code {
         match self {
             Self::Compiled(plugin) => plugin.name(),
             Self::External(external) => &external.name,
+            Self::Shell(shell) => &shell.name,
         }
     }
 }
@@ -57,6 +59,7 @@ pub(crate) struct Loaded {
     pub(crate) fail_closed: bool,
     /// Set for an external plugin, whose hooks are replaced each time that its process loads it.
     pub(crate) link: Option<Arc<Link>>,
+    pub(crate) shell: Option<Arc<ShellHook>>,
     hooks: RwLock<Arc<Registered>>,
     /// Cancelled once there is no more point in waiting to learn its hooks.
     pub(crate) known: CancellationToken,
@@ -70,7 +73,9 @@ impl Loaded {
         PluginSpec { code, profile, timeout, fail_closed, config }: PluginSpec,
     ) -> Result<Self, LoadError> {
         let (name, known) = (Arc::from(code.name()), CancellationToken::new());
+        let shell = if let Code::Shell(shell) = &code { Some(shell.clone()) } else { None };
         let (hooks, link, is_known) = match code {
+            Code::Shell(shell) => (shell.hooks(fail_closed), None, true),
             Code::Compiled(plugin) => (register(&*plugin, &profile, config)?, None, true),
             Code::External(external) => {
                 let link = Arc::new(Link::new(external, config, timeout));
@@ -87,6 +92,7 @@ impl Loaded {
             timeout,
             fail_closed,
             link,
+            shell,
             hooks: RwLock::new(Arc::new(hooks)),
             known,
             backlog: Arc::new(Semaphore::new(MAX_WAITING_EVENTS)),

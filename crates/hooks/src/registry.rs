@@ -21,7 +21,7 @@ pub struct Occasion {
     pub inbox_id: Option<InboxId>,
     pub trace: Trace,
     pub inside_send_hooks: Vec<Arc<str>>,
-    /// For `hooks test`: run only the callbacks of this name, where one event serves several.
+    /// Run only the callbacks of this name, where one event serves several.
     pub only: Option<Arc<str>>,
 }
 
@@ -65,6 +65,10 @@ impl Registry {
             registry.profiles.entry(plugin.profile.clone()).or_default().push(plugin.clone());
             for (position, command) in plugin.hooks().commands.iter().enumerate() {
                 let checked = registry.check_command(&plugin, position, &command.name);
+                checked.map_err(|cause| LoadError { plugin: plugin.name.to_string(), cause })?;
+            }
+            for (position, tool) in plugin.hooks().tools.iter().enumerate() {
+                let checked = registry.check_tool(&plugin, position, &tool.spec);
                 checked.map_err(|cause| LoadError { plugin: plugin.name.to_string(), cause })?;
             }
         }

@@ -15,7 +15,7 @@ pub enum HookState {
     Faulty(String),
 }
 
-/// A hook by its name, a `/command`, or a call such as `register_tool(name)`.
+/// A hook by its name, a `/command`, a tool, or a call such as `register_skill(name)`.
 #[derive(Clone, Debug)]
 pub struct Listed {
     pub name: String,
@@ -49,7 +49,7 @@ impl Registry {
                 Some(link) => {
                     link.first_attempt().await.map(|fault| self.secrets.redact(&fault).into_owned())
                 }
-                None => None,
+                None => plugin.shell.as_ref().and_then(|shell| shell.launch.defect()),
             };
             reports.push(PluginReport { fault, ..self.report(plugin) });
         }
@@ -72,15 +72,26 @@ impl Registry {
                     .map_or_else(HookState::Faulty, |()| HookState::Active),
             }
         }));
+        listed.extend(hooks.tools.iter().enumerate().map(|(position, tool)| {
+            Listed {
+                name: format!("tool {}", tool.spec.name),
+                state: self
+                    .check_tool(plugin, position, &tool.spec)
+                    .map_or_else(HookState::Faulty, |()| HookState::Active),
+            }
+        }));
         PluginReport {
             name: plugin.name.to_string(),
             profile: plugin.profile.to_string(),
             kind: match external.map(|external| &external.format) {
+                None if plugin.shell.is_some() => "shell hook",
                 None => "compiled plugin",
                 Some(Format::Plugin { .. }) => "plugin",
                 Some(Format::GatewayHook { .. }) => "gateway hook",
             },
-            path: external.map(|external| external.folder.clone()),
+            path: external
+                .map(|it| it.folder.clone())
+                .or(plugin.shell.as_ref().map(|it| it.launch.program.clone())),
             fail_closed: plugin.fail_closed,
             fault: None,
             hooks: listed,

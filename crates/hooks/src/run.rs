@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use lanegate_core::Reply;
-use lanegate_core::internal::{self, Call, Callback, Registered};
+use lanegate_core::internal::{self, Call, Callback, Registered, TurnHook};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::plugin::Loaded;
@@ -66,7 +66,8 @@ impl Fault {
 
 /// Whether a hook of this name can deny anything by failing.
 pub(crate) fn is_guard(name: &str) -> bool {
-    matches!(name, "pre_gateway_dispatch" | "post_gateway_admission" | "pre_gateway_send")
+    matches!(name, "pre_gateway_dispatch" | "post_gateway_admission" | "pre_gateway_send" | "pre_tool_call")
+        || name.parse().is_ok_and(TurnHook::is_transform)
 }
 
 impl Registry {

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use hmac::{Hmac, Mac};
+use lanegate_core::internal::TurnHook;
 use lanegate_core::internal::causes;
 use lanegate_core::{
     Account, Adapter, AdapterError, BoxError, Inbox, Outbound, Receipt, SendError, async_trait,
 };
-use serde_json::{Value, json};
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 use tokio::sync::OnceCell;
 use url::Url;
@@ -37,14 +38,15 @@ impl Webhook {
 
     pub fn state_of(event: &str) -> HookState {
         use Event::*;
-        match Event::named(event) {
-            Some(Dispatch | Admission | Finalize | SessionStart | TurnEnd | Reset | Unauthorized) => {
-                HookState::Active
-            }
-            Some(_) => HookState::Faulty(format!(
+        let is_carried = matches!(
+            Event::named(event),
+            Some(Dispatch | Admission | Finalize | SessionStart | TurnEnd | Reset | Unauthorized)
+        ) || event.parse().is_ok_and(|hook: TurnHook| !hook.is_transform());
+        match hermes::state_of(event) {
+            HookState::Active if !is_carried => HookState::Faulty(format!(
                 "webhooks do not carry `{event}`; docs/webhooks.md lists their events"
             )),
-            None => hermes::state_of_other(event),
+            state => state,
         }
     }
 
@@ -66,7 +68,7 @@ impl Webhook {
 }
 
 impl Registry {
-    pub fn has_webhook(&self, profile: &str, event: Event) -> bool {
+    pub fn has_webhook(&self, profile: &str, event: &str) -> bool {
         self.webhooks_for(profile, event).next().is_some()
     }
 
@@ -74,24 +76,14 @@ impl Registry {
     pub fn webhook_bodies(
         &self,
         profile: &str,
-        event: Event,
+        event: &str,
         payload: impl Fn() -> Value,
     ) -> Vec<(String, String)> {
         let body = |webhook: &Webhook| {
-            let mut extra = payload();
-            let session_id =
-                extra.as_object_mut().and_then(|extra| extra.remove("session_id")).filter(Value::is_string);
-            let body = json!({
-                "hook_event_name": event.name(),
-                "tool_name": null,
-                "tool_input": null,
-                "session_id": session_id.unwrap_or("".into()),
-                "cwd": std::env::current_dir().unwrap_or_default().to_string_lossy(),
-                "profile": profile,
-                "extra": extra,
-                "delivery_id": format!("{:032x}", rand::random::<u128>()),
-                "timestamp": humantime::format_rfc3339_micros(SystemTime::now()).to_string(),
-            });
+            let mut body =
+                hermes::envelope(event, payload(), &std::env::current_dir().unwrap_or_default(), profile);
+            body["delivery_id"] = format!("{:032x}", rand::random::<u128>()).into();
+            body["timestamp"] = humantime::format_rfc3339_micros(SystemTime::now()).to_string().into();
             (webhook.id.clone(), body.to_string())
         };
         self.webhooks_for(profile, event).map(body).collect()
@@ -101,9 +93,9 @@ impl Registry {
         WebhookSender { account, webhooks: self.webhooks.clone(), client: OnceCell::new() }
     }
 
-    fn webhooks_for(&self, profile: &str, event: Event) -> impl Iterator<Item = &Webhook> {
+    fn webhooks_for(&self, profile: &str, event: &str) -> impl Iterator<Item = &Webhook> {
         let wants = move |webhook: &&Webhook| {
-            webhook.profile == profile && webhook.events.iter().any(|it| it == event.name())
+            webhook.profile == profile && webhook.events.iter().any(|it| it == event)
         };
         self.webhooks.iter().map(Arc::as_ref).filter(wants)
     }

@@ -13,14 +13,40 @@ use crate::config::schema::AgentKind;
 use crate::config::values::WebUrl;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(300);
+const MAX_STEPS: u32 = 50;
 const SYSTEM_PROMPT: &str = "You are a helpful assistant in a chat. Be concise, and format with simple Markdown. \
     Where several people speak, each message begins with its sender's name in brackets.";
 
 impl Assembler<'_> {
-    pub(super) fn agent(
-        &mut self,
-        Sections { prefix, agent, .. }: &Sections,
-    ) -> Result<Arc<dyn Agent>, ConfigError> {
+    /// Also says whether it can summarize a conversation.
+    pub(super) fn agent(&mut self, sections: &Sections) -> Result<(Arc<dyn Agent>, bool), ConfigError> {
+        let (key, agent) = (format!("{}agent", sections.prefix), sections.agent);
+        match agent.kind.map(|kind| kind.0) {
+            Some(AgentKind::Acp) => Ok((self.external_agent(sections, &key)?, false)),
+            None if agent.command.is_some() => {
+                Err(self.config.fault(&format!("{key}.command"), r#"this key needs kind = "acp""#))
+            }
+            _ => Ok(self.model(sections)?.map_or((Arc::new(Echo), false), |model| (Arc::new(model), true))),
+        }
+    }
+
+    #[cfg(feature = "acp")]
+    fn external_agent(&mut self, sections: &Sections, key: &str) -> Result<Arc<dyn Agent>, ConfigError> {
+        let (agent, folder) = (sections.agent, self.required_workspace(sections, "an external agent")?);
+        let words = agent.command.as_ref().map_or(&[][..], |words| &words.0);
+        let launch = self.launch(key, words, folder, &agent.pass_env, &agent.env)?;
+        launch.defect().into_iter().for_each(|defect| self.warn(&format!("{key}.command"), defect));
+        Ok(Arc::new(lanegate_agent::Acp::new(launch)))
+    }
+
+    #[cfg(not(feature = "acp"))]
+    fn external_agent(&mut self, _: &Sections, _: &str) -> Result<Arc<dyn Agent>, ConfigError> {
+        Err(self.not_built("acp"))
+    }
+
+    /// `None` if none is configured.
+    fn model(&mut self, sections: &Sections) -> Result<Option<Model>, ConfigError> {
+        let (Sections { prefix, agent, .. }, toolbox) = (sections, self.toolbox(sections)?);
         let environment = &self.config.environment;
         let fault = |key: &str, message: &str| self.config.fault(&format!("{prefix}agent.{key}"), message);
         let usual_key = |provider: Provider| environment.get(provider.key_variable()?);
@@ -34,7 +60,7 @@ impl Assembler<'_> {
         let model = text(&agent.model).or(environment.get("LANEGATE_MODEL").map(str::to_owned));
         let is_set_up = provider.is_some() || model.is_some() || has_own_endpoint;
         if agent.kind.map_or(!is_set_up, |kind| kind.0 == AgentKind::Echo) {
-            return Ok(Arc::new(Echo));
+            return Ok(None);
         }
 
         let provider = provider.unwrap_or(Provider::OpenAi);
@@ -85,10 +111,12 @@ impl Assembler<'_> {
             system_prompt: text(&agent.system_prompt).unwrap_or_else(|| SYSTEM_PROMPT.to_owned()),
             max_tokens: agent.max_tokens.map(|count| count.0),
             request_timeout: agent.request_timeout.map_or(REQUEST_TIMEOUT, |span| span.0),
+            max_steps: agent.max_steps.map_or(MAX_STEPS, |count| count.0),
+            toolbox,
             media: media.unwrap_or_else(|| provider.default_media().to_vec()),
         };
         self.secrets
             .extend(api_key.into_iter().chain(base_url.and_then(|url| url.0.password().map(str::to_owned))));
-        Ok(Arc::new(Model::new(settings)))
+        Ok(Some(Model::new(settings)))
     }
 }

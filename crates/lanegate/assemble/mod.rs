@@ -5,12 +5,17 @@ mod agents;
 mod bots;
 #[cfg(feature = "discord")]
 mod discord;
+#[cfg(feature = "mcp")]
+mod mcp;
 mod platforms;
 mod plugins;
+mod programs;
+mod shell;
 #[cfg(feature = "slack")]
 mod slack;
 #[cfg(feature = "telegram")]
 mod telegram;
+mod tools;
 mod webhooks;
 
 use std::collections::{BTreeMap, HashMap};
@@ -34,6 +39,8 @@ use crate::discover::Found;
 use crate::error::Result;
 
 const TURN_TIMEOUT: Duration = Duration::from_secs(600);
+const APPROVAL_TIMEOUT: Duration = Duration::from_secs(300);
+const CLARIFY_TIMEOUT: Duration = Duration::from_secs(600);
 const HISTORY_CHARS: u32 = 60_000;
 const CONCURRENT_TURNS: u32 = 256;
 const MEDIA_MIB: u32 = 20;
@@ -71,6 +78,7 @@ struct Sections<'a> {
     /// What goes before their keys in an error.
     prefix: String,
     agent: &'a schema::Agent,
+    approvals: &'a schema::Approvals,
     sessions: &'a schema::Sessions,
     plugins: &'a schema::Plugins,
     hooks: &'a schema::Hooks,
@@ -81,6 +89,9 @@ struct Assembler<'a> {
     config: &'a Config,
     secrets: Vec<String>,
     warnings: Vec<String>,
+    /// By name. Profiles share them.
+    #[cfg(feature = "mcp")]
+    servers: BTreeMap<String, Arc<lanegate_agent::McpServer>>,
 }
 
 pub(crate) fn assemble(gateway: Gateway, home: &Path) -> Result<Assembly> {
@@ -89,11 +100,19 @@ pub(crate) fn assemble(gateway: Gateway, home: &Path) -> Result<Assembly> {
 
 pub(crate) fn assemble_from(gateway: Gateway, config: &Config) -> Result<Assembly> {
     let file = &config.file;
-    let mut assembler = Assembler { config, secrets: Vec::new(), warnings: config.warnings() };
+    let mut assembler = Assembler {
+        config,
+        secrets: Vec::new(),
+        warnings: config.warnings(),
+        #[cfg(feature = "mcp")]
+        servers: BTreeMap::new(),
+    };
+    assembler.mcp_servers()?;
     let top = Sections {
         name: DEFAULT_PROFILE,
         prefix: String::new(),
         agent: &file.agent,
+        approvals: &file.approvals,
         sessions: &file.sessions,
         plugins: &file.plugins,
         hooks: &file.hooks,
@@ -111,7 +130,10 @@ pub(crate) fn assemble_from(gateway: Gateway, config: &Config) -> Result<Assembl
     accounts.push(Platform::CONSOLE.into());
     let scopes: Vec<_> =
         std::iter::once((&top, &default_profile)).chain(named.iter().zip(profiles.values())).collect();
-    let (specs, dormant) = assembler.plugins(&gateway.plugins, &scopes, &accounts)?;
+    let (mut specs, dormant) = assembler.plugins(&gateway.plugins, &scopes, &accounts)?;
+    for (sections, profile) in &scopes {
+        specs.extend(assembler.shell_hooks(sections, profile)?);
+    }
     let webhooks = assembler.webhooks(scopes.iter().map(|(sections, _)| *sections))?;
 
     let secrets = config.environment.secrets(std::mem::take(&mut assembler.secrets));
@@ -158,8 +180,16 @@ impl<'a> Assembler<'a> {
     fn named_profiles(&self) -> Result<Vec<Sections<'a>>, ConfigError> {
         let sections = |(name, profile): (&'a String, &'a schema::Profile)| {
             self.check_name(&format!("profiles.{name}"), name)?;
-            let schema::Profile { agent, sessions, plugins, hooks } = profile;
-            Ok(Sections { name, prefix: format!("profiles.{name}."), agent, sessions, plugins, hooks })
+            let schema::Profile { agent, approvals, sessions, plugins, hooks } = profile;
+            Ok(Sections {
+                name,
+                prefix: format!("profiles.{name}."),
+                agent,
+                approvals,
+                sessions,
+                plugins,
+                hooks,
+            })
         };
         self.config.file.profiles.iter().map(sections).collect()
     }
@@ -169,12 +199,19 @@ impl<'a> Assembler<'a> {
         sections: &Sections,
         own_agent: Option<&Arc<dyn Agent>>,
     ) -> Result<Profile, ConfigError> {
-        let Sections { name, agent, sessions, plugins, .. } = sections;
+        let Sections { name, agent, approvals, sessions, plugins, .. } = sections;
+        let (answerer, can_summarize) =
+            own_agent.map_or_else(|| self.agent(sections), |own| Ok((own.clone(), true)))?;
         Ok(Profile {
             name: (*name).into(),
-            agent: own_agent.cloned().map_or_else(|| self.agent(sections), Ok)?,
+            agent: answerer,
             turn_timeout: agent.timeout.map_or(TURN_TIMEOUT, |span| span.0),
             history_chars: agent.history_chars.map_or(HISTORY_CHARS, |count| count.0) as usize,
+            compresses: flag(agent.compress, true) && can_summarize,
+            tool_timeout: tools::timeout(agent),
+            approvals: approvals.mode.0,
+            approval_timeout: approvals.timeout.map_or(APPROVAL_TIMEOUT, |span| span.0),
+            clarify_timeout: agent.clarify_timeout.map_or(CLARIFY_TIMEOUT, |span| span.0),
             busy: sessions.busy.0,
             idle_expiry: sessions.idle_expiry.0,
             key_rules: KeyRules::default()

@@ -10,6 +10,7 @@ use lanegate_hooks::{Code, External, Format, PluginSpec, Program};
 use lanegate_pipeline::Profile;
 use serde_json::json;
 
+use super::programs::program_path;
 use super::{Assembler, Sections, flag, text};
 use crate::config::{ConfigError, did_you_mean};
 use crate::discover::{self, Found};
@@ -234,15 +235,6 @@ fn refuse_twins(what: &str, all: &[Available]) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// A bare name is looked up in PATH; any other relative path starts at `base`.
-fn program_path(base: &Path, program: &str) -> PathBuf {
-    match (program.strip_prefix("~/"), std::env::home_dir()) {
-        (Some(rest), Some(home)) => home.join(rest),
-        _ if program.contains(std::path::is_separator) => base.join(program),
-        _ => program.into(),
-    }
 }
 
 /// `setting` is an interpreter, or the folder of a virtual environment.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use lanegate_core::internal::Millis;
-use lanegate_core::{FinalizeReason, Inbound, Inbox, Outcome, Platform};
+use lanegate_core::{FinalizeReason, Inbound, Inbox, Outcome, Platform, Route};
 use lanegate_store::{Commit, Ending, Scope, ScopeLock, Store};
 use tokio::sync::mpsc;
 use tracing::Level;
@@ -105,13 +105,35 @@ impl Chat<'_> {
         Ok(self.inbox.accept(console::message(&self.chat_id, text)).await?)
     }
 
-    /// Waits for all answers. A signal stops the turn, which would otherwise run again in the next console.
+    fn is_asking(&self) -> bool {
+        self.running.runtime.services().prompts.is_shown_at(&self.route())
+    }
+
+    fn route(&self) -> Route {
+        Route::new(Platform::CONSOLE, &self.chat_id)
+    }
+
+    /// With no more input, each approval and question goes unanswered.
+    async fn finish_alone(&self, signals: &mut Signals) -> Result<()> {
+        while self.wait(signals).await?.is_none() && self.is_asking() {
+            hint("Nobody can answer that here.\n");
+            self.running.runtime.services().prompts.give_up();
+        }
+        Ok(())
+    }
+
+    /// Waits for all answers, or for a prompt. A signal stops the turn, which would otherwise run again in the next console.
     async fn wait(&self, signals: &mut Signals) -> Result<Option<Stop>> {
+        let route = self.route();
         let stop = tokio::select! {
-            settled = self.running.runtime.settled() => return Ok(settled.map(|()| None)?),
+            settled = self.running.runtime.settled_or_asking(&route) => return Ok(settled.map(|_| None)?),
             error = self.running.failed() => return Err(error.0),
             stop = signals.next() => stop,
         };
+        self.stop(stop, signals).await
+    }
+
+    async fn stop(&self, stop: Stop, signals: &mut Signals) -> Result<Option<Stop>> {
         self.say("/stop").await?;
         tokio::select! {
             settled = self.running.runtime.settled() => Ok(settled.map(|()| Some(stop))?),
@@ -121,7 +143,7 @@ impl Chat<'_> {
 
     async fn ask(&self, question: Inbound, signals: &mut Signals) -> Result<ExitCode> {
         self.inbox.accept(question.clone()).await?;
-        self.wait(signals).await?;
+        self.finish_alone(signals).await?;
         let outcome = self.running.outcome(&question.source().route(), question.message_id()).await;
         match outcome.map_err(|error| error.0)?.unwrap_or(Outcome::Pending) {
             Outcome::Replied | Outcome::Handled | Outcome::Command | Outcome::Withheld => {
@@ -159,7 +181,13 @@ impl Chat<'_> {
             }
             let line = match typed_ahead {
                 Some(line) => Some(line),
-                None => tokio::select! { line = lines.recv() => line, _ = signals.next() => None },
+                None => tokio::select! {
+                    line = lines.recv() => line,
+                    stop = signals.next() => match self.is_asking() {
+                        true if self.stop(stop, signals).await? == Some(Stop::Interrupt) && is_terminal => continue,
+                        _ => None,
+                    },
+                },
             };
             match line.transpose()?.as_deref().map(|line| line.trim_start_matches('\u{feff}').trim()) {
                 None => break,
@@ -173,7 +201,7 @@ impl Chat<'_> {
             }
         }
         hint(if is_terminal { "\n" } else { "" });
-        Ok(())
+        if self.is_asking() { self.finish_alone(signals).await } else { Ok(()) }
     }
 }
 

@@ -128,6 +128,10 @@ impl Examined {
                     "`{}` does not see the commands of profile {profile}; for that, copy it into profiles/{profile}/hooks",
                     guard.name
                 ),
+                "shell hook" => format!(
+                    "`{}` guards the default profile only; profile {profile} needs its own [[profiles.{profile}.hooks.shell]]",
+                    guard.name
+                ),
                 _ => format!(
                     "plugin `{}` guards the default profile, but profiles.{profile}.plugins.enabled leaves it out",
                     guard.name

@@ -1,11 +1,13 @@
 //! `lanegate hooks test`.
 
 use lanegate_core::internal::{self, did_you_mean};
-use lanegate_core::{Addressee, ChatType, FinalizeReason, Inbound, InboxId, Platform, SessionSource};
+use lanegate_core::{
+    Addressee, ChatType, FinalizeReason, Inbound, InboxId, Platform, SessionSource, ToolCall,
+};
 use lanegate_hooks::hermes::{self, Event};
 use lanegate_hooks::{HookState, Sample};
 use lanegate_store::{Scope, new_session};
-use serde_json::json;
+use serde_json::{Value, json};
 use tracing::Level;
 
 use super::offline;
@@ -36,6 +38,12 @@ pub(super) struct Args {
     /// The profile whose hooks run [default: the one that it is routed to]
     #[arg(long, value_name = "NAME")]
     profile: Option<String>,
+    /// The tool that is called, for the hooks around one
+    #[arg(long, default_value = "terminal", value_name = "NAME")]
+    tool: String,
+    /// Its arguments [default: the text as "command"]
+    #[arg(long, value_name = "JSON", value_parser = object)]
+    args: Option<Value>,
     /// Why the session ends, for on_session_finalize
     #[arg(long, default_value = "new_session", value_parser = ["new_session", "session_expired", "shutdown"])]
     reason: String,
@@ -62,6 +70,10 @@ pub(super) fn test(assembly: Assembly, args: Args, as_object: bool) -> Result<Re
             // No accepted message has this number.
             message: internal::message_event(InboxId::new(0), key, routed, true, false),
             session: session.into(),
+            call: internal::made(|call: &mut ToolCall| {
+                (call.name, call.args) =
+                    (args.tool.clone(), args.args.clone().unwrap_or_else(|| json!({ "command": args.text })));
+            }),
             reason: reason.unwrap_or(FinalizeReason::NewSession),
         };
         let Some((steps, result)) = services.hooks.rehearse(&args.event, sample).await else {
@@ -103,6 +115,10 @@ pub(super) fn test(assembly: Assembly, args: Args, as_object: bool) -> Result<Re
     })
 }
 
+fn object(text: &str) -> std::result::Result<Value, &'static str> {
+    serde_json::from_str(text).ok().filter(Value::is_object).ok_or("expected a JSON object")
+}
+
 fn inbound(args: &Args) -> Inbound {
     let platform = Platform::new(&args.platform);
     let chat_type = match (&args.chat, &args.thread) {
@@ -121,7 +137,7 @@ fn inbound(args: &Args) -> Inbound {
 }
 
 fn no_such(event: &str) -> String {
-    match hermes::state_of_other(event) {
+    match hermes::state_of(event) {
         _ if event.starts_with('/') => format!("no plugin has the command {event}"),
         HookState::Faulty(fault) => format!(
             "{fault}\nThe events are: {}, command:NAME",

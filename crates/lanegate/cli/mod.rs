@@ -1,5 +1,6 @@
 //! The command line.
 
+mod approvals;
 mod chat;
 mod check;
 mod hooks;
@@ -12,6 +13,7 @@ mod report;
 mod run;
 mod sessions;
 mod signals;
+mod usage;
 mod why;
 
 use std::ffi::OsString;
@@ -53,6 +55,10 @@ enum Command {
     Sessions(sessions::Args),
     /// List, retry and drop what has not been delivered
     Outbox(outbox::Args),
+    /// Show tokens by session and model, failed model calls, and models that are gone
+    Usage(usage::Args),
+    /// List and revoke approvals for a session or for always
+    Approvals(approvals::Args),
     /// List, test and examine every plugin, gateway hook and webhook
     Hooks(hooks::Args),
     /// Start a new plugin
@@ -90,6 +96,8 @@ fn dispatch(gateway: Gateway, cli: Cli) -> Result<ExitCode> {
         Command::Why(args) => on_store(&home, async |store| why::why(store, args).await),
         Command::Pairing(args) => on_store(&home, async |store| pairing::pairing(store, args).await),
         Command::Sessions(args) => on_store(&home, async |store| sessions::sessions(store, args).await),
+        Command::Usage(args) => on_store(&home, async |store| usage::usage(store, args).await),
+        Command::Approvals(args) => on_store(&home, async |store| approvals::approvals(store, args).await),
         Command::Outbox(args) => on_store(&home, async |store| outbox::outbox(store, args).await),
     };
     Ok(report?.print()?)

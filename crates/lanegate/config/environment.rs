@@ -9,6 +9,10 @@ use super::{ConfigError, text_file};
 
 const SECRET_WORDS: [&str; 5] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "CREDENTIAL"];
 
+fn is_secret(name: &str) -> bool {
+    SECRET_WORDS.iter().any(|word| name.to_uppercase().contains(word))
+}
+
 #[derive(Default)]
 pub(crate) struct Environment(HashMap<String, String>);
 
@@ -34,6 +38,11 @@ impl Environment {
         self.0.clone().into_iter().collect()
     }
 
+    /// Without those that are named like secrets, unless `passed` lists them.
+    pub(crate) fn stripped(&self, passed: &[String]) -> Vec<(String, String)> {
+        self.variables().into_iter().filter(|(name, _)| !is_secret(name) || passed.contains(name)).collect()
+    }
+
     pub(super) fn is_set(&self, name: &str) -> bool {
         self.0.contains_key(name)
     }
@@ -44,7 +53,6 @@ impl Environment {
 
     /// The values of variables that are named like secrets, and `others`.
     pub(crate) fn secrets(&self, others: impl IntoIterator<Item = String>) -> Secrets {
-        let is_secret = |name: &str| SECRET_WORDS.iter().any(|word| name.to_uppercase().contains(word));
         let values =
             self.0.iter().filter(|(name, _)| is_secret(name)).map(|(_, value)| value.trim().to_owned());
         Secrets::new(values.chain(others))

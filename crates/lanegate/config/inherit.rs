@@ -34,7 +34,9 @@ pub(super) fn inherit(root: &mut DeTable) {
             (false, false) => &[],
         };
 
-        for (section, own_keys) in [("agent", own_agent_keys), ("sessions", &[]), ("plugins", &["enabled"])] {
+        for (section, own_keys) in
+            [("agent", own_agent_keys), ("approvals", &[]), ("sessions", &[]), ("plugins", &["enabled"])]
+        {
             let Some((name, value)) = top.get_key_value(section) else { continue };
             let empty = || Spanned::new(value.span(), DeValue::Table(DeTable::new()));
             let own = profile.entry(name.clone()).or_insert_with(empty);

@@ -3,16 +3,18 @@
 use std::collections::{BTreeMap, HashMap};
 
 use lanegate_agent::Provider;
-use lanegate_pipeline::{AllowBots, Busy, Notice, UnknownDm};
+use lanegate_pipeline::{AllowBots, ApprovalMode, Busy, Notice, UnknownDm};
 use serde::Deserialize;
 use strum::{EnumString, VariantNames};
 
-use super::values::{Choice, Count, Flag, List, Span, SpanOrOff, Text, WebUrl};
+use super::values::{Choice, Count, Flag, List, Span, SpanOrOff, Text, WebUrl, Words};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub(crate) struct File {
     pub(crate) agent: Agent,
+    pub(crate) approvals: Approvals,
+    pub(crate) mcp: BTreeMap<String, Mcp>,
     pub(crate) telegram: Option<Platform>,
     pub(crate) discord: Option<Platform>,
     pub(crate) slack: Option<Platform>,
@@ -31,6 +33,7 @@ pub(crate) struct File {
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub(crate) struct Profile {
     pub(crate) agent: Agent,
+    pub(crate) approvals: Approvals,
     pub(crate) sessions: Sessions,
     pub(crate) plugins: Plugins,
     pub(crate) hooks: Hooks,
@@ -40,6 +43,7 @@ pub(crate) struct Profile {
 #[strum(serialize_all = "snake_case")]
 pub(crate) enum AgentKind {
     Model,
+    Acp,
     Echo,
 }
 
@@ -57,6 +61,38 @@ pub(crate) struct Agent {
     pub(crate) timeout: Option<Span>,
     pub(crate) request_timeout: Option<Span>,
     pub(crate) media: Option<List>,
+    pub(crate) tools: Option<List>,
+    pub(crate) mcp: Option<List>,
+    pub(crate) workspace: Option<Text>,
+    pub(crate) max_steps: Option<Count>,
+    pub(crate) tool_timeout: Option<Span>,
+    pub(crate) clarify_timeout: Option<Span>,
+    pub(crate) compress: Option<Flag>,
+    pub(crate) command: Option<Words>,
+    pub(crate) pass_env: Option<List>,
+    pub(crate) env: Option<BTreeMap<String, Text>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub(crate) struct Approvals {
+    pub(crate) mode: Choice<ApprovalMode>,
+    pub(crate) timeout: Option<Span>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table, as in [mcp.NAME]")]
+#[cfg_attr(not(feature = "mcp"), expect(dead_code, reason = "it is only refused"))]
+pub(crate) struct Mcp {
+    pub(crate) command: Option<Words>,
+    pub(crate) args: Option<Words>,
+    pub(crate) pass_env: Option<List>,
+    pub(crate) env: Option<BTreeMap<String, Text>>,
+    pub(crate) url: Option<WebUrl>,
+    pub(crate) headers: Option<BTreeMap<String, Text>>,
+    pub(crate) tools: Option<List>,
+    pub(crate) ask: Option<Text>,
+    pub(crate) timeout: Option<Span>,
 }
 
 #[derive(Deserialize)]
@@ -152,7 +188,21 @@ pub(crate) struct Media {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub(crate) struct Hooks {
+    pub(crate) shell: Vec<ShellHook>,
     pub(crate) webhook: Vec<Webhook>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table under [[hooks.shell]]")]
+pub(crate) struct ShellHook {
+    pub(crate) event: Text,
+    pub(crate) command: Words,
+    pub(crate) matcher: Option<Text>,
+    pub(crate) name: Option<Text>,
+    pub(crate) timeout: Option<Span>,
+    pub(crate) fail_closed: Option<Flag>,
+    pub(crate) pass_env: Option<List>,
+    pub(crate) env: Option<BTreeMap<String, Text>>,
 }
 
 #[derive(Deserialize)]

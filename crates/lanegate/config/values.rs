@@ -48,6 +48,22 @@ impl<'de> Deserialize<'de> for List {
     }
 }
 
+/// A command line: an array, or one string that is split as a shell would. No shell runs it.
+#[derive(Clone, Debug)]
+pub(crate) struct Words(pub(crate) Vec<String>);
+
+impl<'de> Deserialize<'de> for Words {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let exact = |item| if let toml::Value::String(word) = item { Ok(word) } else { text(item) };
+        match toml::Value::deserialize(deserializer)? {
+            toml::Value::Array(items) => items.into_iter().map(exact).collect::<Result<_, _>>().map(Self),
+            line => shlex::split(&text::<D::Error>(line)?)
+                .map(Self)
+                .ok_or_else(|| D::Error::custom("a quotation mark is not closed")),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Flag(pub(crate) bool);
 

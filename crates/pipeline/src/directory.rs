@@ -86,9 +86,12 @@ impl Services {
         let message = message.with_source(source);
         let source = message.source();
 
-        let is_command = !internal
-            && message.change().is_none()
-            && Invocation::parse(self, &profile.name, message.text()).is_some();
+        let (lane, is_spoken) =
+            (self.key_under(source, profile.key_rules), !internal && message.change().is_none());
+        // An answer needs no mention, and passes waiting messages as a command does.
+        let is_command = is_spoken
+            && (Invocation::parse(self, &profile.name, message.text()).is_some()
+                || self.is_answer(source, &lane, message.text()));
         let addressed = match message.addressee() {
             _ if internal || source.chat_type() == ChatType::Dm => true,
             _ if message.change().is_some_and(|change| *change != Change::Edited) => true,
@@ -100,7 +103,7 @@ impl Services {
         };
         let wanted = addressed || profile.see_unaddressed || self.lists_chat(&policy.listen_only, source);
         Arrival {
-            lane: self.key_under(source, profile.key_rules),
+            lane,
             is_command: is_command && addressed,
             addressed,
             internal,

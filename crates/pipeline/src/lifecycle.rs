@@ -190,7 +190,7 @@ pub async fn finalize_for_shutdown(services: &Services, deadline: Instant) -> Re
     let since = if is_final { Millis(0) } else { services.started_at.max(Millis::now() - SERVED_LATELY) };
     let listens = |profile: &str| {
         services.hooks.any(profile, |hooks| !hooks.on_session_finalize.is_empty())
-            || services.hooks.has_webhook(profile, Event::Finalize)
+            || services.hooks.has_webhook(profile, Event::Finalize.name())
     };
     if !is_final && !services.settings.all_profiles().any(|profile| listens(&profile.name)) {
         return Ok(());

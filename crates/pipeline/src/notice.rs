@@ -63,6 +63,29 @@ pub enum Notice {
     HelpWhoami,
     HelpPause,
     HelpHelp,
+    StepLimit,
+    ApprovalRequest,
+    ApproveOnce,
+    ApproveSession,
+    ApproveAlways,
+    Deny,
+    Approved,
+    Denied,
+    NobodyAnswered,
+    NothingToApprove,
+    MayNotAnswer,
+    AlwaysIsForAdmins,
+    ApproveUsage,
+    NoSuchChoice,
+    Compressed,
+    NothingToCompress,
+    UsageOfModel,
+    UsageNone,
+    HomeModelGone,
+    HelpApprove,
+    HelpDeny,
+    HelpUsage,
+    HelpCompress,
 }
 
 impl Notice {
@@ -139,6 +162,35 @@ impl Notice {
             Self::HelpWhoami => "Show your id and role",
             Self::HelpPause => "Pause everywhere, or /pause here; add off to resume",
             Self::HelpHelp => "List the commands",
+            Self::StepLimit => {
+                "I was still at work when my steps ran out. Part of it may be done; please check."
+            }
+            Self::ApprovalRequest => {
+                "May I use {tool}?\n\n{action}\n\n{reason}Answer !approve, !approve session or !deny."
+            }
+            Self::ApproveOnce => "Approve once",
+            Self::ApproveSession => "Approve for this session",
+            Self::ApproveAlways => "Approve always",
+            Self::Deny => "Deny",
+            Self::Approved => "Approved.",
+            Self::Denied => "Denied.",
+            Self::NobodyAnswered => "Nobody answered in time, so I go on without.",
+            Self::NothingToApprove => "Nothing is waiting for an approval here.",
+            Self::MayNotAnswer => "That is not yours to answer.",
+            Self::AlwaysIsForAdmins => "Only an admin may approve for always.",
+            Self::ApproveUsage => "Use /approve, followed by nothing, all, session or always.",
+            Self::NoSuchChoice => "Answer with a number from 1 to {count}, or in words.",
+            Self::Compressed => "I have summarized this conversation. Its full transcript is kept.",
+            Self::NothingToCompress => "There is nothing to summarize.",
+            Self::UsageOfModel => "{model}: {input} tokens in, {output} out, in {calls} calls",
+            Self::UsageNone => "This conversation has used no tokens.",
+            Self::HomeModelGone => {
+                "The provider {provider} does not know the model {model} (404). See: lanegate usage"
+            }
+            Self::HelpApprove => "Let a tool run: once, or add session or always",
+            Self::HelpDeny => "Refuse a tool, with a reason if you like",
+            Self::HelpUsage => "Show this conversation's tokens",
+            Self::HelpCompress => "Summarize this conversation to make room",
         }
     }
 

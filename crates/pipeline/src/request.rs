@@ -9,7 +9,10 @@ use lanegate_store::{CrashRecord, Pending};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use crate::commands::is_stop;
 use crate::lanes::Place;
+use crate::prompts::Attempt;
+use crate::turn::Minutes;
 
 /// A message whose trace has begun.
 pub(crate) struct Traced {
@@ -29,6 +32,8 @@ pub(crate) struct Job {
     pub(crate) probation: Option<Place>,
     /// Its place among its lane's reactions, edits and deletions, which wait for each other and not for turns.
     pub(crate) among_changes: Option<Place>,
+    /// Set if it answers a prompt, until Control has dealt with that.
+    pub(crate) answer: Mutex<Option<Attempt>>,
     pub(crate) notes: Mutex<Notes>,
 }
 
@@ -39,6 +44,7 @@ pub(crate) struct Notes {
     pub(crate) session_id: Option<SessionId>,
     pub(crate) turn_start: Option<TurnStart>,
     pub(crate) merged: Vec<InboxId>,
+    pub(crate) minutes: Minutes,
 }
 
 /// Hook verdicts, as they are stored for a replay.
@@ -74,6 +80,11 @@ pub struct Request {
 }
 
 impl Request {
+    /// A stop or an answer to a prompt. Nothing may hold it up, since what does may be waiting for it.
+    pub(crate) fn is_urgent(&self) -> bool {
+        is_stop(&self.message) || self.job.answer.lock().is_some()
+    }
+
     /// The message, after any rewrite.
     pub fn message(&self) -> &MessageEvent {
         &self.message

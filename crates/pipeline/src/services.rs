@@ -11,6 +11,7 @@ use lanegate_store::{Scope, Store};
 use crate::Settings;
 use crate::directory::Moves;
 use crate::lanes::Lanes;
+use crate::prompts::Prompts;
 
 /// The pipeline's view of delivery.
 pub trait Post: Send + Sync + 'static {
@@ -31,6 +32,7 @@ pub struct Services {
     pub post: Arc<dyn Post>,
     pub(crate) lanes: Arc<Lanes>,
     pub(crate) moves: Moves,
+    pub prompts: Prompts,
     pub(crate) started_at: Millis,
 }
 
@@ -43,7 +45,17 @@ impl Services {
         post: Arc<dyn Post>,
     ) -> Self {
         let (lanes, moves) = (Arc::default(), Moves::default());
-        Self { settings, store, hooks, scope, post, lanes, moves, started_at: Millis::now() }
+        Self {
+            settings,
+            store,
+            hooks,
+            scope,
+            post,
+            lanes,
+            moves,
+            prompts: Prompts::default(),
+            started_at: Millis::now(),
+        }
     }
 
     /// From now on no turn begins. Waiting messages stay on disk for the next start.

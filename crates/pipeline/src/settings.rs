@@ -49,6 +49,15 @@ impl Settings {
         self.profiles.get(name).unwrap_or(&self.default_profile)
     }
 
+    /// Several bots may share one home chat, which should hear a thing once, and from the first of them.
+    pub fn homes(&self) -> Vec<&Route> {
+        let mut homes: Vec<_> = self.policies.values().filter_map(|policy| policy.home.as_ref()).collect();
+        homes.sort_by(|a, b| b.account().cmp(a.account()));
+        let homes: BTreeMap<_, _> =
+            homes.into_iter().map(|home| ((home.account().platform(), home.chat_id()), home)).collect();
+        homes.into_values().collect()
+    }
+
     pub fn all_profiles(&self) -> impl Iterator<Item = &Profile> {
         std::iter::once(&self.default_profile).chain(self.profiles.values())
     }
@@ -59,6 +68,11 @@ pub struct Profile {
     pub agent: Arc<dyn Agent>,
     pub turn_timeout: Duration,
     pub history_chars: usize,
+    pub compresses: bool,
+    pub tool_timeout: Duration,
+    pub approvals: ApprovalMode,
+    pub approval_timeout: Duration,
+    pub clarify_timeout: Duration,
     pub busy: Busy,
     pub idle_expiry: Option<Duration>,
     pub key_rules: KeyRules,
@@ -164,6 +178,16 @@ pub enum Busy {
     Queue,
     Interrupt,
     Collect,
+    Steer,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, EnumString, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum ApprovalMode {
+    #[default]
+    Manual,
+    Smart,
+    Off,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, VariantNames)]

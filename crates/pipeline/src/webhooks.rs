@@ -13,7 +13,7 @@ impl Services {
     pub(crate) fn webhook_rows(
         &self,
         occasion: &Occasion,
-        event: Event,
+        event: impl Into<&'static str>,
         payload: impl Fn() -> Value,
     ) -> Vec<Send> {
         let row = |(webhook, body): (String, String)| {
@@ -23,7 +23,7 @@ impl Services {
                 ..Send::new(route, SendKind::Webhook, vec![(&Chunk::new(body)).into()])
             }
         };
-        self.hooks.webhook_bodies(&occasion.profile, event, payload).into_iter().map(row).collect()
+        self.hooks.webhook_bodies(&occasion.profile, event.into(), payload).into_iter().map(row).collect()
     }
 
     /// For an event of a message that is part of no other transaction. A replay does not announce it again.

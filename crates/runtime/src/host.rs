@@ -1,6 +1,5 @@
 //! What stands behind a plugin's context.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -10,7 +9,7 @@ use lanegate_core::{
     SendKind, Session, SessionId, SessionKey, SessionSource, async_trait,
 };
 use lanegate_hooks::Occasion;
-use lanegate_pipeline::{Notice, Outgoing, Services};
+use lanegate_pipeline::{Ledger, Notice, Outgoing, Services};
 use lanegate_store::{Intake, RETENTION, Store, StoreError};
 use tokio::time::timeout;
 
@@ -75,7 +74,8 @@ impl Host for PluginHost {
 
     async fn ask_model(&self, caller: &Caller, prompt: &str) -> Result<String> {
         let profile = self.services().settings.profile(&caller.profile);
-        let answer = timeout(profile.turn_timeout, profile.agent.complete(prompt)).await;
+        let ledger = Ledger::new(&self.0.services, &caller.profile, None, caller.inbox_id);
+        let answer = timeout(profile.turn_timeout, profile.agent.complete_metered(prompt, &ledger)).await;
         Ok(answer
             .map_err(|_| AgentError::new(AgentErrorKind::TimedOut, "the model did not answer in time"))??)
     }
@@ -159,13 +159,7 @@ impl Host for PluginHost {
         let words = settings
             .notices
             .say(Notice::HomeHookFailed, &[("hook", &event), ("plugin", &caller.plugin), ("fault", &fault)]);
-        // Several bots may share one home chat, which should hear it once, and from the first of them.
-        let mut homes: Vec<_> =
-            settings.policies.values().filter_map(|policy| policy.home.as_ref()).collect();
-        homes.sort_by(|a, b| b.account().cmp(a.account()));
-        let homes: BTreeMap<_, _> =
-            homes.into_iter().map(|home| ((home.account().platform(), home.chat_id()), home)).collect();
-        for home in homes.into_values() {
+        for home in settings.homes() {
             let outgoing = Outgoing::new(SendKind::Notice, words.clone());
             // The plugin's own send hook may be what is failing.
             let mut occasion = occasion(caller);

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use lanegate_core::internal::{self, Host, Millis};
-use lanegate_core::{Account, Adapter, Inbox, Platform};
+use lanegate_core::{Account, Adapter, Inbox, Platform, Route};
 use lanegate_hooks::Registry;
 use lanegate_pipeline::{Services, Settings, Slots, finalize_for_shutdown, stack};
 use lanegate_store::{Chat, Scope, Store, StoreError};
@@ -171,6 +171,19 @@ impl Runtime {
     /// Resolves when there is no such work.
     pub async fn settled(&self) -> Result<(), StoreError> {
         self.until_not(|| self.has_work()).await
+    }
+
+    /// Resolves when there is no such work but one turn that waits for a person. Says whether there is that.
+    pub async fn settled_or_asking(&self, at: &Route) -> Result<bool, StoreError> {
+        let services = &self.shared.services;
+        let is_asking = async || {
+            Ok::<_, StoreError>(
+                services.prompts.is_shown_at(at)
+                    && self.store().count_pending(services.scope.clone()).await? == 1,
+            )
+        };
+        self.until_not(|| async { Ok(!is_asking().await? && self.has_work().await?) }).await?;
+        is_asking().await
     }
 
     async fn until_not<F>(&self, busy: impl Fn() -> F) -> Result<(), StoreError>

@@ -92,6 +92,13 @@ impl Store {
         self.db.write(move |db| apply(db, &commit)).await
     }
 
+    /// Stores sends with the next write, without waiting.
+    pub fn enqueue_later(&self, sends: Vec<Send>) {
+        self.db.write_later(move |db| {
+            sends.iter().try_for_each(|send| enqueue(db, send, Millis::now())).map(|()| sends.len())
+        });
+    }
+
     /// Commits, however long the store is unavailable.
     pub async fn commit_persistently(&self, commit: Arc<Commit>) -> Result<bool> {
         persistently(|| self.commit(commit.clone())).await

@@ -30,6 +30,13 @@ impl Store {
             })
             .await
     }
+
+    /// Leaves a draft standing as it is, so that the rest of the answer comes below whatever is sent next.
+    pub async fn seal_draft(&self, id: InboxId) -> Result<()> {
+        let sql =
+            "UPDATE outbox SET draft = 0, text = iif(state = 'sent', '', text) WHERE inbox_id = ? AND draft";
+        self.db.write_unsynced(move |db| db.change(sql, [id.get()]).map(drop)).await
+    }
 }
 
 pub(crate) fn rows_of(db: &Connection, id: InboxId) -> rusqlite::Result<Vec<i64>> {

@@ -150,6 +150,11 @@ impl Store {
             .await
     }
 
+    pub async fn count_pending(&self, scope: Scope) -> Result<u32> {
+        let sql = "SELECT count(*) FROM inbox WHERE scope = ? AND outcome IS NULL";
+        self.db.read(move |db| Ok(db.value(sql, [scope.as_str()])?.unwrap_or(0))).await
+    }
+
     /// Whether the scope has an unfinished message, or a send that is due by `due_by`.
     pub async fn has_work(&self, scope: Scope, due_by: Millis) -> Result<bool> {
         self.db

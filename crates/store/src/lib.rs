@@ -4,12 +4,15 @@
 //! only within a lane or a chat, and a message is finished by compare-and-set, so a back end that several nodes
 //! share can offer the same methods.
 
+mod approvals;
 mod buttons;
 mod commit;
 mod drafts;
 mod error;
 mod explain;
+mod history;
 mod inbox;
+mod ledger;
 mod outbox;
 mod pairing;
 mod pauses;
@@ -25,11 +28,14 @@ mod tests;
 use std::path::Path;
 use std::sync::Arc;
 
+pub use approvals::StandingApproval;
 pub use buttons::{Buttons, Pressed};
 pub use commit::{Activity, Commit, Ending, Finish, Part, Send};
 pub use error::{StoreError, persistently};
 pub use explain::{Explanation, Filter};
+pub use history::{Backlog, History};
 pub use inbox::{Arrival, ChatMove, Feed, Intake, Pending};
+pub use ledger::{FailedCall, GoneModel, Spent};
 pub use outbox::{Attempt, Chat, DeliveryState, OutboxRow};
 pub use pairing::{Approval, Offer, PairedUser, PairingRequest};
 pub use recovery::CrashRecord;

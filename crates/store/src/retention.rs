@@ -10,6 +10,7 @@ use crate::{Result, Store};
 
 /// How long traces, deduplication keys and receipts are kept.
 pub const RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
+const FAILURE_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
 const CURSOR_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// Each statement with the age past which it deletes. The large tables go in slices, so that turns commit between them.
@@ -39,6 +40,14 @@ const SWEEPS: &[(&str, Duration)] = &[
     ),
     (
         "DELETE FROM buttons WHERE created_at < ? AND rowid IN (SELECT rowid FROM buttons ORDER BY rowid LIMIT 1000)",
+        RETENTION,
+    ),
+    (
+        "DELETE FROM model_failures WHERE at < ? AND id IN (SELECT id FROM model_failures ORDER BY id LIMIT 1000)",
+        FAILURE_LIFETIME,
+    ),
+    (
+        "DELETE FROM approvals WHERE EXISTS (SELECT 1 FROM sessions WHERE sessions.id = session_id AND ended_at < ?)",
         RETENTION,
     ),
     ("DELETE FROM cursors WHERE moved_at < ?", CURSOR_LIFETIME),

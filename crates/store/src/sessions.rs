@@ -3,9 +3,10 @@
 use std::time::SystemTime;
 
 use lanegate_core::internal::{Millis, SessionRecord, StoredSource};
-use lanegate_core::{Entry, InboxId, Role, SessionId, SessionKey, SessionSource, Usage};
+use lanegate_core::{Entry, InboxId, SessionId, SessionKey, SessionSource, Usage};
 use rusqlite::{Connection, Row, params};
 
+use crate::history::{History, history};
 use crate::pauses::paused;
 use crate::sqlite::{Json, Sql, Word};
 use crate::{Activity, Ending, Result, Scope, Send, Store};
@@ -26,7 +27,7 @@ pub struct Standing {
 pub enum TurnView {
     Cancelled,
     Paused,
-    History(Vec<Entry>),
+    History(History),
 }
 
 #[derive(Debug)]
@@ -167,16 +168,17 @@ impl Store {
                         return Ok(TurnView::Paused);
                     }
                 }
-                let mut history = tail(db, &session_id, usize::MAX, max_chars)?;
-                // Providers want a user to speak first.
-                history.drain(..history.iter().take_while(|entry| entry.role() != Role::User).count());
-                Ok(TurnView::History(history))
+                history(db, &session_id, max_chars).map(TurnView::History)
             })
             .await
     }
 
     pub async fn transcript(&self, id: SessionId, limit: usize) -> Result<Vec<Entry>> {
-        self.db.read(move |db| tail(db, &id, limit, usize::MAX)).await
+        let sql = "SELECT role, content FROM (SELECT * FROM transcript WHERE session_id = ? ORDER BY id DESC LIMIT ?) ORDER BY id";
+        let read = |row: &Row| Ok(Entry::new(row.get::<_, Word<_>>(0)?.0, row.get::<_, String>(1)?));
+        self.db
+            .read(move |db| db.all(sql, (id.as_str(), i64::try_from(limit).unwrap_or(i64::MAX)), read))
+            .await
     }
 
     /// False if there is no such session.
@@ -241,27 +243,6 @@ fn put(db: &Connection, session: &SessionRecord) -> rusqlite::Result<()> {
 fn append(db: &Connection, id: &SessionId, entry: &Entry, now: Millis) -> rusqlite::Result<()> {
     let sql = "INSERT INTO transcript (session_id, role, at, content) VALUES (?, ?, ?, ?)";
     db.change(sql, (id.as_str(), entry.role().to_string(), now.0, entry.content())).map(drop)
-}
-
-/// The newest whole entries that fit both limits, oldest first.
-fn tail(
-    db: &Connection,
-    id: &SessionId,
-    max_entries: usize,
-    max_chars: usize,
-) -> rusqlite::Result<Vec<Entry>> {
-    let mut query =
-        db.prepare_cached("SELECT role, content FROM transcript WHERE session_id = ? ORDER BY id DESC")?;
-    let read = |row: &Row| Ok(Entry::new(row.get::<_, Word<_>>(0)?.0, row.get::<_, String>(1)?));
-    let (mut entries, mut room) = (Vec::new(), max_chars);
-    for entry in query.query_map([id.as_str()], read)?.take(max_entries) {
-        let entry = entry?;
-        let Some(left) = room.checked_sub(entry.content().chars().count()) else { break };
-        room = left;
-        entries.push(entry);
-    }
-    entries.reverse();
-    Ok(entries)
 }
 
 fn open_under(db: &Connection, key: &SessionKey) -> rusqlite::Result<Option<SessionRecord>> {

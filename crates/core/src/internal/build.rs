@@ -182,3 +182,15 @@ pub fn register(plugin: &dyn Plugin, profile: &str, config: serde_json::Value) -
     plugin.register(&mut hooks)?;
     Ok(hooks.registered)
 }
+
+/// For plain data that can gain fields, and so has no literal outside this crate.
+pub fn made<T: Default>(fill: impl FnOnce(&mut T)) -> T {
+    let mut value = T::default();
+    fill(&mut value);
+    value
+}
+
+pub fn reworded(mut answer: Answer, text: String) -> Answer {
+    answer.reply = answer.reply.with_text(text);
+    answer
+}

@@ -7,8 +7,8 @@ use async_trait::async_trait;
 
 use super::BatchParts;
 use crate::{
-    Access, AgentError, CommandInfo, ContextError, Entry, Health, Inbound, InboxError, InboxId, Reply, Route,
-    Session, SessionId, SessionKey, SessionSource,
+    Access, CommandInfo, ContextError, Entry, Health, Inbound, InboxError, InboxId, Reply, Route, Session,
+    SessionId, SessionKey, SessionSource,
 };
 
 type Result<T, E = ContextError> = std::result::Result<T, E>;
@@ -70,11 +70,6 @@ pub trait InboxHost: Send + Sync + 'static {
     async fn would_answer(&self, message: Inbound) -> Result<bool, InboxError>;
     fn report(&self, health: Health);
     async fn commands(&self) -> Vec<CommandInfo>;
-}
-
-#[async_trait]
-pub trait TurnHost: Send + Sync + 'static {
-    async fn mark_side_effects(&self, id: InboxId) -> Result<(), AgentError>;
 }
 
 pub trait DraftHost: Send + Sync + 'static {

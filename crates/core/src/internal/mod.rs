@@ -8,12 +8,14 @@ pub mod markup;
 mod records;
 mod text;
 mod time;
+mod turn;
 
 pub use self::build::*;
 pub use self::host::*;
 pub use self::records::*;
 pub use self::text::{Secrets, causes, did_you_mean, excerpt, panic_text, plain_file_name};
 pub use self::time::Millis;
+pub use self::turn::*;
 pub use crate::media::FileContent;
 pub use crate::message::StoredInbound;
 pub use crate::source::wire::StoredSource;

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Millis;
+use super::{Detail, Millis, PluginTool};
 use crate::{
     Admission, Button, ButtonPress, CommandCall, CommandVerdict, Context, Dispatch, HookResult, Inbound,
     MessageChange, MessageEvent, Reply, SendEvent, SendVerdict, Session, SessionFinalize, SessionId,
-    SessionKey, SessionReset, SessionSource, Startup, TurnEnd, TurnStart, Usage,
+    SessionKey, SessionReset, SessionSource, Startup, ToolVerdict, TurnEnd, TurnEvent, TurnStart, Usage,
 };
 
 /// What one stage or hook did with a message.
@@ -37,6 +37,15 @@ pub struct Extras {
     pub buttons: Vec<Button>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub instead: Option<Instead>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prompt: Option<PromptPart>,
+}
+
+/// Marks a row of an approval or a question, which is worth sending only while that is open.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PromptPart {
+    pub request_id: String,
+    pub is_last: bool,
 }
 
 /// What a row does instead of sending its text, which is then only the fallback.
@@ -111,7 +120,12 @@ pub struct Registered {
     pub on_session_reset: Vec<Callback<SessionReset, ()>>,
     pub on_unauthorized: Vec<Callback<MessageEvent, ()>>,
     pub on_startup: Vec<Callback<Startup, ()>>,
+    pub tool_guards: Vec<Callback<TurnEvent<Detail>, ToolVerdict>>,
+    /// This and the next hold several hooks each, which their names tell apart.
+    pub turn_texts: Vec<Callback<TurnEvent<Detail>, Option<String>>>,
+    pub turn_observers: Vec<Callback<TurnEvent<Detail>, ()>>,
     pub commands: Vec<PluginCommand>,
+    pub tools: Vec<PluginTool>,
 }
 
 impl Registered {
@@ -135,6 +149,9 @@ impl Registered {
             names(&self.on_session_reset),
             names(&self.on_unauthorized),
             names(&self.on_startup),
+            names(&self.tool_guards),
+            names(&self.turn_texts),
+            names(&self.turn_observers),
         ]
         .concat()
     }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -44,6 +45,12 @@ class Command:
 
 
 @dataclass
+class Tool:
+    handler: Handler
+    offer: Json
+
+
+@dataclass
 class CliCommand:
     help: str
     setup: Callback
@@ -54,6 +61,7 @@ class Registered:
     def __init__(self) -> None:
         self.hooks: list[Handler] = []
         self.commands: dict[str, Command] = {}
+        self.tools: dict[str, Tool] = {}
         self.cli_commands: dict[str, CliCommand] = {}
         self.inactive: list[str] = []
         self.on_unload: list[Callback] = []
@@ -68,6 +76,7 @@ class Registered:
             "cli_commands": [
                 {"name": name, "description": command.help} for name, command in self.cli_commands.items()
             ],
+            "tools": [tool.offer for tool in self.tools.values()],
             "inactive": self.inactive,
         }
 
@@ -99,6 +108,38 @@ class PluginContext(Remote):
         self._registered.commands[name] = Command(
             Handler(name, handler), str(description or args_hint), bool(admin_only)
         )
+
+    def register_tool(
+        self,
+        name: str,
+        toolset: str = "",
+        schema: Json | None = None,
+        handler: Callback | None = None,
+        check_fn: Callback | None = None,
+        requires_env: list[str] | None = None,
+        is_async: bool = False,
+        description: str = "",
+        *,
+        needs_approval: bool = False,
+        read_only: bool = False,
+        **_: object,
+    ) -> None:
+        self._check_is_loading("register_tool")
+        if handler is None:
+            raise TypeError(f"the tool {name} has no handler")
+        if not all(map(os.environ.get, requires_env or [])) or (check_fn and not check_fn()):
+            self._registered.inactive.append(f"register_tool({name}), whose check_fn or requires_env is not met")
+            return
+        function = (schema or {}).get("function", schema or {})
+        parameters = function if "properties" in function else function.get("parameters") or {"properties": {}}
+        offer = {
+            "name": str(name),
+            "description": str(function.get("description") or description),
+            "parameters": {"type": "object", **parameters},
+            "needs_approval": bool(needs_approval),
+            "read_only": bool(read_only),
+        }
+        self._registered.tools[str(name)] = Tool(Handler(name, handler), offer)
 
     def register_cli_command(
         self, name: str, help: str, setup_fn: Callback, handler_fn: Callback | None = None, description: str = ""

@@ -44,6 +44,7 @@ pub(super) enum Target {
         nth: usize,
     },
     Command,
+    Tool,
     Cli,
 }
 
@@ -55,7 +56,18 @@ pub(super) struct Offer {
     pub(super) hooks: Vec<String>,
     pub(super) commands: Vec<OfferedCommand>,
     pub(super) cli_commands: Vec<OfferedCommand>,
+    pub(super) tools: Vec<OfferedTool>,
     pub(super) inactive: Vec<String>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct OfferedTool {
+    pub(super) name: String,
+    pub(super) description: String,
+    pub(super) parameters: Value,
+    pub(super) needs_approval: bool,
+    pub(super) read_only: bool,
 }
 
 #[derive(Clone, Deserialize)]
@@ -107,6 +119,7 @@ impl Link {
         let connection = self.connection().await?;
         let method = match target {
             Target::Command => "command",
+            Target::Tool => "tool",
             Target::Cli => "cli",
             Target::Hook { name, nth } => {
                 let offer = self.offer.lock();

@@ -12,7 +12,7 @@ use super::connection::Connection;
 use super::lines::Chatter;
 use super::link::{Offer, Status};
 use super::methods::Methods;
-use super::{Format, Link, bridge, process};
+use super::{Format, Link, process};
 use crate::plugin::Loaded;
 use crate::{HookState, Occasion, Registry};
 
@@ -187,7 +187,7 @@ impl Supervisor {
         }
         // The misspelt hook may be the very guard that is not allowed to fail open.
         for name in offer.hooks.iter().filter(|_| self.plugin.fail_closed) {
-            if let HookState::Faulty(fault) = bridge::state_of(name) {
+            if let HookState::Faulty(fault) = crate::hermes::state_of(name) {
                 return Err(fault);
             }
         }

@@ -1,14 +1,20 @@
 //! Hermes's dialect: the names of events, their payloads, and the shapes of verdicts. It only translates.
 
 pub mod payload;
+pub mod turn;
 pub(crate) mod verdict;
+mod wiring;
 
-use lanegate_core::internal::did_you_mean;
+use std::path::Path;
+
+use lanegate_core::internal::{TurnHook, did_you_mean};
+use serde_json::{Value, json};
 use strum::{EnumString, IntoStaticStr, VariantArray};
 
+pub(crate) use self::wiring::Wiring;
 use crate::HookState;
 
-/// The events that have a source here, but for `command:NAME`.
+/// The events that have a source here, but for `command:NAME` and those inside a turn, which are [`TurnHook`]s.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr, VariantArray)]
 pub enum Event {
     #[strum(serialize = "pre_gateway_dispatch")]
@@ -57,14 +63,10 @@ pub enum Event {
 
 /// Hermes has these too. A plugin may register them, and nothing fires them.
 const WITHOUT_SOURCE: &str = "
-    pre_tool_call post_tool_call transform_tool_result transform_terminal_output pre_llm_call post_llm_call
-    transform_llm_output pre_verify pre_api_request post_api_request api_request_error pre_auxiliary_call
-    post_auxiliary_call transform_api_error_classification agent_loop_stopped subagent_start subagent_stop
-    pre_command pre_approval_request post_approval_response on_human_input_request
-    on_human_input_resolved on_stream_start on_stream_delta on_stream_end on_interim_message pre_transcription
-    on_skill_lifecycle on_room_member_activity kanban_task_claimed kanban_task_completed kanban_task_blocked
-    on_kanban_worker_spawned on_kanban_worker_exited on_kanban_worker_stale_claim on_kanban_task_updated
-    on_kanban_dispatch_tick session:compress agent:step";
+    pre_verify pre_auxiliary_call post_auxiliary_call transform_api_error_classification agent_loop_stopped pre_command
+    on_stream_start on_stream_delta on_stream_end on_interim_message pre_transcription on_skill_lifecycle
+    on_room_member_activity kanban_task_claimed kanban_task_completed kanban_task_blocked on_kanban_worker_spawned
+    on_kanban_worker_exited on_kanban_worker_stale_claim on_kanban_task_updated on_kanban_dispatch_tick";
 
 impl Event {
     pub fn named(name: &str) -> Option<Self> {
@@ -76,19 +78,29 @@ impl Event {
     }
 
     pub fn names() -> impl Iterator<Item = &'static str> {
-        Self::VARIANTS.iter().map(|event| event.name())
-    }
-
-    /// The events that a name or a `prefix:*` stands for.
-    pub(crate) fn matching(pattern: &str) -> Vec<Self> {
-        let prefix = pattern.strip_suffix('*').filter(|prefix| prefix.ends_with(':'));
-        let matches = |name: &str| prefix.map_or(name == pattern, |prefix| name.starts_with(prefix));
-        Self::VARIANTS.iter().copied().filter(|event| matches(event.name())).collect()
+        Self::VARIANTS
+            .iter()
+            .map(|event| event.name())
+            .chain(TurnHook::VARIANTS.iter().map(|hook| hook.name()))
     }
 }
 
-/// What becomes of a name that matches no [`Event`].
-pub fn state_of_other(name: &str) -> HookState {
+/// The events of one enum that a name or a `prefix:*` stands for.
+fn matching<E: VariantArray + Copy + Into<&'static str>>(pattern: &str) -> impl Iterator<Item = E> {
+    let prefix = pattern.strip_suffix('*').filter(|prefix| prefix.ends_with(':'));
+    let matches = move |name: &str| prefix.map_or(name == pattern, |prefix| name.starts_with(prefix));
+    E::VARIANTS.iter().copied().filter(move |event| matches((*event).into()))
+}
+
+fn is_command_pattern(name: &str) -> bool {
+    name.strip_prefix("command:").is_some_and(|command| !command.is_empty())
+}
+
+/// What becomes of a hook that is registered under `name`.
+pub fn state_of(name: &str) -> HookState {
+    if is_command_pattern(name) || matching::<Event>(name).count() + matching::<TurnHook>(name).count() > 0 {
+        return HookState::Active;
+    }
     if WITHOUT_SOURCE.split_whitespace().any(|known| known == name) {
         return HookState::Inactive("nothing in Lanegate fires it".to_owned());
     }
@@ -97,4 +109,16 @@ pub fn state_of_other(name: &str) -> HookState {
         _ => did_you_mean(name, Event::names().chain(WITHOUT_SOURCE.split_whitespace()).chain(["command:*"])),
     };
     HookState::Faulty(format!("unknown hook `{name}`{hint}"))
+}
+
+/// An event as shell hooks and webhooks get it.
+pub(crate) fn envelope(event: &str, mut extra: Value, cwd: &Path, profile: &str) -> Value {
+    let is_of_tool = extra.get("tool_name").is_some();
+    let mut take = |key: &str| extra.as_object_mut().and_then(|fields| fields.remove(key));
+    let (tool_name, tool_input) = (take("tool_name"), is_of_tool.then(|| take("args")));
+    let session_id = take("session_id").filter(Value::is_string).unwrap_or_else(|| "".into());
+    json!({
+        "hook_event_name": event, "tool_name": tool_name, "tool_input": tool_input, "session_id": session_id,
+        "cwd": cwd.to_string_lossy(), "profile": profile, "extra": extra,
+    })
 }

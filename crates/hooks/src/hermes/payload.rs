@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 const PREVIEW_CHARS: usize = 500;
 
 /// `base`, with the keys of `more` laid over it.
-fn with(mut base: Value, more: Value) -> Value {
+pub(super) fn with(mut base: Value, more: Value) -> Value {
     if let (Some(base), Value::Object(more)) = (base.as_object_mut(), more) {
         base.extend(more);
     }
@@ -24,11 +24,11 @@ fn place(key: &SessionKey, source: &SessionSource) -> Value {
     json!({ "session_key": key, "platform": source.platform(), "source": source, "route": source.route() })
 }
 
-fn about(message: &MessageEvent) -> Value {
+pub(super) fn about(message: &MessageEvent) -> Value {
     with(place(message.session_key(), message.source()), json!({ "inbox_id": message.inbox_id() }))
 }
 
-fn seconds(time: SystemTime) -> f64 {
+pub(super) fn seconds(time: SystemTime) -> f64 {
     time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64()
 }
 

@@ -3,7 +3,9 @@
 use std::path::Path;
 
 use lanegate_core::internal::excerpt;
-use lanegate_core::{Admission, Button, CommandVerdict, Dispatch, File, HookResult, Reply, SendVerdict};
+use lanegate_core::{
+    Admission, Button, CommandVerdict, Dispatch, File, HookResult, Reply, SendVerdict, ToolVerdict,
+};
 use serde_json::Value;
 
 const MAX_TEXT_BYTES: usize = 1 << 20;
@@ -163,4 +165,38 @@ mod tests {
         assert_eq!(message(&json!({"message": "bye"})).unwrap(), message(&json!("bye")).unwrap());
         assert!(message(&json!("x".repeat(MAX_TEXT_BYTES + 1))).is_err());
     }
+}
+
+/// Takes Hermes's `action`, and the `decision` that it has from Claude Code.
+pub(crate) fn tool(result: &Value) -> HookResult<ToolVerdict> {
+    let expected = r#"an "action" of "block", "approve", or "modify" with "args""#;
+    let has_action = result.get("decision").is_none() || !result["action"].is_null();
+    let message = text(&result["message"])?.or(text(&result["reason"])?).unwrap_or_default();
+    let args = [&result["args"], &result["tool_input"]].into_iter().find(|args| args.is_object());
+    match (word(result, if has_action { "action" } else { "decision" }, expected)?.as_str(), args) {
+        ("block" | "deny", _) => Ok(ToolVerdict::block(message)),
+        ("approve", _) if has_action => Ok(ToolVerdict::ask(message, result["rule_key"].as_str())),
+        ("ask", _) => Ok(ToolVerdict::ask(message, None)),
+        ("" | "allow" | "pass" | "continue" | "approve", _) => Ok(ToolVerdict::Pass),
+        ("modify", Some(args)) => Ok(ToolVerdict::modify(args.clone())),
+        _ => nonsense(result, expected),
+    }
+}
+
+pub(crate) fn context(result: &Value) -> HookResult<Option<String>> {
+    replacement(result.get("context").unwrap_or(result))
+        .or_else(|_| nonsense(result, r#"a string, or a "context""#))
+}
+
+pub(crate) fn replacement(result: &Value) -> HookResult<Option<String>> {
+    match result {
+        Value::Null | Value::Bool(false) => Ok(None),
+        Value::Object(fields) if fields.is_empty() => Ok(None),
+        Value::String(_) => Ok(text(result)?.map(str::to_owned)),
+        _ => nonsense(result, "a string"),
+    }
+}
+
+pub(crate) fn tool_text(result: &Value) -> HookResult<String> {
+    Ok(result.as_str().map_or_else(|| result.to_string(), str::to_owned))
 }

@@ -8,8 +8,21 @@ use super::Invocation;
 use crate::{Notice, Services};
 
 /// The names that no plugin may take.
-pub const BUILTIN_COMMANDS: &[&str] =
-    &["new", "reset", "stop", "status", "whoami", "pause", "help", "start", PRESS_COMMAND];
+pub const BUILTIN_COMMANDS: &[&str] = &[
+    "new",
+    "reset",
+    "stop",
+    "status",
+    "whoami",
+    "pause",
+    "help",
+    "start",
+    "approve",
+    "deny",
+    "usage",
+    "compress",
+    PRESS_COMMAND,
+];
 
 pub(super) struct Listed {
     pub(super) name: String,
@@ -23,6 +36,10 @@ pub(super) fn listed(services: &Services, profile: &str) -> Vec<Listed> {
         ("new", Notice::HelpNew),
         ("stop", Notice::HelpStop),
         ("status", Notice::HelpStatus),
+        ("approve", Notice::HelpApprove),
+        ("deny", Notice::HelpDeny),
+        ("usage", Notice::HelpUsage),
+        ("compress", Notice::HelpCompress),
         ("whoami", Notice::HelpWhoami),
         ("pause", Notice::HelpPause),
         ("help", Notice::HelpHelp),
@@ -49,7 +66,7 @@ impl Listed {
     pub(super) fn is_open_to(&self, services: &Services, source: &SessionSource, is_admin: bool) -> bool {
         let (open, name) = (&services.settings.policy(source.account()).user_commands, self.name.as_str());
         let is_listed = open.contains(name) || (name == "new" && open.contains("reset"));
-        is_admin || matches!(name, "help" | "whoami") || (is_listed && !self.admin_only)
+        is_admin || matches!(name, "help" | "whoami" | "approve" | "deny") || (is_listed && !self.admin_only)
     }
 }
 

@@ -1,10 +1,12 @@
 //! The commands that only tell.
 
-use lanegate_store::StoreError;
+use lanegate_store::{Spent, StoreError};
 
 use super::catalog::listed;
 use crate::request::{Authorized, Job};
 use crate::{Notice, Services};
+
+const MAX_MODELS: u32 = 20;
 
 pub(super) async fn status(services: &Services, job: &Job) -> Result<String, StoreError> {
     let (message, notices, store) = (&job.original, &services.settings.notices, &services.store);
@@ -30,6 +32,26 @@ pub(super) async fn status(services: &Services, job: &Job) -> Result<String, Sto
     lines
         .extend(degraded.iter().map(|account| notices.fill(Notice::StatusDegraded, &[("account", account)])));
     Ok(lines.join("\n"))
+}
+
+pub(super) async fn usage(services: &Services, job: &Job) -> Result<String, StoreError> {
+    let (store, notices) = (&services.store, &services.settings.notices);
+    let spent = match store.session(job.original.session_key().clone()).await? {
+        Some(session) => store.spent(Some(session.id.to_string()), MAX_MODELS).await?,
+        None => Vec::new(),
+    };
+    let line = |it: &Spent| {
+        let (input, output) = (it.usage.input_tokens(), it.usage.output_tokens());
+        notices.fill(
+            Notice::UsageOfModel,
+            &[("model", &it.model), ("input", &input), ("output", &output), ("calls", &it.calls)],
+        )
+    };
+    Ok(if spent.is_empty() {
+        notices.fill(Notice::UsageNone, &[])
+    } else {
+        spent.iter().map(line).collect::<Vec<_>>().join("\n")
+    })
 }
 
 pub(super) fn whoami(services: &Services, sender: &Authorized) -> String {

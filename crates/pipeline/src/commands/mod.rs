@@ -1,10 +1,13 @@
 //! Chat commands: the checks before one runs, and the way to each.
 
 mod catalog;
+mod compress;
 mod info;
 mod parse;
 mod pause;
 mod stop;
+
+use std::sync::Arc;
 
 use lanegate_core::{Addressee, ChatType, CommandCall, CommandVerdict, Outcome, Reply, SendKind, internal};
 use lanegate_hooks::OpenStep;
@@ -16,7 +19,7 @@ use crate::stage::Decision;
 use crate::{Notice, Response, Services};
 
 pub(crate) async fn run(
-    services: &Services,
+    services: &Arc<Services>,
     sender: &Authorized,
     invocation: Invocation<'_>,
     mut step: OpenStep,
@@ -26,7 +29,11 @@ pub(crate) async fn run(
         Ok(call) => call,
         Err(refusal) => return Ok(*refusal),
     };
-    match services.hooks.judge_command(occasion, call.clone(), name != "stop").await {
+    match services
+        .hooks
+        .judge_command(occasion, call.clone(), !matches!(name.as_str(), "stop" | "approve" | "deny"))
+        .await
+    {
         CommandVerdict::Deny { reply, .. } => {
             step.end_with("refused", format_args!("a hook denied /{name}"));
             let usual = || about(services, Notice::CommandBlocked, name);
@@ -54,6 +61,16 @@ pub(crate) async fn run(
     let response = perform(services, sender, &call).await?;
     step.end_with("command", format_args!("/{}", call.name()));
     Ok(response)
+}
+
+/// Shows `command:` hooks an `/approve` or a `/deny` that has answered a prompt.
+pub(crate) async fn observe(services: &Services, sender: &Authorized) {
+    let (job, message) = (&sender.request.job, &sender.request.job.original);
+    let given = Invocation::parse(services, &job.occasion.profile, message.text());
+    if let Some(Invocation { name, args }) = given.filter(|it| it.name != internal::PRESS_COMMAND) {
+        let call = internal::command_call(message.clone(), &name, args, sender.is_admin);
+        services.hooks.judge_command(&job.occasion, call, false).await;
+    }
 }
 
 /// The call, if there is such a command and the sender may use it.
@@ -89,7 +106,7 @@ fn permit(
     ))
 }
 
-async fn perform(services: &Services, sender: &Authorized, call: &CommandCall) -> Decision {
+async fn perform(services: &Arc<Services>, sender: &Authorized, call: &CommandCall) -> Decision {
     let job = &sender.request.job;
     let done = |text| Response::new(Outcome::Command).with_reply(Reply::plain(text));
     Ok(match call.name() {
@@ -97,6 +114,13 @@ async fn perform(services: &Services, sender: &Authorized, call: &CommandCall) -
         "stop" => done(stop::stop(services, job).await?),
         "pause" => done(pause::pause(services, call.message(), call.args()).await?),
         "status" => done(info::status(services, job).await?),
+        "usage" => done(info::usage(services, job).await?),
+        "compress" => compress::compress(services, &sender.request).await?,
+        // One that a prompt was waiting for has not come this far.
+        "approve" if !matches!(call.args(), "" | "all" | "session" | "always") => {
+            done(services.settings.notices.fill(Notice::ApproveUsage, &[]))
+        }
+        "approve" | "deny" => done(services.settings.notices.fill(Notice::NothingToApprove, &[])),
         "whoami" => done(info::whoami(services, sender)),
         "help" => done(info::help(services, sender)),
         name => match services.hooks.run_command(&job.occasion, call.clone()).await {

@@ -61,6 +61,25 @@ impl Place {
         self.front().await
     }
 
+    /// Under `busy = "steer"`, before it joins the queue.
+    pub(crate) fn offer_steer(&self, text: String) {
+        self.with(|lane| lane.seats.get_mut(&self.id).map(|seat| seat.steer = Some(text)));
+    }
+
+    /// For the holder: the offers right behind it. None passes a message that is waiting for a turn of its own.
+    pub(crate) fn take_steered(&self) -> Vec<(InboxId, String)> {
+        let take = |lane: &mut Lane| {
+            let mut taken = Vec::new();
+            while let Some(&id) = lane.queue.first().filter(|id| !lane.has_unplaced_between(self.id, **id)) {
+                let Some(text) = lane.seats.get_mut(&id).and_then(|seat| seat.steer.take()) else { break };
+                lane.set_state(id, State::Joined(String::new()));
+                taken.push((id, text));
+            }
+            taken
+        };
+        self.with(take).unwrap_or_default()
+    }
+
     /// For the holder, after its commit.
     pub(crate) fn release_merged(&self, merged: &[InboxId]) {
         self.with(|lane| merged.iter().for_each(|&id| lane.set_state(id, State::Merged)));

@@ -28,6 +28,8 @@ pub(super) struct Seat {
     pub(super) entered_slot: bool,
     /// Whether it cuts the running turn, once it is in the queue.
     pub(super) interrupts: bool,
+    /// What it says into the running turn, if that takes it.
+    pub(super) steer: Option<String>,
     pub(super) signals: Arc<Signals>,
 }
 
@@ -60,7 +62,13 @@ impl Lane {
         let signals = Arc::<Signals>::default();
         self.seats.insert(
             id,
-            Seat { state: State::Free, entered_slot: false, interrupts: false, signals: signals.clone() },
+            Seat {
+                state: State::Free,
+                entered_slot: false,
+                interrupts: false,
+                steer: None,
+                signals: signals.clone(),
+            },
         );
         self.set_command(id, is_command);
         signals
@@ -126,6 +134,13 @@ impl Lane {
     /// Only a queued message counts, because one that is refused will answer nothing in the turn's place.
     pub(super) fn is_interrupted(&self) -> bool {
         self.queue.iter().any(|id| self.seats.get(id).is_some_and(|seat| seat.interrupts))
+    }
+
+    /// Whether a message between the two has not reached the queue yet.
+    pub(super) fn has_unplaced_between(&self, holder: InboxId, later: InboxId) -> bool {
+        self.seats
+            .range(..later)
+            .any(|(id, seat)| *id > holder && seat.state == State::Free && !self.commands.contains(id))
     }
 
     pub(super) fn try_hold(&mut self, id: InboxId) -> bool {

@@ -22,6 +22,8 @@ pub(crate) struct Place {
 pub(crate) enum TurnedAway {
     QueueFull,
     Draining,
+    /// The holder has taken it into its turn, and has answered.
+    Steered,
     /// The ticket was dropped, which only a layer that spawns its inner future can outlive.
     Gone,
 }
@@ -61,6 +63,7 @@ impl Place {
     /// Waits until the lane is held, outside the queue's bound.
     pub(crate) async fn front(&self) -> Result<(), TurnedAway> {
         self.until(|lane| match lane.state(self.id) {
+            Some(State::Merged) => Some(Err(TurnedAway::Steered)),
             _ if self.lanes.is_draining() => Some(Err(TurnedAway::Draining)),
             Some(State::Evicted) => Some(Err(TurnedAway::QueueFull)),
             Some(State::Guest) => Some(Ok(())),

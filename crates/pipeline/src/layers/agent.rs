@@ -4,20 +4,18 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
-use lanegate_core::internal::{self, TurnHost};
-use lanegate_core::{
-    AgentError, AgentErrorKind, Answer, Entry, InboxId, Outcome, Role, Route, SendKind, async_trait,
-};
+use futures_util::future::{BoxFuture, OptionFuture};
+use lanegate_core::{AgentErrorKind, Answer, Entry, Outcome, Role, Route, SendKind, internal};
 use lanegate_hooks::OpenStep;
-use lanegate_store::{Store, TurnView};
+use lanegate_store::TurnView;
 use tokio::sync::Semaphore;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 use tower::Service;
 
-use crate::draft::Draft;
+use crate::compact::{Compacted, compact};
 use crate::request::Prompted;
 use crate::stage::Decision;
+use crate::turn::{self, Host, NoAnswer};
 use crate::{Fault, Notice, Response, Services};
 
 const TYPING_DELAY: Duration = Duration::from_millis(300);
@@ -82,9 +80,15 @@ impl Agent {
         job.place.set_owes_answer(false);
         let asked = Entry::new(Role::User, prompt);
         let pauses = services.pause_keys(message.source());
-        let view =
-            services.store.turn_view(message.inbox_id(), session.id.clone(), pauses, profile.history_chars);
-        let history = match view.await? {
+        let view = || {
+            services.store.turn_view(
+                message.inbox_id(),
+                session.id.clone(),
+                pauses.clone(),
+                profile.history_chars,
+            )
+        };
+        let mut history = match view().await? {
             TurnView::History(history) => history,
             TurnView::Cancelled => return Ok(Response::new(Outcome::Cancelled)),
             TurnView::Paused => {
@@ -92,55 +96,56 @@ impl Agent {
                 return Ok(Response::new(Outcome::Paused).recording(asked));
             }
         };
+        // An injected message has met no hook yet, and a plugin that is still starting may have a send hook.
+        services.hooks.ready(&job.occasion.profile, Duration::MAX).await;
+        let host = Host::new(services, job, message, &session.id);
+        if history.is_cut
+            && profile.compresses
+            && matches!(compact(&host, true).await?, Compacted::Done)
+            && let TurnView::History(compacted) = view().await?
+        {
+            history = compacted;
+        }
 
         let start = internal::turn_start(message.clone(), session.id.clone());
         services.hooks.turn_started(&job.occasion, &start);
         job.notes.lock().turn_start = Some(start);
-        let marks =
-            Arc::new(Marks { store: services.store.clone(), merged: job.notes.lock().merged.clone() });
-        // An injected message has met no hook yet, and a plugin that is still starting may have a send hook.
-        services.hooks.ready(&job.occasion.profile, Duration::MAX).await;
-        let draft = Draft::if_wanted(services, job);
-        let host = draft.clone().map(|draft| draft as _);
-        let turn = internal::turn(message.clone(), session.id.clone(), prompt.clone(), history, marks, host);
-        let respond = async {
-            let Some(draft) = draft else { return profile.agent.respond(turn).await };
-            tokio::select! {
-                biased;
-                answer = profile.agent.respond(turn) => answer,
-                never = draft.keep_showing(services, job) => match never {},
+        job.notes.lock().minutes.said.push(asked);
+        let (outcome, notice) = match turn::run(&host, prompt, history).await {
+            Ok(answer) => {
+                let said = std::mem::take(&mut job.notes.lock().minutes).said;
+                return Ok(answered(&answer, said, profile.agent.name(), step));
             }
-        };
-        let timed_out = |_| {
-            let limit = humantime::format_duration(profile.turn_timeout);
-            AgentError::new(AgentErrorKind::TimedOut, format_args!("no answer in {limit} (agent.timeout)"))
-        };
-        Ok(match timeout(profile.turn_timeout, respond).await.map_err(timed_out).flatten() {
-            Ok(answer) => answered(&answer, asked, profile.agent.name(), step),
-            Err(error) => {
+            Err(NoAnswer::Agent(error)) => {
                 tracing::warn!("the turn failed: {error}");
                 step.end_with("failed", &error);
-                let words = services.settings.notices.say(notice_for(error.kind()), &[]);
-                Response::new(Outcome::Failed).saying(SendKind::Error, words)
+                (Outcome::Failed, notice_for(error.kind()))
             }
-        })
+            Err(NoAnswer::Guard) => {
+                step.end_with("refused", "a fail-closed hook failed");
+                (Outcome::Refused, Notice::GuardFailed)
+            }
+        };
+        Ok(Response::new(outcome).saying(SendKind::Error, services.settings.notices.say(notice, &[])))
     }
 
     async fn keep_typing(&self, route: Route) {
         sleep(TYPING_DELAY).await;
         loop {
-            tokio::join!(self.services.post.typing(&route), sleep(TYPING_GAP));
+            let typing =
+                (!self.services.prompts.is_shown_at(&route)).then(|| self.services.post.typing(&route));
+            tokio::join!(OptionFuture::from(typing), sleep(TYPING_GAP));
         }
     }
 }
 
-fn answered(answer: &Answer, asked: Entry, agent: &str, step: &mut OpenStep) -> Response {
+fn answered(answer: &Answer, said: Vec<Entry>, agent: &str, step: &mut OpenStep) -> Response {
     let (reply, usage) = (answer.reply(), answer.usage());
     let is_silent = reply.is_blank() || SILENCE.contains(&reply.text().trim());
     let cost = format_args!("{agent}, {} + {} tokens", usage.input_tokens(), usage.output_tokens());
     step.end_with(if is_silent { "silent" } else { "answered" }, cost);
 
-    let mut response = Response::new(Outcome::Withheld).recording(asked);
+    let mut response = Response { entries: said, ..Response::new(Outcome::Withheld) };
     response.turn = Some(usage);
     response.has_files_unread = answer.has_files_unread();
     if !reply.text().trim().is_empty() {
@@ -161,23 +166,7 @@ fn notice_for(kind: AgentErrorKind) -> Notice {
         AgentErrorKind::Unavailable => Notice::ModelUnavailable,
         AgentErrorKind::Rejected => Notice::ModelRejected,
         AgentErrorKind::TimedOut => Notice::ModelTimedOut,
+        AgentErrorKind::StepLimit => Notice::StepLimit,
         _ => Notice::ModelFailed,
-    }
-}
-
-struct Marks {
-    store: Store,
-    /// These would otherwise run again on their own.
-    merged: Vec<InboxId>,
-}
-
-#[async_trait]
-impl TurnHost for Marks {
-    async fn mark_side_effects(&self, id: InboxId) -> Result<(), AgentError> {
-        match self.store.mark_side_effects(id, self.merged.clone()).await {
-            Ok(true) => Ok(()),
-            Ok(false) => Err(AgentError::new(AgentErrorKind::Other, "the turn has been stopped")),
-            Err(error) => Err(AgentError::new(AgentErrorKind::Other, error)),
-        }
     }
 }

@@ -1,4 +1,4 @@
-//! Acts without waiting for the lane: commands, presses, old backlog, drain, and the busy policy.
+//! Acts without waiting for the lane: answers to prompts, commands, presses, old backlog, drain, and the busy policy.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -36,6 +36,14 @@ impl Stage for Control {
             let once = Some((format!("too_old {}", message.route()), BACKLOG_NOTICE_GAP));
             let notice = Outgoing::new(SendKind::Notice, services.settings.notices.say(Notice::TooOld, &[]));
             return Ok(Response::refused().sending(Outgoing { once, ..notice }));
+        }
+
+        let attempt = job.answer.lock().take();
+        if let Some(attempt) = attempt
+            && let Some(response) = attempt.resolve(services, message.source(), &mut step).await?
+        {
+            commands::observe(services, &authorized).await;
+            return Ok(response);
         }
 
         let may_steer = message.is_addressed() && !message.is_internal();

@@ -86,7 +86,7 @@ impl Finish {
 
     async fn commit(&self, job: &Job, response: Response, mut sends: Vec<Send>) -> Result<Outcome, Fault> {
         let Response { outcome, entries, turn, rotation, .. } = response;
-        let Notes { authorized, session_id, turn_start, mut merged } = job.notes.lock().clone();
+        let Notes { authorized, session_id, turn_start, mut merged, minutes } = job.notes.lock().clone();
         let (services, message, occasion) = (&self.0, &job.original, &job.occasion);
         if outcome == Outcome::Cancelled {
             merged.clear();
@@ -131,10 +131,17 @@ impl Finish {
             steps: occasion.trace.take_steps(),
             merged: merged.clone(),
         };
-        let activity = session_id.map(|session_id| Activity { session_id, entries, turn });
+        let activity = |entries| session_id.clone().map(|session_id| Activity { session_id, entries, turn });
+        let of_cut_turn = minutes.of_cut_turn();
+        let commit = Commit {
+            finish: Some(finish),
+            activity: activity(of_cut_turn.clone().unwrap_or(entries)),
+            ending,
+            sends,
+        };
 
         // The lane is still held after the commit, so these events come before any of the next message's.
-        if services.commit(Commit { finish: Some(finish), activity, ending, sends }).await? {
+        if services.commit(commit).await? {
             job.place.release_merged(&merged);
             if outcome == Outcome::Withheld {
                 // A draft may have to be taken back.
@@ -146,6 +153,9 @@ impl Finish {
             return Ok(outcome);
         }
         // A stop has finished the message already, or the holder that it was merged into has.
+        if let Some(entries) = of_cut_turn {
+            services.commit(Commit { activity: activity(entries), ..Commit::default() }).await?;
+        }
         if let Some(cut) = turn_end(Outcome::Cancelled, None) {
             services.hooks.turn_ended(occasion, &cut);
             services.announce(occasion, Event::TurnEnd, || payload::turn_end(&cut)).await?;

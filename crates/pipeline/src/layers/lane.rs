@@ -39,8 +39,15 @@ impl Stage for Lane {
         // Only text can join another message's turn.
         let is_typed = message.is_addressed() && !message.is_internal() && message.attachments().is_empty();
         let mergeable = profile.busy == Busy::Collect && is_typed;
+        if profile.busy == Busy::Steer && is_typed {
+            job.place.offer_steer(prompt(message, profile));
+        }
         match job.place.queue_for_front(mergeable).await {
             Ok(()) => {}
+            Err(TurnedAway::Steered) => {
+                step.end("steered the running turn");
+                return Ok(Response::new(Outcome::Merged));
+            }
             Err(TurnedAway::QueueFull) => {
                 step.end_with("refused", "the queue is full");
                 let once = Some((format!("queue_full {}", message.session_key()), QUEUE_NOTICE_GAP));

@@ -8,11 +8,11 @@ use lanegate_hooks::Dispatched;
 use lanegate_hooks::hermes::{Event, payload};
 use tokio::sync::Semaphore;
 
-use crate::commands::{builtin, is_stop};
+use crate::commands::builtin;
 use crate::stage::{Decision, Next, Stage};
 use crate::{Notice, Request, Response, Services};
 
-const STOP_DEADLINE: Duration = Duration::from_secs(1);
+const URGENT_DEADLINE: Duration = Duration::from_secs(1);
 const STRANGERS_IN_FLIGHT: usize = 1000;
 
 pub(crate) struct PreDispatch {
@@ -28,7 +28,7 @@ impl PreDispatch {
 
     async fn verdict(&self, request: &Request) -> Dispatched {
         let (job, hooks) = (&request.job, &self.services.hooks);
-        let cap = if is_stop(&request.message) { STOP_DEADLINE } else { Duration::MAX };
+        let cap = if request.is_urgent() { URGENT_DEADLINE } else { Duration::MAX };
         hooks.ready(&job.occasion.profile, cap).await;
         if !hooks.any(&job.occasion.profile, |hooks| !hooks.pre_gateway_dispatch.is_empty()) {
             return Dispatched::Unchanged;

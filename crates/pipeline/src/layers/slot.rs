@@ -8,7 +8,6 @@ use lanegate_core::BoxError;
 use tower::util::{BoxCloneSyncService, BoxCloneSyncServiceLayer};
 use tower::{Layer, Service, ServiceExt, service_fn};
 
-use crate::commands::is_stop;
 use crate::stage::{Decision, Next};
 use crate::{Admitted, Fault, Request, Response};
 
@@ -73,7 +72,7 @@ impl<S: Next<Request>> Service<Request> for Slotted<Request, S> {
     fn call(&mut self, request: Request) -> Self::Future {
         let Some(mut layered) = self.layered.clone() else { return self.inner.clone().run(request) };
         let job = request.job.clone();
-        if is_stop(&request.message) {
+        if request.is_urgent() {
             job.place.enter_slot();
             return self.inner.clone().run(request);
         }

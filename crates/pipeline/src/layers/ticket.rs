@@ -73,6 +73,7 @@ impl<S: Service<Request, Future: Send + 'static>> Service<Traced> for Ticketing<
             place: Place::clone(&ticket),
             probation: probation.as_deref().cloned(),
             among_changes: among_changes.as_deref().cloned(),
+            answer: self.services.claim_answer(&message, pending.accepted_at).into(),
             notes: Default::default(),
         });
         let inner = self.inner.call(Request { job, message });

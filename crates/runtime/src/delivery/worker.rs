@@ -34,6 +34,12 @@ pub(super) async fn deliver(shared: &Shared, chat: &Chat) -> Result<(), StoreErr
             _ => break,
         }
 
+        let prompt = row.extras.prompt.as_ref();
+        if prompt.is_some_and(|part| !services.prompts.is_open(&part.request_id)) {
+            services.store.drop_sends(Some(row.id)).await?;
+            shared.progress.notify_waiters();
+            continue;
+        }
         if let Some(wait) = draft_must_wait(shared, &row) {
             sleep(wait.min(DRAFT_RECHECK)).await;
             continue;
@@ -46,12 +52,13 @@ pub(super) async fn deliver(shared: &Shared, chat: &Chat) -> Result<(), StoreErr
         });
         let attempt = judge(&row, &result, Millis::now(), &services.settings.secrets);
         match &attempt {
-            Attempt::Sent { .. } => {}
+            Attempt::Sent { .. } => prompt.into_iter().for_each(|part| services.prompts.note_sent(part)),
             Attempt::Retry { not_before, error, .. } => {
                 tracing::warn!(send = row.id, "{}: will try again: {error}", row.route);
                 shared.outlets.cooldowns.insert(chat.clone(), *not_before);
             }
             Attempt::Failed { error } => {
+                prompt.into_iter().for_each(|part| services.prompts.note_undelivered(part));
                 tracing::error!(
                     send = row.id,
                     "{}: not delivered, see `lanegate outbox`: {error}",

@@ -65,7 +65,12 @@ CREATE TABLE sessions (
     created_at    INTEGER NOT NULL,
     last_active   INTEGER NOT NULL,
     ended_at      INTEGER,
-    end_reason    TEXT
+    end_reason    TEXT,
+    summary       TEXT,                       -- stands for the transcript up to and including this entry:
+    summarized_to INTEGER NOT NULL DEFAULT 0,
+    compressions  INTEGER NOT NULL DEFAULT 0,
+    note          TEXT,                       -- for the agent's next turn
+    agent_state   TEXT                        -- an external agent's own id for it
 ) STRICT;
 CREATE UNIQUE INDEX sessions_open ON sessions (key) WHERE ended_at IS NULL;
 CREATE INDEX sessions_idle ON sessions (scope, profile, last_active) WHERE ended_at IS NULL AND started;
@@ -78,6 +83,52 @@ CREATE TABLE transcript (
     content    TEXT NOT NULL
 ) STRICT;
 CREATE INDEX transcript_by_session ON transcript (session_id, id);
+
+CREATE TABLE approvals (
+    id         INTEGER PRIMARY KEY AUTOINCREMENT,
+    profile    TEXT NOT NULL,
+    session_id TEXT NOT NULL, -- empty for always
+    rule_hash  BLOB NOT NULL,
+    label      TEXT NOT NULL,
+    granted_by TEXT NOT NULL,
+    at         INTEGER NOT NULL
+) STRICT;
+CREATE UNIQUE INDEX approvals_by_rule ON approvals (rule_hash, profile, session_id);
+
+CREATE TABLE usage (
+    session_id    TEXT NOT NULL, -- empty for a plugin's own questions
+    provider      TEXT NOT NULL,
+    model         TEXT NOT NULL,
+    calls         INTEGER NOT NULL,
+    input_tokens  INTEGER NOT NULL,
+    output_tokens INTEGER NOT NULL,
+    last_at       INTEGER NOT NULL,
+    PRIMARY KEY (session_id, provider, model)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE model_failures (
+    id         INTEGER PRIMARY KEY,
+    at         INTEGER NOT NULL,
+    session_id TEXT NOT NULL,
+    inbox_id   INTEGER,
+    provider   TEXT NOT NULL,
+    model      TEXT NOT NULL,
+    status     INTEGER,
+    reason     TEXT NOT NULL,
+    retryable  INTEGER NOT NULL,
+    attempt    INTEGER NOT NULL,
+    message    TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE gone_models (
+    provider   TEXT NOT NULL,
+    model      TEXT NOT NULL,
+    count      INTEGER NOT NULL,
+    first_seen INTEGER NOT NULL,
+    last_seen  INTEGER NOT NULL,
+    gone_since INTEGER, -- NULL once it has answered again
+    PRIMARY KEY (provider, model)
+) STRICT, WITHOUT ROWID;
 
 CREATE TABLE pauses (
     target TEXT PRIMARY KEY, -- a session key, or a scope

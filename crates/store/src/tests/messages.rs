@@ -133,7 +133,7 @@ async fn history_is_cut_to_its_budget_and_begins_with_the_user() {
             budget,
         );
         let TurnView::History(history) = view.await.unwrap() else { panic!("no history") };
-        assert_eq!(history.iter().map(Entry::content).collect::<String>(), expected);
+        assert_eq!(history.entries.iter().map(Entry::content).collect::<String>(), expected);
     }
 }
 

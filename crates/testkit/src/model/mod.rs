@@ -43,6 +43,15 @@ pub enum Script {
     Unstreamed(String),
     /// Fails with this HTTP status and message.
     Fail(u16, String),
+    /// Asks for these tools, each with its arguments. A tool's result counts as a message, so it comes back after `re: `.
+    Calls(Vec<(String, Value)>),
+}
+
+impl Script {
+    /// Asks for one tool.
+    pub fn call(tool: &str, arguments: Value) -> Self {
+        Self::Calls(vec![(tool.to_owned(), arguments)])
+    }
 }
 
 /// Keeps requests waiting until it is dropped.
@@ -99,9 +108,16 @@ impl FakeModel {
 fn question(body: &Value) -> String {
     let messages = body["messages"].as_array().or(body["contents"].as_array());
     let last = messages.and_then(|messages| messages.last()).unwrap_or(&Value::Null);
-    let text = [&last["content"], &last["content"][0]["text"], &last["parts"][0]["text"]]
-        .into_iter()
-        .find_map(Value::as_str);
+    let (block, part) = (&last["content"][0], &last["parts"][0]);
+    let text = [
+        &last["content"],
+        &block["text"],
+        &block["content"],
+        &part["text"],
+        &part["functionResponse"]["response"]["content"],
+    ]
+    .into_iter()
+    .find_map(Value::as_str);
     text.unwrap_or_default().to_owned()
 }
 
@@ -119,18 +135,23 @@ async fn answer(
         model.scripts.iter().position(|(word, _)| asked.contains(word)).map(|at| model.scripts.remove(at).1)
     });
     released(&state, &asked).await;
+    let (api, is_streamed) =
+        (Api::at(path), body["stream"] == true || path.ends_with(":streamGenerateContent"));
     let (pieces, is_whole) = match script.unwrap_or_else(|| Script::Answer(format!("re: {asked}"))) {
         Script::Answer(text) => (vec![text], true),
-        Script::Unstreamed(text) => return Json(Api::at(path).completion(&text)).into_response(),
+        Script::Unstreamed(text) => return Json(api.completion(&text)).into_response(),
         Script::Pieces(pieces) => (pieces, true),
         Script::CutShort(text) => (vec![text], false),
+        Script::Calls(calls) if is_streamed => {
+            return ([("content-type", api.stream_type())], api.streamed_calls(&calls)).into_response();
+        }
+        Script::Calls(calls) => return Json(api.calls(&calls)).into_response(),
         Script::Fail(status, message) => {
             let status = StatusCode::from_u16(status).expect("an HTTP status");
             return (status, Json(json!({ "error": { "message": message } }))).into_response();
         }
     };
-    let api = Api::at(path);
-    if body["stream"] != true && !path.ends_with(":streamGenerateContent") {
+    if !is_streamed {
         return Json(api.completion(&pieces.concat())).into_response();
     }
     let written = stream::iter(pieces).then(move |piece| {

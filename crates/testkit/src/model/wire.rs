@@ -47,6 +47,53 @@ impl Api {
         }
     }
 
+    pub(super) fn calls(self, calls: &[(String, Value)]) -> Value {
+        let written = calls.iter().enumerate().map(|(index, (name, args))| {
+            let id = format!("call_{index}");
+            match self {
+                Self::OpenAi => {
+                    // A string stands for itself, so that a test can send what is no JSON.
+                    let arguments = args.as_str().map_or_else(|| args.to_string(), str::to_owned);
+                    json!({ "index": index, "id": id, "type": "function", "function": { "name": name, "arguments": arguments } })
+                }
+                Self::Anthropic => json!({ "type": "tool_use", "id": id, "name": name, "input": args }),
+                Self::Gemini => json!({ "functionCall": { "name": name, "args": args } }),
+                Self::Ollama => json!({ "function": { "name": name, "arguments": args } }),
+            }
+        });
+        let mut answer = self.completion("");
+        *match self {
+            Self::OpenAi => &mut answer["choices"][0]["message"]["tool_calls"],
+            Self::Anthropic => &mut answer["content"],
+            Self::Gemini => &mut answer["candidates"][0]["content"]["parts"],
+            Self::Ollama => &mut answer["message"]["tool_calls"],
+        } = written.collect();
+        answer
+    }
+
+    pub(super) fn streamed_calls(self, calls: &[(String, Value)]) -> String {
+        let whole = self.calls(calls);
+        let events = match self {
+            Self::OpenAi => {
+                vec![json!({ "choices": [{ "index": 0, "delta": whole["choices"][0]["message"] }] })]
+            }
+            Self::Anthropic => Vec::from_iter((1..).zip(calls).flat_map(|(index, (name, args))| {
+                let block =
+                    json!({ "type": "tool_use", "id": format!("call_{index}"), "name": name, "input": {} });
+                let delta = json!({ "type": "input_json_delta", "partial_json": args.to_string() });
+                [
+                    json!({ "type": "content_block_stop", "index": index - 1 }),
+                    json!({ "type": "content_block_start", "index": index, "content_block": block }),
+                    json!({ "type": "content_block_delta", "index": index, "delta": delta }),
+                ]
+            })),
+            Self::Gemini => return self.event(&whole),
+            Self::Ollama => vec![json!({ "message": whole["message"], "done": false })],
+        };
+        let events = events.iter().map(|event| self.event(event));
+        self.opening().into_iter().chain(events).chain([self.closing()]).collect()
+    }
+
     pub(super) fn stream_type(self) -> &'static str {
         if self == Self::Ollama { "application/x-ndjson" } else { "text/event-stream" }
     }

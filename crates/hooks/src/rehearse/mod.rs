@@ -1,11 +1,14 @@
 //! Firing one event with a made-up message, for `hooks test`.
 
+mod turn;
+
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::internal::{self, Step};
+use lanegate_core::internal::{self, Scene, Step};
 use lanegate_core::{
-    Button, Change, FinalizeReason, MessageEvent, Outcome, Reply, SendKind, Session, SessionId, Usage,
+    Button, Change, FinalizeReason, MessageEvent, Outcome, Reply, SendKind, Session, SessionId, ToolCall,
+    Usage,
 };
 
 use crate::hermes::Event;
@@ -15,12 +18,14 @@ pub struct Sample {
     pub message: MessageEvent,
     pub session: Session,
     pub reason: FinalizeReason,
+    /// For the hooks around a tool.
+    pub call: ToolCall,
 }
 
 impl Registry {
     /// Each hook's step, and in words what the gateway would then do. `None` if no event has that name.
     pub async fn rehearse(self: &Arc<Self>, name: &str, sample: Sample) -> Option<(Vec<Step>, String)> {
-        let Sample { message, session, reason } = sample;
+        let Sample { message, session, reason, call: tool_call } = sample;
         let (profile, id) = (message.source().profile(), session.id().clone());
         let mut occasion =
             Occasion { inbox_id: Some(message.inbox_id()), ..Occasion::without_message(profile) };
@@ -41,6 +46,9 @@ impl Registry {
             reply.map_or_else(|| "no reply".to_owned(), |reply| format!("replies {}", shown(&reply)))
         } else if let Some(command) = name.strip_prefix("command:") {
             format!("{:?}", self.judge_command(&occasion, call(command), true).await)
+        } else if let Ok(hook) = name.parse() {
+            let scene = Scene { message: message.clone(), session_id: id, agent: "model".to_owned() };
+            self.rehearse_in_turn(&occasion, hook, &Arc::new(scene), tool_call).await
         } else {
             occasion.only = Some(name.into());
             match Event::named(name)? {

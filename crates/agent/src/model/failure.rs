@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use genai::{Error, webc};
-use lanegate_core::internal::{causes, excerpt};
-use lanegate_core::{AgentError, AgentErrorKind as Kind};
+use lanegate_core::internal::{causes, excerpt, made};
+use lanegate_core::{AgentError, AgentErrorKind as Kind, ApiFailure};
 use serde_json::Value;
 
 /// A chat would rather hear of a limit than wait longer than this.
@@ -12,6 +12,7 @@ const MAX_RETRY_AFTER: Duration = Duration::from_secs(30);
 
 pub(crate) struct Failure {
     pub(crate) error: AgentError,
+    status: Option<u16>,
     pub(crate) may_pass: bool,
     pub(crate) retry_after: Option<Duration>,
 }
@@ -20,7 +21,24 @@ impl Failure {
     pub(crate) fn new(kind: Kind, detail: String, retry_after: Option<Duration>) -> Self {
         let may_pass =
             matches!(kind, Kind::RateLimited | Kind::Unavailable) && retry_after <= Some(MAX_RETRY_AFTER);
-        Self { error: AgentError::new(kind, detail), may_pass, retry_after }
+        Self { error: AgentError::new(kind, detail), status: None, may_pass, retry_after }
+    }
+
+    /// In Hermes's words.
+    pub(crate) fn described(&self) -> ApiFailure {
+        let reason = match self.error.kind() {
+            Kind::Unauthorized => "auth",
+            Kind::ModelNotFound => "model_not_found",
+            Kind::RateLimited => "rate_limit",
+            Kind::Unavailable => "server_error",
+            Kind::TimedOut => "timeout",
+            Kind::Rejected => "format_error",
+            _ => "unknown",
+        };
+        made(|it: &mut ApiFailure| {
+            (it.status, it.reason, it.message, it.retryable) =
+                (self.status, reason.to_owned(), self.error.to_string(), self.may_pass)
+        })
     }
 
     fn of_network(error: reqwest::Error) -> Self {
@@ -41,7 +59,10 @@ impl From<Error> for Failure {
             }
             | Error::HttpError { status, body, .. } => {
                 let detail = format!("HTTP {}: {}", status.as_u16(), providers_words(&body));
-                Self::new(kind_of(status.as_u16()), detail, retry_after)
+                Self {
+                    status: Some(status.as_u16()),
+                    ..Self::new(kind_of(status.as_u16()), detail, retry_after)
+                }
             }
             Error::WebModelCall { webc_error: webc::Error::Reqwest(error), .. } => Self::of_network(error),
             Error::WebStream { error, .. } => {

@@ -1,25 +1,26 @@
 //! Reading an answer as it is written.
 
 use futures_util::StreamExt;
-use genai::chat::{ChatStream, ChatStreamEvent, Usage};
+use genai::chat::{ChatStream, ChatStreamEvent};
 use lanegate_core::{AgentErrorKind, Draft};
 
+use super::failure::Failure;
+use super::request::Completion;
 use crate::Provider;
-use crate::failure::Failure;
 
 const MAX_BYTES: usize = 4 << 20;
 
 /// `None` if it ends without a word, as when a server ignores the request for a stream.
-pub(crate) async fn read(
+pub(super) async fn read(
     mut stream: ChatStream,
     provider: Provider,
     draft: &Draft,
-) -> Result<Option<(String, Usage)>, Failure> {
-    let mut text = String::new();
+) -> Result<Option<Completion>, Failure> {
+    let (mut bytes, mut has_begun) = (0, false);
     draft.clear();
     while let Some(event) = stream.next().await {
         match event? {
-            ChatStreamEvent::Chunk(chunk) if text.len() + chunk.content.len() > MAX_BYTES => {
+            ChatStreamEvent::Chunk(chunk) if bytes + chunk.content.len() > MAX_BYTES => {
                 return Err(Failure::new(
                     AgentErrorKind::Other,
                     format!("the answer is over {} MiB", MAX_BYTES >> 20),
@@ -28,8 +29,10 @@ pub(crate) async fn read(
             }
             ChatStreamEvent::Chunk(chunk) => {
                 draft.push(&chunk.content);
-                text += &chunk.content;
+                bytes += chunk.content.len();
+                has_begun |= bytes > 0;
             }
+            ChatStreamEvent::ToolCallChunk(_) => has_begun = true,
             // For these two, genai makes up an end when the connection closes.
             ChatStreamEvent::End(end)
                 if provider == Provider::Gemini && end.captured_stop_reason.is_none() =>
@@ -43,11 +46,16 @@ pub(crate) async fn read(
             {
                 break;
             }
-            ChatStreamEvent::End(end) => return Ok(Some((text, end.captured_usage.unwrap_or_default()))),
+            ChatStreamEvent::End(end) => {
+                let (content, usage) =
+                    (end.captured_content.unwrap_or_default(), end.captured_usage.unwrap_or_default());
+                let (reasoning, stop_reason) = (end.captured_reasoning_content, end.captured_stop_reason);
+                return Ok(Some(Completion { content, reasoning, stop_reason, usage, model: None }));
+            }
             _ => {}
         }
     }
-    if text.is_empty() {
+    if !has_begun {
         return Ok(None);
     }
     Err(Failure::new(AgentErrorKind::Unavailable, "the answer was cut short".to_owned(), None))

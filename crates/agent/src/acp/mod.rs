@@ -1,0 +1,64 @@
+//! An external agent that speaks the Agent Client Protocol: one process, and one of its sessions for each conversation.
+
+mod connection;
+mod tool;
+mod turn;
+
+use std::sync::Arc;
+
+use lanegate_core::internal::{self, TurnHost};
+use lanegate_core::{Agent, AgentError, AgentErrorKind, Answer, Attachment, Turn, async_trait};
+use lanegate_process::Launch;
+use tokio::sync::Mutex;
+
+use self::connection::Connection;
+
+pub struct Acp {
+    name: String,
+    launch: Launch,
+    connection: Mutex<Option<Arc<Connection>>>,
+}
+
+impl Acp {
+    /// Starts nothing yet. Its sessions work in the launch's folder.
+    pub fn new(launch: Launch) -> Self {
+        let name = launch.program.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        Self { name, launch, connection: Mutex::default() }
+    }
+
+    async fn connection(&self, host: &dyn TurnHost) -> Result<Arc<Connection>, String> {
+        let mut current = self.connection.lock().await;
+        if let Some(dead) = current.take_if(|connection| connection.has_ended()) {
+            let death = format!("the agent `{}` has died{}", self.name, dead.last_words());
+            tracing::warn!("{death}");
+            host.step("acp", &death)("started again", "");
+        }
+        match &*current {
+            Some(connection) => Ok(connection.clone()),
+            None => Ok(current.insert(Arc::new(Connection::start(&self.launch).await?)).clone()),
+        }
+    }
+}
+
+#[async_trait]
+impl Agent for Acp {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    async fn respond(&self, turn: Turn) -> Result<Answer, AgentError> {
+        let failed = |cause: String| {
+            AgentError::new(AgentErrorKind::Unavailable, format_args!("the agent `{}`: {cause}", self.name))
+        };
+        let connection = self.connection(internal::host(&turn)).await.map_err(failed)?;
+        let session = connection.session(&turn, &self.launch.folder).await.map_err(failed)?;
+        // It has tools of its own, and need not ask before it uses them.
+        turn.mark_side_effects().await?;
+        turn::run(&connection, session, &turn).await.map(Answer::new).map_err(failed)
+    }
+
+    /// It is given the path, and opens the file itself.
+    fn reads(&self, _: &Attachment) -> bool {
+        true
+    }
+}

@@ -1,0 +1,198 @@
+//! One prompt to an external agent.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use agent_client_protocol::v1::schema::{
+    CancelNotification, ContentBlock, PermissionOption, PermissionOptionKind, PromptRequest,
+    RequestPermissionOutcome, RequestPermissionRequest, SelectedPermissionOutcome, TextContent,
+};
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use lanegate_core::internal::{self, TurnHost};
+use lanegate_core::{ToolStatus, Turn};
+use serde_json::{Value, json};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::timeout;
+
+use super::connection::{Connection, Session, Signal};
+use super::tool;
+use crate::tools::Record;
+
+/// An agent that goes on for longer after a stop is killed.
+const STOP_DEADLINE: Duration = Duration::from_secs(5);
+const MAX_BYTES: usize = 4 << 20;
+const MAX_OPEN_CALLS: usize = 100;
+
+pub(super) async fn run(
+    connection: &Arc<Connection>,
+    session: Session,
+    turn: &Turn,
+) -> Result<String, String> {
+    let (listener, mut signals) = mpsc::channel(256);
+    let (tell_end, mut ended) = oneshot::channel();
+    let request = PromptRequest::new(
+        session.id.clone(),
+        vec![ContentBlock::Text(TextContent::new(prompt(turn, session.is_new)))],
+    );
+    connection.listeners.lock().insert(session.id.clone(), listener);
+    tokio::spawn(see_through(connection.clone(), session, request, tell_end));
+
+    let (host, mut deciding) = (internal::host(turn), FuturesUnordered::new());
+    let mut progress = Progress { turn, text: String::new(), is_stale: false, calls: HashMap::new() };
+    loop {
+        tokio::select! {
+            biased;
+            Some((id, refusal)) = deciding.next() => progress.decided(id, refusal),
+            Some(signal) = signals.recv() => match signal {
+                Signal::Update(update) => progress.update(&update)?,
+                Signal::Permission(request, answer) if deciding.len() < MAX_OPEN_CALLS => {
+                    let known = progress.note_call(&json!(request.tool_call));
+                    deciding.push(decide(host, known, request, answer));
+                }
+                Signal::Permission(..) => {}
+            },
+            end = &mut ended => return end.unwrap_or_else(|_| Err("its task has ended".to_owned())).map(|()| progress.text),
+        }
+    }
+}
+
+/// On a task of its own, so that a turn that is dropped still gets its stop through to the agent.
+async fn see_through(
+    connection: Arc<Connection>,
+    session: Session,
+    request: PromptRequest,
+    mut tell_end: oneshot::Sender<Result<(), String>>,
+) {
+    let mut response = std::pin::pin!(connection.agent.send_request(request).block_task());
+    let end = tokio::select! {
+        response = &mut response => response.map_err(|error| connection.cause(&error)).and_then(|it| match json!(it.stop_reason).as_str() {
+            Some(reason @ ("cancelled" | "refusal")) => Err(format!("it ended the turn with `{reason}`")),
+            _ => Ok(()),
+        }),
+        () = connection.ended.cancelled() => Err(format!("it has died{}", connection.last_words())),
+        () = tell_end.closed() => {
+            let _ = connection.agent.send_notification(CancelNotification::new(session.id.clone()));
+            if timeout(STOP_DEADLINE, response).await.is_err() {
+                tracing::warn!("the agent has not heeded a stop in {STOP_DEADLINE:?}, and is killed");
+                connection.ended.cancel();
+            }
+            Ok(())
+        }
+    };
+    connection.listeners.lock().remove(&session.id);
+    drop(session.lock);
+    let _ = tell_end.send(end);
+}
+
+fn prompt(turn: &Turn, is_new_session: bool) -> String {
+    let history = turn
+        .history()
+        .iter()
+        .filter(|_| is_new_session)
+        .map(|entry| format!("[Earlier, {}] {}", entry.role(), entry.content()));
+    let files = turn
+        .message()
+        .attachments()
+        .iter()
+        .filter_map(|it| Some(format!("[The attachment is at {}]", it.path()?.display())));
+    history.chain([turn.prompt().to_owned()]).chain(files).collect::<Vec<_>>().join("\n\n")
+}
+
+/// Gives the call's id, and why it was refused. Only "once" is ever granted, so that each call comes past the hooks.
+async fn decide(
+    host: &dyn TurnHost,
+    known: Value,
+    request: Box<RequestPermissionRequest>,
+    answer: oneshot::Sender<RequestPermissionOutcome>,
+) -> (String, Option<String>) {
+    let (asked, option) =
+        (tool::call(&known), |kind| request.options.iter().find(|option| option.kind == kind));
+    let mut call = asked.clone();
+    let refusal = match host.clear_tool(&mut call, true).await {
+        Ok(()) if call.args != asked.args => {
+            Some("A hook has changed the arguments, which an external agent cannot be told.".to_owned())
+        }
+        Ok(()) if option(PermissionOptionKind::AllowOnce).is_none() => {
+            Some("The agent offers no way to allow it once.".to_owned())
+        }
+        cleared => cleared.err(),
+    };
+    let chosen = option(if refusal.is_none() {
+        PermissionOptionKind::AllowOnce
+    } else {
+        PermissionOptionKind::RejectOnce
+    });
+    let selected = |option: &PermissionOption| {
+        RequestPermissionOutcome::Selected(SelectedPermissionOutcome::new(option.option_id.clone()))
+    };
+    let _ = answer.send(chosen.map_or(RequestPermissionOutcome::Cancelled, selected));
+    (asked.id, refusal)
+}
+
+struct Progress<'a> {
+    turn: &'a Turn,
+    text: String,
+    /// A tool has run since `text`, so more words take its place, as they do with the built-in agent.
+    is_stale: bool,
+    /// What is known of each call, and its record until it has ended.
+    calls: HashMap<String, (Value, Option<Record<'a>>)>,
+}
+
+impl Progress<'_> {
+    fn update(&mut self, update: &Value) -> Result<(), String> {
+        match (update["sessionUpdate"].as_str(), update["content"]["text"].as_str()) {
+            (Some("agent_message_chunk"), Some(words)) => {
+                if std::mem::take(&mut self.is_stale) {
+                    self.text.clear();
+                    self.turn.draft().inspect(|draft| draft.clear());
+                }
+                self.text += words;
+                self.turn.draft().inspect(|draft| draft.push(words));
+            }
+            (Some("tool_call" | "tool_call_update"), _) => {
+                let known = self.note_call(update);
+                let outcome = match known["status"].as_str() {
+                    Some("completed") => Ok(tool::output(&known)),
+                    Some("failed") => Err((ToolStatus::Error, tool::output(&known))),
+                    _ => return Ok(()),
+                };
+                let record = self
+                    .calls
+                    .remove(known["toolCallId"].as_str().unwrap_or_default())
+                    .and_then(|(_, record)| record);
+                record.map(|record| record.end(outcome));
+            }
+            _ => {}
+        }
+        (self.text.len() <= MAX_BYTES)
+            .then_some(())
+            .ok_or_else(|| format!("its answer is over {} MiB", MAX_BYTES >> 20))
+    }
+
+    /// Lays an update over what is known of its call, and gives the sum.
+    fn note_call(&mut self, update: &Value) -> Value {
+        let (id, host) = (update["toolCallId"].as_str().unwrap_or_default(), internal::host(self.turn));
+        self.is_stale = true;
+        if self.calls.len() >= MAX_OPEN_CALLS && !self.calls.contains_key(id) {
+            return update.clone();
+        }
+        let (known, record) = self.calls.entry(id.to_owned()).or_insert_with(|| {
+            let mut record = Record::new(host, tool::call(update));
+            record.start();
+            (json!({}), Some(record))
+        });
+        for (key, value) in update.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
+            known[key] = value.clone();
+        }
+        record.iter_mut().for_each(|record| record.result.call = tool::call(known));
+        known.clone()
+    }
+
+    fn decided(&mut self, id: String, refusal: Option<String>) {
+        if let Some((refusal, (_, record))) = refusal.zip(self.calls.get_mut(&id)) {
+            record.take().map(|record| record.end(Err((ToolStatus::Blocked, refusal))));
+        }
+    }
+}

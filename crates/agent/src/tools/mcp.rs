@@ -1,0 +1,212 @@
+//! An MCP server's tools, through rmcp. It is started when a turn first needs it, and again after its death.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use lanegate_core::BoxError;
+use lanegate_core::internal::{ToolSpec, TurnHost, causes, excerpt};
+use lanegate_process::{Launch, Server};
+use rmcp::ServiceExt;
+use rmcp::model::{CallToolRequestParams, Tool};
+use rmcp::service::{RoleClient, RunningService, ServiceError};
+use rmcp::transport::StreamableHttpClientTransport;
+use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use serde_json::{Value, json};
+use tokio::sync::Mutex;
+use tokio::time::{Instant, timeout};
+
+const START_DEADLINE: Duration = Duration::from_secs(30);
+/// A server that will not start must not cost every turn that deadline.
+const RETRY_GAP: Duration = Duration::from_secs(10);
+
+pub enum McpTransport {
+    Stdio(Launch),
+    Http { url: String, headers: Vec<(String, String)> },
+}
+
+/// Which of a server's tools need an approval.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum McpAsk {
+    Always,
+    #[default]
+    UnlessReadOnly,
+    Never,
+}
+
+pub struct McpServer {
+    name: String,
+    transport: McpTransport,
+    ask: McpAsk,
+    /// `None` offers all.
+    only: Option<Vec<String>>,
+    timeout: Duration,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    connection: Option<Arc<Connection>>,
+    failed: Option<(Instant, String)>,
+}
+
+struct Connection {
+    service: RunningService<RoleClient, ()>,
+    tools: Vec<Tool>,
+    process: Option<Server>,
+}
+
+impl McpServer {
+    pub fn new(
+        name: &str,
+        transport: McpTransport,
+        ask: McpAsk,
+        only: Option<Vec<String>>,
+        timeout: Duration,
+    ) -> Self {
+        Self { name: name.to_owned(), transport, ask, only, timeout, state: Mutex::default() }
+    }
+
+    /// Each with its name on the server. A server that is down has none, and the turn goes on.
+    pub(super) async fn tools(&self, host: &dyn TurnHost) -> Vec<(ToolSpec, String)> {
+        let Ok(connection) = self.connection(host).await else { return Vec::new() };
+        let mut offered: Vec<(ToolSpec, String)> = Vec::new();
+        for tool in connection
+            .tools
+            .iter()
+            .filter(|tool| self.only.as_ref().is_none_or(|only| only.iter().any(|name| *name == tool.name)))
+        {
+            let name =
+                format!("mcp__{}__{}", self.name, tool.name).replace(|c| !ToolSpec::is_name_char(c), "_");
+            let mut name: String = name.chars().take(ToolSpec::MAX_NAME).collect();
+            if offered.iter().any(|(spec, _)| spec.name == name) {
+                name = format!(
+                    "{}_{}",
+                    name.chars().take(ToolSpec::MAX_NAME - 5).collect::<String>(),
+                    offered.len()
+                );
+            }
+            let is_read_only = tool.annotations.as_ref().and_then(|it| it.read_only_hint) == Some(true);
+            let needs_approval =
+                self.ask == McpAsk::Always || (self.ask == McpAsk::UnlessReadOnly && !is_read_only);
+            let spec = ToolSpec::new(
+                &name,
+                tool.description.as_deref().unwrap_or_default(),
+                Value::Object((*tool.input_schema).clone()),
+            );
+            offered.push((
+                ToolSpec { needs_approval, is_read_only: is_read_only && !needs_approval, ..spec },
+                tool.name.to_string(),
+            ));
+        }
+        offered
+    }
+
+    /// It is never sent twice, since a server that has died may have done it.
+    pub(super) async fn call(&self, host: &dyn TurnHost, tool: &str, args: &Value) -> Result<String, String> {
+        let (server, connection) = (&self.name, self.connection(host).await?);
+        let request = CallToolRequestParams::new(tool.to_owned())
+            .with_arguments(args.as_object().cloned().unwrap_or_default());
+        let result = match timeout(self.timeout, connection.service.call_tool(request)).await {
+            Ok(Ok(result)) => json!(result),
+            Ok(Err(ServiceError::McpError(error))) => return Err(error.message.into_owned()),
+            Ok(Err(_)) => {
+                connection.service.cancellation_token().cancel();
+                return Err(format!(
+                    "The MCP server `{server}` has died or cannot be reached. The call may have taken effect."
+                ));
+            }
+            Err(_) => {
+                return Err(format!(
+                    "The MCP server `{server}` gave no answer in {:?}. The call may have taken effect.",
+                    self.timeout
+                ));
+            }
+        };
+        let words = |part: &Value| {
+            let text =
+                [&part["text"], &part["resource"]["text"], &part["uri"]].into_iter().find_map(Value::as_str);
+            text.map_or_else(
+                || format!("[{} content, which cannot be shown]", part["type"].as_str().unwrap_or("other")),
+                str::to_owned,
+            )
+        };
+        let parts: Vec<_> = result["content"].as_array().into_iter().flatten().map(words).collect();
+        let text = if parts.is_empty() { result["structuredContent"].to_string() } else { parts.join("\n") };
+        if result["isError"] == true { Err(text) } else { Ok(json!({ "result": text }).to_string()) }
+    }
+
+    async fn connection(&self, host: &dyn TurnHost) -> Result<Arc<Connection>, String> {
+        let (server, mut state) = (&self.name, self.state.lock().await);
+        if let Some(dead) =
+            state.connection.take_if(|it| it.service.is_closed() || it.service.is_transport_closed())
+        {
+            let death = format!(
+                "the MCP server `{server}` has died{}",
+                dead.process.as_ref().map(Server::last_words).unwrap_or_default()
+            );
+            tracing::warn!("{death}");
+            host.step("mcp", &death)("started again", "");
+        }
+        if let Some(connection) = &state.connection {
+            return Ok(connection.clone());
+        }
+        let end = host.step("mcp", server);
+        if state.failed.as_ref().is_none_or(|(at, _)| at.elapsed() >= RETRY_GAP) {
+            state.failed = None;
+            match self.connect().await {
+                Ok(connection) => {
+                    end("started", "");
+                    return Ok(state.connection.insert(Arc::new(connection)).clone());
+                }
+                Err(cause) => {
+                    tracing::warn!("the MCP server `{server}` is not running: {cause}");
+                    state.failed = Some((Instant::now(), cause));
+                }
+            }
+        }
+        end("down", &format!("{server}: {}", state.failed.as_ref().map_or("", |(_, cause)| cause)));
+        Err(format!("The MCP server `{server}` is not running."))
+    }
+
+    async fn connect(&self) -> Result<Connection, String> {
+        let mut process = None;
+        let start = async {
+            let service = match &self.transport {
+                McpTransport::Stdio(launch) => {
+                    let (server, stdin, stdout) = launch.serve()?;
+                    process = Some(server);
+                    ().serve((stdout, stdin)).await?
+                }
+                McpTransport::Http { url, headers } => {
+                    let header = |(name, value): &(String, String)| Ok((name.parse()?, value.parse()?));
+                    let headers = headers.iter().map(header).collect::<Result<HashMap<_, _>, BoxError>>()?;
+                    let client = tokio::task::spawn_blocking(|| {
+                        reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).build()
+                    })
+                    .await??;
+                    let config =
+                        StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers);
+                    ().serve(StreamableHttpClientTransport::with_client(client, config)).await?
+                }
+            };
+            Ok::<_, BoxError>((service.list_all_tools().await?, service))
+        };
+        match timeout(START_DEADLINE, start)
+            .await
+            .unwrap_or_else(|_| Err(format!("no answer in {START_DEADLINE:?}").into()))
+        {
+            Ok((tools, service)) => Ok(Connection { service, tools, process }),
+            Err(error) => {
+                // A URL may hold a key.
+                let cause = causes(&*error)
+                    .split(' ')
+                    .filter(|word| !word.contains("://"))
+                    .collect::<Vec<_>>()
+                    .join(" ");
+                Err(excerpt(&cause, 300) + &process.as_ref().map(Server::last_words).unwrap_or_default())
+            }
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! `terminal`. It is no sandbox: a command can do whatever the gateway's user can.
+
+use std::path::Path;
+use std::time::Duration;
+
+use lanegate_core::TerminalOutput;
+use lanegate_core::internal::{Detail, TurnHook, TurnHost, made};
+use lanegate_process::Launch;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::Workspace;
+
+/// A person must be able to read all that they approve.
+const MAX_COMMAND_CHARS: usize = 20_000;
+const MAX_OUTPUT_BYTES: usize = 50_000;
+
+#[derive(Deserialize)]
+pub(super) struct Terminal {
+    command: String,
+    timeout: Option<f64>,
+    workdir: Option<String>,
+    background: Option<bool>,
+}
+
+impl Terminal {
+    pub(super) fn checked(self) -> Result<Self, String> {
+        match self.command.trim().chars().count() {
+            0 => Err("The command is empty.".to_owned()),
+            length if length > MAX_COMMAND_CHARS => {
+                Err(format!("A command may have {MAX_COMMAND_CHARS} characters. Write a script to a file."))
+            }
+            _ if self.background == Some(true) => {
+                Err("Commands cannot run in the background here.".to_owned())
+            }
+            _ => Ok(self),
+        }
+    }
+
+    pub(super) async fn run(self, host: &dyn TurnHost, workspace: &Workspace) -> Result<Value, String> {
+        let asked = self
+            .timeout
+            .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+            .filter(|time| !time.is_zero());
+        let deadline = asked.map_or(workspace.timeout, |asked| asked.min(workspace.timeout));
+        let launch = Launch {
+            // Models write for bash.
+            program: if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" }.into(),
+            args: vec!["-c".to_owned(), format!("exec 2>&1; {}", self.command)],
+            folder: workspace.root.join(self.workdir.unwrap_or_default()),
+            env: workspace.env.clone(),
+        };
+        let finished = lanegate_process::run(launch.command(), &[], deadline, MAX_OUTPUT_BYTES).await;
+        let finished = finished
+            .map_err(|error| format!("The command cannot start in {}: {error}", launch.folder.display()))?;
+
+        let (output, exit_code) = (finished.stdout.text() + &finished.stderr.text(), finished.exit_code());
+        let printed = made(|it: &mut TerminalOutput| {
+            (it.command, it.output, it.exit_code) = (self.command, output.clone(), exit_code)
+        });
+        let output =
+            host.transform(TurnHook::TransformTerminalOutput, Detail::TerminalOutput(printed), output).await;
+        let error = finished.status.is_none().then(|| format!("It was killed after {deadline:?}."));
+        Ok(json!({ "output": output, "exit_code": exit_code, "error": error }))
+    }
+}

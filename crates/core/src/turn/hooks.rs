@@ -1,0 +1,297 @@
+//! A plugin's hooks inside a turn, and its tools.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::internal::{Callback, Detail, PluginTool, ToolSpec, TurnHook};
+use crate::{
+    AgentStep, ApiCall, Compression, Context, HookResult, Hooks, HumanInput, LlmCall, Subagent,
+    TerminalOutput, ToolCall, ToolResult, ToolVerdict, TurnEvent,
+};
+
+impl Hooks {
+    /// Gives the agent a tool. `parameters` is the JSON Schema of its arguments. The model is told the handler's text,
+    /// or its error. A name has up to 64 letters, digits, `_` and `-`.
+    pub fn tool<F>(
+        &mut self,
+        name: &str,
+        description: &str,
+        parameters: Value,
+        handler: impl Fn(TurnEvent<ToolCall>, Context) -> F + Send + Sync + 'static,
+    ) -> ToolOptions<'_>
+    where
+        F: Future<Output = HookResult<String>> + Send + 'static,
+    {
+        let handler = Callback {
+            name: "tool".into(),
+            ..typed(TurnHook::PreToolCall, Detail::try_as_tool_call_ref, handler)
+        };
+        let spec = ToolSpec::new(name, description, parameters);
+        ToolOptions(&mut self.registered.tools.push_mut(PluginTool { spec, handler }).spec)
+    }
+
+    /// Sees each tool call before any approval, and may block it, change it, or have a person asked.
+    pub fn pre_tool_call<F>(
+        &mut self,
+        hook: impl Fn(TurnEvent<ToolCall>, Context) -> F + Send + Sync + 'static,
+    ) where
+        F: Future<Output = HookResult<ToolVerdict>> + Send + 'static,
+    {
+        self.registered.tool_guards.push(typed(TurnHook::PreToolCall, Detail::try_as_tool_call_ref, hook));
+    }
+
+    /// May replace a command's output. The first text wins.
+    pub fn transform_terminal_output<F>(
+        &mut self,
+        hook: impl Fn(TurnEvent<TerminalOutput>, Context) -> F + Send + Sync + 'static,
+    ) where
+        F: Future<Output = HookResult<Option<String>>> + Send + 'static,
+    {
+        self.registered.turn_texts.push(typed(
+            TurnHook::TransformTerminalOutput,
+            Detail::try_as_terminal_output_ref,
+            hook,
+        ));
+    }
+
+    /// May replace what the model is told of a tool call. The first text wins.
+    pub fn transform_tool_result<F>(
+        &mut self,
+        hook: impl Fn(TurnEvent<ToolResult>, Context) -> F + Send + Sync + 'static,
+    ) where
+        F: Future<Output = HookResult<Option<String>>> + Send + 'static,
+    {
+        self.registered.turn_texts.push(typed(
+            TurnHook::TransformToolResult,
+            Detail::try_as_tool_result_ref,
+            hook,
+        ));
+    }
+
+    /// Runs once before each turn. Its text is added to the prompt, and stays out of the transcript.
+    pub fn pre_llm_call<F>(&mut self, hook: impl Fn(TurnEvent<LlmCall>, Context) -> F + Send + Sync + 'static)
+    where
+        F: Future<Output = HookResult<Option<String>>> + Send + 'static,
+    {
+        self.registered.turn_texts.push(typed(TurnHook::PreLlmCall, Detail::try_as_llm_call_ref, hook));
+    }
+
+    /// May replace a turn's answer. The first text that is not blank wins. Answers then do not stream.
+    pub fn transform_llm_output<F>(
+        &mut self,
+        hook: impl Fn(TurnEvent<LlmCall>, Context) -> F + Send + Sync + 'static,
+    ) where
+        F: Future<Output = HookResult<Option<String>>> + Send + 'static,
+    {
+        self.registered.turn_texts.push(typed(
+            TurnHook::TransformLlmOutput,
+            Detail::try_as_llm_call_ref,
+            hook,
+        ));
+    }
+
+    /// Observes the end of each tool call, blocked ones too.
+    pub fn post_tool_call<F>(
+        &mut self,
+        hook: impl Fn(TurnEvent<ToolResult>, Context) -> F + Send + Sync + 'static,
+    ) where
+        F: Future<Output = HookResult> + Send + 'static,
+    {
+        self.registered.turn_observers.push(typed(
+            TurnHook::PostToolCall,
+            Detail::try_as_tool_result_ref,
+            hook,
+        ));
+    }
+
+    /// Observes each turn that has an answer, after any transform.
+    pub fn post_llm_call<F>(
+        &mut self,
+        hook: impl Fn(TurnEvent<LlmCall>, Context) -> F + Send + Sync + 'static,
+    ) where
+        F: Future<Output = HookResult> + Send + 'static,
+    {
+        self.registered.turn_observers.push(typed(TurnHook::PostLlmCall, Detail::try_as_llm_call_ref, hook));
+    }
+
+    /// Observes each attempt at a request to the model.
+    pub fn pre_api_request<F>(
+        &mut self,
+        hook: impl Fn(TurnEvent<ApiCall>, Context) -> F + Send + Sync + 'static,
+    ) where
+        F: Future<Output = HookResult> + Send + 'static,
+    {
+        self.registered.turn_observers.push(typed(
+            TurnHook::PreApiRequest,
+            Detail::try_as_api_call_ref,
+            hook,
+        ));
+    }
+
+    /// Observes each attempt that succeeds.
+    pub fn post_api_request<F>(
+        &mut self,
+        hook: impl Fn(TurnEvent<ApiCall>, Context) -> F + Send + Sync + 'static,
+    ) where
+        F: Future<Output = HookResult> + Send + 'static,
+    {
+        self.registered.turn_observers.push(typed(
+            TurnHook::PostApiRequest,
+            Detail::try_as_api_call_ref,
+            hook,
+        ));
+    }
+
+    /// Observes each attempt that fails, even if a retry makes up for it.
+    pub fn api_request_error<F>(
+        &mut self,
+        hook: impl Fn(TurnEvent<ApiCall>, Context) -> F + Send + Sync + 'static,
+    ) where
+        F: Future<Output = HookResult> + Send + 'static,
+    {
+        self.registered.turn_observers.push(typed(
+            TurnHook::ApiRequestError,
+            Detail::try_as_api_call_ref,
+            hook,
+        ));
+    }
+
+    /// Observes a subagent's start.
+    pub fn subagent_start<F>(
+        &mut self,
+        hook: impl Fn(TurnEvent<Subagent>, Context) -> F + Send + Sync + 'static,
+    ) where
+        F: Future<Output = HookResult> + Send + 'static,
+    {
+        self.registered.turn_observers.push(typed(
+            TurnHook::SubagentStart,
+            Detail::try_as_subagent_ref,
+            hook,
+        ));
+    }
+
+    /// Observes a subagent's end.
+    pub fn subagent_stop<F>(
+        &mut self,
+        hook: impl Fn(TurnEvent<Subagent>, Context) -> F + Send + Sync + 'static,
+    ) where
+        F: Future<Output = HookResult> + Send + 'static,
+    {
+        self.registered.turn_observers.push(typed(TurnHook::SubagentStop, Detail::try_as_subagent_ref, hook));
+    }
+
+    /// Observes each approval that a person or a model is asked for.
+    pub fn pre_approval_request<F>(
+        &mut self,
+        hook: impl Fn(TurnEvent<HumanInput>, Context) -> F + Send + Sync + 'static,
+    ) where
+        F: Future<Output = HookResult> + Send + 'static,
+    {
+        self.registered.turn_observers.push(typed(
+            TurnHook::PreApprovalRequest,
+            Detail::try_as_human_input_ref,
+            hook,
+        ));
+    }
+
+    /// Observes the end of each such approval.
+    pub fn post_approval_response<F>(
+        &mut self,
+        hook: impl Fn(TurnEvent<HumanInput>, Context) -> F + Send + Sync + 'static,
+    ) where
+        F: Future<Output = HookResult> + Send + 'static,
+    {
+        self.registered.turn_observers.push(typed(
+            TurnHook::PostApprovalResponse,
+            Detail::try_as_human_input_ref,
+            hook,
+        ));
+    }
+
+    /// Observes each approval and question that a person is asked.
+    pub fn on_human_input_request<F>(
+        &mut self,
+        hook: impl Fn(TurnEvent<HumanInput>, Context) -> F + Send + Sync + 'static,
+    ) where
+        F: Future<Output = HookResult> + Send + 'static,
+    {
+        self.registered.turn_observers.push(typed(
+            TurnHook::OnHumanInputRequest,
+            Detail::try_as_human_input_ref,
+            hook,
+        ));
+    }
+
+    /// Observes the end of each, exactly once.
+    pub fn on_human_input_resolved<F>(
+        &mut self,
+        hook: impl Fn(TurnEvent<HumanInput>, Context) -> F + Send + Sync + 'static,
+    ) where
+        F: Future<Output = HookResult> + Send + 'static,
+    {
+        self.registered.turn_observers.push(typed(
+            TurnHook::OnHumanInputResolved,
+            Detail::try_as_human_input_ref,
+            hook,
+        ));
+    }
+
+    /// Observes each round of tool calls. In Hermes it is `agent:step`.
+    pub fn on_agent_step<F>(
+        &mut self,
+        hook: impl Fn(TurnEvent<AgentStep>, Context) -> F + Send + Sync + 'static,
+    ) where
+        F: Future<Output = HookResult> + Send + 'static,
+    {
+        self.registered.turn_observers.push(typed(TurnHook::AgentStep, Detail::try_as_agent_step_ref, hook));
+    }
+
+    /// Observes each compaction. In Hermes it is `session:compress`.
+    pub fn on_session_compress<F>(
+        &mut self,
+        hook: impl Fn(TurnEvent<Compression>, Context) -> F + Send + Sync + 'static,
+    ) where
+        F: Future<Output = HookResult> + Send + 'static,
+    {
+        self.registered.turn_observers.push(typed(
+            TurnHook::SessionCompress,
+            Detail::try_as_compression_ref,
+            hook,
+        ));
+    }
+}
+
+/// Further settings of a tool that was just added.
+pub struct ToolOptions<'a>(&'a mut ToolSpec);
+
+impl ToolOptions<'_> {
+    /// Has it approved like the terminal.
+    pub fn needs_approval(&mut self) -> &mut Self {
+        self.0.needs_approval = true;
+        self
+    }
+
+    /// Says that it changes nothing, so a turn that has used it may run again after a crash.
+    pub fn read_only(&mut self) -> &mut Self {
+        self.0.is_read_only = true;
+        self
+    }
+}
+
+/// The gateway gives each hook only its own kind of detail.
+fn typed<T: Clone + 'static, V: 'static, F>(
+    name: TurnHook,
+    pick: fn(&Detail) -> Option<&T>,
+    hook: impl Fn(TurnEvent<T>, Context) -> F + Send + Sync + 'static,
+) -> Callback<TurnEvent<Detail>, V>
+where
+    F: Future<Output = HookResult<V>> + Send + 'static,
+{
+    let call = Arc::new(move |event: TurnEvent<Detail>, context| {
+        let detail = pick(&event).cloned().map(Arc::new);
+        let running = detail.map(|detail| hook(TurnEvent { scene: event.scene, detail }, context));
+        Box::pin(async { running.ok_or("it was given another hook's event")?.await }) as _
+    });
+    Callback { name: name.name().into(), call }
+}

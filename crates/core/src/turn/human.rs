@@ -1,0 +1,34 @@
+/// What a person is asked for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum InputKind {
+    /// Leave to use a tool.
+    #[default]
+    Approval,
+    /// The answer to a question.
+    Clarify,
+}
+
+/// An approval or a question. Secrets are taken out of its texts, and it never holds what a person has typed.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct HumanInput {
+    /// Which of the two it is.
+    pub kind: InputKind,
+    /// The same in the request and in its resolution.
+    pub request_id: String,
+    /// The question, or what is to be run.
+    pub prompt: String,
+    /// Why an approval is needed.
+    pub description: String,
+    /// What an approval for the session or for always covers.
+    pub rule_key: String,
+    /// The call that waits for an approval.
+    pub tool_call_id: String,
+    /// Whether a model has decided in a person's place.
+    pub is_screened: bool,
+    /// Once an approval has ended: `once`, `session`, `always`, `deny`, `timeout`, `cancelled`, `notify_failed`,
+    /// `smart_approve` or `smart_deny`. For a question: `submitted`, `timed_out`, `cancelled` or `undelivered`.
+    pub outcome: Option<String>,
+}

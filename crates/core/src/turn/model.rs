@@ -1,0 +1,142 @@
+use std::time::{Duration, SystemTime};
+
+use serde_json::Value;
+
+use crate::{Entry, ToolCall, Usage};
+
+/// A whole turn as the agent sees it, however many requests it takes.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct LlmCall {
+    /// The prompt, without what hooks add to it.
+    pub user_message: String,
+    /// The conversation before it.
+    pub history: Vec<Entry>,
+    /// The answer, once there is one.
+    pub response: Option<String>,
+}
+
+/// One attempt at one request to a model.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ApiCall {
+    /// The same for each attempt at the request.
+    pub id: String,
+    /// Such as `openai`.
+    pub provider: String,
+    /// The model that is asked for.
+    pub model: String,
+    /// Without any password.
+    pub base_url: String,
+    /// The request's number in its turn, from 1.
+    pub number: u32,
+    /// How many attempts have gone before.
+    pub retry_count: u32,
+    /// How many may follow the first.
+    pub max_retries: u32,
+    /// When this one began.
+    pub started_at: SystemTime,
+    /// The request in the form of OpenAI's chat completions, whatever the provider, and without files.
+    pub body: Value,
+    /// How long it took, once it has ended.
+    pub duration: Duration,
+    /// Set once it has succeeded.
+    pub reply: Option<ApiReply>,
+    /// Set once it has failed.
+    pub failure: Option<ApiFailure>,
+}
+
+impl Default for ApiCall {
+    fn default() -> Self {
+        Self {
+            id: String::new(),
+            provider: String::new(),
+            model: String::new(),
+            base_url: String::new(),
+            number: 1,
+            retry_count: 0,
+            max_retries: 0,
+            started_at: SystemTime::now(),
+            body: Value::Null,
+            duration: Duration::ZERO,
+            reply: None,
+            failure: None,
+        }
+    }
+}
+
+/// A model's answer to one request.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ApiReply {
+    /// The model that answered, as the provider names it.
+    pub model: String,
+    /// `stop`, `tool_calls` or `length`.
+    pub finish_reason: String,
+    /// Its text.
+    pub text: String,
+    /// The tools that it wants used.
+    pub tool_calls: Vec<ToolCall>,
+    /// Its tokens, the next three included.
+    pub usage: Usage,
+    /// Input tokens that came from the provider's cache.
+    pub cache_read_tokens: u64,
+    /// Input tokens that went into it.
+    pub cache_write_tokens: u64,
+    /// Output tokens that were not shown.
+    pub reasoning_tokens: u64,
+}
+
+/// Why an attempt failed.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ApiFailure {
+    /// The HTTP status, if it came to one.
+    pub status: Option<u16>,
+    /// `auth`, `model_not_found`, `rate_limit`, `server_error`, `timeout`, `format_error` or `unknown`.
+    pub reason: String,
+    /// The provider's words.
+    pub message: String,
+    /// Whether the same request may succeed later.
+    pub retryable: bool,
+}
+
+/// A round of tool calls that has ended.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct AgentStep {
+    /// Its number in the turn, from 1.
+    pub iteration: u32,
+    /// The calls, in order.
+    pub calls: Vec<ToolCall>,
+}
+
+/// A task that `delegate_task` has handed on.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Subagent {
+    /// The session id in the subagent's own events.
+    pub session_id: String,
+    /// Its task.
+    pub goal: String,
+    /// At its end: `completed`, `failed` or `interrupted`.
+    pub status: Option<String>,
+    /// At its end: its answer, or why there is none.
+    pub summary: Option<String>,
+    /// At its end: the tools that it called.
+    pub tool_names: Vec<String>,
+    /// At its end: how long it ran.
+    pub duration: Duration,
+}
+
+/// A summary that has taken the place of a conversation's older part. The transcript still has all of it.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Compression {
+    /// What the agent sees from now on.
+    pub summary: String,
+    /// How often this conversation has been compressed, now included.
+    pub count: u32,
+    /// False for `/compress`.
+    pub is_automatic: bool,
+}

@@ -1,0 +1,85 @@
+//! Made-up events from inside a turn.
+
+use std::sync::Arc;
+
+use lanegate_core::internal::{Detail, Scene, TurnHook, made};
+use lanegate_core::{
+    AgentStep, ApiCall, ApiFailure, ApiReply, Compression, HumanInput, LlmCall, Subagent, TerminalOutput,
+    ToolCall, ToolResult, ToolStatus,
+};
+use serde_json::json;
+
+use crate::{Occasion, Registry, Ruling};
+
+impl Registry {
+    pub(super) async fn rehearse_in_turn(
+        self: &Arc<Self>,
+        occasion: &Occasion,
+        hook: TurnHook,
+        scene: &Arc<Scene>,
+        mut call: ToolCall,
+    ) -> String {
+        if hook == TurnHook::PreToolCall {
+            return match self.judge_tool(occasion, scene, &mut call).await {
+                Ruling::Pass => format!("{} goes on to any approval, with {}", call.name, call.args),
+                Ruling::Ask { message, .. } => format!("a person is asked: {message:?}"),
+                Ruling::Block(message) => format!("blocked: {message:?}"),
+            };
+        }
+        let event = scene.event(detail(hook, scene.message.text().to_owned(), call));
+        if !hook.gives_text() {
+            self.observe_turn(occasion, hook, &event);
+            return "observed".to_owned();
+        }
+        self.turn_texts(occasion, hook, event)
+            .await
+            .map_or_else(|_| "the text is withheld".to_owned(), |texts| format!("texts: {texts:?}"))
+    }
+}
+
+fn detail(hook: TurnHook, text: String, call: ToolCall) -> Detail {
+    use TurnHook as Hook;
+    match hook {
+        Hook::PreToolCall => Detail::ToolCall(call),
+        Hook::PostToolCall | Hook::TransformToolResult => Detail::ToolResult(made(|it: &mut ToolResult| {
+            (it.call, it.result, it.status) = (call, json!({ "output": text }).to_string(), ToolStatus::Ok)
+        })),
+        Hook::TransformTerminalOutput => Detail::TerminalOutput(made(|it: &mut TerminalOutput| {
+            (it.command, it.output) = (text.clone(), text)
+        })),
+        Hook::PreLlmCall | Hook::TransformLlmOutput | Hook::PostLlmCall => {
+            Detail::LlmCall(made(|it: &mut LlmCall| {
+                (it.user_message, it.response) = (text.clone(), (hook != Hook::PreLlmCall).then_some(text))
+            }))
+        }
+        Hook::PreApiRequest | Hook::PostApiRequest | Hook::ApiRequestError => {
+            Detail::ApiCall(made(|it: &mut ApiCall| {
+                (it.provider, it.model) = ("openai".to_owned(), "model".to_owned());
+                it.body = json!({ "model": "model", "messages": [{ "role": "user", "content": text }] });
+                it.reply =
+                    (hook == Hook::PostApiRequest).then(|| made(|reply: &mut ApiReply| reply.text = text));
+                let gone = |failure: &mut ApiFailure| {
+                    (failure.status, failure.reason) = (Some(404), "model_not_found".to_owned())
+                };
+                it.failure = (hook == Hook::ApiRequestError).then(|| made(gone));
+            }))
+        }
+        Hook::SubagentStart | Hook::SubagentStop => Detail::Subagent(made(|it: &mut Subagent| {
+            (it.goal, it.status) = (text, (hook == Hook::SubagentStop).then(|| "completed".to_owned()))
+        })),
+        Hook::PreApprovalRequest | Hook::OnHumanInputRequest => {
+            Detail::HumanInput(made(|it: &mut HumanInput| it.prompt = text))
+        }
+        Hook::PostApprovalResponse | Hook::OnHumanInputResolved => {
+            Detail::HumanInput(made(|it: &mut HumanInput| {
+                (it.prompt, it.outcome) = (text, Some("once".to_owned()))
+            }))
+        }
+        Hook::AgentStep => {
+            Detail::AgentStep(made(|it: &mut AgentStep| (it.iteration, it.calls) = (1, vec![call])))
+        }
+        Hook::SessionCompress => {
+            Detail::Compression(made(|it: &mut Compression| (it.summary, it.count) = (text, 1)))
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! `[[hooks.shell]]`: a program that is run for each event, with Hermes's stdin and replies.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use lanegate_core::HookResult;
+use lanegate_core::internal::{Registered, TurnHook, excerpt};
+use lanegate_process::{Finished, Launch};
+use regex_lite::Regex;
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
+
+use crate::hermes::{Event, Wiring, envelope};
+
+const MAX_OUTPUT_BYTES: usize = 2 << 20;
+const MAX_REASON_CHARS: usize = 400;
+const RUNS_AT_ONCE: usize = 32;
+const REFUSAL_CODE: i32 = 2;
+
+pub struct ShellHook {
+    pub(crate) name: String,
+    event: String,
+    matcher: Option<Regex>,
+    pub(crate) launch: Launch,
+    profile: String,
+    model: String,
+    runs: Semaphore,
+}
+
+impl ShellHook {
+    /// `model` is the name of the profile's agent.
+    pub fn new(name: String, event: String, launch: Launch, profile: &str, model: &str) -> Self {
+        let (profile, model, runs) = (profile.to_owned(), model.to_owned(), Semaphore::new(RUNS_AT_ONCE));
+        Self { name, event, matcher: None, launch, profile, model, runs }
+    }
+
+    /// The pattern must match a tool's whole name.
+    pub fn with_matcher(self, pattern: &str) -> Result<Self, String> {
+        if !matches!(
+            self.event.parse(),
+            Ok(TurnHook::PreToolCall | TurnHook::PostToolCall | TurnHook::TransformToolResult)
+        ) {
+            return Err("only pre_tool_call, post_tool_call and transform_tool_result have a tool to match"
+                .to_owned());
+        }
+        let whole = Regex::new(&format!("^(?:{})$", if pattern == "*" { ".*" } else { pattern }));
+        Ok(Self {
+            matcher: Some(whole.map_err(|error| format!("it is no regular expression: {error}"))?),
+            ..self
+        })
+    }
+
+    pub fn matches(&self, tool: &str) -> bool {
+        self.matcher.as_ref().is_none_or(|matcher| matcher.is_match(tool))
+    }
+
+    pub(crate) fn hooks(self: &Arc<Self>, fail_closed: bool) -> Registered {
+        let (shell, mut hooks) = (self.clone(), Registered::default());
+        let call = Arc::new(move |params, _| {
+            let shell = shell.clone();
+            Box::pin(async move { shell.run(params, fail_closed).await }) as _
+        });
+        Wiring { call, model: self.model.clone() }.wire(&mut hooks, &self.event);
+        hooks
+    }
+
+    /// The registry has the deadline, and dropping this ends the program.
+    async fn run(&self, mut params: Value, fail_closed: bool) -> HookResult<Value> {
+        let (payload, event) = (params["payload"].take(), params["event"].as_str().unwrap_or_default());
+        if !self.matches(payload["tool_name"].as_str().unwrap_or_default()) {
+            return Ok(Value::Null);
+        }
+        let input = envelope(event, payload, &self.launch.folder, &self.profile).to_string() + "\n";
+        let _permit = self.runs.acquire().await?;
+        let finished =
+            lanegate_process::run(self.launch.command(), input.as_bytes(), Duration::MAX, MAX_OUTPUT_BYTES)
+                .await;
+        verdict(
+            event,
+            &finished.map_err(|error| format!("cannot start {}: {error}", self.launch.program.display()))?,
+            fail_closed,
+        )
+    }
+}
+
+/// The result as a plugin would have returned it.
+fn verdict(event: &str, finished: &Finished, fail_closed: bool) -> HookResult<Value> {
+    let (output, complaint) = (finished.stdout.text(), excerpt(&finished.stderr.text(), MAX_REASON_CHARS));
+    let output = output.trim_start_matches('\u{feff}').trim();
+    let object = serde_json::from_str(output).ok().filter(Value::is_object);
+    let said = |key| object.as_ref().and_then(|object| object[key].as_str());
+    let refusal = refusal(event, said("message").or(said("reason")).unwrap_or(&complaint));
+    // For these, anything that it prints is the text, unless that is the object that the hook takes.
+    let text_key = match (event.parse(), Event::named(event)) {
+        (Ok(TurnHook::PreLlmCall), _) => Some("context"),
+        (Ok(hook), _) if hook.is_transform() => Some(""),
+        (_, Some(Event::Finalize)) => Some("message"),
+        _ => None,
+    };
+    match (finished.exit_code(), refusal, object) {
+        (REFUSAL_CODE, Some(refusal), _) => Ok(refusal),
+        (1.., Some(_), Some(object)) if !fail_closed && object != json!({}) => Ok(object),
+        (code, ..) if code != 0 => Err(format!("it exited with {code}: {complaint}").into()),
+        _ if output.is_empty() => Ok(Value::Null),
+        (_, None, _) if text_key.is_none() => Ok(Value::Null),
+        _ if !finished.stdout.is_whole() => {
+            Err(format!("it printed over {} MiB", MAX_OUTPUT_BYTES >> 20).into())
+        }
+        (.., Some(object)) if text_key != Some("") || object == json!({}) => Ok(object),
+        _ if text_key.is_some() => Ok(output.into()),
+        _ => Err(format!("it printed something other than a JSON object: {}", excerpt(output, 120)).into()),
+    }
+}
+
+/// What exit code 2 means, for the events that can be refused.
+fn refusal(event: &str, reason: &str) -> Option<Value> {
+    Some(match Event::named(event) {
+        Some(Event::Dispatch) => json!({ "action": "skip", "reason": reason }),
+        Some(Event::Admission) => json!({ "action": "handled", "reply": reason }),
+        Some(Event::Send) => json!({ "action": "drop" }),
+        _ if event == TurnHook::PreToolCall.name() => json!({ "action": "block", "message": reason }),
+        _ if event.starts_with("command:") => json!({ "decision": "deny", "message": reason }),
+        _ => return None,
+    })
+}

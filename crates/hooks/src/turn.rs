@@ -1,0 +1,188 @@
+//! The hooks inside a turn, and plugins' tools.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use lanegate_core::internal::{BUILTIN_TOOLS, Detail, PluginTool, Scene, ToolSpec, TurnHook};
+use lanegate_core::{ToolCall, ToolVerdict, TurnEvent};
+
+use crate::plugin::Loaded;
+use crate::run::Hook;
+use crate::{HookFailed, Occasion, Registry};
+
+/// What the `pre_tool_call` hooks say together.
+#[derive(Debug)]
+pub enum Ruling {
+    Pass,
+    Ask { message: String, rule_key: Option<String> },
+    Block(String),
+}
+
+impl Registry {
+    pub fn has_turn_hook(&self, profile: &str, hook: TurnHook) -> bool {
+        self.any(profile, |hooks| {
+            let names = hooks
+                .turn_texts
+                .iter()
+                .map(|it| &it.name)
+                .chain(hooks.turn_observers.iter().map(|it| &it.name));
+            names.into_iter().any(|name| **name == *hook.name())
+        })
+    }
+
+    pub fn observe_turn(self: &Arc<Self>, occasion: &Occasion, hook: TurnHook, event: &TurnEvent<Detail>) {
+        self.observe(
+            &only(occasion, hook),
+            event.message().session_key(),
+            |hooks| &hooks.turn_observers,
+            event,
+        );
+    }
+
+    /// Runs the `pre_tool_call` hooks in order, until one blocks.
+    pub async fn judge_tool(&self, occasion: &Occasion, scene: &Arc<Scene>, call: &mut ToolCall) -> Ruling {
+        let mut ruling = Ruling::Pass;
+        for hook in self.hooks(occasion, Duration::MAX, |hooks| &hooks.tool_guards).await {
+            let (plugin, event) = (&hook.plugin, scene.event(Detail::ToolCall(call.clone())));
+            match self.run(&hook, occasion, event, plugin.timeout).await {
+                Ok((ToolVerdict::Block { message, .. }, mut step)) => {
+                    step.end_with("block", &message);
+                    return Ruling::Block(if message.trim().is_empty() {
+                        "A hook has blocked this call.".to_owned()
+                    } else {
+                        message
+                    });
+                }
+                Ok((ToolVerdict::Ask { message, rule_key, .. }, mut step)) => {
+                    step.end("ask");
+                    // One hook's rule must not let pass what another wants asked.
+                    let rule_key = rule_key
+                        .filter(|_| matches!(ruling, Ruling::Pass))
+                        .map(|key| format!("{}: {key}", plugin.name));
+                    ruling = Ruling::Ask { message, rule_key };
+                }
+                Ok((ToolVerdict::Modify { args, .. }, mut step)) => {
+                    step.end("modify");
+                    if let Some((own, new)) = call.args.as_object_mut().zip(args.as_object()) {
+                        own.extend(new.clone());
+                    }
+                }
+                Ok((_, mut step)) => step.end("pass"),
+                Err(HookFailed { denies: true }) => {
+                    return Ruling::Block(format!("The required check `{}` has failed.", plugin.name));
+                }
+                Err(_) => {}
+            }
+        }
+        ruling
+    }
+
+    /// The texts that the hooks give, in order. Of a transform, only the first. An error if a fail-closed one fails.
+    pub async fn turn_texts(
+        &self,
+        occasion: &Occasion,
+        name: TurnHook,
+        event: TurnEvent<Detail>,
+    ) -> Result<Vec<String>, HookFailed> {
+        let mut texts = Vec::new();
+        let may_be_blank = matches!(name, TurnHook::TransformToolResult | TurnHook::TransformTerminalOutput);
+        for hook in self.hooks(&only(occasion, name), Duration::MAX, |hooks| &hooks.turn_texts).await {
+            match self.run(&hook, occasion, event.clone(), hook.plugin.timeout).await {
+                Ok((Some(text), mut step)) if may_be_blank || !text.trim().is_empty() => {
+                    step.end(if name.is_transform() { "replace" } else { "context" });
+                    texts.push(text);
+                }
+                Ok((_, mut step)) => step.end("pass"),
+                Err(failed @ HookFailed { denies: true }) => return Err(failed),
+                Err(_) => {}
+            }
+            if name.is_transform() && !texts.is_empty() {
+                break;
+            }
+        }
+        Ok(texts)
+    }
+
+    /// The tools of a profile's plugins, without those that cannot be used.
+    pub fn tools(&self, profile: &str) -> Vec<ToolSpec> {
+        let usable = |plugin: &Arc<Loaded>| {
+            let tools = plugin.hooks().tools.clone().into_iter().enumerate();
+            Vec::from_iter(
+                tools
+                    .filter(|(at, it)| self.check_tool(plugin, *at, &it.spec).is_ok())
+                    .map(|(_, it)| it.spec),
+            )
+        };
+        self.plugins(profile).iter().flat_map(usable).collect()
+    }
+
+    /// A tool's error is its answer to the model, and no fault of its plugin.
+    pub async fn run_tool(
+        &self,
+        occasion: &Occasion,
+        scene: &Arc<Scene>,
+        call: &ToolCall,
+        deadline: Duration,
+    ) -> Result<String, String> {
+        let (plugin, _, tool) =
+            self.find_tool(&occasion.profile, &call.name).ok_or("Its plugin no longer has this tool.")?;
+        let call_hook = tool.handler.call;
+        let answering = Arc::new(move |event, context| {
+            let running = call_hook(event, context);
+            Box::pin(async { Ok(running.await.map_err(|error| error.to_string())) }) as _
+        });
+        let hook = Hook { plugin: plugin.clone(), name: tool.handler.name, call: answering };
+        let ran = self.run(&hook, occasion, scene.event(Detail::ToolCall(call.clone())), deadline).await;
+        let (answer, mut step): (Result<String, String>, _) =
+            ran.map_err(|_| "The tool has crashed or run out of time.")?;
+        step.end("done");
+        // What follows the first line is a traceback.
+        answer.map_err(|error| self.secrets.redact(error.lines().next().unwrap_or_default()).into_owned())
+    }
+
+    fn find_tool(&self, profile: &str, name: &str) -> Option<(&Arc<Loaded>, usize, PluginTool)> {
+        self.plugins(profile).iter().find_map(|plugin| {
+            let hooks = plugin.hooks();
+            hooks
+                .tools
+                .iter()
+                .enumerate()
+                .find(|(_, it)| it.spec.name == name)
+                .map(|(at, tool)| (plugin, at, tool.clone()))
+        })
+    }
+
+    /// Why a plugin's tool cannot be used, if it cannot.
+    pub(crate) fn check_tool(
+        &self,
+        plugin: &Loaded,
+        position: usize,
+        ToolSpec { name, parameters, .. }: &ToolSpec,
+    ) -> Result<(), String> {
+        if !name.chars().all(ToolSpec::is_name_char) || !(1..=ToolSpec::MAX_NAME).contains(&name.len()) {
+            return Err(format!(
+                "`{name}` is no tool name; use up to {} letters, digits, _ and -",
+                ToolSpec::MAX_NAME
+            ));
+        }
+        if parameters["type"] != "object" {
+            return Err(format!(
+                r#"the parameters of the tool `{name}` must be a JSON Schema with "type": "object""#
+            ));
+        }
+        let owner = match self.find_tool(&plugin.profile, name) {
+            _ if BUILTIN_TOOLS.contains(&name.as_str()) || name.starts_with("mcp__") => {
+                "the gateway".to_owned()
+            }
+            Some((first, at, _)) if first.name != plugin.name || at != position => {
+                format!("plugin `{}`", first.name)
+            }
+            _ => return Ok(()),
+        };
+        Err(format!("the tool name `{name}` belongs to {owner}; choose another"))
+    }
+}
+
+fn only(occasion: &Occasion, hook: TurnHook) -> Occasion {
+    Occasion { only: Some(hook.name().into()), ..occasion.clone() }
+}

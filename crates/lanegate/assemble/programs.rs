@@ -1,0 +1,61 @@
+//! The programs that the config names: shell hooks, MCP servers and external agents.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use lanegate_process::Launch;
+
+use super::Assembler;
+use crate::config::ConfigError;
+use crate::config::values::{List, Text};
+
+pub(super) type Variables = Option<BTreeMap<String, Text>>;
+
+impl Assembler<'_> {
+    /// `key` is the table that holds the `command`.
+    pub(super) fn launch(
+        &self,
+        key: &str,
+        words: &[String],
+        folder: PathBuf,
+        pass_env: &Option<List>,
+        env: &Variables,
+    ) -> Result<Launch, ConfigError> {
+        let Some((program, args)) = words.split_first().filter(|(program, _)| !program.is_empty()) else {
+            return Err(self.config.fault(&format!("{key}.command"), "name the program to run"));
+        };
+        let home = std::path::absolute(&self.config.home).unwrap_or_else(|_| self.config.home.clone());
+        let args = args.iter().map(|arg| {
+            in_users_home(arg).map_or_else(|| arg.clone(), |path| path.to_string_lossy().into_owned())
+        });
+        Ok(Launch {
+            program: program_path(&home, program),
+            args: args.collect(),
+            folder,
+            env: self.variables(pass_env, env),
+        })
+    }
+
+    /// The gateway's own but for secrets, and then `env`.
+    pub(super) fn variables(&self, pass_env: &Option<List>, env: &Variables) -> Vec<(String, String)> {
+        let mut all: BTreeMap<_, _> = self
+            .config
+            .environment
+            .stripped(pass_env.as_ref().map_or(&[], |list| &list.0))
+            .into_iter()
+            .collect();
+        all.extend(env.iter().flatten().map(|(name, value)| (name.clone(), value.0.clone())));
+        all.into_iter().collect()
+    }
+}
+
+/// A bare name is looked up in PATH; any other relative path starts at `base`.
+pub(super) fn program_path(base: &Path, program: &str) -> PathBuf {
+    in_users_home(program).unwrap_or_else(|| {
+        if program.contains(std::path::is_separator) { base.join(program) } else { program.into() }
+    })
+}
+
+pub(super) fn in_users_home(path: &str) -> Option<PathBuf> {
+    Some(std::env::home_dir()?.join(if path == "~" { "" } else { path.strip_prefix("~/")? }))
+}

@@ -1,0 +1,30 @@
+//! `/compress`, which waits for the turns ahead of it.
+
+use std::sync::Arc;
+
+use lanegate_core::{Outcome, SendKind};
+
+use crate::compact::{Compacted, compact};
+use crate::stage::Decision;
+use crate::turn::Host;
+use crate::{Notice, Request, Response, Services};
+
+pub(super) async fn compress(services: &Arc<Services>, Request { job, message }: &Request) -> Decision {
+    // It is not brief like other commands, so a stop must not spare it.
+    job.place.set_command(false);
+    if job.place.front().await.is_err() {
+        return Ok(Response::deferred());
+    }
+    let compacted = match services.store.session(message.session_key().clone()).await? {
+        Some(session) => compact(&Host::new(services, job, message, &session.id), false).await?,
+        None => Compacted::NothingToDo,
+    };
+    let say = |notice| services.settings.notices.say(notice, &[("command", &"compress")]);
+    Ok(match compacted {
+        Compacted::Done => Response::new(Outcome::Command).with_reply(say(Notice::Compressed)),
+        Compacted::NothingToDo => Response::new(Outcome::Command).with_reply(say(Notice::NothingToCompress)),
+        Compacted::Failed => {
+            Response::new(Outcome::Failed).saying(SendKind::Error, say(Notice::CommandFailed))
+        }
+    })
+}

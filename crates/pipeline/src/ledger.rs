@@ -1,0 +1,100 @@
+//! Books each model call: its tokens, or its failure.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use lanegate_core::internal::{Meter, Millis};
+use lanegate_core::{ApiCall, InboxId, SendKind, SessionId, Usage};
+use lanegate_hooks::Occasion;
+use lanegate_store::{FailedCall, Spent, StoreError};
+
+use crate::{Notice, Outgoing, Services};
+
+const TELL_AGAIN_AFTER: Duration = Duration::from_secs(365 * 24 * 3600);
+
+#[derive(Clone)]
+pub struct Ledger {
+    services: Arc<Services>,
+    profile: Arc<str>,
+    session_id: String,
+    inbox_id: Option<InboxId>,
+}
+
+impl Ledger {
+    pub fn new(
+        services: &Arc<Services>,
+        profile: &Arc<str>,
+        session_id: Option<&SessionId>,
+        inbox_id: Option<InboxId>,
+    ) -> Self {
+        let session_id = session_id.map(SessionId::to_string).unwrap_or_default();
+        Self { services: services.clone(), profile: profile.clone(), session_id, inbox_id }
+    }
+
+    pub(crate) fn book(&self, provider: &str, model: &str, usage: Usage) {
+        let (session_id, provider, model) = (self.session_id.clone(), provider.to_owned(), model.to_owned());
+        self.services.store.note_spent(Spent {
+            session_id,
+            provider,
+            model,
+            calls: 1,
+            usage,
+            last_at: Millis::now(),
+        });
+    }
+
+    /// Once for each time that the model goes, which the send's key holds.
+    async fn tell_homes(self, provider: String, model: String) -> Result<(), StoreError> {
+        let services = &self.services;
+        services.store.flush().await?;
+        let gone = services.store.gone_models().await?;
+        let Some(since) =
+            gone.iter().find(|it| it.provider == provider && it.model == model).and_then(|it| it.gone_since)
+        else {
+            return Ok(());
+        };
+        let words = services
+            .settings
+            .notices
+            .say(Notice::HomeModelGone, &[("provider", &provider), ("model", &model)]);
+        for home in services.settings.homes() {
+            let once = Some((format!("model_gone {provider} {model} {} {home}", since.0), TELL_AGAIN_AFTER));
+            let outgoing = Outgoing { once, ..Outgoing::new(SendKind::Notice, words.clone()) };
+            services.send(&Occasion::without_message(&self.profile), home, outgoing).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Meter for Ledger {
+    fn api_ended(&self, call: &ApiCall) {
+        call.reply.iter().for_each(|reply| self.book(&call.provider, &call.model, reply.usage));
+        let Some(failure) = &call.failure else { return };
+        let failed = FailedCall {
+            at: Millis::now(),
+            session_id: self.session_id.clone(),
+            inbox_id: self.inbox_id,
+            provider: call.provider.clone(),
+            model: call.model.clone(),
+            status: failure.status,
+            reason: failure.reason.clone(),
+            retryable: failure.retryable,
+            attempt: call.retry_count + 1,
+            message: self.services.settings.secrets.redact(&failure.message).into_owned(),
+        };
+        let is_gone = failed.finds_model_gone();
+        let note = format!(
+            "[The last message got no answer: {} did not know the model {} (404). Tell the user so.]",
+            call.provider, call.model
+        );
+        self.services.store.note_failure(failed, note);
+        if is_gone {
+            let telling = self.clone().tell_homes(call.provider.clone(), call.model.clone());
+            tokio::spawn(async {
+                telling
+                    .await
+                    .inspect_err(|error| tracing::warn!("the home chat was not told of a model: {error}"))
+            });
+        }
+    }
+}

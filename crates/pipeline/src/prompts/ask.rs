@@ -1,0 +1,190 @@
+//! The turn's side: putting a prompt to the chat, and waiting.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use lanegate_core::internal::{Detail, DraftHost, PromptPart, TurnHook, made};
+use lanegate_core::{Button, HumanInput, InputKind, Reply, SendKind};
+use lanegate_store::{Commit, StoreError};
+use tokio::time::timeout;
+
+use super::{Prompt, Reach, Resolution, Said, new_id, redact};
+use crate::turn::Host;
+use crate::{Notice, Outgoing};
+
+pub(crate) async fn ask_approval(
+    host: &Host,
+    input: HumanInput,
+    tool: &str,
+    action: &str,
+    reason: Option<&str>,
+) -> Resolution {
+    let (settings, notices) = (&host.services.settings, &host.services.settings.notices);
+    let reason =
+        reason.filter(|reason| !reason.is_empty()).map(|reason| format!("{reason}\n\n")).unwrap_or_default();
+    let text = notices
+        .fill(Notice::ApprovalRequest, &[("tool", &tool), ("action", &visible(action)), ("reason", &reason)]);
+    let has_admins = !settings.policy(host.job.original.source().account()).admins.is_empty();
+    let buttons = [
+        Some((Notice::ApproveOnce, Said::Approve(Reach::Once))),
+        Some((Notice::ApproveSession, Said::Approve(Reach::Session))),
+        has_admins.then_some((Notice::ApproveAlways, Said::Approve(Reach::Always))),
+        Some((Notice::Deny, Said::Deny(String::new()))),
+    ];
+    let buttons =
+        buttons.into_iter().flatten().map(|(label, said)| (notices.fill(label, &[]), said)).collect();
+    let reply = Reply::plain(settings.secrets.redact(&text));
+    ask(
+        host,
+        Asking { input, reply, buttons, choices: Vec::new(), patience: host.profile().approval_timeout },
+    )
+    .await
+}
+
+pub(crate) async fn ask_question(host: &Host, question: &str, choices: &[String]) -> Result<String, String> {
+    let input = made(|it: &mut HumanInput| {
+        (it.kind, it.request_id, it.prompt) =
+            (InputKind::Clarify, new_id(), redact(&host.services.settings.secrets, question));
+    });
+    let numbered: String =
+        (1..).zip(choices).map(|(number, choice)| format!("\n{number}. {choice}")).collect();
+    let buttons = choices.iter().map(|choice| (choice.clone(), Said::Words(choice.clone()))).collect();
+    let (reply, patience) = (Reply::plain(format!("{question}{numbered}")), host.profile().clarify_timeout);
+    match ask(host, Asking { input, reply, buttons, choices: choices.to_vec(), patience }).await {
+        Resolution::Answered(words) => Ok(words),
+        _ => Err("The user has not answered. Go on as best you can, and say what you assumed.".to_owned()),
+    }
+}
+
+/// Characters that could hide or reorder a part of a command are spelt out.
+fn visible(text: &str) -> String {
+    let is_hidden = |c: char| {
+        (c.is_control() && !matches!(c, '\n' | '\t'))
+            || matches!(c, '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    text.chars().map(|c| if is_hidden(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+struct Asking {
+    input: HumanInput,
+    reply: Reply,
+    buttons: Vec<(String, Said)>,
+    choices: Vec<String>,
+    patience: Duration,
+}
+
+async fn ask(host: &Host, Asking { input, reply, buttons, choices, patience }: Asking) -> Resolution {
+    let (services, asker) = (&host.services, &host.job.original);
+    let (request_id, identity) =
+        (input.request_id.clone(), format!("{} {}\n{}", asker.inbox_id(), input.rule_key, reply.text()));
+    let own = Arc::new(Prompt {
+        request_id,
+        kind: input.kind,
+        asker: asker.clone(),
+        identity,
+        choices,
+        state: Default::default(),
+        resolution: Default::default(),
+    });
+    let twin = {
+        let mut all = services.prompts.0.lock();
+        let twin = all.iter().find(|it| it.identity == own.identity && !it.resolution.initialized()).cloned();
+        all.extend(twin.is_none().then(|| own.clone()));
+        twin
+    };
+    if let Some(twin) = twin {
+        return twin.resolution.wait().await.clone();
+    }
+
+    let open = Open::new(host, &own, input);
+    let wait = async {
+        if !matches!(show(host, &own, reply, buttons).await, Ok(true)) {
+            drop(own.resolution.set(Resolution::Undelivered));
+        }
+        own.resolution.wait().await
+    };
+    if timeout(patience, wait).await.is_err() {
+        drop(own.resolution.set(Resolution::TimedOut));
+    }
+    drop(open);
+
+    // Said from here, so that it comes before the turn's answer.
+    let resolution = own.resolution.wait().await.clone();
+    let notice = match resolution {
+        Resolution::Approved(..) => Notice::Approved,
+        Resolution::Denied(_) => Notice::Denied,
+        Resolution::TimedOut => Notice::NobodyAnswered,
+        _ => return resolution,
+    };
+    let words = Outgoing::new(SendKind::Notice, services.settings.notices.say(notice, &[]));
+    let _ = services.send(&host.job.occasion, &asker.route(), words).await;
+    resolution
+}
+
+/// False if there is nobody to see it.
+async fn show(
+    host: &Host,
+    prompt: &Prompt,
+    mut reply: Reply,
+    buttons: Vec<(String, Said)>,
+) -> Result<bool, StoreError> {
+    let (services, route) = (&host.services, prompt.asker.route());
+    if prompt.asker.source().is_bot() && prompt.kind == InputKind::Clarify {
+        return Ok(false);
+    }
+    if let Some(draft) = &host.draft {
+        draft.clear();
+        services.store.seal_draft(prompt.asker.inbox_id()).await?;
+    }
+    // The text says what to type, so buttons need no stand-in.
+    if services.post.adapter(route.account()).is_some_and(|adapter| adapter.max_buttons() >= buttons.len()) {
+        reply = buttons.iter().fold(reply, |reply, (label, _)| reply.with_button(Button::new(label, "")));
+    }
+    let mut sends =
+        services.prepare(&host.job.occasion, &route, vec![Outgoing::new(SendKind::Notice, reply)]).await;
+    let Some(send) = sends.first_mut() else { return Ok(false) };
+    // These buttons are kept here and not in the store, so they end with the prompt.
+    let tokens = send.buttons.take().into_iter().flat_map(|it| it.by_token).map(|(token, _)| token);
+    prompt.state.lock().buttons = tokens.zip(buttons).map(|(token, (_, said))| (token, said)).collect();
+    let count = send.parts.len();
+    for (number, part) in (1..).zip(&mut send.parts) {
+        part.extras.prompt =
+            Some(PromptPart { request_id: prompt.request_id.clone(), is_last: number == count });
+    }
+    services.commit(Commit { sends, ..Commit::default() }).await
+}
+
+/// Fires the hooks of a prompt's start, and when it is dropped those of its end, however the turn went.
+struct Open<'a> {
+    host: &'a Host,
+    prompt: &'a Arc<Prompt>,
+    input: HumanInput,
+}
+
+impl<'a> Open<'a> {
+    fn new(host: &'a Host, prompt: &'a Arc<Prompt>, input: HumanInput) -> Self {
+        host.open_prompts.send_modify(|count| *count += 1);
+        let open = Self { host, prompt, input };
+        open.tell(TurnHook::PreApprovalRequest, TurnHook::OnHumanInputRequest);
+        open
+    }
+
+    fn tell(&self, of_approvals: TurnHook, of_all: TurnHook) {
+        for hook in
+            (self.input.kind == InputKind::Approval).then_some(of_approvals).into_iter().chain([of_all])
+        {
+            self.host.tell(hook, || Detail::HumanInput(self.input.clone()));
+        }
+    }
+}
+
+impl Drop for Open<'_> {
+    fn drop(&mut self) {
+        drop(self.prompt.resolution.set(Resolution::Cancelled));
+        self.host.services.prompts.0.lock().retain(|prompt| !Arc::ptr_eq(prompt, self.prompt));
+        self.host.open_prompts.send_modify(|count| *count -= 1);
+        self.input.outcome =
+            self.prompt.resolution.get().map(|resolution| resolution.name(self.input.kind).to_owned());
+        self.tell(TurnHook::PostApprovalResponse, TurnHook::OnHumanInputResolved);
+    }
+}

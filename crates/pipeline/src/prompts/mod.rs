@@ -1,0 +1,129 @@
+//! Approvals and questions that wait for a person. They live in memory, so a crash makes them void.
+
+mod answer;
+mod ask;
+mod redact;
+
+use std::sync::Arc;
+
+use lanegate_core::internal::{Millis, PromptPart};
+use lanegate_core::{InputKind, MessageEvent, Route};
+use parking_lot::Mutex;
+use tokio::sync::SetOnce;
+
+pub(crate) use self::answer::Attempt;
+pub(crate) use self::ask::{ask_approval, ask_question};
+pub(crate) use self::redact::redact;
+
+/// Oldest first. There is at most one for each running turn and subagent.
+#[derive(Default)]
+pub struct Prompts(Mutex<Vec<Arc<Prompt>>>);
+
+struct Prompt {
+    request_id: String,
+    kind: InputKind,
+    /// The message whose turn is asking.
+    asker: MessageEvent,
+    /// What two prompts that are the same have in common.
+    identity: String,
+    choices: Vec<String>,
+    state: Mutex<State>,
+    resolution: SetOnce<Resolution>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Its buttons' tokens, and what each says.
+    buttons: Vec<(String, Said)>,
+    sent_at: Option<Millis>,
+    /// A typed answer is on its way, so the next message is none.
+    is_claimed: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reach {
+    Once,
+    Session,
+    Always,
+}
+
+/// What a message or a press says to a prompt.
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Said {
+    Approve(Reach),
+    Deny(String),
+    Words(String),
+    NoSuchChoice,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Resolution {
+    /// And by whom.
+    Approved(Reach, String),
+    Denied(String),
+    Answered(String),
+    TimedOut,
+    Cancelled,
+    Undelivered,
+}
+
+impl Resolution {
+    /// Hermes's word for it.
+    pub(crate) fn name(&self, kind: InputKind) -> &'static str {
+        let is_approval = kind == InputKind::Approval;
+        match self {
+            Self::Approved(Reach::Once, _) => "once",
+            Self::Approved(Reach::Session, _) => "session",
+            Self::Approved(Reach::Always, _) => "always",
+            Self::Denied(_) => "deny",
+            Self::Answered(_) => "submitted",
+            Self::TimedOut if is_approval => "timeout",
+            Self::TimedOut => "timed_out",
+            Self::Cancelled => "cancelled",
+            Self::Undelivered if is_approval => "notify_failed",
+            Self::Undelivered => "undelivered",
+        }
+    }
+}
+
+pub(crate) fn new_id() -> String {
+    format!("{:032x}", rand::random::<u128>())
+}
+
+impl Prompts {
+    pub fn is_open(&self, request_id: &str) -> bool {
+        self.find(request_id).is_some()
+    }
+
+    /// Whether a person can see one there.
+    pub fn is_shown_at(&self, route: &Route) -> bool {
+        self.open()
+            .iter()
+            .any(|prompt| prompt.state.lock().sent_at.is_some() && prompt.asker.route() == *route)
+    }
+
+    pub fn note_sent(&self, part: &PromptPart) {
+        if let Some(prompt) = self.find(&part.request_id).filter(|_| part.is_last) {
+            prompt.state.lock().sent_at = Some(Millis::now());
+        }
+    }
+
+    pub fn note_undelivered(&self, part: &PromptPart) {
+        self.find(&part.request_id)
+            .into_iter()
+            .for_each(|prompt| drop(prompt.resolution.set(Resolution::Undelivered)));
+    }
+
+    /// For a console with nobody at it.
+    pub fn give_up(&self) {
+        self.open().iter().for_each(|prompt| drop(prompt.resolution.set(Resolution::Undelivered)));
+    }
+
+    fn find(&self, request_id: &str) -> Option<Arc<Prompt>> {
+        self.open().into_iter().find(|prompt| prompt.request_id == request_id)
+    }
+
+    fn open(&self) -> Vec<Arc<Prompt>> {
+        self.0.lock().iter().filter(|prompt| !prompt.resolution.initialized()).cloned().collect()
+    }
+}

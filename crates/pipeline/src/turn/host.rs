@@ -1,0 +1,207 @@
+//! What an agent can ask of the gateway during a turn.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use lanegate_core::internal::{Detail, EndStep, Meter, Scene, ToolSpec, TurnHook, TurnHost, excerpt};
+use lanegate_core::{
+    AgentError, AgentErrorKind, ApiCall, Entry, MessageEvent, Role, SessionId, ToolCall, Usage, async_trait,
+};
+use lanegate_hooks::HookFailed;
+use lanegate_hooks::hermes::turn::payload;
+use tokio::sync::watch;
+
+use crate::draft::Draft;
+use crate::request::Job;
+use crate::{Ledger, Profile, Services, prompts};
+
+const CALL_SUMMARY_CHARS: usize = 200;
+
+#[derive(Clone)]
+pub(crate) struct Host {
+    pub(crate) services: Arc<Services>,
+    pub(crate) job: Arc<Job>,
+    /// A subagent's has another session id.
+    pub(crate) scene: Arc<Scene>,
+    /// The conversation's.
+    pub(crate) session_id: SessionId,
+    pub(crate) ledger: Ledger,
+    pub(crate) draft: Option<Arc<Draft>>,
+    pub(crate) open_prompts: watch::Sender<usize>,
+    is_metered: Arc<AtomicBool>,
+}
+
+impl Host {
+    pub(crate) fn new(
+        services: &Arc<Services>,
+        job: &Arc<Job>,
+        message: &MessageEvent,
+        session_id: &SessionId,
+    ) -> Arc<Self> {
+        let agent = services.settings.profile(&job.occasion.profile).agent.name().to_owned();
+        Arc::new(Self {
+            services: services.clone(),
+            job: job.clone(),
+            scene: Arc::new(Scene { message: message.clone(), session_id: session_id.clone(), agent }),
+            session_id: session_id.clone(),
+            ledger: Ledger::new(services, &job.occasion.profile, Some(session_id), job.occasion.inbox_id),
+            draft: Draft::if_wanted(services, job),
+            open_prompts: watch::Sender::new(0),
+            is_metered: Arc::default(),
+        })
+    }
+
+    pub(crate) fn profile(&self) -> &Profile {
+        self.services.settings.profile(&self.job.occasion.profile)
+    }
+
+    pub(super) fn is_heard(&self, hook: TurnHook) -> bool {
+        let (hooks, profile) = (&self.services.hooks, &self.job.occasion.profile);
+        hooks.has_turn_hook(profile, hook) || hooks.has_webhook(profile, hook.name())
+    }
+
+    /// Tells observers and webhooks, if there are any.
+    pub(crate) fn tell(&self, hook: TurnHook, detail: impl FnOnce() -> Detail) {
+        if !self.is_heard(hook) {
+            return;
+        }
+        let (services, occasion, event) = (&self.services, &self.job.occasion, self.scene.event(detail()));
+        services.hooks.observe_turn(occasion, hook, &event);
+        let rows = services.webhook_rows(occasion, hook, || payload(hook, &event));
+        if !rows.is_empty() {
+            services.store.enqueue_later(rows);
+        }
+    }
+
+    pub(super) async fn texts(
+        &self,
+        hook: TurnHook,
+        detail: impl Fn() -> Detail,
+    ) -> Result<Vec<String>, HookFailed> {
+        if !self.is_heard(hook) {
+            return Ok(Vec::new());
+        }
+        self.tell(hook, &detail);
+        self.services.hooks.turn_texts(&self.job.occasion, hook, self.scene.event(detail())).await
+    }
+
+    /// An agent that makes its own calls tells only their sum.
+    pub(super) fn book_unless_metered(&self, usage: Usage) {
+        if usage != Usage::default() && !self.is_metered.load(Ordering::Relaxed) {
+            self.ledger.book("agent", &self.scene.agent, usage);
+        }
+    }
+}
+
+impl Meter for Host {
+    fn wants_bodies(&self) -> bool {
+        [TurnHook::PreApiRequest, TurnHook::PostApiRequest, TurnHook::ApiRequestError]
+            .iter()
+            .any(|hook| self.is_heard(*hook))
+    }
+
+    fn api_started(&self, call: &ApiCall) {
+        self.tell(TurnHook::PreApiRequest, || Detail::ApiCall(call.clone()));
+    }
+
+    fn api_ended(&self, call: &ApiCall) {
+        self.is_metered.store(true, Ordering::Relaxed);
+        self.ledger.api_ended(call);
+        self.tell(
+            if call.failure.is_some() { TurnHook::ApiRequestError } else { TurnHook::PostApiRequest },
+            || {
+                let mut call = call.clone();
+                if let Some(failure) = &mut call.failure {
+                    failure.message = self.services.settings.secrets.redact(&failure.message).into_owned();
+                }
+                Detail::ApiCall(call)
+            },
+        );
+    }
+}
+
+#[async_trait]
+impl TurnHost for Host {
+    async fn mark_side_effects(&self) -> Result<(), AgentError> {
+        // Merged messages would otherwise run again on their own.
+        let merged = self.job.notes.lock().merged.clone();
+        match self.services.store.mark_side_effects(self.job.original.inbox_id(), merged).await {
+            Ok(true) => Ok(()),
+            Ok(false) => Err(AgentError::new(AgentErrorKind::Other, "the turn has been stopped")),
+            Err(error) => Err(AgentError::new(AgentErrorKind::Other, error)),
+        }
+    }
+
+    fn step(&self, stage: &str, detail: &str) -> EndStep {
+        let mut step = self.job.step(stage);
+        step.explain(prompts::redact(&self.services.settings.secrets, detail));
+        Box::new(
+            move |verdict, detail| {
+                if detail.is_empty() { step.end(verdict) } else { step.end_with(verdict, detail) }
+            },
+        )
+    }
+
+    fn observe(&self, hook: TurnHook, detail: Detail) {
+        self.tell(hook, || detail);
+    }
+
+    async fn transform(&self, hook: TurnHook, detail: Detail, original: String) -> String {
+        match self.texts(hook, || detail.clone()).await {
+            Ok(mut texts) => texts.pop().unwrap_or(original),
+            Err(_) => "[This is withheld, because a required check has failed.]".to_owned(),
+        }
+    }
+
+    fn plugin_tools(&self) -> Vec<ToolSpec> {
+        self.services.hooks.tools(&self.job.occasion.profile)
+    }
+
+    async fn run_plugin_tool(&self, call: &ToolCall) -> Result<String, String> {
+        self.services.hooks.run_tool(&self.job.occasion, &self.scene, call, self.profile().tool_timeout).await
+    }
+
+    async fn clear_tool(&self, call: &mut ToolCall, needs_approval: bool) -> Result<(), String> {
+        super::approval::clear(self, call, needs_approval).await?;
+        let summary =
+            prompts::redact(&self.services.settings.secrets, &format!("{} {}", call.name, call.args));
+        self.job.notes.lock().minutes.note_call(excerpt(&summary, CALL_SUMMARY_CHARS));
+        Ok(())
+    }
+
+    async fn ask(&self, question: &str, choices: &[String]) -> Result<String, String> {
+        let answer = prompts::ask_question(self, question, choices).await?;
+        let exchange = [Entry::new(Role::Assistant, question), Entry::new(Role::User, &answer)];
+        self.job.notes.lock().minutes.said.extend(exchange);
+        Ok(answer)
+    }
+
+    fn take_steered(&self) -> Vec<String> {
+        let (ids, texts): (Vec<_>, Vec<_>) = self.job.place.take_steered().into_iter().unzip();
+        if !ids.is_empty() {
+            self.job.step("steer").end_with("taken", format_args!("later messages: {}", ids.len()));
+            let mut notes = self.job.notes.lock();
+            notes.merged.extend(ids);
+            notes.minutes.said.extend(texts.iter().map(|text| Entry::new(Role::User, text)));
+        }
+        texts
+    }
+
+    fn for_subagent(&self) -> (Arc<dyn TurnHost>, SessionId) {
+        let session_id = SessionId::new(format!("{}_sub_{:08x}", self.session_id, rand::random::<u32>()));
+        let scene = Arc::new(Scene { session_id: session_id.clone(), ..Scene::clone(&self.scene) });
+        (Arc::new(Self { scene, ..self.clone() }), session_id)
+    }
+
+    async fn recall(&self) -> Option<String> {
+        self.services.store.agent_state(self.session_id.clone()).await.ok().flatten()
+    }
+
+    async fn remember(&self, value: &str) {
+        if let Err(error) =
+            self.services.store.set_agent_state(self.session_id.clone(), value.to_owned()).await
+        {
+            tracing::warn!("the agent's session will not be found after a restart: {error}");
+        }
+    }
+}

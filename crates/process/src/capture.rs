@@ -1,0 +1,114 @@
+//! Running a program to its end.
+
+use std::collections::VecDeque;
+use std::io;
+use std::pin::pin;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::process::Command;
+use tokio::time::timeout;
+
+use crate::Group;
+
+/// A child that has left the group can hold the pipes open for ever.
+const DRAIN: Duration = Duration::from_millis(500);
+
+/// The start and the end of a stream of any length.
+pub struct Capture {
+    half: usize,
+    kept: Mutex<Kept>,
+}
+
+#[derive(Default)]
+struct Kept {
+    head: Vec<u8>,
+    tail: VecDeque<u8>,
+    left_out: usize,
+}
+
+impl Capture {
+    pub(crate) fn new(max_bytes: usize) -> Self {
+        Self { half: max_bytes / 2, kept: Mutex::default() }
+    }
+
+    pub(crate) async fn read(&self, stream: Option<impl AsyncRead + Unpin>) {
+        let (Some(mut stream), mut buffer) = (stream, vec![0; 16 << 10]) else { return };
+        while let Ok(count @ 1..) = stream.read(&mut buffer).await {
+            let mut kept = self.kept.lock();
+            let (to_head, to_tail) = buffer[..count].split_at(count.min(self.half - kept.head.len()));
+            kept.head.extend(to_head);
+            kept.tail.extend(to_tail);
+            let excess = kept.tail.len().saturating_sub(self.half);
+            kept.tail.drain(..excess);
+            kept.left_out += excess;
+        }
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.kept.lock().left_out == 0
+    }
+
+    pub fn text(&self) -> String {
+        let kept = self.kept.lock();
+        let gap = if kept.left_out == 0 {
+            String::new()
+        } else {
+            format!("\n[{} bytes left out]\n", kept.left_out)
+        };
+        String::from_utf8_lossy(&Vec::from_iter(
+            kept.head.iter().chain(gap.as_bytes()).chain(&kept.tail).copied(),
+        ))
+        .into_owned()
+    }
+}
+
+pub struct Finished {
+    /// `None` if it ran out of time.
+    pub status: Option<ExitStatus>,
+    pub stdout: Capture,
+    pub stderr: Capture,
+}
+
+impl Finished {
+    /// As a shell would report it.
+    pub fn exit_code(&self) -> i32 {
+        let Some(status) = self.status else { return 124 };
+        #[cfg(unix)]
+        if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) {
+            return 128 + signal;
+        }
+        status.code().unwrap_or(1)
+    }
+}
+
+/// Whatever it leaves running is killed with it. It need not read `input`.
+pub async fn run(
+    command: Command,
+    input: &[u8],
+    deadline: Duration,
+    max_bytes: usize,
+) -> io::Result<Finished> {
+    let mut group = Group::spawn(command)?;
+    let (stdin, out, err) = (group.child.stdin.take(), group.child.stdout.take(), group.child.stderr.take());
+    let (stdout, stderr) = (Capture::new(max_bytes), Capture::new(max_bytes));
+    let status = {
+        let feed = async { stdin?.write_all(input).await.ok() };
+        let mut streams = pin!(async { tokio::join!(feed, stdout.read(out), stderr.read(err)) });
+        let mut ended = pin!(async move {
+            let status = timeout(deadline, group.child.wait()).await;
+            drop(group);
+            status.ok().transpose()
+        });
+        tokio::select! {
+            _ = &mut streams => ended.await,
+            status = &mut ended => {
+                let _ = timeout(DRAIN, streams).await;
+                status
+            }
+        }
+    };
+    Ok(Finished { status: status?, stdout, stderr })
+}

@@ -1,0 +1,36 @@
+use std::io;
+use std::process::Stdio;
+
+use tokio::process::{Child, ChildStdin, Command};
+
+/// Dropping it kills the child and whatever that has started. So does the gateway's death, even by SIGKILL.
+pub struct Group {
+    pub child: Child,
+    _watchdog: Option<ChildStdin>,
+}
+
+impl Group {
+    /// All three of its streams are pipes.
+    pub fn spawn(mut command: Command) -> io::Result<Self> {
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+        let watchdog = join_watchdog(&mut command)
+            .map_err(|error| io::Error::other(format!("/bin/sh cannot watch over it: {error}")))?;
+        Ok(Self { child: command.spawn()?, _watchdog: watchdog })
+    }
+}
+
+/// Puts the child in a process group with a shell that kills the group when the pipe from us closes. That needs
+/// no help from a child that is stuck, and the group also keeps the terminal's Ctrl-C from reaching it.
+#[cfg(unix)]
+fn join_watchdog(command: &mut Command) -> io::Result<Option<ChildStdin>> {
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", "trap '' HUP INT TERM; read -r _; kill -KILL 0"]).env_clear().process_group(0);
+    let mut shell = shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+    command.process_group(shell.id().and_then(|id| id.try_into().ok()).ok_or(io::ErrorKind::NotFound)?);
+    Ok(shell.stdin.take())
+}
+
+#[cfg(not(unix))]
+fn join_watchdog(_: &mut Command) -> io::Result<Option<ChildStdin>> {
+    Ok(None)
+}

@@ -1,0 +1,55 @@
+//! Approvals for a session or for always. A rule can hold a whole command, so only its hash is kept.
+
+use lanegate_core::SessionId;
+use lanegate_core::internal::Millis;
+use rusqlite::Row;
+use sha2::{Digest, Sha256};
+
+use crate::sqlite::Sql;
+use crate::{Result, Store};
+
+#[derive(Clone, Debug)]
+pub struct StandingApproval {
+    pub id: i64,
+    pub profile: String,
+    /// Empty for always.
+    pub session_id: String,
+    pub label: String,
+    pub granted_by: String,
+    pub at: Millis,
+}
+
+impl Store {
+    /// Its `id` is given here.
+    pub async fn approve_rule(&self, rule: &str, approval: StandingApproval) -> Result<()> {
+        let sql = "REPLACE INTO approvals (profile, session_id, rule_hash, label, granted_by, at) VALUES (?, ?, ?, ?, ?, ?)";
+        let (StandingApproval { profile, session_id, label, granted_by, at, .. }, hash) =
+            (approval, Sha256::digest(rule).to_vec());
+        self.db
+            .write(move |db| db.change(sql, (profile, session_id, hash, label, granted_by, at.0)).map(drop))
+            .await
+    }
+
+    pub async fn is_approved(&self, rule: &str, profile: String, session_id: SessionId) -> Result<bool> {
+        let sql = "SELECT 1 FROM approvals WHERE rule_hash = ? AND profile = ? AND session_id IN ('', ?)";
+        let hash = Sha256::digest(rule).to_vec();
+        self.db.read(move |db| db.exists(sql, (hash, profile, session_id.as_str()))).await
+    }
+
+    /// Those for always, and those of open sessions.
+    pub async fn standing_approvals(&self) -> Result<Vec<StandingApproval>> {
+        let sql = "SELECT id, profile, session_id, label, granted_by, at FROM approvals
+                   WHERE NOT EXISTS (SELECT 1 FROM sessions WHERE sessions.id = session_id AND ended_at IS NOT NULL)
+                   ORDER BY id LIMIT 10000";
+        let read = |row: &Row| {
+            let (id, profile, session_id, label, granted_by, at) = row.try_into()?;
+            Ok(StandingApproval { id, profile, session_id, label, granted_by, at: Millis(at) })
+        };
+        self.db.read(move |db| db.all(sql, [], read)).await
+    }
+
+    /// Withdraws one, or all of them. Says how many there were.
+    pub async fn revoke_approvals(&self, id: Option<i64>) -> Result<usize> {
+        self.db.write(move |db| db.change("DELETE FROM approvals WHERE id = coalesce(?, id)", [id])).await
+    }
+}

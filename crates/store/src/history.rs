@@ -1,0 +1,96 @@
+//! What an agent sees of a transcript: a summary of its older part, and the entries after that.
+
+use lanegate_core::{Entry, Role, SessionId};
+use rusqlite::{Connection, Row};
+
+use crate::sqlite::{Sql, Word};
+use crate::{Result, Store};
+
+#[derive(Debug)]
+pub struct History {
+    pub entries: Vec<Entry>,
+    /// Whether older entries did not fit, and no summary stands for them.
+    pub is_cut: bool,
+    /// What the next turn is to be told, once.
+    pub note: Option<String>,
+}
+
+/// What there is to compact.
+#[derive(Debug, Default)]
+pub struct Backlog {
+    pub summary: Option<String>,
+    /// With their numbers, oldest first.
+    pub entries: Vec<(i64, Entry)>,
+    is_cut: bool,
+    note: Option<String>,
+}
+
+impl Store {
+    pub async fn backlog(&self, id: SessionId, max_chars: usize) -> Result<Backlog> {
+        self.db.read(move |db| backlog(db, &id, max_chars)).await
+    }
+
+    /// Has `summary` stand for the entries up to and including `last`. Says how often that has been done.
+    pub async fn summarize(&self, id: SessionId, summary: String, last: i64) -> Result<u32> {
+        let sql = "UPDATE sessions SET summary = ?, summarized_to = ?, compressions = compressions + 1 WHERE id = ? RETURNING compressions";
+        self.db.write(move |db| Ok(db.value(sql, (summary, last, id.as_str()))?.unwrap_or(0))).await
+    }
+
+    pub fn clear_note(&self, id: SessionId) {
+        self.db
+            .write_later(move |db| db.change("UPDATE sessions SET note = NULL WHERE id = ?", [id.as_str()]));
+    }
+
+    pub async fn agent_state(&self, id: SessionId) -> Result<Option<String>> {
+        self.db
+            .read(move |db| {
+                Ok(db.value("SELECT agent_state FROM sessions WHERE id = ?", [id.as_str()])?.flatten())
+            })
+            .await
+    }
+
+    pub async fn set_agent_state(&self, id: SessionId, state: String) -> Result<()> {
+        self.db
+            .write(move |db| {
+                db.change("UPDATE sessions SET agent_state = ? WHERE id = ?", (state, id.as_str())).map(drop)
+            })
+            .await
+    }
+}
+
+pub(crate) fn history(db: &Connection, id: &SessionId, max_chars: usize) -> rusqlite::Result<History> {
+    let Backlog { summary, entries, is_cut, note } = backlog(db, id, max_chars)?;
+    let summary =
+        summary.map(|text| Entry::new(Role::User, format!("[A summary of the conversation so far]\n{text}")));
+    // Providers want a user to speak first.
+    let entries = summary
+        .into_iter()
+        .chain(entries.into_iter().map(|(_, entry)| entry))
+        .skip_while(|it| it.role() != Role::User);
+    Ok(History { entries: entries.collect(), is_cut, note })
+}
+
+/// The summary, and the newest whole entries that fit beside it.
+fn backlog(db: &Connection, id: &SessionId, max_chars: usize) -> rusqlite::Result<Backlog> {
+    let sql = "SELECT summary, summarized_to, note FROM sessions WHERE id = ?";
+    let (summary, after, note): (Option<String>, i64, _) =
+        db.first(sql, [id.as_str()], |row| row.try_into())?.unwrap_or_default();
+    let mut room = max_chars.saturating_sub(summary.as_ref().map_or(0, |text| text.chars().count()));
+    let mut backlog = Backlog { summary, note, ..Backlog::default() };
+
+    let mut query = db.prepare_cached(
+        "SELECT id, role, content FROM transcript WHERE session_id = ? AND id > ? ORDER BY id DESC",
+    )?;
+    let read =
+        |row: &Row| Ok((row.get(0)?, Entry::new(row.get::<_, Word<_>>(1)?.0, row.get::<_, String>(2)?)));
+    for numbered in query.query_map((id.as_str(), after), read)? {
+        let numbered: (i64, Entry) = numbered?;
+        let left = room.checked_sub(numbered.1.content().chars().count());
+        backlog.is_cut = left.is_none();
+        let Some(left) = left else { break };
+        room = left;
+        backlog.entries.push(numbered);
+    }
+    backlog.entries.reverse();
+    Ok(backlog)
+}

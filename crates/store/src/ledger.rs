@@ -1,0 +1,171 @@
+//! What model calls have cost, and which have failed. Nothing waits for these writes.
+
+use lanegate_core::internal::Millis;
+use lanegate_core::{InboxId, Usage};
+use rusqlite::{Row, params};
+
+use crate::sqlite::Sql;
+use crate::{Result, Store};
+
+#[derive(Clone, Debug)]
+pub struct Spent {
+    /// Empty for a plugin's own questions.
+    pub session_id: String,
+    pub provider: String,
+    pub model: String,
+    pub calls: u32,
+    pub usage: Usage,
+    pub last_at: Millis,
+}
+
+#[derive(Clone, Debug)]
+pub struct FailedCall {
+    pub at: Millis,
+    pub session_id: String,
+    pub inbox_id: Option<InboxId>,
+    pub provider: String,
+    pub model: String,
+    pub status: Option<u16>,
+    pub reason: String,
+    pub retryable: bool,
+    /// From 1.
+    pub attempt: u32,
+    pub message: String,
+}
+
+impl FailedCall {
+    pub fn finds_model_gone(&self) -> bool {
+        self.status == Some(404) && !self.retryable
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct GoneModel {
+    pub provider: String,
+    pub model: String,
+    pub count: u32,
+    pub first_seen: Millis,
+    pub last_seen: Millis,
+    /// `None` once it has answered again.
+    pub gone_since: Option<Millis>,
+}
+
+impl Store {
+    pub fn note_spent(&self, Spent { session_id, provider, model, calls, usage, last_at }: Spent) {
+        let count = |tokens: u64| u32::try_from(tokens).unwrap_or(u32::MAX);
+        self.db.write_later(move |db| {
+            db.change("UPDATE gone_models SET gone_since = NULL WHERE provider = ? AND model = ?", (&provider, &model))?;
+            db.change(
+                "INSERT INTO usage VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT DO UPDATE
+                 SET calls = calls + ?4, input_tokens = input_tokens + ?5, output_tokens = output_tokens + ?6, last_at = ?7",
+                (session_id, provider, model, calls, count(usage.input_tokens()), count(usage.output_tokens()), last_at.0),
+            )
+        });
+    }
+
+    /// If the model is gone, `note` is left for the session's next turn.
+    pub fn note_failure(&self, call: FailedCall, note: String) {
+        self.db.write_later(move |db| {
+            if call.finds_model_gone() {
+                db.change("UPDATE sessions SET note = ? WHERE id = ?", (note, &call.session_id))?;
+                db.change(
+                    "INSERT INTO gone_models VALUES (?1, ?2, 1, ?3, ?3, ?3) ON CONFLICT DO UPDATE
+                     SET count = count + 1, last_seen = ?3, gone_since = coalesce(gone_since, ?3)",
+                    (&call.provider, &call.model, call.at.0),
+                )?;
+            }
+            let FailedCall {
+                at,
+                session_id,
+                inbox_id,
+                provider,
+                model,
+                status,
+                reason,
+                retryable,
+                attempt,
+                message,
+            } = call;
+            db.change(
+                "INSERT INTO model_failures VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                params![
+                    at.0,
+                    session_id,
+                    inbox_id.map(InboxId::get),
+                    provider,
+                    model,
+                    status,
+                    reason,
+                    retryable,
+                    attempt,
+                    message
+                ],
+            )
+        });
+    }
+
+    /// Of one session or of all, latest first.
+    pub async fn spent(&self, session_id: Option<String>, limit: u32) -> Result<Vec<Spent>> {
+        let filter = if session_id.is_some() { "session_id = ?" } else { "? IS NULL" };
+        let sql = format!("SELECT * FROM usage WHERE {filter} ORDER BY last_at DESC LIMIT ?");
+        self.db.read(move |db| db.all(&sql, (session_id, limit), spent)).await
+    }
+
+    /// Summed over all sessions.
+    pub async fn spent_by_model(&self) -> Result<Vec<Spent>> {
+        let sql = "SELECT '', provider, model, sum(calls), sum(input_tokens), sum(output_tokens), max(last_at) FROM usage
+                   GROUP BY provider, model";
+        self.db.read(move |db| db.all(sql, [], spent)).await
+    }
+
+    /// Latest first.
+    pub async fn failed_calls(&self, session_id: Option<String>, limit: u32) -> Result<Vec<FailedCall>> {
+        let sql = "SELECT at, session_id, inbox_id, provider, model, status, reason, retryable, attempt, message FROM model_failures
+                   WHERE session_id = coalesce(?, session_id) ORDER BY id DESC LIMIT ?";
+        let read = |row: &Row| {
+            let (at, session_id, inbox_id, provider, model, status, reason, retryable, attempt, message) =
+                row.try_into()?;
+            let inbox_id = Option::map(inbox_id, InboxId::new);
+            Ok(FailedCall {
+                at: Millis(at),
+                session_id,
+                inbox_id,
+                provider,
+                model,
+                status,
+                reason,
+                retryable,
+                attempt,
+                message,
+            })
+        };
+        self.db.read(move |db| db.all(sql, (session_id, limit), read)).await
+    }
+
+    pub async fn gone_models(&self) -> Result<Vec<GoneModel>> {
+        let read = |row: &Row| {
+            let (provider, model, count, first, last, since) = row.try_into()?;
+            Ok(GoneModel {
+                provider,
+                model,
+                count,
+                first_seen: Millis(first),
+                last_seen: Millis(last),
+                gone_since: Option::map(since, Millis),
+            })
+        };
+        self.db.read(move |db| db.all("SELECT * FROM gone_models ORDER BY last_seen DESC", [], read)).await
+    }
+}
+
+fn spent(row: &Row) -> rusqlite::Result<Spent> {
+    let (session_id, provider, model, calls, input, output, last_at) = row.try_into()?;
+    Ok(Spent {
+        session_id,
+        provider,
+        model,
+        calls,
+        usage: Usage::new(i64::unsigned_abs(input), i64::unsigned_abs(output)),
+        last_at: Millis(last_at),
+    })
+}

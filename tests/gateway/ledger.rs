@@ -1,0 +1,57 @@
+//! Tokens, and failed calls to the model.
+
+use lanegate_testkit::Script;
+use serde_json::json;
+
+use crate::world::{API_KEY, OTHER, USER, World};
+
+#[tokio::test]
+async fn tokens_are_counted_by_session_and_model_and_each_failed_attempt_is_a_row() {
+    let (world, _gateway) = World::running("").await;
+    world.model.script("one", Script::Fail(503, format!("busy with {API_KEY}")));
+    world.model.script("one", Script::CutShort("Half an".into()));
+    for (user, text) in [(USER, "one"), (USER, "two"), (OTHER, "three"), (USER, "/usage")] {
+        world.delivered(&world.telegram.say(user, text)).await;
+    }
+    assert_eq!(world.texts_in(USER), ["re: one", "re: two", "test-model: 40 tokens in, 10 out, in 2 calls"]);
+
+    let usage = world.json(&["usage"]).await;
+    assert_eq!([&usage["models"][0]["calls"], &usage["models"][0]["input_tokens"]], [3, 60]);
+    assert_eq!(usage["sessions"].as_array().unwrap().len(), 2);
+    let mut failures: Vec<_> = usage["failures"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| json!([it["attempt"], it["status_code"], it["retryable"]]))
+        .collect();
+    failures.sort_by_key(ToString::to_string);
+    assert_eq!(failures, [json!([1, 503, true]), json!([2, null, true])]);
+    assert!(!usage.to_string().contains("CANARY") && usage["gone_models"] == json!([]));
+}
+
+#[tokio::test]
+async fn a_model_that_is_gone_is_counted_and_told_once_to_the_home_and_once_to_the_next_turn() {
+    let world = World::new("telegram.home_chat = 99").await;
+    for _ in 0..2 {
+        let gateway = world.run();
+        world.model.script("lost", Script::Fail(404, "no such model".into()));
+        world.delivered(&world.telegram.say(USER, "lost")).await;
+        world.telegram.wait_for("does not know the model test-model").await;
+        gateway.terminate().await;
+    }
+    let gone = world.json(&["usage"]).await["gone_models"][0].clone();
+    assert_eq!(
+        json!([gone["provider"], gone["model"], gone["count"], gone["is_gone"]]),
+        json!(["openai", "test-model", 2, true])
+    );
+    assert!(gone["first_seen"].as_str() < gone["last_seen"].as_str());
+
+    let _gateway = world.run();
+    let mut is_told = Vec::new();
+    for user in [OTHER, USER, USER] {
+        world.delivered(&world.telegram.say(user, "hi")).await;
+        is_told.push(world.model.questions().pop().unwrap().contains("(404)"));
+    }
+    assert_eq!((is_told, world.texts_in(99).len()), (vec![false, true, false], 1));
+    assert_eq!(world.json(&["usage"]).await["gone_models"][0]["is_gone"], false);
+}

@@ -1,0 +1,92 @@
+//! MCP servers' tools.
+
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::IntoResponse;
+use axum::routing::post;
+use axum::{Json, Router};
+use serde_json::{Value, json};
+
+use crate::support::eventually;
+use crate::world::{USER, World};
+
+async fn with_server(config: &str) -> World {
+    let world = World::new(&format!("mcp.notes.command = 'python3 server.py'\n{config}")).await;
+    world.write("server.py", include_str!("programs/mcp_server.py"));
+    world.write(".env", "SOME_TOKEN=CANARY");
+    world
+}
+
+#[tokio::test]
+async fn its_tools_pass_the_same_hooks_and_approvals() {
+    let world = with_server(
+        "hooks.shell = [{ event = 'pre_tool_call', matcher = 'mcp__notes__d.*', command = './guard' }]",
+    )
+    .await;
+    world.script("guard", "echo Blocked. >&2; exit 2");
+    let _gateway = world.run();
+    assert_eq!(world.call("mcp__notes__look_up", json!({ "q": 1 })).await["result"], "look.up {'q': 1} None");
+    assert_eq!(world.error_of("mcp__notes__die", json!({})).await, "Blocked.");
+    for (number, label) in [(1, "Deny"), (2, "Approve once")] {
+        let work = world.begin_call("mcp__notes__store", json!({}));
+        world.telegram.press(USER, &world.prompt(number).await, label);
+        world.outcome_is(&work, "replied").await;
+    }
+    let log = world.read("mcp.log");
+    assert_eq!(
+        Vec::from_iter(log.lines().filter_map(|line| line.strip_prefix("tools/call "))),
+        ["look.up", "store"]
+    );
+}
+
+#[tokio::test]
+async fn a_stop_is_passed_on_and_a_dead_server_is_named_and_started_again() {
+    let world = with_server("mcp.notes.ask = 'never'").await;
+    let _gateway = world.run();
+    let hears =
+        async |line| eventually(line, async || world.read("mcp.log").contains(line).then_some(())).await;
+    world.begin_call("mcp__notes__hang", json!({}));
+    hears("tools/call hang").await;
+    world.telegram.say(USER, "/stop");
+    hears("notifications/cancelled").await;
+
+    assert!(world.error_of("mcp__notes__die", json!({})).await.contains("`notes` has died"));
+    assert_eq!(world.error_of("mcp__notes__fail", json!({})).await, "fail {} None");
+    world.explains("has died. Its last output: out of luck").await;
+    assert_eq!(world.read("mcp.log").matches("tools/call die").count(), 1);
+}
+
+#[tokio::test]
+async fn a_server_that_will_not_start_costs_no_answer() {
+    let (world, _gateway) = World::running("mcp.broken.command = 'false'").await;
+    let why = world.outcome_is(&world.telegram.say(USER, "hi"), "replied").await.to_string();
+    assert!(why.contains("down") && why.contains("broken"), "{why}");
+}
+
+async fn serve(headers: HeaderMap, Json(message): Json<Value>) -> impl IntoResponse {
+    let result = match message["method"].as_str().unwrap() {
+        "initialize" => {
+            json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "serverInfo": { "name": "web", "version": "1" } })
+        }
+        "tools/list" => {
+            json!({ "tools": (["who", "other"].map(|name| json!({ "name": name, "inputSchema": { "type": "object" } }))) })
+        }
+        "tools/call" => {
+            json!({ "content": [{ "type": "text", "text": headers["x-team"].to_str().unwrap() }] })
+        }
+        _ => return StatusCode::ACCEPTED.into_response(),
+    };
+    Json(json!({ "jsonrpc": "2.0", "id": message["id"], "result": result })).into_response()
+}
+
+#[tokio::test]
+async fn a_server_over_http_gets_its_headers_and_offers_the_listed_tools() {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/mcp", listener.local_addr().unwrap());
+    tokio::spawn(axum::serve(listener, Router::new().route("/mcp", post(serve))).into_future());
+    let (world, _gateway) = World::running(&format!(
+        "mcp.web = {{ url = '{url}', headers.X-Team = 'blue', tools = ['who'], ask = 'never' }}"
+    ))
+    .await;
+    assert_eq!(world.call("mcp__web__who", json!({})).await["result"], "blue");
+    assert!(world.error_of("mcp__web__other", json!({})).await.starts_with("There is no tool"));
+}

@@ -1,0 +1,104 @@
+//! What a person says into a running turn: answers to its questions, and steering.
+
+use lanegate_testkit::Script;
+use lanegate_testkit::conformance::{Person, Place, StandIn};
+use serde_json::json;
+
+use crate::approvals::WATCH;
+use crate::support::eventually;
+use crate::workspace::UNASKED;
+use crate::world::{USER, World};
+
+#[tokio::test]
+async fn a_question_is_answered_by_button_number_or_words_on_every_platform() {
+    let world = World::new("telegram.allow_users = [7]\ndiscord.pace = false\nslack.pace = false\nslack.thread_dms = false").await;
+    let mut gateway = world.run();
+    gateway.logs("discord: connected").await;
+    for platform in [&world.telegram as &dyn StandIn, &world.discord, &world.slack] {
+        for (number, (typed, meant)) in
+            [(None, "Rome"), (Some("1"), "Oslo"), (Some("Lima, please"), "Lima, please")]
+                .into_iter()
+                .enumerate()
+        {
+            let shown = async |start: &str| {
+                let nth = async || {
+                    platform
+                        .shown(Place::Dm)
+                        .await
+                        .into_iter()
+                        .filter(|it| it.text().starts_with(start))
+                        .nth(number)
+                };
+                eventually(&format!("{start} {number} {}", platform.config()), nth).await
+            };
+            world.model.script(
+                "trip",
+                Script::call("clarify", json!({ "question": "Where to?", "choices": ["Oslo", "Rome"] })),
+            );
+            platform.write(Person::Member, Place::Dm, "trip").await;
+            let question = shown("Where to?").await;
+            world.all_sent().await;
+            match typed {
+                Some(words) => drop(platform.write(Person::Member, Place::Dm, words).await),
+                None => platform.press_button(Person::Member, Place::Dm, &question, meant).await,
+            }
+            shown("re: ").await;
+            assert!(
+                world.model.questions().pop().unwrap().contains(&format!(r#""user_response":"{meant}""#))
+            );
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_answer_reaches_the_transcript_but_neither_hook() {
+    let world = World::new("plugins.enabled = ['watch']").await;
+    world.plugin("watch", WATCH);
+    let _gateway = world.run();
+    let work = world.begin_call("clarify", json!({ "question": "Which door?", "choices": ["left"] }));
+    world.telegram.wait_for("Which door?").await;
+    world.all_sent().await;
+    world.outcome_is(&world.telegram.say(USER, "4"), "refused").await;
+    world.outcome_is(&world.telegram.say(USER, "the hidden one"), "answered").await;
+    world.outcome_is(&work, "replied").await;
+    world.outcome_is(&world.telegram.say(USER, "next"), "replied").await;
+    assert_eq!(world.conversation()[..3], ["go on", "Which door?", "the hidden one"]);
+
+    let records = world.records(2).await;
+    assert_eq!(
+        [&records[0]["prompt"], &records[1]["kind"], &records[1]["outcome"]],
+        ["Which door?", "clarify", "submitted"]
+    );
+    assert!(records.len() == 2 && !json!(records).to_string().contains("hidden"));
+}
+
+#[tokio::test]
+async fn without_an_answer_the_turn_goes_on() {
+    let (world, _gateway) = World::running("agent.clarify_timeout = '200ms'").await;
+    assert!(world.error_of("clarify", json!({ "question": "Well?" })).await.contains("has not answered"));
+}
+
+#[tokio::test]
+async fn steered_text_joins_the_turn_at_its_next_step_or_else_gets_its_own() {
+    let world = World::with_tools(&format!("{UNASKED}\nsessions.busy = 'steer'")).await;
+    let _gateway = world.run();
+    let steer = async |text| {
+        let message = world.telegram.say(USER, text);
+        world.why(&message, "it to wait", |why| why["stages"].to_string().contains("\"lane\"")).await;
+        message
+    };
+    let hold = world.model.hold("go on");
+    let work = world.begin_command("true");
+    world.model.asked("go on", 1).await;
+    let (early, last_step) = (steer("in blue").await, world.model.hold("in blue"));
+    drop(hold);
+    world.model.asked("in blue", 1).await;
+    let late = steer("and round").await;
+    drop(last_step);
+
+    world.outcome_is(&work, "replied").await;
+    world.outcome_is(&early, "merged").await;
+    world.delivered(&late).await;
+    assert_eq!(world.texts_in(USER), ["re: in blue", "re: and round"]);
+    assert_eq!(world.conversation(), ["go on\n\nin blue", "re: in blue", "and round"]);
+}

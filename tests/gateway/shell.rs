@@ -1,0 +1,135 @@
+//! `[[hooks.shell]]`.
+
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::{Value, json};
+
+use crate::support::has_died;
+use crate::workspace::UNASKED;
+use crate::world::{USER, World};
+
+impl World {
+    pub(crate) fn script(&self, name: &str, code: &str) {
+        self.write(name, &format!("#!/bin/sh\n{code}\n"));
+        std::fs::set_permissions(self.path(name), PermissionsExt::from_mode(0o755)).unwrap();
+    }
+}
+
+async fn guarded(keys: &str) -> World {
+    World::with_tools(&format!(
+        "{UNASKED}\nhooks.shell = [{{ event = 'pre_tool_call', command = './guard', {keys} }}]"
+    ))
+    .await
+}
+
+#[tokio::test]
+async fn a_hook_gets_hermess_stdin_no_secrets_and_only_the_tools_that_it_matches() {
+    let world = guarded("matcher = 'terminal|patch', pass_env = ['OWN_KEY']").await;
+    world.write(".env", "SOME_TOKEN=CANARY\nOWN_KEY=passed");
+    world.script("guard", "cat >> stdin; env > env; echo 'Not here.' >&2; exit 2");
+    let _gateway = world.run();
+    world.call("write_file", json!({ "path": "free", "content": "x" })).await;
+    assert_eq!(
+        world.error_of("terminal", json!({ "command": "touch ran '$(touch ran)'" })).await,
+        "Not here."
+    );
+
+    let input: Value = serde_json::from_str(&world.read("work/stdin")).unwrap();
+    assert_eq!(
+        [&input["hook_event_name"], &input["tool_name"], &input["extra"]["tool_call_id"]],
+        ["pre_tool_call", "terminal", "call_0"]
+    );
+    assert_eq!(input["tool_input"], json!({ "command": "touch ran '$(touch ran)'" }));
+    assert!(world.read("work/env").contains("OWN_KEY=passed") && !world.read("work/env").contains("CANARY"));
+    assert!(world.path("work/free").exists() && !world.path("work/ran").exists());
+}
+
+#[tokio::test]
+async fn both_forms_of_a_reply_block_or_modify() {
+    let world = guarded("matcher = '*'").await;
+    world.script("guard", "cat reply");
+    let _gateway = world.run();
+    for reply in
+        [json!({ "decision": "block", "reason": "No." }), json!({ "action": "block", "message": "No." })]
+    {
+        world.write("work/reply", &format!("\u{feff}{reply}\r\n"));
+        assert_eq!(world.error_of("terminal", json!({ "command": "true" })).await, "No.");
+    }
+    let args = json!({ "command": "echo changed" });
+    for reply in
+        [json!({ "decision": "modify", "tool_input": args }), json!({ "action": "modify", "args": args })]
+    {
+        world.write("work/reply", &reply.to_string());
+        assert_eq!(world.result_of(&world.begin_command("true")).await["output"], "changed\n");
+    }
+}
+
+#[tokio::test]
+async fn every_kind_of_failure_is_named_and_meets_the_policy() {
+    for fail_closed in [true, false] {
+        let world = guarded(&format!("timeout = '1s', fail_closed = {fail_closed}")).await;
+        let _gateway = world.run();
+        for (code, words) in [
+            (None, "guard"),
+            (Some("exit 1"), "exited with 1"),
+            (Some("kill -9 $$"), "exited with 137"),
+            (Some("echo fine"), "other than a JSON object"),
+            (Some("yes | head -c 3000000"), "over 2 MiB"),
+            (Some("sleep 600 & echo $! > pid; wait"), "no answer in 1s"),
+        ] {
+            code.inspect(|code| world.script("guard", code));
+            let why = world.outcome_is(&world.begin_command("echo ran >> count"), "replied").await;
+            assert!(why.to_string().contains(words), "{why}");
+        }
+        has_died(&world.line_in("work/pid").await).await;
+        assert_eq!(world.read("work/count").lines().count(), if fail_closed { 0 } else { 6 });
+    }
+}
+
+#[tokio::test]
+async fn scripts_skip_rewrite_and_handle_messages_and_give_a_notice() {
+    let entry = |event, name| format!("{{ event = '{event}', command = './{name}' }}");
+    let entries = [
+        entry("pre_gateway_dispatch", "dispatch"),
+        entry("post_gateway_admission", "admit"),
+        entry("on_session_finalize", "bye"),
+    ];
+    let world = World::new(&format!("hooks.shell = [{}]", entries.join(", "))).await;
+    world.script(
+        "dispatch",
+        r#"case $(cat) in *spam*) exit 2;; *typo*) echo '{"action": "rewrite", "text": "mended"}';; esac"#,
+    );
+    world.script(
+        "admit",
+        r#"grep -q hours || exit 0; echo '{"action": "handled", "reply": "Nine to five."}'"#,
+    );
+    world.script("bye", "echo Goodbye.");
+    let _gateway = world.run();
+    for (text, outcome) in
+        [("spam", "skipped"), ("typo", "replied"), ("hours?", "handled"), ("/new", "command")]
+    {
+        world.outcome_is(&world.telegram.say(USER, text), outcome).await;
+    }
+    world.all_sent().await;
+    assert_eq!(
+        world.texts_in(USER),
+        ["re: mended", "Nine to five.", "Goodbye.", "Started a new conversation."]
+    );
+}
+
+#[tokio::test]
+async fn check_names_a_wrong_event_matcher_or_program() {
+    let world = World::new("").await;
+    world.write("plain", "");
+    for (keys, words) in [
+        ("event = 'pre_toolcall', command = 'true'", "pre_tool_call"),
+        ("event = 'pre_tool_call', command = 'true', matcher = '('", "no regular expression"),
+        ("event = 'pre_tool_call', command = 'true', matcher = 'Bash'", "matches none of"),
+        ("event = 'pre_llm_call', command = 'true', matcher = 'terminal'", "have a tool to match"),
+        ("event = 'pre_tool_call', command = './plain'", "chmod +x"),
+    ] {
+        world.configure(&format!("hooks.shell = [{{ {keys} }}]"));
+        let output = world.cli(&["check"]).await;
+        assert!((output.out.clone() + &output.err).contains(words), "{keys}: {}{}", output.out, output.err);
+    }
+}
