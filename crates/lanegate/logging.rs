@@ -4,8 +4,11 @@ use std::io::{self, Write};
 
 use lanegate_core::internal::Secrets;
 use tracing::Level;
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
+
+/// They log whole replies, and the gateway reports their errors itself.
+const TALKATIVE: [&str; 3] = ["agent_client_protocol", "genai", "rmcp"];
 
 /// Does nothing if the program has a logger of its own.
 pub(crate) fn init(default: Level, secrets: Secrets) {
@@ -14,9 +17,9 @@ pub(crate) fn init(default: Level, secrets: Secrets) {
     let filter = parsed.as_ref().and_then(|parsed| parsed.as_ref().ok()).cloned();
     let lines =
         tracing_subscriber::fmt::layer().with_target(false).with_writer(move || Redacted(secrets.clone()));
-    let logger = tracing_subscriber::registry()
-        .with(lines)
-        .with(filter.unwrap_or_else(|| Targets::new().with_default(default)));
+    let usual =
+        || Targets::new().with_default(default).with_targets(TALKATIVE.map(|name| (name, LevelFilter::OFF)));
+    let logger = tracing_subscriber::registry().with(lines).with(filter.unwrap_or_else(usual));
     if logger.try_init().is_ok() {
         // A plugin's panic may quote anything.
         std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));

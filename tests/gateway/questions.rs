@@ -11,7 +11,10 @@ use crate::world::{USER, World};
 
 #[tokio::test]
 async fn a_question_is_answered_by_button_number_or_words_on_every_platform() {
-    let world = World::new("telegram.allow_users = [7]\ndiscord.pace = false\nslack.pace = false\nslack.thread_dms = false").await;
+    let world = World::new(
+        "telegram.allow_users = [7]\ndiscord.pace = false\nslack.pace = false\nslack.thread_dms = false",
+    )
+    .await;
     let mut gateway = world.run();
     gateway.logs("discord: connected").await;
     for platform in [&world.telegram as &dyn StandIn, &world.discord, &world.slack] {

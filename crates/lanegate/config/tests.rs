@@ -251,6 +251,8 @@ fn the_example_configs_load_with_and_without_their_commented_keys() {
     ];
     for config in examples.into_iter().flat_map(|example| [example.to_owned(), uncommented(example)]) {
         let gateway = Gateway::new().plugin(plugin_fn("daily_quota", |_| Ok(())));
+        let workspace = tempfile::tempdir().unwrap();
+        let config = config.replace("/srv/work", workspace.path().to_str().unwrap());
         build(gateway, &[(FILE, config.as_bytes())], &variables).map(drop).unwrap();
     }
 }

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import sys
 
 TOOLS = [
@@ -10,6 +11,7 @@ TOOLS = [
     {"name": "fail"},
     {"name": "hang"},
     {"name": "die"},
+    {"name": "freeze"},
 ]
 
 
@@ -26,6 +28,8 @@ def result_of(method, params):
         return {"tools": [{**tool, "inputSchema": {"type": "object"}} for tool in TOOLS]}
     if params["name"] == "die":
         sys.exit("out of luck")
+    if params["name"] == "freeze":
+        signal.pause()
     text = f"{params['name']} {params['arguments']} {os.environ.get('SOME_TOKEN')}"
     return {"content": [{"type": "text", "text": text}], "isError": params["name"] == "fail"}
 

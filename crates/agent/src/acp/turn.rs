@@ -11,7 +11,7 @@ use agent_client_protocol::v1::schema::{
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use lanegate_core::internal::{self, TurnHost};
-use lanegate_core::{ToolStatus, Turn};
+use lanegate_core::{ToolCall, ToolStatus, Turn};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
@@ -44,11 +44,11 @@ pub(super) async fn run(
     loop {
         tokio::select! {
             biased;
-            Some((id, refusal)) = deciding.next() => progress.decided(id, refusal),
+            Some((call, refusal)) = deciding.next() => progress.decided(call, refusal),
             Some(signal) = signals.recv() => match signal {
                 Signal::Update(update) => progress.update(&update)?,
                 Signal::Permission(request, answer) if deciding.len() < MAX_OPEN_CALLS => {
-                    let known = progress.note_call(&json!(request.tool_call));
+                    let known = progress.known_of(&json!(request.tool_call));
                     deciding.push(decide(host, known, request, answer));
                 }
                 Signal::Permission(..) => {}
@@ -100,13 +100,13 @@ fn prompt(turn: &Turn, is_new_session: bool) -> String {
     history.chain([turn.prompt().to_owned()]).chain(files).collect::<Vec<_>>().join("\n\n")
 }
 
-/// Gives the call's id, and why it was refused. Only "once" is ever granted, so that each call comes past the hooks.
+/// Gives the call, and why it was refused. Only "once" is ever granted, so that each call comes past the hooks.
 async fn decide(
     host: &dyn TurnHost,
     known: Value,
     request: Box<RequestPermissionRequest>,
     answer: oneshot::Sender<RequestPermissionOutcome>,
-) -> (String, Option<String>) {
+) -> (ToolCall, Option<String>) {
     let (asked, option) =
         (tool::call(&known), |kind| request.options.iter().find(|option| option.kind == kind));
     let mut call = asked.clone();
@@ -128,7 +128,7 @@ async fn decide(
         RequestPermissionOutcome::Selected(SelectedPermissionOutcome::new(option.option_id.clone()))
     };
     let _ = answer.send(chosen.map_or(RequestPermissionOutcome::Cancelled, selected));
-    (asked.id, refusal)
+    (asked, refusal)
 }
 
 struct Progress<'a> {
@@ -171,6 +171,12 @@ impl Progress<'_> {
             .ok_or_else(|| format!("its answer is over {} MiB", MAX_BYTES >> 20))
     }
 
+    /// Some agents ask under an id of its own, whose end they never tell, so that begins no record.
+    fn known_of(&mut self, asked: &Value) -> Value {
+        let is_announced = asked["toolCallId"].as_str().is_some_and(|id| self.calls.contains_key(id));
+        if is_announced { self.note_call(asked) } else { asked.clone() }
+    }
+
     /// Lays an update over what is known of its call, and gives the sum.
     fn note_call(&mut self, update: &Value) -> Value {
         let (id, host) = (update["toolCallId"].as_str().unwrap_or_default(), internal::host(self.turn));
@@ -190,9 +196,12 @@ impl Progress<'_> {
         known.clone()
     }
 
-    fn decided(&mut self, id: String, refusal: Option<String>) {
-        if let Some((refusal, (_, record))) = refusal.zip(self.calls.get_mut(&id)) {
-            record.take().map(|record| record.end(Err((ToolStatus::Blocked, refusal))));
-        }
+    fn decided(&mut self, call: ToolCall, refusal: Option<String>) {
+        let Some(refusal) = refusal else { return };
+        let record = match self.calls.get_mut(&call.id) {
+            Some((_, record)) => record.take(),
+            None => Some(Record::new(internal::host(self.turn), call)),
+        };
+        record.map(|record| record.end(Err((ToolStatus::Blocked, refusal))));
     }
 }

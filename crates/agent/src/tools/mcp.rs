@@ -19,6 +19,9 @@ use tokio::time::{Instant, timeout};
 const START_DEADLINE: Duration = Duration::from_secs(30);
 /// A server that will not start must not cost every turn that deadline.
 const RETRY_GAP: Duration = Duration::from_secs(10);
+/// How long a server over HTTP is taken to be there, and how long it then has to show it.
+const TRUSTED_FOR: Duration = Duration::from_secs(2);
+const CHECK_DEADLINE: Duration = Duration::from_secs(3);
 
 pub enum McpTransport {
     Stdio(Launch),
@@ -49,6 +52,8 @@ pub struct McpServer {
 struct State {
     connection: Option<Arc<Connection>>,
     failed: Option<(Instant, String)>,
+    /// When it must next show that it is there. A process needs no such check, unless it has let a call time out.
+    check_due: Option<Instant>,
 }
 
 struct Connection {
@@ -118,6 +123,7 @@ impl McpServer {
                 ));
             }
             Err(_) => {
+                self.state.lock().await.check_due = Some(Instant::now());
                 return Err(format!(
                     "The MCP server `{server}` gave no answer in {:?}. The call may have taken effect.",
                     self.timeout
@@ -139,9 +145,19 @@ impl McpServer {
 
     async fn connection(&self, host: &dyn TurnHost) -> Result<Arc<Connection>, String> {
         let (server, mut state) = (&self.name, self.state.lock().await);
-        if let Some(dead) =
-            state.connection.take_if(|it| it.service.is_closed() || it.service.is_transport_closed())
+        let mut is_silent = false;
+        if let Some(connection) = &state.connection
+            && state.check_due.is_some_and(|due| due <= Instant::now())
         {
+            // Some servers answer a session from before their restart with an error that matches no request.
+            is_silent =
+                !matches!(timeout(CHECK_DEADLINE, connection.service.list_tools(None)).await, Ok(Ok(_)));
+            state.check_due = self.next_check();
+        }
+        let is_dead = |it: &mut Arc<Connection>| {
+            is_silent || it.service.is_closed() || it.service.is_transport_closed()
+        };
+        if let Some(dead) = state.connection.take_if(is_dead) {
             let death = format!(
                 "the MCP server `{server}` has died{}",
                 dead.process.as_ref().map(Server::last_words).unwrap_or_default()
@@ -158,6 +174,7 @@ impl McpServer {
             match self.connect().await {
                 Ok(connection) => {
                     end("started", "");
+                    state.check_due = self.next_check();
                     return Ok(state.connection.insert(Arc::new(connection)).clone());
                 }
                 Err(cause) => {
@@ -168,6 +185,10 @@ impl McpServer {
         }
         end("down", &format!("{server}: {}", state.failed.as_ref().map_or("", |(_, cause)| cause)));
         Err(format!("The MCP server `{server}` is not running."))
+    }
+
+    fn next_check(&self) -> Option<Instant> {
+        matches!(self.transport, McpTransport::Http { .. }).then(|| Instant::now() + TRUSTED_FOR)
     }
 
     async fn connect(&self) -> Result<Connection, String> {
