@@ -87,3 +87,20 @@ async fn a_turn_is_not_repeated_after_a_crash() {
     world.outcome_is(&cut, "interrupted").await;
     assert_eq!(world.read("work/acp.log").matches("session/prompt").count(), 1);
 }
+
+#[tokio::test]
+async fn each_file_of_a_request_is_approved_by_itself() {
+    let world = with_agent("").await;
+    let _gateway = world.run();
+    let answer = async {
+        world.telegram.press(USER, &world.prompt(1).await, "Approve once");
+        let second = world.prompt(2).await;
+        assert!(
+            ["action: delete", "path: /b"].iter().all(|it| second.text().contains(it)),
+            "{}",
+            second.text()
+        );
+        world.telegram.press(USER, &second, "Deny");
+    };
+    assert_eq!(tokio::join!(say(&world, USER, "run rm /a /b"), answer).0.1, "reject once");
+}

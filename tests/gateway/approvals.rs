@@ -235,3 +235,46 @@ async fn the_console_asks_too_unless_nobody_is_at_it() {
     );
     assert_eq!(runs(&world), 1);
 }
+
+#[tokio::test]
+async fn a_piped_console_is_not_held_up_by_a_line_that_is_no_answer() {
+    let world = World::with_tools("").await;
+    world.model.script("work", Script::call("terminal", json!({ "command": COUNT })));
+    let output = world.cli_with_input(&["chat"], "work\nhello\n").await;
+    assert!(
+        output.err.contains("still waiting") && output.out.ends_with("re: hello\n"),
+        "{}{}",
+        output.out,
+        output.err
+    );
+}
+
+#[tokio::test]
+async fn an_approval_never_overtakes_an_earlier_denial_or_stop() {
+    let world = World::with_tools("plugins.enabled = ['slow']").await;
+    world.plugin("slow", "def register(ctx): ctx.register_hook('pre_gateway_dispatch', lambda event: time.sleep(0.3 * (event.text in ('no', '/deny', '/stop'))))");
+    let _gateway = world.run();
+    for (number, refusal, outcome) in
+        [(1, "no", "replied"), (2, "/deny", "replied"), (3, "/stop", "cancelled")]
+    {
+        let work = world.begin_command(COUNT);
+        world.prompt(number).await;
+        world.telegram.say(USER, refusal);
+        world.outcome_is(&world.telegram.say(USER, "/approve"), "command").await;
+        world.outcome_is(&work, outcome).await;
+    }
+    assert_eq!(runs(&world), 0);
+}
+
+#[tokio::test]
+async fn a_waiting_prompt_holds_no_permit_names_every_file_and_takes_no_chatter_for_an_answer() {
+    let world = World::with_tools("limits.concurrent_turns = 1").await;
+    let _gateway = world.run();
+    let patch = format!("*** Add File: long\n{}*** Delete File: precious", "+line\n".repeat(500));
+    world.model.script("work", Script::call("patch", json!({ "patch": patch })));
+    let work = world.telegram.say_in_forum(USER, -100, Some(7), "@test_bot work");
+    assert!(world.prompt(1).await.text().contains("Delete File: precious"));
+    world.outcome_is(&world.telegram.say_in_forum(USER, -100, Some(7), "yes"), "not_mentioned").await;
+    world.outcome_is(&world.telegram.say(OTHER, "hi"), "replied").await;
+    world.outcome_is(&work, "pending").await;
+}

@@ -51,3 +51,13 @@ async fn a_full_history_is_compressed_by_itself_and_a_failure_costs_no_answer() 
     let seen = world.conversation().concat();
     assert!(seen.contains("Counting.") && seen.contains("5555") && !seen.contains("4444"), "{seen}");
 }
+
+#[tokio::test]
+async fn one_huge_entry_does_not_crowd_the_rest_out_of_the_summary() {
+    let (world, _gateway) = World::running("agent.history_chars = 1000").await;
+    world.model.script("essay", Script::Answer("long ".repeat(700)));
+    for text in ["my cat is Miso", "essay", "next"] {
+        say(&world, text).await;
+    }
+    assert!(world.model.asked(SUMMARIZE, 1).await.to_string().contains("Miso"));
+}

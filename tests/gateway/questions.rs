@@ -105,3 +105,17 @@ async fn steered_text_joins_the_turn_at_its_next_step_or_else_gets_its_own() {
     assert_eq!(world.texts_in(USER), ["re: in blue", "re: and round"]);
     assert_eq!(world.conversation(), ["go on\n\nin blue", "re: in blue", "and round"]);
 }
+
+#[tokio::test]
+async fn steering_does_not_get_round_a_pause() {
+    let world =
+        World::with_tools(&format!("{UNASKED}\nsessions.busy = 'steer'\ntelegram.admins = [{USER}]")).await;
+    let (_gateway, hold) = (world.run(), world.model.hold("go on"));
+    world.begin_command("true");
+    world.model.asked("go on", 1).await;
+    world.outcome_is(&world.telegram.say(USER, "/pause"), "command").await;
+    let late = world.telegram.say(USER, "in blue");
+    world.why(&late, "it to wait", |why| why["stages"].to_string().contains("\"lane\"")).await;
+    drop(hold);
+    world.outcome_is(&late, "refused").await;
+}

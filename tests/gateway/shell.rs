@@ -121,12 +121,25 @@ async fn scripts_skip_rewrite_and_handle_messages_and_give_a_notice() {
 async fn check_names_a_wrong_event_matcher_or_program() {
     let world = World::new("").await;
     world.write("plain", "");
+    for (name, text) in [
+        ("crlf", "#!/bin/sh\r\n"),
+        ("bom", "\u{feff}#!/bin/sh\n"),
+        ("bare", "exit 0\n"),
+        ("lost", "#!/bin/lost\n"),
+    ] {
+        world.script(name, "");
+        world.write(name, text);
+    }
     for (keys, words) in [
         ("event = 'pre_toolcall', command = 'true'", "pre_tool_call"),
         ("event = 'pre_tool_call', command = 'true', matcher = '('", "no regular expression"),
         ("event = 'pre_tool_call', command = 'true', matcher = 'Bash'", "matches none of"),
         ("event = 'pre_llm_call', command = 'true', matcher = 'terminal'", "have a tool to match"),
         ("event = 'pre_tool_call', command = './plain'", "chmod +x"),
+        ("event = 'pre_tool_call', command = './crlf'", "CRLF"),
+        ("event = 'pre_tool_call', command = './bom'", "byte order mark"),
+        ("event = 'pre_tool_call', command = './bare'", "#!/bin/sh"),
+        ("event = 'pre_tool_call', command = './lost'", "names /bin/lost"),
     ] {
         world.configure(&format!("hooks.shell = [{{ {keys} }}]"));
         let output = world.cli(&["check"]).await;

@@ -8,6 +8,8 @@ use crate::workspace::UNASKED;
 use crate::world::{API_KEY, USER, World};
 
 const HANG: &str = "sleep 600 & echo $! > pid; wait";
+const OWN_GROUP: &str =
+    if cfg!(target_os = "linux") { "timeout 600 sh -c 'echo $$ > pid; exec sleep 600'; true" } else { HANG };
 
 #[tokio::test]
 async fn each_provider_calls_a_tool_and_hears_its_result_streamed_or_not() {
@@ -167,7 +169,9 @@ async fn the_terminal_has_no_secrets_and_bounded_output() {
 async fn a_timeout_and_an_exit_both_end_all_that_a_command_started() {
     let world = World::with_tools(UNASKED).await;
     let _gateway = world.run();
-    for (command, timeout, code) in [(HANG, 1, 124), ("sleep 600 & echo $! > pid", 600, 0)] {
+    for (command, timeout, code) in
+        [(HANG, 1, 124), ("sleep 600 & echo $! > pid", 600, 0), (OWN_GROUP, 1, 124)]
+    {
         assert_eq!(
             world.call("terminal", json!({ "command": command, "timeout": timeout })).await["exit_code"],
             code
@@ -230,6 +234,7 @@ async fn a_crash_ends_a_command_and_never_repeats_it_but_does_repeat_a_read() {
     let _hold = world.model.hold("total_lines");
     let read = world.begin_call("read_file", json!({ "path": "count" }));
     world.model.asked("total_lines", 1).await;
+    assert!(world.conversation()[1].contains("A restart has cut this turn"));
     gateway.kill().await;
     let _gateway = world.run();
     world.outcome_is(&read, "replied").await;

@@ -17,6 +17,7 @@ use crate::{External, ShellHook};
 
 const MAX_COMMAND_NAME: usize = 32;
 const MAX_WAITING_EVENTS: usize = 10_000;
+const PROCESSES_AT_ONCE: usize = 32;
 const REPORT_GAP: Duration = Duration::from_secs(600);
 
 #[derive(Clone)]
@@ -60,6 +61,8 @@ pub(crate) struct Loaded {
     /// Set for an external plugin, whose hooks are replaced each time that its process loads it.
     pub(crate) link: Option<Arc<Link>>,
     pub(crate) shell: Option<Arc<ShellHook>>,
+    /// Set if each run is a process.
+    pub(crate) runs: Option<Semaphore>,
     hooks: RwLock<Arc<Registered>>,
     /// Cancelled once there is no more point in waiting to learn its hooks.
     pub(crate) known: CancellationToken,
@@ -92,6 +95,7 @@ impl Loaded {
             timeout,
             fail_closed,
             link,
+            runs: shell.as_ref().map(|_| Semaphore::new(PROCESSES_AT_ONCE)),
             shell,
             hooks: RwLock::new(Arc::new(hooks)),
             known,

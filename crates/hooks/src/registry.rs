@@ -23,6 +23,8 @@ pub struct Occasion {
     pub inside_send_hooks: Vec<Arc<str>>,
     /// Run only the callbacks of this name, where one event serves several.
     pub only: Option<Arc<str>>,
+    /// What shell hooks' matchers are tested on.
+    pub tool: Option<Arc<str>>,
 }
 
 impl Occasion {
@@ -33,6 +35,7 @@ impl Occasion {
             trace: Trace::unrecorded(),
             inside_send_hooks: Vec::new(),
             only: None,
+            tool: None,
         }
     }
 }

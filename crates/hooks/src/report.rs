@@ -74,7 +74,11 @@ impl Registry {
         }));
         listed.extend(hooks.tools.iter().enumerate().map(|(position, tool)| {
             Listed {
-                name: format!("tool {}", tool.spec.name),
+                name: format!(
+                    "tool {}{}",
+                    tool.spec.name,
+                    if tool.spec.needs_approval { " (asks first)" } else { "" }
+                ),
                 state: self
                     .check_tool(plugin, position, &tool.spec)
                     .map_or_else(HookState::Faulty, |()| HookState::Active),

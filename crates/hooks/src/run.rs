@@ -3,6 +3,7 @@
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use lanegate_core::Reply;
 use lanegate_core::internal::{self, Call, Callback, Registered, TurnHook};
 use tokio_util::task::AbortOnDropHandle;
@@ -22,6 +23,10 @@ pub(crate) struct Hook<E, V> {
 
 impl<E, V> Hook<E, V> {
     pub(crate) fn of(plugin: &Arc<Loaded>, occasion: &Occasion, select: Select<E, V>) -> Vec<Self> {
+        if plugin.shell.as_ref().zip(occasion.tool.as_ref()).is_some_and(|(shell, tool)| !shell.matches(tool))
+        {
+            return Vec::new();
+        }
         let is_wanted =
             |callback: &&Callback<E, V>| occasion.only.as_ref().is_none_or(|only| *only == callback.name);
         let hook = |callback: &Callback<E, V>| Self {
@@ -67,7 +72,7 @@ impl Fault {
 /// Whether a hook of this name can deny anything by failing.
 pub(crate) fn is_guard(name: &str) -> bool {
     matches!(name, "pre_gateway_dispatch" | "post_gateway_admission" | "pre_gateway_send" | "pre_tool_call")
-        || name.parse().is_ok_and(TurnHook::is_transform)
+        || name.parse().is_ok_and(TurnHook::gives_text)
 }
 
 impl Registry {
@@ -94,6 +99,8 @@ impl Registry {
         let mut step = occasion.trace.open(&hook.name, Some(&hook.plugin.name));
         let (context, call) = (self.context(&hook.plugin, occasion), hook.call.clone());
 
+        // The wait is no part of its deadline, or a crowd could make a guard fail open.
+        let _permit = OptionFuture::from(hook.plugin.runs.as_ref().map(|runs| runs.acquire())).await;
         // A task of its own contains a panic, and lets the deadline pass even if the hook blocks its thread.
         let task = AbortOnDropHandle::new(tokio::spawn(async move { call(event, context).await }));
         let fault = match tokio::time::timeout(deadline, task).await {

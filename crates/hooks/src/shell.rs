@@ -3,18 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::HookResult;
 use lanegate_core::internal::{Registered, TurnHook, excerpt};
+use lanegate_core::{BoxError, HookResult};
 use lanegate_process::{Finished, Launch};
 use regex_lite::Regex;
 use serde_json::{Value, json};
-use tokio::sync::Semaphore;
 
 use crate::hermes::{Event, Wiring, envelope};
 
-const MAX_OUTPUT_BYTES: usize = 2 << 20;
+pub(crate) const MAX_OUTPUT_BYTES: usize = 2 << 20;
 const MAX_REASON_CHARS: usize = 400;
-const RUNS_AT_ONCE: usize = 32;
 const REFUSAL_CODE: i32 = 2;
 
 pub struct ShellHook {
@@ -24,14 +22,12 @@ pub struct ShellHook {
     pub(crate) launch: Launch,
     profile: String,
     model: String,
-    runs: Semaphore,
 }
 
 impl ShellHook {
     /// `model` is the name of the profile's agent.
     pub fn new(name: String, event: String, launch: Launch, profile: &str, model: &str) -> Self {
-        let (profile, model, runs) = (profile.to_owned(), model.to_owned(), Semaphore::new(RUNS_AT_ONCE));
-        Self { name, event, matcher: None, launch, profile, model, runs }
+        Self { name, event, matcher: None, launch, profile: profile.to_owned(), model: model.to_owned() }
     }
 
     /// The pattern must match a tool's whole name.
@@ -67,20 +63,24 @@ impl ShellHook {
     /// The registry has the deadline, and dropping this ends the program.
     async fn run(&self, mut params: Value, fail_closed: bool) -> HookResult<Value> {
         let (payload, event) = (params["payload"].take(), params["event"].as_str().unwrap_or_default());
-        if !self.matches(payload["tool_name"].as_str().unwrap_or_default()) {
-            return Ok(Value::Null);
-        }
         let input = envelope(event, payload, &self.launch.folder, &self.profile).to_string() + "\n";
-        let _permit = self.runs.acquire().await?;
-        let finished =
-            lanegate_process::run(self.launch.command(), input.as_bytes(), Duration::MAX, MAX_OUTPUT_BYTES)
-                .await;
-        verdict(
-            event,
-            &finished.map_err(|error| format!("cannot start {}: {error}", self.launch.program.display()))?,
-            fail_closed,
-        )
+        verdict(event, &run(&self.launch, &input).await?, fail_closed)
     }
+}
+
+/// The one way in which a command hook of any format is run.
+pub(crate) async fn run(launch: &Launch, input: &str) -> HookResult<Finished> {
+    match lanegate_process::run(launch.command(), input.as_bytes(), Duration::MAX, MAX_OUTPUT_BYTES).await {
+        Ok(finished) => Ok(finished),
+        Err(error) => {
+            let launch = launch.clone();
+            Err(tokio::task::spawn_blocking(move || launch.why_not_started(&error)).await?.into())
+        }
+    }
+}
+
+pub(crate) fn too_much_output() -> BoxError {
+    format!("it printed over {} MiB", MAX_OUTPUT_BYTES >> 20).into()
 }
 
 /// The result as a plugin would have returned it.
@@ -103,9 +103,7 @@ fn verdict(event: &str, finished: &Finished, fail_closed: bool) -> HookResult<Va
         (code, ..) if code != 0 => Err(format!("it exited with {code}: {complaint}").into()),
         _ if output.is_empty() => Ok(Value::Null),
         (_, None, _) if text_key.is_none() => Ok(Value::Null),
-        _ if !finished.stdout.is_whole() => {
-            Err(format!("it printed over {} MiB", MAX_OUTPUT_BYTES >> 20).into())
-        }
+        _ if !finished.stdout.is_whole() => Err(too_much_output()),
         (.., Some(object)) if text_key != Some("") || object == json!({}) => Ok(object),
         _ if text_key.is_some() => Ok(output.into()),
         _ => Err(format!("it printed something other than a JSON object: {}", excerpt(output, 120)).into()),

@@ -32,7 +32,7 @@ impl Registry {
 
     pub fn observe_turn(self: &Arc<Self>, occasion: &Occasion, hook: TurnHook, event: &TurnEvent<Detail>) {
         self.observe(
-            &only(occasion, hook),
+            &only(occasion, hook, event),
             event.message().session_key(),
             |hooks| &hooks.turn_observers,
             event,
@@ -42,7 +42,8 @@ impl Registry {
     /// Runs the `pre_tool_call` hooks in order, until one blocks.
     pub async fn judge_tool(&self, occasion: &Occasion, scene: &Arc<Scene>, call: &mut ToolCall) -> Ruling {
         let mut ruling = Ruling::Pass;
-        for hook in self.hooks(occasion, Duration::MAX, |hooks| &hooks.tool_guards).await {
+        let of_tool = Occasion { tool: Some(call.name.as_str().into()), ..occasion.clone() };
+        for hook in self.hooks(&of_tool, Duration::MAX, |hooks| &hooks.tool_guards).await {
             let (plugin, event) = (&hook.plugin, scene.event(Detail::ToolCall(call.clone())));
             match self.run(&hook, occasion, event, plugin.timeout).await {
                 Ok((ToolVerdict::Block { message, .. }, mut step)) => {
@@ -86,7 +87,8 @@ impl Registry {
     ) -> Result<Vec<String>, HookFailed> {
         let mut texts = Vec::new();
         let may_be_blank = matches!(name, TurnHook::TransformToolResult | TurnHook::TransformTerminalOutput);
-        for hook in self.hooks(&only(occasion, name), Duration::MAX, |hooks| &hooks.turn_texts).await {
+        for hook in self.hooks(&only(occasion, name, &event), Duration::MAX, |hooks| &hooks.turn_texts).await
+        {
             match self.run(&hook, occasion, event.clone(), hook.plugin.timeout).await {
                 Ok((Some(text), mut step)) if may_be_blank || !text.trim().is_empty() => {
                     step.end(if name.is_transform() { "replace" } else { "context" });
@@ -183,6 +185,7 @@ impl Registry {
     }
 }
 
-fn only(occasion: &Occasion, hook: TurnHook) -> Occasion {
-    Occasion { only: Some(hook.name().into()), ..occasion.clone() }
+fn only(occasion: &Occasion, hook: TurnHook, detail: &Detail) -> Occasion {
+    let tool = detail.try_as_tool_result_ref().map(|ended| ended.call.name.as_str().into());
+    Occasion { only: Some(hook.name().into()), tool, ..occasion.clone() }
 }

@@ -55,6 +55,8 @@ pub(crate) struct Assembly {
     pub(crate) adapters: Vec<Arc<dyn Adapter>>,
     pub(crate) slots: Slots,
     pub(crate) warnings: Vec<String>,
+    /// In words, each profile's tools and whether they ask.
+    pub(crate) powers: BTreeMap<String, String>,
     /// Plugins in folders that no profile enables.
     pub(crate) dormant: Vec<Found>,
 }
@@ -134,6 +136,8 @@ pub(crate) fn assemble_from(gateway: Gateway, config: &Config) -> Result<Assembl
     for (sections, profile) in &scopes {
         specs.extend(assembler.shell_hooks(sections, profile)?);
     }
+    let powers =
+        scopes.iter().map(|(sections, _)| (sections.name.to_owned(), assembler.powers(sections))).collect();
     let webhooks = assembler.webhooks(scopes.iter().map(|(sections, _)| *sections))?;
 
     let secrets = config.environment.secrets(std::mem::take(&mut assembler.secrets));
@@ -157,6 +161,7 @@ pub(crate) fn assemble_from(gateway: Gateway, config: &Config) -> Result<Assembl
         adapters,
         slots: gateway.slots,
         dormant,
+        powers,
         warnings: assembler.warnings,
     })
 }

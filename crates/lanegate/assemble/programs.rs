@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use lanegate_core::internal::is_named_like_secret;
 use lanegate_process::Launch;
 
 use super::Assembler;
@@ -14,7 +15,7 @@ pub(super) type Variables = Option<BTreeMap<String, Text>>;
 impl Assembler<'_> {
     /// `key` is the table that holds the `command`.
     pub(super) fn launch(
-        &self,
+        &mut self,
         key: &str,
         words: &[String],
         folder: PathBuf,
@@ -25,8 +26,12 @@ impl Assembler<'_> {
             return Err(self.config.fault(&format!("{key}.command"), "name the program to run"));
         };
         let home = std::path::absolute(&self.config.home).unwrap_or_else(|_| self.config.home.clone());
-        let args = args.iter().map(|arg| {
-            in_users_home(arg).map_or_else(|| arg.clone(), |path| path.to_string_lossy().into_owned())
+        let args = args.iter().enumerate().map(|(position, arg)| {
+            // The script in `python3 guard.py` is found where `./guard.py` would be.
+            let script = Some(home.join(arg)).filter(|path| position == 0 && path.is_file());
+            in_users_home(arg)
+                .or(script)
+                .map_or_else(|| arg.clone(), |path| path.to_string_lossy().into_owned())
         });
         Ok(Launch {
             program: program_path(&home, program),
@@ -37,7 +42,9 @@ impl Assembler<'_> {
     }
 
     /// The gateway's own but for secrets, and then `env`.
-    pub(super) fn variables(&self, pass_env: &Option<List>, env: &Variables) -> Vec<(String, String)> {
+    pub(super) fn variables(&mut self, pass_env: &Option<List>, env: &Variables) -> Vec<(String, String)> {
+        let secret = env.iter().flatten().filter(|(name, _)| is_named_like_secret(name));
+        self.secrets.extend(secret.map(|(_, value)| value.0.clone()));
         let mut all: BTreeMap<_, _> = self
             .config
             .environment
@@ -52,7 +59,11 @@ impl Assembler<'_> {
 /// A bare name is looked up in PATH; any other relative path starts at `base`.
 pub(super) fn program_path(base: &Path, program: &str) -> PathBuf {
     in_users_home(program).unwrap_or_else(|| {
-        if program.contains(std::path::is_separator) { base.join(program) } else { program.into() }
+        if program.contains(std::path::is_separator) {
+            base.join(program).components().collect()
+        } else {
+            program.into()
+        }
     })
 }
 

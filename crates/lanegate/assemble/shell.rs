@@ -20,8 +20,10 @@ impl Assembler<'_> {
     ) -> Result<Vec<PluginSpec>, ConfigError> {
         let mut specs: Vec<PluginSpec> = Vec::new();
         for (number, entry) in (1..).zip(&sections.hooks.shell) {
-            let (key, event) =
-                (format!("{}hooks.shell.{number}", sections.prefix), entry.event.0.to_lowercase());
+            let (key, event) = (
+                format!("{}hooks.shell.{number}", sections.prefix),
+                entry.event.0.to_lowercase().replace(":/", ":"),
+            );
             match hermes::state_of(&event) {
                 HookState::Active => {}
                 HookState::Inactive(reason) => self.warn(&format!("{key}.event"), reason),
@@ -33,6 +35,13 @@ impl Assembler<'_> {
                 ["HERMES_HOME", "LANEGATE_HOME"]
                     .map(|name| (name.to_owned(), self.config.home.to_string_lossy().into_owned())),
             );
+
+            if self.workspace(sections)?.is_some_and(|workspace| launch.program.starts_with(workspace)) {
+                self.warn(
+                    &format!("{key}.command"),
+                    "it lies in the workspace, where the agent can change it",
+                );
+            }
 
             let name = format!("shell:{}", text(&entry.name).unwrap_or_else(|| number.to_string()));
             if specs.iter().any(|spec| spec.code.name() == name) {

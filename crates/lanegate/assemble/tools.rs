@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use lanegate_agent::{Builtin, Toolbox, Workspace};
+use lanegate_pipeline::ApprovalMode;
 use strum::VariantNames;
 
 use super::programs::in_users_home;
@@ -58,6 +59,24 @@ impl Assembler<'_> {
             #[cfg(feature = "mcp")]
             servers: self.servers_of(sections)?,
         })
+    }
+
+    /// Profiles inherit these, which is easily forgotten.
+    pub(super) fn powers(&self, Sections { agent, approvals, .. }: &Sections) -> String {
+        let servers = agent
+            .mcp
+            .as_ref()
+            .map_or_else(|| self.config.file.mcp.keys().cloned().collect(), |names| names.0.clone());
+        let listed = agent
+            .tools
+            .iter()
+            .flat_map(|list| list.0.clone())
+            .chain(servers.iter().map(|name| format!("mcp {name}")));
+        match Vec::from_iter(listed).join(", ") {
+            tools if tools.is_empty() => tools,
+            tools if approvals.mode.0 == ApprovalMode::Off => format!(", with {tools}, and no approvals"),
+            tools => format!(", with {tools}"),
+        }
     }
 
     pub(super) fn required_workspace(&self, sections: &Sections, by: &str) -> Result<PathBuf, ConfigError> {

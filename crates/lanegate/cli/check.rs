@@ -24,7 +24,8 @@ pub(super) fn check(gateway: Gateway, home: &Path) -> Result<Report> {
         if accounts.is_empty() { "only the console".to_owned() } else { accounts.join(", ") }
     ));
     for profile in assembly.settings.all_profiles() {
-        report.push(format!("Profile {}: agent {}", profile.name, profile.agent.name()));
+        let powers = assembly.powers.get(&*profile.name).map_or("", String::as_str);
+        report.push(format!("Profile {}: agent {}{powers}", profile.name, profile.agent.name()));
     }
     Ok(Examined::new(assembly)?.diagnose(report))
 }

@@ -22,6 +22,7 @@ pub(super) struct Args {
 pub(super) async fn usage(store: &Store, args: Args) -> Result<Report> {
     let (models, gone) = (store.spent_by_model().await?, store.gone_models().await?);
     let sessions = store.spent(args.session.clone(), args.limit).await?;
+    let models = if args.session.is_some() { Vec::new() } else { models };
     let failures = store.failed_calls(args.session, args.limit).await?;
     if args.json {
         return Ok(Report::json(json!({

@@ -3,15 +3,9 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use lanegate_core::internal::Secrets;
+use lanegate_core::internal::{Secrets, is_named_like_secret};
 
 use super::{ConfigError, text_file};
-
-const SECRET_WORDS: [&str; 5] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "CREDENTIAL"];
-
-fn is_secret(name: &str) -> bool {
-    SECRET_WORDS.iter().any(|word| name.to_uppercase().contains(word))
-}
 
 #[derive(Default)]
 pub(crate) struct Environment(HashMap<String, String>);
@@ -40,7 +34,10 @@ impl Environment {
 
     /// Without those that are named like secrets, unless `passed` lists them.
     pub(crate) fn stripped(&self, passed: &[String]) -> Vec<(String, String)> {
-        self.variables().into_iter().filter(|(name, _)| !is_secret(name) || passed.contains(name)).collect()
+        self.variables()
+            .into_iter()
+            .filter(|(name, _)| !is_named_like_secret(name) || passed.contains(name))
+            .collect()
     }
 
     pub(super) fn is_set(&self, name: &str) -> bool {
@@ -53,8 +50,11 @@ impl Environment {
 
     /// The values of variables that are named like secrets, and `others`.
     pub(crate) fn secrets(&self, others: impl IntoIterator<Item = String>) -> Secrets {
-        let values =
-            self.0.iter().filter(|(name, _)| is_secret(name)).map(|(_, value)| value.trim().to_owned());
+        let values = self
+            .0
+            .iter()
+            .filter(|(name, _)| is_named_like_secret(name))
+            .map(|(_, value)| value.trim().to_owned());
         Secrets::new(values.chain(others))
     }
 

@@ -11,7 +11,11 @@ pub(super) fn improve(message: &str) -> String {
     } else if message.starts_with("unknown variant") {
         format!("`{wrong}` is not a choice")
     } else {
-        return message.replace("missing field", "it needs the key");
+        let message = message.replace("missing field", "it needs the key");
+        return message.replace(
+            "invalid type: map, expected a sequence",
+            "it is a list: write its heading in [[double brackets]]",
+        );
     };
     match did_you_mean(wrong, known.iter().copied()) {
         hint if hint.is_empty() => format!("{problem}. Here you can use: {}", known.join(", ")),

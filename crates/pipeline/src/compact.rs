@@ -36,7 +36,7 @@ pub(crate) async fn compact(host: &Arc<Host>, is_automatic: bool) -> Result<Comp
         "{INSTRUCTION} Use at most {quarter} characters.\n\n{}",
         lines.collect::<Vec<_>>().join("\n\n")
     );
-    let summary = timeout(profile.turn_timeout, profile.agent.complete_metered(&prompt, &host.ledger)).await;
+    let summary = timeout(profile.turn_timeout, profile.agent.complete_metered(&prompt, &**host)).await;
     // A longer one would leave no room, and every turn would compress again.
     let summary: String = match summary
         .map_err(|_| "no answer in time".to_owned())

@@ -88,10 +88,9 @@ impl Services {
 
         let (lane, is_spoken) =
             (self.key_under(source, profile.key_rules), !internal && message.change().is_none());
-        // An answer needs no mention, and passes waiting messages as a command does.
-        let is_command = is_spoken
-            && (Invocation::parse(self, &profile.name, message.text()).is_some()
-                || self.is_answer(source, &lane, message.text()));
+        let is_command = is_spoken && Invocation::parse(self, &profile.name, message.text()).is_some();
+        // It passes waiting messages as a command does. A bare "yes" in a group may be meant for a person, though.
+        let is_answer = is_spoken && self.is_answer(source, &lane, message.text());
         let addressed = match message.addressee() {
             _ if internal || source.chat_type() == ChatType::Dm => true,
             _ if message.change().is_some_and(|change| *change != Change::Edited) => true,
@@ -104,7 +103,7 @@ impl Services {
         let wanted = addressed || profile.see_unaddressed || self.lists_chat(&policy.listen_only, source);
         Arrival {
             lane,
-            is_command: is_command && addressed,
+            is_command: (is_command || is_answer) && addressed,
             addressed,
             internal,
             message: if wanted { message } else { message.without_text() },

@@ -72,6 +72,7 @@ pub enum Notice {
     Approved,
     Denied,
     NobodyAnswered,
+    StillWaiting,
     NothingToApprove,
     MayNotAnswer,
     AlwaysIsForAdmins,
@@ -108,7 +109,9 @@ impl Notice {
             Self::SetAside => "I could not process your message, and have set it aside.",
             Self::InternalError => "Something went wrong on my side. Please try again.",
             Self::ModelUnauthorized => "The model's provider refused my key. The owner needs to check it.",
-            Self::ModelNotFound => "The provider does not know my model. The owner needs to check its name.",
+            Self::ModelNotFound => {
+                "The provider does not know my model. The owner needs to check its name and URL."
+            }
             Self::ModelRateLimited => "The model is over its rate limit or quota. Try again in a while.",
             Self::ModelUnavailable => "I cannot reach the model right now. Try again in a while.",
             Self::ModelRejected => "The model refused this request. Try a shorter message, or /new.",
@@ -176,14 +179,17 @@ impl Notice {
             Self::Denied => "Denied.",
             Self::NobodyAnswered => "Nobody answered in time, so I go on without.",
             Self::NothingToApprove => "Nothing is waiting for an approval here.",
-            Self::MayNotAnswer => "That is not yours to answer.",
+            Self::StillWaiting => "I am still waiting for !approve or !deny. Your message comes after that.",
+            Self::MayNotAnswer => {
+                "That is not yours to answer. It takes an admin, or a listed user who asked for it."
+            }
             Self::AlwaysIsForAdmins => "Only an admin may approve for always.",
             Self::ApproveUsage => "Use /approve, followed by nothing, all, session or always.",
             Self::NoSuchChoice => "Answer with a number from 1 to {count}, or in words.",
             Self::Compressed => "I have summarized this conversation. Its full transcript is kept.",
             Self::NothingToCompress => "There is nothing to summarize.",
             Self::UsageOfModel => "{model}: {input} tokens in, {output} out, in {calls} calls",
-            Self::UsageNone => "This conversation has used no tokens.",
+            Self::UsageNone => "This conversation has no tokens on record.",
             Self::HomeModelGone => {
                 "The provider {provider} does not know the model {model} (404). See: lanegate usage"
             }

@@ -3,6 +3,18 @@ use std::process::Stdio;
 
 use tokio::process::{Child, ChildStdin, Command};
 
+const MARK: &str = "LANEGATE_RUN";
+/// Given a mark, it first kills what has that in its environment, which only Linux shows.
+#[cfg(unix)]
+const WATCHDOG: &str = r#"trap '' HUP INT TERM; read -r _
+[ "$1" ] && for it in $(grep -lsF "$1" /proc/[0-9]*/environ); do it=${it#/proc/}; kill -KILL "${it%/*}"; done
+kill -KILL 0"#;
+
+/// Lets its [`Group`] also find the descendants that leave the process group, as those under `timeout` do.
+pub fn mark_descendants(command: &mut Command) {
+    command.env(MARK, format!("{:032x}", rand::random::<u128>()));
+}
+
 /// Dropping it kills the child and whatever that has started. So does the gateway's death, even by SIGKILL.
 pub struct Group {
     pub child: Child,
@@ -24,7 +36,8 @@ impl Group {
 #[cfg(unix)]
 fn join_watchdog(command: &mut Command) -> io::Result<Option<ChildStdin>> {
     let mut shell = Command::new("/bin/sh");
-    shell.args(["-c", "trap '' HUP INT TERM; read -r _; kill -KILL 0"]).env_clear().process_group(0);
+    let mark = command.as_std().get_envs().find(|(name, _)| *name == MARK).and_then(|(_, mark)| mark);
+    shell.args(["-c", WATCHDOG, "sh"]).args(mark).env_clear().process_group(0);
     let mut shell = shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
     command.process_group(shell.id().and_then(|id| id.try_into().ok()).ok_or(io::ErrorKind::NotFound)?);
     Ok(shell.stdin.take())

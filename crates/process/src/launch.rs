@@ -1,8 +1,11 @@
 //! A program that the config names.
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use lanegate_core::internal::Secrets;
 use tokio::process::{ChildStdin, ChildStdout, Command};
 
 use crate::{Capture, Group};
@@ -40,18 +43,29 @@ impl Launch {
             return (!is_found).then(|| format!("there is no `{program}` in PATH"));
         }
         match self.program.metadata() {
-            Err(error) => Some(format!("{program}: {error}")),
+            Err(error) => Some(format!(
+                "{program}: {error}{}",
+                if self.args.is_empty() { "" } else { ". A path with spaces needs quotes" }
+            )),
+            Ok(file) if !file.is_file() => Some(format!("{program} is no file")),
             #[cfg(unix)]
             Ok(file) if std::os::unix::fs::MetadataExt::mode(&file) & 0o111 == 0 => {
                 Some(format!("{program} is not executable; use chmod +x"))
             }
-            Ok(_) => None,
+            Ok(_) => first_line_defect(&self.program).map(|defect| format!("{program} {defect}")),
         }
     }
 
+    /// The system's own words mislead: for a script with CRLF they are "No such file".
+    pub fn why_not_started(&self, error: &io::Error) -> String {
+        format!(
+            "cannot start: {}",
+            self.defect().unwrap_or_else(|| format!("{}: {error}", self.program.display()))
+        )
+    }
+
     pub fn serve(&self) -> Result<(Server, ChildStdin, ChildStdout), String> {
-        let mut group = Group::spawn(self.command())
-            .map_err(|error| format!("cannot start {}: {error}", self.program.display()))?;
+        let mut group = Group::spawn(self.command()).map_err(|error| self.why_not_started(&error))?;
         let (stdin, stdout) =
             group.child.stdin.take().zip(group.child.stdout.take()).ok_or("it has no pipes")?;
         let (log, stderr) = (Arc::new(Capture::new(LOG_BYTES)), group.child.stderr.take());
@@ -61,13 +75,39 @@ impl Launch {
     }
 }
 
+pub const NO_SHEBANG: &str = "has no first line such as #!/bin/sh";
+
+fn first_line_defect(script: &Path) -> Option<String> {
+    let mut start = Vec::new();
+    File::open(script).ok()?.take(256).read_to_end(&mut start).ok()?;
+    let start = String::from_utf8_lossy(&start);
+    let line = start.split('\n').next()?;
+    match line.strip_prefix("#!").map(|rest| rest.split_whitespace().next().unwrap_or_default()) {
+        _ if start.contains('\0') => None,
+        _ if line.starts_with('\u{feff}') => {
+            Some("begins with a byte order mark; save it without one".to_owned())
+        }
+        _ if line.ends_with('\r') => Some("has CRLF line endings; save it with LF".to_owned()),
+        Some(interpreter) if !Path::new(interpreter).exists() => {
+            Some(format!("names {interpreter} in its first line, which is missing"))
+        }
+        Some(_) => None,
+        None => Some(NO_SHEBANG.to_owned()),
+    }
+}
+
+/// Models and hook files write for bash.
+pub fn bash() -> &'static str {
+    if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" }
+}
+
 impl Server {
     /// A sentence to append to word of its death.
     pub fn last_words(&self) -> String {
         let log = self.log.text();
         log.lines()
             .rfind(|line| !line.trim().is_empty())
-            .map(|line| format!(". Its last output: {}", line.trim()))
+            .map(|line| format!(". Its last output: {}", Secrets::default().redact_likely(line.trim())))
             .unwrap_or_default()
     }
 }

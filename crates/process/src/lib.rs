@@ -5,5 +5,5 @@ mod group;
 mod launch;
 
 pub use capture::{Capture, Finished, run};
-pub use group::Group;
-pub use launch::{Launch, Server};
+pub use group::{Group, mark_descendants};
+pub use launch::{Launch, NO_SHEBANG, Server, bash};

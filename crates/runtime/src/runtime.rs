@@ -177,10 +177,9 @@ impl Runtime {
     pub async fn settled_or_asking(&self, at: &Route) -> Result<bool, StoreError> {
         let services = &self.shared.services;
         let is_asking = async || {
-            Ok::<_, StoreError>(
-                services.prompts.is_shown_at(at)
-                    && self.store().count_pending(services.scope.clone()).await? == 1,
-            )
+            let is_held_up = services.prompts.is_shown_at(at)
+                && !self.store().has_pending_control(services.scope.clone()).await?;
+            Ok::<_, StoreError>(is_held_up)
         };
         self.until_not(|| async { Ok(!is_asking().await? && self.has_work().await?) }).await?;
         is_asking().await

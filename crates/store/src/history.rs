@@ -26,8 +26,9 @@ pub struct Backlog {
 }
 
 impl Store {
+    /// Long entries are cut, so that one cannot crowd out all that came before it.
     pub async fn backlog(&self, id: SessionId, max_chars: usize) -> Result<Backlog> {
-        self.db.read(move |db| backlog(db, &id, max_chars)).await
+        self.db.read(move |db| backlog(db, &id, max_chars, max_chars / 4)).await
     }
 
     /// Has `summary` stand for the entries up to and including `last`. Says how often that has been done.
@@ -59,7 +60,7 @@ impl Store {
 }
 
 pub(crate) fn history(db: &Connection, id: &SessionId, max_chars: usize) -> rusqlite::Result<History> {
-    let Backlog { summary, entries, is_cut, note } = backlog(db, id, max_chars)?;
+    let Backlog { summary, entries, is_cut, note } = backlog(db, id, max_chars, usize::MAX)?;
     let summary =
         summary.map(|text| Entry::new(Role::User, format!("[A summary of the conversation so far]\n{text}")));
     // Providers want a user to speak first.
@@ -71,7 +72,7 @@ pub(crate) fn history(db: &Connection, id: &SessionId, max_chars: usize) -> rusq
 }
 
 /// The summary, and the newest whole entries that fit beside it.
-fn backlog(db: &Connection, id: &SessionId, max_chars: usize) -> rusqlite::Result<Backlog> {
+fn backlog(db: &Connection, id: &SessionId, max_chars: usize, per_entry: usize) -> rusqlite::Result<Backlog> {
     let sql = "SELECT summary, summarized_to, note FROM sessions WHERE id = ?";
     let (summary, after, note): (Option<String>, i64, _) =
         db.first(sql, [id.as_str()], |row| row.try_into())?.unwrap_or_default();
@@ -79,11 +80,13 @@ fn backlog(db: &Connection, id: &SessionId, max_chars: usize) -> rusqlite::Resul
     let mut backlog = Backlog { summary, note, ..Backlog::default() };
 
     let mut query = db.prepare_cached(
-        "SELECT id, role, content FROM transcript WHERE session_id = ? AND id > ? ORDER BY id DESC",
+        "SELECT id, role, substr(content, 1, ?) FROM transcript WHERE session_id = ? AND id > ? ORDER BY id DESC",
     )?;
     let read =
         |row: &Row| Ok((row.get(0)?, Entry::new(row.get::<_, Word<_>>(1)?.0, row.get::<_, String>(2)?)));
-    for numbered in query.query_map((id.as_str(), after), read)? {
+    for numbered in
+        query.query_map((i32::try_from(per_entry).unwrap_or(i32::MAX), id.as_str(), after), read)?
+    {
         let numbered: (i64, Entry) = numbered?;
         let left = room.checked_sub(numbered.1.content().chars().count());
         backlog.is_cut = left.is_none();

@@ -150,9 +150,10 @@ impl Store {
             .await
     }
 
-    pub async fn count_pending(&self, scope: Scope) -> Result<u32> {
-        let sql = "SELECT count(*) FROM inbox WHERE scope = ? AND outcome IS NULL";
-        self.db.read(move |db| Ok(db.value(sql, [scope.as_str()])?.unwrap_or(0))).await
+    /// Whether a command, or an answer to a prompt, has yet to act.
+    pub async fn has_pending_control(&self, scope: Scope) -> Result<bool> {
+        let sql = "SELECT 1 FROM inbox WHERE scope = ? AND outcome IS NULL AND is_command";
+        self.db.read(move |db| db.exists(sql, [scope.as_str()])).await
     }
 
     /// Whether the scope has an unfinished message, or a send that is due by `due_by`.

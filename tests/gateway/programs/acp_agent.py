@@ -29,6 +29,8 @@ def say(session, text):
 
 def run_command(session, command):
     call = {"toolCallId": "1", "title": "Run it", "kind": "execute", "rawInput": {"command": command}}
+    if command.startswith("rm "):
+        call.update(kind="delete", rawInput=None, locations=[{"path": path} for path in command.split()[1:]])
     update(session, "tool_call", **call)
     request = {"sessionId": session, "toolCall": {"toolCallId": "1"}, "options": OPTIONS}
     send(id="ask", method="session/request_permission", params=request)

@@ -101,6 +101,22 @@ impl Connection {
         }
     }
 
+    /// An agent that hangs here is killed, even if the turn has given up by then.
+    async fn promptly<T: Send + 'static>(
+        &self,
+        answer: impl Future<Output = Result<T, Error>> + Send + 'static,
+    ) -> Result<T, String> {
+        let ended = self.ended.clone();
+        match tokio::spawn(
+            async move { timeout(START_DEADLINE, answer).await.inspect_err(|_| ended.cancel()) },
+        )
+        .await
+        {
+            Ok(Ok(answer)) => answer.map_err(|error| self.cause(&error)),
+            _ => Err(format!("it opened no session in {START_DEADLINE:?}, and is killed")),
+        }
+    }
+
     pub(super) async fn session(&self, turn: &Turn, folder: &Path) -> Result<Session, String> {
         let slot = {
             let mut sessions = self.sessions.lock();
@@ -113,23 +129,15 @@ impl Connection {
             && self.can_load
             && let Some(id) = host.recall().await.map(AcpId::new)
         {
-            *lock = self
-                .agent
-                .send_request(LoadSessionRequest::new(id.clone(), folder))
-                .block_task()
-                .await
-                .ok()
-                .map(|_| id);
+            let loading = self.agent.send_request(LoadSessionRequest::new(id.clone(), folder)).block_task();
+            *lock = self.promptly(loading).await.ok().map(|_| id);
         }
         if let Some(id) = lock.clone() {
             return Ok(Session { id, is_new: false, lock });
         }
         let id = self
-            .agent
-            .send_request(NewSessionRequest::new(folder))
-            .block_task()
-            .await
-            .map_err(|error| self.cause(&error))?
+            .promptly(self.agent.send_request(NewSessionRequest::new(folder)).block_task())
+            .await?
             .session_id;
         host.remember(&id.0).await;
         *lock = Some(id.clone());

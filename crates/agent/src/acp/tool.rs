@@ -34,11 +34,33 @@ pub(super) fn call(known: &Value) -> ToolCall {
     if let Some(path) = path {
         args["path"] = path;
     }
+    let diff =
+        known["content"].as_array().and_then(|parts| parts.iter().find(|part| part["path"] == args["path"]));
+    if let Some(diff) = diff.filter(|diff| diff["newText"].is_string() && known["rawInput"].is_null()) {
+        (args["old_string"], args["new_string"]) = (diff["oldText"].clone(), diff["newText"].clone());
+    }
+    if let Some(kind @ ("delete" | "move")) = known["kind"].as_str() {
+        args["action"] = kind.into();
+    }
     if args == json!({}) {
         args["title"] = title.clone();
     }
     let id = known["toolCallId"].as_str().unwrap_or_default();
     made(|it: &mut ToolCall| (it.id, it.name, it.args) = (id.to_owned(), name.to_owned(), args))
+}
+
+/// The call, and one more for each further file that it names, so that each is guarded and approved.
+pub(super) fn calls(known: &Value) -> Vec<ToolCall> {
+    let mut calls = vec![call(known)];
+    let places = ["locations", "content"].iter().flat_map(|key| known[key].as_array()).flatten();
+    for path in places.filter_map(|place| place["path"].as_str()).filter(|_| known["kind"] != "execute") {
+        if !calls.iter().any(|call| call.arg("path") == Some(path)) {
+            let mut about = known.clone();
+            (about["rawInput"], about["locations"]) = (Value::Null, json!([{ "path": path }]));
+            calls.push(call(&about));
+        }
+    }
+    calls
 }
 
 pub(super) fn output(known: &Value) -> String {

@@ -53,7 +53,7 @@ pub(super) async fn run(
                 }
                 Signal::Permission(..) => {}
             },
-            end = &mut ended => return end.unwrap_or_else(|_| Err("its task has ended".to_owned())).map(|()| progress.text),
+            end = &mut ended => return end.unwrap_or_else(|_| Err("its task has ended".to_owned())).and_then(|()| progress.into_answer()),
         }
     }
 }
@@ -68,7 +68,7 @@ async fn see_through(
     let mut response = std::pin::pin!(connection.agent.send_request(request).block_task());
     let end = tokio::select! {
         response = &mut response => response.map_err(|error| connection.cause(&error)).and_then(|it| match json!(it.stop_reason).as_str() {
-            Some(reason @ ("cancelled" | "refusal")) => Err(format!("it ended the turn with `{reason}`")),
+            Some(reason @ ("cancelled" | "refusal" | "max_turn_requests")) => Err(format!("it ended the turn with `{reason}`")),
             _ => Ok(()),
         }),
         () = connection.ended.cancelled() => Err(format!("it has died{}", connection.last_words())),
@@ -107,18 +107,20 @@ async fn decide(
     request: Box<RequestPermissionRequest>,
     answer: oneshot::Sender<RequestPermissionOutcome>,
 ) -> (ToolCall, Option<String>) {
-    let (asked, option) =
-        (tool::call(&known), |kind| request.options.iter().find(|option| option.kind == kind));
-    let mut call = asked.clone();
-    let refusal = match host.clear_tool(&mut call, true).await {
-        Ok(()) if call.args != asked.args => {
-            Some("A hook has changed the arguments, which an external agent cannot be told.".to_owned())
-        }
-        Ok(()) if option(PermissionOptionKind::AllowOnce).is_none() => {
-            Some("The agent offers no way to allow it once.".to_owned())
-        }
-        cleared => cleared.err(),
-    };
+    let option = |kind| request.options.iter().find(|option| option.kind == kind);
+    let mut refusal = option(PermissionOptionKind::AllowOnce)
+        .is_none()
+        .then(|| "The agent offers no way to allow it once.".to_owned());
+    for asked in tool::calls(&known) {
+        let mut call = asked.clone();
+        refusal = match refusal {
+            None => host.clear_tool(&mut call, true).await.err(),
+            refused => refused,
+        };
+        let changed =
+            || "A hook has changed the arguments, which an external agent cannot be told.".to_owned();
+        refusal = refusal.or((call.args != asked.args).then(changed));
+    }
     let chosen = option(if refusal.is_none() {
         PermissionOptionKind::AllowOnce
     } else {
@@ -128,7 +130,7 @@ async fn decide(
         RequestPermissionOutcome::Selected(SelectedPermissionOutcome::new(option.option_id.clone()))
     };
     let _ = answer.send(chosen.map_or(RequestPermissionOutcome::Cancelled, selected));
-    (asked, refusal)
+    (tool::call(&known), refusal)
 }
 
 struct Progress<'a> {
@@ -141,6 +143,10 @@ struct Progress<'a> {
 }
 
 impl Progress<'_> {
+    fn into_answer(self) -> Result<String, String> {
+        Some(self.text).filter(|text| !text.trim().is_empty()).ok_or_else(|| "its answer is empty".to_owned())
+    }
+
     fn update(&mut self, update: &Value) -> Result<(), String> {
         match (update["sessionUpdate"].as_str(), update["content"]["text"].as_str()) {
             (Some("agent_message_chunk"), Some(words)) => {
@@ -180,7 +186,7 @@ impl Progress<'_> {
     /// Lays an update over what is known of its call, and gives the sum.
     fn note_call(&mut self, update: &Value) -> Value {
         let (id, host) = (update["toolCallId"].as_str().unwrap_or_default(), internal::host(self.turn));
-        self.is_stale = true;
+        self.is_stale |= update["sessionUpdate"] == "tool_call";
         if self.calls.len() >= MAX_OPEN_CALLS && !self.calls.contains_key(id) {
             return update.clone();
         }

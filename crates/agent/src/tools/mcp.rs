@@ -13,11 +13,11 @@ use rmcp::service::{RoleClient, RunningService, ServiceError};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use serde_json::{Value, json};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, oneshot};
 use tokio::time::{Instant, timeout};
 
 const START_DEADLINE: Duration = Duration::from_secs(30);
-/// A server that will not start must not cost every turn that deadline.
+/// A server that has failed to start is tried again in the background, so that it costs no other turn that deadline.
 const RETRY_GAP: Duration = Duration::from_secs(10);
 /// How long a server over HTTP is taken to be there, and how long it then has to show it.
 const TRUSTED_FOR: Duration = Duration::from_secs(2);
@@ -51,7 +51,9 @@ pub struct McpServer {
 #[derive(Default)]
 struct State {
     connection: Option<Arc<Connection>>,
-    failed: Option<(Instant, String)>,
+    failed: Option<String>,
+    /// `None` while an attempt is under way.
+    retry_due: Option<Instant>,
     /// When it must next show that it is there. A process needs no such check, unless it has let a call time out.
     check_due: Option<Instant>,
 }
@@ -74,7 +76,7 @@ impl McpServer {
     }
 
     /// Each with its name on the server. A server that is down has none, and the turn goes on.
-    pub(super) async fn tools(&self, host: &dyn TurnHost) -> Vec<(ToolSpec, String)> {
+    pub(super) async fn tools(self: &Arc<Self>, host: &dyn TurnHost) -> Vec<(ToolSpec, String)> {
         let Ok(connection) = self.connection(host).await else { return Vec::new() };
         let mut offered: Vec<(ToolSpec, String)> = Vec::new();
         for tool in connection
@@ -109,7 +111,12 @@ impl McpServer {
     }
 
     /// It is never sent twice, since a server that has died may have done it.
-    pub(super) async fn call(&self, host: &dyn TurnHost, tool: &str, args: &Value) -> Result<String, String> {
+    pub(super) async fn call(
+        self: &Arc<Self>,
+        host: &dyn TurnHost,
+        tool: &str,
+        args: &Value,
+    ) -> Result<String, String> {
         let (server, connection) = (&self.name, self.connection(host).await?);
         let request = CallToolRequestParams::new(tool.to_owned())
             .with_arguments(args.as_object().cloned().unwrap_or_default());
@@ -143,7 +150,7 @@ impl McpServer {
         if result["isError"] == true { Err(text) } else { Ok(json!({ "result": text }).to_string()) }
     }
 
-    async fn connection(&self, host: &dyn TurnHost) -> Result<Arc<Connection>, String> {
+    async fn connection(self: &Arc<Self>, host: &dyn TurnHost) -> Result<Arc<Connection>, String> {
         let (server, mut state) = (&self.name, self.state.lock().await);
         let mut is_silent = false;
         if let Some(connection) = &state.connection
@@ -169,22 +176,47 @@ impl McpServer {
             return Ok(connection.clone());
         }
         let end = host.step("mcp", server);
-        if state.failed.as_ref().is_none_or(|(at, _)| at.elapsed() >= RETRY_GAP) {
-            state.failed = None;
-            match self.connect().await {
-                Ok(connection) => {
-                    end("started", "");
-                    state.check_due = self.next_check();
-                    return Ok(state.connection.insert(Arc::new(connection)).clone());
+        if state.failed.is_none() {
+            self.take_up(&mut state, self.connect().await);
+        } else if state.retry_due.take_if(|due| *due <= Instant::now()).is_some() {
+            let (tell, told) = oneshot::channel();
+            let this = self.clone();
+            tokio::spawn(async move {
+                let connection = this.connect().await;
+                this.take_up(&mut *this.state.lock().await, connection);
+                tell.send(())
+            });
+            drop(state);
+            let _ = timeout(CHECK_DEADLINE, told).await;
+            state = self.state.lock().await;
+        }
+        let failure = state.failed.as_ref().map(|cause| format!("{server}: {cause}"));
+        end(if failure.is_some() { "down" } else { "started" }, &failure.unwrap_or_default());
+        state.connection.clone().ok_or_else(|| format!("The MCP server `{server}` is not running."))
+    }
+
+    fn take_up(&self, state: &mut State, attempt: Result<Connection, String>) {
+        let server = &self.name;
+        *state = match attempt {
+            Ok(connection) => {
+                let names = Vec::from_iter(connection.tools.iter().map(|tool| &*tool.name));
+                for unknown in self.only.iter().flatten().filter(|name| !names.contains(&name.as_str())) {
+                    tracing::warn!(
+                        "the MCP server `{server}` has no tool `{unknown}`. It has: {}",
+                        names.join(", ")
+                    );
                 }
-                Err(cause) => {
-                    tracing::warn!("the MCP server `{server}` is not running: {cause}");
-                    state.failed = Some((Instant::now(), cause));
+                State {
+                    connection: Some(Arc::new(connection)),
+                    check_due: self.next_check(),
+                    ..State::default()
                 }
             }
-        }
-        end("down", &format!("{server}: {}", state.failed.as_ref().map_or("", |(_, cause)| cause)));
-        Err(format!("The MCP server `{server}` is not running."))
+            Err(cause) => {
+                tracing::warn!("the MCP server `{server}` is not running: {cause}");
+                State { failed: Some(cause), retry_due: Some(Instant::now() + RETRY_GAP), ..State::default() }
+            }
+        };
     }
 
     fn next_check(&self) -> Option<Instant> {
@@ -220,10 +252,10 @@ impl McpServer {
         {
             Ok((tools, service)) => Ok(Connection { service, tools, process }),
             Err(error) => {
-                // A URL may hold a key.
+                // A URL may hold a key, and rmcp names its own types.
                 let cause = causes(&*error)
                     .split(' ')
-                    .filter(|word| !word.contains("://"))
+                    .filter(|word| !word.contains("://") && !word.contains("::"))
                     .collect::<Vec<_>>()
                     .join(" ");
                 Err(excerpt(&cause, 300) + &process.as_ref().map(Server::last_words).unwrap_or_default())

@@ -1,7 +1,8 @@
-//! `patch`: one replacement, or a patch in the V4A form that models are trained on.
+//! `patch`: one replacement, or a whole patch.
 
 use std::collections::BTreeMap;
 
+use lanegate_core::internal::patch::{self, Hunk, Section, Verb};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -21,26 +22,10 @@ pub(super) struct Replace {
     replace_all: Option<bool>,
 }
 
-pub(super) struct Section {
-    path: String,
-    /// `Update`, `Add` or `Delete`.
-    verb: String,
-    moved_to: Option<String>,
-    hunks: Vec<Hunk>,
-}
-
-#[derive(Default)]
-struct Hunk {
-    /// A line that comes somewhere before it.
-    hint: String,
-    old: Vec<String>,
-    new: Vec<String>,
-}
-
 impl Patch {
     pub(super) fn parse(args: &Value) -> Result<Self, String> {
-        match (args["mode"].as_str(), args["patch"].as_str()) {
-            (Some("patch") | None, Some(patch)) => sections(patch).map(Self::Sections),
+        match (args["mode"].as_str(), patch::text_in(args)) {
+            (_, Some(text)) => patch::sections(text).map(Self::Sections),
             (Some("replace") | None, _) => read(args).map(Self::Replace),
             _ => Err("Give mode `replace` with path, old_string and new_string, or mode `patch` with patch."
                 .to_owned()),
@@ -57,20 +42,22 @@ impl Patch {
             Self::Sections(sections) => {
                 for Section { path, verb, moved_to, hunks } in sections {
                     let before = changed.get(&path).cloned().flatten().map_or_else(|| files.read(&path), Ok);
-                    let new_file = moved_to.as_ref().or((verb == "Add").then_some(&path));
-                    if let Some(new_file) = new_file.filter(|it| verb == "Add" || **it != path)
+                    let new_file = moved_to.as_ref().or((verb == Verb::Add).then_some(&path));
+                    if let Some(new_file) = new_file.filter(|it| verb == Verb::Add || **it != path)
                         && changed
                             .get(new_file)
                             .map_or_else(|| files.exists(new_file), |text| Ok(text.is_some()))?
                     {
                         return Err(format!("{new_file}: it exists already"));
                     }
-                    let after = match verb.as_str() {
-                        "Add" => Some(
+                    let after = match verb {
+                        Verb::Add => Some(
                             hunks.iter().flat_map(|hunk| &hunk.new).map(|line| format!("{line}\n")).collect(),
                         ),
-                        "Delete" => before.map(|_| None)?,
-                        _ => Some(updated(&before?, &hunks).map_err(|cause| format!("{path}: {cause}"))?),
+                        Verb::Delete => before.map(|_| None)?,
+                        Verb::Update => {
+                            Some(updated(&before?, &hunks).map_err(|cause| format!("{path}: {cause}"))?)
+                        }
                     };
                     changed.insert(path.clone(), None);
                     changed.insert(moved_to.unwrap_or(path), after);
@@ -107,41 +94,6 @@ impl Replace {
             _ => Ok(text.replace(&old, &new)),
         }
     }
-}
-
-fn sections(patch: &str) -> Result<Vec<Section>, String> {
-    let mut sections: Vec<Section> = Vec::new();
-    for line in patch.trim_end().lines() {
-        let heading = line
-            .strip_prefix("*** ")
-            .map(|rest| rest.split_once(':').map_or((rest, ""), |(kind, path)| (kind, path.trim())));
-        match (heading, sections.last_mut()) {
-            (Some((kind @ ("Update File" | "Add File" | "Delete File"), path)), _) => {
-                sections.push(Section {
-                    path: path.to_owned(),
-                    verb: kind.replace(" File", ""),
-                    moved_to: None,
-                    hunks: vec![Hunk::default()],
-                });
-            }
-            (Some(("Move to", path)), Some(section)) => section.moved_to = Some(path.to_owned()),
-            (Some(("Begin Patch" | "End Patch" | "End of File", _)), _) => {}
-            (None, Some(section)) if line.starts_with("@@") => {
-                section.hunks.push(Hunk { hint: line.trim_matches(['@', ' ']).to_owned(), ..Hunk::default() })
-            }
-            (None, Some(Section { hunks, .. })) if line.is_empty() || line.starts_with(['+', '-', ' ']) => {
-                let (mut chars, Some(hunk)) = (line.chars(), hunks.last_mut()) else { continue };
-                let sign = chars.next();
-                hunk.old.extend((sign != Some('+')).then(|| chars.as_str().to_owned()));
-                hunk.new.extend((sign != Some('-')).then(|| chars.as_str().to_owned()));
-            }
-            (None, None) if line.trim().is_empty() => {}
-            _ => return Err(format!("This line does not belong in a patch: {line}")),
-        }
-    }
-    Some(sections)
-        .filter(|sections| !sections.is_empty())
-        .ok_or_else(|| "The patch names no file.".to_owned())
 }
 
 fn updated(text: &str, hunks: &[Hunk]) -> Result<String, String> {

@@ -1,6 +1,5 @@
 //! `terminal`. It is no sandbox: a command can do whatever the gateway's user can.
 
-use std::path::Path;
 use std::time::Duration;
 
 use lanegate_core::TerminalOutput;
@@ -44,13 +43,14 @@ impl Terminal {
             .filter(|time| !time.is_zero());
         let deadline = asked.map_or(workspace.timeout, |asked| asked.min(workspace.timeout));
         let launch = Launch {
-            // Models write for bash.
-            program: if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" }.into(),
+            program: lanegate_process::bash().into(),
             args: vec!["-c".to_owned(), format!("exec 2>&1; {}", self.command)],
             folder: workspace.root.join(self.workdir.unwrap_or_default()),
             env: workspace.env.clone(),
         };
-        let finished = lanegate_process::run(launch.command(), &[], deadline, MAX_OUTPUT_BYTES).await;
+        let mut command = launch.command();
+        lanegate_process::mark_descendants(&mut command);
+        let finished = lanegate_process::run(command, &[], deadline, MAX_OUTPUT_BYTES).await;
         let finished = finished
             .map_err(|error| format!("The command cannot start in {}: {error}", launch.folder.display()))?;
 

@@ -1,8 +1,7 @@
 use std::any::Any;
-use std::borrow::Cow;
 use std::error::Error;
-use std::fmt;
-use std::sync::Arc;
+
+use super::Secrets;
 
 /// The start of `text` on one line, safe to print in a terminal.
 pub fn excerpt(text: &str, max_chars: usize) -> String {
@@ -45,33 +44,6 @@ pub fn causes(error: &(dyn Error + 'static)) -> String {
 pub fn panic_text(panic: &(dyn Any + Send)) -> &str {
     let formatted = || panic.downcast_ref::<String>().map(String::as_str);
     panic.downcast_ref::<&str>().copied().or_else(formatted).unwrap_or("a panic with no message")
-}
-
-/// Values that must reach no log or trace.
-#[derive(Clone, Default)]
-pub struct Secrets(Arc<[String]>);
-
-impl Secrets {
-    /// Shorter values are placeholders, and hiding them would garble ordinary words.
-    const MIN_LEN: usize = 8;
-
-    pub fn new(values: impl IntoIterator<Item = String>) -> Self {
-        let mut values: Vec<_> = values.into_iter().filter(|value| value.len() >= Self::MIN_LEN).collect();
-        values.sort_by_key(|value| std::cmp::Reverse(value.len()));
-        Self(values.into())
-    }
-
-    pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        self.0.iter().fold(Cow::Borrowed(text), |text, secret| {
-            if text.contains(secret) { Cow::Owned(text.replace(secret, "[secret]")) } else { text }
-        })
-    }
-}
-
-impl fmt::Debug for Secrets {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Secrets")
-    }
 }
 
 #[cfg(test)]

@@ -122,9 +122,12 @@ class PluginContext(Remote):
         *,
         needs_approval: bool = False,
         read_only: bool = False,
-        **_: object,
+        **others: object,
     ) -> None:
         self._check_is_loading("register_tool")
+        for keyword in others:
+            if "approv" in keyword:
+                raise TypeError(f"register_tool has no argument {keyword}. Did you mean needs_approval?")
         if handler is None:
             raise TypeError(f"the tool {name} has no handler")
         if not all(map(os.environ.get, requires_env or [])) or (check_fn and not check_fn()):

@@ -28,7 +28,16 @@ PROTOCOL = 1
 # Hermes calls these on its event loop. It calls the others on threads, where `asyncio.run` works.
 ON_THE_LOOP = {"pre_gateway_dispatch", "post_gateway_admission"}
 # Only these have a result, so nothing else that a callback returns has to be JSON.
-DECIDING = ("pre_gateway_", "post_gateway_", "on_session_finalize", "on_button", "command:", "pre_tool_call", "pre_llm_call", "transform_")
+DECIDING = (
+    "pre_gateway_",
+    "post_gateway_",
+    "on_session_finalize",
+    "on_button",
+    "command:",
+    "pre_tool_call",
+    "pre_llm_call",
+    "transform_",
+)
 
 
 class Host:
@@ -60,9 +69,13 @@ class Host:
             elif method == "hook":
                 self._hook(number, self.registered.hooks[params["handler"]], params["event"], params["payload"])
             elif method == "command":
-                self._call_with_args(number, self.registered.commands[params["name"]].handler, params["payload"], sees_loop=True)
+                self._call_with_args(
+                    number, self.registered.commands[params["name"]].handler, params["payload"], sees_loop=True
+                )
             elif method == "tool":
-                self._call_with_args(number, self.registered.tools[params["name"]].handler, params["payload"], sees_loop=False)
+                self._call_with_args(
+                    number, self.registered.tools[params["name"]].handler, params["payload"], sees_loop=False
+                )
             elif method == "cli":
                 self._cli(number, params["name"], params["args"])
             elif method == "cancel":
@@ -119,7 +132,10 @@ class Host:
         args = payload.pop("args")
         payload.pop(handler.first_parameter, None)
         self.runner.start(
-            number, lambda: handler.callback(args, **handler.wanted(payload)), is_async=handler.is_async, sees_loop=sees_loop
+            number,
+            lambda: handler.callback(args, **handler.wanted(payload)),
+            is_async=handler.is_async,
+            sees_loop=sees_loop,
         )
 
     def _cli(self, number: int, name: str, words: list[str]) -> None:

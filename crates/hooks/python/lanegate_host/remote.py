@@ -61,7 +61,9 @@ class Remote:
         reaction: str | None = None,
     ) -> Any:
         extras = {"buttons": buttons, "files": files, "reaction": reaction}
-        return self.request("send", route=route, text=text, idempotency_key=idempotency_key, markdown=markdown, **extras)
+        return self.request(
+            "send", route=route, text=text, idempotency_key=idempotency_key, markdown=markdown, **extras
+        )
 
     def inject(self, source: Any, text: str, idempotency_key: str | None = None) -> Any:
         return self.request("inject_message", source=_plain(source), text=text, idempotency_key=idempotency_key)

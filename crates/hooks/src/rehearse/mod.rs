@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use lanegate_core::internal::{self, Scene, Step};
 use lanegate_core::{
-    Button, Change, FinalizeReason, MessageEvent, Outcome, Reply, SendKind, Session, SessionId, ToolCall,
-    Usage,
+    Button, Change, CommandVerdict, FinalizeReason, MessageEvent, Outcome, Reply, SendKind, Session,
+    SessionId, ToolCall, Usage,
 };
 
 use crate::hermes::Event;
@@ -45,7 +45,15 @@ impl Registry {
             let reply = self.run_command(&occasion, call(&command)).await.ok().flatten();
             reply.map_or_else(|| "no reply".to_owned(), |reply| format!("replies {}", shown(&reply)))
         } else if let Some(command) = name.strip_prefix("command:") {
-            format!("{:?}", self.judge_command(&occasion, call(command), true).await)
+            let with = |reply: Option<Reply>| {
+                reply.map(|it| format!(", with the reply {}", shown(&it))).unwrap_or_default()
+            };
+            match self.judge_command(&occasion, call(command), true).await {
+                CommandVerdict::Deny { reply, .. } => format!("denied{}", with(reply)),
+                CommandVerdict::Handled { reply, .. } => format!("handled{}", with(reply)),
+                CommandVerdict::Rewrite { name, args, .. } => format!("it runs as /{name} {args}"),
+                _ => "the command runs".to_owned(),
+            }
         } else if let Ok(hook) = name.parse() {
             let scene = Scene { message: message.clone(), session_id: id, agent: "model".to_owned() };
             self.rehearse_in_turn(&occasion, hook, &Arc::new(scene), tool_call).await

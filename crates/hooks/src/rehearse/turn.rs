@@ -31,9 +31,13 @@ impl Registry {
             self.observe_turn(occasion, hook, &event);
             return "observed".to_owned();
         }
-        self.turn_texts(occasion, hook, event)
-            .await
-            .map_or_else(|_| "the text is withheld".to_owned(), |texts| format!("texts: {texts:?}"))
+        match self.turn_texts(occasion, hook, event).await.map(|texts| texts.join("\n\n")) {
+            Err(_) => "refused".to_owned(),
+            Ok(text) if text.is_empty() => "nothing changes".to_owned(),
+            Ok(text) => {
+                format!("{} {text:?}", if hook.is_transform() { "replaced by" } else { "the prompt gains" })
+            }
+        }
     }
 }
 

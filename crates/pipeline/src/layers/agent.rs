@@ -1,5 +1,6 @@
 //! The innermost service: takes a global permit, and runs the turn.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -8,7 +9,7 @@ use futures_util::future::{BoxFuture, OptionFuture};
 use lanegate_core::{AgentErrorKind, Answer, Entry, Outcome, Role, Route, SendKind, internal};
 use lanegate_hooks::OpenStep;
 use lanegate_store::TurnView;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::sleep;
 use tower::Service;
 
@@ -72,7 +73,7 @@ impl Agent {
     async fn run(&self, Prompted { admitted, prompt }: &Prompted, step: &mut OpenStep) -> Decision {
         let (services, job, session) = (&self.services, &admitted.request.job, &admitted.session);
         let (message, profile) = (admitted.message(), services.settings.profile(&job.occasion.profile));
-        let _permit = self.permits.acquire().await;
+        let permit = self.permits.acquire().await;
         if services.lanes.is_draining() {
             return Ok(Response::deferred());
         }
@@ -111,7 +112,12 @@ impl Agent {
         services.hooks.turn_started(&job.occasion, &start);
         job.notes.lock().turn_start = Some(start);
         job.notes.lock().minutes.said.push(asked);
-        let (outcome, notice) = match turn::run(&host, prompt, history).await {
+        let ended = tokio::select! {
+            biased;
+            ended = turn::run(&host, prompt, history) => ended,
+            never = self.lend_while_asking(permit.ok(), &host) => match never {},
+        };
+        let (outcome, notice) = match ended {
             Ok(answer) => {
                 let said = std::mem::take(&mut job.notes.lock().minutes).said;
                 return Ok(answered(&answer, said, profile.agent.name(), step));
@@ -127,6 +133,21 @@ impl Agent {
             }
         };
         Ok(Response::new(outcome).saying(SendKind::Error, services.settings.notices.say(notice, &[])))
+    }
+
+    /// A turn that waits for a person must not keep others from theirs. It goes on at once with the answer.
+    async fn lend_while_asking<'a>(
+        &'a self,
+        mut permit: Option<SemaphorePermit<'a>>,
+        host: &Host,
+    ) -> Infallible {
+        let mut asking = host.open_prompts.subscribe();
+        loop {
+            drop(asking.wait_for(|count| *count > 0).await);
+            drop(permit);
+            drop(asking.wait_for(|count| *count == 0).await);
+            permit = self.permits.acquire().await.ok();
+        }
     }
 
     async fn keep_typing(&self, route: Route) {

@@ -66,6 +66,11 @@ impl Stage for Control {
             step.end("draining");
             return Ok(Response::deferred());
         }
+        if may_steer && services.is_reminder_due(&message) {
+            let words =
+                Outgoing::new(SendKind::Notice, services.settings.notices.say(Notice::StillWaiting, &[]));
+            services.send(&job.occasion, &message.route(), words).await?;
+        }
         // Lane refuses a message during a pause, and a refused message must not cut a turn.
         let interrupts = may_steer
             && services.settings.profile(&job.occasion.profile).busy == Busy::Interrupt

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::{Entry, Outcome, Role, SendKind};
+use lanegate_core::{Entry, MessageEvent, Outcome, Role, SendKind};
+use lanegate_store::StoreError;
 use tokio::time::timeout;
 
 use crate::directory::Grant;
@@ -39,7 +40,7 @@ impl Stage for Lane {
         // Only text can join another message's turn.
         let is_typed = message.is_addressed() && !message.is_internal() && message.attachments().is_empty();
         let mergeable = profile.busy == Busy::Collect && is_typed;
-        if profile.busy == Busy::Steer && is_typed {
+        if profile.busy == Busy::Steer && is_typed && may_steer(services, message).await? {
             job.place.offer_steer(prompt(message, profile));
         }
         match job.place.queue_for_front(mergeable).await {
@@ -79,4 +80,10 @@ impl Stage for Lane {
         let admitted = Admitted { request, session, is_admin: grant == Grant::Admins };
         timeout(deadline, next.run(admitted)).await.map_err(|_| Fault::LaneDeadline(deadline))?
     }
+}
+
+/// Steered text never reaches the front of the lane, where these are checked.
+async fn may_steer(services: &Services, message: &MessageEvent) -> Result<bool, StoreError> {
+    Ok(!services.store.is_paused(services.scope.as_str()).await?
+        && !services.is_paused_here(message.source()).await?)
 }

@@ -3,15 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::{Outcome, SendKind};
+use lanegate_core::{Entry, Outcome, Role, SendKind};
 use lanegate_store::persistently;
 use tokio::time::timeout;
 
+use crate::prompt::prompt;
 use crate::stage::{Decision, Next, Stage};
 use crate::{Notice, Request, Response, Services};
 
 /// Two crashes often have a cause outside. So at first, suspects wait only this long for each other.
 const PROBATION_PATIENCE: Duration = Duration::from_secs(10);
+const CUT_MEMO: &str =
+    "[A restart has cut this turn. Its tool calls may have taken effect: check before you repeat any.]";
 
 pub(crate) struct Replay(Arc<Services>);
 
@@ -65,7 +68,12 @@ impl Stage for Replay {
         }
         if record.side_effects {
             step.end_with("not run again", "its turn had begun work with side effects");
-            return self.ended(Outcome::Interrupted, Notice::CutByRestart);
+            let session = self.0.store.session(job.original.session_key().clone()).await?;
+            job.notes.lock().session_id = session.map(|session| session.id);
+            let asked =
+                Entry::new(Role::User, prompt(&job.original, self.0.settings.profile(&job.occasion.profile)));
+            let response = self.ended(Outcome::Interrupted, Notice::CutByRestart)?;
+            return Ok(response.recording(asked).recording(Entry::new(Role::Assistant, CUT_MEMO)));
         }
         step.end_with(
             if is_alone { "run again alone" } else { "run again" },

@@ -63,22 +63,18 @@ impl<S: Service<Request, Future: Send + 'static>> Service<Traced> for Ticketing<
             original: message.clone(),
             accepted_at: pending.accepted_at,
             crash_record: pending.crash_record,
-            occasion: Occasion {
-                profile,
-                inbox_id: Some(id),
-                trace,
-                inside_send_hooks: Vec::new(),
-                only: None,
-            },
+            occasion: Occasion { inbox_id: Some(id), trace, ..Occasion::without_message(&profile) },
             place: Place::clone(&ticket),
             probation: probation.as_deref().cloned(),
             among_changes: among_changes.as_deref().cloned(),
             answer: self.services.claim_answer(&message, pending.accepted_at).into(),
             notes: Default::default(),
         });
+        let stops = matches!(builtin(&message), Some("stop" | "new"));
+        let before_answers = stops.then(|| self.services.hold_answers(&message));
         let inner = self.inner.call(Request { job, message });
         Box::pin(async move {
-            let _held = (ticket, probation, among_changes);
+            let _held = (ticket, probation, among_changes, before_answers);
             inner.await
         })
     }

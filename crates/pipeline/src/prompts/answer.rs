@@ -1,23 +1,55 @@
 //! The person's side: which messages answer a prompt, and who may give one.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use lanegate_core::internal::{self, Millis, PRESS_COMMAND};
-use lanegate_core::{InputKind, MessageEvent, Outcome, SendKind, SessionKey, SessionSource};
+use lanegate_core::{InboxId, InputKind, MessageEvent, Outcome, SendKind, SessionKey, SessionSource};
 use lanegate_hooks::OpenStep;
 use lanegate_store::StoreError;
+use tokio::time::timeout;
 
 use super::{Prompt, Reach, Resolution, Said};
 use crate::commands::Invocation;
 use crate::directory::Grant;
 use crate::{Notice, Response, Services};
 
+/// Their hooks have a second, but for those of `/new`.
+const EARLIER_MESSAGES: Duration = Duration::from_secs(30);
+
 /// A message that speaks to open prompts. Whether its sender may is decided after Auth.
 pub(crate) struct Attempt {
     prompts: Vec<Arc<Prompt>>,
     said: Said,
     is_typed: bool,
-    holds_claim: bool,
+    place: Option<Place>,
+}
+
+/// A message's place among those that are on their way to some prompts, so that a slow one is not overtaken.
+pub(crate) struct Place {
+    prompts: Vec<Arc<Prompt>>,
+    id: InboxId,
+}
+
+impl Place {
+    fn take(prompts: Vec<Arc<Prompt>>, id: InboxId, is_claim: bool) -> Self {
+        prompts.iter().for_each(|prompt| prompt.on_their_way.send_modify(|all| all.extend([(id, is_claim)])));
+        Self { prompts, id }
+    }
+
+    async fn front(&self) {
+        for prompt in &self.prompts {
+            drop(prompt.on_their_way.subscribe().wait_for(|all| all.keys().next() == Some(&self.id)).await);
+        }
+    }
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        self.prompts
+            .iter()
+            .for_each(|prompt| prompt.on_their_way.send_modify(|all| all.retain(|id, _| *id != self.id)));
+    }
 }
 
 impl Services {
@@ -34,9 +66,28 @@ impl Services {
             && !internal::is_change(message);
         let mut attempt = may_answer
             .then(|| self.attempt(message.source(), message.session_key(), message.text(), accepted_at))??;
-        attempt.holds_claim = attempt.is_typed;
-        attempt.set_claimed(true);
+        attempt.place = Some(Place::take(attempt.prompts.clone(), message.inbox_id(), attempt.is_typed));
         Some(attempt)
+    }
+
+    /// Keeps later answers behind a message that stops its lane.
+    pub(crate) fn hold_answers(&self, stop: &MessageEvent) -> Place {
+        let mut prompts = self.prompts.open();
+        prompts.retain(|prompt| prompt.asker.session_key() == stop.session_key());
+        Place::take(prompts, stop.inbox_id(), false)
+    }
+
+    /// True once for each approval, when its requester says something else.
+    pub(crate) fn is_reminder_due(&self, message: &MessageEvent) -> bool {
+        let is_ignored = |it: &&Arc<Prompt>| {
+            it.kind == InputKind::Approval
+                && it.asker.session_key() == message.session_key()
+                && is_requester(it, message.source())
+        };
+        self.prompts.open().iter().filter(is_ignored).any(|prompt| {
+            let mut state = prompt.state.lock();
+            state.sent_at.is_some() && !std::mem::replace(&mut state.was_recalled, true)
+        })
     }
 
     fn attempt(
@@ -54,7 +105,7 @@ impl Services {
             return None;
         }
         let attempt = |prompts: Vec<_>, said, is_typed| {
-            (!prompts.is_empty()).then_some(Attempt { prompts, said, is_typed, holds_claim: false })
+            (!prompts.is_empty()).then_some(Attempt { prompts, said, is_typed, place: None })
         };
         let command = Invocation::parse(self, source.profile(), text);
         if let Some(Invocation { args: token, .. }) = command.as_ref().filter(|it| it.name == PRESS_COMMAND) {
@@ -82,7 +133,9 @@ impl Services {
         let is_theirs = |prompt: &Prompt| {
             is_requester(prompt, source) || (is_admin && prompt.asker.session_key() == lane)
         };
-        let mut free = here.iter().filter(|prompt| is_theirs(prompt) && !prompt.state.lock().is_claimed);
+        let mut free = here.iter().filter(|prompt| {
+            is_theirs(prompt) && !prompt.on_their_way.borrow().values().any(|is_typed| *is_typed)
+        });
         free.find_map(|prompt| attempt(vec![prompt.clone()], read_words(prompt, text)?, true))
     }
 }
@@ -95,6 +148,9 @@ impl Attempt {
         source: &SessionSource,
         step: &mut OpenStep,
     ) -> Result<Option<Response>, StoreError> {
+        if let Some(place) = &self.place {
+            let _ = timeout(EARLIER_MESSAGES, place.front()).await;
+        }
         let (notices, grant) = (&services.settings.notices, services.grant(source).await?);
         let policy = services.settings.policy(source.account());
         let is_anyone = match grant {
@@ -150,19 +206,6 @@ impl Attempt {
             format_args!("{} of #{}: {}", prompt.kind, prompt.asker.inbox_id(), resolution.name(prompt.kind)),
         );
         Ok(Some(Response::new(Outcome::Answered)))
-    }
-
-    fn set_claimed(&self, is_claimed: bool) {
-        self.prompts
-            .iter()
-            .filter(|_| self.holds_claim)
-            .for_each(|prompt| prompt.state.lock().is_claimed = is_claimed);
-    }
-}
-
-impl Drop for Attempt {
-    fn drop(&mut self) {
-        self.set_claimed(false);
     }
 }
 

@@ -8,7 +8,7 @@ use lanegate_core::{Button, HumanInput, InputKind, Reply, SendKind};
 use lanegate_store::{Commit, StoreError};
 use tokio::time::timeout;
 
-use super::{Prompt, Reach, Resolution, Said, new_id, redact};
+use super::{Prompt, Reach, Resolution, Said, new_id};
 use crate::turn::Host;
 use crate::{Notice, Outgoing};
 
@@ -44,7 +44,7 @@ pub(crate) async fn ask_approval(
 pub(crate) async fn ask_question(host: &Host, question: &str, choices: &[String]) -> Result<String, String> {
     let input = made(|it: &mut HumanInput| {
         (it.kind, it.request_id, it.prompt) =
-            (InputKind::Clarify, new_id(), redact(&host.services.settings.secrets, question));
+            (InputKind::Clarify, new_id(), host.services.settings.secrets.redact_likely(question));
     });
     let numbered: String =
         (1..).zip(choices).map(|(number, choice)| format!("\n{number}. {choice}")).collect();
@@ -60,7 +60,7 @@ pub(crate) async fn ask_question(host: &Host, question: &str, choices: &[String]
 fn visible(text: &str) -> String {
     let is_hidden = |c: char| {
         (c.is_control() && !matches!(c, '\n' | '\t'))
-            || matches!(c, '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+            || matches!(c, '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}')
     };
     text.chars().map(|c| if is_hidden(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
@@ -84,6 +84,7 @@ async fn ask(host: &Host, Asking { input, reply, buttons, choices, patience }: A
         identity,
         choices,
         state: Default::default(),
+        on_their_way: Default::default(),
         resolution: Default::default(),
     });
     let twin = {

@@ -2,18 +2,17 @@
 
 mod answer;
 mod ask;
-mod redact;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use lanegate_core::internal::{Millis, PromptPart};
-use lanegate_core::{InputKind, MessageEvent, Route};
+use lanegate_core::{InboxId, InputKind, MessageEvent, Route};
 use parking_lot::Mutex;
-use tokio::sync::SetOnce;
+use tokio::sync::{SetOnce, watch};
 
 pub(crate) use self::answer::Attempt;
 pub(crate) use self::ask::{ask_approval, ask_question};
-pub(crate) use self::redact::redact;
 
 /// Oldest first. There is at most one for each running turn and subagent.
 #[derive(Default)]
@@ -28,6 +27,8 @@ struct Prompt {
     identity: String,
     choices: Vec<String>,
     state: Mutex<State>,
+    /// Answers and stops that have not acted yet, and whether each is plain words. Words after those are no answer.
+    on_their_way: watch::Sender<BTreeMap<InboxId, bool>>,
     resolution: SetOnce<Resolution>,
 }
 
@@ -36,8 +37,7 @@ struct State {
     /// Its buttons' tokens, and what each says.
     buttons: Vec<(String, Said)>,
     sent_at: Option<Millis>,
-    /// A typed answer is on its way, so the next message is none.
-    is_claimed: bool,
+    was_recalled: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

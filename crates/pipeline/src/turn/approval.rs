@@ -24,7 +24,10 @@ pub(super) async fn clear(host: &Host, call: &mut ToolCall, needs_approval: bool
     host.tell(TurnHook::PreToolCall, || Detail::ToolCall(call.clone()));
     let (by_hook, rule) = match services.hooks.judge_tool(&host.job.occasion, &host.scene, call).await {
         Ruling::Block(message) => return Err(message),
-        Ruling::Ask { message, rule_key } => (Some(message), rule_key.unwrap_or_else(|| rule_of(call))),
+        Ruling::Ask { message, rule_key } => {
+            let rule = rule_key.unwrap_or_else(|| format!("{}\n{message}", rule_of(call)));
+            (Some(message), rule)
+        }
         Ruling::Pass if needs_approval && profile.approvals != ApprovalMode::Off => (None, rule_of(call)),
         Ruling::Pass => return Ok(()),
     };
@@ -41,7 +44,7 @@ pub(super) async fn clear(host: &Host, call: &mut ToolCall, needs_approval: bool
         step.end("approved earlier");
         return Ok(());
     }
-    let hidden = |text: &str| prompts::redact(&services.settings.secrets, text);
+    let hidden = |text: &str| services.settings.secrets.redact_likely(text);
     let action = action_of(call);
     let input = made(|it: &mut HumanInput| {
         (it.request_id, it.tool_call_id) = (prompts::new_id(), call.id.clone());
@@ -84,7 +87,7 @@ pub(super) async fn clear(host: &Host, call: &mut ToolCall, needs_approval: bool
 /// What an approval for the session or for always covers: this very command, this file, or this tool.
 fn rule_of(call: &ToolCall) -> String {
     match (call.name.as_str(), call.arg("path").filter(|_| call.arg("patch").is_none())) {
-        ("write_file" | "patch", Some(path)) => format!("write {path}"),
+        ("write_file" | "patch", Some(path)) => format!("write {}", path.trim_start_matches("./")),
         ("write_file" | "patch", None) => format!("{} {}", call.name, call.args),
         ("terminal", _) => format!("terminal {}", action_of(call)),
         (name, _) => name.to_owned(),
@@ -104,16 +107,20 @@ fn action_of(call: &ToolCall) -> String {
             .map(|count| format!(" […and {count} more characters]"));
         format!("{name}: {start}{}", rest.unwrap_or_default())
     };
-    call.args.as_object().into_iter().flatten().map(shown).collect::<Vec<_>>().join("\n")
+    // The cut must not hide any file that a patch changes.
+    let long_patch =
+        call.arg("patch").filter(|patch| patch.chars().count() > MAX_SHOWN_CHARS).unwrap_or_default();
+    let headings =
+        long_patch.lines().filter(|line| line.starts_with("*** ") && line.contains(':')).map(str::to_owned);
+    let lines = Vec::from_iter(headings.chain(call.args.as_object().into_iter().flatten().map(shown)));
+    if lines.is_empty() { "(no arguments)".to_owned() } else { lines.join("\n") }
 }
 
 /// `None` leaves it to a person.
 async fn screen(host: &Host, call: &ToolCall, input: &HumanInput) -> Option<bool> {
     let prompt = format!("{SCREEN_PROMPT}\n\n{} {}", call.name, call.args);
-    let answer = timeout(SCREEN_DEADLINE, host.profile().agent.complete_metered(&prompt, &host.ledger))
-        .await
-        .ok()?
-        .ok()?;
+    let answer =
+        timeout(SCREEN_DEADLINE, host.profile().agent.complete_metered(&prompt, host)).await.ok()?.ok()?;
     let (is_safe, outcome) = match answer.trim_matches(|c: char| !c.is_alphabetic()).to_uppercase().as_str() {
         "APPROVE" => (true, "smart_approve"),
         "DENY" => (false, "smart_deny"),

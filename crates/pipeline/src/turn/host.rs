@@ -25,7 +25,7 @@ pub(crate) struct Host {
     pub(crate) scene: Arc<Scene>,
     /// The conversation's.
     pub(crate) session_id: SessionId,
-    pub(crate) ledger: Ledger,
+    ledger: Ledger,
     pub(crate) draft: Option<Arc<Draft>>,
     pub(crate) open_prompts: watch::Sender<usize>,
     is_metered: Arc<AtomicBool>,
@@ -134,12 +134,15 @@ impl TurnHost for Host {
 
     fn step(&self, stage: &str, detail: &str) -> EndStep {
         let mut step = self.job.step(stage);
-        step.explain(prompts::redact(&self.services.settings.secrets, detail));
-        Box::new(
-            move |verdict, detail| {
-                if detail.is_empty() { step.end(verdict) } else { step.end_with(verdict, detail) }
-            },
-        )
+        let secrets = self.services.settings.secrets.clone();
+        step.explain(secrets.redact_likely(detail));
+        Box::new(move |verdict, detail| {
+            if detail.is_empty() {
+                step.end(verdict)
+            } else {
+                step.end_with(verdict, secrets.redact_likely(detail))
+            }
+        })
     }
 
     fn observe(&self, hook: TurnHook, detail: Detail) {
@@ -163,8 +166,7 @@ impl TurnHost for Host {
 
     async fn clear_tool(&self, call: &mut ToolCall, needs_approval: bool) -> Result<(), String> {
         super::approval::clear(self, call, needs_approval).await?;
-        let summary =
-            prompts::redact(&self.services.settings.secrets, &format!("{} {}", call.name, call.args));
+        let summary = self.services.settings.secrets.redact_likely(&format!("{} {}", call.name, call.args));
         self.job.notes.lock().minutes.note_call(excerpt(&summary, CALL_SUMMARY_CHARS));
         Ok(())
     }

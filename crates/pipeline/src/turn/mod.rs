@@ -17,7 +17,7 @@ pub(crate) use self::minutes::Minutes;
 
 pub(crate) enum NoAnswer {
     Agent(AgentError),
-    /// A fail-closed transform has failed, so the answer must not be shown.
+    /// A fail-closed hook has failed, so no answer may be shown.
     Guard,
 }
 
@@ -38,7 +38,7 @@ pub(crate) async fn run(
         }))
     };
 
-    let contexts = host.texts(TurnHook::PreLlmCall, || llm_call(None)).await.unwrap_or_default();
+    let contexts = host.texts(TurnHook::PreLlmCall, || llm_call(None)).await.map_err(|_| NoAnswer::Guard)?;
     note.iter().for_each(|_| services.store.clear_note(scene.session_id.clone()));
     let full_prompt =
         std::iter::once(prompt.to_owned()).chain(contexts).chain(note).collect::<Vec<_>>().join("\n\n");

@@ -1,0 +1,78 @@
+//! Keeping secrets out of logs, traces and payloads.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::{Arc, LazyLock};
+
+use regex_lite::Regex;
+
+const SECRET_WORDS: [&str; 5] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "CREDENTIAL"];
+
+/// What follows a name such as `token=` or a flag such as `--token`, a password in a URL, and keys with a known start.
+static LIKE_A_SECRET: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    let word = "(?:key|token|secret|password|passwd|credential)";
+    let before = format!(
+        r#"{word}s?(?:_\w+)?["']?\s*[=:]\s*|--[\w-]*{word}\s+|bearer\s+|:\s*basic\s+|\s(?:-u|--user)\s+[^\s:]+:"#
+    );
+    let named = format!(r#"(?P<keep>{before})(?:"[^"]*"|'[^']*'|[^\s"']+)"#);
+    let in_url = r"(?P<user>://[^\s:/@]+:)[^\s@/]+(?P<at>@)";
+    let prefixed = r"\b(?:sk-|gh[pousr]_|github_pat_|xox[a-z]-|xapp-|AKIA|AIza|hf_)[\w-]{8,}";
+    Regex::new(&format!("(?i){named}|{in_url}|{prefixed}")).ok()
+});
+
+pub fn is_named_like_secret(variable: &str) -> bool {
+    SECRET_WORDS.iter().any(|word| variable.to_uppercase().contains(word))
+}
+
+/// Values that must reach no log or trace.
+#[derive(Clone, Default)]
+pub struct Secrets(Arc<[String]>);
+
+impl Secrets {
+    /// Shorter values are placeholders, and hiding them would garble ordinary words.
+    pub(super) const MIN_LEN: usize = 8;
+
+    pub fn new(values: impl IntoIterator<Item = String>) -> Self {
+        let mut values: Vec<_> = values.into_iter().filter(|value| value.len() >= Self::MIN_LEN).collect();
+        values.sort_by_key(|value| std::cmp::Reverse(value.len()));
+        Self(values.into())
+    }
+
+    pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        self.0.iter().fold(Cow::Borrowed(text), |text, secret| {
+            if text.contains(secret) { Cow::Owned(text.replace(secret, "[secret]")) } else { text }
+        })
+    }
+
+    /// Also takes out what only looks like a secret. Not for what a person approves, of which a guess must hide nothing.
+    pub fn redact_likely(&self, text: &str) -> String {
+        let text = self.redact(text);
+        LIKE_A_SECRET.as_ref().map_or_else(String::new, |pattern| {
+            pattern.replace_all(&text, "${keep}${user}[secret]${at}").into_owned()
+        })
+    }
+}
+
+impl fmt::Debug for Secrets {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Secrets")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn known_secrets_and_what_looks_like_one_are_taken_out() {
+        let secrets = Secrets::new(["known-value".to_owned()]);
+        let command = r#"API_KEY="a b" curl -H 'Authorization: Bearer abc' https://u:pw@x.org:8/ known-value ghp_0123456789 ls"#;
+        let expected = "API_KEY=[secret] curl -H 'Authorization: Bearer [secret]' https://u:[secret]@x.org:8/ [secret] [secret] ls";
+        assert_eq!(secrets.redact_likely(command), expected);
+        for command in
+            ["x --api-key HID", "SECRET_KEY_BASE=HID", "Authorization: Basic HID", "curl -u me:HID"]
+        {
+            assert_eq!(secrets.redact_likely(command), command.replace("HID", "[secret]"));
+        }
+    }
+}
