@@ -27,7 +27,7 @@ enum Action {
     /// List each hook, where it was loaded from, and its state (the default)
     List,
     /// Fire an event with a made-up message, and show each verdict and time. Nothing is sent or stored
-    Test(hooks_test::Args),
+    Test(Box<hooks_test::Args>),
     /// Name every fault, with its mend. A fault exits with 1
     Doctor,
 }
@@ -36,7 +36,7 @@ pub(super) fn hooks(gateway: Gateway, home: &Path, args: Args) -> Result<Report>
     let assembly = assemble(gateway, home)?;
     Ok(match args.action.unwrap_or(Action::List) {
         Action::List => Examined::new(assembly)?.list(args.json),
-        Action::Test(test) => hooks_test::test(assembly, test, args.json)?,
+        Action::Test(test) => hooks_test::test(assembly, *test, args.json)?,
         Action::Doctor if args.json => {
             let examined = Examined::new(assembly)?;
             let faults = examined.faults();

@@ -2,7 +2,7 @@
 
 use lanegate_core::internal::Millis;
 use lanegate_core::{InboxId, Usage};
-use rusqlite::{Row, params};
+use rusqlite::{Connection, Row, params};
 
 use crate::sqlite::Sql;
 use crate::{Result, Store};
@@ -51,16 +51,22 @@ pub struct GoneModel {
 }
 
 impl Store {
+    /// A call in a session is stored with the next write, which at the latest is its message's outcome.
     pub fn note_spent(&self, Spent { session_id, provider, model, calls, usage, last_at }: Spent) {
+        let has_message = !session_id.is_empty();
         let count = |tokens: u64| u32::try_from(tokens).unwrap_or(u32::MAX);
-        self.db.write_later(move |db| {
-            db.change("UPDATE gone_models SET gone_since = NULL WHERE provider = ? AND model = ?", (&provider, &model))?;
+        let change = move |db: &Connection| {
+            db.change(
+                "UPDATE gone_models SET gone_since = NULL WHERE provider = ? AND model = ?",
+                (&provider, &model),
+            )?;
             db.change(
                 "INSERT INTO usage VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT DO UPDATE
                  SET calls = calls + ?4, input_tokens = input_tokens + ?5, output_tokens = output_tokens + ?6, last_at = ?7",
                 (session_id, provider, model, calls, count(usage.input_tokens()), count(usage.output_tokens()), last_at.0),
             )
-        });
+        };
+        if has_message { self.db.write_with_next(change) } else { self.db.write_later(change) }
     }
 
     /// If the model is gone, `note` is left for the session's next turn.

@@ -49,7 +49,7 @@ impl Model {
                 settings.model.clone(),
                 view::without_password(&settings.base_url),
             );
-            call.body = meter.wants_bodies().then(|| view::body(settings, request)).unwrap_or_default();
+            call.body = if meter.wants_bodies() { view::body(settings, request) } else { json!(null) };
         });
         let attempt = || async {
             let (mut call, began) = (described.clone(), Instant::now());

@@ -53,7 +53,6 @@ impl TurnHook {
 }
 
 #[derive(Clone, Debug, EnumTryAs)]
-#[expect(clippy::large_enum_variant, reason = "it is only ever held in an Arc")]
 pub enum Detail {
     ToolCall(ToolCall),
     ToolResult(ToolResult),

@@ -133,40 +133,6 @@ pub(crate) fn command(result: &Value) -> HookResult<CommandVerdict> {
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn having_nothing_to_say_is_no_fault_and_nonsense_is() {
-        for nothing in [json!(null), json!({}), json!(false), json!({"action": null})] {
-            assert_eq!(dispatch(&nothing).unwrap(), Dispatch::Abstain);
-            assert_eq!(admission(&nothing).unwrap(), Admission::Pass);
-        }
-        for nonsense in [
-            json!("skip"),
-            json!([1]),
-            json!({"acton": "skip"}),
-            json!({"action": "block"}),
-            json!({"action": "rewrite", "text": 5}),
-        ] {
-            assert!(
-                dispatch(&nonsense).is_err() && admission(&nonsense).is_err() && send(&nonsense).is_err(),
-                "{nonsense}"
-            );
-        }
-    }
-
-    #[test]
-    fn a_reply_is_sent_only_if_it_is_text() {
-        assert_eq!(admission(&json!({"action": " Handled", "reply": 5})).unwrap(), Admission::handled());
-        assert_eq!(message(&json!({"message": "bye"})).unwrap(), message(&json!("bye")).unwrap());
-        assert!(message(&json!("x".repeat(MAX_TEXT_BYTES + 1))).is_err());
-    }
-}
-
 /// Takes Hermes's `action`, and the `decision` that it has from Claude Code.
 pub(crate) fn tool(result: &Value) -> HookResult<ToolVerdict> {
     let expected = r#"an "action" of "block", "approve", or "modify" with "args""#;
@@ -199,4 +165,38 @@ pub(crate) fn replacement(result: &Value) -> HookResult<Option<String>> {
 
 pub(crate) fn tool_text(result: &Value) -> HookResult<String> {
     Ok(result.as_str().map_or_else(|| result.to_string(), str::to_owned))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn having_nothing_to_say_is_no_fault_and_nonsense_is() {
+        for nothing in [json!(null), json!({}), json!(false), json!({"action": null})] {
+            assert_eq!(dispatch(&nothing).unwrap(), Dispatch::Abstain);
+            assert_eq!(admission(&nothing).unwrap(), Admission::Pass);
+        }
+        for nonsense in [
+            json!("skip"),
+            json!([1]),
+            json!({"acton": "skip"}),
+            json!({"action": "block"}),
+            json!({"action": "rewrite", "text": 5}),
+        ] {
+            assert!(
+                dispatch(&nonsense).is_err() && admission(&nonsense).is_err() && send(&nonsense).is_err(),
+                "{nonsense}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_reply_is_sent_only_if_it_is_text() {
+        assert_eq!(admission(&json!({"action": " Handled", "reply": 5})).unwrap(), Admission::handled());
+        assert_eq!(message(&json!({"message": "bye"})).unwrap(), message(&json!("bye")).unwrap());
+        assert!(message(&json!("x".repeat(MAX_TEXT_BYTES + 1))).is_err());
+    }
 }

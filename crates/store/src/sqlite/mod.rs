@@ -26,6 +26,7 @@ type Read = Box<dyn FnOnce(&Connection, &Faults) + Send>;
 pub(crate) struct Database {
     reads: mpsc::Sender<Read>,
     writes: mpsc::Sender<Write>,
+    riders: mpsc::Sender<Write>,
     faults: Arc<Faults>,
     // Last, so that the queues have closed by the time that it is dropped.
     _closing: Closing,
@@ -36,6 +37,7 @@ impl Database {
         let faults = Arc::new(Faults::new(home));
         let (writer, reader) = open::connections(home, &faults)?;
         let (writes, write_queue) = mpsc::channel(QUEUE);
+        let (riders, rider_queue) = mpsc::channel(QUEUE);
         let (reads, mut read_queue) = mpsc::channel::<Read>(QUEUE);
         let (for_writer, for_reader) = (faults.clone(), faults.clone());
         let reading = spawn("store-reader", move || {
@@ -44,11 +46,11 @@ impl Database {
             }
         })?;
         let writing = spawn("store-writer", move || {
-            writer::run(&writer, write_queue, &for_writer);
+            writer::run(&writer, write_queue, rider_queue, &for_writer);
             // If both closed at once, each could leave the log for the other to fold in.
             let _ = reading.join();
         })?;
-        Ok(Self { reads, writes, faults, _closing: Closing(Some(writing)) })
+        Ok(Self { reads, writes, riders, faults, _closing: Closing(Some(writing)) })
     }
 
     pub(crate) async fn read<T: Send + 'static>(
@@ -85,6 +87,14 @@ impl Database {
         change: impl FnOnce(&Connection) -> rusqlite::Result<usize> + Send + 'static,
     ) {
         let _ = self.writes.try_send(Write::new(false, change).0);
+    }
+
+    /// The same, but it waits for the next write instead of costing a commit of its own.
+    pub(crate) fn write_with_next(
+        &self,
+        change: impl FnOnce(&Connection) -> rusqlite::Result<usize> + Send + 'static,
+    ) {
+        let _ = self.riders.try_send(Write::new(false, change).0);
     }
 
     async fn submit<T>(&self, (write, result): (Write, oneshot::Receiver<Result<T>>)) -> Result<T> {

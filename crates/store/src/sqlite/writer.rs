@@ -52,10 +52,16 @@ impl<T: Send, F: FnOnce(&Connection) -> rusqlite::Result<T> + Send> Change for Q
     }
 }
 
-pub(super) fn run(db: &Connection, mut queue: mpsc::Receiver<Write>, faults: &Faults) {
+pub(super) fn run(
+    db: &Connection,
+    mut queue: mpsc::Receiver<Write>,
+    mut riders: mpsc::Receiver<Write>,
+    faults: &Faults,
+) {
     let mut group = Vec::new();
     let mut failing = false;
     while queue.blocking_recv_many(&mut group, MAX_GROUP) > 0 {
+        group.splice(..0, std::iter::from_fn(|| riders.try_recv().ok()).take(MAX_GROUP));
         let result = faults.damage.get().cloned().map_or_else(|| commit(db, &mut group, faults), Err);
         if result.is_err() && !db.is_autocommit() {
             let _ = db.execute_batch("ROLLBACK");
