@@ -18,6 +18,8 @@ pub(crate) enum Cause {
     #[error(transparent)]
     Plugin(#[from] LoadError),
     #[error(transparent)]
+    HookFile(#[from] lanegate_hooks::imported::FileError),
+    #[error(transparent)]
     Store(#[from] StoreError),
     #[error(transparent)]
     Runtime(#[from] RuntimeError),

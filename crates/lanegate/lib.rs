@@ -33,6 +33,7 @@ mod console;
 mod discover;
 mod error;
 mod gateway;
+mod import;
 mod logging;
 mod running;
 

@@ -1,11 +1,14 @@
 //! The one registry of hooks: who runs, in what order, under what deadline, and what a failure means. Not stable API.
 //!
 //! A compiled plugin's callbacks are closures. An [`External`] plugin's are closures too, which translate to and from
-//! [Hermes's payloads](hermes) and call a supervised child process.
+//! [Hermes's payloads](hermes) and call a supervised child process. Other tools' hook files are
+//! [imported], and translated by their [dialect].
 
 mod decide;
+pub mod dialect;
 mod external;
 pub mod hermes;
+pub mod imported;
 mod observe;
 mod plugin;
 mod registry;
@@ -15,6 +18,7 @@ mod run;
 mod shell;
 #[cfg(test)]
 mod tests;
+pub mod text_file;
 mod trace;
 mod turn;
 mod webhook;

@@ -156,27 +156,38 @@ impl Registry {
         if plugin.known.is_cancelled() && Hook::of(plugin, occasion, select).is_empty() {
             return;
         }
+        let (registry, of, during, event) = (self.clone(), plugin.clone(), occasion.clone(), event.clone());
+        self.in_background(plugin, occasion, key, async move {
+            of.known.cancelled().await;
+            for hook in Hook::of(&of, &during, select) {
+                if let Ok(((), mut step)) = registry.run(&hook, &during, event.clone(), of.timeout).await {
+                    step.end("done");
+                }
+            }
+        });
+    }
+
+    /// Does `work` after the plugin's earlier work for that session.
+    pub(crate) fn in_background(
+        self: &Arc<Self>,
+        plugin: &Loaded,
+        occasion: &Occasion,
+        key: &SessionKey,
+        work: impl Future<Output = ()> + Send + 'static,
+    ) {
         let (chain, permit) =
             ((plugin.name.clone(), key.clone()), plugin.backlog.clone().try_acquire_owned().ok());
         let Some((earlier, done)) = permit.as_ref().and_then(|_| self.observers.join(chain.clone())) else {
             tracing::warn!(plugin = %plugin.name, "too far behind; an event was dropped");
             return occasion.trace.open("observer", Some(&plugin.name)).end_with("dropped", "too far behind");
         };
-        let (registry, plugin, occasion, event) =
-            (self.clone(), plugin.clone(), occasion.clone(), event.clone());
+        let registry = self.clone();
         self.observers.spawn(async move {
             let _held = (permit, done.drop_guard());
             if let Some(earlier) = earlier {
                 earlier.cancelled().await;
             }
-            plugin.known.cancelled().await;
-            for hook in Hook::of(&plugin, &occasion, select) {
-                if let Ok(((), mut step)) =
-                    registry.run(&hook, &occasion, event.clone(), plugin.timeout).await
-                {
-                    step.end("done");
-                }
-            }
+            work.await;
             registry.observers.leave(&chain);
         });
     }

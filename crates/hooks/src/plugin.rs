@@ -61,6 +61,8 @@ pub(crate) struct Loaded {
     /// Set for an external plugin, whose hooks are replaced each time that its process loads it.
     pub(crate) link: Option<Arc<Link>>,
     pub(crate) shell: Option<Arc<ShellHook>>,
+    /// It stands for one handler of another tool's file, and has no hooks of its own.
+    pub(crate) is_imported: bool,
     /// Set if each run is a process.
     pub(crate) runs: Option<Semaphore>,
     hooks: RwLock<Arc<Registered>>,
@@ -97,11 +99,29 @@ impl Loaded {
             link,
             runs: shell.as_ref().map(|_| Semaphore::new(PROCESSES_AT_ONCE)),
             shell,
+            is_imported: false,
             hooks: RwLock::new(Arc::new(hooks)),
             known,
             backlog: Arc::new(Semaphore::new(MAX_WAITING_EVENTS)),
             last_reported: Mutex::new(None),
         })
+    }
+
+    pub(crate) fn imported(name: &str, profile: &Arc<str>, timeout: Duration, fail_closed: bool) -> Self {
+        Self {
+            name: name.into(),
+            profile: profile.clone(),
+            timeout,
+            fail_closed,
+            link: None,
+            shell: None,
+            is_imported: true,
+            runs: Some(Semaphore::new(PROCESSES_AT_ONCE)),
+            hooks: RwLock::default(),
+            known: CancellationToken::new(),
+            backlog: Arc::new(Semaphore::new(MAX_WAITING_EVENTS)),
+            last_reported: Mutex::new(None),
+        }
     }
 
     pub(crate) fn hooks(&self) -> Arc<Registered> {

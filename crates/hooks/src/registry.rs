@@ -10,6 +10,7 @@ use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::imported::{Installed, Shelf};
 use crate::observe::Observers;
 use crate::plugin::{Loaded, check_command_name, same_command};
 use crate::{LoadError, PluginSpec, Trace, Webhook, external};
@@ -25,6 +26,8 @@ pub struct Occasion {
     pub only: Option<Arc<str>>,
     /// What shell hooks' matchers are tested on.
     pub tool: Option<Arc<str>>,
+    /// A made-up call, which every guard is to judge, and no observer to hear of.
+    pub is_canary: bool,
 }
 
 impl Occasion {
@@ -36,6 +39,7 @@ impl Occasion {
             inside_send_hooks: Vec::new(),
             only: None,
             tool: None,
+            is_canary: false,
         }
     }
 }
@@ -43,6 +47,7 @@ impl Occasion {
 #[derive(Default)]
 pub struct Registry {
     profiles: BTreeMap<Arc<str>, Vec<Arc<Loaded>>>,
+    pub(crate) shelves: BTreeMap<Arc<str>, Arc<Shelf>>,
     builtin_commands: &'static [&'static str],
     pub(crate) webhooks: Vec<Arc<Webhook>>,
     pub(crate) secrets: Secrets,
@@ -78,10 +83,28 @@ impl Registry {
         Ok(registry)
     }
 
+    /// Adds profiles' imported hook files.
+    pub fn with_imports(self, shelves: Vec<Shelf>) -> Self {
+        Self {
+            shelves: shelves.into_iter().map(|shelf| (shelf.profile.clone(), Arc::new(shelf))).collect(),
+            ..self
+        }
+    }
+
+    pub fn imported(&self) -> Vec<Arc<Installed>> {
+        self.shelves.values().flat_map(|shelf| shelf.handlers()).collect()
+    }
+
+    /// Runs it like an observer: nothing waits for it but the shutdown.
+    pub fn detach(&self, work: impl Future<Output = ()> + Send + 'static) {
+        self.observers.spawn(work);
+    }
+
     /// Gives contexts their gateway, which holds this registry and so cannot exist before it, and starts the
     /// external plugins' processes.
     pub fn start(self: &Arc<Self>, host: Weak<dyn Host>) {
         let _ = self.host.set(host);
+        self.shelves.values().for_each(|shelf| shelf.log_lacks());
         for plugin in self.all_plugins() {
             if let Some(link) = &plugin.link {
                 self.supervisors.spawn(external::supervise(self.clone(), plugin.clone(), link.clone()));

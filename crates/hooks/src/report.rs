@@ -13,6 +13,8 @@ pub enum HookState {
     Inactive(String),
     /// A mistake, such as a misspelt name.
     Faulty(String),
+    /// It is imported, and does not run for this reason.
+    Untrusted(String),
 }
 
 /// A hook by its name, a `/command`, a tool, or a call such as `register_skill(name)`.
@@ -22,7 +24,7 @@ pub struct Listed {
     pub state: HookState,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct PluginReport {
     pub name: String,
     pub profile: String,
@@ -32,11 +34,15 @@ pub struct PluginReport {
     /// Why it is not running, with a traceback if there is one.
     pub fault: Option<String>,
     pub hooks: Vec<Listed>,
+    /// What is found in an imported file, and whether any of its handlers is a guard.
+    pub faults: Vec<String>,
+    pub warnings: Vec<String>,
+    pub(crate) guards: bool,
 }
 
 impl PluginReport {
     pub fn is_guard(&self) -> bool {
-        self.hooks.iter().any(|hook| is_guard(&hook.name) || hook.name.starts_with("command:"))
+        self.guards || self.hooks.iter().any(|hook| is_guard(&hook.name) || hook.name.starts_with("command:"))
     }
 }
 
@@ -52,6 +58,11 @@ impl Registry {
                 None => plugin.shell.as_ref().and_then(|shell| shell.launch.defect()),
             };
             reports.push(PluginReport { fault, ..self.report(plugin) });
+        }
+        for (profile, shelf) in &self.shelves {
+            reports.extend(
+                shelf.reports(&Vec::from_iter(self.tools(profile).into_iter().map(|tool| tool.name))),
+            );
         }
         reports.extend(self.webhooks.iter().map(|webhook| webhook.report()));
         reports
@@ -97,8 +108,8 @@ impl Registry {
                 .map(|it| it.folder.clone())
                 .or(plugin.shell.as_ref().map(|it| it.launch.program.clone())),
             fail_closed: plugin.fail_closed,
-            fault: None,
             hooks: listed,
+            ..PluginReport::default()
         }
     }
 }

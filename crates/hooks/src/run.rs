@@ -25,6 +25,9 @@ impl<E, V> Hook<E, V> {
     pub(crate) fn of(plugin: &Arc<Loaded>, occasion: &Occasion, select: Select<E, V>) -> Vec<Self> {
         if plugin.shell.as_ref().zip(occasion.tool.as_ref()).is_some_and(|(shell, tool)| !shell.matches(tool))
         {
+            if occasion.is_canary && !select(&plugin.hooks()).is_empty() {
+                occasion.trace.open(TurnHook::PreToolCall.name(), Some(&plugin.name)).end("no match");
+            }
             return Vec::new();
         }
         let is_wanted =
@@ -116,8 +119,9 @@ impl Registry {
         // A guard that is within its own time, but not within a stop's, must not make turns unstoppable.
         let plugin = &hook.plugin;
         let was_hurried = matches!(fault, Fault::Timeout(deadline) if deadline < plugin.timeout);
-        let denies =
-            plugin.fail_closed && !was_hurried && (is_guard(&hook.name) || hook.name.starts_with("command:"));
+        let denies = plugin.fail_closed
+            && !was_hurried
+            && (plugin.is_imported || is_guard(&hook.name) || hook.name.starts_with("command:"));
         let policy = if denies { "failed closed" } else { "failed open" };
         let detail = format!("{policy}: {}", self.secrets.redact(&fault.to_string()));
         tracing::warn!(plugin = %plugin.name, hook = %hook.name, fault = fault.verdict(), "{detail}");

@@ -6,9 +6,9 @@ use std::time::Duration;
 use lanegate_core::internal::{Registered, TurnHook, excerpt};
 use lanegate_core::{BoxError, HookResult};
 use lanegate_process::{Finished, Launch};
-use regex_lite::Regex;
 use serde_json::{Value, json};
 
+use crate::dialect::matcher::Matcher;
 use crate::hermes::{Event, Wiring, envelope};
 
 pub(crate) const MAX_OUTPUT_BYTES: usize = 2 << 20;
@@ -18,7 +18,7 @@ const REFUSAL_CODE: i32 = 2;
 pub struct ShellHook {
     pub(crate) name: String,
     event: String,
-    matcher: Option<Regex>,
+    matcher: Option<Matcher>,
     pub(crate) launch: Launch,
     profile: String,
     model: String,
@@ -39,15 +39,15 @@ impl ShellHook {
             return Err("only pre_tool_call, post_tool_call and transform_tool_result have a tool to match"
                 .to_owned());
         }
-        let whole = Regex::new(&format!("^(?:{})$", if pattern == "*" { ".*" } else { pattern }));
-        Ok(Self {
-            matcher: Some(whole.map_err(|error| format!("it is no regular expression: {error}"))?),
-            ..self
-        })
+        Ok(Self { matcher: Some(whole(pattern)?), ..self })
+    }
+
+    pub fn check_matcher(pattern: &str) -> Result<(), String> {
+        whole(pattern).map(drop)
     }
 
     pub fn matches(&self, tool: &str) -> bool {
-        self.matcher.as_ref().is_none_or(|matcher| matcher.is_match(tool))
+        self.matcher.as_ref().is_none_or(|matcher| matcher.matches(tool))
     }
 
     pub(crate) fn hooks(self: &Arc<Self>, fail_closed: bool) -> Registered {
@@ -66,6 +66,10 @@ impl ShellHook {
         let input = envelope(event, payload, &self.launch.folder, &self.profile).to_string() + "\n";
         verdict(event, &run(&self.launch, &input).await?, fail_closed)
     }
+}
+
+fn whole(pattern: &str) -> Result<Matcher, String> {
+    if pattern == "*" { Ok(Matcher::All) } else { Matcher::whole(pattern) }
 }
 
 /// The one way in which a command hook of any format is run.

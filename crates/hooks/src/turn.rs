@@ -41,18 +41,14 @@ impl Registry {
 
     /// Runs the `pre_tool_call` hooks in order, until one blocks.
     pub async fn judge_tool(&self, occasion: &Occasion, scene: &Arc<Scene>, call: &mut ToolCall) -> Ruling {
-        let mut ruling = Ruling::Pass;
+        let (mut ruling, mut block) = (Ruling::Pass, None);
         let of_tool = Occasion { tool: Some(call.name.as_str().into()), ..occasion.clone() };
         for hook in self.hooks(&of_tool, Duration::MAX, |hooks| &hooks.tool_guards).await {
             let (plugin, event) = (&hook.plugin, scene.event(Detail::ToolCall(call.clone())));
             match self.run(&hook, occasion, event, plugin.timeout).await {
                 Ok((ToolVerdict::Block { message, .. }, mut step)) => {
                     step.end_with("block", &message);
-                    return Ruling::Block(if message.trim().is_empty() {
-                        "A hook has blocked this call.".to_owned()
-                    } else {
-                        message
-                    });
+                    block = block.or(Some(message));
                 }
                 Ok((ToolVerdict::Ask { message, rule_key, .. }, mut step)) => {
                     step.end("ask");
@@ -70,12 +66,15 @@ impl Registry {
                 }
                 Ok((_, mut step)) => step.end("pass"),
                 Err(HookFailed { denies: true }) => {
-                    return Ruling::Block(format!("The required check `{}` has failed.", plugin.name));
+                    block = block.or(Some(format!("The required check `{}` has failed.", plugin.name)))
                 }
                 Err(_) => {}
             }
+            if block.is_some() && !occasion.is_canary {
+                break;
+            }
         }
-        ruling
+        block.map_or(ruling, Ruling::Block)
     }
 
     /// The texts that the hooks give, in order. Of a transform, only the first. An error if a fail-closed one fails.

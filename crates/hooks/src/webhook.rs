@@ -56,13 +56,12 @@ impl Webhook {
             profile: self.profile.clone(),
             kind: "webhook",
             path: None,
-            fail_closed: false,
-            fault: None,
             hooks: self
                 .events
                 .iter()
                 .map(|event| Listed { name: event.clone(), state: Self::state_of(event) })
                 .collect(),
+            ..PluginReport::default()
         }
     }
 }

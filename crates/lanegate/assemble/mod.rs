@@ -5,6 +5,7 @@ mod agents;
 mod bots;
 #[cfg(feature = "discord")]
 mod discord;
+mod imports;
 #[cfg(feature = "mcp")]
 mod mcp;
 mod platforms;
@@ -32,6 +33,7 @@ use lanegate_pipeline::{
 use lanegate_runtime::Parts;
 use lanegate_store::{Scope, Store};
 
+pub(crate) use self::programs::in_users_home;
 use crate::Gateway;
 use crate::config::values::{Flag, Text};
 use crate::config::{Config, ConfigError, Environment, did_you_mean, schema};
@@ -133,7 +135,9 @@ pub(crate) fn assemble_from(gateway: Gateway, config: &Config) -> Result<Assembl
     let scopes: Vec<_> =
         std::iter::once((&top, &default_profile)).chain(named.iter().zip(profiles.values())).collect();
     let (mut specs, dormant) = assembler.plugins(&gateway.plugins, &scopes, &accounts)?;
+    let mut shelves = Vec::new();
     for (sections, profile) in &scopes {
+        shelves.extend(assembler.imported_hooks(sections)?);
         specs.extend(assembler.shell_hooks(sections, profile)?);
     }
     let powers =
@@ -141,7 +145,7 @@ pub(crate) fn assemble_from(gateway: Gateway, config: &Config) -> Result<Assembl
     let webhooks = assembler.webhooks(scopes.iter().map(|(sections, _)| *sections))?;
 
     let secrets = config.environment.secrets(std::mem::take(&mut assembler.secrets));
-    let hooks = Registry::load(specs, webhooks, BUILTIN_COMMANDS, secrets.clone())?;
+    let hooks = Registry::load(specs, webhooks, BUILTIN_COMMANDS, secrets.clone())?.with_imports(shelves);
     let settings = Settings {
         policies,
         routes,

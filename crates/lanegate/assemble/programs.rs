@@ -67,6 +67,6 @@ pub(super) fn program_path(base: &Path, program: &str) -> PathBuf {
     })
 }
 
-pub(super) fn in_users_home(path: &str) -> Option<PathBuf> {
+pub(crate) fn in_users_home(path: &str) -> Option<PathBuf> {
     Some(std::env::home_dir()?.join(if path == "~" { "" } else { path.strip_prefix("~/")? }))
 }

@@ -26,7 +26,9 @@ impl Assembler<'_> {
             );
             match hermes::state_of(&event) {
                 HookState::Active => {}
-                HookState::Inactive(reason) => self.warn(&format!("{key}.event"), reason),
+                HookState::Inactive(reason) | HookState::Untrusted(reason) => {
+                    self.warn(&format!("{key}.event"), reason)
+                }
                 HookState::Faulty(fault) => return Err(self.config.fault(&format!("{key}.event"), fault)),
             }
             let folder = self.workspace(sections)?.unwrap_or_else(|| self.config.home.clone());

@@ -7,7 +7,7 @@ use lanegate_hooks::{HookState, Listed, PluginReport};
 use serde_json::{Value, json};
 
 use super::report::Report;
-use super::{hooks_test, offline};
+use super::{hooks_canary, hooks_inspect, hooks_test, hooks_trust, offline};
 use crate::Gateway;
 use crate::assemble::{Assembly, assemble};
 use crate::discover::Found;
@@ -30,20 +30,32 @@ enum Action {
     Test(Box<hooks_test::Args>),
     /// Name every fault, with its mend. A fault exits with 1
     Doctor,
+    /// Account for each handler in another tool's hook file, without running any
+    Inspect(hooks_inspect::Args),
+    /// Show what imported hooks run, and let them. With no argument it asks, or without a terminal only shows
+    Trust(hooks_trust::Args),
+    /// Take back the trust in imported hooks
+    Revoke(hooks_trust::Args),
+    /// Put a tool call to every guard without running it, and show which blocks it
+    Canary(Box<hooks_canary::Args>),
 }
 
 pub(super) fn hooks(gateway: Gateway, home: &Path, args: Args) -> Result<Report> {
-    let assembly = assemble(gateway, home)?;
+    let assembly = || assemble(gateway, home);
     Ok(match args.action.unwrap_or(Action::List) {
-        Action::List => Examined::new(assembly)?.list(args.json),
-        Action::Test(test) => hooks_test::test(assembly, *test, args.json)?,
+        Action::List => Examined::new(assembly()?)?.list(args.json),
+        Action::Test(test) => hooks_test::test(assembly()?, *test, args.json)?,
+        Action::Inspect(inspect) => hooks_inspect::inspect(&inspect, args.json)?,
+        Action::Trust(chosen) => hooks_trust::trust(&assembly()?, home, &chosen, args.json)?,
+        Action::Revoke(chosen) => hooks_trust::revoke(&assembly()?, home, &chosen, args.json)?,
+        Action::Canary(canary) => hooks_canary::canary(assembly()?, *canary, args.json)?,
         Action::Doctor if args.json => {
-            let examined = Examined::new(assembly)?;
+            let examined = Examined::new(assembly()?)?;
             let faults = examined.faults();
             Report::json(json!({ "faults": faults, "warnings": examined.warnings() }))
                 .failing_if(!faults.is_empty())
         }
-        Action::Doctor => Examined::new(assembly)?.diagnose(Report::default()),
+        Action::Doctor => Examined::new(assembly()?)?.diagnose(Report::default()),
     })
 }
 
@@ -75,7 +87,8 @@ impl Examined {
                     .collect::<Vec<_>>()
                     .join(", ")
             };
-            report.push(format!("{}: {}", title(plugin), named(|state| *state == HookState::Active)));
+            let active = Some(named(|state| *state == HookState::Active)).filter(|names| !names.is_empty());
+            report.push(format!("{}: {}", title(plugin), active.as_deref().unwrap_or("nothing is active")));
             match named(|state| matches!(state, HookState::Inactive(_))) {
                 none if none.is_empty() => {}
                 inactive => report.push(format!("  inactive here: {inactive}")),
@@ -103,6 +116,7 @@ impl Examined {
                     .iter()
                     .map(|fault| format!("{} cannot load, so {policy}: {fault}", title(plugin))),
             );
+            faults.extend(plugin.faults.iter().map(|fault| format!("{}: {fault}", title(plugin))));
             for hook in &plugin.hooks {
                 if let HookState::Faulty(fault) = &hook.state {
                     faults.push(format!("{}: {fault}", title(plugin)));
@@ -115,13 +129,22 @@ impl Examined {
     /// Routing a chat to a profile must not quietly take it out from under a guard.
     fn warnings(&self) -> Vec<String> {
         let mut warnings = self.config_warnings.clone();
+        warnings.extend(
+            self.plugins
+                .iter()
+                .flat_map(|it| it.warnings.iter().map(|warning| format!("{}: {warning}", title(it)))),
+        );
         for guard in self
             .plugins
             .iter()
             .filter(|it| it.profile == DEFAULT_PROFILE && it.kind != "webhook" && it.is_guard())
         {
             let lacks_it = |profile: &&String| {
-                !self.plugins.iter().any(|it| it.profile == **profile && it.name == guard.name)
+                !self.plugins.iter().any(|it| {
+                    it.profile == **profile
+                        && it.name == guard.name
+                        && (it.kind != "hook file" || it.path == guard.path)
+                })
             };
             let gap = |profile| match guard.kind {
                 "gateway hook" => format!(
@@ -131,6 +154,10 @@ impl Examined {
                 "shell hook" => format!(
                     "`{}` guards the default profile only; profile {profile} needs its own [[profiles.{profile}.hooks.shell]]",
                     guard.name
+                ),
+                "hook file" => format!(
+                    "{} guards the default profile only; list it in profiles.{profile}.hooks.import too",
+                    title(guard)
                 ),
                 _ => format!(
                     "plugin `{}` guards the default profile, but profiles.{profile}.plugins.enabled leaves it out",
@@ -192,6 +219,7 @@ fn state(hook: &Listed) -> (&'static str, Option<&str>) {
         HookState::Active => ("active", None),
         HookState::Inactive(reason) => ("inactive", Some(reason)),
         HookState::Faulty(reason) => ("faulty", Some(reason)),
+        HookState::Untrusted(reason) => ("untrusted", Some(reason)),
     }
 }
 

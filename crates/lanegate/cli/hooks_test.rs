@@ -6,6 +6,7 @@ use lanegate_core::{
 };
 use lanegate_hooks::hermes::{self, Event};
 use lanegate_hooks::{HookState, Sample};
+use lanegate_runtime::Runtime;
 use lanegate_store::{Scope, new_session};
 use serde_json::{Value, json};
 use tracing::Level;
@@ -18,11 +19,21 @@ use crate::logging;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// A hook's name, such as post_gateway_admission, agent:end or command:status; or a plugin's /command
+    /// A hook's name, such as post_gateway_admission, agent:end, command:status or PreToolUse; or a plugin's /command
     event: String,
     /// The message's text, or the command's arguments
     #[arg(long, default_value = "Hello", allow_hyphen_values = true)]
     text: String,
+    #[command(flatten)]
+    made: Made,
+    /// Why the session ends, for on_session_finalize
+    #[arg(long, default_value = "new_session", value_parser = ["new_session", "session_expired", "shutdown"])]
+    reason: String,
+}
+
+/// The made-up message and tool call.
+#[derive(clap::Args)]
+pub(super) struct Made {
     /// The platform that it comes from
     #[arg(long, default_value = "console", value_name = "NAME")]
     platform: String,
@@ -41,41 +52,52 @@ pub(super) struct Args {
     /// The tool that is called, for the hooks around one
     #[arg(long, default_value = "terminal", value_name = "NAME")]
     tool: String,
-    /// Its arguments [default: the text as "command"]
+    /// Its arguments [default: the text as "command", or as "path" for a file tool]
     #[arg(long, value_name = "JSON", value_parser = object)]
     args: Option<Value>,
-    /// Why the session ends, for on_session_finalize
-    #[arg(long, default_value = "new_session", value_parser = ["new_session", "session_expired", "shutdown"])]
-    reason: String,
 }
 
-pub(super) fn test(assembly: Assembly, args: Args, as_object: bool) -> Result<Report> {
+/// Loads the hooks against an empty store, for `act` to fire them.
+pub(super) fn with_sample(
+    assembly: Assembly,
+    made: &Made,
+    text: &str,
+    act: impl AsyncFnOnce(&Runtime, Sample) -> Result<Report>,
+) -> Result<Report> {
     let profiles: Vec<_> = assembly.settings.all_profiles().map(|profile| &*profile.name).collect();
-    if let Some(unknown) = args.profile.as_deref().filter(|profile| !profiles.contains(profile)) {
+    if let Some(unknown) = made.profile.as_deref().filter(|profile| !profiles.contains(profile)) {
         return refuse(format!("there is no profile `{unknown}`{}", did_you_mean(unknown, profiles)));
     }
     // What a plugin prints, and its tracebacks, are what its author is here for.
     logging::init(Level::INFO, assembly.settings.secrets.clone());
     offline::in_sandbox(assembly, async |runtime| {
-        let (services, store) = (runtime.services(), runtime.store());
+        let services = runtime.services();
         services.hooks.reports().await;
-        let routed = services.place(inbound(&args), false).message;
-        let routed = args.profile.iter().fold(routed, |message, profile| message.routed_to(profile));
+        let routed = services.place(inbound(made, text), false).message;
+        let routed = made.profile.iter().fold(routed, |message, profile| message.routed_to(profile));
         let key = routed.source().session_key(services.settings.profile(routed.source().profile()).key_rules);
-        let session = store.session_or(new_session(key.clone(), routed.source().clone())).await?;
-        let reason = [FinalizeReason::SessionExpired, FinalizeReason::Shutdown]
-            .into_iter()
-            .find(|it| it.to_string() == args.reason);
+        let session = runtime.store().session_or(new_session(key.clone(), routed.source().clone())).await?;
+        let subject =
+            if matches!(&*made.tool, "read_file" | "write_file" | "patch") { "path" } else { "command" };
         let sample = Sample {
             // No accepted message has this number.
             message: internal::message_event(InboxId::new(0), key, routed, true, false),
             session: session.into(),
             call: internal::made(|call: &mut ToolCall| {
                 (call.name, call.args) =
-                    (args.tool.clone(), args.args.clone().unwrap_or_else(|| json!({ "command": args.text })));
+                    (made.tool.clone(), made.args.clone().unwrap_or_else(|| json!({ subject: text })));
             }),
-            reason: reason.unwrap_or(FinalizeReason::NewSession),
+            reason: FinalizeReason::NewSession,
         };
+        act(runtime, sample).await
+    })
+}
+
+pub(super) fn test(assembly: Assembly, args: Args, as_object: bool) -> Result<Report> {
+    with_sample(assembly, &args.made, &args.text, async |runtime, mut sample| {
+        let (services, store, route) = (runtime.services(), runtime.store(), sample.message.route());
+        let others = [FinalizeReason::SessionExpired, FinalizeReason::Shutdown];
+        sample.reason = others.into_iter().find(|it| it.to_string() == args.reason).unwrap_or(sample.reason);
         let Some((steps, result)) = services.hooks.rehearse(&args.event, sample).await else {
             return refuse(no_such(&args.event));
         };
@@ -85,7 +107,7 @@ pub(super) fn test(assembly: Assembly, args: Args, as_object: bool) -> Result<Re
             .await?
             .into_iter()
             .map(|send| format!("would send to {}: {:?}", send.route, send.text));
-        let injected = store.feed(Scope::of(&inbound(&args).source().route())).next(100).await?;
+        let injected = store.feed(Scope::of(&route)).next(100).await?;
         let effects: Vec<_> =
             sends.chain(injected.iter().map(|it| format!("would inject {:?}", it.message.text()))).collect();
         let has_failed =
@@ -119,7 +141,7 @@ fn object(text: &str) -> std::result::Result<Value, &'static str> {
     serde_json::from_str(text).ok().filter(Value::is_object).ok_or("expected a JSON object")
 }
 
-fn inbound(args: &Args) -> Inbound {
+fn inbound(args: &Made, text: &str) -> Inbound {
     let platform = Platform::new(&args.platform);
     let chat_type = match (&args.chat, &args.thread) {
         (None, _) => ChatType::Dm,
@@ -128,12 +150,8 @@ fn inbound(args: &Args) -> Inbound {
     };
     let source = SessionSource::new(platform, chat_type, args.chat.as_ref().unwrap_or(&args.user))
         .with_user(&args.user);
-    Inbound::new(
-        args.thread.iter().fold(source, |source, thread| source.with_thread(thread)),
-        "1",
-        &args.text,
-    )
-    .with_addressee(Addressee::Bot)
+    Inbound::new(args.thread.iter().fold(source, |source, thread| source.with_thread(thread)), "1", text)
+        .with_addressee(Addressee::Bot)
 }
 
 fn no_such(event: &str) -> String {

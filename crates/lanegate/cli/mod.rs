@@ -4,7 +4,11 @@ mod approvals;
 mod chat;
 mod check;
 mod hooks;
+mod hooks_canary;
+mod hooks_inspect;
 mod hooks_test;
+mod hooks_trust;
+mod import;
 mod offline;
 mod outbox;
 mod pairing;
@@ -59,8 +63,10 @@ enum Command {
     Usage(usage::Args),
     /// List and revoke approvals for a session or for always
     Approvals(approvals::Args),
-    /// List, test and examine every plugin, gateway hook and webhook
+    /// List, test, trust and examine hooks of every kind
     Hooks(hooks::Args),
+    /// Bring along a Hermes home, and the hook files of Claude Code, Codex, Cursor, Gemini CLI and TalkOps
+    Import(import::Args),
     /// Start a new plugin
     Plugins(plugins::Args),
     /// A subcommand that a plugin adds.
@@ -91,6 +97,7 @@ fn dispatch(gateway: Gateway, cli: Cli) -> Result<ExitCode> {
         Command::Run => return run::run(gateway, &home).map(|()| ExitCode::SUCCESS),
         Command::Check => check::check(gateway, &home),
         Command::Hooks(args) => hooks::hooks(gateway, &home, args),
+        Command::Import(args) => import::import(gateway, &home, args),
         Command::Plugins(args) => plugins::plugins(&home, args),
         Command::OfPlugin(words) => return plugins::subcommand(gateway, &home, &words),
         Command::Why(args) => on_store(&home, async |store| why::why(store, args).await),

@@ -60,7 +60,7 @@ impl Environment {
 
     /// Adds what the process has not set. The files that Hermes users bring hold unquoted spaces and `$`, which the
     /// shell-like dotenv crates refuse or expand, so values are taken as they stand.
-    pub(super) fn add_file(&mut self, path: &Path) -> Result<(), ConfigError> {
+    pub(crate) fn add_file(&mut self, path: &Path) -> Result<(), ConfigError> {
         let text = text_file::read(path)?.unwrap_or_default();
         let mut from_file = HashMap::new();
         for (number, line) in (1..)

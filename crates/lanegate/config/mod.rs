@@ -61,6 +61,14 @@ impl Config {
         })
     }
 
+    /// The file's text, or that which the usual variables stand for.
+    pub(crate) fn text(home: &Path) -> Result<String, ConfigError> {
+        let mut environment = Environment::of_process();
+        environment.add_file(&home.join(".env"))?;
+        Ok(text_file::read(&home.join(FILE))?
+            .unwrap_or_else(|| Document::from_variables(&environment).text().to_owned()))
+    }
+
     /// An error about the value at a dotted `key`, or about the nearest table above it that is written down.
     pub(crate) fn fault(&self, key: &str, message: impl AsRef<str>) -> ConfigError {
         self.document.error_at(key, message.as_ref())

@@ -7,7 +7,7 @@ use lanegate_pipeline::{AllowBots, ApprovalMode, Busy, Notice, UnknownDm};
 use serde::Deserialize;
 use strum::{EnumString, VariantNames};
 
-use super::values::{Choice, Count, Flag, List, Span, SpanOrOff, Text, WebUrl, Words};
+use super::values::{Choice, Count, Flag, List, OneOrMore, Span, SpanOrOff, Text, WebUrl, Words};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
@@ -188,8 +188,19 @@ pub(crate) struct Media {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub(crate) struct Hooks {
+    pub(crate) import: OneOrMore<Import>,
+    pub(crate) tool_names: BTreeMap<String, Text>,
     pub(crate) shell: Vec<ShellHook>,
     pub(crate) webhook: Vec<Webhook>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a path, or a table with one")]
+pub(crate) struct Import {
+    pub(crate) path: Text,
+    pub(crate) dialect: Option<Text>,
+    pub(crate) pass_env: Option<List>,
+    pub(crate) fail_closed: Option<Flag>,
 }
 
 #[derive(Deserialize)]

@@ -1,30 +1,8 @@
-use std::fs::File;
-use std::io::{ErrorKind, Read};
 use std::path::Path;
 
 use super::ConfigError;
 
-const MAX_BYTES: u64 = 4 << 20;
-
-/// The text of a file as any editor saves it, or `None` if there is no such file.
 pub(crate) fn read(path: &Path) -> Result<Option<String>, ConfigError> {
-    let fault = |message: String| ConfigError { place: path.display().to_string(), message };
-    let mut bytes = Vec::new();
-    match File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-        Err(error) => return Err(fault(format!("cannot be read: {error}"))),
-        Ok(size) if size as u64 > MAX_BYTES => return Err(fault("is over the limit of 4 MiB".to_owned())),
-        Ok(_) => {}
-    }
-    match encoding_rs::UTF_8.decode(&bytes) {
-        (text, _, false) => Ok(Some(text.into_owned())),
-        (text, _, true) => {
-            let line = 1 + text
-                .chars()
-                .take_while(|&c| c != char::REPLACEMENT_CHARACTER)
-                .filter(|&c| c == '\n')
-                .count();
-            Err(fault(format!("line {line} is not UTF-8. Save the file as UTF-8")))
-        }
-    }
+    lanegate_hooks::text_file::read(path)
+        .map_err(|message| ConfigError { place: path.display().to_string(), message })
 }

@@ -48,6 +48,29 @@ impl<'de> Deserialize<'de> for List {
     }
 }
 
+/// Tables, in an array or alone. A string stands for a table with that `path`.
+pub(crate) struct OneOrMore<T>(pub(crate) Vec<T>);
+
+impl<T> Default for OneOrMore<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for OneOrMore<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let items = match toml::Value::deserialize(deserializer)? {
+            toml::Value::Array(items) => items,
+            single => vec![single],
+        };
+        let as_table = |item: toml::Value| {
+            if item.is_str() { toml::Table::from_iter([("path".to_owned(), item)]).into() } else { item }
+        };
+        let read = |item| T::deserialize(as_table(item)).map_err(|error| D::Error::custom(error.message()));
+        items.into_iter().map(read).collect::<Result<_, _>>().map(Self)
+    }
+}
+
 /// A command line: an array, or one string that is split as a shell would. No shell runs it.
 #[derive(Clone, Debug)]
 pub(crate) struct Words(pub(crate) Vec<String>);

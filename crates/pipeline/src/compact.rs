@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use lanegate_core::internal::{Detail, TurnHook, made};
 use lanegate_core::{Compression, Role};
+use lanegate_hooks::dialect::{Cause, Moment, Point};
 use lanegate_store::{Backlog, StoreError};
 use tokio::time::timeout;
 
@@ -15,6 +16,8 @@ const INSTRUCTION: &str = "Summarize the conversation below for the assistant th
 pub(crate) enum Compacted {
     Done,
     NothingToDo,
+    /// By an imported hook, for this reason.
+    Refused(String),
     Failed,
 }
 
@@ -28,6 +31,13 @@ pub(crate) async fn compact(host: &Arc<Host>, is_automatic: bool) -> Result<Comp
         step.end("nothing to do");
         return Ok(Compacted::NothingToDo);
     };
+
+    let cause = if is_automatic { Cause::Auto } else { Cause::Manual };
+    let wanted = host.consult(Point::BeforeCompact, || Moment::at(Point::BeforeCompact, cause, "")).await;
+    if let Some(reason) = wanted.block.or(wanted.halt) {
+        step.end("refused by a hook");
+        return Ok(Compacted::Refused(reason));
+    }
 
     let earlier = backlog.summary.iter().map(|summary| format!("Summary of what came before: {summary}"));
     let lines = earlier
@@ -50,6 +60,7 @@ pub(crate) async fn compact(host: &Arc<Host>, is_automatic: bool) -> Result<Comp
     };
     let count = store.summarize(id.clone(), summary.clone(), last).await?;
     step.end_with("summarized", format_args!("{} entries", backlog.entries.len()));
+    host.consult(Point::AfterCompact, || Moment::at(Point::AfterCompact, cause, &summary)).await;
     let compression =
         made(|it: &mut Compression| (it.summary, it.count, it.is_automatic) = (summary, count, is_automatic));
     host.tell(TurnHook::SessionCompress, || Detail::Compression(compression));

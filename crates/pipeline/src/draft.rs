@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use lanegate_core::Reply;
 use lanegate_core::internal::{DraftHost, TurnHook};
+use lanegate_hooks::dialect::Point;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
@@ -36,13 +37,14 @@ impl DraftHost for Draft {
 }
 
 impl Draft {
-    /// A send hook or a transform must see text before the chat does, and a bot would answer half a message.
+    /// A send hook, a transform or a Stop hook must see text before the chat does, and a bot would answer half a message.
     pub(crate) fn if_wanted(services: &Services, job: &Job) -> Option<Arc<Self>> {
         let source = job.original.source();
         let is_wanted = services.settings.policy(source.account()).streaming
             && services.post.adapter(source.account()).is_some_and(|adapter| adapter.edits().is_some())
             && !source.is_bot()
             && !services.hooks.has_turn_hook(&job.occasion.profile, TurnHook::TransformLlmOutput)
+            && !services.hooks.imports_decider(&job.occasion.profile, Point::Stop)
             && !services.hooks.any(&job.occasion.profile, |hooks| !hooks.pre_gateway_send.is_empty());
         is_wanted.then(Arc::default)
     }

@@ -38,3 +38,4 @@ pub use settings::{
     AllowBots, ApprovalMode, Busy, IdSet, MediaSettings, Policy, Profile, RouteRule, Settings, UnknownDm,
 };
 pub use stack::{Slots, Stack, stack};
+pub use turn::{Fate, canary};

@@ -8,9 +8,10 @@ use futures_util::stream::iter;
 use lanegate_core::internal::{self, Millis, SessionRecord};
 use lanegate_core::{FinalizeReason, Outcome, SendKind, Session, SessionFinalize, SessionKey};
 use lanegate_hooks::Occasion;
+use lanegate_hooks::dialect::{Cause, Conversation, Moment, Point};
 use lanegate_hooks::hermes::{Event, payload};
 use lanegate_store::{Commit, Ending, Scope, StoreError, new_session, persistently};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use crate::request::Job;
 use crate::response::Rotation;
@@ -69,6 +70,7 @@ impl Services {
     ) -> Result<SessionRecord, StoreError> {
         let (message, occasion) = (&job.original, &job.occasion);
         let model = self.settings.profile(&occasion.profile).agent.name();
+        job.notes.lock().follows_reset = unstarted.is_some();
         loop {
             let fresh = new_session(message.session_key().clone(), message.source().clone());
             let record = SessionRecord { id: unstarted.map_or(fresh.id, |it| it.id), started: true, ..fresh };
@@ -112,7 +114,24 @@ impl Services {
             session_id: Some(end.session().id().clone()),
             ..Outgoing::new(SendKind::Notice, notice)
         };
-        self.hooks.finalize(occasion, end, cap).await.into_iter().map(to_owner).collect()
+        let (notices, _) = tokio::join!(
+            self.hooks.finalize(occasion, end, cap),
+            timeout(cap, self.tell_imported(occasion, end))
+        );
+        notices.into_iter().map(to_owner).collect()
+    }
+
+    async fn tell_imported(&self, occasion: &Occasion, end: &SessionFinalize) {
+        self.hooks.refresh_imports(&occasion.profile).await;
+        let cause = match end.reason() {
+            FinalizeReason::NewSession => Cause::Cleared,
+            FinalizeReason::SessionExpired => Cause::Expired,
+            _ if end.is_final() => Cause::ConsoleLeft,
+            _ => Cause::Shutdown,
+        };
+        let conversation =
+            Conversation::of_end(end.session(), self.settings.profile(&occasion.profile).agent.name());
+        self.hooks.consult(occasion, &Arc::new(conversation), Moment::at(Point::SessionEnd, cause, "")).await;
     }
 
     async fn tear_down(
@@ -190,6 +209,7 @@ pub async fn finalize_for_shutdown(services: &Services, deadline: Instant) -> Re
     let since = if is_final { Millis(0) } else { services.started_at.max(Millis::now() - SERVED_LATELY) };
     let listens = |profile: &str| {
         services.hooks.any(profile, |hooks| !hooks.on_session_finalize.is_empty())
+            || services.hooks.imports(profile, Point::SessionEnd)
             || services.hooks.has_webhook(profile, Event::Finalize.name())
     };
     if !is_final && !services.settings.all_profiles().any(|profile| listens(&profile.name)) {

@@ -72,6 +72,8 @@ pub enum Notice {
     Approved,
     Denied,
     NobodyAnswered,
+    PromptBlocked,
+    TurnHalted,
     StillWaiting,
     NothingToApprove,
     MayNotAnswer,
@@ -179,6 +181,8 @@ impl Notice {
             Self::Denied => "Denied.",
             Self::NobodyAnswered => "Nobody answered in time, so I go on without.",
             Self::NothingToApprove => "Nothing is waiting for an approval here.",
+            Self::PromptBlocked => "A hook has blocked this message. {reason}",
+            Self::TurnHalted => "A hook has stopped me. {reason}",
             Self::StillWaiting => "I am still waiting for !approve or !deny. Your message comes after that.",
             Self::MayNotAnswer => {
                 "That is not yours to answer. It takes an admin, or a listed user who asked for it."

@@ -44,6 +44,8 @@ pub(crate) struct Notes {
     pub(crate) session_id: Option<SessionId>,
     pub(crate) turn_start: Option<TurnStart>,
     pub(crate) merged: Vec<InboxId>,
+    /// Its session is the one that `/new` has made.
+    pub(crate) follows_reset: bool,
     pub(crate) minutes: Minutes,
 }
 

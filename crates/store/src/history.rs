@@ -1,5 +1,6 @@
 //! What an agent sees of a transcript: a summary of its older part, and the entries after that.
 
+use lanegate_core::internal::Millis;
 use lanegate_core::{Entry, Role, SessionId};
 use rusqlite::{Connection, Row};
 
@@ -25,7 +26,28 @@ pub struct Backlog {
     note: Option<String>,
 }
 
+/// What session-start hooks have given the model to know.
+#[derive(Debug, Default)]
+pub struct Briefing {
+    pub text: Option<String>,
+    /// `None` if they have not run, and zero if there has been a compaction since.
+    pub given_at: Option<Millis>,
+}
+
 impl Store {
+    pub async fn briefing(&self, id: SessionId) -> Result<Briefing> {
+        let read = |row: &Row| {
+            Ok(Briefing { text: row.get(0)?, given_at: row.get::<_, Option<i64>>(1)?.map(Millis) })
+        };
+        let sql = "SELECT briefing, briefed_at FROM sessions WHERE id = ?";
+        self.db.read(move |db| Ok(db.first(sql, [id.as_str()], read)?.unwrap_or_default())).await
+    }
+
+    pub async fn brief(&self, id: SessionId, text: Option<String>) -> Result<()> {
+        let sql = "UPDATE sessions SET briefing = ?, briefed_at = ? WHERE id = ?";
+        self.db.write_unsynced(move |db| db.change(sql, (text, Millis::now().0, id.as_str())).map(drop)).await
+    }
+
     /// Long entries are cut, so that one cannot crowd out all that came before it.
     pub async fn backlog(&self, id: SessionId, max_chars: usize) -> Result<Backlog> {
         self.db.read(move |db| backlog(db, &id, max_chars, max_chars / 4)).await
@@ -33,7 +55,7 @@ impl Store {
 
     /// Has `summary` stand for the entries up to and including `last`. Says how often that has been done.
     pub async fn summarize(&self, id: SessionId, summary: String, last: i64) -> Result<u32> {
-        let sql = "UPDATE sessions SET summary = ?, summarized_to = ?, compressions = compressions + 1 WHERE id = ? RETURNING compressions";
+        let sql = "UPDATE sessions SET summary = ?, summarized_to = ?, compressions = compressions + 1, briefed_at = briefed_at * 0 WHERE id = ? RETURNING compressions";
         self.db.write(move |db| Ok(db.value(sql, (summary, last, id.as_str()))?.unwrap_or(0))).await
     }
 

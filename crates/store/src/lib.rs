@@ -33,7 +33,7 @@ pub use buttons::{Buttons, Pressed};
 pub use commit::{Activity, Commit, Ending, Finish, Part, Send};
 pub use error::{StoreError, persistently};
 pub use explain::{Explanation, Filter};
-pub use history::{Backlog, History};
+pub use history::{Backlog, Briefing, History};
 pub use inbox::{Arrival, ChatMove, Feed, Intake, Pending};
 pub use ledger::{FailedCall, GoneModel, Spent};
 pub use outbox::{Attempt, Chat, DeliveryState, OutboxRow};

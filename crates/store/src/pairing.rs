@@ -63,6 +63,11 @@ impl Store {
     }
 
     /// Says from how many of the platform's accounts the user was removed.
+    /// For a pairing that another gateway has approved.
+    pub async fn add_pairing(&self, user: PairedUser) -> Result<()> {
+        self.db.write(move |db| pair(db, &user)).await
+    }
+
     pub async fn revoke_pairing(
         &self,
         platform: Platform,
@@ -143,10 +148,7 @@ fn approve(db: &Connection, platform: &Platform, given: &str, now: Millis) -> ru
     };
 
     let user = PairedUser { at: now, ..request.user.clone() };
-    db.change(
-        "REPLACE INTO paired_users VALUES (?, ?, ?, ?, ?)",
-        (platform.as_str(), user.account.name(), &user.user_id, &user.user_name, now.0),
-    )?;
+    pair(db, &user)?;
     db.change("UPDATE pairing_requests SET approved = 1 WHERE request_id = ?", [&request.request_id])?;
     db.change("UPDATE pairing_lockouts SET failures = 0 WHERE platform = ?", [platform.as_str()])?;
     Ok(Approval::Approved(user))
@@ -161,6 +163,14 @@ fn count_failure(db: &Connection, platform: &Platform, now: Millis) -> rusqlite:
     };
     db.change("REPLACE INTO pairing_lockouts VALUES (?, ?, ?)", (platform.as_str(), failures, until.0))?;
     Ok(approval)
+}
+
+fn pair(
+    db: &Connection,
+    PairedUser { account, user_id, user_name, at }: &PairedUser,
+) -> rusqlite::Result<()> {
+    let values = (account.platform().as_str(), account.name(), user_id, user_name, at.0);
+    db.change("REPLACE INTO paired_users VALUES (?, ?, ?, ?, ?)", values).map(drop)
 }
 
 fn locked_until(db: &Connection, platform: &Platform, now: Millis) -> rusqlite::Result<Option<Millis>> {

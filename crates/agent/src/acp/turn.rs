@@ -168,7 +168,9 @@ impl Progress<'_> {
                     .calls
                     .remove(known["toolCallId"].as_str().unwrap_or_default())
                     .and_then(|(_, record)| record);
-                record.map(|record| record.end(outcome));
+                record
+                    .map(|record| record.end(outcome))
+                    .inspect(|ended| internal::host(self.turn).tool_reported(ended));
             }
             _ => {}
         }

@@ -176,13 +176,9 @@ impl Children<'_> {
 
         let prompt = context.map_or(goal.clone(), |context| format!("{goal}\n\nContext: {context}"));
         let system = format!("{}\n\n{SUBAGENT_PROMPT}", self.model.settings.system_prompt);
-        let result = child.work.run(ChatRequest::from_user(prompt).with_system(system.trim())).await;
+        let result = child.see_through(prompt, system.trim()).await;
         *self.usage.lock() += child.work.usage;
-        // An error's detail is for the owner, not for the model.
-        let (status, summary) = result.map_or_else(
-            |error| ("failed", format!("It has failed: {:?}", error.kind())),
-            |text| ("completed", text),
-        );
+        let (status, summary) = result.map_or_else(|cause| ("failed", cause), |text| ("completed", text));
         (child.subagent.status, child.subagent.summary) = (Some(status.to_owned()), Some(summary.clone()));
         json!({ "goal": goal, "status": status, "summary": summary })
     }
@@ -194,6 +190,26 @@ struct Child<'a> {
     work: Work<'a>,
     subagent: Subagent,
     began: Instant,
+}
+
+impl Child<'_> {
+    /// Its report, once no hook sends it back.
+    async fn see_through(&mut self, prompt: String, system: &str) -> Result<String, String> {
+        let (host, mut round) = (self.work.host, 0);
+        let task = [vec![prompt], host.brief_subagent(&self.subagent.goal).await?].concat().join("\n\n");
+        let mut request = ChatRequest::from_user(task).with_system(system);
+        loop {
+            // An error's detail is for the owner, not for the model.
+            let report = self
+                .work
+                .run(request.clone())
+                .await
+                .map_err(|error| format!("It has failed: {:?}", error.kind()))?;
+            let Some(more) = host.review_subagent(&report, round).await else { return Ok(report) };
+            request.messages.extend([ChatMessage::assistant(report), ChatMessage::user(more)]);
+            round += 1;
+        }
+    }
 }
 
 impl Drop for Child<'_> {

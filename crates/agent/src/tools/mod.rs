@@ -112,10 +112,7 @@ impl Offered<'_> {
                 }
             },
         };
-        let ended = record.end(outcome);
-        Ok(host
-            .transform(TurnHook::TransformToolResult, Detail::ToolResult(ended.clone()), ended.result)
-            .await)
+        Ok(host.tool_result(record.end(outcome)).await)
     }
 
     /// Nobody is asked to approve a call that cannot run.

@@ -143,12 +143,20 @@ pub trait TurnHost: Meter + 'static {
     async fn run_plugin_tool(&self, call: &ToolCall) -> Result<String, String>;
     /// Runs `pre_tool_call`, which may change the call, and then gets any approval.
     async fn clear_tool(&self, call: &mut ToolCall, needs_approval: bool) -> Result<(), String>;
+    /// What the model is told of a call, after every hook.
+    async fn tool_result(&self, ended: ToolResult) -> String;
+    /// An external agent has told of a call's end, which hooks can only hear of.
+    fn tool_reported(&self, ended: &ToolResult);
     async fn ask(&self, question: &str, choices: &[String]) -> Result<String, String>;
 
     /// What has been said into the turn since the last call, under `busy = "steer"`.
     fn take_steered(&self) -> Vec<String>;
     /// A host whose events have a session id of their own, and that id.
     fn for_subagent(&self) -> (Arc<dyn TurnHost>, SessionId);
+    /// Of a subagent's own host: what hooks add to its task, or why it may not start.
+    async fn brief_subagent(&self, goal: &str) -> Result<Vec<String>, String>;
+    /// Of the same: its next message, if a hook sends it back to work.
+    async fn review_subagent(&self, report: &str, round: u32) -> Option<String>;
     /// One stored value for the conversation, such as an external agent's own id for it.
     async fn recall(&self) -> Option<String>;
     async fn remember(&self, value: &str);

@@ -199,7 +199,7 @@ impl Supervisor {
         for hook in report.hooks {
             match hook.state {
                 HookState::Active => {}
-                HookState::Inactive(_) => inactive.push(hook.name),
+                HookState::Inactive(_) | HookState::Untrusted(_) => inactive.push(hook.name),
                 HookState::Faulty(fault) => tracing::warn!(plugin = %report.name, "{fault}"),
             }
         }

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 const PREVIEW_CHARS: usize = 500;
 
 /// `base`, with the keys of `more` laid over it.
-pub(super) fn with(mut base: Value, more: Value) -> Value {
+pub(crate) fn with(mut base: Value, more: Value) -> Value {
     if let (Some(base), Value::Object(more)) = (base.as_object_mut(), more) {
         base.extend(more);
     }

@@ -11,6 +11,7 @@ use lanegate_core::{
     SessionId, ToolCall, Usage,
 };
 
+use crate::dialect::Dialect;
 use crate::hermes::Event;
 use crate::{Admitted, Dispatched, Occasion, Registry};
 
@@ -57,6 +58,9 @@ impl Registry {
         } else if let Ok(hook) = name.parse() {
             let scene = Scene { message: message.clone(), session_id: id, agent: "model".to_owned() };
             self.rehearse_in_turn(&occasion, hook, &Arc::new(scene), tool_call).await
+        } else if let Some(point) = Dialect::point_of(name) {
+            let scene = Scene { message: message.clone(), session_id: id, agent: "model".to_owned() };
+            self.rehearse_imported(&occasion, point, &scene, tool_call).await
         } else {
             occasion.only = Some(name.into());
             match Event::named(name)? {

@@ -9,9 +9,33 @@ use lanegate_core::{
 };
 use serde_json::json;
 
+use crate::dialect::{Conversation, Moment, Point};
 use crate::{Occasion, Registry, Ruling};
 
 impl Registry {
+    /// Fires the imported hooks of every dialect at that point.
+    pub(super) async fn rehearse_imported(
+        self: &Arc<Self>,
+        occasion: &Occasion,
+        point: Point,
+        scene: &Scene,
+        call: ToolCall,
+    ) -> String {
+        let (text, mut moment) =
+            (scene.message.text(), Moment::at(point, point.causes()[0], scene.message.text()));
+        if matches!(point, Point::BeforeTool | Point::Permission | Point::ToolStart) || point.is_after_tool()
+        {
+            moment.tool = detail(TurnHook::PostToolCall, text.to_owned(), call).try_as_tool_result();
+        }
+        let effect = self.consult(occasion, &Arc::new(Conversation::of_turn(scene, true)), moment).await;
+        let (verdict, words) = effect.verdict();
+        let more = [words.to_owned()]
+            .into_iter()
+            .chain(effect.args.iter().map(ToString::to_string))
+            .chain(effect.context.clone());
+        more.filter(|text| !text.is_empty()).fold(verdict.to_owned(), |all, text| format!("{all}: {text}"))
+    }
+
     pub(super) async fn rehearse_in_turn(
         self: &Arc<Self>,
         occasion: &Occasion,

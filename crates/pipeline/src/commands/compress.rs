@@ -15,6 +15,7 @@ pub(super) async fn compress(services: &Arc<Services>, Request { job, message }:
     if job.place.front().await.is_err() {
         return Ok(Response::deferred());
     }
+    services.hooks.refresh_imports(&job.occasion.profile).await;
     let compacted = match services.store.session(message.session_key().clone()).await? {
         Some(session) => compact(&Host::new(services, job, message, &session.id), false).await?,
         None => Compacted::NothingToDo,
@@ -23,6 +24,13 @@ pub(super) async fn compress(services: &Arc<Services>, Request { job, message }:
     Ok(match compacted {
         Compacted::Done => Response::new(Outcome::Command).with_reply(say(Notice::Compressed)),
         Compacted::NothingToDo => Response::new(Outcome::Command).with_reply(say(Notice::NothingToCompress)),
+        Compacted::Refused(reason) => {
+            let reason = services.settings.secrets.redact(&reason);
+            Response::refused().saying(
+                SendKind::Notice,
+                services.settings.notices.say(Notice::TurnHalted, &[("reason", &reason)]),
+            )
+        }
         Compacted::Failed => {
             Response::new(Outcome::Failed).saying(SendKind::Error, say(Notice::CommandFailed))
         }

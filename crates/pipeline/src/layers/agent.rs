@@ -8,8 +8,9 @@ use std::time::Duration;
 use futures_util::future::{BoxFuture, OptionFuture};
 use lanegate_core::{AgentErrorKind, Answer, Entry, Outcome, Role, Route, SendKind, internal};
 use lanegate_hooks::OpenStep;
+use lanegate_hooks::dialect::{Cause, Moment, Point};
 use lanegate_store::TurnView;
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::{Semaphore, SemaphorePermit, SetOnce};
 use tokio::time::sleep;
 use tower::Service;
 
@@ -49,10 +50,14 @@ impl Service<Prompted> for Agent {
             let is_owed_a_turn = job.original.is_internal() && job.place.is_interrupted();
             // Files are shown to the agent in their own turn only, so cutting that would lose them.
             let interruptible = !is_owed_a_turn && job.original.attachments().is_empty();
+            // A cut prompt goes into the transcript, so it must have passed its hooks.
+            let has_passed = SetOnce::new_with(
+                (!this.services.hooks.imports_decider(&job.occasion.profile, Point::Prompt)).then_some(()),
+            );
             tokio::select! {
                 biased;
-                () = job.place.interrupted(), if interruptible => {}
-                decision = this.run(&prompted, &mut step) => return decision,
+                _ = async { (has_passed.wait().await, job.place.interrupted().await) }, if interruptible => {}
+                decision = this.run(&prompted, &has_passed, &mut step) => return decision,
                 () = this.keep_typing(job.original.route()) => {}
             }
             job.place.set_owes_answer(true);
@@ -70,7 +75,12 @@ impl Agent {
         }
     }
 
-    async fn run(&self, Prompted { admitted, prompt }: &Prompted, step: &mut OpenStep) -> Decision {
+    async fn run(
+        &self,
+        Prompted { admitted, prompt }: &Prompted,
+        has_passed: &SetOnce<()>,
+        step: &mut OpenStep,
+    ) -> Decision {
         let (services, job, session) = (&self.services, &admitted.request.job, &admitted.session);
         let (message, profile) = (admitted.message(), services.settings.profile(&job.occasion.profile));
         let permit = self.permits.acquire().await;
@@ -99,6 +109,7 @@ impl Agent {
         };
         // An injected message has met no hook yet, and a plugin that is still starting may have a send hook.
         services.hooks.ready(&job.occasion.profile, Duration::MAX).await;
+        services.hooks.refresh_imports(&job.occasion.profile).await;
         let host = Host::new(services, job, message, &session.id);
         if history.is_cut
             && profile.compresses
@@ -108,13 +119,21 @@ impl Agent {
             history = compacted;
         }
 
+        let briefing = host.briefing().await;
+        history.entries.splice(..0, briefing.map(|text| Entry::new(Role::User, text)));
+        let checked = host.consult(Point::Prompt, || Moment::at(Point::Prompt, Cause::Unknown, prompt)).await;
+        if let Some(reason) = checked.block.or(checked.halt) {
+            return Ok(self.stopped_by_hook(Notice::PromptBlocked, &reason, step));
+        }
+        let _ = has_passed.set(());
+
         let start = internal::turn_start(message.clone(), session.id.clone());
         services.hooks.turn_started(&job.occasion, &start);
         job.notes.lock().turn_start = Some(start);
         job.notes.lock().minutes.said.push(asked);
         let ended = tokio::select! {
             biased;
-            ended = turn::run(&host, prompt, history) => ended,
+            ended = turn::run(&host, prompt, checked.context, history) => ended,
             never = self.lend_while_asking(permit.ok(), &host) => match never {},
         };
         let (outcome, notice) = match ended {
@@ -125,7 +144,12 @@ impl Agent {
             Err(NoAnswer::Agent(error)) => {
                 tracing::warn!("the turn failed: {error}");
                 step.end_with("failed", &error);
+                let words = || services.settings.secrets.redact(&error.to_string()).into_owned();
+                host.mention(Point::TurnFailed, || Moment::at(Point::TurnFailed, Cause::Unknown, &words()));
                 (Outcome::Failed, notice_for(error.kind()))
+            }
+            Err(NoAnswer::Halted(reason)) => {
+                return Ok(self.stopped_by_hook(Notice::TurnHalted, &reason, step));
             }
             Err(NoAnswer::Guard) => {
                 step.end_with("refused", "a fail-closed hook failed");
@@ -133,6 +157,15 @@ impl Agent {
             }
         };
         Ok(Response::new(outcome).saying(SendKind::Error, services.settings.notices.say(notice, &[])))
+    }
+
+    fn stopped_by_hook(&self, notice: Notice, reason: &str, step: &mut OpenStep) -> Response {
+        let settings = &self.services.settings;
+        step.end_with("refused", "by an imported hook");
+        Response::refused().saying(
+            SendKind::Notice,
+            settings.notices.say(notice, &[("reason", &settings.secrets.redact(reason))]),
+        )
     }
 
     /// A turn that waits for a person must not keep others from theirs. It goes on at once with the answer.

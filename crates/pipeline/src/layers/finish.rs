@@ -86,7 +86,7 @@ impl Finish {
 
     async fn commit(&self, job: &Job, response: Response, mut sends: Vec<Send>) -> Result<Outcome, Fault> {
         let Response { outcome, entries, turn, rotation, .. } = response;
-        let Notes { authorized, session_id, turn_start, mut merged, minutes } = job.notes.lock().clone();
+        let Notes { authorized, session_id, turn_start, mut merged, minutes, .. } = job.notes.lock().clone();
         let (services, message, occasion) = (&self.0, &job.original, &job.occasion);
         if outcome == Outcome::Cancelled {
             merged.clear();

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lanegate_core::{Entry, MessageEvent, Outcome, Role, SendKind};
+use lanegate_hooks::dialect::Point;
 use lanegate_store::StoreError;
 use tokio::time::timeout;
 
@@ -82,8 +83,11 @@ impl Stage for Lane {
     }
 }
 
-/// Steered text never reaches the front of the lane, where these are checked.
+/// Steered text never reaches the front of the lane, where prompt hooks run and pauses are checked.
 async fn may_steer(services: &Services, message: &MessageEvent) -> Result<bool, StoreError> {
-    Ok(!services.store.is_paused(services.scope.as_str()).await?
+    let has_prompt_hooks =
+        services.hooks.imports(&services.settings.profile(message.source().profile()).name, Point::Prompt);
+    Ok(!has_prompt_hooks
+        && !services.store.is_paused(services.scope.as_str()).await?
         && !services.is_paused_here(message.source()).await?)
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use lanegate_core::internal::{Detail, DraftHost, PromptPart, TurnHook, made};
 use lanegate_core::{Button, HumanInput, InputKind, Reply, SendKind};
+use lanegate_hooks::dialect::{Cause, Moment, Point};
 use lanegate_store::{Commit, StoreError};
 use tokio::time::timeout;
 
@@ -165,6 +166,8 @@ struct Open<'a> {
 impl<'a> Open<'a> {
     fn new(host: &'a Host, prompt: &'a Arc<Prompt>, input: HumanInput) -> Self {
         host.open_prompts.send_modify(|count| *count += 1);
+        let cause = if input.kind == InputKind::Approval { Cause::Approval } else { Cause::Question };
+        host.mention(Point::Notification, || Moment::at(Point::Notification, cause, &input.prompt));
         let open = Self { host, prompt, input };
         open.tell(TurnHook::PreApprovalRequest, TurnHook::OnHumanInputRequest);
         open

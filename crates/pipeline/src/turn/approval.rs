@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use lanegate_core::internal::{Detail, Millis, TurnHook, excerpt, made};
 use lanegate_core::{HumanInput, ToolCall};
-use lanegate_hooks::Ruling;
 use lanegate_store::StandingApproval;
 use tokio::time::timeout;
 
 use super::Host;
+use super::guard::{self, Fate};
 use crate::ApprovalMode;
 use crate::prompts::{self, Reach, Resolution};
 
@@ -22,19 +22,20 @@ const SCREEN_PROMPT: &str = "An assistant wants to make the tool call below on i
 pub(super) async fn clear(host: &Host, call: &mut ToolCall, needs_approval: bool) -> Result<(), String> {
     let (services, profile) = (&host.services, host.profile());
     host.tell(TurnHook::PreToolCall, || Detail::ToolCall(call.clone()));
-    let (by_hook, rule) = match services.hooks.judge_tool(&host.job.occasion, &host.scene, call).await {
-        Ruling::Block(message) => return Err(message),
-        Ruling::Ask { message, rule_key } => {
-            let rule = rule_key.unwrap_or_else(|| format!("{}\n{message}", rule_of(call)));
-            (Some(message), rule)
-        }
-        Ruling::Pass if needs_approval && profile.approvals != ApprovalMode::Off => (None, rule_of(call)),
-        Ruling::Pass => return Ok(()),
-    };
+    let (by_hook, rule) =
+        match guard::judge(services, &host.job.occasion, &host.scene, host, call, needs_approval).await {
+            Fate::Refused(reason) => return Err(reason),
+            Fate::Runs => return Ok(()),
+            Fate::NeedsApproval { by_hook: None, .. } => (None, rule_of(call)),
+            // What was approved for a whole tool or file must not answer a hook's question about this call.
+            Fate::NeedsApproval { by_hook: Some(message), rule_key } => {
+                let rule =
+                    format!("hook {}", rule_key.unwrap_or_else(|| format!("{}\n{message}", rule_of(call))));
+                (Some(message), rule)
+            }
+        };
 
     let mut step = host.job.step("approval");
-    // What was approved for a whole tool or file must not answer a hook's question about this call.
-    let rule = if by_hook.is_some() { format!("hook {rule}") } else { rule };
     if services
         .store
         .is_approved(&rule, profile.name.to_string(), host.session_id.clone())
@@ -43,6 +44,10 @@ pub(super) async fn clear(host: &Host, call: &mut ToolCall, needs_approval: bool
     {
         step.end("approved earlier");
         return Ok(());
+    }
+    if let Some(fate) = guard::answer_by_hook(host, call, by_hook.is_some()).await {
+        step.end("answered by a hook");
+        return if let Fate::Refused(reason) = fate { Err(reason) } else { Ok(()) };
     }
     let hidden = |text: &str| services.settings.secrets.redact_likely(text);
     let action = action_of(call);

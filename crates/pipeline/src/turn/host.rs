@@ -1,21 +1,28 @@
 //! What an agent can ask of the gateway during a turn.
 
-use std::sync::Arc;
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use lanegate_core::internal::{Detail, EndStep, Meter, Scene, ToolSpec, TurnHook, TurnHost, excerpt};
 use lanegate_core::{
-    AgentError, AgentErrorKind, ApiCall, Entry, MessageEvent, Role, SessionId, ToolCall, Usage, async_trait,
+    AgentError, AgentErrorKind, ApiCall, Entry, MessageEvent, Role, SessionId, ToolCall, ToolResult, Usage,
+    async_trait,
 };
 use lanegate_hooks::HookFailed;
+use lanegate_hooks::dialect::{Cause, Conversation, Moment, Point};
 use lanegate_hooks::hermes::turn::payload;
-use tokio::sync::watch;
+use parking_lot::Mutex;
+use tokio::sync::{SetOnce, watch};
 
 use crate::draft::Draft;
 use crate::request::Job;
 use crate::{Ledger, Profile, Services, prompts};
 
 const CALL_SUMMARY_CHARS: usize = 200;
+
+/// A call's id is unique only for one agent or subagent.
+type CallKey = (SessionId, String);
 
 #[derive(Clone)]
 pub(crate) struct Host {
@@ -29,6 +36,11 @@ pub(crate) struct Host {
     pub(crate) draft: Option<Arc<Draft>>,
     pub(crate) open_prompts: watch::Sender<usize>,
     is_metered: Arc<AtomicBool>,
+    pub(super) conversation: Arc<OnceLock<Arc<Conversation>>>,
+    /// Set by an imported hook that ends the turn.
+    pub(super) halt: Arc<SetOnce<String>>,
+    /// What imported hooks have said before a call, for its result.
+    pub(super) tool_contexts: Arc<Mutex<HashMap<CallKey, Vec<String>>>>,
 }
 
 impl Host {
@@ -48,6 +60,9 @@ impl Host {
             draft: Draft::if_wanted(services, job),
             open_prompts: watch::Sender::new(0),
             is_metered: Arc::default(),
+            conversation: Arc::default(),
+            halt: Arc::default(),
+            tool_contexts: Arc::default(),
         })
     }
 
@@ -166,9 +181,31 @@ impl TurnHost for Host {
 
     async fn clear_tool(&self, call: &mut ToolCall, needs_approval: bool) -> Result<(), String> {
         super::approval::clear(self, call, needs_approval).await?;
+        self.consult(Point::ToolStart, || Moment::before(Point::ToolStart, call)).await;
         let summary = self.services.settings.secrets.redact_likely(&format!("{} {}", call.name, call.args));
         self.job.notes.lock().minutes.note_call(excerpt(&summary, CALL_SUMMARY_CHARS));
         Ok(())
+    }
+
+    async fn tool_result(&self, mut ended: ToolResult) -> String {
+        ended.result = self.review_tool(&ended).await;
+        self.transform(TurnHook::TransformToolResult, Detail::ToolResult(ended.clone()), ended.result).await
+    }
+
+    fn tool_reported(&self, ended: &ToolResult) {
+        let moment = Moment::after(ended);
+        self.mention(moment.point, || moment);
+    }
+
+    async fn brief_subagent(&self, goal: &str) -> Result<Vec<String>, String> {
+        let effect = self
+            .consult(Point::SubagentStart, || Moment::at(Point::SubagentStart, Cause::Subagent, goal))
+            .await;
+        effect.block.map_or(Ok(effect.context), |reason| Err(format!("A hook has refused it. {reason}")))
+    }
+
+    async fn review_subagent(&self, report: &str, round: u32) -> Option<String> {
+        self.next_message(Moment { round, ..Moment::at(Point::SubagentStop, Cause::Subagent, report) }).await
     }
 
     async fn ask(&self, question: &str, choices: &[String]) -> Result<String, String> {

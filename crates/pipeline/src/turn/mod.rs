@@ -1,17 +1,21 @@
 //! One turn of the agent, with the hooks before and after it.
 
 mod approval;
+mod guard;
 mod host;
+mod imported;
 mod minutes;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use lanegate_core::internal::{self, Detail, TurnHook, made};
-use lanegate_core::{AgentError, AgentErrorKind, Answer, LlmCall};
+use lanegate_core::{AgentError, AgentErrorKind, Answer, Entry, LlmCall, Role, Usage};
+use lanegate_hooks::dialect::{Cause, Moment, Point};
 use lanegate_store::History;
 use tokio::time::{Instant, timeout};
 
+pub use self::guard::{Fate, canary};
 pub(crate) use self::host::Host;
 pub(crate) use self::minutes::Minutes;
 
@@ -19,11 +23,14 @@ pub(crate) enum NoAnswer {
     Agent(AgentError),
     /// A fail-closed hook has failed, so no answer may be shown.
     Guard,
+    /// An imported hook has ended it, for this reason.
+    Halted(String),
 }
 
 pub(crate) async fn run(
     host: &Arc<Host>,
     prompt: &str,
+    more_context: Vec<String>,
     History { entries, note, .. }: History,
 ) -> Result<Answer, NoAnswer> {
     let (services, profile, scene) = (&host.services, host.profile(), &host.scene);
@@ -40,24 +47,20 @@ pub(crate) async fn run(
 
     let contexts = host.texts(TurnHook::PreLlmCall, || llm_call(None)).await.map_err(|_| NoAnswer::Guard)?;
     note.iter().for_each(|_| services.store.clear_note(scene.session_id.clone()));
-    let full_prompt =
-        std::iter::once(prompt.to_owned()).chain(contexts).chain(note).collect::<Vec<_>>().join("\n\n");
-    let draft = host.draft.clone().map(|draft| draft as _);
-    let turn = internal::turn(
-        scene.message.clone(),
-        scene.session_id.clone(),
-        full_prompt,
-        entries,
-        host.clone(),
-        draft,
-    );
+    let full_prompt = std::iter::once(prompt.to_owned())
+        .chain(contexts)
+        .chain(more_context)
+        .chain(note)
+        .collect::<Vec<_>>()
+        .join("\n\n");
     let show = async {
         let Some(draft) = &host.draft else { return std::future::pending().await };
         draft.keep_showing(services, &host.job).await
     };
     let answer = tokio::select! {
         biased;
-        answer = profile.agent.respond(turn) => answer.map_err(NoAnswer::Agent)?,
+        answer = until_content(host, full_prompt, entries) => answer.map_err(NoAnswer::Agent)?,
+        reason = host.halt.wait() => return Err(NoAnswer::Halted(reason.clone())),
         never = show => match never {},
         () = worked_for(host, profile.turn_timeout) => {
             let limit = humantime::format_duration(profile.turn_timeout);
@@ -71,6 +74,41 @@ pub(crate) async fn run(
     let answer = replacement.map_err(|_| NoAnswer::Guard)?.into_iter().fold(answer, internal::reworded);
     host.tell(TurnHook::PostLlmCall, || llm_call(Some(answer.reply().text())));
     Ok(answer)
+}
+
+/// The agent's answer, once no Stop hook sends it back to work.
+async fn until_content(
+    host: &Arc<Host>,
+    mut prompt: String,
+    mut history: Vec<Entry>,
+) -> Result<Answer, AgentError> {
+    let (scene, mut usage, mut round) = (&host.scene, Usage::default(), 0);
+    loop {
+        let earlier =
+            host.imports(Point::Stop).then(|| [&history[..], &[Entry::new(Role::User, &prompt)]].concat());
+        let draft = host.draft.clone().map(|draft| draft as _);
+        let turn = internal::turn(
+            scene.message.clone(),
+            scene.session_id.clone(),
+            prompt,
+            history,
+            host.clone(),
+            draft,
+        );
+        let answer = host.profile().agent.respond(turn).await?;
+        usage += answer.usage();
+        let Some(earlier) = earlier else { return Ok(answer) };
+
+        let said = Entry::new(Role::Assistant, answer.reply().text());
+        let moment = Moment {
+            round,
+            said: vec![said.clone()],
+            ..Moment::at(Point::Stop, Cause::Unknown, said.content())
+        };
+        let Some(more) = host.next_message(moment).await else { return Ok(answer.with_usage(usage)) };
+        host.job.notes.lock().minutes.said.extend([said.clone(), Entry::new(Role::User, &more)]);
+        (history, prompt, round) = ([earlier, vec![said]].concat(), more, round + 1);
+    }
 }
 
 /// The time that a person takes to answer does not count.

@@ -69,6 +69,8 @@ CREATE TABLE sessions (
     summary       TEXT,                       -- stands for the transcript up to and including this entry:
     summarized_to INTEGER NOT NULL DEFAULT 0,
     compressions  INTEGER NOT NULL DEFAULT 0,
+    briefing      TEXT,                       -- from session-start hooks
+    briefed_at    INTEGER,                    -- 0 after a compaction
     note          TEXT,                       -- for the agent's next turn
     agent_state   TEXT                        -- an external agent's own id for it
 ) STRICT;

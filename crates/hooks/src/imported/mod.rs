@@ -1,0 +1,24 @@
+//! Other tools' hook files, read in place.
+
+mod consult;
+mod doctor;
+mod file;
+mod handler;
+mod invoke;
+mod scripts;
+mod shelf;
+mod site;
+mod transcript;
+mod tree;
+mod trust;
+
+pub use self::file::HookFile;
+pub use self::handler::{Handler, State};
+pub use self::shelf::{Installed, Shelf};
+pub use self::site::Site;
+pub use self::trust::{Trust, TrustFile};
+
+/// A hook file or the record of trust cannot be used. The text begins with its path.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct FileError(String);

@@ -1,0 +1,145 @@
+//! `lanegate hooks trust` and `revoke`.
+
+use std::io::{self, IsTerminal, Write};
+use std::path::Path;
+use std::sync::Arc;
+
+use lanegate_hooks::imported::{Installed, State, Trust, TrustFile};
+use serde_json::{Value, json};
+
+use super::report::Report;
+use crate::assemble::Assembly;
+use crate::error::{Result, refuse};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// A handler's id as `hooks trust` shows it, or an imported file
+    #[arg(value_name = "ID_OR_FILE")]
+    chosen: Vec<String>,
+    /// Every imported hook
+    #[arg(long, conflicts_with = "chosen")]
+    all: bool,
+}
+
+impl Args {
+    fn among(&self, handlers: &[Arc<Installed>]) -> Result<Vec<Arc<Installed>>> {
+        let names = |word: &String, it: &Installed| {
+            *word == it.id()
+                || Path::new(word)
+                    .canonicalize()
+                    .is_ok_and(|path| it.site.path.canonicalize().is_ok_and(|its| its == path))
+        };
+        if let Some(unknown) = self.chosen.iter().find(|word| !handlers.iter().any(|it| names(word, it))) {
+            return refuse(format!(
+                "`{unknown}` is no file in hooks.import, and no handler has this id now. `lanegate hooks trust` shows them"
+            ));
+        }
+        Ok(handlers
+            .iter()
+            .filter(|it| self.chosen.is_empty() || self.chosen.iter().any(|word| names(word, it)))
+            .cloned()
+            .collect())
+    }
+}
+
+/// Profiles that import one file share its trust.
+fn imported(assembly: &Assembly) -> Vec<Arc<Installed>> {
+    let (mut all, mut seen) = (assembly.hooks.imported(), std::collections::HashSet::new());
+    all.retain(|it| (it.is_gone || it.handler.state == State::Active) && seen.insert(it.id()));
+    all
+}
+
+pub(super) fn trust(assembly: &Assembly, home: &Path, args: &Args, as_object: bool) -> Result<Report> {
+    let (all, is_told) = (imported(assembly), args.all || !args.chosen.is_empty());
+    let mut waiting = args.among(&all)?;
+    waiting.retain(|it| it.trust() != Trust::Given);
+    let asks = !is_told && !as_object && io::stdin().is_terminal();
+    let (mut record, mut report, mut trusted) = (TrustFile::read(home)?, Report::default(), Vec::new());
+    for installed in &waiting {
+        describe(installed, assembly, &mut report);
+        if is_told || (asks && agrees(std::mem::take(&mut report), installed.is_gone)?) {
+            record.trust(installed);
+            trusted.push(installed.id());
+        }
+    }
+    if !trusted.is_empty() {
+        record.save(home)?;
+    }
+
+    let left = waiting.len() - trusted.len();
+    if as_object {
+        let object = |it: &Arc<Installed>| {
+            let scripts: Value = it.scripts().map(|(path, _)| path).collect();
+            let is_trusted = trusted.contains(&it.id());
+            let runs = assembly.settings.secrets.redact(&it.handler.action()).into_owned();
+            json!({ "id": it.id(), "file": it.site.path.to_string_lossy(), "event": it.handler.event(), "runs": runs, "scripts": scripts, "gone": it.is_gone, "trusted": is_trusted })
+        };
+        return Ok(Report::json(waiting.iter().map(object).collect::<Value>()).failing_if(left > 0));
+    }
+    report.push(match trusted.len() {
+        0 if all.is_empty() => "No hooks are imported. `lanegate import` finds them.".to_owned(),
+        0 if left == 0 => "All are trusted already.".to_owned(),
+        0 if !asks => format!("Not trusted: {left}. Run this again with their ids, a file, or --all."),
+        count => format!("Trusted: {count}. A running gateway takes that up with its next turn."),
+    });
+    Ok(report.failing_if(left > 0))
+}
+
+fn describe(installed: &Installed, assembly: &Assembly, report: &mut Report) {
+    let (handler, site) = (&installed.handler, &installed.site);
+    let place = if installed.is_gone { "gone from".to_owned() } else { format!("line {} of", handler.line) };
+    let matching = handler.pattern().map(|pattern| format!(" for {pattern}")).unwrap_or_default();
+    report.push(format!(
+        "{}  {}{matching}, {place} {}",
+        installed.id(),
+        handler.event(),
+        site.path.display()
+    ));
+    let mut line = |label: &str, text: &str| {
+        report.push(format!(
+            "  {label:<8}{}",
+            assembly.settings.secrets.redact(text).replace('\n', "\n          ")
+        ));
+    };
+    if installed.is_gone {
+        line("ran", &handler.action());
+        return line("", "Trusting accepts that it no longer runs.");
+    }
+    line("runs", &handler.action());
+    line("in", &site.folder().to_string_lossy());
+    installed.settings().iter().for_each(|(key, value)| line("with", &format!("{key} = {value}")));
+    installed.scripts().for_each(|(path, is_there)| {
+        line("script", &format!("{path}{}", if is_there { "" } else { " (missing)" }))
+    });
+    if let Trust::Withdrawn(changed) = installed.trust() {
+        line("changed", &changed);
+    }
+}
+
+fn agrees(shown: Report, is_gone: bool) -> Result<bool> {
+    shown.print()?;
+    write!(io::stdout(), "{} [y/N] ", if is_gone { "Accept that?" } else { "Trust it?" })?;
+    io::stdout().flush()?;
+    let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
+    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+}
+
+pub(super) fn revoke(assembly: &Assembly, home: &Path, args: &Args, as_object: bool) -> Result<Report> {
+    if !args.all && args.chosen.is_empty() {
+        return refuse("name a handler's id from `lanegate hooks list`, an imported file, or --all");
+    }
+    let mut record = TrustFile::read(home)?;
+    let count = if args.all {
+        record.revoke_all()
+    } else {
+        args.among(&imported(assembly))?.iter().filter(|it| record.revoke(it)).count()
+    };
+    if count > 0 {
+        record.save(home)?;
+    }
+    Ok(if as_object {
+        Report::json(json!({ "revoked": count }))
+    } else {
+        Report::line(format!("Revoked: {count}"))
+    })
+}

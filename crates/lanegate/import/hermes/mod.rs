@@ -1,0 +1,86 @@
+//! Reading a Hermes home. Each setting is taken out as it is carried, so what remains is what to tell of.
+
+mod agent;
+mod hooks;
+mod platforms;
+mod source;
+
+use std::path::Path;
+
+use lanegate_core::internal::DEFAULT_PROFILE;
+use serde_json::{Value, json};
+
+use self::source::{Source, scalar};
+use super::{Item, Plan};
+use crate::discover;
+use crate::error::Result;
+
+/// Hermes's own data, for which there is no place here.
+const STORES: [&str; 7] = ["state.db", "sessions", "memories", "skills", "cron", "auth.json", "gateway.json"];
+
+pub(super) fn is_home(folder: &Path) -> bool {
+    let is_named_so = folder.file_name().is_some_and(|name| name.to_string_lossy().contains("hermes"));
+    folder.join("config.yaml").is_file()
+        || folder.join("SOUL.md").is_file()
+        || (is_named_so && folder.join(".env").is_file())
+}
+
+pub(super) fn read(home: &Path, plan: &mut Plan) -> Result<()> {
+    let mut profiles = Vec::new();
+    let mut source = Source::read(home, None, plan)?;
+    let routes = source.take("gateway.profile_routes");
+    source.take("gateway.multiplex_profiles");
+    let platforms = carry(source, &[]);
+
+    for folder in
+        discover::entries(&home.join("profiles")).unwrap_or_default().into_iter().filter(|it| it.is_dir())
+    {
+        let name = discover::file_name(&folder);
+        if name == DEFAULT_PROFILE || !name.chars().all(|c| c.is_alphanumeric() || matches!(c, '_' | '-')) {
+            plan.leave(&folder, "a profile cannot have this name");
+            continue;
+        }
+        let source = Source::read(&folder, Some(&name), plan)?;
+        // It also makes the profile, if that has nothing else.
+        source.plan.items.push(Item::Keys(source.path("plugins"), vec![("enabled", json!([]))]));
+        carry(source, &platforms);
+        profiles.push(name);
+    }
+    for route in routes.as_array().into_iter().flatten().filter(|route| route["enabled"] != false) {
+        let text = |key: &str| scalar(&route[key]);
+        let (platform, profile) =
+            (text("platform").unwrap_or_default().to_lowercase(), text("profile").unwrap_or_default());
+        if platforms.contains(&platform.as_str())
+            && (profile == DEFAULT_PROFILE || profiles.contains(&profile))
+        {
+            let ids = ["guild_id", "chat_id", "thread_id", "user_id"].map(|key| (key, text(key)));
+            let entry = Value::from_iter(
+                [("platform", Some(platform))].into_iter().chain(ids).chain([("profile", Some(profile))]),
+            );
+            plan.items.push(Item::Entry(vec!["routes".to_owned()], entry));
+        } else {
+            plan.leave(
+                &home.join("config.yaml"),
+                format!("the route from {platform} to {profile}: one of the two is not carried"),
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Gives the platforms whose bots it has carried. `running` are those of the top level.
+fn carry(mut source: Source, running: &[&str]) -> Vec<&'static str> {
+    let platforms = platforms::carry(&mut source, running);
+    agent::carry(&mut source);
+    hooks::carry(&mut source);
+    let has_content = |name: &&str| {
+        let path = source.folder.join(name);
+        path.is_file() || path.read_dir().is_ok_and(|mut entries| entries.next().is_some())
+    };
+    let stores = Vec::from_iter(STORES.into_iter().filter(has_content));
+    if !stores.is_empty() {
+        source.plan.leave(&source.folder, stores.join(", "));
+    }
+    source.finish();
+    platforms
+}

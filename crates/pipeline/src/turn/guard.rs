@@ -1,0 +1,111 @@
+//! What the hooks make of a tool call. A real call and a canary both come through here.
+
+use std::sync::Arc;
+
+use lanegate_core::ToolCall;
+use lanegate_core::internal::{Scene, Step};
+use lanegate_hooks::dialect::{Conversation, Effect, Moment, Point};
+use lanegate_hooks::{Occasion, Ruling, Sample};
+
+use crate::{ApprovalMode, Services};
+
+#[derive(Debug)]
+pub enum Fate {
+    Refused(String),
+    Runs,
+    NeedsApproval {
+        /// Set if a hook wants it, with what the person is told.
+        by_hook: Option<String>,
+        rule_key: Option<String>,
+    },
+}
+
+/// Whoever has a call judged.
+pub(super) trait Caller: Sync {
+    async fn consult(&self, point: Point, call: &ToolCall) -> Effect;
+}
+
+/// Plugins and shell hooks come first, then imported hooks. Each may change the call.
+pub(super) async fn judge(
+    services: &Services,
+    occasion: &Occasion,
+    scene: &Arc<Scene>,
+    caller: &impl Caller,
+    call: &mut ToolCall,
+    needs_approval: bool,
+) -> Fate {
+    let ruling = services.hooks.judge_tool(occasion, scene, call).await;
+    let is_settled = matches!(ruling, Ruling::Block(_)) && !occasion.is_canary;
+    let effect = if is_settled { Effect::default() } else { caller.consult(Point::BeforeTool, call).await };
+    call.args = effect.args.unwrap_or_else(|| call.args.take());
+    let has_approvals = services.settings.profile(&occasion.profile).approvals != ApprovalMode::Off;
+    match (ruling, effect.halt.or(effect.block), effect.ask) {
+        (Ruling::Block(reason), ..) | (_, Some(reason), _) => refused(reason),
+        (Ruling::Ask { message, rule_key }, _, None) => {
+            Fate::NeedsApproval { by_hook: Some(message), rule_key }
+        }
+        (.., Some(message)) => Fate::NeedsApproval { by_hook: Some(message), rule_key: None },
+        _ if needs_approval && has_approvals && !effect.allows => {
+            Fate::NeedsApproval { by_hook: None, rule_key: None }
+        }
+        _ => Fate::Runs,
+    }
+}
+
+/// Lets imported hooks answer before a person is asked. They cannot allow what another hook wants a person to see.
+pub(super) async fn answer_by_hook(
+    caller: &impl Caller,
+    call: &mut ToolCall,
+    is_by_hook: bool,
+) -> Option<Fate> {
+    let effect = caller.consult(Point::Permission, call).await;
+    if let Some(reason) = effect.halt.or(effect.block) {
+        return Some(refused(reason));
+    }
+    (effect.allows && !is_by_hook).then(|| {
+        call.args = effect.args.unwrap_or_else(|| call.args.take());
+        Fate::Runs
+    })
+}
+
+fn refused(reason: String) -> Fate {
+    Fate::Refused(if reason.trim().is_empty() { "A hook has blocked this call.".to_owned() } else { reason })
+}
+
+struct Canary<'a> {
+    services: &'a Services,
+    occasion: Occasion,
+    conversation: Arc<Conversation>,
+}
+
+impl Caller for Canary<'_> {
+    async fn consult(&self, point: Point, call: &ToolCall) -> Effect {
+        self.services.hooks.consult(&self.occasion, &self.conversation, Moment::before(point, call)).await
+    }
+}
+
+/// Every guard's step, what would become of the call, and the call as they have left it. No guard ends the round.
+pub async fn canary(
+    services: &Services,
+    Sample { message, session, mut call, .. }: Sample,
+) -> (Vec<Step>, Fate, ToolCall) {
+    let profile = services.settings.profile(message.source().profile());
+    let occasion = Occasion {
+        inbox_id: Some(message.inbox_id()),
+        is_canary: true,
+        ..Occasion::without_message(&profile.name)
+    };
+    let scene =
+        Arc::new(Scene { message, session_id: session.id().clone(), agent: profile.agent.name().to_owned() });
+    let conversation = Arc::new(Conversation::of_turn(&scene, profile.approvals != ApprovalMode::Off));
+    let (canary, needs_approval) = (
+        Canary { services, occasion, conversation },
+        !matches!(&*call.name, "read_file" | "clarify" | "delegate_task"),
+    );
+
+    let mut fate = judge(services, &canary.occasion, &scene, &canary, &mut call, needs_approval).await;
+    if let Fate::NeedsApproval { by_hook, .. } = &fate {
+        fate = answer_by_hook(&canary, &mut call, by_hook.is_some()).await.unwrap_or(fate);
+    }
+    (canary.occasion.trace.take_steps(), fate, call)
+}

@@ -1,0 +1,159 @@
+//! `lanegate import`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+
+use crate::imports::nested;
+use crate::world::{API_KEY, OTHER, STRANGER, USER, World};
+
+const CONFIG: &str = r#"
+model: {default: test-model, provider: custom, base_url: MODEL_URL, api_key: API_KEY}
+agent: {max_turns: 40, reasoning_effort: high}
+approvals: {mode: off}
+TELEGRAM_HOME_CHANNEL: 99
+telegram: {allowed_chats: [-5]}
+gateway:
+  profile_routes:
+    - {platform: telegram, profile: work, user_id: 1002}
+    - {platform: matrix, profile: work}
+plugins:
+  enabled: [greeter, bundled]
+  entries: {greeter: {settings: {word: "Hello ${YOU}"}}}
+hooks:
+  pre_tool_call: [{command: "true", matcher: terminal, timeout: 5, fail_closed: true}]
+  pre_verify: [{command: "true"}]
+  outbound:
+    - {url: "http://127.0.0.1:9/a", events: [on_unauthorized], secret: CANARY-webhook}
+    - {url: "http://127.0.0.1:9/b", events: [on_session_end]}
+"#;
+const GREETER: &str = r#"
+def register(ctx):
+    word = ctx.get_config("word")
+    ctx.register_hook("post_gateway_admission", lambda text: text == "greet" and {"action": "handled", "reply": word})
+"#;
+
+/// It has no config of its own, and a Hermes home and a project beside it.
+async fn before_the_move() -> World {
+    let world = World::new("").await;
+    std::fs::remove_file(world.path("config.toml")).unwrap();
+    world.write(
+        "old/config.yaml",
+        &CONFIG.replace("MODEL_URL", &world.model.url()).replace("API_KEY", API_KEY),
+    );
+    let token = world.telegram.token();
+    world.write("old/.env", &format!("\u{feff}TELEGRAM_BOT_TOKEN={token}\r\nTELEGRAM_ALLOWED_USERS={USER}, {OTHER},@alice\r\nOF_PLUGIN=a b#c\r\n"));
+    world.write(
+        "old/platforms/pairing/telegram-approved.json",
+        &json!({ STRANGER.to_string(): { "approved_at": 1.5 } }).to_string(),
+    );
+    world.write("old/plugins/greeter/plugin.yaml", "name: greeter");
+    world.write("old/plugins/greeter/__init__.py", GREETER);
+    world.gateway_hook(
+        "old/hooks/audit",
+        "['agent:end']",
+        "def handle(kind, context): record(variable=os.environ['OF_PLUGIN'])",
+    );
+    world.write("old/profiles/work/SOUL.md", "Be ${terse}.");
+    world.write("old/skills/a/SKILL.md", "");
+    world.write(
+        "project/.claude/settings.json",
+        &nested("Stop", "", json!({ "command": "true" })).to_string(),
+    );
+    world.write("project/.gemini/settings.json", r#"{"theme": "no hooks"}"#);
+    world.write("project/.cursor/hooks.json", "{");
+    world
+}
+
+fn files(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    let of_entry = |path: PathBuf| {
+        if path.is_dir() { files(&path) } else { [(path.clone(), std::fs::read(path).unwrap())].into() }
+    };
+    folder.read_dir().unwrap().flat_map(|entry| of_entry(entry.unwrap().path())).collect()
+}
+
+#[tokio::test]
+async fn a_hermes_home_and_hook_files_come_along_and_all_else_is_listed() {
+    let world = before_the_move().await;
+    let (untouched, source) = (files(world.home.path()), files(&world.path("old")));
+    assert!(world.cli(&["import", "--dry-run", "old", "project"]).await.out.contains("Would carry"));
+    assert_eq!(files(world.home.path()), untouched);
+
+    let output = world.cli(&["import", "old", "project"]).await;
+    let (_, left) = output.out.split_once("Not carried").unwrap();
+    for words in [
+        "reasoning_effort",
+        "allowed_chats",
+        "matrix",
+        "bundled",
+        "pre_verify",
+        "no secret",
+        "@alice",
+        "skills",
+        "never approved",
+        "hooks.json:1",
+    ] {
+        assert!(left.contains(words), "{words}: {left}");
+    }
+    let config = world.read("config.toml");
+    assert!(!(config.clone() + &output.out + &world.read("imported.json")).contains("CANARY"));
+    assert!(
+        config.contains(".claude/settings.json")
+            && !config.contains(".gemini")
+            && config.contains("max_steps = 40"),
+        "{config}"
+    );
+    assert_eq!(files(&world.path("old")), source);
+    let check = world.cli(&["check"]).await;
+    assert_eq!(check.code, Some(0), "{}{}", check.out, check.err);
+
+    world.write(
+        "config.toml",
+        &config.replace("[telegram]", &format!("[telegram]\napi_url = '{}'", world.telegram.url())),
+    );
+    let _gateway = world.run();
+    world.telegram.say(USER, "greet");
+    world.telegram.wait_for("Hello ${YOU}").await;
+    world.outcome_is(&world.telegram.say(STRANGER, "paired"), "replied").await;
+    world.outcome_is(&world.telegram.say(OTHER, "routed"), "replied").await;
+    let request = world.model.asked("routed", 1).await.to_string();
+    assert!(request.contains("Be ${terse}.") && request.contains(API_KEY), "{request}");
+    assert_eq!(world.records(1).await[0]["variable"], "a b#c");
+}
+
+#[tokio::test]
+async fn a_second_run_brings_back_nothing_that_was_changed_or_removed() {
+    let world = before_the_move().await;
+    world.cli(&["import", "old", "project"]).await;
+    let edited =
+        world.read("config.toml").replace("max_steps = 40\n", "# mine\n").replace("test-model", "my-model");
+    world.write("config.toml", &edited);
+    world.write("plugins/greeter/__init__.py", "def register(ctx): pass");
+    assert_eq!(world.cli(&["pairing", "revoke", "telegram", &STRANGER.to_string()]).await.code, Some(0));
+    let before = files(world.home.path());
+    assert!(world.cli(&["import", "old", "project"]).await.out.contains("Nothing new"));
+    assert_eq!(files(world.home.path()), before);
+}
+
+#[tokio::test]
+async fn what_the_home_has_already_stays_and_no_key_meets_another_host() {
+    let world = before_the_move().await;
+    let own = "# Mine.\nagent = { base_url = 'http://127.0.0.1:9/v1', model = 'mine' }\nhooks.import = 'project/.claude/settings.json'\n";
+    world.write("config.toml", own);
+    world.write(".env", "OF_PLUGIN=mine");
+    let output = world.cli(&["import", "old", "project"]).await;
+    let config = world.read("config.toml");
+    assert!(
+        output.code == Some(0) && output.out.contains("Left as you have it"),
+        "{}{}",
+        output.out,
+        output.err
+    );
+    assert!(
+        config.starts_with("# Mine.") && config.contains("'mine'") && !config.contains("api_key"),
+        "{config}"
+    );
+    assert_eq!((config.matches(".claude").count(), world.read(".env").matches("OF_PLUGIN").count()), (1, 1));
+    assert_eq!(world.cli(&["check"]).await.code, Some(0));
+}
