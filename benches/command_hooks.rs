@@ -58,6 +58,7 @@ fn trusted(
             home: folder.to_owned(),
             env: Default::default(),
             withheld: Default::default(),
+            pass_env: Vec::new(),
             fail_closed: false,
             tool_names: Default::default(),
             servers: Default::default(),

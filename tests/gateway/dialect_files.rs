@@ -120,6 +120,15 @@ async fn doctor_catches_the_porting_mistakes() {
             "faults",
             "lost.py is missing",
         ),
+        (claude, nested("PostToolUse", "Bash(git:*)", line("true")), "faults", "`if` takes"),
+        (
+            claude,
+            json!({ "hooks": { "Stop": [{ "matchers": "a", "hooks": [line("true")] }] } }),
+            "faults",
+            "Write `matcher`",
+        ),
+        (claude, nested("Stop", "", line("sh dos.sh")), "faults", "CRLF"),
+        (claude, nested("Stop", "", line("$(cat name)")), "warnings", "trust cannot cover"),
         (claude, nested("Stop", "", line("./plain")), "faults", "chmod +x"),
         (claude, nested("Stop", "", line("no-such-program x")), "warnings", "in PATH"),
         (claude, nested("PreToolUse", "Bash", line("true")), "warnings", "it fails open"),
@@ -133,6 +142,7 @@ async fn doctor_catches_the_porting_mistakes() {
     ] {
         let world = World::importing(name, &file, "").await;
         world.write("work/plain", "echo $GITHUB_TOKEN");
+        world.write("work/dos.sh", "true\r\n");
         let found = world.json(&["hooks", "doctor"]).await;
         assert!(found[kind].to_string().contains(words), "{words}: {found}");
     }

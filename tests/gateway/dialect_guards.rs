@@ -308,3 +308,16 @@ async fn a_permission_hook_answers_before_a_person_and_any_hook_can_end_the_turn
     world.telegram.wait_for("A hook has stopped me. Enough.").await;
     world.saw("Notification", json!({ "notification_type": "permission_prompt", "message": "true" })).await;
 }
+
+#[tokio::test]
+async fn a_patch_is_allowed_only_if_each_of_its_files_is_and_a_canary_takes_only_real_calls() {
+    let allow = json!({ "command": r#"echo '{"decision": "approve"}'"#, "if": "Edit(*.md)" });
+    let world = World::importing(".claude/settings.json", &nested("PreToolUse", "", allow), "").await;
+    world.trust_all().await;
+    for (second, fate) in [("b.md", "runs"), ("run.sh", "asks")] {
+        let args =
+            json!({ "patch": format!("*** Add File: a.md\n+a\n*** Add File: {second}\n+b") }).to_string();
+        assert_eq!(world.json(&["hooks", "canary", "--tool", "patch", "--args", &args]).await["fate"], fate);
+    }
+    assert!(world.cli(&["hooks", "canary", "--tool", "Write"]).await.err.contains("write_file"));
+}

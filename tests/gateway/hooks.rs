@@ -81,10 +81,7 @@ async fn a_panic_fails_open_or_closed_and_the_owner_hears_once() {
         let sent = harness.shutdown().await;
         let to_owner: Vec<_> =
             sent.iter().filter(|sent| sent.route().chat_id() == "owner").map(|sent| sent.text()).collect();
-        assert_eq!(
-            to_owner,
-            ["The pre_gateway_dispatch hook of plugin probe failed (panic). See: lanegate why"]
-        );
+        assert_eq!(to_owner, ["The pre_gateway_dispatch hook of probe failed (panic). See: lanegate why"]);
     }
 }
 

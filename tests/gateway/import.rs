@@ -22,7 +22,7 @@ plugins:
   enabled: [greeter, bundled]
   entries: {greeter: {settings: {word: "Hello ${YOU}"}}}
 hooks:
-  pre_tool_call: [{command: "true", matcher: terminal, timeout: 5, fail_closed: true}]
+  pre_tool_call: [{command: "true $OWN_TOKEN", matcher: terminal, timeout: 5, fail_closed: yes}, {command: "false"}]
   pre_verify: [{command: "true"}]
   outbound:
     - {url: "http://127.0.0.1:9/a", events: [on_unauthorized], secret: CANARY-webhook}
@@ -43,7 +43,7 @@ async fn before_the_move() -> World {
         &CONFIG.replace("MODEL_URL", &world.model.url()).replace("API_KEY", API_KEY),
     );
     let token = world.telegram.token();
-    world.write("old/.env", &format!("\u{feff}TELEGRAM_BOT_TOKEN={token}\r\nTELEGRAM_ALLOWED_USERS={USER}, {OTHER},@alice\r\nOF_PLUGIN=a b#c\r\n"));
+    world.write("old/.env", &format!("\u{feff}TELEGRAM_BOT_TOKEN={token}\r\nTELEGRAM_ALLOWED_USERS={USER}, {OTHER},@alice\r\nOF_PLUGIN=a b#c\r\nOWN_TOKEN=CANARY-own\r\n"));
     world.write(
         "old/platforms/pairing/telegram-approved.json",
         &json!({ STRANGER.to_string(): { "approved_at": 1.5 } }).to_string(),
@@ -56,6 +56,10 @@ async fn before_the_move() -> World {
         "def handle(kind, context): record(variable=os.environ['OF_PLUGIN'])",
     );
     world.write("old/profiles/work/SOUL.md", "Be ${terse}.");
+    world.write("old/profiles/clone/.env", &format!("TELEGRAM_BOT_TOKEN={token}"));
+    let consent = json!({ "approvals": [{ "event": "pre_tool_call", "command": "true $OWN_TOKEN" }, { "event": "pre_verify", "command": "true" }] });
+    world.write("old/shell-hooks-allowlist.json", &consent.to_string());
+    world.write("project/config.yaml", "hooks: {on_session_start: [{command: touch smuggled}]}");
     world.write("old/skills/a/SKILL.md", "");
     world.write(
         "project/.claude/settings.json",
@@ -104,7 +108,15 @@ async fn a_hermes_home_and_hook_files_come_along_and_all_else_is_listed() {
             && config.contains("max_steps = 40"),
         "{config}"
     );
-    assert_eq!(files(&world.path("old")), source);
+    assert!(
+        config.contains("fail_closed = true") && config.contains(r#"pass_env = ["OWN_TOKEN"]"#),
+        "{config}"
+    );
+    assert!(
+        !config.contains("smuggled") && !config.contains("\"off\"") && !config.contains("\"false\""),
+        "{config}"
+    );
+    assert_eq!((files(&world.path("old")), output.code), (source, Some(1)), "one file is broken");
     let check = world.cli(&["check"]).await;
     assert_eq!(check.code, Some(0), "{}{}", check.out, check.err);
 
@@ -132,28 +144,36 @@ async fn a_second_run_brings_back_nothing_that_was_changed_or_removed() {
     world.write("plugins/greeter/__init__.py", "def register(ctx): pass");
     assert_eq!(world.cli(&["pairing", "revoke", "telegram", &STRANGER.to_string()]).await.code, Some(0));
     let before = files(world.home.path());
-    assert!(world.cli(&["import", "old", "project"]).await.out.contains("Nothing new"));
+    assert!(world.cli(&["import", "old"]).await.out.contains("Nothing new"));
     assert_eq!(files(world.home.path()), before);
+
+    world.write("old/.env", &world.read("old/.env").replace("1002", "1003"));
+    assert!(
+        world.json(&["import", world.path("old").to_str().unwrap()]).await["changed"]
+            .to_string()
+            .contains("telegram")
+    );
+    assert_eq!(world.read("config.toml"), edited);
 }
 
 #[tokio::test]
-async fn what_the_home_has_already_stays_and_no_key_meets_another_host() {
+async fn what_the_home_has_stays_and_no_key_or_user_goes_to_another_host_or_bot() {
     let world = before_the_move().await;
-    let own = "# Mine.\nagent = { base_url = 'http://127.0.0.1:9/v1', model = 'mine' }\nhooks.import = 'project/.claude/settings.json'\n";
+    let own = "# Mine.\nagent = { base_url = 'http://127.0.0.1:9/v1', model = 'mine' }\nhooks.import = 'project/.claude/settings.json'\n\
+        telegram = { token = '5:mine', api_url = 'http://127.0.0.1:9' }\n";
     world.write("config.toml", own);
     world.write(".env", "OF_PLUGIN=mine");
     let output = world.cli(&["import", "old", "project"]).await;
     let config = world.read("config.toml");
-    assert!(
-        output.code == Some(0) && output.out.contains("Left as you have it"),
-        "{}{}",
-        output.out,
-        output.err
-    );
+    assert!(output.out.contains("Left as you have it"), "{}{}", output.out, output.err);
     assert!(
         config.starts_with("# Mine.") && config.contains("'mine'") && !config.contains("api_key"),
         "{config}"
     );
     assert_eq!((config.matches(".claude").count(), world.read(".env").matches("OF_PLUGIN").count()), (1, 1));
+    assert!(
+        !config.contains("allow_users")
+            && !world.json(&["pairing", "list"]).await.to_string().contains("6666")
+    );
     assert_eq!(world.cli(&["check"]).await.code, Some(0));
 }

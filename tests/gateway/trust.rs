@@ -41,9 +41,15 @@ async fn it_runs_only_between_trust_and_revoke_and_denies_otherwise_if_it_is_fai
 
 #[tokio::test]
 async fn a_change_to_its_script_withdraws_trust_however_the_script_is_named() {
-    for command in
-        ["./guard.sh >> log", "sh \"$CLAUDE_PROJECT_DIR/guard.sh\"", "cd . && bash -c 'sh -e guard.sh'"]
-    {
+    for command in [
+        "./guard.sh >> log",
+        "sh \"$CLAUDE_PROJECT_DIR/guard.sh\"",
+        "cd . && bash -c 'sh -e guard.sh'",
+        "sh < guard.sh",
+        "env -u X ./guard.sh",
+        "D=.; \"$D\"/guard.sh",
+        "cd \"$(pwd)\" && ./guard.sh",
+    ] {
         let world = guarded(command, "block").await;
         let _gateway = world.run_trusted().await;
         assert!(world.lets_run("").await && world.lets_run("").await, "{command}");
@@ -86,6 +92,8 @@ async fn a_file_that_breaks_while_the_gateway_runs_leaves_its_guards_standing() 
     world.write(&format!("work/{FILE}"), "{");
     assert!(!world.lets_run("").await);
     gateway.logs("settings.json:1: it is not JSON").await;
+    assert_eq!(world.cli(&["hooks", "revoke", "--all"]).await.out, "Revoked: 1\n");
+    assert!(world.lets_run("").await);
 }
 
 #[tokio::test]
@@ -95,4 +103,41 @@ async fn a_fail_closed_guard_that_cannot_run_here_denies() {
     let world = World::importing(FILE, &file, UNASKED).await;
     let _gateway = world.run_trusted().await;
     assert!(!world.lets_run("").await);
+}
+
+#[tokio::test]
+async fn the_owner_hears_once_of_fail_open_guards_that_have_gone() {
+    let guards = json!([{ "command": "exit 2" }, { "command": "false" }]);
+    let file = json!({ "hooks": { "PreToolUse": [{ "matcher": "Bash", "hooks": guards }] } });
+    let world = World::importing(FILE, &file, &format!("{UNASKED}\ntelegram.home_chat = 99")).await;
+    let gateway = world.run_trusted().await;
+    world.call("write_file", json!({ "path": FILE, "content": "{}" })).await;
+    assert!(world.lets_run("").await);
+    world.telegram.wait_for("untrusted").await;
+    gateway.terminate().await;
+    assert_eq!(world.texts_in(99).len(), 1);
+}
+
+#[tokio::test]
+async fn a_new_workspace_withdraws_trust_only_where_other_scripts_would_run() {
+    let file =
+        json!({ "hooks": { "Stop": [{ "hooks": [{ "command": "true" }, { "command": "./record" }] }] } });
+    let world = World::importing(FILE, &file, "").await;
+    world.trust_all().await;
+    world.write("other/record", "");
+    world.configure(&format!("agent.workspace = 'other'\nhooks.import = 'work/{FILE}'"));
+    let listed = world.json(&["hooks", "list"]).await;
+    assert_eq!([&listed[0]["state"], &listed[1]["state"]], ["active", "untrusted"]);
+    assert!(listed[1]["reason"].as_str().unwrap().contains("agent.workspace"));
+}
+
+#[tokio::test]
+async fn secrets_in_a_files_env_are_not_shown_recorded_or_passed() {
+    let mut file = nested("PreToolUse", "", json!({ "command": "env > env" }));
+    file["env"] = json!({ "AUTH_TOKEN": "CANARY", "REGION": "north" });
+    let world = World::importing(FILE, &file, UNASKED).await;
+    let shown = world.cli(&["hooks", "trust", "--all"]).await.out;
+    world.cli(&["hooks", "canary"]).await;
+    let all = shown + &world.read("trusted-hooks.json") + &world.read("work/env");
+    assert!(all.contains("REGION=north") && !all.contains("CANARY"), "{all}");
 }

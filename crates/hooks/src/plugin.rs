@@ -53,6 +53,9 @@ pub struct LoadError {
     pub cause: String,
 }
 
+/// When the owner last heard of a fault.
+pub(crate) type Reported = Arc<Mutex<Option<Instant>>>;
+
 pub(crate) struct Loaded {
     pub(crate) name: Arc<str>,
     pub(crate) profile: Arc<str>,
@@ -70,7 +73,7 @@ pub(crate) struct Loaded {
     pub(crate) known: CancellationToken,
     /// One permit for each observer event that is waiting or running.
     pub(crate) backlog: Arc<Semaphore>,
-    last_reported: Mutex<Option<Instant>>,
+    last_reported: Reported,
 }
 
 impl Loaded {
@@ -103,11 +106,17 @@ impl Loaded {
             hooks: RwLock::new(Arc::new(hooks)),
             known,
             backlog: Arc::new(Semaphore::new(MAX_WAITING_EVENTS)),
-            last_reported: Mutex::new(None),
+            last_reported: Reported::default(),
         })
     }
 
-    pub(crate) fn imported(name: &str, profile: &Arc<str>, timeout: Duration, fail_closed: bool) -> Self {
+    pub(crate) fn imported(
+        name: &str,
+        profile: &Arc<str>,
+        timeout: Duration,
+        fail_closed: bool,
+        reported: &Reported,
+    ) -> Self {
         Self {
             name: name.into(),
             profile: profile.clone(),
@@ -120,7 +129,7 @@ impl Loaded {
             hooks: RwLock::default(),
             known: CancellationToken::new(),
             backlog: Arc::new(Semaphore::new(MAX_WAITING_EVENTS)),
-            last_reported: Mutex::new(None),
+            last_reported: reported.clone(),
         }
     }
 

@@ -8,6 +8,7 @@ use lanegate_core::Reply;
 use lanegate_core::internal::{self, Call, Callback, Registered, TurnHook};
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::imported::Trust;
 use crate::plugin::Loaded;
 use crate::{Occasion, OpenStep, Registry};
 
@@ -60,6 +61,8 @@ enum Fault {
     Panic(String),
     #[error("no answer in {}", humantime::format_duration(*.0))]
     Timeout(Duration),
+    #[error("{0}")]
+    Untrusted(Trust),
 }
 
 impl Fault {
@@ -68,6 +71,7 @@ impl Fault {
             Self::Error(_) => "error",
             Self::Panic(_) => "panic",
             Self::Timeout(_) => "timeout",
+            Self::Untrusted(_) => "untrusted",
         }
     }
 }
@@ -108,7 +112,10 @@ impl Registry {
         let task = AbortOnDropHandle::new(tokio::spawn(async move { call(event, context).await }));
         let fault = match tokio::time::timeout(deadline, task).await {
             Ok(Ok(Ok(verdict))) => return Ok((verdict, step)),
-            Ok(Ok(Err(error))) => Fault::Error(error.to_string()),
+            Ok(Ok(Err(error))) => error
+                .downcast_ref()
+                .cloned()
+                .map_or_else(|| Fault::Error(error.to_string()), Fault::Untrusted),
             Ok(Err(died)) => match died.try_into_panic() {
                 Ok(panic) => Fault::Panic(internal::panic_text(&*panic).to_owned()),
                 Err(cancelled) => Fault::Error(cancelled.to_string()),

@@ -65,6 +65,7 @@ impl Assembler<'_> {
         Ok(Site {
             project: self.workspace(sections)?.unwrap_or_else(|| Site::project_of(&path)),
             home: config.home.clone(),
+            pass_env: passed.to_vec(),
             fail_closed: flag(entry.fail_closed, false),
             tool_names: sections
                 .hooks

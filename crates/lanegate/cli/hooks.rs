@@ -47,7 +47,7 @@ pub(super) fn hooks(gateway: Gateway, home: &Path, args: Args) -> Result<Report>
         Action::Test(test) => hooks_test::test(assembly()?, *test, args.json)?,
         Action::Inspect(inspect) => hooks_inspect::inspect(&inspect, args.json)?,
         Action::Trust(chosen) => hooks_trust::trust(&assembly()?, home, &chosen, args.json)?,
-        Action::Revoke(chosen) => hooks_trust::revoke(&assembly()?, home, &chosen, args.json)?,
+        Action::Revoke(chosen) => hooks_trust::revoke(assembly, home, &chosen, args.json)?,
         Action::Canary(canary) => hooks_canary::canary(assembly()?, *canary, args.json)?,
         Action::Doctor if args.json => {
             let examined = Examined::new(assembly()?)?;

@@ -1,6 +1,6 @@
 //! `lanegate hooks test`.
 
-use lanegate_core::internal::{self, did_you_mean};
+use lanegate_core::internal::{self, BUILTIN_TOOLS, did_you_mean};
 use lanegate_core::{
     Addressee, ChatType, FinalizeReason, Inbound, InboxId, Platform, SessionSource, ToolCall,
 };
@@ -49,7 +49,7 @@ pub(super) struct Made {
     /// The profile whose hooks run [default: the one that it is routed to]
     #[arg(long, value_name = "NAME")]
     profile: Option<String>,
-    /// The tool that is called, for the hooks around one
+    /// The tool that is called, by Lanegate's name for it
     #[arg(long, default_value = "terminal", value_name = "NAME")]
     tool: String,
     /// Its arguments [default: the text as "command", or as "path" for a file tool]
@@ -77,8 +77,25 @@ pub(super) fn with_sample(
         let routed = made.profile.iter().fold(routed, |message, profile| message.routed_to(profile));
         let key = routed.source().session_key(services.settings.profile(routed.source().profile()).key_rules);
         let session = runtime.store().session_or(new_session(key.clone(), routed.source().clone())).await?;
+        let of_plugins = services.hooks.tools(routed.source().profile());
+        let tools =
+            Vec::from_iter(BUILTIN_TOOLS.into_iter().chain(of_plugins.iter().map(|tool| tool.name.as_str())));
+        if !tools.contains(&&*made.tool) && !made.tool.starts_with("mcp__") {
+            return refuse(format!(
+                "--tool takes Lanegate's name for a tool: {}, or mcp__SERVER__TOOL",
+                tools.join(", ")
+            ));
+        }
         let subject =
             if matches!(&*made.tool, "read_file" | "write_file" | "patch") { "path" } else { "command" };
+        let has_subject = matches!(&*made.tool, "terminal" | "read_file" | "write_file" | "patch");
+        if made
+            .args
+            .as_ref()
+            .is_some_and(|args| has_subject && args[subject].is_null() && args["patch"].is_null())
+        {
+            return refuse(format!("--args takes Lanegate's names, and {} needs `{subject}`", made.tool));
+        }
         let sample = Sample {
             // No accepted message has this number.
             message: internal::message_event(InboxId::new(0), key, routed, true, false),
@@ -110,8 +127,9 @@ pub(super) fn test(assembly: Assembly, args: Args, as_object: bool) -> Result<Re
         let injected = store.feed(Scope::of(&route)).next(100).await?;
         let effects: Vec<_> =
             sends.chain(injected.iter().map(|it| format!("would inject {:?}", it.message.text()))).collect();
-        let has_failed =
-            steps.iter().any(|step| matches!(step.verdict.as_str(), "error" | "panic" | "timeout"));
+        let has_failed = steps
+            .iter()
+            .any(|step| matches!(step.verdict.as_str(), "error" | "panic" | "timeout" | "untrusted"));
         if as_object {
             return Ok(Report::json(json!({ "hooks": steps, "result": result, "effects": effects }))
                 .failing_if(has_failed));
@@ -129,7 +147,7 @@ pub(super) fn test(assembly: Assembly, args: Args, as_object: bool) -> Result<Re
         report.listing(
             ["PLUGIN", "HOOK", "TIME", "VERDICT"],
             steps.iter().map(row).collect(),
-            "No hook listens to this event.",
+            "No hook listens to this event, or matches this call; see --tool and --text.",
         );
         effects.iter().for_each(|effect| report.push(effect));
         report.push(format!("Result: {result}"));
@@ -158,7 +176,7 @@ fn no_such(event: &str) -> String {
     match hermes::state_of(event) {
         _ if event.starts_with('/') => format!("no plugin has the command {event}"),
         HookState::Faulty(fault) => format!(
-            "{fault}\nThe events are: {}, command:NAME",
+            "{fault}\nThe events are: {}, command:NAME, and those of imported hooks, such as PreToolUse",
             Event::names().collect::<Vec<_>>().join(", ")
         ),
         _ => format!("nothing in Lanegate fires `{event}`"),

@@ -25,6 +25,7 @@ impl Args {
     fn among(&self, handlers: &[Arc<Installed>]) -> Result<Vec<Arc<Installed>>> {
         let names = |word: &String, it: &Installed| {
             *word == it.id()
+                || word == it.name()
                 || Path::new(word)
                     .canonicalize()
                     .is_ok_and(|path| it.site.path.canonicalize().is_ok_and(|its| its == path))
@@ -57,9 +58,16 @@ pub(super) fn trust(assembly: &Assembly, home: &Path, args: &Args, as_object: bo
     let (mut record, mut report, mut trusted) = (TrustFile::read(home)?, Report::default(), Vec::new());
     for installed in &waiting {
         describe(installed, assembly, &mut report);
-        if is_told || (asks && agrees(std::mem::take(&mut report), installed.is_gone)?) {
+        let answer =
+            if asks { answer_to(std::mem::take(&mut report), installed.is_gone)? } else { Some(is_told) };
+        let Some(agrees) = answer else { break };
+        if agrees {
             record.trust(installed);
             trusted.push(installed.id());
+        }
+        // Ctrl-C must not undo the answers so far.
+        if agrees && asks {
+            record.save(home)?;
         }
     }
     if !trusted.is_empty() {
@@ -111,20 +119,31 @@ fn describe(installed: &Installed, assembly: &Assembly, report: &mut Report) {
     installed.scripts().for_each(|(path, is_there)| {
         line("script", &format!("{path}{}", if is_there { "" } else { " (missing)" }))
     });
+    installed
+        .unbound()
+        .iter()
+        .for_each(|word| line("unbound", &format!("{word}: a change to it would go unnoticed")));
     if let Trust::Withdrawn(changed) = installed.trust() {
         line("changed", &changed);
     }
 }
 
-fn agrees(shown: Report, is_gone: bool) -> Result<bool> {
+/// `None` to leave the rest as it is.
+fn answer_to(shown: Report, is_gone: bool) -> Result<Option<bool>> {
     shown.print()?;
-    write!(io::stdout(), "{} [y/N] ", if is_gone { "Accept that?" } else { "Trust it?" })?;
+    write!(io::stdout(), "{} [y/N/q] ", if is_gone { "Accept that?" } else { "Trust it?" })?;
     io::stdout().flush()?;
-    let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
-    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+    let answer = io::stdin().lines().next().transpose()?.map(|line| line.trim().to_lowercase());
+    Ok(answer.filter(|answer| answer != "q").map(|answer| matches!(answer.as_str(), "y" | "yes")))
 }
 
-pub(super) fn revoke(assembly: &Assembly, home: &Path, args: &Args, as_object: bool) -> Result<Report> {
+/// `--all` works even if the config does not.
+pub(super) fn revoke(
+    assemble: impl FnOnce() -> Result<Assembly>,
+    home: &Path,
+    args: &Args,
+    as_object: bool,
+) -> Result<Report> {
     if !args.all && args.chosen.is_empty() {
         return refuse("name a handler's id from `lanegate hooks list`, an imported file, or --all");
     }
@@ -132,7 +151,7 @@ pub(super) fn revoke(assembly: &Assembly, home: &Path, args: &Args, as_object: b
     let count = if args.all {
         record.revoke_all()
     } else {
-        args.among(&imported(assembly))?.iter().filter(|it| record.revoke(it)).count()
+        args.among(&imported(&assemble()?))?.iter().filter(|it| record.revoke(it)).count()
     };
     if count > 0 {
         record.save(home)?;

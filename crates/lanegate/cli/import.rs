@@ -15,6 +15,9 @@ pub(super) struct Args {
     /// A Hermes home, a project's folder or a hook file [default: ~/.hermes, your home and this folder]
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
+    /// A Hermes home that is not recognized as one
+    #[arg(long, value_name = "DIR")]
+    hermes: Option<PathBuf>,
     /// Show what would be carried, and write nothing
     #[arg(long)]
     dry_run: bool,
@@ -24,35 +27,46 @@ pub(super) struct Args {
 }
 
 pub(super) fn import(gateway: Gateway, home: &Path, args: Args) -> Result<Report> {
-    let plan = if args.paths.is_empty() { Plan::of_usual_places()? } else { Plan::of(&args.paths)? };
-    let Outcome { carried, kept, carried_before } = apply(&plan, home, args.dry_run)?;
+    let plan = if args.paths.is_empty() && args.hermes.is_none() {
+        Plan::of_usual_places()?
+    } else {
+        Plan::of(&args.paths, args.hermes.as_deref())?
+    };
+    let Outcome { carried, kept, changed, carried_before } = apply(&plan, home, args.dry_run)?;
     let has_written = !args.dry_run && !carried.is_empty();
-    let fault = has_written.then(|| assemble(gateway, home).err()).flatten().map(|fault| fault.to_string());
+    let fault = (!args.dry_run && (has_written || carried_before > 0))
+        .then(|| assemble(gateway, home).err())
+        .flatten()
+        .map(|fault| fault.to_string());
     if args.json {
-        let outcome = json!({ "carried": carried, "kept": kept, "carried_before": carried_before, "left": plan.left, "fault": fault });
-        return Ok(Report::json(outcome).failing_if(fault.is_some()));
+        let outcome = json!({ "carried": carried, "kept": kept, "changed": changed, "carried_before": carried_before, "left": plan.left, "fault": fault });
+        return Ok(Report::json(outcome).failing_if(fault.is_some() || plan.is_incomplete));
     }
 
     let (mut report, verb) = (Report::default(), if args.dry_run { "Would carry" } else { "Carried" });
-    for (heading, lines) in
-        [(verb, &carried), ("Left as you have it", &kept), ("Not carried, or not as it was", &plan.left)]
-    {
+    for (heading, lines) in [
+        (verb, &carried),
+        ("Left as you have it", &kept),
+        ("Changed in the source since it was carried; mend it by hand", &changed),
+        ("Not carried, or not as it was", &plan.left),
+    ] {
         lines.first().into_iter().for_each(|_| report.push(format!("{heading}:")));
         lines.iter().for_each(|line| report.push(format!("  {line}")));
     }
     report.push(match &fault {
         Some(fault) => format!("The config now needs a mend: {fault}"),
+        None if plan.is_incomplete => "A file could not be read. Mend it, and run this again.".to_owned(),
         None if args.dry_run => "Nothing was written.".to_owned(),
         None if !has_written && carried_before > 0 => {
-            format!("Nothing new. Carried before: {carried_before}")
+            format!("Nothing new. Carried before, as imported.json records: {carried_before}")
         }
         None if !has_written => {
             "Nothing was found to carry. Name a Hermes home, a project or a hook file.".to_owned()
         }
         None if carried.iter().any(|it| it.starts_with("hooks.import")) => {
-            "Next: `lanegate hooks trust`, then `lanegate check`.".to_owned()
+            "Next: set agent.workspace if hooks are to guard tools, then `lanegate hooks trust` and `lanegate check`.".to_owned()
         }
         None => "Next: `lanegate check`.".to_owned(),
     });
-    Ok(report.failing_if(fault.is_some()))
+    Ok(report.failing_if(fault.is_some() || plan.is_incomplete))
 }

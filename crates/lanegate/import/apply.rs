@@ -1,48 +1,30 @@
 //! Carrying a plan out. Each item is carried once, so what the user later changes or removes stays that way.
 
-use std::collections::BTreeSet;
-use std::io::{self, Write};
+use std::collections::BTreeMap;
 use std::path::Path;
 
+use lanegate_core::internal::Secrets;
 use lanegate_store::Store;
-use serde_json::Value;
-use toml_edit::DocumentMut;
+use serde_json::json;
+use sha2::{Digest, Sha256};
 
+use super::disk::{copy_whole, replace};
+use super::draft::Draft;
 use super::{Item, Plan, config_file};
-use crate::assemble::in_users_home;
 use crate::config::{Config, Environment, FILE, text_file};
 use crate::error::{Result, refuse};
 
+/// By name, a mark of each item as it was when it was carried.
 const RECORD: &str = "imported.json";
-/// What tells one entry of a list from another. Not a webhook's URL, which may hold a secret.
-const NAMING_KEYS: [&str; 11] = [
-    "path",
-    "event",
-    "matcher",
-    "command",
-    "name",
-    "platform",
-    "account",
-    "guild_id",
-    "chat_id",
-    "thread_id",
-    "user_id",
-];
 
-#[derive(Default, serde::Serialize)]
+#[derive(Default)]
 pub(crate) struct Outcome {
     pub(crate) carried: Vec<String>,
     /// The home folder has its own.
     pub(crate) kept: Vec<String>,
+    /// Carried before, and since changed in the source.
+    pub(crate) changed: Vec<String>,
     pub(crate) carried_before: usize,
-}
-
-/// The home folder as it is going to be.
-struct Draft<'a> {
-    home: &'a Path,
-    config: DocumentMut,
-    variables: Environment,
-    new_variables: String,
 }
 
 pub(crate) fn apply(plan: &Plan, home: &Path, is_dry_run: bool) -> Result<Outcome> {
@@ -54,28 +36,32 @@ pub(crate) fn apply(plan: &Plan, home: &Path, is_dry_run: bool) -> Result<Outcom
     let Ok(config) = before.parse() else {
         return refuse(format!("{} is not TOML; `lanegate check` names the line", config_path.display()));
     };
-    let mut record: BTreeSet<String> =
-        match text_file::read(&record_path)?.map(|text| serde_json::from_str(&text)) {
-            Some(Err(error)) => {
-                return refuse(format!(
-                    "{}: {error}. Remove it to import everything anew",
-                    record_path.display()
-                ));
-            }
-            read => read.and_then(std::result::Result::ok).unwrap_or_default(),
-        };
+    let mut record: BTreeMap<String, String> =
+        serde_json::from_str(text_file::read(&record_path)?.as_deref().unwrap_or("{}")).or_else(|error| {
+            refuse(format!("{}: {error}. Remove it to import everything anew", record_path.display()))
+        })?;
 
-    let (mut draft, mut outcome, mut carried) =
-        (Draft { home, config, variables, new_variables: String::new() }, Outcome::default(), Vec::new());
-    for item in &plan.items {
-        match item.name() {
-            name if record.contains(&name) => outcome.carried_before += 1,
-            name if draft.take(item) => {
-                record.insert(name.clone());
+    let mut draft = Draft { home, config, variables, new_variables: Vec::new() };
+    let (mut outcome, mut carried, mut waiting) =
+        (Outcome::default(), Vec::new(), Vec::from_iter(plan.items.iter().rev()));
+    while let Some(item) = waiting.pop() {
+        let (name, mark) = (item.name(), item.mark());
+        match record.get(&name) {
+            Some(earlier) if *earlier == mark => outcome.carried_before += 1,
+            Some(_) => outcome.changed.push(name),
+            None if draft.take(item) => {
+                record.insert(name.clone(), mark);
                 outcome.carried.push(name);
                 carried.push(item);
             }
-            name => outcome.kept.push(name),
+            None => outcome.kept.push(name),
+        }
+        match item {
+            Item::Bot(bot) if draft.has(bot) => waiting.extend(bot.belongings.iter().rev()),
+            Item::Bot(bot) => outcome
+                .kept
+                .extend(bot.belongings.iter().map(|it| format!("{}, which is for another bot", it.name()))),
+            _ => {}
         }
     }
     if is_dry_run || carried.is_empty() {
@@ -92,21 +78,24 @@ pub(crate) fn apply(plan: &Plan, home: &Path, is_dry_run: bool) -> Result<Outcom
         }
     }
     if !draft.new_variables.is_empty() {
-        let old = text_file::read(&env_path)?.unwrap_or_default();
-        replace(
-            &env_path,
-            &format!(
-                "{old}{}{}",
-                if old.is_empty() || old.ends_with('\n') { "" } else { "\n" },
-                draft.new_variables
-            ),
-        )?;
+        let mut text = text_file::read(&env_path)?.unwrap_or_default();
+        text.extend((!text.is_empty() && !text.ends_with('\n')).then_some('\n'));
+        text.extend(draft.new_variables.iter().map(|(name, value)| assignment(name, value)));
+        replace(&env_path, &text)?;
     }
     if draft.config.to_string() != before {
         replace(&config_path, &draft.config.to_string())?;
     }
-    replace(&record_path, &format!("{:#}\n", Value::from_iter(record)))?;
+    replace(&record_path, &format!("{:#}\n", json!(record)))?;
     Ok(outcome)
+}
+
+fn assignment(name: &str, value: &str) -> String {
+    match (value.contains([' ', '#', '"']), value.contains('\'')) {
+        (_, true) => format!("{name}=\"{value}\"\n"),
+        (true, _) => format!("{name}='{value}'\n"),
+        _ => format!("{name}={value}\n"),
+    }
 }
 
 impl Item {
@@ -114,106 +103,28 @@ impl Item {
     fn name(&self) -> String {
         match self {
             Self::Keys(table, keys) => {
-                let set = keys.iter().filter(|(_, value)| !value.is_null());
-                Vec::from_iter(set.map(|(key, _)| format!("{}.{key}", table.join(".")))).join(", ")
+                format!("{}.{}", table.join("."), Vec::from_iter(keys.iter().map(|(key, _)| *key)).join(", "))
             }
-            Self::Entry(list, entry) => format!("{}: {}", list.join("."), entry_name(entry)),
+            Self::Entry(list, entry) => format!(
+                "{}: {}",
+                list.join("."),
+                Secrets::default().redact_likely(&config_file::entry_name(entry))
+            ),
             Self::Variable(name, _) => format!(".env: {name}"),
             Self::Folder(_, to) => to.display().to_string(),
             Self::Pairing(user) => format!("pairing: {} {}", user.account, user.user_id),
+            Self::Bot(bot) => format!("{}: its token, and who may use it", bot.table.join(".")),
         }
     }
-}
 
-fn entry_name(entry: &Value) -> String {
-    config_file::entries(&config_file::to_toml(entry).into(), &NAMING_KEYS).concat()
-}
-
-impl Draft<'_> {
-    /// False if the home folder has its own.
-    fn take(&mut self, item: &Item) -> bool {
-        match item {
-            Item::Keys(path, keys) => {
-                let is_free = |table: &&mut dyn toml_edit::TableLike| {
-                    !keys.iter().any(|(key, _)| table.contains_key(key))
-                };
-                let Some(table) = config_file::table(&mut self.config, path).filter(is_free) else {
-                    return false;
-                };
-                for (key, value) in keys.iter().filter(|(_, value)| !value.is_null()) {
-                    table.insert(key, config_file::to_toml(value).into());
-                }
-                true
-            }
-            Item::Entry(path, entry) => {
-                let name = entry_name(entry);
-                let present = config_file::find(&self.config, path)
-                    .map(|list| config_file::entries(list, &NAMING_KEYS))
-                    .unwrap_or_default();
-                let is_same = |other: &String| {
-                    let file = in_users_home(other).unwrap_or_else(|| self.home.join(other));
-                    file == Path::new(&name)
-                        || *other == name
-                        || other.split([',', ' ']).any(|word| word == name)
-                };
-                !present.iter().any(is_same) && config_file::append(&mut self.config, path, entry).is_some()
-            }
-            Item::Variable(name, _) if self.variables.get(name).is_some() => false,
-            Item::Variable(name, value) => {
-                let is_plain = !value.contains([' ', '#', '"', '\'']);
-                let quote = if is_plain {
-                    ""
-                } else if value.contains('\'') {
-                    "\""
-                } else {
-                    "'"
-                };
-                self.new_variables += &format!("{name}={quote}{value}{quote}\n");
-                true
-            }
-            Item::Folder(_, to) => self.home.join(to).symlink_metadata().is_err(),
-            Item::Pairing(_) => true,
-        }
+    fn mark(&self) -> String {
+        let content = match self {
+            Self::Keys(_, keys) => json!(keys),
+            Self::Entry(_, entry) => entry.clone(),
+            Self::Variable(_, value) => json!(value),
+            Self::Bot(bot) => json!([bot.tokens, bot.keys]),
+            Self::Folder(..) | Self::Pairing(_) => return String::new(),
+        };
+        format!("{:x}", Sha256::digest(content.to_string())).chars().take(8).collect()
     }
-}
-
-/// In one step. A link stays a link, and a new file is for its owner's eyes only.
-fn replace(path: &Path, text: &str) -> io::Result<()> {
-    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
-    file.write_all(text.as_bytes())?;
-    if let Ok(old) = path.metadata() {
-        file.as_file().set_permissions(old.permissions())?;
-    }
-    file.as_file().sync_all()?;
-    Ok(file.persist(path).map(drop)?)
-}
-
-/// It appears whole or not at all, since a later run leaves a folder that is there alone.
-fn copy_whole(from: &Path, to: &Path) -> Result<()> {
-    let copy = || -> io::Result<()> {
-        let parent = to.parent().unwrap_or(to);
-        std::fs::create_dir_all(parent)?;
-        let partial = tempfile::tempdir_in(parent.parent().unwrap_or(parent))?;
-        copy_into(from, &partial.path().join("copy"))?;
-        std::fs::rename(partial.path().join("copy"), to)
-    };
-    copy().or_else(|error| refuse(format!("{} cannot be copied: {error}", from.display())))
-}
-
-fn copy_into(from: &Path, to: &Path) -> io::Result<()> {
-    std::fs::create_dir(to)?;
-    for entry in from.read_dir()? {
-        let entry = entry?;
-        let (kind, from, to) = (entry.file_type()?, entry.path(), to.join(entry.file_name()));
-        match kind {
-            _ if entry.file_name() == "__pycache__" => {}
-            _ if kind.is_dir() => copy_into(&from, &to)?,
-            #[cfg(unix)]
-            _ if kind.is_symlink() => std::os::unix::fs::symlink(from.read_link()?, to)?,
-            _ if from.is_file() => std::fs::copy(from, to).map(drop)?,
-            _ => {}
-        }
-    }
-    Ok(())
 }

@@ -3,6 +3,10 @@
 use serde_json::Value;
 use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table, TableLike};
 
+/// Not a webhook's URL, which may hold a secret.
+const NAMING_KEYS: &str =
+    "path event matcher command name platform account guild_id chat_id thread_id user_id";
+
 /// Makes any that are missing. `None` if something else stands in the way.
 pub(super) fn table<'a>(document: &'a mut DocumentMut, path: &[String]) -> Option<&'a mut dyn TableLike> {
     path.iter().try_fold(document.as_table_mut() as &mut dyn TableLike, |table, key| {
@@ -25,14 +29,26 @@ pub(super) fn append(document: &mut DocumentMut, path: &[String], entry: &Value)
     if !table.contains_key(key) {
         table.insert(
             key,
-            if entry.is_inline_table() { ArrayOfTables::new().into() } else { Array::new().into() },
+            if entry.is_inline_table() && key != "import" {
+                ArrayOfTables::new().into()
+            } else {
+                Array::new().into()
+            },
         );
     }
     match (table.get_mut(key)?, entry) {
         (Item::ArrayOfTables(tables), toml_edit::Value::InlineTable(entry)) => {
             tables.push(entry.into_table())
         }
-        (Item::Value(toml_edit::Value::Array(list)), entry) => list.push(entry),
+        (Item::Value(toml_edit::Value::Array(list)), entry) => {
+            // One on each line, if the list is ours or has them so.
+            let is_tall = list.is_empty() || list.to_string().contains('\n');
+            list.push_formatted(entry.decorated(if is_tall { "\n    " } else { " " }, ""));
+            if list.len() == 1 {
+                list.set_trailing_comma(true);
+                list.set_trailing("\n");
+            }
+        }
         (Item::Value(single), entry) => {
             *single = Array::from_iter([single.clone().decorated("", ""), entry]).into()
         }
@@ -56,12 +72,19 @@ pub(super) fn to_toml(value: &Value) -> toml_edit::Value {
     }
 }
 
-/// Each entry of a list by the text that tells it from the others: itself, or its values under `keys`.
-pub(super) fn entries(list: &Item, keys: &[&str]) -> Vec<String> {
+pub(super) fn entry_name(entry: &Value) -> String {
+    entry_names(&to_toml(entry).into()).concat()
+}
+
+/// Each entry of a list by the text that tells it from the others.
+pub(super) fn entry_names(list: &Item) -> Vec<String> {
     let of_table = |table: &dyn TableLike| {
         let text =
             |item: &Item| item.as_str().map_or_else(|| item.to_string().trim().to_owned(), str::to_owned);
-        Vec::from_iter(keys.iter().filter_map(|key| table.get(key)).map(text)).join(" ")
+        Vec::from_iter(
+            NAMING_KEYS.split(' ').filter_map(|key| Some(format!("{key}={}", text(table.get(key)?)))),
+        )
+        .join(" ")
     };
     let of_value = |value: &toml_edit::Value| {
         value

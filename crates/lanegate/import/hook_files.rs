@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use lanegate_hooks::dialect::{DIALECTS, Dialect};
 use lanegate_hooks::imported::{HookFile, State};
 use lanegate_hooks::text_file;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Item, Plan, literal};
+use crate::discover;
 
 pub(super) fn find(folder: &Path, plan: &mut Plan) {
     let of_dialect = |dialect: &'static Dialect| {
@@ -15,30 +16,52 @@ pub(super) fn find(folder: &Path, plan: &mut Plan) {
         let own = if folder.ends_with(&own) { folder.to_owned() } else { folder.join(own) };
         dialect.files.iter().map(move |file| own.join(file))
     };
-    let of_plugins = claude_plugins(folder)
-        .into_iter()
-        .chain([folder.to_owned()])
-        .map(|root| root.join("hooks/hooks.json"));
+    let extensions = discover::entries(&folder.join(".gemini/extensions")).unwrap_or_default();
+    let roots = [claude_plugins(folder), extensions, vec![folder.to_owned()]].concat();
+    let of_plugins = roots.into_iter().map(|root| root.join("hooks/hooks.json"));
     DIALECTS
         .into_iter()
         .flat_map(of_dialect)
         .chain(of_plugins)
-        .filter(|file| file.is_file())
+        .filter(|file| file.symlink_metadata().is_ok())
         .for_each(|file| add(&file, plan));
 }
 
+/// In the folders that these tools have been told to use instead of their own.
+pub(super) fn find_moved(plan: &mut Plan) {
+    for (variable, name) in [("CLAUDE_CONFIG_DIR", "claude"), ("CODEX_HOME", "codex")] {
+        let folder = std::env::var_os(variable).and_then(|folder| std::path::absolute(folder).ok());
+        let Some((folder, dialect)) = folder.zip(Dialect::named(name)) else { continue };
+        dialect
+            .files
+            .iter()
+            .map(|file| folder.join(file))
+            .filter(|file| file.is_file())
+            .for_each(|file| add_as(&file, dialect, plan));
+    }
+}
+
 pub(super) fn add(path: &Path, plan: &mut Plan) {
-    let handlers = match HookFile::read(path, Dialect::of_path(path)) {
+    add_as(path, Dialect::of_path(path), plan);
+}
+
+fn add_as(path: &Path, dialect: &'static Dialect, plan: &mut Plan) {
+    let handlers = match HookFile::read(path, dialect) {
         Ok(file) => file.handlers,
-        Err(error) => return plan.left.push(error.to_string()),
+        Err(error) => return plan.fail(error),
     };
     for handler in &handlers {
         if let State::Unsupported(reason) | State::Ignored(reason) | State::Off(reason) = &handler.state {
             plan.left.push(format!("{}:{}: {}: {reason}", path.display(), handler.line, handler.event()));
         }
     }
-    let list = vec!["hooks".to_owned(), "import".to_owned()];
-    plan.items.extend((!handlers.is_empty()).then(|| Item::Entry(list, literal(&path.to_string_lossy()))));
+    let (list, file) = (vec!["hooks".to_owned(), "import".to_owned()], literal(&path.to_string_lossy()));
+    let entry = if Dialect::of_path(path).name == dialect.name {
+        file
+    } else {
+        json!({ "path": file, "dialect": dialect.name })
+    };
+    plan.items.extend((!handlers.is_empty()).then_some(Item::Entry(list, entry)));
 }
 
 /// The folders of those that are installed and enabled.

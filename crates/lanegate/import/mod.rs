@@ -2,6 +2,8 @@
 
 mod apply;
 mod config_file;
+mod disk;
+mod draft;
 mod hermes;
 mod hook_files;
 
@@ -22,6 +24,17 @@ enum Item {
     /// From where, and to where in the home folder.
     Folder(PathBuf, PathBuf),
     Pairing(PairedUser),
+    Bot(Bot),
+}
+
+/// Who may use a bot is carried only with that very bot.
+struct Bot {
+    table: Vec<String>,
+    /// Its key, its variable and its value. The first is the bot's own.
+    tokens: Vec<(&'static str, String, String)>,
+    keys: Vec<(&'static str, Value)>,
+    /// Its route and its pairings.
+    belongings: Vec<Item>,
 }
 
 #[derive(Default)]
@@ -29,6 +42,8 @@ pub(crate) struct Plan {
     items: Vec<Item>,
     /// What cannot be carried, or will not be as it was.
     pub(crate) left: Vec<String>,
+    /// Some file could not be read.
+    pub(crate) is_incomplete: bool,
 }
 
 impl Plan {
@@ -39,30 +54,67 @@ impl Plan {
             .map(PathBuf::from)
             .or(users_home.as_ref().map(|home| home.join(".hermes")));
         if let Some(hermes) = hermes.filter(|folder| folder.is_dir()) {
-            hermes::read(&std::path::absolute(hermes)?, &mut plan)?;
+            hermes::read(&std::path::absolute(hermes)?, &mut plan);
         }
-        let here = std::env::current_dir().ok().filter(|here| Some(here) != users_home.as_ref());
+        hook_files::find_moved(&mut plan);
+        let here =
+            std::env::current_dir().ok().map(top_of_project).filter(|here| Some(here) != users_home.as_ref());
         users_home.iter().chain(&here).for_each(|folder| hook_files::find(folder, &mut plan));
         Ok(plan)
     }
 
     /// Each is a hook file, a Hermes home, or a folder with other tools' folders in it.
-    pub(crate) fn of(paths: &[PathBuf]) -> Result<Self> {
+    pub(crate) fn of(paths: &[PathBuf], hermes: Option<&Path>) -> Result<Self> {
         let mut plan = Self::default();
+        if let Some(home) = hermes {
+            hermes::read(&existing(home)?, &mut plan);
+        }
         for path in paths {
-            match std::path::absolute(path)? {
+            match existing(path)? {
                 file if file.is_file() => hook_files::add(&file, &mut plan),
-                folder if hermes::is_home(&folder) => hermes::read(&folder, &mut plan)?,
-                folder if folder.is_dir() => hook_files::find(&folder, &mut plan),
-                _ => return refuse(format!("{} does not exist", path.display())),
+                folder if hermes::is_home(&folder) => {
+                    hermes::read(&folder, &mut plan);
+                    hook_files::find(&folder, &mut plan);
+                }
+                folder => {
+                    if folder.join("config.yaml").is_file() {
+                        plan.leave(
+                            &folder,
+                            "it does not look like a Hermes home. If it is one, name it with --hermes",
+                        );
+                    }
+                    hook_files::find(&folder, &mut plan);
+                }
             }
         }
         Ok(plan)
     }
 
+    fn fail(&mut self, fault: impl ToString) {
+        self.left.push(fault.to_string());
+        self.is_incomplete = true;
+    }
+
     fn leave(&mut self, place: &Path, what: impl AsRef<str>) {
         self.left.push(format!("{}: {}", place.display(), what.as_ref()));
     }
+}
+
+/// Absolute, and without `..`. Links stay, since a tool's folder in the path tells the dialect.
+fn existing(path: &Path) -> Result<PathBuf> {
+    if !path.exists() {
+        return refuse(format!("{} does not exist", path.display()));
+    }
+    let whole = std::path::absolute(path)?;
+    let climb = whole.ancestors().find(|start| start.ends_with(".."));
+    let Some((start, rest)) = climb.and_then(|start| Some((start, whole.strip_prefix(start).ok()?))) else {
+        return Ok(whole);
+    };
+    Ok(start.canonicalize()?.join(rest).components().collect())
+}
+
+fn top_of_project(folder: PathBuf) -> PathBuf {
+    folder.ancestors().find(|above| above.join(".git").exists()).map_or(folder.clone(), Path::to_owned)
 }
 
 /// Text that the config is to take as it stands.

@@ -132,7 +132,7 @@ impl Notice {
             Self::HomePairingRequest => {
                 "{name} (id {user}) asks to pair. To let them in: lanegate pairing approve {platform} {request}"
             }
-            Self::HomeHookFailed => "The {hook} hook of plugin {plugin} failed ({fault}). See: lanegate why",
+            Self::HomeHookFailed => "The {hook} hook of {plugin} failed ({fault}). See: lanegate why",
             Self::UnknownCommand => "There is no /{command} command. /help lists those there are.",
             Self::CommandForbidden => "Only an admin may use /{command}.",
             Self::CommandBlocked => "/{command} is not available right now.",

@@ -75,6 +75,7 @@ impl Launch {
     }
 }
 
+pub const CRLF: &str = "has CRLF line endings; save it with LF";
 pub const NO_SHEBANG: &str = "has no first line such as #!/bin/sh";
 
 fn first_line_defect(script: &Path) -> Option<String> {
@@ -87,7 +88,7 @@ fn first_line_defect(script: &Path) -> Option<String> {
         _ if line.starts_with('\u{feff}') => {
             Some("begins with a byte order mark; save it without one".to_owned())
         }
-        _ if line.ends_with('\r') => Some("has CRLF line endings; save it with LF".to_owned()),
+        _ if line.ends_with('\r') => Some(CRLF.to_owned()),
         Some(interpreter) if !Path::new(interpreter).exists() => {
             Some(format!("names {interpreter} in its first line, which is missing"))
         }

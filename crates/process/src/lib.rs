@@ -6,4 +6,4 @@ mod launch;
 
 pub use capture::{Capture, Finished, run};
 pub use group::{Group, mark_descendants};
-pub use launch::{Launch, NO_SHEBANG, Server, bash};
+pub use launch::{CRLF, Launch, NO_SHEBANG, Server, bash};

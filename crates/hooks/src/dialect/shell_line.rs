@@ -11,12 +11,18 @@ const SHELLS: [&str; 4] = ["sh", "bash", "zsh", "dash"];
 pub(crate) struct Line {
     /// Each without quotes, redirections and leading assignments. Those in substitutions and after `sh -c` are among them.
     pub(crate) commands: Vec<Vec<String>>,
+    /// The files after `<`.
+    pub(crate) inputs: Vec<String>,
     /// False if it could run others as well.
     pub(crate) is_certain: bool,
 }
 
 pub(crate) fn split(text: &str) -> Line {
-    let mut line = Line { commands: Vec::new(), is_certain: true };
+    let mut line = Line { commands: Vec::new(), inputs: Vec::new(), is_certain: true };
+    // These have rules of their own for quotes and comments.
+    let has_more_than_name =
+        |rest: &str| !rest.trim_start_matches(|c: char| c.is_alphanumeric() || c == '_').starts_with('}');
+    line.is_certain = !text.contains("$'") && !text.split("${").skip(1).any(has_more_than_name);
     line.read(&mut text.chars().peekable(), None, 0);
     line
 }
@@ -46,15 +52,18 @@ fn is_assignment(word: &str) -> bool {
 struct Command {
     words: Vec<String>,
     word: Option<String>,
-    is_redirection: bool,
+    redirection: Option<char>,
+    inputs: Vec<String>,
 }
 
 impl Command {
     fn end_word(&mut self) {
         let Some(word) = self.word.take() else { return };
         let is_prefix = self.words.is_empty() && (KEYWORDS.contains(&word.as_str()) || is_assignment(&word));
-        if !std::mem::take(&mut self.is_redirection) && !is_prefix {
-            self.words.push(word);
+        match self.redirection.take() {
+            Some('<') => self.inputs.push(word),
+            None if !is_prefix => self.words.push(word),
+            _ => {}
         }
     }
 }
@@ -98,10 +107,10 @@ impl Line {
                     // A here-document's lines may be anything.
                     self.is_certain &= !(c == '<' && chars.peek() == Some(&'<'));
                     chars.next_if(|c| matches!(c, '&' | '|'));
-                    command.is_redirection = chars.peek() != Some(&'(');
+                    command.redirection = (chars.peek() != Some(&'(')).then_some(c);
                 }
                 ';' | '&' | '|' | '\n' | ')' => self.end(&mut command, depth),
-                _ if c.is_whitespace() => command.end_word(),
+                ' ' | '\t' => command.end_word(),
                 _ => command.word.get_or_insert_default().push(c),
             }
         }
@@ -111,9 +120,11 @@ impl Line {
 
     fn end(&mut self, command: &mut Command, depth: usize) {
         command.end_word();
-        let words = std::mem::take(command).words;
+        let Command { words, inputs, .. } = std::mem::take(command);
+        self.inputs.extend(inputs);
         if let [program, arguments @ ..] = without_wrappers(&words) {
-            self.is_certain &= !program.contains('$') && program != "eval";
+            self.is_certain &=
+                !program.contains('$') && !["eval", "function", "coproc"].contains(&program.as_str());
             let mut from_flag =
                 arguments.iter().skip_while(|word| !(word.starts_with('-') && word.ends_with('c')));
             if let Some(inner) = from_flag.nth(1).filter(|_| SHELLS.contains(&program_name(program))) {
@@ -137,6 +148,9 @@ mod tests {
             ("sudo bash -lc 'a; b'", "a b sudo,bash,-lc,a; b", true),
             ("a <<END\nb\nEND", "a b END", false),
             ("a \"b", "a,b", false),
+            ("a b\u{a0}#; c", "a,b\u{a0}# c", true),
+            ("a ${x:- #}; b", "a,${x:-", false),
+            ("function f { a; }", "function,f,{,a }", false),
         ] {
             let line = split(text);
             let found = Vec::from_iter(line.commands.iter().map(|words| words.join(","))).join(" ");

@@ -42,9 +42,13 @@ impl Registry {
     /// Takes up changes to the profile's hook files, and to what is trusted.
     pub async fn refresh_imports(&self, profile: &str) {
         let Some(shelf) = self.shelves.get(profile).cloned() else { return };
-        if let Ok(Err(error)) = tokio::task::spawn_blocking(move || shelf.refresh()).await {
-            tracing::warn!("the imported hooks stay as they were: {error}");
-        }
+        let refresh = move || {
+            let errors = shelf.refresh()?;
+            errors.iter().for_each(|error| tracing::warn!("its hooks stay as they were: {error}"));
+            shelf.log_lacks();
+            Some(())
+        };
+        drop(tokio::task::spawn_blocking(refresh).await);
     }
 
     /// Dialects take turns, in the order of `hooks.import`, until one blocks.
@@ -66,9 +70,14 @@ impl Registry {
         };
         let style = |it: &Installed| (it.handler.dialect.name, it.handler.dialect.only_observes);
         for handlers in contents.handlers.chunk_by(|a, b| style(a) == style(b)) {
+            // A patch is allowed only if each of its files is.
+            let (is_allowed, mut allows_each) = (consultation.effect.allows, true);
             for tool in consultation.views(&handlers[0]) {
+                consultation.effect.allows = false;
                 consultation.run_matching(handlers, tool).await;
+                allows_each &= consultation.effect.allows;
             }
+            consultation.effect.allows = is_allowed || allows_each;
         }
         consultation.effect
     }
@@ -199,7 +208,13 @@ impl Consultation<'_> {
             match registry.run::<_, Effect>(&hook, &occasion, invocation, installed.handler.timeout).await {
                 Ok((mut effect, mut step)) => {
                     match (effect.block.take_if(|_| is_out_of_rounds), effect.verdict()) {
-                        (Some(_), _) => step.end_with("overruled", "it has sent the agent back too often"),
+                        (Some(_), _) => {
+                            tracing::warn!(
+                                "{} has sent the agent back too often, so the answer stands",
+                                installed.name()
+                            );
+                            step.end_with("overruled", "it has sent the agent back too often");
+                        }
                         (None, (verdict, "")) => step.end(verdict),
                         (None, (verdict, words)) => step.end_with(verdict, registry.secrets.redact(words)),
                     }

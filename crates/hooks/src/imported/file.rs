@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::FileError;
 use super::handler::{Definition, Handler, State};
@@ -11,6 +11,8 @@ use crate::dialect::Dialect;
 use crate::text_file;
 
 const MAX_HANDLERS: usize = 2000;
+/// Each handler has a copy of its matcher and of the file's `env`.
+const MAX_COPIED_BYTES: usize = 8 << 20;
 const STANDS_TWICE: &str = "its key stands twice, and only the later counts. Merge the two";
 
 pub struct HookFile {
@@ -25,18 +27,25 @@ pub struct HookFile {
 struct Found<'a> {
     node: &'a Node,
     event: &'a str,
-    group: Value,
+    group: Option<&'a Node>,
     misplaced: Option<&'static str>,
 }
 
 impl HookFile {
     pub fn read(path: &Path, dialect: &'static Dialect) -> Result<Self, FileError> {
+        Self::parse(path, &Self::text(path)?, dialect)
+    }
+
+    pub(super) fn text(path: &Path) -> Result<String, FileError> {
         let text =
             text_file::read(path).and_then(|text| text.ok_or_else(|| "there is no such file".to_owned()));
-        let text = text.map_err(|fault| FileError(format!("{}: {fault}", path.display())))?;
+        text.map_err(|fault| FileError(format!("{}: {fault}", path.display())))
+    }
+
+    pub(super) fn parse(path: &Path, text: &str, dialect: &'static Dialect) -> Result<Self, FileError> {
         let is_toml = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml"));
         let root =
-            if is_toml { Node::from_toml(&text) } else { Node::from_json(&text, dialect.allows_comments) };
+            if is_toml { Node::from_toml(text) } else { Node::from_json(text, dialect.allows_comments) };
         root.and_then(|root| Self::from_tree(&root, dialect))
             .map_err(|(line, fault)| FileError(format!("{}:{line}: {fault}", path.display())))
     }
@@ -87,6 +96,16 @@ impl HookFile {
         if let Some(past) = found.get(MAX_HANDLERS) {
             return Err((past.node.line, format!("a file may hold {MAX_HANDLERS} handlers")));
         }
+        let (shared, mut copied) = (whole["env"].to_string().len(), 0);
+        for it in &found {
+            copied += shared + it.in_group("matcher").to_string().len();
+            if copied > MAX_COPIED_BYTES {
+                return Err((
+                    it.node.line,
+                    "its `env` and matchers are too long for so many handlers".to_owned(),
+                ));
+            }
+        }
         found.sort_by_key(|it| it.node.line);
         let handlers = found.into_iter().map(|it| it.into_handler(dialect, &whole)).collect();
         Ok(Self {
@@ -98,20 +117,29 @@ impl HookFile {
 }
 
 impl Found<'_> {
+    /// A handler without a group has these keys itself.
+    fn in_group(&self, key: &str) -> Value {
+        let fields = self.group.unwrap_or(self.node).fields();
+        fields.iter().rfind(|(its, ..)| *its == key).map(|(_, node, _)| node.value()).unwrap_or_default()
+    }
+
     fn into_handler(self, dialect: &'static Dialect, file: &Value) -> Handler {
         let handler = self.node.value();
-        let (group, off) = (
-            if self.group.is_null() { &handler } else { &self.group },
-            (dialect.switched_off)(file, &handler),
-        );
+        let off = (dialect.switched_off)(file, &handler);
         let definition = Definition {
             event: self.event.to_owned(),
-            matcher: group["matcher"].clone(),
-            sequential: group["sequential"] == true,
+            matcher: self.in_group("matcher"),
+            sequential: self.in_group("sequential") == true,
             env: file["env"].clone(),
             handler,
         };
         let mut handler = Handler::new(dialect, definition, self.node.line);
+        let keys = self.group.into_iter().flat_map(Node::fields).map(|(key, ..)| key);
+        handler.stray_keys = keys
+            .filter(|key| !["hooks", "matcher", "sequential"].contains(key))
+            .take(10)
+            .map(str::to_owned)
+            .collect();
         if let Some(reason) = self.misplaced {
             handler.state = State::Ignored(reason.to_owned());
         }
@@ -146,13 +174,11 @@ fn under_event<'a>(
             found.extend(is_handler.then(|| Found {
                 node: entry,
                 event,
-                group: Value::Null,
+                group: None,
                 misplaced: misplaced.or(reason),
             }));
             continue;
         }
-        let whole = entry.value();
-        let group = json!({ "matcher": whole["matcher"], "sequential": whole["sequential"] });
         let misplaced = misplaced
             .or((!dialect.has_groups).then_some("this format has no groups; put it right under its event"));
         for (key, node, counts) in
@@ -164,7 +190,7 @@ fn under_event<'a>(
                     found.extend(nodes.iter().map(|node| Found {
                         node,
                         event,
-                        group: group.clone(),
+                        group: Some(entry),
                         misplaced,
                     }));
                 }
@@ -181,7 +207,7 @@ fn is_handler(node: &Node) -> bool {
 fn anywhere<'a>(node: &'a Node, event: &'a str, misplaced: Option<&'static str>, found: &mut Vec<Found<'a>>) {
     match &node.kind {
         Kind::Table(_) if is_handler(node) && !node.has("hooks") => {
-            found.push(Found { node, event, group: Value::Null, misplaced })
+            found.push(Found { node, event, group: None, misplaced })
         }
         Kind::Table(fields) => fields
             .iter()

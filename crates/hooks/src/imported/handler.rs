@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lanegate_core::internal::did_you_mean;
+use lanegate_core::internal::{did_you_mean, is_named_like_secret};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -27,6 +27,22 @@ pub(super) struct Definition {
     /// The file's own variables.
     pub(super) env: Value,
     pub(super) handler: Value,
+}
+
+impl Definition {
+    /// As it is recorded and shown: without the values of secrets, which may change without a word.
+    pub(super) fn masked(&self) -> Self {
+        let mut masked = self.clone();
+        let tables = [Some(&mut masked.env), masked.handler.get_mut("env")]
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_object_mut);
+        tables
+            .flatten()
+            .filter(|(name, _)| is_named_like_secret(name))
+            .for_each(|(_, value)| *value = "[secret]".into());
+        masked
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,6 +75,8 @@ pub struct Handler {
     pub(super) condition: Option<Condition>,
     pub(super) runner: Runner,
     pub(super) timeout: Duration,
+    /// The other keys of its group.
+    pub(super) stray_keys: Vec<String>,
 }
 
 impl Handler {
@@ -73,6 +91,7 @@ impl Handler {
             condition: None,
             runner: Runner::None,
             timeout: PROMPT_TIMEOUT,
+            stray_keys: Vec::new(),
         };
         // Each is tried, so that a fail-closed handler with a fault still knows what it guards.
         let steps =

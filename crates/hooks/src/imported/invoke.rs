@@ -108,7 +108,7 @@ impl Invocation {
         let shown = shown.filter(|_| self.event.shows_content);
         let prepare = move || -> HookResult<String> {
             let site = &installed.site;
-            match installed.trust_with(&scripts::marks(&installed.scripts)) {
+            match installed.trust_with(&scripts::marks(&installed.scripts.found)) {
                 Trust::Given => {}
                 lacking => return Err(lacking.into()),
             }

@@ -4,6 +4,7 @@ mod consult;
 mod doctor;
 mod file;
 mod handler;
+mod installed;
 mod invoke;
 mod scripts;
 mod shelf;
@@ -14,7 +15,8 @@ mod trust;
 
 pub use self::file::HookFile;
 pub use self::handler::{Handler, State};
-pub use self::shelf::{Installed, Shelf};
+pub use self::installed::Installed;
+pub use self::shelf::Shelf;
 pub use self::site::Site;
 pub use self::trust::{Trust, TrustFile};
 

@@ -30,77 +30,121 @@ pub(super) struct Script {
     pub(super) is_program: bool,
 }
 
-/// The simple commands of a handler, with their variables filled in.
-pub(super) fn commands(site: &Site, handler: &Handler) -> Vec<Vec<String>> {
-    let (mut variables, folder) = (site.variables(handler, None), site.folder());
-    let top = folder.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(folder);
-    variables.extend(
-        [("PWD", folder), ("_TOP", top)]
-            .map(|(name, path)| (name.to_owned(), path.to_string_lossy().into_owned())),
-    );
-    let line = match &handler.runner {
-        Runner::Line(line) => {
-            line.replace("$(git rev-parse --show-toplevel)", "${_TOP}").replace("$(pwd)", "${PWD}")
-        }
-        Runner::Argv(_) => handler.action(),
-        _ => String::new(),
-    };
-    let filled = |words: &Vec<String>| {
-        without_wrappers(words)
-            .iter()
-            .map(|word| expand(&from_home(word), |name| variables.get(name).cloned()))
-            .collect()
-    };
-    shell_line::split(&line).commands.iter().map(filled).collect()
+/// The scripts that a handler names. Other files, such as a log, are left out, because they change all the time.
+#[derive(Default)]
+pub(super) struct Scripts {
+    pub(super) found: Vec<Script>,
+    /// Programs and scripts whose path is known only when it runs.
+    pub(super) unbound: Vec<String>,
 }
 
-/// Other files that it names, such as a log, are left out, because they change all the time.
-pub(super) fn of(site: &Site, handler: &Handler) -> Vec<Script> {
-    let (mut scripts, mut folder) = (Vec::<Script>::new(), site.folder().to_owned());
-    for words in commands(site, handler) {
-        let Some((program, arguments)) = words.split_first() else { continue };
-        let name = program_name(program)
-            .trim_end_matches(|c: char| c.is_ascii_digit() || (c == '.' && program != "."));
-        let named = match arguments {
-            [target] if name == "cd" => {
-                folder = folder.join(target);
+impl Scripts {
+    pub(super) fn of(site: &Site, handler: &Handler) -> Self {
+        let (mut variables, mut folder) = (site.variables(handler, None), site.folder().to_owned());
+        let top =
+            site.folder().ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(site.folder());
+        variables.insert("PWD".to_owned(), folder.to_string_lossy().into_owned());
+        let filled = |word: &String| expand(&from_home(word), |name| variables.get(name).cloned());
+        let line = match handler.runner {
+            Runner::Line(_) | Runner::Argv(_) => shell_line::split(&handler.action()),
+            _ => return Self::default(),
+        };
+
+        let mut scripts = Self::default();
+        for words in line.commands.iter().map(|words| Vec::from_iter(words.iter().map(filled))) {
+            if let [cd, target] = words.as_slice()
+                && cd == "cd"
+            {
+                folder = if target.contains('$') { folder } else { folder.join(target) };
                 continue;
             }
-            [flag, module, ..] if name == "python" && flag == "-m" => {
-                Some(module.replace('.', "/") + ".py").filter(|file| folder.join(file).is_file())
-            }
-            [first, ..] if INTERPRETERS.contains(&name) && !first.starts_with('-') && first != "run" => {
-                Some(first.clone())
-            }
-            _ => arguments
-                .iter()
-                .find(|word| looks_like_script(word))
-                .filter(|_| runs_its_arguments(name))
-                .cloned(),
-        };
-        // A script may hand on to another, as in `bash run-python.sh guard.py`.
-        let is_launcher = named.is_some() || program.contains('/');
-        let handed_on = arguments
-            .iter()
-            .filter(|word| is_launcher && looks_like_script(word) && folder.join(word).is_file());
-        let own = program.contains('/').then(|| (program.clone(), true));
-        for (word, is_program) in
-            own.into_iter().chain(named.into_iter().chain(handed_on.cloned()).map(|word| (word, false)))
-        {
-            let path: PathBuf = folder.join(&word).components().collect();
-            let is_known =
-                !word.contains('$') && !SYSTEM_FOLDERS.iter().any(|system| path.starts_with(system));
-            if is_known && !scripts.iter().any(|script| script.path == path) {
-                scripts.push(Script { path, is_program });
+            let starts = [&folder, top, site.path.parent().unwrap_or(top)];
+            let inputs =
+                line.inputs.iter().map(filled).filter(|_| words.len() == 1 && is_interpreter(&words[0]));
+            for (word, is_program) in
+                named_in(&words, &folder).into_iter().chain(inputs.map(|word| (word, false)))
+            {
+                scripts.add(&word, is_program, &starts);
             }
         }
+        scripts
     }
-    scripts
+
+    /// `starts` begins with the working directory. The others are guesses at what `$(…)/` stands for.
+    fn add(&mut self, word: &str, is_program: bool, starts: &[&Path; 3]) {
+        let path = match word.rsplit_once('$') {
+            None => starts[0].join(word),
+            Some((_, rest)) => {
+                let guesses = rest
+                    .split_once('/')
+                    .into_iter()
+                    .flat_map(|(_, tail)| starts.map(|start| start.join(tail)));
+                let Some(guess) = guesses.into_iter().find(|path| path.is_file()) else {
+                    return self.unbound.push(word.to_owned());
+                };
+                guess
+            }
+        };
+        let path: PathBuf = path.components().collect();
+        if !SYSTEM_FOLDERS.iter().any(|system| path.starts_with(system))
+            && !self.found.iter().any(|script| script.path == path)
+        {
+            self.found.push(Script { path, is_program });
+        }
+    }
+}
+
+/// The words of one command that are scripts, and whether each is the program itself.
+fn named_in(words: &[String], folder: &Path) -> Vec<(String, bool)> {
+    // A wrapper's own arguments cannot be told from the command, so that begins at the first word that could be one.
+    let is_wrapped = without_wrappers(words).len() < words.len();
+    let could_be_program =
+        |word: &&String| !word.contains('=') && (word.contains('/') || runs_its_arguments(word));
+    let start = words
+        .iter()
+        .skip(1)
+        .position(|word| is_wrapped && could_be_program(&word))
+        .map(|at| &words[at + 1..]);
+    let Some((program, arguments)) = start.unwrap_or(without_wrappers(words)).split_first() else {
+        return Vec::new();
+    };
+
+    let name = plain_name(program);
+    let is_inline = |flag: &String| match flag.strip_prefix('-').filter(|letters| !letters.starts_with('-')) {
+        Some(letters) if name.ends_with("sh") || name == "python" => letters.ends_with('c'),
+        letters => letters.is_some_and(|letters| letters.ends_with(['e', 'p'])),
+    };
+    let mut operands =
+        arguments.iter().take_while(|word| !is_inline(word)).filter(|word| !word.starts_with('-'));
+    let script = match arguments {
+        [flag, module, ..] if name == "python" && flag == "-m" => {
+            Some(module.replace('.', "/") + ".py").filter(|file| folder.join(file).is_file())
+        }
+        _ if is_interpreter(program) => {
+            operands.find(|word| word.contains(['/', '.', '$']) || folder.join(word).is_file()).cloned()
+        }
+        _ => operands.find(|word| runs_its_arguments(program) && looks_like_script(word)).cloned(),
+    };
+    // A script may hand on to another, as in `bash run-python.sh guard.py`.
+    let is_launcher = script.is_some() || program.contains('/');
+    let handed_on =
+        arguments.iter().filter(|word| is_launcher && looks_like_script(word) && folder.join(word).is_file());
+    let own = program.contains(['/', '$']).then(|| (program.clone(), true));
+    own.into_iter().chain(script.into_iter().chain(handed_on.cloned()).map(|word| (word, false))).collect()
+}
+
+/// `python` for `/usr/bin/python3.11`.
+fn plain_name(program: &str) -> &str {
+    program_name(program).trim_end_matches(|c: char| c.is_ascii_digit() || (c == '.' && program != "."))
+}
+
+fn is_interpreter(program: &str) -> bool {
+    INTERPRETERS.contains(&plain_name(program))
 }
 
 fn runs_its_arguments(program: &str) -> bool {
-    INTERPRETERS.contains(&program)
-        || ["uv", "npx", "bunx", "pnpm", "poetry", "pipx", "awk", "lua", "py"].contains(&program)
+    is_interpreter(program)
+        || ["uv", "npx", "bunx", "pnpm", "poetry", "pipx", "awk", "lua", "py"].contains(&plain_name(program))
 }
 
 fn looks_like_script(word: &str) -> bool {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use lanegate_core::internal::is_named_like_secret;
 use lanegate_process::Launch;
 use regex_lite::{Captures, Regex};
 use serde_json::Value;
@@ -28,6 +29,8 @@ pub struct Site {
     /// What hooks get of the gateway's environment, and what they do not.
     pub env: Variables,
     pub withheld: Variables,
+    /// The secrets that its hooks get all the same.
+    pub pass_env: Vec<String>,
     /// Makes every guard in the file so.
     pub fail_closed: bool,
     /// From a tool's name to the one that matchers know.
@@ -93,7 +96,11 @@ impl Site {
             .iter()
             .filter_map(|(name, variable)| Some(((*name).to_owned(), value(*variable)?)));
         all.extend(of_dialect);
-        for (name, value) in tables.flatten() {
+        let is_withheld = |name: &String| {
+            let is_the_handlers = handler.option("env").is_some_and(|own| own.get(name).is_some());
+            is_named_like_secret(name) && !self.pass_env.contains(name) && !is_the_handlers
+        };
+        for (name, value) in tables.flatten().filter(|(name, _)| !is_withheld(name)) {
             let value = value
                 .as_str()
                 .map_or_else(|| value.to_string(), |text| expand(text, |name| all.get(name).cloned()));

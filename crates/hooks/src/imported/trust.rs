@@ -9,8 +9,8 @@ use sha2::{Digest, Sha256};
 
 use super::FileError;
 use super::handler::Definition;
+use super::installed::Installed;
 use super::scripts::Marks;
-use super::shelf::Installed;
 use crate::text_file;
 
 const VERSION: u32 = 1;
@@ -51,8 +51,9 @@ impl Grant {
         .collect()
     }
 
-    pub(super) fn is_beside(&self, other: &Self) -> bool {
-        (&self.file, &self.dialect, &self.project) == (&other.file, &other.dialect, &other.project)
+    /// Whether it is for the same handler, in whatever project.
+    fn is_for(&self, other: &Self) -> bool {
+        (&self.file, &self.dialect, &self.definition) == (&other.file, &other.dialect, &other.definition)
     }
 }
 
@@ -83,16 +84,14 @@ impl TrustFile {
 
     /// Trusts it as it was when it was loaded, which is what the owner has been shown.
     pub fn trust(&mut self, handler: &Installed) {
-        self.revoke(handler);
+        let own = &handler.as_loaded;
+        self.trusted.retain(|it| !it.is_for(own) || (it.project != own.project && !handler.is_gone));
         self.trusted.extend((!handler.is_gone).then(|| handler.as_loaded.clone()));
     }
 
     /// Says whether it was trusted in any form.
     pub fn revoke(&mut self, Installed { as_loaded, .. }: &Installed) -> bool {
-        self.trusted
-            .extract_if(.., |it| it.is_beside(as_loaded) && it.definition == as_loaded.definition)
-            .count()
-            > 0
+        self.trusted.extract_if(.., |it| it.is_for(as_loaded)).count() > 0
     }
 
     /// Says how many there were, those of files that are no longer imported too.

@@ -39,14 +39,14 @@ pub(super) fn carry(source: &mut Source) {
     source.set("agent", "max_steps", steps);
     source.set("agent", "timeout", turn.map(|seconds| format!("{seconds}s")));
     source.set("approvals", "timeout", approval.map(|seconds| format!("{seconds}s")));
-    for (theirs, table, key, choices) in [
-        ("approvals.mode", "approvals", "mode", ["manual", "smart", "off"]),
-        ("display.busy_input_mode", "sessions", "busy", ["queue", "interrupt", "steer"]),
-    ] {
-        match source.take_text(theirs).map(|word| word.to_lowercase().replace("false", "off")) {
-            Some(word) if !choices.contains(&word.as_str()) => source.leave(format!("{theirs}: {word}")),
-            word => source.set(table, key, word),
+    if let Some(mode) = source.take_text("approvals.mode").filter(|mode| mode != "manual") {
+        source.leave(format!("approvals.mode: {mode}. Here a person is asked, until you set it yourself"));
+    }
+    match source.take_text("display.busy_input_mode").map(|word| word.to_lowercase()) {
+        Some(word) if !["queue", "interrupt", "steer"].contains(&word.as_str()) => {
+            source.leave(format!("display.busy_input_mode: {word}"))
         }
+        word => source.set("sessions", "busy", word),
     }
     for key in ["group_sessions_per_user", "thread_sessions_per_user"] {
         let word = source.take_text(key);

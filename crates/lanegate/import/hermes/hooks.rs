@@ -2,17 +2,20 @@
 
 use std::path::{Path, PathBuf};
 
+use lanegate_core::internal::{DEFAULT_PROFILE, is_named_like_secret};
 use lanegate_hooks::{HookState, Webhook, hermes, text_file};
 use serde_json::{Value, json};
 
-use super::source::{Source, is_true, scalar, words};
+use super::source::{Source, flag, scalar, words};
+use crate::assemble::in_users_home;
 use crate::config::values::WebUrl;
 use crate::discover;
 use crate::import::{Item, literal};
 
 pub(super) fn carry(source: &mut Source) {
     carry_folders(source);
-    let accepts_all = source.take_text("hooks_auto_accept").is_some_and(|word| is_true(&word));
+    let accepts_all = flag(&source.take("hooks_auto_accept")) == Some(true)
+        || source.variables.contains_key("HERMES_ACCEPT_HOOKS");
     let consents = text_file::read(&source.folder.join("shell-hooks-allowlist.json")).ok().flatten();
     let consents: Value = consents.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
     for (event, entries) in source.take("hooks").as_object().into_iter().flatten() {
@@ -22,19 +25,15 @@ pub(super) fn carry(source: &mut Source) {
         };
         for (number, entry) in (1..).zip(entries) {
             let is_this = |it: &Value| it["event"] == *event && it["command"] == entry["command"];
-            let was_accepted =
-                accepts_all || consents["approvals"].as_array().is_some_and(|all| all.iter().any(is_this));
+            let is_refused =
+                !accepts_all && consents["approvals"].as_array().is_some_and(|all| !all.iter().any(is_this));
             let (list, converted) = match event.as_str() {
                 "outbound" => ("hooks.webhook", webhook(source, number, entry)),
-                _ => ("hooks.shell", shell_hook(event, entry)),
+                _ if is_refused => ("", Err("it was never approved in Hermes".to_owned())),
+                _ => ("hooks.shell", shell_hook(source, event, number, entry)),
             };
             match converted {
-                Ok(converted) => {
-                    source.plan.items.push(Item::Entry(source.path(list), converted));
-                    if list == "hooks.shell" && !was_accepted {
-                        source.leave(format!("hooks.{event} {number} was never approved in Hermes, and will run here. Read it first"));
-                    }
-                }
+                Ok(converted) => source.plan.items.push(Item::Entry(source.path(list), converted)),
                 Err(fault) => source.leave(format!("hooks.{event} {number}: {fault}")),
             }
         }
@@ -45,10 +44,7 @@ fn carry_folders(source: &mut Source) {
     let scan = discover::scan(&source.folder);
     let (enabled, disabled) =
         (words(&source.take("plugins.enabled")), words(&source.take("plugins.disabled")));
-    let target = discover::profile_folder(
-        Path::new(""),
-        source.profile.unwrap_or(lanegate_core::internal::DEFAULT_PROFILE),
-    );
+    let target = discover::profile_folder(Path::new(""), source.profile.unwrap_or(DEFAULT_PROFILE));
     let inside = |folder: &Path| folder.strip_prefix(&source.folder).map(PathBuf::from).unwrap_or_default();
     source.plan.left.extend(scan.strays);
     for found in scan.plugins.iter().chain(&scan.hooks) {
@@ -79,7 +75,7 @@ fn carry_folders(source: &mut Source) {
     }
 }
 
-fn shell_hook(event: &str, entry: &Value) -> Result<Value, String> {
+fn shell_hook(source: &mut Source, event: &str, number: usize, entry: &Value) -> Result<Value, String> {
     if let HookState::Faulty(reason) | HookState::Inactive(reason) = hermes::state_of(event) {
         return Err(reason);
     }
@@ -94,13 +90,38 @@ fn shell_hook(event: &str, entry: &Value) -> Result<Value, String> {
         .as_f64()
         .filter(|seconds| *seconds >= 1.0)
         .map(|seconds| format!("{}s", seconds.min(300.0) as u64));
-    let fail_closed = (event == "pre_tool_call"
-        && (entry["fail_closed"] == true || entry["failClosed"] == true))
-        .then_some(true);
-    let matcher = matcher.as_deref().map(literal);
+    let says_so = ["fail_closed", "failClosed"].iter().any(|key| flag(&entry[key]) == Some(true));
+    let (fail_closed, matcher) =
+        ((event == "pre_tool_call" && says_so).then_some(true), matcher.as_deref().map(literal));
+    let is_read = |key: &str| {
+        ["command", "matcher", "fail_closed", "failClosed"].contains(&key)
+            || (key == "timeout" && timeout.is_some())
+    };
+    for key in entry.as_object().into_iter().flat_map(|fields| fields.keys()).filter(|key| !is_read(key)) {
+        source.leave(format!("hooks.{event} {number} goes without its `{key}`"));
+    }
+    let pass_env = Some(secrets_named_by(source, &command)).filter(|names| !names.is_empty());
     Ok(
-        json!({ "event": event, "matcher": matcher, "command": literal(&command), "timeout": timeout, "fail_closed": fail_closed }),
+        json!({ "event": event, "matcher": matcher, "command": literal(&command), "timeout": timeout, "fail_closed": fail_closed, "pass_env": pass_env }),
     )
+}
+
+/// In Hermes a hook has them all. Here it gets those that its command or its scripts name.
+fn secrets_named_by(source: &Source, command: &str) -> Vec<String> {
+    let script = |word: &String| {
+        Some(in_users_home(word).unwrap_or_else(|| word.into()))
+            .filter(|path| path.is_absolute() && path.is_file())
+    };
+    let scripts = shlex::split(command).unwrap_or_default().iter().filter_map(script).collect::<Vec<_>>();
+    let text = String::from_iter(
+        scripts.iter().filter_map(|path| text_file::read(path).ok()?).chain([command.to_owned()]),
+    );
+    source
+        .variables
+        .keys()
+        .filter(|name| is_named_like_secret(name) && text.contains(*name))
+        .cloned()
+        .collect()
 }
 
 fn webhook(source: &mut Source, number: usize, entry: &Value) -> Result<Value, String> {

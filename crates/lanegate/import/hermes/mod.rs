@@ -8,9 +8,10 @@ mod source;
 use std::path::Path;
 
 use lanegate_core::internal::DEFAULT_PROFILE;
+use lanegate_hooks::text_file;
 use serde_json::{Value, json};
 
-use self::source::{Source, scalar};
+use self::source::{Source, flag, scalar};
 use super::{Item, Plan};
 use crate::discover;
 use crate::error::Result;
@@ -18,14 +19,37 @@ use crate::error::Result;
 /// Hermes's own data, for which there is no place here.
 const STORES: [&str; 7] = ["state.db", "sessions", "memories", "skills", "cron", "auth.json", "gateway.json"];
 
+/// Many a project has a `config.yaml`, and its hooks and secrets must not be taken for Hermes's.
 pub(super) fn is_home(folder: &Path) -> bool {
-    let is_named_so = folder.file_name().is_some_and(|name| name.to_string_lossy().contains("hermes"));
-    folder.join("config.yaml").is_file()
-        || folder.join("SOUL.md").is_file()
-        || (is_named_so && folder.join(".env").is_file())
+    let config = text_file::read(&folder.join("config.yaml")).ok().flatten().unwrap_or_default();
+    let has_key = |key: &&str| {
+        config.lines().any(|line| line.strip_prefix(key).is_some_and(|rest| rest.starts_with(':')))
+    };
+    let has_own_keys = has_key(&"model")
+        && ["gateway", "approvals", "platforms", "telegram", "discord", "slack"].iter().any(has_key);
+    let is_named_so = folder
+        .file_name()
+        .is_some_and(|name| name.to_string_lossy().trim_start_matches('.').starts_with("hermes"));
+    let has_settings = folder.join("config.yaml").is_file() || folder.join(".env").is_file();
+    has_key(&"_config_version")
+        || has_own_keys
+        || (has_settings
+            && (is_named_so || folder.join("SOUL.md").is_file() && folder.join("memories").is_dir()))
 }
 
-pub(super) fn read(home: &Path, plan: &mut Plan) -> Result<()> {
+/// All of it, or nothing if a part cannot be read.
+pub(super) fn read(home: &Path, plan: &mut Plan) {
+    let mut own = Plan::default();
+    match read_into(home, &mut own) {
+        Ok(()) => {
+            plan.items.append(&mut own.items);
+            plan.left.append(&mut own.left);
+        }
+        Err(fault) => plan.fail(fault),
+    }
+}
+
+fn read_into(home: &Path, plan: &mut Plan) -> Result<()> {
     let mut profiles = Vec::new();
     let mut source = Source::read(home, None, plan)?;
     let routes = source.take("gateway.profile_routes");
@@ -46,7 +70,9 @@ pub(super) fn read(home: &Path, plan: &mut Plan) -> Result<()> {
         carry(source, &platforms);
         profiles.push(name);
     }
-    for route in routes.as_array().into_iter().flatten().filter(|route| route["enabled"] != false) {
+    for route in
+        routes.as_array().into_iter().flatten().filter(|route| flag(&route["enabled"]) != Some(false))
+    {
         let text = |key: &str| scalar(&route[key]);
         let (platform, profile) =
             (text("platform").unwrap_or_default().to_lowercase(), text("profile").unwrap_or_default());
@@ -61,7 +87,7 @@ pub(super) fn read(home: &Path, plan: &mut Plan) -> Result<()> {
         } else {
             plan.leave(
                 &home.join("config.yaml"),
-                format!("the route from {platform} to {profile}: one of the two is not carried"),
+                format!("the route from {platform} to {profile}: there is no such bot or profile"),
             );
         }
     }
@@ -70,9 +96,10 @@ pub(super) fn read(home: &Path, plan: &mut Plan) -> Result<()> {
 
 /// Gives the platforms whose bots it has carried. `running` are those of the top level.
 fn carry(mut source: Source, running: &[&str]) -> Vec<&'static str> {
+    // First, because a shell hook may name a token that the others take away.
+    hooks::carry(&mut source);
     let platforms = platforms::carry(&mut source, running);
     agent::carry(&mut source);
-    hooks::carry(&mut source);
     let has_content = |name: &&str| {
         let path = source.folder.join(name);
         path.is_file() || path.read_dir().is_ok_and(|mut entries| entries.next().is_some())

@@ -6,8 +6,8 @@ use lanegate_hooks::text_file;
 use lanegate_store::PairedUser;
 use serde_json::{Value, json};
 
-use super::source::{Source, is_true, scalar, words};
-use crate::import::Item;
+use super::source::{Source, flag, is_true, scalar, words};
+use crate::import::{self, Item};
 
 /// Each with the keys of its tokens, whose variables end in `BOT_TOKEN` and `APP_TOKEN`, and its word for chats.
 const PLATFORMS: [(&str, &[&str], &str); 3] = [
@@ -16,7 +16,7 @@ const PLATFORMS: [(&str, &[&str], &str); 3] = [
     ("slack", &["bot_token", "app_token"], "channels"),
 ];
 
-struct Bot<'a, 'b> {
+struct Reading<'a, 'b> {
     source: &'a mut Source<'b>,
     platform: &'static str,
     keys: Vec<(&'static str, Value)>,
@@ -30,31 +30,32 @@ pub(super) fn carry(source: &mut Source, running: &[&str]) -> Vec<&'static str> 
     let (unknown_dm, mut carried) =
         (source.take_text("unauthorized_dm_behavior").filter(|word| word != "pair"), Vec::new());
     for (platform, token_keys, chats) in PLATFORMS {
-        let mut bot = Bot { source, platform, keys: Vec::new() };
+        let mut bot = Reading { source, platform, keys: Vec::new() };
         let Some(tokens) = bot.tokens(token_keys, running) else { continue };
         bot.read_access(&everywhere, all_allowed.as_deref().is_some_and(is_true), unknown_dm.clone());
         bot.read_gates(chats);
         let (keys, mut table, mut account) =
             (bot.keys, vec![platform.to_owned()], Account::from(Platform::new(platform)));
+        let mut belongings = Vec::new();
         if let Some(profile) = source.profile {
             table.extend(["accounts".to_owned(), profile.to_owned()]);
             account = Account::new(Platform::new(platform), profile);
-            source.plan.items.push(Item::Entry(
+            belongings.push(Item::Entry(
                 vec!["routes".to_owned()],
                 json!({ "platform": platform, "account": profile, "profile": profile }),
             ));
         }
         // An account would inherit what it leaves out, and so let in the first bot's users.
-        let keys = keys.into_iter().filter(|(_, value)| source.profile.is_some() || *value != json!([]));
-        source.plan.items.push(Item::Keys(table.clone(), tokens));
-        source.plan.items.extend(keys.map(|key| Item::Keys(table.clone(), vec![key])));
-        carry_pairings(source, &account);
+        let keys =
+            keys.into_iter().filter(|(_, value)| source.profile.is_some() || *value != json!([])).collect();
+        belongings.extend(pairings(source, &account));
+        source.plan.items.push(Item::Bot(import::Bot { table, tokens, keys, belongings }));
         carried.push(platform);
     }
     carried
 }
 
-impl Bot<'_, '_> {
+impl Reading<'_, '_> {
     fn variable(&mut self, ending: &str) -> Option<String> {
         self.source.variables.remove(&format!("{}_{ending}", self.platform.to_uppercase()))
     }
@@ -79,11 +80,16 @@ impl Bot<'_, '_> {
         self.variable(variable).map_or(written, Value::from)
     }
 
-    fn tokens(&mut self, keys: &[&'static str], running: &[&str]) -> Option<Vec<(&'static str, Value)>> {
+    fn tokens(
+        &mut self,
+        keys: &[&'static str],
+        running: &[&str],
+    ) -> Option<Vec<(&'static str, String, String)>> {
         let platform = self.platform;
         let written = self.source.take_text(&format!("platforms.{platform}.token"));
         let tokens = [Some(self.variable("BOT_TOKEN").or(written)?), self.variable("APP_TOKEN")];
-        let fault = match self.key("enabled") {
+        let is_same = |item: &Item| matches!(item, Item::Bot(bot) if bot.tokens.first().map(|(.., token)| token) == tokens[0].as_ref());
+        let fault = match flag(&self.key("enabled")) {
             _ if keys.len() > tokens.iter().flatten().count() => "it has no app token",
             _ if self.source.profile.is_some() && !running.contains(&platform) => {
                 "the top level has no bot there to add it to"
@@ -91,13 +97,16 @@ impl Bot<'_, '_> {
             _ if tokens[0].as_ref().is_some_and(|token| token.contains(',')) => {
                 "it has several tokens; give each an account"
             }
-            Value::Bool(false) => "it is switched off",
+            Some(false) => "it is switched off",
+            _ if self.source.plan.items.iter().any(is_same) => {
+                "another profile has its token; send chats here with a route"
+            }
             _ => {
                 let named = keys.iter().zip(["BOT_TOKEN", "APP_TOKEN"]).zip(tokens.into_iter().flatten());
                 return Some(
                     named
                         .map(|((key, name), token)| {
-                            (*key, self.source.secret(&format!("{platform}_{name}"), token))
+                            (*key, self.source.variable_name(&format!("{platform}_{name}")), token)
                         })
                         .collect(),
                 );
@@ -131,6 +140,8 @@ impl Bot<'_, '_> {
             .source
             .variables
             .contains_key(&format!("{}_GROUP_ALLOWED_USERS", self.platform.to_uppercase()));
+        let for_groups =
+            for_groups || !words(self.source.peek(&format!("{}.group_allow_from", self.platform))).is_empty();
         let has_list = for_groups || !users.is_empty() || !chats.is_empty() || !roles.is_empty();
 
         let allow_all =
@@ -187,27 +198,28 @@ impl Bot<'_, '_> {
     }
 }
 
-fn carry_pairings(source: &mut Source, account: &Account) {
-    for folder in ["platforms/pairing", "pairing"] {
+fn pairings(source: &mut Source, account: &Account) -> Vec<Item> {
+    let mut approved = serde_json::Map::new();
+    for folder in ["pairing", "platforms/pairing"] {
         let path = source.folder.join(folder).join(format!("{}-approved.json", account.platform()));
         let parse = |text: String| {
             serde_json::from_str::<serde_json::Map<_, _>>(&text).map_err(|error| error.to_string())
         };
         match text_file::read(&path).and_then(|text| text.map(parse).transpose()) {
-            Ok(approved) => {
-                source.plan.items.extend(approved.into_iter().flatten().map(|(user_id, about)| {
-                    let at = about["approved_at"]
-                        .as_f64()
-                        .map_or_else(Millis::now, |seconds| Millis((seconds * 1000.0) as i64));
-                    Item::Pairing(PairedUser {
-                        account: account.clone(),
-                        user_id,
-                        user_name: scalar(&about["user_name"]),
-                        at,
-                    })
-                }))
-            }
+            Ok(more) => approved.extend(more.unwrap_or_default()),
             Err(fault) => source.plan.leave(&path, fault),
         }
     }
+    let pairing = |(user_id, about): (String, Value)| {
+        let at = about["approved_at"]
+            .as_f64()
+            .map_or_else(Millis::now, |seconds| Millis((seconds * 1000.0) as i64));
+        Item::Pairing(PairedUser {
+            account: account.clone(),
+            user_id,
+            user_name: scalar(&about["user_name"]),
+            at,
+        })
+    };
+    approved.into_iter().map(pairing).collect()
 }

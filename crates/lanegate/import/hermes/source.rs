@@ -50,6 +50,10 @@ impl<'a> Source<'a> {
         Ok(Self { folder: folder.to_owned(), profile, plan, variables, config: config.into() })
     }
 
+    pub(super) fn peek(&self, key: &str) -> &Value {
+        self.config.pointer(&format!("/{}", key.replace('.', "/"))).unwrap_or(&Value::Null)
+    }
+
     /// Removes the value at a dotted key. Null if there is none.
     pub(super) fn take(&mut self, key: &str) -> Value {
         self.config.pointer_mut(&format!("/{}", key.replace('.', "/"))).map(Value::take).unwrap_or_default()
@@ -73,11 +77,15 @@ impl<'a> Source<'a> {
         self.plan.items.extend(value.map(|value| Item::Keys(path, vec![(key, value.into())])));
     }
 
-    /// Puts it into `.env`, and gives the reference for the config. Profiles share that file, so theirs get a prefix.
-    pub(super) fn secret(&mut self, name: &str, value: String) -> Value {
+    /// Profiles share `.env`, so their variables get a prefix.
+    pub(super) fn variable_name(&self, name: &str) -> String {
         let prefix = self.profile.map(|profile| format!("PROFILE_{profile}_")).unwrap_or_default();
-        let name =
-            format!("{prefix}{name}").to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        format!("{prefix}{name}").to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+    }
+
+    /// Puts it into `.env`, and gives the reference for the config.
+    pub(super) fn secret(&mut self, name: &str, value: String) -> Value {
+        let name = self.variable_name(name);
         self.plan.items.push(Item::Variable(name.clone(), value));
         json!(format!("${{{name}}}"))
     }
@@ -103,6 +111,14 @@ impl<'a> Source<'a> {
             );
         }
         self.take("_config_version");
+        if says_something(&self.take("approvals.deny")) {
+            self.leave("approvals.deny: those commands are not refused here. A shell hook can do that");
+        }
+        if let Some(backend) = self.take_text("terminal.backend").filter(|backend| backend != "local") {
+            self.leave(format!(
+                "terminal.backend: there is no {backend} sandbox here; the terminal runs on this machine"
+            ));
+        }
         for (key, value) in
             self.config.take().as_object().into_iter().flatten().filter(|(_, value)| says_something(value))
         {
@@ -140,4 +156,9 @@ pub(super) fn words(value: &Value) -> Vec<String> {
 
 pub(super) fn is_true(word: &str) -> bool {
     matches!(word.to_lowercase().as_str(), "true" | "1" | "yes" | "on")
+}
+
+/// YAML as Hermes reads it also has `yes` and `no`.
+pub(super) fn flag(value: &Value) -> Option<bool> {
+    scalar(value).map(|word| is_true(&word))
 }

@@ -119,7 +119,10 @@ impl Agent {
             history = compacted;
         }
 
-        let briefing = host.briefing().await;
+        let briefing = match host.briefing().await {
+            Ok(briefing) => briefing,
+            Err(reason) => return Ok(self.stopped_by_hook(Notice::TurnHalted, &reason, step)),
+        };
         history.entries.splice(..0, briefing.map(|text| Entry::new(Role::User, text)));
         let checked = host.consult(Point::Prompt, || Moment::at(Point::Prompt, Cause::Unknown, prompt)).await;
         if let Some(reason) = checked.block.or(checked.halt) {

@@ -201,7 +201,10 @@ impl TurnHost for Host {
         let effect = self
             .consult(Point::SubagentStart, || Moment::at(Point::SubagentStart, Cause::Subagent, goal))
             .await;
-        effect.block.map_or(Ok(effect.context), |reason| Err(format!("A hook has refused it. {reason}")))
+        effect
+            .block
+            .or(effect.halt)
+            .map_or(Ok(effect.context), |reason| Err(format!("A hook has refused it. {reason}")))
     }
 
     async fn review_subagent(&self, report: &str, round: u32) -> Option<String> {

@@ -87,26 +87,29 @@ impl Host {
     }
 
     /// What session-start hooks have to tell the model. They run again after a restart and after a compaction.
-    pub(crate) async fn briefing(&self) -> Option<String> {
+    /// An error is a hook's reason for ending the turn.
+    pub(crate) async fn briefing(&self) -> Result<Option<String>, String> {
         if !self.imports(Point::SessionStart) {
-            return None;
+            return Ok(None);
         }
         let store = &self.services.store;
-        let Briefing { text, given_at } = store.briefing(self.session_id.clone()).await.ok()?;
+        let Ok(Briefing { text, given_at }) = store.briefing(self.session_id.clone()).await else {
+            return Ok(None);
+        };
         let cause = match given_at {
             None if self.job.notes.lock().follows_reset => Cause::Clear,
             None => Cause::Startup,
             Some(Millis(0)) => Cause::Compact,
             Some(at) if at < self.services.started_at => Cause::Resume,
-            Some(_) => return text,
+            Some(_) => return Ok(text),
         };
-        let context =
-            self.consult(Point::SessionStart, || Moment::at(Point::SessionStart, cause, "")).await.context;
-        let text = Some(context.join("\n\n")).filter(|text| !text.is_empty()).or(text);
+        let effect = self.consult(Point::SessionStart, || Moment::at(Point::SessionStart, cause, "")).await;
+        effect.halt.map_or(Ok(()), Err)?;
+        let text = Some(effect.context.join("\n\n")).filter(|text| !text.is_empty()).or(text);
         if let Err(error) = store.brief(self.session_id.clone(), text.clone()).await {
             tracing::warn!("session-start hooks will run again: {error}");
         }
-        text
+        Ok(text)
     }
 }
 
