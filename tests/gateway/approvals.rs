@@ -242,7 +242,7 @@ async fn a_piped_console_is_not_held_up_by_a_line_that_is_no_answer() {
     world.model.script("work", Script::call("terminal", json!({ "command": COUNT })));
     let output = world.cli_with_input(&["chat"], "work\nhello\n").await;
     assert!(
-        output.err.contains("still waiting") && output.out.ends_with("re: hello\n"),
+        output.err.contains("Nobody can answer") && output.out.ends_with("re: hello\n"),
         "{}{}",
         output.out,
         output.err
@@ -276,5 +276,7 @@ async fn a_waiting_prompt_holds_no_permit_names_every_file_and_takes_no_chatter_
     assert!(world.prompt(1).await.text().contains("Delete File: precious"));
     world.outcome_is(&world.telegram.say_in_forum(USER, -100, Some(7), "yes"), "not_mentioned").await;
     world.outcome_is(&world.telegram.say(OTHER, "hi"), "replied").await;
+    world.telegram.say_in_forum(USER, -100, Some(7), "@test_bot rather not");
+    world.telegram.wait_for("still waiting").await;
     world.outcome_is(&work, "pending").await;
 }
