@@ -92,5 +92,6 @@ async fn print(mut stream: impl AsyncWrite + Unpin, is_terminal: bool, text: &st
 
 /// Text that others wrote, without the characters that would steer a terminal.
 pub(crate) fn printable(text: &str) -> String {
-    text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "")
+    let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.replace(|c: char| (c.is_control() && !matches!(c, '\n' | '\t')) || reorders(c), "")
 }

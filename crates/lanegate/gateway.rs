@@ -11,7 +11,7 @@ use crate::running::Prepared;
 use crate::{Error, Running, cli};
 
 /// A gateway that has not started, with what your program adds to it. All else comes from the config file.
-#[derive(Default)]
+#[derive(Clone, Default)]
 #[must_use]
 pub struct Gateway {
     pub(crate) plugins: Vec<Arc<dyn Plugin>>,

@@ -26,16 +26,21 @@
 
 #![warn(missing_docs)]
 
+mod alerts;
 mod assemble;
 mod cli;
 mod config;
 mod console;
 mod discover;
+mod disk;
 mod error;
 mod gateway;
+mod http;
 mod import;
 mod logging;
+mod reload;
 mod running;
+mod views;
 
 pub use error::Error;
 pub use gateway::Gateway;

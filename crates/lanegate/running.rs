@@ -1,5 +1,6 @@
 use std::path::Path;
 
+use futures_util::future::OptionFuture;
 use lanegate_core::{Outcome, Route};
 use lanegate_runtime::{Parts, Runtime};
 use lanegate_store::{Filter, Scope, ScopeLock, Store};
@@ -7,24 +8,26 @@ use lanegate_store::{Filter, Scope, ScopeLock, Store};
 use crate::Error;
 use crate::assemble::Assembly;
 use crate::error::{Cause, Result, refuse};
+use crate::http::{Listener, Server};
 
 /// A gateway with its store open and its scope locked. Making one blocks; starting it does not.
 pub(crate) struct Prepared {
     parts: Parts,
     lock: ScopeLock,
+    listener: Option<Listener>,
 }
 
 impl Prepared {
     pub(crate) fn new(assembly: Assembly, store: Store, scope: Scope, lock: ScopeLock) -> Self {
-        Self { parts: assembly.into_parts(store, scope), lock }
+        Self { parts: assembly.into_parts(store, scope), lock, listener: None }
     }
 
     /// For every platform, as opposed to one console.
-    pub(crate) fn gateway(assembly: Assembly, home: &Path) -> Result<Self> {
+    pub(crate) fn gateway(mut assembly: Assembly, home: &Path) -> Result<Self> {
         if assembly.adapters.is_empty() {
             return refuse(format!(
                 "no platform is configured. Add a [telegram], [discord] or [slack] section to {}; with no such \
-                 file, a variable such as TELEGRAM_BOT_TOKEN is enough. `lanegate chat` needs neither",
+                 file, a variable such as TELEGRAM_BOT_TOKEN is enough. `lanegate init` asks for one",
                 home.join(crate::config::FILE).display()
             ));
         }
@@ -32,7 +35,8 @@ impl Prepared {
         let scope = Scope::gateway();
         let lock =
             ScopeLock::try_acquire(home, &scope)?.ok_or_else(|| Cause::AlreadyRunning(home.to_owned()))?;
-        Ok(Self::new(assembly, Store::open(home)?, scope, lock))
+        let listener = Listener::bind(std::mem::take(&mut assembly.doors))?;
+        Ok(Self { listener, ..Self::new(assembly, Store::open(home)?, scope, lock) })
     }
 
     pub(crate) fn store(&self) -> &Store {
@@ -40,13 +44,16 @@ impl Prepared {
     }
 
     pub(crate) async fn start(self) -> Result<Running> {
-        Ok(Running { runtime: Runtime::start(self.parts).await?, _lock: self.lock })
+        let runtime = Runtime::start(self.parts).await?;
+        let server = self.listener.map(|listener| listener.serve(runtime.handle())).transpose()?;
+        Ok(Running { runtime, server, _lock: self.lock })
     }
 }
 
 /// A gateway at work. End it with [`shutdown`](Self::shutdown); dropping it counts as a crash, and loses nothing.
 pub struct Running {
     pub(crate) runtime: Runtime,
+    pub(crate) server: Option<Server>,
     _lock: ScopeLock,
 }
 
@@ -76,6 +83,9 @@ impl Running {
 
     /// Lets turns end for up to 20 s, finalizes sessions, and sends what is waiting for up to 10 s.
     pub async fn shutdown(self) -> Result<(), Error> {
-        self.runtime.shutdown().await.map_err(|error| Error(error.into()))
+        // The listener goes last: it brings `/stop` during the drain, and gives waiting requests their answers.
+        let stopped = self.runtime.shutdown().await;
+        OptionFuture::from(self.server.map(Server::close)).await;
+        stopped.map_err(|error| Error(error.into()))
     }
 }

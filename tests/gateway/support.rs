@@ -103,3 +103,24 @@ pub(crate) fn is_alive(pid: &(impl Display + ?Sized)) -> bool {
 pub(crate) async fn has_died(pid: &impl Display) {
     eventually(&format!("process {pid} to end"), async || (!is_alive(pid)).then_some(())).await;
 }
+
+/// Whether another project's program is here. A test that needs it passes without it, but not under `.ci/run`.
+pub(crate) fn has_program(name: &str) -> bool {
+    let is_here =
+        std::env::split_paths(&std::env::var_os("PATH").unwrap()).any(|folder| folder.join(name).is_file());
+    if !is_here {
+        assert!(std::env::var_os("LANEGATE_TEST_NO_SKIPS").is_none(), "{name} is not installed");
+        // Past the test harness, which would hide it.
+        std::io::Write::write_all(
+            &mut std::io::stderr(),
+            format!("skipped a test: {name} is not installed\n").as_bytes(),
+        )
+        .unwrap();
+    }
+    is_here
+}
+
+/// For a program that cannot be told to take any port.
+pub(crate) fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}

@@ -200,6 +200,14 @@ impl Process {
         assert!(found, "no {text:?} in:\n{}", self.log());
     }
 
+    /// Waits for the `number`th line that holds `text`, and gives what follows it there.
+    pub(crate) async fn logged_after(&mut self, text: &str, number: usize) -> String {
+        let find = |log: &String| Some(log.split(text).nth(number)?.lines().next()?.to_owned());
+        let found =
+            patiently(&format!("{text:?} in the log"), self.log.wait_for(|log| find(log).is_some())).await;
+        found.ok().and_then(|log| find(&log)).unwrap_or_else(|| panic!("no {text:?} in:\n{}", self.log()))
+    }
+
     pub(crate) async fn signal(&self, name: &str) {
         let kill = format!("kill -{name} {}", self.child.id().unwrap());
         assert!(Command::new("/bin/sh").args(["-c", &kill]).status().await.unwrap().success());

@@ -32,6 +32,12 @@ pub trait Agent: Send + Sync + 'static {
     async fn complete_metered(&self, prompt: &str, _meter: &dyn Meter) -> Result<String, AgentError> {
         self.complete(prompt).await
     }
+
+    /// Tries whatever it depends on.
+    #[doc(hidden)]
+    async fn examine(&self) -> Vec<crate::internal::Finding> {
+        Vec::new()
+    }
 }
 
 /// What an agent is given for one turn.

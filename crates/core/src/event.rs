@@ -69,7 +69,7 @@ impl MessageEvent {
         self.addressed
     }
 
-    /// Whether a plugin injected it.
+    /// Whether a plugin injected it, or it stands for an alert.
     pub fn is_internal(&self) -> bool {
         self.internal
     }

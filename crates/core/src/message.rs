@@ -2,7 +2,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use crate::internal::{Millis, PRESS_COMMAND, StoredSource};
+use crate::internal::{Alert, Millis, PRESS_COMMAND, StoredSource};
 use crate::{Attachment, Change, SessionSource};
 
 /// Whom a message outside a DM speaks to.
@@ -68,6 +68,7 @@ pub struct Inbound {
     pub(crate) attachments: Vec<Attachment>,
     change: Option<Change>,
     pub(crate) author_id: Option<String>,
+    pub(crate) alert: Option<Box<Alert>>,
     dedupe_key: Option<String>,
 }
 
@@ -90,6 +91,8 @@ struct Fields {
     change: Option<Change>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     author_id: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    alert: Option<Box<Alert>>,
     #[serde(skip)]
     dedupe_key: Option<String>,
 }
@@ -106,6 +109,7 @@ impl Inbound {
             attachments: Vec::new(),
             change: None,
             author_id: None,
+            alert: None,
             dedupe_key: None,
         }
     }

@@ -2,6 +2,7 @@
 
 mod backlog;
 mod directory;
+mod examine;
 mod fault;
 mod format;
 mod interaction;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+use lanegate_core::internal::Finding;
 use lanegate_core::{
     Account, Adapter, AdapterError, Chunk, Edits, Files, Inbox, Outbound, Pace, Reactions, Receipt, Reply,
     Route, SendError, async_trait,
@@ -93,5 +95,9 @@ impl Adapter for Discord {
 
     fn reactions(&self) -> Option<&dyn Reactions> {
         Some(&*self.rest)
+    }
+
+    async fn examine(&self) -> Vec<Finding> {
+        examine::examine(&self.rest).await
     }
 }

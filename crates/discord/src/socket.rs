@@ -30,7 +30,7 @@ const INTENTS: GatewayIntents = GatewayIntents::GUILDS
     .union(GatewayIntents::DIRECT_MESSAGES)
     .union(GatewayIntents::DIRECT_MESSAGE_REACTIONS)
     .union(GatewayIntents::MESSAGE_CONTENT);
-const NO_INTENT: &str = "Discord refused the Message Content intent. In the Developer Portal, open the application's \
+pub(crate) const NO_INTENT: &str = "Discord refused the Message Content intent. In the Developer Portal, open the application's \
     Bot page, and turn on Message Content Intent under Privileged Gateway Intents";
 const ENDED: &str = "the connection to Discord has ended";
 const SHARD: ShardId = ShardId(0);

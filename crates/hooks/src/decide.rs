@@ -130,7 +130,7 @@ impl Registry {
         let notices = join_all(hooks.iter().map(|hook| async move {
             // Half the time at most goes to earlier observers, so that a stuck one cannot cost the notice.
             let (began, allowed) = (Instant::now(), hook.plugin.timeout.min(cap));
-            let earlier = self.observers.caught_up(&hook.plugin, event.session().key());
+            let earlier = self.lasting.observers.caught_up(&hook.plugin, event.session().key());
             let _ = timeout_at(began + allowed / 2, earlier).await;
             let left = allowed.saturating_sub(Duration::from_millis(began.elapsed().as_millis() as u64));
 
@@ -187,7 +187,7 @@ impl Registry {
                 continue;
             };
             let (registry, occasion, call) = (self.clone(), occasion.clone(), call.clone());
-            self.observers.spawn(async move {
+            self.lasting.observers.spawn(async move {
                 let _permit = permit;
                 match registry.run(&hook, &occasion, call, hook.plugin.timeout).await {
                     Ok((verdict, mut step)) => {

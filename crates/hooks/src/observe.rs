@@ -10,6 +10,7 @@ use lanegate_core::{
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use tracing::Instrument;
 
 use crate::plugin::Loaded;
 use crate::run::{Hook, Select};
@@ -36,7 +37,7 @@ struct Chain {
 
 impl Observers {
     pub(crate) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
-        self.tasks.spawn(self.stop.clone().run_until_cancelled_owned(work));
+        self.tasks.spawn(self.stop.clone().run_until_cancelled_owned(work).in_current_span());
     }
 
     pub(crate) async fn idle(&self) {
@@ -107,7 +108,7 @@ impl Registry {
     }
 
     pub fn started(self: &Arc<Self>, startup: Startup) {
-        let startup = self.startup.get_or_init(|| startup);
+        let startup = self.lasting.startup.get_or_init(|| startup);
         self.all_plugins().for_each(|plugin| {
             self.tell_started(plugin, &Occasion::without_message(&plugin.profile), startup)
         });
@@ -115,7 +116,7 @@ impl Registry {
 
     /// A plugin's timers died with its last process, so it gets the chance to take up stored work again.
     pub(crate) fn restarted(self: &Arc<Self>, plugin: &Arc<Loaded>) {
-        if let Some(startup) = self.startup.get() {
+        if let Some(startup) = self.lasting.startup.get() {
             self.tell_started(
                 plugin,
                 &Occasion::without_message(&plugin.profile),
@@ -177,23 +178,24 @@ impl Registry {
     ) {
         let (chain, permit) =
             ((plugin.name.clone(), key.clone()), plugin.backlog.clone().try_acquire_owned().ok());
-        let Some((earlier, done)) = permit.as_ref().and_then(|_| self.observers.join(chain.clone())) else {
+        let Some((earlier, done)) = permit.as_ref().and_then(|_| self.lasting.observers.join(chain.clone()))
+        else {
             tracing::warn!(plugin = %plugin.name, "too far behind; an event was dropped");
             return occasion.trace.open("observer", Some(&plugin.name)).end_with("dropped", "too far behind");
         };
         let registry = self.clone();
-        self.observers.spawn(async move {
+        self.lasting.observers.spawn(async move {
             let _held = (permit, done.drop_guard());
             if let Some(earlier) = earlier {
                 earlier.cancelled().await;
             }
             work.await;
-            registry.observers.leave(&chain);
+            registry.lasting.observers.leave(&chain);
         });
     }
 
     #[cfg(test)]
     pub(crate) fn observed_sessions(&self) -> usize {
-        self.observers.chains.len()
+        self.lasting.observers.chains.len()
     }
 }

@@ -16,7 +16,7 @@ use crate::external::Link;
 use crate::{External, ShellHook};
 
 const MAX_COMMAND_NAME: usize = 32;
-const MAX_WAITING_EVENTS: usize = 10_000;
+pub(crate) const MAX_WAITING_EVENTS: usize = 10_000;
 const PROCESSES_AT_ONCE: usize = 32;
 const REPORT_GAP: Duration = Duration::from_secs(600);
 
@@ -73,13 +73,17 @@ pub(crate) struct Loaded {
     pub(crate) known: CancellationToken,
     /// One permit for each observer event that is waiting or running.
     pub(crate) backlog: Arc<Semaphore>,
+    /// What a reload compares.
+    pub(crate) mark: Option<u64>,
+    /// Ends its process before the gateway stops.
+    pub(crate) retired: CancellationToken,
     last_reported: Reported,
 }
 
 impl Loaded {
-    pub(crate) fn new(
-        PluginSpec { code, profile, timeout, fail_closed, config }: PluginSpec,
-    ) -> Result<Self, LoadError> {
+    pub(crate) fn new(spec: PluginSpec) -> Result<Self, LoadError> {
+        let (mark, PluginSpec { code, profile, timeout, fail_closed, config }) =
+            (crate::reload::mark(&spec), spec);
         let (name, known) = (Arc::from(code.name()), CancellationToken::new());
         let shell = if let Code::Shell(shell) = &code { Some(shell.clone()) } else { None };
         let (hooks, link, is_known) = match code {
@@ -106,6 +110,8 @@ impl Loaded {
             hooks: RwLock::new(Arc::new(hooks)),
             known,
             backlog: Arc::new(Semaphore::new(MAX_WAITING_EVENTS)),
+            mark,
+            retired: CancellationToken::new(),
             last_reported: Reported::default(),
         })
     }
@@ -129,6 +135,8 @@ impl Loaded {
             hooks: RwLock::default(),
             known: CancellationToken::new(),
             backlog: Arc::new(Semaphore::new(MAX_WAITING_EVENTS)),
+            mark: None,
+            retired: CancellationToken::new(),
             last_reported: reported.clone(),
         }
     }

@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use lanegate_core::internal::{self, Caller, Host, PluginCommand, Registered, Secrets};
 use lanegate_core::{Context, InboxId, Startup};
+use lanegate_metrics::Metrics;
+use parking_lot::RwLock;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -46,16 +48,25 @@ impl Occasion {
 
 #[derive(Default)]
 pub struct Registry {
-    profiles: BTreeMap<Arc<str>, Vec<Arc<Loaded>>>,
+    pub(crate) profiles: BTreeMap<Arc<str>, Vec<Arc<Loaded>>>,
     pub(crate) shelves: BTreeMap<Arc<str>, Arc<Shelf>>,
-    builtin_commands: &'static [&'static str],
+    pub(crate) builtin_commands: &'static [&'static str],
     pub(crate) webhooks: Vec<Arc<Webhook>>,
     pub(crate) secrets: Secrets,
+    pub(crate) lasting: Arc<Lasting>,
+}
+
+/// What outlasts a reload.
+#[derive(Default)]
+pub(crate) struct Lasting {
     pub(crate) host: OnceLock<Weak<dyn Host>>,
     pub(crate) startup: OnceLock<Startup>,
     pub(crate) observers: Observers,
     supervisors: TaskTracker,
     pub(crate) stopping: CancellationToken,
+    pub(crate) metrics: Metrics,
+    /// The webhooks of the registry in force.
+    pub(crate) destinations: RwLock<Vec<Arc<Webhook>>>,
 }
 
 impl Registry {
@@ -97,32 +108,43 @@ impl Registry {
 
     /// Runs it like an observer: nothing waits for it but the shutdown.
     pub fn detach(&self, work: impl Future<Output = ()> + Send + 'static) {
-        self.observers.spawn(work);
+        self.lasting.observers.spawn(work);
     }
 
     /// Gives contexts their gateway, which holds this registry and so cannot exist before it, and starts the
     /// external plugins' processes.
     pub fn start(self: &Arc<Self>, host: Weak<dyn Host>) {
-        let _ = self.host.set(host);
+        let _ = self.lasting.host.set(host);
+        self.publish();
+        self.all_plugins().for_each(|plugin| self.supervise(plugin));
+    }
+
+    pub(crate) fn publish(&self) {
+        self.lasting.destinations.write().clone_from(&self.webhooks);
         self.shelves.values().for_each(|shelf| shelf.log_lacks());
-        for plugin in self.all_plugins() {
-            if let Some(link) = &plugin.link {
-                self.supervisors.spawn(external::supervise(self.clone(), plugin.clone(), link.clone()));
-            }
+    }
+
+    pub(crate) fn supervise(self: &Arc<Self>, plugin: &Arc<Loaded>) {
+        if let Some(link) = &plugin.link {
+            self.lasting.supervisors.spawn(external::supervise(self.clone(), plugin.clone(), link.clone()));
         }
+    }
+
+    pub fn metrics(&self) -> &Metrics {
+        &self.lasting.metrics
     }
 
     /// Lets observers run until `deadline`, then ends the rest, and the plugins' processes.
     pub async fn stop(&self, deadline: Instant) {
-        self.observers.stop(deadline).await;
+        self.lasting.observers.stop(deadline).await;
         self.abandon();
-        self.supervisors.close();
-        self.supervisors.wait().await;
+        self.lasting.supervisors.close();
+        self.lasting.supervisors.wait().await;
     }
 
     /// Has the plugins' processes end, without waiting for them.
     pub fn abandon(&self) {
-        self.stopping.cancel();
+        self.lasting.stopping.cancel();
     }
 
     /// Waits, for `cap` at most, until the profile's plugins have said which hooks they have or missed their deadlines.
@@ -205,6 +227,6 @@ impl Registry {
             inbox_id: occasion.inbox_id,
             inside_send_hooks: occasion.inside_send_hooks.clone(),
         };
-        internal::context(self.host.get().cloned(), caller)
+        internal::context(self.lasting.host.get().cloned(), caller)
     }
 }

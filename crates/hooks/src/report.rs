@@ -1,7 +1,9 @@
 //! What is loaded, for `check` and the `hooks` commands.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use crate::imported::{Installed, State};
 use crate::plugin::Loaded;
 use crate::run::is_guard;
 use crate::{Format, Registry};
@@ -40,6 +42,17 @@ pub struct PluginReport {
     pub(crate) guards: bool,
 }
 
+/// A plugin, or one imported handler, as it is at this moment.
+#[derive(Debug, serde::Serialize)]
+pub struct Standing {
+    pub name: String,
+    pub profile: String,
+    pub kind: &'static str,
+    pub hooks: Vec<String>,
+    /// Why it is not running.
+    pub fault: Option<String>,
+}
+
 impl PluginReport {
     pub fn is_guard(&self) -> bool {
         self.guards || self.hooks.iter().any(|hook| is_guard(&hook.name) || hook.name.starts_with("command:"))
@@ -51,12 +64,7 @@ impl Registry {
     pub async fn reports(&self) -> Vec<PluginReport> {
         let mut reports = Vec::new();
         for plugin in self.all_plugins() {
-            let fault = match &plugin.link {
-                Some(link) => {
-                    link.first_attempt().await.map(|fault| self.secrets.redact(&fault).into_owned())
-                }
-                None => plugin.shell.as_ref().and_then(|shell| shell.launch.defect()),
-            };
+            let fault = self.load_fault(plugin).await;
             reports.push(PluginReport { fault, ..self.report(plugin) });
         }
         for (profile, shelf) in &self.shelves {
@@ -66,6 +74,33 @@ impl Registry {
         }
         reports.extend(self.webhooks.iter().map(|webhook| webhook.report()));
         reports
+    }
+
+    pub(crate) async fn load_fault(&self, plugin: &Loaded) -> Option<String> {
+        match &plugin.link {
+            Some(link) => link.first_attempt().await.map(|fault| self.secrets.redact(&fault).into_owned()),
+            None => plugin.shell.as_ref().and_then(|shell| shell.launch.defect()),
+        }
+    }
+
+    /// Unlike [`reports`](Self::reports), it waits for nothing and reads no file.
+    pub fn standings(&self) -> Vec<Standing> {
+        let of_plugin = |plugin: &Arc<Loaded>| {
+            let PluginReport { name, profile, kind, hooks, .. } = self.report(plugin);
+            let active = hooks.into_iter().filter(|hook| hook.state == HookState::Active);
+            let fault = plugin.link.as_ref().and_then(|link| link.fault());
+            let fault = fault.map(|fault| self.secrets.redact(&fault).into_owned());
+            Standing { name, profile, kind, hooks: active.map(|hook| hook.name).collect(), fault }
+        };
+        let of_handler = |installed: Arc<Installed>| Standing {
+            name: installed.name().to_owned(),
+            profile: installed.plugin.profile.to_string(),
+            kind: "imported hook",
+            hooks: installed.handler.events.iter().map(|event| event.name.to_owned()).collect(),
+            fault: installed.granted.as_ref().err().map(ToString::to_string),
+        };
+        let handlers = self.imported().into_iter().filter(|it| it.handler.state == State::Active);
+        self.all_plugins().map(of_plugin).chain(handlers.map(of_handler)).collect()
     }
 
     pub(crate) fn report(&self, plugin: &Loaded) -> PluginReport {

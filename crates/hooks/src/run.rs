@@ -5,11 +5,15 @@ use std::time::Duration;
 
 use futures_util::future::OptionFuture;
 use lanegate_core::Reply;
-use lanegate_core::internal::{self, Call, Callback, Registered, TurnHook};
+use lanegate_core::internal::{self, Call, Callback, Millis, Registered, TurnHook, excerpt};
+use lanegate_metrics::HookFailure;
+use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
 
 use crate::imported::Trust;
 use crate::plugin::Loaded;
+use crate::trace::MAX_DETAIL_CHARS;
 use crate::{Occasion, OpenStep, Registry};
 
 /// Picks one event's callbacks.
@@ -109,9 +113,15 @@ impl Registry {
         // The wait is no part of its deadline, or a crowd could make a guard fail open.
         let _permit = OptionFuture::from(hook.plugin.runs.as_ref().map(|runs| runs.acquire())).await;
         // A task of its own contains a panic, and lets the deadline pass even if the hook blocks its thread.
-        let task = AbortOnDropHandle::new(tokio::spawn(async move { call(event, context).await }));
+        let task =
+            AbortOnDropHandle::new(tokio::spawn(async move { call(event, context).await }.in_current_span()));
+        let began = Instant::now();
+        let book = |failure| self.metrics().hook_ran(&hook.plugin.name, &hook.name, began.elapsed(), failure);
         let fault = match tokio::time::timeout(deadline, task).await {
-            Ok(Ok(Ok(verdict))) => return Ok((verdict, step)),
+            Ok(Ok(Ok(verdict))) => {
+                book(None);
+                return Ok((verdict, step));
+            }
             Ok(Ok(Err(error))) => error
                 .downcast_ref()
                 .cloned()
@@ -133,11 +143,20 @@ impl Registry {
         let detail = format!("{policy}: {}", self.secrets.redact(&fault.to_string()));
         tracing::warn!(plugin = %plugin.name, hook = %hook.name, fault = fault.verdict(), "{detail}");
         // What follows the first line is a traceback, which is for the log.
-        step.end_with(fault.verdict(), detail.lines().next().unwrap_or_default());
+        let detail = excerpt(detail.lines().next().unwrap_or_default(), MAX_DETAIL_CHARS);
+        step.end_with(fault.verdict(), &detail);
+        book(Some(HookFailure {
+            at: Millis::now(),
+            kind: fault.verdict(),
+            detail,
+            inbox_id: occasion.inbox_id,
+        }));
 
-        if let Some(host) = self.host.get().and_then(Weak::upgrade).filter(|_| plugin.report_is_due()) {
+        if let Some(host) = self.lasting.host.get().and_then(Weak::upgrade).filter(|_| plugin.report_is_due())
+        {
             let (context, name, fault) = (self.context(plugin, occasion), hook.name.clone(), fault.verdict());
-            self.observers
+            self.lasting
+                .observers
                 .spawn(async move { host.report_fault(internal::caller(&context), &name, fault).await });
         }
         Err(HookFailed { denies })

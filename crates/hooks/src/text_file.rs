@@ -15,8 +15,12 @@ pub fn read(path: &Path) -> Result<Option<String>, String> {
         Ok(size) if size as u64 > MAX_BYTES => return Err("is over the limit of 4 MiB".to_owned()),
         Ok(_) => {}
     }
-    match encoding_rs::UTF_8.decode(&bytes) {
-        (text, _, false) => Ok(Some(text.into_owned())),
+    decode(&bytes).map(Some)
+}
+
+pub fn decode(bytes: &[u8]) -> Result<String, String> {
+    match encoding_rs::UTF_8.decode(bytes) {
+        (text, _, false) => Ok(text.into_owned()),
         (text, _, true) => {
             let line = 1 + text
                 .chars()

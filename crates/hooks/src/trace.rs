@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 const MAX_STEPS: usize = 500;
-const MAX_DETAIL_CHARS: usize = 500;
+pub(crate) const MAX_DETAIL_CHARS: usize = 500;
 const UNDER_WAY: &str = "under way";
 
 /// What is worth storing before a message is finished.
@@ -93,6 +93,10 @@ impl Trace {
         let mut state = self.0.state.lock();
         state.unsaved = false;
         state.progress.steps.clone()
+    }
+
+    pub fn each_step(&self, visit: impl FnMut(&Step)) {
+        self.0.state.lock().progress.steps.iter().for_each(visit);
     }
 
     pub fn verdicts(&self) -> Option<String> {

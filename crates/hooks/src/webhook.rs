@@ -16,6 +16,7 @@ use tokio::sync::OnceCell;
 use url::Url;
 
 use crate::hermes::{self, Event};
+use crate::registry::Lasting;
 use crate::{HookState, Listed, PluginReport, Registry};
 
 /// No `Debug`: the URL can be as secret as the secret.
@@ -89,7 +90,7 @@ impl Registry {
     }
 
     pub fn webhook_sender(&self, account: Account) -> WebhookSender {
-        WebhookSender { account, webhooks: self.webhooks.clone(), client: OnceCell::new() }
+        WebhookSender { account, lasting: self.lasting.clone(), client: OnceCell::new() }
     }
 
     fn webhooks_for(&self, profile: &str, event: &str) -> impl Iterator<Item = &Webhook> {
@@ -102,7 +103,7 @@ impl Registry {
 
 pub struct WebhookSender {
     account: Account,
-    webhooks: Vec<Arc<Webhook>>,
+    lasting: Arc<Lasting>,
     client: OnceCell<reqwest::Client>,
 }
 
@@ -142,12 +143,12 @@ impl Adapter for WebhookSender {
 
     /// The delivery id lets a receiver drop copies, so a post that may have arrived is simply tried again.
     async fn send(&self, message: &Outbound) -> Result<Receipt, SendError> {
-        let Some(webhook) = self.webhooks.iter().find(|webhook| webhook.id == message.route().chat_id())
-        else {
+        let id = message.route().chat_id();
+        let Some(webhook) = self.lasting.destinations.read().iter().find(|it| it.id == id).cloned() else {
             return Err(SendError::Rejected("this webhook is no longer in the config".to_owned()));
         };
         let response =
-            self.post(webhook, message.text()).await.map_err(|error| SendError::NotSent(causes(&*error)))?;
+            self.post(&webhook, message.text()).await.map_err(|error| SendError::NotSent(causes(&*error)))?;
         let wait =
             response.headers().get("retry-after").and_then(|seconds| seconds.to_str().ok()?.parse().ok());
         match (response.status().as_u16(), wait) {

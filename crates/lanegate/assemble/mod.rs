@@ -1,10 +1,12 @@
 //! From the config and a program's additions to the parts of a gateway. Nothing here connects or writes.
 
 mod agents;
+mod alerts;
 #[cfg(any(feature = "telegram", feature = "discord", feature = "slack"))]
 mod bots;
 #[cfg(feature = "discord")]
 mod discord;
+mod http;
 mod imports;
 #[cfg(feature = "mcp")]
 mod mcp;
@@ -33,12 +35,14 @@ use lanegate_pipeline::{
 use lanegate_runtime::Parts;
 use lanegate_store::{Scope, Store};
 
+pub(crate) use self::http::HttpSettings;
 pub(crate) use self::programs::in_users_home;
 use crate::Gateway;
 use crate::config::values::{Flag, Text};
 use crate::config::{Config, ConfigError, Environment, did_you_mean, schema};
 use crate::discover::Found;
 use crate::error::Result;
+use crate::http::Doors;
 
 const TURN_TIMEOUT: Duration = Duration::from_secs(600);
 const APPROVAL_TIMEOUT: Duration = Duration::from_secs(300);
@@ -56,6 +60,7 @@ pub(crate) struct Assembly {
     pub(crate) hooks: Registry,
     pub(crate) adapters: Vec<Arc<dyn Adapter>>,
     pub(crate) slots: Slots,
+    pub(crate) doors: Doors,
     pub(crate) warnings: Vec<String>,
     /// In words, each profile's tools and whether they ask.
     pub(crate) powers: BTreeMap<String, String>,
@@ -93,6 +98,7 @@ struct Assembler<'a> {
     config: &'a Config,
     secrets: Vec<String>,
     warnings: Vec<String>,
+    doors: Doors,
     /// By name. Profiles share them.
     #[cfg(feature = "mcp")]
     servers: BTreeMap<String, Arc<lanegate_agent::McpServer>>,
@@ -108,6 +114,7 @@ pub(crate) fn assemble_from(gateway: Gateway, config: &Config) -> Result<Assembl
         config,
         secrets: Vec::new(),
         warnings: config.warnings(),
+        doors: Doors::default(),
         #[cfg(feature = "mcp")]
         servers: BTreeMap::new(),
     };
@@ -128,8 +135,10 @@ pub(crate) fn assemble_from(gateway: Gateway, config: &Config) -> Result<Assembl
     for sections in &named {
         profiles.insert(sections.name.to_owned(), assembler.profile(sections, gateway.agent.as_ref())?);
     }
+    assembler.doors.http = assembler.http()?;
     let (policies, adapters) = assembler.platforms(gateway.adapters)?;
     let routes = assembler.routes(&policies)?;
+    assembler.doors.alerts = assembler.alerts(&policies)?;
     let mut accounts: Vec<_> = adapters.iter().map(|adapter| adapter.account()).collect();
     accounts.push(Platform::CONSOLE.into());
     let scopes: Vec<_> =
@@ -164,6 +173,7 @@ pub(crate) fn assemble_from(gateway: Gateway, config: &Config) -> Result<Assembl
         hooks,
         adapters,
         slots: gateway.slots,
+        doors: assembler.doors,
         dormant,
         powers,
         warnings: assembler.warnings,

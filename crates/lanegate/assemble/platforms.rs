@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use lanegate_core::internal::WEBHOOK_PLATFORM;
+use lanegate_core::internal::{HTTP_PLATFORM, WEBHOOK_PLATFORM};
 use lanegate_core::{Account, Adapter, Platform, Route};
 use lanegate_pipeline::{IdSet, Policy};
 
@@ -12,6 +12,7 @@ use crate::config::values::List;
 use crate::config::{ConfigError, did_you_mean, schema};
 use crate::console;
 use crate::error::{Result, refuse};
+use crate::http::ApiChats;
 
 /// One account's table in the file.
 pub(super) struct Section<'a> {
@@ -38,6 +39,11 @@ impl<'a> Assembler<'a> {
             }
         }
 
+        if self.require_listener("http").is_ok() {
+            policies.insert(ApiChats.account(), self.http_policy());
+            adapters.push(Arc::new(ApiChats));
+        }
+
         let sections = self.own_sections(&own_adapters)?;
         for adapter in own_adapters {
             let account = adapter.account();
@@ -49,7 +55,8 @@ impl<'a> Assembler<'a> {
                 ));
             }
             let policy = section.map_or_else(Policy::closed, |section| policy(&account, section.table));
-            if [Platform::CONSOLE.as_str(), WEBHOOK_PLATFORM].contains(&account.platform().as_str())
+            if [Platform::CONSOLE.as_str(), HTTP_PLATFORM, WEBHOOK_PLATFORM]
+                .contains(&account.platform().as_str())
                 || policies.insert(account.clone(), policy).is_some()
             {
                 return refuse(format!("two adapters serve {account}; give one of them another name"));
@@ -95,12 +102,14 @@ impl<'a> Assembler<'a> {
     }
 
     fn refuse_foreign_keys(&self, Section { key, table, .. }: &Section) -> Result<(), ConfigError> {
-        let owners: [(_, _, &[&str]); 8] = [
+        let owners: [(_, _, &[&str]); 10] = [
             ("token", table.token.is_some(), &["telegram", "discord"]),
             ("bot_token", table.bot_token.is_some(), &["slack"]),
             ("app_token", table.app_token.is_some(), &["slack"]),
             ("api_url", table.api_url.is_some(), &["telegram", "discord", "slack"]),
             ("poll_timeout", table.poll_timeout.is_some(), &["telegram"]),
+            ("webhook_url", table.webhook_url.is_some(), &["telegram"]),
+            ("webhook_secret", table.webhook_secret.is_some(), &["telegram"]),
             ("auto_thread", table.auto_thread.is_some(), &["discord"]),
             ("reply_in_thread", table.reply_in_thread.is_some(), &["slack"]),
             ("thread_dms", table.thread_dms.is_some(), &["slack"]),
@@ -132,11 +141,16 @@ impl<'a> Assembler<'a> {
     }
 }
 
+pub(super) fn ids(list: &Option<List>) -> IdSet {
+    list.iter().flat_map(|list| &list.0).collect()
+}
+
+pub(super) fn command_names(list: &List) -> IdSet {
+    list.0.iter().map(|name| name.trim_start_matches(['/', '!']).to_lowercase()).collect()
+}
+
 fn policy(account: &Account, table: &schema::Platform) -> Policy {
     let usual = Policy::default();
-    let ids = |list: &Option<List>| list.iter().flat_map(|list| &list.0).collect::<IdSet>();
-    let command_names =
-        |list: &List| list.0.iter().map(|name| name.trim_start_matches(['/', '!']).to_lowercase()).collect();
     let home =
         text(&table.home_chat).filter(|chat| !chat.is_empty()).map(|chat| Route::new(account.clone(), chat));
     Policy {

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_telegram::Telegram;
+use lanegate_telegram::{Telegram, Webhook};
 use url::Url;
 
-use super::Assembler;
 use super::bots::{Id, Made, Maker};
 use super::platforms::Section;
+use super::{Assembler, text};
+use crate::config::ConfigError;
 
 pub(super) const MAKER: Maker = Maker {
     token_key: "token",
@@ -31,7 +32,22 @@ fn make(assembler: &mut Assembler, section: &Section, token: String, url: Url) -
     if !(1..=50).contains(&poll_timeout.as_secs()) {
         return Err(assembler.fault_in(section, "poll_timeout", "expected a time from 1s to 50s"));
     }
-    Ok(Arc::new(Telegram::new(section.account.clone(), token, url, poll_timeout)))
+    let webhook = webhook(assembler, section)?;
+    assembler.doors.telegram.extend(webhook.clone().map(|it| (section.account.name().to_owned(), it)));
+    Ok(Arc::new(Telegram::new(section.account.clone(), token, url, poll_timeout).with_webhook(webhook)))
+}
+
+fn webhook(assembler: &mut Assembler, section: &Section) -> Result<Option<Arc<Webhook>>, ConfigError> {
+    let Some(url) = &section.table.webhook_url else { return Ok(None) };
+    assembler.require_listener(&format!("{}.webhook_url", section.key))?;
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-');
+    let secret = text(&section.table.webhook_secret).filter(|it| it.len() <= 256 && it.chars().all(is_plain));
+    let Some(secret) = secret else {
+        let message = "a webhook needs a secret of up to 256 letters, digits, _ and -. `openssl rand -hex 24` makes one";
+        return Err(assembler.fault_in(section, "webhook_secret", message));
+    };
+    let secret = assembler.own_secret(&format!("{}.webhook_secret", section.key), secret)?;
+    Ok(Some(Arc::new(Webhook::new(url.0.clone(), secret))))
 }
 
 fn judge_id(kind: Id, id: &str) -> Option<&'static str> {

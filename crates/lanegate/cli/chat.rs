@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use lanegate_core::internal::Millis;
+use lanegate_core::internal::{self, Millis};
 use lanegate_core::{FinalizeReason, Inbound, Inbox, Outcome, Platform, Route};
 use lanegate_store::{Commit, Ending, Scope, ScopeLock, Store};
 use tokio::sync::mpsc;
@@ -54,7 +54,7 @@ pub(super) fn chat(gateway: Gateway, home: &Path, args: Args) -> Result<ExitCode
         let running = Prepared::new(assembly, store, Scope::console(&chat_id), lock).start().await?;
 
         let chat = Chat {
-            inbox: running.runtime.inbox(Platform::CONSOLE.into()),
+            inbox: internal::inbox(running.runtime.handle().ingest(Platform::CONSOLE.into())),
             running: &running,
             chat_id,
             is_closed,

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use lanegate_store::Store;
+use serde_json::json;
 
 use super::hooks::Examined;
 use super::report::Report;
@@ -10,9 +11,24 @@ use crate::Gateway;
 use crate::assemble::assemble;
 use crate::error::Result;
 
-pub(super) fn check(gateway: Gateway, home: &Path) -> Result<Report> {
-    let assembly = assemble(gateway, home)?;
-    Store::verify(home)?;
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Print the faults and warnings as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn check(gateway: Gateway, home: &Path, args: &Args) -> Result<Report> {
+    let assembly = assemble(gateway, home).and_then(|assembly| Ok(Store::verify(home).map(|()| assembly)?));
+    let assembly = match (assembly, args.json) {
+        (Ok(assembly), true) => return Ok(Examined::new(assembly)?.diagnose_in_json()),
+        (Err(fault), true) => {
+            return Ok(
+                Report::json(json!({ "faults": [fault.to_string()], "warnings": [] })).failing_if(true)
+            );
+        }
+        (assembly, false) => assembly?,
+    };
 
     let mut report = Report::line(format!("Config from {}", assembly.origin));
     if !home.is_dir() {

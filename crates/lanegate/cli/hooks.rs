@@ -49,12 +49,7 @@ pub(super) fn hooks(gateway: Gateway, home: &Path, args: Args) -> Result<Report>
         Action::Trust(chosen) => hooks_trust::trust(&assembly()?, home, &chosen, args.json)?,
         Action::Revoke(chosen) => hooks_trust::revoke(assembly, home, &chosen, args.json)?,
         Action::Canary(canary) => hooks_canary::canary(assembly()?, *canary, args.json)?,
-        Action::Doctor if args.json => {
-            let examined = Examined::new(assembly()?)?;
-            let faults = examined.faults();
-            Report::json(json!({ "faults": faults, "warnings": examined.warnings() }))
-                .failing_if(!faults.is_empty())
-        }
+        Action::Doctor if args.json => Examined::new(assembly()?)?.diagnose_in_json(),
         Action::Doctor => Examined::new(assembly()?)?.diagnose(Report::default()),
     })
 }
@@ -74,6 +69,15 @@ impl Examined {
         let plugins =
             offline::in_sandbox(assembly, async |runtime| Ok(runtime.services().hooks.reports().await))?;
         Ok(Self { plugins, dormant, profiles, config_warnings })
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.plugins.len()
+    }
+
+    pub(super) fn diagnose_in_json(&self) -> Report {
+        let faults = self.faults();
+        Report::json(json!({ "faults": faults, "warnings": self.warnings() })).failing_if(!faults.is_empty())
     }
 
     pub(super) fn diagnose(&self, mut report: Report) -> Report {
@@ -105,7 +109,7 @@ impl Examined {
         report.failing_if(!faults.is_empty())
     }
 
-    fn faults(&self) -> Vec<String> {
+    pub(super) fn faults(&self) -> Vec<String> {
         let mut faults = Vec::new();
         for plugin in &self.plugins {
             let policy =
@@ -127,7 +131,7 @@ impl Examined {
     }
 
     /// Routing a chat to a profile must not quietly take it out from under a guard.
-    fn warnings(&self) -> Vec<String> {
+    pub(super) fn warnings(&self) -> Vec<String> {
         let mut warnings = self.config_warnings.clone();
         warnings.extend(
             self.plugins

@@ -24,7 +24,7 @@ pub(super) struct Args {
 pub(super) fn canary(assembly: Assembly, args: Args, as_object: bool) -> Result<Report> {
     hooks_test::with_sample(assembly, &args.made, &args.command, async |runtime, sample| {
         let tried = sample.call.args.clone();
-        let (steps, fate, call) = send_canary(runtime.services(), sample).await;
+        let (steps, fate, call) = send_canary(&runtime.services(), sample).await;
         let (word, mut result) = match &fate {
             Fate::Refused(reason) => ("blocked", format!("blocked: {reason}")),
             Fate::NeedsApproval { .. } => ("asks", "not blocked; it would wait for an approval".to_owned()),

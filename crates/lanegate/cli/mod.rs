@@ -1,23 +1,28 @@
 //! The command line.
 
 mod approvals;
+mod backup;
 mod chat;
 mod check;
+mod doctor;
 mod hooks;
 mod hooks_canary;
 mod hooks_inspect;
 mod hooks_test;
 mod hooks_trust;
 mod import;
+mod init;
 mod offline;
 mod outbox;
 mod pairing;
 mod plugins;
 mod report;
 mod run;
+mod send;
 mod sessions;
 mod signals;
 mod usage;
+mod users;
 mod why;
 
 use std::ffi::OsString;
@@ -25,11 +30,12 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use lanegate_store::Store;
 
 use self::report::Report;
 use crate::Gateway;
+use crate::console::printable;
 use crate::error::{Result, refuse};
 
 /// A gateway between chat platforms and an AI agent. With no command, it opens a console chat.
@@ -47,10 +53,16 @@ struct Cli {
 enum Command {
     /// Chat in the terminal, through the whole pipeline
     Chat(chat::Args),
-    /// Run the gateway until SIGTERM or Ctrl-C
-    Run,
+    /// Set up a bot and a model, try both, and make you its admin
+    Init(Box<init::Args>),
+    /// Run the gateway until SIGTERM or Ctrl-C. SIGHUP reloads the config
+    Run(run::Args),
     /// Check the config, the plugins and the database, without connecting
-    Check,
+    Check(check::Args),
+    /// Try the tokens, the model, the store and the hooks, and name the mend for each fault
+    Doctor(doctor::Args),
+    /// Put a message into the outbox, from a script or cron
+    Send(send::Args),
     /// Show what each stage and hook did with recent messages
     Why(why::Args),
     /// List, approve and revoke strangers' access
@@ -69,6 +81,22 @@ enum Command {
     Import(import::Args),
     /// Start a new plugin
     Plugins(plugins::Args),
+    /// Export or erase what is stored about one person
+    Users(users::Args),
+    /// Copy the home folder, database and all, while the gateway runs
+    Backup {
+        /// A folder that does not exist yet
+        folder: PathBuf,
+    },
+    /// Fill a home that has no database from a backup
+    Restore {
+        /// What `backup` has made
+        folder: PathBuf,
+    },
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Print the JSON Schema of config.toml
+    Schema,
     /// A subcommand that a plugin adds.
     #[command(external_subcommand)]
     OfPlugin(Vec<String>),
@@ -83,7 +111,7 @@ pub(crate) fn main(gateway: Gateway, args: Vec<OsString>) -> ExitCode {
         }
     };
     dispatch(gateway, cli).unwrap_or_else(|error| {
-        let _ = writeln!(std::io::stderr(), "error: {error}");
+        let _ = writeln!(std::io::stderr(), "error: {}", printable(&error.to_string()));
         ExitCode::FAILURE
     })
 }
@@ -94,8 +122,16 @@ fn dispatch(gateway: Gateway, cli: Cli) -> Result<ExitCode> {
     };
     let report = match cli.command.unwrap_or_else(|| Command::Chat(chat::Args::default())) {
         Command::Chat(args) => return chat::chat(gateway, &home, args),
-        Command::Run => return run::run(gateway, &home).map(|()| ExitCode::SUCCESS),
-        Command::Check => check::check(gateway, &home),
+        Command::Init(args) => init::init(&gateway, &home, *args),
+        Command::Run(args) => return run::run(gateway, &home, &args),
+        Command::Check(args) => check::check(gateway, &home, &args),
+        Command::Doctor(args) => doctor::doctor(gateway, &home, &args),
+        Command::Send(args) => send::send(gateway, &home, args),
+        Command::Backup { folder } => backup::backup(&home, &folder),
+        Command::Restore { folder } => backup::restore(&home, &folder),
+        Command::Completions { shell } => Ok(completions(shell)),
+        Command::Schema => Ok(Report::verbatim(crate::config::JSON_SCHEMA)),
+        Command::Users(args) => on_store(&home, async |store| users::users(store, &home, args).await),
         Command::Hooks(args) => hooks::hooks(gateway, &home, args),
         Command::Import(args) => import::import(gateway, &home, args),
         Command::Plugins(args) => plugins::plugins(&home, args),
@@ -110,13 +146,19 @@ fn dispatch(gateway: Gateway, cli: Cli) -> Result<ExitCode> {
     Ok(report?.print()?)
 }
 
+fn completions(shell: clap_complete::Shell) -> Report {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "lanegate", &mut script);
+    Report::verbatim(String::from_utf8_lossy(&script))
+}
+
 /// These commands need no config, so they work in a shell that lacks the gateway's secrets.
 fn on_store(home: &Path, command: impl AsyncFnOnce(&Store) -> Result<Report>) -> Result<Report> {
     if !home.is_dir() {
         return refuse(format!("{} does not exist: no gateway has run there. Check --home", home.display()));
     }
     let store = Store::open(home)?;
-    tokio::runtime::Builder::new_current_thread().build()?.block_on(command(&store))
+    tokio::runtime::Builder::new_current_thread().enable_time().build()?.block_on(command(&store))
 }
 
 /// Runs a gateway's whole life.

@@ -2,10 +2,11 @@
 
 use lanegate_core::internal::{Millis, excerpt};
 use lanegate_store::{DeliveryState, OutboxRow, Store};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::report::{Report, json_time, time};
+use super::report::{Report, time};
 use crate::error::{Result, refuse};
+use crate::views;
 
 const MAX_LISTED: u32 = 1000;
 
@@ -52,7 +53,7 @@ pub(super) async fn outbox(store: &Store, args: Args) -> Result<Report> {
 
 fn list(sends: Vec<OutboxRow>, as_array: bool) -> Report {
     if as_array {
-        return Report::json(sends.iter().map(as_json).collect::<Value>());
+        return Report::json(sends.iter().map(views::send).collect::<Value>());
     }
     let row = |send: &OutboxRow| {
         let is_parked = send.state == DeliveryState::Pending && send.not_before > Millis::now();
@@ -70,21 +71,4 @@ fn list(sends: Vec<OutboxRow>, as_array: bool) -> Report {
         (Report::default(), ["ID", "STATE", "TO", "KIND", "TRIES", "TEXT", "LAST ERROR"]);
     report.listing(headings, sends.iter().map(row).collect(), "Everything has been delivered.");
     report
-}
-
-pub(super) fn as_json(send: &OutboxRow) -> Value {
-    json!({
-        "id": send.id,
-        "state": send.state,
-        "kind": send.kind,
-        "route": send.route,
-        "inbox_id": send.inbox_id,
-        "attempts": send.attempts,
-        "queued_at": json_time(send.queued_at),
-        "not_before": json_time(Some(send.not_before).filter(|time| *time > Millis::now())),
-        "settled_at": json_time(send.settled_at),
-        "message_id": send.receipt,
-        "error": send.error,
-        "text": Some(&send.text).filter(|text| !text.is_empty()),
-    })
 }

@@ -5,8 +5,9 @@ use lanegate_core::internal::Millis;
 use lanegate_store::{Approval, PairedUser, Store};
 use serde_json::{Value, json};
 
-use super::report::{Report, json_time, time};
+use super::report::{Report, time};
 use crate::error::{Result, refuse};
+use crate::views::paired_user;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -76,19 +77,9 @@ pub(super) async fn pairing(store: &Store, args: Args) -> Result<Report> {
 async fn list(store: &Store, as_object: bool) -> Result<Report> {
     let (requests, paired) = store.pairings().await?;
     if as_object {
-        let entry = |user: &PairedUser, request_id: Option<&str>| {
-            json!({
-                "platform": user.account.platform(),
-                "account": user.account.name(),
-                "user_id": user.user_id,
-                "user_name": user.user_name,
-                "since": json_time(user.at),
-                "request_id": request_id,
-            })
-        };
         return Ok(Report::json(json!({
-            "pending": requests.iter().map(|it| entry(&it.user, Some(&it.request_id))).collect::<Value>(),
-            "approved": paired.iter().map(|user| entry(user, None)).collect::<Value>(),
+            "pending": requests.iter().map(|it| paired_user(&it.user, Some(&it.request_id))).collect::<Value>(),
+            "approved": paired.iter().map(|user| paired_user(user, None)).collect::<Value>(),
         })));
     }
     let row = |user: &PairedUser, state: String| {

@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
 use lanegate_core::internal::Millis;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::console::printable;
 
@@ -25,6 +25,15 @@ impl Report {
         Self { text: format!("{:#}\n", value.into()), has_failed: false }
     }
 
+    /// For what is ours, such as a script, and must come out as it is.
+    pub(super) fn verbatim(text: impl Into<String>) -> Self {
+        Self { text: text.into(), has_failed: false }
+    }
+
+    pub(super) fn text(&self) -> &str {
+        &self.text
+    }
+
     pub(super) fn push(&mut self, line: impl AsRef<str>) {
         self.text += printable(line.as_ref()).trim_end();
         self.text.push('\n');
@@ -32,7 +41,8 @@ impl Report {
 
     /// Adds rows with their columns aligned.
     pub(super) fn table<const N: usize>(&mut self, rows: impl IntoIterator<Item = [String; N]>) {
-        let rows: Vec<_> = rows.into_iter().collect();
+        // A name with a line break in it must not pass for another row.
+        let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| cell.replace('\n', " "))).collect();
         let widths: [usize; N] = std::array::from_fn(|column| {
             rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
         });
@@ -72,8 +82,4 @@ impl Report {
 
 pub(super) fn time(at: Millis) -> String {
     humantime::format_rfc3339_seconds(at.min(Millis::FOREVER).into()).to_string()
-}
-
-pub(super) fn json_time(at: impl Into<Option<Millis>>) -> Value {
-    json!(at.into().map(|at| humantime::format_rfc3339_millis(at.min(Millis::FOREVER).into()).to_string()))
 }

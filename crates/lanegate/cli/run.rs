@@ -1,38 +1,85 @@
 //! `lanegate run`.
 
 use std::path::Path;
+use std::process::ExitCode;
 
+use lanegate_core::internal::Secrets;
+use tokio::sync::Notify;
 use tracing::Level;
 
 use super::signals::{Signals, Stop};
-use crate::assemble::assemble;
 use crate::error::{Result, refuse};
+use crate::logging::{self, Format};
+use crate::reload::Reloader;
 use crate::running::Prepared;
-use crate::{Gateway, Running, logging};
+use crate::{Gateway, Running};
 
-pub(super) fn run(gateway: Gateway, home: &Path) -> Result<()> {
-    let assembly = assemble(gateway, home)?;
-    logging::init(Level::INFO, assembly.settings.secrets.clone());
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// How logs are written to stderr
+    #[arg(
+        long,
+        env = "LANEGATE_LOG_FORMAT",
+        default_value = "text",
+        ignore_case = true,
+        value_name = "FORMAT"
+    )]
+    log_format: Format,
+}
+
+pub(super) fn run(gateway: Gateway, home: &Path, args: &Args) -> Result<ExitCode> {
+    let secrets = Secrets::default();
+    logging::init_as(args.log_format, Level::INFO, secrets.clone());
+    match serve(gateway, home, secrets) {
+        // Whatever collects the log expects JSON on the last line too.
+        Err(error) if args.log_format == Format::Json => {
+            tracing::error!("{error}");
+            Ok(ExitCode::FAILURE)
+        }
+        ended => ended.map(|()| ExitCode::SUCCESS),
+    }
+}
+
+fn serve(gateway: Gateway, home: &Path, secrets: Secrets) -> Result<()> {
+    let (reloader, assembly) = Reloader::load(gateway, home, secrets)?;
     let agent = assembly.settings.default_profile.agent.name().to_owned();
     let prepared = Prepared::gateway(assembly, home)?;
 
     super::serve(prepared.store().clone(), async {
-        let mut signals = Signals::new()?;
+        let (mut signals, hangups) = (Signals::new()?, Notify::new());
         let running = prepared.start().await?;
         tracing::info!(home = %home.display(), agent, "lanegate {} is running", env!("CARGO_PKG_VERSION"));
-        let failure = loop {
-            tokio::select! {
-                error = running.failed() => break Some(error.0),
-                stop = signals.next() => match stop {
-                    Stop::Hangup => tracing::warn!("SIGHUP is ignored: restart the gateway to apply a new config"),
-                    Stop::Interrupt | Stop::Terminate => break None,
-                },
+        let stop = async {
+            while signals.next().await == Stop::Hangup {
+                hangups.notify_one();
             }
+        };
+        let failure = tokio::select! {
+            error = running.failed() => Some(error.0),
+            () = stop => None,
+            never = keep_reloading(reloader, &running, &hangups) => match never {},
         };
         tracing::info!("stopping; Ctrl-C stops at once, and loses nothing");
         let stopped = shut_down(running, &mut signals).await;
         failure.map_or(stopped, Err)
     })
+}
+
+async fn keep_reloading(
+    mut reloader: Reloader,
+    running: &Running,
+    hangups: &Notify,
+) -> std::convert::Infallible {
+    loop {
+        hangups.notified().await;
+        match reloader.reload(running).await {
+            Ok(held_back) if held_back.is_empty() => tracing::info!("the config is reloaded"),
+            Ok(held_back) => {
+                tracing::warn!("the config is reloaded, but these take a restart: {}", held_back.join(", "))
+            }
+            Err(error) => tracing::error!("the new config is refused, and the old one goes on: {error}"),
+        }
+    }
 }
 
 /// Only Ctrl-C cuts this short, because supervisors may well send SIGTERM twice.

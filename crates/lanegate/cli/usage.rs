@@ -3,8 +3,9 @@
 use lanegate_store::{FailedCall, GoneModel, Spent, Store};
 use serde_json::{Value, json};
 
-use super::report::{Report, json_time, time};
+use super::report::{Report, time};
 use crate::error::Result;
+use crate::views::json_time;
 
 #[derive(clap::Args)]
 pub(super) struct Args {

@@ -1,15 +1,23 @@
 //! `lanegate why`.
 
+use std::io::Write;
 use std::time::Duration;
 
-use lanegate_core::internal::Step;
+use lanegate_core::internal::{Millis, Step};
 use lanegate_core::{InboxId, Outcome, Platform};
 use lanegate_store::{DeliveryState, Explanation, Filter, OutboxRow, Store};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::outbox;
-use super::report::{Report, json_time, time};
+use super::report::{Report, time};
 use crate::error::Result;
+use crate::views;
+
+const FOLLOW_GAP: Duration = Duration::from_millis(250);
+const FOLLOW_BATCH: u32 = 1000;
+/// How long a message that has ended is held back for its sends to be delivered.
+const DELIVERY_PATIENCE: Duration = Duration::from_secs(2);
+/// Past this many, unfinished messages are shown as they stand.
+const MAX_AWAITED: usize = 20_000;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -30,6 +38,9 @@ pub(super) struct Args {
     /// How many of the latest to show [default: 10, or 1000 with --json]
     #[arg(short = 'n', long, value_name = "COUNT")]
     limit: Option<u32>,
+    /// Go on, and show each message as it ends. With --json, that is one object on each line
+    #[arg(short, long)]
+    follow: bool,
     /// Print an array, oldest first
     #[arg(long)]
     json: bool,
@@ -43,10 +54,14 @@ pub(super) async fn why(store: &Store, args: Args) -> Result<Report> {
         chat_id: args.chat,
         user_id: args.user,
         message_id: args.message,
+        after: None,
     };
+    if args.follow {
+        return follow(store, filter, args.limit.unwrap_or(10), args.json).await;
+    }
     let messages = store.explain(filter, args.limit.unwrap_or(if args.json { 1000 } else { 10 })).await?;
     if args.json {
-        return Ok(Report::json(messages.iter().map(as_json).collect::<Value>()));
+        return Ok(Report::json(messages.iter().map(views::message).collect::<Value>()));
     }
     if messages.is_empty() {
         return Ok(Report::line("No message of the last 7 days matches."));
@@ -56,24 +71,37 @@ pub(super) async fn why(store: &Store, args: Args) -> Result<Report> {
     Ok(report)
 }
 
-fn as_json(message: &Explanation) -> Value {
-    json!({
-        "inbox_id": message.inbox_id,
-        "message_id": message.message_id,
-        "outcome": message.outcome,
-        "ended_by": message.ended_by,
-        "platform": message.route.account().platform(),
-        "account": message.route.account().name(),
-        "chat_id": message.route.chat_id(),
-        "thread_id": message.route.thread_id(),
-        "user_id": message.user_id,
-        "session_key": message.session_key,
-        "excerpt": message.excerpt,
-        "accepted_at": json_time(message.accepted_at),
-        "finished_at": json_time(message.finished_at),
-        "stages": message.steps,
-        "sends": message.sends.iter().map(outbox::as_json).collect::<Value>(),
-    })
+/// Ends when nobody reads its output any more.
+async fn follow(store: &Store, filter: Filter, backlog: u32, as_json: bool) -> Result<Report> {
+    let newest = store.explain(Filter::default(), 1).await?;
+    let mut seen = newest.first().map_or(InboxId::new(0), |message| message.inbox_id);
+    let mut messages = store.explain(filter.clone(), backlog).await?;
+    loop {
+        seen = messages.iter().map(|message| message.inbox_id).fold(seen, InboxId::max);
+        let (mut report, mut awaited) = (Report::default(), Vec::new());
+        for message in &messages {
+            let is_sending = message.sends.iter().any(|send| send.state == DeliveryState::Pending);
+            let is_over = message
+                .finished_at
+                .is_some_and(|at| !is_sending || Millis::now().since(at) > DELIVERY_PATIENCE);
+            match (is_over || awaited.len() >= MAX_AWAITED, as_json) {
+                (false, _) => awaited.push(message.inbox_id),
+                (true, true) => report.push(views::message(message).to_string()),
+                (true, false) => timeline(&mut report, message),
+            }
+        }
+        if std::io::stdout().write_all(report.text().as_bytes()).is_err() {
+            return Ok(Report::default());
+        }
+        if messages.len() < awaited.len() + FOLLOW_BATCH as usize / 2 {
+            tokio::time::sleep(FOLLOW_GAP).await;
+        }
+        messages.clear();
+        for id in awaited {
+            messages.extend(store.explain(Filter { inbox_id: Some(id), ..Filter::default() }, 1).await?);
+        }
+        messages.extend(store.explain(Filter { after: Some(seen), ..filter.clone() }, FOLLOW_BATCH).await?);
+    }
 }
 
 fn timeline(report: &mut Report, message: &Explanation) {

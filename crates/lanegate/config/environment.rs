@@ -1,14 +1,14 @@
 //! Variables: the process's, and those of the home folder's `.env`.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use lanegate_core::internal::{Secrets, is_named_like_secret};
 
 use super::{ConfigError, text_file};
 
-#[derive(Default)]
-pub(crate) struct Environment(HashMap<String, String>);
+#[derive(Clone, Default, PartialEq, Eq)]
+pub(crate) struct Environment(BTreeMap<String, String>);
 
 impl FromIterator<(String, String)> for Environment {
     fn from_iter<I: IntoIterator<Item = (String, String)>>(variables: I) -> Self {
@@ -26,6 +26,10 @@ impl Environment {
     /// A blank variable counts as unset.
     pub(crate) fn get(&self, name: &str) -> Option<&str> {
         self.0.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
+    }
+
+    pub(crate) fn set(&mut self, name: &str, value: &str) {
+        self.0.insert(name.to_owned(), value.to_owned());
     }
 
     pub(crate) fn variables(&self) -> Vec<(String, String)> {
@@ -62,7 +66,7 @@ impl Environment {
     /// shell-like dotenv crates refuse or expand, so values are taken as they stand.
     pub(crate) fn add_file(&mut self, path: &Path) -> Result<(), ConfigError> {
         let text = text_file::read(path)?.unwrap_or_default();
-        let mut from_file = HashMap::new();
+        let mut from_file = BTreeMap::new();
         for (number, line) in (1..)
             .zip(text.lines().map(str::trim))
             .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
@@ -83,7 +87,7 @@ impl Environment {
     }
 }
 
-fn assignment(line: &str) -> Option<(&str, &str)> {
+pub(crate) fn assignment(line: &str) -> Option<(&str, &str)> {
     let (name, value) = line.strip_prefix("export ").unwrap_or(line).split_once('=')?;
     let name = name.trim();
     (!name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')).then_some((name, value))

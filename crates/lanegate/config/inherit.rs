@@ -54,7 +54,7 @@ fn agent_key(scope: &DeTable, key: &str) -> Option<String> {
 fn to_accounts(platform: &mut DeTable) {
     let shared = platform.clone();
     for account in table_mut(platform, "accounts").into_iter().flat_map(tables_mut) {
-        fill(account, &shared, &["token", "bot_token", "app_token", "accounts"]);
+        fill(account, &shared, &["token", "bot_token", "app_token", "webhook_url", "accounts"]);
     }
 }
 

@@ -1,9 +1,12 @@
 //! Reading `config.toml` and `.env`.
 
 mod document;
+pub(crate) mod edit;
 mod environment;
 mod expand;
 mod inherit;
+#[cfg(test)]
+mod json_schema;
 pub(crate) mod schema;
 mod suggest;
 #[cfg(test)]
@@ -21,14 +24,18 @@ use toml::de::{DeTable, Deserializer};
 
 pub(crate) use self::document::ConfigError;
 use self::document::Document;
-pub(crate) use self::environment::Environment;
+pub(crate) use self::environment::{Environment, assignment};
 use self::variables::Variable;
 
 pub(crate) const FILE: &str = "config.toml";
+pub(crate) const ENV_FILE: &str = ".env";
+pub(crate) const JSON_SCHEMA: &str = include_str!("../../../config/config.schema.json");
 
 /// A config that has the right shape. Whether it makes sense is for `assemble` to say, through [`fault`](Self::fault).
 pub(crate) struct Config {
     pub(crate) file: schema::File,
+    /// The same with no types, for a reload to compare.
+    pub(crate) values: toml::Table,
     pub(crate) environment: Environment,
     /// Absolute, because plugins run in other folders.
     pub(crate) home: PathBuf,
@@ -37,24 +44,34 @@ pub(crate) struct Config {
 
 impl Config {
     pub(crate) fn load(home: &Path, mut environment: Environment) -> Result<Self, ConfigError> {
-        environment.add_file(&home.join(".env"))?;
+        environment.add_file(&home.join(ENV_FILE))?;
         let path = home.join(FILE);
         let document = match text_file::read(&path)? {
             Some(text) => Document::file(path, text),
             None => Document::from_variables(&environment),
         };
+        Self::read(home, document, environment)
+    }
 
+    /// For a text that has yet to be saved in `home`.
+    pub(crate) fn of_text(home: &Path, text: String, environment: Environment) -> Result<Self, ConfigError> {
+        Self::read(home, Document::file(home.join(FILE), text), environment)
+    }
+
+    fn read(home: &Path, document: Document, environment: Environment) -> Result<Self, ConfigError> {
         let mut tree = DeTable::parse(document.text()).map_err(|error| document.syntax_error(&error))?;
         expand::expand(tree.get_mut(), &environment)
             .map_err(|(span, message)| document.error_in(span, &message))?;
         inherit::add_profiles(tree.get_mut(), crate::discover::profile_names(home));
         inherit::inherit(tree.get_mut());
+        let values = toml::Table::deserialize(Deserializer::from(tree.clone())).unwrap_or_default();
         let file = schema::File::deserialize(Deserializer::from(tree)).map_err(|error| {
             let message = suggest::improve(&environment.secrets([]).redact(error.message()));
             document.error_in(error.span().unwrap_or_default(), &message)
         })?;
         Ok(Self {
             file,
+            values,
             environment,
             home: std::path::absolute(home).unwrap_or_else(|_| home.to_owned()),
             document,
@@ -64,9 +81,14 @@ impl Config {
     /// The file's text, or that which the usual variables stand for.
     pub(crate) fn text(home: &Path) -> Result<String, ConfigError> {
         let mut environment = Environment::of_process();
-        environment.add_file(&home.join(".env"))?;
+        environment.add_file(&home.join(ENV_FILE))?;
         Ok(text_file::read(&home.join(FILE))?
             .unwrap_or_else(|| Document::from_variables(&environment).text().to_owned()))
+    }
+
+    /// The variables that count without a file, each with the key that it stands for.
+    pub(crate) fn variables_in_use(environment: &Environment) -> Vec<(String, String)> {
+        variables::all().filter(|it| it.is_in_use(environment)).map(|it| (it.name, it.key)).collect()
     }
 
     /// An error about the value at a dotted `key`, or about the nearest table above it that is written down.

@@ -8,10 +8,11 @@ use lanegate_store::Store;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::disk::{copy_whole, replace};
 use super::draft::Draft;
-use super::{Item, Plan, config_file};
+use super::{Item, Plan};
+use crate::config::edit;
 use crate::config::{Config, Environment, FILE, text_file};
+use crate::disk::{copy_whole, replace};
 use crate::error::{Result, refuse};
 
 /// By name, a mark of each item as it was when it was carried.
@@ -105,11 +106,9 @@ impl Item {
             Self::Keys(table, keys) => {
                 format!("{}.{}", table.join("."), Vec::from_iter(keys.iter().map(|(key, _)| *key)).join(", "))
             }
-            Self::Entry(list, entry) => format!(
-                "{}: {}",
-                list.join("."),
-                Secrets::default().redact_likely(&config_file::entry_name(entry))
-            ),
+            Self::Entry(list, entry) => {
+                format!("{}: {}", list.join("."), Secrets::default().redact_likely(&edit::entry_name(entry)))
+            }
             Self::Variable(name, _) => format!(".env: {name}"),
             Self::Folder(_, to) => to.display().to_string(),
             Self::Pairing(user) => format!("pairing: {} {}", user.account, user.user_id),

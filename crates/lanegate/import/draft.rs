@@ -5,9 +5,10 @@ use std::path::Path;
 use serde_json::Value;
 use toml_edit::{DocumentMut, TableLike};
 
-use super::{Bot, Item, config_file};
+use super::{Bot, Item};
 use crate::assemble::in_users_home;
 use crate::config::Environment;
+use crate::config::edit;
 
 pub(super) struct Draft<'a> {
     pub(super) home: &'a Path,
@@ -23,7 +24,7 @@ impl Draft<'_> {
         match item {
             Item::Keys(table, keys) => self.set(table, keys),
             Item::Entry(path, entry) => {
-                let (name, list) = (config_file::entry_name(entry), config_file::find(&self.config, path));
+                let (name, list) = (edit::entry_name(entry), edit::find(&self.config, path));
                 let is_same = |other: &String| {
                     let other = other.strip_prefix("path=").unwrap_or(other);
                     let file = in_users_home(other).unwrap_or_else(|| self.home.join(other));
@@ -32,8 +33,8 @@ impl Draft<'_> {
                         || other == name
                         || other.split([',', ' ']).any(|word| word == name)
                 };
-                !list.map(config_file::entry_names).unwrap_or_default().iter().any(is_same)
-                    && config_file::append(&mut self.config, path, entry).is_some()
+                !list.map(edit::entry_names).unwrap_or_default().iter().any(is_same)
+                    && edit::append(&mut self.config, path, entry).is_some()
             }
             Item::Variable(name, value) => {
                 let is_new = self.variable(name).is_none();
@@ -48,8 +49,7 @@ impl Draft<'_> {
 
     /// Whether its table names this very bot.
     pub(super) fn has(&self, Bot { table, tokens, .. }: &Bot) -> bool {
-        let (Some(table), Some((key, variable, token))) =
-            (config_file::find(&self.config, table), tokens.first())
+        let (Some(table), Some((key, variable, token))) = (edit::find(&self.config, table), tokens.first())
         else {
             return false;
         };
@@ -67,8 +67,8 @@ impl Draft<'_> {
         let is_free =
             |(_, name, token): &(_, String, String)| self.variable(name).is_none_or(|own| own == token);
         // An account needs a first bot to stand beside.
-        let has_place = table.len() == 1 || config_file::find(&self.config, &table[..1]).is_some();
-        if config_file::find(&self.config, table).is_some() || !has_place || !tokens.iter().all(is_free) {
+        let has_place = table.len() == 1 || edit::find(&self.config, &table[..1]).is_some();
+        if edit::find(&self.config, table).is_some() || !has_place || !tokens.iter().all(is_free) {
             return false;
         }
         for (_, name, token) in tokens {
@@ -80,9 +80,9 @@ impl Draft<'_> {
 
     fn set(&mut self, table: &[String], keys: &[(&str, Value)]) -> bool {
         let is_free = |table: &&mut dyn TableLike| !keys.iter().any(|(key, _)| table.contains_key(key));
-        let Some(table) = config_file::table(&mut self.config, table).filter(is_free) else { return false };
+        let Some(table) = edit::table(&mut self.config, table).filter(is_free) else { return false };
         for (key, value) in keys.iter().filter(|(_, value)| !value.is_null()) {
-            table.insert(key, config_file::to_toml(value).into());
+            table.insert(key, edit::to_toml(value).into());
         }
         true
     }

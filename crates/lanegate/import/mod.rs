@@ -1,8 +1,6 @@
 //! Bringing hook files and a Hermes home along. Sources are only read, into a [`Plan`], which [`apply`] carries out.
 
 mod apply;
-mod config_file;
-mod disk;
 mod draft;
 mod hermes;
 mod hook_files;

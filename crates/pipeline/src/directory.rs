@@ -3,7 +3,7 @@
 use dashmap::DashMap;
 use lanegate_core::internal::{self, DEFAULT_PROFILE, SessionRecord};
 use lanegate_core::{
-    Access, Account, Addressee, Change, ChatType, Inbound, KeyRules, SessionKey, SessionSource,
+    Access, Account, Addressee, Change, ChatType, Inbound, KeyRules, MessageEvent, SessionKey, SessionSource,
 };
 use lanegate_store::{Arrival, ChatMove, StoreError, new_session};
 
@@ -27,6 +27,8 @@ pub(crate) enum Grant {
     AllowChats,
     AllowAll,
     Pairing,
+    /// The config names the chat for an alert source.
+    Alerts,
 }
 
 impl Services {
@@ -177,8 +179,15 @@ impl Services {
         })
     }
 
+    pub(crate) async fn grant_for(&self, message: &MessageEvent) -> Result<Option<Grant>, StoreError> {
+        match internal::alert(message) {
+            Some(_) => Ok(Some(Grant::Alerts)),
+            None => self.grant(message.source()).await,
+        }
+    }
+
     pub(crate) async fn grant(&self, source: &SessionSource) -> Result<Option<Grant>, StoreError> {
-        let policy = self.settings.policy(source.account());
+        let policy = self.latest_settings().policy(source.account());
         let lists_user = |users: &IdSet| source.user_id().is_some_and(|user| users.contains(user));
         Ok(if lists_user(&policy.admins) {
             Some(Grant::Admins)
@@ -215,7 +224,7 @@ impl Services {
                 .any(|ids| ids.get(&chat).is_some_and(|id| matches(&id)))
     }
 
-    pub(crate) fn routed_profile(&self, source: &SessionSource) -> &Profile {
+    pub fn routed_profile(&self, source: &SessionSource) -> &Profile {
         // Of equals `max_by_key` takes the last, and the first in the file should win.
         let rules = self.settings.routes.iter().rev().filter(|rule| self.follows(rule, source));
         self.settings

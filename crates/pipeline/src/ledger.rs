@@ -32,6 +32,7 @@ impl Ledger {
     }
 
     pub(crate) fn book(&self, provider: &str, model: &str, usage: Usage) {
+        self.services.metrics().tokens_spent(provider, model, usage);
         let (session_id, provider, model) = (self.session_id.clone(), provider.to_owned(), model.to_owned());
         self.services.store.note_spent(Spent {
             session_id,

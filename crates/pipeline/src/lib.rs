@@ -26,12 +26,14 @@ mod turn;
 mod webhooks;
 
 pub use commands::{BUILTIN_COMMANDS, menu};
+pub use lanes::LaneView;
 pub use layers::slot::{Slot, SlotService};
+pub use layers::trace::OUTCOMES_LOG;
 pub use ledger::Ledger;
 pub use lifecycle::{expiries, finalize_for_shutdown};
 pub use notice::{Notice, Notices};
-pub use outgoing::Outgoing;
-pub use request::{Admitted, Request};
+pub use outgoing::{Outgoing, Posted};
+pub use request::{Admitted, Entering, Request};
 pub use response::{Fault, Response};
 pub use services::{Post, Services};
 pub use settings::{

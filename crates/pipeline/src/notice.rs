@@ -89,6 +89,7 @@ pub enum Notice {
     HelpDeny,
     HelpUsage,
     HelpCompress,
+    Alert,
 }
 
 impl Notice {
@@ -200,6 +201,7 @@ impl Notice {
             Self::HelpApprove => "Let a tool run: once, or add session or always",
             Self::HelpDeny => "Refuse a tool, with a reason if you like",
             Self::HelpUsage => "Show this conversation's tokens",
+            Self::Alert => "Alert from {source} ({event}, {severity}): {title}",
             Self::HelpCompress => "Summarize this conversation to make room",
         }
     }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::{Reply, Route, SendKind, SessionId};
+use lanegate_core::{ChatType, Reply, Route, SendKind, SessionId, SessionSource};
 use lanegate_hooks::Occasion;
-use lanegate_store::{Commit, Send, StoreError};
+use lanegate_store::{Commit, RETENTION, Send, StoreError};
 
 use crate::Services;
 use crate::parts::tokenized;
@@ -20,6 +20,17 @@ pub struct Outgoing {
     pub once: Option<(String, Duration)>,
     /// The conversation that its buttons belong to, if that is not the one open for the message at hand.
     pub session_id: Option<SessionId>,
+}
+
+/// What became of a send that was posted from outside.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "snake_case")]
+pub enum Posted {
+    Queued,
+    /// Its key has been used for that route.
+    Duplicate,
+    /// By a send hook.
+    Dropped,
 }
 
 impl Outgoing {
@@ -57,6 +68,33 @@ impl Services {
         self.store.commit(Arc::new(Commit { sends, ..Commit::default() })).await?;
         self.post.wake(route);
         Ok(())
+    }
+
+    /// Commits a reply that no message and no plugin has led to, under the send hooks of its chat's profile.
+    pub async fn post_from_outside(
+        &self,
+        route: &Route,
+        reply: Reply,
+        key: Option<&str>,
+    ) -> Result<Posted, StoreError> {
+        let key = key.map(|key| format!("posted {route} {key}"));
+        if let Some(key) = key.clone()
+            && self.store.has_send_key(key).await?
+        {
+            return Ok(Posted::Duplicate);
+        }
+        let chat = SessionSource::new(route.account().clone(), ChatType::Group, route.chat_id());
+        let source = route.thread_id().into_iter().fold(chat, SessionSource::with_thread);
+        let occasion = Occasion::without_message(&self.routed_profile(&source).name);
+        let outgoing =
+            Outgoing { once: key.map(|key| (key, RETENTION)), ..Outgoing::new(SendKind::Reply, reply) };
+        let sends = self.prepare(&occasion, route, vec![outgoing]).await;
+        if sends.is_empty() {
+            return Ok(Posted::Dropped);
+        }
+        self.store.commit(Arc::new(Commit { sends, ..Commit::default() })).await?;
+        self.post.wake(route);
+        Ok(Posted::Queued)
     }
 
     /// Commits, however long the store is unavailable, and starts delivery. False if a stop came first.

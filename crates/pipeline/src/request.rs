@@ -9,19 +9,28 @@ use lanegate_store::{CrashRecord, Pending};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use crate::Services;
 use crate::commands::is_stop;
 use crate::lanes::Place;
 use crate::prompts::Attempt;
 use crate::turn::Minutes;
 
+/// A message from the inbox, with the config that it is to run under.
+pub struct Entering {
+    pub services: Arc<Services>,
+    pub pending: Pending,
+}
+
 /// A message whose trace has begun.
 pub(crate) struct Traced {
+    pub(crate) services: Arc<Services>,
     pub(crate) pending: Pending,
     pub(crate) trace: Trace,
 }
 
 /// What stays the same for a message from Ticket on. Finish keeps it when the inner stages are cancelled.
 pub(crate) struct Job {
+    pub(crate) services: Arc<Services>,
     /// As it arrived, before any rewrite.
     pub(crate) original: MessageEvent,
     pub(crate) accepted_at: Millis,

@@ -1,16 +1,18 @@
 //! What the stages share.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use futures_util::future::BoxFuture;
 use lanegate_core::internal::Millis;
 use lanegate_core::{Account, Adapter, Chunk, Reply, Route};
 use lanegate_hooks::Registry;
+use lanegate_metrics::Metrics;
 use lanegate_store::{Scope, Store};
+use tokio_util::sync::CancellationToken;
 
 use crate::Settings;
 use crate::directory::Moves;
-use crate::lanes::Lanes;
+use crate::lanes::{LaneView, Lanes};
 use crate::prompts::Prompts;
 
 /// The pipeline's view of delivery.
@@ -24,6 +26,7 @@ pub trait Post: Send + Sync + 'static {
     fn degraded(&self) -> Vec<Account>;
 }
 
+/// The gateway under one config. A message keeps the services that it began with, and a reload makes others.
 pub struct Services {
     pub settings: Settings,
     pub store: Store,
@@ -31,9 +34,11 @@ pub struct Services {
     pub scope: Scope,
     pub post: Arc<dyn Post>,
     pub(crate) lanes: Arc<Lanes>,
-    pub(crate) moves: Moves,
-    pub prompts: Prompts,
+    pub(crate) moves: Arc<Moves>,
+    pub prompts: Arc<Prompts>,
     pub(crate) started_at: Millis,
+    successor: OnceLock<Arc<Self>>,
+    unused: CancellationToken,
 }
 
 impl Services {
@@ -44,22 +49,67 @@ impl Services {
         scope: Scope,
         post: Arc<dyn Post>,
     ) -> Self {
-        let (lanes, moves) = (Arc::default(), Moves::default());
         Self {
             settings,
             store,
             hooks,
             scope,
             post,
-            lanes,
-            moves,
-            prompts: Prompts::default(),
+            lanes: Arc::default(),
+            moves: Arc::default(),
+            prompts: Arc::default(),
             started_at: Millis::now(),
+            successor: OnceLock::new(),
+            unused: CancellationToken::new(),
         }
+    }
+
+    /// The same lanes, prompts and store under another config.
+    pub fn succeeded_by(&self, settings: Settings, hooks: Arc<Registry>) -> Arc<Self> {
+        let successor = Arc::new(Self {
+            settings,
+            store: self.store.clone(),
+            hooks,
+            scope: self.scope.clone(),
+            post: self.post.clone(),
+            lanes: self.lanes.clone(),
+            moves: self.moves.clone(),
+            prompts: self.prompts.clone(),
+            started_at: self.started_at,
+            successor: OnceLock::new(),
+            unused: CancellationToken::new(),
+        });
+        self.successor.get_or_init(|| successor).clone()
+    }
+
+    /// The settings in force now. Access is judged by these, so that a withdrawal reaches messages that are waiting.
+    pub(crate) fn latest_settings(&self) -> &Settings {
+        let line = std::iter::successors(Some(self), |it| it.successor.get().map(Arc::as_ref));
+        &line.last().unwrap_or(self).settings
+    }
+
+    /// Resolves when no message is left under these services, nor under earlier ones, since each holds its successor.
+    pub fn unused(&self) -> impl Future<Output = ()> + use<> {
+        self.unused.clone().cancelled_owned()
+    }
+
+    pub fn metrics(&self) -> &Metrics {
+        self.hooks.metrics()
+    }
+
+    /// How many lanes hold a message, and the `limit` of them that have done so for longest.
+    pub fn survey_lanes(&self, limit: usize) -> (usize, Vec<LaneView>) {
+        self.lanes.survey(limit)
     }
 
     /// From now on no turn begins. Waiting messages stay on disk for the next start.
     pub fn drain(&self) {
         self.lanes.drain();
+    }
+}
+
+impl Drop for Services {
+    fn drop(&mut self) {
+        self.unused.cancel();
     }
 }

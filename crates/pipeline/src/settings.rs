@@ -24,6 +24,7 @@ pub struct Settings {
     pub secrets: Secrets,
 }
 
+#[derive(Clone)]
 pub struct MediaSettings {
     pub folder: PathBuf,
     /// For one file, in either direction.

@@ -1,11 +1,9 @@
-use std::sync::Arc;
-
-use lanegate_store::Pending;
 use tower::ServiceBuilder;
 use tower::util::BoxCloneSyncService;
 
 use crate::layers::admission::Admission;
 use crate::layers::agent::Agent;
+use crate::layers::alerts::Alerts;
 use crate::layers::auth::Auth;
 use crate::layers::changes::Changes;
 use crate::layers::collect::Collect;
@@ -18,43 +16,46 @@ use crate::layers::replay::Replay;
 use crate::layers::ticket::TicketLayer;
 use crate::layers::trace::TraceLayer;
 use crate::stage::Stage;
-use crate::{Admitted, Fault, Request, Response, Services, Slot};
+use crate::{Admitted, Entering, Fault, Request, Response, Settings, Slot};
 
 /// Always ready. Call it in inbox order; the futures may then run in any order.
-pub type Stack = BoxCloneSyncService<Pending, Response, Fault>;
+pub type Stack = BoxCloneSyncService<Entering, Response, Fault>;
 
 /// A library user's own layers.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Slots {
     pub after_pre_dispatch: Slot<Request>,
     pub after_lane: Slot<Admitted>,
 }
 
-/// The way of a message, from the inbox to the agent.
-pub fn stack(services: &Arc<Services>, slots: Slots) -> Stack {
+/// The way of a message, from the inbox to the agent. It outlasts reloads, and reads from `settings` only
+/// what takes a restart.
+pub fn stack(settings: &Settings, slots: Slots) -> Stack {
     let stack = ServiceBuilder::new()
-        .layer(TraceLayer::new(services))
+        .layer(TraceLayer)
         // Before anything is awaited, so that a slow hook on one message never lets the next overtake it.
-        .layer(TicketLayer::new(services))
+        .layer(TicketLayer)
+        // Outside Finish, so that an alert's hooks hear of the outcome that was committed.
+        .layer(Alerts.layer())
         // Inside Ticket, so that the lane is held until the commit. Outside the rest, so that whatever ends them
         // (a stop, a panic, a layer's timeout) still gets an outcome.
-        .layer(Finish::new(services).layer())
+        .layer(Finish.layer())
         // Before any hook, because a hook may be what crashed the process.
-        .layer(Replay::new(services).layer())
-        .layer(Changes::new(services).layer())
+        .layer(Replay.layer())
+        .layer(Changes.layer())
         // Before Auth and Control, so that hooks see strangers, commands and mid-turn messages alike.
-        .layer(PreDispatch::new(services).layer())
+        .layer(PreDispatch::new().layer())
         .layer(slots.after_pre_dispatch)
-        .layer(Auth::new(services).layer())
+        .layer(Auth::default().layer())
         // Before Lane, so that a command never waits for the turn that it is meant to stop.
-        .layer(Control::new(services).layer())
-        .layer(Lane::new(services).layer())
+        .layer(Control.layer())
+        .layer(Lane.layer())
         // After Auth, so that no stranger's file is fetched. Inside the lane, so that a download keeps its place.
-        .layer(Media::new(services).layer())
+        .layer(Media::new(settings).layer())
         .layer(slots.after_lane)
-        .layer(Admission::new(services).layer())
+        .layer(Admission.layer())
         // After Admission, so that hooks see each message before any are merged.
-        .layer(Collect::new(services).layer())
-        .service(Agent::new(services));
+        .layer(Collect.layer())
+        .service(Agent::new(settings));
     BoxCloneSyncService::new(stack)
 }

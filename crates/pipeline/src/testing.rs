@@ -153,9 +153,11 @@ impl Bench {
             made = Some(request);
             std::future::pending::<Decision>()
         });
-        let held = TicketLayer::new(&self.services)
-            .layer(inner)
-            .call(Traced { pending, trace: Trace::unrecorded() });
+        let held = TicketLayer.layer(inner).call(Traced {
+            services: self.services.clone(),
+            pending,
+            trace: Trace::unrecorded(),
+        });
         self.held.lock().push(held);
         made.unwrap()
     }

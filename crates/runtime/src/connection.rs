@@ -11,7 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::backoff::backoff;
 use crate::ingest::Ingest;
-use crate::runtime::Shared;
+use crate::shared::Shared;
 
 /// Whether `!name` in a group is a command depends on the plugins, so receiving waits this long for them.
 const PLUGIN_START: Duration = Duration::from_secs(2);
@@ -21,7 +21,7 @@ const STABLE_AFTER: Duration = Duration::from_secs(30);
 
 /// Runs an adapter on a task of its own. The error says why it gave up.
 pub(crate) async fn receive(shared: Arc<Shared>, adapter: Arc<dyn Adapter>) -> Result<(), String> {
-    shared.services.hooks.all_ready(PLUGIN_START).await;
+    shared.services().hooks.all_ready(PLUGIN_START).await;
     let account = adapter.account();
     let inbox = internal::inbox(Arc::new(Ingest { shared: shared.clone(), account: account.clone() }));
     let task = tokio::spawn(async move {

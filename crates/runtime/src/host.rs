@@ -10,10 +10,11 @@ use lanegate_core::{
 };
 use lanegate_hooks::Occasion;
 use lanegate_pipeline::{Ledger, Notice, Outgoing, Services};
-use lanegate_store::{Intake, RETENTION, Store, StoreError};
+use lanegate_store::{RETENTION, Store, StoreError};
 use tokio::time::timeout;
 
-use crate::runtime::Shared;
+use crate::Handle;
+use crate::shared::Shared;
 
 const MAX_KEY_BYTES: usize = 512;
 const MAX_TEXT_BYTES: usize = 1 << 20;
@@ -23,12 +24,12 @@ type Result<T> = std::result::Result<T, ContextError>;
 pub(crate) struct PluginHost(pub(crate) Arc<Shared>);
 
 impl PluginHost {
-    fn services(&self) -> &Services {
-        &self.0.services
+    fn services(&self) -> Arc<Services> {
+        self.0.services()
     }
 
     fn store(&self) -> &Store {
-        &self.0.services.store
+        &self.0.store
     }
 
     fn check_account(&self, account: &Account) -> Result<()> {
@@ -63,18 +64,17 @@ impl Host for PluginHost {
         check_text(text)?;
         let id =
             own_key(caller, &key.map_or_else(|| format!("{:016x}", rand::random::<u64>()), str::to_owned))?;
-        let arrivals = vec![self.services().place(Inbound::new(to.clone(), id, text), true)];
-        self.store()
-            .accept(Intake { arrivals, ..Intake::new(to.account().clone()) })
+        Handle(self.0.clone())
+            .accept(Inbound::new(to.clone(), id, text), true)
             .await
-            .map_err(stored)?;
-        self.0.schedule.notify_one();
-        Ok(())
+            .map(drop)
+            .map_err(stored)
     }
 
     async fn ask_model(&self, caller: &Caller, prompt: &str) -> Result<String> {
-        let profile = self.services().settings.profile(&caller.profile);
-        let ledger = Ledger::new(&self.0.services, &caller.profile, None, caller.inbox_id);
+        let services = self.services();
+        let profile = services.settings.profile(&caller.profile);
+        let ledger = Ledger::new(&services, &caller.profile, None, caller.inbox_id);
         let answer = timeout(profile.turn_timeout, profile.agent.complete_metered(prompt, &ledger)).await;
         Ok(answer
             .map_err(|_| AgentError::new(AgentErrorKind::TimedOut, "the model did not answer in time"))??)

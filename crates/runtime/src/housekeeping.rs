@@ -8,16 +8,16 @@ use lanegate_core::internal::Millis;
 use lanegate_pipeline::{MediaSettings, expiries};
 use tokio::time::sleep;
 
-use crate::runtime::{POLL, Shared, until};
+use crate::runtime::{POLL, until};
+use crate::shared::Shared;
 
 /// Pruning waits a little after a start, so that it does not compete with the backlog.
 const FIRST_PRUNE: Duration = Duration::from_secs(2);
 const PRUNE_GAP: Duration = Duration::from_secs(3600);
 
 pub(crate) async fn expire_sessions(shared: Arc<Shared>) {
-    let is_wanted = shared.services.settings.all_profiles().any(|profile| profile.idle_expiry.is_some());
-    while is_wanted && !shared.turns.is_closed() {
-        match expiries(&shared.services).await {
+    while !shared.turns.is_closed() {
+        match expiries(&shared.services()).await {
             Ok(due) => due
                 .into_iter()
                 .for_each(|expiry| drop(shared.turns.spawn(until(shared.cut_turns.clone(), expiry)))),
@@ -30,7 +30,7 @@ pub(crate) async fn expire_sessions(shared: Arc<Shared>) {
 pub(crate) async fn prune(shared: Arc<Shared>) {
     sleep(FIRST_PRUNE).await;
     loop {
-        if let Err(error) = shared.services.store.prune(Millis::now()).await {
+        if let Err(error) = shared.store.prune(Millis::now()).await {
             tracing::warn!("old records were not pruned: {error}");
         }
         sleep(PRUNE_GAP).await;
@@ -38,10 +38,10 @@ pub(crate) async fn prune(shared: Arc<Shared>) {
 }
 
 pub(crate) async fn prune_media(shared: Arc<Shared>) {
-    let media = &shared.services.settings.media;
     sleep(FIRST_PRUNE).await;
     loop {
-        match remove_old_files(media).await {
+        let media = shared.services().settings.media.clone();
+        match remove_old_files(&media).await {
             Err(error) if error.kind() != io::ErrorKind::NotFound => {
                 tracing::warn!("old media files were not removed: {error}")
             }

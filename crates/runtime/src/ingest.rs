@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lanegate_core::internal::{self, BatchParts, InboxHost};
-use lanegate_core::{Account, CommandInfo, Health, Inbound, InboxError, async_trait};
+use lanegate_core::{Account, CommandInfo, Health, Inbound, InboxError, Outcome, async_trait};
 use lanegate_store::{ChatMove, Intake};
 
-use crate::runtime::Shared;
+use crate::shared::Shared;
 
 pub(crate) struct Ingest {
     pub(crate) shared: Arc<Shared>,
@@ -17,7 +17,7 @@ pub(crate) struct Ingest {
 #[async_trait]
 impl InboxHost for Ingest {
     async fn accept(&self, batch: BatchParts) -> Result<(), InboxError> {
-        let (services, account) = (&self.shared.services, &self.account);
+        let (services, account) = (&self.shared.services(), &self.account);
         if let Some(foreign) = batch.messages.iter().map(|it| it.source().account()).find(|it| *it != account)
         {
             return Err(internal::inbox_error(format!(
@@ -29,6 +29,9 @@ impl InboxHost for Ingest {
         // First, because this batch may hold the chat's first message under its new id.
         moves.iter().for_each(|moved| services.note_move(moved));
 
+        if !batch.passed_over.is_empty() {
+            services.metrics().count_messages(account.platform(), Outcome::Ignored, batch.passed_over.len());
+        }
         let intake = Intake {
             account: account.clone(),
             arrivals: services.place_all(batch.messages).await.map_err(internal::inbox_error)?,
@@ -43,25 +46,15 @@ impl InboxHost for Ingest {
     }
 
     async fn cursor(&self, name: &str) -> Result<Option<String>, InboxError> {
-        self.shared
-            .services
-            .store
-            .cursor(self.account.clone(), name.to_owned())
-            .await
-            .map_err(internal::inbox_error)
+        self.shared.store.cursor(self.account.clone(), name.to_owned()).await.map_err(internal::inbox_error)
     }
 
     async fn recent_cursors(&self, limit: usize) -> Result<Vec<(String, String)>, InboxError> {
-        self.shared
-            .services
-            .store
-            .recent_cursors(self.account.clone(), limit)
-            .await
-            .map_err(internal::inbox_error)
+        self.shared.store.recent_cursors(self.account.clone(), limit).await.map_err(internal::inbox_error)
     }
 
     async fn would_answer(&self, message: Inbound) -> Result<bool, InboxError> {
-        self.shared.services.would_answer(message).await.map_err(internal::inbox_error)
+        self.shared.services().would_answer(message).await.map_err(internal::inbox_error)
     }
 
     fn report(&self, health: Health) {
@@ -74,7 +67,7 @@ impl InboxHost for Ingest {
     }
 
     async fn commands(&self) -> Vec<CommandInfo> {
-        self.shared.services.hooks.all_ready(Duration::MAX).await;
-        lanegate_pipeline::menu(&self.shared.services)
+        self.shared.services().hooks.all_ready(Duration::MAX).await;
+        lanegate_pipeline::menu(&self.shared.services())
     }
 }

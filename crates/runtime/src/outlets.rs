@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use dashmap::DashMap;
 use futures_util::future::BoxFuture;
-use lanegate_core::internal::Millis;
+use lanegate_core::internal::{HTTP_PLATFORM, Millis, WEBHOOK_PLATFORM};
 use lanegate_core::{Account, Adapter, Chunk, Health, Reply, Route};
 use lanegate_pipeline::Post;
 use lanegate_store::Chat;
@@ -76,6 +76,16 @@ impl Outlets {
 
     pub(crate) fn get(&self, account: &Account) -> Option<&Outlet> {
         self.by_account.get(account)
+    }
+
+    /// `None` for an account that has not reported yet.
+    pub(crate) fn health(&self) -> Vec<(Account, Option<Health>)> {
+        let is_chat =
+            |account: &Account| ![WEBHOOK_PLATFORM, HTTP_PLATFORM].contains(&account.platform().as_str());
+        let chats = self.by_account.iter().filter(|(account, _)| is_chat(account));
+        let mut all = Vec::from_iter(chats.map(|(account, it)| (account.clone(), it.health.lock().clone())));
+        all.sort_by(|a, b| a.0.cmp(&b.0));
+        all
     }
 
     /// Says whether that is news.

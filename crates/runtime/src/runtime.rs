@@ -6,20 +6,19 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use lanegate_core::internal::{self, Host, Millis};
-use lanegate_core::{Account, Adapter, Inbox, Platform, Route};
-use lanegate_hooks::Registry;
+use lanegate_core::{Adapter, Platform, Route};
+use lanegate_hooks::{LoadError, Registry};
 use lanegate_pipeline::{Services, Settings, Slots, finalize_for_shutdown, stack};
 use lanegate_store::{Chat, Scope, Store, StoreError};
-use tokio::sync::{Notify, SetOnce, mpsc};
+use tokio::sync::{SetOnce, mpsc};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 
 use crate::host::PluginHost;
-use crate::ingest::Ingest;
 use crate::outlets::Outlets;
-use crate::{connection, delivery, housekeeping, scheduler};
+use crate::shared::Shared;
+use crate::{Handle, connection, delivery, housekeeping, scheduler};
 
 const DRAIN: Duration = Duration::from_secs(20);
 const FINALIZE: Duration = Duration::from_secs(10);
@@ -45,19 +44,6 @@ pub enum RuntimeError {
     Store(#[from] StoreError),
     #[error("{0}")]
     NoAdapterLeft(String),
-}
-
-/// What the runtime's tasks share.
-pub(crate) struct Shared {
-    pub(crate) services: Arc<Services>,
-    pub(crate) outlets: Arc<Outlets>,
-    /// A message has been accepted, or one has left room.
-    pub(crate) schedule: Notify,
-    /// A message or a send has ended.
-    pub(crate) progress: Notify,
-    /// Everything that holds a lane or waits for one.
-    pub(crate) turns: TaskTracker,
-    pub(crate) cut_turns: CancellationToken,
 }
 
 /// A running gateway. Dropping it is a crash in all but name; [`shutdown`](Self::shutdown) is the orderly way.
@@ -87,16 +73,9 @@ impl Runtime {
         let (outlets, wakes) = Outlets::new(&[adapters, &[webhooks]].concat());
         let services = Arc::new(Services::new(settings, store, Arc::new(hooks), scope, outlets.clone()));
         services.store.chat_moves().await?.iter().for_each(|moved| services.note_move(moved));
-        let shared = Arc::new(Shared {
-            services,
-            outlets,
-            schedule: Notify::new(),
-            progress: Notify::new(),
-            turns: TaskTracker::new(),
-            cut_turns: CancellationToken::new(),
-        });
+        let shared = Arc::new(Shared::new(services, outlets));
         let host: Arc<dyn Host> = Arc::new(PluginHost(shared.clone()));
-        shared.services.hooks.start(Arc::downgrade(&host));
+        shared.services().hooks.start(Arc::downgrade(&host));
         Ok((Self { shared, deaf: Arc::default(), tasks: JoinSet::new(), _host: host }, wakes))
     }
 
@@ -113,13 +92,13 @@ impl Runtime {
         adapters.retain(|adapter| (*adapter.account().platform() == Platform::CONSOLE) == is_console);
         let platforms: BTreeSet<_> =
             adapters.iter().map(|adapter| adapter.account().platform().clone()).collect();
-        shared.services.hooks.started(internal::startup(
+        shared.services().hooks.started(internal::startup(
             is_console,
             after_crash,
             platforms.into_iter().collect(),
         ));
 
-        let schedule = scheduler::run(shared.clone(), stack(&shared.services, slots));
+        let schedule = scheduler::run(shared.clone(), stack(&shared.services().settings, slots));
         tasks.spawn(until(shared.cut_turns.clone(), schedule));
         tasks.spawn(delivery::run(shared.clone(), wakes));
         tasks.spawn(until(shared.cut_turns.clone(), housekeeping::expire_sessions(shared.clone())));
@@ -142,17 +121,29 @@ impl Runtime {
         Ok(runtime)
     }
 
-    /// The inbox that an account's adapter is given.
-    pub fn inbox(&self, account: Account) -> Inbox {
-        internal::inbox(Arc::new(Ingest { shared: self.shared.clone(), account }))
+    pub fn services(&self) -> Arc<Services> {
+        self.shared.services()
     }
 
-    pub fn services(&self) -> &Services {
-        &self.shared.services
+    pub fn handle(&self) -> Handle {
+        Handle(self.shared.clone())
+    }
+
+    /// Puts another config in force for the messages that begin from now on. An error leaves all as it was.
+    pub async fn reload(&self, settings: Settings, hooks: Registry) -> Result<(), LoadError> {
+        let earlier = self.services();
+        let hooks = hooks.succeeding(&earlier.hooks).await?;
+        self.shared.replace_services(earlier.succeeded_by(settings, hooks.clone()));
+        let (unused, retire) = (earlier.unused(), hooks.take_over(&earlier.hooks));
+        tokio::spawn(until(self.shared.cut_turns.clone(), async {
+            unused.await;
+            retire.await;
+        }));
+        Ok(())
     }
 
     pub fn store(&self) -> &Store {
-        &self.shared.services.store
+        &self.shared.store
     }
 
     /// Resolves when the gateway can do no more good: its store is damaged, or every adapter has failed.
@@ -165,7 +156,7 @@ impl Runtime {
 
     /// Whether a message is unfinished, or a send is due.
     pub async fn has_work(&self) -> Result<bool, StoreError> {
-        self.store().has_work(self.shared.services.scope.clone(), Millis::now()).await
+        self.store().has_work(self.shared.scope.clone(), Millis::now()).await
     }
 
     /// Resolves when there is no such work.
@@ -175,7 +166,7 @@ impl Runtime {
 
     /// Resolves when there is no such work but one turn that waits for a person. Says whether there is that.
     pub async fn settled_or_asking(&self, at: &Route) -> Result<bool, StoreError> {
-        let services = &self.shared.services;
+        let services = &self.shared.services();
         let is_asking = async || {
             let is_held_up = services.prompts.is_shown_at(at)
                 && !self.store().has_pending_control(services.scope.clone()).await?;
@@ -200,7 +191,7 @@ impl Runtime {
 
     /// Drains turns, finalizes sessions and flushes the outbox, each under a deadline. What is left stays on disk.
     pub async fn shutdown(mut self) -> Result<(), StoreError> {
-        let (shared, services) = (&self.shared, &self.shared.services);
+        let (shared, services) = (&self.shared, &self.shared.services());
         // Adapters and the scheduler go on meanwhile, so that /stop can end a turn that holds up the drain.
         services.drain();
         shared.turns.close();
@@ -239,7 +230,7 @@ impl Runtime {
 impl Drop for Runtime {
     fn drop(&mut self) {
         self.shared.cut_turns.cancel();
-        self.shared.services.hooks.abandon();
+        self.shared.services().hooks.abandon();
     }
 }
 

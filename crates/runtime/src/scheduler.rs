@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use lanegate_pipeline::Stack;
+use lanegate_pipeline::{Entering, Stack};
 use lanegate_store::{Feed, StoreError};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tower::Service;
 
-use crate::runtime::{POLL, Shared, until};
+use crate::runtime::{POLL, until};
+use crate::shared::Shared;
 
 const IN_FLIGHT: usize = 10_000;
 /// For commands once the rest is used up. It is above the bound on strangers, who therefore cannot fill it.
@@ -16,7 +17,7 @@ const COMMANDS_IN_FLIGHT: usize = 2_000;
 const BATCH: usize = 256;
 
 pub(crate) async fn run(shared: Arc<Shared>, mut stack: Stack) {
-    let mut feed = shared.services.store.feed(shared.services.scope.clone());
+    let mut feed = shared.store.feed(shared.scope.clone());
     let rooms = [IN_FLIGHT, COMMANDS_IN_FLIGHT].map(|size| Arc::new(Semaphore::new(size)));
     loop {
         let more = start_batch(&shared, &mut feed, &mut stack, &rooms).await.unwrap_or_else(|error| {
@@ -45,7 +46,8 @@ async fn start_batch(
     for pending in batch {
         // Only this task takes permits, and it has counted them.
         let permit = room.clone().try_acquire_owned();
-        let (id, answer) = (pending.message.inbox_id(), stack.call(pending));
+        let (id, answer) =
+            (pending.message.inbox_id(), stack.call(Entering { services: shared.services(), pending }));
         let (turns, cut, shared) = (&shared.turns, shared.cut_turns.clone(), shared.clone());
         let general = general.clone();
         turns.spawn(until(cut, async move {
@@ -56,7 +58,7 @@ async fn start_batch(
             if general.available_permits() <= BATCH {
                 shared.schedule.notify_one();
             }
-            shared.progress.notify_waiters();
+            shared.note_progress(Some(id));
         }));
     }
     Ok(more)

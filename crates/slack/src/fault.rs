@@ -35,6 +35,11 @@ impl Fault {
         matches!(self, Self::Refused { code, .. } if code == wanted)
     }
 
+    /// For a fault of `apps.connections.open`.
+    pub(crate) fn blames_app_token(&self) -> bool {
+        matches!(self, Self::BadToken(_)) || self.has_code("missing_scope")
+    }
+
     fn of_code(code: String, answer: &Value) -> Self {
         let words = match code.as_str() {
             "ratelimited" | "rate_limited" => return Self::Limited(USUAL_WAIT),

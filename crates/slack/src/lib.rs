@@ -2,6 +2,7 @@
 
 mod api;
 mod envelope;
+mod examine;
 mod fault;
 mod files;
 mod message;
@@ -13,6 +14,7 @@ mod socket;
 
 use std::time::Duration;
 
+use lanegate_core::internal::Finding;
 use lanegate_core::{
     Account, Adapter, AdapterError, Chunk, Edits, Files, Inbox, Outbound, Pace, Reactions, Receipt, Reply,
     Route, SendError, async_trait,
@@ -85,5 +87,9 @@ impl Adapter for Slack {
 
     fn reactions(&self) -> Option<&dyn Reactions> {
         Some(&self.api)
+    }
+
+    async fn examine(&self) -> Vec<Finding> {
+        examine::examine(self).await
     }
 }

@@ -18,6 +18,7 @@ use crate::socket::{self, Signal};
 const HELLO_DEADLINE: Duration = Duration::from_secs(20);
 /// Slack asks for a new socket every few hours. Asked more often than this, the gateway backs off.
 const RENEWAL_GAP: Duration = Duration::from_secs(30);
+pub(crate) const BAD_APP_TOKEN: &str = "Slack rejected the app token. Make one with the scope connections:write under Basic Information, App-Level Tokens";
 const SOCKET_MODE_OFF: &str =
     "Socket Mode has been turned off. Turn it on under Socket Mode in the app's settings";
 
@@ -105,11 +106,7 @@ async fn read(reader: &mut Reader<'_>, head: &Head, text: &str) -> Batch {
 async fn why_no_socket(slack: &Slack) -> AdapterError {
     match slack.api.post_as(&slack.api.app_token, "apps.connections.open", &json!({})).await {
         Ok(_) => AdapterError::passing("cannot open Slack's socket"),
-        Err(fault) if matches!(fault, Fault::BadToken(_)) || fault.has_code("missing_scope") => {
-            AdapterError::new(
-                "Slack rejected the app token. Make one with the scope connections:write under Basic Information, App-Level Tokens",
-            )
-        }
+        Err(fault) if fault.blames_app_token() => AdapterError::new(BAD_APP_TOKEN),
         Err(fault) => fault.into(),
     }
 }

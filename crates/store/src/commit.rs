@@ -34,6 +34,8 @@ pub struct Finish {
 #[derive(Debug)]
 pub struct Activity {
     pub session_id: SessionId,
+    /// The message's sender, by whom its entries can be exported and erased.
+    pub user_id: Option<String>,
     pub entries: Vec<Entry>,
     /// Set if the agent completed a turn.
     pub turn: Option<Usage>,
@@ -90,6 +92,12 @@ impl Store {
     /// False if the message had been finished already, as by `/stop`. Then only its trace is kept.
     pub async fn commit(&self, commit: Arc<Commit>) -> Result<bool> {
         self.db.write(move |db| apply(db, &commit)).await
+    }
+
+    /// Whether a send with this [key](Send::once) would be dropped as a repeat.
+    pub async fn has_send_key(&self, key: String) -> Result<bool> {
+        let sql = "SELECT 1 FROM send_keys WHERE key = ? AND expires_at > ?";
+        self.db.read(move |db| db.exists(sql, (key, Millis::now().0))).await
     }
 
     /// Stores sends with the next write, without waiting.

@@ -2,10 +2,11 @@
 
 use lanegate_core::internal::{Millis, Step};
 use lanegate_core::{InboxId, Outcome, Platform, Route};
-use rusqlite::{Connection, Row, params};
+use rusqlite::types::Value;
+use rusqlite::{Connection, Row, params_from_iter};
 
 use crate::sqlite::{Json, Sql, Word, route_at};
-use crate::{OutboxRow, Result, Store, outbox};
+use crate::{Chat, OutboxRow, Result, Store, outbox};
 
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
@@ -15,6 +16,8 @@ pub struct Filter {
     pub chat_id: Option<String>,
     pub user_id: Option<String>,
     pub message_id: Option<String>,
+    /// Only later messages, and of those the first instead of the latest.
+    pub after: Option<InboxId>,
 }
 
 #[derive(Debug)]
@@ -34,33 +37,53 @@ pub struct Explanation {
     pub sends: Vec<OutboxRow>,
 }
 
+const SELECT: &str = "
+    SELECT id, platform, account, chat_id, thread_id, message_id, user_id, lane, accepted_at, finished_at,
+           coalesce(outcome, 'pending'), ended_by, excerpt, coalesce(steps, '[]')
+    FROM inbox";
+
 impl Store {
     /// The latest `limit` messages that match, oldest first.
     pub async fn explain(&self, filter: Filter, limit: u32) -> Result<Vec<Explanation>> {
-        self.db
-            .read(move |db| {
-                let mut found = db.all(
-                    "SELECT id, platform, account, chat_id, thread_id, message_id, user_id, lane, accepted_at,
-                            finished_at, coalesce(outcome, 'pending'), ended_by, excerpt, coalesce(steps, '[]')
-                     FROM inbox
-                     WHERE (?1 IS NULL OR id = ?1) AND (?2 IS NULL OR platform = ?2) AND (?3 IS NULL OR chat_id = ?3)
-                       AND (?4 IS NULL OR user_id = ?4) AND (?5 IS NULL OR message_id = ?5) AND (?7 IS NULL OR account = ?7)
-                     ORDER BY id DESC LIMIT ?6",
-                    params![
-                        filter.inbox_id.map(InboxId::get),
-                        filter.platform.as_ref().map(Platform::as_str),
-                        filter.chat_id,
-                        filter.user_id,
-                        filter.message_id,
-                        limit,
-                        filter.account
-                    ],
-                    |row| explanation(db, row),
-                )?;
-                found.reverse();
-                Ok(found)
-            })
-            .await
+        let (sql, values) = filter.query(limit);
+        let mut found = self
+            .db
+            .read(move |db| db.all(&sql, params_from_iter(values), |row| explanation(db, row)))
+            .await?;
+        found.sort_by_key(|message| message.inbox_id);
+        Ok(found)
+    }
+
+    /// The number of the message that one with this key would be a copy of.
+    pub async fn stored_as(&self, chat: Chat, dedupe_key: String) -> Result<Option<InboxId>> {
+        let sql =
+            "SELECT id FROM inbox WHERE chat_id = ? AND platform = ? AND account = ? AND dedupe_key = ?";
+        let id = self.db.read(move |db| {
+            db.value(sql, (&chat.id, chat.account.platform().as_str(), chat.account.name(), dedupe_key))
+        });
+        Ok(id.await?.map(InboxId::new))
+    }
+}
+
+impl Filter {
+    /// The planner has no statistics, so it is told to walk the index of the narrowest condition.
+    fn query(self, limit: u32) -> (String, Vec<Value>) {
+        let (number, text) = (|id: InboxId| Value::Integer(id.get()), Value::Text);
+        let order = if self.after.is_some() { "ASC" } else { "DESC" };
+        let narrowest_first = [
+            ("id = ?", "NOT INDEXED", self.inbox_id.map(number)),
+            ("message_id = ?", "INDEXED BY inbox_by_message", self.message_id.map(text)),
+            ("user_id = ?", "INDEXED BY inbox_by_user", self.user_id.map(text)),
+            ("chat_id = ?", "INDEXED BY inbox_by_chat", self.chat_id.map(text)),
+            ("platform = ?", "INDEXED BY inbox_by_platform", self.platform.map(|it| text(it.to_string()))),
+            ("account = ?", "NOT INDEXED", self.account.map(text)),
+            ("id > ?", "NOT INDEXED", Some(self.after.map_or(Value::Integer(0), number))),
+        ];
+        let set = Vec::from_iter(narrowest_first.into_iter().filter(|(.., value)| value.is_some()));
+        let (index, conditions) =
+            (set.first().map_or("", |it| it.1), Vec::from_iter(set.iter().map(|it| it.0)));
+        let sql = format!("{SELECT} {index} WHERE {} ORDER BY id {order} LIMIT ?", conditions.join(" AND "));
+        (sql, set.into_iter().filter_map(|it| it.2).chain([limit.into()]).collect())
     }
 }
 

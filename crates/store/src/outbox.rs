@@ -16,6 +16,10 @@ const SELECT: &str = "
            draft, revision, extras
     FROM outbox";
 
+/// Each half has an index.
+const UNDELIVERED: &str = "SELECT id FROM outbox INDEXED BY outbox_pending WHERE state = 'pending'
+                           UNION ALL SELECT id FROM outbox WHERE state = 'failed'";
+
 /// The unit of order, pacing and cooldown: a chat with all its threads.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Chat {
@@ -124,7 +128,8 @@ impl Store {
             match attempt {
             Attempt::Sent { receipt } => {
                 let sent = "UPDATE outbox SET state = 'sent', attempts = attempts + 1, settled_at = ?, receipt = ?,
-                                              text = iif(draft, text, ''), extras = NULL, content = NULL
+                                              text = iif(draft OR platform = 'http', text, ''), extras = NULL,
+                                              content = NULL
                             WHERE id = ? AND revision = ?";
                 let overtaken = "UPDATE outbox SET attempts = 0, settled_at = ?, receipt = ? WHERE id = ?";
                 match db.change(sent, (now, &receipt, id, revision))? {
@@ -149,8 +154,23 @@ impl Store {
 
     /// Pending and failed sends, oldest first.
     pub async fn undelivered(&self, limit: u32) -> Result<Vec<OutboxRow>> {
-        let sql = format!("{SELECT} WHERE state IN ('pending', 'failed') ORDER BY id LIMIT ?");
+        let sql = format!("{SELECT} WHERE id IN ({UNDELIVERED}) ORDER BY id LIMIT ?");
         self.db.read(move |db| db.all(&sql, [limit], outbox_row)).await
+    }
+
+    /// Those of them that have been tried, latest first.
+    pub async fn stuck_sends(&self, limit: u32) -> Result<Vec<OutboxRow>> {
+        let sql =
+            format!("{SELECT} WHERE id IN ({UNDELIVERED}) AND error IS NOT NULL ORDER BY id DESC LIMIT ?");
+        self.db.read(move |db| db.all(&sql, [limit], outbox_row)).await
+    }
+
+    /// What has been sent to a chat of the HTTP API since the row `after`, oldest first.
+    pub async fn sends_to_http(&self, chat_id: String, after: i64, limit: u32) -> Result<Vec<OutboxRow>> {
+        let sql = format!(
+            "{SELECT} WHERE platform = 'http' AND chat_id = ? AND id > ? AND state != 'dropped' ORDER BY id LIMIT ?"
+        );
+        self.db.read(move |db| db.all(&sql, (chat_id, after, limit), outbox_row)).await
     }
 
     /// Makes one undelivered send, or all of them, due now. Says how many there were.

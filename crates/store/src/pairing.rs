@@ -62,12 +62,12 @@ impl Store {
         self.db.write(move |db| approve(db, &platform, given.trim(), now)).await
     }
 
-    /// Says from how many of the platform's accounts the user was removed.
     /// For a pairing that another gateway has approved.
     pub async fn add_pairing(&self, user: PairedUser) -> Result<()> {
         self.db.write(move |db| pair(db, &user)).await
     }
 
+    /// Says from how many of the platform's accounts the user was removed.
     pub async fn revoke_pairing(
         &self,
         platform: Platform,

@@ -187,7 +187,7 @@ impl Store {
             .write(move |db| {
                 let known = db.exists("SELECT 1 FROM sessions WHERE id = ?", [id.as_str()])?;
                 if known {
-                    append(db, &id, &entry, Millis::now())?;
+                    append(db, &id, None, &entry, Millis::now())?;
                 }
                 Ok(known)
             })
@@ -196,7 +196,8 @@ impl Store {
 }
 
 pub(crate) fn record(db: &Connection, activity: &Activity, now: Millis) -> rusqlite::Result<()> {
-    activity.entries.iter().try_for_each(|entry| append(db, &activity.session_id, entry, now))?;
+    let user = activity.user_id.as_deref();
+    activity.entries.iter().try_for_each(|entry| append(db, &activity.session_id, user, entry, now))?;
     let usage = activity.turn.unwrap_or_default();
     let count = |tokens: u64| u32::try_from(tokens).unwrap_or(u32::MAX);
     db.change(
@@ -240,9 +241,15 @@ fn put(db: &Connection, session: &SessionRecord) -> rusqlite::Result<()> {
     .map(drop)
 }
 
-fn append(db: &Connection, id: &SessionId, entry: &Entry, now: Millis) -> rusqlite::Result<()> {
-    let sql = "INSERT INTO transcript (session_id, role, at, content) VALUES (?, ?, ?, ?)";
-    db.change(sql, (id.as_str(), entry.role().to_string(), now.0, entry.content())).map(drop)
+fn append(
+    db: &Connection,
+    id: &SessionId,
+    user: Option<&str>,
+    entry: &Entry,
+    now: Millis,
+) -> rusqlite::Result<()> {
+    let sql = "INSERT INTO transcript (session_id, user_id, role, at, content) VALUES (?, ?, ?, ?, ?)";
+    db.change(sql, (id.as_str(), user, entry.role().to_string(), now.0, entry.content())).map(drop)
 }
 
 fn open_under(db: &Connection, key: &SessionKey) -> rusqlite::Result<Option<SessionRecord>> {

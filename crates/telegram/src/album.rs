@@ -69,6 +69,10 @@ impl Albums {
         (ready, held.iter().find_map(id))
     }
 
+    pub(crate) fn forget_given(&mut self) {
+        self.given.clear();
+    }
+
     /// The cursor to commit with `ready`, if that holds an album.
     pub(crate) fn cursor_after(&mut self, ready: &[Value]) -> Option<String> {
         let parts: Vec<_> = ready.iter().filter_map(part).collect();

@@ -2,17 +2,20 @@
 
 mod album;
 mod api;
+mod examine;
 mod fault;
 mod files;
 mod format;
 mod poll;
 mod send;
 mod update;
+mod webhook;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+use lanegate_core::internal::Finding;
 use lanegate_core::{
     Account, Adapter, AdapterError, Chunk, Edits, Files, Inbox, Outbound, Pace, Reactions, Receipt, Reply,
     Route, SendError, async_trait,
@@ -22,6 +25,7 @@ use url::Url;
 
 use crate::api::Api;
 use crate::update::Me;
+pub use crate::webhook::{Undelivered, Webhook};
 
 /// Telegram allows about a message a second in a chat, 20 a minute in a group, and 30 a second in all.
 const CHAT_GAP: Duration = Duration::from_secs(1);
@@ -32,6 +36,7 @@ pub struct Telegram {
     account: Account,
     api: Arc<Api>,
     poll_timeout: Duration,
+    webhook: Option<Arc<Webhook>>,
     me: OnceCell<Me>,
     has_menu: AtomicBool,
 }
@@ -40,7 +45,20 @@ impl Telegram {
     /// Connects to nothing yet.
     pub fn new(account: Account, token: String, api_url: Url, poll_timeout: Duration) -> Self {
         let api = Arc::new(Api::new(token, api_url));
-        Self { account, api, poll_timeout, me: OnceCell::new(), has_menu: AtomicBool::new(false) }
+        Self {
+            account,
+            api,
+            poll_timeout,
+            webhook: None,
+            me: OnceCell::new(),
+            has_menu: AtomicBool::new(false),
+        }
+    }
+
+    /// Has it receive through `webhook`, if there is one, instead of polling.
+    #[must_use]
+    pub fn with_webhook(self, webhook: Option<Arc<Webhook>>) -> Self {
+        Self { webhook, ..self }
     }
 }
 
@@ -84,5 +102,9 @@ impl Adapter for Telegram {
 
     fn reactions(&self) -> Option<&dyn Reactions> {
         Some(&*self.api)
+    }
+
+    async fn examine(&self) -> Vec<Finding> {
+        examine::examine(self).await
     }
 }

@@ -24,7 +24,7 @@ const STALL_MARGIN: Duration = Duration::from_secs(10);
 /// Keeps a server that does not hold polls open from making this loop spin.
 const EMPTY_POLL_GAP: Duration = Duration::from_millis(100);
 /// While an album is unconfirmed, each poll returns at once.
-const ALBUM_POLL_GAP: Duration = Duration::from_millis(200);
+pub(crate) const ALBUM_POLL_GAP: Duration = Duration::from_millis(200);
 const MAX_PRESSES_TO_ANSWER: usize = 100;
 const MAX_MENU_COMMANDS: usize = 100;
 
@@ -50,10 +50,17 @@ pub(crate) async fn run(telegram: &Telegram, inbox: &Inbox) -> Result<(), Adapte
         Ok::<_, Fault>(me)
     };
     let me = telegram.me.get_or_try_init(sign_in).await?;
-    tokio::try_join!(poll_forever(telegram, inbox, me), publish_menu(telegram, inbox)).map(drop)
+    let receive = async {
+        match &telegram.webhook {
+            Some(webhook) => webhook.run(telegram, inbox, me).await,
+            None => poll_forever(telegram, inbox, me).await,
+        }
+    };
+    tokio::try_join!(receive, publish_menu(telegram, inbox)).map(drop)
 }
 
 async fn poll_forever(telegram: &Telegram, inbox: &Inbox, me: &Me) -> Result<(), AdapterError> {
+    telegram.api.remove_own_webhook(inbox).await?;
     let mut albums = Albums::new(&inbox.cursor(album::CURSOR).await?.unwrap_or_default());
     // The offset is not stored, and is sent only until it has been heard. After an idle week Telegram picks update
     // ids at random, and an old offset could confirm new messages unseen. Deduplication absorbs the repeats.
@@ -88,7 +95,7 @@ async fn poll(telegram: &Telegram, offset: Option<i64>) -> Result<Vec<Value>, Fa
 }
 
 /// A pressed button shows a spinner until this call. Nothing else depends on it.
-fn answer_presses(telegram: &Telegram, updates: &[Value], answers: &mut JoinSet<()>) {
+pub(crate) fn answer_presses(telegram: &Telegram, updates: &[Value], answers: &mut JoinSet<()>) {
     while answers.try_join_next().is_some() {}
     let presses = updates.iter().filter_map(|update| update["callback_query"]["id"].as_str());
     for id in presses.take(MAX_PRESSES_TO_ANSWER.saturating_sub(answers.len())) {
@@ -104,14 +111,17 @@ fn salvage(answer: &str) -> Option<Vec<Value>> {
         #[serde(borrow)]
         result: Vec<&'a RawValue>,
     }
+    let updates = serde_json::from_str::<Answer>(answer).ok()?.result.into_iter().map(RawValue::get);
+    Some(updates.filter_map(salvage_one).collect())
+}
+
+pub(crate) fn salvage_one(update: &str) -> Option<Value> {
     #[derive(Deserialize)]
     struct Id {
         update_id: i64,
     }
-    let id_alone =
-        |raw| serde_json::from_str(raw).map(|id: Id| serde_json::json!({ "update_id": id.update_id }));
-    let updates = serde_json::from_str::<Answer>(answer).ok()?.result.into_iter().map(RawValue::get);
-    Some(updates.filter_map(|raw| serde_json::from_str(raw).or_else(|_| id_alone(raw)).ok()).collect())
+    let id_alone = |_| serde_json::from_str(update).map(|id: Id| json!({ "update_id": id.update_id }));
+    serde_json::from_str(update).or_else(id_alone).ok()
 }
 
 async fn publish_menu(telegram: &Telegram, inbox: &Inbox) -> Result<(), AdapterError> {

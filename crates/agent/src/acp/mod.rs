@@ -6,7 +6,7 @@ mod turn;
 
 use std::sync::Arc;
 
-use lanegate_core::internal::{self, TurnHost};
+use lanegate_core::internal::{self, Finding, TurnHost};
 use lanegate_core::{Agent, AgentError, AgentErrorKind, Answer, Attachment, Turn, async_trait};
 use lanegate_process::Launch;
 use tokio::sync::Mutex;
@@ -60,5 +60,12 @@ impl Agent for Acp {
     /// It is given the path, and opens the file itself.
     fn reads(&self, _: &Attachment) -> bool {
         true
+    }
+
+    async fn examine(&self) -> Vec<Finding> {
+        vec![match Connection::start(&self.launch).await {
+            Ok(_) => Finding::Fine(format!("`{}` starts, and speaks ACP", self.name)),
+            Err(cause) => Finding::Fault(format!("`{}`: {cause}. Check agent.command", self.name)),
+        }]
     }
 }

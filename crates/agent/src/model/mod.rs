@@ -1,5 +1,6 @@
 //! An agent that asks a model, and runs the tools that it asks for.
 
+mod examine;
 mod failure;
 mod media;
 mod request;
@@ -13,7 +14,7 @@ use std::time::Duration;
 use genai::chat::{ChatMessage, ChatRequest};
 use genai::resolver::{AuthData, Endpoint};
 use genai::{Client, ModelIden, ServiceTarget};
-use lanegate_core::internal::{self, Meter};
+use lanegate_core::internal::{self, Finding, Meter};
 use lanegate_core::{Agent, AgentError, Answer, ApiCall, Attachment, Role, Turn, async_trait};
 use tokio::sync::OnceCell;
 
@@ -90,6 +91,10 @@ impl Agent for Model {
 
     async fn complete_metered(&self, prompt: &str, meter: &dyn Meter) -> Result<String, AgentError> {
         Ok(self.request(&ChatRequest::from_user(prompt), 1, None, meter).await?.reply.text)
+    }
+
+    async fn examine(&self) -> Vec<Finding> {
+        [vec![self.try_out().await], self.settings.toolbox.examine().await].concat()
     }
 }
 

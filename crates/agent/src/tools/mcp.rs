@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lanegate_core::BoxError;
-use lanegate_core::internal::{ToolSpec, TurnHost, causes, excerpt};
+use lanegate_core::internal::{Finding, ToolSpec, TurnHost, causes, excerpt};
 use lanegate_process::{Launch, Server};
 use rmcp::ServiceExt;
 use rmcp::model::{CallToolRequestParams, Tool};
@@ -73,6 +73,18 @@ impl McpServer {
         timeout: Duration,
     ) -> Self {
         Self { name: name.to_owned(), transport, ask, only, timeout, state: Mutex::default() }
+    }
+
+    pub(super) async fn examine(&self) -> Finding {
+        let name = &self.name;
+        match self.connect().await {
+            Ok(connection) => {
+                Finding::Fine(format!("the MCP server `{name}` has {} tools", connection.tools.len()))
+            }
+            Err(cause) => {
+                Finding::Fault(format!("the MCP server `{name}` is not running: {cause}. Check [mcp.{name}]"))
+            }
+        }
     }
 
     /// Each with its name on the server. A server that is down has none, and the turn goes on.

@@ -31,6 +31,15 @@ pub struct Toolbox {
     pub servers: Vec<std::sync::Arc<McpServer>>,
 }
 
+impl Toolbox {
+    pub(crate) async fn examine(&self) -> Vec<lanegate_core::internal::Finding> {
+        #[cfg(feature = "mcp")]
+        return futures_util::future::join_all(self.servers.iter().map(|server| server.examine())).await;
+        #[cfg(not(feature = "mcp"))]
+        Vec::new()
+    }
+}
+
 /// No `Debug`: variables that `pass_env` lists may be secret.
 #[derive(Clone)]
 pub struct Workspace {

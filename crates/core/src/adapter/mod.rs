@@ -9,6 +9,7 @@ use async_trait::async_trait;
 
 pub use self::capability::{Download, Edits, FetchError, Files, Reactions};
 pub use self::outbound::{Chunk, Outbound, Pace, Receipt, SendError};
+use crate::internal::Finding;
 use crate::{Account, Inbox, Reply, Route};
 
 /// One bot account on one platform. Access, order, retries, backoff and pacing are the gateway's work, not the
@@ -58,6 +59,12 @@ pub trait Adapter: Send + Sync + 'static {
     /// Its way to react to a message. Without one, the emoji is sent as text.
     fn reactions(&self) -> Option<&dyn Reactions> {
         None
+    }
+
+    /// Tries its tokens and settings, and receives nothing.
+    #[doc(hidden)]
+    async fn examine(&self) -> Vec<Finding> {
+        Vec::new()
     }
 }
 

@@ -2,7 +2,9 @@
 
 #![allow(missing_docs)]
 
+mod alert;
 mod build;
+mod finding;
 mod host;
 pub mod markup;
 pub mod patch;
@@ -12,7 +14,9 @@ mod text;
 mod time;
 mod turn;
 
+pub use self::alert::{Alert, alert, with_alert};
 pub use self::build::*;
+pub use self::finding::Finding;
 pub use self::host::*;
 pub use self::records::*;
 pub use self::secrets::{Secrets, is_named_like_secret};
@@ -25,6 +29,8 @@ pub use crate::source::wire::StoredSource;
 
 /// Webhooks go through the outbox, as the chats of this platform.
 pub const WEBHOOK_PLATFORM: &str = "webhook";
+/// The chats of `POST /v1/messages`.
+pub const HTTP_PLATFORM: &str = "http";
 pub const DEFAULT_PROFILE: &str = "default";
 /// A press is this command with the button's token, whether it is tapped or typed.
 pub const PRESS_COMMAND: &str = "press";

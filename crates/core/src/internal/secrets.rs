@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 
 use regex_lite::Regex;
 
@@ -24,22 +24,36 @@ pub fn is_named_like_secret(variable: &str) -> bool {
     SECRET_WORDS.iter().any(|word| variable.to_uppercase().contains(word))
 }
 
-/// Values that must reach no log or trace.
+/// Values that must reach no log or trace, longest first. Clones share them.
 #[derive(Clone, Default)]
-pub struct Secrets(Arc<[String]>);
+pub struct Secrets(Arc<RwLock<Vec<String>>>);
 
 impl Secrets {
     /// Shorter values are placeholders, and hiding them would garble ordinary words.
-    pub(super) const MIN_LEN: usize = 8;
+    pub const MIN_LEN: usize = 8;
 
     pub fn new(values: impl IntoIterator<Item = String>) -> Self {
-        let mut values: Vec<_> = values.into_iter().filter(|value| value.len() >= Self::MIN_LEN).collect();
-        values.sort_by_key(|value| std::cmp::Reverse(value.len()));
-        Self(values.into())
+        let secrets = Self::default();
+        secrets.add(values.into_iter().collect());
+        secrets
+    }
+
+    /// Takes on the values of `other` too.
+    pub fn absorb(&self, other: &Self) {
+        let theirs = other.0.read().unwrap_or_else(PoisonError::into_inner).clone();
+        self.add(theirs);
+    }
+
+    fn add(&self, more: Vec<String>) {
+        let mut values = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        values.extend(more.into_iter().filter(|value| value.len() >= Self::MIN_LEN));
+        values.sort_by(|a, b| (b.len(), a).cmp(&(a.len(), b)));
+        values.dedup();
     }
 
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        self.0.iter().fold(Cow::Borrowed(text), |text, secret| {
+        let values = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        values.iter().fold(Cow::Borrowed(text), |text, secret| {
             if text.contains(secret) { Cow::Owned(text.replace(secret, "[secret]")) } else { text }
         })
     }

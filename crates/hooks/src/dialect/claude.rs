@@ -131,6 +131,7 @@ pub(super) fn stdin(facts: &Facts) -> Value {
         }
         Point::BeforeCompact => json!({ "trigger": cause, "custom_instructions": "" }),
         Point::AfterCompact => json!({ "trigger": cause, "compact_summary": text }),
+        Point::AlertReceived | Point::AlertCompleted => json!({}),
     };
     let shared = json!({
         "session_id": conversation.session_id, "transcript_path": facts.transcript, "cwd": facts.cwd(), "hook_event_name": facts.event,

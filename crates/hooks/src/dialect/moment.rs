@@ -2,12 +2,12 @@
 
 use std::time::SystemTime;
 
-use lanegate_core::internal::Scene;
+use lanegate_core::internal::{Alert, Scene};
 use lanegate_core::{Entry, Session, SessionId, SessionKey, SessionSource, ToolCall, ToolResult, ToolStatus};
 use serde_json::Value;
 use tokio::sync::Mutex;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Point {
     #[default]
     SessionStart,
@@ -28,6 +28,9 @@ pub enum Point {
     SubagentStop,
     BeforeCompact,
     AfterCompact,
+    AlertReceived,
+    /// Its message has an outcome, which is the moment's text.
+    AlertCompleted,
 }
 
 /// What matchers tell apart outside tools. Each is written as Claude Code's word.
@@ -115,6 +118,20 @@ impl Conversation {
         }
     }
 
+    /// An alert may come and go without a session.
+    pub fn of_alert(session_key: &SessionKey) -> Self {
+        Self {
+            session_id: SessionId::new(""),
+            session_key: session_key.clone(),
+            turn_id: String::new(),
+            model: String::new(),
+            has_approvals: true,
+            began: SystemTime::now(),
+            wakes: None,
+            written: Mutex::default(),
+        }
+    }
+
     pub fn of_end(session: &Session, model: &str) -> Self {
         Self {
             session_id: session.id().clone(),
@@ -143,6 +160,7 @@ pub struct Moment {
     pub subagent: Option<String>,
     /// What the store does not have yet of this turn.
     pub said: Vec<Entry>,
+    pub alert: Option<Alert>,
 }
 
 impl Moment {

@@ -97,8 +97,10 @@ const LIST: Dialect = Dialect {
             .when(|it, _| runs(it, &["aws"], &["update-", "modify-", "put-"])),
         told("aws.resource.delete", STARTING)
             .when(|it, _| runs(it, &["aws"], &["delete-", "terminate-", "rb", "rm"])),
+        told("webhook.received", &[Point::AlertReceived]),
+        told("webhook.completed", &[Point::AlertCompleted]),
     ],
-    without_source: "user.name.set webhook.received webhook.completed",
+    without_source: "user.name.set",
     timeout_unit: None,
     only_observes: true,
     stdin: list_stdin,
@@ -157,11 +159,22 @@ fn list_stdin(facts: &Facts) -> Value {
         "tool.error" => json!({ "tool_name": tool.name(), "error": cut(&facts.error().unwrap_or_default()) }),
         "task.complete" => json!({ "summary": moment.text }),
         "context.compact" => json!({ "session_id": session_id, "trigger": facts.cause }),
+        "webhook.received" | "webhook.completed" => alert_stdin(facts),
         "deploy.complete" => {
             json!({ "session_id": session_id, "command": moment.command(), "cwd": facts.cwd(), "status": status })
         }
         _ => json!({ "session_id": session_id, "command": moment.command(), "cwd": facts.cwd() }),
     }
+}
+
+/// What TalkOps calls a thread is the agent's conversation.
+fn alert_stdin(Facts { moment, conversation, .. }: &Facts) -> Value {
+    let mut input = json!(moment.alert);
+    input["thread_id"] = json!(conversation.session_key);
+    if moment.point == Point::AlertCompleted {
+        input["status"] = json!(if moment.text == "replied" { "completed" } else { &moment.text });
+    }
+    input
 }
 
 fn stdin(facts: &Facts) -> Value {

@@ -132,6 +132,11 @@ impl Link {
         Ok(connection.request(method, params).await?)
     }
 
+    /// Why it is down, if it is now.
+    pub(crate) fn fault(&self) -> Option<String> {
+        if let Status::Down(cause) = &*self.status.borrow() { Some(cause.clone()) } else { None }
+    }
+
     pub(crate) async fn first_attempt(&self) -> Option<String> {
         self.first_attempt.wait().await.clone()
     }

@@ -17,6 +17,7 @@ pub(crate) use self::link::Link;
 pub(crate) use self::supervisor::supervise;
 
 /// A folder's plugin or gateway hook, ready to be started for one profile. No `Debug`: `env` holds secrets.
+#[derive(Hash)]
 pub struct External {
     pub name: String,
     pub folder: PathBuf,
@@ -33,7 +34,7 @@ pub struct External {
     pub gateway: Value,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub enum Format {
     /// `plugin.yaml`, with the hooks that it says it provides.
     Plugin { declared: Vec<String> },
@@ -41,7 +42,7 @@ pub enum Format {
     GatewayHook { events: Vec<String> },
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub enum Program {
     /// An interpreter, to run the Python host that is built in.
     Python(PathBuf),

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::connection::Connection;
@@ -33,23 +34,32 @@ struct Supervisor {
     registry: Arc<Registry>,
     plugin: Arc<Loaded>,
     link: Arc<Link>,
+    stopping: CancellationToken,
 }
 
 pub(crate) async fn supervise(registry: Arc<Registry>, plugin: Arc<Loaded>, link: Arc<Link>) {
-    let supervisor = Supervisor { registry, plugin, link };
+    let supervisor = Supervisor { stopping: registry.lasting.stopping.child_token(), registry, plugin, link };
+    let stop_when_retired = async {
+        supervisor.plugin.retired.cancelled().await;
+        supervisor.stopping.cancel();
+        std::future::pending().await
+    };
     let cause = match &supervisor.link.external.defect {
         Some(defect) => {
             tracing::error!(plugin = %supervisor.plugin.name, "cannot load: {defect}");
             defect.clone()
         }
-        None => supervisor.keep_running().await,
+        None => tokio::select! {
+            cause = supervisor.keep_running() => cause,
+            never = stop_when_retired => never,
+        },
     };
     supervisor.give_up_waiting(cause);
 }
 
 impl Supervisor {
     async fn keep_running(&self) -> String {
-        let (mut pause, mut last_fault, stopping) = (FIRST_PAUSE, String::new(), &self.registry.stopping);
+        let (mut pause, mut last_fault, stopping) = (FIRST_PAUSE, String::new(), &self.stopping);
         while !stopping.is_cancelled() {
             let began = Instant::now();
             let (fault, connection) = self.run_once().await;
@@ -74,7 +84,7 @@ impl Supervisor {
             stopping.run_until_cancelled(sleep(pause)).await;
             pause = (pause * 2).min(MAX_PAUSE);
         }
-        "the gateway has stopped".to_owned()
+        "it has been stopped".to_owned()
     }
 
     fn give_up_waiting(&self, cause: String) {
@@ -105,7 +115,7 @@ impl Supervisor {
             fault = self.load_and_watch(&connection) => Some(fault),
             () = connection.read(pipes.output, &methods, Chatter::new(name, &self.link.has_terminal)) => None,
             _ = process.child.wait() => None,
-            () = self.registry.stopping.cancelled() => {
+            () = self.stopping.cancelled() => {
                 // The end of its input is its cue to clean up.
                 drop(write);
                 let _ = timeout(EXIT_GRACE, process.child.wait()).await;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 
+use super::group::Group;
 use super::invoke::Invocation;
 use super::{Installed, transcript};
 use crate::dialect::tools::{self, Shown};
@@ -68,13 +69,12 @@ impl Registry {
             moment: Arc::new(moment),
             effect: Effect::default(),
         };
-        let style = |it: &Installed| (it.handler.dialect.name, it.handler.dialect.only_observes);
-        for handlers in contents.handlers.chunk_by(|a, b| style(a) == style(b)) {
+        for group in &contents.groups {
             // A patch is allowed only if each of its files is.
             let (is_allowed, mut allows_each) = (consultation.effect.allows, true);
-            for tool in consultation.views(&handlers[0]) {
+            for tool in consultation.views(&group.handlers[0]) {
                 consultation.effect.allows = false;
-                consultation.run_matching(handlers, tool).await;
+                consultation.run_matching(group, tool).await;
                 allows_each &= consultation.effect.allows;
             }
             consultation.effect.allows = is_allowed || allows_each;
@@ -95,9 +95,13 @@ impl Consultation<'_> {
         self.moment.call().map_or_else(|| vec![None], shown)
     }
 
-    async fn run_matching(&mut self, handlers: &[Arc<Installed>], mut tool: Option<Shown>) {
+    async fn run_matching(&mut self, group: &Group, mut tool: Option<Shown>) {
+        // A canary also tells of the handlers that do not match.
+        let shown = tool.as_ref().filter(|_| !self.occasion.is_canary);
+        let handlers =
+            shown.map_or_else(|| group.handlers.clone(), |it| group.candidates(self.moment.point, &it.names));
         let (detached, awaited): (Vec<Match>, Vec<Match>) = self
-            .matching(handlers, tool.as_ref())
+            .matching(&handlers, tool.as_ref())
             .into_iter()
             .partition(|(it, event)| event.is_observer || it.handler.is_in_background());
         // A canary's call is made up, so nothing that only keeps a record must hear of it.
@@ -109,7 +113,7 @@ impl Consultation<'_> {
         let is_sequential = |(it, _): &Match| {
             it.handler.definition.sequential && it.handler.dialect.options.contains(&"sequential")
         };
-        let is_serial = handlers[0].handler.dialect.is_serial || awaited.iter().any(is_sequential);
+        let is_serial = group.handlers[0].handler.dialect.is_serial || awaited.iter().any(is_sequential);
         for batch in awaited.chunks(if is_serial { 1 } else { usize::MAX }) {
             let is_decided =
                 self.effect.halt.is_some() || (self.effect.block.is_some() && !self.moment.point.is_stop());

@@ -70,7 +70,7 @@ pub struct Handler {
     pub state: State,
     pub(super) dialect: &'static Dialect,
     pub(super) definition: Definition,
-    pub(super) events: Vec<&'static Event>,
+    pub(crate) events: Vec<&'static Event>,
     pub(super) matcher: Matcher,
     pub(super) condition: Option<Condition>,
     pub(super) runner: Runner,

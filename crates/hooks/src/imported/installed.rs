@@ -12,11 +12,11 @@ pub struct Installed {
     pub site: Arc<Site>,
     /// It was trusted, and its file no longer has it. Until the owner has seen that, a guard counts as failing.
     pub is_gone: bool,
-    pub(super) plugin: Arc<Loaded>,
+    pub(crate) plugin: Arc<Loaded>,
     pub(super) scripts: Scripts,
     pub(super) as_loaded: Grant,
     /// The scripts that it was trusted with, or why it is not.
-    pub(super) granted: Result<Marks, Trust>,
+    pub(crate) granted: Result<Marks, Trust>,
 }
 
 /// An imported file in one profile.

@@ -3,6 +3,7 @@
 mod consult;
 mod doctor;
 mod file;
+mod group;
 mod handler;
 mod installed;
 mod invoke;

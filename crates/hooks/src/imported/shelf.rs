@@ -6,6 +6,7 @@ use std::time::SystemTime;
 
 use parking_lot::{Mutex, RwLock};
 
+use super::group::Group;
 use super::installed::Entry;
 use super::{FileError, HookFile, Installed, Site, State, Trust, TrustFile};
 use crate::dialect::Point;
@@ -14,6 +15,7 @@ use crate::dialect::Point;
 pub(super) struct Contents {
     /// Those of one dialect stand together, since they run together.
     pub(super) handlers: Vec<Arc<Installed>>,
+    pub(super) groups: Vec<Group>,
     /// Where any of them may run.
     pub(super) points: Vec<Point>,
     pub(super) with_denials: Vec<Arc<Site>>,
@@ -110,6 +112,7 @@ impl Shelf {
         for point in events.flat_map(|event| event.points) {
             contents.points.extend((!contents.points.contains(point)).then_some(point));
         }
+        contents.groups = Group::all_of(&contents.handlers);
         *self.contents.write() = Arc::new(contents);
         Some(errors)
     }

@@ -144,7 +144,7 @@ impl Registry {
                 }
             }
         };
-        self.observers.idle().await;
+        self.lasting.observers.idle().await;
         Some((occasion.trace.take_steps(), result))
     }
 }

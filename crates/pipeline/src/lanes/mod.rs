@@ -25,6 +25,13 @@ pub(crate) struct Lanes {
     draining: CancellationToken,
 }
 
+#[derive(Clone, Debug, serde::Serialize)]
+pub struct LaneView {
+    pub session_key: SessionKey,
+    pub first: InboxId,
+    pub behind: usize,
+}
+
 /// Owns a place in a lane. Dropping it leaves the lane, however its message ended.
 pub(crate) struct Ticket(Place);
 
@@ -43,6 +50,18 @@ impl Lanes {
         lane.try_hold(id);
         vacant.insert(lane);
         Some(Ticket(Place { lanes: self.clone(), key: key.clone(), id, signals }))
+    }
+
+    pub(crate) fn survey(&self, limit: usize) -> (usize, Vec<LaneView>) {
+        let views = self.lanes.iter().filter_map(|lane| {
+            let first = *lane.seats.keys().next()?;
+            Some(LaneView { session_key: lane.key().clone(), first, behind: lane.seats.len() - 1 })
+        });
+        let mut views = Vec::from_iter(views);
+        let count = views.len();
+        views.sort_unstable_by_key(|view| view.first);
+        views.truncate(limit);
+        (count, views)
     }
 
     pub(crate) fn drain(&self) {

@@ -1,7 +1,5 @@
 //! Runs `post_gateway_admission`, which may handle a message in the agent's place.
 
-use std::sync::Arc;
-
 use lanegate_core::{Entry, Role, SendKind};
 use lanegate_hooks::Admitted as Verdict;
 use lanegate_hooks::hermes::{Event, payload};
@@ -9,17 +7,13 @@ use lanegate_hooks::hermes::{Event, payload};
 use crate::prompt::prompt;
 use crate::request::Prompted;
 use crate::stage::{Decision, Next, Stage};
-use crate::{Admitted, Notice, Request, Response, Services};
+use crate::{Admitted, Notice, Request, Response};
 
-pub(crate) struct Admission(Arc<Services>);
+pub(crate) struct Admission;
 
 impl Admission {
-    pub(crate) fn new(services: &Arc<Services>) -> Self {
-        Self(services.clone())
-    }
-
     async fn verdict(&self, Request { job, message }: &Request) -> Verdict {
-        let hooks = &self.0.hooks;
+        let hooks = &job.services.hooks;
         if message.is_internal()
             || !hooks.any(&job.occasion.profile, |hooks| !hooks.post_gateway_admission.is_empty())
         {
@@ -43,11 +37,12 @@ impl Stage for Admission {
     type Out = Prompted;
 
     async fn run(&self, admitted: Admitted, next: impl Next<Prompted>) -> Decision {
-        let (settings, request) = (&self.0.settings, &admitted.request);
+        let (services, request) = (&admitted.request.job.services, &admitted.request);
+        let settings = &services.settings;
         let mut step = request.job.step("admission");
         let prompt = prompt(&request.message, settings.profile(&request.job.occasion.profile));
         if !request.message.is_internal() {
-            self.0
+            services
                 .announce(&request.job.occasion, Event::Admission, || payload::admission(&request.message))
                 .await?;
         }

@@ -18,7 +18,7 @@ use crate::compact::{Compacted, compact};
 use crate::request::Prompted;
 use crate::stage::Decision;
 use crate::turn::{self, Host, NoAnswer};
-use crate::{Fault, Notice, Response, Services};
+use crate::{Fault, Notice, Response, Services, Settings};
 
 const TYPING_DELAY: Duration = Duration::from_millis(300);
 const TYPING_GAP: Duration = Duration::from_secs(4);
@@ -27,7 +27,6 @@ pub(crate) const SILENCE: [&str; 4] = ["[SILENT]", "SILENT", "NO_REPLY", "NO REP
 
 #[derive(Clone)]
 pub(crate) struct Agent {
-    services: Arc<Services>,
     /// Taken last, inside the lane, so that a waiting message holds none.
     permits: Arc<Semaphore>,
 }
@@ -52,13 +51,13 @@ impl Service<Prompted> for Agent {
             let interruptible = !is_owed_a_turn && job.original.attachments().is_empty();
             // A cut prompt goes into the transcript, so it must have passed its hooks.
             let has_passed = SetOnce::new_with(
-                (!this.services.hooks.imports_decider(&job.occasion.profile, Point::Prompt)).then_some(()),
+                (!job.services.hooks.imports_decider(&job.occasion.profile, Point::Prompt)).then_some(()),
             );
             tokio::select! {
                 biased;
                 _ = async { (has_passed.wait().await, job.place.interrupted().await) }, if interruptible => {}
                 decision = this.run(&prompted, &has_passed, &mut step) => return decision,
-                () = this.keep_typing(job.original.route()) => {}
+                () = Self::keep_typing(&job.services, job.original.route()) => {}
             }
             job.place.set_owes_answer(true);
             step.end_with("interrupted", "by a later message; the next turn sees both");
@@ -68,11 +67,8 @@ impl Service<Prompted> for Agent {
 }
 
 impl Agent {
-    pub(crate) fn new(services: &Arc<Services>) -> Self {
-        Self {
-            services: services.clone(),
-            permits: Arc::new(Semaphore::new(services.settings.concurrent_turns)),
-        }
+    pub(crate) fn new(settings: &Settings) -> Self {
+        Self { permits: Arc::new(Semaphore::new(settings.concurrent_turns)) }
     }
 
     async fn run(
@@ -81,7 +77,8 @@ impl Agent {
         has_passed: &SetOnce<()>,
         step: &mut OpenStep,
     ) -> Decision {
-        let (services, job, session) = (&self.services, &admitted.request.job, &admitted.session);
+        let (job, session) = (&admitted.request.job, &admitted.session);
+        let services = &job.services;
         let (message, profile) = (admitted.message(), services.settings.profile(&job.occasion.profile));
         let permit = self.permits.acquire().await;
         if services.lanes.is_draining() {
@@ -121,12 +118,14 @@ impl Agent {
 
         let briefing = match host.briefing().await {
             Ok(briefing) => briefing,
-            Err(reason) => return Ok(self.stopped_by_hook(Notice::TurnHalted, &reason, step)),
+            Err(reason) => {
+                return Ok(Self::stopped_by_hook(&services.settings, Notice::TurnHalted, &reason, step));
+            }
         };
         history.entries.splice(..0, briefing.map(|text| Entry::new(Role::User, text)));
         let checked = host.consult(Point::Prompt, || Moment::at(Point::Prompt, Cause::Unknown, prompt)).await;
         if let Some(reason) = checked.block.or(checked.halt) {
-            return Ok(self.stopped_by_hook(Notice::PromptBlocked, &reason, step));
+            return Ok(Self::stopped_by_hook(&services.settings, Notice::PromptBlocked, &reason, step));
         }
         let _ = has_passed.set(());
 
@@ -152,7 +151,7 @@ impl Agent {
                 (Outcome::Failed, notice_for(error.kind()))
             }
             Err(NoAnswer::Halted(reason)) => {
-                return Ok(self.stopped_by_hook(Notice::TurnHalted, &reason, step));
+                return Ok(Self::stopped_by_hook(&services.settings, Notice::TurnHalted, &reason, step));
             }
             Err(NoAnswer::Guard) => {
                 step.end_with("refused", "a fail-closed hook failed");
@@ -162,8 +161,7 @@ impl Agent {
         Ok(Response::new(outcome).saying(SendKind::Error, services.settings.notices.say(notice, &[])))
     }
 
-    fn stopped_by_hook(&self, notice: Notice, reason: &str, step: &mut OpenStep) -> Response {
-        let settings = &self.services.settings;
+    fn stopped_by_hook(settings: &Settings, notice: Notice, reason: &str, step: &mut OpenStep) -> Response {
         step.end_with("refused", "by an imported hook");
         Response::refused().saying(
             SendKind::Notice,
@@ -186,11 +184,10 @@ impl Agent {
         }
     }
 
-    async fn keep_typing(&self, route: Route) {
+    async fn keep_typing(services: &Services, route: Route) {
         sleep(TYPING_DELAY).await;
         loop {
-            let typing =
-                (!self.services.prompts.is_shown_at(&route)).then(|| self.services.post.typing(&route));
+            let typing = (!services.prompts.is_shown_at(&route)).then(|| services.post.typing(&route));
             tokio::join!(OptionFuture::from(typing), sleep(TYPING_GAP));
         }
     }

@@ -1,7 +1,5 @@
 //! Lets in listed and paired senders, offers strangers a pairing code, and guards against bots.
 
-use std::sync::Arc;
-
 use lanegate_core::internal::{self, Millis, excerpt};
 use lanegate_core::{ChatType, MessageEvent, Outcome, SendKind};
 use lanegate_hooks::OpenStep;
@@ -14,8 +12,8 @@ use crate::request::Authorized;
 use crate::stage::{Decision, Next, Stage};
 use crate::{Notice, Outgoing, Policy, Request, Response, Services, UnknownDm};
 
+#[derive(Default)]
 pub(crate) struct Auth {
-    services: Arc<Services>,
     loop_guard: LoopGuard,
 }
 
@@ -24,12 +22,12 @@ impl Stage for Auth {
     type Out = Authorized;
 
     async fn run(&self, request: Request, next: impl Next<Authorized>) -> Decision {
-        let (services, job, message) = (&self.services, &request.job, &request.message);
+        let (services, job, message) = (&request.job.services, &request.job, &request.message);
         let (source, mut step) = (message.source(), job.step("auth"));
         let policy = services.settings.policy(source.account());
         let from_bot = source.is_bot() && !message.is_internal();
 
-        let grant = services.grant(source).await?;
+        let grant = services.grant_for(message).await?;
         let Some(grant) =
             grant.filter(|_| !from_bot || policy.admits_bot(source, internal::addressee(message)))
         else {
@@ -39,7 +37,7 @@ impl Stage for Auth {
                 step.end_with("denied", "the sender is a bot; see allow_bots");
                 return Ok(Response::new(Outcome::Unauthorized));
             }
-            return self.turn_away(policy, message, step).await;
+            return Self::turn_away(services, policy, message, step).await;
         };
         if from_bot && !self.loop_guard.admits(Chat::from(&message.route())) {
             step.end_with("refused", "bots have sent too many messages in this chat");
@@ -52,12 +50,13 @@ impl Stage for Auth {
 }
 
 impl Auth {
-    pub(crate) fn new(services: &Arc<Services>) -> Self {
-        Self { services: services.clone(), loop_guard: LoopGuard::default() }
-    }
-
     /// A stranger hears nothing, but for one code in a DM.
-    async fn turn_away(&self, policy: &Policy, message: &MessageEvent, mut step: OpenStep) -> Decision {
+    async fn turn_away(
+        services: &Services,
+        policy: &Policy,
+        message: &MessageEvent,
+        mut step: OpenStep,
+    ) -> Decision {
         let source = message.source();
         let may_pair = policy.unknown_dm == UnknownDm::Pair
             && source.chat_type() == ChatType::Dm
@@ -73,15 +72,13 @@ impl Auth {
             user_name: source.user_name().map(|name| excerpt(name, 64)),
             at: Millis::now(),
         };
-        let why_not = match persistently(|| {
-            self.services.store.request_pairing(user.clone(), message.inbox_id())
-        })
-        .await?
+        let why_not = match persistently(|| services.store.request_pairing(user.clone(), message.inbox_id()))
+            .await?
         {
             Offer::Code { code, request_id } => {
                 tracing::info!(account = %user.account, user = user_id, "a stranger asks to pair; see `lanegate pairing list`");
                 step.end("pairing offered");
-                return Ok(self.offer(policy, &user, &code, &request_id));
+                return Ok(Self::offer(services, policy, &user, &code, &request_id));
             }
             Offer::AskedRecently => "the sender got a pairing code in the last 10 minutes",
             Offer::TooManyPending => "3 pairing requests are waiting already",
@@ -91,8 +88,14 @@ impl Auth {
         Ok(Response::new(Outcome::Unauthorized))
     }
 
-    fn offer(&self, policy: &Policy, user: &PairedUser, code: &str, request_id: &str) -> Response {
-        let notices = &self.services.settings.notices;
+    fn offer(
+        services: &Services,
+        policy: &Policy,
+        user: &PairedUser,
+        code: &str,
+        request_id: &str,
+    ) -> Response {
+        let notices = &services.settings.notices;
         let response = Response::new(Outcome::PairingOffered)
             .saying(SendKind::Pairing, notices.say(Notice::PairingCode, &[("code", &code)]));
         let Some(home) = &policy.home else { return response };

@@ -1,19 +1,11 @@
 //! Tells observers of reactions, edits and deletions. None goes further, so none can start a turn.
 
-use std::sync::Arc;
-
 use lanegate_core::{Change, Outcome, internal};
 
 use crate::stage::{Decision, Next, Stage};
-use crate::{AllowBots, Request, Response, Services};
+use crate::{AllowBots, Request, Response};
 
-pub(crate) struct Changes(Arc<Services>);
-
-impl Changes {
-    pub(crate) fn new(services: &Arc<Services>) -> Self {
-        Self(services.clone())
-    }
-}
+pub(crate) struct Changes;
 
 impl Stage for Changes {
     type In = Request;
@@ -23,7 +15,8 @@ impl Stage for Changes {
         let Some(changed) = internal::message_change(&request.message) else {
             return next.run(request).await;
         };
-        let (services, job, message, change) = (&self.0, &request.job, &request.message, changed.change());
+        let (services, job, message, change) =
+            (&request.job.services, &request.job, &request.message, changed.change());
         let (source, mut step) = (message.source(), job.step("change"));
 
         if let Some(line) = &job.among_changes

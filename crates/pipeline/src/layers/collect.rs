@@ -1,20 +1,12 @@
 //! Under `busy = "collect"`, makes one turn of the messages that are waiting.
 
-use std::sync::Arc;
-
 use lanegate_core::Outcome;
 
 use crate::request::Prompted;
 use crate::stage::{Decision, Next, Stage};
-use crate::{Busy, Response, Services};
+use crate::{Busy, Response};
 
-pub(crate) struct Collect(Arc<Services>);
-
-impl Collect {
-    pub(crate) fn new(services: &Arc<Services>) -> Self {
-        Self(services.clone())
-    }
-}
+pub(crate) struct Collect;
 
 impl Stage for Collect {
     type In = Prompted;
@@ -22,7 +14,8 @@ impl Stage for Collect {
 
     async fn run(&self, mut prompted: Prompted, next: impl Next<Prompted>) -> Decision {
         let job = prompted.admitted.request.job.clone();
-        if self.0.settings.profile(&job.occasion.profile).busy != Busy::Collect || job.original.is_internal()
+        if job.services.settings.profile(&job.occasion.profile).busy != Busy::Collect
+            || job.original.is_internal()
         {
             return next.run(prompted).await;
         }

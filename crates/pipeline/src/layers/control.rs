@@ -1,6 +1,5 @@
 //! Acts without waiting for the lane: answers to prompts, commands, presses, old backlog, drain, and the busy policy.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use lanegate_core::SendKind;
@@ -10,26 +9,20 @@ use crate::commands::{self, Invocation};
 use crate::press::{Press, press};
 use crate::request::Authorized;
 use crate::stage::{Decision, Next, Stage};
-use crate::{Busy, Notice, Outgoing, Response, Services};
+use crate::{Busy, Notice, Outgoing, Response};
 
 const MAX_BACKLOG_AGE: Duration = Duration::from_secs(24 * 3600);
 const BACKLOG_NOTICE_GAP: Duration = Duration::from_secs(3600);
 
-pub(crate) struct Control(Arc<Services>);
-
-impl Control {
-    pub(crate) fn new(services: &Arc<Services>) -> Self {
-        Self(services.clone())
-    }
-}
+pub(crate) struct Control;
 
 impl Stage for Control {
     type In = Authorized;
     type Out = Authorized;
 
     async fn run(&self, mut authorized: Authorized, next: impl Next<Authorized>) -> Decision {
-        let (services, job, message) =
-            (&self.0, authorized.request.job.clone(), authorized.request.message.clone());
+        let (job, message) = (authorized.request.job.clone(), authorized.request.message.clone());
+        let services = &job.services;
         let mut step = job.step("control");
         if Millis::now().since(job.accepted_at.min(message.sent_at().into())) > MAX_BACKLOG_AGE {
             step.end_with("refused", "it is over 24 hours old");

@@ -1,7 +1,6 @@
 //! Gives every message an outcome, and commits it with the transcript and the outbox rows.
 
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
 
 use futures_util::FutureExt;
 use lanegate_core::internal::{self, excerpt};
@@ -11,11 +10,11 @@ use lanegate_store::{self as store, Activity, Commit, Send};
 
 use crate::request::{Job, Notes};
 use crate::stage::{Decision, Next, Stage};
-use crate::{Fault, Notice, Request, Response, Services};
+use crate::{Fault, Notice, Request, Response};
 
 const EXCERPT_CHARS: usize = 120;
 
-pub(crate) struct Finish(Arc<Services>);
+pub(crate) struct Finish;
 
 impl Stage for Finish {
     type In = Request;
@@ -33,16 +32,11 @@ impl Stage for Finish {
             return Ok(response);
         }
         let outcome = self.commit(&job, response, sends).await?;
-        tracing::debug!(%outcome, "finished");
         Ok(Response::new(outcome))
     }
 }
 
 impl Finish {
-    pub(crate) fn new(services: &Arc<Services>) -> Self {
-        Self(services.clone())
-    }
-
     /// Everything that a stop can still cancel: the inner stages, and the send hooks.
     async fn decide(&self, job: &Job, request: Request, next: impl Next<Request>) -> (Response, Vec<Send>) {
         let attempt = async { Ok(self.with_sends(job, next.run(request).await?).await) };
@@ -52,7 +46,7 @@ impl Finish {
         };
         tracing::error!("{fault}");
         job.step("finish").end_with("error", fault);
-        let apology = self.0.settings.notices.say(Notice::InternalError, &[]);
+        let apology = job.services.settings.notices.say(Notice::InternalError, &[]);
         let tell = async {
             Ok(self.with_sends(job, Response::new(Outcome::Failed).saying(SendKind::Error, apology)).await)
         };
@@ -61,14 +55,14 @@ impl Finish {
 
     async fn with_sends(&self, job: &Job, mut response: Response) -> (Response, Vec<Send>) {
         if response.outcome != Outcome::Interrupted && job.place.leaves_answer_owed() {
-            response =
-                response.saying(SendKind::Notice, self.0.settings.notices.say(Notice::Interrupted, &[]));
+            response = response
+                .saying(SendKind::Notice, job.services.settings.notices.say(Notice::Interrupted, &[]));
         }
         let mut outgoing = std::mem::take(&mut response.sends);
         if outgoing.iter().any(|send| is_status(send.kind)) && !self.hears_status(job).await {
             outgoing.retain(|send| send.elsewhere.is_some() || !is_status(send.kind));
         }
-        let sends = self.0.prepare(&job.occasion, &job.original.route(), outgoing).await;
+        let sends = job.services.prepare(&job.occasion, &job.original.route(), outgoing).await;
         if response.outcome == Outcome::Replied && sends.iter().all(|send| send.kind != SendKind::Reply) {
             response.outcome = Outcome::Withheld;
         }
@@ -81,13 +75,13 @@ impl Finish {
         job.original.is_addressed()
             && !internal::is_change(&job.original)
             && !source.is_bot()
-            && (authorized || matches!(self.0.grant(source).await, Ok(Some(_))))
+            && (authorized || matches!(job.services.grant_for(&job.original).await, Ok(Some(_))))
     }
 
     async fn commit(&self, job: &Job, response: Response, mut sends: Vec<Send>) -> Result<Outcome, Fault> {
         let Response { outcome, entries, turn, rotation, .. } = response;
         let Notes { authorized, session_id, turn_start, mut merged, minutes, .. } = job.notes.lock().clone();
-        let (services, message, occasion) = (&self.0, &job.original, &job.occasion);
+        let (services, message, occasion) = (&job.services, &job.original, &job.occasion);
         if outcome == Outcome::Cancelled {
             merged.clear();
         }
@@ -131,7 +125,10 @@ impl Finish {
             steps: occasion.trace.take_steps(),
             merged: merged.clone(),
         };
-        let activity = |entries| session_id.clone().map(|session_id| Activity { session_id, entries, turn });
+        let activity = |entries| {
+            let user_id = message.source().user_id().map(str::to_owned);
+            Some(Activity { session_id: session_id.clone()?, user_id, entries, turn })
+        };
         let of_cut_turn = minutes.of_cut_turn();
         let commit = Commit {
             finish: Some(finish),

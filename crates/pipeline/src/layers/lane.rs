@@ -1,6 +1,5 @@
 //! Waits until a message is first in its lane, checks that it may still run, and opens its session.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use lanegate_core::{Entry, MessageEvent, Outcome, Role, SendKind};
@@ -20,20 +19,15 @@ const BEYOND_THE_TURN: Duration = Duration::from_secs(3600);
 /// A flood is told once, or the notices would hold up the answers.
 const QUEUE_NOTICE_GAP: Duration = Duration::from_secs(30);
 
-pub(crate) struct Lane(Arc<Services>);
-
-impl Lane {
-    pub(crate) fn new(services: &Arc<Services>) -> Self {
-        Self(services.clone())
-    }
-}
+pub(crate) struct Lane;
 
 impl Stage for Lane {
     type In = Authorized;
     type Out = Admitted;
 
     async fn run(&self, Authorized { request, .. }: Authorized, next: impl Next<Admitted>) -> Decision {
-        let (services, job, message) = (&self.0, request.job.clone(), &request.message);
+        let job = request.job.clone();
+        let (services, message) = (&job.services, &request.message);
         let (profile, notices) =
             (services.settings.profile(&job.occasion.profile), &services.settings.notices);
         let mut step = job.step("lane");
@@ -60,7 +54,7 @@ impl Stage for Lane {
         }
 
         // Access and pause may have changed while it waited, not least by a command just ahead of it.
-        let Some(grant) = services.grant(message.source()).await? else {
+        let Some(grant) = services.grant_for(message).await? else {
             step.end_with("denied", "access was withdrawn while it waited");
             return Ok(Response::new(Outcome::Unauthorized));
         };

@@ -1,8 +1,7 @@
 //! Fetches an admitted message's files, and tells the chat of any that the agent did not get to read.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use lanegate_core::internal::{self, plain_file_name};
@@ -12,7 +11,7 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use crate::stage::{Decision, Next, Stage};
-use crate::{Admitted, Notice, Services};
+use crate::{Admitted, Notice, Services, Settings};
 
 const MAX_FILES: usize = 20;
 /// A model gets all of a message's files in one request.
@@ -22,7 +21,6 @@ const DOWNLOADS_AT_ONCE: usize = 4;
 const DEADLINE: Duration = Duration::from_secs(120);
 
 pub(crate) struct Media {
-    services: Arc<Services>,
     /// By account, so that a slow platform holds up no other.
     downloads: HashMap<Account, Semaphore>,
 }
@@ -36,11 +34,11 @@ impl Stage for Media {
         if message.attachments().is_empty() {
             return next.run(admitted).await;
         }
-        let max_bytes = self.services.settings.media.max_bytes();
+        let max_bytes = job.services.settings.media.max_bytes();
         let (mut results, mut room) = (Vec::new(), max_bytes.max(MAX_BYTES_IN_MESSAGE));
         for (number, attachment) in (1..).zip(message.attachments()) {
             let mut step = job.step("media");
-            let result = self.fetch(&message, attachment, number, room.min(max_bytes)).await;
+            let result = self.fetch(&job.services, &message, attachment, number, room.min(max_bytes)).await;
             room -=
                 result.as_ref().ok().filter(|it| it.path().is_some()).and_then(Attachment::size).unwrap_or(0)
                     as usize;
@@ -64,7 +62,7 @@ impl Stage for Media {
         if !matches!(response.outcome, Outcome::Replied | Outcome::Withheld) {
             return Ok(response);
         }
-        let settings = &self.services.settings;
+        let settings = &job.services.settings;
         let agent = &settings.profile(&job.occasion.profile).agent;
         let unread = results.iter().zip(message.attachments()).filter_map(|(result, given)| {
             let notice = match result {
@@ -86,23 +84,24 @@ impl Stage for Media {
 }
 
 impl Media {
-    pub(crate) fn new(services: &Arc<Services>) -> Self {
-        let accounts = services.settings.policies.keys();
+    pub(crate) fn new(settings: &Settings) -> Self {
+        let accounts = settings.policies.keys();
         let downloads =
             accounts.map(|account| (account.clone(), Semaphore::new(DOWNLOADS_AT_ONCE))).collect();
-        Self { services: services.clone(), downloads }
+        Self { downloads }
     }
 
     /// The attachment with its path, or as it is if there is nothing to fetch.
     async fn fetch(
         &self,
+        services: &Services,
         message: &MessageEvent,
         attachment: &Attachment,
         number: usize,
         max_bytes: usize,
     ) -> Result<Attachment, FetchError> {
         let account = message.source().account();
-        let files = self.services.post.adapter(account).and_then(|adapter| adapter.files());
+        let files = services.post.adapter(account).and_then(|adapter| adapter.files());
         let (Some(files), Some(downloads), Some(_)) =
             (files, self.downloads.get(account), attachment.reference())
         else {
@@ -122,8 +121,7 @@ impl Media {
             format!("{}-{number}-{}", message.inbox_id(), plain_file_name(title(attachment))),
             internal::downloaded(download),
         );
-        let path = self
-            .save(&name, &bytes)
+        let path = Self::save(&services.settings.media.folder, &name, &bytes)
             .await
             .map_err(|error| FetchError::Failed(format!("it cannot be stored: {error}")))?;
         // Platforms give no type for most source files.
@@ -136,14 +134,13 @@ impl Media {
     }
 
     /// It needs no sync, because a replay fetches it again.
-    async fn save(&self, name: &str, bytes: &[u8]) -> std::io::Result<PathBuf> {
+    async fn save(folder: &Path, name: &str, bytes: &[u8]) -> std::io::Result<PathBuf> {
         let (mut folders, mut options) = (tokio::fs::DirBuilder::new(), tokio::fs::OpenOptions::new());
         #[cfg(unix)]
         {
             folders.mode(0o700);
             options.mode(0o600);
         }
-        let folder = &self.services.settings.media.folder;
         folders.recursive(true).create(folder).await?;
         let path = folder.join(name);
         let mut file = options.create(true).write(true).truncate(true).open(&path).await?;

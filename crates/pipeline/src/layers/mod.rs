@@ -2,6 +2,7 @@
 
 pub(crate) mod admission;
 pub(crate) mod agent;
+pub(crate) mod alerts;
 pub(crate) mod auth;
 pub(crate) mod changes;
 pub(crate) mod collect;

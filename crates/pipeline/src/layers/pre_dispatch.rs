@@ -1,6 +1,5 @@
 //! Runs `pre_gateway_dispatch`, and ends the way of messages that are not for the bot.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use lanegate_core::{Outcome, SendKind, internal};
@@ -10,24 +9,23 @@ use tokio::sync::Semaphore;
 
 use crate::commands::builtin;
 use crate::stage::{Decision, Next, Stage};
-use crate::{Notice, Request, Response, Services};
+use crate::{Notice, Request, Response};
 
 const URGENT_DEADLINE: Duration = Duration::from_secs(1);
 const STRANGERS_IN_FLIGHT: usize = 1000;
 
 pub(crate) struct PreDispatch {
-    services: Arc<Services>,
     /// Held until Auth has turned the stranger away.
     strangers: Semaphore,
 }
 
 impl PreDispatch {
-    pub(crate) fn new(services: &Arc<Services>) -> Self {
-        Self { services: services.clone(), strangers: Semaphore::new(STRANGERS_IN_FLIGHT) }
+    pub(crate) fn new() -> Self {
+        Self { strangers: Semaphore::new(STRANGERS_IN_FLIGHT) }
     }
 
     async fn verdict(&self, request: &Request) -> Dispatched {
-        let (job, hooks) = (&request.job, &self.services.hooks);
+        let (job, hooks) = (&request.job, &request.job.services.hooks);
         let cap = if request.is_urgent() { URGENT_DEADLINE } else { Duration::MAX };
         hooks.ready(&job.occasion.profile, cap).await;
         if !hooks.any(&job.occasion.profile, |hooks| !hooks.pre_gateway_dispatch.is_empty()) {
@@ -48,7 +46,8 @@ impl Stage for PreDispatch {
     type Out = Request;
 
     async fn run(&self, mut request: Request, next: impl Next<Request>) -> Decision {
-        let (services, job) = (&self.services, request.job.clone());
+        let job = request.job.clone();
+        let services = &job.services;
         let (message, profile) = (&job.original, services.settings.profile(&job.occasion.profile));
         if message.is_internal() {
             return next.run(request).await;

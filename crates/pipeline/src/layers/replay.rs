@@ -1,6 +1,5 @@
 //! Decides whether a message that a crash or a restart cut may run again.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use lanegate_core::{Entry, Outcome, Role, SendKind};
@@ -9,24 +8,14 @@ use tokio::time::timeout;
 
 use crate::prompt::prompt;
 use crate::stage::{Decision, Next, Stage};
-use crate::{Notice, Request, Response, Services};
+use crate::{Notice, Request, Response};
 
 /// Two crashes often have a cause outside. So at first, suspects wait only this long for each other.
 const PROBATION_PATIENCE: Duration = Duration::from_secs(10);
 const CUT_MEMO: &str =
     "[A restart has cut this turn. Its tool calls may have taken effect: check before you repeat any.]";
 
-pub(crate) struct Replay(Arc<Services>);
-
-impl Replay {
-    pub(crate) fn new(services: &Arc<Services>) -> Self {
-        Self(services.clone())
-    }
-
-    fn ended(&self, outcome: Outcome, notice: Notice) -> Decision {
-        Ok(Response::new(outcome).saying(SendKind::Error, self.0.settings.notices.say(notice, &[])))
-    }
-}
+pub(crate) struct Replay;
 
 impl Stage for Replay {
     type In = Request;
@@ -37,10 +26,13 @@ impl Stage for Replay {
         if record == Default::default() {
             return next.run(request).await;
         }
-        let mut step = job.step("replay");
+        let (services, mut step) = (&job.services, job.step("replay"));
+        let ended = |outcome, notice| {
+            Response::new(outcome).saying(SendKind::Error, services.settings.notices.say(notice, &[]))
+        };
         // A message that ends here never reaches Auth, and the owner should still see what it was.
         if record.is_culprit() || record.side_effects {
-            let grant = self.0.grant(job.original.source()).await?;
+            let grant = services.grant_for(&job.original).await?;
             job.notes.lock().authorized = grant.is_some() && job.original.is_addressed();
         }
         let mut is_alone = false;
@@ -50,11 +42,11 @@ impl Stage for Replay {
             match timeout(patience, probation.front()).await {
                 Ok(Ok(())) => is_alone = true,
                 Ok(Err(_)) => return Ok(Response::deferred()),
-                Err(_) => persistently(|| self.0.store.clear_solo_runs(self.0.scope.clone())).await?,
+                Err(_) => persistently(|| services.store.clear_solo_runs(services.scope.clone())).await?,
             }
         }
         if is_alone {
-            persistently(|| self.0.store.mark_solo_run(job.original.inbox_id())).await?;
+            persistently(|| services.store.mark_solo_run(job.original.inbox_id())).await?;
         }
 
         if record.is_culprit() {
@@ -64,15 +56,17 @@ impl Stage for Replay {
             if record.is_untellable() {
                 return Ok(Response::new(Outcome::Failed));
             }
-            return self.ended(Outcome::Failed, Notice::SetAside);
+            return Ok(ended(Outcome::Failed, Notice::SetAside));
         }
         if record.side_effects {
             step.end_with("not run again", "its turn had begun work with side effects");
-            let session = self.0.store.session(job.original.session_key().clone()).await?;
+            let session = services.store.session(job.original.session_key().clone()).await?;
             job.notes.lock().session_id = session.map(|session| session.id);
-            let asked =
-                Entry::new(Role::User, prompt(&job.original, self.0.settings.profile(&job.occasion.profile)));
-            let response = self.ended(Outcome::Interrupted, Notice::CutByRestart)?;
+            let asked = Entry::new(
+                Role::User,
+                prompt(&job.original, services.settings.profile(&job.occasion.profile)),
+            );
+            let response = ended(Outcome::Interrupted, Notice::CutByRestart);
             return Ok(response.recording(asked).recording(Entry::new(Role::Assistant, CUT_MEMO)));
         }
         step.end_with(

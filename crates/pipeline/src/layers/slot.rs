@@ -17,6 +17,12 @@ pub type SlotService<R> = BoxCloneSyncService<R, Response, BoxError>;
 /// Layers, of which the first is outermost.
 pub struct Slot<R>(Vec<BoxCloneSyncServiceLayer<SlotService<R>, R, Response, BoxError>>);
 
+impl<R> Clone for Slot<R> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
 impl<R> Default for Slot<R> {
     fn default() -> Self {
         Self(Vec::new())

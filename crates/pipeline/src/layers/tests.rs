@@ -45,7 +45,11 @@ async fn trace_stores_what_inner_stages_record() {
         traced.trace.begin("inner").end("seen");
         ready(Decision::Ok(Response::handled()))
     });
-    TraceLayer::new(&bench.services).layer(inner).oneshot(bench.pending("hi").await).await.unwrap();
+    TraceLayer
+        .layer(inner)
+        .oneshot(Entering { services: bench.services.clone(), pending: bench.pending("hi").await })
+        .await
+        .unwrap();
     assert_eq!(bench.last_explained().await.steps[0].verdict, "seen");
 }
 
@@ -66,7 +70,7 @@ async fn finish_turns_a_panic_into_a_failure_that_only_known_senders_hear_of() {
     let panics = service_fn(|_: Request| async { panic!("boom") });
     for (user, sends) in [(USER, 1), ("stranger", 0)] {
         let request = bench.ticketed(bench.accept(Inbound::new(dm(user), "1", "hi")).await);
-        Finish::new(&bench.services).layer().layer(panics).oneshot(request).await.unwrap();
+        Finish.layer().layer(panics).oneshot(request).await.unwrap();
         let explained = bench.last_explained().await;
         assert_eq!((explained.outcome, explained.sends.len()), (Outcome::Failed, sends));
         assert_eq!(explained.steps.last().unwrap().detail.as_deref(), Some("panic: boom"));
@@ -77,7 +81,7 @@ async fn finish_turns_a_panic_into_a_failure_that_only_known_senders_hear_of() {
 async fn finish_commits_nothing_for_a_deferred_message() {
     let bench = Bench::new();
     let defers = service_fn(|_: Request| ready(Ok(Response::deferred())));
-    Finish::new(&bench.services).layer().layer(defers).oneshot(bench.request("hi").await).await.unwrap();
+    Finish.layer().layer(defers).oneshot(bench.request("hi").await).await.unwrap();
     assert_eq!(bench.last_explained().await.outcome, Outcome::Pending);
 }
 
@@ -92,7 +96,7 @@ async fn replay_runs_again_only_what_is_safe() {
     for ((crashes, solo_runs, side_effects), expected) in cases {
         let (bench, crash_record) = (Bench::new(), CrashRecord { crashes, solo_runs, side_effects });
         let request = bench.ticketed(lanegate_store::Pending { crash_record, ..bench.pending("hi").await });
-        assert_eq!(said(Replay::new(&bench.services).run(request, requests()).await), expected);
+        assert_eq!(said(Replay.run(request, requests()).await), expected);
     }
 }
 
@@ -102,7 +106,7 @@ async fn pre_dispatch_rewrites_text_and_never_sees_chatter() {
         |_| {},
         |hooks| hooks.pre_gateway_dispatch(|_, _| async { Ok(Dispatch::rewrite("new")) }),
     );
-    let stage = PreDispatch::new(&bench.services);
+    let stage = PreDispatch::new();
     assert_eq!(said(stage.run(bench.request("old").await, requests()).await), passed("new"));
 
     let group = SessionSource::new(Platform::TELEGRAM, ChatType::Group, "-1").with_user(USER);
@@ -116,7 +120,7 @@ async fn pre_dispatch_rewrites_text_and_never_sees_chatter() {
 #[tokio::test]
 async fn pre_dispatch_bounds_the_strangers_in_a_lane_but_not_its_members() {
     let bench = Bench::with(|_| {}, |_| {});
-    let stage = PreDispatch::new(&bench.services);
+    let stage = PreDispatch::new();
     let mut outcomes = Vec::new();
     for user in std::iter::repeat_n("stranger", 101).chain([USER]) {
         let topic =
@@ -139,7 +143,7 @@ async fn auth_admits_a_bot_only_if_it_is_listed_and_bots_are_allowed() {
             |_| {},
         );
         let request = bench.ticketed(bench.accept(Inbound::new(dm(user).with_bot(true), "1", "hi")).await);
-        let decision = Auth::new(&bench.services).run(request, echo(|_: &Authorized| String::new())).await;
+        let decision = Auth::default().run(request, echo(|_: &Authorized| String::new())).await;
         assert_eq!(said(decision).0, expected, "{allow_bots:?}");
     }
 }
@@ -147,8 +151,7 @@ async fn auth_admits_a_bot_only_if_it_is_listed_and_bots_are_allowed() {
 #[tokio::test]
 async fn control_answers_commands_refuses_old_backlog_and_defers_while_draining() {
     let bench = Bench::new();
-    let (stage, next) =
-        (Control::new(&bench.services), echo(|it: &Authorized| it.request.message.text().to_owned()));
+    let (stage, next) = (Control, echo(|it: &Authorized| it.request.message.text().to_owned()));
     let run = async |authorized| said(stage.run(authorized, next.clone()).await);
     assert_eq!(run(bench.authorized("!important").await).await, passed("!important"));
     assert_eq!(run(bench.authorized("/pause").await).await.0, Outcome::Unauthorized);
@@ -167,7 +170,7 @@ async fn control_answers_commands_refuses_old_backlog_and_defers_while_draining(
 async fn lane_waits_for_the_front_and_then_looks_at_the_pause() {
     let bench = Bench::new();
     let (_first, second) = (bench.request("a").await, bench.authorized("b").await);
-    let stage = Lane::new(&bench.services);
+    let stage = Lane;
     let mut waiting = Box::pin(stage.run(second, echo(|_: &Admitted| String::new())));
     assert!((&mut waiting).now_or_never().is_none());
 
@@ -190,7 +193,7 @@ async fn admission_skips_the_agent_and_records_only_when_asked() {
             });
         },
     );
-    let (stage, next) = (Admission::new(&bench.services), echo(|it: &Prompted| it.prompt.clone()));
+    let (stage, next) = (Admission, echo(|it: &Prompted| it.prompt.clone()));
     for (text, outcome, entries) in
         [("quiet", Outcome::Handled, 0), ("kept", Outcome::Handled, 2), ("hi", Outcome::Replied, 0)]
     {
@@ -202,7 +205,7 @@ async fn admission_skips_the_agent_and_records_only_when_asked() {
 #[tokio::test]
 async fn collect_joins_the_prompts_that_wait() {
     let bench = Bench::with(|settings| settings.default_profile.busy = Busy::Collect, |_| {});
-    let (stage, next) = (Collect::new(&bench.services), echo(|it: &Prompted| it.prompt.clone()));
+    let (stage, next) = (Collect, echo(|it: &Prompted| it.prompt.clone()));
     let (first, second) = (bench.prompted("a").await, bench.prompted("b").await);
     first.admitted.request.job.place.front().await.unwrap();
     let guest = async {
@@ -220,7 +223,8 @@ async fn collect_joins_the_prompts_that_wait() {
 async fn the_agent_has_a_deadline_and_may_stay_silent() {
     let bench =
         Bench::with(|settings| settings.default_profile.turn_timeout = Duration::from_millis(1), |_| {});
-    let run = async |text| said(Agent::new(&bench.services).oneshot(bench.prompted(text).await).await);
+    let run =
+        async |text| said(Agent::new(&bench.services.settings).oneshot(bench.prompted(text).await).await);
     assert_eq!(run("hi").await, passed("hi"));
     assert_eq!(run(" NO_REPLY\n").await, (Outcome::Withheld, Vec::new()));
     assert_eq!(run("hang").await, told(Outcome::Failed, Notice::ModelTimedOut));

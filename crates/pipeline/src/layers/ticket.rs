@@ -8,7 +8,6 @@ use lanegate_core::{SessionKey, internal};
 use lanegate_hooks::Occasion;
 use tower::{Layer, Service};
 
-use crate::Services;
 use crate::commands::builtin;
 use crate::lanes::Place;
 use crate::request::{Job, Request, Traced};
@@ -16,25 +15,18 @@ use crate::request::{Job, Request, Traced};
 /// Suspects of a crash stand in this lane as well as their own. No session's key looks like it.
 const PROBATION: &str = "probation";
 
-pub(crate) struct TicketLayer(Arc<Services>);
-
-impl TicketLayer {
-    pub(crate) fn new(services: &Arc<Services>) -> Self {
-        Self(services.clone())
-    }
-}
+pub(crate) struct TicketLayer;
 
 impl<S> Layer<S> for TicketLayer {
     type Service = Ticketing<S>;
 
     fn layer(&self, inner: S) -> Ticketing<S> {
-        Ticketing { services: self.0.clone(), inner }
+        Ticketing { inner }
     }
 }
 
 #[derive(Clone)]
 pub(crate) struct Ticketing<S> {
-    services: Arc<Services>,
     inner: S,
 }
 
@@ -47,8 +39,8 @@ impl<S: Service<Request, Future: Send + 'static>> Service<Traced> for Ticketing<
         self.inner.poll_ready(cx)
     }
 
-    fn call(&mut self, Traced { pending, trace }: Traced) -> Self::Future {
-        let (message, lanes) = (pending.message, &self.services.lanes);
+    fn call(&mut self, Traced { services, pending, trace }: Traced) -> Self::Future {
+        let (message, lanes) = (pending.message, &services.lanes);
         let id = message.inbox_id();
         let ticket = lanes.reserve(message.session_key(), id, builtin(&message).is_some());
         let probation =
@@ -58,8 +50,9 @@ impl<S: Service<Request, Future: Send + 'static>> Service<Traced> for Ticketing<
         let among_changes = internal::is_change(&message).then(changes);
         trace.begin("ticket").end("taken");
 
-        let profile = self.services.settings.profile(message.source().profile()).name.clone();
+        let profile = services.settings.profile(message.source().profile()).name.clone();
         let job = Arc::new(Job {
+            services: services.clone(),
             original: message.clone(),
             accepted_at: pending.accepted_at,
             crash_record: pending.crash_record,
@@ -67,11 +60,11 @@ impl<S: Service<Request, Future: Send + 'static>> Service<Traced> for Ticketing<
             place: Place::clone(&ticket),
             probation: probation.as_deref().cloned(),
             among_changes: among_changes.as_deref().cloned(),
-            answer: self.services.claim_answer(&message, pending.accepted_at).into(),
+            answer: services.claim_answer(&message, pending.accepted_at).into(),
             notes: Default::default(),
         });
         let stops = matches!(builtin(&message), Some("stop" | "new"));
-        let before_answers = stops.then(|| self.services.hold_answers(&message));
+        let before_answers = stops.then(|| services.hold_answers(&message));
         let inner = self.inner.call(Request { job, message });
         Box::pin(async move {
             let _held = (ticket, probation, among_changes, before_answers);

@@ -1,46 +1,41 @@
-//! Begins a message's trace, and stores it while the message is slow, so that `why` can say where it waits.
+//! Begins a message's trace, and stores it while the message is slow, so that `why` can say where it waits. At the
+//! end, it counts and times the message.
 
-use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use lanegate_core::Outcome;
 use lanegate_core::internal::Millis;
 use lanegate_hooks::{Progress, Trace};
-use lanegate_store::Pending;
 use tokio::time::sleep;
 use tower::{Layer, Service};
 use tracing::Instrument;
 
-use crate::Services;
-use crate::request::Traced;
+use crate::Response;
+use crate::request::{Entering, Traced};
 
+/// The log target that has one line for each message.
+pub const OUTCOMES_LOG: &str = "outcomes";
 /// A quicker message writes its trace once, with its outcome. Hook verdicts are saved with the trace.
 const SAVE_DELAY: Duration = Duration::from_millis(100);
 
-pub(crate) struct TraceLayer(Arc<Services>);
-
-impl TraceLayer {
-    pub(crate) fn new(services: &Arc<Services>) -> Self {
-        Self(services.clone())
-    }
-}
+pub(crate) struct TraceLayer;
 
 impl<S> Layer<S> for TraceLayer {
     type Service = Tracing<S>;
 
     fn layer(&self, inner: S) -> Tracing<S> {
-        Tracing { services: self.0.clone(), inner }
+        Tracing { inner }
     }
 }
 
 #[derive(Clone)]
 pub(crate) struct Tracing<S> {
-    services: Arc<Services>,
     inner: S,
 }
 
-impl<S: Service<Traced, Future: Send + 'static>> Service<Pending> for Tracing<S> {
+impl<S: Service<Traced, Response = Response, Future: Send + 'static>> Service<Entering> for Tracing<S> {
     type Response = S::Response;
     type Error = S::Error;
     type Future = BoxFuture<'static, Result<S::Response, S::Error>>;
@@ -49,15 +44,16 @@ impl<S: Service<Traced, Future: Send + 'static>> Service<Pending> for Tracing<S>
         self.inner.poll_ready(cx)
     }
 
-    fn call(&mut self, mut pending: Pending) -> Self::Future {
-        let (id, store) = (pending.message.inbox_id(), self.services.store.clone());
+    fn call(&mut self, Entering { services, mut pending }: Entering) -> Self::Future {
+        let (id, store) = (pending.message.inbox_id(), services.store.clone());
         let trace = Trace::new(
             Progress { steps: std::mem::take(&mut pending.steps), verdicts: pending.verdicts.take() },
             Millis::now().since(pending.accepted_at),
-            self.services.settings.secrets.clone(),
+            services.settings.secrets.clone(),
             move |progress| store.note_progress(id, progress.steps, progress.verdicts),
         );
-        let inner = self.inner.call(Traced { pending, trace: trace.clone() });
+        let (message, accepted_at) = (pending.message.clone(), pending.accepted_at);
+        let inner = self.inner.call(Traced { services: services.clone(), pending, trace: trace.clone() });
         let traced = async move {
             let result = tokio::select! {
                 biased;
@@ -65,6 +61,15 @@ impl<S: Service<Traced, Future: Send + 'static>> Service<Pending> for Tracing<S>
                 never = keep_saving(&trace) => match never {},
             };
             trace.close();
+            if let Some(outcome) =
+                result.as_ref().ok().map(Response::outcome).filter(|it| *it != Outcome::Pending)
+            {
+                let (platform, took) = (message.source().platform(), Millis::now().since(accepted_at));
+                services.metrics().message_ended(platform, outcome, took);
+                trace.each_step(|step| services.metrics().step_ended(step));
+                let (message_id, took_ms) = (message.source().message_id(), took.as_millis() as u64);
+                tracing::debug!(target: OUTCOMES_LOG, %platform, message_id, %outcome, took_ms, "finished");
+            }
             result
         };
         Box::pin(traced.instrument(tracing::error_span!("message", inbox_id = id.get())))

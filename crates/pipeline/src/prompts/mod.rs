@@ -102,6 +102,12 @@ impl Prompts {
             .any(|prompt| prompt.state.lock().sent_at.is_some() && prompt.asker.route() == *route)
     }
 
+    /// The messages whose turns wait for a person who has been asked.
+    pub fn askers(&self) -> Vec<InboxId> {
+        let shown = self.open().into_iter().filter(|prompt| prompt.state.lock().sent_at.is_some());
+        shown.map(|prompt| prompt.asker.inbox_id()).collect()
+    }
+
     pub fn note_sent(&self, part: &PromptPart) {
         if let Some(prompt) = self.find(&part.request_id).filter(|_| part.is_last) {
             prompt.state.lock().sent_at = Some(Millis::now());

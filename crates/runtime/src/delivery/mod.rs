@@ -13,7 +13,8 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{MissedTickBehavior, interval};
 
-use crate::runtime::{POLL, Shared};
+use crate::runtime::POLL;
+use crate::shared::Shared;
 
 const MAX_WORKERS: usize = 10_000;
 
@@ -31,9 +32,9 @@ pub(crate) async fn run(shared: Arc<Shared>, mut wakes: mpsc::Receiver<Chat>) {
                 }
             }
             _ = poll.tick() => {
-                let (services, now) = (&shared.services, Millis::now());
+                let now = Millis::now();
                 shared.outlets.cooldowns.retain(|_, until| *until > now);
-                match services.store.due_chats(services.scope.clone(), now + POLL).await {
+                match shared.store.due_chats(shared.scope.clone(), now + POLL).await {
                     Ok(chats) => chats.into_iter().for_each(|chat| workers.wake(chat)),
                     Err(error) => tracing::error!("cannot read the outbox: {error}"),
                 }
@@ -53,7 +54,7 @@ impl Workers {
     fn wake(&mut self, chat: Chat) {
         if let Some(woken) = self.woken_meanwhile.get_mut(&chat) {
             *woken = true;
-        } else if self.tasks.len() < MAX_WORKERS && chat.scope() == self.shared.services.scope {
+        } else if self.tasks.len() < MAX_WORKERS && chat.scope() == self.shared.scope {
             self.woken_meanwhile.insert(chat.clone(), false);
             let shared = self.shared.clone();
             self.tasks.spawn(async move {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use lanegate_core::internal::{self, Extras, Instead, Millis};
-use lanegate_core::{Pace, Receipt, SendError, SendKind};
+use lanegate_core::{InboxId, Pace, Receipt, SendError, SendKind};
 use lanegate_store::{
     Attempt, Chat, ChatMove, Commit, Intake, OutboxRow, Part, Send, StoreError, persistently,
 };
@@ -14,7 +14,8 @@ use tokio::time::{sleep, timeout};
 
 use super::attempt::attempt;
 use super::retry::judge;
-use crate::runtime::{POLL, Shared};
+use crate::runtime::POLL;
+use crate::shared::Shared;
 
 const SEND_TIMEOUT: Duration = Duration::from_secs(60);
 const UPLOAD_TIMEOUT: Duration = Duration::from_secs(300);
@@ -23,8 +24,8 @@ const DRAFT_RECHECK: Duration = Duration::from_millis(250);
 
 /// Ends when nothing is due soon. A long cooldown costs no task: the poll starts another worker in time.
 pub(super) async fn deliver(shared: &Shared, chat: &Chat) -> Result<(), StoreError> {
-    let services = &shared.services;
-    while let Some(row) = services.store.next_send(chat.clone()).await? {
+    while let Some(row) = shared.store.next_send(chat.clone()).await? {
+        let services = shared.services();
         match row.not_before.since(Millis::now()) {
             Duration::ZERO => {}
             wait if wait <= POLL => {
@@ -37,7 +38,7 @@ pub(super) async fn deliver(shared: &Shared, chat: &Chat) -> Result<(), StoreErr
         let prompt = row.extras.prompt.as_ref();
         if prompt.is_some_and(|part| !services.prompts.is_open(&part.request_id)) {
             services.store.drop_sends(Some(row.id)).await?;
-            shared.progress.notify_waiters();
+            shared.note_progress(row.inbox_id);
             continue;
         }
         if let Some(wait) = draft_must_wait(shared, &row) {
@@ -51,21 +52,29 @@ pub(super) async fn deliver(shared: &Shared, chat: &Chat) -> Result<(), StoreErr
             (Err(SendError::Rejected(fault)), Pace::default())
         });
         let attempt = judge(&row, &result, Millis::now(), &services.settings.secrets);
-        match &attempt {
-            Attempt::Sent { .. } => prompt.into_iter().for_each(|part| services.prompts.note_sent(part)),
+        let inbox_id = row.inbox_id.map(InboxId::get);
+        let result_name = match &attempt {
+            Attempt::Sent { .. } => {
+                prompt.into_iter().for_each(|part| services.prompts.note_sent(part));
+                "sent"
+            }
             Attempt::Retry { not_before, error, .. } => {
-                tracing::warn!(send = row.id, "{}: will try again: {error}", row.route);
+                tracing::warn!(inbox_id, send = row.id, "{}: will try again: {error}", row.route);
                 shared.outlets.cooldowns.insert(chat.clone(), *not_before);
+                "retry"
             }
             Attempt::Failed { error } => {
                 prompt.into_iter().for_each(|part| services.prompts.note_undelivered(part));
                 tracing::error!(
+                    inbox_id,
                     send = row.id,
                     "{}: not delivered, see `lanegate outbox`: {error}",
                     row.route
                 );
+                "failed"
             }
-        }
+        };
+        services.metrics().send_tried(row.route.account().platform(), result_name);
         // The next row waits for this receipt, so that a crash can repeat one row at most.
         persistently(|| services.store.record_attempt(row.id, row.revision, attempt.clone())).await?;
         if let (Attempt::Failed { .. }, Some(Instead::File(_))) = (&attempt, &row.extras.instead) {
@@ -74,7 +83,7 @@ pub(super) async fn deliver(shared: &Shared, chat: &Chat) -> Result<(), StoreErr
         if let Err(SendError::ChatMoved(new_id)) = result {
             follow_move(shared, &row, new_id).await?;
         }
-        shared.progress.notify_waiters();
+        shared.note_progress(row.inbox_id);
         if !pace.chat().is_zero() {
             sleep(pace.chat()).await;
         }
@@ -87,7 +96,7 @@ async fn send(shared: &Shared, row: &OutboxRow) -> (Result<Receipt, SendError>, 
     let Some(outlet) = shared.outlets.get(account) else {
         return (Err(SendError::Rejected(format!("{account} is not in the config"))), Pace::default());
     };
-    let is_paced = shared.services.settings.policy(account).pace;
+    let is_paced = shared.services().settings.policy(account).pace;
     let pace = if is_paced { outlet.adapter.pace(&row.route) } else { Pace::default() };
     if row.receipt.is_some() {
         outlet.edit_turns.take(pace.edits()).await;
@@ -97,7 +106,7 @@ async fn send(shared: &Shared, row: &OutboxRow) -> (Result<Receipt, SendError>, 
 
     let deadline =
         if matches!(row.extras.instead, Some(Instead::File(_))) { UPLOAD_TIMEOUT } else { SEND_TIMEOUT };
-    let result = timeout(deadline, attempt(&*outlet.adapter, &shared.services.store, row)).await;
+    let result = timeout(deadline, attempt(&*outlet.adapter, &shared.store, row)).await;
     (result.unwrap_or_else(|_| Err(SendError::Unconfirmed("the platform did not answer".to_owned()))), pace)
 }
 
@@ -116,11 +125,11 @@ async fn tell_of_lost_file(shared: &Shared, row: &OutboxRow) -> Result<(), Store
     };
     let parts = Vec::from_iter(Some(excuse).filter(|it| !it.text.trim().is_empty()));
     let sends = vec![Send { inbox_id: row.inbox_id, ..Send::new(row.route.clone(), SendKind::Error, parts) }];
-    shared.services.store.commit_persistently(Arc::new(Commit { sends, ..Commit::default() })).await.map(drop)
+    shared.store.commit_persistently(Arc::new(Commit { sends, ..Commit::default() })).await.map(drop)
 }
 
 async fn follow_move(shared: &Shared, row: &OutboxRow, new_id: String) -> Result<(), StoreError> {
-    let (services, account) = (&shared.services, row.route.account());
+    let (services, account) = (&shared.services(), row.route.account());
     let moved = ChatMove { account: account.clone(), old_id: row.route.chat_id().to_owned(), new_id };
     services.store.accept(Intake { moves: vec![moved.clone()], ..Intake::new(account.clone()) }).await?;
     services.note_move(&moved);

@@ -29,7 +29,10 @@ CREATE TABLE inbox (
 CREATE UNIQUE INDEX inbox_copies ON inbox (chat_id, platform, account, dedupe_key);
 CREATE INDEX inbox_pending ON inbox (scope, id) WHERE outcome IS NULL;
 CREATE INDEX inbox_pending_by_lane ON inbox (lane, id) WHERE outcome IS NULL;
-CREATE INDEX inbox_by_message ON inbox (message_id) WHERE addressed;
+CREATE INDEX inbox_by_message ON inbox (message_id);
+CREATE INDEX inbox_by_user ON inbox (user_id);
+CREATE INDEX inbox_by_chat ON inbox (chat_id);
+CREATE INDEX inbox_by_platform ON inbox (platform);
 CREATE INDEX inbox_ended_by ON inbox (ended_by) WHERE ended_by IS NOT NULL;
 
 CREATE TABLE cursors (
@@ -80,6 +83,7 @@ CREATE INDEX sessions_idle ON sessions (scope, profile, last_active) WHERE ended
 CREATE TABLE transcript (
     id         INTEGER PRIMARY KEY,
     session_id TEXT NOT NULL,
+    user_id    TEXT, -- whose message it is, or answers
     role       TEXT NOT NULL,
     at         INTEGER NOT NULL,
     content    TEXT NOT NULL
@@ -157,10 +161,12 @@ CREATE TABLE outbox (
     draft       INTEGER NOT NULL DEFAULT 0, -- part of an answer that is still streaming
     revision    INTEGER NOT NULL DEFAULT 0, -- counts the changes to a draft
     extras      TEXT,                       -- JSON; this and the next two are emptied once it is sent or dropped
-    text        TEXT NOT NULL,
+    text        TEXT NOT NULL,              -- kept for an HTTP chat, whose client fetches it
     content     BLOB                        -- a file's
 ) STRICT;
 CREATE INDEX outbox_pending ON outbox (scope, platform, account, chat_id, id) WHERE state = 'pending';
+CREATE INDEX outbox_failed ON outbox (id) WHERE state = 'failed';
+CREATE INDEX outbox_for_http ON outbox (chat_id) WHERE platform = 'http';
 CREATE INDEX outbox_by_message ON outbox (inbox_id) WHERE inbox_id IS NOT NULL;
 
 CREATE TABLE buttons (

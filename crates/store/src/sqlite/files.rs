@@ -9,6 +9,7 @@ use std::path::Path;
 use crate::{Result, Scope, StoreError};
 
 pub(super) const DATABASE: &str = "lanegate.db";
+pub(super) const LOCKS: &str = "locks";
 
 /// The sole right to serve a scope. The system takes it back when the process dies.
 #[derive(Debug)]
@@ -36,7 +37,7 @@ impl Drop for ScopeLock {
 }
 
 pub(super) fn lock_file(home: &Path, name: &str) -> Result<File> {
-    private_file(&home.join("locks"), name)
+    private_file(&home.join(LOCKS), name)
 }
 
 /// Opens a file, making it and its folders, for their owner alone, if they are missing.

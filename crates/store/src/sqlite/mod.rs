@@ -3,6 +3,7 @@
 mod columns;
 mod files;
 mod open;
+mod upkeep;
 mod writer;
 
 use std::path::{Path, PathBuf};

@@ -4,7 +4,11 @@ use serde_json::json;
 use super::*;
 
 fn read(updates: &[Value]) -> Batch {
-    batch(&Platform::TELEGRAM.into(), &Me { id: 99, username: "Our_Bot".into() }, updates)
+    batch(
+        &Platform::TELEGRAM.into(),
+        &Me { can_read_all_group_messages: None, id: 99, username: "Our_Bot".into() },
+        updates,
+    )
 }
 
 fn update(fields: Value) -> Value {

@@ -6,6 +6,7 @@ use serde::Deserialize;
 pub(crate) struct Me {
     pub(super) id: i64,
     pub(crate) username: String,
+    pub(crate) can_read_all_group_messages: Option<bool>,
 }
 
 #[derive(Deserialize)]

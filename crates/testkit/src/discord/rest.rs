@@ -14,6 +14,7 @@ use crate::{Fault, Posted, Record};
 
 const MAX_CONTENT: usize = 2000;
 const MAX_NONCE: usize = 25;
+const MESSAGE_CONTENT_FLAG: u32 = 1 << 19;
 const UNKNOWN_CHANNEL: Refusal = (404, 10003);
 const UNKNOWN_MESSAGE: Refusal = (404, 10008);
 const INVALID_FORM: Refusal = (400, 50035);
@@ -41,7 +42,8 @@ pub(super) async fn call(
     {
         return refusal(Fault::Refuse(401, "0".to_owned()));
     }
-    let is_word = |segment: &str| segment.chars().all(|c| c.is_ascii_lowercase() || c == '@');
+    let is_word =
+        |segment: &str| segment.chars().all(|c| c.is_ascii_lowercase() || c == '@') || segment == "oauth2";
     let segments: Vec<_> =
         path.split('/').map(|segment| if is_word(segment) { segment } else { "N" }).collect();
     let route = format!("{} /{}", request.method(), segments.join("/"));
@@ -100,6 +102,13 @@ fn answer(discord: &mut Discord, record: &Record, call: Call) -> Result<Value, R
         ("GET /gateway/bot", _) => {
             let limit = json!({ "total": 1000, "remaining": 1000 - discord.gateway.identifies, "reset_after": 86_400_000 });
             Ok(json!({ "url": discord.socket_url, "shards": 1, "session_start_limit": limit }))
+        }
+        ("GET /users/@me", _) => Ok(json!({ "id": FakeDiscord::BOT, "username": "test_bot" })),
+        ("GET /users/@me/guilds", _) => {
+            Ok(json!([{ "id": FakeDiscord::GUILD, "name": "Team", "permissions": "8" }]))
+        }
+        ("GET /oauth2/applications/@me", _) => {
+            Ok(json!({ "id": FakeDiscord::BOT, "flags": MESSAGE_CONTENT_FLAG }))
         }
         ("GET /channels/N", _) => channel,
         ("GET /guilds/N/members/N", [_, user]) => Ok(discord.member(user)),

@@ -28,6 +28,12 @@ pub(super) async fn call(
     }
     let (parameters, file) = parameters(request).await;
     let answer = async {
+        if method.eq_ignore_ascii_case("getUpdates") && !shared.state.borrow().webhook.is_empty() {
+            return refusal(Fault::Refuse(
+                409,
+                "Conflict: can't use getUpdates method while webhook is active".to_owned(),
+            ));
+        }
         match result(&shared, &method.to_lowercase(), &parameters, file).await {
             Ok(result) => Json(json!({ "ok": true, "result": result })).into_response(),
             Err(reason) => refusal(Fault::Refuse(400, format!("Bad Request: {reason}"))),
@@ -56,7 +62,15 @@ async fn result(
     let (record, message_id) = (&shared.record, text(&request["message_id"]).unwrap_or_default());
     match method {
         "getme" => {
-            return Ok(json!({ "id": BOT_ID, "is_bot": true, "first_name": "Test", "username": "test_bot" }));
+            return Ok(
+                json!({ "id": BOT_ID, "is_bot": true, "first_name": "Test", "username": "test_bot", "can_read_all_group_messages": false }),
+            );
+        }
+        "getwebhookinfo" => {
+            return Ok(json!({ "url": shared.state.borrow().webhook, "pending_update_count": 0 }));
+        }
+        "setwebhook" | "deletewebhook" => {
+            change(&shared.state, |telegram| telegram.webhook = text(&request["url"]).unwrap_or_default());
         }
         "getupdates" => return Ok(updates(&shared.state, request).await),
         "getfile" => {

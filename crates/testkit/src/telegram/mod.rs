@@ -31,6 +31,7 @@ struct Telegram {
     last_id: i64,
     unconfirmed: VecDeque<Value>,
     last_update: Value,
+    webhook: String,
 }
 
 impl Deref for FakeTelegram {
@@ -128,6 +129,11 @@ impl FakeTelegram {
         self.push(
             json!({ "callback_query": { "id": id, "from": person(user), "message": message, "data": data } }),
         );
+    }
+
+    /// Registers a webhook as another program would, so that polls fail. An empty `url` removes it.
+    pub fn set_webhook(&self, url: &str) {
+        change(&self.shared.state, |telegram| url.clone_into(&mut telegram.webhook));
     }
 
     /// How many updates the bot has not confirmed.

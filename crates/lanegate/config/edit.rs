@@ -8,7 +8,7 @@ const NAMING_KEYS: &str =
     "path event matcher command name platform account guild_id chat_id thread_id user_id";
 
 /// Makes any that are missing. `None` if something else stands in the way.
-pub(super) fn table<'a>(document: &'a mut DocumentMut, path: &[String]) -> Option<&'a mut dyn TableLike> {
+pub(crate) fn table<'a>(document: &'a mut DocumentMut, path: &[String]) -> Option<&'a mut dyn TableLike> {
     path.iter().try_fold(document.as_table_mut() as &mut dyn TableLike, |table, key| {
         if !table.contains_key(key) {
             let mut new = Table::new();
@@ -19,11 +19,11 @@ pub(super) fn table<'a>(document: &'a mut DocumentMut, path: &[String]) -> Optio
     })
 }
 
-pub(super) fn find<'a>(document: &'a DocumentMut, path: &[String]) -> Option<&'a Item> {
+pub(crate) fn find<'a>(document: &'a DocumentMut, path: &[String]) -> Option<&'a Item> {
     path.iter().try_fold(document.as_item(), |item, key| item.get(key))
 }
 
-pub(super) fn append(document: &mut DocumentMut, path: &[String], entry: &Value) -> Option<()> {
+pub(crate) fn append(document: &mut DocumentMut, path: &[String], entry: &Value) -> Option<()> {
     let (key, above) = path.split_last()?;
     let (table, entry) = (table(document, above)?, to_toml(entry));
     if !table.contains_key(key) {
@@ -57,7 +57,7 @@ pub(super) fn append(document: &mut DocumentMut, path: &[String], entry: &Value)
     Some(())
 }
 
-pub(super) fn to_toml(value: &Value) -> toml_edit::Value {
+pub(crate) fn to_toml(value: &Value) -> toml_edit::Value {
     match value {
         Value::Array(items) => Array::from_iter(items.iter().map(to_toml)).into(),
         Value::Object(fields) => InlineTable::from_iter(
@@ -72,12 +72,12 @@ pub(super) fn to_toml(value: &Value) -> toml_edit::Value {
     }
 }
 
-pub(super) fn entry_name(entry: &Value) -> String {
+pub(crate) fn entry_name(entry: &Value) -> String {
     entry_names(&to_toml(entry).into()).concat()
 }
 
 /// Each entry of a list by the text that tells it from the others.
-pub(super) fn entry_names(list: &Item) -> Vec<String> {
+pub(crate) fn entry_names(list: &Item) -> Vec<String> {
     let of_table = |table: &dyn TableLike| {
         let text =
             |item: &Item| item.as_str().map_or_else(|| item.to_string().trim().to_owned(), str::to_owned);

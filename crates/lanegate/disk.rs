@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::error::{Result, refuse};
 
 /// In one step. A link stays a link, and a new file is for its owner's eyes only.
-pub(super) fn replace(path: &Path, text: &str) -> io::Result<()> {
+pub(crate) fn replace(path: &Path, text: &str) -> io::Result<()> {
     let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
     let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
     file.write_all(text.as_bytes())?;
@@ -17,8 +17,21 @@ pub(super) fn replace(path: &Path, text: &str) -> io::Result<()> {
     Ok(file.persist(path).map(drop)?)
 }
 
+/// With any folders above it, for its owner alone.
+pub(crate) fn private_folder(path: &Path) -> io::Result<()> {
+    let mut folders = std::fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
+    folders.recursive(true).create(path)
+}
+
+pub(crate) fn copy_file(from: &Path, to: &Path) -> io::Result<()> {
+    std::fs::copy(from, to)?;
+    std::fs::File::open(to)?.sync_all()
+}
+
 /// It appears whole or not at all, since a later run leaves a folder that is there alone.
-pub(super) fn copy_whole(from: &Path, to: &Path) -> Result<()> {
+pub(crate) fn copy_whole(from: &Path, to: &Path) -> Result<()> {
     let copy = || -> io::Result<()> {
         let parent = to.parent().unwrap_or(to);
         std::fs::create_dir_all(parent)?;
@@ -29,7 +42,7 @@ pub(super) fn copy_whole(from: &Path, to: &Path) -> Result<()> {
     copy().or_else(|error| refuse(format!("{} cannot be copied: {error}", from.display())))
 }
 
-fn copy_into(from: &Path, to: &Path) -> io::Result<()> {
+pub(crate) fn copy_into(from: &Path, to: &Path) -> io::Result<()> {
     std::fs::create_dir(to)?;
     for entry in from.read_dir()? {
         let entry = entry?;
@@ -39,7 +52,7 @@ fn copy_into(from: &Path, to: &Path) -> io::Result<()> {
             _ if kind.is_dir() => copy_into(&from, &to)?,
             #[cfg(unix)]
             _ if kind.is_symlink() => std::os::unix::fs::symlink(from.read_link()?, to)?,
-            _ if from.is_file() => std::fs::copy(from, to).map(drop)?,
+            _ if from.is_file() => copy_file(&from, &to)?,
             _ => {}
         }
     }

@@ -1,0 +1,163 @@
+//! `lanegate doctor`.
+
+use std::net::TcpListener;
+use std::path::Path;
+
+use futures_util::future::join_all;
+use lanegate_core::internal::{Finding, HTTP_PLATFORM, Secrets};
+use lanegate_store::{Scope, Store};
+use serde_json::{Value, json};
+
+use super::hooks::Examined;
+use super::report::Report;
+use crate::Gateway;
+use crate::assemble::{Assembly, assemble};
+use crate::config::ENV_FILE;
+use crate::error::Result;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Print an array of findings
+    #[arg(long)]
+    json: bool,
+}
+
+/// Each with the part of the gateway that it is about.
+type Findings = Vec<(String, Finding)>;
+
+fn about(part: &str, findings: impl IntoIterator<Item = Finding>) -> Findings {
+    findings.into_iter().map(|finding| (part.to_owned(), finding)).collect()
+}
+
+pub(super) fn doctor(gateway: Gateway, home: &Path, args: &Args) -> Result<Report> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let (of_store, is_running) = runtime
+        .block_on(store(home))
+        .unwrap_or_else(|fault| (vec![Finding::Fault(fault.to_string())], false));
+    let (mut findings, mut secrets) = (about("config", loose_secrets(home)), Secrets::default());
+    match assemble(gateway, home) {
+        Err(fault) => findings.extend(about("config", [Finding::Fault(fault.to_string())])),
+        Ok(mut assembly) => {
+            secrets = assembly.settings.secrets.clone();
+            findings.extend(about("config", [Finding::Fine(format!("read from {}", assembly.origin))]));
+            findings.extend(about("config", assembly.warnings.drain(..).map(Finding::Warning)));
+            let (platforms, agents) =
+                runtime.block_on(async { tokio::join!(platforms(&assembly), agents(&assembly)) });
+            findings.extend([platforms, agents, about("http", listener(&assembly, is_running))].concat());
+            findings.extend(about("hooks", hooks(assembly)));
+        }
+    }
+    findings.extend(about("store", of_store));
+
+    let faults = findings.iter().filter(|(_, finding)| finding.is_fault()).count();
+    let rows = findings
+        .iter()
+        .map(|(part, it)| [it.state().to_owned(), part.clone(), secrets.redact(it.text()).into_owned()]);
+    if args.json {
+        let objects = rows.map(|[state, part, text]| json!({ "state": state, "part": part, "text": text }));
+        return Ok(Report::json(Value::from_iter(objects)).failing_if(faults > 0));
+    }
+    let (mut report, width) =
+        (Report::default(), findings.iter().map(|(part, _)| part.len()).max().unwrap_or(0));
+    rows.for_each(|[state, part, text]| {
+        report.push(format!("{state:8} {part:width$}  {}", text.replace('\n', "\n    ")))
+    });
+    report.push(if faults == 0 { "No faults found.".to_owned() } else { format!("Faults found: {faults}") });
+    Ok(report.failing_if(faults > 0))
+}
+
+async fn platforms(assembly: &Assembly) -> Findings {
+    if assembly.adapters.is_empty() {
+        return about(
+            "platform",
+            [Finding::Warning("none is configured; `lanegate init` sets one up".to_owned())],
+        );
+    }
+    let chats =
+        assembly.adapters.iter().filter(|adapter| adapter.account().platform().as_str() != HTTP_PLATFORM);
+    let examined = chats.map(async |adapter| {
+        let (account, mut findings) = (adapter.account(), adapter.examine().await);
+        if assembly.settings.policy(&account).admins.is_empty() {
+            let words = "it has no admin, so nobody can /pause or approve for others. Put the id from /whoami into `admins`";
+            findings.push(Finding::Warning(words.to_owned()));
+        }
+        about(&account.to_string(), findings)
+    });
+    join_all(examined).await.concat()
+}
+
+async fn agents(assembly: &Assembly) -> Findings {
+    let is_alone = assembly.settings.profiles.is_empty();
+    let examined = assembly.settings.all_profiles().map(async |profile| {
+        about(
+            &if is_alone { "agent".to_owned() } else { format!("agent {}", profile.name) },
+            profile.agent.examine().await,
+        )
+    });
+    join_all(examined).await.concat()
+}
+
+fn listener(assembly: &Assembly, is_running: bool) -> Option<Finding> {
+    let address = assembly.doors.http.as_ref()?.listen;
+    Some(match TcpListener::bind(address) {
+        Err(error) if !(is_running && error.kind() == std::io::ErrorKind::AddrInUse) => {
+            Finding::Fault(format!("cannot listen on {address}: {error}. Free it, or change http.listen"))
+        }
+        _ if !address.ip().is_loopback() => Finding::Warning(format!(
+            "{address} speaks plain HTTP beyond this machine. Put a proxy with TLS in front, or the token can be read on the way"
+        )),
+        _ => Finding::Fine(format!("the dashboard is at http://{address}/ while the gateway runs")),
+    })
+}
+
+fn hooks(assembly: Assembly) -> Vec<Finding> {
+    let examined = match Examined::new(assembly) {
+        Ok(examined) => examined,
+        Err(fault) => return vec![Finding::Fault(fault.to_string())],
+    };
+    let faults = examined.faults();
+    let fine = faults
+        .is_empty()
+        .then(|| Finding::Fine(format!("plugins and hook files that load: {}", examined.count())));
+    let warnings = examined.warnings().into_iter().map(Finding::Warning);
+    fine.into_iter().chain(warnings).chain(faults.into_iter().map(Finding::Fault)).collect()
+}
+
+/// Also says whether a gateway is running on it.
+async fn store(home: &Path) -> Result<(Vec<Finding>, bool)> {
+    if !home.is_dir() {
+        return Ok((vec![Finding::Fine(format!("the first run makes {}", home.display()))], false));
+    }
+    Store::verify(home)?;
+    let store = Store::open(home)?;
+    store.probe().await?;
+    let (depths, is_running) = (store.depths().await?, store.is_running(Scope::gateway()).await?);
+    let mut findings = vec![Finding::Fine("every page is sound, and it takes writes".to_owned())];
+    if depths.sends_failed > 0 {
+        let words = format!(
+            "sends that have failed: {}. `lanegate outbox` shows why, and retries them",
+            depths.sends_failed
+        );
+        findings.push(Finding::Warning(words));
+    }
+    if !is_running && depths.queued + depths.sends_pending > 0 {
+        let words = format!(
+            "messages and sends that wait for `lanegate run`: {}",
+            depths.queued + depths.sends_pending
+        );
+        findings.push(Finding::Fine(words));
+    }
+    Ok((findings, is_running))
+}
+
+#[cfg(unix)]
+fn loose_secrets(home: &Path) -> Option<Finding> {
+    let path = home.join(ENV_FILE);
+    let is_loose = std::os::unix::fs::MetadataExt::mode(&path.metadata().ok()?) & 0o007 != 0;
+    is_loose.then(|| Finding::Warning(format!("others can read {0}. Run: chmod 600 {0}", path.display())))
+}
+
+#[cfg(not(unix))]
+fn loose_secrets(_: &Path) -> Option<Finding> {
+    None
+}

@@ -1,0 +1,151 @@
+//! `lanegate send`.
+
+use std::io::{IsTerminal, Read};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use lanegate_core::internal::{HTTP_PLATFORM, did_you_mean};
+use lanegate_core::{Account, File, Platform, Reply, Route};
+use lanegate_pipeline::{Posted, Settings};
+use lanegate_store::{Scope, Store};
+use serde_json::json;
+use tracing::Level;
+
+use super::offline;
+use super::report::Report;
+use crate::assemble::assemble;
+use crate::error::{Result, refuse};
+use crate::{Gateway, logging};
+
+const MAX_TEXT_BYTES: u64 = 1 << 20;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Markdown. Without it, or as -, it is read from stdin
+    text: Option<String>,
+    /// It may be left out if the config has only one
+    #[arg(long, value_name = "NAME")]
+    platform: Option<String>,
+    /// One of the platform's further bots
+    #[arg(long, value_name = "NAME", default_value = Account::DEFAULT)]
+    account: String,
+    /// [default: the platform's home_chat]
+    #[arg(long, value_name = "ID", allow_hyphen_values = true)]
+    chat: Option<String>,
+    /// A thread or topic of that chat
+    #[arg(long, value_name = "ID", requires = "chat")]
+    thread: Option<String>,
+    /// Send to where this session is held, by its id or its key
+    #[arg(long, value_name = "ID", conflicts_with_all = ["platform", "account", "chat"])]
+    session: Option<String>,
+    /// Of the sends to one chat with this key, only the first in 7 days goes out
+    #[arg(long)]
+    key: Option<String>,
+    /// Attach a file
+    #[arg(long, value_name = "PATH")]
+    file: Vec<PathBuf>,
+    /// Show the text as it is, not as Markdown
+    #[arg(long)]
+    plain: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+/// It loads the plugins, because their send hooks hold for every send.
+pub(super) fn send(gateway: Gateway, home: &Path, args: Args) -> Result<Report> {
+    let assembly = assemble(gateway, home)?;
+    let reply = reply(&args, assembly.settings.media.max_mib)?;
+    let accounts = Vec::from_iter(assembly.adapters.iter().map(|adapter| adapter.account()));
+    logging::init(Level::WARN, assembly.settings.secrets.clone());
+    offline::with_store(assembly, Store::open(home)?, async |runtime| {
+        let (services, store) = (runtime.services(), runtime.store());
+        let route = match &args.session {
+            Some(name) => match store.find_session(name.clone()).await? {
+                Some(found) => found.session.source.route(),
+                None => {
+                    return refuse(format!(
+                        "no session has the id or key {name}; `lanegate sessions` lists them"
+                    ));
+                }
+            },
+            None => route(&args, &accounts, &services.settings)?,
+        };
+        if !accounts.contains(route.account()) {
+            let hint = did_you_mean(
+                route.account().platform().as_str(),
+                accounts.iter().map(|it| it.platform().as_str()),
+            );
+            return refuse(format!("{} is not in the config{hint}", route.account()));
+        }
+        services.hooks.all_ready(Duration::MAX).await;
+        let posted = services.post_from_outside(&route, reply, args.key.as_deref()).await?;
+        let report = match posted {
+            _ if args.json => Report::json(json!({ "status": posted.to_string(), "route": route })),
+            Posted::Queued if store.is_running(Scope::gateway()).await? => {
+                Report::line(format!("Queued for {route}."))
+            }
+            Posted::Queued => {
+                Report::line(format!("Queued for {route}. It goes out when `lanegate run` starts."))
+            }
+            Posted::Duplicate => {
+                Report::line(format!("Not sent again: {route} has had a send with this key."))
+            }
+            Posted::Dropped => Report::line("Not sent: a pre_gateway_send hook has dropped it."),
+        };
+        Ok(report.failing_if(posted == Posted::Dropped))
+    })
+}
+
+fn route(args: &Args, accounts: &[Account], settings: &Settings) -> Result<Route> {
+    let mut platforms =
+        Vec::from_iter(accounts.iter().map(Account::platform).filter(|it| it.as_str() != HTTP_PLATFORM));
+    platforms.dedup();
+    let platform = match (&args.platform, &platforms[..]) {
+        (Some(name), _) => Platform::new(name),
+        (None, [only]) => (*only).clone(),
+        (None, []) => return refuse("no platform is configured; `lanegate init` sets one up"),
+        (None, _) => return refuse("the config has several platforms; name one with --platform"),
+    };
+    let account = Account::new(platform, &args.account);
+    match (
+        args.chat.as_deref().map(str::trim).filter(|chat| !chat.is_empty()),
+        &settings.policy(&account).home,
+    ) {
+        (Some(chat), _) => Ok(args.thread.iter().fold(Route::new(account, chat), Route::with_thread)),
+        // An unset variable in a script must not send its text elsewhere.
+        (None, Some(home)) if args.chat.is_none() => Ok(home.clone()),
+        (None, Some(_)) => refuse("--chat is blank"),
+        (None, None) => refuse(format!("name a chat with --chat, or set home_chat for {account}")),
+    }
+}
+
+fn reply(args: &Args, max_mib: usize) -> Result<Reply> {
+    let text = match args.text.as_deref() {
+        None if !args.file.is_empty() || std::io::stdin().is_terminal() => String::new(),
+        None | Some("-") => {
+            let mut bytes = Vec::new();
+            if std::io::stdin().take(MAX_TEXT_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_TEXT_BYTES {
+                return refuse("the text is over the limit of 1 MiB; send it with --file");
+            }
+            lanegate_hooks::text_file::decode(&bytes).or_else(|why| refuse(format!("stdin: {why}")))?
+        }
+        Some(text) => text.to_owned(),
+    };
+    let mut reply = if args.plain { Reply::plain(text) } else { Reply::markdown(text) };
+    for path in &args.file {
+        let size = path.metadata().ok().filter(|it| it.is_file()).map(|it| it.len());
+        if !size.is_some_and(|size| (1..=(max_mib as u64) << 20).contains(&size)) {
+            return refuse(format!(
+                "{} must be a file of 1 byte to media.max_mib = {max_mib}",
+                path.display()
+            ));
+        }
+        reply = reply.with_file(File::at(path));
+    }
+    if reply.is_blank() {
+        refuse("there is nothing to send. Give a text, pipe one in, or add --file")
+    } else {
+        Ok(reply)
+    }
+}

@@ -1,0 +1,120 @@
+//! What one process counts and times, for Prometheus and the dashboard. Not stable API.
+//!
+//! Every label comes from the config or from a fixed list, so that no sender can add a series.
+
+mod families;
+mod timeline;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use lanegate_core::internal::{Millis, Step};
+use lanegate_core::{Account, InboxId, Outcome, Platform, Usage};
+use parking_lot::Mutex;
+use serde::Serialize;
+
+use self::families::Families;
+use self::timeline::Timeline;
+pub use self::timeline::{Interval, SLOT};
+
+/// A layer can give its steps any name, so only these are timed.
+const STAGES: [&str; 9] =
+    ["pre_dispatch", "auth", "control", "lane", "media", "admission", "collect", "agent", "approval"];
+
+/// A plugin's name, and one of its hooks'.
+type HookName = (Arc<str>, Arc<str>);
+
+#[derive(Default)]
+pub struct Metrics {
+    families: Families,
+    timeline: Mutex<Timeline>,
+    hooks: Mutex<BTreeMap<HookName, HookTally>>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct HookTally {
+    pub runs: u64,
+    pub failures: u64,
+    pub total_seconds: f64,
+    pub last_failure: Option<HookFailure>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct HookFailure {
+    pub at: Millis,
+    pub kind: &'static str,
+    pub detail: String,
+    pub inbox_id: Option<InboxId>,
+}
+
+/// What is read at the moment of a scrape.
+pub struct Levels {
+    pub queued: u64,
+    pub sends_pending: u64,
+    pub sends_failed: u64,
+    pub lanes: u64,
+    pub is_store_up: bool,
+    pub accounts_up: Vec<(Account, bool)>,
+}
+
+impl Metrics {
+    /// `took` is from its acceptance on.
+    pub fn message_ended(&self, platform: &Platform, outcome: Outcome, took: Duration) {
+        self.count_messages(platform, outcome, 1);
+        self.families.message_time.with_label_values(&[platform.as_str()]).observe(took.as_secs_f64());
+        self.timeline.lock().add(Millis::now(), outcome, took);
+    }
+
+    pub fn count_messages(&self, platform: &Platform, outcome: Outcome, count: usize) {
+        self.families.messages.with_label_values(&[platform.as_str(), outcome.into()]).inc_by(count as u64);
+    }
+
+    pub fn step_ended(&self, step: &Step) {
+        if step.hook.is_none() && STAGES.contains(&step.stage.as_str()) {
+            let took = Duration::from_micros(step.took_us);
+            self.families.stage_time.with_label_values(&[&step.stage]).observe(took.as_secs_f64());
+        }
+    }
+
+    pub fn hook_ran(&self, plugin: &Arc<str>, hook: &Arc<str>, took: Duration, failure: Option<HookFailure>) {
+        self.families.hook_time.with_label_values(&[plugin, hook]).observe(took.as_secs_f64());
+        if let Some(failure) = &failure {
+            self.families.hook_failures.with_label_values(&[plugin, hook, failure.kind]).inc();
+        }
+        let mut hooks = self.hooks.lock();
+        let tally = hooks.entry((plugin.clone(), hook.clone())).or_default();
+        tally.runs += 1;
+        tally.failures += u64::from(failure.is_some());
+        tally.total_seconds += took.as_secs_f64();
+        tally.last_failure = failure.or(tally.last_failure.take());
+    }
+
+    pub fn tokens_spent(&self, provider: &str, model: &str, usage: Usage) {
+        for (direction, count) in [("input", usage.input_tokens()), ("output", usage.output_tokens())] {
+            self.families.tokens.with_label_values(&[provider, model, direction]).inc_by(count);
+        }
+    }
+
+    pub fn send_tried(&self, platform: &Platform, result: &'static str) {
+        self.families.sends.with_label_values(&[platform.as_str(), result]).inc();
+    }
+
+    pub fn alert_came(&self, source: &str, result: &'static str) {
+        self.families.alerts.with_label_values(&[source, result]).inc();
+    }
+
+    /// The last half hour, oldest first.
+    pub fn timeline(&self) -> Vec<Interval> {
+        self.timeline.lock().until(Millis::now())
+    }
+
+    pub fn hook_tallies(&self) -> BTreeMap<HookName, HookTally> {
+        self.hooks.lock().clone()
+    }
+
+    /// In Prometheus's text format.
+    pub fn render(&self, levels: &Levels) -> String {
+        self.families.render(levels)
+    }
+}

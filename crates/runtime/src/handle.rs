@@ -1,0 +1,80 @@
+//! A gateway as the things around it see it: the listener, the console and the set-up.
+
+use std::sync::Arc;
+
+use lanegate_core::internal::InboxHost;
+use lanegate_core::{Account, Health, Inbound, InboxId};
+use lanegate_pipeline::Services;
+use lanegate_store::{Intake, Store, StoreError};
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use crate::ingest::Ingest;
+use crate::runtime::POLL;
+use crate::shared::Shared;
+
+#[derive(Clone)]
+pub struct Handle(pub(crate) Arc<Shared>);
+
+/// Follows one message.
+pub struct Watch {
+    shared: Arc<Shared>,
+    id: InboxId,
+    changes: watch::Receiver<()>,
+}
+
+impl Handle {
+    pub fn services(&self) -> Arc<Services> {
+        self.0.services()
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.0.store
+    }
+
+    /// What stands behind the inbox of an account's adapter.
+    pub fn ingest(&self, account: Account) -> Arc<dyn InboxHost> {
+        Arc::new(Ingest { shared: self.0.clone(), account })
+    }
+
+    /// Commits a message that no adapter has brought. False if it is a copy.
+    pub async fn accept(&self, message: Inbound, is_internal: bool) -> Result<bool, StoreError> {
+        let account = message.source().account().clone();
+        let arrivals = vec![self.services().place(message, is_internal)];
+        let stored = self.store().accept(Intake { arrivals, ..Intake::new(account) }).await?;
+        self.0.schedule.notify_one();
+        Ok(stored > 0)
+    }
+
+    pub fn serves(&self, account: &Account) -> bool {
+        self.0.outlets.get(account).is_some()
+    }
+
+    /// Of each platform account. `None` until its adapter has reported.
+    pub fn health(&self) -> Vec<(Account, Option<Health>)> {
+        self.0.outlets.health()
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.0.turns.is_closed()
+    }
+
+    pub fn watch(&self, id: InboxId) -> Watch {
+        Watch { shared: self.0.clone(), id, changes: self.0.watched.entry(id).or_default().subscribe() }
+    }
+}
+
+impl Watch {
+    /// Resolves when the message or one of its sends may have ended.
+    pub async fn changed(&mut self) {
+        let _ = timeout(POLL, self.changes.changed()).await;
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        // Its own receiver must be gone before the count, or two that end together would each leave it to the other.
+        self.changes = watch::channel(()).1;
+        self.shared.watched.remove_if(&self.id, |_, sender| sender.is_closed());
+    }
+}

@@ -1,0 +1,37 @@
+//! How the store is doing.
+
+use lanegate_core::internal::Millis;
+
+use crate::sqlite::Sql;
+use crate::{Result, Scope, Store};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Depths {
+    /// Messages with no outcome yet.
+    pub queued: u32,
+    pub sends_pending: u32,
+    pub sends_failed: u32,
+}
+
+impl Store {
+    /// Writes a page and syncs it. An empty transaction would succeed on a full disk.
+    pub async fn probe(&self) -> Result<()> {
+        self.db
+            .write(|db| db.change("REPLACE INTO send_keys VALUES ('probe', ?)", [Millis::now().0]).map(drop))
+            .await
+    }
+
+    /// Whether the scope's last process has yet to stop. It may have crashed.
+    pub async fn is_running(&self, scope: Scope) -> Result<bool> {
+        self.db.read(move |db| db.exists("SELECT 1 FROM running WHERE scope = ?", [scope.as_str()])).await
+    }
+
+    pub async fn depths(&self) -> Result<Depths> {
+        let sql = "SELECT (SELECT count(*) FROM inbox INDEXED BY inbox_pending WHERE outcome IS NULL),
+                          (SELECT count(*) FROM outbox WHERE state = 'pending'),
+                          (SELECT count(*) FROM outbox WHERE state = 'failed')";
+        let counts = self.db.read(|db| db.first(sql, [], |row| row.try_into())).await?;
+        let (queued, sends_pending, sends_failed) = counts.unwrap_or_default();
+        Ok(Depths { queued, sends_pending, sends_failed })
+    }
+}

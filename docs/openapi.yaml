@@ -1,0 +1,304 @@
+openapi: 3.0.3
+info:
+  title: Lanegate
+  version: "1"
+  description: >-
+    The routes of the gateway's listener. A body is JSON in UTF-8, of up to 1 MiB and 127 levels. Routes under
+    /dashboard serve the built-in page, and may change with it.
+  license: { name: MIT OR Apache-2.0 }
+security:
+  - token: []
+paths:
+  /healthz:
+    get:
+      operationId: health
+      summary: Whether the gateway can do its job. With the token, the reasons too.
+      security: [{}, { token: [] }]
+      responses:
+        "200": { $ref: "#/components/responses/Health" }
+        "503": { $ref: "#/components/responses/Health" }
+  /metrics:
+    get:
+      operationId: metrics
+      summary: Counts and times, in Prometheus's text format.
+      responses:
+        "200":
+          description: The metrics.
+          content: { text/plain: { schema: { type: string } } }
+        default: { $ref: "#/components/responses/Problem" }
+  /openapi.json:
+    get:
+      operationId: openapi
+      summary: This description.
+      responses:
+        "200": { $ref: "#/components/responses/Object" }
+        default: { $ref: "#/components/responses/Problem" }
+  /v1/messages:
+    post:
+      operationId: postMessage
+      summary: Puts a message through the whole pipeline, as a DM on the platform `http`.
+      parameters: [{ $ref: "#/components/parameters/IdempotencyKey" }]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [chat_id, user_id, text]
+              additionalProperties: false
+              properties:
+                chat_id: { $ref: "#/components/schemas/Id" }
+                user_id: { $ref: "#/components/schemas/Id" }
+                user_name: { $ref: "#/components/schemas/OptionalId" }
+                text: { $ref: "#/components/schemas/Text" }
+                idempotency_key: { $ref: "#/components/schemas/OptionalId" }
+                wait_seconds:
+                  description: How long to wait for the outcome. More than 300 counts as 300.
+                  type: integer
+                  format: int64
+                  nullable: true
+                  minimum: 0
+                  default: 300
+      responses:
+        "200":
+          description: It has an outcome.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Answer" } } }
+        "202":
+          description: >-
+            It is stored and still pending: the wait is over, or its turn asks something in `replies`. Post it again
+            with its `idempotency_key` to go on waiting.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Answer" } } }
+        default: { $ref: "#/components/responses/Problem" }
+  /v1/chats/{chat_id}/sends:
+    get:
+      operationId: listSends
+      summary: Up to 100 of the last 7 days' sends to a chat on the platform `http`, oldest first.
+      parameters:
+        - { name: chat_id, in: path, required: true, schema: { type: string } }
+        - name: after
+          in: query
+          description: The `id` of the last send that you have.
+          schema: { type: integer, format: int64 }
+      responses:
+        "200":
+          description: The sends.
+          content:
+            application/json:
+              schema:
+                type: array
+                items:
+                  type: object
+                  required: [id, kind, text]
+                  properties:
+                    id: { type: integer }
+                    kind: { type: string, example: reply }
+                    text: { type: string, nullable: true }
+                    inbox_id: { type: integer, nullable: true }
+                    queued_at: { type: string, format: date-time }
+        default: { $ref: "#/components/responses/Problem" }
+  /v1/send:
+    post:
+      operationId: send
+      summary: Puts a reply into the outbox, past the send hooks, for either a `route` or a `session`.
+      parameters: [{ $ref: "#/components/parameters/IdempotencyKey" }]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [text]
+              additionalProperties: false
+              properties:
+                route: { $ref: "#/components/schemas/Route" }
+                session: { type: string, nullable: true, description: "A session's id, or the key of an open one." }
+                text: { $ref: "#/components/schemas/Text" }
+                plain: { type: boolean, default: false, description: Whether the text is not Markdown. }
+                idempotency_key: { $ref: "#/components/schemas/OptionalId" }
+      responses:
+        "200": { $ref: "#/components/responses/Posted" }
+        "202": { $ref: "#/components/responses/Posted" }
+        default: { $ref: "#/components/responses/Problem" }
+  /alerts/{name}:
+    post:
+      operationId: postAlert
+      summary: Takes an alert for `[alerts.NAME]`, with the proof and the body of its `kind`.
+      security: [{ alertSecret: [] }, { alertSignature: [] }]
+      parameters:
+        - { name: name, in: path, required: true, schema: { type: string } }
+      requestBody: { $ref: "#/components/requestBodies/Foreign" }
+      responses:
+        "200":
+          description: It is no alert, or `events` leaves it out. Slack's test gets its `challenge` back.
+          content: { application/json: { schema: { type: object } } }
+        "202":
+          description: It is on disk.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [status, message_id]
+                properties:
+                  status: { type: string, enum: [accepted, duplicate] }
+                  message_id: { type: string, description: For `lanegate why --message`. }
+        default: { $ref: "#/components/responses/Problem" }
+  /telegram:
+    post:
+      operationId: postTelegramUpdate
+      summary: Takes an update for the first Telegram bot, in webhook mode.
+      security: [{ telegramSecret: [] }]
+      requestBody: { $ref: "#/components/requestBodies/Foreign" }
+      responses:
+        "200": { description: It is on disk. }
+        default: { $ref: "#/components/responses/Problem" }
+  /telegram/{account}:
+    post:
+      operationId: postTelegramAccountUpdate
+      summary: The same for a further bot.
+      security: [{ telegramSecret: [] }]
+      parameters:
+        - { name: account, in: path, required: true, schema: { type: string } }
+      requestBody: { $ref: "#/components/requestBodies/Foreign" }
+      responses:
+        "200": { description: It is on disk. }
+        default: { $ref: "#/components/responses/Problem" }
+  /dashboard/state:
+    get:
+      operationId: dashboardState
+      summary: All that the dashboard shows.
+      parameters:
+        - { name: chat, in: query, schema: { type: string } }
+        - { name: user, in: query, schema: { type: string } }
+      responses:
+        "200": { $ref: "#/components/responses/Object" }
+        default: { $ref: "#/components/responses/Problem" }
+  /dashboard/messages/{inbox_id}:
+    get:
+      operationId: dashboardMessage
+      summary: One message, as `lanegate why --json` gives it.
+      parameters:
+        - { name: inbox_id, in: path, required: true, schema: { type: integer, format: int64 } }
+      responses:
+        "200": { $ref: "#/components/responses/Object" }
+        default: { $ref: "#/components/responses/Problem" }
+  /dashboard/pairing/{platform}/{request_id}/approve:
+    post:
+      operationId: dashboardApprove
+      summary: Approves a pairing request.
+      parameters:
+        - { name: platform, in: path, required: true, schema: { type: string } }
+        - { name: request_id, in: path, required: true, schema: { type: string } }
+      responses:
+        "200": { $ref: "#/components/responses/Object" }
+        default: { $ref: "#/components/responses/Problem" }
+  /dashboard/outbox/{id}/retry:
+    post:
+      operationId: dashboardRetry
+      summary: Makes an undelivered send due now.
+      parameters: [{ $ref: "#/components/parameters/SendId" }]
+      responses:
+        "200": { $ref: "#/components/responses/Object" }
+        default: { $ref: "#/components/responses/Problem" }
+  /dashboard/outbox/{id}/drop:
+    post:
+      operationId: dashboardDrop
+      summary: Gives an undelivered send up.
+      parameters: [{ $ref: "#/components/parameters/SendId" }]
+      responses:
+        "200": { $ref: "#/components/responses/Object" }
+        default: { $ref: "#/components/responses/Problem" }
+components:
+  securitySchemes:
+    token: { type: http, scheme: bearer, description: The config's `http.token`. }
+    alertSecret: { type: http, scheme: bearer, description: "The source's `secret`, for `alertmanager` and `generic`." }
+    alertSignature:
+      type: apiKey
+      in: header
+      name: X-Signature-256
+      description: >-
+        For `generic`: `sha256=` and the body's HMAC in hex. GitHub, PagerDuty and Slack sign in their own headers.
+    telegramSecret: { type: apiKey, in: header, name: X-Telegram-Bot-Api-Secret-Token }
+  parameters:
+    IdempotencyKey:
+      name: Idempotency-Key
+      in: header
+      description: >-
+        For 7 days, a request to the same chat with the same key does nothing again, whatever its text. The body's
+        `idempotency_key` comes before this.
+      schema: { type: string, minLength: 1, maxLength: 256 }
+    SendId: { name: id, in: path, required: true, schema: { type: integer, format: int64 } }
+  requestBodies:
+    Foreign:
+      description: In its sender's own form.
+      required: true
+      content: { application/json: { schema: { type: object } } }
+  schemas:
+    Id:
+      description: One line of up to 256 bytes, or a whole number.
+      anyOf: [{ type: string, minLength: 1, maxLength: 256 }, { type: integer, format: int64 }]
+    OptionalId:
+      anyOf: [{ type: string, minLength: 1, maxLength: 256, nullable: true }, { type: integer, format: int64 }]
+    Text: { type: string, pattern: '\S' }
+    Route:
+      type: object
+      nullable: true
+      required: [platform, chat_id]
+      additionalProperties: false
+      properties:
+        platform: { $ref: "#/components/schemas/Id" }
+        account: { $ref: "#/components/schemas/OptionalId" }
+        chat_id: { $ref: "#/components/schemas/Id" }
+        thread_id: { $ref: "#/components/schemas/OptionalId" }
+    Answer:
+      type: object
+      required: [outcome, replies, inbox_id, idempotency_key, duplicate]
+      properties:
+        outcome: { type: string, example: replied, description: As in `lanegate why`. More may be added. }
+        replies: { type: array, items: { type: string }, description: "All that its chat was sent for it, notices too." }
+        inbox_id: { type: integer }
+        idempotency_key: { type: string, description: "Yours, or one that was made for it." }
+        duplicate: { type: boolean, description: Whether this is the answer to an earlier request with that key. }
+  responses:
+    Object:
+      description: An object.
+      content: { application/json: { schema: { type: object } } }
+    Health:
+      description: 200 if `status` is `ok`, and 503 if not.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [status]
+            properties:
+              status: { type: string, enum: [ok, platform_deaf, store_down, stopping] }
+              store_fault: { type: string, nullable: true }
+              accounts:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    platform: { type: string }
+                    account: { type: string }
+                    state: { type: string, enum: [connecting, connected, deaf] }
+                    reason: { type: string, nullable: true }
+    Posted:
+      description: 202 if it is `queued` or a `duplicate`, and 200 if a send hook has `dropped` it.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [status, route]
+            properties:
+              status: { type: string, enum: [queued, duplicate, dropped] }
+              route: { $ref: "#/components/schemas/Route" }
+    Problem:
+      description: A refusal. After a 429 or a 503, try again with the same idempotency key.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [error]
+            properties:
+              error: { type: string, description: "The cause, and the mend." }
+        text/plain:
+          schema: { type: string, description: For a path or a query that cannot be read. }

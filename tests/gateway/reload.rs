@@ -1,0 +1,145 @@
+//! SIGHUP.
+
+use serde_json::{Value, json};
+
+use crate::listener::{LISTENING, TOKEN, answer};
+use crate::support::{has_died, is_alive};
+use crate::world::{OTHER, Process, STRANGER, USER, World};
+
+/// Gives the rest of the line in which the gateway tells how it went.
+async fn reload(gateway: &mut Process) -> String {
+    let earlier = gateway.log().matches(" config is ").count();
+    gateway.signal("HUP").await;
+    gateway.logged_after(" config is ", earlier + 1).await
+}
+
+/// It records its process, and tags each answer of the model.
+fn tagger(tag: &str) -> String {
+    format!(
+        "def register(ctx):\n    record(tag='{tag}', pid=os.getpid())\n    \
+         ctx.register_hook('transform_llm_output', lambda response_text, **_: response_text + ' {tag}')"
+    )
+}
+
+fn pid_of(records: &[Value], tag: &str) -> Value {
+    records.iter().find(|record| record["tag"] == tag).unwrap()["pid"].clone()
+}
+
+#[tokio::test]
+async fn access_and_routes_change_around_a_turn_that_goes_on() {
+    let (world, mut gateway) = World::running("").await;
+    let hold = world.model.hold("slow");
+    let (running, queued) = (world.telegram.say(USER, "slow"), world.telegram.say(USER, "queued"));
+    world.why(&queued, "it to wait", |why| why["stages"].to_string().contains("lane")).await;
+    world.configure(&format!(
+        "telegram.allow_users = [{STRANGER}]\nprofiles.echoing.agent.kind = 'echo'\n\
+         routes = [{{ platform = 'telegram', user_id = {STRANGER}, profile = 'echoing' }}]"
+    ));
+    assert_eq!(reload(&mut gateway).await, "reloaded");
+
+    world.delivered(&world.telegram.say(STRANGER, "hi")).await;
+    assert!(world.texts_in(STRANGER)[0].starts_with("You said"));
+    drop(hold);
+    world.outcome_is(&running, "replied").await;
+    world.outcome_is(&queued, "unauthorized").await;
+    assert_eq!(world.model.requests().len(), 1);
+}
+
+#[tokio::test]
+async fn a_changed_plugin_is_replaced_once_its_turn_is_over_and_the_others_stay() {
+    let world = World::new("plugins.enabled = ['edited', 'kept']").await;
+    world.plugin("edited", &tagger("old"));
+    world.plugin("kept", "def register(ctx):\n    record(tag='kept', pid=os.getpid())");
+    let mut gateway = world.run();
+    let (hold, running) = (world.model.hold("slow"), world.telegram.say(USER, "slow"));
+    world.model.asked("slow", 1).await;
+    world.plugin("edited", &tagger("newer"));
+    assert_eq!(
+        (reload(&mut gateway).await, reload(&mut gateway).await),
+        ("reloaded".into(), "reloaded".into())
+    );
+
+    world.delivered(&world.telegram.say(OTHER, "hi")).await;
+    drop(hold);
+    world.delivered(&running).await;
+    assert_eq!([world.texts_in(OTHER), world.texts_in(USER)].concat(), ["re: hi newer", "re: slow old"]);
+    let records = world.records(3).await;
+    has_died(&pid_of(&records, "old")).await;
+    assert!(records.len() == 3 && is_alive(&pid_of(&records, "kept")), "{records:?}");
+
+    world.configure("plugins.enabled = ['kept']");
+    reload(&mut gateway).await;
+    has_died(&pid_of(&records, "newer")).await;
+    gateway.terminate().await;
+}
+
+#[tokio::test]
+async fn a_bad_file_or_a_broken_plugin_changes_nothing() {
+    let world = World::new("plugins.enabled = ['tag']").await;
+    world.plugin("tag", &tagger("old"));
+    let mut gateway = world.run();
+    world.delivered(&world.telegram.say(USER, "first")).await;
+    world.write("config.toml", "[telegram\n");
+    assert!(reload(&mut gateway).await.contains("config.toml:1"));
+
+    world.configure("telegram.allow_users = []\nplugins.enabled = ['bystander', 'tag']");
+    world.plugin("bystander", &tagger("bystander"));
+    world.plugin("tag", "def register(ctx:");
+    let said = reload(&mut gateway).await;
+    assert!(said.starts_with("refused") && said.contains("`tag` cannot load"), "{said}");
+    world.delivered(&world.telegram.say(USER, "hi")).await;
+    assert_eq!(world.texts_in(USER)[1], "re: hi old");
+    has_died(&pid_of(&world.records(2).await, "bystander")).await;
+}
+
+#[tokio::test]
+async fn what_takes_a_restart_is_named_and_a_new_token_holds_at_once() {
+    let (world, mut gateway, api) = World::listening("").await;
+    let config = LISTENING.replace(TOKEN, "CANARY-another-token-0123").replace(":0", ":1");
+    world.configure(&format!(
+        "{config}\ntelegram.poll_timeout = '5s'\nlimits.concurrent_turns = 3\ndiscord.admins = [7]"
+    ));
+    let said = reload(&mut gateway).await;
+    assert!(
+        said.ends_with("http.listen, limits.concurrent_turns, telegram.poll_timeout, the account discord"),
+        "{said}"
+    );
+    assert_eq!(api.get("/metrics").await.0, 401);
+    assert_eq!(answer(api.request("GET", "/metrics").bearer_auth("CANARY-another-token-0123")).await.0, 200);
+
+    let why = world.delivered(&world.telegram.say(USER, &format!("{TOKEN} CANARY-another-token-0123"))).await;
+    assert_eq!(why["excerpt"], "[secret] [secret]");
+}
+
+#[tokio::test]
+async fn an_open_approval_can_still_be_given_and_a_new_guard_holds() {
+    let world = World::with_tools("").await;
+    let mut gateway = world.run();
+    let asking = world.begin_command("echo ran");
+    world.prompt(1).await;
+    let config = world.read("config.toml");
+    world.write(
+        "config.toml",
+        &format!(
+            "{config}\n[[hooks.shell]]\nevent = 'pre_tool_call'\ncommand = \"sh -c 'echo No >&2; exit 2'\""
+        ),
+    );
+    assert_eq!(reload(&mut gateway).await, "reloaded");
+    world.telegram.say(USER, "/approve");
+    assert_eq!(world.result_of(&asking).await["exit_code"], 0);
+    assert!(world.error_of("terminal", json!({ "command": "true" })).await.contains("No"));
+}
+
+#[cfg(feature = "acp")]
+#[tokio::test]
+async fn an_external_agent_that_has_not_changed_keeps_its_sessions() {
+    let agent = "agent.kind = 'acp'\nagent.command = 'python3 agent.py'\nagent.workspace = 'work'";
+    let world = World::new(agent).await;
+    world.write("work/agent.py", include_str!("programs/acp_agent.py"));
+    let mut gateway = world.run();
+    world.delivered(&world.telegram.say(USER, "same")).await;
+    world.configure(&format!("{agent}\ntelegram.admins = [{USER}]"));
+    reload(&mut gateway).await;
+    world.delivered(&world.telegram.say(USER, "same")).await;
+    assert_eq!(world.texts_in(USER)[0], world.texts_in(USER)[1]);
+}

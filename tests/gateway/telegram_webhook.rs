@@ -1,0 +1,64 @@
+//! Telegram's webhook mode.
+
+use serde_json::{Value, json};
+
+use crate::listener::{Api, LISTENING, answer};
+use crate::world::{USER, World};
+
+const SECRET: &str = "CANARY-telegram-webhook";
+const WEBHOOK: &str = "telegram.webhook_url = 'https://bot.invalid/telegram'\ntelegram.webhook_secret = 'CANARY-telegram-webhook'";
+
+async fn deliver(api: &Api, secret: &str, message: &Value) -> u16 {
+    let update = json!({ "update_id": message["message_id"], "message": message });
+    answer(api.request("POST", "/telegram").header("X-Telegram-Bot-Api-Secret-Token", secret).json(&update))
+        .await
+        .0
+}
+
+#[tokio::test]
+async fn an_update_needs_the_secret_and_is_on_disk_before_its_200() {
+    let (world, gateway, api) = World::listening(WEBHOOK).await;
+    let registered = world.telegram.called("setWebhook", 1).await.remove(0);
+    assert_eq!(
+        (&registered["url"], &registered["secret_token"]),
+        (&json!("https://bot.invalid/telegram"), &json!(SECRET))
+    );
+    let (hold, message) = (world.model.hold("hi"), world.telegram.say(USER, "hi"));
+    assert_eq!((deliver(&api, "wrong", &message).await, deliver(&api, SECRET, &json!({})).await), (401, 400));
+    assert_eq!((deliver(&api, SECRET, &message).await, deliver(&api, SECRET, &message).await), (200, 200));
+    gateway.kill().await;
+    drop(hold);
+
+    // Back to polling, which brings the same message once more.
+    world.configure("");
+    let _gateway = world.run();
+    world.telegram.called("deleteWebhook", 1).await;
+    world.delivered(&world.telegram.say(USER, "polled")).await;
+    assert_eq!(world.texts_in(USER), ["re: hi", "re: polled"]);
+}
+
+#[tokio::test]
+async fn an_album_that_comes_part_by_part_is_one_message_even_through_a_kill() {
+    let (world, gateway, api) = World::listening(WEBHOOK).await;
+    for name in ["a.txt", "b.txt"] {
+        let fields = json!({ "text": null, "media_group_id": "g", "document": world.telegram.file(name, "text/plain", b"x") });
+        assert_eq!(deliver(&api, SECRET, &world.telegram.say_with(USER, "", fields)).await, 200);
+    }
+    let after = world.telegram.say(USER, "after");
+    assert_eq!(deliver(&api, SECRET, &after).await, 200);
+    gateway.kill().await;
+
+    let _gateway = world.run();
+    world.delivered(&after).await;
+    let texts = world.texts_in(USER);
+    assert!(texts.len() == 2 && texts[0].contains("a.txt") && texts[0].contains("b.txt"), "{texts:?}");
+}
+
+#[tokio::test]
+async fn a_webhook_needs_a_listener_and_a_secret() {
+    let no_secret = format!("{LISTENING}\ntelegram.webhook_url = 'https://bot.invalid/'");
+    for (config, words) in [(WEBHOOK, "needs a listener"), (&no_secret, "needs a secret")] {
+        let refused = World::new(config).await.cli(&["check"]).await;
+        assert!(refused.err.contains(words), "{}", refused.err);
+    }
+}
