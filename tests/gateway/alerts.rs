@@ -168,6 +168,20 @@ async fn an_alert_outlives_a_kill_and_its_text_has_no_power() {
 }
 
 #[tokio::test]
+async fn an_alerts_turn_borrows_no_standing_approval() {
+    let world =
+        World::with_tools(&format!("{LISTENING}\ntelegram.admins = [{USER}]\n{}", source("generic"))).await;
+    let mut gateway = world.run();
+    let asking = world.begin_command("true");
+    world.prompt(1).await;
+    world.telegram.say(USER, "/approve always");
+    world.result_of(&asking).await;
+    world.model.script("Down", Script::call("terminal", json!({ "command": "true" })));
+    post(&Api::of(&mut gateway).await, "generic", SECRET, &json!({ "title": "Down" })).await;
+    assert_eq!(world.prompt(2).await.thread_id(), Some("42"));
+}
+
+#[tokio::test]
 async fn talkops_hooks_hear_of_its_beginning_and_its_end() {
     let hooks = json!({ "hooks": [{ "command": ["./record"], "events": ["webhook.received", "webhook.completed"] }] });
     let world =

@@ -6,7 +6,7 @@ use axum::extract::{Path, Query, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 use axum::{Json, Router};
-use lanegate_core::internal::{Millis, excerpt};
+use lanegate_core::internal::Millis;
 use lanegate_core::{InboxId, Platform};
 use lanegate_metrics::{HookTally, SLOT};
 use lanegate_store::{Approval, Explanation, Filter, OutboxRow};
@@ -67,12 +67,7 @@ pub(super) async fn state(State(app): Shared, Query(search): Query<Search>) -> R
         view
     };
     let tally = |((plugin, hook), tally): ((Arc<str>, Arc<str>), HookTally)| json!({ "plugin": &*plugin, "hook": &*hook, "tally": tally });
-    let in_short = |send: &OutboxRow| {
-        views::send(&OutboxRow {
-            text: excerpt(&services.settings.secrets.redact(&send.text), 200),
-            ..send.clone()
-        })
-    };
+    let without_text = |send| views::send(&OutboxRow { text: String::new(), ..send });
     Ok(Json(json!({
         "version": env!("CARGO_PKG_VERSION"),
         "now": Millis::now(),
@@ -85,7 +80,7 @@ pub(super) async fn state(State(app): Shared, Query(search): Query<Search>) -> R
         "plugins": services.hooks.standings(),
         "hook_runs": Value::from_iter(metrics.hook_tallies().into_iter().map(tally)),
         "pairing": Value::from_iter(requests.iter().map(|it| views::paired_user(&it.user, Some(&it.request_id)))),
-        "stuck": Value::from_iter(stuck.iter().map(in_short)),
+        "stuck": Value::from_iter(stuck.into_iter().map(without_text)),
     })))
 }
 

@@ -70,7 +70,7 @@ export function hooks({ plugins, hook_runs }) {
       el("span.grow.key", name),
       tally?.failures > 0 && badge(`${count(tally.failures)} failed`, "bad"),
       el("span.quiet", tally ? `${count(tally.runs)} × ${span((1000 * tally.total_seconds) / tally.runs)}` : "not run yet"),
-      last && el("span.note", `${clock(last.at)} ${last.kind}, `, foreign(last.detail), " ", last.inbox_id && link(last.inbox_id)),
+      last && el("span.note", last.inbox_id && link(last.inbox_id), ` ${clock(last.at)} ${last.kind}, `, foreign(last.detail)),
     );
   };
   const row = (plugin) => {
@@ -102,8 +102,7 @@ export function stuck(state) {
     el("span.grow", badge(it.state === "failed" ? "failed" : "retrying", it.state === "failed" ? "bad" : "warn"), " ", foreign(place(it.route)), " ", it.inbox_id && link(it.inbox_id)),
     button("button.main", { post: `dashboard/outbox/${it.id}/retry`, done: "It is due again." }, "Retry"),
     button("button", { post: `dashboard/outbox/${it.id}/drop`, done: "Dropped.", confirm: "Give this send up for good?" }, "Drop"),
-    el("span.note", foreign(it.error)),
-    it.text && el("span.note.quiet.clipped", foreign(it.text)),
+    el("span.note", el("span.quiet", `${it.kind} of ${clock(it.queued_at)}, tried ${it.attempts} × · `), foreign(it.error)),
   );
   return orElse(state.stuck.map(row), "Nothing is stuck.");
 }

@@ -16,7 +16,8 @@ function rows(message, now) {
     const detail = [elsewhere, send.state === "sent" ? null : send.error].filter(Boolean).join(": ");
     return { name: `send ${send.kind}`, verdict: send.state, detail, at, took: Math.max(0, since(send.settled_at) - at) };
   });
-  return [...stages, ...sends];
+  const wait = stages.slice(0, 1).map((first) => ({ name: "inbox", verdict: "stored", at: 0, took: first.at }));
+  return [...wait, ...stages, ...sends];
 }
 
 function drawn(row, total) {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lanegate_core::internal::{Detail, Millis, TurnHook, excerpt, made};
+use lanegate_core::internal::{self, Detail, Millis, TurnHook, excerpt, made};
 use lanegate_core::{HumanInput, ToolCall};
 use lanegate_store::StandingApproval;
 use tokio::time::timeout;
@@ -36,11 +36,14 @@ pub(super) async fn clear(host: &Host, call: &mut ToolCall, needs_approval: bool
         };
 
     let mut step = host.job.step("approval");
-    if services
-        .store
-        .is_approved(&rule, profile.name.to_string(), host.session_id.clone())
-        .await
-        .unwrap_or(false)
+    // Outsiders write an alert's text, so its turn has no use of what was granted to people, nor of a model's leave.
+    let is_for_alert = internal::alert(&host.job.original).is_some();
+    if !is_for_alert
+        && services
+            .store
+            .is_approved(&rule, profile.name.to_string(), host.session_id.clone())
+            .await
+            .unwrap_or(false)
     {
         step.end("approved earlier");
         return Ok(());
@@ -57,6 +60,7 @@ pub(super) async fn clear(host: &Host, call: &mut ToolCall, needs_approval: bool
         it.description = hidden(by_hook.as_deref().unwrap_or(&call.name));
     });
     if by_hook.is_none()
+        && !is_for_alert
         && profile.approvals == ApprovalMode::Smart
         && let Some(is_safe) = screen(host, call, &input).await
     {
