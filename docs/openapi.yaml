@@ -99,7 +99,7 @@ paths:
   /v1/send:
     post:
       operationId: send
-      summary: Puts a reply into the outbox, past the send hooks, for either a `route` or a `session`.
+      summary: Puts a reply into the outbox, through the send hooks, for either a `route` or a `session`.
       parameters: [{ $ref: "#/components/parameters/IdempotencyKey" }]
       requestBody:
         required: true

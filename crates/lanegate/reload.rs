@@ -10,7 +10,7 @@ use toml::{Table, Value};
 
 use crate::assemble::{Assembly, assemble_from};
 use crate::config::{Config, Environment};
-use crate::error::Result;
+use crate::error::{Result, refuse};
 use crate::{Gateway, Running};
 
 /// What an adapter is made from.
@@ -54,6 +54,10 @@ impl Reloader {
             (self.gateway.clone(), self.in_force.home.clone(), self.secrets.clone());
         let reading = tokio::task::spawn_blocking(move || read(gateway, &home, &secrets));
         let (config, assembly) = reading.await.map_err(std::io::Error::other)??;
+        // Caught in the middle of a deployment, it would read as a config with no access rules and no guards.
+        if self.in_force.is_written() && !config.is_written() {
+            return refuse(format!("{} is missing or empty", self.in_force.origin()));
+        }
         let held_back = self.held_back(&config, &accounts(&assembly));
         let Assembly { mut settings, hooks, doors, warnings, .. } = assembly;
 

@@ -178,7 +178,11 @@ async fn an_alerts_turn_borrows_no_standing_approval() {
     world.result_of(&asking).await;
     world.model.script("Down", Script::call("terminal", json!({ "command": "true" })));
     post(&Api::of(&mut gateway).await, "generic", SECRET, &json!({ "title": "Down" })).await;
-    assert_eq!(world.prompt(2).await.thread_id(), Some("42"));
+    let prompt = world.prompt(2).await;
+    assert_eq!(
+        (prompt.thread_id(), prompt.request()["reply_markup"].to_string().matches("Approve").count()),
+        (Some("42"), 1)
+    );
 }
 
 #[tokio::test]
@@ -244,4 +248,28 @@ async fn a_real_alertmanager_delivers() {
     alert["endsAt"] = humantime::format_rfc3339_millis(std::time::SystemTime::now()).to_string().into();
     tell(&alert).await;
     world.telegram.wait_for("(resolved, page): DiskFull").await;
+}
+
+#[tokio::test]
+async fn a_storm_leaves_room_for_people_and_an_admin_can_stop_it() {
+    let in_group = source("generic").replace("thread_id = 42", "").replace("alerts.generic", "alerts.group");
+    let (world, _gateway, api) =
+        World::listening(&format!("telegram.admins = [{USER}]\n{in_group}{}", source("generic"))).await;
+    let _hold = world.model.hold("Down");
+    answer(api.request("POST", "/alerts/group").bearer_auth(SECRET).json(&json!({ "title": "Down" }))).await;
+    world.model.asked("Down", 1).await;
+    world.telegram.say_with(USER, "/stop", json!({ "chat": { "id": -100, "type": "supergroup" } }));
+    world.explains(r#""outcome":"cancelled""#).await;
+
+    for id in 0..110 {
+        assert_eq!(
+            post(&api, "generic", SECRET, &json!({ "id": id, "title": format!("Down {id}.") })).await.0,
+            202
+        );
+    }
+    world.telegram.wait_for("Down 109.").await;
+    let person = world.telegram.say_in_forum(USER, -100, Some(42), "@test_bot help");
+    let why =
+        world.why(&person, "it to reach the lane", |why| why["stages"].to_string().contains("lane")).await;
+    assert_eq!(why["outcome"], "pending");
 }

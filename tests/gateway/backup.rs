@@ -33,11 +33,13 @@ async fn a_running_gateways_backup_restores_its_plugins_pairings_history_and_unf
     assert!(world.cli(&["restore", name]).await.err.contains("never replaces"));
 
     world.home = tempfile::tempdir().unwrap();
+    world.plugin("newer", "");
     let restored = world.cli(&["restore", name]).await;
     assert_eq!(restored.code, Some(0), "{}", restored.err);
     let _gateway = world.run();
     world.delivered(&unfinished).await;
-    world.outcome_is(&world.telegram.say(STRANGER, "again"), "replied").await;
+    let first_new = world.outcome_is(&world.telegram.say(STRANGER, "again"), "replied").await;
+    assert!(first_new["inbox_id"].as_i64() > Some(1000));
     world.outcome_is(&world.telegram.say(USER, "who?"), "replied").await;
     assert_eq!(world.conversation(), ["remember me", "re: remember me!", "who?"]);
 }

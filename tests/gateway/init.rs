@@ -28,8 +28,11 @@ async fn init(world: &World, line: &str) -> crate::world::Output {
 #[tokio::test]
 async fn answers_and_a_code_lead_to_a_first_reply_and_nothing_that_came_meanwhile_is_lost() {
     let world = empty_home().await;
-    let answers =
-        format!("\n1:wrong\n {} \r\nOther\n{}\n{API_KEY}\nm\n", world.telegram.token(), world.model.url());
+    let answers = format!(
+        "\n1:wrong\n '{}' \r\nclaude\nOther\n{}\n{API_KEY}\nm\n",
+        world.telegram.token(),
+        world.model.url()
+    );
     let prelude = format!("export TELEGRAM_API_URL={}\nexec <<END\n{answers}END", world.telegram.url());
     let mut init = Process::spawn(world.command(&prelude, &["init"]));
     let code = init.logged_after("direct message: ", 1).await;
@@ -63,6 +66,7 @@ async fn flags_alone_do_it_and_a_second_run_adds_but_never_replaces() {
     assert_eq!(init(&world, &flags(&world, "--admin 1001 --http 127.0.0.1:0")).await.code, Some(0));
     assert!(init(&world, "init --token 1:another --offline").await.err.contains("--force"));
     assert!(init(&world, "init --model another --offline").await.err.contains("--force"));
+    assert!(init(&world, "init --provider none --offline").await.err.contains("--force"));
     assert_eq!((world.read("config.toml"), world.read(".env")), before);
 
     let discord = format!(
@@ -96,4 +100,14 @@ async fn what_does_not_work_is_named_and_not_saved() {
     let unclaimed = init(&world, &flags(&world, "--wait 1ms")).await;
     assert!(unclaimed.code == Some(1) && unclaimed.out.contains("no admin yet"), "{}", unclaimed.err);
     assert_eq!(world.cli(&["check"]).await.code, Some(0));
+}
+
+#[tokio::test]
+async fn a_model_can_be_added_to_a_bot_that_began_without_one() {
+    let world = empty_home().await;
+    let bot =
+        format!("init --token {} --api-url {} --admin 1001", world.telegram.token(), world.telegram.url());
+    assert_eq!(init(&world, &format!("{bot} --provider none")).await.code, Some(0));
+    let second = world.cli_with_input(&["init"], &format!("\nother\n{}\n\nm\n", world.model.url())).await;
+    assert!(second.code == Some(0) && second.err.contains("m has answered"), "{}", second.err);
 }

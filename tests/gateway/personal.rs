@@ -58,3 +58,20 @@ async fn an_erasure_waits_for_a_turn_that_would_write_again() {
             .contains("under way")
     );
 }
+
+#[tokio::test]
+async fn what_others_have_in_the_same_chat_is_neither_exported_nor_erased() {
+    let (world, _gateway, api) = World::listening(&format!("telegram.admins = [{OTHER}]")).await;
+    for (user, text) in [("7", "mine"), ("7", "/new"), ("8", "of the other")] {
+        api.post("/v1/messages", json!({ "chat_id": "shop", "user_id": user, "text": text })).await;
+    }
+    assert!(!world.json(&["users", "export", "http", "7"]).await.to_string().contains("of the other"));
+    world.cli(&["users", "erase", "http", "7", "--yes"]).await;
+    assert_eq!(api.get("/v1/chats/shop/sends").await.1[0]["text"], "re: of the other");
+
+    let in_topic = |user, text: &str| world.telegram.say_in_forum(user, -100, Some(42), text);
+    world.delivered(&in_topic(USER, "@test_bot hi")).await;
+    world.delivered(&in_topic(OTHER, "/pause here")).await;
+    assert_eq!(world.cli(&["users", "erase", "telegram", &USER.to_string(), "--yes"]).await.code, Some(0));
+    world.outcome_is(&in_topic(OTHER, "@test_bot still?"), "paused").await;
+}

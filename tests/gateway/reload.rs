@@ -81,6 +81,8 @@ async fn a_bad_file_or_a_broken_plugin_changes_nothing() {
     world.delivered(&world.telegram.say(USER, "first")).await;
     world.write("config.toml", "[telegram\n");
     assert!(reload(&mut gateway).await.contains("config.toml:1"));
+    std::fs::remove_file(world.path("config.toml")).unwrap();
+    assert!(reload(&mut gateway).await.contains("missing or empty"));
 
     world.configure("telegram.allow_users = []\nplugins.enabled = ['bystander', 'tag']");
     world.plugin("bystander", &tagger("bystander"));
@@ -128,6 +130,16 @@ async fn an_open_approval_can_still_be_given_and_a_new_guard_holds() {
     world.telegram.say(USER, "/approve");
     assert_eq!(world.result_of(&asking).await["exit_code"], 0);
     assert!(world.error_of("terminal", json!({ "command": "true" })).await.contains("No"));
+}
+
+#[tokio::test]
+async fn a_plugin_that_was_down_already_does_not_stand_in_the_way() {
+    let world = World::new("plugins.enabled = ['broken']").await;
+    world.plugin("broken", "def register(ctx:");
+    let mut gateway = world.run();
+    gateway.logs("cannot load").await;
+    world.write(".env", "NEW=1");
+    assert_eq!(reload(&mut gateway).await, "reloaded");
 }
 
 #[cfg(feature = "acp")]

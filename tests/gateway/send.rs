@@ -15,7 +15,7 @@ async fn filtered(config: &str) -> World {
 }
 
 #[tokio::test]
-async fn the_api_sends_once_to_a_route_or_a_session_past_the_send_hooks() {
+async fn the_api_sends_once_to_a_route_or_a_session_through_the_send_hooks() {
     let world = filtered(LISTENING).await;
     let mut gateway = world.run();
     let api = Api::of(&mut gateway).await;
@@ -66,4 +66,28 @@ async fn the_command_queues_with_or_without_a_gateway() {
     world.cli(&["send", "--chat", "-100", "--thread", "42", "--file", "report.txt", "the report"]).await;
     assert_eq!(world.telegram.called("sendDocument", 1).await[0]["message_thread_id"], 42);
     assert_eq!(world.texts_in(77), ["early"]);
+}
+
+#[tokio::test]
+async fn a_profile_that_is_routed_by_user_guards_sends_to_that_users_dm() {
+    let route = format!(
+        "routes = [{{ platform = 'http', user_id = 'u', profile = 'strict' }}, {{ platform = 'telegram', user_id = {USER}, profile = 'strict' }}]"
+    );
+    let world =
+        World::new(&format!("{LISTENING}\n{route}\nprofiles.strict.plugins.enabled = ['filter']")).await;
+    world.plugin("filter", FILTER);
+    let mut gateway = world.run();
+    let api = Api::of(&mut gateway).await;
+    api.say("hi").await;
+    for (field, to) in [
+        ("session", json!("agent:strict:http:dm:c")),
+        ("route", json!({ "platform": "http", "chat_id": "c" })),
+        ("route", json!({ "platform": "telegram", "chat_id": USER })),
+    ] {
+        assert_eq!(
+            api.post("/v1/send", json!({ field: to, "text": "a secret" })).await.1["status"],
+            "dropped",
+            "{to}"
+        );
+    }
 }

@@ -39,19 +39,26 @@ async fn an_update_needs_the_secret_and_is_on_disk_before_its_200() {
 
 #[tokio::test]
 async fn an_album_that_comes_part_by_part_is_one_message_even_through_a_kill() {
-    let (world, gateway, api) = World::listening(WEBHOOK).await;
-    for name in ["a.txt", "b.txt"] {
-        let fields = json!({ "text": null, "media_group_id": "g", "document": world.telegram.file(name, "text/plain", b"x") });
-        assert_eq!(deliver(&api, SECRET, &world.telegram.say_with(USER, "", fields)).await, 200);
-    }
-    let after = world.telegram.say(USER, "after");
-    assert_eq!(deliver(&api, SECRET, &after).await, 200);
-    gateway.kill().await;
+    for afterwards in [format!("{LISTENING}\n{WEBHOOK}"), String::new()] {
+        let (world, gateway, api) = World::listening(WEBHOOK).await;
+        for name in ["a.txt", "b.txt"] {
+            let fields = json!({ "text": null, "media_group_id": "g", "document": world.telegram.file(name, "text/plain", b"x") });
+            assert_eq!(deliver(&api, SECRET, &world.telegram.say_with(USER, "", fields)).await, 200);
+        }
+        let after = world.telegram.say(USER, "after");
+        assert_eq!(deliver(&api, SECRET, &after).await, 200);
+        gateway.kill().await;
 
-    let _gateway = world.run();
-    world.delivered(&after).await;
-    let texts = world.texts_in(USER);
-    assert!(texts.len() == 2 && texts[0].contains("a.txt") && texts[0].contains("b.txt"), "{texts:?}");
+        world.configure(&afterwards);
+        // Telegram has had its answers, so no poll brings them again.
+        let confirm = Api::at(format!("{}/bot{}", world.telegram.url(), world.telegram.token()));
+        world.telegram.set_webhook("");
+        answer(confirm.request("POST", "/getUpdates").json(&json!({ "offset": 1000 }))).await;
+        let _gateway = world.run();
+        world.delivered(&after).await;
+        let texts = world.texts_in(USER);
+        assert!(texts.len() == 2 && texts[0].contains("a.txt") && texts[0].contains("b.txt"), "{texts:?}");
+    }
 }
 
 #[tokio::test]

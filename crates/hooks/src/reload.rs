@@ -61,8 +61,17 @@ impl Registry {
         let fresh = Vec::from_iter(heir.plugins_not_in(earlier));
         let unless_all_load = Vec::from_iter(fresh.iter().map(|plugin| plugin.retired.clone().drop_guard()));
         fresh.iter().for_each(|plugin| heir.supervise(plugin));
+        // One that is down already must not stand in the way of, say, a new token.
+        let was_down = |plugin: &Loaded| {
+            let is_down = |old: &Arc<Loaded>| old.link.as_ref().is_some_and(|link| link.fault().is_some());
+            earlier.plugins(&plugin.profile).iter().any(|old| old.name == plugin.name && is_down(old))
+        };
         for plugin in fresh {
-            if let Some(cause) = heir.load_fault(plugin).await.filter(|_| plugin.link.is_some()) {
+            if let Some(cause) =
+                heir.load_fault(plugin).await.filter(|_| plugin.link.is_some() && !was_down(plugin))
+            {
+                // Its supervisor has logged the traceback.
+                let cause = cause.lines().next().unwrap_or_default().to_owned();
                 return Err(LoadError { plugin: plugin.name.to_string(), cause });
             }
         }

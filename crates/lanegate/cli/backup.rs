@@ -50,6 +50,7 @@ pub(super) fn restore(home: &Path, folder: &Path) -> Result<Report> {
         ));
     }
     let kept = copy_home(folder, home)?;
+    Store::skip_numbers(home)?;
     let mut report = Report::line(format!("Restored into {}.", home.display()));
     if !kept.is_empty() {
         report.push(format!("These were there already, and are left as they are: {}", kept.join(", ")));
@@ -57,25 +58,33 @@ pub(super) fn restore(home: &Path, folder: &Path) -> Result<Report> {
     Ok(report)
 }
 
-/// Overwrites nothing, and gives the names that it has left alone for that reason.
+/// Overwrites nothing, and gives the paths that it has left alone for that reason.
 fn copy_home(from: &Path, to: &Path) -> Result<Vec<String>> {
-    let mut kept = Vec::new();
     private_folder(to)?;
+    let is_wanted = |name: &str| !Store::owns(name) && !PASSING.contains(&name);
+    let kept = copy_missing(from, to, &is_wanted)?;
+    Store::snapshot(from, to)?;
+    Ok(kept)
+}
+
+/// A plugin that is there already is left whole, so that two versions of it are never mixed.
+fn copy_missing(from: &Path, to: &Path, is_wanted: &dyn Fn(&str) -> bool) -> Result<Vec<String>> {
+    let (mut kept, holds_plugins) = (Vec::new(), from.ends_with("plugins") || from.ends_with("hooks"));
     for entry in from.read_dir()? {
         let name = entry?.file_name();
-        let (source, target, name) = (from.join(&name), to.join(&name), name.to_string_lossy().into_owned());
-        let copied: io::Result<()> = match () {
-            () if Store::owns(&name) || PASSING.contains(&name.as_str()) => Ok(()),
-            () if target.exists() => {
-                kept.push(name);
-                Ok(())
+        let (source, target) = (from.join(&name), to.join(&name));
+        let failed =
+            |error: io::Error| Cause::Refused(format!("{} cannot be copied: {error}", source.display()));
+        match (source.is_dir(), target.exists()) {
+            _ if !is_wanted(&name.to_string_lossy()) => {}
+            (true, true) if !holds_plugins && target.is_dir() => {
+                kept.extend(copy_missing(&source, &target, &|_| true)?)
             }
-            () if source.is_dir() => copy_into(&source, &target),
-            () if source.is_file() => copy_file(&source, &target),
-            () => Ok(()),
-        };
-        copied.or_else(|error| refuse(format!("{} cannot be copied: {error}", source.display())))?;
+            (_, true) => kept.push(target.display().to_string()),
+            (true, false) => copy_into(&source, &target).map_err(failed)?,
+            (false, false) if source.is_file() => copy_file(&source, &target).map_err(failed)?,
+            (false, false) => {}
+        }
     }
-    Store::snapshot(from, to)?;
     Ok(kept)
 }

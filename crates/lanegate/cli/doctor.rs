@@ -5,7 +5,7 @@ use std::path::Path;
 
 use futures_util::future::join_all;
 use lanegate_core::internal::{Finding, HTTP_PLATFORM, Secrets};
-use lanegate_store::{Scope, Store};
+use lanegate_store::Store;
 use serde_json::{Value, json};
 
 use super::hooks::Examined;
@@ -70,7 +70,7 @@ async fn platforms(assembly: &Assembly) -> Findings {
     if assembly.adapters.is_empty() {
         return about(
             "platform",
-            [Finding::Warning("none is configured; `lanegate init` sets one up".to_owned())],
+            [Finding::Fault("none is configured; `lanegate init` sets one up".to_owned())],
         );
     }
     let chats =
@@ -131,7 +131,7 @@ async fn store(home: &Path) -> Result<(Vec<Finding>, bool)> {
     Store::verify(home)?;
     let store = Store::open(home)?;
     store.probe().await?;
-    let (depths, is_running) = (store.depths().await?, store.is_running(Scope::gateway()).await?);
+    let (depths, is_running) = (store.depths().await?, super::is_served(&store, home).await?);
     let mut findings = vec![Finding::Fine("every page is sound, and it takes writes".to_owned())];
     if depths.sends_failed > 0 {
         let words = format!(

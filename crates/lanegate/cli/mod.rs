@@ -31,7 +31,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use lanegate_store::Store;
+use lanegate_store::{Scope, ScopeLock, Store};
 
 use self::report::Report;
 use crate::Gateway;
@@ -159,6 +159,12 @@ fn on_store(home: &Path, command: impl AsyncFnOnce(&Store) -> Result<Report>) ->
     }
     let store = Store::open(home)?;
     tokio::runtime::Builder::new_current_thread().enable_time().build()?.block_on(command(&store))
+}
+
+/// Whether a gateway is at work on the home. The store is asked first, so as not to take the lock from one that is starting.
+async fn is_served(store: &Store, home: &Path) -> Result<bool> {
+    Ok(store.is_running(Scope::gateway()).await?
+        && ScopeLock::try_acquire(home, &Scope::gateway())?.is_none())
 }
 
 /// Runs a gateway's whole life.

@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use lanegate_core::internal::{HTTP_PLATFORM, did_you_mean};
 use lanegate_core::{Account, File, Platform, Reply, Route};
-use lanegate_pipeline::{Posted, Settings};
-use lanegate_store::{Scope, Store};
+use lanegate_pipeline::{Posted, Recipient, Settings};
+use lanegate_store::Store;
 use serde_json::json;
 use tracing::Level;
 
-use super::offline;
 use super::report::Report;
+use super::{is_served, offline};
 use crate::assemble::assemble;
 use crate::error::{Result, refuse};
 use crate::{Gateway, logging};
@@ -21,7 +21,7 @@ const MAX_TEXT_BYTES: u64 = 1 << 20;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// Markdown. Without it, or as -, it is read from stdin
+    /// Markdown. Without it, or as -, it is read from stdin. Put -- before one that begins with a hyphen
     text: Option<String>,
     /// It may be left out if the config has only one
     #[arg(long, value_name = "NAME")]
@@ -60,31 +60,24 @@ pub(super) fn send(gateway: Gateway, home: &Path, args: Args) -> Result<Report> 
     logging::init(Level::WARN, assembly.settings.secrets.clone());
     offline::with_store(assembly, Store::open(home)?, async |runtime| {
         let (services, store) = (runtime.services(), runtime.store());
-        let route = match &args.session {
+        let to = match &args.session {
             Some(name) => match store.find_session(name.clone()).await? {
-                Some(found) => found.session.source.route(),
+                Some(found) => Recipient::Session(found.session.source.into()),
                 None => {
                     return refuse(format!(
                         "no session has the id or key {name}; `lanegate sessions` lists them"
                     ));
                 }
             },
-            None => route(&args, &accounts, &services.settings)?,
+            None => Recipient::Route(route(&args, &accounts, &services.settings)?),
         };
-        if !accounts.contains(route.account()) {
-            let hint = did_you_mean(
-                route.account().platform().as_str(),
-                accounts.iter().map(|it| it.platform().as_str()),
-            );
-            return refuse(format!("{} is not in the config{hint}", route.account()));
-        }
+        let route = to.route();
+        require_configured(route.account(), &accounts)?;
         services.hooks.all_ready(Duration::MAX).await;
-        let posted = services.post_from_outside(&route, reply, args.key.as_deref()).await?;
+        let posted = services.post_from_outside(&to, reply, args.key.as_deref()).await?;
         let report = match posted {
             _ if args.json => Report::json(json!({ "status": posted.to_string(), "route": route })),
-            Posted::Queued if store.is_running(Scope::gateway()).await? => {
-                Report::line(format!("Queued for {route}."))
-            }
+            Posted::Queued if is_served(store, home).await? => Report::line(format!("Queued for {route}.")),
             Posted::Queued => {
                 Report::line(format!("Queued for {route}. It goes out when `lanegate run` starts."))
             }
@@ -108,6 +101,7 @@ fn route(args: &Args, accounts: &[Account], settings: &Settings) -> Result<Route
         (None, _) => return refuse("the config has several platforms; name one with --platform"),
     };
     let account = Account::new(platform, &args.account);
+    require_configured(&account, accounts)?;
     match (
         args.chat.as_deref().map(str::trim).filter(|chat| !chat.is_empty()),
         &settings.policy(&account).home,
@@ -117,6 +111,15 @@ fn route(args: &Args, accounts: &[Account], settings: &Settings) -> Result<Route
         (None, Some(home)) if args.chat.is_none() => Ok(home.clone()),
         (None, Some(_)) => refuse("--chat is blank"),
         (None, None) => refuse(format!("name a chat with --chat, or set home_chat for {account}")),
+    }
+}
+
+fn require_configured(account: &Account, accounts: &[Account]) -> Result<()> {
+    let (name, known) = (account.platform().as_str(), accounts.iter().map(|it| it.platform().as_str()));
+    if accounts.contains(account) {
+        Ok(())
+    } else {
+        refuse(format!("{account} is not in the config{}", did_you_mean(name, known)))
     }
 }
 
@@ -134,7 +137,8 @@ fn reply(args: &Args, max_mib: usize) -> Result<Reply> {
     };
     let mut reply = if args.plain { Reply::plain(text) } else { Reply::markdown(text) };
     for path in &args.file {
-        let size = path.metadata().ok().filter(|it| it.is_file()).map(|it| it.len());
+        let file = path.metadata().or_else(|error| refuse(format!("{}: {error}", path.display())))?;
+        let size = file.is_file().then_some(file.len());
         if !size.is_some_and(|size| (1..=(max_mib as u64) << 20).contains(&size)) {
             return refuse(format!(
                 "{} must be a file of 1 byte to media.max_mib = {max_mib}",

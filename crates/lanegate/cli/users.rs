@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use lanegate_core::Platform;
-use lanegate_store::{Footprint, Scope, Store};
+use lanegate_store::{Footprint, Store};
 use serde_json::{Map, Value, json};
 
 use super::report::Report;
@@ -26,6 +26,7 @@ enum Action {
     Erase {
         #[command(flatten)]
         person: Person,
+        /// Do it. It cannot be undone
         #[arg(long)]
         yes: bool,
     },
@@ -77,7 +78,7 @@ pub(super) async fn users(store: &Store, home: &Path, args: Args) -> Result<Repo
 }
 
 async fn erase(store: &Store, home: &Path, footprint: Footprint, files: &[PathBuf]) -> Result<()> {
-    if footprint.unfinished > 0 && store.is_running(Scope::gateway()).await? {
+    if footprint.unfinished > 0 && super::is_served(store, home).await? {
         return refuse(
             "a message of theirs is under way, and would be written again. Wait for it, or stop the gateway",
         );

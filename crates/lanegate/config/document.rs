@@ -12,7 +12,7 @@ use super::{Environment, variables};
 #[error("{place}: {message}")]
 pub(crate) struct ConfigError {
     pub(super) place: String,
-    pub(super) message: String,
+    pub(crate) message: String,
 }
 
 pub(super) struct Document {
@@ -45,6 +45,10 @@ impl Document {
 
     pub(super) fn text(&self) -> &str {
         &self.text
+    }
+
+    pub(super) fn is_written(&self) -> bool {
+        self.path.is_some() && !self.text.trim().is_empty()
     }
 
     pub(super) fn origin(&self) -> String {

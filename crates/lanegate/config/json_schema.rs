@@ -35,7 +35,7 @@ described! {
     Flag: { "type": ["boolean", "string"], "pattern": format!("^(true|false|yes|no|on|off|1|0)$|{VARIABLE}") },
     Count: { "type": ["integer", "string"], "minimum": 1, "pattern": format!("^[0-9]+$|{VARIABLE}") },
     Span: { "type": "string", "pattern": format!("^[0-9.]+ ?[A-Za-z]|{VARIABLE}"), "examples": ["30s", "5m", "2h"] },
-    SpanOrOff: { "type": ["string", "boolean"], "examples": ["off", "30m", "7d"] },
+    SpanOrOff: { "type": ["string", "boolean"], "pattern": format!("[A-Za-z]|{VARIABLE}"), "examples": ["off", "30m", "7d"] },
     WebUrl: { "type": "string", "pattern": format!("^https?://|{VARIABLE}") },
 }
 
@@ -45,7 +45,11 @@ impl<T: VariantNames> JsonSchema for Choice<T> {
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({ "anyOf": [{ "enum": T::VARIANTS }, { "type": "string", "pattern": VARIABLE }] })
+        let either_case = |letter: char| format!("[{letter}{}]", letter.to_ascii_uppercase());
+        let words =
+            Vec::from_iter(T::VARIANTS.iter().map(|word| String::from_iter(word.chars().map(either_case))));
+        let pattern = format!("^({})$|{VARIABLE}", words.join("|"));
+        json_schema!({ "anyOf": [{ "enum": T::VARIANTS }, { "type": "string", "pattern": pattern }] })
     }
 }
 

@@ -107,6 +107,11 @@ impl Config {
             .collect()
     }
 
+    /// Whether it comes from a file that has something in it.
+    pub(crate) fn is_written(&self) -> bool {
+        self.document.is_written()
+    }
+
     pub(crate) fn origin(&self) -> String {
         self.document.origin()
     }

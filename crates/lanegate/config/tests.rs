@@ -245,6 +245,8 @@ fn the_example_configs_load_with_and_without_their_commented_keys() {
         ("SUPPORT_BOT_TOKEN", "2:b"),
         ("OPENAI_API_KEY", "k"),
         ("WEBHOOK_SECRET", "s"),
+        ("LANEGATE_HTTP_TOKEN", "0123456789abcdef"),
+        ("ALERTS_PROD_SECRET", "0123456789abcdef"),
         ("DISCORD_BOT_TOKEN", "d"),
         ("SLACK_BOT_TOKEN", "xoxb-1"),
         ("SLACK_APP_TOKEN", "xapp-1"),

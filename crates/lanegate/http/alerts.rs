@@ -50,6 +50,10 @@ async fn take(app: &App, source: &Source, headers: &HeaderMap, body: Body) -> Re
     if !app.rates.admits(&format!("alerts {}", source.name), ALERTS_PER_MINUTE, Duration::from_secs(60)) {
         return Err(Problem::too_many(format!("this source is over {ALERTS_PER_MINUTE} alerts a minute")));
     }
+    if !app.gateway.serves(source.chat.account()) {
+        let why = format!("{} is new in the config, and takes a restart", source.chat.account());
+        return Err(Problem(StatusCode::SERVICE_UNAVAILABLE, why));
+    }
     // A new webhook on GitHub sends a form unless it is told otherwise.
     let is_form = source.sender == Sender::GitHub && bytes.starts_with(b"payload=");
     let in_form = url::form_urlencoded::parse(&bytes).take(is_form.into()).next();

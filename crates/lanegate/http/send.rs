@@ -6,7 +6,7 @@ use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use lanegate_core::internal::WEBHOOK_PLATFORM;
 use lanegate_core::{Account, Platform, Reply, Route};
-use lanegate_pipeline::Posted;
+use lanegate_pipeline::{Posted, Recipient};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -43,25 +43,28 @@ pub(super) async fn post(
 ) -> Result<(StatusCode, Json<Value>)> {
     let Send { route, session, text, plain, idempotency_key } = request::fields(body).await?;
     let (key, text) = (request::idempotency_key(idempotency_key, &headers)?, request::not_blank(text)?);
-    let route = match (route, session) {
+    let to = match (route, session) {
         (Some(WrittenRoute { platform, account, chat_id, thread_id }), None) => {
             let name = account.as_ref().map_or(Account::DEFAULT, |name| &name.0);
             let chat = Route::new(Account::new(Platform::new(&platform.0), name), chat_id.0);
-            thread_id.into_iter().fold(chat, |chat, thread| chat.with_thread(thread.0))
+            Recipient::Route(thread_id.into_iter().fold(chat, |chat, thread| chat.with_thread(thread.0)))
         }
         (None, Some(name)) => {
             let unknown =
                 || Problem::not_found("no session has that id or key; `lanegate sessions` lists them");
-            app.gateway.store().find_session(name).await?.ok_or_else(unknown)?.session.source.route()
+            Recipient::Session(
+                app.gateway.store().find_session(name).await?.ok_or_else(unknown)?.session.source.into(),
+            )
         }
         _ => return Err(Problem::bad_request("give either a `route` or a `session`")),
     };
+    let route = to.route();
     if !app.gateway.serves(route.account()) || route.account().platform().as_str() == WEBHOOK_PLATFORM {
         return Err(Problem::not_found(format!("the gateway has no account {}", route.account())));
     }
 
     let reply = if plain { Reply::plain(text) } else { Reply::markdown(text) };
-    let posted = app.gateway.services().post_from_outside(&route, reply, key.as_deref()).await?;
+    let posted = app.gateway.services().post_from_outside(&to, reply, key.as_deref()).await?;
     let status = if posted == Posted::Dropped { StatusCode::OK } else { StatusCode::ACCEPTED };
     Ok((status, Json(json!({ "status": posted.to_string(), "route": route }))))
 }

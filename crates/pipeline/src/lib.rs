@@ -32,7 +32,7 @@ pub use layers::trace::OUTCOMES_LOG;
 pub use ledger::Ledger;
 pub use lifecycle::{expiries, finalize_for_shutdown};
 pub use notice::{Notice, Notices};
-pub use outgoing::{Outgoing, Posted};
+pub use outgoing::{Outgoing, Posted, Recipient};
 pub use request::{Admitted, Entering, Request};
 pub use response::{Fault, Response};
 pub use services::{Post, Services};

@@ -22,6 +22,21 @@ pub struct Outgoing {
     pub session_id: Option<SessionId>,
 }
 
+/// Where a send from outside is to go.
+pub enum Recipient {
+    Route(Route),
+    Session(Box<SessionSource>),
+}
+
+impl Recipient {
+    pub fn route(&self) -> Route {
+        match self {
+            Self::Route(route) => route.clone(),
+            Self::Session(source) => source.route(),
+        }
+    }
+}
+
 /// What became of a send that was posted from outside.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "snake_case")]
@@ -73,19 +88,22 @@ impl Services {
     /// Commits a reply that no message and no plugin has led to, under the send hooks of its chat's profile.
     pub async fn post_from_outside(
         &self,
-        route: &Route,
+        to: &Recipient,
         reply: Reply,
         key: Option<&str>,
     ) -> Result<Posted, StoreError> {
+        let route = &to.route();
         let key = key.map(|key| format!("posted {route} {key}"));
         if let Some(key) = key.clone()
             && self.store.has_send_key(key).await?
         {
             return Ok(Posted::Duplicate);
         }
-        let chat = SessionSource::new(route.account().clone(), ChatType::Group, route.chat_id());
-        let source = route.thread_id().into_iter().fold(chat, SessionSource::with_thread);
-        let occasion = Occasion::without_message(&self.routed_profile(&source).name);
+        let profile = match to {
+            Recipient::Session(source) => self.routed_profile(source),
+            Recipient::Route(route) => self.routed_profile(&self.source_at(route).await?),
+        };
+        let occasion = Occasion::without_message(&profile.name);
         let outgoing =
             Outgoing { once: key.map(|key| (key, RETENTION)), ..Outgoing::new(SendKind::Reply, reply) };
         let sends = self.prepare(&occasion, route, vec![outgoing]).await;
@@ -95,6 +113,23 @@ impl Services {
         self.store.commit(Arc::new(Commit { sends, ..Commit::default() })).await?;
         self.post.wake(route);
         Ok(Posted::Queued)
+    }
+
+    /// What `[[routes]]` may ask of a chat and a route does not hold: its server, its parent, and a DM's user.
+    async fn source_at(&self, route: &Route) -> Result<SessionSource, StoreError> {
+        let (account, chat_id) = (route.account().clone(), route.chat_id());
+        let known = self.store.latest_source(route.into()).await?;
+        let mut source = SessionSource::new(account, ChatType::Group, chat_id);
+        source = route.thread_id().into_iter().fold(source, SessionSource::with_thread);
+        // Where nobody has written yet: on Telegram, a DM's id is its user's.
+        let Some(known) = known else { return Ok(source.with_user(chat_id)) };
+        source = known.scope_id().into_iter().fold(source, SessionSource::with_scope);
+        source = known.parent_chat_id().into_iter().fold(source, SessionSource::with_parent_chat);
+        Ok(known
+            .user_id()
+            .filter(|_| known.chat_type() == ChatType::Dm)
+            .into_iter()
+            .fold(source, SessionSource::with_user))
     }
 
     /// Commits, however long the store is unavailable, and starts delivery. False if a stop came first.

@@ -34,8 +34,8 @@ pub struct Finish {
 #[derive(Debug)]
 pub struct Activity {
     pub session_id: SessionId,
-    /// The message's sender, by whom its entries can be exported and erased.
-    pub user_id: Option<String>,
+    /// The message's sender, by whom its entries can be exported and erased. Empty for an alert or a chat.
+    pub user_id: String,
     pub entries: Vec<Entry>,
     /// Set if the agent completed a turn.
     pub turn: Option<Usage>,

@@ -127,7 +127,8 @@ impl Store {
         self.db.write_later(move |db| db.change(sql, (Json(steps), verdicts, id.get())));
     }
 
-    /// Cancels the lane's unfinished messages below `stop`, but for `spared`, and says how many it has cancelled.
+    /// Cancels the lane's unfinished messages below `stop`, but for `spared`, and says how many that stop
+    /// has cancelled in all.
     pub async fn cancel_before(
         &self,
         lane: SessionKey,

@@ -20,7 +20,7 @@ pub struct Footprint {
     /// Those in which nobody else has spoken.
     pub own_sessions: Vec<String>,
     pub shared_sessions: Vec<String>,
-    /// Their DMs.
+    /// The DMs in which nobody else has written.
     chats: Vec<String>,
 }
 
@@ -40,7 +40,7 @@ const TABLES: &[(&str, &str, &str)] = &[
     (
         "inbox",
         "id IN messages",
-        "id, account, chat_id, thread_id, message_id, accepted_at, outcome, coalesce(body ->> 'text', excerpt) AS text",
+        "id, account, chat_id, thread_id, message_id, accepted_at, outcome, coalesce(body ->> 'text', excerpt) AS text, steps",
     ),
     (
         "outbox",
@@ -52,7 +52,7 @@ const TABLES: &[(&str, &str, &str)] = &[
     ("model_failures", "session_id IN own OR inbox_id IN messages", "at, provider, model, status, message"),
     ("approvals", OF_SESSION, "session_id, label, at"),
     ("buttons", "session_id IN own OR (platform, chat_id) IN dms", "chat_id, created_at, button"),
-    ("pauses", "target IN (SELECT key FROM sessions WHERE id IN own)", "*"),
+    ("pauses", "target IN (SELECT key FROM sessions WHERE id IN own) AND instr(target, ?1 ->> 'user')", "*"),
     ("plugin_increments", "inbox_id IN messages", "*"),
     ("sessions", "id IN own", "id, key, source, turns, created_at, last_active, ended_at, summary"),
     ("paired_users", OF_PERSON, "account, user_name, approved_at"),
@@ -117,7 +117,10 @@ fn footprint(db: &Connection, platform: Platform, user: String) -> rusqlite::Res
         "SELECT id,
                 source ->> 'user_id' IS ?2
                     AND NOT EXISTS (SELECT 1 FROM transcript WHERE session_id = sessions.id AND user_id != ?2),
-                iif(source ->> 'chat_type' = 'dm', source ->> 'chat_id')
+                iif(source ->> 'chat_type' = 'dm'
+                        AND NOT EXISTS (SELECT 1 FROM inbox INDEXED BY inbox_by_chat
+                                        WHERE chat_id = source ->> 'chat_id' AND platform = ?1 AND user_id != ?2),
+                    source ->> 'chat_id')
          FROM sessions
          WHERE source ->> 'platform' = ?1
            AND (source ->> 'user_id' = ?2 OR id IN (SELECT session_id FROM transcript WHERE user_id = ?2))",
@@ -128,7 +131,7 @@ fn footprint(db: &Connection, platform: Platform, user: String) -> rusqlite::Res
     Ok(Footprint {
         unfinished: messages.iter().filter(|(_, is_unfinished)| *is_unfinished).count(),
         messages: messages.into_iter().map(|(id, _)| id).collect(),
-        chats: own.iter().filter_map(|(.., dm)| dm.clone()).collect(),
+        chats: own.iter().chain(&shared).filter_map(|(.., dm)| dm.clone()).collect(),
         own_sessions: own.into_iter().map(|(id, ..)| id).collect(),
         shared_sessions: shared.into_iter().map(|(id, ..)| id).collect(),
         platform,

@@ -9,7 +9,7 @@ use rusqlite::{Connection, Row, params};
 use crate::history::{History, history};
 use crate::pauses::paused;
 use crate::sqlite::{Json, Sql, Word};
-use crate::{Activity, Ending, Result, Scope, Send, Store};
+use crate::{Activity, Chat, Ending, Result, Scope, Send, Store};
 
 const SELECT: &str =
     "SELECT id, key, source, started, turns, input_tokens, output_tokens, created_at, last_active,
@@ -144,6 +144,20 @@ impl Store {
         self.db.read(move |db| db.all(&sql, (with_ended, limit), listing)).await
     }
 
+    /// That of an open session to which one of a chat's latest messages belongs.
+    pub async fn latest_source(&self, chat: Chat) -> Result<Option<SessionSource>> {
+        let sql = format!(
+            "{SELECT} WHERE ended_at IS NULL
+               AND key IN (SELECT lane FROM (SELECT lane FROM inbox INDEXED BY inbox_by_chat
+                                             WHERE chat_id = ? AND platform = ? AND account = ? ORDER BY id DESC LIMIT 100))
+             ORDER BY last_active DESC LIMIT 1"
+        );
+        let found = self.db.read(move |db| {
+            db.first(&sql, (&chat.id, chat.account.platform().as_str(), chat.account.name()), session)
+        });
+        Ok(found.await?.map(|session| session.source))
+    }
+
     /// The session with this id, or the one that is open under this key.
     pub async fn find_session(&self, name: String) -> Result<Option<SessionListing>> {
         let sql = format!("{SELECT} WHERE id = ?1 OR (key = ?1 AND ended_at IS NULL)");
@@ -196,7 +210,7 @@ impl Store {
 }
 
 pub(crate) fn record(db: &Connection, activity: &Activity, now: Millis) -> rusqlite::Result<()> {
-    let user = activity.user_id.as_deref();
+    let user = Some(activity.user_id.as_str());
     activity.entries.iter().try_for_each(|entry| append(db, &activity.session_id, user, entry, now))?;
     let usage = activity.turn.unwrap_or_default();
     let count = |tokens: u64| u32::try_from(tokens).unwrap_or(u32::MAX);

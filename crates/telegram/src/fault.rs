@@ -111,7 +111,7 @@ impl std::fmt::Display for Fault {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::BadToken => {
-                f.write_str("Telegram rejected the bot token. Get one from @BotFather, set it as `token`, and check any api_url")
+                f.write_str("Telegram rejected the bot token. Get one from @BotFather, set it as `token` or in the variable that this names, and check any api_url")
             }
             Self::Conflict(words) if words.contains("webhook") => f.write_str(
                 "the bot has a webhook, so it cannot poll. Remove it with the Bot API's deleteWebhook",

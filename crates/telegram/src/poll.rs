@@ -60,7 +60,7 @@ pub(crate) async fn run(telegram: &Telegram, inbox: &Inbox) -> Result<(), Adapte
 }
 
 async fn poll_forever(telegram: &Telegram, inbox: &Inbox, me: &Me) -> Result<(), AdapterError> {
-    telegram.api.remove_own_webhook(inbox).await?;
+    crate::webhook::leave(telegram, inbox, me).await?;
     let mut albums = Albums::new(&inbox.cursor(album::CURSOR).await?.unwrap_or_default());
     // The offset is not stored, and is sent only until it has been heard. After an idle week Telegram picks update
     // ids at random, and an old offset could confirm new messages unseen. Deduplication absorbs the repeats.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use lanegate_core::internal::{Millis, excerpt};
-use lanegate_core::{AdapterError, Health, Inbox};
+use lanegate_core::{AdapterError, Batch, Health, Inbox};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, mpsc, oneshot};
@@ -84,8 +84,7 @@ impl Webhook {
 
     async fn receive(&self, telegram: &Telegram, inbox: &Inbox, me: &Me) -> Result<(), AdapterError> {
         let mut albums = Albums::new(&inbox.cursor(album::CURSOR).await?.unwrap_or_default());
-        let stored = inbox.cursor(HELD_CURSOR).await?.unwrap_or_default();
-        let mut held: Vec<Value> = serde_json::from_str(&stored).unwrap_or_default();
+        let mut held = held(inbox).await?;
         let (mut deliveries, mut answers) = (self.deliveries.lock().await, JoinSet::new());
         loop {
             let mut came = Vec::new();
@@ -120,9 +119,12 @@ impl Webhook {
     }
 
     async fn stay_registered(&self, api: &Api, inbox: &Inbox) -> Result<(), AdapterError> {
-        let mut note = lanegate_core::Batch::default();
-        note.set_cursor(URL_CURSOR, self.url.as_str());
-        inbox.accept(note).await?;
+        let remember = || {
+            let mut note = Batch::default();
+            note.set_cursor(URL_CURSOR, self.url.as_str());
+            inbox.accept(note)
+        };
+        remember().await?;
         let request = json!({ "url": self.url.as_str(), "secret_token": self.secret, "allowed_updates": update::KINDS });
         api.post::<Value>("setWebhook", &request).await.map_err(|fault| match fault {
             Fault::Refused(words) => {
@@ -133,6 +135,8 @@ impl Webhook {
         inbox.report(Health::Connected);
         loop {
             sleep(CHECK_GAP).await;
+            // A cursor that stands still is forgotten.
+            remember().await?;
             inbox.report(match api.webhook_info().await {
                 Ok(info) if info.url != self.url.as_str() => {
                     return Err(AdapterError::passing("another program has changed the bot's webhook"));
@@ -162,15 +166,21 @@ impl Api {
     pub(crate) async fn webhook_info(&self) -> Result<WebhookInfo, Fault> {
         self.post("getWebhookInfo", &json!({})).await
     }
+}
 
-    /// Before polling, takes away a webhook that this home has set. Another program's is left alone.
-    pub(crate) async fn remove_own_webhook(&self, inbox: &Inbox) -> Result<(), AdapterError> {
-        let Some(own) = inbox.cursor(URL_CURSOR).await?.filter(|url| !url.is_empty()) else { return Ok(()) };
-        if self.webhook_info().await?.url == own {
-            self.post::<Value>("deleteWebhook", &json!({})).await?;
-        }
-        let mut note = lanegate_core::Batch::default();
-        note.set_cursor(URL_CURSOR, "");
-        Ok(inbox.accept(note).await?)
+async fn held(inbox: &Inbox) -> Result<Vec<Value>, AdapterError> {
+    Ok(serde_json::from_str(&inbox.cursor(HELD_CURSOR).await?.unwrap_or_default()).unwrap_or_default())
+}
+
+/// Before polling, takes away a webhook that this home has set, and commits what that has left waiting. Another
+/// program's is left alone.
+pub(crate) async fn leave(telegram: &Telegram, inbox: &Inbox, me: &Me) -> Result<(), AdapterError> {
+    let Some(own) = inbox.cursor(URL_CURSOR).await?.filter(|url| !url.is_empty()) else { return Ok(()) };
+    if telegram.api.webhook_info().await?.url == own {
+        telegram.api.post::<Value>("deleteWebhook", &json!({})).await?;
     }
+    let mut batch = update::batch(&telegram.account, me, &held(inbox).await?);
+    batch.set_cursor(HELD_CURSOR, "");
+    batch.set_cursor(URL_CURSOR, "");
+    Ok(inbox.accept(batch).await?)
 }

@@ -15,6 +15,7 @@ pub(super) struct Asker {
     is_asking: bool,
 }
 
+#[derive(Clone)]
 pub(super) struct Question<'a> {
     pub(super) text: &'a str,
     /// What answers it in a script.
@@ -38,6 +39,20 @@ impl Asker {
         self.answer(question, &shown.unwrap_or_default(), read_line)
     }
 
+    /// The wrong answer is not quoted, because it may be a token that was pasted too early.
+    pub(super) fn choose(&mut self, question: Question, choices: &[&str]) -> Result<String> {
+        loop {
+            let answer = self.ask(question.clone())?.to_lowercase();
+            match (choices.contains(&answer.as_str()), self.is_asking) {
+                (true, _) => return Ok(answer),
+                (false, true) => say("  That is none of them.\n"),
+                (false, false) => {
+                    return refuse(format!("{} is one of {}", question.flag, choices.join(", ")));
+                }
+            }
+        }
+    }
+
     pub(super) fn ask_secret(&mut self, question: Question) -> Result<String> {
         let read = || if stdin().is_terminal() { rpassword::read_password().map(Some) } else { read_line() };
         self.answer(question, " (it is not shown)", read)
@@ -54,7 +69,13 @@ impl Asker {
             let line = read()?;
             say(if stdin().is_terminal() && line.is_some() { "" } else { "\n" });
             self.is_asking = line.is_some();
-            match line.unwrap_or_default().trim_start_matches('\u{feff}').trim() {
+            if line.is_none() && stdin().is_terminal() {
+                return refuse("nothing was saved");
+            }
+            match line
+                .unwrap_or_default()
+                .trim_matches(|c: char| c.is_whitespace() || "\u{feff}\"'“”".contains(c))
+            {
                 "" if usual.is_some() => break,
                 "" => {}
                 given => return Ok(given.to_owned()),

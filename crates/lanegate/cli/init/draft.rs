@@ -66,6 +66,10 @@ impl Draft {
         edit::find(&self.document, &parts(key)).is_some()
     }
 
+    pub(super) fn had(&self, key: &str) -> bool {
+        self.original.iter().any(|original| edit::find(original, &parts(key)).is_some())
+    }
+
     pub(super) fn text(&self, key: &str) -> Option<String> {
         edit::find(&self.document, &parts(key))?.as_str().map(str::to_owned)
     }
@@ -79,19 +83,21 @@ impl Draft {
     }
 
     pub(super) fn unset(&mut self, key: &str) -> Result<()> {
-        if self.has(key) { self.replace(key, Item::None) } else { Ok(()) }
+        self.refuse_if(self.had(key), key).map(|()| self.remove(key))
+    }
+
+    pub(super) fn remove(&mut self, key: &str) {
+        let (table, name) = key.rsplit_once('.').unwrap_or_default();
+        edit::table(&mut self.document, &parts(table)).map(|table| table.remove(name));
     }
 
     fn replace(&mut self, key: &str, item: Item) -> Result<()> {
-        self.refuse_if(
-            self.original.iter().any(|original| edit::find(original, &parts(key)).is_some()),
-            key,
-        )?;
+        self.refuse_if(self.had(key), key)?;
         let (table, name) = key.rsplit_once('.').unwrap_or_default();
         let Some(table) = edit::table(&mut self.document, &parts(table)) else {
             return refuse(format!("`{table}` in config.toml is not a table"));
         };
-        drop(if item.is_none() { table.remove(name) } else { table.insert(name, item) });
+        table.insert(name, item);
         Ok(())
     }
 
@@ -115,7 +121,7 @@ impl Draft {
         self.set(key, &format!("${{{variable}}}"))
     }
 
-    fn refuse_if(&self, would_replace: bool, name: &str) -> Result<()> {
+    pub(super) fn refuse_if(&self, would_replace: bool, name: &str) -> Result<()> {
         if would_replace && !self.may_replace {
             return refuse(format!(
                 "nothing was saved: {name} has another value already. Add --force to replace it"

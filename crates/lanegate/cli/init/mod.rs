@@ -18,7 +18,7 @@ use self::draft::Draft;
 use super::report::Report;
 use crate::Gateway;
 use crate::assemble::{Assembly, assemble_from};
-use crate::error::{Result, refuse};
+use crate::error::{Cause, Result, refuse};
 
 const MAX_TRIES: usize = 5;
 
@@ -29,7 +29,7 @@ const MAX_TRIES: usize = 5;
 )]
 pub(super) struct Args {
     /// [default: telegram]
-    #[arg(long, value_parser = ["telegram", "discord", "slack"], ignore_case = true)]
+    #[arg(long, value_parser = platform::PLATFORMS, ignore_case = true)]
     platform: Option<String>,
     /// The bot's token
     #[arg(long)]
@@ -92,6 +92,7 @@ pub(super) fn init(gateway: &Gateway, home: &Path, args: Args) -> Result<Report>
     // Saved now, so that nothing has to be typed again if the wait for the owner is cut short.
     setup.assemble()?;
     setup.draft.save()?;
+    say("Saved. If you leave now, `lanegate init` goes on from here.\n");
     let has_admin = setup.owner(&platform)?;
     setup.draft.save()?;
 
@@ -101,15 +102,18 @@ pub(super) fn init(gateway: &Gateway, home: &Path, args: Args) -> Result<Report>
     ));
     if !has_admin {
         report.push(format!(
-            "{platform} has no admin yet. Run `lanegate init` again, or put your id into {platform}.admins."
+            "{platform} has no admin yet. Run `lanegate init` again while no gateway runs, or with --admin ID."
         ));
     }
     if let Some(http) = setup.assemble()?.doors.http {
-        report.push(format!("The dashboard will be at http://{}/, behind http.token.", http.listen));
+        report.push(format!(
+            "The dashboard will be at http://{}/, behind LANEGATE_HTTP_TOKEN from .env.",
+            http.listen
+        ));
     }
     let is_usual = std::env::home_dir().is_some_and(|user| user.join(".lanegate") == home);
     report.push(format!(
-        "Start it with: lanegate {}run",
+        "Start or restart it with: lanegate {}run",
         if is_usual { String::new() } else { format!("--home {} ", home.display()) }
     ));
     Ok(report.failing_if(!has_admin && !setup.args.offline))
@@ -128,7 +132,9 @@ impl Setup<'_> {
     ) -> Result<()> {
         for tries in 1.. {
             let (findings, secrets) = match self.assemble() {
-                Err(fault) => (vec![Finding::Fault(fault.to_string())], Default::default()),
+                // The line that it names is in a file that is not saved yet.
+                Err(Cause::Config(fault)) => (vec![Finding::Fault(fault.message)], Default::default()),
+                Err(fault) => return Err(fault),
                 Ok(_) if self.args.offline => break,
                 Ok(assembly) => (self.runtime.block_on(examine(&assembly)), assembly.settings.secrets),
             };

@@ -27,7 +27,7 @@ impl Setup<'_> {
         let has_flags = flags.iter().any(|flag| flag.is_some());
         let [provider, base_url, api_key, model] =
             flags.map(|flag| flag.as_deref().map(|it| it.trim().to_owned()));
-        if has_flags || !self.draft.has("agent") {
+        if has_flags || !self.draft.has("agent") || self.is_echo() {
             self.ask_model(Given { provider, base_url, api_key, model })?;
         }
         say(if self.args.offline { "" } else { "Trying the model…\n" });
@@ -42,11 +42,19 @@ impl Setup<'_> {
             None => {
                 let text =
                     "Model: openai, anthropic, gemini, ollama, other (a server with OpenAI's API) or none";
-                self.asker.ask(Question { text, flag: "--provider", usual: Some(self.likely_choice()) })?
+                let usual = if self.is_echo() && !self.asker.is_asking() {
+                    "none".to_owned()
+                } else {
+                    self.likely_choice()
+                };
+                self.asker.choose(Question { text, flag: "--provider", usual: Some(usual) }, &CHOICES)?
             }
         };
         let (provider, is_other) = match choice.to_lowercase().as_str() {
-            "none" => return self.draft.set("agent.kind", "echo"),
+            "none" => {
+                self.draft.refuse_if(self.draft.had("agent") && !self.is_echo(), "agent")?;
+                return self.draft.set("agent.kind", "echo");
+            }
             "other" => (Provider::OpenAi, true),
             name => (
                 name.parse().or_else(|_| refuse(format!("the provider is one of {}", CHOICES.join(", "))))?,
@@ -57,7 +65,9 @@ impl Setup<'_> {
         let before = |setup: &Self, key| setup.draft.text(key).filter(|_| is_as_before);
         let (url_before, model_before) = (before(self, "agent.base_url"), before(self, "agent.model"));
         let (has_key_before, name) = (before(self, "agent.api_key").is_some(), provider.to_string());
-        if self.draft.text("agent.kind").is_some_and(|kind| kind != "model") {
+        if self.is_echo() {
+            self.draft.remove("agent.kind");
+        } else if self.draft.text("agent.kind").is_some_and(|kind| kind != "model") {
             self.draft.unset("agent.kind")?;
         }
         self.draft.set("agent.provider", &name)?;
@@ -67,6 +77,10 @@ impl Setup<'_> {
             None if is_other => {
                 let text = "Its URL, up to and including /v1";
                 Some(self.asker.ask(Question { text, flag: "--base-url", usual: usual_url })?)
+            }
+            None if provider == Provider::Ollama => {
+                let usual = usual_url.or(Some(provider.default_url().to_owned()));
+                Some(self.asker.ask(Question { text: "Its URL", flag: "--base-url", usual })?)
             }
             url => url.or(usual_url),
         };
@@ -103,6 +117,10 @@ impl Setup<'_> {
             Ok,
         )?;
         self.draft.set("agent.model", &model)
+    }
+
+    fn is_echo(&self) -> bool {
+        self.draft.text("agent.kind").is_some_and(|kind| kind.eq_ignore_ascii_case("echo"))
     }
 
     /// What the draft has, or else the first provider whose key is at hand.

@@ -39,9 +39,7 @@ pub(super) async fn meet(
         return Ok(None);
     };
     let Some(_lock) = ScopeLock::try_acquire(home, &Scope::gateway())? else {
-        say(
-            "A gateway is running on this home, so the bot cannot wait for a code. Give --admin ID instead.\n",
-        );
+        say("A gateway is running on this home, so the bot cannot wait for a code.\n");
         return Ok(None);
     };
     let runtime = Runtime::offline(assembly.into_parts(Store::open(home)?, Scope::gateway())).await?;

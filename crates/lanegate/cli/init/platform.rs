@@ -5,7 +5,7 @@ use lanegate_core::{Account, Platform};
 use super::Setup;
 use super::ask::{Question, say};
 use crate::assemble::Assembly;
-use crate::error::{Result, refuse};
+use crate::error::Result;
 
 struct Token {
     platform: &'static str,
@@ -15,6 +15,7 @@ struct Token {
     question: &'static str,
 }
 
+pub(super) const PLATFORMS: [&str; 3] = ["telegram", "discord", "slack"];
 const TOKENS: [Token; 4] = [
     Token {
         platform: "telegram",
@@ -49,8 +50,13 @@ const TOKENS: [Token; 4] = [
 impl Setup<'_> {
     pub(super) fn platform(&mut self) -> Result<Platform> {
         let platform = self.choose_platform()?;
-        if let Some(url) = &self.args.api_url {
-            self.draft.set(&format!("{platform}.api_url"), url.trim())?;
+        let variable = format!("{}_API_URL", platform.as_str().to_uppercase());
+        let usual_url = self.draft.variable(&variable).filter(|_| !self.draft.has(platform.as_str()));
+        let key = format!("{platform}.api_url");
+        match (self.args.api_url.as_deref().map(str::trim), usual_url) {
+            (Some(given), usual) if usual.as_deref() != Some(given) => self.draft.set(&key, given)?,
+            (_, Some(usual)) => self.draft.set_secret(&key, &variable, &usual)?,
+            _ => {}
         }
         let tokens = Vec::from_iter(TOKENS.iter().filter(|token| token.platform == platform.as_str()));
         for token in &tokens {
@@ -86,13 +92,10 @@ impl Setup<'_> {
             (None, Some(_)) => "telegram".to_owned(),
             (None, None) => {
                 let text = "Platform: telegram, discord or slack";
-                self.asker.ask(Question { text, flag: "--platform", usual: Some(usual) })?
+                self.asker.choose(Question { text, flag: "--platform", usual: Some(usual) }, &PLATFORMS)?
             }
         };
-        // It is not quoted, because it may be a token that was pasted too early.
-        let platform =
-            Some(Platform::new(&name)).filter(|it| TOKENS.iter().any(|token| token.platform == it.as_str()));
-        platform.map_or_else(|| refuse("the platform is one of telegram, discord and slack"), Ok)
+        Ok(Platform::new(&name))
     }
 
     /// A blank answer, where `usual` allows one, changes nothing.

@@ -4,11 +4,16 @@ use lanegate_core::Reply;
 use lanegate_store::{StoreError, persistently};
 
 use crate::directory::is_top_level;
+use crate::lanes::Place;
 use crate::request::Job;
 use crate::{Notice, Response, Services};
 
-pub(super) async fn stop(services: &Services, job: &Job) -> Result<String, StoreError> {
-    let mut lines = cancel_earlier(services, job).await?;
+pub(super) async fn stop(services: &Services, job: &Job, is_admin: bool) -> Result<String, StoreError> {
+    // In a group where each member has a session, alerts have the chat's own lane, which nobody else could stop.
+    let of_chat = Some(services.chat_key(job.original.source()))
+        .filter(|key| is_admin && key != job.original.session_key());
+    let of_chat = of_chat.map(|key| services.lanes.reserve(&key, job.original.inbox_id(), true));
+    let mut lines = cancel_earlier(job, [&job.place].into_iter().chain(of_chat.as_deref()).collect()).await?;
     if lines.is_empty() {
         lines.push(services.settings.notices.fill(Notice::NothingToStop, &[]));
         lines.extend(thread_hint(services, job, "stop"));
@@ -17,7 +22,7 @@ pub(super) async fn stop(services: &Services, job: &Job) -> Result<String, Store
 }
 
 pub(super) async fn new_session(services: &Services, job: &Job) -> Result<Response, StoreError> {
-    let mut lines = cancel_earlier(services, job).await?;
+    let mut lines = cancel_earlier(job, vec![&job.place]).await?;
     if job.place.front().await.is_err() {
         return Ok(Response::deferred());
     }
@@ -35,12 +40,15 @@ fn thread_hint(services: &Services, job: &Job, command: &str) -> Option<String> 
 
 /// Says what it dropped. The store goes first, so that no crash can bring a cancelled message back, and so that
 /// messages still waiting on disk are covered.
-async fn cancel_earlier(services: &Services, job: &Job) -> Result<Vec<String>, StoreError> {
-    let (key, id, notices) =
-        (job.original.session_key(), job.original.inbox_id(), &services.settings.notices);
-    let cancelled =
-        persistently(|| services.store.cancel_before(key.clone(), id, job.place.earlier_commands())).await?;
-    let stopped_turn = job.place.cancel_earlier() && cancelled > 0;
+async fn cancel_earlier(job: &Job, places: Vec<&Place>) -> Result<Vec<String>, StoreError> {
+    let (id, store, notices) = (job.original.inbox_id(), &job.services.store, &job.services.settings.notices);
+    let (mut cancelled, mut was_running) = (0, false);
+    for place in places {
+        cancelled =
+            persistently(|| store.cancel_before(place.key.clone(), id, place.earlier_commands())).await?;
+        was_running |= place.cancel_earlier();
+    }
+    let stopped_turn = was_running && cancelled > 0;
     let waiting = cancelled - usize::from(stopped_turn);
     let lines = [
         stopped_turn.then(|| notices.fill(Notice::StoppedTurn, &[])),

@@ -13,7 +13,7 @@ const STRANGERS_PER_LANE: usize = 100;
 #[derive(Clone)]
 pub(crate) struct Place {
     pub(super) lanes: Arc<Lanes>,
-    pub(super) key: SessionKey,
+    pub(crate) key: SessionKey,
     pub(super) id: InboxId,
     pub(super) signals: Arc<Signals>,
 }
@@ -147,6 +147,10 @@ impl Place {
 
     pub(crate) fn is_interrupted(&self) -> bool {
         self.with(|lane| lane.is_interrupted()).unwrap_or(false)
+    }
+
+    pub(crate) fn queue_length(&self) -> usize {
+        self.with(|lane| lane.queue.len()).unwrap_or(0)
     }
 
     /// How many messages wait behind a running turn, if there is one.

@@ -126,7 +126,7 @@ impl Finish {
             merged: merged.clone(),
         };
         let activity = |entries| {
-            let user_id = message.source().user_id().map(str::to_owned);
+            let user_id = message.source().user_id().unwrap_or_default().to_owned();
             Some(Activity { session_id: session_id.clone()?, user_id, entries, turn })
         };
         let of_cut_turn = minutes.of_cut_turn();

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lanegate_core::{Entry, MessageEvent, Outcome, Role, SendKind};
+use lanegate_core::{Entry, MessageEvent, Outcome, Role, SendKind, internal};
 use lanegate_hooks::dialect::Point;
 use lanegate_store::StoreError;
 use tokio::time::timeout;
@@ -16,6 +16,8 @@ use crate::{Admitted, Busy, Fault, Notice, Outgoing, Response, Services};
 
 /// Hooks and turns have deadlines of their own. This frees the lane from anything else, such as a stuck layer.
 const BEYOND_THE_TURN: Duration = Duration::from_secs(3600);
+/// The rest of the queue is kept for people, whom a storm of alerts must not lock out.
+const QUEUE_FOR_ALERTS: usize = 50;
 /// A flood is told once, or the notices would hold up the answers.
 const QUEUE_NOTICE_GAP: Duration = Duration::from_secs(30);
 
@@ -32,6 +34,10 @@ impl Stage for Lane {
             (services.settings.profile(&job.occasion.profile), &services.settings.notices);
         let mut step = job.step("lane");
 
+        if internal::alert(message).is_some() && job.place.queue_length() >= QUEUE_FOR_ALERTS {
+            step.end_with("refused", "too many messages are waiting for the agent to look into this alert");
+            return Ok(Response::refused());
+        }
         // Only text can join another message's turn.
         let is_typed = message.is_addressed() && !message.is_internal() && message.attachments().is_empty();
         let mergeable = profile.busy == Busy::Collect && is_typed;

@@ -25,11 +25,12 @@ pub(crate) async fn ask_approval(
         reason.filter(|reason| !reason.is_empty()).map(|reason| format!("{reason}\n\n")).unwrap_or_default();
     let text = notices
         .fill(Notice::ApprovalRequest, &[("tool", &tool), ("action", &visible(action)), ("reason", &reason)]);
+    let may_last = lanegate_core::internal::alert(&host.job.original).is_none();
     let has_admins = !settings.policy(host.job.original.source().account()).admins.is_empty();
     let buttons = [
         Some((Notice::ApproveOnce, Said::Approve(Reach::Once))),
-        Some((Notice::ApproveSession, Said::Approve(Reach::Session))),
-        has_admins.then_some((Notice::ApproveAlways, Said::Approve(Reach::Always))),
+        may_last.then_some((Notice::ApproveSession, Said::Approve(Reach::Session))),
+        (may_last && has_admins).then_some((Notice::ApproveAlways, Said::Approve(Reach::Always))),
         Some((Notice::Deny, Said::Deny(String::new()))),
     ];
     let buttons =

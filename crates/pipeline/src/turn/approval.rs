@@ -74,7 +74,7 @@ pub(super) async fn clear(host: &Host, call: &mut ToolCall, needs_approval: bool
         prompts::ask_approval(host, input.clone(), &call.name, &action, by_hook.as_deref()).await;
     step.end(resolution.name(input.kind));
     match resolution {
-        Resolution::Approved(Reach::Once, _) => Ok(()),
+        Resolution::Approved(reach, _) if reach == Reach::Once || is_for_alert => Ok(()),
         Resolution::Approved(reach, granted_by) => {
             let session_id =
                 if reach == Reach::Session { host.session_id.to_string() } else { String::new() };

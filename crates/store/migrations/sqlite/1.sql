@@ -83,7 +83,7 @@ CREATE INDEX sessions_idle ON sessions (scope, profile, last_active) WHERE ended
 CREATE TABLE transcript (
     id         INTEGER PRIMARY KEY,
     session_id TEXT NOT NULL,
-    user_id    TEXT, -- whose message it is, or answers
+    user_id    TEXT, -- whose message it is, or answers: empty for nobody's, and NULL for a plugin's entry
     role       TEXT NOT NULL,
     at         INTEGER NOT NULL,
     content    TEXT NOT NULL

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use lanegate_core::internal::Millis;
 use rusqlite::OpenFlags;
 
 use super::open::connect;
@@ -29,6 +30,19 @@ impl Store {
             .map_err(|error| faults.classify(&error))?;
         copy.sync_all().map_err(|error| files::unusable(to, &error))?;
         Self::verify(to)
+    }
+
+    /// For a restored copy. Its original went on giving out numbers, which plugins and file names still know. So it
+    /// skips a hundred for each second since the copy's last message.
+    pub fn skip_numbers(home: &Path) -> Result<()> {
+        let faults = Faults::new(home);
+        let sql = "UPDATE sqlite_sequence
+                   SET seq = seq + 1000 + max(0, ?1 - coalesce((SELECT accepted_at FROM inbox ORDER BY id DESC LIMIT 1), ?1)) / 10
+                   WHERE name IN ('inbox', 'outbox')";
+        connect(&faults.path, OpenFlags::SQLITE_OPEN_READ_WRITE)
+            .and_then(|db| db.execute(sql, [Millis::now().0]))
+            .map(drop)
+            .map_err(|error| faults.classify(&error))
     }
 
     /// Empties the write-ahead log, which keeps deleted text. False if a reader has held on to it.
