@@ -22,7 +22,7 @@ impl Report {
     }
 
     pub(super) fn json(value: impl Into<Value>) -> Self {
-        Self { text: format!("{:#}\n", value.into()), has_failed: false }
+        Self::verbatim(serde_json::to_string_pretty(&value.into()).unwrap_or_default() + "\n")
     }
 
     /// For what is ours, such as a script, and must come out as it is.

@@ -45,6 +45,13 @@ const SELECT: &str = "
 impl Store {
     /// The latest `limit` messages that match, oldest first.
     pub async fn explain(&self, filter: Filter, limit: u32) -> Result<Vec<Explanation>> {
+        // Or all of a large chat would be walked, only to find that it is on another platform.
+        if let (Some(chat), Some(platform)) = (filter.chat_id.clone(), filter.platform.clone()) {
+            let sql = "SELECT 1 FROM inbox INDEXED BY inbox_copies WHERE chat_id = ? AND platform = ?";
+            if !self.db.read(move |db| db.exists(sql, (chat, platform.as_str()))).await? {
+                return Ok(Vec::new());
+            }
+        }
         let (sql, values) = filter.query(limit);
         let mut found = self
             .db
