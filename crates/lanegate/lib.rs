@@ -40,6 +40,7 @@ mod import;
 mod logging;
 mod reload;
 mod running;
+mod storage;
 mod views;
 
 pub use error::Error;

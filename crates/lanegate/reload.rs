@@ -28,7 +28,8 @@ const OF_CONNECTION: &[&str] = &[
 ];
 /// The gateway follows these at once. Discord's adapter has a copy, for opening threads and catching up.
 const ALSO_OF_DISCORD: &[&str] = &["free_response", "allow_roles"];
-const OF_PROCESS: &[[&str; 2]] = &[["http", "listen"], ["limits", "concurrent_turns"]];
+const OF_PROCESS: &[[&str; 2]] =
+    &[["http", "listen"], ["limits", "concurrent_turns"], ["store", "url"], ["store", "lease"]];
 const TOKEN_VARIABLES: &[&str] =
     &["TELEGRAM_BOT_TOKEN", "DISCORD_BOT_TOKEN", "SLACK_BOT_TOKEN", "SLACK_APP_TOKEN"];
 

@@ -33,10 +33,20 @@ impl Prepared {
         }
         assembly.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         let scope = Scope::gateway();
-        let lock =
-            ScopeLock::try_acquire(home, &scope)?.ok_or_else(|| Cause::AlreadyRunning(home.to_owned()))?;
+        // Nodes may share a home. It is free unless a gateway still runs on its SQLite file, with the same bots.
+        let lock = match assembly.storage.is_shared() {
+            true => ScopeLock::try_share(home, &scope)?,
+            false => ScopeLock::try_acquire(home, &scope)?,
+        };
+        let lock = lock.ok_or_else(|| Cause::AlreadyRunning(home.to_owned()))?;
         let listener = Listener::bind(std::mem::take(&mut assembly.doors))?;
-        Ok(Self { listener, ..Self::new(assembly, Store::open(home)?, scope, lock) })
+        let store = assembly.storage.open()?;
+        if store.is_shared() && Store::exists(home) {
+            tracing::warn!(
+                "store.url is set, so lanegate.db is not used. `lanegate store migrate` copies it; after that, move it away"
+            );
+        }
+        Ok(Self { listener, ..Self::new(assembly, store, scope, lock) })
     }
 
     pub(crate) fn store(&self) -> &Store {

@@ -55,3 +55,16 @@ pub(crate) fn paired_user(user: &PairedUser, request_id: Option<&str>) -> Value 
 pub(crate) fn json_time(at: impl Into<Option<Millis>>) -> Value {
     json!(at.into().map(|at| humantime::format_rfc3339_millis(at.min(Millis::FOREVER).into()).to_string()))
 }
+
+pub(crate) fn node(node: &lanegate_store::NodeListing) -> Value {
+    json!({
+        "id": node.id,
+        "process": node.name,
+        "state": node.state,
+        "joined_at": json_time(node.joined_at),
+        "lease_left_ms": node.lease_left_ms,
+        "lanes": node.lanes,
+        "unfinished": node.messages,
+        "accounts": Vec::from_iter(node.accounts.iter().map(ToString::to_string)),
+    })
+}

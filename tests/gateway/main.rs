@@ -15,6 +15,8 @@ mod backup;
 mod browser;
 mod busy;
 mod buttons;
+#[cfg(feature = "postgres")]
+mod cluster;
 mod compaction;
 mod conformance;
 mod console;

@@ -50,7 +50,7 @@ impl Assembler<'_> {
             .map_or(Ok(Dialect::of_path(&path)), |name| Dialect::named(&name).ok_or_else(unknown))?;
 
         let passed = entry.pass_env.as_ref().map_or(&[][..], |list| &list.0);
-        let env = std::collections::BTreeMap::from_iter(config.environment.stripped(passed));
+        let env = std::collections::BTreeMap::from_iter(config.stripped_environment(passed));
         let withheld =
             config.environment.variables().into_iter().filter(|(name, _)| !env.contains_key(name)).collect();
         let secrets = config.environment.secrets([]);

@@ -43,6 +43,7 @@ use crate::config::{Config, ConfigError, Environment, did_you_mean, schema};
 use crate::discover::Found;
 use crate::error::Result;
 use crate::http::Doors;
+use crate::storage::Storage;
 
 const TURN_TIMEOUT: Duration = Duration::from_secs(600);
 const APPROVAL_TIMEOUT: Duration = Duration::from_secs(300);
@@ -56,6 +57,7 @@ const KEEP_MEDIA: Duration = Duration::from_secs(24 * 3600);
 
 pub(crate) struct Assembly {
     pub(crate) origin: String,
+    pub(crate) storage: Storage,
     pub(crate) settings: Settings,
     pub(crate) hooks: Registry,
     pub(crate) adapters: Vec<Arc<dyn Adapter>>,
@@ -153,6 +155,8 @@ pub(crate) fn assemble_from(gateway: Gateway, config: &Config) -> Result<Assembl
         scopes.iter().map(|(sections, _)| (sections.name.to_owned(), assembler.powers(sections))).collect();
     let webhooks = assembler.webhooks(scopes.iter().map(|(sections, _)| *sections))?;
 
+    let storage = Storage::of(config)?;
+    assembler.secrets.extend(storage.password());
     let secrets = config.environment.secrets(std::mem::take(&mut assembler.secrets));
     let hooks = Registry::load(specs, webhooks, BUILTIN_COMMANDS, secrets.clone())?.with_imports(shelves);
     let settings = Settings {
@@ -169,6 +173,7 @@ pub(crate) fn assemble_from(gateway: Gateway, config: &Config) -> Result<Assembl
     };
     Ok(Assembly {
         origin: config.origin(),
+        storage,
         settings,
         hooks,
         adapters,

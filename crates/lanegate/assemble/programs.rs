@@ -47,8 +47,7 @@ impl Assembler<'_> {
         self.secrets.extend(secret.map(|(_, value)| value.0.clone()));
         let mut all: BTreeMap<_, _> = self
             .config
-            .environment
-            .stripped(pass_env.as_ref().map_or(&[], |list| &list.0))
+            .stripped_environment(pass_env.as_ref().map_or(&[], |list| &list.0))
             .into_iter()
             .collect();
         all.extend(env.iter().flatten().map(|(name, value)| (name.clone(), value.0.clone())));

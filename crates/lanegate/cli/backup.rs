@@ -8,11 +8,17 @@ use lanegate_store::{Scope, ScopeLock, Store};
 use super::report::Report;
 use crate::disk::{copy_file, copy_into, private_folder};
 use crate::error::{Cause, Result, refuse};
+use crate::storage::Storage;
 
 /// Copies that are made again when they are needed.
 const PASSING: [&str; 2] = ["media", "transcripts"];
 
 pub(super) fn backup(home: &Path, folder: &Path) -> Result<Report> {
+    if Storage::of_home(home)?.is_shared() {
+        return refuse(
+            "store.url is set. Back the database up with `pg_dump --schema=lanegate`, and copy the home folder",
+        );
+    }
     if !Store::exists(home) {
         return refuse(format!("{} has no database: no gateway has run there. Check --home", home.display()));
     }

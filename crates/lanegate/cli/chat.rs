@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use lanegate_core::internal::{self, Millis};
 use lanegate_core::{FinalizeReason, Inbound, Inbox, Outcome, Platform, Route};
 use lanegate_store::{Commit, Ending, Scope, ScopeLock, Store};
+use sha2::{Digest, Sha256};
 use tokio::sync::mpsc;
 use tracing::Level;
 
@@ -39,7 +40,7 @@ pub(super) fn chat(gateway: Gateway, home: &Path, args: Args) -> Result<ExitCode
     }
     let mut assembly = assemble(gateway, home)?;
     logging::init(Level::WARN, assembly.settings.secrets.clone());
-    let store = Store::open(home)?;
+    let store = assembly.storage.open()?;
 
     super::serve(store.clone(), async {
         let mut signals = Signals::new()?;
@@ -68,14 +69,27 @@ pub(super) fn chat(gateway: Gateway, home: &Path, args: Args) -> Result<ExitCode
     })
 }
 
+/// Only a lock in the home keeps two consoles out of one chat, so homes that share a store have different chats.
+fn first_chat(store: &Store, home: &Path) -> Result<String> {
+    if !store.is_shared() {
+        return Ok("local".to_owned());
+    }
+    let place = Sha256::new()
+        .chain_update(gethostname::gethostname().as_encoded_bytes())
+        .chain_update(home.canonicalize()?.as_os_str().as_encoded_bytes());
+    Ok(format!("local-{:.8}", hex::encode(place.finalize())))
+}
+
 /// Each open console has a chat of its own, so that scripts can ask side by side.
 async fn begin(store: &Store, home: &Path) -> Result<(String, ScopeLock)> {
+    let first = first_chat(store, home)?;
     for number in 1..=MAX_CONSOLES {
-        let chat_id = if number == 1 { "local".to_owned() } else { format!("local-{number}") };
+        let chat_id = if number == 1 { first.clone() } else { format!("{first}-{number}") };
         let Some(lock) = ScopeLock::try_acquire(home, &Scope::console(&chat_id))? else { continue };
         // A console that was killed has left its conversation open.
         for session in store.active_sessions(Scope::console(&chat_id), Millis(0), 100).await? {
-            let ending = Ending { key: session.key, reason: FinalizeReason::Shutdown, next: None };
+            let ending =
+                Ending { key: session.key, reason: FinalizeReason::Shutdown, next: None, only: None };
             store.commit(Arc::new(Commit { ending: Some(ending), ..Commit::default() })).await?;
         }
         return Ok((chat_id, lock));
@@ -84,7 +98,9 @@ async fn begin(store: &Store, home: &Path) -> Result<(String, ScopeLock)> {
 }
 
 async fn resume(store: &Store, home: &Path) -> Result<(String, ScopeLock)> {
-    let Some(session) = store.last_console_session().await? else { return begin(store, home).await };
+    let Some(session) = store.last_console_session(&first_chat(store, home)?).await? else {
+        return begin(store, home).await;
+    };
     let chat_id = session.source.chat_id();
     let Some(lock) = ScopeLock::try_acquire(home, &Scope::console(chat_id))? else {
         return refuse("the last conversation is open in another console; leave that one first");

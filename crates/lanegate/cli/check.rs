@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use lanegate_store::Store;
 use serde_json::json;
 
 use super::hooks::Examined;
@@ -19,7 +18,8 @@ pub(super) struct Args {
 }
 
 pub(super) fn check(gateway: Gateway, home: &Path, args: &Args) -> Result<Report> {
-    let assembly = assemble(gateway, home).and_then(|assembly| Ok(Store::verify(home).map(|()| assembly)?));
+    let assembly =
+        assemble(gateway, home).and_then(|assembly| Ok(assembly.storage.verify().map(|()| assembly)?));
     let assembly = match (assembly, args.json) {
         (Ok(assembly), true) => return Ok(Examined::new(assembly)?.diagnose_in_json()),
         (Err(fault), true) => {
@@ -34,6 +34,7 @@ pub(super) fn check(gateway: Gateway, home: &Path, args: &Args) -> Result<Report
     if !home.is_dir() {
         report.push(format!("Home {} does not exist yet; the first run makes it", home.display()));
     }
+    report.push(format!("Store: {}", assembly.storage));
     let accounts: Vec<_> = assembly.adapters.iter().map(|adapter| adapter.account().to_string()).collect();
     report.push(format!(
         "Platforms: {}",

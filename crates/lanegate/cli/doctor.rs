@@ -5,7 +5,6 @@ use std::path::Path;
 
 use futures_util::future::join_all;
 use lanegate_core::internal::{Finding, HTTP_PLATFORM, Secrets};
-use lanegate_store::Store;
 use serde_json::{Value, json};
 
 use super::hooks::Examined;
@@ -14,6 +13,7 @@ use crate::Gateway;
 use crate::assemble::{Assembly, assemble};
 use crate::config::ENV_FILE;
 use crate::error::Result;
+use crate::storage::Storage;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -128,11 +128,15 @@ async fn store(home: &Path) -> Result<(Vec<Finding>, bool)> {
     if !home.is_dir() {
         return Ok((vec![Finding::Fine(format!("the first run makes {}", home.display()))], false));
     }
-    Store::verify(home)?;
-    let store = Store::open(home)?;
+    let storage = Storage::of_home(home)?;
+    storage.verify()?;
+    let store = storage.open()?;
     store.probe().await?;
     let (depths, is_running) = (store.depths().await?, super::is_served(&store, home).await?);
-    let mut findings = vec![Finding::Fine("every page is sound, and it takes writes".to_owned())];
+    let mut findings = vec![Finding::Fine(match storage.is_shared() {
+        true => format!("{storage} takes writes. Nodes: {}", store.nodes().await?.len()),
+        false => "every page is sound, and it takes writes".to_owned(),
+    })];
     if depths.sends_failed > 0 {
         let words = format!(
             "sends that have failed: {}. `lanegate outbox` shows why, and retries them",

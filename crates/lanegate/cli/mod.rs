@@ -12,6 +12,7 @@ mod hooks_test;
 mod hooks_trust;
 mod import;
 mod init;
+mod nodes;
 mod offline;
 mod outbox;
 mod pairing;
@@ -21,6 +22,7 @@ mod run;
 mod send;
 mod sessions;
 mod signals;
+mod store;
 mod usage;
 mod users;
 mod why;
@@ -37,6 +39,7 @@ use self::report::Report;
 use crate::Gateway;
 use crate::console::printable;
 use crate::error::{Result, refuse};
+use crate::storage::Storage;
 
 /// A gateway between chat platforms and an AI agent. With no command, it opens a console chat.
 #[derive(Parser)]
@@ -93,6 +96,10 @@ enum Command {
         /// What `backup` has made
         folder: PathBuf,
     },
+    /// Move a home from SQLite to PostgreSQL
+    Store(store::Args),
+    /// List the nodes of a cluster, and what each holds
+    Nodes(nodes::Args),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
     /// Print the JSON Schema of config.toml
@@ -129,6 +136,8 @@ fn dispatch(gateway: Gateway, cli: Cli) -> Result<ExitCode> {
         Command::Send(args) => send::send(gateway, &home, args),
         Command::Backup { folder } => backup::backup(&home, &folder),
         Command::Restore { folder } => backup::restore(&home, &folder),
+        Command::Store(args) => store::store(&home, &args),
+        Command::Nodes(args) => on_store(&home, async |store| nodes::nodes(store, &args).await),
         Command::Completions { shell } => Ok(completions(shell)),
         Command::Schema => Ok(Report::verbatim(crate::config::JSON_SCHEMA)),
         Command::Users(args) => on_store(&home, async |store| users::users(store, &home, args).await),
@@ -152,19 +161,19 @@ fn completions(shell: clap_complete::Shell) -> Report {
     Report::verbatim(String::from_utf8_lossy(&script))
 }
 
-/// These commands need no config, so they work in a shell that lacks the gateway's secrets.
+/// These commands need no more of the config than `[store]`.
 fn on_store(home: &Path, command: impl AsyncFnOnce(&Store) -> Result<Report>) -> Result<Report> {
     if !home.is_dir() {
         return refuse(format!("{} does not exist: no gateway has run there. Check --home", home.display()));
     }
-    let store = Store::open(home)?;
+    let store = Storage::of_home(home)?.open()?;
     tokio::runtime::Builder::new_current_thread().enable_time().build()?.block_on(command(&store))
 }
 
 /// Whether a gateway is at work on the home. The store is asked first, so as not to take the lock from one that is starting.
 async fn is_served(store: &Store, home: &Path) -> Result<bool> {
     Ok(store.is_running(Scope::gateway()).await?
-        && ScopeLock::try_acquire(home, &Scope::gateway())?.is_none())
+        && (store.is_shared() || ScopeLock::try_acquire(home, &Scope::gateway())?.is_none()))
 }
 
 /// Runs a gateway's whole life.

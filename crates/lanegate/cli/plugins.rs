@@ -5,7 +5,6 @@ use std::process::ExitCode;
 
 use clap::CommandFactory;
 use lanegate_core::internal::{DEFAULT_PROFILE, did_you_mean};
-use lanegate_store::Store;
 use tracing::Level;
 
 use super::report::Report;
@@ -55,7 +54,7 @@ pub(super) fn plugins(home: &Path, Args { action: Action::New { name, profile } 
         return refuse(format!("{} exists already; choose another name", taken.display()));
     }
     // The home folder must get its mode, even when this is the first command that is run.
-    drop(Store::open(home)?);
+    crate::disk::private_folder(home)?;
     std::fs::create_dir_all(&folder)?;
     for (file, text) in SCAFFOLD {
         std::fs::write(folder.join(file), text.replace("PLUGIN_NAME", &name))?;
@@ -89,7 +88,8 @@ pub(super) fn subcommand(gateway: Gateway, home: &Path, words: &[String]) -> Res
     }
     let assembly = assemble(gateway, home)?;
     logging::init(Level::WARN, assembly.settings.secrets.clone());
-    offline::with_store(assembly, Store::open(home)?, async |runtime| {
+    let store = assembly.storage.open()?;
+    offline::with_store(assembly, store, async |runtime| {
         let hooks = &runtime.services().hooks;
         hooks.reports().await;
         if !hooks.cli_commands().contains(name) {

@@ -7,7 +7,6 @@ use std::time::Duration;
 use lanegate_core::internal::{HTTP_PLATFORM, did_you_mean};
 use lanegate_core::{Account, File, Platform, Reply, Route};
 use lanegate_pipeline::{Posted, Recipient, Settings};
-use lanegate_store::Store;
 use serde_json::json;
 use tracing::Level;
 
@@ -58,7 +57,8 @@ pub(super) fn send(gateway: Gateway, home: &Path, args: Args) -> Result<Report> 
     let reply = reply(&args, assembly.settings.media.max_mib)?;
     let accounts = Vec::from_iter(assembly.adapters.iter().map(|adapter| adapter.account()));
     logging::init(Level::WARN, assembly.settings.secrets.clone());
-    offline::with_store(assembly, Store::open(home)?, async |runtime| {
+    let store = assembly.storage.open()?;
+    offline::with_store(assembly, store, async |runtime| {
         let (services, store) = (runtime.services(), runtime.store());
         let to = match &args.session {
             Some(name) => match store.find_session(name.clone()).await? {

@@ -86,7 +86,7 @@ async fn erase(store: &Store, home: &Path, footprint: Footprint, files: &[PathBu
     // Files first, because only the rows tell whose they are.
     files.iter().try_for_each(std::fs::remove_file)?;
     store.erase(footprint).await?;
-    if !Store::clear_log(home)? {
+    if !store.is_shared() && !Store::clear_log(home)? {
         return refuse(
             "it is erased, but lanegate.db-wal is in use and may hold the text until the gateway stops",
         );

@@ -37,7 +37,7 @@ impl Environment {
     }
 
     /// Without those that are named like secrets, unless `passed` lists them.
-    pub(crate) fn stripped(&self, passed: &[String]) -> Vec<(String, String)> {
+    pub(super) fn stripped(&self, passed: &[String]) -> Vec<(String, String)> {
         self.variables()
             .into_iter()
             .filter(|(name, _)| !is_named_like_secret(name) || passed.contains(name))

@@ -26,6 +26,7 @@ pub(crate) use self::document::ConfigError;
 use self::document::Document;
 pub(crate) use self::environment::{Environment, assignment};
 use self::variables::Variable;
+use crate::storage::Storage;
 
 pub(crate) const FILE: &str = "config.toml";
 pub(crate) const ENV_FILE: &str = ".env";
@@ -50,16 +51,39 @@ impl Config {
             Some(text) => Document::file(path, text),
             None => Document::from_variables(&environment),
         };
-        Self::read(home, document, environment)
+        Self::read(home, document, environment, None)
+    }
+
+    /// One table alone, whatever is wrong with the others' values. `None` if the file does not have it.
+    pub(crate) fn load_table(home: &Path, name: &str) -> Result<Option<Self>, ConfigError> {
+        let path = home.join(FILE);
+        let begins_it = |line: &str| {
+            line.trim_start_matches([' ', '\t', '[', '"', '\'']).to_lowercase().starts_with(name)
+        };
+        let Some(text) = text_file::read(&path)?.filter(|text| text.lines().any(begins_it)) else {
+            return Ok(None);
+        };
+        let mut environment = Environment::of_process();
+        environment.add_file(&home.join(ENV_FILE))?;
+        Self::read(home, Document::file(path, text), environment, Some(name)).map(Some)
     }
 
     /// For a text that has yet to be saved in `home`.
     pub(crate) fn of_text(home: &Path, text: String, environment: Environment) -> Result<Self, ConfigError> {
-        Self::read(home, Document::file(home.join(FILE), text), environment)
+        Self::read(home, Document::file(home.join(FILE), text), environment, None)
     }
 
-    fn read(home: &Path, document: Document, environment: Environment) -> Result<Self, ConfigError> {
+    fn read(
+        home: &Path,
+        document: Document,
+        environment: Environment,
+        only: Option<&str>,
+    ) -> Result<Self, ConfigError> {
         let mut tree = DeTable::parse(document.text()).map_err(|error| document.syntax_error(&error))?;
+        if let Some(name) = only {
+            let all = std::mem::take(tree.get_mut()).into_iter();
+            *tree.get_mut() = all.filter(|(key, _)| key.get_ref().eq_ignore_ascii_case(name)).collect();
+        }
         expand::expand(tree.get_mut(), &environment)
             .map_err(|(span, message)| document.error_in(span, &message))?;
         inherit::add_profiles(tree.get_mut(), crate::discover::profile_names(home));
@@ -89,6 +113,17 @@ impl Config {
     /// The variables that count without a file, each with the key that it stands for.
     pub(crate) fn variables_in_use(environment: &Environment) -> Vec<(String, String)> {
         variables::all().filter(|it| it.is_in_use(environment)).map(|it| (it.name, it.key)).collect()
+    }
+
+    /// For other programs: without secrets, the database's included, unless `passed` lists them.
+    pub(crate) fn stripped_environment(&self, passed: &[String]) -> Vec<(String, String)> {
+        let url = self.file.store.url.as_ref().map(|url| url.0.clone());
+        let of_store = [url, Storage::of(self).ok().and_then(|storage| storage.password())];
+        let mut variables = self.environment.stripped(passed);
+        variables.retain(|(name, value)| {
+            passed.contains(name) || !of_store.iter().flatten().any(|it| it == value.trim())
+        });
+        variables
     }
 
     /// An error about the value at a dotted `key`, or about the nearest table above it that is written down.

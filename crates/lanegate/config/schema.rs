@@ -46,6 +46,8 @@ pub(crate) struct File {
     pub(crate) limits: Limits,
     /// Files in either direction.
     pub(crate) media: Media,
+    /// PostgreSQL, for several nodes.
+    pub(crate) store: Store,
     /// The listener for health, metrics, the API, alerts and the dashboard.
     pub(crate) http: Http,
     /// Senders of alerts, by the name in their URL.
@@ -337,6 +339,16 @@ pub(crate) struct Webhook {
     pub(crate) secret: Option<Text>,
     pub(crate) name: Option<Text>,
     pub(crate) timeout: Option<Span>,
+}
+
+#[derive(Default, Deserialize)]
+#[cfg_attr(test, derive(JsonSchema))]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub(crate) struct Store {
+    /// As in postgres://USER:PASSWORD@HOST/DATABASE. Without it, SQLite in the home folder.
+    pub(crate) url: Option<Text>,
+    /// How long a node may be silent before the others take over its work.
+    pub(crate) lease: Option<Span>,
 }
 
 #[derive(Default, Deserialize)]

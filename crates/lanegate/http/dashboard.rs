@@ -9,6 +9,7 @@ use axum::{Json, Router};
 use lanegate_core::internal::Millis;
 use lanegate_core::{InboxId, Platform};
 use lanegate_metrics::{HookTally, SLOT};
+use lanegate_pipeline::LaneView;
 use lanegate_store::{Approval, Explanation, Filter, OutboxRow};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -58,7 +59,22 @@ pub(super) async fn state(State(app): Shared, Query(search): Query<Search>) -> R
         store.depths(),
         store.pairings()
     )?;
-    let ((lane_count, lanes), metrics) = (services.survey_lanes(ROWS as usize), services.metrics());
+    let (nodes, metrics) =
+        (if store.is_shared() { store.nodes().await? } else { Vec::new() }, services.metrics());
+    let (lane_count, lanes) = match store.is_shared() {
+        true => {
+            let view = |(session_key, first, behind): (_, _, u32)| LaneView {
+                session_key,
+                first,
+                behind: behind as usize,
+            };
+            let count = nodes.iter().map(|node| node.lanes as usize).sum();
+            (count, store.busy_lanes(ROWS).await?.into_iter().map(view).collect())
+        }
+        false => services.survey_lanes(ROWS as usize),
+    };
+    let mut asking = services.prompts.askers();
+    asking.extend(messages.iter().filter(|message| message.is_asking).map(|message| message.inbox_id));
 
     let in_brief = |message: &Explanation| {
         let mut view = views::message(message);
@@ -76,7 +92,8 @@ pub(super) async fn state(State(app): Shared, Query(search): Query<Search>) -> R
         "depths": { "queued": depths.queued, "pending": depths.sends_pending, "failed": depths.sends_failed },
         "timeline": { "slot_ms": SLOT.as_millis(), "intervals": metrics.timeline() },
         "messages": Value::from_iter(messages.iter().rev().map(in_brief)),
-        "lanes": { "count": lane_count, "oldest": lanes, "asking": services.prompts.askers() },
+        "lanes": { "count": lane_count, "oldest": lanes, "asking": asking },
+        "nodes": { "own": store.node(), "all": Value::from_iter(nodes.iter().map(views::node)) },
         "plugins": services.hooks.standings(),
         "hook_runs": Value::from_iter(metrics.hook_tallies().into_iter().map(tally)),
         "pairing": Value::from_iter(requests.iter().map(|it| views::paired_user(&it.user, Some(&it.request_id)))),

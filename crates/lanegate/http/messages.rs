@@ -107,6 +107,7 @@ async fn outcome(app: &App, id: InboxId, deadline: Instant) -> Result<Explanatio
         let message = found.into_iter().next().ok_or_else(gone)?;
         if message.outcome != Outcome::Pending
             || is_asking
+            || message.is_asking
             || Instant::now() >= deadline
             || app.closing.is_cancelled()
         {

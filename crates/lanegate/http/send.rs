@@ -1,5 +1,7 @@
 //! `POST /v1/send`.
 
+use std::time::Duration;
+
 use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
@@ -9,10 +11,15 @@ use lanegate_core::{Account, Platform, Reply, Route};
 use lanegate_pipeline::{Posted, Recipient};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::time::timeout;
 
 use super::Shared;
 use super::problem::{Problem, Result};
 use super::request::{self, Id};
+
+/// Above the usual deadline of a send hook.
+const DEADLINE: Duration = Duration::from_secs(60);
+const LATE: &str = "the send was not stored in time. Try again, with the same idempotency key";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -64,7 +71,13 @@ pub(super) async fn post(
     }
 
     let reply = if plain { Reply::plain(text) } else { Reply::markdown(text) };
-    let posted = app.gateway.services().post_from_outside(&to, reply, key.as_deref()).await?;
+    // A node's send would wait for the store to return, and the client should hear at once.
+    if app.gateway.store().is_shared() {
+        app.gateway.store().flush().await?;
+    }
+    let services = app.gateway.services();
+    let posting = timeout(DEADLINE, services.post_from_outside(&to, reply, key.as_deref()));
+    let posted = posting.await.map_err(|_| Problem(StatusCode::SERVICE_UNAVAILABLE, LATE.to_owned()))??;
     let status = if posted == Posted::Dropped { StatusCode::OK } else { StatusCode::ACCEPTED };
     Ok((status, Json(json!({ "status": posted.to_string(), "route": route }))))
 }

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use lanegate_core::internal::Secrets;
-use lanegate_store::Store;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
@@ -14,6 +13,7 @@ use crate::config::edit;
 use crate::config::{Config, Environment, FILE, text_file};
 use crate::disk::{copy_whole, replace};
 use crate::error::{Result, refuse};
+use crate::storage::Storage;
 
 /// By name, a mark of each item as it was when it was carried.
 const RECORD: &str = "imported.json";
@@ -70,7 +70,8 @@ pub(crate) fn apply(plan: &Plan, home: &Path, is_dry_run: bool) -> Result<Outcom
     }
 
     // The config comes after what it refers to, and the record last, so a run that is cut short can be repeated.
-    let (store, runtime) = (Store::open(home)?, tokio::runtime::Builder::new_current_thread().build()?);
+    let (store, runtime) =
+        (Storage::of_home(home)?.open()?, tokio::runtime::Builder::new_current_thread().build()?);
     for item in carried {
         match item {
             Item::Folder(from, to) => copy_whole(from, &home.join(to))?,

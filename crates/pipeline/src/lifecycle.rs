@@ -1,5 +1,6 @@
 //! How sessions open and end. Whoever calls in here holds the session's lane.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use lanegate_core::{FinalizeReason, Outcome, SendKind, Session, SessionFinalize,
 use lanegate_hooks::Occasion;
 use lanegate_hooks::dialect::{Cause, Conversation, Moment, Point};
 use lanegate_hooks::hermes::{Event, payload};
-use lanegate_store::{Commit, Ending, Scope, StoreError, new_session, persistently};
+use lanegate_store::{Chat, Commit, Ending, Scope, StoreError, new_session, persistently};
 use tokio::time::{Instant, timeout};
 
 use crate::request::Job;
@@ -102,8 +103,11 @@ impl Services {
         if let Some(closed) = &closed {
             response.sends = self.finalize(&job.occasion, closed, Duration::MAX).await;
         }
-        response.rotation =
-            Some(Box::new(Rotation { ending: Ending { key, reason, next: Some(next) }, closed, reset }));
+        response.rotation = Some(Box::new(Rotation {
+            ending: Ending { key, reason, next: Some(next), only: None },
+            closed,
+            reset,
+        }));
         Ok(response)
     }
 
@@ -140,15 +144,14 @@ impl Services {
         session: SessionRecord,
         how: Teardown,
     ) -> Result<(), StoreError> {
-        let (key, route) = (session.key.clone(), session.source.route());
+        let (id, key, route) = (session.id.clone(), session.key.clone(), session.source.route());
         let end = internal::session_finalize(session.into(), how.reason, how.is_final, None);
         let mut notices = self.finalize(occasion, &end, how.cap).await;
         notices.retain(|_| how.notify);
         let mut sends = self.prepare(occasion, &route, notices).await;
         sends.extend(self.webhook_rows(occasion, Event::Finalize, || payload::finalize(&end)));
-        let ending = how.is_final.then_some(Ending { key, reason: how.reason, next: None });
-        self.commit(Commit { ending, sends, ..Commit::default() }).await?;
-        if how.is_final {
+        let ending = how.is_final.then_some(Ending { key, reason: how.reason, next: None, only: Some(id) });
+        if self.commit(Commit { ending, sends, ..Commit::default() }).await? && how.is_final {
             self.hooks.session_closed(occasion, &end);
         }
         Ok(())
@@ -188,7 +191,9 @@ pub async fn expiries(services: &Arc<Services>) -> Result<Vec<impl Future<Output
             .store
             .idle_sessions(scope, profile.name.to_string(), before, FINALIZED_AT_ONCE as u32)
             .await?;
-        for SessionRecord { key, .. } in idle {
+        let chat = |session: &SessionRecord| Chat::from(&session.source.route());
+        let own = HashSet::<_>::from_iter(services.store.own_chats(idle.iter().map(chat).collect()).await?);
+        for SessionRecord { key, .. } in idle.into_iter().filter(|session| own.contains(&chat(session))) {
             let Some(lane) = services.lanes.hold_if_idle(&key) else { continue };
             let (services, occasion) = (services.clone(), Occasion::without_message(&profile.name));
             expiries.push(async move {
@@ -202,11 +207,15 @@ pub async fn expiries(services: &Arc<Services>) -> Result<Vec<impl Future<Output
     Ok(expiries)
 }
 
-/// Finalizes the sessions that this process served lately, with hooks that end by `deadline`. No turn is running.
-pub async fn finalize_for_shutdown(services: &Services, deadline: Instant) -> Result<(), StoreError> {
+/// Finalizes the sessions that were served lately and since `served_since`, with hooks that end by `deadline`. No turn is running.
+pub async fn finalize_for_shutdown(
+    services: &Services,
+    served_since: Millis,
+    deadline: Instant,
+) -> Result<(), StoreError> {
     // Leaving a console ends its conversation, however old. A gateway's conversations go on after the restart.
     let is_final = services.scope != Scope::gateway();
-    let since = if is_final { Millis(0) } else { services.started_at.max(Millis::now() - SERVED_LATELY) };
+    let since = if is_final { Millis(0) } else { served_since.max(Millis::now() - SERVED_LATELY) };
     let listens = |profile: &str| {
         services.hooks.any(profile, |hooks| !hooks.on_session_finalize.is_empty())
             || services.hooks.imports(profile, Point::SessionEnd)

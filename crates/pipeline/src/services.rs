@@ -36,7 +36,7 @@ pub struct Services {
     pub(crate) lanes: Arc<Lanes>,
     pub(crate) moves: Arc<Moves>,
     pub prompts: Arc<Prompts>,
-    pub(crate) started_at: Millis,
+    pub started_at: Millis,
     successor: OnceLock<Arc<Self>>,
     unused: CancellationToken,
 }

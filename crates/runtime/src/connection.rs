@@ -19,10 +19,19 @@ const MAX_DELAY: Duration = Duration::from_secs(30);
 /// A connection that breaks sooner counts as one more failure, so that one that keeps breaking slows down too.
 const STABLE_AFTER: Duration = Duration::from_secs(30);
 
-/// Runs an adapter on a task of its own. The error says why it gave up.
+/// The error says why the adapter gave up.
 pub(crate) async fn receive(shared: Arc<Shared>, adapter: Arc<dyn Adapter>) -> Result<(), String> {
     shared.services().hooks.all_ready(PLUGIN_START).await;
+    let receive = || on_own_task(&shared, adapter.clone());
+    match shared.outlets.membership() {
+        Some(membership) => membership.while_holding(&adapter.account(), receive).await,
+        None => receive().await,
+    }
+}
+
+async fn on_own_task(shared: &Arc<Shared>, adapter: Arc<dyn Adapter>) -> Result<(), String> {
     let account = adapter.account();
+    shared.outlets.forget_health(&account);
     let inbox = internal::inbox(Arc::new(Ingest { shared: shared.clone(), account: account.clone() }));
     let task = tokio::spawn(async move {
         let report = |error: &AdapterError| inbox.report(Health::Degraded(error.to_string()));

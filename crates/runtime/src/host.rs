@@ -28,8 +28,8 @@ impl PluginHost {
         self.0.services()
     }
 
-    fn store(&self) -> &Store {
-        &self.0.store
+    fn patient_store(&self) -> &Store {
+        &self.0.patient_store
     }
 
     fn check_account(&self, account: &Account) -> Result<()> {
@@ -81,20 +81,23 @@ impl Host for PluginHost {
     }
 
     async fn state_get(&self, caller: &Caller, key: &str) -> Result<Option<String>> {
-        self.store().state(caller.plugin.clone(), checked_key(key)?).await.map_err(stored)
+        self.patient_store().state(caller.plugin.clone(), checked_key(key)?).await.map_err(stored)
     }
 
     async fn state_keys(&self, caller: &Caller, prefix: &str) -> Result<Vec<String>> {
-        self.store().state_keys(caller.plugin.clone(), checked_key(prefix)?).await.map_err(stored)
+        self.patient_store().state_keys(caller.plugin.clone(), checked_key(prefix)?).await.map_err(stored)
     }
 
     async fn state_set(&self, caller: &Caller, key: &str, json: String, ttl: Option<Duration>) -> Result<()> {
         check_text(&json)?;
-        self.store().set_state(caller.plugin.clone(), checked_key(key)?, json, ttl).await.map_err(stored)
+        self.patient_store()
+            .set_state(caller.plugin.clone(), checked_key(key)?, json, ttl)
+            .await
+            .map_err(stored)
     }
 
     async fn state_remove(&self, caller: &Caller, key: &str) -> Result<()> {
-        self.store().remove_state(caller.plugin.clone(), checked_key(key)?).await.map_err(stored)
+        self.patient_store().remove_state(caller.plugin.clone(), checked_key(key)?).await.map_err(stored)
     }
 
     async fn state_increment(
@@ -104,8 +107,13 @@ impl Host for PluginHost {
         by: i64,
         ttl: Option<Duration>,
     ) -> Result<i64> {
-        let sum =
-            self.store().increment_state(caller.plugin.clone(), checked_key(key)?, by, ttl, caller.inbox_id);
+        let sum = self.patient_store().increment_state(
+            caller.plugin.clone(),
+            checked_key(key)?,
+            by,
+            ttl,
+            caller.inbox_id,
+        );
         sum.await
             .map_err(stored)?
             .ok_or_else(|| ContextError::Invalid(format!("state `{key}` is not an integer")))
@@ -124,11 +132,11 @@ impl Host for PluginHost {
     }
 
     async fn session(&self, key: &SessionKey) -> Result<Option<Session>> {
-        Ok(self.store().session(key.clone()).await.map_err(stored)?.map(Session::from))
+        Ok(self.patient_store().session(key.clone()).await.map_err(stored)?.map(Session::from))
     }
 
     async fn session_by_id(&self, id: &SessionId) -> Result<Option<Session>> {
-        let found = self.store().find_session(id.to_string()).await.map_err(stored)?;
+        let found = self.patient_store().find_session(id.to_string()).await.map_err(stored)?;
         Ok(found.filter(|found| found.session.id == *id).map(|found| found.session.into()))
     }
 
@@ -137,21 +145,24 @@ impl Host for PluginHost {
     }
 
     async fn transcript(&self, id: &SessionId, limit: usize) -> Result<Vec<Entry>> {
-        self.store().transcript(id.clone(), limit).await.map_err(stored)
+        self.patient_store().transcript(id.clone(), limit).await.map_err(stored)
     }
 
     async fn append_transcript(&self, id: &SessionId, entry: Entry) -> Result<()> {
         check_text(entry.content())?;
-        let known = self.store().append_transcript(id.clone(), entry).await.map_err(stored)?;
+        let known = self.patient_store().append_transcript(id.clone(), entry).await.map_err(stored)?;
         known.then_some(()).ok_or_else(|| ContextError::Invalid(format!("there is no session {id}")))
     }
 
     async fn pause(&self, key: &SessionKey, until: Option<SystemTime>) -> Result<()> {
-        self.store().pause(key.as_str(), until.map_or(Millis::FOREVER, Millis::from)).await.map_err(stored)
+        self.patient_store()
+            .pause(key.as_str(), until.map_or(Millis::FOREVER, Millis::from))
+            .await
+            .map_err(stored)
     }
 
     async fn resume(&self, key: &SessionKey) -> Result<()> {
-        self.store().pause(key.as_str(), Millis(0)).await.map_err(stored)
+        self.patient_store().pause(key.as_str(), Millis(0)).await.map_err(stored)
     }
 
     async fn report_fault(&self, caller: &Caller, event: &str, fault: &str) {

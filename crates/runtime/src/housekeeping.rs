@@ -8,19 +8,18 @@ use lanegate_core::internal::Millis;
 use lanegate_pipeline::{MediaSettings, expiries};
 use tokio::time::sleep;
 
-use crate::runtime::{POLL, until};
+use crate::runtime::POLL;
 use crate::shared::Shared;
+use crate::work::Term;
 
 /// Pruning waits a little after a start, so that it does not compete with the backlog.
 const FIRST_PRUNE: Duration = Duration::from_secs(2);
 const PRUNE_GAP: Duration = Duration::from_secs(3600);
 
-pub(crate) async fn expire_sessions(shared: Arc<Shared>) {
+pub(crate) async fn expire_sessions(shared: Arc<Shared>, term: Term) {
     while !shared.turns.is_closed() {
         match expiries(&shared.services()).await {
-            Ok(due) => due
-                .into_iter()
-                .for_each(|expiry| drop(shared.turns.spawn(until(shared.cut_turns.clone(), expiry)))),
+            Ok(due) => due.into_iter().for_each(|expiry| drop(shared.turns.spawn(term.until_cut(expiry)))),
             Err(error) => tracing::error!("cannot look for idle sessions: {error}"),
         }
         sleep(POLL).await;

@@ -39,6 +39,7 @@ impl InboxHost for Ingest {
             moves,
             cursors: batch.cursors,
         };
+        drop(self.shared.prompt_receipts.write().await);
         if services.store.accept(intake).await.map_err(internal::inbox_error)? > 0 {
             self.shared.schedule.notify_one();
         }

@@ -1,6 +1,7 @@
 //! Everything around the pipeline: ingest, scheduling, delivery, recovery and shutdown. Not stable API.
 
 mod backoff;
+mod cluster;
 mod connection;
 mod delivery;
 mod handle;
@@ -11,6 +12,8 @@ mod outlets;
 mod runtime;
 mod scheduler;
 mod shared;
+mod shutdown;
+mod work;
 
 pub use handle::{Handle, Watch};
 pub use runtime::{Parts, Runtime, RuntimeError};

@@ -9,10 +9,12 @@ use futures_util::future::BoxFuture;
 use lanegate_core::internal::{HTTP_PLATFORM, Millis, WEBHOOK_PLATFORM};
 use lanegate_core::{Account, Adapter, Chunk, Health, Reply, Route};
 use lanegate_pipeline::Post;
-use lanegate_store::Chat;
+use lanegate_store::{Chat, Hint, Store};
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, mpsc};
 use tokio::time::{Instant, sleep_until, timeout};
+
+use crate::cluster::Membership;
 
 const SENDS_AT_ONCE: usize = 64;
 const WAKE_QUEUE: usize = 4096;
@@ -23,6 +25,10 @@ pub(crate) struct Outlets {
     /// Chats that must be left alone until then, by typing too.
     pub(crate) cooldowns: DashMap<Chat, Millis>,
     wakes: mpsc::Sender<Chat>,
+    pub(crate) woken: tokio::sync::Mutex<mpsc::Receiver<Chat>>,
+    store: Store,
+    /// `None` unless this process is a node.
+    membership: Option<Arc<Membership>>,
 }
 
 pub(crate) struct Outlet {
@@ -61,7 +67,7 @@ impl Turns {
 }
 
 impl Outlets {
-    pub(crate) fn new(adapters: &[Arc<dyn Adapter>]) -> (Arc<Self>, mpsc::Receiver<Chat>) {
+    pub(crate) fn new(adapters: &[Arc<dyn Adapter>], store: &Store) -> Arc<Self> {
         let outlet = |adapter: &Arc<dyn Adapter>| Outlet {
             adapter: adapter.clone(),
             sends: Semaphore::new(SENDS_AT_ONCE),
@@ -71,7 +77,34 @@ impl Outlets {
         };
         let by_account = adapters.iter().map(|adapter| (adapter.account(), outlet(adapter))).collect();
         let (wakes, woken) = mpsc::channel(WAKE_QUEUE);
-        (Arc::new(Self { by_account, cooldowns: DashMap::new(), wakes }), woken)
+        Arc::new(Self {
+            by_account,
+            cooldowns: DashMap::new(),
+            wakes,
+            woken: woken.into(),
+            store: store.clone(),
+            membership: store.node().map(|_| Arc::default()),
+        })
+    }
+
+    pub(crate) fn membership(&self) -> Option<&Arc<Membership>> {
+        self.membership.as_ref()
+    }
+
+    /// Whether it is this process that may receive and send for the account, at this moment.
+    pub(crate) fn holds(&self, account: &Account) -> bool {
+        self.membership().is_none_or(|membership| membership.holds(account))
+    }
+
+    pub(crate) fn to_serve(&self) -> Vec<Account> {
+        self.by_account.keys().cloned().collect()
+    }
+
+    /// A wake-up that does not fit is made up for by the next poll.
+    pub(crate) fn wake_here(&self, route: &Route) {
+        if self.holds(route.account()) {
+            let _ = self.wakes.try_send(route.into());
+        }
     }
 
     pub(crate) fn get(&self, account: &Account) -> Option<&Outlet> {
@@ -83,9 +116,22 @@ impl Outlets {
         let is_chat =
             |account: &Account| ![WEBHOOK_PLATFORM, HTTP_PLATFORM].contains(&account.platform().as_str());
         let chats = self.by_account.iter().filter(|(account, _)| is_chat(account));
-        let mut all = Vec::from_iter(chats.map(|(account, it)| (account.clone(), it.health.lock().clone())));
+        let health = |account: &Account, outlet: &Outlet| match self.membership() {
+            Some(membership) if !membership.holds(account) => membership.health(account),
+            _ => outlet.health.lock().clone(),
+        };
+        let mut all =
+            Vec::from_iter(chats.map(|(account, outlet)| (account.clone(), health(account, outlet))));
         all.sort_by(|a, b| a.0.cmp(&b.0));
         all
+    }
+
+    pub(crate) fn own_health(&self) -> Vec<(Account, Option<Health>)> {
+        self.health().into_iter().filter(|(account, _)| self.holds(account)).collect()
+    }
+
+    pub(crate) fn forget_health(&self, account: &Account) {
+        self.get(account).into_iter().for_each(|outlet| *outlet.health.lock() = None);
     }
 
     /// Says whether that is news.
@@ -105,9 +151,11 @@ impl Post for Outlets {
         chunks.filter(|chunks| !chunks.is_empty()).unwrap_or_else(|| vec![Chunk::new(reply.text())])
     }
 
-    /// A wake-up that does not fit is made up for by the next poll.
     fn wake(&self, route: &Route) {
-        let _ = self.wakes.try_send(route.into());
+        self.wake_here(route);
+        if !self.holds(route.account()) {
+            self.store.hint(Hint::Send(route.clone()));
+        }
     }
 
     fn typing(&self, route: &Route) -> BoxFuture<'static, ()> {
@@ -122,11 +170,8 @@ impl Post for Outlets {
     }
 
     fn degraded(&self) -> Vec<Account> {
-        let is_degraded = |outlet: &Outlet| matches!(*outlet.health.lock(), Some(Health::Degraded(_)));
-        self.by_account
-            .iter()
-            .filter(|(_, outlet)| is_degraded(outlet))
-            .map(|(account, _)| account.clone())
-            .collect()
+        let degraded =
+            self.health().into_iter().filter(|(_, health)| matches!(health, Some(Health::Degraded(_))));
+        degraded.map(|(account, _)| account).collect()
     }
 }

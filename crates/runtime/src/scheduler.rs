@@ -2,25 +2,27 @@
 
 use std::sync::Arc;
 
+use lanegate_core::internal::HTTP_PLATFORM;
 use lanegate_pipeline::{Entering, Stack};
-use lanegate_store::{Feed, StoreError};
+use lanegate_store::{Feed, Hint, StoreError};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tower::Service;
 
-use crate::runtime::{POLL, until};
+use crate::runtime::POLL;
 use crate::shared::Shared;
+use crate::work::Term;
 
 const IN_FLIGHT: usize = 10_000;
 /// For commands once the rest is used up. It is above the bound on strangers, who therefore cannot fill it.
 const COMMANDS_IN_FLIGHT: usize = 2_000;
 const BATCH: usize = 256;
 
-pub(crate) async fn run(shared: Arc<Shared>, mut stack: Stack) {
-    let mut feed = shared.store.feed(shared.scope.clone());
+pub(crate) async fn run(shared: Arc<Shared>, term: Term, mut stack: Stack) {
+    let mut feed = shared.patient_store.feed(shared.scope.clone());
     let rooms = [IN_FLIGHT, COMMANDS_IN_FLIGHT].map(|size| Arc::new(Semaphore::new(size)));
     loop {
-        let more = start_batch(&shared, &mut feed, &mut stack, &rooms).await.unwrap_or_else(|error| {
+        let more = start_batch(&shared, &term, &mut feed, &mut stack, &rooms).await.unwrap_or_else(|error| {
             tracing::error!("cannot read the inbox: {error}");
             false
         });
@@ -33,6 +35,7 @@ pub(crate) async fn run(shared: Arc<Shared>, mut stack: Stack) {
 /// Says whether there may be more to start at once.
 async fn start_batch(
     shared: &Arc<Shared>,
+    term: &Term,
     feed: &mut Feed,
     stack: &mut Stack,
     [general, commands]: &[Arc<Semaphore>; 2],
@@ -42,23 +45,30 @@ async fn start_batch(
     let limit = room.available_permits().min(BATCH);
     let batch = if is_full { feed.next_commands(limit).await? } else { feed.next(limit).await? };
     let more = limit > 0 && batch.len() == limit;
+    // After the batch was read, so that an answer in it finds its prompt sent.
+    if let Err(error) = shared.services().learn_of_prompts().await {
+        tracing::error!("cannot read what became of prompts: {error}");
+    }
 
     for pending in batch {
         // Only this task takes permits, and it has counted them.
         let permit = room.clone().try_acquire_owned();
+        let is_awaited = pending.message.source().platform().as_str() == HTTP_PLATFORM;
         let (id, answer) =
             (pending.message.inbox_id(), stack.call(Entering { services: shared.services(), pending }));
-        let (turns, cut, shared) = (&shared.turns, shared.cut_turns.clone(), shared.clone());
-        let general = general.clone();
-        turns.spawn(until(cut, async move {
+        let (turns, shared, general) = (&shared.turns, shared.clone(), general.clone());
+        turns.spawn(term.until_cut(async move {
             if let Err(fault) = answer.await {
-                tracing::error!(inbox_id = id.get(), "left for the next start: {fault}");
+                tracing::error!(inbox_id = id.get(), "left unfinished: {fault}");
             }
             drop(permit);
             if general.available_permits() <= BATCH {
                 shared.schedule.notify_one();
             }
             shared.note_progress(Some(id));
+            if is_awaited {
+                shared.store.hint(Hint::Progress(id));
+            }
         }));
     }
     Ok(more)

@@ -5,17 +5,21 @@ use std::sync::Arc;
 use dashmap::DashMap;
 use lanegate_core::InboxId;
 use lanegate_pipeline::Services;
-use lanegate_store::{Scope, Store};
+use lanegate_store::{Scope, Store, StoreError};
 use parking_lot::RwLock;
 use tokio::sync::{Notify, watch};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::outlets::Outlets;
+use crate::runtime::POLL;
 
 pub(crate) struct Shared {
     services: RwLock<Arc<Services>>,
     pub(crate) store: Store,
+    /// The same, but on a node its calls wait while the database is away.
+    pub(crate) patient_store: Store,
     pub(crate) scope: Scope,
     pub(crate) outlets: Arc<Outlets>,
     /// A message has been accepted, or one has left room.
@@ -24,21 +28,30 @@ pub(crate) struct Shared {
     pub(crate) progress: Notify,
     /// The same for single messages, so that a crowd of waiting requests is not woken by each.
     pub(crate) watched: DashMap<InboxId, watch::Sender<()>>,
+    /// Another node has taken a webhook's request.
+    pub(crate) relayed: Notify,
+    /// Shared while a prompt's delivery is being stored. Ingest waits for it, so that no answer overtakes that.
+    pub(crate) prompt_receipts: tokio::sync::RwLock<()>,
+    pub(crate) deliveries: TaskTracker,
     /// Everything that holds a lane or waits for one.
     pub(crate) turns: TaskTracker,
     pub(crate) cut_turns: CancellationToken,
 }
 
 impl Shared {
-    pub(crate) fn new(services: Arc<Services>, outlets: Arc<Outlets>) -> Self {
+    pub(crate) fn new(services: Arc<Services>, store: Store, outlets: Arc<Outlets>) -> Self {
         Self {
-            store: services.store.clone(),
+            store,
+            patient_store: services.store.clone(),
             scope: services.scope.clone(),
             services: RwLock::new(services),
             outlets,
             schedule: Notify::new(),
             progress: Notify::new(),
             watched: DashMap::new(),
+            relayed: Notify::new(),
+            prompt_receipts: Default::default(),
+            deliveries: TaskTracker::new(),
             turns: TaskTracker::new(),
             cut_turns: CancellationToken::new(),
         }
@@ -51,6 +64,25 @@ impl Shared {
 
     pub(crate) fn replace_services(&self, services: Arc<Services>) {
         *self.services.write() = services;
+    }
+
+    pub(crate) async fn learn_chat_moves(&self) -> Result<(), StoreError> {
+        let (moves, services) = (self.store.chat_moves().await?, self.services());
+        moves.iter().for_each(|moved| services.note_move(moved));
+        Ok(())
+    }
+
+    pub(crate) async fn until_not<F>(&self, busy: impl Fn() -> F) -> Result<(), StoreError>
+    where
+        F: Future<Output = Result<bool, StoreError>>,
+    {
+        loop {
+            let progress = self.progress.notified();
+            if !busy().await? {
+                return Ok(());
+            }
+            let _ = timeout(POLL, progress).await;
+        }
     }
 
     pub(crate) fn note_progress(&self, of: Option<InboxId>) {

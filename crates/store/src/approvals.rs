@@ -2,10 +2,9 @@
 
 use lanegate_core::SessionId;
 use lanegate_core::internal::Millis;
-use rusqlite::Row;
 use sha2::{Digest, Sha256};
 
-use crate::sqlite::Sql;
+use crate::db::Row;
 use crate::{Result, Store};
 
 #[derive(Clone, Debug)]
@@ -22,7 +21,8 @@ pub struct StandingApproval {
 impl Store {
     /// Its `id` is given here.
     pub async fn approve_rule(&self, rule: &str, approval: StandingApproval) -> Result<()> {
-        let sql = "REPLACE INTO approvals (profile, session_id, rule_hash, label, granted_by, at) VALUES (?, ?, ?, ?, ?, ?)";
+        let sql = "INSERT INTO approvals (profile, session_id, rule_hash, label, granted_by, at) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
+                   ON CONFLICT (rule_hash, profile, session_id) DO UPDATE SET label = ?4, granted_by = ?5, at = ?6";
         let (StandingApproval { profile, session_id, label, granted_by, at, .. }, hash) =
             (approval, Sha256::digest(rule).to_vec());
         self.db
@@ -42,10 +42,10 @@ impl Store {
                    WHERE NOT EXISTS (SELECT 1 FROM sessions WHERE sessions.id = session_id AND ended_at IS NOT NULL)
                    ORDER BY id LIMIT 10000";
         let read = |row: &Row| {
-            let (id, profile, session_id, label, granted_by, at) = row.try_into()?;
+            let (id, profile, session_id, label, granted_by, at) = row.tuple()?;
             Ok(StandingApproval { id, profile, session_id, label, granted_by, at: Millis(at) })
         };
-        self.db.read(move |db| db.all(sql, [], read)).await
+        self.db.read(move |db| db.all(sql, (), read)).await
     }
 
     /// Withdraws one, or all of them. Says how many there were.

@@ -2,9 +2,8 @@
 
 use lanegate_core::internal::Millis;
 use lanegate_core::{Button, InboxId, SessionId};
-use rusqlite::{Connection, Row, params};
 
-use crate::sqlite::{Json, Sql};
+use crate::db::{Connection, Json, Row};
 use crate::{Chat, RETENTION, Result, Send, Store};
 
 /// The buttons of one reply.
@@ -28,15 +27,14 @@ pub struct Pressed {
 impl Store {
     /// Uses a button, unless it is unknown in this chat, has expired, or another press came first.
     pub async fn press(&self, chat: Chat, token: String, by: InboxId) -> Result<Option<Pressed>> {
-        self.db
-            .write(move |db| {
-                let found = db.first(
+        self.db.write_locked(Some(format!("buttons {} {}", chat.account, chat.id)), true, move |db| {
+ let found = db.first(
                     "SELECT button, profile, plugin, session_id, reply, used_by FROM buttons
                      WHERE token = ?1 AND platform = ?2 AND account = ?3 AND created_at > ?5
                        AND (chat_id = ?4 OR chat_id IN (SELECT old_id FROM chat_moves
                                                         WHERE platform = ?2 AND account = ?3 AND new_id = ?4))",
                     (token, chat.account.platform().as_str(), chat.account.name(), &chat.id, (Millis::now() - RETENTION).0),
-                    |row| Ok((pressed(row)?, row.get::<_, String>(4)?, row.get::<_, Option<i64>>(5)?)),
+                    |row| Ok((pressed(row)?, row.get::<String>(4)?, row.get::<Option<i64>>(5)?)),
                 )?;
                 match found {
                     Some((pressed, ..)) if pressed.button.is_repeatable() => Ok(Some(pressed)),
@@ -58,36 +56,35 @@ impl Store {
     }
 }
 
-pub(crate) fn register(db: &Connection, send: &Send, buttons: &Buttons, now: Millis) -> rusqlite::Result<()> {
+pub(crate) fn register(db: &Connection, send: &Send, buttons: &Buttons, now: Millis) -> Result<()> {
     let (route, reply) = (&send.route, buttons.by_token.first().map(|(token, _)| token));
     for (token, button) in &buttons.by_token {
-        db.change(
-            "INSERT INTO buttons (token, reply, platform, account, chat_id, profile, plugin, created_at, button, session_id)
+        db.run(
+"INSERT INTO buttons (token, reply, platform, account, chat_id, profile, plugin, created_at, button, session_id)
              VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, coalesce(?, (SELECT sessions.id FROM sessions JOIN inbox ON key = lane
                                                              WHERE inbox.id = ? AND ended_at IS NULL)))",
-            params![
+            (
                 token,
                 reply,
                 route.account().platform().as_str(),
                 route.account().name(),
                 route.chat_id(),
-                buttons.profile,
-                buttons.plugin,
+                &buttons.profile, &buttons.plugin,
                 now.0,
                 Json(button),
                 buttons.session_id.as_ref().map(SessionId::as_str),
                 send.inbox_id.map(InboxId::get),
-            ],
+            ),
         )?;
     }
     Ok(())
 }
 
-fn pressed(row: &Row) -> rusqlite::Result<Pressed> {
+fn pressed(row: &Row) -> Result<Pressed> {
     Ok(Pressed {
-        button: row.get::<_, Json<_>>(0)?.0,
+        button: row.get::<Json<_>>(0)?.0,
         profile: row.get(1)?,
         plugin: row.get(2)?,
-        session_id: row.get::<_, Option<String>>(3)?.map(SessionId::new),
+        session_id: row.get::<Option<String>>(3)?.map(SessionId::new),
     })
 }

@@ -7,9 +7,8 @@ use lanegate_core::internal::{Extras, Millis, SessionRecord, Step};
 use lanegate_core::{
     Chunk, Entry, FinalizeReason, InboxId, Outcome, Route, SendKind, SessionId, SessionKey, Usage,
 };
-use rusqlite::{Connection, params};
 
-use crate::sqlite::{Json, Sql};
+use crate::db::{Connection, Json};
 use crate::{Buttons, Result, Scope, Store, buttons, drafts, persistently, sessions};
 
 #[derive(Debug, Default)]
@@ -47,6 +46,8 @@ pub struct Ending {
     pub key: SessionKey,
     pub reason: FinalizeReason,
     pub next: Option<SessionRecord>,
+    /// If this session has ended already, nothing of the commit is stored.
+    pub only: Option<SessionId>,
 }
 
 #[derive(Clone, Debug)]
@@ -91,7 +92,8 @@ impl From<&Chunk> for Part {
 impl Store {
     /// False if the message had been finished already, as by `/stop`. Then only its trace is kept.
     pub async fn commit(&self, commit: Arc<Commit>) -> Result<bool> {
-        self.db.write(move |db| apply(db, &commit)).await
+        let lock = commit.ending.as_ref().map(|ending| sessions::lock(&ending.key));
+        self.db.write_locked(lock, true, move |db| apply(db, &commit)).await
     }
 
     /// Whether a send with this [key](Send::once) would be dropped as a repeat.
@@ -102,9 +104,7 @@ impl Store {
 
     /// Stores sends with the next write, without waiting.
     pub fn enqueue_later(&self, sends: Vec<Send>) {
-        self.db.write_later(move |db| {
-            sends.iter().try_for_each(|send| enqueue(db, send, Millis::now())).map(|()| sends.len())
-        });
+        self.db.write_later(move |db| sends.iter().try_for_each(|send| enqueue(db, send, Millis::now())));
     }
 
     /// Commits, however long the store is unavailable.
@@ -113,14 +113,22 @@ impl Store {
     }
 }
 
-fn apply(db: &Connection, commit: &Commit) -> rusqlite::Result<bool> {
+fn apply(db: &Connection, commit: &Commit) -> Result<bool> {
     let now = Millis::now();
     let mut drafts = Vec::new().into_iter();
     if let Some(finish) = &commit.finish {
-        drafts = drafts::rows_of(db, finish.id)?.into_iter();
-        if !finish_message(db, finish, now)? {
+        let had_drafts = finish_message(db, finish, now)?;
+        if had_drafts != Some(false) {
+            drafts = drafts::rows_of(db, finish.id)?.into_iter();
+        }
+        if had_drafts.is_none() {
             return drafts.try_for_each(|row| drafts::close(db, row, Outcome::Cancelled)).map(|()| false);
         }
+    }
+    if let Some(id) = commit.ending.as_ref().and_then(|ending| ending.only.as_ref())
+        && !db.exists("SELECT 1 FROM sessions WHERE id = ? AND ended_at IS NULL", [id.as_str()])?
+    {
+        return Ok(false);
     }
     if let Some(activity) = &commit.activity {
         sessions::record(db, activity, now)?;
@@ -138,28 +146,29 @@ fn apply(db: &Connection, commit: &Commit) -> rusqlite::Result<bool> {
     Ok(true)
 }
 
-fn finish_message(db: &Connection, finish: &Finish, now: Millis) -> rusqlite::Result<bool> {
+/// Says whether it has drafts, or `None` if it had been finished already.
+fn finish_message(db: &Connection, finish: &Finish, now: Millis) -> Result<Option<bool>> {
     let (id, steps) = (finish.id.get(), Json(&finish.steps));
-    let changed = db.change(
-        "UPDATE inbox SET outcome = ?, finished_at = ?, excerpt = ?, steps = ?, body = NULL, verdicts = NULL
-         WHERE id = ? AND outcome IS NULL",
+    let has_drafts = db.value(
+        "UPDATE inbox SET outcome = ?1, finished_at = ?2, excerpt = ?3, steps = ?4, body = NULL, verdicts = NULL
+         WHERE id = ?5 AND outcome IS NULL RETURNING EXISTS (SELECT 1 FROM outbox WHERE inbox_id = ?5 AND draft)",
         (finish.outcome.to_string(), now.0, &finish.excerpt, &steps, id),
     )?;
-    if changed == 0 {
-        db.change("UPDATE inbox SET excerpt = ?, steps = ? WHERE id = ?", (&finish.excerpt, &steps, id))?;
-        return Ok(false);
+    if has_drafts.is_none() {
+        db.run("UPDATE inbox SET excerpt = ?, steps = ? WHERE id = ?", (&finish.excerpt, &steps, id))?;
+        return Ok(None);
     }
     for merged in &finish.merged {
-        db.change(
+        db.run(
             "UPDATE inbox SET outcome = 'merged', ended_by = ?, finished_at = ?, body = NULL, verdicts = NULL
              WHERE id = ? AND outcome IS NULL",
             (id, now.0, merged.get()),
         )?;
     }
-    Ok(true)
+    Ok(has_drafts)
 }
 
-pub(crate) fn enqueue(db: &Connection, send: &Send, now: Millis) -> rusqlite::Result<()> {
+pub(crate) fn enqueue(db: &Connection, send: &Send, now: Millis) -> Result<()> {
     enqueue_over(db, send, &mut std::iter::empty(), now)
 }
 
@@ -169,10 +178,10 @@ fn enqueue_over(
     send: &Send,
     drafts: &mut dyn Iterator<Item = i64>,
     now: Millis,
-) -> rusqlite::Result<()> {
+) -> Result<()> {
     if let Some((key, span)) = &send.once {
         let claim = "INSERT INTO send_keys VALUES (?1, ?2)
-                     ON CONFLICT DO UPDATE SET expires_at = ?2 WHERE expires_at <= ?3";
+                     ON CONFLICT (key) DO UPDATE SET expires_at = ?2 WHERE send_keys.expires_at <= ?3";
         if db.change(claim, (key, (now + *span).0, now.0))? == 0 {
             return Ok(());
         }
@@ -187,21 +196,15 @@ fn enqueue_over(
     Ok(())
 }
 
-pub(crate) fn insert(
-    db: &Connection,
-    send: &Send,
-    part: &Part,
-    is_draft: bool,
-    now: Millis,
-) -> rusqlite::Result<()> {
+pub(crate) fn insert(db: &Connection, send: &Send, part: &Part, is_draft: bool, now: Millis) -> Result<()> {
     let route = &send.route;
-    db.change(
-        "INSERT INTO outbox (scope, platform, account, chat_id, thread_id, kind, inbox_id, queued_at, draft, text, extras,
-                             content)
+    db.run(
+"INSERT INTO outbox (scope, platform, account, chat_id, thread_id, kind, inbox_id, queued_at, draft, text, extras,
+                             content, prompt)
          VALUES (?1, ?2, ?3,
                  coalesce((SELECT new_id FROM chat_moves WHERE platform = ?2 AND account = ?3 AND old_id = ?4), ?4),
-                 ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)",
-        params![
+                 ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)",
+        (
             Scope::of(route).as_str(),
             route.account().platform().as_str(),
             route.account().name(),
@@ -211,10 +214,5 @@ pub(crate) fn insert(
             send.inbox_id.map(InboxId::get),
             now.0,
             is_draft,
-            part.text,
-            part.stored_extras().map(Json),
-            part.content,
-        ],
-    )
-    .map(drop)
+            &part.text, part.stored_extras().map(Json), &part.content, part.extras.prompt.as_ref().map(|it| &it.request_id)))
 }

@@ -3,10 +3,9 @@
 
 use lanegate_core::internal::{Extras, Instead, Millis};
 use lanegate_core::{Chunk, InboxId, Outcome, Route, SendKind};
-use rusqlite::Connection;
 
 use crate::commit::insert;
-use crate::sqlite::{Json, Sql};
+use crate::db::{Connection, Json};
 use crate::{Part, Result, Send, Store};
 
 impl Store {
@@ -33,40 +32,44 @@ impl Store {
 
     /// Leaves a draft standing as it is, so that the rest of the answer comes below whatever is sent next.
     pub async fn seal_draft(&self, id: InboxId) -> Result<()> {
-        let sql =
-            "UPDATE outbox SET draft = 0, text = iif(state = 'sent', '', text) WHERE inbox_id = ? AND draft";
+        let sql = "UPDATE outbox SET draft = FALSE, text = CASE state WHEN 'sent' THEN '' ELSE text END WHERE inbox_id = ? AND draft";
         self.db.write_unsynced(move |db| db.change(sql, [id.get()]).map(drop)).await
     }
 }
 
-pub(crate) fn rows_of(db: &Connection, id: InboxId) -> rusqlite::Result<Vec<i64>> {
+pub(crate) fn rows_of(db: &Connection, id: InboxId) -> Result<Vec<i64>> {
     db.all("SELECT id FROM outbox WHERE inbox_id = ? AND draft ORDER BY id", [id.get()], |row| row.get(0))
 }
 
-pub(crate) fn make_final(db: &Connection, row: i64, part: &Part) -> rusqlite::Result<()> {
+pub(crate) fn make_final(db: &Connection, row: i64, part: &Part) -> Result<()> {
     revise(db, row, part, true)?;
-    db.change("UPDATE outbox SET draft = 0, text = iif(state = 'sent', '', text) WHERE id = ?", [row])
-        .map(drop)
+    db.change(
+        "UPDATE outbox SET draft = FALSE, text = CASE state WHEN 'sent' THEN '' ELSE text END WHERE id = ?",
+        [row],
+    )
+    .map(drop)
 }
 
 /// A row that no final text takes over. A turn that was cut leaves what the chat has seen; any other takes it back.
-pub(crate) fn close(db: &Connection, row: i64, outcome: Outcome) -> rusqlite::Result<()> {
+pub(crate) fn close(db: &Connection, row: i64, outcome: Outcome) -> Result<()> {
     if !matches!(outcome, Outcome::Cancelled | Outcome::Interrupted | Outcome::Failed) {
         let extras = Extras { instead: Some(Instead::Delete), ..Extras::default() };
         return make_final(db, row, &Part { text: String::new(), extras, content: None });
     }
     db.change(
-        "UPDATE outbox SET draft = 0, text = '', state = iif(receipt IS NULL, 'dropped', 'sent'), settled_at = ? WHERE id = ?",
+        "UPDATE outbox SET draft = FALSE, text = '', 
+                           state = CASE WHEN receipt IS NULL THEN 'dropped' ELSE 'sent' END, settled_at = ? WHERE id = ?",
         (Millis::now().0, row),
     )
     .map(drop)
 }
 
-fn revise(db: &Connection, row: i64, part: &Part, is_final: bool) -> rusqlite::Result<()> {
+fn revise(db: &Connection, row: i64, part: &Part, is_final: bool) -> Result<()> {
     db.change(
         "UPDATE outbox SET text = ?2, extras = ?3, revision = revision + 1, state = 'pending',
-                           attempts = iif(state = 'pending', attempts, 0), unconfirmed = iif(?4, 0, unconfirmed)
-         WHERE id = ?1 AND iif(state IN ('pending', 'sent'), text != ?2 OR ?3 IS NOT NULL, ?4)",
+                           attempts = CASE state WHEN 'pending' THEN attempts ELSE 0 END,
+                           unconfirmed = CASE WHEN ?4 THEN 0 ELSE unconfirmed END
+         WHERE id = ?1 AND CASE WHEN state IN ('pending', 'sent') THEN text != ?2 OR ?3 IS NOT NULL ELSE ?4 END",
         (row, &part.text, part.stored_extras().map(Json), is_final),
     )
     .map(drop)

@@ -21,11 +21,16 @@ pub enum StoreError {
         path.display()
     )]
     Damaged { path: PathBuf, cause: String },
-    /// A fault that can pass: a full disk, a lock, an I/O error.
-    #[error(
-        "the store is unavailable ({0}); check the home folder for free space, permissions, and other programs that hold the database"
-    )]
+    /// A fault that can pass: a full disk, a lock, an I/O error, a lost connection.
+    #[error("the store is unavailable: {0}")]
     Unavailable(String),
+    /// One that only the owner can mend: a wrong URL, password or format.
+    #[error("{0}")]
+    Refused(String),
+    #[error("this node has lost its lease, and others have taken over its work")]
+    Fenced,
+    #[error("this needs PostgreSQL; set store.url")]
+    NotShared,
     #[error("the store failed: {0}")]
     Failed(String),
 }

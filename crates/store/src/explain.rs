@@ -2,10 +2,8 @@
 
 use lanegate_core::internal::{Millis, Step};
 use lanegate_core::{InboxId, Outcome, Platform, Route};
-use rusqlite::types::Value;
-use rusqlite::{Connection, Row, params_from_iter};
 
-use crate::sqlite::{Json, Sql, Word, route_at};
+use crate::db::{Connection, Json, Row, Value, Word, route_at};
 use crate::{Chat, OutboxRow, Result, Store, outbox};
 
 #[derive(Clone, Debug, Default)]
@@ -34,12 +32,14 @@ pub struct Explanation {
     pub ended_by: Option<InboxId>,
     pub excerpt: Option<String>,
     pub steps: Vec<Step>,
+    /// In a cluster: whether its turn waits for a person who has been asked.
+    pub is_asking: bool,
     pub sends: Vec<OutboxRow>,
 }
 
 const SELECT: &str = "
     SELECT id, platform, account, chat_id, thread_id, message_id, user_id, lane, accepted_at, finished_at,
-           coalesce(outcome, 'pending'), ended_by, excerpt, coalesce(steps, '[]')
+           coalesce(outcome, 'pending'), ended_by, excerpt, coalesce(steps, '[]'), is_asking
     FROM inbox";
 
 impl Store {
@@ -53,10 +53,7 @@ impl Store {
             }
         }
         let (sql, values) = filter.query(limit);
-        let mut found = self
-            .db
-            .read(move |db| db.all(&sql, params_from_iter(values), |row| explanation(db, row)))
-            .await?;
+        let mut found = self.db.read(move |db| db.all(&sql, values, |row| explanation(db, row))).await?;
         found.sort_by_key(|message| message.inbox_id);
         Ok(found)
     }
@@ -75,7 +72,7 @@ impl Store {
 impl Filter {
     /// The planner has no statistics, so it is told to walk the index of the narrowest condition.
     fn query(self, limit: u32) -> (String, Vec<Value>) {
-        let (number, text) = (|id: InboxId| Value::Integer(id.get()), Value::Text);
+        let (number, text) = (|id: InboxId| Value::Number(Some(id.get())), |text| Value::Text(Some(text)));
         let order = if self.after.is_some() { "ASC" } else { "DESC" };
         let narrowest_first = [
             ("id = ?", "NOT INDEXED", self.inbox_id.map(number)),
@@ -84,17 +81,17 @@ impl Filter {
             ("chat_id = ?", "INDEXED BY inbox_by_chat", self.chat_id.map(text)),
             ("platform = ?", "INDEXED BY inbox_by_platform", self.platform.map(|it| text(it.to_string()))),
             ("account = ?", "NOT INDEXED", self.account.map(text)),
-            ("id > ?", "NOT INDEXED", Some(self.after.map_or(Value::Integer(0), number))),
+            ("id > ?", "NOT INDEXED", Some(number(self.after.unwrap_or(InboxId::new(0))))),
         ];
         let set = Vec::from_iter(narrowest_first.into_iter().filter(|(.., value)| value.is_some()));
         let (index, conditions) =
             (set.first().map_or("", |it| it.1), Vec::from_iter(set.iter().map(|it| it.0)));
         let sql = format!("{SELECT} {index} WHERE {} ORDER BY id {order} LIMIT ?", conditions.join(" AND "));
-        (sql, set.into_iter().filter_map(|it| it.2).chain([limit.into()]).collect())
+        (sql, set.into_iter().filter_map(|it| it.2).chain([Value::Number(Some(limit.into()))]).collect())
     }
 }
 
-fn explanation(db: &Connection, row: &Row) -> rusqlite::Result<Explanation> {
+fn explanation(db: &Connection, row: &Row) -> Result<Explanation> {
     let inbox_id = InboxId::new(row.get(0)?);
     Ok(Explanation {
         inbox_id,
@@ -103,11 +100,12 @@ fn explanation(db: &Connection, row: &Row) -> rusqlite::Result<Explanation> {
         user_id: row.get(6)?,
         session_key: row.get(7)?,
         accepted_at: Millis(row.get(8)?),
-        finished_at: row.get::<_, Option<_>>(9)?.map(Millis),
-        outcome: row.get::<_, Word<_>>(10)?.0,
-        ended_by: row.get::<_, Option<_>>(11)?.map(InboxId::new),
+        finished_at: row.get::<Option<_>>(9)?.map(Millis),
+        outcome: row.get::<Word<_>>(10)?.0,
+        ended_by: row.get::<Option<_>>(11)?.map(InboxId::new),
         excerpt: row.get(12)?,
-        steps: row.get::<_, Json<_>>(13)?.0,
+        steps: row.get::<Json<_>>(13)?.0,
+        is_asking: row.get(14)?,
         sends: outbox::sends_of(db, inbox_id)?,
     })
 }

@@ -2,7 +2,6 @@
 
 use lanegate_core::internal::Millis;
 
-use crate::sqlite::Sql;
 use crate::{Result, Scope, Store};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -17,12 +16,15 @@ impl Store {
     /// Writes a page and syncs it. An empty transaction would succeed on a full disk.
     pub async fn probe(&self) -> Result<()> {
         self.db
-            .write(|db| db.change("REPLACE INTO send_keys VALUES ('probe', ?)", [Millis::now().0]).map(drop))
+            .write(|db| db.change("INSERT INTO send_keys VALUES ('probe', ?1) ON CONFLICT (key) DO UPDATE SET expires_at = ?1", [Millis::now().0]).map(drop))
             .await
     }
 
     /// Whether the scope's last process has yet to stop. It may have crashed.
     pub async fn is_running(&self, scope: Scope) -> Result<bool> {
+        if self.is_shared() && scope == Scope::gateway() {
+            return self.db.read(|db| db.exists("SELECT 1 FROM nodes WHERE expires_at > clock()", ())).await;
+        }
         self.db.read(move |db| db.exists("SELECT 1 FROM running WHERE scope = ?", [scope.as_str()])).await
     }
 
@@ -30,7 +32,7 @@ impl Store {
         let sql = "SELECT (SELECT count(*) FROM inbox INDEXED BY inbox_pending WHERE outcome IS NULL),
                           (SELECT count(*) FROM outbox WHERE state = 'pending'),
                           (SELECT count(*) FROM outbox WHERE state = 'failed')";
-        let counts = self.db.read(|db| db.first(sql, [], |row| row.try_into())).await?;
+        let counts = self.db.read(|db| db.first(sql, (), |row| row.tuple())).await?;
         let (queued, sends_pending, sends_failed) = counts.unwrap_or_default();
         Ok(Depths { queued, sends_pending, sends_failed })
     }

@@ -2,10 +2,11 @@
 
 use lanegate_core::internal::Millis;
 use lanegate_core::{Entry, Role, SessionId};
-use rusqlite::{Connection, Row};
 
-use crate::sqlite::{Sql, Word};
+use crate::db::{Connection, Row, Word};
 use crate::{Result, Store};
+
+const PAGE: u32 = 100;
 
 #[derive(Debug)]
 pub struct History {
@@ -36,9 +37,8 @@ pub struct Briefing {
 
 impl Store {
     pub async fn briefing(&self, id: SessionId) -> Result<Briefing> {
-        let read = |row: &Row| {
-            Ok(Briefing { text: row.get(0)?, given_at: row.get::<_, Option<i64>>(1)?.map(Millis) })
-        };
+        let read =
+            |row: &Row| Ok(Briefing { text: row.get(0)?, given_at: row.get::<Option<i64>>(1)?.map(Millis) });
         let sql = "SELECT briefing, briefed_at FROM sessions WHERE id = ?";
         self.db.read(move |db| Ok(db.first(sql, [id.as_str()], read)?.unwrap_or_default())).await
     }
@@ -60,8 +60,7 @@ impl Store {
     }
 
     pub fn clear_note(&self, id: SessionId) {
-        self.db
-            .write_later(move |db| db.change("UPDATE sessions SET note = NULL WHERE id = ?", [id.as_str()]));
+        self.db.write_later(move |db| db.run("UPDATE sessions SET note = NULL WHERE id = ?", [id.as_str()]));
     }
 
     pub async fn agent_state(&self, id: SessionId) -> Result<Option<String>> {
@@ -81,7 +80,7 @@ impl Store {
     }
 }
 
-pub(crate) fn history(db: &Connection, id: &SessionId, max_chars: usize) -> rusqlite::Result<History> {
+pub(crate) fn history(db: &Connection, id: &SessionId, max_chars: usize) -> Result<History> {
     let Backlog { summary, entries, is_cut, note } = backlog(db, id, max_chars, usize::MAX)?;
     let summary =
         summary.map(|text| Entry::new(Role::User, format!("[A summary of the conversation so far]\n{text}")));
@@ -94,27 +93,32 @@ pub(crate) fn history(db: &Connection, id: &SessionId, max_chars: usize) -> rusq
 }
 
 /// The summary, and the newest whole entries that fit beside it.
-fn backlog(db: &Connection, id: &SessionId, max_chars: usize, per_entry: usize) -> rusqlite::Result<Backlog> {
+fn backlog(db: &Connection, id: &SessionId, max_chars: usize, per_entry: usize) -> Result<Backlog> {
     let sql = "SELECT summary, summarized_to, note FROM sessions WHERE id = ?";
     let (summary, after, note): (Option<String>, i64, _) =
-        db.first(sql, [id.as_str()], |row| row.try_into())?.unwrap_or_default();
+        db.first(sql, [id.as_str()], |row| row.tuple())?.unwrap_or_default();
     let mut room = max_chars.saturating_sub(summary.as_ref().map_or(0, |text| text.chars().count()));
     let mut backlog = Backlog { summary, note, ..Backlog::default() };
 
-    let mut query = db.prepare_cached(
-        "SELECT id, role, substr(content, 1, ?) FROM transcript WHERE session_id = ? AND id > ? ORDER BY id DESC",
-    )?;
-    let read =
-        |row: &Row| Ok((row.get(0)?, Entry::new(row.get::<_, Word<_>>(1)?.0, row.get::<_, String>(2)?)));
-    for numbered in
-        query.query_map((i32::try_from(per_entry).unwrap_or(i32::MAX), id.as_str(), after), read)?
-    {
-        let numbered: (i64, Entry) = numbered?;
-        let left = room.checked_sub(numbered.1.content().chars().count());
-        backlog.is_cut = left.is_none();
-        let Some(left) = left else { break };
-        room = left;
-        backlog.entries.push(numbered);
+    let sql = "SELECT id, role, substr(content, 1, CAST(? AS INTEGER)) FROM transcript
+               WHERE session_id = ? AND id > ? AND id < ? ORDER BY id DESC LIMIT ?";
+    let read = |row: &Row| Ok((row.get(0)?, Entry::new(row.get::<Word<_>>(1)?.0, row.get::<String>(2)?)));
+    // A character more than the room shows that an entry does not fit.
+    let per_entry = per_entry.min(room.saturating_add(1)).min(i32::MAX as usize) as i64;
+    loop {
+        let before = backlog.entries.last().map_or(i64::MAX, |(number, _)| *number);
+        let page: Vec<(i64, Entry)> = db.all(sql, (per_entry, id.as_str(), after, before, PAGE), read)?;
+        let is_last = page.len() < PAGE as usize;
+        for numbered in page {
+            let left = room.checked_sub(numbered.1.content().chars().count());
+            backlog.is_cut = left.is_none();
+            let Some(left) = left else { break };
+            room = left;
+            backlog.entries.push(numbered);
+        }
+        if is_last || backlog.is_cut {
+            break;
+        }
     }
     backlog.entries.reverse();
     Ok(backlog)

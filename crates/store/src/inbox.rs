@@ -1,11 +1,13 @@
-//! Accepting messages, and handing them out in order.
+//! Accepting messages.
 
-use lanegate_core::internal::{self, Millis, PassedOver, Step, StoredInbound};
-use lanegate_core::{Account, Inbound, InboxId, MessageEvent, Outcome, SessionKey};
-use rusqlite::{Connection, Row, params};
+use std::collections::HashMap;
 
-use crate::sqlite::{Json, Sql, account_at};
-use crate::{Chat, CrashRecord, Result, Scope, Store};
+use lanegate_core::internal::{Millis, PassedOver, Step, StoredInbound};
+use lanegate_core::{Account, Inbound, InboxId, Outcome, SessionKey};
+
+use crate::cluster::placement;
+use crate::db::{Connection, Json, Params, Row, account_at};
+use crate::{Chat, Hint, Result, Scope, Store};
 
 /// A message with what ingest has worked out about it.
 #[derive(Clone, Debug)]
@@ -46,32 +48,15 @@ impl Intake {
     }
 }
 
-/// An accepted message that has no outcome yet.
-#[derive(Clone, Debug)]
-pub struct Pending {
-    pub message: MessageEvent,
-    pub accepted_at: Millis,
-    pub crash_record: CrashRecord,
-    /// What an earlier run of it stored.
-    pub steps: Vec<Step>,
-    pub verdicts: Option<String>,
-}
-
 impl Store {
     /// Stores a batch without the messages that are there already, and says how many were new.
     pub async fn accept(&self, intake: Intake) -> Result<usize> {
-        self.db
-            .write(move |db| {
-                let (platform, account) = (intake.account.platform().as_str(), intake.account.name());
-                intake.moves.iter().try_for_each(|moved| move_chat(db, moved))?;
-                intake.passed_over.iter().try_for_each(|update| pass_over(db, &intake.account, update))?;
-                for (name, value) in &intake.cursors {
-                    let cursor = (platform, account, name, value, Millis::now().0);
-                    db.change("REPLACE INTO cursors VALUES (?, ?, ?, ?, ?)", cursor)?;
-                }
-                intake.arrivals.iter().map(|arrival| insert(db, arrival)).sum()
-            })
-            .await
+        let (own, count) = (self.db.node(), self.db.take_in(move |db| take_in(db, &intake)));
+        let (count, nodes) = count.await?;
+        if count > 0 && nodes.into_iter().any(|node| Some(node) != own) {
+            self.hint(Hint::Inbox);
+        }
+        Ok(count)
     }
 
     pub async fn cursor(&self, account: Account, name: String) -> Result<Option<String>> {
@@ -84,14 +69,14 @@ impl Store {
         let limit = i64::try_from(limit).unwrap_or(i64::MAX);
         self.db
             .read(move |db| {
-                db.all(sql, (account.platform().as_str(), account.name(), limit), |row| row.try_into())
+                db.all(sql, (account.platform().as_str(), account.name(), limit), |row| row.tuple())
             })
             .await
     }
 
     /// The first messages for the bot that wait in a lane, commands aside.
     pub async fn waiting_in(&self, lane: SessionKey) -> Result<Vec<Inbound>> {
-        let sql = "SELECT body FROM inbox WHERE lane = ? AND outcome IS NULL AND addressed AND NOT is_command LIMIT 200";
+        let sql = "SELECT body FROM inbox WHERE lane = ? AND outcome IS NULL AND addressed AND NOT is_command ORDER BY id LIMIT 200";
         let read = |row: &Row| row.get(0).map(|Json(StoredInbound(message))| message);
         self.db.read(move |db| db.all(sql, [lane.as_str()], read)).await
     }
@@ -109,22 +94,13 @@ impl Store {
     }
 
     pub async fn chat_moves(&self) -> Result<Vec<ChatMove>> {
-        let read = |row: &Row| {
-            Ok(ChatMove { account: account_at(row, 0)?, old_id: row.get(2)?, new_id: row.get(3)? })
-        };
-        self.db
-            .read(move |db| db.all("SELECT platform, account, old_id, new_id FROM chat_moves", [], read))
-            .await
-    }
-
-    pub fn feed(&self, scope: Scope) -> Feed {
-        Feed { store: self.clone(), scope, through: 0, commands_through: 0 }
+        self.db.read(chat_moves).await
     }
 
     /// Stores a message's trace and hook verdicts with the next write, without waiting.
     pub fn note_progress(&self, id: InboxId, steps: Vec<Step>, verdicts: Option<String>) {
-        let sql = "UPDATE inbox SET steps = ?, verdicts = iif(outcome IS NULL, ?, NULL) WHERE id = ?";
-        self.db.write_later(move |db| db.change(sql, (Json(steps), verdicts, id.get())));
+        let sql = "UPDATE inbox SET steps = ?, verdicts = CASE WHEN outcome IS NULL THEN ? END WHERE id = ?";
+        self.db.write_later(move |db| db.run(sql, (Json(steps), verdicts, id.get())));
     }
 
     /// Cancels the lane's unfinished messages below `stop`, but for `spared`, and says how many that stop
@@ -141,8 +117,13 @@ impl Store {
                     "UPDATE inbox SET outcome = 'cancelled', ended_by = ?2, finished_at = ?3, body = NULL,
                                       verdicts = NULL
                      WHERE lane = ?1 AND id < ?2 AND outcome IS NULL
-                       AND id NOT IN (SELECT value FROM json_each(?4))",
-                    (lane.as_str(), stop.get(), Millis::now().0, Json(spared)),
+                       AND id NOT IN (SELECT value FROM json_each(?4) AS value)",
+                    (
+                        lane.as_str(),
+                        stop.get(),
+                        Millis::now().0,
+                        Vec::from_iter(spared.iter().map(|id| id.get())),
+                    ),
                 )?;
                 // A stop that is replayed must still say what its first run dropped.
                 let count = db.value("SELECT count(*) FROM inbox WHERE ended_by = ?", [stop.get()])?;
@@ -169,13 +150,24 @@ impl Store {
     }
 }
 
-fn insert(db: &Connection, arrival: &Arrival) -> rusqlite::Result<usize> {
-    let (message, source) = (&arrival.message, arrival.message.source());
-    db.change(
-        "INSERT INTO inbox (scope, platform, account, chat_id, dedupe_key, message_id, thread_id, user_id, lane,
-                            is_command, addressed, internal, accepted_at, body)
-         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-        params![
+/// Also gives the nodes that are to run them.
+fn take_in(db: &Connection, intake: &Intake) -> Result<(usize, Vec<i64>)> {
+    let (platform, account) = (intake.account.platform().as_str(), intake.account.name());
+    intake.moves.iter().try_for_each(|moved| move_chat(db, moved))?;
+    intake.passed_over.iter().try_for_each(|update| pass_over(db, &intake.account, update))?;
+    for (name, value) in &intake.cursors {
+        let sql = "INSERT INTO cursors VALUES (?1, ?2, ?3, ?4, ?5)
+                   ON CONFLICT (platform, account, name) DO UPDATE SET value = ?4, moved_at = ?5";
+        db.run(sql, (platform, account, name, value, Millis::now().0))?;
+    }
+    let chat = |arrival: &Arrival| Chat::from(&arrival.message.source().route());
+    let nodes = match db.is_shared() {
+        true => placement::place(db, intake.arrivals.iter().map(chat))?,
+        false => HashMap::new(),
+    };
+    let row = |arrival: &Arrival| {
+        let (message, source) = (&arrival.message, arrival.message.source());
+        Params::values((
             Scope::of_chat(source.account(), source.chat_id()).as_str(),
             source.platform().as_str(),
             source.account().name(),
@@ -190,11 +182,16 @@ fn insert(db: &Connection, arrival: &Arrival) -> rusqlite::Result<usize> {
             arrival.internal,
             Millis::now().0,
             Json(StoredInbound(message.clone())),
-        ],
-    )
+            db.is_shared().then(|| nodes.get(&chat(arrival))).flatten(),
+        ))
+    };
+    let sql = "INSERT INTO inbox (scope, platform, account, chat_id, dedupe_key, message_id, thread_id, user_id, lane,
+                                  is_command, addressed, internal, accepted_at, body, node)
+               VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING";
+    Ok((db.execute(sql, intake.arrivals.iter().map(row).collect())?, nodes.into_values().collect()))
 }
 
-fn pass_over(db: &Connection, account: &Account, update: &PassedOver) -> rusqlite::Result<()> {
+fn pass_over(db: &Connection, account: &Account, update: &PassedOver) -> Result<()> {
     let step = Step {
         stage: "ingest".to_owned(),
         hook: None,
@@ -207,22 +204,21 @@ fn pass_over(db: &Connection, account: &Account, update: &PassedOver) -> rusqlit
         "INSERT INTO inbox (scope, platform, account, chat_id, dedupe_key, message_id, accepted_at, finished_at,
                             outcome, steps)
          VALUES (?1, ?2, ?3, ?4, ?5, ?5, ?6, ?6, 'ignored', ?7) ON CONFLICT DO NOTHING",
-        params![
+        (
             Scope::of_chat(account, &update.chat_id).as_str(),
             account.platform().as_str(),
             account.name(),
-            update.chat_id,
-            format!("update:{}", update.update_id),
+            &update.chat_id, format!("update:{}", update.update_id),
             Millis::now().0,
             Json([step]),
-        ],
+        ),
     )
     .map(drop)
 }
 
-fn move_chat(db: &Connection, moved: &ChatMove) -> rusqlite::Result<()> {
+fn move_chat(db: &Connection, moved: &ChatMove) -> Result<()> {
     let ids = (moved.account.platform().as_str(), moved.account.name(), &moved.old_id, &moved.new_id);
-    db.change("REPLACE INTO chat_moves VALUES (?, ?, ?, ?)", ids)?;
+    db.run("INSERT INTO chat_moves VALUES (?1, ?2, ?3, ?4) ON CONFLICT (platform, account, old_id) DO UPDATE SET new_id = ?4", ids)?;
     db.change(
         "UPDATE outbox SET chat_id = ?4
          WHERE platform = ?1 AND account = ?2 AND chat_id = ?3 AND state IN ('pending', 'failed')",
@@ -231,52 +227,8 @@ fn move_chat(db: &Connection, moved: &ChatMove) -> rusqlite::Result<()> {
     .map(drop)
 }
 
-/// Hands out each pending message of a scope once, in the order of its lane.
-pub struct Feed {
-    store: Store,
-    scope: Scope,
-    through: i64,
-    commands_through: i64,
-}
-
-const PENDING: &str = "
-    SELECT id, lane, body, addressed, internal, accepted_at, crashes, solo_runs, side_effects, steps, verdicts
-    FROM inbox INDEXED BY inbox_pending
-    WHERE scope = ?1 AND outcome IS NULL AND id > ?2 AND iif(is_command, id > ?3, NOT ?4)
-    ORDER BY id LIMIT ?5";
-
-impl Feed {
-    pub async fn next(&mut self, limit: usize) -> Result<Vec<Pending>> {
-        let batch = self.read(false, limit).await?;
-        self.through = batch.last().map_or(self.through, |last| last.message.inbox_id().get());
-        Ok(batch)
-    }
-
-    /// Lets commands pass the messages that wait on disk.
-    pub async fn next_commands(&mut self, limit: usize) -> Result<Vec<Pending>> {
-        let batch = self.read(true, limit).await?;
-        self.commands_through =
-            batch.last().map_or(self.commands_through, |last| last.message.inbox_id().get());
-        Ok(batch)
-    }
-
-    async fn read(&self, commands_only: bool, limit: usize) -> Result<Vec<Pending>> {
-        let (scope, through, commands_through) = (self.scope.clone(), self.through, self.commands_through);
-        let read = move |db: &Connection| {
-            db.all(PENDING, (scope.as_str(), through, commands_through, commands_only, limit as i64), pending)
-        };
-        self.store.db.read(read).await
-    }
-}
-
-fn pending(row: &Row) -> rusqlite::Result<Pending> {
-    let (id, lane) = (InboxId::new(row.get(0)?), SessionKey::new(row.get::<_, String>(1)?));
-    let Json(StoredInbound(body)) = row.get(2)?;
-    Ok(Pending {
-        message: internal::message_event(id, lane, body, row.get(3)?, row.get(4)?),
-        accepted_at: Millis(row.get(5)?),
-        crash_record: CrashRecord { crashes: row.get(6)?, solo_runs: row.get(7)?, side_effects: row.get(8)? },
-        steps: row.get::<_, Option<Json<_>>>(9)?.map(|steps| steps.0).unwrap_or_default(),
-        verdicts: row.get(10)?,
-    })
+pub(crate) fn chat_moves(db: &Connection) -> Result<Vec<ChatMove>> {
+    let read =
+        |row: &Row| Ok(ChatMove { account: account_at(row, 0)?, old_id: row.get(2)?, new_id: row.get(3)? });
+    db.all("SELECT platform, account, old_id, new_id FROM chat_moves", (), read)
 }

@@ -2,9 +2,8 @@
 
 use lanegate_core::internal::Millis;
 use lanegate_core::{InboxId, Usage};
-use rusqlite::{Connection, Row, params};
 
-use crate::sqlite::Sql;
+use crate::db::{Connection, Row};
 use crate::{Result, Store};
 
 #[derive(Clone, Debug)]
@@ -56,13 +55,14 @@ impl Store {
         let has_message = !session_id.is_empty();
         let count = |tokens: u64| u32::try_from(tokens).unwrap_or(u32::MAX);
         let change = move |db: &Connection| {
-            db.change(
-                "UPDATE gone_models SET gone_since = NULL WHERE provider = ? AND model = ?",
+            db.run(
+                "UPDATE gone_models SET gone_since = NULL WHERE provider = ? AND model = ? AND gone_since IS NOT NULL",
                 (&provider, &model),
             )?;
-            db.change(
-                "INSERT INTO usage VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT DO UPDATE
-                 SET calls = calls + ?4, input_tokens = input_tokens + ?5, output_tokens = output_tokens + ?6, last_at = ?7",
+            db.run(
+                "INSERT INTO usage VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (session_id, provider, model) DO UPDATE
+                 SET calls = usage.calls + ?4, input_tokens = usage.input_tokens + ?5,
+                     output_tokens = usage.output_tokens + ?6, last_at = ?7",
                 (session_id, provider, model, calls, count(usage.input_tokens()), count(usage.output_tokens()), last_at.0),
             )
         };
@@ -73,10 +73,10 @@ impl Store {
     pub fn note_failure(&self, call: FailedCall, note: String) {
         self.db.write_later(move |db| {
             if call.finds_model_gone() {
-                db.change("UPDATE sessions SET note = ? WHERE id = ?", (note, &call.session_id))?;
-                db.change(
-                    "INSERT INTO gone_models VALUES (?1, ?2, 1, ?3, ?3, ?3) ON CONFLICT DO UPDATE
-                     SET count = count + 1, last_seen = ?3, gone_since = coalesce(gone_since, ?3)",
+                db.run("UPDATE sessions SET note = ? WHERE id = ?", (note, &call.session_id))?;
+                db.run(
+                    "INSERT INTO gone_models VALUES (?1, ?2, 1, ?3, ?3, ?3) ON CONFLICT (provider, model) DO UPDATE
+                     SET count = gone_models.count + 1, last_seen = ?3, gone_since = coalesce(gone_models.gone_since, ?3)",
                     (&call.provider, &call.model, call.at.0),
                 )?;
             }
@@ -92,9 +92,10 @@ impl Store {
                 attempt,
                 message,
             } = call;
-            db.change(
-                "INSERT INTO model_failures VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                params![
+            db.run(
+                "INSERT INTO model_failures (at, session_id, inbox_id, provider, model, status, reason, retryable, attempt, message)
+                 VALUES ( ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                (
                     at.0,
                     session_id,
                     inbox_id.map(InboxId::get),
@@ -105,7 +106,7 @@ impl Store {
                     retryable,
                     attempt,
                     message
-                ],
+                ),
             )
         });
     }
@@ -119,9 +120,11 @@ impl Store {
 
     /// Summed over all sessions.
     pub async fn spent_by_model(&self) -> Result<Vec<Spent>> {
-        let sql = "SELECT '', provider, model, sum(calls), sum(input_tokens), sum(output_tokens), max(last_at) FROM usage
-                   GROUP BY provider, model";
-        self.db.read(move |db| db.all(sql, [], spent)).await
+        let sql = "SELECT '', provider, model, CAST(sum(calls) AS BIGINT), CAST(sum(input_tokens) AS BIGINT),
+                          CAST(sum(output_tokens) AS BIGINT), max(last_at)
+                   FROM usage
+                   GROUP BY provider, model ORDER BY provider, model";
+        self.db.read(move |db| db.all(sql, (), spent)).await
     }
 
     /// Latest first.
@@ -130,7 +133,7 @@ impl Store {
                    WHERE session_id = coalesce(?, session_id) ORDER BY id DESC LIMIT ?";
         let read = |row: &Row| {
             let (at, session_id, inbox_id, provider, model, status, reason, retryable, attempt, message) =
-                row.try_into()?;
+                row.tuple()?;
             let inbox_id = Option::map(inbox_id, InboxId::new);
             Ok(FailedCall {
                 at: Millis(at),
@@ -150,7 +153,7 @@ impl Store {
 
     pub async fn gone_models(&self) -> Result<Vec<GoneModel>> {
         let read = |row: &Row| {
-            let (provider, model, count, first, last, since) = row.try_into()?;
+            let (provider, model, count, first, last, since) = row.tuple()?;
             Ok(GoneModel {
                 provider,
                 model,
@@ -160,12 +163,12 @@ impl Store {
                 gone_since: Option::map(since, Millis),
             })
         };
-        self.db.read(move |db| db.all("SELECT * FROM gone_models ORDER BY last_seen DESC", [], read)).await
+        self.db.read(move |db| db.all("SELECT * FROM gone_models ORDER BY last_seen DESC", (), read)).await
     }
 }
 
-fn spent(row: &Row) -> rusqlite::Result<Spent> {
-    let (session_id, provider, model, calls, input, output, last_at) = row.try_into()?;
+fn spent(row: &Row) -> Result<Spent> {
+    let (session_id, provider, model, calls, input, output, last_at) = row.tuple()?;
     Ok(Spent {
         session_id,
         provider,

@@ -1,15 +1,17 @@
 //! Lanegate's durable state. Not stable API.
 //!
-//! Each method of [`Store`] is one whole transaction over plain data, and SQL stays behind it. Order is promised
-//! only within a lane or a chat, and a message is finished by compare-and-set, so a back end that several nodes
-//! share can offer the same methods.
+//! Each method of [`Store`] is one whole transaction over plain data, and SQL stays behind it. It is written once, and
+//! runs on SQLite or on PostgreSQL.
 
 mod approvals;
 mod buttons;
+mod cluster;
 mod commit;
+mod db;
 mod drafts;
 mod error;
 mod explain;
+mod feed;
 mod health;
 mod history;
 mod inbox;
@@ -18,6 +20,8 @@ mod outbox;
 mod pairing;
 mod pauses;
 mod personal;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod recovery;
 mod retention;
 mod scope;
@@ -26,40 +30,51 @@ mod sqlite;
 mod state;
 #[cfg(test)]
 mod tests;
+mod transfer;
 
 use std::path::Path;
-use std::sync::Arc;
 
 pub use approvals::StandingApproval;
 pub use buttons::{Buttons, Pressed};
+pub use cluster::{Beat, Hint, Holding, Joined, NodeListing, PromptDelivery};
 pub use commit::{Activity, Commit, Ending, Finish, Part, Send};
 pub use error::{StoreError, persistently};
 pub use explain::{Explanation, Filter};
+pub use feed::{Feed, Pending};
 pub use health::Depths;
 pub use history::{Backlog, Briefing, History};
-pub use inbox::{Arrival, ChatMove, Feed, Intake, Pending};
+pub use inbox::{Arrival, ChatMove, Intake};
 pub use ledger::{FailedCall, GoneModel, Spent};
 pub use outbox::{Attempt, Chat, DeliveryState, OutboxRow};
 pub use pairing::{Approval, Offer, PairedUser, PairingRequest};
 pub use personal::Footprint;
+#[cfg(feature = "postgres")]
+pub use postgres::Address;
 pub use recovery::CrashRecord;
 pub use retention::RETENTION;
 pub use scope::Scope;
 pub use sessions::{SessionListing, Standing, TurnView, new_session};
 pub use sqlite::{FORMAT_VERSION, ScopeLock};
+pub use transfer::Progress;
 
 type Result<T, E = StoreError> = std::result::Result<T, E>;
 
-/// A handle on the database. Clones share one writer and one reader.
+/// A handle on the database. Clones share its connections.
 #[derive(Clone)]
 pub struct Store {
-    db: Arc<sqlite::Database>,
+    db: db::Database,
 }
 
 impl Store {
     /// Opens the database in `home`, making both if need be. This blocks.
     pub fn open(home: &Path) -> Result<Self> {
-        Ok(Self { db: Arc::new(sqlite::Database::open(home)?) })
+        Ok(Self { db: db::Database::new(sqlite::open(home)?) })
+    }
+
+    /// Connects to PostgreSQL, and makes or migrates the schema. This blocks.
+    #[cfg(feature = "postgres")]
+    pub fn connect(address: &Address, lease: std::time::Duration) -> Result<Self> {
+        Ok(Self { db: db::Database::new(postgres::open(address, lease)?) })
     }
 
     /// Reads every page of the database in `home`, if there is one, and changes nothing. This blocks.

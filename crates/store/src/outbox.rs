@@ -2,10 +2,9 @@
 
 use lanegate_core::internal::{Extras, Millis};
 use lanegate_core::{Account, InboxId, Route, SendKind};
-use rusqlite::{Connection, Row};
 use serde::{Deserialize, Serialize};
 
-use crate::sqlite::{Json, Sql, Word, account_at, route_at};
+use crate::db::{Connection, Json, Row, Word, account_at, route_at};
 use crate::{Result, Scope, Store};
 
 const SELECT: &str = "
@@ -89,23 +88,30 @@ impl Store {
     pub async fn next_send(&self, chat: Chat) -> Result<Option<OutboxRow>> {
         const OTHER_PART: &str =
             "SELECT 1 FROM outbox part WHERE part.inbox_id = outbox.inbox_id AND part.draft";
+        let node = self.db.node();
+        let is_held = match node {
+            Some(_) => "EXISTS (SELECT 1 FROM nodes WHERE nodes.id = ?6 AND expires_at > clock())",
+            None => "?6 IS NULL",
+        };
         let pending = format!(
-            "{SELECT} WHERE scope = ? AND platform = ? AND account = ? AND chat_id = ? AND state = 'pending'
+            "SELECT id FROM outbox WHERE scope = ?1 AND platform = ?2 AND account = ?3 AND chat_id = ?4 AND state = 'pending'
                AND NOT (draft AND EXISTS ({OTHER_PART} AND part.id < outbox.id AND part.state = 'failed'))"
         );
-        let not_giving_way = format!(
-            "NOT (draft AND receipt IS NOT NULL AND not_before <= ? AND NOT EXISTS ({OTHER_PART} AND part.id > outbox.id))
-             ORDER BY id"
+        let gives_way = format!(
+            "draft AND receipt IS NOT NULL AND not_before <= ?5 AND NOT EXISTS ({OTHER_PART} AND part.id > outbox.id)"
+        );
+        let sql = format!(
+            "{SELECT} WHERE {is_held} AND id = coalesce(({pending} AND NOT ({gives_way}) ORDER BY id LIMIT 1),
+                                                        ({pending} AND not_before <= ?5 ORDER BY settled_at LIMIT 1))"
         );
         self.db
             .read(move |db| {
-                let (scope, platform) = (chat.scope(), chat.account.platform());
-                let at = (scope.as_str(), platform.as_str(), chat.account.name(), &chat.id, Millis::now().0);
-                let first = |rest| db.first(&format!("{pending} AND {rest} LIMIT 1"), at, outbox_row);
-                match first(not_giving_way.as_str())? {
-                    None => first("not_before <= ? ORDER BY settled_at"),
-                    found => Ok(found),
-                }
+                let (scope, platform) = (chat.scope(), chat.account.platform().as_str());
+                db.first(
+                    &sql,
+                    (scope.as_str(), platform, chat.account.name(), &chat.id, Millis::now().0, node),
+                    outbox_row,
+                )
             })
             .await
     }
@@ -128,28 +134,28 @@ impl Store {
             match attempt {
             Attempt::Sent { receipt } => {
                 let sent = "UPDATE outbox SET state = 'sent', attempts = attempts + 1, settled_at = ?, receipt = ?,
-                                              text = iif(draft OR platform = 'http', text, ''), extras = NULL,
-                                              content = NULL
+                                              text = CASE WHEN draft OR platform = 'http' THEN text ELSE '' END,
+                                              extras = NULL, content = NULL
                             WHERE id = ? AND revision = ?";
-                let overtaken = "UPDATE outbox SET attempts = 0, settled_at = ?, receipt = ? WHERE id = ?";
+                let overtaken = "UPDATE outbox SET attempts = 0, settled_at = ?, receipt = ? WHERE id = ? AND revision != ?";
                 match db.change(sent, (now, &receipt, id, revision))? {
-                    0 => db.change(overtaken, (now, &receipt, id)),
-                    changed => Ok(changed),
+                    0 => db.run(overtaken, (now, &receipt, id, revision)),
+                    _ => Ok(()),
                 }
             }
-            Attempt::Retry { not_before, error, unconfirmed } => db.change(
+            Attempt::Retry { not_before, error, unconfirmed } => db.run(
                 "UPDATE outbox SET attempts = attempts + 1, unconfirmed = unconfirmed + ?, not_before = ?, error = ?
                  WHERE id = ?",
-                (unconfirmed, not_before.0, error, id),
+                (i64::from(unconfirmed), not_before.0, error, id),
             ),
-            Attempt::Failed { error } => db.change(
+            Attempt::Failed { error } => db.run(
                 "UPDATE outbox SET state = 'failed', attempts = attempts + 1, settled_at = ?, error = ?
                  WHERE id = ? AND revision = ? AND state = 'pending'",
                 (now, error, id, revision),
             ),
         }
         };
-        self.db.write_unsynced(record).await.map(drop)
+        self.db.write_unsynced(record).await
     }
 
     /// Pending and failed sends, oldest first.
@@ -176,7 +182,7 @@ impl Store {
     /// Makes one undelivered send, or all of them, due now. Says how many there were.
     pub async fn retry_sends(&self, id: Option<i64>) -> Result<usize> {
         let sql = "UPDATE outbox SET state = 'pending', not_before = 0, unconfirmed = 0, queued_at = ?2, settled_at = NULL
-                   WHERE state IN ('pending', 'failed') AND id = coalesce(?1, id)";
+                   WHERE state IN ('pending', 'failed') AND id BETWEEN coalesce(?1, 0) AND coalesce(?1, 9223372036854775807)";
         self.db.write(move |db| db.change(sql, (id, Millis::now().0))).await
     }
 
@@ -184,12 +190,12 @@ impl Store {
     pub async fn drop_sends(&self, id: Option<i64>) -> Result<usize> {
         let sql =
             "UPDATE outbox SET state = 'dropped', settled_at = ?2, text = '', extras = NULL, content = NULL
-                   WHERE state IN ('pending', 'failed') AND id = coalesce(?1, id)";
+                   WHERE state IN ('pending', 'failed') AND id BETWEEN coalesce(?1, 0) AND coalesce(?1, 9223372036854775807)";
         self.db.write(move |db| db.change(sql, (id, Millis::now().0))).await
     }
 }
 
-pub(crate) fn due_chats(db: &Connection, scope: &Scope, time: Millis) -> rusqlite::Result<Vec<Chat>> {
+pub(crate) fn due_chats(db: &Connection, scope: &Scope, time: Millis) -> Result<Vec<Chat>> {
     db.all(
         "SELECT platform, account, chat_id FROM outbox
          WHERE id IN (SELECT min(id) FROM outbox WHERE scope = ? AND state = 'pending'
@@ -201,29 +207,29 @@ pub(crate) fn due_chats(db: &Connection, scope: &Scope, time: Millis) -> rusqlit
     )
 }
 
-pub(crate) fn sends_of(db: &Connection, id: InboxId) -> rusqlite::Result<Vec<OutboxRow>> {
+pub(crate) fn sends_of(db: &Connection, id: InboxId) -> Result<Vec<OutboxRow>> {
     db.all(&format!("{SELECT} WHERE inbox_id = ? ORDER BY id"), [id.get()], outbox_row)
 }
 
-fn outbox_row(row: &Row) -> rusqlite::Result<OutboxRow> {
+fn outbox_row(row: &Row) -> Result<OutboxRow> {
     Ok(OutboxRow {
         id: row.get(0)?,
         route: route_at(row, 1)?,
-        kind: row.get::<_, Word<_>>(5)?.0,
-        state: row.get::<_, Word<_>>(6)?.0,
+        kind: row.get::<Word<_>>(5)?.0,
+        state: row.get::<Word<_>>(6)?.0,
         text: row.get(7)?,
         attempts: row.get(8)?,
         unconfirmed: row.get(9)?,
         queued_at: Millis(row.get(10)?),
         not_before: Millis(row.get(11)?),
-        settled_at: row.get::<_, Option<_>>(12)?.map(Millis),
+        settled_at: row.get::<Option<_>>(12)?.map(Millis),
         receipt: row.get(13)?,
         error: row.get(14)?,
-        inbox_id: row.get::<_, Option<_>>(15)?.map(InboxId::new),
+        inbox_id: row.get::<Option<_>>(15)?.map(InboxId::new),
         in_reply_to: row.get(16)?,
         answers_same_chat: row.get(17)?,
         is_draft: row.get(18)?,
         revision: row.get(19)?,
-        extras: row.get::<_, Option<Json<_>>>(20)?.map(|extras| extras.0).unwrap_or_default(),
+        extras: row.get::<Option<Json<_>>>(20)?.map(|extras| extras.0).unwrap_or_default(),
     })
 }

@@ -5,12 +5,12 @@ use std::time::Duration;
 use lanegate_core::internal::Millis;
 use lanegate_core::{Account, InboxId, Platform};
 use rand::Rng;
-use rusqlite::{Connection, Row, params};
 use sha2::{Digest, Sha256};
 
-use crate::sqlite::{Sql, account_at};
+use crate::db::{Connection, Row, account_at};
 use crate::{Result, Store};
 
+const LOCK: &str = "pairing";
 const ALPHABET: &[u8; 32] = b"ABCDEFGHJKLMNPQRSTUVWXYZ23456789";
 const CODE_LENGTH: usize = 8;
 pub(crate) const CODE_LIFETIME: Duration = Duration::from_secs(3600);
@@ -54,12 +54,14 @@ pub struct PairingRequest {
 impl Store {
     /// A replay of the message `asked_in` gets a fresh code, because its first one never reached the outbox.
     pub async fn request_pairing(&self, user: PairedUser, asked_in: InboxId) -> Result<Offer> {
-        self.db.write(move |db| offer(db, &user, asked_in)).await
+        self.db.write_locked(Some(LOCK.to_owned()), true, move |db| offer(db, &user, asked_in)).await
     }
 
     /// `given` is a code or a request id. A request id comes from the owner's own listing, so it passes a lockout.
     pub async fn approve_pairing(&self, platform: Platform, given: String, now: Millis) -> Result<Approval> {
-        self.db.write(move |db| approve(db, &platform, given.trim(), now)).await
+        self.db
+            .write_locked(Some(LOCK.to_owned()), true, move |db| approve(db, &platform, given.trim(), now))
+            .await
     }
 
     /// For a pairing that another gateway has approved.
@@ -80,7 +82,7 @@ impl Store {
     }
 
     pub async fn clear_pairing_requests(&self) -> Result<usize> {
-        self.db.write(|db| db.change("DELETE FROM pairing_requests WHERE NOT approved", [])).await
+        self.db.write(|db| db.change("DELETE FROM pairing_requests WHERE NOT approved", ())).await
     }
 
     pub async fn is_paired(&self, account: Account, user: String) -> Result<bool> {
@@ -90,11 +92,11 @@ impl Store {
 
     pub async fn pairings(&self) -> Result<(Vec<PairingRequest>, Vec<PairedUser>)> {
         let sql = "SELECT platform, account, user_id, user_name, approved_at FROM paired_users ORDER BY approved_at";
-        self.db.read(|db| Ok((open_requests(db, Millis::now())?, db.all(sql, [], paired_user)?))).await
+        self.db.read(|db| Ok((open_requests(db, Millis::now())?, db.all(sql, (), paired_user)?))).await
     }
 }
 
-fn offer(db: &Connection, user: &PairedUser, asked_in: InboxId) -> rusqlite::Result<Offer> {
+fn offer(db: &Connection, user: &PairedUser, asked_in: InboxId) -> Result<Offer> {
     let (platform, account, now) = (user.account.platform(), user.account.name(), user.at);
     if locked_until(db, platform, now)?.is_some() {
         return Ok(Offer::LockedOut);
@@ -117,25 +119,25 @@ fn offer(db: &Connection, user: &PairedUser, asked_in: InboxId) -> rusqlite::Res
     let code: String =
         (0..CODE_LENGTH).map(|_| char::from(ALPHABET[random.random_range(..ALPHABET.len())])).collect();
     let (salt, request_id) = (random.random::<[u8; 16]>(), format!("{:016x}", random.random::<u64>()));
-    db.change(
-        "REPLACE INTO pairing_requests (platform, account, user_id, user_name, request_id, inbox_id, salt, hash,
+    db.run(
+        "DELETE FROM pairing_requests WHERE platform = ? AND account = ? AND user_id = ?",
+        (platform.as_str(), account, &user.user_id),
+    )?;
+    db.run(
+"INSERT INTO pairing_requests (platform, account, user_id, user_name, request_id, inbox_id, salt, hash,
                                         created_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        params![
+        (
             platform.as_str(),
             account,
-            user.user_id,
-            user.user_name,
-            request_id,
-            asked_in.get(),
-            salt,
+            &user.user_id, &user.user_name, &request_id, asked_in.get(), salt.to_vec(),
             hash(&salt, &code),
             now.0
-        ],
+        ),
     )?;
     Ok(Offer::Code { code, request_id })
 }
 
-fn approve(db: &Connection, platform: &Platform, given: &str, now: Millis) -> rusqlite::Result<Approval> {
+fn approve(db: &Connection, platform: &Platform, given: &str, now: Millis) -> Result<Approval> {
     let mut requests = open_requests(db, now)?;
     requests.retain(|request| request.user.account.platform() == platform);
     let by_id = requests.iter().find(|request| request.request_id.eq_ignore_ascii_case(given));
@@ -149,36 +151,38 @@ fn approve(db: &Connection, platform: &Platform, given: &str, now: Millis) -> ru
 
     let user = PairedUser { at: now, ..request.user.clone() };
     pair(db, &user)?;
-    db.change("UPDATE pairing_requests SET approved = 1 WHERE request_id = ?", [&request.request_id])?;
+    db.change("UPDATE pairing_requests SET approved = TRUE WHERE request_id = ?", [&request.request_id])?;
     db.change("UPDATE pairing_lockouts SET failures = 0 WHERE platform = ?", [platform.as_str()])?;
     Ok(Approval::Approved(user))
 }
 
-fn count_failure(db: &Connection, platform: &Platform, now: Millis) -> rusqlite::Result<Approval> {
+fn count_failure(db: &Connection, platform: &Platform, now: Millis) -> Result<Approval> {
     let before = db.value("SELECT failures FROM pairing_lockouts WHERE platform = ?", [platform.as_str()])?;
     let failures: u32 = before.unwrap_or(0) + 1;
     let (failures, until, approval) = match MAX_FAILURES.saturating_sub(failures) {
         0 => (0, now + LOCKOUT, Approval::LockedOut { until: now + LOCKOUT }),
         tries_left => (failures, Millis(0), Approval::Unknown { tries_left }),
     };
-    db.change("REPLACE INTO pairing_lockouts VALUES (?, ?, ?)", (platform.as_str(), failures, until.0))?;
+    db.change("INSERT INTO pairing_lockouts VALUES (?1, ?2, ?3) ON CONFLICT (platform) DO UPDATE SET failures = ?2, locked_until = ?3", (platform.as_str(), failures, until.0))?;
     Ok(approval)
 }
 
-fn pair(
-    db: &Connection,
-    PairedUser { account, user_id, user_name, at }: &PairedUser,
-) -> rusqlite::Result<()> {
+fn pair(db: &Connection, PairedUser { account, user_id, user_name, at }: &PairedUser) -> Result<()> {
     let values = (account.platform().as_str(), account.name(), user_id, user_name, at.0);
-    db.change("REPLACE INTO paired_users VALUES (?, ?, ?, ?, ?)", values).map(drop)
+    db.change(
+        "INSERT INTO paired_users VALUES (?1, ?2, ?3, ?4, ?5)
+         ON CONFLICT (platform, account, user_id) DO UPDATE SET user_name = ?4, approved_at = ?5",
+        values,
+    )
+    .map(drop)
 }
 
-fn locked_until(db: &Connection, platform: &Platform, now: Millis) -> rusqlite::Result<Option<Millis>> {
+fn locked_until(db: &Connection, platform: &Platform, now: Millis) -> Result<Option<Millis>> {
     let sql = "SELECT locked_until FROM pairing_lockouts WHERE platform = ? AND locked_until > ?";
     Ok(db.value(sql, (platform.as_str(), now.0))?.map(Millis))
 }
 
-fn open_requests(db: &Connection, now: Millis) -> rusqlite::Result<Vec<PairingRequest>> {
+fn open_requests(db: &Connection, now: Millis) -> Result<Vec<PairingRequest>> {
     db.all(
         "SELECT platform, account, user_id, user_name, created_at, request_id, salt, hash FROM pairing_requests
          WHERE NOT approved AND created_at > ? ORDER BY created_at",
@@ -187,7 +191,7 @@ fn open_requests(db: &Connection, now: Millis) -> rusqlite::Result<Vec<PairingRe
     )
 }
 
-fn paired_user(row: &Row) -> rusqlite::Result<PairedUser> {
+fn paired_user(row: &Row) -> Result<PairedUser> {
     Ok(PairedUser {
         account: account_at(row, 0)?,
         user_id: row.get(2)?,

@@ -1,9 +1,8 @@
 //! Sessions and scopes in which the agent is to stay silent.
 
 use lanegate_core::internal::Millis;
-use rusqlite::Connection;
 
-use crate::sqlite::Sql;
+use crate::db::Connection;
 use crate::{Result, Store};
 
 impl Store {
@@ -11,7 +10,13 @@ impl Store {
     pub async fn pause(&self, target: &str, until: Millis) -> Result<()> {
         let target = target.to_owned();
         self.db
-            .write(move |db| db.change("REPLACE INTO pauses VALUES (?, ?)", (target, until.0)).map(drop))
+            .write(move |db| {
+                db.change(
+                    "INSERT INTO pauses VALUES (?1, ?2) ON CONFLICT (target) DO UPDATE SET until = ?2",
+                    (target, until.0),
+                )
+                .map(drop)
+            })
             .await
     }
 
@@ -21,6 +26,6 @@ impl Store {
     }
 }
 
-pub(crate) fn paused(db: &Connection, target: &str) -> rusqlite::Result<bool> {
+pub(crate) fn paused(db: &Connection, target: &str) -> Result<bool> {
     db.exists("SELECT 1 FROM pauses WHERE target = ? AND until > ?", (target, Millis::now().0))
 }

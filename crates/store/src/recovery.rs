@@ -2,14 +2,13 @@
 
 use lanegate_core::internal::WEBHOOK_PLATFORM;
 use lanegate_core::{Account, InboxId};
-use rusqlite::Connection;
 
-use crate::sqlite::Sql;
+use crate::db::Connection;
 use crate::{Result, Scope, Store};
 
 /// One crash is bad luck. A message that was pending through this many may be their cause.
 const CRASHES_TO_SUSPECT: u32 = 2;
-const SOLO_RUNS_TO_BLAME: u32 = 2;
+pub(crate) const SOLO_RUNS_TO_BLAME: u32 = 2;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct CrashRecord {
@@ -96,7 +95,7 @@ impl Store {
     /// Marks a turn's messages. False if it has been cancelled, and must do nothing more.
     pub async fn mark_side_effects(&self, id: InboxId, merged: Vec<InboxId>) -> Result<bool> {
         let mark = |db: &Connection, id: InboxId| {
-            db.change("UPDATE inbox SET side_effects = 1 WHERE id = ? AND outcome IS NULL", [id.get()])
+            db.change("UPDATE inbox SET side_effects = TRUE WHERE id = ? AND outcome IS NULL", [id.get()])
         };
         self.db
             .write(move |db| {

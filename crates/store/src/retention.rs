@@ -5,7 +5,6 @@ use std::time::Duration;
 use lanegate_core::internal::Millis;
 
 use crate::pairing::CODE_LIFETIME;
-use crate::sqlite::Sql;
 use crate::{Result, Store};
 
 /// How long traces, deduplication keys and receipts are kept.
@@ -31,7 +30,7 @@ const SWEEPS: &[(&str, Duration)] = &[
         RETENTION,
     ),
     (
-        "DELETE FROM plugin_state WHERE rowid IN (SELECT rowid FROM plugin_state WHERE expires_at < ? LIMIT 1000)",
+        "DELETE FROM plugin_state WHERE (plugin, key) IN (SELECT plugin, key FROM plugin_state WHERE expires_at < ? LIMIT 1000)",
         Duration::ZERO,
     ),
     (
@@ -39,7 +38,7 @@ const SWEEPS: &[(&str, Duration)] = &[
         Duration::ZERO,
     ),
     (
-        "DELETE FROM buttons WHERE created_at < ? AND rowid IN (SELECT rowid FROM buttons ORDER BY rowid LIMIT 1000)",
+        "DELETE FROM buttons WHERE token IN (SELECT token FROM buttons WHERE created_at < ? LIMIT 1000)",
         RETENTION,
     ),
     (
@@ -55,11 +54,21 @@ const SWEEPS: &[(&str, Duration)] = &[
     ("DELETE FROM pairing_requests WHERE created_at < ?", CODE_LIFETIME),
 ];
 
+/// Writers' marks are on the database's clock, and are kept for a week.
+const SWEEPS_OF_CLUSTER: &[&str] = &[
+    "DELETE FROM writers WHERE at < clock() - 7 * 24 * 3600 * 1000",
+    "DELETE FROM placements WHERE node NOT IN (SELECT id FROM nodes)
+       AND chat IN (SELECT chat FROM placements WHERE node NOT IN (SELECT id FROM nodes) LIMIT 1000)",
+];
+
 impl Store {
     /// Pending messages, undelivered sends and transcripts are never pruned.
     pub async fn prune(&self, now: Millis) -> Result<()> {
         for &(sql, age) in SWEEPS {
             while self.db.write_unsynced(move |db| db.change(sql, [(now - age).0])).await? > 0 {}
+        }
+        for &sql in SWEEPS_OF_CLUSTER.iter().filter(|_| self.is_shared()) {
+            while self.db.write_unsynced(move |db| db.change(sql, ())).await? > 0 {}
         }
         Ok(())
     }

@@ -4,11 +4,10 @@ use std::time::SystemTime;
 
 use lanegate_core::internal::{Millis, SessionRecord, StoredSource};
 use lanegate_core::{Entry, InboxId, SessionId, SessionKey, SessionSource, Usage};
-use rusqlite::{Connection, Row, params};
 
 use crate::history::{History, history};
-use crate::pauses::paused;
-use crate::sqlite::{Json, Sql, Word};
+
+use crate::db::{Connection, Json, Row, Word};
 use crate::{Activity, Chat, Ending, Result, Scope, Send, Store};
 
 const SELECT: &str =
@@ -16,7 +15,7 @@ const SELECT: &str =
                              end_reason FROM sessions";
 
 /// What a message needs to know when it reaches the front of its lane.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Standing {
     pub session: Option<SessionRecord>,
     pub scope_paused: bool,
@@ -60,18 +59,23 @@ impl Store {
     }
 
     pub async fn standing(&self, key: SessionKey, scope: Scope) -> Result<Standing> {
-        self.db
-            .read(move |db| {
-                Ok(Standing { session: open_under(db, &key)?, scope_paused: paused(db, scope.as_str())? })
-            })
-            .await
+        let sql = "SELECT id, key, source, started, turns, input_tokens, output_tokens, created_at, last_active, is_paused
+                   FROM (SELECT EXISTS (SELECT 1 FROM pauses WHERE target = ? AND until > ?) AS is_paused) pause
+                   LEFT JOIN sessions ON key = ? AND ended_at IS NULL";
+        let read = |row: &Row| {
+            let session = row.get::<Option<String>>(0)?.map(|_| session(row)).transpose()?;
+            Ok(Standing { session, scope_paused: row.get(9)? })
+        };
+        let found =
+            self.db.read(move |db| db.first(sql, (scope.as_str(), Millis::now().0, key.as_str()), read));
+        Ok(found.await?.unwrap_or_default())
     }
 
     /// Stores a session as started, with the sends that announce it. The caller holds its lane. False, with nothing
     /// stored, if a plugin has opened another under its key meanwhile.
     pub async fn start_session(&self, session: SessionRecord, sends: Vec<Send>) -> Result<bool> {
         self.db
-            .write_unsynced(move |db| {
+            .write_locked(Some(lock(&session.key)), false, move |db| {
                 if open_under(db, &session.key)?.is_some_and(|open| open.id != session.id) {
                     return Ok(false);
                 }
@@ -85,26 +89,30 @@ impl Store {
     /// The session that is open under the key of `fresh`, which is stored if there is none.
     pub async fn session_or(&self, fresh: SessionRecord) -> Result<SessionRecord> {
         self.db
-            .write(move |db| open_under(db, &fresh.key)?.map_or_else(|| put(db, &fresh).map(|()| fresh), Ok))
+            .write_locked(Some(lock(&fresh.key)), true, move |db| {
+                open_under(db, &fresh.key)?.map_or_else(|| put(db, &fresh).map(|()| fresh), Ok)
+            })
             .await
     }
 
     /// Notes, without waiting, that a message has been admitted to a session.
     pub fn touch_session(&self, id: SessionId) {
         let sql = "UPDATE sessions SET last_active = ? WHERE id = ?";
-        self.db.write_later(move |db| db.change(sql, (Millis::now().0, id.as_str())));
+        self.db.write_later(move |db| db.run(sql, (Millis::now().0, id.as_str())));
     }
 
-    /// The console session that was used last, open or ended.
-    pub async fn last_console_session(&self) -> Result<Option<SessionRecord>> {
-        let sql = format!("{SELECT} WHERE scope LIKE 'console-%' ORDER BY last_active DESC, started LIMIT 1");
-        self.db.read(move |db| db.first(&sql, [], session)).await
+    /// The session that was used last, open or ended, of the consoles whose chats begin so.
+    pub async fn last_console_session(&self, chat_prefix: &str) -> Result<Option<SessionRecord>> {
+        let sql = format!("{SELECT} WHERE instr(scope, ?) = 1 ORDER BY last_active DESC, started LIMIT 1");
+        let prefix = Scope::console(chat_prefix);
+        self.db.read(move |db| db.first(&sql, [prefix.as_str()], session)).await
     }
 
     /// Opens an ended session again, unless its key has another.
     pub async fn reopen_session(&self, id: SessionId) -> Result<()> {
         let sql =
-            "UPDATE OR IGNORE sessions SET ended_at = NULL, end_reason = NULL, last_active = ? WHERE id = ?";
+            "UPDATE sessions SET ended_at = NULL, end_reason = NULL, last_active = ?
+                   WHERE id = ? AND NOT EXISTS (SELECT 1 FROM sessions other WHERE other.key = sessions.key AND other.ended_at IS NULL)";
         self.db.write(move |db| db.change(sql, (Millis::now().0, id.as_str())).map(drop)).await
     }
 
@@ -149,7 +157,7 @@ impl Store {
         let sql = format!(
             "{SELECT} WHERE ended_at IS NULL
                AND key IN (SELECT lane FROM (SELECT lane FROM inbox INDEXED BY inbox_by_chat
-                                             WHERE chat_id = ? AND platform = ? AND account = ? ORDER BY id DESC LIMIT 100))
+                                             WHERE chat_id = ? AND platform = ? AND account = ? ORDER BY id DESC LIMIT 100) latest)
              ORDER BY last_active DESC LIMIT 1"
         );
         let found = self.db.read(move |db| {
@@ -174,22 +182,20 @@ impl Store {
     ) -> Result<TurnView> {
         self.db
             .read(move |db| {
-                if !db.exists("SELECT 1 FROM inbox WHERE id = ? AND outcome IS NULL", [id.get()])? {
-                    return Ok(TurnView::Cancelled);
+                let sql = "SELECT EXISTS (SELECT 1 FROM pauses WHERE until > ? AND target IN (SELECT value FROM json_each(?) AS value))
+                           FROM inbox WHERE id = ? AND outcome IS NULL";
+                match db.value(sql, (Millis::now().0, Vec::from_iter(pauses.iter().map(SessionKey::to_string)), id.get()))? {
+                    None => Ok(TurnView::Cancelled),
+                    Some(true) => Ok(TurnView::Paused),
+                    Some(false) => history(db, &session_id, max_chars).map(TurnView::History),
                 }
-                for key in pauses {
-                    if paused(db, key.as_str())? {
-                        return Ok(TurnView::Paused);
-                    }
-                }
-                history(db, &session_id, max_chars).map(TurnView::History)
             })
             .await
     }
 
     pub async fn transcript(&self, id: SessionId, limit: usize) -> Result<Vec<Entry>> {
-        let sql = "SELECT role, content FROM (SELECT * FROM transcript WHERE session_id = ? ORDER BY id DESC LIMIT ?) ORDER BY id";
-        let read = |row: &Row| Ok(Entry::new(row.get::<_, Word<_>>(0)?.0, row.get::<_, String>(1)?));
+        let sql = "SELECT role, content FROM (SELECT * FROM transcript WHERE session_id = ? ORDER BY id DESC LIMIT ?) latest ORDER BY id";
+        let read = |row: &Row| Ok(Entry::new(row.get::<Word<_>>(0)?.0, row.get::<String>(1)?));
         self.db
             .read(move |db| db.all(sql, (id.as_str(), i64::try_from(limit).unwrap_or(i64::MAX)), read))
             .await
@@ -209,39 +215,43 @@ impl Store {
     }
 }
 
-pub(crate) fn record(db: &Connection, activity: &Activity, now: Millis) -> rusqlite::Result<()> {
+/// Held by whatever opens or ends a session under that key.
+pub(crate) fn lock(key: &SessionKey) -> String {
+    format!("session {key}")
+}
+
+pub(crate) fn record(db: &Connection, activity: &Activity, now: Millis) -> Result<()> {
     let user = Some(activity.user_id.as_str());
     activity.entries.iter().try_for_each(|entry| append(db, &activity.session_id, user, entry, now))?;
     let usage = activity.turn.unwrap_or_default();
     let count = |tokens: u64| u32::try_from(tokens).unwrap_or(u32::MAX);
-    db.change(
+    db.run(
         "UPDATE sessions SET turns = turns + ?, input_tokens = input_tokens + ?, output_tokens = output_tokens + ?,
                              last_active = ? WHERE id = ?",
-        params![
-            activity.turn.is_some(),
+        (
+            i64::from(activity.turn.is_some()),
             count(usage.input_tokens()),
             count(usage.output_tokens()),
             now.0,
             activity.session_id.as_str()
-        ],
+        ),
     )
-    .map(drop)
 }
 
-pub(crate) fn end(db: &Connection, ending: &Ending, now: Millis) -> rusqlite::Result<()> {
-    db.change(
+pub(crate) fn end(db: &Connection, ending: &Ending, now: Millis) -> Result<()> {
+    db.run(
         "UPDATE sessions SET ended_at = ?, end_reason = ? WHERE key = ? AND ended_at IS NULL",
         (now.0, ending.reason.to_string(), ending.key.as_str()),
     )?;
     ending.next.iter().try_for_each(|next| put(db, next))
 }
 
-fn put(db: &Connection, session: &SessionRecord) -> rusqlite::Result<()> {
-    db.change(
+fn put(db: &Connection, session: &SessionRecord) -> Result<()> {
+    db.run(
         "INSERT INTO sessions (id, key, scope, profile, source, started, created_at, last_active)
          VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
          ON CONFLICT (id) DO UPDATE SET source = ?5, started = ?6, created_at = ?7, last_active = ?8",
-        params![
+        (
             session.id.as_str(),
             session.key.as_str(),
             Scope::of(&session.source.route()).as_str(),
@@ -250,32 +260,25 @@ fn put(db: &Connection, session: &SessionRecord) -> rusqlite::Result<()> {
             session.started,
             session.created_at.0,
             session.last_active.0,
-        ],
+        ),
     )
-    .map(drop)
 }
 
-fn append(
-    db: &Connection,
-    id: &SessionId,
-    user: Option<&str>,
-    entry: &Entry,
-    now: Millis,
-) -> rusqlite::Result<()> {
+fn append(db: &Connection, id: &SessionId, user: Option<&str>, entry: &Entry, now: Millis) -> Result<()> {
     let sql = "INSERT INTO transcript (session_id, user_id, role, at, content) VALUES (?, ?, ?, ?, ?)";
-    db.change(sql, (id.as_str(), user, entry.role().to_string(), now.0, entry.content())).map(drop)
+    db.run(sql, (id.as_str(), user, entry.role().to_string(), now.0, entry.content()))
 }
 
-fn open_under(db: &Connection, key: &SessionKey) -> rusqlite::Result<Option<SessionRecord>> {
+fn open_under(db: &Connection, key: &SessionKey) -> Result<Option<SessionRecord>> {
     db.first(&format!("{SELECT} WHERE key = ? AND ended_at IS NULL"), [key.as_str()], session)
 }
 
-fn session(row: &Row) -> rusqlite::Result<SessionRecord> {
+fn session(row: &Row) -> Result<SessionRecord> {
     let count = |column| row.get(column).map(i64::unsigned_abs);
     Ok(SessionRecord {
-        id: SessionId::new(row.get::<_, String>(0)?),
-        key: SessionKey::new(row.get::<_, String>(1)?),
-        source: row.get::<_, Json<StoredSource>>(2)?.0.0,
+        id: SessionId::new(row.get::<String>(0)?),
+        key: SessionKey::new(row.get::<String>(1)?),
+        source: row.get::<Json<StoredSource>>(2)?.0.0,
         started: row.get(3)?,
         turns: count(4)?,
         usage: Usage::new(count(5)?, count(6)?),
@@ -284,6 +287,6 @@ fn session(row: &Row) -> rusqlite::Result<SessionRecord> {
     })
 }
 
-fn listing(row: &Row) -> rusqlite::Result<SessionListing> {
+fn listing(row: &Row) -> Result<SessionListing> {
     Ok(SessionListing { session: session(row)?, end_reason: row.get(9)? })
 }

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use lanegate_core::InboxId;
 use lanegate_core::internal::Millis;
-use rusqlite::Connection;
 
-use crate::sqlite::Sql;
+use crate::db::Connection;
 use crate::{Result, Store};
 
-const SET: &str = "REPLACE INTO plugin_state VALUES (?, ?, ?, ?)";
+const SET: &str = "INSERT INTO plugin_state VALUES (?1, ?2, ?3, ?4)
+                   ON CONFLICT (plugin, key) DO UPDATE SET expires_at = ?3, value = ?4";
 
 impl Store {
     pub async fn state(&self, plugin: Arc<str>, key: String) -> Result<Option<String>> {
@@ -31,12 +31,18 @@ impl Store {
         json: String,
         ttl: Option<Duration>,
     ) -> Result<()> {
-        self.db.write(move |db| db.change(SET, (plugin, key, expiry(ttl), json)).map(drop)).await
+        self.db
+            .write_locked(lock(&plugin, &key), true, move |db| {
+                db.change(SET, (plugin, key, expiry(ttl), json)).map(drop)
+            })
+            .await
     }
 
     pub async fn remove_state(&self, plugin: Arc<str>, key: String) -> Result<()> {
         let sql = "DELETE FROM plugin_state WHERE plugin = ? AND key = ?";
-        self.db.write(move |db| db.change(sql, (plugin, key)).map(drop)).await
+        self.db
+            .write_locked(lock(&plugin, &key), true, move |db| db.change(sql, (plugin, key)).map(drop))
+            .await
     }
 
     /// The new sum, or what `once_for` got before. `None` if the key holds something other than an integer.
@@ -50,7 +56,7 @@ impl Store {
     ) -> Result<Option<i64>> {
         let id = once_for.map(InboxId::get);
         self.db
-            .write(move |db| {
+            .write_locked(lock(&plugin, &key), true, move |db| {
                 let earlier =
                     "SELECT result FROM plugin_increments WHERE inbox_id = ? AND plugin = ? AND key = ?";
                 if let Some(sum) = db.value(earlier, (id, &plugin, &key))? {
@@ -72,9 +78,13 @@ impl Store {
     }
 }
 
-fn live(db: &Connection, plugin: &str, key: &str) -> rusqlite::Result<Option<(String, i64)>> {
+fn lock(plugin: &str, key: &str) -> Option<String> {
+    Some(format!("state {plugin} {key}"))
+}
+
+fn live(db: &Connection, plugin: &str, key: &str) -> Result<Option<(String, i64)>> {
     let sql = "SELECT value, expires_at FROM plugin_state WHERE plugin = ? AND key = ? AND expires_at > ?";
-    db.first(sql, (plugin, key, Millis::now().0), |row| row.try_into())
+    db.first(sql, (plugin, key, Millis::now().0), |row| row.tuple())
 }
 
 fn expiry(ttl: Option<Duration>) -> i64 {

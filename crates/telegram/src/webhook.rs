@@ -66,9 +66,13 @@ impl Webhook {
         &self.secret
     }
 
+    pub fn is_update(body: &str) -> bool {
+        update_in(body).is_some()
+    }
+
     /// Returns once the update in `body` is on disk.
     pub async fn deliver(&self, body: &str) -> Result<(), Undelivered> {
-        let update = salvage_one(body).filter(|it| it["update_id"].is_i64()).ok_or(Undelivered::NoUpdate)?;
+        let update = update_in(body).ok_or(Undelivered::NoUpdate)?;
         let (stored, is_stored) = oneshot::channel();
         let commit = async {
             self.queue.send((update, stored)).await.ok()?;
@@ -166,6 +170,10 @@ impl Api {
     pub(crate) async fn webhook_info(&self) -> Result<WebhookInfo, Fault> {
         self.post("getWebhookInfo", &json!({})).await
     }
+}
+
+fn update_in(body: &str) -> Option<Value> {
+    salvage_one(body).filter(|it| it["update_id"].is_i64())
 }
 
 async fn held(inbox: &Inbox) -> Result<Vec<Value>, AdapterError> {

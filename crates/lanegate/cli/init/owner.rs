@@ -9,7 +9,7 @@ use lanegate_core::{
     Account, Adapter, ChatType, CommandInfo, Health, Inbound, InboxError, SessionSource, async_trait,
 };
 use lanegate_runtime::Runtime;
-use lanegate_store::{Scope, ScopeLock, Store};
+use lanegate_store::{Scope, ScopeLock};
 use tokio::sync::SetOnce;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -38,11 +38,12 @@ pub(super) async fn meet(
     let Some(adapter) = assembly.adapters.iter().find(|it| it.account() == account).cloned() else {
         return Ok(None);
     };
-    let Some(_lock) = ScopeLock::try_acquire(home, &Scope::gateway())? else {
+    let (lock, store) = (ScopeLock::try_acquire(home, &Scope::gateway())?, assembly.storage.open()?);
+    if lock.is_none() || (store.is_shared() && store.is_running(Scope::gateway()).await?) {
         say("A gateway is running on this home, so the bot cannot wait for a code.\n");
         return Ok(None);
-    };
-    let runtime = Runtime::offline(assembly.into_parts(Store::open(home)?, Scope::gateway())).await?;
+    }
+    let runtime = Runtime::offline(assembly.into_parts(store, Scope::gateway())).await?;
     let code = format!("{:08}", rand::random_range(0..100_000_000));
     say(&format!("To become its admin, send the bot this code in a direct message: {code}\n"));
     let lookout = Arc::new(Lookout { inbox: runtime.handle().ingest(account), code, owner: SetOnce::new() });

@@ -6,7 +6,7 @@ const orElse = (rows, words) => (rows.length ? rows : [el("li.empty", words)]);
 const link = (id) => button("button.link", { why: id }, `#${id}`);
 const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
 
-export function platforms({ health }) {
+export function platforms({ health, nodes }) {
   const chip = (toneName, name, state, reason) =>
     el(`div.chip.${toneName}`, el("b", name), " ", state, reason && el("span.reason", foreign(reason)));
   const accounts = health.accounts.map((it) => {
@@ -14,7 +14,13 @@ export function platforms({ health }) {
     return chip({ connected: "good", deaf: "bad" }[it.state] ?? "busy", name, it.state, it.reason);
   });
   const store = health.store_fault ? chip("bad", "store", "cannot write", health.store_fault) : chip("good", "store", "writing");
-  return [...accounts, store];
+  const node = (it) => chip(
+    { serving: "good", expired: "bad" }[it.state] ?? "busy",
+    it.id === nodes.own ? `node ${it.id} (this one)` : `node ${it.id}`,
+    it.state,
+    [it.process, `${count(it.unfinished)} unfinished`, ...it.accounts].join(" · "),
+  );
+  return [...accounts, store, ...nodes.all.map(node)];
 }
 
 export function figures({ now, timeline, depths, lanes }) {

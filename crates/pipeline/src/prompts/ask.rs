@@ -187,6 +187,10 @@ impl Drop for Open<'_> {
     fn drop(&mut self) {
         drop(self.prompt.resolution.set(Resolution::Cancelled));
         self.host.services.prompts.0.lock().retain(|prompt| !Arc::ptr_eq(prompt, self.prompt));
+        self.host
+            .services
+            .store
+            .withdraw_prompt(self.prompt.asker.inbox_id(), self.prompt.request_id.clone());
         self.host.open_prompts.send_modify(|count| *count -= 1);
         self.input.outcome =
             self.prompt.resolution.get().map(|resolution| resolution.name(self.input.kind).to_owned());

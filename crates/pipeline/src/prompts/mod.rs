@@ -8,11 +8,13 @@ use std::sync::Arc;
 
 use lanegate_core::internal::{Millis, PromptPart};
 use lanegate_core::{InboxId, InputKind, MessageEvent, Route};
+use lanegate_store::{PromptDelivery, StoreError};
 use parking_lot::Mutex;
 use tokio::sync::{SetOnce, watch};
 
 pub(crate) use self::answer::Attempt;
 pub(crate) use self::ask::{ask_approval, ask_question};
+use crate::Services;
 
 /// Oldest first. There is at most one for each running turn and subagent.
 #[derive(Default)]
@@ -131,5 +133,30 @@ impl Prompts {
 
     fn open(&self) -> Vec<Arc<Prompt>> {
         self.0.lock().iter().filter(|prompt| !prompt.resolution.initialized()).cloned().collect()
+    }
+}
+
+impl Services {
+    /// On a node, finds out which prompts have been delivered, by whichever node holds their account.
+    pub async fn learn_of_prompts(&self) -> Result<(), StoreError> {
+        if self.store.node().is_none() {
+            return Ok(());
+        }
+        let unsent = self.prompts.open().into_iter().filter(|prompt| prompt.state.lock().sent_at.is_none());
+        let askers = Vec::from_iter(unsent.map(|prompt| prompt.asker.inbox_id()));
+        if askers.is_empty() {
+            return Ok(());
+        }
+        for (request_id, delivery) in self.store.prompt_deliveries(askers).await? {
+            let Some(prompt) = self.prompts.find(&request_id) else { continue };
+            match delivery {
+                PromptDelivery::Failed => drop(prompt.resolution.set(Resolution::Undelivered)),
+                PromptDelivery::Sent(at) => {
+                    prompt.state.lock().sent_at = Some(at);
+                    self.store.note_asking(prompt.asker.inbox_id()).await?;
+                }
+            }
+        }
+        Ok(())
     }
 }

@@ -9,18 +9,19 @@ use std::sync::Arc;
 
 use lanegate_core::internal::Millis;
 use lanegate_store::Chat;
-use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{MissedTickBehavior, interval};
 
 use crate::runtime::POLL;
 use crate::shared::Shared;
+use crate::work::Term;
 
 const MAX_WORKERS: usize = 10_000;
 
-pub(crate) async fn run(shared: Arc<Shared>, mut wakes: mpsc::Receiver<Chat>) {
+pub(crate) async fn run(shared: Arc<Shared>, term: Term) {
+    let mut wakes = shared.outlets.woken.lock().await;
     let mut workers =
-        Workers { shared: shared.clone(), tasks: JoinSet::new(), woken_meanwhile: HashMap::new() };
+        Workers { shared: shared.clone(), term, tasks: JoinSet::new(), woken_meanwhile: HashMap::new() };
     let mut poll = interval(POLL);
     poll.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
@@ -34,7 +35,7 @@ pub(crate) async fn run(shared: Arc<Shared>, mut wakes: mpsc::Receiver<Chat>) {
             _ = poll.tick() => {
                 let now = Millis::now();
                 shared.outlets.cooldowns.retain(|_, until| *until > now);
-                match shared.store.due_chats(shared.scope.clone(), now + POLL).await {
+                match shared.patient_store.due_chats(shared.scope.clone(), now + POLL).await {
                     Ok(chats) => chats.into_iter().for_each(|chat| workers.wake(chat)),
                     Err(error) => tracing::error!("cannot read the outbox: {error}"),
                 }
@@ -45,6 +46,7 @@ pub(crate) async fn run(shared: Arc<Shared>, mut wakes: mpsc::Receiver<Chat>) {
 
 struct Workers {
     shared: Arc<Shared>,
+    term: Term,
     tasks: JoinSet<Chat>,
     /// The chats that have a worker. One that is woken while it ends must be followed by another.
     woken_meanwhile: HashMap<Chat, bool>,
@@ -54,15 +56,19 @@ impl Workers {
     fn wake(&mut self, chat: Chat) {
         if let Some(woken) = self.woken_meanwhile.get_mut(&chat) {
             *woken = true;
-        } else if self.tasks.len() < MAX_WORKERS && chat.scope() == self.shared.scope {
+        } else if self.tasks.len() < MAX_WORKERS
+            && chat.scope() == self.shared.scope
+            && self.shared.outlets.holds(&chat.account)
+        {
             self.woken_meanwhile.insert(chat.clone(), false);
             let shared = self.shared.clone();
-            self.tasks.spawn(async move {
+            let worker = async move {
                 if let Err(error) = worker::deliver(&shared, &chat).await {
                     tracing::error!("cannot use the outbox: {error}");
                 }
                 chat
-            });
+            };
+            self.tasks.spawn(self.term.tasks.track_future(self.shared.deliveries.track_future(worker)));
         }
     }
 }

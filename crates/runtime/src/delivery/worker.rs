@@ -8,7 +8,7 @@ use futures_util::FutureExt;
 use lanegate_core::internal::{self, Extras, Instead, Millis};
 use lanegate_core::{InboxId, Pace, Receipt, SendError, SendKind};
 use lanegate_store::{
-    Attempt, Chat, ChatMove, Commit, Intake, OutboxRow, Part, Send, StoreError, persistently,
+    Attempt, Chat, ChatMove, Commit, Hint, Intake, OutboxRow, Part, Send, StoreError, persistently,
 };
 use tokio::time::{sleep, timeout};
 
@@ -24,7 +24,9 @@ const DRAFT_RECHECK: Duration = Duration::from_millis(250);
 
 /// Ends when nothing is due soon. A long cooldown costs no task: the poll starts another worker in time.
 pub(super) async fn deliver(shared: &Shared, chat: &Chat) -> Result<(), StoreError> {
-    while let Some(row) = shared.store.next_send(chat.clone()).await? {
+    while shared.outlets.holds(&chat.account)
+        && let Some(row) = shared.patient_store.next_send(chat.clone()).await?
+    {
         let services = shared.services();
         match row.not_before.since(Millis::now()) {
             Duration::ZERO => {}
@@ -35,7 +37,9 @@ pub(super) async fn deliver(shared: &Shared, chat: &Chat) -> Result<(), StoreErr
             _ => break,
         }
 
-        let prompt = row.extras.prompt.as_ref();
+        // On a node, the prompt may be another's, which learns of its delivery from the store.
+        let is_node = shared.outlets.membership().is_some();
+        let prompt = row.extras.prompt.as_ref().filter(|_| !is_node);
         if prompt.is_some_and(|part| !services.prompts.is_open(&part.request_id)) {
             services.store.drop_sends(Some(row.id)).await?;
             shared.note_progress(row.inbox_id);
@@ -47,10 +51,11 @@ pub(super) async fn deliver(shared: &Shared, chat: &Chat) -> Result<(), StoreErr
         }
 
         let sent = AssertUnwindSafe(send(shared, &row)).catch_unwind().await;
-        let (result, pace) = sent.unwrap_or_else(|panic| {
+        let sent = sent.unwrap_or_else(|panic| {
             let fault = format!("the adapter panicked: {}", internal::panic_text(&*panic));
-            (Err(SendError::Rejected(fault)), Pace::default())
+            Some((Err(SendError::Rejected(fault)), Pace::default()))
         });
+        let Some((result, pace)) = sent else { break };
         let attempt = judge(&row, &result, Millis::now(), &services.settings.secrets);
         let inbox_id = row.inbox_id.map(InboxId::get);
         let result_name = match &attempt {
@@ -76,7 +81,14 @@ pub(super) async fn deliver(shared: &Shared, chat: &Chat) -> Result<(), StoreErr
         };
         services.metrics().send_tried(row.route.account().platform(), result_name);
         // The next row waits for this receipt, so that a crash can repeat one row at most.
-        persistently(|| services.store.record_attempt(row.id, row.revision, attempt.clone())).await?;
+        let record = persistently(|| services.store.record_attempt(row.id, row.revision, attempt.clone()));
+        if is_node && row.extras.prompt.is_some() {
+            let _before_any_answer = shared.prompt_receipts.read().await;
+            record.await?;
+            shared.store.hint(Hint::Inbox);
+        } else {
+            record.await?;
+        }
         if let (Attempt::Failed { .. }, Some(Instead::File(_))) = (&attempt, &row.extras.instead) {
             tell_of_lost_file(shared, &row).await?;
         }
@@ -91,10 +103,11 @@ pub(super) async fn deliver(shared: &Shared, chat: &Chat) -> Result<(), StoreErr
     Ok(())
 }
 
-async fn send(shared: &Shared, row: &OutboxRow) -> (Result<Receipt, SendError>, Pace) {
+/// `None` if the account has left this node before the row's turn came.
+async fn send(shared: &Shared, row: &OutboxRow) -> Option<(Result<Receipt, SendError>, Pace)> {
     let account = row.route.account();
     let Some(outlet) = shared.outlets.get(account) else {
-        return (Err(SendError::Rejected(format!("{account} is not in the config"))), Pace::default());
+        return Some((Err(SendError::Rejected(format!("{account} is not in the config"))), Pace::default()));
     };
     let is_paced = shared.services().settings.policy(account).pace;
     let pace = if is_paced { outlet.adapter.pace(&row.route) } else { Pace::default() };
@@ -103,11 +116,17 @@ async fn send(shared: &Shared, row: &OutboxRow) -> (Result<Receipt, SendError>, 
     }
     let _permit = outlet.sends.acquire().await;
     outlet.send_turns.take(pace.account()).await;
+    if !shared.outlets.holds(account) {
+        return None;
+    }
 
     let deadline =
         if matches!(row.extras.instead, Some(Instead::File(_))) { UPLOAD_TIMEOUT } else { SEND_TIMEOUT };
     let result = timeout(deadline, attempt(&*outlet.adapter, &shared.store, row)).await;
-    (result.unwrap_or_else(|_| Err(SendError::Unconfirmed("the platform did not answer".to_owned()))), pace)
+    Some((
+        result.unwrap_or_else(|_| Err(SendError::Unconfirmed("the platform did not answer".to_owned()))),
+        pace,
+    ))
 }
 
 /// The edit of a draft takes only a moment that is free, so that no final answer queues behind drafts.

@@ -18,6 +18,8 @@ CREATE TABLE inbox (
     crashes      INTEGER NOT NULL DEFAULT 0,
     solo_runs    INTEGER NOT NULL DEFAULT 0,
     side_effects INTEGER NOT NULL DEFAULT 0,
+    is_asking    INTEGER NOT NULL DEFAULT 0, -- in a cluster: its turn waits for a person who has been asked
+    node         INTEGER, -- in a cluster: the node that is to run it
     outcome      TEXT,    -- NULL while pending
     ended_by     INTEGER, -- the /stop that cancelled it, or the message that it was merged into
     finished_at  INTEGER,
@@ -160,6 +162,7 @@ CREATE TABLE outbox (
     error       TEXT,
     draft       INTEGER NOT NULL DEFAULT 0, -- part of an answer that is still streaming
     revision    INTEGER NOT NULL DEFAULT 0, -- counts the changes to a draft
+    prompt      TEXT,                       -- the approval or question that it asks
     extras      TEXT,                       -- JSON; this and the next two are emptied once it is sent or dropped
     text        TEXT NOT NULL,              -- kept for an HTTP chat, whose client fetches it
     content     BLOB                        -- a file's

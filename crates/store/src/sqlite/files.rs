@@ -11,7 +11,7 @@ use crate::{Result, Scope, StoreError};
 pub(super) const DATABASE: &str = "lanegate.db";
 pub(super) const LOCKS: &str = "locks";
 
-/// The sole right to serve a scope. The system takes it back when the process dies.
+/// The right to serve a scope. The system takes it back when the process dies.
 #[derive(Debug)]
 pub struct ScopeLock {
     file: File,
@@ -20,8 +20,17 @@ pub struct ScopeLock {
 impl ScopeLock {
     /// `None` if another process serves the scope.
     pub fn try_acquire(home: &Path, scope: &Scope) -> Result<Option<Self>> {
+        Self::take(home, scope, File::try_lock)
+    }
+
+    /// For nodes, which keep out only a process that would serve the scope alone.
+    pub fn try_share(home: &Path, scope: &Scope) -> Result<Option<Self>> {
+        Self::take(home, scope, File::try_lock_shared)
+    }
+
+    fn take(home: &Path, scope: &Scope, lock: fn(&File) -> Result<(), TryLockError>) -> Result<Option<Self>> {
         let file = lock_file(home, scope.as_str())?;
-        match file.try_lock() {
+        match lock(&file) {
             Ok(()) => Ok(Some(Self { file })),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(unusable(home, &error)),
@@ -50,7 +59,7 @@ pub(super) fn private_file(folder: &Path, name: &str) -> Result<File> {
     }
     folders.recursive(true).create(folder).map_err(|error| unusable(folder, &error))?;
     let path = folder.join(name);
-    options.create(true).append(true).open(&path).map_err(|error| unusable(&path, &error))
+    options.create(true).read(true).append(true).open(&path).map_err(|error| unusable(&path, &error))
 }
 
 pub(super) fn unusable(path: &Path, error: &io::Error) -> StoreError {

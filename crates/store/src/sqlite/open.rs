@@ -6,7 +6,7 @@ use std::time::Duration;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 
-use super::{Faults, files};
+use super::{Faults, Sqlite, files};
 use crate::{Result, StoreError};
 
 const MIGRATIONS: &[&str] = &[include_str!("../../migrations/sqlite/1.sql")];
@@ -46,12 +46,19 @@ pub(crate) fn verify(home: &Path) -> Result<()> {
     inspect(&Faults::new(home), u64::MAX).map(drop)
 }
 
+pub(crate) fn read_only(home: &Path) -> Result<impl crate::db::Session> {
+    let faults = Faults::new(home);
+    let connection =
+        connect(&faults.path, OpenFlags::SQLITE_OPEN_READ_ONLY).map_err(|error| faults.classify(&error))?;
+    Ok(Sqlite { connection, faults })
+}
+
 pub(super) fn connect(path: &Path, mode: OpenFlags) -> rusqlite::Result<Connection> {
     let db = Connection::open_with_flags(path, mode | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     db.busy_timeout(BUSY_TIMEOUT)?;
     // Otherwise a statement is planned again for each new value, if a partial index or a limit could depend on it.
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
-    db.set_prepared_statement_cache_capacity(64);
+    db.set_prepared_statement_cache_capacity(100);
     Ok(db)
 }
 

@@ -23,83 +23,96 @@ async fn deliver(store: &Store) -> OutboxRow {
     sent(store, next(store).await.unwrap()).await
 }
 
-async fn two_turns() -> (Store, TempDir) {
-    let (store, home) = fresh();
+async fn begin_two_turns(store: &Store) {
     store.accept(intake(&[("1", "1", "a"), ("1", "2", "b")])).await.unwrap();
-    (store, home)
 }
 
 #[tokio::test]
 async fn an_answer_that_becomes_final_during_its_first_send_is_edited() {
-    let (store, _home) = two_turns().await;
-    show(&store, 1, &["par"]).await;
-    let in_flight = next(&store).await.unwrap();
-    commit(&store, reply(1, "1", "partly")).await;
-    sent(&store, in_flight).await;
+    for (store, _place) in back_ends() {
+        begin_two_turns(&store).await;
+        show(&store, 1, &["par"]).await;
+        let in_flight = next(&store).await.unwrap();
+        commit(&store, reply(1, "1", "partly")).await;
+        sent(&store, in_flight).await;
 
-    let edit = deliver(&store).await;
-    assert_eq!((edit.id, edit.receipt.as_deref(), edit.text.as_str()), (1, Some("m1"), "partly"));
-    show(&store, 1, &["too late"]).await;
-    assert!(next(&store).await.is_none());
+        let edit = deliver(&store).await;
+        assert_eq!((edit.id, edit.receipt.as_deref(), edit.text.as_str()), (1, Some("m1"), "partly"));
+        show(&store, 1, &["too late"]).await;
+        assert!(next(&store).await.is_none());
+    }
 }
 
 #[tokio::test]
 async fn a_part_that_is_right_costs_no_edit_and_one_too_many_is_deleted() {
-    let (store, _home) = two_turns().await;
-    show(&store, 1, &["whole", "surplus"]).await;
-    deliver(&store).await;
-    deliver(&store).await;
-    commit(&store, reply(1, "1", "whole")).await;
+    for (store, _place) in back_ends() {
+        begin_two_turns(&store).await;
+        show(&store, 1, &["whole", "surplus"]).await;
+        deliver(&store).await;
+        deliver(&store).await;
+        commit(&store, reply(1, "1", "whole")).await;
 
-    let last = deliver(&store).await;
-    assert_eq!((last.id, last.extras.instead), (2, Some(Instead::Delete)));
-    assert!(next(&store).await.is_none());
-    let explained = store.explain(Filter::default(), 2).await.unwrap();
-    assert!(explained[0].sends.iter().all(|send| send.text.is_empty()));
+        let last = deliver(&store).await;
+        assert_eq!((last.id, last.extras.instead), (2, Some(Instead::Delete)));
+        assert!(next(&store).await.is_none());
+        let explained = store.explain(Filter::default(), 2).await.unwrap();
+        assert!(explained[0].sends.iter().all(|send| send.text.is_empty()));
+    }
 }
 
 #[tokio::test]
 async fn edits_give_way_to_other_sends_but_their_cooldown_holds_the_chat() {
-    let (store, _home) = two_turns().await;
-    show(&store, 1, &["a"]).await;
-    deliver(&store).await;
-    show(&store, 1, &["ab"]).await;
-    commit(&store, reply(2, "1", "other")).await;
-    assert_eq!(next(&store).await.unwrap().text, "other");
+    for (store, _place) in back_ends() {
+        begin_two_turns(&store).await;
+        show(&store, 1, &["a"]).await;
+        deliver(&store).await;
+        show(&store, 1, &["ab"]).await;
+        commit(&store, reply(2, "1", "other")).await;
+        assert_eq!(next(&store).await.unwrap().text, "other");
 
-    let wait = Attempt::Retry { not_before: Millis::FOREVER, error: String::new(), unconfirmed: false };
-    store.record_attempt(1, 1, wait).await.unwrap();
-    assert_eq!(next(&store).await.unwrap().not_before, Millis::FOREVER);
+        let wait = Attempt::Retry { not_before: Millis::FOREVER, error: String::new(), unconfirmed: false };
+        store.record_attempt(1, 1, wait).await.unwrap();
+        assert_eq!(next(&store).await.unwrap().not_before, Millis::FOREVER);
+    }
 }
 
 #[tokio::test]
 async fn a_refused_draft_rests_until_the_answer_is_final() {
-    let (store, _home) = two_turns().await;
-    show(&store, 1, &["a"]).await;
-    store.record_attempt(1, 0, Attempt::Failed { error: "no".into() }).await.unwrap();
-    show(&store, 1, &["ab"]).await;
-    assert!(next(&store).await.is_none());
-    commit(&store, reply(1, "1", "a")).await;
-    assert_eq!(deliver(&store).await.text, "a");
+    for (store, _place) in back_ends() {
+        begin_two_turns(&store).await;
+        show(&store, 1, &["a"]).await;
+        store.record_attempt(1, 0, Attempt::Failed { error: "no".into() }).await.unwrap();
+        show(&store, 1, &["ab"]).await;
+        assert!(next(&store).await.is_none());
+        commit(&store, reply(1, "1", "a")).await;
+        assert_eq!(deliver(&store).await.text, "a");
+    }
 }
 
 #[tokio::test]
 async fn a_stop_drops_a_draft_that_is_not_shown_yet() {
-    let (store, _home) = two_turns().await;
-    show(&store, 1, &["a"]).await;
-    store.cancel_before(SessionKey::new("1"), InboxId::new(2), Vec::new()).await.unwrap();
-    assert!(!commit(&store, reply(1, "1", "too late")).await);
-    assert!(next(&store).await.is_none());
+    for (store, _place) in back_ends() {
+        begin_two_turns(&store).await;
+        show(&store, 1, &["a"]).await;
+        store.cancel_before(SessionKey::new("1"), InboxId::new(2), Vec::new()).await.unwrap();
+        assert!(!commit(&store, reply(1, "1", "too late")).await);
+        assert!(next(&store).await.is_none());
+    }
 }
 
 #[tokio::test]
 async fn a_part_is_completed_before_the_next_shows_and_none_shows_behind_a_refused_one() {
-    let (store, _home) = two_turns().await;
-    show(&store, 1, &["a"]).await;
-    deliver(&store).await;
-    show(&store, 1, &["ab", "c"]).await;
-    let edit = next(&store).await.unwrap();
-    assert_eq!(edit.text, "ab");
-    store.record_attempt(edit.id, edit.revision, Attempt::Failed { error: "deleted".into() }).await.unwrap();
-    assert!(next(&store).await.is_none());
+    for (store, _place) in back_ends() {
+        begin_two_turns(&store).await;
+        show(&store, 1, &["a"]).await;
+        deliver(&store).await;
+        show(&store, 1, &["ab", "c"]).await;
+        let edit = next(&store).await.unwrap();
+        assert_eq!(edit.text, "ab");
+        store
+            .record_attempt(edit.id, edit.revision, Attempt::Failed { error: "deleted".into() })
+            .await
+            .unwrap();
+        assert!(next(&store).await.is_none());
+    }
 }

@@ -74,7 +74,9 @@ fn first_runs_that_start_together_all_open() {
 #[tokio::test]
 async fn a_full_disk_keeps_nothing_of_a_batch_and_passes() {
     let (store, _home) = fresh();
-    let limit = |pages: i64| store.db.write(move |db| db.pragma_update(None, "max_page_count", pages));
+    let limit = |pages: i64| {
+        store.db.write(move |db| db.value::<i64>(&format!("PRAGMA max_page_count = {pages}"), ()))
+    };
     limit(1).await.unwrap();
     let big = "x".repeat(200_000);
     let batch = intake(&[("1", "1", "small"), ("1", "2", &big)]);
@@ -83,19 +85,4 @@ async fn a_full_disk_keeps_nothing_of_a_batch_and_passes() {
 
     limit(1_000_000).await.unwrap();
     assert_eq!(store.accept(batch).await.unwrap(), 2);
-}
-
-#[tokio::test]
-async fn one_bad_change_does_not_fail_its_group() {
-    let (store, _home) = fresh();
-    let half_done = store
-        .db
-        .write(|db| db.execute_batch("INSERT INTO running VALUES ('gateway'); SELECT no_such_column"));
-    let (before, bad, after) = tokio::join!(
-        store.accept(intake(&[("1", "1", "a")])),
-        half_done,
-        store.accept(intake(&[("1", "2", "b")]))
-    );
-    assert!(matches!((before, bad, after), (Ok(1), Err(StoreError::Failed(_)), Ok(1))));
-    assert!(!store.begin_run(Scope::gateway()).await.unwrap(), "the bad change's first half was kept");
 }

@@ -7,151 +7,182 @@ use super::*;
 
 #[tokio::test]
 async fn a_copy_is_dropped_even_after_its_original_is_finished() {
-    let (store, _home) = fresh();
-    assert_eq!(store.accept(intake(&[("1", "5", "a"), ("1", "5", "a"), ("2", "5", "b")])).await.unwrap(), 2);
-    commit(&store, reply(1, "1", "done")).await;
-    assert_eq!(store.accept(intake(&[("1", "5", "a")])).await.unwrap(), 0);
-    assert_eq!(texts(&pending(&store).await), ["b"]);
+    for (store, _place) in back_ends() {
+        assert_eq!(
+            store.accept(intake(&[("1", "5", "a"), ("1", "5", "a"), ("2", "5", "b")])).await.unwrap(),
+            2
+        );
+        commit(&store, reply(1, "1", "done")).await;
+        assert_eq!(store.accept(intake(&[("1", "5", "a")])).await.unwrap(), 0);
+        assert_eq!(texts(&pending(&store).await), ["b"]);
+    }
 }
 
 #[tokio::test]
 async fn a_cursor_moves_with_its_batch() {
-    let (store, _home) = fresh();
-    store.accept(Intake { cursors: vec![("general".into(), "9".into())], ..intake(&[]) }).await.unwrap();
-    assert_eq!(
-        store.cursor(Platform::TELEGRAM.into(), "general".into()).await.unwrap().as_deref(),
-        Some("9")
-    );
-    assert_eq!(store.cursor(Platform::SLACK.into(), "general".into()).await.unwrap(), None);
+    for (store, _place) in back_ends() {
+        store.accept(Intake { cursors: vec![("general".into(), "9".into())], ..intake(&[]) }).await.unwrap();
+        assert_eq!(
+            store.cursor(Platform::TELEGRAM.into(), "general".into()).await.unwrap().as_deref(),
+            Some("9")
+        );
+        assert_eq!(store.cursor(Platform::SLACK.into(), "general".into()).await.unwrap(), None);
+    }
 }
 
 #[tokio::test]
 async fn commands_can_pass_the_backlog_and_nothing_comes_twice() {
-    let (store, _home) = fresh();
-    store
-        .accept(intake(&[
-            ("1", "1", "a"),
-            ("1", "2", "b"),
-            ("1", "3", "/x"),
-            ("1", "4", "c"),
-            ("1", "5", "/y"),
-        ]))
-        .await
-        .unwrap();
-    let mut feed = store.feed(Scope::gateway());
-    assert_eq!(texts(&feed.next(1).await.unwrap()), ["a"]);
-    assert_eq!(texts(&feed.next_commands(1).await.unwrap()), ["/x"]);
-    assert_eq!(texts(&feed.next(10).await.unwrap()), ["b", "c", "/y"]);
-    assert!(feed.next_commands(10).await.unwrap().is_empty());
-    assert!(store.feed(Scope::console("local")).next(10).await.unwrap().is_empty());
+    for (store, _place) in back_ends() {
+        store
+            .accept(intake(&[
+                ("1", "1", "a"),
+                ("1", "2", "b"),
+                ("1", "3", "/x"),
+                ("1", "4", "c"),
+                ("1", "5", "/y"),
+            ]))
+            .await
+            .unwrap();
+        let mut feed = store.feed(Scope::gateway());
+        assert_eq!(texts(&feed.next(1).await.unwrap()), ["a"]);
+        assert_eq!(texts(&feed.next_commands(1).await.unwrap()), ["/x"]);
+        assert_eq!(texts(&feed.next(10).await.unwrap()), ["b", "c", "/y"]);
+        assert!(feed.next_commands(10).await.unwrap().is_empty());
+        assert!(store.feed(Scope::console("local")).next(10).await.unwrap().is_empty());
+    }
 }
 
 #[tokio::test]
 async fn a_stopped_turn_can_commit_nothing() {
-    let (store, _home) = fresh();
-    store
-        .accept(intake(&[
-            ("1", "1", "a"),
-            ("1", "2", "/status"),
-            ("2", "3", "b"),
-            ("1", "4", "/stop"),
-            ("1", "5", "c"),
-        ]))
-        .await
-        .unwrap();
-    let cancelled = store.cancel_before(SessionKey::new("1"), InboxId::new(4), vec![InboxId::new(2)]);
-    assert_eq!(cancelled.await.unwrap(), 1);
-    let replayed = store.cancel_before(SessionKey::new("1"), InboxId::new(4), vec![InboxId::new(2)]);
-    assert_eq!(replayed.await.unwrap(), 1);
-    assert_eq!(texts(&pending(&store).await), ["/status", "b", "/stop", "c"]);
+    for (store, _place) in back_ends() {
+        store
+            .accept(intake(&[
+                ("1", "1", "a"),
+                ("1", "2", "/status"),
+                ("2", "3", "b"),
+                ("1", "4", "/stop"),
+                ("1", "5", "c"),
+            ]))
+            .await
+            .unwrap();
+        let cancelled = store.cancel_before(SessionKey::new("1"), InboxId::new(4), vec![InboxId::new(2)]);
+        assert_eq!(cancelled.await.unwrap(), 1);
+        let replayed = store.cancel_before(SessionKey::new("1"), InboxId::new(4), vec![InboxId::new(2)]);
+        assert_eq!(replayed.await.unwrap(), 1);
+        assert_eq!(texts(&pending(&store).await), ["/status", "b", "/stop", "c"]);
 
-    assert!(!store.mark_side_effects(InboxId::new(1), Vec::new()).await.unwrap());
-    assert!(!commit(&store, reply(1, "1", "too late")).await);
-    assert!(store.undelivered(10).await.unwrap().is_empty());
+        assert!(!store.mark_side_effects(InboxId::new(1), Vec::new()).await.unwrap());
+        assert!(!commit(&store, reply(1, "1", "too late")).await);
+        assert!(store.undelivered(10).await.unwrap().is_empty());
+    }
 }
 
 #[tokio::test]
 async fn the_side_effects_mark_covers_merged_messages() {
-    let (store, _home) = fresh();
-    store.accept(intake(&[("1", "1", "holder"), ("1", "2", "merged"), ("1", "3", "waiting")])).await.unwrap();
-    assert!(store.mark_side_effects(InboxId::new(1), vec![InboxId::new(2)]).await.unwrap());
-    let marks: Vec<_> = pending(&store).await.iter().map(|it| it.crash_record.side_effects).collect();
-    assert_eq!(marks, [true, true, false]);
+    for (store, _place) in back_ends() {
+        store
+            .accept(intake(&[("1", "1", "holder"), ("1", "2", "merged"), ("1", "3", "waiting")]))
+            .await
+            .unwrap();
+        assert!(store.mark_side_effects(InboxId::new(1), vec![InboxId::new(2)]).await.unwrap());
+        let marks: Vec<_> = pending(&store).await.iter().map(|it| it.crash_record.side_effects).collect();
+        assert_eq!(marks, [true, true, false]);
+    }
 }
 
 #[tokio::test]
 async fn a_culprit_is_blamed_only_for_crashes_when_it_ran_alone() {
-    let (store, _home) = fresh();
-    store.begin_run(Scope::gateway()).await.unwrap();
-    store.accept(intake(&[("1", "1", "poison"), ("2", "2", "bystander")])).await.unwrap();
-    let crash = async || {
-        assert!(store.begin_run(Scope::gateway()).await.unwrap());
-        pending(&store)
-            .await
-            .iter()
-            .map(|it| (it.crash_record.is_suspect(), it.crash_record.is_culprit()))
-            .collect::<Vec<_>>()
-    };
-    assert_eq!(crash().await, [(false, false), (false, false)]);
-    assert_eq!(crash().await, [(true, false), (true, false)]);
-    store.mark_solo_run(InboxId::new(1)).await.unwrap();
-    assert_eq!(crash().await, [(true, false), (true, false)]);
-    store.mark_solo_run(InboxId::new(1)).await.unwrap();
-    assert_eq!(crash().await, [(true, true), (false, false)]);
+    for (store, _place) in back_ends() {
+        store.begin_run(Scope::gateway()).await.unwrap();
+        store.accept(intake(&[("1", "1", "poison"), ("2", "2", "bystander")])).await.unwrap();
+        let crash = async || {
+            assert!(store.begin_run(Scope::gateway()).await.unwrap());
+            pending(&store)
+                .await
+                .iter()
+                .map(|it| (it.crash_record.is_suspect(), it.crash_record.is_culprit()))
+                .collect::<Vec<_>>()
+        };
+        assert_eq!(crash().await, [(false, false), (false, false)]);
+        assert_eq!(crash().await, [(true, false), (true, false)]);
+        store.mark_solo_run(InboxId::new(1)).await.unwrap();
+        assert_eq!(crash().await, [(true, false), (true, false)]);
+        store.mark_solo_run(InboxId::new(1)).await.unwrap();
+        assert_eq!(crash().await, [(true, true), (false, false)]);
+    }
 }
 
 #[tokio::test]
 async fn sends_follow_a_chat_that_moves() {
-    let (store, _home) = fresh();
-    store.accept(intake(&[("-1", "1", "a"), ("-1", "2", "b")])).await.unwrap();
-    commit(&store, reply(1, "-1", "before")).await;
-    let moved = ChatMove { account: Platform::TELEGRAM.into(), old_id: "-1".into(), new_id: "-1001".into() };
-    store.accept(Intake { moves: vec![moved.clone(), moved.clone()], ..intake(&[]) }).await.unwrap();
-    commit(&store, reply(2, "-1", "after")).await;
+    for (store, _place) in back_ends() {
+        store.accept(intake(&[("-1", "1", "a"), ("-1", "2", "b")])).await.unwrap();
+        commit(&store, reply(1, "-1", "before")).await;
+        let moved =
+            ChatMove { account: Platform::TELEGRAM.into(), old_id: "-1".into(), new_id: "-1001".into() };
+        store.accept(Intake { moves: vec![moved.clone(), moved.clone()], ..intake(&[]) }).await.unwrap();
+        commit(&store, reply(2, "-1", "after")).await;
 
-    let sends = store.undelivered(10).await.unwrap();
-    assert_eq!(sends.iter().map(|send| send.route.chat_id()).collect::<Vec<_>>(), ["-1001", "-1001"]);
-    assert_eq!(store.chat_moves().await.unwrap(), [moved]);
+        let sends = store.undelivered(10).await.unwrap();
+        assert_eq!(sends.iter().map(|send| send.route.chat_id()).collect::<Vec<_>>(), ["-1001", "-1001"]);
+        assert_eq!(store.chat_moves().await.unwrap(), [moved]);
+    }
 }
 
 #[tokio::test]
 async fn history_is_cut_to_its_budget_and_begins_with_the_user() {
-    let (store, _home) = fresh();
-    store.accept(intake(&[("1", "1", "now")])).await.unwrap();
-    let session = new_session(SessionKey::new("1"), source("1"));
-    store.start_session(session.clone(), Vec::new()).await.unwrap();
-    for (role, text) in
-        [(Role::User, "ééé"), (Role::Assistant, "bbb"), (Role::User, "ccc"), (Role::Assistant, "ddd")]
-    {
-        store.append_transcript(session.id.clone(), Entry::new(role, text)).await.unwrap();
-    }
-    for (budget, expected) in [(12, "ééébbbcccddd"), (11, "cccddd"), (5, "")] {
-        let view = store.turn_view(
-            InboxId::new(1),
-            session.id.clone(),
-            vec![session.key.clone(), session.key.clone()],
-            budget,
-        );
-        let TurnView::History(history) = view.await.unwrap() else { panic!("no history") };
-        assert_eq!(history.entries.iter().map(Entry::content).collect::<String>(), expected);
+    for (store, _place) in back_ends() {
+        store.accept(intake(&[("1", "1", "now")])).await.unwrap();
+        let session = new_session(SessionKey::new("1"), source("1"));
+        store.start_session(session.clone(), Vec::new()).await.unwrap();
+        for (role, text) in
+            [(Role::User, "ééé"), (Role::Assistant, "bbb"), (Role::User, "ccc"), (Role::Assistant, "ddd")]
+        {
+            store.append_transcript(session.id.clone(), Entry::new(role, text)).await.unwrap();
+        }
+        for (budget, expected) in [(12, "ééébbbcccddd"), (11, "cccddd"), (5, "")] {
+            let view = store.turn_view(
+                InboxId::new(1),
+                session.id.clone(),
+                vec![session.key.clone(), session.key.clone()],
+                budget,
+            );
+            let TurnView::History(history) = view.await.unwrap() else { panic!("no history") };
+            assert_eq!(history.entries.iter().map(Entry::content).collect::<String>(), expected);
+        }
     }
 }
 
 #[tokio::test]
 async fn pruning_keeps_seven_days_and_all_that_is_unfinished() {
-    let (store, _home) = fresh();
-    store.accept(intake(&[("1", "1", "a"), ("2", "2", "b"), ("3", "3", "unfinished")])).await.unwrap();
-    commit(&store, reply(1, "1", "sent")).await;
-    commit(&store, reply(2, "2", "failed")).await;
-    store.record_attempt(1, 0, Attempt::Sent { receipt: None }).await.unwrap();
-    store.record_attempt(2, 0, Attempt::Failed { error: "blocked".into() }).await.unwrap();
+    for (store, _place) in back_ends() {
+        store.accept(intake(&[("1", "1", "a"), ("2", "2", "b"), ("3", "3", "unfinished")])).await.unwrap();
+        commit(&store, reply(1, "1", "sent")).await;
+        commit(&store, reply(2, "2", "failed")).await;
+        store.record_attempt(1, 0, Attempt::Sent { receipt: None }).await.unwrap();
+        store.record_attempt(2, 0, Attempt::Failed { error: "blocked".into() }).await.unwrap();
 
-    let left_after = async |days: u64| {
-        store.prune(Millis::now() + Duration::from_secs(days * 24 * 3600)).await.unwrap();
-        store.explain(Filter::default(), 10).await.unwrap().len()
-    };
-    assert_eq!(left_after(6).await, 3);
-    assert_eq!(left_after(8).await, 1);
-    assert_eq!(texts(&pending(&store).await), ["unfinished"]);
-    assert_eq!(store.undelivered(10).await.unwrap()[0].text, "failed");
+        let left_after = async |days: u64| {
+            store.prune(Millis::now() + Duration::from_secs(days * 24 * 3600)).await.unwrap();
+            store.explain(Filter::default(), 10).await.unwrap().len()
+        };
+        assert_eq!(left_after(6).await, 3);
+        assert_eq!(left_after(8).await, 1);
+        assert_eq!(texts(&pending(&store).await), ["unfinished"]);
+        assert_eq!(store.undelivered(10).await.unwrap()[0].text, "failed");
+    }
+}
+
+#[tokio::test]
+async fn one_bad_change_does_not_fail_its_group() {
+    for (store, _place) in back_ends() {
+        let half_done = store.db.write(|db| {
+            db.run("INSERT INTO running VALUES ('gateway')", ())?;
+            db.run("SELECT no_such_column", ())
+        });
+        let pause = |target| store.pause(target, Millis::FOREVER);
+        let results = tokio::join!(pause("a"), pause("b"), half_done, pause("c"));
+        assert!(matches!(results, (Ok(()), Ok(()), Err(StoreError::Failed(_)), Ok(()))), "{results:?}");
+        assert!(store.is_paused("b").await.unwrap() && store.is_paused("c").await.unwrap());
+        assert!(!store.begin_run(Scope::gateway()).await.unwrap(), "the bad change's first half was kept");
+    }
 }

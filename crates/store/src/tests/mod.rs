@@ -1,14 +1,22 @@
+#[cfg(feature = "postgres")]
+mod cluster;
 mod drafts;
 mod files;
 mod messages;
 mod pairing;
+#[cfg(feature = "postgres")]
+mod postgres;
+mod records;
 mod state;
 
+use std::any::Any;
 use std::sync::Arc;
 
 use lanegate_core::{
     ChatType, Chunk, Inbound, InboxId, Outcome, Platform, Route, SendKind, SessionKey, SessionSource,
 };
+#[cfg(feature = "postgres")]
+use lanegate_test_postgres::Postgres;
 use tempfile::TempDir;
 
 use crate::*;
@@ -16,6 +24,23 @@ use crate::*;
 fn fresh() -> (Store, TempDir) {
     let home = TempDir::new().unwrap();
     (Store::open(home.path()).unwrap(), home)
+}
+
+/// The contract: each test that loops over this holds on SQLite and on PostgreSQL. A failing test's output says which.
+fn back_ends() -> impl Iterator<Item = (Store, Box<dyn Any>)> {
+    let (store, home) = fresh();
+    let all = std::iter::once((store, Box::new(home) as Box<dyn Any>));
+    #[cfg(feature = "postgres")]
+    let all = all.chain(std::iter::once_with(Postgres::start).flatten().map(|server| {
+        println!("now on PostgreSQL");
+        (connect(&server.url()).unwrap(), Box::new(server) as Box<dyn Any>)
+    }));
+    all
+}
+
+#[cfg(feature = "postgres")]
+fn connect(url: &str) -> Result<Store> {
+    Store::connect(&Address::parse(url).unwrap(), std::time::Duration::from_secs(60))
 }
 
 fn source(chat: &str) -> SessionSource {

@@ -30,50 +30,55 @@ fn code(offer: Offer) -> String {
 
 #[tokio::test]
 async fn a_code_works_once_in_any_case_and_for_one_account() {
-    let (store, _home) = fresh();
-    let code = code(ask(&store, "7", 1, 0).await);
-    assert!(
-        code.len() == 8 && code.chars().all(|c| matches!(c, 'A'..='H' | 'J'..='N' | 'P'..='Z' | '2'..='9'))
-    );
-    assert!(matches!(
-        approve(&store, &format!(" {} ", code.to_lowercase()), 59).await,
-        Approval::Approved(_)
-    ));
-    assert!(matches!(approve(&store, &code, 59).await, Approval::Unknown { .. }));
-    assert!(store.is_paired(Platform::TELEGRAM.into(), "7".into()).await.unwrap());
-    assert!(!store.is_paired(Account::new(Platform::TELEGRAM, "support"), "7".into()).await.unwrap());
+    for (store, _place) in back_ends() {
+        let code = code(ask(&store, "7", 1, 0).await);
+        assert!(
+            code.len() == 8
+                && code.chars().all(|c| matches!(c, 'A'..='H' | 'J'..='N' | 'P'..='Z' | '2'..='9'))
+        );
+        assert!(matches!(
+            approve(&store, &format!(" {} ", code.to_lowercase()), 59).await,
+            Approval::Approved(_)
+        ));
+        assert!(matches!(approve(&store, &code, 59).await, Approval::Unknown { .. }));
+        assert!(store.is_paired(Platform::TELEGRAM.into(), "7".into()).await.unwrap());
+        assert!(!store.is_paired(Account::new(Platform::TELEGRAM, "support"), "7".into()).await.unwrap());
+    }
 }
 
 #[tokio::test]
 async fn a_code_lasts_an_hour_and_a_sender_gets_one_in_ten_minutes() {
-    let (store, _home) = fresh();
-    let first = code(ask(&store, "7", 1, 0).await);
-    assert!(matches!(approve(&store, &first, 61).await, Approval::Unknown { .. }));
-    assert_eq!(ask(&store, "7", 2, 9).await, Offer::AskedRecently);
-    assert_ne!(code(ask(&store, "7", 1, 9).await), first, "a replay's first code was never sent");
-    code(ask(&store, "7", 3, 20).await);
+    for (store, _place) in back_ends() {
+        let first = code(ask(&store, "7", 1, 0).await);
+        assert!(matches!(approve(&store, &first, 61).await, Approval::Unknown { .. }));
+        assert_eq!(ask(&store, "7", 2, 9).await, Offer::AskedRecently);
+        assert_ne!(code(ask(&store, "7", 1, 9).await), first, "a replay's first code was never sent");
+        code(ask(&store, "7", 3, 20).await);
+    }
 }
 
 #[tokio::test]
 async fn three_requests_wait_at_most() {
-    let (store, _home) = fresh();
-    for user in 1..=3 {
-        code(ask(&store, &user.to_string(), user, 0).await);
+    for (store, _place) in back_ends() {
+        for user in 1..=3 {
+            code(ask(&store, &user.to_string(), user, 0).await);
+        }
+        assert_eq!(ask(&store, "4", 4, 0).await, Offer::TooManyPending);
+        code(ask(&store, "4", 5, 61).await);
     }
-    assert_eq!(ask(&store, "4", 4, 0).await, Offer::TooManyPending);
-    code(ask(&store, "4", 5, 61).await);
 }
 
 #[tokio::test]
 async fn five_wrong_codes_lock_issuing_and_approving_for_an_hour() {
-    let (store, _home) = fresh();
-    let Offer::Code { code: right, request_id } = ask(&store, "7", 1, 0).await else { panic!("no code") };
-    for tries_left in [4, 3, 2, 1] {
-        assert_eq!(approve(&store, "WRONG", 0).await, Approval::Unknown { tries_left });
+    for (store, _place) in back_ends() {
+        let Offer::Code { code: right, request_id } = ask(&store, "7", 1, 0).await else { panic!("no code") };
+        for tries_left in [4, 3, 2, 1] {
+            assert_eq!(approve(&store, "WRONG", 0).await, Approval::Unknown { tries_left });
+        }
+        assert!(matches!(approve(&store, "WRONG", 0).await, Approval::LockedOut { .. }));
+        assert!(matches!(approve(&store, &right, 1).await, Approval::LockedOut { .. }));
+        assert!(matches!(approve(&store, &request_id, 1).await, Approval::Approved(_)));
+        assert_eq!(ask(&store, "8", 2, 59).await, Offer::LockedOut);
+        code(ask(&store, "8", 3, 61).await);
     }
-    assert!(matches!(approve(&store, "WRONG", 0).await, Approval::LockedOut { .. }));
-    assert!(matches!(approve(&store, &right, 1).await, Approval::LockedOut { .. }));
-    assert!(matches!(approve(&store, &request_id, 1).await, Approval::Approved(_)));
-    assert_eq!(ask(&store, "8", 2, 59).await, Offer::LockedOut);
-    code(ask(&store, "8", 3, 61).await);
 }

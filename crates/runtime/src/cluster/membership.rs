@@ -1,0 +1,126 @@
+//! What this node knows of the cluster, as of its last beat.
+
+use lanegate_core::{Account, Health};
+use lanegate_store::Holding;
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout_at};
+
+#[derive(Default)]
+pub(crate) struct Membership(watch::Sender<View>);
+
+#[derive(Default)]
+struct View {
+    node: Option<i64>,
+    holdings: Vec<Holding>,
+    /// Counted from before the beat was sent, so it never ends later than the store's.
+    lease_ends: Option<Instant>,
+    has_let_go: bool,
+}
+
+impl View {
+    fn holder(&self, account: &Account) -> Option<&Holding> {
+        self.holdings.iter().find(|holding| holding.account == *account)
+    }
+
+    fn held_until(&self, account: &Account) -> Option<Instant> {
+        let is_ours = !self.has_let_go && self.holder(account).is_some_and(|it| Some(it.node) == self.node);
+        self.lease_ends.filter(|end| is_ours && Instant::now() < *end)
+    }
+}
+
+impl Membership {
+    pub(super) fn renew(&self, node: Option<i64>, holdings: Vec<Holding>, lease_ends: Instant) {
+        self.0.send_modify(|view| *view = View { node, holdings, lease_ends: Some(lease_ends), ..*view });
+    }
+
+    pub(super) fn forget(&self) {
+        self.0.send_modify(|view| view.lease_ends = None);
+    }
+
+    /// For good: it is about to leave.
+    pub(super) fn let_go(&self) {
+        self.0.send_modify(|view| view.has_let_go = true);
+    }
+
+    pub(super) fn is_free(&self, account: &Account) -> bool {
+        let view = self.0.borrow();
+        !view.has_let_go && view.holder(account).is_none()
+    }
+
+    pub(crate) fn holds(&self, account: &Account) -> bool {
+        self.0.borrow().held_until(account).is_some()
+    }
+
+    /// As its holder has reported it.
+    pub(crate) fn health(&self, account: &Account) -> Option<Health> {
+        self.0.borrow().holder(account)?.health.clone()
+    }
+
+    /// Runs `work` each time that the account comes to this node, until it ends by itself.
+    pub(crate) async fn while_holding<F: Future>(
+        &self,
+        account: &Account,
+        work: impl Fn() -> F,
+    ) -> F::Output {
+        let mut view = self.0.subscribe();
+        loop {
+            drop(view.wait_for(|view| view.held_until(account).is_some()).await);
+            let lost = async {
+                while let Some(end) = { view.borrow_and_update().held_until(account) } {
+                    let _ = timeout_at(end, view.changed()).await;
+                }
+            };
+            // A node that wakes from a freeze must notice before it receives anything.
+            tokio::select! {
+                biased;
+                () = lost => {}
+                ended = work() => return ended,
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::time::Duration;
+
+    use lanegate_core::Platform;
+    use tokio::time::sleep;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn an_account_is_served_only_under_a_lease_that_has_not_run_out() {
+        let (membership, account, serving) =
+            (Membership::default(), Account::from(Platform::TELEGRAM), Arc::new(()));
+        let renew = |holder| {
+            let holdings = vec![Holding { account: account.clone(), node: holder, health: None }];
+            membership.renew(Some(1), holdings, Instant::now() + Duration::from_secs(3));
+        };
+        let is_served_after = async |seconds| {
+            sleep(Duration::from_secs(seconds)).await;
+            Arc::strong_count(&serving) == 2
+        };
+        let serve = || async {
+            let _serving = serving.clone();
+            std::future::pending::<()>().await;
+        };
+        let story = async {
+            renew(2);
+            assert!(!is_served_after(1).await, "it is another node's");
+            renew(1);
+            assert!(is_served_after(2).await);
+            assert!(!is_served_after(2).await, "no beat has come through");
+            renew(1);
+            assert!(is_served_after(1).await);
+            membership.let_go();
+            renew(1);
+            assert!(!is_served_after(1).await);
+        };
+        tokio::select! {
+            () = membership.while_holding(&account, serve) => unreachable!(),
+            () = story => {}
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! Being one node among several. Nodes never talk to each other: all of this goes through the store.
+
+mod hints;
+mod lease;
+mod membership;
+
+use std::sync::Arc;
+
+use lanegate_core::internal::Millis;
+use lanegate_store::StoreError;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+pub(crate) use self::membership::Membership;
+use crate::runtime::POLL;
+use crate::shared::Shared;
+use crate::shutdown::{COMMIT_GRACE, FLUSH};
+use crate::work::Work;
+
+/// Says whether it has found a dead node's work.
+pub(crate) async fn join(store: &lanegate_store::Store) -> Result<bool, StoreError> {
+    let name = format!("{}:{}", gethostname::gethostname().to_string_lossy(), std::process::id());
+    let joined = store.join(name).await?;
+    tracing::info!("joined the cluster as node {}", joined.node);
+    Ok(joined.after_crash)
+}
+
+/// Works for as long as each lease lasts, and takes another when one is lost.
+pub(crate) async fn serve(work: Work, membership: Arc<Membership>) {
+    let shared = &work.shared;
+    loop {
+        let mut tasks = JoinSet::new();
+        let term = work.begin(&mut tasks);
+        tokio::select! {
+            () = lease::keep(shared, &membership) => {}
+            () = hints::follow(shared) => {}
+        }
+        membership.forget();
+        // Whatever began under the old lease must be gone before there is a new one to commit under.
+        tasks.shutdown().await;
+        term.end().await;
+        if shared.turns.is_closed() {
+            return;
+        }
+        tracing::warn!("{}; its turns are dropped, and it joins again", StoreError::Fenced);
+        while let Err(error) = join(&shared.store).await {
+            tracing::error!("cannot join the cluster: {error}");
+            sleep(POLL).await;
+        }
+    }
+}
+
+/// If no other node is left, gives the time since when the cluster has been up.
+pub(crate) async fn begin_leaving(shared: &Shared) -> Option<Millis> {
+    timeout(COMMIT_GRACE, shared.store.begin_leaving()).await.ok()?.ok()?
+}
+
+/// Sends that are on their way get their receipts first, or the next holder would repeat them.
+pub(crate) async fn leave(shared: &Shared, membership: &Membership) {
+    membership.let_go();
+    shared.deliveries.close();
+    let _ = timeout(FLUSH, shared.deliveries.wait()).await;
+    if !matches!(timeout(COMMIT_GRACE, shared.store.leave()).await, Ok(Ok(()) | Err(StoreError::Fenced))) {
+        tracing::warn!("the store is away, so other nodes take over when this one's lease ends");
+    }
+}

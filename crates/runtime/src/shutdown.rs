@@ -1,0 +1,70 @@
+//! Stopping in order. Each step has a deadline, and what is left stays in the store.
+
+use std::time::Duration;
+
+use lanegate_core::internal::Millis;
+use lanegate_pipeline::finalize_for_shutdown;
+use tokio::time::{Instant, timeout, timeout_at};
+
+use crate::cluster;
+use crate::shared::Shared;
+
+const DRAIN: Duration = Duration::from_secs(20);
+const FINALIZE: Duration = Duration::from_secs(10);
+pub(crate) const FLUSH: Duration = Duration::from_secs(10);
+/// For a commit to return, after the deadline of the work that leads to it.
+pub(crate) const COMMIT_GRACE: Duration = Duration::from_secs(3);
+
+pub(crate) async fn wind_down(shared: &Shared) {
+    drain(shared).await;
+    let (membership, deadline) = (shared.outlets.membership(), Instant::now() + FINALIZE);
+    // While another node lives, conversations go on there, and it sends what is waiting.
+    let served_since = match membership {
+        Some(_) => cluster::begin_leaving(shared).await,
+        None => Some(shared.services().started_at),
+    };
+    if let Some(since) = served_since {
+        finalize(shared, since, deadline).await;
+    }
+    shared.services().hooks.stop(deadline).await;
+    if served_since.is_some() {
+        flush(shared).await;
+    }
+    if let Some(membership) = membership {
+        cluster::leave(shared, membership).await;
+    }
+}
+
+/// Adapters and the scheduler go on meanwhile, so that /stop can end a turn that holds up the drain.
+async fn drain(shared: &Shared) {
+    shared.services().drain();
+    shared.turns.close();
+    if shared.outlets.membership().is_some() {
+        let _ = timeout(COMMIT_GRACE, shared.store.begin_drain()).await;
+    }
+    if timeout(DRAIN, shared.turns.wait()).await.is_err() {
+        tracing::warn!(count = shared.turns.len(), "cutting unfinished turns; the next start takes them up");
+    }
+    shared.cut_turns.cancel();
+    let _ = timeout(COMMIT_GRACE, shared.turns.wait()).await;
+}
+
+async fn finalize(shared: &Shared, served_since: Millis, deadline: Instant) {
+    let finalize = async {
+        shared.store.flush().await?;
+        finalize_for_shutdown(&shared.services(), served_since, deadline).await
+    };
+    match timeout_at(deadline + COMMIT_GRACE, finalize).await {
+        Ok(Ok(())) => {}
+        Ok(Err(error)) => tracing::error!("sessions were not finalized: {error}"),
+        Err(_) => tracing::error!("some sessions were not finalized in time"),
+    }
+}
+
+async fn flush(shared: &Shared) {
+    let due_by = Millis::now() + FLUSH;
+    let unsent = || async { Ok(!shared.store.due_chats(shared.scope.clone(), due_by).await?.is_empty()) };
+    if !matches!(timeout(FLUSH, shared.until_not(unsent)).await, Ok(Ok(()))) {
+        tracing::warn!("some sends are left for the next start; see `lanegate outbox`");
+    }
+}

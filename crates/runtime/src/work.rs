@@ -1,0 +1,63 @@
+//! The tasks that receive, run and deliver.
+
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use lanegate_core::Adapter;
+use lanegate_pipeline::Stack;
+use tokio::sync::SetOnce;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::runtime::until;
+use crate::shared::Shared;
+use crate::{connection, delivery, housekeeping, scheduler};
+
+pub(crate) struct Work {
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) stack: Stack,
+    pub(crate) adapters: Vec<Arc<dyn Adapter>>,
+    /// Set to the reasons when every adapter has failed.
+    pub(crate) deaf: Arc<SetOnce<String>>,
+}
+
+/// All that is begun under one lease. Without a cluster, a process has one.
+#[derive(Clone)]
+pub(crate) struct Term {
+    cut: CancellationToken,
+    pub(crate) tasks: TaskTracker,
+}
+
+impl Work {
+    pub(crate) fn begin(&self, tasks: &mut JoinSet<()>) -> Term {
+        let shared = &self.shared;
+        let term = Term { cut: shared.cut_turns.child_token(), tasks: TaskTracker::new() };
+        tasks.spawn(term.until_cut(scheduler::run(shared.clone(), term.clone(), self.stack.clone())));
+        tasks.spawn(term.until_cut(housekeeping::expire_sessions(shared.clone(), term.clone())));
+        tasks.spawn(delivery::run(shared.clone(), term.clone()));
+
+        let receivers =
+            self.adapters.iter().map(|adapter| connection::receive(shared.clone(), adapter.clone()));
+        let (receivers, deaf) = (join_all(receivers), self.deaf.clone());
+        tasks.spawn(async move {
+            let faults: Option<Vec<_>> = receivers.await.into_iter().map(Result::err).collect();
+            if let Some(faults) = faults.filter(|faults| !faults.is_empty()) {
+                let _ = deaf.set(faults.join("\n"));
+            }
+        });
+        term
+    }
+}
+
+impl Term {
+    pub(crate) fn until_cut<F: Future<Output = ()>>(&self, work: F) -> impl Future<Output = ()> + use<F> {
+        self.tasks.track_future(until(self.cut.clone(), work))
+    }
+
+    pub(crate) async fn end(self) {
+        self.cut.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+}

@@ -1,0 +1,63 @@
+//! What only a store that nodes share can do. The SQL here is PostgreSQL's.
+//!
+//! A node's row is its lease. Chats and accounts point at a node, every write of a node begins by locking its row, and
+//! nothing that it holds moves before that row is deleted. So whatever a node commits, it commits as the holder.
+
+mod nodes;
+pub(crate) mod placement;
+mod prompts;
+mod relay;
+
+use std::time::Duration;
+
+use lanegate_core::{InboxId, Route};
+use serde::{Deserialize, Serialize};
+use tokio::sync::broadcast;
+
+pub use self::nodes::{Beat, Holding, Joined, NodeListing};
+pub use self::prompts::PromptDelivery;
+use crate::Store;
+
+/// Tells other nodes where to look, sooner than their next poll would. It may be lost.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Hint {
+    Inbox,
+    Send(Route),
+    Progress(InboxId),
+    Relayed,
+}
+
+impl Store {
+    pub fn is_shared(&self) -> bool {
+        self.db.sharing().is_some()
+    }
+
+    pub fn lease(&self) -> Option<Duration> {
+        self.db.sharing().map(|sharing| sharing.lease)
+    }
+
+    /// This process's id in the cluster, once it has joined.
+    pub fn node(&self) -> Option<i64> {
+        self.db.node()
+    }
+
+    /// A handle whose calls, on a node, wait while the database is away, so that a turn goes on afterwards instead of failing.
+    #[must_use]
+    pub fn patient(&self) -> Self {
+        let mut store = self.clone();
+        store.db.is_patient = self.node().is_some();
+        store
+    }
+
+    pub fn hint(&self, hint: Hint) {
+        if let Some(sharing) = self.db.sharing() {
+            let _ = sharing.hints_out.try_send(hint);
+        }
+    }
+
+    /// Every node's, this one's included.
+    pub fn hints(&self) -> Option<broadcast::Receiver<Hint>> {
+        self.db.sharing().map(|sharing| sharing.hints_in.subscribe())
+    }
+}

@@ -1,0 +1,95 @@
+//! A transaction on its way to the thread that runs it.
+
+use tokio::sync::{mpsc, oneshot};
+
+use super::Connection;
+use crate::Result;
+
+const MAX_GROUP: usize = 512;
+
+/// It is `Clone` so that it can run again after a lost connection, a deadlock, or a neighbour's fault.
+pub(crate) trait Transaction<T>: FnOnce(&Connection) -> Result<T> + Clone + Send + 'static {}
+
+impl<T, F: FnOnce(&Connection) -> Result<T> + Clone + Send + 'static> Transaction<T> for F {}
+
+#[cfg_attr(not(feature = "postgres"), expect(dead_code, reason = "one writer needs no locks and no fence"))]
+pub(crate) struct Job {
+    pub(crate) is_synced: bool,
+    /// Transactions with a name in common run one after the other, on whichever nodes.
+    pub(crate) lock: Option<String>,
+    /// The node that must still be alive for it to commit.
+    pub(crate) node: Option<i64>,
+    pub(crate) work: Box<dyn Work>,
+}
+
+pub(crate) trait Work: Send {
+    fn apply(&mut self, db: &Connection) -> Result<()>;
+    /// Tells the caller, who must not hear of success before the group has committed.
+    fn settle(self: Box<Self>, commit: Result<()>);
+}
+
+struct Queued<F, T> {
+    transaction: Option<F>,
+    result: Option<Result<T>>,
+    reply: oneshot::Sender<Result<T>>,
+}
+
+impl Job {
+    pub(super) fn new<T: Send + 'static>(
+        transaction: impl Transaction<T>,
+    ) -> (Self, oneshot::Receiver<Result<T>>) {
+        let (reply, result) = oneshot::channel();
+        let work = Box::new(Queued { transaction: Some(transaction), result: None, reply });
+        (Self { is_synced: false, lock: None, node: None, work }, result)
+    }
+}
+
+impl<T: Send, F: Transaction<T>> Work for Queued<F, T> {
+    fn apply(&mut self, db: &Connection) -> Result<()> {
+        // SQLite never runs one twice, so it is spared the copy.
+        let transaction = if db.is_shared() { self.transaction.clone() } else { self.transaction.take() };
+        self.result = transaction.map(|transaction| transaction(db));
+        match &self.result {
+            Some(Err(error)) => Err(error.clone()),
+            _ => Ok(()),
+        }
+    }
+
+    fn settle(self: Box<Self>, commit: Result<()>) {
+        if let Some(result) = commit.err().map(Err).or(self.result) {
+            let _ = self.reply.send(result);
+        }
+    }
+}
+
+/// A writer's side of group commit: everything that is waiting shares one transaction and one disk sync.
+pub(crate) struct Groups {
+    pub(crate) queue: mpsc::Receiver<Job>,
+    /// These wait for another write, instead of costing a commit of their own.
+    pub(crate) riders: Option<mpsc::Receiver<Job>>,
+}
+
+impl Iterator for Groups {
+    type Item = Vec<Job>;
+
+    fn next(&mut self) -> Option<Vec<Job>> {
+        let mut group = Vec::new();
+        self.queue.blocking_recv_many(&mut group, MAX_GROUP);
+        let riders = std::iter::from_fn(|| self.riders.as_mut()?.try_recv().ok());
+        (!group.is_empty()).then(|| riders.take(MAX_GROUP).chain(group).collect())
+    }
+}
+
+/// Logs a failure when it begins and when it ends, and not each time.
+#[derive(Default)]
+pub(crate) struct Outage(bool);
+
+impl Outage {
+    pub(crate) fn note(&mut self, commit: &Result<()>) {
+        match (std::mem::replace(&mut self.0, commit.is_err()), commit) {
+            (false, Err(error)) => tracing::error!("{error}"),
+            (true, Ok(())) => tracing::info!("the store writes again"),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,224 @@
+//! The values that statements take and rows give, on either back end.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde::de::value::StrDeserializer;
+
+use crate::{Result, StoreError};
+
+/// A null keeps its type, because PostgreSQL is told each parameter's.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Value {
+    Truth(Option<bool>),
+    Number(Option<i64>),
+    Text(Option<String>),
+    Bytes(Option<Vec<u8>>),
+    /// A statement reads this and the next as `json_each(?) AS value`.
+    Numbers(Vec<i64>),
+    Texts(Vec<String>),
+}
+
+/// A column that holds JSON.
+pub(crate) struct Json<T>(pub(crate) T);
+
+/// A column that holds the serde name of an enum's variant.
+pub(crate) struct Word<T>(pub(crate) T);
+
+pub(crate) trait Param {
+    const NULL: Value;
+    fn value(&self) -> Value;
+}
+
+macro_rules! params_as {
+    ($($kind:ty => $variant:ident($convert:expr)),* $(,)?) => {$(
+        impl Param for $kind {
+            const NULL: Value = Value::$variant(None);
+
+            fn value(&self) -> Value {
+                Value::$variant(Some($convert(self)))
+            }
+        }
+    )*};
+}
+
+params_as! {
+    bool => Truth(bool::clone),
+    i64 => Number(i64::clone),
+    u32 => Number(|it: &u32| i64::from(*it)),
+    u16 => Number(|it: &u16| i64::from(*it)),
+    str => Text(str::to_owned),
+    String => Text(String::clone),
+    Arc<str> => Text(Arc::to_string),
+    Vec<u8> => Bytes(Vec::clone),
+}
+
+impl Param for Vec<i64> {
+    const NULL: Value = Value::Numbers(Vec::new());
+
+    fn value(&self) -> Value {
+        Value::Numbers(self.clone())
+    }
+}
+
+impl Param for Vec<String> {
+    const NULL: Value = Value::Texts(Vec::new());
+
+    fn value(&self) -> Value {
+        Value::Texts(self.clone())
+    }
+}
+
+impl<T: Param + ?Sized> Param for &T {
+    const NULL: Value = T::NULL;
+
+    fn value(&self) -> Value {
+        T::value(self)
+    }
+}
+
+impl<T: Param> Param for Option<T> {
+    const NULL: Value = T::NULL;
+
+    fn value(&self) -> Value {
+        self.as_ref().map_or(T::NULL, T::value)
+    }
+}
+
+impl<T: Serialize> Param for Json<T> {
+    const NULL: Value = Value::Text(None);
+
+    /// Our types have only strings for keys, so this cannot fail.
+    fn value(&self) -> Value {
+        Value::Text(serde_json::to_string(&self.0).ok())
+    }
+}
+
+pub(crate) trait Params {
+    fn values(self) -> Vec<Value>;
+}
+
+impl Params for Vec<Value> {
+    fn values(self) -> Vec<Value> {
+        self
+    }
+}
+
+impl Params for () {
+    fn values(self) -> Vec<Value> {
+        Vec::new()
+    }
+}
+
+impl<T: Param> Params for [T; 1] {
+    fn values(self) -> Vec<Value> {
+        self.iter().map(T::value).collect()
+    }
+}
+
+pub(crate) trait Column: Sized {
+    fn of(value: Value) -> Result<Self>;
+}
+
+fn unexpected<T>(wanted: &str) -> Result<T> {
+    Err(StoreError::Failed(format!("a column does not hold {wanted}")))
+}
+
+impl Column for Value {
+    fn of(value: Value) -> Result<Self> {
+        Ok(value)
+    }
+}
+
+impl Column for bool {
+    fn of(value: Value) -> Result<Self> {
+        if let Value::Truth(Some(truth)) = value { Ok(truth) } else { Ok(i64::of(value)? != 0) }
+    }
+}
+
+impl Column for i64 {
+    fn of(value: Value) -> Result<Self> {
+        if let Value::Number(Some(number)) = value { Ok(number) } else { unexpected("a number") }
+    }
+}
+
+impl Column for u32 {
+    fn of(value: Value) -> Result<Self> {
+        i64::of(value)?.try_into().or_else(|_| unexpected("a count"))
+    }
+}
+
+impl Column for u16 {
+    fn of(value: Value) -> Result<Self> {
+        i64::of(value)?.try_into().or_else(|_| unexpected("a status"))
+    }
+}
+
+impl Column for String {
+    fn of(value: Value) -> Result<Self> {
+        if let Value::Text(Some(text)) = value { Ok(text) } else { unexpected("text") }
+    }
+}
+
+impl Column for Vec<u8> {
+    fn of(value: Value) -> Result<Self> {
+        if let Value::Bytes(Some(bytes)) = value { Ok(bytes) } else { unexpected("bytes") }
+    }
+}
+
+impl<T: Column> Column for Option<T> {
+    fn of(value: Value) -> Result<Self> {
+        match value {
+            Value::Truth(None) | Value::Number(None) | Value::Text(None) | Value::Bytes(None) => Ok(None),
+            value => T::of(value).map(Some),
+        }
+    }
+}
+
+impl<T: DeserializeOwned> Column for Json<T> {
+    fn of(value: Value) -> Result<Self> {
+        serde_json::from_str(&String::of(value)?)
+            .map(Self)
+            .or_else(|error| unexpected(&format!("its JSON: {error}")))
+    }
+}
+
+impl<T: DeserializeOwned> Column for Word<T> {
+    fn of(value: Value) -> Result<Self> {
+        let word = String::of(value)?;
+        T::deserialize(StrDeserializer::<serde::de::value::Error>::new(&word))
+            .map(Self)
+            .or_else(|error| unexpected(&format!("a known word: {error}")))
+    }
+}
+
+/// A whole row, as a tuple.
+pub(crate) trait Columns: Sized {
+    fn of(row: &super::Row) -> Result<Self>;
+}
+
+/// For every tuple of two or more.
+macro_rules! tuples {
+    ($last:ident) => {};
+    ($first:ident $($rest:ident)+) => {
+        #[expect(non_snake_case, reason = "the values take the names of their types")]
+        impl<$first: Param, $($rest: Param),+> Params for ($first, $($rest),+) {
+            fn values(self) -> Vec<Value> {
+                let ($first, $($rest),+) = self;
+                vec![$first.value(), $($rest.value()),+]
+            }
+        }
+
+        impl<$first: Column, $($rest: Column),+> Columns for ($first, $($rest),+) {
+            fn of(row: &super::Row) -> Result<Self> {
+                let mut columns = 1..;
+                Ok((row.get(0)?, $(row.get::<$rest>(columns.next().unwrap_or_default())?),+))
+            }
+        }
+
+        tuples!($($rest)+);
+    };
+}
+
+tuples!(A B C D E F G H I J K L M N O);

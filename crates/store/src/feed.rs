@@ -1,0 +1,87 @@
+//! Handing messages out in order.
+
+use lanegate_core::internal::{self, Millis, Step, StoredInbound};
+use lanegate_core::{InboxId, MessageEvent, SessionKey};
+
+use crate::db::{Json, Row};
+use crate::{CrashRecord, Result, Scope, Store};
+
+/// An accepted message that has no outcome yet.
+#[derive(Clone, Debug)]
+pub struct Pending {
+    pub message: MessageEvent,
+    pub accepted_at: Millis,
+    pub crash_record: CrashRecord,
+    /// What an earlier run of it stored.
+    pub steps: Vec<Step>,
+    pub verdicts: Option<String>,
+}
+
+/// Hands out each pending message once, in the order of its lane: those of a scope, or in a cluster those of this node.
+pub struct Feed {
+    store: Store,
+    scope: Scope,
+    node: Option<i64>,
+    through: i64,
+    commands_through: i64,
+}
+
+impl Store {
+    pub fn feed(&self, scope: Scope) -> Feed {
+        let node = self.db.node().filter(|_| scope == Scope::gateway());
+        Feed { store: self.clone(), scope, node, through: 0, commands_through: 0 }
+    }
+}
+
+impl Feed {
+    pub async fn next(&mut self, limit: usize) -> Result<Vec<Pending>> {
+        let (positions, batch) = self.read(false, limit).await?;
+        self.through = positions.last().copied().unwrap_or(self.through);
+        Ok(batch)
+    }
+
+    /// Lets commands pass the messages that wait on disk.
+    pub async fn next_commands(&mut self, limit: usize) -> Result<Vec<Pending>> {
+        let (positions, batch) = self.read(true, limit).await?;
+        self.commands_through = positions.last().copied().unwrap_or(self.commands_through);
+        Ok(batch)
+    }
+
+    async fn read(&self, commands_only: bool, limit: usize) -> Result<(Vec<i64>, Vec<Pending>)> {
+        // A message that comes from another node has an old number, and a new place.
+        let (position, own) =
+            if self.node.is_some() { ("place", "node = ?6") } else { ("id", "scope = ?1 AND ?6 IS NULL") };
+        let sql = format!(
+            "SELECT id, lane, body, addressed, internal, accepted_at, crashes, solo_runs, side_effects, steps, verdicts,
+                    {position} AS position
+             FROM inbox INDEXED BY inbox_pending
+             WHERE {own} AND outcome IS NULL AND {position} > ?2 AND CASE WHEN is_command THEN {position} > ?3 ELSE NOT ?4 END
+             ORDER BY position LIMIT ?5"
+        );
+        let params = (
+            self.scope.as_str().to_owned(),
+            self.through,
+            self.commands_through,
+            commands_only,
+            limit as i64,
+            self.node,
+        );
+        let rows = self
+            .store
+            .db
+            .read(move |db| db.all(&sql, params, |row| Ok((row.get::<i64>(11)?, pending(row)?))));
+        Ok(rows.await?.into_iter().unzip())
+    }
+}
+
+fn pending(row: &Row) -> Result<Pending> {
+    let (id, lane) = (InboxId::new(row.get(0)?), SessionKey::new(row.get::<String>(1)?));
+    let Json(StoredInbound(body)) = row.get(2)?;
+    Ok(Pending {
+        message: internal::message_event(id, lane, body, row.get(3)?, row.get(4)?),
+        accepted_at: Millis(row.get(5)?),
+        crash_record: CrashRecord { crashes: row.get(6)?, solo_runs: row.get(7)?, side_effects: row.get(8)? },
+        steps: row.get::<Option<Json<_>>>(9)?.map(|steps| steps.0).unwrap_or_default(),
+        verdicts: row.get(10)?,
+    })
+}

@@ -1,0 +1,96 @@
+//! Several nodes of the real binary, in one home, on a real PostgreSQL.
+
+mod fault_run;
+mod features;
+mod migrate;
+mod takeover;
+
+use std::ops::{Deref, DerefMut};
+
+use lanegate_test_postgres::Postgres;
+
+use crate::support::eventually;
+use crate::world::{Process, World};
+
+/// For tests in which no lease is meant to end.
+const LONG_LEASE: &str = "store.lease = '60s'";
+const SHORT_LEASE: &str = "store.lease = '2s'";
+
+struct Cluster {
+    world: World,
+    database: Postgres,
+}
+
+struct Node {
+    process: Process,
+    id: String,
+}
+
+impl Cluster {
+    /// `None` if PostgreSQL is not installed.
+    fn around(world: World) -> Option<Self> {
+        let database = Postgres::start()?;
+        world
+            .write("config.toml", &format!("store.url = '${{DATABASE_URL}}'\n{}", world.read("config.toml")));
+        world.write(".env", &format!("DATABASE_URL={}", database.url()));
+        Some(Self { world, database })
+    }
+
+    async fn new(config: &str) -> Option<Self> {
+        Self::around(World::new(config).await)
+    }
+
+    async fn node(&self) -> Node {
+        self.node_at(&self.database.url()).await
+    }
+
+    async fn node_at(&self, url: &str) -> Node {
+        let mut process = Process::spawn(self.command(&format!("export DATABASE_URL='{url}'"), &["run"]));
+        let id = process.logged_after("joined the cluster as node ", 1).await;
+        process.logs("is running").await;
+        Node { process, id }
+    }
+
+    /// The first holds every account, and the second runs `chats`, so that all has to cross between them.
+    async fn split(&self, chats: &[&str]) -> (Node, Node) {
+        let mut holder = self.node().await;
+        holder.logs("telegram: connected").await;
+        let runner = self.node().await;
+        chats.iter().for_each(|chat| self.place(chat, &runner));
+        (holder, runner)
+    }
+
+    /// `chat` is as in `telegram 1001`.
+    fn place(&self, chat: &str, node: &Node) {
+        self.database.sql(&format!("INSERT INTO placements VALUES ('{chat}', {})", node.id));
+    }
+
+    async fn has_nodes(&self, count: usize) {
+        let all_serving = format!("{count}|{count}");
+        let counts =
+            || self.database.sql("SELECT count(*), count(*) FILTER (WHERE expires_at > clock()) FROM nodes");
+        eventually(&format!("{count} nodes"), async || (counts() == all_serving).then_some(())).await;
+    }
+}
+
+impl Deref for Cluster {
+    type Target = World;
+
+    fn deref(&self) -> &World {
+        &self.world
+    }
+}
+
+impl Deref for Node {
+    type Target = Process;
+
+    fn deref(&self) -> &Process {
+        &self.process
+    }
+}
+
+impl DerefMut for Node {
+    fn deref_mut(&mut self) -> &mut Process {
+        &mut self.process
+    }
+}
