@@ -244,6 +244,7 @@ fn the_example_configs_load_with_and_without_their_commented_keys() {
         ("TELEGRAM_BOT_TOKEN", "1:a"),
         ("SUPPORT_BOT_TOKEN", "2:b"),
         ("OPENAI_API_KEY", "k"),
+        ("DATABASE_URL", "postgres://lanegate@127.0.0.1/lanegate"),
         ("WEBHOOK_SECRET", "s"),
         ("LANEGATE_HTTP_TOKEN", "0123456789abcdef"),
         ("ALERTS_PROD_SECRET", "0123456789abcdef"),
