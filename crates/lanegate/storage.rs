@@ -49,11 +49,11 @@ impl Storage {
         !matches!(self, Self::Sqlite(_))
     }
 
-    pub(crate) fn password(&self) -> Option<String> {
+    pub(crate) fn secrets(&self) -> Vec<String> {
         match self {
-            Self::Sqlite(_) => None,
+            Self::Sqlite(_) => Vec::new(),
             #[cfg(feature = "postgres")]
-            Self::Postgres(address, _) => address.password(),
+            Self::Postgres(address, _) => address.secrets(),
         }
     }
 

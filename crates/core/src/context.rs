@@ -126,7 +126,7 @@ impl Context {
 
     /// Adds an entry to a conversation. Nothing is sent.
     pub async fn append_transcript(&self, id: &SessionId, entry: Entry) -> Result<(), ContextError> {
-        self.host()?.append_transcript(id, entry).await
+        self.host()?.append_transcript(&self.caller, id, entry).await
     }
 
     /// Asks the profile's model one question, outside any conversation.
@@ -137,12 +137,12 @@ impl Context {
     /// Hands a session to a person, until a time or until [`resume`](Self::resume). Its messages still reach
     /// hooks and the transcript, and the agent stays silent.
     pub async fn pause(&self, key: &SessionKey, until: Option<SystemTime>) -> Result<(), ContextError> {
-        self.host()?.pause(key, until).await
+        self.host()?.pause(&self.caller, key, until).await
     }
 
     /// Hands a session back to the agent.
     pub async fn resume(&self, key: &SessionKey) -> Result<(), ContextError> {
-        self.host()?.resume(key).await
+        self.host()?.resume(&self.caller, key).await
     }
 }
 

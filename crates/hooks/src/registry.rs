@@ -221,12 +221,14 @@ impl Registry {
     }
 
     pub(crate) fn context(&self, plugin: &Loaded, occasion: &Occasion) -> Context {
+        let host = self.lasting.host.get();
         let caller = Caller {
             plugin: plugin.name.clone(),
             profile: plugin.profile.clone(),
             inbox_id: occasion.inbox_id,
+            node: host.and_then(|host| host.upgrade()?.node()),
             inside_send_hooks: occasion.inside_send_hooks.clone(),
         };
-        internal::context(self.lasting.host.get().cloned(), caller)
+        internal::context(host.cloned(), caller)
     }
 }

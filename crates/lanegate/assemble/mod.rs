@@ -156,7 +156,7 @@ pub(crate) fn assemble_from(gateway: Gateway, config: &Config) -> Result<Assembl
     let webhooks = assembler.webhooks(scopes.iter().map(|(sections, _)| *sections))?;
 
     let storage = Storage::of(config)?;
-    assembler.secrets.extend(storage.password());
+    assembler.secrets.extend(storage.secrets());
     let secrets = config.environment.secrets(std::mem::take(&mut assembler.secrets));
     let hooks = Registry::load(specs, webhooks, BUILTIN_COMMANDS, secrets.clone())?.with_imports(shelves);
     let settings = Settings {

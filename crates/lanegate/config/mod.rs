@@ -117,12 +117,15 @@ impl Config {
 
     /// For other programs: without secrets, the database's included, unless `passed` lists them.
     pub(crate) fn stripped_environment(&self, passed: &[String]) -> Vec<(String, String)> {
-        let url = self.file.store.url.as_ref().map(|url| url.0.clone());
-        let of_store = [url, Storage::of(self).ok().and_then(|storage| storage.password())];
+        let passwords = Storage::of(self).map(|storage| storage.secrets()).unwrap_or_default();
+        let url = self.file.store.url.as_ref().map_or("", |url| &url.0);
+        // A weak password may also be part of PATH.
+        let is_of_store = |value: &str| match value.contains("://") {
+            true => url.contains(value) || passwords.iter().any(|password| value.contains(password)),
+            false => passwords.iter().any(|password| value == password),
+        };
         let mut variables = self.environment.stripped(passed);
-        variables.retain(|(name, value)| {
-            passed.contains(name) || !of_store.iter().flatten().any(|it| it == value.trim())
-        });
+        variables.retain(|(name, value)| passed.contains(name) || !is_of_store(value.trim()));
         variables
     }
 

@@ -105,8 +105,6 @@ pub(crate) struct Listener {
 pub(crate) struct Server {
     app: Arc<App>,
     accepting: AbortOnDropHandle<()>,
-    #[cfg(feature = "telegram")]
-    _relay: AbortOnDropHandle<()>,
 }
 
 impl Listener {
@@ -134,12 +132,7 @@ impl Listener {
             started_at: Millis::now(),
         });
         let accepting = tokio::spawn(connections::accept(socket, routes(app.clone()), app.closing.clone()));
-        Ok(Server {
-            #[cfg(feature = "telegram")]
-            _relay: AbortOnDropHandle::new(tokio::spawn(telegram::take_relayed(app.clone()))),
-            app,
-            accepting: AbortOnDropHandle::new(accepting),
-        })
+        Ok(Server { app, accepting: AbortOnDropHandle::new(accepting) })
     }
 }
 

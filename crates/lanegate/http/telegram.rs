@@ -1,21 +1,14 @@
 //! `POST /telegram` and `POST /telegram/ACCOUNT`.
 
-use std::sync::Arc;
-
 use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::HeaderMap;
-use futures_util::future::join_all;
 use lanegate_core::{Account, Platform};
-use lanegate_store::{Store, StoreError};
 use lanegate_telegram::{Undelivered, Webhook};
 
 use super::problem::{Problem, Result};
-use super::{App, Shared, request};
+use super::{Shared, request};
 use crate::alerts::same;
-
-/// Up to this many, `join_all` polls in order.
-const HANDED_AT_ONCE: u32 = 30;
 
 pub(super) async fn post(
     State(app): Shared,
@@ -39,34 +32,4 @@ pub(super) async fn post(
         Undelivered::NoUpdate => Problem::bad_request("expected an update, with its `update_id`"),
         Undelivered::NotStored => Problem::not_stored(),
     })
-}
-
-/// Hands the updates that nodes have taken to the adapters of the accounts that this one holds.
-pub(super) async fn take_relayed(app: Arc<App>) {
-    let (gateway, doors) = (&app.gateway, app.doors());
-    let accounts =
-        doors.telegram.iter().filter(|_| gateway.store().is_shared()).map(async |(name, webhook)| {
-            let account = Account::new(Platform::TELEGRAM, name);
-            loop {
-                let relayed = gateway.relayed();
-                if !(gateway.holds(&account)
-                    && hand_over(gateway.store(), &account, webhook).await.unwrap_or(false))
-                {
-                    relayed.await;
-                }
-            }
-        });
-    join_all(accounts).await;
-}
-
-/// Says whether there were any. One that is handed over twice is dropped as a copy.
-async fn hand_over(store: &Store, account: &Account, webhook: &Webhook) -> Result<bool, StoreError> {
-    let updates = store.relayed(account.clone(), HANDED_AT_ONCE).await?;
-    let results = join_all(updates.iter().map(|(_, body)| webhook.deliver(body))).await;
-    let taken = updates.iter().zip(results).filter(|(_, result)| *result != Err(Undelivered::NotStored));
-    let numbers = Vec::from_iter(taken.map(|((number, _), _)| *number));
-    if numbers.is_empty() {
-        return Ok(false);
-    }
-    store.forget_relayed(numbers).await.map(|()| true)
 }

@@ -50,17 +50,6 @@ impl Handle {
         self.0.outlets.get(account).is_some()
     }
 
-    /// Whether it is this process that receives for the account. In a cluster, one node does.
-    pub fn holds(&self, account: &Account) -> bool {
-        self.0.outlets.holds(account)
-    }
-
-    /// Resolves when a node may have [relayed](Store::relay) something since this was called.
-    pub fn relayed(&self) -> impl Future<Output = ()> {
-        let relayed = timeout(POLL, self.0.relayed.notified());
-        async { drop(relayed.await) }
-    }
-
     /// Of each platform account. `None` until its adapter has reported.
     pub fn health(&self) -> Vec<(Account, Option<Health>)> {
         self.0.outlets.health()

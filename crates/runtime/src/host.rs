@@ -32,6 +32,18 @@ impl PluginHost {
         &self.0.patient_store
     }
 
+    /// A hook may run on after its node has lost its lease and joined again. If its message has gone to another node
+    /// meanwhile, the hook has run there too, and this run is stale.
+    async fn check_fence(&self, caller: &Caller) -> Result<()> {
+        let earlier = caller.node.filter(|node| Some(*node) != self.node());
+        match earlier.zip(caller.inbox_id) {
+            Some((node, id)) if self.patient_store().was_taken_from(node, id).await.map_err(stored)? => {
+                Err(stored(StoreError::Fenced))
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn check_account(&self, account: &Account) -> Result<()> {
         // A webhook's adapter would sign whatever it was given.
         let is_chat = account.platform().as_str() != WEBHOOK_PLATFORM;
@@ -44,7 +56,12 @@ impl PluginHost {
 
 #[async_trait]
 impl Host for PluginHost {
+    fn node(&self) -> Option<i64> {
+        self.0.store.node()
+    }
+
     async fn send(&self, caller: &Caller, route: &Route, reply: Reply, key: Option<&str>) -> Result<()> {
+        self.check_fence(caller).await?;
         self.check_account(route.account())?;
         check_text(reply.text())?;
         let once = key.map(|key| own_key(caller, key)).transpose()?.map(|key| (key, RETENTION));
@@ -60,6 +77,7 @@ impl Host for PluginHost {
         text: &str,
         key: Option<&str>,
     ) -> Result<()> {
+        self.check_fence(caller).await?;
         self.check_account(to.account())?;
         check_text(text)?;
         let id =
@@ -89,6 +107,7 @@ impl Host for PluginHost {
     }
 
     async fn state_set(&self, caller: &Caller, key: &str, json: String, ttl: Option<Duration>) -> Result<()> {
+        self.check_fence(caller).await?;
         check_text(&json)?;
         self.patient_store()
             .set_state(caller.plugin.clone(), checked_key(key)?, json, ttl)
@@ -97,6 +116,7 @@ impl Host for PluginHost {
     }
 
     async fn state_remove(&self, caller: &Caller, key: &str) -> Result<()> {
+        self.check_fence(caller).await?;
         self.patient_store().remove_state(caller.plugin.clone(), checked_key(key)?).await.map_err(stored)
     }
 
@@ -107,6 +127,7 @@ impl Host for PluginHost {
         by: i64,
         ttl: Option<Duration>,
     ) -> Result<i64> {
+        self.check_fence(caller).await?;
         let sum = self.patient_store().increment_state(
             caller.plugin.clone(),
             checked_key(key)?,
@@ -148,20 +169,23 @@ impl Host for PluginHost {
         self.patient_store().transcript(id.clone(), limit).await.map_err(stored)
     }
 
-    async fn append_transcript(&self, id: &SessionId, entry: Entry) -> Result<()> {
+    async fn append_transcript(&self, caller: &Caller, id: &SessionId, entry: Entry) -> Result<()> {
+        self.check_fence(caller).await?;
         check_text(entry.content())?;
         let known = self.patient_store().append_transcript(id.clone(), entry).await.map_err(stored)?;
         known.then_some(()).ok_or_else(|| ContextError::Invalid(format!("there is no session {id}")))
     }
 
-    async fn pause(&self, key: &SessionKey, until: Option<SystemTime>) -> Result<()> {
+    async fn pause(&self, caller: &Caller, key: &SessionKey, until: Option<SystemTime>) -> Result<()> {
+        self.check_fence(caller).await?;
         self.patient_store()
             .pause(key.as_str(), until.map_or(Millis::FOREVER, Millis::from))
             .await
             .map_err(stored)
     }
 
-    async fn resume(&self, key: &SessionKey) -> Result<()> {
+    async fn resume(&self, caller: &Caller, key: &SessionKey) -> Result<()> {
+        self.check_fence(caller).await?;
         self.patient_store().pause(key.as_str(), Millis(0)).await.map_err(stored)
     }
 

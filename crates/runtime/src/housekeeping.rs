@@ -19,7 +19,10 @@ const PRUNE_GAP: Duration = Duration::from_secs(3600);
 pub(crate) async fn expire_sessions(shared: Arc<Shared>, term: Term) {
     while !shared.turns.is_closed() {
         match expiries(&shared.services()).await {
-            Ok(due) => due.into_iter().for_each(|expiry| drop(shared.turns.spawn(term.until_cut(expiry)))),
+            Ok(_) if shared.turns.is_closed() => {}
+            Ok(due) => due.into_iter().for_each(|expiry| {
+                drop(shared.turns.spawn(shared.expiries.track_future(term.until_cut(expiry))))
+            }),
             Err(error) => tracing::error!("cannot look for idle sessions: {error}"),
         }
         sleep(POLL).await;

@@ -6,8 +6,13 @@ use std::time::Duration;
 use lanegate_core::internal::{self, BatchParts, InboxHost};
 use lanegate_core::{Account, CommandInfo, Health, Inbound, InboxError, Outcome, async_trait};
 use lanegate_store::{ChatMove, Intake};
+use tokio::time::timeout;
 
+use crate::runtime::POLL;
 use crate::shared::Shared;
+
+/// Up to this many, `join_all` begins their deliveries in order.
+const RELAYED_AT_ONCE: u32 = 30;
 
 pub(crate) struct Ingest {
     pub(crate) shared: Arc<Shared>,
@@ -65,6 +70,28 @@ impl InboxHost for Ingest {
                 _ => tracing::info!("{}: connected", self.account),
             }
         }
+    }
+
+    async fn relayed(&self) -> Result<Vec<(i64, String)>, InboxError> {
+        let store = &self.shared.patient_store;
+        if !store.is_shared() {
+            return Ok(Vec::new());
+        }
+        store.relayed(self.account.clone(), RELAYED_AT_ONCE).await.map_err(internal::inbox_error)
+    }
+
+    async fn await_relayed(&self) -> Result<(), InboxError> {
+        loop {
+            let hinted = self.shared.relayed.notified();
+            if !self.relayed().await?.is_empty() {
+                return Ok(());
+            }
+            let _ = timeout(POLL, hinted).await;
+        }
+    }
+
+    async fn forget_relayed(&self, numbers: Vec<i64>) -> Result<(), InboxError> {
+        self.shared.patient_store.forget_relayed(numbers).await.map_err(internal::inbox_error)
     }
 
     async fn commands(&self) -> Vec<CommandInfo> {

@@ -93,7 +93,10 @@ impl Outlets {
 
     /// Whether it is this process that may receive and send for the account, at this moment.
     pub(crate) fn holds(&self, account: &Account) -> bool {
-        self.membership().is_none_or(|membership| membership.holds(account))
+        // Any node may fail the sends of an account that has left the config.
+        let is_unserved =
+            |membership: &Membership| self.get(account).is_none() && membership.is_free(account);
+        self.membership().is_none_or(|membership| membership.holds(account) || is_unserved(membership))
     }
 
     pub(crate) fn to_serve(&self) -> Vec<Account> {

@@ -33,6 +33,7 @@ pub(crate) struct Shared {
     /// Shared while a prompt's delivery is being stored. Ingest waits for it, so that no answer overtakes that.
     pub(crate) prompt_receipts: tokio::sync::RwLock<()>,
     pub(crate) deliveries: TaskTracker,
+    pub(crate) expiries: TaskTracker,
     /// Everything that holds a lane or waits for one.
     pub(crate) turns: TaskTracker,
     pub(crate) cut_turns: CancellationToken,
@@ -52,6 +53,7 @@ impl Shared {
             relayed: Notify::new(),
             prompt_receipts: Default::default(),
             deliveries: TaskTracker::new(),
+            expiries: TaskTracker::new(),
             turns: TaskTracker::new(),
             cut_turns: CancellationToken::new(),
         }

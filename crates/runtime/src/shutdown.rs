@@ -39,10 +39,16 @@ pub(crate) async fn wind_down(shared: &Shared) {
 async fn drain(shared: &Shared) {
     shared.services().drain();
     shared.turns.close();
-    if shared.outlets.membership().is_some() {
-        let _ = timeout(COMMIT_GRACE, shared.store.begin_drain()).await;
-    }
-    if timeout(DRAIN, shared.turns.wait()).await.is_err() {
+    let finish = async {
+        if shared.outlets.membership().is_some() {
+            // The store knows nothing of an expiry that is under way, and would let its chat move.
+            shared.expiries.close();
+            shared.expiries.wait().await;
+            let _ = timeout(COMMIT_GRACE, shared.store.begin_drain()).await;
+        }
+        shared.turns.wait().await;
+    };
+    if timeout(DRAIN, finish).await.is_err() {
         tracing::warn!(count = shared.turns.len(), "cutting unfinished turns; the next start takes them up");
     }
     shared.cut_turns.cancel();

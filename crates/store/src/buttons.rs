@@ -27,7 +27,7 @@ pub struct Pressed {
 impl Store {
     /// Uses a button, unless it is unknown in this chat, has expired, or another press came first.
     pub async fn press(&self, chat: Chat, token: String, by: InboxId) -> Result<Option<Pressed>> {
-        self.db.write_locked(Some(format!("buttons {} {}", chat.account, chat.id)), true, move |db| {
+        self.db.write_locked(vec![format!("buttons {} {}", chat.account, chat.id)], true, move |db| {
  let found = db.first(
                     "SELECT button, profile, plugin, session_id, reply, used_by FROM buttons
                      WHERE token = ?1 AND platform = ?2 AND account = ?3 AND created_at > ?5

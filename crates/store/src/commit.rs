@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::internal::{Extras, Millis, SessionRecord, Step};
+use lanegate_core::internal::{Extras, Millis, SessionRecord, Step, WEBHOOK_PLATFORM};
 use lanegate_core::{
     Chunk, Entry, FinalizeReason, InboxId, Outcome, Route, SendKind, SessionId, SessionKey, Usage,
 };
 
 use crate::db::{Connection, Json};
-use crate::{Buttons, Result, Scope, Store, buttons, drafts, persistently, sessions};
+use crate::{Buttons, Chat, Result, Scope, Store, buttons, drafts, persistently, sessions};
 
 #[derive(Debug, Default)]
 pub struct Commit {
@@ -89,11 +89,22 @@ impl From<&Chunk> for Part {
     }
 }
 
+impl Commit {
+    fn locks(&self) -> impl Iterator<Item = String> {
+        // So that a chat's rows become visible in order, whichever nodes add them. All nodes add to the webhooks.
+        let chats = self.sends.iter().map(|send| Chat::from(&send.route));
+        let chats = chats.filter(|chat| chat.account.platform().as_str() != WEBHOOK_PLATFORM);
+        chats
+            .map(|chat| format!("sends {} {}", chat.account, chat.id))
+            .chain(self.finish.as_ref().map(|finish| drafts::lock(finish.id)))
+            .chain(self.ending.as_ref().map(|ending| sessions::lock(&ending.key)))
+    }
+}
+
 impl Store {
     /// False if the message had been finished already, as by `/stop`. Then only its trace is kept.
     pub async fn commit(&self, commit: Arc<Commit>) -> Result<bool> {
-        let lock = commit.ending.as_ref().map(|ending| sessions::lock(&ending.key));
-        self.db.write_locked(lock, true, move |db| apply(db, &commit)).await
+        self.db.write_locked(self.db.locks(|| commit.locks()), true, move |db| apply(db, &commit)).await
     }
 
     /// Whether a send with this [key](Send::once) would be dropped as a repeat.
@@ -126,7 +137,7 @@ fn apply(db: &Connection, commit: &Commit) -> Result<bool> {
         }
     }
     if let Some(id) = commit.ending.as_ref().and_then(|ending| ending.only.as_ref())
-        && !db.exists("SELECT 1 FROM sessions WHERE id = ? AND ended_at IS NULL", [id.as_str()])?
+        && !db.exists("SELECT 1 FROM sessions WHERE id = ? AND end_reason IS NULL", [id.as_str()])?
     {
         return Ok(false);
     }
@@ -151,7 +162,7 @@ fn finish_message(db: &Connection, finish: &Finish, now: Millis) -> Result<Optio
     let (id, steps) = (finish.id.get(), Json(&finish.steps));
     let has_drafts = db.value(
         "UPDATE inbox SET outcome = ?1, finished_at = ?2, excerpt = ?3, steps = ?4, body = NULL, verdicts = NULL
-         WHERE id = ?5 AND outcome IS NULL RETURNING EXISTS (SELECT 1 FROM outbox WHERE inbox_id = ?5 AND draft)",
+         WHERE id = ?5 AND finished_at IS NULL RETURNING EXISTS (SELECT 1 FROM outbox WHERE inbox_id = ?5 AND draft)",
         (finish.outcome.to_string(), now.0, &finish.excerpt, &steps, id),
     )?;
     if has_drafts.is_none() {
@@ -161,7 +172,7 @@ fn finish_message(db: &Connection, finish: &Finish, now: Millis) -> Result<Optio
     for merged in &finish.merged {
         db.run(
             "UPDATE inbox SET outcome = 'merged', ended_by = ?, finished_at = ?, body = NULL, verdicts = NULL
-             WHERE id = ? AND outcome IS NULL",
+             WHERE id = ? AND finished_at IS NULL",
             (id, now.0, merged.get()),
         )?;
     }

@@ -12,8 +12,8 @@ impl Store {
     /// Has the chat show `chunks` as the answer so far, unless the message has been finished.
     pub async fn show_draft(&self, id: InboxId, route: Route, chunks: Vec<Chunk>) -> Result<()> {
         self.db
-            .write_unsynced(move |db| {
-                if !db.exists("SELECT 1 FROM inbox WHERE id = ? AND outcome IS NULL", [id.get()])? {
+            .write_locked(self.db.locks(|| [lock(id)]), false, move |db| {
+                if !db.exists("SELECT 1 FROM inbox WHERE id = ? AND finished_at IS NULL", [id.get()])? {
                     return Ok(());
                 }
                 let send = Send { inbox_id: Some(id), ..Send::new(route, SendKind::Reply, Vec::new()) };
@@ -33,8 +33,15 @@ impl Store {
     /// Leaves a draft standing as it is, so that the rest of the answer comes below whatever is sent next.
     pub async fn seal_draft(&self, id: InboxId) -> Result<()> {
         let sql = "UPDATE outbox SET draft = FALSE, text = CASE state WHEN 'sent' THEN '' ELSE text END WHERE inbox_id = ? AND draft";
-        self.db.write_unsynced(move |db| db.change(sql, [id.get()]).map(drop)).await
+        self.db
+            .write_locked(self.db.locks(|| [lock(id)]), false, move |db| db.change(sql, [id.get()]).map(drop))
+            .await
     }
+}
+
+/// One node revises a draft's rows while another stores their receipts. Row locks alone would be taken in any order.
+pub(crate) fn lock(id: InboxId) -> String {
+    format!("drafts {id}")
 }
 
 pub(crate) fn rows_of(db: &Connection, id: InboxId) -> Result<Vec<i64>> {

@@ -8,6 +8,9 @@ use crate::{Result, Store};
 
 const PAGE: u32 = 100;
 
+/// A session's `summary`, `summarized_to` and `note`.
+type Head = (Option<String>, i64, Option<String>);
+
 #[derive(Debug)]
 pub struct History {
     pub entries: Vec<Entry>,
@@ -50,7 +53,13 @@ impl Store {
 
     /// Long entries are cut, so that one cannot crowd out all that came before it.
     pub async fn backlog(&self, id: SessionId, max_chars: usize) -> Result<Backlog> {
-        self.db.read(move |db| backlog(db, &id, max_chars, max_chars / 4)).await
+        let sql = "SELECT summary, summarized_to, note FROM sessions WHERE id = ?";
+        self.db
+            .read(move |db| {
+                let head = db.first(sql, [id.as_str()], |row| row.tuple())?.unwrap_or_default();
+                backlog(db, &id, head, max_chars, max_chars / 4)
+            })
+            .await
     }
 
     /// Has `summary` stand for the entries up to and including `last`. Says how often that has been done.
@@ -80,8 +89,8 @@ impl Store {
     }
 }
 
-pub(crate) fn history(db: &Connection, id: &SessionId, max_chars: usize) -> Result<History> {
-    let Backlog { summary, entries, is_cut, note } = backlog(db, id, max_chars, usize::MAX)?;
+pub(crate) fn history(db: &Connection, id: &SessionId, head: Head, max_chars: usize) -> Result<History> {
+    let Backlog { summary, entries, is_cut, note } = backlog(db, id, head, max_chars, usize::MAX)?;
     let summary =
         summary.map(|text| Entry::new(Role::User, format!("[A summary of the conversation so far]\n{text}")));
     // Providers want a user to speak first.
@@ -93,10 +102,13 @@ pub(crate) fn history(db: &Connection, id: &SessionId, max_chars: usize) -> Resu
 }
 
 /// The summary, and the newest whole entries that fit beside it.
-fn backlog(db: &Connection, id: &SessionId, max_chars: usize, per_entry: usize) -> Result<Backlog> {
-    let sql = "SELECT summary, summarized_to, note FROM sessions WHERE id = ?";
-    let (summary, after, note): (Option<String>, i64, _) =
-        db.first(sql, [id.as_str()], |row| row.tuple())?.unwrap_or_default();
+fn backlog(
+    db: &Connection,
+    id: &SessionId,
+    (summary, after, note): Head,
+    max_chars: usize,
+    per_entry: usize,
+) -> Result<Backlog> {
     let mut room = max_chars.saturating_sub(summary.as_ref().map_or(0, |text| text.chars().count()));
     let mut backlog = Backlog { summary, note, ..Backlog::default() };
 

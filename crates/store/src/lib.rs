@@ -45,7 +45,7 @@ pub use health::Depths;
 pub use history::{Backlog, Briefing, History};
 pub use inbox::{Arrival, ChatMove, Intake};
 pub use ledger::{FailedCall, GoneModel, Spent};
-pub use outbox::{Attempt, Chat, DeliveryState, OutboxRow};
+pub use outbox::{Attempt, Chat, DeliveryState, NextSend, OutboxRow};
 pub use pairing::{Approval, Offer, PairedUser, PairingRequest};
 pub use personal::Footprint;
 #[cfg(feature = "postgres")]

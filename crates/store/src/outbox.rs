@@ -12,8 +12,7 @@ const SELECT: &str = "
            settled_at, receipt, error, inbox_id, (SELECT message_id FROM inbox WHERE inbox.id = inbox_id),
            EXISTS (SELECT 1 FROM inbox WHERE inbox.id = inbox_id AND inbox.platform = outbox.platform
                                          AND inbox.account = outbox.account AND inbox.chat_id = outbox.chat_id),
-           draft, revision, extras
-    FROM outbox";
+           draft, revision, extras";
 
 /// Each half has an index.
 const UNDELIVERED: &str = "SELECT id FROM outbox INDEXED BY outbox_pending WHERE state = 'pending'
@@ -73,6 +72,13 @@ pub struct OutboxRow {
     pub extras: Extras,
 }
 
+#[derive(Debug)]
+pub struct NextSend {
+    pub row: OutboxRow,
+    /// Whether the chat has other rows pending.
+    pub has_more: bool,
+}
+
 /// How one attempt to send ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Attempt {
@@ -85,7 +91,9 @@ impl Store {
     /// The chat's oldest pending send, due or not. Edits of a draft's last part come last and take turns, or a long
     /// answer would hold up the chat; one that has been told to wait holds up the chat like any other row. No part of
     /// a draft is shown behind one that was refused.
-    pub async fn next_send(&self, chat: Chat) -> Result<Option<OutboxRow>> {
+    pub async fn next_send(&self, chat: Chat) -> Result<Option<NextSend>> {
+        const OF_CHAT: &str =
+            "scope = ?1 AND platform = ?2 AND account = ?3 AND chat_id = ?4 AND state = 'pending'";
         const OTHER_PART: &str =
             "SELECT 1 FROM outbox part WHERE part.inbox_id = outbox.inbox_id AND part.draft";
         let node = self.db.node();
@@ -94,14 +102,15 @@ impl Store {
             None => "?6 IS NULL",
         };
         let pending = format!(
-            "SELECT id FROM outbox WHERE scope = ?1 AND platform = ?2 AND account = ?3 AND chat_id = ?4 AND state = 'pending'
+            "SELECT id FROM outbox WHERE {OF_CHAT}
                AND NOT (draft AND EXISTS ({OTHER_PART} AND part.id < outbox.id AND part.state = 'failed'))"
         );
         let gives_way = format!(
             "draft AND receipt IS NOT NULL AND not_before <= ?5 AND NOT EXISTS ({OTHER_PART} AND part.id > outbox.id)"
         );
         let sql = format!(
-            "{SELECT} WHERE {is_held} AND id = coalesce(({pending} AND NOT ({gives_way}) ORDER BY id LIMIT 1),
+            "{SELECT}, EXISTS (SELECT 1 FROM outbox other WHERE {OF_CHAT} AND other.id != outbox.id) FROM outbox
+             WHERE {is_held} AND id = coalesce(({pending} AND NOT ({gives_way}) ORDER BY id LIMIT 1),
                                                         ({pending} AND not_before <= ?5 ORDER BY settled_at LIMIT 1))"
         );
         self.db
@@ -110,7 +119,7 @@ impl Store {
                 db.first(
                     &sql,
                     (scope.as_str(), platform, chat.account.name(), &chat.id, Millis::now().0, node),
-                    outbox_row,
+                    |row| Ok(NextSend { row: outbox_row(row)?, has_more: row.get(21)? }),
                 )
             })
             .await
@@ -127,9 +136,9 @@ impl Store {
         self.db.read(move |db| due_chats(db, &scope, time)).await
     }
 
-    /// A row that has changed since `revision` stays pending, to be tried with its new text.
-    pub async fn record_attempt(&self, id: i64, revision: u32, attempt: Attempt) -> Result<()> {
-        let now = Millis::now().0;
+    /// A row that has changed since it was read stays pending, to be tried with its new text.
+    pub async fn record_attempt(&self, row: &OutboxRow, attempt: Attempt) -> Result<()> {
+        let (id, revision, is_draft, now) = (row.id, row.revision, row.is_draft, Millis::now().0);
         let record = move |db: &Connection| {
             match attempt {
             Attempt::Sent { receipt } => {
@@ -138,10 +147,8 @@ impl Store {
                                               extras = NULL, content = NULL
                             WHERE id = ? AND revision = ?";
                 let overtaken = "UPDATE outbox SET attempts = 0, settled_at = ?, receipt = ? WHERE id = ? AND revision != ?";
-                match db.change(sent, (now, &receipt, id, revision))? {
-                    0 => db.run(overtaken, (now, &receipt, id, revision)),
-                    _ => Ok(()),
-                }
+                db.run(sent, (now, &receipt, id, revision))?;
+ if is_draft { db.run(overtaken, (now, &receipt, id, revision)) } else { Ok(()) }
             }
             Attempt::Retry { not_before, error, unconfirmed } => db.run(
                 "UPDATE outbox SET attempts = attempts + 1, unconfirmed = unconfirmed + ?, not_before = ?, error = ?
@@ -155,26 +162,28 @@ impl Store {
             ),
         }
         };
-        self.db.write_unsynced(record).await
+        let locks = self.db.locks(|| row.inbox_id.filter(|_| row.is_draft).map(crate::drafts::lock));
+        self.db.write_locked(locks, false, record).await
     }
 
     /// Pending and failed sends, oldest first.
     pub async fn undelivered(&self, limit: u32) -> Result<Vec<OutboxRow>> {
-        let sql = format!("{SELECT} WHERE id IN ({UNDELIVERED}) ORDER BY id LIMIT ?");
+        let sql = format!("{SELECT} FROM outbox WHERE id IN ({UNDELIVERED}) ORDER BY id LIMIT ?");
         self.db.read(move |db| db.all(&sql, [limit], outbox_row)).await
     }
 
     /// Those of them that have been tried, latest first.
     pub async fn stuck_sends(&self, limit: u32) -> Result<Vec<OutboxRow>> {
-        let sql =
-            format!("{SELECT} WHERE id IN ({UNDELIVERED}) AND error IS NOT NULL ORDER BY id DESC LIMIT ?");
+        let sql = format!(
+            "{SELECT} FROM outbox WHERE id IN ({UNDELIVERED}) AND error IS NOT NULL ORDER BY id DESC LIMIT ?"
+        );
         self.db.read(move |db| db.all(&sql, [limit], outbox_row)).await
     }
 
     /// What has been sent to a chat of the HTTP API since the row `after`, oldest first.
     pub async fn sends_to_http(&self, chat_id: String, after: i64, limit: u32) -> Result<Vec<OutboxRow>> {
         let sql = format!(
-            "{SELECT} WHERE platform = 'http' AND chat_id = ? AND id > ? AND state != 'dropped' ORDER BY id LIMIT ?"
+            "{SELECT} FROM outbox WHERE platform = 'http' AND chat_id = ? AND id > ? AND state != 'dropped' ORDER BY id LIMIT ?"
         );
         self.db.read(move |db| db.all(&sql, (chat_id, after, limit), outbox_row)).await
     }
@@ -208,7 +217,7 @@ pub(crate) fn due_chats(db: &Connection, scope: &Scope, time: Millis) -> Result<
 }
 
 pub(crate) fn sends_of(db: &Connection, id: InboxId) -> Result<Vec<OutboxRow>> {
-    db.all(&format!("{SELECT} WHERE inbox_id = ? ORDER BY id"), [id.get()], outbox_row)
+    db.all(&format!("{SELECT} FROM outbox WHERE inbox_id = ? ORDER BY id"), [id.get()], outbox_row)
 }
 
 fn outbox_row(row: &Row) -> Result<OutboxRow> {

@@ -54,13 +54,13 @@ pub struct PairingRequest {
 impl Store {
     /// A replay of the message `asked_in` gets a fresh code, because its first one never reached the outbox.
     pub async fn request_pairing(&self, user: PairedUser, asked_in: InboxId) -> Result<Offer> {
-        self.db.write_locked(Some(LOCK.to_owned()), true, move |db| offer(db, &user, asked_in)).await
+        self.db.write_locked(vec![LOCK.to_owned()], true, move |db| offer(db, &user, asked_in)).await
     }
 
     /// `given` is a code or a request id. A request id comes from the owner's own listing, so it passes a lockout.
     pub async fn approve_pairing(&self, platform: Platform, given: String, now: Millis) -> Result<Approval> {
         self.db
-            .write_locked(Some(LOCK.to_owned()), true, move |db| approve(db, &platform, given.trim(), now))
+            .write_locked(vec![LOCK.to_owned()], true, move |db| approve(db, &platform, given.trim(), now))
             .await
     }
 

@@ -88,14 +88,16 @@ impl Store {
 
     /// For when suspects stop waiting for each other, so that a crash would prove nothing about any one.
     pub async fn clear_solo_runs(&self, scope: Scope) -> Result<()> {
-        let sql = "UPDATE inbox SET solo_runs = 0 WHERE scope = ? AND outcome IS NULL AND solo_runs > 0";
-        self.db.write(move |db| db.change(sql, [scope.as_str()]).map(drop)).await
+        let sql = "UPDATE inbox SET solo_runs = 0 WHERE scope = ?1 AND outcome IS NULL AND solo_runs > 0
+                   AND (?2 IS NULL OR node = ?2)";
+        let node = self.node();
+        self.db.write(move |db| db.change(sql, (scope.as_str(), node)).map(drop)).await
     }
 
     /// Marks a turn's messages. False if it has been cancelled, and must do nothing more.
     pub async fn mark_side_effects(&self, id: InboxId, merged: Vec<InboxId>) -> Result<bool> {
         let mark = |db: &Connection, id: InboxId| {
-            db.change("UPDATE inbox SET side_effects = TRUE WHERE id = ? AND outcome IS NULL", [id.get()])
+            db.change("UPDATE inbox SET side_effects = TRUE WHERE id = ? AND finished_at IS NULL", [id.get()])
         };
         self.db
             .write(move |db| {

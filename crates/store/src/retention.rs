@@ -30,11 +30,12 @@ const SWEEPS: &[(&str, Duration)] = &[
         RETENTION,
     ),
     (
-        "DELETE FROM plugin_state WHERE (plugin, key) IN (SELECT plugin, key FROM plugin_state WHERE expires_at < ? LIMIT 1000)",
+        "DELETE FROM plugin_state WHERE expires_at < ?1
+           AND (plugin, key) IN (SELECT plugin, key FROM plugin_state WHERE expires_at < ?1 LIMIT 1000)",
         Duration::ZERO,
     ),
     (
-        "DELETE FROM send_keys WHERE key IN (SELECT key FROM send_keys WHERE expires_at < ? LIMIT 1000)",
+        "DELETE FROM send_keys WHERE expires_at < ?1 AND key IN (SELECT key FROM send_keys WHERE expires_at < ?1 LIMIT 1000)",
         Duration::ZERO,
     ),
     (
@@ -54,7 +55,7 @@ const SWEEPS: &[(&str, Duration)] = &[
     ("DELETE FROM pairing_requests WHERE created_at < ?", CODE_LIFETIME),
 ];
 
-/// Writers' marks are on the database's clock, and are kept for a week.
+/// Under the intake lock, so that no chat is placed meanwhile. Writers' marks are on the database's clock, and are kept for a week.
 const SWEEPS_OF_CLUSTER: &[&str] = &[
     "DELETE FROM writers WHERE at < clock() - 7 * 24 * 3600 * 1000",
     "DELETE FROM placements WHERE node NOT IN (SELECT id FROM nodes)
@@ -68,7 +69,7 @@ impl Store {
             while self.db.write_unsynced(move |db| db.change(sql, [(now - age).0])).await? > 0 {}
         }
         for &sql in SWEEPS_OF_CLUSTER.iter().filter(|_| self.is_shared()) {
-            while self.db.write_unsynced(move |db| db.change(sql, ())).await? > 0 {}
+            while self.db.take_in(move |db| db.change(sql, ())).await? > 0 {}
         }
         Ok(())
     }

@@ -75,7 +75,7 @@ impl Store {
     /// stored, if a plugin has opened another under its key meanwhile.
     pub async fn start_session(&self, session: SessionRecord, sends: Vec<Send>) -> Result<bool> {
         self.db
-            .write_locked(Some(lock(&session.key)), false, move |db| {
+            .write_locked(vec![lock(&session.key)], false, move |db| {
                 if open_under(db, &session.key)?.is_some_and(|open| open.id != session.id) {
                     return Ok(false);
                 }
@@ -89,7 +89,7 @@ impl Store {
     /// The session that is open under the key of `fresh`, which is stored if there is none.
     pub async fn session_or(&self, fresh: SessionRecord) -> Result<SessionRecord> {
         self.db
-            .write_locked(Some(lock(&fresh.key)), true, move |db| {
+            .write_locked(vec![lock(&fresh.key)], true, move |db| {
                 open_under(db, &fresh.key)?.map_or_else(|| put(db, &fresh).map(|()| fresh), Ok)
             })
             .await
@@ -182,12 +182,15 @@ impl Store {
     ) -> Result<TurnView> {
         self.db
             .read(move |db| {
-                let sql = "SELECT EXISTS (SELECT 1 FROM pauses WHERE until > ? AND target IN (SELECT value FROM json_each(?) AS value))
-                           FROM inbox WHERE id = ? AND outcome IS NULL";
-                match db.value(sql, (Millis::now().0, Vec::from_iter(pauses.iter().map(SessionKey::to_string)), id.get()))? {
+                let sql = "SELECT summary, coalesce(summarized_to, 0), note,
+                                  EXISTS (SELECT 1 FROM pauses WHERE until > ? AND target IN (SELECT value FROM json_each(?) AS value))
+                           FROM inbox LEFT JOIN sessions ON sessions.id = ? WHERE inbox.id = ? AND finished_at IS NULL";
+                let pauses = Vec::from_iter(pauses.iter().map(SessionKey::to_string));
+                let params = (Millis::now().0, pauses, session_id.as_str(), id.get());
+                match db.first(sql, params, |row| Ok((row.tuple()?, row.get(3)?)))? {
                     None => Ok(TurnView::Cancelled),
-                    Some(true) => Ok(TurnView::Paused),
-                    Some(false) => history(db, &session_id, max_chars).map(TurnView::History),
+                    Some((_, true)) => Ok(TurnView::Paused),
+                    Some((head, false)) => history(db, &session_id, head, max_chars).map(TurnView::History),
                 }
             })
             .await

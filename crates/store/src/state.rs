@@ -78,8 +78,8 @@ impl Store {
     }
 }
 
-fn lock(plugin: &str, key: &str) -> Option<String> {
-    Some(format!("state {plugin} {key}"))
+fn lock(plugin: &str, key: &str) -> Vec<String> {
+    vec![format!("state {plugin} {key}")]
 }
 
 fn live(db: &Connection, plugin: &str, key: &str) -> Result<Option<(String, i64)>> {

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use lanegate_core::internal::{Millis, excerpt};
+use futures_util::future::join_all;
+use lanegate_core::internal::{Millis, excerpt, inbox_host};
 use lanegate_core::{AdapterError, Batch, Health, Inbox};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -82,8 +83,25 @@ impl Webhook {
     }
 
     pub(crate) async fn run(&self, telegram: &Telegram, inbox: &Inbox, me: &Me) -> Result<(), AdapterError> {
-        tokio::try_join!(self.receive(telegram, inbox, me), self.stay_registered(&telegram.api, inbox))
-            .map(drop)
+        tokio::try_join!(
+            self.receive(telegram, inbox, me),
+            self.take_relayed(inbox),
+            self.stay_registered(&telegram.api, inbox)
+        )
+        .map(drop)
+    }
+
+    /// In a cluster, requests reach any node, and wait in the store for this one. A repeat is dropped as a copy.
+    async fn take_relayed(&self, inbox: &Inbox) -> Result<(), AdapterError> {
+        let host = inbox_host(inbox);
+        loop {
+            host.await_relayed().await?;
+            let relayed = host.relayed().await?;
+            let results = join_all(relayed.iter().map(|(_, body)| self.deliver(body))).await;
+            let taken =
+                relayed.iter().zip(results).filter(|(_, result)| *result != Err(Undelivered::NotStored));
+            host.forget_relayed(taken.map(|((number, _), _)| *number).collect()).await?;
+        }
     }
 
     async fn receive(&self, telegram: &Telegram, inbox: &Inbox, me: &Me) -> Result<(), AdapterError> {
@@ -187,8 +205,17 @@ pub(crate) async fn leave(telegram: &Telegram, inbox: &Inbox, me: &Me) -> Result
     if telegram.api.webhook_info().await?.url == own {
         telegram.api.post::<Value>("deleteWebhook", &json!({})).await?;
     }
-    let mut batch = update::batch(&telegram.account, me, &held(inbox).await?);
-    batch.set_cursor(HELD_CURSOR, "");
-    batch.set_cursor(URL_CURSOR, "");
-    Ok(inbox.accept(batch).await?)
+    let (host, mut updates) = (inbox_host(inbox), held(inbox).await?);
+    loop {
+        let (numbers, bodies): (Vec<_>, Vec<_>) = host.relayed().await?.into_iter().unzip();
+        updates.extend(bodies.iter().filter_map(|body| update_in(body)));
+        let mut batch = update::batch(&telegram.account, me, &std::mem::take(&mut updates));
+        batch.set_cursor(HELD_CURSOR, "");
+        if numbers.is_empty() {
+            batch.set_cursor(URL_CURSOR, "");
+            return Ok(inbox.accept(batch).await?);
+        }
+        inbox.accept(batch).await?;
+        host.forget_relayed(numbers).await?;
+    }
 }

@@ -30,8 +30,10 @@ impl Cluster {
     /// `None` if PostgreSQL is not installed.
     fn around(world: World) -> Option<Self> {
         let database = Postgres::start()?;
-        world
-            .write("config.toml", &format!("store.url = '${{DATABASE_URL}}'\n{}", world.read("config.toml")));
+        world.write(
+            "config.toml",
+            &format!("store.url = '${{DATABASE_URL}}?sslmode=disable'\n{}", world.read("config.toml")),
+        );
         world.write(".env", &format!("DATABASE_URL={}", database.url()));
         Some(Self { world, database })
     }

@@ -136,3 +136,63 @@ async fn without_its_database_a_node_acknowledges_nothing_and_then_goes_on_by_it
     assert_eq!(cluster.model.requests().len(), 2, "the turn that was under way has kept its answer");
     assert!(!node.log().contains("CANARY"), "{}", node.log());
 }
+
+#[tokio::test]
+async fn a_woken_nodes_plugin_writes_only_for_messages_that_it_has_finished() {
+    let Some(cluster) = Cluster::new(&format!("{SHORT_LEASE}\nplugins.enabled = ['late']")).await else {
+        return;
+    };
+    cluster.plugin(
+        "late",
+        r#"
+import contextvars, threading
+def register(ctx):
+    def write(key):
+        while not os.path.exists("woken"):
+            time.sleep(0.02)
+        try:
+            ctx.state.set(key, 1)
+        except Exception as error:
+            return record(key=key, error=str(error))
+        record(key=key)
+
+    def admit(text):
+        if not os.path.exists(text):
+            open(text, "w").write("begun\n")
+            threading.Thread(target=contextvars.copy_context().run, args=(write, text)).start()
+    ctx.register_hook("post_gateway_admission", admit)
+"#,
+    );
+    let (_holder, mut frozen) = cluster.split(&["telegram 1001"]).await;
+    cluster.delivered(&cluster.telegram.say(USER, "finished")).await;
+    let (hold, cut) = (cluster.model.hold("cut"), cluster.telegram.say(USER, "cut"));
+    cluster.model.asked("cut", 1).await;
+    frozen.signal("STOP").await;
+    drop(hold);
+    cluster.delivered(&cut).await;
+    frozen.signal("CONT").await;
+    frozen.logged_after("joined the cluster as node ", 2).await;
+    cluster.write("woken", "");
+    assert!(json!(cluster.records(2).await).to_string().contains("lost its lease"));
+    assert_eq!(cluster.database.sql("SELECT key FROM plugin_state"), "finished");
+}
+
+#[tokio::test]
+async fn what_waits_for_a_webhook_or_an_account_that_has_left_the_config_is_not_stranded() {
+    let Some(cluster) = Cluster::new(LONG_LEASE).await else { return };
+    cluster.json(&["nodes"]).await;
+    let message = json!({ "message_id": 900, "date": 1, "text": "relayed", "chat": { "id": USER, "type": "private" },
+                          "from": { "id": USER, "is_bot": false, "first_name": "U" } });
+    cluster.database.sql(&format!(
+        "INSERT INTO relayed (platform, account, body) VALUES ('telegram', 'default', '{}');
+         INSERT INTO cursors VALUES ('telegram', 'default', 'webhook_url', 'https://bot.invalid/', clock());
+         INSERT INTO outbox (scope, platform, account, chat_id, kind, queued_at, text)
+             VALUES ('gateway', 'telegram', 'gone', '1', 'plugin', clock(), 'x')",
+        json!({ "update_id": 900, "message": message })
+            .to_string()
+            .replace(r#""date":1"#, r#""date":' || clock() / 1000 || '"#)
+    ));
+    let mut node = cluster.node().await;
+    cluster.telegram.wait_for("re: relayed").await;
+    node.logs("is not in the config").await;
+}

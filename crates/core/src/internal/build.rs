@@ -161,6 +161,10 @@ pub fn context(host: Option<Weak<dyn Host>>, caller: Caller) -> Context {
     Context { host, caller }
 }
 
+pub fn inbox_host(inbox: &crate::Inbox) -> &dyn super::InboxHost {
+    &*inbox.0
+}
+
 pub fn caller(context: &Context) -> &Caller {
     &context.caller
 }

@@ -19,12 +19,15 @@ pub struct Caller {
     pub plugin: Arc<str>,
     pub profile: Arc<str>,
     pub inbox_id: Option<InboxId>,
+    /// In a cluster, the id that this process had when the hook was called.
+    pub node: Option<i64>,
     /// The plugins whose send hooks led to this call. Its sends pass them by, so that no loop can form.
     pub inside_send_hooks: Vec<Arc<str>>,
 }
 
 #[async_trait]
 pub trait Host: Send + Sync + 'static {
+    fn node(&self) -> Option<i64>;
     async fn send(&self, caller: &Caller, route: &Route, reply: Reply, key: Option<&str>) -> Result<()>;
     async fn inject_message(
         &self,
@@ -54,9 +57,9 @@ pub trait Host: Send + Sync + 'static {
     async fn session_by_id(&self, id: &SessionId) -> Result<Option<Session>>;
     async fn open_session(&self, source: &SessionSource) -> Result<Session>;
     async fn transcript(&self, id: &SessionId, limit: usize) -> Result<Vec<Entry>>;
-    async fn append_transcript(&self, id: &SessionId, entry: Entry) -> Result<()>;
-    async fn pause(&self, key: &SessionKey, until: Option<SystemTime>) -> Result<()>;
-    async fn resume(&self, key: &SessionKey) -> Result<()>;
+    async fn append_transcript(&self, caller: &Caller, id: &SessionId, entry: Entry) -> Result<()>;
+    async fn pause(&self, caller: &Caller, key: &SessionKey, until: Option<SystemTime>) -> Result<()>;
+    async fn resume(&self, caller: &Caller, key: &SessionKey) -> Result<()>;
 
     /// Tells the owner that one of the caller's hooks failed.
     async fn report_fault(&self, caller: &Caller, event: &str, fault: &str);
@@ -70,6 +73,20 @@ pub trait InboxHost: Send + Sync + 'static {
     async fn would_answer(&self, message: Inbound) -> Result<bool, InboxError>;
     fn report(&self, health: Health);
     async fn commands(&self) -> Vec<CommandInfo>;
+
+    /// The oldest of the webhook bodies that nodes have taken for this account, with their numbers.
+    async fn relayed(&self) -> Result<Vec<(i64, String)>, InboxError> {
+        Ok(Vec::new())
+    }
+
+    /// Resolves when there is one.
+    async fn await_relayed(&self) -> Result<(), InboxError> {
+        std::future::pending().await
+    }
+
+    async fn forget_relayed(&self, _numbers: Vec<i64>) -> Result<(), InboxError> {
+        Ok(())
+    }
 }
 
 pub trait DraftHost: Send + Sync + 'static {

@@ -21,7 +21,11 @@ pub(super) struct Methods {
 
 /// Goes out with each call and comes back with each request, so that the gateway keeps nothing between the two.
 pub(super) fn token(caller: &Caller) -> Value {
-    json!([caller.inbox_id, caller.inside_send_hooks.iter().map(|name| &**name).collect::<Vec<_>>()])
+    json!([
+        caller.inbox_id,
+        caller.inside_send_hooks.iter().map(|name| &**name).collect::<Vec<_>>(),
+        caller.node
+    ])
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -66,10 +70,10 @@ impl Params {
 impl Methods {
     pub(super) async fn serve(&self, method: &str, params: Value) -> HookResult<Value> {
         let params = Params(params);
-        let (inbox_id, inside): (Option<InboxId>, Vec<String>) =
+        let (inbox_id, inside, node): (Option<InboxId>, Vec<String>, _) =
             params.get::<Option<_>>("context")?.unwrap_or_default();
         let inside_send_hooks = inside.into_iter().map(Into::into).collect();
-        let caller = Caller { inbox_id, inside_send_hooks, ..internal::caller(&self.context).clone() };
+        let caller = Caller { inbox_id, node, inside_send_hooks, ..internal::caller(&self.context).clone() };
         let ctx = internal::with_caller(&self.context, caller);
         let once = params.get::<Option<String>>("idempotency_key")?;
 

@@ -42,9 +42,9 @@ impl Membership {
         self.0.send_modify(|view| view.has_let_go = true);
     }
 
-    pub(super) fn is_free(&self, account: &Account) -> bool {
+    pub(crate) fn is_free(&self, account: &Account) -> bool {
         let view = self.0.borrow();
-        !view.has_let_go && view.holder(account).is_none()
+        !view.has_let_go && view.lease_ends.is_some() && view.holder(account).is_none()
     }
 
     pub(crate) fn holds(&self, account: &Account) -> bool {

@@ -8,7 +8,7 @@ use futures_util::FutureExt;
 use lanegate_core::internal::{self, Extras, Instead, Millis};
 use lanegate_core::{InboxId, Pace, Receipt, SendError, SendKind};
 use lanegate_store::{
-    Attempt, Chat, ChatMove, Commit, Hint, Intake, OutboxRow, Part, Send, StoreError, persistently,
+    Attempt, Chat, ChatMove, Commit, Hint, Intake, NextSend, OutboxRow, Part, Send, StoreError, persistently,
 };
 use tokio::time::{sleep, timeout};
 
@@ -25,7 +25,7 @@ const DRAFT_RECHECK: Duration = Duration::from_millis(250);
 /// Ends when nothing is due soon. A long cooldown costs no task: the poll starts another worker in time.
 pub(super) async fn deliver(shared: &Shared, chat: &Chat) -> Result<(), StoreError> {
     while shared.outlets.holds(&chat.account)
-        && let Some(row) = shared.patient_store.next_send(chat.clone()).await?
+        && let Some(NextSend { row, has_more }) = shared.patient_store.next_send(chat.clone()).await?
     {
         let services = shared.services();
         match row.not_before.since(Millis::now()) {
@@ -81,7 +81,7 @@ pub(super) async fn deliver(shared: &Shared, chat: &Chat) -> Result<(), StoreErr
         };
         services.metrics().send_tried(row.route.account().platform(), result_name);
         // The next row waits for this receipt, so that a crash can repeat one row at most.
-        let record = persistently(|| services.store.record_attempt(row.id, row.revision, attempt.clone()));
+        let record = persistently(|| services.store.record_attempt(&row, attempt.clone()));
         if is_node && row.extras.prompt.is_some() {
             let _before_any_answer = shared.prompt_receipts.read().await;
             record.await?;
@@ -98,6 +98,10 @@ pub(super) async fn deliver(shared: &Shared, chat: &Chat) -> Result<(), StoreErr
         shared.note_progress(row.inbox_id);
         if !pace.chat().is_zero() {
             sleep(pace.chat()).await;
+        }
+        // Whatever has come since brings a wake-up of its own.
+        if !has_more && !row.is_draft && matches!(attempt, Attempt::Sent { .. }) {
+            break;
         }
     }
     Ok(())

@@ -20,6 +20,12 @@ impl Store {
         Ok(placed.into_iter().filter(|(_, node)| *node == own).map(|(chat, _)| chat).collect())
     }
 
+    /// Whether a message that was the node's has gone to another.
+    pub async fn was_taken_from(&self, node: i64, id: InboxId) -> Result<bool> {
+        let sql = "SELECT 1 FROM inbox WHERE id = ? AND node IS DISTINCT FROM ?";
+        self.db.read(move |db| db.exists(sql, (id.get(), node))).await
+    }
+
     /// On all nodes, the lanes that have held a message for longest: each with its first, and how many are behind that.
     pub async fn busy_lanes(&self, limit: u32) -> Result<Vec<(SessionKey, InboxId, u32)>> {
         let sql = "SELECT lane, min(id), count(*) - 1 FROM inbox WHERE outcome IS NULL GROUP BY lane ORDER BY 2 LIMIT ?";
@@ -71,7 +77,7 @@ pub(crate) fn place(db: &Connection, chats: impl IntoIterator<Item = Chat>) -> R
 
 /// Of the fittest nodes, in any order, so that quiet ones share new chats too.
 fn loads(db: &Connection) -> Result<Vec<(i64, i64)>> {
-    let sql = "SELECT id, (SELECT count(*) FROM inbox WHERE node = ranked.id AND outcome IS NULL)
+    let sql = "SELECT id, (SELECT count(*) FROM (SELECT FROM inbox WHERE node = ranked.id AND outcome IS NULL LIMIT 2000) own)
                FROM (SELECT id, rank() OVER (ORDER BY expires_at < clock(), state != 'serving') FROM nodes) ranked
                WHERE rank = 1 ORDER BY random()";
     db.all(sql, (), |row| row.tuple())

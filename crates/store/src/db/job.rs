@@ -16,7 +16,7 @@ impl<T, F: FnOnce(&Connection) -> Result<T> + Clone + Send + 'static> Transactio
 pub(crate) struct Job {
     pub(crate) is_synced: bool,
     /// Transactions with a name in common run one after the other, on whichever nodes.
-    pub(crate) lock: Option<String>,
+    pub(crate) locks: Vec<String>,
     /// The node that must still be alive for it to commit.
     pub(crate) node: Option<i64>,
     pub(crate) work: Box<dyn Work>,
@@ -40,7 +40,7 @@ impl Job {
     ) -> (Self, oneshot::Receiver<Result<T>>) {
         let (reply, result) = oneshot::channel();
         let work = Box::new(Queued { transaction: Some(transaction), result: None, reply });
-        (Self { is_synced: false, lock: None, node: None, work }, result)
+        (Self { is_synced: false, locks: Vec::new(), node: None, work }, result)
     }
 }
 

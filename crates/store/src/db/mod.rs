@@ -67,45 +67,50 @@ impl Database {
         *self.sharing()?.node.lock()
     }
 
+    /// SQLite's one writer needs none, and is spared making their names.
+    pub(crate) fn locks<I: IntoIterator<Item = String>>(&self, names: impl FnOnce() -> I) -> Vec<String> {
+        self.sharing().map(|_| Vec::from_iter(names())).unwrap_or_default()
+    }
+
     pub(crate) async fn read<T: Send + 'static>(&self, query: impl Transaction<T>) -> Result<T> {
-        self.submit(&self.backend.reads, false, None, query).await
+        self.submit(&self.backend.reads, false, Vec::new(), query).await
     }
 
     /// Returns once the change would survive a power cut.
     pub(crate) async fn write<T: Send + 'static>(&self, change: impl Transaction<T>) -> Result<T> {
-        self.submit(&self.backend.writes, true, None, change).await
+        self.submit(&self.backend.writes, true, Vec::new(), change).await
     }
 
     /// Returns once the change would survive the death of the process. The next synced write hardens it.
     pub(crate) async fn write_unsynced<T: Send + 'static>(&self, change: impl Transaction<T>) -> Result<T> {
-        self.submit(&self.backend.writes, false, None, change).await
+        self.submit(&self.backend.writes, false, Vec::new(), change).await
     }
 
-    /// For a change that rests on what it has read. No other with that `lock` runs meanwhile.
+    /// For a change that rests on what it has read. No other with one of these `locks` runs meanwhile.
     pub(crate) async fn write_locked<T: Send + 'static>(
         &self,
-        lock: Option<String>,
+        locks: Vec<String>,
         is_synced: bool,
         change: impl Transaction<T>,
     ) -> Result<T> {
-        self.submit(&self.backend.writes, is_synced, lock, change).await
+        self.submit(&self.backend.writes, is_synced, locks, change).await
     }
 
     pub(crate) async fn take_in<T: Send + 'static>(&self, change: impl Transaction<T>) -> Result<T> {
         let queue = self.sharing().map_or(&self.backend.writes, |sharing| &sharing.intake);
-        self.submit(queue, true, self.sharing().map(|_| INTAKE_LOCK.to_owned()), change).await
+        self.submit(queue, true, self.locks(|| [INTAKE_LOCK.to_owned()]), change).await
     }
 
     /// For joining, which a node that has lost its lease must still be able to do.
     pub(crate) async fn take_in_unfenced<T: Send + 'static>(&self, change: impl Transaction<T>) -> Result<T> {
         let ((job, result), sharing) = (Job::new(change), self.sharing().ok_or(StoreError::NotShared)?);
-        sharing.intake.send(Job { lock: Some(INTAKE_LOCK.to_owned()), ..job }).await.map_err(closed)?;
+        sharing.intake.send(Job { locks: vec![INTAKE_LOCK.to_owned()], ..job }).await.map_err(closed)?;
         result.await.map_err(closed)?
     }
 
     /// Each of its statements commits by itself.
     pub(crate) async fn beat<T: Send + 'static>(&self, statements: impl Transaction<T>) -> Result<T> {
-        self.submit(&self.sharing().ok_or(StoreError::NotShared)?.beats, true, None, statements).await
+        self.submit(&self.sharing().ok_or(StoreError::NotShared)?.beats, true, Vec::new(), statements).await
     }
 
     /// Queues a change that nobody waits for, and that may be lost when the queue is full.
@@ -122,7 +127,7 @@ impl Database {
         &self,
         queue: &mpsc::Sender<Job>,
         is_synced: bool,
-        lock: Option<String>,
+        locks: Vec<String>,
         mut transaction: impl Transaction<T>,
     ) -> Result<T> {
         // Taken once, so that what began under a lease that is lost cannot commit under the next.
@@ -130,7 +135,7 @@ impl Database {
         loop {
             let again = self.is_patient.then(|| transaction.clone());
             let (job, result) = Job::new(transaction);
-            queue.send(Job { is_synced, lock: lock.clone(), node, ..job }).await.map_err(closed)?;
+            queue.send(Job { is_synced, locks: locks.clone(), node, ..job }).await.map_err(closed)?;
             match (result.await.map_err(closed)?, again) {
                 (Err(StoreError::Unavailable(_)), Some(again)) => transaction = again,
                 (result, _) => return result,

@@ -24,6 +24,7 @@ pub(super) type Wire =
 #[derive(Clone)]
 pub struct Address {
     config: Config,
+    written_password: Option<String>,
     is_verified: bool,
     root_file: Option<PathBuf>,
 }
@@ -53,6 +54,10 @@ impl Address {
             return Err(format!("the URL is ambiguous. {hint}"));
         }
 
+        let in_query = query.split('&').find_map(|pair| pair.strip_prefix("password="));
+        let in_place = place.split_once('@').and_then(|(user, _)| Some(user.split_once(':')?.1));
+        let written_password = in_query.or(in_place).map(str::to_owned);
+
         // tokio-postgres leaves certificates to its user.
         let (mut is_verified, mut root_file, mut others) = (false, None, Vec::new());
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
@@ -71,20 +76,25 @@ impl Address {
                 _ => others.push(pair),
             }
         }
-        let mut config: Config = format!("postgres://{place}?{}", others.join("&"))
-            .parse()
-            .map_err(|error| format!("{}. {hint}", causes(&error)))?;
+        let mut config: Config =
+            format!("postgres://{place}?{}", others.join("&")).parse().map_err(|error| match in_query {
+                // The option that it would name may be the password's second half.
+                Some(_) => "an option is unknown or wrong. In a password, write & as %26".to_owned(),
+                None => format!("{}. {hint}", causes(&error)),
+            })?;
         if config.get_hosts().is_empty() || config.get_user().is_none() {
             return Err("name a user and a host, as in postgres://USER@HOST/DATABASE".to_owned());
         }
         if is_verified && config.get_ssl_mode() == tokio_postgres::config::SslMode::Prefer {
             config.ssl_mode(tokio_postgres::config::SslMode::Require);
         }
-        Ok(Self { config, is_verified, root_file })
+        Ok(Self { config, written_password, is_verified, root_file })
     }
 
-    pub fn password(&self) -> Option<String> {
-        self.config.get_password().map(|bytes| String::from_utf8_lossy(bytes).into_owned())
+    /// The password, as the server takes it and as the URL spells it.
+    pub fn secrets(&self) -> Vec<String> {
+        let decoded = self.config.get_password().map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+        decoded.into_iter().chain(self.written_password.clone()).filter(|it| !it.is_empty()).collect()
     }
 
     pub(super) fn server(&self, lease: Duration) -> Result<Server> {

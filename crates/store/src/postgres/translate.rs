@@ -5,8 +5,10 @@ use tokio_postgres::types::{FromSql, ToSql, Type};
 use crate::db::{Cells, Value};
 use crate::{Result, StoreError};
 
-/// PostgreSQL's text cannot hold a NUL, and people's messages can. This one is set aside by Unicode for such uses.
-const NUL_STAND_IN: &str = "\u{fdd0}";
+/// PostgreSQL's text cannot hold a NUL, and people's messages can. Unicode sets this aside for a program's own use.
+const ESCAPE: char = '\u{fdd0}';
+const ESCAPED_NUL: &str = "\u{fdd0}0";
+const ESCAPED_ESCAPE: &str = "\u{fdd0}1";
 
 /// All that differs in our SQL: placeholders, hints to SQLite's planner, and the names of two functions.
 pub(super) fn statement(sql: &str) -> String {
@@ -39,14 +41,27 @@ pub(super) fn kind(value: &Value) -> Type {
 }
 
 pub(super) fn native(value: Value) -> Box<dyn ToSql + Send + Sync> {
-    let storable = |text: String| if text.contains('\0') { text.replace('\0', NUL_STAND_IN) } else { text };
     match value {
         Value::Truth(truth) => Box::new(truth),
         Value::Number(number) => Box::new(number),
-        Value::Text(text) => Box::new(text.map(storable)),
+        Value::Text(text) => Box::new(text.map(escaped)),
         Value::Bytes(bytes) => Box::new(bytes),
         Value::Numbers(list) => Box::new(list),
-        Value::Texts(list) => Box::new(Vec::from_iter(list.into_iter().map(storable))),
+        Value::Texts(list) => Box::new(Vec::from_iter(list.into_iter().map(escaped))),
+    }
+}
+
+fn escaped(text: String) -> String {
+    match text.contains('\0') || text.contains(ESCAPE) {
+        true => text.replace(ESCAPE, ESCAPED_ESCAPE).replace('\0', ESCAPED_NUL),
+        false => text,
+    }
+}
+
+fn unescaped(text: &str) -> String {
+    match text.contains(ESCAPE) {
+        true => text.replace(ESCAPED_NUL, "\0").replace(ESCAPED_ESCAPE, ESCAPE.encode_utf8(&mut [0; 4])),
+        false => text.to_owned(),
     }
 }
 
@@ -59,7 +74,7 @@ impl Cells for tokio_postgres::Row {
             Some(&Type::BOOL) => Value::Truth(get(self, column)?),
             Some(&Type::INT8) => Value::Number(get(self, column)?),
             Some(&Type::BYTEA) => Value::Bytes(get(self, column)?),
-            _ => Value::Text(get::<&str>(self, column)?.map(|text| text.replace(NUL_STAND_IN, "\0"))),
+            _ => Value::Text(get::<&str>(self, column)?.map(unescaped)),
         })
     }
 

@@ -53,7 +53,7 @@ impl Writer<'_> {
     fn attempt(&mut self, group: &mut [Job]) -> Result<()> {
         self.number += 1;
         let (db, node): (&Connection, _) = (self.link, group.first().and_then(|job| job.node));
-        let locks = Vec::from_iter(group.iter().filter_map(|job| job.lock.clone()));
+        let locks = Vec::from_iter(group.iter().flat_map(|job| job.locks.clone()));
         let mut apply = || {
             db.run("BEGIN", ())?;
             db.change("SELECT begin_write(?, ?, ?, ?)", (node, self.id, self.number, &locks))?;

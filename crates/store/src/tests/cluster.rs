@@ -63,7 +63,7 @@ async fn a_dead_nodes_work_moves_in_order_and_it_can_commit_nothing() {
     assert!(commit(&heir, reply(1, "1", "fresh")).await);
     let chat = Chat { account: Platform::TELEGRAM.into(), id: "1".into() };
     assert!(frozen.next_send(chat.clone()).await.unwrap().is_none());
-    assert_eq!(heir.next_send(chat).await.unwrap().unwrap().text, "fresh");
+    assert_eq!(heir.next_send(chat).await.unwrap().unwrap().row.text, "fresh");
 }
 
 #[tokio::test]

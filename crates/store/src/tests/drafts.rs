@@ -8,14 +8,15 @@ async fn show(store: &Store, id: i64, texts: &[&str]) {
 }
 
 async fn next(store: &Store) -> Option<OutboxRow> {
-    store.next_send(Chat { account: Platform::TELEGRAM.into(), id: "1".into() }).await.unwrap()
+    store
+        .next_send(Chat { account: Platform::TELEGRAM.into(), id: "1".into() })
+        .await
+        .unwrap()
+        .map(|next| next.row)
 }
 
 async fn sent(store: &Store, row: OutboxRow) -> OutboxRow {
-    store
-        .record_attempt(row.id, row.revision, Attempt::Sent { receipt: Some(format!("m{}", row.id)) })
-        .await
-        .unwrap();
+    store.record_attempt(&row, Attempt::Sent { receipt: Some(format!("m{}", row.id)) }).await.unwrap();
     row
 }
 
@@ -71,7 +72,7 @@ async fn edits_give_way_to_other_sends_but_their_cooldown_holds_the_chat() {
         assert_eq!(next(&store).await.unwrap().text, "other");
 
         let wait = Attempt::Retry { not_before: Millis::FOREVER, error: String::new(), unconfirmed: false };
-        store.record_attempt(1, 1, wait).await.unwrap();
+        store.record_attempt(&store.undelivered(1).await.unwrap()[0], wait).await.unwrap();
         assert_eq!(next(&store).await.unwrap().not_before, Millis::FOREVER);
     }
 }
@@ -81,7 +82,10 @@ async fn a_refused_draft_rests_until_the_answer_is_final() {
     for (store, _place) in back_ends() {
         begin_two_turns(&store).await;
         show(&store, 1, &["a"]).await;
-        store.record_attempt(1, 0, Attempt::Failed { error: "no".into() }).await.unwrap();
+        store
+            .record_attempt(&next(&store).await.unwrap(), Attempt::Failed { error: "no".into() })
+            .await
+            .unwrap();
         show(&store, 1, &["ab"]).await;
         assert!(next(&store).await.is_none());
         commit(&store, reply(1, "1", "a")).await;
@@ -109,10 +113,7 @@ async fn a_part_is_completed_before_the_next_shows_and_none_shows_behind_a_refus
         show(&store, 1, &["ab", "c"]).await;
         let edit = next(&store).await.unwrap();
         assert_eq!(edit.text, "ab");
-        store
-            .record_attempt(edit.id, edit.revision, Attempt::Failed { error: "deleted".into() })
-            .await
-            .unwrap();
+        store.record_attempt(&edit, Attempt::Failed { error: "deleted".into() }).await.unwrap();
         assert!(next(&store).await.is_none());
     }
 }

@@ -158,8 +158,9 @@ async fn pruning_keeps_seven_days_and_all_that_is_unfinished() {
         store.accept(intake(&[("1", "1", "a"), ("2", "2", "b"), ("3", "3", "unfinished")])).await.unwrap();
         commit(&store, reply(1, "1", "sent")).await;
         commit(&store, reply(2, "2", "failed")).await;
-        store.record_attempt(1, 0, Attempt::Sent { receipt: None }).await.unwrap();
-        store.record_attempt(2, 0, Attempt::Failed { error: "blocked".into() }).await.unwrap();
+        let rows = store.undelivered(2).await.unwrap();
+        store.record_attempt(&rows[0], Attempt::Sent { receipt: None }).await.unwrap();
+        store.record_attempt(&rows[1], Attempt::Failed { error: "blocked".into() }).await.unwrap();
 
         let left_after = async |days: u64| {
             store.prune(Millis::now() + Duration::from_secs(days * 24 * 3600)).await.unwrap();

@@ -22,6 +22,7 @@ fn a_url_that_could_show_its_password_is_refused_without_it() {
         "postgres://u:CANARY?x@h/d",
         "postgres://u:CANARY@h:port/d",
         "postgres://u:CANARY@h/d?sslmod=require",
+        "postgres://u@h/d?password=x&CANARY=y",
         "postgres://u:CANARY",
     ] {
         let words = Address::parse(url).err().unwrap_or_else(|| panic!("{url} was taken"));
@@ -29,8 +30,8 @@ fn a_url_that_could_show_its_password_is_refused_without_it() {
     }
     let address = Address::parse("PostgreSQL://u:a%40b@h/d?sslmode=verify-full").unwrap();
     assert_eq!(
-        (address.password().unwrap(), address.to_string()),
-        ("a@b".into(), "PostgreSQL at h:5432".into())
+        (address.secrets().join(" "), address.to_string()),
+        ("a@b a%40b".into(), "PostgreSQL at h:5432".into())
     );
 }
 

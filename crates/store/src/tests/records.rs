@@ -24,7 +24,7 @@ async fn talk(store: &Store, id: i64, chat: &str, text: &str) -> lanegate_core::
 #[tokio::test]
 async fn any_text_comes_back_as_it_was() {
     for (store, _place) in back_ends() {
-        let text = "nul \0, ?1 $1 '; -- \\u0000 \u{1f600}";
+        let text = "nul \0, \u{fdd0} \u{fdd0}0 \u{fdd0}1 \u{fdd0}\0, ?1 $1 '; -- \\u0000 \u{1f600}";
         store.accept(intake(&[("2", text, text)])).await.unwrap();
         assert_eq!(texts(&pending(&store).await), [text]);
         let session = talk(&store, 2, "1", text).await;
