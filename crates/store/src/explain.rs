@@ -52,7 +52,7 @@ impl Store {
                 return Ok(Vec::new());
             }
         }
-        let (sql, values) = filter.query(limit);
+        let (sql, values) = filter.query(limit, self.is_shared());
         let mut found = self.db.read(move |db| db.all(&sql, values, |row| explanation(db, row))).await?;
         found.sort_by_key(|message| message.inbox_id);
         Ok(found)
@@ -70,24 +70,32 @@ impl Store {
 }
 
 impl Filter {
-    /// The planner has no statistics, so it is told to walk the index of the narrowest condition.
-    fn query(self, limit: u32) -> (String, Vec<Value>) {
+    /// It walks the index of the narrowest condition, whatever a planner would guess.
+    fn query(self, limit: u32, is_postgres: bool) -> (String, Vec<Value>) {
         let (number, text) = (|id: InboxId| Value::Number(Some(id.get())), |text| Value::Text(Some(text)));
-        let order = if self.after.is_some() { "ASC" } else { "DESC" };
         let narrowest_first = [
-            ("id = ?", "NOT INDEXED", self.inbox_id.map(number)),
-            ("message_id = ?", "INDEXED BY inbox_by_message", self.message_id.map(text)),
-            ("user_id = ?", "INDEXED BY inbox_by_user", self.user_id.map(text)),
-            ("chat_id = ?", "INDEXED BY inbox_by_chat", self.chat_id.map(text)),
-            ("platform = ?", "INDEXED BY inbox_by_platform", self.platform.map(|it| text(it.to_string()))),
-            ("account = ?", "NOT INDEXED", self.account.map(text)),
-            ("id > ?", "NOT INDEXED", Some(number(self.after.unwrap_or(InboxId::new(0))))),
+            ("id", None, self.inbox_id.map(number)),
+            ("message_id", Some("inbox_by_message"), self.message_id.map(text)),
+            ("user_id", Some("inbox_by_user"), self.user_id.map(text)),
+            ("chat_id", Some("inbox_by_chat"), self.chat_id.map(text)),
+            ("platform", Some("inbox_by_platform"), self.platform.map(|it| text(it.to_string()))),
+            ("account", None, self.account.map(text)),
         ];
         let set = Vec::from_iter(narrowest_first.into_iter().filter(|(.., value)| value.is_some()));
-        let (index, conditions) =
-            (set.first().map_or("", |it| it.1), Vec::from_iter(set.iter().map(|it| it.0)));
-        let sql = format!("{SELECT} {index} WHERE {} ORDER BY id {order} LIMIT ?", conditions.join(" AND "));
-        (sql, set.into_iter().filter_map(|it| it.2).chain([Value::Number(Some(limit.into()))]).collect())
+        let mut conditions =
+            Vec::from_iter((3..).zip(&set).map(|(place, (column, ..))| format!("{column} = ?{place}")));
+        let mut order = format!("id {}", if self.after.is_some() { "ASC" } else { "DESC" });
+        let narrowest = set.first().and_then(|&(column, index, _)| Some((column, index?)));
+        // PostgreSQL takes no hints, but only that index gives this order.
+        if let Some((column, _)) = narrowest.filter(|_| is_postgres && self.after.is_none()) {
+            (conditions[0], order) =
+                (format!("{column} BETWEEN ?3 AND ?3"), format!("{column} DESC, id DESC"));
+        }
+        conditions.push("id > ?1".to_owned());
+        let hint = narrowest.map_or("NOT INDEXED".to_owned(), |(_, index)| format!("INDEXED BY {index}"));
+        let sql = format!("{SELECT} {hint} WHERE {} ORDER BY {order} LIMIT ?2", conditions.join(" AND "));
+        let bounds = [number(self.after.unwrap_or(InboxId::new(0))), Value::Number(Some(limit.into()))];
+        (sql, bounds.into_iter().chain(set.into_iter().filter_map(|it| it.2)).collect())
     }
 }
 
