@@ -79,6 +79,7 @@ impl Services {
             let sends =
                 self.webhook_rows(occasion, Event::SessionStart, || payload::session_start(&session, model));
             if persistently(|| self.store.start_session(record.clone(), sends.clone())).await? {
+                internal::fail_point("after_session_start");
                 sends.iter().for_each(|send| self.post.wake(&send.route));
                 self.hooks.session_started(occasion, &session);
                 return Ok(record);

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use lanegate_core::internal::fail_point;
 use lanegate_core::{ChatType, Reply, Route, SendKind, SessionId, SessionSource};
 use lanegate_hooks::Occasion;
 use lanegate_store::{Commit, RETENTION, Send, StoreError};
@@ -135,7 +136,9 @@ impl Services {
     /// Commits, however long the store is unavailable, and starts delivery. False if a stop came first.
     pub(crate) async fn commit(&self, commit: Commit) -> Result<bool, StoreError> {
         let commit = Arc::new(commit);
+        fail_point("before_commit");
         let applied = self.store.commit_persistently(commit.clone()).await?;
+        fail_point("after_commit");
         commit.sends.iter().for_each(|send| self.post.wake(&send.route));
         Ok(applied)
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::internal::{self, BatchParts, InboxHost};
+use lanegate_core::internal::{self, BatchParts, InboxHost, fail_point};
 use lanegate_core::{Account, CommandInfo, Health, Inbound, InboxError, Outcome, async_trait};
 use lanegate_store::{ChatMove, Intake};
 use tokio::time::timeout;
@@ -45,7 +45,9 @@ impl InboxHost for Ingest {
             cursors: batch.cursors,
         };
         drop(self.shared.prompt_receipts.write().await);
+        intake.arrivals.iter().for_each(|_| fail_point("before_accept"));
         if services.store.accept(intake).await.map_err(internal::inbox_error)? > 0 {
+            fail_point("after_accept");
             self.shared.schedule.notify_one();
         }
         Ok(())

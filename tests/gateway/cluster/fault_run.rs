@@ -9,7 +9,7 @@ use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 
 use super::{Cluster, Node, SHORT_LEASE};
-use crate::support::{eventually, patiently};
+use crate::support::{eventually, patiently, setting};
 
 const CHATS: std::ops::Range<i64> = 1..13;
 /// In each chat and round: before the fault, and while it lasts.
@@ -36,7 +36,6 @@ struct Run {
 
 #[tokio::test]
 async fn three_nodes_lose_repeat_and_reorder_no_turn_under_any_fault() {
-    let setting = |name, usual: u64| std::env::var(name).map_or(usual, |it| it.parse().unwrap());
     let (seed, rounds) = (setting("LANEGATE_FAULT_SEED", 1), setting("LANEGATE_FAULT_ROUNDS", 5) as usize);
     let config = "telegram.allow_all = true\ntelegram.streaming = false\nagent.history_chars = 10000000";
     let Some(cluster) = Cluster::new(&format!("{SHORT_LEASE}\n{config}")).await else { return };

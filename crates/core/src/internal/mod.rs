@@ -4,6 +4,7 @@
 
 mod alert;
 mod build;
+mod fail_point;
 mod finding;
 mod host;
 pub mod markup;
@@ -16,6 +17,7 @@ mod turn;
 
 pub use self::alert::{Alert, alert, with_alert};
 pub use self::build::*;
+pub use self::fail_point::fail_point;
 pub use self::finding::Finding;
 pub use self::host::*;
 pub use self::records::*;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use lanegate_core::internal::{self, Extras, Instead, Millis};
+use lanegate_core::internal::{self, Extras, Instead, Millis, fail_point};
 use lanegate_core::{InboxId, Pace, Receipt, SendError, SendKind};
 use lanegate_store::{
     Attempt, Chat, ChatMove, Commit, Hint, Intake, NextSend, OutboxRow, Part, Send, StoreError, persistently,
@@ -50,12 +50,14 @@ pub(super) async fn deliver(shared: &Shared, chat: &Chat) -> Result<(), StoreErr
             continue;
         }
 
+        fail_point("before_send");
         let sent = AssertUnwindSafe(send(shared, &row)).catch_unwind().await;
         let sent = sent.unwrap_or_else(|panic| {
             let fault = format!("the adapter panicked: {}", internal::panic_text(&*panic));
             Some((Err(SendError::Rejected(fault)), Pace::default()))
         });
         let Some((result, pace)) = sent else { break };
+        fail_point("after_send");
         let attempt = judge(&row, &result, Millis::now(), &services.settings.secrets);
         let inbox_id = row.inbox_id.map(InboxId::get);
         let result_name = match &attempt {
@@ -89,6 +91,7 @@ pub(super) async fn deliver(shared: &Shared, chat: &Chat) -> Result<(), StoreErr
         } else {
             record.await?;
         }
+        fail_point("after_receipt");
         if let (Attempt::Failed { .. }, Some(Instead::File(_))) = (&attempt, &row.extras.instead) {
             tell_of_lost_file(shared, &row).await?;
         }

@@ -1,0 +1,10 @@
+//! The two promises to users: programs keep working, and stored data opens. `tests/promises` holds what is promised.
+
+mod stored;
+mod surface;
+
+use std::path::PathBuf;
+
+fn promised(name: &str) -> PathBuf {
+    [env!("CARGO_MANIFEST_DIR"), "tests/promises", name].iter().collect()
+}
