@@ -59,6 +59,18 @@ impl Gateway {
     }
 
     /// Adds a layer inside the lane, around `post_gateway_admission` and the agent. It sees no commands.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// use lanegate::Gateway;
+    /// use tower::limit::ConcurrencyLimitLayer;
+    /// use tower::timeout::TimeoutLayer;
+    ///
+    /// let gateway = Gateway::new()
+    ///     .layer_after_lane(ConcurrencyLimitLayer::new(4))
+    ///     .layer_after_lane(TimeoutLayer::new(Duration::from_secs(90)));
+    /// ```
     pub fn layer_after_lane<L>(mut self, layer: L) -> Self
     where
         L: Layer<SlotService<Admitted>> + Send + Sync + 'static,
@@ -80,6 +92,17 @@ impl Gateway {
     }
 
     /// Starts what `lanegate --home HOME run` would, on your tokio runtime, with no logger or signal handler.
+    ///
+    /// ```no_run
+    /// # async fn serve() -> Result<(), lanegate::BoxError> {
+    /// let running = lanegate::Gateway::new().start("/srv/bot").await?;
+    /// tokio::select! {
+    ///     error = running.failed() => eprintln!("{error}"),
+    ///     _ = tokio::signal::ctrl_c() => {}
+    /// }
+    /// Ok(running.shutdown().await?)
+    /// # }
+    /// ```
     pub async fn start(self, home: impl Into<PathBuf>) -> Result<Running, Error> {
         let home = home.into();
         let start = async {

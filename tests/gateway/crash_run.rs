@@ -7,12 +7,12 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use lanegate_test_support::setting;
 use lanegate_testkit::Record;
 use lanegate_testkit::conformance::{Person, Place, StandIn};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
-use crate::support::setting;
 use crate::world::{Process, World};
 
 const FAIL_POINTS: [&str; 7] = [

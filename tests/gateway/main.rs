@@ -15,6 +15,7 @@ mod backup;
 mod browser;
 mod busy;
 mod buttons;
+mod clock;
 #[cfg(feature = "postgres")]
 mod cluster;
 mod compaction;

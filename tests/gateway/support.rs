@@ -120,11 +120,6 @@ pub(crate) fn has_program(name: &str) -> bool {
     is_here
 }
 
-/// For a run that can be made longer, or given another seed.
-pub(crate) fn setting(variable: &str, usual: u64) -> u64 {
-    std::env::var(variable).map_or(usual, |text| text.parse().unwrap())
-}
-
 /// For a program that cannot be told to take any port.
 pub(crate) fn free_port() -> u16 {
     std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()

@@ -8,6 +8,19 @@ use crate::internal::{DraftHost, Meter, TurnHost};
 use crate::{Attachment, Entry, MessageEvent, Reply, SessionId};
 
 /// What answers messages. The gateway stops a turn by dropping its future.
+///
+/// ```
+/// use lanegate_core::{Agent, AgentError, Answer, Turn, async_trait};
+///
+/// struct Counter;
+///
+/// #[async_trait]
+/// impl Agent for Counter {
+///     async fn respond(&self, turn: Turn) -> Result<Answer, AgentError> {
+///         Ok(Answer::new(format!("That was {} words.", turn.prompt().split_whitespace().count())))
+///     }
+/// }
+/// ```
 #[async_trait]
 pub trait Agent: Send + Sync + 'static {
     /// The name that `/status` and hooks show, such as the model's.

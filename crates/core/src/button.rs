@@ -7,6 +7,16 @@ use crate::{MessageEvent, Session, SessionSource};
 /// A press is authorized like a message. It goes to the [`on_button`](crate::Hooks::on_button) hook of the plugin
 /// that sent the button; if there is none, the value goes on as the presser's message. The first press uses up all
 /// of a reply's buttons but the [repeatable](Self::repeatable) ones.
+///
+/// ```
+/// # use lanegate_core::{Button, Hooks, Reply};
+/// # fn register(hooks: &mut Hooks) {
+/// hooks.command("deploy", "Deploy main", |_, _| async {
+///     Ok(Some(Reply::plain("Where to?").with_button(Button::new("Staging", "staging"))))
+/// });
+/// hooks.on_button(|press, _| async move { Ok(Some(format!("Deploying to {}.", press.button().value()).into())) });
+/// # }
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Button {
     label: String,

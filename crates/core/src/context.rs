@@ -62,6 +62,14 @@ impl Context {
     /// Commits a reply to the outbox, from where it is delivered even across a crash.
     ///
     /// Of this plugin's sends with one `idempotency_key`, only the first in 7 days goes out.
+    ///
+    /// ```
+    /// # use lanegate_core::{Context, HookResult, Route};
+    /// async fn report_is_ready(ctx: &Context, job: &str) -> HookResult {
+    ///     let route: Route = ctx.state().get(&format!("job/{job}")).await?.ok_or("no such job")?;
+    ///     Ok(ctx.send(&route, "Your report is ready.", Some(job)).await?)
+    /// }
+    /// ```
     pub async fn send(
         &self,
         route: &Route,

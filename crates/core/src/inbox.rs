@@ -48,6 +48,16 @@ impl fmt::Debug for Inbox {
 }
 
 /// What one poll or event brought. It is committed whole or not at all.
+///
+/// ```
+/// # use lanegate_core::{Batch, Inbound, Inbox, InboxError};
+/// async fn take(inbox: &Inbox, page: Vec<Inbound>, next_page: &str) -> Result<(), InboxError> {
+///     let mut batch = Batch::default();
+///     page.into_iter().for_each(|message| batch.push(message));
+///     batch.set_cursor("page", next_page);
+///     inbox.accept(batch).await
+/// }
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct Batch(BatchParts);
 

@@ -58,6 +58,14 @@ impl Quote {
 }
 
 /// A message as an adapter hands it over.
+///
+/// ```
+/// use lanegate_core::{Addressee, ChatType, Inbound, Platform, SessionSource};
+///
+/// let source = SessionSource::new(Platform::new("irc"), ChatType::Group, "#ops").with_user("u1");
+/// let message = Inbound::new(source, "17", "is the build green?").with_addressee(Addressee::Bot);
+/// assert_eq!(message.source().message_id(), Some("17"));
+/// ```
 #[derive(Clone, Debug)]
 pub struct Inbound {
     source: StoredSource,

@@ -79,11 +79,37 @@ impl Hooks {
     }
 
     /// Reads `[plugins.settings.NAME.config]`, which is an empty table when the file has none.
+    ///
+    /// ```
+    /// # use lanegate_core::{HookResult, Hooks};
+    /// #[derive(serde::Deserialize)]
+    /// struct Config {
+    ///     per_day: Option<u32>,
+    /// }
+    ///
+    /// # fn register(hooks: &mut Hooks) -> HookResult {
+    /// let per_day = hooks.config::<Config>()?.per_day.unwrap_or(50);
+    /// # Ok(())
+    /// # }
+    /// ```
     pub fn config<T: DeserializeOwned>(&self) -> HookResult<T> {
         T::deserialize(&self.config).map_err(|error| format!("its config is wrong: {error}").into())
     }
 
     /// Sees every message addressed to the bot before Auth does: strangers', commands and mid-turn ones too.
+    ///
+    /// ```
+    /// # use lanegate_core::{Dispatch, Hooks};
+    /// # fn register(hooks: &mut Hooks) {
+    /// hooks.pre_gateway_dispatch(|message, _| async move {
+    ///     Ok(match message.text() {
+    ///         "start over" => Dispatch::rewrite("/new"),
+    ///         text if text.contains("free crypto") => Dispatch::skip("spam"),
+    ///         _ => Dispatch::Abstain,
+    ///     })
+    /// });
+    /// # }
+    /// ```
     pub fn pre_gateway_dispatch<F>(
         &mut self,
         hook: impl Fn(MessageEvent, Context) -> F + Send + Sync + 'static,
@@ -104,6 +130,15 @@ impl Hooks {
     }
 
     /// Sees all text before it enters the outbox, except what this hook sends itself.
+    ///
+    /// ```
+    /// # use lanegate_core::{Hooks, SendVerdict};
+    /// # fn register(hooks: &mut Hooks) {
+    /// hooks.pre_gateway_send(|send, _| async move {
+    ///     Ok(SendVerdict::rewrite(send.text().replace("corp.internal", "example.org")))
+    /// });
+    /// # }
+    /// ```
     pub fn pre_gateway_send<F>(&mut self, hook: impl Fn(SendEvent, Context) -> F + Send + Sync + 'static)
     where
         F: Future<Output = HookResult<SendVerdict>> + Send + 'static,
@@ -112,6 +147,16 @@ impl Hooks {
     }
 
     /// Runs when a session is torn down. A reply goes to the chat that owns it, and not into the transcript.
+    ///
+    /// ```
+    /// # use lanegate_core::{Hooks};
+    /// # fn register(hooks: &mut Hooks) {
+    /// hooks.on_session_finalize(|ending, _| async move {
+    ///     let turns = ending.session().turns();
+    ///     Ok(ending.is_final().then(|| format!("Closed after {turns} turns.").into()))
+    /// });
+    /// # }
+    /// ```
     pub fn on_session_finalize<F>(
         &mut self,
         hook: impl Fn(SessionFinalize, Context) -> F + Send + Sync + 'static,
@@ -123,6 +168,15 @@ impl Hooks {
 
     /// Sees the command `name`, or with `*` every command, once its sender is known to be allowed to use it. It has
     /// 1 s to decide, and then the command runs. For `/stop` it only observes.
+    ///
+    /// ```
+    /// # use lanegate_core::{CommandVerdict, Hooks};
+    /// # fn register(hooks: &mut Hooks) {
+    /// hooks.on_command("new", |call, _| async move {
+    ///     Ok(if call.is_admin() { CommandVerdict::Allow } else { CommandVerdict::deny(None) })
+    /// });
+    /// # }
+    /// ```
     pub fn on_command<F>(
         &mut self,
         name: &str,
@@ -211,6 +265,17 @@ impl Hooks {
 
     /// Adds the chat command `/name`, also written `!name`. A name has up to 32 lower-case letters, digits, `_`
     /// and `-`. The command does not wait for a running turn.
+    ///
+    /// ```
+    /// # use lanegate_core::{CommandCall, Context, Hooks};
+    /// # fn register(hooks: &mut Hooks) {
+    /// let set_topic = |call: CommandCall, ctx: Context| async move {
+    ///     ctx.state().set("topic", call.args(), None).await?;
+    ///     Ok(Some("Noted.".into()))
+    /// };
+    /// hooks.command("topic", "Set today's topic", set_topic).admin_only();
+    /// # }
+    /// ```
     pub fn command<F>(
         &mut self,
         name: &str,

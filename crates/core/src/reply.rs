@@ -4,6 +4,14 @@ use crate::internal::markup;
 use crate::{Button, Chunk, File};
 
 /// Something to say in a chat. Strings convert into Markdown replies.
+///
+/// ```
+/// use lanegate_core::{File, Reply};
+///
+/// let reply = Reply::from("**Done.**").with_file(File::new("report.csv", "day,turns"));
+/// assert!(reply.is_markdown());
+/// assert_eq!(reply.files()[0].name(), "report.csv");
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Reply {
     text: String,

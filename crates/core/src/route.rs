@@ -62,6 +62,15 @@ impl fmt::Display for Account {
 }
 
 /// Where a send goes: an account, a chat and perhaps a thread. It can be stored as JSON and used much later.
+///
+/// ```
+/// use lanegate_core::{Platform, Route};
+///
+/// let topic = Route::new(Platform::TELEGRAM, "-1001").with_thread("7");
+/// let stored = serde_json::to_string(&topic)?;
+/// assert_eq!(serde_json::from_str::<Route>(&stored)?, topic);
+/// # Ok::<(), serde_json::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Route {
     #[serde(flatten)]

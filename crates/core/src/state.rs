@@ -45,6 +45,18 @@ impl State {
     ///
     /// Where the context belongs to a message, it counts once per message and key: a hook that runs again
     /// after a crash gets the same sum as before.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use lanegate_core::{Admission, Hooks};
+    /// # fn register(hooks: &mut Hooks) {
+    /// hooks.post_gateway_admission(|message, ctx| async move {
+    ///     let key = format!("asked/{}", message.session_key());
+    ///     let asked = ctx.state().increment(&key, 1, Some(Duration::from_hours(24))).await?;
+    ///     Ok(if asked > 50 { Admission::reply("That is all for today.") } else { Admission::Pass })
+    /// });
+    /// # }
+    /// ```
     pub async fn increment(
         &self,
         key: &str,

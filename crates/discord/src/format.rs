@@ -44,4 +44,18 @@ mod tests {
         assert!(chunks.iter().all(|chunk| chunk.text().len() <= MAX_LENGTH));
         assert_eq!(chunks.iter().map(Chunk::text).collect::<String>(), "\\*".repeat(MAX_LENGTH));
     }
+
+    #[test]
+    fn fuzzed_markdown_fits_and_keeps_its_faces() {
+        lanegate_test_support::fuzz(lanegate_test_support::MARKDOWN, |text| {
+            for chunks in [Reply::markdown(text), Reply::plain(text)].iter().map(render) {
+                let texts = Vec::from_iter(chunks.iter().map(Chunk::text));
+                assert!(
+                    texts.iter().all(|it| it.encode_utf16().count() <= MAX_LENGTH && !it.trim().is_empty())
+                );
+                // A fence's first line is repeated with each part of it.
+                assert!(texts.concat().matches('😀').count() >= text.matches('😀').count());
+            }
+        });
+    }
 }

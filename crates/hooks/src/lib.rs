@@ -7,6 +7,8 @@
 mod decide;
 pub mod dialect;
 mod external;
+#[cfg(test)]
+mod fuzzing;
 pub mod hermes;
 pub mod imported;
 mod observe;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use lanegate_core::internal::Millis;
 use lanegate_pipeline::{MediaSettings, expiries};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use crate::runtime::POLL;
 use crate::shared::Shared;
@@ -15,6 +15,7 @@ use crate::work::Term;
 /// Pruning waits a little after a start, so that it does not compete with the backlog.
 const FIRST_PRUNE: Duration = Duration::from_secs(2);
 const PRUNE_GAP: Duration = Duration::from_secs(3600);
+const CLOCK_JUMP: Duration = Duration::from_secs(2);
 
 pub(crate) async fn expire_sessions(shared: Arc<Shared>, term: Term) {
     while !shared.turns.is_closed() {
@@ -62,4 +63,29 @@ async fn remove_old_files(media: &MediaSettings) -> io::Result<()> {
         }
     }
     result
+}
+
+/// Deadlines run on the monotonic clock, but what is stored is on the wall's. When that is set back, waits that have
+/// begun must not grow by as much.
+pub(crate) async fn watch_clock(shared: Arc<Shared>) {
+    let (mut wall, mut steady) = (Millis::now(), Instant::now());
+    loop {
+        sleep(POLL).await;
+        let expected = wall + steady.elapsed();
+        (wall, steady) = (Millis::now(), Instant::now());
+        let (ahead, back) = (wall.since(expected), expected.since(wall));
+        if ahead >= CLOCK_JUMP {
+            let seconds = ahead.as_secs();
+            tracing::warn!(
+                "the clock has jumped {seconds} s ahead, so messages, sessions and pauses count as that much older"
+            );
+        } else if back >= CLOCK_JUMP {
+            shared.outlets.cooldowns.alter_all(|_, until| until - back);
+            shared.services().prompts.rewind(back);
+            if let Err(error) = shared.store.rewind_sends(shared.scope.clone(), back).await {
+                tracing::warn!("waiting sends were not brought forward: {error}");
+            }
+            tracing::warn!("the clock has jumped {} s back", back.as_secs());
+        }
+    }
 }

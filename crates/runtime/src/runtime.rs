@@ -95,6 +95,7 @@ impl Runtime {
             platforms.into_iter().collect(),
         ));
 
+        tasks.spawn(housekeeping::watch_clock(shared.clone()));
         tasks.spawn(housekeeping::prune(shared.clone()));
         tasks.spawn(housekeeping::prune_media(shared.clone()));
         let stack = stack(&shared.services().settings, slots);

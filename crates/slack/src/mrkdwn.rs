@@ -147,4 +147,19 @@ mod tests {
         let sent = "a &lt; b &amp;amp; <http://x.org|x.org> <https://y.org|docs> <#C1|ops> <!here> <@U1> <mailto:a@b.c|a@b.c>";
         assert_eq!(read(sent), "a < b &amp; x.org docs (https://y.org) #ops @here <@U1> a@b.c");
     }
+
+    #[test]
+    fn fuzzed_markdown_fits_and_pings_nobody() {
+        lanegate_test_support::fuzz(lanegate_test_support::MARKDOWN, |text| {
+            read(text);
+            for chunk in [Reply::markdown(text), Reply::plain(text)].iter().flat_map(render) {
+                assert!(utf16_length(chunk.text()) <= MAX_LENGTH && !chunk.text().trim().is_empty());
+                assert!(
+                    ["<!", "<@", "<#"].iter().all(|ping| !chunk.text().contains(ping)),
+                    "{}",
+                    chunk.text()
+                );
+            }
+        });
+    }
 }

@@ -1,5 +1,7 @@
 //! Sends that wait, and what became of them.
 
+use std::time::Duration;
+
 use lanegate_core::internal::{Extras, Millis};
 use lanegate_core::{Account, InboxId, Route, SendKind};
 use serde::{Deserialize, Serialize};
@@ -193,6 +195,12 @@ impl Store {
         let sql = "UPDATE outbox SET state = 'pending', not_before = 0, unconfirmed = 0, queued_at = ?2, settled_at = NULL
                    WHERE state IN ('pending', 'failed') AND id BETWEEN coalesce(?1, 0) AND coalesce(?1, 9223372036854775807)";
         self.db.write(move |db| db.change(sql, (id, Millis::now().0))).await
+    }
+
+    /// For when the clock has been set back.
+    pub async fn rewind_sends(&self, scope: Scope, by: Duration) -> Result<()> {
+        let sql = "UPDATE outbox SET not_before = not_before - ?1 WHERE scope = ?2 AND state = 'pending' AND not_before > ?1";
+        self.db.write(move |db| db.run(sql, ((Millis(0) + by).0, scope.as_str()))).await
     }
 
     /// Gives up one undelivered send, or all of them. Says how many there were.

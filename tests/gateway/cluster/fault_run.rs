@@ -3,13 +3,13 @@
 
 use std::time::Duration;
 
-use lanegate_test_postgres::Cable;
+use lanegate_test_support::{Cable, setting};
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 
 use super::{Cluster, Node, SHORT_LEASE};
-use crate::support::{eventually, patiently, setting};
+use crate::support::{eventually, patiently};
 
 const CHATS: std::ops::Range<i64> = 1..13;
 /// In each chat and round: before the fault, and while it lasts.

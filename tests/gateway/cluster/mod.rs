@@ -7,7 +7,7 @@ mod takeover;
 
 use std::ops::{Deref, DerefMut};
 
-use lanegate_test_postgres::Postgres;
+use lanegate_test_support::Postgres;
 
 use crate::support::eventually;
 use crate::world::{Process, World};

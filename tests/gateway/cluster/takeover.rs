@@ -1,6 +1,6 @@
 //! Nodes that die, freeze, stop, or lose their database.
 
-use lanegate_test_postgres::Cable;
+use lanegate_test_support::Cable;
 use lanegate_testkit::Fault;
 use serde_json::json;
 

@@ -72,7 +72,7 @@ async fn a_home_of_format_1_opens_whole_on_sqlite() {
 #[cfg(feature = "postgres")]
 #[tokio::test]
 async fn a_home_of_format_1_opens_whole_on_postgresql() {
-    let Some(database) = lanegate_test_postgres::Postgres::start() else { return };
+    let Some(database) = lanegate_test_support::Postgres::start() else { return };
     database.sql(&stored("postgres.sql"));
     opens_whole(home(&format!("store.url = '{}'", database.url())).await).await;
 }

@@ -14,6 +14,43 @@ use crate::{Account, Inbox, Reply, Route};
 
 /// One bot account on one platform. Access, order, retries, backoff and pacing are the gateway's work, not the
 /// adapter's. What an adapter cannot do, the gateway does in text.
+///
+/// ```
+/// use lanegate_core::{
+///     Account, Adapter, AdapterError, ChatType, Inbound, Inbox, Outbound, Platform, Receipt, SendError,
+///     SessionSource, async_trait,
+/// };
+/// # struct Page { id: String, from: String, text: String }
+/// # struct Client;
+/// # impl Client {
+/// #     async fn next(&self) -> Result<Page, String> { Err("closed".into()) }
+/// #     async fn confirm(&self, _: &str) {}
+/// #     async fn post(&self, _: &str, _: &str) -> Result<String, String> { Err("closed".into()) }
+/// # }
+///
+/// struct Pager(Client);
+///
+/// #[async_trait]
+/// impl Adapter for Pager {
+///     fn account(&self) -> Account {
+///         Platform::new("pager").into()
+///     }
+///
+///     async fn receive(&self, inbox: Inbox) -> Result<(), AdapterError> {
+///         loop {
+///             let page = self.0.next().await.map_err(AdapterError::passing)?;
+///             let source = SessionSource::new(self.account(), ChatType::Dm, &page.from).with_user(&page.from);
+///             inbox.accept(Inbound::new(source, &page.id, page.text)).await?;
+///             self.0.confirm(&page.id).await;
+///         }
+///     }
+///
+///     async fn send(&self, message: &Outbound) -> Result<Receipt, SendError> {
+///         let posted = self.0.post(message.route().chat_id(), message.text()).await;
+///         posted.map(Receipt::new).map_err(SendError::Unconfirmed)
+///     }
+/// }
+/// ```
 #[async_trait]
 pub trait Adapter: Send + Sync + 'static {
     /// The account that it serves.

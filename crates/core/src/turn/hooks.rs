@@ -13,6 +13,19 @@ use crate::{
 impl Hooks {
     /// Gives the agent a tool. `parameters` is the JSON Schema of its arguments. The model is told the handler's text,
     /// or its error. A name has up to 64 letters, digits, `_` and `-`.
+    ///
+    /// ```
+    /// # use lanegate_core::{Hooks};
+    /// # fn register(hooks: &mut Hooks) {
+    /// let schema = serde_json::json!({ "type": "object", "properties": { "key": { "type": "string" } } });
+    /// hooks
+    ///     .tool("recall", "Look up a stored note", schema, |call, ctx| async move {
+    ///         let note = ctx.state().get(call.arg("key").ok_or("`key` is missing")?).await?;
+    ///         Ok(note.unwrap_or_default())
+    ///     })
+    ///     .read_only();
+    /// # }
+    /// ```
     pub fn tool<F>(
         &mut self,
         name: &str,
@@ -32,6 +45,16 @@ impl Hooks {
     }
 
     /// Sees each tool call before any approval, and may block it, change it, or have a person asked.
+    ///
+    /// ```
+    /// # use lanegate_core::{Hooks, ToolVerdict};
+    /// # fn register(hooks: &mut Hooks) {
+    /// hooks.pre_tool_call(|call, _| async move {
+    ///     let forces = call.name == "terminal" && call.arg("command").is_some_and(|it| it.contains("--force"));
+    ///     Ok(if forces { ToolVerdict::block("Nothing is forced here.") } else { ToolVerdict::Pass })
+    /// });
+    /// # }
+    /// ```
     pub fn pre_tool_call<F>(
         &mut self,
         hook: impl Fn(TurnEvent<ToolCall>, Context) -> F + Send + Sync + 'static,

@@ -155,3 +155,36 @@ fn read_line() -> std::io::Result<String> {
     let mut line = String::new();
     std::io::stdin().lock().take(1 << 20).read_line(&mut line).map(|_| line)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fuzzed_request_ends_in_an_error_and_never_in_a_panic() {
+        let samples = [
+            r#"{"method": "send", "params": {"context": [1, ["p"], 2], "route": {"platform": "telegram", "chat_id": 1, "thread_id": ""},
+                "text": "t", "buttons": [{"label": "l"}], "idempotency_key": "k"}}"#,
+            r#"{"method": "inject_message", "params": {"source": {"platform": "slack", "chat_id": "C", "chat_type": "dm"}, "text": "t"}}"#,
+            r#"{"method": "pause", "params": {"session_key": "k", "until": 1e9}}"#,
+            r#"{"method": "state_increment", "params": {"key": "k", "by": 2, "expires_in": 0.5}}"#,
+            r#"{"method": "append_transcript", "params": {"session_id": "s", "role": "user", "content": "c", "limit": 3}}"#,
+        ];
+        let caller = Caller {
+            plugin: "p".into(),
+            profile: "p".into(),
+            inbox_id: None,
+            node: None,
+            inside_send_hooks: Vec::new(),
+        };
+        // With no gateway behind it, a request that is understood fails too.
+        let methods = Methods { context: internal::context(None, caller), has_terminal: Arc::default() };
+        let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+        lanegate_test_support::fuzz(&samples, |line| {
+            let request: Value = serde_json::from_str(line).unwrap_or_default();
+            let answer =
+                methods.serve(request["method"].as_str().unwrap_or_default(), request["params"].clone());
+            assert!(runtime.block_on(answer).is_err());
+        });
+    }
+}

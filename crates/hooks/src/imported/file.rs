@@ -42,7 +42,7 @@ impl HookFile {
         text.map_err(|fault| FileError(format!("{}: {fault}", path.display())))
     }
 
-    pub(super) fn parse(path: &Path, text: &str, dialect: &'static Dialect) -> Result<Self, FileError> {
+    pub(crate) fn parse(path: &Path, text: &str, dialect: &'static Dialect) -> Result<Self, FileError> {
         let is_toml = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml"));
         let root =
             if is_toml { Node::from_toml(text) } else { Node::from_json(text, dialect.allows_comments) };

@@ -71,4 +71,17 @@ mod tests {
             assert_eq!(read(prose), None, "{prose}");
         }
     }
+
+    #[test]
+    fn a_fuzzed_command_has_a_plain_name_and_the_end_of_its_text() {
+        lanegate_test_support::fuzz(&["/Stop@some_bot", " !pause here 2h", "/approve all always"], |text| {
+            if let Some(Invocation { name, args }) = Invocation::of_any_name(text) {
+                assert!(
+                    name.len() <= MAX_NAME_CHARS
+                        && name.bytes().all(|it| it.is_ascii_graphic() && !it.is_ascii_uppercase())
+                );
+                assert!(text.trim_end().ends_with(args));
+            }
+        });
+    }
 }

@@ -5,6 +5,7 @@ mod ask;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use lanegate_core::internal::{Millis, PromptPart};
 use lanegate_core::{InboxId, InputKind, MessageEvent, Route};
@@ -120,6 +121,13 @@ impl Prompts {
         self.find(&part.request_id)
             .into_iter()
             .for_each(|prompt| drop(prompt.resolution.set(Resolution::Undelivered)));
+    }
+
+    /// For when the clock has been set back, or every answer would seem to come before its prompt.
+    pub fn rewind(&self, by: Duration) {
+        for prompt in self.open() {
+            prompt.state.lock().sent_at.iter_mut().for_each(|at| *at = *at - by);
+        }
     }
 
     /// For a console with nobody at it.

@@ -34,7 +34,6 @@ pub(crate) struct Backend {
 }
 
 /// What a back end has only if nodes can share it.
-#[cfg_attr(not(feature = "postgres"), expect(dead_code))]
 pub(crate) struct Sharing {
     /// A writer of its own, so that the intake lock is never held through other work.
     pub(crate) intake: mpsc::Sender<Job>,

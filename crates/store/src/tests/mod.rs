@@ -16,7 +16,7 @@ use lanegate_core::{
     ChatType, Chunk, Inbound, InboxId, Outcome, Platform, Route, SendKind, SessionKey, SessionSource,
 };
 #[cfg(feature = "postgres")]
-use lanegate_test_postgres::Postgres;
+use lanegate_test_support::Postgres;
 use tempfile::TempDir;
 
 use crate::*;

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use lanegate_test_postgres::{Cable, PASSWORD};
+use lanegate_test_support::{Cable, PASSWORD};
 
 use super::*;
 

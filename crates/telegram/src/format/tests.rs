@@ -162,3 +162,13 @@ fn any_markdown_splits_into_valid_chunks_that_keep_its_text() {
         assert_eq!(ink(&shown), ink(&whole), "seed {seed}");
     }
 }
+
+#[test]
+fn fuzzed_markdown_fits_and_closes_its_tags() {
+    lanegate_test_support::fuzz(lanegate_test_support::MARKDOWN, |text| {
+        for html in chunks(text) {
+            assert!(units(&html) <= MAX_LENGTH && !without_tags(&html).trim().is_empty());
+            assert_eq!(html.matches('<').count(), 2 * html.matches("</").count(), "{html}");
+        }
+    });
+}

@@ -15,6 +15,26 @@ use crate::{Posted, Record};
 
 /// A Bot API server for one bot, `@test_bot`. Like the real one, it keeps updates until they are confirmed, and
 /// refuses broken HTML, texts that are blank or too long, and General's thread id.
+///
+/// ```no_run
+/// use lanegate_testkit::{FakeModel, FakeTelegram, Script};
+///
+/// # async fn test(home: &std::path::Path) -> Result<(), lanegate::BoxError> {
+/// let (telegram, model) = (FakeTelegram::start().await, FakeModel::start().await);
+/// let config = format!(
+///     "telegram = {{ token = '{}', api_url = '{}', allow_users = [7] }}
+///      agent = {{ provider = 'openai', model = 'any', base_url = '{}' }}",
+///     telegram.token(), telegram.url(), model.url(),
+/// );
+/// std::fs::write(home.join("config.toml"), config)?;
+/// let running = lanegate::Gateway::new().start(home).await?;
+///
+/// model.script("weather", Script::Answer("Rain.".into()));
+/// telegram.say(7, "How is the weather?");
+/// telegram.wait_for("Rain.").await;
+/// # Ok(running.shutdown().await?)
+/// # }
+/// ```
 pub struct FakeTelegram {
     server: Server,
     shared: Arc<Shared>,

@@ -1,9 +1,4 @@
-//! A throwaway PostgreSQL server on loopback. All of it blocks, and panics when something fails.
-
-#![cfg(unix)]
-#![expect(clippy::unwrap_used, reason = "it runs only in tests")]
-
-mod cable;
+//! A throwaway PostgreSQL server on loopback.
 
 use std::io::Write;
 use std::net::TcpListener;
@@ -13,8 +8,6 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use tempfile::TempDir;
-
-pub use self::cable::Cable;
 
 pub const PASSWORD: &str = "CANARY-database-password";
 /// PostgreSQL refuses to run as root.
@@ -116,7 +109,7 @@ impl Drop for Postgres {
     }
 }
 
-fn url(port: u16) -> String {
+pub(crate) fn url(port: u16) -> String {
     format!("postgres://lanegate:{PASSWORD}@127.0.0.1:{port}/postgres")
 }
 

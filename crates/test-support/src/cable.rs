@@ -42,7 +42,7 @@ impl Cable {
     }
 
     pub fn url(&self) -> String {
-        crate::url(self.port)
+        crate::postgres::url(self.port)
     }
 
     /// Ends every connection, and lets no other through until it is mended.

@@ -1,0 +1,20 @@
+//! What the tests of several crates share. All of it blocks, and panics when something fails.
+
+#![expect(clippy::unwrap_used, reason = "it runs only in tests")]
+
+#[cfg(unix)]
+mod cable;
+mod fuzz;
+#[cfg(unix)]
+mod postgres;
+
+#[cfg(unix)]
+pub use cable::Cable;
+pub use fuzz::{MARKDOWN, fuzz};
+#[cfg(unix)]
+pub use postgres::{PASSWORD, Postgres};
+
+/// For a run that can be made longer, or given another seed.
+pub fn setting(variable: &str, usual: u64) -> u64 {
+    std::env::var(variable).map_or(usual, |text| text.parse().unwrap())
+}

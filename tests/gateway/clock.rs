@@ -1,0 +1,44 @@
+//! A wall clock that jumps, under libfaketime.
+
+use lanegate_testkit::Fault;
+
+use crate::support::has_program;
+use crate::world::{OTHER, Process, USER, World};
+
+const FAKED: &str =
+    "export LD_PRELOAD=$(faketime -m -f +0 printenv LD_PRELOAD) FAKETIME_TIMESTAMP_FILE=$PWD/offset
+                     export FAKETIME_NO_CACHE=1 FAKETIME_DONT_FAKE_MONOTONIC=1";
+
+/// The file is read for each look at the clock, so it must never be half written.
+fn set_clock(world: &World, offset: &str) {
+    world.write("next", offset);
+    std::fs::rename(world.path("next"), world.path("offset")).unwrap();
+}
+
+#[tokio::test]
+async fn a_clock_that_is_set_back_stalls_no_send_or_answer_and_one_far_ahead_is_explained() {
+    if !has_program("faketime") {
+        return;
+    }
+    let world = World::with_tools("").await;
+    set_clock(&world, "+0");
+    let mut gateway = Process::spawn(world.command(FAKED, &["run"]));
+    let asking = world.begin_command("true");
+    world.prompt(1).await;
+    world.telegram.fail_next("sendMessage", Fault::RetryAfter(3));
+    world.telegram.say(OTHER, "limited");
+    gateway.logs("will try again").await;
+
+    set_clock(&world, "-5h");
+    gateway.logs("s back").await;
+    world.telegram.wait_for("re: limited").await;
+    world.outcome_is(&world.telegram.say(USER, "yes"), "answered").await;
+    world.outcome_is(&asking, "replied").await;
+
+    set_clock(&world, "+2d");
+    gateway.logs("s ahead").await;
+    assert_eq!(world.delivered(&world.telegram.say(OTHER, "too early")).await["outcome"], "refused");
+    set_clock(&world, "+0");
+    gateway.logged_after("s back", 2).await;
+    world.outcome_is(&world.telegram.say(OTHER, "on time"), "replied").await;
+}
