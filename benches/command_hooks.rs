@@ -8,9 +8,7 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use lanegate::{
-    BoxError, ChatType, Inbound, InboxId, KeyRules, Platform, SessionId, SessionSource, ToolCall,
-};
+use lanegate::{BoxError, ChatType, Inbound, InboxId, Platform, SessionId, SessionSource, ToolCall};
 use lanegate_core::internal::{self, DEFAULT_PROFILE, Scene};
 use lanegate_hooks::dialect::{Conversation, Dialect, Moment, Point};
 use lanegate_hooks::imported::{Shelf, Site, TrustFile};
@@ -75,7 +73,7 @@ fn trusted(
 
 async fn consult(registry: &Arc<Registry>, must_block: bool) -> Result<Duration, BoxError> {
     let source = SessionSource::new(Platform::CONSOLE, ChatType::Dm, "local");
-    let key = source.session_key(KeyRules::default());
+    let key = internal::KeyRules::default().key(&source);
     let message = internal::message_event(InboxId::new(1), key, Inbound::new(source, "1", "hi"), true, false);
     let scene = Scene { message, session_id: SessionId::new("bench"), agent: "model".to_owned() };
     let call = internal::made(|it: &mut ToolCall| {

@@ -58,7 +58,8 @@ impl Gateway {
         self
     }
 
-    /// Adds a layer inside the lane, around `post_gateway_admission` and the agent. It sees no commands.
+    /// Adds a layer inside the lane, around `post_gateway_admission` and the agent. It sees no commands, and a
+    /// message's files have been fetched by then.
     ///
     /// ```
     /// use std::time::Duration;

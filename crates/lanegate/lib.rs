@@ -50,11 +50,11 @@ pub use lanegate_core::{
     AgentStep, Answer, ApiCall, ApiFailure, ApiReply, Attachment, Batch, BoxError, Button, ButtonPress,
     Change, ChatType, Chunk, CommandCall, CommandInfo, CommandOptions, CommandVerdict, Compression, Context,
     ContextError, Dispatch, Download, Draft, Edits, Entry, FetchError, File, Files, FinalizeReason, Health,
-    HookResult, Hooks, HumanInput, Inbound, Inbox, InboxError, InboxId, InputKind, KeyRules, LlmCall,
-    MessageChange, MessageEvent, Outbound, Outcome, Pace, Platform, Plugin, Quote, Reactions, Receipt, Reply,
-    Role, Route, SendError, SendEvent, SendKind, SendVerdict, Session, SessionFinalize, SessionId,
-    SessionKey, SessionReset, SessionSource, Startup, State, Subagent, TerminalOutput, ToolCall, ToolOptions,
-    ToolResult, ToolStatus, ToolVerdict, Turn, TurnEnd, TurnEvent, TurnStart, Usage, async_trait, plugin_fn,
+    HookResult, Hooks, HumanInput, Inbound, Inbox, InboxError, InboxId, InputKind, LlmCall, MessageChange,
+    MessageEvent, Outbound, Outcome, Pace, Platform, Plugin, Quote, Reactions, Receipt, Reply, Role, Route,
+    SendError, SendEvent, SendKind, SendVerdict, Session, SessionFinalize, SessionId, SessionKey,
+    SessionReset, SessionSource, Startup, State, Subagent, TerminalOutput, ToolCall, ToolOptions, ToolResult,
+    ToolStatus, ToolVerdict, Turn, TurnEnd, TurnEvent, TurnStart, Usage, async_trait, plugin_fn,
 };
 pub use running::Running;
 

@@ -68,7 +68,8 @@ pub struct Running {
 }
 
 impl Running {
-    /// Resolves if the gateway can do no more good: every adapter has failed, or the store is damaged.
+    /// Resolves if the gateway can do no more good: the store is damaged, or every adapter has failed and no
+    /// listener is left to take messages.
     pub async fn failed(&self) -> Error {
         Error(self.runtime.failed().await.into())
     }

@@ -116,3 +116,17 @@ async fn what_cannot_be_done_is_an_error_that_says_why() {
     ];
     errors.iter().for_each(|(error, words)| assert!(error.to_string().contains(words), "{error}"));
 }
+
+#[tokio::test]
+async fn a_send_to_another_chat_answers_no_message_there() {
+    let gateway = probed(&Seen::default(), |hooks, _| {
+        hooks.pre_gateway_dispatch(|_, ctx| async move {
+            ctx.send(&Harness::dm("admin").route(), "somebody wrote", None).await?;
+            Ok(Dispatch::Abstain)
+        });
+    });
+    let exchange = Harness::start(gateway).await.say("hi").await;
+    let mut sent = Vec::from_iter(exchange.sent().iter().map(|it| (it.text(), it.in_reply_to())));
+    sent.sort();
+    assert_eq!(sent, [("re: hi", Some("m1")), ("somebody wrote", None)]);
+}

@@ -1,8 +1,10 @@
 //! Tokens, and failed calls to the model.
 
-use lanegate_testkit::Script;
+use lanegate::{Gateway, TurnEnd, plugin_fn};
+use lanegate_testkit::{FakeModel, Harness, Script};
 use serde_json::json;
 
+use crate::support::{Seen, with};
 use crate::world::{API_KEY, OTHER, USER, World};
 
 #[tokio::test]
@@ -54,4 +56,23 @@ async fn a_model_that_is_gone_is_counted_and_told_once_to_the_home_and_once_to_t
     }
     assert_eq!((is_told, world.texts_in(99).len()), (vec![false, true, false], 1));
     assert_eq!(world.json(&["usage"]).await["gone_models"][0]["is_gone"], false);
+}
+
+#[tokio::test]
+async fn a_turn_that_fails_still_tells_hooks_what_it_has_spent() {
+    let (model, seen) = (FakeModel::start().await, Seen::default());
+    model.script("go", Script::call("unknown_tool", json!({})));
+    let for_hook = seen.clone();
+    let quota = plugin_fn("quota", move |hooks| {
+        hooks.on_session_end(with(&for_hook, |seen, end: TurnEnd, _| async move {
+            seen.add(format!("{} {}", end.outcome(), end.usage().input_tokens() > 0));
+            Ok(())
+        }));
+        Ok(())
+    });
+    let config =
+        format!("agent = {{ base_url = '{}', model = 'm', api_key = 'k', max_steps = 1 }}", model.url());
+    let harness = Harness::with_config(Gateway::new().plugin(quota), &config).await;
+    harness.say("go").await;
+    seen.until("failed true").await;
 }

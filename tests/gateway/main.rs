@@ -15,6 +15,7 @@ mod backup;
 mod browser;
 mod busy;
 mod buttons;
+mod canaries;
 mod clock;
 #[cfg(feature = "postgres")]
 mod cluster;
@@ -33,6 +34,7 @@ mod discord_outages;
 mod doctor;
 mod embedded;
 mod examples;
+mod file_limits;
 mod finalize;
 mod folders;
 mod health;

@@ -164,3 +164,22 @@ async fn a_second_run_and_a_newer_database_are_refused() {
         assert!(refused.code == Some(1) && refused.err.contains("upgrade lanegate"), "{}", refused.err);
     }
 }
+
+#[tokio::test]
+async fn a_row_that_cannot_be_read_or_an_answer_that_cannot_be_stored_holds_up_nothing() {
+    let (world, gateway) = World::running("").await;
+    let _hold = world.model.hold("garbled");
+    let garbled = world.telegram.say(USER, "garbled");
+    world.model.asked("garbled", 1).await;
+    gateway.kill().await;
+    let spoil = "UPDATE inbox SET body = '{';
+                 CREATE TRIGGER refuse BEFORE INSERT ON outbox WHEN new.text = 're: unstorable'
+                 BEGIN SELECT raise(ABORT, 'refused'); END";
+    rusqlite::Connection::open(world.path("lanegate.db")).unwrap().execute_batch(spoil).unwrap();
+
+    let (_gateway, unstorable) = (world.run(), world.telegram.say(USER, "unstorable"));
+    world.delivered(&world.telegram.say(USER, "next")).await;
+    assert!(world.outcome_is(&garbled, "failed").await.to_string().contains("cannot be read"));
+    let why = world.outcome_is(&unstorable, "failed").await;
+    assert!(why.to_string().contains("refused") && why["sends"][0]["kind"] == "error", "{why}");
+}

@@ -1,5 +1,5 @@
 use lanegate_core::internal::Finding;
-use lanegate_core::{Agent, AgentError, Answer, Reply, Turn, async_trait};
+use lanegate_core::{Agent, AgentError, AgentErrorKind, Answer, Reply, Turn, async_trait};
 
 const SET_UP: &str = "No model is configured, so I only echo. To get real answers, set OPENAI_API_KEY, \
     ANTHROPIC_API_KEY or GEMINI_API_KEY, or name a model under [agent] in config.toml in the home folder.";
@@ -17,6 +17,10 @@ impl Agent for Echo {
 
     fn name(&self) -> &str {
         "echo"
+    }
+
+    async fn complete(&self, _: &str) -> Result<String, AgentError> {
+        Err(AgentError::new(AgentErrorKind::Other, "no model is configured; set one under [agent]"))
     }
 
     async fn respond(&self, turn: Turn) -> Result<Answer, AgentError> {

@@ -38,7 +38,10 @@ pub trait Agent: Send + Sync + 'static {
 
     /// Answers a plugin's one question, with no history and no tools.
     async fn complete(&self, _prompt: &str) -> Result<String, AgentError> {
-        Err(AgentError::new(AgentErrorKind::Other, "no model is configured; set one under [agent]"))
+        Err(AgentError::new(
+            AgentErrorKind::Other,
+            "this agent answers only turns, and no questions of plugins",
+        ))
     }
 
     #[doc(hidden)]

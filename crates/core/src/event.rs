@@ -169,7 +169,7 @@ impl TurnStart {
 #[derive(Clone, Debug)]
 pub struct TurnEnd {
     pub(crate) start: TurnStart,
-    pub(crate) model: String,
+    pub(crate) agent: String,
     pub(crate) outcome: Outcome,
     pub(crate) answer: Option<String>,
     pub(crate) usage: Usage,
@@ -192,8 +192,8 @@ impl TurnEnd {
     }
 
     /// The agent's [`name`](crate::Agent::name).
-    pub fn model(&self) -> &str {
-        &self.model
+    pub fn agent(&self) -> &str {
+        &self.agent
     }
 
     /// How it ended.

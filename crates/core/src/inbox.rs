@@ -59,7 +59,7 @@ impl fmt::Debug for Inbox {
 /// }
 /// ```
 #[derive(Clone, Debug, Default)]
-pub struct Batch(BatchParts);
+pub struct Batch(pub(crate) BatchParts);
 
 impl Batch {
     /// Adds a message.
@@ -90,11 +90,6 @@ impl Batch {
     pub fn is_empty(&self) -> bool {
         let BatchParts { messages, passed_over, moves, cursors } = &self.0;
         messages.is_empty() && passed_over.is_empty() && moves.is_empty() && cursors.is_empty()
-    }
-
-    #[doc(hidden)]
-    pub fn parts(&self) -> &BatchParts {
-        &self.0
     }
 }
 

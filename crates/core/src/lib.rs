@@ -48,7 +48,7 @@ pub use plugin::{CommandOptions, HookResult, Hooks, Plugin, plugin_fn};
 pub use reply::{Reply, SendKind};
 pub use route::{Account, Route};
 pub use session::{Entry, Role, Session};
-pub use source::{ChatType, KeyRules, SessionSource};
+pub use source::{ChatType, SessionSource};
 pub use state::State;
 pub use turn::{
     AgentStep, ApiCall, ApiFailure, ApiReply, Compression, HumanInput, InputKind, LlmCall, Subagent,

@@ -72,12 +72,13 @@ pub struct Inbound {
     pub(crate) text: String,
     addressee: Addressee,
     sent_at: Millis,
-    quote: Option<Quote>,
+    pub(crate) quote: Option<Quote>,
     pub(crate) attachments: Vec<Attachment>,
     change: Option<Change>,
     pub(crate) author_id: Option<String>,
     pub(crate) alert: Option<Box<Alert>>,
     dedupe_key: Option<String>,
+    change_key: Option<String>,
 }
 
 /// The form in which the store keeps a message. Having it apart keeps that form out of the public API.
@@ -103,6 +104,8 @@ struct Fields {
     alert: Option<Box<Alert>>,
     #[serde(skip)]
     dedupe_key: Option<String>,
+    #[serde(skip)]
+    change_key: Option<String>,
 }
 
 impl Inbound {
@@ -119,6 +122,7 @@ impl Inbound {
             author_id: None,
             alert: None,
             dedupe_key: None,
+            change_key: None,
         }
     }
 
@@ -130,7 +134,7 @@ impl Inbound {
     /// Makes this a change to the message with its id, instead of a new message. `event_id` tells it from other changes.
     #[must_use]
     pub fn with_change(self, change: Change, event_id: &str) -> Self {
-        Self { change: Some(change), dedupe_key: Some(format!("change:{event_id}")), ..self }
+        Self { change: Some(change), change_key: Some(format!("change:{event_id}")), ..self }
     }
 
     /// Says who wrote the message that was changed.
@@ -218,18 +222,6 @@ impl Inbound {
 
     /// What a copy of it has in common with it.
     pub fn dedupe_key(&self) -> &str {
-        self.dedupe_key.as_deref().unwrap_or(self.message_id())
-    }
-
-    #[doc(hidden)]
-    #[must_use]
-    pub fn routed_to(self, profile: &str) -> Self {
-        Self { source: StoredSource(self.source.0.with_profile(profile)), ..self }
-    }
-
-    #[doc(hidden)]
-    #[must_use]
-    pub fn without_text(self) -> Self {
-        Self { text: String::new(), quote: None, attachments: Vec::new(), ..self }
+        self.change_key.as_deref().or(self.dedupe_key.as_deref()).unwrap_or(self.message_id())
     }
 }

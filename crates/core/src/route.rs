@@ -18,16 +18,16 @@ pub struct Account {
 }
 
 fn unless_default<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
-    Ok(Option::deserialize(deserializer)?.filter(|name| name != Account::DEFAULT))
+    Ok(Option::deserialize(deserializer)?.filter(|name| name != Account::DEFAULT_NAME))
 }
 
 impl Account {
     /// The name of a platform's first account. Keys and serialized sources leave it out.
-    pub const DEFAULT: &'static str = "default";
+    pub const DEFAULT_NAME: &'static str = "default";
 
     /// The account called `name` on `platform`.
     pub fn new(platform: Platform, name: &str) -> Self {
-        Self { platform, name: (name != Self::DEFAULT).then(|| name.to_owned()) }
+        Self { platform, name: (name != Self::DEFAULT_NAME).then(|| name.to_owned()) }
     }
 
     /// The platform.
@@ -35,14 +35,14 @@ impl Account {
         &self.platform
     }
 
-    /// The account's name in the config file, or [`DEFAULT`](Self::DEFAULT).
+    /// The account's name in the config file, or [`DEFAULT_NAME`](Self::DEFAULT_NAME).
     pub fn name(&self) -> &str {
-        self.name.as_deref().unwrap_or(Self::DEFAULT)
+        self.name.as_deref().unwrap_or(Self::DEFAULT_NAME)
     }
 
     /// Whether this is the platform's first account.
     pub fn is_default(&self) -> bool {
-        self.name() == Self::DEFAULT
+        self.name() == Self::DEFAULT_NAME
     }
 }
 

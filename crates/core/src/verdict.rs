@@ -1,10 +1,7 @@
-use serde::{Deserialize, Serialize};
-
 use crate::Reply;
 
 /// What a `pre_gateway_dispatch` hook decides. The first plugin that does not abstain wins.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "action", rename_all = "snake_case")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Dispatch {
     /// Leave the decision to later plugins.
@@ -38,8 +35,7 @@ impl Dispatch {
 }
 
 /// What a `post_gateway_admission` hook decides.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "action", rename_all = "snake_case")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Admission {
     /// Go on to the next plugin, and then to the agent.

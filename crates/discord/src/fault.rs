@@ -77,7 +77,7 @@ impl From<Fault> for SendError {
 impl From<Fault> for AdapterError {
     fn from(fault: Fault) -> Self {
         match fault {
-            Fault::BadToken => Self::new(BAD_TOKEN),
+            Fault::BadToken => Self::fatal(BAD_TOKEN),
             Fault::Limited(wait) => Self::passing(fault.to_string()).with_retry_after(wait),
             _ => Self::passing(fault.to_string()),
         }

@@ -89,9 +89,9 @@ async fn converse(url: String, token: &str, sender: mpsc::Sender<Signal>, outsid
 
     tokio::select! {
         ended = runner.run() => match ended {
-            Err(serenity::Error::Gateway(GatewayError::InvalidAuthentication)) => AdapterError::new(BAD_TOKEN),
+            Err(serenity::Error::Gateway(GatewayError::InvalidAuthentication)) => AdapterError::fatal(BAD_TOKEN),
             Err(serenity::Error::Gateway(GatewayError::DisallowedGatewayIntents | GatewayError::InvalidGatewayIntents)) => {
-                AdapterError::new(NO_INTENT)
+                AdapterError::fatal(NO_INTENT)
             }
             _ => AdapterError::passing(ENDED),
         },

@@ -32,7 +32,7 @@ pub enum Dispatched {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Admitted {
+pub enum AdmissionVerdict {
     ToAgent,
     Handled {
         reply: Option<Reply>,
@@ -77,19 +77,19 @@ impl Registry {
     }
 
     /// Runs the `post_gateway_admission` hooks in order, until one handles the message.
-    pub async fn admit(&self, occasion: &Occasion, message: &MessageEvent) -> Admitted {
+    pub async fn admit(&self, occasion: &Occasion, message: &MessageEvent) -> AdmissionVerdict {
         for hook in self.hooks(occasion, Duration::MAX, |hooks| &hooks.post_gateway_admission).await {
             match self.run(&hook, occasion, message.clone(), hook.plugin.timeout).await {
                 Ok((Admission::Handled { reply, record, .. }, mut step)) => {
                     step.end("handled");
-                    return Admitted::Handled { reply: hook.own(reply), record };
+                    return AdmissionVerdict::Handled { reply: hook.own(reply), record };
                 }
                 Ok((_, mut step)) => step.end("pass"),
-                Err(HookFailed { denies: true }) => return Admitted::Denied,
+                Err(HookFailed { denies: true }) => return AdmissionVerdict::Denied,
                 Err(_) => {}
             }
         }
-        Admitted::ToAgent
+        AdmissionVerdict::ToAgent
     }
 
     /// Passes a reply through the `pre_gateway_send` hooks in order. `None` if one drops it.

@@ -26,7 +26,7 @@ mod trace;
 mod turn;
 mod webhook;
 
-pub use decide::{Admitted, Dispatched};
+pub use decide::{AdmissionVerdict, Dispatched};
 pub use external::{External, Format, Program};
 pub use plugin::{Code, LoadError, PluginSpec};
 pub use registry::{Occasion, Registry};

@@ -114,7 +114,7 @@ async fn each_fault_passes_when_open_and_denies_when_closed() {
             let (occasion, message) = (Occasion::without_message("default"), message("hi"));
             let denied = [
                 registry.dispatch(&occasion, &message, Duration::MAX).await == Dispatched::Denied,
-                registry.admit(&occasion, &message).await == Admitted::Denied,
+                registry.admit(&occasion, &message).await == AdmissionVerdict::Denied,
                 registry
                     .filter_send(&occasion, &message.route(), SendKind::Reply, "hi".into())
                     .await
@@ -143,7 +143,7 @@ async fn the_first_handler_ends_the_admission_chain() {
         |name| spec(name, |hooks| hooks.post_gateway_admission(|_, _| async { Ok(Admission::reply("  ")) }));
     let occasion = Occasion::without_message("default");
     let verdict = load(vec![handling("a"), handling("b")]).admit(&occasion, &message("hi")).await;
-    assert_eq!(verdict, Admitted::Handled { reply: None, record: false });
+    assert_eq!(verdict, AdmissionVerdict::Handled { reply: None, record: false });
     assert_eq!(lines(&occasion), ["a handled"]);
 }
 

@@ -21,7 +21,7 @@ impl Assembler<'_> {
             let key = format!("alerts.{name}");
             self.check_name(&key, name)?;
             self.require_listener(&key)?;
-            let account = text(&table.account).unwrap_or_else(|| Account::DEFAULT.to_owned());
+            let account = text(&table.account).unwrap_or_else(|| Account::DEFAULT_NAME.to_owned());
             let account = Account::new(Platform::new(&table.platform.0), &account);
             if !policies.contains_key(&account) || *account.platform() == Platform::CONSOLE {
                 let hint = did_you_mean(&table.platform.0, policies.keys().map(|it| it.platform().as_str()));

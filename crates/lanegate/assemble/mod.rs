@@ -27,7 +27,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lanegate_core::internal::DEFAULT_PROFILE;
-use lanegate_core::{Account, Adapter, Agent, KeyRules, Platform};
+use lanegate_core::internal::KeyRules;
+use lanegate_core::{Account, Adapter, Agent, Platform};
 use lanegate_hooks::Registry;
 use lanegate_pipeline::{
     BUILTIN_COMMANDS, MediaSettings, Notice, Notices, Policy, Profile, RouteRule, Settings, Slots,

@@ -73,9 +73,12 @@ pub(super) fn with_sample(
     offline::in_sandbox(assembly, async |runtime| {
         let services = runtime.services();
         services.hooks.reports().await;
-        let routed = services.place(inbound(made, text), false).message;
-        let routed = made.profile.iter().fold(routed, |message, profile| message.routed_to(profile));
-        let key = routed.source().session_key(services.settings.profile(routed.source().profile()).key_rules);
+        let routed = services.arrival(inbound(made, text), false).message;
+        let routed = made
+            .profile
+            .iter()
+            .fold(routed, |message, profile| lanegate_core::internal::routed_to(message, profile));
+        let key = services.settings.profile(routed.source().profile()).key_rules.key(routed.source());
         let session = runtime.store().session_or(new_session(key.clone(), routed.source().clone())).await?;
         let of_plugins = services.hooks.tools(routed.source().profile());
         let tools =

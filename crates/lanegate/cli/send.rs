@@ -26,7 +26,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "NAME")]
     platform: Option<String>,
     /// One of the platform's further bots
-    #[arg(long, value_name = "NAME", default_value = Account::DEFAULT)]
+    #[arg(long, value_name = "NAME", default_value = Account::DEFAULT_NAME)]
     account: String,
     /// [default: the platform's home_chat]
     #[arg(long, value_name = "ID", allow_hyphen_values = true)]

@@ -52,7 +52,7 @@ pub(super) async fn post(
     let (key, text) = (request::idempotency_key(idempotency_key, &headers)?, request::not_blank(text)?);
     let to = match (route, session) {
         (Some(WrittenRoute { platform, account, chat_id, thread_id }), None) => {
-            let name = account.as_ref().map_or(Account::DEFAULT, |name| &name.0);
+            let name = account.as_ref().map_or(Account::DEFAULT_NAME, |name| &name.0);
             let chat = Route::new(Account::new(Platform::new(&platform.0), name), chat_id.0);
             Recipient::Route(thread_id.into_iter().fold(chat, |chat, thread| chat.with_thread(thread.0)))
         }

@@ -16,7 +16,7 @@ pub(super) async fn post(
     headers: HeaderMap,
     body: Body,
 ) -> Result<()> {
-    let name = account.as_deref().map_or(Account::DEFAULT, String::as_str);
+    let name = account.as_deref().map_or(Account::DEFAULT_NAME, String::as_str);
     let webhook = app.doors().telegram.get(name).cloned();
     let webhook = webhook.ok_or_else(|| Problem::not_found("this account has no webhook_url"))?;
     let given = headers.get("x-telegram-bot-api-secret-token").and_then(|value| value.to_str().ok());

@@ -80,9 +80,14 @@ impl Services {
         route: &Route,
         outgoing: Outgoing,
     ) -> Result<(), StoreError> {
-        let sends = self.prepare(occasion, route, vec![outgoing]).await;
-        self.store.commit(Arc::new(Commit { sends, ..Commit::default() })).await?;
-        self.post.wake(route);
+        self.queue(self.prepare(occasion, route, vec![outgoing]).await).await
+    }
+
+    /// Unlike [`commit`](Self::commit), it fails while the store is unavailable, since a caller is waiting.
+    async fn queue(&self, sends: Vec<Send>) -> Result<(), StoreError> {
+        let commit = Arc::new(Commit { sends, ..Commit::default() });
+        self.store.commit(commit.clone()).await?;
+        commit.sends.iter().for_each(|send| self.post.wake(&send.route));
         Ok(())
     }
 
@@ -111,9 +116,7 @@ impl Services {
         if sends.is_empty() {
             return Ok(Posted::Dropped);
         }
-        self.store.commit(Arc::new(Commit { sends, ..Commit::default() })).await?;
-        self.post.wake(route);
-        Ok(Posted::Queued)
+        self.queue(sends).await.map(|()| Posted::Queued)
     }
 
     /// What `[[routes]]` may ask of a chat and a route does not hold: its server, its parent, and a DM's user.

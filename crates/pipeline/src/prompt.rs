@@ -18,7 +18,7 @@ pub(crate) fn prompt(message: &MessageEvent, profile: &Profile) -> String {
     let speaker = source
         .user_name()
         .or(source.user_id())
-        .filter(|_| source.is_shared(profile.key_rules) && !message.is_internal());
+        .filter(|_| profile.key_rules.is_shared(source) && !message.is_internal());
     lines.push(match speaker {
         Some(speaker) => format!("[{}] {}", name(speaker), message.text()),
         None => message.text().to_owned(),

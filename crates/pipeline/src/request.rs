@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use lanegate_core::internal::{Millis, SessionRecord};
 use lanegate_core::{InboxId, MessageEvent, Session, SessionId, TurnStart};
-use lanegate_hooks::{Admitted as AdmissionVerdict, Dispatched, Occasion, OpenStep, Trace};
+use lanegate_hooks::{AdmissionVerdict, Dispatched, Occasion, OpenStep, Trace};
 use lanegate_store::{CrashRecord, Pending};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -56,6 +56,8 @@ pub(crate) struct Notes {
     /// Its session is the one that `/new` has made.
     pub(crate) follows_reset: bool,
     pub(crate) minutes: Minutes,
+    /// By the model calls so far, for a turn that ends without an answer.
+    pub(crate) spent: lanegate_core::Usage,
 }
 
 /// Hook verdicts, as they are stored for a replay.

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use lanegate_core::internal::KeyRules;
 use lanegate_core::internal::Secrets;
-use lanegate_core::{Account, Addressee, Agent, ChatType, KeyRules, Platform, Route, SessionSource};
+use lanegate_core::{Account, Addressee, Agent, ChatType, Platform, Route, SessionSource};
 use strum::{EnumString, VariantNames};
 
 use crate::Notices;

@@ -100,7 +100,7 @@ impl Bench {
                 clarify_timeout: Duration::from_secs(60),
                 busy: Busy::Queue,
                 idle_expiry: None,
-                key_rules: KeyRules::default(),
+                key_rules: Default::default(),
                 see_unaddressed: false,
             },
             profiles: Default::default(),
@@ -137,7 +137,7 @@ impl Bench {
 
     pub(crate) async fn accept(&self, message: Inbound) -> Pending {
         let message = message.with_dedupe_key(rand::random::<u64>().to_string());
-        let (store, arrivals) = (&self.services.store, vec![self.services.place(message, false)]);
+        let (store, arrivals) = (&self.services.store, vec![self.services.arrival(message, false)]);
         store.accept(Intake { arrivals, ..Intake::new(Platform::TELEGRAM.into()) }).await.unwrap();
         store.feed(Scope::gateway()).next(1000).await.unwrap().pop().unwrap()
     }

@@ -80,7 +80,7 @@ mod tests {
             sleep(if attempt == 10 { STABLE_AFTER } else { Duration::ZERO }).await;
             Err(match attempt {
                 11 => AdapterError::passing("limited").with_retry_after(Duration::from_secs(500)),
-                12 => AdapterError::new("bad token"),
+                12 => AdapterError::fatal("bad token"),
                 _ => AdapterError::passing("down"),
             })
         };

@@ -39,7 +39,7 @@ impl InboxHost for Ingest {
         }
         let intake = Intake {
             account: account.clone(),
-            arrivals: services.place_all(batch.messages).await.map_err(internal::inbox_error)?,
+            arrivals: services.arrivals(batch.messages).await.map_err(internal::inbox_error)?,
             passed_over: batch.passed_over,
             moves,
             cursors: batch.cursors,

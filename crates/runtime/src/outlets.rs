@@ -12,12 +12,14 @@ use lanegate_pipeline::Post;
 use lanegate_store::{Chat, Hint, Store};
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, mpsc};
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::cluster::Membership;
 
 const SENDS_AT_ONCE: usize = 64;
 const WAKE_QUEUE: usize = 4096;
+/// Each keeps its place for [`TYPING_TIMEOUT`], so thousands of slow turns cannot spend an account's rate limit.
+const TYPING_AT_ONCE: usize = 80;
 const TYPING_TIMEOUT: Duration = Duration::from_secs(4);
 
 pub(crate) struct Outlets {
@@ -34,15 +36,16 @@ pub(crate) struct Outlets {
 pub(crate) struct Outlet {
     pub(crate) adapter: Arc<dyn Adapter>,
     pub(crate) sends: Semaphore,
-    pub(crate) send_turns: Turns,
-    pub(crate) edit_turns: Turns,
+    typing: Arc<Semaphore>,
+    pub(crate) send_pacer: Pacer,
+    pub(crate) edit_pacer: Pacer,
     health: Mutex<Option<Health>>,
 }
 
 /// Spaces out one kind of request.
-pub(crate) struct Turns(Mutex<Instant>);
+pub(crate) struct Pacer(Mutex<Instant>);
 
-impl Turns {
+impl Pacer {
     fn new() -> Self {
         Self(Mutex::new(Instant::now()))
     }
@@ -71,8 +74,9 @@ impl Outlets {
         let outlet = |adapter: &Arc<dyn Adapter>| Outlet {
             adapter: adapter.clone(),
             sends: Semaphore::new(SENDS_AT_ONCE),
-            send_turns: Turns::new(),
-            edit_turns: Turns::new(),
+            typing: Arc::new(Semaphore::new(TYPING_AT_ONCE)),
+            send_pacer: Pacer::new(),
+            edit_pacer: Pacer::new(),
             health: Mutex::new(None),
         };
         let by_account = adapters.iter().map(|adapter| (adapter.account(), outlet(adapter))).collect();
@@ -163,11 +167,13 @@ impl Post for Outlets {
 
     fn typing(&self, route: &Route) -> BoxFuture<'static, ()> {
         let cooling = self.cooldowns.get(&route.into()).is_some_and(|until| *until > Millis::now());
-        let adapter = self.get(route.account()).filter(|_| !cooling).map(|outlet| outlet.adapter.clone());
+        let outlet = self.get(route.account()).filter(|_| !cooling);
+        let place =
+            outlet.and_then(|it| Some((it.adapter.clone(), it.typing.clone().try_acquire_owned().ok()?)));
         let route = route.clone();
         Box::pin(async move {
-            if let Some(adapter) = adapter {
-                let _ = timeout(TYPING_TIMEOUT, adapter.typing(&route)).await;
+            if let Some((adapter, _place)) = place {
+                let _ = tokio::join!(timeout(TYPING_TIMEOUT, adapter.typing(&route)), sleep(TYPING_TIMEOUT));
             }
         })
     }

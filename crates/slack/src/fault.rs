@@ -133,7 +133,7 @@ impl From<Fault> for SendError {
 impl From<Fault> for AdapterError {
     fn from(fault: Fault) -> Self {
         match fault {
-            Fault::BadToken(_) => Self::new(fault.to_string()),
+            Fault::BadToken(_) => Self::fatal(fault.to_string()),
             Fault::Limited(wait) => Self::passing(fault.to_string()).with_retry_after(wait),
             _ => Self::passing(fault.to_string()),
         }

@@ -106,7 +106,7 @@ async fn read(reader: &mut Reader<'_>, head: &Head, text: &str) -> Batch {
 async fn why_no_socket(slack: &Slack) -> AdapterError {
     match slack.api.post_as(&slack.api.app_token, "apps.connections.open", &json!({})).await {
         Ok(_) => AdapterError::passing("cannot open Slack's socket"),
-        Err(fault) if fault.blames_app_token() => AdapterError::new(BAD_APP_TOKEN),
+        Err(fault) if fault.blames_app_token() => AdapterError::fatal(BAD_APP_TOKEN),
         Err(fault) => fault.into(),
     }
 }

@@ -27,13 +27,21 @@ pub struct Pressed {
 impl Store {
     /// Uses a button, unless it is unknown in this chat, has expired, or another press came first.
     pub async fn press(&self, chat: Chat, token: String, by: InboxId) -> Result<Option<Pressed>> {
-        self.db.write_locked(vec![format!("buttons {} {}", chat.account, chat.id)], true, move |db| {
- let found = db.first(
-                    "SELECT button, profile, plugin, session_id, reply, used_by FROM buttons
-                     WHERE token = ?1 AND platform = ?2 AND account = ?3 AND created_at > ?5
-                       AND (chat_id = ?4 OR chat_id IN (SELECT old_id FROM chat_moves
-                                                        WHERE platform = ?2 AND account = ?3 AND new_id = ?4))",
-                    (token, chat.account.platform().as_str(), chat.account.name(), &chat.id, (Millis::now() - RETENTION).0),
+        let sql = "SELECT button, profile, plugin, session_id, reply, used_by FROM buttons
+                   WHERE token = ?1 AND platform = ?2 AND account = ?3 AND created_at > ?5
+                     AND (chat_id = ?4 OR chat_id IN (SELECT old_id FROM chat_moves
+                                                      WHERE platform = ?2 AND account = ?3 AND new_id = ?4))";
+        self.db
+            .write_locked(vec![format!("buttons {} {}", chat.account, chat.id)], true, move |db| {
+                let found = db.first(
+                    sql,
+                    (
+                        token,
+                        chat.account.platform().as_str(),
+                        chat.account.name(),
+                        &chat.id,
+                        (Millis::now() - RETENTION).0,
+                    ),
                     |row| Ok((pressed(row)?, row.get::<String>(4)?, row.get::<Option<i64>>(5)?)),
                 )?;
                 match found {
@@ -58,18 +66,20 @@ impl Store {
 
 pub(crate) fn register(db: &Connection, send: &Send, buttons: &Buttons, now: Millis) -> Result<()> {
     let (route, reply) = (&send.route, buttons.by_token.first().map(|(token, _)| token));
+    let sql = "INSERT INTO buttons (token, reply, platform, account, chat_id, profile, plugin, created_at, button, session_id)
+               VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, coalesce(?, (SELECT sessions.id FROM sessions JOIN inbox ON key = lane
+                                                               WHERE inbox.id = ? AND ended_at IS NULL)))";
     for (token, button) in &buttons.by_token {
         db.run(
-"INSERT INTO buttons (token, reply, platform, account, chat_id, profile, plugin, created_at, button, session_id)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, coalesce(?, (SELECT sessions.id FROM sessions JOIN inbox ON key = lane
-                                                             WHERE inbox.id = ? AND ended_at IS NULL)))",
+            sql,
             (
                 token,
                 reply,
                 route.account().platform().as_str(),
                 route.account().name(),
                 route.chat_id(),
-                &buttons.profile, &buttons.plugin,
+                &buttons.profile,
+                &buttons.plugin,
                 now.0,
                 Json(button),
                 buttons.session_id.as_ref().map(SessionId::as_str),

@@ -209,12 +209,13 @@ fn enqueue_over(
 
 pub(crate) fn insert(db: &Connection, send: &Send, part: &Part, is_draft: bool, now: Millis) -> Result<()> {
     let route = &send.route;
+    let sql = "INSERT INTO outbox (scope, platform, account, chat_id, thread_id, kind, inbox_id, queued_at, draft, text, extras,
+                                   content, prompt)
+               VALUES (?1, ?2, ?3,
+                       coalesce((SELECT new_id FROM chat_moves WHERE platform = ?2 AND account = ?3 AND old_id = ?4), ?4),
+                       ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)";
     db.run(
-"INSERT INTO outbox (scope, platform, account, chat_id, thread_id, kind, inbox_id, queued_at, draft, text, extras,
-                             content, prompt)
-         VALUES (?1, ?2, ?3,
-                 coalesce((SELECT new_id FROM chat_moves WHERE platform = ?2 AND account = ?3 AND old_id = ?4), ?4),
-                 ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)",
+        sql,
         (
             Scope::of(route).as_str(),
             route.account().platform().as_str(),
@@ -225,5 +226,10 @@ pub(crate) fn insert(db: &Connection, send: &Send, part: &Part, is_draft: bool, 
             send.inbox_id.map(InboxId::get),
             now.0,
             is_draft,
-            &part.text, part.stored_extras().map(Json), &part.content, part.extras.prompt.as_ref().map(|it| &it.request_id)))
+            &part.text,
+            part.stored_extras().map(Json),
+            &part.content,
+            part.extras.prompt.as_ref().map(|it| &it.request_id),
+        ),
+    )
 }

@@ -1,10 +1,11 @@
 //! Handing messages out in order.
 
 use lanegate_core::internal::{self, Millis, Step, StoredInbound};
-use lanegate_core::{InboxId, MessageEvent, SessionKey};
+use lanegate_core::{InboxId, MessageEvent, Outcome, SessionKey};
 
 use crate::db::{Json, Row};
-use crate::{CrashRecord, Result, Scope, Store};
+use crate::inbox::ingest_step;
+use crate::{CrashRecord, Result, Scope, Store, StoreError};
 
 /// An accepted message that has no outcome yet.
 #[derive(Clone, Debug)]
@@ -66,11 +67,24 @@ impl Feed {
             limit as i64,
             self.node,
         );
-        let rows = self
-            .store
-            .db
-            .read(move |db| db.all(&sql, params, |row| Ok((row.get::<i64>(11)?, pending(row)?))));
-        Ok(rows.await?.into_iter().unzip())
+        let read = |row: &Row| Ok((row.get::<i64>(11)?, InboxId::new(row.get(0)?), pending(row)));
+        let (mut positions, mut batch) = (Vec::new(), Vec::new());
+        for (position, id, pending) in self.store.db.read(move |db| db.all(&sql, params, read)).await? {
+            positions.push(position);
+            match pending {
+                Ok(pending) => batch.push(pending),
+                Err(fault) => self.set_aside(id, &fault).await?,
+            }
+        }
+        Ok((positions, batch))
+    }
+
+    /// One row that cannot be read must not stop every chat. Its body is kept.
+    async fn set_aside(&self, id: InboxId, fault: &StoreError) -> Result<()> {
+        tracing::error!(inbox_id = id.get(), "the stored message cannot be read, and is set aside: {fault}");
+        let steps = [ingest_step(Outcome::Failed, format!("the stored message cannot be read: {fault}"))];
+        let sql = "UPDATE inbox SET outcome = 'failed', finished_at = ?, steps = ? WHERE id = ? AND outcome IS NULL";
+        self.store.db.write(move |db| db.run(sql, (Millis::now().0, Json(steps), id.get()))).await
     }
 }
 

@@ -192,28 +192,20 @@ fn take_in(db: &Connection, intake: &Intake) -> Result<(usize, Vec<i64>)> {
 }
 
 fn pass_over(db: &Connection, account: &Account, update: &PassedOver) -> Result<()> {
-    let step = Step {
-        stage: "ingest".to_owned(),
-        hook: None,
-        verdict: Outcome::Ignored.to_string(),
-        detail: Some(update.reason.clone()),
-        at_us: 0,
-        took_us: 0,
-    };
-    db.change(
-        "INSERT INTO inbox (scope, platform, account, chat_id, dedupe_key, message_id, accepted_at, finished_at,
-                            outcome, steps)
-         VALUES (?1, ?2, ?3, ?4, ?5, ?5, ?6, ?6, 'ignored', ?7) ON CONFLICT DO NOTHING",
-        (
-            Scope::of_chat(account, &update.chat_id).as_str(),
-            account.platform().as_str(),
-            account.name(),
-            &update.chat_id, format!("update:{}", update.update_id),
-            Millis::now().0,
-            Json([step]),
-        ),
-    )
-    .map(drop)
+    let sql = "INSERT INTO inbox (scope, platform, account, chat_id, dedupe_key, message_id, accepted_at,
+                                  finished_at, outcome, steps)
+               VALUES (?1, ?2, ?3, ?4, ?5, ?5, ?6, ?6, 'ignored', ?7) ON CONFLICT DO NOTHING";
+    let (scope, key) = (Scope::of_chat(account, &update.chat_id), format!("update:{}", update.update_id));
+    let (platform, steps) =
+        (account.platform().as_str(), Json([ingest_step(Outcome::Ignored, update.reason.clone())]));
+    db.change(sql, (scope.as_str(), platform, account.name(), &update.chat_id, key, Millis::now().0, steps))
+        .map(drop)
+}
+
+/// The whole trace of a message that never enters the stack.
+pub(crate) fn ingest_step(outcome: Outcome, detail: String) -> Step {
+    let (stage, verdict) = ("ingest".to_owned(), outcome.to_string());
+    Step { stage, hook: None, verdict, detail: Some(detail), at_us: 0, took_us: 0 }
 }
 
 fn move_chat(db: &Connection, moved: &ChatMove) -> Result<()> {

@@ -54,16 +54,23 @@ impl Store {
     pub fn note_spent(&self, Spent { session_id, provider, model, calls, usage, last_at }: Spent) {
         let has_message = !session_id.is_empty();
         let count = |tokens: u64| u32::try_from(tokens).unwrap_or(u32::MAX);
+        let is_back = "UPDATE gone_models SET gone_since = NULL WHERE provider = ? AND model = ? AND gone_since IS NOT NULL";
+        let book = "INSERT INTO usage VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (session_id, provider, model) DO UPDATE
+                    SET calls = usage.calls + ?4, input_tokens = usage.input_tokens + ?5,
+                        output_tokens = usage.output_tokens + ?6, last_at = ?7";
         let change = move |db: &Connection| {
+            db.run(is_back, (&provider, &model))?;
             db.run(
-                "UPDATE gone_models SET gone_since = NULL WHERE provider = ? AND model = ? AND gone_since IS NOT NULL",
-                (&provider, &model),
-            )?;
-            db.run(
-                "INSERT INTO usage VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (session_id, provider, model) DO UPDATE
-                 SET calls = usage.calls + ?4, input_tokens = usage.input_tokens + ?5,
-                     output_tokens = usage.output_tokens + ?6, last_at = ?7",
-                (session_id, provider, model, calls, count(usage.input_tokens()), count(usage.output_tokens()), last_at.0),
+                book,
+                (
+                    session_id,
+                    provider,
+                    model,
+                    calls,
+                    count(usage.input_tokens()),
+                    count(usage.output_tokens()),
+                    last_at.0,
+                ),
             )
         };
         if has_message { self.db.write_with_next(change) } else { self.db.write_later(change) }

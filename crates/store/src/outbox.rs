@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lanegate_core::internal::{Extras, Millis};
+use lanegate_core::internal::{Cause, Extras, Millis};
 use lanegate_core::{Account, InboxId, Route, SendKind};
 use serde::{Deserialize, Serialize};
 
@@ -65,10 +65,7 @@ pub struct OutboxRow {
     pub receipt: Option<String>,
     pub error: Option<String>,
     pub inbox_id: Option<InboxId>,
-    /// The platform's id for the message that led to it.
-    pub in_reply_to: Option<String>,
-    /// Whether that message is in the chat that this goes to.
-    pub answers_same_chat: bool,
+    pub cause: Option<Cause>,
     pub is_draft: bool,
     pub revision: u32,
     pub extras: Extras,
@@ -141,28 +138,25 @@ impl Store {
     /// A row that has changed since it was read stays pending, to be tried with its new text.
     pub async fn record_attempt(&self, row: &OutboxRow, attempt: Attempt) -> Result<()> {
         let (id, revision, is_draft, now) = (row.id, row.revision, row.is_draft, Millis::now().0);
-        let record = move |db: &Connection| {
-            match attempt {
+        let sent = "UPDATE outbox SET state = 'sent', attempts = attempts + 1, settled_at = ?, receipt = ?,
+                                      text = CASE WHEN draft OR platform = 'http' THEN text ELSE '' END,
+                                      extras = NULL, content = NULL
+                    WHERE id = ? AND revision = ?";
+        let overtaken =
+            "UPDATE outbox SET attempts = 0, settled_at = ?, receipt = ? WHERE id = ? AND revision != ?";
+        let retry = "UPDATE outbox SET attempts = attempts + 1, unconfirmed = unconfirmed + ?, not_before = ?, error = ?
+                     WHERE id = ?";
+        let failed = "UPDATE outbox SET state = 'failed', attempts = attempts + 1, settled_at = ?, error = ?
+                      WHERE id = ? AND revision = ? AND state = 'pending'";
+        let record = move |db: &Connection| match attempt {
             Attempt::Sent { receipt } => {
-                let sent = "UPDATE outbox SET state = 'sent', attempts = attempts + 1, settled_at = ?, receipt = ?,
-                                              text = CASE WHEN draft OR platform = 'http' THEN text ELSE '' END,
-                                              extras = NULL, content = NULL
-                            WHERE id = ? AND revision = ?";
-                let overtaken = "UPDATE outbox SET attempts = 0, settled_at = ?, receipt = ? WHERE id = ? AND revision != ?";
                 db.run(sent, (now, &receipt, id, revision))?;
- if is_draft { db.run(overtaken, (now, &receipt, id, revision)) } else { Ok(()) }
+                if is_draft { db.run(overtaken, (now, &receipt, id, revision)) } else { Ok(()) }
             }
-            Attempt::Retry { not_before, error, unconfirmed } => db.run(
-                "UPDATE outbox SET attempts = attempts + 1, unconfirmed = unconfirmed + ?, not_before = ?, error = ?
-                 WHERE id = ?",
-                (i64::from(unconfirmed), not_before.0, error, id),
-            ),
-            Attempt::Failed { error } => db.run(
-                "UPDATE outbox SET state = 'failed', attempts = attempts + 1, settled_at = ?, error = ?
-                 WHERE id = ? AND revision = ? AND state = 'pending'",
-                (now, error, id, revision),
-            ),
-        }
+            Attempt::Retry { not_before, error, unconfirmed } => {
+                db.run(retry, (i64::from(unconfirmed), not_before.0, error, id))
+            }
+            Attempt::Failed { error } => db.run(failed, (now, error, id, revision)),
         };
         let locks = self.db.locks(|| row.inbox_id.filter(|_| row.is_draft).map(crate::drafts::lock));
         self.db.write_locked(locks, false, record).await
@@ -229,6 +223,7 @@ pub(crate) fn sends_of(db: &Connection, id: InboxId) -> Result<Vec<OutboxRow>> {
 }
 
 fn outbox_row(row: &Row) -> Result<OutboxRow> {
+    let is_in_same_chat = row.get(17)?;
     Ok(OutboxRow {
         id: row.get(0)?,
         route: route_at(row, 1)?,
@@ -243,8 +238,7 @@ fn outbox_row(row: &Row) -> Result<OutboxRow> {
         receipt: row.get(13)?,
         error: row.get(14)?,
         inbox_id: row.get::<Option<_>>(15)?.map(InboxId::new),
-        in_reply_to: row.get(16)?,
-        answers_same_chat: row.get(17)?,
+        cause: row.get::<Option<_>>(16)?.map(|message_id| Cause { message_id, is_in_same_chat }),
         is_draft: row.get(18)?,
         revision: row.get(19)?,
         extras: row.get::<Option<Json<_>>>(20)?.map(|extras| extras.0).unwrap_or_default(),

@@ -123,15 +123,20 @@ fn offer(db: &Connection, user: &PairedUser, asked_in: InboxId) -> Result<Offer>
         "DELETE FROM pairing_requests WHERE platform = ? AND account = ? AND user_id = ?",
         (platform.as_str(), account, &user.user_id),
     )?;
+    let sql = "INSERT INTO pairing_requests (platform, account, user_id, user_name, request_id, inbox_id, salt, hash,
+               created_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)";
     db.run(
-"INSERT INTO pairing_requests (platform, account, user_id, user_name, request_id, inbox_id, salt, hash,
-                                        created_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        sql,
         (
             platform.as_str(),
             account,
-            &user.user_id, &user.user_name, &request_id, asked_in.get(), salt.to_vec(),
+            &user.user_id,
+            &user.user_name,
+            &request_id,
+            asked_in.get(),
+            salt.to_vec(),
             hash(&salt, &code),
-            now.0
+            now.0,
         ),
     )?;
     Ok(Offer::Code { code, request_id })
@@ -183,12 +188,16 @@ fn locked_until(db: &Connection, platform: &Platform, now: Millis) -> Result<Opt
 }
 
 fn open_requests(db: &Connection, now: Millis) -> Result<Vec<PairingRequest>> {
-    db.all(
-        "SELECT platform, account, user_id, user_name, created_at, request_id, salt, hash FROM pairing_requests
-         WHERE NOT approved AND created_at > ? ORDER BY created_at",
-        [(now - CODE_LIFETIME).0],
-        |row| Ok(PairingRequest { user: paired_user(row)?, request_id: row.get(5)?, salt: row.get(6)?, hash: row.get(7)? }),
-    )
+    let sql = "SELECT platform, account, user_id, user_name, created_at, request_id, salt, hash FROM pairing_requests
+               WHERE NOT approved AND created_at > ? ORDER BY created_at";
+    db.all(sql, [(now - CODE_LIFETIME).0], |row| {
+        Ok(PairingRequest {
+            user: paired_user(row)?,
+            request_id: row.get(5)?,
+            salt: row.get(6)?,
+            hash: row.get(7)?,
+        })
+    })
 }
 
 fn paired_user(row: &Row) -> Result<PairedUser> {

@@ -74,7 +74,7 @@ impl Store {
                 // A console may never be opened again, so the gateway takes over the webhooks that it leaves.
                 db.change(
                     "UPDATE outbox SET scope = ?2, account = ?3 WHERE scope = ?1 AND ?1 != ?2 AND platform = ?4 AND state IN ('pending', 'failed')",
-                    (scope.as_str(), Scope::gateway().as_str(), Account::DEFAULT, WEBHOOK_PLATFORM),
+                    (scope.as_str(), Scope::gateway().as_str(), Account::DEFAULT_NAME, WEBHOOK_PLATFORM),
                 )?;
                 db.change("DELETE FROM running WHERE scope = ?", [scope.as_str()]).map(drop)
             })

@@ -81,7 +81,7 @@ impl From<Fault> for SendError {
 
 impl From<Fault> for AdapterError {
     fn from(fault: Fault) -> Self {
-        let error = Self::new(fault.to_string());
+        let error = Self::fatal(fault.to_string());
         match fault {
             Fault::BadToken => error,
             Fault::RetryAfter(wait) => error.with_retry_after(wait),

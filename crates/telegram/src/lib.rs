@@ -7,6 +7,7 @@ mod fault;
 mod files;
 mod format;
 mod poll;
+mod receive;
 mod send;
 mod update;
 mod webhook;
@@ -69,7 +70,7 @@ impl Adapter for Telegram {
     }
 
     async fn receive(&self, inbox: Inbox) -> Result<(), AdapterError> {
-        poll::run(self, &inbox).await
+        receive::run(self, &inbox).await
     }
 
     async fn send(&self, message: &Outbound) -> Result<Receipt, SendError> {

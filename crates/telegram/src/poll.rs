@@ -1,22 +1,19 @@
 //! Long polling that confirms an update only after it is committed.
 
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use lanegate_core::{AdapterError, Health, Inbox};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use teloxide_core::payloads::SetMyCommands;
 use teloxide_core::requests::Payload;
-use teloxide_core::types::BotCommand;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
 use crate::Telegram;
 use crate::album::{self, Albums};
-use crate::api::CALL_DEADLINE;
 use crate::fault::Fault;
+use crate::receive::answer_presses;
 use crate::update::{self, Me};
 
 /// How far past its own timeout a poll may run before it counts as stalled.
@@ -25,8 +22,6 @@ const STALL_MARGIN: Duration = Duration::from_secs(10);
 const EMPTY_POLL_GAP: Duration = Duration::from_millis(100);
 /// While an album is unconfirmed, each poll returns at once.
 pub(crate) const ALBUM_POLL_GAP: Duration = Duration::from_millis(200);
-const MAX_PRESSES_TO_ANSWER: usize = 100;
-const MAX_MENU_COMMANDS: usize = 100;
 
 #[derive(Serialize)]
 struct GetUpdates {
@@ -42,24 +37,7 @@ impl Payload for GetUpdates {
     const NAME: &str = "getUpdates";
 }
 
-pub(crate) async fn run(telegram: &Telegram, inbox: &Inbox) -> Result<(), AdapterError> {
-    let sign_in = async || {
-        let me = telegram.api.me().await?;
-        inbox.report(Health::Connected);
-        tracing::info!("{}: signed in as @{}", telegram.account, me.username);
-        Ok::<_, Fault>(me)
-    };
-    let me = telegram.me.get_or_try_init(sign_in).await?;
-    let receive = async {
-        match &telegram.webhook {
-            Some(webhook) => webhook.run(telegram, inbox, me).await,
-            None => poll_forever(telegram, inbox, me).await,
-        }
-    };
-    tokio::try_join!(receive, publish_menu(telegram, inbox)).map(drop)
-}
-
-async fn poll_forever(telegram: &Telegram, inbox: &Inbox, me: &Me) -> Result<(), AdapterError> {
+pub(crate) async fn poll_forever(telegram: &Telegram, inbox: &Inbox, me: &Me) -> Result<(), AdapterError> {
     crate::webhook::leave(telegram, inbox, me).await?;
     let mut albums = Albums::new(&inbox.cursor(album::CURSOR).await?.unwrap_or_default());
     // The offset is not stored, and is sent only until it has been heard. After an idle week Telegram picks update
@@ -94,16 +72,6 @@ async fn poll(telegram: &Telegram, offset: Option<i64>) -> Result<Vec<Value>, Fa
     }
 }
 
-/// A pressed button shows a spinner until this call. Nothing else depends on it.
-pub(crate) fn answer_presses(telegram: &Telegram, updates: &[Value], answers: &mut JoinSet<()>) {
-    while answers.try_join_next().is_some() {}
-    let presses = updates.iter().filter_map(|update| update["callback_query"]["id"].as_str());
-    for id in presses.take(MAX_PRESSES_TO_ANSWER.saturating_sub(answers.len())) {
-        let (api, request) = (telegram.api.clone(), json!({ "callback_query_id": id }));
-        answers.spawn(async move { drop(api.post::<Value>("answerCallbackQuery", &request).await) });
-    }
-}
-
 /// One update with half a surrogate pair fails the whole answer. Read them apart, and keep such a one's id.
 fn salvage(answer: &str) -> Option<Vec<Value>> {
     #[derive(Deserialize)]
@@ -122,23 +90,6 @@ pub(crate) fn salvage_one(update: &str) -> Option<Value> {
     }
     let id_alone = |_| serde_json::from_str(update).map(|id: Id| json!({ "update_id": id.update_id }));
     serde_json::from_str(update).or_else(id_alone).ok()
-}
-
-async fn publish_menu(telegram: &Telegram, inbox: &Inbox) -> Result<(), AdapterError> {
-    if telegram.has_menu.load(Ordering::Relaxed) {
-        return Ok(());
-    }
-    let commands = inbox.commands().await.into_iter().take(MAX_MENU_COMMANDS).map(|command| {
-        let description =
-            Some(command.description().trim()).filter(|text| !text.is_empty()).unwrap_or(command.name());
-        // The menu takes no hyphen, and the gateway reads an underscore as one.
-        BotCommand::new(command.name().replace('-', "_"), lanegate_core::internal::excerpt(description, 255))
-    });
-    if let Err(fault) = telegram.api.call(SetMyCommands::new(commands), CALL_DEADLINE).await {
-        tracing::warn!("{}: the command menu was not updated: {fault}", telegram.account);
-    }
-    telegram.has_menu.store(true, Ordering::Relaxed);
-    Ok(())
 }
 
 #[cfg(test)]

@@ -16,7 +16,8 @@ use crate::Telegram;
 use crate::album::{self, Albums};
 use crate::api::Api;
 use crate::fault::Fault;
-use crate::poll::{ALBUM_POLL_GAP, answer_presses, salvage_one};
+use crate::poll::{ALBUM_POLL_GAP, salvage_one};
+use crate::receive::answer_presses;
 use crate::update::{self, Me};
 
 /// The URL that this home has last registered.

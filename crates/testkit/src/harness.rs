@@ -6,6 +6,7 @@ use lanegate::{
     Account, Adapter, AdapterError, Addressee, ChatType, Gateway, Inbound, Inbox, Outbound, Outcome,
     Platform, Receipt, Running, SendError, SessionSource, async_trait,
 };
+use lanegate_core::internal;
 use tempfile::TempDir;
 use tokio::sync::watch;
 
@@ -14,6 +15,7 @@ use crate::server::{patiently, when};
 /// A gateway in a temporary home, on a platform called `test` that records what is sent.
 ///
 /// Unless the config says otherwise, the echo agent answers, everyone is allowed, and the user `admin` is an admin.
+/// The platform has only text: nothing streams, and buttons, files and reactions arrive in words.
 pub struct Harness {
     running: Running,
     bench: Bench,
@@ -120,8 +122,9 @@ impl Harness {
     /// Waits until the gateway has nothing left to do, and says what became of `message`.
     pub async fn exchange(&self, message: &Inbound) -> Exchange {
         self.settled().await;
-        let sent =
-            self.sent().into_iter().filter(|sent| sent.in_reply_to() == Some(message.message_id())).collect();
+        let is_its =
+            |sent: &Outbound| internal::cause(sent).is_some_and(|it| it.message_id == message.message_id());
+        let sent = self.sent().into_iter().filter(is_its).collect();
         Exchange { outcome: self.outcome(message).await, sent }
     }
 

@@ -14,6 +14,7 @@ use super::failure::Failure;
 use super::{Model, stream, view};
 
 const RETRIES: u32 = 2;
+const MAX_ANSWER_MIB: usize = 4;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// An answer as genai gives it, streamed or not.
@@ -118,6 +119,7 @@ impl Model {
         request_id: &str,
     ) -> Result<Answered, Failure> {
         let (text, mut tool_calls) = (content.texts().concat(), Vec::new());
+        check_size(text.len())?;
         for part in content.iter_mut() {
             let ContentPart::ToolCall(call) = part else { continue };
             let is_blank = call.fn_arguments.is_null()
@@ -165,4 +167,10 @@ impl Model {
         let built = self.client.get_or_try_init(|| async { tokio::task::spawn_blocking(build).await? });
         built.await.map_err(|error| AgentError::new(AgentErrorKind::Unavailable, causes(&*error)))
     }
+}
+
+pub(super) fn check_size(answer_bytes: usize) -> Result<(), Failure> {
+    let too_large =
+        || Failure::new(AgentErrorKind::Other, format!("the answer is over {MAX_ANSWER_MIB} MiB"), None);
+    (answer_bytes <= MAX_ANSWER_MIB << 20).then_some(()).ok_or_else(too_large)
 }

@@ -5,10 +5,8 @@ use genai::chat::{ChatStream, ChatStreamEvent};
 use lanegate_core::{AgentErrorKind, Draft};
 
 use super::failure::Failure;
-use super::request::Completion;
+use super::request::{Completion, check_size};
 use crate::Provider;
-
-const MAX_BYTES: usize = 4 << 20;
 
 /// `None` if it ends without a word, as when a server ignores the request for a stream.
 pub(super) async fn read(
@@ -20,16 +18,10 @@ pub(super) async fn read(
     draft.clear();
     while let Some(event) = stream.next().await {
         match event? {
-            ChatStreamEvent::Chunk(chunk) if bytes + chunk.content.len() > MAX_BYTES => {
-                return Err(Failure::new(
-                    AgentErrorKind::Other,
-                    format!("the answer is over {} MiB", MAX_BYTES >> 20),
-                    None,
-                ));
-            }
             ChatStreamEvent::Chunk(chunk) => {
-                draft.push(&chunk.content);
                 bytes += chunk.content.len();
+                check_size(bytes)?;
+                draft.push(&chunk.content);
                 has_begun |= bytes > 0;
             }
             ChatStreamEvent::ToolCallChunk(_) => has_begun = true,

@@ -58,7 +58,7 @@ pub trait Adapter: Send + Sync + 'static {
 
     /// Connects, and hands messages to `inbox` until the gateway drops the future. It acknowledges a message to the
     /// platform only after [`Inbox::accept`] succeeds. After a [passing](AdapterError::passing) error it is called
-    /// again.
+    /// again. `Ok` says that it has no more to receive, and goes on sending.
     async fn receive(&self, inbox: Inbox) -> Result<(), AdapterError>;
 
     /// Makes one attempt to send one chunk.
@@ -115,13 +115,13 @@ pub struct AdapterError {
 
 impl AdapterError {
     /// A fault that only the owner can mend, such as a rejected token. The account stops.
-    pub fn new(message: impl Into<String>) -> Self {
+    pub fn fatal(message: impl Into<String>) -> Self {
         Self { message: message.into(), retry_after: None }
     }
 
     /// A fault that may pass, such as a dropped socket. The gateway connects again, with backoff.
     pub fn passing(message: impl Into<String>) -> Self {
-        Self::new(message).with_retry_after(Duration::ZERO)
+        Self::fatal(message).with_retry_after(Duration::ZERO)
     }
 
     /// Has the gateway wait at least this long, and then connect again.

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::internal::Cause;
 use crate::{Button, Route, SendKind};
 
 /// As much of a reply as one message holds, in the platform's own format.
@@ -32,7 +33,7 @@ pub struct Outbound {
     pub(crate) text: String,
     pub(crate) is_plain: bool,
     pub(crate) buttons: Vec<Button>,
-    pub(crate) in_reply_to: Option<String>,
+    pub(crate) cause: Option<Cause>,
 }
 
 impl Outbound {
@@ -73,9 +74,9 @@ impl Outbound {
         &self.buttons
     }
 
-    /// The platform's id for the message that it answers.
+    /// The platform's id for the message that it answers, if that is in the same chat.
     pub fn in_reply_to(&self) -> Option<&str> {
-        self.in_reply_to.as_deref()
+        self.cause.as_ref().filter(|cause| cause.is_in_same_chat).map(|cause| cause.message_id.as_str())
     }
 }
 

@@ -4,7 +4,9 @@ use std::fmt::Display;
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
-use super::{Caller, DraftHost, Extras, FileContent, Host, InboxHost, Registered, TurnHost};
+use super::{
+    BatchParts, Caller, Cause, DraftHost, Extras, FileContent, Host, InboxHost, Registered, TurnHost,
+};
 use crate::*;
 
 pub fn message_event(
@@ -26,9 +28,18 @@ pub fn addressee(message: &MessageEvent) -> Addressee {
     message.inbound.addressee()
 }
 
-/// The key that `source` would have in the chat `chat_id`.
-pub fn key_in_chat(source: &SessionSource, chat_id: &str, rules: KeyRules) -> SessionKey {
-    source.key_in_chat(chat_id, rules)
+pub fn routed_to(message: Inbound, profile: &str) -> Inbound {
+    let source = message.source().clone().with_profile(profile);
+    message.with_source(source)
+}
+
+pub fn without_text(mut message: Inbound) -> Inbound {
+    (message.text, message.quote, message.attachments) = Default::default();
+    message
+}
+
+pub fn parts(batch: &Batch) -> &BatchParts {
+    &batch.0
 }
 
 pub fn command_call(message: MessageEvent, name: &str, args: &str, is_admin: bool) -> CommandCall {
@@ -49,12 +60,12 @@ pub fn turn_start(message: MessageEvent, session_id: SessionId) -> TurnStart {
 
 pub fn turn_end(
     start: TurnStart,
-    model: String,
+    agent: String,
     outcome: Outcome,
     answer: Option<String>,
     usage: Usage,
 ) -> TurnEnd {
-    TurnEnd { start, model, outcome, answer, usage }
+    TurnEnd { start, agent, outcome, answer, usage }
 }
 
 pub fn session_finalize(
@@ -96,10 +107,14 @@ pub fn outbound(
     kind: SendKind,
     text: String,
     extras: Extras,
-    in_reply_to: Option<String>,
+    cause: Option<Cause>,
 ) -> Outbound {
     let Extras { is_plain, buttons, .. } = extras;
-    Outbound { id, idempotency_key, route, kind, text, is_plain, buttons, in_reply_to }
+    Outbound { id, idempotency_key, route, kind, text, is_plain, buttons, cause }
+}
+
+pub fn cause(send: &Outbound) -> Option<&Cause> {
+    send.cause.as_ref()
 }
 
 /// The message as a change to an earlier one, if it is that.

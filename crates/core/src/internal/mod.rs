@@ -27,6 +27,7 @@ pub use self::time::Millis;
 pub use self::turn::*;
 pub use crate::media::FileContent;
 pub use crate::message::StoredInbound;
+pub use crate::source::KeyRules;
 pub use crate::source::wire::StoredSource;
 
 /// Webhooks go through the outbox, as the chats of this platform.

@@ -164,3 +164,11 @@ pub struct PluginCommand {
     pub admin_only: bool,
     pub handler: Callback<CommandCall, Option<Reply>>,
 }
+
+/// The message that has led to a send.
+#[derive(Clone, Debug)]
+pub struct Cause {
+    /// The platform's.
+    pub message_id: String,
+    pub is_in_same_chat: bool,
+}

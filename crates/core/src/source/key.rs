@@ -26,21 +26,26 @@ impl KeyRules {
     pub fn thread_sessions_per_user(self, on: bool) -> Self {
         Self { thread_per_user: on, ..self }
     }
+
+    /// The key of the source's session.
+    pub fn key(self, source: &SessionSource) -> SessionKey {
+        self.key_in_chat(source, &source.chat_id)
+    }
+
+    /// For a chat whose id has changed, and which keeps the keys of its first.
+    pub fn key_in_chat(self, source: &SessionSource, chat_id: &str) -> SessionKey {
+        source.key_in_chat(chat_id, self)
+    }
+
+    /// Whether several people speak in the source's session.
+    pub fn is_shared(self, source: &SessionSource) -> bool {
+        source.chat_type != ChatType::Dm && source.key_user(self).is_none()
+    }
 }
 
 impl SessionSource {
-    /// This source's key by Hermes's rules. Plugins should ask [`Context::session_key`](crate::Context::session_key),
-    /// which knows the configured rules, the profile, and chats whose id has changed.
-    pub fn session_key(&self, rules: KeyRules) -> SessionKey {
-        self.key_in_chat(&self.chat_id, rules)
-    }
-
-    /// Whether several people speak in this source's session.
-    pub fn is_shared(&self, rules: KeyRules) -> bool {
-        self.chat_type != ChatType::Dm && self.key_user(rules).is_none()
-    }
-
-    pub(crate) fn key_in_chat(&self, chat_id: &str, rules: KeyRules) -> SessionKey {
+    /// Its key by Hermes's rules, as if it were in the chat `chat_id`.
+    fn key_in_chat(&self, chat_id: &str, rules: KeyRules) -> SessionKey {
         let namespace = match self.profile.as_deref() {
             None => "main",
             Some("main") => "main~",

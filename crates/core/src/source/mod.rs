@@ -32,10 +32,10 @@ pub enum ChatType {
 /// `roles`. That form does not say whether the chat is a forum or the sender a bot.
 ///
 /// ```
-/// use lanegate_core::{ChatType, KeyRules, Platform, SessionSource};
+/// use lanegate_core::{ChatType, Platform, SessionSource};
 ///
 /// let source = SessionSource::new(Platform::TELEGRAM, ChatType::Forum, "-100").with_thread("42").with_user("7");
-/// assert_eq!(source.session_key(KeyRules::default()).as_str(), "agent:main:telegram:group:-100:42");
+/// assert_eq!(source.route().thread_id(), Some("42"));
 /// assert_eq!(source.route().thread_id(), Some("42"));
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

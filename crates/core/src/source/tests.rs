@@ -35,7 +35,7 @@ fn keys_equal_those_of_hermes() {
         (telegram(Dm, "7").with_profile("main"), usual, "main~:telegram:dm:7"),
     ];
     for (source, rules, expected) in cases {
-        assert_eq!(source.session_key(rules).as_str(), format!("agent:{expected}"));
+        assert_eq!(rules.key(&source).as_str(), format!("agent:{expected}"));
     }
 }
 
@@ -56,7 +56,7 @@ fn the_serde_form_is_to_dict() {
 #[test]
 fn a_further_account_shows_in_key_source_and_route() {
     let source = SessionSource::new(Account::new(Platform::TELEGRAM, "support"), ChatType::Dm, "7");
-    assert_eq!(source.session_key(KeyRules::default()).as_str(), "agent:main:telegram@support:dm:7");
+    assert_eq!(KeyRules::default().key(&source).as_str(), "agent:main:telegram@support:dm:7");
     assert_eq!(serde_json::to_value(&source).unwrap()["account"], "support");
     let route: Route = serde_json::from_value(serde_json::to_value(source.route()).unwrap()).unwrap();
     assert_eq!(route.account().name(), "support");

@@ -99,7 +99,7 @@ impl From<SessionSource> for Dict {
 impl From<Dict> for SessionSource {
     fn from(dict: Dict) -> Self {
         Self {
-            account: Account::new(dict.platform, dict.account.as_deref().unwrap_or(Account::DEFAULT)),
+            account: Account::new(dict.platform, dict.account.as_deref().unwrap_or(Account::DEFAULT_NAME)),
             chat_type: dict.chat_type,
             chat_id: dict.chat_id,
             chat_name: dict.chat_name,

@@ -81,7 +81,7 @@ async fn socket_url(discord: &Discord, inbox: &Inbox) -> Result<String, AdapterE
         .as_str()
         .ok_or_else(|| AdapterError::passing("the answer is not Discord's; check api_url"))?;
     if gateway["shards"].as_u64() > Some(MAX_RECOMMENDED_SHARDS) {
-        return Err(AdapterError::new(
+        return Err(AdapterError::fatal(
             "the bot is in too many servers for one connection. Lanegate does not shard",
         ));
     }

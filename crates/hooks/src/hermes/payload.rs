@@ -155,7 +155,7 @@ pub fn turn_end(end: &TurnEnd) -> Value {
         "turn_exit_reason": end.outcome(),
         "usage": end.usage(),
     });
-    with(turn(end.message(), end.session_id(), end.model()), how)
+    with(turn(end.message(), end.session_id(), end.agent()), how)
 }
 
 /// For `on_session_finalize` and `on_session_close`.

@@ -13,7 +13,7 @@ use lanegate_core::{
 
 use crate::dialect::Dialect;
 use crate::hermes::Event;
-use crate::{Admitted, Dispatched, Occasion, Registry};
+use crate::{AdmissionVerdict, Dispatched, Occasion, Registry};
 
 pub struct Sample {
     pub message: MessageEvent,
@@ -71,12 +71,12 @@ impl Registry {
                     Dispatched::Denied => "the message is refused".to_owned(),
                 },
                 Event::Admission => match self.admit(&occasion, &message).await {
-                    Admitted::ToAgent => "the message goes to the agent".to_owned(),
-                    Admitted::Handled { reply: Some(reply), .. } => {
+                    AdmissionVerdict::ToAgent => "the message goes to the agent".to_owned(),
+                    AdmissionVerdict::Handled { reply: Some(reply), .. } => {
                         format!("handled, with the reply {}", shown(&reply))
                     }
-                    Admitted::Handled { reply: None, .. } => "handled, with no reply".to_owned(),
-                    Admitted::Denied => "the message is refused".to_owned(),
+                    AdmissionVerdict::Handled { reply: None, .. } => "handled, with no reply".to_owned(),
+                    AdmissionVerdict::Denied => "the message is refused".to_owned(),
                 },
                 Event::Send => {
                     let sent = self

@@ -1,7 +1,7 @@
 //! Runs `post_gateway_admission`, which may handle a message in the agent's place.
 
 use lanegate_core::{Entry, Role, SendKind};
-use lanegate_hooks::Admitted as Verdict;
+use lanegate_hooks::AdmissionVerdict;
 use lanegate_hooks::hermes::{Event, payload};
 
 use crate::prompt::prompt;
@@ -12,12 +12,12 @@ use crate::{Admitted, Notice, Request, Response};
 pub(crate) struct Admission;
 
 impl Admission {
-    async fn verdict(&self, Request { job, message }: &Request) -> Verdict {
+    async fn verdict(&self, Request { job, message }: &Request) -> AdmissionVerdict {
         let hooks = &job.services.hooks;
         if message.is_internal()
             || !hooks.any(&job.occasion.profile, |hooks| !hooks.post_gateway_admission.is_empty())
         {
-            return Verdict::ToAgent;
+            return AdmissionVerdict::ToAgent;
         }
         if let Some(stored) = job.verdicts().admission {
             job.step("post_gateway_admission").end("stored verdict reused");
@@ -25,7 +25,8 @@ impl Admission {
         }
         let verdict = hooks.admit(&job.occasion, message).await;
         // Files are too large to keep beside a trace, so such a hook runs again in a replay.
-        if !matches!(&verdict, Verdict::Handled { reply: Some(reply), .. } if !reply.files().is_empty()) {
+        if !matches!(&verdict, AdmissionVerdict::Handled { reply: Some(reply), .. } if !reply.files().is_empty())
+        {
             job.keep_verdict(|kept| kept.admission = Some(verdict.clone()));
         }
         verdict
@@ -47,16 +48,16 @@ impl Stage for Admission {
                 .await?;
         }
         match self.verdict(request).await {
-            Verdict::ToAgent => {
+            AdmissionVerdict::ToAgent => {
                 step.end("passed");
                 next.run(Prompted { admitted, prompt }).await
             }
-            Verdict::Denied => {
+            AdmissionVerdict::Denied => {
                 step.end_with("refused", "a fail-closed hook failed");
                 Ok(Response::refused()
                     .saying(SendKind::Error, settings.notices.say(Notice::GuardFailed, &[])))
             }
-            Verdict::Handled { reply, record } => {
+            AdmissionVerdict::Handled { reply, record } => {
                 step.end("handled");
                 let mut response = Response::handled();
                 if record {

@@ -6,7 +6,7 @@ use futures_util::FutureExt;
 use lanegate_core::internal::{self, excerpt};
 use lanegate_core::{Outcome, Role, SendKind};
 use lanegate_hooks::hermes::{Event, payload};
-use lanegate_store::{self as store, Activity, Commit, Send};
+use lanegate_store::{self as store, Activity, Commit, Send, StoreError};
 
 use crate::request::{Job, Notes};
 use crate::stage::{Decision, Next, Stage};
@@ -31,8 +31,15 @@ impl Stage for Finish {
             job.step("finish").end_with("deferred", "the gateway is stopping");
             return Ok(response);
         }
-        let outcome = self.commit(&job, response, sends).await?;
-        Ok(Response::new(outcome))
+        let outcome = match self.commit(&job, response, sends).await {
+            // The store takes writes, but not this one. Left pending, the message would be overtaken.
+            Err(fault @ Fault::Store(StoreError::Failed(_))) => {
+                let (response, sends) = self.apologize(&job, fault).await;
+                self.commit(&job, response, sends).await
+            }
+            outcome => outcome,
+        };
+        outcome.map(Response::new)
     }
 }
 
@@ -40,10 +47,13 @@ impl Finish {
     /// Everything that a stop can still cancel: the inner stages, and the send hooks.
     async fn decide(&self, job: &Job, request: Request, next: impl Next<Request>) -> (Response, Vec<Send>) {
         let attempt = async { Ok(self.with_sends(job, next.run(request).await?).await) };
-        let fault = match caught(attempt).await {
-            Ok(decided) => return decided,
-            Err(fault) => fault,
-        };
+        match caught(attempt).await {
+            Ok(decided) => decided,
+            Err(fault) => self.apologize(job, fault).await,
+        }
+    }
+
+    async fn apologize(&self, job: &Job, fault: Fault) -> (Response, Vec<Send>) {
         tracing::error!("{fault}");
         job.step("finish").end_with("error", fault);
         let apology = job.services.settings.notices.say(Notice::InternalError, &[]);
@@ -80,7 +90,8 @@ impl Finish {
 
     async fn commit(&self, job: &Job, response: Response, mut sends: Vec<Send>) -> Result<Outcome, Fault> {
         let Response { outcome, entries, turn, rotation, .. } = response;
-        let Notes { authorized, session_id, turn_start, mut merged, minutes, .. } = job.notes.lock().clone();
+        let Notes { authorized, session_id, turn_start, mut merged, minutes, spent, .. } =
+            job.notes.lock().clone();
         let (services, message, occasion) = (&job.services, &job.original, &job.occasion);
         if outcome == Outcome::Cancelled {
             merged.clear();
@@ -89,14 +100,14 @@ impl Finish {
             .last()
             .filter(|entry| entry.role() == Role::Assistant)
             .map(|entry| entry.content().to_owned());
-        let model = services.settings.profile(&occasion.profile).agent.name();
+        let agent = services.settings.profile(&occasion.profile).agent.name();
         let turn_end = |outcome, answer| {
             Some(internal::turn_end(
                 turn_start.clone()?,
-                model.to_owned(),
+                agent.to_owned(),
                 outcome,
                 answer,
-                turn.unwrap_or_default(),
+                turn.unwrap_or(spent),
             ))
         };
         let ended = turn_end(outcome, answer);

@@ -12,10 +12,32 @@ use crate::stage::{Decision, Next};
 use crate::{Admitted, Fault, Request, Response};
 
 /// The rest of the stack, as a layer in a slot sees it.
-pub type SlotService<R> = BoxCloneSyncService<R, Response, BoxError>;
+pub struct SlotService<R>(Boxed<R>);
+
+type Boxed<R> = BoxCloneSyncService<R, Response, BoxError>;
+
+impl<R> Clone for SlotService<R> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<R> Service<R> for SlotService<R> {
+    type Response = Response;
+    type Error = BoxError;
+    type Future = BoxFuture<'static, Result<Response, BoxError>>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
+        self.0.poll_ready(cx)
+    }
+
+    fn call(&mut self, request: R) -> Self::Future {
+        self.0.call(request)
+    }
+}
 
 /// Layers, of which the first is outermost.
-pub struct Slot<R>(Vec<BoxCloneSyncServiceLayer<SlotService<R>, R, Response, BoxError>>);
+pub struct Slot<R>(Vec<BoxCloneSyncServiceLayer<Boxed<R>, R, Response, BoxError>>);
 
 impl<R> Clone for Slot<R> {
     fn clone(&self) -> Self {
@@ -36,7 +58,8 @@ impl<R: 'static> Slot<R> {
         L::Service: Service<R, Response = Response, Error: Into<BoxError>, Future: Send + 'static>,
         L::Service: Clone + Send + Sync + 'static,
     {
-        let boxing_errors = tower::layer::layer_fn(move |inner| layer.layer(inner).map_err(Into::into));
+        let boxing_errors =
+            tower::layer::layer_fn(move |inner| layer.layer(SlotService(inner)).map_err(Into::into));
         self.0.push(BoxCloneSyncServiceLayer::new(boxing_errors));
     }
 }
@@ -46,8 +69,7 @@ impl<R: Send + 'static, S: Next<R>> Layer<S> for Slot<R> {
 
     fn layer(&self, inner: S) -> Slotted<R, S> {
         let rest = inner.clone();
-        let rest =
-            SlotService::new(service_fn(move |request| rest.clone().run(request)).map_err(BoxError::from));
+        let rest = Boxed::new(service_fn(move |request| rest.clone().run(request)).map_err(BoxError::from));
         let layered =
             (!self.0.is_empty()).then(|| self.0.iter().rfold(rest, |rest, layer| layer.layer(rest)));
         Slotted { inner, layered }
@@ -57,7 +79,7 @@ impl<R: Send + 'static, S: Next<R>> Layer<S> for Slot<R> {
 /// Readies the user's layers inside each message's own future, so that a limit there blocks no other chat.
 pub struct Slotted<R, S> {
     inner: S,
-    layered: Option<SlotService<R>>,
+    layered: Option<Boxed<R>>,
 }
 
 impl<R, S: Clone> Clone for Slotted<R, S> {

@@ -122,6 +122,7 @@ impl Meter for Host {
     fn api_ended(&self, call: &ApiCall) {
         self.is_metered.store(true, Ordering::Relaxed);
         self.ledger.api_ended(call);
+        call.reply.iter().for_each(|reply| self.job.notes.lock().spent += reply.usage);
         self.tell(
             if call.failure.is_some() { TurnHook::ApiRequestError } else { TurnHook::PostApiRequest },
             || {

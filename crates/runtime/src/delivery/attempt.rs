@@ -30,8 +30,7 @@ pub(super) async fn attempt(
             edits.delete(&row.route, id).await.map(|()| Receipt::default()).map_err(repeatable)
         }
         (Some(Instead::React(emoji)), _) => {
-            let target = row.in_reply_to.as_deref().filter(|_| row.answers_same_chat);
-            let Some((id, reactions)) = target.zip(adapter.reactions()) else {
+            let Some((id, reactions)) = message.in_reply_to().zip(adapter.reactions()) else {
                 return adapter.send(&message).await;
             };
             match reactions.react(&row.route, id, emoji).await {
@@ -60,6 +59,6 @@ fn outbound(row: &OutboxRow, generation: u32) -> Outbound {
         row.kind,
         row.text.clone(),
         row.extras.clone(),
-        row.in_reply_to.clone(),
+        row.cause.clone(),
     )
 }

@@ -11,6 +11,8 @@ use crate::backoff::backoff;
 const LEAST_COOLDOWN: Duration = Duration::from_millis(500);
 const MAX_DELAY: Duration = Duration::from_secs(60);
 const GIVE_UP_AFTER: Duration = Duration::from_secs(24 * 3600);
+/// A row may have grown old untried, while the gateway was down.
+const LEAST_ATTEMPTS: u32 = 10;
 
 pub(super) fn judge(
     row: &OutboxRow,
@@ -24,7 +26,7 @@ pub(super) fn judge(
     };
     let backoff = backoff(row.attempts, MAX_DELAY);
     let wait = match fault {
-        _ if now.since(row.queued_at) > GIVE_UP_AFTER => None,
+        _ if now.since(row.queued_at) > GIVE_UP_AFTER && row.attempts >= LEAST_ATTEMPTS => None,
         SendError::RetryAfter(wait) => Some((*wait).max(LEAST_COOLDOWN)),
         SendError::ChatMoved(_) if row.attempts == 0 => Some(Duration::ZERO),
         SendError::NotSent(_) | SendError::ChatMoved(_) => Some(backoff),
@@ -66,8 +68,7 @@ mod tests {
             receipt: None,
             error: None,
             inbox_id: None,
-            in_reply_to: None,
-            answers_same_chat: false,
+            cause: None,
             is_draft: false,
             revision: 0,
             extras: Default::default(),
@@ -86,6 +87,7 @@ mod tests {
         let late = wait(down(), 1000, 0, GIVE_UP_AFTER).unwrap();
         assert!((45..=75).contains(&late.as_secs()), "{late:?}");
         assert_eq!(wait(down(), 1000, 0, GIVE_UP_AFTER * 2), None);
+        assert!(wait(down(), 0, 0, GIVE_UP_AFTER * 2).is_some());
     }
 
     #[test]

@@ -119,10 +119,10 @@ async fn send(shared: &Shared, row: &OutboxRow) -> Option<(Result<Receipt, SendE
     let is_paced = shared.services().settings.policy(account).pace;
     let pace = if is_paced { outlet.adapter.pace(&row.route) } else { Pace::default() };
     if row.receipt.is_some() {
-        outlet.edit_turns.take(pace.edits()).await;
+        outlet.edit_pacer.take(pace.edits()).await;
     }
     let _permit = outlet.sends.acquire().await;
-    outlet.send_turns.take(pace.account()).await;
+    outlet.send_pacer.take(pace.account()).await;
     if !shared.outlets.holds(account) {
         return None;
     }
@@ -139,7 +139,7 @@ async fn send(shared: &Shared, row: &OutboxRow) -> Option<(Result<Receipt, SendE
 /// The edit of a draft takes only a moment that is free, so that no final answer queues behind drafts.
 fn draft_must_wait(shared: &Shared, row: &OutboxRow) -> Option<Duration> {
     let outlet = shared.outlets.get(row.route.account()).filter(|_| row.is_draft && row.receipt.is_some())?;
-    Some(outlet.edit_turns.wait().max(outlet.send_turns.wait())).filter(|wait| !wait.is_zero())
+    Some(outlet.edit_pacer.wait().max(outlet.send_pacer.wait())).filter(|wait| !wait.is_zero())
 }
 
 /// The file's row stays in the outbox, and its text says that it was not sent.

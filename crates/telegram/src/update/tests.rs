@@ -1,4 +1,5 @@
-use lanegate_core::{Attachment, KeyRules, Platform};
+use lanegate_core::internal::{KeyRules, parts};
+use lanegate_core::{Attachment, Platform};
 use serde_json::json;
 
 use super::*;
@@ -22,7 +23,7 @@ fn update(fields: Value) -> Value {
 }
 
 fn message(fields: Value) -> Inbound {
-    read(&[update(fields)]).parts().messages[0].clone()
+    parts(&read(&[update(fields)])).messages[0].clone()
 }
 
 #[test]
@@ -38,7 +39,7 @@ fn only_real_topics_are_threads() {
     ];
     for (fields, key) in cases {
         assert_eq!(
-            message(fields).source().session_key(KeyRules::default()).as_str(),
+            KeyRules::default().key(message(fields).source()).as_str(),
             format!("agent:main:telegram:{key}")
         );
     }
@@ -117,7 +118,7 @@ fn what_is_no_message_is_recorded_without_its_content() {
         json!({"update_id": 2, "kind_of_the_future": {"name": "First Last"}}),
         json!(null),
     ]);
-    let parts = batch.parts();
+    let parts = parts(&batch);
     assert_eq!((parts.messages.len(), parts.passed_over.len()), (0, 6));
     assert!(parts.passed_over.iter().all(|update| !update.reason.contains("First")));
     assert_eq!(parts.moves, [("-100".to_owned(), "-1009".to_owned())]);

@@ -8,7 +8,7 @@
 //!
 //! # async fn test() {
 //! let untried = conformance::run(FakeDiscord::start).await;
-//! assert!(untried.is_empty());
+//! assert!(!untried.iter().any(|ability| ability == "streaming"));
 //! # }
 //! ```
 
@@ -150,7 +150,7 @@ const CASES: &[(&str, Case)] = cases![
 ];
 
 /// Runs every case, and panics with the names of those that fail. Gives what the adapter or its stand-in cannot do,
-/// such as `streaming`, so that a test can insist on the rest.
+/// such as `streaming`, so that a test can insist on an ability. Later releases may try more, and list more.
 pub async fn run<S: StandIn>(start: impl AsyncFn() -> S) -> Vec<String> {
     let start = &start;
     let run_case = |&(name, case): &(&'static str, Case)| async move {

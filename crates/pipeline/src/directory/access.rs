@@ -1,0 +1,65 @@
+//! Who is let in.
+
+use lanegate_core::{Access, ChatType, MessageEvent, SessionSource, internal};
+use lanegate_store::StoreError;
+
+use crate::{IdSet, Services};
+
+/// Why a sender is let in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "snake_case")]
+pub(crate) enum Grant {
+    Admins,
+    AllowUsers,
+    AllowRoles,
+    AllowChats,
+    AllowAll,
+    Pairing,
+    /// The config names the chat for an alert source.
+    Alerts,
+}
+
+impl Services {
+    pub async fn access(&self, source: &SessionSource) -> Result<Access, StoreError> {
+        Ok(match self.grant(source).await? {
+            Some(Grant::Admins) => Access::Admin,
+            Some(_) => Access::User,
+            None => Access::Denied,
+        })
+    }
+
+    pub(crate) async fn grant_for(&self, message: &MessageEvent) -> Result<Option<Grant>, StoreError> {
+        match internal::alert(message) {
+            Some(_) => Ok(Some(Grant::Alerts)),
+            None => self.grant(message.source()).await,
+        }
+    }
+
+    pub(crate) async fn grant(&self, source: &SessionSource) -> Result<Option<Grant>, StoreError> {
+        let policy = self.latest_settings().policy(source.account());
+        let lists_user = |users: &IdSet| source.user_id().is_some_and(|user| users.contains(user));
+        Ok(if lists_user(&policy.admins) {
+            Some(Grant::Admins)
+        } else if lists_user(&policy.allow_users) {
+            Some(Grant::AllowUsers)
+        } else if source.roles().iter().any(|role| policy.allow_roles.contains(role)) {
+            Some(Grant::AllowRoles)
+        } else if self.lists_chat(&policy.allow_chats, source) {
+            Some(Grant::AllowChats)
+        } else if policy.allow_all {
+            Some(Grant::AllowAll)
+        } else if let (ChatType::Dm, Some(user)) = (source.chat_type(), source.user_id()) {
+            self.store.is_paired(source.account().clone(), user.to_owned()).await?.then_some(Grant::Pairing)
+        } else {
+            None
+        })
+    }
+
+    pub(crate) fn lists_chat(&self, chats: &IdSet, source: &SessionSource) -> bool {
+        // `*` means every group. It must not open DMs to strangers.
+        if source.chat_type() == ChatType::Dm {
+            return chats.names(source.chat_id());
+        }
+        !chats.is_empty() && self.is_known_as(source, |id| chats.contains(id))
+    }
+}
