@@ -58,7 +58,26 @@ pub use lanegate_core::{
 };
 pub use running::Running;
 
-/// What your own [`tower::Layer`]s work with. See [`Gateway::layer_after_pre_dispatch`].
+/// What your own layers work with. See [`Gateway::layer_after_pre_dispatch`].
+///
+/// The rest of the stack is a [`SlotService`](layer::SlotService), whose error is a [`BoxError`].
+///
+/// ```
+/// use lanegate::Gateway;
+/// use lanegate::layer::{Admitted, Response, SlotService};
+/// use tower::{ServiceExt, layer::layer_fn, service_fn};
+///
+/// let brevity = layer_fn(|rest: SlotService<Admitted>| {
+///     service_fn(move |admitted: Admitted| {
+///         let rest = rest.clone();
+///         async move {
+///             let is_brief = admitted.message().text().len() < 10_000;
+///             if is_brief { rest.oneshot(admitted).await } else { Ok(Response::refused()) }
+///         }
+///     })
+/// });
+/// let gateway = Gateway::new().layer_after_lane(brevity);
+/// ```
 pub mod layer {
     pub use lanegate_pipeline::{Admitted, Request, Response, SlotService};
 }

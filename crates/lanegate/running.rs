@@ -43,7 +43,7 @@ impl Prepared {
         let store = assembly.storage.open()?;
         if store.is_shared() && Store::exists(home) {
             tracing::warn!(
-                "store.url is set, so lanegate.db is not used. `lanegate store migrate` copies it; after that, move it away"
+                "store.url is set, so lanegate.db is not used. Once `lanegate store migrate` has copied it, move lanegate.db* away"
             );
         }
         Ok(Self { listener, ..Self::new(assembly, store, scope, lock) })

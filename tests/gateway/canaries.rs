@@ -77,6 +77,7 @@ async fn no_secret_shows_though_the_platforms_the_model_and_a_user_all_quote_the
         assert_ne!(output.code, Some(2), "{}", output.err);
         assert_clean(command, &(output.out + &output.err));
     }
-    assert!(gateway.log().contains("TRACE") && gateway.log().contains("Forbidden: [secret]"));
+    gateway.logs("TRACE").await;
+    gateway.logs("Incorrect key: [secret]").await;
     assert_clean("the log", &gateway.log());
 }

@@ -6,7 +6,7 @@ mod spool;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use lanegate::{Account, Adapter, AdapterError, Gateway, Inbox, Outbound, Receipt, SendError, async_trait};
-use lanegate_testkit::conformance::{self, Person, Place, StandIn, Trouble};
+use lanegate_testkit::conformance::{self, Ability, Person, Place, StandIn, Trouble};
 use lanegate_testkit::{FakeDiscord, FakeSlack, FakeTelegram, Posted};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -15,27 +15,26 @@ use self::spool::{Spool, letters};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn telegram_conforms() {
-    assert_eq!(conformance::run(FakeTelegram::start).await, ["message deleted"]);
+    assert_eq!(conformance::run(FakeTelegram::start).await.untried(), [Ability::SeeingDeletions]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn discord_conforms() {
-    assert_eq!(conformance::run(FakeDiscord::start).await, [""; 0]);
+    assert_eq!(conformance::run(FakeDiscord::start).await.untried(), []);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn slack_conforms() {
-    assert_eq!(conformance::run(FakeSlack::start).await, [""; 0]);
+    assert_eq!(conformance::run(FakeSlack::start).await.untried(), []);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_example_adapter_conforms_and_gets_text_for_what_it_cannot_do() {
-    let untried = conformance::run(async || Folders::new(false)).await;
-    assert!(
-        ["streaming", "buttons", "sending files", "reacting"]
-            .iter()
-            .all(|it| untried.contains(&it.to_string()))
-    );
+    let report = conformance::run(async || Folders::new(false)).await;
+    report.require([Ability::Surviving(Trouble::Garbage)]);
+    for lacking in [Ability::Streaming, Ability::Buttons, Ability::SendingFiles, Ability::Reacting] {
+        assert!(std::panic::catch_unwind(|| report.require([lacking])).is_err(), "{lacking:?}");
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

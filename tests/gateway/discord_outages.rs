@@ -139,3 +139,14 @@ async fn a_message_that_ends_its_session_is_read_by_the_next() {
     discord.say("7", &thread, "<@9000> two");
     discord.wait_for("two").await;
 }
+
+#[tokio::test]
+async fn a_half_open_socket_is_noticed_by_its_heartbeats() {
+    let world = World::new("discord.pace = false").await;
+    world.discord.set_heartbeat(std::time::Duration::from_secs(2));
+    let _gateway = world.run();
+    world.discord.identified(1).await;
+    world.delivered(&world.discord.say("7", &world.discord.dm("7"), "before")).await;
+    world.discord.cut(Cut::HalfOpen);
+    world.delivered(&world.discord.say("7", &world.discord.dm("7"), "meanwhile")).await;
+}

@@ -142,3 +142,13 @@ async fn each_bad_token_is_named_with_its_page() {
         assert!(gateway.log().contains(page), "{}", gateway.log());
     }
 }
+
+#[tokio::test]
+async fn a_half_open_socket_is_noticed_by_its_pings() {
+    let (world, mut gateway) = World::running("slack.pace = false").await;
+    gateway.logs("slack: connected").await;
+    world.slack.cut(Cut::HalfOpen);
+    let message = world.slack.say("U7", "D7", None, "meanwhile");
+    gateway.logs_within(std::time::Duration::from_secs(90), "WARN").await;
+    world.delivered(&message).await;
+}

@@ -7,10 +7,10 @@ use std::time::Duration;
 use lanegate::{Agent, AgentError, Answer, Gateway, Hooks, Turn, async_trait, plugin_fn};
 use tokio::sync::watch;
 
+pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
+
 pub(crate) async fn patiently<T>(what: &str, wait: impl Future<Output = T>) -> T {
-    tokio::time::timeout(Duration::from_secs(30), wait)
-        .await
-        .unwrap_or_else(|_| panic!("gave up waiting for {what}"))
+    tokio::time::timeout(PATIENCE, wait).await.unwrap_or_else(|_| panic!("gave up waiting for {what}"))
 }
 
 /// For conditions that only another process can be asked about.

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::process::Stdio;
+use std::time::Duration;
 
 use lanegate_testkit::{FakeDiscord, FakeModel, FakeSlack, FakeTelegram};
 use serde_json::Value;
@@ -10,7 +11,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, Command};
 use tokio::sync::watch;
 
-use crate::support::{eventually, patiently};
+use crate::support::{PATIENCE, eventually, patiently};
 
 pub(crate) const USER: i64 = 1001;
 pub(crate) const OTHER: i64 = 1002;
@@ -194,9 +195,12 @@ impl Process {
     }
 
     pub(crate) async fn logs(&mut self, text: &str) {
-        let found = patiently(&format!("{text:?} in the log"), self.log.wait_for(|log| log.contains(text)))
-            .await
-            .is_ok();
+        self.logs_within(PATIENCE, text).await;
+    }
+
+    pub(crate) async fn logs_within(&mut self, patience: Duration, text: &str) {
+        let wait = tokio::time::timeout(patience, self.log.wait_for(|log| log.contains(text)));
+        let found = matches!(wait.await, Ok(Ok(_)));
         assert!(found, "no {text:?} in:\n{}", self.log());
     }
 

@@ -30,7 +30,8 @@ impl Inbox {
         self.0.would_answer(message.clone()).await
     }
 
-    /// Says how the connection is doing, for `/status` and the log. Repeats are not logged again.
+    /// Says how the connection is doing, for `/status` and the log. Repeats are not logged again. Report
+    /// [`Health::Connected`] on hearing from the platform, which is also how health learns that the account works.
     pub fn report(&self, health: Health) {
         self.0.report(health);
     }

@@ -41,7 +41,8 @@ impl State {
         self.0.host()?.state_remove(&self.0.caller, key).await
     }
 
-    /// Adds `by` to a counter, and gives the sum. A new counter starts at 0 and lasts for `expires_in`.
+    /// Adds `by` to a counter, and gives the sum. A new counter starts at 0 and lasts for `expires_in`. It is an
+    /// integer like any other value, which `get`, `set` and `remove` work on.
     ///
     /// Where the context belongs to a message, it counts once per message and key: a hook that runs again
     /// after a crash gets the same sum as before.

@@ -16,7 +16,7 @@ const PASSING: [&str; 2] = ["media", "transcripts"];
 pub(super) fn backup(home: &Path, folder: &Path) -> Result<Report> {
     if Storage::of_home(home)?.is_shared() {
         return refuse(
-            "store.url is set. Back the database up with `pg_dump --schema=lanegate`, and copy the home folder",
+            "store.url is set. Back the database up with `pg_dump --schema=lanegate URL`, and copy the home folder",
         );
     }
     if !Store::exists(home) {

@@ -8,6 +8,8 @@ use toml::de::{DeTable, DeValue};
 
 use super::{Environment, variables};
 
+const MAX_SHOWN_KEY: usize = 200;
+
 #[derive(Debug, thiserror::Error)]
 #[error("{place}: {message}")]
 pub(crate) struct ConfigError {
@@ -79,7 +81,8 @@ impl Document {
             ""
         };
         let key = line.split_once('=').map(|(key, _)| key.trim());
-        let key = key.filter(|key| key.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c)));
+        let is_plain = |key: &str| key.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c));
+        let key = key.filter(|key| key.len() <= MAX_SHOWN_KEY && is_plain(key));
         self.error(Some(offset), key.unwrap_or_default(), &format!("{}{hint}", error.message()))
     }
 

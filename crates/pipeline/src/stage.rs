@@ -44,18 +44,16 @@ impl<T, S> Layer<S> for StageLayer<T> {
     type Service = Staged<T, S>;
 
     fn layer(&self, inner: S) -> Staged<T, S> {
-        Staged { stage: self.0.clone(), inner }
+        Staged(Arc::new((self.0.clone(), inner)))
     }
 }
 
-pub(crate) struct Staged<T, S> {
-    stage: Arc<T>,
-    inner: S,
-}
+/// Each call clones the rest of the stack, so that must cost one count and not one for each stage.
+pub(crate) struct Staged<T, S>(Arc<(Arc<T>, S)>);
 
-impl<T, S: Clone> Clone for Staged<T, S> {
+impl<T, S> Clone for Staged<T, S> {
     fn clone(&self) -> Self {
-        Self { stage: self.stage.clone(), inner: self.inner.clone() }
+        Self(self.0.clone())
     }
 }
 
@@ -71,7 +69,7 @@ impl<T: Stage, S: Next<T::Out>> Service<T::In> for Staged<T, S> {
     }
 
     fn call(&mut self, request: T::In) -> Self::Future {
-        let Self { stage, inner } = self.clone();
+        let (stage, inner) = (*self.0).clone();
         Box::pin(async move { stage.run(request, inner).await })
     }
 }

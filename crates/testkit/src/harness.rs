@@ -15,7 +15,7 @@ use crate::server::{patiently, when};
 /// A gateway in a temporary home, on a platform called `test` that records what is sent.
 ///
 /// Unless the config says otherwise, the echo agent answers, everyone is allowed, and the user `admin` is an admin.
-/// The platform has only text: nothing streams, and buttons, files and reactions arrive in words.
+/// The platform has text and buttons. Nothing streams, and files and reactions arrive in words.
 pub struct Harness {
     running: Running,
     bench: Bench,
@@ -47,7 +47,8 @@ impl Exchange {
         self.outcome
     }
 
-    /// What was sent because of it, in order.
+    /// What was sent because of it, in order: replies, notices, and what its hooks sent. An injected message has an
+    /// exchange of its own.
     pub fn sent(&self) -> &[Outbound] {
         &self.sent
     }
@@ -64,7 +65,7 @@ impl Harness {
         Self::with_config(gateway, "").await
     }
 
-    /// Starts `gateway` with this `config.toml`. Access to the platform is set under `[adapters.test]`.
+    /// Starts `gateway` with this `config.toml`. A table `[adapters.test]` replaces the usual access whole.
     pub async fn with_config(gateway: Gateway, config: &str) -> Self {
         let given: toml::Table = toml::from_str(config).expect("the config is TOML");
         let mut config = config.to_owned();
@@ -102,8 +103,41 @@ impl Harness {
 
     /// Has a message accepted, and waits for no more than that.
     pub async fn post(&self, source: SessionSource, text: &str) -> Inbound {
-        let id = self.bench.next_id.fetch_add(1, Ordering::Relaxed);
-        self.accept(Inbound::new(source, format!("m{id}"), text).with_addressee(Addressee::Bot)).await
+        self.accept(Inbound::new(source, self.next_id(), text).with_addressee(Addressee::Bot)).await
+    }
+
+    /// Presses the latest button with this label as `user` in a DM, and waits like [`say`](Self::say).
+    ///
+    /// ```
+    /// # use lanegate::{Button, Gateway, Reply, plugin_fn};
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() {
+    /// let menu = plugin_fn("menu", |hooks| {
+    ///     let tea = Reply::plain("What will it be?").with_button(Button::new("Tea", "tea"));
+    ///     hooks.command("order", "Order a drink", move |_, _| std::future::ready(Ok(Some(tea.clone()))));
+    ///     hooks.on_button(|press, _| async move { Ok(Some(format!("One {}.", press.button().value()).into())) });
+    ///     Ok(())
+    /// });
+    /// let harness = lanegate_testkit::Harness::start(Gateway::new().plugin(menu)).await;
+    /// harness.say("/order").await;
+    /// assert_eq!(harness.press("Tea").await.texts(), ["One tea."]);
+    /// # }
+    /// ```
+    pub async fn press(&self, label: &str) -> Exchange {
+        self.press_from(Self::dm("user"), label).await
+    }
+
+    /// Like [`press`](Self::press), from any source.
+    pub async fn press_from(&self, source: SessionSource, label: &str) -> Exchange {
+        let sent = self.sent();
+        let in_chat = sent.iter().filter(|it| it.route().chat_id() == source.chat_id());
+        let button = in_chat.flat_map(Outbound::buttons).rfind(|it| it.label() == label);
+        let token = button.unwrap_or_else(|| panic!("the chat has no button {label:?}")).value();
+        self.exchange(&self.accept(Inbound::press(source, self.next_id(), token)).await).await
+    }
+
+    fn next_id(&self) -> String {
+        format!("m{}", self.bench.next_id.fetch_add(1, Ordering::Relaxed))
     }
 
     /// Like [`post`](Self::post), for a message that you have built.
@@ -197,5 +231,9 @@ impl Adapter for Recorder {
     async fn send(&self, message: &Outbound) -> Result<Receipt, SendError> {
         self.0.send_modify(|wire| wire.sent.push(message.clone()));
         Ok(Receipt::default())
+    }
+
+    fn max_buttons(&self) -> usize {
+        usize::MAX
     }
 }

@@ -10,6 +10,8 @@ use tokio::sync::mpsc;
 pub enum Cut {
     /// Without a word, as when the network fails.
     Abrupt,
+    /// It stays open and passes nothing, as when a router has forgotten it.
+    HalfOpen,
     /// With a close frame that has no code.
     Bare,
     /// With this close code.
@@ -39,6 +41,7 @@ pub(crate) async fn converse(mut socket: WebSocket, mut hear: impl FnMut(&Line, 
             Some(next) = outgoing.recv() => match next {
                 Ok(text) => drop(socket.send(Message::text(text)).await),
                 Err(Cut::Abrupt) => return,
+                Err(Cut::HalfOpen) => std::future::pending().await,
                 Err(Cut::Bare) => break None,
                 Err(Cut::Code(code)) => break Some(CloseFrame { code, reason: "".into() }),
             },

@@ -4,14 +4,15 @@ use async_trait::async_trait;
 
 use crate::{Attachment, Outbound, Receipt, Route, SendError};
 
-/// Changing sent messages, which lets answers stream.
+/// Changing sent messages, which lets answers stream. Each send's [`Receipt`] must then have the message's id.
 #[async_trait]
 pub trait Edits: Send + Sync {
     /// Makes one attempt to give a message the text and buttons of `message`. If it has them already, that is a
     /// success. After a [rejection](SendError::Rejected), the chunk is sent as a new message.
     async fn edit(&self, message_id: &str, message: &Outbound) -> Result<(), SendError>;
 
-    /// Makes one attempt to remove a message that the final answer turned out not to need.
+    /// Makes one attempt to remove a message that the final answer turned out not to need. If it is gone already,
+    /// that is a success.
     async fn delete(&self, route: &Route, message_id: &str) -> Result<(), SendError>;
 }
 

@@ -29,13 +29,13 @@ pub enum ChatType {
 /// Who wrote a message, and where.
 ///
 /// It serializes as Hermes's `SessionSource.to_dict()`, plus `account` for a platform's further bots and any
-/// `roles`. That form does not say whether the chat is a forum or the sender a bot.
+/// `roles`. That form does not say whether the chat is a forum or the sender a bot. Neither changes its session,
+/// its route or what an injected message may do, so a plugin can store it for later.
 ///
 /// ```
 /// use lanegate_core::{ChatType, Platform, SessionSource};
 ///
 /// let source = SessionSource::new(Platform::TELEGRAM, ChatType::Forum, "-100").with_thread("42").with_user("7");
-/// assert_eq!(source.route().thread_id(), Some("42"));
 /// assert_eq!(source.route().thread_id(), Some("42"));
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

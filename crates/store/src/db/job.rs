@@ -29,7 +29,7 @@ pub(crate) trait Work: Send {
 }
 
 struct Queued<F, T> {
-    transaction: Option<F>,
+    transaction: F,
     result: Option<Result<T>>,
     reply: oneshot::Sender<Result<T>>,
 }
@@ -39,20 +39,14 @@ impl Job {
         transaction: impl Transaction<T>,
     ) -> (Self, oneshot::Receiver<Result<T>>) {
         let (reply, result) = oneshot::channel();
-        let work = Box::new(Queued { transaction: Some(transaction), result: None, reply });
+        let work = Box::new(Queued { transaction, result: None, reply });
         (Self { is_synced: false, locks: Vec::new(), node: None, work }, result)
     }
 }
 
 impl<T: Send, F: Transaction<T>> Work for Queued<F, T> {
     fn apply(&mut self, db: &Connection) -> Result<()> {
-        // SQLite never runs one twice, so it is spared the copy.
-        let transaction = if db.is_shared() { self.transaction.clone() } else { self.transaction.take() };
-        self.result = transaction.map(|transaction| transaction(db));
-        match &self.result {
-            Some(Err(error)) => Err(error.clone()),
-            _ => Ok(()),
-        }
+        self.result.insert(self.transaction.clone()(db)).as_ref().map(drop).map_err(Clone::clone)
     }
 
     fn settle(self: Box<Self>, commit: Result<()>) {
@@ -62,7 +56,7 @@ impl<T: Send, F: Transaction<T>> Work for Queued<F, T> {
     }
 }
 
-/// A writer's side of group commit: everything that is waiting shares one transaction and one disk sync.
+/// Everything that is waiting shares one transaction, and a writer's one disk sync.
 pub(crate) struct Groups {
     pub(crate) queue: mpsc::Receiver<Job>,
     /// These wait for another write, instead of costing a commit of their own.

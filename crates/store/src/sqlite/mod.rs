@@ -2,6 +2,7 @@
 
 mod files;
 mod open;
+mod reader;
 mod session;
 mod upkeep;
 mod writer;
@@ -16,21 +17,17 @@ pub use self::files::ScopeLock;
 pub use self::open::FORMAT_VERSION;
 pub(crate) use self::open::{read_only, verify};
 use self::session::Sqlite;
-use crate::db::{Backend, Closing, Groups, Job, QUEUE, spawn};
+use crate::db::{Backend, Closing, Groups, QUEUE, spawn};
 use crate::{Result, StoreError};
 
 pub(crate) fn open(home: &Path) -> Result<Backend> {
     let faults = Faults::new(home);
     let (writer, reader) = open::connections(home, &faults)?;
     let [writer, reader] = [writer, reader].map(|connection| Sqlite { connection, faults: faults.clone() });
-    let [(writes, queue), (riders, rider_queue), (reads, mut read_queue)] =
+    let [(writes, queue), (riders, rider_queue), (reads, read_queue)] =
         [(); 3].map(|()| mpsc::channel(QUEUE));
-    let reading = spawn("store-reader", move || {
-        while let Some(Job { mut work, .. }) = read_queue.blocking_recv() {
-            let result = work.apply(&reader);
-            work.settle(result);
-        }
-    })?;
+    let reading =
+        spawn("store-reader", move || reader::run(&reader, Groups { queue: read_queue, riders: None }))?;
     let writing = spawn("store-writer", move || {
         writer::run(&writer, Groups { queue, riders: Some(rider_queue) });
         // If both closed at once, each could leave the log for the other to fold in.

@@ -3,7 +3,7 @@
 use lanegate::Change;
 
 use super::trial::{Trial, prose};
-use super::{Person, Place};
+use super::{Ability, Person, Place};
 use crate::server::change;
 
 const DM: Place = Place::Dm;
@@ -12,7 +12,7 @@ const THREAD: Place = Place::Thread(1);
 pub(super) async fn a_streamed_answer_ends_as_exactly_its_final_text(trial: &mut Trial) {
     trial.say(THREAD, "stream").await;
     let mut first = None;
-    if trial.tried(trial.until("the turn", |memory| memory.has_draft).await, "streaming") {
+    if trial.tried(trial.until("the turn", |memory| memory.has_draft).await, Ability::Streaming) {
         change(&trial.bot.0, |memory| memory.draft = "beginning".to_owned());
         first = Some(trial.shows(THREAD, "beginning").await.id);
         change(&trial.bot.0, |memory| memory.draft = prose(600) + "overflow");
@@ -39,7 +39,7 @@ pub(super) async fn a_streamed_answer_ends_as_exactly_its_final_text(trial: &mut
 pub(super) async fn files_come_in_under_a_plain_name_and_a_limit(trial: &mut Trial) {
     let could =
         trial.platform.write_with_file(Person::Member, THREAD, "read", "../../config.toml", b"words").await;
-    if trial.tried(could, "receiving files") {
+    if trial.tried(could, Ability::ReceivingFiles) {
         trial.shows(THREAD, "re: read with words in media").await;
         trial
             .platform
@@ -54,19 +54,22 @@ pub(super) async fn files_and_reactions_go_out_or_are_put_in_words(trial: &mut T
     let id = trial.exchange(THREAD, "attach").await;
     let shown = trial.platform.shown(THREAD).await;
     let file = shown.iter().find_map(|posted| posted.file());
-    if trial.tried(file.is_some(), "sending files") {
+    if trial.tried(file.is_some(), Ability::SendingFiles) {
         assert_eq!(file, Some(("report.txt", &b"figures"[..])));
     } else {
         trial.shows(THREAD, "could not send the file").await;
     }
     let has_reacted = trial.platform.has_reaction(&id).await;
-    assert_ne!(trial.tried(has_reacted, "reacting"), shown.iter().any(|posted| posted.text.contains('👍')));
+    assert_ne!(
+        trial.tried(has_reacted, Ability::Reacting),
+        shown.iter().any(|posted| posted.text.contains('👍'))
+    );
 }
 
 pub(super) async fn a_press_is_authorized_like_a_message(trial: &mut Trial) {
     trial.say(THREAD, "!choose").await;
     let offer = trial.shows(THREAD, "Which one").await;
-    let has_buttons = trial.tried(offer.token_of("Left").is_some(), "buttons");
+    let has_buttons = trial.tried(offer.token_of("Left").is_some(), Ability::Buttons);
     let offer = if has_buttons { offer } else { trial.shows(THREAD, "Left: send").await };
     for (person, label) in [(Person::Stranger, "Left"), (Person::Member, "Right"), (Person::Member, "Left")] {
         if has_buttons {
@@ -85,15 +88,15 @@ pub(super) async fn a_press_is_authorized_like_a_message(trial: &mut Trial) {
 pub(super) async fn changes_are_observed_and_start_no_turn(trial: &mut Trial) {
     let id = trial.exchange(DM, "original").await;
     let changes = [
-        Change::ReactionAdded("👍".into()),
-        Change::ReactionRemoved("👍".into()),
-        Change::Edited,
-        Change::Deleted,
+        (Change::ReactionAdded("👍".into()), Ability::SeeingReactions),
+        (Change::ReactionRemoved("👍".into()), Ability::SeeingReactions),
+        (Change::Edited, Ability::SeeingEdits),
+        (Change::Deleted, Ability::SeeingDeletions),
     ];
-    for made in changes {
+    for (made, ability) in changes {
         let before = trial.bot.0.borrow().changes.len();
         let could = trial.platform.change(&id, &made).await;
-        if trial.tried(could, &made) {
+        if trial.tried(could, ability) {
             let (seen, text) =
                 trial.until("the observer", |memory| memory.changes.get(before).cloned()).await;
             assert_eq!((seen.to_string(), text == "edited"), (made.to_string(), made == Change::Edited));

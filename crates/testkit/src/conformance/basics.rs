@@ -1,7 +1,7 @@
 //! What every adapter must do.
 
 use super::trial::{Trial, prose};
-use super::{Person, Place, Trouble};
+use super::{Ability, Person, Place, Trouble};
 
 const DM: Place = Place::Dm;
 const ONE: Place = Place::Thread(1);
@@ -67,7 +67,7 @@ pub(super) async fn passing_trouble_loses_and_copies_nothing(trial: &mut Trial) 
         [Trouble::Redelivery, Trouble::Garbage, Trouble::RateLimit, Trouble::Outage, Trouble::Disconnection]
     {
         let could = trial.platform.cause(trouble).await;
-        if trial.tried(could, format!("{trouble:?}")) {
+        if trial.tried(could, Ability::Surviving(trouble)) {
             trial.say(DM, &format!("in {trouble:?}")).await;
             trial.exchange(DM, &format!("after {trouble:?}")).await;
             expected.extend([format!("re: in {trouble:?}"), format!("re: after {trouble:?}")]);
@@ -78,7 +78,7 @@ pub(super) async fn passing_trouble_loses_and_copies_nothing(trial: &mut Trial) 
 
 pub(super) async fn a_refused_send_goes_nowhere_else(trial: &mut Trial) {
     let could = trial.platform.cause(Trouble::Refusal).await;
-    if trial.tried(could, "Refusal") {
+    if trial.tried(could, Ability::Surviving(Trouble::Refusal)) {
         trial.say(ONE, "refused").await;
         trial.exchange(ONE, "taken").await;
         assert_eq!(trial.platform.count_shown().await, 1);

@@ -4,16 +4,18 @@
 //! on a stand-in of its own, so the adapter is tried as it will be used.
 //!
 //! ```no_run
-//! use lanegate_testkit::{FakeDiscord, conformance};
+//! use lanegate_testkit::FakeDiscord;
+//! use lanegate_testkit::conformance::{self, Ability, Trouble};
 //!
 //! # async fn test() {
-//! let untried = conformance::run(FakeDiscord::start).await;
-//! assert!(!untried.iter().any(|ability| ability == "streaming"));
+//! let report = conformance::run(FakeDiscord::start).await;
+//! report.require([Ability::Streaming, Ability::Surviving(Trouble::RateLimit)]);
 //! # }
 //! ```
 
 mod abilities;
 mod basics;
+mod report;
 mod trial;
 
 use std::panic::AssertUnwindSafe;
@@ -22,6 +24,7 @@ use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt, stream};
 use lanegate::{Change, Gateway, async_trait};
 
+pub use self::report::{Ability, Report};
 use self::trial::Trial;
 use crate::Posted;
 
@@ -78,10 +81,8 @@ pub trait StandIn: Send + Sync + 'static {
     /// The tables of `config.toml` that point the adapter here and let [`Person::Member`] in.
     fn config(&self) -> String;
 
-    /// A gateway with the adapter. It is asked for again after each restart.
-    fn gateway(&self) -> Gateway {
-        Gateway::new()
-    }
+    /// A gateway with the adapter added. It is asked for again after each restart.
+    fn gateway(&self) -> Gateway;
 
     /// Waits for the bot's first connection, on a platform that keeps nothing from before it.
     async fn connected(&self) {}
@@ -95,7 +96,7 @@ pub trait StandIn: Send + Sync + 'static {
     /// How many messages of the bot there are in all, wherever they went.
     async fn count_shown(&self) -> usize;
 
-    /// Says whether it can cause this.
+    /// Causes this once and gives true, or gives false if the platform has no such trouble.
     async fn cause(&self, _trouble: Trouble) -> bool {
         false
     }
@@ -112,7 +113,7 @@ pub trait StandIn: Send + Sync + 'static {
         false
     }
 
-    /// Presses one of the buttons that [`shown`](Self::shown) gave.
+    /// Presses one of the buttons that [`shown`](Self::shown) gave. It is not called if that gives none.
     async fn press_button(&self, _person: Person, _place: Place, _under: &Posted, _label: &str) {}
 
     /// Has the member change a message in their DM. An edit's new text is `edited`. Says whether bots are told of this.
@@ -149,9 +150,8 @@ const CASES: &[(&str, Case)] = cases![
     abilities::changes_are_observed_and_start_no_turn,
 ];
 
-/// Runs every case, and panics with the names of those that fail. Gives what the adapter or its stand-in cannot do,
-/// such as `streaming`, so that a test can insist on an ability. Later releases may try more, and list more.
-pub async fn run<S: StandIn>(start: impl AsyncFn() -> S) -> Vec<String> {
+/// Runs every case, and panics with the names of those that fail.
+pub async fn run<S: StandIn>(start: impl AsyncFn() -> S) -> Report {
     let start = &start;
     let run_case = |&(name, case): &(&'static str, Case)| async move {
         let mut trial = Trial::start(Box::new(start().await)).await;
@@ -161,5 +161,5 @@ pub async fn run<S: StandIn>(start: impl AsyncFn() -> S) -> Vec<String> {
     let results: Vec<_> = stream::iter(CASES).map(run_case).buffered(CASES_AT_ONCE).collect().await;
     let failed: Vec<_> = results.iter().filter_map(|(failed, _)| *failed).collect();
     assert!(failed.is_empty(), "the adapter failed these cases: {failed:#?}");
-    results.into_iter().flat_map(|(_, untried)| untried).collect()
+    Report { untried: results.into_iter().flat_map(|(_, untried)| untried).collect() }
 }

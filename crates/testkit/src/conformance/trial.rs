@@ -9,7 +9,7 @@ use lanegate::{
 use tempfile::TempDir;
 use tokio::sync::watch;
 
-use super::{Person, Place, StandIn};
+use super::{Ability, Person, Place, StandIn};
 use crate::Posted;
 use crate::server::{change, patiently, when};
 
@@ -21,7 +21,7 @@ pub(super) struct Trial {
     pub(super) bot: Bot,
     running: Option<Running>,
     home: TempDir,
-    untried: Vec<String>,
+    untried: Vec<Ability>,
 }
 
 #[derive(Clone, Default)]
@@ -83,15 +83,15 @@ impl Trial {
         }
     }
 
-    pub(super) async fn end(mut self) -> Vec<String> {
+    pub(super) async fn end(mut self) -> Vec<Ability> {
         change(&self.bot.0, |memory| memory.answer = Some("over".to_owned()));
         self.stop().await;
         self.untried
     }
 
     /// Gives `could` back, and notes what was left untried.
-    pub(super) fn tried(&mut self, could: bool, what: impl ToString) -> bool {
-        self.untried.extend((!could).then(|| what.to_string()));
+    pub(super) fn tried(&mut self, could: bool, ability: Ability) -> bool {
+        self.untried.extend((!could).then_some(ability));
         could
     }
 

@@ -1,6 +1,7 @@
 //! The stand-in's side of Discord's gateway.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::{State, WebSocketUpgrade};
 use axum::response::Response;
@@ -21,6 +22,7 @@ pub(super) struct Gateway {
     pub(super) line: Option<Line>,
     /// The session's events, while there is one.
     events: Option<Vec<Value>>,
+    pub(super) heartbeat: Option<Duration>,
     pub(super) refusal: Option<Cut>,
     pub(super) identifies: usize,
     pub(super) resumes: usize,
@@ -48,7 +50,8 @@ pub(super) async fn upgrade(State(shared): State<Arc<Shared>>, request: WebSocke
 
 fn hear(discord: &mut Discord, line: &Line, frame: Option<Value>) {
     let Some(frame) = frame else {
-        return line.send(json!({ "op": 10, "d": { "heartbeat_interval": 41_250 } }));
+        let interval = discord.gateway.heartbeat.map_or(41_250, |interval| interval.as_millis());
+        return line.send(json!({ "op": 10, "d": { "heartbeat_interval": interval } }));
     };
     let (gateway, op) = (&mut discord.gateway, frame["op"].as_u64().unwrap_or_default());
     gateway.identifies += usize::from(op == IDENTIFY);

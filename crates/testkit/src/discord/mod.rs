@@ -171,6 +171,11 @@ impl FakeDiscord {
         self.with_state(|discord| discord.gateway.refusal = how);
     }
 
+    /// Asks the next sockets for a heartbeat this often, instead of every 41 s.
+    pub fn set_heartbeat(&self, interval: std::time::Duration) {
+        self.with_state(|discord| discord.gateway.heartbeat = Some(interval));
+    }
+
     /// Gives the bot another address for the gateway.
     pub fn announce_socket(&self, url: &str) {
         self.with_state(|discord| discord.socket_url = url.to_owned());

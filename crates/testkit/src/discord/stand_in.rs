@@ -1,4 +1,4 @@
-use lanegate::{Change, async_trait};
+use lanegate::{Change, Gateway, async_trait};
 use serde_json::{Value, json};
 
 use super::{FakeDiscord, wire};
@@ -38,6 +38,10 @@ impl StandIn for FakeDiscord {
             Self::TOKEN,
             self.url()
         )
+    }
+
+    fn gateway(&self) -> Gateway {
+        Gateway::new()
     }
 
     async fn connected(&self) {

@@ -1,4 +1,4 @@
-use lanegate::{Change, async_trait};
+use lanegate::{Change, Gateway, async_trait};
 use serde_json::{Value, json};
 
 use super::FakeSlack;
@@ -38,6 +38,10 @@ impl StandIn for FakeSlack {
             "[slack]\n{tokens}\napi_url = '{}'\nallow_users = ['U7']\nthread_dms = false\npace = false",
             self.url()
         )
+    }
+
+    fn gateway(&self) -> Gateway {
+        Gateway::new()
     }
 
     async fn write(&self, person: Person, place: Place, text: &str) -> String {
