@@ -13,9 +13,22 @@ use crate::{Result, percentile};
 const ROUNDS: u64 = 6;
 const FIRST_CHAT: u64 = 1000;
 
+pub(crate) async fn restart() -> Result {
+    let (mut gateway, mut times) = (Gateway::start("").await?, Vec::new());
+    for _ in 0..5 {
+        times.push(gateway.restart().await?);
+    }
+    sleep(Duration::from_secs(2)).await;
+    println!(
+        "  to the first answer: {:.1?}, and then idle in {:.1} MiB",
+        percentile(times, 50),
+        gateway.resident_mib()?
+    );
+    Ok(())
+}
+
 pub(crate) async fn load() -> Result {
     let gateway = Gateway::start("").await?;
-    println!("  idle: {:.1} MiB", gateway.resident_mib()?);
     let cost = gateway.converse(2000, 10, |number| FIRST_CHAT + number).await?;
     println!("  50 chats at once: {cost}, {:.1} MiB", gateway.resident_mib()?);
     Ok(())
@@ -74,25 +87,27 @@ fn compare(states: impl IntoIterator<Item = (String, Gateway, Cost)>) -> Result 
     Ok(())
 }
 
-/// 20 chats write five times a second, with and without one that writes 500 times.
+/// 20 chats write five times a second, beside one that floods. Its messages are answered too, and at once.
 pub(crate) async fn flood() -> Result {
-    let (gateway, mut alone, mut beside) = (Gateway::start("").await?, Vec::new(), Vec::new());
-    for round in 0..ROUNDS {
-        alone.extend(chat_calmly(&gateway.outside, 2 * round).await?);
-        tokio::select! {
-            latencies = chat_calmly(&gateway.outside, 2 * round + 1) => beside.extend(latencies?),
-            never = keep_flooding(&gateway.outside, 100 + round) => match never {},
+    let (gateway, mut chats) = (Gateway::start("").await?, (FIRST_CHAT..).step_by(100));
+    let mut floods = [0, 100, 500].map(|per_second| (per_second, Vec::new()));
+    for _ in 0..ROUNDS {
+        for ((per_second, latencies), chat) in floods.iter_mut().zip(&mut chats) {
+            tokio::select! {
+                calm = chat_calmly(&gateway.outside, chat + 1) => latencies.extend(calm?),
+                never = keep_flooding(&gateway.outside, chat, *per_second), if *per_second > 0 => match never {},
+            }
+            sleep(Duration::from_secs(1)).await;
         }
-        sleep(Duration::from_secs(1)).await;
     }
-    for (name, latencies) in [("alone", alone), ("beside the flood", beside)] {
+    for (per_second, latencies) in floods {
         let [median, p99] = [50, 99].map(|rank| percentile(latencies.clone(), rank));
-        println!("  {name}: median {median:.1?}, p99 {p99:.1?}");
+        println!("  beside {per_second} messages a second: median {median:.1?}, p99 {p99:.1?}");
     }
     Ok(())
 }
 
-async fn chat_calmly(outside: &Outside, round: u64) -> Result<Vec<Duration>> {
+async fn chat_calmly(outside: &Outside, first_chat: u64) -> Result<Vec<Duration>> {
     let chat = async |chat| -> Result<_> {
         let mut latencies = Vec::new();
         for _ in 0..25 {
@@ -101,11 +116,11 @@ async fn chat_calmly(outside: &Outside, round: u64) -> Result<Vec<Duration>> {
         }
         Ok(latencies)
     };
-    Ok(try_join_all((0..20).map(|number| chat(FIRST_CHAT + 20 * round + number))).await?.concat())
+    Ok(try_join_all((first_chat..first_chat + 20).map(&chat)).await?.concat())
 }
 
-async fn keep_flooding(outside: &Outside, chat: u64) -> Infallible {
-    let mut pace = interval(Duration::from_millis(2));
+async fn keep_flooding(outside: &Outside, chat: u64, per_second: u32) -> Infallible {
+    let mut pace = interval(Duration::from_secs(1) / per_second);
     loop {
         pace.tick().await;
         outside.say(chat, QUESTION);

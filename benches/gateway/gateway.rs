@@ -38,13 +38,23 @@ impl Gateway {
         let ((outside, url), home) = (Outside::start().await?, TempDir::new_in(env!("CARGO_TARGET_TMPDIR"))?);
         let config = format!(
             "agent = {{ base_url = '{url}/v1', model = 'bench', api_key = 'none' }}
-             telegram = {{ token = '1:bench', api_url = '{url}', allow_all = true, pace = false, streaming = false }}
+             telegram = {{ token = '7:bench', api_url = '{url}', allow_all = true, pace = false, streaming = false }}
              {config}"
         );
         fs::write(home.path().join("config.toml"), config)?;
-        let process = command(&home).arg("run").stderr(Stdio::null()).kill_on_drop(true).spawn()?;
+        let process = run(&home)?;
         outside.turn(1, QUESTION).await?;
         Ok(Self { outside, process, home })
+    }
+
+    /// Stops it cleanly, and gives the time from the next start to its first answer.
+    pub(crate) async fn restart(&mut self) -> Result<Duration> {
+        Command::new("kill").arg(self.id()?.to_string()).status().await?;
+        self.process.wait().await?;
+        let began = Instant::now();
+        self.process = run(&self.home)?;
+        self.outside.turn(1, QUESTION).await?;
+        Ok(began.elapsed())
     }
 
     pub(crate) fn command(&self) -> Command {
@@ -81,8 +91,16 @@ impl Gateway {
     }
 
     fn proc_file(&self, name: &str) -> Result<String> {
-        Ok(fs::read_to_string(format!("/proc/{}/{name}", self.process.id().ok_or("the gateway has ended")?))?)
+        Ok(fs::read_to_string(format!("/proc/{}/{name}", self.id()?))?)
     }
+
+    fn id(&self) -> Result<u32> {
+        Ok(self.process.id().ok_or("the gateway has ended")?)
+    }
+}
+
+fn run(home: &TempDir) -> Result<Child> {
+    Ok(command(home).arg("run").stderr(Stdio::null()).kill_on_drop(true).spawn()?)
 }
 
 fn command(home: &TempDir) -> Command {

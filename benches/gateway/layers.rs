@@ -37,7 +37,7 @@ pub(crate) async fn report() -> Result {
             let began = before.map_or(this.at_us, |before| before.at_us + before.took_us);
             Some(Duration::from_micros((this.at_us + this.took_us).saturating_sub(began)))
         };
-        println!("  {stage}: {:.0?}", percentile(messages.iter().filter_map(cost).collect(), 50));
+        println!("  {stage}: {} µs", percentile(messages.iter().filter_map(cost).collect(), 50).as_micros());
     }
     println!("  the whole turn, with the platform and both commits: {:.2?}", percentile(latencies, 50));
     Ok(())

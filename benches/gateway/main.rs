@@ -11,7 +11,7 @@ use std::time::Duration;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
-const USUAL: [&str; 5] = ["load", "layers", "sessions", "waiting", "flood"];
+const USUAL: [&str; 6] = ["restart", "load", "layers", "sessions", "waiting", "flood"];
 
 /// One thread, which leaves the other cores to the gateway.
 #[tokio::main(flavor = "current_thread")]
@@ -20,6 +20,7 @@ async fn main() -> Result {
     for case in if named.is_empty() { USUAL.map(str::to_owned).to_vec() } else { named } {
         println!("\n{case}");
         match case.as_str() {
+            "restart" => cases::restart().await?,
             "load" => cases::load().await?,
             "layers" => layers::report().await?,
             "sessions" => cases::sessions().await?,

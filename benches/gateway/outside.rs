@@ -85,7 +85,7 @@ async fn telegram(
     Json(request): Json<Value>,
 ) -> Json<Value> {
     let result = match method.to_lowercase().as_str() {
-        "getme" => json!({ "id": 1, "is_bot": true, "first_name": "Bot", "username": "bench_bot" }),
+        "getme" => json!({ "id": 7, "is_bot": true, "first_name": "Bot", "username": "bench_bot" }),
         "getwebhookinfo" => json!({ "url": "" }),
         "getupdates" => outside.poll(request["offset"].as_u64().unwrap_or(0)).await.into(),
         "sendmessage" => {

@@ -78,6 +78,6 @@ async fn no_secret_shows_though_the_platforms_the_model_and_a_user_all_quote_the
         assert_clean(command, &(output.out + &output.err));
     }
     gateway.logs("TRACE").await;
-    gateway.logs("Incorrect key: [secret]").await;
+    gateway.logs("[secret] [secret]").await;
     assert_clean("the log", &gateway.log());
 }

@@ -157,15 +157,22 @@ fn apply(db: &Connection, commit: &Commit) -> Result<bool> {
     Ok(true)
 }
 
-/// Says whether it has drafts, or `None` if it had been finished already.
+/// Says whether it may have drafts, or `None` if it had been finished already.
 fn finish_message(db: &Connection, finish: &Finish, now: Millis) -> Result<Option<bool>> {
     let (id, steps) = (finish.id.get(), Json(&finish.steps));
-    let has_drafts = db.value(
-        "UPDATE inbox SET outcome = ?1, finished_at = ?2, excerpt = ?3, steps = ?4, body = NULL, verdicts = NULL
-         WHERE id = ?5 AND finished_at IS NULL RETURNING EXISTS (SELECT 1 FROM outbox WHERE inbox_id = ?5 AND draft)",
-        (finish.outcome.to_string(), now.0, &finish.excerpt, &steps, id),
-    )?;
-    if has_drafts.is_none() {
+    let end = "UPDATE inbox SET outcome = ?1, finished_at = ?2, excerpt = ?3, steps = ?4, body = NULL, verdicts = NULL
+               WHERE id = ?5 AND finished_at IS NULL";
+    let values = (finish.outcome.to_string(), now.0, &finish.excerpt, &steps, id);
+    // RETURNING saves PostgreSQL a round trip, and would cost SQLite a temporary table.
+    let may_have_drafts = if db.is_shared() {
+        db.value(
+            &format!("{end} RETURNING EXISTS (SELECT 1 FROM outbox WHERE inbox_id = ?5 AND draft)"),
+            values,
+        )?
+    } else {
+        (db.change(end, values)? > 0).then_some(true)
+    };
+    if may_have_drafts.is_none() {
         db.run("UPDATE inbox SET excerpt = ?, steps = ? WHERE id = ?", (&finish.excerpt, &steps, id))?;
         return Ok(None);
     }
@@ -176,7 +183,7 @@ fn finish_message(db: &Connection, finish: &Finish, now: Millis) -> Result<Optio
             (id, now.0, merged.get()),
         )?;
     }
-    Ok(has_drafts)
+    Ok(may_have_drafts)
 }
 
 pub(crate) fn enqueue(db: &Connection, send: &Send, now: Millis) -> Result<()> {

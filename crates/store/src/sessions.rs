@@ -183,10 +183,10 @@ impl Store {
         self.db
             .read(move |db| {
                 let sql = "SELECT summary, coalesce(summarized_to, 0), note,
-                                  EXISTS (SELECT 1 FROM pauses WHERE until > ? AND target IN (SELECT value FROM json_each(?) AS value))
+                                  EXISTS (SELECT 1 FROM json_each(?) AS value CROSS JOIN pauses WHERE target = value AND until > ?)
                            FROM inbox LEFT JOIN sessions ON sessions.id = ? WHERE inbox.id = ? AND finished_at IS NULL";
                 let pauses = Vec::from_iter(pauses.iter().map(SessionKey::to_string));
-                let params = (Millis::now().0, pauses, session_id.as_str(), id.get());
+                let params = (pauses, Millis::now().0, session_id.as_str(), id.get());
                 match db.first(sql, params, |row| Ok((row.tuple()?, row.get(3)?)))? {
                     None => Ok(TurnView::Cancelled),
                     Some((_, true)) => Ok(TurnView::Paused),

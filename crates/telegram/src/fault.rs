@@ -33,13 +33,19 @@ pub(crate) fn read_answer<T: DeserializeOwned>(
     retry_after: Option<u64>,
     body: &str,
 ) -> Result<T, Fault> {
+    #[derive(serde::Deserialize)]
+    struct Success<T> {
+        ok: bool,
+        result: T,
+    }
+    if let (200, Ok(Success { ok: true, result })) = (status, serde_json::from_str(body)) {
+        return Ok(result);
+    }
     let answer: Value = serde_json::from_str(body).unwrap_or_default();
     let words = answer["description"].as_str().map_or_else(|| format!("HTTP {status}"), str::to_owned);
     let wait = answer["parameters"]["retry_after"].as_u64().or(retry_after);
     Err(match (status, answer["parameters"]["migrate_to_chat_id"].as_i64()) {
-        (200, _) if answer["ok"] != false => {
-            return T::deserialize(&answer["result"]).map_err(|_| Fault::Unreadable(body.into()));
-        }
+        (200, _) if answer["ok"] != false => Fault::Unreadable(body.into()),
         (_, Some(chat)) => Fault::Moved(chat),
         (429, _) => Fault::RetryAfter(Duration::from_secs(wait.unwrap_or(5))),
         (401, _) => Fault::BadToken,
