@@ -137,6 +137,8 @@ async fn kills_under_load_lose_and_reorder_nothing() {
     // Every third life finishes the backlog. A message that sees four deaths is rightly suspected of causing them.
     let (mut deaths, per_round) = (0, 3 * PLACES.len());
     for point in FAIL_POINTS.into_iter().cycle().take(kills as usize / 2) {
+        // After 500 sessions in a day, the gateway would rightly wait minutes for each next one.
+        run.world.discord.set_sessions_today(0);
         // The pauses are the point here: they choose the moment, from a start's first steps to the last receipt.
         for (is_caught_up, longest_ms) in [(true, 80), (false, 500)] {
             let gateway = run.world.run();

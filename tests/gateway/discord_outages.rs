@@ -115,6 +115,16 @@ async fn a_bad_token_and_a_missing_intent_name_the_portals_setting_and_stop_only
 }
 
 #[tokio::test]
+async fn a_bot_that_is_running_out_of_sessions_waits_says_so_and_holds_up_only_discord() {
+    let world = World::new("discord.pace = false").await;
+    world.discord.set_sessions_today(501);
+    let mut gateway = world.run();
+    gateway.logs("the day's sessions are running out, so the next waits 173 s").await;
+    world.delivered(&world.telegram.say(crate::world::USER, "still here")).await;
+    assert_eq!(world.discord.identified(0).await, (0, 0));
+}
+
+#[tokio::test]
 async fn a_first_dm_from_downtime_is_read_when_its_sender_writes_again_however_many_sessions_later() {
     let (world, gateway) = connected("").await;
     gateway.kill().await;

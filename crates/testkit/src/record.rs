@@ -67,7 +67,7 @@ impl Record {
     /// Waits for a message from the bot that contains `text`.
     pub async fn wait_for(&self, text: &str) -> Posted {
         let find = |log: &Log| log.posted.iter().find(|posted| posted.text.contains(text)).cloned();
-        patiently(&format!("a message with {text:?}"), when(&self.log, find)).await
+        patiently(&format!("a message with {text:?} on {}", self.platform), when(&self.log, find)).await
     }
 
     /// Waits until a method has been called `times` times, and gives the parameters of all its calls.

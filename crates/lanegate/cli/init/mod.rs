@@ -92,7 +92,6 @@ pub(super) fn init(gateway: &Gateway, home: &Path, args: Args) -> Result<Report>
     // Saved now, so that nothing has to be typed again if the wait for the owner is cut short.
     setup.assemble()?;
     setup.draft.save()?;
-    say("Saved. If you leave now, `lanegate init` goes on from here.\n");
     let has_admin = setup.owner(&platform)?;
     setup.draft.save()?;
 
@@ -174,15 +173,12 @@ impl Setup<'_> {
             // Only on Telegram is a DM's id that of its user.
             Some(user) => (user.to_owned(), (*platform == Platform::TELEGRAM).then(|| user.to_owned())),
             None if has_admin || self.args.offline => return Ok(has_admin),
-            None => match self.runtime.block_on(owner::meet(
-                assembly,
-                self.draft.home(),
-                account,
-                self.args.wait,
-            ))? {
-                Some((user, chat)) => (user, Some(chat)),
-                None => return Ok(false),
-            },
+            None => {
+                say("Saved. If you leave now, `lanegate init` goes on from here.\n");
+                let meeting = owner::meet(assembly, self.draft.home(), account, self.args.wait);
+                let Some((user, chat)) = self.runtime.block_on(meeting)? else { return Ok(false) };
+                (user, Some(chat))
+            }
         };
         self.draft.add(&format!("{platform}.admins"), &user)?;
         let home_chat = format!("{platform}.home_chat");

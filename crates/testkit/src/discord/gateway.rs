@@ -26,6 +26,7 @@ pub(super) struct Gateway {
     pub(super) refusal: Option<Cut>,
     pub(super) identifies: usize,
     pub(super) resumes: usize,
+    pub(super) sessions_today: usize,
 }
 
 impl Gateway {
@@ -55,6 +56,7 @@ fn hear(discord: &mut Discord, line: &Line, frame: Option<Value>) {
     };
     let (gateway, op) = (&mut discord.gateway, frame["op"].as_u64().unwrap_or_default());
     gateway.identifies += usize::from(op == IDENTIFY);
+    gateway.sessions_today += usize::from(op == IDENTIFY);
     gateway.resumes += usize::from(op == RESUME);
     let is_known = frame["d"]["token"]
         .as_str()

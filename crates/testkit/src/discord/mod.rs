@@ -176,6 +176,11 @@ impl FakeDiscord {
         self.with_state(|discord| discord.gateway.heartbeat = Some(interval));
     }
 
+    /// Sets how many of the day's 1,000 sessions the bot has opened.
+    pub fn set_sessions_today(&self, count: usize) {
+        self.with_state(|discord| discord.gateway.sessions_today = count);
+    }
+
     /// Gives the bot another address for the gateway.
     pub fn announce_socket(&self, url: &str) {
         self.with_state(|discord| discord.socket_url = url.to_owned());

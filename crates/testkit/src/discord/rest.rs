@@ -14,6 +14,7 @@ use crate::{Fault, Posted, Record};
 
 const MAX_CONTENT: usize = 2000;
 const MAX_NONCE: usize = 25;
+const SESSIONS_A_DAY: usize = 1000;
 const MESSAGE_CONTENT_FLAG: u32 = 1 << 19;
 const UNKNOWN_CHANNEL: Refusal = (404, 10003);
 const UNKNOWN_MESSAGE: Refusal = (404, 10008);
@@ -100,7 +101,8 @@ fn answer(discord: &mut Discord, record: &Record, call: Call) -> Result<Value, R
     };
     match (call.route, call.ids.as_slice()) {
         ("GET /gateway/bot", _) => {
-            let limit = json!({ "total": 1000, "remaining": 1000 - discord.gateway.identifies, "reset_after": 86_400_000 });
+            let remaining = SESSIONS_A_DAY.saturating_sub(discord.gateway.sessions_today);
+            let limit = json!({ "total": SESSIONS_A_DAY, "remaining": remaining, "reset_after": 86_400_000 });
             Ok(json!({ "url": discord.socket_url, "shards": 1, "session_start_limit": limit }))
         }
         ("GET /users/@me", _) => Ok(json!({ "id": FakeDiscord::BOT, "username": "test_bot" })),
