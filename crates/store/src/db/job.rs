@@ -3,7 +3,7 @@
 use tokio::sync::{mpsc, oneshot};
 
 use super::Connection;
-use crate::Result;
+use crate::{Result, StoreError};
 
 const MAX_GROUP: usize = 512;
 
@@ -50,8 +50,10 @@ impl<T: Send, F: Transaction<T>> Work for Queued<F, T> {
     }
 
     fn settle(self: Box<Self>, commit: Result<()>) {
-        if let Some(result) = commit.err().map(Err).or(self.result) {
-            let _ = self.reply.send(result);
+        let Some(result) = commit.err().map(Err).or(self.result) else { return };
+        // Nobody waits to hear of it, and `Outage` tells only of faults that all changes share.
+        if let Err(Err(error @ StoreError::Failed(_))) = self.reply.send(result) {
+            tracing::error!("{error}");
         }
     }
 }

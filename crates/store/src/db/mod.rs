@@ -5,6 +5,7 @@ mod sql;
 mod value;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
 use std::time::Duration;
 
@@ -49,13 +50,14 @@ pub(crate) struct Sharing {
 #[derive(Clone)]
 pub(crate) struct Database {
     backend: Arc<Backend>,
+    dropped: Arc<AtomicU64>,
     /// Whether it waits out an outage, instead of failing.
     pub(crate) is_patient: bool,
 }
 
 impl Database {
     pub(crate) fn new(backend: Backend) -> Self {
-        Self { backend: Arc::new(backend), is_patient: false }
+        Self { backend: Arc::new(backend), dropped: Arc::default(), is_patient: false }
     }
 
     pub(crate) fn sharing(&self) -> Option<&Sharing> {
@@ -114,12 +116,26 @@ impl Database {
 
     /// Queues a change that nobody waits for, and that may be lost when the queue is full.
     pub(crate) fn write_later(&self, change: impl Transaction<()>) {
-        let _ = self.backend.writes.try_send(Job { node: self.node(), ..Job::new(change).0 });
+        self.offer(&self.backend.writes, change);
     }
 
     /// The same, but it waits for the next write instead of costing a commit of its own.
     pub(crate) fn write_with_next(&self, change: impl Transaction<()>) {
-        let _ = self.backend.riders.try_send(Job { node: self.node(), ..Job::new(change).0 });
+        self.offer(&self.backend.riders, change);
+    }
+
+    fn offer(&self, queue: &mpsc::Sender<Job>, change: impl Transaction<()>) {
+        if queue.try_send(Job { node: self.node(), ..Job::new(change).0 }).is_ok() {
+            return;
+        }
+        let dropped = self.dropped.fetch_add(1, Ordering::Relaxed) + 1;
+        // Ever more rarely, because the cause is overload.
+        if dropped.is_power_of_two() {
+            tracing::warn!(
+                dropped,
+                "the store is behind, and drops traces, token counts and events inside turns"
+            );
+        }
     }
 
     async fn submit<T: Send + 'static>(

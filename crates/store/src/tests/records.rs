@@ -111,3 +111,16 @@ async fn erasing_one_person_leaves_the_others() {
         assert_eq!(export("2").await.0, others);
     }
 }
+
+#[test]
+fn bookkeeping_that_a_full_queue_drops_is_told_of_ever_more_rarely() {
+    let ((store, _home), log) = (fresh(), tempfile::NamedTempFile::new().unwrap());
+    tracing::subscriber::with_default(
+        tracing_subscriber::fmt().with_writer(log.reopen().unwrap()).finish(),
+        || {
+            (0..crate::db::QUEUE + 7).for_each(|_| store.db.write_with_next(|_| Ok(())));
+        },
+    );
+    let log = std::fs::read_to_string(log).unwrap();
+    assert_eq!(Vec::from_iter(log.lines().filter_map(|line| line.split("dropped=").nth(1))), ["1", "2", "4"]);
+}
