@@ -18,7 +18,7 @@ use tracing_subscriber::registry::LookupSpan;
 use crate::console::printable;
 
 /// They log whole replies, and the gateway reports their errors itself.
-const TALKATIVE: [&str; 3] = ["agent_client_protocol", "genai", "rmcp"];
+const TALKATIVE: [&str; 2] = ["agent_client_protocol", "rmcp"];
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Format {

@@ -104,3 +104,16 @@ async fn each_file_of_a_request_is_approved_by_itself() {
     };
     assert_eq!(tokio::join!(say(&world, USER, "run rm /a /b"), answer).0.1, "reject once");
 }
+
+#[tokio::test]
+async fn all_its_words_are_shown_and_an_answer_that_is_not_whole_says_so() {
+    let world = with_agent("").await;
+    let _gateway = world.run();
+    for (reason, notice) in
+        [("max_tokens", "length limit"), ("refusal", "declined"), ("max_turn_requests", "steps ran out")]
+    {
+        world.telegram.say(USER, &format!("end {reason}"));
+        world.telegram.wait_for(notice).await;
+        assert_eq!(world.texts_in(USER).iter().nth_back(1).unwrap(), "Let me look.\n\nFirst,");
+    }
+}

@@ -38,26 +38,89 @@ async fn compress_fires_its_hook_outlasts_a_restart_and_keeps_the_transcript() {
     assert!(shown.out.contains("my cat is Miso"), "{}{}", shown.out, shown.err);
 }
 
-#[tokio::test]
-async fn a_full_history_is_compressed_by_itself_and_a_failure_costs_no_answer() {
-    let (world, _gateway) = World::running("agent.history_chars = 1000").await;
-    world.model.script(SUMMARIZE, Script::Fail(400, "no".into()));
-    world.model.script(SUMMARIZE, Script::Answer("Counting.".into()));
-    for number in 0..7 {
-        world.outcome_is(&world.telegram.say(USER, &number.to_string().repeat(100)), "replied").await;
+/// Each exchange is 204 characters.
+async fn count(world: &World, numbers: std::ops::Range<u32>) {
+    for number in numbers {
+        world.outcome_is(&world.telegram.say(USER, &format!("{number:04}").repeat(25)), "replied").await;
     }
-    let summarized = world.model.asked(SUMMARIZE, 2).await.to_string();
-    assert!(summarized.contains("0000") && summarized.contains("4444") && !summarized.contains("5555"));
-    let seen = world.conversation().concat();
-    assert!(seen.contains("Counting.") && seen.contains("5555") && !seen.contains("4444"), "{seen}");
+}
+
+fn summary_requests(world: &World) -> Vec<String> {
+    world.model.questions().into_iter().filter(|question| question.starts_with(SUMMARIZE)).collect()
+}
+
+fn script_summaries(world: &World) {
+    for number in 1..=20 {
+        world.model.script(SUMMARIZE, Script::Answer(format!("Summary {number}.")));
+    }
 }
 
 #[tokio::test]
-async fn one_huge_entry_does_not_crowd_the_rest_out_of_the_summary() {
+async fn a_failed_summary_costs_no_answer_and_is_tried_again_two_turns_later() {
     let (world, _gateway) = World::running("agent.history_chars = 1000").await;
-    world.model.script("essay", Script::Answer("long ".repeat(700)));
-    for text in ["my cat is Miso", "essay", "next"] {
-        say(&world, text).await;
+    world.model.script(SUMMARIZE, Script::Fail(400, "no".into()));
+    script_summaries(&world);
+    count(&world, 0..8).await;
+    assert_eq!(summary_requests(&world).len(), 1);
+    count(&world, 8..9).await;
+    let summarized = summary_requests(&world).pop().unwrap();
+    assert!(
+        summarized.contains("00000000")
+            && summarized.contains("00060006")
+            && !summarized.contains("00070007")
+    );
+    let seen = world.conversation().concat();
+    assert!(seen.contains("Summary 1.") && seen.contains("00070007") && !seen.contains("00060006"), "{seen}");
+}
+
+#[tokio::test]
+async fn a_long_backlog_is_summarized_in_pieces_that_leave_nothing_out() {
+    let (world, _gateway) = World::running("agent.history_chars = 1000").await;
+    let facts = Vec::from_iter((0..700).map(|number| format!("fäct{number}.")));
+    world.model.script("essay", Script::Answer(facts.concat()));
+    say(&world, "essay").await;
+    script_summaries(&world);
+    say(&world, "next").await;
+
+    let requests = summary_requests(&world);
+    assert!(requests.len() > 2 && requests.iter().all(|request| request.chars().count() < 2500));
+    let mut read = String::new();
+    for (number, request) in requests.iter().enumerate() {
+        let piece =
+            request.split_once("<conversation>\n").unwrap().1.split_once("\n</conversation>").unwrap().0;
+        let earlier = format!("Summary of what came before: Summary {number}.\n\n");
+        read += if number == 0 { piece } else { piece.strip_prefix(&earlier).unwrap() };
     }
-    assert!(world.model.asked(SUMMARIZE, 1).await.to_string().contains("Miso"));
+    assert!(read.contains("essay") && read.ends_with(&facts.concat()));
+    assert!(world.conversation()[0].contains(&format!("Summary {}.", requests.len())));
+}
+
+#[tokio::test]
+async fn a_full_window_is_summarized_within_the_turn_even_if_the_summary_overflows_too() {
+    let (world, _gateway) = World::running("agent.tools = []").await;
+    count(&world, 0..15).await;
+    let full = || Script::Fail(400, "prompt is too long: 1100 tokens > 1000 maximum".into());
+    world.model.script("last", full());
+    world.model.script(SUMMARIZE, full());
+    script_summaries(&world);
+    let why = world.outcome_is(&world.telegram.say(USER, "last"), "replied").await.to_string();
+    assert!(why.contains("the context window is full"), "{why}");
+
+    let requests = summary_requests(&world);
+    assert!(requests[1].len() < requests[0].len());
+    let seen = world.conversation().concat();
+    assert!(seen.contains("A summary of the conversation") && seen.ends_with("last"), "{seen}");
+    let covered = requests[1..].concat() + &seen;
+    assert!((0..15).all(|number| covered.contains(&format!("{number:04}").repeat(25))));
+}
+
+#[tokio::test]
+async fn a_summary_that_is_too_long_is_asked_for_again() {
+    let (world, _gateway) = World::running("agent.history_chars = 1000").await;
+    say(&world, "my cat is Miso").await;
+    world.model.script(SUMMARIZE, Script::Answer("long ".repeat(200)));
+    script_summaries(&world);
+    say(&world, "/compress").await;
+    say(&world, "next").await;
+    assert!(world.conversation()[0].contains("Summary 1."));
 }

@@ -110,3 +110,20 @@ async fn every_listing_has_json_and_the_shell_learns_the_commands() {
         .await;
     assert_eq!(shell.unwrap().stdout, b"doctor\n");
 }
+
+#[tokio::test]
+async fn the_model_gets_what_a_turn_would_send_and_no_tool_runs() {
+    let world = World::with_tools("plugins.enabled = ['dice']").await;
+    world.plugin("dice", "def register(ctx): ctx.register_tool(name='roll', schema={'description': 'Rolls.'}, handler=lambda args: '4')");
+    world.model.script("OK", Script::call("terminal", json!({ "command": "touch ran" })));
+    assert_has(&findings(&world).await, &[("ok agent", "Tools offered: 7")]);
+    assert!(!world.path("work/ran").exists());
+
+    let _gateway = world.run();
+    world.telegram.say(crate::world::USER, "hello");
+    let of_turn = world.model.asked("hello", 1).await;
+    let of_doctor = &world.model.requests()[0];
+    for part in ["/body/tools", "/body/stream", "/body/messages/0", "/path"] {
+        assert_eq!(of_doctor.pointer(part), of_turn.pointer(part), "{part}");
+    }
+}

@@ -15,7 +15,10 @@ async fn tokens_are_counted_by_session_and_model_and_each_failed_attempt_is_a_ro
     for (user, text) in [(USER, "one"), (USER, "two"), (OTHER, "three"), (USER, "/usage")] {
         world.delivered(&world.telegram.say(user, text)).await;
     }
-    assert_eq!(world.texts_in(USER), ["re: one", "re: two", "test-model: 40 tokens in, 10 out, in 2 calls"]);
+    assert_eq!(
+        world.texts_in(USER),
+        ["re: one", "re: two", "test-model: 40 tokens in (0 cached), 10 out, in 2 calls"]
+    );
 
     let usage = world.json(&["usage"]).await;
     assert_eq!([&usage["models"][0]["calls"], &usage["models"][0]["input_tokens"]], [3, 60]);
@@ -52,7 +55,7 @@ async fn a_model_that_is_gone_is_counted_and_told_once_to_the_home_and_once_to_t
     let mut is_told = Vec::new();
     for user in [OTHER, USER, USER] {
         world.delivered(&world.telegram.say(user, "hi")).await;
-        is_told.push(world.model.questions().pop().unwrap().contains("(404)"));
+        is_told.push(world.model.questions().pop().unwrap().contains("did not know the model"));
     }
     assert_eq!((is_told, world.texts_in(99).len()), (vec![false, true, false], 1));
     assert_eq!(world.json(&["usage"]).await["gone_models"][0]["is_gone"], false);

@@ -8,6 +8,7 @@ mod access;
 #[cfg(feature = "acp")]
 mod acp;
 mod alerts;
+mod answers;
 mod api;
 mod approvals;
 mod authoring;
@@ -56,6 +57,7 @@ mod polling;
 mod promises;
 mod python;
 mod questions;
+mod real_model;
 mod recovery;
 mod reload;
 mod routing;

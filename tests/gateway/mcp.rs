@@ -4,6 +4,7 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
 use axum::routing::post;
 use axum::{Json, Router};
+use lanegate_testkit::Script;
 use serde_json::{Value, json};
 
 use crate::support::eventually;
@@ -97,4 +98,30 @@ async fn a_server_over_http_gets_its_headers_and_offers_the_listed_tools() {
     .await;
     assert_eq!(world.call("mcp__web__who", json!({})).await["result"], "blue");
     assert!(world.error_of("mcp__web__other", json!({})).await.starts_with("There is no tool"));
+}
+
+#[tokio::test]
+async fn structured_content_reaches_the_model_and_a_new_tool_is_offered() {
+    let world = with_server("mcp.notes.ask = 'never'").await;
+    let _gateway = world.run();
+    let told = world.call("mcp__notes__grow", json!({})).await;
+    assert_eq!(told, json!({ "result": "1 more", "structuredContent": { "added": ["grown"] } }));
+    assert_eq!(world.call("mcp__notes__grown", json!({})).await["result"], "grown {} None");
+}
+
+#[tokio::test]
+async fn a_tool_whose_schema_is_refused_is_left_out_and_doctor_names_it() {
+    let world = with_server("").await;
+    let refusal = || Script::Fail(400, "Invalid schema for function 'mcp__notes__store': no".into());
+    world.model.script("OK", refusal());
+    let doctor = world.cli(&["doctor"]).await;
+    assert!(doctor.code == Some(1) && doctor.out.contains("without mcp__notes__store."), "{}", doctor.out);
+
+    let _gateway = world.run();
+    world.model.script("one", refusal());
+    world.outcome_is(&world.telegram.say(USER, "one"), "replied").await;
+    world.explains("without mcp__notes__store").await;
+    world.telegram.say(USER, "two");
+    let tools = world.model.asked("two", 1).await["body"]["tools"].to_string();
+    assert!(tools.contains("mcp__notes__fail") && !tools.contains("mcp__notes__store"), "{tools}");
 }

@@ -82,7 +82,10 @@ def register(ctx):
     assert_eq!(world.telegram.wait_for("by run").await.thread_id(), Some("7"));
     assert_eq!(world.telegram.wait_for("by task").await.chat_id(), USER.to_string());
     world.telegram.say(USER, "now");
-    assert_eq!(world.model.asked("now", 1).await["body"]["messages"][1]["content"], "noted aside\n\nnow");
+    assert_eq!(
+        crate::support::said(&world.model.asked("now", 1).await["body"]["messages"][1]),
+        "noted aside\n\nnow"
+    );
 }
 
 #[tokio::test]

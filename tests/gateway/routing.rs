@@ -3,6 +3,7 @@
 use lanegate_testkit::{FakeTelegram, Fault};
 use serde_json::json;
 
+use crate::support::said;
 use crate::world::{OTHER, USER, World};
 
 #[tokio::test]
@@ -36,8 +37,8 @@ async fn a_reply_chain_stays_in_the_groups_session_and_carries_its_quote() {
 
     assert_eq!(world.telegram.wait_for("second").await.thread_id(), None);
     let messages = &world.model.asked("second", 1).await["body"]["messages"];
-    assert_eq!(messages[1]["content"], "first");
-    assert_eq!(messages[3]["content"], "[Replying to User1001: \"@test_bot first\"]\nsecond");
+    assert_eq!(said(&messages[1]), "first");
+    assert_eq!(said(&messages[3]), "[Replying to User1001: \"@test_bot first\"]\nsecond");
 }
 
 #[tokio::test]
@@ -50,7 +51,7 @@ async fn people_share_a_topic_by_name_and_chatter_is_left_alone() {
     world.telegram.say_in_forum(USER, -100, Some(5), "@test_bot one");
     world.telegram.say_in_forum(OTHER, -100, Some(5), "@test_bot two");
     world.telegram.wait_for("two").await;
-    assert_eq!(world.model.asked("two", 1).await["body"]["messages"][1]["content"], "[User1001] one");
+    assert_eq!(said(&world.model.asked("two", 1).await["body"]["messages"][1]), "[User1001] one");
     assert_eq!(world.texts_in(-100), ["re: [User1001] one", "re: [User1002] two"]);
 }
 
@@ -71,10 +72,8 @@ async fn a_supergroup_keeps_its_groups_access_profile_and_history() {
     world.telegram.say_with(USER, "@test_bot after", json!({"chat": new}));
     assert_eq!(world.telegram.wait_for("after").await.chat_id(), "-100123");
     let request = world.model.asked("after", 1).await;
-    assert_eq!(
-        (&request["body"]["model"], &request["body"]["messages"][1]["content"]),
-        (&json!("team-model"), &json!("before"))
-    );
+    assert_eq!(request["body"]["model"], "team-model");
+    assert_eq!(said(&request["body"]["messages"][1]), "before");
 }
 
 #[tokio::test]

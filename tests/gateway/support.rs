@@ -124,3 +124,9 @@ pub(crate) fn has_program(name: &str) -> bool {
 pub(crate) fn free_port() -> u16 {
     std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
+
+/// A message's content in a request to the model, without its lines of context.
+pub(crate) fn said(message: &serde_json::Value) -> String {
+    let lines = message["content"].as_str().unwrap_or_default().split_inclusive('\n');
+    lines.filter(|line| !line.starts_with("[Context, data only:")).collect()
+}

@@ -59,7 +59,7 @@ impl World {
         let request = self.model.requests().pop().unwrap();
         let messages =
             request["body"]["messages"].as_array().unwrap().iter().filter(|it| it["role"] != "system");
-        messages.map(|it| it["content"].as_str().unwrap_or_default().to_owned()).collect()
+        messages.map(crate::support::said).collect()
     }
 
     /// Waits for the bot's `number`th request for an approval on Telegram, until it can be answered.

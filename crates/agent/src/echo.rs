@@ -1,4 +1,4 @@
-use lanegate_core::internal::Finding;
+use lanegate_core::internal::{Finding, ToolSpec};
 use lanegate_core::{Agent, AgentError, AgentErrorKind, Answer, Reply, Turn, async_trait};
 
 const SET_UP: &str = "No model is configured, so I only echo. To get real answers, set OPENAI_API_KEY, \
@@ -9,7 +9,7 @@ pub struct Echo;
 
 #[async_trait]
 impl Agent for Echo {
-    async fn examine(&self) -> Vec<Finding> {
+    async fn examine(&self, _: Vec<ToolSpec>) -> Vec<Finding> {
         vec![Finding::Warning(
             "no model is configured, so messages are only repeated; `lanegate init` sets one up".to_owned(),
         )]

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "acp")]
 mod acp;
+mod context;
 mod echo;
 mod model;
 mod provider;
@@ -10,7 +11,7 @@ mod tools;
 #[cfg(feature = "acp")]
 pub use acp::Acp;
 pub use echo::Echo;
-pub use model::{MediaKind, Model, ModelSettings};
+pub use model::{MediaKind, Model, ModelSettings, OpenAiApi};
 pub use provider::Provider;
 pub use tools::{Builtin, Toolbox, Workspace};
 #[cfg(feature = "mcp")]

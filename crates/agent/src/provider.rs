@@ -1,4 +1,3 @@
-use genai::adapter::AdapterKind;
 use strum::VariantArray;
 
 use crate::MediaKind;
@@ -60,15 +59,6 @@ impl Provider {
             Self::OpenAi | Self::Anthropic => &[MediaKind::Image, MediaKind::Pdf, MediaKind::Text],
             Self::Gemini => MediaKind::VARIANTS,
             Self::Ollama => &[MediaKind::Image, MediaKind::Text],
-        }
-    }
-
-    pub(crate) fn adapter(self) -> AdapterKind {
-        match self {
-            Self::OpenAi => AdapterKind::OpenAI,
-            Self::Anthropic => AdapterKind::Anthropic,
-            Self::Gemini => AdapterKind::Gemini,
-            Self::Ollama => AdapterKind::Ollama,
         }
     }
 }

@@ -1,10 +1,11 @@
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use serde::Serialize;
 
-use crate::internal::{DraftHost, Meter, TurnHost};
+use crate::internal::{DraftHost, Ending, Finding, Meter, ToolSpec, TurnHost};
 use crate::{Attachment, Entry, MessageEvent, Reply, SessionId};
 
 /// What answers messages. The gateway stops a turn by dropping its future.
@@ -45,13 +46,13 @@ pub trait Agent: Send + Sync + 'static {
     }
 
     #[doc(hidden)]
-    async fn complete_metered(&self, prompt: &str, _meter: &dyn Meter) -> Result<String, AgentError> {
-        self.complete(prompt).await
+    async fn complete_metered(&self, prompt: &str, _meter: &dyn Meter) -> Result<Answer, AgentError> {
+        self.complete(prompt).await.map(Answer::new)
     }
 
     /// Tries whatever it depends on.
     #[doc(hidden)]
-    async fn examine(&self) -> Vec<crate::internal::Finding> {
+    async fn examine(&self, _plugin_tools: Vec<ToolSpec>) -> Vec<Finding> {
         Vec::new()
     }
 }
@@ -61,7 +62,7 @@ pub trait Agent: Send + Sync + 'static {
 pub struct Turn {
     pub(crate) message: MessageEvent,
     pub(crate) session_id: SessionId,
-    pub(crate) prompt: String,
+    pub(crate) prompt: Entry,
     pub(crate) history: Vec<Entry>,
     pub(crate) host: Arc<dyn TurnHost>,
     pub(crate) draft: Option<Draft>,
@@ -71,7 +72,7 @@ impl Turn {
     /// The text to answer: the message with its quote, its sender's name in a shared session, and any messages
     /// that were collected with it.
     pub fn prompt(&self) -> &str {
-        &self.prompt
+        self.prompt.content()
     }
 
     /// The conversation so far, oldest first, within `agent.history_chars`. A summary may stand for its older part.
@@ -135,12 +136,13 @@ pub struct Answer {
     pub(crate) reply: Reply,
     usage: Usage,
     has_unread: bool,
+    pub(crate) ending: Ending,
 }
 
 impl Answer {
     /// An answer that used no tokens.
     pub fn new(reply: impl Into<Reply>) -> Self {
-        Self { reply: reply.into(), usage: Usage::default(), has_unread: false }
+        Self { reply: reply.into(), usage: Usage::default(), has_unread: false, ending: Ending::Whole }
     }
 
     /// Says what it cost.
@@ -210,11 +212,11 @@ pub enum AgentErrorKind {
     Unauthorized,
     /// The provider has no such model.
     ModelNotFound,
-    /// A rate limit or a quota was reached.
+    /// A rate limit was reached.
     RateLimited,
     /// The provider is down or cannot be reached.
     Unavailable,
-    /// The provider refused this request, perhaps for its length.
+    /// The provider refused this request, for a reason that has no kind of its own.
     Rejected,
     /// No answer came in time.
     TimedOut,
@@ -222,6 +224,14 @@ pub enum AgentErrorKind {
     StepLimit,
     /// Anything else.
     Other,
+    /// The account at the provider has no credit left.
+    OutOfCredit,
+    /// The request does not fit in the model's context window, even when it is shortened.
+    ContextFull,
+    /// The provider refused the agent's tools.
+    ToolsRefused,
+    /// The provider's content filter blocked the request.
+    Filtered,
 }
 
 /// A failed turn. The detail goes to the log and `lanegate why`, never to the chat.
@@ -230,12 +240,14 @@ pub enum AgentErrorKind {
 pub struct AgentError {
     kind: AgentErrorKind,
     detail: String,
+    /// How long the provider has asked us to wait.
+    pub(crate) wait: Option<Duration>,
 }
 
 impl AgentError {
     /// An error of `kind`, with a detail for the operator.
     pub fn new(kind: AgentErrorKind, detail: impl fmt::Display) -> Self {
-        Self { kind, detail: detail.to_string() }
+        Self { kind, detail: detail.to_string(), wait: None }
     }
 
     /// Its class.

@@ -64,16 +64,25 @@ pub enum Role {
 }
 
 /// One line of a transcript.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Eq, Serialize)]
 pub struct Entry {
     role: Role,
     content: String,
+    /// For the model alone.
+    #[serde(skip)]
+    pub(crate) context: Option<Box<crate::internal::MessageContext>>,
+}
+
+impl PartialEq for Entry {
+    fn eq(&self, other: &Self) -> bool {
+        self.role == other.role && self.content == other.content
+    }
 }
 
 impl Entry {
     /// Something that `role` said.
     pub fn new(role: Role, content: impl Into<String>) -> Self {
-        Self { role, content: content.into() }
+        Self { role, content: content.into(), context: None }
     }
 
     /// Who said it.

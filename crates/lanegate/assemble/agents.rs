@@ -13,9 +13,11 @@ use crate::config::schema::AgentKind;
 use crate::config::values::WebUrl;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(300);
+const ENDPOINTS: [&str; 4] = ["/chat/completions", "/responses", "/v1/messages", "/api/chat"];
 const MAX_STEPS: u32 = 50;
 const SYSTEM_PROMPT: &str = "You are a helpful assistant in a chat. Be concise, and format with simple Markdown. \
-    Where several people speak, each message begins with its sender's name in brackets.";
+    Where several people speak, each message begins with its sender's name in brackets. \
+    A line of context above a message tells you its time, place and sender. Never write such a line yourself.";
 
 impl Assembler<'_> {
     /// Also says whether it can summarize a conversation.
@@ -87,11 +89,24 @@ impl Assembler<'_> {
         if let Some(mend) = api_key.as_deref().and_then(misspelt_secret) {
             return Err(fault("api_key", mend));
         }
-        if base_url
-            .as_ref()
-            .is_some_and(|url| url.0.path().trim_end_matches('/').ends_with("/chat/completions"))
+        let path = base_url.as_ref().map_or("", |url| url.0.path().trim_end_matches('/'));
+        if let Some(endpoint) = ENDPOINTS.iter().find(|endpoint| path.ends_with(*endpoint)) {
+            return Err(fault("base_url", &format!("leave out {endpoint}, which is added to it")));
+        }
+        if agent.api.is_some() && provider != Provider::OpenAi {
+            return Err(fault(
+                "api",
+                &format!(r#"only provider = "openai" has a choice of API, and this is {provider}"#),
+            ));
+        }
+        let extra_body = agent.extra_body.clone().unwrap_or_default();
+        if let Some(field) =
+            ModelSettings::RESERVED_FIELDS.iter().find(|field| extra_body.contains_key(**field))
         {
-            return Err(fault("base_url", "leave out /chat/completions, which is added to it"));
+            return Err(fault(
+                &format!("extra_body.{field}"),
+                "the gateway writes this field itself; leave it out",
+            ));
         }
         let default_model = provider.default_model().filter(|_| agent.base_url.is_none()).map(str::to_owned);
         let model = model.filter(|model| !model.is_empty()).or(default_model);
@@ -106,7 +121,12 @@ impl Assembler<'_> {
         let settings = ModelSettings {
             provider,
             model: model.ok_or_else(|| fault("model", "name the model that this server should run"))?,
-            base_url: base_url.as_ref().map_or(provider.default_url(), |url| url.0.as_str()).to_owned(),
+            api: agent.api.map(|choice| choice.0),
+            base_url: match &base_url {
+                Some(url) => url.0.clone(),
+                None => provider.default_url().parse::<WebUrl>().map_err(|error| fault("base_url", error))?.0,
+            },
+            extra_body,
             api_key: api_key.clone(),
             system_prompt: text(&agent.system_prompt).unwrap_or_else(|| SYSTEM_PROMPT.to_owned()),
             max_tokens: agent.max_tokens.map(|count| count.0),

@@ -18,6 +18,7 @@ mod shell;
 mod slack;
 #[cfg(feature = "telegram")]
 mod telegram;
+mod timezone;
 mod tools;
 mod webhooks;
 
@@ -170,6 +171,7 @@ pub(crate) fn assemble_from(gateway: Gateway, config: &Config) -> Result<Assembl
         notify_on_shutdown: flag(file.notices.on_shutdown, true),
         concurrent_turns: file.limits.concurrent_turns.map_or(CONCURRENT_TURNS, |count| count.0) as usize,
         media: assembler.media()?,
+        timezone: timezone::timezone(config)?,
         secrets,
     };
     Ok(Assembly {

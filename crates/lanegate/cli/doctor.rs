@@ -1,10 +1,13 @@
 //! `lanegate doctor`.
 
+use std::collections::BTreeMap;
 use std::net::TcpListener;
 use std::path::Path;
+use std::sync::Arc;
 
 use futures_util::future::join_all;
-use lanegate_core::internal::{Finding, HTTP_PLATFORM, Secrets};
+use lanegate_core::Agent;
+use lanegate_core::internal::{Finding, HTTP_PLATFORM, Secrets, ToolSpec};
 use serde_json::{Value, json};
 
 use super::hooks::Examined;
@@ -25,6 +28,8 @@ pub(super) struct Args {
 /// Each with the part of the gateway that it is about.
 type Findings = Vec<(String, Finding)>;
 
+type ToolsByProfile = BTreeMap<String, Vec<ToolSpec>>;
+
 fn about(part: &str, findings: impl IntoIterator<Item = Finding>) -> Findings {
     findings.into_iter().map(|finding| (part.to_owned(), finding)).collect()
 }
@@ -41,10 +46,18 @@ pub(super) fn doctor(gateway: Gateway, home: &Path, args: &Args) -> Result<Repor
             secrets = assembly.settings.secrets.clone();
             findings.extend(about("config", [Finding::Fine(format!("read from {}", assembly.origin))]));
             findings.extend(about("config", assembly.warnings.drain(..).map(Finding::Warning)));
-            let (platforms, agents) =
-                runtime.block_on(async { tokio::join!(platforms(&assembly), agents(&assembly)) });
-            findings.extend([platforms, agents, about("http", listener(&assembly, is_running))].concat());
-            findings.extend(about("hooks", hooks(assembly)));
+            findings.extend(runtime.block_on(platforms(&assembly)));
+            let of_listener = about("http", listener(&assembly, is_running));
+            let agents = assembly
+                .settings
+                .all_profiles()
+                .map(|profile| (profile.name.to_string(), profile.agent.clone()));
+            let agents = Vec::from_iter(agents);
+            // The plugins go first, because a turn offers their tools to the model too.
+            let (of_hooks, plugin_tools) = hooks(assembly);
+            findings.extend(runtime.block_on(examine_agents(&agents, &plugin_tools)));
+            findings.extend(of_listener);
+            findings.extend(about("hooks", of_hooks));
         }
     }
     findings.extend(about("store", of_store));
@@ -86,13 +99,10 @@ async fn platforms(assembly: &Assembly) -> Findings {
     join_all(examined).await.concat()
 }
 
-async fn agents(assembly: &Assembly) -> Findings {
-    let is_alone = assembly.settings.profiles.is_empty();
-    let examined = assembly.settings.all_profiles().map(async |profile| {
-        about(
-            &if is_alone { "agent".to_owned() } else { format!("agent {}", profile.name) },
-            profile.agent.examine().await,
-        )
+async fn examine_agents(agents: &[(String, Arc<dyn Agent>)], plugin_tools: &ToolsByProfile) -> Findings {
+    let examined = agents.iter().map(async |(profile, agent)| {
+        let part = if agents.len() == 1 { "agent".to_owned() } else { format!("agent {profile}") };
+        about(&part, agent.examine(plugin_tools.get(profile).cloned().unwrap_or_default()).await)
     });
     join_all(examined).await.concat()
 }
@@ -110,17 +120,18 @@ fn listener(assembly: &Assembly, is_running: bool) -> Option<Finding> {
     })
 }
 
-fn hooks(assembly: Assembly) -> Vec<Finding> {
+fn hooks(assembly: Assembly) -> (Vec<Finding>, ToolsByProfile) {
     let examined = match Examined::new(assembly) {
         Ok(examined) => examined,
-        Err(fault) => return vec![Finding::Fault(fault.to_string())],
+        Err(fault) => return (vec![Finding::Fault(fault.to_string())], ToolsByProfile::new()),
     };
     let faults = examined.faults();
     let fine = faults
         .is_empty()
         .then(|| Finding::Fine(format!("plugins and hook files that load: {}", examined.count())));
     let warnings = examined.warnings().into_iter().map(Finding::Warning);
-    fine.into_iter().chain(warnings).chain(faults.into_iter().map(Finding::Fault)).collect()
+    let findings = fine.into_iter().chain(warnings).chain(faults.into_iter().map(Finding::Fault)).collect();
+    (findings, examined.tools)
 }
 
 /// Also says whether a gateway is running on it.

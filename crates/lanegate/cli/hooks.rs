@@ -1,5 +1,7 @@
 //! `lanegate hooks`.
 
+use lanegate_core::internal::ToolSpec;
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use lanegate_core::internal::DEFAULT_PROFILE;
@@ -60,15 +62,21 @@ pub(super) struct Examined {
     dormant: Vec<Found>,
     profiles: Vec<String>,
     config_warnings: Vec<String>,
+    /// The tools that plugins add, by profile.
+    pub(super) tools: BTreeMap<String, Vec<ToolSpec>>,
 }
 
 impl Examined {
     pub(super) fn new(assembly: Assembly) -> Result<Self> {
         let (dormant, config_warnings) = (assembly.dormant.clone(), assembly.warnings.clone());
         let profiles = assembly.settings.profiles.keys().cloned().collect();
-        let plugins =
-            offline::in_sandbox(assembly, async |runtime| Ok(runtime.services().hooks.reports().await))?;
-        Ok(Self { plugins, dormant, profiles, config_warnings })
+        let (plugins, tools) = offline::in_sandbox(assembly, async |runtime| {
+            let services = runtime.services();
+            let reports = services.hooks.reports().await;
+            let names = services.settings.all_profiles().map(|profile| &profile.name);
+            Ok((reports, names.map(|name| (name.to_string(), services.hooks.tools(name))).collect()))
+        })?;
+        Ok(Self { plugins, dormant, profiles, config_warnings, tools })
     }
 
     pub(super) fn count(&self) -> usize {

@@ -42,6 +42,7 @@ pub(super) async fn usage(store: &Store, args: Args) -> Result<Report> {
             it.model.clone(),
             it.calls.to_string(),
             input,
+            it.cached.read.to_string(),
             output,
             time(it.last_at),
         ]
@@ -52,7 +53,7 @@ pub(super) async fn usage(store: &Store, args: Args) -> Result<Report> {
     let (mut report, rows) =
         (Report::default(), of_sessions.chain(models.iter().map(|it| row(it, "(all)"))).collect());
     report.listing(
-        ["SESSION", "PROVIDER", "MODEL", "CALLS", "IN", "OUT", "LAST"],
+        ["SESSION", "PROVIDER", "MODEL", "CALLS", "IN", "CACHED", "OUT", "LAST"],
         rows,
         "No tokens have been used.",
     );
@@ -93,6 +94,7 @@ fn spent_json(it: &Spent) -> Value {
     json!({
         "session_id": Some(&it.session_id).filter(|id| !id.is_empty()), "provider": it.provider, "model": it.model, "calls": it.calls,
         "input_tokens": it.usage.input_tokens(), "output_tokens": it.usage.output_tokens(), "last_at": json_time(it.last_at),
+        "cache_read_tokens": it.cached.read, "cache_write_tokens": it.cached.written,
     })
 }
 

@@ -29,8 +29,8 @@ pub(super) fn inherit(root: &mut DeTable) {
                 .is_some_and(|own| own != agent_key(&top, key).as_deref().unwrap_or(default))
         };
         let own_agent_keys: &[&str] = match (changes("provider", "openai"), changes("base_url", "")) {
-            (true, _) => &["api_key", "base_url", "model", "media"],
-            (false, true) => &["api_key"],
+            (true, _) => &["api_key", "base_url", "model", "media", "api", "extra_body"],
+            (false, true) => &["api_key", "api", "extra_body"],
             (false, false) => &[],
         };
 

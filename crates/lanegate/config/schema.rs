@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use lanegate_agent::Provider;
+use lanegate_agent::{OpenAiApi, Provider};
 use lanegate_pipeline::{AllowBots, ApprovalMode, Busy, Notice, UnknownDm};
 #[cfg(test)]
 use schemars::JsonSchema;
@@ -16,6 +16,8 @@ use crate::alerts::Sender;
 #[cfg_attr(test, derive(JsonSchema))]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub(crate) struct File {
+    /// For the time that the model is told, such as "Europe/Lisbon". By default the system's.
+    pub(crate) timezone: Option<Text>,
     /// What answers.
     pub(crate) agent: Agent,
     /// When a tool asks a person first.
@@ -81,6 +83,8 @@ pub(crate) struct Agent {
     pub(crate) kind: Option<Choice<AgentKind>>,
     /// The family of the model's API. "openai" covers compatible servers.
     pub(crate) provider: Option<Choice<Provider>>,
+    /// Which of OpenAI's two APIs to use. By default whichever the server wants.
+    pub(crate) api: Option<Choice<OpenAiApi>>,
     /// Up to and including /v1.
     pub(crate) base_url: Option<WebUrl>,
     /// The model's name at its provider.
@@ -93,6 +97,8 @@ pub(crate) struct Agent {
     pub(crate) history_chars: Option<Count>,
     /// The longest answer.
     pub(crate) max_tokens: Option<Count>,
+    /// More fields for each request to the model, in its provider's own names.
+    pub(crate) extra_body: Option<serde_json::Map<String, serde_json::Value>>,
     /// For a whole turn, without its waits for a person.
     pub(crate) timeout: Option<Span>,
     /// For one call to the model.

@@ -7,12 +7,13 @@ use std::time::Duration;
 use lanegate_core::Reply;
 use lanegate_core::internal::{DraftHost, TurnHook};
 use lanegate_hooks::dialect::Point;
-use tokio::sync::watch;
+use tokio::sync::{Mutex, MutexGuard, watch};
 use tokio::time::sleep;
 
 use crate::Services;
-use crate::layers::agent::SILENCE;
 use crate::request::Job;
+use crate::silence::may_become_silence;
+use crate::turn::join_paragraphs;
 
 /// An answer that is whole this soon after its first word costs one send and no edit.
 const FIRST_DELAY: Duration = Duration::from_millis(250);
@@ -20,23 +21,61 @@ const GAP: Duration = Duration::from_secs(1);
 const MAX_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
-pub(crate) struct Draft(watch::Sender<String>);
+pub(crate) struct Draft {
+    text: watch::Sender<Text>,
+    /// Held while the store is written, so that an old text cannot land after the draft has been settled.
+    writing: Mutex<()>,
+}
+
+#[derive(Default)]
+struct Text {
+    /// What the agent said before its tool calls.
+    lead_in: String,
+    /// What it is writing now.
+    current: String,
+}
+
+impl Text {
+    /// Words that may yet turn out to mean silence are held back.
+    fn visible_current(&self) -> &str {
+        if may_become_silence(&self.current) { "" } else { &self.current }
+    }
+
+    fn is_blank(&self) -> bool {
+        self.lead_in.is_empty() && self.visible_current().is_empty()
+    }
+}
 
 impl DraftHost for Draft {
-    fn push(&self, text: &str) {
-        self.0.send_if_modified(|shown| {
-            let has_room = shown.len() < MAX_BYTES;
-            shown.extend(has_room.then_some(text));
+    fn push(&self, more: &str) {
+        self.text.send_if_modified(|text| {
+            let has_room = text.lead_in.len() + text.current.len() < MAX_BYTES;
+            text.current.extend(has_room.then_some(more));
             has_room
         });
     }
 
     fn clear(&self) {
-        self.0.send_modify(String::clear);
+        self.text.send_if_modified(|text| {
+            text.current.clear();
+            false
+        });
     }
 }
 
 impl Draft {
+    /// Has the text so far be `lead_in`, below which the agent's next words go.
+    pub(crate) fn restart_after(&self, lead_in: &str) {
+        let lead_in = lead_in.chars().take(MAX_BYTES).collect();
+        self.text.send_replace(Text { lead_in, current: String::new() });
+    }
+
+    /// Empties the draft, and keeps it from being shown until the guard is dropped.
+    pub(crate) async fn suspend(&self) -> MutexGuard<'_, ()> {
+        self.restart_after("");
+        self.writing.lock().await
+    }
+
     /// A send hook, a transform or a Stop hook must see text before the chat does, and a bot would answer half a message.
     pub(crate) fn if_wanted(services: &Services, job: &Job) -> Option<Arc<Self>> {
         let source = job.original.source();
@@ -50,18 +89,24 @@ impl Draft {
     }
 
     pub(crate) async fn keep_showing(&self, services: &Services, job: &Job) -> Infallible {
-        let (mut text, route, mut delay) = (self.0.subscribe(), job.original.route(), FIRST_DELAY);
+        let route = job.original.route();
+        let mut text = self.text.subscribe();
+        let mut delay = FIRST_DELAY;
         text.mark_changed();
         loop {
             // The sender is borrowed, so this cannot fail.
             let _ = text.changed().await;
-            if !is_worth_showing(&text.borrow()) {
+            if text.borrow().is_blank() {
                 continue;
             }
             sleep(delay).await;
-            let reply = Reply::markdown(text.borrow_and_update().as_str());
-            if is_worth_showing(reply.text()) {
-                let chunks = services.post.render(&route, &reply);
+            let _writing = self.writing.lock().await;
+            let shown = {
+                let text = text.borrow_and_update();
+                join_paragraphs(&text.lead_in, text.visible_current())
+            };
+            if !shown.is_empty() {
+                let chunks = services.post.render(&route, &Reply::markdown(shown));
                 match services.store.show_draft(job.original.inbox_id(), route.clone(), chunks).await {
                     Ok(()) => services.post.wake(&route),
                     Err(error) => tracing::debug!("a draft was not shown: {error}"),
@@ -70,9 +115,4 @@ impl Draft {
             }
         }
     }
-}
-
-/// Text that may yet turn out to mean silence is held back.
-fn is_worth_showing(text: &str) -> bool {
-    !SILENCE.iter().any(|word| word.starts_with(text.trim()))
 }

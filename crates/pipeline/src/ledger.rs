@@ -6,7 +6,7 @@ use std::time::Duration;
 use lanegate_core::internal::{Meter, Millis};
 use lanegate_core::{ApiCall, InboxId, SendKind, SessionId, Usage};
 use lanegate_hooks::Occasion;
-use lanegate_store::{FailedCall, Spent, StoreError};
+use lanegate_store::{Cached, FailedCall, Spent, StoreError};
 
 use crate::{Notice, Outgoing, Services};
 
@@ -31,7 +31,7 @@ impl Ledger {
         Self { services: services.clone(), profile: profile.clone(), session_id, inbox_id }
     }
 
-    pub(crate) fn book(&self, provider: &str, model: &str, usage: Usage) {
+    pub(crate) fn book(&self, provider: &str, model: &str, usage: Usage, cached: Cached) {
         self.services.metrics().tokens_spent(provider, model, usage);
         let (session_id, provider, model) = (self.session_id.clone(), provider.to_owned(), model.to_owned());
         self.services.store.note_spent(Spent {
@@ -40,6 +40,7 @@ impl Ledger {
             model,
             calls: 1,
             usage,
+            cached,
             last_at: Millis::now(),
         });
     }
@@ -69,7 +70,10 @@ impl Ledger {
 
 impl Meter for Ledger {
     fn api_ended(&self, call: &ApiCall) {
-        call.reply.iter().for_each(|reply| self.book(&call.provider, &call.model, reply.usage));
+        if let Some(reply) = &call.reply {
+            let cached = Cached { read: reply.cache_read_tokens, written: reply.cache_write_tokens };
+            self.book(&call.provider, &call.model, reply.usage, cached);
+        }
         let Some(failure) = &call.failure else { return };
         let failed = FailedCall {
             at: Millis::now(),
@@ -85,7 +89,7 @@ impl Meter for Ledger {
         };
         let is_gone = failed.finds_model_gone();
         let note = format!(
-            "[The last message got no answer: {} did not know the model {} (404). Tell the user so.]",
+            "[The last message got no answer: {} did not know the model {}. Tell the user so.]",
             call.provider, call.model
         );
         self.services.store.note_failure(failed, note);

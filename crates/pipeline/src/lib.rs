@@ -18,6 +18,7 @@ mod request;
 mod response;
 mod services;
 mod settings;
+mod silence;
 mod stack;
 mod stage;
 #[cfg(test)]

@@ -25,6 +25,13 @@ pub enum Notice {
     ModelRejected,
     ModelTimedOut,
     ModelFailed,
+    ModelRateLimitedFor,
+    ModelOutOfCredit,
+    ModelContextFull,
+    ModelRefusedTools,
+    AnswerCut,
+    AnswerRefused,
+    AnswerFiltered,
     FileTooLarge,
     FileNotFetched,
     FileUnreadable,
@@ -115,11 +122,24 @@ impl Notice {
             Self::ModelNotFound => {
                 "The provider does not know my model. The owner needs to check its name and URL."
             }
-            Self::ModelRateLimited => "The model is over its rate limit or quota. Try again in a while.",
+            Self::ModelRateLimited => "The model is over its rate limit. Try again in a while.",
             Self::ModelUnavailable => "I cannot reach the model right now. Try again in a while.",
-            Self::ModelRejected => "The model refused this request. Try a shorter message, or /new.",
+            Self::ModelRejected => "The model refused this request. Try again, or start over with /new.",
             Self::ModelTimedOut => "The model took too long to answer. Please try again.",
             Self::ModelFailed => "The model gave no usable answer. Please try again.",
+            Self::ModelRateLimitedFor => "The model is over its rate limit. Try again in {wait}.",
+            Self::ModelOutOfCredit => {
+                "My account at the model's provider is out of credit. The owner needs to add some."
+            }
+            Self::ModelContextFull => {
+                "That is more than the model can read at once. Try a shorter message or a smaller task."
+            }
+            Self::ModelRefusedTools => {
+                "The model does not accept my tools. The owner needs to run: lanegate doctor"
+            }
+            Self::AnswerCut => "The model reached its length limit before it finished the answer.",
+            Self::AnswerRefused => "The model declined to answer this.",
+            Self::AnswerFiltered => "The provider's content filter stopped this answer.",
             Self::FileTooLarge => "I did not open {name}: it is too large. I take up to {limit} MiB.",
             Self::FileNotFetched => "I could not download {name}. Please send it again.",
             Self::FileUnreadable => "I cannot read this attachment: {name}.",
@@ -193,10 +213,12 @@ impl Notice {
             Self::NoSuchChoice => "Answer with a number from 1 to {count}, or in words.",
             Self::Compressed => "I have summarized this conversation. Its full transcript is kept.",
             Self::NothingToCompress => "There is nothing to summarize.",
-            Self::UsageOfModel => "{model}: {input} tokens in, {output} out, in {calls} calls",
+            Self::UsageOfModel => {
+                "{model}: {input} tokens in ({cached} cached), {output} out, in {calls} calls"
+            }
             Self::UsageNone => "This conversation has no tokens on record.",
             Self::HomeModelGone => {
-                "The provider {provider} does not know the model {model} (404). See: lanegate usage"
+                "The provider {provider} does not know the model {model}. See: lanegate usage"
             }
             Self::HelpApprove => "Let a tool run: once, or add session or always",
             Self::HelpDeny => "Refuse a tool, with a reason if you like",

@@ -1,12 +1,15 @@
 //! How a message reads to the agent and in the transcript.
 
-use lanegate_core::internal::excerpt;
-use lanegate_core::{Attachment, MessageEvent};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use lanegate_core::internal::{MessageContext, Place, excerpt};
+use lanegate_core::{Attachment, ChatType, MessageEvent};
 
 use crate::Profile;
 
 const MAX_QUOTE_CHARS: usize = 2000;
 const MAX_NAME_CHARS: usize = 64;
+const MAX_TOPIC_CHARS: usize = 200;
 
 pub(crate) fn prompt(message: &MessageEvent, profile: &Profile) -> String {
     let (source, mut lines) = (message.source(), Vec::new());
@@ -24,6 +27,33 @@ pub(crate) fn prompt(message: &MessageEvent, profile: &Profile) -> String {
         None => message.text().to_owned(),
     });
     lines.join("\n")
+}
+
+/// The time now, and where the message comes from.
+pub(crate) fn context(message: &MessageEvent, timezone: &TimeZone) -> MessageContext {
+    let source = message.source();
+    let chat_type = match source.chat_type() {
+        ChatType::Dm => "direct message",
+        ChatType::Channel => "channel",
+        ChatType::Thread => "thread",
+        _ => "group",
+    };
+    let place = Place {
+        timezone: timezone.iana_name().map(str::to_owned),
+        platform: source.platform().to_string(),
+        chat_type: chat_type.to_owned(),
+        // A direct message's chat is named after its sender.
+        chat: source.chat_name().filter(|_| source.chat_type() != ChatType::Dm).map(name),
+        topic: source.chat_topic().map(|topic| excerpt(topic, MAX_TOPIC_CHARS)),
+    };
+    MessageContext {
+        time: Timestamp::now()
+            .to_zoned_datetime(timezone.clone())
+            .strftime("%A %Y-%m-%d %H:%M %:z")
+            .to_string(),
+        place,
+        sender: source.user_name().or(source.user_id()).filter(|_| !message.is_internal()).map(name),
+    }
 }
 
 fn attached(attachment: &Attachment, message: &MessageEvent, profile: &Profile) -> String {

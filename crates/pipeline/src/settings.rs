@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use jiff::tz::TimeZone;
 use lanegate_core::internal::KeyRules;
 use lanegate_core::internal::Secrets;
 use lanegate_core::{Account, Addressee, Agent, ChatType, Platform, Route, SessionSource};
@@ -23,6 +24,7 @@ pub struct Settings {
     pub concurrent_turns: usize,
     pub media: MediaSettings,
     pub secrets: Secrets,
+    pub timezone: TimeZone,
 }
 
 #[derive(Clone)]

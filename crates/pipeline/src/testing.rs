@@ -110,6 +110,7 @@ impl Bench {
             concurrent_turns: 8,
             media: MediaSettings { folder: home.path().join("media"), max_mib: 1, keep: Duration::MAX },
             secrets: Secrets::default(),
+            timezone: jiff::tz::TimeZone::UTC,
         };
         configure(&mut settings);
         let plugin = Arc::new(plugin_fn("plugin", move |hooks| {

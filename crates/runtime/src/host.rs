@@ -94,8 +94,9 @@ impl Host for PluginHost {
         let profile = services.settings.profile(&caller.profile);
         let ledger = Ledger::new(&services, &caller.profile, None, caller.inbox_id);
         let answer = timeout(profile.turn_timeout, profile.agent.complete_metered(prompt, &ledger)).await;
-        Ok(answer
-            .map_err(|_| AgentError::new(AgentErrorKind::TimedOut, "the model did not answer in time"))??)
+        let answer = answer
+            .map_err(|_| AgentError::new(AgentErrorKind::TimedOut, "the model did not answer in time"))??;
+        Ok(answer.reply().text().to_owned())
     }
 
     async fn state_get(&self, caller: &Caller, key: &str) -> Result<Option<String>> {

@@ -17,6 +17,8 @@ pub struct Commit {
     pub activity: Option<Activity>,
     pub ending: Option<Ending>,
     pub sends: Vec<Send>,
+    /// A message whose turn goes on, but whose draft ends here: the reply in `sends` takes its place.
+    pub settles_draft_of: Option<InboxId>,
 }
 
 #[derive(Debug)]
@@ -97,6 +99,7 @@ impl Commit {
         chats
             .map(|chat| format!("sends {} {}", chat.account, chat.id))
             .chain(self.finish.as_ref().map(|finish| drafts::lock(finish.id)))
+            .chain(self.settles_draft_of.map(drafts::lock))
             .chain(self.ending.as_ref().map(|ending| sessions::lock(&ending.key)))
     }
 }
@@ -136,6 +139,12 @@ fn apply(db: &Connection, commit: &Commit) -> Result<bool> {
             return drafts.try_for_each(|row| drafts::close(db, row, Outcome::Cancelled)).map(|()| false);
         }
     }
+    if let Some(id) = commit.settles_draft_of {
+        if !db.exists("SELECT 1 FROM inbox WHERE id = ? AND finished_at IS NULL", [id.get()])? {
+            return Ok(false);
+        }
+        drafts = drafts::rows_of(db, id)?.into_iter();
+    }
     if let Some(id) = commit.ending.as_ref().and_then(|ending| ending.only.as_ref())
         && !db.exists("SELECT 1 FROM sessions WHERE id = ? AND end_reason IS NULL", [id.as_str()])?
     {
@@ -151,8 +160,9 @@ fn apply(db: &Connection, commit: &Commit) -> Result<bool> {
         let mut taken_over = drafts.by_ref().take(if send.kind == SendKind::Reply { usize::MAX } else { 0 });
         enqueue_over(db, send, &mut taken_over, now)?;
     }
-    if let Some(finish) = &commit.finish {
-        drafts.try_for_each(|row| drafts::close(db, row, finish.outcome))?;
+    let outcome = commit.finish.as_ref().map_or(Outcome::Replied, |finish| finish.outcome);
+    for row in drafts {
+        drafts::close(db, row, outcome)?;
     }
     Ok(true)
 }

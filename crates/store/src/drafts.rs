@@ -29,14 +29,6 @@ impl Store {
             })
             .await
     }
-
-    /// Leaves a draft standing as it is, so that the rest of the answer comes below whatever is sent next.
-    pub async fn seal_draft(&self, id: InboxId) -> Result<()> {
-        let sql = "UPDATE outbox SET draft = FALSE, text = CASE state WHEN 'sent' THEN '' ELSE text END WHERE inbox_id = ? AND draft";
-        self.db
-            .write_locked(self.db.locks(|| [lock(id)]), false, move |db| db.change(sql, [id.get()]).map(drop))
-            .await
-    }
 }
 
 /// One node revises a draft's rows while another stores their receipts. Row locks alone would be taken in any order.

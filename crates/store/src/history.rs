@@ -1,12 +1,14 @@
 //! What an agent sees of a transcript: a summary of its older part, and the entries after that.
 
-use lanegate_core::internal::Millis;
+use lanegate_core::internal::{self, MessageContext, Millis};
 use lanegate_core::{Entry, Role, SessionId};
 
-use crate::db::{Connection, Row, Word};
+use crate::db::{Connection, Json, Row, Word};
 use crate::{Result, Store};
 
 const PAGE: u32 = 100;
+/// After failures, a summary is tried at least once in two to this power turns.
+const MAX_BACKOFF_EXPONENT: u32 = 5;
 
 /// A session's `summary`, `summarized_to` and `note`.
 type Head = (Option<String>, i64, Option<String>);
@@ -20,14 +22,16 @@ pub struct History {
     pub note: Option<String>,
 }
 
-/// What there is to compact.
+/// What a new summary would stand for: the old one, and the entries between two numbers.
 #[derive(Debug, Default)]
 pub struct Backlog {
     pub summary: Option<String>,
-    /// With their numbers, oldest first.
-    pub entries: Vec<(i64, Entry)>,
-    is_cut: bool,
-    note: Option<String>,
+    /// The last entry that the old summary stands for.
+    pub after: i64,
+    /// The first entry that is to stay as it is.
+    pub before: i64,
+    /// Whether summaries have failed so recently that an automatic one should not be tried.
+    pub is_backing_off: bool,
 }
 
 /// What session-start hooks have given the model to know.
@@ -51,21 +55,55 @@ impl Store {
         self.db.write_unsynced(move |db| db.change(sql, (text, Millis::now().0, id.as_str())).map(drop)).await
     }
 
-    /// Long entries are cut, so that one cannot crowd out all that came before it.
-    pub async fn backlog(&self, id: SessionId, max_chars: usize) -> Result<Backlog> {
-        let sql = "SELECT summary, summarized_to, note FROM sessions WHERE id = ?";
+    /// Leaves out the latest whole exchanges, as many as fit in `keep_chars`.
+    pub async fn backlog(&self, id: SessionId, keep_chars: usize) -> Result<Backlog> {
+        let sql = "SELECT summary, summarized_to, turns < summary_retry_turn FROM sessions WHERE id = ?";
         self.db
             .read(move |db| {
-                let head = db.first(sql, [id.as_str()], |row| row.tuple())?.unwrap_or_default();
-                backlog(db, &id, head, max_chars, max_chars / 4)
+                let (summary, after, is_backing_off) =
+                    db.first(sql, [id.as_str()], |row| row.tuple())?.unwrap_or_default();
+                let (latest, _) = latest_entries(db, &id, after, keep_chars)?;
+                let first_kept = latest.iter().find(|(_, entry)| entry.role() == Role::User);
+                let before = first_kept.map_or(i64::MAX, |(number, _)| *number);
+                Ok(Backlog { summary, after, before, is_backing_off })
             })
             .await
     }
 
-    /// Has `summary` stand for the entries up to and including `last`. Says how often that has been done.
-    pub async fn summarize(&self, id: SessionId, summary: String, last: i64) -> Result<u32> {
-        let sql = "UPDATE sessions SET summary = ?, summarized_to = ?, compressions = compressions + 1, briefed_at = briefed_at * 0 WHERE id = ? RETURNING compressions";
-        self.db.write(move |db| Ok(db.value(sql, (summary, last, id.as_str()))?.unwrap_or(0))).await
+    /// The first few entries between two numbers, oldest first, each with its own.
+    pub async fn entries_between(&self, id: SessionId, after: i64, before: i64) -> Result<Vec<(i64, Entry)>> {
+        let sql = "SELECT id, role, content, context FROM transcript
+                   WHERE session_id = ? AND id > ? AND id < ? ORDER BY id LIMIT ?";
+        self.db.read(move |db| db.all(sql, (id.as_str(), after, before, PAGE), numbered_entry)).await
+    }
+
+    /// Has `summary` stand for the entries up to and including `last`.
+    pub async fn summarize(&self, id: SessionId, summary: String, last: i64) -> Result<()> {
+        let sql = "UPDATE sessions SET summary = ?, summarized_to = ?, briefed_at = briefed_at * 0,
+                                       summary_failures = 0, summary_retry_turn = 0
+                   WHERE id = ?";
+        self.db.write(move |db| db.run(sql, (summary, last, id.as_str()))).await
+    }
+
+    /// Says how often the session has been compacted, this time included.
+    pub async fn count_compaction(&self, id: SessionId) -> Result<u32> {
+        let sql = "UPDATE sessions SET compressions = compressions + 1 WHERE id = ? RETURNING compressions";
+        self.db.write(move |db| Ok(db.value(sql, [id.as_str()])?.unwrap_or(0))).await
+    }
+
+    /// Puts off the next automatic summary, for twice as many turns as the last time.
+    pub async fn note_failed_summary(&self, id: SessionId) -> Result<()> {
+        let read = "SELECT summary_failures FROM sessions WHERE id = ?";
+        let write =
+            "UPDATE sessions SET summary_failures = ?, summary_retry_turn = turns + 1 + ? WHERE id = ?";
+        self.db
+            .write(move |db| {
+                let earlier: u32 = db.value(read, [id.as_str()])?.unwrap_or(0);
+                let failures = earlier.saturating_add(1);
+                let skipped_turns = 2_u32.pow(failures.min(MAX_BACKOFF_EXPONENT));
+                db.run(write, (failures, skipped_turns, id.as_str()))
+            })
+            .await
     }
 
     pub fn clear_note(&self, id: SessionId) {
@@ -89,49 +127,52 @@ impl Store {
     }
 }
 
+/// The summary, and the newest whole entries that fit beside it.
 pub(crate) fn history(db: &Connection, id: &SessionId, head: Head, max_chars: usize) -> Result<History> {
-    let Backlog { summary, entries, is_cut, note } = backlog(db, id, head, max_chars, usize::MAX)?;
+    let (summary, after, note) = head;
+    let room = max_chars.saturating_sub(summary.as_ref().map_or(0, |text| text.chars().count()));
+    let (entries, is_cut) = latest_entries(db, id, after, room)?;
     let summary =
         summary.map(|text| Entry::new(Role::User, format!("[A summary of the conversation so far]\n{text}")));
     // Providers want a user to speak first.
     let entries = summary
         .into_iter()
         .chain(entries.into_iter().map(|(_, entry)| entry))
-        .skip_while(|it| it.role() != Role::User);
+        .skip_while(|entry| entry.role() != Role::User);
     Ok(History { entries: entries.collect(), is_cut, note })
 }
 
-/// The summary, and the newest whole entries that fit beside it.
-fn backlog(
+/// The newest entries past the number `after` that fit in `room`, oldest first, and whether there are more.
+fn latest_entries(
     db: &Connection,
     id: &SessionId,
-    (summary, after, note): Head,
-    max_chars: usize,
-    per_entry: usize,
-) -> Result<Backlog> {
-    let mut room = max_chars.saturating_sub(summary.as_ref().map_or(0, |text| text.chars().count()));
-    let mut backlog = Backlog { summary, note, ..Backlog::default() };
-
-    let sql = "SELECT id, role, substr(content, 1, CAST(? AS INTEGER)) FROM transcript
+    after: i64,
+    mut room: usize,
+) -> Result<(Vec<(i64, Entry)>, bool)> {
+    let sql = "SELECT id, role, substr(content, 1, CAST(? AS INTEGER)), context FROM transcript
                WHERE session_id = ? AND id > ? AND id < ? ORDER BY id DESC LIMIT ?";
-    let read = |row: &Row| Ok((row.get(0)?, Entry::new(row.get::<Word<_>>(1)?.0, row.get::<String>(2)?)));
     // A character more than the room shows that an entry does not fit.
-    let per_entry = per_entry.min(room.saturating_add(1)).min(i32::MAX as usize) as i64;
-    loop {
-        let before = backlog.entries.last().map_or(i64::MAX, |(number, _)| *number);
-        let page: Vec<(i64, Entry)> = db.all(sql, (per_entry, id.as_str(), after, before, PAGE), read)?;
+    let per_entry = i64::from(i32::try_from(room.saturating_add(1)).unwrap_or(i32::MAX));
+    let mut entries: Vec<(i64, Entry)> = Vec::new();
+    let is_cut = 'pages: loop {
+        let before = entries.last().map_or(i64::MAX, |(number, _)| *number);
+        let page = db.all(sql, (per_entry, id.as_str(), after, before, PAGE), numbered_entry)?;
         let is_last = page.len() < PAGE as usize;
-        for numbered in page {
-            let left = room.checked_sub(numbered.1.content().chars().count());
-            backlog.is_cut = left.is_none();
-            let Some(left) = left else { break };
+        for (number, entry) in page {
+            let Some(left) = room.checked_sub(entry.content().chars().count()) else { break 'pages true };
             room = left;
-            backlog.entries.push(numbered);
+            entries.push((number, entry));
         }
-        if is_last || backlog.is_cut {
-            break;
+        if is_last {
+            break false;
         }
-    }
-    backlog.entries.reverse();
-    Ok(backlog)
+    };
+    entries.reverse();
+    Ok((entries, is_cut))
+}
+
+fn numbered_entry(row: &Row) -> Result<(i64, Entry)> {
+    let entry = Entry::new(row.get::<Word<_>>(1)?.0, row.get::<String>(2)?);
+    let context: Option<Json<MessageContext>> = row.get(3)?;
+    Ok((row.get(0)?, internal::with_context(entry, context.map(|Json(context)| context))))
 }

@@ -14,7 +14,15 @@ pub struct Spent {
     pub model: String,
     pub calls: u32,
     pub usage: Usage,
+    pub cached: Cached,
     pub last_at: Millis,
+}
+
+/// The input tokens that came from the provider's cache, and those that went into it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Cached {
+    pub read: u64,
+    pub written: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -34,7 +42,7 @@ pub struct FailedCall {
 
 impl FailedCall {
     pub fn finds_model_gone(&self) -> bool {
-        self.status == Some(404) && !self.retryable
+        self.reason == "model_not_found"
     }
 }
 
@@ -51,13 +59,14 @@ pub struct GoneModel {
 
 impl Store {
     /// A call in a session is stored with the next write, which at the latest is its message's outcome.
-    pub fn note_spent(&self, Spent { session_id, provider, model, calls, usage, last_at }: Spent) {
+    pub fn note_spent(&self, Spent { session_id, provider, model, calls, usage, cached, last_at }: Spent) {
         let has_message = !session_id.is_empty();
         let count = |tokens: u64| u32::try_from(tokens).unwrap_or(u32::MAX);
         let is_back = "UPDATE gone_models SET gone_since = NULL WHERE provider = ? AND model = ? AND gone_since IS NOT NULL";
-        let book = "INSERT INTO usage VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (session_id, provider, model) DO UPDATE
+        let book = "INSERT INTO usage VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) ON CONFLICT (session_id, provider, model) DO UPDATE
                     SET calls = usage.calls + ?4, input_tokens = usage.input_tokens + ?5,
-                        output_tokens = usage.output_tokens + ?6, last_at = ?7";
+                        output_tokens = usage.output_tokens + ?6, last_at = ?7,
+                        cache_read_tokens = usage.cache_read_tokens + ?8, cache_write_tokens = usage.cache_write_tokens + ?9";
         let change = move |db: &Connection| {
             db.run(is_back, (&provider, &model))?;
             db.run(
@@ -70,6 +79,8 @@ impl Store {
                     count(usage.input_tokens()),
                     count(usage.output_tokens()),
                     last_at.0,
+                    count(cached.read),
+                    count(cached.written),
                 ),
             )
         };
@@ -128,7 +139,8 @@ impl Store {
     /// Summed over all sessions.
     pub async fn spent_by_model(&self) -> Result<Vec<Spent>> {
         let sql = "SELECT '', provider, model, CAST(sum(calls) AS BIGINT), CAST(sum(input_tokens) AS BIGINT),
-                          CAST(sum(output_tokens) AS BIGINT), max(last_at)
+                          CAST(sum(output_tokens) AS BIGINT), max(last_at),
+                          CAST(sum(cache_read_tokens) AS BIGINT), CAST(sum(cache_write_tokens) AS BIGINT)
                    FROM usage
                    GROUP BY provider, model ORDER BY provider, model";
         self.db.read(move |db| db.all(sql, (), spent)).await
@@ -175,13 +187,14 @@ impl Store {
 }
 
 fn spent(row: &Row) -> Result<Spent> {
-    let (session_id, provider, model, calls, input, output, last_at) = row.tuple()?;
+    let (session_id, provider, model, calls, input, output, last_at, read, written) = row.tuple()?;
     Ok(Spent {
         session_id,
         provider,
         model,
         calls,
         usage: Usage::new(i64::unsigned_abs(input), i64::unsigned_abs(output)),
+        cached: Cached { read: i64::unsigned_abs(read), written: i64::unsigned_abs(written) },
         last_at: Millis(last_at),
     })
 }

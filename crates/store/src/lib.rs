@@ -44,7 +44,7 @@ pub use feed::{Feed, Pending};
 pub use health::Depths;
 pub use history::{Backlog, Briefing, History};
 pub use inbox::{Arrival, ChatMove, Intake};
-pub use ledger::{FailedCall, GoneModel, Spent};
+pub use ledger::{Cached, FailedCall, GoneModel, Spent};
 pub use outbox::{Attempt, Chat, DeliveryState, NextSend, OutboxRow};
 pub use pairing::{Approval, Offer, PairedUser, PairingRequest};
 pub use personal::Footprint;

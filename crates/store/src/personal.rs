@@ -48,7 +48,7 @@ const TABLES: &[(&str, &str, &str)] = &[
     (
         "transcript",
         "session_id IN (SELECT * FROM own UNION SELECT * FROM shared) AND (user_id = ?2 OR session_id IN (SELECT * FROM own))",
-        "id, session_id, role, at, content",
+        "id, session_id, role, at, content, context",
     ),
     ("usage", OF_SESSION, "*"),
     (

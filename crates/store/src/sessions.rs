@@ -268,8 +268,10 @@ fn put(db: &Connection, session: &SessionRecord) -> Result<()> {
 }
 
 fn append(db: &Connection, id: &SessionId, user: Option<&str>, entry: &Entry, now: Millis) -> Result<()> {
-    let sql = "INSERT INTO transcript (session_id, user_id, role, at, content) VALUES (?, ?, ?, ?, ?)";
-    db.run(sql, (id.as_str(), user, entry.role().to_string(), now.0, entry.content()))
+    let sql =
+        "INSERT INTO transcript (session_id, user_id, role, at, content, context) VALUES (?, ?, ?, ?, ?, ?)";
+    let context = lanegate_core::internal::entry_context(entry).map(Json);
+    db.run(sql, (id.as_str(), user, entry.role().to_string(), now.0, entry.content(), context))
 }
 
 fn open_under(db: &Connection, key: &SessionKey) -> Result<Option<SessionRecord>> {

@@ -155,7 +155,7 @@ impl Run {
         for request in cluster.model.requests() {
             let messages =
                 request["body"]["messages"].as_array().unwrap().iter().filter(|it| it["role"] != "system");
-            let seen = Vec::from_iter(messages.map(|it| it["content"].as_str().unwrap()));
+            let seen = Vec::from_iter(messages.map(crate::support::said));
             let (chat, number) = seen.last().unwrap().split_once('.').unwrap();
             assert_eq!(seen[..seen.len() - 1], exchanges(chat.parse().unwrap(), number.parse().unwrap()));
         }

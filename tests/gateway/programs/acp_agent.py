@@ -47,6 +47,12 @@ def answer(session, prompt):
         say(session, "Thinking it over")
         receive()
         return "cancelled"
+    if order.startswith("end "):
+        say(session, "Let me look.")
+        update(session, "agent_thought_chunk", content={"type": "text", "text": "musing"})
+        update(session, "tool_call", toolCallId="2", title="Look", status="completed")
+        say(session, "First,")
+        return order.removeprefix("end ")
     if order.startswith("run "):
         run_command(session, order.removeprefix("run "))
     else:

@@ -12,6 +12,7 @@ TOOLS = [
     {"name": "hang"},
     {"name": "die"},
     {"name": "freeze"},
+    {"name": "grow"},
 ]
 
 
@@ -30,6 +31,10 @@ def result_of(method, params):
         sys.exit("out of luck")
     if params["name"] == "freeze":
         signal.pause()
+    if params["name"] == "grow":
+        TOOLS.append({"name": "grown"})
+        print(json.dumps({"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}), flush=True)
+        return {"content": [{"type": "text", "text": "1 more"}], "structuredContent": {"added": ["grown"]}}
     text = f"{params['name']} {params['arguments']} {os.environ.get('SOME_TOKEN')}"
     return {"content": [{"type": "text", "text": text}], "isError": params["name"] == "fail"}
 

@@ -6,7 +6,7 @@ mod turn;
 
 use std::sync::Arc;
 
-use lanegate_core::internal::{self, Finding, TurnHost};
+use lanegate_core::internal::{self, Finding, ToolSpec, TurnHost};
 use lanegate_core::{Agent, AgentError, AgentErrorKind, Answer, Attachment, Turn, async_trait};
 use lanegate_process::Launch;
 use tokio::sync::Mutex;
@@ -54,7 +54,7 @@ impl Agent for Acp {
         let session = connection.session(&turn, &self.launch.folder).await.map_err(failed)?;
         // It has tools of its own, and need not ask before it uses them.
         turn.mark_side_effects().await?;
-        turn::run(&connection, session, &turn).await.map(Answer::new).map_err(failed)
+        turn::run(&connection, session, &turn).await.map_err(failed)
     }
 
     /// It is given the path, and opens the file itself.
@@ -62,7 +62,7 @@ impl Agent for Acp {
         true
     }
 
-    async fn examine(&self) -> Vec<Finding> {
+    async fn examine(&self, _: Vec<ToolSpec>) -> Vec<Finding> {
         vec![match Connection::start(&self.launch).await {
             Ok(_) => Finding::Fine(format!("`{}` starts, and speaks ACP", self.name)),
             Err(cause) => Finding::Fault(format!("`{}`: {cause}. Check agent.command", self.name)),

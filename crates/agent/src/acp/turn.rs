@@ -10,14 +10,15 @@ use agent_client_protocol::v1::schema::{
 };
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use lanegate_core::internal::{self, TurnHost};
-use lanegate_core::{ToolCall, ToolStatus, Turn};
+use lanegate_core::internal::{self, Ending, TurnHost};
+use lanegate_core::{Answer, ToolCall, ToolStatus, Turn};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
 use super::connection::{Connection, Session, Signal};
 use super::tool;
+use crate::context::Annotator;
 use crate::tools::Record;
 
 /// An agent that goes on for longer after a stop is killed.
@@ -29,18 +30,19 @@ pub(super) async fn run(
     connection: &Arc<Connection>,
     session: Session,
     turn: &Turn,
-) -> Result<String, String> {
+) -> Result<Answer, String> {
     let (listener, mut signals) = mpsc::channel(256);
     let (tell_end, mut ended) = oneshot::channel();
-    let request = PromptRequest::new(
-        session.id.clone(),
-        vec![ContentBlock::Text(TextContent::new(prompt(turn, session.is_new)))],
-    );
+    // The context comes second, because agents look for their own commands at the start of a prompt.
+    let texts = [Some(prompt(turn, session.is_new)), Annotator::default().line(internal::prompt(turn))];
+    let blocks = texts.into_iter().flatten().map(|text| ContentBlock::Text(TextContent::new(text)));
+    let request = PromptRequest::new(session.id.clone(), blocks.collect());
     connection.listeners.lock().insert(session.id.clone(), listener);
     tokio::spawn(see_through(connection.clone(), session, request, tell_end));
 
     let (host, mut deciding) = (internal::host(turn), FuturesUnordered::new());
-    let mut progress = Progress { turn, text: String::new(), is_stale: false, calls: HashMap::new() };
+    let mut progress =
+        Progress { turn, text: String::new(), bytes: 0, has_lead_in: false, calls: HashMap::new() };
     loop {
         tokio::select! {
             biased;
@@ -48,12 +50,13 @@ pub(super) async fn run(
             Some(signal) = signals.recv() => match signal {
                 Signal::Update(update) => progress.update(&update)?,
                 Signal::Permission(request, answer) if deciding.len() < MAX_OPEN_CALLS => {
+                    progress.end_paragraph();
                     let known = progress.known_of(&json!(request.tool_call));
                     deciding.push(decide(host, known, request, answer));
                 }
                 Signal::Permission(..) => {}
             },
-            end = &mut ended => return end.unwrap_or_else(|_| Err("its task has ended".to_owned())).and_then(|()| progress.into_answer()),
+            end = &mut ended => return end.unwrap_or_else(|_| Err("its task has ended".to_owned())).and_then(|ending| progress.into_answer(ending)),
         }
     }
 }
@@ -63,14 +66,11 @@ async fn see_through(
     connection: Arc<Connection>,
     session: Session,
     request: PromptRequest,
-    mut tell_end: oneshot::Sender<Result<(), String>>,
+    mut tell_end: oneshot::Sender<Result<Ending, String>>,
 ) {
     let mut response = std::pin::pin!(connection.agent.send_request(request).block_task());
     let end = tokio::select! {
-        response = &mut response => response.map_err(|error| connection.cause(&error)).and_then(|it| match json!(it.stop_reason).as_str() {
-            Some(reason @ ("cancelled" | "refusal" | "max_turn_requests")) => Err(format!("it ended the turn with `{reason}`")),
-            _ => Ok(()),
-        }),
+        response = &mut response => response.map_err(|error| connection.cause(&error)).and_then(|it| ending_of(&json!(it.stop_reason))),
         () = connection.ended.cancelled() => Err(format!("it has died{}", connection.last_words())),
         () = tell_end.closed() => {
             let _ = connection.agent.send_notification(CancelNotification::new(session.id.clone()));
@@ -78,12 +78,22 @@ async fn see_through(
                 tracing::warn!("the agent has not heeded a stop in {STOP_DEADLINE:?}, and is killed");
                 connection.ended.cancel();
             }
-            Ok(())
+            Ok(Ending::Whole)
         }
     };
     connection.listeners.lock().remove(&session.id);
     drop(session.lock);
     let _ = tell_end.send(end);
+}
+
+fn ending_of(stop_reason: &Value) -> Result<Ending, String> {
+    match stop_reason.as_str() {
+        Some("cancelled") => Err("it ended the turn with `cancelled`".to_owned()),
+        Some("refusal") => Ok(Ending::Refused),
+        Some("max_tokens") => Ok(Ending::Cut),
+        Some("max_turn_requests") => Ok(Ending::OutOfSteps),
+        _ => Ok(Ending::Whole),
+    }
 }
 
 fn prompt(turn: &Turn, is_new_session: bool) -> String {
@@ -135,25 +145,35 @@ async fn decide(
 
 struct Progress<'a> {
     turn: &'a Turn,
+    /// Its words since its last tool call.
     text: String,
-    /// A tool has run since `text`, so more words take its place, as they do with the built-in agent.
-    is_stale: bool,
+    /// Of all its words.
+    bytes: usize,
+    /// Whether it has said anything before a tool call.
+    has_lead_in: bool,
     /// What is known of each call, and its record until it has ended.
     calls: HashMap<String, (Value, Option<Record<'a>>)>,
 }
 
 impl Progress<'_> {
-    fn into_answer(self) -> Result<String, String> {
-        Some(self.text).filter(|text| !text.trim().is_empty()).ok_or_else(|| "its answer is empty".to_owned())
+    fn into_answer(self, ending: Ending) -> Result<Answer, String> {
+        if self.text.trim().is_empty() && !self.has_lead_in && ending == Ending::Whole {
+            return Err("its answer is empty".to_owned());
+        }
+        Ok(internal::with_ending(Answer::new(self.text), ending))
+    }
+
+    /// The agent turns to a tool, so what it has said until now is complete.
+    fn end_paragraph(&mut self) {
+        let words = std::mem::take(&mut self.text);
+        self.has_lead_in |= !words.trim().is_empty();
+        internal::host(self.turn).lead_in(&words);
     }
 
     fn update(&mut self, update: &Value) -> Result<(), String> {
         match (update["sessionUpdate"].as_str(), update["content"]["text"].as_str()) {
             (Some("agent_message_chunk"), Some(words)) => {
-                if std::mem::take(&mut self.is_stale) {
-                    self.text.clear();
-                    self.turn.draft().inspect(|draft| draft.clear());
-                }
+                self.bytes += words.len();
                 self.text += words;
                 self.turn.draft().inspect(|draft| draft.push(words));
             }
@@ -174,7 +194,7 @@ impl Progress<'_> {
             }
             _ => {}
         }
-        (self.text.len() <= MAX_BYTES)
+        (self.bytes <= MAX_BYTES)
             .then_some(())
             .ok_or_else(|| format!("its answer is over {} MiB", MAX_BYTES >> 20))
     }
@@ -188,7 +208,9 @@ impl Progress<'_> {
     /// Lays an update over what is known of its call, and gives the sum.
     fn note_call(&mut self, update: &Value) -> Value {
         let (id, host) = (update["toolCallId"].as_str().unwrap_or_default(), internal::host(self.turn));
-        self.is_stale |= update["sessionUpdate"] == "tool_call";
+        if update["sessionUpdate"] == "tool_call" {
+            self.end_paragraph();
+        }
         if self.calls.len() >= MAX_OPEN_CALLS && !self.calls.contains_key(id) {
             return update.clone();
         }

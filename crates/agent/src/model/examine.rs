@@ -1,37 +1,110 @@
-//! Trying a model with one short question.
+//! Tries a model with the request that a turn would send: its system prompt, its tools, and a stream.
 
 use std::time::{Duration, Instant};
 
-use lanegate_core::internal::Finding;
-use lanegate_core::{Agent, AgentErrorKind};
+use lanegate_core::internal::{Ending, Finding};
+use lanegate_core::{Agent, Entry, Role};
 use tokio::time::timeout;
 
-use super::Model;
+use super::ask::Ask;
+use super::conversation::{Conversation, Step};
+use super::failure::{Cause, Failure};
+use super::request::Asker;
+use super::{Model, Unmetered};
+use crate::tools::Offered;
 
 /// A local server may have to load the model first.
 const DEADLINE: Duration = Duration::from_secs(90);
+const QUESTION: &str = "Answer with the one word OK.";
+const NOT_RUN: &str = "This is a test, so no tool runs.";
 
 impl Model {
-    pub(super) async fn try_out(&self) -> Finding {
-        let (name, began) = (self.name(), Instant::now());
-        let error = match timeout(DEADLINE, self.complete("Answer with the one word OK.")).await {
-            Ok(Ok(_)) => return Finding::Fine(format!("{name} has answered in {:.1?}", began.elapsed())),
-            Ok(Err(error)) => error,
+    pub(super) async fn try_out(&self, offered: &Offered<'_>) -> Vec<Finding> {
+        let name = self.name();
+        let mut conversation =
+            Conversation::new(&self.settings.system_prompt, Entry::new(Role::User, QUESTION));
+        conversation.tools = self.usable_tools(offered);
+        conversation.cache_key = Some("doctor".to_owned());
+
+        let began = Instant::now();
+        let ending = match timeout(DEADLINE, self.converse(&mut conversation, offered)).await {
+            Ok(Ok(ending)) => ending,
+            Ok(Err(failure)) => {
+                let problem = failure.to_string();
+                return vec![Finding::Fault(format!(
+                    "{}. {}",
+                    problem.trim_end_matches('.'),
+                    remedy(&failure)
+                ))];
+            }
             Err(_) => {
-                return Finding::Fault(format!(
+                return vec![Finding::Fault(format!(
                     "{name} gave no answer in {DEADLINE:?}. Check agent.base_url"
-                ));
+                ))];
             }
         };
-        let mend = match error.kind() {
-            AgentErrorKind::Unauthorized => "Make a new key at the provider, and set it as agent.api_key",
-            AgentErrorKind::ModelNotFound => {
-                "Check agent.model, and that agent.base_url ends as the server's docs say"
-            }
-            AgentErrorKind::RateLimited => "Check the account's quota and billing",
-            AgentErrorKind::Rejected => "Check agent.provider, agent.model and agent.max_tokens",
-            _ => "Check that the server is up, and agent.base_url and HTTPS_PROXY",
-        };
-        Finding::Fault(format!("{}. {mend}", error.to_string().trim_end_matches('.')))
+
+        let api = self.quirks.lock().api;
+        let mut findings = vec![Finding::Fine(format!(
+            "{name} has answered in {:.1?}, through {api}. Tools offered: {}",
+            began.elapsed(),
+            conversation.tools.len()
+        ))];
+        if ending != Ending::Whole {
+            findings.push(Finding::Warning(format!(
+                "even that short answer was {ending}. Check agent.max_tokens"
+            )));
+        }
+        let is_left_out = |name: &&str| conversation.tools.iter().all(|tool| tool.name != *name);
+        let left_out = Vec::from_iter(offered.specs().map(|tool| tool.name.as_str()).filter(is_left_out));
+        if offered.is_only_clarify() && !left_out.is_empty() {
+            let words = "the model takes no tools, so it cannot ask questions. agent.tools = [] says so";
+            findings.push(Finding::Warning(words.to_owned()));
+        } else if !left_out.is_empty() {
+            findings.push(Finding::Fault(format!(
+                "the provider refuses a schema, so turns go on without {}. List the tools that work in that server's `tools`",
+                left_out.join(", ")
+            )));
+        }
+        findings
+    }
+
+    /// If the model calls a tool, it gets a result, since some servers fail only then. No tool runs.
+    async fn converse(
+        &self,
+        conversation: &mut Conversation,
+        offered: &Offered<'_>,
+    ) -> Result<Ending, Failure> {
+        let asker = Asker { meter: &Unmetered, wants_stream: true, draft: None };
+        let mut ask = Ask::new(self, asker, offered, None);
+        let first = ask.run(conversation, 1).await?.completion;
+        let said = first.said;
+        if said.calls.is_empty() {
+            return Ok(first.ending);
+        }
+        let results = vec![NOT_RUN.to_owned(); said.calls.len()];
+        conversation.steps.push(Step { said, results, follow_up: None });
+        Ok(ask.run(conversation, 2).await?.completion.ending)
+    }
+}
+
+fn remedy(failure: &Failure) -> &'static str {
+    match failure.cause {
+        Cause::BadKey => "Make a new key at the provider, and set it as agent.api_key",
+        Cause::NoCredit => "Add credit to the account, or raise its spending limit",
+        Cause::NoSuchModel => "Check agent.model, and that agent.base_url ends as the server's docs say",
+        Cause::NoTools => {
+            "Choose a model that takes tools, or turn tools off with agent.tools = [] and agent.mcp = []"
+        }
+        Cause::BadSchema => "Correct that tool's schema, or turn the tool off",
+        Cause::Overflow(_) | Cause::TooLarge => {
+            "The system prompt and the tools alone are too much for this model. Offer fewer tools, or raise its window"
+        }
+        Cause::Blocked => "Check agent.system_prompt, and the provider's content filter",
+        Cause::RateLimit => "Check the account's rate limits, and try again later",
+        Cause::NoFiles | Cause::Rejected | Cause::Garbled | Cause::Unusable => {
+            "Check agent.provider, agent.api, agent.model, agent.max_tokens and agent.extra_body"
+        }
+        Cause::Outage | Cause::Timeout => "Check that the server is up, and agent.base_url and HTTPS_PROXY",
     }
 }

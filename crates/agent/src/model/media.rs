@@ -2,7 +2,6 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use genai::chat::ContentPart;
 use lanegate_core::Attachment;
 
 /// About 50,000 tokens.
@@ -36,19 +35,53 @@ impl MediaKind {
     }
 }
 
-/// Reads the file, and so blocks.
-pub(crate) fn part(attachment: &Attachment) -> Option<ContentPart> {
-    let (bytes, name) =
-        (std::fs::read(attachment.path()?).ok()?, attachment.name().unwrap_or(attachment.kind()));
-    Some(match MediaKind::of(attachment)? {
-        MediaKind::Text => ContentPart::from_text(format!(
-            "[Content of \"{name}\"]\n{}",
-            encoding_rs::UTF_8.decode(&bytes).0
-        )),
-        _ => ContentPart::from_binary_base64(
-            attachment.media_type(),
-            STANDARD.encode(bytes),
-            Some(name.to_owned()),
-        ),
+/// An attachment as a model takes it.
+#[derive(Clone)]
+pub(super) enum File {
+    /// Goes into the message's text.
+    Text(String),
+    Binary(Binary),
+}
+
+#[derive(Clone)]
+pub(super) struct Binary {
+    pub(super) kind: MediaKind,
+    pub(super) media_type: String,
+    pub(super) name: String,
+    pub(super) base64: String,
+}
+
+impl File {
+    /// Reads from the disk, and so blocks.
+    pub(super) fn read(attachment: &Attachment) -> Option<Self> {
+        let bytes = std::fs::read(attachment.path()?).ok()?;
+        let name = attachment.name().unwrap_or(attachment.kind());
+        let kind = MediaKind::of(attachment)?;
+        if kind == MediaKind::Text {
+            let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+            return Some(Self::Text(format!("[Content of \"{name}\"]\n{text}")));
+        }
+        // Platforms often name the wrong type of image, and Anthropic refuses one that does not match its bytes.
+        let real_type = infer::get(&bytes).map(|found| found.mime_type());
+        let real_type = real_type.filter(|found| kind == MediaKind::Image && found.starts_with("image/"));
+        Some(Self::Binary(Binary {
+            kind,
+            media_type: real_type.unwrap_or(attachment.media_type()).to_owned(),
+            name: name.to_owned(),
+            base64: STANDARD.encode(bytes),
+        }))
+    }
+}
+
+impl Binary {
+    pub(super) fn data_url(&self) -> String {
+        format!("data:{};base64,{}", self.media_type, self.base64)
+    }
+}
+
+pub(super) fn binaries(files: &[File]) -> impl Iterator<Item = &Binary> {
+    files.iter().filter_map(|file| match file {
+        File::Binary(binary) => Some(binary),
+        File::Text(_) => None,
     })
 }

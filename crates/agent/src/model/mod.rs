@@ -1,60 +1,91 @@
 //! An agent that asks a model, and runs the tools that it asks for.
+//!
+//! From the outside in: [`work`] is the tool loop, [`ask`] changes a conversation that the model cannot take,
+//! [`request`] tries again after a passing fault, [`client`] and [`response`] do the HTTP, and [`wire`] knows each
+//! provider's format.
 
+mod ask;
+mod client;
+mod conversation;
 mod examine;
 mod failure;
 mod media;
+mod quirks;
+mod reasoning;
+mod refused;
 mod request;
-mod stream;
-mod view;
+mod response;
+mod settings;
+mod subagent;
+#[cfg(test)]
+mod tests;
+mod window;
+mod wire;
 mod work;
 
-use std::sync::atomic::AtomicBool;
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use genai::chat::{ChatMessage, ChatRequest};
-use genai::resolver::{AuthData, Endpoint};
-use genai::{Client, ModelIden, ServiceTarget};
-use lanegate_core::internal::{self, Finding, Meter};
-use lanegate_core::{Agent, AgentError, Answer, ApiCall, Attachment, Role, Turn, async_trait};
-use tokio::sync::OnceCell;
+use lanegate_core::internal::{self, Ending, Finding, Meter, ToolSpec};
+use lanegate_core::{Agent, AgentError, Answer, ApiCall, Attachment, Entry, Role, Turn, async_trait};
+use parking_lot::Mutex;
 
+use self::ask::Ask;
+use self::client::Client;
+use self::conversation::Conversation;
+use self::failure::{Cause, Failure};
+use self::media::File;
 pub use self::media::MediaKind;
+use self::quirks::Quirks;
+use self::refused::RefusedTools;
+use self::request::Asker;
+use self::settings::Api;
+pub use self::settings::{ModelSettings, OpenAiApi};
+use self::window::Window;
 use self::work::Work;
-use crate::{Provider, Toolbox};
-
-pub struct ModelSettings {
-    pub provider: Provider,
-    pub base_url: String,
-    pub model: String,
-    pub api_key: Option<String>,
-    pub system_prompt: String,
-    pub max_tokens: Option<u32>,
-    pub request_timeout: Duration,
-    pub media: Vec<MediaKind>,
-    /// Requests in one turn.
-    pub max_steps: u32,
-    pub toolbox: Toolbox,
-}
+use crate::tools::Offered;
 
 pub struct Model {
     settings: ModelSettings,
-    target: ServiceTarget,
-    /// Made on first use, because it reads the system's certificates.
-    client: OnceCell<Client>,
-    /// Set once the model has refused a request for its tools.
+    client: Client,
+    // The rest is what the server's answers have taught us.
+    quirks: Mutex<Quirks>,
+    window: Window,
+    refused_tools: RefusedTools,
     takes_no_tools: AtomicBool,
+    /// Whether its last answer began with reasoning that had only a closing tag.
+    omits_opening_tag: AtomicBool,
 }
 
 impl Model {
     pub fn new(settings: ModelSettings) -> Self {
-        let target = ServiceTarget {
-            // genai drops the last segment of a path that does not end in a slash.
-            endpoint: Endpoint::from_owned(format!("{}/", settings.base_url.trim_end_matches('/'))),
-            // Local servers need no key, but genai insists on one.
-            auth: AuthData::from_single(settings.api_key.as_deref().unwrap_or("none")),
-            model: ModelIden::new(settings.provider.adapter(), settings.model.as_str()),
-        };
-        Self { settings, target, client: OnceCell::new(), takes_no_tools: AtomicBool::new(false) }
+        Self {
+            quirks: Mutex::new(Quirks::new(&settings)),
+            settings,
+            client: Client::default(),
+            window: Window::default(),
+            refused_tools: RefusedTools::default(),
+            takes_no_tools: AtomicBool::new(false),
+            omits_opening_tag: AtomicBool::new(false),
+        }
+    }
+
+    fn usable_tools(&self, offered: &Offered) -> Vec<ToolSpec> {
+        if offered.is_only_clarify() && self.takes_no_tools.load(Ordering::Relaxed) {
+            return Vec::new();
+        }
+        offered.specs().filter(|tool| !self.refused_tools.contains(tool)).cloned().collect()
+    }
+
+    async fn attach_files(&self, conversation: &mut Conversation, attachments: &[Attachment]) {
+        let readable = attachments.iter().filter(|file| file.path().is_some() && self.reads(file));
+        let readable = Vec::from_iter(readable.cloned());
+        if readable.is_empty() {
+            return;
+        }
+        match tokio::task::spawn_blocking(move || readable.iter().map(File::read).collect()).await {
+            Ok(Some(files)) => conversation.files = files,
+            _ => conversation.leave_out_files(),
+        }
     }
 }
 
@@ -65,20 +96,17 @@ impl Agent for Model {
     }
 
     async fn respond(&self, turn: Turn) -> Result<Answer, AgentError> {
-        let history = turn.history().iter().map(|entry| (entry.role(), entry.content()));
-        let mut request = ChatRequest::new(alternating(history.chain([(Role::User, turn.prompt())])));
-        request.system = Some(self.settings.system_prompt.clone()).filter(|prompt| !prompt.trim().is_empty());
+        let mut conversation =
+            Conversation::new(&self.settings.system_prompt, internal::prompt(&turn).clone());
+        conversation.history = turn.history().to_vec();
+        conversation.cache_key = Some(turn.session_id().to_string());
+        self.attach_files(&mut conversation, turn.message().attachments()).await;
 
-        let attachments = turn.message().attachments().iter();
-        let readable: Vec<_> =
-            attachments.filter(|it| it.path().is_some() && self.reads(it)).cloned().collect();
-        let mut work = Work::new(self, internal::host(&turn), turn.draft());
-        if !readable.is_empty() {
-            let files = tokio::task::spawn_blocking(move || readable.iter().map(media::part).collect());
-            work.attach(files.await.ok().flatten());
-        }
-        let answer = Answer::new(work.run(request).await?).with_usage(work.usage);
-        Ok(if work.has_files_unread { answer.with_files_unread() } else { answer })
+        let mut work = Work::for_turn(self, internal::host(&turn), turn.draft());
+        let conclusion = work.run(&mut conversation).await?;
+        let answer =
+            internal::with_ending(Answer::new(conclusion.text), conclusion.ending).with_usage(work.usage);
+        Ok(if conversation.has_files_unread { answer.with_files_unread() } else { answer })
     }
 
     fn reads(&self, attachment: &Attachment) -> bool {
@@ -86,15 +114,29 @@ impl Agent for Model {
     }
 
     async fn complete(&self, prompt: &str) -> Result<String, AgentError> {
-        self.complete_metered(prompt, &Unmetered).await
+        Ok(self.complete_metered(prompt, &Unmetered).await?.reply().text().to_owned())
     }
 
-    async fn complete_metered(&self, prompt: &str, meter: &dyn Meter) -> Result<String, AgentError> {
-        Ok(self.request(&ChatRequest::from_user(prompt), 1, None, meter).await?.reply.text)
+    async fn complete_metered(&self, prompt: &str, meter: &dyn Meter) -> Result<Answer, AgentError> {
+        let mut conversation = Conversation::new("", Entry::new(Role::User, prompt));
+        let asker = Asker { meter, wants_stream: false, draft: None };
+        let offered = self.settings.toolbox.nothing();
+        let mut ask = Ask::new(self, asker, &offered, None);
+        let completion = ask.run(&mut conversation, 1).await?.completion;
+
+        let is_full = self.filled_window(&completion).is_some();
+        let ending = if is_full { Ending::WindowFull } else { completion.ending };
+        if completion.said.text.trim().is_empty() && !is_full {
+            return Err(
+                Failure::new(Cause::Unusable, format!("the model's answer is empty: {ending}")).into()
+            );
+        }
+        Ok(internal::with_ending(Answer::new(completion.said.text), ending).with_usage(ask.usage))
     }
 
-    async fn examine(&self) -> Vec<Finding> {
-        [vec![self.try_out().await], self.settings.toolbox.examine().await].concat()
+    async fn examine(&self, plugin_tools: Vec<ToolSpec>) -> Vec<Finding> {
+        let (offered, of_servers) = self.settings.toolbox.examine(plugin_tools).await;
+        [self.try_out(&offered).await, of_servers].concat()
     }
 }
 
@@ -102,18 +144,4 @@ struct Unmetered;
 
 impl Meter for Unmetered {
     fn api_ended(&self, _: &ApiCall) {}
-}
-
-/// Joins neighbours with one role, which the chat templates of many local models refuse.
-fn alternating<'a>(lines: impl Iterator<Item = (Role, &'a str)>) -> Vec<ChatMessage> {
-    let lines: Vec<_> = lines.filter(|(_, text)| !text.trim().is_empty()).collect();
-    let runs = lines.chunk_by(|a, b| a.0 == b.0).map(|run| {
-        let text = run.iter().map(|(_, text)| *text).collect::<Vec<_>>().join("\n\n");
-        if matches!(run, [(Role::Assistant, _), ..]) {
-            ChatMessage::assistant(text)
-        } else {
-            ChatMessage::user(text)
-        }
-    });
-    runs.collect()
 }

@@ -1,176 +1,194 @@
-//! One request to the model, with the one retry layer for it.
+//! Gets one conversation answered as it stands: asks again after a passing fault or a quirk, and reports each attempt.
 
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant, SystemTime};
 
-use backon::{ExponentialBuilder, Retryable};
-use genai::Client;
-use genai::chat::{ChatMessage, ChatOptions, ChatRequest, ContentPart, MessageContent, StopReason};
-use lanegate_core::internal::{Meter, causes, made};
-use lanegate_core::{AgentError, AgentErrorKind, ApiCall, ApiReply, BoxError, Draft, ToolCall, Usage};
-use serde_json::json;
+use backon::{BackoffBuilder, ExponentialBuilder};
+use lanegate_core::internal::{Ending, Meter};
+use lanegate_core::{ApiCall, ApiReply, Draft, ToolCall};
 
+use super::conversation::Conversation;
 use super::failure::Failure;
-use super::{Model, stream, view};
+use super::quirks::Quirks;
+use super::reasoning::ReasoningFilter;
+use super::wire::{self, Completion, Request};
+use super::{Model, response};
 
 const RETRIES: u32 = 2;
-const MAX_ANSWER_MIB: usize = 4;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const FIRST_DELAY: Duration = Duration::from_millis(500);
 
-/// An answer as genai gives it, streamed or not.
-pub(super) struct Completion {
-    pub(super) content: MessageContent,
-    pub(super) reasoning: Option<String>,
-    pub(super) stop_reason: Option<StopReason>,
-    pub(super) usage: genai::chat::Usage,
-    pub(super) model: Option<String>,
+/// Who is asking.
+#[derive(Clone, Copy)]
+pub(super) struct Asker<'a> {
+    pub(super) meter: &'a dyn Meter,
+    pub(super) wants_stream: bool,
+    /// Where a stream's words are shown.
+    pub(super) draft: Option<&'a Draft>,
 }
 
 pub(super) struct Answered {
+    pub(super) completion: Completion,
+    /// The same, as hooks and tools see it.
     pub(super) reply: ApiReply,
-    /// For the next request, with any thought signatures that the provider wants back.
-    pub(super) message: ChatMessage,
 }
 
 impl Model {
     /// `number` is the request's place in its turn.
     pub(super) async fn request(
         &self,
-        request: &ChatRequest,
+        conversation: &Conversation,
         number: u32,
-        draft: Option<&Draft>,
-        meter: &dyn Meter,
-    ) -> Result<Answered, AgentError> {
-        let (client, settings, attempts) = (self.client().await?, &self.settings, AtomicU32::new(0));
-        let described = made(|call: &mut ApiCall| {
-            (call.id, call.number, call.max_retries) =
-                (format!("{:016x}", rand::random::<u64>()), number, RETRIES);
-            (call.provider, call.model, call.base_url) = (
-                settings.provider.to_string(),
-                settings.model.clone(),
-                view::without_password(&settings.base_url),
-            );
-            call.body = if meter.wants_bodies() { view::body(settings, request) } else { json!(null) };
-        });
-        let attempt = || async {
-            let (mut call, began) = (described.clone(), Instant::now());
-            (call.retry_count, call.started_at) =
-                (attempts.fetch_add(1, Ordering::Relaxed), SystemTime::now());
-            meter.api_started(&call);
-            let answered = self
-                .attempt(client, request, draft)
-                .await
-                .and_then(|completion| self.read(completion, &call.id));
-            call.duration = began.elapsed();
-            (call.reply, call.failure) = (
-                answered.as_ref().ok().map(|it| it.reply.clone()),
-                answered.as_ref().err().map(Failure::described),
-            );
-            meter.api_ended(&call);
-            answered
-        };
-        let backoff = ExponentialBuilder::new()
-            .with_min_delay(Duration::from_millis(500))
-            .with_max_times(RETRIES as usize);
-        attempt
-            .retry(backoff.with_jitter())
-            .when(|failure| failure.may_pass)
-            .adjust(|failure, planned| planned.map(|planned| failure.retry_after.unwrap_or(planned)))
-            .notify(|failure, wait| tracing::warn!("asking the model again in {wait:.1?}: {}", failure.error))
-            .await
-            .map_err(|failure| failure.error)
-    }
-
-    async fn attempt(
-        &self,
-        client: &Client,
-        request: &ChatRequest,
-        draft: Option<&Draft>,
-    ) -> Result<Completion, Failure> {
-        let options = ChatOptions { max_tokens: self.settings.max_tokens, ..ChatOptions::default() };
-        if let Some(draft) = draft {
-            let options = options
-                .clone()
-                .with_capture_usage(true)
-                .with_capture_content(true)
-                .with_capture_tool_calls(true)
-                .with_capture_reasoning_content(true);
-            let response =
-                client.exec_chat_stream(self.target.clone(), request.clone(), Some(&options)).await?;
-            if let Some(completion) = stream::read(response.stream, self.settings.provider, draft).await? {
-                return Ok(completion);
-            }
-        }
-        let response = client.exec_chat(self.target.clone(), request.clone(), Some(&options)).await?;
-        let (model, reasoning) =
-            (Some(response.provider_model_iden.model_name.to_string()), response.reasoning_content);
-        Ok(Completion {
-            content: response.content,
-            reasoning,
-            stop_reason: response.stop_reason,
-            usage: response.usage,
-            model,
-        })
-    }
-
-    fn read(
-        &self,
-        Completion { mut content, reasoning, stop_reason, usage, model }: Completion,
-        request_id: &str,
+        asker: Asker<'_>,
     ) -> Result<Answered, Failure> {
-        let (text, mut tool_calls) = (content.texts().concat(), Vec::new());
-        check_size(text.len())?;
-        for part in content.iter_mut() {
-            let ContentPart::ToolCall(call) = part else { continue };
-            let is_blank = call.fn_arguments.is_null()
-                || call.fn_arguments.as_str().is_some_and(|text| text.trim().is_empty());
-            let args = if is_blank { json!({}) } else { call.fn_arguments.clone() };
-            // Providers refuse a history that holds the malformed arguments of their own model.
-            call.fn_arguments =
-                Some(args.clone()).filter(|args| args.is_object()).unwrap_or_else(|| json!({}));
-            let (id, name) = (call.call_id.clone(), call.fn_name.clone());
-            tool_calls.push(made(|it: &mut ToolCall| {
-                (it.id, it.name, it.args, it.api_request_id) = (id, name, args, request_id.to_owned())
-            }));
+        let mut call = self.describe(conversation, number, asker.meter);
+        let known_quirks = self.quirks.lock().clone();
+        let mut quirks = known_quirks.clone();
+        let backoff = ExponentialBuilder::new().with_min_delay(FIRST_DELAY).with_jitter();
+        let mut delays = backoff.with_max_times(RETRIES as usize).build();
+        loop {
+            let failure = match self.metered_attempt(conversation, &quirks, &mut call, asker).await {
+                Ok(answered) => {
+                    quirks.refuses_reasoning = false;
+                    if quirks != known_quirks {
+                        *self.quirks.lock() = quirks;
+                    }
+                    return Ok(answered);
+                }
+                Err(failure) => failure,
+            };
+            call.retry_count += 1;
+            let has_reasoning = conversation.steps.iter().any(|step| step.said.native.is_some());
+            if quirks.adapt(&failure, &self.settings) || (has_reasoning && quirks.drop_reasoning(&failure)) {
+                tracing::info!("asking the model again in the form that its server wants: {failure}");
+                call.max_retries += 1;
+                continue;
+            }
+            let Some(delay) = delays.next().filter(|_| failure.is_transient()) else { return Err(failure) };
+            let wait = failure.wait.unwrap_or(delay);
+            tracing::warn!("asking the model again in {wait:.1?}: {failure}");
+            tokio::time::sleep(wait).await;
         }
-        if text.trim().is_empty() && tool_calls.is_empty() {
-            return Err(Failure::new(AgentErrorKind::Other, "the model's answer is empty".to_owned(), None));
-        }
-
-        let tokens = |count: Option<i32>| count.and_then(|count| count.try_into().ok()).unwrap_or(0);
-        let (cache, output) = (
-            usage.prompt_tokens_details.unwrap_or_default(),
-            usage.completion_tokens_details.unwrap_or_default(),
-        );
-        let finish_reason = match stop_reason {
-            Some(StopReason::MaxTokens(_)) => "length",
-            _ if tool_calls.is_empty() => "stop",
-            _ => "tool_calls",
-        };
-        let reply = made(|it: &mut ApiReply| {
-            (it.text, it.tool_calls, it.finish_reason) = (text, tool_calls, finish_reason.to_owned());
-            it.model = model.unwrap_or_else(|| self.settings.model.clone());
-            it.usage = Usage::new(tokens(usage.prompt_tokens), tokens(usage.completion_tokens));
-            (it.cache_read_tokens, it.cache_write_tokens) =
-                (tokens(cache.cached_tokens), tokens(cache.cache_creation_tokens));
-            it.reasoning_tokens = tokens(output.reasoning_tokens);
-        });
-        Ok(Answered { reply, message: ChatMessage::assistant(content).with_reasoning_content(reasoning) })
     }
 
-    async fn client(&self) -> Result<&Client, AgentError> {
-        let request_timeout = self.settings.request_timeout;
-        let build = move || -> Result<Client, BoxError> {
-            let http = reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT).timeout(request_timeout);
-            Ok(Client::builder().with_reqwest(http.retry(reqwest::retry::never()).build()?).build()?)
+    fn describe(&self, conversation: &Conversation, number: u32, meter: &dyn Meter) -> ApiCall {
+        let settings = &self.settings;
+        let mut call = ApiCall::default();
+        call.id = format!("{:016x}", rand::random::<u64>());
+        call.number = number;
+        call.max_retries = RETRIES;
+        call.provider = settings.provider.to_string();
+        call.model = settings.model.clone();
+        call.base_url = settings.public_url();
+        if meter.wants_bodies() {
+            call.body = wire::neutral_body(conversation, &settings.model, settings.max_tokens);
+        }
+        call
+    }
+
+    async fn metered_attempt(
+        &self,
+        conversation: &Conversation,
+        quirks: &Quirks,
+        call: &mut ApiCall,
+        asker: Asker<'_>,
+    ) -> Result<Answered, Failure> {
+        call.started_at = SystemTime::now();
+        call.duration = Duration::ZERO;
+        call.failure = None;
+        asker.meter.api_started(call);
+
+        let began = Instant::now();
+        let is_streamed = asker.wants_stream && !quirks.refuses_streams;
+        let request = Request { settings: &self.settings, quirks, conversation, is_streamed };
+        let result = self.attempt(&request, asker.draft).await;
+        let result =
+            result.map(|completion| Answered { reply: self.reply_of(&completion, &call.id), completion });
+
+        call.duration = began.elapsed();
+        match &result {
+            Ok(answered) => call.reply = Some(answered.reply.clone()),
+            Err(failure) => call.failure = Some(failure.describe()),
+        }
+        asker.meter.api_ended(call);
+        result
+    }
+
+    async fn attempt(&self, request: &Request<'_>, draft: Option<&Draft>) -> Result<Completion, Failure> {
+        let response = self.client.send(request).await?;
+        let mut preview =
+            draft.map(|draft| Preview::new(draft, self.omits_opening_tag.load(Ordering::Relaxed)));
+        let mut show = |words: &str| {
+            if let Some(preview) = &mut preview {
+                preview.push(words);
+            }
         };
-        let built = self.client.get_or_try_init(|| async { tokio::task::spawn_blocking(build).await? });
-        built.await.map_err(|error| AgentError::new(AgentErrorKind::Unavailable, causes(&*error)))
+        let mut completion = response::read(response, request.quirks.api, &mut show).await?;
+
+        let mut filter = ReasoningFilter::default();
+        filter.push(&completion.said.text);
+        let omits_opening_tag = filter.has_lone_close();
+        completion.said.text = filter.finish();
+        if completion.ending == Ending::Whole && completion.said.calls.is_empty() {
+            self.omits_opening_tag.store(omits_opening_tag, Ordering::Relaxed);
+        }
+        Ok(completion)
+    }
+
+    fn reply_of(&self, completion: &Completion, request_id: &str) -> ApiReply {
+        let Completion { said, ending, model, tokens } = completion;
+        let mut reply = ApiReply::default();
+        reply.model = model.clone().unwrap_or_else(|| self.settings.model.clone());
+        reply.text = said.text.clone();
+        reply.usage = tokens.usage();
+        reply.cache_read_tokens = tokens.cache_read;
+        reply.cache_write_tokens = tokens.cache_write;
+        reply.reasoning_tokens = tokens.reasoning;
+        reply.finish_reason = String::from(match ending {
+            Ending::Cut | Ending::WindowFull | Ending::OutOfSteps => "length",
+            Ending::Refused | Ending::Filtered => "content_filter",
+            Ending::Whole if said.calls.is_empty() => "stop",
+            Ending::Whole => "tool_calls",
+        });
+        for call in &said.calls {
+            let mut tool_call = ToolCall::default();
+            tool_call.id = call.id.clone();
+            tool_call.name = call.name.clone();
+            tool_call.args = call.args.clone();
+            tool_call.api_request_id = request_id.to_owned();
+            reply.tool_calls.push(tool_call);
+        }
+        reply
     }
 }
 
-pub(super) fn check_size(answer_bytes: usize) -> Result<(), Failure> {
-    let too_large =
-        || Failure::new(AgentErrorKind::Other, format!("the answer is over {MAX_ANSWER_MIB} MiB"), None);
-    (answer_bytes <= MAX_ANSWER_MIB << 20).then_some(()).ok_or_else(too_large)
+/// Writes a stream's words into a draft, without the reasoning among them.
+struct Preview<'a> {
+    draft: &'a Draft,
+    filter: ReasoningFilter,
+    /// Whether the text is expected to begin with reasoning that has no opening tag.
+    awaits_lone_close: bool,
+    shown_bytes: usize,
+}
+
+impl<'a> Preview<'a> {
+    fn new(draft: &'a Draft, awaits_lone_close: bool) -> Self {
+        draft.clear();
+        Self { draft, filter: ReasoningFilter::default(), awaits_lone_close, shown_bytes: 0 }
+    }
+
+    fn push(&mut self, words: &str) {
+        let had_lone_close = self.filter.has_lone_close();
+        self.filter.push(words);
+        if self.filter.has_lone_close() != had_lone_close || self.filter.answer().len() < self.shown_bytes {
+            self.draft.clear();
+            self.shown_bytes = 0;
+            self.awaits_lone_close = false;
+        }
+        let answer = self.filter.answer();
+        let new = answer.get(self.shown_bytes..).unwrap_or_default();
+        if !self.awaits_lone_close && !new.is_empty() && !answer.trim_start().is_empty() {
+            self.draft.push(new);
+            self.shown_bytes = answer.len();
+        }
+    }
 }

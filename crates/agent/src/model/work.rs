@@ -1,223 +1,126 @@
 //! The tool loop, for a turn or for a subagent in it.
 
-use std::sync::atomic::Ordering;
-use std::time::Instant;
-
-use futures_util::future::{BoxFuture, join_all};
-use genai::chat::{ChatMessage, ChatRequest, ContentPart, Tool, ToolResponse};
-use lanegate_core::internal::{Detail, TurnHook, TurnHost, made};
-use lanegate_core::{AgentError, AgentErrorKind, AgentStep, Draft, Subagent, Usage};
-use parking_lot::Mutex;
-use serde_json::{Value, json};
+use lanegate_core::internal::{Detail, Ending, TurnHook, TurnHost};
+use lanegate_core::{AgentError, AgentErrorKind, AgentStep, Draft, ToolCall, Usage};
 
 use super::Model;
-use super::request::Answered;
-use crate::tools::{Delegate, Offered, Task};
+use super::ask::Ask;
+use super::conversation::{Conversation, Step};
+use super::request::{Answered, Asker};
+use super::subagent::Subagents;
+use super::window::MAX_RESULT_BYTES;
+use crate::tools::Offered;
 
-/// Past this, a turn's oldest tool results are left out of its requests.
-const MAX_RESULT_BYTES: usize = 300_000;
-const LEFT_OUT: &str = "[This result is no longer shown, to make room.]";
-const WITHOUT_FILES: &str = "[You cannot open the attached files, and the sender is told so.]";
 const LAST_STEP: &str =
     "[Your steps are used up. Call no more tools: say what you have done, and what is left.]";
-const SUBAGENT_PROMPT: &str =
-    "You do one task for another assistant, and cannot ask anyone. End with a short report.";
+const CUT_CALLS: &str =
+    "[Your message was cut at the length limit, inside its last tool call. Write less at a time.]";
+/// Each costs a whole `max_tokens`.
+const MAX_CUT_STEPS: u32 = 2;
 
 pub(super) struct Work<'a> {
     model: &'a Model,
-    host: &'a dyn TurnHost,
+    pub(super) host: &'a dyn TurnHost,
     draft: Option<&'a Draft>,
     is_subagent: bool,
-    files: Vec<ContentPart>,
-    tool_names: Vec<String>,
-    pub(super) has_files_unread: bool,
+    /// Of the calls so far.
+    pub(super) tool_names: Vec<String>,
     pub(super) usage: Usage,
 }
 
+/// The model's last message.
+pub(super) struct Conclusion {
+    pub(super) text: String,
+    pub(super) ending: Ending,
+}
+
 impl<'a> Work<'a> {
-    pub(super) fn new(model: &'a Model, host: &'a dyn TurnHost, draft: Option<&'a Draft>) -> Self {
-        Self {
-            model,
-            host,
-            draft,
-            is_subagent: false,
-            files: Vec::new(),
-            tool_names: Vec::new(),
-            has_files_unread: false,
-            usage: Usage::default(),
-        }
+    pub(super) fn for_turn(model: &'a Model, host: &'a dyn TurnHost, draft: Option<&'a Draft>) -> Self {
+        Self { model, host, draft, is_subagent: false, tool_names: Vec::new(), usage: Usage::default() }
     }
 
-    /// `None` if they could not be read.
-    pub(super) fn attach(&mut self, files: Option<Vec<ContentPart>>) {
-        self.has_files_unread = files.is_none();
-        self.files = files.unwrap_or_else(|| vec![ContentPart::from_text(WITHOUT_FILES)]);
+    pub(super) fn for_subagent(model: &'a Model, host: &'a dyn TurnHost) -> Self {
+        Self { is_subagent: true, ..Self::for_turn(model, host, None) }
     }
 
-    pub(super) async fn run(&mut self, mut request: ChatRequest) -> Result<String, AgentError> {
-        let (settings, host) = (&self.model.settings, self.host);
-        let offered = settings.toolbox.offer(host, self.is_subagent).await;
-        let mut answered = self.first_request(&mut request, &offered).await?;
-        for step in 1..settings.max_steps {
-            let Answered { reply, message } = answered;
-            self.usage += reply.usage;
-            if reply.tool_calls.is_empty() {
-                return Ok(reply.text);
+    pub(super) async fn run(&mut self, conversation: &mut Conversation) -> Result<Conclusion, AgentError> {
+        let max_steps = self.model.settings.max_steps;
+        let toolbox = &self.model.settings.toolbox;
+        let mut offered = toolbox.offer(self.host, self.is_subagent).await;
+        conversation.tools = self.model.usable_tools(&offered);
+        let mut cut_steps = 0;
+        for number in 1..=max_steps {
+            let Answered { completion, mut reply } = self.ask(conversation, &offered, number).await?;
+            let is_cut = matches!(completion.ending, Ending::Cut | Ending::WindowFull);
+            cut_steps += u32::from(is_cut);
+            let may_call = completion.ending == Ending::Whole || (is_cut && cut_steps <= MAX_CUT_STEPS);
+            if reply.tool_calls.is_empty() || !may_call {
+                return Ok(Conclusion { text: reply.text, ending: completion.ending });
             }
-            let (children, mut results) =
-                (Children { model: self.model, host, usage: Mutex::default() }, Vec::new());
-            for call in &reply.tool_calls {
-                self.tool_names.push(call.name.clone());
-                let result = offered.call(host, &children, call.clone()).await?;
-                results.push(ToolResponse::new(&call.id, result).with_fn_name(&call.name));
+            if !self.is_subagent {
+                self.host.lead_in(&reply.text);
             }
-            self.usage += children.usage.into_inner();
-            host.observe(
-                TurnHook::AgentStep,
-                Detail::AgentStep(made(|it: &mut AgentStep| {
-                    (it.iteration, it.calls) = (step, reply.tool_calls)
-                })),
-            );
+            if number == max_steps {
+                break;
+            }
 
-            request.messages.extend([message, results.into()]);
-            make_room(&mut request);
-            let mut words = if self.is_subagent { Vec::new() } else { host.take_steered() };
-            words.extend((step + 1 == settings.max_steps).then(|| LAST_STEP.to_owned()));
-            request.messages.extend((!words.is_empty()).then(|| ChatMessage::user(words.join("\n\n"))));
-            answered = self.model.request(&request, step + 1, self.draft, host).await?;
+            let mut follow_up = Vec::new();
+            if let Some(last) = reply.tool_calls.last_mut().filter(|_| is_cut) {
+                // Some servers close the JSON of a call that was cut, which must not pass for whole.
+                last.args = last.args.to_string().into();
+                follow_up.push(CUT_CALLS.to_owned());
+            }
+            let results = self.call_tools(&offered, reply.tool_calls, number).await?;
+            if !self.is_subagent {
+                follow_up.extend(self.host.take_steered());
+            }
+            if number + 1 == max_steps {
+                follow_up.push(LAST_STEP.to_owned());
+            }
+            let follow_up = (!follow_up.is_empty()).then(|| follow_up.join("\n\n"));
+            conversation.steps.push(Step { said: completion.said, results, follow_up });
+            conversation.forget_old_results(MAX_RESULT_BYTES);
+            // Some servers have a tool that switches on more of them, for the model to use at once.
+            if offered.is_outdated() {
+                offered = toolbox.offer(self.host, self.is_subagent).await;
+                conversation.tools = self.model.usable_tools(&offered);
+            }
         }
-        self.usage += answered.reply.usage;
-        let out_of_steps = || {
-            AgentError::new(
-                AgentErrorKind::StepLimit,
-                format_args!("{} steps were not enough (agent.max_steps)", settings.max_steps),
-            )
-        };
-        answered.reply.tool_calls.is_empty().then_some(answered.reply.text).ok_or_else(out_of_steps)
+        let detail = format!("{max_steps} steps were not enough (agent.max_steps)");
+        Err(AgentError::new(AgentErrorKind::StepLimit, detail))
     }
 
-    /// Nothing tells beforehand whether this very model takes files or tools, so a refusal has them left out.
-    async fn first_request(
+    async fn ask(
         &mut self,
-        request: &mut ChatRequest,
+        conversation: &mut Conversation,
         offered: &Offered<'_>,
+        number: u32,
     ) -> Result<Answered, AgentError> {
-        let tools = offered.specs().map(|it| {
-            Tool::new(it.name.as_str()).with_description(&it.description).with_schema(it.parameters.clone())
-        });
-        request.tools = Some(tools.collect())
-            .filter(|tools: &Vec<_>| !tools.is_empty() && !self.model.takes_no_tools.load(Ordering::Relaxed));
-        loop {
-            let bare = request.messages.last_mut().filter(|_| !self.files.is_empty()).map(|last| {
-                let bare = last.content.clone();
-                last.content.extend(self.files.clone());
-                bare
-            });
-            let error = match self.model.request(request, 1, self.draft, self.host).await {
-                Err(error) if error.kind() == AgentErrorKind::Rejected => error,
-                answered => return answered,
-            };
-            request.messages.last_mut().zip(bare).into_iter().for_each(|(last, bare)| last.content = bare);
-            let words = error.to_string().to_lowercase();
-            // Tools that the owner has asked for are not dropped behind their back.
-            if request.tools.is_some()
-                && offered.is_only_clarify()
-                && words.contains("tool")
-                && words.contains("support")
-            {
-                tracing::warn!(
-                    "the model takes no tools, so it cannot ask questions; agent.tools = [] says so: {error}"
-                );
-                self.model.takes_no_tools.store(true, Ordering::Relaxed);
-                request.tools = None;
-            } else if !self.files.is_empty() && !self.has_files_unread {
-                tracing::warn!("asking the model again without the files; see agent.media: {error}");
-                self.attach(None);
-            } else {
-                return Err(error);
-            }
+        let asker = Asker { meter: self.host, wants_stream: self.draft.is_some(), draft: self.draft };
+        let mut ask = Ask::new(self.model, asker, offered, Some(self.host));
+        let answered = ask.run(conversation, number).await;
+        self.usage += ask.usage;
+        Ok(answered?)
+    }
+
+    async fn call_tools(
+        &mut self,
+        offered: &Offered<'_>,
+        calls: Vec<ToolCall>,
+        number: u32,
+    ) -> Result<Vec<String>, AgentError> {
+        let subagents = Subagents::new(self.model, self.host);
+        let mut results = Vec::new();
+        for call in &calls {
+            self.tool_names.push(call.name.clone());
+            results.push(offered.call(self.host, &subagents, call.clone()).await?);
         }
-    }
-}
+        self.usage += subagents.into_usage();
 
-fn make_room(request: &mut ChatRequest) {
-    let mut bytes = 0;
-    // The last message's results have not been seen yet.
-    for (age, message) in request.messages.iter_mut().rev().enumerate() {
-        for part in message.content.iter_mut() {
-            let ContentPart::ToolResponse(result) = part else { continue };
-            bytes += result.content.len();
-            if bytes > MAX_RESULT_BYTES && age > 0 {
-                result.content = LEFT_OUT.to_owned();
-            }
-        }
-    }
-}
-
-struct Children<'a> {
-    model: &'a Model,
-    host: &'a dyn TurnHost,
-    usage: Mutex<Usage>,
-}
-
-impl Delegate for Children<'_> {
-    fn run(&self, tasks: Vec<Task>) -> BoxFuture<'_, Vec<Value>> {
-        Box::pin(join_all(tasks.into_iter().map(|task| self.run_one(task))))
-    }
-}
-
-impl Children<'_> {
-    async fn run_one(&self, Task { goal, context }: Task) -> Value {
-        let (host, id) = self.host.for_subagent();
-        let subagent = made(|it: &mut Subagent| (it.session_id, it.goal) = (id.to_string(), goal.clone()));
-        self.host.observe(TurnHook::SubagentStart, Detail::Subagent(subagent.clone()));
-        let work = Work { is_subagent: true, ..Work::new(self.model, &*host, None) };
-        let mut child = Child { parent: self.host, work, subagent, began: Instant::now() };
-
-        let prompt = context.map_or(goal.clone(), |context| format!("{goal}\n\nContext: {context}"));
-        let system = format!("{}\n\n{SUBAGENT_PROMPT}", self.model.settings.system_prompt);
-        let result = child.see_through(prompt, system.trim()).await;
-        *self.usage.lock() += child.work.usage;
-        let (status, summary) = result.map_or_else(|cause| ("failed", cause), |text| ("completed", text));
-        (child.subagent.status, child.subagent.summary) = (Some(status.to_owned()), Some(summary.clone()));
-        json!({ "goal": goal, "status": status, "summary": summary })
-    }
-}
-
-/// Tells of a subagent's end when it is dropped, even by a stop.
-struct Child<'a> {
-    parent: &'a dyn TurnHost,
-    work: Work<'a>,
-    subagent: Subagent,
-    began: Instant,
-}
-
-impl Child<'_> {
-    /// Its report, once no hook sends it back.
-    async fn see_through(&mut self, prompt: String, system: &str) -> Result<String, String> {
-        let (host, mut round) = (self.work.host, 0);
-        let task = [vec![prompt], host.brief_subagent(&self.subagent.goal).await?].concat().join("\n\n");
-        let mut request = ChatRequest::from_user(task).with_system(system);
-        loop {
-            // An error's detail is for the owner, not for the model.
-            let report = self
-                .work
-                .run(request.clone())
-                .await
-                .map_err(|error| format!("It has failed: {:?}", error.kind()))?;
-            let Some(more) = host.review_subagent(&report, round).await else { return Ok(report) };
-            request.messages.extend([ChatMessage::assistant(report), ChatMessage::user(more)]);
-            round += 1;
-        }
-    }
-}
-
-impl Drop for Child<'_> {
-    fn drop(&mut self) {
-        let mut subagent = std::mem::take(&mut self.subagent);
-        subagent.status.get_or_insert_with(|| "interrupted".to_owned());
-        (subagent.tool_names, subagent.duration) =
-            (std::mem::take(&mut self.work.tool_names), self.began.elapsed());
-        self.parent.observe(TurnHook::SubagentStop, Detail::Subagent(subagent));
+        let mut step = AgentStep::default();
+        step.iteration = number;
+        step.calls = calls;
+        self.host.observe(TurnHook::AgentStep, Detail::AgentStep(step));
+        Ok(results)
     }
 }

@@ -2,16 +2,17 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use lanegate_core::BoxError;
 use lanegate_core::internal::{Finding, ToolSpec, TurnHost, causes, excerpt};
 use lanegate_process::{Launch, Server};
-use rmcp::ServiceExt;
 use rmcp::model::{CallToolRequestParams, Tool};
-use rmcp::service::{RoleClient, RunningService, ServiceError};
+use rmcp::service::{NotificationContext, RoleClient, RunningService, ServiceError};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use rmcp::{ClientHandler, ServiceExt};
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, oneshot};
 use tokio::time::{Instant, timeout};
@@ -46,6 +47,7 @@ pub struct McpServer {
     only: Option<Vec<String>>,
     timeout: Duration,
     state: Mutex<State>,
+    listener: Listener,
 }
 
 #[derive(Default)]
@@ -59,9 +61,21 @@ struct State {
 }
 
 struct Connection {
-    service: RunningService<RoleClient, ()>,
-    tools: Vec<Tool>,
+    service: RunningService<RoleClient, Listener>,
+    tools: parking_lot::Mutex<Vec<Tool>>,
     process: Option<Server>,
+}
+
+/// Hears the server's notifications.
+#[derive(Clone, Default)]
+struct Listener {
+    has_new_tools: Arc<AtomicBool>,
+}
+
+impl ClientHandler for Listener {
+    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
+        self.has_new_tools.store(true, Ordering::Relaxed);
+    }
 }
 
 impl McpServer {
@@ -72,54 +86,62 @@ impl McpServer {
         only: Option<Vec<String>>,
         timeout: Duration,
     ) -> Self {
-        Self { name: name.to_owned(), transport, ask, only, timeout, state: Mutex::default() }
+        Self {
+            name: name.to_owned(),
+            transport,
+            ask,
+            only,
+            timeout,
+            state: Mutex::default(),
+            listener: Listener::default(),
+        }
     }
 
-    pub(super) async fn examine(&self) -> Finding {
+    pub(super) async fn examine(&self) -> (Finding, Vec<(ToolSpec, String)>) {
         let name = &self.name;
         match self.connect().await {
             Ok(connection) => {
-                Finding::Fine(format!("the MCP server `{name}` has {} tools", connection.tools.len()))
+                let count = connection.tools.lock().len();
+                (Finding::Fine(format!("the MCP server `{name}` has {count} tools")), self.specs(&connection))
             }
             Err(cause) => {
-                Finding::Fault(format!("the MCP server `{name}` is not running: {cause}. Check [mcp.{name}]"))
+                let problem = format!("the MCP server `{name}` is not running: {cause}. Check [mcp.{name}]");
+                (Finding::Fault(problem), Vec::new())
             }
         }
     }
 
     /// Each with its name on the server. A server that is down has none, and the turn goes on.
     pub(super) async fn tools(self: &Arc<Self>, host: &dyn TurnHost) -> Vec<(ToolSpec, String)> {
-        let Ok(connection) = self.connection(host).await else { return Vec::new() };
-        let mut offered: Vec<(ToolSpec, String)> = Vec::new();
-        for tool in connection
-            .tools
-            .iter()
-            .filter(|tool| self.only.as_ref().is_none_or(|only| only.iter().any(|name| *name == tool.name)))
-        {
-            let name =
-                format!("mcp__{}__{}", self.name, tool.name).replace(|c| !ToolSpec::is_name_char(c), "_");
-            let mut name: String = name.chars().take(ToolSpec::MAX_NAME).collect();
-            if offered.iter().any(|(spec, _)| spec.name == name) {
-                name = format!(
-                    "{}_{}",
-                    name.chars().take(ToolSpec::MAX_NAME - 5).collect::<String>(),
-                    offered.len()
-                );
-            }
-            let is_read_only = tool.annotations.as_ref().and_then(|it| it.read_only_hint) == Some(true);
-            let needs_approval =
-                self.ask == McpAsk::Always || (self.ask == McpAsk::UnlessReadOnly && !is_read_only);
-            let spec = ToolSpec::new(
-                &name,
-                tool.description.as_deref().unwrap_or_default(),
-                Value::Object((*tool.input_schema).clone()),
-            );
-            offered.push((
-                ToolSpec { needs_approval, is_read_only: is_read_only && !needs_approval, ..spec },
-                tool.name.to_string(),
-            ));
+        match self.connection(host).await {
+            Ok(connection) => self.specs(&connection),
+            Err(_) => Vec::new(),
         }
-        offered
+    }
+
+    pub(super) fn has_new_tools(&self) -> bool {
+        self.listener.has_new_tools.load(Ordering::Relaxed)
+    }
+
+    fn specs(&self, connection: &Connection) -> Vec<(ToolSpec, String)> {
+        let is_wanted =
+            |tool: &&Tool| self.only.as_ref().is_none_or(|only| only.iter().any(|name| *name == tool.name));
+        let tools = connection.tools.lock();
+        tools.iter().filter(is_wanted).map(|tool| (self.spec(tool), tool.name.to_string())).collect()
+    }
+
+    fn spec(&self, tool: &Tool) -> ToolSpec {
+        let name = format!("mcp__{}__{}", self.name, tool.name).replace(|c| !ToolSpec::is_name_char(c), "_");
+        let is_read_only = tool.annotations.as_ref().and_then(|hints| hints.read_only_hint) == Some(true);
+        let needs_approval =
+            self.ask == McpAsk::Always || (self.ask == McpAsk::UnlessReadOnly && !is_read_only);
+        ToolSpec {
+            name: name.chars().take(ToolSpec::MAX_NAME).collect(),
+            description: tool.description.as_deref().unwrap_or_default().to_owned(),
+            parameters: Value::Object((*tool.input_schema).clone()),
+            needs_approval,
+            is_read_only: is_read_only && !needs_approval,
+        }
     }
 
     /// It is never sent twice, since a server that has died may have done it.
@@ -149,28 +171,23 @@ impl McpServer {
                 ));
             }
         };
-        let words = |part: &Value| {
-            let text =
-                [&part["text"], &part["resource"]["text"], &part["uri"]].into_iter().find_map(Value::as_str);
-            text.map_or_else(
-                || format!("[{} content, which cannot be shown]", part["type"].as_str().unwrap_or("other")),
-                str::to_owned,
-            )
-        };
-        let parts: Vec<_> = result["content"].as_array().into_iter().flatten().map(words).collect();
-        let text = if parts.is_empty() { result["structuredContent"].to_string() } else { parts.join("\n") };
-        if result["isError"] == true { Err(text) } else { Ok(json!({ "result": text }).to_string()) }
+        read_result(&result)
     }
 
     async fn connection(self: &Arc<Self>, host: &dyn TurnHost) -> Result<Arc<Connection>, String> {
         let (server, mut state) = (&self.name, self.state.lock().await);
         let mut is_silent = false;
+        let has_new_tools = self.listener.has_new_tools.swap(false, Ordering::Relaxed);
+        let is_check_due = state.check_due.is_some_and(|due| due <= Instant::now());
         if let Some(connection) = &state.connection
-            && state.check_due.is_some_and(|due| due <= Instant::now())
+            && (has_new_tools || is_check_due)
         {
             // Some servers answer a session from before their restart with an error that matches no request.
-            is_silent =
-                !matches!(timeout(CHECK_DEADLINE, connection.service.list_tools(None)).await, Ok(Ok(_)));
+            let deadline = if is_check_due { CHECK_DEADLINE } else { START_DEADLINE };
+            match timeout(deadline, connection.service.list_all_tools()).await {
+                Ok(Ok(tools)) => *connection.tools.lock() = tools,
+                _ => is_silent = true,
+            }
             state.check_due = self.next_check();
         }
         let is_dead = |it: &mut Arc<Connection>| {
@@ -211,8 +228,8 @@ impl McpServer {
         let server = &self.name;
         *state = match attempt {
             Ok(connection) => {
-                let names = Vec::from_iter(connection.tools.iter().map(|tool| &*tool.name));
-                for unknown in self.only.iter().flatten().filter(|name| !names.contains(&name.as_str())) {
+                let names = Vec::from_iter(connection.tools.lock().iter().map(|tool| tool.name.to_string()));
+                for unknown in self.only.iter().flatten().filter(|name| !names.contains(name)) {
                     tracing::warn!(
                         "the MCP server `{server}` has no tool `{unknown}`. It has: {}",
                         names.join(", ")
@@ -242,7 +259,7 @@ impl McpServer {
                 McpTransport::Stdio(launch) => {
                     let (server, stdin, stdout) = launch.serve()?;
                     process = Some(server);
-                    ().serve((stdout, stdin)).await?
+                    self.listener.clone().serve((stdout, stdin)).await?
                 }
                 McpTransport::Http { url, headers } => {
                     let header = |(name, value): &(String, String)| Ok((name.parse()?, value.parse()?));
@@ -253,7 +270,10 @@ impl McpServer {
                     .await??;
                     let config =
                         StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers);
-                    ().serve(StreamableHttpClientTransport::with_client(client, config)).await?
+                    self.listener
+                        .clone()
+                        .serve(StreamableHttpClientTransport::with_client(client, config))
+                        .await?
                 }
             };
             Ok::<_, BoxError>((service.list_all_tools().await?, service))
@@ -262,7 +282,7 @@ impl McpServer {
             .await
             .unwrap_or_else(|_| Err(format!("no answer in {START_DEADLINE:?}").into()))
         {
-            Ok((tools, service)) => Ok(Connection { service, tools, process }),
+            Ok((tools, service)) => Ok(Connection { service, tools: tools.into(), process }),
             Err(error) => {
                 // A URL may hold a key, and rmcp names its own types.
                 let cause = causes(&*error)
@@ -273,5 +293,32 @@ impl McpServer {
                 Err(excerpt(&cause, 300) + &process.as_ref().map(Server::last_words).unwrap_or_default())
             }
         }
+    }
+}
+
+/// What the model is told of a call's result.
+fn read_result(result: &Value) -> Result<String, String> {
+    let mut texts = Vec::from_iter(result["content"].as_array().into_iter().flatten().map(part_as_text));
+    let data = &result["structuredContent"];
+    // The protocol suggests repeating the data as text, but many servers give only a summary there.
+    let is_repeated =
+        texts.iter().any(|text| serde_json::from_str::<Value>(text).is_ok_and(|json| json == *data));
+    let data = Some(data).filter(|data| !data.is_null() && !is_repeated);
+    if result["isError"] == true {
+        texts.extend(data.map(Value::to_string));
+        return Err(texts.join("\n"));
+    }
+    let told = match data {
+        Some(data) if texts.is_empty() => json!({ "result": data }),
+        Some(data) => json!({ "result": texts.join("\n"), "structuredContent": data }),
+        None => json!({ "result": texts.join("\n") }),
+    };
+    Ok(told.to_string())
+}
+
+fn part_as_text(part: &Value) -> String {
+    match [&part["text"], &part["resource"]["text"], &part["uri"]].into_iter().find_map(Value::as_str) {
+        Some(text) => text.to_owned(),
+        None => format!("[{} content, which cannot be shown]", part["type"].as_str().unwrap_or("other")),
     }
 }

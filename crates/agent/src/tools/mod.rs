@@ -5,13 +5,18 @@ mod files;
 #[cfg(feature = "mcp")]
 mod mcp;
 mod patch;
+mod schema;
 mod terminal;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
-use lanegate_core::internal::{Detail, EndStep, ToolSpec, TurnHook, TurnHost, did_you_mean, excerpt, made};
+#[cfg(feature = "mcp")]
+use futures_util::future::join_all;
+use lanegate_core::internal::{
+    Detail, EndStep, Finding, ToolSpec, TurnHook, TurnHost, did_you_mean, excerpt, made,
+};
 use lanegate_core::{AgentError, ToolCall, ToolResult, ToolStatus};
 use serde_json::{Value, json};
 
@@ -29,15 +34,6 @@ pub struct Toolbox {
     pub workspace: Option<Workspace>,
     #[cfg(feature = "mcp")]
     pub servers: Vec<std::sync::Arc<McpServer>>,
-}
-
-impl Toolbox {
-    pub(crate) async fn examine(&self) -> Vec<lanegate_core::internal::Finding> {
-        #[cfg(feature = "mcp")]
-        return futures_util::future::join_all(self.servers.iter().map(|server| server.examine())).await;
-        #[cfg(not(feature = "mcp"))]
-        Vec::new()
-    }
 }
 
 /// No `Debug`: variables that `pass_env` lists may be secret.
@@ -71,27 +67,84 @@ pub(crate) struct Offered<'a> {
 
 impl Toolbox {
     pub(crate) async fn offer(&self, host: &dyn TurnHost, to_subagent: bool) -> Offered<'_> {
-        let builtins = self
-            .builtins
-            .iter()
-            .filter(|it| !to_subagent || !matches!(it, Builtin::Clarify | Builtin::DelegateTask));
-        let mut tools: Vec<_> = builtins.map(|it| (it.spec(), Runner::Builtin(*it))).collect();
-        tools.extend(host.plugin_tools().into_iter().map(|spec| (spec, Runner::Plugin)));
-        #[cfg(feature = "mcp")]
-        for (server, listed) in self
-            .servers
-            .iter()
-            .zip(futures_util::future::join_all(self.servers.iter().map(|it| it.tools(host))).await)
-        {
-            tools.extend(listed.into_iter().map(|(spec, name)| (spec, Runner::Mcp(server.clone(), name))));
+        let mut offered = self.without_servers(host.plugin_tools());
+        if to_subagent {
+            let is_for_parent =
+                |runner: &Runner| matches!(runner, Runner::Builtin(Builtin::Clarify | Builtin::DelegateTask));
+            offered.tools.retain(|(_, runner)| !is_for_parent(runner));
         }
-        Offered { toolbox: self, tools }
+        #[cfg(feature = "mcp")]
+        for (server, tools) in
+            self.servers.iter().zip(join_all(self.servers.iter().map(|it| it.tools(host))).await)
+        {
+            offered.add_from(server, tools);
+        }
+        offered
+    }
+
+    /// What a turn would be offered, and what starting each server has shown.
+    pub(crate) async fn examine(&self, plugin_tools: Vec<ToolSpec>) -> (Offered<'_>, Vec<Finding>) {
+        #[cfg_attr(not(feature = "mcp"), expect(unused_mut))]
+        let mut examined = (self.without_servers(plugin_tools), Vec::new());
+        #[cfg(feature = "mcp")]
+        for (server, (finding, tools)) in
+            self.servers.iter().zip(join_all(self.servers.iter().map(|it| it.examine())).await)
+        {
+            let (offered, findings) = &mut examined;
+            offered.add_from(server, tools);
+            findings.push(finding);
+        }
+        examined
+    }
+
+    pub(crate) fn nothing(&self) -> Offered<'_> {
+        Offered { toolbox: self, tools: Vec::new() }
+    }
+
+    fn without_servers(&self, plugin_tools: Vec<ToolSpec>) -> Offered<'_> {
+        let mut offered = self.nothing();
+        for builtin in &self.builtins {
+            offered.tools.push((builtin.spec(), Runner::Builtin(*builtin)));
+        }
+        for spec in plugin_tools {
+            offered.add(spec, Runner::Plugin);
+        }
+        offered
     }
 }
 
 impl Offered<'_> {
     pub(crate) fn specs(&self) -> impl Iterator<Item = &ToolSpec> {
         self.tools.iter().map(|(spec, _)| spec)
+    }
+
+    fn add(&mut self, spec: ToolSpec, runner: Runner) {
+        self.tools.push((ToolSpec { parameters: schema::portable(&spec.parameters), ..spec }, runner));
+    }
+
+    /// Providers refuse two tools with one name, which shortening a long name can lead to.
+    #[cfg(feature = "mcp")]
+    fn add_from(&mut self, server: &std::sync::Arc<McpServer>, tools: Vec<(ToolSpec, String)>) {
+        for (mut spec, name_on_server) in tools {
+            if self.specs().any(|known| known.name == spec.name) {
+                let start: String = spec.name.chars().take(ToolSpec::MAX_NAME - 5).collect();
+                spec.name = format!("{start}_{}", self.tools.len());
+            }
+            self.add(spec, Runner::Mcp(server.clone(), name_on_server));
+        }
+    }
+
+    pub(crate) fn is_from_mcp(&self, name: &str) -> bool {
+        let runner = self.tools.iter().find(|(spec, _)| spec.name == name).map(|(_, runner)| runner);
+        !matches!(runner, None | Some(Runner::Builtin(_) | Runner::Plugin))
+    }
+
+    /// Whether a server has announced other tools since these were listed.
+    pub(crate) fn is_outdated(&self) -> bool {
+        #[cfg(feature = "mcp")]
+        return self.toolbox.servers.iter().any(|server| server.has_new_tools());
+        #[cfg(not(feature = "mcp"))]
+        false
     }
 
     pub(crate) fn is_only_clarify(&self) -> bool {

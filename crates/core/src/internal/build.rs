@@ -92,7 +92,7 @@ pub fn plugin_restart(startup: &Startup) -> Startup {
 pub fn turn(
     message: MessageEvent,
     session_id: SessionId,
-    prompt: String,
+    prompt: Entry,
     history: Vec<Entry>,
     host: Arc<dyn TurnHost>,
     draft: Option<Arc<dyn DraftHost>>,

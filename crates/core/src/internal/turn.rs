@@ -1,6 +1,7 @@
 //! What passes between an agent, the pipeline and the hooks during a turn.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use serde_json::Value;
@@ -8,8 +9,8 @@ use strum::{EnumString, EnumTryAs, IntoStaticStr, VariantArray};
 
 use super::Callback;
 use crate::{
-    AgentError, AgentStep, ApiCall, Compression, HumanInput, LlmCall, MessageEvent, SessionId, Subagent,
-    TerminalOutput, ToolCall, ToolResult, Turn, TurnEvent,
+    AgentError, AgentStep, Answer, ApiCall, Compression, Entry, HumanInput, LlmCall, MessageEvent, SessionId,
+    Subagent, TerminalOutput, ToolCall, ToolResult, Turn, TurnEvent,
 };
 
 /// Each is known by Hermes's name.
@@ -149,6 +150,13 @@ pub trait TurnHost: Meter + 'static {
     fn tool_reported(&self, ended: &ToolResult);
     async fn ask(&self, question: &str, choices: &[String]) -> Result<String, String>;
 
+    /// Takes the agent's words before a tool call. They begin its answer, or go before a question that comes first.
+    fn lead_in(&self, words: &str);
+    /// `text` as a user's entry, with the time and place of this turn.
+    fn user_entry(&self, text: &str) -> Entry;
+    /// The turn's history again, summarized to about `max_chars`. `None` if it cannot be.
+    async fn summarize_history(&self, max_chars: usize) -> Option<Vec<Entry>>;
+
     /// What has been said into the turn since the last call, under `busy = "steer"`.
     fn take_steered(&self) -> Vec<String>;
     /// A host whose events have a session id of their own, and that id.
@@ -164,4 +172,46 @@ pub trait TurnHost: Meter + 'static {
 
 pub fn host(turn: &Turn) -> &dyn TurnHost {
     &*turn.host
+}
+
+/// The prompt with its context.
+pub fn prompt(turn: &Turn) -> &Entry {
+    &turn.prompt
+}
+
+/// How an answer has ended. The chat is told of any but a whole one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display)]
+pub enum Ending {
+    #[default]
+    #[strum(to_string = "whole")]
+    Whole,
+    #[strum(to_string = "cut at the token limit")]
+    Cut,
+    #[strum(to_string = "cut by a full context window")]
+    WindowFull,
+    #[strum(to_string = "cut at the step limit")]
+    OutOfSteps,
+    #[strum(to_string = "refused by the model")]
+    Refused,
+    #[strum(to_string = "stopped by a content filter")]
+    Filtered,
+}
+
+pub fn ending(answer: &Answer) -> Ending {
+    answer.ending
+}
+
+pub fn with_ending(mut answer: Answer, ending: Ending) -> Answer {
+    answer.ending = ending;
+    answer
+}
+
+/// How long the provider has asked us to wait.
+pub fn wait(error: &AgentError) -> Option<Duration> {
+    error.wait
+}
+
+pub fn with_wait(mut error: AgentError, wait: Option<Duration>) -> AgentError {
+    error.wait = wait;
+    error
 }

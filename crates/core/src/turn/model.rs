@@ -71,7 +71,7 @@ impl Default for ApiCall {
 pub struct ApiReply {
     /// The model that answered, as the provider names it.
     pub model: String,
-    /// `stop`, `tool_calls` or `length`.
+    /// `stop`, `tool_calls`, `length` or `content_filter`.
     pub finish_reason: String,
     /// Its text.
     pub text: String,
@@ -93,7 +93,7 @@ pub struct ApiReply {
 pub struct ApiFailure {
     /// The HTTP status, if it came to one.
     pub status: Option<u16>,
-    /// `auth`, `model_not_found`, `rate_limit`, `server_error`, `timeout`, `format_error` or `unknown`.
+    /// Such as `auth`, `billing`, `model_not_found`, `rate_limit`, `context_overflow` or `server_error`.
     pub reason: String,
     /// The provider's words.
     pub message: String,

@@ -31,7 +31,8 @@ impl Setup<'_> {
             self.ask_model(Given { provider, base_url, api_key, model })?;
         }
         say(if self.args.offline { "" } else { "Trying the model…\n" });
-        let examine = async |assembly: &Assembly| assembly.settings.default_profile.agent.examine().await;
+        let examine =
+            async |assembly: &Assembly| assembly.settings.default_profile.agent.examine(Vec::new()).await;
         self.until_it_works(examine, |setup| setup.ask_model(Given::default()))
     }
 

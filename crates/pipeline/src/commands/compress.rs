@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use lanegate_core::{Outcome, SendKind};
 
-use crate::compact::{Compacted, compact};
+use crate::compact::{Compacted, Trigger, compact};
 use crate::stage::Decision;
 use crate::turn::Host;
 use crate::{Notice, Request, Response, Services};
@@ -17,7 +17,7 @@ pub(super) async fn compress(services: &Arc<Services>, Request { job, message }:
     }
     services.hooks.refresh_imports(&job.occasion.profile).await;
     let compacted = match services.store.session(message.session_key().clone()).await? {
-        Some(session) => compact(&Host::new(services, job, message, &session.id), false).await?,
+        Some(session) => compact(&Host::new(services, job, message, &session.id), Trigger::Manual).await?,
         None => Compacted::NothingToDo,
     };
     let say = |notice| services.settings.notices.say(notice, &[("command", &"compress")]);

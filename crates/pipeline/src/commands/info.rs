@@ -40,12 +40,15 @@ pub(super) async fn usage(services: &Services, job: &Job) -> Result<String, Stor
         Some(session) => store.spent(Some(session.id.to_string()), MAX_MODELS).await?,
         None => Vec::new(),
     };
-    let line = |it: &Spent| {
-        let (input, output) = (it.usage.input_tokens(), it.usage.output_tokens());
-        notices.fill(
-            Notice::UsageOfModel,
-            &[("model", &it.model), ("input", &input), ("output", &output), ("calls", &it.calls)],
-        )
+    let line = |spent: &Spent| {
+        let values: [(&str, &dyn std::fmt::Display); 5] = [
+            ("model", &spent.model),
+            ("input", &spent.usage.input_tokens()),
+            ("cached", &spent.cached.read),
+            ("output", &spent.usage.output_tokens()),
+            ("calls", &spent.calls),
+        ];
+        notices.fill(Notice::UsageOfModel, &values)
     };
     Ok(if spent.is_empty() {
         notices.fill(Notice::UsageNone, &[])

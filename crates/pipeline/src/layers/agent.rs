@@ -6,7 +6,8 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, OptionFuture};
-use lanegate_core::{AgentErrorKind, Answer, Entry, Outcome, Role, Route, SendKind, internal};
+use lanegate_core::internal::{self, TurnHost};
+use lanegate_core::{Entry, Outcome, Role, Route, SendKind};
 use lanegate_hooks::OpenStep;
 use lanegate_hooks::dialect::{Cause, Moment, Point};
 use lanegate_store::TurnView;
@@ -14,16 +15,14 @@ use tokio::sync::{Semaphore, SemaphorePermit, SetOnce};
 use tokio::time::sleep;
 use tower::Service;
 
-use crate::compact::{Compacted, compact};
+use crate::compact::{Compacted, Trigger, compact};
 use crate::request::Prompted;
 use crate::stage::Decision;
-use crate::turn::{self, Host, NoAnswer};
+use crate::turn::{self, Host, NoAnswer, answered, explain_error};
 use crate::{Fault, Notice, Response, Services, Settings};
 
 const TYPING_DELAY: Duration = Duration::from_millis(300);
 const TYPING_GAP: Duration = Duration::from_secs(4);
-/// Answers by which an agent says that it has nothing to say. They are Hermes's, so prompts carry over.
-pub(crate) const SILENCE: [&str; 4] = ["[SILENT]", "SILENT", "NO_REPLY", "NO REPLY"];
 
 #[derive(Clone)]
 pub(crate) struct Agent {
@@ -86,7 +85,6 @@ impl Agent {
         }
 
         job.place.set_owes_answer(false);
-        let asked = Entry::new(Role::User, prompt);
         let pauses = services.pause_keys(message.source());
         let view = || {
             services.store.turn_view(
@@ -101,7 +99,7 @@ impl Agent {
             TurnView::Cancelled => return Ok(Response::new(Outcome::Cancelled)),
             TurnView::Paused => {
                 step.end_with("paused", "a person has this session");
-                return Ok(Response::new(Outcome::Paused).recording(asked));
+                return Ok(Response::new(Outcome::Paused).recording(Entry::new(Role::User, prompt)));
             }
         };
         // An injected message has met no hook yet, and a plugin that is still starting may have a send hook.
@@ -110,7 +108,10 @@ impl Agent {
         let host = Host::new(services, job, message, &session.id);
         if history.is_cut
             && profile.compresses
-            && matches!(compact(&host, true).await?, Compacted::Done)
+            && matches!(
+                compact(&host, Trigger::Automatic { max_chars: profile.history_chars }).await?,
+                Compacted::Done
+            )
             && let TurnView::History(compacted) = view().await?
         {
             history = compacted;
@@ -132,33 +133,34 @@ impl Agent {
         let start = internal::turn_start(message.clone(), session.id.clone());
         services.hooks.turn_started(&job.occasion, &start);
         job.notes.lock().turn_start = Some(start);
-        job.notes.lock().minutes.said.push(asked);
+        job.notes.lock().minutes.said.push(host.user_entry(prompt));
         let ended = tokio::select! {
             biased;
             ended = turn::run(&host, prompt, checked.context, history) => ended,
             never = self.lend_while_asking(permit.ok(), &host) => match never {},
         };
+        let notices = &services.settings.notices;
         let (outcome, notice) = match ended {
             Ok(answer) => {
                 let said = std::mem::take(&mut job.notes.lock().minutes).said;
-                return Ok(answered(&answer, said, profile.agent.name(), step));
+                return Ok(answered(&answer, said, profile.agent.name(), notices, step));
             }
             Err(NoAnswer::Agent(error)) => {
                 tracing::warn!("the turn failed: {error}");
                 step.end_with("failed", &error);
                 let words = || services.settings.secrets.redact(&error.to_string()).into_owned();
                 host.mention(Point::TurnFailed, || Moment::at(Point::TurnFailed, Cause::Unknown, &words()));
-                (Outcome::Failed, notice_for(error.kind()))
+                (Outcome::Failed, explain_error(&error, notices))
             }
             Err(NoAnswer::Halted(reason)) => {
                 return Ok(Self::stopped_by_hook(&services.settings, Notice::TurnHalted, &reason, step));
             }
             Err(NoAnswer::Guard) => {
                 step.end_with("refused", "a fail-closed hook failed");
-                (Outcome::Refused, Notice::GuardFailed)
+                (Outcome::Refused, notices.say(Notice::GuardFailed, &[]))
             }
         };
-        Ok(Response::new(outcome).saying(SendKind::Error, services.settings.notices.say(notice, &[])))
+        Ok(Response::new(outcome).saying(SendKind::Error, notice))
     }
 
     fn stopped_by_hook(settings: &Settings, notice: Notice, reason: &str, step: &mut OpenStep) -> Response {
@@ -190,37 +192,5 @@ impl Agent {
             let typing = (!services.prompts.is_shown_at(&route)).then(|| services.post.typing(&route));
             tokio::join!(OptionFuture::from(typing), sleep(TYPING_GAP));
         }
-    }
-}
-
-fn answered(answer: &Answer, said: Vec<Entry>, agent: &str, step: &mut OpenStep) -> Response {
-    let (reply, usage) = (answer.reply(), answer.usage());
-    let is_silent = reply.is_blank() || SILENCE.contains(&reply.text().trim());
-    let cost = format_args!("{agent}, {} + {} tokens", usage.input_tokens(), usage.output_tokens());
-    step.end_with(if is_silent { "silent" } else { "answered" }, cost);
-
-    let mut response = Response { entries: said, ..Response::new(Outcome::Withheld) };
-    response.turn = Some(usage);
-    response.has_files_unread = answer.has_files_unread();
-    if !reply.text().trim().is_empty() {
-        response.entries.push(Entry::new(Role::Assistant, reply.text()));
-    }
-    if is_silent {
-        response
-    } else {
-        Response { outcome: Outcome::Replied, ..response }.with_reply(reply.clone())
-    }
-}
-
-fn notice_for(kind: AgentErrorKind) -> Notice {
-    match kind {
-        AgentErrorKind::Unauthorized => Notice::ModelUnauthorized,
-        AgentErrorKind::ModelNotFound => Notice::ModelNotFound,
-        AgentErrorKind::RateLimited => Notice::ModelRateLimited,
-        AgentErrorKind::Unavailable => Notice::ModelUnavailable,
-        AgentErrorKind::Rejected => Notice::ModelRejected,
-        AgentErrorKind::TimedOut => Notice::ModelTimedOut,
-        AgentErrorKind::StepLimit => Notice::StepLimit,
-        _ => Notice::ModelFailed,
     }
 }

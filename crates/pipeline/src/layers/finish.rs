@@ -146,6 +146,7 @@ impl Finish {
             activity: activity(of_cut_turn.clone().unwrap_or(entries)),
             ending,
             sends,
+            ..Commit::default()
         };
 
         // The lane is still held after the commit, so these events come before any of the next message's.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::internal::{Detail, DraftHost, PromptPart, TurnHook, made};
+use lanegate_core::internal::{Detail, PromptPart, TurnHook, made};
 use lanegate_core::{Button, HumanInput, InputKind, Reply, SendKind};
 use lanegate_hooks::dialect::{Cause, Moment, Point};
 use lanegate_store::{Commit, StoreError};
@@ -135,10 +135,7 @@ async fn show(
     if prompt.asker.source().is_bot() && prompt.kind == InputKind::Clarify {
         return Ok(false);
     }
-    if let Some(draft) = &host.draft {
-        draft.clear();
-        services.store.seal_draft(prompt.asker.inbox_id()).await?;
-    }
+    host.send_lead_in().await?;
     // The text says what to type, so buttons need no stand-in.
     if services.post.adapter(route.account()).is_some_and(|adapter| adapter.max_buttons() >= buttons.len()) {
         reply = buttons.iter().fold(reply, |reply, (label, _)| reply.with_button(Button::new(label, "")));

@@ -130,11 +130,12 @@ async fn screen(host: &Host, call: &ToolCall, input: &HumanInput) -> Option<bool
     let prompt = format!("{SCREEN_PROMPT}\n\n{} {}", call.name, call.args);
     let answer =
         timeout(SCREEN_DEADLINE, host.profile().agent.complete_metered(&prompt, host)).await.ok()?.ok()?;
-    let (is_safe, outcome) = match answer.trim_matches(|c: char| !c.is_alphabetic()).to_uppercase().as_str() {
-        "APPROVE" => (true, "smart_approve"),
-        "DENY" => (false, "smart_deny"),
-        _ => return None,
-    };
+    let (is_safe, outcome) =
+        match answer.reply().text().trim_matches(|c: char| !c.is_alphabetic()).to_uppercase().as_str() {
+            "APPROVE" => (true, "smart_approve"),
+            "DENY" => (false, "smart_deny"),
+            _ => return None,
+        };
     let mut input = input.clone();
     input.is_screened = true;
     host.tell(TurnHook::PreApprovalRequest, || Detail::HumanInput(input.clone()));

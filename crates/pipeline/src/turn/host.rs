@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use lanegate_core::internal::{Detail, EndStep, Meter, Scene, ToolSpec, TurnHook, TurnHost, excerpt};
+use lanegate_core::internal::{
+    self, Detail, EndStep, MessageContext, Meter, Scene, ToolSpec, TurnHook, TurnHost, excerpt,
+};
 use lanegate_core::{
     AgentError, AgentErrorKind, ApiCall, Entry, MessageEvent, Role, SessionId, ToolCall, ToolResult, Usage,
     async_trait,
@@ -12,6 +14,7 @@ use lanegate_core::{
 use lanegate_hooks::HookFailed;
 use lanegate_hooks::dialect::{Cause, Conversation, Moment, Point};
 use lanegate_hooks::hermes::turn::payload;
+use lanegate_store::Cached;
 use parking_lot::Mutex;
 use tokio::sync::{SetOnce, watch};
 
@@ -41,6 +44,11 @@ pub(crate) struct Host {
     pub(super) halt: Arc<SetOnce<String>>,
     /// What imported hooks have said before a call, for its result.
     pub(super) tool_contexts: Arc<Mutex<HashMap<CallKey, Vec<String>>>>,
+    /// The agent's words before its tool calls, until they are sent.
+    pub(super) lead_in: Arc<Mutex<String>>,
+    /// The exchanges of this turn after which a Stop hook has sent the agent back to work.
+    pub(super) earlier_rounds: Arc<Mutex<Vec<Entry>>>,
+    context: MessageContext,
 }
 
 impl Host {
@@ -63,6 +71,9 @@ impl Host {
             conversation: Arc::default(),
             halt: Arc::default(),
             tool_contexts: Arc::default(),
+            lead_in: Arc::default(),
+            earlier_rounds: Arc::default(),
+            context: crate::prompt::context(message, &services.settings.timezone),
         })
     }
 
@@ -103,7 +114,7 @@ impl Host {
     /// An agent that makes its own calls tells only their sum.
     pub(super) fn book_unless_metered(&self, usage: Usage) {
         if usage != Usage::default() && !self.is_metered.load(Ordering::Relaxed) {
-            self.ledger.book("agent", &self.scene.agent, usage);
+            self.ledger.book("agent", &self.scene.agent, usage, Cached::default());
         }
     }
 }
@@ -217,6 +228,23 @@ impl TurnHost for Host {
         let exchange = [Entry::new(Role::Assistant, question), Entry::new(Role::User, &answer)];
         self.job.notes.lock().minutes.said.extend(exchange);
         Ok(answer)
+    }
+
+    fn lead_in(&self, words: &str) {
+        self.add_lead_in(words);
+    }
+
+    fn user_entry(&self, text: &str) -> Entry {
+        internal::with_context(Entry::new(Role::User, text), Some(self.context.clone()))
+    }
+
+    async fn summarize_history(&self, max_chars: usize) -> Option<Vec<Entry>> {
+        // A subagent's history is its own, and is not stored.
+        if !self.profile().compresses || self.scene.session_id != self.session_id {
+            return None;
+        }
+        let shortened = self.compacted_history(max_chars).await;
+        shortened.inspect_err(|error| tracing::warn!("the history was not summarized: {error}")).ok()?
     }
 
     fn take_steered(&self) -> Vec<String> {

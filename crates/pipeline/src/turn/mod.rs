@@ -1,23 +1,28 @@
 //! One turn of the agent, with the hooks before and after it.
 
 mod approval;
+mod ending;
 mod guard;
 mod host;
 mod imported;
+mod lead_in;
 mod minutes;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::internal::{self, Detail, TurnHook, made};
+use lanegate_core::internal::{self, Detail, TurnHook, TurnHost, made};
 use lanegate_core::{AgentError, AgentErrorKind, Answer, Entry, LlmCall, Role, Usage};
 use lanegate_hooks::dialect::{Cause, Moment, Point};
-use lanegate_store::History;
+use lanegate_store::{History, StoreError, TurnView};
 use tokio::time::{Instant, timeout};
 
+pub(crate) use self::ending::{answered, explain_error};
 pub use self::guard::{Fate, canary};
 pub(crate) use self::host::Host;
+pub(crate) use self::lead_in::join_paragraphs;
 pub(crate) use self::minutes::Minutes;
+use crate::compact::{Compacted, Trigger, compact};
 
 pub(crate) enum NoAnswer {
     Agent(AgentError),
@@ -59,14 +64,21 @@ pub(crate) async fn run(
     };
     let answer = tokio::select! {
         biased;
-        answer = until_content(host, full_prompt, entries) => answer.map_err(NoAnswer::Agent)?,
+        answer = until_content(host, full_prompt, entries) => answer,
         reason = host.halt.wait() => return Err(NoAnswer::Halted(reason.clone())),
         never = show => match never {},
         () = worked_for(host, profile.turn_timeout) => {
             let limit = humantime::format_duration(profile.turn_timeout);
-            return Err(NoAnswer::Agent(AgentError::new(AgentErrorKind::TimedOut, format_args!("no answer in {limit} (agent.timeout)"))));
+            Err(AgentError::new(AgentErrorKind::TimedOut, format_args!("no answer in {limit} (agent.timeout)")))
         }
     };
+    if answer.is_err()
+        && host.has_lead_in()
+        && let Err(error) = host.send_lead_in().await
+    {
+        tracing::warn!("the words before a failure were not sent: {error}");
+    }
+    let answer = answer.map_err(NoAnswer::Agent)?;
     host.book_unless_metered(answer.usage());
 
     let replacement =
@@ -79,13 +91,15 @@ pub(crate) async fn run(
 /// The agent's answer, once no Stop hook sends it back to work.
 async fn until_content(
     host: &Arc<Host>,
-    mut prompt: String,
+    prompt: String,
     mut history: Vec<Entry>,
 ) -> Result<Answer, AgentError> {
-    let (scene, mut usage, mut round) = (&host.scene, Usage::default(), 0);
+    let scene = &host.scene;
+    let mut prompt = host.user_entry(&prompt);
+    let mut usage = Usage::default();
+    let mut round = 0;
     loop {
-        let earlier =
-            host.imports(Point::Stop).then(|| [&history[..], &[Entry::new(Role::User, &prompt)]].concat());
+        let earlier = host.imports(Point::Stop).then(|| (history.clone(), prompt.clone()));
         let draft = host.draft.clone().map(|draft| draft as _);
         let turn = internal::turn(
             scene.message.clone(),
@@ -95,9 +109,9 @@ async fn until_content(
             host.clone(),
             draft,
         );
-        let answer = host.profile().agent.respond(turn).await?;
+        let answer = host.with_lead_in(host.profile().agent.respond(turn).await?);
         usage += answer.usage();
-        let Some(earlier) = earlier else { return Ok(answer) };
+        let Some((earlier, asked)) = earlier else { return Ok(answer) };
 
         let said = Entry::new(Role::Assistant, answer.reply().text());
         let moment = Moment {
@@ -106,8 +120,33 @@ async fn until_content(
             ..Moment::at(Point::Stop, Cause::Unknown, said.content())
         };
         let Some(more) = host.next_message(moment).await else { return Ok(answer.with_usage(usage)) };
-        host.job.notes.lock().minutes.said.extend([said.clone(), Entry::new(Role::User, &more)]);
-        (history, prompt, round) = ([earlier, vec![said]].concat(), more, round + 1);
+        prompt = Entry::new(Role::User, more);
+        host.job.notes.lock().minutes.said.extend([said.clone(), prompt.clone()]);
+        host.earlier_rounds.lock().extend([asked.clone(), said.clone()]);
+        history = earlier;
+        history.extend([asked, said]);
+        round += 1;
+    }
+}
+
+impl Host {
+    /// The turn's history after a compaction to `max_chars`, or `None` if none has taken place.
+    async fn compacted_history(&self, max_chars: usize) -> Result<Option<Vec<Entry>>, StoreError> {
+        let max_chars = max_chars.min(self.profile().history_chars);
+        if !matches!(compact(self, Trigger::Automatic { max_chars }).await?, Compacted::Done) {
+            return Ok(None);
+        }
+        let inbox_id = self.job.original.inbox_id();
+        let view = self.services.store.turn_view(inbox_id, self.session_id.clone(), Vec::new(), max_chars);
+        let TurnView::History(history) = view.await? else { return Ok(None) };
+        let briefing = self.briefing().await.unwrap_or_else(|reason| {
+            drop(self.halt.set(reason));
+            None
+        });
+        let mut entries = Vec::from_iter(briefing.map(|text| Entry::new(Role::User, text)));
+        entries.extend(history.entries);
+        entries.extend(self.earlier_rounds.lock().iter().cloned());
+        Ok(Some(entries))
     }
 }
 

@@ -4,7 +4,8 @@ use super::link::Link;
 use crate::db::Connection;
 use crate::{FORMAT_VERSION, Result, StoreError};
 
-const MIGRATIONS: [&str; FORMAT_VERSION as usize] = [include_str!("../../migrations/postgres/1.sql")];
+const MIGRATIONS: [&str; FORMAT_VERSION as usize] =
+    [include_str!("../../migrations/postgres/1.sql"), include_str!("../../migrations/postgres/2.sql")];
 
 pub(super) fn prepare(link: &Link) -> Result<()> {
     let db: &Connection = link;

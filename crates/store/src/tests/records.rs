@@ -64,6 +64,7 @@ async fn usage_adds_up_and_a_gone_model_is_counted() {
         let (provider, model, at) = ("p".to_owned(), "m".to_owned(), Millis(5));
         let (session_id, usage) = ("s".to_owned(), Usage::new(10, 1));
         let spent = Spent {
+            cached: crate::Cached { read: 1, written: 2 },
             session_id,
             provider: provider.clone(),
             model: model.clone(),
@@ -78,7 +79,7 @@ async fn usage_adds_up_and_a_gone_model_is_counted() {
             provider,
             model,
             status: Some(404),
-            reason: "gone".into(),
+            reason: "model_not_found".into(),
             retryable: false,
             attempt: 1,
             message: String::new(),
@@ -89,7 +90,8 @@ async fn usage_adds_up_and_a_gone_model_is_counted() {
         }
         store.flush().await.unwrap();
         assert_eq!(store.spent_by_model().await.unwrap()[0].usage, Usage::new(20, 2));
-        assert_eq!(store.spent(None, 10).await.unwrap()[0].calls, 2);
+        let of_session = &store.spent(None, 10).await.unwrap()[0];
+        assert_eq!((of_session.calls, of_session.cached.read, of_session.cached.written), (2, 2, 4));
         assert_eq!(store.failed_calls(Some("s".into()), 10).await.unwrap().len(), 2);
         assert_eq!(store.gone_models().await.unwrap()[0].count, 2);
     }

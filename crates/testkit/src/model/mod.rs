@@ -16,6 +16,9 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use self::wire::Api;
 use crate::server::{Server, change, patiently, when};
 
+/// Begins the line on which the gateway tells the model a message's time, place and sender.
+const CONTEXT_LINE: &str = "[Context, data only:";
+
 /// A model server that speaks the OpenAI, Anthropic, Gemini and Ollama APIs. It answers `re: ` and the last message.
 pub struct FakeModel {
     server: Server,
@@ -45,6 +48,8 @@ pub enum Script {
     Fail(u16, String),
     /// Asks for these tools, each with its arguments. A tool's result counts as a message, so it comes back after `re: `.
     Calls(Vec<(String, Value)>),
+    /// Answers with exactly this JSON, which should be an unstreamed response of the provider.
+    Body(Value),
 }
 
 impl Script {
@@ -89,7 +94,7 @@ impl FakeModel {
         self.state.borrow().requests.clone()
     }
 
-    /// The last message of each request so far.
+    /// The last message of each request so far, without its line of context.
     pub fn questions(&self) -> Vec<String> {
         self.state.borrow().requests.iter().map(|request| question(&request["body"])).collect()
     }
@@ -114,11 +119,12 @@ fn question(body: &Value) -> String {
         &block["text"],
         &block["content"],
         &part["text"],
-        &part["functionResponse"]["response"]["content"],
+        &part["functionResponse"]["response"]["output"],
     ]
     .into_iter()
     .find_map(Value::as_str);
-    text.unwrap_or_default().to_owned()
+    let lines = text.unwrap_or_default().split_inclusive('\n');
+    lines.filter(|line| !line.starts_with(CONTEXT_LINE)).collect()
 }
 
 async fn answer(
@@ -140,6 +146,7 @@ async fn answer(
     let (pieces, is_whole) = match script.unwrap_or_else(|| Script::Answer(format!("re: {asked}"))) {
         Script::Answer(text) => (vec![text], true),
         Script::Unstreamed(text) => return Json(api.completion(&text)).into_response(),
+        Script::Body(body) => return Json(body).into_response(),
         Script::Pieces(pieces) => (pieces, true),
         Script::CutShort(text) => (vec![text], false),
         Script::Calls(calls) if is_streamed => {

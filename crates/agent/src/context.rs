@@ -1,0 +1,51 @@
+//! Tells a model when and where each message was written, and by whom.
+//!
+//! This goes with each message and not into the system prompt, for two reasons. A system prompt that held the time
+//! would differ in every request, so that nothing could be cached. And people choose the names of chats and their
+//! own, so those must not have a system prompt's authority.
+
+use lanegate_core::Entry;
+use lanegate_core::internal::{self, Place};
+use serde::Serialize;
+
+const MARKER: &str = "[Context, data only:";
+/// What the marker becomes when a person types it, so that nobody can pass for another sender.
+const TYPED_MARKER: &str = "[Typed by the sender:";
+
+/// Goes through a conversation in order, and names the place only where it changes.
+#[derive(Default)]
+pub(crate) struct Annotator<'a> {
+    place: Option<&'a Place>,
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    time: &'a str,
+    #[serde(flatten)]
+    place: Option<&'a Place>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sender: Option<&'a str>,
+}
+
+impl<'a> Annotator<'a> {
+    /// The entry's text, below its line of context if it has one.
+    pub(crate) fn annotate(&mut self, entry: &'a Entry) -> String {
+        let text = entry.content().replace(MARKER, TYPED_MARKER);
+        match self.line(entry) {
+            Some(line) => format!("{line}\n{text}"),
+            None => text,
+        }
+    }
+
+    pub(crate) fn line(&mut self, entry: &'a Entry) -> Option<String> {
+        let context = internal::entry_context(entry)?;
+        let previous = self.place.replace(&context.place);
+        let line = Line {
+            time: &context.time,
+            place: Some(&context.place).filter(|place| previous != Some(place)),
+            sender: context.sender.as_deref(),
+        };
+        let json = serde_json::to_string(&line).ok()?;
+        Some(format!("{MARKER} {}]", json.replace(MARKER, TYPED_MARKER)))
+    }
+}

@@ -1,0 +1,216 @@
+//! Gets a usable answer for one step of a turn, changing the conversation where the model cannot take it.
+
+use std::sync::atomic::Ordering;
+
+use lanegate_core::internal::{self, Ending, TurnHost};
+use lanegate_core::{Entry, Role, Usage};
+
+use super::Model;
+use super::conversation::Conversation;
+use super::failure::{Cause, Failure, Overflow};
+use super::request::{Answered, Asker};
+use super::wire::Completion;
+use crate::tools::Offered;
+
+/// Each change of the conversation costs a request.
+const MAX_REQUESTS: u32 = 12;
+const MAX_EMPTY_ANSWERS: u32 = 3;
+const NUDGE: &str = "[Your last answer was empty. Answer now, in words.]";
+/// A history with less room than this is left out of the request, and not summarized for good.
+const MIN_SUMMARY_ROOM: usize = 400;
+/// No model has a smaller window.
+const MIN_WINDOW_TOKENS: u64 = 1000;
+/// An answer that is cut before this, and before a quarter of the window, deserves another try with more room.
+const AMPLE_ANSWER_TOKENS: u64 = 2000;
+
+pub(super) struct Ask<'a> {
+    model: &'a Model,
+    asker: Asker<'a>,
+    offered: &'a Offered<'a>,
+    /// `None` outside a turn.
+    host: Option<&'a dyn TurnHost>,
+    /// The history before any of it was left out for lack of room.
+    whole_history: Option<Vec<Entry>>,
+    /// Of every request, whether its answer was used or not.
+    pub(super) usage: Usage,
+}
+
+impl<'a> Ask<'a> {
+    pub(super) fn new(
+        model: &'a Model,
+        asker: Asker<'a>,
+        offered: &'a Offered<'a>,
+        host: Option<&'a dyn TurnHost>,
+    ) -> Self {
+        Self { model, asker, offered, host, whole_history: None, usage: Usage::default() }
+    }
+
+    pub(super) async fn run(
+        &mut self,
+        conversation: &mut Conversation,
+        number: u32,
+    ) -> Result<Answered, Failure> {
+        if let Some(capacity) = self.model.window.exceeded_by(conversation.size()) {
+            self.make_room(conversation, capacity).await;
+        }
+        let mut empty_answers = 0;
+        for requests in 1.. {
+            let may_go_on = requests < MAX_REQUESTS;
+            let answered = match self.model.request(conversation, number, self.asker).await {
+                Ok(answered) => answered,
+                Err(failure) if may_go_on && self.recover(conversation, &failure).await => continue,
+                Err(failure) => return Err(failure),
+            };
+            self.usage += answered.reply.usage;
+            let completion = &answered.completion;
+            if let Some(overflow) = self.model.filled_window(completion)
+                && may_go_on
+                && self.recover_from_overflow(conversation, overflow).await
+            {
+                continue;
+            }
+            let is_empty = completion.said.text.trim().is_empty() && completion.said.calls.is_empty();
+            if !is_empty || completion.ending != Ending::Whole {
+                return Ok(answered);
+            }
+            empty_answers += 1;
+            if empty_answers == MAX_EMPTY_ANSWERS || !may_go_on {
+                break;
+            }
+            self.note("the answer is empty", "asked again");
+            // An empty answer is often chance. A second one is the model's view that nothing is left to say.
+            if empty_answers == 2 {
+                nudge(conversation);
+            }
+        }
+        Err(Failure::new(Cause::Unusable, "the model's answer is empty"))
+    }
+
+    /// Changes the conversation so that it may pass. False if nothing would help.
+    async fn recover(&mut self, conversation: &mut Conversation, failure: &Failure) -> bool {
+        let has_files = !conversation.files.is_empty();
+        match failure.cause {
+            Cause::NoFiles | Cause::TooLarge if has_files => self.leave_out_files(conversation, failure),
+            // Many servers refuse a file in words of their own.
+            Cause::Rejected if has_files && conversation.steps.is_empty() => {
+                self.leave_out_files(conversation, failure)
+            }
+            Cause::TooLarge => self.recover_from_overflow(conversation, Overflow::default()).await,
+            Cause::Overflow(overflow) => {
+                self.recover_from_overflow(conversation, overflow).await
+                    || (has_files && self.leave_out_files(conversation, failure))
+            }
+            // Tools that the owner has asked for are not dropped behind their back.
+            Cause::NoTools if self.offered.is_only_clarify() && !conversation.tools.is_empty() => {
+                tracing::warn!(
+                    "the model takes no tools, so it cannot ask questions; agent.tools = [] says so: {failure}"
+                );
+                self.note(&failure.to_string(), "without tools");
+                self.model.takes_no_tools.store(true, Ordering::Relaxed);
+                conversation.tools.clear();
+                true
+            }
+            Cause::BadSchema => self.leave_out_refused_tool(conversation, failure),
+            _ => false,
+        }
+    }
+
+    fn leave_out_files(&mut self, conversation: &mut Conversation, failure: &Failure) -> bool {
+        tracing::warn!("asking the model again without the files; see agent.media: {failure}");
+        self.note(&failure.to_string(), "without files");
+        conversation.leave_out_files();
+        if let Some(history) = self.whole_history.take() {
+            conversation.history = history;
+        }
+        true
+    }
+
+    /// An MCP server's schemas are not the owner's to correct, and one of them must not silence the bot.
+    fn leave_out_refused_tool(&self, conversation: &mut Conversation, failure: &Failure) -> bool {
+        let tools = &conversation.tools;
+        let named = tools
+            .iter()
+            .position(|tool| self.offered.is_from_mcp(&tool.name) && failure.report.names(&tool.name));
+        let numbered = failure.report.number_after(&["function_declarations[", "tools[", "tools."]);
+        let culprit =
+            named.or(numbered.and_then(|number| number.try_into().ok())).and_then(|at| tools.get(at));
+        let suspects = culprit.map_or(tools.as_slice(), std::slice::from_ref);
+        let names =
+            suspects.iter().map(|tool| tool.name.clone()).filter(|name| self.offered.is_from_mcp(name));
+        let names = Vec::from_iter(names);
+        if names.is_empty() {
+            return false;
+        }
+        if let Some(tool) = culprit {
+            self.model.refused_tools.remember(tool);
+        }
+        let verdict = format!("without {}", names.join(", "));
+        tracing::warn!("the provider refuses a tool's schema, so the model is asked {verdict}: {failure}");
+        self.note(&format!("{verdict}: {failure}"), "schema refused");
+        conversation.tools.retain(|tool| !names.contains(&tool.name));
+        true
+    }
+
+    async fn recover_from_overflow(&mut self, conversation: &mut Conversation, overflow: Overflow) -> bool {
+        let capacity = self.model.window.learn(conversation.size(), overflow);
+        self.make_room(conversation, capacity).await
+    }
+
+    /// False if nothing could be left out.
+    async fn make_room(&mut self, conversation: &mut Conversation, capacity: usize) -> bool {
+        let before = conversation.size();
+        let room = conversation.summary_room(capacity);
+        if let Some(host) = self.host
+            && (MIN_SUMMARY_ROOM..conversation.history_size()).contains(&room)
+            && let Some(history) = host.summarize_history(conversation.history_chars_in(room)).await
+        {
+            conversation.history = history;
+            self.whole_history = None;
+        }
+        self.whole_history.get_or_insert_with(|| conversation.history.clone());
+        conversation.shorten(capacity);
+        let after = conversation.size();
+        if after < before {
+            self.note(&format!("the context window is full: from {before} to {after} bytes"), "shortened");
+        }
+        after < before
+    }
+
+    /// Adds a line to `lanegate why`.
+    fn note(&self, detail: &str, verdict: &str) {
+        if let Some(host) = self.host {
+            host.step("model", detail)(verdict, "");
+        }
+    }
+}
+
+impl Model {
+    /// Set if the answer was cut because the window filled up while it was written, early enough to matter.
+    ///
+    /// Most servers give the same reason for that as for `max_tokens`.
+    pub(super) fn filled_window(&self, completion: &Completion) -> Option<Overflow> {
+        let tokens = completion.tokens;
+        let total = tokens.input + tokens.output;
+        let is_early = tokens.output < AMPLE_ANSWER_TOKENS.min(total / 4);
+        let is_full = match completion.ending {
+            Ending::WindowFull => true,
+            Ending::Cut => {
+                total >= MIN_WINDOW_TOKENS && is_early && !self.settings.may_limit_answer_to(tokens.output)
+            }
+            _ => false,
+        };
+        // The total is only a guess at the limit, so it is not given as one for other chats to go by.
+        is_full.then(Overflow::default)
+    }
+}
+
+fn nudge(conversation: &mut Conversation) {
+    if let Some(step) = conversation.steps.last_mut() {
+        let earlier = step.follow_up.take().unwrap_or_default();
+        step.follow_up = Some(format!("{earlier}\n\n{NUDGE}").trim_start().to_owned());
+    } else {
+        let prompt = &conversation.prompt;
+        let nudged = Entry::new(Role::User, format!("{}\n\n{NUDGE}", prompt.content()));
+        conversation.prompt = internal::with_context(nudged, internal::entry_context(prompt).cloned());
+    }
+}

@@ -1,0 +1,105 @@
+//! The subagents that `delegate_task` starts.
+
+use std::time::Instant;
+
+use futures_util::future::{BoxFuture, join_all};
+use lanegate_core::internal::{Detail, Ending, TurnHook, TurnHost};
+use lanegate_core::{Entry, Role, Subagent, Usage};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use super::Model;
+use super::conversation::Conversation;
+use super::work::{Conclusion, Work};
+use crate::tools::{Delegate, Task};
+
+const SUBAGENT_PROMPT: &str =
+    "You do one task for another assistant, and cannot ask anyone. End with a short report.";
+
+pub(super) struct Subagents<'a> {
+    model: &'a Model,
+    host: &'a dyn TurnHost,
+    usage: Mutex<Usage>,
+}
+
+impl Delegate for Subagents<'_> {
+    fn run(&self, tasks: Vec<Task>) -> BoxFuture<'_, Vec<Value>> {
+        Box::pin(join_all(tasks.into_iter().map(|task| self.run_one(task))))
+    }
+}
+
+impl<'a> Subagents<'a> {
+    pub(super) fn new(model: &'a Model, host: &'a dyn TurnHost) -> Self {
+        Self { model, host, usage: Mutex::default() }
+    }
+
+    pub(super) fn into_usage(self) -> Usage {
+        self.usage.into_inner()
+    }
+
+    async fn run_one(&self, Task { goal, context }: Task) -> Value {
+        let (host, id) = self.host.for_subagent();
+        let mut subagent = Subagent::default();
+        subagent.session_id = id.to_string();
+        subagent.goal = goal.clone();
+        self.host.observe(TurnHook::SubagentStart, Detail::Subagent(subagent.clone()));
+        let work = Work::for_subagent(self.model, &*host);
+        let mut child = Child { parent: self.host, work, subagent, began: Instant::now() };
+
+        let prompt = context.map_or(goal.clone(), |context| format!("{goal}\n\nContext: {context}"));
+        let system = format!("{}\n\n{SUBAGENT_PROMPT}", self.model.settings.system_prompt);
+        let (status, summary) = match child.run(prompt, &system).await {
+            Ok(report) => ("completed", report),
+            Err(cause) => ("failed", cause),
+        };
+        *self.usage.lock() += child.work.usage;
+        child.subagent.status = Some(status.to_owned());
+        child.subagent.summary = Some(summary.clone());
+        json!({ "goal": goal, "status": status, "summary": summary })
+    }
+}
+
+/// Reports a subagent's end when it is dropped, even by a stop.
+struct Child<'a> {
+    parent: &'a dyn TurnHost,
+    work: Work<'a>,
+    subagent: Subagent,
+    began: Instant,
+}
+
+impl Child<'_> {
+    /// Its report, once no hook sends it back.
+    async fn run(&mut self, prompt: String, system: &str) -> Result<String, String> {
+        let host = self.work.host;
+        let task = [vec![prompt], host.brief_subagent(&self.subagent.goal).await?].concat().join("\n\n");
+        let mut conversation = Conversation::new(system, host.user_entry(&task));
+        conversation.cache_key = Some(self.subagent.session_id.clone());
+        let mut round = 0;
+        loop {
+            // An error's detail is for the owner, not for the model.
+            let conclusion = self.work.run(&mut conversation).await;
+            let Conclusion { text, ending } =
+                conclusion.map_err(|error| format!("It has failed: {:?}", error.kind()))?;
+            if ending != Ending::Whole {
+                return Err(format!("{text}\n\n[This report is not whole: {ending}.]")
+                    .trim_start()
+                    .to_owned());
+            }
+            let Some(more) = host.review_subagent(&text, round).await else { return Ok(text) };
+            let asked = std::mem::replace(&mut conversation.prompt, Entry::new(Role::User, more));
+            conversation.history.extend([asked, Entry::new(Role::Assistant, text)]);
+            conversation.steps.clear();
+            round += 1;
+        }
+    }
+}
+
+impl Drop for Child<'_> {
+    fn drop(&mut self) {
+        let mut subagent = std::mem::take(&mut self.subagent);
+        subagent.status.get_or_insert_with(|| "interrupted".to_owned());
+        subagent.tool_names = std::mem::take(&mut self.work.tool_names);
+        subagent.duration = self.began.elapsed();
+        self.parent.observe(TurnHook::SubagentStop, Detail::Subagent(subagent));
+    }
+}

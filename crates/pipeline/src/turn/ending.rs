@@ -1,0 +1,95 @@
+//! What the chat is told when a turn ends, with an answer or without one.
+
+use std::time::Duration;
+
+use lanegate_core::internal::{self, Ending};
+use lanegate_core::{AgentError, AgentErrorKind, Answer, Entry, Outcome, Reply, Role, SendKind};
+use lanegate_hooks::OpenStep;
+
+use crate::silence::is_silence;
+use crate::{Notice, Notices, Response};
+
+/// `said` is what the transcript keeps of the turn before its answer.
+pub(crate) fn answered(
+    answer: &Answer,
+    said: Vec<Entry>,
+    agent: &str,
+    notices: &Notices,
+    step: &mut OpenStep,
+) -> Response {
+    let reply = answer.reply();
+    let usage = answer.usage();
+    let ending = internal::ending(answer);
+    let is_silent = reply.is_blank() || is_silence(reply.text());
+    let cost = format!("{agent}, {} + {} tokens", usage.input_tokens(), usage.output_tokens());
+    let notice = ending_notice(ending).map(|notice| notices.say(notice, &[]));
+    match &notice {
+        // A message that a filter stops would stop every later turn too, so it stays out of the history.
+        Some(notice) if is_silent => {
+            step.end_with("failed", format_args!("{ending}; {cost}"));
+            return Response::new(Outcome::Failed).saying(SendKind::Error, notice.clone());
+        }
+        Some(_) => step.end_with("answered", format_args!("{ending}; {cost}")),
+        None => step.end_with(if is_silent { "silent" } else { "answered" }, cost),
+    }
+
+    let mut response = Response { entries: said, ..Response::new(Outcome::Withheld) };
+    response.turn = Some(usage);
+    response.has_files_unread = answer.has_files_unread();
+    if !reply.text().trim().is_empty() {
+        response.entries.push(Entry::new(Role::Assistant, reply.text()));
+    }
+    if is_silent {
+        return response;
+    }
+    let response = Response { outcome: Outcome::Replied, ..response }.with_reply(reply.clone());
+    match notice {
+        Some(notice) => response.saying(SendKind::Notice, notice),
+        None => response,
+    }
+}
+
+fn ending_notice(ending: Ending) -> Option<Notice> {
+    match ending {
+        Ending::Whole => None,
+        Ending::Cut | Ending::WindowFull => Some(Notice::AnswerCut),
+        Ending::OutOfSteps => Some(Notice::StepLimit),
+        Ending::Refused => Some(Notice::AnswerRefused),
+        Ending::Filtered => Some(Notice::AnswerFiltered),
+    }
+}
+
+pub(crate) fn explain_error(error: &AgentError, notices: &Notices) -> Reply {
+    // An owner's own wording for a rate limit, perhaps in another language, holds for one with a wait too.
+    let is_reworded = |notice| notices.0.contains_key(&notice);
+    let may_name_wait = is_reworded(Notice::ModelRateLimitedFor) || !is_reworded(Notice::ModelRateLimited);
+    if let Some(wait) = internal::wait(error)
+        && error.kind() == AgentErrorKind::RateLimited
+        && may_name_wait
+    {
+        return notices.say(Notice::ModelRateLimitedFor, &[("wait", &rounded_up(wait))]);
+    }
+    let notice = match error.kind() {
+        AgentErrorKind::Unauthorized => Notice::ModelUnauthorized,
+        AgentErrorKind::OutOfCredit => Notice::ModelOutOfCredit,
+        AgentErrorKind::ModelNotFound => Notice::ModelNotFound,
+        AgentErrorKind::RateLimited => Notice::ModelRateLimited,
+        AgentErrorKind::Unavailable => Notice::ModelUnavailable,
+        AgentErrorKind::Rejected => Notice::ModelRejected,
+        AgentErrorKind::ContextFull => Notice::ModelContextFull,
+        AgentErrorKind::ToolsRefused => Notice::ModelRefusedTools,
+        AgentErrorKind::Filtered => Notice::AnswerFiltered,
+        AgentErrorKind::TimedOut => Notice::ModelTimedOut,
+        AgentErrorKind::StepLimit => Notice::StepLimit,
+        _ => Notice::ModelFailed,
+    };
+    notices.say(notice, &[])
+}
+
+fn rounded_up(wait: Duration) -> String {
+    match wait.as_secs().saturating_add(u64::from(wait.subsec_nanos() > 0)).max(1) {
+        seconds @ ..120 => format!("{seconds} s"),
+        seconds @ ..7200 => format!("{} min", seconds.div_ceil(60)),
+        seconds => format!("{} h", seconds.div_ceil(3600)),
+    }
+}

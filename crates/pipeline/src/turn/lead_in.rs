@@ -1,0 +1,90 @@
+//! What an agent says before a tool call.
+//!
+//! Those words become the start of its answer, so that the chat gets one message, and hooks see all of it. Only a
+//! question or an approval sends them early, because the person may need them to answer it.
+
+use futures_util::future::OptionFuture;
+use lanegate_core::internal::{self, Detail, TurnHook};
+use lanegate_core::{Answer, Entry, LlmCall, Reply, Role, SendKind};
+use lanegate_store::{Commit, StoreError};
+
+use super::Host;
+use crate::Outgoing;
+use crate::silence::is_silence;
+
+/// A turn has many steps, and each may say as much as a whole answer.
+const MAX_BYTES: usize = 4 << 20;
+
+impl Host {
+    pub(super) fn add_lead_in(&self, words: &str) {
+        let mut lead_in = self.lead_in.lock();
+        if !is_silence(words) && lead_in.len() < MAX_BYTES {
+            *lead_in = join_paragraphs(&lead_in, words.trim());
+        }
+        if let Some(draft) = &self.draft {
+            draft.restart_after(&lead_in);
+        }
+    }
+
+    /// The answer, below the words that have not been sent yet.
+    pub(super) fn with_lead_in(&self, answer: Answer) -> Answer {
+        let lead_in = std::mem::take(&mut *self.lead_in.lock());
+        if lead_in.is_empty() {
+            return answer;
+        }
+        let text = answer.reply().text();
+        let whole = if is_silence(text) { lead_in } else { join_paragraphs(&lead_in, text) };
+        internal::reworded(answer, whole)
+    }
+
+    pub(super) fn has_lead_in(&self) -> bool {
+        !self.lead_in.lock().is_empty()
+    }
+
+    /// Sends the words so far as a reply of their own, so that whatever is sent next comes below them.
+    pub(crate) async fn send_lead_in(&self) -> Result<(), StoreError> {
+        let message = &self.job.original;
+        // A bot would answer half a message.
+        if message.source().is_bot() {
+            return Ok(());
+        }
+        let words = std::mem::take(&mut *self.lead_in.lock());
+        if words.is_empty() && self.draft.is_none() {
+            return Ok(());
+        }
+        let _suspended = OptionFuture::from(self.draft.as_ref().map(|draft| draft.suspend())).await;
+        let words = self.transformed(words).await;
+        if !words.is_empty() {
+            self.job.notes.lock().minutes.said.push(Entry::new(Role::Assistant, &words));
+        }
+        let reply = Outgoing::new(SendKind::Reply, Reply::markdown(words));
+        let sends = self.services.prepare(&self.job.occasion, &message.route(), vec![reply]).await;
+        let commit = Commit { sends, settles_draft_of: Some(message.inbox_id()), ..Commit::default() };
+        self.services.commit(commit).await.map(drop)
+    }
+
+    /// A hook that censors answers must see these words too. If it fails, they are not sent.
+    async fn transformed(&self, words: String) -> String {
+        if words.is_empty() {
+            return words;
+        }
+        let detail = || {
+            let mut call = LlmCall::default();
+            call.user_message = self.scene.message.text().to_owned();
+            call.response = Some(words.clone());
+            Detail::LlmCall(call)
+        };
+        let Ok(mut replacements) = self.texts(TurnHook::TransformLlmOutput, detail).await else {
+            return String::new();
+        };
+        Some(replacements.pop().unwrap_or(words)).filter(|words| !is_silence(words)).unwrap_or_default()
+    }
+}
+
+pub(crate) fn join_paragraphs(first: &str, second: &str) -> String {
+    match (first.is_empty(), second.trim().is_empty()) {
+        (_, true) => first.to_owned(),
+        (true, false) => second.to_owned(),
+        (false, false) => format!("{first}\n\n{}", second.trim_start_matches('\n')),
+    }
+}

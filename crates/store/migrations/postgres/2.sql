@@ -1,0 +1,9 @@
+-- The columns are explained in ../sqlite/2.sql.
+
+ALTER TABLE transcript ADD COLUMN context TEXT;
+
+ALTER TABLE sessions ADD COLUMN summary_failures BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE sessions ADD COLUMN summary_retry_turn BIGINT NOT NULL DEFAULT 0;
+
+ALTER TABLE usage ADD COLUMN cache_read_tokens BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE usage ADD COLUMN cache_write_tokens BIGINT NOT NULL DEFAULT 0;
