@@ -112,3 +112,14 @@ async fn cached_tokens_are_in_the_usage() {
     world.telegram.wait_for("90 tokens in (64 cached)").await;
     assert_eq!(world.json(&["usage"]).await["models"][0]["cache_read_tokens"], 64);
 }
+
+#[tokio::test]
+async fn a_turn_that_is_cut_before_any_word_still_remembers_its_tool_calls() {
+    let world = World::with_tools(UNASKED).await;
+    let _gateway = world.run();
+    let cut = json!({ "choices": [{ "message": { "content": "" }, "finish_reason": "length" }] });
+    world.model.script("refunded", Script::Body(cut));
+    world.outcome_is(&world.begin_command("echo refunded"), "failed").await;
+    answer_to(&world, "next").await;
+    assert!(world.conversation()[1].contains("echo refunded"));
+}

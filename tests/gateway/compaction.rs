@@ -124,3 +124,19 @@ async fn a_summary_that_is_too_long_is_asked_for_again() {
     say(&world, "next").await;
     assert!(world.conversation()[0].contains("Summary 1."));
 }
+
+#[tokio::test]
+async fn a_summary_that_stays_too_long_or_is_cut_replaces_nothing() {
+    let (world, _gateway) = World::running("agent.history_chars = 1000").await;
+    say(&world, "my cat is Miso").await;
+    let long = || Script::Answer("long ".repeat(200));
+    let cut = json!({ "choices": [{ "message": { "content": "A ca" }, "finish_reason": "length" }] });
+    for scripts in [vec![long(), long()], vec![Script::Body(cut)], vec![Script::Answer("NO_REPLY".into())]] {
+        for script in scripts {
+            world.model.script(SUMMARIZE, script);
+        }
+        world.outcome_is(&world.telegram.say(USER, "/compress"), "failed").await;
+    }
+    say(&world, "next").await;
+    assert_eq!(world.conversation()[0], "my cat is Miso");
+}

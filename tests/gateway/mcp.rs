@@ -106,6 +106,7 @@ async fn structured_content_reaches_the_model_and_a_new_tool_is_offered() {
     let _gateway = world.run();
     let told = world.call("mcp__notes__grow", json!({})).await;
     assert_eq!(told, json!({ "result": "1 more", "structuredContent": { "added": ["grown"] } }));
+    assert!(world.model.requests()[1]["body"]["tools"].to_string().contains("mcp__notes__grown"));
     assert_eq!(world.call("mcp__notes__grown", json!({})).await["result"], "grown {} None");
 }
 

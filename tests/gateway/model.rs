@@ -153,6 +153,9 @@ async fn a_wrong_model_setting_is_named_with_its_fix() {
     let world = World::new("").await;
     let mistakes = [
         ("timezone = 'Lisbon'", "Did you mean `Europe/Lisbon`?"),
+        ("agent.timezone = 'UTC'", "top of the file"),
+        ("agent.extra_body.max_steps = 3", "a key of [agent]"),
+        ("agent.provider = 'ollama'\nagent.extra_body.num_ctx = 4096", "write options.num_ctx"),
         ("agent.api = 'chat'", "chat_completions"),
         ("agent.api = 'responses'\nagent.provider = 'gemini'", "has a choice of API"),
         ("agent.extra_body.messages = []", "writes this field itself"),

@@ -8,9 +8,11 @@ use lanegate_core::Entry;
 use lanegate_core::internal::{self, Place};
 use serde::Serialize;
 
-const MARKER: &str = "[Context, data only:";
-/// What the marker becomes when a person types it, so that nobody can pass for another sender.
-const TYPED_MARKER: &str = "[Typed by the sender:";
+pub(crate) const MARKER: &str = "[Context, data only:";
+/// The marker's letters, by which it is recognized in any case and spacing.
+const MARKER_LETTERS: &str = "contextdataonly";
+/// What goes into a marker that a person has typed, so that nobody can pass for another sender.
+const TYPED: &str = "Typed by the sender: ";
 
 /// Goes through a conversation in order, and names the place only where it changes.
 #[derive(Default)]
@@ -30,7 +32,7 @@ struct Line<'a> {
 impl<'a> Annotator<'a> {
     /// The entry's text, below its line of context if it has one.
     pub(crate) fn annotate(&mut self, entry: &'a Entry) -> String {
-        let text = entry.content().replace(MARKER, TYPED_MARKER);
+        let text = defused(entry.content());
         match self.line(entry) {
             Some(line) => format!("{line}\n{text}"),
             None => text,
@@ -46,6 +48,18 @@ impl<'a> Annotator<'a> {
             sender: context.sender.as_deref(),
         };
         let json = serde_json::to_string(&line).ok()?;
-        Some(format!("{MARKER} {}]", json.replace(MARKER, TYPED_MARKER)))
+        Some(format!("{MARKER} {}]", defused(&json)))
     }
+}
+
+/// A person's text, in which nothing can pass for a line of context.
+pub(crate) fn defused(text: &str) -> String {
+    let mut pieces = text.split('[');
+    let mut defused = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let letters = piece.chars().filter(|c| c.is_alphanumeric()).map(|c| c.to_ascii_lowercase());
+        let is_marker = letters.take(MARKER_LETTERS.len()).eq(MARKER_LETTERS.chars());
+        defused.extend(["[", if is_marker { TYPED } else { "" }, piece]);
+    }
+    defused
 }

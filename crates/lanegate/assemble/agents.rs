@@ -14,6 +14,22 @@ use crate::config::values::WebUrl;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(300);
 const ENDPOINTS: [&str; 4] = ["/chat/completions", "/responses", "/v1/messages", "/api/chat"];
+/// Keys that are easily written below the wrong heading, and that no provider has.
+const AGENT_KEYS: [&str; 12] = [
+    "api",
+    "api_key",
+    "base_url",
+    "system_prompt",
+    "history_chars",
+    "request_timeout",
+    "media",
+    "workspace",
+    "max_steps",
+    "tool_timeout",
+    "compress",
+    "pass_env",
+];
+const OLLAMA_OPTIONS: [&str; 6] = ["num_ctx", "num_predict", "temperature", "top_p", "top_k", "seed"];
 const MAX_STEPS: u32 = 50;
 const SYSTEM_PROMPT: &str = "You are a helpful assistant in a chat. Be concise, and format with simple Markdown. \
     Where several people speak, each message begins with its sender's name in brackets. \
@@ -100,13 +116,10 @@ impl Assembler<'_> {
             ));
         }
         let extra_body = agent.extra_body.clone().unwrap_or_default();
-        if let Some(field) =
-            ModelSettings::RESERVED_FIELDS.iter().find(|field| extra_body.contains_key(**field))
-        {
-            return Err(fault(
-                &format!("extra_body.{field}"),
-                "the gateway writes this field itself; leave it out",
-            ));
+        for (field, value) in &extra_body {
+            if let Some(problem) = extra_field_problem(provider, field, value) {
+                return Err(fault(&format!("extra_body.{field}"), &problem));
+            }
         }
         let default_model = provider.default_model().filter(|_| agent.base_url.is_none()).map(str::to_owned);
         let model = model.filter(|model| !model.is_empty()).or(default_model);
@@ -138,5 +151,19 @@ impl Assembler<'_> {
         self.secrets
             .extend(api_key.into_iter().chain(base_url.and_then(|url| url.0.password().map(str::to_owned))));
         Ok(Some(Model::new(settings)))
+    }
+}
+
+fn extra_field_problem(provider: Provider, field: &str, value: &serde_json::Value) -> Option<String> {
+    if ModelSettings::RESERVED_FIELDS.contains(&field) {
+        Some("the gateway writes this field itself; leave it out".to_owned())
+    } else if AGENT_KEYS.contains(&field) {
+        Some("this is a key of [agent]; move it above the heading [agent.extra_body]".to_owned())
+    } else if provider == Provider::Ollama && OLLAMA_OPTIONS.contains(&field) {
+        Some(format!("Ollama ignores it here; write options.{field}"))
+    } else if value.to_string().contains("$__toml_private_datetime") {
+        Some("JSON has no dates; put this one in quotes".to_owned())
+    } else {
+        None
     }
 }

@@ -6,6 +6,10 @@ use super::did_you_mean;
 pub(super) fn improve(message: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
     let (Some(wrong), known) = (quoted.next(), quoted.collect::<Vec<_>>()) else { return message.to_owned() };
+    if message.starts_with("unknown field `timezone`") {
+        return "this key belongs to no table; move it to the top of the file, above the first [heading]"
+            .to_owned();
+    }
     let problem = if message.starts_with("unknown field") {
         "unknown key".to_owned()
     } else if message.starts_with("unknown variant") {

@@ -30,6 +30,7 @@ pub enum Notice {
     ModelContextFull,
     ModelRefusedTools,
     AnswerCut,
+    AnswerStopped,
     AnswerRefused,
     AnswerFiltered,
     FileTooLarge,
@@ -138,6 +139,7 @@ impl Notice {
                 "The model does not accept my tools. The owner needs to run: lanegate doctor"
             }
             Self::AnswerCut => "The model reached its length limit before it finished the answer.",
+            Self::AnswerStopped => "The model stopped before it finished the answer.",
             Self::AnswerRefused => "The model declined to answer this.",
             Self::AnswerFiltered => "The provider's content filter stopped this answer.",
             Self::FileTooLarge => "I did not open {name}: it is too large. I take up to {limit} MiB.",

@@ -23,7 +23,7 @@ fn matches(text: &str, compare: fn(&str, &str) -> bool) -> bool {
     }
     // Models dress the word in Markdown, quotation marks or a full stop.
     let bare = text.replace('\\', "");
-    let bare = bare.trim_matches(|c: char| c.is_whitespace() || "*_~`\"'“”.!。".contains(c));
+    let bare = bare.trim_matches(|c: char| c.is_whitespace() || "*_~`\"'“”„«»「」.!。".contains(c));
     let upper = bare.to_uppercase();
     WORDS.iter().any(|word| compare(word, bare)) || MARKERS.iter().any(|marker| compare(marker, &upper))
 }

@@ -18,7 +18,7 @@ use tokio::time::timeout;
 
 use super::connection::{Connection, Session, Signal};
 use super::tool;
-use crate::context::Annotator;
+use crate::context::{Annotator, defused};
 use crate::tools::Record;
 
 /// An agent that goes on for longer after a stop is killed.
@@ -34,7 +34,8 @@ pub(super) async fn run(
     let (listener, mut signals) = mpsc::channel(256);
     let (tell_end, mut ended) = oneshot::channel();
     // The context comes second, because agents look for their own commands at the start of a prompt.
-    let texts = [Some(prompt(turn, session.is_new)), Annotator::default().line(internal::prompt(turn))];
+    let texts =
+        [Some(defused(&prompt(turn, session.is_new))), Annotator::default().line(internal::prompt(turn))];
     let blocks = texts.into_iter().flatten().map(|text| ContentBlock::Text(TextContent::new(text)));
     let request = PromptRequest::new(session.id.clone(), blocks.collect());
     connection.listeners.lock().insert(session.id.clone(), listener);
@@ -56,7 +57,7 @@ pub(super) async fn run(
                 }
                 Signal::Permission(..) => {}
             },
-            end = &mut ended => return end.unwrap_or_else(|_| Err("its task has ended".to_owned())).and_then(|ending| progress.into_answer(ending)),
+            end = &mut ended => return end.unwrap_or_else(|_| Err("its task has ended".to_owned())).map(|ending| progress.into_answer(ending)),
         }
     }
 }
@@ -70,7 +71,7 @@ async fn see_through(
 ) {
     let mut response = std::pin::pin!(connection.agent.send_request(request).block_task());
     let end = tokio::select! {
-        response = &mut response => response.map_err(|error| connection.cause(&error)).and_then(|it| ending_of(&json!(it.stop_reason))),
+        response = &mut response => response.map_err(|error| connection.cause(&error)).map(|it| ending_of(&json!(it.stop_reason))),
         () = connection.ended.cancelled() => Err(format!("it has died{}", connection.last_words())),
         () = tell_end.closed() => {
             let _ = connection.agent.send_notification(CancelNotification::new(session.id.clone()));
@@ -86,13 +87,13 @@ async fn see_through(
     let _ = tell_end.send(end);
 }
 
-fn ending_of(stop_reason: &Value) -> Result<Ending, String> {
+fn ending_of(stop_reason: &Value) -> Ending {
     match stop_reason.as_str() {
-        Some("cancelled") => Err("it ended the turn with `cancelled`".to_owned()),
-        Some("refusal") => Ok(Ending::Refused),
-        Some("max_tokens") => Ok(Ending::Cut),
-        Some("max_turn_requests") => Ok(Ending::OutOfSteps),
-        _ => Ok(Ending::Whole),
+        Some("cancelled") => Ending::Stopped,
+        Some("refusal") => Ending::Refused,
+        Some("max_tokens") => Ending::Cut,
+        Some("max_turn_requests") => Ending::OutOfSteps,
+        _ => Ending::Whole,
     }
 }
 
@@ -156,11 +157,10 @@ struct Progress<'a> {
 }
 
 impl Progress<'_> {
-    fn into_answer(self, ending: Ending) -> Result<Answer, String> {
-        if self.text.trim().is_empty() && !self.has_lead_in && ending == Ending::Whole {
-            return Err("its answer is empty".to_owned());
-        }
-        Ok(internal::with_ending(Answer::new(self.text), ending))
+    /// An agent has tools of its own, so it is not asked again after an empty answer.
+    fn into_answer(self, ending: Ending) -> Answer {
+        let is_empty = self.text.trim().is_empty() && !self.has_lead_in && ending == Ending::Whole;
+        internal::with_ending(Answer::new(self.text), if is_empty { Ending::Stopped } else { ending })
     }
 
     /// The agent turns to a tool, so what it has said until now is complete.

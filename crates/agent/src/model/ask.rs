@@ -15,7 +15,12 @@ use crate::tools::Offered;
 /// Each change of the conversation costs a request.
 const MAX_REQUESTS: u32 = 12;
 const MAX_EMPTY_ANSWERS: u32 = 3;
-const NUDGE: &str = "[Your last answer was empty. Answer now, in words.]";
+const MAX_GARBLED_CALLS: u32 = 2;
+const GARBLED_CALL: &str =
+    "[Your last tool call was malformed, and did not run. Write it again, with valid JSON.]";
+/// OpenAI's chat completions and Groq take no more.
+const MAX_TOOLS: usize = 128;
+const EMPTY_ANSWER: &str = "[Your last answer was empty. Answer now, in words.]";
 /// A history with less room than this is left out of the request, and not summarized for good.
 const MIN_SUMMARY_ROOM: usize = 400;
 /// No model has a smaller window.
@@ -31,6 +36,8 @@ pub(super) struct Ask<'a> {
     host: Option<&'a dyn TurnHost>,
     /// The history before any of it was left out for lack of room.
     whole_history: Option<Vec<Entry>>,
+    has_guessed_overflow: bool,
+    garbled_calls: u32,
     /// Of every request, whether its answer was used or not.
     pub(super) usage: Usage,
 }
@@ -42,7 +49,16 @@ impl<'a> Ask<'a> {
         offered: &'a Offered<'a>,
         host: Option<&'a dyn TurnHost>,
     ) -> Self {
-        Self { model, asker, offered, host, whole_history: None, usage: Usage::default() }
+        Self {
+            model,
+            asker,
+            offered,
+            host,
+            whole_history: None,
+            has_guessed_overflow: false,
+            garbled_calls: 0,
+            usage: Usage::default(),
+        }
     }
 
     pub(super) async fn run(
@@ -63,9 +79,9 @@ impl<'a> Ask<'a> {
             };
             self.usage += answered.reply.usage;
             let completion = &answered.completion;
-            if let Some(overflow) = self.model.filled_window(completion)
-                && may_go_on
-                && self.recover_from_overflow(conversation, overflow).await
+            if may_go_on
+                && self.model.has_filled_window(completion)
+                && self.retry_with_room(conversation, completion).await
             {
                 continue;
             }
@@ -80,7 +96,7 @@ impl<'a> Ask<'a> {
             self.note("the answer is empty", "asked again");
             // An empty answer is often chance. A second one is the model's view that nothing is left to say.
             if empty_answers == 2 {
-                nudge(conversation);
+                nudge(conversation, EMPTY_ANSWER);
             }
         }
         Err(Failure::new(Cause::Unusable, "the model's answer is empty"))
@@ -91,6 +107,20 @@ impl<'a> Ask<'a> {
         let has_files = !conversation.files.is_empty();
         match failure.cause {
             Cause::NoFiles | Cause::TooLarge if has_files => self.leave_out_files(conversation, failure),
+            Cause::Rejected if conversation.tools.len() > MAX_TOOLS && failure.report.names("tools") => {
+                // Those of MCP servers come last.
+                let names =
+                    Vec::from_iter(conversation.tools.drain(MAX_TOOLS..).map(|tool| tool.name)).join(", ");
+                tracing::warn!("the provider takes {MAX_TOOLS} tools, so the model is asked without {names}");
+                self.note(&failure.to_string(), "too many tools");
+                true
+            }
+            Cause::Garbled if self.garbled_calls < MAX_GARBLED_CALLS => {
+                self.garbled_calls += 1;
+                self.note(&failure.to_string(), "asked again");
+                nudge(conversation, GARBLED_CALL);
+                true
+            }
             // Many servers refuse a file in words of their own.
             Cause::Rejected if has_files && conversation.steps.is_empty() => {
                 self.leave_out_files(conversation, failure)
@@ -156,6 +186,20 @@ impl<'a> Ask<'a> {
         self.make_room(conversation, capacity).await
     }
 
+    /// After an answer that the window seems to have cut. False if it has to stand.
+    async fn retry_with_room(&mut self, conversation: &mut Conversation, completion: &Completion) -> bool {
+        if completion.ending == Ending::WindowFull {
+            return self.recover_from_overflow(conversation, Overflow::default()).await;
+        }
+        // The server may only have a limit of its own on answers. So this is tried once, and nothing is stored.
+        if std::mem::replace(&mut self.has_guessed_overflow, true) {
+            return false;
+        }
+        let before = conversation.size();
+        conversation.shorten(self.model.window.learn(before, Overflow::default()));
+        conversation.size() < before
+    }
+
     /// False if nothing could be left out.
     async fn make_room(&mut self, conversation: &mut Conversation, capacity: usize) -> bool {
         let before = conversation.size();
@@ -185,32 +229,30 @@ impl<'a> Ask<'a> {
 }
 
 impl Model {
-    /// Set if the answer was cut because the window filled up while it was written, early enough to matter.
+    /// Whether the answer seems to be cut because the window filled up while it was written, early enough to matter.
     ///
     /// Most servers give the same reason for that as for `max_tokens`.
-    pub(super) fn filled_window(&self, completion: &Completion) -> Option<Overflow> {
+    pub(super) fn has_filled_window(&self, completion: &Completion) -> bool {
         let tokens = completion.tokens;
         let total = tokens.input + tokens.output;
         let is_early = tokens.output < AMPLE_ANSWER_TOKENS.min(total / 4);
-        let is_full = match completion.ending {
+        match completion.ending {
             Ending::WindowFull => true,
             Ending::Cut => {
                 total >= MIN_WINDOW_TOKENS && is_early && !self.settings.may_limit_answer_to(tokens.output)
             }
             _ => false,
-        };
-        // The total is only a guess at the limit, so it is not given as one for other chats to go by.
-        is_full.then(Overflow::default)
+        }
     }
 }
 
-fn nudge(conversation: &mut Conversation) {
+fn nudge(conversation: &mut Conversation, words: &str) {
     if let Some(step) = conversation.steps.last_mut() {
         let earlier = step.follow_up.take().unwrap_or_default();
-        step.follow_up = Some(format!("{earlier}\n\n{NUDGE}").trim_start().to_owned());
+        step.follow_up = Some(format!("{earlier}\n\n{words}").trim_start().to_owned());
     } else {
         let prompt = &conversation.prompt;
-        let nudged = Entry::new(Role::User, format!("{}\n\n{NUDGE}", prompt.content()));
+        let nudged = Entry::new(Role::User, format!("{}\n\n{words}", prompt.content()));
         conversation.prompt = internal::with_context(nudged, internal::entry_context(prompt).cloned());
     }
 }

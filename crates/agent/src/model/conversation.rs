@@ -7,7 +7,7 @@ use lanegate_core::{Entry, Role};
 use serde_json::Value;
 
 use super::media::File;
-use crate::context::Annotator;
+use crate::context::{Annotator, defused};
 
 const FILES_UNREAD: &str = "[You cannot open the attached files, and the sender is told so.]";
 
@@ -97,7 +97,7 @@ impl Conversation {
         {
             for file in &self.files {
                 if let File::Text(content) = file {
-                    join(&mut text, content);
+                    join(&mut text, &defused(content));
                 }
             }
             if self.has_files_unread {
@@ -112,7 +112,7 @@ impl Conversation {
                 current.push(Message::Results(step.said.calls.iter().zip(results).collect()));
             }
             if let Some(text) = &step.follow_up {
-                current.push(Message::User { text: text.clone(), files: &[] });
+                current.push(Message::User { text: defused(text), files: &[] });
             }
         }
         (earlier, current)

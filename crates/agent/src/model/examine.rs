@@ -31,11 +31,11 @@ impl Model {
             Ok(Ok(ending)) => ending,
             Ok(Err(failure)) => {
                 let problem = failure.to_string();
-                return vec![Finding::Fault(format!(
-                    "{}. {}",
-                    problem.trim_end_matches('.'),
-                    remedy(&failure)
-                ))];
+                let has_remedy = problem.contains("agent.base_url");
+                let remedy = if has_remedy { "" } else { remedy(&failure) };
+                return vec![Finding::Fault(
+                    format!("{}. {remedy}", problem.trim_end_matches('.')).trim_end().to_owned(),
+                )];
             }
             Err(_) => {
                 return vec![Finding::Fault(format!(
@@ -62,7 +62,7 @@ impl Model {
             findings.push(Finding::Warning(words.to_owned()));
         } else if !left_out.is_empty() {
             findings.push(Finding::Fault(format!(
-                "the provider refuses a schema, so turns go on without {}. List the tools that work in that server's `tools`",
+                "the provider refuses some tools, so turns go on without {}. List the tools that work in that server's `tools`",
                 left_out.join(", ")
             )));
         }
@@ -90,6 +90,9 @@ impl Model {
 
 fn remedy(failure: &Failure) -> &'static str {
     match failure.cause {
+        _ if failure.report.has("requires more system memory") => {
+            "Lower agent.extra_body.options.num_ctx, or choose a smaller model"
+        }
         Cause::BadKey => "Make a new key at the provider, and set it as agent.api_key",
         Cause::NoCredit => "Add credit to the account, or raise its spending limit",
         Cause::NoSuchModel => "Check agent.model, and that agent.base_url ends as the server's docs say",

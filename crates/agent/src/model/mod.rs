@@ -124,7 +124,7 @@ impl Agent for Model {
         let mut ask = Ask::new(self, asker, &offered, None);
         let completion = ask.run(&mut conversation, 1).await?.completion;
 
-        let is_full = self.filled_window(&completion).is_some();
+        let is_full = self.has_filled_window(&completion);
         let ending = if is_full { Ending::WindowFull } else { completion.ending };
         if completion.said.text.trim().is_empty() && !is_full {
             return Err(

@@ -3,7 +3,7 @@
 //! Neither a host nor a model's name tells, since people reach models through routers and proxies. So a server's
 //! refusal is read, the request is changed, and the change is kept once it has worked.
 
-use super::failure::{Cause, Failure};
+use super::failure::{Cause, Failure, Overflow};
 use super::{Api, ModelSettings};
 
 /// Fields that we send unasked, and can do without.
@@ -20,6 +20,8 @@ pub(super) struct Quirks {
     pub(super) refuses_reasoning: bool,
     /// It wants `reasoning_content` on every assistant message, as DeepSeek does.
     pub(super) wants_reasoning_content: bool,
+    /// It takes no user's message directly after a tool's result, as with Mistral's models.
+    pub(super) wants_assistant_after_results: bool,
     pub(super) wants_max_completion_tokens: bool,
     /// The most tokens that the model can write.
     pub(super) max_output: Option<u32>,
@@ -34,6 +36,7 @@ impl Quirks {
             refuses_cache_marks: false,
             refuses_reasoning: false,
             wants_reasoning_content: false,
+            wants_assistant_after_results: false,
             wants_max_completion_tokens: settings.is_openai_itself(),
             max_output: None,
         }
@@ -41,13 +44,22 @@ impl Quirks {
 
     /// Changes what `failure` complains of. False if there is nothing left to change, so a loop on this ends.
     pub(super) fn adapt(&mut self, failure: &Failure, settings: &ModelSettings) -> bool {
-        if !matches!(failure.cause, Cause::Rejected | Cause::NoTools | Cause::NoSuchModel) {
+        if let Cause::Overflow(Overflow { limit: Some(window), .. }) = failure.cause {
+            // Servers count the longest answer toward the window.
+            let wanted = settings.max_tokens.map_or(0, u64::from);
+            let is_too_much = self.max_output.is_none() && wanted > window / 2;
+            if is_too_much {
+                self.max_output = Some(u32::try_from(window / 4).unwrap_or(u32::MAX).max(1));
+            }
+            return is_too_much;
+        }
+        if !matches!(failure.cause, Cause::Rejected | Cause::NoTools) {
             return false;
         }
         let before = self.clone();
         let report = &failure.report;
         let is_chat = self.api == Api::ChatCompletions;
-        if is_chat && report.has_any(&["v1/responses", "responses api"]) {
+        if is_chat && report.asks_for_responses() {
             if settings.api.is_none() {
                 self.api = Api::Responses;
             }
@@ -58,6 +70,8 @@ impl Quirks {
             && report.has_any(&["must be passed", "is missing"])
         {
             self.wants_reasoning_content = true;
+        } else if is_chat && report.has("after role 'tool'") {
+            self.wants_assistant_after_results = true;
         } else if report.has("cache_control") {
             self.refuses_cache_marks = true;
         } else if report.has("encrypted content is not supported") {

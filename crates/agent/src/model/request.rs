@@ -10,9 +10,9 @@ use lanegate_core::{ApiCall, ApiReply, Draft, ToolCall};
 use super::conversation::Conversation;
 use super::failure::Failure;
 use super::quirks::Quirks;
-use super::reasoning::ReasoningFilter;
+use super::reasoning::{LoneClose, ReasoningFilter};
 use super::wire::{self, Completion, Request};
-use super::{Model, response};
+use super::{Api, Model, response};
 
 const RETRIES: u32 = 2;
 const FIRST_DELAY: Duration = Duration::from_millis(500);
@@ -115,8 +115,12 @@ impl Model {
 
     async fn attempt(&self, request: &Request<'_>, draft: Option<&Draft>) -> Result<Completion, Failure> {
         let response = self.client.send(request).await?;
-        let mut preview =
-            draft.map(|draft| Preview::new(draft, self.omits_opening_tag.load(Ordering::Relaxed)));
+        let lone_close = match request.quirks.api {
+            Api::Responses | Api::Anthropic | Api::Gemini => LoneClose::Never,
+            _ if self.omits_opening_tag.load(Ordering::Relaxed) => LoneClose::Expected,
+            Api::ChatCompletions | Api::Ollama => LoneClose::Possible,
+        };
+        let mut preview = draft.map(|draft| Preview::new(draft, lone_close));
         let mut show = |words: &str| {
             if let Some(preview) = &mut preview {
                 preview.push(words);
@@ -124,18 +128,23 @@ impl Model {
         };
         let mut completion = response::read(response, request.quirks.api, &mut show).await?;
 
-        let mut filter = ReasoningFilter::default();
-        filter.push(&completion.said.text);
-        let omits_opening_tag = filter.has_lone_close();
-        completion.said.text = filter.finish();
-        if completion.ending == Ending::Whole && completion.said.calls.is_empty() {
-            self.omits_opening_tag.store(omits_opening_tag, Ordering::Relaxed);
-        }
+        self.remove_reasoning(&mut completion, lone_close);
         Ok(completion)
     }
 
+    fn remove_reasoning(&self, completion: &mut Completion, lone_close: LoneClose) {
+        let lone_close = if completion.has_reasoning_field { LoneClose::Never } else { lone_close };
+        let mut filter = ReasoningFilter::new(lone_close);
+        filter.push(&completion.said.text);
+        let is_final = completion.ending == Ending::Whole && completion.said.calls.is_empty();
+        if filter.has_lone_close() || is_final {
+            self.omits_opening_tag.store(filter.has_lone_close(), Ordering::Relaxed);
+        }
+        completion.said.text = filter.finish(is_final);
+    }
+
     fn reply_of(&self, completion: &Completion, request_id: &str) -> ApiReply {
-        let Completion { said, ending, model, tokens } = completion;
+        let Completion { said, ending, model, tokens, .. } = completion;
         let mut reply = ApiReply::default();
         reply.model = model.clone().unwrap_or_else(|| self.settings.model.clone());
         reply.text = said.text.clone();
@@ -144,7 +153,7 @@ impl Model {
         reply.cache_write_tokens = tokens.cache_write;
         reply.reasoning_tokens = tokens.reasoning;
         reply.finish_reason = String::from(match ending {
-            Ending::Cut | Ending::WindowFull | Ending::OutOfSteps => "length",
+            Ending::Cut | Ending::WindowFull | Ending::OutOfSteps | Ending::Stopped => "length",
             Ending::Refused | Ending::Filtered => "content_filter",
             Ending::Whole if said.calls.is_empty() => "stop",
             Ending::Whole => "tool_calls",
@@ -165,28 +174,27 @@ impl Model {
 struct Preview<'a> {
     draft: &'a Draft,
     filter: ReasoningFilter,
-    /// Whether the text is expected to begin with reasoning that has no opening tag.
-    awaits_lone_close: bool,
     shown_bytes: usize,
 }
 
 impl<'a> Preview<'a> {
-    fn new(draft: &'a Draft, awaits_lone_close: bool) -> Self {
+    fn new(draft: &'a Draft, lone_close: LoneClose) -> Self {
         draft.clear();
-        Self { draft, filter: ReasoningFilter::default(), awaits_lone_close, shown_bytes: 0 }
+        Self { draft, filter: ReasoningFilter::new(lone_close), shown_bytes: 0 }
     }
 
     fn push(&mut self, words: &str) {
         let had_lone_close = self.filter.has_lone_close();
         self.filter.push(words);
-        if self.filter.has_lone_close() != had_lone_close || self.filter.answer().len() < self.shown_bytes {
+        if self.filter.has_lone_close() != had_lone_close {
             self.draft.clear();
             self.shown_bytes = 0;
-            self.awaits_lone_close = false;
         }
         let answer = self.filter.answer();
         let new = answer.get(self.shown_bytes..).unwrap_or_default();
-        if !self.awaits_lone_close && !new.is_empty() && !answer.trim_start().is_empty() {
+        // Blank lines at the start are held back, since they go if reasoning follows.
+        let has_words = self.shown_bytes > 0 || (!words.trim().is_empty() && !new.trim().is_empty());
+        if has_words && !new.is_empty() {
             self.draft.push(new);
             self.shown_bytes = answer.len();
         }

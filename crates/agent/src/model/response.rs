@@ -12,7 +12,7 @@ use tokio_util::io::StreamReader;
 
 use super::Api;
 use super::failure::{Cause, Failure};
-use super::wire::{Completion, Partial, Wire, size_of};
+use super::wire::{Completion, MAX_TOOL_CALLS, Partial, Wire, size_of};
 
 /// For an answer's text, reasoning and arguments together.
 const MAX_ANSWER_BYTES: usize = 4 << 20;
@@ -20,7 +20,6 @@ const MAX_ANSWER_BYTES: usize = 4 << 20;
 const MAX_JSON_BYTES: usize = 2 * MAX_ANSWER_BYTES;
 /// For a whole stream, in which each token has some hundred bytes around it.
 const MAX_STREAM_BYTES: usize = 32 * MAX_ANSWER_BYTES;
-const MAX_TOOL_CALLS: usize = 256;
 /// Measuring an answer walks through it, so that is done once in this many bytes.
 const MEASURE_EVERY: usize = 32 << 10;
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);

@@ -8,7 +8,7 @@ use lanegate_core::{Entry, Role};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::conversation::Conversation;
+use super::conversation::{Conversation, Step};
 use super::failure::Overflow;
 use super::media::File;
 use super::wire::size_of;
@@ -26,6 +26,7 @@ pub(super) const MAX_RESULT_BYTES: usize = 300_000;
 /// Less of a result than this is of no use.
 const MIN_RESULT_BYTES: usize = 200;
 const LEFT_OUT: &str = "[This result is no longer shown, to make room.]";
+const ARGUMENT_LEFT_OUT: &str = "[This argument was passed in full, and is no longer shown, to make room.]";
 const CUT: &str = "\n[The rest is left out, because it does not fit in your context window.]";
 
 /// What the model's errors have shown of its window. All chats share it.
@@ -80,7 +81,7 @@ impl Conversation {
         self.system.len() + tools.sum::<usize>()
     }
 
-    /// Of what cannot be shortened.
+    /// Of all but the history and the tools' results.
     fn fixed_size(&self) -> usize {
         let files = self.files.iter().map(|file| match file {
             File::Text(text) => text.len(),
@@ -121,6 +122,12 @@ impl Conversation {
 
     /// Leaves out the oldest history and tool results until the rest is within `capacity`, as far as that can be.
     pub(super) fn shorten(&mut self, capacity: usize) {
+        // Half is kept free, or each further step would overflow again.
+        for step in 0..self.steps.len() {
+            if self.fixed_size() > self.base_size() + capacity.saturating_sub(self.base_size()) / 2 {
+                self.forget_arguments(step);
+            }
+        }
         let room = self.history_room(capacity);
         let mut size = self.history_size();
         let mut dropped = 0;
@@ -134,6 +141,18 @@ impl Conversation {
         }
         self.history.drain(..dropped);
         self.shorten_results(capacity.saturating_sub(self.fixed_size() + size));
+    }
+
+    /// Leaves out the long arguments of a step's calls, such as a file's content. The calls have run.
+    fn forget_arguments(&mut self, step: usize) {
+        let Some(Step { said, .. }) = self.steps.get_mut(step) else { return };
+        let arguments = said.calls.iter_mut().filter_map(|call| call.args.as_object_mut());
+        for value in arguments.flat_map(|arguments| arguments.values_mut()) {
+            if size_of(value) > MIN_RESULT_BYTES {
+                *value = ARGUMENT_LEFT_OUT.into();
+                said.native = None;
+            }
+        }
     }
 
     /// The latest results, which the model has not seen yet, share `room`. Older ones get what is left, newest first.

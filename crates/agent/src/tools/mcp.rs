@@ -2,20 +2,23 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use lanegate_core::BoxError;
 use lanegate_core::internal::{Finding, ToolSpec, TurnHost, causes, excerpt};
 use lanegate_process::{Launch, Server};
+use rmcp::ServiceExt;
 use rmcp::model::{CallToolRequestParams, Tool};
-use rmcp::service::{NotificationContext, RoleClient, RunningService, ServiceError};
+use rmcp::service::{RoleClient, RunningService, ServiceError};
 use rmcp::transport::StreamableHttpClientTransport;
+use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use rmcp::{ClientHandler, ServiceExt};
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, oneshot};
 use tokio::time::{Instant, timeout};
+
+use super::mcp_changes::Watched;
 
 const START_DEADLINE: Duration = Duration::from_secs(30);
 /// A server that has failed to start is tried again in the background, so that it costs no other turn that deadline.
@@ -47,7 +50,8 @@ pub struct McpServer {
     only: Option<Vec<String>>,
     timeout: Duration,
     state: Mutex<State>,
-    listener: Listener,
+    /// How often it has announced other tools.
+    changes: Arc<AtomicU64>,
 }
 
 #[derive(Default)]
@@ -58,24 +62,14 @@ struct State {
     retry_due: Option<Instant>,
     /// When it must next show that it is there. A process needs no such check, unless it has let a call time out.
     check_due: Option<Instant>,
+    /// The count of announced changes when its tools were last listed.
+    changes_seen: u64,
 }
 
 struct Connection {
-    service: RunningService<RoleClient, Listener>,
+    service: RunningService<RoleClient, ()>,
     tools: parking_lot::Mutex<Vec<Tool>>,
     process: Option<Server>,
-}
-
-/// Hears the server's notifications.
-#[derive(Clone, Default)]
-struct Listener {
-    has_new_tools: Arc<AtomicBool>,
-}
-
-impl ClientHandler for Listener {
-    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
-        self.has_new_tools.store(true, Ordering::Relaxed);
-    }
 }
 
 impl McpServer {
@@ -93,7 +87,7 @@ impl McpServer {
             only,
             timeout,
             state: Mutex::default(),
-            listener: Listener::default(),
+            changes: Arc::default(),
         }
     }
 
@@ -119,8 +113,8 @@ impl McpServer {
         }
     }
 
-    pub(super) fn has_new_tools(&self) -> bool {
-        self.listener.has_new_tools.load(Ordering::Relaxed)
+    pub(super) fn changes(&self) -> u64 {
+        self.changes.load(Ordering::Relaxed)
     }
 
     fn specs(&self, connection: &Connection) -> Vec<(ToolSpec, String)> {
@@ -177,10 +171,10 @@ impl McpServer {
     async fn connection(self: &Arc<Self>, host: &dyn TurnHost) -> Result<Arc<Connection>, String> {
         let (server, mut state) = (&self.name, self.state.lock().await);
         let mut is_silent = false;
-        let has_new_tools = self.listener.has_new_tools.swap(false, Ordering::Relaxed);
+        let changes = self.changes();
         let is_check_due = state.check_due.is_some_and(|due| due <= Instant::now());
         if let Some(connection) = &state.connection
-            && (has_new_tools || is_check_due)
+            && (changes != state.changes_seen || is_check_due)
         {
             // Some servers answer a session from before their restart with an error that matches no request.
             let deadline = if is_check_due { CHECK_DEADLINE } else { START_DEADLINE };
@@ -188,6 +182,7 @@ impl McpServer {
                 Ok(Ok(tools)) => *connection.tools.lock() = tools,
                 _ => is_silent = true,
             }
+            state.changes_seen = changes;
             state.check_due = self.next_check();
         }
         let is_dead = |it: &mut Arc<Connection>| {
@@ -259,7 +254,7 @@ impl McpServer {
                 McpTransport::Stdio(launch) => {
                     let (server, stdin, stdout) = launch.serve()?;
                     process = Some(server);
-                    self.listener.clone().serve((stdout, stdin)).await?
+                    ().serve(Watched::new(AsyncRwTransport::new_client(stdout, stdin), &self.changes)).await?
                 }
                 McpTransport::Http { url, headers } => {
                     let header = |(name, value): &(String, String)| Ok((name.parse()?, value.parse()?));
@@ -270,10 +265,11 @@ impl McpServer {
                     .await??;
                     let config =
                         StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers);
-                    self.listener
-                        .clone()
-                        .serve(StreamableHttpClientTransport::with_client(client, config))
-                        .await?
+                    ().serve(Watched::new(
+                        StreamableHttpClientTransport::with_client(client, config),
+                        &self.changes,
+                    ))
+                    .await?
                 }
             };
             Ok::<_, BoxError>((service.list_all_tools().await?, service))

@@ -4,6 +4,8 @@ mod builtin;
 mod files;
 #[cfg(feature = "mcp")]
 mod mcp;
+#[cfg(feature = "mcp")]
+mod mcp_changes;
 mod patch;
 mod schema;
 mod terminal;
@@ -63,6 +65,8 @@ enum Runner {
 pub(crate) struct Offered<'a> {
     toolbox: &'a Toolbox,
     tools: Vec<(ToolSpec, Runner)>,
+    /// The toolbox's count before these were listed.
+    changes: u64,
 }
 
 impl Toolbox {
@@ -98,7 +102,15 @@ impl Toolbox {
     }
 
     pub(crate) fn nothing(&self) -> Offered<'_> {
-        Offered { toolbox: self, tools: Vec::new() }
+        Offered { toolbox: self, tools: Vec::new(), changes: self.changes() }
+    }
+
+    /// How often the servers have announced other tools.
+    fn changes(&self) -> u64 {
+        #[cfg(feature = "mcp")]
+        return self.servers.iter().map(|server| server.changes()).sum();
+        #[cfg(not(feature = "mcp"))]
+        0
     }
 
     fn without_servers(&self, plugin_tools: Vec<ToolSpec>) -> Offered<'_> {
@@ -141,10 +153,7 @@ impl Offered<'_> {
 
     /// Whether a server has announced other tools since these were listed.
     pub(crate) fn is_outdated(&self) -> bool {
-        #[cfg(feature = "mcp")]
-        return self.toolbox.servers.iter().any(|server| server.has_new_tools());
-        #[cfg(not(feature = "mcp"))]
-        false
+        self.changes != self.toolbox.changes()
     }
 
     pub(crate) fn is_only_clarify(&self) -> bool {

@@ -5,14 +5,13 @@
 use serde_json::{Map, Value, json};
 
 const COMBINATORS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
-/// Deeper than real schemas go. It also ends a cycle of references.
-const MAX_DEPTH: usize = 4;
-const MAX_BRANCHES: usize = 32;
+/// More branches than real schemas have. It also ends a cycle of references.
+const MAX_VISITS: u32 = 200;
 
 /// Providers want a plain object with `properties` at the top, and `items` on every array.
 pub(super) fn portable(schema: &Value) -> Value {
     let mut top = schema.as_object().cloned().unwrap_or_default();
-    let Flat { properties, required } = flatten(schema, schema, 0);
+    let Flat { properties, required } = flatten(schema, schema, &mut 0);
     let dropped = ["$schema", "$ref", "required", "enum", "const", "not", "if", "then", "else"];
     top.retain(|key, _| !COMBINATORS.contains(&key.as_str()) && !dropped.contains(&key.as_str()));
     top.insert("type".to_owned(), "object".into());
@@ -32,24 +31,25 @@ struct Flat {
 }
 
 /// The properties of a schema and of all its branches. One is required only if every alternative requires it.
-fn flatten(schema: &Value, root: &Value, depth: usize) -> Flat {
+fn flatten(schema: &Value, root: &Value, visits: &mut u32) -> Flat {
     let mut flat = Flat::default();
-    if depth > MAX_DEPTH {
+    *visits += 1;
+    if *visits > MAX_VISITS {
         return flat;
     }
     flat.add_properties(schema["properties"].as_object().cloned().unwrap_or_default());
     flat.add_required(list(&schema["required"]).iter().filter_map(Value::as_str).map(str::to_owned));
 
     let referred = schema["$ref"].as_str().and_then(|pointer| root.pointer(pointer.strip_prefix('#')?));
-    for part in referred.into_iter().chain(list(&schema["allOf"]).iter().take(MAX_BRANCHES)) {
-        let part = flatten(part, root, depth + 1);
+    for part in referred.into_iter().chain(list(&schema["allOf"])) {
+        let part = flatten(part, root, visits);
         flat.add_properties(part.properties);
         flat.add_required(part.required);
     }
     for combinator in ["anyOf", "oneOf"] {
         let mut in_every_branch: Option<Vec<String>> = None;
-        for branch in list(&schema[combinator]).iter().take(MAX_BRANCHES) {
-            let branch = flatten(branch, root, depth + 1);
+        for branch in list(&schema[combinator]) {
+            let branch = flatten(branch, root, visits);
             flat.add_properties(branch.properties);
             let common = in_every_branch.get_or_insert_with(|| branch.required.clone());
             common.retain(|name| branch.required.contains(name));

@@ -191,6 +191,8 @@ pub enum Ending {
     WindowFull,
     #[strum(to_string = "cut at the step limit")]
     OutOfSteps,
+    #[strum(to_string = "stopped early by the provider")]
+    Stopped,
     #[strum(to_string = "refused by the model")]
     Refused,
     #[strum(to_string = "stopped by a content filter")]

@@ -9,6 +9,7 @@ use lanegate_core::internal::{self, Ending};
 use lanegate_core::{AgentError, AgentErrorKind, Entry};
 use lanegate_store::{Backlog, StoreError};
 
+use crate::silence::is_silence;
 use crate::turn::Host;
 
 const INSTRUCTION: &str = "Summarize the conversation below for the assistant that will carry it on. Keep the goals, \
@@ -18,6 +19,8 @@ const EARLIER: &str = "Summary of what came before";
 const MAX_REQUESTS: u32 = 64;
 /// A model that cannot read this much is not worth asking.
 const MIN_PIECE_CHARS: usize = 400;
+/// Less than this cannot stand for a conversation.
+const MIN_SUMMARY_CHARS: usize = 400;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum SummaryError {
@@ -29,6 +32,8 @@ pub(super) enum SummaryError {
     NotWhole(Ending),
     #[error("the summary is empty")]
     Empty,
+    #[error("the model does not keep its summary within {0} characters")]
+    Wordy(usize),
     #[error("timed out")]
     TimedOut,
     #[error("more is left than {MAX_REQUESTS} requests can cover")]
@@ -97,19 +102,22 @@ impl<'a> Summarizer<'a> {
                 answer => answer?,
             };
             let summary = answer.reply().text().trim();
-            let is_long = summary.chars().count() > self.max_summary_chars();
+            let chars = summary.chars().count();
             match internal::ending(&answer) {
                 Ending::WindowFull if self.halve(&prompt) => {}
-                Ending::Whole if summary.is_empty() => return Err(SummaryError::Empty),
-                // Cutting it would lose its end, which has the latest facts, so the model gets a second try.
-                Ending::Whole if is_long && !was_too_long => was_too_long = true,
-                Ending::Cut if !was_too_long => {
-                    self.summary_chars = self.summary_chars.min(summary.chars().count() / 2).max(1);
-                    was_too_long = true;
+                Ending::Whole if summary.is_empty() || is_silence(summary) => {
+                    return Err(SummaryError::Empty);
                 }
-                Ending::Whole => {
-                    self.advance(&piece, without_middle(summary, self.max_summary_chars())).await?;
+                Ending::Whole if chars <= self.max_summary_chars() => {
+                    self.advance(&piece, summary.to_owned()).await?;
                     was_too_long = false;
+                }
+                // Cutting a summary would lose what it says there, so the model gets a second try.
+                Ending::Whole if !was_too_long => was_too_long = true,
+                Ending::Whole => return Err(SummaryError::Wordy(self.max_summary_chars())),
+                Ending::Cut if !was_too_long && chars >= MIN_SUMMARY_CHARS => {
+                    self.summary_chars = self.summary_chars.min(chars);
+                    was_too_long = true;
                 }
                 ending => return Err(SummaryError::NotWhole(ending)),
             }
@@ -119,7 +127,8 @@ impl<'a> Summarizer<'a> {
 
     /// A longer summary would leave no room, and every turn would compact again.
     fn max_summary_chars(&self) -> usize {
-        self.summary_chars.saturating_mul(2)
+        let least = MIN_SUMMARY_CHARS.min(self.host.profile().history_chars / 4);
+        self.summary_chars.max(least).saturating_mul(2)
     }
 
     /// A summary that was written for a larger window is itself summarized, in pieces if need be.
@@ -213,14 +222,4 @@ fn as_line(entry: &Entry) -> String {
         Some(context) => format!("{} ({}): {}", entry.role(), context.time, entry.content()),
         None => format!("{}: {}", entry.role(), entry.content()),
     }
-}
-
-/// The last resort for a model that will not be brief.
-fn without_middle(text: &str, max_chars: usize) -> String {
-    let count = text.chars().count();
-    if count <= max_chars {
-        return text.to_owned();
-    }
-    let half = max_chars.saturating_sub(1) / 2;
-    text.chars().take(half).chain(['…']).chain(text.chars().skip(count - half)).collect()
 }

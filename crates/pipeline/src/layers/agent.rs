@@ -142,8 +142,7 @@ impl Agent {
         let notices = &services.settings.notices;
         let (outcome, notice) = match ended {
             Ok(answer) => {
-                let said = std::mem::take(&mut job.notes.lock().minutes).said;
-                return Ok(answered(&answer, said, profile.agent.name(), notices, step));
+                return Ok(answered(&answer, job, profile.agent.name(), notices, step));
             }
             Err(NoAnswer::Agent(error)) => {
                 tracing::warn!("the turn failed: {error}");

@@ -6,13 +6,13 @@ use lanegate_core::internal::{self, Ending};
 use lanegate_core::{AgentError, AgentErrorKind, Answer, Entry, Outcome, Reply, Role, SendKind};
 use lanegate_hooks::OpenStep;
 
+use crate::request::Job;
 use crate::silence::is_silence;
 use crate::{Notice, Notices, Response};
 
-/// `said` is what the transcript keeps of the turn before its answer.
 pub(crate) fn answered(
     answer: &Answer,
-    said: Vec<Entry>,
+    job: &Job,
     agent: &str,
     notices: &Notices,
     step: &mut OpenStep,
@@ -33,6 +33,8 @@ pub(crate) fn answered(
         None => step.end_with(if is_silent { "silent" } else { "answered" }, cost),
     }
 
+    // The note of its tool calls is only for a turn that has no answer.
+    let said = std::mem::take(&mut job.notes.lock().minutes).said;
     let mut response = Response { entries: said, ..Response::new(Outcome::Withheld) };
     response.turn = Some(usage);
     response.has_files_unread = answer.has_files_unread();
@@ -54,6 +56,7 @@ fn ending_notice(ending: Ending) -> Option<Notice> {
         Ending::Whole => None,
         Ending::Cut | Ending::WindowFull => Some(Notice::AnswerCut),
         Ending::OutOfSteps => Some(Notice::StepLimit),
+        Ending::Stopped => Some(Notice::AnswerStopped),
         Ending::Refused => Some(Notice::AnswerRefused),
         Ending::Filtered => Some(Notice::AnswerFiltered),
     }

@@ -23,7 +23,7 @@ pub(crate) enum Cause {
     RateLimit,
     Outage,
     Timeout,
-    /// The model wrote a tool call that its own provider could not read. Another attempt may do better.
+    /// The model wrote a tool call that its own provider could not read.
     Garbled,
     /// The provider refuses the request for some other reason.
     Rejected,
@@ -121,6 +121,7 @@ impl Cause {
             Some(429) => return Self::RateLimit,
             // These come from something in front of the model, whose words mean something else.
             Some(502..=504) => return Self::Outage,
+            Some(400 | 404) if report.asks_for_responses() => return Self::Rejected,
             _ => {}
         }
         let by_words = [
@@ -144,6 +145,8 @@ impl Cause {
             {
                 Self::NoTools
             }
+            // A blocked country, or a proxy's own page.
+            Some(403) if report.has_any(&["country", "region", "<html"]) => Self::Rejected,
             Some(403) => Self::BadKey,
             // OpenRouter has the model, but no endpoint that the account's settings allow.
             Some(404) if report.has("data policy") => Self::Rejected,

@@ -92,7 +92,7 @@ impl Failure {
 
     /// Whether the same request may succeed in a moment.
     pub(super) fn is_transient(&self) -> bool {
-        matches!(self.cause, Cause::RateLimit | Cause::Outage | Cause::Garbled)
+        matches!(self.cause, Cause::RateLimit | Cause::Outage)
             && self.wait.is_none_or(|wait| wait <= MAX_WAIT)
     }
 

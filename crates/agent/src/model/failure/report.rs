@@ -68,6 +68,11 @@ impl Report {
         phrases.iter().any(|phrase| self.has(phrase))
     }
 
+    /// Whether it says that this request needs OpenAI's Responses API.
+    pub(crate) fn asks_for_responses(&self) -> bool {
+        self.has_any(&["v1/responses", "responses api"]) && self.has_any(&["support", "use "])
+    }
+
     /// Whether `name` stands by itself, and not inside a longer name.
     pub(crate) fn names(&self, name: &str) -> bool {
         let mut words = self.text.split(|c: char| !c.is_alphanumeric() && !matches!(c, '_' | '-'));

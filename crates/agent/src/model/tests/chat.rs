@@ -1,6 +1,7 @@
 //! Chat completions, as OpenAI and the compatible servers write them.
 
 use axum::response::Response;
+use lanegate_core::Agent;
 use lanegate_core::internal::{self, Ending};
 use serde_json::{Value, json};
 
@@ -145,6 +146,19 @@ async fn a_model_whose_template_opens_its_reasoning_is_not_streamed_until_that_e
     harness.host.notes.lock().drafted.clear();
     assert_eq!(harness.answer("two").await, "Hello.");
     assert_eq!(harness.host.notes.lock().drafted, "Hello.");
+    harness.script([deltas(&[json!({ "content": "musing with no end" })], "length")]);
+    assert_eq!(harness.answer("three").await, "");
+}
+
+#[tokio::test]
+async fn a_server_that_takes_no_user_after_a_result_gets_an_assistant_between() {
+    let mut harness = Harness::with(Provider::OpenAi, |settings| settings.max_steps = 2).await;
+    let complaint = refusal(400, "Unexpected role 'user' after role 'tool'");
+    harness.script([deltas(&[weather_call()], "tool_calls"), complaint, says("done")]);
+    harness.answer("hi").await;
+    let messages = harness.bodies()[2]["messages"].as_array().unwrap().clone();
+    let roles = Vec::from_iter(messages.iter().map(|message| &message["role"]));
+    assert_eq!(roles[3..], ["tool", "assistant", "user"]);
 }
 
 #[tokio::test]
@@ -267,7 +281,7 @@ async fn files_and_extra_fields_are_in_the_request() {
     let mut harness = Harness::with(Provider::OpenAi, |settings| {
         settings.media.push(MediaKind::Audio);
         settings.base_url.set_query(Some("api-version=1"));
-        let extra = json!({ "reasoning_effort": "low", "stream_options": { "include_obfuscation": false } });
+        let extra = json!({ "reasoning_effort": "low", "tool_choice": "auto", "stream_options": { "include_obfuscation": false } });
         settings.extra_body = extra.as_object().unwrap().clone();
     })
     .await;
@@ -278,7 +292,7 @@ async fn files_and_extra_fields_are_in_the_request() {
     harness.answer("look").await;
     let request = &harness.received()[0];
     assert_eq!(request.uri, "/v1/chat/completions?api-version=1");
-    assert_eq!(request.body["reasoning_effort"], "low");
+    assert_eq!([&request.body["reasoning_effort"], &request.body["tool_choice"]], ["low", "auto"]);
     assert_eq!(
         request.body["stream_options"],
         json!({ "include_usage": true, "include_obfuscation": false })
@@ -290,4 +304,8 @@ async fn files_and_extra_fields_are_in_the_request() {
         json!({ "filename": "b.pdf", "file_data": "data:application/pdf;base64,JVBERg==" })
     );
     assert_eq!(parts[3]["input_audio"], json!({ "data": "SUQz", "format": "mp3" }));
+
+    harness.script([says("a summary")]);
+    harness.model.complete("sum up").await.unwrap();
+    assert!(harness.bodies()[1].get("tool_choice").is_none());
 }

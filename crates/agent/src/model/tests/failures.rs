@@ -65,6 +65,11 @@ fn the_cause_is_read_from_more_than_the_status() {
             worded("image input is not supported - hint: you may need to provide the mmproj"),
             Cause::NoFiles,
         ),
+        (
+            404,
+            worded("This model is only supported in v1/responses and not in v1/chat/completions."),
+            Cause::Rejected,
+        ),
         (404, worded("No endpoints found matching your data policy"), Cause::Rejected),
         (400, worded("tools.1.custom.input_schema: input_schema does not support oneOf"), Cause::BadSchema),
         (400, passed_on, Cause::BadSchema),

@@ -83,5 +83,5 @@ async fn an_answer_says_how_it_ended_and_a_malformed_call_is_asked_for_again() {
     for ending in [Ending::Cut, Ending::Filtered, Ending::Whole] {
         assert_eq!(internal::ending(&harness.ask("hi").await.unwrap()), ending);
     }
-    assert_eq!(harness.bodies().len(), 4);
+    assert!(harness.bodies()[3].to_string().contains("Your last tool call was malformed"));
 }

@@ -121,3 +121,15 @@ fn json_of_any_shape_is_read_or_refused() {
     }
     assert!(refused > 0);
 }
+
+#[tokio::test]
+async fn a_flood_of_tool_calls_is_refused() {
+    let calls = Value::from_iter((0..5000).map(|index| json!({ "index": index, "id": index.to_string() })));
+    let streamed =
+        data(json!({ "choices": [{ "delta": { "tool_calls": calls }, "finish_reason": "tool_calls" }] }));
+    for body in [streamed, json!({ "choices": [{ "message": { "tool_calls": calls } }] }).to_string()] {
+        let mut harness = Harness::new(Provider::OpenAi).await;
+        harness.script([body.into_response()]);
+        assert_eq!(harness.ask("hi").await.unwrap_err().to_string(), "the answer has over 256 tool calls");
+    }
+}

@@ -89,9 +89,33 @@ async fn an_answer_that_fills_the_window_is_asked_for_again_with_more_room() {
     harness.history = long_history();
     harness.script([cut(), says("The whole answer.")]);
     assert_eq!(harness.answer("hi").await, "The whole answer.");
+    harness.script([cut(), cut()]);
+    assert_eq!(internal::ending(&harness.ask("again").await.unwrap()), Ending::Cut);
 
     let mut harness = Harness::with(Provider::OpenAi, |settings| settings.max_tokens = Some(8)).await;
     harness.history = long_history();
     harness.script([cut()]);
     assert_eq!(internal::ending(&harness.ask("hi").await.unwrap()), Ending::Cut);
+}
+
+#[tokio::test]
+async fn the_long_arguments_of_earlier_calls_make_room_too() {
+    let mut harness = Harness::new(Provider::OpenAi).await;
+    harness.serve(|body| {
+        let results = body["messages"].as_array().unwrap().iter().filter(|message| message["role"] == "tool");
+        let call = json!({ "function": { "name": "weather", "arguments": { "report": "x".repeat(3000) } } });
+        let next = whole(json!({ "choices": [{ "message": { "tool_calls": [call] } }] }));
+        overflow(body).unwrap_or(if results.count() < 6 { next } else { says("Done.") })
+    });
+    assert_eq!(harness.answer("hi").await, "Done.");
+    assert_eq!(harness.host.notes.lock().ran.len(), 6);
+}
+
+#[tokio::test]
+async fn a_max_tokens_that_fills_the_window_is_lowered() {
+    let mut harness = Harness::with(Provider::OpenAi, |settings| settings.max_tokens = Some(4096)).await;
+    let full = "This model's maximum context length is 4096 tokens. However, you requested 4296 tokens";
+    harness.script([refusal(400, full), says("Hello.")]);
+    assert_eq!(harness.answer("hi").await, "Hello.");
+    assert_eq!(harness.bodies()[1]["max_tokens"], 1024);
 }

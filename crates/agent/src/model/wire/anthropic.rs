@@ -97,7 +97,8 @@ impl Wire for Anthropic {
             return Err(Failure::malformed());
         }
         let ending = match text(&answer["stop_reason"]) {
-            "max_tokens" | "pause_turn" | "schema_enforcement_failed" => Ending::Cut,
+            "max_tokens" => Ending::Cut,
+            "pause_turn" | "schema_enforcement_failed" => Ending::Stopped,
             "model_context_window_exceeded" => Ending::WindowFull,
             "refusal" => Ending::Refused,
             _ => Ending::Whole,
@@ -131,6 +132,7 @@ impl Wire for Anthropic {
                 native: Some(Native { api: Api::Anthropic, message: blocks.into() }),
             },
             ending,
+            has_reasoning_field: false,
             model: answer["model"].as_str().map(str::to_owned),
             tokens: Tokens {
                 input: count(&usage["input_tokens"]) + cache_read + cache_write,

@@ -4,7 +4,7 @@ use lanegate_core::internal::{Ending, ToolSpec};
 use serde_json::{Map, Value, json};
 
 use super::json::{append, count, field, into_object, into_objects, list, push_call, take, text, update};
-use super::{Completion, Partial, Request, Tokens, Wire};
+use super::{Completion, MAX_TOOL_CALLS, Partial, Request, Tokens, Wire};
 use crate::MediaKind;
 use crate::model::Api;
 use crate::model::conversation::{Call, Conversation, Message, Native, Said};
@@ -39,7 +39,7 @@ impl Wire for ChatCompletions {
             "model": request.settings.model,
             "messages": Value::from_iter(system.into_iter().chain(earlier).chain(current)),
             "tools": (!tools.is_empty()).then(|| Value::from_iter(tools.iter().map(write_tool))),
-            limit: request.settings.max_tokens,
+            limit: request.max_tokens(),
             "store": request.settings.is_openai_itself().then_some(false),
             "stream": request.is_streamed,
             "stream_options": request.is_streamed.then(|| json!({ "include_usage": true })),
@@ -89,10 +89,12 @@ impl Wire for ChatCompletions {
             "length" => Ending::Cut,
             "model_length" => Ending::WindowFull,
             "content_filter" => Ending::Filtered,
-            "error" | "insufficient_system_resource" => return Err(Failure::cut_short()),
+            "error" | "abort" | "insufficient_system_resource" => return Err(Failure::cut_short()),
             _ => Ending::Whole,
         };
         let words = words_of(field(&message, "content")) + refusal;
+
+        let has_reasoning_field = REASONING_FIELDS.iter().any(|name| !text(field(&message, name)).is_empty());
 
         let mut calls = Vec::new();
         let mut native_calls = Vec::new();
@@ -120,6 +122,7 @@ impl Wire for ChatCompletions {
                 native: Some(Native { api: Api::ChatCompletions, message: native }),
             },
             ending,
+            has_reasoning_field,
             model: answer["model"].as_str().map(str::to_owned),
             tokens: read_tokens(&answer["usage"]),
         })
@@ -145,7 +148,13 @@ fn write_messages(request: &Request, messages: &[Message]) -> Vec<Value> {
     let mut written = Vec::new();
     for message in messages {
         match message {
-            Message::User { text, files } => written.push(user_message(text, files)),
+            Message::User { text, files } => {
+                let follows_result = written.last().is_some_and(|last: &Value| last["role"] == "tool");
+                if follows_result && request.quirks.wants_assistant_after_results {
+                    written.push(neutral_message(&Said::plain("I have the results.")));
+                }
+                written.push(user_message(text, files));
+            }
             Message::Assistant(said) => {
                 let mut message = request.native(said).cloned().unwrap_or_else(|| neutral_message(said));
                 if request.quirks.wants_reasoning_content && text(&message["reasoning_content"]).is_empty() {
@@ -222,7 +231,8 @@ pub(super) fn write_tool(tool: &ToolSpec) -> Value {
 /// Asks for everything up to the end of `messages` to be cached.
 fn mark_for_cache(messages: &mut [Value]) {
     let Some(content) = messages.last_mut().and_then(|message| message.get_mut("content")) else { return };
-    if content.is_string() {
+    // Anthropic refuses a mark on an empty text.
+    if !text(content).trim().is_empty() {
         *content = json!([{ "type": "text", "text": content.take() }]);
     }
     if let Some(Value::Object(part)) = content.as_array_mut().and_then(|parts| parts.last_mut()) {
@@ -244,6 +254,10 @@ fn fold_content(partial: &mut Partial, content: Value) {
 
 fn fold_calls(calls: &mut Vec<Map<String, Value>>, pieces: Value) {
     for mut piece in into_objects(pieces) {
+        // The answer will be refused, and searching more calls would take long.
+        if calls.len() > MAX_TOOL_CALLS {
+            return;
+        }
         let mut function = into_object(piece.remove("function").unwrap_or_default());
         let position = continued_call(calls, &piece, &function).unwrap_or_else(|| {
             calls.push(into_object(json!({ "function": {} })));

@@ -55,7 +55,7 @@ impl Wire for Gemini {
             "systemInstruction": (!system.is_empty()).then(|| json!({ "parts": [{ "text": system }] })),
             "contents": contents,
             "tools": (!declarations.is_empty()).then(|| json!([{ "functionDeclarations": declarations }])),
-            "generationConfig": request.settings.max_tokens.map(|limit| json!({ "maxOutputTokens": limit })),
+            "generationConfig": request.max_tokens().map(|limit| json!({ "maxOutputTokens": limit })),
         })
     }
 
@@ -102,9 +102,8 @@ impl Wire for Gemini {
             reason @ ("MALFORMED_FUNCTION_CALL" | "MALFORMED_RESPONSE" | "UNEXPECTED_TOOL_CALL") => {
                 return Err(Failure::garbled(reason));
             }
-            "MAX_TOKENS" | "CONTINUATION" | "OTHER" | "TOO_MANY_TOOL_CALLS" | "MISSING_THOUGHT_SIGNATURE" => {
-                Ending::Cut
-            }
+            "MAX_TOKENS" | "CONTINUATION" => Ending::Cut,
+            "OTHER" | "TOO_MANY_TOOL_CALLS" | "MISSING_THOUGHT_SIGNATURE" => Ending::Stopped,
             // The rest name one filter or another, and there are more with each release.
             _ => Ending::Filtered,
         };
@@ -130,6 +129,7 @@ impl Wire for Gemini {
                 native: Some(Native { api: Api::Gemini, message: parts.into() }),
             },
             ending,
+            has_reasoning_field: false,
             model: answer["modelVersion"].as_str().map(str::to_owned),
             tokens: Tokens {
                 input: count(&usage["promptTokenCount"]) + count(&usage["toolUsePromptTokenCount"]),

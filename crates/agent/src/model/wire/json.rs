@@ -3,6 +3,7 @@
 use rand::distr::{Alphanumeric, SampleString};
 use serde_json::{Map, Value};
 
+use super::MAX_TOOL_CALLS;
 use crate::model::conversation::Call;
 
 /// What any value costs, so that an endless run of empty ones counts too.
@@ -94,7 +95,7 @@ pub(super) fn size_of_object(fields: &Map<String, Value>) -> usize {
 /// Arguments come as JSON or as JSON in a string. Text that is not JSON is kept, and the model is told of its mistake.
 pub(super) fn push_call(calls: &mut Vec<Call>, id: &Value, name: &Value, args: &Value) -> Call {
     let id = match text(id) {
-        id if !id.is_empty() && calls.iter().all(|call| call.id != id) => id.to_owned(),
+        id if !id.is_empty() && calls.iter().take(MAX_TOOL_CALLS).all(|call| call.id != id) => id.to_owned(),
         _ => Alphanumeric.sample_string(&mut rand::rng(), CALL_ID_CHARS),
     };
     let args = match args {

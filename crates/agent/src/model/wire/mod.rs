@@ -22,6 +22,8 @@ use super::failure::Failure;
 use super::quirks::Quirks;
 use super::{Api, ModelSettings};
 
+pub(super) const MAX_TOOL_CALLS: usize = 256;
+
 pub(super) struct Request<'a> {
     pub(super) settings: &'a ModelSettings,
     pub(super) quirks: &'a Quirks,
@@ -37,6 +39,8 @@ pub(super) struct Completion {
     /// As the provider names it.
     pub(super) model: Option<String>,
     pub(super) tokens: Tokens,
+    /// Whether the server has kept reasoning apart from the text, in an API where that is optional.
+    pub(super) has_reasoning_field: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -107,6 +111,12 @@ impl Request<'_> {
                 !value.is_null() && !self.quirks.refused_fields.contains(&name.as_str())
             });
             json::overlay(fields, &self.settings.extra_body);
+            // Providers refuse these in a request with no tools, such as one for a summary.
+            if self.conversation.tools.is_empty() {
+                fields.retain(|name, _| {
+                    !["tool_choice", "parallel_tool_calls", "toolConfig"].contains(&name.as_str())
+                });
+            }
         }
         body
     }
@@ -115,6 +125,10 @@ impl Request<'_> {
     fn native<'a>(&self, said: &'a Said) -> Option<&'a Value> {
         let native = said.native.as_ref()?;
         (native.api == self.quirks.api && !self.quirks.refuses_reasoning).then_some(&native.message)
+    }
+
+    fn max_tokens(&self) -> Option<u32> {
+        self.settings.max_tokens.map(|wanted| wanted.min(self.quirks.max_output.unwrap_or(u32::MAX)))
     }
 
     fn marks_cache(&self) -> bool {

@@ -46,7 +46,7 @@ impl Wire for Ollama {
             }
         }
         let mut options = json!({ "num_ctx": CONTEXT_TOKENS });
-        if let Some(limit) = request.settings.max_tokens {
+        if let Some(limit) = request.max_tokens() {
             options["num_predict"] = limit.into();
         }
         let tools = &conversation.tools;
@@ -92,12 +92,14 @@ impl Wire for Ollama {
             push_call(&mut said.calls, field(&given, "id"), &function["name"], &function["arguments"]);
         }
         let mut native = neutral_message(&said);
-        if !text(&message["thinking"]).is_empty() {
+        let has_reasoning_field = !text(&message["thinking"]).is_empty();
+        if has_reasoning_field {
             native["thinking"] = take(&mut message, "/thinking");
         }
         said.native = Some(Native { api: Api::Ollama, message: native });
         Ok(Completion {
             said,
+            has_reasoning_field,
             ending: if answer["done_reason"] == "length" { Ending::Cut } else { Ending::Whole },
             model: answer["model"].as_str().map(str::to_owned),
             tokens: Tokens {

@@ -40,7 +40,7 @@ impl Wire for Responses {
             "instructions": Some(&conversation.system).filter(|system| !system.is_empty()),
             "input": input,
             "tools": (!tools.is_empty()).then(|| Value::from_iter(tools.iter().map(write_tool))),
-            "max_output_tokens": request.settings.max_tokens,
+            "max_output_tokens": request.max_tokens(),
             // By default OpenAI would keep each conversation. Since it does not, we carry the reasoning ourselves.
             "store": false,
             "include": ["reasoning.encrypted_content"],
@@ -129,6 +129,7 @@ impl Wire for Responses {
         Ok(Completion {
             said: Said { text: paragraphs.join("\n\n"), calls, native },
             ending,
+            has_reasoning_field: false,
             model: answer["model"].as_str().map(str::to_owned),
             tokens: Tokens {
                 input: count(&usage["input_tokens"]),
