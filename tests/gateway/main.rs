@@ -61,6 +61,8 @@ mod real_model;
 mod recovery;
 mod reload;
 mod routing;
+mod sandbox;
+mod secrets;
 mod send;
 mod shell;
 mod slack;

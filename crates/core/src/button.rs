@@ -19,7 +19,7 @@ use crate::{MessageEvent, Session, SessionSource};
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Button {
-    label: String,
+    pub(crate) label: String,
     value: String,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     repeatable: bool,

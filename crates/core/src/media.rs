@@ -111,7 +111,7 @@ impl Attachment {
 /// A file to send with a [`Reply`](crate::Reply). If it cannot be sent, the chat is told so.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct File {
-    name: String,
+    pub(crate) name: String,
     pub(crate) content: FileContent,
 }
 

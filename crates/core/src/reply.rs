@@ -14,12 +14,12 @@ use crate::{Button, Chunk, File};
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Reply {
-    text: String,
+    pub(crate) text: String,
     markdown: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    buttons: Vec<Button>,
+    pub(crate) buttons: Vec<Button>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    files: Vec<File>,
+    pub(crate) files: Vec<File>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     reaction: Option<String>,
     /// The plugin that its buttons' presses go back to.

@@ -67,7 +67,7 @@ pub enum Role {
 #[derive(Clone, Debug, Eq, Serialize)]
 pub struct Entry {
     role: Role,
-    content: String,
+    pub(crate) content: String,
     /// For the model alone.
     #[serde(skip)]
     pub(crate) context: Option<Box<crate::internal::MessageContext>>,

@@ -119,7 +119,12 @@ fn content(message: &Outbound) -> Value {
         .collect();
     let rows: Vec<_> =
         buttons.chunks(BUTTONS_IN_ROW).map(|row| json!({ "type": 1, "components": row })).collect();
-    json!({ "content": message.text(), "components": rows, "allowed_mentions": no_pings() })
+    let mut content =
+        json!({ "content": message.text(), "components": rows, "allowed_mentions": no_pings() });
+    if !message.allows_previews() {
+        content["flags"] = serenity::model::channel::MessageFlags::SUPPRESS_EMBEDS.bits().into();
+    }
+    content
 }
 
 fn once(mut fields: Value, message: &Outbound) -> Value {

@@ -52,7 +52,8 @@ impl Assembler<'_> {
     fn external_agent(&mut self, sections: &Sections, key: &str) -> Result<Arc<dyn Agent>, ConfigError> {
         let (agent, folder) = (sections.agent, self.required_workspace(sections, "an external agent")?);
         let words = agent.command.as_ref().map_or(&[][..], |words| &words.0);
-        let launch = self.launch(key, words, folder, &agent.pass_env, &agent.env)?;
+        let mut launch = self.launch(key, words, folder, &agent.pass_env, &agent.env)?;
+        self.without_env_file(&mut launch.env, &agent.pass_env, &agent.env);
         launch.defect().into_iter().for_each(|defect| self.warn(&format!("{key}.command"), defect));
         Ok(Arc::new(lanegate_agent::Acp::new(launch)))
     }
@@ -146,6 +147,7 @@ impl Assembler<'_> {
             request_timeout: agent.request_timeout.map_or(REQUEST_TIMEOUT, |span| span.0),
             max_steps: agent.max_steps.map_or(MAX_STEPS, |count| count.0),
             toolbox,
+            secrets: self.all_secrets.clone(),
             media: media.unwrap_or_else(|| provider.default_media().to_vec()),
         };
         self.secrets

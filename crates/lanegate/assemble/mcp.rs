@@ -61,8 +61,9 @@ impl Assembler<'_> {
             (Some(command), None) => {
                 let words: Vec<_> =
                     command.0.iter().chain(table.args.iter().flat_map(|args| &args.0)).cloned().collect();
-                let launch =
+                let mut launch =
                     self.launch(key, &words, self.config.home.clone(), &table.pass_env, &table.env)?;
+                self.without_env_file(&mut launch.env, &table.pass_env, &table.env);
                 launch.defect().into_iter().for_each(|defect| self.warn(&format!("{key}.command"), defect));
                 Ok(McpTransport::Stdio(launch))
             }

@@ -13,6 +13,7 @@ mod mcp;
 mod platforms;
 mod plugins;
 mod programs;
+mod sandbox;
 mod shell;
 #[cfg(feature = "slack")]
 mod slack;
@@ -28,7 +29,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lanegate_core::internal::DEFAULT_PROFILE;
-use lanegate_core::internal::KeyRules;
+use lanegate_core::internal::{KeyRules, Secrets};
 use lanegate_core::{Account, Adapter, Agent, Platform};
 use lanegate_hooks::Registry;
 use lanegate_pipeline::{
@@ -101,6 +102,8 @@ struct Sections<'a> {
 struct Assembler<'a> {
     config: &'a Config,
     secrets: Vec<String>,
+    /// The same once all are known, for the parts that are made before that.
+    all_secrets: Secrets,
     warnings: Vec<String>,
     doors: Doors,
     /// By name. Profiles share them.
@@ -117,6 +120,7 @@ pub(crate) fn assemble_from(gateway: Gateway, config: &Config) -> Result<Assembl
     let mut assembler = Assembler {
         config,
         secrets: Vec::new(),
+        all_secrets: Secrets::default(),
         warnings: config.warnings(),
         doors: Doors::default(),
         #[cfg(feature = "mcp")]
@@ -159,7 +163,8 @@ pub(crate) fn assemble_from(gateway: Gateway, config: &Config) -> Result<Assembl
 
     let storage = Storage::of(config)?;
     assembler.secrets.extend(storage.secrets());
-    let secrets = config.environment.secrets(std::mem::take(&mut assembler.secrets));
+    let secrets = assembler.all_secrets.clone();
+    secrets.absorb(&config.environment.secrets(std::mem::take(&mut assembler.secrets)));
     let hooks = Registry::load(specs, webhooks, BUILTIN_COMMANDS, secrets.clone())?.with_imports(shelves);
     let settings = Settings {
         policies,

@@ -13,6 +13,20 @@ use crate::config::values::{List, Text};
 pub(super) type Variables = Option<BTreeMap<String, Text>>;
 
 impl Assembler<'_> {
+    /// For a program that a model steers: also without all that is in `.env`, whatever it is called.
+    pub(super) fn without_env_file(
+        &self,
+        variables: &mut Vec<(String, String)>,
+        pass_env: &Option<List>,
+        env: &Variables,
+    ) {
+        let is_wanted = |name: &String| {
+            pass_env.as_ref().is_some_and(|list| list.0.contains(name))
+                || env.as_ref().is_some_and(|env| env.contains_key(name))
+        };
+        variables.retain(|(name, _)| !self.config.environment.is_from_file(name) || is_wanted(name));
+    }
+
     /// `key` is the table that holds the `command`.
     pub(super) fn launch(
         &mut self,

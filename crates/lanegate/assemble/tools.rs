@@ -13,7 +13,7 @@ use crate::config::{ConfigError, did_you_mean, schema};
 
 const TIMEOUT: Duration = Duration::from_secs(180);
 /// What the gateway runs or trusts from inside the home folder.
-const TRUSTED_FOLDERS: [&str; 3] = ["plugins", "hooks", "profiles"];
+pub(super) const TRUSTED_FOLDERS: [&str; 3] = ["plugins", "hooks", "profiles"];
 
 pub(super) fn timeout(agent: &schema::Agent) -> Duration {
     agent.tool_timeout.map_or(TIMEOUT, |span| span.0)
@@ -49,13 +49,17 @@ impl Assembler<'_> {
         }
         let needy = builtins.iter().find(|builtin: &&Builtin| builtin.needs_workspace());
         let root = needy.map(|tool| self.required_workspace(sections, &format!("`{tool}`"))).transpose()?;
+        let mut workspace = None;
+        if let Some(root) = root {
+            let mut env = self.variables(&agent.pass_env, &agent.env);
+            self.without_env_file(&mut env, &agent.pass_env, &agent.env);
+            let sandbox =
+                if builtins.contains(&Builtin::Terminal) { self.sandbox(sections, &root)? } else { None };
+            workspace = Some(Workspace { root, env, timeout: timeout(agent), sandbox });
+        }
         Ok(Toolbox {
             builtins,
-            workspace: root.map(|root| Workspace {
-                root,
-                env: self.variables(&agent.pass_env, &agent.env),
-                timeout: timeout(agent),
-            }),
+            workspace,
             #[cfg(feature = "mcp")]
             servers: self.servers_of(sections)?,
         })

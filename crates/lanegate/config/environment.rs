@@ -1,18 +1,25 @@
 //! Variables: the process's, and those of the home folder's `.env`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use lanegate_core::internal::{Secrets, is_named_like_secret};
 
 use super::{ConfigError, text_file};
 
+/// No program works without these, and the process has its own.
+const BASIC: [&str; 5] = ["PATH", "HOME", "LANG", "TZ", "USER"];
+
 #[derive(Clone, Default, PartialEq, Eq)]
-pub(crate) struct Environment(BTreeMap<String, String>);
+pub(crate) struct Environment {
+    values: BTreeMap<String, String>,
+    /// The names in `.env`, also where the process has been given the same variable.
+    in_file: BTreeSet<String>,
+}
 
 impl FromIterator<(String, String)> for Environment {
     fn from_iter<I: IntoIterator<Item = (String, String)>>(variables: I) -> Self {
-        Self(variables.into_iter().collect())
+        Self { values: variables.into_iter().collect(), in_file: BTreeSet::new() }
     }
 }
 
@@ -25,15 +32,15 @@ impl Environment {
 
     /// A blank variable counts as unset.
     pub(crate) fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
+        self.values.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
     }
 
     pub(crate) fn set(&mut self, name: &str, value: &str) {
-        self.0.insert(name.to_owned(), value.to_owned());
+        self.values.insert(name.to_owned(), value.to_owned());
     }
 
     pub(crate) fn variables(&self) -> Vec<(String, String)> {
-        self.0.clone().into_iter().collect()
+        self.values.clone().into_iter().collect()
     }
 
     /// Without those that are named like secrets, unless `passed` lists them.
@@ -45,21 +52,30 @@ impl Environment {
     }
 
     pub(super) fn is_set(&self, name: &str) -> bool {
-        self.0.contains_key(name)
+        self.values.contains_key(name)
     }
 
     pub(super) fn names(&self) -> impl Iterator<Item = &str> {
-        self.0.keys().map(String::as_str)
+        self.values.keys().map(String::as_str)
     }
 
-    /// The values of variables that are named like secrets, and `others`.
+    pub(crate) fn is_from_file(&self, name: &str) -> bool {
+        self.in_file.contains(name)
+    }
+
+    /// The values of variables that are named like secrets, the passwords in URLs, and `others`.
     pub(crate) fn secrets(&self, others: impl IntoIterator<Item = String>) -> Secrets {
-        let values = self
-            .0
-            .iter()
-            .filter(|(name, _)| is_named_like_secret(name))
-            .map(|(_, value)| value.trim().to_owned());
-        Secrets::new(values.chain(others))
+        let mut values = Vec::from_iter(others);
+        for (name, value) in &self.values {
+            let value = value.trim();
+            // Such as SSH_KEY_PATH, which only says where a secret is.
+            let is_place = Path::new(value).is_absolute() && Path::new(value).exists();
+            if is_named_like_secret(name) && !is_place {
+                values.push(value.to_owned());
+            }
+            values.extend(url::Url::parse(value).ok().and_then(|url| url.password().map(str::to_owned)));
+        }
+        Secrets::new(values)
     }
 
     /// Adds what the process has not set. The files that Hermes users bring hold unquoted spaces and `$`, which the
@@ -81,8 +97,12 @@ impl Environment {
             })?;
             from_file.insert(name, value);
         }
+        let is_own = |name: &str| BASIC.contains(&name) && self.get(name).is_some();
+        let names =
+            Vec::from_iter(from_file.keys().filter(|name| !is_own(name)).map(|name| (*name).to_owned()));
+        self.in_file.extend(names);
         from_file.retain(|name, _| self.get(name).is_none());
-        self.0.extend(from_file.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())));
+        self.values.extend(from_file.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())));
         Ok(())
     }
 }

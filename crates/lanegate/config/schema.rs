@@ -111,6 +111,10 @@ pub(crate) struct Agent {
     pub(crate) mcp: Option<List>,
     /// The tools' folder.
     pub(crate) workspace: Option<Text>,
+    /// Whether the terminal is kept from the home folder and the gateway's process.
+    pub(crate) sandbox: Option<Flag>,
+    /// More folders that the terminal may write to.
+    pub(crate) writable: Option<Words>,
     /// Requests to the model in one turn.
     pub(crate) max_steps: Option<Count>,
     /// For one tool call.

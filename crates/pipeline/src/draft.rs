@@ -103,9 +103,12 @@ impl Draft {
             let _writing = self.writing.lock().await;
             let shown = {
                 let text = text.borrow_and_update();
-                join_paragraphs(&text.lead_in, text.visible_current())
+                services
+                    .settings
+                    .secrets
+                    .redact_growing(&join_paragraphs(&text.lead_in, text.visible_current()))
             };
-            if !shown.is_empty() {
+            if !shown.trim().is_empty() {
                 let chunks = services.post.render(&route, &Reply::markdown(shown));
                 match services.store.show_draft(job.original.inbox_id(), route.clone(), chunks).await {
                     Ok(()) => services.post.wake(&route),

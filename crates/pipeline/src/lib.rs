@@ -8,6 +8,7 @@ mod lanes;
 mod layers;
 mod ledger;
 mod lifecycle;
+mod masking;
 mod notice;
 mod outgoing;
 mod parts;

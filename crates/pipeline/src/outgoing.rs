@@ -65,6 +65,7 @@ impl Services {
             let route = elsewhere.unwrap_or_else(|| origin.clone());
             let reply = self.hooks.filter_send(occasion, &route, kind, reply).await;
             if let Some(reply) = reply.filter(|reply| !reply.is_blank()) {
+                let reply = self.settings.masked_reply(reply);
                 let buttons = tokenized(&reply, occasion, session_id);
                 let parts = self.parts(occasion, &route, &reply, buttons.as_ref()).await;
                 sends.push(Send { route, kind, parts, buttons, inbox_id: occasion.inbox_id, once });

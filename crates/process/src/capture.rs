@@ -91,7 +91,16 @@ pub async fn run(
     deadline: Duration,
     max_bytes: usize,
 ) -> io::Result<Finished> {
-    let mut group = Group::spawn(command)?;
+    finish(Group::spawn(command)?, input, deadline, max_bytes).await
+}
+
+/// Like [`run`], for a program that has been started.
+pub async fn finish(
+    mut group: Group,
+    input: &[u8],
+    deadline: Duration,
+    max_bytes: usize,
+) -> io::Result<Finished> {
     let (stdin, out, err) = (group.child.stdin.take(), group.child.stdout.take(), group.child.stderr.take());
     let (stdout, stderr) = (Capture::new(max_bytes), Capture::new(max_bytes));
     let status = {

@@ -23,11 +23,19 @@ pub struct Group {
 
 impl Group {
     /// All three of its streams are pipes.
-    pub fn spawn(mut command: Command) -> io::Result<Self> {
+    pub fn spawn(command: Command) -> io::Result<Self> {
+        Self::spawn_with(command, Command::spawn)
+    }
+
+    /// The watchdog is started first and from here, so it is outside any sandbox that `spawn` makes.
+    pub(crate) fn spawn_with<E: From<io::Error>>(
+        mut command: Command,
+        spawn: impl FnOnce(&mut Command) -> Result<Child, E>,
+    ) -> Result<Self, E> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         let watchdog = join_watchdog(&mut command)
             .map_err(|error| io::Error::other(format!("/bin/sh cannot watch over it: {error}")))?;
-        Ok(Self { child: command.spawn()?, _watchdog: watchdog })
+        Ok(Self { child: spawn(&mut command)?, _watchdog: watchdog })
     }
 }
 

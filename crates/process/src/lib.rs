@@ -3,7 +3,9 @@
 mod capture;
 mod group;
 mod launch;
+mod sandbox;
 
-pub use capture::{Capture, Finished, run};
+pub use capture::{Capture, Finished, finish, run};
 pub use group::{Group, mark_descendants};
 pub use launch::{CRLF, Launch, NO_SHEBANG, Server, bash};
+pub use sandbox::{Sandbox, SandboxError};

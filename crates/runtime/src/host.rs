@@ -93,7 +93,8 @@ impl Host for PluginHost {
         let services = self.services();
         let profile = services.settings.profile(&caller.profile);
         let ledger = Ledger::new(&services, &caller.profile, None, caller.inbox_id);
-        let answer = timeout(profile.turn_timeout, profile.agent.complete_metered(prompt, &ledger)).await;
+        let answer =
+            timeout(profile.turn_timeout, services.settings.ask_model(profile, prompt, &ledger)).await;
         let answer = answer
             .map_err(|_| AgentError::new(AgentErrorKind::TimedOut, "the model did not answer in time"))??;
         Ok(answer.reply().text().to_owned())

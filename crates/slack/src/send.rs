@@ -17,6 +17,10 @@ impl Api {
         if !message.buttons().is_empty() {
             request["blocks"] = blocks(message);
         }
+        if !message.allows_previews() {
+            request["unfurl_links"] = false.into();
+            request["unfurl_media"] = false.into();
+        }
         let posted = self.post("chat.postMessage", &request).await?;
         let ts = posted["ts"]
             .as_str()

@@ -46,6 +46,9 @@ impl Api {
         if !message.buttons().is_empty() {
             plain["reply_markup"] = keyboard(message);
         }
+        if !message.allows_previews() {
+            plain["link_preview_options"] = json!({ "is_disabled": true });
+        }
         let mut html = plain.clone();
         (html["text"], html["parse_mode"]) = (message.text().into(), "HTML".into());
         match self.post(method, &html).await {

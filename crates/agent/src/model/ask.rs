@@ -2,8 +2,8 @@
 
 use std::sync::atomic::Ordering;
 
-use lanegate_core::internal::{self, Ending, TurnHost};
-use lanegate_core::{Entry, Role, Usage};
+use lanegate_core::internal::{Ending, TurnHost};
+use lanegate_core::{Entry, Usage};
 
 use super::Model;
 use super::conversation::Conversation;
@@ -251,8 +251,7 @@ fn nudge(conversation: &mut Conversation, words: &str) {
         let earlier = step.follow_up.take().unwrap_or_default();
         step.follow_up = Some(format!("{earlier}\n\n{words}").trim_start().to_owned());
     } else {
-        let prompt = &conversation.prompt;
-        let nudged = Entry::new(Role::User, format!("{}\n\n{words}", prompt.content()));
-        conversation.prompt = internal::with_context(nudged, internal::entry_context(prompt).cloned());
+        let nudged = format!("{}\n\n{words}", conversation.prompt.content());
+        lanegate_core::internal::set_content(&mut conversation.prompt, nudged);
     }
 }

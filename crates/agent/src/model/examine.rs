@@ -22,7 +22,7 @@ impl Model {
     pub(super) async fn try_out(&self, offered: &Offered<'_>) -> Vec<Finding> {
         let name = self.name();
         let mut conversation =
-            Conversation::new(&self.settings.system_prompt, Entry::new(Role::User, QUESTION));
+            Conversation::new(&self.settings.masked_system_prompt(), Entry::new(Role::User, QUESTION));
         conversation.tools = self.usable_tools(offered);
         conversation.cache_key = Some("doctor".to_owned());
 

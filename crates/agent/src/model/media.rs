@@ -3,6 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use lanegate_core::Attachment;
+use lanegate_core::internal::Secrets;
 
 /// About 50,000 tokens.
 const MAX_TEXT_BYTES: u64 = 200_000;
@@ -53,12 +54,13 @@ pub(super) struct Binary {
 
 impl File {
     /// Reads from the disk, and so blocks.
-    pub(super) fn read(attachment: &Attachment) -> Option<Self> {
+    pub(super) fn read(attachment: &Attachment, secrets: &Secrets) -> Option<Self> {
         let bytes = std::fs::read(attachment.path()?).ok()?;
         let name = attachment.name().unwrap_or(attachment.kind());
         let kind = MediaKind::of(attachment)?;
         if kind == MediaKind::Text {
             let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+            let text = secrets.redact(&text);
             return Some(Self::Text(format!("[Content of \"{name}\"]\n{text}")));
         }
         // Platforms often name the wrong type of image, and Anthropic refuses one that does not match its bytes.

@@ -82,7 +82,9 @@ impl Model {
         if readable.is_empty() {
             return;
         }
-        match tokio::task::spawn_blocking(move || readable.iter().map(File::read).collect()).await {
+        let secrets = self.settings.secrets.clone();
+        let read = move || readable.iter().map(|file| File::read(file, &secrets)).collect();
+        match tokio::task::spawn_blocking(read).await {
             Ok(Some(files)) => conversation.files = files,
             _ => conversation.leave_out_files(),
         }
@@ -97,7 +99,7 @@ impl Agent for Model {
 
     async fn respond(&self, turn: Turn) -> Result<Answer, AgentError> {
         let mut conversation =
-            Conversation::new(&self.settings.system_prompt, internal::prompt(&turn).clone());
+            Conversation::new(&self.settings.masked_system_prompt(), internal::prompt(&turn).clone());
         conversation.history = turn.history().to_vec();
         conversation.cache_key = Some(turn.session_id().to_string());
         self.attach_files(&mut conversation, turn.message().attachments()).await;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use lanegate_core::internal::Secrets;
 use reqwest::Url;
 use serde_json::{Map, Value};
 
@@ -24,6 +25,8 @@ pub struct ModelSettings {
     /// Requests in one turn.
     pub max_steps: u32,
     pub toolbox: Toolbox,
+    /// To mask in the system prompt, files and subagents' tasks. The gateway masks the rest before the agent gets it.
+    pub secrets: Secrets,
 }
 
 /// The two APIs of [`Provider::OpenAi`].
@@ -62,6 +65,10 @@ impl ModelSettings {
         "tools",
         "stream",
     ];
+
+    pub(super) fn masked_system_prompt(&self) -> String {
+        self.secrets.redact(&self.system_prompt).into_owned()
+    }
 
     /// The API to begin with. A compatible server may still send us on to the Responses API.
     pub(super) fn first_api(&self) -> Api {

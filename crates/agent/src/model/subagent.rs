@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use futures_util::future::{BoxFuture, join_all};
-use lanegate_core::internal::{Detail, Ending, TurnHook, TurnHost};
+use lanegate_core::internal::{Detail, Ending, Secrets, TurnHook, TurnHost};
 use lanegate_core::{Entry, Role, Subagent, Usage};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -47,8 +47,8 @@ impl<'a> Subagents<'a> {
         let mut child = Child { parent: self.host, work, subagent, began: Instant::now() };
 
         let prompt = context.map_or(goal.clone(), |context| format!("{goal}\n\nContext: {context}"));
-        let system = format!("{}\n\n{SUBAGENT_PROMPT}", self.model.settings.system_prompt);
-        let (status, summary) = match child.run(prompt, &system).await {
+        let system = format!("{}\n\n{SUBAGENT_PROMPT}", self.model.settings.masked_system_prompt());
+        let (status, summary) = match child.run(prompt, &system, &self.model.settings.secrets).await {
             Ok(report) => ("completed", report),
             Err(cause) => ("failed", cause),
         };
@@ -69,10 +69,10 @@ struct Child<'a> {
 
 impl Child<'_> {
     /// Its report, once no hook sends it back.
-    async fn run(&mut self, prompt: String, system: &str) -> Result<String, String> {
+    async fn run(&mut self, prompt: String, system: &str, secrets: &Secrets) -> Result<String, String> {
         let host = self.work.host;
         let task = [vec![prompt], host.brief_subagent(&self.subagent.goal).await?].concat().join("\n\n");
-        let mut conversation = Conversation::new(system, host.user_entry(&task));
+        let mut conversation = Conversation::new(system, host.user_entry(&secrets.redact(&task)));
         conversation.cache_key = Some(self.subagent.session_id.clone());
         let mut round = 0;
         loop {
@@ -86,7 +86,8 @@ impl Child<'_> {
                     .to_owned());
             }
             let Some(more) = host.review_subagent(&text, round).await else { return Ok(text) };
-            let asked = std::mem::replace(&mut conversation.prompt, Entry::new(Role::User, more));
+            let asked =
+                std::mem::replace(&mut conversation.prompt, Entry::new(Role::User, secrets.redact(&more)));
             conversation.history.extend([asked, Entry::new(Role::Assistant, text)]);
             conversation.steps.clear();
             round += 1;

@@ -57,7 +57,8 @@ impl Builtin {
             (|description| of("string", description), || of("string", "Relative to the workspace"));
         let (description, required, properties): (_, &[&str], _) = match self {
             Self::Terminal => (
-                "Run a shell command in the workspace. It has no stdin, and whatever it leaves running is killed.",
+                "Run a shell command in the workspace. It has no stdin, and whatever it leaves running is killed. \
+                 Write only in the workspace, and in $TMPDIR, which lasts for one command.",
                 &["command"],
                 json!({ "command": text("The command"), "timeout": of("integer", "In seconds"), "workdir": path() }),
             ),

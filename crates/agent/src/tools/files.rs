@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::Dir;
-use lanegate_core::internal::excerpt;
+use lanegate_core::internal::{Secrets, excerpt};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -46,6 +46,18 @@ impl Files {
             _ => dir.read(path),
         })?;
         String::from_utf8(bytes).map_err(|_| format!("{path}: it is not UTF-8 text"))
+    }
+
+    /// The model reads secrets as a mask. Writing that back would put the mask in the secret's place for good.
+    pub(super) fn refuse_new_masks(&self, path: &str, content: &str) -> Result<(), String> {
+        let masks = |text: &str| text.matches(Secrets::MASK).count();
+        if masks(content) == 0 || masks(content) <= self.read(path).map_or(0, |before| masks(&before)) {
+            return Ok(());
+        }
+        Err(format!(
+            "{path}: {} stands for a secret that you cannot see, so it was not written. Use patch on the lines around it",
+            Secrets::MASK
+        ))
     }
 
     pub(super) fn write(&self, path: &str, content: &str) -> Result<(), String> {
@@ -129,6 +141,7 @@ pub(super) struct WriteFile {
 
 impl WriteFile {
     pub(super) fn run(self, files: &Files) -> Result<Value, String> {
+        files.refuse_new_masks(&self.path, &self.content)?;
         files.write(&self.path, &self.content).map(|()| json!({ "bytes_written": self.content.len() }))
     }
 }

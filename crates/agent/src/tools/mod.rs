@@ -46,6 +46,8 @@ pub struct Workspace {
     /// All of the terminal's environment.
     pub env: Vec<(String, String)>,
     pub timeout: Duration,
+    /// For the terminal. `None` if the owner has turned it off.
+    pub sandbox: Option<lanegate_process::Sandbox>,
 }
 
 /// Runs subagents, and gives each one's report.
@@ -203,7 +205,12 @@ impl Offered<'_> {
         if let Some(missing) = required.find(|name| call.args.get(name).is_none()) {
             return Err(format!("The argument `{missing}` is missing."));
         }
+        let needs_sandbox =
+            self.toolbox.workspace.as_ref().is_some_and(|workspace| workspace.sandbox.is_some());
         match runner {
+            Runner::Builtin(Builtin::Terminal) if needs_sandbox && !lanegate_process::Sandbox::is_available() => {
+                Err("The terminal is off, because this system has no sandbox. The owner can see why with `lanegate check`.".to_owned())
+            }
             Runner::Builtin(builtin) => builtin.parse(&call.args).map(|_| tool),
             _ => Ok(tool),
         }

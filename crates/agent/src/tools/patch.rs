@@ -64,6 +64,9 @@ impl Patch {
                 }
             }
         }
+        for (path, text) in &changed {
+            files.refuse_new_masks(path, text.as_deref().unwrap_or_default())?;
+        }
         // A file is removed only once its new copy is there.
         changed
             .iter()

@@ -1,12 +1,14 @@
-//! `terminal`. It is no sandbox: a command can do whatever the gateway's user can.
+//! `terminal`, which runs a command in the sandbox.
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use lanegate_core::TerminalOutput;
 use lanegate_core::internal::{Detail, TurnHook, TurnHost, made};
-use lanegate_process::Launch;
+use lanegate_process::{Group, Launch, Sandbox, SandboxError};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tempfile::TempDir;
 
 use super::Workspace;
 
@@ -44,15 +46,20 @@ impl Terminal {
         let deadline = asked.map_or(workspace.timeout, |asked| asked.min(workspace.timeout));
         let launch = Launch {
             program: lanegate_process::bash().into(),
-            args: vec!["-c".to_owned(), format!("exec 2>&1; {}", self.command)],
+            // It waits for a line, as the sandbox requires.
+            args: vec!["-c".to_owned(), format!("read -r _; exec 2>&1; {}", self.command)],
             folder: workspace.root.join(self.workdir.unwrap_or_default()),
             env: workspace.env.clone(),
         };
-        let mut command = launch.command();
-        lanegate_process::mark_descendants(&mut command);
-        let finished = lanegate_process::run(command, &[], deadline, MAX_OUTPUT_BYTES).await;
-        let finished = finished
-            .map_err(|error| format!("The command cannot start in {}: {error}", launch.folder.display()))?;
+        let folder = launch.folder.clone();
+        let cannot_start =
+            |cause: &dyn Display| format!("The command cannot start in {}: {cause}", folder.display());
+        let sandbox = workspace.sandbox.clone();
+        let started = tokio::task::spawn_blocking(move || start(&launch, sandbox)).await;
+        let (group, _scratch) =
+            started.map_err(|error| cannot_start(&error))?.map_err(|error| cannot_start(&error))?;
+        let finished = lanegate_process::finish(group, b"\n", deadline, MAX_OUTPUT_BYTES).await;
+        let finished = finished.map_err(|error| cannot_start(&error))?;
 
         let (output, exit_code) = (finished.stdout.text() + &finished.stderr.text(), finished.exit_code());
         let printed = made(|it: &mut TerminalOutput| {
@@ -62,5 +69,29 @@ impl Terminal {
             host.transform(TurnHook::TransformTerminalOutput, Detail::TerminalOutput(printed), output).await;
         let error = finished.status.is_none().then(|| format!("It was killed after {deadline:?}."));
         Ok(json!({ "output": output, "exit_code": exit_code, "error": error }))
+    }
+}
+
+/// This blocks.
+fn start(launch: &Launch, sandbox: Option<Sandbox>) -> Result<(Group, Scratch), SandboxError> {
+    let mut command = launch.command();
+    lanegate_process::mark_descendants(&mut command);
+    let Some(mut sandbox) = sandbox else { return Ok((Group::spawn(command)?, Scratch(None))) };
+    let folder = tempfile::Builder::new().prefix("lanegate-command-").tempdir()?;
+    command.env("TMPDIR", folder.path());
+    sandbox.writable.push(folder.path().to_owned());
+    Ok((sandbox.spawn(command)?, Scratch(Some(folder))))
+}
+
+/// A command's temporary folder. It may hold many files, so it is removed off the runtime.
+struct Scratch(Option<TempDir>);
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        if let Some(folder) = self.0.take()
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            runtime.spawn_blocking(move || drop(folder));
+        }
     }
 }

@@ -68,6 +68,12 @@ impl Outbound {
         self.is_plain
     }
 
+    /// Whether its links may get a preview. A preview fetches the link, which must not happen to one that stands in a
+    /// request for approval, an alert or another notice.
+    pub fn allows_previews(&self) -> bool {
+        matches!(self.kind, SendKind::Reply | SendKind::Plugin)
+    }
+
     /// The buttons to show under it. Each value is a token of at most 16 ASCII characters, which a press hands to
     /// [`Inbound::press`](crate::Inbound::press).
     pub fn buttons(&self) -> &[Button] {

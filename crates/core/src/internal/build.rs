@@ -213,3 +213,10 @@ pub fn reworded(mut answer: Answer, text: String) -> Answer {
     answer.reply = answer.reply.with_text(text);
     answer
 }
+
+/// All that a chat reads of a reply: its text, its buttons' labels and its files' names.
+pub fn visible_texts(reply: &mut Reply) -> impl Iterator<Item = &mut String> {
+    let labels = reply.buttons.iter_mut().map(|button| &mut button.label);
+    let names = reply.files.iter_mut().map(|file| &mut file.name);
+    std::iter::once(&mut reply.text).chain(labels).chain(names)
+}

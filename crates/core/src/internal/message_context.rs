@@ -37,3 +37,8 @@ pub fn with_context(mut entry: Entry, context: Option<MessageContext>) -> Entry 
     entry.context = context.map(Box::new);
     entry
 }
+
+/// Changes what an entry says, and keeps its context.
+pub fn set_content(entry: &mut Entry, content: String) {
+    entry.content = content;
+}

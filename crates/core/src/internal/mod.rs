@@ -21,7 +21,7 @@ pub use self::build::*;
 pub use self::fail_point::fail_point;
 pub use self::finding::Finding;
 pub use self::host::*;
-pub use self::message_context::{MessageContext, Place, entry_context, with_context};
+pub use self::message_context::{MessageContext, Place, entry_context, set_content, with_context};
 pub use self::records::*;
 pub use self::secrets::{Secrets, is_named_like_secret};
 pub use self::text::{causes, did_you_mean, excerpt, panic_text, plain_file_name};

@@ -1,4 +1,4 @@
-//! Keeping secrets out of logs, traces and payloads.
+//! Keeping secrets out of logs, traces, payloads, chats and what a model reads.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -6,7 +6,12 @@ use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 
 use regex_lite::Regex;
 
-const SECRET_WORDS: [&str; 5] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "CREDENTIAL"];
+const SECRET_WORDS: [&str; 7] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL"];
+const SECRET_ENDINGS: [&str; 2] = ["_PASS", "_PWD"];
+/// Fewer characters than this say nothing of a secret, and would hold back the ends of ordinary words.
+const MIN_HELD_BACK: usize = 4;
+/// A shorter line of a secret, such as a key file's header, may be no secret by itself.
+const MIN_LINE_LEN: usize = 32;
 
 /// What follows a name such as `token=` or a flag such as `--token`, a password in a URL, and keys with a known start.
 static LIKE_A_SECRET: LazyLock<Option<Regex>> = LazyLock::new(|| {
@@ -21,10 +26,12 @@ static LIKE_A_SECRET: LazyLock<Option<Regex>> = LazyLock::new(|| {
 });
 
 pub fn is_named_like_secret(variable: &str) -> bool {
-    SECRET_WORDS.iter().any(|word| variable.to_uppercase().contains(word))
+    let name = variable.to_uppercase();
+    SECRET_WORDS.iter().any(|word| name.contains(word))
+        || SECRET_ENDINGS.iter().any(|ending| name.ends_with(ending))
 }
 
-/// Values that must reach no log or trace, longest first. Clones share them.
+/// Values that must reach no log, trace, chat or model, longest first. Clones share them.
 #[derive(Clone, Default)]
 pub struct Secrets(Arc<RwLock<Vec<String>>>);
 
@@ -32,9 +39,11 @@ impl Secrets {
     /// Shorter values are placeholders, and hiding them would garble ordinary words.
     pub const MIN_LEN: usize = 8;
 
+    pub const MASK: &str = "[secret]";
+
     pub fn new(values: impl IntoIterator<Item = String>) -> Self {
         let secrets = Self::default();
-        secrets.add(values.into_iter().collect());
+        secrets.add(values.into_iter().flat_map(spellings).collect());
         secrets
     }
 
@@ -54,8 +63,20 @@ impl Secrets {
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let values = self.0.read().unwrap_or_else(PoisonError::into_inner);
         values.iter().fold(Cow::Borrowed(text), |text, secret| {
-            if text.contains(secret) { Cow::Owned(text.replace(secret, "[secret]")) } else { text }
+            if text.contains(secret) { Cow::Owned(text.replace(secret, Self::MASK)) } else { text }
         })
+    }
+
+    /// For a text that is still being written: also leaves off an end that the next words could make a secret.
+    pub fn redact_growing(&self, text: &str) -> String {
+        let mut text = self.redact(text).into_owned();
+        let values = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        let starts =
+            values.iter().flat_map(|secret| secret.char_indices().filter_map(|(end, _)| secret.get(..end)));
+        let held =
+            starts.filter(|start| start.len() >= MIN_HELD_BACK && text.ends_with(start)).map(str::len).max();
+        text.truncate(text.len() - held.unwrap_or(0));
+        text
     }
 
     /// Also takes out what only looks like a secret. Not for what a person approves, of which a guess must hide nothing.
@@ -67,6 +88,15 @@ impl Secrets {
     }
 }
 
+/// A secret as it is, as it stands in JSON, and line by line as `read_file` shows it.
+fn spellings(secret: String) -> Vec<String> {
+    let quoted = serde_json::Value::from(secret.as_str()).to_string();
+    let escaped = quoted.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    let lines = secret.lines().filter(|line| line.len() >= MIN_LINE_LEN);
+    let is_long_enough = secret.len() >= Secrets::MIN_LEN;
+    lines.chain(escaped).chain([secret.as_str()]).filter(|_| is_long_enough).map(str::to_owned).collect()
+}
+
 impl fmt::Debug for Secrets {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Secrets")
@@ -76,6 +106,14 @@ impl fmt::Debug for Secrets {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_secret_is_found_inside_json_and_no_start_of_it_shows_while_a_text_grows() {
+        let secrets = Secrets::new(["pä\"ss\\word-1".to_owned()]);
+        assert_eq!(secrets.redact(&serde_json::json!(["pä\"ss\\word-1"]).to_string()), r#"["[secret]"]"#);
+        assert_eq!(secrets.redact_growing("It is pä\"ss\\wo"), "It is ");
+        assert_eq!(secrets.redact_growing("It is pä\"ss\\word-1, or p"), "It is [secret], or p");
+    }
 
     #[test]
     fn known_secrets_and_what_looks_like_one_are_taken_out() {

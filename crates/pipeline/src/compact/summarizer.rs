@@ -97,10 +97,13 @@ impl<'a> Summarizer<'a> {
             let piece = self.next_piece();
             let prompt = self.prompt(&piece, was_too_long);
             self.requests += 1;
-            let answer = match self.host.profile().agent.complete_metered(&prompt, self.host).await {
-                Err(error) if error.kind() == AgentErrorKind::ContextFull && self.halve(&prompt) => continue,
-                answer => answer?,
-            };
+            let answer =
+                match self.host.services.settings.ask_model(self.host.profile(), &prompt, self.host).await {
+                    Err(error) if error.kind() == AgentErrorKind::ContextFull && self.halve(&prompt) => {
+                        continue;
+                    }
+                    answer => answer?,
+                };
             let summary = answer.reply().text().trim();
             let chars = summary.chars().count();
             match internal::ending(&answer) {
@@ -147,8 +150,10 @@ impl<'a> Summarizer<'a> {
                 store.entries_between(self.host.session_id.clone(), self.loaded_to, self.before).await?;
             let Some((last, _)) = page.last() else { break };
             self.loaded_to = *last;
-            self.pending
-                .extend(page.iter().map(|(number, entry)| Line { number: *number, text: as_line(entry) }));
+            self.pending.extend(page.iter().map(|(number, entry)| Line {
+                number: *number,
+                text: self.host.services.settings.masked(&as_line(entry)),
+            }));
         }
         Ok(())
     }

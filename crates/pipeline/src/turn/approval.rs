@@ -128,8 +128,10 @@ fn action_of(call: &ToolCall) -> String {
 /// `None` leaves it to a person.
 async fn screen(host: &Host, call: &ToolCall, input: &HumanInput) -> Option<bool> {
     let prompt = format!("{SCREEN_PROMPT}\n\n{} {}", call.name, call.args);
-    let answer =
-        timeout(SCREEN_DEADLINE, host.profile().agent.complete_metered(&prompt, host)).await.ok()?.ok()?;
+    let answer = timeout(SCREEN_DEADLINE, host.services.settings.ask_model(host.profile(), &prompt, host))
+        .await
+        .ok()?
+        .ok()?;
     let (is_safe, outcome) =
         match answer.reply().text().trim_matches(|c: char| !c.is_alphabetic()).to_uppercase().as_str() {
             "APPROVE" => (true, "smart_approve"),

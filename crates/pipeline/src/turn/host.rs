@@ -201,7 +201,10 @@ impl TurnHost for Host {
 
     async fn tool_result(&self, mut ended: ToolResult) -> String {
         ended.result = self.review_tool(&ended).await;
-        self.transform(TurnHook::TransformToolResult, Detail::ToolResult(ended.clone()), ended.result).await
+        let detail = Detail::ToolResult(ended.clone());
+        self.services
+            .settings
+            .masked(&self.transform(TurnHook::TransformToolResult, detail, ended.result).await)
     }
 
     fn tool_reported(&self, ended: &ToolResult) {
@@ -255,7 +258,7 @@ impl TurnHost for Host {
             notes.merged.extend(ids);
             notes.minutes.said.extend(texts.iter().map(|text| Entry::new(Role::User, text)));
         }
-        texts
+        texts.iter().map(|text| self.services.settings.masked(text)).collect()
     }
 
     fn for_subagent(&self) -> (Arc<dyn TurnHost>, SessionId) {

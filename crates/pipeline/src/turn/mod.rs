@@ -95,6 +95,7 @@ async fn until_content(
     mut history: Vec<Entry>,
 ) -> Result<Answer, AgentError> {
     let scene = &host.scene;
+    let settings = &host.services.settings;
     let mut prompt = host.user_entry(&prompt);
     let mut usage = Usage::default();
     let mut round = 0;
@@ -104,8 +105,8 @@ async fn until_content(
         let turn = internal::turn(
             scene.message.clone(),
             scene.session_id.clone(),
-            prompt,
-            history,
+            settings.masked_entry(prompt),
+            settings.masked_history(history),
             host.clone(),
             draft,
         );
@@ -146,7 +147,7 @@ impl Host {
         let mut entries = Vec::from_iter(briefing.map(|text| Entry::new(Role::User, text)));
         entries.extend(history.entries);
         entries.extend(self.earlier_rounds.lock().iter().cloned());
-        Ok(Some(entries))
+        Ok(Some(self.services.settings.masked_history(entries)))
     }
 }
 

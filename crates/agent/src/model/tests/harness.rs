@@ -80,6 +80,7 @@ impl Harness {
             media: provider.default_media().to_vec(),
             max_steps: 10,
             toolbox: Toolbox::default(),
+            secrets: Default::default(),
         };
         change(&mut settings);
         Self {

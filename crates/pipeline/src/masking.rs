@@ -1,0 +1,45 @@
+//! Takes the gateway's secrets out of what goes to an agent or a chat.
+
+use std::borrow::Cow;
+
+use lanegate_core::internal::{self, Meter};
+use lanegate_core::{AgentError, Answer, Entry, Reply};
+
+use crate::{Profile, Settings};
+
+impl Settings {
+    pub(crate) fn masked(&self, text: &str) -> String {
+        self.secrets.redact(text).into_owned()
+    }
+
+    pub(crate) fn masked_entry(&self, mut entry: Entry) -> Entry {
+        if let Cow::Owned(content) = self.secrets.redact(entry.content()) {
+            internal::set_content(&mut entry, content);
+        }
+        entry
+    }
+
+    pub(crate) fn masked_history(&self, history: Vec<Entry>) -> Vec<Entry> {
+        history.into_iter().map(|entry| self.masked_entry(entry)).collect()
+    }
+
+    /// With its buttons' labels and its files' names.
+    pub(crate) fn masked_reply(&self, mut reply: Reply) -> Reply {
+        for text in internal::visible_texts(&mut reply) {
+            if let Cow::Owned(masked) = self.secrets.redact(text) {
+                *text = masked;
+            }
+        }
+        reply
+    }
+
+    /// One question to a profile's agent, outside any conversation.
+    pub async fn ask_model(
+        &self,
+        profile: &Profile,
+        prompt: &str,
+        meter: &dyn Meter,
+    ) -> Result<Answer, AgentError> {
+        profile.agent.complete_metered(&self.secrets.redact(prompt), meter).await
+    }
+}
