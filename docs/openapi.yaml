@@ -282,14 +282,14 @@ components:
                     state: { type: string, enum: [connecting, connected, deaf] }
                     reason: { type: string, nullable: true }
     Posted:
-      description: 202 if it is `queued` or a `duplicate`, and 200 if a send hook has `dropped` it.
+      description: 202 if it is `queued`, a `duplicate`, or `held` while a send hook fails, and 200 if a send hook has `dropped` it.
       content:
         application/json:
           schema:
             type: object
             required: [status, route]
             properties:
-              status: { type: string, enum: [queued, duplicate, dropped] }
+              status: { type: string, enum: [queued, duplicate, held, dropped] }
               route: { $ref: "#/components/schemas/Route" }
     Problem:
       description: A refusal. After a 429 or a 503, try again with the same idempotency key.

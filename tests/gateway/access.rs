@@ -154,3 +154,26 @@ async fn free_response_answers_chatter_and_listen_only_remembers_it() {
         assert_eq!(seen.all("history: ").last().unwrap(), history);
     }
 }
+
+#[tokio::test]
+async fn only_chats_and_ignore_chats_confine_a_bot_also_for_admins_and_check_names_an_open_one() {
+    let config = format!(
+        "telegram.only_chats = [-100, -200]\ntelegram.ignore_chats = [-200]\ntelegram.admins = [{USER}]"
+    );
+    let (world, _gateway) = World::running(&config).await;
+    for (chat, text, outcome) in [
+        (-100, "@test_bot hi", "replied"),
+        (-200, "@test_bot hi", "not_mentioned"),
+        (-300, "@test_bot hi", "not_mentioned"),
+        (-300, "/status", "not_mentioned"),
+    ] {
+        world.outcome_is(&world.telegram.say_in_forum(USER, chat, None, text), outcome).await;
+    }
+    world.outcome_is(&world.telegram.say(USER, "hi"), "replied").await;
+
+    assert!(!world.cli(&["check"]).await.out.contains("open to everyone"));
+    for open in ["telegram.allow_all = true", "telegram.allow_users = ['*']"] {
+        world.configure(open);
+        assert!(world.cli(&["check"]).await.out.contains("telegram is open to everyone"));
+    }
+}

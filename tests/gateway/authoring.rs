@@ -57,7 +57,7 @@ async fn check_and_doctor_name_each_fault() {
         "A wildcard needs a prefix",
         "it needs `events`",
         "empty/handler.py is missing",
-        "`typo` guards the default profile, but profiles.p.plugins.enabled leaves it out",
+        "`typo` guards the default profile's messages, but profiles.p.plugins.enabled leaves it out",
     ];
     for command in [&["check"][..], &["hooks", "doctor"]] {
         let output = world.cli(command).await;

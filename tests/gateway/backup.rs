@@ -2,6 +2,9 @@
 
 use std::os::unix::fs::PermissionsExt;
 
+use lanegate_testkit::Script;
+
+use crate::workspace::UNASKED;
 use crate::world::{OTHER, STRANGER, USER, World};
 
 #[tokio::test]
@@ -51,4 +54,38 @@ async fn a_damaged_backup_is_refused_before_anything_is_written() {
     std::fs::write(shelf.path().join(".env"), "").unwrap();
     let refused = world.cli(&["restore", shelf.path().to_str().unwrap()]).await;
     assert!(refused.err.contains("damaged") && !world.path(".env").exists(), "{}", refused.err);
+}
+
+#[tokio::test]
+async fn what_was_done_after_a_backup_is_not_done_again_after_its_restore() {
+    let config = format!("{UNASKED}\ndiscord.pace = false");
+    let (mut world, shelf) = (World::with_tools(&config).await, tempfile::tempdir().unwrap());
+    let gateway = world.run();
+    world.discord.identified(1).await;
+    let dm = world.discord.dm("7");
+    world.delivered(&world.discord.say("7", &dm, "before")).await;
+    let hold = world.model.hold("go on");
+    let refund = world.begin_command("touch refunded");
+    world.model.asked("go on", 1).await;
+    let folder = shelf.path().join("nightly");
+    world.cli(&["backup", folder.to_str().unwrap()]).await;
+    drop(hold);
+    world.delivered(&refund).await;
+    world.delivered(&world.discord.say("7", &dm, "since")).await;
+    gateway.terminate().await;
+
+    world.home = tempfile::tempdir().unwrap();
+    let restored = world.cli(&["restore", folder.to_str().unwrap()]).await;
+    assert!(
+        restored.out.contains("is skipped") && restored.out.contains("at the backup: 1"),
+        "{}",
+        restored.out
+    );
+    world.model.script("go on", Script::call("terminal", serde_json::json!({ "command": "touch refunded" })));
+    let _gateway = world.run();
+    world.outcome_is(&refund, "interrupted").await;
+    assert!(!world.path("work/refunded").exists());
+    world.discord.identified(2).await;
+    world.delivered(&world.discord.say("7", &dm, "afterwards")).await;
+    assert_eq!(world.model.questions().iter().filter(|question| *question == "since").count(), 1);
 }

@@ -13,7 +13,7 @@ model: {default: test-model, provider: custom, base_url: MODEL_URL, api_key: API
 agent: {max_turns: 40, reasoning_effort: high}
 approvals: {mode: off}
 TELEGRAM_HOME_CHANNEL: 99
-telegram: {allowed_chats: [-5]}
+telegram: {reactions: true}
 gateway:
   profile_routes:
     - {platform: telegram, profile: work, user_id: 1002}
@@ -85,10 +85,17 @@ async fn a_hermes_home_and_hook_files_come_along_and_all_else_is_listed() {
     assert_eq!(files(world.home.path()), untouched);
 
     let output = world.cli(&["import", "old", "project"]).await;
-    let (_, left) = output.out.split_once("Not carried").unwrap();
+    let (first, rest) = output.out.split_once("Carried:").unwrap();
+    let (_, last) = rest.split_once("Not carried:").unwrap();
+    assert!(
+        first.contains("@alice") && first.contains("never approved") && last.contains("reasoning_effort"),
+        "{}",
+        output.out
+    );
+    let left = [first, last].concat();
     for words in [
         "reasoning_effort",
-        "allowed_chats",
+        "reactions",
         "matrix",
         "bundled",
         "pre_verify",

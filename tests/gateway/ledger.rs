@@ -79,3 +79,32 @@ async fn a_turn_that_fails_still_tells_hooks_what_it_has_spent() {
     harness.say("go").await;
     seen.until("failed true").await;
 }
+
+#[tokio::test]
+async fn a_plugins_counter_adds_up_every_call_of_its_hooks_and_none_twice() {
+    let world = World::with_tools("approvals.mode = 'off'\nplugins.enabled = ['quota']").await;
+    let quota = r#"
+def register(ctx):
+    ctx.register_hook("post_api_request", lambda: record(requests=ctx.state.increment("requests")))
+    for hook in ("pre_gateway_dispatch", "post_gateway_admission"):
+        ctx.register_hook(hook, lambda: record(hooks=ctx.state.increment("hooks")))
+"#;
+    world.plugin("quota", quota);
+    let gateway = world.run();
+    let hold = world.model.hold("go on");
+    let message = world.telegram.say(USER, "go on");
+    world.model.asked("go on", 1).await;
+    gateway.kill().await;
+    drop(hold);
+
+    world.model.script(
+        "go on",
+        lanegate_testkit::Script::call("terminal", serde_json::json!({ "command": "true" })),
+    );
+    let gateway = world.run();
+    world.outcome_is(&message, "replied").await;
+    gateway.terminate().await;
+    let records = world.records(4).await;
+    let highest = |key: &str| records.iter().filter_map(|record| record[key].as_i64()).max();
+    assert_eq!([highest("requests"), highest("hooks")], [Some(2), Some(2)]);
+}

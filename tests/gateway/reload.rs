@@ -136,8 +136,9 @@ async fn an_open_approval_can_still_be_given_and_a_new_guard_holds() {
 async fn a_plugin_that_was_down_already_does_not_stand_in_the_way() {
     let world = World::new("plugins.enabled = ['broken']").await;
     world.plugin("broken", "def register(ctx:");
+    world.write("plugins/broken/plugin.yaml", "name: broken\nprovides_hooks: [on_session_end]");
     let mut gateway = world.run();
-    gateway.logs("cannot load").await;
+    gateway.logs("is running").await;
     world.write(".env", "NEW=1");
     assert_eq!(reload(&mut gateway).await, "reloaded");
 }

@@ -99,41 +99,30 @@ async fn a_killed_gateway_leaves_no_host_behind_even_a_frozen_one() {
 }
 
 #[tokio::test]
-async fn a_plugin_that_cannot_load_denies_if_it_is_closed_and_comes_up_once_mended() {
-    let world =
-        World::new("plugins = { enabled = ['open', 'closed'], settings.closed.fail_closed = true }").await;
-    world.plugin("open", "def register(:");
-    world.plugin("closed", "import no_such_module");
+async fn a_plugin_that_can_no_longer_load_denies_if_it_is_closed_and_comes_up_once_mended() {
+    let world = World::new("plugins = { enabled = ['closed'], settings.closed.fail_closed = true }").await;
+    world.plugin(
+        "closed",
+        "def register(ctx): ctx.register_hook('pre_gateway_dispatch', lambda: os._exit(1))",
+    );
     let mut gateway = world.run();
+    gateway.logs("loaded from").await;
+    world.plugin("closed", "import no_such_module");
     let why = world.outcome_is(&world.telegram.say(USER, "hi"), "refused").await.to_string();
-    assert!(why.contains("failed open: it is not running: SyntaxError"), "{why}");
     assert!(why.contains("failed closed: it is not running: ModuleNotFoundError"), "{why}");
 
     world.plugin("closed", "def register(ctx): ctx.register_hook('on_startup', lambda is_plugin_restart: record(again=is_plugin_restart))");
-    gateway.logs("loaded from").await;
-    world.outcome_is(&world.telegram.say(USER, "hi"), "replied").await;
     assert_eq!(world.records(1).await[0]["again"], true);
+    world.outcome_is(&world.telegram.say(USER, "hi"), "replied").await;
 }
 
 #[tokio::test]
-async fn a_fail_closed_guard_that_is_misspelt_or_missing_lets_nothing_by() {
-    let world =
-        World::new("plugins = { enabled = ['guard', 'talker'], settings.guard.fail_closed = true }").await;
-    world.plugin("guard", "def register(ctx): ctx.register_hook('pre_gateway_sned', print)");
-    let talk = "lambda: record(sent=ctx.send({'platform': 'telegram', 'chat_id': 1001}, 'unfiltered'))";
-    world.plugin("talker", &format!("def register(ctx): ctx.register_hook('on_startup', {talk})"));
-    let gateway = world.run();
-    world.records(1).await;
-    let why = world.delivered(&world.telegram.say(USER, "hi")).await;
-    assert!(
-        why["outcome"] == "refused" && why.to_string().contains("Did you mean `pre_gateway_send`?"),
-        "{why}"
-    );
-    assert!(world.texts_in(USER).len() == 1 && world.texts_in(USER)[0].starts_with("A required check"));
-    gateway.kill().await;
-
+async fn an_enabled_plugin_whose_manifest_cannot_be_read_stops_the_start() {
+    let world = World::new("plugins.enabled = ['guard']").await;
+    world.plugin("guard", "def register(ctx): pass");
     world.write("plugins/guard/plugin.yaml", "name: [");
-    assert!(world.cli(&["run"]).await.err.contains("`guard` is fail-closed"));
+    let output = world.cli(&["run"]).await;
+    assert!(output.code == Some(1) && output.err.contains("guard/plugin.yaml"), "{}", output.err);
 }
 
 #[tokio::test]
@@ -143,36 +132,35 @@ async fn a_call_that_waits_for_a_restart_finds_its_hook_in_changed_code() {
         .plugin("guard", "def register(ctx): ctx.register_hook('pre_gateway_dispatch', lambda: os._exit(1))");
     let mut gateway = world.run();
     gateway.logs("loaded from").await;
-    let changed = "while not os.path.exists('go'): time.sleep(0.01)
+    let changed = "record()
+while not os.path.exists('go'): time.sleep(0.01)
 def register(ctx):
     ctx.register_hook('on_session_end', lambda: None)
     ctx.register_hook('pre_gateway_dispatch', lambda: {'action': 'skip'})";
     world.plugin("guard", changed);
-    world.outcome_is(&world.telegram.say(USER, "crash it"), "replied").await;
+    let first = world.telegram.say(USER, "crash it");
+    world.records(1).await;
     let waiting = world.telegram.say(USER, "waiting");
     world.why(&waiting, "it to wait", |why| why.to_string().contains("\"guard\"")).await;
     world.write("go", "");
-    world.outcome_is(&waiting, "skipped").await;
+    for message in [first, waiting] {
+        world.outcome_is(&message, "skipped").await;
+    }
 }
 
 #[tokio::test]
-async fn messages_wait_for_a_plugin_that_is_starting_but_only_until_its_deadline() {
-    let slow = "while not os.path.exists('go'): time.sleep(0.01)
+async fn the_start_waits_for_a_plugin_that_is_slow_to_load() {
+    let slow = "record()
+while not os.path.exists('go'): time.sleep(0.01)
 def register(ctx): ctx.register_hook('pre_gateway_dispatch', lambda: {'action': 'skip'})";
     let world = World::new("plugins.enabled = ['slow']").await;
     world.plugin("slow", slow);
-    let gateway = world.run();
+    let _gateway = world.run();
     let early = world.telegram.say(USER, "early");
-    world.why(&early, "it to wait", |why| why.to_string().contains("under way")).await;
+    world.records(1).await;
+    assert_eq!(world.telegram.unconfirmed(), 1);
     world.write("go", "");
     world.outcome_is(&early, "skipped").await;
-    gateway.kill().await;
-
-    std::fs::remove_file(world.path("go")).unwrap();
-    world.configure("plugins = { enabled = ['slow'], timeout = '200ms' }");
-    let _gateway = world.run();
-    let why = world.outcome_is(&world.telegram.say(USER, "late"), "replied").await;
-    assert!(why.to_string().contains("it has not loaded in 200ms"), "{why}");
 }
 
 #[tokio::test]

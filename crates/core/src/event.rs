@@ -69,6 +69,11 @@ impl MessageEvent {
         self.addressed
     }
 
+    /// Whether its text is forwarded or quoted, and not the sender's own.
+    pub fn is_forwarded(&self) -> bool {
+        self.inbound.is_forwarded()
+    }
+
     /// Whether a plugin injected it, or it stands for an alert.
     pub fn is_internal(&self) -> bool {
         self.internal
@@ -121,10 +126,17 @@ impl CommandCall {
 pub struct SendEvent {
     pub(crate) route: Route,
     pub(crate) kind: SendKind,
+    pub(crate) part: &'static str,
     pub(crate) reply: Reply,
 }
 
 impl SendEvent {
+    /// `text` for the message itself. Each of its buttons' labels then follows as a `button`, and each of its files'
+    /// names as a `file_name`.
+    pub fn part(&self) -> &str {
+        self.part
+    }
+
     /// Where it goes.
     pub fn route(&self) -> &Route {
         &self.route

@@ -111,7 +111,10 @@ impl Attachment {
 /// A file to send with a [`Reply`](crate::Reply). If it cannot be sent, the chat is told so.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct File {
-    pub(crate) name: String,
+    name: String,
+    /// Before it was made safe, which can hide an address or a secret from what looks for one.
+    #[serde(default)]
+    pub(crate) given_name: String,
     pub(crate) content: FileContent,
 }
 
@@ -125,13 +128,18 @@ pub enum FileContent {
 impl File {
     /// A file with this name and content.
     pub fn new(name: &str, content: impl Into<Vec<u8>>) -> Self {
-        Self { name: plain_file_name(name), content: FileContent::Bytes(content.into()) }
+        Self::named(name, FileContent::Bytes(content.into()))
     }
 
     /// A file on disk. It is copied into the outbox with its reply, and must exist until then.
     pub fn at(path: impl Into<PathBuf>) -> Self {
         let path = path.into();
-        Self { name: plain_file_name(&path.to_string_lossy()), content: FileContent::At(path) }
+        Self::named(&path.to_string_lossy(), FileContent::At(path.clone()))
+    }
+
+    pub(crate) fn named(name: &str, content: FileContent) -> Self {
+        let given_name = name.rsplit(['/', '\\']).next().unwrap_or_default().to_owned();
+        Self { name: plain_file_name(name), given_name, content }
     }
 
     /// The name that the chat sees.

@@ -77,6 +77,7 @@ pub struct Inbound {
     change: Option<Change>,
     pub(crate) author_id: Option<String>,
     pub(crate) alert: Option<Box<Alert>>,
+    is_forwarded: bool,
     dedupe_key: Option<String>,
     change_key: Option<String>,
 }
@@ -102,6 +103,8 @@ struct Fields {
     author_id: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     alert: Option<Box<Alert>>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_forwarded: bool,
     #[serde(skip)]
     dedupe_key: Option<String>,
     #[serde(skip)]
@@ -121,6 +124,7 @@ impl Inbound {
             change: None,
             author_id: None,
             alert: None,
+            is_forwarded: false,
             dedupe_key: None,
             change_key: None,
         }
@@ -165,6 +169,18 @@ impl Inbound {
     #[must_use]
     pub fn with_quote(self, quote: Quote) -> Self {
         Self { quote: Some(quote), ..self }
+    }
+
+    /// Says whether its text is someone else's, which the sender has forwarded or quoted. Such a text is never a
+    /// command, an approval or the answer to a question.
+    #[must_use]
+    pub fn with_forwarded(self, is_forwarded: bool) -> Self {
+        Self { is_forwarded, ..self }
+    }
+
+    /// Whether its text is forwarded or quoted, and not the sender's own.
+    pub fn is_forwarded(&self) -> bool {
+        self.is_forwarded
     }
 
     /// Adds an attachment.

@@ -25,6 +25,8 @@ pub struct Reply {
     /// The plugin that its buttons' presses go back to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) plugin: Option<String>,
+    #[serde(skip)]
+    pub(crate) authorship: crate::internal::Authorship,
 }
 
 impl Reply {
@@ -42,6 +44,7 @@ impl Reply {
             files: Vec::new(),
             reaction: None,
             plugin: None,
+            authorship: Default::default(),
         }
     }
 

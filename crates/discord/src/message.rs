@@ -58,6 +58,7 @@ pub(crate) fn read(source: SessionSource, me: Me, raw: &Value) -> Result<Inbound
     let inbound =
         Inbound::new(source, message_id.to_string(), without_leading_mention(me, &texts.join("\n")))
             .with_addressee(addressee)
+            .with_forwarded(parts.len() > 1 && text_of(raw).is_empty())
             .with_sent_at(UNIX_EPOCH + EPOCH + Duration::from_millis(message_id >> TIME_SHIFT));
     let inbound = attachments.into_iter().fold(inbound, Inbound::with_attachment);
     Ok(quote(&raw["referenced_message"]).into_iter().fold(inbound, Inbound::with_quote))

@@ -4,10 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use lanegate_core::internal;
 use lanegate_core::{
-    Admission, ButtonPress, CommandCall, CommandVerdict, Dispatch, MessageEvent, Reply, Route, SendKind,
-    SendVerdict, SessionFinalize,
+    Admission, ButtonPress, CommandCall, CommandVerdict, Dispatch, MessageEvent, Reply, SessionFinalize,
 };
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
@@ -47,6 +45,7 @@ impl Registry {
     /// registration decides, but a fail-closed hook that fails denies from any position.
     pub async fn dispatch(&self, occasion: &Occasion, message: &MessageEvent, cap: Duration) -> Dispatched {
         let hooks = self.hooks(occasion, cap, |hooks| &hooks.pre_gateway_dispatch).await;
+        let occasion = &occasion.within(cap);
         let runs = join_all(hooks.iter().map(|hook| async move {
             let (verdict, mut step) =
                 self.run(hook, occasion, message.clone(), hook.plugin.timeout.min(cap)).await?;
@@ -92,41 +91,10 @@ impl Registry {
         AdmissionVerdict::ToAgent
     }
 
-    /// Passes a reply through the `pre_gateway_send` hooks in order. `None` if one drops it.
-    pub async fn filter_send(
-        &self,
-        occasion: &Occasion,
-        route: &Route,
-        kind: SendKind,
-        mut reply: Reply,
-    ) -> Option<Reply> {
-        for hook in self.hooks(occasion, Duration::MAX, |hooks| &hooks.pre_gateway_send).await {
-            if occasion.inside_send_hooks.contains(&hook.plugin.name) {
-                continue;
-            }
-            let mut inside = occasion.clone();
-            inside.inside_send_hooks.push(hook.plugin.name.clone());
-            let event = internal::send_event(route.clone(), kind, reply.clone());
-            match self.run(&hook, &inside, event, hook.plugin.timeout).await {
-                Ok((SendVerdict::Rewrite { text, .. }, mut step)) => {
-                    step.end_with("rewrite", kind);
-                    reply = reply.with_text(text);
-                }
-                Ok((SendVerdict::Drop, mut step)) => {
-                    step.end_with("drop", kind);
-                    return None;
-                }
-                Ok((_, mut step)) => step.end_with("pass", kind),
-                Err(HookFailed { denies: true }) => return None,
-                Err(_) => {}
-            }
-        }
-        Some(reply)
-    }
-
     /// Runs every `on_session_finalize` hook at once, each for at most `cap`, and gives their notices in order.
     pub async fn finalize(&self, occasion: &Occasion, event: &SessionFinalize, cap: Duration) -> Vec<Reply> {
         let hooks = self.hooks(occasion, cap, |hooks| &hooks.on_session_finalize).await;
+        let occasion = &occasion.within(cap);
         let notices = join_all(hooks.iter().map(|hook| async move {
             // Half the time at most goes to earlier observers, so that a stuck one cannot cost the notice.
             let (began, allowed) = (Instant::now(), hook.plugin.timeout.min(cap));
@@ -228,7 +196,7 @@ impl Registry {
         let Some((plugin, _, command)) = self.find_command(&occasion.profile, call.name()) else {
             return Ok(None);
         };
-        let hook = Hook { plugin: plugin.clone(), name: command.handler.name, call: command.handler.call };
+        let hook = Hook::new(plugin, command.handler.name, command.handler.call, 0);
         let (reply, mut step) = self.run(&hook, occasion, call, plugin.timeout).await?;
         step.end("done");
         Ok(hook.own(reply))

@@ -104,6 +104,7 @@ impl Registry {
     }
 
     pub fn unauthorized(self: &Arc<Self>, occasion: &Occasion, message: &MessageEvent) {
+        let occasion = &Occasion { is_stranger: true, ..occasion.clone() };
         self.observe(occasion, message.session_key(), |hooks| &hooks.on_unauthorized, message);
     }
 
@@ -176,8 +177,9 @@ impl Registry {
         key: &SessionKey,
         work: impl Future<Output = ()> + Send + 'static,
     ) {
-        let (chain, permit) =
-            ((plugin.name.clone(), key.clone()), plugin.backlog.clone().try_acquire_owned().ok());
+        let chain = (plugin.name.clone(), key.clone());
+        let backlog = if occasion.is_stranger { &plugin.strangers_backlog } else { &plugin.backlog };
+        let permit = backlog.clone().try_acquire_owned().ok();
         let Some((earlier, done)) = permit.as_ref().and_then(|_| self.lasting.observers.join(chain.clone()))
         else {
             tracing::warn!(plugin = %plugin.name, "too far behind; an event was dropped");

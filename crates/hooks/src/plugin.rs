@@ -13,11 +13,12 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::external::Link;
+use crate::slots::Slots;
 use crate::{External, ShellHook};
 
 const MAX_COMMAND_NAME: usize = 32;
 pub(crate) const MAX_WAITING_EVENTS: usize = 10_000;
-const PROCESSES_AT_ONCE: usize = 32;
+const MAX_WAITING_STRANGERS: usize = 1000;
 const REPORT_GAP: Duration = Duration::from_secs(600);
 
 #[derive(Clone)]
@@ -43,10 +44,12 @@ pub struct PluginSpec {
     pub profile: String,
     pub timeout: Duration,
     pub fail_closed: bool,
+    /// Whether even its tool guards and send hooks let things pass when they fail.
+    pub fails_open: bool,
     pub config: Value,
 }
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("plugin `{plugin}` cannot load: {cause}")]
 pub struct LoadError {
     pub plugin: String,
@@ -61,18 +64,21 @@ pub(crate) struct Loaded {
     pub(crate) profile: Arc<str>,
     pub(crate) timeout: Duration,
     pub(crate) fail_closed: bool,
+    pub(crate) fails_open: bool,
     /// Set for an external plugin, whose hooks are replaced each time that its process loads it.
     pub(crate) link: Option<Arc<Link>>,
     pub(crate) shell: Option<Arc<ShellHook>>,
     /// It stands for one handler of another tool's file, and has no hooks of its own.
     pub(crate) is_imported: bool,
-    /// Set if each run is a process.
-    pub(crate) runs: Option<Semaphore>,
+    /// Set if each run takes a process or a thread.
+    pub(crate) slots: Option<Slots>,
     hooks: RwLock<Arc<Registered>>,
     /// Cancelled once there is no more point in waiting to learn its hooks.
     pub(crate) known: CancellationToken,
     /// One permit for each observer event that is waiting or running.
     pub(crate) backlog: Arc<Semaphore>,
+    /// The same for strangers' events, which must not crowd out the others.
+    pub(crate) strangers_backlog: Arc<Semaphore>,
     /// What a reload compares.
     pub(crate) mark: Option<u64>,
     /// Ends its process before the gateway stops.
@@ -82,7 +88,7 @@ pub(crate) struct Loaded {
 
 impl Loaded {
     pub(crate) fn new(spec: PluginSpec) -> Result<Self, LoadError> {
-        let (mark, PluginSpec { code, profile, timeout, fail_closed, config }) =
+        let (mark, PluginSpec { code, profile, timeout, fail_closed, fails_open, config }) =
             (crate::reload::mark(&spec), spec);
         let (name, known) = (Arc::from(code.name()), CancellationToken::new());
         let shell = if let Code::Shell(shell) = &code { Some(shell.clone()) } else { None };
@@ -91,7 +97,7 @@ impl Loaded {
             Code::Compiled(plugin) => (register(&*plugin, &profile, config)?, None, true),
             Code::External(external) => {
                 let link = Arc::new(Link::new(external, config, timeout));
-                let (assumed, is_known) = link.assumed_hooks(fail_closed);
+                let (assumed, is_known) = link.assumed_hooks();
                 (assumed, Some(link), is_known)
             }
         };
@@ -103,13 +109,18 @@ impl Loaded {
             profile: profile.into(),
             timeout,
             fail_closed,
+            fails_open,
+            slots: link
+                .as_ref()
+                .map(|_| Slots::of_threads())
+                .or(shell.as_ref().map(|_| Slots::of_processes())),
             link,
-            runs: shell.as_ref().map(|_| Semaphore::new(PROCESSES_AT_ONCE)),
             shell,
             is_imported: false,
             hooks: RwLock::new(Arc::new(hooks)),
             known,
             backlog: Arc::new(Semaphore::new(MAX_WAITING_EVENTS)),
+            strangers_backlog: Arc::new(Semaphore::new(MAX_WAITING_STRANGERS)),
             mark,
             retired: CancellationToken::new(),
             last_reported: Reported::default(),
@@ -131,14 +142,21 @@ impl Loaded {
             link: None,
             shell: None,
             is_imported: true,
-            runs: Some(Semaphore::new(PROCESSES_AT_ONCE)),
+            fails_open: !fail_closed,
+            slots: Some(Slots::of_processes()),
             hooks: RwLock::default(),
             known: CancellationToken::new(),
             backlog: Arc::new(Semaphore::new(MAX_WAITING_EVENTS)),
+            strangers_backlog: Arc::new(Semaphore::new(MAX_WAITING_STRANGERS)),
             mark: None,
             retired: CancellationToken::new(),
             last_reported: reported.clone(),
         }
+    }
+
+    /// Whether both run the same code, perhaps for two profiles. Shell hooks are named by their number in each.
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+        self.name == other.name && (self.shell.is_none() || self.profile == other.profile)
     }
 
     pub(crate) fn hooks(&self) -> Arc<Registered> {

@@ -15,7 +15,7 @@ use tokio_util::task::TaskTracker;
 use crate::imported::{Installed, Shelf};
 use crate::observe::Observers;
 use crate::plugin::{Loaded, check_command_name, same_command};
-use crate::{LoadError, PluginSpec, Trace, Webhook, external};
+use crate::{LeftOut, LoadError, PluginSpec, Trace, Webhook, external};
 
 /// What a hook is run for.
 #[derive(Clone)]
@@ -30,6 +30,12 @@ pub struct Occasion {
     pub tool: Option<Arc<str>>,
     /// A made-up call, which every guard is to judge, and no observer to hear of.
     pub is_canary: bool,
+    /// For someone who has no access.
+    pub is_stranger: bool,
+    /// For something that a hook has asked for, and is waiting for.
+    pub is_nested: bool,
+    /// When the hooks must have ended, any wait for a slot or a process included.
+    pub ends_by: Option<Instant>,
 }
 
 impl Occasion {
@@ -42,7 +48,15 @@ impl Occasion {
             only: None,
             tool: None,
             is_canary: false,
+            is_stranger: false,
+            is_nested: false,
+            ends_by: None,
         }
+    }
+
+    /// The same, ending within `cap` from now. `Duration::MAX` sets no end.
+    pub(crate) fn within(&self, cap: Duration) -> Self {
+        Self { ends_by: Instant::now().checked_add(cap), ..self.clone() }
     }
 }
 
@@ -50,6 +64,7 @@ impl Occasion {
 pub struct Registry {
     pub(crate) profiles: BTreeMap<Arc<str>, Vec<Arc<Loaded>>>,
     pub(crate) shelves: BTreeMap<Arc<str>, Arc<Shelf>>,
+    pub(crate) left_out: BTreeMap<String, LeftOut>,
     pub(crate) builtin_commands: &'static [&'static str],
     pub(crate) webhooks: Vec<Arc<Webhook>>,
     pub(crate) secrets: Secrets,
@@ -157,6 +172,28 @@ impl Registry {
         }
     }
 
+    /// Waits for the plugins to load, and fails if one that may be a guard cannot.
+    pub async fn require_guards(&self) -> Result<(), LoadError> {
+        for plugin in self.all_plugins() {
+            let Some(link) = &plugin.link else { continue };
+            // Only loading shows whether an observer's manifest has left a guard out. A slow one is not waited out.
+            if link.is_dispensable(plugin.fail_closed) {
+                plugin.known.cancelled().await;
+            }
+            if !link.is_dispensable(plugin.fail_closed)
+                && let Some(fault) = self.load_fault(plugin).await
+            {
+                // Its supervisor has logged the traceback.
+                let fault = fault.lines().next().unwrap_or_default().trim_end_matches('.');
+                let cause = format!(
+                    "{fault}. It may be a guard, so nothing runs until it is fixed or taken out of plugins.enabled"
+                );
+                return Err(LoadError { plugin: plugin.name.to_string(), cause });
+            }
+        }
+        Ok(())
+    }
+
     pub async fn all_ready(&self, cap: Duration) {
         futures_util::future::join_all(self.profiles.keys().map(|profile| self.ready(profile, cap))).await;
     }
@@ -220,12 +257,14 @@ impl Registry {
         self.profiles.values().flatten()
     }
 
-    pub(crate) fn context(&self, plugin: &Loaded, occasion: &Occasion) -> Context {
+    /// `call` tells this call of a hook from the others for the same message.
+    pub(crate) fn context(&self, plugin: &Loaded, occasion: &Occasion, call: &str) -> Context {
         let host = self.lasting.host.get();
         let caller = Caller {
             plugin: plugin.name.clone(),
             profile: plugin.profile.clone(),
             inbox_id: occasion.inbox_id,
+            call: call.to_owned(),
             node: host.and_then(|host| host.upgrade()?.node()),
             inside_send_hooks: occasion.inside_send_hooks.clone(),
         };

@@ -21,7 +21,7 @@ const UNWATCHED: [&str; 10] =
 /// Two specs with one mark run the same code in the same way. `None` for what has nothing to keep. This blocks.
 pub(crate) fn mark(spec: &PluginSpec) -> Option<u64> {
     let mut hasher = DefaultHasher::new();
-    (spec.code.name(), spec.timeout, spec.fail_closed, &spec.config).hash(&mut hasher);
+    (spec.code.name(), spec.timeout, spec.fail_closed, spec.fails_open, &spec.config).hash(&mut hasher);
     match &spec.code {
         Code::Shell(_) => return None,
         Code::Compiled(_) => {}

@@ -33,6 +33,8 @@ pub struct PluginReport {
     pub kind: &'static str,
     pub path: Option<PathBuf>,
     pub fail_closed: bool,
+    /// Whether the gateway refuses to start while it cannot load.
+    pub is_required: bool,
     /// Why it is not running, with a traceback if there is one.
     pub fault: Option<String>,
     pub hooks: Vec<Listed>,
@@ -54,8 +56,11 @@ pub struct Standing {
 }
 
 impl PluginReport {
-    pub fn is_guard(&self) -> bool {
-        self.guards || self.hooks.iter().any(|hook| is_guard(&hook.name) || hook.name.starts_with("command:"))
+    /// Whether it has a guard that other profiles do not inherit.
+    pub fn guards_only_its_profile(&self) -> bool {
+        let is_inherited = |name: &str| matches!(name, "pre_tool_call" | "pre_gateway_send");
+        let is_own = |name: &str| (is_guard(name) && !is_inherited(name)) || name.starts_with("command:");
+        self.guards || self.hooks.iter().any(|hook| is_own(&hook.name))
     }
 }
 
@@ -143,6 +148,7 @@ impl Registry {
                 .map(|it| it.folder.clone())
                 .or(plugin.shell.as_ref().map(|it| it.launch.program.clone())),
             fail_closed: plugin.fail_closed,
+            is_required: plugin.link.as_ref().is_some_and(|link| !link.is_dispensable(plugin.fail_closed)),
             hooks: listed,
             ..PluginReport::default()
         }

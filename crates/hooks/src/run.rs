@@ -7,12 +7,15 @@ use futures_util::future::OptionFuture;
 use lanegate_core::Reply;
 use lanegate_core::internal::{self, Call, Callback, Millis, Registered, TurnHook, excerpt};
 use lanegate_metrics::HookFailure;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
+use crate::external::{CallError, Death};
+use crate::hermes::Event;
 use crate::imported::Trust;
 use crate::plugin::Loaded;
+use crate::slots::Share;
 use crate::trace::MAX_DETAIL_CHARS;
 use crate::{Occasion, OpenStep, Registry};
 
@@ -24,9 +27,51 @@ pub(crate) struct Hook<E, V> {
     pub(crate) plugin: Arc<Loaded>,
     pub(crate) name: Arc<str>,
     pub(crate) call: Call<E, V>,
+    /// Tells it from its plugin's other callbacks, and this use of it from others for one message.
+    pub(crate) identity: String,
 }
 
 impl<E, V> Hook<E, V> {
+    /// `position` is the callback's among its plugin's.
+    pub(crate) fn new(plugin: &Arc<Loaded>, name: Arc<str>, call: Call<E, V>, position: usize) -> Self {
+        // These fire for each request or tool call, all of which a replayed turn makes anew.
+        let once_a_turn = [TurnHook::PreLlmCall, TurnHook::TransformLlmOutput, TurnHook::PostLlmCall];
+        let is_repeated =
+            &*name == "tool" || name.parse().is_ok_and(|hook: TurnHook| !once_a_turn.contains(&hook));
+        let number = if is_repeated { rand::random::<u64>() } else { position as u64 };
+        Self { plugin: plugin.clone(), identity: format!("{name} {number:x}"), name, call }
+    }
+
+    pub(crate) fn known_as(&self, identity: String) -> Self {
+        Self { plugin: self.plugin.clone(), name: self.name.clone(), call: self.call.clone(), identity }
+    }
+
+    fn share(&self, occasion: &Occasion) -> Share {
+        if occasion.is_stranger {
+            Share::Strangers
+        } else if occasion.ends_by.is_some() {
+            Share::Urgent
+        } else if *self.name == *Event::Send.name() {
+            Share::Sends
+        } else if self.decides() {
+            Share::Guards
+        } else {
+            Share::Others
+        }
+    }
+
+    fn decides(&self) -> bool {
+        is_guard(&self.name) || self.name.starts_with("command:")
+    }
+
+    /// Whether its failure stops what it judges.
+    fn fails_closed(&self) -> bool {
+        let is_closed_by_default = [Event::Send.name(), TurnHook::PreToolCall.name()].contains(&&*self.name);
+        let plugin = &self.plugin;
+        (plugin.fail_closed && (plugin.is_imported || self.decides()))
+            || (is_closed_by_default && !plugin.fails_open)
+    }
+
     pub(crate) fn of(plugin: &Arc<Loaded>, occasion: &Occasion, select: Select<E, V>) -> Vec<Self> {
         if plugin.shell.as_ref().zip(occasion.tool.as_ref()).is_some_and(|(shell, tool)| !shell.matches(tool))
         {
@@ -35,14 +80,13 @@ impl<E, V> Hook<E, V> {
             }
             return Vec::new();
         }
-        let is_wanted =
-            |callback: &&Callback<E, V>| occasion.only.as_ref().is_none_or(|only| *only == callback.name);
-        let hook = |callback: &Callback<E, V>| Self {
-            plugin: plugin.clone(),
-            name: callback.name.clone(),
-            call: callback.call.clone(),
-        };
-        select(&plugin.hooks()).iter().filter(is_wanted).map(hook).collect()
+        let mut hooks = Vec::new();
+        for (position, callback) in select(&plugin.hooks()).iter().enumerate() {
+            if occasion.only.as_ref().is_none_or(|only| *only == callback.name) {
+                hooks.push(Self::new(plugin, callback.name.clone(), callback.call.clone(), position));
+            }
+        }
+        hooks
     }
 
     /// A reply that it gave, unless that is blank, marked so that presses of its buttons come back.
@@ -67,12 +111,24 @@ enum Fault {
     Timeout(Duration),
     #[error("{0}")]
     Untrusted(Trust),
+    #[error("{0}")]
+    Died(String, Death),
+}
+
+impl From<lanegate_core::BoxError> for Fault {
+    fn from(error: lanegate_core::BoxError) -> Self {
+        match (error.downcast_ref::<Trust>(), error.downcast_ref()) {
+            (Some(trust), _) => Self::Untrusted(trust.clone()),
+            (_, Some(CallError::Died { cause, death })) => Self::Died(cause.clone(), *death),
+            _ => Self::Error(error.to_string()),
+        }
+    }
 }
 
 impl Fault {
     fn verdict(&self) -> &'static str {
         match self {
-            Self::Error(_) => "error",
+            Self::Error(_) | Self::Died(..) => "error",
             Self::Panic(_) => "panic",
             Self::Timeout(_) => "timeout",
             Self::Untrusted(_) => "untrusted",
@@ -100,7 +156,7 @@ impl Registry {
 
     /// Runs a hook for up to `deadline`. A fault is traced, logged and reported here; a verdict is for the caller
     /// to put into the step.
-    pub(crate) async fn run<E: Send + 'static, V: Send + 'static>(
+    pub(crate) async fn run<E: Clone + Send + 'static, V: Send + 'static>(
         &self,
         hook: &Hook<E, V>,
         occasion: &Occasion,
@@ -108,37 +164,20 @@ impl Registry {
         deadline: Duration,
     ) -> Result<(V, OpenStep), HookFailed> {
         let mut step = occasion.trace.open(&hook.name, Some(&hook.plugin.name));
-        let (context, call) = (self.context(&hook.plugin, occasion), hook.call.clone());
-
-        // The wait is no part of its deadline, or a crowd could make a guard fail open.
-        let _permit = OptionFuture::from(hook.plugin.runs.as_ref().map(|runs| runs.acquire())).await;
-        // A task of its own contains a panic, and lets the deadline pass even if the hook blocks its thread.
-        let task =
-            AbortOnDropHandle::new(tokio::spawn(async move { call(event, context).await }.in_current_span()));
-        let began = Instant::now();
-        let book = |failure| self.metrics().hook_ran(&hook.plugin.name, &hook.name, began.elapsed(), failure);
-        let fault = match tokio::time::timeout(deadline, task).await {
-            Ok(Ok(Ok(verdict))) => {
+        let (result, took) = self.run_to_end(hook, occasion, event, deadline).await;
+        let book = |failure| self.metrics().hook_ran(&hook.plugin.name, &hook.name, took, failure);
+        let fault = match result {
+            Ok(verdict) => {
                 book(None);
                 return Ok((verdict, step));
             }
-            Ok(Ok(Err(error))) => error
-                .downcast_ref()
-                .cloned()
-                .map_or_else(|| Fault::Error(error.to_string()), Fault::Untrusted),
-            Ok(Err(died)) => match died.try_into_panic() {
-                Ok(panic) => Fault::Panic(internal::panic_text(&*panic).to_owned()),
-                Err(cancelled) => Fault::Error(cancelled.to_string()),
-            },
-            Err(_) => Fault::Timeout(deadline),
+            Err(fault) => fault,
         };
 
         // A guard that is within its own time, but not within a stop's, must not make turns unstoppable.
         let plugin = &hook.plugin;
         let was_hurried = matches!(fault, Fault::Timeout(deadline) if deadline < plugin.timeout);
-        let denies = plugin.fail_closed
-            && !was_hurried
-            && (plugin.is_imported || is_guard(&hook.name) || hook.name.starts_with("command:"));
+        let denies = hook.fails_closed() && !was_hurried;
         let policy = if denies { "failed closed" } else { "failed open" };
         let detail = format!("{policy}: {}", self.secrets.redact(&fault.to_string()));
         tracing::warn!(plugin = %plugin.name, hook = %hook.name, fault = fault.verdict(), "{detail}");
@@ -154,11 +193,88 @@ impl Registry {
 
         if let Some(host) = self.lasting.host.get().and_then(Weak::upgrade).filter(|_| plugin.report_is_due())
         {
-            let (context, name, fault) = (self.context(plugin, occasion), hook.name.clone(), fault.verdict());
+            let (context, name, fault) =
+                (self.context(plugin, occasion, ""), hook.name.clone(), fault.verdict());
             self.lasting
                 .observers
                 .spawn(async move { host.report_fault(internal::caller(&context), &name, fault).await });
         }
         Err(HookFailed { denies })
+    }
+
+    /// Waits for a slot and for the plugin's process, and runs a guard again if another call has killed that. Also
+    /// says how long the last attempt took.
+    async fn run_to_end<E: Clone + Send + 'static, V: Send + 'static>(
+        &self,
+        hook: &Hook<E, V>,
+        occasion: &Occasion,
+        event: E,
+        deadline: Duration,
+    ) -> (Result<V, Fault>, Duration) {
+        let link = hook.plugin.link.as_ref();
+        // A hook that waits for a nested call holds its own pass, so that call must not queue behind a suspect.
+        let may_repeat = hook.decides() && !occasion.is_nested && occasion.ends_by.is_none();
+        let mut trial = link.filter(|_| may_repeat).map(|link| link.quarantine.trial());
+        loop {
+            let ready = async {
+                let slots = hook.plugin.slots.as_ref();
+                let slot = OptionFuture::from(slots.map(|slots| slots.take(hook.share(occasion)))).await;
+                let pass = OptionFuture::from(trial.as_mut().map(|trial| trial.enter())).await;
+                OptionFuture::from(link.map(|link| link.started())).await;
+                (slot, pass)
+            };
+            let _held = match occasion.ends_by {
+                Some(end) => match timeout_at(end, ready).await {
+                    Ok(held) => held,
+                    Err(_) => return (Err(Fault::Timeout(deadline)), Duration::ZERO),
+                },
+                None => ready.await,
+            };
+
+            let began = Instant::now();
+            let left = occasion.ends_by.map_or(deadline, |end| deadline.min(end - began));
+            let result = self
+                .attempt(hook, occasion, event.clone(), left)
+                .await
+                .unwrap_or(Err(Fault::Timeout(deadline)));
+            match (&result, link) {
+                (Err(Fault::Died(_, death)), _)
+                    if trial.as_mut().is_some_and(|trial| trial.survives(*death)) =>
+                {
+                    continue;
+                }
+                // A tool or a command may be slow for reasons of its own.
+                (Err(Fault::Timeout(_)), Some(link))
+                    if left >= hook.plugin.timeout && !matches!(&*hook.name, "tool" | "command") =>
+                {
+                    link.note_timeout(&hook.name);
+                }
+                (Ok(_) | Err(Fault::Error(_)), Some(link)) => link.note_answer(&hook.name),
+                _ => {}
+            }
+            return (result, began.elapsed());
+        }
+    }
+
+    /// `None` if it runs out of time.
+    async fn attempt<E: Send + 'static, V: Send + 'static>(
+        &self,
+        hook: &Hook<E, V>,
+        occasion: &Occasion,
+        event: E,
+        deadline: Duration,
+    ) -> Option<Result<V, Fault>> {
+        let context = self.context(&hook.plugin, occasion, &hook.identity);
+        let call = hook.call.clone();
+        // A task of its own contains a panic, and lets the deadline pass even if the hook blocks its thread.
+        let task =
+            AbortOnDropHandle::new(tokio::spawn(async move { call(event, context).await }.in_current_span()));
+        Some(match tokio::time::timeout(deadline, task).await.ok()? {
+            Ok(answer) => answer.map_err(Fault::from),
+            Err(died) => Err(match died.try_into_panic() {
+                Ok(panic) => Fault::Panic(internal::panic_text(&*panic).to_owned()),
+                Err(cancelled) => Fault::Error(cancelled.to_string()),
+            }),
+        })
     }
 }

@@ -21,6 +21,7 @@ fn spec(name: &str, register: impl Fn(&mut Hooks) + Send + Sync + 'static) -> Pl
         profile: "default".into(),
         timeout: TIMEOUT,
         fail_closed: false,
+        fails_open: false,
         config: ().into(),
     }
 }
@@ -56,7 +57,7 @@ fn broken(how: &'static str, fail_closed: bool) -> PluginSpec {
         hooks.post_gateway_admission(move |_, _| fail(how));
         hooks.pre_gateway_send(move |_, _| fail(how));
     });
-    PluginSpec { fail_closed, ..spec }
+    PluginSpec { fail_closed, fails_open: !fail_closed, ..spec }
 }
 
 fn message(text: &str) -> MessageEvent {
@@ -115,10 +116,8 @@ async fn each_fault_passes_when_open_and_denies_when_closed() {
             let denied = [
                 registry.dispatch(&occasion, &message, Duration::MAX).await == Dispatched::Denied,
                 registry.admit(&occasion, &message).await == AdmissionVerdict::Denied,
-                registry
-                    .filter_send(&occasion, &message.route(), SendKind::Reply, "hi".into())
-                    .await
-                    .is_none(),
+                registry.filter_send(&occasion, &[], &message.route(), SendKind::Reply, "hi".into()).await
+                    == crate::Filtered::Held("broken".into()),
             ];
             assert_eq!(denied, [closed; 3], "{how}");
             let expected = format!("broken {how} failed {}", if closed { "closed" } else { "open" });

@@ -43,7 +43,7 @@ impl Registry {
     pub async fn judge_tool(&self, occasion: &Occasion, scene: &Arc<Scene>, call: &mut ToolCall) -> Ruling {
         let (mut ruling, mut block) = (Ruling::Pass, None);
         let of_tool = Occasion { tool: Some(call.name.as_str().into()), ..occasion.clone() };
-        for hook in self.hooks(&of_tool, Duration::MAX, |hooks| &hooks.tool_guards).await {
+        for hook in self.guards(&of_tool, |hooks| &hooks.tool_guards).await {
             let (plugin, event) = (&hook.plugin, scene.event(Detail::ToolCall(call.clone())));
             match self.run(&hook, occasion, event, plugin.timeout).await {
                 Ok((ToolVerdict::Block { message, .. }, mut step)) => {
@@ -132,7 +132,7 @@ impl Registry {
             let running = call_hook(event, context);
             Box::pin(async { Ok(running.await.map_err(|error| error.to_string())) }) as _
         });
-        let hook = Hook { plugin: plugin.clone(), name: tool.handler.name, call: answering };
+        let hook = Hook::new(plugin, tool.handler.name, answering, 0);
         let ran = self.run(&hook, occasion, scene.event(Detail::ToolCall(call.clone())), deadline).await;
         let (answer, mut step): (Result<String, String>, _) =
             ran.map_err(|_| "The tool has crashed or run out of time.")?;

@@ -39,6 +39,7 @@ impl Assembler<'_> {
     /// Also says whether it can summarize a conversation.
     pub(super) fn agent(&mut self, sections: &Sections) -> Result<(Arc<dyn Agent>, bool), ConfigError> {
         let (key, agent) = (format!("{}agent", sections.prefix), sections.agent);
+        self.refuse_unsettled(&key, &agent.unsettled)?;
         match agent.kind.map(|kind| kind.0) {
             Some(AgentKind::Acp) => Ok((self.external_agent(sections, &key)?, false)),
             None if agent.command.is_some() => {

@@ -29,7 +29,12 @@ impl Assembler<'_> {
         Some(sites).filter(|sites| !sites.is_empty()).map(load).transpose()
     }
 
-    fn site(&self, sections: &Sections, key: &str, entry: &schema::Import) -> Result<Site, ConfigError> {
+    pub(super) fn site(
+        &self,
+        sections: &Sections,
+        key: &str,
+        entry: &schema::Import,
+    ) -> Result<Site, ConfigError> {
         let (config, written) = (self.config, &entry.path.0);
         let path: PathBuf =
             in_users_home(written).unwrap_or_else(|| config.home.join(written)).components().collect();

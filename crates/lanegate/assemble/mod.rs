@@ -8,6 +8,7 @@ mod bots;
 mod discord;
 mod http;
 mod imports;
+mod inherit;
 #[cfg(feature = "mcp")]
 mod mcp;
 mod platforms;
@@ -144,7 +145,9 @@ pub(crate) fn assemble_from(gateway: Gateway, config: &Config) -> Result<Assembl
         profiles.insert(sections.name.to_owned(), assembler.profile(sections, gateway.agent.as_ref())?);
     }
     assembler.doors.http = assembler.http()?;
-    let (policies, adapters) = assembler.platforms(gateway.adapters)?;
+    // A layer may judge answers, and a streamed one would be shown before it could.
+    let streams = gateway.slots.after_pre_dispatch.is_empty() && gateway.slots.after_lane.is_empty();
+    let (policies, adapters) = assembler.platforms(gateway.adapters, streams)?;
     let routes = assembler.routes(&policies)?;
     assembler.doors.alerts = assembler.alerts(&policies)?;
     let mut accounts: Vec<_> = adapters.iter().map(|adapter| adapter.account()).collect();
@@ -157,6 +160,7 @@ pub(crate) fn assemble_from(gateway: Gateway, config: &Config) -> Result<Assembl
         shelves.extend(assembler.imported_hooks(sections)?);
         specs.extend(assembler.shell_hooks(sections, profile)?);
     }
+    let left_out = assembler.left_out(&top, &named, &specs)?;
     let powers =
         scopes.iter().map(|(sections, _)| (sections.name.to_owned(), assembler.powers(sections))).collect();
     let webhooks = assembler.webhooks(scopes.iter().map(|(sections, _)| *sections))?;
@@ -165,7 +169,9 @@ pub(crate) fn assemble_from(gateway: Gateway, config: &Config) -> Result<Assembl
     assembler.secrets.extend(storage.secrets());
     let secrets = assembler.all_secrets.clone();
     secrets.absorb(&config.environment.secrets(std::mem::take(&mut assembler.secrets)));
-    let hooks = Registry::load(specs, webhooks, BUILTIN_COMMANDS, secrets.clone())?.with_imports(shelves);
+    let hooks = Registry::load(specs, webhooks, BUILTIN_COMMANDS, secrets.clone())?
+        .with_imports(shelves)
+        .leaving_out(left_out);
     let settings = Settings {
         policies,
         routes,
@@ -196,6 +202,13 @@ pub(crate) fn assemble_from(gateway: Gateway, config: &Config) -> Result<Assembl
 impl<'a> Assembler<'a> {
     fn warn(&mut self, key: &str, message: impl AsRef<str>) {
         self.warnings.push(self.config.fault(key, message).to_string());
+    }
+
+    fn refuse_unsettled(&self, table: &str, reason: &Option<Text>) -> Result<(), ConfigError> {
+        let Some(Text(reason)) = reason else { return Ok(()) };
+        Err(self
+            .config
+            .fault(&format!("{table}.unsettled"), format!("{reason}. Delete this key once that is settled")))
     }
 
     /// Names go into session keys and folder names, so they are kept plain.

@@ -25,7 +25,12 @@ pub(super) type Bot<'a> = (Section<'a>, Arc<dyn Adapter>);
 type Platforms = (HashMap<Account, Policy>, Vec<Arc<dyn Adapter>>);
 
 impl<'a> Assembler<'a> {
-    pub(super) fn platforms(&mut self, own_adapters: Vec<Arc<dyn Adapter>>) -> Result<Platforms> {
+    /// `streams` is the default of each account's `streaming`.
+    pub(super) fn platforms(
+        &mut self,
+        own_adapters: Vec<Arc<dyn Adapter>>,
+        streams: bool,
+    ) -> Result<Platforms> {
         let mut policies = HashMap::from([(Platform::CONSOLE.into(), console::policy())]);
         let mut adapters = Vec::new();
         let file = &self.config.file;
@@ -34,7 +39,15 @@ impl<'a> Assembler<'a> {
         {
             let Some(table) = table else { continue };
             for (section, adapter) in self.bots(name, self.sections(Platform::new(name), name, table)?)? {
-                policies.insert(section.account, policy(&adapter.account(), section.table));
+                let is_open =
+                    flag(section.table.allow_all, false) || ids(&section.table.allow_users).contains("*");
+                if is_open {
+                    self.warnings.push(format!(
+                        "{} is open to everyone: anyone who finds the bot can use it",
+                        section.account
+                    ));
+                }
+                policies.insert(section.account, policy(&adapter.account(), section.table, streams));
                 adapters.push(adapter);
             }
         }
@@ -54,7 +67,8 @@ impl<'a> Assembler<'a> {
                     account.platform()
                 ));
             }
-            let policy = section.map_or_else(Policy::closed, |section| policy(&account, section.table));
+            let policy =
+                section.map_or_else(Policy::closed, |section| policy(&account, section.table, streams));
             if [Platform::CONSOLE.as_str(), HTTP_PLATFORM, WEBHOOK_PLATFORM]
                 .contains(&account.platform().as_str())
                 || policies.insert(account.clone(), policy).is_some()
@@ -97,7 +111,10 @@ impl<'a> Assembler<'a> {
             }
             sections.push(Section { account: Account::new(platform.clone(), name), key, table });
         }
-        sections.iter().try_for_each(|section| self.refuse_foreign_keys(section))?;
+        for section in &sections {
+            self.refuse_unsettled(&section.key, &section.table.unsettled)?;
+            self.refuse_foreign_keys(section)?;
+        }
         Ok(sections)
     }
 
@@ -149,13 +166,15 @@ pub(super) fn command_names(list: &List) -> IdSet {
     list.0.iter().map(|name| name.trim_start_matches(['/', '!']).to_lowercase()).collect()
 }
 
-fn policy(account: &Account, table: &schema::Platform) -> Policy {
+fn policy(account: &Account, table: &schema::Platform, streams: bool) -> Policy {
     let usual = Policy::default();
     let home =
         text(&table.home_chat).filter(|chat| !chat.is_empty()).map(|chat| Route::new(account.clone(), chat));
     Policy {
         allow_users: ids(&table.allow_users),
         allow_chats: ids(&table.allow_chats),
+        only_chats: ids(&table.only_chats),
+        ignore_chats: ids(&table.ignore_chats),
         allow_roles: ids(&table.allow_roles),
         allow_all: flag(table.allow_all, usual.allow_all),
         allow_bots: table.allow_bots.map_or(usual.allow_bots, |choice| choice.0),
@@ -166,7 +185,7 @@ fn policy(account: &Account, table: &schema::Platform) -> Policy {
         require_mention: flag(table.require_mention, usual.require_mention),
         free_response: ids(&table.free_response),
         listen_only: ids(&table.listen_only),
-        streaming: flag(table.streaming, usual.streaming),
+        streaming: flag(table.streaming, streams),
         pace: flag(table.pace, usual.pace),
     }
 }

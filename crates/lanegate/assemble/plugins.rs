@@ -88,6 +88,7 @@ impl Assembler<'_> {
                         .or(sections.plugins.timeout)
                         .map_or(HOOK_TIMEOUT, |span| span.0),
                     fail_closed,
+                    fails_open: !flag(settings.and_then(|it| it.fail_closed), true),
                     config: settings.map(|it| it.config.clone()).unwrap_or_default().into(),
                     code,
                 });

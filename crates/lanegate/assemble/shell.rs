@@ -63,6 +63,7 @@ impl Assembler<'_> {
                 profile: sections.name.to_owned(),
                 timeout: entry.timeout.map_or(TIMEOUT, |span| span.0),
                 fail_closed: flag(entry.fail_closed, false),
+                fails_open: !flag(entry.fail_closed, false),
                 config: serde_json::Value::Null,
             });
         }

@@ -120,8 +120,13 @@ impl Examined {
     pub(super) fn faults(&self) -> Vec<String> {
         let mut faults = Vec::new();
         for plugin in &self.plugins {
-            let policy =
-                if plugin.fail_closed { "what it guards is denied" } else { "messages go on without it" };
+            let policy = if plugin.is_required {
+                "the gateway will not start"
+            } else if plugin.fail_closed {
+                "what it guards is denied"
+            } else {
+                "messages go on without it"
+            };
             faults.extend(
                 plugin
                     .fault
@@ -146,11 +151,9 @@ impl Examined {
                 .iter()
                 .flat_map(|it| it.warnings.iter().map(|warning| format!("{}: {warning}", title(it)))),
         );
-        for guard in self
-            .plugins
-            .iter()
-            .filter(|it| it.profile == DEFAULT_PROFILE && it.kind != "webhook" && it.is_guard())
-        {
+        for guard in self.plugins.iter().filter(|it| {
+            it.profile == DEFAULT_PROFILE && it.kind != "webhook" && it.guards_only_its_profile()
+        }) {
             let lacks_it = |profile: &&String| {
                 !self.plugins.iter().any(|it| {
                     it.profile == **profile
@@ -168,11 +171,11 @@ impl Examined {
                     guard.name
                 ),
                 "hook file" => format!(
-                    "{} guards the default profile only; list it in profiles.{profile}.hooks.import too",
+                    "in profile {profile}, {} guards only tools. For its other hooks, list it in profiles.{profile}.hooks.import",
                     title(guard)
                 ),
                 _ => format!(
-                    "plugin `{}` guards the default profile, but profiles.{profile}.plugins.enabled leaves it out",
+                    "plugin `{}` guards the default profile's messages, but profiles.{profile}.plugins.enabled leaves it out",
                     guard.name
                 ),
             };

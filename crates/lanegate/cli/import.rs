@@ -32,31 +32,46 @@ pub(super) fn import(gateway: Gateway, home: &Path, args: Args) -> Result<Report
     } else {
         Plan::of(&args.paths, args.hermes.as_deref())?
     };
-    let Outcome { carried, kept, changed, carried_before } = apply(&plan, home, args.dry_run)?;
+    let Outcome { carried, kept, changed, carried_before, unsettled } = apply(&plan, home, args.dry_run)?;
     let has_written = !args.dry_run && !carried.is_empty();
-    let fault = (!args.dry_run && (has_written || carried_before > 0))
-        .then(|| assemble(gateway, home).err())
-        .flatten()
-        .map(|fault| fault.to_string());
+    let should_load = !args.dry_run && (has_written || carried_before > 0) && unsettled.is_empty();
+    let fault = should_load.then(|| assemble(gateway, home).err()).flatten().map(|fault| fault.to_string());
     if args.json {
-        let outcome = json!({ "carried": carried, "kept": kept, "changed": changed, "carried_before": carried_before, "left": plan.left, "fault": fault });
+        let outcome = json!({
+            "unsettled": unsettled,
+            "carried": carried,
+            "kept": kept,
+            "changed": changed,
+            "carried_before": carried_before,
+            "left": Vec::from_iter(plan.warnings.iter().chain(&plan.left)),
+            "fault": fault,
+        });
         return Ok(Report::json(outcome).failing_if(fault.is_some() || plan.is_incomplete));
     }
 
-    let (mut report, verb) = (Report::default(), if args.dry_run { "Would carry" } else { "Carried" });
+    let mut report = Report::default();
     for (heading, lines) in [
-        (verb, &carried),
+        ("To settle before the gateway can start", &unsettled),
+        ("Check these first", &plan.warnings),
+        ("Changed in the source since it was carried; change it here by hand", &changed),
+        (if args.dry_run { "Would carry" } else { "Carried" }, &carried),
         ("Left as you have it", &kept),
-        ("Changed in the source since it was carried; mend it by hand", &changed),
-        ("Not carried, or not as it was", &plan.left),
+        ("Not carried", &plan.left),
     ] {
-        lines.first().into_iter().for_each(|_| report.push(format!("{heading}:")));
-        lines.iter().for_each(|line| report.push(format!("  {line}")));
+        if !lines.is_empty() {
+            report.push(format!("{heading}:"));
+        }
+        for line in lines {
+            report.push(format!("  {line}"));
+        }
     }
     report.push(match &fault {
         Some(fault) => format!("The config now needs a mend: {fault}"),
         None if plan.is_incomplete => "A file could not be read. Mend it, and run this again.".to_owned(),
         None if args.dry_run => "Nothing was written.".to_owned(),
+        None if !unsettled.is_empty() => {
+            "Next: settle what is listed first in config.toml, and delete each `unsettled` key there.".to_owned()
+        }
         None if !has_written && carried_before > 0 => {
             format!("Nothing new. Carried before, as imported.json records: {carried_before}")
         }

@@ -2,7 +2,6 @@
 
 use std::io::{IsTerminal, Read};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use lanegate_core::internal::{HTTP_PLATFORM, did_you_mean};
 use lanegate_core::{Account, File, Platform, Reply, Route};
@@ -73,7 +72,7 @@ pub(super) fn send(gateway: Gateway, home: &Path, args: Args) -> Result<Report> 
         };
         let route = to.route();
         require_configured(route.account(), &accounts)?;
-        services.hooks.all_ready(Duration::MAX).await;
+        services.hooks.require_guards().await?;
         let posted = services.post_from_outside(&to, reply, args.key.as_deref()).await?;
         let report = match posted {
             _ if args.json => Report::json(json!({ "status": posted.to_string(), "route": route })),
@@ -81,6 +80,9 @@ pub(super) fn send(gateway: Gateway, home: &Path, args: Args) -> Result<Report> 
             Posted::Queued => {
                 Report::line(format!("Queued for {route}. It goes out when `lanegate run` starts."))
             }
+            Posted::Held => Report::line(format!(
+                "Held for {route}: a pre_gateway_send hook has failed. It goes out when that works."
+            )),
             Posted::Duplicate => {
                 Report::line(format!("Not sent again: {route} has had a send with this key."))
             }

@@ -123,6 +123,8 @@ pub(crate) struct Agent {
     pub(crate) clarify_timeout: Option<Span>,
     /// Whether to summarize what no longer fits.
     pub(crate) compress: Option<Flag>,
+    /// Written by `lanegate import`. Nothing starts until you have dealt with it and deleted this key.
+    pub(crate) unsettled: Option<Text>,
     /// The external agent, for kind = "acp".
     pub(crate) command: Option<Words>,
     pub(crate) pass_env: Option<List>,
@@ -187,6 +189,10 @@ pub(crate) struct Platform {
     pub(crate) allow_users: Option<List>,
     /// Every member, in these chats only.
     pub(crate) allow_chats: Option<List>,
+    /// The only groups and channels that the bot takes part in. DMs are not affected.
+    pub(crate) only_chats: Option<List>,
+    /// Groups and channels that the bot takes no part in.
+    pub(crate) ignore_chats: Option<List>,
     /// Members with one of these Discord roles.
     pub(crate) allow_roles: Option<List>,
     /// Everyone, everywhere.
@@ -212,6 +218,8 @@ pub(crate) struct Platform {
     pub(crate) streaming: Option<Flag>,
     /// Whether to keep under the platform's rate limits.
     pub(crate) pace: Option<Flag>,
+    /// Written by `lanegate import`. Nothing starts until you have dealt with it and deleted this key.
+    pub(crate) unsettled: Option<Text>,
     /// Further bots, by name. They inherit these keys.
     #[serde(default)]
     pub(crate) accounts: BTreeMap<String, Platform>,
@@ -250,6 +258,8 @@ pub(crate) struct Notices {
 pub(crate) struct Plugins {
     /// Names, in the order that they run.
     pub(crate) enabled: Option<List>,
+    /// In a profile: the top level's send hooks and tool guards that do not hold there.
+    pub(crate) leave_out: Option<Words>,
     /// Each hook's deadline.
     pub(crate) timeout: Option<Span>,
     /// An interpreter, or a virtual environment's folder.

@@ -83,7 +83,9 @@ pub(super) async fn post(
     let id = app.gateway.store().stored_as(chat, key.clone()).await?.ok_or_else(gone)?;
 
     let message = outcome(&app, id, Instant::now() + wait).await?;
-    let is_reply = |send: &&OutboxRow| send.route == message.route && send.state != DeliveryState::Dropped;
+    let is_reply = |send: &&OutboxRow| {
+        send.route == message.route && !matches!(send.state, DeliveryState::Dropped | DeliveryState::Held)
+    };
     let answer = json!({
         "outcome": message.outcome,
         "replies": Vec::from_iter(message.sends.iter().filter(is_reply).map(|send| &send.text)),

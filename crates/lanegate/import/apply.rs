@@ -8,7 +8,7 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::draft::Draft;
-use super::{Item, Plan};
+use super::{Bot, Item, Plan, UNSETTLED};
 use crate::config::edit;
 use crate::config::{Config, Environment, FILE, text_file};
 use crate::disk::{copy_whole, replace};
@@ -26,6 +26,8 @@ pub(crate) struct Outcome {
     /// Carried before, and since changed in the source.
     pub(crate) changed: Vec<String>,
     pub(crate) carried_before: usize,
+    /// What keeps the config from loading until the owner has decided it.
+    pub(crate) unsettled: Vec<String>,
 }
 
 pub(crate) fn apply(plan: &Plan, home: &Path, is_dry_run: bool) -> Result<Outcome> {
@@ -64,6 +66,12 @@ pub(crate) fn apply(plan: &Plan, home: &Path, is_dry_run: bool) -> Result<Outcom
                 .extend(bot.belongings.iter().map(|it| format!("{}, which is for another bot", it.name()))),
             _ => {}
         }
+    }
+    for item in &plan.items {
+        let (Item::Keys(table, _) | Item::Bot(Bot { table, .. })) = item else { continue };
+        let reason = edit::find(&draft.config, table).and_then(|table| table.get(UNSETTLED)?.as_str());
+        let line = reason.map(|reason| format!("[{}] {reason}", table.join(".")));
+        outcome.unsettled.extend(line.filter(|line| !outcome.unsettled.contains(line)));
     }
     if is_dry_run || carried.is_empty() {
         return Ok(outcome);
@@ -105,7 +113,8 @@ impl Item {
     fn name(&self) -> String {
         match self {
             Self::Keys(table, keys) => {
-                format!("{}.{}", table.join("."), Vec::from_iter(keys.iter().map(|(key, _)| *key)).join(", "))
+                let set = keys.iter().filter(|(_, value)| !value.is_null()).map(|(key, _)| *key);
+                [table.as_slice(), &[Vec::from_iter(set).join(", ")]].concat().join(".")
             }
             Self::Entry(list, entry) => {
                 format!("{}: {}", list.join("."), Secrets::default().redact_likely(&edit::entry_name(entry)))

@@ -13,6 +13,9 @@ use serde_json::Value;
 pub(crate) use self::apply::{Outcome, apply};
 use crate::error::{Result, refuse};
 
+/// A config with this key in a table does not load. Its value tells the owner what to decide first.
+const UNSETTLED: &str = "unsettled";
+
 enum Item {
     /// Keys of one table, which are set together, and only if it has none of them. A null sets nothing.
     Keys(Vec<String>, Vec<(&'static str, Value)>),
@@ -38,7 +41,9 @@ struct Bot {
 #[derive(Default)]
 pub(crate) struct Plan {
     items: Vec<Item>,
-    /// What cannot be carried, or will not be as it was.
+    /// Differences in who may do what or in what is guarded, and files that cannot be read.
+    pub(crate) warnings: Vec<String>,
+    /// All else that cannot be carried.
     pub(crate) left: Vec<String>,
     /// Some file could not be read.
     pub(crate) is_incomplete: bool,
@@ -89,8 +94,12 @@ impl Plan {
     }
 
     fn fail(&mut self, fault: impl ToString) {
-        self.left.push(fault.to_string());
+        self.warnings.push(fault.to_string());
         self.is_incomplete = true;
+    }
+
+    fn warn(&mut self, place: &Path, what: impl AsRef<str>) {
+        self.warnings.push(format!("{}: {}", place.display(), what.as_ref()));
     }
 
     fn leave(&mut self, place: &Path, what: impl AsRef<str>) {
@@ -118,4 +127,10 @@ fn top_of_project(folder: PathBuf) -> PathBuf {
 /// Text that the config is to take as it stands.
 fn literal(text: &str) -> Value {
     text.replace("${", "$${").into()
+}
+
+/// The same for every text in a table. Null for anything that is no table.
+fn literal_table(table: &Value) -> Value {
+    let escaped = table.to_string().replace("${", "$${");
+    serde_json::from_str(&escaped).map(Value::Object).unwrap_or_default()
 }

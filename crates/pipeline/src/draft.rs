@@ -84,7 +84,7 @@ impl Draft {
             && !source.is_bot()
             && !services.hooks.has_turn_hook(&job.occasion.profile, TurnHook::TransformLlmOutput)
             && !services.hooks.imports_decider(&job.occasion.profile, Point::Stop)
-            && !services.hooks.any(&job.occasion.profile, |hooks| !hooks.pre_gateway_send.is_empty());
+            && !services.hooks.has_send_hooks(&job.occasion.profile);
         is_wanted.then(Arc::default)
     }
 

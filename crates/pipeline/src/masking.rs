@@ -24,13 +24,11 @@ impl Settings {
     }
 
     /// With its buttons' labels and its files' names.
-    pub(crate) fn masked_reply(&self, mut reply: Reply) -> Reply {
-        for text in internal::visible_texts(&mut reply) {
-            if let Cow::Owned(masked) = self.secrets.redact(text) {
-                *text = masked;
-            }
-        }
-        reply
+    pub(crate) fn masked_reply(&self, reply: Reply) -> Reply {
+        internal::edit_texts(reply, |text| match self.secrets.redact(text) {
+            Cow::Owned(masked) => Some(masked),
+            Cow::Borrowed(_) => None,
+        })
     }
 
     /// One question to a profile's agent, outside any conversation.

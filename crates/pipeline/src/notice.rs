@@ -50,6 +50,8 @@ pub enum Notice {
     NewSession,
     StoppedTurn,
     StoppedWaiting,
+    StoppedWorkOf,
+    AlertIsForAdmins,
     NothingToStop,
     ThreadsAreApart,
     PausedAll,
@@ -85,6 +87,8 @@ pub enum Notice {
     StillWaiting,
     NothingToApprove,
     MayNotAnswer,
+    NotYourQuestion,
+    ApprovalNotShown,
     AlwaysIsForAdmins,
     ApproveUsage,
     NoSuchChoice,
@@ -163,6 +167,12 @@ impl Notice {
             Self::NewSession => "Started a new conversation.",
             Self::StoppedTurn => "Stopped the running turn.",
             Self::StoppedWaiting => "Waiting messages dropped: {count}.",
+            Self::NotYourQuestion => "That question is for the person who was asked.",
+            Self::ApprovalNotShown => {
+                "I did not use {tool}: part of the call would be hidden from you, so I cannot ask for approval."
+            }
+            Self::StoppedWorkOf => "That ended the work for: {names}.",
+            Self::AlertIsForAdmins => "I am still looking into an alert. Only an admin can stop that.",
             Self::NothingToStop => "Nothing is running.",
             Self::ThreadsAreApart => {
                 "Each thread is a conversation of its own. For one of them, type !{command} there."
@@ -261,7 +271,12 @@ impl Notices {
 
     /// Notices are plain text, because users' words appear in them.
     pub fn say(&self, notice: Notice, values: &[(&str, &dyn Display)]) -> Reply {
-        Reply::plain(self.fill(notice, values))
+        let reply = Reply::plain(self.fill(notice, values));
+        let quotes_others = matches!(
+            notice,
+            Notice::Alert | Notice::HomePairingRequest | Notice::PromptBlocked | Notice::TurnHalted
+        );
+        if quotes_others { reply } else { lanegate_core::internal::fixed(reply) }
     }
 }
 

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::internal::fail_point;
+use lanegate_core::internal::{Extras, Held, fail_point};
 use lanegate_core::{ChatType, Reply, Route, SendKind, SessionId, SessionSource};
-use lanegate_hooks::Occasion;
-use lanegate_store::{Commit, RETENTION, Send, StoreError};
+use lanegate_hooks::{Filtered, Occasion};
+use lanegate_store::{Commit, OutboxRow, Part, RETENTION, Send, StoreError};
 
 use crate::Services;
 use crate::parts::tokenized;
@@ -21,6 +21,8 @@ pub struct Outgoing {
     pub once: Option<(String, Duration)>,
     /// The conversation that its buttons belong to, if that is not the one open for the message at hand.
     pub session_id: Option<SessionId>,
+    /// Further profiles whose send hooks it must pass.
+    pub more_profiles: Vec<String>,
 }
 
 /// Where a send from outside is to go.
@@ -45,13 +47,15 @@ pub enum Posted {
     Queued,
     /// Its key has been used for that route.
     Duplicate,
+    /// Until a send hook that has failed works again.
+    Held,
     /// By a send hook.
     Dropped,
 }
 
 impl Outgoing {
     pub fn new(kind: SendKind, reply: Reply) -> Self {
-        Self { kind, reply, elsewhere: None, once: None, session_id: None }
+        Self { kind, reply, elsewhere: None, once: None, session_id: None, more_profiles: Vec::new() }
     }
 }
 
@@ -59,19 +63,77 @@ impl Services {
     /// The rows for `outgoing`, without what is blank or dropped by a hook.
     pub async fn prepare(&self, occasion: &Occasion, origin: &Route, outgoing: Vec<Outgoing>) -> Vec<Send> {
         let mut sends = Vec::new();
-        for Outgoing { kind, reply, elsewhere, once, session_id } in
-            outgoing.into_iter().filter(|it| !it.reply.is_blank())
-        {
-            let route = elsewhere.unwrap_or_else(|| origin.clone());
-            let reply = self.hooks.filter_send(occasion, &route, kind, reply).await;
-            if let Some(reply) = reply.filter(|reply| !reply.is_blank()) {
-                let reply = self.settings.masked_reply(reply);
-                let buttons = tokenized(&reply, occasion, session_id);
-                let parts = self.parts(occasion, &route, &reply, buttons.as_ref()).await;
-                sends.push(Send { route, kind, parts, buttons, inbox_id: occasion.inbox_id, once });
-            }
+        for outgoing in outgoing.into_iter().filter(|it| !it.reply.is_blank()) {
+            let route = outgoing.elsewhere.as_ref().unwrap_or(origin);
+            let filtered = self.filter(occasion, route, &outgoing).await;
+            sends.extend(self.rows_for(occasion, route.clone(), outgoing, filtered).await);
         }
         sends
+    }
+
+    /// What the send hooks make of a reply, without the gateway's secrets.
+    pub(crate) async fn filter(&self, occasion: &Occasion, route: &Route, outgoing: &Outgoing) -> Filtered {
+        let Outgoing { kind, reply, more_profiles, .. } = outgoing;
+        match self.hooks.filter_send(occasion, more_profiles, route, *kind, reply.clone()).await {
+            Filtered::Passed(reply) if reply.is_blank() => Filtered::Dropped,
+            Filtered::Passed(reply) => Filtered::Passed(self.settings.masked_reply(reply)),
+            other => other,
+        }
+    }
+
+    pub(crate) async fn rows_for(
+        &self,
+        occasion: &Occasion,
+        route: Route,
+        outgoing: Outgoing,
+        filtered: Filtered,
+    ) -> Option<Send> {
+        let Outgoing { kind, reply, once, session_id, more_profiles, .. } = outgoing;
+        let (parts, buttons) = match filtered {
+            Filtered::Dropped => return None,
+            Filtered::Passed(reply) => {
+                let buttons = tokenized(&reply, occasion, session_id);
+                (self.parts(occasion, &route, &reply, buttons.as_ref()).await, buttons)
+            }
+            Filtered::Held(plugin) => {
+                let held = Held {
+                    reply,
+                    plugin,
+                    profile: occasion.profile.to_string(),
+                    more_profiles,
+                    inside_send_hooks: occasion.inside_send_hooks.iter().map(ToString::to_string).collect(),
+                    session_id,
+                };
+                let extras = Extras { held: Some(Box::new(held)), ..Extras::default() };
+                (vec![Part { text: String::new(), extras, content: None }], None)
+            }
+        };
+        Some(Send { route, kind, parts, buttons, inbox_id: occasion.inbox_id, once })
+    }
+
+    /// Puts a held row to its hooks again, and sends what they leave of it. If one still fails, gives its plugin.
+    pub async fn release(&self, row: &OutboxRow) -> Result<Option<String>, StoreError> {
+        let Some(held) = row.extras.held.as_deref().cloned() else { return Ok(None) };
+        let occasion = Occasion {
+            inbox_id: row.inbox_id,
+            inside_send_hooks: held.inside_send_hooks.into_iter().map(Into::into).collect(),
+            ..Occasion::without_message(&self.settings.profile(&held.profile).name)
+        };
+        let outgoing = Outgoing {
+            session_id: held.session_id,
+            more_profiles: held.more_profiles,
+            ..Outgoing::new(row.kind, held.reply)
+        };
+        match self.filter(&occasion, &row.route, &outgoing).await {
+            Filtered::Held(plugin) => return Ok(Some(plugin)),
+            Filtered::Dropped => drop(self.store.drop_sends(Some(row.id)).await?),
+            passed => {
+                let sends =
+                    Vec::from_iter(self.rows_for(&occasion, row.route.clone(), outgoing, passed).await);
+                self.commit(Commit { sends, releases: Some(row.id), ..Commit::default() }).await?;
+            }
+        }
+        Ok(None)
     }
 
     /// Commits one send that is part of no other transaction.
@@ -106,35 +168,47 @@ impl Services {
         {
             return Ok(Posted::Duplicate);
         }
-        let profile = match to {
-            Recipient::Session(source) => self.routed_profile(source),
-            Recipient::Route(route) => self.routed_profile(&self.source_at(route).await?),
+        let (source, is_complete) = match to {
+            Recipient::Session(source) => ((**source).clone(), true),
+            Recipient::Route(route) => self.source_at(route).await?,
         };
-        let occasion = Occasion::without_message(&profile.name);
-        let outgoing =
-            Outgoing { once: key.map(|key| (key, RETENTION)), ..Outgoing::new(SendKind::Reply, reply) };
+        let occasion = Occasion::without_message(&self.routed_profile(&source).name);
+        let outgoing = Outgoing {
+            once: key.map(|key| (key, RETENTION)),
+            more_profiles: if is_complete { Vec::new() } else { self.possible_profiles(&source) },
+            ..Outgoing::new(SendKind::Reply, reply)
+        };
         let sends = self.prepare(&occasion, route, vec![outgoing]).await;
-        if sends.is_empty() {
-            return Ok(Posted::Dropped);
-        }
-        self.queue(sends).await.map(|()| Posted::Queued)
+        let posted = match sends.first().map(|send| send.parts.iter().any(|part| part.extras.held.is_some()))
+        {
+            None => return Ok(Posted::Dropped),
+            Some(true) => Posted::Held,
+            Some(false) => Posted::Queued,
+        };
+        self.queue(sends).await.map(|()| posted)
     }
 
-    /// What `[[routes]]` may ask of a chat and a route does not hold: its server, its parent, and a DM's user.
-    async fn source_at(&self, route: &Route) -> Result<SessionSource, StoreError> {
-        let (account, chat_id) = (route.account().clone(), route.chat_id());
-        let known = self.store.latest_source(route.into()).await?;
-        let mut source = SessionSource::new(account, ChatType::Group, chat_id);
-        source = route.thread_id().into_iter().fold(source, SessionSource::with_thread);
-        // Where nobody has written yet: on Telegram, a DM's id is its user's.
-        let Some(known) = known else { return Ok(source.with_user(chat_id)) };
-        source = known.scope_id().into_iter().fold(source, SessionSource::with_scope);
-        source = known.parent_chat_id().into_iter().fold(source, SessionSource::with_parent_chat);
-        Ok(known
-            .user_id()
-            .filter(|_| known.chat_type() == ChatType::Dm)
-            .into_iter()
-            .fold(source, SessionSource::with_user))
+    /// What `[[routes]]` may ask of a chat and a route does not hold: its server, its parent, and a DM's user. Also says
+    /// whether those are known, as they are once someone has written there.
+    async fn source_at(&self, route: &Route) -> Result<(SessionSource, bool), StoreError> {
+        let mut source = SessionSource::new(route.account().clone(), ChatType::Group, route.chat_id());
+        if let Some(thread) = route.thread_id() {
+            source = source.with_thread(thread);
+        }
+        let Some(known) = self.store.latest_source(route.into()).await? else {
+            // On Telegram, a DM's id is its user's.
+            return Ok((source.with_user(route.chat_id()), false));
+        };
+        if let Some(scope) = known.scope_id() {
+            source = source.with_scope(scope);
+        }
+        if let Some(parent) = known.parent_chat_id() {
+            source = source.with_parent_chat(parent);
+        }
+        if let Some(user) = known.user_id().filter(|_| known.chat_type() == ChatType::Dm) {
+            source = source.with_user(user);
+        }
+        Ok((source, true))
     }
 
     /// Commits, however long the store is unavailable, and starts delivery. False if a stop came first.

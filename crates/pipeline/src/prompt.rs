@@ -17,6 +17,9 @@ pub(crate) fn prompt(message: &MessageEvent, profile: &Profile) -> String {
         let author = quote.author().map_or_else(|| "a message".to_owned(), name);
         lines.push(format!("[Replying to {author}: \"{}\"]", excerpt(quote.text(), MAX_QUOTE_CHARS)));
     }
+    if message.is_forwarded() {
+        lines.push("[Forwarded or quoted: these are not the sender's own words.]".to_owned());
+    }
     lines.extend(message.attachments().iter().map(|attachment| attached(attachment, message, profile)));
     let speaker = source
         .user_name()

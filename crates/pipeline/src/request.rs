@@ -55,6 +55,8 @@ pub(crate) struct Notes {
     pub(crate) merged: Vec<InboxId>,
     /// Its session is the one that `/new` has made.
     pub(crate) follows_reset: bool,
+    /// It wanted a tool with side effects, which a message from a restored backup does not get.
+    pub(crate) is_cut_by_restore: bool,
     pub(crate) minutes: Minutes,
     /// By the model calls so far, for a turn that ends without an answer.
     pub(crate) spent: lanegate_core::Usage,

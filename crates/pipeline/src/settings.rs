@@ -88,6 +88,9 @@ pub struct Profile {
 pub struct Policy {
     pub allow_users: IdSet,
     pub allow_chats: IdSet,
+    /// If there are any, the only groups and channels that the bot takes part in.
+    pub only_chats: IdSet,
+    pub ignore_chats: IdSet,
     pub allow_roles: IdSet,
     pub allow_all: bool,
     pub allow_bots: AllowBots,
@@ -119,6 +122,8 @@ impl Default for Policy {
         Self {
             allow_users: IdSet::default(),
             allow_chats: IdSet::default(),
+            only_chats: IdSet::default(),
+            ignore_chats: IdSet::default(),
             allow_roles: IdSet::default(),
             allow_all: false,
             allow_bots: AllowBots::None,

@@ -118,6 +118,7 @@ impl Bench {
             Ok(())
         }));
         let spec = PluginSpec {
+            fails_open: false,
             code: Code::Compiled(plugin),
             profile: "default".into(),
             timeout: Duration::from_secs(60),

@@ -135,7 +135,7 @@ impl Host for PluginHost {
             checked_key(key)?,
             by,
             ttl,
-            caller.inbox_id,
+            caller.inbox_id.map(|id| (id, caller.call.clone())),
         );
         sum.await
             .map_err(stored)?
@@ -212,6 +212,7 @@ fn occasion(caller: &Caller) -> Occasion {
     Occasion {
         inbox_id: caller.inbox_id,
         inside_send_hooks: caller.inside_send_hooks.clone(),
+        is_nested: true,
         ..Occasion::without_message(&caller.profile)
     }
 }

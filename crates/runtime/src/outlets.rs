@@ -70,7 +70,7 @@ impl Pacer {
 }
 
 impl Outlets {
-    pub(crate) fn new(adapters: &[Arc<dyn Adapter>], store: &Store) -> Arc<Self> {
+    pub(crate) fn new(adapters: &[Arc<dyn Adapter>], store: &Store, is_node: bool) -> Arc<Self> {
         let outlet = |adapter: &Arc<dyn Adapter>| Outlet {
             adapter: adapter.clone(),
             sends: Semaphore::new(SENDS_AT_ONCE),
@@ -87,7 +87,7 @@ impl Outlets {
             wakes,
             woken: woken.into(),
             store: store.clone(),
-            membership: store.node().map(|_| Arc::default()),
+            membership: is_node.then(Arc::default),
         })
     }
 

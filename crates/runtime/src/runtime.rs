@@ -36,6 +36,8 @@ pub struct Parts {
 pub enum RuntimeError {
     #[error(transparent)]
     Store(#[from] StoreError),
+    #[error(transparent)]
+    Plugin(#[from] LoadError),
     #[error("{0}")]
     NoAdapterLeft(String),
 }
@@ -53,7 +55,7 @@ impl Runtime {
     pub async fn offline(
         Parts { settings, store, hooks, scope, adapters, .. }: Parts,
     ) -> Result<Self, StoreError> {
-        Self::wire(settings, store, hooks, scope, &adapters).await
+        Self::wire(settings, store, hooks, scope, &adapters, false).await
     }
 
     async fn wire(
@@ -62,9 +64,10 @@ impl Runtime {
         hooks: Registry,
         scope: Scope,
         adapters: &[Arc<dyn Adapter>],
+        is_node: bool,
     ) -> Result<Self, StoreError> {
         let webhooks: Arc<dyn Adapter> = Arc::new(hooks.webhook_sender(scope.webhook_account()));
-        let outlets = Outlets::new(&[adapters, &[webhooks]].concat(), &store);
+        let outlets = Outlets::new(&[adapters, &[webhooks]].concat(), &store, is_node);
         let services = Services::new(settings, store.patient(), Arc::new(hooks), scope, outlets.clone());
         let shared = Arc::new(Shared::new(Arc::new(services), store, outlets));
         shared.learn_chat_moves().await?;
@@ -75,16 +78,20 @@ impl Runtime {
 
     pub async fn start(
         Parts { settings, store, hooks, scope, mut adapters, slots }: Parts,
-    ) -> Result<Self, StoreError> {
+    ) -> Result<Self, RuntimeError> {
         let is_console = scope != Scope::gateway();
-        let after_crash = match store.is_shared() && !is_console {
+        let is_node = store.is_shared() && !is_console;
+        let mut runtime =
+            Self::wire(settings, store.clone(), hooks, scope.clone(), &adapters, is_node).await?;
+        // Before the run is recorded, or each refused start would count as a crash against the waiting messages.
+        runtime.services().hooks.require_guards().await?;
+        let after_crash = match is_node {
             true => cluster::join(&store).await?,
             false => store.begin_run(scope.clone()).await?,
         };
         if after_crash {
             tracing::warn!("the last run did not stop cleanly; its unfinished messages run again");
         }
-        let mut runtime = Self::wire(settings, store, hooks, scope, &adapters).await?;
         let (shared, tasks) = (runtime.shared.clone(), &mut runtime.tasks);
         adapters.retain(|adapter| (*adapter.account().platform() == Platform::CONSOLE) == is_console);
         let platforms: BTreeSet<_> =

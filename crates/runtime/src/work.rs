@@ -35,6 +35,7 @@ impl Work {
         let term = Term { cut: shared.cut_turns.child_token(), tasks: TaskTracker::new() };
         tasks.spawn(term.until_cut(scheduler::run(shared.clone(), term.clone(), self.stack.clone())));
         tasks.spawn(term.until_cut(housekeeping::expire_sessions(shared.clone(), term.clone())));
+        tasks.spawn(term.until_cut(delivery::release_held(shared.clone())));
         tasks.spawn(delivery::run(shared.clone(), term.clone()));
 
         let receivers =

@@ -54,6 +54,10 @@ pub(crate) fn read(mut source: SessionSource, me: &Me, raw: &Value) -> Result<In
         return Err("a message with nothing readable in it".to_owned());
     }
     let inbound = Inbound::new(source.with_bot(is_bot), ts, text).with_addressee(addressee(me, raw, is_bot));
+    // With no text of its own, all that it says is in the cards that it shares.
+    let has_own_words = raw["text"].as_str().is_some_and(|own| !own.trim().is_empty());
+    let inbound =
+        inbound.with_forwarded(!is_bot && !has_own_words && items(&raw["attachments"]).next().is_some());
     let sent_at = ts.split('.').next().and_then(|seconds| seconds.parse::<u32>().ok());
     let inbound = sent_at
         .map(|seconds| UNIX_EPOCH + Duration::from_secs(seconds.into()))

@@ -19,6 +19,8 @@ pub struct Commit {
     pub sends: Vec<Send>,
     /// A message whose turn goes on, but whose draft ends here: the reply in `sends` takes its place.
     pub settles_draft_of: Option<InboxId>,
+    /// A held row, whose place `sends` take.
+    pub releases: Option<i64>,
 }
 
 #[derive(Debug)]
@@ -139,6 +141,11 @@ fn apply(db: &Connection, commit: &Commit) -> Result<bool> {
             return drafts.try_for_each(|row| drafts::close(db, row, Outcome::Cancelled)).map(|()| false);
         }
     }
+    if let Some(row) = commit.releases
+        && db.change("DELETE FROM outbox WHERE id = ? AND state = 'held'", [row])? == 0
+    {
+        return Ok(false);
+    }
     if let Some(id) = commit.settles_draft_of {
         if !db.exists("SELECT 1 FROM inbox WHERE id = ? AND finished_at IS NULL", [id.get()])? {
             return Ok(false);
@@ -216,7 +223,8 @@ fn enqueue_over(
     }
     send.buttons.iter().try_for_each(|it| buttons::register(db, send, it, now))?;
     for part in &send.parts {
-        match part.extras.instead.is_none().then(|| drafts.next()).flatten() {
+        let is_text = part.extras.instead.is_none() && part.extras.held.is_none();
+        match is_text.then(|| drafts.next()).flatten() {
             Some(row) => drafts::make_final(db, row, part)?,
             None => insert(db, send, part, false, now)?,
         }
@@ -227,10 +235,10 @@ fn enqueue_over(
 pub(crate) fn insert(db: &Connection, send: &Send, part: &Part, is_draft: bool, now: Millis) -> Result<()> {
     let route = &send.route;
     let sql = "INSERT INTO outbox (scope, platform, account, chat_id, thread_id, kind, inbox_id, queued_at, draft, text, extras,
-                                   content, prompt)
+                                   content, prompt, state)
                VALUES (?1, ?2, ?3,
                        coalesce((SELECT new_id FROM chat_moves WHERE platform = ?2 AND account = ?3 AND old_id = ?4), ?4),
-                       ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)";
+                       ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14)";
     db.run(
         sql,
         (
@@ -247,6 +255,7 @@ pub(crate) fn insert(db: &Connection, send: &Send, part: &Part, is_draft: bool, 
             part.stored_extras().map(Json),
             &part.content,
             part.extras.prompt.as_ref().map(|it| &it.request_id),
+            if part.extras.held.is_some() { "held" } else { "pending" },
         ),
     )
 }

@@ -8,6 +8,7 @@ use crate::{Result, Scope, Store};
 pub struct Depths {
     /// Messages with no outcome yet.
     pub queued: u32,
+    /// With those that are held.
     pub sends_pending: u32,
     pub sends_failed: u32,
 }
@@ -30,7 +31,8 @@ impl Store {
 
     pub async fn depths(&self) -> Result<Depths> {
         let sql = "SELECT (SELECT count(*) FROM inbox INDEXED BY inbox_pending WHERE outcome IS NULL),
-                          (SELECT count(*) FROM outbox WHERE state = 'pending'),
+                          (SELECT count(*) FROM outbox WHERE state = 'pending')
+                            + (SELECT count(*) FROM outbox WHERE state = 'held'),
                           (SELECT count(*) FROM outbox WHERE state = 'failed')";
         let counts = self.db.read(|db| db.first(sql, (), |row| row.tuple())).await?;
         let (queued, sends_pending, sends_failed) = counts.unwrap_or_default();

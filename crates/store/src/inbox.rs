@@ -81,6 +81,20 @@ impl Store {
         self.db.read(move |db| db.all(sql, [lane.as_str()], read)).await
     }
 
+    /// The messages in a lane that have no outcome and came before `id`, oldest first.
+    pub async fn unfinished_before(&self, lane: SessionKey, id: InboxId) -> Result<Vec<(InboxId, Inbound)>> {
+        let sql = "SELECT id, body FROM inbox WHERE lane = ? AND id < ? AND outcome IS NULL AND addressed ORDER BY id LIMIT 10000";
+        let read = |row: &Row| Ok((InboxId::new(row.get(0)?), row.get::<Json<StoredInbound>>(1)?.0.0));
+        self.db.read(move |db| db.all(sql, (lane.as_str(), id.get()), read)).await
+    }
+
+    /// Who has sent these messages, of those that have no outcome.
+    pub async fn senders(&self, ids: Vec<InboxId>) -> Result<Vec<lanegate_core::SessionSource>> {
+        let sql = "SELECT body FROM inbox WHERE id IN (SELECT value FROM json_each(?) AS value) AND outcome IS NULL";
+        let read = |row: &Row| row.get(0).map(|Json(StoredInbound(message))| message.source().clone());
+        self.db.read(move |db| db.all(sql, [Vec::from_iter(ids.iter().map(|id| id.get()))], read)).await
+    }
+
     /// Whether a message was for the bot and has not been turned away. A thread that was opened for it has its id.
     pub async fn was_admitted(&self, chat: Chat, message_id: String) -> Result<bool> {
         let sql = "SELECT 1 FROM inbox INDEXED BY inbox_by_message
@@ -213,7 +227,7 @@ fn move_chat(db: &Connection, moved: &ChatMove) -> Result<()> {
     db.run("INSERT INTO chat_moves VALUES (?1, ?2, ?3, ?4) ON CONFLICT (platform, account, old_id) DO UPDATE SET new_id = ?4", ids)?;
     db.change(
         "UPDATE outbox SET chat_id = ?4
-         WHERE platform = ?1 AND account = ?2 AND chat_id = ?3 AND state IN ('pending', 'failed')",
+         WHERE platform = ?1 AND account = ?2 AND chat_id = ?3 AND state IN ('pending', 'failed', 'held')",
         ids,
     )
     .map(drop)

@@ -16,9 +16,10 @@ const SELECT: &str = "
                                          AND inbox.account = outbox.account AND inbox.chat_id = outbox.chat_id),
            draft, revision, extras";
 
-/// Each half has an index.
+/// Each part has an index.
 const UNDELIVERED: &str = "SELECT id FROM outbox INDEXED BY outbox_pending WHERE state = 'pending'
-                           UNION ALL SELECT id FROM outbox WHERE state = 'failed'";
+                           UNION ALL SELECT id FROM outbox WHERE state = 'failed'
+                           UNION ALL SELECT id FROM outbox WHERE state = 'held'";
 
 /// The unit of order, pacing and cooldown: a chat with all its threads.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -45,6 +46,8 @@ impl From<&Route> for Chat {
 pub enum DeliveryState {
     Pending,
     Sent,
+    /// It waits for a send hook that has failed.
+    Held,
     Failed,
     Dropped,
 }
@@ -162,7 +165,15 @@ impl Store {
         self.db.write_locked(locks, false, record).await
     }
 
-    /// Pending and failed sends, oldest first.
+    /// The held sends that are due for another try at their hooks, oldest first.
+    pub async fn held_sends(&self, scope: Scope, limit: u32) -> Result<Vec<OutboxRow>> {
+        let sql = format!(
+            "{SELECT} FROM outbox INDEXED BY outbox_held WHERE state = 'held' AND not_before <= ? AND scope = ? ORDER BY id LIMIT ?"
+        );
+        self.db.read(move |db| db.all(&sql, (Millis::now().0, scope.as_str(), limit), outbox_row)).await
+    }
+
+    /// Pending, held and failed sends, oldest first.
     pub async fn undelivered(&self, limit: u32) -> Result<Vec<OutboxRow>> {
         let sql = format!("{SELECT} FROM outbox WHERE id IN ({UNDELIVERED}) ORDER BY id LIMIT ?");
         self.db.read(move |db| db.all(&sql, [limit], outbox_row)).await
@@ -171,7 +182,7 @@ impl Store {
     /// Those of them that have been tried, latest first.
     pub async fn stuck_sends(&self, limit: u32) -> Result<Vec<OutboxRow>> {
         let sql = format!(
-            "{SELECT} FROM outbox WHERE id IN ({UNDELIVERED}) AND error IS NOT NULL ORDER BY id DESC LIMIT ?"
+            "{SELECT} FROM outbox WHERE id IN ({UNDELIVERED}) AND (error IS NOT NULL OR state = 'held') ORDER BY id DESC LIMIT ?"
         );
         self.db.read(move |db| db.all(&sql, [limit], outbox_row)).await
     }
@@ -179,15 +190,16 @@ impl Store {
     /// What has been sent to a chat of the HTTP API since the row `after`, oldest first.
     pub async fn sends_to_http(&self, chat_id: String, after: i64, limit: u32) -> Result<Vec<OutboxRow>> {
         let sql = format!(
-            "{SELECT} FROM outbox WHERE platform = 'http' AND chat_id = ? AND id > ? AND state != 'dropped' ORDER BY id LIMIT ?"
+            "{SELECT} FROM outbox WHERE platform = 'http' AND chat_id = ? AND id > ? AND state NOT IN ('dropped', 'held') ORDER BY id LIMIT ?"
         );
         self.db.read(move |db| db.all(&sql, (chat_id, after, limit), outbox_row)).await
     }
 
     /// Makes one undelivered send, or all of them, due now. Says how many there were.
     pub async fn retry_sends(&self, id: Option<i64>) -> Result<usize> {
-        let sql = "UPDATE outbox SET state = 'pending', not_before = 0, unconfirmed = 0, queued_at = ?2, settled_at = NULL
-                   WHERE state IN ('pending', 'failed') AND id BETWEEN coalesce(?1, 0) AND coalesce(?1, 9223372036854775807)";
+        let sql = "UPDATE outbox SET state = CASE state WHEN 'held' THEN state ELSE 'pending' END,
+                                     not_before = 0, unconfirmed = 0, queued_at = ?2, settled_at = NULL
+                   WHERE state IN ('pending', 'failed', 'held') AND id BETWEEN coalesce(?1, 0) AND coalesce(?1, 9223372036854775807)";
         self.db.write(move |db| db.change(sql, (id, Millis::now().0))).await
     }
 
@@ -201,7 +213,7 @@ impl Store {
     pub async fn drop_sends(&self, id: Option<i64>) -> Result<usize> {
         let sql =
             "UPDATE outbox SET state = 'dropped', settled_at = ?2, text = '', extras = NULL, content = NULL
-                   WHERE state IN ('pending', 'failed') AND id BETWEEN coalesce(?1, 0) AND coalesce(?1, 9223372036854775807)";
+                   WHERE state IN ('pending', 'failed', 'held') AND id BETWEEN coalesce(?1, 0) AND coalesce(?1, 9223372036854775807)";
         self.db.write(move |db| db.change(sql, (id, Millis::now().0))).await
     }
 }
@@ -224,6 +236,8 @@ pub(crate) fn sends_of(db: &Connection, id: InboxId) -> Result<Vec<OutboxRow>> {
 
 fn outbox_row(row: &Row) -> Result<OutboxRow> {
     let is_in_same_chat = row.get(17)?;
+    let extras: Extras = row.get::<Option<Json<_>>>(20)?.map(|extras| extras.0).unwrap_or_default();
+    let why_held = extras.held.as_ref().map(|held| format!("the send hook of {} has failed", held.plugin));
     Ok(OutboxRow {
         id: row.get(0)?,
         route: route_at(row, 1)?,
@@ -236,11 +250,11 @@ fn outbox_row(row: &Row) -> Result<OutboxRow> {
         not_before: Millis(row.get(11)?),
         settled_at: row.get::<Option<_>>(12)?.map(Millis),
         receipt: row.get(13)?,
-        error: row.get(14)?,
+        error: row.get::<Option<String>>(14)?.or(why_held),
         inbox_id: row.get::<Option<_>>(15)?.map(InboxId::new),
         cause: row.get::<Option<_>>(16)?.map(|message_id| Cause { message_id, is_in_same_chat }),
         is_draft: row.get(18)?,
         revision: row.get(19)?,
-        extras: row.get::<Option<Json<_>>>(20)?.map(|extras| extras.0).unwrap_or_default(),
+        extras,
     })
 }

@@ -94,10 +94,29 @@ impl Store {
         self.db.write(move |db| db.change(sql, (scope.as_str(), node)).map(drop)).await
     }
 
-    /// Marks a turn's messages. False if it has been cancelled, and must do nothing more.
+    /// Whether a message was unfinished in a backup that has been restored.
+    pub async fn is_restored(&self, id: InboxId) -> Result<bool> {
+        self.db
+            .read(move |db| db.exists("SELECT 1 FROM inbox WHERE id = ? AND is_restored", [id.get()]))
+            .await
+    }
+
+    /// After a restore: what has happened since the backup is unknown, and must not happen again.
+    ///
+    /// Discord's cursors go, so that its history is read from now on. Says how many messages are unfinished.
+    pub async fn note_restore(&self) -> Result<usize> {
+        self.db
+            .write(|db| {
+                db.run("DELETE FROM cursors WHERE platform = 'discord'", ())?;
+                db.change("UPDATE inbox SET is_restored = TRUE WHERE outcome IS NULL", ())
+            })
+            .await
+    }
+
+    /// Marks a turn's messages. False if it has been cancelled or [restored](Self::is_restored), and must do nothing more.
     pub async fn mark_side_effects(&self, id: InboxId, merged: Vec<InboxId>) -> Result<bool> {
         let mark = |db: &Connection, id: InboxId| {
-            db.change("UPDATE inbox SET side_effects = TRUE WHERE id = ? AND finished_at IS NULL", [id.get()])
+            db.change("UPDATE inbox SET side_effects = TRUE WHERE id = ? AND finished_at IS NULL AND NOT is_restored", [id.get()])
         };
         self.db
             .write(move |db| {

@@ -45,21 +45,22 @@ impl Store {
             .await
     }
 
-    /// The new sum, or what `once_for` got before. `None` if the key holds something other than an integer.
+    /// The new sum, or what that call of a hook for that message got before. `None` if the key holds something other than an integer.
     pub async fn increment_state(
         &self,
         plugin: Arc<str>,
         key: String,
         by: i64,
         ttl: Option<Duration>,
-        once_for: Option<InboxId>,
+        once_for: Option<(InboxId, String)>,
     ) -> Result<Option<i64>> {
-        let id = once_for.map(InboxId::get);
+        let id = once_for.as_ref().map(|(id, _)| id.get());
+        let key_and_call = format!("{key}\n{}", once_for.map(|(_, call)| call).unwrap_or_default());
         self.db
             .write_locked(lock(&plugin, &key), true, move |db| {
-                let earlier =
-                    "SELECT result FROM plugin_increments WHERE inbox_id = ? AND plugin = ? AND key = ?";
-                if let Some(sum) = db.value(earlier, (id, &plugin, &key))? {
+                // A row of format 1 names no call, and stands for all of its message's.
+                let earlier = "SELECT result FROM plugin_increments WHERE inbox_id = ? AND plugin = ? AND key IN (?, ?)";
+                if let Some(sum) = db.value(earlier, (id, &plugin, &key_and_call, &key))? {
                     return Ok(Some(sum));
                 }
                 let (json, expires_at) =
@@ -70,7 +71,7 @@ impl Store {
                 db.change(SET, (&plugin, &key, expires_at, sum.to_string()))?;
                 if id.is_some() {
                     let remember = "INSERT INTO plugin_increments VALUES (?, ?, ?, ?, ?)";
-                    db.change(remember, (id, &plugin, &key, sum, Millis::now().0))?;
+                    db.change(remember, (id, &plugin, &key_and_call, sum, Millis::now().0))?;
                 }
                 Ok(Some(sum))
             })

@@ -23,3 +23,7 @@ pub fn with_alert(mut message: Inbound, alert: Alert) -> Inbound {
 pub fn alert(message: &MessageEvent) -> Option<&Alert> {
     message.inbound.alert.as_deref()
 }
+
+pub fn is_alert(message: &crate::Inbound) -> bool {
+    message.alert.is_some()
+}

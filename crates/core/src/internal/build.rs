@@ -50,8 +50,8 @@ pub fn command_info(name: &str, description: &str) -> CommandInfo {
     CommandInfo { name: name.to_owned(), description: description.to_owned() }
 }
 
-pub fn send_event(route: Route, kind: SendKind, reply: Reply) -> SendEvent {
-    SendEvent { route, kind, reply }
+pub fn send_event(route: Route, kind: SendKind, part: &'static str, reply: Reply) -> SendEvent {
+    SendEvent { route, kind, part, reply }
 }
 
 pub fn turn_start(message: MessageEvent, session_id: SessionId) -> TurnStart {
@@ -212,11 +212,4 @@ pub fn made<T: Default>(fill: impl FnOnce(&mut T)) -> T {
 pub fn reworded(mut answer: Answer, text: String) -> Answer {
     answer.reply = answer.reply.with_text(text);
     answer
-}
-
-/// All that a chat reads of a reply: its text, its buttons' labels and its files' names.
-pub fn visible_texts(reply: &mut Reply) -> impl Iterator<Item = &mut String> {
-    let labels = reply.buttons.iter_mut().map(|button| &mut button.label);
-    let names = reply.files.iter_mut().map(|file| &mut file.name);
-    std::iter::once(&mut reply.text).chain(labels).chain(names)
 }

@@ -19,6 +19,8 @@ pub struct Caller {
     pub plugin: Arc<str>,
     pub profile: Arc<str>,
     pub inbox_id: Option<InboxId>,
+    /// Tells one call of a hook from the others for that message, and is the same when the message is replayed.
+    pub call: String,
     /// In a cluster, the id that this process had when the hook was called.
     pub node: Option<i64>,
     /// The plugins whose send hooks led to this call. Its sends pass them by, so that no loop can form.

@@ -39,6 +39,21 @@ pub struct Extras {
     pub instead: Option<Instead>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub prompt: Option<PromptPart>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held: Option<Box<Held>>,
+}
+
+/// A reply that waits for a failing send hook, with all that it takes to judge it again.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Held {
+    /// As it was before any hook.
+    pub reply: crate::Reply,
+    /// The plugin whose hook has failed.
+    pub plugin: String,
+    pub profile: String,
+    pub more_profiles: Vec<String>,
+    pub inside_send_hooks: Vec<String>,
+    pub session_id: Option<crate::SessionId>,
 }
 
 /// Marks a row of an approval or a question, which is worth sending only while that is open.

@@ -125,7 +125,7 @@ class MessageEvent(Partial):
         return cls(**known)
 
     def is_command(self) -> bool:
-        return self.text.startswith("/")
+        return self.text.startswith("/") and not self.metadata.get("forwarded")
 
     def get_command(self) -> str | None:
         word = self.text.split()[0][1:].partition("@")[0].lower() if self.is_command() else ""

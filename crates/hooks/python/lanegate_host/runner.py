@@ -16,7 +16,8 @@ from typing import Any
 from .channel import Channel
 from .remote import CALL
 
-MAX_THREADS = 256
+# Enough for every call that the gateway sends at once, and for the abandoned ones. So no call waits here.
+MAX_THREADS = 1200
 # A thread cannot be killed. When this many have outlived their calls, only a restart gets them back.
 MAX_ABANDONED = 64
 

@@ -1,9 +1,10 @@
 //! From the names that a process offers to callbacks for the registry.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use lanegate_core::internal::{self, PluginCommand, PluginTool, Registered, ToolSpec, TurnHook};
-use lanegate_core::{CommandCall, Context, SendEvent, SendKind};
+use lanegate_core::{CommandCall, Context};
 use serde_json::{Value, json};
 
 use super::link::{Offer, Target};
@@ -14,33 +15,33 @@ use crate::{HookState, Listed};
 
 impl Link {
     /// Its hooks until it has loaded, and whether they are certain. A plugin that never loads fails in them, so that
-    /// `why` names it and, if it is fail-closed, what it guards is denied.
-    pub(crate) fn assumed_hooks(self: &Arc<Self>, fail_closed: bool) -> (Registered, bool) {
+    /// `why` names it.
+    pub(crate) fn assumed_hooks(self: &Arc<Self>) -> (Registered, bool) {
         let wire = |hooks| self.wire(&Offer { hooks, ..Offer::default() });
         let declared = match &self.external.format {
             Format::GatewayHook { events } => return (wire(events.clone()), true),
             Format::Plugin { declared } => declared,
         };
         let mut guards: Vec<_> = declared.iter().filter(|name| is_guard(name)).cloned().collect();
-        let might_guard_sends = fail_closed && guards.is_empty();
         // A manifest can be out of date, so messages meet the plugin whatever it says.
         if !guards.iter().any(|name| name != Event::Send.name()) {
             guards.push(Event::Dispatch.name().to_owned());
         }
-        // An injected message meets no dispatch hook.
-        guards.extend(might_guard_sends.then(|| TurnHook::PreToolCall.name().to_owned()));
-        let mut hooks = wire(guards);
-        if might_guard_sends {
-            // An error holds only the gateway's own words, and tells the chat why it gets no answer.
-            let name = Event::Send.name();
-            let params = move |send: &SendEvent| {
-                (send.kind() != SendKind::Error)
-                    .then(|| json!({ "event": name, "payload": payload::send(send) }))
-            };
-            let target = Target::Hook { name: name.to_owned(), nth: 0 };
-            hooks.pre_gateway_send.push(self.wiring(target).callback(name, params, verdict::send));
+        (wire(guards), false)
+    }
+
+    /// Whether the gateway may run without it, as far as is known.
+    pub(crate) fn is_dispensable(&self, fail_closed: bool) -> bool {
+        let only_observes = |name: &String| {
+            !is_guard(name)
+                && !name.starts_with("command:")
+                && !matches!(state_of(name), HookState::Faulty(_))
+        };
+        match &self.external.format {
+            Format::GatewayHook { .. } => true,
+            Format::Plugin { .. } if fail_closed || self.has_lost_guard.load(Ordering::Relaxed) => false,
+            Format::Plugin { declared } => !declared.is_empty() && declared.iter().all(only_observes),
         }
-        (hooks, false)
     }
 
     /// Its hooks, subcommands and unsupported calls, as it last offered them.

@@ -1,6 +1,6 @@
 //! JSON-RPC with one process, in both directions and with many calls under way.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -20,13 +20,29 @@ const MAX_FRAME_BYTES: u64 = 8 << 20;
 const OUTGOING_QUEUE: usize = 1024;
 const MAX_REQUESTS_FROM_PLUGIN: usize = 1024;
 
-pub(super) type Answer = Result<Value, String>;
+pub(super) type Answer = Result<Value, CallError>;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum CallError {
+    /// The plugin's own error.
+    #[error("{0}")]
+    Refused(String),
+    #[error("{cause}")]
+    Died { cause: String, death: Death },
+}
+
+/// What else was under way when the process died.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Death {
+    pub(super) other_calls: u32,
+    pub(super) newer_calls: u32,
+}
 
 pub(super) struct Connection {
     outgoing: mpsc::Sender<Value>,
     next_id: AtomicU64,
     /// The error says why the connection is closed.
-    waiting: Mutex<Result<HashMap<u64, oneshot::Sender<Answer>>, String>>,
+    waiting: Mutex<Result<BTreeMap<u64, oneshot::Sender<Answer>>, String>>,
     /// Notified when a call is given up after about this long, which may mean that the whole process is stuck.
     pub(super) overdue: Notify,
     overdue_after: Duration,
@@ -40,7 +56,7 @@ impl Connection {
         deadline: Duration,
     ) -> (Arc<Self>, impl Future<Output = ()>) {
         let (outgoing, mut queue) = mpsc::channel::<Value>(OUTGOING_QUEUE);
-        let waiting = Mutex::new(Ok(HashMap::new()));
+        let waiting = Mutex::new(Ok(BTreeMap::new()));
         let connection = Self {
             outgoing,
             next_id: AtomicU64::new(1),
@@ -61,20 +77,31 @@ impl Connection {
     /// Dropping the future tells the plugin to cancel.
     pub(super) async fn request(&self, method: &str, params: Value) -> Answer {
         let (id, (sender, answer)) = (self.next_id.fetch_add(1, Ordering::Relaxed), oneshot::channel());
-        self.waiting.lock().as_mut().map_err(|cause| cause.clone())?.insert(id, sender);
+        // A call that comes too late cannot be what killed the process.
+        let too_late = |cause: &mut String| CallError::Died {
+            cause: cause.clone(),
+            death: Death { other_calls: 1, newer_calls: 0 },
+        };
+        self.waiting.lock().as_mut().map_err(too_late)?.insert(id, sender);
         let _call = Call { connection: self, id, began: Instant::now() };
         // If the pipe is broken, `close` is about to answer with the cause.
         let _ = self
             .outgoing
             .send(json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params }))
             .await;
-        answer.await.map_err(|closed| closed.to_string())?
+        answer.await.map_err(|closed| CallError::Refused(closed.to_string()))?
+    }
+
+    pub(super) fn has_open_calls(&self) -> bool {
+        self.waiting.lock().as_ref().is_ok_and(|calls| !calls.is_empty())
     }
 
     pub(super) fn close(&self, cause: &str) {
-        let waiting = std::mem::replace(&mut *self.waiting.lock(), Err(cause.to_owned()));
-        for (_, sender) in waiting.into_iter().flatten() {
-            let _ = sender.send(Err(cause.to_owned()));
+        let calls = std::mem::replace(&mut *self.waiting.lock(), Err(cause.to_owned())).unwrap_or_default();
+        let other_calls = u32::try_from(calls.len().saturating_sub(1)).unwrap_or(u32::MAX);
+        for (newer_calls, sender) in (0..).zip(calls.into_values().rev()) {
+            let death = Death { other_calls, newer_calls };
+            let _ = sender.send(Err(CallError::Died { cause: cause.to_owned(), death }));
         }
     }
 
@@ -120,12 +147,10 @@ impl Connection {
         let Some(sender) = message["id"].as_u64().and_then(|id| self.take(id)) else { return };
         let _ = sender.send(match &message["error"] {
             Value::Null => Ok(message["result"].take()),
-            error => Err(error["message"]
-                .as_str()
-                .unwrap_or("an error with no message")
-                .chars()
-                .take(16_000)
-                .collect()),
+            error => {
+                let message = error["message"].as_str().unwrap_or("an error with no message");
+                Err(CallError::Refused(message.chars().take(16_000).collect()))
+            }
         });
     }
 

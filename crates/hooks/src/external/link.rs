@@ -1,5 +1,6 @@
 //! What callbacks hold on to while a plugin's processes come and go.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -8,11 +9,15 @@ use lanegate_core::{BoxError, HookResult};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::sync::{SetOnce, watch};
+use tokio::sync::{Notify, SetOnce, watch};
 
 use super::External;
 use super::connection::Connection;
+use super::quarantine::Quarantine;
 use crate::Registry;
+
+/// When one hook has missed this many deadlines in a row, the plugin is probably deadlocked.
+pub(super) const MAX_TIMEOUTS: u32 = 3;
 
 pub(crate) struct Link {
     pub(crate) external: Arc<External>,
@@ -25,6 +30,12 @@ pub(crate) struct Link {
     pub(super) first_attempt: SetOnce<Option<String>>,
     /// Whether it may use the gateway's terminal, as it does for a subcommand.
     pub(super) has_terminal: Arc<AtomicBool>,
+    pub(crate) quarantine: Quarantine,
+    /// Whether it has registered a guard that cannot run here.
+    pub(super) has_lost_guard: AtomicBool,
+    /// By hook, since its last answer.
+    pub(super) timeouts: Mutex<HashMap<Arc<str>, u32>>,
+    pub(super) is_stuck: Notify,
 }
 
 #[derive(Clone)]
@@ -90,12 +101,29 @@ impl Link {
             offer: Mutex::default(),
             first_attempt: SetOnce::new(),
             has_terminal: Arc::default(),
+            quarantine: Quarantine::default(),
+            has_lost_guard: AtomicBool::new(false),
+            timeouts: Mutex::default(),
+            is_stuck: Notify::new(),
         }
     }
 
     /// Whether any of its processes has said what hooks it has.
     pub(crate) fn has_loaded(&self) -> bool {
         self.offer.lock().protocol != 0
+    }
+
+    pub(crate) fn note_answer(&self, hook: &str) {
+        self.timeouts.lock().remove(hook);
+    }
+
+    pub(crate) fn note_timeout(&self, hook: &Arc<str>) {
+        let mut timeouts = self.timeouts.lock();
+        let count = timeouts.entry(hook.clone()).or_default();
+        *count += 1;
+        if *count >= MAX_TIMEOUTS {
+            self.is_stuck.notify_waiters();
+        }
     }
 
     /// Resolves once a call would not have to wait for its process.

@@ -24,7 +24,8 @@ pub(super) fn token(caller: &Caller) -> Value {
     json!([
         caller.inbox_id,
         caller.inside_send_hooks.iter().map(|name| &**name).collect::<Vec<_>>(),
-        caller.node
+        caller.node,
+        caller.call,
     ])
 }
 
@@ -70,10 +71,11 @@ impl Params {
 impl Methods {
     pub(super) async fn serve(&self, method: &str, params: Value) -> HookResult<Value> {
         let params = Params(params);
-        let (inbox_id, inside, node): (Option<InboxId>, Vec<String>, _) =
+        let (inbox_id, inside, node, call): (Option<InboxId>, Vec<String>, _, _) =
             params.get::<Option<_>>("context")?.unwrap_or_default();
         let inside_send_hooks = inside.into_iter().map(Into::into).collect();
-        let caller = Caller { inbox_id, node, inside_send_hooks, ..internal::caller(&self.context).clone() };
+        let caller =
+            Caller { inbox_id, call, node, inside_send_hooks, ..internal::caller(&self.context).clone() };
         let ctx = internal::with_caller(&self.context, caller);
         let once = params.get::<Option<String>>("idempotency_key")?;
 
@@ -171,6 +173,7 @@ mod tests {
             r#"{"method": "append_transcript", "params": {"session_id": "s", "role": "user", "content": "c", "limit": 3}}"#,
         ];
         let caller = Caller {
+            call: String::new(),
             plugin: "p".into(),
             profile: "p".into(),
             inbox_id: None,

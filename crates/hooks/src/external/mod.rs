@@ -6,6 +6,7 @@ mod lines;
 mod link;
 mod methods;
 mod process;
+mod quarantine;
 mod supervisor;
 
 use std::ffi::OsString;
@@ -13,6 +14,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
+pub(crate) use self::connection::{CallError, Death};
 pub(crate) use self::link::Link;
 pub(crate) use self::supervisor::supervise;
 

@@ -2,6 +2,7 @@
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use serde_json::json;
@@ -11,7 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::connection::Connection;
 use super::lines::Chatter;
-use super::link::{Offer, Status};
+use super::link::{MAX_TIMEOUTS, Offer, Status};
 use super::methods::Methods;
 use super::{Format, Link, process};
 use crate::plugin::Loaded;
@@ -29,6 +30,8 @@ const SLOW_LOAD: Duration = Duration::from_secs(30);
 const PING_DEADLINE: Duration = Duration::from_secs(3);
 const EXIT_GRACE: Duration = Duration::from_secs(2);
 const LAST_WORDS: Duration = Duration::from_millis(100);
+/// Hermes has these, by which a plugin can block or censor.
+const UNSUPPORTED_GUARDS: [&str; 2] = ["register_middleware", "register_redaction_patterns"];
 
 struct Supervisor {
     registry: Arc<Registry>,
@@ -67,6 +70,13 @@ impl Supervisor {
             if began.elapsed() >= STEADY {
                 pause = FIRST_PAUSE;
             }
+            // If messages could lengthen the pause, a few that kill or hang the plugin would let the next ones past it.
+            let has_timed_out = !std::mem::take(&mut *self.link.timeouts.lock()).is_empty();
+            let was_busy =
+                has_timed_out || connection.as_ref().is_some_and(|connection| connection.has_open_calls());
+            if had_loaded && was_busy {
+                pause = pause.min(WAITED_PAUSE);
+            }
             if had_loaded && pause <= WAITED_PAUSE {
                 self.link.status.send_replace(Status::Starting);
             } else {
@@ -101,7 +111,7 @@ impl Supervisor {
         };
         let (name, context) = (
             &self.plugin.name,
-            self.registry.context(&self.plugin, &Occasion::without_message(&self.plugin.profile)),
+            self.registry.context(&self.plugin, &Occasion::without_message(&self.plugin.profile), ""),
         );
         let methods = Arc::new(Methods { context, has_terminal: self.link.has_terminal.clone() });
         let (connection, write) = Connection::open(pipes.input, pipes.preamble, self.link.timeout);
@@ -158,10 +168,18 @@ impl Supervisor {
         }
 
         // One slow call is that call's trouble. A process that answers nothing is everyone's.
-        loop {
-            connection.overdue.notified().await;
-            if timeout(PING_DEADLINE, connection.request("ping", json!({}))).await.is_err() {
-                return "its process stopped answering, and was killed".to_owned();
+        let is_silent = async {
+            loop {
+                connection.overdue.notified().await;
+                if timeout(PING_DEADLINE, connection.request("ping", json!({}))).await.is_err() {
+                    break;
+                }
+            }
+        };
+        tokio::select! {
+            () = is_silent => "its process stopped answering, and was killed".to_owned(),
+            () = self.link.is_stuck.notified() => {
+                format!("one of its hooks timed out {MAX_TIMEOUTS} times in a row, so its process was killed")
             }
         }
     }
@@ -190,18 +208,40 @@ impl Supervisor {
                 timeout(SLOW_LOAD, answer).await.map_err(|_| slow)?
             }
         };
-        let offer: Offer = serde_json::from_value(answer?)
+        let offer: Offer = serde_json::from_value(answer.map_err(|error| error.to_string())?)
             .map_err(|error| format!("its answer to `initialize` is wrong: {error}"))?;
         if offer.protocol != PROTOCOL {
             return Err(format!("it speaks protocol {}, and this release speaks {PROTOCOL}", offer.protocol));
         }
-        // The misspelt hook may be the very guard that is not allowed to fail open.
-        for name in offer.hooks.iter().filter(|_| self.plugin.fail_closed) {
-            if let HookState::Faulty(fault) = crate::hermes::state_of(name) {
-                return Err(fault);
-            }
+        if let Some(fault) = self.lost_guard(&offer) {
+            link.has_lost_guard.store(true, Ordering::Relaxed);
+            return Err(fault);
         }
         Ok(offer)
+    }
+
+    /// A guard that would be accepted and never run, if the plugin has one and the owner has not allowed that.
+    fn lost_guard(&self, offer: &Offer) -> Option<String> {
+        let is_gateway_hook = matches!(self.link.external.format, Format::GatewayHook { .. });
+        if self.plugin.fails_open || (is_gateway_hook && !self.plugin.fail_closed) {
+            return None;
+        }
+        for name in &offer.hooks {
+            if let HookState::Faulty(fault) = crate::hermes::state_of(name)
+                && (self.plugin.fail_closed || crate::hermes::resembles_guard(name))
+            {
+                return Some(fault);
+            }
+        }
+        let call = offer
+            .inactive
+            .iter()
+            .find(|call| UNSUPPORTED_GUARDS.iter().any(|guard| call.starts_with(guard)))?;
+        Some(format!(
+            "it calls {call}, which may be a guard and cannot run here. To load it without that, set \
+             plugins.settings.{}.fail_closed = false",
+            self.plugin.name
+        ))
     }
 
     fn log_loaded(&self) {

@@ -111,6 +111,14 @@ pub fn state_of(name: &str) -> HookState {
     HookState::Faulty(format!("unknown hook `{name}`{hint}"))
 }
 
+/// Whether an unknown name is a slip of the keys away from a guard's.
+pub(crate) fn resembles_guard(name: &str) -> bool {
+    let name = name.trim().to_lowercase();
+    Event::names()
+        .filter(|known| crate::run::is_guard(known))
+        .any(|guard| strsim::damerau_levenshtein(&name, guard) <= 2)
+}
+
 /// An event as shell hooks and webhooks get it.
 pub(crate) fn envelope(event: &str, mut extra: Value, cwd: &Path, profile: &str) -> Value {
     let is_of_tool = extra.get("tool_name").is_some();

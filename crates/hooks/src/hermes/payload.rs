@@ -34,7 +34,8 @@ pub(super) fn seconds(time: SystemTime) -> f64 {
 
 /// For `pre_gateway_dispatch` and `on_unauthorized`.
 pub fn message(message: &MessageEvent) -> Value {
-    let plain_kind = if message.text().starts_with('/') { "command" } else { "text" };
+    let plain_kind =
+        if message.text().starts_with('/') && !message.is_forwarded() { "command" } else { "text" };
     let quote = message.quote();
     let event = json!({
         "text": message.text(),
@@ -46,7 +47,7 @@ pub fn message(message: &MessageEvent) -> Value {
         "reply_to_text": quote.map(|quote| quote.text()),
         "reply_to_author_name": quote.and_then(|quote| quote.author()),
         "internal": message.is_internal(),
-        "metadata": { "addressed": message.is_addressed(), "attachments": attachments(message) },
+        "metadata": { "addressed": message.is_addressed(), "forwarded": message.is_forwarded(), "attachments": attachments(message) },
         "timestamp": seconds(message.sent_at()),
     });
     with(about(message), json!({ "event": with(event, media(message)) }))
@@ -123,6 +124,7 @@ pub(crate) fn send(send: &SendEvent) -> Value {
     json!({
         "text": send.text(),
         "kind": send.kind(),
+        "part": send.part(),
         "route": send.route(),
         "platform": send.route().account().platform(),
         "buttons": send.reply().buttons().iter().map(|button| button.label()).collect::<Vec<_>>(),

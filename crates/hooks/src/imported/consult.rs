@@ -22,12 +22,19 @@ struct Consultation<'a> {
     conversation: &'a Arc<Conversation>,
     moment: Arc<Moment>,
     effect: Effect,
+    /// The files whose hooks are not to run.
+    skipped: &'a [std::path::PathBuf],
 }
 
 impl Registry {
     /// Whether any imported hook may run there.
     pub fn imports(&self, profile: &str, point: Point) -> bool {
-        self.shelves.get(profile).is_some_and(|shelf| shelf.contents().points.contains(&point))
+        let inherited = self.inherited_imports(profile, point).map(|(shelf, _)| shelf);
+        self.shelves
+            .get(profile)
+            .into_iter()
+            .chain(inherited)
+            .any(|shelf| shelf.contents().points.contains(&point))
     }
 
     /// Whether one may run there that is waited for, and has a say.
@@ -42,14 +49,17 @@ impl Registry {
 
     /// Takes up changes to the profile's hook files, and to what is trusted.
     pub async fn refresh_imports(&self, profile: &str) {
-        let Some(shelf) = self.shelves.get(profile).cloned() else { return };
-        let refresh = move || {
-            let errors = shelf.refresh()?;
-            errors.iter().for_each(|error| tracing::warn!("its hooks stay as they were: {error}"));
-            shelf.log_lacks();
-            Some(())
-        };
-        drop(tokio::task::spawn_blocking(refresh).await);
+        let inherited = self.inherited_imports(profile, Point::BeforeTool).map(|(shelf, _)| shelf);
+        for shelf in self.shelves.get(profile).into_iter().chain(inherited) {
+            let shelf = Arc::clone(shelf);
+            let refresh = move || {
+                let errors = shelf.refresh()?;
+                errors.iter().for_each(|error| tracing::warn!("its hooks stay as they were: {error}"));
+                shelf.log_lacks();
+                Some(())
+            };
+            drop(tokio::task::spawn_blocking(refresh).await);
+        }
     }
 
     /// Dialects take turns, in the order of `hooks.import`, until one blocks.
@@ -59,31 +69,48 @@ impl Registry {
         conversation: &Arc<Conversation>,
         moment: Moment,
     ) -> Effect {
-        let Some(contents) = self.shelves.get(&*occasion.profile).map(|shelf| shelf.contents()) else {
+        let own = self.shelves.get(&*occasion.profile);
+        let inherited = self.inherited_imports(&occasion.profile, moment.point);
+        if own.is_none() && inherited.is_none() {
             return Effect::default();
-        };
+        }
         let mut consultation = Consultation {
             registry: self,
             occasion,
             conversation,
             moment: Arc::new(moment),
             effect: Effect::default(),
+            skipped: &[],
         };
-        for group in &contents.groups {
-            // A patch is allowed only if each of its files is.
-            let (is_allowed, mut allows_each) = (consultation.effect.allows, true);
-            for tool in consultation.views(&group.handlers[0]) {
-                consultation.effect.allows = false;
-                consultation.run_matching(group, tool).await;
-                allows_each &= consultation.effect.allows;
-            }
-            consultation.effect.allows = is_allowed || allows_each;
+        if let Some(shelf) = own {
+            consultation.run_groups(&shelf.contents().groups).await;
+        }
+        if let Some((shelf, skipped)) = inherited {
+            // A profile inherits what forbids, and not what waives an approval.
+            let is_allowed = consultation.effect.allows;
+            consultation.skipped = skipped;
+            consultation.run_groups(&shelf.contents().groups).await;
+            consultation.effect.allows = is_allowed;
         }
         consultation.effect
     }
 }
 
 impl Consultation<'_> {
+    async fn run_groups(&mut self, groups: &[Group]) {
+        for group in groups {
+            // A patch is allowed only if each of its files is.
+            let was_allowed = self.effect.allows;
+            let mut allows_each = true;
+            for tool in self.views(&group.handlers[0]) {
+                self.effect.allows = false;
+                self.run_matching(group, tool).await;
+                allows_each &= self.effect.allows;
+            }
+            self.effect.allows = was_allowed || allows_each;
+        }
+    }
+
     /// One `None` outside tools.
     fn views(&self, Installed { handler, site, .. }: &Installed) -> Vec<Option<Shown>> {
         let shown = |call| {
@@ -150,7 +177,7 @@ impl Consultation<'_> {
 
     fn matching<'a>(&self, handlers: &'a [Arc<Installed>], tool: Option<&Shown>) -> Vec<Match<'a>> {
         let (moment, mut found) = (&*self.moment, Vec::<Match>::new());
-        for installed in handlers {
+        for installed in handlers.iter().filter(|installed| !self.skipped.contains(&installed.site.path)) {
             let handler = &installed.handler;
             let is_happening = |event: &&&Event| {
                 event.points.contains(&moment.point) && installed.takes_part() && (event.when)(moment, tool)
@@ -196,7 +223,7 @@ impl Consultation<'_> {
             (self.conversation.clone(), self.moment.clone(), tool.cloned().unwrap_or_default());
         let mut transcript = String::new();
         if !installed.handler.dialect.only_observes && installed.granted.is_ok() {
-            let context = registry.context(&installed.plugin, &occasion);
+            let context = registry.context(&installed.plugin, &occasion, "");
             match transcript::write(&installed.site.home, &conversation, &moment.said, &context).await {
                 Ok(path) => transcript = path.to_string_lossy().into_owned(),
                 Err(error) => tracing::warn!("hooks get no transcript: {error}"),
@@ -206,7 +233,7 @@ impl Consultation<'_> {
             let is_out_of_rounds =
                 moment.point.is_stop() && u64::from(moment.round) >= installed.handler.max_rounds();
             let call = Arc::new(|invocation: Invocation, context| Box::pin(invocation.run(context)) as _);
-            let hook = Hook { plugin: installed.plugin.clone(), name: event.name.into(), call };
+            let hook = Hook::new(&installed.plugin, event.name.into(), call, 0);
             let invocation =
                 Invocation { installed: installed.clone(), event, conversation, moment, tool, transcript };
             match registry.run::<_, Effect>(&hook, &occasion, invocation, installed.handler.timeout).await {

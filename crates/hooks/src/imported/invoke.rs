@@ -22,6 +22,7 @@ const PROMPT_FORM: &str = r#"Answer with JSON alone: {"ok": true}, or {"ok": fal
 
 static CLIENT: OnceCell<reqwest::Client> = OnceCell::const_new();
 
+#[derive(Clone)]
 pub(super) struct Invocation {
     pub(super) installed: Arc<Installed>,
     pub(super) event: &'static Event,

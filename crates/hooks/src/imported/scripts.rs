@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
@@ -65,6 +66,19 @@ impl Scripts {
                 named_in(&words, &folder).into_iter().chain(inputs.map(|word| (word, false)))
             {
                 scripts.add(&word, is_program, &starts);
+            }
+        }
+        // A script can be named in any other way too: as an argument of `sh -c`, in a variable, or inside code.
+        let action = filled(&handler.action());
+        let whole_words = line.commands.iter().flatten().chain(&line.inputs).map(filled);
+        let pieces =
+            action.split(|c: char| c.is_whitespace() || "\"'`=,;:()[]<>|&".contains(c)).map(str::to_owned);
+        for word in whole_words.chain(pieces) {
+            let word = from_home(&word);
+            for start in [site.folder(), &folder] {
+                if is_script(&start.join(&word)) {
+                    scripts.add(&word, false, &[start, top, top]);
+                }
             }
         }
         scripts
@@ -150,6 +164,15 @@ fn runs_its_arguments(program: &str) -> bool {
 fn looks_like_script(word: &str) -> bool {
     !word.contains(['\n', ';', '*'])
         && word.rsplit_once('.').is_some_and(|(_, ending)| ENDINGS.contains(&ending))
+}
+
+/// Whether a file is there, and has a script's ending or first line.
+fn is_script(path: &Path) -> bool {
+    let has_shebang = || {
+        let mut start = [0; 2];
+        File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == *b"#!"
+    };
+    path.is_file() && (looks_like_script(&path.to_string_lossy()) || has_shebang())
 }
 
 /// Reads each.

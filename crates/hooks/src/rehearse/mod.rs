@@ -13,7 +13,7 @@ use lanegate_core::{
 
 use crate::dialect::Dialect;
 use crate::hermes::Event;
-use crate::{AdmissionVerdict, Dispatched, Occasion, Registry};
+use crate::{AdmissionVerdict, Dispatched, Filtered, Occasion, Registry};
 
 pub struct Sample {
     pub message: MessageEvent,
@@ -79,13 +79,17 @@ impl Registry {
                     AdmissionVerdict::Denied => "the message is refused".to_owned(),
                 },
                 Event::Send => {
-                    let sent = self
-                        .filter_send(&occasion, &message.route(), SendKind::Reply, message.text().into())
-                        .await;
-                    sent.map_or_else(
-                        || "nothing is sent".to_owned(),
-                        |reply| format!("sends {:?}", reply.text()),
-                    )
+                    let route = message.route();
+                    match self
+                        .filter_send(&occasion, &[], &route, SendKind::Reply, message.text().into())
+                        .await
+                    {
+                        Filtered::Passed(reply) => format!("sends {:?}", reply.text()),
+                        Filtered::Dropped => "nothing is sent".to_owned(),
+                        Filtered::Held(plugin) => {
+                            format!("the text is held until the hook of {plugin} works")
+                        }
+                    }
                 }
                 Event::Finalize => {
                     let notices = self.finalize(&occasion, &end, Duration::MAX).await;

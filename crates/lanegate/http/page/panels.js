@@ -105,7 +105,7 @@ export function pairing(state) {
 export function stuck(state) {
   const row = (it) => el(
     "li",
-    el("span.grow", badge(it.state === "failed" ? "failed" : "retrying", it.state === "failed" ? "bad" : "warn"), " ", foreign(place(it.route)), " ", it.inbox_id && link(it.inbox_id)),
+    el("span.grow", badge(it.state === "pending" ? "retrying" : it.state, it.state === "failed" ? "bad" : "warn"), " ", foreign(place(it.route)), " ", it.inbox_id && link(it.inbox_id)),
     button("button.main", { post: `dashboard/outbox/${it.id}/retry`, done: "It is due again." }, "Retry"),
     button("button", { post: `dashboard/outbox/${it.id}/drop`, done: "Dropped.", confirm: "Give this send up for good?" }, "Drop"),
     el("span.note", el("span.quiet", `${it.kind} of ${clock(it.queued_at)}, tried ${it.attempts} × · `), foreign(it.error)),

@@ -10,7 +10,7 @@ use super::source::{Source, flag, scalar, words};
 use crate::assemble::in_users_home;
 use crate::config::values::WebUrl;
 use crate::discover;
-use crate::import::{Item, literal};
+use crate::import::{Item, literal, literal_table};
 
 pub(super) fn carry(source: &mut Source) {
     carry_folders(source);
@@ -34,7 +34,7 @@ pub(super) fn carry(source: &mut Source) {
             };
             match converted {
                 Ok(converted) => source.plan.items.push(Item::Entry(source.path(list), converted)),
-                Err(fault) => source.leave(format!("hooks.{event} {number}: {fault}")),
+                Err(fault) => source.warn(format!("hooks.{event} {number} is not carried: {fault}")),
             }
         }
     }
@@ -49,7 +49,7 @@ fn carry_folders(source: &mut Source) {
     source.plan.left.extend(scan.strays);
     for found in scan.plugins.iter().chain(&scan.hooks) {
         match &found.defect {
-            Some(defect) => source.plan.left.push(defect.clone()),
+            Some(defect) => source.plan.warnings.push(defect.clone()),
             None => {
                 source.plan.items.push(Item::Folder(found.folder.clone(), target.join(inside(&found.folder))))
             }
@@ -61,16 +61,14 @@ fn carry_folders(source: &mut Source) {
             .iter()
             .find(|it| it.defect.is_none() && (it.name == *name || it.folder.ends_with(name)))
         else {
-            source.leave(format!("the plugin {name}, which is not in its plugins folder"));
+            source.warn(format!("the plugin {name} is not carried: it is not in the plugins folder"));
             continue;
         };
         source.plan.items.push(Item::Entry(source.path("plugins.enabled"), literal(&found.name)));
         let places = [format!("plugins.entries.{name}.settings"), format!("plugins.{name}")];
         if let Some(settings) = places.map(|place| source.take(&place)).into_iter().find(Value::is_object) {
             let table = [source.path("plugins.settings"), vec![found.name.clone()]].concat();
-            let settings =
-                serde_json::from_str(&settings.to_string().replace("${", "$${")).unwrap_or_default();
-            source.plan.items.push(Item::Keys(table, vec![("config", settings)]));
+            source.plan.items.push(Item::Keys(table, vec![("config", literal_table(&settings))]));
         }
     }
 }

@@ -1,7 +1,11 @@
 //! Reading a Hermes home. Each setting is taken out as it is carried, so what remains is what to tell of.
 
+mod access;
 mod agent;
+mod bot;
 mod hooks;
+mod mcp;
+mod model;
 mod platforms;
 mod source;
 
@@ -17,7 +21,7 @@ use crate::discover;
 use crate::error::Result;
 
 /// Hermes's own data, for which there is no place here.
-const STORES: [&str; 7] = ["state.db", "sessions", "memories", "skills", "cron", "auth.json", "gateway.json"];
+const STORES: [&str; 6] = ["state.db", "sessions", "memories", "skills", "cron", "auth.json"];
 
 /// Many a project has a `config.yaml`, and its hooks and secrets must not be taken for Hermes's.
 pub(super) fn is_home(folder: &Path) -> bool {
@@ -43,6 +47,7 @@ pub(super) fn read(home: &Path, plan: &mut Plan) {
     match read_into(home, &mut own) {
         Ok(()) => {
             plan.items.append(&mut own.items);
+            plan.warnings.append(&mut own.warnings);
             plan.left.append(&mut own.left);
         }
         Err(fault) => plan.fail(fault),
@@ -52,9 +57,12 @@ pub(super) fn read(home: &Path, plan: &mut Plan) {
 fn read_into(home: &Path, plan: &mut Plan) -> Result<()> {
     let mut profiles = Vec::new();
     let mut source = Source::read(home, None, plan)?;
-    let routes = source.take("gateway.profile_routes");
-    source.take("gateway.multiplex_profiles");
-    let platforms = carry(source, &[]);
+    let mut routes = source.take_gateway("profile_routes");
+    if flag(&source.take_gateway("multiplex_profiles")) == Some(false) && routes.take().is_array() {
+        source.leave("profile_routes, which multiplex_profiles switches off");
+    }
+    let Carried { platforms, servers } = carry(source, &[]);
+    let mut servers_by_table = vec![(vec!["agent".to_owned()], servers)];
 
     for folder in
         discover::entries(&home.join("profiles")).unwrap_or_default().into_iter().filter(|it| it.is_dir())
@@ -67,8 +75,14 @@ fn read_into(home: &Path, plan: &mut Plan) -> Result<()> {
         let source = Source::read(&folder, Some(&name), plan)?;
         // It also makes the profile, if that has nothing else.
         source.plan.items.push(Item::Keys(source.path("plugins"), vec![("enabled", json!([]))]));
-        carry(source, &platforms);
+        servers_by_table.push((source.path("agent"), carry(source, &platforms).servers));
         profiles.push(name);
+    }
+    // By default every profile gets every server.
+    if !profiles.is_empty() && servers_by_table.iter().any(|(_, servers)| !servers.is_empty()) {
+        for (table, servers) in servers_by_table {
+            plan.items.push(Item::Keys(table, vec![("mcp", servers.into())]));
+        }
     }
     for route in
         routes.as_array().into_iter().flatten().filter(|route| flag(&route["enabled"]) != Some(false))
@@ -94,12 +108,20 @@ fn read_into(home: &Path, plan: &mut Plan) -> Result<()> {
     Ok(())
 }
 
-/// Gives the platforms whose bots it has carried. `running` are those of the top level.
-fn carry(mut source: Source, running: &[&str]) -> Vec<&'static str> {
+struct Carried {
+    /// Those that have a bot.
+    platforms: Vec<&'static str>,
+    servers: Vec<String>,
+}
+
+/// `running` are the platforms of the top level.
+fn carry(mut source: Source, running: &[&str]) -> Carried {
     // First, because a shell hook may name a token that the others take away.
     hooks::carry(&mut source);
     let platforms = platforms::carry(&mut source, running);
+    model::carry(&mut source);
     agent::carry(&mut source);
+    let servers = mcp::carry(&mut source);
     let has_content = |name: &&str| {
         let path = source.folder.join(name);
         path.is_file() || path.read_dir().is_ok_and(|mut entries| entries.next().is_some())
@@ -109,5 +131,5 @@ fn carry(mut source: Source, running: &[&str]) -> Vec<&'static str> {
         source.plan.leave(&source.folder, stores.join(", "));
     }
     source.finish();
-    platforms
+    Carried { platforms, servers }
 }

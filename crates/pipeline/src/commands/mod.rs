@@ -108,9 +108,9 @@ fn permit(
 
 async fn perform(services: &Arc<Services>, sender: &Authorized, call: &CommandCall) -> Decision {
     let job = &sender.request.job;
-    let done = |text| Response::new(Outcome::Command).with_reply(Reply::plain(text));
+    let done = |text| Response::new(Outcome::Command).with_reply(internal::fixed(Reply::plain(text)));
     Ok(match call.name() {
-        "new" => stop::new_session(services, job).await?,
+        "new" => stop::new_session(services, job, sender.is_admin).await?,
         "stop" => done(stop::stop(services, job, sender.is_admin).await?),
         "pause" => done(pause::pause(services, call.message(), call.args()).await?),
         "status" => done(info::status(services, job).await?),

@@ -48,8 +48,12 @@ impl<'a> Invocation<'a> {
 
 /// The name of the gateway's own command that a message gives, if it may give one.
 pub(crate) fn builtin(message: &MessageEvent) -> Option<&'static str> {
-    let given = Invocation::of_any_name(message.text())
-        .filter(|_| message.is_addressed() && !message.is_internal() && !internal::is_change(message))?;
+    let given = Invocation::of_any_name(message.text()).filter(|_| {
+        message.is_addressed()
+            && !message.is_internal()
+            && !message.is_forwarded()
+            && !internal::is_change(message)
+    })?;
     BUILTIN_COMMANDS.iter().copied().find(|name| *name == given.name)
 }
 

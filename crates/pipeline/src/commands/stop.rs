@@ -1,6 +1,7 @@
 //! `/stop`, and `/new`, which is a stop and then a barrier in the lane.
 
-use lanegate_core::Reply;
+use lanegate_core::internal::{self, excerpt};
+use lanegate_core::{Inbound, Outcome, Reply};
 use lanegate_store::{StoreError, persistently};
 
 use crate::directory::is_top_level;
@@ -8,12 +9,22 @@ use crate::lanes::Place;
 use crate::request::Job;
 use crate::{Notice, Response, Services};
 
+const MAX_NAMES: usize = 20;
+const MAX_NAME_CHARS: usize = 64;
+
+struct Stopped {
+    /// For the chat.
+    lines: Vec<String>,
+    has_spared_alert: bool,
+}
+
 pub(super) async fn stop(services: &Services, job: &Job, is_admin: bool) -> Result<String, StoreError> {
     // In a group where each member has a session, alerts have the chat's own lane, which nobody else could stop.
     let of_chat = Some(services.chat_key(job.original.source()))
         .filter(|key| is_admin && key != job.original.session_key());
     let of_chat = of_chat.map(|key| services.lanes.reserve(&key, job.original.inbox_id(), true));
-    let mut lines = cancel_earlier(job, [&job.place].into_iter().chain(of_chat.as_deref()).collect()).await?;
+    let places = [&job.place].into_iter().chain(of_chat.as_deref()).collect();
+    let mut lines = cancel_earlier(job, places, is_admin).await?.lines;
     if lines.is_empty() {
         lines.push(services.settings.notices.fill(Notice::NothingToStop, &[]));
         lines.extend(thread_hint(services, job, "stop"));
@@ -21,14 +32,26 @@ pub(super) async fn stop(services: &Services, job: &Job, is_admin: bool) -> Resu
     Ok(lines.join("\n"))
 }
 
-pub(super) async fn new_session(services: &Services, job: &Job) -> Result<Response, StoreError> {
-    let mut lines = cancel_earlier(job, vec![&job.place]).await?;
+pub(super) async fn new_session(
+    services: &Services,
+    job: &Job,
+    is_admin: bool,
+) -> Result<Response, StoreError> {
+    let Stopped { mut lines, has_spared_alert } = cancel_earlier(job, vec![&job.place], is_admin).await?;
+    // The alert is being looked into in this session, so the session stays.
+    if has_spared_alert {
+        return Ok(Response::new(Outcome::Command).with_reply(reply(&lines)));
+    }
     if job.place.front().await.is_err() {
         return Ok(Response::deferred());
     }
     lines.push(services.settings.notices.fill(Notice::NewSession, &[]));
     lines.extend(thread_hint(services, job, "new"));
-    Ok(services.rotate_session(job).await?.with_reply(Reply::plain(lines.join("\n"))))
+    Ok(services.rotate_session(job).await?.with_reply(reply(&lines)))
+}
+
+fn reply(lines: &[String]) -> Reply {
+    internal::fixed(Reply::plain(lines.join("\n")))
 }
 
 /// In a server or a workspace, the conversation that was meant is often in a thread.
@@ -40,19 +63,50 @@ fn thread_hint(services: &Services, job: &Job, command: &str) -> Option<String> 
 
 /// Says what it dropped. The store goes first, so that no crash can bring a cancelled message back, and so that
 /// messages still waiting on disk are covered.
-async fn cancel_earlier(job: &Job, places: Vec<&Place>) -> Result<Vec<String>, StoreError> {
-    let (id, store, notices) = (job.original.inbox_id(), &job.services.store, &job.services.settings.notices);
-    let (mut cancelled, mut was_running) = (0, false);
+async fn cancel_earlier(job: &Job, places: Vec<&Place>, is_admin: bool) -> Result<Stopped, StoreError> {
+    let id = job.original.inbox_id();
+    let store = &job.services.store;
+    let mut cancelled = 0;
+    let mut was_running = false;
+    let mut has_spared_alert = false;
+    let mut ended = Vec::new();
     for place in places {
-        cancelled =
-            persistently(|| store.cancel_before(place.key.clone(), id, place.earlier_commands())).await?;
-        was_running |= place.cancel_earlier();
+        let mut spared = place.earlier_commands();
+        for (earlier, message) in persistently(|| store.unfinished_before(place.key.clone(), id)).await? {
+            if internal::is_alert(&message) && !is_admin {
+                spared.push(earlier);
+                has_spared_alert = true;
+            } else if !spared.contains(&earlier) {
+                ended.push(message);
+            }
+        }
+        cancelled = persistently(|| store.cancel_before(place.key.clone(), id, spared.clone())).await?;
+        was_running |= place.cancel_earlier(&spared);
     }
+
+    let settings = &job.services.settings;
+    let notices = &settings.notices;
     let stopped_turn = was_running && cancelled > 0;
     let waiting = cancelled - usize::from(stopped_turn);
+    let is_shared = settings.profile(&job.occasion.profile).key_rules.is_shared(job.original.source());
+    let names = Some(senders(&ended)).filter(|names| is_shared && cancelled > 0 && !names.is_empty());
     let lines = [
         stopped_turn.then(|| notices.fill(Notice::StoppedTurn, &[])),
         (waiting > 0).then(|| notices.fill(Notice::StoppedWaiting, &[("count", &waiting)])),
+        names.map(|names| notices.fill(Notice::StoppedWorkOf, &[("names", &names)])),
+        has_spared_alert.then(|| notices.fill(Notice::AlertIsForAdmins, &[])),
     ];
-    Ok(lines.into_iter().flatten().collect())
+    Ok(Stopped { lines: lines.into_iter().flatten().collect(), has_spared_alert })
+}
+
+/// Each name once, in the order of their first messages.
+fn senders(messages: &[Inbound]) -> String {
+    let mut names = Vec::new();
+    for source in messages.iter().map(Inbound::source) {
+        let name = source.user_name().or(source.user_id()).map(|name| excerpt(name, MAX_NAME_CHARS));
+        if let Some(name) = name.filter(|name| !names.contains(name) && names.len() < MAX_NAMES) {
+            names.push(name);
+        }
+    }
+    names.join(", ")
 }

@@ -55,6 +55,31 @@ impl Services {
         })
     }
 
+    /// Whether the sender may approve their own tool calls. Someone who is let in only as one of everybody may not.
+    pub(crate) fn may_approve(&self, source: &SessionSource, grant: Option<Grant>) -> bool {
+        let policy = self.latest_settings().policy(source.account());
+        match grant {
+            Some(Grant::AllowUsers) => source.user_id().is_some_and(|user| policy.allow_users.names(user)),
+            Some(Grant::AllowChats) => self.is_known_as(source, |chat| policy.allow_chats.names(chat)),
+            Some(Grant::AllowRoles) => source.roles().iter().any(|role| policy.allow_roles.names(role)),
+            Some(Grant::Admins | Grant::Pairing) => true,
+            Some(Grant::AllowAll | Grant::Alerts) | None => false,
+        }
+    }
+
+    pub(crate) fn is_admin(&self, source: &SessionSource) -> bool {
+        source
+            .user_id()
+            .is_some_and(|user| self.latest_settings().policy(source.account()).admins.contains(user))
+    }
+
+    /// Whether the bot takes part in the chat at all.
+    pub(crate) fn serves_chat(&self, source: &SessionSource) -> bool {
+        let policy = self.settings.policy(source.account());
+        let is_included = policy.only_chats.is_empty() || self.lists_chat(&policy.only_chats, source);
+        source.chat_type() == ChatType::Dm || (is_included && !self.lists_chat(&policy.ignore_chats, source))
+    }
+
     pub(crate) fn lists_chat(&self, chats: &IdSet, source: &SessionSource) -> bool {
         // `*` means every group. It must not open DMs to strangers.
         if source.chat_type() == ChatType::Dm {

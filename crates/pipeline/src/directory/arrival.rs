@@ -58,12 +58,16 @@ impl Services {
         let message = message.with_source(source);
         let source = message.source();
 
-        let (lane, is_spoken) =
-            (self.key_under(source, profile.key_rules), !internal && message.change().is_none());
+        let (lane, is_spoken) = (
+            self.key_under(source, profile.key_rules),
+            !internal && message.change().is_none() && !message.is_forwarded(),
+        );
         let is_command = is_spoken && Invocation::parse(self, &profile.name, message.text()).is_some();
         // It passes waiting messages as a command does. A bare "yes" in a group may be meant for a person, though.
         let is_answer = is_spoken && self.is_answer(source, &lane, message.text());
+        let is_served = internal || self.serves_chat(source);
         let addressed = match message.addressee() {
+            _ if !is_served => false,
             _ if internal || source.chat_type() == ChatType::Dm => true,
             _ if message.change().is_some_and(|change| *change != Change::Edited) => true,
             Addressee::Bot => true,
@@ -72,7 +76,8 @@ impl Services {
             _ if self.lists_chat(&policy.listen_only, source) => false,
             _ => takes_part || !policy.require_mention || self.lists_chat(&policy.free_response, source),
         };
-        let wanted = addressed || profile.see_unaddressed || self.lists_chat(&policy.listen_only, source);
+        let wanted = is_served
+            && (addressed || profile.see_unaddressed || self.lists_chat(&policy.listen_only, source));
         Arrival {
             lane,
             is_command: (is_command || is_answer) && addressed,

@@ -13,6 +13,17 @@ impl Services {
             .profile(rules.max_by_key(|rule| specificity(rule)).map_or(DEFAULT_PROFILE, |rule| &rule.profile))
     }
 
+    /// For a chat whose server is not known: the profile that each server of the routes would give it.
+    pub(crate) fn possible_profiles(&self, source: &SessionSource) -> Vec<String> {
+        let servers = self.settings.routes.iter().filter_map(|rule| rule.guild_id.as_deref());
+        let mut profiles = Vec::from_iter(
+            servers.map(|server| self.routed_profile(&source.clone().with_scope(server)).name.to_string()),
+        );
+        profiles.sort();
+        profiles.dedup();
+        profiles
+    }
+
     fn follows(&self, rule: &RouteRule, source: &SessionSource) -> bool {
         let fits =
             |wanted: &Option<String>, actual: Option<&str>| wanted.is_none() || wanted.as_deref() == actual;

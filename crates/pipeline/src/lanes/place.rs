@@ -104,16 +104,20 @@ impl Place {
         self.with(|lane| lane.commands.range(..self.id).copied().collect()).unwrap_or_default()
     }
 
-    /// Cancels every earlier message but commands, and says whether one of them held the lane.
-    pub(crate) fn cancel_earlier(&self) -> bool {
+    /// Cancels every earlier message but commands and the `spared`, and says whether one of them held the lane.
+    pub(crate) fn cancel_earlier(&self, spared: &[InboxId]) -> bool {
         let cancel = |lane: &mut Lane| {
             lane.stopped_below = lane.stopped_below.max(Some(self.id));
             let mut was_running = false;
-            for (id, seat) in lane.seats.range(..self.id).filter(|(id, _)| !lane.commands.contains(id)) {
+            for (id, seat) in lane
+                .seats
+                .range(..self.id)
+                .filter(|(id, _)| !lane.commands.contains(id) && !spared.contains(id))
+            {
                 was_running |= lane.holder == Some(*id);
                 seat.signals.cancel.cancel();
             }
-            lane.queue = lane.queue.split_off(&self.id);
+            lane.queue.retain(|id| *id >= self.id || spared.contains(id));
             lane.owes_answer = false;
             was_running
         };

@@ -52,7 +52,7 @@ async fn live(
         match fate {
             Fate::Skipped => return,
             Fate::Stops => {
-                ticket.cancel_earlier();
+                ticket.cancel_earlier(&[]);
                 return;
             }
             Fate::PanicsInHook => std::panic::resume_unwind(Box::new(())),
@@ -136,7 +136,7 @@ async fn a_stop_reaches_a_message_that_comes_late_or_stops_being_a_command() {
     let lanes = Arc::<Lanes>::default();
     let rewritten = lanes.reserve(&SessionKey::new("lane"), InboxId::new(1), true);
     let stop = reserve(&lanes, 3);
-    stop.cancel_earlier();
+    stop.cancel_earlier(&[]);
     assert!(rewritten.cancelled().now_or_never().is_none());
     rewritten.set_command(false);
     assert!(rewritten.cancelled().now_or_never().is_some());

@@ -47,7 +47,9 @@ impl Service<Prompted> for Agent {
             // A later message does not stand in for an injected one that has not had its turn.
             let is_owed_a_turn = job.original.is_internal() && job.place.is_interrupted();
             // Files are shown to the agent in their own turn only, so cutting that would lose them.
-            let interruptible = !is_owed_a_turn && job.original.attachments().is_empty();
+            let has_files = !job.original.attachments().is_empty();
+            // Only an admin's /stop ends an alert's turn.
+            let interruptible = !is_owed_a_turn && !has_files && internal::alert(&job.original).is_none();
             // A cut prompt goes into the transcript, so it must have passed its hooks.
             let has_passed = SetOnce::new_with(
                 (!job.services.hooks.imports_decider(&job.occasion.profile, Point::Prompt)).then_some(()),
@@ -143,6 +145,13 @@ impl Agent {
         let (outcome, notice) = match ended {
             Ok(answer) => {
                 return Ok(answered(&answer, job, profile.agent.name(), notices, step));
+            }
+            Err(NoAnswer::Agent(_)) if job.notes.lock().is_cut_by_restore => {
+                step.end_with(
+                    "interrupted",
+                    "it is from a restored backup, so its tools may have run already",
+                );
+                (Outcome::Interrupted, notices.say(Notice::CutByRestart, &[]))
             }
             Err(NoAnswer::Agent(error)) => {
                 tracing::warn!("the turn failed: {error}");

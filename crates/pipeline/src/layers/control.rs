@@ -40,7 +40,10 @@ impl Stage for Control {
         }
 
         let may_steer = message.is_addressed() && !message.is_internal();
-        let command = |text| Invocation::parse(services, &job.occasion.profile, text).filter(|_| may_steer);
+        let command = |text| {
+            Invocation::parse(services, &job.occasion.profile, text)
+                .filter(|_| may_steer && !message.is_forwarded())
+        };
         let value;
         let mut invocation = command(message.text());
         if let Some(Invocation { args, .. }) = invocation.take_if(|it| it.name == PRESS_COMMAND) {

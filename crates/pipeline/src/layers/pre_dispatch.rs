@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use lanegate_core::{Outcome, SendKind, internal};
-use lanegate_hooks::Dispatched;
 use lanegate_hooks::hermes::{Event, payload};
+use lanegate_hooks::{Dispatched, Occasion};
 use tokio::sync::Semaphore;
 
 use crate::commands::builtin;
@@ -24,7 +24,7 @@ impl PreDispatch {
         Self { strangers: Semaphore::new(STRANGERS_IN_FLIGHT) }
     }
 
-    async fn verdict(&self, request: &Request) -> Dispatched {
+    async fn verdict(&self, request: &Request, is_stranger: bool) -> Dispatched {
         let (job, hooks) = (&request.job, &request.job.services.hooks);
         let cap = if request.is_urgent() { URGENT_DEADLINE } else { Duration::MAX };
         hooks.ready(&job.occasion.profile, cap).await;
@@ -35,7 +35,8 @@ impl PreDispatch {
             job.step("pre_gateway_dispatch").end("stored verdict reused");
             return stored;
         }
-        let verdict = hooks.dispatch(&job.occasion, &request.message, cap).await;
+        let occasion = Occasion { is_stranger, ..job.occasion.clone() };
+        let verdict = hooks.dispatch(&occasion, &request.message, cap).await;
         job.keep_verdict(|kept| kept.dispatch = Some(verdict.clone()));
         verdict
     }
@@ -53,14 +54,18 @@ impl Stage for PreDispatch {
             return next.run(request).await;
         }
         let mut step = job.step("pre_dispatch");
+        if !services.serves_chat(message.source()) {
+            step.end_with("left alone", "only_chats or ignore_chats keeps the bot out of this chat");
+            return Ok(Response::new(Outcome::NotMentioned));
+        }
         let policy = services.settings.policy(message.source().account());
         let goes_on = message.is_addressed() || services.lists_chat(&policy.listen_only, message.source());
         let hooks_see_it = message.is_addressed() || profile.see_unaddressed;
 
-        let mut _stranger = None;
+        let mut stranger = None;
         if (goes_on || hooks_see_it) && services.grant(message.source()).await?.is_none() {
-            _stranger = self.strangers.try_acquire().ok().filter(|_| job.place.count_as_stranger());
-            if _stranger.is_none() {
+            stranger = self.strangers.try_acquire().ok().filter(|_| job.place.count_as_stranger());
+            if stranger.is_none() {
                 step.end_with("refused", "too many strangers' messages are waiting");
                 return Ok(Response::refused());
             }
@@ -69,7 +74,11 @@ impl Stage for PreDispatch {
         if hooks_see_it {
             services.announce(&job.occasion, Event::Dispatch, || payload::message(message)).await?;
         }
-        match if hooks_see_it { self.verdict(&request).await } else { Dispatched::Unchanged } {
+        match if hooks_see_it {
+            self.verdict(&request, stranger.is_some()).await
+        } else {
+            Dispatched::Unchanged
+        } {
             Dispatched::Skipped => {
                 step.end("skipped");
                 return Ok(Response::new(Outcome::Skipped));

@@ -52,6 +52,10 @@ impl<R> Default for Slot<R> {
 }
 
 impl<R: 'static> Slot<R> {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn push<L>(&mut self, layer: L)
     where
         L: Layer<SlotService<R>> + Send + Sync + 'static,

@@ -62,6 +62,7 @@ impl Services {
     pub(crate) fn claim_answer(&self, message: &MessageEvent, accepted_at: Millis) -> Option<Attempt> {
         let may_answer = message.is_addressed()
             && !message.is_internal()
+            && !message.is_forwarded()
             && message.attachments().is_empty()
             && !internal::is_change(message);
         let mut attempt = may_answer
@@ -73,7 +74,9 @@ impl Services {
     /// Keeps later answers behind a message that stops its lane.
     pub(crate) fn hold_answers(&self, stop: &MessageEvent) -> Place {
         let mut prompts = self.prompts.open();
-        prompts.retain(|prompt| prompt.asker.session_key() == stop.session_key());
+        let may_stop =
+            |prompt: &Prompt| internal::alert(&prompt.asker).is_none() || self.is_admin(stop.source());
+        prompts.retain(|prompt| prompt.asker.session_key() == stop.session_key() && may_stop(prompt));
         Place::take(prompts, stop.inbox_id(), false)
     }
 
@@ -128,10 +131,9 @@ impl Services {
             here.truncate(if is_for_all { usize::MAX } else { 1 });
             return attempt(here, said, false);
         }
-        let is_admin =
-            source.user_id().is_some_and(|user| self.settings.policy(source.account()).admins.contains(user));
         let is_theirs = |prompt: &Prompt| {
-            is_requester(prompt, source) || (is_admin && prompt.asker.session_key() == lane)
+            is_requester(prompt, source)
+                || (self.is_admin(source) && is_open_to_admins(prompt) && prompt.asker.session_key() == lane)
         };
         let mut free = here.iter().filter(|prompt| {
             is_theirs(prompt) && !prompt.on_their_way.borrow().values().any(|is_typed| *is_typed)
@@ -152,19 +154,12 @@ impl Attempt {
             let _ = timeout(EARLIER_MESSAGES, place.front()).await;
         }
         let (notices, grant) = (&services.settings.notices, services.grant(source).await?);
-        let policy = services.settings.policy(source.account());
-        let is_anyone = match grant {
-            Some(Grant::AllowUsers) => !source.user_id().is_some_and(|user| policy.allow_users.names(user)),
-            Some(Grant::AllowChats) => ![Some(source.chat_id()), source.parent_chat_id()]
-                .iter()
-                .flatten()
-                .any(|chat| policy.allow_chats.names(chat)),
-            grant => matches!(grant, Some(Grant::AllowAll) | None),
-        };
+        let may_say_it = services.may_approve(source, grant) || !matches!(self.said, Said::Approve(_));
         let may_answer = |prompt: &&Arc<Prompt>| {
-            grant == Some(Grant::Admins)
-                || (is_requester(prompt, source) && !(is_anyone && matches!(self.said, Said::Approve(_))))
+            (grant == Some(Grant::Admins) && is_open_to_admins(prompt))
+                || (is_requester(prompt, source) && may_say_it)
         };
+        let is_question = self.prompts.iter().all(|prompt| prompt.kind == InputKind::Clarify);
         let theirs: Vec<_> = self.prompts.iter().filter(may_answer).collect();
 
         let mut refuse = |notice, outcome, cause: &str| {
@@ -175,6 +170,13 @@ impl Attempt {
             ))
         };
         let resolution = match self.said.clone() {
+            _ if theirs.is_empty() && is_question => {
+                return refuse(
+                    Notice::NotYourQuestion,
+                    Outcome::Unauthorized,
+                    "only the person who was asked may answer",
+                );
+            }
             _ if theirs.is_empty() => {
                 return refuse(
                     Notice::MayNotAnswer,
@@ -207,6 +209,13 @@ impl Attempt {
         );
         Ok(Some(Response::new(Outcome::Answered)))
     }
+}
+
+/// A question is for the person whose message began the turn. An alert has no such person.
+fn is_open_to_admins(prompt: &Prompt) -> bool {
+    prompt.kind == InputKind::Approval
+        || prompt.asker.source().user_id().is_none()
+        || internal::alert(&prompt.asker).is_some()
 }
 
 fn is_requester(prompt: &Prompt, source: &SessionSource) -> bool {

@@ -3,15 +3,21 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::internal::{Detail, PromptPart, TurnHook, made};
+use lanegate_core::internal::{self, Detail, PromptPart, TurnHook, made};
 use lanegate_core::{Button, HumanInput, InputKind, Reply, SendKind};
+use lanegate_hooks::Filtered;
 use lanegate_hooks::dialect::{Cause, Moment, Point};
-use lanegate_store::{Commit, StoreError};
-use tokio::time::timeout;
+use lanegate_store::Commit;
+use tokio::time::{sleep, timeout};
 
 use super::{Prompt, Reach, Resolution, Said, new_id};
 use crate::turn::Host;
 use crate::{Notice, Outgoing};
+
+/// Nobody reads more than this before they approve. The longest command fits, with its folder.
+const MAX_ACTION_CHARS: usize = 25_000;
+/// How soon a prompt is put to a failing send hook again.
+const RETRY_GAP: Duration = Duration::from_secs(2);
 
 pub(crate) async fn ask_approval(
     host: &Host,
@@ -23,9 +29,10 @@ pub(crate) async fn ask_approval(
     let (settings, notices) = (&host.services.settings, &host.services.settings.notices);
     let reason =
         reason.filter(|reason| !reason.is_empty()).map(|reason| format!("{reason}\n\n")).unwrap_or_default();
-    let text = notices
-        .fill(Notice::ApprovalRequest, &[("tool", &tool), ("action", &visible(action)), ("reason", &reason)]);
-    let may_last = lanegate_core::internal::alert(&host.job.original).is_none();
+    let action = visible(action);
+    let text =
+        notices.fill(Notice::ApprovalRequest, &[("tool", &tool), ("action", &action), ("reason", &reason)]);
+    let may_last = internal::alert(&host.job.original).is_none();
     let has_admins = !settings.policy(host.job.original.source().account()).admins.is_empty();
     let buttons = [
         Some((Notice::ApproveOnce, Said::Approve(Reach::Once))),
@@ -35,12 +42,15 @@ pub(crate) async fn ask_approval(
     ];
     let buttons =
         buttons.into_iter().flatten().map(|(label, said)| (notices.fill(label, &[]), said)).collect();
-    let reply = Reply::plain(settings.secrets.redact(&text));
-    ask(
-        host,
-        Asking { input, reply, buttons, choices: Vec::new(), patience: host.profile().approval_timeout },
-    )
-    .await
+    let reply = internal::with_fixed_labels(Reply::plain(text));
+    let patience = host.profile().approval_timeout;
+    let asking = Asking { input, reply, buttons, choices: Vec::new(), patience, must_show: action };
+    let resolution = ask(host, asking).await;
+    if resolution == Resolution::Obscured {
+        let notice = notices.say(Notice::ApprovalNotShown, &[("tool", &tool)]);
+        tell(host, notice).await;
+    }
+    resolution
 }
 
 pub(crate) async fn ask_question(host: &Host, question: &str, choices: &[String]) -> Result<String, String> {
@@ -52,7 +62,12 @@ pub(crate) async fn ask_question(host: &Host, question: &str, choices: &[String]
         (1..).zip(choices).map(|(number, choice)| format!("\n{number}. {choice}")).collect();
     let buttons = choices.iter().map(|choice| (choice.clone(), Said::Words(choice.clone()))).collect();
     let (reply, patience) = (Reply::plain(format!("{question}{numbered}")), host.profile().clarify_timeout);
-    match ask(host, Asking { input, reply, buttons, choices: choices.to_vec(), patience }).await {
+    match ask(
+        host,
+        Asking { input, reply, buttons, choices: choices.to_vec(), patience, must_show: String::new() },
+    )
+    .await
+    {
         Resolution::Answered(words) => Ok(words),
         _ => Err("The user has not answered. Go on as best you can, and say what you assumed.".to_owned()),
     }
@@ -73,9 +88,14 @@ struct Asking {
     buttons: Vec<(String, Said)>,
     choices: Vec<String>,
     patience: Duration,
+    /// What the person must see exactly, or else not be asked.
+    must_show: String,
 }
 
-async fn ask(host: &Host, Asking { input, reply, buttons, choices, patience }: Asking) -> Resolution {
+async fn ask(
+    host: &Host,
+    Asking { input, reply, buttons, choices, patience, must_show }: Asking,
+) -> Resolution {
     let (services, asker) = (&host.services, &host.job.original);
     let (request_id, identity) =
         (input.request_id.clone(), format!("{} {}\n{}", asker.inbox_id(), input.rule_key, reply.text()));
@@ -101,8 +121,8 @@ async fn ask(host: &Host, Asking { input, reply, buttons, choices, patience }: A
 
     let open = Open::new(host, &own, input);
     let wait = async {
-        if !matches!(show(host, &own, reply, buttons).await, Ok(true)) {
-            drop(own.resolution.set(Resolution::Undelivered));
+        if let Err(resolution) = show(host, &own, reply, buttons, &must_show).await {
+            drop(own.resolution.set(resolution));
         }
         own.resolution.wait().await
     };
@@ -119,30 +139,52 @@ async fn ask(host: &Host, Asking { input, reply, buttons, choices, patience }: A
         Resolution::TimedOut => Notice::NobodyAnswered,
         _ => return resolution,
     };
-    let words = Outgoing::new(SendKind::Notice, services.settings.notices.say(notice, &[]));
-    let _ = services.send(&host.job.occasion, &asker.route(), words).await;
+    tell(host, services.settings.notices.say(notice, &[])).await;
     resolution
 }
 
-/// False if there is nobody to see it.
+async fn tell(host: &Host, notice: Reply) {
+    let job = &host.job;
+    let _ = host
+        .services
+        .send(&job.occasion, &job.original.route(), Outgoing::new(SendKind::Notice, notice))
+        .await;
+}
+
+/// An error is how the prompt ends, since nobody will see it.
 async fn show(
     host: &Host,
     prompt: &Prompt,
     mut reply: Reply,
     buttons: Vec<(String, Said)>,
-) -> Result<bool, StoreError> {
-    let (services, route) = (&host.services, prompt.asker.route());
+    must_show: &str,
+) -> Result<(), Resolution> {
+    let services = &host.services;
+    let route = prompt.asker.route();
     if prompt.asker.source().is_bot() && prompt.kind == InputKind::Clarify {
-        return Ok(false);
+        return Err(Resolution::Undelivered);
     }
-    host.send_lead_in().await?;
+    if must_show.chars().count() > MAX_ACTION_CHARS {
+        return Err(Resolution::Obscured);
+    }
+    host.send_lead_in().await.map_err(|_| Resolution::Undelivered)?;
     // The text says what to type, so buttons need no stand-in.
     if services.post.adapter(route.account()).is_some_and(|adapter| adapter.max_buttons() >= buttons.len()) {
         reply = buttons.iter().fold(reply, |reply, (label, _)| reply.with_button(Button::new(label, "")));
     }
-    let mut sends =
-        services.prepare(&host.job.occasion, &route, vec![Outgoing::new(SendKind::Notice, reply)]).await;
-    let Some(send) = sends.first_mut() else { return Ok(false) };
+    let outgoing = Outgoing::new(SendKind::Notice, reply);
+    // A prompt lives in memory, so it waits here for a failing hook, until its own time is up.
+    let filtered = loop {
+        match services.filter(&host.job.occasion, &route, &outgoing).await {
+            Filtered::Held(_) => sleep(RETRY_GAP).await,
+            Filtered::Passed(shown) if !shown.text().contains(must_show.trim()) => {
+                return Err(Resolution::Obscured);
+            }
+            filtered => break filtered,
+        }
+    };
+    let send = services.rows_for(&host.job.occasion, route, outgoing, filtered).await;
+    let mut send = send.ok_or(Resolution::Undelivered)?;
     // These buttons are kept here and not in the store, so they end with the prompt.
     let tokens = send.buttons.take().into_iter().flat_map(|it| it.by_token).map(|(token, _)| token);
     prompt.state.lock().buttons = tokens.zip(buttons).map(|(token, (_, said))| (token, said)).collect();
@@ -151,7 +193,10 @@ async fn show(
         part.extras.prompt =
             Some(PromptPart { request_id: prompt.request_id.clone(), is_last: number == count });
     }
-    services.commit(Commit { sends, ..Commit::default() }).await
+    match services.commit(Commit { sends: vec![send], ..Commit::default() }).await {
+        Ok(true) => Ok(()),
+        _ => Err(Resolution::Undelivered),
+    }
 }
 
 /// Fires the hooks of a prompt's start, and when it is dropped those of its end, however the turn went.

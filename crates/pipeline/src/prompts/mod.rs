@@ -68,6 +68,8 @@ pub(crate) enum Resolution {
     TimedOut,
     Cancelled,
     Undelivered,
+    /// The call could not be shown exactly, so it was not offered.
+    Obscured,
 }
 
 impl Resolution {
@@ -83,6 +85,7 @@ impl Resolution {
             Self::TimedOut if is_approval => "timeout",
             Self::TimedOut => "timed_out",
             Self::Cancelled => "cancelled",
+            Self::Obscured => "notify_failed",
             Self::Undelivered if is_approval => "notify_failed",
             Self::Undelivered => "undelivered",
         }

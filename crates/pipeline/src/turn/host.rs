@@ -154,7 +154,11 @@ impl TurnHost for Host {
         let merged = self.job.notes.lock().merged.clone();
         match self.services.store.mark_side_effects(self.job.original.inbox_id(), merged).await {
             Ok(true) => Ok(()),
-            Ok(false) => Err(AgentError::new(AgentErrorKind::Other, "the turn has been stopped")),
+            Ok(false) => {
+                let is_restored = self.services.store.is_restored(self.job.original.inbox_id()).await;
+                self.job.notes.lock().is_cut_by_restore = is_restored.unwrap_or(false);
+                Err(AgentError::new(AgentErrorKind::Other, "the turn has been stopped"))
+            }
             Err(error) => Err(AgentError::new(AgentErrorKind::Other, error)),
         }
     }

@@ -1,6 +1,7 @@
 //! Empties the outbox: one worker for each chat that has something due, so that no chat waits for another.
 
 mod attempt;
+mod held;
 mod retry;
 mod worker;
 
@@ -12,6 +13,7 @@ use lanegate_store::Chat;
 use tokio::task::JoinSet;
 use tokio::time::{MissedTickBehavior, interval};
 
+pub(crate) use self::held::release_held;
 use crate::runtime::POLL;
 use crate::shared::Shared;
 use crate::work::Term;

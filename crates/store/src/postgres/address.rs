@@ -85,6 +85,9 @@ impl Address {
         if config.get_hosts().is_empty() || config.get_user().is_none() {
             return Err("name a user and a host, as in postgres://USER@HOST/DATABASE".to_owned());
         }
+        // Otherwise whoever is between the two machines could read the password and every conversation.
+        let names_mode = others.iter().any(|pair| pair.starts_with("sslmode="));
+        is_verified |= !names_mode && !is_local(&config);
         if is_verified && config.get_ssl_mode() == tokio_postgres::config::SslMode::Prefer {
             config.ssl_mode(tokio_postgres::config::SslMode::Require);
         }
@@ -114,6 +117,20 @@ impl Address {
     }
 }
 
+/// Whether every host is this machine.
+fn is_local(config: &Config) -> bool {
+    let is_loopback = |host: &Host| match host {
+        Host::Tcp(name) => {
+            name.eq_ignore_ascii_case("localhost")
+                || name.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
+        }
+        #[cfg(unix)]
+        Host::Unix(_) => true,
+    };
+    config.get_hosts().iter().all(is_loopback)
+        && config.get_hostaddrs().iter().all(|address| address.is_loopback())
+}
+
 impl std::fmt::Display for Address {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let host = match self.config.get_hosts().first() {
@@ -136,7 +153,7 @@ impl Server {
                 Some(code) if code.code().starts_with("28") => {
                     "Check the user and the password in store.url, and pg_hba.conf"
                 }
-                _ if causes(&error).contains("TLS") => "Check sslmode and sslrootcert in store.url",
+                _ if causes(&error).contains("TLS") => { "Name the server's certificate authority with sslrootcert=FILE in store.url, or choose another sslmode there" }
                 _ if causes(&error).contains("password") => "Put the password into store.url",
                 _ => "Check that it is running, and store.url",
             };
@@ -168,4 +185,31 @@ impl Server {
 /// Without the server's `DETAIL`, which quotes rows.
 fn words(error: &tokio_postgres::Error) -> String {
     error.as_db_error().map_or_else(|| causes(error), |error| error.message().to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio_postgres::config::SslMode;
+
+    use super::*;
+
+    #[test]
+    fn a_server_on_another_machine_is_verified_unless_the_url_says_otherwise() {
+        for (place, is_verified) in [
+            ("db.example.org/d", true),
+            ("10.0.0.5/d", true),
+            ("localhost,db.example.org/d", true),
+            ("localhost/d?hostaddr=10.0.0.5", true),
+            ("db.example.org/d?sslmode=require", false),
+            ("db.example.org/d?sslmode=disable", false),
+            ("localhost/d", false),
+            ("[::1]/d", false),
+            ("127.0.0.1/d", false),
+            ("%2Frun%2Fpostgresql/d", false),
+        ] {
+            let address = Address::parse(&format!("postgres://u@{place}")).unwrap();
+            assert_eq!(address.is_verified, is_verified, "{place}");
+            assert!(!is_verified || address.config.get_ssl_mode() == SslMode::Require, "{place}");
+        }
+    }
 }

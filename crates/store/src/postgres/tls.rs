@@ -1,4 +1,4 @@
-//! TLS as libpq has it: `prefer` and `require` encrypt, and only `verify-full` or a root certificate also verifies.
+//! TLS for PostgreSQL. `prefer` and `require` only encrypt, as in libpq; `address` decides when to verify too.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -36,7 +36,7 @@ fn roots(file: Option<&Path>) -> Result<RootCertStore, String> {
     Ok(roots)
 }
 
-/// Debian's server offers a self-signed certificate from the start, and the usual URL must work with it.
+/// Debian's server offers a self-signed certificate from the start, and a local URL must work with it.
 #[derive(Debug)]
 struct AnyCertificate(WebPkiSupportedAlgorithms);
 

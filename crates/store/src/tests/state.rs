@@ -7,7 +7,13 @@ async fn an_increment_counts_once_for_each_message() {
     for (store, _place) in back_ends() {
         let add = async |message: Option<i64>| {
             store
-                .increment_state("quota".into(), "n".into(), 1, None, message.map(InboxId::new))
+                .increment_state(
+                    "quota".into(),
+                    "n".into(),
+                    1,
+                    None,
+                    message.map(|id| (InboxId::new(id), "call".into())),
+                )
                 .await
                 .unwrap()
         };

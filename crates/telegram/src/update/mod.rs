@@ -117,10 +117,22 @@ fn message(account: &Account, me: &Me, raw: &Value, rest: &[&Value]) -> Result<I
         Inbound::new(source(account, &message, raw), message.message_id.to_string(), texts.join("\n"))
             .with_addressee(addressees.into_iter().find(|it| *it != Addressee::Anyone).unwrap_or_default())
             .with_sent_at(UNIX_EPOCH + Duration::from_secs(message.date.into()))
+            .with_forwarded(parts.iter().copied().any(is_forwarded))
             // A DM's message ids start afresh when the account gets another bot.
             .with_dedupe_key(format!("{}:{}", me.id, message.message_id));
     let inbound = attachments.into_iter().fold(inbound, Inbound::with_attachment);
     Ok(quote(raw, replied).into_iter().fold(inbound, Inbound::with_quote))
+}
+
+/// Whether its words are not the sender's own: it is forwarded, an inline bot wrote it, or it begins with a quotation.
+fn is_forwarded(raw: &Value) -> bool {
+    let entities =
+        ["entities", "caption_entities"].into_iter().filter_map(|key| raw[key].as_array()).flatten();
+    let mut at_start =
+        entities.filter(|entity| entity["offset"] == 0).filter_map(|entity| entity["type"].as_str());
+    raw["forward_origin"].is_object()
+        || raw["via_bot"].is_object()
+        || at_start.any(|kind| kind.ends_with("blockquote"))
 }
 
 fn press(account: &Account, query: &Value) -> Result<Inbound, String> {

@@ -1,0 +1,98 @@
+//! No crowd, and no one message, takes other messages past a plugin.
+
+use crate::support::eventually;
+use crate::world::{OTHER, USER, World};
+
+const OPEN: &str = "telegram.allow_all = true\nplugins.enabled = ['desk']";
+
+async fn replies(world: &World, count: usize) {
+    eventually("the replies", async || (world.telegram.posted().len() >= count).then_some(())).await;
+}
+
+#[tokio::test]
+async fn the_wait_for_a_thread_does_not_count_against_a_deadline() {
+    // The last of these waits for five rounds, which is longer than the deadline.
+    const CROWD: usize = 1300;
+    let world = World::new(&format!("{OPEN}\nplugins.timeout = '9s'")).await;
+    let desk = "def admit():\n    time.sleep(2)\n    return {'action': 'handled', 'reply': 'Filed.'}";
+    world.plugin(
+        "desk",
+        &format!("{desk}\ndef register(ctx): ctx.register_hook('post_gateway_admission', admit)"),
+    );
+    let _gateway = world.run();
+    for user in 1..=CROWD {
+        world.telegram.say(user as i64, "ticket");
+    }
+    for count in [CROWD / 2, CROWD] {
+        replies(&world, count).await;
+    }
+    assert_eq!(world.model.requests().len(), 0);
+}
+
+#[tokio::test]
+async fn strangers_cannot_use_up_the_allowed_users_share() {
+    let world = World::new("plugins = { enabled = ['desk'], timeout = '10m' }").await;
+    let gate = "def gate(event):\n    if event.text == 'spam':\n        record()\n        time.sleep(600)";
+    world.plugin(
+        "desk",
+        &format!("{gate}\ndef register(ctx): ctx.register_hook('pre_gateway_dispatch', gate)"),
+    );
+    let _gateway = world.run();
+    for stranger in 1..=300 {
+        world.telegram.say(stranger, "spam");
+    }
+    world.records(64).await;
+    world.outcome_is(&world.telegram.say(USER, "hi"), "replied").await;
+}
+
+#[tokio::test]
+async fn when_one_message_kills_a_plugin_the_others_are_judged_after_its_restart() {
+    let world = World::new(OPEN).await;
+    let desk = r#"
+def admit(text):
+    if text == "boom":
+        open("struck", "w").close()
+        os._exit(1)
+    if not os.path.exists("struck"):
+        record()
+        time.sleep(600)
+    return {"action": "handled", "reply": "Filed."}
+
+def register(ctx):
+    ctx.register_hook("post_gateway_admission", admit)
+"#;
+    world.plugin("desk", desk);
+    let _gateway = world.run();
+    for user in 1..=20 {
+        world.telegram.say(user, "ticket");
+    }
+    world.records(20).await;
+    world.telegram.say(USER, "boom");
+    replies(&world, 21).await;
+    assert_eq!(world.model.questions(), ["boom"]);
+}
+
+#[tokio::test]
+async fn a_plugin_that_only_times_out_is_restarted() {
+    let world = World::new(&format!("{OPEN}\nplugins.settings.desk.timeout = '2s'")).await;
+    let desk = r#"
+import threading
+lock = threading.Lock()
+
+def admit(text):
+    if text == "hang": lock.acquire()
+    with lock:
+        return {"action": "handled"}
+
+def register(ctx):
+    ctx.register_hook("post_gateway_admission", admit)
+"#;
+    world.plugin("desk", desk);
+    let mut gateway = world.run();
+    gateway.logs("loaded from").await;
+    for text in ["hang", "second", "third"] {
+        world.outcome_is(&world.telegram.say(OTHER, text), "replied").await;
+    }
+    gateway.logs("timed out 3 times in a row").await;
+    world.outcome_is(&world.telegram.say(OTHER, "fourth"), "handled").await;
+}
