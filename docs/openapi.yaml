@@ -65,7 +65,8 @@ paths:
           content: { application/json: { schema: { $ref: "#/components/schemas/Answer" } } }
         "202":
           description: >-
-            It is stored and still pending: the wait is over, or its turn asks something in `replies`. Post it again
+            It is stored and still pending: the wait is over, its turn asks something in `replies`, or a failing send hook
+            holds its answer. Post it again
             with its `idempotency_key` to go on waiting.
           content: { application/json: { schema: { $ref: "#/components/schemas/Answer" } } }
         default: { $ref: "#/components/responses/Problem" }

@@ -24,7 +24,7 @@ fn assert_clean(place: &str, shown: &str) {
 async fn no_secret_shows_though_the_platforms_the_model_and_a_user_all_quote_them() {
     let world = World::new("").await;
     world.configure(&format!(
-        "{LISTENING}\ndiscord.pace = false\nslack.pace = false\nplugins.enabled = ['ear']
+        "{LISTENING}\ndiscord.pace = false\nslack.pace = false\nplugins.enabled = ['ear']\ntelegram.admins = [{USER}]
          alerts.prod = {{ kind = 'alertmanager', secret = '{ALERT_SECRET}', platform = 'telegram', chat_id = {USER} }}
          hooks.webhook = [{{ url = '{}/CANARY-path', events = ['api_request_error'], secret = '{WEBHOOK_SECRET}' }}]",
         world.model.url()
@@ -62,7 +62,7 @@ async fn no_secret_shows_though_the_platforms_the_model_and_a_user_all_quote_the
     );
     assert_clean("the chats", &texts(&world.telegram).join("\n"));
 
-    // What a user types goes to hooks and the model as it is, and into no record.
+    // What a user types goes to hooks as it is, and into no record.
     world.model.script("pasted", Script::Answer("Noted.".into()));
     world.delivered(&world.telegram.say(USER, &format!("pasted {API_KEY}"))).await;
     for path in ["/", "/dashboard/state", "/healthz", "/metrics"] {

@@ -29,8 +29,11 @@ async fn forwarded_or_quoted_words_are_no_approval_and_no_command() {
             borrowed.push(world.telegram.say_with(USER, text, fields));
         }
     }
+    let after_mention = json!({ "entities": [{ "type": "blockquote", "offset": 10, "length": 8 }] });
+    borrowed.push(world.telegram.say_with(USER, "@test_bot\n/approve", after_mention));
     world.telegram.say(USER, "no");
-    assert!(world.outcome_is(&work, "replied").await.to_string().contains("denied"));
+    world.outcome_is(&work, "replied").await;
+    assert!(world.model.questions()[1].contains("The user has denied"));
     for message in &borrowed {
         world.outcome_is(message, "replied").await;
     }
@@ -49,7 +52,9 @@ async fn a_forward_on_discord_or_a_shared_message_on_slack_is_no_command() {
     world.outcome_is(&world.discord.say_with("7", &world.discord.dm("7"), "", forward), "replied").await;
     world.slack.opened(1).await;
     let shared = json!({ "attachments": [{ "is_share": true, "text": "!pause" }] });
-    world.outcome_is(&world.slack.say_with("U7", "D7", "", shared), "replied").await;
+    world.outcome_is(&world.slack.say_with("U7", "D7", "<@UBOT>", shared), "replied").await;
+    world.outcome_is(&world.discord.say("7", &world.discord.dm("7"), "> yes"), "replied").await;
+    assert!(world.model.questions().iter().all(|question| question.contains("not the sender's own words")));
 }
 
 #[tokio::test]

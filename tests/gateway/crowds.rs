@@ -73,6 +73,33 @@ def register(ctx):
 }
 
 #[tokio::test]
+async fn many_messages_that_kill_a_plugin_take_no_other_past_it() {
+    let world = World::new("plugins.enabled = ['desk']").await;
+    let desk = r#"
+def gate(event):
+    if event.text == "poison":
+        time.sleep(0.05)
+        os._exit(1)
+    record()
+    time.sleep(0.5)
+    return {"action": "skip"}
+
+def register(ctx):
+    ctx.register_hook("pre_gateway_dispatch", gate)
+"#;
+    world.plugin("desk", desk);
+    let _gateway = world.run();
+    let forbidden = [USER, OTHER].map(|user| world.telegram.say(user, "forbidden"));
+    world.records(2).await;
+    for stranger in 1..=9 {
+        world.telegram.say(stranger, "poison");
+    }
+    for message in &forbidden {
+        world.outcome_is(message, "skipped").await;
+    }
+}
+
+#[tokio::test]
 async fn a_plugin_that_only_times_out_is_restarted() {
     let world = World::new(&format!("{OPEN}\nplugins.settings.desk.timeout = '2s'")).await;
     let desk = r#"

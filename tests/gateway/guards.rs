@@ -3,6 +3,7 @@
 use lanegate_testkit::{FakeDiscord, Script};
 use serde_json::json;
 
+use crate::listener::{Api, LISTENING};
 use crate::workspace::UNASKED;
 use crate::world::{OTHER, USER, World};
 
@@ -42,7 +43,7 @@ async fn a_text_is_held_while_its_send_hook_fails_also_across_a_crash() {
     for text in ["one jo@example.org", "two"] {
         world.outcome_is(&world.telegram.say(USER, text), "replied").await;
     }
-    assert_eq!(world.telegram.wait_for("redact").await.chat_id(), "77");
+    assert_eq!(world.telegram.wait_for("answers are held").await.chat_id(), "77");
     world.delivered(&world.telegram.say(OTHER, "/stop")).await;
     assert!(world.cli(&["send", "--chat", "5", "three"]).await.out.contains("Held"));
     let outbox = world.json(&["outbox"]).await;
@@ -66,6 +67,7 @@ async fn a_plugin_that_may_be_a_guard_and_cannot_load_stops_the_start() {
         (broken, "[]", "no_such_module"),
         (broken, "[on_session_end, pre_gateway_send]", "no_such_module"),
         (middleware, "[on_session_end]", "register_middleware"),
+        ("def register(ctx): ctx.register_hook('PreToolUse', print)", "[]", "unknown hook"),
         (misspelt, "[]", "Did you mean `pre_gateway_send`?"),
     ] {
         let world = World::new("plugins.enabled = ['guard']\ntelegram.home_chat = 77").await;
@@ -120,6 +122,34 @@ async fn send_hooks_and_tool_guards_hold_in_every_profile_that_does_not_leave_th
     }
     world.configure(&config.replace("['redact', 'shell", "['redakt', 'shell"));
     assert!(world.cli(&["check"]).await.err.contains("Did you mean `redact`?"));
+}
+
+#[tokio::test]
+async fn a_profiles_own_settings_for_a_guard_do_not_replace_the_top_levels() {
+    let route = format!("routes = [{{ platform = 'telegram', chat_id = {USER}, profile = 'lax' }}]");
+    let lax = "profiles.lax.plugins = { enabled = ['redact'], settings.redact.fail_closed = false }";
+    let world = redacting(&format!("plugins.enabled = ['redact']\n{route}\n{lax}")).await;
+    world.write("broken", "");
+    assert!(world.cli(&["send", "--chat", &USER.to_string(), "hi"]).await.out.contains("Held"));
+}
+
+#[tokio::test]
+async fn a_held_text_is_shown_to_its_owner_keeps_its_file_and_is_no_success() {
+    let world = redacting(&format!("{LISTENING}\nplugins.enabled = ['redact']")).await;
+    world.write("broken", "");
+    let console = world.cli(&["chat", "-q", "hi"]).await;
+    assert!(console.code == Some(1) && console.err.contains("held"), "{}", console.err);
+    let mut gateway = world.run();
+    let (status, answer) = Api::of(&mut gateway).await.say("over HTTP").await;
+    assert_eq!((status, &answer["replies"]), (202, &json!([])));
+    assert!(world.cli(&["outbox"]).await.out.contains("re: over HTTP"));
+
+    world.write("report.txt", "figures");
+    world.cli(&["send", "--chat", "5", "--file", "report.txt", "the report"]).await;
+    for name in ["report.txt", "broken"] {
+        std::fs::remove_file(world.path(name)).unwrap();
+    }
+    world.telegram.called("sendDocument", 1).await;
 }
 
 #[tokio::test]

@@ -73,6 +73,33 @@ async fn an_allowlist_is_found_wherever_and_however_it_is_written() {
 }
 
 #[tokio::test]
+async fn the_gateways_list_does_not_widen_one_that_decides_alone() {
+    let config =
+        bots("telegram: {allow_from: [1]}", "DISCORD_ALLOWED_USERS=5\nGATEWAY_ALLOWED_USERS=77").await.config;
+    assert_eq!(
+        [&config["telegram"]["allow_users"], &config["discord"]["allow_users"]],
+        [&json!(["1"]), &json!(["5"])]
+    );
+    let config = bots("{}", "TELEGRAM_ALLOWED_USERS=1\nGATEWAY_ALLOWED_USERS=77").await.config;
+    assert_eq!(config["telegram"]["allow_users"], json!(["1", "77"]));
+}
+
+#[tokio::test]
+async fn what_lets_in_nobody_in_hermes_lets_in_nobody_here() {
+    for (yaml, variables) in [
+        ("{}", "TELEGRAM_ALLOW_ALL_USERS=on"),
+        ("telegram: {allow_from: []}", "GATEWAY_ALLOW_ALL_USERS=true"),
+    ] {
+        assert_eq!(bots(yaml, variables).await.config["telegram"]["allow_all"], false, "{yaml}");
+    }
+    let imported = bots("telegram: {allow_from: [1], group_allowed_chats: [-5]}", "").await;
+    assert!(
+        imported.config["telegram"]["allow_chats"].is_null()
+            && imported.report.contains("put them in allow_chats")
+    );
+}
+
+#[tokio::test]
 async fn a_list_that_cannot_be_read_still_keeps_the_bot_closed() {
     for list in ["['@alice']", "'${NOT_SET}'"] {
         let imported =

@@ -117,6 +117,8 @@ mcp_servers:
   partial: {command: sh, tools: {exclude: [delete]}}
   old: {url: 'http://127.0.0.1:9/sse', transport: sse}
   unused: {command: sh, enabled: false}
+  banned: {command: sh}
+agent: {disabled_toolsets: [mcp-banned]}
 ";
     let files = [
         ("config.yaml", yaml),

@@ -38,6 +38,15 @@ async fn the_model_reads_a_mask_and_cannot_write_it_back() {
 }
 
 #[tokio::test]
+async fn a_urls_password_is_masked_as_it_really_is_and_an_ordinary_setting_is_not() {
+    let world = World::new("").await;
+    world.write(".env", "CRM=https://bot:p%40ssw0rd123@crm.invalid/\nKEYBOARD_LAYOUT=standard\n");
+    let _gateway = world.run();
+    world.delivered(&world.telegram.say(USER, "standard p@ssw0rd123")).await;
+    assert_eq!(world.model.questions(), ["standard [secret]"]);
+}
+
+#[tokio::test]
 async fn a_chat_sees_no_part_of_a_secret_that_is_streamed_in_pieces() {
     let (world, _gateway) = World::running("").await;
     let (start, end) = API_KEY.split_at(10);

@@ -3,6 +3,7 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use lanegate_core::internal::excerpt;
+use lanegate_core::internal::markup::is_quotation;
 use lanegate_core::{Addressee, Attachment, ChatType, Inbound, Quote, SessionSource};
 use serde_json::Value;
 
@@ -55,11 +56,12 @@ pub(crate) fn read(source: SessionSource, me: Me, raw: &Value) -> Result<Inbound
     }
 
     let addressee = addressee(me, raw, source.chat_type());
-    let inbound =
-        Inbound::new(source, message_id.to_string(), without_leading_mention(me, &texts.join("\n")))
-            .with_addressee(addressee)
-            .with_forwarded(parts.len() > 1 && text_of(raw).is_empty())
-            .with_sent_at(UNIX_EPOCH + EPOCH + Duration::from_millis(message_id >> TIME_SHIFT));
+    let text = without_leading_mention(me, &texts.join("\n")).to_owned();
+    let is_forwarded = (parts.len() > 1 && text_of(raw).is_empty()) || is_quotation(&text);
+    let inbound = Inbound::new(source, message_id.to_string(), text)
+        .with_addressee(addressee)
+        .with_forwarded(is_forwarded)
+        .with_sent_at(UNIX_EPOCH + EPOCH + Duration::from_millis(message_id >> TIME_SHIFT));
     let inbound = attachments.into_iter().fold(inbound, Inbound::with_attachment);
     Ok(quote(&raw["referenced_message"]).into_iter().fold(inbound, Inbound::with_quote))
 }

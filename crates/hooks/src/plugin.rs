@@ -1,5 +1,6 @@
 //! One plugin in one profile.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
@@ -79,6 +80,8 @@ pub(crate) struct Loaded {
     pub(crate) backlog: Arc<Semaphore>,
     /// The same for strangers' events, which must not crowd out the others.
     pub(crate) strangers_backlog: Arc<Semaphore>,
+    /// Its code, config and failure policy, whichever profile it runs for.
+    behaviour: u64,
     /// What a reload compares.
     pub(crate) mark: Option<u64>,
     /// Ends its process before the gateway stops.
@@ -90,6 +93,9 @@ impl Loaded {
     pub(crate) fn new(spec: PluginSpec) -> Result<Self, LoadError> {
         let (mark, PluginSpec { code, profile, timeout, fail_closed, fails_open, config }) =
             (crate::reload::mark(&spec), spec);
+        let folder = if let Code::External(external) = &code { Some(&external.folder) } else { None };
+        let mut behaviour = DefaultHasher::new();
+        (folder, fail_closed, fails_open, &config).hash(&mut behaviour);
         let (name, known) = (Arc::from(code.name()), CancellationToken::new());
         let shell = if let Code::Shell(shell) = &code { Some(shell.clone()) } else { None };
         let (hooks, link, is_known) = match code {
@@ -121,6 +127,7 @@ impl Loaded {
             known,
             backlog: Arc::new(Semaphore::new(MAX_WAITING_EVENTS)),
             strangers_backlog: Arc::new(Semaphore::new(MAX_WAITING_STRANGERS)),
+            behaviour: behaviour.finish(),
             mark,
             retired: CancellationToken::new(),
             last_reported: Reported::default(),
@@ -148,15 +155,18 @@ impl Loaded {
             known: CancellationToken::new(),
             backlog: Arc::new(Semaphore::new(MAX_WAITING_EVENTS)),
             strangers_backlog: Arc::new(Semaphore::new(MAX_WAITING_STRANGERS)),
+            behaviour: 0,
             mark: None,
             retired: CancellationToken::new(),
             last_reported: reported.clone(),
         }
     }
 
-    /// Whether both run the same code, perhaps for two profiles. Shell hooks are named by their number in each.
+    /// Whether both run the same code in the same way, perhaps for two profiles. Shell hooks are named by their number in each.
     pub(crate) fn is_same_as(&self, other: &Self) -> bool {
-        self.name == other.name && (self.shell.is_none() || self.profile == other.profile)
+        self.name == other.name
+            && self.behaviour == other.behaviour
+            && (self.shell.is_none() || self.profile == other.profile)
     }
 
     pub(crate) fn hooks(&self) -> Arc<Registered> {

@@ -184,9 +184,9 @@ impl Registry {
                 && let Some(fault) = self.load_fault(plugin).await
             {
                 // Its supervisor has logged the traceback.
-                let fault = fault.lines().next().unwrap_or_default().trim_end_matches('.');
+                let fault = fault.lines().next().unwrap_or_default();
                 let cause = format!(
-                    "{fault}. It may be a guard, so nothing runs until it is fixed or taken out of plugins.enabled"
+                    "{fault}\nIt may be a guard, so nothing runs until it is fixed or taken out of plugins.enabled"
                 );
                 return Err(LoadError { plugin: plugin.name.to_string(), cause });
             }

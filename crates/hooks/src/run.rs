@@ -35,7 +35,7 @@ impl<E, V> Hook<E, V> {
     /// `position` is the callback's among its plugin's.
     pub(crate) fn new(plugin: &Arc<Loaded>, name: Arc<str>, call: Call<E, V>, position: usize) -> Self {
         // These fire for each request or tool call, all of which a replayed turn makes anew.
-        let once_a_turn = [TurnHook::PreLlmCall, TurnHook::TransformLlmOutput, TurnHook::PostLlmCall];
+        let once_a_turn = [TurnHook::PreLlmCall, TurnHook::PostLlmCall];
         let is_repeated =
             &*name == "tool" || name.parse().is_ok_and(|hook: TurnHook| !once_a_turn.contains(&hook));
         let number = if is_repeated { rand::random::<u64>() } else { position as u64 };
@@ -193,11 +193,14 @@ impl Registry {
 
         if let Some(host) = self.lasting.host.get().and_then(Weak::upgrade).filter(|_| plugin.report_is_due())
         {
-            let (context, name, fault) =
-                (self.context(plugin, occasion, ""), hook.name.clone(), fault.verdict());
-            self.lasting
-                .observers
-                .spawn(async move { host.report_fault(internal::caller(&context), &name, fault).await });
+            let context = self.context(plugin, occasion, "");
+            let name = hook.name.clone();
+            let mut fault = fault.verdict().to_owned();
+            if denies && *name == *Event::Send.name() && plugin.shell.is_none() {
+                fault += "; answers are held in lanegate outbox until it works";
+            }
+            let report = async move { host.report_fault(internal::caller(&context), &name, &fault).await };
+            self.lasting.observers.spawn(report);
         }
         Err(HookFailed { denies })
     }

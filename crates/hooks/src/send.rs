@@ -85,7 +85,12 @@ impl Pass<'_> {
     /// A hook that only adds something, such as a signature, leaves a name as it is.
     async fn judge_name(&self, part: &'static str, name: &str) -> Result<Option<String>, HookFailed> {
         let judged = self.judge(part, Reply::plain(name)).await?;
-        Ok(judged.map(|judged| if judged.contains(name) { name.to_owned() } else { judged }))
+        let only_adds = |judged: &str| {
+            let is_after =
+                judged.strip_prefix(name).is_some_and(|rest| rest.starts_with(char::is_whitespace));
+            is_after || judged.strip_suffix(name).is_some_and(|rest| rest.ends_with(char::is_whitespace))
+        };
+        Ok(judged.map(|judged| if only_adds(&judged) { name.to_owned() } else { judged }))
     }
 
     /// `None` if the hook drops it.

@@ -58,9 +58,16 @@ pub(super) fn restore(home: &Path, folder: &Path) -> Result<Report> {
     let kept = copy_home(folder, home)?;
     Store::skip_numbers(home)?;
     let runtime = tokio::runtime::Builder::new_current_thread().build()?;
-    let unfinished = runtime.block_on(Store::open(home)?.note_restore())?;
+    let store = Store::open(home)?;
+    let unfinished = runtime.block_on(store.note_restore())?;
+    let waiting = runtime.block_on(store.depths())?.sends_pending;
     let mut report = Report::line(format!("Restored into {}.", home.display()));
     report.push("Catch-up starts from the next start. What was written on Discord between the backup and then is skipped, answered or not.");
+    if waiting > 0 {
+        report.push(format!(
+            "Sends that were waiting at the backup: {waiting}. If they have gone out since, remove them with `lanegate outbox drop --all`."
+        ));
+    }
     if unfinished > 0 {
         report.push(format!(
             "Messages that were unfinished at the backup: {unfinished}. They are answered again, but no tool with side effects runs for them."

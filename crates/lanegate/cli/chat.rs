@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use lanegate_core::internal::{self, Millis};
 use lanegate_core::{FinalizeReason, Inbound, Inbox, Outcome, Platform, Route};
-use lanegate_store::{Commit, Ending, Scope, ScopeLock, Store};
+use lanegate_store::{Commit, DeliveryState, Ending, Scope, ScopeLock, Store};
 use sha2::{Digest, Sha256};
 use tokio::sync::mpsc;
 use tracing::Level;
@@ -109,6 +109,8 @@ async fn resume(store: &Store, home: &Path) -> Result<(String, ScopeLock)> {
     Ok((chat_id.to_owned(), lock))
 }
 
+const MAX_LISTED_SENDS: u32 = 10_000;
+
 struct Chat<'a> {
     running: &'a Running,
     inbox: Inbox,
@@ -127,6 +129,16 @@ impl Chat<'_> {
 
     fn route(&self) -> Route {
         Route::new(Platform::CONSOLE, &self.chat_id)
+    }
+
+    /// Says whether a failing send hook holds something for this console.
+    async fn warn_of_held_text(&self) -> Result<bool> {
+        let rows = self.running.runtime.store().undelivered(MAX_LISTED_SENDS).await?;
+        let is_held = rows.iter().any(|row| row.state == DeliveryState::Held && row.route == self.route());
+        if is_held {
+            hint("An answer is held, because a send hook has failed. `lanegate outbox` shows it.\n");
+        }
+        Ok(is_held)
     }
 
     /// With no more input, each approval and question goes unanswered.
@@ -160,6 +172,9 @@ impl Chat<'_> {
     async fn ask(&self, question: Inbound, signals: &mut Signals) -> Result<ExitCode> {
         self.inbox.accept(question.clone()).await?;
         self.finish_alone(signals).await?;
+        if self.warn_of_held_text().await? {
+            return Ok(ExitCode::FAILURE);
+        }
         let outcome = self.running.outcome(&question.source().route(), question.message_id()).await;
         match outcome.map_err(|error| error.0)?.unwrap_or(Outcome::Pending) {
             Outcome::Replied | Outcome::Handled | Outcome::Command | Outcome::Withheld => {

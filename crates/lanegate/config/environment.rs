@@ -23,6 +23,15 @@ impl FromIterator<(String, String)> for Environment {
     }
 }
 
+/// Not named like a secret, or only by chance, as `KEYBOARD_LAYOUT` is. Its value must not be masked in every answer.
+fn is_ordinary_setting(name: &str) -> bool {
+    let mut rest = name.to_uppercase();
+    for word in ["KEYBOARD", "KEYMAP", "KEYWORD", "KEYRING_BACKEND", "TOKENIZER", "MAX_TOKENS"] {
+        rest = rest.replace(word, "");
+    }
+    !is_named_like_secret(&rest)
+}
+
 impl Environment {
     pub(crate) fn of_process() -> Self {
         std::env::vars_os()
@@ -70,10 +79,13 @@ impl Environment {
             let value = value.trim();
             // Such as SSH_KEY_PATH, which only says where a secret is.
             let is_place = Path::new(value).is_absolute() && Path::new(value).exists();
-            if is_named_like_secret(name) && !is_place {
+            if !is_ordinary_setting(name) && !is_place {
                 values.push(value.to_owned());
             }
-            values.extend(url::Url::parse(value).ok().and_then(|url| url.password().map(str::to_owned)));
+            if let Some(password) = url::Url::parse(value).ok().as_ref().and_then(url::Url::password) {
+                values.push(percent_encoding::percent_decode_str(password).decode_utf8_lossy().into_owned());
+                values.push(password.to_owned());
+            }
         }
         Secrets::new(values)
     }

@@ -93,10 +93,9 @@ pub(super) async fn post(
         "idempotency_key": key,
         "duplicate": !is_new,
     });
-    Ok((
-        if message.outcome == Outcome::Pending { StatusCode::ACCEPTED } else { StatusCode::OK },
-        Json(answer),
-    ))
+    let is_held = message.sends.iter().any(|send| send.state == DeliveryState::Held);
+    let is_complete = message.outcome != Outcome::Pending && !is_held;
+    Ok((if is_complete { StatusCode::OK } else { StatusCode::ACCEPTED }, Json(answer)))
 }
 
 /// Waits for it, but not while its turn waits for a person, who can only be asked through this very answer.

@@ -73,6 +73,7 @@ pub(crate) fn apply(plan: &Plan, home: &Path, is_dry_run: bool) -> Result<Outcom
         let line = reason.map(|reason| format!("[{}] {reason}", table.join(".")));
         outcome.unsettled.extend(line.filter(|line| !outcome.unsettled.contains(line)));
     }
+    outcome.carried.retain(|name| !name.ends_with(UNSETTLED));
     if is_dry_run || carried.is_empty() {
         return Ok(outcome);
     }

@@ -96,6 +96,9 @@ impl Services {
                 (self.parts(occasion, &route, &reply, buttons.as_ref()).await, buttons)
             }
             Filtered::Held(plugin) => {
+                let reply = self.with_files_read(&route, self.settings.masked_reply(reply)).await;
+                // For the owner to read. The row itself is never sent.
+                let text = reply.text().to_owned();
                 let held = Held {
                     reply,
                     plugin,
@@ -105,7 +108,7 @@ impl Services {
                     session_id,
                 };
                 let extras = Extras { held: Some(Box::new(held)), ..Extras::default() };
-                (vec![Part { text: String::new(), extras, content: None }], None)
+                (vec![Part { text, extras, content: None }], None)
             }
         };
         Some(Send { route, kind, parts, buttons, inbox_id: occasion.inbox_id, once })

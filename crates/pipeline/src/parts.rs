@@ -124,6 +124,18 @@ impl Services {
         Some(Part { text, extras: Extras { instead: Some(instead), ..extras }, content })
     }
 
+    /// For a reply that has to wait, since a file on disk may not.
+    pub(crate) async fn with_files_read(&self, route: &Route, reply: Reply) -> Reply {
+        let mut files = Vec::new();
+        for file in reply.files() {
+            let content = self.content(route, file).await;
+            files.push(
+                content.map_or_else(|_| file.clone(), |bytes| File::new(internal::given_name(file), bytes)),
+            );
+        }
+        internal::with_files(reply, files)
+    }
+
     async fn content(&self, route: &Route, file: &File) -> Result<Vec<u8>, String> {
         let media = &self.settings.media;
         if self.post.adapter(route.account()).and_then(|adapter| adapter.files()).is_none() {

@@ -3,6 +3,7 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use lanegate_core::internal::excerpt;
+use lanegate_core::internal::markup::is_quotation;
 use lanegate_core::{Addressee, Attachment, Inbound, SessionSource};
 use serde::Deserialize;
 use serde_json::Value;
@@ -53,11 +54,10 @@ pub(crate) fn read(mut source: SessionSource, me: &Me, raw: &Value) -> Result<In
     if text.trim().is_empty() && attachments.is_empty() {
         return Err("a message with nothing readable in it".to_owned());
     }
-    let inbound = Inbound::new(source.with_bot(is_bot), ts, text).with_addressee(addressee(me, raw, is_bot));
-    // With no text of its own, all that it says is in the cards that it shares.
-    let has_own_words = raw["text"].as_str().is_some_and(|own| !own.trim().is_empty());
-    let inbound =
-        inbound.with_forwarded(!is_bot && !has_own_words && items(&raw["attachments"]).next().is_some());
+    let is_forwarded = !is_bot && is_quotation(&text);
+    let inbound = Inbound::new(source.with_bot(is_bot), ts, text)
+        .with_addressee(addressee(me, raw, is_bot))
+        .with_forwarded(is_forwarded);
     let sent_at = ts.split('.').next().and_then(|seconds| seconds.parse::<u32>().ok());
     let inbound = sent_at
         .map(|seconds| UNIX_EPOCH + Duration::from_secs(seconds.into()))
@@ -86,9 +86,7 @@ fn text_of(me: &Me, raw: &Value) -> String {
         .trim_start()
         .split_once('>')
         .filter(|(first, _)| first.starts_with("<@") && me.is_named_in(first));
-    let spoken = after_mention
-        .map(|(_, rest)| rest.trim_start_matches([',', ':']).trim_start())
-        .filter(|rest| !rest.is_empty());
+    let spoken = after_mention.map(|(_, rest)| rest.trim_start_matches([',', ':']).trim_start());
     // Shared messages and apps' cards say something of their own. A link's preview does not.
     let cards =
         items(&raw["attachments"]).filter(|card| card["is_share"] == true || card["from_url"].is_null());
@@ -97,6 +95,10 @@ fn text_of(me: &Me, raw: &Value) -> String {
     // Quoted, so that someone else's words are no command.
     let quoted =
         card_texts.filter(|piece| !piece.is_empty()).map(|piece| format!("> {}", mrkdwn::read(piece)));
+    // A card's later lines are its author's too.
+    let quoted: Vec<_> = quoted.map(|piece| piece.replace('\n', "\n> ")).collect();
+    // A mention that stands alone is kept, so that the message is not empty.
+    let spoken = spoken.filter(|rest| !rest.is_empty() || !quoted.is_empty());
     let own = Some(mrkdwn::read(spoken.unwrap_or(text))).filter(|own| !own.is_empty());
     own.into_iter().chain(quoted).collect::<Vec<_>>().join("\n")
 }

@@ -27,6 +27,10 @@ static LIKE_A_SECRET: LazyLock<Option<Regex>> = LazyLock::new(|| {
 
 pub fn is_named_like_secret(variable: &str) -> bool {
     let name = variable.to_uppercase();
+    // Git fails if one of these is missing, and they hold the names of its settings.
+    if name.starts_with("GIT_CONFIG_KEY_") {
+        return false;
+    }
     SECRET_WORDS.iter().any(|word| name.contains(word))
         || SECRET_ENDINGS.iter().any(|ending| name.ends_with(ending))
 }

@@ -9,8 +9,8 @@ use tokio::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard, watch};
 
 use super::connection::Death;
 
-/// A call that is open at this many deaths is given up, whoever is to blame.
-const MAX_DEATHS: u32 = 8;
+/// After this many deaths a call runs only alone, so that a stream of culprits cannot keep it waiting for ever.
+const MAX_SHARED_DEATHS: u32 = 4;
 
 #[derive(Default)]
 pub(crate) struct Quarantine {
@@ -54,7 +54,7 @@ impl<'a> Trial<'a> {
             };
             tokio::select! {
                 biased;
-                _ = culprit_found.changed() => {}
+                _ = culprit_found.changed(), if self.deaths < MAX_SHARED_DEATHS => {}
                 guard = alone => {
                     self.is_alone = true;
                     return Pass::Alone(guard);
@@ -74,6 +74,6 @@ impl<'a> Trial<'a> {
             self.quarantine.culprit_found.send_replace(());
         }
         self.suspicion = Some((death, self.quarantine.culprit_found.subscribe()));
-        !is_culprit && self.deaths < MAX_DEATHS
+        !is_culprit
     }
 }

@@ -111,12 +111,14 @@ pub fn state_of(name: &str) -> HookState {
     HookState::Faulty(format!("unknown hook `{name}`{hint}"))
 }
 
-/// Whether an unknown name is a slip of the keys away from a guard's.
+/// Whether an unknown name may be meant for a guard: it is named like one, or is a slip of the keys away from one.
 pub(crate) fn resembles_guard(name: &str) -> bool {
     let name = name.trim().to_lowercase();
-    Event::names()
-        .filter(|known| crate::run::is_guard(known))
-        .any(|guard| strsim::damerau_levenshtein(&name, guard) <= 2)
+    let is_near = |known: &str| strsim::damerau_levenshtein(&name, known) <= 2;
+    match Event::names().filter(|known| is_near(known)).collect::<Vec<_>>() {
+        near if near.is_empty() => ["pre", "before", "transform"].iter().any(|start| name.starts_with(start)),
+        near => near.into_iter().any(crate::run::is_guard),
+    }
 }
 
 /// An event as shell hooks and webhooks get it.

@@ -13,10 +13,10 @@ pub(super) struct GatewayAccess {
 impl GatewayAccess {
     pub(super) fn read(source: &mut Source) -> Self {
         let users = source.variables.remove("GATEWAY_ALLOWED_USERS").into();
-        let allows_all = source.variables.remove("GATEWAY_ALLOW_ALL_USERS").into();
+        let allows_all = source.variables.remove("GATEWAY_ALLOW_ALL_USERS");
         Self {
             users: source.words(&users),
-            allows_all: flag(&allows_all) == Some(true),
+            allows_all: opens(allows_all),
             unknown_dm: scalar(&source.take_gateway("unauthorized_dm_behavior"))
                 .filter(|word| word != "pair"),
         }
@@ -26,16 +26,29 @@ impl GatewayAccess {
 impl BotSettings<'_, '_> {
     pub(super) fn read_people(&mut self, gateway: &GatewayAccess) {
         let platform = self.platform;
-        let own_users = self.users();
+        let (own_users, is_sole_list) = self.users();
         let has_users = own_users.is_some() || !gateway.users.is_empty();
+        if is_sole_list && !gateway.users.is_empty() {
+            self.source.warn(format!(
+                "GATEWAY_ALLOWED_USERS is not carried to {platform}, whose own list decides alone"
+            ));
+        }
         // A `*` for the whole gateway does not get past a bot's own list.
-        let for_gateway = gateway.users.iter().filter(|user| *user != "*" || own_users.is_none());
+        let for_gateway =
+            gateway.users.iter().filter(|user| !is_sole_list && (*user != "*" || own_users.is_none()));
         let users = Vec::from_iter(own_users.iter().flatten().chain(for_gateway).cloned());
-        let chats = if platform == "telegram" {
+        let mut chats = if platform == "telegram" {
             self.listed("GROUP_ALLOWED_CHATS", "group_allowed_chats")
         } else {
             Vec::new()
         };
+        if is_sole_list && !chats.is_empty() && !users.iter().any(|user| user == "*") {
+            let chats = std::mem::take(&mut chats).join(", ");
+            self.source.warn(format!(
+                "telegram.allow_from also decides in groups, so group_allowed_chats ({chats}) let in nobody else. \
+                 To let in all their members, put them in allow_chats"
+            ));
+        }
         let roles =
             if platform == "discord" { self.listed("ALLOWED_ROLES", "allowed_roles") } else { Vec::new() };
         let in_groups = self.listed("GROUP_ALLOWED_USERS", "group_allow_from");
@@ -46,7 +59,7 @@ impl BotSettings<'_, '_> {
         }
         let has_list = has_users || [&chats, &roles, &in_groups].iter().any(|list| !list.is_empty());
 
-        let asks_for_all = flag(&self.variable("ALLOW_ALL_USERS").into()) == Some(true) || gateway.allows_all;
+        let asks_for_all = opens(self.variable("ALLOW_ALL_USERS")) || gateway.allows_all;
         let dm_policy = scalar(&self.key("dm_policy")).map(|word| word.to_lowercase());
         let is_restricted = has_list || dm_policy.as_deref() == Some("allowlist");
         if asks_for_all && is_restricted {
@@ -82,15 +95,22 @@ impl BotSettings<'_, '_> {
         }
     }
 
-    /// `None` if it has no list of its own.
-    fn users(&mut self) -> Option<Vec<String>> {
+    /// Its own list, if it has one, and whether Hermes checks that without the gateway's.
+    fn users(&mut self) -> (Option<Vec<String>>, bool) {
         let in_variable = self.variable_list("ALLOWED_USERS");
-        let written = self.list("allow_from");
+        let setting = self.key("allow_from");
+        let written = self.source.words(&setting);
         // Hermes's Telegram bot checks both. Its others read the file only if the variable is not set.
         if self.platform == "telegram" {
-            return self.in_both("allow_from", in_variable, written);
+            if written.is_empty() && !setting.is_null() {
+                self.source.warn("telegram.allow_from is empty, which lets in nobody");
+                return (Some(written), true);
+            }
+            return (self.in_both("allow_from", in_variable, written), !setting.is_null());
         }
-        [in_variable, written].into_iter().find(|list| !list.is_empty())
+        let users = [in_variable, written].into_iter().find(|list| !list.is_empty());
+        let is_sole_list = self.platform == "discord" && users.is_some();
+        (users, is_sole_list)
     }
 
     /// An admin here may use the bot anywhere, while in Hermes that list lets nobody in.
@@ -190,6 +210,11 @@ impl BotSettings<'_, '_> {
         }
         Some(both)
     }
+}
+
+/// Hermes takes fewer words for these switches than for its others.
+fn opens(switch: Option<String>) -> bool {
+    switch.is_some_and(|word| matches!(word.trim().to_lowercase().as_str(), "true" | "1" | "yes"))
 }
 
 fn common(first: &[String], second: &[String]) -> Vec<String> {

@@ -33,15 +33,22 @@ pub(super) fn carry(source: &mut Source) -> Vec<String> {
 
 /// The servers that some platform's toolsets leave out.
 fn withheld(source: &mut Source, servers: &Map<String, Value>) -> Vec<String> {
-    let mut withheld = words(&source.take("agent.disabled_toolsets"));
+    let mut withheld = toolsets(source, "agent.disabled_toolsets");
     for platform in ["telegram", "discord", "slack"] {
-        let toolsets = words(&source.take(&format!("platform_toolsets.{platform}")));
+        let toolsets = toolsets(source, &format!("platform_toolsets.{platform}"));
         let has_none = toolsets.iter().any(|name| name == "no_mcp");
         if has_none || toolsets.iter().any(|name| servers.contains_key(name)) {
             withheld.extend(servers.keys().filter(|name| has_none || !toolsets.contains(name)).cloned());
         }
     }
     withheld
+}
+
+/// A server's toolset goes by its name, with or without `mcp-` before it.
+fn toolsets(source: &mut Source, key: &str) -> Vec<String> {
+    let mut names = words(&source.take(key));
+    names.extend(names.clone().iter().filter_map(|name| name.strip_prefix("mcp-")).map(str::to_owned));
+    names
 }
 
 /// Profiles share the names of servers here.

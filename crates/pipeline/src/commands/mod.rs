@@ -111,7 +111,7 @@ async fn perform(services: &Arc<Services>, sender: &Authorized, call: &CommandCa
     let done = |text| Response::new(Outcome::Command).with_reply(internal::fixed(Reply::plain(text)));
     Ok(match call.name() {
         "new" => stop::new_session(services, job, sender.is_admin).await?,
-        "stop" => done(stop::stop(services, job, sender.is_admin).await?),
+        "stop" => stop::stop(services, job, sender.is_admin).await?,
         "pause" => done(pause::pause(services, call.message(), call.args()).await?),
         "status" => done(info::status(services, job).await?),
         "usage" => done(info::usage(services, job).await?),

@@ -15,21 +15,30 @@ const MAX_NAME_CHARS: usize = 64;
 struct Stopped {
     /// For the chat.
     lines: Vec<String>,
+    has_names: bool,
     has_spared_alert: bool,
 }
 
-pub(super) async fn stop(services: &Services, job: &Job, is_admin: bool) -> Result<String, StoreError> {
+impl Stopped {
+    fn reply(&self) -> Reply {
+        let reply = Reply::plain(self.lines.join("\n"));
+        // People choose their names, so those must pass the send hooks.
+        if self.has_names { reply } else { internal::fixed(reply) }
+    }
+}
+
+pub(super) async fn stop(services: &Services, job: &Job, is_admin: bool) -> Result<Response, StoreError> {
     // In a group where each member has a session, alerts have the chat's own lane, which nobody else could stop.
     let of_chat = Some(services.chat_key(job.original.source()))
         .filter(|key| is_admin && key != job.original.session_key());
     let of_chat = of_chat.map(|key| services.lanes.reserve(&key, job.original.inbox_id(), true));
     let places = [&job.place].into_iter().chain(of_chat.as_deref()).collect();
-    let mut lines = cancel_earlier(job, places, is_admin).await?.lines;
-    if lines.is_empty() {
-        lines.push(services.settings.notices.fill(Notice::NothingToStop, &[]));
-        lines.extend(thread_hint(services, job, "stop"));
+    let mut stopped = cancel_earlier(job, places, is_admin).await?;
+    if stopped.lines.is_empty() {
+        stopped.lines.push(services.settings.notices.fill(Notice::NothingToStop, &[]));
+        stopped.lines.extend(thread_hint(services, job, "stop"));
     }
-    Ok(lines.join("\n"))
+    Ok(Response::new(Outcome::Command).with_reply(stopped.reply()))
 }
 
 pub(super) async fn new_session(
@@ -37,21 +46,17 @@ pub(super) async fn new_session(
     job: &Job,
     is_admin: bool,
 ) -> Result<Response, StoreError> {
-    let Stopped { mut lines, has_spared_alert } = cancel_earlier(job, vec![&job.place], is_admin).await?;
+    let mut stopped = cancel_earlier(job, vec![&job.place], is_admin).await?;
     // The alert is being looked into in this session, so the session stays.
-    if has_spared_alert {
-        return Ok(Response::new(Outcome::Command).with_reply(reply(&lines)));
+    if stopped.has_spared_alert {
+        return Ok(Response::new(Outcome::Command).with_reply(stopped.reply()));
     }
     if job.place.front().await.is_err() {
         return Ok(Response::deferred());
     }
-    lines.push(services.settings.notices.fill(Notice::NewSession, &[]));
-    lines.extend(thread_hint(services, job, "new"));
-    Ok(services.rotate_session(job).await?.with_reply(reply(&lines)))
-}
-
-fn reply(lines: &[String]) -> Reply {
-    internal::fixed(Reply::plain(lines.join("\n")))
+    stopped.lines.push(services.settings.notices.fill(Notice::NewSession, &[]));
+    stopped.lines.extend(thread_hint(services, job, "new"));
+    Ok(services.rotate_session(job).await?.with_reply(stopped.reply()))
 }
 
 /// In a server or a workspace, the conversation that was meant is often in a thread.
@@ -90,13 +95,14 @@ async fn cancel_earlier(job: &Job, places: Vec<&Place>, is_admin: bool) -> Resul
     let waiting = cancelled - usize::from(stopped_turn);
     let is_shared = settings.profile(&job.occasion.profile).key_rules.is_shared(job.original.source());
     let names = Some(senders(&ended)).filter(|names| is_shared && cancelled > 0 && !names.is_empty());
+    let has_names = names.is_some();
     let lines = [
         stopped_turn.then(|| notices.fill(Notice::StoppedTurn, &[])),
         (waiting > 0).then(|| notices.fill(Notice::StoppedWaiting, &[("count", &waiting)])),
         names.map(|names| notices.fill(Notice::StoppedWorkOf, &[("names", &names)])),
         has_spared_alert.then(|| notices.fill(Notice::AlertIsForAdmins, &[])),
     ];
-    Ok(Stopped { lines: lines.into_iter().flatten().collect(), has_spared_alert })
+    Ok(Stopped { lines: lines.into_iter().flatten().collect(), has_names, has_spared_alert })
 }
 
 /// Each name once, in the order of their first messages.

@@ -128,8 +128,14 @@ fn message(account: &Account, me: &Me, raw: &Value, rest: &[&Value]) -> Result<I
 fn is_forwarded(raw: &Value) -> bool {
     let entities =
         ["entities", "caption_entities"].into_iter().filter_map(|key| raw[key].as_array()).flatten();
-    let mut at_start =
-        entities.filter(|entity| entity["offset"] == 0).filter_map(|entity| entity["type"].as_str());
+    let text: Vec<u16> = text_of(raw).encode_utf16().collect();
+    // A leading mention is taken out of the text, so it does not count as the sender's words.
+    let is_at_start = |entity: &&Value| {
+        let offset = entity["offset"].as_u64().unwrap_or_default() as usize;
+        let before = String::from_utf16_lossy(text.get(..offset).unwrap_or_default());
+        before.split_whitespace().all(|word| word.starts_with(['@', ',', ':']))
+    };
+    let mut at_start = entities.filter(is_at_start).filter_map(|entity| entity["type"].as_str());
     raw["forward_origin"].is_object()
         || raw["via_bot"].is_object()
         || at_start.any(|kind| kind.ends_with("blockquote"))

@@ -70,3 +70,10 @@ pub fn utf16_length(text: &str) -> usize {
 fn is_blank(spans: &[Span]) -> bool {
     spans.iter().all(|span| span.text.trim().is_empty())
 }
+
+/// Whether a text is nothing but a quotation, as Markdown, Discord and Slack write one.
+pub fn is_quotation(text: &str) -> bool {
+    let text = text.trim();
+    text.starts_with(">>>")
+        || (!text.is_empty() && text.lines().all(|line| line.is_empty() || line.starts_with('>')))
+}
