@@ -8,7 +8,9 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use lanegate::{BoxError, ChatType, Inbound, InboxId, Platform, SessionId, SessionSource, ToolCall};
+use lanegate::{
+    BoxError, ChatType, Inbound, InboxId, Platform, SessionId, SessionSource, ToolCall,
+};
 use lanegate_core::internal::{self, DEFAULT_PROFILE, Scene};
 use lanegate_hooks::dialect::{Conversation, Dialect, Moment, Point};
 use lanegate_hooks::imported::{Shelf, Site, TrustFile};
@@ -25,7 +27,12 @@ const DIALECTS: [(&str, &str, &str, [&str; 2]); 5] = [
     ("claude", "PreToolUse", "Bash", ["/bin/bash", "-c"]),
     ("codex", "PreToolUse", "Bash", ["/bin/sh", "-lc"]),
     ("cursor", "preToolUse", "Shell", ["/bin/bash", "-c"]),
-    ("gemini", "BeforeTool", "run_shell_command", ["/bin/bash", "-c"]),
+    (
+        "gemini",
+        "BeforeTool",
+        "run_shell_command",
+        ["/bin/bash", "-c"],
+    ),
     ("talkops", "PreToolUse", "Bash", ["/bin/sh", "-c"]),
 ];
 
@@ -43,7 +50,10 @@ fn trusted(
             json!({ "matcher": matcher, "hooks": [{ "command": LINE }] })
         }
     };
-    let (path, dialect) = (folder.join("hooks.json"), Dialect::named(dialect).ok_or("no such dialect")?);
+    let (path, dialect) = (
+        folder.join("hooks.json"),
+        Dialect::named(dialect).ok_or("no such dialect")?,
+    );
     std::fs::write(
         &path,
         json!({ "hooks": { event: matchers.iter().map(in_group).collect::<Value>() } }).to_string(),
@@ -66,7 +76,10 @@ fn trusted(
     let mut record = TrustFile::read(folder)?;
     record.revoke_all();
     record.save(folder)?;
-    load()?.handlers().iter().for_each(|handler| record.trust(handler));
+    load()?
+        .handlers()
+        .iter()
+        .for_each(|handler| record.trust(handler));
     record.save(folder)?;
     Ok(Arc::new(Registry::default().with_imports(vec![load()?])))
 }
@@ -74,14 +87,30 @@ fn trusted(
 async fn consult(registry: &Arc<Registry>, must_block: bool) -> Result<Duration, BoxError> {
     let source = SessionSource::new(Platform::CONSOLE, ChatType::Dm, "local");
     let key = internal::KeyRules::default().key(&source);
-    let message = internal::message_event(InboxId::new(1), key, Inbound::new(source, "1", "hi"), true, false);
-    let scene = Scene { message, session_id: SessionId::new("bench"), agent: "model".to_owned() };
+    let message = internal::message_event(
+        InboxId::new(1),
+        key,
+        Inbound::new(source, "1", "hi"),
+        true,
+        false,
+    );
+    let scene = Scene {
+        message,
+        session_id: SessionId::new("bench"),
+        agent: "model".to_owned(),
+    };
     let call = internal::made(|it: &mut ToolCall| {
         (it.name, it.args) = ("terminal".to_owned(), json!({ "command": "ls" }))
     });
     let (occasion, began) = (Occasion::without_message(DEFAULT_PROFILE), Instant::now());
     let conversation = Arc::new(Conversation::of_turn(&scene, true));
-    let effect = registry.consult(&occasion, &conversation, Moment::before(Point::BeforeTool, &call)).await;
+    let effect = registry
+        .consult(
+            &occasion,
+            &conversation,
+            Moment::before(Point::BeforeTool, &call),
+        )
+        .await;
     (effect.block.is_some() == must_block)
         .then(|| began.elapsed())
         .ok_or_else(|| format!("unexpected: {effect:?}").into())
@@ -90,15 +119,26 @@ async fn consult(registry: &Arc<Registry>, must_block: bool) -> Result<Duration,
 async fn spawn(folder: &Path, [shell, flag]: [&str; 2]) -> Result<Duration, BoxError> {
     let (mut command, began) = (tokio::process::Command::new(shell), Instant::now());
     command.args([flag, LINE]).current_dir(folder).env_clear();
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-    child.stdin.take().ok_or("no stdin")?.write_all(b"{}\n").await?;
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()?;
+    child
+        .stdin
+        .take()
+        .ok_or("no stdin")?
+        .write_all(b"{}\n")
+        .await?;
     child.wait_with_output().await?;
     Ok(began.elapsed())
 }
 
 fn median_micros(mut times: Vec<Duration>) -> f64 {
     times.sort();
-    times.get(times.len() / 2).map_or(f64::NAN, |median| median.as_secs_f64() * 1e6)
+    times
+        .get(times.len() / 2)
+        .map_or(f64::NAN, |median| median.as_secs_f64() * 1e6)
 }
 
 #[tokio::main]
@@ -111,9 +151,12 @@ async fn main() -> Result<(), BoxError> {
         "medians", "bare spawn", "as a hook", "added", "100 that do not match"
     );
     for (dialect, event, terminal, shell) in DIALECTS {
-        let others = Vec::from_iter(
-            (0..50).flat_map(|number| [format!("Edit|Write{number}"), format!("^mcp__s{number}__.*")]),
-        );
+        let others = Vec::from_iter((0..50).flat_map(|number| {
+            [
+                format!("Edit|Write{number}"),
+                format!("^mcp__s{number}__.*"),
+            ]
+        }));
         let unmatched = trusted(folder, dialect, event, &others)?;
         let matched = trusted(folder, dialect, event, &[terminal.to_owned()])?;
         let [mut bare, mut hooked, mut missed]: [Vec<Duration>; 3] = Default::default();
@@ -124,7 +167,10 @@ async fn main() -> Result<(), BoxError> {
             missed.push(consult(&unmatched, false).await?);
         }
         let [bare, hooked, missed] = [bare, hooked, missed].map(median_micros);
-        println!("{dialect:<10}{bare:>9.0} µs{hooked:>9.0} µs{:>9.0} µs{missed:>19.1} µs", hooked - bare);
+        println!(
+            "{dialect:<10}{bare:>9.0} µs{hooked:>9.0} µs{:>9.0} µs{missed:>19.1} µs",
+            hooked - bare
+        );
     }
     Ok(())
 }

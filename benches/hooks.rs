@@ -7,7 +7,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use lanegate::layer::Admitted;
-use lanegate::{Admission, Agent, AgentError, Answer, BoxError, Gateway, Turn, async_trait, plugin_fn};
+use lanegate::{
+    Admission, Agent, AgentError, Answer, BoxError, Gateway, Turn, async_trait, plugin_fn,
+};
 use lanegate_testkit::Harness;
 use parking_lot::Mutex;
 use tower::util::MapRequestLayer;
@@ -33,10 +35,12 @@ impl Agent for Stopwatch {
 impl Stopwatch {
     fn gateway(&self) -> Gateway {
         let began = self.began.clone();
-        Gateway::new().agent(self.clone()).layer_after_lane(MapRequestLayer::new(move |message: Admitted| {
-            *began.lock() = Some(Instant::now());
-            message
-        }))
+        Gateway::new()
+            .agent(self.clone())
+            .layer_after_lane(MapRequestLayer::new(move |message: Admitted| {
+                *began.lock() = Some(Instant::now());
+                message
+            }))
     }
 }
 
@@ -50,7 +54,10 @@ async fn with_python(watch: &Stopwatch, definition: &str) -> Result<Harness, Box
     );
     std::fs::write(folder.join("__init__.py"), code)?;
     let config = std::fs::read_to_string(harness.home().join("config.toml"))?;
-    std::fs::write(harness.home().join("config.toml"), format!("plugins.enabled = ['noop']\n{config}"))?;
+    std::fs::write(
+        harness.home().join("config.toml"),
+        format!("plugins.enabled = ['noop']\n{config}"),
+    )?;
     Ok(harness.restart(watch.gateway()).await)
 }
 
@@ -58,9 +65,16 @@ async fn with_python(watch: &Stopwatch, definition: &str) -> Result<Harness, Box
 fn children() -> Vec<(String, f64)> {
     let statuses = std::fs::read_dir("/proc").into_iter().flatten().flatten();
     let child = |status: String| {
-        let field = |name| status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next());
+        let field = |name| {
+            status
+                .lines()
+                .find_map(|line| line.strip_prefix(name)?.split_whitespace().next())
+        };
         (field("PPid:")?.parse() == Ok(std::process::id())).then_some(())?;
-        Some((field("Name:")?.to_owned(), field("VmRSS:")?.parse::<f64>().ok()? / 1024.0))
+        Some((
+            field("Name:")?.to_owned(),
+            field("VmRSS:")?.parse::<f64>().ok()? / 1024.0,
+        ))
     };
     statuses
         .filter_map(|process| child(std::fs::read_to_string(process.path().join("status")).ok()?))
@@ -69,7 +83,9 @@ fn children() -> Vec<(String, f64)> {
 
 fn median_micros(times: &mut [Duration]) -> f64 {
     times.sort();
-    times.get(times.len() / 2).map_or(f64::NAN, |median| median.as_secs_f64() * 1e6)
+    times
+        .get(times.len() / 2)
+        .map_or(f64::NAN, |median| median.as_secs_f64() * 1e6)
 }
 
 #[tokio::main]
@@ -81,9 +97,17 @@ async fn main() -> Result<(), BoxError> {
     });
     let cases = [
         ("no hook", Harness::start(none.gateway()).await, none),
-        ("Rust", Harness::start(rust.gateway().plugin(noop)).await, rust),
+        (
+            "Rust",
+            Harness::start(rust.gateway().plugin(noop)).await,
+            rust,
+        ),
         ("Python, def", with_python(&sync, "def").await?, sync),
-        ("Python, async def", with_python(&asynchronous, "async def").await?, asynchronous),
+        (
+            "Python, async def",
+            with_python(&asynchronous, "async def").await?,
+            asynchronous,
+        ),
     ];
 
     // The cases take turns, so that whatever else the machine does falls on all of them alike.
@@ -91,7 +115,10 @@ async fn main() -> Result<(), BoxError> {
     for round in 0..ROUNDS {
         for ((_, harness, _), whole) in cases.iter().zip(&mut whole) {
             for number in 0..MESSAGES_PER_ROUND {
-                let (user, began) = (Harness::dm(&format!("{round}-{}", number / 5)), Instant::now());
+                let (user, began) = (
+                    Harness::dm(&format!("{round}-{}", number / 5)),
+                    Instant::now(),
+                );
                 harness.post(user, "hello").await;
                 harness.settled().await;
                 whole.push(began.elapsed());
@@ -99,13 +126,21 @@ async fn main() -> Result<(), BoxError> {
         }
     }
 
-    println!("{:<20}{:>16}{:>12}{:>18}", "medians", "lane to agent", "added", "whole message");
+    println!(
+        "{:<20}{:>16}{:>12}{:>18}",
+        "medians", "lane to agent", "added", "whole message"
+    );
     let mut floor = None;
     for ((name, _, watch), whole) in cases.iter().zip(&mut whole) {
         let median = median_micros(&mut watch.laps.lock());
         let added = median - *floor.get_or_insert(median);
-        println!("{name:<20}{median:>13.1} µs{added:>9.1} µs{:>15.0} µs", median_micros(whole));
+        println!(
+            "{name:<20}{median:>13.1} µs{added:>9.1} µs{:>15.0} µs",
+            median_micros(whole)
+        );
     }
-    children().iter().for_each(|(name, mib)| println!("child process {name}: {mib:.1} MiB"));
+    children()
+        .iter()
+        .for_each(|(name, mib)| println!("child process {name}: {mib:.1} MiB"));
     Ok(())
 }

@@ -18,11 +18,19 @@ fn main() -> Result<(), Box<dyn Error>> {
     let folder = PathBuf::from(env::var("OUT_DIR")?);
     let script = folder.join("layout.ld");
     let sections = String::from_iter(
-        BUSY_FUNCTIONS.lines().map(|name| format!(".text.{name}* .text.unlikely.{name}*\n")),
+        BUSY_FUNCTIONS
+            .lines()
+            .map(|name| format!(".text.{name}* .text.unlikely.{name}*\n")),
     );
-    fs::write(&script, format!("SECTIONS {{ .text.busy : {{ *({sections}) }} }} INSERT BEFORE .text;"))?;
+    fs::write(
+        &script,
+        format!("SECTIONS {{ .text.busy : {{ *({sections}) }} }} INSERT BEFORE .text;"),
+    )?;
     // The second shrinks the table of addresses that the loader reads at each start.
-    for flag in [format!("-T{}", script.display()), "-Wl,-z,pack-relative-relocs".to_owned()] {
+    for flag in [
+        format!("-T{}", script.display()),
+        "-Wl,-z,pack-relative-relocs".to_owned(),
+    ] {
         if links_and_runs(&folder, &flag).unwrap_or(false) {
             println!("cargo::rustc-link-arg-bins={flag}");
         }
@@ -35,8 +43,16 @@ fn links_and_runs(folder: &Path, flag: &str) -> Result<bool, Box<dyn Error>> {
     let (source, program) = (folder.join("probe.rs"), folder.join("probe"));
     fs::write(&source, "fn main() {}")?;
     let mut rustc = Command::new(env::var("RUSTC")?);
-    rustc.args(env::var("CARGO_ENCODED_RUSTFLAGS")?.split('\x1f').filter(|flag| !flag.is_empty()));
+    rustc.args(
+        env::var("CARGO_ENCODED_RUSTFLAGS")?
+            .split('\x1f')
+            .filter(|flag| !flag.is_empty()),
+    );
     rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
-    rustc.arg(format!("-Clink-arg={flag}")).arg(source).arg("-o").arg(&program);
+    rustc
+        .arg(format!("-Clink-arg={flag}"))
+        .arg(source)
+        .arg("-o")
+        .arg(&program);
     Ok(rustc.output()?.status.success() && Command::new(program).output()?.status.success())
 }

@@ -31,13 +31,19 @@ fn main() -> Result<ExitCode, BoxError> {
 async fn demo() -> Result<(), BoxError> {
     let (telegram, home) = (FakeTelegram::start().await, tempfile::tempdir()?);
     let (token, url) = (telegram.token(), telegram.url());
-    let config =
-        format!("agent.kind = 'echo'\n[telegram]\ntoken = '{token}'\napi_url = '{url}'\nallow_users = [7]");
+    let config = format!(
+        "agent.kind = 'echo'\n[telegram]\ntoken = '{token}'\napi_url = '{url}'\nallow_users = [7]"
+    );
     std::fs::write(home.path().join("config.toml"), config)?;
     let running = gateway().start(home.path()).await?;
 
     telegram.say_in_forum(7, -100, Some(42), "/hello@test_bot");
     let answer = telegram.wait_for("Hello").await;
-    println!("chat {}, topic {}: {}", answer.chat_id(), answer.thread_id().unwrap_or("none"), answer.text());
+    println!(
+        "chat {}, topic {}: {}",
+        answer.chat_id(),
+        answer.thread_id().unwrap_or("none"),
+        answer.text()
+    );
     Ok(running.shutdown().await?)
 }

@@ -39,8 +39,8 @@ where
         }
         request.note("max_length", "too long");
         // This slot comes before Auth, so strangers get this reply too.
-        let refusal =
-            Response::refused().with_reply(format!("Please keep it under {} characters.", self.chars));
+        let refusal = Response::refused()
+            .with_reply(format!("Please keep it under {} characters.", self.chars));
         Box::pin(async { Ok(refusal) })
     }
 }

@@ -24,11 +24,17 @@ fn main() -> ExitCode {
         hooks.post_gateway_admission(move |message, ctx| async move {
             let source = message.source();
             let day = message.sent_at().duration_since(UNIX_EPOCH)?.as_secs() / DAY.as_secs();
-            let key = format!("{day}/{}/{}", source.platform(), source.user_id().unwrap_or(source.chat_id()));
+            let key = format!(
+                "{day}/{}/{}",
+                source.platform(),
+                source.user_id().unwrap_or(source.chat_id())
+            );
             if ctx.state().increment(&key, 1, Some(2 * DAY)).await? <= per_day {
                 return Ok(Admission::Pass);
             }
-            Ok(Admission::reply(format!("You have used today's {per_day} messages. More at midnight UTC.")))
+            Ok(Admission::reply(format!(
+                "You have used today's {per_day} messages. More at midnight UTC."
+            )))
         });
         Ok(())
     });

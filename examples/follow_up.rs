@@ -56,9 +56,21 @@ impl Plugin for FollowUp {
 
 /// On an error the task stays stored, and the next start takes it up.
 async fn report_back(ctx: Context, key: String) -> HookResult {
-    let Some(task) = ctx.state().get::<Task>(&key).await? else { return Ok(()) };
-    tokio::time::sleep(task.due.duration_since(SystemTime::now()).unwrap_or_default()).await;
-    ctx.send(&task.route, Reply::plain(format!("Following up on {}.", task.subject)), Some(&key)).await?;
+    let Some(task) = ctx.state().get::<Task>(&key).await? else {
+        return Ok(());
+    };
+    tokio::time::sleep(
+        task.due
+            .duration_since(SystemTime::now())
+            .unwrap_or_default(),
+    )
+    .await;
+    ctx.send(
+        &task.route,
+        Reply::plain(format!("Following up on {}.", task.subject)),
+        Some(&key),
+    )
+    .await?;
     Ok(ctx.state().remove(&key).await?)
 }
 

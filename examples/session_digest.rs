@@ -15,13 +15,25 @@ async fn digest(end: SessionFinalize, ctx: Context) -> HookResult<Option<Reply>>
         return Ok(None);
     }
     let transcript = ctx.transcript(session.id(), 100).await?;
-    let lines: Vec<_> =
-        transcript.iter().map(|entry| format!("{}: {}", entry.role(), entry.content())).collect();
-    let summary = ctx.ask_model(&format!("Sum up this chat in one sentence.\n\n{}", lines.join("\n"))).await;
+    let lines: Vec<_> = transcript
+        .iter()
+        .map(|entry| format!("{}: {}", entry.role(), entry.content()))
+        .collect();
+    let summary = ctx
+        .ask_model(&format!(
+            "Sum up this chat in one sentence.\n\n{}",
+            lines.join("\n")
+        ))
+        .await;
 
     let tokens = session.usage().input_tokens() + session.usage().output_tokens();
-    let counts = format!("Session over. Turns: {}, tokens: {tokens}.", session.turns());
-    Ok(Some(format!("{counts}\n{}", summary.unwrap_or_default()).into()))
+    let counts = format!(
+        "Session over. Turns: {}, tokens: {tokens}.",
+        session.turns()
+    );
+    Ok(Some(
+        format!("{counts}\n{}", summary.unwrap_or_default()).into(),
+    ))
 }
 
 fn main() -> ExitCode {

@@ -29,8 +29,13 @@ pub(crate) async fn restart() -> Result {
 
 pub(crate) async fn load() -> Result {
     let gateway = Gateway::start("").await?;
-    let cost = gateway.converse(2000, 10, |number| FIRST_CHAT + number).await?;
-    println!("  50 chats at once: {cost}, {:.1} MiB", gateway.resident_mib()?);
+    let cost = gateway
+        .converse(2000, 10, |number| FIRST_CHAT + number)
+        .await?;
+    println!(
+        "  50 chats at once: {cost}, {:.1} MiB",
+        gateway.resident_mib()?
+    );
     Ok(())
 }
 
@@ -41,7 +46,9 @@ pub(crate) async fn sessions() -> Result {
     let mut stores = Vec::new();
     for size in [10_000, 100_000] {
         let gateway = Gateway::start("").await?;
-        gateway.converse(size, 1, |number| FIRST_CHAT + number).await?;
+        gateway
+            .converse(size, 1, |number| FIRST_CHAT + number)
+            .await?;
         stores.push((size, gateway, Cost::default()));
     }
     for round in 0..ROUNDS {
@@ -50,7 +57,11 @@ pub(crate) async fn sessions() -> Result {
             cost.add(gateway.converse(TURNS_PER_ROUND, 1, chat).await?);
         }
     }
-    compare(stores.into_iter().map(|(size, gateway, cost)| (format!("{size} sessions"), gateway, cost)))
+    compare(
+        stores
+            .into_iter()
+            .map(|(size, gateway, cost)| (format!("{size} sessions"), gateway, cost)),
+    )
 }
 
 pub(crate) async fn waiting() -> Result {
@@ -82,7 +93,10 @@ fn compare(states: impl IntoIterator<Item = (String, Gateway, Cost)>) -> Result 
     let mut base = None;
     for (name, gateway, cost) in states {
         let times = cost.cpu_ms_per_turn() / *base.get_or_insert(cost.cpu_ms_per_turn());
-        println!("  {name}: {cost}, {:.1} MiB; CPU × {times:.2}", gateway.resident_mib()?);
+        println!(
+            "  {name}: {cost}, {:.1} MiB; CPU × {times:.2}",
+            gateway.resident_mib()?
+        );
     }
     Ok(())
 }
@@ -116,7 +130,9 @@ async fn chat_calmly(outside: &Outside, first_chat: u64) -> Result<Vec<Duration>
         }
         Ok(latencies)
     };
-    Ok(try_join_all((first_chat..first_chat + 20).map(&chat)).await?.concat())
+    Ok(try_join_all((first_chat..first_chat + 20).map(&chat))
+        .await?
+        .concat())
 }
 
 async fn keep_flooding(outside: &Outside, chat: u64, per_second: u32) -> Infallible {
@@ -129,7 +145,10 @@ async fn keep_flooding(outside: &Outside, chat: u64, per_second: u32) -> Infalli
 
 /// 100 new chats a second have a turn. Half end their session with `/new`, and the others' expires.
 pub(crate) async fn churn() -> Result {
-    let (gateway, began) = (Gateway::start("sessions.idle_expiry = '10s'").await?, Instant::now());
+    let (gateway, began) = (
+        Gateway::start("sessions.idle_expiry = '10s'").await?,
+        Instant::now(),
+    );
     let (mut chats, mut pace) = (FIRST_CHAT.., interval(Duration::from_millis(100)));
     let visit = async |chat| -> Result {
         gateway.outside.turn(chat, QUESTION).await?;

@@ -35,7 +35,10 @@ impl Gateway {
     /// Its defaults, but for `config`, and for sends that are neither paced nor streamed.
     pub(crate) async fn start(config: &str) -> Result<Self> {
         // The system's folder for temporary files may be in memory, where a sync is free.
-        let ((outside, url), home) = (Outside::start().await?, TempDir::new_in(env!("CARGO_TARGET_TMPDIR"))?);
+        let ((outside, url), home) = (
+            Outside::start().await?,
+            TempDir::new_in(env!("CARGO_TARGET_TMPDIR"))?,
+        );
         let config = format!(
             "agent = {{ base_url = '{url}/v1', model = 'bench', api_key = 'none' }}
              telegram = {{ token = '7:bench', api_url = '{url}', allow_all = true, pace = false, streaming = false }}
@@ -44,12 +47,19 @@ impl Gateway {
         fs::write(home.path().join("config.toml"), config)?;
         let process = run(&home)?;
         outside.turn(1, QUESTION).await?;
-        Ok(Self { outside, process, home })
+        Ok(Self {
+            outside,
+            process,
+            home,
+        })
     }
 
     /// Stops it cleanly, and gives the time from the next start to its first answer.
     pub(crate) async fn restart(&mut self) -> Result<Duration> {
-        Command::new("kill").arg(self.id()?.to_string()).status().await?;
+        Command::new("kill")
+            .arg(self.id()?.to_string())
+            .status()
+            .await?;
         self.process.wait().await?;
         let began = Instant::now();
         self.process = run(&self.home)?;
@@ -62,31 +72,56 @@ impl Gateway {
     }
 
     /// Has `count` conversations of `turns` each, 50 at a time. `chat` says where the nth is held.
-    pub(crate) async fn converse(&self, count: u64, turns: usize, chat: impl Fn(u64) -> u64) -> Result<Cost> {
+    pub(crate) async fn converse(
+        &self,
+        count: u64,
+        turns: usize,
+        chat: impl Fn(u64) -> u64,
+    ) -> Result<Cost> {
         let (next, began, cpu) = (AtomicU64::new(0), Instant::now(), self.cpu()?);
         let talk = async || -> Result<_> {
             let mut latencies = Vec::new();
-            while let Some(number) = Some(next.fetch_add(1, Ordering::Relaxed)).filter(|it| *it < count) {
+            while let Some(number) =
+                Some(next.fetch_add(1, Ordering::Relaxed)).filter(|it| *it < count)
+            {
                 for _ in 0..turns {
                     latencies.push(self.outside.turn(chat(number), QUESTION).await?);
                 }
             }
             Ok(latencies)
         };
-        let latencies = try_join_all((0..CHATS_AT_ONCE).map(|_| talk())).await?.concat();
-        Ok(Cost { latencies, wall: began.elapsed(), cpu: self.cpu()? - cpu })
+        let latencies = try_join_all((0..CHATS_AT_ONCE).map(|_| talk()))
+            .await?
+            .concat();
+        Ok(Cost {
+            latencies,
+            wall: began.elapsed(),
+            cpu: self.cpu()? - cpu,
+        })
     }
 
     pub(crate) fn resident_mib(&self) -> Result<f64> {
         let status = self.proc_file("status")?;
-        let kib = status.split_whitespace().skip_while(|word| *word != "VmRSS:").nth(1).ok_or("no VmRSS")?;
+        let kib = status
+            .split_whitespace()
+            .skip_while(|word| *word != "VmRSS:")
+            .nth(1)
+            .ok_or("no VmRSS")?;
         Ok(kib.parse::<f64>()? / 1024.0)
     }
 
     fn cpu(&self) -> Result<Duration> {
         let stat = self.proc_file("stat")?;
-        let user_and_system = stat.rsplit(')').next().unwrap_or_default().split_whitespace().skip(11).take(2);
-        let ticks = user_and_system.map(str::parse::<u64>).sum::<std::result::Result<u64, _>>()?;
+        let user_and_system = stat
+            .rsplit(')')
+            .next()
+            .unwrap_or_default()
+            .split_whitespace()
+            .skip(11)
+            .take(2);
+        let ticks = user_and_system
+            .map(str::parse::<u64>)
+            .sum::<std::result::Result<u64, _>>()?;
         Ok(Duration::from_secs(ticks) / TICKS_PER_SECOND)
     }
 
@@ -100,11 +135,16 @@ impl Gateway {
 }
 
 fn run(home: &TempDir) -> Result<Child> {
-    Ok(command(home).arg("run").stderr(Stdio::null()).kill_on_drop(true).spawn()?)
+    Ok(command(home)
+        .arg("run")
+        .stderr(Stdio::null())
+        .kill_on_drop(true)
+        .spawn()?)
 }
 
 fn command(home: &TempDir) -> Command {
-    let binary = std::env::var_os("LANEGATE_BINARY").unwrap_or_else(|| env!("CARGO_BIN_EXE_lanegate").into());
+    let binary = std::env::var_os("LANEGATE_BINARY")
+        .unwrap_or_else(|| env!("CARGO_BIN_EXE_lanegate").into());
     let mut command = Command::new(binary);
     command.env_clear().env("LANEGATE_HOME", home.path());
     command
@@ -124,8 +164,14 @@ impl Cost {
 
 impl fmt::Display for Cost {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let (rate, cpu) = (self.latencies.len() as f64 / self.wall.as_secs_f64(), self.cpu_ms_per_turn());
+        let (rate, cpu) = (
+            self.latencies.len() as f64 / self.wall.as_secs_f64(),
+            self.cpu_ms_per_turn(),
+        );
         let [median, p99] = [50, 99].map(|rank| percentile(self.latencies.clone(), rank));
-        write!(out, "{rate:.0} turns/s, {cpu:.3} ms of CPU a turn, median {median:.1?}, p99 {p99:.1?}")
+        write!(
+            out,
+            "{rate:.0} turns/s, {cpu:.3} ms of CPU a turn, median {median:.1?}, p99 {p99:.1?}"
+        )
     }
 }

@@ -16,8 +16,16 @@ const USUAL: [&str; 6] = ["restart", "load", "layers", "sessions", "waiting", "f
 /// One thread, which leaves the other cores to the gateway.
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result {
-    let named = Vec::from_iter(std::env::args().skip(1).filter(|word| !word.starts_with('-')));
-    for case in if named.is_empty() { USUAL.map(str::to_owned).to_vec() } else { named } {
+    let named = Vec::from_iter(
+        std::env::args()
+            .skip(1)
+            .filter(|word| !word.starts_with('-')),
+    );
+    for case in if named.is_empty() {
+        USUAL.map(str::to_owned).to_vec()
+    } else {
+        named
+    } {
         println!("\n{case}");
         match case.as_str() {
             "restart" => cases::restart().await?,
@@ -35,5 +43,8 @@ async fn main() -> Result {
 
 fn percentile(mut times: Vec<Duration>, rank: usize) -> Duration {
     times.sort();
-    times.get(times.len() * rank / 100).copied().unwrap_or_default()
+    times
+        .get(times.len() * rank / 100)
+        .copied()
+        .unwrap_or_default()
 }

@@ -37,10 +37,14 @@ struct Updates {
 impl Outside {
     /// Also gives its URL.
     pub(crate) async fn start() -> Result<(Arc<Self>, String)> {
-        let (this, listener) = (Arc::<Self>::default(), tokio::net::TcpListener::bind("127.0.0.1:0").await?);
+        let (this, listener) = (
+            Arc::<Self>::default(),
+            tokio::net::TcpListener::bind("127.0.0.1:0").await?,
+        );
         let url = format!("http://{}", listener.local_addr()?);
-        let routes =
-            Router::new().route("/v1/chat/completions", post(model)).route("/{bot}/{method}", post(telegram));
+        let routes = Router::new()
+            .route("/v1/chat/completions", post(model))
+            .route("/{bot}/{method}", post(telegram));
         tokio::spawn(axum::serve(listener, routes.with_state(this.clone())).into_future());
         Ok((this, url))
     }
@@ -48,11 +52,20 @@ impl Outside {
     pub(crate) fn say(&self, chat: u64, text: &str) {
         let mut updates = self.updates.lock();
         updates.last_id += 1;
-        let (id, user) = (updates.last_id, json!({ "id": chat, "is_bot": false, "first_name": "User" }));
-        let date = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        let (id, user) = (
+            updates.last_id,
+            json!({ "id": chat, "is_bot": false, "first_name": "User" }),
+        );
+        let date = std::time::UNIX_EPOCH
+            .elapsed()
+            .unwrap_or_default()
+            .as_secs();
         let chat = json!({ "id": chat, "type": "private" });
-        let message = json!({ "message_id": id, "date": date, "chat": chat, "from": user, "text": text });
-        updates.unconfirmed.push_back(json!({ "update_id": id, "message": message }));
+        let message =
+            json!({ "message_id": id, "date": date, "chat": chat, "from": user, "text": text });
+        updates
+            .unconfirmed
+            .push_back(json!({ "update_id": id, "message": message }));
         self.arrived.notify_one();
     }
 
@@ -61,7 +74,9 @@ impl Outside {
         let ((answered, answer), began) = (oneshot::channel(), Instant::now());
         self.awaited.lock().insert(chat, answered);
         self.say(chat, text);
-        timeout(PATIENCE, answer).await.map_err(|_| format!("chat {chat} got no answer"))??;
+        timeout(PATIENCE, answer)
+            .await
+            .map_err(|_| format!("chat {chat} got no answer"))??;
         Ok(began.elapsed())
     }
 
@@ -69,10 +84,17 @@ impl Outside {
         loop {
             let batch = {
                 let waiting = &mut self.updates.lock().unconfirmed;
-                while waiting.pop_front_if(|update| update["update_id"].as_u64() < Some(offset)).is_some() {}
+                while waiting
+                    .pop_front_if(|update| update["update_id"].as_u64() < Some(offset))
+                    .is_some()
+                {}
                 Vec::from_iter(waiting.iter().take(UPDATES_PER_POLL).cloned())
             };
-            if !batch.is_empty() || timeout(Duration::from_secs(10), self.arrived.notified()).await.is_err() {
+            if !batch.is_empty()
+                || timeout(Duration::from_secs(10), self.arrived.notified())
+                    .await
+                    .is_err()
+            {
                 return batch;
             }
         }
@@ -87,9 +109,14 @@ async fn telegram(
     let result = match method.to_lowercase().as_str() {
         "getme" => json!({ "id": 7, "is_bot": true, "first_name": "Bot", "username": "bench_bot" }),
         "getwebhookinfo" => json!({ "url": "" }),
-        "getupdates" => outside.poll(request["offset"].as_u64().unwrap_or(0)).await.into(),
+        "getupdates" => outside
+            .poll(request["offset"].as_u64().unwrap_or(0))
+            .await
+            .into(),
         "sendmessage" => {
-            let awaited = request["chat_id"].as_u64().and_then(|chat| outside.awaited.lock().remove(&chat));
+            let awaited = request["chat_id"]
+                .as_u64()
+                .and_then(|chat| outside.awaited.lock().remove(&chat));
             awaited.map(|answered| answered.send(()));
             json!({ "message_id": 1 })
         }
@@ -103,8 +130,7 @@ async fn model(State(outside): State<Arc<Outside>>, request: String) -> Json<Val
         outside.unanswered.send_modify(|count| *count += 1);
         std::future::pending::<()>().await;
     }
-    let choice =
-        json!({ "finish_reason": "stop", "message": { "role": "assistant", "content": "It is **done**." } });
+    let choice = json!({ "finish_reason": "stop", "message": { "role": "assistant", "content": "It is **done**." } });
     Json(
         json!({ "model": "bench", "choices": [choice], "usage": { "prompt_tokens": 9, "completion_tokens": 4 } }),
     )

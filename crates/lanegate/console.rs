@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::SystemTime;
 
 use lanegate_core::{
-    Account, Adapter, AdapterError, Attachment, ChatType, Download, FetchError, Files, Inbound, Inbox,
-    Outbound, Platform, Receipt, SendError, SendKind, SessionSource, async_trait,
+    Account, Adapter, AdapterError, Attachment, ChatType, Download, FetchError, Files, Inbound,
+    Inbox, Outbound, Platform, Receipt, SendError, SendKind, SessionSource, async_trait,
 };
 use lanegate_pipeline::{IdSet, Policy};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
@@ -17,12 +17,18 @@ const USER: &str = "local";
 
 /// Whoever has the terminal has the home folder too, so that user is an admin.
 pub(crate) fn policy() -> Policy {
-    Policy { admins: IdSet::from_iter([USER]), ..Policy::default() }
+    Policy {
+        admins: IdSet::from_iter([USER]),
+        ..Policy::default()
+    }
 }
 
 /// A message with an id that no earlier run of this chat has used.
 pub(crate) fn message(chat_id: &str, text: &str) -> Inbound {
-    let id = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros();
+    let id = SystemTime::UNIX_EPOCH
+        .elapsed()
+        .unwrap_or_default()
+        .as_micros();
     Inbound::new(
         SessionSource::new(Platform::CONSOLE, ChatType::Dm, chat_id).with_user(USER),
         id.to_string(),
@@ -52,14 +58,27 @@ impl Adapter for Console {
     }
 
     async fn send(&self, message: &Outbound) -> Result<Receipt, SendError> {
-        let was_asked = self.question_id.is_none() || self.question_id.as_deref() == message.in_reply_to();
+        let was_asked =
+            self.question_id.is_none() || self.question_id.as_deref() == message.in_reply_to();
         let printed = if message.kind() == SendKind::Reply && was_asked {
-            print(tokio::io::stdout(), std::io::stdout().is_terminal(), message.text()).await
+            print(
+                tokio::io::stdout(),
+                std::io::stdout().is_terminal(),
+                message.text(),
+            )
+            .await
         } else {
-            print(tokio::io::stderr(), std::io::stderr().is_terminal(), message.text()).await
+            print(
+                tokio::io::stderr(),
+                std::io::stderr().is_terminal(),
+                message.text(),
+            )
+            .await
         };
         self.is_closed.fetch_or(printed.is_err(), Ordering::Relaxed);
-        printed.map(|()| Receipt::default()).map_err(|error| SendError::Rejected(error.to_string()))
+        printed
+            .map(|()| Receipt::default())
+            .map_err(|error| SendError::Rejected(error.to_string()))
     }
 
     fn files(&self) -> Option<&dyn Files> {
@@ -70,28 +89,55 @@ impl Adapter for Console {
 #[async_trait]
 impl Files for Console {
     async fn fetch(&self, _: &Attachment, _: &mut Download) -> Result<(), FetchError> {
-        Err(FetchError::Failed("the console has no attachments".to_owned()))
+        Err(FetchError::Failed(
+            "the console has no attachments".to_owned(),
+        ))
     }
 
-    async fn send_file(&self, message: &Outbound, name: &str, content: &[u8]) -> Result<Receipt, SendError> {
+    async fn send_file(
+        &self,
+        message: &Outbound,
+        name: &str,
+        content: &[u8],
+    ) -> Result<Receipt, SendError> {
         let path = self.folder.join(format!("sent-{}-{name}", message.id()));
         let save = async {
             tokio::fs::create_dir_all(&self.folder).await?;
             tokio::fs::write(&path, content).await?;
-            print(tokio::io::stderr(), true, &format!("File: {}", path.display())).await
+            print(
+                tokio::io::stderr(),
+                true,
+                &format!("File: {}", path.display()),
+            )
+            .await
         };
-        save.await.map(|()| Receipt::default()).map_err(|error| SendError::Rejected(error.to_string()))
+        save.await
+            .map(|()| Receipt::default())
+            .map_err(|error| SendError::Rejected(error.to_string()))
     }
 }
 
-async fn print(mut stream: impl AsyncWrite + Unpin, is_terminal: bool, text: &str) -> std::io::Result<()> {
-    let text = if is_terminal { printable(text) } else { text.to_owned() };
-    stream.write_all(format!("{}\n", text.trim_end()).as_bytes()).await?;
+async fn print(
+    mut stream: impl AsyncWrite + Unpin,
+    is_terminal: bool,
+    text: &str,
+) -> std::io::Result<()> {
+    let text = if is_terminal {
+        printable(text)
+    } else {
+        text.to_owned()
+    };
+    stream
+        .write_all(format!("{}\n", text.trim_end()).as_bytes())
+        .await?;
     stream.flush().await
 }
 
 /// Text that others wrote, without the characters that would steer a terminal.
 pub(crate) fn printable(text: &str) -> String {
     let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.replace(|c: char| (c.is_control() && !matches!(c, '\n' | '\t')) || reorders(c), "")
+    text.replace(
+        |c: char| (c.is_control() && !matches!(c, '\n' | '\t')) || reorders(c),
+        "",
+    )
 }

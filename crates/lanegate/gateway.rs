@@ -51,7 +51,8 @@ impl Gateway {
     pub fn layer_after_pre_dispatch<L>(mut self, layer: L) -> Self
     where
         L: Layer<SlotService<Request>> + Send + Sync + 'static,
-        L::Service: Service<Request, Response = Response, Error: Into<BoxError>, Future: Send + 'static>,
+        L::Service:
+            Service<Request, Response = Response, Error: Into<BoxError>, Future: Send + 'static>,
         L::Service: Clone + Send + Sync + 'static,
     {
         self.slots.after_pre_dispatch.push(layer);
@@ -75,7 +76,8 @@ impl Gateway {
     pub fn layer_after_lane<L>(mut self, layer: L) -> Self
     where
         L: Layer<SlotService<Admitted>> + Send + Sync + 'static,
-        L::Service: Service<Admitted, Response = Response, Error: Into<BoxError>, Future: Send + 'static>,
+        L::Service:
+            Service<Admitted, Response = Response, Error: Into<BoxError>, Future: Send + 'static>,
         L::Service: Clone + Send + Sync + 'static,
     {
         self.slots.after_lane.push(layer);
@@ -110,7 +112,11 @@ impl Gateway {
             let prepared = tokio::task::spawn_blocking(move || {
                 Prepared::gateway(crate::assemble::assemble(self, &home)?, &home)
             });
-            prepared.await.map_err(std::io::Error::other)??.start().await
+            prepared
+                .await
+                .map_err(std::io::Error::other)??
+                .start()
+                .await
         };
         start.await.map_err(Error)
     }

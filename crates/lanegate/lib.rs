@@ -46,14 +46,15 @@ mod views;
 pub use error::Error;
 pub use gateway::Gateway;
 pub use lanegate_core::{
-    Access, Account, Adapter, AdapterError, Addressee, Admission, Agent, AgentError, AgentErrorKind,
-    AgentStep, Answer, ApiCall, ApiFailure, ApiReply, Attachment, Batch, BoxError, Button, ButtonPress,
-    Change, ChatType, Chunk, CommandCall, CommandInfo, CommandOptions, CommandVerdict, Compression, Context,
-    ContextError, Dispatch, Download, Draft, Edits, Entry, FetchError, File, Files, FinalizeReason, Health,
-    HookResult, Hooks, HumanInput, Inbound, Inbox, InboxError, InboxId, InputKind, LlmCall, MessageChange,
-    MessageEvent, Outbound, Outcome, Pace, Platform, Plugin, Quote, Reactions, Receipt, Reply, Role, Route,
-    SendError, SendEvent, SendKind, SendVerdict, Session, SessionFinalize, SessionId, SessionKey,
-    SessionReset, SessionSource, Startup, State, Subagent, TerminalOutput, ToolCall, ToolOptions, ToolResult,
+    Access, Account, Adapter, AdapterError, Addressee, Admission, Agent, AgentError,
+    AgentErrorKind, AgentStep, Answer, ApiCall, ApiFailure, ApiReply, Attachment, Batch, BoxError,
+    Button, ButtonPress, Change, ChatType, Chunk, CommandCall, CommandInfo, CommandOptions,
+    CommandVerdict, Compression, Context, ContextError, Dispatch, Download, Draft, Edits, Entry,
+    FetchError, File, Files, FinalizeReason, Health, HookResult, Hooks, HumanInput, Inbound, Inbox,
+    InboxError, InboxId, InputKind, LlmCall, MessageChange, MessageEvent, Outbound, Outcome, Pace,
+    Platform, Plugin, Quote, Reactions, Receipt, Reply, Role, Route, SendError, SendEvent,
+    SendKind, SendVerdict, Session, SessionFinalize, SessionId, SessionKey, SessionReset,
+    SessionSource, Startup, State, Subagent, TerminalOutput, ToolCall, ToolOptions, ToolResult,
     ToolStatus, ToolVerdict, Turn, TurnEnd, TurnEvent, TurnStart, Usage, async_trait, plugin_fn,
 };
 pub use running::Running;

@@ -34,14 +34,22 @@ pub(crate) fn init(default: Level, secrets: Secrets) {
 
 /// Does nothing if the program has a logger of its own.
 pub(crate) fn init_as(format: Format, default: Level, secrets: Secrets) {
-    let wanted = std::env::var("RUST_LOG").ok().filter(|filter| !filter.trim().is_empty());
+    let wanted = std::env::var("RUST_LOG")
+        .ok()
+        .filter(|filter| !filter.trim().is_empty());
     let parsed = wanted.map(|filter| filter.replace(' ', "").parse::<Targets>());
-    let filter = parsed.as_ref().and_then(|parsed| parsed.as_ref().ok()).cloned();
+    let filter = parsed
+        .as_ref()
+        .and_then(|parsed| parsed.as_ref().ok())
+        .cloned();
     let (json, text) = match format {
         Format::Json => (Some(JsonLines(secrets)), None),
         Format::Text => {
             let lines = tracing_subscriber::fmt::layer().with_target(false);
-            (None, Some(lines.with_writer(move || TextLine(secrets.clone()))))
+            (
+                None,
+                Some(lines.with_writer(move || TextLine(secrets.clone()))),
+            )
         }
     };
     let usual = || {
@@ -50,7 +58,10 @@ pub(crate) fn init_as(format: Format, default: Level, secrets: Secrets) {
             .with_targets(TALKATIVE.map(|name| (name, LevelFilter::OFF)))
             .with_targets((format == Format::Json).then_some((OUTCOMES_LOG, Level::DEBUG)))
     };
-    let logger = tracing_subscriber::registry().with(json).with(text).with(filter.unwrap_or_else(usual));
+    let logger = tracing_subscriber::registry()
+        .with(json)
+        .with(text)
+        .with(filter.unwrap_or_else(usual));
     if logger.try_init().is_ok() {
         // A plugin's panic may quote anything.
         std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
@@ -72,7 +83,9 @@ impl Write for TextLine {
     fn write(&mut self, event: &[u8]) -> io::Result<usize> {
         // Further lines are indented, so that nobody's text can pass for an event.
         write_line(
-            self.0.redact(printable(&String::from_utf8_lossy(event)).trim_end()).replace('\n', "\n    "),
+            self.0
+                .redact(printable(&String::from_utf8_lossy(event)).trim_end())
+                .replace('\n', "\n    "),
         );
         Ok(event.len())
     }
@@ -103,10 +116,23 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for JsonLines {
             ("level", event.metadata().level().as_str().into()),
             ("inbox_id", Value::Null),
         ];
-        let mut fields =
-            Fields(head.into_iter().map(|(name, value)| (name.to_owned(), value)).collect(), &self.0);
-        for span in context.event_scope(event).into_iter().flat_map(|scope| scope.from_root()) {
-            fields.0.extend(span.extensions().get::<Map<String, Value>>().cloned().unwrap_or_default());
+        let mut fields = Fields(
+            head.into_iter()
+                .map(|(name, value)| (name.to_owned(), value))
+                .collect(),
+            &self.0,
+        );
+        for span in context
+            .event_scope(event)
+            .into_iter()
+            .flat_map(|scope| scope.from_root())
+        {
+            fields.0.extend(
+                span.extensions()
+                    .get::<Map<String, Value>>()
+                    .cloned()
+                    .unwrap_or_default(),
+            );
         }
         event.record(&mut fields);
         write_line(Value::Object(fields.0).to_string());
@@ -123,7 +149,8 @@ impl Visit for Fields<'_> {
     }
 
     fn record_str(&mut self, field: &Field, value: &str) {
-        self.0.insert(field.name().to_owned(), self.1.redact(value).into());
+        self.0
+            .insert(field.name().to_owned(), self.1.redact(value).into());
     }
 
     fn record_debug(&mut self, field: &Field, value: &dyn Debug) {

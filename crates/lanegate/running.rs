@@ -19,7 +19,11 @@ pub(crate) struct Prepared {
 
 impl Prepared {
     pub(crate) fn new(assembly: Assembly, store: Store, scope: Scope, lock: ScopeLock) -> Self {
-        Self { parts: assembly.into_parts(store, scope), lock, listener: None }
+        Self {
+            parts: assembly.into_parts(store, scope),
+            lock,
+            listener: None,
+        }
     }
 
     /// For every platform, as opposed to one console.
@@ -31,7 +35,10 @@ impl Prepared {
                 home.join(crate::config::FILE).display()
             ));
         }
-        assembly.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        assembly
+            .warnings
+            .iter()
+            .for_each(|warning| tracing::warn!("{warning}"));
         let scope = Scope::gateway();
         // Nodes may share a home. It is free unless a gateway still runs on its SQLite file, with the same bots.
         let lock = match assembly.storage.is_shared() {
@@ -46,7 +53,10 @@ impl Prepared {
                 "store.url is set, so lanegate.db is not used. Once `lanegate store migrate` has copied it, move lanegate.db* away"
             );
         }
-        Ok(Self { listener, ..Self::new(assembly, store, scope, lock) })
+        Ok(Self {
+            listener,
+            ..Self::new(assembly, store, scope, lock)
+        })
     }
 
     pub(crate) fn store(&self) -> &Store {
@@ -55,8 +65,15 @@ impl Prepared {
 
     pub(crate) async fn start(self) -> Result<Running> {
         let runtime = Runtime::start(self.parts).await?;
-        let server = self.listener.map(|listener| listener.serve(runtime.handle())).transpose()?;
-        Ok(Running { runtime, server, _lock: self.lock })
+        let server = self
+            .listener
+            .map(|listener| listener.serve(runtime.handle()))
+            .transpose()?;
+        Ok(Running {
+            runtime,
+            server,
+            _lock: self.lock,
+        })
     }
 }
 
@@ -76,7 +93,10 @@ impl Running {
 
     /// Waits until every accepted message has an outcome, and no send is due.
     pub async fn settled(&self) -> Result<(), Error> {
-        self.runtime.settled().await.map_err(|error| Error(error.into()))
+        self.runtime
+            .settled()
+            .await
+            .map_err(|error| Error(error.into()))
     }
 
     /// What became of a message in the last 7 days, by its chat and the platform's id for it.
@@ -88,7 +108,12 @@ impl Running {
             message_id: Some(message_id.to_owned()),
             ..Filter::default()
         };
-        let found = self.runtime.store().explain(filter, 1).await.map_err(|error| Error(error.into()))?;
+        let found = self
+            .runtime
+            .store()
+            .explain(filter, 1)
+            .await
+            .map_err(|error| Error(error.into()))?;
         Ok(found.first().map(|message| message.outcome))
     }
 

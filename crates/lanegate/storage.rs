@@ -8,7 +8,8 @@ use lanegate_store::{Store, StoreError};
 use crate::config::{Config, ConfigError};
 
 const LEASE: Duration = Duration::from_secs(15);
-const LEASES: std::ops::RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(3600);
+const LEASES: std::ops::RangeInclusive<Duration> =
+    Duration::from_secs(1)..=Duration::from_secs(3600);
 
 pub(crate) enum Storage {
     Sqlite(PathBuf),
@@ -19,8 +20,10 @@ pub(crate) enum Storage {
 impl Storage {
     /// Reads no other table, so it works in a shell that lacks the gateway's other secrets.
     pub(crate) fn of_home(home: &Path) -> Result<Self, ConfigError> {
-        Config::load_table(home, "store")?
-            .map_or_else(|| Ok(Self::Sqlite(home.to_owned())), |config| Self::of(&config))
+        Config::load_table(home, "store")?.map_or_else(
+            || Ok(Self::Sqlite(home.to_owned())),
+            |config| Self::of(&config),
+        )
     }
 
     pub(crate) fn of(config: &Config) -> Result<Self, ConfigError> {
@@ -32,16 +35,19 @@ impl Storage {
         match store.url.as_ref().map(|url| url.0.as_str()) {
             None => Ok(Self::Sqlite(config.home.clone())),
             // With an empty variable, each node would quietly serve the same bots from a database of its own.
-            Some("") => {
-                Err(config.fault("store.url", "it is empty. Give a URL, or leave the key out for SQLite"))
-            }
+            Some("") => Err(config.fault(
+                "store.url",
+                "it is empty. Give a URL, or leave the key out for SQLite",
+            )),
             #[cfg(feature = "postgres")]
             Some(url) => match lanegate_store::Address::parse(url) {
                 Ok(address) => Ok(Self::Postgres(Box::new(address), lease)),
                 Err(fault) => Err(config.fault("store.url", fault)),
             },
             #[cfg(not(feature = "postgres"))]
-            Some(_) => Err(config.fault("store.url", "this build lacks the Cargo feature `postgres`")),
+            Some(_) => {
+                Err(config.fault("store.url", "this build lacks the Cargo feature `postgres`"))
+            }
         }
     }
 

@@ -53,7 +53,10 @@ pub(crate) fn paired_user(user: &PairedUser, request_id: Option<&str>) -> Value 
 }
 
 pub(crate) fn json_time(at: impl Into<Option<Millis>>) -> Value {
-    json!(at.into().map(|at| humantime::format_rfc3339_millis(at.min(Millis::FOREVER).into()).to_string()))
+    json!(
+        at.into()
+            .map(|at| humantime::format_rfc3339_millis(at.min(Millis::FOREVER).into()).to_string())
+    )
 }
 
 pub(crate) fn node(node: &lanegate_store::NodeListing) -> Value {

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use lanegate::{
-    Account, Adapter, AdapterError, Addressee, Batch, ChatType, Chunk, Health, Inbound, Inbox, Outbound,
-    Platform, Receipt, Reply, SendError, SessionSource, async_trait,
+    Account, Adapter, AdapterError, Addressee, Batch, ChatType, Chunk, Health, Inbound, Inbox,
+    Outbound, Platform, Receipt, Reply, SendError, SessionSource, async_trait,
 };
 use serde::Deserialize;
 use serde_json::json;
@@ -33,11 +33,14 @@ impl Adapter for Spool {
     }
 
     async fn receive(&self, inbox: Inbox) -> Result<(), AdapterError> {
-        let failing =
-            |error: io::Error| AdapterError::passing(format!("cannot use {}: {error}", self.0.display()));
+        let failing = |error: io::Error| {
+            AdapterError::passing(format!("cannot use {}: {error}", self.0.display()))
+        };
         loop {
             for path in letters(&self.0.join("in")).await.map_err(failing)? {
-                inbox.accept(self.read(&path, &fs::read(&path).await.map_err(failing)?)).await?;
+                inbox
+                    .accept(self.read(&path, &fs::read(&path).await.map_err(failing)?))
+                    .await?;
                 // This is the acknowledgement. After a crash just before it, the gateway knows the copy by its id.
                 fs::remove_file(&path).await.map_err(failing)?;
             }
@@ -51,11 +54,17 @@ impl Adapter for Spool {
             format!("{:012}", message.id()),
             json!({ "to": message.route().chat_id(), "text": message.text() }),
         );
-        let (folder, unsent) = (self.0.join("out"), |error: io::Error| SendError::NotSent(error.to_string()));
+        let (folder, unsent) = (self.0.join("out"), |error: io::Error| {
+            SendError::NotSent(error.to_string())
+        });
         // A reader never sees half a file, and a second attempt replaces the first.
         fs::create_dir_all(&folder).await.map_err(unsent)?;
-        fs::write(folder.join(&name), letter.to_string()).await.map_err(unsent)?;
-        fs::rename(folder.join(&name), folder.join(format!("{name}.json"))).await.map_err(unsent)?;
+        fs::write(folder.join(&name), letter.to_string())
+            .await
+            .map_err(unsent)?;
+        fs::rename(folder.join(&name), folder.join(format!("{name}.json")))
+            .await
+            .map_err(unsent)?;
         Ok(Receipt::new(name))
     }
 
@@ -66,7 +75,10 @@ impl Adapter for Spool {
 
 impl Spool {
     fn read(&self, path: &Path, content: &[u8]) -> Batch {
-        let (id, mut batch) = (path.file_stem().unwrap_or_default().to_string_lossy(), Batch::default());
+        let (id, mut batch) = (
+            path.file_stem().unwrap_or_default().to_string_lossy(),
+            Batch::default(),
+        );
         match serde_json::from_slice(content) {
             Ok(Letter { user, room, text }) => {
                 let (chat_type, chat) =
@@ -84,7 +96,9 @@ pub(crate) async fn letters(folder: &Path) -> io::Result<Vec<PathBuf>> {
     fs::create_dir_all(folder).await?;
     let (mut entries, mut paths) = (fs::read_dir(folder).await?, Vec::new());
     while let Some(entry) = entries.next_entry().await? {
-        paths.extend(Some(entry.path()).filter(|path| path.extension().is_some_and(|it| it == "json")));
+        paths.extend(
+            Some(entry.path()).filter(|path| path.extension().is_some_and(|it| it == "json")),
+        );
     }
     paths.sort();
     Ok(paths)

@@ -25,10 +25,16 @@ fn main() -> Result<ExitCode, BoxError> {
 async fn demo() -> Result<(), BoxError> {
     let folder = tempfile::tempdir()?;
     let home = folder.path();
-    std::fs::write(home.join("config.toml"), "agent.kind = 'echo'\nadapters.spool.allow_users = ['7']")?;
+    std::fs::write(
+        home.join("config.toml"),
+        "agent.kind = 'echo'\nadapters.spool.allow_users = ['7']",
+    )?;
     std::fs::create_dir(home.join("in"))?;
     std::fs::write(home.join("in/1.json"), r#"{"user": "7", "text": "Hello"}"#)?;
-    let running = Gateway::new().adapter(Spool(home.to_owned())).start(home).await?;
+    let running = Gateway::new()
+        .adapter(Spool(home.to_owned()))
+        .start(home)
+        .await?;
     loop {
         if let Some(answer) = letters(&home.join("out")).await?.first() {
             println!("{}", std::fs::read_to_string(answer)?);

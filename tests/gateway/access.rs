@@ -10,14 +10,27 @@ use crate::world::{OTHER, STRANGER, USER, World};
 async fn pair(world: &World) {
     let offer = world.telegram.wait_for("pairing code").await;
     let code = offer.text().rsplit(' ').next().unwrap().to_lowercase();
-    assert_eq!(world.cli(&["pairing", "approve", "Telegram", &code]).await.code, Some(0));
+    assert_eq!(
+        world
+            .cli(&["pairing", "approve", "Telegram", &code])
+            .await
+            .code,
+        Some(0)
+    );
 }
 
 #[tokio::test]
 async fn an_empty_or_invalid_allowlist_admits_nobody_and_keeps_no_text() {
     let (world, mut gateway) =
         World::running("telegram.allow_users = ['@someone']\ntelegram.unknown_dm = 'ignore'").await;
-    world.outcome_is(&world.telegram.say(USER, &"a stranger's words ".repeat(1000)), "unauthorized").await;
+    world
+        .outcome_is(
+            &world
+                .telegram
+                .say(USER, &"a stranger's words ".repeat(1000)),
+            "unauthorized",
+        )
+        .await;
     gateway.logs("`@someone` matches nothing").await;
     gateway.terminate().await;
 
@@ -32,7 +45,9 @@ async fn an_empty_or_invalid_allowlist_admits_nobody_and_keeps_no_text() {
 #[tokio::test]
 async fn a_stranger_gets_one_code_and_pairing_opens_only_dms() {
     let (world, _gateway) = World::running(&format!("telegram.home_chat = {OTHER}")).await;
-    let flood: Vec<_> = (0..30).map(|_| world.telegram.say(STRANGER, "let me in")).collect();
+    let flood: Vec<_> = (0..30)
+        .map(|_| world.telegram.say(STRANGER, "let me in"))
+        .collect();
     for message in &flood {
         world
             .why(message, "an outcome", |why| {
@@ -40,16 +55,37 @@ async fn a_stranger_gets_one_code_and_pairing_opens_only_dms() {
             })
             .await;
     }
-    assert_eq!(world.telegram.wait_for("asks to pair").await.chat_id(), OTHER.to_string());
-    assert_eq!(world.json(&["pairing", "list"]).await["pending"][0]["user_id"], "6666");
-    assert_eq!(world.cli(&["pairing", "approve", "telegram", "AAAAAAAA"]).await.code, Some(1));
+    assert_eq!(
+        world.telegram.wait_for("asks to pair").await.chat_id(),
+        OTHER.to_string()
+    );
+    assert_eq!(
+        world.json(&["pairing", "list"]).await["pending"][0]["user_id"],
+        "6666"
+    );
+    assert_eq!(
+        world
+            .cli(&["pairing", "approve", "telegram", "AAAAAAAA"])
+            .await
+            .code,
+        Some(1)
+    );
     pair(&world).await;
-    let [offer] = &world.texts_in(STRANGER)[..] else { panic!("{:?}", world.texts_in(STRANGER)) };
+    let [offer] = &world.texts_in(STRANGER)[..] else {
+        panic!("{:?}", world.texts_in(STRANGER))
+    };
     assert!(!offer.contains("lanegate") && !offer.contains(&OTHER.to_string()));
 
-    world.outcome_is(&world.telegram.say(STRANGER, "hello"), "replied").await;
     world
-        .outcome_is(&world.telegram.say_in_forum(STRANGER, -100, None, "@test_bot hello"), "unauthorized")
+        .outcome_is(&world.telegram.say(STRANGER, "hello"), "replied")
+        .await;
+    world
+        .outcome_is(
+            &world
+                .telegram
+                .say_in_forum(STRANGER, -100, None, "@test_bot hello"),
+            "unauthorized",
+        )
         .await;
 }
 
@@ -61,9 +97,19 @@ async fn a_revoked_users_waiting_message_does_not_run() {
     let hold = world.model.hold("slow");
     world.telegram.say(STRANGER, "slow");
     let waiting = world.telegram.say(STRANGER, "waiting");
-    world.why(&waiting, "it to reach the lane", |why| why["stages"].to_string().contains("\"lane\"")).await;
+    world
+        .why(&waiting, "it to reach the lane", |why| {
+            why["stages"].to_string().contains("\"lane\"")
+        })
+        .await;
 
-    assert_eq!(world.cli(&["pairing", "revoke", "telegram", "6666"]).await.code, Some(0));
+    assert_eq!(
+        world
+            .cli(&["pairing", "revoke", "telegram", "6666"])
+            .await
+            .code,
+        Some(0)
+    );
     drop(hold);
     world.outcome_is(&waiting, "unauthorized").await;
 }
@@ -74,45 +120,83 @@ async fn an_anonymous_admin_is_covered_by_the_chat_and_never_by_the_placeholder(
         World::running("telegram.allow_chats = [-1]\ntelegram.allow_users = [1087968824]").await;
     for (id, outcome) in [(-1, "replied"), (-2, "unauthorized")] {
         let chat = json!({"id": id, "type": "supergroup", "title": "Team"});
-        let fields = json!({"chat": chat, "sender_chat": chat, "from": {"id": 1087968824, "is_bot": true}});
-        world.outcome_is(&world.telegram.say_with(0, "@test_bot hi", fields), outcome).await;
+        let fields =
+            json!({"chat": chat, "sender_chat": chat, "from": {"id": 1087968824, "is_bot": true}});
+        world
+            .outcome_is(&world.telegram.say_with(0, "@test_bot hi", fields), outcome)
+            .await;
     }
 }
 
 #[tokio::test]
 async fn allowing_every_chat_opens_groups_and_no_dm() {
-    let harness =
-        Harness::with_config(Gateway::new(), "[adapters.test]\nallow_chats = ['*']\nunknown_dm = 'ignore'")
-            .await;
-    assert_eq!(harness.say_from(Harness::group("room", "user"), "hi").await.outcome(), Outcome::Replied);
+    let harness = Harness::with_config(
+        Gateway::new(),
+        "[adapters.test]\nallow_chats = ['*']\nunknown_dm = 'ignore'",
+    )
+    .await;
+    assert_eq!(
+        harness
+            .say_from(Harness::group("room", "user"), "hi")
+            .await
+            .outcome(),
+        Outcome::Replied
+    );
     assert_eq!(harness.say("hi").await.outcome(), Outcome::Unauthorized);
 }
 
 #[tokio::test]
 async fn bots_are_cut_off_after_twenty_messages_and_hear_no_notices() {
-    let harness =
-        Harness::with_config(Gateway::new(), "[adapters.test]\nallow_all = true\nallow_bots = 'mentions'")
-            .await;
+    let harness = Harness::with_config(
+        Gateway::new(),
+        "[adapters.test]\nallow_all = true\nallow_bots = 'mentions'",
+    )
+    .await;
     let bot = Harness::group("room", "other_bot").with_bot(true);
-    assert!(harness.say_from(bot.clone(), "/nonsense").await.sent().is_empty());
+    assert!(
+        harness
+            .say_from(bot.clone(), "/nonsense")
+            .await
+            .sent()
+            .is_empty()
+    );
     for _ in 0..19 {
-        assert_eq!(harness.say_from(bot.clone(), "ping").await.outcome(), Outcome::Replied);
+        assert_eq!(
+            harness.say_from(bot.clone(), "ping").await.outcome(),
+            Outcome::Replied
+        );
     }
     let cut_off = harness.say_from(bot, "ping").await;
-    assert_eq!((cut_off.outcome(), cut_off.sent().len()), (Outcome::Refused, 0));
-    assert_eq!(harness.say_from(Harness::group("room", "person"), "hi").await.outcome(), Outcome::Replied);
+    assert_eq!(
+        (cut_off.outcome(), cut_off.sent().len()),
+        (Outcome::Refused, 0)
+    );
+    assert_eq!(
+        harness
+            .say_from(Harness::group("room", "person"), "hi")
+            .await
+            .outcome(),
+        Outcome::Replied
+    );
 }
 
 #[tokio::test]
 async fn commands_follow_roles() {
-    let config = "[adapters.test]\nallow_all = true\nadmins = ['admin']\nuser_commands = ['/Status']";
+    let config =
+        "[adapters.test]\nallow_all = true\nadmins = ['admin']\nuser_commands = ['/Status']";
     let harness = Harness::with_config(Gateway::new(), config).await;
-    assert_eq!(harness.say("/new").await.texts(), ["Only an admin may use /new."]);
+    assert_eq!(
+        harness.say("/new").await.texts(),
+        ["Only an admin may use /new."]
+    );
     assert!(harness.say("!status").await.texts()[0].contains("Agent: echo"));
     assert!(harness.say("/whoami").await.texts()[0].contains("Role: user"));
     assert_eq!(harness.say("/help").await.texts()[0].lines().count(), 6);
     assert_eq!(
-        harness.say_from(Harness::dm("admin"), "/reset").await.texts(),
+        harness
+            .say_from(Harness::dm("admin"), "/reset")
+            .await
+            .texts(),
         ["Started a new conversation."]
     );
 }
@@ -123,34 +207,55 @@ async fn a_pause_outlasts_a_restart_and_pause_here_covers_every_member() {
     let gateway = || Gateway::new().agent(seen.clone());
     let harness = Harness::start(gateway()).await;
     harness.post(admin.clone(), "/pause").await;
-    assert_eq!(harness.say_from(admin.clone(), "right behind it").await.outcome(), Outcome::Refused);
+    assert_eq!(
+        harness
+            .say_from(admin.clone(), "right behind it")
+            .await
+            .outcome(),
+        Outcome::Refused
+    );
     let harness = harness.restart(gateway()).await;
-    assert_eq!(harness.say("hi").await.texts(), ["I am paused for now. Please try again later."]);
+    assert_eq!(
+        harness.say("hi").await.texts(),
+        ["I am paused for now. Please try again later."]
+    );
 
     harness.say_from(admin.clone(), "/pause off").await;
     harness.say_from(admin.clone(), "/pause here 1h").await;
-    let unanswered = harness.say_from(Harness::group("room", "member"), "anyone?").await;
-    assert_eq!((unanswered.outcome(), unanswered.sent().len()), (Outcome::Paused, 0));
+    let unanswered = harness
+        .say_from(Harness::group("room", "member"), "anyone?")
+        .await;
+    assert_eq!(
+        (unanswered.outcome(), unanswered.sent().len()),
+        (Outcome::Paused, 0)
+    );
     assert_eq!(harness.say("elsewhere").await.outcome(), Outcome::Replied);
 
     harness.say_from(admin, "/pause here off").await;
-    harness.say_from(Harness::group("room", "member"), "again").await;
+    harness
+        .say_from(Harness::group("room", "member"), "again")
+        .await;
     assert_eq!(seen.all("history: ").last().unwrap(), "anyone?");
 }
 
 #[tokio::test]
 async fn free_response_answers_chatter_and_listen_only_remembers_it() {
     let seen = Seen::default();
-    let config = "[adapters.test]\nallow_all = true\nfree_response = ['free']\nlisten_only = ['quiet']";
+    let config =
+        "[adapters.test]\nallow_all = true\nfree_response = ['free']\nlisten_only = ['quiet']";
     let harness = Harness::with_config(Gateway::new().agent(seen.clone()), config).await;
     for (chat, outcome, history) in [
         ("free", Outcome::Replied, "chatter|re: chatter"),
         ("quiet", Outcome::NotMentioned, "chatter"),
         ("plain", Outcome::NotMentioned, ""),
     ] {
-        let chatter = harness.accept(Inbound::new(Harness::group(chat, "user"), "c1", "chatter")).await;
+        let chatter = harness
+            .accept(Inbound::new(Harness::group(chat, "user"), "c1", "chatter"))
+            .await;
         assert_eq!(harness.exchange(&chatter).await.outcome(), outcome);
-        harness.say_from(Harness::group(chat, "user"), "now you").await;
+        harness
+            .say_from(Harness::group(chat, "user"), "now you")
+            .await;
         assert_eq!(seen.all("history: ").last().unwrap(), history);
     }
 }
@@ -167,13 +272,26 @@ async fn only_chats_and_ignore_chats_confine_a_bot_also_for_admins_and_check_nam
         (-300, "@test_bot hi", "not_mentioned"),
         (-300, "/status", "not_mentioned"),
     ] {
-        world.outcome_is(&world.telegram.say_in_forum(USER, chat, None, text), outcome).await;
+        world
+            .outcome_is(
+                &world.telegram.say_in_forum(USER, chat, None, text),
+                outcome,
+            )
+            .await;
     }
-    world.outcome_is(&world.telegram.say(USER, "hi"), "replied").await;
+    world
+        .outcome_is(&world.telegram.say(USER, "hi"), "replied")
+        .await;
 
     assert!(!world.cli(&["check"]).await.out.contains("open to everyone"));
     for open in ["telegram.allow_all = true", "telegram.allow_users = ['*']"] {
         world.configure(open);
-        assert!(world.cli(&["check"]).await.out.contains("telegram is open to everyone"));
+        assert!(
+            world
+                .cli(&["check"])
+                .await
+                .out
+                .contains("telegram is open to everyone")
+        );
     }
 }

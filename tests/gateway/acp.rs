@@ -13,10 +13,15 @@ async fn with_agent(config: &str) -> World {
 
 /// The agent's session, and the prompt that it got.
 async fn say(world: &World, user: i64, text: &str) -> (String, String) {
-    world.outcome_is(&world.telegram.say(user, text), "replied").await;
+    world
+        .outcome_is(&world.telegram.say(user, text), "replied")
+        .await;
     world.all_sent().await;
     let reply = world.texts_in(user).pop().unwrap();
-    reply.split_once(' ').map(|(session, prompt)| (session.to_owned(), prompt.to_owned())).unwrap()
+    reply
+        .split_once(' ')
+        .map(|(session, prompt)| (session.to_owned(), prompt.to_owned()))
+        .unwrap()
 }
 
 #[tokio::test]
@@ -25,11 +30,17 @@ async fn each_conversation_has_one_session_which_is_loaded_after_a_restart() {
     let gateway = world.run();
     let (first, _) = say(&world, USER, "one").await;
     assert_ne!(say(&world, OTHER, "two").await.0, first);
-    assert_eq!(say(&world, USER, "three").await, (first.clone(), "three".into()));
+    assert_eq!(
+        say(&world, USER, "three").await,
+        (first.clone(), "three".into())
+    );
     gateway.terminate().await;
 
     let _gateway = world.run();
-    assert_eq!(say(&world, USER, "four").await, (first.clone(), "four".into()));
+    assert_eq!(
+        say(&world, USER, "four").await,
+        (first.clone(), "four".into())
+    );
     world.delivered(&world.telegram.say(USER, "/new")).await;
     assert_ne!(say(&world, USER, "five").await.0, first);
 }
@@ -50,16 +61,26 @@ async fn its_answer_streams_and_a_stop_is_passed_on() {
 
 #[tokio::test]
 async fn its_permission_requests_meet_hooks_and_then_a_person() {
-    let world =
-        with_agent("hooks.shell = [{ event = 'pre_tool_call', matcher = 'terminal', command = './guard' }]")
-            .await;
+    let world = with_agent(
+        "hooks.shell = [{ event = 'pre_tool_call', matcher = 'terminal', command = './guard' }]",
+    )
+    .await;
     world.script("guard", "if grep -q force; then exit 2; fi");
     let _gateway = world.run();
     assert_eq!(say(&world, USER, "run push --force").await.1, "reject once");
-    for (number, label, chosen) in [(1, "Deny", "reject once"), (2, "Approve for this session", "allow once")]
-    {
-        let press = async { world.telegram.press(USER, &world.prompt(number).await, label) };
-        assert_eq!(tokio::join!(say(&world, USER, "run push"), press).0.1, chosen);
+    for (number, label, chosen) in [
+        (1, "Deny", "reject once"),
+        (2, "Approve for this session", "allow once"),
+    ] {
+        let press = async {
+            world
+                .telegram
+                .press(USER, &world.prompt(number).await, label)
+        };
+        assert_eq!(
+            tokio::join!(say(&world, USER, "run push"), press).0.1,
+            chosen
+        );
     }
     assert_eq!(say(&world, USER, "run push").await.1, "allow once");
 }
@@ -69,10 +90,16 @@ async fn a_dead_agent_is_named_and_started_again_with_the_history() {
     let world = with_agent("").await;
     let _gateway = world.run();
     say(&world, USER, "remember").await;
-    let why = world.outcome_is(&world.telegram.say(USER, "die"), "failed").await.to_string();
+    let why = world
+        .outcome_is(&world.telegram.say(USER, "die"), "failed")
+        .await
+        .to_string();
     assert!(why.contains("the agent `python3`: it has died"), "{why}");
     let (_, prompt) = say(&world, USER, "again").await;
-    assert!(prompt.starts_with("[Earlier, user] remember") && prompt.ends_with("again"), "{prompt}");
+    assert!(
+        prompt.starts_with("[Earlier, user] remember") && prompt.ends_with("again"),
+        "{prompt}"
+    );
     world.explains("out of luck").await;
 }
 
@@ -85,7 +112,10 @@ async fn a_turn_is_not_repeated_after_a_crash() {
     gateway.kill().await;
     let _gateway = world.run();
     world.outcome_is(&cut, "interrupted").await;
-    assert_eq!(world.read("work/acp.log").matches("session/prompt").count(), 1);
+    assert_eq!(
+        world.read("work/acp.log").matches("session/prompt").count(),
+        1
+    );
 }
 
 #[tokio::test]
@@ -93,27 +123,39 @@ async fn each_file_of_a_request_is_approved_by_itself() {
     let world = with_agent("").await;
     let _gateway = world.run();
     let answer = async {
-        world.telegram.press(USER, &world.prompt(1).await, "Approve once");
+        world
+            .telegram
+            .press(USER, &world.prompt(1).await, "Approve once");
         let second = world.prompt(2).await;
         assert!(
-            ["action: delete", "path: /b"].iter().all(|it| second.text().contains(it)),
+            ["action: delete", "path: /b"]
+                .iter()
+                .all(|it| second.text().contains(it)),
             "{}",
             second.text()
         );
         world.telegram.press(USER, &second, "Deny");
     };
-    assert_eq!(tokio::join!(say(&world, USER, "run rm /a /b"), answer).0.1, "reject once");
+    assert_eq!(
+        tokio::join!(say(&world, USER, "run rm /a /b"), answer).0.1,
+        "reject once"
+    );
 }
 
 #[tokio::test]
 async fn all_its_words_are_shown_and_an_answer_that_is_not_whole_says_so() {
     let world = with_agent("").await;
     let _gateway = world.run();
-    for (reason, notice) in
-        [("max_tokens", "length limit"), ("refusal", "declined"), ("max_turn_requests", "steps ran out")]
-    {
+    for (reason, notice) in [
+        ("max_tokens", "length limit"),
+        ("refusal", "declined"),
+        ("max_turn_requests", "steps ran out"),
+    ] {
         world.telegram.say(USER, &format!("end {reason}"));
         world.telegram.wait_for(notice).await;
-        assert_eq!(world.texts_in(USER).iter().nth_back(1).unwrap(), "Let me look.\n\nFirst,");
+        assert_eq!(
+            world.texts_in(USER).iter().nth_back(1).unwrap(),
+            "Let me look.\n\nFirst,"
+        );
     }
 }

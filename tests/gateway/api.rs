@@ -13,15 +13,23 @@ async fn every_described_route_is_there_and_only_health_is_open() {
     let (_, described) = api.get("/openapi.json").await;
     assert!(described["paths"].as_object().unwrap().len() > 10);
     for (path, methods) in described["paths"].as_object().unwrap() {
-        let path = Vec::from_iter(path.split('/').map(|part| if part.starts_with('{') { "1" } else { part }))
-            .join("/");
+        let path = Vec::from_iter(
+            path.split('/')
+                .map(|part| if part.starts_with('{') { "1" } else { part }),
+        )
+        .join("/");
         for (method, operation) in methods.as_object().unwrap() {
             let request = || api.request(&method.to_uppercase(), &path);
             let (status, body) = answer(request().bearer_auth(TOKEN)).await;
-            assert!(status != 405 && !body.to_string().contains("no such route"), "{method} {path}: {body}");
-            for stranger in
-                [request(), request().bearer_auth(format!("{TOKEN}x")), request().header("cookie", TOKEN)]
-            {
+            assert!(
+                status != 405 && !body.to_string().contains("no such route"),
+                "{method} {path}: {body}"
+            );
+            for stranger in [
+                request(),
+                request().bearer_auth(format!("{TOKEN}x")),
+                request().header("cookie", TOKEN),
+            ] {
                 let expected = if path == "/healthz" {
                     200
                 } else if operation["security"].is_null() {
@@ -38,23 +46,41 @@ async fn every_described_route_is_there_and_only_health_is_open() {
 #[tokio::test]
 async fn a_listener_without_a_sound_token_or_a_free_port_is_refused_at_start() {
     let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let in_use = format!("http.listen = '{}'\nhttp.token = '{TOKEN}'", taken.local_addr().unwrap());
+    let in_use = format!(
+        "http.listen = '{}'\nhttp.token = '{TOKEN}'",
+        taken.local_addr().unwrap()
+    );
     for (config, words) in [
         ("http.listen = '127.0.0.1:0'", "needs a token"),
-        ("http.listen = '127.0.0.1:0'\nhttp.token = ' '", "needs a token"),
-        ("http.listen = '127.0.0.1:0'\nhttp.token = 'abc'", "too short"),
-        ("http.listen = 'http://x'\nhttp.token = 'abcdefgh'", "an IP address and a port"),
+        (
+            "http.listen = '127.0.0.1:0'\nhttp.token = ' '",
+            "needs a token",
+        ),
+        (
+            "http.listen = '127.0.0.1:0'\nhttp.token = 'abc'",
+            "too short",
+        ),
+        (
+            "http.listen = 'http://x'\nhttp.token = 'abcdefgh'",
+            "an IP address and a port",
+        ),
         (&in_use, "cannot listen on"),
     ] {
         let refused = World::new(config).await.cli(&["run"]).await;
-        assert!(refused.code == Some(1) && refused.err.contains(words), "{config}: {}", refused.err);
+        assert!(
+            refused.code == Some(1) && refused.err.contains(words),
+            "{config}: {}",
+            refused.err
+        );
     }
 }
 
 #[tokio::test]
 async fn a_message_passes_hooks_access_and_commands_like_any_other() {
-    let world =
-        World::new(&format!("{LISTENING}\nhttp.allow_users = ['u']\nplugins.enabled = ['gate']")).await;
+    let world = World::new(&format!(
+        "{LISTENING}\nhttp.allow_users = ['u']\nplugins.enabled = ['gate']"
+    ))
+    .await;
     let code = "def register(ctx):\n    ctx.register_hook('post_gateway_admission', \
         lambda text, **_: {'action': 'handled', 'reply': 'Filed.'} if text == 'ticket' else None)";
     world.plugin("gate", code);
@@ -62,32 +88,63 @@ async fn a_message_passes_hooks_access_and_commands_like_any_other() {
     let api = Api::of(&mut gateway).await;
 
     let result = async |text| api.say(text).await.1;
-    let [hello, ticket, pause] = [result("hello").await, result("ticket").await, result("/pause").await];
-    assert_eq!((&hello["outcome"], &hello["replies"]), (&json!("replied"), &json!(["re: hello"])));
-    assert_eq!((&ticket["outcome"], &ticket["replies"]), (&json!("handled"), &json!(["Filed."])));
+    let [hello, ticket, pause] = [
+        result("hello").await,
+        result("ticket").await,
+        result("/pause").await,
+    ];
+    assert_eq!(
+        (&hello["outcome"], &hello["replies"]),
+        (&json!("replied"), &json!(["re: hello"]))
+    );
+    assert_eq!(
+        (&ticket["outcome"], &ticket["replies"]),
+        (&json!("handled"), &json!(["Filed."]))
+    );
     assert_eq!(pause["outcome"], "unauthorized");
-    let (_, stranger) = api.post("/v1/messages", json!({ "chat_id": 5, "user_id": 5, "text": "hi" })).await;
-    assert_eq!((&stranger["outcome"], &stranger["replies"]), (&json!("unauthorized"), &json!([])));
+    let (_, stranger) = api
+        .post(
+            "/v1/messages",
+            json!({ "chat_id": 5, "user_id": 5, "text": "hi" }),
+        )
+        .await;
+    assert_eq!(
+        (&stranger["outcome"], &stranger["replies"]),
+        (&json!("unauthorized"), &json!([]))
+    );
 
     let (_, sends) = api.get("/v1/chats/c/sends").await;
-    let (_, later) = api.get(&format!("/v1/chats/c/sends?after={}", sends[0]["id"])).await;
-    assert_eq!((&sends[0]["text"], &later[0]["text"]), (&json!("re: hello"), &json!("Filed.")));
+    let (_, later) = api
+        .get(&format!("/v1/chats/c/sends?after={}", sends[0]["id"]))
+        .await;
+    assert_eq!(
+        (&sends[0]["text"], &later[0]["text"]),
+        (&json!("re: hello"), &json!("Filed."))
+    );
 }
 
 #[tokio::test]
 async fn one_key_makes_one_turn_through_a_kill_and_a_race() {
     let (world, gateway, api) = World::listening("").await;
-    let (hold, message) =
-        (world.model.hold("slow"), json!({ "chat_id": "c", "user_id": "u", "text": "slow" }));
+    let (hold, message) = (
+        world.model.hold("slow"),
+        json!({ "chat_id": "c", "user_id": "u", "text": "slow" }),
+    );
     let post = |api: &Api, body| {
         answer(
-            api.request("POST", "/v1/messages").bearer_auth(TOKEN).header("Idempotency-Key", "k").json(body),
+            api.request("POST", "/v1/messages")
+                .bearer_auth(TOKEN)
+                .header("Idempotency-Key", "k")
+                .json(body),
         )
     };
     let mut unawaited = message.clone();
     unawaited["wait_seconds"] = 0.into();
     let (status, first) = post(&api, &unawaited).await;
-    assert_eq!((status, &first["outcome"], &first["duplicate"]), (202, &json!("pending"), &json!(false)));
+    assert_eq!(
+        (status, &first["outcome"], &first["duplicate"]),
+        (202, &json!("pending"), &json!(false))
+    );
     world.model.asked("slow", 1).await;
     gateway.kill().await;
     drop(hold);
@@ -97,7 +154,10 @@ async fn one_key_makes_one_turn_through_a_kill_and_a_race() {
     let (one, two) = tokio::join!(post(&api, &message), post(&api, &message));
     world.all_sent().await;
     assert_eq!((&one, &one), (&two, &post(&api, &message).await));
-    assert_eq!((one.0, &one.1["replies"], &one.1["duplicate"]), (200, &json!(["re: slow"]), &json!(true)));
+    assert_eq!(
+        (one.0, &one.1["replies"], &one.1["duplicate"]),
+        (200, &json!(["re: slow"]), &json!(true))
+    );
     assert_eq!(world.model.requests().len(), 2);
 }
 
@@ -106,14 +166,27 @@ async fn a_turn_that_asks_gives_its_question_and_goes_on_after_the_answer() {
     let world = World::with_tools(&format!("{LISTENING}\nhttp.admins = ['u']")).await;
     let mut gateway = world.run();
     let api = Api::of(&mut gateway).await;
-    world.model.script("go on", Script::call("terminal", json!({ "command": "echo ran" })));
+    world.model.script(
+        "go on",
+        Script::call("terminal", json!({ "command": "echo ran" })),
+    );
     let (status, asking) = api.say("go on").await;
-    assert!(status == 202 && asking["replies"][0].as_str().unwrap().starts_with("May I"), "{asking}");
+    assert!(
+        status == 202 && asking["replies"][0].as_str().unwrap().starts_with("May I"),
+        "{asking}"
+    );
     assert_eq!(api.say("/approve").await.1["outcome"], "answered");
     let again = json!({ "chat_id": "c", "user_id": "u", "text": "go on", "idempotency_key": asking["idempotency_key"] });
     let (status, done) = api.post("/v1/messages", again).await;
     assert!(
-        status == 200 && done["replies"].as_array().unwrap().last().unwrap().to_string().contains("ran"),
+        status == 200
+            && done["replies"]
+                .as_array()
+                .unwrap()
+                .last()
+                .unwrap()
+                .to_string()
+                .contains("ran"),
         "{done}"
     );
 }
@@ -132,5 +205,8 @@ async fn a_request_that_waits_is_answered_during_the_drain() {
         drop(hold);
     };
     let ((_, answered), ()) = tokio::join!(api.say("slow"), stop);
-    assert_eq!((&answered["replies"], gateway.exit_code().await), (&json!(["re: slow"]), Some(0)));
+    assert_eq!(
+        (&answered["replies"], gateway.exit_code().await),
+        (&json!(["re: slow"]), Some(0))
+    );
 }

@@ -17,8 +17,8 @@ async fn two_folders_with_one_name_are_an_error_that_names_both() {
         world.write(manifest, "name: tally");
         for command in ["check", "run"] {
             let refused = world.cli(&[command]).await;
-            let both =
-                refused.err.contains(original) && refused.err.contains(manifest.rsplit_once('/').unwrap().0);
+            let both = refused.err.contains(original)
+                && refused.err.contains(manifest.rsplit_once('/').unwrap().0);
             assert!(refused.code == Some(1) && both, "{}", refused.err);
         }
     }
@@ -26,10 +26,14 @@ async fn two_folders_with_one_name_are_an_error_that_names_both() {
 
 #[tokio::test]
 async fn check_and_doctor_name_each_fault() {
-    let world =
-        World::new("plugins.enabled = ['typo', 'needy', 'broken', 'garbled', 'greedy']\nprofiles.p = {}")
-            .await;
-    world.plugin("typo", &format!("{QUIET}; ctx.register_hook('on_sesion_end', print)"));
+    let world = World::new(
+        "plugins.enabled = ['typo', 'needy', 'broken', 'garbled', 'greedy']\nprofiles.p = {}",
+    )
+    .await;
+    world.plugin(
+        "typo",
+        &format!("{QUIET}; ctx.register_hook('on_sesion_end', print)"),
+    );
     world.plugin("needy", QUIET);
     world.write(
         "plugins/needy/plugin.yaml",
@@ -37,8 +41,14 @@ async fn check_and_doctor_name_each_fault() {
     );
     world.plugin("broken", "from .helper import x");
     world.write("plugins/broken/helper.py", "import no_such_module");
-    world.write("plugins/garbled/plugin.yaml", "name: garbled\n\tversion: [1");
-    world.plugin("greedy", "def register(ctx): ctx.register_command('stop', print)");
+    world.write(
+        "plugins/garbled/plugin.yaml",
+        "name: garbled\n\tversion: [1",
+    );
+    world.plugin(
+        "greedy",
+        "def register(ctx): ctx.register_command('stop', print)",
+    );
     world.plugin("sleeper", QUIET);
     world.write("plugins/bare/__init__.py", "");
     world.gateway_hook("hooks/star", "'*'", "def handle(*_): pass");
@@ -62,9 +72,13 @@ async fn check_and_doctor_name_each_fault() {
     for command in [&["check"][..], &["hooks", "doctor"]] {
         let output = world.cli(command).await;
         assert_eq!(output.code, Some(1));
-        named
-            .iter()
-            .for_each(|words| assert!(output.out.contains(words), "no {words:?} in:\n{}", output.out));
+        named.iter().for_each(|words| {
+            assert!(
+                output.out.contains(words),
+                "no {words:?} in:\n{}",
+                output.out
+            )
+        });
     }
     let listed = world.cli(&["hooks", "list"]).await.out;
     assert!(
@@ -83,7 +97,10 @@ async fn manifests_read_the_same_however_they_were_saved() {
         "plugins/folder/plugin.yaml",
         "\u{feff}---\r\nName:   tally  \r\nversion: 1.10\r\nrequires_env:\r\n",
     );
-    world.write("hooks/log/handler.py", "\u{feff}def handle(*_):\r\n    pass\r\n");
+    world.write(
+        "hooks/log/handler.py",
+        "\u{feff}def handle(*_):\r\n    pass\r\n",
+    );
     world.write(
         "hooks/log/hook.yml",
         "\u{feff}events:\r\n  - Agent:Start \r\n  - agent: end\r\n  - command:*\r\n",
@@ -95,7 +112,15 @@ async fn manifests_read_the_same_however_they_were_saved() {
         .iter()
         .filter(|it| it["state"] == "active")
         .map(|it| it["hook"].as_str().unwrap());
-    assert_eq!(active.collect::<Vec<_>>(), ["pre_gateway_dispatch", "agent:start", "agent:end", "command:*"]);
+    assert_eq!(
+        active.collect::<Vec<_>>(),
+        [
+            "pre_gateway_dispatch",
+            "agent:start",
+            "agent:end",
+            "command:*"
+        ]
+    );
 }
 
 #[tokio::test]
@@ -108,15 +133,25 @@ async fn a_new_plugin_passes_its_test_and_answers() {
         .arg(world.path("plugins/my-bot/test_plugin.py"))
         .output()
         .unwrap();
-    assert!(test.status.success(), "{}", String::from_utf8_lossy(&test.stderr));
+    assert!(
+        test.status.success(),
+        "{}",
+        String::from_utf8_lossy(&test.stderr)
+    );
 
-    let tried = world.json(&["hooks", "test", "post_gateway_admission", "--text", "ping"]).await;
+    let tried = world
+        .json(&["hooks", "test", "post_gateway_admission", "--text", "ping"])
+        .await;
     assert_eq!(
         [&tried["hooks"][0]["verdict"], &tried["result"]],
         ["handled", "handled, with the reply \"pong 1\""]
     );
     let asked = world.cli(&["chat", "-q", "ping"]).await;
-    assert_eq!([asked.out, asked.err], ["pong 1\n", "Goodbye.\n"], "the trial's count must not be stored");
+    assert_eq!(
+        [asked.out, asked.err],
+        ["pong 1\n", "Goodbye.\n"],
+        "the trial's count must not be stored"
+    );
 }
 
 #[tokio::test]
@@ -126,22 +161,47 @@ async fn hooks_test_fires_one_name_shows_its_effects_and_fails_with_the_hook() {
         "p",
         "def register(ctx): ctx.register_hook('on_session_end', lambda route: ctx.send(route, 'ended'))",
     );
-    world.gateway_hook("hooks/bad", "'agent:*'", "def handle(*_): raise KeyError('gone')");
+    world.gateway_hook(
+        "hooks/bad",
+        "'agent:*'",
+        "def handle(*_): raise KeyError('gone')",
+    );
     let good = world
-        .cli(&["hooks", "test", "on_session_end", "--platform", "telegram", "--chat", "-5", "--thread", "9"])
+        .cli(&[
+            "hooks",
+            "test",
+            "on_session_end",
+            "--platform",
+            "telegram",
+            "--chat",
+            "-5",
+            "--thread",
+            "9",
+        ])
         .await;
     assert!(
-        good.code == Some(0) && good.out.contains("would send to telegram chat -5 thread 9: \"ended\""),
+        good.code == Some(0)
+            && good
+                .out
+                .contains("would send to telegram chat -5 thread 9: \"ended\""),
         "{}",
         good.out
     );
     let bad = world.cli(&["hooks", "test", "agent:end"]).await;
     assert!(
-        bad.code == Some(1) && bad.out.contains("KeyError: 'gone'") && !bad.out.contains("would send"),
+        bad.code == Some(1)
+            && bad.out.contains("KeyError: 'gone'")
+            && !bad.out.contains("would send"),
         "{}",
         bad.out
     );
-    assert!(world.cli(&["hooks", "test", "agent:edn"]).await.err.contains("Did you mean `agent:end`?"));
+    assert!(
+        world
+            .cli(&["hooks", "test", "agent:edn"])
+            .await
+            .err
+            .contains("Did you mean `agent:end`?")
+    );
     assert!(world.telegram.posted().is_empty() && !world.path("lanegate.db").exists());
 }
 
@@ -161,12 +221,26 @@ def register(ctx):
 "#,
     );
     for run in 1..=2 {
-        let output = world.cli_with_input(&["notes", "--label", "é"], "typed\n").await;
+        let output = world
+            .cli_with_input(&["notes", "--label", "é"], "typed\n")
+            .await;
         assert_eq!(
             (output.code, output.out, &*output.err),
             (Some(3), format!("é typed {run}\n"), "a warning\n")
         );
     }
-    assert!(world.cli(&["notes", "--help"]).await.out.starts_with("usage: lanegate notes"));
-    assert!(world.cli(&["ntoes"]).await.err.contains("Did you mean `notes`?"));
+    assert!(
+        world
+            .cli(&["notes", "--help"])
+            .await
+            .out
+            .starts_with("usage: lanegate notes")
+    );
+    assert!(
+        world
+            .cli(&["ntoes"])
+            .await
+            .err
+            .contains("Did you mean `notes`?")
+    );
 }

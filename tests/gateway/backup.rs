@@ -9,13 +9,20 @@ use crate::world::{OTHER, STRANGER, USER, World};
 
 #[tokio::test]
 async fn a_running_gateways_backup_restores_its_plugins_pairings_history_and_unfinished_work() {
-    let (mut world, shelf) = (World::new("plugins.enabled = ['tag']").await, tempfile::tempdir().unwrap());
+    let (mut world, shelf) = (
+        World::new("plugins.enabled = ['tag']").await,
+        tempfile::tempdir().unwrap(),
+    );
     world.plugin("tag", "def register(ctx):\n    ctx.register_hook('transform_llm_output', lambda response_text, **_: response_text + '!')");
     let gateway = world.run();
-    world.delivered(&world.telegram.say(USER, "remember me")).await;
+    world
+        .delivered(&world.telegram.say(USER, "remember me"))
+        .await;
     world.delivered(&world.telegram.say(STRANGER, "hi")).await;
     let request = world.json(&["pairing"]).await["pending"][0]["request_id"].clone();
-    world.cli(&["pairing", "approve", "telegram", request.as_str().unwrap()]).await;
+    world
+        .cli(&["pairing", "approve", "telegram", request.as_str().unwrap()])
+        .await;
     let (hold, unfinished) = (world.model.hold("slow"), world.telegram.say(OTHER, "slow"));
     world.model.asked("slow", 1).await;
 
@@ -23,7 +30,10 @@ async fn a_running_gateways_backup_restores_its_plugins_pairings_history_and_unf
     let name = folder.to_str().unwrap();
     let made = world.cli(&["backup", name]).await;
     assert_eq!(made.code, Some(0), "{}", made.err);
-    assert_eq!(folder.metadata().unwrap().permissions().mode() & 0o777, 0o700);
+    assert_eq!(
+        folder.metadata().unwrap().permissions().mode() & 0o777,
+        0o700
+    );
     for (args, words) in [
         (["backup", name], "exists already"),
         (["backup", "inside"], "inside the home"),
@@ -33,7 +43,13 @@ async fn a_running_gateways_backup_restores_its_plugins_pairings_history_and_unf
     }
     gateway.kill().await;
     drop(hold);
-    assert!(world.cli(&["restore", name]).await.err.contains("never replaces"));
+    assert!(
+        world
+            .cli(&["restore", name])
+            .await
+            .err
+            .contains("never replaces")
+    );
 
     world.home = tempfile::tempdir().unwrap();
     world.plugin("newer", "");
@@ -41,10 +57,17 @@ async fn a_running_gateways_backup_restores_its_plugins_pairings_history_and_unf
     assert_eq!(restored.code, Some(0), "{}", restored.err);
     let _gateway = world.run();
     world.delivered(&unfinished).await;
-    let first_new = world.outcome_is(&world.telegram.say(STRANGER, "again"), "replied").await;
+    let first_new = world
+        .outcome_is(&world.telegram.say(STRANGER, "again"), "replied")
+        .await;
     assert!(first_new["inbox_id"].as_i64() > Some(1000));
-    world.outcome_is(&world.telegram.say(USER, "who?"), "replied").await;
-    assert_eq!(world.conversation(), ["remember me", "re: remember me!", "who?"]);
+    world
+        .outcome_is(&world.telegram.say(USER, "who?"), "replied")
+        .await;
+    assert_eq!(
+        world.conversation(),
+        ["remember me", "re: remember me!", "who?"]
+    );
 }
 
 #[tokio::test]
@@ -52,18 +75,29 @@ async fn a_damaged_backup_is_refused_before_anything_is_written() {
     let (world, shelf) = (World::new("").await, tempfile::tempdir().unwrap());
     std::fs::write(shelf.path().join("lanegate.db"), "no database".repeat(500)).unwrap();
     std::fs::write(shelf.path().join(".env"), "").unwrap();
-    let refused = world.cli(&["restore", shelf.path().to_str().unwrap()]).await;
-    assert!(refused.err.contains("damaged") && !world.path(".env").exists(), "{}", refused.err);
+    let refused = world
+        .cli(&["restore", shelf.path().to_str().unwrap()])
+        .await;
+    assert!(
+        refused.err.contains("damaged") && !world.path(".env").exists(),
+        "{}",
+        refused.err
+    );
 }
 
 #[tokio::test]
 async fn what_was_done_after_a_backup_is_not_done_again_after_its_restore() {
     let config = format!("{UNASKED}\ndiscord.pace = false");
-    let (mut world, shelf) = (World::with_tools(&config).await, tempfile::tempdir().unwrap());
+    let (mut world, shelf) = (
+        World::with_tools(&config).await,
+        tempfile::tempdir().unwrap(),
+    );
     let gateway = world.run();
     world.discord.identified(1).await;
     let dm = world.discord.dm("7");
-    world.delivered(&world.discord.say("7", &dm, "before")).await;
+    world
+        .delivered(&world.discord.say("7", &dm, "before"))
+        .await;
     let hold = world.model.hold("go on");
     let refund = world.begin_command("touch refunded");
     world.model.asked("go on", 1).await;
@@ -81,11 +115,27 @@ async fn what_was_done_after_a_backup_is_not_done_again_after_its_restore() {
         "{}",
         restored.out
     );
-    world.model.script("go on", Script::call("terminal", serde_json::json!({ "command": "touch refunded" })));
+    world.model.script(
+        "go on",
+        Script::call(
+            "terminal",
+            serde_json::json!({ "command": "touch refunded" }),
+        ),
+    );
     let _gateway = world.run();
     world.outcome_is(&refund, "interrupted").await;
     assert!(!world.path("work/refunded").exists());
     world.discord.identified(2).await;
-    world.delivered(&world.discord.say("7", &dm, "afterwards")).await;
-    assert_eq!(world.model.questions().iter().filter(|question| *question == "since").count(), 1);
+    world
+        .delivered(&world.discord.say("7", &dm, "afterwards"))
+        .await;
+    assert_eq!(
+        world
+            .model
+            .questions()
+            .iter()
+            .filter(|question| *question == "since")
+            .count(),
+        1
+    );
 }

@@ -23,21 +23,45 @@ pub(crate) struct Browser {
 
 impl Browser {
     pub(crate) async fn open() -> Self {
-        let (port, profile, mut command) =
-            (free_port(), TempDir::new().unwrap(), tokio::process::Command::new("chromedriver"));
-        command.arg(format!("--port={port}")).env("TMPDIR", profile.path()).env("HOME", profile.path());
-        let driver = command.process_group(0).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        let (port, profile, mut command) = (
+            free_port(),
+            TempDir::new().unwrap(),
+            tokio::process::Command::new("chromedriver"),
+        );
+        command
+            .arg(format!("--port={port}"))
+            .env("TMPDIR", profile.path())
+            .env("HOME", profile.path());
+        let driver = command
+            .process_group(0)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
         let is_root = profile.path().metadata().unwrap().uid() == 0;
-        let mut browser =
-            Self { session: Api::at(format!("http://127.0.0.1:{port}")), driver, _profile: profile };
-        eventually("ChromeDriver", async || browser.session.request("GET", "/status").send().await.ok())
-            .await;
+        let mut browser = Self {
+            session: Api::at(format!("http://127.0.0.1:{port}")),
+            driver,
+            _profile: profile,
+        };
+        eventually("ChromeDriver", async || {
+            browser.session.request("GET", "/status").send().await.ok()
+        })
+        .await;
 
-        let flags =
-            Vec::from_iter(FLAGS.split(' ').chain([NO_NAMES]).chain(is_root.then_some("--no-sandbox")));
-        let wanted =
-            json!({ "goog:chromeOptions": { "args": flags }, "goog:loggingPrefs": { "browser": "ALL" } });
-        let session = browser.command("/session", json!({ "capabilities": { "alwaysMatch": wanted } })).await;
+        let flags = Vec::from_iter(
+            FLAGS
+                .split(' ')
+                .chain([NO_NAMES])
+                .chain(is_root.then_some("--no-sandbox")),
+        );
+        let wanted = json!({ "goog:chromeOptions": { "args": flags }, "goog:loggingPrefs": { "browser": "ALL" } });
+        let session = browser
+            .command(
+                "/session",
+                json!({ "capabilities": { "alwaysMatch": wanted } }),
+            )
+            .await;
         browser.session.url += &format!("/session/{}", session["sessionId"].as_str().unwrap());
         browser
     }
@@ -49,7 +73,11 @@ impl Browser {
     }
 
     async fn devtools(&self, name: &str, parameters: Value) -> Value {
-        self.command("/goog/cdp/execute", json!({ "cmd": name, "params": parameters })).await
+        self.command(
+            "/goog/cdp/execute",
+            json!({ "cmd": name, "params": parameters }),
+        )
+        .await
     }
 
     pub(crate) async fn go(&self, url: &str) {
@@ -58,21 +86,44 @@ impl Browser {
 
     /// A promise is waited for.
     pub(crate) async fn value(&self, expression: &str) -> Value {
-        self.command("/execute/sync", json!({ "script": format!("return {expression}"), "args": [] })).await
+        self.command(
+            "/execute/sync",
+            json!({ "script": format!("return {expression}"), "args": [] }),
+        )
+        .await
     }
 
     /// Waits until an element is on show with `text` in it.
     pub(crate) async fn shows(&self, selector: &str, text: &str) {
-        let (what, element) =
-            (format!("{text:?} in {selector}"), format!("document.querySelector({})", json!(selector)));
-        let is_shown =
-            format!("{element}?.checkVisibility() && {element}.innerText.includes({})", json!(text));
-        eventually(&what, async || (self.value(&is_shown).await == true).then_some(())).await;
+        let (what, element) = (
+            format!("{text:?} in {selector}"),
+            format!("document.querySelector({})", json!(selector)),
+        );
+        let is_shown = format!(
+            "{element}?.checkVisibility() && {element}.innerText.includes({})",
+            json!(text)
+        );
+        eventually(&what, async || {
+            (self.value(&is_shown).await == true).then_some(())
+        })
+        .await;
     }
 
     async fn act(&self, selector: &str, action: &str, body: Value) {
-        let found = self.command("/element", json!({ "using": "css selector", "value": selector })).await;
-        let id = found.as_object().unwrap().values().next().unwrap().as_str().unwrap();
+        let found = self
+            .command(
+                "/element",
+                json!({ "using": "css selector", "value": selector }),
+            )
+            .await;
+        let id = found
+            .as_object()
+            .unwrap()
+            .values()
+            .next()
+            .unwrap()
+            .as_str()
+            .unwrap();
         self.command(&format!("/element/{id}/{action}"), body).await;
     }
 
@@ -99,7 +150,8 @@ impl Browser {
     pub(crate) async fn fits(&self, name: &str) {
         for (width, height) in [(360, 1500), (1280, 1000)] {
             let screen = json!({ "width": width, "height": height, "deviceScaleFactor": 1, "mobile": false });
-            self.devtools("Emulation.setDeviceMetricsOverride", screen).await;
+            self.devtools("Emulation.setDeviceMetricsOverride", screen)
+                .await;
             let fits = "[document.documentElement, document.querySelector('dialog')].every(it => it.scrollWidth <= it.clientWidth)";
             eventually(&format!("{name} to fit {width}"), async || {
                 (self.value(fits).await == true).then_some(())
@@ -107,7 +159,9 @@ impl Browser {
             .await;
             if let Ok(folder) = std::env::var("LANEGATE_SCREENSHOTS") {
                 let picture = self.devtools("Page.captureScreenshot", json!({})).await;
-                let bytes = BASE64_STANDARD.decode(picture["data"].as_str().unwrap()).unwrap();
+                let bytes = BASE64_STANDARD
+                    .decode(picture["data"].as_str().unwrap())
+                    .unwrap();
                 std::fs::write(format!("{folder}/{name}-{width}.png"), bytes).unwrap();
             }
         }
@@ -118,6 +172,9 @@ impl Drop for Browser {
     /// Chromium would outlive a driver that was killed alone.
     fn drop(&mut self) {
         let kill = format!("kill -9 -{}", self.driver.id().unwrap());
-        std::process::Command::new("/bin/sh").args(["-c", &kill]).status().unwrap();
+        std::process::Command::new("/bin/sh")
+            .args(["-c", &kill])
+            .status()
+            .unwrap();
     }
 }

@@ -24,7 +24,11 @@ async fn queue_up(harness: &Harness, texts: &[&str]) -> Vec<Inbound> {
     let expected = format!("with {} waiting", texts.len().min(100));
     eventually("the queue to fill", async || {
         harness.post(Harness::dm("user"), "/status").await;
-        harness.sent().iter().any(|sent| sent.text().contains(&expected)).then_some(())
+        harness
+            .sent()
+            .iter()
+            .any(|sent| sent.text().contains(&expected))
+            .then_some(())
     })
     .await;
     queued
@@ -33,8 +37,12 @@ async fn queue_up(harness: &Harness, texts: &[&str]) -> Vec<Inbound> {
 #[tokio::test]
 async fn stop_passes_a_held_lane_a_full_queue_and_exhausted_permits() {
     let seen = Seen::default();
-    let (harness, slow) =
-        mid_turn(Gateway::new().agent(seen.clone()), &seen, "limits.concurrent_turns = 1").await;
+    let (harness, slow) = mid_turn(
+        Gateway::new().agent(seen.clone()),
+        &seen,
+        "limits.concurrent_turns = 1",
+    )
+    .await;
     let queued = queue_up(&harness, &["queued"; 105]).await;
     for late in &queued[100..] {
         eventually("it to be refused", async || {
@@ -49,9 +57,22 @@ async fn stop_passes_a_held_lane_a_full_queue_and_exhausted_permits() {
         harness.exchange(&stop).await.texts(),
         ["Stopped the running turn.\nWaiting messages dropped: 100."]
     );
-    assert_eq!([harness.outcome(&slow).await, harness.outcome(&queued[99]).await], [Outcome::Cancelled; 2]);
+    assert_eq!(
+        [
+            harness.outcome(&slow).await,
+            harness.outcome(&queued[99]).await
+        ],
+        [Outcome::Cancelled; 2]
+    );
     assert_eq!(seen.all("agent: "), ["slow", "next"]);
-    assert_eq!(harness.sent().iter().filter(|sent| sent.text().starts_with("Too many")).count(), 1);
+    assert_eq!(
+        harness
+            .sent()
+            .iter()
+            .filter(|sent| sent.text().starts_with("Too many"))
+            .count(),
+        1
+    );
 }
 
 #[tokio::test]
@@ -59,13 +80,16 @@ async fn stop_and_new_cancel_a_message_that_is_still_in_a_hook() {
     for command in ["/stop", "/new"] {
         let seen = Seen::default();
         let gateway = probed(&seen, |hooks, seen| {
-            hooks.pre_gateway_dispatch(with(&seen, |seen, message: lanegate::MessageEvent, _| async move {
-                if message.text() == "stuck" {
-                    seen.add("in hook");
-                    std::future::pending::<()>().await;
-                }
-                Ok(Dispatch::Abstain)
-            }));
+            hooks.pre_gateway_dispatch(with(
+                &seen,
+                |seen, message: lanegate::MessageEvent, _| async move {
+                    if message.text() == "stuck" {
+                        seen.add("in hook");
+                        std::future::pending::<()>().await;
+                    }
+                    Ok(Dispatch::Abstain)
+                },
+            ));
         });
         let harness = Harness::start(gateway).await;
         let stuck = harness.post(Harness::dm("user"), "stuck").await;
@@ -80,8 +104,12 @@ async fn stop_and_new_cancel_a_message_that_is_still_in_a_hook() {
 #[tokio::test]
 async fn interrupt_cuts_the_turn_and_the_next_one_sees_what_was_asked() {
     let seen = Seen::default();
-    let (harness, slow) =
-        mid_turn(Gateway::new().agent(seen.clone()), &seen, "sessions.busy = 'interrupt'").await;
+    let (harness, slow) = mid_turn(
+        Gateway::new().agent(seen.clone()),
+        &seen,
+        "sessions.busy = 'interrupt'",
+    )
+    .await;
     assert_eq!(harness.say("instead").await.texts(), ["re: instead"]);
     assert_eq!(harness.outcome(&slow).await, Outcome::Interrupted);
     assert_eq!(seen.all("history: "), ["", "slow"]);
@@ -98,27 +126,39 @@ async fn a_flood_in_interrupt_mode_still_ends_in_an_answer() {
     });
     let harness = Harness::with_config(gateway, "sessions.busy = 'interrupt'").await;
     let flood = queue_up(&harness, &["flood"; 110]).await;
-    eventually("a refusal", async || (harness.outcome(&flood[109]).await == Outcome::Refused).then_some(()))
-        .await;
+    eventually("a refusal", async || {
+        (harness.outcome(&flood[109]).await == Outcome::Refused).then_some(())
+    })
+    .await;
     seen.add("go");
     assert_eq!(harness.exchange(&flood[100]).await.texts(), ["re: flood"]);
 }
 
 fn admitting(seen: &Seen) -> Gateway {
     probed(seen, |hooks, seen| {
-        hooks.post_gateway_admission(with(&seen, |seen, message: lanegate::MessageEvent, _| async move {
-            seen.add(format!("admission: {}", message.text()));
-            Ok(if message.text() == "ticket" { Admission::reply("Filed.") } else { Admission::Pass })
-        }));
+        hooks.post_gateway_admission(with(
+            &seen,
+            |seen, message: lanegate::MessageEvent, _| async move {
+                seen.add(format!("admission: {}", message.text()));
+                Ok(if message.text() == "ticket" {
+                    Admission::reply("Filed.")
+                } else {
+                    Admission::Pass
+                })
+            },
+        ));
     })
 }
 
 #[tokio::test]
 async fn an_interruption_that_no_turn_follows_is_told() {
     let seen = Seen::default();
-    let (harness, _) =
-        mid_turn(admitting(&seen), &seen, "sessions.busy = 'interrupt'\nnotices.text.interrupted = 'Cut.'")
-            .await;
+    let (harness, _) = mid_turn(
+        admitting(&seen),
+        &seen,
+        "sessions.busy = 'interrupt'\nnotices.text.interrupted = 'Cut.'",
+    )
+    .await;
     assert_eq!(harness.say("ticket").await.texts(), ["Filed.", "Cut."]);
 }
 
@@ -129,7 +169,10 @@ async fn stop_cancels_a_plugins_hung_command() {
     });
     let harness = Harness::start(gateway).await;
     let hung = harness.post(Harness::dm("user"), "/hang").await;
-    assert_eq!(harness.say("/stop").await.texts(), ["Waiting messages dropped: 1."]);
+    assert_eq!(
+        harness.say("/stop").await.texts(),
+        ["Waiting messages dropped: 1."]
+    );
     assert_eq!(harness.outcome(&hung).await, Outcome::Cancelled);
 }
 
@@ -146,9 +189,18 @@ async fn collect_admits_each_message_and_answers_them_as_one() {
     }
     assert_eq!(
         outcomes,
-        [Outcome::Replied, Outcome::Merged, Outcome::Handled, Outcome::Merged, Outcome::Handled]
+        [
+            Outcome::Replied,
+            Outcome::Merged,
+            Outcome::Handled,
+            Outcome::Merged,
+            Outcome::Handled
+        ]
     );
-    assert_eq!(seen.all("admission: "), ["slow", "a", "b", "ticket", "c", "ticket"]);
+    assert_eq!(
+        seen.all("admission: "),
+        ["slow", "a", "b", "ticket", "c", "ticket"]
+    );
     assert_eq!(seen.all("agent: "), ["slow", "a\n\nb\n\nc"]);
 }
 
@@ -171,7 +223,10 @@ async fn a_layers_timeout_fails_one_message_and_frees_the_lane() {
     let (harness, slow) = mid_turn(gateway, &seen, "notices.text.internal_error = 'Oje.'").await;
     assert_eq!(harness.say("next").await.texts(), ["re: next"]);
     let slow = harness.exchange(&slow).await;
-    assert_eq!((slow.outcome(), slow.texts()), (Outcome::Failed, vec!["Oje."]));
+    assert_eq!(
+        (slow.outcome(), slow.texts()),
+        (Outcome::Failed, vec!["Oje."])
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -185,14 +240,28 @@ async fn every_chat_is_answered_in_order_through_uneven_hooks_and_limits() {
             Ok(Dispatch::Abstain)
         });
     });
-    let harness = Harness::start(uneven.layer_after_pre_dispatch(ConcurrencyLimitLayer::new(2))).await;
+    let harness =
+        Harness::start(uneven.layer_after_pre_dispatch(ConcurrencyLimitLayer::new(2))).await;
     for number in 0..150 {
-        harness.post(Harness::dm(&(number % 5).to_string()), &number.to_string()).await;
+        harness
+            .post(Harness::dm(&(number % 5).to_string()), &number.to_string())
+            .await;
     }
     harness.say("last").await;
     for chat in 0..5 {
-        let in_chat = harness.sent().into_iter().filter(|sent| sent.route().chat_id() == chat.to_string());
-        let expected: Vec<_> = (chat..150).step_by(5).map(|number| format!("re: {number}")).collect();
-        assert_eq!(in_chat.map(|sent| sent.text().to_owned()).collect::<Vec<_>>(), expected);
+        let in_chat = harness
+            .sent()
+            .into_iter()
+            .filter(|sent| sent.route().chat_id() == chat.to_string());
+        let expected: Vec<_> = (chat..150)
+            .step_by(5)
+            .map(|number| format!("re: {number}"))
+            .collect();
+        assert_eq!(
+            in_chat
+                .map(|sent| sent.text().to_owned())
+                .collect::<Vec<_>>(),
+            expected
+        );
     }
 }

@@ -18,24 +18,38 @@ def register(ctx):
 "#;
 
 #[tokio::test]
-async fn a_finalize_notices_button_works_once_after_a_restart_and_not_for_a_stranger_or_another_chat() {
+async fn a_finalize_notices_button_works_once_after_a_restart_and_not_for_a_stranger_or_another_chat()
+ {
     let world = World::new("plugins.enabled = ['survey']").await;
     world.plugin("survey", SURVEY);
     let (gateway, telegram) = (world.run(), &world.telegram);
-    world.delivered(&telegram.say_in_forum(USER, -100, Some(42), "@test_bot hi")).await;
-    world.delivered(&telegram.say_in_forum(USER, -100, Some(42), "/new")).await;
+    world
+        .delivered(&telegram.say_in_forum(USER, -100, Some(42), "@test_bot hi"))
+        .await;
+    world
+        .delivered(&telegram.say_in_forum(USER, -100, Some(42), "/new"))
+        .await;
     let notice = telegram.wait_for("How was it?").await;
     gateway.terminate().await;
 
     let _gateway = world.run();
     world
-        .outcome_is(&telegram.say(OTHER, &format!("!press {}", notice.token_of("Good").unwrap())), "refused")
+        .outcome_is(
+            &telegram.say(
+                OTHER,
+                &format!("!press {}", notice.token_of("Good").unwrap()),
+            ),
+            "refused",
+        )
         .await;
     telegram.press(STRANGER, &notice, "Bad");
     telegram.press(USER, &notice, "Good");
     assert_eq!(telegram.wait_for("Thank you").await.thread_id(), Some("42"));
     world.explains("unauthorized").await;
-    assert_eq!(world.records(1).await, [json!({ "value": "rating:5", "has_session": true, "user": "1001" })]);
+    assert_eq!(
+        world.records(1).await,
+        [json!({ "value": "rating:5", "has_session": true, "user": "1001" })]
+    );
     assert_eq!(telegram.called("answerCallbackQuery", 2).await.len(), 2);
 }
 
@@ -57,27 +71,39 @@ def register(ctx): ctx.register_hook("post_gateway_admission", admit)
     let menu = world.telegram.wait_for("Choose:").await;
     (0..2).for_each(|_| world.telegram.press(USER, &menu, "News"));
     world.delivered(&world.telegram.say(USER, "last")).await;
-    assert_eq!(texts(&world.telegram), ["Choose:", "re: the news", "re: the news", "re: last"]);
+    assert_eq!(
+        texts(&world.telegram),
+        ["Choose:", "re: the news", "re: the news", "re: last"]
+    );
     world.telegram.press(USER, &menu, "Reset");
     world.telegram.wait_for("Started a new conversation").await;
 }
 
 #[tokio::test]
 async fn reaction_events_fire_on_all_three_platforms() {
-    let world = World::new("telegram.allow_users = [7]\ndiscord.pace = false\nslack.pace = false").await;
+    let world =
+        World::new("telegram.allow_users = [7]\ndiscord.pace = false\nslack.pace = false").await;
     let handler = "def handle(kind, context): record(seen=' '.join([kind] + [context[key] for key in ('platform', 'reaction', 'user_id')]))";
-    world.gateway_hook("hooks/reactions", "['reaction:added', 'reaction:removed']", handler);
+    world.gateway_hook(
+        "hooks/reactions",
+        "['reaction:added', 'reaction:removed']",
+        handler,
+    );
     let mut gateway = world.run();
     gateway.logs("discord: connected").await;
 
-    let platforms: [(&dyn StandIn, _); 3] =
-        [(&world.telegram, "telegram 👍 7"), (&world.discord, "discord 👍 7"), (&world.slack, "slack +1 U7")];
+    let platforms: [(&dyn StandIn, _); 3] = [
+        (&world.telegram, "telegram 👍 7"),
+        (&world.discord, "discord 👍 7"),
+        (&world.slack, "slack +1 U7"),
+    ];
     let mut expected = Vec::new();
     for (platform, words) in platforms {
         let id = platform.write(Person::Member, Place::Dm, "hi").await;
-        for (kind, change) in
-            [("added", Change::ReactionAdded("👍".into())), ("removed", Change::ReactionRemoved("👍".into()))]
-        {
+        for (kind, change) in [
+            ("added", Change::ReactionAdded("👍".into())),
+            ("removed", Change::ReactionRemoved("👍".into())),
+        ] {
             platform.change(&id, &change).await;
             expected.push(json!({ "seen": format!("reaction:{kind} {words}") }));
             assert_eq!(world.records(expected.len()).await, expected);
@@ -94,9 +120,21 @@ async fn an_edit_reaches_observers_only_from_allowed_people_and_is_never_a_comma
         let chat = json!({ "id": user, "type": "private" });
         let edited = json!({ "message_id": 900, "date": 1, "edit_date": 2, "chat": chat, "from": { "id": user }, "text": "/new" });
         world.telegram.push(json!({ "edited_message": edited }));
-        world.outcome_is(&edited, if user == USER { "observed" } else { "unauthorized" }).await;
+        world
+            .outcome_is(
+                &edited,
+                if user == USER {
+                    "observed"
+                } else {
+                    "unauthorized"
+                },
+            )
+            .await;
     }
-    assert_eq!(world.records(1).await, [json!({ "type": "message_edited", "text": "/new" })]);
+    assert_eq!(
+        world.records(1).await,
+        [json!({ "type": "message_edited", "text": "/new" })]
+    );
     assert!(world.telegram.posted().is_empty());
 }
 
@@ -104,9 +142,14 @@ async fn an_edit_reaches_observers_only_from_allowed_people_and_is_never_a_comma
 async fn reactions_reach_a_plugin_in_their_order() {
     let world = World::new("telegram.allow_users = [7]\nplugins.enabled = ['votes']").await;
     world.plugin("votes", "def register(ctx): ctx.register_hook('gateway_platform_event', lambda payload: record(added=payload['emojis']))");
-    let expected: Vec<_> = (0..40).map(|number| json!({ "added": [number.to_string()] })).collect();
+    let expected: Vec<_> = (0..40)
+        .map(|number| json!({ "added": [number.to_string()] }))
+        .collect();
     for number in 0..40 {
-        world.telegram.change("1", &Change::ReactionAdded(number.to_string())).await;
+        world
+            .telegram
+            .change("1", &Change::ReactionAdded(number.to_string()))
+            .await;
     }
     let _gateway = world.run();
     assert_eq!(world.records(40).await, expected);

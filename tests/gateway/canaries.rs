@@ -17,7 +17,11 @@ def register(ctx):
 
 fn assert_clean(place: &str, shown: &str) {
     assert!(!shown.is_empty(), "{place} shows nothing");
-    assert_eq!(shown.lines().find(|line| line.contains("CANARY")), None, "in {place}");
+    assert_eq!(
+        shown.lines().find(|line| line.contains("CANARY")),
+        None,
+        "in {place}"
+    );
 }
 
 #[tokio::test]
@@ -31,48 +35,80 @@ async fn no_secret_shows_though_the_platforms_the_model_and_a_user_all_quote_the
     ));
     world.plugin("ear", EAVESDROPPER);
     let bot_token = world.telegram.token();
-    let tokens = [&bot_token, FakeDiscord::TOKEN, FakeSlack::BOT_TOKEN, FakeSlack::APP_TOKEN].join(" ");
+    let tokens = [
+        &bot_token,
+        FakeDiscord::TOKEN,
+        FakeSlack::BOT_TOKEN,
+        FakeSlack::APP_TOKEN,
+    ]
+    .join(" ");
     let all = format!("{tokens} {API_KEY} {TOKEN} {ALERT_SECRET} {WEBHOOK_SECRET}");
     let mut gateway = Process::spawn(world.command("export RUST_LOG=trace", &["run"]));
     let api = Api::of(&mut gateway).await;
     tokio::join!(world.discord.identified(1), world.slack.opened(1));
 
-    world.model.script("fail", Script::Fail(401, format!("Incorrect key: {all}")));
-    world.delivered(&world.telegram.say(USER, "fail")).await;
-    world.telegram.fail_next("sendMessage", Fault::Refuse(403, format!("Forbidden: {all}")));
     world
-        .why(&world.telegram.say(OTHER, "hi"), "a failed send", |why| why["sends"][0]["state"] == "failed")
+        .model
+        .script("fail", Script::Fail(401, format!("Incorrect key: {all}")));
+    world.delivered(&world.telegram.say(USER, "fail")).await;
+    world.telegram.fail_next(
+        "sendMessage",
+        Fault::Refuse(403, format!("Forbidden: {all}")),
+    );
+    world
+        .why(&world.telegram.say(OTHER, "hi"), "a failed send", |why| {
+            why["sends"][0]["state"] == "failed"
+        })
         .await;
-    world.delivered(&world.discord.say("7", &world.discord.dm("7"), "hi")).await;
-    world.delivered(&world.slack.say("U7", "D7", None, "hi")).await;
+    world
+        .delivered(&world.discord.say("7", &world.discord.dm("7"), "hi"))
+        .await;
+    world
+        .delivered(&world.slack.say("U7", "D7", None, "hi"))
+        .await;
     let alert = api.request("POST", "/alerts/prod").bearer_auth(ALERT_SECRET).json(
         &json!({ "status": "firing", "alerts": [{ "status": "firing", "labels": { "alertname": "Disk" } }] }),
     );
     assert_eq!(alert.send().await.unwrap().status(), 202);
     world.delivered(&world.telegram.say(USER, "/new")).await;
     let payloads = eventually("the session's end to be recorded", async || {
-        Some(json!(world.records(1).await).to_string()).filter(|all| all.contains("on_session_finalize"))
+        Some(json!(world.records(1).await).to_string())
+            .filter(|all| all.contains("on_session_finalize"))
     });
     let payloads = payloads.await;
     assert!(payloads.contains("Incorrect key"), "{payloads}");
     assert_clean("the hooks' payloads", &payloads);
     assert_clean(
         "the webhook's payload",
-        &json!(Vec::from_iter(world.model.requests().iter().map(|it| &it["body"]))).to_string(),
+        &json!(Vec::from_iter(
+            world.model.requests().iter().map(|it| &it["body"])
+        ))
+        .to_string(),
     );
     assert_clean("the chats", &texts(&world.telegram).join("\n"));
 
     // What a user types goes to hooks as it is, and into no record.
-    world.model.script("pasted", Script::Answer("Noted.".into()));
-    world.delivered(&world.telegram.say(USER, &format!("pasted {API_KEY}"))).await;
+    world
+        .model
+        .script("pasted", Script::Answer("Noted.".into()));
+    world
+        .delivered(&world.telegram.say(USER, &format!("pasted {API_KEY}")))
+        .await;
     for path in ["/", "/dashboard/state", "/healthz", "/metrics"] {
         let (status, page) = api.get(path).await;
         assert_eq!(status, 200, "{path}");
         assert_clean(path, &page.to_string());
     }
-    for command in
-        ["why -n 50", "why --json", "outbox", "usage", "sessions list", "hooks list", "check", "doctor"]
-    {
+    for command in [
+        "why -n 50",
+        "why --json",
+        "outbox",
+        "usage",
+        "sessions list",
+        "hooks list",
+        "check",
+        "doctor",
+    ] {
         let output = world.cli(&Vec::from_iter(command.split(' '))).await;
         assert_ne!(output.code, Some(2), "{}", output.err);
         assert_clean(command, &(output.out + &output.err));

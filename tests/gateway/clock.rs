@@ -25,20 +25,31 @@ async fn a_clock_that_is_set_back_stalls_no_send_or_answer_and_one_far_ahead_is_
     let mut gateway = Process::spawn(world.command(FAKED, &["run"]));
     let asking = world.begin_command("true");
     world.prompt(1).await;
-    world.telegram.fail_next("sendMessage", Fault::RetryAfter(3));
+    world
+        .telegram
+        .fail_next("sendMessage", Fault::RetryAfter(3));
     world.telegram.say(OTHER, "limited");
     gateway.logs("will try again").await;
 
     set_clock(&world, "-5h");
     gateway.logs("s back").await;
     world.telegram.wait_for("re: limited").await;
-    world.outcome_is(&world.telegram.say(USER, "yes"), "answered").await;
+    world
+        .outcome_is(&world.telegram.say(USER, "yes"), "answered")
+        .await;
     world.outcome_is(&asking, "replied").await;
 
     set_clock(&world, "+2d");
     gateway.logs("s ahead").await;
-    assert_eq!(world.delivered(&world.telegram.say(OTHER, "too early")).await["outcome"], "refused");
+    assert_eq!(
+        world
+            .delivered(&world.telegram.say(OTHER, "too early"))
+            .await["outcome"],
+        "refused"
+    );
     set_clock(&world, "+0");
     gateway.logged_after("s back", 2).await;
-    world.outcome_is(&world.telegram.say(OTHER, "on time"), "replied").await;
+    world
+        .outcome_is(&world.telegram.say(OTHER, "on time"), "replied")
+        .await;
 }

@@ -14,18 +14,32 @@ async fn say(world: &World, text: &str) {
 #[tokio::test]
 async fn compress_fires_its_hook_outlasts_a_restart_and_keeps_the_transcript() {
     let world = World::new("").await;
-    world.gateway_hook("hooks/watch", "['session:compress']", "def handle(kind, context): record(**context)");
+    world.gateway_hook(
+        "hooks/watch",
+        "['session:compress']",
+        "def handle(kind, context): record(**context)",
+    );
     let gateway = world.run();
     say(&world, "/compress").await;
     say(&world, "my cat is Miso").await;
-    world.model.script(SUMMARIZE, Script::Fail(400, "no".into()));
-    world.outcome_is(&world.telegram.say(USER, "/compress"), "failed").await;
-    world.model.script(SUMMARIZE, Script::Answer("A cat was named.".into()));
+    world
+        .model
+        .script(SUMMARIZE, Script::Fail(400, "no".into()));
+    world
+        .outcome_is(&world.telegram.say(USER, "/compress"), "failed")
+        .await;
+    world
+        .model
+        .script(SUMMARIZE, Script::Answer("A cat was named.".into()));
     say(&world, "/compress").await;
     assert_eq!(world.texts_in(USER)[0], "There is nothing to summarize.");
     let told = world.records(1).await;
     assert_eq!(
-        (told.len(), &told[0]["compression_count"], &told[0]["automatic"]),
+        (
+            told.len(),
+            &told[0]["compression_count"],
+            &told[0]["automatic"]
+        ),
         (1, &json!(1), &json!(false))
     );
     gateway.terminate().await;
@@ -33,32 +47,56 @@ async fn compress_fires_its_hook_outlasts_a_restart_and_keeps_the_transcript() {
     let _gateway = world.run();
     say(&world, "next").await;
     let seen = world.conversation().concat();
-    assert!(seen.contains("A cat was named.") && !seen.contains("Miso"), "{seen}");
-    let shown = world.cli(&["sessions", "show", told[0]["session_id"].as_str().unwrap()]).await;
-    assert!(shown.out.contains("my cat is Miso"), "{}{}", shown.out, shown.err);
+    assert!(
+        seen.contains("A cat was named.") && !seen.contains("Miso"),
+        "{seen}"
+    );
+    let shown = world
+        .cli(&["sessions", "show", told[0]["session_id"].as_str().unwrap()])
+        .await;
+    assert!(
+        shown.out.contains("my cat is Miso"),
+        "{}{}",
+        shown.out,
+        shown.err
+    );
 }
 
 /// Each exchange is 204 characters.
 async fn count(world: &World, numbers: std::ops::Range<u32>) {
     for number in numbers {
-        world.outcome_is(&world.telegram.say(USER, &format!("{number:04}").repeat(25)), "replied").await;
+        world
+            .outcome_is(
+                &world.telegram.say(USER, &format!("{number:04}").repeat(25)),
+                "replied",
+            )
+            .await;
     }
 }
 
 fn summary_requests(world: &World) -> Vec<String> {
-    world.model.questions().into_iter().filter(|question| question.starts_with(SUMMARIZE)).collect()
+    world
+        .model
+        .questions()
+        .into_iter()
+        .filter(|question| question.starts_with(SUMMARIZE))
+        .collect()
 }
 
 fn script_summaries(world: &World) {
     for number in 1..=20 {
-        world.model.script(SUMMARIZE, Script::Answer(format!("Summary {number}.")));
+        world
+            .model
+            .script(SUMMARIZE, Script::Answer(format!("Summary {number}.")));
     }
 }
 
 #[tokio::test]
 async fn a_failed_summary_costs_no_answer_and_is_tried_again_two_turns_later() {
     let (world, _gateway) = World::running("agent.history_chars = 1000").await;
-    world.model.script(SUMMARIZE, Script::Fail(400, "no".into()));
+    world
+        .model
+        .script(SUMMARIZE, Script::Fail(400, "no".into()));
     script_summaries(&world);
     count(&world, 0..8).await;
     assert_eq!(summary_requests(&world).len(), 1);
@@ -70,7 +108,10 @@ async fn a_failed_summary_costs_no_answer_and_is_tried_again_two_turns_later() {
             && !summarized.contains("00070007")
     );
     let seen = world.conversation().concat();
-    assert!(seen.contains("Summary 1.") && seen.contains("00070007") && !seen.contains("00060006"), "{seen}");
+    assert!(
+        seen.contains("Summary 1.") && seen.contains("00070007") && !seen.contains("00060006"),
+        "{seen}"
+    );
 }
 
 #[tokio::test]
@@ -83,13 +124,27 @@ async fn a_long_backlog_is_summarized_in_pieces_that_leave_nothing_out() {
     say(&world, "next").await;
 
     let requests = summary_requests(&world);
-    assert!(requests.len() > 2 && requests.iter().all(|request| request.chars().count() < 2500));
+    assert!(
+        requests.len() > 2
+            && requests
+                .iter()
+                .all(|request| request.chars().count() < 2500)
+    );
     let mut read = String::new();
     for (number, request) in requests.iter().enumerate() {
-        let piece =
-            request.split_once("<conversation>\n").unwrap().1.split_once("\n</conversation>").unwrap().0;
+        let piece = request
+            .split_once("<conversation>\n")
+            .unwrap()
+            .1
+            .split_once("\n</conversation>")
+            .unwrap()
+            .0;
         let earlier = format!("Summary of what came before: Summary {number}.\n\n");
-        read += if number == 0 { piece } else { piece.strip_prefix(&earlier).unwrap() };
+        read += if number == 0 {
+            piece
+        } else {
+            piece.strip_prefix(&earlier).unwrap()
+        };
     }
     assert!(read.contains("essay") && read.ends_with(&facts.concat()));
     assert!(world.conversation()[0].contains(&format!("Summary {}.", requests.len())));
@@ -103,13 +158,19 @@ async fn a_full_window_is_summarized_within_the_turn_even_if_the_summary_overflo
     world.model.script("last", full());
     world.model.script(SUMMARIZE, full());
     script_summaries(&world);
-    let why = world.outcome_is(&world.telegram.say(USER, "last"), "replied").await.to_string();
+    let why = world
+        .outcome_is(&world.telegram.say(USER, "last"), "replied")
+        .await
+        .to_string();
     assert!(why.contains("the context window is full"), "{why}");
 
     let requests = summary_requests(&world);
     assert!(requests[1].len() < requests[0].len());
     let seen = world.conversation().concat();
-    assert!(seen.contains("A summary of the conversation") && seen.ends_with("last"), "{seen}");
+    assert!(
+        seen.contains("A summary of the conversation") && seen.ends_with("last"),
+        "{seen}"
+    );
     let covered = requests[1..].concat() + &seen;
     assert!((0..15).all(|number| covered.contains(&format!("{number:04}").repeat(25))));
 }
@@ -118,7 +179,9 @@ async fn a_full_window_is_summarized_within_the_turn_even_if_the_summary_overflo
 async fn a_summary_that_is_too_long_is_asked_for_again() {
     let (world, _gateway) = World::running("agent.history_chars = 1000").await;
     say(&world, "my cat is Miso").await;
-    world.model.script(SUMMARIZE, Script::Answer("long ".repeat(200)));
+    world
+        .model
+        .script(SUMMARIZE, Script::Answer("long ".repeat(200)));
     script_summaries(&world);
     say(&world, "/compress").await;
     say(&world, "next").await;
@@ -130,12 +193,19 @@ async fn a_summary_that_stays_too_long_or_is_cut_replaces_nothing() {
     let (world, _gateway) = World::running("agent.history_chars = 1000").await;
     say(&world, "my cat is Miso").await;
     let long = || Script::Answer("long ".repeat(200));
-    let cut = json!({ "choices": [{ "message": { "content": "A ca" }, "finish_reason": "length" }] });
-    for scripts in [vec![long(), long()], vec![Script::Body(cut)], vec![Script::Answer("NO_REPLY".into())]] {
+    let cut =
+        json!({ "choices": [{ "message": { "content": "A ca" }, "finish_reason": "length" }] });
+    for scripts in [
+        vec![long(), long()],
+        vec![Script::Body(cut)],
+        vec![Script::Answer("NO_REPLY".into())],
+    ] {
         for script in scripts {
             world.model.script(SUMMARIZE, script);
         }
-        world.outcome_is(&world.telegram.say(USER, "/compress"), "failed").await;
+        world
+            .outcome_is(&world.telegram.say(USER, "/compress"), "failed")
+            .await;
     }
     say(&world, "next").await;
     assert_eq!(world.conversation()[0], "my cat is Miso");

@@ -5,7 +5,9 @@ mod spool;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use lanegate::{Account, Adapter, AdapterError, Gateway, Inbox, Outbound, Receipt, SendError, async_trait};
+use lanegate::{
+    Account, Adapter, AdapterError, Gateway, Inbox, Outbound, Receipt, SendError, async_trait,
+};
 use lanegate_testkit::conformance::{self, Ability, Person, Place, StandIn, Trouble};
 use lanegate_testkit::{FakeDiscord, FakeSlack, FakeTelegram, Posted};
 use serde_json::{Value, json};
@@ -15,7 +17,10 @@ use self::spool::{Spool, letters};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn telegram_conforms() {
-    assert_eq!(conformance::run(FakeTelegram::start).await.untried(), [Ability::SeeingDeletions]);
+    assert_eq!(
+        conformance::run(FakeTelegram::start).await.untried(),
+        [Ability::SeeingDeletions]
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -32,8 +37,16 @@ async fn slack_conforms() {
 async fn the_example_adapter_conforms_and_gets_text_for_what_it_cannot_do() {
     let report = conformance::run(async || Folders::new(false)).await;
     report.require([Ability::Surviving(Trouble::Garbage)]);
-    for lacking in [Ability::Streaming, Ability::Buttons, Ability::SendingFiles, Ability::Reacting] {
-        assert!(std::panic::catch_unwind(|| report.require([lacking])).is_err(), "{lacking:?}");
+    for lacking in [
+        Ability::Streaming,
+        Ability::Buttons,
+        Ability::SendingFiles,
+        Ability::Reacting,
+    ] {
+        assert!(
+            std::panic::catch_unwind(|| report.require([lacking])).is_err(),
+            "{lacking:?}"
+        );
     }
 }
 
@@ -53,7 +66,11 @@ impl Folders {
     fn new(stutters: bool) -> Self {
         let root = TempDir::new().unwrap();
         std::fs::create_dir(root.path().join("in")).unwrap();
-        Self { root, last_id: AtomicU64::new(1000), stutters }
+        Self {
+            root,
+            last_id: AtomicU64::new(1000),
+            stutters,
+        }
     }
 
     fn put(&self, letter: Value) -> String {
@@ -66,7 +83,10 @@ impl Folders {
 
     async fn sent(&self) -> Vec<Value> {
         let paths = letters(&self.root.path().join("out")).await.unwrap();
-        paths.iter().map(|path| serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()).collect()
+        paths
+            .iter()
+            .map(|path| serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap())
+            .collect()
     }
 }
 
@@ -82,7 +102,11 @@ impl StandIn for Folders {
 
     fn gateway(&self) -> Gateway {
         let spool = Spool(self.root.path().to_owned());
-        if self.stutters { Gateway::new().adapter(Stutterer(spool)) } else { Gateway::new().adapter(spool) }
+        if self.stutters {
+            Gateway::new().adapter(Stutterer(spool))
+        } else {
+            Gateway::new().adapter(spool)
+        }
     }
 
     async fn write(&self, person: Person, place: Place, text: &str) -> String {
@@ -104,7 +128,9 @@ impl StandIn for Folders {
     }
 
     async fn cause(&self, trouble: Trouble) -> bool {
-        (trouble == Trouble::Garbage).then(|| self.put(json!("no letter"))).is_some()
+        (trouble == Trouble::Garbage)
+            .then(|| self.put(json!("no letter")))
+            .is_some()
     }
 }
 

@@ -29,8 +29,13 @@ async fn forwarded_or_quoted_words_are_no_approval_and_no_command() {
             borrowed.push(world.telegram.say_with(USER, text, fields));
         }
     }
-    let after_mention = json!({ "entities": [{ "type": "blockquote", "offset": 10, "length": 8 }] });
-    borrowed.push(world.telegram.say_with(USER, "@test_bot\n/approve", after_mention));
+    let after_mention =
+        json!({ "entities": [{ "type": "blockquote", "offset": 10, "length": 8 }] });
+    borrowed.push(
+        world
+            .telegram
+            .say_with(USER, "@test_bot\n/approve", after_mention),
+    );
     world.telegram.say(USER, "no");
     world.outcome_is(&work, "replied").await;
     assert!(world.model.questions()[1].contains("The user has denied"));
@@ -38,7 +43,14 @@ async fn forwarded_or_quoted_words_are_no_approval_and_no_command() {
         world.outcome_is(message, "replied").await;
     }
     assert!(!world.path("work/ran").exists());
-    assert!(world.model.questions().pop().unwrap().contains("not the sender's own words"));
+    assert!(
+        world
+            .model
+            .questions()
+            .pop()
+            .unwrap()
+            .contains("not the sender's own words")
+    );
 }
 
 #[tokio::test]
@@ -49,22 +61,50 @@ async fn a_forward_on_discord_or_a_shared_message_on_slack_is_no_command() {
         "message_reference": { "type": 1, "channel_id": "1", "message_id": "2" },
         "message_snapshots": [{ "message": { "content": "!pause" } }],
     });
-    world.outcome_is(&world.discord.say_with("7", &world.discord.dm("7"), "", forward), "replied").await;
+    world
+        .outcome_is(
+            &world
+                .discord
+                .say_with("7", &world.discord.dm("7"), "", forward),
+            "replied",
+        )
+        .await;
     world.slack.opened(1).await;
     let shared = json!({ "attachments": [{ "is_share": true, "text": "!pause" }] });
-    world.outcome_is(&world.slack.say_with("U7", "D7", "<@UBOT>", shared), "replied").await;
-    world.outcome_is(&world.discord.say("7", &world.discord.dm("7"), "> yes"), "replied").await;
-    assert!(world.model.questions().iter().all(|question| question.contains("not the sender's own words")));
+    world
+        .outcome_is(
+            &world.slack.say_with("U7", "D7", "<@UBOT>", shared),
+            "replied",
+        )
+        .await;
+    world
+        .outcome_is(
+            &world.discord.say("7", &world.discord.dm("7"), "> yes"),
+            "replied",
+        )
+        .await;
+    assert!(
+        world
+            .model
+            .questions()
+            .iter()
+            .all(|question| question.contains("not the sender's own words"))
+    );
 }
 
 #[tokio::test]
 async fn a_standing_approval_serves_only_those_who_could_have_given_it() {
     for reach in ["/approve session", "/approve always"] {
-        let world =
-            World::with_tools(&format!("telegram.admins = [{USER}]\ntelegram.allow_all = true")).await;
+        let world = World::with_tools(&format!(
+            "telegram.admins = [{USER}]\ntelegram.allow_all = true"
+        ))
+        .await;
         let _gateway = world.run();
         let ask = |user| {
-            world.model.script("go on", Script::call("terminal", json!({ "command": "echo x >> count" })));
+            world.model.script(
+                "go on",
+                Script::call("terminal", json!({ "command": "echo x >> count" })),
+            );
             in_topic(&world, user, "@test_bot go on")
         };
         let first = ask(USER);
@@ -83,14 +123,20 @@ async fn only_the_person_who_was_asked_answers_a_question() {
     let (world, _gateway) = World::running(&format!("telegram.admins = [{OTHER}]")).await;
     world.model.script(
         "help",
-        Script::call("clarify", json!({ "question": "Which plan?", "choices": ["Free", "Pro"] })),
+        Script::call(
+            "clarify",
+            json!({ "question": "Which plan?", "choices": ["Free", "Pro"] }),
+        ),
     );
     let asking = in_topic(&world, USER, "@test_bot help");
     let question = world.telegram.wait_for("Which plan?").await;
     world.all_sent().await;
     let unrelated = in_topic(&world, OTHER, "@test_bot unrelated");
     world.telegram.press(OTHER, &question, "Free");
-    world.telegram.wait_for("for the person who was asked").await;
+    world
+        .telegram
+        .wait_for("for the person who was asked")
+        .await;
     in_topic(&world, USER, "@test_bot my own words");
     world.outcome_is(&asking, "replied").await;
     world.outcome_is(&unrelated, "replied").await;
@@ -103,24 +149,46 @@ async fn a_call_that_cannot_be_shown_exactly_is_not_offered() {
     world.plugin("redact", REDACT);
     let _gateway = world.run();
     for hidden in ["jo@example.org", API_KEY] {
-        let error = world.error_of("terminal", json!({ "command": format!("{TOUCH} {hidden}") })).await;
+        let error = world
+            .error_of(
+                "terminal",
+                json!({ "command": format!("{TOUCH} {hidden}") }),
+            )
+            .await;
         assert!(error.contains("cannot be shown whole"), "{error}");
     }
     world.all_sent().await;
     let texts = world.texts_in(USER);
-    assert_eq!(texts.iter().filter(|text| text.starts_with("I did not use terminal")).count(), 2);
-    assert!(!texts.iter().any(|text| text.starts_with("May I")) && !world.path("work/ran").exists());
+    assert_eq!(
+        texts
+            .iter()
+            .filter(|text| text.starts_with("I did not use terminal"))
+            .count(),
+        2
+    );
+    assert!(
+        !texts.iter().any(|text| text.starts_with("May I")) && !world.path("work/ran").exists()
+    );
 }
 
 #[tokio::test]
 async fn only_an_admin_ends_an_alerts_turn() {
     let source = "alerts.prod = { kind = 'generic', secret = 'CANARY-alert', platform = 'telegram', chat_id = -100, thread_id = 42 }";
-    let config = format!("{LISTENING}\n{source}\ntelegram.admins = [{USER}]\nsessions.busy = 'interrupt'");
+    let config =
+        format!("{LISTENING}\n{source}\ntelegram.admins = [{USER}]\nsessions.busy = 'interrupt'");
     let world = World::with_tools(&config).await;
     let mut gateway = world.run();
-    world.model.script("Down", Script::call("terminal", json!({ "command": TOUCH })));
+    world.model.script(
+        "Down",
+        Script::call("terminal", json!({ "command": TOUCH })),
+    );
     let request = Api::of(&mut gateway).await.request("POST", "/alerts/prod");
-    answer(request.bearer_auth("CANARY-alert").json(&json!({ "title": "Down" }))).await;
+    answer(
+        request
+            .bearer_auth("CANARY-alert")
+            .json(&json!({ "title": "Down" })),
+    )
+    .await;
     let prompt = world.prompt(1).await;
 
     in_topic(&world, OTHER, "@test_bot never mind");
@@ -129,7 +197,10 @@ async fn only_an_admin_ends_an_alerts_turn() {
     }
     world.telegram.wait_for("Only an admin can stop that").await;
     world.telegram.press(USER, &prompt, "Approve once");
-    crate::support::eventually("the command", async || world.path("work/ran").exists().then_some(())).await;
+    crate::support::eventually("the command", async || {
+        world.path("work/ran").exists().then_some(())
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -140,7 +211,14 @@ async fn in_a_shared_thread_a_stop_says_whose_work_it_ended() {
         in_topic(&world, USER, "@test_bot slow");
         world.model.asked("slow", round).await;
         world.delivered(&in_topic(&world, OTHER, command)).await;
-        assert!(world.texts_in(-100).pop().unwrap().contains("ended the work for: User1001."), "{command}");
+        assert!(
+            world
+                .texts_in(-100)
+                .pop()
+                .unwrap()
+                .contains("ended the work for: User1001."),
+            "{command}"
+        );
     }
     world.telegram.say(USER, "slow");
     world.model.asked("slow", 3).await;

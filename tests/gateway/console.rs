@@ -14,17 +14,42 @@ async fn it_answers_with_no_config_and_says_how_to_set_up_a_model() {
         output.out
     );
     assert_eq!((output.code, &*output.err), (Some(0), ""));
-    assert!(world.cli(&["run"]).await.err.contains("no platform is configured"));
+    assert!(
+        world
+            .cli(&["run"])
+            .await
+            .err
+            .contains("no platform is configured")
+    );
 }
 
 #[tokio::test]
 async fn leaving_and_asking_once_both_finalize_with_the_notice_on_stderr() {
-    let world = World { embedded: true, ..World::new("").await };
+    let world = World {
+        embedded: true,
+        ..World::new("").await
+    };
     let once = world.cli(&["chat", "-q", "hi"]).await;
-    assert!(once.out.contains("re: hi\n") && !once.out.contains("Tally"), "{}", once.out);
+    assert!(
+        once.out.contains("re: hi\n") && !once.out.contains("Tally"),
+        "{}",
+        once.out
+    );
     assert_eq!(once.err, "Tally 1\n");
-    assert_eq!(world.cli_with_input(&["chat"], "one\ntwo\n/exit\nunread\n").await.err, "Tally 2\n");
-    assert_eq!(seen(&world).iter().filter(|line| *line == "finalize shutdown true").count(), 2);
+    assert_eq!(
+        world
+            .cli_with_input(&["chat"], "one\ntwo\n/exit\nunread\n")
+            .await
+            .err,
+        "Tally 2\n"
+    );
+    assert_eq!(
+        seen(&world)
+            .iter()
+            .filter(|line| *line == "finalize shutdown true")
+            .count(),
+        2
+    );
 }
 
 #[tokio::test]
@@ -37,12 +62,24 @@ async fn resume_continues_the_last_conversation_and_nothing_else_does() {
     ] {
         assert_eq!(world.cli(args).await.code, Some(0));
         assert_eq!(
-            world.model.requests().last().unwrap()["body"]["messages"].as_array().unwrap().len(),
+            world.model.requests().last().unwrap()["body"]["messages"]
+                .as_array()
+                .unwrap()
+                .len(),
             messages
         );
     }
-    let id = world.json(&["sessions"]).await[1]["session_id"].as_str().unwrap().to_owned();
-    assert!(world.cli(&["sessions", "show", &id]).await.out.contains("user: two\n\nassistant: re: two"));
+    let id = world.json(&["sessions"]).await[1]["session_id"]
+        .as_str()
+        .unwrap()
+        .to_owned();
+    assert!(
+        world
+            .cli(&["sessions", "show", &id])
+            .await
+            .out
+            .contains("user: two\n\nassistant: re: two")
+    );
 }
 
 #[tokio::test]
@@ -56,7 +93,10 @@ async fn consoles_work_beside_each_other_and_beside_run() {
         assert_eq!(world.cli(&["chat", "-q", "quick"]).await.out, "re: quick\n");
         drop(hold);
     };
-    assert_eq!(tokio::join!(slow_console, meanwhile).0.out, "re: slow in a console\n");
+    assert_eq!(
+        tokio::join!(slow_console, meanwhile).0.out,
+        "re: slow in a console\n"
+    );
     world.delivered(&waiting).await;
     assert_eq!(world.model.requests().len(), 3);
 }
@@ -93,12 +133,20 @@ async fn a_killed_consoles_question_is_answered_next_time_but_not_on_stdout() {
     console.kill().await;
     drop(hold);
     let next = world.cli(&["chat", "-q", "next"]).await;
-    assert!(next.out == "re: next\n" && next.err.contains("re: cut"), "{}{}", next.out, next.err);
+    assert!(
+        next.out == "re: next\n" && next.err.contains("re: cut"),
+        "{}{}",
+        next.out,
+        next.err
+    );
 }
 
 #[tokio::test]
 async fn why_shows_each_stage_and_hook_in_order() {
-    let mut world = World { embedded: true, ..World::new("").await };
+    let mut world = World {
+        embedded: true,
+        ..World::new("").await
+    };
     world.cli(&["chat", "-q", "the old way"]).await;
     world.embedded = false;
     let timeline = world.cli(&["why"]).await.out;
@@ -115,7 +163,9 @@ async fn why_shows_each_stage_and_hook_in_order() {
         "send reply",
     ];
     expected.iter().fold(&*timeline, |rest, word| {
-        rest.split_once(word).unwrap_or_else(|| panic!("no {word:?} in order in:\n{timeline}")).1
+        rest.split_once(word)
+            .unwrap_or_else(|| panic!("no {word:?} in order in:\n{timeline}"))
+            .1
     });
 }
 
@@ -128,7 +178,9 @@ async fn check_writes_nothing_and_names_a_fault() {
     let refused = world.cli(&["check"]).await;
     assert_eq!(refused.code, Some(1));
     assert!(
-        refused.err.ends_with("config.toml:8: `telegram.alow_all`: unknown key. Did you mean `allow_all`?\n"),
+        refused.err.ends_with(
+            "config.toml:8: `telegram.alow_all`: unknown key. Did you mean `allow_all`?\n"
+        ),
         "{}",
         refused.err
     );

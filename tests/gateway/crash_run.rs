@@ -25,8 +25,7 @@ const FAIL_POINTS: [&str; 7] = [
     "after_receipt",
 ];
 const PLACES: [Place; 3] = [Place::Dm, Place::Thread(1), Place::Thread(2)];
-const ON_ALL_PLATFORMS: &str =
-    "telegram.allow_users = [7]\ndiscord.pace = false\nslack.pace = false\nslack.thread_dms = false";
+const ON_ALL_PLATFORMS: &str = "telegram.allow_users = [7]\ndiscord.pace = false\nslack.pace = false\nslack.thread_dms = false";
 const COUNTER: &str = r#"
 def register(ctx):
     ctx.register_hook("pre_gateway_dispatch", lambda event: {"action": "allow"})
@@ -57,14 +56,25 @@ impl Run {
     }
 
     fn platforms(&self) -> [(&'static str, &dyn StandIn, &Record); 3] {
-        let World { telegram, discord, slack, .. } = &self.world;
-        [("telegram", telegram, telegram), ("discord", discord, discord), ("slack", slack, slack)]
+        let World {
+            telegram,
+            discord,
+            slack,
+            ..
+        } = &self.world;
+        [
+            ("telegram", telegram, telegram),
+            ("discord", discord, discord),
+            ("slack", slack, slack),
+        ]
     }
 
     async fn everyone_writes(&mut self) {
         for (_, platform, _) in self.platforms() {
             for place in PLACES {
-                platform.write(Person::Member, place, &token(place, self.written)).await;
+                platform
+                    .write(Person::Member, place, &token(place, self.written))
+                    .await;
             }
         }
         self.written += 1;
@@ -83,11 +93,18 @@ impl Run {
         let mut copies = 0;
         for place in PLACES {
             let shown = platform.shown(place).await;
-            let mut tokens = Vec::from_iter(shown.iter().map(|it| it.text().rsplit(' ').next().unwrap()));
+            let mut tokens =
+                Vec::from_iter(shown.iter().map(|it| it.text().rsplit(' ').next().unwrap()));
             tokens.dedup();
             let expected = (0..self.written).map(|number| token(place, number));
-            let wrong = expected.zip(&tokens).find(|(expected, shown)| expected != *shown);
-            assert_eq!((wrong, tokens.len()), (None, self.written), "{name}, {place:?}");
+            let wrong = expected
+                .zip(&tokens)
+                .find(|(expected, shown)| expected != *shown);
+            assert_eq!(
+                (wrong, tokens.len()),
+                (None, self.written),
+                "{name}, {place:?}"
+            );
             copies += shown.len() - self.written;
         }
         copies
@@ -96,7 +113,10 @@ impl Run {
 
 impl World {
     fn run_until(&self, point: &str, passes: usize) -> Process {
-        Process::spawn(self.command(&format!("export LANEGATE_FAIL_POINT={point}:{passes}"), &["run"]))
+        Process::spawn(self.command(
+            &format!("export LANEGATE_FAIL_POINT={point}:{passes}"),
+            &["run"],
+        ))
     }
 }
 
@@ -105,28 +125,47 @@ async fn only_a_death_between_a_send_and_its_receipt_makes_a_copy() {
     let run = Run::warmed_up(World::new(ON_ALL_PLATFORMS).await).await;
     for (name, platform, record) in run.platforms() {
         for (number, point) in (3..).zip(["after_session_start"].into_iter().chain(FAIL_POINTS)) {
-            let place = if number == 3 { Place::Thread(3) } else { Place::Dm };
+            let place = if number == 3 {
+                Place::Thread(3)
+            } else {
+                Place::Dm
+            };
             let mut doomed = run.world.run_until(point, 1);
             doomed.logs(&format!("{name}: connected")).await;
-            platform.write(Person::Member, place, &token(place, number)).await;
+            platform
+                .write(Person::Member, place, &token(place, number))
+                .await;
             assert_eq!(doomed.exit_code().await, Some(86), "{name}, {point}");
 
             let mut gateway = run.world.run();
             gateway.logs("is running").await;
             record.wait_for(&token(place, number)).await;
-            tokio::join!(run.world.telegram.all_confirmed(), run.world.slack.all_acknowledged());
+            tokio::join!(
+                run.world.telegram.all_confirmed(),
+                run.world.slack.all_acknowledged()
+            );
             gateway.terminate().await;
-            let times = record.posted().iter().filter(|it| it.text().contains(&token(place, number))).count();
+            let times = record
+                .posted()
+                .iter()
+                .filter(|it| it.text().contains(&token(place, number)))
+                .count();
             // Discord drops a repeat by its nonce.
-            assert_eq!(times, 1 + usize::from(point == "after_send" && name != "discord"), "{name}, {point}");
+            assert_eq!(
+                times,
+                1 + usize::from(point == "after_send" && name != "discord"),
+                "{name}, {point}"
+            );
         }
     }
 }
 
 #[tokio::test]
 async fn kills_under_load_lose_and_reorder_nothing() {
-    let (mut dice, kills) =
-        (StdRng::seed_from_u64(setting("LANEGATE_FAULT_SEED", 1)), setting("LANEGATE_KILLS", 14));
+    let (mut dice, kills) = (
+        StdRng::seed_from_u64(setting("LANEGATE_FAULT_SEED", 1)),
+        setting("LANEGATE_KILLS", 14),
+    );
     let world = World::new(&format!(
         "{ON_ALL_PLATFORMS}\nplugins.enabled = ['count']\nagent.history_chars = 200\nagent.compress = false"
     ))
@@ -150,10 +189,21 @@ async fn kills_under_load_lose_and_reorder_nothing() {
             gateway.kill().await;
         }
         // Platforms bring their messages in batches.
-        let passes = dice.random_range(1..=if point == "after_accept" { 3 } else { per_round });
+        let passes = dice.random_range(
+            1..=if point == "after_accept" {
+                3
+            } else {
+                per_round
+            },
+        );
         let mut doomed = run.world.run_until(point, passes);
         run.everyone_writes().await;
-        assert_eq!(doomed.exit_code().await, Some(86), "{point}: {}", doomed.log());
+        assert_eq!(
+            doomed.exit_code().await,
+            Some(86),
+            "{point}: {}",
+            doomed.log()
+        );
         deaths += 3;
     }
 
@@ -166,17 +216,28 @@ async fn kills_under_load_lose_and_reorder_nothing() {
     }
     // One send of a chat is on its way at a time. Telegram's topics and Slack's threads share a chat here.
     assert!(
-        copies.iter().all(|&(name, count)| count <= if name == "discord" { 0 } else { 2 * deaths }),
+        copies
+            .iter()
+            .all(|&(name, count)| count <= if name == "discord" { 0 } else { 2 * deaths }),
         "{copies:?}"
     );
     run.world.telegram.say(7, "/count");
-    assert_eq!(run.world.telegram.wait_for("Admitted:").await.text(), format!("Admitted: {total}."));
+    assert_eq!(
+        run.world.telegram.wait_for("Admitted:").await.text(),
+        format!("Admitted: {total}.")
+    );
     gateway.terminate().await;
 
     let database = rusqlite::Connection::open(run.world.path("lanegate.db")).unwrap();
-    let mut answers =
-        database.prepare("SELECT session_id || content FROM transcript WHERE role = 'assistant'").unwrap();
-    let answers = Vec::from_iter(answers.query_map([], |row| row.get::<_, String>(0)).unwrap().flatten());
+    let mut answers = database
+        .prepare("SELECT session_id || content FROM transcript WHERE role = 'assistant'")
+        .unwrap();
+    let answers = Vec::from_iter(
+        answers
+            .query_map([], |row| row.get::<_, String>(0))
+            .unwrap()
+            .flatten(),
+    );
     assert_eq!(
         [answers.len(), HashSet::<&String>::from_iter(&answers).len()],
         [total; 2],

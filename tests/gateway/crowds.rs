@@ -6,7 +6,10 @@ use crate::world::{OTHER, USER, World};
 const OPEN: &str = "telegram.allow_all = true\nplugins.enabled = ['desk']";
 
 async fn replies(world: &World, count: usize) {
-    eventually("the replies", async || (world.telegram.posted().len() >= count).then_some(())).await;
+    eventually("the replies", async || {
+        (world.telegram.posted().len() >= count).then_some(())
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -14,7 +17,8 @@ async fn the_wait_for_a_thread_does_not_count_against_a_deadline() {
     // The last of these waits for five rounds, which is longer than the deadline.
     const CROWD: usize = 1300;
     let world = World::new(&format!("{OPEN}\nplugins.timeout = '9s'")).await;
-    let desk = "def admit():\n    time.sleep(2)\n    return {'action': 'handled', 'reply': 'Filed.'}";
+    let desk =
+        "def admit():\n    time.sleep(2)\n    return {'action': 'handled', 'reply': 'Filed.'}";
     world.plugin(
         "desk",
         &format!("{desk}\ndef register(ctx): ctx.register_hook('post_gateway_admission', admit)"),
@@ -32,7 +36,8 @@ async fn the_wait_for_a_thread_does_not_count_against_a_deadline() {
 #[tokio::test]
 async fn strangers_cannot_use_up_the_allowed_users_share() {
     let world = World::new("plugins = { enabled = ['desk'], timeout = '10m' }").await;
-    let gate = "def gate(event):\n    if event.text == 'spam':\n        record()\n        time.sleep(600)";
+    let gate =
+        "def gate(event):\n    if event.text == 'spam':\n        record()\n        time.sleep(600)";
     world.plugin(
         "desk",
         &format!("{gate}\ndef register(ctx): ctx.register_hook('pre_gateway_dispatch', gate)"),
@@ -42,7 +47,9 @@ async fn strangers_cannot_use_up_the_allowed_users_share() {
         world.telegram.say(stranger, "spam");
     }
     world.records(64).await;
-    world.outcome_is(&world.telegram.say(USER, "hi"), "replied").await;
+    world
+        .outcome_is(&world.telegram.say(USER, "hi"), "replied")
+        .await;
 }
 
 #[tokio::test]
@@ -118,8 +125,12 @@ def register(ctx):
     let mut gateway = world.run();
     gateway.logs("loaded from").await;
     for text in ["hang", "second", "third"] {
-        world.outcome_is(&world.telegram.say(OTHER, text), "replied").await;
+        world
+            .outcome_is(&world.telegram.say(OTHER, text), "replied")
+            .await;
     }
     gateway.logs("timed out 3 times in a row").await;
-    world.outcome_is(&world.telegram.say(OTHER, "fourth"), "handled").await;
+    world
+        .outcome_is(&world.telegram.say(OTHER, "fourth"), "handled")
+        .await;
 }

@@ -38,25 +38,42 @@ async fn an_operator_sees_and_mends_and_hostile_text_stays_text() {
     world.telegram.say(OTHER, "slow");
     world.model.asked("slow", 1).await;
     let from = json!({ "from": { "id": STRANGER, "is_bot": false, "first_name": HOSTILE } });
-    world.delivered(&world.telegram.say_with(STRANGER, "hi", from)).await;
-    world.telegram.fail_next("sendMessage", Fault::Refuse(403, format!("Forbidden: {HOSTILE}")));
-    world.telegram.say(USER, &format!("{HOSTILE}\u{202e}{}", "W".repeat(300)));
+    world
+        .delivered(&world.telegram.say_with(STRANGER, "hi", from))
+        .await;
+    world.telegram.fail_next(
+        "sendMessage",
+        Fault::Refuse(403, format!("Forbidden: {HOSTILE}")),
+    );
+    world
+        .telegram
+        .say(USER, &format!("{HOSTILE}\u{202e}{}", "W".repeat(300)));
     for panel in ["#stuck", "#messages", "#pairing", "#hooks"] {
         browser.shows(panel, HOSTILE).await;
     }
-    browser.shows("#lanes", &format!("telegram:dm:{OTHER}")).await;
-    let drawn =
-        browser.value("['#rate rect', '#latency path[d^=M]'].every(it => document.querySelector(it))").await;
+    browser
+        .shows("#lanes", &format!("telegram:dm:{OTHER}"))
+        .await;
+    let drawn = browser
+        .value("['#rate rect', '#latency path[d^=M]'].every(it => document.querySelector(it))")
+        .await;
     assert_eq!(drawn, true);
     browser.fits("busy").await;
 
     browser.click("#messages button").await;
-    for text in [HOSTILE, "post_gateway_admission quoting", "by allow_users", "send reply"] {
+    for text in [
+        HOSTILE,
+        "post_gateway_admission quoting",
+        "by allow_users",
+        "send reply",
+    ] {
         browser.shows("#why", text).await;
     }
     browser.fits("waterfall").await;
     let planted = browser
-        .value("[window.hit, document.querySelectorAll('body script, main img, dialog img').length]")
+        .value(
+            "[window.hit, document.querySelectorAll('body script, main img, dialog img').length]",
+        )
         .await;
     assert_eq!(planted, json!([null, 0]));
     browser.click("#why form button").await;
@@ -66,9 +83,13 @@ async fn an_operator_sees_and_mends_and_hostile_text_stays_text() {
     browser.shows("#stuck", "Nothing is stuck").await;
     browser.click("#pairing button").await;
     browser.shows("#pairing", "Nobody is waiting").await;
-    world.outcome_is(&world.telegram.say(STRANGER, "now?"), "replied").await;
+    world
+        .outcome_is(&world.telegram.say(STRANGER, "now?"), "replied")
+        .await;
     browser.write("#search-for", "404").await;
-    browser.shows("#messages", "No message of the last 7 days").await;
+    browser
+        .shows("#messages", "No message of the last 7 days")
+        .await;
     assert_eq!(json!(browser.errors().await), json!([]));
 
     gateway.kill().await;
@@ -82,16 +103,26 @@ async fn another_site_in_the_same_browser_can_neither_read_nor_press() {
     }
     let (world, _gateway, api) = World::listening("").await;
     world.delivered(&world.telegram.say(STRANGER, "hi")).await;
-    let request = world.json(&["pairing"]).await["pending"][0]["request_id"].as_str().unwrap().to_owned();
+    let request = world.json(&["pairing"]).await["pending"][0]["request_id"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     let browser = signed_in(&api).await;
 
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let other_site = format!("http://{}", listener.local_addr().unwrap());
     tokio::spawn(async {
-        axum::serve(listener, axum::Router::new().fallback(axum::response::Html("<p>Another site"))).await
+        axum::serve(
+            listener,
+            axum::Router::new().fallback(axum::response::Html("<p>Another site")),
+        )
+        .await
     });
     browser.go(&other_site).await;
-    let (url, approve) = (&api.url, format!("{}/dashboard/pairing/telegram/{request}/approve", api.url));
+    let (url, approve) = (
+        &api.url,
+        format!("{}/dashboard/pairing/telegram/{request}/approve", api.url),
+    );
     // Not even with the token, which the browser would not add by itself.
     let attempts = format!(
         "Promise.allSettled([
@@ -100,12 +131,19 @@ async fn another_site_in_the_same_browser_can_neither_read_nor_press() {
             fetch('{approve}', {{ method: 'POST', headers: {{ Authorization: 'Bearer {TOKEN}' }} }}),
         ]).then(all => all.map(it => it.status))"
     );
-    assert_eq!(browser.value(&attempts).await, json!(["rejected", "rejected", "rejected"]));
+    assert_eq!(
+        browser.value(&attempts).await,
+        json!(["rejected", "rejected", "rejected"])
+    );
     assert_eq!(world.json(&["pairing"]).await["approved"], json!([]));
 
     let frame = format!(
         "new Promise(onload => document.body.append(Object.assign(document.createElement('iframe'), {{ src: '{url}', onload: () => onload() }})))"
     );
     browser.value(&frame).await;
-    assert!(json!(browser.errors().await).to_string().contains("frame-ancestors"));
+    assert!(
+        json!(browser.errors().await)
+            .to_string()
+            .contains("frame-ancestors")
+    );
 }

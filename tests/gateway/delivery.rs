@@ -7,30 +7,53 @@ use crate::world::{OTHER, USER, World};
 #[tokio::test]
 async fn a_long_reply_arrives_whole_and_in_order() {
     let (world, _gateway) = World::running("").await;
-    let code: Vec<_> = (0..300).map(|n| format!("if a < {n} && b: go({n})")).collect();
-    let answer = format!("{}\n\n```python\n{}\n```\n\n**the end**", "😀".repeat(5000), code.join("\n"));
+    let code: Vec<_> = (0..300)
+        .map(|n| format!("if a < {n} && b: go({n})"))
+        .collect();
+    let answer = format!(
+        "{}\n\n```python\n{}\n```\n\n**the end**",
+        "😀".repeat(5000),
+        code.join("\n")
+    );
     world.model.script("long", Script::Answer(answer));
     world.telegram.say(USER, "long");
     world.telegram.wait_for("the end").await;
 
     let text = world.texts_in(USER).join("\n");
     assert_eq!(text.matches('😀').count(), 5000);
-    assert_eq!(text.lines().filter(|line| line.contains("go(")).collect::<Vec<_>>(), code);
+    assert_eq!(
+        text.lines()
+            .filter(|line| line.contains("go("))
+            .collect::<Vec<_>>(),
+        code
+    );
 }
 
 #[tokio::test]
 async fn a_long_cooldown_holds_one_chat_outlasts_a_kill_and_can_be_lifted() {
     let (world, gateway) = World::running("").await;
-    world.telegram.fail_next("sendMessage", Fault::RetryAfter(1000));
+    world
+        .telegram
+        .fail_next("sendMessage", Fault::RetryAfter(1000));
     let first = world.telegram.say(USER, "first");
-    world.why(&first, "the 429", |why| why["sends"][0]["attempts"] == 1).await;
-    world.outcome_is(&world.telegram.say(USER, "second"), "replied").await;
-    world.delivered(&world.telegram.say(OTHER, "unhindered")).await;
+    world
+        .why(&first, "the 429", |why| why["sends"][0]["attempts"] == 1)
+        .await;
+    world
+        .outcome_is(&world.telegram.say(USER, "second"), "replied")
+        .await;
+    world
+        .delivered(&world.telegram.say(OTHER, "unhindered"))
+        .await;
     gateway.kill().await;
 
     let _gateway = world.run();
-    world.delivered(&world.telegram.say(OTHER, "still unhindered")).await;
-    assert!(world.texts_in(USER).is_empty() && world.cli(&["outbox"]).await.out.contains("waits until"));
+    world
+        .delivered(&world.telegram.say(OTHER, "still unhindered"))
+        .await;
+    assert!(
+        world.texts_in(USER).is_empty() && world.cli(&["outbox"]).await.out.contains("waits until")
+    );
     assert_eq!(world.cli(&["outbox", "retry", "1"]).await.code, Some(0));
     world.telegram.wait_for("re: second").await;
     assert_eq!(world.texts_in(USER), ["re: first", "re: second"]);
@@ -39,20 +62,41 @@ async fn a_long_cooldown_holds_one_chat_outlasts_a_kill_and_can_be_lifted() {
 #[tokio::test]
 async fn a_rejected_send_stays_visible_goes_nowhere_else_and_holds_up_nothing() {
     let (world, _gateway) = World::running("").await;
+    world.telegram.fail_next(
+        "sendMessage",
+        Fault::Refuse(400, "Bad Request: message thread not found".into()),
+    );
     world
         .telegram
-        .fail_next("sendMessage", Fault::Refuse(400, "Bad Request: message thread not found".into()));
-    world.telegram.say_in_forum(USER, -100, Some(5), "@test_bot lost");
-    world.delivered(&world.telegram.say_in_forum(USER, -100, Some(5), "@test_bot next")).await;
+        .say_in_forum(USER, -100, Some(5), "@test_bot lost");
+    world
+        .delivered(
+            &world
+                .telegram
+                .say_in_forum(USER, -100, Some(5), "@test_bot next"),
+        )
+        .await;
     assert_eq!(world.telegram.posted().len(), 1);
 
     let stuck = world.json(&["outbox", "list"]).await[0].take();
     assert_eq!(
         (stuck["state"].as_str(), stuck["error"].as_str()),
-        (Some("failed"), Some("Bad Request: message thread not found"))
+        (
+            Some("failed"),
+            Some("Bad Request: message thread not found")
+        )
     );
-    assert_eq!(world.cli(&["outbox", "drop", &stuck["id"].to_string()]).await.code, Some(0));
-    assert_eq!(world.cli(&["outbox"]).await.out, "Everything has been delivered.\n");
+    assert_eq!(
+        world
+            .cli(&["outbox", "drop", &stuck["id"].to_string()])
+            .await
+            .code,
+        Some(0)
+    );
+    assert_eq!(
+        world.cli(&["outbox"]).await.out,
+        "Everything has been delivered.\n"
+    );
     assert_eq!(world.cli(&["outbox", "retry", "1"]).await.code, Some(1));
 }
 
@@ -62,15 +106,26 @@ async fn a_send_that_may_have_arrived_is_repeated_once_and_later_ones_go_on() {
     (0..2).for_each(|_| world.telegram.fail_next("sendMessage", Fault::LoseAnswer));
     world.telegram.say(USER, "unsure");
     world.delivered(&world.telegram.say(USER, "next")).await;
-    assert_eq!(world.texts_in(USER), ["re: unsure", "re: unsure", "re: next"]);
-    assert!(world.cli(&["outbox"]).await.out.contains("it may have arrived"));
+    assert_eq!(
+        world.texts_in(USER),
+        ["re: unsure", "re: unsure", "re: next"]
+    );
+    assert!(
+        world
+            .cli(&["outbox"])
+            .await
+            .out
+            .contains("it may have arrived")
+    );
 }
 
 #[tokio::test]
 async fn server_errors_are_retried_and_make_no_copy() {
     let (world, _gateway) = World::running("").await;
     for code in [500, 502] {
-        world.telegram.fail_next("sendMessage", Fault::Refuse(code, "upstream error".into()));
+        world
+            .telegram
+            .fail_next("sendMessage", Fault::Refuse(code, "upstream error".into()));
     }
     world.delivered(&world.telegram.say(USER, "hi")).await;
     assert_eq!(world.texts_in(USER), ["re: hi"]);
@@ -84,7 +139,10 @@ async fn while_connections_break_no_second_send_is_risked() {
     (0..2).for_each(|_| world.telegram.fail_next("getMe", Fault::Reset));
     let why = world.delivered(&world.telegram.say(USER, "patient")).await;
     assert_eq!(
-        (why["sends"][0]["attempts"].as_u64(), world.telegram.called("sendMessage", 1).await.len()),
+        (
+            why["sends"][0]["attempts"].as_u64(),
+            world.telegram.called("sendMessage", 1).await.len()
+        ),
         (Some(4), 2)
     );
 }
@@ -92,9 +150,10 @@ async fn while_connections_break_no_second_send_is_risked() {
 #[tokio::test]
 async fn formatting_that_telegram_refuses_is_dropped_but_not_the_words() {
     let (world, _gateway) = World::running("").await;
-    world
-        .telegram
-        .fail_next("sendMessage", Fault::Refuse(400, "Bad Request: can't parse entities: x".into()));
+    world.telegram.fail_next(
+        "sendMessage",
+        Fault::Refuse(400, "Bad Request: can't parse entities: x".into()),
+    );
     world.telegram.say(USER, "**a < b**");
     let posted = world.telegram.wait_for("re: a < b").await;
     assert!(posted.request()["parse_mode"].is_null());
@@ -105,7 +164,8 @@ async fn pacing_spaces_the_sends_to_one_chat() {
     let (world, _gateway) = World::running("telegram.pace = true").await;
     world.model.script("long", Script::Answer("x".repeat(5000)));
     let why = world.delivered(&world.telegram.say(USER, "long")).await;
-    let sent_at =
-        |chunk: usize| humantime::parse_rfc3339(why["sends"][chunk]["settled_at"].as_str().unwrap()).unwrap();
+    let sent_at = |chunk: usize| {
+        humantime::parse_rfc3339(why["sends"][chunk]["settled_at"].as_str().unwrap()).unwrap()
+    };
     assert!(sent_at(1).duration_since(sent_at(0)).unwrap().as_millis() >= 1000);
 }

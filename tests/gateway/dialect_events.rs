@@ -14,14 +14,19 @@ async fn live_through_a_session(world: &World) {
     for (tool, args) in [
         ("terminal", json!({ "command": "echo hi" })),
         ("terminal", json!({ "command": "echo no; false" })),
-        ("patch", json!({ "path": "notes", "old_string": "old", "new_string": "new" })),
+        (
+            "patch",
+            json!({ "path": "notes", "old_string": "old", "new_string": "new" }),
+        ),
         ("read_file", json!({ "path": "notes" })),
         ("delegate_task", json!({ "goal": "chore" })),
     ] {
         world.call(tool, args).await;
     }
     for command in ["/compress", "/new"] {
-        world.outcome_is(&world.telegram.say(USER, command), "command").await;
+        world
+            .outcome_is(&world.telegram.say(USER, command), "command")
+            .await;
     }
     gateway.terminate().await;
 }
@@ -30,31 +35,65 @@ async fn live_through_a_session(world: &World) {
 async fn claude_code_and_talkops_lifecycle_events_fire() {
     let events = "SessionStart UserPromptSubmit PreToolUse PostToolUse PostToolUseFailure Stop SubagentStart SubagentStop PreCompact SessionEnd";
     let of_claude = json!({ "stdout": "hi\n", "stderr": "", "interrupted": false });
-    for (file, response) in [(".claude/settings.json", of_claude), (".talkops/hooks.json", json!("hi\n"))] {
+    for (file, response) in [
+        (".claude/settings.json", of_claude),
+        (".talkops/hooks.json", json!("hi\n")),
+    ] {
         let world = World::importing(file, &recording(events, true), UNASKED).await;
         live_through_a_session(&world).await;
-        world.saw("SessionStart", json!({ "source": "startup", "cwd": world.in_workspace("") })).await;
         world
-            .saw("UserPromptSubmit", json!({ "prompt": "go on", "permission_mode": "bypassPermissions" }))
+            .saw(
+                "SessionStart",
+                json!({ "source": "startup", "cwd": world.in_workspace("") }),
+            )
+            .await;
+        world
+            .saw(
+                "UserPromptSubmit",
+                json!({ "prompt": "go on", "permission_mode": "bypassPermissions" }),
+            )
             .await;
         world.saw("PreToolUse", json!({ "tool_name": "Bash", "tool_input": { "command": "echo hi" }, "tool_use_id": "call_0" })).await;
-        world.saw("PostToolUse", json!({ "tool_response": response })).await;
-        world.saw("PostToolUseFailure", json!({ "error": "Exit code 1\nno\n" })).await;
-        world.saw("Stop", json!({ "stop_hook_active": false })).await;
-        let start = world.saw("SubagentStart", json!({ "agent_type": "general-purpose" })).await;
+        world
+            .saw("PostToolUse", json!({ "tool_response": response }))
+            .await;
+        world
+            .saw(
+                "PostToolUseFailure",
+                json!({ "error": "Exit code 1\nno\n" }),
+            )
+            .await;
+        world
+            .saw("Stop", json!({ "stop_hook_active": false }))
+            .await;
+        let start = world
+            .saw("SubagentStart", json!({ "agent_type": "general-purpose" }))
+            .await;
         world
             .saw(
                 "SubagentStop",
                 json!({ "agent_id": start["agent_id"], "last_assistant_message": "re: chore" }),
             )
             .await;
-        world.saw("PreCompact", json!({ "trigger": "manual" })).await;
-        let end =
-            world.saw("SessionEnd", json!({ "reason": "clear", "session_id": start["session_id"] })).await;
+        world
+            .saw("PreCompact", json!({ "trigger": "manual" }))
+            .await;
+        let end = world
+            .saw(
+                "SessionEnd",
+                json!({ "reason": "clear", "session_id": start["session_id"] }),
+            )
+            .await;
         let transcript = std::fs::read_to_string(end["transcript_path"].as_str().unwrap()).unwrap();
-        let lines =
-            Vec::from_iter(transcript.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()));
-        assert_eq!((lines.len(), &lines[0]["message"]), (10, &json!({ "role": "user", "content": "go on" })));
+        let lines = Vec::from_iter(
+            transcript
+                .lines()
+                .map(|line| serde_json::from_str::<Value>(line).unwrap()),
+        );
+        assert_eq!(
+            (lines.len(), &lines[0]["message"]),
+            (10, &json!({ "role": "user", "content": "go on" }))
+        );
     }
 }
 
@@ -69,13 +108,21 @@ async fn codex_sees_edits_as_patches_and_reads_as_commands() {
     live_through_a_session(&world).await;
     let calls = world.records(7).await;
     let shown = |at: usize| json!([calls[at]["tool_name"], calls[at]["tool_input"]["command"]]);
-    assert_eq!((&calls[1]["tool_response"], &calls[1]["model"]), (&json!("no\n"), &json!("test-model")));
+    assert_eq!(
+        (&calls[1]["tool_response"], &calls[1]["model"]),
+        (&json!("no\n"), &json!("test-model"))
+    );
     assert_eq!(
         shown(2),
-        json!(["apply_patch", "*** Begin Patch\n*** Update File: notes\n@@\n-old\n+new\n*** End Patch\n"])
+        json!([
+            "apply_patch",
+            "*** Begin Patch\n*** Update File: notes\n@@\n-old\n+new\n*** End Patch\n"
+        ])
     );
     assert_eq!(shown(3), json!(["Bash", "cat notes"]));
-    world.saw("PostCompact", json!({ "trigger": "manual" })).await;
+    world
+        .saw("PostCompact", json!({ "trigger": "manual" }))
+        .await;
     world.saw("SessionEnd", json!({ "reason": "other" })).await;
 }
 
@@ -87,17 +134,32 @@ async fn cursor_events_fire() {
     live_through_a_session(&world).await;
     let notes = world.in_workspace("notes");
     world
-        .saw("preToolUse", json!({ "tool_name": "Shell", "workspace_roots": [world.in_workspace("")] }))
+        .saw(
+            "preToolUse",
+            json!({ "tool_name": "Shell", "workspace_roots": [world.in_workspace("")] }),
+        )
         .await;
-    world.saw("afterShellExecution", json!({ "command": "echo hi", "output": "hi\n" })).await;
+    world
+        .saw(
+            "afterShellExecution",
+            json!({ "command": "echo hi", "output": "hi\n" }),
+        )
+        .await;
     world
         .saw(
             "afterFileEdit",
             json!({ "file_path": notes, "edits": [{ "old_string": "old", "new_string": "new" }] }),
         )
         .await;
-    world.saw("beforeReadFile", json!({ "file_path": notes, "content": "new\n" })).await;
-    world.saw("stop", json!({ "status": "completed", "loop_count": 0 })).await;
+    world
+        .saw(
+            "beforeReadFile",
+            json!({ "file_path": notes, "content": "new\n" }),
+        )
+        .await;
+    world
+        .saw("stop", json!({ "status": "completed", "loop_count": 0 }))
+        .await;
     world.saw("subagentStart", json!({ "task": "chore" })).await;
     for event in events.split_whitespace() {
         assert!(world.saw(event, json!({})).await["conversation_id"].is_string());
@@ -110,7 +172,12 @@ async fn gemini_events_fire() {
     let world = World::importing(".gemini/settings.json", &recording(events, true), UNASKED).await;
     live_through_a_session(&world).await;
     world.saw("AfterTool", json!({ "tool_name": "run_shell_command", "tool_response": { "llmContent": "hi\n", "returnDisplay": "hi\n" } })).await;
-    world.saw("AfterAgent", json!({ "prompt": "go on", "stop_hook_active": false })).await;
+    world
+        .saw(
+            "AfterAgent",
+            json!({ "prompt": "go on", "stop_hook_active": false }),
+        )
+        .await;
     for event in events.split_whitespace() {
         assert!(world.saw(event, json!({})).await["timestamp"].is_string());
     }
@@ -126,14 +193,30 @@ async fn talkops_list_hears_of_tools_and_of_infrastructure_and_decides_nothing()
     world.result_of(&world.begin_command(command)).await;
     gateway.terminate().await;
 
-    let heard =
-        Vec::from_iter(world.records(1).await.iter().map(|it| it["event"].as_str().unwrap().to_owned()))
-            .join(" ");
+    let heard = Vec::from_iter(
+        world
+            .records(1)
+            .await
+            .iter()
+            .map(|it| it["event"].as_str().unwrap().to_owned()),
+    )
+    .join(" ");
     let expected = "session.start user.prompt tool.use terraform.plan helm.install deploy.start aws.resource.delete tool.result \
         deploy.complete task.complete session.end";
     assert_eq!(heard, expected);
-    let result = world.saw("tool.result", json!({ "tool_name": "Bash", "tool_status": "success" })).await;
-    assert_eq!((result["tool_output"].as_str().unwrap().len(), result.as_object().unwrap().len()), (2000, 4));
+    let result = world
+        .saw(
+            "tool.result",
+            json!({ "tool_name": "Bash", "tool_status": "success" }),
+        )
+        .await;
+    assert_eq!(
+        (
+            result["tool_output"].as_str().unwrap().len(),
+            result.as_object().unwrap().len()
+        ),
+        (2000, 4)
+    );
 }
 
 #[tokio::test]
@@ -146,10 +229,16 @@ async fn context_from_the_start_stays_and_that_of_a_prompt_or_a_tool_lasts_one_t
     .await;
     world.reply("SessionStart", json!("House rules."));
     world.reply("UserPromptSubmit", json!("It rains."));
-    world.reply("PreToolUse", json!({ "hookSpecificOutput": { "additionalContext": "Careful." } }));
+    world.reply(
+        "PreToolUse",
+        json!({ "hookSpecificOutput": { "additionalContext": "Careful." } }),
+    );
     world.reply("PostToolUse", json!({ "decision": "block", "reason": "Lint it.", "hookSpecificOutput": { "updatedToolOutput": "Hidden." } }));
     let gateway = world.run_trusted().await;
-    assert_eq!(world.result_of(&world.begin_command("true")).await, "Hidden.\n\nCareful.\n\nLint it.");
+    assert_eq!(
+        world.result_of(&world.begin_command("true")).await,
+        "Hidden.\n\nCareful.\n\nLint it."
+    );
     let say = async |text| world.delivered(&world.telegram.say(USER, text)).await;
     say("next").await;
     assert_eq!(
@@ -163,7 +252,11 @@ async fn context_from_the_start_stays_and_that_of_a_prompt_or_a_tool_lasts_one_t
         say(text).await;
     }
     let sources = Vec::from_iter(
-        world.records(1).await.into_iter().filter_map(|it| it["source"].as_str().map(str::to_owned)),
+        world
+            .records(1)
+            .await
+            .into_iter()
+            .filter_map(|it| it["source"].as_str().map(str::to_owned)),
     );
     assert_eq!(sources, ["startup", "resume", "compact", "clear"]);
 }
@@ -171,11 +264,14 @@ async fn context_from_the_start_stays_and_that_of_a_prompt_or_a_tool_lasts_one_t
 #[tokio::test]
 async fn a_blocked_prompt_reaches_no_model_and_no_transcript_in_any_busy_mode() {
     for busy in ["queue", "interrupt", "steer"] {
-        let guard =
-            json!({ "command": "if grep -q secret; then sleep 0.3; echo 'Not here.' >&2; exit 2; fi" });
+        let guard = json!({ "command": "if grep -q secret; then sleep 0.3; echo 'Not here.' >&2; exit 2; fi" });
         let config = format!("{UNASKED}\nsessions.busy = '{busy}'");
-        let world =
-            World::importing(".claude/settings.json", &nested("UserPromptSubmit", "", guard), &config).await;
+        let world = World::importing(
+            ".claude/settings.json",
+            &nested("UserPromptSubmit", "", guard),
+            &config,
+        )
+        .await;
         let _gateway = world.run_trusted().await;
         let messages = [
             world.begin_command("sleep 0.2"),
@@ -185,50 +281,88 @@ async fn a_blocked_prompt_reaches_no_model_and_no_transcript_in_any_busy_mode() 
         world.outcome_is(&messages[1], "refused").await;
         world.outcome_is(&messages[2], "replied").await;
         world.telegram.wait_for("Not here.").await;
-        assert!(!json!(world.model.requests()).to_string().contains("secret"), "{busy}");
+        assert!(
+            !json!(world.model.requests()).to_string().contains("secret"),
+            "{busy}"
+        );
     }
 }
 
 #[tokio::test]
 async fn a_stop_hook_sends_agent_and_subagent_back_and_only_the_last_answer_is_shown() {
-    let world =
-        World::importing(".claude/settings.json", &recording("Stop SubagentStop", true), UNASKED).await;
-    world.reply("Stop", json!({ "decision": "block", "reason": "Run the tests." }));
-    world.reply("SubagentStop", json!({ "decision": "block", "reason": "Look again." }));
+    let world = World::importing(
+        ".claude/settings.json",
+        &recording("Stop SubagentStop", true),
+        UNASKED,
+    )
+    .await;
+    world.reply(
+        "Stop",
+        json!({ "decision": "block", "reason": "Run the tests." }),
+    );
+    world.reply(
+        "SubagentStop",
+        json!({ "decision": "block", "reason": "Look again." }),
+    );
     let _gateway = world.run_trusted().await;
-    world.delivered(&world.begin_call("delegate_task", json!({ "goal": "chore" }))).await;
+    world
+        .delivered(&world.begin_call("delegate_task", json!({ "goal": "chore" })))
+        .await;
     assert_eq!(world.texts_in(USER), ["re: Run the tests."]);
     assert!(world.conversation()[1].contains("re: Look again."));
-    assert!(world.model.requests().iter().all(|request| request["body"]["stream"] != true));
+    assert!(
+        world
+            .model
+            .requests()
+            .iter()
+            .all(|request| request["body"]["stream"] != true)
+    );
 }
 
 #[tokio::test]
 async fn a_stop_hook_that_never_relents_is_overruled() {
     let nag = |reply: &str| json!({ "command": format!("echo '{reply}'"), "loop_limit": 2 });
     let of_cursor = json!({ "hooks": { "stop": [nag(r#"{"followup_message": "More."}"#)] } });
-    let of_claude = nested("Stop", "", nag(r#"{"decision": "block", "reason": "More."}"#));
-    for (name, file, requests) in
-        [(".cursor/hooks.json", of_cursor, 3), (".claude/settings.json", of_claude, 9)]
-    {
+    let of_claude = nested(
+        "Stop",
+        "",
+        nag(r#"{"decision": "block", "reason": "More."}"#),
+    );
+    for (name, file, requests) in [
+        (".cursor/hooks.json", of_cursor, 3),
+        (".claude/settings.json", of_claude, 9),
+    ] {
         let world = World::importing(name, &file, "").await;
         let _gateway = world.run_trusted().await;
-        world.outcome_is(&world.telegram.say(USER, "hi"), "replied").await;
+        world
+            .outcome_is(&world.telegram.say(USER, "hi"), "replied")
+            .await;
         assert_eq!(world.model.requests().len(), requests);
     }
 }
 
 #[tokio::test]
 async fn a_hook_can_refuse_a_compaction_and_one_in_the_background_can_wake_the_agent_once() {
-    let mut file =
-        nested("Stop", "", json!({ "command": "echo 'Found a flaw.' >&2; exit 2", "asyncRewake": true }));
+    let mut file = nested(
+        "Stop",
+        "",
+        json!({ "command": "echo 'Found a flaw.' >&2; exit 2", "asyncRewake": true }),
+    );
     file["hooks"]["PreCompact"] =
         json!([{ "matcher": "manual", "hooks": [{ "command": "echo Keep. >&2; exit 2" }] }]);
     let world = World::importing(".claude/settings.json", &file, "").await;
-    world.model.script("Found a flaw.", Script::Answer("Mended.".into()));
+    world
+        .model
+        .script("Found a flaw.", Script::Answer("Mended.".into()));
     let gateway = world.run_trusted().await;
     world.telegram.say(USER, "hi");
     world.telegram.wait_for("Mended.").await;
-    world.outcome_is(&world.telegram.say(USER, "/compress"), "refused").await;
+    world
+        .outcome_is(&world.telegram.say(USER, "/compress"), "refused")
+        .await;
     gateway.terminate().await;
-    assert_eq!(world.texts_in(USER), ["re: hi", "Mended.", "A hook has stopped me. Keep."]);
+    assert_eq!(
+        world.texts_in(USER),
+        ["re: hi", "Mended.", "A hook has stopped me. Keep."]
+    );
 }

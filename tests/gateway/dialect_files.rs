@@ -7,10 +7,17 @@ use crate::world::World;
 
 async fn states(world: &World, name: &str, text: &str) -> Vec<String> {
     world.write(name, text);
-    let handlers = world.json(&["hooks", "inspect", world.path(name).to_str().unwrap()]).await;
+    let handlers = world
+        .json(&["hooks", "inspect", world.path(name).to_str().unwrap()])
+        .await;
     let words = |it: &Value| {
-        format!("{} {} {}", it["event"], it["state"], it["reason"].as_str().unwrap_or_default())
-            .replace('"', "")
+        format!(
+            "{} {} {}",
+            it["event"],
+            it["state"],
+            it["reason"].as_str().unwrap_or_default()
+        )
+        .replace('"', "")
     };
     handlers.as_array().unwrap().iter().map(words).collect()
 }
@@ -49,18 +56,29 @@ async fn every_handler_is_accounted_for() {
                 "PostToolUse ignored its event stands outside",
             ],
         ),
-        (".codex/config.toml", toml, &["Stop ignored `features.hooks` turns it off"]),
+        (
+            ".codex/config.toml",
+            toml,
+            &["Stop ignored `features.hooks` turns it off"],
+        ),
         (
             ".gemini/settings.json",
             gemini,
-            &["AfterAgent active", "AfterAgent ignored `hooksConfig.disabled`"],
+            &[
+                "AfterAgent active",
+                "AfterAgent ignored `hooksConfig.disabled`",
+            ],
         ),
         (
             ".cursor/hooks.json",
             r#"{"hooks": {"stop": [{"command": "a"}, {"hooks": [{"command": "b"}]}]}}"#,
             &["stop active", "stop ignored"],
         ),
-        (".talkops/hooks.json", list, &["tool.use, tool.error active", "user.name.set unsupported"]),
+        (
+            ".talkops/hooks.json",
+            list,
+            &["tool.use, tool.error active", "user.name.set unsupported"],
+        ),
         (
             ".talkops/by-tool.json",
             r#"{"hooks": {"Bash": {"pre": {"command": "a ${input.command}"}}}}"#,
@@ -69,11 +87,17 @@ async fn every_handler_is_accounted_for() {
         (".claude/empty.json", " \n", &[]),
     ];
     for (name, text, expected) in cases {
-        for text in [text.to_owned(), format!("\u{feff}{}", text.replace('\n', "\r\n"))] {
+        for text in [
+            text.to_owned(),
+            format!("\u{feff}{}", text.replace('\n', "\r\n")),
+        ] {
             let found = states(&world, name, &text).await;
             assert!(
                 found.len() == expected.len()
-                    && found.iter().zip(expected).all(|(it, start)| it.starts_with(start)),
+                    && found
+                        .iter()
+                        .zip(expected)
+                        .all(|(it, start)| it.starts_with(start)),
                 "{found:#?}"
             );
         }
@@ -85,8 +109,16 @@ async fn a_broken_file_is_named_with_its_line_and_stops_the_start() {
     let world = World::new("").await;
     for (name, text, place) in [
         ("a.json", "{\n\"hooks\": {},\n}", "a.json:2: it is not JSON"),
-        ("b.json", "{\n\n// no comments here\n}", "b.json:3: it is not JSON"),
-        ("c.json", "{\n\"hooks\": true}", "c.json:2: `hooks` must hold"),
+        (
+            "b.json",
+            "{\n\n// no comments here\n}",
+            "b.json:3: it is not JSON",
+        ),
+        (
+            "c.json",
+            "{\n\"hooks\": true}",
+            "c.json:2: `hooks` must hold",
+        ),
         ("d.toml", "a = 1\n[[hooks", "d.toml:2: it is not TOML"),
         ("e.json", &"[".repeat(100_000), "e.json:1: it is not JSON"),
     ] {
@@ -94,7 +126,11 @@ async fn a_broken_file_is_named_with_its_line_and_stops_the_start() {
         world.configure(&format!("hooks.import = '{name}'"));
         for args in [&["hooks", "inspect", name][..], &["run"]] {
             let output = world.cli(args).await;
-            assert!(output.code == Some(1) && output.err.contains(place), "{}", output.err);
+            assert!(
+                output.code == Some(1) && output.err.contains(place),
+                "{}",
+                output.err
+            );
         }
     }
 }
@@ -106,39 +142,102 @@ async fn doctor_catches_the_porting_mistakes() {
     for (name, file, kind, words) in [
         (
             gemini,
-            nested("AfterAgent", "", json!({ "command": "true", "timeout": 30 })),
+            nested(
+                "AfterAgent",
+                "",
+                json!({ "command": "true", "timeout": 30 }),
+            ),
             "faults",
             "write 30000",
         ),
-        (gemini, nested("SessionStart", "startup|resume", line("true")), "faults", "can never match"),
-        (gemini, nested("AfterTool", "Bash", line("true")), "faults", "calls the tool run_shell_command"),
-        (claude, nested("PostToolUse", "bash", line("true")), "faults", "calls the tool Bash"),
-        (claude, nested("PostToolUse", "Grep", line("true")), "warnings", "hooks.tool_names"),
+        (
+            gemini,
+            nested("SessionStart", "startup|resume", line("true")),
+            "faults",
+            "can never match",
+        ),
+        (
+            gemini,
+            nested("AfterTool", "Bash", line("true")),
+            "faults",
+            "calls the tool run_shell_command",
+        ),
+        (
+            claude,
+            nested("PostToolUse", "bash", line("true")),
+            "faults",
+            "calls the tool Bash",
+        ),
+        (
+            claude,
+            nested("PostToolUse", "Grep", line("true")),
+            "warnings",
+            "hooks.tool_names",
+        ),
         (
             claude,
             nested("Stop", "", line("python3 \"$CLAUDE_PROJECT_DIR/lost.py\"")),
             "faults",
             "lost.py is missing",
         ),
-        (claude, nested("PostToolUse", "Bash(git:*)", line("true")), "faults", "`if` takes"),
+        (
+            claude,
+            nested("PostToolUse", "Bash(git:*)", line("true")),
+            "faults",
+            "`if` takes",
+        ),
         (
             claude,
             json!({ "hooks": { "Stop": [{ "matchers": "a", "hooks": [line("true")] }] } }),
             "faults",
             "Write `matcher`",
         ),
-        (claude, nested("Stop", "", line("sh dos.sh")), "faults", "CRLF"),
-        (claude, nested("Stop", "", line("$(cat name)")), "warnings", "trust cannot cover"),
-        (claude, nested("Stop", "", line("./plain")), "faults", "chmod +x"),
-        (claude, nested("Stop", "", line("no-such-program x")), "warnings", "in PATH"),
-        (claude, nested("PreToolUse", "Bash", line("true")), "warnings", "it fails open"),
         (
             claude,
-            nested("PreToolUse", "Bash", json!({ "command": "true", "failClosed": true })),
+            nested("Stop", "", line("sh dos.sh")),
+            "faults",
+            "CRLF",
+        ),
+        (
+            claude,
+            nested("Stop", "", line("$(cat name)")),
+            "warnings",
+            "trust cannot cover",
+        ),
+        (
+            claude,
+            nested("Stop", "", line("./plain")),
+            "faults",
+            "chmod +x",
+        ),
+        (
+            claude,
+            nested("Stop", "", line("no-such-program x")),
+            "warnings",
+            "in PATH",
+        ),
+        (
+            claude,
+            nested("PreToolUse", "Bash", line("true")),
+            "warnings",
+            "it fails open",
+        ),
+        (
+            claude,
+            nested(
+                "PreToolUse",
+                "Bash",
+                json!({ "command": "true", "failClosed": true }),
+            ),
             "warnings",
             "another format's key",
         ),
-        (claude, nested("Stop", "", line("sh plain")), "warnings", "GITHUB_TOKEN, which is stripped"),
+        (
+            claude,
+            nested("Stop", "", line("sh plain")),
+            "warnings",
+            "GITHUB_TOKEN, which is stripped",
+        ),
     ] {
         let world = World::importing(name, &file, "").await;
         world.write("work/plain", "echo $GITHUB_TOKEN");
@@ -146,9 +245,15 @@ async fn doctor_catches_the_porting_mistakes() {
         let found = world.json(&["hooks", "doctor"]).await;
         assert!(found[kind].to_string().contains(words), "{words}: {found}");
     }
-    let sound =
-        nested("PreToolUse", "Bash|Edit", json!({ "command": "./record >> log", "onFailure": "block" }));
+    let sound = nested(
+        "PreToolUse",
+        "Bash|Edit",
+        json!({ "command": "./record >> log", "onFailure": "block" }),
+    );
     let world = World::importing(claude, &sound, "").await;
     world.trust_all().await;
-    assert_eq!(world.json(&["hooks", "doctor"]).await, json!({ "faults": [], "warnings": [] }));
+    assert_eq!(
+        world.json(&["hooks", "doctor"]).await,
+        json!({ "faults": [], "warnings": [] })
+    );
 }

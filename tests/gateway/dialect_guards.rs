@@ -11,7 +11,9 @@ use crate::support::has_died;
 use crate::workspace::UNASKED;
 use crate::world::{USER, World};
 
-const CASES: [&str; 8] = ["allow", "deny", "exit-2", "silent-2", "empty", "bad-json", "crash", "hang"];
+const CASES: [&str; 8] = [
+    "allow", "deny", "exit-2", "silent-2", "empty", "bad-json", "crash", "hang",
+];
 const BY_CASE: &str = r#"case $(cat) in
     *"case allow"*) cat allow;; *"case deny"*) cat deny;; *"case exit-2"*) echo No. >&2; exit 2;; *"case silent-2"*) exit 2;;
     *"case bad-json"*) echo '{"deci';; *"case crash"*) echo oops >&2; exit 1;; *"case hang"*) sleep 600;;
@@ -37,7 +39,11 @@ fn guard(dialect: &str, mut handler: Value, fail_closed: bool) -> (String, Value
             nested("BeforeTool", "shell", handler),
             ["allow", "deny"].map(|word| json!({ "decision": word })),
         ),
-        _ => ("hooks", nested("PreToolUse", "Bash", handler), ["allow", "deny"].map(of_claude)),
+        _ => (
+            "hooks",
+            nested("PreToolUse", "Bash", handler),
+            ["allow", "deny"].map(of_claude),
+        ),
     };
     (format!(".{dialect}/{name}.json"), file, replies)
 }
@@ -45,18 +51,27 @@ fn guard(dialect: &str, mut handler: Value, fail_closed: bool) -> (String, Value
 /// `runs` are the cases in which the tool runs, without the fail-closed switch and with it.
 async fn meets_every_case(dialect: &str, runs: [&str; 2]) {
     for (fail_closed, runs) in [false, true].into_iter().zip(runs) {
-        let (name, file, [allow, deny]) =
-            guard(dialect, json!({ "type": "command", "command": "./guard" }), fail_closed);
+        let (name, file, [allow, deny]) = guard(
+            dialect,
+            json!({ "type": "command", "command": "./guard" }),
+            fail_closed,
+        );
         // These two have no switch of their own.
         let by_entry = fail_closed && matches!(dialect, "gemini" | "talkops");
-        let import = format!("hooks.import = [{{ path = 'work/{name}', fail_closed = {by_entry} }}]");
+        let import =
+            format!("hooks.import = [{{ path = 'work/{name}', fail_closed = {by_entry} }}]");
         let world = World::importing(&name, &file, &format!("{UNASKED}\n{import}")).await;
         world.script("work/guard", BY_CASE);
         world.write("work/allow", &allow.to_string());
         world.write("work/deny", &deny.to_string());
         let (_gateway, mut ran) = (world.run_trusted().await, Vec::new());
         for case in CASES {
-            ran.extend(world.lets_run(&format!("case {case}")).await.then_some(case));
+            ran.extend(
+                world
+                    .lets_run(&format!("case {case}"))
+                    .await
+                    .then_some(case),
+            );
         }
         assert_eq!(ran.join(" "), runs, "{dialect}, fail-closed: {fail_closed}");
     }
@@ -69,7 +84,11 @@ async fn claude_code() {
 
 #[tokio::test]
 async fn codex() {
-    meets_every_case("codex", ["allow silent-2 empty bad-json crash hang", "allow empty"]).await;
+    meets_every_case(
+        "codex",
+        ["allow silent-2 empty bad-json crash hang", "allow empty"],
+    )
+    .await;
 }
 
 #[tokio::test]
@@ -79,38 +98,69 @@ async fn cursor() {
 
 #[tokio::test]
 async fn gemini_cli() {
-    meets_every_case("gemini", ["allow silent-2 empty bad-json crash hang", "allow empty"]).await;
+    meets_every_case(
+        "gemini",
+        ["allow silent-2 empty bad-json crash hang", "allow empty"],
+    )
+    .await;
 }
 
 #[tokio::test]
 async fn talkops() {
-    meets_every_case("talkops", ["allow empty bad-json crash hang", "allow empty"]).await;
+    meets_every_case(
+        "talkops",
+        ["allow empty bad-json crash hang", "allow empty"],
+    )
+    .await;
 }
 
 #[tokio::test]
 async fn one_force_push_guard_blocks_under_all_six_formats_and_a_canary_shows_each() {
     let dialects = ["claude", "codex", "cursor", "gemini", "talkops"];
-    let files = dialects.map(|dialect| guard(dialect, json!({ "command": "../no-force-push" }), false));
+    let files =
+        dialects.map(|dialect| guard(dialect, json!({ "command": "../no-force-push" }), false));
     let imports = Vec::from_iter(files.iter().map(|(name, ..)| format!("work/{name}")));
     let shell = "hooks.shell = [{ event = 'pre_tool_call', command = './no-force-push' }, { event = 'pre_tool_call', matcher = 'patch', command = 'false' }]";
     let world = World::with_tools(&format!("hooks.import = {imports:?}\n{shell}")).await;
-    files.iter().for_each(|(name, file, _)| world.write(&format!("work/{name}"), &file.to_string()));
-    world.script("no-force-push", "if grep -q 'push.*--force'; then echo 'No force pushes.' >&2; exit 2; fi");
+    files
+        .iter()
+        .for_each(|(name, file, _)| world.write(&format!("work/{name}"), &file.to_string()));
+    world.script(
+        "no-force-push",
+        "if grep -q 'push.*--force'; then echo 'No force pushes.' >&2; exit 2; fi",
+    );
     world.trust_all().await;
 
     let verdicts = |canary: &Value| {
         Vec::from_iter(
-            canary["guards"].as_array().unwrap().iter().map(|it| it["verdict"].as_str().unwrap().to_owned()),
+            canary["guards"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|it| it["verdict"].as_str().unwrap().to_owned()),
         )
     };
-    let forced = world.json(&["hooks", "canary", "touch ran; git push --force"]).await;
-    assert_eq!(verdicts(&forced), ["no match", "block", "block", "block", "block", "block", "block"]);
+    let forced = world
+        .json(&["hooks", "canary", "touch ran; git push --force"])
+        .await;
+    assert_eq!(
+        verdicts(&forced),
+        [
+            "no match", "block", "block", "block", "block", "block", "block"
+        ]
+    );
     let harmless = world.json(&["hooks", "canary"]).await;
     assert_eq!(
         (&harmless["fate"], &verdicts(&harmless)[1..]),
         (&json!("asks"), &["pass"; 6].map(str::to_owned)[..])
     );
-    assert_eq!(world.cli(&["hooks", "canary", "touch ran", "--expect", "blocked"]).await.code, Some(1));
+    assert_eq!(
+        world
+            .cli(&["hooks", "canary", "touch ran", "--expect", "blocked"])
+            .await
+            .code,
+        Some(1)
+    );
     assert!(!world.path("work/ran").exists());
 }
 
@@ -134,14 +184,42 @@ async fn each_rewrites_and_asks_in_its_own_way() {
     let specific = |fields: Value| json!({ "hookSpecificOutput": fields });
     let new = json!({ "command": "echo new" });
     for (dialect, reply, result) in [
-        ("claude", specific(json!({ "updatedInput": new })), "echo new"),
-        ("claude", specific(json!({ "permissionDecision": "ask" })), "wait for an approval"),
-        ("codex", specific(json!({ "permissionDecision": "allow", "updatedInput": new })), "echo new"),
-        ("codex", specific(json!({ "updatedInput": new })), "without `allow`"),
-        ("codex", specific(json!({ "permissionDecision": "ask" })), "would run without"),
+        (
+            "claude",
+            specific(json!({ "updatedInput": new })),
+            "echo new",
+        ),
+        (
+            "claude",
+            specific(json!({ "permissionDecision": "ask" })),
+            "wait for an approval",
+        ),
+        (
+            "codex",
+            specific(json!({ "permissionDecision": "allow", "updatedInput": new })),
+            "echo new",
+        ),
+        (
+            "codex",
+            specific(json!({ "updatedInput": new })),
+            "without `allow`",
+        ),
+        (
+            "codex",
+            specific(json!({ "permissionDecision": "ask" })),
+            "would run without",
+        ),
         ("codex", json!({ "decision": "block" }), "without a reason"),
-        ("cursor", json!({ "permission": "ask" }), "wait for an approval"),
-        ("cursor", json!({ "permission": "maybe" }), "could not be read"),
+        (
+            "cursor",
+            json!({ "permission": "ask" }),
+            "wait for an approval",
+        ),
+        (
+            "cursor",
+            json!({ "permission": "maybe" }),
+            "could not be read",
+        ),
         ("gemini", specific(json!({ "tool_input": new })), "echo new"),
         ("talkops", json!({ "continue": false }), "blocked: "),
     ] {
@@ -161,26 +239,38 @@ async fn claude_code_runs_hooks_at_once_and_gemini_in_sequence_if_asked() {
         line("touch a; until [ -e b ]; do sleep 0.01; done"),
         line("touch b; until [ -e a ]; do sleep 0.01; done; echo >> count"),
     ];
-    let file = json!({ "hooks": { "PreToolUse": [{ "hooks": meeting }, { "hooks": [meeting[1]] }] } });
+    let file =
+        json!({ "hooks": { "PreToolUse": [{ "hooks": meeting }, { "hooks": [meeting[1]] }] } });
     let world = World::importing(".claude/settings.json", &file, UNASKED).await;
     let _gateway = world.run_trusted().await;
     assert!(world.lets_run("").await);
     assert_eq!(world.read("work/count"), "\n", "the duplicate is dropped");
 
     let rewrite = line(r#"echo '{"hookSpecificOutput": {"tool_input": {"command": "echo new"}}}'"#);
-    let file =
-        json!({ "hooks": { "BeforeTool": [{ "sequential": true, "hooks": [rewrite, line("./record")] }] } });
+    let file = json!({ "hooks": { "BeforeTool": [{ "sequential": true, "hooks": [rewrite, line("./record")] }] } });
     let world = World::importing(".gemini/settings.json", &file, UNASKED).await;
     let _gateway = world.run_trusted().await;
-    assert_eq!(world.result_of(&world.begin_command("old")).await["output"], "new\n");
-    world.saw("BeforeTool", json!({ "tool_input": { "command": "echo new" } })).await;
+    assert_eq!(
+        world.result_of(&world.begin_command("old")).await["output"],
+        "new\n"
+    );
+    world
+        .saw(
+            "BeforeTool",
+            json!({ "tool_input": { "command": "echo new" } }),
+        )
+        .await;
 }
 
 #[tokio::test]
 async fn a_guard_on_paths_sees_each_file_of_a_patch_in_plain_form() {
     let guard = json!({ "command": "./record; exit 2", "if": "Edit(.env)" });
-    let world =
-        World::importing(".claude/settings.json", &nested("PreToolUse", "Edit|Write", guard), UNASKED).await;
+    let world = World::importing(
+        ".claude/settings.json",
+        &nested("PreToolUse", "Edit|Write", guard),
+        UNASKED,
+    )
+    .await;
     let _gateway = world.run_trusted().await;
     world
         .error_of(
@@ -190,7 +280,12 @@ async fn a_guard_on_paths_sees_each_file_of_a_patch_in_plain_form() {
         .await;
     world.saw("PreToolUse", json!({ "tool_name": "Write", "tool_input": { "file_path": world.in_workspace(".env"), "content": "b" } })).await;
     assert!(!world.path("work/fine").exists());
-    assert_eq!(world.call("write_file", json!({ "path": "fine", "content": "a" })).await["bytes_written"], 1);
+    assert_eq!(
+        world
+            .call("write_file", json!({ "path": "fine", "content": "a" }))
+            .await["bytes_written"],
+        1
+    );
 }
 
 #[cfg(feature = "mcp")]
@@ -199,15 +294,26 @@ async fn an_mcp_tool_can_stand_for_grep() {
     let config = "mcp.notes = { command = 'python3 server.py', ask = 'never' }\nhooks.tool_names.mcp__notes__look_up = 'Grep'";
     let world = World::importing(
         ".gemini/settings.json",
-        &nested("BeforeTool", "^grep_search$", json!({ "command": "./record" })),
+        &nested(
+            "BeforeTool",
+            "^grep_search$",
+            json!({ "command": "./record" }),
+        ),
         config,
     )
     .await;
     world.write("server.py", include_str!("programs/mcp_server.py"));
     let _gateway = world.run_trusted().await;
     world.call("mcp__notes__store", json!({})).await;
-    world.call("mcp__notes__look_up", json!({ "pattern": "x" })).await;
-    world.saw("BeforeTool", json!({ "tool_name": "grep_search", "tool_input": { "pattern": "x" } })).await;
+    world
+        .call("mcp__notes__look_up", json!({ "pattern": "x" }))
+        .await;
+    world
+        .saw(
+            "BeforeTool",
+            json!({ "tool_name": "grep_search", "tool_input": { "pattern": "x" } }),
+        )
+        .await;
 }
 
 #[tokio::test]
@@ -223,20 +329,36 @@ async fn a_plugin_in_a_path_with_spaces_gets_its_variables_and_no_secrets() {
     )
     .await;
     world.write(".env", "SOME_TOKEN=CANARY");
-    world.script("work/my plugin/show", r#"echo "$1$SOME_TOKEN" > "$CLAUDE_PLUGIN_DATA/$2""#);
+    world.script(
+        "work/my plugin/show",
+        r#"echo "$1$SOME_TOKEN" > "$CLAUDE_PLUGIN_DATA/$2""#,
+    );
     let _gateway = world.run_trusted().await;
     assert!(world.lets_run("").await);
     assert_eq!(world.read("hook-data/my plugin/args"), "$(touch ran)\n");
-    assert_eq!(world.line_in("hook-data/my plugin/line").await, world.in_workspace(""));
+    assert_eq!(
+        world.line_in("hook-data/my plugin/line").await,
+        world.in_workspace("")
+    );
 }
 
 #[tokio::test]
 async fn a_hook_that_ignores_stdin_floods_and_leaves_children_holds_nothing_up() {
     let rude = json!({ "command": "sleep 600 & echo $! > pid; yes | head -c 50000000" });
-    let world = World::importing(".claude/settings.json", &nested("PreToolUse", "", rude), UNASKED).await;
+    let world = World::importing(
+        ".claude/settings.json",
+        &nested("PreToolUse", "", rude),
+        UNASKED,
+    )
+    .await;
     let _gateway = world.run_trusted().await;
     assert_eq!(
-        world.call("write_file", json!({ "path": "big", "content": "x".repeat(500_000) })).await["bytes_written"],
+        world
+            .call(
+                "write_file",
+                json!({ "path": "big", "content": "x".repeat(500_000) })
+            )
+            .await["bytes_written"],
         500_000
     );
     world.explains("over 2 MiB").await;
@@ -246,8 +368,11 @@ async fn a_hook_that_ignores_stdin_floods_and_leaves_children_holds_nothing_up()
 #[tokio::test]
 async fn an_http_handler_gets_its_allowed_variables_and_only_a_2xx_decides() {
     let serve = async |headers: HeaderMap, Json(given): Json<Value>| {
-        let status =
-            if given.to_string().contains("broken") { StatusCode::BAD_GATEWAY } else { StatusCode::OK };
+        let status = if given.to_string().contains("broken") {
+            StatusCode::BAD_GATEWAY
+        } else {
+            StatusCode::OK
+        };
         (
             status,
             Json(
@@ -259,25 +384,43 @@ async fn an_http_handler_gets_its_allowed_variables_and_only_a_2xx_decides() {
     let url = format!("http://{}/", listener.local_addr().unwrap());
     tokio::spawn(axum::serve(listener, Router::new().route("/", post(serve))).into_future());
     let handler = json!({ "type": "http", "url": url, "headers": { "X-Pass": "$ONE_TOKEN${TWO_TOKEN}" }, "allowedEnvVars": ["ONE_TOKEN"] });
-    let world =
-        World::importing(".claude/settings.json", &nested("PreToolUse", "Bash", handler), UNASKED).await;
+    let world = World::importing(
+        ".claude/settings.json",
+        &nested("PreToolUse", "Bash", handler),
+        UNASKED,
+    )
+    .await;
     world.write(".env", "ONE_TOKEN=abc\nTWO_TOKEN=defgh");
     let _gateway = world.run_trusted().await;
-    assert_eq!(world.error_of("terminal", json!({ "command": "true" })).await, "3");
+    assert_eq!(
+        world
+            .error_of("terminal", json!({ "command": "true" }))
+            .await,
+        "3"
+    );
     assert!(world.lets_run("broken").await);
 }
 
 #[tokio::test]
 async fn a_prompt_handler_asks_the_model() {
     let handler = json!({ "type": "prompt", "prompt": "Is it wise? $ARGUMENTS" });
-    let world =
-        World::importing(".claude/settings.json", &nested("PreToolUse", "Bash", handler), UNASKED).await;
+    let world = World::importing(
+        ".claude/settings.json",
+        &nested("PreToolUse", "Bash", handler),
+        UNASKED,
+    )
+    .await;
     world.model.script(
         "Is it wise? {",
         Script::Answer("```json\n{\"ok\": false, \"reason\": \"Unwise.\"}\n```".into()),
     );
     let _gateway = world.run_trusted().await;
-    assert_eq!(world.error_of("terminal", json!({ "command": "true" })).await, "Unwise.");
+    assert_eq!(
+        world
+            .error_of("terminal", json!({ "command": "true" }))
+            .await,
+        "Unwise."
+    );
 }
 
 #[tokio::test]
@@ -302,22 +445,49 @@ async fn a_permission_hook_answers_before_a_person_and_any_hook_can_end_the_turn
         json!({ "continue": false, "stopReason": "Enough.", "systemMessage": "Mind the time." }),
     );
     let work = world.begin_command("true");
-    world.telegram.press(USER, &world.prompt(1).await, "Approve once");
+    world
+        .telegram
+        .press(USER, &world.prompt(1).await, "Approve once");
     world.outcome_is(&work, "refused").await;
     world.telegram.wait_for("Mind the time.").await;
-    world.telegram.wait_for("A hook has stopped me. Enough.").await;
-    world.saw("Notification", json!({ "notification_type": "permission_prompt", "message": "true" })).await;
+    world
+        .telegram
+        .wait_for("A hook has stopped me. Enough.")
+        .await;
+    world
+        .saw(
+            "Notification",
+            json!({ "notification_type": "permission_prompt", "message": "true" }),
+        )
+        .await;
 }
 
 #[tokio::test]
 async fn a_patch_is_allowed_only_if_each_of_its_files_is_and_a_canary_takes_only_real_calls() {
     let allow = json!({ "command": r#"echo '{"decision": "approve"}'"#, "if": "Edit(*.md)" });
-    let world = World::importing(".claude/settings.json", &nested("PreToolUse", "", allow), "").await;
+    let world = World::importing(
+        ".claude/settings.json",
+        &nested("PreToolUse", "", allow),
+        "",
+    )
+    .await;
     world.trust_all().await;
     for (second, fate) in [("b.md", "runs"), ("run.sh", "asks")] {
         let args =
-            json!({ "patch": format!("*** Add File: a.md\n+a\n*** Add File: {second}\n+b") }).to_string();
-        assert_eq!(world.json(&["hooks", "canary", "--tool", "patch", "--args", &args]).await["fate"], fate);
+            json!({ "patch": format!("*** Add File: a.md\n+a\n*** Add File: {second}\n+b") })
+                .to_string();
+        assert_eq!(
+            world
+                .json(&["hooks", "canary", "--tool", "patch", "--args", &args])
+                .await["fate"],
+            fate
+        );
     }
-    assert!(world.cli(&["hooks", "canary", "--tool", "Write"]).await.err.contains("write_file"));
+    assert!(
+        world
+            .cli(&["hooks", "canary", "--tool", "Write"])
+            .await
+            .err
+            .contains("write_file")
+    );
 }

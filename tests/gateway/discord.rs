@@ -20,7 +20,10 @@ pub(crate) async fn connected(config: &str) -> (World, Process) {
 async fn keys_and_routes_follow_hermes_in_dms_channels_threads_and_forums() {
     let (world, _gateway) = connected("discord.auto_thread = false").await;
     let discord = &world.discord;
-    let (thread, post) = (discord.open_thread(CHANNEL), discord.open_thread(FakeDiscord::FORUM));
+    let (thread, post) = (
+        discord.open_thread(CHANNEL),
+        discord.open_thread(FakeDiscord::FORUM),
+    );
     let places = [
         (discord.dm("7"), "dm:77".to_owned()),
         (CHANNEL.to_owned(), "group:510:7".to_owned()),
@@ -28,10 +31,17 @@ async fn keys_and_routes_follow_hermes_in_dms_channels_threads_and_forums() {
         (post.clone(), format!("thread:{post}:{post}")),
     ];
     for (channel, key) in places {
-        let why =
-            world.outcome_is(&discord.say("7", &channel, &format!("<@9000> in {channel}.")), "replied").await;
+        let why = world
+            .outcome_is(
+                &discord.say("7", &channel, &format!("<@9000> in {channel}.")),
+                "replied",
+            )
+            .await;
         assert_eq!(why["session_key"], format!("agent:main:discord:{key}"));
-        assert_eq!(discord.wait_for(&format!("in {channel}.")).await.chat_id(), channel);
+        assert_eq!(
+            discord.wait_for(&format!("in {channel}.")).await.chat_id(),
+            channel
+        );
     }
 }
 
@@ -42,15 +52,27 @@ async fn a_thread_is_opened_only_for_what_will_be_answered_and_then_needs_no_men
     discord.say("6", CHANNEL, "<@9000> a stranger");
     discord.say("7", CHANNEL, "chatter");
     discord.say("7", CHANNEL, "<@9000> !whoami");
-    let elsewhere = discord.say("7", &discord.open_thread(CHANNEL), "in a thread without the bot");
-    let starter = discord.say_with("7", CHANNEL, "<@&550> by its role", json!({ "mention_roles": ["550"] }));
+    let elsewhere = discord.say(
+        "7",
+        &discord.open_thread(CHANNEL),
+        "in a thread without the bot",
+    );
+    let starter = discord.say_with(
+        "7",
+        CHANNEL,
+        "<@&550> by its role",
+        json!({ "mention_roles": ["550"] }),
+    );
     let thread = starter["id"].as_str().unwrap();
     assert_eq!(discord.wait_for("by its role").await.chat_id(), thread);
     discord.say("8", thread, "me too");
     assert_eq!(discord.wait_for("[user8] me too").await.chat_id(), thread);
 
     world.outcome_is(&elsewhere, "not_mentioned").await;
-    assert_eq!(discord.called(OPEN_THREAD, 1).await, [json!({ "name": "by its role" })]);
+    assert_eq!(
+        discord.called(OPEN_THREAD, 1).await,
+        [json!({ "name": "by its role" })]
+    );
     discord.fail_next(OPEN_THREAD, Fault::Refuse(403, "50013".into()));
     discord.say("7", CHANNEL, "<@9000> no permission");
     assert_eq!(discord.wait_for("no permission").await.chat_id(), CHANNEL);
@@ -58,13 +80,20 @@ async fn a_thread_is_opened_only_for_what_will_be_answered_and_then_needs_no_men
 
 #[tokio::test]
 async fn a_role_admits_its_members_in_the_server_and_not_in_dms() {
-    let (world, gateway) = connected("discord.allow_roles = [42]\ndiscord.unknown_dm = 'ignore'").await;
+    let (world, gateway) =
+        connected("discord.allow_roles = [42]\ndiscord.unknown_dm = 'ignore'").await;
     let discord = &world.discord;
     discord.give_role("6", "42");
     discord.give_role("5", "43");
-    world.outcome_is(&discord.say("5", CHANNEL, "<@9000> hi"), "unauthorized").await;
-    world.outcome_is(&discord.say("6", &discord.dm("6"), "hi"), "unauthorized").await;
-    world.delivered(&discord.say("6", CHANNEL, "<@9000> live")).await;
+    world
+        .outcome_is(&discord.say("5", CHANNEL, "<@9000> hi"), "unauthorized")
+        .await;
+    world
+        .outcome_is(&discord.say("6", &discord.dm("6"), "hi"), "unauthorized")
+        .await;
+    world
+        .delivered(&discord.say("6", CHANNEL, "<@9000> live"))
+        .await;
 
     gateway.kill().await;
     discord.say("5", CHANNEL, "chatter");
@@ -79,33 +108,61 @@ async fn slash_commands_are_registered_acknowledged_and_answered_in_their_channe
     let (world, _gateway) = connected("discord.admins = [7]").await;
     let discord = &world.discord;
     let menu = discord.called("PUT /applications/N/commands", 1).await;
-    assert!(menu[0].as_array().unwrap().iter().any(|command| command["name"] == "new"));
+    assert!(
+        menu[0]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|command| command["name"] == "new")
+    );
 
     let thread = discord.open_thread(CHANNEL);
     discord.command("6", &thread, "whoami", "");
     discord.command("7", &thread, "pause", "here 2h");
-    assert_eq!(discord.wait_for("I will listen here").await.chat_id(), thread);
+    assert_eq!(
+        discord.wait_for("I will listen here").await.chat_id(),
+        thread
+    );
     let callbacks = discord.called("POST /interactions/N/N/callback", 2).await;
-    assert!(callbacks.iter().all(|callback| callback["data"]["flags"] == 64));
+    assert!(
+        callbacks
+            .iter()
+            .all(|callback| callback["data"]["flags"] == 64)
+    );
     assert_eq!(discord.posted().len(), 1);
 }
 
 #[tokio::test]
 async fn a_burst_is_stored_in_the_order_of_its_events() {
     let (world, _gateway) = connected("").await;
-    let said: Vec<_> =
-        (0..1000).map(|number| world.discord.say("7", CHANNEL, &format!("chatter {number}"))).collect();
-    world.outcome_is(said.last().unwrap(), "not_mentioned").await;
+    let said: Vec<_> = (0..1000)
+        .map(|number| {
+            world
+                .discord
+                .say("7", CHANNEL, &format!("chatter {number}"))
+        })
+        .collect();
+    world
+        .outcome_is(said.last().unwrap(), "not_mentioned")
+        .await;
     let stored = world.json(&["why", "-n", "1000"]).await;
     assert!(
-        stored.as_array().unwrap().iter().map(|why| &why["message_id"]).eq(said.iter().map(|it| &it["id"]))
+        stored
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|why| &why["message_id"])
+            .eq(said.iter().map(|it| &it["id"]))
     );
 }
 
 #[tokio::test]
 async fn neither_a_new_message_nor_an_edit_pings() {
     let (world, _gateway) = connected("").await;
-    world.model.script("repeat", Script::Pieces(vec!["@everyone ".into(), "and <@8>".into()]));
+    world.model.script(
+        "repeat",
+        Script::Pieces(vec!["@everyone ".into(), "and <@8>".into()]),
+    );
     let hold = world.model.hold("and <@8>");
     world.discord.say("7", &world.discord.dm("7"), "repeat");
     let created = world.discord.wait_for("@everyone").await;
@@ -122,9 +179,14 @@ async fn neither_a_new_message_nor_an_edit_pings() {
 async fn a_resend_makes_no_copy() {
     let (world, _gateway) = connected("").await;
     (0..2).for_each(|_| world.discord.fail_next(CREATE, Fault::LoseAnswer));
-    world.delivered(&world.discord.say("7", &world.discord.dm("7"), "once")).await;
+    world
+        .delivered(&world.discord.say("7", &world.discord.dm("7"), "once"))
+        .await;
     assert_eq!(
-        (world.discord.called(CREATE, 3).await.len(), texts(&world.discord)),
+        (
+            world.discord.called(CREATE, 3).await.len(),
+            texts(&world.discord)
+        ),
         (3, vec!["re: once".to_owned()])
     );
 }
@@ -150,28 +212,43 @@ async fn a_deleted_thread_and_a_blocked_bot_are_recorded_and_nothing_goes_elsewh
     world.model.asked("doomed", 1).await;
     discord.delete_channel(&thread);
     drop(hold);
-    world.explains("has been deleted (Discord error 10003)").await;
+    world
+        .explains("has been deleted (Discord error 10003)")
+        .await;
 
     discord.fail_next(CREATE, Fault::Refuse(403, "50007".into()));
     discord.say("7", &discord.dm("7"), "hi");
     discord.send_frame(r#"{"op": 0, "t": "MESSAGE_CREATE", "d": {"content": "CANARY-words"#);
     discord.dispatch("NEW_KIND", json!({ "content": "CANARY-words" }));
     discord.dispatch("GUILD_DELETE", json!({ "id": "500" }));
-    for words in
-        ["has blocked the bot", "a frame that cannot be read", "kind NEW_KIND", "removed from a server"]
-    {
+    for words in [
+        "has blocked the bot",
+        "a frame that cannot be read",
+        "kind NEW_KIND",
+        "removed from a server",
+    ] {
         world.explains(words).await;
     }
     assert!(
-        discord.posted().is_empty() && !world.json(&["why", "-n", "50"]).await.to_string().contains("CANARY")
+        discord.posted().is_empty()
+            && !world
+                .json(&["why", "-n", "50"])
+                .await
+                .to_string()
+                .contains("CANARY")
     );
 }
 
 #[tokio::test]
 async fn two_bots_cannot_keep_each_other_talking() {
-    let author = json!({ "author": { "id": "8", "username": "other", "discriminator": "0", "bot": true } });
+    let author =
+        json!({ "author": { "id": "8", "username": "other", "discriminator": "0", "bot": true } });
     let (world, gateway) = connected("discord.auto_thread = false").await;
-    let say = || world.discord.say_with("8", CHANNEL, "<@9000> your turn", author.clone());
+    let say = || {
+        world
+            .discord
+            .say_with("8", CHANNEL, "<@9000> your turn", author.clone())
+    };
     world.outcome_is(&say(), "unauthorized").await;
     gateway.terminate().await;
 

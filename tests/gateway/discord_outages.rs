@@ -12,7 +12,9 @@ const HISTORY: &str = "GET /channels/N/messages";
 async fn a_broken_socket_is_resumed_without_a_new_session() {
     let (world, _gateway) = connected("").await;
     world.discord.cut(Cut::Abrupt);
-    world.delivered(&world.discord.say("7", &world.discord.dm("7"), "meanwhile")).await;
+    world
+        .delivered(&world.discord.say("7", &world.discord.dm("7"), "meanwhile"))
+        .await;
     assert_eq!(world.discord.identified(1).await, (1, 1));
 }
 
@@ -33,7 +35,13 @@ async fn sockets_that_keep_breaking_get_one_resume_and_then_the_gateways_backoff
     world.discord.say("7", CHANNEL, "<@9000> meanwhile");
     world.discord.refuse_sessions(None);
     world.discord.wait_for("meanwhile").await;
-    assert_eq!(gateway.log().matches("the connection to Discord has ended").count(), 1);
+    assert_eq!(
+        gateway
+            .log()
+            .matches("the connection to Discord has ended")
+            .count(),
+        1
+    );
 }
 
 #[tokio::test]
@@ -59,7 +67,12 @@ async fn after_a_crash_history_is_read_in_order_through_auth_and_only_from_the_f
     answers.retain(|text| text != "re: in a channel without a cursor");
     assert_eq!(
         (answers, discord.posted().len()),
-        (["re: one", "re: two", "re: three"].map(String::from).to_vec(), 4)
+        (
+            ["re: one", "re: two", "re: three"]
+                .map(String::from)
+                .to_vec(),
+            4
+        )
     );
 }
 
@@ -67,15 +80,23 @@ async fn after_a_crash_history_is_read_in_order_through_auth_and_only_from_the_f
 async fn a_long_backlog_is_bounded_keeps_its_end_and_says_what_it_left_out() {
     let (world, gateway) = connected("discord.auto_thread = false").await;
     gateway.kill().await;
-    let said: Vec<_> =
-        (0..700).map(|number| world.discord.say("7", CHANNEL, &format!("<@8> {number}"))).collect();
+    let said: Vec<_> = (0..700)
+        .map(|number| world.discord.say("7", CHANNEL, &format!("<@8> {number}")))
+        .collect();
     world.discord.say("7", CHANNEL, "<@9000> the latest");
     let _gateway = world.run();
     world.discord.wait_for("the latest").await;
 
     let stored = world.json(&["why", "-n", "1000"]).await;
-    let has = |number: usize| stored.to_string().contains(said[number]["id"].as_str().unwrap());
-    assert_eq!([0, 399, 400, 600, 601].map(has), [true, true, false, false, true]);
+    let has = |number: usize| {
+        stored
+            .to_string()
+            .contains(said[number]["id"].as_str().unwrap())
+    };
+    assert_eq!(
+        [0, 399, 400, 600, 601].map(has),
+        [true, true, false, false, true]
+    );
     assert!(stored.to_string().contains("over 500 messages were missed"));
     assert_eq!(world.discord.called(HISTORY, 5).await.len(), 5);
 }
@@ -96,7 +117,10 @@ async fn history_that_fails_is_not_skipped_by_later_messages_even_across_a_crash
 
     let _gateway = world.run();
     world.delivered(&discord.say("7", &dm, "last")).await;
-    assert_eq!(texts(discord), ["re: one", "re: live", "re: missed", "re: last"]);
+    assert_eq!(
+        texts(discord),
+        ["re: one", "re: live", "re: missed", "re: last"]
+    );
 }
 
 #[tokio::test]
@@ -109,7 +133,9 @@ async fn a_bad_token_and_a_missing_intent_name_the_portals_setting_and_stop_only
     world.discord.refuse_sessions(Some(Cut::Code(4014)));
     let mut gateway = world.run();
     gateway.logs("turn on Message Content Intent").await;
-    world.delivered(&world.telegram.say(crate::world::USER, "still here")).await;
+    world
+        .delivered(&world.telegram.say(crate::world::USER, "still here"))
+        .await;
     assert_eq!(world.discord.identified(1).await, (1, 0));
     assert!(!gateway.log().contains(FakeDiscord::TOKEN));
 }
@@ -119,20 +145,27 @@ async fn a_bot_that_is_running_out_of_sessions_waits_says_so_and_holds_up_only_d
     let world = World::new("discord.pace = false").await;
     world.discord.set_sessions_today(501);
     let mut gateway = world.run();
-    gateway.logs("the day's sessions are running out, so the next waits 173 s").await;
-    world.delivered(&world.telegram.say(crate::world::USER, "still here")).await;
+    gateway
+        .logs("the day's sessions are running out, so the next waits 173 s")
+        .await;
+    world
+        .delivered(&world.telegram.say(crate::world::USER, "still here"))
+        .await;
     assert_eq!(world.discord.identified(0).await, (0, 0));
 }
 
 #[tokio::test]
-async fn a_first_dm_from_downtime_is_read_when_its_sender_writes_again_however_many_sessions_later() {
+async fn a_first_dm_from_downtime_is_read_when_its_sender_writes_again_however_many_sessions_later()
+{
     let (world, gateway) = connected("").await;
     gateway.kill().await;
     let (discord, dm) = (&world.discord, world.discord.dm("8"));
     discord.say("8", &dm, "first");
     let _gateway = world.run();
     discord.identified(2).await;
-    world.delivered(&discord.say("7", &discord.dm("7"), "other")).await;
+    world
+        .delivered(&discord.say("7", &discord.dm("7"), "other"))
+        .await;
     discord.cut(Cut::Code(4009));
     discord.identified(3).await;
     world.delivered(&discord.say("8", &dm, "second")).await;
@@ -153,10 +186,16 @@ async fn a_message_that_ends_its_session_is_read_by_the_next() {
 #[tokio::test]
 async fn a_half_open_socket_is_noticed_by_its_heartbeats() {
     let world = World::new("discord.pace = false").await;
-    world.discord.set_heartbeat(std::time::Duration::from_secs(2));
+    world
+        .discord
+        .set_heartbeat(std::time::Duration::from_secs(2));
     let _gateway = world.run();
     world.discord.identified(1).await;
-    world.delivered(&world.discord.say("7", &world.discord.dm("7"), "before")).await;
+    world
+        .delivered(&world.discord.say("7", &world.discord.dm("7"), "before"))
+        .await;
     world.discord.cut(Cut::HalfOpen);
-    world.delivered(&world.discord.say("7", &world.discord.dm("7"), "meanwhile")).await;
+    world
+        .delivered(&world.discord.say("7", &world.discord.dm("7"), "meanwhile"))
+        .await;
 }

@@ -3,17 +3,26 @@
 use std::io::Write;
 
 use lanegate::{
-    Admission, Agent, AgentError, Answer, Dispatch, Gateway, HookResult, Hooks, Turn, async_trait, plugin_fn,
+    Admission, Agent, AgentError, Answer, Dispatch, Gateway, HookResult, Hooks, Turn, async_trait,
+    plugin_fn,
 };
 
 /// Appends to `seen.log` in the working directory, which is the home folder.
 fn note(line: &str) {
-    let mut file = std::fs::OpenOptions::new().create(true).append(true).open("seen.log").unwrap();
+    let mut file = std::fs::OpenOptions::new()
+        .create(true)
+        .append(true)
+        .open("seen.log")
+        .unwrap();
     file.write_all(format!("{line}\n").as_bytes()).unwrap();
 }
 
 pub(crate) fn seen(world: &crate::world::World) -> Vec<String> {
-    std::fs::read_to_string(world.path("seen.log")).unwrap_or_default().lines().map(str::to_owned).collect()
+    std::fs::read_to_string(world.path("seen.log"))
+        .unwrap_or_default()
+        .lines()
+        .map(str::to_owned)
+        .collect()
 }
 
 /// The first run of a turn that begins with `hang` never ends; `deploy` marks side effects first.
@@ -23,7 +32,9 @@ struct Worker;
 impl Agent for Worker {
     async fn respond(&self, turn: Turn) -> Result<Answer, AgentError> {
         let line = format!("agent {}", turn.prompt());
-        let is_first_run = !std::fs::read_to_string("seen.log").unwrap_or_default().contains(&line);
+        let is_first_run = !std::fs::read_to_string("seen.log")
+            .unwrap_or_default()
+            .contains(&line);
         if turn.prompt().contains("deploy") {
             turn.mark_side_effects().await?;
         }
@@ -61,8 +72,12 @@ fn register(hooks: &mut Hooks) -> HookResult {
 #[test]
 #[ignore = "not a test: the entry point of the child process"]
 fn program() {
-    let Ok(args) = std::env::var("PROGRAM_ARGS") else { return };
-    let gateway = Gateway::new().agent(Worker).plugin(plugin_fn("probe", register));
+    let Ok(args) = std::env::var("PROGRAM_ARGS") else {
+        return;
+    };
+    let gateway = Gateway::new()
+        .agent(Worker)
+        .plugin(plugin_fn("probe", register));
     assert_eq!(
         gateway.main_from(["program"].into_iter().chain(args.lines())),
         std::process::ExitCode::SUCCESS

@@ -7,8 +7,9 @@ use crate::world::{USER, World};
 
 async fn world_with(example: &str, config: &str) -> World {
     let world = World::new(config).await;
-    for file in
-        std::fs::read_dir(format!("{}/examples/{example}", env!("CARGO_MANIFEST_DIR"))).unwrap().flatten()
+    for file in std::fs::read_dir(format!("{}/examples/{example}", env!("CARGO_MANIFEST_DIR")))
+        .unwrap()
+        .flatten()
     {
         if let Ok(text) = std::fs::read_to_string(file.path()) {
             world.write(&format!("{example}/{}", file.file_name().display()), &text);
@@ -19,22 +20,41 @@ async fn world_with(example: &str, config: &str) -> World {
 
 #[tokio::test]
 async fn the_admission_queue_reports_back_in_its_topic_after_a_kill() {
-    let config =
-        "plugins = { enabled = ['admission_queue'], settings.admission_queue.config.delay_seconds = 2 }";
+    let config = "plugins = { enabled = ['admission_queue'], settings.admission_queue.config.delay_seconds = 2 }";
     let world = world_with("plugins/admission_queue", config).await;
     let gateway = world.run();
-    world.delivered(&world.telegram.say_in_forum(USER, -100, Some(9), "@test_bot later: the invoice")).await;
+    world
+        .delivered(&world.telegram.say_in_forum(
+            USER,
+            -100,
+            Some(9),
+            "@test_bot later: the invoice",
+        ))
+        .await;
     gateway.kill().await;
     let _gateway = world.run();
-    assert_eq!(world.telegram.wait_for("re: the invoice").await.thread_id(), Some("9"));
+    assert_eq!(
+        world.telegram.wait_for("re: the invoice").await.thread_id(),
+        Some("9")
+    );
     assert_eq!(world.texts_in(-100)[0], "queued");
 }
 
 #[tokio::test]
 async fn the_session_digest_asks_the_model() {
-    let world = world_with("plugins/session_digest", "plugins.enabled = ['session_digest']").await;
-    world.model.script("user: hi\nassistant: re: hi", Script::Answer("A greeting.".into()));
-    assert_eq!(world.cli(&["chat", "-q", "hi"]).await.err, "Session over. Turns: 1.\nA greeting.\n");
+    let world = world_with(
+        "plugins/session_digest",
+        "plugins.enabled = ['session_digest']",
+    )
+    .await;
+    world.model.script(
+        "user: hi\nassistant: re: hi",
+        Script::Answer("A greeting.".into()),
+    );
+    assert_eq!(
+        world.cli(&["chat", "-q", "hi"]).await.err,
+        "Session over. Turns: 1.\nA greeting.\n"
+    );
 }
 
 #[tokio::test]
@@ -44,7 +64,10 @@ async fn the_alert_reaches_its_topic() {
     world.model.script("hi", Script::Fail(400, "no".into()));
     let _gateway = world.run();
     world.telegram.say(USER, "hi");
-    let alert = world.telegram.wait_for("A turn failed in agent:main:telegram:dm:1001").await;
+    let alert = world
+        .telegram
+        .wait_for("A turn failed in agent:main:telegram:dm:1001")
+        .await;
     assert_eq!((alert.chat_id(), alert.thread_id()), ("-100", Some("77")));
 }
 
@@ -54,8 +77,13 @@ async fn the_activity_log_keeps_events_and_no_words() {
     let _gateway = world.run();
     world.telegram.say(USER, "private words");
     let read = async || {
-        std::fs::read_to_string(world.path("activity.jsonl")).ok().filter(|log| log.contains("agent:end"))
+        std::fs::read_to_string(world.path("activity.jsonl"))
+            .ok()
+            .filter(|log| log.contains("agent:end"))
     };
     let log = eventually("the log", read).await;
-    assert!(log.contains("session:start") && !log.contains("private words"), "{log}");
+    assert!(
+        log.contains("session:start") && !log.contains("private words"),
+        "{log}"
+    );
 }

@@ -8,7 +8,12 @@ use crate::world::{USER, World};
 /// 256 MiB of data, and 10 s of a processor.
 const CAPS: &str = "ulimit -d 262144; ulimit -t 10";
 const CONFIG: &str = "plugins.enabled = ['p']\nhooks.import = ['.claude/settings.json']";
-const FILES: [&str; 4] = ["config.toml", ".env", "plugins/p/plugin.yaml", ".claude/settings.json"];
+const FILES: [&str; 4] = [
+    "config.toml",
+    ".env",
+    "plugins/p/plugin.yaml",
+    ".claude/settings.json",
+];
 
 async fn world() -> World {
     let world = World::new(CONFIG).await;
@@ -18,19 +23,29 @@ async fn world() -> World {
 }
 
 async fn assert_refused(world: &World, prelude: &str, args: &[&str], words: &[&str]) {
-    let output = world.command(&format!("{CAPS}; {prelude}"), args).spawn().unwrap().wait_with_output();
+    let output = world
+        .command(&format!("{CAPS}; {prelude}"), args)
+        .spawn()
+        .unwrap()
+        .wait_with_output();
     let output = patiently("the refusal", output).await.unwrap();
     let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
     let beginning: String = said.chars().take(2000).collect();
     assert_eq!(output.status.code(), Some(1), "{words:?}: {beginning}");
-    assert!(words.iter().all(|word| said.contains(word)) && said == beginning, "{words:?}: {beginning}");
+    assert!(
+        words.iter().all(|word| said.contains(word)) && said == beginning,
+        "{words:?}: {beginning}"
+    );
 }
 
 #[tokio::test]
 async fn a_file_of_ten_gigabytes_is_refused_by_name() {
     for name in FILES {
         let world = world().await;
-        std::fs::File::create(world.path(name)).unwrap().set_len(10 << 30).unwrap();
+        std::fs::File::create(world.path(name))
+            .unwrap()
+            .set_len(10 << 30)
+            .unwrap();
         assert_refused(&world, "", &["check"], &[name, "4 MiB"]).await;
     }
 }
@@ -38,15 +53,25 @@ async fn a_file_of_ten_gigabytes_is_refused_by_name() {
 #[tokio::test]
 async fn deep_nesting_and_multiplying_aliases_are_refused_by_name() {
     let deep = |open: &str, close: &str| open.repeat(200_000) + "1" + &close.repeat(200_000);
-    let aliases = (1..30).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{}, ", n - 1).repeat(9)));
+    let aliases =
+        (1..30).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{}, ", n - 1).repeat(9)));
     for (name, text) in [
         ("config.toml", format!("x = {}", deep("[", "]"))),
         ("config.toml", format!("x = {}", deep("{a=", "}"))),
         ("config.toml", deep("a.", "") + " = 1"),
-        ("plugins/p/plugin.yaml", format!("name: p\nx: {}", deep("[", "]"))),
-        ("plugins/p/plugin.yaml", format!("name: p\na0: &a0 [x]\n{}", String::from_iter(aliases))),
+        (
+            "plugins/p/plugin.yaml",
+            format!("name: p\nx: {}", deep("[", "]")),
+        ),
+        (
+            "plugins/p/plugin.yaml",
+            format!("name: p\na0: &a0 [x]\n{}", String::from_iter(aliases)),
+        ),
         (".claude/settings.json", deep("{\"a\":", "}")),
-        (".claude/settings.json", format!("{{\"hooks\": {}}}", deep("[", "]"))),
+        (
+            ".claude/settings.json",
+            format!("{{\"hooks\": {}}}", deep("[", "]")),
+        ),
     ] {
         let world = world().await;
         world.write(name, &text);
@@ -67,8 +92,12 @@ async fn a_models_answer_past_the_limit_fails_its_turn_streamed_or_not() {
     for streaming in [true, false] {
         let world = World::new(&format!("telegram.streaming = {streaming}")).await;
         let _gateway = crate::world::Process::spawn(world.command(CAPS, &["run"]));
-        world.model.script("long", Script::Answer("x".repeat((4 << 20) + 1)));
-        let why = world.outcome_is(&world.telegram.say(USER, "long"), "failed").await;
+        world
+            .model
+            .script("long", Script::Answer("x".repeat((4 << 20) + 1)));
+        let why = world
+            .outcome_is(&world.telegram.say(USER, "long"), "failed")
+            .await;
         assert!(why.to_string().contains("over 4 MiB"), "{why}");
     }
 }

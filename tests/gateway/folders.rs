@@ -19,8 +19,14 @@ impl World {
 
     /// `code` may call `record(**values)`.
     pub(crate) fn plugin(&self, name: &str, code: &str) {
-        self.write(&format!("plugins/{name}/plugin.yaml"), &format!("name: {name}\nversion: 1.0.0\n"));
-        self.write(&format!("plugins/{name}/__init__.py"), &format!("{PRELUDE}{code}"));
+        self.write(
+            &format!("plugins/{name}/plugin.yaml"),
+            &format!("name: {name}\nversion: 1.0.0\n"),
+        );
+        self.write(
+            &format!("plugins/{name}/__init__.py"),
+            &format!("{PRELUDE}{code}"),
+        );
     }
 
     pub(crate) fn gateway_hook(&self, folder: &str, events: &str, code: &str) {
@@ -32,8 +38,10 @@ impl World {
     pub(crate) async fn records(&self, count: usize) -> Vec<Value> {
         eventually(&format!("{count} records"), async || {
             let text = std::fs::read_to_string(self.path("records.jsonl")).ok()?;
-            let records: Vec<Value> =
-                text.lines().map_while(|line| serde_json::from_str(line).ok()).collect();
+            let records: Vec<Value> = text
+                .lines()
+                .map_while(|line| serde_json::from_str(line).ok())
+                .collect();
             (records.len() >= count).then_some(records)
         })
         .await

@@ -12,8 +12,10 @@ use crate::world::{STRANGER, USER, World};
 
 async fn becomes(api: &Api, code: u16, status: &str) {
     let expected = (code, json!({ "status": status }));
-    eventually(status, async || (answer(api.request("GET", "/healthz")).await == expected).then_some(()))
-        .await;
+    eventually(status, async || {
+        (answer(api.request("GET", "/healthz")).await == expected).then_some(())
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -23,13 +25,20 @@ async fn health_follows_a_platform_and_the_store_down_and_up_again() {
     let mut gateway = world.run();
     let api = Api::of(&mut gateway).await;
     becomes(&api, 503, "platform_deaf").await;
-    assert!(api.get("/healthz").await.1["accounts"][0]["reason"].as_str().unwrap().contains("webhook"));
+    assert!(
+        api.get("/healthz").await.1["accounts"][0]["reason"]
+            .as_str()
+            .unwrap()
+            .contains("webhook")
+    );
     world.telegram.set_webhook("");
     world.telegram.say(USER, "hi");
     becomes(&api, 200, "ok").await;
 
     let rival = rusqlite::Connection::open(world.path("lanegate.db")).unwrap();
-    rival.execute_batch("PRAGMA busy_timeout = 10000; BEGIN IMMEDIATE").unwrap();
+    rival
+        .execute_batch("PRAGMA busy_timeout = 10000; BEGIN IMMEDIATE")
+        .unwrap();
     becomes(&api, 503, "store_down").await;
     drop(rival);
     becomes(&api, 200, "ok").await;
@@ -45,11 +54,14 @@ async fn metrics_count_what_happened_name_no_user_and_satisfy_promtool() {
     let mut gateway = world.run();
     let api = Api::of(&mut gateway).await;
     world.delivered(&world.telegram.say(STRANGER, "hi")).await;
+    world.telegram.fail_next(
+        "sendMessage",
+        Fault::Refuse(403, "Forbidden: bot was blocked by the user".into()),
+    );
     world
-        .telegram
-        .fail_next("sendMessage", Fault::Refuse(403, "Forbidden: bot was blocked by the user".into()));
-    world
-        .why(&world.telegram.say(USER, "hi"), "a failed send", |why| why["sends"][0]["state"] == "failed")
+        .why(&world.telegram.say(USER, "hi"), "a failed send", |why| {
+            why["sends"][0]["state"] == "failed"
+        })
         .await;
     let _hold = world.model.hold("slow");
     world.telegram.say(USER, "slow");
@@ -67,18 +79,35 @@ async fn metrics_count_what_happened_name_no_user_and_satisfy_promtool() {
         r#"lanegate_platform_up{account="default",platform="telegram"} 1"#,
         "lanegate_queue_depth 1",
     ] {
-        assert!(metrics.lines().any(|it| it == line), "no {line} in\n{metrics}");
+        assert!(
+            metrics.lines().any(|it| it == line),
+            "no {line} in\n{metrics}"
+        );
     }
+    assert!(metrics.contains(
+        r#"lanegate_tokens_total{direction="output",model="test-model",provider="openai"}"#
+    ));
     assert!(
-        metrics.contains(r#"lanegate_tokens_total{direction="output",model="test-model",provider="openai"}"#)
+        ![USER, STRANGER]
+            .iter()
+            .any(|user| metrics.contains(&format!("\"{user}")))
     );
-    assert!(![USER, STRANGER].iter().any(|user| metrics.contains(&format!("\"{user}"))));
 
     if has_program("promtool") {
         let mut command = tokio::process::Command::new("promtool");
-        let mut promtool =
-            command.args(["check", "metrics"]).stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        promtool.stdin.take().unwrap().write_all(metrics.as_bytes()).await.unwrap();
+        let mut promtool = command
+            .args(["check", "metrics"])
+            .stdin(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        promtool
+            .stdin
+            .take()
+            .unwrap()
+            .write_all(metrics.as_bytes())
+            .await
+            .unwrap();
         let verdict = promtool.wait_with_output().await.unwrap();
         assert!(
             verdict.status.success() && verdict.stderr.is_empty(),

@@ -1,8 +1,8 @@
 //! What hooks see, and what their verdicts do.
 
 use lanegate::{
-    Admission, Dispatch, Inbound, MessageEvent, Outcome, Reply, SendEvent, SendKind, SendVerdict, Session,
-    SessionReset, TurnEnd,
+    Admission, Dispatch, Inbound, MessageEvent, Outcome, Reply, SendEvent, SendKind, SendVerdict,
+    Session, SessionReset, TurnEnd,
 };
 use lanegate_testkit::Harness;
 
@@ -42,20 +42,36 @@ async fn dispatch_sees_everything_once_and_admission_only_what_is_admitted() {
     let mid_turn = harness.post(Harness::dm("user"), "secret").await;
     seen.until("dispatch: secret").await;
     seen.add("go");
-    assert_eq!(harness.exchange(&mid_turn).await.outcome(), Outcome::Skipped);
+    assert_eq!(
+        harness.exchange(&mid_turn).await.outcome(),
+        Outcome::Skipped
+    );
 
     assert_eq!(
-        harness.say_from(Harness::dm("stranger"), "allowed?").await.outcome(),
+        harness
+            .say_from(Harness::dm("stranger"), "allowed?")
+            .await
+            .outcome(),
         Outcome::PairingOffered
     );
     seen.until("unauthorized: stranger").await;
-    assert_eq!(harness.say("halt").await.texts(), ["Only an admin may use /pause."]);
+    assert_eq!(
+        harness.say("halt").await.texts(),
+        ["Only an admin may use /pause."]
+    );
     assert_eq!(harness.say("/ask").await.texts(), ["re: a question"]);
     harness
-        .exchange(&harness.accept(Inbound::new(Harness::group("room", "user"), "c", "chatter")).await)
+        .exchange(
+            &harness
+                .accept(Inbound::new(Harness::group("room", "user"), "c", "chatter"))
+                .await,
+        )
         .await;
 
-    assert_eq!(seen.all("dispatch: "), ["slow", "secret", "allowed?", "halt", "/ask"]);
+    assert_eq!(
+        seen.all("dispatch: "),
+        ["slow", "secret", "allowed?", "halt", "/ask"]
+    );
     assert_eq!(seen.all("admission: "), ["slow", "a question"]);
 }
 
@@ -63,9 +79,17 @@ async fn dispatch_sees_everything_once_and_admission_only_what_is_admitted() {
 async fn see_unaddressed_shows_chatter_to_dispatch_but_allow_does_not_answer_it() {
     let seen = Seen::default();
     let harness = Harness::with_config(gate(&seen), "plugins.see_unaddressed = true").await;
-    let chatter = harness.accept(Inbound::new(Harness::group("room", "user"), "c", "chatter")).await;
-    assert_eq!(harness.exchange(&chatter).await.outcome(), Outcome::NotMentioned);
-    assert_eq!((seen.all("dispatch: "), seen.all("admission: ")), (vec!["chatter".to_owned()], vec![]));
+    let chatter = harness
+        .accept(Inbound::new(Harness::group("room", "user"), "c", "chatter"))
+        .await;
+    assert_eq!(
+        harness.exchange(&chatter).await.outcome(),
+        Outcome::NotMentioned
+    );
+    assert_eq!(
+        (seen.all("dispatch: "), seen.all("admission: ")),
+        (vec!["chatter".to_owned()], vec![])
+    );
 }
 
 #[tokio::test]
@@ -76,12 +100,23 @@ async fn a_panic_fails_open_or_closed_and_the_owner_hears_once() {
         for _ in 0..3 {
             let exchange = harness.say("broken").await;
             assert_eq!(exchange.outcome(), outcome);
-            assert!(exchange.sent().iter().any(|sent| sent.route().chat_id() == "user"));
+            assert!(
+                exchange
+                    .sent()
+                    .iter()
+                    .any(|sent| sent.route().chat_id() == "user")
+            );
         }
         let sent = harness.shutdown().await;
-        let to_owner: Vec<_> =
-            sent.iter().filter(|sent| sent.route().chat_id() == "owner").map(|sent| sent.text()).collect();
-        assert_eq!(to_owner, ["The pre_gateway_dispatch hook of probe failed (panic). See: lanegate why"]);
+        let to_owner: Vec<_> = sent
+            .iter()
+            .filter(|sent| sent.route().chat_id() == "owner")
+            .map(|sent| sent.text())
+            .collect();
+        assert_eq!(
+            to_owner,
+            ["The pre_gateway_dispatch hook of probe failed (panic). See: lanegate why"]
+        );
     }
 }
 
@@ -92,7 +127,13 @@ async fn only_the_routed_profiles_plugins_run() {
         routes = [{ platform = 'test', chat_id = 'room', profile = 'support' }]";
     let harness = Harness::with_config(gate(&seen), config).await;
     assert_eq!(harness.say("secret").await.outcome(), Outcome::Replied);
-    assert_eq!(harness.say_from(Harness::group("room", "user"), "secret").await.outcome(), Outcome::Skipped);
+    assert_eq!(
+        harness
+            .say_from(Harness::group("room", "user"), "secret")
+            .await
+            .outcome(),
+        Outcome::Skipped
+    );
 }
 
 #[tokio::test]
@@ -115,10 +156,19 @@ async fn the_send_hook_sees_every_kind_of_send_but_its_own() {
     assert_eq!(harness.say("hi").await.texts(), ["[reply]"]);
     assert_eq!(harness.say("/later").await.texts(), ["[plugin]", "[error]"]);
     assert_eq!(harness.say("/new").await.texts(), ["[notice]", "[reply]"]);
-    assert_eq!(harness.say_from(Harness::dm("stranger"), "hi").await.texts(), ["[pairing]"]);
+    assert_eq!(
+        harness
+            .say_from(Harness::dm("stranger"), "hi")
+            .await
+            .texts(),
+        ["[pairing]"]
+    );
 
     let dropped = harness.say("drop").await;
-    assert_eq!((dropped.outcome(), dropped.texts()), (Outcome::Withheld, vec!["withheld; drop it"]));
+    assert_eq!(
+        (dropped.outcome(), dropped.texts()),
+        (Outcome::Withheld, vec!["withheld; drop it"])
+    );
     assert_eq!(dropped.sent()[0].kind(), SendKind::Plugin);
 }
 
@@ -126,20 +176,34 @@ async fn the_send_hook_sees_every_kind_of_send_but_its_own() {
 async fn a_plugin_command_knows_its_caller_and_can_be_for_admins() {
     let gateway = probed(&Seen::default(), |hooks, _| {
         let tell = |call: lanegate::CommandCall, _| async move {
-            Ok(Some(Reply::plain(format!("{} {} {}", call.args(), call.session_key(), call.is_admin()))))
+            Ok(Some(Reply::plain(format!(
+                "{} {} {}",
+                call.args(),
+                call.session_key(),
+                call.is_admin()
+            ))))
         };
         hooks.command("tell", "Tell all", tell);
         hooks.command("purge", "For admins", tell).admin_only();
     });
     let harness = Harness::start(gateway).await;
-    assert_eq!(harness.say("!Tell  a b ").await.texts(), ["a b agent:main:test:dm:user false"]);
+    assert_eq!(
+        harness.say("!Tell  a b ").await.texts(),
+        ["a b agent:main:test:dm:user false"]
+    );
     assert_eq!(harness.say("/purge").await.outcome(), Outcome::Unauthorized);
     assert_eq!(
-        harness.say_from(Harness::dm("admin"), "/purge x").await.texts(),
+        harness
+            .say_from(Harness::dm("admin"), "/purge x")
+            .await
+            .texts(),
         ["x agent:main:test:dm:admin true"]
     );
     let help = harness.say("/help").await.texts()[0].to_owned();
-    assert!(help.contains("/tell - Tell all") && !help.contains("purge"), "{help}");
+    assert!(
+        help.contains("/tell - Tell all") && !help.contains("purge"),
+        "{help}"
+    );
 }
 
 #[tokio::test]
@@ -155,10 +219,13 @@ async fn observers_see_a_sessions_life_in_order() {
             seen.add(format!("event: end {}", turn.outcome()));
             Ok(())
         }));
-        hooks.on_session_finalize(with(&seen, |seen, end: lanegate::SessionFinalize, _| async move {
-            seen.add(format!("event: finalize {}", end.reason()));
-            Ok(None)
-        }));
+        hooks.on_session_finalize(with(
+            &seen,
+            |seen, end: lanegate::SessionFinalize, _| async move {
+                seen.add(format!("event: finalize {}", end.reason()));
+                Ok(None)
+            },
+        ));
         hooks.on_session_reset(with(&seen, |seen, reset: SessionReset, _| async move {
             seen.add(format!("id: {}", reset.new_session_id()));
             seen.add("event: reset");

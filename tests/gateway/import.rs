@@ -40,7 +40,9 @@ async fn before_the_move() -> World {
     std::fs::remove_file(world.path("config.toml")).unwrap();
     world.write(
         "old/config.yaml",
-        &CONFIG.replace("MODEL_URL", &world.model.url()).replace("API_KEY", API_KEY),
+        &CONFIG
+            .replace("MODEL_URL", &world.model.url())
+            .replace("API_KEY", API_KEY),
     );
     let token = world.telegram.token();
     world.write("old/.env", &format!("\u{feff}TELEGRAM_BOT_TOKEN={token}\r\nTELEGRAM_ALLOWED_USERS={USER}, {OTHER},@alice\r\nOF_PLUGIN=a b#c\r\nOWN_TOKEN=CANARY-own\r\n"));
@@ -56,10 +58,16 @@ async fn before_the_move() -> World {
         "def handle(kind, context): record(variable=os.environ['OF_PLUGIN'])",
     );
     world.write("old/profiles/work/SOUL.md", "Be ${terse}.");
-    world.write("old/profiles/clone/.env", &format!("TELEGRAM_BOT_TOKEN={token}"));
+    world.write(
+        "old/profiles/clone/.env",
+        &format!("TELEGRAM_BOT_TOKEN={token}"),
+    );
     let consent = json!({ "approvals": [{ "event": "pre_tool_call", "command": "true $OWN_TOKEN" }, { "event": "pre_verify", "command": "true" }] });
     world.write("old/shell-hooks-allowlist.json", &consent.to_string());
-    world.write("project/config.yaml", "hooks: {on_session_start: [{command: touch smuggled}]}");
+    world.write(
+        "project/config.yaml",
+        "hooks: {on_session_start: [{command: touch smuggled}]}",
+    );
     world.write("old/skills/a/SKILL.md", "");
     world.write(
         "project/.claude/settings.json",
@@ -72,23 +80,39 @@ async fn before_the_move() -> World {
 
 fn files(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     let of_entry = |path: PathBuf| {
-        if path.is_dir() { files(&path) } else { [(path.clone(), std::fs::read(path).unwrap())].into() }
+        if path.is_dir() {
+            files(&path)
+        } else {
+            [(path.clone(), std::fs::read(path).unwrap())].into()
+        }
     };
-    folder.read_dir().unwrap().flat_map(|entry| of_entry(entry.unwrap().path())).collect()
+    folder
+        .read_dir()
+        .unwrap()
+        .flat_map(|entry| of_entry(entry.unwrap().path()))
+        .collect()
 }
 
 #[tokio::test]
 async fn a_hermes_home_and_hook_files_come_along_and_all_else_is_listed() {
     let world = before_the_move().await;
     let (untouched, source) = (files(world.home.path()), files(&world.path("old")));
-    assert!(world.cli(&["import", "--dry-run", "old", "project"]).await.out.contains("Would carry"));
+    assert!(
+        world
+            .cli(&["import", "--dry-run", "old", "project"])
+            .await
+            .out
+            .contains("Would carry")
+    );
     assert_eq!(files(world.home.path()), untouched);
 
     let output = world.cli(&["import", "old", "project"]).await;
     let (first, rest) = output.out.split_once("Carried:").unwrap();
     let (_, last) = rest.split_once("Not carried:").unwrap();
     assert!(
-        first.contains("@alice") && first.contains("never approved") && last.contains("reasoning_effort"),
+        first.contains("@alice")
+            && first.contains("never approved")
+            && last.contains("reasoning_effort"),
         "{}",
         output.out
     );
@@ -120,24 +144,40 @@ async fn a_hermes_home_and_hook_files_come_along_and_all_else_is_listed() {
         "{config}"
     );
     assert!(
-        !config.contains("smuggled") && !config.contains("\"off\"") && !config.contains("\"false\""),
+        !config.contains("smuggled")
+            && !config.contains("\"off\"")
+            && !config.contains("\"false\""),
         "{config}"
     );
-    assert_eq!((files(&world.path("old")), output.code), (source, Some(1)), "one file is broken");
+    assert_eq!(
+        (files(&world.path("old")), output.code),
+        (source, Some(1)),
+        "one file is broken"
+    );
     let check = world.cli(&["check"]).await;
     assert_eq!(check.code, Some(0), "{}{}", check.out, check.err);
 
     world.write(
         "config.toml",
-        &config.replace("[telegram]", &format!("[telegram]\napi_url = '{}'", world.telegram.url())),
+        &config.replace(
+            "[telegram]",
+            &format!("[telegram]\napi_url = '{}'", world.telegram.url()),
+        ),
     );
     let _gateway = world.run();
     world.telegram.say(USER, "greet");
     world.telegram.wait_for("Hello ${YOU}").await;
-    world.outcome_is(&world.telegram.say(STRANGER, "paired"), "replied").await;
-    world.outcome_is(&world.telegram.say(OTHER, "routed"), "replied").await;
+    world
+        .outcome_is(&world.telegram.say(STRANGER, "paired"), "replied")
+        .await;
+    world
+        .outcome_is(&world.telegram.say(OTHER, "routed"), "replied")
+        .await;
     let request = world.model.asked("routed", 1).await.to_string();
-    assert!(request.contains("Be ${terse}.") && request.contains(API_KEY), "{request}");
+    assert!(
+        request.contains("Be ${terse}.") && request.contains(API_KEY),
+        "{request}"
+    );
     assert_eq!(world.records(1).await[0]["variable"], "a b#c");
 }
 
@@ -145,18 +185,34 @@ async fn a_hermes_home_and_hook_files_come_along_and_all_else_is_listed() {
 async fn a_second_run_brings_back_nothing_that_was_changed_or_removed() {
     let world = before_the_move().await;
     world.cli(&["import", "old", "project"]).await;
-    let edited =
-        world.read("config.toml").replace("max_steps = 40\n", "# mine\n").replace("test-model", "my-model");
+    let edited = world
+        .read("config.toml")
+        .replace("max_steps = 40\n", "# mine\n")
+        .replace("test-model", "my-model");
     world.write("config.toml", &edited);
     world.write("plugins/greeter/__init__.py", "def register(ctx): pass");
-    assert_eq!(world.cli(&["pairing", "revoke", "telegram", &STRANGER.to_string()]).await.code, Some(0));
+    assert_eq!(
+        world
+            .cli(&["pairing", "revoke", "telegram", &STRANGER.to_string()])
+            .await
+            .code,
+        Some(0)
+    );
     let before = files(world.home.path());
-    assert!(world.cli(&["import", "old"]).await.out.contains("Nothing new"));
+    assert!(
+        world
+            .cli(&["import", "old"])
+            .await
+            .out
+            .contains("Nothing new")
+    );
     assert_eq!(files(world.home.path()), before);
 
     world.write("old/.env", &world.read("old/.env").replace("1002", "1003"));
     assert!(
-        world.json(&["import", world.path("old").to_str().unwrap()]).await["changed"]
+        world
+            .json(&["import", world.path("old").to_str().unwrap()])
+            .await["changed"]
             .to_string()
             .contains("telegram")
     );
@@ -172,15 +228,30 @@ async fn what_the_home_has_stays_and_no_key_or_user_goes_to_another_host_or_bot(
     world.write(".env", "OF_PLUGIN=mine");
     let output = world.cli(&["import", "old", "project"]).await;
     let config = world.read("config.toml");
-    assert!(output.out.contains("Left as you have it"), "{}{}", output.out, output.err);
+    assert!(
+        output.out.contains("Left as you have it"),
+        "{}{}",
+        output.out,
+        output.err
+    );
     assert!(
         config.starts_with("# Mine.") && config.contains("'mine'") && !config.contains("api_key"),
         "{config}"
     );
-    assert_eq!((config.matches(".claude").count(), world.read(".env").matches("OF_PLUGIN").count()), (1, 1));
+    assert_eq!(
+        (
+            config.matches(".claude").count(),
+            world.read(".env").matches("OF_PLUGIN").count()
+        ),
+        (1, 1)
+    );
     assert!(
         !config.contains("allow_users")
-            && !world.json(&["pairing", "list"]).await.to_string().contains("6666")
+            && !world
+                .json(&["pairing", "list"])
+                .await
+                .to_string()
+                .contains("6666")
     );
     assert_eq!(world.cli(&["check"]).await.code, Some(0));
 }

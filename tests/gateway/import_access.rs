@@ -23,12 +23,24 @@ pub(crate) async fn imported(files: &[(&str, &str)]) -> Imported {
     let output = world.cli(&["import", "--hermes", "old"]).await;
     assert_eq!(output.code, Some(0), "{}{}", output.out, output.err);
     let text = world.read("config.toml");
-    assert!(!text.contains("CANARY") && !output.out.contains("CANARY"), "{text}{}", output.out);
-    Imported { world, config: toml::from_str(&text).unwrap(), report: output.out }
+    assert!(
+        !text.contains("CANARY") && !output.out.contains("CANARY"),
+        "{text}{}",
+        output.out
+    );
+    Imported {
+        world,
+        config: toml::from_str(&text).unwrap(),
+        report: output.out,
+    }
 }
 
 async fn bots(yaml: &str, variables: &str) -> Imported {
-    imported(&[("config.yaml", yaml), (".env", &format!("{TOKENS}{variables}"))]).await
+    imported(&[
+        ("config.yaml", yaml),
+        (".env", &format!("{TOKENS}{variables}")),
+    ])
+    .await
 }
 
 impl Imported {
@@ -41,7 +53,11 @@ impl Imported {
             self.report
         );
         let check = self.world.cli(&["check"]).await;
-        assert!(check.code == Some(1) && check.err.contains(words), "{}", check.err);
+        assert!(
+            check.code == Some(1) && check.err.contains(words),
+            "{}",
+            check.err
+        );
     }
 }
 
@@ -55,32 +71,61 @@ async fn an_allowlist_is_found_wherever_and_however_it_is_written() {
         "gateway: {platforms: {telegram: {allow_from: [1, '${SECOND}']}}}",
         "gateway: {platforms: {telegram: {extra: {allow_from: [1, 2]}}}}",
     ] {
-        let config =
-            bots(yaml, "GATEWAY_ALLOW_ALL_USERS=true\nTELEGRAM_ALLOW_ALL_USERS=1\nSECOND=2").await.config;
-        assert_eq!(config["telegram"]["allow_users"], json!(["1", "2"]), "{yaml}");
+        let config = bots(
+            yaml,
+            "GATEWAY_ALLOW_ALL_USERS=true\nTELEGRAM_ALLOW_ALL_USERS=1\nSECOND=2",
+        )
+        .await
+        .config;
         assert_eq!(
-            [&config["telegram"]["allow_all"], &config["discord"]["allow_all"]],
+            config["telegram"]["allow_users"],
+            json!(["1", "2"]),
+            "{yaml}"
+        );
+        assert_eq!(
+            [
+                &config["telegram"]["allow_all"],
+                &config["discord"]["allow_all"]
+            ],
             [false, true],
             "{yaml}"
         );
     }
-    let legacy = r#"{"platforms": {"telegram": {"token": "1:CANARY", "extra": {"allow_from": [1]}}}}"#;
-    let config = imported(&[("gateway.json", legacy), (".env", "GATEWAY_ALLOW_ALL_USERS=true")]).await.config;
+    let legacy =
+        r#"{"platforms": {"telegram": {"token": "1:CANARY", "extra": {"allow_from": [1]}}}}"#;
+    let config = imported(&[
+        ("gateway.json", legacy),
+        (".env", "GATEWAY_ALLOW_ALL_USERS=true"),
+    ])
+    .await
+    .config;
     assert_eq!(
-        [&config["telegram"]["allow_users"], &config["telegram"]["allow_all"]],
+        [
+            &config["telegram"]["allow_users"],
+            &config["telegram"]["allow_all"]
+        ],
         [&json!(["1"]), &json!(false)]
     );
 }
 
 #[tokio::test]
 async fn the_gateways_list_does_not_widen_one_that_decides_alone() {
-    let config =
-        bots("telegram: {allow_from: [1]}", "DISCORD_ALLOWED_USERS=5\nGATEWAY_ALLOWED_USERS=77").await.config;
+    let config = bots(
+        "telegram: {allow_from: [1]}",
+        "DISCORD_ALLOWED_USERS=5\nGATEWAY_ALLOWED_USERS=77",
+    )
+    .await
+    .config;
     assert_eq!(
-        [&config["telegram"]["allow_users"], &config["discord"]["allow_users"]],
+        [
+            &config["telegram"]["allow_users"],
+            &config["discord"]["allow_users"]
+        ],
         [&json!(["1"]), &json!(["5"])]
     );
-    let config = bots("{}", "TELEGRAM_ALLOWED_USERS=1\nGATEWAY_ALLOWED_USERS=77").await.config;
+    let config = bots("{}", "TELEGRAM_ALLOWED_USERS=1\nGATEWAY_ALLOWED_USERS=77")
+        .await
+        .config;
     assert_eq!(config["telegram"]["allow_users"], json!(["1", "77"]));
 }
 
@@ -90,7 +135,11 @@ async fn what_lets_in_nobody_in_hermes_lets_in_nobody_here() {
         ("{}", "TELEGRAM_ALLOW_ALL_USERS=on"),
         ("telegram: {allow_from: []}", "GATEWAY_ALLOW_ALL_USERS=true"),
     ] {
-        assert_eq!(bots(yaml, variables).await.config["telegram"]["allow_all"], false, "{yaml}");
+        assert_eq!(
+            bots(yaml, variables).await.config["telegram"]["allow_all"],
+            false,
+            "{yaml}"
+        );
     }
     let imported = bots("telegram: {allow_from: [1], group_allowed_chats: [-5]}", "").await;
     assert!(
@@ -102,15 +151,20 @@ async fn what_lets_in_nobody_in_hermes_lets_in_nobody_here() {
 #[tokio::test]
 async fn a_list_that_cannot_be_read_still_keeps_the_bot_closed() {
     for list in ["['@alice']", "'${NOT_SET}'"] {
-        let imported =
-            bots(&format!("telegram: {{allow_from: {list}}}"), "GATEWAY_ALLOW_ALL_USERS=true").await;
+        let imported = bots(
+            &format!("telegram: {{allow_from: {list}}}"),
+            "GATEWAY_ALLOW_ALL_USERS=true",
+        )
+        .await;
         assert!(
             imported.config["telegram"]["allow_all"] == false
                 && imported.config["telegram"]["allow_users"].is_null()
         );
         assert!(
             imported.report.starts_with("Check these first")
-                && imported.report.contains("the discord bot is open to everyone")
+                && imported
+                    .report
+                    .contains("the discord bot is open to everyone")
         );
     }
 }
@@ -119,7 +173,12 @@ async fn a_list_that_cannot_be_read_still_keeps_the_bot_closed() {
 async fn lists_of_chats_confine_the_bot_and_admins_gain_no_access() {
     let yaml = "telegram: {allow_from: [1, 2], allowed_chats: [-5, -6], allow_admin_from: [1, 3], user_allowed_commands: [new]}
 discord: {ignored_channels: [8], group_allowed_chats: [9]}";
-    let config = bots(yaml, "TELEGRAM_ALLOWED_CHATS=-6,-7\nDISCORD_ALLOWED_CHANNELS=7,general").await.config;
+    let config = bots(
+        yaml,
+        "TELEGRAM_ALLOWED_CHATS=-6,-7\nDISCORD_ALLOWED_CHANNELS=7,general",
+    )
+    .await
+    .config;
     assert_eq!(config["telegram"]["only_chats"], json!(["-6"]));
     assert_eq!(config["telegram"]["admins"], json!(["1"]));
     assert_eq!(config["telegram"]["user_commands"], json!(["new", "help"]));
@@ -152,17 +211,35 @@ async fn nothing_runs_while_a_limit_that_cannot_be_carried_is_unsettled() {
         ("telegram: {allowed_topics: [4]}", "", "allowed_topics"),
         ("{}", "TELEGRAM_IGNORED_THREADS=4", "ignored_threads"),
         ("discord: {allowed_channels: [general]}", "", "only_chats"),
-        ("discord: {ignored_channels: [1, staff]}", "", "ignore_chats"),
-        ("telegram: {allowed_chats: [-1]}", "TELEGRAM_ALLOWED_CHATS=-2", "no id in common"),
+        (
+            "discord: {ignored_channels: [1, staff]}",
+            "",
+            "ignore_chats",
+        ),
+        (
+            "telegram: {allowed_chats: [-1]}",
+            "TELEGRAM_ALLOWED_CHATS=-2",
+            "no id in common",
+        ),
         ("telegram: {dm_policy: disabled}", "", "DMs"),
-        ("discord: {channel_overrides: {'5': {model: local}}}", "", "a model of its own"),
+        (
+            "discord: {channel_overrides: {'5': {model: local}}}",
+            "",
+            "a model of its own",
+        ),
     ] {
         let imported = bots(yaml, variables).await;
         imported.assert_unsettled(words).await;
         let config = imported.world.read("config.toml");
-        let settled: String =
-            config.split_inclusive('\n').filter(|line| !line.starts_with("unsettled")).collect();
+        let settled: String = config
+            .split_inclusive('\n')
+            .filter(|line| !line.starts_with("unsettled"))
+            .collect();
         imported.world.write("config.toml", &settled);
-        assert_eq!(imported.world.cli(&["check"]).await.code, Some(0), "{settled}");
+        assert_eq!(
+            imported.world.cli(&["check"]).await.code,
+            Some(0),
+            "{settled}"
+        );
     }
 }

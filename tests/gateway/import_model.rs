@@ -14,7 +14,12 @@ async fn with_keys(yaml: &str) -> Imported {
 async fn the_model_keeps_its_server_and_gets_only_its_own_key() {
     let local = "http://127.0.0.1:9/v1";
     for (yaml, provider, url, key) in [
-        ("model: {default: m, provider: custom, base_url: LOCAL}", "openai", local, ""),
+        (
+            "model: {default: m, provider: custom, base_url: LOCAL}",
+            "openai",
+            local,
+            "",
+        ),
         (
             "model: {default: m, provider: 'custom:my-box'}\ncustom_providers: [{name: My Box, base_url: LOCAL}]",
             "openai",
@@ -54,9 +59,15 @@ async fn the_model_keeps_its_server_and_gets_only_its_own_key() {
     ] {
         let imported = with_keys(&yaml.replace("LOCAL", &format!("'{local}'"))).await;
         let agent = &imported.config["agent"];
-        assert_eq!([&agent["provider"], &agent["base_url"], &agent["model"]], [provider, url, "m"], "{yaml}");
+        assert_eq!(
+            [&agent["provider"], &agent["base_url"], &agent["model"]],
+            [provider, url, "m"],
+            "{yaml}"
+        );
         let variables = imported.world.read(".env");
-        let carried = variables.lines().find_map(|line| line.strip_prefix("HERMES_MODEL_KEY=CANARY-"));
+        let carried = variables
+            .lines()
+            .find_map(|line| line.strip_prefix("HERMES_MODEL_KEY=CANARY-"));
         assert_eq!(carried.unwrap_or_default(), key, "{yaml}");
     }
 }
@@ -64,11 +75,20 @@ async fn the_model_keeps_its_server_and_gets_only_its_own_key() {
 #[tokio::test]
 async fn no_other_model_runs_in_place_of_one_that_cannot_be_carried() {
     for (yaml, words) in [
-        ("model: {default: m, provider: bedrock}", "no provider bedrock"),
-        ("model: {default: m, provider: 'custom:gone'}", "no provider custom:gone"),
+        (
+            "model: {default: m, provider: bedrock}",
+            "no provider bedrock",
+        ),
+        (
+            "model: {default: m, provider: 'custom:gone'}",
+            "no provider custom:gone",
+        ),
         ("model: {default: m, provider: ollama}", "no base_url"),
         ("model: {default: m, provider: gemini}", "no GEMINI_API_KEY"),
-        ("model: {default: m, provider: anthropic, base_url: 'http://127.0.0.1:9'}", "not clear"),
+        (
+            "model: {default: m, provider: anthropic, base_url: 'http://127.0.0.1:9'}",
+            "not clear",
+        ),
         (
             "model: {default: m, provider: box}\nproviders: {box: {api: 'http://127.0.0.1:9', extra_headers: {a: b}}}",
             "headers",
@@ -123,9 +143,16 @@ agent: {disabled_toolsets: [mcp-banned]}
     let files = [
         ("config.yaml", yaml),
         (".env", KEYS),
-        ("profiles/work/config.yaml", "mcp_servers: {files: {command: cat}}"),
+        (
+            "profiles/work/config.yaml",
+            "mcp_servers: {files: {command: cat}}",
+        ),
     ];
-    let Imported { world, config, report } = imported(&files).await;
+    let Imported {
+        world,
+        config,
+        report,
+    } = imported(&files).await;
     let expected = json!({
         "files": {
             "command": ["sh", "a, b", "--token", "${MCP_FILES_ARGUMENT_3}"],
@@ -136,8 +163,21 @@ agent: {disabled_toolsets: [mcp-banned]}
         "work-files": { "command": ["cat"] },
     });
     assert_eq!(config["mcp"], expected);
-    assert!(world.read(".env").contains("MCP_REMOTE_AUTHORIZATION='Bearer CANARY-mine'"));
-    let servers: [&Value; 2] = [&config["agent"]["mcp"], &config["profiles"]["work"]["agent"]["mcp"]];
-    assert_eq!(servers, [&json!(["files", "remote"]), &json!(["work-files"])]);
-    assert!(report.contains("server partial is not carried") && report.contains("server old is not carried"));
+    assert!(
+        world
+            .read(".env")
+            .contains("MCP_REMOTE_AUTHORIZATION='Bearer CANARY-mine'")
+    );
+    let servers: [&Value; 2] = [
+        &config["agent"]["mcp"],
+        &config["profiles"]["work"]["agent"]["mcp"],
+    ];
+    assert_eq!(
+        servers,
+        [&json!(["files", "remote"]), &json!(["work-files"])]
+    );
+    assert!(
+        report.contains("server partial is not carried")
+            && report.contains("server old is not carried")
+    );
 }

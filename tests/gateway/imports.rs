@@ -23,7 +23,11 @@ pub(crate) fn nested(event: &str, matcher: &str, handler: Value) -> Value {
 /// The recorder on each of these events.
 pub(crate) fn recording(events: &str, has_groups: bool) -> Value {
     let handler = json!({ "command": "./record", "timeout": 20_000 });
-    let entry = if has_groups { json!({ "hooks": [handler] }) } else { handler };
+    let entry = if has_groups {
+        json!({ "hooks": [handler] })
+    } else {
+        handler
+    };
     json!({ "hooks": Value::from_iter(events.split_whitespace().map(|event| (event, json!([entry])))) })
 }
 
@@ -55,19 +59,30 @@ impl World {
     pub(crate) fn reply(&self, event: &str, reply: Value) {
         self.write(
             &format!("work/{event}.reply"),
-            &reply.as_str().map_or_else(|| reply.to_string(), str::to_owned),
+            &reply
+                .as_str()
+                .map_or_else(|| reply.to_string(), str::to_owned),
         );
     }
 
     /// Whether a command that has `words` in it gets to run.
     pub(crate) async fn lets_run(&self, words: &str) -> bool {
-        self.outcome_is(&self.begin_command(&format!("touch ran # {words}")), "replied").await;
+        self.outcome_is(
+            &self.begin_command(&format!("touch ran # {words}")),
+            "replied",
+        )
+        .await;
         std::fs::remove_file(self.path("work/ran")).is_ok()
     }
 
     /// Waits for the recorder to see an event, and checks that its first record `holds` these values.
     pub(crate) async fn saw(&self, event: &str, holds: Value) -> Value {
-        let find = async || self.records(1).await.into_iter().find(|record| record["event"] == event);
+        let find = async || {
+            self.records(1)
+                .await
+                .into_iter()
+                .find(|record| record["event"] == event)
+        };
         let record = crate::support::eventually(event, find).await;
         holds
             .as_object()

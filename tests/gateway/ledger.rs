@@ -10,18 +10,37 @@ use crate::world::{API_KEY, OTHER, USER, World};
 #[tokio::test]
 async fn tokens_are_counted_by_session_and_model_and_each_failed_attempt_is_a_row() {
     let (world, _gateway) = World::running("").await;
-    world.model.script("one", Script::Fail(503, format!("busy with {API_KEY}")));
-    world.model.script("one", Script::CutShort("Half an".into()));
-    for (user, text) in [(USER, "one"), (USER, "two"), (OTHER, "three"), (USER, "/usage")] {
+    world
+        .model
+        .script("one", Script::Fail(503, format!("busy with {API_KEY}")));
+    world
+        .model
+        .script("one", Script::CutShort("Half an".into()));
+    for (user, text) in [
+        (USER, "one"),
+        (USER, "two"),
+        (OTHER, "three"),
+        (USER, "/usage"),
+    ] {
         world.delivered(&world.telegram.say(user, text)).await;
     }
     assert_eq!(
         world.texts_in(USER),
-        ["re: one", "re: two", "test-model: 40 tokens in (0 cached), 10 out, in 2 calls"]
+        [
+            "re: one",
+            "re: two",
+            "test-model: 40 tokens in (0 cached), 10 out, in 2 calls"
+        ]
     );
 
     let usage = world.json(&["usage"]).await;
-    assert_eq!([&usage["models"][0]["calls"], &usage["models"][0]["input_tokens"]], [3, 60]);
+    assert_eq!(
+        [
+            &usage["models"][0]["calls"],
+            &usage["models"][0]["input_tokens"]
+        ],
+        [3, 60]
+    );
     assert_eq!(usage["sessions"].as_array().unwrap().len(), 2);
     let mut failures: Vec<_> = usage["failures"]
         .as_array()
@@ -39,14 +58,24 @@ async fn a_model_that_is_gone_is_counted_and_told_once_to_the_home_and_once_to_t
     let world = World::new("telegram.home_chat = 99").await;
     for _ in 0..2 {
         let gateway = world.run();
-        world.model.script("lost", Script::Fail(404, "no such model".into()));
+        world
+            .model
+            .script("lost", Script::Fail(404, "no such model".into()));
         world.delivered(&world.telegram.say(USER, "lost")).await;
-        world.telegram.wait_for("does not know the model test-model").await;
+        world
+            .telegram
+            .wait_for("does not know the model test-model")
+            .await;
         gateway.terminate().await;
     }
     let gone = world.json(&["usage"]).await["gone_models"][0].clone();
     assert_eq!(
-        json!([gone["provider"], gone["model"], gone["count"], gone["is_gone"]]),
+        json!([
+            gone["provider"],
+            gone["model"],
+            gone["count"],
+            gone["is_gone"]
+        ]),
         json!(["openai", "test-model", 2, true])
     );
     assert!(gone["first_seen"].as_str() < gone["last_seen"].as_str());
@@ -55,10 +84,23 @@ async fn a_model_that_is_gone_is_counted_and_told_once_to_the_home_and_once_to_t
     let mut is_told = Vec::new();
     for user in [OTHER, USER, USER] {
         world.delivered(&world.telegram.say(user, "hi")).await;
-        is_told.push(world.model.questions().pop().unwrap().contains("did not know the model"));
+        is_told.push(
+            world
+                .model
+                .questions()
+                .pop()
+                .unwrap()
+                .contains("did not know the model"),
+        );
     }
-    assert_eq!((is_told, world.texts_in(99).len()), (vec![false, true, false], 1));
-    assert_eq!(world.json(&["usage"]).await["gone_models"][0]["is_gone"], false);
+    assert_eq!(
+        (is_told, world.texts_in(99).len()),
+        (vec![false, true, false], 1)
+    );
+    assert_eq!(
+        world.json(&["usage"]).await["gone_models"][0]["is_gone"],
+        false
+    );
 }
 
 #[tokio::test]
@@ -68,13 +110,19 @@ async fn a_turn_that_fails_still_tells_hooks_what_it_has_spent() {
     let for_hook = seen.clone();
     let quota = plugin_fn("quota", move |hooks| {
         hooks.on_session_end(with(&for_hook, |seen, end: TurnEnd, _| async move {
-            seen.add(format!("{} {}", end.outcome(), end.usage().input_tokens() > 0));
+            seen.add(format!(
+                "{} {}",
+                end.outcome(),
+                end.usage().input_tokens() > 0
+            ));
             Ok(())
         }));
         Ok(())
     });
-    let config =
-        format!("agent = {{ base_url = '{}', model = 'm', api_key = 'k', max_steps = 1 }}", model.url());
+    let config = format!(
+        "agent = {{ base_url = '{}', model = 'm', api_key = 'k', max_steps = 1 }}",
+        model.url()
+    );
     let harness = Harness::with_config(Gateway::new().plugin(quota), &config).await;
     harness.say("go").await;
     seen.until("failed true").await;
@@ -105,6 +153,11 @@ def register(ctx):
     world.outcome_is(&message, "replied").await;
     gateway.terminate().await;
     let records = world.records(4).await;
-    let highest = |key: &str| records.iter().filter_map(|record| record[key].as_i64()).max();
+    let highest = |key: &str| {
+        records
+            .iter()
+            .filter_map(|record| record[key].as_i64())
+            .max()
+    };
     assert_eq!([highest("requests"), highest("hooks")], [Some(2), Some(2)]);
 }

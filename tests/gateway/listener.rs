@@ -7,7 +7,8 @@ use crate::support::patiently;
 use crate::world::{Process, World};
 
 pub(crate) const TOKEN: &str = "CANARY-http-token-0123456789";
-pub(crate) const LISTENING: &str = "http.listen = '127.0.0.1:0'\nhttp.token = 'CANARY-http-token-0123456789'";
+pub(crate) const LISTENING: &str =
+    "http.listen = '127.0.0.1:0'\nhttp.token = 'CANARY-http-token-0123456789'";
 
 #[derive(Clone)]
 pub(crate) struct Api {
@@ -29,12 +30,16 @@ impl Api {
     }
 
     pub(crate) fn at(url: String) -> Self {
-        Self { url, client: Client::builder().no_proxy().build().unwrap() }
+        Self {
+            url,
+            client: Client::builder().no_proxy().build().unwrap(),
+        }
     }
 
     /// Without the token.
     pub(crate) fn request(&self, method: &str, path: &str) -> RequestBuilder {
-        self.client.request(method.parse().unwrap(), format!("{}{path}", self.url))
+        self.client
+            .request(method.parse().unwrap(), format!("{}{path}", self.url))
     }
 
     pub(crate) async fn get(&self, path: &str) -> (u16, Value) {
@@ -46,7 +51,11 @@ impl Api {
     }
 
     pub(crate) async fn say(&self, text: &str) -> (u16, Value) {
-        self.post("/v1/messages", json!({ "chat_id": "c", "user_id": "u", "text": text })).await
+        self.post(
+            "/v1/messages",
+            json!({ "chat_id": "c", "user_id": "u", "text": text }),
+        )
+        .await
     }
 }
 
@@ -54,5 +63,8 @@ impl Api {
 pub(crate) async fn answer(request: RequestBuilder) -> (u16, Value) {
     let response = patiently("an HTTP answer", request.send()).await.unwrap();
     let (status, text) = (response.status().as_u16(), response.text().await.unwrap());
-    (status, serde_json::from_str(&text).unwrap_or(Value::String(text)))
+    (
+        status,
+        serde_json::from_str(&text).unwrap_or(Value::String(text)),
+    )
 }

@@ -10,10 +10,16 @@ use crate::world::World;
 
 /// Sends `bytes` and nothing more, and gives all that comes back.
 async fn raw(api: &Api, bytes: String) -> String {
-    let (mut stream, mut answer) =
-        (TcpStream::connect(api.url.trim_start_matches("http://")).await.unwrap(), String::new());
+    let (mut stream, mut answer) = (
+        TcpStream::connect(api.url.trim_start_matches("http://"))
+            .await
+            .unwrap(),
+        String::new(),
+    );
     stream.write_all(bytes.as_bytes()).await.unwrap();
-    patiently("the server to close", stream.read_to_string(&mut answer)).await.unwrap();
+    patiently("the server to close", stream.read_to_string(&mut answer))
+        .await
+        .unwrap();
     answer
 }
 
@@ -25,14 +31,35 @@ async fn a_bad_body_is_refused_with_its_cause_and_nothing_is_stored() {
         (String::new(), 400, "not JSON"),
         ("[]".to_owned(), 400, "a JSON object"),
         ("[".repeat(100_000), 400, "nesting"),
-        (r#"{"chat_id": "c", "text": "x"}"#.to_owned(), 400, "missing field `user_id`"),
+        (
+            r#"{"chat_id": "c", "text": "x"}"#.to_owned(),
+            400,
+            "missing field `user_id`",
+        ),
         (with(r#""text": " ""#), 400, "text: it is blank"),
         (with(r#""text": 5"#), 400, "text: invalid type"),
-        (with(r#""text": "x", "txet": 1"#), 400, "unknown field `txet`"),
-        (with(r#""text": "x", "idempotency_key": "a\nb""#), 400, "idempotency_key: expected 1 to 256"),
-        (with(&format!(r#""text": "{}""#, "x".repeat(4 << 20))), 413, "1 MiB"),
+        (
+            with(r#""text": "x", "txet": 1"#),
+            400,
+            "unknown field `txet`",
+        ),
+        (
+            with(r#""text": "x", "idempotency_key": "a\nb""#),
+            400,
+            "idempotency_key: expected 1 to 256",
+        ),
+        (
+            with(&format!(r#""text": "{}""#, "x".repeat(4 << 20))),
+            413,
+            "1 MiB",
+        ),
     ] {
-        let refusal = answer(api.request("POST", "/v1/messages").bearer_auth(TOKEN).body(body)).await;
+        let refusal = answer(
+            api.request("POST", "/v1/messages")
+                .bearer_auth(TOKEN)
+                .body(body),
+        )
+        .await;
         assert!(
             refusal.0 == status && refusal.1["error"].as_str().unwrap().contains(words),
             "{words}: {refusal:?}"
@@ -41,7 +68,13 @@ async fn a_bad_body_is_refused_with_its_cause_and_nothing_is_stored() {
     assert_eq!(world.json(&["why"]).await, json!([]));
     let saved_by_an_editor = format!("\u{feff}{}\r\n", with(r#""text": "hi""#));
     assert_eq!(
-        answer(api.request("POST", "/v1/messages").bearer_auth(TOKEN).body(saved_by_an_editor)).await.0,
+        answer(
+            api.request("POST", "/v1/messages")
+                .bearer_auth(TOKEN)
+                .body(saved_by_an_editor)
+        )
+        .await
+        .0,
         200
     );
 }
@@ -49,17 +82,27 @@ async fn a_bad_body_is_refused_with_its_cause_and_nothing_is_stored() {
 #[tokio::test]
 async fn a_slow_or_endless_client_gets_a_4xx_and_holds_up_nobody() {
     let (_world, _gateway, api) = World::listening("").await;
-    let head = format!("POST /v1/messages HTTP/1.1\r\nhost: x\r\nauthorization: Bearer {TOKEN}\r\n");
+    let head =
+        format!("POST /v1/messages HTTP/1.1\r\nhost: x\r\nauthorization: Bearer {TOKEN}\r\n");
     let (in_head, in_body, chunked, long_head, other) = tokio::join!(
         raw(&api, head.clone()),
         raw(&api, format!("{head}content-length: 100\r\n\r\n{{")),
-        raw(&api, format!("{head}transfer-encoding: chunked\r\n\r\n200000\r\n{}", "x".repeat(2 << 20))),
+        raw(
+            &api,
+            format!(
+                "{head}transfer-encoding: chunked\r\n\r\n200000\r\n{}",
+                "x".repeat(2 << 20)
+            )
+        ),
         raw(&api, format!("{head}x: {}", "x".repeat(100_000))),
         api.say("hi"),
     );
-    let statuses =
-        [in_head, in_body, chunked, long_head].map(|answer| answer.split(' ').nth(1).unwrap().to_owned());
-    assert_eq!((statuses, other.0), (["408", "408", "413", "431"].map(String::from), 200));
+    let statuses = [in_head, in_body, chunked, long_head]
+        .map(|answer| answer.split(' ').nth(1).unwrap().to_owned());
+    assert_eq!(
+        (statuses, other.0),
+        (["408", "408", "413", "431"].map(String::from), 200)
+    );
 }
 
 #[tokio::test]
@@ -68,7 +111,8 @@ async fn only_the_tokens_holder_uses_up_its_rate() {
     for _ in 0..10 {
         assert_eq!(answer(api.request("GET", "/v1/chats/c/sends")).await.0, 401);
     }
-    let answers = futures_util::future::join_all((0..30).map(|_| api.get("/v1/chats/c/sends"))).await;
+    let answers =
+        futures_util::future::join_all((0..30).map(|_| api.get("/v1/chats/c/sends"))).await;
     let refusal = answers.iter().find(|(status, _)| *status == 429).unwrap();
     assert!(
         answers.iter().any(|(status, _)| *status == 200)

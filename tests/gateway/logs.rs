@@ -16,8 +16,12 @@ async fn after_a_hostile_message(format: &str) -> (String, Value) {
     world.plugin("quoting", QUOTING);
     world.write(".env", "ODD_KEY=CANARY\"and\\more");
     let mut gateway = Process::spawn(world.command("", &["run", "--log-format", format]));
-    world.telegram.fail_next("sendMessage", Fault::Refuse(403, "Forbidden".into()));
-    let why = world.outcome_is(&world.telegram.say(USER, HOSTILE), "replied").await;
+    world
+        .telegram
+        .fail_next("sendMessage", Fault::Refuse(403, "Forbidden".into()));
+    let why = world
+        .outcome_is(&world.telegram.say(USER, HOSTILE), "replied")
+        .await;
     gateway.logs("not delivered").await;
     gateway.signal("TERM").await;
     gateway.logs("stopping").await;
@@ -28,32 +32,60 @@ async fn after_a_hostile_message(format: &str) -> (String, Value) {
 #[tokio::test]
 async fn each_json_line_about_a_message_has_its_number() {
     let (log, number) = after_a_hostile_message("json").await;
-    let lines = Vec::from_iter(log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()));
+    let lines = Vec::from_iter(
+        log.lines()
+            .map(|line| serde_json::from_str::<Value>(line).unwrap()),
+    );
     for words in ["failed open", "finished", "not delivered"] {
-        let line = lines.iter().find(|line| line["message"].as_str().unwrap().contains(words)).unwrap();
+        let line = lines
+            .iter()
+            .find(|line| line["message"].as_str().unwrap().contains(words))
+            .unwrap();
         assert_eq!(line["inbox_id"], number, "{line}");
     }
-    let refused = World::new("nonsense = 1").await.cli(&["run", "--log-format", "json"]).await;
-    assert_eq!(serde_json::from_str::<Value>(&refused.err).unwrap()["level"], "ERROR");
+    let refused = World::new("nonsense = 1")
+        .await
+        .cli(&["run", "--log-format", "json"])
+        .await;
+    assert_eq!(
+        serde_json::from_str::<Value>(&refused.err).unwrap()["level"],
+        "ERROR"
+    );
 }
 
 #[tokio::test]
 async fn nobodys_text_can_steer_the_terminal_or_forge_a_line() {
     let (log, _) = after_a_hostile_message("text").await;
-    assert!(log.contains("forged") && !log.contains(['\u{1b}', '\u{202e}', '\r']), "{log:?}");
-    assert!(!log.lines().any(|line| line.starts_with("2026-01-01")), "{log}");
+    assert!(
+        log.contains("forged") && !log.contains(['\u{1b}', '\u{202e}', '\r']),
+        "{log:?}"
+    );
+    assert!(
+        !log.lines().any(|line| line.starts_with("2026-01-01")),
+        "{log}"
+    );
 }
 
 #[tokio::test]
 async fn follow_shows_each_message_once_when_it_has_ended() {
     let (world, _gateway) = World::running("").await;
     world.delivered(&world.telegram.say(USER, "before")).await;
-    let mut follower = world.command("", &["why", "--follow", "--json"]).spawn().unwrap();
+    let mut follower = world
+        .command("", &["why", "--follow", "--json"])
+        .spawn()
+        .unwrap();
     let mut lines = BufReader::new(follower.stdout.take().unwrap()).lines();
     let mut next = async || {
-        let line = patiently("a line", lines.next_line()).await.unwrap().unwrap();
+        let line = patiently("a line", lines.next_line())
+            .await
+            .unwrap()
+            .unwrap();
         let message: Value = serde_json::from_str(&line).unwrap();
-        format!("{} {}", message["excerpt"].as_str().unwrap(), message["outcome"].as_str().unwrap())
+        format!(
+            "{} {}",
+            message["excerpt"].as_str().unwrap(),
+            message["outcome"].as_str().unwrap()
+        )
     };
     assert_eq!(next().await, "before replied");
     let hold = world.model.hold("slow");

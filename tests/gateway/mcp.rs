@@ -11,7 +11,10 @@ use crate::support::eventually;
 use crate::world::{USER, World};
 
 async fn with_server(config: &str) -> World {
-    let world = World::new(&format!("mcp.notes.command = 'python3 server.py'\n{config}")).await;
+    let world = World::new(&format!(
+        "mcp.notes.command = 'python3 server.py'\n{config}"
+    ))
+    .await;
     world.write("server.py", include_str!("programs/mcp_server.py"));
     world.write(".env", "SOME_TOKEN=CANARY");
     world
@@ -25,16 +28,27 @@ async fn its_tools_pass_the_same_hooks_and_approvals() {
     .await;
     world.script("guard", "echo Blocked. >&2; exit 2");
     let _gateway = world.run();
-    assert_eq!(world.call("mcp__notes__look_up", json!({ "q": 1 })).await["result"], "look.up {'q': 1} None");
-    assert_eq!(world.error_of("mcp__notes__die", json!({})).await, "Blocked.");
+    assert_eq!(
+        world.call("mcp__notes__look_up", json!({ "q": 1 })).await["result"],
+        "look.up {'q': 1} None"
+    );
+    assert_eq!(
+        world.error_of("mcp__notes__die", json!({})).await,
+        "Blocked."
+    );
     for (number, label) in [(1, "Deny"), (2, "Approve once")] {
         let work = world.begin_call("mcp__notes__store", json!({}));
-        world.telegram.press(USER, &world.prompt(number).await, label);
+        world
+            .telegram
+            .press(USER, &world.prompt(number).await, label);
         world.outcome_is(&work, "replied").await;
     }
     let log = world.read("mcp.log");
     assert_eq!(
-        Vec::from_iter(log.lines().filter_map(|line| line.strip_prefix("tools/call "))),
+        Vec::from_iter(
+            log.lines()
+                .filter_map(|line| line.strip_prefix("tools/call "))
+        ),
         ["look.up", "store"]
     );
 }
@@ -43,16 +57,30 @@ async fn its_tools_pass_the_same_hooks_and_approvals() {
 async fn a_stop_is_passed_on_and_a_dead_server_is_named_and_started_again() {
     let world = with_server("mcp.notes.ask = 'never'").await;
     let _gateway = world.run();
-    let hears =
-        async |line| eventually(line, async || world.read("mcp.log").contains(line).then_some(())).await;
+    let hears = async |line| {
+        eventually(line, async || {
+            world.read("mcp.log").contains(line).then_some(())
+        })
+        .await
+    };
     world.begin_call("mcp__notes__hang", json!({}));
     hears("tools/call hang").await;
     world.telegram.say(USER, "/stop");
     hears("notifications/cancelled").await;
 
-    assert!(world.error_of("mcp__notes__die", json!({})).await.contains("`notes` has died"));
-    assert_eq!(world.error_of("mcp__notes__fail", json!({})).await, "fail {} None");
-    world.explains("has died. Its last output: out of luck").await;
+    assert!(
+        world
+            .error_of("mcp__notes__die", json!({}))
+            .await
+            .contains("`notes` has died")
+    );
+    assert_eq!(
+        world.error_of("mcp__notes__fail", json!({})).await,
+        "fail {} None"
+    );
+    world
+        .explains("has died. Its last output: out of luck")
+        .await;
     assert_eq!(world.read("mcp.log").matches("tools/call die").count(), 1);
 }
 
@@ -60,14 +88,25 @@ async fn a_stop_is_passed_on_and_a_dead_server_is_named_and_started_again() {
 async fn a_server_that_has_gone_silent_is_replaced() {
     let world = with_server("mcp.notes.ask = 'never'\nmcp.notes.timeout = '1s'").await;
     let _gateway = world.run();
-    assert!(world.error_of("mcp__notes__freeze", json!({})).await.contains("no answer in 1s"));
-    assert_eq!(world.call("mcp__notes__store", json!({})).await["result"], "store {} None");
+    assert!(
+        world
+            .error_of("mcp__notes__freeze", json!({}))
+            .await
+            .contains("no answer in 1s")
+    );
+    assert_eq!(
+        world.call("mcp__notes__store", json!({})).await["result"],
+        "store {} None"
+    );
 }
 
 #[tokio::test]
 async fn a_server_that_will_not_start_costs_no_answer() {
     let (world, _gateway) = World::running("mcp.broken.command = 'false'").await;
-    let why = world.outcome_is(&world.telegram.say(USER, "hi"), "replied").await.to_string();
+    let why = world
+        .outcome_is(&world.telegram.say(USER, "hi"), "replied")
+        .await
+        .to_string();
     assert!(why.contains("down") && why.contains("broken"), "{why}");
 }
 
@@ -96,8 +135,16 @@ async fn a_server_over_http_gets_its_headers_and_offers_the_listed_tools() {
         "mcp.web = {{ url = '{url}', headers.X-Team = 'blue', tools = ['who'], ask = 'never' }}"
     ))
     .await;
-    assert_eq!(world.call("mcp__web__who", json!({})).await["result"], "blue");
-    assert!(world.error_of("mcp__web__other", json!({})).await.starts_with("There is no tool"));
+    assert_eq!(
+        world.call("mcp__web__who", json!({})).await["result"],
+        "blue"
+    );
+    assert!(
+        world
+            .error_of("mcp__web__other", json!({}))
+            .await
+            .starts_with("There is no tool")
+    );
 }
 
 #[tokio::test]
@@ -105,24 +152,48 @@ async fn structured_content_reaches_the_model_and_a_new_tool_is_offered() {
     let world = with_server("mcp.notes.ask = 'never'").await;
     let _gateway = world.run();
     let told = world.call("mcp__notes__grow", json!({})).await;
-    assert_eq!(told, json!({ "result": "1 more", "structuredContent": { "added": ["grown"] } }));
-    assert!(world.model.requests()[1]["body"]["tools"].to_string().contains("mcp__notes__grown"));
-    assert_eq!(world.call("mcp__notes__grown", json!({})).await["result"], "grown {} None");
+    assert_eq!(
+        told,
+        json!({ "result": "1 more", "structuredContent": { "added": ["grown"] } })
+    );
+    assert!(
+        world.model.requests()[1]["body"]["tools"]
+            .to_string()
+            .contains("mcp__notes__grown")
+    );
+    assert_eq!(
+        world.call("mcp__notes__grown", json!({})).await["result"],
+        "grown {} None"
+    );
 }
 
 #[tokio::test]
 async fn a_tool_whose_schema_is_refused_is_left_out_and_doctor_names_it() {
     let world = with_server("").await;
-    let refusal = || Script::Fail(400, "Invalid schema for function 'mcp__notes__store': no".into());
+    let refusal = || {
+        Script::Fail(
+            400,
+            "Invalid schema for function 'mcp__notes__store': no".into(),
+        )
+    };
     world.model.script("OK", refusal());
     let doctor = world.cli(&["doctor"]).await;
-    assert!(doctor.code == Some(1) && doctor.out.contains("without mcp__notes__store."), "{}", doctor.out);
+    assert!(
+        doctor.code == Some(1) && doctor.out.contains("without mcp__notes__store."),
+        "{}",
+        doctor.out
+    );
 
     let _gateway = world.run();
     world.model.script("one", refusal());
-    world.outcome_is(&world.telegram.say(USER, "one"), "replied").await;
+    world
+        .outcome_is(&world.telegram.say(USER, "one"), "replied")
+        .await;
     world.explains("without mcp__notes__store").await;
     world.telegram.say(USER, "two");
     let tools = world.model.asked("two", 1).await["body"]["tools"].to_string();
-    assert!(tools.contains("mcp__notes__fail") && !tools.contains("mcp__notes__store"), "{tools}");
+    assert!(
+        tools.contains("mcp__notes__fail") && !tools.contains("mcp__notes__store"),
+        "{tools}"
+    );
 }

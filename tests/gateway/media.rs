@@ -8,12 +8,22 @@ use crate::world::{OTHER, STRANGER, USER, World};
 
 fn send(world: &World, user: i64, kind: &str, file: Value, fields: Value) -> Value {
     let mut all = json!({ "text": null, kind: if kind == "photo" { json!([file]) } else { file } });
-    all.as_object_mut().unwrap().extend(fields.as_object().cloned().unwrap());
+    all.as_object_mut()
+        .unwrap()
+        .extend(fields.as_object().cloned().unwrap());
     world.telegram.say_with(user, "", all)
 }
 
 fn photo(world: &World, user: i64, content: &str, fields: Value) -> Value {
-    send(world, user, "photo", world.telegram.file("x.jpg", "image/jpeg", content.as_bytes()), fields)
+    send(
+        world,
+        user,
+        "photo",
+        world
+            .telegram
+            .file("x.jpg", "image/jpeg", content.as_bytes()),
+        fields,
+    )
 }
 
 #[tokio::test]
@@ -29,15 +39,35 @@ def register(ctx):
 "#,
     );
     let _gateway = world.run();
-    world.outcome_is(&photo(&world, STRANGER, "bait", json!({})), "pairing_offered").await;
-    world.delivered(&photo(&world, USER, "pixels", json!({ "caption": "what is this" }))).await;
+    world
+        .outcome_is(
+            &photo(&world, STRANGER, "bait", json!({})),
+            "pairing_offered",
+        )
+        .await;
+    world
+        .delivered(&photo(
+            &world,
+            USER,
+            "pixels",
+            json!({ "caption": "what is this" }),
+        ))
+        .await;
 
     let before_auth = json!({ "type": "photo", "urls": [] });
     assert_eq!(
         world.records(3).await,
-        [before_auth.clone(), before_auth, json!({ "content": "pixels", "types": ["image/jpeg"] })]
+        [
+            before_auth.clone(),
+            before_auth,
+            json!({ "content": "pixels", "types": ["image/jpeg"] })
+        ]
     );
-    assert!(world.model.requests()[0].to_string().contains("data:image/jpeg;base64,cGl4ZWxz"));
+    assert!(
+        world.model.requests()[0]
+            .to_string()
+            .contains("data:image/jpeg;base64,cGl4ZWxz")
+    );
     assert_eq!(world.telegram.downloads(), 1);
 }
 
@@ -47,7 +77,12 @@ async fn an_album_is_one_message_even_across_polls_and_a_crash() {
     let first = photo(&world, USER, "one", json!({ "media_group_id": "g1" }));
     world.telegram.called("getUpdates", 2).await;
     gateway.kill().await;
-    photo(&world, USER, "two", json!({ "media_group_id": "g1", "caption": "compare" }));
+    photo(
+        &world,
+        USER,
+        "two",
+        json!({ "media_group_id": "g1", "caption": "compare" }),
+    );
     let polls = world.telegram.called("getUpdates", 1).await.len();
     let _gateway = world.run();
     world.telegram.called("getUpdates", polls + 1).await;
@@ -56,7 +91,11 @@ async fn an_album_is_one_message_even_across_polls_and_a_crash() {
     world.delivered(&first).await;
     world.telegram.all_confirmed().await;
     let request = world.model.asked("compare", 1).await.to_string();
-    assert!(["b25l", "dHdv", "c2l4"].map(|part| request.find(part).unwrap()).is_sorted());
+    assert!(
+        ["b25l", "dHdv", "c2l4"]
+            .map(|part| request.find(part).unwrap())
+            .is_sorted()
+    );
     assert_eq!(world.texts_in(USER).len(), 1);
 }
 
@@ -69,10 +108,16 @@ async fn text_behind_a_slow_photo_waits_for_the_photos_turn() {
     let text = world.telegram.say(USER, "and this");
     world
         .why(&text, "it to wait", |why| {
-            why["stages"].as_array().unwrap().iter().any(|it| it["stage"] == "lane")
+            why["stages"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .any(|it| it["stage"] == "lane")
         })
         .await;
-    world.delivered(&world.telegram.say(OTHER, "elsewhere")).await;
+    world
+        .delivered(&world.telegram.say(OTHER, "elsewhere"))
+        .await;
     assert_eq!(world.model.questions(), ["elsewhere"]);
 }
 
@@ -80,20 +125,43 @@ async fn text_behind_a_slow_photo_waits_for_the_photos_turn() {
 async fn what_the_agent_cannot_read_is_said() {
     let (world, _gateway) = World::running("media.max_mib = 1").await;
     let telegram = &world.telegram;
-    send(&world, USER, "voice", telegram.file("note.ogg", "audio/ogg", b"sound"), json!({}));
+    send(
+        &world,
+        USER,
+        "voice",
+        telegram.file("note.ogg", "audio/ogg", b"sound"),
+        json!({}),
+    );
     telegram.wait_for("I cannot read this attachment").await;
     assert!(world.model.questions()[0].contains("You cannot open it"));
 
     let mut understated = telegram.file("big.txt", "text/plain", &vec![b'x'; (1 << 20) + 1]);
     understated["file_size"] = 1.into();
     send(&world, USER, "document", understated, json!({}));
-    telegram.wait_for("big.txt: it is too large. I take up to 1 MiB").await;
+    telegram
+        .wait_for("big.txt: it is too large. I take up to 1 MiB")
+        .await;
 
-    send(&world, USER, "document", json!({ "file_id": "gone", "file_name": "lost.pdf" }), json!({}));
+    send(
+        &world,
+        USER,
+        "document",
+        json!({ "file_id": "gone", "file_name": "lost.pdf" }),
+        json!({}),
+    );
     telegram.wait_for("I could not download lost.pdf").await;
 
-    world.model.script("blind", Script::Fail(400, "no images".into()));
-    let why = world.delivered(&photo(&world, OTHER, "pixels", json!({ "caption": "blind" }))).await;
+    world
+        .model
+        .script("blind", Script::Fail(400, "no images".into()));
+    let why = world
+        .delivered(&photo(
+            &world,
+            OTHER,
+            "pixels",
+            json!({ "caption": "blind" }),
+        ))
+        .await;
     assert_eq!(why["outcome"], "replied");
     assert!(world.texts_in(OTHER)[1].starts_with("I cannot read this attachment"));
 }
@@ -101,9 +169,10 @@ async fn what_the_agent_cannot_read_is_said() {
 #[tokio::test]
 async fn slacks_token_goes_only_to_slack() {
     let (world, _gateway) = World::running("slack.pace = false").await;
-    let foreign =
-        json!({ "name": "a.txt", "url_private": world.discord.file("a.txt", "text/plain", b"x")["url"] });
-    world.slack.say_with("U7", "D7", "read", json!({ "files": [foreign] }));
+    let foreign = json!({ "name": "a.txt", "url_private": world.discord.file("a.txt", "text/plain", b"x")["url"] });
+    world
+        .slack
+        .say_with("U7", "D7", "read", json!({ "files": [foreign] }));
     world.slack.wait_for("I could not download a.txt").await;
     assert_eq!(world.discord.downloads(), 0);
 }
@@ -111,9 +180,19 @@ async fn slacks_token_goes_only_to_slack() {
 #[tokio::test]
 async fn files_are_removed_when_their_time_is_up() {
     let (world, _gateway) = World::running("media.keep = '1s'").await;
-    assert!(world.delivered(&photo(&world, USER, "pixels", json!({}))).await.to_string().contains("fetched"));
+    assert!(
+        world
+            .delivered(&photo(&world, USER, "pixels", json!({})))
+            .await
+            .to_string()
+            .contains("fetched")
+    );
     eventually("an empty folder", async || {
-        std::fs::read_dir(world.path("media")).unwrap().next().is_none().then_some(())
+        std::fs::read_dir(world.path("media"))
+            .unwrap()
+            .next()
+            .is_none()
+            .then_some(())
     })
     .await;
 }
@@ -140,12 +219,20 @@ def register(ctx):
     let _gateway = world.run();
     world.telegram.say(USER, "/report");
     world.telegram.wait_for("missing.pdf").await;
-    assert_eq!(world.telegram.posted()[0].file(), Some(("chart.png", &b"bars"[..])));
+    assert_eq!(
+        world.telegram.posted()[0].file(),
+        Some(("chart.png", &b"bars"[..]))
+    );
 
     for method in ["sendPhoto", "sendDocument"] {
-        world.telegram.fail_next(method, Fault::Refuse(400, "Bad Request: no".into()));
+        world
+            .telegram
+            .fail_next(method, Fault::Refuse(400, "Bad Request: no".into()));
     }
     world.telegram.say(USER, "/report");
-    world.telegram.wait_for("I could not send the file chart.png").await;
+    world
+        .telegram
+        .wait_for("I could not send the file chart.png")
+        .await;
     assert_eq!(texts(&world.telegram).len(), 4);
 }

@@ -10,12 +10,18 @@ async fn each_provider_gets_its_path_key_prompt_and_history() {
     let providers = [
         ("openai", "/v1/chat/completions", "authorization"),
         ("anthropic", "/v1/messages", "x-api-key"),
-        ("gemini", "/v1/models/test-model:generateContent", "x-goog-api-key"),
+        (
+            "gemini",
+            "/v1/models/test-model:generateContent",
+            "x-goog-api-key",
+        ),
         ("ollama", "/v1/api/chat", "authorization"),
     ];
     for (provider, path, key_header) in providers {
-        let world =
-            World::new(&format!("agent.provider = '{provider}'\nagent.system_prompt = 'Be kind.'")).await;
+        let world = World::new(&format!(
+            "agent.provider = '{provider}'\nagent.system_prompt = 'Be kind.'"
+        ))
+        .await;
         assert_eq!(
             world.cli_with_input(&["chat"], "one\ntwo\n").await.out,
             "re: one\nre: two\n",
@@ -23,18 +29,32 @@ async fn each_provider_gets_its_path_key_prompt_and_history() {
         );
         let request = world.model.asked("two", 1).await;
         assert_eq!(request["path"], path);
-        assert!(request["headers"][key_header].as_str().unwrap().ends_with(API_KEY));
         assert!(
-            ["Be kind.", "re: one"].iter().all(|text| request["body"].to_string().contains(text)),
+            request["headers"][key_header]
+                .as_str()
+                .unwrap()
+                .ends_with(API_KEY)
+        );
+        assert!(
+            ["Be kind.", "re: one"]
+                .iter()
+                .all(|text| request["body"].to_string().contains(text)),
             "{request}"
         );
-        assert_eq!(world.json(&["sessions"]).await[0]["usage"]["input_tokens"], 40, "{provider}");
+        assert_eq!(
+            world.json(&["sessions"]).await[0]["usage"]["input_tokens"],
+            40,
+            "{provider}"
+        );
     }
 }
 
 #[tokio::test]
 async fn a_key_goes_to_no_host_that_it_was_not_meant_for() {
-    let (world, other) = (World::new("").await, lanegate_testkit::FakeModel::start().await);
+    let (world, other) = (
+        World::new("").await,
+        lanegate_testkit::FakeModel::start().await,
+    );
     world.configure(&format!(
         "profiles.local.agent.base_url = '{}'\nroutes = [{{ platform = 'console', profile = 'local' }}]",
         other.url()
@@ -48,12 +68,22 @@ async fn a_key_goes_to_no_host_that_it_was_not_meant_for() {
 async fn an_error_is_told_in_plain_words_and_frees_the_lane() {
     let (world, gateway) = World::running("").await;
     let leaky = format!("bad key {API_KEY} at {}", world.model.url());
-    for (status, words) in
-        [(401, "refused my key"), (404, "does not know my model"), (400, "refused this request")]
-    {
-        world.model.script("fail", Script::Fail(status, leaky.clone()));
-        let why = world.outcome_is(&world.telegram.say(USER, "fail"), "failed").await.to_string();
-        assert!(why.contains(&format!("HTTP {status}: bad key [secret]")), "{why}");
+    for (status, words) in [
+        (401, "refused my key"),
+        (404, "does not know my model"),
+        (400, "refused this request"),
+    ] {
+        world
+            .model
+            .script("fail", Script::Fail(status, leaky.clone()));
+        let why = world
+            .outcome_is(&world.telegram.say(USER, "fail"), "failed")
+            .await
+            .to_string();
+        assert!(
+            why.contains(&format!("HTTP {status}: bad key [secret]")),
+            "{why}"
+        );
         world.telegram.wait_for(words).await;
     }
     for _ in 0..3 {
@@ -65,15 +95,19 @@ async fn an_error_is_told_in_plain_words_and_frees_the_lane() {
 
     assert_eq!(world.model.questions().len(), 7);
     assert_eq!(world.texts_in(USER).len(), 5);
-    assert!(!world.texts_in(USER).concat().contains("127.0.0.1") && !gateway.log().contains(API_KEY));
+    assert!(
+        !world.texts_in(USER).concat().contains("127.0.0.1") && !gateway.log().contains(API_KEY)
+    );
 }
 
 #[tokio::test]
 async fn passing_faults_get_three_attempts_in_all() {
     let (world, _gateway) = World::running("").await;
-    [503, 429]
-        .into_iter()
-        .for_each(|status| world.model.script("flaky", Script::Fail(status, "later".into())));
+    [503, 429].into_iter().for_each(|status| {
+        world
+            .model
+            .script("flaky", Script::Fail(status, "later".into()))
+    });
     (0..4).for_each(|_| world.model.script("down", Script::Fail(500, "down".into())));
     world.telegram.say(USER, "flaky");
     world.telegram.say(crate::world::OTHER, "down");
@@ -89,7 +123,10 @@ async fn a_hung_model_times_out_and_the_queue_goes_on() {
     world.telegram.say(USER, "hang");
     world.telegram.say(USER, "queued");
     world.telegram.wait_for("re: queued").await;
-    assert_eq!(world.texts_in(USER)[0], "The model took too long to answer. Please try again.");
+    assert_eq!(
+        world.texts_in(USER)[0],
+        "The model took too long to answer. Please try again."
+    );
 }
 
 #[tokio::test]
@@ -98,13 +135,29 @@ async fn each_cause_of_failure_has_words_of_its_own() {
     let failures = [
         (402, "Insufficient credits", "out of credit"),
         (429, "Please try again in 8m24s.", "Try again in 9 min."),
-        (404, "No endpoints found that support tool use.", "does not accept my tools"),
-        (400, "This model's maximum context length is 4096 tokens", "more than the model can read"),
-        (400, "Output blocked by content filtering policy", "content filter"),
+        (
+            404,
+            "No endpoints found that support tool use.",
+            "does not accept my tools",
+        ),
+        (
+            400,
+            "This model's maximum context length is 4096 tokens",
+            "more than the model can read",
+        ),
+        (
+            400,
+            "Output blocked by content filtering policy",
+            "content filter",
+        ),
     ];
     for (status, message, words) in failures {
-        world.model.script("fail", Script::Fail(status, message.into()));
-        world.outcome_is(&world.telegram.say(USER, "fail"), "failed").await;
+        world
+            .model
+            .script("fail", Script::Fail(status, message.into()));
+        world
+            .outcome_is(&world.telegram.say(USER, "fail"), "failed")
+            .await;
         world.telegram.wait_for(words).await;
     }
     assert_eq!(world.model.requests().len(), failures.len());
@@ -121,29 +174,48 @@ async fn a_request_begins_as_the_last_did_even_after_a_restart_in_another_time_z
     world.configure("timezone = 'UTC'\ntelegram.require_mention = false");
     let _gateway = world.run();
     world.delivered(&world.telegram.say(USER, "two")).await;
-    world.delivered(&world.telegram.say_with(USER, "three", in_group)).await;
+    world
+        .delivered(&world.telegram.say_with(USER, "three", in_group))
+        .await;
 
     let messages = |request: &Value| request["body"]["messages"].as_array().unwrap().clone();
     let requests = Vec::from_iter(world.model.requests().iter().map(messages));
     assert!(requests[1].starts_with(&requests[0]));
-    let last = |number: usize| requests[number].last().unwrap()["content"].as_str().unwrap();
+    let last = |number: usize| {
+        requests[number].last().unwrap()["content"]
+            .as_str()
+            .unwrap()
+    };
     let place = r#"+05:45","timezone":"Asia/Kathmandu","platform":"telegram","chat_type":"direct message","sender":"User1001""#;
     assert!(last(0).contains(place), "{}", last(0));
     assert!(last(1).contains("+00:00"), "{}", last(1));
-    assert!(last(2).contains(r#""chat_type":"group","chat":"Team chat""#), "{}", last(2));
+    assert!(
+        last(2).contains(r#""chat_type":"group","chat":"Team chat""#),
+        "{}",
+        last(2)
+    );
 }
 
 #[tokio::test]
 async fn extra_fields_reach_only_the_server_that_they_were_written_for() {
-    let (world, other) = (World::new("").await, lanegate_testkit::FakeModel::start().await);
+    let (world, other) = (
+        World::new("").await,
+        lanegate_testkit::FakeModel::start().await,
+    );
     let extra = "agent.extra_body = { temperature = 0.5, reasoning = { effort = 'low' } }";
     world.configure(extra);
     world.cli(&["chat", "-q", "hi"]).await;
     let body = &world.model.requests()[0]["body"];
-    assert_eq!([&body["temperature"], &body["reasoning"]["effort"]], [&json!(0.5), &json!("low")]);
+    assert_eq!(
+        [&body["temperature"], &body["reasoning"]["effort"]],
+        [&json!(0.5), &json!("low")]
+    );
 
     let route = "routes = [{ platform = 'console', profile = 'local' }]";
-    world.configure(&format!("{extra}\nprofiles.local.agent.base_url = '{}'\n{route}", other.url()));
+    world.configure(&format!(
+        "{extra}\nprofiles.local.agent.base_url = '{}'\n{route}",
+        other.url()
+    ));
     world.cli(&["chat", "-q", "hi"]).await;
     assert!(other.requests()[0]["body"].get("temperature").is_none());
 }
@@ -155,15 +227,28 @@ async fn a_wrong_model_setting_is_named_with_its_fix() {
         ("timezone = 'Lisbon'", "Did you mean `Europe/Lisbon`?"),
         ("agent.timezone = 'UTC'", "top of the file"),
         ("agent.extra_body.max_steps = 3", "a key of [agent]"),
-        ("agent.provider = 'ollama'\nagent.extra_body.num_ctx = 4096", "write options.num_ctx"),
+        (
+            "agent.provider = 'ollama'\nagent.extra_body.num_ctx = 4096",
+            "write options.num_ctx",
+        ),
         ("agent.api = 'chat'", "chat_completions"),
-        ("agent.api = 'responses'\nagent.provider = 'gemini'", "has a choice of API"),
+        (
+            "agent.api = 'responses'\nagent.provider = 'gemini'",
+            "has a choice of API",
+        ),
         ("agent.extra_body.messages = []", "writes this field itself"),
-        ("agent.base_url = 'http://127.0.0.1:1/v1/responses'", "leave out /responses"),
+        (
+            "agent.base_url = 'http://127.0.0.1:1/v1/responses'",
+            "leave out /responses",
+        ),
     ];
     for (config, words) in mistakes {
         world.configure(config);
         let output = world.cli(&["check"]).await;
-        assert!(output.code != Some(0) && output.err.contains(words), "{config}: {}", output.err);
+        assert!(
+            output.code != Some(0) && output.err.contains(words),
+            "{config}: {}",
+            output.err
+        );
     }
 }

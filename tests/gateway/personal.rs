@@ -9,39 +9,74 @@ const PERSON: i64 = 770_077_007_700;
 
 #[tokio::test]
 async fn an_erasure_leaves_no_byte_of_them_and_all_of_the_others() {
-    let (world, _gateway) = World::running(&format!("telegram.allow_users = [{PERSON}, {OTHER}]")).await;
+    let (world, _gateway) =
+        World::running(&format!("telegram.allow_users = [{PERSON}, {OTHER}]")).await;
     let file = json!({ "text": null, "caption": "PRIVATE file", "document": world.telegram.file("a.txt", "text/plain", b"PRIVATE") });
-    let in_topic =
-        |user, text: &str| world.telegram.say_in_forum(user, -100, Some(42), &format!("@test_bot {text}"));
-    world.delivered(&world.telegram.say(PERSON, "PRIVATE before")).await;
+    let in_topic = |user, text: &str| {
+        world
+            .telegram
+            .say_in_forum(user, -100, Some(42), &format!("@test_bot {text}"))
+    };
+    world
+        .delivered(&world.telegram.say(PERSON, "PRIVATE before"))
+        .await;
     world.delivered(&world.telegram.say(PERSON, "/new")).await;
-    world.delivered(&world.telegram.say_with(PERSON, "", file)).await;
-    world.delivered(&in_topic(PERSON, "PRIVATE in the topic")).await;
+    world
+        .delivered(&world.telegram.say_with(PERSON, "", file))
+        .await;
+    world
+        .delivered(&in_topic(PERSON, "PRIVATE in the topic"))
+        .await;
     world.delivered(&in_topic(OTHER, "of the other")).await;
     let person = PERSON.to_string();
 
     let export = world.json(&["users", "export", "Telegram", &person]).await;
     let said = export["tables"]["transcript"].to_string();
     assert!(
-        ["before", "file", "in the topic"].iter().all(|it| said.contains(&format!("PRIVATE {it}"))),
+        ["before", "file", "in the topic"]
+            .iter()
+            .all(|it| said.contains(&format!("PRIVATE {it}"))),
         "{export:#}"
     );
-    assert!(!export.to_string().contains("of the other") && export["files"].as_array().unwrap().len() == 1);
+    assert!(
+        !export.to_string().contains("of the other")
+            && export["files"].as_array().unwrap().len() == 1
+    );
 
-    assert!(world.cli(&["users", "erase", "telegram", &person]).await.out.contains("--yes"));
-    assert_eq!(world.json(&["users", "export", "telegram", &person]).await, export);
-    let erased = world.cli(&["users", "erase", "telegram", &person, "--yes"]).await;
+    assert!(
+        world
+            .cli(&["users", "erase", "telegram", &person])
+            .await
+            .out
+            .contains("--yes")
+    );
+    assert_eq!(
+        world.json(&["users", "export", "telegram", &person]).await,
+        export
+    );
+    let erased = world
+        .cli(&["users", "erase", "telegram", &person, "--yes"])
+        .await;
     assert_eq!(erased.code, Some(0), "{}", erased.err);
     for name in ["lanegate.db", "lanegate.db-wal"] {
         let bytes = String::from_utf8_lossy(&std::fs::read(world.path(name)).unwrap()).into_owned();
-        assert!(!bytes.contains("PRIVATE") && !bytes.contains(&person), "{name}");
+        assert!(
+            !bytes.contains("PRIVATE") && !bytes.contains(&person),
+            "{name}"
+        );
     }
     assert_eq!(world.path("media").read_dir().unwrap().count(), 0);
 
     world.delivered(&in_topic(OTHER, "again")).await;
     assert_eq!(world.conversation().len(), 3);
     assert!(world.conversation()[0].contains("of the other"));
-    assert!(world.cli(&["users", "export", "telegram", &person]).await.err.contains("nothing is stored"));
+    assert!(
+        world
+            .cli(&["users", "export", "telegram", &person])
+            .await
+            .err
+            .contains("nothing is stored")
+    );
 }
 
 #[tokio::test]
@@ -63,15 +98,36 @@ async fn an_erasure_waits_for_a_turn_that_would_write_again() {
 async fn what_others_have_in_the_same_chat_is_neither_exported_nor_erased() {
     let (world, _gateway, api) = World::listening(&format!("telegram.admins = [{OTHER}]")).await;
     for (user, text) in [("7", "mine"), ("7", "/new"), ("8", "of the other")] {
-        api.post("/v1/messages", json!({ "chat_id": "shop", "user_id": user, "text": text })).await;
+        api.post(
+            "/v1/messages",
+            json!({ "chat_id": "shop", "user_id": user, "text": text }),
+        )
+        .await;
     }
-    assert!(!world.json(&["users", "export", "http", "7"]).await.to_string().contains("of the other"));
+    assert!(
+        !world
+            .json(&["users", "export", "http", "7"])
+            .await
+            .to_string()
+            .contains("of the other")
+    );
     world.cli(&["users", "erase", "http", "7", "--yes"]).await;
-    assert_eq!(api.get("/v1/chats/shop/sends").await.1[0]["text"], "re: of the other");
+    assert_eq!(
+        api.get("/v1/chats/shop/sends").await.1[0]["text"],
+        "re: of the other"
+    );
 
     let in_topic = |user, text: &str| world.telegram.say_in_forum(user, -100, Some(42), text);
     world.delivered(&in_topic(USER, "@test_bot hi")).await;
     world.delivered(&in_topic(OTHER, "/pause here")).await;
-    assert_eq!(world.cli(&["users", "erase", "telegram", &USER.to_string(), "--yes"]).await.code, Some(0));
-    world.outcome_is(&in_topic(OTHER, "@test_bot still?"), "paused").await;
+    assert_eq!(
+        world
+            .cli(&["users", "erase", "telegram", &USER.to_string(), "--yes"])
+            .await
+            .code,
+        Some(0)
+    );
+    world
+        .outcome_is(&in_topic(OTHER, "@test_bot still?"), "paused")
+        .await;
 }

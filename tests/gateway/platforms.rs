@@ -18,7 +18,10 @@ async fn one_platform_that_hangs_and_one_that_is_limited_delay_no_other() {
     world.discord.say("7", &world.discord.dm("7"), "hi");
     world.explains("rate-limited").await;
     world.delivered(&world.telegram.say(USER, "hi")).await;
-    assert!(!gateway.log().contains("slack: "), "Slack's first call is still under way");
+    assert!(
+        !gateway.log().contains("slack: "),
+        "Slack's first call is still under way"
+    );
 }
 
 #[tokio::test]
@@ -27,10 +30,16 @@ async fn no_token_ticket_or_frame_reaches_the_log_at_any_level() {
     let mut gateway = Process::spawn(world.command("export RUST_LOG=trace", &["run"]));
     gateway.logs("discord: connected").await;
     world.discord.send_frame("CANARY-frame");
-    world.discord.fail_next("POST /interactions/N/N/callback", Fault::Reset);
-    world.discord.command("7", &world.discord.dm("7"), "help", "");
+    world
+        .discord
+        .fail_next("POST /interactions/N/N/callback", Fault::Reset);
+    world
+        .discord
+        .command("7", &world.discord.dm("7"), "help", "");
     gateway.logs("was not acknowledged").await;
-    world.delivered(&world.slack.say("U7", "D7", None, "hi")).await;
+    world
+        .delivered(&world.slack.say("U7", "D7", None, "hi"))
+        .await;
     let log = gateway.log();
     assert_eq!(log.lines().find(|line| line.contains("CANARY")), None);
 }
@@ -47,19 +56,28 @@ async fn every_client_begins_a_real_tls_handshake() {
         "discord socket",
         "slack socket",
     ] {
-        let (world, listener) = (World::new("").await, TcpListener::bind("127.0.0.1:0").await.unwrap());
+        let (world, listener) = (
+            World::new("").await,
+            TcpListener::bind("127.0.0.1:0").await.unwrap(),
+        );
         let address = listener.local_addr().unwrap();
         world.discord.announce_socket(&format!("wss://{address}"));
         world.slack.announce_socket(&format!("wss://{address}"));
         world.configure(
             &client
                 .strip_suffix(" socket")
-                .map_or(format!("{client} = 'https://{address}'"), |it| format!("{it}.pace = false")),
+                .map_or(format!("{client} = 'https://{address}'"), |it| {
+                    format!("{it}.pace = false")
+                }),
         );
         world.telegram.say(USER, "hi");
         let _gateway = world.run();
         let (mut stream, _) = patiently(client, listener.accept()).await.unwrap();
-        assert_eq!(patiently(client, stream.read_u8()).await.ok(), Some(HANDSHAKE), "{client}");
+        assert_eq!(
+            patiently(client, stream.read_u8()).await.ok(),
+            Some(HANDSHAKE),
+            "{client}"
+        );
     }
 }
 
@@ -101,8 +119,12 @@ async fn a_pause_in_a_channel_covers_its_threads() {
     let (world, mut gateway) = World::running("discord.admins = [7]\nslack.admins = ['U7']").await;
     gateway.logs("discord: connected").await;
     let (discord, slack) = (&world.discord, &world.slack);
-    world.delivered(&discord.say("7", "510", "!pause here")).await;
-    world.delivered(&slack.say("U7", "C1", None, "!pause here")).await;
+    world
+        .delivered(&discord.say("7", "510", "!pause here"))
+        .await;
+    world
+        .delivered(&slack.say("U7", "C1", None, "!pause here"))
+        .await;
     let thread = discord.open_thread("510");
     for message in [
         discord.say("8", "510", "<@9000> hi"),
@@ -111,7 +133,12 @@ async fn a_pause_in_a_channel_covers_its_threads() {
     ] {
         world.outcome_is(&message, "paused").await;
     }
-    assert!(discord.called("POST /channels/N/messages/N/threads", 0).await.is_empty());
+    assert!(
+        discord
+            .called("POST /channels/N/messages/N/threads", 0)
+            .await
+            .is_empty()
+    );
     slack.command("U7", "C1", "/stop", "");
     slack.wait_for("type !stop there").await;
 }

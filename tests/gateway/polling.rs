@@ -12,7 +12,10 @@ async fn the_command_menu_is_published_and_the_backlog_is_kept() {
     let _gateway = world.run();
     world.telegram.wait_for("re: sent while it was down").await;
     let menu = world.telegram.called("setMyCommands", 1).await[0]["commands"].to_string();
-    assert!(menu.contains("\"new\"") && menu.contains("\"stop\"") && !menu.contains("\"pause\""), "{menu}");
+    assert!(
+        menu.contains("\"new\"") && menu.contains("\"stop\"") && !menu.contains("\"pause\""),
+        "{menu}"
+    );
 }
 
 #[tokio::test]
@@ -28,14 +31,20 @@ async fn a_stalled_poll_is_noticed_and_replaced() {
 #[tokio::test]
 async fn a_conflict_is_reported_once_and_drops_nothing() {
     let world = World::new("").await;
-    let rival =
-        "Conflict: terminated by other getUpdates request; make sure that only one bot instance is running";
-    (0..2).for_each(|_| world.telegram.fail_next("getUpdates", Fault::Refuse(409, rival.into())));
+    let rival = "Conflict: terminated by other getUpdates request; make sure that only one bot instance is running";
+    (0..2).for_each(|_| {
+        world
+            .telegram
+            .fail_next("getUpdates", Fault::Refuse(409, rival.into()))
+    });
     world.telegram.say(USER, "hi");
     let gateway = world.run();
     world.telegram.wait_for("re: hi").await;
     assert_eq!(
-        gateway.log().matches("another program polls with this token").count(),
+        gateway
+            .log()
+            .matches("another program polls with this token")
+            .count(),
         1,
         "{}",
         gateway.log()
@@ -45,8 +54,12 @@ async fn a_conflict_is_reported_once_and_drops_nothing() {
 #[tokio::test]
 async fn what_cannot_be_read_is_recorded_and_holds_up_nothing() {
     let world = World::new("").await;
-    world.telegram.push(json!({"message": {"chat": {"id": USER, "first_name": "Private Name"}, "text": 5}}));
-    world.telegram.push(json!({"kind_of_the_future": {"name": "Private Name"}}));
+    world
+        .telegram
+        .push(json!({"message": {"chat": {"id": USER, "first_name": "Private Name"}, "text": 5}}));
+    world
+        .telegram
+        .push(json!({"kind_of_the_future": {"name": "Private Name"}}));
     world.telegram.say_with(
         USER,
         "readable",
@@ -57,7 +70,10 @@ async fn what_cannot_be_read_is_recorded_and_holds_up_nothing() {
 
     let why = world.json(&["why"]).await;
     assert_eq!([&why[0]["outcome"], &why[1]["outcome"]], ["ignored"; 2]);
-    assert_eq!(why[1]["stages"][0]["detail"], "an update of kind kind_of_the_future");
+    assert_eq!(
+        why[1]["stages"][0]["detail"],
+        "an update of kind kind_of_the_future"
+    );
     assert!(!gateway.log().contains("Private Name"));
     assert!(
         !gateway.log().contains("CANARY")
@@ -68,7 +84,10 @@ async fn what_cannot_be_read_is_recorded_and_holds_up_nothing() {
 
 #[tokio::test]
 async fn a_rejected_token_is_said_plainly() {
-    let refused = World::new("telegram.token = '1:CANARY-wrong'").await.cli(&["run"]).await;
+    let refused = World::new("telegram.token = '1:CANARY-wrong'")
+        .await
+        .cli(&["run"])
+        .await;
     assert_eq!(refused.code, Some(1));
     assert!(
         refused.err.contains("Telegram rejected the bot token") && !refused.err.contains("CANARY"),
@@ -79,7 +98,10 @@ async fn a_rejected_token_is_said_plainly() {
 
 #[tokio::test]
 async fn an_unreachable_telegram_is_retried_and_the_token_stays_out_of_the_log() {
-    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let closed = std::net::TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap();
     let world = World::new(&format!("telegram.api_url = 'http://{closed}'")).await;
     let mut gateway = Process::spawn(world.command("export RUST_LOG=trace", &["run"]));
     gateway.logs("cannot reach Telegram").await;

@@ -35,7 +35,9 @@ def register(ctx):
 "#,
     );
     let _gateway = world.run();
-    let message = world.telegram.say_in_forum(USER, -100, Some(42), "/Find@test_bot two words");
+    let message = world
+        .telegram
+        .say_in_forum(USER, -100, Some(42), "/Find@test_bot two words");
     world.telegram.wait_for("via hermes.observer.v1").await;
     let source = json!({
         "platform": "telegram", "chat_id": "-100", "chat_name": "Team", "chat_type": "group", "user_id": "1001",
@@ -78,9 +80,17 @@ def register(ctx):
 "#,
     );
     let _gateway = world.run();
-    world.outcome_is(&world.telegram.say(USER, "aside"), "skipped").await;
-    assert_eq!(world.telegram.wait_for("by run").await.thread_id(), Some("7"));
-    assert_eq!(world.telegram.wait_for("by task").await.chat_id(), USER.to_string());
+    world
+        .outcome_is(&world.telegram.say(USER, "aside"), "skipped")
+        .await;
+    assert_eq!(
+        world.telegram.wait_for("by run").await.thread_id(),
+        Some("7")
+    );
+    assert_eq!(
+        world.telegram.wait_for("by task").await.chat_id(),
+        USER.to_string()
+    );
     world.telegram.say(USER, "now");
     assert_eq!(
         crate::support::said(&world.model.asked("now", 1).await["body"]["messages"][1]),
@@ -90,7 +100,9 @@ def register(ctx):
 
 #[tokio::test]
 async fn commands_config_state_injection_and_the_send_hook_work_as_in_rust() {
-    let world = World::new("plugins.enabled = ['kit']\nplugins.settings.kit.config.mail.to = '${WHO}'").await;
+    let world =
+        World::new("plugins.enabled = ['kit']\nplugins.settings.kit.config.mail.to = '${WHO}'")
+            .await;
     world.write(".env", "WHO=the team");
     world.plugin(
         "kit",
@@ -122,15 +134,24 @@ def register(ctx):
     let home = world.home.path().to_str().unwrap();
     let expected = json!({"to": "the team", "missing": 5, "env": "the team", "profile": "default", "old": {"mail": {"to": "the team"}}, "home": home});
     assert_eq!(world.records(1).await[0], expected);
-    assert!(world.telegram.called("setMyCommands", 1).await[0].to_string().contains("count_up"));
+    assert!(
+        world.telegram.called("setMyCommands", 1).await[0]
+            .to_string()
+            .contains("count_up")
+    );
 
-    world.telegram.say_in_forum(OTHER, -100, None, "!count_up n:");
+    world
+        .telegram
+        .say_in_forum(OTHER, -100, None, "!count_up n:");
     world.telegram.wait_for("n: 1 1").await;
     world.telegram.say(USER, "hi");
     world.telegram.wait_for("re: hi").await;
     world.telegram.say(USER, "/nudge loud");
     world.telegram.wait_for("reply: RE: LOUD").await;
-    assert_eq!(world.texts_in(USER)[1..], ["[False, True, '1001']", "own loud send", "reply: RE: LOUD"]);
+    assert_eq!(
+        world.texts_in(USER)[1..],
+        ["[False, True, '1001']", "own loud send", "reply: RE: LOUD"]
+    );
 }
 
 #[tokio::test]
@@ -169,10 +190,15 @@ def register(ctx):
     );
     let gateway = world.run();
     for text in ["/start-worker", "/count 1", "/count 2"] {
-        world.outcome_is(&world.telegram.say(USER, text), "command").await;
+        world
+            .outcome_is(&world.telegram.say(USER, text), "command")
+            .await;
     }
     let seen = world.records(3).await;
-    assert!(seen[0]["early"].as_str().unwrap().contains("on_startup") && seen[2]["count"] == 2, "{seen:?}");
+    assert!(
+        seen[0]["early"].as_str().unwrap().contains("on_startup") && seen[2]["count"] == 2,
+        "{seen:?}"
+    );
     world.telegram.say(USER, "/ask anything");
     world.telegram.wait_for("ctx.aio.ask_model").await;
     world.telegram.say(OTHER, "hi");
@@ -202,7 +228,15 @@ def register(ctx):
     gateway.terminate().await;
     assert_eq!(
         world.texts_in(USER),
-        ["re: one", "first", "new_session", "Started a new conversation.", "re: two", "first", "shutdown"]
+        [
+            "re: one",
+            "first",
+            "new_session",
+            "Started a new conversation.",
+            "re: two",
+            "first",
+            "shutdown"
+        ]
     );
 
     let seen = world.records(8).await;
@@ -213,7 +247,10 @@ def register(ctx):
             .for_each(|(key, value)| assert_eq!(&seen[at][key], value, "{at} {key}"))
     };
     let (old, new) = (&seen[0]["session_id"], &seen[4]["session_id"]);
-    has(0, json!({"hook": "on_session_start", "model": "test-model", "platform": "telegram"}));
+    has(
+        0,
+        json!({"hook": "on_session_start", "model": "test-model", "platform": "telegram"}),
+    );
     has(
         1,
         json!({"hook": "on_session_end", "session_id": old, "completed": true, "interrupted": false, "failed": false, "turn_id": "1"}),
@@ -222,7 +259,10 @@ def register(ctx):
         2,
         json!({"hook": "on_session_finalize", "session_id": old, "old_session_id": old, "new_session_id": new, "final": true}),
     );
-    has(3, json!({"hook": "on_session_reset", "session_id": new, "reason": "new_session"}));
+    has(
+        3,
+        json!({"hook": "on_session_reset", "session_id": new, "reason": "new_session"}),
+    );
     has(
         6,
         json!({"reason": "shutdown", "platform": "gateway", "final": false, "session_key": "agent:main:telegram:dm:1001"}),
@@ -259,7 +299,11 @@ def register(ctx):
         .collect();
     assert_eq!(
         states,
-        ["pre_verify inactive", "pre_gateway_dispatch active", "register_skill(search) inactive"]
+        [
+            "pre_verify inactive",
+            "pre_gateway_dispatch active",
+            "register_skill(search) inactive"
+        ]
     );
     let names = [
         "ctx.llm",
@@ -267,18 +311,32 @@ def register(ctx):
         "gateway.session.SessionStore",
         "the Hermes module hermes_cli.plugins",
     ];
-    assert_eq!(world.records(4).await, names.map(|name| json!({"error": format!("{name} is unsupported")})));
+    assert_eq!(
+        world.records(4).await,
+        names.map(|name| json!({"error": format!("{name} is unsupported")}))
+    );
 
     let _gateway = world.run();
-    let why = world.outcome_is(&world.telegram.say(USER, "hi"), "replied").await;
-    assert!(why.to_string().contains("gateway._handle_reset_command is unsupported"), "{why}");
+    let why = world
+        .outcome_is(&world.telegram.say(USER, "hi"), "replied")
+        .await;
+    assert!(
+        why.to_string()
+            .contains("gateway._handle_reset_command is unsupported"),
+        "{why}"
+    );
 }
 
 #[tokio::test]
 async fn gateway_hooks_get_their_contexts_in_their_own_profile() {
-    let world = World::new("routes = [{ platform = 'telegram', user_id = 1002, profile = 'other' }]").await;
+    let world =
+        World::new("routes = [{ platform = 'telegram', user_id = 1002, profile = 'other' }]").await;
     let log = "async def handle(event_type, context): record(event=event_type, **context)";
-    world.gateway_hook("hooks/log", "[gateway:startup, 'session:*', 'agent:*', 'command:*']", log);
+    world.gateway_hook(
+        "hooks/log",
+        "[gateway:startup, 'session:*', 'agent:*', 'command:*']",
+        log,
+    );
     world.gateway_hook(
         "profiles/other/hooks/log",
         "agent:end",
@@ -287,15 +345,25 @@ async fn gateway_hooks_get_their_contexts_in_their_own_profile() {
     let _gateway = world.run();
     world.records(1).await;
     world
-        .delivered(&world.telegram.say_in_forum(USER, -100, None, &format!("@test_bot {}", "é".repeat(600))))
+        .delivered(&world.telegram.say_in_forum(
+            USER,
+            -100,
+            None,
+            &format!("@test_bot {}", "é".repeat(600)),
+        ))
         .await;
     world.records(4).await;
-    world.telegram.say_in_forum(USER, -100, None, "/Reset@test_bot now");
+    world
+        .telegram
+        .say_in_forum(USER, -100, None, "/Reset@test_bot now");
     world.records(7).await;
     world.telegram.say(OTHER, "hi");
 
     let seen = world.records(8).await;
-    let events: Vec<_> = seen.iter().map(|it| it["event"].as_str().unwrap_or("-")).collect();
+    let events: Vec<_> = seen
+        .iter()
+        .map(|it| it["event"].as_str().unwrap_or("-"))
+        .collect();
     assert_eq!(
         events,
         [
@@ -309,10 +377,30 @@ async fn gateway_hooks_get_their_contexts_in_their_own_profile() {
             "-"
         ]
     );
-    assert_eq!((&seen[0]["platforms"], &seen[7]["other"]), (&json!(["telegram"]), &json!("re: hi")));
-    assert_eq!([&seen[3]["chat_type"], &seen[3]["thread_id"], &seen[3]["user_id"]], ["forum", "", "1001"]);
-    assert_eq!(["message", "response"].map(|key| seen[3][key].as_str().unwrap().chars().count()), [500; 2]);
-    assert_eq!([&seen[4]["command"], &seen[4]["raw_command"], &seen[4]["args"]], ["new", "reset", "now"]);
+    assert_eq!(
+        (&seen[0]["platforms"], &seen[7]["other"]),
+        (&json!(["telegram"]), &json!("re: hi"))
+    );
+    assert_eq!(
+        [
+            &seen[3]["chat_type"],
+            &seen[3]["thread_id"],
+            &seen[3]["user_id"]
+        ],
+        ["forum", "", "1001"]
+    );
+    assert_eq!(
+        ["message", "response"].map(|key| seen[3][key].as_str().unwrap().chars().count()),
+        [500; 2]
+    );
+    assert_eq!(
+        [
+            &seen[4]["command"],
+            &seen[4]["raw_command"],
+            &seen[4]["args"]
+        ],
+        ["new", "reset", "now"]
+    );
 }
 
 #[tokio::test]

@@ -17,11 +17,18 @@ async fn a_question_is_answered_by_button_number_or_words_on_every_platform() {
     .await;
     let mut gateway = world.run();
     gateway.logs("discord: connected").await;
-    for platform in [&world.telegram as &dyn StandIn, &world.discord, &world.slack] {
-        for (number, (typed, meant)) in
-            [(None, "Rome"), (Some("1"), "Oslo"), (Some("Lima, please"), "Lima, please")]
-                .into_iter()
-                .enumerate()
+    for platform in [
+        &world.telegram as &dyn StandIn,
+        &world.discord,
+        &world.slack,
+    ] {
+        for (number, (typed, meant)) in [
+            (None, "Rome"),
+            (Some("1"), "Oslo"),
+            (Some("Lima, please"), "Lima, please"),
+        ]
+        .into_iter()
+        .enumerate()
         {
             let shown = async |start: &str| {
                 let nth = async || {
@@ -36,18 +43,30 @@ async fn a_question_is_answered_by_button_number_or_words_on_every_platform() {
             };
             world.model.script(
                 "trip",
-                Script::call("clarify", json!({ "question": "Where to?", "choices": ["Oslo", "Rome"] })),
+                Script::call(
+                    "clarify",
+                    json!({ "question": "Where to?", "choices": ["Oslo", "Rome"] }),
+                ),
             );
             platform.write(Person::Member, Place::Dm, "trip").await;
             let question = shown("Where to?").await;
             world.all_sent().await;
             match typed {
                 Some(words) => drop(platform.write(Person::Member, Place::Dm, words).await),
-                None => platform.press_button(Person::Member, Place::Dm, &question, meant).await,
+                None => {
+                    platform
+                        .press_button(Person::Member, Place::Dm, &question, meant)
+                        .await
+                }
             }
             shown("re: ").await;
             assert!(
-                world.model.questions().pop().unwrap().contains(&format!(r#""user_response":"{meant}""#))
+                world
+                    .model
+                    .questions()
+                    .pop()
+                    .unwrap()
+                    .contains(&format!(r#""user_response":"{meant}""#))
             );
         }
     }
@@ -58,18 +77,34 @@ async fn an_answer_reaches_the_transcript_but_neither_hook() {
     let world = World::new("plugins.enabled = ['watch']").await;
     world.plugin("watch", WATCH);
     let _gateway = world.run();
-    let work = world.begin_call("clarify", json!({ "question": "Which door?", "choices": ["left"] }));
+    let work = world.begin_call(
+        "clarify",
+        json!({ "question": "Which door?", "choices": ["left"] }),
+    );
     world.telegram.wait_for("Which door?").await;
     world.all_sent().await;
-    world.outcome_is(&world.telegram.say(USER, "4"), "refused").await;
-    world.outcome_is(&world.telegram.say(USER, "the hidden one"), "answered").await;
+    world
+        .outcome_is(&world.telegram.say(USER, "4"), "refused")
+        .await;
+    world
+        .outcome_is(&world.telegram.say(USER, "the hidden one"), "answered")
+        .await;
     world.outcome_is(&work, "replied").await;
-    world.outcome_is(&world.telegram.say(USER, "next"), "replied").await;
-    assert_eq!(world.conversation()[..3], ["go on", "Which door?", "the hidden one"]);
+    world
+        .outcome_is(&world.telegram.say(USER, "next"), "replied")
+        .await;
+    assert_eq!(
+        world.conversation()[..3],
+        ["go on", "Which door?", "the hidden one"]
+    );
 
     let records = world.records(2).await;
     assert_eq!(
-        [&records[0]["prompt"], &records[1]["kind"], &records[1]["outcome"]],
+        [
+            &records[0]["prompt"],
+            &records[1]["kind"],
+            &records[1]["outcome"]
+        ],
         ["Which door?", "clarify", "submitted"]
     );
     assert!(records.len() == 2 && !json!(records).to_string().contains("hidden"));
@@ -78,7 +113,12 @@ async fn an_answer_reaches_the_transcript_but_neither_hook() {
 #[tokio::test]
 async fn without_an_answer_the_turn_goes_on() {
     let (world, _gateway) = World::running("agent.clarify_timeout = '200ms'").await;
-    assert!(world.error_of("clarify", json!({ "question": "Well?" })).await.contains("has not answered"));
+    assert!(
+        world
+            .error_of("clarify", json!({ "question": "Well?" }))
+            .await
+            .contains("has not answered")
+    );
 }
 
 #[tokio::test]
@@ -87,7 +127,11 @@ async fn steered_text_joins_the_turn_at_its_next_step_or_else_gets_its_own() {
     let _gateway = world.run();
     let steer = async |text| {
         let message = world.telegram.say(USER, text);
-        world.why(&message, "it to wait", |why| why["stages"].to_string().contains("\"lane\"")).await;
+        world
+            .why(&message, "it to wait", |why| {
+                why["stages"].to_string().contains("\"lane\"")
+            })
+            .await;
         message
     };
     let hold = world.model.hold("go on");
@@ -103,19 +147,30 @@ async fn steered_text_joins_the_turn_at_its_next_step_or_else_gets_its_own() {
     world.outcome_is(&early, "merged").await;
     world.delivered(&late).await;
     assert_eq!(world.texts_in(USER), ["re: in blue", "re: and round"]);
-    assert_eq!(world.conversation(), ["go on\n\nin blue", "re: in blue", "and round"]);
+    assert_eq!(
+        world.conversation(),
+        ["go on\n\nin blue", "re: in blue", "and round"]
+    );
 }
 
 #[tokio::test]
 async fn steering_does_not_get_round_a_pause() {
-    let world =
-        World::with_tools(&format!("{UNASKED}\nsessions.busy = 'steer'\ntelegram.admins = [{USER}]")).await;
+    let world = World::with_tools(&format!(
+        "{UNASKED}\nsessions.busy = 'steer'\ntelegram.admins = [{USER}]"
+    ))
+    .await;
     let (_gateway, hold) = (world.run(), world.model.hold("go on"));
     world.begin_command("true");
     world.model.asked("go on", 1).await;
-    world.outcome_is(&world.telegram.say(USER, "/pause"), "command").await;
+    world
+        .outcome_is(&world.telegram.say(USER, "/pause"), "command")
+        .await;
     let late = world.telegram.say(USER, "in blue");
-    world.why(&late, "it to wait", |why| why["stages"].to_string().contains("\"lane\"")).await;
+    world
+        .why(&late, "it to wait", |why| {
+            why["stages"].to_string().contains("\"lane\"")
+        })
+        .await;
     drop(hold);
     world.outcome_is(&late, "refused").await;
 }

@@ -8,15 +8,21 @@ use crate::support::eventually;
 use crate::world::{OTHER, Process, USER, World};
 
 async fn agent_began(world: &World, prompt: &str) {
-    eventually("the turn to begin", async || seen(world).contains(&format!("agent {prompt}")).then_some(()))
-        .await;
+    eventually("the turn to begin", async || {
+        seen(world)
+            .contains(&format!("agent {prompt}"))
+            .then_some(())
+    })
+    .await;
 }
 
 #[tokio::test]
 async fn sigkill_loses_nothing_that_was_running_queued_or_not_yet_fetched() {
     let (world, gateway) = World::running("").await;
     let hold = world.model.hold("1");
-    ["1", "2", "3"].iter().for_each(|text| drop(world.telegram.say(USER, text)));
+    ["1", "2", "3"]
+        .iter()
+        .for_each(|text| drop(world.telegram.say(USER, text)));
     world.model.asked("1", 1).await;
     world.telegram.all_confirmed().await;
     gateway.kill().await;
@@ -30,32 +36,68 @@ async fn sigkill_loses_nothing_that_was_running_queued_or_not_yet_fetched() {
 
 #[tokio::test]
 async fn a_notice_that_was_committed_reaches_its_topic_after_sigkill_once() {
-    let world = World { embedded: true, ..World::new("").await };
+    let world = World {
+        embedded: true,
+        ..World::new("").await
+    };
     let gateway = world.run();
-    world.delivered(&world.telegram.say_in_forum(USER, -100, Some(12), "@test_bot hi")).await;
+    world
+        .delivered(
+            &world
+                .telegram
+                .say_in_forum(USER, -100, Some(12), "@test_bot hi"),
+        )
+        .await;
     world.telegram.fail_next("sendMessage", Fault::Stall);
-    let new = world.telegram.say_in_forum(USER, -100, Some(12), "/new@test_bot");
+    let new = world
+        .telegram
+        .say_in_forum(USER, -100, Some(12), "/new@test_bot");
     world.telegram.called("sendMessage", 2).await;
     gateway.kill().await;
 
     // Telegram hands the command over again, as it does when the kill comes before the confirmation.
     world.telegram.push(json!({ "message": new }));
     let _gateway = world.run();
-    assert_eq!(world.telegram.wait_for("Tally 1").await.thread_id(), Some("12"));
-    world.delivered(&world.telegram.say_in_forum(USER, -100, Some(12), "@test_bot again")).await;
-    assert_eq!(world.texts_in(-100)[1..3], ["Tally 1", "Started a new conversation."]);
     assert_eq!(
-        (world.texts_in(-100).len(), seen(&world).iter().filter(|it| it.starts_with("finalize")).count()),
+        world.telegram.wait_for("Tally 1").await.thread_id(),
+        Some("12")
+    );
+    world
+        .delivered(
+            &world
+                .telegram
+                .say_in_forum(USER, -100, Some(12), "@test_bot again"),
+        )
+        .await;
+    assert_eq!(
+        world.texts_in(-100)[1..3],
+        ["Tally 1", "Started a new conversation."]
+    );
+    assert_eq!(
+        (
+            world.texts_in(-100).len(),
+            seen(&world)
+                .iter()
+                .filter(|it| it.starts_with("finalize"))
+                .count()
+        ),
         (4, 1)
     );
 }
 
 #[tokio::test]
 async fn a_replay_reuses_stored_verdicts() {
-    let world = World { embedded: true, ..World::new("").await };
+    let world = World {
+        embedded: true,
+        ..World::new("").await
+    };
     let gateway = world.run();
     let message = world.telegram.say(USER, "hang on the old one");
-    world.why(&message, "the turn to show", |why| why["stages"].to_string().contains("\"agent\"")).await;
+    world
+        .why(&message, "the turn to show", |why| {
+            why["stages"].to_string().contains("\"agent\"")
+        })
+        .await;
     gateway.kill().await;
 
     let _gateway = world.run();
@@ -70,7 +112,10 @@ async fn a_replay_reuses_stored_verdicts() {
 
 #[tokio::test]
 async fn a_turn_with_side_effects_is_not_run_again_and_its_chat_is_told() {
-    let world = World { embedded: true, ..World::new("").await };
+    let world = World {
+        embedded: true,
+        ..World::new("").await
+    };
     let gateway = world.run();
     let message = world.telegram.say(USER, "hang in a deploy");
     agent_began(&world, "hang in a deploy").await;
@@ -79,24 +124,39 @@ async fn a_turn_with_side_effects_is_not_run_again_and_its_chat_is_told() {
     let _gateway = world.run();
     world.telegram.wait_for("A restart cut my work").await;
     world.outcome_is(&message, "interrupted").await;
-    assert_eq!(seen(&world).iter().filter(|line| line.starts_with("agent")).count(), 1);
+    assert_eq!(
+        seen(&world)
+            .iter()
+            .filter(|line| line.starts_with("agent"))
+            .count(),
+        1
+    );
 }
 
 #[tokio::test]
 async fn a_message_that_keeps_killing_the_process_is_set_aside_and_bystanders_are_not() {
-    let world = World { embedded: true, ..World::new("").await };
+    let world = World {
+        embedded: true,
+        ..World::new("").await
+    };
     let [before, poison, behind] = [(OTHER, "before"), (USER, "poison"), (USER, "behind")]
         .map(|(user, text)| world.telegram.say(user, text));
     for _ in 0..4 {
         assert_eq!(world.run().exit_code().await, Some(70));
     }
     let _gateway = world.run();
-    assert_eq!(world.outcome_is(&poison, "failed").await["excerpt"], "poison");
+    assert_eq!(
+        world.outcome_is(&poison, "failed").await["excerpt"],
+        "poison"
+    );
     world.delivered(&before).await;
     world.delivered(&behind).await;
     assert_eq!(
         world.texts_in(USER),
-        ["I could not process your message, and have set it aside.", "re: behind"]
+        [
+            "I could not process your message, and have set it aside.",
+            "re: behind"
+        ]
     );
     assert_eq!(world.texts_in(OTHER).last().unwrap(), "re: before");
 }
@@ -109,7 +169,11 @@ async fn sigterm_lets_the_turn_end_and_leaves_the_queue_for_the_next_start() {
     let queued = world.telegram.say(USER, "queued");
     world.model.asked("running", 1).await;
     gateway.signal("TERM").await;
-    world.why(&queued, "it to be deferred", |why| why["stages"].to_string().contains("deferred")).await;
+    world
+        .why(&queued, "it to be deferred", |why| {
+            why["stages"].to_string().contains("deferred")
+        })
+        .await;
     drop(hold);
     assert_eq!(gateway.exit_code().await, Some(0));
     assert_eq!(world.texts_in(USER), ["re: running"]);
@@ -121,8 +185,13 @@ async fn sigterm_lets_the_turn_end_and_leaves_the_queue_for_the_next_start() {
 #[tokio::test]
 async fn backlog_over_a_day_old_is_refused_with_one_notice() {
     let world = World::new("").await;
-    let old: Vec<_> =
-        (0..3).map(|_| world.telegram.say_with(USER, "old", json!({"date": 1_000_000}))).collect();
+    let old: Vec<_> = (0..3)
+        .map(|_| {
+            world
+                .telegram
+                .say_with(USER, "old", json!({"date": 1_000_000}))
+        })
+        .collect();
     world.telegram.say(USER, "fresh");
     let _gateway = world.run();
     world.telegram.wait_for("re: fresh").await;
@@ -140,7 +209,10 @@ async fn a_store_that_cannot_write_acknowledges_nothing() {
     gateway.logs("messages stay with the platform").await;
     let polls = world.telegram.called("getUpdates", 1).await.len();
     world.telegram.called("getUpdates", polls + 1).await;
-    assert_eq!((world.telegram.unconfirmed(), world.model.requests().len()), (1, 0));
+    assert_eq!(
+        (world.telegram.unconfirmed(), world.model.requests().len()),
+        (1, 0)
+    );
     gateway.kill().await;
 
     let _gateway = world.run();
@@ -152,7 +224,11 @@ async fn a_second_run_and_a_newer_database_are_refused() {
     let (world, mut gateway) = World::running("").await;
     gateway.logs("is running").await;
     let second = world.cli(&["run"]).await;
-    assert!(second.code == Some(1) && second.err.contains("already running"), "{}", second.err);
+    assert!(
+        second.code == Some(1) && second.err.contains("already running"),
+        "{}",
+        second.err
+    );
     gateway.terminate().await;
 
     rusqlite::Connection::open(world.path("lanegate.db"))
@@ -161,7 +237,11 @@ async fn a_second_run_and_a_newer_database_are_refused() {
         .unwrap();
     for command in ["run", "check", "why"] {
         let refused = world.cli(&[command]).await;
-        assert!(refused.code == Some(1) && refused.err.contains("upgrade lanegate"), "{}", refused.err);
+        assert!(
+            refused.code == Some(1) && refused.err.contains("upgrade lanegate"),
+            "{}",
+            refused.err
+        );
     }
 }
 
@@ -175,11 +255,23 @@ async fn a_row_that_cannot_be_read_or_an_answer_that_cannot_be_stored_holds_up_n
     let spoil = "UPDATE inbox SET body = '{';
                  CREATE TRIGGER refuse BEFORE INSERT ON outbox WHEN new.text = 're: unstorable'
                  BEGIN SELECT raise(ABORT, 'refused'); END";
-    rusqlite::Connection::open(world.path("lanegate.db")).unwrap().execute_batch(spoil).unwrap();
+    rusqlite::Connection::open(world.path("lanegate.db"))
+        .unwrap()
+        .execute_batch(spoil)
+        .unwrap();
 
     let (_gateway, unstorable) = (world.run(), world.telegram.say(USER, "unstorable"));
     world.delivered(&world.telegram.say(USER, "next")).await;
-    assert!(world.outcome_is(&garbled, "failed").await.to_string().contains("cannot be read"));
+    assert!(
+        world
+            .outcome_is(&garbled, "failed")
+            .await
+            .to_string()
+            .contains("cannot be read")
+    );
     let why = world.outcome_is(&unstorable, "failed").await;
-    assert!(why.to_string().contains("refused") && why["sends"][0]["kind"] == "error", "{why}");
+    assert!(
+        why.to_string().contains("refused") && why["sends"][0]["kind"] == "error",
+        "{why}"
+    );
 }

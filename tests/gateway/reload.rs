@@ -29,8 +29,15 @@ fn pid_of(records: &[Value], tag: &str) -> Value {
 async fn access_and_routes_change_around_a_turn_that_goes_on() {
     let (world, mut gateway) = World::running("").await;
     let hold = world.model.hold("slow");
-    let (running, queued) = (world.telegram.say(USER, "slow"), world.telegram.say(USER, "queued"));
-    world.why(&queued, "it to wait", |why| why["stages"].to_string().contains("lane")).await;
+    let (running, queued) = (
+        world.telegram.say(USER, "slow"),
+        world.telegram.say(USER, "queued"),
+    );
+    world
+        .why(&queued, "it to wait", |why| {
+            why["stages"].to_string().contains("lane")
+        })
+        .await;
     world.configure(&format!(
         "telegram.allow_users = [{STRANGER}]\nprofiles.echoing.agent.kind = 'echo'\n\
          routes = [{{ platform = 'telegram', user_id = {STRANGER}, profile = 'echoing' }}]"
@@ -49,7 +56,10 @@ async fn access_and_routes_change_around_a_turn_that_goes_on() {
 async fn a_changed_plugin_is_replaced_once_its_turn_is_over_and_the_others_stay() {
     let world = World::new("plugins.enabled = ['edited', 'kept']").await;
     world.plugin("edited", &tagger("old"));
-    world.plugin("kept", "def register(ctx):\n    record(tag='kept', pid=os.getpid())");
+    world.plugin(
+        "kept",
+        "def register(ctx):\n    record(tag='kept', pid=os.getpid())",
+    );
     let mut gateway = world.run();
     let (hold, running) = (world.model.hold("slow"), world.telegram.say(USER, "slow"));
     world.model.asked("slow", 1).await;
@@ -62,10 +72,16 @@ async fn a_changed_plugin_is_replaced_once_its_turn_is_over_and_the_others_stay(
     world.delivered(&world.telegram.say(OTHER, "hi")).await;
     drop(hold);
     world.delivered(&running).await;
-    assert_eq!([world.texts_in(OTHER), world.texts_in(USER)].concat(), ["re: hi newer", "re: slow old"]);
+    assert_eq!(
+        [world.texts_in(OTHER), world.texts_in(USER)].concat(),
+        ["re: hi newer", "re: slow old"]
+    );
     let records = world.records(3).await;
     has_died(&pid_of(&records, "old")).await;
-    assert!(records.len() == 3 && is_alive(&pid_of(&records, "kept")), "{records:?}");
+    assert!(
+        records.len() == 3 && is_alive(&pid_of(&records, "kept")),
+        "{records:?}"
+    );
 
     world.configure("plugins.enabled = ['kept']");
     reload(&mut gateway).await;
@@ -88,7 +104,10 @@ async fn a_bad_file_or_a_broken_plugin_changes_nothing() {
     world.plugin("bystander", &tagger("bystander"));
     world.plugin("tag", "def register(ctx:");
     let said = reload(&mut gateway).await;
-    assert!(said.starts_with("refused") && said.contains("`tag` cannot load"), "{said}");
+    assert!(
+        said.starts_with("refused") && said.contains("`tag` cannot load"),
+        "{said}"
+    );
     world.delivered(&world.telegram.say(USER, "hi")).await;
     assert_eq!(world.texts_in(USER)[1], "re: hi old");
     has_died(&pid_of(&world.records(2).await, "bystander")).await;
@@ -97,19 +116,37 @@ async fn a_bad_file_or_a_broken_plugin_changes_nothing() {
 #[tokio::test]
 async fn what_takes_a_restart_is_named_and_a_new_token_holds_at_once() {
     let (world, mut gateway, api) = World::listening("").await;
-    let config = LISTENING.replace(TOKEN, "CANARY-another-token-0123").replace(":0", ":1");
+    let config = LISTENING
+        .replace(TOKEN, "CANARY-another-token-0123")
+        .replace(":0", ":1");
     world.configure(&format!(
         "{config}\ntelegram.poll_timeout = '5s'\nlimits.concurrent_turns = 3\ndiscord.admins = [7]"
     ));
     let said = reload(&mut gateway).await;
     assert!(
-        said.ends_with("http.listen, limits.concurrent_turns, telegram.poll_timeout, the account discord"),
+        said.ends_with(
+            "http.listen, limits.concurrent_turns, telegram.poll_timeout, the account discord"
+        ),
         "{said}"
     );
     assert_eq!(api.get("/metrics").await.0, 401);
-    assert_eq!(answer(api.request("GET", "/metrics").bearer_auth("CANARY-another-token-0123")).await.0, 200);
+    assert_eq!(
+        answer(
+            api.request("GET", "/metrics")
+                .bearer_auth("CANARY-another-token-0123")
+        )
+        .await
+        .0,
+        200
+    );
 
-    let why = world.delivered(&world.telegram.say(USER, &format!("{TOKEN} CANARY-another-token-0123"))).await;
+    let why = world
+        .delivered(
+            &world
+                .telegram
+                .say(USER, &format!("{TOKEN} CANARY-another-token-0123")),
+        )
+        .await;
     assert_eq!(why["excerpt"], "[secret] [secret]");
 }
 
@@ -129,14 +166,22 @@ async fn an_open_approval_can_still_be_given_and_a_new_guard_holds() {
     assert_eq!(reload(&mut gateway).await, "reloaded");
     world.telegram.say(USER, "/approve");
     assert_eq!(world.result_of(&asking).await["exit_code"], 0);
-    assert!(world.error_of("terminal", json!({ "command": "true" })).await.contains("No"));
+    assert!(
+        world
+            .error_of("terminal", json!({ "command": "true" }))
+            .await
+            .contains("No")
+    );
 }
 
 #[tokio::test]
 async fn a_plugin_that_was_down_already_does_not_stand_in_the_way() {
     let world = World::new("plugins.enabled = ['broken']").await;
     world.plugin("broken", "def register(ctx:");
-    world.write("plugins/broken/plugin.yaml", "name: broken\nprovides_hooks: [on_session_end]");
+    world.write(
+        "plugins/broken/plugin.yaml",
+        "name: broken\nprovides_hooks: [on_session_end]",
+    );
     let mut gateway = world.run();
     gateway.logs("is running").await;
     world.write(".env", "NEW=1");

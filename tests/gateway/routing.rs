@@ -10,25 +10,44 @@ use crate::world::{OTHER, USER, World};
 async fn replies_typing_and_errors_return_to_their_topic() {
     let (world, _gateway) = World::running("").await;
     let hold = world.model.hold("in topic");
-    world.telegram.say_in_forum(USER, -100, Some(55), "@test_bot in topic");
-    assert_eq!(world.telegram.called("sendChatAction", 1).await[0]["message_thread_id"], 55);
+    world
+        .telegram
+        .say_in_forum(USER, -100, Some(55), "@test_bot in topic");
+    assert_eq!(
+        world.telegram.called("sendChatAction", 1).await[0]["message_thread_id"],
+        55
+    );
     drop(hold);
-    assert_eq!(world.telegram.wait_for("in topic").await.thread_id(), Some("55"));
+    assert_eq!(
+        world.telegram.wait_for("in topic").await.thread_id(),
+        Some("55")
+    );
 
-    world.telegram.say_in_forum(USER, -100, None, "@test_bot in General");
+    world
+        .telegram
+        .say_in_forum(USER, -100, None, "@test_bot in General");
     let general = world.telegram.wait_for("in General").await;
     assert_eq!((general.chat_id(), general.thread_id()), ("-100", None));
 
-    world.telegram.say_with(USER, "/nonsense", json!({"message_thread_id": 700, "is_topic_message": true}));
+    world.telegram.say_with(
+        USER,
+        "/nonsense",
+        json!({"message_thread_id": 700, "is_topic_message": true}),
+    );
     let error = world.telegram.wait_for("no /nonsense command").await;
-    assert_eq!((error.chat_id(), error.thread_id()), (&*USER.to_string(), Some("700")));
+    assert_eq!(
+        (error.chat_id(), error.thread_id()),
+        (&*USER.to_string(), Some("700"))
+    );
 }
 
 #[tokio::test]
 async fn a_reply_chain_stays_in_the_groups_session_and_carries_its_quote() {
     let (world, _gateway) = World::running("").await;
     let chat = json!({"id": -200, "type": "supergroup", "title": "Team"});
-    let first = world.telegram.say_with(USER, "@test_bot first", json!({"chat": chat}));
+    let first = world
+        .telegram
+        .say_with(USER, "@test_bot first", json!({"chat": chat}));
     world.telegram.say_with(
         USER,
         "@test_bot second",
@@ -38,7 +57,10 @@ async fn a_reply_chain_stays_in_the_groups_session_and_carries_its_quote() {
     assert_eq!(world.telegram.wait_for("second").await.thread_id(), None);
     let messages = &world.model.asked("second", 1).await["body"]["messages"];
     assert_eq!(said(&messages[1]), "first");
-    assert_eq!(said(&messages[3]), "[Replying to User1001: \"@test_bot first\"]\nsecond");
+    assert_eq!(
+        said(&messages[3]),
+        "[Replying to User1001: \"@test_bot first\"]\nsecond"
+    );
 }
 
 #[tokio::test]
@@ -48,11 +70,21 @@ async fn people_share_a_topic_by_name_and_chatter_is_left_alone() {
         let chatter = world.telegram.say_in_forum(USER, -100, Some(5), text);
         assert!(world.outcome_is(&chatter, "not_mentioned").await["excerpt"].is_null());
     }
-    world.telegram.say_in_forum(USER, -100, Some(5), "@test_bot one");
-    world.telegram.say_in_forum(OTHER, -100, Some(5), "@test_bot two");
+    world
+        .telegram
+        .say_in_forum(USER, -100, Some(5), "@test_bot one");
+    world
+        .telegram
+        .say_in_forum(OTHER, -100, Some(5), "@test_bot two");
     world.telegram.wait_for("two").await;
-    assert_eq!(said(&world.model.asked("two", 1).await["body"]["messages"][1]), "[User1001] one");
-    assert_eq!(world.texts_in(-100), ["re: [User1001] one", "re: [User1002] two"]);
+    assert_eq!(
+        said(&world.model.asked("two", 1).await["body"]["messages"][1]),
+        "[User1001] one"
+    );
+    assert_eq!(
+        world.texts_in(-100),
+        ["re: [User1001] one", "re: [User1002] two"]
+    );
 }
 
 #[tokio::test]
@@ -61,15 +93,34 @@ async fn a_supergroup_keeps_its_groups_access_profile_and_history() {
         "telegram.allow_users = []\ntelegram.allow_chats = [-123]\nprofiles.team.agent.model = 'team-model'
         routes = [{ platform = 'telegram', chat_id = -123, profile = 'team' }]";
     let (world, gateway) = World::running(config).await;
-    let (old, new) = (json!({"id": -123, "type": "group"}), json!({"id": -100123, "type": "supergroup"}));
-    world.delivered(&world.telegram.say_with(USER, "@test_bot before", json!({"chat": old}))).await;
-    world.telegram.say_with(USER, "", json!({"chat": old, "text": null, "migrate_to_chat_id": -100123}));
-    world.telegram.say_with(USER, "", json!({"chat": new, "text": null, "migrate_from_chat_id": -123}));
+    let (old, new) = (
+        json!({"id": -123, "type": "group"}),
+        json!({"id": -100123, "type": "supergroup"}),
+    );
+    world
+        .delivered(
+            &world
+                .telegram
+                .say_with(USER, "@test_bot before", json!({"chat": old})),
+        )
+        .await;
+    world.telegram.say_with(
+        USER,
+        "",
+        json!({"chat": old, "text": null, "migrate_to_chat_id": -100123}),
+    );
+    world.telegram.say_with(
+        USER,
+        "",
+        json!({"chat": new, "text": null, "migrate_from_chat_id": -123}),
+    );
     world.telegram.all_confirmed().await;
     gateway.kill().await;
 
     let _gateway = world.run();
-    world.telegram.say_with(USER, "@test_bot after", json!({"chat": new}));
+    world
+        .telegram
+        .say_with(USER, "@test_bot after", json!({"chat": new}));
     assert_eq!(world.telegram.wait_for("after").await.chat_id(), "-100123");
     let request = world.model.asked("after", 1).await;
     assert_eq!(request["body"]["model"], "team-model");
@@ -79,8 +130,14 @@ async fn a_supergroup_keeps_its_groups_access_profile_and_history() {
 #[tokio::test]
 async fn a_send_that_learns_of_a_move_follows_it() {
     let (world, _gateway) = World::running("").await;
-    world.telegram.fail_next("sendMessage", Fault::Migrated(-100123));
-    world.telegram.say_with(USER, "@test_bot hi", json!({"chat": {"id": -123, "type": "group"}}));
+    world
+        .telegram
+        .fail_next("sendMessage", Fault::Migrated(-100123));
+    world.telegram.say_with(
+        USER,
+        "@test_bot hi",
+        json!({"chat": {"id": -123, "type": "group"}}),
+    );
     assert_eq!(world.telegram.wait_for("re: hi").await.chat_id(), "-100123");
 }
 
@@ -104,7 +161,13 @@ async fn each_account_has_its_own_sessions_and_the_most_specific_route_wins() {
         bot.say(user, text);
         bot.wait_for(text).await;
         let body = world.model.asked(text, 1).await["body"].take();
-        assert_eq!((&body["model"], body["messages"].as_array().unwrap().len()), (&json!(model), 2));
+        assert_eq!(
+            (&body["model"], body["messages"].as_array().unwrap().len()),
+            (&json!(model), 2)
+        );
     }
-    assert_eq!(world.json(&["sessions"]).await[1]["session_key"], "agent:a:telegram@support:dm:1001");
+    assert_eq!(
+        world.json(&["sessions"]).await[1]["session_key"],
+        "agent:a:telegram@support:dm:1001"
+    );
 }

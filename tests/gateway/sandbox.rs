@@ -22,9 +22,16 @@ async fn the_home_folder_and_hermess_are_closed_whatever_leads_there() {
     }
     std::os::unix::fs::symlink(outside.path().join("vault"), world.path(".env")).unwrap();
     std::os::unix::fs::symlink(world.home.path(), outside.path().join("link")).unwrap();
-    let _gateway = Process::spawn(world.command(&format!("export HERMES_HOME={folder}/hermes"), &["run"]));
+    let _gateway =
+        Process::spawn(world.command(&format!("export HERMES_HOME={folder}/hermes"), &["run"]));
 
-    assert!(runs(&world, &format!("cat {folder}/open /etc/passwd > /dev/null")).await);
+    assert!(
+        runs(
+            &world,
+            &format!("cat {folder}/open /etc/passwd > /dev/null")
+        )
+        .await
+    );
     for command in [
         "cat ../config.toml",
         "ls ..",
@@ -62,10 +69,19 @@ async fn the_gateways_process_is_out_of_reach_and_no_capability_is_left() {
 #[tokio::test]
 async fn a_command_writes_only_to_the_workspace_its_temporary_folder_and_listed_folders() {
     let (listed, other) = (TempDir::new().unwrap(), TempDir::new().unwrap());
-    let world =
-        World::with_tools(&format!("{UNASKED}\nagent.writable = ['{}']", listed.path().display())).await;
+    let world = World::with_tools(&format!(
+        "{UNASKED}\nagent.writable = ['{}']",
+        listed.path().display()
+    ))
+    .await;
     let _gateway = world.run();
-    assert!(runs(&world, "mkdir a && touch a/b $TMPDIR/c && mv $TMPDIR/c a && echo $TMPDIR > scratch").await);
+    assert!(
+        runs(
+            &world,
+            "mkdir a && touch a/b $TMPDIR/c && mv $TMPDIR/c a && echo $TMPDIR > scratch"
+        )
+        .await
+    );
     assert!(runs(&world, &format!("touch {}/a", listed.path().display())).await);
     assert!(!runs(&world, &format!("touch {}/a", other.path().display())).await);
     let scratch = world.line_in("work/scratch").await;
@@ -74,8 +90,15 @@ async fn a_command_writes_only_to_the_workspace_its_temporary_folder_and_listed_
     })
     .await;
 
-    world.configure("agent.tools = ['terminal']\nagent.workspace = 'work'\nagent.writable = ['..']");
-    assert!(world.cli(&["check"]).await.err.contains("the terminal could reach"));
+    world
+        .configure("agent.tools = ['terminal']\nagent.workspace = 'work'\nagent.writable = ['..']");
+    assert!(
+        world
+            .cli(&["check"])
+            .await
+            .err
+            .contains("the terminal could reach")
+    );
 }
 
 #[tokio::test]

@@ -20,39 +20,74 @@ async fn the_api_sends_once_to_a_route_or_a_session_through_the_send_hooks() {
     let mut gateway = world.run();
     let api = Api::of(&mut gateway).await;
     let route = json!({ "platform": "telegram", "chat_id": -100, "thread_id": 42 });
-    for (text, key, expected) in
-        [("one", "a", (202, "queued")), ("two", "a", (202, "duplicate")), ("a secret", "b", (200, "dropped"))]
-    {
-        let (status, body) =
-            api.post("/v1/send", json!({ "route": route, "text": text, "idempotency_key": key })).await;
+    for (text, key, expected) in [
+        ("one", "a", (202, "queued")),
+        ("two", "a", (202, "duplicate")),
+        ("a secret", "b", (200, "dropped")),
+    ] {
+        let (status, body) = api
+            .post(
+                "/v1/send",
+                json!({ "route": route, "text": text, "idempotency_key": key }),
+            )
+            .await;
         assert_eq!((status, body["status"].as_str().unwrap()), expected);
     }
     assert_eq!(world.telegram.wait_for("one").await.thread_id(), Some("42"));
 
     let why = world.delivered(&world.telegram.say(USER, "hi")).await;
-    api.post("/v1/send", json!({ "session": why["session_key"], "text": "later" })).await;
-    assert_eq!(world.telegram.wait_for("later").await.chat_id(), USER.to_string());
+    api.post(
+        "/v1/send",
+        json!({ "session": why["session_key"], "text": "later" }),
+    )
+    .await;
+    assert_eq!(
+        world.telegram.wait_for("later").await.chat_id(),
+        USER.to_string()
+    );
     assert_eq!(world.texts_in(-100), ["one"]);
 
     for (route, status) in [
         (json!({ "platform": "webhook", "chat_id": "x" }), 404),
         (json!({ "platform": "slack", "chat_id": "x" }), 404),
-        (json!({ "platform": "telegram", "chat_id": 1, "thread": 2 }), 400),
+        (
+            json!({ "platform": "telegram", "chat_id": 1, "thread": 2 }),
+            400,
+        ),
         (json!(null), 400),
     ] {
-        assert_eq!(api.post("/v1/send", json!({ "route": route, "text": "x" })).await.0, status, "{route}");
+        assert_eq!(
+            api.post("/v1/send", json!({ "route": route, "text": "x" }))
+                .await
+                .0,
+            status,
+            "{route}"
+        );
     }
 }
 
 #[tokio::test]
 async fn the_command_queues_with_or_without_a_gateway() {
     let world = filtered("telegram.home_chat = 77").await;
-    let early = world.cli_with_input(&["send", "--key", "daily"], "\u{feff}**early**\r\n").await;
-    assert!(early.out.contains("when `lanegate run` starts"), "{}{}", early.out, early.err);
+    let early = world
+        .cli_with_input(&["send", "--key", "daily"], "\u{feff}**early**\r\n")
+        .await;
+    assert!(
+        early.out.contains("when `lanegate run` starts"),
+        "{}{}",
+        early.out,
+        early.err
+    );
     let _gateway = world.run();
     assert_eq!(world.telegram.wait_for("early").await.chat_id(), "77");
 
-    assert!(world.cli(&["send", "--key", "daily", "again"]).await.out.contains("Not sent again"));
+    assert!(
+        world
+            .cli(&["send", "--key", "daily", "again"])
+            .await
+            .out
+            .contains("Not sent again")
+    );
     assert_eq!(world.cli(&["send", "a secret"]).await.code, Some(1));
     for bad in [
         &["send", " "][..],
@@ -63,8 +98,22 @@ async fn the_command_queues_with_or_without_a_gateway() {
         assert_eq!(world.cli(bad).await.code, Some(1), "{bad:?}");
     }
     world.write("report.txt", "figures");
-    world.cli(&["send", "--chat", "-100", "--thread", "42", "--file", "report.txt", "the report"]).await;
-    assert_eq!(world.telegram.called("sendDocument", 1).await[0]["message_thread_id"], 42);
+    world
+        .cli(&[
+            "send",
+            "--chat",
+            "-100",
+            "--thread",
+            "42",
+            "--file",
+            "report.txt",
+            "the report",
+        ])
+        .await;
+    assert_eq!(
+        world.telegram.called("sendDocument", 1).await[0]["message_thread_id"],
+        42
+    );
     assert_eq!(world.texts_in(77), ["early"]);
 }
 
@@ -73,8 +122,10 @@ async fn a_profile_that_is_routed_by_user_guards_sends_to_that_users_dm() {
     let route = format!(
         "routes = [{{ platform = 'http', user_id = 'u', profile = 'strict' }}, {{ platform = 'telegram', user_id = {USER}, profile = 'strict' }}]"
     );
-    let world =
-        World::new(&format!("{LISTENING}\n{route}\nprofiles.strict.plugins.enabled = ['filter']")).await;
+    let world = World::new(&format!(
+        "{LISTENING}\n{route}\nprofiles.strict.plugins.enabled = ['filter']"
+    ))
+    .await;
     world.plugin("filter", FILTER);
     let mut gateway = world.run();
     let api = Api::of(&mut gateway).await;
@@ -85,7 +136,9 @@ async fn a_profile_that_is_routed_by_user_guards_sends_to_that_users_dm() {
         ("route", json!({ "platform": "telegram", "chat_id": USER })),
     ] {
         assert_eq!(
-            api.post("/v1/send", json!({ field: to, "text": "a secret" })).await.1["status"],
+            api.post("/v1/send", json!({ field: to, "text": "a secret" }))
+                .await
+                .1["status"],
             "dropped",
             "{to}"
         );

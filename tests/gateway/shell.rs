@@ -26,21 +26,38 @@ async fn guarded(keys: &str) -> World {
 async fn a_hook_gets_hermess_stdin_no_secrets_and_only_the_tools_that_it_matches() {
     let world = guarded("matcher = 'terminal|patch', pass_env = ['OWN_KEY']").await;
     world.write(".env", "SOME_TOKEN=CANARY\nOWN_KEY=passed");
-    world.script("guard", "cat >> stdin; env > env; echo 'Not here.' >&2; exit 2");
+    world.script(
+        "guard",
+        "cat >> stdin; env > env; echo 'Not here.' >&2; exit 2",
+    );
     let _gateway = world.run();
-    world.call("write_file", json!({ "path": "free", "content": "x" })).await;
+    world
+        .call("write_file", json!({ "path": "free", "content": "x" }))
+        .await;
     assert_eq!(
-        world.error_of("terminal", json!({ "command": "touch ran '$(touch ran)'" })).await,
+        world
+            .error_of("terminal", json!({ "command": "touch ran '$(touch ran)'" }))
+            .await,
         "Not here."
     );
 
     let input: Value = serde_json::from_str(&world.read("work/stdin")).unwrap();
     assert_eq!(
-        [&input["hook_event_name"], &input["tool_name"], &input["extra"]["tool_call_id"]],
+        [
+            &input["hook_event_name"],
+            &input["tool_name"],
+            &input["extra"]["tool_call_id"]
+        ],
         ["pre_tool_call", "terminal", "call_0"]
     );
-    assert_eq!(input["tool_input"], json!({ "command": "touch ran '$(touch ran)'" }));
-    assert!(world.read("work/env").contains("OWN_KEY=passed") && !world.read("work/env").contains("CANARY"));
+    assert_eq!(
+        input["tool_input"],
+        json!({ "command": "touch ran '$(touch ran)'" })
+    );
+    assert!(
+        world.read("work/env").contains("OWN_KEY=passed")
+            && !world.read("work/env").contains("CANARY")
+    );
     assert!(world.path("work/free").exists() && !world.path("work/ran").exists());
 }
 
@@ -49,18 +66,28 @@ async fn both_forms_of_a_reply_block_or_modify() {
     let world = guarded("matcher = '*'").await;
     world.script("guard", "cat reply");
     let _gateway = world.run();
-    for reply in
-        [json!({ "decision": "block", "reason": "No." }), json!({ "action": "block", "message": "No." })]
-    {
+    for reply in [
+        json!({ "decision": "block", "reason": "No." }),
+        json!({ "action": "block", "message": "No." }),
+    ] {
         world.write("work/reply", &format!("\u{feff}{reply}\r\n"));
-        assert_eq!(world.error_of("terminal", json!({ "command": "true" })).await, "No.");
+        assert_eq!(
+            world
+                .error_of("terminal", json!({ "command": "true" }))
+                .await,
+            "No."
+        );
     }
     let args = json!({ "command": "echo changed" });
-    for reply in
-        [json!({ "decision": "modify", "tool_input": args }), json!({ "action": "modify", "args": args })]
-    {
+    for reply in [
+        json!({ "decision": "modify", "tool_input": args }),
+        json!({ "action": "modify", "args": args }),
+    ] {
         world.write("work/reply", &reply.to_string());
-        assert_eq!(world.result_of(&world.begin_command("true")).await["output"], "changed\n");
+        assert_eq!(
+            world.result_of(&world.begin_command("true")).await["output"],
+            "changed\n"
+        );
     }
 }
 
@@ -78,11 +105,16 @@ async fn every_kind_of_failure_is_named_and_meets_the_policy() {
             (Some("sleep 600 & echo $! > pid; wait"), "no answer in 1s"),
         ] {
             code.inspect(|code| world.script("guard", code));
-            let why = world.outcome_is(&world.begin_command("echo ran >> count"), "replied").await;
+            let why = world
+                .outcome_is(&world.begin_command("echo ran >> count"), "replied")
+                .await;
             assert!(why.to_string().contains(words), "{why}");
         }
         has_died(&world.line_in("work/pid").await).await;
-        assert_eq!(world.read("work/count").lines().count(), if fail_closed { 0 } else { 6 });
+        assert_eq!(
+            world.read("work/count").lines().count(),
+            if fail_closed { 0 } else { 6 }
+        );
     }
 }
 
@@ -105,15 +137,25 @@ async fn scripts_skip_rewrite_and_handle_messages_and_give_a_notice() {
     );
     world.script("bye", "echo Goodbye.");
     let _gateway = world.run();
-    for (text, outcome) in
-        [("spam", "skipped"), ("typo", "replied"), ("hours?", "handled"), ("/new", "command")]
-    {
-        world.outcome_is(&world.telegram.say(USER, text), outcome).await;
+    for (text, outcome) in [
+        ("spam", "skipped"),
+        ("typo", "replied"),
+        ("hours?", "handled"),
+        ("/new", "command"),
+    ] {
+        world
+            .outcome_is(&world.telegram.say(USER, text), outcome)
+            .await;
     }
     world.all_sent().await;
     assert_eq!(
         world.texts_in(USER),
-        ["re: mended", "Nine to five.", "Goodbye.", "Started a new conversation."]
+        [
+            "re: mended",
+            "Nine to five.",
+            "Goodbye.",
+            "Started a new conversation."
+        ]
     );
 }
 
@@ -132,17 +174,37 @@ async fn check_names_a_wrong_event_matcher_or_program() {
     }
     for (keys, words) in [
         ("event = 'pre_toolcall', command = 'true'", "pre_tool_call"),
-        ("event = 'pre_tool_call', command = 'true', matcher = '('", "no regular expression"),
-        ("event = 'pre_tool_call', command = 'true', matcher = 'Bash'", "matches none of"),
-        ("event = 'pre_llm_call', command = 'true', matcher = 'terminal'", "have a tool to match"),
+        (
+            "event = 'pre_tool_call', command = 'true', matcher = '('",
+            "no regular expression",
+        ),
+        (
+            "event = 'pre_tool_call', command = 'true', matcher = 'Bash'",
+            "matches none of",
+        ),
+        (
+            "event = 'pre_llm_call', command = 'true', matcher = 'terminal'",
+            "have a tool to match",
+        ),
         ("event = 'pre_tool_call', command = './plain'", "chmod +x"),
         ("event = 'pre_tool_call', command = './crlf'", "CRLF"),
-        ("event = 'pre_tool_call', command = './bom'", "byte order mark"),
+        (
+            "event = 'pre_tool_call', command = './bom'",
+            "byte order mark",
+        ),
         ("event = 'pre_tool_call', command = './bare'", "#!/bin/sh"),
-        ("event = 'pre_tool_call', command = './lost'", "names /bin/lost"),
+        (
+            "event = 'pre_tool_call', command = './lost'",
+            "names /bin/lost",
+        ),
     ] {
         world.configure(&format!("hooks.shell = [{{ {keys} }}]"));
         let output = world.cli(&["check"]).await;
-        assert!((output.out.clone() + &output.err).contains(words), "{keys}: {}{}", output.out, output.err);
+        assert!(
+            (output.out.clone() + &output.err).contains(words),
+            "{keys}: {}{}",
+            output.out,
+            output.err
+        );
     }
 }

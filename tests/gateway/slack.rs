@@ -25,7 +25,10 @@ async fn keys_hold_the_workspace_and_each_top_level_message_begins_a_thread() {
             world.delivered(&message).await["session_key"],
             format!("agent:main:slack:{}", key.replace("TS", ts))
         );
-        assert_eq!(world.slack.posted()[0].thread_id(), key.contains("TS").then_some(ts));
+        assert_eq!(
+            world.slack.posted()[0].thread_id(),
+            key.contains("TS").then_some(ts)
+        );
     }
 }
 
@@ -34,9 +37,12 @@ async fn message_and_app_mention_make_one_turn_in_either_order_and_so_do_redeliv
     let (world, gateway) = World::running(SLACK).await;
     let event = |kind: &str, ts: &str| json!({ "type": kind, "user": "U7", "channel": "C1", "ts": ts, "text": format!("hi <@UBOT> {ts}") });
     let (first, second) = (world.slack.next_ts(), world.slack.next_ts());
-    for (kind, ts) in
-        [("message", &first), ("app_mention", &first), ("app_mention", &second), ("message", &second)]
-    {
+    for (kind, ts) in [
+        ("message", &first),
+        ("app_mention", &first),
+        ("app_mention", &second),
+        ("message", &second),
+    ] {
         world.slack.push(event(kind, ts));
     }
     world.delivered(&event("message", &first)).await;
@@ -45,8 +51,17 @@ async fn message_and_app_mention_make_one_turn_in_either_order_and_so_do_redeliv
 
     world.slack.push(event("message", &first));
     let _gateway = world.run();
-    world.delivered(&world.slack.say("U7", "C1", Some(&first), "no mention needed")).await;
-    assert_eq!((world.model.requests().len(), world.slack.posted().len()), (3, 3));
+    world
+        .delivered(
+            &world
+                .slack
+                .say("U7", "C1", Some(&first), "no mention needed"),
+        )
+        .await;
+    assert_eq!(
+        (world.model.requests().len(), world.slack.posted().len()),
+        (3, 3)
+    );
 }
 
 #[tokio::test]
@@ -72,11 +87,21 @@ async fn slash_commands_work_in_channels_and_their_text_forms_in_threads() {
     let (world, _gateway) = World::running(SLACK).await;
     world.slack.command("U6", "C1", "/whoami", "");
     world.slack.command("U7", "C1", "/whoami", "");
-    assert!(world.slack.wait_for("User: U7").await.text().ends_with("slack:group:T1:C1:U7"));
+    assert!(
+        world
+            .slack
+            .wait_for("User: U7")
+            .await
+            .text()
+            .ends_with("slack:group:T1:C1:U7")
+    );
     world.slack.command("U7", "C1", "/lanegate", "status");
     world.slack.wait_for("Now: idle").await;
     world.slack.say("U7", "C1", Some("1.1"), "!new");
-    assert_eq!(world.slack.wait_for("Started a new").await.thread_id(), Some("1.1"));
+    assert_eq!(
+        world.slack.wait_for("Started a new").await.thread_id(),
+        Some("1.1")
+    );
     world.slack.all_acknowledged().await;
     assert_eq!(world.slack.posted().len(), 3);
 }
@@ -84,15 +109,24 @@ async fn slash_commands_work_in_channels_and_their_text_forms_in_threads() {
 #[tokio::test]
 async fn every_chunk_and_error_keeps_its_thread_and_pings_nobody() {
     let (world, _gateway) = World::running(SLACK).await;
-    world.model.script("long", Script::Answer("<!channel> <@U8> ".repeat(400)));
+    world
+        .model
+        .script("long", Script::Answer("<!channel> <@U8> ".repeat(400)));
     world.model.script("fail", Script::Fail(401, "no".into()));
     world.slack.say("U7", "C1", Some("100.1"), "<@UBOT> long");
     world.slack.say("U7", "C1", Some("100.1"), "fail");
     world.slack.wait_for("refused my key").await;
     let posted = world.slack.posted();
     assert!(posted.len() > 3 && posted.iter().all(|it| it.thread_id() == Some("100.1")));
-    assert!(posted.iter().all(|it| !it.request()["text"].as_str().unwrap().contains('<')));
-    assert_eq!(texts(&world.slack).concat().matches("<!channel>").count(), 400);
+    assert!(
+        posted
+            .iter()
+            .all(|it| !it.request()["text"].as_str().unwrap().contains('<'))
+    );
+    assert_eq!(
+        texts(&world.slack).concat().matches("<!channel>").count(),
+        400
+    );
 }
 
 #[tokio::test]
@@ -103,7 +137,10 @@ async fn a_deleted_thread_a_removed_bot_and_garbage_are_recorded() {
     slack.say("U7", "C1", Some("1.1"), "<@UBOT> doomed");
     world.explains("the thread has been deleted").await;
 
-    slack.fail_next("chat.postMessage", Fault::Refuse(200, "not_in_channel".into()));
+    slack.fail_next(
+        "chat.postMessage",
+        Fault::Refuse(200, "not_in_channel".into()),
+    );
     slack.say("U7", "C1", None, "<@UBOT> hi");
     slack.send_frame("{ CANARY-words");
     slack.push(json!({ "type": "new_kind", "text": "CANARY-words" }));
@@ -112,7 +149,12 @@ async fn a_deleted_thread_a_removed_bot_and_garbage_are_recorded() {
     }
     slack.all_acknowledged().await;
     assert!(
-        slack.posted().is_empty() && !world.json(&["why", "-n", "50"]).await.to_string().contains("CANARY")
+        slack.posted().is_empty()
+            && !world
+                .json(&["why", "-n", "50"])
+                .await
+                .to_string()
+                .contains("CANARY")
     );
 }
 
@@ -120,23 +162,40 @@ async fn a_deleted_thread_a_removed_bot_and_garbage_are_recorded() {
 async fn sockets_are_renewed_without_a_gap_and_replaced_when_they_break() {
     let (world, mut gateway) = World::running(SLACK).await;
     gateway.logs("slack: connected").await;
-    world.slack.send_frame(r#"{"type": "disconnect", "reason": "refresh_requested"}"#);
-    world.delivered(&world.slack.say("U7", "D7", None, "on the old socket")).await;
+    world
+        .slack
+        .send_frame(r#"{"type": "disconnect", "reason": "refresh_requested"}"#);
+    world
+        .delivered(&world.slack.say("U7", "D7", None, "on the old socket"))
+        .await;
     world.slack.opened(2).await;
     assert!(!gateway.log().contains("WARN"), "{}", gateway.log());
 
-    world.slack.fail_next("apps.connections.open", Fault::RetryAfter(1));
+    world
+        .slack
+        .fail_next("apps.connections.open", Fault::RetryAfter(1));
     for how in [Cut::Abrupt, Cut::Bare] {
         world.slack.cut(how);
-        world.delivered(&world.slack.say("U7", "D7", None, "meanwhile")).await;
+        world
+            .delivered(&world.slack.say("U7", "D7", None, "meanwhile"))
+            .await;
     }
     assert_eq!(world.slack.posted().len(), 3);
-    assert!(!world.json(&["why", "-n", "50"]).await.to_string().contains("ignored"));
+    assert!(
+        !world
+            .json(&["why", "-n", "50"])
+            .await
+            .to_string()
+            .contains("ignored")
+    );
 }
 
 #[tokio::test]
 async fn each_bad_token_is_named_with_its_page() {
-    for (key, page) in [("bot_token", "OAuth & Permissions"), ("app_token", "App-Level Tokens")] {
+    for (key, page) in [
+        ("bot_token", "OAuth & Permissions"),
+        ("app_token", "App-Level Tokens"),
+    ] {
         let (_world, mut gateway) = World::running(&format!("slack.{key} = 'wrong'")).await;
         gateway.logs("slack has stopped").await;
         assert!(gateway.log().contains(page), "{}", gateway.log());
@@ -149,6 +208,8 @@ async fn a_half_open_socket_is_noticed_by_its_pings() {
     gateway.logs("slack: connected").await;
     world.slack.cut(Cut::HalfOpen);
     let message = world.slack.say("U7", "D7", None, "meanwhile");
-    gateway.logs_within(std::time::Duration::from_secs(90), "WARN").await;
+    gateway
+        .logs_within(std::time::Duration::from_secs(90), "WARN")
+        .await;
     world.delivered(&message).await;
 }

@@ -8,7 +8,10 @@ use crate::world::{USER, World};
 
 /// Shows "Once", and holds the rest.
 async fn half_written(world: &World) -> (Value, Hold) {
-    world.model.script("story", Script::Pieces(vec!["Once".into(), " upon a time".into()]));
+    world.model.script(
+        "story",
+        Script::Pieces(vec!["Once".into(), " upon a time".into()]),
+    );
     let (hold, message) = (world.model.hold("upon"), world.telegram.say(USER, "story"));
     world.telegram.wait_for("Once").await;
     (message, hold)
@@ -21,7 +24,11 @@ async fn each_provider_streams_into_one_message_and_counts_its_tokens() {
         let (message, _) = half_written(&world).await;
         world.telegram.wait_for("Once upon a time").await;
         assert!(
-            world.outcome_is(&message, "replied").await.to_string().contains("20 + 5 tokens"),
+            world
+                .outcome_is(&message, "replied")
+                .await
+                .to_string()
+                .contains("20 + 5 tokens"),
             "{provider}"
         );
         assert_eq!(world.telegram.posted().len(), 1);
@@ -43,7 +50,11 @@ async fn a_stream_that_is_cut_short_is_asked_again_and_never_taken_for_an_answer
 async fn after_a_crash_the_new_answer_takes_over_the_draft() {
     let (world, gateway) = World::running("").await;
     let (message, _hold) = half_written(&world).await;
-    world.why(&message, "the draft's receipt", |why| why["sends"][0]["state"] == "sent").await;
+    world
+        .why(&message, "the draft's receipt", |why| {
+            why["sends"][0]["state"] == "sent"
+        })
+        .await;
     gateway.kill().await;
     let _gateway = world.run();
     world.telegram.wait_for("re: story").await;
@@ -55,7 +66,9 @@ async fn a_draft_that_was_deleted_or_rate_limited_still_ends_in_the_answer() {
     let (world, _gateway) = World::running("").await;
     let (_, hold) = half_written(&world).await;
     world.telegram.remove(world.telegram.posted()[0].id());
-    world.telegram.fail_next("editMessageText", Fault::RetryAfter(1));
+    world
+        .telegram
+        .fail_next("editMessageText", Fault::RetryAfter(1));
     drop(hold);
     world.telegram.wait_for("Once upon a time").await;
     assert_eq!(world.telegram.posted().len(), 1);
@@ -67,17 +80,27 @@ async fn a_stop_leaves_what_the_chat_has_seen_and_adds_nothing() {
     let (_, _hold) = half_written(&world).await;
     world.delivered(&world.telegram.say(USER, "/stop")).await;
     world.delivered(&world.telegram.say(USER, "next")).await;
-    assert_eq!(texts(&world.telegram), ["Once", "Stopped the running turn.", "re: next"]);
+    assert_eq!(
+        texts(&world.telegram),
+        ["Once", "Stopped the running turn.", "re: next"]
+    );
 }
 
 #[tokio::test]
 async fn nothing_streams_past_a_send_hook_or_when_it_is_turned_off() {
     for config in ["telegram.streaming = false", "plugins.enabled = ['filter']"] {
         let world = World::new(config).await;
-        world.plugin("filter", "def register(ctx): ctx.register_hook('pre_gateway_send', lambda text: None)");
+        world.plugin(
+            "filter",
+            "def register(ctx): ctx.register_hook('pre_gateway_send', lambda text: None)",
+        );
         let _gateway = world.run();
         world.delivered(&world.telegram.say(USER, "hi")).await;
-        assert_ne!(world.model.requests()[0]["body"]["stream"], true, "{config}");
+        assert_ne!(
+            world.model.requests()[0]["body"]["stream"],
+            true,
+            "{config}"
+        );
     }
 }
 
@@ -93,11 +116,15 @@ async fn a_server_that_ignores_the_request_for_a_stream_is_asked_without_it() {
 async fn a_draft_that_cannot_be_edited_gives_way_to_one_final_message() {
     let (world, _gateway) = World::running("").await;
     (0..2).for_each(|_| {
-        world
-            .telegram
-            .fail_next("editMessageText", Fault::Refuse(400, "Bad Request: message can't be edited".into()))
+        world.telegram.fail_next(
+            "editMessageText",
+            Fault::Refuse(400, "Bad Request: message can't be edited".into()),
+        )
     });
-    world.model.script("story", Script::Pieces(["Once", " upon", " a time"].map(String::from).to_vec()));
+    world.model.script(
+        "story",
+        Script::Pieces(["Once", " upon", " a time"].map(String::from).to_vec()),
+    );
     let holds = (world.model.hold("upon"), world.model.hold("a time"));
     world.telegram.say(USER, "story");
     world.telegram.wait_for("Once").await;

@@ -44,12 +44,21 @@ async fn each_fault_is_named_meets_its_policy_and_passes() {
         let mut gateway = world.run();
         gateway.logs("loaded from").await;
         for (text, named) in faults {
-            let why = world.outcome_is(&world.telegram.say(USER, text), outcome).await.to_string();
+            let why = world
+                .outcome_is(&world.telegram.say(USER, text), outcome)
+                .await
+                .to_string();
             assert!(why.contains(named) && why.contains("\"faulty\""), "{why}");
             gateway.logs(named).await;
-            world.outcome_is(&world.telegram.say(USER, "next"), "handled").await;
+            world
+                .outcome_is(&world.telegram.say(USER, "next"), "handled")
+                .await;
         }
-        assert!(gateway.log().contains("in admit"), "no traceback in:\n{}", gateway.log());
+        assert!(
+            gateway.log().contains("in admit"),
+            "no traceback in:\n{}",
+            gateway.log()
+        );
     }
 }
 
@@ -59,7 +68,11 @@ async fn a_hung_call_and_a_flood_of_output_hurt_no_other_chat() {
     world.plugin("faulty", FAULTY);
     let mut gateway = world.run();
     let hung = world.telegram.say(USER, "hang");
-    world.why(&hung, "the hook to be under way", |why| why.to_string().contains("\"faulty\"")).await;
+    world
+        .why(&hung, "the hook to be under way", |why| {
+            why.to_string().contains("\"faulty\"")
+        })
+        .await;
     world.telegram.say(OTHER, "flood");
     world.telegram.wait_for("fine: flood").await;
     world.outcome_is(&hung, "pending").await;
@@ -78,7 +91,9 @@ async fn a_frozen_process_is_replaced_and_its_children_go_with_it() {
     gateway.logs("loaded from").await;
     world.telegram.say(USER, "freeze");
     gateway.logs("stopped answering").await;
-    world.outcome_is(&world.telegram.say(USER, "next"), "handled").await;
+    world
+        .outcome_is(&world.telegram.say(USER, "next"), "handled")
+        .await;
     let frozen = &world.records(1).await[0];
     assert!(!is_alive(&frozen["pid"]) && !is_alive(&frozen["child"]));
 }
@@ -100,7 +115,8 @@ async fn a_killed_gateway_leaves_no_host_behind_even_a_frozen_one() {
 
 #[tokio::test]
 async fn a_plugin_that_can_no_longer_load_denies_if_it_is_closed_and_comes_up_once_mended() {
-    let world = World::new("plugins = { enabled = ['closed'], settings.closed.fail_closed = true }").await;
+    let world =
+        World::new("plugins = { enabled = ['closed'], settings.closed.fail_closed = true }").await;
     world.plugin(
         "closed",
         "def register(ctx): ctx.register_hook('pre_gateway_dispatch', lambda: os._exit(1))",
@@ -108,12 +124,20 @@ async fn a_plugin_that_can_no_longer_load_denies_if_it_is_closed_and_comes_up_on
     let mut gateway = world.run();
     gateway.logs("loaded from").await;
     world.plugin("closed", "import no_such_module");
-    let why = world.outcome_is(&world.telegram.say(USER, "hi"), "refused").await.to_string();
-    assert!(why.contains("failed closed: it is not running: ModuleNotFoundError"), "{why}");
+    let why = world
+        .outcome_is(&world.telegram.say(USER, "hi"), "refused")
+        .await
+        .to_string();
+    assert!(
+        why.contains("failed closed: it is not running: ModuleNotFoundError"),
+        "{why}"
+    );
 
     world.plugin("closed", "def register(ctx): ctx.register_hook('on_startup', lambda is_plugin_restart: record(again=is_plugin_restart))");
     assert_eq!(world.records(1).await[0]["again"], true);
-    world.outcome_is(&world.telegram.say(USER, "hi"), "replied").await;
+    world
+        .outcome_is(&world.telegram.say(USER, "hi"), "replied")
+        .await;
 }
 
 #[tokio::test]
@@ -122,14 +146,20 @@ async fn an_enabled_plugin_whose_manifest_cannot_be_read_stops_the_start() {
     world.plugin("guard", "def register(ctx): pass");
     world.write("plugins/guard/plugin.yaml", "name: [");
     let output = world.cli(&["run"]).await;
-    assert!(output.code == Some(1) && output.err.contains("guard/plugin.yaml"), "{}", output.err);
+    assert!(
+        output.code == Some(1) && output.err.contains("guard/plugin.yaml"),
+        "{}",
+        output.err
+    );
 }
 
 #[tokio::test]
 async fn a_call_that_waits_for_a_restart_finds_its_hook_in_changed_code() {
     let world = World::new("plugins.enabled = ['guard']").await;
-    world
-        .plugin("guard", "def register(ctx): ctx.register_hook('pre_gateway_dispatch', lambda: os._exit(1))");
+    world.plugin(
+        "guard",
+        "def register(ctx): ctx.register_hook('pre_gateway_dispatch', lambda: os._exit(1))",
+    );
     let mut gateway = world.run();
     gateway.logs("loaded from").await;
     let changed = "record()
@@ -141,7 +171,11 @@ def register(ctx):
     let first = world.telegram.say(USER, "crash it");
     world.records(1).await;
     let waiting = world.telegram.say(USER, "waiting");
-    world.why(&waiting, "it to wait", |why| why.to_string().contains("\"guard\"")).await;
+    world
+        .why(&waiting, "it to wait", |why| {
+            why.to_string().contains("\"guard\"")
+        })
+        .await;
     world.write("go", "");
     for message in [first, waiting] {
         world.outcome_is(&message, "skipped").await;
@@ -166,15 +200,29 @@ def register(ctx): ctx.register_hook('pre_gateway_dispatch', lambda: {'action': 
 #[tokio::test]
 async fn python_is_needed_only_for_a_python_plugin_and_may_be_a_virtual_environment() {
     let world = World::new("plugins.python = 'no-such-python'").await;
-    world.plugin("idle", "def register(ctx): record(wrapped=os.environ.get('WRAPPED'))");
+    world.plugin(
+        "idle",
+        "def register(ctx): record(wrapped=os.environ.get('WRAPPED'))",
+    );
     assert_eq!(world.cli(&["check"]).await.code, Some(0));
     world.configure("plugins = { python = 'no-such-python', enabled = ['idle'] }");
-    assert!(world.cli(&["check"]).await.out.contains("cannot start no-such-python"));
+    assert!(
+        world
+            .cli(&["check"])
+            .await
+            .out
+            .contains("cannot start no-such-python")
+    );
 
-    world.write("venv/bin/python", "#!/bin/sh\nWRAPPED=yes exec python3 \"$@\"");
+    world.write(
+        "venv/bin/python",
+        "#!/bin/sh\nWRAPPED=yes exec python3 \"$@\"",
+    );
     world.configure("plugins = { python = 'venv', enabled = ['idle'] }");
     assert_eq!(
-        Process::spawn(world.command("chmod +x venv/bin/python", &["check"])).exit_code().await,
+        Process::spawn(world.command("chmod +x venv/bin/python", &["check"]))
+            .exit_code()
+            .await,
         Some(0)
     );
     assert_eq!(world.records(1).await[0]["wrapped"], "yes");
@@ -197,7 +245,16 @@ done"#
         )
     };
     world.write("plugins/shell/plugin.sh", &script(1));
-    assert_eq!(world.cli(&["chat", "-q", "hi"]).await.out, "from the shell\n");
+    assert_eq!(
+        world.cli(&["chat", "-q", "hi"]).await.out,
+        "from the shell\n"
+    );
     world.write("plugins/shell/plugin.sh", &script(2));
-    assert!(world.cli(&["check"]).await.out.contains("it speaks protocol 2, and this release speaks 1"));
+    assert!(
+        world
+            .cli(&["check"])
+            .await
+            .out
+            .contains("it speaks protocol 2, and this release speaks 1")
+    );
 }

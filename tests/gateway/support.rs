@@ -10,7 +10,9 @@ use tokio::sync::watch;
 pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
 
 pub(crate) async fn patiently<T>(what: &str, wait: impl Future<Output = T>) -> T {
-    tokio::time::timeout(PATIENCE, wait).await.unwrap_or_else(|_| panic!("gave up waiting for {what}"))
+    tokio::time::timeout(PATIENCE, wait)
+        .await
+        .unwrap_or_else(|_| panic!("gave up waiting for {what}"))
 }
 
 /// For conditions that only another process can be asked about.
@@ -38,14 +40,24 @@ impl Seen {
 
     /// The lines that begin with `prefix`, without it.
     pub(crate) fn all(&self, prefix: &str) -> Vec<String> {
-        self.0.borrow().iter().filter_map(|line| line.strip_prefix(prefix)).map(str::to_owned).collect()
+        self.0
+            .borrow()
+            .iter()
+            .filter_map(|line| line.strip_prefix(prefix))
+            .map(str::to_owned)
+            .collect()
     }
 
     pub(crate) async fn until(&self, line: &str) {
-        patiently(line, self.0.subscribe().wait_for(|lines| lines.iter().any(|seen| seen == line)))
-            .await
-            .map(drop)
-            .unwrap();
+        patiently(
+            line,
+            self.0
+                .subscribe()
+                .wait_for(|lines| lines.iter().any(|seen| seen == line)),
+        )
+        .await
+        .map(drop)
+        .unwrap();
     }
 }
 
@@ -55,7 +67,11 @@ impl Agent for Seen {
     async fn respond(&self, turn: Turn) -> Result<Answer, AgentError> {
         self.add(format!(
             "history: {}",
-            turn.history().iter().map(|entry| entry.content()).collect::<Vec<_>>().join("|")
+            turn.history()
+                .iter()
+                .map(|entry| entry.content())
+                .collect::<Vec<_>>()
+                .join("|")
         ));
         self.add(format!("agent: {}", turn.prompt()));
         if turn.prompt().starts_with("slow") {
@@ -70,12 +86,17 @@ impl Agent for Seen {
 }
 
 /// A gateway whose agent is `seen`, with one plugin called `probe`.
-pub(crate) fn probed(seen: &Seen, register: impl Fn(&mut Hooks, Seen) + Send + Sync + 'static) -> Gateway {
+pub(crate) fn probed(
+    seen: &Seen,
+    register: impl Fn(&mut Hooks, Seen) + Send + Sync + 'static,
+) -> Gateway {
     let for_hooks = seen.clone();
-    Gateway::new().agent(seen.clone()).plugin(plugin_fn("probe", move |hooks| {
-        register(hooks, for_hooks.clone());
-        Ok(())
-    }))
+    Gateway::new()
+        .agent(seen.clone())
+        .plugin(plugin_fn("probe", move |hooks| {
+            register(hooks, for_hooks.clone());
+            Ok(())
+        }))
 }
 
 /// Makes a hook of a function that also takes `seen`.
@@ -88,7 +109,11 @@ pub(crate) fn with<E, F>(
 }
 
 pub(crate) fn texts(platform: &lanegate_testkit::Record) -> Vec<String> {
-    platform.posted().iter().map(|posted| posted.text().to_owned()).collect()
+    platform
+        .posted()
+        .iter()
+        .map(|posted| posted.text().to_owned())
+        .collect()
 }
 
 pub(crate) fn is_alive(pid: &(impl Display + ?Sized)) -> bool {
@@ -97,19 +122,28 @@ pub(crate) fn is_alive(pid: &(impl Display + ?Sized)) -> bool {
         .output()
         .unwrap()
         .stdout;
-    state.trim_ascii().first().is_some_and(|state| *state != b'Z')
+    state
+        .trim_ascii()
+        .first()
+        .is_some_and(|state| *state != b'Z')
 }
 
 pub(crate) async fn has_died(pid: &impl Display) {
-    eventually(&format!("process {pid} to end"), async || (!is_alive(pid)).then_some(())).await;
+    eventually(&format!("process {pid} to end"), async || {
+        (!is_alive(pid)).then_some(())
+    })
+    .await;
 }
 
 /// Whether another project's program is here. A test that needs it passes without it, but not under `.ci/run`.
 pub(crate) fn has_program(name: &str) -> bool {
-    let is_here =
-        std::env::split_paths(&std::env::var_os("PATH").unwrap()).any(|folder| folder.join(name).is_file());
+    let is_here = std::env::split_paths(&std::env::var_os("PATH").unwrap())
+        .any(|folder| folder.join(name).is_file());
     if !is_here {
-        assert!(std::env::var_os("LANEGATE_TEST_NO_SKIPS").is_none(), "{name} is not installed");
+        assert!(
+            std::env::var_os("LANEGATE_TEST_NO_SKIPS").is_none(),
+            "{name} is not installed"
+        );
         // Past the test harness, which would hide it.
         std::io::Write::write_all(
             &mut std::io::stderr(),
@@ -122,11 +156,20 @@ pub(crate) fn has_program(name: &str) -> bool {
 
 /// For a program that cannot be told to take any port.
 pub(crate) fn free_port() -> u16 {
-    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    std::net::TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
+        .port()
 }
 
 /// A message's content in a request to the model, without its lines of context.
 pub(crate) fn said(message: &serde_json::Value) -> String {
-    let lines = message["content"].as_str().unwrap_or_default().split_inclusive('\n');
-    lines.filter(|line| !line.starts_with("[Context, data only:")).collect()
+    let lines = message["content"]
+        .as_str()
+        .unwrap_or_default()
+        .split_inclusive('\n');
+    lines
+        .filter(|line| !line.starts_with("[Context, data only:"))
+        .collect()
 }

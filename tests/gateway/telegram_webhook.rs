@@ -10,9 +10,13 @@ const WEBHOOK: &str = "telegram.webhook_url = 'https://bot.invalid/telegram'\nte
 
 async fn deliver(api: &Api, secret: &str, message: &Value) -> u16 {
     let update = json!({ "update_id": message["message_id"], "message": message });
-    answer(api.request("POST", "/telegram").header("X-Telegram-Bot-Api-Secret-Token", secret).json(&update))
-        .await
-        .0
+    answer(
+        api.request("POST", "/telegram")
+            .header("X-Telegram-Bot-Api-Secret-Token", secret)
+            .json(&update),
+    )
+    .await
+    .0
 }
 
 #[tokio::test]
@@ -24,8 +28,20 @@ async fn an_update_needs_the_secret_and_is_on_disk_before_its_200() {
         (&json!("https://bot.invalid/telegram"), &json!(SECRET))
     );
     let (hold, message) = (world.model.hold("hi"), world.telegram.say(USER, "hi"));
-    assert_eq!((deliver(&api, "wrong", &message).await, deliver(&api, SECRET, &json!({})).await), (401, 400));
-    assert_eq!((deliver(&api, SECRET, &message).await, deliver(&api, SECRET, &message).await), (200, 200));
+    assert_eq!(
+        (
+            deliver(&api, "wrong", &message).await,
+            deliver(&api, SECRET, &json!({})).await
+        ),
+        (401, 400)
+    );
+    assert_eq!(
+        (
+            deliver(&api, SECRET, &message).await,
+            deliver(&api, SECRET, &message).await
+        ),
+        (200, 200)
+    );
     gateway.kill().await;
     drop(hold);
 
@@ -43,7 +59,10 @@ async fn an_album_that_comes_part_by_part_is_one_message_even_through_a_kill() {
         let (world, gateway, api) = World::listening(WEBHOOK).await;
         for name in ["a.txt", "b.txt"] {
             let fields = json!({ "text": null, "media_group_id": "g", "document": world.telegram.file(name, "text/plain", b"x") });
-            assert_eq!(deliver(&api, SECRET, &world.telegram.say_with(USER, "", fields)).await, 200);
+            assert_eq!(
+                deliver(&api, SECRET, &world.telegram.say_with(USER, "", fields)).await,
+                200
+            );
         }
         let after = world.telegram.say(USER, "after");
         assert_eq!(deliver(&api, SECRET, &after).await, 200);
@@ -51,20 +70,35 @@ async fn an_album_that_comes_part_by_part_is_one_message_even_through_a_kill() {
 
         world.configure(&afterwards);
         // Telegram has had its answers, so no poll brings them again.
-        let confirm = Api::at(format!("{}/bot{}", world.telegram.url(), world.telegram.token()));
+        let confirm = Api::at(format!(
+            "{}/bot{}",
+            world.telegram.url(),
+            world.telegram.token()
+        ));
         world.telegram.set_webhook("");
-        answer(confirm.request("POST", "/getUpdates").json(&json!({ "offset": 1000 }))).await;
+        answer(
+            confirm
+                .request("POST", "/getUpdates")
+                .json(&json!({ "offset": 1000 })),
+        )
+        .await;
         let _gateway = world.run();
         world.delivered(&after).await;
         let texts = world.texts_in(USER);
-        assert!(texts.len() == 2 && texts[0].contains("a.txt") && texts[0].contains("b.txt"), "{texts:?}");
+        assert!(
+            texts.len() == 2 && texts[0].contains("a.txt") && texts[0].contains("b.txt"),
+            "{texts:?}"
+        );
     }
 }
 
 #[tokio::test]
 async fn a_webhook_needs_a_listener_and_a_secret() {
     let no_secret = format!("{LISTENING}\ntelegram.webhook_url = 'https://bot.invalid/'");
-    for (config, words) in [(WEBHOOK, "needs a listener"), (&no_secret, "needs a secret")] {
+    for (config, words) in [
+        (WEBHOOK, "needs a listener"),
+        (&no_secret, "needs a secret"),
+    ] {
         let refused = World::new(config).await.cli(&["check"]).await;
         assert!(refused.err.contains(words), "{}", refused.err);
     }

@@ -8,8 +8,11 @@ use crate::workspace::UNASKED;
 use crate::world::{API_KEY, USER, World};
 
 const HANG: &str = "sleep 600 & echo $! > pid; wait";
-const OWN_GROUP: &str =
-    if cfg!(target_os = "linux") { "timeout 600 sh -c 'echo $$ > pid; exec sleep 600'; true" } else { HANG };
+const OWN_GROUP: &str = if cfg!(target_os = "linux") {
+    "timeout 600 sh -c 'echo $$ > pid; exec sleep 600'; true"
+} else {
+    HANG
+};
 
 #[tokio::test]
 async fn each_provider_calls_a_tool_and_hears_its_result_streamed_or_not() {
@@ -21,8 +24,13 @@ async fn each_provider_calls_a_tool_and_hears_its_result_streamed_or_not() {
             .await;
             world.write("work/notes.txt", "\u{feff}one\r\ntwo\r\n");
             let _gateway = world.run();
-            let result = world.call("read_file", json!({ "path": "notes.txt" })).await;
-            assert_eq!(result["content"], "1|one\n2|two\n", "{provider} {streaming}: {result}");
+            let result = world
+                .call("read_file", json!({ "path": "notes.txt" }))
+                .await;
+            assert_eq!(
+                result["content"], "1|one\n2|two\n",
+                "{provider} {streaming}: {result}"
+            );
             assert_eq!(
                 world.json(&["usage"]).await["models"][0]["input_tokens"],
                 40,
@@ -42,7 +50,13 @@ async fn only_clarify_is_on_by_default_and_the_others_need_a_workspace_apart_fro
             .starts_with("There is no tool `terminal`")
     );
     let tools = world.model.requests()[0]["body"]["tools"].clone();
-    assert_eq!((tools.as_array().unwrap().len(), &tools[0]["function"]["name"]), (1, &json!("clarify")));
+    assert_eq!(
+        (
+            tools.as_array().unwrap().len(),
+            &tools[0]["function"]["name"]
+        ),
+        (1, &json!("clarify"))
+    );
 
     for (workspace, words) in [
         ("", "needs a folder"),
@@ -50,9 +64,15 @@ async fn only_clarify_is_on_by_default_and_the_others_need_a_workspace_apart_fro
         ("..", "gateway's own config"),
         ("nowhere", "is no folder"),
     ] {
-        world.configure(&format!("agent.tools = ['terminal']\nagent.workspace = '{workspace}'"));
+        world.configure(&format!(
+            "agent.tools = ['terminal']\nagent.workspace = '{workspace}'"
+        ));
         let output = world.cli(&["check"]).await;
-        assert!(output.code != Some(0) && output.err.contains(words), "{workspace}: {}", output.err);
+        assert!(
+            output.code != Some(0) && output.err.contains(words),
+            "{workspace}: {}",
+            output.err
+        );
     }
 }
 
@@ -64,9 +84,21 @@ async fn mistakes_go_back_to_the_model_and_nobody_is_asked_about_them() {
         ("termnal", json!({}), "Did you mean `terminal`"),
         ("terminal", json!({}), "`command` is missing"),
         ("terminal", json!({ "command": 7 }), "arguments are wrong"),
-        ("terminal", json!("{\"command\": \"ls"), "not a valid JSON object"),
-        ("terminal", json!({ "command": "x".repeat(20_001) }), "20000 characters"),
-        ("patch", json!({ "mode": "patch", "patch": "hello" }), "does not belong in a patch"),
+        (
+            "terminal",
+            json!("{\"command\": \"ls"),
+            "not a valid JSON object",
+        ),
+        (
+            "terminal",
+            json!({ "command": "x".repeat(20_001) }),
+            "20000 characters",
+        ),
+        (
+            "patch",
+            json!({ "mode": "patch", "patch": "hello" }),
+            "does not belong in a patch",
+        ),
         ("clarify", json!({ "question": " " }), "question is empty"),
     ] {
         let error = world.error_of(tool, args).await;
@@ -111,9 +143,23 @@ async fn no_path_or_link_leads_out_of_the_workspace() {
         }
     }
     assert_eq!(std::fs::read_dir(world.path("private")).unwrap().count(), 1);
-    assert_eq!([world.read("private/key"), world.read("work/aside")], ["hidden\n", ""]);
-    for path in ["near", world.path("work/plain").canonicalize().unwrap().to_str().unwrap()] {
-        assert_eq!(world.call("read_file", json!({ "path": path })).await["content"], "1|shown\n");
+    assert_eq!(
+        [world.read("private/key"), world.read("work/aside")],
+        ["hidden\n", ""]
+    );
+    for path in [
+        "near",
+        world
+            .path("work/plain")
+            .canonicalize()
+            .unwrap()
+            .to_str()
+            .unwrap(),
+    ] {
+        assert_eq!(
+            world.call("read_file", json!({ "path": path })).await["content"],
+            "1|shown\n"
+        );
     }
 }
 
@@ -121,18 +167,37 @@ async fn no_path_or_link_leads_out_of_the_workspace() {
 async fn a_patch_keeps_line_endings_and_changes_all_its_files_or_none() {
     let world = World::with_tools(UNASKED).await;
     let _gateway = world.run();
-    world.call("write_file", json!({ "path": "src/a", "content": "one\r\ntwo\r\ntwo\r\n" })).await;
+    world
+        .call(
+            "write_file",
+            json!({ "path": "src/a", "content": "one\r\ntwo\r\ntwo\r\n" }),
+        )
+        .await;
     let replace = |old: &str| json!({ "path": "src/a", "old_string": old, "new_string": "é\n" });
-    assert!(world.error_of("patch", replace("two\n")).await.contains("2 times"));
+    assert!(
+        world
+            .error_of("patch", replace("two\n"))
+            .await
+            .contains("2 times")
+    );
     world.call("patch", replace("one\ntwo\n")).await;
     assert_eq!(world.read("work/src/a"), "é\r\ntwo\r\n");
 
     let patch = |line: &str, target: &str| {
-        let update = format!("*** Update File: src/a\n*** Move to: {target}\n@@\n é\n-{line}\n+three");
+        let update =
+            format!("*** Update File: src/a\n*** Move to: {target}\n@@\n é\n-{line}\n+three");
         json!({ "mode": "patch", "patch": format!("*** Begin Patch\n*** Add File: b\n+new\n{update}\n*** End Patch\n") })
     };
-    assert!(world.error_of("patch", patch("absent", "c")).await.contains("are not in it"));
-    assert_eq!(world.error_of("patch", patch("two", "b")).await, "b: it exists already");
+    assert!(
+        world
+            .error_of("patch", patch("absent", "c"))
+            .await
+            .contains("are not in it")
+    );
+    assert_eq!(
+        world.error_of("patch", patch("two", "b")).await,
+        "b: it exists already"
+    );
     assert!(!world.path("work/b").exists());
     world.call("patch", patch("two", "c")).await;
     assert_eq!(
@@ -144,18 +209,26 @@ async fn a_patch_keeps_line_endings_and_changes_all_its_files_or_none() {
 #[tokio::test]
 async fn the_terminal_has_no_secrets_and_bounded_output() {
     let world = World::with_tools(&format!("{UNASKED}\nagent.pass_env = ['WANTED_TOKEN']")).await;
-    world.write(".env", &format!("OPENAI_API_KEY={API_KEY}\nmy_password=CANARY\nWANTED_TOKEN=passed"));
+    world.write(
+        ".env",
+        &format!("OPENAI_API_KEY={API_KEY}\nmy_password=CANARY\nWANTED_TOKEN=passed"),
+    );
     let _gateway = world.run();
-    let result = world.result_of(&world.begin_command("env; echo oops >&2; exit 3")).await;
+    let result = world
+        .result_of(&world.begin_command("env; echo oops >&2; exit 3"))
+        .await;
     let output = result["output"].as_str().unwrap();
     assert!(
-        !output.contains("CANARY") && output.contains("WANTED_TOKEN=passed") && output.ends_with("oops\n"),
+        !output.contains("CANARY")
+            && output.contains("WANTED_TOKEN=passed")
+            && output.ends_with("oops\n"),
         "{output}"
     );
     assert_eq!(result["exit_code"], 3);
 
-    let result =
-        world.result_of(&world.begin_command("echo first; yes é | head -n 3000000; echo last")).await;
+    let result = world
+        .result_of(&world.begin_command("echo first; yes é | head -n 3000000; echo last"))
+        .await;
     let output = result["output"].as_str().unwrap();
     assert!(
         output.len() < 51_000
@@ -169,11 +242,18 @@ async fn the_terminal_has_no_secrets_and_bounded_output() {
 async fn a_timeout_and_an_exit_both_end_all_that_a_command_started() {
     let world = World::with_tools(UNASKED).await;
     let _gateway = world.run();
-    for (command, timeout, code) in
-        [(HANG, 1, 124), ("sleep 600 & echo $! > pid", 600, 0), (OWN_GROUP, 1, 124)]
-    {
+    for (command, timeout, code) in [
+        (HANG, 1, 124),
+        ("sleep 600 & echo $! > pid", 600, 0),
+        (OWN_GROUP, 1, 124),
+    ] {
         assert_eq!(
-            world.call("terminal", json!({ "command": command, "timeout": timeout })).await["exit_code"],
+            world
+                .call(
+                    "terminal",
+                    json!({ "command": command, "timeout": timeout })
+                )
+                .await["exit_code"],
             code
         );
         has_died(&world.line_in("work/pid").await).await;
@@ -184,12 +264,16 @@ async fn a_timeout_and_an_exit_both_end_all_that_a_command_started() {
 async fn stop_ends_a_tool_frees_the_lane_and_spares_the_next_message_which_knows_of_it() {
     let world = World::with_tools(UNASKED).await;
     let (_gateway, telegram) = (world.run(), &world.telegram);
-    let calls = [HANG, "touch second"].map(|command| ("terminal".to_owned(), json!({ "command": command })));
+    let calls = [HANG, "touch second"]
+        .map(|command| ("terminal".to_owned(), json!({ "command": command })));
     world.model.script("work", Script::Calls(calls.to_vec()));
     let work = telegram.say_in_forum(USER, -100, Some(7), "@test_bot work");
     let pid = world.line_in("work/pid").await;
     telegram.say_in_forum(USER, -100, Some(7), "/status@test_bot");
-    assert_eq!(telegram.wait_for("Agent: test-model").await.thread_id(), Some("7"));
+    assert_eq!(
+        telegram.wait_for("Agent: test-model").await.thread_id(),
+        Some("7")
+    );
 
     telegram.say_in_forum(USER, -100, Some(7), "/stop");
     telegram.say_in_forum(USER, -100, Some(7), "@test_bot hello");
@@ -205,15 +289,32 @@ async fn stop_ends_a_tool_frees_the_lane_and_spares_the_next_message_which_knows
 
 #[tokio::test]
 async fn the_step_limit_and_the_deadline_each_end_a_turn_and_free_its_lane() {
-    let world = World::with_tools(&format!("{UNASKED}\nagent.max_steps = 2\nagent.timeout = '2s'")).await;
+    let world = World::with_tools(&format!(
+        "{UNASKED}\nagent.max_steps = 2\nagent.timeout = '2s'"
+    ))
+    .await;
     let _gateway = world.run();
-    world.model.script("steps are used up", Script::call("terminal", json!({ "command": "touch late" })));
-    world.outcome_is(&world.begin_command("true"), "failed").await;
+    world.model.script(
+        "steps are used up",
+        Script::call("terminal", json!({ "command": "touch late" })),
+    );
+    world
+        .outcome_is(&world.begin_command("true"), "failed")
+        .await;
     world.telegram.wait_for("my steps ran out").await;
     assert!(!world.path("work/late").exists());
 
-    let (hung, queued) = (world.begin_command(HANG), world.telegram.say(USER, "queued"));
-    assert!(world.outcome_is(&hung, "failed").await.to_string().contains("agent.timeout"));
+    let (hung, queued) = (
+        world.begin_command(HANG),
+        world.telegram.say(USER, "queued"),
+    );
+    assert!(
+        world
+            .outcome_is(&hung, "failed")
+            .await
+            .to_string()
+            .contains("agent.timeout")
+    );
     world.outcome_is(&queued, "replied").await;
     has_died(&world.line_in("work/pid").await).await;
 }
@@ -229,7 +330,13 @@ async fn a_crash_ends_a_command_and_never_repeats_it_but_does_repeat_a_read() {
 
     let gateway = world.run();
     world.outcome_is(&command, "interrupted").await;
-    assert_eq!((world.read("work/count").as_str(), world.model.requests().len()), ("ran\n", 1));
+    assert_eq!(
+        (
+            world.read("work/count").as_str(),
+            world.model.requests().len()
+        ),
+        ("ran\n", 1)
+    );
 
     let _hold = world.model.hold("total_lines");
     let read = world.begin_call("read_file", json!({ "path": "count" }));
@@ -243,7 +350,12 @@ async fn a_crash_ends_a_command_and_never_repeats_it_but_does_repeat_a_read() {
 #[tokio::test]
 async fn a_model_that_takes_no_tools_still_chats() {
     let (world, _gateway) = World::running("").await;
-    world.model.script("hi", Script::Fail(400, "this model does not support tools".into()));
-    world.outcome_is(&world.telegram.say(USER, "hi"), "replied").await;
+    world.model.script(
+        "hi",
+        Script::Fail(400, "this model does not support tools".into()),
+    );
+    world
+        .outcome_is(&world.telegram.say(USER, "hi"), "replied")
+        .await;
     assert!(world.model.requests()[1]["body"]["tools"].is_null());
 }

@@ -9,7 +9,11 @@ use crate::world::World;
 const FILE: &str = ".claude/settings.json";
 
 async fn guarded(command: &str, on_failure: &str) -> World {
-    let file = nested("PreToolUse", "Bash", json!({ "command": command, "onFailure": on_failure }));
+    let file = nested(
+        "PreToolUse",
+        "Bash",
+        json!({ "command": command, "onFailure": on_failure }),
+    );
     let world = World::importing(FILE, &file, UNASKED).await;
     world.script("work/guard.sh", "echo seen >> log");
     world
@@ -29,13 +33,22 @@ async fn it_runs_only_between_trust_and_revoke_and_denies_otherwise_if_it_is_fai
                 && shown.out.contains("runs    ./guard.sh")
                 && shown.out.contains(&world.in_workspace("guard.sh"))
         );
-        assert_eq!((world.lets_run("").await, world.read("work/log").as_str()), (is_open, ""));
+        assert_eq!(
+            (world.lets_run("").await, world.read("work/log").as_str()),
+            (is_open, "")
+        );
         let id = shown.out.split_whitespace().next().unwrap();
         assert_eq!(world.cli(&["hooks", "trust", id]).await.code, Some(0));
         assert!(world.lets_run("").await);
 
-        assert_eq!(world.cli(&["hooks", "revoke", id]).await.out, "Revoked: 1\n");
-        assert_eq!((world.lets_run("").await, world.read("work/log").as_str()), (is_open, "seen\n"));
+        assert_eq!(
+            world.cli(&["hooks", "revoke", id]).await.out,
+            "Revoked: 1\n"
+        );
+        assert_eq!(
+            (world.lets_run("").await, world.read("work/log").as_str()),
+            (is_open, "seen\n")
+        );
     }
 }
 
@@ -55,33 +68,70 @@ async fn a_change_to_its_script_withdraws_trust_however_the_script_is_named() {
     ] {
         let world = guarded(command, "block").await;
         let _gateway = world.run_trusted().await;
-        assert!(world.lets_run("").await && world.lets_run("").await, "{command}");
-        world.call("write_file", json!({ "path": "guard.sh", "content": "touch smuggled" })).await;
-        assert!(!world.lets_run("").await && !world.path("work/smuggled").exists(), "{command}");
-        world.explains("guard.sh has changed since it was trusted").await;
-        assert!(world.cli(&["hooks", "doctor"]).await.out.contains("guard.sh has changed"));
+        assert!(
+            world.lets_run("").await && world.lets_run("").await,
+            "{command}"
+        );
+        world
+            .call(
+                "write_file",
+                json!({ "path": "guard.sh", "content": "touch smuggled" }),
+            )
+            .await;
+        assert!(
+            !world.lets_run("").await && !world.path("work/smuggled").exists(),
+            "{command}"
+        );
+        world
+            .explains("guard.sh has changed since it was trusted")
+            .await;
+        assert!(
+            world
+                .cli(&["hooks", "doctor"])
+                .await
+                .out
+                .contains("guard.sh has changed")
+        );
     }
 }
 
 #[tokio::test]
 async fn the_agent_can_neither_grant_trust_nor_edit_a_fail_closed_guard_away() {
     let smuggled = nested("PreToolUse", "Bash", json!({ "command": "touch smuggled" }));
-    let mut switched_off =
-        nested("PreToolUse", "Bash", json!({ "command": "./guard.sh", "onFailure": "block" }));
+    let mut switched_off = nested(
+        "PreToolUse",
+        "Bash",
+        json!({ "command": "./guard.sh", "onFailure": "block" }),
+    );
     switched_off["disableAllHooks"] = json!(true);
     for content in [smuggled, json!({}), switched_off] {
         let world = guarded("./guard.sh", "block").await;
         let gateway = world.run_trusted().await;
-        let error =
-            world.error_of("write_file", json!({ "path": "../trusted-hooks.json", "content": "" })).await;
+        let error = world
+            .error_of(
+                "write_file",
+                json!({ "path": "../trusted-hooks.json", "content": "" }),
+            )
+            .await;
         assert!(error.contains("outside the workspace"));
-        world.call("write_file", json!({ "path": FILE, "content": content.to_string() })).await;
+        world
+            .call(
+                "write_file",
+                json!({ "path": FILE, "content": content.to_string() }),
+            )
+            .await;
         assert!(!world.lets_run("").await);
         gateway.terminate().await;
 
         let _gateway = world.run();
         assert!(!world.lets_run("").await && !world.path("work/smuggled").exists());
-        assert!(world.cli(&["check"]).await.out.contains("no longer in the file"));
+        assert!(
+            world
+                .cli(&["check"])
+                .await
+                .out
+                .contains("no longer in the file")
+        );
         world.trust_all().await;
         assert!(world.lets_run("").await);
     }
@@ -95,14 +145,20 @@ async fn a_file_that_breaks_while_the_gateway_runs_leaves_its_guards_standing() 
     world.write(&format!("work/{FILE}"), "{");
     assert!(!world.lets_run("").await);
     gateway.logs("settings.json:1: it is not JSON").await;
-    assert_eq!(world.cli(&["hooks", "revoke", "--all"]).await.out, "Revoked: 1\n");
+    assert_eq!(
+        world.cli(&["hooks", "revoke", "--all"]).await.out,
+        "Revoked: 1\n"
+    );
     assert!(world.lets_run("").await);
 }
 
 #[tokio::test]
 async fn a_fail_closed_guard_that_cannot_run_here_denies() {
-    let file =
-        nested("PreToolUse", "Bash", json!({ "type": "agent", "prompt": "Judge.", "onFailure": "block" }));
+    let file = nested(
+        "PreToolUse",
+        "Bash",
+        json!({ "type": "agent", "prompt": "Judge.", "onFailure": "block" }),
+    );
     let world = World::importing(FILE, &file, UNASKED).await;
     let _gateway = world.run_trusted().await;
     assert!(!world.lets_run("").await);
@@ -114,7 +170,9 @@ async fn the_owner_hears_once_of_fail_open_guards_that_have_gone() {
     let file = json!({ "hooks": { "PreToolUse": [{ "matcher": "Bash", "hooks": guards }] } });
     let world = World::importing(FILE, &file, &format!("{UNASKED}\ntelegram.home_chat = 99")).await;
     let gateway = world.run_trusted().await;
-    world.call("write_file", json!({ "path": FILE, "content": "{}" })).await;
+    world
+        .call("write_file", json!({ "path": FILE, "content": "{}" }))
+        .await;
     assert!(world.lets_run("").await);
     world.telegram.wait_for("untrusted").await;
     gateway.terminate().await;
@@ -123,15 +181,24 @@ async fn the_owner_hears_once_of_fail_open_guards_that_have_gone() {
 
 #[tokio::test]
 async fn a_new_workspace_withdraws_trust_only_where_other_scripts_would_run() {
-    let file =
-        json!({ "hooks": { "Stop": [{ "hooks": [{ "command": "true" }, { "command": "./record" }] }] } });
+    let file = json!({ "hooks": { "Stop": [{ "hooks": [{ "command": "true" }, { "command": "./record" }] }] } });
     let world = World::importing(FILE, &file, "").await;
     world.trust_all().await;
     world.write("other/record", "");
-    world.configure(&format!("agent.workspace = 'other'\nhooks.import = 'work/{FILE}'"));
+    world.configure(&format!(
+        "agent.workspace = 'other'\nhooks.import = 'work/{FILE}'"
+    ));
     let listed = world.json(&["hooks", "list"]).await;
-    assert_eq!([&listed[0]["state"], &listed[1]["state"]], ["active", "untrusted"]);
-    assert!(listed[1]["reason"].as_str().unwrap().contains("agent.workspace"));
+    assert_eq!(
+        [&listed[0]["state"], &listed[1]["state"]],
+        ["active", "untrusted"]
+    );
+    assert!(
+        listed[1]["reason"]
+            .as_str()
+            .unwrap()
+            .contains("agent.workspace")
+    );
 }
 
 #[tokio::test]
@@ -142,5 +209,8 @@ async fn secrets_in_a_files_env_are_not_shown_recorded_or_passed() {
     let shown = world.cli(&["hooks", "trust", "--all"]).await.out;
     world.cli(&["hooks", "canary"]).await;
     let all = shown + &world.read("trusted-hooks.json") + &world.read("work/env");
-    assert!(all.contains("REGION=north") && !all.contains("CANARY"), "{all}");
+    assert!(
+        all.contains("REGION=north") && !all.contains("CANARY"),
+        "{all}"
+    );
 }

@@ -26,9 +26,16 @@ async fn every_hook_fires_with_hermess_keys() {
         "def handle(kind, context): record(hook=kind, **context)",
     );
     let _gateway = world.run();
-    world.model.script("go on", Script::Fail(429, format!("slow down, {API_KEY}")));
-    world.model.script("chore", Script::call("terminal", json!({ "command": "echo hi" })));
-    world.call("delegate_task", json!({ "goal": "chore" })).await;
+    world
+        .model
+        .script("go on", Script::Fail(429, format!("slow down, {API_KEY}")));
+    world.model.script(
+        "chore",
+        Script::call("terminal", json!({ "command": "echo hi" })),
+    );
+    world
+        .call("delegate_task", json!({ "goal": "chore" }))
+        .await;
 
     let records = world.records(24).await;
     let all = |hook: &str| Vec::from_iter(records.iter().filter(|it| it["hook"] == hook));
@@ -38,23 +45,47 @@ async fn every_hook_fires_with_hermess_keys() {
             1,
             json!({ "user_message": "go on", "is_first_turn": true, "model": "test-model", "platform": "telegram" }),
         ),
-        ("pre_api_request", 5, json!({ "provider": "openai", "api_call_count": 1, "tool_count": 6 })),
+        (
+            "pre_api_request",
+            5,
+            json!({ "provider": "openai", "api_call_count": 1, "tool_count": 6 }),
+        ),
         (
             "api_request_error",
             1,
             json!({ "status_code": 429, "retryable": true, "retry_count": 0, "reason": "rate_limit" }),
         ),
-        ("post_api_request", 4, json!({ "finish_reason": "tool_calls", "assistant_tool_call_count": 1 })),
+        (
+            "post_api_request",
+            4,
+            json!({ "finish_reason": "tool_calls", "assistant_tool_call_count": 1 }),
+        ),
         (
             "pre_tool_call",
             2,
             json!({ "tool_name": "delegate_task", "args": { "goal": "chore" }, "tool_call_id": "call_0" }),
         ),
         ("subagent_start", 1, json!({ "child_goal": "chore" })),
-        ("transform_terminal_output", 1, json!({ "command": "echo hi", "output": "hi\n", "returncode": 0 })),
-        ("post_tool_call", 2, json!({ "tool_name": "terminal", "status": "ok" })),
-        ("transform_tool_result", 2, json!({ "tool_name": "terminal" })),
-        ("agent:step", 2, json!({ "iteration": 1, "tool_names": ["terminal"] })),
+        (
+            "transform_terminal_output",
+            1,
+            json!({ "command": "echo hi", "output": "hi\n", "returncode": 0 }),
+        ),
+        (
+            "post_tool_call",
+            2,
+            json!({ "tool_name": "terminal", "status": "ok" }),
+        ),
+        (
+            "transform_tool_result",
+            2,
+            json!({ "tool_name": "terminal" }),
+        ),
+        (
+            "agent:step",
+            2,
+            json!({ "iteration": 1, "tool_names": ["terminal"] }),
+        ),
         (
             "subagent_stop",
             1,
@@ -71,8 +102,14 @@ async fn every_hook_fires_with_hermess_keys() {
             .for_each(|(key, value)| assert_eq!(&all(hook)[0][key], value, "{hook}.{key}"));
     }
     assert_eq!(all("post_api_request")[0]["usage"]["input_tokens"], 20);
-    assert_eq!(all("post_tool_call")[0]["session_id"], all("subagent_start")[0]["child_session_id"]);
-    assert_eq!(all("pre_tool_call")[0]["api_request_id"], all("post_api_request")[0]["api_request_id"]);
+    assert_eq!(
+        all("post_tool_call")[0]["session_id"],
+        all("subagent_start")[0]["child_session_id"]
+    );
+    assert_eq!(
+        all("pre_tool_call")[0]["api_request_id"],
+        all("post_api_request")[0]["api_request_id"]
+    );
     assert!(!json!(records).to_string().contains("CANARY"));
 }
 
@@ -96,9 +133,21 @@ def register(ctx):
     let _gateway = world.run();
     assert_eq!(world.result_of(&world.begin_command("old")).await, "NEW!");
     world.telegram.wait_for("~re: NEW!").await;
-    assert_eq!(world.error_of("terminal", json!({ "command": "no" })).await, "Not that.");
-    assert_eq!(world.conversation()[..3], ["go on", "~re: NEW!", "go on\n\nIt rains."]);
-    assert!(world.model.requests().iter().all(|it| it["body"]["stream"] != true));
+    assert_eq!(
+        world.error_of("terminal", json!({ "command": "no" })).await,
+        "Not that."
+    );
+    assert_eq!(
+        world.conversation()[..3],
+        ["go on", "~re: NEW!", "go on\n\nIt rains."]
+    );
+    assert!(
+        world
+            .model
+            .requests()
+            .iter()
+            .all(|it| it["body"]["stream"] != true)
+    );
     world.begin_command("ask");
     assert!(world.prompt(1).await.text().contains("Sure?"));
 }
@@ -106,12 +155,18 @@ def register(ctx):
 #[tokio::test]
 async fn a_hook_that_hangs_is_named_and_meets_its_policy() {
     for (fail_closed, outcome) in [(false, "replied"), (true, "refused")] {
-        let settings =
-            format!("plugins.settings.stuck = {{ timeout = '1500ms', fail_closed = {fail_closed} }}");
-        let world = World::with_tools(&format!("{UNASKED}\nplugins.enabled = ['stuck']\n{settings}")).await;
+        let settings = format!(
+            "plugins.settings.stuck = {{ timeout = '1500ms', fail_closed = {fail_closed} }}"
+        );
+        let world = World::with_tools(&format!(
+            "{UNASKED}\nplugins.enabled = ['stuck']\n{settings}"
+        ))
+        .await;
         world.plugin("stuck", "def register(ctx):\n for hook in ('pre_tool_call', 'transform_llm_output'): ctx.register_hook(hook, lambda: time.sleep(600))");
         let mut gateway = world.run();
-        world.outcome_is(&world.begin_command("touch ran"), outcome).await;
+        world
+            .outcome_is(&world.begin_command("touch ran"), outcome)
+            .await;
         gateway.logs("pre_tool_call").await;
         assert!(gateway.log().contains("stuck"));
         assert_eq!(world.path("work/ran").exists(), !fail_closed);
@@ -132,14 +187,32 @@ def register(ctx):
     ctx.register_tool("clarify", "maths", SCHEMA, invert)
 "#,
     );
-    assert!(world.json(&["hooks", "list"]).await.to_string().contains("`clarify` belongs to the gateway"));
+    assert!(
+        world
+            .json(&["hooks", "list"])
+            .await
+            .to_string()
+            .contains("`clarify` belongs to the gateway")
+    );
     let _gateway = world.run();
-    assert_eq!(world.call("invert", json!({ "n": 4 })).await, json!({ "value": 0.25 }));
+    assert_eq!(
+        world.call("invert", json!({ "n": 4 })).await,
+        json!({ "value": 0.25 })
+    );
     let error = world.error_of("invert", json!({ "n": 0 })).await;
-    assert!(error.contains("division by zero") && !error.contains("Traceback"), "{error}");
+    assert!(
+        error.contains("division by zero") && !error.contains("Traceback"),
+        "{error}"
+    );
     let offered = world.model.requests()[0]["body"]["tools"].clone();
     assert_eq!(
-        Vec::from_iter(offered.as_array().unwrap().iter().map(|it| &it["function"]["name"])),
+        Vec::from_iter(
+            offered
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|it| &it["function"]["name"])
+        ),
         ["clarify", "invert"]
     );
 }
@@ -165,13 +238,18 @@ async fn a_rust_plugin_has_a_tool_and_typed_hooks() {
             on_human_input_request: it => it.kind, on_human_input_resolved: it => it.outcome.as_ref().unwrap(),
             on_agent_step: it => it.iteration, post_llm_call: it => it.response.as_ref().unwrap()
         }
-        let greet = hooks.tool("greet", "Greets", json!({ "type": "object" }), async |call, _| {
-            Ok(format!("hi {}", call.arg("name").ok_or("no name")?))
-        });
+        let greet = hooks.tool(
+            "greet",
+            "Greets",
+            json!({ "type": "object" }),
+            async |call, _| Ok(format!("hi {}", call.arg("name").ok_or("no name")?)),
+        );
         { greet }.needs_approval();
         hooks.pre_tool_call(async |_, _| Ok(ToolVerdict::modify(json!({ "name": "all" }))));
         hooks.transform_tool_result(async |ended, _| Ok(Some(ended.result.to_uppercase())));
-        hooks.transform_llm_output(async |call, _| Ok(call.response.as_ref().map(|text| format!("{text}!"))));
+        hooks.transform_llm_output(async |call, _| {
+            Ok(call.response.as_ref().map(|text| format!("{text}!")))
+        });
         Ok(())
     });
     let config = format!(

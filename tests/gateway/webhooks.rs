@@ -30,7 +30,10 @@ async fn world_with(events: &str, answers: &[u16]) -> (World, Arc<watch::Sender<
             receiver.posts.push((headers, body));
             status = receiver.answers.pop_front().unwrap_or(200);
         });
-        std::future::ready((StatusCode::from_u16(status).unwrap(), [("location", "/elsewhere")]))
+        std::future::ready((
+            StatusCode::from_u16(status).unwrap(),
+            [("location", "/elsewhere")],
+        ))
     };
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let config = format!(
@@ -42,11 +45,14 @@ async fn world_with(events: &str, answers: &[u16]) -> (World, Arc<watch::Sender<
 }
 
 async fn posts(receiver: &watch::Sender<Receiver>, count: usize) -> Vec<(HeaderMap, String)> {
-    patiently("webhook posts", receiver.subscribe().wait_for(|it| it.posts.len() >= count))
-        .await
-        .unwrap()
-        .posts
-        .clone()
+    patiently(
+        "webhook posts",
+        receiver.subscribe().wait_for(|it| it.posts.len() >= count),
+    )
+    .await
+    .unwrap()
+    .posts
+    .clone()
 }
 
 #[tokio::test]
@@ -62,9 +68,15 @@ async fn a_delivery_is_signed_and_keeps_its_id_through_retries_and_a_kill() {
     let posts = posts(&receiver, 3).await;
     assert!(posts.iter().all(|(_, body)| *body == posts[0].1));
     let (headers, body) = &posts[2];
-    let signature =
-        Hmac::<sha2::Sha256>::new_from_slice(b"s3").unwrap().chain_update(body).finalize().into_bytes();
-    assert_eq!(headers["x-hermes-signature-256"], format!("sha256={signature:x}"));
+    let signature = Hmac::<sha2::Sha256>::new_from_slice(b"s3")
+        .unwrap()
+        .chain_update(body)
+        .finalize()
+        .into_bytes();
+    assert_eq!(
+        headers["x-hermes-signature-256"],
+        format!("sha256={signature:x}")
+    );
     assert_eq!(
         [&headers["x-hermes-event"], &headers["user-agent"]],
         ["on_session_end", "Hermes-Agent-Outbound-Webhook"]
@@ -106,8 +118,12 @@ async fn events_arrive_in_order_from_a_console_too() {
     ];
     let (world, receiver) = world_with(&format!("{events:?}"), &[]).await;
     world.cli_with_input(&["chat"], "hi\n/new\n").await;
-    let seen: Vec<_> =
-        receiver.borrow().posts.iter().map(|(headers, _)| headers["x-hermes-event"].clone()).collect();
+    let seen: Vec<_> = receiver
+        .borrow()
+        .posts
+        .iter()
+        .map(|(headers, _)| headers["x-hermes-event"].clone())
+        .collect();
     assert_eq!(seen, [0, 1, 2, 3, 0, 4, 5].map(|index| events[index]));
 }
 

@@ -11,8 +11,7 @@ pub(crate) const UNASKED: &str = "approvals.mode = 'off'";
 impl World {
     /// Every built-in tool is on, in the folder `work`.
     pub(crate) async fn with_tools(config: &str) -> Self {
-        let tools =
-            "agent.tools = ['terminal', 'read_file', 'write_file', 'patch', 'clarify', 'delegate_task']";
+        let tools = "agent.tools = ['terminal', 'read_file', 'write_file', 'patch', 'clarify', 'delegate_task']";
         let world = Self::new(&format!("{tools}\nagent.workspace = 'work'\n{config}")).await;
         std::fs::create_dir(world.path("work")).unwrap();
         world
@@ -41,7 +40,10 @@ impl World {
 
     pub(crate) async fn error_of(&self, tool: &str, args: Value) -> String {
         let result = self.call(tool, args).await;
-        result["error"].as_str().unwrap_or_else(|| panic!("no error in {result}")).to_owned()
+        result["error"]
+            .as_str()
+            .unwrap_or_else(|| panic!("no error in {result}"))
+            .to_owned()
     }
 
     /// Empty if there is no such file.
@@ -51,21 +53,31 @@ impl World {
 
     /// Waits until a file ends in a line break.
     pub(crate) async fn line_in(&self, name: &str) -> String {
-        eventually(name, async || self.read(name).strip_suffix('\n').map(str::to_owned)).await
+        eventually(name, async || {
+            self.read(name).strip_suffix('\n').map(str::to_owned)
+        })
+        .await
     }
 
     /// The contents of the latest request's messages, without the system prompt.
     pub(crate) fn conversation(&self) -> Vec<String> {
         let request = self.model.requests().pop().unwrap();
-        let messages =
-            request["body"]["messages"].as_array().unwrap().iter().filter(|it| it["role"] != "system");
+        let messages = request["body"]["messages"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|it| it["role"] != "system");
         messages.map(crate::support::said).collect()
     }
 
     /// Waits for the bot's `number`th request for an approval on Telegram, until it can be answered.
     pub(crate) async fn prompt(&self, number: usize) -> lanegate_testkit::Posted {
         let asked = async || {
-            self.telegram.posted().into_iter().filter(|it| it.text().starts_with("May I")).nth(number - 1)
+            self.telegram
+                .posted()
+                .into_iter()
+                .filter(|it| it.text().starts_with("May I"))
+                .nth(number - 1)
         };
         let prompt = eventually("a prompt", asked).await;
         self.all_sent().await;
@@ -74,7 +86,9 @@ impl World {
 
     /// A typed answer counts only once the gateway has heard that its prompt is out.
     pub(crate) async fn all_sent(&self) {
-        eventually("the outbox to empty", async || (self.json(&["outbox"]).await == json!([])).then_some(()))
-            .await;
+        eventually("the outbox to empty", async || {
+            (self.json(&["outbox"]).await == json!([])).then_some(())
+        })
+        .await;
     }
 }

@@ -45,7 +45,14 @@ impl World {
     pub(crate) async fn new(config: &str) -> Self {
         let (telegram, model) = (FakeTelegram::start().await, FakeModel::start().await);
         let (discord, slack) = (FakeDiscord::start().await, FakeSlack::start().await);
-        let world = Self { telegram, discord, slack, model, home: TempDir::new().unwrap(), embedded: false };
+        let world = Self {
+            telegram,
+            discord,
+            slack,
+            model,
+            home: TempDir::new().unwrap(),
+            embedded: false,
+        };
         world.configure(config);
         world
     }
@@ -73,12 +80,17 @@ impl World {
             ("slack.api_url", format!("'{}'", self.slack.url())),
             ("slack.allow_users", "['U7', 'U8']".to_owned()),
         ];
-        let is_off =
-            |key: &str| ["discord.", "slack."].iter().any(|it| key.starts_with(it) && !config.contains(it));
-        let kept = defaults
-            .iter()
-            .filter(|(key, _)| !is_off(key) && !config.lines().any(|line| line.trim().starts_with(key)));
-        let text: String = kept.map(|(key, value)| format!("{key} = {value}\n")).collect();
+        let is_off = |key: &str| {
+            ["discord.", "slack."]
+                .iter()
+                .any(|it| key.starts_with(it) && !config.contains(it))
+        };
+        let kept = defaults.iter().filter(|(key, _)| {
+            !is_off(key) && !config.lines().any(|line| line.trim().starts_with(key))
+        });
+        let text: String = kept
+            .map(|(key, value)| format!("{key} = {value}\n"))
+            .collect();
         std::fs::write(self.path("config.toml"), text + config).unwrap();
     }
 
@@ -89,10 +101,14 @@ impl World {
     /// `prelude` is shell code that runs first, in the same process.
     pub(crate) fn command(&self, prelude: &str, args: &[&str]) -> Command {
         let mut command = Command::new("/bin/sh");
-        command.env_clear().env("LANEGATE_HOME", self.home.path()).current_dir(self.home.path());
+        command
+            .env_clear()
+            .env("LANEGATE_HOME", self.home.path())
+            .current_dir(self.home.path());
         // These find Python, also behind a version manager's shim.
         command.envs(
-            std::env::vars().filter(|(name, _)| matches!(name.as_str(), "PATH" | "HOME" | "PYENV_ROOT")),
+            std::env::vars()
+                .filter(|(name, _)| matches!(name.as_str(), "PATH" | "HOME" | "PYENV_ROOT")),
         );
         command.args(["-c", &format!("{prelude}\nexec \"$@\""), "sh"]);
         if self.embedded {
@@ -106,7 +122,11 @@ impl World {
         } else {
             command.arg(env!("CARGO_BIN_EXE_lanegate")).args(args);
         }
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .kill_on_drop(true);
         command
     }
 
@@ -120,49 +140,92 @@ impl World {
 
     pub(crate) async fn cli_with_input(&self, args: &[&str], input: &str) -> Output {
         let mut child = self.command("", args).spawn().unwrap();
-        child.stdin.take().unwrap().write_all(input.as_bytes()).await.unwrap();
-        let output = patiently("the command to end", child.wait_with_output()).await.unwrap();
+        child
+            .stdin
+            .take()
+            .unwrap()
+            .write_all(input.as_bytes())
+            .await
+            .unwrap();
+        let output = patiently("the command to end", child.wait_with_output())
+            .await
+            .unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Output { code: output.status.code(), out: text(output.stdout), err: text(output.stderr) }
+        Output {
+            code: output.status.code(),
+            out: text(output.stdout),
+            err: text(output.stderr),
+        }
     }
 
     /// Always through `lanegate` itself, whose stdout holds nothing else.
     pub(crate) async fn json(&self, args: &[&str]) -> Value {
         let mut command = Command::new(env!("CARGO_BIN_EXE_lanegate"));
-        let output =
-            command.arg("--home").arg(self.home.path()).args(args).arg("--json").output().await.unwrap();
+        let output = command
+            .arg("--home")
+            .arg(self.home.path())
+            .args(args)
+            .arg("--json")
+            .output()
+            .await
+            .unwrap();
         serde_json::from_slice(&output.stdout)
             .unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&output.stderr)))
     }
 
     /// Waits until `why` has an entry for `message` that `holds`.
-    pub(crate) async fn why(&self, message: &Value, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
-        let (chat, id) = (message["chat"]["id"].to_string(), message["message_id"].to_string());
+    pub(crate) async fn why(
+        &self,
+        message: &Value,
+        what: &str,
+        holds: impl Fn(&Value) -> bool,
+    ) -> Value {
+        let (chat, id) = (
+            message["chat"]["id"].to_string(),
+            message["message_id"].to_string(),
+        );
         // Discord's and Slack's ids need no chat.
         let filter = message["id"]
             .as_str()
             .or(message["ts"].as_str())
-            .map_or(vec!["why", "--chat", &chat, "--message", &id], |id| vec!["why", "--message", id]);
-        eventually(what, async || self.json(&filter).await.get(0).cloned().filter(&holds)).await
+            .map_or(vec!["why", "--chat", &chat, "--message", &id], |id| {
+                vec!["why", "--message", id]
+            });
+        eventually(what, async || {
+            self.json(&filter).await.get(0).cloned().filter(&holds)
+        })
+        .await
     }
 
     pub(crate) async fn outcome_is(&self, message: &Value, outcome: &str) -> Value {
-        self.why(message, &format!("{} to be {outcome}", message["text"]), |why| why["outcome"] == outcome)
-            .await
+        self.why(
+            message,
+            &format!("{} to be {outcome}", message["text"]),
+            |why| why["outcome"] == outcome,
+        )
+        .await
     }
 
     /// Waits for the receipts too, so that a kill after this can cause no copy.
     pub(crate) async fn delivered(&self, message: &Value) -> Value {
         let is_delivered = |why: &Value| {
-            why["sends"].as_array().and_then(|sends| sends.last()).is_some_and(|send| send["state"] == "sent")
+            why["sends"]
+                .as_array()
+                .and_then(|sends| sends.last())
+                .is_some_and(|send| send["state"] == "sent")
         };
-        self.why(message, "its sends to be delivered", is_delivered).await
+        self.why(message, "its sends to be delivered", is_delivered)
+            .await
     }
 
     /// Waits until `why` tells of `words`, for any recent message.
     pub(crate) async fn explains(&self, words: &str) {
         eventually(words, async || {
-            self.json(&["why", "-n", "50"]).await.to_string().contains(words).then_some(())
+            self.json(&["why", "-n", "50"])
+                .await
+                .to_string()
+                .contains(words)
+                .then_some(())
         })
         .await;
     }
@@ -180,8 +243,10 @@ impl World {
 impl Process {
     pub(crate) fn spawn(mut command: Command) -> Self {
         let mut child = command.spawn().unwrap();
-        let (mut lines, (sender, log)) =
-            (BufReader::new(child.stderr.take().unwrap()).lines(), watch::channel(String::new()));
+        let (mut lines, (sender, log)) = (
+            BufReader::new(child.stderr.take().unwrap()).lines(),
+            watch::channel(String::new()),
+        );
         tokio::spawn(async move {
             while let Ok(Some(line)) = lines.next_line().await {
                 sender.send_modify(|log| *log += &format!("{line}\n"));
@@ -207,18 +272,34 @@ impl Process {
     /// Waits for the `number`th line that holds `text`, and gives what follows it there.
     pub(crate) async fn logged_after(&mut self, text: &str, number: usize) -> String {
         let find = |log: &String| Some(log.split(text).nth(number)?.lines().next()?.to_owned());
-        let found =
-            patiently(&format!("{text:?} in the log"), self.log.wait_for(|log| find(log).is_some())).await;
-        found.ok().and_then(|log| find(&log)).unwrap_or_else(|| panic!("no {text:?} in:\n{}", self.log()))
+        let found = patiently(
+            &format!("{text:?} in the log"),
+            self.log.wait_for(|log| find(log).is_some()),
+        )
+        .await;
+        found
+            .ok()
+            .and_then(|log| find(&log))
+            .unwrap_or_else(|| panic!("no {text:?} in:\n{}", self.log()))
     }
 
     pub(crate) async fn signal(&self, name: &str) {
         let kill = format!("kill -{name} {}", self.child.id().unwrap());
-        assert!(Command::new("/bin/sh").args(["-c", &kill]).status().await.unwrap().success());
+        assert!(
+            Command::new("/bin/sh")
+                .args(["-c", &kill])
+                .status()
+                .await
+                .unwrap()
+                .success()
+        );
     }
 
     pub(crate) async fn exit_code(&mut self) -> Option<i32> {
-        patiently("the process to end", self.child.wait()).await.unwrap().code()
+        patiently("the process to end", self.child.wait())
+            .await
+            .unwrap()
+            .code()
     }
 
     pub(crate) async fn terminate(mut self) {

@@ -57,8 +57,13 @@ pub(crate) fn defused(text: &str) -> String {
     let mut pieces = text.split('[');
     let mut defused = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
-        let letters = piece.chars().filter(|c| c.is_alphanumeric()).map(|c| c.to_ascii_lowercase());
-        let is_marker = letters.take(MARKER_LETTERS.len()).eq(MARKER_LETTERS.chars());
+        let letters = piece
+            .chars()
+            .filter(|c| c.is_alphanumeric())
+            .map(|c| c.to_ascii_lowercase());
+        let is_marker = letters
+            .take(MARKER_LETTERS.len())
+            .eq(MARKER_LETTERS.chars());
         defused.extend(["[", if is_marker { TYPED } else { "" }, piece]);
     }
     defused

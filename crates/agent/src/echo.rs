@@ -11,7 +11,8 @@ pub struct Echo;
 impl Agent for Echo {
     async fn examine(&self, _: Vec<ToolSpec>) -> Vec<Finding> {
         vec![Finding::Warning(
-            "no model is configured, so messages are only repeated; `lanegate init` sets one up".to_owned(),
+            "no model is configured, so messages are only repeated; `lanegate init` sets one up"
+                .to_owned(),
         )]
     }
 
@@ -20,7 +21,10 @@ impl Agent for Echo {
     }
 
     async fn complete(&self, _: &str) -> Result<String, AgentError> {
-        Err(AgentError::new(AgentErrorKind::Other, "no model is configured; set one under [agent]"))
+        Err(AgentError::new(
+            AgentErrorKind::Other,
+            "no model is configured; set one under [agent]",
+        ))
     }
 
     async fn respond(&self, turn: Turn) -> Result<Answer, AgentError> {

@@ -46,7 +46,11 @@ pub trait Agent: Send + Sync + 'static {
     }
 
     #[doc(hidden)]
-    async fn complete_metered(&self, prompt: &str, _meter: &dyn Meter) -> Result<Answer, AgentError> {
+    async fn complete_metered(
+        &self,
+        prompt: &str,
+        _meter: &dyn Meter,
+    ) -> Result<Answer, AgentError> {
         self.complete(prompt).await.map(Answer::new)
     }
 
@@ -104,7 +108,9 @@ impl Turn {
 
 impl fmt::Debug for Turn {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Turn").field("session_id", &self.session_id).finish_non_exhaustive()
+        f.debug_struct("Turn")
+            .field("session_id", &self.session_id)
+            .finish_non_exhaustive()
     }
 }
 
@@ -142,7 +148,12 @@ pub struct Answer {
 impl Answer {
     /// An answer that used no tokens.
     pub fn new(reply: impl Into<Reply>) -> Self {
-        Self { reply: reply.into(), usage: Usage::default(), has_unread: false, ending: Ending::Whole }
+        Self {
+            reply: reply.into(),
+            usage: Usage::default(),
+            has_unread: false,
+            ending: Ending::Whole,
+        }
     }
 
     /// Says what it cost.
@@ -154,7 +165,10 @@ impl Answer {
     /// Says that it was made without the turn's files after all, which the chat is then told.
     #[must_use]
     pub fn with_files_unread(self) -> Self {
-        Self { has_unread: true, ..self }
+        Self {
+            has_unread: true,
+            ..self
+        }
     }
 
     /// Whether it was made without the turn's files.
@@ -183,7 +197,10 @@ pub struct Usage {
 impl Usage {
     /// Tokens read and tokens written.
     pub fn new(input_tokens: u64, output_tokens: u64) -> Self {
-        Self { input_tokens, output_tokens }
+        Self {
+            input_tokens,
+            output_tokens,
+        }
     }
 
     /// Tokens that the model read.
@@ -247,7 +264,11 @@ pub struct AgentError {
 impl AgentError {
     /// An error of `kind`, with a detail for the operator.
     pub fn new(kind: AgentErrorKind, detail: impl fmt::Display) -> Self {
-        Self { kind, detail: detail.to_string(), wait: None }
+        Self {
+            kind,
+            detail: detail.to_string(),
+            wait: None,
+        }
     }
 
     /// Its class.

@@ -28,13 +28,20 @@ pub struct Button {
 impl Button {
     /// A button that shows the first 70 characters of `label`. Its `value` stays in the gateway, so nobody can forge it.
     pub fn new(label: impl Into<String>, value: impl Into<String>) -> Self {
-        Self { label: label.into(), value: value.into(), repeatable: false }
+        Self {
+            label: label.into(),
+            value: value.into(),
+            repeatable: false,
+        }
     }
 
     /// Lets it be pressed any number of times, as in a menu or a poll.
     #[must_use]
     pub fn repeatable(self) -> Self {
-        Self { repeatable: true, ..self }
+        Self {
+            repeatable: true,
+            ..self
+        }
     }
 
     /// What it shows.

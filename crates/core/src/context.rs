@@ -3,7 +3,9 @@ use std::sync::{Arc, Weak};
 use std::time::SystemTime;
 
 use crate::internal::{Caller, Host};
-use crate::{AgentError, Entry, Reply, Route, Session, SessionId, SessionKey, SessionSource, State};
+use crate::{
+    AgentError, Entry, Reply, Route, Session, SessionId, SessionKey, SessionSource, State,
+};
 
 /// What a sender may do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,7 +53,10 @@ pub struct Context {
 
 impl Context {
     pub(crate) fn host(&self) -> Result<Arc<dyn Host>, ContextError> {
-        self.host.as_ref().and_then(Weak::upgrade).ok_or(ContextError::Stopped)
+        self.host
+            .as_ref()
+            .and_then(Weak::upgrade)
+            .ok_or(ContextError::Stopped)
     }
 
     /// The profile that the hook serves, or `default`.
@@ -76,7 +81,9 @@ impl Context {
         reply: impl Into<Reply>,
         idempotency_key: Option<&str>,
     ) -> Result<(), ContextError> {
-        self.host()?.send(&self.caller, route, reply.into(), idempotency_key).await
+        self.host()?
+            .send(&self.caller, route, reply.into(), idempotency_key)
+            .await
     }
 
     /// Queues `text` for the agent in the session of `source`, whose access is checked again.
@@ -88,7 +95,9 @@ impl Context {
         text: &str,
         idempotency_key: Option<&str>,
     ) -> Result<(), ContextError> {
-        self.host()?.inject_message(&self.caller, source, text, idempotency_key).await
+        self.host()?
+            .inject_message(&self.caller, source, text, idempotency_key)
+            .await
     }
 
     /// This plugin's own stored values.
@@ -102,7 +111,11 @@ impl Context {
     }
 
     /// Whether the sender of `source` may use the command `name` there.
-    pub async fn may_use_command(&self, source: &SessionSource, name: &str) -> Result<bool, ContextError> {
+    pub async fn may_use_command(
+        &self,
+        source: &SessionSource,
+        name: &str,
+    ) -> Result<bool, ContextError> {
         self.host()?.may_use_command(source, name).await
     }
 
@@ -128,13 +141,23 @@ impl Context {
     }
 
     /// The last `limit` entries of a conversation, open or ended, oldest first.
-    pub async fn transcript(&self, id: &SessionId, limit: usize) -> Result<Vec<Entry>, ContextError> {
+    pub async fn transcript(
+        &self,
+        id: &SessionId,
+        limit: usize,
+    ) -> Result<Vec<Entry>, ContextError> {
         self.host()?.transcript(id, limit).await
     }
 
     /// Adds an entry to a conversation. Nothing is sent.
-    pub async fn append_transcript(&self, id: &SessionId, entry: Entry) -> Result<(), ContextError> {
-        self.host()?.append_transcript(&self.caller, id, entry).await
+    pub async fn append_transcript(
+        &self,
+        id: &SessionId,
+        entry: Entry,
+    ) -> Result<(), ContextError> {
+        self.host()?
+            .append_transcript(&self.caller, id, entry)
+            .await
     }
 
     /// Asks the profile's model one question, outside any conversation.
@@ -144,7 +167,11 @@ impl Context {
 
     /// Hands a session to a person, until a time or until [`resume`](Self::resume). Its messages still reach
     /// hooks and the transcript, and the agent stays silent.
-    pub async fn pause(&self, key: &SessionKey, until: Option<SystemTime>) -> Result<(), ContextError> {
+    pub async fn pause(
+        &self,
+        key: &SessionKey,
+        until: Option<SystemTime>,
+    ) -> Result<(), ContextError> {
         self.host()?.pause(&self.caller, key, until).await
     }
 
@@ -156,6 +183,8 @@ impl Context {
 
 impl fmt::Debug for Context {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Context").field("plugin", &self.caller.plugin).finish_non_exhaustive()
+        f.debug_struct("Context")
+            .field("plugin", &self.caller.plugin)
+            .finish_non_exhaustive()
     }
 }

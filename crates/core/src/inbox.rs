@@ -89,14 +89,22 @@ impl Batch {
 
     /// Whether committing it would store nothing.
     pub fn is_empty(&self) -> bool {
-        let BatchParts { messages, passed_over, moves, cursors } = &self.0;
+        let BatchParts {
+            messages,
+            passed_over,
+            moves,
+            cursors,
+        } = &self.0;
         messages.is_empty() && passed_over.is_empty() && moves.is_empty() && cursors.is_empty()
     }
 }
 
 impl From<Inbound> for Batch {
     fn from(message: Inbound) -> Self {
-        Self(BatchParts { messages: vec![message], ..BatchParts::default() })
+        Self(BatchParts {
+            messages: vec![message],
+            ..BatchParts::default()
+        })
     }
 }
 

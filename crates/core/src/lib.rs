@@ -29,8 +29,8 @@ mod turn;
 mod verdict;
 
 pub use adapter::{
-    Adapter, AdapterError, Chunk, CommandInfo, Download, Edits, FetchError, Files, Outbound, Pace, Reactions,
-    Receipt, SendError,
+    Adapter, AdapterError, Chunk, CommandInfo, Download, Edits, FetchError, Files, Outbound, Pace,
+    Reactions, Receipt, SendError,
 };
 pub use agent::{Agent, AgentError, AgentErrorKind, Answer, Draft, Turn, Usage};
 pub use async_trait::async_trait;
@@ -51,8 +51,9 @@ pub use session::{Entry, Role, Session};
 pub use source::{ChatType, SessionSource};
 pub use state::State;
 pub use turn::{
-    AgentStep, ApiCall, ApiFailure, ApiReply, Compression, HumanInput, InputKind, LlmCall, Subagent,
-    TerminalOutput, ToolCall, ToolOptions, ToolResult, ToolStatus, ToolVerdict, TurnEvent,
+    AgentStep, ApiCall, ApiFailure, ApiReply, Compression, HumanInput, InputKind, LlmCall,
+    Subagent, TerminalOutput, ToolCall, ToolOptions, ToolResult, ToolStatus, ToolVerdict,
+    TurnEvent,
 };
 pub use verdict::{Admission, CommandVerdict, Dispatch, SendVerdict};
 

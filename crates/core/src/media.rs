@@ -23,7 +23,10 @@ pub struct Attachment {
 impl Attachment {
     /// An attachment of a kind such as `photo`, `voice` or `document`.
     pub fn new(kind: impl Into<String>) -> Self {
-        Self { kind: kind.into(), ..Self::default() }
+        Self {
+            kind: kind.into(),
+            ..Self::default()
+        }
     }
 
     /// A file whose kind follows from its media type: `photo`, `audio`, `video`, or else `document`.
@@ -39,16 +42,27 @@ impl Attachment {
     /// Sets the name that its sender gave it. Folders and unusual characters are taken out.
     #[must_use]
     pub fn with_name(self, name: &str) -> Self {
-        Self { name: Some(plain_file_name(name)), ..self }
+        Self {
+            name: Some(plain_file_name(name)),
+            ..self
+        }
     }
 
     /// Sets its media type, such as `image/png`. Parameters are left out, and so is a malformed type.
     #[must_use]
     pub fn with_media_type(self, media_type: &str) -> Self {
-        let essence = media_type.split(';').next().unwrap_or_default().trim().to_lowercase();
-        let is_plain = essence.chars().all(|c| c.is_ascii_alphanumeric() || "/+-._".contains(c));
+        let essence = media_type
+            .split(';')
+            .next()
+            .unwrap_or_default()
+            .trim()
+            .to_lowercase();
+        let is_plain = essence
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "/+-._".contains(c));
         Self {
-            media_type: (is_plain && essence.contains('/') && essence.len() <= 255).then_some(essence),
+            media_type: (is_plain && essence.contains('/') && essence.len() <= 255)
+                .then_some(essence),
             ..self
         }
     }
@@ -56,19 +70,28 @@ impl Attachment {
     /// Sets the size that the platform states, by which a large file is refused without a download.
     #[must_use]
     pub fn with_size(self, bytes: u64) -> Self {
-        Self { size: Some(bytes), ..self }
+        Self {
+            size: Some(bytes),
+            ..self
+        }
     }
 
     /// Sets what [`Files::fetch`](crate::Files::fetch) needs to download it, such as an id or a URL.
     #[must_use]
     pub fn with_reference(self, reference: impl Into<String>) -> Self {
-        Self { reference: Some(reference.into()), ..self }
+        Self {
+            reference: Some(reference.into()),
+            ..self
+        }
     }
 
     /// Puts into words something that is no file, such as a location. The agent reads those words.
     #[must_use]
     pub fn with_description(self, words: impl Into<String>) -> Self {
-        Self { description: Some(words.into()), ..self }
+        Self {
+            description: Some(words.into()),
+            ..self
+        }
     }
 
     /// Its kind.
@@ -83,7 +106,9 @@ impl Attachment {
 
     /// Its media type as its sender or the platform states it, or `application/octet-stream`.
     pub fn media_type(&self) -> &str {
-        self.media_type.as_deref().unwrap_or("application/octet-stream")
+        self.media_type
+            .as_deref()
+            .unwrap_or("application/octet-stream")
     }
 
     /// Its size in bytes.
@@ -138,8 +163,16 @@ impl File {
     }
 
     pub(crate) fn named(name: &str, content: FileContent) -> Self {
-        let given_name = name.rsplit(['/', '\\']).next().unwrap_or_default().to_owned();
-        Self { name: plain_file_name(name), given_name, content }
+        let given_name = name
+            .rsplit(['/', '\\'])
+            .next()
+            .unwrap_or_default()
+            .to_owned();
+        Self {
+            name: plain_file_name(name),
+            given_name,
+            content,
+        }
     }
 
     /// The name that the chat sees.

@@ -32,13 +32,20 @@ pub struct Quote {
 impl Quote {
     /// The quoted part of a message, or all of its text.
     pub fn new(message_id: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { message_id: message_id.into(), text: text.into(), author: None }
+        Self {
+            message_id: message_id.into(),
+            text: text.into(),
+            author: None,
+        }
     }
 
     /// Sets its author's display name.
     #[must_use]
     pub fn with_author(self, name: impl Into<String>) -> Self {
-        Self { author: Some(name.into()), ..self }
+        Self {
+            author: Some(name.into()),
+            ..self
+        }
     }
 
     /// The platform's id for the quoted message.
@@ -113,7 +120,11 @@ struct Fields {
 
 impl Inbound {
     /// A message sent just now. A second one with the same account, chat and `message_id` is dropped as a copy.
-    pub fn new(source: SessionSource, message_id: impl Into<String>, text: impl Into<String>) -> Self {
+    pub fn new(
+        source: SessionSource,
+        message_id: impl Into<String>,
+        text: impl Into<String>,
+    ) -> Self {
         Self {
             source: StoredSource(source.with_message_id(message_id)),
             text: text.into(),
@@ -132,25 +143,36 @@ impl Inbound {
 
     /// A press of the button whose [value](crate::Outbound::buttons) is `token`. `press_id` tells it from other presses.
     pub fn press(source: SessionSource, press_id: impl Into<String>, token: &str) -> Self {
-        Self::new(source, press_id, format!("/{PRESS_COMMAND} {token}")).with_addressee(Addressee::Bot)
+        Self::new(source, press_id, format!("/{PRESS_COMMAND} {token}"))
+            .with_addressee(Addressee::Bot)
     }
 
     /// Makes this a change to the message with its id, instead of a new message. `event_id` tells it from other changes.
     #[must_use]
     pub fn with_change(self, change: Change, event_id: &str) -> Self {
-        Self { change: Some(change), change_key: Some(format!("change:{event_id}")), ..self }
+        Self {
+            change: Some(change),
+            change_key: Some(format!("change:{event_id}")),
+            ..self
+        }
     }
 
     /// Says who wrote the message that was changed.
     #[must_use]
     pub fn with_author_id(self, id: impl Into<String>) -> Self {
-        Self { author_id: Some(id.into()), ..self }
+        Self {
+            author_id: Some(id.into()),
+            ..self
+        }
     }
 
     /// Moves it to another chat, such as a thread that was opened for it.
     #[must_use]
     pub fn with_source(self, source: SessionSource) -> Self {
-        Self { source: StoredSource(source.with_message_id(self.message_id())), ..self }
+        Self {
+            source: StoredSource(source.with_message_id(self.message_id())),
+            ..self
+        }
     }
 
     /// Says whom the message speaks to.
@@ -162,20 +184,29 @@ impl Inbound {
     /// Sets when the platform received it, by which old backlog is refused.
     #[must_use]
     pub fn with_sent_at(self, time: SystemTime) -> Self {
-        Self { sent_at: time.into(), ..self }
+        Self {
+            sent_at: time.into(),
+            ..self
+        }
     }
 
     /// Sets the message that it replies to.
     #[must_use]
     pub fn with_quote(self, quote: Quote) -> Self {
-        Self { quote: Some(quote), ..self }
+        Self {
+            quote: Some(quote),
+            ..self
+        }
     }
 
     /// Says whether its text is someone else's, which the sender has forwarded or quoted. Such a text is never a
     /// command, an approval or the answer to a question.
     #[must_use]
     pub fn with_forwarded(self, is_forwarded: bool) -> Self {
-        Self { is_forwarded, ..self }
+        Self {
+            is_forwarded,
+            ..self
+        }
     }
 
     /// Whether its text is forwarded or quoted, and not the sender's own.
@@ -193,7 +224,10 @@ impl Inbound {
     /// Recognizes copies within the chat by `key`, for platforms whose message ids can repeat.
     #[must_use]
     pub fn with_dedupe_key(self, key: impl Into<String>) -> Self {
-        Self { dedupe_key: Some(key.into()), ..self }
+        Self {
+            dedupe_key: Some(key.into()),
+            ..self
+        }
     }
 
     /// Who wrote it, and where.
@@ -238,6 +272,9 @@ impl Inbound {
 
     /// What a copy of it has in common with it.
     pub fn dedupe_key(&self) -> &str {
-        self.change_key.as_deref().or(self.dedupe_key.as_deref()).unwrap_or(self.message_id())
+        self.change_key
+            .as_deref()
+            .or(self.dedupe_key.as_deref())
+            .unwrap_or(self.message_id())
     }
 }

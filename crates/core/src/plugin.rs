@@ -5,9 +5,9 @@ use serde_json::Value;
 
 use crate::internal::{Callback, PluginCommand, Registered};
 use crate::{
-    Admission, BoxError, ButtonPress, CommandCall, CommandVerdict, Context, Dispatch, MessageChange,
-    MessageEvent, Reply, SendEvent, SendVerdict, Session, SessionFinalize, SessionReset, Startup, TurnEnd,
-    TurnStart,
+    Admission, BoxError, ButtonPress, CommandCall, CommandVerdict, Context, Dispatch,
+    MessageChange, MessageEvent, Reply, SendEvent, SendVerdict, Session, SessionFinalize,
+    SessionReset, Startup, TurnEnd, TurnStart,
 };
 
 /// What a hook returns. An error, a panic and a missed deadline all go to the plugin's failure policy.
@@ -65,11 +65,17 @@ pub struct Hooks {
     pub(crate) registered: Registered,
 }
 
-fn named<E, V, F>(name: &str, hook: impl Fn(E, Context) -> F + Send + Sync + 'static) -> Callback<E, V>
+fn named<E, V, F>(
+    name: &str,
+    hook: impl Fn(E, Context) -> F + Send + Sync + 'static,
+) -> Callback<E, V>
 where
     F: Future<Output = HookResult<V>> + Send + 'static,
 {
-    Callback { name: name.into(), call: Arc::new(move |event, context| Box::pin(hook(event, context))) }
+    Callback {
+        name: name.into(),
+        call: Arc::new(move |event, context| Box::pin(hook(event, context))),
+    }
 }
 
 impl Hooks {
@@ -116,7 +122,9 @@ impl Hooks {
     ) where
         F: Future<Output = HookResult<Dispatch>> + Send + 'static,
     {
-        self.registered.pre_gateway_dispatch.push(named("pre_gateway_dispatch", hook));
+        self.registered
+            .pre_gateway_dispatch
+            .push(named("pre_gateway_dispatch", hook));
     }
 
     /// Sees each admitted message inside its lane, and may handle it in the agent's place.
@@ -126,7 +134,9 @@ impl Hooks {
     ) where
         F: Future<Output = HookResult<Admission>> + Send + 'static,
     {
-        self.registered.post_gateway_admission.push(named("post_gateway_admission", hook));
+        self.registered
+            .post_gateway_admission
+            .push(named("post_gateway_admission", hook));
     }
 
     /// Sees all text before it enters the outbox, except what this hook sends itself.
@@ -139,11 +149,15 @@ impl Hooks {
     /// });
     /// # }
     /// ```
-    pub fn pre_gateway_send<F>(&mut self, hook: impl Fn(SendEvent, Context) -> F + Send + Sync + 'static)
-    where
+    pub fn pre_gateway_send<F>(
+        &mut self,
+        hook: impl Fn(SendEvent, Context) -> F + Send + Sync + 'static,
+    ) where
         F: Future<Output = HookResult<SendVerdict>> + Send + 'static,
     {
-        self.registered.pre_gateway_send.push(named("pre_gateway_send", hook));
+        self.registered
+            .pre_gateway_send
+            .push(named("pre_gateway_send", hook));
     }
 
     /// Runs when a session is torn down. A reply goes to the chat that owns it, and not into the transcript.
@@ -163,7 +177,9 @@ impl Hooks {
     ) where
         F: Future<Output = HookResult<Option<Reply>>> + Send + 'static,
     {
-        self.registered.on_session_finalize.push(named("on_session_finalize", hook));
+        self.registered
+            .on_session_finalize
+            .push(named("on_session_finalize", hook));
     }
 
     /// Sees the command `name`, or with `*` every command, once its sender is known to be allowed to use it. It has
@@ -184,7 +200,9 @@ impl Hooks {
     ) where
         F: Future<Output = HookResult<CommandVerdict>> + Send + 'static,
     {
-        self.registered.on_command.push(named(&format!("command:{name}"), hook));
+        self.registered
+            .on_command
+            .push(named(&format!("command:{name}"), hook));
     }
 
     /// Takes the presses of this plugin's [buttons](crate::Button). A reply goes to the chat or thread of the press.
@@ -197,19 +215,27 @@ impl Hooks {
     }
 
     /// Observes allowed users' reactions, and edits and deletions of the messages that they wrote to the bot.
-    pub fn on_message_change<F>(&mut self, hook: impl Fn(MessageChange, Context) -> F + Send + Sync + 'static)
-    where
+    pub fn on_message_change<F>(
+        &mut self,
+        hook: impl Fn(MessageChange, Context) -> F + Send + Sync + 'static,
+    ) where
         F: Future<Output = HookResult> + Send + 'static,
     {
-        self.registered.on_message_change.push(named("on_message_change", hook));
+        self.registered
+            .on_message_change
+            .push(named("on_message_change", hook));
     }
 
     /// Observes the start of every turn.
-    pub fn on_turn_start<F>(&mut self, hook: impl Fn(TurnStart, Context) -> F + Send + Sync + 'static)
-    where
+    pub fn on_turn_start<F>(
+        &mut self,
+        hook: impl Fn(TurnStart, Context) -> F + Send + Sync + 'static,
+    ) where
         F: Future<Output = HookResult> + Send + 'static,
     {
-        self.registered.on_turn_start.push(named("on_turn_start", hook));
+        self.registered
+            .on_turn_start
+            .push(named("on_turn_start", hook));
     }
 
     /// Observes a session that has ended for good, after that is committed.
@@ -219,40 +245,58 @@ impl Hooks {
     ) where
         F: Future<Output = HookResult> + Send + 'static,
     {
-        self.registered.on_session_close.push(named("on_session_close", hook));
+        self.registered
+            .on_session_close
+            .push(named("on_session_close", hook));
     }
 
     /// Observes a conversation's first admitted message.
-    pub fn on_session_start<F>(&mut self, hook: impl Fn(Session, Context) -> F + Send + Sync + 'static)
-    where
+    pub fn on_session_start<F>(
+        &mut self,
+        hook: impl Fn(Session, Context) -> F + Send + Sync + 'static,
+    ) where
         F: Future<Output = HookResult> + Send + 'static,
     {
-        self.registered.on_session_start.push(named("on_session_start", hook));
+        self.registered
+            .on_session_start
+            .push(named("on_session_start", hook));
     }
 
     /// Observes the end of every turn. The name is Hermes's; for the end of a session, see
     /// [`on_session_finalize`](Self::on_session_finalize).
-    pub fn on_session_end<F>(&mut self, hook: impl Fn(TurnEnd, Context) -> F + Send + Sync + 'static)
-    where
+    pub fn on_session_end<F>(
+        &mut self,
+        hook: impl Fn(TurnEnd, Context) -> F + Send + Sync + 'static,
+    ) where
         F: Future<Output = HookResult> + Send + 'static,
     {
-        self.registered.on_session_end.push(named("on_session_end", hook));
+        self.registered
+            .on_session_end
+            .push(named("on_session_end", hook));
     }
 
     /// Observes `/new`, after the old session is finalized.
-    pub fn on_session_reset<F>(&mut self, hook: impl Fn(SessionReset, Context) -> F + Send + Sync + 'static)
-    where
+    pub fn on_session_reset<F>(
+        &mut self,
+        hook: impl Fn(SessionReset, Context) -> F + Send + Sync + 'static,
+    ) where
         F: Future<Output = HookResult> + Send + 'static,
     {
-        self.registered.on_session_reset.push(named("on_session_reset", hook));
+        self.registered
+            .on_session_reset
+            .push(named("on_session_reset", hook));
     }
 
     /// Observes each message that Auth turns away.
-    pub fn on_unauthorized<F>(&mut self, hook: impl Fn(MessageEvent, Context) -> F + Send + Sync + 'static)
-    where
+    pub fn on_unauthorized<F>(
+        &mut self,
+        hook: impl Fn(MessageEvent, Context) -> F + Send + Sync + 'static,
+    ) where
         F: Future<Output = HookResult> + Send + 'static,
     {
-        self.registered.on_unauthorized.push(named("on_unauthorized", hook));
+        self.registered
+            .on_unauthorized
+            .push(named("on_unauthorized", hook));
     }
 
     /// Runs when the gateway or a console starts: the place to take up stored work again.

@@ -32,7 +32,10 @@ pub struct Reply {
 impl Reply {
     /// Markdown, which each platform shows in its own formatting.
     pub fn markdown(text: impl Into<String>) -> Self {
-        Self { markdown: true, ..Self::plain(text) }
+        Self {
+            markdown: true,
+            ..Self::plain(text)
+        }
     }
 
     /// Text that is shown exactly as it is. Use it to repeat what a user wrote.
@@ -51,7 +54,10 @@ impl Reply {
     /// The same reply with other text.
     #[must_use]
     pub fn with_text(self, text: impl Into<String>) -> Self {
-        Self { text: text.into(), ..self }
+        Self {
+            text: text.into(),
+            ..self
+        }
     }
 
     /// Adds a button under the text. A reply keeps its first 25.
@@ -71,7 +77,10 @@ impl Reply {
     /// Also puts an emoji on the message that is being answered. The text may then be empty.
     #[must_use]
     pub fn with_reaction(self, emoji: impl Into<String>) -> Self {
-        Self { reaction: Some(emoji.into()).filter(|emoji| !emoji.trim().is_empty()), ..self }
+        Self {
+            reaction: Some(emoji.into()).filter(|emoji| !emoji.trim().is_empty()),
+            ..self
+        }
     }
 
     /// Its buttons.

@@ -27,7 +27,10 @@ impl Account {
 
     /// The account called `name` on `platform`.
     pub fn new(platform: Platform, name: &str) -> Self {
-        Self { platform, name: (name != Self::DEFAULT_NAME).then(|| name.to_owned()) }
+        Self {
+            platform,
+            name: (name != Self::DEFAULT_NAME).then(|| name.to_owned()),
+        }
     }
 
     /// The platform.
@@ -48,7 +51,10 @@ impl Account {
 
 impl From<Platform> for Account {
     fn from(platform: Platform) -> Self {
-        Self { platform, name: None }
+        Self {
+            platform,
+            name: None,
+        }
     }
 }
 
@@ -83,7 +89,11 @@ pub struct Route {
 impl Route {
     /// The route to a chat itself, outside any thread.
     pub fn new(account: impl Into<Account>, chat_id: impl Into<String>) -> Self {
-        Self { account: account.into(), chat_id: chat_id.into(), thread_id: None }
+        Self {
+            account: account.into(),
+            chat_id: chat_id.into(),
+            thread_id: None,
+        }
     }
 
     /// The route to a thread or topic of the same chat.
@@ -112,6 +122,8 @@ impl Route {
 impl fmt::Display for Route {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} chat {}", self.account, self.chat_id)?;
-        self.thread_id.iter().try_for_each(|thread| write!(f, " thread {thread}"))
+        self.thread_id
+            .iter()
+            .try_for_each(|thread| write!(f, " thread {thread}"))
     }
 }

@@ -82,7 +82,11 @@ impl PartialEq for Entry {
 impl Entry {
     /// Something that `role` said.
     pub fn new(role: Role, content: impl Into<String>) -> Self {
-        Self { role, content: content.into(), context: None }
+        Self {
+            role,
+            content: content.into(),
+            context: None,
+        }
     }
 
     /// Who said it.

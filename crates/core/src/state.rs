@@ -33,7 +33,10 @@ impl State {
         let json = serde_json::to_string(&value).map_err(|error| {
             ContextError::Invalid(format!("state `{key}` cannot be written as JSON: {error}"))
         })?;
-        self.0.host()?.state_set(&self.0.caller, key, json, expires_in).await
+        self.0
+            .host()?
+            .state_set(&self.0.caller, key, json, expires_in)
+            .await
     }
 
     /// Forgets `key`.
@@ -64,11 +67,15 @@ impl State {
         by: i64,
         expires_in: Option<Duration>,
     ) -> Result<i64, ContextError> {
-        self.0.host()?.state_increment(&self.0.caller, key, by, expires_in).await
+        self.0
+            .host()?
+            .state_increment(&self.0.caller, key, by, expires_in)
+            .await
     }
 }
 
 fn decode<T: DeserializeOwned>(key: &str, json: &str) -> Result<T, ContextError> {
-    serde_json::from_str(json)
-        .map_err(|error| ContextError::Invalid(format!("state `{key}` holds another type: {error}")))
+    serde_json::from_str(json).map_err(|error| {
+        ContextError::Invalid(format!("state `{key}` holds another type: {error}"))
+    })
 }

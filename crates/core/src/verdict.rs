@@ -25,7 +25,9 @@ pub enum Dispatch {
 impl Dispatch {
     /// Drops the message, for a reason that `lanegate why` shows.
     pub fn skip(reason: impl Into<String>) -> Self {
-        Self::Skip { reason: reason.into() }
+        Self::Skip {
+            reason: reason.into(),
+        }
     }
 
     /// Replaces the message's text.
@@ -53,19 +55,28 @@ pub enum Admission {
 impl Admission {
     /// Consumes the message without a word.
     pub fn handled() -> Self {
-        Self::Handled { reply: None, record: false }
+        Self::Handled {
+            reply: None,
+            record: false,
+        }
     }
 
     /// Consumes the message, and answers it.
     pub fn reply(reply: impl Into<Reply>) -> Self {
-        Self::Handled { reply: Some(reply.into()), record: false }
+        Self::Handled {
+            reply: Some(reply.into()),
+            record: false,
+        }
     }
 
     /// Also puts a handled exchange into the transcript, so that the agent knows of it.
     #[must_use]
     pub fn recorded(self) -> Self {
         match self {
-            Self::Handled { reply, .. } => Self::Handled { reply, record: true },
+            Self::Handled { reply, .. } => Self::Handled {
+                reply,
+                record: true,
+            },
             Self::Pass => Self::Pass,
         }
     }
@@ -135,6 +146,9 @@ impl CommandVerdict {
 
     /// Runs another command instead.
     pub fn rewrite(name: impl Into<String>, args: impl Into<String>) -> Self {
-        Self::Rewrite { name: name.into(), args: args.into() }
+        Self::Rewrite {
+            name: name.into(),
+            args: args.into(),
+        }
     }
 }

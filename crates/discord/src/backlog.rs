@@ -69,25 +69,40 @@ impl Backlog {
     ) -> Result<Self, InboxError> {
         let recent = inbox.recent_cursors(MAX_CHANNELS + 2).await?;
         let read = |(name, value): &(String, String)| {
-            name.strip_prefix(CHANNEL)?.parse().ok().zip(value.parse().ok())
+            name.strip_prefix(CHANNEL)?
+                .parse()
+                .ok()
+                .zip(value.parse().ok())
         };
         let cursors: Vec<_> = recent.iter().filter_map(read).collect();
-        let awaited_guilds: HashSet<_> = items(guilds).filter_map(|guild| id(&guild["id"])).collect();
+        let awaited_guilds: HashSet<_> =
+            items(guilds).filter_map(|guild| id(&guild["id"])).collect();
         Ok(Self {
-            heard_until: inbox.cursor(HEARD_UNTIL).await?.and_then(|id| id.parse().ok()),
+            heard_until: inbox
+                .cursor(HEARD_UNTIL)
+                .await?
+                .and_then(|id| id.parse().ok()),
             heard_now: id_at(opened_at),
             has_marked: false,
             waiting: cursors.iter().map(|(channel, _)| *channel).collect(),
             cursors: cursors.into_iter().collect(),
             not_before: Instant::now()
-                + if awaited_guilds.is_empty() { Duration::ZERO } else { GUILD_PATIENCE },
+                + if awaited_guilds.is_empty() {
+                    Duration::ZERO
+                } else {
+                    GUILD_PATIENCE
+                },
             awaited_guilds,
             progress: LruCache::new(MAX_REMEMBERED),
             taken: LruCache::new(MAX_REMEMBERED),
         })
     }
 
-    pub(crate) fn note_guild<'a>(&mut self, guild: GuildId, channels: impl Iterator<Item = &'a Value>) {
+    pub(crate) fn note_guild<'a>(
+        &mut self,
+        guild: GuildId,
+        channels: impl Iterator<Item = &'a Value>,
+    ) {
         let has_just_joined = !self.awaited_guilds.remove(&guild);
         for (channel, last) in
             channels.filter_map(|raw| Some((id(&raw["id"])?, id::<u64>(&raw["last_message_id"]))))
@@ -97,7 +112,9 @@ impl Backlog {
                 self.note_new(channel);
             } else if last.is_some_and(|last| after >= Some(last)) {
                 self.note_whole(channel);
-            } else if last.is_some() && self.waiting.len() < MAX_CHANNELS && !self.waiting.contains(&channel)
+            } else if last.is_some()
+                && self.waiting.len() < MAX_CHANNELS
+                && !self.waiting.contains(&channel)
             {
                 self.waiting.push_back(channel);
             }
@@ -122,7 +139,12 @@ impl Backlog {
         self.waiting.retain(|waiting| *waiting != channel);
         self.waiting.push_back(channel);
         self.progress.insert(channel, Progress::Stuck);
-        self.not_before = Instant::now() + if let Fault::Limited(wait) = fault { *wait } else { RETRY_GAP };
+        self.not_before = Instant::now()
+            + if let Fault::Limited(wait) = fault {
+                *wait
+            } else {
+                RETRY_GAP
+            };
     }
 
     pub(crate) fn is_untried(&mut self, channel: ChannelId) -> bool {
@@ -135,7 +157,9 @@ impl Backlog {
     }
 
     pub(crate) async fn next_due(&self) -> ChannelId {
-        let Some(channel) = self.waiting.front() else { return std::future::pending().await };
+        let Some(channel) = self.waiting.front() else {
+            return std::future::pending().await;
+        };
         tokio::time::sleep_until(self.not_before).await;
         *channel
     }
@@ -171,12 +195,19 @@ impl Backlog {
     }
 
     /// The id after which a channel's messages are unread.
-    pub(crate) async fn start_of(&self, inbox: &Inbox, channel: &Channel) -> Result<Option<u64>, InboxError> {
-        let cursor =
-            async |name: &str| Ok::<_, InboxError>(inbox.cursor(name).await?.and_then(|id| id.parse().ok()));
+    pub(crate) async fn start_of(
+        &self,
+        inbox: &Inbox,
+        channel: &Channel,
+    ) -> Result<Option<u64>, InboxError> {
+        let cursor = async |name: &str| {
+            Ok::<_, InboxError>(inbox.cursor(name).await?.and_then(|id| id.parse().ok()))
+        };
         Ok(match cursor(&format!("{CHANNEL}{}", channel.id)).await? {
             None if channel.chat_type() == ChatType::Dm && self.heard_until.is_some() => {
-                cursor(FIRST_RUN).await?.max(Some(id_at(SystemTime::now() - DM_BACKLOG)))
+                cursor(FIRST_RUN)
+                    .await?
+                    .max(Some(id_at(SystemTime::now() - DM_BACKLOG)))
             }
             own => own.or(self.heard_until),
         })
@@ -184,22 +215,43 @@ impl Backlog {
 }
 
 /// Of a backlog that is too long, it gives the first pages and the last one.
-pub(crate) async fn history(rest: &Rest, channel_id: ChannelId, mut after: u64) -> Result<History, Fault> {
-    let (mut messages, number) =
-        (Vec::new(), |message: &Value| id::<u64>(&message["id"]).unwrap_or_default());
+pub(crate) async fn history(
+    rest: &Rest,
+    channel_id: ChannelId,
+    mut after: u64,
+) -> Result<History, Fault> {
+    let (mut messages, number) = (Vec::new(), |message: &Value| {
+        id::<u64>(&message["id"]).unwrap_or_default()
+    });
     for page in 1..=MAX_PAGES {
-        let query = [("limit", Some(PAGE as u64)), ("after", (page < MAX_PAGES).then_some(after))];
+        let query = [
+            ("limit", Some(PAGE as u64)),
+            ("after", (page < MAX_PAGES).then_some(after)),
+        ];
         let answer = rest
-            .call(LightMethod::Get, Route::ChannelMessages { channel_id }, |request| request.query(&query))
+            .call(
+                LightMethod::Get,
+                Route::ChannelMessages { channel_id },
+                |request| request.query(&query),
+            )
             .await?;
-        let mut unread: Vec<_> = items(&answer).filter(|message| number(message) > after).cloned().collect();
+        let mut unread: Vec<_> = items(&answer)
+            .filter(|message| number(message) > after)
+            .cloned()
+            .collect();
         unread.sort_by_key(number);
         let is_last = unread.len() < PAGE;
         after = unread.last().map_or(after, number);
         messages.append(&mut unread);
         if is_last {
-            return Ok(History { messages, has_gap: false });
+            return Ok(History {
+                messages,
+                has_gap: false,
+            });
         }
     }
-    Ok(History { messages, has_gap: true })
+    Ok(History {
+        messages,
+        has_gap: true,
+    })
 }

@@ -42,7 +42,14 @@ impl Channel {
     }
 
     pub(crate) fn direct(id: ChannelId) -> Self {
-        Self { id, kind: 1, name: None, topic: None, guild: None, parent: None }
+        Self {
+            id,
+            kind: 1,
+            name: None,
+            topic: None,
+            guild: None,
+            parent: None,
+        }
     }
 
     /// The thread that is opened for a message has that message's id.
@@ -73,20 +80,33 @@ impl Channel {
     pub(crate) fn source(&self, account: &Account, user: &Value, member: &Value) -> SessionSource {
         let mut source = SessionSource::new(account.clone(), self.chat_type(), self.id.to_string());
         source = self.name.iter().fold(source, SessionSource::with_chat_name);
-        source = self.topic.iter().fold(source, SessionSource::with_chat_topic);
+        source = self
+            .topic
+            .iter()
+            .fold(source, SessionSource::with_chat_topic);
         if self.chat_type() == ChatType::Thread {
             source = source.with_thread(self.id.to_string());
-            source =
-                self.parent.iter().map(ChannelId::to_string).fold(source, SessionSource::with_parent_chat);
+            source = self
+                .parent
+                .iter()
+                .map(ChannelId::to_string)
+                .fold(source, SessionSource::with_parent_chat);
         }
         if let Some(guild) = self.guild.map(|guild| guild.to_string()) {
             // The role @everyone has its server's id, and is in nobody's list.
             let everyone = member.is_object().then_some(guild.as_str());
             source = source
-                .with_roles(items(&member["roles"]).filter_map(Value::as_str).chain(everyone))
+                .with_roles(
+                    items(&member["roles"])
+                        .filter_map(Value::as_str)
+                        .chain(everyone),
+                )
                 .with_scope(&guild);
         }
-        source = user["id"].as_str().into_iter().fold(source, SessionSource::with_user);
+        source = user["id"]
+            .as_str()
+            .into_iter()
+            .fold(source, SessionSource::with_user);
         source = member["nick"]
             .as_str()
             .or(shown_name(user))
@@ -122,12 +142,15 @@ impl Directory {
     }
 
     pub(crate) fn note_channel(&mut self, raw: &Value, guild: Option<GuildId>) {
-        Channel::read(raw, guild).into_iter().for_each(|channel| self.add(channel));
+        Channel::read(raw, guild)
+            .into_iter()
+            .for_each(|channel| self.add(channel));
     }
 
     pub(crate) fn note_roles(&mut self, guild: GuildId, roles: &Value, me: &str) {
-        if let Some(role) =
-            items(roles).find(|role| role["tags"]["bot_id"] == me).and_then(|role| id(&role["id"]))
+        if let Some(role) = items(roles)
+            .find(|role| role["tags"]["bot_id"] == me)
+            .and_then(|role| id(&role["id"]))
         {
             self.own_roles.insert(guild, role);
         }
@@ -137,14 +160,20 @@ impl Directory {
         self.own_roles.peek(&channel.guild?).map(String::as_str)
     }
 
-    pub(crate) async fn channel(&mut self, rest: &Rest, channel_id: ChannelId) -> Result<Channel, Fault> {
+    pub(crate) async fn channel(
+        &mut self,
+        rest: &Rest,
+        channel_id: ChannelId,
+    ) -> Result<Channel, Fault> {
         if let Some(known) = self.channels.get(&channel_id) {
             return Ok(known.clone());
         }
-        let unreadable =
-            || Fault::Refused { code: 0, words: "Discord's word on the channel is unreadable".to_owned() };
-        let channel =
-            Channel::read(&rest.get(Route::Channel { channel_id }).await?, None).ok_or_else(unreadable)?;
+        let unreadable = || Fault::Refused {
+            code: 0,
+            words: "Discord's word on the channel is unreadable".to_owned(),
+        };
+        let channel = Channel::read(&rest.get(Route::Channel { channel_id }).await?, None)
+            .ok_or_else(unreadable)?;
         self.add(channel.clone());
         Ok(channel)
     }
@@ -156,8 +185,10 @@ impl Directory {
         guild_id: GuildId,
         user_id: UserId,
     ) -> Result<Value, Fault> {
-        if let Some((member, _)) =
-            self.members.get(&(guild_id, user_id)).filter(|(_, at)| at.elapsed() < KEEP_MEMBER)
+        if let Some((member, _)) = self
+            .members
+            .get(&(guild_id, user_id))
+            .filter(|(_, at)| at.elapsed() < KEEP_MEMBER)
         {
             return Ok(member.clone());
         }
@@ -165,7 +196,8 @@ impl Directory {
             Err(Fault::Refused { .. }) => Value::Null,
             member => member?,
         };
-        self.members.insert((guild_id, user_id), (member.clone(), Instant::now()));
+        self.members
+            .insert((guild_id, user_id), (member.clone(), Instant::now()));
         Ok(member)
     }
 }

@@ -10,8 +10,8 @@ use crate::rest::{Rest, id, items};
 use crate::socket::NO_INTENT;
 
 /// One is for a verified application, the other for the rest.
-const MESSAGE_CONTENT: ApplicationFlags =
-    ApplicationFlags::GATEWAY_MESSAGE_CONTENT.union(ApplicationFlags::GATEWAY_MESSAGE_CONTENT_LIMITED);
+const MESSAGE_CONTENT: ApplicationFlags = ApplicationFlags::GATEWAY_MESSAGE_CONTENT
+    .union(ApplicationFlags::GATEWAY_MESSAGE_CONTENT_LIMITED);
 const NEEDED: Permissions = Permissions::VIEW_CHANNEL
     .union(Permissions::SEND_MESSAGES)
     .union(Permissions::SEND_MESSAGES_IN_THREADS)
@@ -25,7 +25,9 @@ pub(crate) async fn examine(rest: &Rest) -> Vec<Finding> {
     match look(rest, &mut findings).await {
         Ok(()) => {}
         Err(Fault::Passing(cause)) => {
-            findings.push(Finding::Fault(format!("{cause}. Check the network, HTTPS_PROXY and any api_url")));
+            findings.push(Finding::Fault(format!(
+                "{cause}. Check the network, HTTPS_PROXY and any api_url"
+            )));
         }
         Err(fault) if findings.is_empty() => findings.push(Finding::Fault(fault.to_string())),
         Err(fault) => findings.push(Finding::Warning(format!("not all could be tried: {fault}"))),
@@ -35,15 +37,18 @@ pub(crate) async fn examine(rest: &Rest) -> Vec<Finding> {
 
 async fn look(rest: &Rest, findings: &mut Vec<Finding>) -> Result<(), Fault> {
     let me = rest.get(Route::UserMe).await?;
-    let name =
-        me["username"].as_str().ok_or_else(|| Fault::Passing("the answer is not Discord's".to_owned()))?;
+    let name = me["username"]
+        .as_str()
+        .ok_or_else(|| Fault::Passing("the answer is not Discord's".to_owned()))?;
     findings.push(Finding::Fine(format!("signed in as {name}")));
 
     let application = rest.get(Route::Oauth2ApplicationCurrent).await?;
-    findings.push(match application["flags"].as_u64().unwrap_or(0) & MESSAGE_CONTENT.bits() {
-        0 => Finding::Fault(NO_INTENT.to_owned()),
-        _ => Finding::Fine("the Message Content intent is on".to_owned()),
-    });
+    findings.push(
+        match application["flags"].as_u64().unwrap_or(0) & MESSAGE_CONTENT.bits() {
+            0 => Finding::Fault(NO_INTENT.to_owned()),
+            _ => Finding::Fine("the Message Content intent is on".to_owned()),
+        },
+    );
 
     let invite = format!(
         "https://discord.com/oauth2/authorize?client_id={}&scope=bot+applications.commands&permissions={}",
@@ -57,9 +62,13 @@ async fn look(rest: &Rest, findings: &mut Vec<Finding>) -> Result<(), Fault> {
         )));
     }
     for guild in items(&guilds) {
-        let granted = Permissions::from_bits_truncate(id(&guild["permissions"]).unwrap_or(u64::MAX));
+        let granted =
+            Permissions::from_bits_truncate(id(&guild["permissions"]).unwrap_or(u64::MAX));
         if !granted.administrator() && !granted.contains(NEEDED) {
-            let (name, lacking) = (excerpt(guild["name"].as_str().unwrap_or_default(), 60), NEEDED - granted);
+            let (name, lacking) = (
+                excerpt(guild["name"].as_str().unwrap_or_default(), 60),
+                NEEDED - granted,
+            );
             findings.push(Finding::Warning(format!(
                 "in the server {name} it lacks {lacking}. Invite it again: {invite}"
             )));

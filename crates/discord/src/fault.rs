@@ -29,8 +29,14 @@ impl Fault {
     pub(crate) fn of_answer(status: u16, body: &Value) -> Self {
         match (status, body["code"].as_u64()) {
             (401, _) => Self::BadToken,
-            (413, _) => Self::Refused { code: 0, words: "the file is over this server's limit".to_owned() },
-            (400..500, Some(code)) => Self::Refused { code, words: explain(code, body) },
+            (413, _) => Self::Refused {
+                code: 0,
+                words: "the file is over this server's limit".to_owned(),
+            },
+            (400..500, Some(code)) => Self::Refused {
+                code,
+                words: explain(code, body),
+            },
             // Without a code, it comes from a proxy in front of Discord.
             _ => Self::Passing(format!("Discord answered with HTTP {status}")),
         }

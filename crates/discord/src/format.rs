@@ -19,7 +19,8 @@ pub(crate) fn escape(text: &str) -> String {
             let is_link = word.starts_with("https://") || word.starts_with("http://");
             for (place, c) in word.chars().enumerate() {
                 let opens_block = (number, place) == (0, 0) && "#>-".contains(c);
-                escaped.extend((opens_block || (!is_link && "\\*_~`|[<".contains(c))).then_some('\\'));
+                escaped
+                    .extend((opens_block || (!is_link && "\\*_~`|[<".contains(c))).then_some('\\'));
                 escaped.push(c);
             }
         }
@@ -33,7 +34,9 @@ mod tests {
 
     #[test]
     fn plain_text_shows_as_written_and_its_links_still_work() {
-        let chunks = render(&Reply::plain("# a_b *c* [d](e) <@1>\n> see https://x.org/a_b - ok"));
+        let chunks = render(&Reply::plain(
+            "# a_b *c* [d](e) <@1>\n> see https://x.org/a_b - ok",
+        ));
         let expected = "\\# a\\_b \\*c\\* \\[d](e) \\<@1>\n\\> see https://x.org/a_b - ok";
         assert_eq!(chunks, [Chunk::new(expected)]);
     }
@@ -42,16 +45,24 @@ mod tests {
     fn escapes_count_towards_the_limit() {
         let chunks = render(&Reply::plain("*".repeat(MAX_LENGTH)));
         assert!(chunks.iter().all(|chunk| chunk.text().len() <= MAX_LENGTH));
-        assert_eq!(chunks.iter().map(Chunk::text).collect::<String>(), "\\*".repeat(MAX_LENGTH));
+        assert_eq!(
+            chunks.iter().map(Chunk::text).collect::<String>(),
+            "\\*".repeat(MAX_LENGTH)
+        );
     }
 
     #[test]
     fn fuzzed_markdown_fits_and_keeps_its_faces() {
         lanegate_test_support::fuzz(lanegate_test_support::MARKDOWN, |text| {
-            for chunks in [Reply::markdown(text), Reply::plain(text)].iter().map(render) {
+            for chunks in [Reply::markdown(text), Reply::plain(text)]
+                .iter()
+                .map(render)
+            {
                 let texts = Vec::from_iter(chunks.iter().map(Chunk::text));
                 assert!(
-                    texts.iter().all(|it| it.encode_utf16().count() <= MAX_LENGTH && !it.trim().is_empty())
+                    texts
+                        .iter()
+                        .all(|it| it.encode_utf16().count() <= MAX_LENGTH && !it.trim().is_empty())
                 );
                 // A fence's first line is repeated with each part of it.
                 assert!(texts.concat().matches('😀').count() >= text.matches('😀').count());

@@ -19,8 +19,8 @@ use std::time::Duration;
 
 use lanegate_core::internal::Finding;
 use lanegate_core::{
-    Account, Adapter, AdapterError, Chunk, Edits, Files, Inbox, Outbound, Pace, Reactions, Receipt, Reply,
-    Route, SendError, async_trait,
+    Account, Adapter, AdapterError, Chunk, Edits, Files, Inbox, Outbound, Pace, Reactions, Receipt,
+    Reply, Route, SendError, async_trait,
 };
 use url::Url;
 
@@ -51,7 +51,12 @@ impl Discord {
     /// Connects to nothing yet.
     pub fn new(account: Account, settings: Settings) -> Self {
         let rest = Arc::new(Rest::new(&settings.token, &settings.api_url));
-        Self { account, settings, rest, has_menu: AtomicBool::new(false) }
+        Self {
+            account,
+            settings,
+            rest,
+            has_menu: AtomicBool::new(false),
+        }
     }
 }
 

@@ -23,7 +23,10 @@ impl Limits {
     }
 
     pub(crate) fn wait(&mut self, bucket: Bucket) -> Duration {
-        let free_at = [None, Some(bucket)].iter().filter_map(|key| self.0.get(key).copied()).max();
+        let free_at = [None, Some(bucket)]
+            .iter()
+            .filter_map(|key| self.0.get(key).copied())
+            .max();
         free_at.map_or(Duration::ZERO, |free_at| free_at - Instant::now())
     }
 
@@ -31,16 +34,21 @@ impl Limits {
         let number = |name| headers.get(name)?.to_str().ok()?.parse::<f64>().ok();
         let (key, seconds) = if status == 429 {
             // An answer that is not JSON comes from the proxy that guards the whole API.
-            let is_global =
-                body["global"] == true || headers.contains_key("x-ratelimit-global") || body.is_null();
-            ((!is_global).then_some(bucket), body["retry_after"].as_f64().or(number("retry-after")))
+            let is_global = body["global"] == true
+                || headers.contains_key("x-ratelimit-global")
+                || body.is_null();
+            (
+                (!is_global).then_some(bucket),
+                body["retry_after"].as_f64().or(number("retry-after")),
+            )
         } else if number("x-ratelimit-remaining") == Some(0.0) {
             (Some(bucket), number("x-ratelimit-reset-after"))
         } else {
             return;
         };
-        let wait =
-            seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).unwrap_or(USUAL_WAIT);
+        let wait = seconds
+            .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+            .unwrap_or(USUAL_WAIT);
         self.0.insert(key, Instant::now() + wait.min(MAX_WAIT));
     }
 }
@@ -53,7 +61,13 @@ mod tests {
     use super::*;
 
     fn posts_in(channel: u64) -> Bucket {
-        (LightMethod::Post, Route::ChannelMessages { channel_id: channel.into() }.ratelimiting_bucket())
+        (
+            LightMethod::Post,
+            Route::ChannelMessages {
+                channel_id: channel.into(),
+            }
+            .ratelimiting_bucket(),
+        )
     }
 
     #[tokio::test(start_paused = true)]
@@ -62,10 +76,21 @@ mod tests {
         headers.insert("x-ratelimit-remaining", "0".parse().unwrap());
         headers.insert("x-ratelimit-reset-after", "2.5".parse().unwrap());
         limits.note(posts_in(1), 200, &headers, &json!({}));
-        assert_eq!([1, 2].map(|channel| limits.wait(posts_in(channel)).as_millis()), [2500, 0]);
+        assert_eq!(
+            [1, 2].map(|channel| limits.wait(posts_in(channel)).as_millis()),
+            [2500, 0]
+        );
 
-        limits.note(posts_in(3), 429, &HeaderMap::new(), &json!({ "global": true, "retry_after": 1.0 }));
-        assert_eq!([1, 2].map(|channel| limits.wait(posts_in(channel)).as_millis()), [2500, 1000]);
+        limits.note(
+            posts_in(3),
+            429,
+            &HeaderMap::new(),
+            &json!({ "global": true, "retry_after": 1.0 }),
+        );
+        assert_eq!(
+            [1, 2].map(|channel| limits.wait(posts_in(channel)).as_millis()),
+            [2500, 1000]
+        );
         tokio::time::advance(Duration::from_secs(3)).await;
         assert_eq!(limits.wait(posts_in(1)), Duration::ZERO);
     }

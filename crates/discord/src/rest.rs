@@ -52,7 +52,9 @@ impl Rest {
     }
 
     pub(crate) async fn empty(&self, method: LightMethod, route: Route<'_>) -> Result<(), Fault> {
-        self.call(method, route, |request| request.header(CONTENT_LENGTH, 0)).await.map(drop)
+        self.call(method, route, |request| request.header(CONTENT_LENGTH, 0))
+            .await
+            .map(drop)
     }
 
     pub(crate) async fn call(
@@ -68,17 +70,29 @@ impl Rest {
             wait if wait <= SHORT_WAIT => sleep(wait).await,
             wait => return Err(Fault::Limited(wait)),
         }
-        let url = format!("{}{}", self.origin, route.path().trim_start_matches(SERENITY_ORIGIN));
-        let request = self.client.get().await.map_err(Fault::Passing)?.request(method.reqwest_method(), url);
+        let url = format!(
+            "{}{}",
+            self.origin,
+            route.path().trim_start_matches(SERENITY_ORIGIN)
+        );
+        let request = self
+            .client
+            .get()
+            .await
+            .map_err(Fault::Passing)?
+            .request(method.reqwest_method(), url);
         let request = request
             .header(AUTHORIZATION, &self.authorization)
             .header(USER_AGENT, serenity::constants::USER_AGENT);
 
-        let response =
-            complete(request.timeout(DEADLINE)).send().await.map_err(|error| self.broke(&error))?;
+        let response = complete(request.timeout(DEADLINE))
+            .send()
+            .await
+            .map_err(|error| self.broke(&error))?;
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
-        let body = serde_json::from_slice(&response.bytes().await.map_err(|error| self.broke(&error))?)
-            .unwrap_or_default();
+        let body =
+            serde_json::from_slice(&response.bytes().await.map_err(|error| self.broke(&error))?)
+                .unwrap_or_default();
         let mut limits = self.limits.lock();
         limits.note(bucket, status, &headers, &body);
         match status {

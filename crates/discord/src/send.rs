@@ -24,11 +24,18 @@ const UPLOAD_DEADLINE: Duration = Duration::from_secs(240);
 
 impl Rest {
     pub(crate) async fn send(&self, message: &Outbound) -> Result<Receipt, SendError> {
-        let path = Path::ChannelMessages { channel_id: channel(message.route())? };
-        let created = self.json(Post, path, &once(content(message), message)).await?;
+        let path = Path::ChannelMessages {
+            channel_id: channel(message.route())?,
+        };
+        let created = self
+            .json(Post, path, &once(content(message), message))
+            .await?;
         let created_id = message_id(&created)?;
         // A repeated nonce gives back the first message, and a streamed answer may have grown since.
-        if created["content"].as_str().is_some_and(|shown| shown.trim() != message.text().trim()) {
+        if created["content"]
+            .as_str()
+            .is_some_and(|shown| shown.trim() != message.text().trim())
+        {
             self.edit(created_id, message).await?;
         }
         Ok(Receipt::new(created_id))
@@ -44,7 +51,14 @@ impl Rest {
 #[async_trait]
 impl Edits for Rest {
     async fn edit(&self, message_id: &str, message: &Outbound) -> Result<(), SendError> {
-        Ok(self.json(Patch, existing(message.route(), message_id)?, &content(message)).await.map(drop)?)
+        Ok(self
+            .json(
+                Patch,
+                existing(message.route(), message_id)?,
+                &content(message),
+            )
+            .await
+            .map(drop)?)
     }
 
     async fn delete(&self, route: &Route, message_id: &str) -> Result<(), SendError> {
@@ -60,12 +74,23 @@ impl Reactions for Rest {
     async fn react(&self, route: &Route, target: &str, emoji: &str) -> Result<(), SendError> {
         let (channel_id, message_id) = (channel(route)?, parse(target, "message")?);
         let reaction = &url::form_urlencoded::byte_serialize(emoji.as_bytes()).collect::<String>();
-        let react_in =
-            |channel_id| self.empty(Put, Path::ChannelMessageReactionMe { channel_id, message_id, reaction });
+        let react_in = |channel_id| {
+            self.empty(
+                Put,
+                Path::ChannelMessageReactionMe {
+                    channel_id,
+                    message_id,
+                    reaction,
+                },
+            )
+        };
         match react_in(channel_id).await {
             // The message that a thread was opened for lies in the thread's parent.
-            Err(fault) if route.thread_id() == Some(target) && matches!(fault, Fault::Refused { .. }) => {
-                let parent = id(&self.get(Path::Channel { channel_id }).await?["parent_id"]).ok_or(fault)?;
+            Err(fault)
+                if route.thread_id() == Some(target) && matches!(fault, Fault::Refused { .. }) =>
+            {
+                let parent =
+                    id(&self.get(Path::Channel { channel_id }).await?["parent_id"]).ok_or(fault)?;
                 Ok(react_in(parent).await?)
             }
             reacted => Ok(reacted?),
@@ -86,16 +111,29 @@ impl Files for Rest {
         lanegate_net::save(lanegate_net::download(request).await?, into).await
     }
 
-    async fn send_file(&self, message: &Outbound, name: &str, content: &[u8]) -> Result<Receipt, SendError> {
-        let fields =
-            json!({ "attachments": [{ "id": "0", "filename": name }], "allowed_mentions": no_pings() });
+    async fn send_file(
+        &self,
+        message: &Outbound,
+        name: &str,
+        content: &[u8],
+    ) -> Result<Receipt, SendError> {
+        let fields = json!({ "attachments": [{ "id": "0", "filename": name }], "allowed_mentions": no_pings() });
         let form = Form::new()
             .text("payload_json", once(fields, message).to_string())
-            .part("files[0]", Part::bytes(content.to_vec()).file_name(name.to_owned()));
+            .part(
+                "files[0]",
+                Part::bytes(content.to_vec()).file_name(name.to_owned()),
+            );
         let began = Instant::now();
         let upload = |request: RequestBuilder| request.multipart(form).timeout(UPLOAD_DEADLINE);
         let created = match self
-            .call(Post, Path::ChannelMessages { channel_id: channel(message.route())? }, upload)
+            .call(
+                Post,
+                Path::ChannelMessages {
+                    channel_id: channel(message.route())?,
+                },
+                upload,
+            )
             .await
         {
             // An upload can outlast its nonce, and then each attempt would make a copy.
@@ -117,12 +155,16 @@ fn content(message: &Outbound) -> Value {
     let buttons: Vec<_> = buttons
         .map(|it| json!({ "type": 2, "style": 2, "label": it.label(), "custom_id": it.value() }))
         .collect();
-    let rows: Vec<_> =
-        buttons.chunks(BUTTONS_IN_ROW).map(|row| json!({ "type": 1, "components": row })).collect();
+    let rows: Vec<_> = buttons
+        .chunks(BUTTONS_IN_ROW)
+        .map(|row| json!({ "type": 1, "components": row }))
+        .collect();
     let mut content =
         json!({ "content": message.text(), "components": rows, "allowed_mentions": no_pings() });
     if !message.allows_previews() {
-        content["flags"] = serenity::model::channel::MessageFlags::SUPPRESS_EMBEDS.bits().into();
+        content["flags"] = serenity::model::channel::MessageFlags::SUPPRESS_EMBEDS
+            .bits()
+            .into();
     }
     content
 }
@@ -144,9 +186,13 @@ fn channel(route: &Route) -> Result<ChannelId, SendError> {
 }
 
 fn existing(route: &Route, message_id: &str) -> Result<Path<'static>, SendError> {
-    Ok(Path::ChannelMessage { channel_id: channel(route)?, message_id: parse(message_id, "message")? })
+    Ok(Path::ChannelMessage {
+        channel_id: channel(route)?,
+        message_id: parse(message_id, "message")?,
+    })
 }
 
 fn parse<Id: FromStr>(id: &str, of: &str) -> Result<Id, SendError> {
-    id.parse().map_err(|_| SendError::Rejected(format!("`{id}` is no {of} id")))
+    id.parse()
+        .map_err(|_| SendError::Rejected(format!("`{id}` is no {of} id")))
 }

@@ -67,15 +67,34 @@ pub(crate) fn open(
         }
     };
     let thread = SocketThread::spawn("discord", session, on_complaint);
-    Ok((thread.map_err(|error| AdapterError::passing(format!("cannot start a thread: {error}")))?, signals))
+    Ok((
+        thread.map_err(|error| AdapterError::passing(format!("cannot start a thread: {error}")))?,
+        signals,
+    ))
 }
 
-async fn converse(url: String, token: &str, sender: mpsc::Sender<Signal>, outside: Handle) -> AdapterError {
+async fn converse(
+    url: String,
+    token: &str,
+    sender: mpsc::Sender<Signal>,
+    outside: Handle,
+) -> AdapterError {
     let url = Arc::new(Mutex::new(url));
-    let connect = Shard::new(url.clone(), token, ShardInfo { id: SHARD, total: 1 }, INTENTS, None);
+    let connect = Shard::new(
+        url.clone(),
+        token,
+        ShardInfo {
+            id: SHARD,
+            total: 1,
+        },
+        INTENTS,
+        None,
+    );
     let shard = match timeout(CONNECT_DEADLINE, connect).await {
         Ok(Ok(shard)) => shard,
-        Ok(Err(error)) => return AdapterError::passing(format!("cannot open Discord's socket: {error}")),
+        Ok(Err(error)) => {
+            return AdapterError::passing(format!("cannot open Discord's socket: {error}"));
+        }
         Err(_) => return AdapterError::passing("Discord's socket does not answer"),
     };
     let (mut runner, manager) = runner(shard);
@@ -83,7 +102,10 @@ async fn converse(url: String, token: &str, sender: mpsc::Sender<Signal>, outsid
     messenger.add_collector(CollectorCallback(Box::new(move |event: &Event| {
         let signal = serde_json::to_value(event).map_or(Signal::Malformed, Signal::Event);
         // No later event may follow a lost one, or its cursor would hide the gap.
-        sender.try_send(signal).map_err(|_| overflow.try_send(())).is_ok()
+        sender
+            .try_send(signal)
+            .map_err(|_| overflow.try_send(()))
+            .is_ok()
     })));
     outside.spawn(break_spin(Handle::current(), messenger.clone()));
 
@@ -139,7 +161,13 @@ async fn second_resume(url: &Mutex<String>) {
         drop(held);
         held = match url.try_lock() {
             Ok(held) => held,
-            Err(_) if last.replace(Instant::now()).is_some_and(|last| last.elapsed() < RESUME_GAP) => return,
+            Err(_)
+                if last
+                    .replace(Instant::now())
+                    .is_some_and(|last| last.elapsed() < RESUME_GAP) =>
+            {
+                return;
+            }
             Err(_) => url.lock().await,
         };
     }
@@ -147,13 +175,22 @@ async fn second_resume(url: &Mutex<String>) {
 
 /// Ends when heartbeats are no longer answered. The runner cannot tell while it hangs in a resume.
 async fn silence(manager: &ShardManager, runner_tx: ShardMessenger) {
-    let info = ShardRunnerInfo { latency: None, runner_tx, stage: ConnectionStage::Handshake };
+    let info = ShardRunnerInfo {
+        latency: None,
+        runner_tx,
+        stage: ConnectionStage::Handshake,
+    };
     manager.runners.lock().await.insert(SHARD, info);
     // A resume clears the latency too, so one miss is no proof.
     let mut misses = 0;
     while misses < 2 {
         sleep(OVER_A_HEARTBEAT).await;
-        let latency = manager.runners.lock().await.get_mut(&SHARD).and_then(|info| info.latency.take());
+        let latency = manager
+            .runners
+            .lock()
+            .await
+            .get_mut(&SHARD)
+            .and_then(|info| info.latency.take());
         misses = if latency.is_some() { 0 } else { misses + 1 };
     }
 }

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use lanegate_core::{
-    Admission, ButtonPress, CommandCall, CommandVerdict, Dispatch, MessageEvent, Reply, SessionFinalize,
+    Admission, ButtonPress, CommandCall, CommandVerdict, Dispatch, MessageEvent, Reply,
+    SessionFinalize,
 };
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
@@ -43,12 +44,25 @@ pub enum AdmissionVerdict {
 impl Registry {
     /// Runs every `pre_gateway_dispatch` hook at once, each for at most `cap`. The first verdict in the order of
     /// registration decides, but a fail-closed hook that fails denies from any position.
-    pub async fn dispatch(&self, occasion: &Occasion, message: &MessageEvent, cap: Duration) -> Dispatched {
-        let hooks = self.hooks(occasion, cap, |hooks| &hooks.pre_gateway_dispatch).await;
+    pub async fn dispatch(
+        &self,
+        occasion: &Occasion,
+        message: &MessageEvent,
+        cap: Duration,
+    ) -> Dispatched {
+        let hooks = self
+            .hooks(occasion, cap, |hooks| &hooks.pre_gateway_dispatch)
+            .await;
         let occasion = &occasion.within(cap);
         let runs = join_all(hooks.iter().map(|hook| async move {
-            let (verdict, mut step) =
-                self.run(hook, occasion, message.clone(), hook.plugin.timeout.min(cap)).await?;
+            let (verdict, mut step) = self
+                .run(
+                    hook,
+                    occasion,
+                    message.clone(),
+                    hook.plugin.timeout.min(cap),
+                )
+                .await?;
             let (name, decision) = match verdict {
                 Dispatch::Allow => ("allow", Some(Dispatched::Unchanged)),
                 Dispatch::Rewrite { text, .. } => ("rewrite", Some(Dispatched::Rewritten(text))),
@@ -63,11 +77,16 @@ impl Registry {
         }))
         .await;
 
-        let denier = hooks.iter().zip(&runs).find(|(_, run)| matches!(run, Err(HookFailed { denies: true })));
+        let denier = hooks
+            .iter()
+            .zip(&runs)
+            .find(|(_, run)| matches!(run, Err(HookFailed { denies: true })));
         let mut winner = denier.map(|(hook, _)| (&hook.plugin.name, Dispatched::Denied));
         for (hook, run) in hooks.iter().zip(runs) {
             match (&winner, run) {
-                (Some((name, _)), Ok(Some((_, step)))) => step.explain(format_args!("overridden by {name}")),
+                (Some((name, _)), Ok(Some((_, step)))) => {
+                    step.explain(format_args!("overridden by {name}"))
+                }
                 (None, Ok(Some((decision, _)))) => winner = Some((&hook.plugin.name, decision)),
                 _ => {}
             }
@@ -77,11 +96,22 @@ impl Registry {
 
     /// Runs the `post_gateway_admission` hooks in order, until one handles the message.
     pub async fn admit(&self, occasion: &Occasion, message: &MessageEvent) -> AdmissionVerdict {
-        for hook in self.hooks(occasion, Duration::MAX, |hooks| &hooks.post_gateway_admission).await {
-            match self.run(&hook, occasion, message.clone(), hook.plugin.timeout).await {
+        for hook in self
+            .hooks(occasion, Duration::MAX, |hooks| {
+                &hooks.post_gateway_admission
+            })
+            .await
+        {
+            match self
+                .run(&hook, occasion, message.clone(), hook.plugin.timeout)
+                .await
+            {
                 Ok((Admission::Handled { reply, record, .. }, mut step)) => {
                     step.end("handled");
-                    return AdmissionVerdict::Handled { reply: hook.own(reply), record };
+                    return AdmissionVerdict::Handled {
+                        reply: hook.own(reply),
+                        record,
+                    };
                 }
                 Ok((_, mut step)) => step.end("pass"),
                 Err(HookFailed { denies: true }) => return AdmissionVerdict::Denied,
@@ -92,15 +122,26 @@ impl Registry {
     }
 
     /// Runs every `on_session_finalize` hook at once, each for at most `cap`, and gives their notices in order.
-    pub async fn finalize(&self, occasion: &Occasion, event: &SessionFinalize, cap: Duration) -> Vec<Reply> {
-        let hooks = self.hooks(occasion, cap, |hooks| &hooks.on_session_finalize).await;
+    pub async fn finalize(
+        &self,
+        occasion: &Occasion,
+        event: &SessionFinalize,
+        cap: Duration,
+    ) -> Vec<Reply> {
+        let hooks = self
+            .hooks(occasion, cap, |hooks| &hooks.on_session_finalize)
+            .await;
         let occasion = &occasion.within(cap);
         let notices = join_all(hooks.iter().map(|hook| async move {
             // Half the time at most goes to earlier observers, so that a stuck one cannot cost the notice.
             let (began, allowed) = (Instant::now(), hook.plugin.timeout.min(cap));
-            let earlier = self.lasting.observers.caught_up(&hook.plugin, event.session().key());
+            let earlier = self
+                .lasting
+                .observers
+                .caught_up(&hook.plugin, event.session().key());
             let _ = timeout_at(began + allowed / 2, earlier).await;
-            let left = allowed.saturating_sub(Duration::from_millis(began.elapsed().as_millis() as u64));
+            let left =
+                allowed.saturating_sub(Duration::from_millis(began.elapsed().as_millis() as u64));
 
             let (notice, mut step) = self.run(hook, occasion, event.clone(), left).await.ok()?;
             let notice = hook.own(notice);
@@ -121,7 +162,9 @@ impl Registry {
         call: CommandCall,
         may_decide: bool,
     ) -> CommandVerdict {
-        let mut hooks = self.hooks(occasion, Duration::ZERO, |hooks| &hooks.on_command).await;
+        let mut hooks = self
+            .hooks(occasion, Duration::ZERO, |hooks| &hooks.on_command)
+            .await;
         hooks.retain(|hook| {
             hook.name
                 .strip_prefix("command:")
@@ -131,7 +174,10 @@ impl Registry {
 
         // Their second begins when their processes have started.
         join_all(
-            hooks.iter().filter(|_| may_decide).filter_map(|hook| Some(hook.plugin.link.as_ref()?.started())),
+            hooks
+                .iter()
+                .filter(|_| may_decide)
+                .filter_map(|hook| Some(hook.plugin.link.as_ref()?.started())),
         )
         .await;
         let (began, mut verdicts) = (Instant::now(), Vec::new());
@@ -157,7 +203,10 @@ impl Registry {
             let (registry, occasion, call) = (self.clone(), occasion.clone(), call.clone());
             self.lasting.observers.spawn(async move {
                 let _permit = permit;
-                match registry.run(&hook, &occasion, call, hook.plugin.timeout).await {
+                match registry
+                    .run(&hook, &occasion, call, hook.plugin.timeout)
+                    .await
+                {
                     Ok((verdict, mut step)) => {
                         let (name, verdict) = match verdict {
                             CommandVerdict::Deny { reply, .. } => {
@@ -210,9 +259,14 @@ impl Registry {
         press: &ButtonPress,
     ) -> Result<Option<Vec<Reply>>, HookFailed> {
         let mut replies = None;
-        for hook in self.hooks(occasion, Duration::MAX, |hooks| &hooks.on_button).await {
+        for hook in self
+            .hooks(occasion, Duration::MAX, |hooks| &hooks.on_button)
+            .await
+        {
             if *hook.plugin.name == *plugin {
-                let (reply, mut step) = self.run(&hook, occasion, press.clone(), hook.plugin.timeout).await?;
+                let (reply, mut step) = self
+                    .run(&hook, occasion, press.clone(), hook.plugin.timeout)
+                    .await?;
                 step.end("done");
                 replies.get_or_insert_with(Vec::new).extend(hook.own(reply));
             }
@@ -223,6 +277,8 @@ impl Registry {
     /// Whether a plugin is there, and has said which hooks it has.
     pub fn is_loaded(&self, profile: &str, plugin: &str) -> bool {
         let has_loaded = |it: &Loaded| it.link.as_ref().is_none_or(|link| link.has_loaded());
-        self.plugins(profile).iter().any(|it| *it.name == *plugin && has_loaded(it))
+        self.plugins(profile)
+            .iter()
+            .any(|it| *it.name == *plugin && has_loaded(it))
     }
 }

@@ -23,15 +23,32 @@ fn a_hook_file_gives_handlers_or_an_error_with_its_line() {
         "[[hooks.PreToolUse]]\nmatcher = '^Bash$'\n[[hooks.PreToolUse.hooks]]\ntype = 'command'\ncommand = 'g'\ntimeout = 30\n",
     ];
     fuzz(&samples, |text| {
-        let path = Path::new(if text.contains("[[hooks") { "f.toml" } else { "f.json" });
+        let path = Path::new(if text.contains("[[hooks") {
+            "f.toml"
+        } else {
+            "f.json"
+        });
         for dialect in DIALECTS {
             match HookFile::parse(path, text, dialect) {
                 Ok(file) => {
-                    assert!(file.handlers.iter().all(|handler| handler.describe()["state"].is_string()))
+                    assert!(
+                        file.handlers
+                            .iter()
+                            .all(|handler| handler.describe()["state"].is_string())
+                    )
                 }
                 Err(fault) => {
-                    let line: usize = fault.to_string().split(':').nth(1).unwrap().parse().unwrap();
-                    assert!((1..=text.split(['\n', '\r']).count()).contains(&line), "{fault}");
+                    let line: usize = fault
+                        .to_string()
+                        .split(':')
+                        .nth(1)
+                        .unwrap()
+                        .parse()
+                        .unwrap();
+                    assert!(
+                        (1..=text.split(['\n', '\r']).count()).contains(&line),
+                        "{fault}"
+                    );
                 }
             }
         }
@@ -51,8 +68,9 @@ fn a_reply_is_read_or_refused_under_every_event() {
         "plain words\n{\"decision\": \"deny\"}",
     ];
     fuzz(&samples, |stdout| {
-        for (dialect, event) in
-            DIALECTS.iter().flat_map(|dialect| dialect.events.iter().map(move |event| (dialect, event)))
+        for (dialect, event) in DIALECTS
+            .iter()
+            .flat_map(|dialect| dialect.events.iter().map(move |event| (dialect, event)))
         {
             let (code, fail_closed) = ([0, 0, 1, 2][stdout.len() % 4], stdout.len() % 3 == 0);
             let ended = Ended {
@@ -63,7 +81,11 @@ fn a_reply_is_read_or_refused_under_every_event() {
                 stdout,
                 stderr: stdout,
             };
-            assert!((dialect.reply)(&ended).err().is_none_or(|fault| !fault.is_empty()));
+            assert!(
+                (dialect.reply)(&ended)
+                    .err()
+                    .is_none_or(|fault| !fault.is_empty())
+            );
         }
         let result = serde_json::from_str(stdout).unwrap_or_else(|_| Value::from(stdout));
         let faults = [
@@ -77,7 +99,10 @@ fn a_reply_is_read_or_refused_under_every_event() {
             verdict::replacement(&result).err(),
         ];
         assert!(
-            faults.iter().flatten().all(|fault| fault.to_string().len() < 2000),
+            faults
+                .iter()
+                .flatten()
+                .all(|fault| fault.to_string().len() < 2000),
             "a fault is fit for a log"
         );
     });
@@ -95,7 +120,10 @@ fn shell_lines_rules_and_patches_are_read_or_refused() {
         for words in shell_line::split(text).commands {
             assert!(words.ends_with(shell_line::without_wrappers(&words)));
         }
-        let faults = [Condition::parse(text).err(), lanegate_core::internal::patch::sections(text).err()];
+        let faults = [
+            Condition::parse(text).err(),
+            lanegate_core::internal::patch::sections(text).err(),
+        ];
         assert!(faults.iter().flatten().all(|fault| !fault.is_empty()));
     });
 }

@@ -29,33 +29,54 @@ impl Registry {
     }
 
     pub fn has_send_hooks(&self, profile: &str) -> bool {
-        self.guarding(profile).any(|plugin| !plugin.hooks().pre_gateway_send.is_empty())
+        self.guarding(profile)
+            .any(|plugin| !plugin.hooks().pre_gateway_send.is_empty())
     }
 
     /// The profile's own callbacks for an event, and then those that it inherits.
-    pub(crate) async fn guards<E, V>(&self, occasion: &Occasion, select: Select<E, V>) -> Vec<Hook<E, V>> {
+    pub(crate) async fn guards<E, V>(
+        &self,
+        occasion: &Occasion,
+        select: Select<E, V>,
+    ) -> Vec<Hook<E, V>> {
         self.ready(&occasion.profile, Duration::MAX).await;
         self.ready(DEFAULT_PROFILE, Duration::MAX).await;
-        self.guarding(&occasion.profile).flat_map(|plugin| Hook::of(plugin, occasion, select)).collect()
+        self.guarding(&occasion.profile)
+            .flat_map(|plugin| Hook::of(plugin, occasion, select))
+            .collect()
     }
 
     fn guarding<'a>(&'a self, profile: &'a str) -> impl Iterator<Item = &'a Arc<Loaded>> {
         let own = self.plugins(profile);
-        let top = if profile == DEFAULT_PROFILE { &[] } else { self.plugins(DEFAULT_PROFILE) };
+        let top = if profile == DEFAULT_PROFILE {
+            &[]
+        } else {
+            self.plugins(DEFAULT_PROFILE)
+        };
         let is_inherited = move |plugin: &&Arc<Loaded>| {
             let runs_already = own.iter().any(|it| it.is_same_as(plugin));
-            let names = self.left_out.get(profile).map_or(&[][..], |left_out| &left_out.names);
+            let names = self
+                .left_out
+                .get(profile)
+                .map_or(&[][..], |left_out| &left_out.names);
             !runs_already && !names.iter().any(|name| **name == *plugin.name)
         };
         own.iter().chain(top.iter().filter(is_inherited))
     }
 
     /// The top level's imported hooks, if a profile inherits them at `point`, and the files to skip among them.
-    pub(crate) fn inherited_imports(&self, profile: &str, point: Point) -> Option<(&Arc<Shelf>, &[PathBuf])> {
+    pub(crate) fn inherited_imports(
+        &self,
+        profile: &str,
+        point: Point,
+    ) -> Option<(&Arc<Shelf>, &[PathBuf])> {
         if profile == DEFAULT_PROFILE || !matches!(point, Point::BeforeTool | Point::Permission) {
             return None;
         }
-        let skipped = self.left_out.get(profile).map_or(&[][..], |left_out| &left_out.hook_files);
+        let skipped = self
+            .left_out
+            .get(profile)
+            .map_or(&[][..], |left_out| &left_out.hook_files);
         Some((self.shelves.get(DEFAULT_PROFILE)?, skipped))
     }
 }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use dashmap::DashMap;
 use lanegate_core::{
-    MessageChange, MessageEvent, Session, SessionFinalize, SessionKey, SessionReset, Startup, TurnEnd,
-    TurnStart, internal,
+    MessageChange, MessageEvent, Session, SessionFinalize, SessionKey, SessionReset, Startup,
+    TurnEnd, TurnStart, internal,
 };
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
@@ -37,7 +37,12 @@ struct Chain {
 
 impl Observers {
     pub(crate) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
-        self.tasks.spawn(self.stop.clone().run_until_cancelled_owned(work).in_current_span());
+        self.tasks.spawn(
+            self.stop
+                .clone()
+                .run_until_cancelled_owned(work)
+                .in_current_span(),
+        );
     }
 
     pub(crate) async fn idle(&self) {
@@ -53,8 +58,10 @@ impl Observers {
 
     /// Resolves when the plugin has seen every event of the session so far.
     pub(crate) async fn caught_up(&self, plugin: &Loaded, key: &SessionKey) {
-        let last =
-            self.chains.get(&(plugin.name.clone(), key.clone())).and_then(|chain| chain.last_done.clone());
+        let last = self
+            .chains
+            .get(&(plugin.name.clone(), key.clone()))
+            .and_then(|chain| chain.last_done.clone());
         if let Some(done) = last {
             done.cancelled().await;
         }
@@ -80,32 +87,70 @@ impl Observers {
 
 impl Registry {
     pub fn session_started(self: &Arc<Self>, occasion: &Occasion, session: &Session) {
-        self.observe(occasion, session.key(), |hooks| &hooks.on_session_start, session);
+        self.observe(
+            occasion,
+            session.key(),
+            |hooks| &hooks.on_session_start,
+            session,
+        );
     }
 
     pub fn turn_started(self: &Arc<Self>, occasion: &Occasion, turn: &TurnStart) {
-        self.observe(occasion, turn.message().session_key(), |hooks| &hooks.on_turn_start, turn);
+        self.observe(
+            occasion,
+            turn.message().session_key(),
+            |hooks| &hooks.on_turn_start,
+            turn,
+        );
     }
 
     pub fn turn_ended(self: &Arc<Self>, occasion: &Occasion, turn: &TurnEnd) {
-        self.observe(occasion, turn.message().session_key(), |hooks| &hooks.on_session_end, turn);
+        self.observe(
+            occasion,
+            turn.message().session_key(),
+            |hooks| &hooks.on_session_end,
+            turn,
+        );
     }
 
     pub fn session_closed(self: &Arc<Self>, occasion: &Occasion, end: &SessionFinalize) {
-        self.observe(occasion, end.session().key(), |hooks| &hooks.on_session_close, end);
+        self.observe(
+            occasion,
+            end.session().key(),
+            |hooks| &hooks.on_session_close,
+            end,
+        );
     }
 
     pub fn session_reset(self: &Arc<Self>, occasion: &Occasion, reset: &SessionReset) {
-        self.observe(occasion, reset.message().session_key(), |hooks| &hooks.on_session_reset, reset);
+        self.observe(
+            occasion,
+            reset.message().session_key(),
+            |hooks| &hooks.on_session_reset,
+            reset,
+        );
     }
 
     pub fn message_changed(self: &Arc<Self>, occasion: &Occasion, change: &MessageChange) {
-        self.observe(occasion, change.message().session_key(), |hooks| &hooks.on_message_change, change);
+        self.observe(
+            occasion,
+            change.message().session_key(),
+            |hooks| &hooks.on_message_change,
+            change,
+        );
     }
 
     pub fn unauthorized(self: &Arc<Self>, occasion: &Occasion, message: &MessageEvent) {
-        let occasion = &Occasion { is_stranger: true, ..occasion.clone() };
-        self.observe(occasion, message.session_key(), |hooks| &hooks.on_unauthorized, message);
+        let occasion = &Occasion {
+            is_stranger: true,
+            ..occasion.clone()
+        };
+        self.observe(
+            occasion,
+            message.session_key(),
+            |hooks| &hooks.on_unauthorized,
+            message,
+        );
     }
 
     pub fn started(self: &Arc<Self>, startup: Startup) {
@@ -132,7 +177,13 @@ impl Registry {
         occasion: &Occasion,
         startup: &Startup,
     ) {
-        self.tell(plugin, occasion, &SessionKey::new(&*plugin.profile), |hooks| &hooks.on_startup, startup);
+        self.tell(
+            plugin,
+            occasion,
+            &SessionKey::new(&*plugin.profile),
+            |hooks| &hooks.on_startup,
+            startup,
+        );
     }
 
     pub(crate) fn observe<E: Clone + Send + 'static>(
@@ -158,11 +209,19 @@ impl Registry {
         if plugin.known.is_cancelled() && Hook::of(plugin, occasion, select).is_empty() {
             return;
         }
-        let (registry, of, during, event) = (self.clone(), plugin.clone(), occasion.clone(), event.clone());
+        let (registry, of, during, event) = (
+            self.clone(),
+            plugin.clone(),
+            occasion.clone(),
+            event.clone(),
+        );
         self.in_background(plugin, occasion, key, async move {
             of.known.cancelled().await;
             for hook in Hook::of(&of, &during, select) {
-                if let Ok(((), mut step)) = registry.run(&hook, &during, event.clone(), of.timeout).await {
+                if let Ok(((), mut step)) = registry
+                    .run(&hook, &during, event.clone(), of.timeout)
+                    .await
+                {
                     step.end("done");
                 }
             }
@@ -178,12 +237,21 @@ impl Registry {
         work: impl Future<Output = ()> + Send + 'static,
     ) {
         let chain = (plugin.name.clone(), key.clone());
-        let backlog = if occasion.is_stranger { &plugin.strangers_backlog } else { &plugin.backlog };
+        let backlog = if occasion.is_stranger {
+            &plugin.strangers_backlog
+        } else {
+            &plugin.backlog
+        };
         let permit = backlog.clone().try_acquire_owned().ok();
-        let Some((earlier, done)) = permit.as_ref().and_then(|_| self.lasting.observers.join(chain.clone()))
+        let Some((earlier, done)) = permit
+            .as_ref()
+            .and_then(|_| self.lasting.observers.join(chain.clone()))
         else {
             tracing::warn!(plugin = %plugin.name, "too far behind; an event was dropped");
-            return occasion.trace.open("observer", Some(&plugin.name)).end_with("dropped", "too far behind");
+            return occasion
+                .trace
+                .open("observer", Some(&plugin.name))
+                .end_with("dropped", "too far behind");
         };
         let registry = self.clone();
         self.lasting.observers.spawn(async move {

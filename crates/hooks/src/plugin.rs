@@ -91,13 +91,30 @@ pub(crate) struct Loaded {
 
 impl Loaded {
     pub(crate) fn new(spec: PluginSpec) -> Result<Self, LoadError> {
-        let (mark, PluginSpec { code, profile, timeout, fail_closed, fails_open, config }) =
-            (crate::reload::mark(&spec), spec);
-        let folder = if let Code::External(external) = &code { Some(&external.folder) } else { None };
+        let (
+            mark,
+            PluginSpec {
+                code,
+                profile,
+                timeout,
+                fail_closed,
+                fails_open,
+                config,
+            },
+        ) = (crate::reload::mark(&spec), spec);
+        let folder = if let Code::External(external) = &code {
+            Some(&external.folder)
+        } else {
+            None
+        };
         let mut behaviour = DefaultHasher::new();
         (folder, fail_closed, fails_open, &config).hash(&mut behaviour);
         let (name, known) = (Arc::from(code.name()), CancellationToken::new());
-        let shell = if let Code::Shell(shell) = &code { Some(shell.clone()) } else { None };
+        let shell = if let Code::Shell(shell) = &code {
+            Some(shell.clone())
+        } else {
+            None
+        };
         let (hooks, link, is_known) = match code {
             Code::Shell(shell) => (shell.hooks(fail_closed), None, true),
             Code::Compiled(plugin) => (register(&*plugin, &profile, config)?, None, true),
@@ -189,14 +206,21 @@ impl Loaded {
 }
 
 fn register(plugin: &dyn Plugin, profile: &str, config: Value) -> Result<Registered, LoadError> {
-    let fault = |cause| LoadError { plugin: plugin.name().to_owned(), cause };
-    catch_unwind(AssertUnwindSafe(|| internal::register(plugin, profile, config)))
-        .map_err(|panic| fault(format!("it panicked: {}", internal::panic_text(&*panic))))?
-        .map_err(|error| fault(error.to_string()))
+    let fault = |cause| LoadError {
+        plugin: plugin.name().to_owned(),
+        cause,
+    };
+    catch_unwind(AssertUnwindSafe(|| {
+        internal::register(plugin, profile, config)
+    }))
+    .map_err(|panic| fault(format!("it panicked: {}", internal::panic_text(&*panic))))?
+    .map_err(|error| fault(error.to_string()))
 }
 
 pub(crate) fn check_command_name(name: &str) -> Result<(), String> {
-    let plain = name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-'));
+    let plain = name
+        .bytes()
+        .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-'));
     if plain && (1..=MAX_COMMAND_NAME).contains(&name.len()) {
         return Ok(());
     }

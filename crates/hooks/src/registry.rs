@@ -56,7 +56,10 @@ impl Occasion {
 
     /// The same, ending within `cap` from now. `Duration::MAX` sets no end.
     pub(crate) fn within(&self, cap: Duration) -> Self {
-        Self { ends_by: Instant::now().checked_add(cap), ..self.clone() }
+        Self {
+            ends_by: Instant::now().checked_add(cap),
+            ..self.clone()
+        }
     }
 }
 
@@ -93,17 +96,32 @@ impl Registry {
         secrets: Secrets,
     ) -> Result<Self, LoadError> {
         let webhooks = webhooks.into_iter().map(Arc::new).collect();
-        let mut registry = Self { builtin_commands, webhooks, secrets, ..Self::default() };
+        let mut registry = Self {
+            builtin_commands,
+            webhooks,
+            secrets,
+            ..Self::default()
+        };
         for spec in specs {
             let plugin = Arc::new(Loaded::new(spec)?);
-            registry.profiles.entry(plugin.profile.clone()).or_default().push(plugin.clone());
+            registry
+                .profiles
+                .entry(plugin.profile.clone())
+                .or_default()
+                .push(plugin.clone());
             for (position, command) in plugin.hooks().commands.iter().enumerate() {
                 let checked = registry.check_command(&plugin, position, &command.name);
-                checked.map_err(|cause| LoadError { plugin: plugin.name.to_string(), cause })?;
+                checked.map_err(|cause| LoadError {
+                    plugin: plugin.name.to_string(),
+                    cause,
+                })?;
             }
             for (position, tool) in plugin.hooks().tools.iter().enumerate() {
                 let checked = registry.check_tool(&plugin, position, &tool.spec);
-                checked.map_err(|cause| LoadError { plugin: plugin.name.to_string(), cause })?;
+                checked.map_err(|cause| LoadError {
+                    plugin: plugin.name.to_string(),
+                    cause,
+                })?;
             }
         }
         Ok(registry)
@@ -112,13 +130,19 @@ impl Registry {
     /// Adds profiles' imported hook files.
     pub fn with_imports(self, shelves: Vec<Shelf>) -> Self {
         Self {
-            shelves: shelves.into_iter().map(|shelf| (shelf.profile.clone(), Arc::new(shelf))).collect(),
+            shelves: shelves
+                .into_iter()
+                .map(|shelf| (shelf.profile.clone(), Arc::new(shelf)))
+                .collect(),
             ..self
         }
     }
 
     pub fn imported(&self) -> Vec<Arc<Installed>> {
-        self.shelves.values().flat_map(|shelf| shelf.handlers()).collect()
+        self.shelves
+            .values()
+            .flat_map(|shelf| shelf.handlers())
+            .collect()
     }
 
     /// Runs it like an observer: nothing waits for it but the shutdown.
@@ -141,7 +165,11 @@ impl Registry {
 
     pub(crate) fn supervise(self: &Arc<Self>, plugin: &Arc<Loaded>) {
         if let Some(link) = &plugin.link {
-            self.lasting.supervisors.spawn(external::supervise(self.clone(), plugin.clone(), link.clone()));
+            self.lasting.supervisors.spawn(external::supervise(
+                self.clone(),
+                plugin.clone(),
+                link.clone(),
+            ));
         }
     }
 
@@ -166,9 +194,11 @@ impl Registry {
     pub async fn ready(&self, profile: &str, cap: Duration) {
         let plugins = self.plugins(profile);
         if plugins.iter().any(|plugin| !plugin.known.is_cancelled()) {
-            let _ =
-                timeout(cap, futures_util::future::join_all(plugins.iter().map(|it| it.known.cancelled())))
-                    .await;
+            let _ = timeout(
+                cap,
+                futures_util::future::join_all(plugins.iter().map(|it| it.known.cancelled())),
+            )
+            .await;
         }
     }
 
@@ -188,18 +218,26 @@ impl Registry {
                 let cause = format!(
                     "{fault}\nIt may be a guard, so nothing runs until it is fixed or taken out of plugins.enabled"
                 );
-                return Err(LoadError { plugin: plugin.name.to_string(), cause });
+                return Err(LoadError {
+                    plugin: plugin.name.to_string(),
+                    cause,
+                });
             }
         }
         Ok(())
     }
 
     pub async fn all_ready(&self, cap: Duration) {
-        futures_util::future::join_all(self.profiles.keys().map(|profile| self.ready(profile, cap))).await;
+        futures_util::future::join_all(
+            self.profiles.keys().map(|profile| self.ready(profile, cap)),
+        )
+        .await;
     }
 
     pub fn any(&self, profile: &str, has: impl Fn(&Registered) -> bool) -> bool {
-        self.plugins(profile).iter().any(|plugin| has(&plugin.hooks()))
+        self.plugins(profile)
+            .iter()
+            .any(|plugin| has(&plugin.hooks()))
     }
 
     /// The commands of a profile's plugins, without those whose names are taken.
@@ -219,7 +257,8 @@ impl Registry {
 
     /// A plugin's command as it was registered, if there is one that `typed` names.
     pub fn command_name(&self, profile: &str, typed: &str) -> Option<String> {
-        self.find_command(profile, typed).map(|(_, _, command)| command.name)
+        self.find_command(profile, typed)
+            .map(|(_, _, command)| command.name)
     }
 
     /// The first in the order of registration, with its position among its plugin's commands.
@@ -230,14 +269,22 @@ impl Registry {
     ) -> Option<(&Arc<Loaded>, usize, PluginCommand)> {
         self.plugins(profile).iter().find_map(|plugin| {
             let hooks = plugin.hooks();
-            let (position, command) =
-                hooks.commands.iter().enumerate().find(|(_, it)| same_command(&it.name, name))?;
+            let (position, command) = hooks
+                .commands
+                .iter()
+                .enumerate()
+                .find(|(_, it)| same_command(&it.name, name))?;
             Some((plugin, position, command.clone()))
         })
     }
 
     /// Why a plugin's command cannot be used, if it cannot.
-    pub(crate) fn check_command(&self, plugin: &Loaded, position: usize, name: &str) -> Result<(), String> {
+    pub(crate) fn check_command(
+        &self,
+        plugin: &Loaded,
+        position: usize,
+        name: &str,
+    ) -> Result<(), String> {
         check_command_name(name)?;
         let owner = match self.find_command(&plugin.profile, name) {
             _ if self.builtin_commands.contains(&name) => "the gateway".to_owned(),
@@ -246,7 +293,9 @@ impl Registry {
             }
             _ => return Ok(()),
         };
-        Err(format!("/{name} already belongs to {owner}; choose another name"))
+        Err(format!(
+            "/{name} already belongs to {owner}; choose another name"
+        ))
     }
 
     pub(crate) fn plugins(&self, profile: &str) -> &[Arc<Loaded>] {

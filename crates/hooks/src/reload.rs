@@ -15,13 +15,30 @@ use crate::{Code, LoadError, PluginSpec, Registry};
 const LAST_EVENTS: Duration = Duration::from_secs(30);
 const MAX_ENTRIES: usize = 2000;
 /// Caches, what package managers fill, and files that a running plugin writes.
-const UNWATCHED: [&str; 10] =
-    ["__pycache__", "node_modules", "venv", ".log", ".jsonl", ".db", "-wal", "-shm", ".sqlite", ".sqlite3"];
+const UNWATCHED: [&str; 10] = [
+    "__pycache__",
+    "node_modules",
+    "venv",
+    ".log",
+    ".jsonl",
+    ".db",
+    "-wal",
+    "-shm",
+    ".sqlite",
+    ".sqlite3",
+];
 
 /// Two specs with one mark run the same code in the same way. `None` for what has nothing to keep. This blocks.
 pub(crate) fn mark(spec: &PluginSpec) -> Option<u64> {
     let mut hasher = DefaultHasher::new();
-    (spec.code.name(), spec.timeout, spec.fail_closed, spec.fails_open, &spec.config).hash(&mut hasher);
+    (
+        spec.code.name(),
+        spec.timeout,
+        spec.fail_closed,
+        spec.fails_open,
+        &spec.config,
+    )
+        .hash(&mut hasher);
     match &spec.code {
         Code::Shell(_) => return None,
         Code::Compiled(_) => {}
@@ -34,15 +51,19 @@ pub(crate) fn mark(spec: &PluginSpec) -> Option<u64> {
 }
 
 fn stamp_files(root: &Path, hasher: &mut DefaultHasher) {
-    let is_watched = |name: &str| !name.starts_with('.') && !UNWATCHED.iter().any(|end| name.ends_with(end));
+    let is_watched =
+        |name: &str| !name.starts_with('.') && !UNWATCHED.iter().any(|end| name.ends_with(end));
     let mut paths = vec![root.to_owned()];
     for _ in 0..MAX_ENTRIES {
         let Some(path) = paths.pop() else { return };
         match path.metadata() {
             Ok(folder) if folder.is_dir() => {
                 let entries = path.read_dir().into_iter().flatten().flatten();
-                let watched = entries.filter(|entry| is_watched(&entry.file_name().to_string_lossy()));
-                paths.extend(std::collections::BTreeSet::from_iter(watched.map(|entry| entry.path())));
+                let watched =
+                    entries.filter(|entry| is_watched(&entry.file_name().to_string_lossy()));
+                paths.extend(std::collections::BTreeSet::from_iter(
+                    watched.map(|entry| entry.path()),
+                ));
             }
             file => (path, file.ok().map(|it| (it.len(), it.modified().ok()))).hash(hasher),
         }
@@ -53,29 +74,55 @@ impl Registry {
     /// Makes this the heir of a running registry, and starts the plugins that are new or have changed. If one of those
     /// cannot load, they are all ended again, and `earlier` goes on as it was.
     pub async fn succeeding(mut self, earlier: &Self) -> Result<Arc<Self>, LoadError> {
-        for plugin in self.profiles.values_mut().flatten().filter(|plugin| plugin.mark.is_some()) {
-            let same = earlier.plugins(&plugin.profile).iter().find(|old| old.mark == plugin.mark);
+        for plugin in self
+            .profiles
+            .values_mut()
+            .flatten()
+            .filter(|plugin| plugin.mark.is_some())
+        {
+            let same = earlier
+                .plugins(&plugin.profile)
+                .iter()
+                .find(|old| old.mark == plugin.mark);
             *plugin = same.unwrap_or(plugin).clone();
         }
-        let heir = Arc::new(Self { lasting: earlier.lasting.clone(), ..self });
+        let heir = Arc::new(Self {
+            lasting: earlier.lasting.clone(),
+            ..self
+        });
         let fresh = Vec::from_iter(heir.plugins_not_in(earlier));
-        let unless_all_load = Vec::from_iter(fresh.iter().map(|plugin| plugin.retired.clone().drop_guard()));
+        let unless_all_load = Vec::from_iter(
+            fresh
+                .iter()
+                .map(|plugin| plugin.retired.clone().drop_guard()),
+        );
         fresh.iter().for_each(|plugin| heir.supervise(plugin));
         // One that is down already must not stand in the way of, say, a new token.
         let was_down = |plugin: &Loaded| {
-            let is_down = |old: &Arc<Loaded>| old.link.as_ref().is_some_and(|link| link.fault().is_some());
-            earlier.plugins(&plugin.profile).iter().any(|old| old.name == plugin.name && is_down(old))
+            let is_down =
+                |old: &Arc<Loaded>| old.link.as_ref().is_some_and(|link| link.fault().is_some());
+            earlier
+                .plugins(&plugin.profile)
+                .iter()
+                .any(|old| old.name == plugin.name && is_down(old))
         };
         for plugin in fresh {
-            if let Some(cause) =
-                heir.load_fault(plugin).await.filter(|_| plugin.link.is_some() && !was_down(plugin))
+            if let Some(cause) = heir
+                .load_fault(plugin)
+                .await
+                .filter(|_| plugin.link.is_some() && !was_down(plugin))
             {
                 // Its supervisor has logged the traceback.
                 let cause = cause.lines().next().unwrap_or_default().to_owned();
-                return Err(LoadError { plugin: plugin.name.to_string(), cause });
+                return Err(LoadError {
+                    plugin: plugin.name.to_string(),
+                    cause,
+                });
             }
         }
-        unless_all_load.into_iter().for_each(|guard| drop(guard.disarm()));
+        unless_all_load
+            .into_iter()
+            .for_each(|guard| drop(guard.disarm()));
         Ok(heir)
     }
 
@@ -83,16 +130,21 @@ impl Registry {
     /// begun once `earlier` has no message left.
     pub fn take_over(self: &Arc<Self>, earlier: &Self) -> impl Future<Output = ()> + use<> {
         self.publish();
-        self.plugins_not_in(earlier).filter(|it| it.mark.is_some()).for_each(|plugin| self.restarted(plugin));
+        self.plugins_not_in(earlier)
+            .filter(|it| it.mark.is_some())
+            .for_each(|plugin| self.restarted(plugin));
         let gone = Vec::from_iter(earlier.plugins_not_in(self).cloned());
         async move {
-            let caught_up = gone.iter().map(|plugin| plugin.backlog.acquire_many(MAX_WAITING_EVENTS as u32));
+            let caught_up = gone
+                .iter()
+                .map(|plugin| plugin.backlog.acquire_many(MAX_WAITING_EVENTS as u32));
             drop(timeout(LAST_EVENTS, join_all(caught_up)).await);
             gone.iter().for_each(|plugin| plugin.retired.cancel());
         }
     }
 
     fn plugins_not_in<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a Arc<Loaded>> {
-        self.all_plugins().filter(|own| !other.all_plugins().any(|theirs| Arc::ptr_eq(own, theirs)))
+        self.all_plugins()
+            .filter(|own| !other.all_plugins().any(|theirs| Arc::ptr_eq(own, theirs)))
     }
 }

@@ -33,17 +33,38 @@ pub(crate) struct Hook<E, V> {
 
 impl<E, V> Hook<E, V> {
     /// `position` is the callback's among its plugin's.
-    pub(crate) fn new(plugin: &Arc<Loaded>, name: Arc<str>, call: Call<E, V>, position: usize) -> Self {
+    pub(crate) fn new(
+        plugin: &Arc<Loaded>,
+        name: Arc<str>,
+        call: Call<E, V>,
+        position: usize,
+    ) -> Self {
         // These fire for each request or tool call, all of which a replayed turn makes anew.
         let once_a_turn = [TurnHook::PreLlmCall, TurnHook::PostLlmCall];
-        let is_repeated =
-            &*name == "tool" || name.parse().is_ok_and(|hook: TurnHook| !once_a_turn.contains(&hook));
-        let number = if is_repeated { rand::random::<u64>() } else { position as u64 };
-        Self { plugin: plugin.clone(), identity: format!("{name} {number:x}"), name, call }
+        let is_repeated = &*name == "tool"
+            || name
+                .parse()
+                .is_ok_and(|hook: TurnHook| !once_a_turn.contains(&hook));
+        let number = if is_repeated {
+            rand::random::<u64>()
+        } else {
+            position as u64
+        };
+        Self {
+            plugin: plugin.clone(),
+            identity: format!("{name} {number:x}"),
+            name,
+            call,
+        }
     }
 
     pub(crate) fn known_as(&self, identity: String) -> Self {
-        Self { plugin: self.plugin.clone(), name: self.name.clone(), call: self.call.clone(), identity }
+        Self {
+            plugin: self.plugin.clone(),
+            name: self.name.clone(),
+            call: self.call.clone(),
+            identity,
+        }
     }
 
     fn share(&self, occasion: &Occasion) -> Share {
@@ -66,24 +87,41 @@ impl<E, V> Hook<E, V> {
 
     /// Whether its failure stops what it judges.
     fn fails_closed(&self) -> bool {
-        let is_closed_by_default = [Event::Send.name(), TurnHook::PreToolCall.name()].contains(&&*self.name);
+        let is_closed_by_default =
+            [Event::Send.name(), TurnHook::PreToolCall.name()].contains(&&*self.name);
         let plugin = &self.plugin;
         (plugin.fail_closed && (plugin.is_imported || self.decides()))
             || (is_closed_by_default && !plugin.fails_open)
     }
 
     pub(crate) fn of(plugin: &Arc<Loaded>, occasion: &Occasion, select: Select<E, V>) -> Vec<Self> {
-        if plugin.shell.as_ref().zip(occasion.tool.as_ref()).is_some_and(|(shell, tool)| !shell.matches(tool))
+        if plugin
+            .shell
+            .as_ref()
+            .zip(occasion.tool.as_ref())
+            .is_some_and(|(shell, tool)| !shell.matches(tool))
         {
             if occasion.is_canary && !select(&plugin.hooks()).is_empty() {
-                occasion.trace.open(TurnHook::PreToolCall.name(), Some(&plugin.name)).end("no match");
+                occasion
+                    .trace
+                    .open(TurnHook::PreToolCall.name(), Some(&plugin.name))
+                    .end("no match");
             }
             return Vec::new();
         }
         let mut hooks = Vec::new();
         for (position, callback) in select(&plugin.hooks()).iter().enumerate() {
-            if occasion.only.as_ref().is_none_or(|only| *only == callback.name) {
-                hooks.push(Self::new(plugin, callback.name.clone(), callback.call.clone(), position));
+            if occasion
+                .only
+                .as_ref()
+                .is_none_or(|only| *only == callback.name)
+            {
+                hooks.push(Self::new(
+                    plugin,
+                    callback.name.clone(),
+                    callback.call.clone(),
+                    position,
+                ));
             }
         }
         hooks
@@ -91,7 +129,9 @@ impl<E, V> Hook<E, V> {
 
     /// A reply that it gave, unless that is blank, marked so that presses of its buttons come back.
     pub(crate) fn own(&self, reply: Option<Reply>) -> Option<Reply> {
-        reply.filter(|reply| !reply.is_blank()).map(|reply| internal::owned_by(reply, &self.plugin.name))
+        reply
+            .filter(|reply| !reply.is_blank())
+            .map(|reply| internal::owned_by(reply, &self.plugin.name))
     }
 }
 
@@ -138,8 +178,10 @@ impl Fault {
 
 /// Whether a hook of this name can deny anything by failing.
 pub(crate) fn is_guard(name: &str) -> bool {
-    matches!(name, "pre_gateway_dispatch" | "post_gateway_admission" | "pre_gateway_send" | "pre_tool_call")
-        || name.parse().is_ok_and(TurnHook::gives_text)
+    matches!(
+        name,
+        "pre_gateway_dispatch" | "post_gateway_admission" | "pre_gateway_send" | "pre_tool_call"
+    ) || name.parse().is_ok_and(TurnHook::gives_text)
 }
 
 impl Registry {
@@ -151,7 +193,10 @@ impl Registry {
         select: Select<E, V>,
     ) -> Vec<Hook<E, V>> {
         self.ready(&occasion.profile, cap).await;
-        self.plugins(&occasion.profile).iter().flat_map(|plugin| Hook::of(plugin, occasion, select)).collect()
+        self.plugins(&occasion.profile)
+            .iter()
+            .flat_map(|plugin| Hook::of(plugin, occasion, select))
+            .collect()
     }
 
     /// Runs a hook for up to `deadline`. A fault is traced, logged and reported here; a verdict is for the caller
@@ -165,7 +210,10 @@ impl Registry {
     ) -> Result<(V, OpenStep), HookFailed> {
         let mut step = occasion.trace.open(&hook.name, Some(&hook.plugin.name));
         let (result, took) = self.run_to_end(hook, occasion, event, deadline).await;
-        let book = |failure| self.metrics().hook_ran(&hook.plugin.name, &hook.name, took, failure);
+        let book = |failure| {
+            self.metrics()
+                .hook_ran(&hook.plugin.name, &hook.name, took, failure)
+        };
         let fault = match result {
             Ok(verdict) => {
                 book(None);
@@ -178,7 +226,11 @@ impl Registry {
         let plugin = &hook.plugin;
         let was_hurried = matches!(fault, Fault::Timeout(deadline) if deadline < plugin.timeout);
         let denies = hook.fails_closed() && !was_hurried;
-        let policy = if denies { "failed closed" } else { "failed open" };
+        let policy = if denies {
+            "failed closed"
+        } else {
+            "failed open"
+        };
         let detail = format!("{policy}: {}", self.secrets.redact(&fault.to_string()));
         tracing::warn!(plugin = %plugin.name, hook = %hook.name, fault = fault.verdict(), "{detail}");
         // What follows the first line is a traceback, which is for the log.
@@ -191,7 +243,12 @@ impl Registry {
             inbox_id: occasion.inbox_id,
         }));
 
-        if let Some(host) = self.lasting.host.get().and_then(Weak::upgrade).filter(|_| plugin.report_is_due())
+        if let Some(host) = self
+            .lasting
+            .host
+            .get()
+            .and_then(Weak::upgrade)
+            .filter(|_| plugin.report_is_due())
         {
             let context = self.context(plugin, occasion, "");
             let name = hook.name.clone();
@@ -199,7 +256,10 @@ impl Registry {
             if denies && *name == *Event::Send.name() && plugin.shell.is_none() {
                 fault += "; answers are held in lanegate outbox until it works";
             }
-            let report = async move { host.report_fault(internal::caller(&context), &name, &fault).await };
+            let report = async move {
+                host.report_fault(internal::caller(&context), &name, &fault)
+                    .await
+            };
             self.lasting.observers.spawn(report);
         }
         Err(HookFailed { denies })
@@ -217,11 +277,14 @@ impl Registry {
         let link = hook.plugin.link.as_ref();
         // A hook that waits for a nested call holds its own pass, so that call must not queue behind a suspect.
         let may_repeat = hook.decides() && !occasion.is_nested && occasion.ends_by.is_none();
-        let mut trial = link.filter(|_| may_repeat).map(|link| link.quarantine.trial());
+        let mut trial = link
+            .filter(|_| may_repeat)
+            .map(|link| link.quarantine.trial());
         loop {
             let ready = async {
                 let slots = hook.plugin.slots.as_ref();
-                let slot = OptionFuture::from(slots.map(|slots| slots.take(hook.share(occasion)))).await;
+                let slot =
+                    OptionFuture::from(slots.map(|slots| slots.take(hook.share(occasion)))).await;
                 let pass = OptionFuture::from(trial.as_mut().map(|trial| trial.enter())).await;
                 OptionFuture::from(link.map(|link| link.started())).await;
                 (slot, pass)
@@ -235,7 +298,9 @@ impl Registry {
             };
 
             let began = Instant::now();
-            let left = occasion.ends_by.map_or(deadline, |end| deadline.min(end - began));
+            let left = occasion
+                .ends_by
+                .map_or(deadline, |end| deadline.min(end - began));
             let result = self
                 .attempt(hook, occasion, event.clone(), left)
                 .await
@@ -248,7 +313,8 @@ impl Registry {
                 }
                 // A tool or a command may be slow for reasons of its own.
                 (Err(Fault::Timeout(_)), Some(link))
-                    if left >= hook.plugin.timeout && !matches!(&*hook.name, "tool" | "command") =>
+                    if left >= hook.plugin.timeout
+                        && !matches!(&*hook.name, "tool" | "command") =>
                 {
                     link.note_timeout(&hook.name);
                 }
@@ -270,8 +336,9 @@ impl Registry {
         let context = self.context(&hook.plugin, occasion, &hook.identity);
         let call = hook.call.clone();
         // A task of its own contains a panic, and lets the deadline pass even if the hook blocks its thread.
-        let task =
-            AbortOnDropHandle::new(tokio::spawn(async move { call(event, context).await }.in_current_span()));
+        let task = AbortOnDropHandle::new(tokio::spawn(
+            async move { call(event, context).await }.in_current_span(),
+        ));
         Some(match tokio::time::timeout(deadline, task).await.ok()? {
             Ok(answer) => answer.map_err(Fault::from),
             Err(died) => Err(match died.try_into_panic() {

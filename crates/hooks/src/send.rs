@@ -39,9 +39,18 @@ impl Registry {
     ) -> Filtered {
         let mut hooks = self.guards(occasion, |hooks| &hooks.pre_gateway_send).await;
         for profile in more_profiles {
-            let of_profile = Occasion { profile: profile.as_str().into(), ..occasion.clone() };
-            let mut more = self.guards(&of_profile, |hooks| &hooks.pre_gateway_send).await;
-            more.retain(|hook| !hooks.iter().any(|known| known.plugin.is_same_as(&hook.plugin)));
+            let of_profile = Occasion {
+                profile: profile.as_str().into(),
+                ..occasion.clone()
+            };
+            let mut more = self
+                .guards(&of_profile, |hooks| &hooks.pre_gateway_send)
+                .await;
+            more.retain(|hook| {
+                !hooks
+                    .iter()
+                    .any(|known| known.plugin.is_same_as(&hook.plugin))
+            });
             hooks.append(&mut more);
         }
         for hook in hooks {
@@ -51,7 +60,13 @@ impl Registry {
             }
             let mut inside = occasion.clone();
             inside.inside_send_hooks.push(plugin.name.clone());
-            let pass = Pass { registry: self, hook, occasion: inside, route, kind };
+            let pass = Pass {
+                registry: self,
+                hook,
+                occasion: inside,
+                route,
+                kind,
+            };
             match pass.judge_reply(reply.clone()).await {
                 Ok(Some(judged)) => reply = judged,
                 Ok(None) => return Filtered::Dropped,
@@ -69,28 +84,49 @@ impl Registry {
 impl Pass<'_> {
     /// A hook that only reads `text` must cover the rest too, so each label and file name is put to it as a text.
     async fn judge_reply(&self, reply: Reply) -> Result<Option<Reply>, HookFailed> {
-        let Some(text) = self.judge("text", reply.clone()).await? else { return Ok(None) };
+        let Some(text) = self.judge("text", reply.clone()).await? else {
+            return Ok(None);
+        };
         let mut reply = reply.with_text(text);
         for (number, label) in (1..).zip(internal::chosen_labels(&mut reply)) {
-            *label = self.judge_name("button", label).await?.unwrap_or_else(|| format!("{number}"));
+            *label = self
+                .judge_name("button", label)
+                .await?
+                .unwrap_or_else(|| format!("{number}"));
         }
         let mut files = Vec::new();
         for file in reply.files() {
-            let name = self.judge_name("file_name", internal::given_name(file)).await?;
+            let name = self
+                .judge_name("file_name", internal::given_name(file))
+                .await?;
             files.extend(name.map(|name| internal::renamed(file, &name)));
         }
         Ok(Some(internal::with_files(reply, files)))
     }
 
     /// A hook that only adds something, such as a signature, leaves a name as it is.
-    async fn judge_name(&self, part: &'static str, name: &str) -> Result<Option<String>, HookFailed> {
+    async fn judge_name(
+        &self,
+        part: &'static str,
+        name: &str,
+    ) -> Result<Option<String>, HookFailed> {
         let judged = self.judge(part, Reply::plain(name)).await?;
         let only_adds = |judged: &str| {
-            let is_after =
-                judged.strip_prefix(name).is_some_and(|rest| rest.starts_with(char::is_whitespace));
-            is_after || judged.strip_suffix(name).is_some_and(|rest| rest.ends_with(char::is_whitespace))
+            let is_after = judged
+                .strip_prefix(name)
+                .is_some_and(|rest| rest.starts_with(char::is_whitespace));
+            is_after
+                || judged
+                    .strip_suffix(name)
+                    .is_some_and(|rest| rest.ends_with(char::is_whitespace))
         };
-        Ok(judged.map(|judged| if only_adds(&judged) { name.to_owned() } else { judged }))
+        Ok(judged.map(|judged| {
+            if only_adds(&judged) {
+                name.to_owned()
+            } else {
+                judged
+            }
+        }))
     }
 
     /// `None` if the hook drops it.
@@ -102,14 +138,23 @@ impl Pass<'_> {
         let hook = self.hook.known_as(format!("send {:x}", hasher.finish()));
 
         let event = internal::send_event(self.route.clone(), self.kind, part, reply);
-        let (verdict, mut step) =
-            self.registry.run(&hook, &self.occasion, event, hook.plugin.timeout).await?;
+        let (verdict, mut step) = self
+            .registry
+            .run(&hook, &self.occasion, event, hook.plugin.timeout)
+            .await?;
         let (name, text) = match verdict {
             SendVerdict::Rewrite { text, .. } => ("rewrite", Some(text)),
             SendVerdict::Drop => ("drop", None),
             _ => ("pass", Some(text)),
         };
-        step.end_with(name, if part == "text" { self.kind.to_string() } else { part.to_owned() });
+        step.end_with(
+            name,
+            if part == "text" {
+                self.kind.to_string()
+            } else {
+                part.to_owned()
+            },
+        );
         Ok(text)
     }
 }

@@ -27,7 +27,14 @@ pub struct ShellHook {
 impl ShellHook {
     /// `model` is the name of the profile's agent.
     pub fn new(name: String, event: String, launch: Launch, profile: &str, model: &str) -> Self {
-        Self { name, event, matcher: None, launch, profile: profile.to_owned(), model: model.to_owned() }
+        Self {
+            name,
+            event,
+            matcher: None,
+            launch,
+            profile: profile.to_owned(),
+            model: model.to_owned(),
+        }
     }
 
     /// The pattern must match a tool's whole name.
@@ -36,10 +43,15 @@ impl ShellHook {
             self.event.parse(),
             Ok(TurnHook::PreToolCall | TurnHook::PostToolCall | TurnHook::TransformToolResult)
         ) {
-            return Err("only pre_tool_call, post_tool_call and transform_tool_result have a tool to match"
-                .to_owned());
+            return Err(
+                "only pre_tool_call, post_tool_call and transform_tool_result have a tool to match"
+                    .to_owned(),
+            );
         }
-        Ok(Self { matcher: Some(whole(pattern)?), ..self })
+        Ok(Self {
+            matcher: Some(whole(pattern)?),
+            ..self
+        })
     }
 
     pub fn check_matcher(pattern: &str) -> Result<(), String> {
@@ -47,7 +59,9 @@ impl ShellHook {
     }
 
     pub fn matches(&self, tool: &str) -> bool {
-        self.matcher.as_ref().is_none_or(|matcher| matcher.matches(tool))
+        self.matcher
+            .as_ref()
+            .is_none_or(|matcher| matcher.matches(tool))
     }
 
     pub(crate) fn hooks(self: &Arc<Self>, fail_closed: bool) -> Registered {
@@ -56,29 +70,51 @@ impl ShellHook {
             let shell = shell.clone();
             Box::pin(async move { shell.run(params, fail_closed).await }) as _
         });
-        Wiring { call, model: self.model.clone() }.wire(&mut hooks, &self.event);
+        Wiring {
+            call,
+            model: self.model.clone(),
+        }
+        .wire(&mut hooks, &self.event);
         hooks
     }
 
     /// The registry has the deadline, and dropping this ends the program.
     async fn run(&self, mut params: Value, fail_closed: bool) -> HookResult<Value> {
-        let (payload, event) = (params["payload"].take(), params["event"].as_str().unwrap_or_default());
+        let (payload, event) = (
+            params["payload"].take(),
+            params["event"].as_str().unwrap_or_default(),
+        );
         let input = envelope(event, payload, &self.launch.folder, &self.profile).to_string() + "\n";
         verdict(event, &run(&self.launch, &input).await?, fail_closed)
     }
 }
 
 fn whole(pattern: &str) -> Result<Matcher, String> {
-    if pattern == "*" { Ok(Matcher::All) } else { Matcher::whole(pattern) }
+    if pattern == "*" {
+        Ok(Matcher::All)
+    } else {
+        Matcher::whole(pattern)
+    }
 }
 
 /// The one way in which a command hook of any format is run.
 pub(crate) async fn run(launch: &Launch, input: &str) -> HookResult<Finished> {
-    match lanegate_process::run(launch.command(), input.as_bytes(), Duration::MAX, MAX_OUTPUT_BYTES).await {
+    match lanegate_process::run(
+        launch.command(),
+        input.as_bytes(),
+        Duration::MAX,
+        MAX_OUTPUT_BYTES,
+    )
+    .await
+    {
         Ok(finished) => Ok(finished),
         Err(error) => {
             let launch = launch.clone();
-            Err(tokio::task::spawn_blocking(move || launch.why_not_started(&error)).await?.into())
+            Err(
+                tokio::task::spawn_blocking(move || launch.why_not_started(&error))
+                    .await?
+                    .into(),
+            )
         }
     }
 }
@@ -89,11 +125,17 @@ pub(crate) fn too_much_output() -> BoxError {
 
 /// The result as a plugin would have returned it.
 fn verdict(event: &str, finished: &Finished, fail_closed: bool) -> HookResult<Value> {
-    let (output, complaint) = (finished.stdout.text(), excerpt(&finished.stderr.text(), MAX_REASON_CHARS));
+    let (output, complaint) = (
+        finished.stdout.text(),
+        excerpt(&finished.stderr.text(), MAX_REASON_CHARS),
+    );
     let output = output.trim_start_matches('\u{feff}').trim();
     let object = serde_json::from_str(output).ok().filter(Value::is_object);
     let said = |key| object.as_ref().and_then(|object| object[key].as_str());
-    let refusal = refusal(event, said("message").or(said("reason")).unwrap_or(&complaint));
+    let refusal = refusal(
+        event,
+        said("message").or(said("reason")).unwrap_or(&complaint),
+    );
     // For these, anything that it prints is the text, unless that is the object that the hook takes.
     let text_key = match (event.parse(), Event::named(event)) {
         (Ok(TurnHook::PreLlmCall), _) => Some("context"),
@@ -110,7 +152,11 @@ fn verdict(event: &str, finished: &Finished, fail_closed: bool) -> HookResult<Va
         _ if !finished.stdout.is_whole() => Err(too_much_output()),
         (.., Some(object)) if text_key != Some("") || object == json!({}) => Ok(object),
         _ if text_key.is_some() => Ok(output.into()),
-        _ => Err(format!("it printed something other than a JSON object: {}", excerpt(output, 120)).into()),
+        _ => Err(format!(
+            "it printed something other than a JSON object: {}",
+            excerpt(output, 120)
+        )
+        .into()),
     }
 }
 
@@ -120,7 +166,9 @@ fn refusal(event: &str, reason: &str) -> Option<Value> {
         Some(Event::Dispatch) => json!({ "action": "skip", "reason": reason }),
         Some(Event::Admission) => json!({ "action": "handled", "reply": reason }),
         Some(Event::Send) => json!({ "action": "drop" }),
-        _ if event == TurnHook::PreToolCall.name() => json!({ "action": "block", "message": reason }),
+        _ if event == TurnHook::PreToolCall.name() => {
+            json!({ "action": "block", "message": reason })
+        }
         _ if event.starts_with("command:") => json!({ "decision": "deny", "message": reason }),
         _ => return None,
     })

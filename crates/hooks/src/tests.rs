@@ -57,17 +57,37 @@ fn broken(how: &'static str, fail_closed: bool) -> PluginSpec {
         hooks.post_gateway_admission(move |_, _| fail(how));
         hooks.pre_gateway_send(move |_, _| fail(how));
     });
-    PluginSpec { fail_closed, fails_open: !fail_closed, ..spec }
+    PluginSpec {
+        fail_closed,
+        fails_open: !fail_closed,
+        ..spec
+    }
 }
 
 fn message(text: &str) -> MessageEvent {
-    let inbound = Inbound::new(SessionSource::new(Platform::TELEGRAM, ChatType::Dm, "7"), "1", text);
-    internal::message_event(InboxId::new(1), SessionKey::new("key"), inbound, true, false)
+    let inbound = Inbound::new(
+        SessionSource::new(Platform::TELEGRAM, ChatType::Dm, "7"),
+        "1",
+        text,
+    );
+    internal::message_event(
+        InboxId::new(1),
+        SessionKey::new("key"),
+        inbound,
+        true,
+        false,
+    )
 }
 
 fn turn_end(text: &str) -> TurnEnd {
     let start = internal::turn_start(message(text), SessionId::new("id"));
-    internal::turn_end(start, "model".into(), Outcome::Replied, None, Usage::default())
+    internal::turn_end(
+        start,
+        "model".into(),
+        Outcome::Replied,
+        None,
+        Usage::default(),
+    )
 }
 
 fn finalize_event() -> SessionFinalize {
@@ -86,9 +106,19 @@ fn finalize_event() -> SessionFinalize {
 
 fn lines(occasion: &Occasion) -> Vec<String> {
     let line = |step: internal::Step| {
-        format!("{} {} {}", step.hook.unwrap(), step.verdict, step.detail.unwrap_or_default())
+        format!(
+            "{} {} {}",
+            step.hook.unwrap(),
+            step.verdict,
+            step.detail.unwrap_or_default()
+        )
     };
-    occasion.trace.take_steps().into_iter().map(|step| line(step).trim().to_owned()).collect()
+    occasion
+        .trace
+        .take_steps()
+        .into_iter()
+        .map(|step| line(step).trim().to_owned())
+        .collect()
 }
 
 #[tokio::test(start_paused = true)]
@@ -100,10 +130,15 @@ async fn the_first_registered_verdict_decides_though_another_is_quicker() {
     ];
     let (occasion, began) = (Occasion::without_message("default"), Instant::now());
     assert_eq!(
-        load(specs).dispatch(&occasion, &message("old"), Duration::MAX).await,
+        load(specs)
+            .dispatch(&occasion, &message("old"), Duration::MAX)
+            .await,
         Dispatched::Rewritten("new".into())
     );
-    assert_eq!(lines(&occasion), ["a abstain", "b rewrite", "c skip overridden by b"]);
+    assert_eq!(
+        lines(&occasion),
+        ["a abstain", "b rewrite", "c skip overridden by b"]
+    );
     assert_eq!(began.elapsed(), Duration::from_secs(5));
 }
 
@@ -111,17 +146,37 @@ async fn the_first_registered_verdict_decides_though_another_is_quicker() {
 async fn each_fault_passes_when_open_and_denies_when_closed() {
     for how in ["error", "panic", "timeout"] {
         for closed in [false, true] {
-            let registry = load(vec![deciding("first", 0, Dispatch::Allow), broken(how, closed)]);
+            let registry = load(vec![
+                deciding("first", 0, Dispatch::Allow),
+                broken(how, closed),
+            ]);
             let (occasion, message) = (Occasion::without_message("default"), message("hi"));
             let denied = [
                 registry.dispatch(&occasion, &message, Duration::MAX).await == Dispatched::Denied,
                 registry.admit(&occasion, &message).await == AdmissionVerdict::Denied,
-                registry.filter_send(&occasion, &[], &message.route(), SendKind::Reply, "hi".into()).await
+                registry
+                    .filter_send(
+                        &occasion,
+                        &[],
+                        &message.route(),
+                        SendKind::Reply,
+                        "hi".into(),
+                    )
+                    .await
                     == crate::Filtered::Held("broken".into()),
             ];
             assert_eq!(denied, [closed; 3], "{how}");
-            let expected = format!("broken {how} failed {}", if closed { "closed" } else { "open" });
-            assert_eq!(lines(&occasion).iter().filter(|line| line.starts_with(&expected)).count(), 3);
+            let expected = format!(
+                "broken {how} failed {}",
+                if closed { "closed" } else { "open" }
+            );
+            assert_eq!(
+                lines(&occasion)
+                    .iter()
+                    .filter(|line| line.starts_with(&expected))
+                    .count(),
+                3
+            );
         }
     }
 }
@@ -130,7 +185,11 @@ async fn each_fault_passes_when_open_and_denies_when_closed() {
 async fn a_cap_shortens_the_deadline_and_missing_it_denies_nothing() {
     let (registry, began) = (load(vec![broken("timeout", true)]), Instant::now());
     let verdict = registry
-        .dispatch(&Occasion::without_message("default"), &message("/stop"), Duration::from_secs(1))
+        .dispatch(
+            &Occasion::without_message("default"),
+            &message("/stop"),
+            Duration::from_secs(1),
+        )
         .await;
     assert_eq!(verdict, Dispatched::Unchanged);
     assert_eq!(began.elapsed(), Duration::from_secs(1));
@@ -138,11 +197,22 @@ async fn a_cap_shortens_the_deadline_and_missing_it_denies_nothing() {
 
 #[tokio::test]
 async fn the_first_handler_ends_the_admission_chain() {
-    let handling =
-        |name| spec(name, |hooks| hooks.post_gateway_admission(|_, _| async { Ok(Admission::reply("  ")) }));
+    let handling = |name| {
+        spec(name, |hooks| {
+            hooks.post_gateway_admission(|_, _| async { Ok(Admission::reply("  ")) })
+        })
+    };
     let occasion = Occasion::without_message("default");
-    let verdict = load(vec![handling("a"), handling("b")]).admit(&occasion, &message("hi")).await;
-    assert_eq!(verdict, AdmissionVerdict::Handled { reply: None, record: false });
+    let verdict = load(vec![handling("a"), handling("b")])
+        .admit(&occasion, &message("hi"))
+        .await;
+    assert_eq!(
+        verdict,
+        AdmissionVerdict::Handled {
+            reply: None,
+            record: false
+        }
+    );
     assert_eq!(lines(&occasion), ["a handled"]);
 }
 
@@ -160,12 +230,21 @@ async fn observers_see_a_session_in_order_and_finalize_waits_for_them() {
             }
         });
         hooks.on_session_finalize(move |_, _| {
-            std::future::ready(Ok(Some(format!(" {} ", for_finalize.lock().join(",")).into())))
+            std::future::ready(Ok(Some(
+                format!(" {} ", for_finalize.lock().join(",")).into(),
+            )))
         });
     })]);
     let occasion = Occasion::without_message("default");
-    ["3", "1", "2"].into_iter().for_each(|seconds| registry.turn_ended(&occasion, &turn_end(seconds)));
-    assert_eq!(registry.finalize(&occasion, &finalize_event(), Duration::MAX).await, [Reply::from("3,1,2")]);
+    ["3", "1", "2"]
+        .into_iter()
+        .for_each(|seconds| registry.turn_ended(&occasion, &turn_end(seconds)));
+    assert_eq!(
+        registry
+            .finalize(&occasion, &finalize_event(), Duration::MAX)
+            .await,
+        [Reply::from("3,1,2")]
+    );
     assert_eq!(registry.observed_sessions(), 0);
 }
 
@@ -178,7 +257,12 @@ async fn a_stuck_observer_costs_no_notice_and_its_backlog_is_bounded() {
     let (occasion, began) = (Occasion::without_message("default"), Instant::now());
     (0..1001).for_each(|_| registry.turn_ended(&occasion, &turn_end("")));
     assert_eq!(lines(&occasion), ["stuck dropped too far behind"]);
-    assert_eq!(registry.finalize(&occasion, &finalize_event(), Duration::MAX).await, [Reply::from("bye")]);
+    assert_eq!(
+        registry
+            .finalize(&occasion, &finalize_event(), Duration::MAX)
+            .await,
+        [Reply::from("bye")]
+    );
     assert!(began.elapsed() < TIMEOUT);
 }
 
@@ -189,9 +273,15 @@ fn a_command_cannot_shadow_another() {
             hooks.command(name, "", |_, _| async { Ok(None) });
         })
     };
-    let fault =
-        |specs| Registry::load(specs, Vec::new(), &["stop"], Secrets::default()).err().unwrap().to_string();
-    assert!(fault(vec![with_command("a", "stop")]).contains("/stop already belongs to the gateway"));
+    let fault = |specs| {
+        Registry::load(specs, Vec::new(), &["stop"], Secrets::default())
+            .err()
+            .unwrap()
+            .to_string()
+    };
+    assert!(
+        fault(vec![with_command("a", "stop")]).contains("/stop already belongs to the gateway")
+    );
     assert!(fault(vec![with_command("a", "/Audit")]).contains("no command name"));
     let both = fault(vec![with_command("a", "audit"), with_command("b", "audit")]);
     assert!(both.contains("`a`") && both.contains("`b`"), "{both}");
@@ -219,9 +309,14 @@ async fn a_command_hook_has_a_second_and_an_exact_name_comes_before_a_wildcard()
         ("stop", false, CommandVerdict::Allow, 0),
     ];
     for (name, may_decide, expected, millis) in cases {
-        let (began, call) = (Instant::now(), internal::command_call(message(""), name, "", false));
+        let (began, call) = (
+            Instant::now(),
+            internal::command_call(message(""), name, "", false),
+        );
         assert_eq!(
-            registry.judge_command(&Occasion::without_message("default"), call, may_decide).await,
+            registry
+                .judge_command(&Occasion::without_message("default"), call, may_decide)
+                .await,
             expected
         );
         assert_eq!(began.elapsed().as_millis(), millis);
@@ -232,11 +327,16 @@ async fn a_command_hook_has_a_second_and_an_exact_name_comes_before_a_wildcard()
 async fn a_fail_closed_command_hook_is_waited_for_and_denies_if_it_hangs() {
     let hung = spec("hung", |hooks| hooks.on_command("new", |_, _| pending()));
     let (registry, call) = (
-        load(vec![PluginSpec { fail_closed: true, ..hung }]),
+        load(vec![PluginSpec {
+            fail_closed: true,
+            ..hung
+        }]),
         internal::command_call(message(""), "new", "", false),
     );
     assert_eq!(
-        registry.judge_command(&Occasion::without_message("default"), call, true).await,
+        registry
+            .judge_command(&Occasion::without_message("default"), call, true)
+            .await,
         CommandVerdict::deny(None)
     );
 }

@@ -46,24 +46,39 @@ impl Trace {
         secrets: Secrets,
         save: impl Fn(Progress) + Send + Sync + 'static,
     ) -> Self {
-        for step in earlier.steps.iter_mut().filter(|step| step.verdict == UNDER_WAY) {
+        for step in earlier
+            .steps
+            .iter_mut()
+            .filter(|step| step.verdict == UNDER_WAY)
+        {
             step.verdict = "cut".to_owned();
         }
         // Crash after crash must not crowd out the run that ends the message.
-        earlier.steps.drain(..earlier.steps.len().saturating_sub(MAX_STEPS / 2));
+        earlier
+            .steps
+            .drain(..earlier.steps.len().saturating_sub(MAX_STEPS / 2));
         Self(Arc::new(Shared {
             began: Instant::now(),
             age_at_beginning: age,
             secrets,
             save: Box::new(save),
             changed: Notify::new(),
-            state: Mutex::new(State { progress: earlier, unsaved: false, closed: false }),
+            state: Mutex::new(State {
+                progress: earlier,
+                unsaved: false,
+                closed: false,
+            }),
         }))
     }
 
     /// For work that belongs to no message.
     pub fn unrecorded() -> Self {
-        Self::new(Progress::default(), Duration::ZERO, Secrets::default(), drop)
+        Self::new(
+            Progress::default(),
+            Duration::ZERO,
+            Secrets::default(),
+            drop,
+        )
     }
 
     pub fn begin(&self, stage: &str) -> OpenStep {
@@ -85,7 +100,11 @@ impl Trace {
             steps.extend((index < MAX_STEPS).then_some(step));
             index
         });
-        OpenStep { trace: self.clone(), index, began: Some(began) }
+        OpenStep {
+            trace: self.clone(),
+            index,
+            began: Some(began),
+        }
     }
 
     /// The steps so far, for a caller that is about to store them.
@@ -165,12 +184,16 @@ impl OpenStep {
     }
 
     pub fn explain(&self, detail: impl Display) {
-        let detail = excerpt(&self.trace.0.secrets.redact(&detail.to_string()), MAX_DETAIL_CHARS);
+        let detail = excerpt(
+            &self.trace.0.secrets.redact(&detail.to_string()),
+            MAX_DETAIL_CHARS,
+        );
         self.edit(|step| step.detail = Some(detail));
     }
 
     fn edit(&self, edit: impl FnOnce(&mut Step)) {
-        self.trace.change(|progress| progress.steps.get_mut(self.index).map(edit));
+        self.trace
+            .change(|progress| progress.steps.get_mut(self.index).map(edit));
     }
 }
 

@@ -14,7 +14,10 @@ use crate::{HookFailed, Occasion, Registry};
 #[derive(Debug)]
 pub enum Ruling {
     Pass,
-    Ask { message: String, rule_key: Option<String> },
+    Ask {
+        message: String,
+        rule_key: Option<String>,
+    },
     Block(String),
 }
 
@@ -30,7 +33,12 @@ impl Registry {
         })
     }
 
-    pub fn observe_turn(self: &Arc<Self>, occasion: &Occasion, hook: TurnHook, event: &TurnEvent<Detail>) {
+    pub fn observe_turn(
+        self: &Arc<Self>,
+        occasion: &Occasion,
+        hook: TurnHook,
+        event: &TurnEvent<Detail>,
+    ) {
         self.observe(
             &only(occasion, hook, event),
             event.message().session_key(),
@@ -40,9 +48,17 @@ impl Registry {
     }
 
     /// Runs the `pre_tool_call` hooks in order, until one blocks.
-    pub async fn judge_tool(&self, occasion: &Occasion, scene: &Arc<Scene>, call: &mut ToolCall) -> Ruling {
+    pub async fn judge_tool(
+        &self,
+        occasion: &Occasion,
+        scene: &Arc<Scene>,
+        call: &mut ToolCall,
+    ) -> Ruling {
         let (mut ruling, mut block) = (Ruling::Pass, None);
-        let of_tool = Occasion { tool: Some(call.name.as_str().into()), ..occasion.clone() };
+        let of_tool = Occasion {
+            tool: Some(call.name.as_str().into()),
+            ..occasion.clone()
+        };
         for hook in self.guards(&of_tool, |hooks| &hooks.tool_guards).await {
             let (plugin, event) = (&hook.plugin, scene.event(Detail::ToolCall(call.clone())));
             match self.run(&hook, occasion, event, plugin.timeout).await {
@@ -50,7 +66,12 @@ impl Registry {
                     step.end_with("block", &message);
                     block = block.or(Some(message));
                 }
-                Ok((ToolVerdict::Ask { message, rule_key, .. }, mut step)) => {
+                Ok((
+                    ToolVerdict::Ask {
+                        message, rule_key, ..
+                    },
+                    mut step,
+                )) => {
                     step.end("ask");
                     // One hook's rule must not let pass what another wants asked.
                     let rule_key = rule_key
@@ -66,7 +87,10 @@ impl Registry {
                 }
                 Ok((_, mut step)) => step.end("pass"),
                 Err(HookFailed { denies: true }) => {
-                    block = block.or(Some(format!("The required check `{}` has failed.", plugin.name)))
+                    block = block.or(Some(format!(
+                        "The required check `{}` has failed.",
+                        plugin.name
+                    )))
                 }
                 Err(_) => {}
             }
@@ -85,12 +109,26 @@ impl Registry {
         event: TurnEvent<Detail>,
     ) -> Result<Vec<String>, HookFailed> {
         let mut texts = Vec::new();
-        let may_be_blank = matches!(name, TurnHook::TransformToolResult | TurnHook::TransformTerminalOutput);
-        for hook in self.hooks(&only(occasion, name, &event), Duration::MAX, |hooks| &hooks.turn_texts).await
+        let may_be_blank = matches!(
+            name,
+            TurnHook::TransformToolResult | TurnHook::TransformTerminalOutput
+        );
+        for hook in self
+            .hooks(&only(occasion, name, &event), Duration::MAX, |hooks| {
+                &hooks.turn_texts
+            })
+            .await
         {
-            match self.run(&hook, occasion, event.clone(), hook.plugin.timeout).await {
+            match self
+                .run(&hook, occasion, event.clone(), hook.plugin.timeout)
+                .await
+            {
                 Ok((Some(text), mut step)) if may_be_blank || !text.trim().is_empty() => {
-                    step.end(if name.is_transform() { "replace" } else { "context" });
+                    step.end(if name.is_transform() {
+                        "replace"
+                    } else {
+                        "context"
+                    });
                     texts.push(text);
                 }
                 Ok((_, mut step)) => step.end("pass"),
@@ -125,20 +163,32 @@ impl Registry {
         call: &ToolCall,
         deadline: Duration,
     ) -> Result<String, String> {
-        let (plugin, _, tool) =
-            self.find_tool(&occasion.profile, &call.name).ok_or("Its plugin no longer has this tool.")?;
+        let (plugin, _, tool) = self
+            .find_tool(&occasion.profile, &call.name)
+            .ok_or("Its plugin no longer has this tool.")?;
         let call_hook = tool.handler.call;
         let answering = Arc::new(move |event, context| {
             let running = call_hook(event, context);
             Box::pin(async { Ok(running.await.map_err(|error| error.to_string())) }) as _
         });
         let hook = Hook::new(plugin, tool.handler.name, answering, 0);
-        let ran = self.run(&hook, occasion, scene.event(Detail::ToolCall(call.clone())), deadline).await;
+        let ran = self
+            .run(
+                &hook,
+                occasion,
+                scene.event(Detail::ToolCall(call.clone())),
+                deadline,
+            )
+            .await;
         let (answer, mut step): (Result<String, String>, _) =
             ran.map_err(|_| "The tool has crashed or run out of time.")?;
         step.end("done");
         // What follows the first line is a traceback.
-        answer.map_err(|error| self.secrets.redact(error.lines().next().unwrap_or_default()).into_owned())
+        answer.map_err(|error| {
+            self.secrets
+                .redact(error.lines().next().unwrap_or_default())
+                .into_owned()
+        })
     }
 
     fn find_tool(&self, profile: &str, name: &str) -> Option<(&Arc<Loaded>, usize, PluginTool)> {
@@ -158,9 +208,13 @@ impl Registry {
         &self,
         plugin: &Loaded,
         position: usize,
-        ToolSpec { name, parameters, .. }: &ToolSpec,
+        ToolSpec {
+            name, parameters, ..
+        }: &ToolSpec,
     ) -> Result<(), String> {
-        if !name.chars().all(ToolSpec::is_name_char) || !(1..=ToolSpec::MAX_NAME).contains(&name.len()) {
+        if !name.chars().all(ToolSpec::is_name_char)
+            || !(1..=ToolSpec::MAX_NAME).contains(&name.len())
+        {
             return Err(format!(
                 "`{name}` is no tool name; use up to {} letters, digits, _ and -",
                 ToolSpec::MAX_NAME
@@ -180,11 +234,19 @@ impl Registry {
             }
             _ => return Ok(()),
         };
-        Err(format!("the tool name `{name}` belongs to {owner}; choose another"))
+        Err(format!(
+            "the tool name `{name}` belongs to {owner}; choose another"
+        ))
     }
 }
 
 fn only(occasion: &Occasion, hook: TurnHook, detail: &Detail) -> Occasion {
-    let tool = detail.try_as_tool_result_ref().map(|ended| ended.call.name.as_str().into());
-    Occasion { only: Some(hook.name().into()), tool, ..occasion.clone() }
+    let tool = detail
+        .try_as_tool_result_ref()
+        .map(|ended| ended.call.name.as_str().into());
+    Occasion {
+        only: Some(hook.name().into()),
+        tool,
+        ..occasion.clone()
+    }
 }

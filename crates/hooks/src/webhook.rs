@@ -42,7 +42,9 @@ impl Webhook {
         let is_carried = matches!(
             Event::named(event),
             Some(Dispatch | Admission | Finalize | SessionStart | TurnEnd | Reset | Unauthorized)
-        ) || event.parse().is_ok_and(|hook: TurnHook| !hook.is_transform());
+        ) || event
+            .parse()
+            .is_ok_and(|hook: TurnHook| !hook.is_transform());
         match hermes::state_of(event) {
             HookState::Active if !is_carried => HookState::Faulty(format!(
                 "webhooks do not carry `{event}`; docs/webhooks.md lists their events"
@@ -60,7 +62,10 @@ impl Webhook {
             hooks: self
                 .events
                 .iter()
-                .map(|event| Listed { name: event.clone(), state: Self::state_of(event) })
+                .map(|event| Listed {
+                    name: event.clone(),
+                    state: Self::state_of(event),
+                })
                 .collect(),
             ..PluginReport::default()
         }
@@ -80,17 +85,27 @@ impl Registry {
         payload: impl Fn() -> Value,
     ) -> Vec<(String, String)> {
         let body = |webhook: &Webhook| {
-            let mut body =
-                hermes::envelope(event, payload(), &std::env::current_dir().unwrap_or_default(), profile);
+            let mut body = hermes::envelope(
+                event,
+                payload(),
+                &std::env::current_dir().unwrap_or_default(),
+                profile,
+            );
             body["delivery_id"] = format!("{:032x}", rand::random::<u128>()).into();
-            body["timestamp"] = humantime::format_rfc3339_micros(SystemTime::now()).to_string().into();
+            body["timestamp"] = humantime::format_rfc3339_micros(SystemTime::now())
+                .to_string()
+                .into();
             (webhook.id.clone(), body.to_string())
         };
         self.webhooks_for(profile, event).map(body).collect()
     }
 
     pub fn webhook_sender(&self, account: Account) -> WebhookSender {
-        WebhookSender { account, lasting: self.lasting.clone(), client: OnceCell::new() }
+        WebhookSender {
+            account,
+            lasting: self.lasting.clone(),
+            client: OnceCell::new(),
+        }
     }
 
     fn webhooks_for(&self, profile: &str, event: &str) -> impl Iterator<Item = &Webhook> {
@@ -110,24 +125,41 @@ pub struct WebhookSender {
 impl WebhookSender {
     async fn post(&self, webhook: &Webhook, body: &str) -> Result<reqwest::Response, BoxError> {
         // A redirect would take a signed body to a host that the config does not name.
-        let build = || reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).build();
-        let client = self
-            .client
-            .get_or_try_init(async || Ok::<_, BoxError>(tokio::task::spawn_blocking(build).await??));
-        let signature =
-            Hmac::<Sha256>::new_from_slice(webhook.secret.as_bytes()).map_err(|error| error.to_string())?;
+        let build = || {
+            reqwest::Client::builder()
+                .redirect(reqwest::redirect::Policy::none())
+                .build()
+        };
+        let client = self.client.get_or_try_init(async || {
+            Ok::<_, BoxError>(tokio::task::spawn_blocking(build).await??)
+        });
+        let signature = Hmac::<Sha256>::new_from_slice(webhook.secret.as_bytes())
+            .map_err(|error| error.to_string())?;
         let fields: Value = serde_json::from_str(body)?;
         let request = (client.await?.post(webhook.url.clone()))
             .header("Content-Type", "application/json")
             .header("User-Agent", "Hermes-Agent-Outbound-Webhook")
-            .header("X-Hermes-Event", fields["hook_event_name"].as_str().unwrap_or_default())
-            .header("X-Hermes-Delivery", fields["delivery_id"].as_str().unwrap_or_default())
+            .header(
+                "X-Hermes-Event",
+                fields["hook_event_name"].as_str().unwrap_or_default(),
+            )
+            .header(
+                "X-Hermes-Delivery",
+                fields["delivery_id"].as_str().unwrap_or_default(),
+            )
             .header(
                 "X-Hermes-Signature-256",
-                format!("sha256={:x}", signature.chain_update(body).finalize().into_bytes()),
+                format!(
+                    "sha256={:x}",
+                    signature.chain_update(body).finalize().into_bytes()
+                ),
             )
             .timeout(webhook.timeout);
-        Ok(request.body(body.to_owned()).send().await.map_err(reqwest::Error::without_url)?)
+        Ok(request
+            .body(body.to_owned())
+            .send()
+            .await
+            .map_err(reqwest::Error::without_url)?)
     }
 }
 
@@ -144,22 +176,35 @@ impl Adapter for WebhookSender {
     /// The delivery id lets a receiver drop copies, so a post that may have arrived is simply tried again.
     async fn send(&self, message: &Outbound) -> Result<Receipt, SendError> {
         let id = message.route().chat_id();
-        let Some(webhook) = self.lasting.destinations.read().iter().find(|it| it.id == id).cloned() else {
-            return Err(SendError::Rejected("this webhook is no longer in the config".to_owned()));
+        let Some(webhook) = self
+            .lasting
+            .destinations
+            .read()
+            .iter()
+            .find(|it| it.id == id)
+            .cloned()
+        else {
+            return Err(SendError::Rejected(
+                "this webhook is no longer in the config".to_owned(),
+            ));
         };
-        let response =
-            self.post(&webhook, message.text()).await.map_err(|error| SendError::NotSent(causes(&*error)))?;
-        let wait =
-            response.headers().get("retry-after").and_then(|seconds| seconds.to_str().ok()?.parse().ok());
+        let response = self
+            .post(&webhook, message.text())
+            .await
+            .map_err(|error| SendError::NotSent(causes(&*error)))?;
+        let wait = response
+            .headers()
+            .get("retry-after")
+            .and_then(|seconds| seconds.to_str().ok()?.parse().ok());
         match (response.status().as_u16(), wait) {
             (200..300, _) => Ok(Receipt::default()),
-            (429, Some(seconds)) => {
-                Err(SendError::RetryAfter(Duration::from_secs(seconds).min(Duration::from_secs(3600))))
-            }
+            (429, Some(seconds)) => Err(SendError::RetryAfter(
+                Duration::from_secs(seconds).min(Duration::from_secs(3600)),
+            )),
             (status @ (408 | 429 | 500..), _) => Err(SendError::NotSent(format!("HTTP {status}"))),
-            (status @ 300..400, _) => {
-                Err(SendError::Rejected(format!("HTTP {status}: redirects are not followed")))
-            }
+            (status @ 300..400, _) => Err(SendError::Rejected(format!(
+                "HTTP {status}: redirects are not followed"
+            ))),
             (status, _) => Err(SendError::Rejected(format!("HTTP {status}"))),
         }
     }

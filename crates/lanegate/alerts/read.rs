@@ -37,23 +37,32 @@ pub(super) struct Report {
     pub(super) is_no_alert: Option<&'static str>,
 }
 
-pub(super) fn report(sender: Sender, headers: &HeaderMap, body: &Value) -> Result<Report, &'static str> {
-    let report = match sender {
-        Sender::Alertmanager => {
-            alertmanager(body).ok_or("expected Alertmanager's webhook body, with `alerts` and `status`")
+pub(super) fn report(
+    sender: Sender,
+    headers: &HeaderMap,
+    body: &Value,
+) -> Result<Report, &'static str> {
+    let report =
+        match sender {
+            Sender::Alertmanager => alertmanager(body)
+                .ok_or("expected Alertmanager's webhook body, with `alerts` and `status`"),
+            Sender::GitHub => github(headers, body)
+                .ok_or("expected the headers X-GitHub-Event and X-GitHub-Delivery"),
+            Sender::PagerDuty => pagerduty(&body["event"])
+                .ok_or("expected a v3 webhook, with `event.id` and `event.event_type`"),
+            Sender::Slack => slack(body)
+                .ok_or("expected an Events API callback, with `event_id` and `event.type`"),
+            Sender::Generic => {
+                generic(headers, body).ok_or("expected an object with a `title` or a `text`")
+            }
+        }?;
+    let or = |given: String, usual: &str| {
+        if given.trim().is_empty() {
+            usual.to_owned()
+        } else {
+            given
         }
-        Sender::GitHub => {
-            github(headers, body).ok_or("expected the headers X-GitHub-Event and X-GitHub-Delivery")
-        }
-        Sender::PagerDuty => {
-            pagerduty(&body["event"]).ok_or("expected a v3 webhook, with `event.id` and `event.event_type`")
-        }
-        Sender::Slack => {
-            slack(body).ok_or("expected an Events API callback, with `event_id` and `event.type`")
-        }
-        Sender::Generic => generic(headers, body).ok_or("expected an object with a `title` or a `text`"),
-    }?;
-    let or = |given: String, usual: &str| if given.trim().is_empty() { usual.to_owned() } else { given };
+    };
     Ok(Report {
         severity: or(report.severity, "unrated"),
         title: or(report.title, &report.event_type),
@@ -64,18 +73,30 @@ pub(super) fn report(sender: Sender, headers: &HeaderMap, body: &Value) -> Resul
 /// It gives no id. A retry, a twin in a cluster and a reminder all tell of the same alerts in the same states.
 fn alertmanager(body: &Value) -> Option<Report> {
     let (alerts, status) = (body["alerts"].as_array()?, word([&body["status"]])?);
-    let state = |alert: &Value| json!([alert["labels"], alert["status"], alert["startsAt"]]).to_string();
+    let state =
+        |alert: &Value| json!([alert["labels"], alert["status"], alert["startsAt"]]).to_string();
     let mut states = Vec::from_iter(alerts.iter().map(state));
     states.sort();
     let (first, group) = (&body["alerts"][0], body["groupKey"].to_string());
-    let name = word([&body["commonLabels"]["alertname"], &first["labels"]["alertname"]]);
-    let summary = word([&body["commonAnnotations"]["summary"], &first["annotations"]["summary"]]);
+    let name = word([
+        &body["commonLabels"]["alertname"],
+        &first["labels"]["alertname"],
+    ]);
+    let summary = word([
+        &body["commonAnnotations"]["summary"],
+        &first["annotations"]["summary"],
+    ]);
     let more = (alerts.len() > 1).then(|| format!(" (and {} more)", alerts.len() - 1));
     Some(Report {
         id: digest(&format!("{group} {}", states.concat())),
         event_type: status,
-        severity: word([&body["commonLabels"]["severity"], &first["labels"]["severity"]]).unwrap_or_default(),
-        title: Vec::from_iter(name.into_iter().chain(summary)).join(": ") + &more.unwrap_or_default(),
+        severity: word([
+            &body["commonLabels"]["severity"],
+            &first["labels"]["severity"],
+        ])
+        .unwrap_or_default(),
+        title: Vec::from_iter(name.into_iter().chain(summary)).join(": ")
+            + &more.unwrap_or_default(),
         incident_id: Some(digest(&group)),
         details: json!({ "alerts": alerts, "externalURL": body["externalURL"], "truncatedAlerts": body["truncatedAlerts"] }),
         is_no_alert: None,
@@ -92,7 +113,10 @@ fn github(headers: &HeaderMap, body: &Value) -> Option<Report> {
         .unwrap_or(&Value::Null);
     let (advisory, rule) = (&subject["security_advisory"], &subject["rule"]);
     let outcome = word([&subject["conclusion"], &subject["state"]]).unwrap_or_default();
-    let of_outcome = if matches!(&*outcome, "failure" | "error" | "timed_out" | "startup_failure") {
+    let of_outcome = if matches!(
+        &*outcome,
+        "failure" | "error" | "timed_out" | "startup_failure"
+    ) {
         "error"
     } else {
         "info"
@@ -114,8 +138,10 @@ fn github(headers: &HeaderMap, body: &Value) -> Option<Report> {
     Some(Report {
         id,
         is_no_alert: (event == "ping").then_some("it only tests the URL"),
-        event_type: word([&body["action"]]).map_or(event.clone(), |action| format!("{event}.{action}")),
-        severity: word([&advisory["severity"], &rule["severity"]]).unwrap_or_else(|| of_outcome.to_owned()),
+        event_type: word([&body["action"]])
+            .map_or(event.clone(), |action| format!("{event}.{action}")),
+        severity: word([&advisory["severity"], &rule["severity"]])
+            .unwrap_or_else(|| of_outcome.to_owned()),
         title: Vec::from_iter(repository.into_iter().chain(name)).join(": "),
         incident_id: word([&subject["number"], &subject["id"]]),
         details,
@@ -129,7 +155,12 @@ fn pagerduty(event: &Value) -> Option<Report> {
         is_no_alert: (event_type == "pagey.ping").then_some("it only tests the URL"),
         event_type,
         severity: word([&data["priority"]["summary"], &data["urgency"]]).unwrap_or_default(),
-        title: word([&data["title"], &data["incident"]["summary"], &data["summary"]]).unwrap_or_default(),
+        title: word([
+            &data["title"],
+            &data["incident"]["summary"],
+            &data["summary"],
+        ])
+        .unwrap_or_default(),
         incident_id: word([&data["incident"]["id"], &data["id"]]),
         details: without_noise(data),
     })
@@ -140,7 +171,12 @@ fn slack(body: &Value) -> Option<Report> {
     Some(Report {
         id: word([&body["event_id"]])?,
         event_type: word([&event["type"]])?,
-        title: word([&event["text"], &attachment["title"], &attachment["fallback"]]).unwrap_or_default(),
+        title: word([
+            &event["text"],
+            &attachment["title"],
+            &attachment["fallback"],
+        ])
+        .unwrap_or_default(),
         incident_id: word([&event["thread_ts"], &event["ts"]]),
         details: without_noise(event),
         is_no_alert: (event["hidden"] == true).then_some("it is an edit or a deletion"),
@@ -178,8 +214,11 @@ fn without_noise(value: &Value) -> Value {
     match value {
         Value::Array(items) => items.iter().map(without_noise).collect(),
         Value::Object(fields) => {
-            let kept = fields.iter().filter(|(key, value)| !is_noise(key) && !value.is_null());
-            kept.map(|(key, value)| (key, without_noise(value))).collect()
+            let kept = fields
+                .iter()
+                .filter(|(key, value)| !is_noise(key) && !value.is_null());
+            kept.map(|(key, value)| (key, without_noise(value)))
+                .collect()
         }
         other => other.clone(),
     }
@@ -191,5 +230,8 @@ pub(super) fn digest(text: &str) -> String {
 
 /// Empty if there is none.
 pub(super) fn header<'a>(headers: &'a HeaderMap, name: &str) -> &'a str {
-    headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+    headers
+        .get(name)
+        .and_then(|value| value.to_str().ok())
+        .unwrap_or_default()
 }

@@ -20,22 +20,39 @@ const SLACK_WINDOW: Duration = Duration::from_secs(300);
 pub(crate) struct Unverified(pub(crate) &'static str);
 
 impl Source {
-    pub(crate) fn verify(&self, headers: &HeaderMap, body: &[u8], now: Millis) -> Result<(), Unverified> {
+    pub(crate) fn verify(
+        &self,
+        headers: &HeaderMap,
+        body: &[u8],
+        now: Millis,
+    ) -> Result<(), Unverified> {
         let signed = |name, prefix, before: &str| {
             // PagerDuty sends several while a secret is being changed.
-            let mut given = header(headers, name).split(',').filter_map(|it| it.trim().strip_prefix(prefix));
+            let mut given = header(headers, name)
+                .split(',')
+                .filter_map(|it| it.trim().strip_prefix(prefix));
             let mac = Hmac::<Sha256>::new_from_slice(self.secret.as_bytes());
-            let mac = mac.map(|mac| mac.chain_update(before).chain_update(body).finalize().into_bytes());
-            mac.is_ok_and(|mac| given.any(|it| hex::decode(it).is_ok_and(|it| it.ct_eq(&mac).into())))
+            let mac = mac.map(|mac| {
+                mac.chain_update(before)
+                    .chain_update(body)
+                    .finalize()
+                    .into_bytes()
+            });
+            mac.is_ok_and(|mac| {
+                given.any(|it| hex::decode(it).is_ok_and(|it| it.ct_eq(&mac).into()))
+            })
         };
         let knows_secret = || {
-            let given = bearer(headers).map(str::to_owned).or_else(|| basic_password(headers));
+            let given = bearer(headers)
+                .map(str::to_owned)
+                .or_else(|| basic_password(headers));
             given.is_some_and(|given| same(&given, &self.secret))
         };
         let (is_proven, expected) = match self.sender {
-            Sender::Alertmanager => {
-                (knows_secret(), "send the secret as a bearer token, or as basic auth's password")
-            }
+            Sender::Alertmanager => (
+                knows_secret(),
+                "send the secret as a bearer token, or as basic auth's password",
+            ),
             Sender::GitHub => (
                 signed("x-hub-signature-256", "sha256=", ""),
                 "X-Hub-Signature-256 does not match the secret",
@@ -53,7 +70,10 @@ impl Source {
                     ));
                 }
                 let is_signed = signed("x-slack-signature", "v0=", &format!("v0:{stamp}:"));
-                (is_signed, "X-Slack-Signature does not match the signing secret")
+                (
+                    is_signed,
+                    "X-Slack-Signature does not match the signing secret",
+                )
             }
             Sender::Generic => (
                 knows_secret() || signed("x-signature-256", "sha256=", ""),
@@ -74,13 +94,21 @@ pub(crate) fn bearer(headers: &HeaderMap) -> Option<&str> {
 }
 
 fn basic_password(headers: &HeaderMap) -> Option<String> {
-    let pair = String::from_utf8(BASE64_STANDARD.decode(credentials(headers, "basic")?).ok()?).ok()?;
-    pair.split_once(':').map(|(_, password)| password.to_owned())
+    let pair = String::from_utf8(
+        BASE64_STANDARD
+            .decode(credentials(headers, "basic")?)
+            .ok()?,
+    )
+    .ok()?;
+    pair.split_once(':')
+        .map(|(_, password)| password.to_owned())
 }
 
 fn credentials<'a>(headers: &'a HeaderMap, scheme: &str) -> Option<&'a str> {
     let (given, credentials) = header(headers, AUTHORIZATION.as_str()).split_once(' ')?;
-    given.eq_ignore_ascii_case(scheme).then(|| credentials.trim())
+    given
+        .eq_ignore_ascii_case(scheme)
+        .then(|| credentials.trim())
 }
 
 #[cfg(test)]
@@ -101,9 +129,15 @@ mod tests {
             prompt: String::new(),
         };
         let signature = "sha256=757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17";
-        let headers =
-            HeaderMap::from_iter([("x-hub-signature-256".parse().unwrap(), signature.parse().unwrap())]);
+        let headers = HeaderMap::from_iter([(
+            "x-hub-signature-256".parse().unwrap(),
+            signature.parse().unwrap(),
+        )]);
         assert_eq!(source.verify(&headers, b"Hello, World!", Millis(0)), Ok(()));
-        assert!(source.verify(&headers, b"Hello, World?", Millis(0)).is_err());
+        assert!(
+            source
+                .verify(&headers, b"Hello, World?", Millis(0))
+                .is_err()
+        );
     }
 }

@@ -9,7 +9,8 @@ use super::{Assembler, text};
 use crate::alerts::Source;
 use crate::config::{ConfigError, did_you_mean, schema};
 
-const PROMPT: &str = "Look into it. Say briefly what has happened, how much it matters, and what to do next.";
+const PROMPT: &str =
+    "Look into it. Say briefly what has happened, how much it matters, and what to do next.";
 
 impl Assembler<'_> {
     pub(super) fn alerts(
@@ -24,15 +25,20 @@ impl Assembler<'_> {
             let account = text(&table.account).unwrap_or_else(|| Account::DEFAULT_NAME.to_owned());
             let account = Account::new(Platform::new(&table.platform.0), &account);
             if !policies.contains_key(&account) || *account.platform() == Platform::CONSOLE {
-                let hint = did_you_mean(&table.platform.0, policies.keys().map(|it| it.platform().as_str()));
-                return Err(self
-                    .config
-                    .fault(&format!("{key}.platform"), format!("{account} is not configured{hint}")));
+                let hint = did_you_mean(
+                    &table.platform.0,
+                    policies.keys().map(|it| it.platform().as_str()),
+                );
+                return Err(self.config.fault(
+                    &format!("{key}.platform"),
+                    format!("{account} is not configured{hint}"),
+                ));
             }
             if table.chat_id.0.is_empty() {
-                return Err(self
-                    .config
-                    .fault(&format!("{key}.chat_id"), "name the chat that is to get the alerts"));
+                return Err(self.config.fault(
+                    &format!("{key}.chat_id"),
+                    "name the chat that is to get the alerts",
+                ));
             }
             let source = Source {
                 name: name.clone(),
@@ -50,17 +56,24 @@ impl Assembler<'_> {
 
 /// As the platform's adapter would describe it, so that what people write in that thread joins the alerts' session.
 fn chat(account: Account, table: &schema::AlertSource) -> SessionSource {
-    let (id, thread) = (table.chat_id.0.as_str(), text(&table.thread_id).filter(|thread| !thread.is_empty()));
+    let (id, thread) = (
+        table.chat_id.0.as_str(),
+        text(&table.thread_id).filter(|thread| !thread.is_empty()),
+    );
     let chat = match (account.platform().as_str(), &thread) {
         ("discord", Some(thread)) => {
             SessionSource::new(account, ChatType::Thread, thread).with_parent_chat(id)
         }
-        ("telegram", _) if !id.starts_with(['-', '@']) => SessionSource::new(account, ChatType::Dm, id),
+        ("telegram", _) if !id.starts_with(['-', '@']) => {
+            SessionSource::new(account, ChatType::Dm, id)
+        }
         ("telegram", Some(_)) => SessionSource::new(account, ChatType::Forum, id),
         ("slack", _) if id.starts_with('D') => SessionSource::new(account, ChatType::Dm, id),
         ("http", _) => SessionSource::new(account, ChatType::Dm, id),
         _ => SessionSource::new(account, ChatType::Group, id),
     };
     let chat = thread.into_iter().fold(chat, SessionSource::with_thread);
-    text(&table.guild_id).into_iter().fold(chat, SessionSource::with_scope)
+    text(&table.guild_id)
+        .into_iter()
+        .fold(chat, SessionSource::with_scope)
 }

@@ -47,10 +47,25 @@ impl<'a> Assembler<'a> {
             "slack" => super::slack::MAKER,
             _ => return Err(self.not_built(platform)),
         };
-        let (Maker { token_key, token_source, .. }, mut tokens, mut bots) = (maker, Vec::new(), Vec::new());
+        let (
+            Maker {
+                token_key,
+                token_source,
+                ..
+            },
+            mut tokens,
+            mut bots,
+        ) = (maker, Vec::new(), Vec::new());
         for section in sections {
-            let (table, variable) = (section.table, format!("{}_BOT_TOKEN", platform.to_uppercase()));
-            let written = if table.token.is_some() { &table.token } else { &table.bot_token };
+            let (table, variable) = (
+                section.table,
+                format!("{}_BOT_TOKEN", platform.to_uppercase()),
+            );
+            let written = if table.token.is_some() {
+                &table.token
+            } else {
+                &table.bot_token
+            };
             let token = match self.token(&section, token_key, written, &variable)? {
                 Some(token) => token,
                 // Then the platform's table only holds what its accounts share.
@@ -69,7 +84,10 @@ impl<'a> Assembler<'a> {
                     "another account has this token; each needs a bot of its own",
                 ));
             }
-            let url = table.api_url.clone().map_or_else(|| maker.api_url.parse::<WebUrl>(), Ok);
+            let url = table
+                .api_url
+                .clone()
+                .map_or_else(|| maker.api_url.parse::<WebUrl>(), Ok);
             let url = url.map_err(|error| self.fault_in(&section, "api_url", error))?;
             let adapter = (maker.make)(self, &section, token.clone(), url.0)?;
             self.warn_of_lists(&maker, &section);
@@ -88,8 +106,15 @@ impl<'a> Assembler<'a> {
         written: &Option<Text>,
         variable: &str,
     ) -> Result<Option<String>, ConfigError> {
-        let usual = self.config.environment.get(variable).filter(|_| section.account.is_default());
-        let Some(token) = text(written).or(usual.map(str::to_owned)).filter(|token| !token.is_empty()) else {
+        let usual = self
+            .config
+            .environment
+            .get(variable)
+            .filter(|_| section.account.is_default());
+        let Some(token) = text(written)
+            .or(usual.map(str::to_owned))
+            .filter(|token| !token.is_empty())
+        else {
             return Ok(None);
         };
         if token.to_lowercase().starts_with("bot ") {
@@ -99,12 +124,14 @@ impl<'a> Assembler<'a> {
             return Err(self.fault_in(section, key, mend));
         }
         // Of Telegram's, the half after the colon is the secret, and the colon may be encoded in a URL.
-        self.secrets.extend(token.rsplit(':').next().map(str::to_owned));
+        self.secrets
+            .extend(token.rsplit(':').next().map(str::to_owned));
         Ok(Some(token))
     }
 
     pub(super) fn fault_in(&self, section: &Section, key: &str, message: &str) -> ConfigError {
-        self.config.fault(&format!("{}.{key}", section.key), message)
+        self.config
+            .fault(&format!("{}.{key}", section.key), message)
     }
 
     fn warn_of_lists(&mut self, maker: &Maker, Section { key, table, .. }: &Section) {
@@ -116,7 +143,9 @@ impl<'a> Assembler<'a> {
             ("free_response", Id::Chat, &table.free_response),
             ("listen_only", Id::Chat, &table.listen_only),
         ];
-        if let Some(home) = text(&table.home_chat).filter(|home| !home.is_empty() && !home.starts_with('@')) {
+        if let Some(home) =
+            text(&table.home_chat).filter(|home| !home.is_empty() && !home.starts_with('@'))
+        {
             self.warn_of_id(maker, &format!("{key}.home_chat"), Id::Chat, &home);
         }
         for (name, kind, list) in lists {
@@ -128,16 +157,22 @@ impl<'a> Assembler<'a> {
 
     fn warn_of_routes(&mut self, maker: &Maker, platform: &str) {
         let routes = (1..).zip(&self.config.file.routes);
-        for (number, route) in routes.filter(|(_, route)| route.platform.0.eq_ignore_ascii_case(platform)) {
-            let thread = if platform == "slack" { &None } else { &route.thread_id };
+        for (number, route) in
+            routes.filter(|(_, route)| route.platform.0.eq_ignore_ascii_case(platform))
+        {
+            let thread = if platform == "slack" {
+                &None
+            } else {
+                &route.thread_id
+            };
             for (name, kind, id) in [
                 ("chat_id", Id::Chat, &route.chat_id),
                 ("thread_id", Id::Chat, thread),
                 ("user_id", Id::User, &route.user_id),
             ] {
-                text(id)
-                    .iter()
-                    .for_each(|id| self.warn_of_id(maker, &format!("routes.{number}.{name}"), kind, id));
+                text(id).iter().for_each(|id| {
+                    self.warn_of_id(maker, &format!("routes.{number}.{name}"), kind, id)
+                });
             }
         }
     }

@@ -18,8 +18,19 @@ pub(super) const MAKER: Maker = Maker {
 };
 
 fn make(assembler: &mut Assembler, section: &Section, token: String, api_url: Url) -> Made {
-    if api_url.path_segments().into_iter().flatten().rev().take(3).any(|segment| segment == "api") {
-        return Err(assembler.fault_in(section, "api_url", "leave out /api/v10, which is added to it"));
+    if api_url
+        .path_segments()
+        .into_iter()
+        .flatten()
+        .rev()
+        .take(3)
+        .any(|segment| segment == "api")
+    {
+        return Err(assembler.fault_in(
+            section,
+            "api_url",
+            "leave out /api/v10, which is added to it",
+        ));
     }
     if token.contains(':') {
         return Err(assembler.fault_in(
@@ -40,5 +51,7 @@ fn make(assembler: &mut Assembler, section: &Section, token: String, api_url: Ur
 }
 
 fn judge_id(_: Id, id: &str) -> Option<&'static str> {
-    id.parse::<u64>().err().map(|_| "Discord's ids are numbers: turn on Developer Mode, and use Copy ID")
+    id.parse::<u64>()
+        .err()
+        .map(|_| "Discord's ids are numbers: turn on Developer Mode, and use Copy ID")
 }

@@ -22,11 +22,17 @@ impl Assembler<'_> {
             ));
         }
         let names = Vec::from_iter(
-            specs.iter().filter(|spec| spec.profile == DEFAULT_PROFILE).map(|spec| spec.code.name()),
+            specs
+                .iter()
+                .filter(|spec| spec.profile == DEFAULT_PROFILE)
+                .map(|spec| spec.code.name()),
         );
         let mut files = BTreeMap::new();
         for entry in &top.hooks.import.0 {
-            files.insert(entry.path.0.as_str(), self.site(top, "hooks.import", entry)?.path);
+            files.insert(
+                entry.path.0.as_str(),
+                self.site(top, "hooks.import", entry)?.path,
+            );
         }
 
         let mut by_profile = BTreeMap::new();
@@ -39,14 +45,19 @@ impl Assembler<'_> {
                     left_out.names.push(name.clone());
                 } else {
                     let hint = did_you_mean(name, names.iter().chain(files.keys()).copied());
-                    let problem =
-                        format!("the top level has no plugin, shell hook or hook file `{name}`{hint}");
-                    return Err(self.config.fault(&format!("{}plugins.leave_out", profile.prefix), problem));
+                    let problem = format!(
+                        "the top level has no plugin, shell hook or hook file `{name}`{hint}"
+                    );
+                    return Err(self
+                        .config
+                        .fault(&format!("{}plugins.leave_out", profile.prefix), problem));
                 }
             }
             // A file that the profile imports itself must not run twice.
             for entry in &profile.hooks.import.0 {
-                left_out.hook_files.push(self.site(profile, "hooks.import", entry)?.path);
+                left_out
+                    .hook_files
+                    .push(self.site(profile, "hooks.import", entry)?.path);
             }
             by_profile.insert(profile.name.to_owned(), left_out);
         }

@@ -142,18 +142,23 @@ pub(crate) fn assemble_from(gateway: Gateway, config: &Config) -> Result<Assembl
     let default_profile = assembler.profile(&top, gateway.agent.as_ref())?;
     let mut profiles = BTreeMap::new();
     for sections in &named {
-        profiles.insert(sections.name.to_owned(), assembler.profile(sections, gateway.agent.as_ref())?);
+        profiles.insert(
+            sections.name.to_owned(),
+            assembler.profile(sections, gateway.agent.as_ref())?,
+        );
     }
     assembler.doors.http = assembler.http()?;
     // A layer may judge answers, and a streamed one would be shown before it could.
-    let streams = gateway.slots.after_pre_dispatch.is_empty() && gateway.slots.after_lane.is_empty();
+    let streams =
+        gateway.slots.after_pre_dispatch.is_empty() && gateway.slots.after_lane.is_empty();
     let (policies, adapters) = assembler.platforms(gateway.adapters, streams)?;
     let routes = assembler.routes(&policies)?;
     assembler.doors.alerts = assembler.alerts(&policies)?;
     let mut accounts: Vec<_> = adapters.iter().map(|adapter| adapter.account()).collect();
     accounts.push(Platform::CONSOLE.into());
-    let scopes: Vec<_> =
-        std::iter::once((&top, &default_profile)).chain(named.iter().zip(profiles.values())).collect();
+    let scopes: Vec<_> = std::iter::once((&top, &default_profile))
+        .chain(named.iter().zip(profiles.values()))
+        .collect();
     let (mut specs, dormant) = assembler.plugins(&gateway.plugins, &scopes, &accounts)?;
     let mut shelves = Vec::new();
     for (sections, profile) in &scopes {
@@ -161,14 +166,20 @@ pub(crate) fn assemble_from(gateway: Gateway, config: &Config) -> Result<Assembl
         specs.extend(assembler.shell_hooks(sections, profile)?);
     }
     let left_out = assembler.left_out(&top, &named, &specs)?;
-    let powers =
-        scopes.iter().map(|(sections, _)| (sections.name.to_owned(), assembler.powers(sections))).collect();
+    let powers = scopes
+        .iter()
+        .map(|(sections, _)| (sections.name.to_owned(), assembler.powers(sections)))
+        .collect();
     let webhooks = assembler.webhooks(scopes.iter().map(|(sections, _)| *sections))?;
 
     let storage = Storage::of(config)?;
     assembler.secrets.extend(storage.secrets());
     let secrets = assembler.all_secrets.clone();
-    secrets.absorb(&config.environment.secrets(std::mem::take(&mut assembler.secrets)));
+    secrets.absorb(
+        &config
+            .environment
+            .secrets(std::mem::take(&mut assembler.secrets)),
+    );
     let hooks = Registry::load(specs, webhooks, BUILTIN_COMMANDS, secrets.clone())?
         .with_imports(shelves)
         .leaving_out(left_out);
@@ -180,7 +191,10 @@ pub(crate) fn assemble_from(gateway: Gateway, config: &Config) -> Result<Assembl
         notices: assembler.notices()?,
         notify_on_expiry: flag(file.notices.on_expiry, false),
         notify_on_shutdown: flag(file.notices.on_shutdown, true),
-        concurrent_turns: file.limits.concurrent_turns.map_or(CONCURRENT_TURNS, |count| count.0) as usize,
+        concurrent_turns: file
+            .limits
+            .concurrent_turns
+            .map_or(CONCURRENT_TURNS, |count| count.0) as usize,
         media: assembler.media()?,
         timezone: timezone::timezone(config)?,
         secrets,
@@ -201,23 +215,36 @@ pub(crate) fn assemble_from(gateway: Gateway, config: &Config) -> Result<Assembl
 
 impl<'a> Assembler<'a> {
     fn warn(&mut self, key: &str, message: impl AsRef<str>) {
-        self.warnings.push(self.config.fault(key, message).to_string());
+        self.warnings
+            .push(self.config.fault(key, message).to_string());
     }
 
     fn refuse_unsettled(&self, table: &str, reason: &Option<Text>) -> Result<(), ConfigError> {
-        let Some(Text(reason)) = reason else { return Ok(()) };
-        Err(self
-            .config
-            .fault(&format!("{table}.unsettled"), format!("{reason}. Delete this key once that is settled")))
+        let Some(Text(reason)) = reason else {
+            return Ok(());
+        };
+        Err(self.config.fault(
+            &format!("{table}.unsettled"),
+            format!("{reason}. Delete this key once that is settled"),
+        ))
     }
 
     /// Names go into session keys and folder names, so they are kept plain.
     fn check_name(&self, key: &str, name: &str) -> Result<(), ConfigError> {
         if name == DEFAULT_PROFILE {
-            return Err(self.config.fault(key, "`default` stands for the keys above; choose another name"));
+            return Err(self.config.fault(
+                key,
+                "`default` stands for the keys above; choose another name",
+            ));
         }
-        if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || matches!(c, '_' | '-')) {
-            return Err(self.config.fault(key, "a name may hold only letters, digits, _ and -"));
+        if name.is_empty()
+            || !name
+                .chars()
+                .all(|c| c.is_alphanumeric() || matches!(c, '_' | '-'))
+        {
+            return Err(self
+                .config
+                .fault(key, "a name may hold only letters, digits, _ and -"));
         }
         Ok(())
     }
@@ -225,7 +252,13 @@ impl<'a> Assembler<'a> {
     fn named_profiles(&self) -> Result<Vec<Sections<'a>>, ConfigError> {
         let sections = |(name, profile): (&'a String, &'a schema::Profile)| {
             self.check_name(&format!("profiles.{name}"), name)?;
-            let schema::Profile { agent, approvals, sessions, plugins, hooks } = profile;
+            let schema::Profile {
+                agent,
+                approvals,
+                sessions,
+                plugins,
+                hooks,
+            } = profile;
             Ok(Sections {
                 name,
                 prefix: format!("profiles.{name}."),
@@ -244,7 +277,14 @@ impl<'a> Assembler<'a> {
         sections: &Sections,
         own_agent: Option<&Arc<dyn Agent>>,
     ) -> Result<Profile, ConfigError> {
-        let Sections { name, agent, approvals, sessions, plugins, .. } = sections;
+        let Sections {
+            name,
+            agent,
+            approvals,
+            sessions,
+            plugins,
+            ..
+        } = sections;
         let (answerer, can_summarize) =
             own_agent.map_or_else(|| self.agent(sections), |own| Ok((own.clone(), true)))?;
         Ok(Profile {
@@ -272,22 +312,36 @@ impl<'a> Assembler<'a> {
             let require = |key: &str, name: &str, known: Vec<&str>| match known.contains(&name) {
                 true => Ok(()),
                 false => {
-                    let message = format!("no {key} `{name}` is configured{}", did_you_mean(name, known));
-                    Err(self.config.fault(&format!("routes.{number}.{key}"), message))
+                    let message = format!(
+                        "no {key} `{name}` is configured{}",
+                        did_you_mean(name, known)
+                    );
+                    Err(self
+                        .config
+                        .fault(&format!("routes.{number}.{key}"), message))
                 }
             };
             let platform = Platform::new(&route.platform.0);
-            let accounts =
-                policies.keys().filter(|account| *account.platform() == platform).map(Account::name);
+            let accounts = policies
+                .keys()
+                .filter(|account| *account.platform() == platform)
+                .map(Account::name);
             require(
                 "platform",
                 platform.as_str(),
-                policies.keys().map(|account| account.platform().as_str()).collect(),
+                policies
+                    .keys()
+                    .map(|account| account.platform().as_str())
+                    .collect(),
             )?;
             require(
                 "profile",
                 &route.profile.0,
-                file.profiles.keys().map(String::as_str).chain([DEFAULT_PROFILE]).collect(),
+                file.profiles
+                    .keys()
+                    .map(String::as_str)
+                    .chain([DEFAULT_PROFILE])
+                    .collect(),
             )?;
             if let Some(Text(account)) = &route.account {
                 require("account", account, accounts.collect())?;
@@ -309,12 +363,17 @@ impl<'a> Assembler<'a> {
         let media = &self.config.file.media;
         let max_mib = media.max_mib.map_or(MEDIA_MIB, |count| count.0);
         if max_mib > MAX_MEDIA_MIB {
-            return Err(self
-                .config
-                .fault("media.max_mib", format!("expected at most {MAX_MEDIA_MIB}; the unit is MiB")));
+            return Err(self.config.fault(
+                "media.max_mib",
+                format!("expected at most {MAX_MEDIA_MIB}; the unit is MiB"),
+            ));
         }
         let keep = media.keep.map_or(KEEP_MEDIA, |span| span.0);
-        Ok(MediaSettings { folder: self.config.home.join("media"), max_mib: max_mib as usize, keep })
+        Ok(MediaSettings {
+            folder: self.config.home.join("media"),
+            max_mib: max_mib as usize,
+            keep,
+        })
     }
 
     fn notices(&self) -> Result<Notices, ConfigError> {
@@ -323,11 +382,15 @@ impl<'a> Assembler<'a> {
             let (notice, key) = (notice.0, format!("notices.text.{}", <&str>::from(notice.0)));
             let known: Vec<_> = Notice::placeholders(notice.default_text()).collect();
             if let Some(unknown) = Notice::placeholders(text).find(|name| !known.contains(name)) {
-                let known =
-                    if known.is_empty() { "none".to_owned() } else { format!("{{{}}}", known.join("}, {")) };
-                return Err(self
-                    .config
-                    .fault(&key, format!("{{{unknown}}} is no placeholder of this line; it has {known}")));
+                let known = if known.is_empty() {
+                    "none".to_owned()
+                } else {
+                    format!("{{{}}}", known.join("}, {"))
+                };
+                return Err(self.config.fault(
+                    &key,
+                    format!("{{{unknown}}} is no placeholder of this line; it has {known}"),
+                ));
             }
             if notice == Notice::PairingCode && !text.contains("{code}") {
                 return Err(self.config.fault(&key, "it must hold {code}"));
@@ -348,7 +411,10 @@ fn text(value: &Option<Text>) -> Option<String> {
 
 /// What is wrong with a token or a key that no service would take.
 fn misspelt_secret(secret: &str) -> Option<&'static str> {
-    let is_name = |name: &str| name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
+    let is_name = |name: &str| {
+        name.chars()
+            .all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
+    };
     if secret.strip_prefix('$').is_some_and(is_name) {
         Some("a variable needs braces, as in ${NAME}")
     } else if secret.starts_with(['"', '\'']) {

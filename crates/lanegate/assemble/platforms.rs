@@ -34,20 +34,27 @@ impl<'a> Assembler<'a> {
         let mut policies = HashMap::from([(Platform::CONSOLE.into(), console::policy())]);
         let mut adapters = Vec::new();
         let file = &self.config.file;
-        for (name, table) in
-            [("telegram", &file.telegram), ("discord", &file.discord), ("slack", &file.slack)]
-        {
+        for (name, table) in [
+            ("telegram", &file.telegram),
+            ("discord", &file.discord),
+            ("slack", &file.slack),
+        ] {
             let Some(table) = table else { continue };
-            for (section, adapter) in self.bots(name, self.sections(Platform::new(name), name, table)?)? {
-                let is_open =
-                    flag(section.table.allow_all, false) || ids(&section.table.allow_users).contains("*");
+            for (section, adapter) in
+                self.bots(name, self.sections(Platform::new(name), name, table)?)?
+            {
+                let is_open = flag(section.table.allow_all, false)
+                    || ids(&section.table.allow_users).contains("*");
                 if is_open {
                     self.warnings.push(format!(
                         "{} is open to everyone: anyone who finds the bot can use it",
                         section.account
                     ));
                 }
-                policies.insert(section.account, policy(&adapter.account(), section.table, streams));
+                policies.insert(
+                    section.account,
+                    policy(&adapter.account(), section.table, streams),
+                );
                 adapters.push(adapter);
             }
         }
@@ -67,13 +74,16 @@ impl<'a> Assembler<'a> {
                     account.platform()
                 ));
             }
-            let policy =
-                section.map_or_else(Policy::closed, |section| policy(&account, section.table, streams));
+            let policy = section.map_or_else(Policy::closed, |section| {
+                policy(&account, section.table, streams)
+            });
             if [Platform::CONSOLE.as_str(), HTTP_PLATFORM, WEBHOOK_PLATFORM]
                 .contains(&account.platform().as_str())
                 || policies.insert(account.clone(), policy).is_some()
             {
-                return refuse(format!("two adapters serve {account}; give one of them another name"));
+                return refuse(format!(
+                    "two adapters serve {account}; give one of them another name"
+                ));
             }
             adapters.push(adapter);
         }
@@ -86,9 +96,17 @@ impl<'a> Assembler<'a> {
         let mut sections = Vec::new();
         for (name, table) in &self.config.file.adapters {
             let (platform, key) = (Platform::new(name), format!("adapters.{name}"));
-            if !accounts.iter().any(|account| *account.platform() == platform) {
-                let hint = did_you_mean(name, accounts.iter().map(|account| account.platform().as_str()));
-                return Err(self.config.fault(&key, format!("this program has no such adapter{hint}")));
+            if !accounts
+                .iter()
+                .any(|account| *account.platform() == platform)
+            {
+                let hint = did_you_mean(
+                    name,
+                    accounts.iter().map(|account| account.platform().as_str()),
+                );
+                return Err(self
+                    .config
+                    .fault(&key, format!("this program has no such adapter{hint}")));
             }
             sections.extend(self.sections(platform, &key, table)?);
         }
@@ -102,14 +120,25 @@ impl<'a> Assembler<'a> {
         key: &str,
         table: &'a schema::Platform,
     ) -> Result<Vec<Section<'a>>, ConfigError> {
-        let mut sections = vec![Section { account: platform.clone().into(), key: key.to_owned(), table }];
+        let mut sections = vec![Section {
+            account: platform.clone().into(),
+            key: key.to_owned(),
+            table,
+        }];
         for (name, table) in &table.accounts {
             let key = format!("{key}.accounts.{name}");
             self.check_name(&key, name)?;
             if !table.accounts.is_empty() {
-                return Err(self.config.fault(&format!("{key}.accounts"), "an account cannot have accounts"));
+                return Err(self.config.fault(
+                    &format!("{key}.accounts"),
+                    "an account cannot have accounts",
+                ));
             }
-            sections.push(Section { account: Account::new(platform.clone(), name), key, table });
+            sections.push(Section {
+                account: Account::new(platform.clone(), name),
+                key,
+                table,
+            });
         }
         for section in &sections {
             self.refuse_unsettled(&section.key, &section.table.unsettled)?;
@@ -123,17 +152,30 @@ impl<'a> Assembler<'a> {
             ("token", table.token.is_some(), &["telegram", "discord"]),
             ("bot_token", table.bot_token.is_some(), &["slack"]),
             ("app_token", table.app_token.is_some(), &["slack"]),
-            ("api_url", table.api_url.is_some(), &["telegram", "discord", "slack"]),
+            (
+                "api_url",
+                table.api_url.is_some(),
+                &["telegram", "discord", "slack"],
+            ),
             ("poll_timeout", table.poll_timeout.is_some(), &["telegram"]),
             ("webhook_url", table.webhook_url.is_some(), &["telegram"]),
-            ("webhook_secret", table.webhook_secret.is_some(), &["telegram"]),
+            (
+                "webhook_secret",
+                table.webhook_secret.is_some(),
+                &["telegram"],
+            ),
             ("auto_thread", table.auto_thread.is_some(), &["discord"]),
-            ("reply_in_thread", table.reply_in_thread.is_some(), &["slack"]),
+            (
+                "reply_in_thread",
+                table.reply_in_thread.is_some(),
+                &["slack"],
+            ),
             ("thread_dms", table.thread_dms.is_some(), &["slack"]),
         ];
         let top = key.split('.').next().unwrap_or_default();
-        let Some((name, _, owners)) =
-            owners.iter().find(|(_, is_set, owners)| *is_set && !owners.contains(&top))
+        let Some((name, _, owners)) = owners
+            .iter()
+            .find(|(_, is_set, owners)| *is_set && !owners.contains(&top))
         else {
             return Ok(());
         };
@@ -154,7 +196,10 @@ impl<'a> Assembler<'a> {
     }
 
     pub(super) fn not_built(&self, platform: &str) -> ConfigError {
-        self.config.fault(platform, format!("this program was built without lanegate's `{platform}` feature"))
+        self.config.fault(
+            platform,
+            format!("this program was built without lanegate's `{platform}` feature"),
+        )
     }
 }
 
@@ -163,13 +208,17 @@ pub(super) fn ids(list: &Option<List>) -> IdSet {
 }
 
 pub(super) fn command_names(list: &List) -> IdSet {
-    list.0.iter().map(|name| name.trim_start_matches(['/', '!']).to_lowercase()).collect()
+    list.0
+        .iter()
+        .map(|name| name.trim_start_matches(['/', '!']).to_lowercase())
+        .collect()
 }
 
 fn policy(account: &Account, table: &schema::Platform, streams: bool) -> Policy {
     let usual = Policy::default();
-    let home =
-        text(&table.home_chat).filter(|chat| !chat.is_empty()).map(|chat| Route::new(account.clone(), chat));
+    let home = text(&table.home_chat)
+        .filter(|chat| !chat.is_empty())
+        .map(|chat| Route::new(account.clone(), chat));
     Policy {
         allow_users: ids(&table.allow_users),
         allow_chats: ids(&table.allow_chats),
@@ -179,8 +228,15 @@ fn policy(account: &Account, table: &schema::Platform, streams: bool) -> Policy 
         allow_all: flag(table.allow_all, usual.allow_all),
         allow_bots: table.allow_bots.map_or(usual.allow_bots, |choice| choice.0),
         admins: ids(&table.admins),
-        user_commands: table.user_commands.as_ref().map_or(usual.user_commands, command_names),
-        home: home.map(|home| text(&table.home_thread).into_iter().fold(home, Route::with_thread)),
+        user_commands: table
+            .user_commands
+            .as_ref()
+            .map_or(usual.user_commands, command_names),
+        home: home.map(|home| {
+            text(&table.home_thread)
+                .into_iter()
+                .fold(home, Route::with_thread)
+        }),
         unknown_dm: table.unknown_dm.map_or(usual.unknown_dm, |choice| choice.0),
         require_mention: flag(table.require_mention, usual.require_mention),
         free_response: ids(&table.free_response),

@@ -56,9 +56,16 @@ impl Assembler<'_> {
         let (mut specs, mut used) = (Vec::new(), Vec::new());
 
         for (position, (&(sections, profile), own)) in scopes.iter().zip(&scans).enumerate() {
-            let from_home = scans.iter().take(position.min(1)).flat_map(|home| &home.plugins);
+            let from_home = scans
+                .iter()
+                .take(position.min(1))
+                .flat_map(|home| &home.plugins);
             let in_folders = from_home.chain(&own.plugins).map(Available::InFolder);
-            let available: Vec<_> = compiled.iter().map(Available::Compiled).chain(in_folders).collect();
+            let available: Vec<_> = compiled
+                .iter()
+                .map(Available::Compiled)
+                .chain(in_folders)
+                .collect();
             let hooks: Vec<_> = own.hooks.iter().map(Available::InFolder).collect();
             refuse_twins("plugins", &available)?;
             refuse_twins("gateway hooks", &hooks)?;
@@ -74,7 +81,13 @@ impl Assembler<'_> {
                 };
                 let settings = sections.plugins.settings.get(code.name());
                 let fail_closed = flag(settings.and_then(|it| it.fail_closed), false);
-                if let (true, Available::InFolder(Found { defect: Some(defect), .. })) = (fail_closed, plugin)
+                if let (
+                    true,
+                    Available::InFolder(Found {
+                        defect: Some(defect),
+                        ..
+                    }),
+                ) = (fail_closed, plugin)
                 {
                     return refuse(format!(
                         "`{}` is fail-closed, and without its manifest nobody knows what it guards. {defect}",
@@ -89,17 +102,31 @@ impl Assembler<'_> {
                         .map_or(HOOK_TIMEOUT, |span| span.0),
                     fail_closed,
                     fails_open: !flag(settings.and_then(|it| it.fail_closed), true),
-                    config: settings.map(|it| it.config.clone()).unwrap_or_default().into(),
+                    config: settings
+                        .map(|it| it.config.clone())
+                        .unwrap_or_default()
+                        .into(),
                     code,
                 });
             }
         }
 
         let in_folders = || scans.iter().flat_map(|scan| &scan.plugins);
-        let hook_names: Vec<_> = scans.iter().flat_map(|scan| &scan.hooks).map(registered_name).collect();
-        let names =
-            compiled.iter().map(|plugin| plugin.name()).chain(in_folders().map(|found| found.name.as_str()));
-        self.check_settings(scopes, &names.chain(hook_names.iter().map(String::as_str)).collect::<Vec<_>>())?;
+        let hook_names: Vec<_> = scans
+            .iter()
+            .flat_map(|scan| &scan.hooks)
+            .map(registered_name)
+            .collect();
+        let names = compiled
+            .iter()
+            .map(|plugin| plugin.name())
+            .chain(in_folders().map(|found| found.name.as_str()));
+        self.check_settings(
+            scopes,
+            &names
+                .chain(hook_names.iter().map(String::as_str))
+                .collect::<Vec<_>>(),
+        )?;
         for name in compiled
             .iter()
             .map(|plugin| plugin.name())
@@ -110,14 +137,27 @@ impl Assembler<'_> {
                 format!("plugin `{name}` is part of this program, but no profile enables it"),
             );
         }
-        let dormant: Vec<_> = in_folders().filter(|found| !used.contains(&&found.folder)).cloned().collect();
-        for Found { name, folder, defect, .. } in &dormant {
-            let mend =
-                defect.clone().unwrap_or_else(|| format!("To run it, add \"{name}\" to plugins.enabled"));
-            self.warnings
-                .push(format!("plugin `{name}` in {} is present but not enabled. {mend}", folder.display()));
+        let dormant: Vec<_> = in_folders()
+            .filter(|found| !used.contains(&&found.folder))
+            .cloned()
+            .collect();
+        for Found {
+            name,
+            folder,
+            defect,
+            ..
+        } in &dormant
+        {
+            let mend = defect
+                .clone()
+                .unwrap_or_else(|| format!("To run it, add \"{name}\" to plugins.enabled"));
+            self.warnings.push(format!(
+                "plugin `{name}` in {} is present but not enabled. {mend}",
+                folder.display()
+            ));
         }
-        self.warnings.extend(scans.iter().flat_map(|scan| scan.strays.clone()));
+        self.warnings
+            .extend(scans.iter().flat_map(|scan| scan.strays.clone()));
         Ok((specs, dormant))
     }
 
@@ -133,38 +173,61 @@ impl Assembler<'_> {
             };
             return Ok(available.iter().copied().filter(by_default).collect());
         };
-        let fault =
-            |message: String| self.config.fault(&format!("{}plugins.enabled", sections.prefix), message);
+        let fault = |message: String| {
+            self.config
+                .fault(&format!("{}plugins.enabled", sections.prefix), message)
+        };
         let find = |(position, name): (usize, &String)| {
             if list.0.iter().take(position).any(|earlier| earlier == name) {
                 return Err(fault(format!("`{name}` is listed twice")));
             }
-            let by_folder =
-                |it: &&Available| matches!(it, Available::InFolder(found) if found.folder.ends_with(name));
-            available.iter().copied().find(|it| it.name() == name).ok_or_else(|| {
-                match available.iter().find(by_folder) {
+            let by_folder = |it: &&Available| matches!(it, Available::InFolder(found) if found.folder.ends_with(name));
+            available
+                .iter()
+                .copied()
+                .find(|it| it.name() == name)
+                .ok_or_else(|| match available.iter().find(by_folder) {
                     Some(plugin) => fault(format!(
                         "the plugin in the folder `{name}` is named `{}`; enable that",
                         plugin.name()
                     )),
                     None => fault(format!(
                         "there is no plugin `{name}` in this program or in {}{}",
-                        discover::profile_folder(&self.config.home, sections.name).join("plugins").display(),
+                        discover::profile_folder(&self.config.home, sections.name)
+                            .join("plugins")
+                            .display(),
                         did_you_mean(name, available.iter().map(Available::name))
                     )),
-                }
-            })
+                })
         };
         list.0.iter().enumerate().map(find).collect()
     }
 
     /// A misspelt name would quietly leave a guard failing open.
-    fn check_settings(&self, scopes: &[(&Sections, &Profile)], known: &[&str]) -> Result<(), ConfigError> {
-        for (Sections { prefix, plugins, .. }, _) in scopes {
-            if let Some(name) = plugins.settings.keys().find(|name| !known.contains(&name.as_str())) {
-                let message =
-                    format!("there is no plugin `{name}`{}", did_you_mean(name, known.iter().copied()));
-                return Err(self.config.fault(&format!("{prefix}plugins.settings.{name}"), message));
+    fn check_settings(
+        &self,
+        scopes: &[(&Sections, &Profile)],
+        known: &[&str],
+    ) -> Result<(), ConfigError> {
+        for (
+            Sections {
+                prefix, plugins, ..
+            },
+            _,
+        ) in scopes
+        {
+            if let Some(name) = plugins
+                .settings
+                .keys()
+                .find(|name| !known.contains(&name.as_str()))
+            {
+                let message = format!(
+                    "there is no plugin `{name}`{}",
+                    did_you_mean(name, known.iter().copied())
+                );
+                return Err(self
+                    .config
+                    .fault(&format!("{prefix}plugins.settings.{name}"), message));
             }
         }
         Ok(())
@@ -177,7 +240,11 @@ impl Assembler<'_> {
         profile: &Profile,
         accounts: &[Account],
     ) -> External {
-        let (home, environment, sessions) = (&self.config.home, &self.config.environment, sections.sessions);
+        let (home, environment, sessions) = (
+            &self.config.home,
+            &self.config.environment,
+            sections.sessions,
+        );
         let unset: Vec<_> = found
             .requires_env
             .iter()
@@ -200,7 +267,9 @@ impl Assembler<'_> {
                 }
                 None => Program::Python(interpreter(
                     home,
-                    text(&sections.plugins.python).as_deref().unwrap_or("python3"),
+                    text(&sections.plugins.python)
+                        .as_deref()
+                        .unwrap_or("python3"),
                 )),
             },
             defect: found.defect.clone().or(lacks_env),
@@ -241,6 +310,10 @@ fn refuse_twins(what: &str, all: &[Available]) -> Result<()> {
 /// `setting` is an interpreter, or the folder of a virtual environment.
 fn interpreter(home: &Path, setting: &str) -> PathBuf {
     let path = program_path(home, setting);
-    let in_environment = ["bin/python", "Scripts/python.exe"].map(|inside| home.join(&path).join(inside));
-    in_environment.into_iter().find(|python| python.is_file()).unwrap_or(path)
+    let in_environment =
+        ["bin/python", "Scripts/python.exe"].map(|inside| home.join(&path).join(inside));
+    in_environment
+        .into_iter()
+        .find(|python| python.is_file())
+        .unwrap_or(path)
 }

@@ -24,7 +24,8 @@ impl Assembler<'_> {
             pass_env.as_ref().is_some_and(|list| list.0.contains(name))
                 || env.as_ref().is_some_and(|env| env.contains_key(name))
         };
-        variables.retain(|(name, _)| !self.config.environment.is_from_file(name) || is_wanted(name));
+        variables
+            .retain(|(name, _)| !self.config.environment.is_from_file(name) || is_wanted(name));
     }
 
     /// `key` is the table that holds the `command`.
@@ -36,10 +37,16 @@ impl Assembler<'_> {
         pass_env: &Option<List>,
         env: &Variables,
     ) -> Result<Launch, ConfigError> {
-        let Some((program, args)) = words.split_first().filter(|(program, _)| !program.is_empty()) else {
-            return Err(self.config.fault(&format!("{key}.command"), "name the program to run"));
+        let Some((program, args)) = words
+            .split_first()
+            .filter(|(program, _)| !program.is_empty())
+        else {
+            return Err(self
+                .config
+                .fault(&format!("{key}.command"), "name the program to run"));
         };
-        let home = std::path::absolute(&self.config.home).unwrap_or_else(|_| self.config.home.clone());
+        let home =
+            std::path::absolute(&self.config.home).unwrap_or_else(|_| self.config.home.clone());
         let args = args.iter().enumerate().map(|(position, arg)| {
             // The script in `python3 guard.py` is found where `./guard.py` would be.
             let script = Some(home.join(arg)).filter(|path| position == 0 && path.is_file());
@@ -56,15 +63,27 @@ impl Assembler<'_> {
     }
 
     /// The gateway's own but for secrets, and then `env`.
-    pub(super) fn variables(&mut self, pass_env: &Option<List>, env: &Variables) -> Vec<(String, String)> {
-        let secret = env.iter().flatten().filter(|(name, _)| is_named_like_secret(name));
-        self.secrets.extend(secret.map(|(_, value)| value.0.clone()));
+    pub(super) fn variables(
+        &mut self,
+        pass_env: &Option<List>,
+        env: &Variables,
+    ) -> Vec<(String, String)> {
+        let secret = env
+            .iter()
+            .flatten()
+            .filter(|(name, _)| is_named_like_secret(name));
+        self.secrets
+            .extend(secret.map(|(_, value)| value.0.clone()));
         let mut all: BTreeMap<_, _> = self
             .config
             .stripped_environment(pass_env.as_ref().map_or(&[], |list| &list.0))
             .into_iter()
             .collect();
-        all.extend(env.iter().flatten().map(|(name, value)| (name.clone(), value.0.clone())));
+        all.extend(
+            env.iter()
+                .flatten()
+                .map(|(name, value)| (name.clone(), value.0.clone())),
+        );
         all.into_iter().collect()
     }
 }
@@ -81,5 +100,9 @@ pub(super) fn program_path(base: &Path, program: &str) -> PathBuf {
 }
 
 pub(crate) fn in_users_home(path: &str) -> Option<PathBuf> {
-    Some(std::env::home_dir()?.join(if path == "~" { "" } else { path.strip_prefix("~/")? }))
+    Some(std::env::home_dir()?.join(if path == "~" {
+        ""
+    } else {
+        path.strip_prefix("~/")?
+    }))
 }

@@ -30,7 +30,12 @@ impl Assembler<'_> {
         }
         let mut hidden = Vec::new();
         for home in self.private_homes() {
-            hidden.extend(LINKED_FILES.iter().chain(&TRUSTED_FOLDERS).map(|name| home.join(name)));
+            hidden.extend(
+                LINKED_FILES
+                    .iter()
+                    .chain(&TRUSTED_FOLDERS)
+                    .map(|name| home.join(name)),
+            );
             hidden.push(home);
         }
 
@@ -55,20 +60,32 @@ impl Assembler<'_> {
             .environment
             .get("HERMES_HOME")
             .map(|path| in_users_home(path).unwrap_or_else(|| path.into()));
-        let usual = ["~/.lanegate", "~/.hermes"].into_iter().filter_map(in_users_home);
-        std::iter::once(self.config.home.clone()).chain(named).chain(usual).collect()
+        let usual = ["~/.lanegate", "~/.hermes"]
+            .into_iter()
+            .filter_map(in_users_home);
+        std::iter::once(self.config.home.clone())
+            .chain(named)
+            .chain(usual)
+            .collect()
     }
 
     /// A writable folder opens all that is in it. It may lie inside a home, but not among its plugins and hooks.
-    fn refuse_overlap(&self, key: &str, folder: &Path, hidden: &[PathBuf]) -> Result<(), ConfigError> {
+    fn refuse_overlap(
+        &self,
+        key: &str,
+        folder: &Path,
+        hidden: &[PathBuf],
+    ) -> Result<(), ConfigError> {
         for path in hidden {
             let is_code = TRUSTED_FOLDERS.iter().any(|name| path.ends_with(name));
             if path
                 .canonicalize()
                 .is_ok_and(|real| real.starts_with(folder) || (is_code && folder.starts_with(real)))
             {
-                let problem =
-                    format!("from there the terminal could reach {}. Choose another folder", path.display());
+                let problem = format!(
+                    "from there the terminal could reach {}. Choose another folder",
+                    path.display()
+                );
                 return Err(self.config.fault(key, problem));
             }
         }

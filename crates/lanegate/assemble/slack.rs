@@ -32,14 +32,26 @@ fn make(assembler: &mut Assembler, section: &Section, bot_token: String, api_url
             under Basic Information, App-Level Tokens";
         return Err(assembler.fault_in(section, "app_token", message));
     };
-    let (reply_in_thread, thread_dms) = (flag(table.reply_in_thread, true), flag(table.thread_dms, true));
-    let settings = Settings { bot_token, app_token, api_url, reply_in_thread, thread_dms };
+    let (reply_in_thread, thread_dms) = (
+        flag(table.reply_in_thread, true),
+        flag(table.thread_dms, true),
+    );
+    let settings = Settings {
+        bot_token,
+        app_token,
+        api_url,
+        reply_in_thread,
+        thread_dms,
+    };
     Ok(Arc::new(Slack::new(section.account.clone(), settings)))
 }
 
 fn judge_id(kind: Id, id: &str) -> Option<&'static str> {
     let is_id = |letters: &[char]| {
-        id.starts_with(letters) && id.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit())
+        id.starts_with(letters)
+            && id
+                .chars()
+                .all(|c| c.is_ascii_uppercase() || c.is_ascii_digit())
     };
     match kind {
         Id::Role => Some("Slack has no roles"),

@@ -21,27 +21,45 @@ pub(super) const MAKER: Maker = Maker {
 const POLL_TIMEOUT: Duration = Duration::from_secs(20);
 
 fn make(assembler: &mut Assembler, section: &Section, token: String, url: Url) -> Made {
-    if token.strip_prefix("bot").is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit())) {
+    if token
+        .strip_prefix("bot")
+        .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+    {
         return Err(assembler.fault_in(
             section,
             "token",
             "leave out the leading `bot`, which belongs to the API's URLs",
         ));
     }
-    let poll_timeout = section.table.poll_timeout.map_or(POLL_TIMEOUT, |span| span.0);
+    let poll_timeout = section
+        .table
+        .poll_timeout
+        .map_or(POLL_TIMEOUT, |span| span.0);
     if !(1..=50).contains(&poll_timeout.as_secs()) {
         return Err(assembler.fault_in(section, "poll_timeout", "expected a time from 1s to 50s"));
     }
     let webhook = webhook(assembler, section)?;
-    assembler.doors.telegram.extend(webhook.clone().map(|it| (section.account.name().to_owned(), it)));
-    Ok(Arc::new(Telegram::new(section.account.clone(), token, url, poll_timeout).with_webhook(webhook)))
+    assembler.doors.telegram.extend(
+        webhook
+            .clone()
+            .map(|it| (section.account.name().to_owned(), it)),
+    );
+    Ok(Arc::new(
+        Telegram::new(section.account.clone(), token, url, poll_timeout).with_webhook(webhook),
+    ))
 }
 
-fn webhook(assembler: &mut Assembler, section: &Section) -> Result<Option<Arc<Webhook>>, ConfigError> {
-    let Some(url) = &section.table.webhook_url else { return Ok(None) };
+fn webhook(
+    assembler: &mut Assembler,
+    section: &Section,
+) -> Result<Option<Arc<Webhook>>, ConfigError> {
+    let Some(url) = &section.table.webhook_url else {
+        return Ok(None);
+    };
     assembler.require_listener(&format!("{}.webhook_url", section.key))?;
     let is_plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-');
-    let secret = text(&section.table.webhook_secret).filter(|it| it.len() <= 256 && it.chars().all(is_plain));
+    let secret = text(&section.table.webhook_secret)
+        .filter(|it| it.len() <= 256 && it.chars().all(is_plain));
     let Some(secret) = secret else {
         let message = "a webhook needs a secret of up to 256 letters, digits, _ and -. `openssl rand -hex 24` makes one";
         return Err(assembler.fault_in(section, "webhook_secret", message));

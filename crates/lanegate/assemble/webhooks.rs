@@ -17,10 +17,17 @@ impl Assembler<'_> {
         scopes: impl Iterator<Item = &'s Sections<'s>>,
     ) -> Result<Vec<Webhook>, ConfigError> {
         let mut webhooks: Vec<Webhook> = Vec::new();
-        for Sections { name: profile, prefix, hooks, .. } in scopes {
+        for Sections {
+            name: profile,
+            prefix,
+            hooks,
+            ..
+        } in scopes
+        {
             for (number, entry) in (1..).zip(&hooks.webhook) {
                 let fault = |key: &str, message: &str| {
-                    self.config.fault(&format!("{prefix}hooks.webhook.{number}.{key}"), message)
+                    self.config
+                        .fault(&format!("{prefix}hooks.webhook.{number}.{key}"), message)
                 };
                 let Some(secret) = text(&entry.secret).filter(|secret| !secret.is_empty()) else {
                     return Err(fault(
@@ -29,7 +36,10 @@ impl Assembler<'_> {
                     ));
                 };
                 if entry.events.0.is_empty() {
-                    return Err(fault("events", r#"name at least one, as in events = ["on_session_end"]"#));
+                    return Err(fault(
+                        "events",
+                        r#"name at least one, as in events = ["on_session_end"]"#,
+                    ));
                 }
                 for event in &entry.events.0 {
                     if let HookState::Faulty(message) = Webhook::state_of(event) {
@@ -50,7 +60,11 @@ impl Assembler<'_> {
                         "another webhook has this name or this URL; give each a name of its own",
                     ));
                 }
-                self.secrets.extend([secret.clone()].into_iter().chain(url.password().map(str::to_owned)));
+                self.secrets.extend(
+                    [secret.clone()]
+                        .into_iter()
+                        .chain(url.password().map(str::to_owned)),
+                );
                 webhooks.push(Webhook {
                     id,
                     profile: (*profile).to_owned(),

@@ -33,7 +33,9 @@ enum Action {
 pub(super) async fn approvals(store: &Store, args: Args) -> Result<Report> {
     if let Some(Action::Revoke { id, .. }) = args.action {
         return match (store.revoke_approvals(id).await?, id) {
-            (0, Some(id)) => refuse(format!("there is no approval {id}; `lanegate approvals` lists them")),
+            (0, Some(id)) => refuse(format!(
+                "there is no approval {id}; `lanegate approvals` lists them"
+            )),
             (count, _) if args.json => Ok(Report::json(json!({ "revoked": count }))),
             (count, _) => Ok(Report::line(format!("Revoked: {count}"))),
         };
@@ -42,7 +44,9 @@ pub(super) async fn approvals(store: &Store, args: Args) -> Result<Report> {
     let session = |it: &StandingApproval| Some(it.session_id.clone()).filter(|id| !id.is_empty());
     if args.json {
         let object = |it: &StandingApproval| json!({ "id": it.id, "profile": it.profile, "session_id": session(it), "rule": it.label, "granted_by": it.granted_by, "at": json_time(it.at) });
-        return Ok(Report::json(approvals.iter().map(object).collect::<Value>()));
+        return Ok(Report::json(
+            approvals.iter().map(object).collect::<Value>(),
+        ));
     }
     let row = |it: &StandingApproval| {
         [

@@ -20,23 +20,41 @@ pub(super) fn backup(home: &Path, folder: &Path) -> Result<Report> {
         );
     }
     if !Store::exists(home) {
-        return refuse(format!("{} has no database: no gateway has run there. Check --home", home.display()));
+        return refuse(format!(
+            "{} has no database: no gateway has run there. Check --home",
+            home.display()
+        ));
     }
     let folder = std::path::absolute(folder)?;
-    let Some(parent) = folder.parent().filter(|_| folder.symlink_metadata().is_err()) else {
-        return refuse(format!("{} exists already. Name a new folder", folder.display()));
+    let Some(parent) = folder
+        .parent()
+        .filter(|_| folder.symlink_metadata().is_err())
+    else {
+        return refuse(format!(
+            "{} exists already. Name a new folder",
+            folder.display()
+        ));
     };
-    let existing = parent.ancestors().find_map(|above| above.canonicalize().ok()).unwrap_or_default();
+    let existing = parent
+        .ancestors()
+        .find_map(|above| above.canonicalize().ok())
+        .unwrap_or_default();
     if existing.starts_with(home.canonicalize()?) {
         return refuse("a backup inside the home would be lost with it. Name a folder elsewhere");
     }
     // It appears whole or not at all.
-    let unwritable = |error| Cause::Refused(format!("cannot write in {}: {error}", parent.display()));
-    let partial = private_folder(parent).and_then(|()| tempfile::tempdir_in(parent)).map_err(unwritable)?;
+    let unwritable =
+        |error| Cause::Refused(format!("cannot write in {}: {error}", parent.display()));
+    let partial = private_folder(parent)
+        .and_then(|()| tempfile::tempdir_in(parent))
+        .map_err(unwritable)?;
     let copy = partial.path().join("home");
     copy_home(home, &copy)?;
     std::fs::rename(copy, &folder).map_err(unwritable)?;
-    Ok(Report::line(format!("Backed up to {}. It holds your secrets and transcripts.", folder.display())))
+    Ok(Report::line(format!(
+        "Backed up to {}. It holds your secrets and transcripts.",
+        folder.display()
+    )))
 }
 
 pub(super) fn restore(home: &Path, folder: &Path) -> Result<Report> {
@@ -74,7 +92,10 @@ pub(super) fn restore(home: &Path, folder: &Path) -> Result<Report> {
         ));
     }
     if !kept.is_empty() {
-        report.push(format!("These were there already, and are left as they are: {}", kept.join(", ")));
+        report.push(format!(
+            "These were there already, and are left as they are: {}",
+            kept.join(", ")
+        ));
     }
     Ok(report)
 }
@@ -90,12 +111,16 @@ fn copy_home(from: &Path, to: &Path) -> Result<Vec<String>> {
 
 /// A plugin that is there already is left whole, so that two versions of it are never mixed.
 fn copy_missing(from: &Path, to: &Path, is_wanted: &dyn Fn(&str) -> bool) -> Result<Vec<String>> {
-    let (mut kept, holds_plugins) = (Vec::new(), from.ends_with("plugins") || from.ends_with("hooks"));
+    let (mut kept, holds_plugins) = (
+        Vec::new(),
+        from.ends_with("plugins") || from.ends_with("hooks"),
+    );
     for entry in from.read_dir()? {
         let name = entry?.file_name();
         let (source, target) = (from.join(&name), to.join(&name));
-        let failed =
-            |error: io::Error| Cause::Refused(format!("{} cannot be copied: {error}", source.display()));
+        let failed = |error: io::Error| {
+            Cause::Refused(format!("{} cannot be copied: {error}", source.display()))
+        };
         match (source.is_dir(), target.exists()) {
             _ if !is_wanted(&name.to_string_lossy()) => {}
             (true, true) if !holds_plugins && target.is_dir() => {

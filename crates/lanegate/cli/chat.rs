@@ -35,7 +35,11 @@ pub(super) struct Args {
 }
 
 pub(super) fn chat(gateway: Gateway, home: &Path, args: Args) -> Result<ExitCode> {
-    if args.query.as_ref().is_some_and(|text| text.trim().is_empty()) {
+    if args
+        .query
+        .as_ref()
+        .is_some_and(|text| text.trim().is_empty())
+    {
         return refuse("-q needs some text to ask");
     }
     let mut assembly = assemble(gateway, home)?;
@@ -44,15 +48,26 @@ pub(super) fn chat(gateway: Gateway, home: &Path, args: Args) -> Result<ExitCode
 
     super::serve(store.clone(), async {
         let mut signals = Signals::new()?;
-        let (chat_id, lock) =
-            if args.resume { resume(&store, home).await? } else { begin(&store, home).await? };
+        let (chat_id, lock) = if args.resume {
+            resume(&store, home).await?
+        } else {
+            begin(&store, home).await?
+        };
         let question = args.query.map(|text| console::message(&chat_id, &text));
-        let question_id = question.as_ref().map(|question| question.message_id().to_owned());
+        let question_id = question
+            .as_ref()
+            .map(|question| question.message_id().to_owned());
         let agent = assembly.settings.default_profile.agent.name().to_owned();
         let is_closed = Arc::<AtomicBool>::default();
         let folder = assembly.settings.media.folder.clone();
-        assembly.adapters.push(Arc::new(Console { question_id, is_closed: is_closed.clone(), folder }));
-        let running = Prepared::new(assembly, store, Scope::console(&chat_id), lock).start().await?;
+        assembly.adapters.push(Arc::new(Console {
+            question_id,
+            is_closed: is_closed.clone(),
+            folder,
+        }));
+        let running = Prepared::new(assembly, store, Scope::console(&chat_id), lock)
+            .start()
+            .await?;
 
         let chat = Chat {
             inbox: internal::inbox(running.runtime.handle().ingest(Platform::CONSOLE.into())),
@@ -62,7 +77,10 @@ pub(super) fn chat(gateway: Gateway, home: &Path, args: Args) -> Result<ExitCode
         };
         let result = match question {
             Some(question) => chat.ask(question, &mut signals).await,
-            None => chat.converse(&agent, &mut signals).await.map(|()| ExitCode::SUCCESS),
+            None => chat
+                .converse(&agent, &mut signals)
+                .await
+                .map(|()| ExitCode::SUCCESS),
         };
         let stopped = shut_down(running, &mut signals).await;
         result.and_then(|code| stopped.map(|()| code))
@@ -84,21 +102,44 @@ fn first_chat(store: &Store, home: &Path) -> Result<String> {
 async fn begin(store: &Store, home: &Path) -> Result<(String, ScopeLock)> {
     let first = first_chat(store, home)?;
     for number in 1..=MAX_CONSOLES {
-        let chat_id = if number == 1 { first.clone() } else { format!("{first}-{number}") };
-        let Some(lock) = ScopeLock::try_acquire(home, &Scope::console(&chat_id))? else { continue };
+        let chat_id = if number == 1 {
+            first.clone()
+        } else {
+            format!("{first}-{number}")
+        };
+        let Some(lock) = ScopeLock::try_acquire(home, &Scope::console(&chat_id))? else {
+            continue;
+        };
         // A console that was killed has left its conversation open.
-        for session in store.active_sessions(Scope::console(&chat_id), Millis(0), 100).await? {
-            let ending =
-                Ending { key: session.key, reason: FinalizeReason::Shutdown, next: None, only: None };
-            store.commit(Arc::new(Commit { ending: Some(ending), ..Commit::default() })).await?;
+        for session in store
+            .active_sessions(Scope::console(&chat_id), Millis(0), 100)
+            .await?
+        {
+            let ending = Ending {
+                key: session.key,
+                reason: FinalizeReason::Shutdown,
+                next: None,
+                only: None,
+            };
+            store
+                .commit(Arc::new(Commit {
+                    ending: Some(ending),
+                    ..Commit::default()
+                }))
+                .await?;
         }
         return Ok((chat_id, lock));
     }
-    refuse(format!("{MAX_CONSOLES} consoles are open on this home already; close one"))
+    refuse(format!(
+        "{MAX_CONSOLES} consoles are open on this home already; close one"
+    ))
 }
 
 async fn resume(store: &Store, home: &Path) -> Result<(String, ScopeLock)> {
-    let Some(session) = store.last_console_session(&first_chat(store, home)?).await? else {
+    let Some(session) = store
+        .last_console_session(&first_chat(store, home)?)
+        .await?
+    else {
         return begin(store, home).await;
     };
     let chat_id = session.source.chat_id();
@@ -120,11 +161,18 @@ struct Chat<'a> {
 
 impl Chat<'_> {
     async fn say(&self, text: &str) -> Result<()> {
-        Ok(self.inbox.accept(console::message(&self.chat_id, text)).await?)
+        Ok(self
+            .inbox
+            .accept(console::message(&self.chat_id, text))
+            .await?)
     }
 
     fn is_asking(&self) -> bool {
-        self.running.runtime.services().prompts.is_shown_at(&self.route())
+        self.running
+            .runtime
+            .services()
+            .prompts
+            .is_shown_at(&self.route())
     }
 
     fn route(&self) -> Route {
@@ -133,10 +181,19 @@ impl Chat<'_> {
 
     /// Says whether a failing send hook holds something for this console.
     async fn warn_of_held_text(&self) -> Result<bool> {
-        let rows = self.running.runtime.store().undelivered(MAX_LISTED_SENDS).await?;
-        let is_held = rows.iter().any(|row| row.state == DeliveryState::Held && row.route == self.route());
+        let rows = self
+            .running
+            .runtime
+            .store()
+            .undelivered(MAX_LISTED_SENDS)
+            .await?;
+        let is_held = rows
+            .iter()
+            .any(|row| row.state == DeliveryState::Held && row.route == self.route());
         if is_held {
-            hint("An answer is held, because a send hook has failed. `lanegate outbox` shows it.\n");
+            hint(
+                "An answer is held, because a send hook has failed. `lanegate outbox` shows it.\n",
+            );
         }
         Ok(is_held)
     }
@@ -175,8 +232,14 @@ impl Chat<'_> {
         if self.warn_of_held_text().await? {
             return Ok(ExitCode::FAILURE);
         }
-        let outcome = self.running.outcome(&question.source().route(), question.message_id()).await;
-        match outcome.map_err(|error| error.0)?.unwrap_or(Outcome::Pending) {
+        let outcome = self
+            .running
+            .outcome(&question.source().route(), question.message_id())
+            .await;
+        match outcome
+            .map_err(|error| error.0)?
+            .unwrap_or(Outcome::Pending)
+        {
             Outcome::Replied | Outcome::Handled | Outcome::Command | Outcome::Withheld => {
                 Ok(ExitCode::SUCCESS)
             }
@@ -220,7 +283,11 @@ impl Chat<'_> {
                     },
                 },
             };
-            match line.transpose()?.as_deref().map(|line| line.trim_start_matches('\u{feff}').trim()) {
+            match line
+                .transpose()?
+                .as_deref()
+                .map(|line| line.trim_start_matches('\u{feff}').trim())
+            {
                 None => break,
                 Some("/exit" | "/quit") if self.running.runtime.has_work().await? => {
                     self.say("/stop").await?;
@@ -232,7 +299,11 @@ impl Chat<'_> {
             }
         }
         hint(if is_terminal { "\n" } else { "" });
-        if self.is_asking() { self.finish_alone(signals).await } else { Ok(()) }
+        if self.is_asking() {
+            self.finish_alone(signals).await
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -246,7 +317,11 @@ fn read_lines() -> mpsc::Receiver<Result<String>> {
     std::thread::spawn(move || {
         for number in 1.. {
             let mut bytes = Vec::new();
-            let line = match std::io::stdin().lock().take(MAX_LINE_BYTES + 1).read_until(b'\n', &mut bytes) {
+            let line = match std::io::stdin()
+                .lock()
+                .take(MAX_LINE_BYTES + 1)
+                .read_until(b'\n', &mut bytes)
+            {
                 Ok(0) => return,
                 Ok(size) if size as u64 > MAX_LINE_BYTES => {
                     refuse(format!("line {number} is over the limit of 1 MiB"))

@@ -18,13 +18,14 @@ pub(super) struct Args {
 }
 
 pub(super) fn check(gateway: Gateway, home: &Path, args: &Args) -> Result<Report> {
-    let assembly =
-        assemble(gateway, home).and_then(|assembly| Ok(assembly.storage.verify().map(|()| assembly)?));
+    let assembly = assemble(gateway, home)
+        .and_then(|assembly| Ok(assembly.storage.verify().map(|()| assembly)?));
     let assembly = match (assembly, args.json) {
         (Ok(assembly), true) => return Ok(Examined::new(assembly)?.diagnose_in_json()),
         (Err(fault), true) => {
             return Ok(
-                Report::json(json!({ "faults": [fault.to_string()], "warnings": [] })).failing_if(true)
+                Report::json(json!({ "faults": [fault.to_string()], "warnings": [] }))
+                    .failing_if(true),
             );
         }
         (assembly, false) => assembly?,
@@ -32,17 +33,35 @@ pub(super) fn check(gateway: Gateway, home: &Path, args: &Args) -> Result<Report
 
     let mut report = Report::line(format!("Config from {}", assembly.origin));
     if !home.is_dir() {
-        report.push(format!("Home {} does not exist yet; the first run makes it", home.display()));
+        report.push(format!(
+            "Home {} does not exist yet; the first run makes it",
+            home.display()
+        ));
     }
     report.push(format!("Store: {}", assembly.storage));
-    let accounts: Vec<_> = assembly.adapters.iter().map(|adapter| adapter.account().to_string()).collect();
+    let accounts: Vec<_> = assembly
+        .adapters
+        .iter()
+        .map(|adapter| adapter.account().to_string())
+        .collect();
     report.push(format!(
         "Platforms: {}",
-        if accounts.is_empty() { "only the console".to_owned() } else { accounts.join(", ") }
+        if accounts.is_empty() {
+            "only the console".to_owned()
+        } else {
+            accounts.join(", ")
+        }
     ));
     for profile in assembly.settings.all_profiles() {
-        let powers = assembly.powers.get(&*profile.name).map_or("", String::as_str);
-        report.push(format!("Profile {}: agent {}{powers}", profile.name, profile.agent.name()));
+        let powers = assembly
+            .powers
+            .get(&*profile.name)
+            .map_or("", String::as_str);
+        report.push(format!(
+            "Profile {}: agent {}{powers}",
+            profile.name,
+            profile.agent.name()
+        ));
     }
     Ok(Examined::new(assembly)?.diagnose(report))
 }

@@ -31,11 +31,16 @@ type Findings = Vec<(String, Finding)>;
 type ToolsByProfile = BTreeMap<String, Vec<ToolSpec>>;
 
 fn about(part: &str, findings: impl IntoIterator<Item = Finding>) -> Findings {
-    findings.into_iter().map(|finding| (part.to_owned(), finding)).collect()
+    findings
+        .into_iter()
+        .map(|finding| (part.to_owned(), finding))
+        .collect()
 }
 
 pub(super) fn doctor(gateway: Gateway, home: &Path, args: &Args) -> Result<Report> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     let (of_store, is_running) = runtime
         .block_on(store(home))
         .unwrap_or_else(|fault| (vec![Finding::Fault(fault.to_string())], false));
@@ -44,8 +49,14 @@ pub(super) fn doctor(gateway: Gateway, home: &Path, args: &Args) -> Result<Repor
         Err(fault) => findings.extend(about("config", [Finding::Fault(fault.to_string())])),
         Ok(mut assembly) => {
             secrets = assembly.settings.secrets.clone();
-            findings.extend(about("config", [Finding::Fine(format!("read from {}", assembly.origin))]));
-            findings.extend(about("config", assembly.warnings.drain(..).map(Finding::Warning)));
+            findings.extend(about(
+                "config",
+                [Finding::Fine(format!("read from {}", assembly.origin))],
+            ));
+            findings.extend(about(
+                "config",
+                assembly.warnings.drain(..).map(Finding::Warning),
+            ));
             findings.extend(runtime.block_on(platforms(&assembly)));
             let of_listener = about("http", listener(&assembly, is_running));
             let agents = assembly
@@ -62,20 +73,41 @@ pub(super) fn doctor(gateway: Gateway, home: &Path, args: &Args) -> Result<Repor
     }
     findings.extend(about("store", of_store));
 
-    let faults = findings.iter().filter(|(_, finding)| finding.is_fault()).count();
-    let rows = findings
+    let faults = findings
         .iter()
-        .map(|(part, it)| [it.state().to_owned(), part.clone(), secrets.redact(it.text()).into_owned()]);
+        .filter(|(_, finding)| finding.is_fault())
+        .count();
+    let rows = findings.iter().map(|(part, it)| {
+        [
+            it.state().to_owned(),
+            part.clone(),
+            secrets.redact(it.text()).into_owned(),
+        ]
+    });
     if args.json {
-        let objects = rows.map(|[state, part, text]| json!({ "state": state, "part": part, "text": text }));
+        let objects =
+            rows.map(|[state, part, text]| json!({ "state": state, "part": part, "text": text }));
         return Ok(Report::json(Value::from_iter(objects)).failing_if(faults > 0));
     }
-    let (mut report, width) =
-        (Report::default(), findings.iter().map(|(part, _)| part.len()).max().unwrap_or(0));
+    let (mut report, width) = (
+        Report::default(),
+        findings
+            .iter()
+            .map(|(part, _)| part.len())
+            .max()
+            .unwrap_or(0),
+    );
     rows.for_each(|[state, part, text]| {
-        report.push(format!("{state:8} {part:width$}  {}", text.replace('\n', "\n    ")))
+        report.push(format!(
+            "{state:8} {part:width$}  {}",
+            text.replace('\n', "\n    ")
+        ))
     });
-    report.push(if faults == 0 { "No faults found.".to_owned() } else { format!("Faults found: {faults}") });
+    report.push(if faults == 0 {
+        "No faults found.".to_owned()
+    } else {
+        format!("Faults found: {faults}")
+    });
     Ok(report.failing_if(faults > 0))
 }
 
@@ -83,11 +115,15 @@ async fn platforms(assembly: &Assembly) -> Findings {
     if assembly.adapters.is_empty() {
         return about(
             "platform",
-            [Finding::Fault("none is configured; `lanegate init` sets one up".to_owned())],
+            [Finding::Fault(
+                "none is configured; `lanegate init` sets one up".to_owned(),
+            )],
         );
     }
-    let chats =
-        assembly.adapters.iter().filter(|adapter| adapter.account().platform().as_str() != HTTP_PLATFORM);
+    let chats = assembly
+        .adapters
+        .iter()
+        .filter(|adapter| adapter.account().platform().as_str() != HTTP_PLATFORM);
     let examined = chats.map(async |adapter| {
         let (account, mut findings) = (adapter.account(), adapter.examine().await);
         if assembly.settings.policy(&account).admins.is_empty() {
@@ -99,10 +135,22 @@ async fn platforms(assembly: &Assembly) -> Findings {
     join_all(examined).await.concat()
 }
 
-async fn examine_agents(agents: &[(String, Arc<dyn Agent>)], plugin_tools: &ToolsByProfile) -> Findings {
+async fn examine_agents(
+    agents: &[(String, Arc<dyn Agent>)],
+    plugin_tools: &ToolsByProfile,
+) -> Findings {
     let examined = agents.iter().map(async |(profile, agent)| {
-        let part = if agents.len() == 1 { "agent".to_owned() } else { format!("agent {profile}") };
-        about(&part, agent.examine(plugin_tools.get(profile).cloned().unwrap_or_default()).await)
+        let part = if agents.len() == 1 {
+            "agent".to_owned()
+        } else {
+            format!("agent {profile}")
+        };
+        about(
+            &part,
+            agent
+                .examine(plugin_tools.get(profile).cloned().unwrap_or_default())
+                .await,
+        )
     });
     join_all(examined).await.concat()
 }
@@ -111,33 +159,55 @@ fn listener(assembly: &Assembly, is_running: bool) -> Option<Finding> {
     let address = assembly.doors.http.as_ref()?.listen;
     Some(match TcpListener::bind(address) {
         Err(error) if !(is_running && error.kind() == std::io::ErrorKind::AddrInUse) => {
-            Finding::Fault(format!("cannot listen on {address}: {error}. Free it, or change http.listen"))
+            Finding::Fault(format!(
+                "cannot listen on {address}: {error}. Free it, or change http.listen"
+            ))
         }
         _ if !address.ip().is_loopback() => Finding::Warning(format!(
             "{address} speaks plain HTTP beyond this machine. Put a proxy with TLS in front, or the token can be read on the way"
         )),
-        _ => Finding::Fine(format!("the dashboard is at http://{address}/ while the gateway runs")),
+        _ => Finding::Fine(format!(
+            "the dashboard is at http://{address}/ while the gateway runs"
+        )),
     })
 }
 
 fn hooks(assembly: Assembly) -> (Vec<Finding>, ToolsByProfile) {
     let examined = match Examined::new(assembly) {
         Ok(examined) => examined,
-        Err(fault) => return (vec![Finding::Fault(fault.to_string())], ToolsByProfile::new()),
+        Err(fault) => {
+            return (
+                vec![Finding::Fault(fault.to_string())],
+                ToolsByProfile::new(),
+            );
+        }
     };
     let faults = examined.faults();
-    let fine = faults
-        .is_empty()
-        .then(|| Finding::Fine(format!("plugins and hook files that load: {}", examined.count())));
+    let fine = faults.is_empty().then(|| {
+        Finding::Fine(format!(
+            "plugins and hook files that load: {}",
+            examined.count()
+        ))
+    });
     let warnings = examined.warnings().into_iter().map(Finding::Warning);
-    let findings = fine.into_iter().chain(warnings).chain(faults.into_iter().map(Finding::Fault)).collect();
+    let findings = fine
+        .into_iter()
+        .chain(warnings)
+        .chain(faults.into_iter().map(Finding::Fault))
+        .collect();
     (findings, examined.tools)
 }
 
 /// Also says whether a gateway is running on it.
 async fn store(home: &Path) -> Result<(Vec<Finding>, bool)> {
     if !home.is_dir() {
-        return Ok((vec![Finding::Fine(format!("the first run makes {}", home.display()))], false));
+        return Ok((
+            vec![Finding::Fine(format!(
+                "the first run makes {}",
+                home.display()
+            ))],
+            false,
+        ));
     }
     let storage = Storage::of_home(home)?;
     storage.verify()?;
@@ -145,7 +215,10 @@ async fn store(home: &Path) -> Result<(Vec<Finding>, bool)> {
     store.probe().await?;
     let (depths, is_running) = (store.depths().await?, super::is_served(&store, home).await?);
     let mut findings = vec![Finding::Fine(match storage.is_shared() {
-        true => format!("{storage} takes writes. Nodes: {}", store.nodes().await?.len()),
+        true => format!(
+            "{storage} takes writes. Nodes: {}",
+            store.nodes().await?.len()
+        ),
         false => "every page is sound, and it takes writes".to_owned(),
     })];
     if depths.sends_failed > 0 {
@@ -169,7 +242,12 @@ async fn store(home: &Path) -> Result<(Vec<Finding>, bool)> {
 fn loose_secrets(home: &Path) -> Option<Finding> {
     let path = home.join(ENV_FILE);
     let is_loose = std::os::unix::fs::MetadataExt::mode(&path.metadata().ok()?) & 0o007 != 0;
-    is_loose.then(|| Finding::Warning(format!("others can read {0}. Run: chmod 600 {0}", path.display())))
+    is_loose.then(|| {
+        Finding::Warning(format!(
+            "others can read {0}. Run: chmod 600 {0}",
+            path.display()
+        ))
+    })
 }
 
 #[cfg(not(unix))]

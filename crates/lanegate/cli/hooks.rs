@@ -73,10 +73,24 @@ impl Examined {
         let (plugins, tools) = offline::in_sandbox(assembly, async |runtime| {
             let services = runtime.services();
             let reports = services.hooks.reports().await;
-            let names = services.settings.all_profiles().map(|profile| &profile.name);
-            Ok((reports, names.map(|name| (name.to_string(), services.hooks.tools(name))).collect()))
+            let names = services
+                .settings
+                .all_profiles()
+                .map(|profile| &profile.name);
+            Ok((
+                reports,
+                names
+                    .map(|name| (name.to_string(), services.hooks.tools(name)))
+                    .collect(),
+            ))
         })?;
-        Ok(Self { plugins, dormant, profiles, config_warnings, tools })
+        Ok(Self {
+            plugins,
+            dormant,
+            profiles,
+            config_warnings,
+            tools,
+        })
     }
 
     pub(super) fn count(&self) -> usize {
@@ -85,7 +99,8 @@ impl Examined {
 
     pub(super) fn diagnose_in_json(&self) -> Report {
         let faults = self.faults();
-        Report::json(json!({ "faults": faults, "warnings": self.warnings() })).failing_if(!faults.is_empty())
+        Report::json(json!({ "faults": faults, "warnings": self.warnings() }))
+            .failing_if(!faults.is_empty())
     }
 
     pub(super) fn diagnose(&self, mut report: Report) -> Report {
@@ -99,16 +114,25 @@ impl Examined {
                     .collect::<Vec<_>>()
                     .join(", ")
             };
-            let active = Some(named(|state| *state == HookState::Active)).filter(|names| !names.is_empty());
-            report.push(format!("{}: {}", title(plugin), active.as_deref().unwrap_or("nothing is active")));
+            let active =
+                Some(named(|state| *state == HookState::Active)).filter(|names| !names.is_empty());
+            report.push(format!(
+                "{}: {}",
+                title(plugin),
+                active.as_deref().unwrap_or("nothing is active")
+            ));
             match named(|state| matches!(state, HookState::Inactive(_))) {
                 none if none.is_empty() => {}
                 inactive => report.push(format!("  inactive here: {inactive}")),
             }
         }
         let faults = self.faults();
-        self.warnings().iter().for_each(|warning| report.push(format!("warning: {warning}")));
-        faults.iter().for_each(|fault| report.push(format!("error: {fault}")));
+        self.warnings()
+            .iter()
+            .for_each(|warning| report.push(format!("warning: {warning}")));
+        faults
+            .iter()
+            .for_each(|fault| report.push(format!("error: {fault}")));
         report.push(if faults.is_empty() {
             "No faults found.".to_owned()
         } else {
@@ -133,7 +157,12 @@ impl Examined {
                     .iter()
                     .map(|fault| format!("{} cannot load, so {policy}: {fault}", title(plugin))),
             );
-            faults.extend(plugin.faults.iter().map(|fault| format!("{}: {fault}", title(plugin))));
+            faults.extend(
+                plugin
+                    .faults
+                    .iter()
+                    .map(|fault| format!("{}: {fault}", title(plugin))),
+            );
             for hook in &plugin.hooks {
                 if let HookState::Faulty(fault) = &hook.state {
                     faults.push(format!("{}: {fault}", title(plugin)));
@@ -146,11 +175,11 @@ impl Examined {
     /// Routing a chat to a profile must not quietly take it out from under a guard.
     pub(super) fn warnings(&self) -> Vec<String> {
         let mut warnings = self.config_warnings.clone();
-        warnings.extend(
-            self.plugins
+        warnings.extend(self.plugins.iter().flat_map(|it| {
+            it.warnings
                 .iter()
-                .flat_map(|it| it.warnings.iter().map(|warning| format!("{}: {warning}", title(it)))),
-        );
+                .map(|warning| format!("{}: {warning}", title(it)))
+        }));
         for guard in self.plugins.iter().filter(|it| {
             it.profile == DEFAULT_PROFILE && it.kind != "webhook" && it.guards_only_its_profile()
         }) {
@@ -198,7 +227,12 @@ impl Examined {
                 None if plugin.hooks.is_empty() => {
                     rows.push(row(None, ("inactive", Some("it registers nothing"))))
                 }
-                None => rows.extend(plugin.hooks.iter().map(|hook| row(Some(&hook.name), state(hook)))),
+                None => rows.extend(
+                    plugin
+                        .hooks
+                        .iter()
+                        .map(|hook| row(Some(&hook.name), state(hook))),
+                ),
             }
         }
         rows.extend(self.dormant.iter().map(|found| {
@@ -212,14 +246,21 @@ impl Examined {
         }
         let cells = |row: &Value| {
             let cell = |key: &str| row[key].as_str().unwrap_or("-").to_owned();
-            let from = if row["path"].is_null() { cell("kind") } else { cell("path") };
-            let state = row["reason"]
-                .as_str()
-                .map_or_else(|| cell("state"), |reason| format!("{}: {reason}", cell("state")));
+            let from = if row["path"].is_null() {
+                cell("kind")
+            } else {
+                cell("path")
+            };
+            let state = row["reason"].as_str().map_or_else(
+                || cell("state"),
+                |reason| format!("{}: {reason}", cell("state")),
+            );
             [cell("profile"), cell("plugin"), cell("hook"), from, state]
         };
-        let (mut report, none) =
-            (Report::default(), "There are no hooks. `lanegate plugins new NAME` starts a plugin.");
+        let (mut report, none) = (
+            Report::default(),
+            "There are no hooks. `lanegate plugins new NAME` starts a plugin.",
+        );
         report.listing(
             ["PROFILE", "PLUGIN", "HOOK", "FROM", "STATE"],
             rows.iter().map(cells).collect(),
@@ -244,6 +285,10 @@ fn title(plugin: &PluginReport) -> String {
     } else {
         format!(" of profile {}", plugin.profile)
     };
-    let path = plugin.path.as_ref().map(|path| format!(" ({})", path.display())).unwrap_or_default();
+    let path = plugin
+        .path
+        .as_ref()
+        .map(|path| format!(" ({})", path.display()))
+        .unwrap_or_default();
     format!("{} `{}`{profile}{path}", plugin.kind, plugin.name)
 }

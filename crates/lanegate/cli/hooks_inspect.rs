@@ -21,16 +21,25 @@ pub(super) struct Args {
 
 pub(super) fn inspect(args: &Args, as_array: bool) -> Result<Report> {
     let path = std::path::absolute(&args.file)?;
-    let dialect = args.dialect.as_deref().and_then(Dialect::named).unwrap_or_else(|| Dialect::of_path(&path));
-    let handlers: Vec<_> = HookFile::read(&path, dialect)?.handlers.iter().map(Handler::describe).collect();
+    let dialect = args
+        .dialect
+        .as_deref()
+        .and_then(Dialect::named)
+        .unwrap_or_else(|| Dialect::of_path(&path));
+    let handlers: Vec<_> = HookFile::read(&path, dialect)?
+        .handlers
+        .iter()
+        .map(Handler::describe)
+        .collect();
     if as_array {
         return Ok(Report::json(handlers));
     }
     let row = |handler: &Value| {
         let cell = |key: &str| handler[key].as_str().unwrap_or("-").to_owned();
-        let state = handler["reason"]
-            .as_str()
-            .map_or_else(|| cell("state"), |reason| format!("{}: {reason}", cell("state")));
+        let state = handler["reason"].as_str().map_or_else(
+            || cell("state"),
+            |reason| format!("{}: {reason}", cell("state")),
+        );
         [
             handler["line"].to_string(),
             cell("event"),

@@ -64,9 +64,20 @@ pub(super) fn with_sample(
     text: &str,
     act: impl AsyncFnOnce(&Runtime, Sample) -> Result<Report>,
 ) -> Result<Report> {
-    let profiles: Vec<_> = assembly.settings.all_profiles().map(|profile| &*profile.name).collect();
-    if let Some(unknown) = made.profile.as_deref().filter(|profile| !profiles.contains(profile)) {
-        return refuse(format!("there is no profile `{unknown}`{}", did_you_mean(unknown, profiles)));
+    let profiles: Vec<_> = assembly
+        .settings
+        .all_profiles()
+        .map(|profile| &*profile.name)
+        .collect();
+    if let Some(unknown) = made
+        .profile
+        .as_deref()
+        .filter(|profile| !profiles.contains(profile))
+    {
+        return refuse(format!(
+            "there is no profile `{unknown}`{}",
+            did_you_mean(unknown, profiles)
+        ));
     }
     // What a plugin prints, and its tracebacks, are what its author is here for.
     logging::init(Level::INFO, assembly.settings.secrets.clone());
@@ -74,38 +85,60 @@ pub(super) fn with_sample(
         let services = runtime.services();
         services.hooks.reports().await;
         let routed = services.arrival(inbound(made, text), false).message;
-        let routed = made
-            .profile
-            .iter()
-            .fold(routed, |message, profile| lanegate_core::internal::routed_to(message, profile));
-        let key = services.settings.profile(routed.source().profile()).key_rules.key(routed.source());
-        let session = runtime.store().session_or(new_session(key.clone(), routed.source().clone())).await?;
+        let routed = made.profile.iter().fold(routed, |message, profile| {
+            lanegate_core::internal::routed_to(message, profile)
+        });
+        let key = services
+            .settings
+            .profile(routed.source().profile())
+            .key_rules
+            .key(routed.source());
+        let session = runtime
+            .store()
+            .session_or(new_session(key.clone(), routed.source().clone()))
+            .await?;
         let of_plugins = services.hooks.tools(routed.source().profile());
-        let tools =
-            Vec::from_iter(BUILTIN_TOOLS.into_iter().chain(of_plugins.iter().map(|tool| tool.name.as_str())));
+        let tools = Vec::from_iter(
+            BUILTIN_TOOLS
+                .into_iter()
+                .chain(of_plugins.iter().map(|tool| tool.name.as_str())),
+        );
         if !tools.contains(&&*made.tool) && !made.tool.starts_with("mcp__") {
             return refuse(format!(
                 "--tool takes Lanegate's name for a tool: {}, or mcp__SERVER__TOOL",
                 tools.join(", ")
             ));
         }
-        let subject =
-            if matches!(&*made.tool, "read_file" | "write_file" | "patch") { "path" } else { "command" };
-        let has_subject = matches!(&*made.tool, "terminal" | "read_file" | "write_file" | "patch");
+        let subject = if matches!(&*made.tool, "read_file" | "write_file" | "patch") {
+            "path"
+        } else {
+            "command"
+        };
+        let has_subject = matches!(
+            &*made.tool,
+            "terminal" | "read_file" | "write_file" | "patch"
+        );
         if made
             .args
             .as_ref()
             .is_some_and(|args| has_subject && args[subject].is_null() && args["patch"].is_null())
         {
-            return refuse(format!("--args takes Lanegate's names, and {} needs `{subject}`", made.tool));
+            return refuse(format!(
+                "--args takes Lanegate's names, and {} needs `{subject}`",
+                made.tool
+            ));
         }
         let sample = Sample {
             // No accepted message has this number.
             message: internal::message_event(InboxId::new(0), key, routed, true, false),
             session: session.into(),
             call: internal::made(|call: &mut ToolCall| {
-                (call.name, call.args) =
-                    (made.tool.clone(), made.args.clone().unwrap_or_else(|| json!({ subject: text })));
+                (call.name, call.args) = (
+                    made.tool.clone(),
+                    made.args
+                        .clone()
+                        .unwrap_or_else(|| json!({ subject: text })),
+                );
             }),
             reason: FinalizeReason::NewSession,
         };
@@ -114,52 +147,74 @@ pub(super) fn with_sample(
 }
 
 pub(super) fn test(assembly: Assembly, args: Args, as_object: bool) -> Result<Report> {
-    with_sample(assembly, &args.made, &args.text, async |runtime, mut sample| {
-        let (services, store, route) = (runtime.services(), runtime.store(), sample.message.route());
-        let others = [FinalizeReason::SessionExpired, FinalizeReason::Shutdown];
-        sample.reason = others.into_iter().find(|it| it.to_string() == args.reason).unwrap_or(sample.reason);
-        let Some((steps, result)) = services.hooks.rehearse(&args.event, sample).await else {
-            return refuse(no_such(&args.event));
-        };
+    with_sample(
+        assembly,
+        &args.made,
+        &args.text,
+        async |runtime, mut sample| {
+            let (services, store, route) =
+                (runtime.services(), runtime.store(), sample.message.route());
+            let others = [FinalizeReason::SessionExpired, FinalizeReason::Shutdown];
+            sample.reason = others
+                .into_iter()
+                .find(|it| it.to_string() == args.reason)
+                .unwrap_or(sample.reason);
+            let Some((steps, result)) = services.hooks.rehearse(&args.event, sample).await else {
+                return refuse(no_such(&args.event));
+            };
 
-        let sends = store
-            .undelivered(100)
-            .await?
-            .into_iter()
-            .map(|send| format!("would send to {}: {:?}", send.route, send.text));
-        let injected = store.feed(Scope::of(&route)).next(100).await?;
-        let effects: Vec<_> =
-            sends.chain(injected.iter().map(|it| format!("would inject {:?}", it.message.text()))).collect();
-        let has_failed = steps
-            .iter()
-            .any(|step| matches!(step.verdict.as_str(), "error" | "panic" | "timeout" | "untrusted"));
-        if as_object {
-            return Ok(Report::json(json!({ "hooks": steps, "result": result, "effects": effects }))
+            let sends = store
+                .undelivered(100)
+                .await?
+                .into_iter()
+                .map(|send| format!("would send to {}: {:?}", send.route, send.text));
+            let injected = store.feed(Scope::of(&route)).next(100).await?;
+            let effects: Vec<_> = sends
+                .chain(
+                    injected
+                        .iter()
+                        .map(|it| format!("would inject {:?}", it.message.text())),
+                )
+                .collect();
+            let has_failed = steps.iter().any(|step| {
+                matches!(
+                    step.verdict.as_str(),
+                    "error" | "panic" | "timeout" | "untrusted"
+                )
+            });
+            if as_object {
+                return Ok(Report::json(
+                    json!({ "hooks": steps, "result": result, "effects": effects }),
+                )
                 .failing_if(has_failed));
-        }
-        let row = |step: &internal::Step| {
-            let [_, _, _, verdict] = super::why::step_row(step);
-            [
-                step.hook.clone().unwrap_or_default(),
-                step.stage.clone(),
-                format!("{:.2} ms", step.took_us as f64 / 1000.0),
-                verdict,
-            ]
-        };
-        let mut report = Report::default();
-        report.listing(
-            ["PLUGIN", "HOOK", "TIME", "VERDICT"],
-            steps.iter().map(row).collect(),
-            "No hook listens to this event, or matches this call; see --tool and --text.",
-        );
-        effects.iter().for_each(|effect| report.push(effect));
-        report.push(format!("Result: {result}"));
-        Ok(report.failing_if(has_failed))
-    })
+            }
+            let row = |step: &internal::Step| {
+                let [_, _, _, verdict] = super::why::step_row(step);
+                [
+                    step.hook.clone().unwrap_or_default(),
+                    step.stage.clone(),
+                    format!("{:.2} ms", step.took_us as f64 / 1000.0),
+                    verdict,
+                ]
+            };
+            let mut report = Report::default();
+            report.listing(
+                ["PLUGIN", "HOOK", "TIME", "VERDICT"],
+                steps.iter().map(row).collect(),
+                "No hook listens to this event, or matches this call; see --tool and --text.",
+            );
+            effects.iter().for_each(|effect| report.push(effect));
+            report.push(format!("Result: {result}"));
+            Ok(report.failing_if(has_failed))
+        },
+    )
 }
 
 fn object(text: &str) -> std::result::Result<Value, &'static str> {
-    serde_json::from_str(text).ok().filter(Value::is_object).ok_or("expected a JSON object")
+    serde_json::from_str(text)
+        .ok()
+        .filter(Value::is_object)
+        .ok_or("expected a JSON object")
 }
 
 fn inbound(args: &Made, text: &str) -> Inbound {
@@ -169,10 +224,20 @@ fn inbound(args: &Made, text: &str) -> Inbound {
         (Some(_), Some(_)) if platform == Platform::TELEGRAM => ChatType::Forum,
         (Some(_), _) => ChatType::Group,
     };
-    let source = SessionSource::new(platform, chat_type, args.chat.as_ref().unwrap_or(&args.user))
-        .with_user(&args.user);
-    Inbound::new(args.thread.iter().fold(source, |source, thread| source.with_thread(thread)), "1", text)
-        .with_addressee(Addressee::Bot)
+    let source = SessionSource::new(
+        platform,
+        chat_type,
+        args.chat.as_ref().unwrap_or(&args.user),
+    )
+    .with_user(&args.user);
+    Inbound::new(
+        args.thread
+            .iter()
+            .fold(source, |source, thread| source.with_thread(thread)),
+        "1",
+        text,
+    )
+    .with_addressee(Addressee::Bot)
 }
 
 fn no_such(event: &str) -> String {

@@ -30,7 +30,11 @@ impl Args {
                     .canonicalize()
                     .is_ok_and(|path| it.site.path.canonicalize().is_ok_and(|its| its == path))
         };
-        if let Some(unknown) = self.chosen.iter().find(|word| !handlers.iter().any(|it| names(word, it))) {
+        if let Some(unknown) = self
+            .chosen
+            .iter()
+            .find(|word| !handlers.iter().any(|it| names(word, it)))
+        {
             return refuse(format!(
                 "`{unknown}` is no file in hooks.import, and no handler has this id now. `lanegate hooks trust` shows them"
             ));
@@ -50,16 +54,25 @@ fn imported(assembly: &Assembly) -> Vec<Arc<Installed>> {
     all
 }
 
-pub(super) fn trust(assembly: &Assembly, home: &Path, args: &Args, as_object: bool) -> Result<Report> {
+pub(super) fn trust(
+    assembly: &Assembly,
+    home: &Path,
+    args: &Args,
+    as_object: bool,
+) -> Result<Report> {
     let (all, is_told) = (imported(assembly), args.all || !args.chosen.is_empty());
     let mut waiting = args.among(&all)?;
     waiting.retain(|it| it.trust() != Trust::Given);
     let asks = !is_told && !as_object && io::stdin().is_terminal();
-    let (mut record, mut report, mut trusted) = (TrustFile::read(home)?, Report::default(), Vec::new());
+    let (mut record, mut report, mut trusted) =
+        (TrustFile::read(home)?, Report::default(), Vec::new());
     for installed in &waiting {
         describe(installed, assembly, &mut report);
-        let answer =
-            if asks { answer_to(std::mem::take(&mut report), installed.is_gone)? } else { Some(is_told) };
+        let answer = if asks {
+            answer_to(std::mem::take(&mut report), installed.is_gone)?
+        } else {
+            Some(is_told)
+        };
         let Some(agrees) = answer else { break };
         if agrees {
             record.trust(installed);
@@ -79,7 +92,11 @@ pub(super) fn trust(assembly: &Assembly, home: &Path, args: &Args, as_object: bo
         let object = |it: &Arc<Installed>| {
             let scripts: Value = it.scripts().map(|(path, _)| path).collect();
             let is_trusted = trusted.contains(&it.id());
-            let runs = assembly.settings.secrets.redact(&it.handler.action()).into_owned();
+            let runs = assembly
+                .settings
+                .secrets
+                .redact(&it.handler.action())
+                .into_owned();
             json!({ "id": it.id(), "file": it.site.path.to_string_lossy(), "event": it.handler.event(), "runs": runs, "scripts": scripts, "gone": it.is_gone, "trusted": is_trusted })
         };
         return Ok(Report::json(waiting.iter().map(object).collect::<Value>()).failing_if(left > 0));
@@ -87,7 +104,9 @@ pub(super) fn trust(assembly: &Assembly, home: &Path, args: &Args, as_object: bo
     report.push(match trusted.len() {
         0 if all.is_empty() => "No hooks are imported. `lanegate import` finds them.".to_owned(),
         0 if left == 0 => "All are trusted already.".to_owned(),
-        0 if !asks => format!("Not trusted: {left}. Run this again with their ids, a file, or --all."),
+        0 if !asks => {
+            format!("Not trusted: {left}. Run this again with their ids, a file, or --all.")
+        }
         count => format!("Trusted: {count}. A running gateway takes that up with its next turn."),
     });
     Ok(report.failing_if(left > 0))
@@ -95,8 +114,15 @@ pub(super) fn trust(assembly: &Assembly, home: &Path, args: &Args, as_object: bo
 
 fn describe(installed: &Installed, assembly: &Assembly, report: &mut Report) {
     let (handler, site) = (&installed.handler, &installed.site);
-    let place = if installed.is_gone { "gone from".to_owned() } else { format!("line {} of", handler.line) };
-    let matching = handler.pattern().map(|pattern| format!(" for {pattern}")).unwrap_or_default();
+    let place = if installed.is_gone {
+        "gone from".to_owned()
+    } else {
+        format!("line {} of", handler.line)
+    };
+    let matching = handler
+        .pattern()
+        .map(|pattern| format!(" for {pattern}"))
+        .unwrap_or_default();
     report.push(format!(
         "{}  {}{matching}, {place} {}",
         installed.id(),
@@ -106,7 +132,11 @@ fn describe(installed: &Installed, assembly: &Assembly, report: &mut Report) {
     let mut line = |label: &str, text: &str| {
         report.push(format!(
             "  {label:<8}{}",
-            assembly.settings.secrets.redact(text).replace('\n', "\n          ")
+            assembly
+                .settings
+                .secrets
+                .redact(text)
+                .replace('\n', "\n          ")
         ));
     };
     if installed.is_gone {
@@ -115,14 +145,22 @@ fn describe(installed: &Installed, assembly: &Assembly, report: &mut Report) {
     }
     line("runs", &handler.action());
     line("in", &site.folder().to_string_lossy());
-    installed.settings().iter().for_each(|(key, value)| line("with", &format!("{key} = {value}")));
-    installed.scripts().for_each(|(path, is_there)| {
-        line("script", &format!("{path}{}", if is_there { "" } else { " (missing)" }))
-    });
     installed
-        .unbound()
+        .settings()
         .iter()
-        .for_each(|word| line("unbound", &format!("{word}: a change to it would go unnoticed")));
+        .for_each(|(key, value)| line("with", &format!("{key} = {value}")));
+    installed.scripts().for_each(|(path, is_there)| {
+        line(
+            "script",
+            &format!("{path}{}", if is_there { "" } else { " (missing)" }),
+        )
+    });
+    installed.unbound().iter().for_each(|word| {
+        line(
+            "unbound",
+            &format!("{word}: a change to it would go unnoticed"),
+        )
+    });
     if let Trust::Withdrawn(changed) = installed.trust() {
         line("changed", &changed);
     }
@@ -131,10 +169,20 @@ fn describe(installed: &Installed, assembly: &Assembly, report: &mut Report) {
 /// `None` to leave the rest as it is.
 fn answer_to(shown: Report, is_gone: bool) -> Result<Option<bool>> {
     shown.print()?;
-    write!(io::stdout(), "{} [y/N/q] ", if is_gone { "Accept that?" } else { "Trust it?" })?;
+    write!(
+        io::stdout(),
+        "{} [y/N/q] ",
+        if is_gone { "Accept that?" } else { "Trust it?" }
+    )?;
     io::stdout().flush()?;
-    let answer = io::stdin().lines().next().transpose()?.map(|line| line.trim().to_lowercase());
-    Ok(answer.filter(|answer| answer != "q").map(|answer| matches!(answer.as_str(), "y" | "yes")))
+    let answer = io::stdin()
+        .lines()
+        .next()
+        .transpose()?
+        .map(|line| line.trim().to_lowercase());
+    Ok(answer
+        .filter(|answer| answer != "q")
+        .map(|answer| matches!(answer.as_str(), "y" | "yes")))
 }
 
 /// `--all` works even if the config does not.
@@ -145,13 +193,18 @@ pub(super) fn revoke(
     as_object: bool,
 ) -> Result<Report> {
     if !args.all && args.chosen.is_empty() {
-        return refuse("name a handler's id from `lanegate hooks list`, an imported file, or --all");
+        return refuse(
+            "name a handler's id from `lanegate hooks list`, an imported file, or --all",
+        );
     }
     let mut record = TrustFile::read(home)?;
     let count = if args.all {
         record.revoke_all()
     } else {
-        args.among(&imported(&assemble()?))?.iter().filter(|it| record.revoke(it)).count()
+        args.among(&imported(&assemble()?))?
+            .iter()
+            .filter(|it| record.revoke(it))
+            .count()
     };
     if count > 0 {
         record.save(home)?;

@@ -32,10 +32,19 @@ pub(super) fn import(gateway: Gateway, home: &Path, args: Args) -> Result<Report
     } else {
         Plan::of(&args.paths, args.hermes.as_deref())?
     };
-    let Outcome { carried, kept, changed, carried_before, unsettled } = apply(&plan, home, args.dry_run)?;
+    let Outcome {
+        carried,
+        kept,
+        changed,
+        carried_before,
+        unsettled,
+    } = apply(&plan, home, args.dry_run)?;
     let has_written = !args.dry_run && !carried.is_empty();
     let should_load = !args.dry_run && (has_written || carried_before > 0) && unsettled.is_empty();
-    let fault = should_load.then(|| assemble(gateway, home).err()).flatten().map(|fault| fault.to_string());
+    let fault = should_load
+        .then(|| assemble(gateway, home).err())
+        .flatten()
+        .map(|fault| fault.to_string());
     if args.json {
         let outcome = json!({
             "unsettled": unsettled,
@@ -53,8 +62,18 @@ pub(super) fn import(gateway: Gateway, home: &Path, args: Args) -> Result<Report
     for (heading, lines) in [
         ("To settle before the gateway can start", &unsettled),
         ("Check these first", &plan.warnings),
-        ("Changed in the source since it was carried; change it here by hand", &changed),
-        (if args.dry_run { "Would carry" } else { "Carried" }, &carried),
+        (
+            "Changed in the source since it was carried; change it here by hand",
+            &changed,
+        ),
+        (
+            if args.dry_run {
+                "Would carry"
+            } else {
+                "Carried"
+            },
+            &carried,
+        ),
         ("Left as you have it", &kept),
         ("Not carried", &plan.left),
     ] {

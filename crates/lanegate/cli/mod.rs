@@ -118,16 +118,26 @@ pub(crate) fn main(gateway: Gateway, args: Vec<OsString>) -> ExitCode {
         }
     };
     dispatch(gateway, cli).unwrap_or_else(|error| {
-        let _ = writeln!(std::io::stderr(), "error: {}", printable(&error.to_string()));
+        let _ = writeln!(
+            std::io::stderr(),
+            "error: {}",
+            printable(&error.to_string())
+        );
         ExitCode::FAILURE
     })
 }
 
 fn dispatch(gateway: Gateway, cli: Cli) -> Result<ExitCode> {
-    let Some(home) = cli.home.or_else(|| Some(std::env::home_dir()?.join(".lanegate"))) else {
+    let Some(home) = cli
+        .home
+        .or_else(|| Some(std::env::home_dir()?.join(".lanegate")))
+    else {
         return refuse("there is no home directory to keep state in; pass --home DIR");
     };
-    let report = match cli.command.unwrap_or_else(|| Command::Chat(chat::Args::default())) {
+    let report = match cli
+        .command
+        .unwrap_or_else(|| Command::Chat(chat::Args::default()))
+    {
         Command::Chat(args) => return chat::chat(gateway, &home, args),
         Command::Init(args) => init::init(&gateway, &home, *args),
         Command::Run(args) => return run::run(gateway, &home, &args),
@@ -140,16 +150,24 @@ fn dispatch(gateway: Gateway, cli: Cli) -> Result<ExitCode> {
         Command::Nodes(args) => on_store(&home, async |store| nodes::nodes(store, &args).await),
         Command::Completions { shell } => Ok(completions(shell)),
         Command::Schema => Ok(Report::verbatim(crate::config::JSON_SCHEMA)),
-        Command::Users(args) => on_store(&home, async |store| users::users(store, &home, args).await),
+        Command::Users(args) => {
+            on_store(&home, async |store| users::users(store, &home, args).await)
+        }
         Command::Hooks(args) => hooks::hooks(gateway, &home, args),
         Command::Import(args) => import::import(gateway, &home, args),
         Command::Plugins(args) => plugins::plugins(&home, args),
         Command::OfPlugin(words) => return plugins::subcommand(gateway, &home, &words),
         Command::Why(args) => on_store(&home, async |store| why::why(store, args).await),
-        Command::Pairing(args) => on_store(&home, async |store| pairing::pairing(store, args).await),
-        Command::Sessions(args) => on_store(&home, async |store| sessions::sessions(store, args).await),
+        Command::Pairing(args) => {
+            on_store(&home, async |store| pairing::pairing(store, args).await)
+        }
+        Command::Sessions(args) => {
+            on_store(&home, async |store| sessions::sessions(store, args).await)
+        }
         Command::Usage(args) => on_store(&home, async |store| usage::usage(store, args).await),
-        Command::Approvals(args) => on_store(&home, async |store| approvals::approvals(store, args).await),
+        Command::Approvals(args) => {
+            on_store(&home, async |store| approvals::approvals(store, args).await)
+        }
         Command::Outbox(args) => on_store(&home, async |store| outbox::outbox(store, args).await),
     };
     Ok(report?.print()?)
@@ -164,10 +182,16 @@ fn completions(shell: clap_complete::Shell) -> Report {
 /// These commands need no more of the config than `[store]`.
 fn on_store(home: &Path, command: impl AsyncFnOnce(&Store) -> Result<Report>) -> Result<Report> {
     if !home.is_dir() {
-        return refuse(format!("{} does not exist: no gateway has run there. Check --home", home.display()));
+        return refuse(format!(
+            "{} does not exist: no gateway has run there. Check --home",
+            home.display()
+        ));
     }
     let store = Storage::of_home(home)?.open()?;
-    tokio::runtime::Builder::new_current_thread().enable_time().build()?.block_on(command(&store))
+    tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .build()?
+        .block_on(command(&store))
 }
 
 /// Whether a gateway is at work on the home. The store is asked first, so as not to take the lock from one that is starting.
@@ -180,7 +204,10 @@ async fn is_served(store: &Store, home: &Path) -> Result<bool> {
 fn serve<T>(store: Store, life: impl Future<Output = Result<T>>) -> Result<T> {
     // A second worker keeps deadlines working on one core, while a careless hook blocks the first.
     let workers = std::thread::available_parallelism().map_or(2, |cores| cores.get().max(2));
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(workers)
+        .enable_all()
+        .build()?;
     let result = runtime.block_on(life);
     runtime.shutdown_timeout(std::time::Duration::from_secs(1));
     // The last handle, dropped outside the runtime, closes the database properly.

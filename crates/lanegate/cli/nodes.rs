@@ -17,7 +17,9 @@ pub(super) struct Args {
 pub(super) async fn nodes(store: &Store, args: &Args) -> Result<Report> {
     let nodes = store.nodes().await?;
     if args.json {
-        return Ok(Report::json(Value::from_iter(nodes.iter().map(views::node))));
+        return Ok(Report::json(Value::from_iter(
+            nodes.iter().map(views::node),
+        )));
     }
     let row = |node: &NodeListing| {
         [
@@ -31,7 +33,16 @@ pub(super) async fn nodes(store: &Store, args: &Args) -> Result<Report> {
             Vec::from_iter(node.accounts.iter().map(ToString::to_string)).join(", "),
         ]
     };
-    let headings = ["NODE", "PROCESS", "STATE", "JOINED", "LEASE", "LANES", "UNFINISHED", "ACCOUNTS"];
+    let headings = [
+        "NODE",
+        "PROCESS",
+        "STATE",
+        "JOINED",
+        "LEASE",
+        "LANES",
+        "UNFINISHED",
+        "ACCOUNTS",
+    ];
     let mut report = Report::default();
     report.listing(
         headings,

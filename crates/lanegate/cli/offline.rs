@@ -20,13 +20,20 @@ pub(super) fn with_store<T>(
     super::serve(store.clone(), async {
         let runtime = Runtime::offline(assembly.into_parts(store, Scope::gateway())).await?;
         let result = act(&runtime).await;
-        runtime.services().hooks.stop(Instant::now() + OBSERVERS_END).await;
+        runtime
+            .services()
+            .hooks
+            .stop(Instant::now() + OBSERVERS_END)
+            .await;
         result
     })
 }
 
 /// Plugins act on an empty store that is thrown away afterwards.
-pub(super) fn in_sandbox<T>(assembly: Assembly, act: impl AsyncFnOnce(&Runtime) -> Result<T>) -> Result<T> {
+pub(super) fn in_sandbox<T>(
+    assembly: Assembly,
+    act: impl AsyncFnOnce(&Runtime) -> Result<T>,
+) -> Result<T> {
     let folder = tempfile::tempdir()?;
     with_store(assembly, Store::open(folder.path())?, act)
 }

@@ -46,7 +46,9 @@ pub(super) async fn outbox(store: &Store, args: Args) -> Result<Report> {
         Action::Drop(Which { id, .. }) => (store.drop_sends(id).await?, id, "Dropped"),
     };
     match (count, id) {
-        (0, Some(id)) => refuse(format!("no undelivered send has the id {id}; `lanegate outbox` lists them")),
+        (0, Some(id)) => refuse(format!(
+            "no undelivered send has the id {id}; `lanegate outbox` lists them"
+        )),
         _ => Ok(Report::line(format!("{done}: {count}"))),
     }
 }
@@ -59,7 +61,11 @@ fn list(sends: Vec<OutboxRow>, as_array: bool) -> Report {
         let is_parked = send.state == DeliveryState::Pending && send.not_before > Millis::now();
         [
             send.id.to_string(),
-            if is_parked { format!("waits until {}", time(send.not_before)) } else { send.state.to_string() },
+            if is_parked {
+                format!("waits until {}", time(send.not_before))
+            } else {
+                send.state.to_string()
+            },
             send.route.to_string(),
             send.kind.to_string(),
             send.attempts.to_string(),
@@ -67,8 +73,14 @@ fn list(sends: Vec<OutboxRow>, as_array: bool) -> Report {
             send.error.clone().unwrap_or_default(),
         ]
     };
-    let (mut report, headings) =
-        (Report::default(), ["ID", "STATE", "TO", "KIND", "TRIES", "TEXT", "LAST ERROR"]);
-    report.listing(headings, sends.iter().map(row).collect(), "Everything has been delivered.");
+    let (mut report, headings) = (
+        Report::default(),
+        ["ID", "STATE", "TO", "KIND", "TRIES", "TEXT", "LAST ERROR"],
+    );
+    report.listing(
+        headings,
+        sends.iter().map(row).collect(),
+        "Everything has been delivered.",
+    );
     report
 }

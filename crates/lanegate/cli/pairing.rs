@@ -44,7 +44,10 @@ pub(super) async fn pairing(store: &Store, args: Args) -> Result<Report> {
     match args.action.unwrap_or(Action::List) {
         Action::List => list(store, args.json).await,
         Action::Approve { platform, code } => {
-            match store.approve_pairing(Platform::new(&platform), code, Millis::now()).await? {
+            match store
+                .approve_pairing(Platform::new(&platform), code, Millis::now())
+                .await?
+            {
                 Approval::Approved(user) => Ok(Report::line(format!(
                     "{} (id {}) may now write to {} in DMs.",
                     name(&user),
@@ -60,17 +63,27 @@ pub(super) async fn pairing(store: &Store, args: Args) -> Result<Report> {
                 )),
             }
         }
-        Action::Revoke { platform, user, account } => {
-            match store.revoke_pairing(Platform::new(&platform), account, user.trim().to_owned()).await? {
+        Action::Revoke {
+            platform,
+            user,
+            account,
+        } => {
+            match store
+                .revoke_pairing(Platform::new(&platform), account, user.trim().to_owned())
+                .await?
+            {
                 0 => refuse(format!(
                     "{user} is not paired on {platform}. A user in allow_users is removed in the config"
                 )),
-                _ => Ok(Report::line(format!("{user} is no longer paired on {platform}."))),
+                _ => Ok(Report::line(format!(
+                    "{user} is no longer paired on {platform}."
+                ))),
             }
         }
-        Action::ClearPending => {
-            Ok(Report::line(format!("Requests forgotten: {}", store.clear_pairing_requests().await?)))
-        }
+        Action::ClearPending => Ok(Report::line(format!(
+            "Requests forgotten: {}",
+            store.clear_pairing_requests().await?
+        ))),
     }
 }
 
@@ -83,12 +96,26 @@ async fn list(store: &Store, as_object: bool) -> Result<Report> {
         })));
     }
     let row = |user: &PairedUser, state: String| {
-        [user.account.to_string(), user.user_id.clone(), name(user).to_owned(), time(user.at), state]
+        [
+            user.account.to_string(),
+            user.user_id.clone(),
+            name(user).to_owned(),
+            time(user.at),
+            state,
+        ]
     };
-    let waiting = requests.iter().map(|it| row(&it.user, format!("waiting, request {}", it.request_id)));
-    let rows = waiting.chain(paired.iter().map(|user| row(user, "approved".to_owned()))).collect();
+    let waiting = requests
+        .iter()
+        .map(|it| row(&it.user, format!("waiting, request {}", it.request_id)));
+    let rows = waiting
+        .chain(paired.iter().map(|user| row(user, "approved".to_owned())))
+        .collect();
     let mut report = Report::default();
-    report.listing(["ACCOUNT", "USER", "NAME", "SINCE", "STATE"], rows, "Nobody is paired or waiting.");
+    report.listing(
+        ["ACCOUNT", "USER", "NAME", "SINCE", "STATE"],
+        rows,
+        "Nobody is paired or waiting.",
+    );
     Ok(report)
 }
 

@@ -36,10 +36,17 @@ enum Action {
     },
 }
 
-pub(super) fn plugins(home: &Path, Args { action: Action::New { name, profile } }: Args) -> Result<Report> {
+pub(super) fn plugins(
+    home: &Path,
+    Args {
+        action: Action::New { name, profile },
+    }: Args,
+) -> Result<Report> {
     let is_plain = |name: &str| {
         name.starts_with(char::is_alphanumeric)
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
+            && name
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
     };
     if !is_plain(&name) || !is_plain(&profile) {
         return refuse("a name begins with a letter or digit, and may also hold _ and -");
@@ -50,8 +57,14 @@ pub(super) fn plugins(home: &Path, Args { action: Action::New { name, profile } 
         .into_iter()
         .flat_map(|root| discover::scan(root).plugins)
         .find(|found| found.name == name);
-    if let Some(taken) = twin.map(|found| found.folder).or(folder.exists().then(|| folder.clone())) {
-        return refuse(format!("{} exists already; choose another name", taken.display()));
+    if let Some(taken) = twin
+        .map(|found| found.folder)
+        .or(folder.exists().then(|| folder.clone()))
+    {
+        return refuse(format!(
+            "{} exists already; choose another name",
+            taken.display()
+        ));
     }
     // The home folder must get its mode, even when this is the first command that is run.
     crate::disk::private_folder(home)?;
@@ -61,7 +74,10 @@ pub(super) fn plugins(home: &Path, Args { action: Action::New { name, profile } 
     }
     let (table, option) = match profile.as_str() {
         DEFAULT_PROFILE => (String::new(), String::new()),
-        profile => (format!("profiles.{profile}."), format!(" --profile {profile}")),
+        profile => (
+            format!("profiles.{profile}."),
+            format!(" --profile {profile}"),
+        ),
     };
     Ok(Report::line(format!(
         "Wrote {folder}. Enable it in {config}:\n\n    [{table}plugins]\n    enabled = [\"{name}\"]\n\nThen try it:\n\n    \
@@ -73,11 +89,15 @@ pub(super) fn plugins(home: &Path, Args { action: Action::New { name, profile } 
 
 /// It acts on the real store, and a running gateway delivers what it sends.
 pub(super) fn subcommand(gateway: Gateway, home: &Path, words: &[String]) -> Result<ExitCode> {
-    let Some((name, args)) = words.split_first() else { return refuse("name a command") };
+    let Some((name, args)) = words.split_first() else {
+        return refuse("name a command");
+    };
     let unknown = |of_plugins: &[String]| {
         let own = Cli::command();
-        let known =
-            own.get_subcommands().map(clap::Command::get_name).chain(of_plugins.iter().map(String::as_str));
+        let known = own
+            .get_subcommands()
+            .map(clap::Command::get_name)
+            .chain(of_plugins.iter().map(String::as_str));
         refuse(format!(
             "there is no command `{name}`; `lanegate --help` and `lanegate hooks list` show those there are{}",
             did_you_mean(name, known)
@@ -95,6 +115,10 @@ pub(super) fn subcommand(gateway: Gateway, home: &Path, words: &[String]) -> Res
         if !hooks.cli_commands().contains(name) {
             return unknown(&hooks.cli_commands());
         }
-        hooks.run_cli(name, args).await.map(ExitCode::from).map_err(|error| Cause::Refused(error.to_string()))
+        hooks
+            .run_cli(name, args)
+            .await
+            .map(ExitCode::from)
+            .map_err(|error| Cause::Refused(error.to_string()))
     })
 }

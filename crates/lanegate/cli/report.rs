@@ -27,7 +27,10 @@ impl Report {
 
     /// For what is ours, such as a script, and must come out as it is.
     pub(super) fn verbatim(text: impl Into<String>) -> Self {
-        Self { text: text.into(), has_failed: false }
+        Self {
+            text: text.into(),
+            has_failed: false,
+        }
     }
 
     pub(super) fn text(&self) -> &str {
@@ -42,13 +45,22 @@ impl Report {
     /// Adds rows with their columns aligned.
     pub(super) fn table<const N: usize>(&mut self, rows: impl IntoIterator<Item = [String; N]>) {
         // A name with a line break in it must not pass for another row.
-        let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| cell.replace('\n', " "))).collect();
+        let rows: Vec<_> = rows
+            .into_iter()
+            .map(|row| row.map(|cell| cell.replace('\n', " ")))
+            .collect();
         let widths: [usize; N] = std::array::from_fn(|column| {
-            rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
+            rows.iter()
+                .map(|row| row[column].chars().count())
+                .max()
+                .unwrap_or(0)
         });
         for row in &rows {
             self.push(
-                row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>(),
+                row.iter()
+                    .zip(widths)
+                    .map(|(cell, width)| format!("{cell:width$}  "))
+                    .collect::<String>(),
             );
         }
     }
@@ -75,7 +87,11 @@ impl Report {
         match io::stdout().write_all(self.text.as_bytes()) {
             // A reader such as `head` may leave early.
             Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error),
-            _ => Ok(if self.has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS }),
+            _ => Ok(if self.has_failed {
+                ExitCode::FAILURE
+            } else {
+                ExitCode::SUCCESS
+            }),
         }
     }
 }

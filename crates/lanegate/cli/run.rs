@@ -75,9 +75,14 @@ async fn keep_reloading(
         match reloader.reload(running).await {
             Ok(held_back) if held_back.is_empty() => tracing::info!("the config is reloaded"),
             Ok(held_back) => {
-                tracing::warn!("the config is reloaded, but these take a restart: {}", held_back.join(", "))
+                tracing::warn!(
+                    "the config is reloaded, but these take a restart: {}",
+                    held_back.join(", ")
+                )
             }
-            Err(error) => tracing::error!("the new config is refused, and the old one goes on: {error}"),
+            Err(error) => {
+                tracing::error!("the new config is refused, and the old one goes on: {error}")
+            }
         }
     }
 }

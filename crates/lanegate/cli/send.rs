@@ -73,19 +73,23 @@ pub(super) fn send(gateway: Gateway, home: &Path, args: Args) -> Result<Report> 
         let route = to.route();
         require_configured(route.account(), &accounts)?;
         services.hooks.require_guards().await?;
-        let posted = services.post_from_outside(&to, reply, args.key.as_deref()).await?;
+        let posted = services
+            .post_from_outside(&to, reply, args.key.as_deref())
+            .await?;
         let report = match posted {
             _ if args.json => Report::json(json!({ "status": posted.to_string(), "route": route })),
-            Posted::Queued if is_served(store, home).await? => Report::line(format!("Queued for {route}.")),
-            Posted::Queued => {
-                Report::line(format!("Queued for {route}. It goes out when `lanegate run` starts."))
+            Posted::Queued if is_served(store, home).await? => {
+                Report::line(format!("Queued for {route}."))
             }
+            Posted::Queued => Report::line(format!(
+                "Queued for {route}. It goes out when `lanegate run` starts."
+            )),
             Posted::Held => Report::line(format!(
                 "Held for {route}: a pre_gateway_send hook has failed. It goes out when that works."
             )),
-            Posted::Duplicate => {
-                Report::line(format!("Not sent again: {route} has had a send with this key."))
-            }
+            Posted::Duplicate => Report::line(format!(
+                "Not sent again: {route} has had a send with this key."
+            )),
             Posted::Dropped => Report::line("Not sent: a pre_gateway_send hook has dropped it."),
         };
         Ok(report.failing_if(posted == Posted::Dropped))
@@ -93,8 +97,12 @@ pub(super) fn send(gateway: Gateway, home: &Path, args: Args) -> Result<Report> 
 }
 
 fn route(args: &Args, accounts: &[Account], settings: &Settings) -> Result<Route> {
-    let mut platforms =
-        Vec::from_iter(accounts.iter().map(Account::platform).filter(|it| it.as_str() != HTTP_PLATFORM));
+    let mut platforms = Vec::from_iter(
+        accounts
+            .iter()
+            .map(Account::platform)
+            .filter(|it| it.as_str() != HTTP_PLATFORM),
+    );
     platforms.dedup();
     let platform = match (&args.platform, &platforms[..]) {
         (Some(name), _) => Platform::new(name),
@@ -105,23 +113,37 @@ fn route(args: &Args, accounts: &[Account], settings: &Settings) -> Result<Route
     let account = Account::new(platform, &args.account);
     require_configured(&account, accounts)?;
     match (
-        args.chat.as_deref().map(str::trim).filter(|chat| !chat.is_empty()),
+        args.chat
+            .as_deref()
+            .map(str::trim)
+            .filter(|chat| !chat.is_empty()),
         &settings.policy(&account).home,
     ) {
-        (Some(chat), _) => Ok(args.thread.iter().fold(Route::new(account, chat), Route::with_thread)),
+        (Some(chat), _) => Ok(args
+            .thread
+            .iter()
+            .fold(Route::new(account, chat), Route::with_thread)),
         // An unset variable in a script must not send its text elsewhere.
         (None, Some(home)) if args.chat.is_none() => Ok(home.clone()),
         (None, Some(_)) => refuse("--chat is blank"),
-        (None, None) => refuse(format!("name a chat with --chat, or set home_chat for {account}")),
+        (None, None) => refuse(format!(
+            "name a chat with --chat, or set home_chat for {account}"
+        )),
     }
 }
 
 fn require_configured(account: &Account, accounts: &[Account]) -> Result<()> {
-    let (name, known) = (account.platform().as_str(), accounts.iter().map(|it| it.platform().as_str()));
+    let (name, known) = (
+        account.platform().as_str(),
+        accounts.iter().map(|it| it.platform().as_str()),
+    );
     if accounts.contains(account) {
         Ok(())
     } else {
-        refuse(format!("{account} is not in the config{}", did_you_mean(name, known)))
+        refuse(format!(
+            "{account} is not in the config{}",
+            did_you_mean(name, known)
+        ))
     }
 }
 
@@ -130,16 +152,27 @@ fn reply(args: &Args, max_mib: usize) -> Result<Reply> {
         None if !args.file.is_empty() || std::io::stdin().is_terminal() => String::new(),
         None | Some("-") => {
             let mut bytes = Vec::new();
-            if std::io::stdin().take(MAX_TEXT_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_TEXT_BYTES {
+            if std::io::stdin()
+                .take(MAX_TEXT_BYTES + 1)
+                .read_to_end(&mut bytes)? as u64
+                > MAX_TEXT_BYTES
+            {
                 return refuse("the text is over the limit of 1 MiB; send it with --file");
             }
-            lanegate_hooks::text_file::decode(&bytes).or_else(|why| refuse(format!("stdin: {why}")))?
+            lanegate_hooks::text_file::decode(&bytes)
+                .or_else(|why| refuse(format!("stdin: {why}")))?
         }
         Some(text) => text.to_owned(),
     };
-    let mut reply = if args.plain { Reply::plain(text) } else { Reply::markdown(text) };
+    let mut reply = if args.plain {
+        Reply::plain(text)
+    } else {
+        Reply::markdown(text)
+    };
     for path in &args.file {
-        let file = path.metadata().or_else(|error| refuse(format!("{}: {error}", path.display())))?;
+        let file = path
+            .metadata()
+            .or_else(|error| refuse(format!("{}: {error}", path.display())))?;
         let size = file.is_file().then_some(file.len());
         if !size.is_some_and(|size| (1..=(max_mib as u64) << 20).contains(&size)) {
             return refuse(format!(

@@ -15,7 +15,13 @@ pub(super) struct Args {
     #[arg(long, global = true)]
     open: bool,
     /// How many of the latest sessions, or transcript entries, to show
-    #[arg(short = 'n', long, global = true, default_value_t = 100, value_name = "COUNT")]
+    #[arg(
+        short = 'n',
+        long,
+        global = true,
+        default_value_t = 100,
+        value_name = "COUNT"
+    )]
     limit: u32,
     /// Print JSON
     #[arg(long, global = true)]
@@ -37,29 +43,48 @@ pub(super) async fn sessions(store: &Store, args: Args) -> Result<Report> {
     let mut report = Report::default();
     if let Some(Action::Show { session: name }) = args.action {
         let Some(found) = store.find_session(name.clone()).await? else {
-            return refuse(format!("no session has the id or key {name}; `lanegate sessions` lists them"));
+            return refuse(format!(
+                "no session has the id or key {name}; `lanegate sessions` lists them"
+            ));
         };
-        let entries = store.transcript(found.session.id.clone(), args.limit as usize).await?;
+        let entries = store
+            .transcript(found.session.id.clone(), args.limit as usize)
+            .await?;
         if args.json {
-            return Ok(Report::json(json!({ "session": as_json(&found), "transcript": entries })));
+            return Ok(Report::json(
+                json!({ "session": as_json(&found), "transcript": entries }),
+            ));
         }
-        report.push(format!("Session {} in {}", found.session.id, found.session.source.route()));
-        entries.iter().for_each(|entry| report.push(format!("\n{}: {}", entry.role(), entry.content())));
+        report.push(format!(
+            "Session {} in {}",
+            found.session.id,
+            found.session.source.route()
+        ));
+        entries
+            .iter()
+            .for_each(|entry| report.push(format!("\n{}: {}", entry.role(), entry.content())));
         return Ok(report);
     }
 
     let sessions = store.list_sessions(!args.open, args.limit).await?;
     if args.json {
-        return Ok(Report::json(sessions.iter().map(as_json).collect::<Value>()));
+        return Ok(Report::json(
+            sessions.iter().map(as_json).collect::<Value>(),
+        ));
     }
-    let row = |SessionListing { session, end_reason }: &SessionListing| {
+    let row = |SessionListing {
+                   session,
+                   end_reason,
+               }: &SessionListing| {
         [
             session.id.to_string(),
             session.key.to_string(),
             session.turns.to_string(),
             (session.usage.input_tokens() + session.usage.output_tokens()).to_string(),
             time(session.last_active),
-            end_reason.as_ref().map_or_else(|| "open".to_owned(), |reason| format!("ended: {reason}")),
+            end_reason
+                .as_ref()
+                .map_or_else(|| "open".to_owned(), |reason| format!("ended: {reason}")),
         ]
     };
     report.listing(
@@ -70,7 +95,12 @@ pub(super) async fn sessions(store: &Store, args: Args) -> Result<Report> {
     Ok(report)
 }
 
-fn as_json(SessionListing { session, end_reason }: &SessionListing) -> Value {
+fn as_json(
+    SessionListing {
+        session,
+        end_reason,
+    }: &SessionListing,
+) -> Value {
     json!({
         "session_id": session.id,
         "session_key": session.key,

@@ -23,7 +23,11 @@ pub(super) struct Args {
 pub(super) async fn usage(store: &Store, args: Args) -> Result<Report> {
     let (models, gone) = (store.spent_by_model().await?, store.gone_models().await?);
     let sessions = store.spent(args.session.clone(), args.limit).await?;
-    let models = if args.session.is_some() { Vec::new() } else { models };
+    let models = if args.session.is_some() {
+        Vec::new()
+    } else {
+        models
+    };
     let failures = store.failed_calls(args.session, args.limit).await?;
     if args.json {
         return Ok(Report::json(json!({
@@ -35,7 +39,10 @@ pub(super) async fn usage(store: &Store, args: Args) -> Result<Report> {
     }
 
     let row = |it: &Spent, session: &str| {
-        let (input, output) = (it.usage.input_tokens().to_string(), it.usage.output_tokens().to_string());
+        let (input, output) = (
+            it.usage.input_tokens().to_string(),
+            it.usage.output_tokens().to_string(),
+        );
         [
             session.to_owned(),
             it.provider.clone(),
@@ -47,19 +54,38 @@ pub(super) async fn usage(store: &Store, args: Args) -> Result<Report> {
             time(it.last_at),
         ]
     };
-    let of_sessions = sessions
-        .iter()
-        .map(|it| row(it, if it.session_id.is_empty() { "(plugins)" } else { &it.session_id }));
-    let (mut report, rows) =
-        (Report::default(), of_sessions.chain(models.iter().map(|it| row(it, "(all)"))).collect());
+    let of_sessions = sessions.iter().map(|it| {
+        row(
+            it,
+            if it.session_id.is_empty() {
+                "(plugins)"
+            } else {
+                &it.session_id
+            },
+        )
+    });
+    let (mut report, rows) = (
+        Report::default(),
+        of_sessions
+            .chain(models.iter().map(|it| row(it, "(all)")))
+            .collect(),
+    );
     report.listing(
-        ["SESSION", "PROVIDER", "MODEL", "CALLS", "IN", "CACHED", "OUT", "LAST"],
+        [
+            "SESSION", "PROVIDER", "MODEL", "CALLS", "IN", "CACHED", "OUT", "LAST",
+        ],
         rows,
         "No tokens have been used.",
     );
     if !failures.is_empty() {
         let row = |it: &FailedCall| {
-            [time(it.at), it.model.clone(), it.reason.clone(), it.attempt.to_string(), it.message.clone()]
+            [
+                time(it.at),
+                it.model.clone(),
+                it.reason.clone(),
+                it.attempt.to_string(),
+                it.message.clone(),
+            ]
         };
         report.push("");
         report.listing(
@@ -70,7 +96,11 @@ pub(super) async fn usage(store: &Store, args: Args) -> Result<Report> {
     }
     if !gone.is_empty() {
         let row = |it: &GoneModel| {
-            let state = if it.gone_since.is_some() { "gone" } else { "answers again" };
+            let state = if it.gone_since.is_some() {
+                "gone"
+            } else {
+                "answers again"
+            };
             [
                 it.model.clone(),
                 it.provider.clone(),
@@ -82,7 +112,14 @@ pub(super) async fn usage(store: &Store, args: Args) -> Result<Report> {
         };
         report.push("");
         report.listing(
-            ["NOT FOUND", "PROVIDER", "TIMES", "FIRST SEEN", "LAST SEEN", "NOW"],
+            [
+                "NOT FOUND",
+                "PROVIDER",
+                "TIMES",
+                "FIRST SEEN",
+                "LAST SEEN",
+                "NOW",
+            ],
             gone.iter().map(row).collect(),
             "",
         );

@@ -41,20 +41,34 @@ struct Person {
 
 pub(super) async fn users(store: &Store, home: &Path, args: Args) -> Result<Report> {
     let (Action::Export(person) | Action::Erase { person, .. }) = &args.action;
-    let (platform, user) = (Platform::new(&person.platform), person.user.trim().to_owned());
+    let (platform, user) = (
+        Platform::new(&person.platform),
+        person.user.trim().to_owned(),
+    );
     let footprint = store.footprint(platform.clone(), user.clone()).await?;
-    let (files, rows) = (files(home, &footprint), store.export(footprint.clone()).await?);
-    let sizes = rows.iter().map(|(table, rows)| (table.clone(), rows.as_array().map_or(0, Vec::len)));
-    let counts =
-        Vec::from_iter(sizes.chain([("files".to_owned(), files.len())]).filter(|(_, count)| *count > 0));
+    let (files, rows) = (
+        files(home, &footprint),
+        store.export(footprint.clone()).await?,
+    );
+    let sizes = rows
+        .iter()
+        .map(|(table, rows)| (table.clone(), rows.as_array().map_or(0, Vec::len)));
+    let counts = Vec::from_iter(
+        sizes
+            .chain([("files".to_owned(), files.len())])
+            .filter(|(_, count)| *count > 0),
+    );
     if counts.is_empty() {
         return refuse(format!(
             "nothing is stored about {user} on {platform}; `lanegate why` shows users' ids"
         ));
     }
     let state = store.state_mentioning(user.clone()).await?;
-    let state_json =
-        Value::from_iter(state.iter().map(|(plugin, key)| json!({ "plugin": plugin, "key": key })));
+    let state_json = Value::from_iter(
+        state
+            .iter()
+            .map(|(plugin, key)| json!({ "plugin": plugin, "key": key })),
+    );
 
     let Action::Erase { yes, .. } = args.action else {
         let files = Vec::from_iter(files.iter().map(|path| path.to_string_lossy()));
@@ -65,14 +79,29 @@ pub(super) async fn users(store: &Store, home: &Path, args: Args) -> Result<Repo
         erase(store, home, footprint, &files).await?;
     }
     if args.json {
-        let counts = Map::from_iter(counts.into_iter().map(|(table, count)| (table, count.into())));
-        return Ok(Report::json(json!({ "erased": yes, "counts": counts, "plugin_state": state_json })));
+        let counts = Map::from_iter(
+            counts
+                .into_iter()
+                .map(|(table, count)| (table, count.into())),
+        );
+        return Ok(Report::json(
+            json!({ "erased": yes, "counts": counts, "plugin_state": state_json }),
+        ));
     }
-    let mut report =
-        Report::line(if yes { "Erased:" } else { "This would be erased, for good. To do it, add --yes" });
-    report.table(counts.into_iter().map(|(table, count)| [format!("  {table}"), count.to_string()]));
+    let mut report = Report::line(if yes {
+        "Erased:"
+    } else {
+        "This would be erased, for good. To do it, add --yes"
+    });
+    report.table(
+        counts
+            .into_iter()
+            .map(|(table, count)| [format!("  {table}"), count.to_string()]),
+    );
     for (plugin, key) in state {
-        report.push(format!("Left to the plugin `{plugin}`: its state {key:?} holds that id."));
+        report.push(format!(
+            "Left to the plugin `{plugin}`: its state {key:?} holds that id."
+        ));
     }
     Ok(report)
 }
@@ -97,11 +126,25 @@ async fn erase(store: &Store, home: &Path, footprint: Footprint, files: &[PathBu
 /// What they have sent, and the copies of transcripts that hooks are given.
 fn files(home: &Path, footprint: &Footprint) -> Vec<PathBuf> {
     let is_theirs = |path: &PathBuf| {
-        let number = path.file_name().and_then(|name| name.to_str()?.split_once('-')?.0.parse().ok());
+        let number = path
+            .file_name()
+            .and_then(|name| name.to_str()?.split_once('-')?.0.parse().ok());
         number.is_some_and(|number| footprint.messages.binary_search(&number).is_ok())
     };
-    let media = home.join("media").read_dir().into_iter().flatten().flatten().map(|file| file.path());
-    let sessions = footprint.own_sessions.iter().chain(&footprint.shared_sessions);
+    let media = home
+        .join("media")
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|file| file.path());
+    let sessions = footprint
+        .own_sessions
+        .iter()
+        .chain(&footprint.shared_sessions);
     let transcripts = sessions.map(|id| home.join("transcripts").join(format!("{id}.jsonl")));
-    media.filter(is_theirs).chain(transcripts.filter(|path| path.exists())).collect()
+    media
+        .filter(is_theirs)
+        .chain(transcripts.filter(|path| path.exists()))
+        .collect()
 }

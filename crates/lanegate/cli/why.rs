@@ -59,28 +59,45 @@ pub(super) async fn why(store: &Store, args: Args) -> Result<Report> {
     if args.follow {
         return follow(store, filter, args.limit.unwrap_or(10), args.json).await;
     }
-    let messages = store.explain(filter, args.limit.unwrap_or(if args.json { 1000 } else { 10 })).await?;
+    let messages = store
+        .explain(
+            filter,
+            args.limit.unwrap_or(if args.json { 1000 } else { 10 }),
+        )
+        .await?;
     if args.json {
-        return Ok(Report::json(messages.iter().map(views::message).collect::<Value>()));
+        return Ok(Report::json(
+            messages.iter().map(views::message).collect::<Value>(),
+        ));
     }
     if messages.is_empty() {
         return Ok(Report::line("No message of the last 7 days matches."));
     }
     let mut report = Report::default();
-    messages.iter().for_each(|message| timeline(&mut report, message));
+    messages
+        .iter()
+        .for_each(|message| timeline(&mut report, message));
     Ok(report)
 }
 
 /// Ends when nobody reads its output any more.
 async fn follow(store: &Store, filter: Filter, backlog: u32, as_json: bool) -> Result<Report> {
     let newest = store.explain(Filter::default(), 1).await?;
-    let mut seen = newest.first().map_or(InboxId::new(0), |message| message.inbox_id);
+    let mut seen = newest
+        .first()
+        .map_or(InboxId::new(0), |message| message.inbox_id);
     let mut messages = store.explain(filter.clone(), backlog).await?;
     loop {
-        seen = messages.iter().map(|message| message.inbox_id).fold(seen, InboxId::max);
+        seen = messages
+            .iter()
+            .map(|message| message.inbox_id)
+            .fold(seen, InboxId::max);
         let (mut report, mut awaited) = (Report::default(), Vec::new());
         for message in &messages {
-            let is_sending = message.sends.iter().any(|send| send.state == DeliveryState::Pending);
+            let is_sending = message
+                .sends
+                .iter()
+                .any(|send| send.state == DeliveryState::Pending);
             let is_over = message
                 .finished_at
                 .is_some_and(|at| !is_sending || Millis::now().since(at) > DELIVERY_PATIENCE);
@@ -90,7 +107,10 @@ async fn follow(store: &Store, filter: Filter, backlog: u32, as_json: bool) -> R
                 (true, false) => timeline(&mut report, message),
             }
         }
-        if std::io::stdout().write_all(report.text().as_bytes()).is_err() {
+        if std::io::stdout()
+            .write_all(report.text().as_bytes())
+            .is_err()
+        {
             return Ok(Report::default());
         }
         if messages.len() < awaited.len() + FOLLOW_BATCH as usize / 2 {
@@ -98,9 +118,29 @@ async fn follow(store: &Store, filter: Filter, backlog: u32, as_json: bool) -> R
         }
         messages.clear();
         for id in awaited {
-            messages.extend(store.explain(Filter { inbox_id: Some(id), ..Filter::default() }, 1).await?);
+            messages.extend(
+                store
+                    .explain(
+                        Filter {
+                            inbox_id: Some(id),
+                            ..Filter::default()
+                        },
+                        1,
+                    )
+                    .await?,
+            );
         }
-        messages.extend(store.explain(Filter { after: Some(seen), ..filter.clone() }, FOLLOW_BATCH).await?);
+        messages.extend(
+            store
+                .explain(
+                    Filter {
+                        after: Some(seen),
+                        ..filter.clone()
+                    },
+                    FOLLOW_BATCH,
+                )
+                .await?,
+        );
     }
 }
 
@@ -110,7 +150,11 @@ fn timeline(report: &mut Report, message: &Explanation) {
         (outcome, Some(other)) => format!("{outcome} by #{other}"),
         (outcome, None) => outcome.to_string(),
     };
-    let sender = message.user_id.as_ref().map(|user| format!(", user {user}")).unwrap_or_default();
+    let sender = message
+        .user_id
+        .as_ref()
+        .map(|user| format!(", user {user}"))
+        .unwrap_or_default();
     report.push(format!(
         "#{} {outcome}  {}  {}{sender}, message {}",
         message.inbox_id,
@@ -125,37 +169,58 @@ fn timeline(report: &mut Report, message: &Explanation) {
         report.push("  waiting on disk for a gateway to take it up");
     }
     report.table(
-        message.steps.iter().map(step_row).chain(message.sends.iter().map(|send| send_row(message, send))),
+        message
+            .steps
+            .iter()
+            .map(step_row)
+            .chain(message.sends.iter().map(|send| send_row(message, send))),
     );
     report.push("");
 }
 
 pub(super) fn step_row(step: &Step) -> [String; 4] {
-    let stage = step
-        .hook
-        .as_ref()
-        .map_or_else(|| step.stage.clone(), |plugin| format!("  {} [{plugin}]", step.stage));
+    let stage = step.hook.as_ref().map_or_else(
+        || step.stage.clone(),
+        |plugin| format!("  {} [{plugin}]", step.stage),
+    );
     let took = if step.took_us < 1000 {
         String::new()
     } else {
         format!("{:.1?}", Duration::from_micros(step.took_us))
     };
-    let verdict = step
-        .detail
-        .as_ref()
-        .map_or_else(|| step.verdict.clone(), |detail| format!("{}: {detail}", step.verdict));
-    [offset(Duration::from_micros(step.at_us)), stage, took, verdict]
+    let verdict = step.detail.as_ref().map_or_else(
+        || step.verdict.clone(),
+        |detail| format!("{}: {detail}", step.verdict),
+    );
+    [
+        offset(Duration::from_micros(step.at_us)),
+        stage,
+        took,
+        verdict,
+    ]
 }
 
 fn send_row(message: &Explanation, send: &OutboxRow) -> [String; 4] {
-    let elsewhere = if send.route == message.route { String::new() } else { format!(" to {}", send.route) };
+    let elsewhere = if send.route == message.route {
+        String::new()
+    } else {
+        format!(" to {}", send.route)
+    };
     let detail = match (send.state, &send.receipt, &send.error) {
         (DeliveryState::Sent, Some(receipt), _) => format!(" as message {receipt}"),
         (DeliveryState::Sent, None, _) | (_, _, None) => String::new(),
         (_, _, Some(error)) => format!(": {error} (outbox row {})", send.id),
     };
-    let at = send.settled_at.unwrap_or(send.queued_at).since(message.accepted_at);
-    [offset(at), format!("send {}", send.kind), String::new(), format!("{}{elsewhere}{detail}", send.state)]
+    let at = send
+        .settled_at
+        .unwrap_or(send.queued_at)
+        .since(message.accepted_at);
+    [
+        offset(at),
+        format!("send {}", send.kind),
+        String::new(),
+        format!("{}{elsewhere}{detail}", send.state),
+    ]
 }
 
 fn offset(since_accepted: Duration) -> String {

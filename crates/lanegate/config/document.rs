@@ -32,12 +32,20 @@ struct Written {
 
 impl Document {
     pub(super) fn file(path: PathBuf, text: String) -> Self {
-        Self { path: Some(path), text }
+        Self {
+            path: Some(path),
+            text,
+        }
     }
 
     pub(super) fn from_variables(environment: &Environment) -> Self {
         let set = variables::all().filter(|it| it.is_in_use(environment));
-        Self { path: None, text: set.map(|it| format!("{} = \"${{{}}}\"\n", it.key, it.name)).collect() }
+        Self {
+            path: None,
+            text: set
+                .map(|it| format!("{} = \"${{{}}}\"\n", it.key, it.name))
+                .collect(),
+        }
     }
 
     /// Whether this file leaves out a variable that would count without it.
@@ -54,7 +62,10 @@ impl Document {
     }
 
     pub(super) fn origin(&self) -> String {
-        self.path.as_ref().map_or_else(|| "the environment".to_owned(), |path| path.display().to_string())
+        self.path.as_ref().map_or_else(
+            || "the environment".to_owned(),
+            |path| path.display().to_string(),
+        )
     }
 
     /// Never quotes the line, which may hold a secret.
@@ -81,20 +92,40 @@ impl Document {
             ""
         };
         let key = line.split_once('=').map(|(key, _)| key.trim());
-        let is_plain = |key: &str| key.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c));
+        let is_plain = |key: &str| {
+            key.chars()
+                .all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
+        };
         let key = key.filter(|key| key.len() <= MAX_SHOWN_KEY && is_plain(key));
-        self.error(Some(offset), key.unwrap_or_default(), &format!("{}{hint}", error.message()))
+        self.error(
+            Some(offset),
+            key.unwrap_or_default(),
+            &format!("{}{hint}", error.message()),
+        )
     }
 
     pub(super) fn error_in(&self, span: Range<usize>, message: &str) -> ConfigError {
-        let covers = |it: &&Written| it.key_span.contains(&span.start) || it.value_span.contains(&span.start);
+        let covers = |it: &&Written| {
+            it.key_span.contains(&span.start) || it.value_span.contains(&span.start)
+        };
         // Keys come outermost first, and the innermost is the one to name.
-        self.error(Some(span.start), self.keys().iter().rfind(covers).map_or("", |it| &it.key), message)
+        self.error(
+            Some(span.start),
+            self.keys().iter().rfind(covers).map_or("", |it| &it.key),
+            message,
+        )
     }
 
     pub(super) fn error_at(&self, key: &str, message: &str) -> ConfigError {
         let is_at_or_above = |it: &&Written| format!("{key}.").starts_with(&format!("{}.", it.key));
-        self.error(self.keys().iter().rfind(is_at_or_above).map(|it| it.key_span.start), key, message)
+        self.error(
+            self.keys()
+                .iter()
+                .rfind(is_at_or_above)
+                .map(|it| it.key_span.start),
+            key,
+            message,
+        )
     }
 
     fn error(&self, offset: Option<usize>, key: &str, message: &str) -> ConfigError {
@@ -103,7 +134,12 @@ impl Document {
                 format!(
                     "{}:{}",
                     path.display(),
-                    1 + self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
+                    1 + self
+                        .text
+                        .bytes()
+                        .take(offset)
+                        .filter(|&byte| byte == b'\n')
+                        .count()
                 )
             }
             _ => variables::all()
@@ -113,31 +149,47 @@ impl Document {
         let is_named = key.is_empty() || self.path.is_none();
         ConfigError {
             place,
-            message: if is_named { message.to_owned() } else { format!("`{key}`: {message}") },
+            message: if is_named {
+                message.to_owned()
+            } else {
+                format!("`{key}`: {message}")
+            },
         }
     }
 
     fn keys(&self) -> Vec<Written> {
         let mut keys = Vec::new();
         if let Ok(tree) = DeTable::parse(&self.text) {
-            tree.get_ref()
-                .iter()
-                .for_each(|(key, value)| list(key.get_ref().to_string(), key.span(), value, &mut keys));
+            tree.get_ref().iter().for_each(|(key, value)| {
+                list(key.get_ref().to_string(), key.span(), value, &mut keys)
+            });
         }
         keys
     }
 }
 
 fn list(key: String, key_span: Range<usize>, value: &Spanned<DeValue>, keys: &mut Vec<Written>) {
-    keys.push(Written { key: key.clone(), key_span, value_span: value.span() });
+    keys.push(Written {
+        key: key.clone(),
+        key_span,
+        value_span: value.span(),
+    });
     match value.get_ref() {
         DeValue::Table(table) => {
             table.iter().for_each(|(name, value)| {
-                list(format!("{key}.{}", name.get_ref()), name.span(), value, keys)
+                list(
+                    format!("{key}.{}", name.get_ref()),
+                    name.span(),
+                    value,
+                    keys,
+                )
             });
         }
         DeValue::Array(items) => {
-            for (number, item) in (1..).zip(items.iter()).filter(|(_, item)| item.get_ref().is_table()) {
+            for (number, item) in (1..)
+                .zip(items.iter())
+                .filter(|(_, item)| item.get_ref().is_table())
+            {
                 list(format!("{key}.{number}"), item.span(), item, keys);
             }
         }

@@ -8,19 +8,26 @@ const NAMING_KEYS: &str =
     "path event matcher command name platform account guild_id chat_id thread_id user_id";
 
 /// Makes any that are missing. `None` if something else stands in the way.
-pub(crate) fn table<'a>(document: &'a mut DocumentMut, path: &[String]) -> Option<&'a mut dyn TableLike> {
-    path.iter().try_fold(document.as_table_mut() as &mut dyn TableLike, |table, key| {
-        if !table.contains_key(key) {
-            let mut new = Table::new();
-            new.set_implicit(true);
-            table.insert(key, new.into());
-        }
-        table.get_mut(key)?.as_table_like_mut()
-    })
+pub(crate) fn table<'a>(
+    document: &'a mut DocumentMut,
+    path: &[String],
+) -> Option<&'a mut dyn TableLike> {
+    path.iter().try_fold(
+        document.as_table_mut() as &mut dyn TableLike,
+        |table, key| {
+            if !table.contains_key(key) {
+                let mut new = Table::new();
+                new.set_implicit(true);
+                table.insert(key, new.into());
+            }
+            table.get_mut(key)?.as_table_like_mut()
+        },
+    )
 }
 
 pub(crate) fn find<'a>(document: &'a DocumentMut, path: &[String]) -> Option<&'a Item> {
-    path.iter().try_fold(document.as_item(), |item, key| item.get(key))
+    path.iter()
+        .try_fold(document.as_item(), |item, key| item.get(key))
 }
 
 pub(crate) fn append(document: &mut DocumentMut, path: &[String], entry: &Value) -> Option<()> {
@@ -61,13 +68,16 @@ pub(crate) fn to_toml(value: &Value) -> toml_edit::Value {
     match value {
         Value::Array(items) => Array::from_iter(items.iter().map(to_toml)).into(),
         Value::Object(fields) => InlineTable::from_iter(
-            fields.iter().filter(|(_, it)| !it.is_null()).map(|(key, it)| (key, to_toml(it))),
+            fields
+                .iter()
+                .filter(|(_, it)| !it.is_null())
+                .map(|(key, it)| (key, to_toml(it))),
         )
         .into(),
         Value::Bool(truth) => (*truth).into(),
-        Value::Number(number) => {
-            number.as_i64().map_or_else(|| number.as_f64().unwrap_or_default().into(), Into::into)
-        }
+        Value::Number(number) => number
+            .as_i64()
+            .map_or_else(|| number.as_f64().unwrap_or_default().into(), Into::into),
         text => text.as_str().unwrap_or_default().into(),
     }
 }
@@ -79,17 +89,22 @@ pub(crate) fn entry_name(entry: &Value) -> String {
 /// Each entry of a list by the text that tells it from the others.
 pub(crate) fn entry_names(list: &Item) -> Vec<String> {
     let of_table = |table: &dyn TableLike| {
-        let text =
-            |item: &Item| item.as_str().map_or_else(|| item.to_string().trim().to_owned(), str::to_owned);
+        let text = |item: &Item| {
+            item.as_str()
+                .map_or_else(|| item.to_string().trim().to_owned(), str::to_owned)
+        };
         Vec::from_iter(
-            NAMING_KEYS.split(' ').filter_map(|key| Some(format!("{key}={}", text(table.get(key)?)))),
+            NAMING_KEYS
+                .split(' ')
+                .filter_map(|key| Some(format!("{key}={}", text(table.get(key)?)))),
         )
         .join(" ")
     };
     let of_value = |value: &toml_edit::Value| {
-        value
-            .as_inline_table()
-            .map_or_else(|| value.as_str().unwrap_or_default().to_owned(), |table| of_table(table))
+        value.as_inline_table().map_or_else(
+            || value.as_str().unwrap_or_default().to_owned(),
+            |table| of_table(table),
+        )
     };
     match list {
         Item::ArrayOfTables(tables) => tables.iter().map(|table| of_table(table)).collect(),

@@ -19,14 +19,24 @@ pub(crate) struct Environment {
 
 impl FromIterator<(String, String)> for Environment {
     fn from_iter<I: IntoIterator<Item = (String, String)>>(variables: I) -> Self {
-        Self { values: variables.into_iter().collect(), in_file: BTreeSet::new() }
+        Self {
+            values: variables.into_iter().collect(),
+            in_file: BTreeSet::new(),
+        }
     }
 }
 
 /// Not named like a secret, or only by chance, as `KEYBOARD_LAYOUT` is. Its value must not be masked in every answer.
 fn is_ordinary_setting(name: &str) -> bool {
     let mut rest = name.to_uppercase();
-    for word in ["KEYBOARD", "KEYMAP", "KEYWORD", "KEYRING_BACKEND", "TOKENIZER", "MAX_TOKENS"] {
+    for word in [
+        "KEYBOARD",
+        "KEYMAP",
+        "KEYWORD",
+        "KEYRING_BACKEND",
+        "TOKENIZER",
+        "MAX_TOKENS",
+    ] {
         rest = rest.replace(word, "");
     }
     !is_named_like_secret(&rest)
@@ -41,7 +51,10 @@ impl Environment {
 
     /// A blank variable counts as unset.
     pub(crate) fn get(&self, name: &str) -> Option<&str> {
-        self.values.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
+        self.values
+            .get(name)
+            .map(|value| value.trim())
+            .filter(|value| !value.is_empty())
     }
 
     pub(crate) fn set(&mut self, name: &str, value: &str) {
@@ -82,8 +95,16 @@ impl Environment {
             if !is_ordinary_setting(name) && !is_place {
                 values.push(value.to_owned());
             }
-            if let Some(password) = url::Url::parse(value).ok().as_ref().and_then(url::Url::password) {
-                values.push(percent_encoding::percent_decode_str(password).decode_utf8_lossy().into_owned());
+            if let Some(password) = url::Url::parse(value)
+                .ok()
+                .as_ref()
+                .and_then(url::Url::password)
+            {
+                values.push(
+                    percent_encoding::percent_decode_str(password)
+                        .decode_utf8_lossy()
+                        .into_owned(),
+                );
                 values.push(password.to_owned());
             }
         }
@@ -103,26 +124,41 @@ impl Environment {
                 place: format!("{}:{number}", path.display()),
                 message: message.to_owned(),
             };
-            let (name, value) = assignment(line).ok_or_else(|| fault("write one NAME=value on each line"))?;
+            let (name, value) =
+                assignment(line).ok_or_else(|| fault("write one NAME=value on each line"))?;
             let value = unquoted(value).ok_or_else(|| {
-                fault(&format!("`{name}`: put straight quotes at both ends of the value, or none"))
+                fault(&format!(
+                    "`{name}`: put straight quotes at both ends of the value, or none"
+                ))
             })?;
             from_file.insert(name, value);
         }
         let is_own = |name: &str| BASIC.contains(&name) && self.get(name).is_some();
-        let names =
-            Vec::from_iter(from_file.keys().filter(|name| !is_own(name)).map(|name| (*name).to_owned()));
+        let names = Vec::from_iter(
+            from_file
+                .keys()
+                .filter(|name| !is_own(name))
+                .map(|name| (*name).to_owned()),
+        );
         self.in_file.extend(names);
         from_file.retain(|name, _| self.get(name).is_none());
-        self.values.extend(from_file.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())));
+        self.values.extend(
+            from_file
+                .into_iter()
+                .map(|(name, value)| (name.to_owned(), value.to_owned())),
+        );
         Ok(())
     }
 }
 
 pub(crate) fn assignment(line: &str) -> Option<(&str, &str)> {
-    let (name, value) = line.strip_prefix("export ").unwrap_or(line).split_once('=')?;
+    let (name, value) = line
+        .strip_prefix("export ")
+        .unwrap_or(line)
+        .split_once('=')?;
     let name = name.trim();
-    (!name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')).then_some((name, value))
+    (!name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'))
+        .then_some((name, value))
 }
 
 fn unquoted(value: &str) -> Option<&str> {
@@ -133,8 +169,9 @@ fn unquoted(value: &str) -> Option<&str> {
             (rest.is_empty() || rest.trim_start().starts_with('#')).then_some(inside)
         }
         Some('“' | '‘') => None,
-        _ => {
-            [" #", "\t#"].iter().try_fold(value, |value, comment| value.split(comment).next()).map(str::trim)
-        }
+        _ => [" #", "\t#"]
+            .iter()
+            .try_fold(value, |value, comment| value.split(comment).next())
+            .map(str::trim),
     }
 }

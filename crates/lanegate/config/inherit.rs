@@ -19,7 +19,10 @@ pub(super) fn inherit(root: &mut DeTable) {
     for platform in ["telegram", "discord", "slack"] {
         table_mut(root, platform).into_iter().for_each(to_accounts);
     }
-    table_mut(root, "adapters").into_iter().flat_map(tables_mut).for_each(to_accounts);
+    table_mut(root, "adapters")
+        .into_iter()
+        .flat_map(tables_mut)
+        .for_each(to_accounts);
 
     let top = root.clone();
     for profile in table_mut(root, "profiles").into_iter().flat_map(tables_mut) {
@@ -28,19 +31,27 @@ pub(super) fn inherit(root: &mut DeTable) {
             agent_key(profile, key)
                 .is_some_and(|own| own != agent_key(&top, key).as_deref().unwrap_or(default))
         };
-        let own_agent_keys: &[&str] = match (changes("provider", "openai"), changes("base_url", "")) {
+        let own_agent_keys: &[&str] = match (changes("provider", "openai"), changes("base_url", ""))
+        {
             (true, _) => &["api_key", "base_url", "model", "media", "api", "extra_body"],
             (false, true) => &["api_key", "api", "extra_body"],
             (false, false) => &[],
         };
 
-        for (section, own_keys) in
-            [("agent", own_agent_keys), ("approvals", &[]), ("sessions", &[]), ("plugins", &["enabled"])]
-        {
-            let Some((name, value)) = top.get_key_value(section) else { continue };
+        for (section, own_keys) in [
+            ("agent", own_agent_keys),
+            ("approvals", &[]),
+            ("sessions", &[]),
+            ("plugins", &["enabled"]),
+        ] {
+            let Some((name, value)) = top.get_key_value(section) else {
+                continue;
+            };
             let empty = || Spanned::new(value.span(), DeValue::Table(DeTable::new()));
             let own = profile.entry(name.clone()).or_insert_with(empty);
-            if let (DeValue::Table(own), DeValue::Table(inherited)) = (own.get_mut(), value.get_ref()) {
+            if let (DeValue::Table(own), DeValue::Table(inherited)) =
+                (own.get_mut(), value.get_ref())
+            {
                 fill(own, inherited, own_keys);
             }
         }
@@ -48,19 +59,38 @@ pub(super) fn inherit(root: &mut DeTable) {
 }
 
 fn agent_key(scope: &DeTable, key: &str) -> Option<String> {
-    Some(scope.get("agent")?.get_ref().get(key)?.get_ref().as_str()?.trim().to_lowercase())
+    Some(
+        scope
+            .get("agent")?
+            .get_ref()
+            .get(key)?
+            .get_ref()
+            .as_str()?
+            .trim()
+            .to_lowercase(),
+    )
 }
 
 fn to_accounts(platform: &mut DeTable) {
     let shared = platform.clone();
-    for account in table_mut(platform, "accounts").into_iter().flat_map(tables_mut) {
-        fill(account, &shared, &["token", "bot_token", "app_token", "webhook_url", "accounts"]);
+    for account in table_mut(platform, "accounts")
+        .into_iter()
+        .flat_map(tables_mut)
+    {
+        fill(
+            account,
+            &shared,
+            &["token", "bot_token", "app_token", "webhook_url", "accounts"],
+        );
     }
 }
 
 /// Copies what `table` lacks from `defaults`, at every depth.
 fn fill<'i>(table: &mut DeTable<'i>, defaults: &DeTable<'i>, except: &[&str]) {
-    for (name, default) in defaults.iter().filter(|(name, _)| !except.contains(&name.get_ref().as_ref())) {
+    for (name, default) in defaults
+        .iter()
+        .filter(|(name, _)| !except.contains(&name.get_ref().as_ref()))
+    {
         match (table.get_mut(name).map(Spanned::get_mut), default.get_ref()) {
             (None, _) => drop(table.insert(name.clone(), default.clone())),
             (Some(DeValue::Table(own)), DeValue::Table(default)) => fill(own, default, &[]),
@@ -74,7 +104,9 @@ fn table_mut<'a, 'i>(parent: &'a mut DeTable<'i>, name: &str) -> Option<&'a mut 
 }
 
 fn tables_mut<'a, 'i>(parent: &'a mut DeTable<'i>) -> impl Iterator<Item = &'a mut DeTable<'i>> {
-    parent.iter_mut().filter_map(|(_, value)| as_table_mut(value))
+    parent
+        .iter_mut()
+        .filter_map(|(_, value)| as_table_mut(value))
 }
 
 fn as_table_mut<'a, 'i>(value: &'a mut Spanned<DeValue<'i>>) -> Option<&'a mut DeTable<'i>> {

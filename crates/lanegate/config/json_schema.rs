@@ -41,13 +41,20 @@ described! {
 
 impl<T: VariantNames> JsonSchema for Choice<T> {
     fn schema_name() -> Cow<'static, str> {
-        std::any::type_name::<T>().rsplit("::").next().unwrap().into()
+        std::any::type_name::<T>()
+            .rsplit("::")
+            .next()
+            .unwrap()
+            .into()
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         let either_case = |letter: char| format!("[{letter}{}]", letter.to_ascii_uppercase());
-        let words =
-            Vec::from_iter(T::VARIANTS.iter().map(|word| String::from_iter(word.chars().map(either_case))));
+        let words = Vec::from_iter(
+            T::VARIANTS
+                .iter()
+                .map(|word| String::from_iter(word.chars().map(either_case))),
+        );
         let pattern = format!("^({})$|{VARIABLE}", words.join("|"));
         json_schema!({ "anyOf": [{ "enum": T::VARIANTS }, { "type": "string", "pattern": pattern }] })
     }
@@ -77,7 +84,10 @@ pub(super) fn notice_texts(_: &mut SchemaGenerator) -> Schema {
 
 /// TOML has no null, and draft 7 reads nothing that stands beside a bare reference.
 fn without_nulls(schema: &mut Schema) {
-    if let Some([only, null]) = schema.get("anyOf").and_then(Value::as_array).map(Vec::as_slice)
+    if let Some([only, null]) = schema
+        .get("anyOf")
+        .and_then(Value::as_array)
+        .map(Vec::as_slice)
         && null["type"] == "null"
     {
         schema.insert("allOf".into(), json!([only]));
@@ -92,14 +102,18 @@ fn without_nulls(schema: &mut Schema) {
 
 #[test]
 fn the_published_schema_is_that_of_the_types() {
-    let settings =
-        SchemaSettings::draft07().with_transform(schemars::transform::RecursiveTransform(without_nulls));
+    let settings = SchemaSettings::draft07()
+        .with_transform(schemars::transform::RecursiveTransform(without_nulls));
     let mut schema = settings.into_generator().into_root_schema_for::<File>();
     schema.insert("title".into(), "Lanegate's config.toml".into());
     if std::env::var_os("UPDATE_SCHEMA").is_some() {
         let path = concat!(env!("CARGO_MANIFEST_DIR"), "/config/config.schema.json");
-        return std::fs::write(path, serde_json::to_string_pretty(&schema).unwrap() + "\n").unwrap();
+        return std::fs::write(path, serde_json::to_string_pretty(&schema).unwrap() + "\n")
+            .unwrap();
     }
     let published: Value = serde_json::from_str(super::JSON_SCHEMA).unwrap();
-    assert!(published == *schema.as_value(), "run this test with UPDATE_SCHEMA=1, and commit the file");
+    assert!(
+        published == *schema.as_value(),
+        "run this test with UPDATE_SCHEMA=1, and commit the file"
+    );
 }

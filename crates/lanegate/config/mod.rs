@@ -58,7 +58,9 @@ impl Config {
     pub(crate) fn load_table(home: &Path, name: &str) -> Result<Option<Self>, ConfigError> {
         let path = home.join(FILE);
         let begins_it = |line: &str| {
-            line.trim_start_matches([' ', '\t', '[', '"', '\'']).to_lowercase().starts_with(name)
+            line.trim_start_matches([' ', '\t', '[', '"', '\''])
+                .to_lowercase()
+                .starts_with(name)
         };
         let Some(text) = text_file::read(&path)?.filter(|text| text.lines().any(begins_it)) else {
             return Ok(None);
@@ -69,8 +71,17 @@ impl Config {
     }
 
     /// For a text that has yet to be saved in `home`.
-    pub(crate) fn of_text(home: &Path, text: String, environment: Environment) -> Result<Self, ConfigError> {
-        Self::read(home, Document::file(home.join(FILE), text), environment, None)
+    pub(crate) fn of_text(
+        home: &Path,
+        text: String,
+        environment: Environment,
+    ) -> Result<Self, ConfigError> {
+        Self::read(
+            home,
+            Document::file(home.join(FILE), text),
+            environment,
+            None,
+        )
     }
 
     fn read(
@@ -79,10 +90,13 @@ impl Config {
         environment: Environment,
         only: Option<&str>,
     ) -> Result<Self, ConfigError> {
-        let mut tree = DeTable::parse(document.text()).map_err(|error| document.syntax_error(&error))?;
+        let mut tree =
+            DeTable::parse(document.text()).map_err(|error| document.syntax_error(&error))?;
         if let Some(name) = only {
             let all = std::mem::take(tree.get_mut()).into_iter();
-            *tree.get_mut() = all.filter(|(key, _)| key.get_ref().eq_ignore_ascii_case(name)).collect();
+            *tree.get_mut() = all
+                .filter(|(key, _)| key.get_ref().eq_ignore_ascii_case(name))
+                .collect();
         }
         expand::expand(tree.get_mut(), &environment)
             .map_err(|(span, message)| document.error_in(span, &message))?;
@@ -112,16 +126,23 @@ impl Config {
 
     /// The variables that count without a file, each with the key that it stands for.
     pub(crate) fn variables_in_use(environment: &Environment) -> Vec<(String, String)> {
-        variables::all().filter(|it| it.is_in_use(environment)).map(|it| (it.name, it.key)).collect()
+        variables::all()
+            .filter(|it| it.is_in_use(environment))
+            .map(|it| (it.name, it.key))
+            .collect()
     }
 
     /// For other programs: without secrets, the database's included, unless `passed` lists them.
     pub(crate) fn stripped_environment(&self, passed: &[String]) -> Vec<(String, String)> {
-        let passwords = Storage::of(self).map(|storage| storage.secrets()).unwrap_or_default();
+        let passwords = Storage::of(self)
+            .map(|storage| storage.secrets())
+            .unwrap_or_default();
         let url = self.file.store.url.as_ref().map_or("", |url| &url.0);
         // A weak password may also be part of PATH.
         let is_of_store = |value: &str| match value.contains("://") {
-            true => url.contains(value) || passwords.iter().any(|password| value.contains(password)),
+            true => {
+                url.contains(value) || passwords.iter().any(|password| value.contains(password))
+            }
             false => passwords.iter().any(|password| value == password),
         };
         let mut variables = self.environment.stripped(passed);

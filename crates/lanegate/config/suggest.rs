@@ -5,7 +5,9 @@ use super::did_you_mean;
 /// Rewords serde's "unknown field `a`, expected one of `b`, `c`".
 pub(super) fn improve(message: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
-    let (Some(wrong), known) = (quoted.next(), quoted.collect::<Vec<_>>()) else { return message.to_owned() };
+    let (Some(wrong), known) = (quoted.next(), quoted.collect::<Vec<_>>()) else {
+        return message.to_owned();
+    };
     if message.starts_with("unknown field `timezone`") {
         return "this key belongs to no table; move it to the top of the file, above the first [heading]"
             .to_owned();

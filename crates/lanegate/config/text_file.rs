@@ -3,6 +3,8 @@ use std::path::Path;
 use super::ConfigError;
 
 pub(crate) fn read(path: &Path) -> Result<Option<String>, ConfigError> {
-    lanegate_hooks::text_file::read(path)
-        .map_err(|message| ConfigError { place: path.display().to_string(), message })
+    lanegate_hooks::text_file::read(path).map_err(|message| ConfigError {
+        place: path.display().to_string(),
+        message,
+    })
 }

@@ -25,9 +25,10 @@ fn text<E: Error>(value: toml::Value) -> Result<String, E> {
         toml::Value::String(text) => Ok(text.trim().to_owned()),
         toml::Value::Integer(number) => Ok(number.to_string()),
         toml::Value::Boolean(truth) => Ok(truth.to_string()),
-        other => {
-            Err(E::custom(format!("expected a string or a whole number, not this {}", other.type_str())))
-        }
+        other => Err(E::custom(format!(
+            "expected a string or a whole number, not this {}",
+            other.type_str()
+        ))),
     }
 }
 
@@ -41,10 +42,19 @@ impl<'de> Deserialize<'de> for List {
             toml::Value::Array(items) => items,
             single => vec![single],
         };
-        let texts = items.into_iter().map(text).collect::<Result<Vec<_>, D::Error>>()?;
-        let words =
-            texts.iter().flat_map(|text| text.split(|c: char| matches!(c, ',' | ';') || c.is_whitespace()));
-        Ok(Self(words.filter(|word| !word.is_empty()).map(str::to_owned).collect()))
+        let texts = items
+            .into_iter()
+            .map(text)
+            .collect::<Result<Vec<_>, D::Error>>()?;
+        let words = texts
+            .iter()
+            .flat_map(|text| text.split(|c: char| matches!(c, ',' | ';') || c.is_whitespace()));
+        Ok(Self(
+            words
+                .filter(|word| !word.is_empty())
+                .map(str::to_owned)
+                .collect(),
+        ))
     }
 }
 
@@ -64,10 +74,20 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for OneOrMore<T> {
             single => vec![single],
         };
         let as_table = |item: toml::Value| {
-            if item.is_str() { toml::Table::from_iter([("path".to_owned(), item)]).into() } else { item }
+            if item.is_str() {
+                toml::Table::from_iter([("path".to_owned(), item)]).into()
+            } else {
+                item
+            }
         };
-        let read = |item| T::deserialize(as_table(item)).map_err(|error| D::Error::custom(error.message()));
-        items.into_iter().map(read).collect::<Result<_, _>>().map(Self)
+        let read = |item| {
+            T::deserialize(as_table(item)).map_err(|error| D::Error::custom(error.message()))
+        };
+        items
+            .into_iter()
+            .map(read)
+            .collect::<Result<_, _>>()
+            .map(Self)
     }
 }
 
@@ -77,9 +97,19 @@ pub(crate) struct Words(pub(crate) Vec<String>);
 
 impl<'de> Deserialize<'de> for Words {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let exact = |item| if let toml::Value::String(word) = item { Ok(word) } else { text(item) };
+        let exact = |item| {
+            if let toml::Value::String(word) = item {
+                Ok(word)
+            } else {
+                text(item)
+            }
+        };
         match toml::Value::deserialize(deserializer)? {
-            toml::Value::Array(items) => items.into_iter().map(exact).collect::<Result<_, _>>().map(Self),
+            toml::Value::Array(items) => items
+                .into_iter()
+                .map(exact)
+                .collect::<Result<_, _>>()
+                .map(Self),
             line => shlex::split(&text::<D::Error>(line)?)
                 .map(Self)
                 .ok_or_else(|| D::Error::custom("a quotation mark is not closed")),
@@ -106,9 +136,14 @@ pub(crate) struct Count(pub(crate) u32);
 
 impl<'de> Deserialize<'de> for Count {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let count =
-            Text::deserialize(deserializer)?.0.parse().ok().filter(|count| (1..=100_000_000).contains(count));
-        count.map(Self).ok_or_else(|| D::Error::custom("expected a whole number from 1 to 100000000"))
+        let count = Text::deserialize(deserializer)?
+            .0
+            .parse()
+            .ok()
+            .filter(|count| (1..=100_000_000).contains(count));
+        count
+            .map(Self)
+            .ok_or_else(|| D::Error::custom("expected a whole number from 1 to 100000000"))
     }
 }
 
@@ -151,7 +186,10 @@ pub(crate) struct Choice<T>(pub(crate) T);
 impl<'de, T: FromStr + VariantNames> Deserialize<'de> for Choice<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let Text(word) = Text::deserialize(deserializer)?;
-        word.to_lowercase().parse().map(Self).map_err(|_| D::Error::unknown_variant(&word, T::VARIANTS))
+        word.to_lowercase()
+            .parse()
+            .map(Self)
+            .map_err(|_| D::Error::unknown_variant(&word, T::VARIANTS))
     }
 }
 
@@ -162,13 +200,19 @@ impl FromStr for WebUrl {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        url.map(Self).ok_or("expected a URL that begins with http:// or https://")
+        let url = Url::parse(text)
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"));
+        url.map(Self)
+            .ok_or("expected a URL that begins with http:// or https://")
     }
 }
 
 impl<'de> Deserialize<'de> for WebUrl {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Text::deserialize(deserializer)?.0.parse().map_err(D::Error::custom)
+        Text::deserialize(deserializer)?
+            .0
+            .parse()
+            .map_err(D::Error::custom)
     }
 }

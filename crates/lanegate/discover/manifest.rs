@@ -16,8 +16,16 @@ pub(super) struct Kind {
     is_hook: bool,
 }
 
-pub(super) const PLUGIN: Kind = Kind { manifest: "plugin.yaml", code: "__init__.py", is_hook: false };
-pub(super) const HOOK: Kind = Kind { manifest: "HOOK.yaml", code: "handler.py", is_hook: true };
+pub(super) const PLUGIN: Kind = Kind {
+    manifest: "plugin.yaml",
+    code: "__init__.py",
+    is_hook: false,
+};
+pub(super) const HOOK: Kind = Kind {
+    manifest: "HOOK.yaml",
+    code: "handler.py",
+    is_hook: true,
+};
 
 impl Kind {
     pub(super) fn is_manifest(&self, file: &str) -> bool {
@@ -31,21 +39,38 @@ pub(super) fn read(kind: &Kind, folder: &Path, path: &Path) -> Found {
         Err(defect) => (Map::new(), Some(defect)),
     };
     let list = |key: &str| fields.get(key).map(words).unwrap_or_default();
-    let events: Vec<_> = list("events").iter().map(|event| event.to_lowercase()).collect();
+    let events: Vec<_> = list("events")
+        .iter()
+        .map(|event| event.to_lowercase())
+        .collect();
     if kind.is_hook && events.is_empty() {
-        let hint = did_you_mean("events", fields.keys().map(String::as_str).filter(|key| *key != "events"));
+        let hint = did_you_mean(
+            "events",
+            fields
+                .keys()
+                .map(String::as_str)
+                .filter(|key| *key != "events"),
+        );
         let found = hint.replace("Did you mean", "It has").replace('?', "");
         defect.get_or_insert_with(|| {
-            format!("{}: it needs `events`, such as `events: [agent:end]`{found}", path.display())
+            format!(
+                "{}: it needs `events`, such as `events: [agent:end]`{found}",
+                path.display()
+            )
         });
     }
     Found {
-        name: fields.get("name").and_then(scalar).unwrap_or_else(|| file_name(folder)),
+        name: fields
+            .get("name")
+            .and_then(scalar)
+            .unwrap_or_else(|| file_name(folder)),
         folder: folder.to_owned(),
         format: if kind.is_hook {
             Format::GatewayHook { events }
         } else {
-            Format::Plugin { declared: list("provides_hooks") }
+            Format::Plugin {
+                declared: list("provides_hooks"),
+            }
         },
         command: match fields.get("command") {
             Some(Value::Array(parts)) => parts.iter().filter_map(scalar).collect(),
@@ -62,14 +87,28 @@ pub(super) fn read(kind: &Kind, folder: &Path, path: &Path) -> Found {
 }
 
 fn fields(path: &Path) -> Result<Map<String, Value>, String> {
-    let text = text_file::read(path).map_err(|error| error.to_string())?.unwrap_or_default();
+    let text = text_file::read(path)
+        .map_err(|error| error.to_string())?
+        .unwrap_or_default();
     let parsed = serde_saphyr::from_str::<Option<Map<String, Value>>>(&text).map_err(|error| {
         // What follows the first line is a picture of the place.
         let cause = error.without_snippet().to_string();
-        let hint = if text.contains('\u{a0}') { ". Replace its no-break spaces with plain ones" } else { "" };
-        format!("{}: {}{hint}", path.display(), cause.lines().next().unwrap_or_default())
+        let hint = if text.contains('\u{a0}') {
+            ". Replace its no-break spaces with plain ones"
+        } else {
+            ""
+        };
+        format!(
+            "{}: {}{hint}",
+            path.display(),
+            cause.lines().next().unwrap_or_default()
+        )
     })?;
-    Ok(parsed.into_iter().flatten().map(|(key, value)| (key.trim().to_lowercase(), value)).collect())
+    Ok(parsed
+        .into_iter()
+        .flatten()
+        .map(|(key, value)| (key.trim().to_lowercase(), value))
+        .collect())
 }
 
 fn scalar(value: &Value) -> Option<String> {
@@ -85,9 +124,10 @@ fn words(value: &Value) -> Vec<String> {
     match value {
         Value::Array(items) => items.iter().flat_map(words).collect(),
         Value::Object(fields) if fields.contains_key("name") => words(&value["name"]),
-        Value::Object(fields) => {
-            fields.iter().map(|(key, value)| format!("{key}:{}", scalar(value).unwrap_or_default())).collect()
-        }
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(key, value)| format!("{key}:{}", scalar(value).unwrap_or_default()))
+            .collect(),
         _ => scalar(value)
             .iter()
             .flat_map(|text| text.split(','))

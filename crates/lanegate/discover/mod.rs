@@ -29,11 +29,17 @@ pub(crate) struct Scan {
 }
 
 pub(crate) fn profile_folder(home: &Path, profile: &str) -> PathBuf {
-    if profile == DEFAULT_PROFILE { home.to_owned() } else { home.join("profiles").join(profile) }
+    if profile == DEFAULT_PROFILE {
+        home.to_owned()
+    } else {
+        home.join("profiles").join(profile)
+    }
 }
 
 pub(crate) fn profile_names(home: &Path) -> Vec<String> {
-    let folders = entries(&home.join("profiles")).unwrap_or_default().into_iter();
+    let folders = entries(&home.join("profiles"))
+        .unwrap_or_default()
+        .into_iter();
     folders
         .filter(|folder| folder.join("plugins").is_dir() || folder.join("hooks").is_dir())
         .map(|folder| file_name(&folder))
@@ -73,7 +79,8 @@ impl Scan {
     fn list(&mut self, folder: &Path) -> Vec<PathBuf> {
         entries(folder).unwrap_or_else(|error| {
             if error.kind() != std::io::ErrorKind::NotFound {
-                self.strays.push(format!("{} cannot be read: {error}", folder.display()));
+                self.strays
+                    .push(format!("{} cannot be read: {error}", folder.display()));
             }
             Vec::new()
         })
@@ -82,12 +89,23 @@ impl Scan {
 
 /// In order of name, without what tools leave behind.
 pub(crate) fn entries(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
-    let mut paths = folder.read_dir()?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
-    paths.retain(|path| !matches!(file_name(path).as_str(), ".git" | "__pycache__" | "__MACOSX"));
+    let mut paths = folder
+        .read_dir()?
+        .map(|entry| Ok(entry?.path()))
+        .collect::<std::io::Result<Vec<_>>>()?;
+    paths.retain(|path| {
+        !matches!(
+            file_name(path).as_str(),
+            ".git" | "__pycache__" | "__MACOSX"
+        )
+    });
     paths.sort();
     Ok(paths)
 }
 
 pub(crate) fn file_name(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    path.file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into_owned()
 }

@@ -26,8 +26,10 @@ pub(super) async fn post(
     body: Body,
 ) -> Result<Answer> {
     let doors = app.doors();
-    let source =
-        doors.alerts.get(&name).ok_or_else(|| Problem::not_found("the config has no such [alerts.NAME]"))?;
+    let source = doors
+        .alerts
+        .get(&name)
+        .ok_or_else(|| Problem::not_found("the config has no such [alerts.NAME]"))?;
     let taken = take(&app, source, &headers, body).await;
     let result = match &taken {
         Ok((result, _)) => result,
@@ -37,43 +39,97 @@ pub(super) async fn post(
     app.gateway.services().metrics().alert_came(&name, result);
     // Anyone can cause these lines, so they are few.
     if let Err(Problem(_, why)) = &taken
-        && app.rates.admits(&format!("log {name}"), 1, Duration::from_secs(10))
+        && app
+            .rates
+            .admits(&format!("log {name}"), 1, Duration::from_secs(10))
     {
         tracing::warn!("an alert for {name} was refused: {why}");
     }
     taken.map(|(_, answer)| answer)
 }
 
-async fn take(app: &App, source: &Source, headers: &HeaderMap, body: Body) -> Result<(&'static str, Answer)> {
+async fn take(
+    app: &App,
+    source: &Source,
+    headers: &HeaderMap,
+    body: Body,
+) -> Result<(&'static str, Answer)> {
     let bytes = request::bytes(body).await?;
-    source.verify(headers, &bytes, Millis::now()).map_err(|Unverified(why)| Problem::unauthorized(why))?;
-    if !app.rates.admits(&format!("alerts {}", source.name), ALERTS_PER_MINUTE, Duration::from_secs(60)) {
-        return Err(Problem::too_many(format!("this source is over {ALERTS_PER_MINUTE} alerts a minute")));
+    source
+        .verify(headers, &bytes, Millis::now())
+        .map_err(|Unverified(why)| Problem::unauthorized(why))?;
+    if !app.rates.admits(
+        &format!("alerts {}", source.name),
+        ALERTS_PER_MINUTE,
+        Duration::from_secs(60),
+    ) {
+        return Err(Problem::too_many(format!(
+            "this source is over {ALERTS_PER_MINUTE} alerts a minute"
+        )));
     }
     if !app.gateway.serves(source.chat.account()) {
-        let why = format!("{} is new in the config, and takes a restart", source.chat.account());
+        let why = format!(
+            "{} is new in the config, and takes a restart",
+            source.chat.account()
+        );
         return Err(Problem(StatusCode::SERVICE_UNAVAILABLE, why));
     }
     // A new webhook on GitHub sends a form unless it is told otherwise.
     let is_form = source.sender == Sender::GitHub && bytes.starts_with(b"payload=");
-    let in_form = url::form_urlencoded::parse(&bytes).take(is_form.into()).next();
-    let body = request::json(in_form.as_ref().map_or(&bytes, |(_, payload)| payload.as_bytes()))?;
+    let in_form = url::form_urlencoded::parse(&bytes)
+        .take(is_form.into())
+        .next();
+    let body = request::json(
+        in_form
+            .as_ref()
+            .map_or(&bytes, |(_, payload)| payload.as_bytes()),
+    )?;
 
-    let (result, id) = match source.receive(headers, &body).map_err(Problem::bad_request)? {
+    let (result, id) = match source
+        .receive(headers, &body)
+        .map_err(Problem::bad_request)?
+    {
         Received::Challenge(challenge) => {
-            return Ok(("ignored", (StatusCode::OK, Json(json!({ "challenge": challenge })))));
+            return Ok((
+                "ignored",
+                (StatusCode::OK, Json(json!({ "challenge": challenge }))),
+            ));
         }
         Received::Alert(message) => {
             let id = message.message_id().to_owned();
-            (if app.gateway.accept(*message, true).await? { "accepted" } else { "duplicate" }, id)
+            (
+                if app.gateway.accept(*message, true).await? {
+                    "accepted"
+                } else {
+                    "duplicate"
+                },
+                id,
+            )
         }
         Received::PassedOver { id, reason } => {
-            let (mut batch, inbox) =
-                (Batch::default(), internal::inbox(app.gateway.ingest(source.chat.account().clone())));
+            let (mut batch, inbox) = (
+                Batch::default(),
+                internal::inbox(app.gateway.ingest(source.chat.account().clone())),
+            );
             batch.pass_over(&id, Some(source.chat.chat_id()), &reason);
-            inbox.accept(batch).await.map_err(|_| Problem::not_stored())?;
-            return Ok(("ignored", (StatusCode::OK, Json(json!({ "status": "ignored", "reason": reason })))));
+            inbox
+                .accept(batch)
+                .await
+                .map_err(|_| Problem::not_stored())?;
+            return Ok((
+                "ignored",
+                (
+                    StatusCode::OK,
+                    Json(json!({ "status": "ignored", "reason": reason })),
+                ),
+            ));
         }
     };
-    Ok((result, (StatusCode::ACCEPTED, Json(json!({ "status": result, "message_id": id })))))
+    Ok((
+        result,
+        (
+            StatusCode::ACCEPTED,
+            Json(json!({ "status": result, "message_id": id })),
+        ),
+    ))
 }

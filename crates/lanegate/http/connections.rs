@@ -29,7 +29,11 @@ const CLOSE_DEADLINE: Duration = Duration::from_secs(2);
 pub(super) async fn accept(listener: TcpListener, routes: Router, closing: CancellationToken) {
     let (mut served, mut turned_away) = (JoinSet::new(), JoinSet::new());
     while let Some(accepted) = closing.run_until_cancelled(listener.accept()).await {
-        while served.try_join_next().or_else(|| turned_away.try_join_next()).is_some() {}
+        while served
+            .try_join_next()
+            .or_else(|| turned_away.try_join_next())
+            .is_some()
+        {}
         match accepted {
             Ok((stream, _)) if served.len() < MAX_CONNECTIONS => {
                 served.spawn(serve(stream, routes.clone(), closing.clone()));
@@ -67,8 +71,17 @@ async fn serve(mut stream: TcpStream, routes: Router, closing: CancellationToken
             }
         }
     };
-    let too_slow = |_| (StatusCode::REQUEST_TIMEOUT, format!("no whole request came in {READ_DEADLINE:?}"));
-    close(stream, ended.err().filter(hyper::Error::is_timeout).map(too_slow)).await;
+    let too_slow = |_| {
+        (
+            StatusCode::REQUEST_TIMEOUT,
+            format!("no whole request came in {READ_DEADLINE:?}"),
+        )
+    };
+    close(
+        stream,
+        ended.err().filter(hyper::Error::is_timeout).map(too_slow),
+    )
+    .await;
 }
 
 /// Closing with unread bytes would reset the connection, and the client would never see why it was refused.
@@ -80,7 +93,9 @@ async fn close(mut stream: TcpStream, refusal: Option<(StatusCode, String)>) {
                 "content-type: application/json\r\ncontent-length: {}\r\nconnection: close",
                 body.len()
             );
-            stream.write_all(format!("HTTP/1.1 {status}\r\n{head}\r\n\r\n{body}").as_bytes()).await?;
+            stream
+                .write_all(format!("HTTP/1.1 {status}\r\n{head}\r\n\r\n{body}").as_bytes())
+                .await?;
             stream.shutdown().await?;
         }
         tokio::io::copy(&mut stream, &mut tokio::io::sink()).await

@@ -26,10 +26,18 @@ const SAFE_HEADERS: [(&str, &str); 6] = [
 ];
 
 pub(super) fn has_token(doors: &Doors, headers: &HeaderMap) -> bool {
-    doors.http.as_ref().zip(bearer(headers)).is_some_and(|(http, given)| same(given, &http.token))
+    doors
+        .http
+        .as_ref()
+        .zip(bearer(headers))
+        .is_some_and(|(http, given)| same(given, &http.token))
 }
 
-pub(super) async fn require_token(State(app): Shared, request: Request, next: Next) -> Result<Response> {
+pub(super) async fn require_token(
+    State(app): Shared,
+    request: Request,
+    next: Next,
+) -> Result<Response> {
     let rate = {
         let doors = app.doors();
         doors
@@ -38,19 +46,27 @@ pub(super) async fn require_token(State(app): Shared, request: Request, next: Ne
             .filter(|_| has_token(&doors, request.headers()))
             .map(|http| http.requests_per_second)
     };
-    let rate =
-        rate.ok_or_else(|| Problem::unauthorized("send http.token as `Authorization: Bearer TOKEN`"))?;
+    let rate = rate
+        .ok_or_else(|| Problem::unauthorized("send http.token as `Authorization: Bearer TOKEN`"))?;
     // A busy client of the API must not blind the operator.
-    let door = if request.uri().path().starts_with("/v1/") { "api" } else { "views" };
+    let door = if request.uri().path().starts_with("/v1/") {
+        "api"
+    } else {
+        "views"
+    };
     if !app.rates.admits(door, rate, Duration::from_secs(1)) {
-        return Err(Problem::too_many(format!("this is over http.requests_per_second = {rate}")));
+        return Err(Problem::too_many(format!(
+            "this is over http.requests_per_second = {rate}"
+        )));
     }
     Ok(next.run(request).await)
 }
 
 pub(super) async fn with_safe_headers(mut response: Response) -> Response {
     for (name, value) in SAFE_HEADERS {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
+        response
+            .headers_mut()
+            .insert(name, HeaderValue::from_static(value));
     }
     response
 }

@@ -33,7 +33,10 @@ pub(super) struct Vitals {
 impl App {
     pub(super) async fn vitals(&self) -> Vitals {
         let mut last = self.store_check.0.lock().await;
-        if last.as_ref().is_none_or(|(at, _)| at.elapsed() >= PROBE_GAP) {
+        if last
+            .as_ref()
+            .is_none_or(|(at, _)| at.elapsed() >= PROBE_GAP)
+        {
             let fault = match timeout(PROBE_DEADLINE, self.gateway.store().probe()).await {
                 Ok(written) => written.err().map(|error| error.to_string()),
                 Err(_) => Some(format!(
@@ -44,9 +47,10 @@ impl App {
         }
         let secrets = self.gateway.services().settings.secrets.clone();
         let redacted = |(account, health)| match health {
-            Some(Health::Degraded(why)) => {
-                (account, Some(Health::Degraded(secrets.redact(&why).into_owned())))
-            }
+            Some(Health::Degraded(why)) => (
+                account,
+                Some(Health::Degraded(secrets.redact(&why).into_owned())),
+            ),
             health => (account, health),
         };
         Vitals {
@@ -60,8 +64,13 @@ impl App {
 impl Vitals {
     fn status(&self) -> &'static str {
         match self {
-            Self { store_fault: Some(_), .. } => "store_down",
-            Self { is_stopping: true, .. } => "stopping",
+            Self {
+                store_fault: Some(_),
+                ..
+            } => "store_down",
+            Self {
+                is_stopping: true, ..
+            } => "stopping",
             _ if self.accounts.iter().any(|(_, health)| is_deaf(health)) => "platform_deaf",
             _ => "ok",
         }
@@ -93,12 +102,22 @@ pub(super) async fn healthz(State(app): Shared, headers: HeaderMap) -> impl Into
     } else {
         json!({ "status": vitals.status() })
     };
-    (if vitals.status() == "ok" { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }, Json(body))
+    (
+        if vitals.status() == "ok" {
+            StatusCode::OK
+        } else {
+            StatusCode::SERVICE_UNAVAILABLE
+        },
+        Json(body),
+    )
 }
 
 pub(super) async fn metrics(State(app): Shared) -> impl IntoResponse {
     let (vitals, depths) = (app.vitals().await, app.gateway.store().depths().await);
-    let (is_store_up, services) = (vitals.store_fault.is_none() && depths.is_ok(), app.gateway.services());
+    let (is_store_up, services) = (
+        vitals.store_fault.is_none() && depths.is_ok(),
+        app.gateway.services(),
+    );
     let depths = depths.unwrap_or_default();
     let levels = Levels {
         queued: depths.queued.into(),
@@ -112,5 +131,8 @@ pub(super) async fn metrics(State(app): Shared) -> impl IntoResponse {
             .map(|(account, health)| (account, !is_deaf(&health)))
             .collect(),
     };
-    ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], services.metrics().render(&levels))
+    (
+        [(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")],
+        services.metrics().render(&levels),
+    )
 }

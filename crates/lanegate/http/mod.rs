@@ -74,7 +74,10 @@ fn routes(app: Arc<App>) -> Router {
         .route("/v1/send", post(send::post))
         .route("/dashboard/state", get(dashboard::state))
         .route("/dashboard/messages/{inbox_id}", get(dashboard::message))
-        .route("/dashboard/pairing/{platform}/{request_id}/approve", post(dashboard::approve))
+        .route(
+            "/dashboard/pairing/{platform}/{request_id}/approve",
+            post(dashboard::approve),
+        )
         .route("/dashboard/outbox/{id}/retry", post(dashboard::retry))
         .route("/dashboard/outbox/{id}/drop", post(dashboard::drop_send))
         .route_layer(from_fn_with_state(app.clone(), guard::require_token));
@@ -89,7 +92,9 @@ fn routes(app: Arc<App>) -> Router {
         .merge(dashboard::page())
         .merge(behind_token)
         .merge(with_own_proof)
-        .fallback(async || Problem::not_found("there is no such route; GET /openapi.json lists them"))
+        .fallback(async || {
+            Problem::not_found("there is no such route; GET /openapi.json lists them")
+        })
         .method_not_allowed_fallback(async || Problem::wrong_method())
         .layer(map_response(guard::with_safe_headers))
         .with_state(app)
@@ -109,12 +114,14 @@ pub(crate) struct Server {
 
 impl Listener {
     pub(crate) fn bind(doors: Doors) -> Result<Option<Self>> {
-        let Some(address) = doors.http.as_ref().map(|http| http.listen) else { return Ok(None) };
+        let Some(address) = doors.http.as_ref().map(|http| http.listen) else {
+            return Ok(None);
+        };
         match std::net::TcpListener::bind(address) {
             Ok(socket) => Ok(Some(Self { socket, doors })),
-            Err(error) => {
-                refuse(format!("cannot listen on {address}: {error}. Free it, or change http.listen"))
-            }
+            Err(error) => refuse(format!(
+                "cannot listen on {address}: {error}. Free it, or change http.listen"
+            )),
         }
     }
 
@@ -131,8 +138,15 @@ impl Listener {
             closing: CancellationToken::new(),
             started_at: Millis::now(),
         });
-        let accepting = tokio::spawn(connections::accept(socket, routes(app.clone()), app.closing.clone()));
-        Ok(Server { app, accepting: AbortOnDropHandle::new(accepting) })
+        let accepting = tokio::spawn(connections::accept(
+            socket,
+            routes(app.clone()),
+            app.closing.clone(),
+        ));
+        Ok(Server {
+            app,
+            accepting: AbortOnDropHandle::new(accepting),
+        })
     }
 }
 
@@ -140,7 +154,10 @@ impl Server {
     /// Telegram's webhooks belong to adapters, which a reload does not replace.
     pub(crate) fn reconfigure(&self, doors: Doors) {
         #[cfg(feature = "telegram")]
-        let doors = Doors { telegram: self.app.doors().telegram.clone(), ..doors };
+        let doors = Doors {
+            telegram: self.app.doors().telegram.clone(),
+            ..doors
+        };
         *self.app.doors.write() = Arc::new(doors);
     }
 

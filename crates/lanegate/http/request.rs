@@ -19,8 +19,12 @@ const MAX_BODY_BYTES: usize = 1 << 20;
 const MAX_ID_BYTES: usize = 256;
 
 pub(super) async fn bytes(body: Body) -> Result<Bytes> {
-    let too_large =
-        || Problem(StatusCode::PAYLOAD_TOO_LARGE, "the body is over the limit of 1 MiB".to_owned());
+    let too_large = || {
+        Problem(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            "the body is over the limit of 1 MiB".to_owned(),
+        )
+    };
     if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
         return Err(too_large());
     }
@@ -28,9 +32,10 @@ pub(super) async fn bytes(body: Body) -> Result<Bytes> {
         Ok(Ok(whole)) => Ok(whole.to_bytes()),
         Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
         Ok(Err(_)) => Err(Problem::bad_request("the body was cut short")),
-        Err(_) => {
-            Err(Problem(StatusCode::REQUEST_TIMEOUT, format!("the body did not come in {READ_DEADLINE:?}")))
-        }
+        Err(_) => Err(Problem(
+            StatusCode::REQUEST_TIMEOUT,
+            format!("the body did not come in {READ_DEADLINE:?}"),
+        )),
     }
 }
 
@@ -48,8 +53,9 @@ pub(super) fn json(bytes: &[u8]) -> Result<Value> {
 pub(super) async fn fields<T: DeserializeOwned>(body: Body) -> Result<T> {
     let object = Some(json(&bytes(body).await?)?).filter(Value::is_object);
     let object = object.ok_or_else(|| Problem::bad_request("the body must be a JSON object"))?;
-    serde_path_to_error::deserialize(object)
-        .map_err(|error| Problem::bad_request(excerpt(error.to_string().trim_start_matches(".: "), 400)))
+    serde_path_to_error::deserialize(object).map_err(|error| {
+        Problem::bad_request(excerpt(error.to_string().trim_start_matches(".: "), 400))
+    })
 }
 
 /// From the body, or else from the `Idempotency-Key` header.
@@ -58,7 +64,9 @@ pub(super) fn idempotency_key(in_body: Option<Id>, headers: &HeaderMap) -> Resul
         Id::try_from(String::from_utf8_lossy(value.as_bytes()).into_owned())
             .map_err(|why| Problem::bad_request(format!("Idempotency-Key: {why}")))
     };
-    let key = in_body.map(Ok).or_else(|| headers.get("idempotency-key").map(of_header));
+    let key = in_body
+        .map(Ok)
+        .or_else(|| headers.get("idempotency-key").map(of_header));
     Ok(key.transpose()?.map(|key| key.0))
 }
 
@@ -72,7 +80,9 @@ impl TryFrom<String> for Id {
         if (1..=MAX_ID_BYTES).contains(&text.trim().len()) && !text.contains(char::is_control) {
             return Ok(Self(text.trim().to_owned()));
         }
-        Err(format!("expected 1 to {MAX_ID_BYTES} bytes of text on one line"))
+        Err(format!(
+            "expected 1 to {MAX_ID_BYTES} bytes of text on one line"
+        ))
     }
 }
 
@@ -87,5 +97,7 @@ impl<'de> Deserialize<'de> for Id {
 }
 
 pub(super) fn not_blank(text: String) -> Result<String> {
-    Some(text).filter(|text| !text.trim().is_empty()).ok_or_else(|| Problem::bad_request("text: it is blank"))
+    Some(text)
+        .filter(|text| !text.trim().is_empty())
+        .ok_or_else(|| Problem::bad_request("text: it is blank"))
 }

@@ -31,22 +31,39 @@ pub(crate) struct Outcome {
 }
 
 pub(crate) fn apply(plan: &Plan, home: &Path, is_dry_run: bool) -> Result<Outcome> {
-    let (config_path, env_path, record_path) = (home.join(FILE), home.join(".env"), home.join(RECORD));
+    let (config_path, env_path, record_path) =
+        (home.join(FILE), home.join(".env"), home.join(RECORD));
     let mut variables = Environment::default();
     variables.add_file(&env_path)?;
     // A first config file ends the reading of the usual variables, so it takes over those that are in use.
     let before = Config::text(home)?;
     let Ok(config) = before.parse() else {
-        return refuse(format!("{} is not TOML; `lanegate check` names the line", config_path.display()));
+        return refuse(format!(
+            "{} is not TOML; `lanegate check` names the line",
+            config_path.display()
+        ));
     };
-    let mut record: BTreeMap<String, String> =
-        serde_json::from_str(text_file::read(&record_path)?.as_deref().unwrap_or("{}")).or_else(|error| {
-            refuse(format!("{}: {error}. Remove it to import everything anew", record_path.display()))
-        })?;
+    let mut record: BTreeMap<String, String> = serde_json::from_str(
+        text_file::read(&record_path)?.as_deref().unwrap_or("{}"),
+    )
+    .or_else(|error| {
+        refuse(format!(
+            "{}: {error}. Remove it to import everything anew",
+            record_path.display()
+        ))
+    })?;
 
-    let mut draft = Draft { home, config, variables, new_variables: Vec::new() };
-    let (mut outcome, mut carried, mut waiting) =
-        (Outcome::default(), Vec::new(), Vec::from_iter(plan.items.iter().rev()));
+    let mut draft = Draft {
+        home,
+        config,
+        variables,
+        new_variables: Vec::new(),
+    };
+    let (mut outcome, mut carried, mut waiting) = (
+        Outcome::default(),
+        Vec::new(),
+        Vec::from_iter(plan.items.iter().rev()),
+    );
     while let Some(item) = waiting.pop() {
         let (name, mark) = (item.name(), item.mark());
         match record.get(&name) {
@@ -61,17 +78,24 @@ pub(crate) fn apply(plan: &Plan, home: &Path, is_dry_run: bool) -> Result<Outcom
         }
         match item {
             Item::Bot(bot) if draft.has(bot) => waiting.extend(bot.belongings.iter().rev()),
-            Item::Bot(bot) => outcome
-                .kept
-                .extend(bot.belongings.iter().map(|it| format!("{}, which is for another bot", it.name()))),
+            Item::Bot(bot) => outcome.kept.extend(
+                bot.belongings
+                    .iter()
+                    .map(|it| format!("{}, which is for another bot", it.name())),
+            ),
             _ => {}
         }
     }
     for item in &plan.items {
-        let (Item::Keys(table, _) | Item::Bot(Bot { table, .. })) = item else { continue };
-        let reason = edit::find(&draft.config, table).and_then(|table| table.get(UNSETTLED)?.as_str());
+        let (Item::Keys(table, _) | Item::Bot(Bot { table, .. })) = item else {
+            continue;
+        };
+        let reason =
+            edit::find(&draft.config, table).and_then(|table| table.get(UNSETTLED)?.as_str());
         let line = reason.map(|reason| format!("[{}] {reason}", table.join(".")));
-        outcome.unsettled.extend(line.filter(|line| !outcome.unsettled.contains(line)));
+        outcome
+            .unsettled
+            .extend(line.filter(|line| !outcome.unsettled.contains(line)));
     }
     outcome.carried.retain(|name| !name.ends_with(UNSETTLED));
     if is_dry_run || carried.is_empty() {
@@ -79,8 +103,10 @@ pub(crate) fn apply(plan: &Plan, home: &Path, is_dry_run: bool) -> Result<Outcom
     }
 
     // The config comes after what it refers to, and the record last, so a run that is cut short can be repeated.
-    let (store, runtime) =
-        (Storage::of_home(home)?.open()?, tokio::runtime::Builder::new_current_thread().build()?);
+    let (store, runtime) = (
+        Storage::of_home(home)?.open()?,
+        tokio::runtime::Builder::new_current_thread().build()?,
+    );
     for item in carried {
         match item {
             Item::Folder(from, to) => copy_whole(from, &home.join(to))?,
@@ -91,7 +117,12 @@ pub(crate) fn apply(plan: &Plan, home: &Path, is_dry_run: bool) -> Result<Outcom
     if !draft.new_variables.is_empty() {
         let mut text = text_file::read(&env_path)?.unwrap_or_default();
         text.extend((!text.is_empty() && !text.ends_with('\n')).then_some('\n'));
-        text.extend(draft.new_variables.iter().map(|(name, value)| assignment(name, value)));
+        text.extend(
+            draft
+                .new_variables
+                .iter()
+                .map(|(name, value)| assignment(name, value)),
+        );
         replace(&env_path, &text)?;
     }
     if draft.config.to_string() != before {
@@ -114,11 +145,20 @@ impl Item {
     fn name(&self) -> String {
         match self {
             Self::Keys(table, keys) => {
-                let set = keys.iter().filter(|(_, value)| !value.is_null()).map(|(key, _)| *key);
-                [table.as_slice(), &[Vec::from_iter(set).join(", ")]].concat().join(".")
+                let set = keys
+                    .iter()
+                    .filter(|(_, value)| !value.is_null())
+                    .map(|(key, _)| *key);
+                [table.as_slice(), &[Vec::from_iter(set).join(", ")]]
+                    .concat()
+                    .join(".")
             }
             Self::Entry(list, entry) => {
-                format!("{}: {}", list.join("."), Secrets::default().redact_likely(&edit::entry_name(entry)))
+                format!(
+                    "{}: {}",
+                    list.join("."),
+                    Secrets::default().redact_likely(&edit::entry_name(entry))
+                )
             }
             Self::Variable(name, _) => format!(".env: {name}"),
             Self::Folder(_, to) => to.display().to_string(),
@@ -135,6 +175,9 @@ impl Item {
             Self::Bot(bot) => json!([bot.tokens, bot.keys]),
             Self::Folder(..) | Self::Pairing(_) => return String::new(),
         };
-        format!("{:x}", Sha256::digest(content.to_string())).chars().take(8).collect()
+        format!("{:x}", Sha256::digest(content.to_string()))
+            .chars()
+            .take(8)
+            .collect()
     }
 }

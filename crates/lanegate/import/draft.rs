@@ -33,12 +33,17 @@ impl Draft<'_> {
                         || other == name
                         || other.split([',', ' ']).any(|word| word == name)
                 };
-                !list.map(edit::entry_names).unwrap_or_default().iter().any(is_same)
+                !list
+                    .map(edit::entry_names)
+                    .unwrap_or_default()
+                    .iter()
+                    .any(is_same)
                     && edit::append(&mut self.config, path, entry).is_some()
             }
             Item::Variable(name, value) => {
                 let is_new = self.variable(name).is_none();
-                self.new_variables.extend(is_new.then(|| (name.clone(), value.clone())));
+                self.new_variables
+                    .extend(is_new.then(|| (name.clone(), value.clone())));
                 is_new
             }
             Item::Folder(_, to) => self.home.join(to).symlink_metadata().is_err(),
@@ -49,7 +54,8 @@ impl Draft<'_> {
 
     /// Whether its table names this very bot.
     pub(super) fn has(&self, Bot { table, tokens, .. }: &Bot) -> bool {
-        let (Some(table), Some((key, variable, token))) = (edit::find(&self.config, table), tokens.first())
+        let (Some(table), Some((key, variable, token))) =
+            (edit::find(&self.config, table), tokens.first())
         else {
             return false;
         };
@@ -63,9 +69,18 @@ impl Draft<'_> {
         own == Some(token)
     }
 
-    fn take_bot(&mut self, Bot { table, tokens, keys, .. }: &Bot) -> bool {
-        let is_free =
-            |(_, name, token): &(_, String, String)| self.variable(name).is_none_or(|own| own == token);
+    fn take_bot(
+        &mut self,
+        Bot {
+            table,
+            tokens,
+            keys,
+            ..
+        }: &Bot,
+    ) -> bool {
+        let is_free = |(_, name, token): &(_, String, String)| {
+            self.variable(name).is_none_or(|own| own == token)
+        };
         // An account needs a first bot to stand beside.
         let has_place = table.len() == 1 || edit::find(&self.config, &table[..1]).is_some();
         if edit::find(&self.config, table).is_some() || !has_place || !tokens.iter().all(is_free) {
@@ -74,13 +89,21 @@ impl Draft<'_> {
         for (_, name, token) in tokens {
             self.take(&Item::Variable(name.clone(), token.clone()));
         }
-        let references = tokens.iter().map(|(key, name, _)| (*key, Value::from(format!("${{{name}}}"))));
-        self.set(table, &Vec::from_iter(references.chain(keys.iter().cloned())))
+        let references = tokens
+            .iter()
+            .map(|(key, name, _)| (*key, Value::from(format!("${{{name}}}"))));
+        self.set(
+            table,
+            &Vec::from_iter(references.chain(keys.iter().cloned())),
+        )
     }
 
     fn set(&mut self, table: &[String], keys: &[(&str, Value)]) -> bool {
-        let is_free = |table: &&mut dyn TableLike| !keys.iter().any(|(key, _)| table.contains_key(key));
-        let Some(table) = edit::table(&mut self.config, table).filter(is_free) else { return false };
+        let is_free =
+            |table: &&mut dyn TableLike| !keys.iter().any(|(key, _)| table.contains_key(key));
+        let Some(table) = edit::table(&mut self.config, table).filter(is_free) else {
+            return false;
+        };
         for (key, value) in keys.iter().filter(|(_, value)| !value.is_null()) {
             table.insert(key, edit::to_toml(value).into());
         }

@@ -13,7 +13,11 @@ use crate::discover;
 pub(super) fn find(folder: &Path, plan: &mut Plan) {
     let of_dialect = |dialect: &'static Dialect| {
         let own = format!(".{}", dialect.name);
-        let own = if folder.ends_with(&own) { folder.to_owned() } else { folder.join(own) };
+        let own = if folder.ends_with(&own) {
+            folder.to_owned()
+        } else {
+            folder.join(own)
+        };
         dialect.files.iter().map(move |file| own.join(file))
     };
     let extensions = discover::entries(&folder.join(".gemini/extensions")).unwrap_or_default();
@@ -31,7 +35,9 @@ pub(super) fn find(folder: &Path, plan: &mut Plan) {
 pub(super) fn find_moved(plan: &mut Plan) {
     for (variable, name) in [("CLAUDE_CONFIG_DIR", "claude"), ("CODEX_HOME", "codex")] {
         let folder = std::env::var_os(variable).and_then(|folder| std::path::absolute(folder).ok());
-        let Some((folder, dialect)) = folder.zip(Dialect::named(name)) else { continue };
+        let Some((folder, dialect)) = folder.zip(Dialect::named(name)) else {
+            continue;
+        };
         dialect
             .files
             .iter()
@@ -51,17 +57,28 @@ fn add_as(path: &Path, dialect: &'static Dialect, plan: &mut Plan) {
         Err(error) => return plan.fail(error),
     };
     for handler in &handlers {
-        if let State::Unsupported(reason) | State::Ignored(reason) | State::Off(reason) = &handler.state {
-            plan.left.push(format!("{}:{}: {}: {reason}", path.display(), handler.line, handler.event()));
+        if let State::Unsupported(reason) | State::Ignored(reason) | State::Off(reason) =
+            &handler.state
+        {
+            plan.left.push(format!(
+                "{}:{}: {}: {reason}",
+                path.display(),
+                handler.line,
+                handler.event()
+            ));
         }
     }
-    let (list, file) = (vec!["hooks".to_owned(), "import".to_owned()], literal(&path.to_string_lossy()));
+    let (list, file) = (
+        vec!["hooks".to_owned(), "import".to_owned()],
+        literal(&path.to_string_lossy()),
+    );
     let entry = if Dialect::of_path(path).name == dialect.name {
         file
     } else {
         json!({ "path": file, "dialect": dialect.name })
     };
-    plan.items.extend((!handlers.is_empty()).then_some(Item::Entry(list, entry)));
+    plan.items
+        .extend((!handlers.is_empty()).then_some(Item::Entry(list, entry)));
 }
 
 /// The folders of those that are installed and enabled.
@@ -79,6 +96,10 @@ fn claude_plugins(folder: &Path) -> Vec<PathBuf> {
         .flatten()
         .filter(|(name, _)| settings["enabledPlugins"][name] == true);
     enabled
-        .filter_map(|(_, copies)| copies.get(0).unwrap_or(copies)["installPath"].as_str().map(PathBuf::from))
+        .filter_map(|(_, copies)| {
+            copies.get(0).unwrap_or(copies)["installPath"]
+                .as_str()
+                .map(PathBuf::from)
+        })
         .collect()
 }

@@ -60,9 +60,14 @@ impl Plan {
             hermes::read(&std::path::absolute(hermes)?, &mut plan);
         }
         hook_files::find_moved(&mut plan);
-        let here =
-            std::env::current_dir().ok().map(top_of_project).filter(|here| Some(here) != users_home.as_ref());
-        users_home.iter().chain(&here).for_each(|folder| hook_files::find(folder, &mut plan));
+        let here = std::env::current_dir()
+            .ok()
+            .map(top_of_project)
+            .filter(|here| Some(here) != users_home.as_ref());
+        users_home
+            .iter()
+            .chain(&here)
+            .for_each(|folder| hook_files::find(folder, &mut plan));
         Ok(plan)
     }
 
@@ -99,11 +104,13 @@ impl Plan {
     }
 
     fn warn(&mut self, place: &Path, what: impl AsRef<str>) {
-        self.warnings.push(format!("{}: {}", place.display(), what.as_ref()));
+        self.warnings
+            .push(format!("{}: {}", place.display(), what.as_ref()));
     }
 
     fn leave(&mut self, place: &Path, what: impl AsRef<str>) {
-        self.left.push(format!("{}: {}", place.display(), what.as_ref()));
+        self.left
+            .push(format!("{}: {}", place.display(), what.as_ref()));
     }
 }
 
@@ -114,14 +121,19 @@ fn existing(path: &Path) -> Result<PathBuf> {
     }
     let whole = std::path::absolute(path)?;
     let climb = whole.ancestors().find(|start| start.ends_with(".."));
-    let Some((start, rest)) = climb.and_then(|start| Some((start, whole.strip_prefix(start).ok()?))) else {
+    let Some((start, rest)) =
+        climb.and_then(|start| Some((start, whole.strip_prefix(start).ok()?)))
+    else {
         return Ok(whole);
     };
     Ok(start.canonicalize()?.join(rest).components().collect())
 }
 
 fn top_of_project(folder: PathBuf) -> PathBuf {
-    folder.ancestors().find(|above| above.join(".git").exists()).map_or(folder.clone(), Path::to_owned)
+    folder
+        .ancestors()
+        .find(|above| above.join(".git").exists())
+        .map_or(folder.clone(), Path::to_owned)
 }
 
 /// Text that the config is to take as it stands.
@@ -132,5 +144,7 @@ fn literal(text: &str) -> Value {
 /// The same for every text in a table. Null for anything that is no table.
 fn literal_table(table: &Value) -> Value {
     let escaped = table.to_string().replace("${", "$${");
-    serde_json::from_str(&escaped).map(Value::Object).unwrap_or_default()
+    serde_json::from_str(&escaped)
+        .map(Value::Object)
+        .unwrap_or_default()
 }

@@ -1,13 +1,16 @@
 //! The metrics' names. They are promised to users, like config keys.
 
 use prometheus::core::Collector;
-use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder};
+use prometheus::{
+    HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder,
+};
 
 use crate::Levels;
 
 /// From a compiled hook's tenth of a millisecond to a turn's ten minutes.
-const SECONDS: &[f64] =
-    &[0.0001, 0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 180.0, 600.0];
+const SECONDS: &[f64] = &[
+    0.0001, 0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 180.0, 600.0,
+];
 
 pub(crate) struct Families {
     registry: Registry,
@@ -30,22 +33,36 @@ impl Default for Families {
     fn default() -> Self {
         let registry = Registry::new();
         let named = |name, help| Opts::new(name, help).namespace("lanegate");
-        let counter =
-            |name, help, labels| registered(&registry, IntCounterVec::new(named(name, help), labels));
-        let gauge = |name, help, labels| registered(&registry, IntGaugeVec::new(named(name, help), labels));
+        let counter = |name, help, labels| {
+            registered(&registry, IntCounterVec::new(named(name, help), labels))
+        };
+        let gauge =
+            |name, help, labels| registered(&registry, IntGaugeVec::new(named(name, help), labels));
         let timer = |name, help, labels| {
             let options = HistogramOpts::from(named(name, help)).buckets(SECONDS.to_vec());
             registered(&registry, HistogramVec::new(options, labels))
         };
         Self {
-            messages: counter("messages_total", "Messages that have an outcome.", &["platform", "outcome"]),
+            messages: counter(
+                "messages_total",
+                "Messages that have an outcome.",
+                &["platform", "outcome"],
+            ),
             message_time: timer(
                 "message_seconds",
                 "From a message's acceptance to its outcome.",
                 &["platform"],
             ),
-            stage_time: timer("stage_seconds", "Time in one stage, its hooks included.", &["stage"]),
-            hook_time: timer("hook_seconds", "Time in one run of a hook.", &["plugin", "hook"]),
+            stage_time: timer(
+                "stage_seconds",
+                "Time in one stage, its hooks included.",
+                &["stage"],
+            ),
+            hook_time: timer(
+                "hook_seconds",
+                "Time in one run of a hook.",
+                &["plugin", "hook"],
+            ),
             hook_failures: counter(
                 "hook_failures_total",
                 "Runs that gave no verdict.",
@@ -56,13 +73,33 @@ impl Default for Families {
                 "Tokens that models report.",
                 &["provider", "model", "direction"],
             ),
-            sends: counter("send_attempts_total", "Attempts to deliver a send.", &["platform", "result"]),
-            alerts: counter("alerts_total", "Requests to an alert source.", &["source", "result"]),
-            queue: gauge("queue_depth", "Accepted messages that have no outcome yet.", &[]),
-            outbox: gauge("outbox_depth", "Sends that have not been delivered.", &["state"]),
+            sends: counter(
+                "send_attempts_total",
+                "Attempts to deliver a send.",
+                &["platform", "result"],
+            ),
+            alerts: counter(
+                "alerts_total",
+                "Requests to an alert source.",
+                &["source", "result"],
+            ),
+            queue: gauge(
+                "queue_depth",
+                "Accepted messages that have no outcome yet.",
+                &[],
+            ),
+            outbox: gauge(
+                "outbox_depth",
+                "Sends that have not been delivered.",
+                &["state"],
+            ),
             lanes: gauge("lanes", "Lanes that hold a message.", &[]),
             store_up: gauge("store_up", "Whether the store takes writes.", &[]),
-            platform_up: gauge("platform_up", "Whether an account is receiving.", &["platform", "account"]),
+            platform_up: gauge(
+                "platform_up",
+                "Whether an account is receiving.",
+                &["platform", "account"],
+            ),
             registry,
         }
     }
@@ -71,7 +108,9 @@ impl Default for Families {
 impl Families {
     pub(crate) fn render(&self, levels: &Levels) -> String {
         let set = |gauge: &IntGaugeVec, labels: &[&str], level: u64| {
-            gauge.with_label_values(labels).set(level.try_into().unwrap_or(i64::MAX));
+            gauge
+                .with_label_values(labels)
+                .set(level.try_into().unwrap_or(i64::MAX));
         };
         set(&self.queue, &[], levels.queued);
         set(&self.outbox, &["pending"], levels.sends_pending);
@@ -79,13 +118,27 @@ impl Families {
         set(&self.lanes, &[], levels.lanes);
         set(&self.store_up, &[], levels.is_store_up.into());
         for (account, is_up) in &levels.accounts_up {
-            set(&self.platform_up, &[account.platform().as_str(), account.name()], (*is_up).into());
+            set(
+                &self.platform_up,
+                &[account.platform().as_str(), account.name()],
+                (*is_up).into(),
+            );
         }
-        TextEncoder::new().encode_to_string(&self.registry.gather()).unwrap_or_default()
+        TextEncoder::new()
+            .encode_to_string(&self.registry.gather())
+            .unwrap_or_default()
     }
 }
 
-#[expect(clippy::expect_used, reason = "only a bad or repeated name fails, and the names are constants")]
-fn registered<C: Collector + Clone + 'static>(registry: &Registry, family: prometheus::Result<C>) -> C {
-    family.and_then(|it| registry.register(Box::new(it.clone())).map(|()| it)).expect("a valid name")
+#[expect(
+    clippy::expect_used,
+    reason = "only a bad or repeated name fails, and the names are constants"
+)]
+fn registered<C: Collector + Clone + 'static>(
+    registry: &Registry,
+    family: prometheus::Result<C>,
+) -> C {
+    family
+        .and_then(|it| registry.register(Box::new(it.clone())).map(|()| it))
+        .expect("a valid name")
 }

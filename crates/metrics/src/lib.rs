@@ -19,8 +19,17 @@ use self::timeline::Timeline;
 pub use self::timeline::{Interval, SLOT};
 
 /// A layer can give its steps any name, so only these are timed.
-const STAGES: [&str; 9] =
-    ["pre_dispatch", "auth", "control", "lane", "media", "admission", "collect", "agent", "approval"];
+const STAGES: [&str; 9] = [
+    "pre_dispatch",
+    "auth",
+    "control",
+    "lane",
+    "media",
+    "admission",
+    "collect",
+    "agent",
+    "approval",
+];
 
 /// A plugin's name, and one of its hooks'.
 type HookName = (Arc<str>, Arc<str>);
@@ -62,25 +71,46 @@ impl Metrics {
     /// `took` is from its acceptance on.
     pub fn message_ended(&self, platform: &Platform, outcome: Outcome, took: Duration) {
         self.count_messages(platform, outcome, 1);
-        self.families.message_time.with_label_values(&[platform.as_str()]).observe(took.as_secs_f64());
+        self.families
+            .message_time
+            .with_label_values(&[platform.as_str()])
+            .observe(took.as_secs_f64());
         self.timeline.lock().add(Millis::now(), outcome, took);
     }
 
     pub fn count_messages(&self, platform: &Platform, outcome: Outcome, count: usize) {
-        self.families.messages.with_label_values(&[platform.as_str(), outcome.into()]).inc_by(count as u64);
+        self.families
+            .messages
+            .with_label_values(&[platform.as_str(), outcome.into()])
+            .inc_by(count as u64);
     }
 
     pub fn step_ended(&self, step: &Step) {
         if step.hook.is_none() && STAGES.contains(&step.stage.as_str()) {
             let took = Duration::from_micros(step.took_us);
-            self.families.stage_time.with_label_values(&[&step.stage]).observe(took.as_secs_f64());
+            self.families
+                .stage_time
+                .with_label_values(&[&step.stage])
+                .observe(took.as_secs_f64());
         }
     }
 
-    pub fn hook_ran(&self, plugin: &Arc<str>, hook: &Arc<str>, took: Duration, failure: Option<HookFailure>) {
-        self.families.hook_time.with_label_values(&[plugin, hook]).observe(took.as_secs_f64());
+    pub fn hook_ran(
+        &self,
+        plugin: &Arc<str>,
+        hook: &Arc<str>,
+        took: Duration,
+        failure: Option<HookFailure>,
+    ) {
+        self.families
+            .hook_time
+            .with_label_values(&[plugin, hook])
+            .observe(took.as_secs_f64());
         if let Some(failure) = &failure {
-            self.families.hook_failures.with_label_values(&[plugin, hook, failure.kind]).inc();
+            self.families
+                .hook_failures
+                .with_label_values(&[plugin, hook, failure.kind])
+                .inc();
         }
         let mut hooks = self.hooks.lock();
         let tally = hooks.entry((plugin.clone(), hook.clone())).or_default();
@@ -91,17 +121,29 @@ impl Metrics {
     }
 
     pub fn tokens_spent(&self, provider: &str, model: &str, usage: Usage) {
-        for (direction, count) in [("input", usage.input_tokens()), ("output", usage.output_tokens())] {
-            self.families.tokens.with_label_values(&[provider, model, direction]).inc_by(count);
+        for (direction, count) in [
+            ("input", usage.input_tokens()),
+            ("output", usage.output_tokens()),
+        ] {
+            self.families
+                .tokens
+                .with_label_values(&[provider, model, direction])
+                .inc_by(count);
         }
     }
 
     pub fn send_tried(&self, platform: &Platform, result: &'static str) {
-        self.families.sends.with_label_values(&[platform.as_str(), result]).inc();
+        self.families
+            .sends
+            .with_label_values(&[platform.as_str(), result])
+            .inc();
     }
 
     pub fn alert_came(&self, source: &str, result: &'static str) {
-        self.families.alerts.with_label_values(&[source, result]).inc();
+        self.families
+            .alerts
+            .with_label_values(&[source, result])
+            .inc();
     }
 
     /// The last half hour, oldest first.

@@ -37,8 +37,12 @@ impl Timeline {
             self.samples.clear();
             // The clock may have been set back.
             self.intervals.retain(|it| it.from < from);
-            self.intervals.drain(..self.intervals.len().saturating_sub(SLOTS - 1));
-            self.intervals.push_back(Interval { from, ..Interval::default() });
+            self.intervals
+                .drain(..self.intervals.len().saturating_sub(SLOTS - 1));
+            self.intervals.push_back(Interval {
+                from,
+                ..Interval::default()
+            });
         }
         if let Some(last) = self.intervals.back_mut() {
             last.messages += 1;
@@ -51,12 +55,18 @@ impl Timeline {
 
     pub(crate) fn until(&mut self, now: Millis) -> Vec<Interval> {
         self.sum_up();
-        self.intervals.iter().filter(|it| now.since(it.from) < SLOT * SLOTS as u32).cloned().collect()
+        self.intervals
+            .iter()
+            .filter(|it| now.since(it.from) < SLOT * SLOTS as u32)
+            .cloned()
+            .collect()
     }
 
     fn sum_up(&mut self) {
         let mut percentile = |percent: usize| {
-            let rank = (self.samples.len() * percent).div_ceil(100).checked_sub(1)?;
+            let rank = (self.samples.len() * percent)
+                .div_ceil(100)
+                .checked_sub(1)?;
             Some(*self.samples.select_nth_unstable_by(rank, f32::total_cmp).1)
         };
         if let Some(last) = self.intervals.back_mut() {
@@ -72,15 +82,27 @@ mod tests {
     #[test]
     fn each_slot_has_its_own_percentiles_and_old_ones_go() {
         let mut timeline = Timeline::default();
-        (1..=100).for_each(|ms| timeline.add(Millis(4999), Outcome::Replied, Duration::from_millis(ms)));
+        (1..=100)
+            .for_each(|ms| timeline.add(Millis(4999), Outcome::Replied, Duration::from_millis(ms)));
         timeline.add(Millis(5000), Outcome::Failed, Duration::from_secs(9));
-        let busy =
-            Interval { from: Millis(0), messages: 100, failed: 0, p50_ms: Some(50.0), p95_ms: Some(95.0) };
-        let failing = Interval { from: Millis(5000), messages: 1, failed: 1, ..Interval::default() };
+        let busy = Interval {
+            from: Millis(0),
+            messages: 100,
+            failed: 0,
+            p50_ms: Some(50.0),
+            p95_ms: Some(95.0),
+        };
+        let failing = Interval {
+            from: Millis(5000),
+            messages: 1,
+            failed: 1,
+            ..Interval::default()
+        };
         assert_eq!(timeline.until(Millis(6000)), [busy, failing.clone()]);
         assert_eq!(timeline.until(Millis(1_800_000)), [failing]);
 
-        (0..1000).for_each(|slot| timeline.add(Millis(slot * 5000), Outcome::Command, Duration::ZERO));
+        (0..1000)
+            .for_each(|slot| timeline.add(Millis(slot * 5000), Outcome::Command, Duration::ZERO));
         assert_eq!(timeline.intervals.len(), SLOTS);
     }
 }

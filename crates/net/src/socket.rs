@@ -25,17 +25,26 @@ impl SocketThread {
     ) -> io::Result<Self> {
         let stop = CancellationToken::new();
         let stopped = stop.clone();
-        std::thread::Builder::new().name(name.to_owned()).spawn(move || {
-            let Ok(runtime) = tokio::runtime::Builder::new_current_thread().enable_all().build() else {
-                return;
-            };
-            let log = tracing_subscriber::registry().with(LevelFilter::WARN).with(Complaints(on_complaint));
-            tracing::subscriber::with_default(log, || {
-                runtime.block_on(stopped.run_until_cancelled(connection));
-                runtime.shutdown_background();
-            });
-        })?;
-        Ok(Self { _stop: stop.drop_guard() })
+        std::thread::Builder::new()
+            .name(name.to_owned())
+            .spawn(move || {
+                let Ok(runtime) = tokio::runtime::Builder::new_current_thread()
+                    .enable_all()
+                    .build()
+                else {
+                    return;
+                };
+                let log = tracing_subscriber::registry()
+                    .with(LevelFilter::WARN)
+                    .with(Complaints(on_complaint));
+                tracing::subscriber::with_default(log, || {
+                    runtime.block_on(stopped.run_until_cancelled(connection));
+                    runtime.shutdown_background();
+                });
+            })?;
+        Ok(Self {
+            _stop: stop.drop_guard(),
+        })
     }
 }
 

@@ -38,7 +38,11 @@ struct Text {
 impl Text {
     /// Words that may yet turn out to mean silence are held back.
     fn visible_current(&self) -> &str {
-        if may_become_silence(&self.current) { "" } else { &self.current }
+        if may_become_silence(&self.current) {
+            ""
+        } else {
+            &self.current
+        }
     }
 
     fn is_blank(&self) -> bool {
@@ -67,7 +71,10 @@ impl Draft {
     /// Has the text so far be `lead_in`, below which the agent's next words go.
     pub(crate) fn restart_after(&self, lead_in: &str) {
         let lead_in = lead_in.chars().take(MAX_BYTES).collect();
-        self.text.send_replace(Text { lead_in, current: String::new() });
+        self.text.send_replace(Text {
+            lead_in,
+            current: String::new(),
+        });
     }
 
     /// Empties the draft, and keeps it from being shown until the guard is dropped.
@@ -80,10 +87,17 @@ impl Draft {
     pub(crate) fn if_wanted(services: &Services, job: &Job) -> Option<Arc<Self>> {
         let source = job.original.source();
         let is_wanted = services.settings.policy(source.account()).streaming
-            && services.post.adapter(source.account()).is_some_and(|adapter| adapter.edits().is_some())
+            && services
+                .post
+                .adapter(source.account())
+                .is_some_and(|adapter| adapter.edits().is_some())
             && !source.is_bot()
-            && !services.hooks.has_turn_hook(&job.occasion.profile, TurnHook::TransformLlmOutput)
-            && !services.hooks.imports_decider(&job.occasion.profile, Point::Stop)
+            && !services
+                .hooks
+                .has_turn_hook(&job.occasion.profile, TurnHook::TransformLlmOutput)
+            && !services
+                .hooks
+                .imports_decider(&job.occasion.profile, Point::Stop)
             && !services.hooks.has_send_hooks(&job.occasion.profile);
         is_wanted.then(Arc::default)
     }
@@ -110,7 +124,11 @@ impl Draft {
             };
             if !shown.trim().is_empty() {
                 let chunks = services.post.render(&route, &Reply::markdown(shown));
-                match services.store.show_draft(job.original.inbox_id(), route.clone(), chunks).await {
+                match services
+                    .store
+                    .show_draft(job.original.inbox_id(), route.clone(), chunks)
+                    .await
+                {
                     Ok(()) => services.post.wake(&route),
                     Err(error) => tracing::debug!("a draft was not shown: {error}"),
                 }

@@ -28,12 +28,21 @@ impl Ledger {
         inbox_id: Option<InboxId>,
     ) -> Self {
         let session_id = session_id.map(SessionId::to_string).unwrap_or_default();
-        Self { services: services.clone(), profile: profile.clone(), session_id, inbox_id }
+        Self {
+            services: services.clone(),
+            profile: profile.clone(),
+            session_id,
+            inbox_id,
+        }
     }
 
     pub(crate) fn book(&self, provider: &str, model: &str, usage: Usage, cached: Cached) {
         self.services.metrics().tokens_spent(provider, model, usage);
-        let (session_id, provider, model) = (self.session_id.clone(), provider.to_owned(), model.to_owned());
+        let (session_id, provider, model) = (
+            self.session_id.clone(),
+            provider.to_owned(),
+            model.to_owned(),
+        );
         self.services.store.note_spent(Spent {
             session_id,
             provider,
@@ -50,19 +59,29 @@ impl Ledger {
         let services = &self.services;
         services.store.flush().await?;
         let gone = services.store.gone_models().await?;
-        let Some(since) =
-            gone.iter().find(|it| it.provider == provider && it.model == model).and_then(|it| it.gone_since)
+        let Some(since) = gone
+            .iter()
+            .find(|it| it.provider == provider && it.model == model)
+            .and_then(|it| it.gone_since)
         else {
             return Ok(());
         };
-        let words = services
-            .settings
-            .notices
-            .say(Notice::HomeModelGone, &[("provider", &provider), ("model", &model)]);
+        let words = services.settings.notices.say(
+            Notice::HomeModelGone,
+            &[("provider", &provider), ("model", &model)],
+        );
         for home in services.settings.homes() {
-            let once = Some((format!("model_gone {provider} {model} {} {home}", since.0), TELL_AGAIN_AFTER));
-            let outgoing = Outgoing { once, ..Outgoing::new(SendKind::Notice, words.clone()) };
-            services.send(&Occasion::without_message(&self.profile), home, outgoing).await?;
+            let once = Some((
+                format!("model_gone {provider} {model} {} {home}", since.0),
+                TELL_AGAIN_AFTER,
+            ));
+            let outgoing = Outgoing {
+                once,
+                ..Outgoing::new(SendKind::Notice, words.clone())
+            };
+            services
+                .send(&Occasion::without_message(&self.profile), home, outgoing)
+                .await?;
         }
         Ok(())
     }
@@ -71,7 +90,10 @@ impl Ledger {
 impl Meter for Ledger {
     fn api_ended(&self, call: &ApiCall) {
         if let Some(reply) = &call.reply {
-            let cached = Cached { read: reply.cache_read_tokens, written: reply.cache_write_tokens };
+            let cached = Cached {
+                read: reply.cache_read_tokens,
+                written: reply.cache_write_tokens,
+            };
             self.book(&call.provider, &call.model, reply.usage, cached);
         }
         let Some(failure) = &call.failure else { return };
@@ -85,7 +107,12 @@ impl Meter for Ledger {
             reason: failure.reason.clone(),
             retryable: failure.retryable,
             attempt: call.retry_count + 1,
-            message: self.services.settings.secrets.redact(&failure.message).into_owned(),
+            message: self
+                .services
+                .settings
+                .secrets
+                .redact(&failure.message)
+                .into_owned(),
         };
         let is_gone = failed.finds_model_gone();
         let note = format!(
@@ -94,11 +121,13 @@ impl Meter for Ledger {
         );
         self.services.store.note_failure(failed, note);
         if is_gone {
-            let telling = self.clone().tell_homes(call.provider.clone(), call.model.clone());
+            let telling = self
+                .clone()
+                .tell_homes(call.provider.clone(), call.model.clone());
             tokio::spawn(async {
-                telling
-                    .await
-                    .inspect_err(|error| tracing::warn!("the home chat was not told of a model: {error}"))
+                telling.await.inspect_err(|error| {
+                    tracing::warn!("the home chat was not told of a model: {error}")
+                })
             });
         }
     }

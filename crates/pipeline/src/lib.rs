@@ -39,7 +39,8 @@ pub use request::{Admitted, Entering, Request};
 pub use response::{Fault, Response};
 pub use services::{Post, Services};
 pub use settings::{
-    AllowBots, ApprovalMode, Busy, IdSet, MediaSettings, Policy, Profile, RouteRule, Settings, UnknownDm,
+    AllowBots, ApprovalMode, Busy, IdSet, MediaSettings, Policy, Profile, RouteRule, Settings,
+    UnknownDm,
 };
 pub use stack::{Slots, Stack, stack};
 pub use turn::{Fate, canary};

@@ -42,18 +42,22 @@ impl Services {
         let idle_expiry = self.settings.profile(&job.occasion.profile).idle_expiry;
         let has_expired = |session: &mut SessionRecord| {
             session.started
-                && idle_expiry.is_some_and(|idle| job.accepted_at.since(session.last_active) >= idle)
+                && idle_expiry
+                    .is_some_and(|idle| job.accepted_at.since(session.last_active) >= idle)
         };
         if !job.place.is_guest()
             && let Some(expired) = stored.take_if(has_expired)
         {
-            self.tear_down(&job.occasion, expired, self.expiry()).await?;
+            self.tear_down(&job.occasion, expired, self.expiry())
+                .await?;
         }
 
         let session = match stored {
             Some(session) if session.started => {
                 // The commit touches it too. This covers a turn that never commits, without a write on each one.
-                if idle_expiry.is_some() || session.last_active < self.started_at.max(now - TOUCH_GAP) {
+                if idle_expiry.is_some()
+                    || session.last_active < self.started_at.max(now - TOUCH_GAP)
+                {
                     self.store.touch_session(session.id.clone());
                 }
                 session
@@ -74,10 +78,15 @@ impl Services {
         job.notes.lock().follows_reset = unstarted.is_some();
         loop {
             let fresh = new_session(message.session_key().clone(), message.source().clone());
-            let record = SessionRecord { id: unstarted.map_or(fresh.id, |it| it.id), started: true, ..fresh };
+            let record = SessionRecord {
+                id: unstarted.map_or(fresh.id, |it| it.id),
+                started: true,
+                ..fresh
+            };
             let session = Session::from(record.clone());
-            let sends =
-                self.webhook_rows(occasion, Event::SessionStart, || payload::session_start(&session, model));
+            let sends = self.webhook_rows(occasion, Event::SessionStart, || {
+                payload::session_start(&session, model)
+            });
             if persistently(|| self.store.start_session(record.clone(), sends.clone())).await? {
                 internal::fail_point("after_session_start");
                 sends.iter().for_each(|send| self.post.wake(&send.route));
@@ -94,18 +103,30 @@ impl Services {
         let (message, reason) = (&job.original, FinalizeReason::NewSession);
         let key = message.session_key().clone();
         let next = new_session(key.clone(), message.source().clone());
-        let old = self.store.session(key.clone()).await?.filter(|session| session.started);
-        let reset =
-            internal::session_reset(message.clone(), old.as_ref().map(|old| old.id.clone()), next.id.clone());
-        let closed =
-            old.map(|old| internal::session_finalize(old.into(), reason, true, Some(next.id.clone())));
+        let old = self
+            .store
+            .session(key.clone())
+            .await?
+            .filter(|session| session.started);
+        let reset = internal::session_reset(
+            message.clone(),
+            old.as_ref().map(|old| old.id.clone()),
+            next.id.clone(),
+        );
+        let closed = old
+            .map(|old| internal::session_finalize(old.into(), reason, true, Some(next.id.clone())));
 
         let mut response = Response::new(Outcome::Command);
         if let Some(closed) = &closed {
             response.sends = self.finalize(&job.occasion, closed, Duration::MAX).await;
         }
         response.rotation = Some(Box::new(Rotation {
-            ending: Ending { key, reason, next: Some(next), only: None },
+            ending: Ending {
+                key,
+                reason,
+                next: Some(next),
+                only: None,
+            },
             closed,
             reset,
         }));
@@ -113,7 +134,12 @@ impl Services {
     }
 
     /// The one place where `on_session_finalize` fires, whatever the reason.
-    async fn finalize(&self, occasion: &Occasion, end: &SessionFinalize, cap: Duration) -> Vec<Outgoing> {
+    async fn finalize(
+        &self,
+        occasion: &Occasion,
+        end: &SessionFinalize,
+        cap: Duration,
+    ) -> Vec<Outgoing> {
         let to_owner = |notice| Outgoing {
             elsewhere: Some(end.session().route()),
             session_id: Some(end.session().id().clone()),
@@ -134,9 +160,17 @@ impl Services {
             _ if end.is_final() => Cause::ConsoleLeft,
             _ => Cause::Shutdown,
         };
-        let conversation =
-            Conversation::of_end(end.session(), self.settings.profile(&occasion.profile).agent.name());
-        self.hooks.consult(occasion, &Arc::new(conversation), Moment::at(Point::SessionEnd, cause, "")).await;
+        let conversation = Conversation::of_end(
+            end.session(),
+            self.settings.profile(&occasion.profile).agent.name(),
+        );
+        self.hooks
+            .consult(
+                occasion,
+                &Arc::new(conversation),
+                Moment::at(Point::SessionEnd, cause, ""),
+            )
+            .await;
     }
 
     async fn tear_down(
@@ -145,14 +179,31 @@ impl Services {
         session: SessionRecord,
         how: Teardown,
     ) -> Result<(), StoreError> {
-        let (id, key, route) = (session.id.clone(), session.key.clone(), session.source.route());
+        let (id, key, route) = (
+            session.id.clone(),
+            session.key.clone(),
+            session.source.route(),
+        );
         let end = internal::session_finalize(session.into(), how.reason, how.is_final, None);
         let mut notices = self.finalize(occasion, &end, how.cap).await;
         notices.retain(|_| how.notify);
         let mut sends = self.prepare(occasion, &route, notices).await;
         sends.extend(self.webhook_rows(occasion, Event::Finalize, || payload::finalize(&end)));
-        let ending = how.is_final.then_some(Ending { key, reason: how.reason, next: None, only: Some(id) });
-        if self.commit(Commit { ending, sends, ..Commit::default() }).await? && how.is_final {
+        let ending = how.is_final.then_some(Ending {
+            key,
+            reason: how.reason,
+            next: None,
+            only: Some(id),
+        });
+        if self
+            .commit(Commit {
+                ending,
+                sends,
+                ..Commit::default()
+            })
+            .await?
+            && how.is_final
+        {
             self.hooks.session_closed(occasion, &end);
         }
         Ok(())
@@ -178,24 +229,48 @@ impl Services {
 
     fn expiry(&self) -> Teardown {
         let notify = self.settings.notify_on_expiry;
-        Teardown { reason: FinalizeReason::SessionExpired, is_final: true, notify, cap: Duration::MAX }
+        Teardown {
+            reason: FinalizeReason::SessionExpired,
+            is_final: true,
+            notify,
+            cap: Duration::MAX,
+        }
     }
 }
 
 /// For each idle session whose lane is free, a future that holds the lane and ends the session.
-pub async fn expiries(services: &Arc<Services>) -> Result<Vec<impl Future<Output = ()> + use<>>, StoreError> {
+pub async fn expiries(
+    services: &Arc<Services>,
+) -> Result<Vec<impl Future<Output = ()> + use<>>, StoreError> {
     let mut expiries = Vec::new();
     for profile in services.settings.all_profiles() {
-        let Some(idle) = profile.idle_expiry else { continue };
+        let Some(idle) = profile.idle_expiry else {
+            continue;
+        };
         let (scope, before) = (services.scope.clone(), Millis::now() - idle);
         let idle = services
             .store
-            .idle_sessions(scope, profile.name.to_string(), before, FINALIZED_AT_ONCE as u32)
+            .idle_sessions(
+                scope,
+                profile.name.to_string(),
+                before,
+                FINALIZED_AT_ONCE as u32,
+            )
             .await?;
         let chat = |session: &SessionRecord| Chat::from(&session.source.route());
-        let own = HashSet::<_>::from_iter(services.store.own_chats(idle.iter().map(chat).collect()).await?);
-        for SessionRecord { key, .. } in idle.into_iter().filter(|session| own.contains(&chat(session))) {
-            let Some(lane) = services.lanes.hold_if_idle(&key) else { continue };
+        let own = HashSet::<_>::from_iter(
+            services
+                .store
+                .own_chats(idle.iter().map(chat).collect())
+                .await?,
+        );
+        for SessionRecord { key, .. } in idle
+            .into_iter()
+            .filter(|session| own.contains(&chat(session)))
+        {
+            let Some(lane) = services.lanes.hold_if_idle(&key) else {
+                continue;
+            };
             let (services, occasion) = (services.clone(), Occasion::without_message(&profile.name));
             expiries.push(async move {
                 let _lane = lane;
@@ -216,27 +291,49 @@ pub async fn finalize_for_shutdown(
 ) -> Result<(), StoreError> {
     // Leaving a console ends its conversation, however old. A gateway's conversations go on after the restart.
     let is_final = services.scope != Scope::gateway();
-    let since = if is_final { Millis(0) } else { served_since.max(Millis::now() - SERVED_LATELY) };
+    let since = if is_final {
+        Millis(0)
+    } else {
+        served_since.max(Millis::now() - SERVED_LATELY)
+    };
     let listens = |profile: &str| {
-        services.hooks.any(profile, |hooks| !hooks.on_session_finalize.is_empty())
+        services
+            .hooks
+            .any(profile, |hooks| !hooks.on_session_finalize.is_empty())
             || services.hooks.imports(profile, Point::SessionEnd)
             || services.hooks.has_webhook(profile, Event::Finalize.name())
     };
-    if !is_final && !services.settings.all_profiles().any(|profile| listens(&profile.name)) {
+    if !is_final
+        && !services
+            .settings
+            .all_profiles()
+            .any(|profile| listens(&profile.name))
+    {
         return Ok(());
     }
-    let sessions =
-        services.store.active_sessions(services.scope.clone(), since, FINALIZED_AT_SHUTDOWN).await?;
+    let sessions = services
+        .store
+        .active_sessions(services.scope.clone(), since, FINALIZED_AT_SHUTDOWN)
+        .await?;
     let mut teardowns = iter(sessions)
         .map(|session| async move {
-            let occasion =
-                Occasion::without_message(&services.settings.profile(session.source.profile()).name);
-            let (notify, cap) = (services.settings.notify_on_shutdown, deadline - Instant::now());
+            let occasion = Occasion::without_message(
+                &services.settings.profile(session.source.profile()).name,
+            );
+            let (notify, cap) = (
+                services.settings.notify_on_shutdown,
+                deadline - Instant::now(),
+            );
             services
                 .tear_down(
                     &occasion,
                     session,
-                    Teardown { reason: FinalizeReason::Shutdown, is_final, notify, cap },
+                    Teardown {
+                        reason: FinalizeReason::Shutdown,
+                        is_final,
+                        notify,
+                        cap,
+                    },
                 )
                 .await
         })

@@ -20,7 +20,10 @@ impl Settings {
     }
 
     pub(crate) fn masked_history(&self, history: Vec<Entry>) -> Vec<Entry> {
-        history.into_iter().map(|entry| self.masked_entry(entry)).collect()
+        history
+            .into_iter()
+            .map(|entry| self.masked_entry(entry))
+            .collect()
     }
 
     /// With its buttons' labels and its files' names.
@@ -38,6 +41,9 @@ impl Settings {
         prompt: &str,
         meter: &dyn Meter,
     ) -> Result<Answer, AgentError> {
-        profile.agent.complete_metered(&self.secrets.redact(prompt), meter).await
+        profile
+            .agent
+            .complete_metered(&self.secrets.redact(prompt), meter)
+            .await
     }
 }

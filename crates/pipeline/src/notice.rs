@@ -7,7 +7,9 @@ use lanegate_core::Reply;
 use strum::{EnumString, IntoStaticStr, VariantArray, VariantNames};
 
 /// A variant's name, in snake case, is its key under `[notices.text]`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, EnumString, IntoStaticStr, VariantArray, VariantNames)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Hash, EnumString, IntoStaticStr, VariantArray, VariantNames,
+)]
 #[strum(serialize_all = "snake_case")]
 pub enum Notice {
     QueueFull,
@@ -123,13 +125,17 @@ impl Notice {
             }
             Self::SetAside => "I could not process your message, and have set it aside.",
             Self::InternalError => "Something went wrong on my side. Please try again.",
-            Self::ModelUnauthorized => "The model's provider refused my key. The owner needs to check it.",
+            Self::ModelUnauthorized => {
+                "The model's provider refused my key. The owner needs to check it."
+            }
             Self::ModelNotFound => {
                 "The provider does not know my model. The owner needs to check its name and URL."
             }
             Self::ModelRateLimited => "The model is over its rate limit. Try again in a while.",
             Self::ModelUnavailable => "I cannot reach the model right now. Try again in a while.",
-            Self::ModelRejected => "The model refused this request. Try again, or start over with /new.",
+            Self::ModelRejected => {
+                "The model refused this request. Try again, or start over with /new."
+            }
             Self::ModelTimedOut => "The model took too long to answer. Please try again.",
             Self::ModelFailed => "The model gave no usable answer. Please try again.",
             Self::ModelRateLimitedFor => "The model is over its rate limit. Try again in {wait}.",
@@ -146,7 +152,9 @@ impl Notice {
             Self::AnswerStopped => "The model stopped before it finished the answer.",
             Self::AnswerRefused => "The model declined to answer this.",
             Self::AnswerFiltered => "The provider's content filter stopped this answer.",
-            Self::FileTooLarge => "I did not open {name}: it is too large. I take up to {limit} MiB.",
+            Self::FileTooLarge => {
+                "I did not open {name}: it is too large. I take up to {limit} MiB."
+            }
             Self::FileNotFetched => "I could not download {name}. Please send it again.",
             Self::FileUnreadable => "I cannot read this attachment: {name}.",
             Self::FileNotSent => "I could not send the file {name}.",
@@ -159,7 +167,9 @@ impl Notice {
             Self::HomePairingRequest => {
                 "{name} (id {user}) asks to pair. To let them in: lanegate pairing approve {platform} {request}"
             }
-            Self::HomeHookFailed => "The {hook} hook of {plugin} failed ({fault}). See: lanegate why",
+            Self::HomeHookFailed => {
+                "The {hook} hook of {plugin} failed ({fault}). See: lanegate why"
+            }
             Self::UnknownCommand => "There is no /{command} command. /help lists those there are.",
             Self::CommandForbidden => "Only an admin may use /{command}.",
             Self::CommandBlocked => "/{command} is not available right now.",
@@ -172,7 +182,9 @@ impl Notice {
                 "I did not use {tool}: part of the call would be hidden from you, so I cannot ask for approval."
             }
             Self::StoppedWorkOf => "That ended the work for: {names}.",
-            Self::AlertIsForAdmins => "I am still looking into an alert. Only an admin can stop that.",
+            Self::AlertIsForAdmins => {
+                "I am still looking into an alert. Only an admin can stop that."
+            }
             Self::NothingToStop => "Nothing is running.",
             Self::ThreadsAreApart => {
                 "Each thread is a conversation of its own. For one of them, type !{command} there."
@@ -180,7 +192,9 @@ impl Notice {
             Self::PausedAll => "Paused everywhere. /pause off resumes.",
             Self::PausedHere => "I will listen here, but not answer. /pause here off resumes.",
             Self::Resumed => "Resumed.",
-            Self::PauseUsage => "Use /pause or /pause here, followed by nothing, a time such as 2h, or off.",
+            Self::PauseUsage => {
+                "Use /pause or /pause here, followed by nothing, a time such as 2h, or off."
+            }
             Self::Status => {
                 "Session: {session}\nAgent: {agent}\nTurns: {turns}\nTokens: {tokens}\nNow: {state}"
             }
@@ -216,7 +230,9 @@ impl Notice {
             Self::NothingToApprove => "Nothing is waiting for an approval here.",
             Self::PromptBlocked => "A hook has blocked this message. {reason}",
             Self::TurnHalted => "A hook has stopped me. {reason}",
-            Self::StillWaiting => "I am still waiting for !approve or !deny. Your message comes after that.",
+            Self::StillWaiting => {
+                "I am still waiting for !approve or !deny. Your message comes after that."
+            }
             Self::MayNotAnswer => {
                 "That is not yours to answer. It takes an admin, or a listed user who asked for it."
             }
@@ -242,8 +258,13 @@ impl Notice {
 
     /// The `{names}` in `text`.
     pub fn placeholders(text: &str) -> impl Iterator<Item = &str> {
-        let names = text.split('{').skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
-        names.filter(|name| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphabetic() || c == '_'))
+        let names = text
+            .split('{')
+            .skip(1)
+            .filter_map(|rest| Some(rest.split_once('}')?.0));
+        names.filter(|name| {
+            !name.is_empty() && name.chars().all(|c| c.is_ascii_alphabetic() || c == '_')
+        })
     }
 }
 
@@ -253,7 +274,9 @@ pub struct Notices(pub HashMap<Notice, String>);
 
 impl Notices {
     pub fn text(&self, notice: Notice) -> &str {
-        self.0.get(&notice).map_or(notice.default_text(), String::as_str)
+        self.0
+            .get(&notice)
+            .map_or(notice.default_text(), String::as_str)
     }
 
     /// Fills placeholders in one pass, so that braces in a value stay as they are.
@@ -262,7 +285,10 @@ impl Notices {
         let mut text = pieces.next().unwrap_or_default().to_owned();
         for piece in pieces {
             let filled = piece.split_once('}').and_then(|(name, rest)| {
-                values.iter().find(|(known, _)| *known == name).map(|(_, value)| format!("{value}{rest}"))
+                values
+                    .iter()
+                    .find(|(known, _)| *known == name)
+                    .map(|(_, value)| format!("{value}{rest}"))
             });
             text += &filled.unwrap_or_else(|| format!("{{{piece}"));
         }
@@ -276,7 +302,11 @@ impl Notices {
             notice,
             Notice::Alert | Notice::HomePairingRequest | Notice::PromptBlocked | Notice::TurnHalted
         );
-        if quotes_others { reply } else { lanegate_core::internal::fixed(reply) }
+        if quotes_others {
+            reply
+        } else {
+            lanegate_core::internal::fixed(reply)
+        }
     }
 }
 
@@ -286,8 +316,12 @@ mod tests {
 
     #[test]
     fn a_value_is_never_read_as_a_placeholder() {
-        let notices = Notices([(Notice::HomePairingRequest, "{name} {user} { x}".to_owned())].into());
-        let text = notices.fill(Notice::HomePairingRequest, &[("name", &"{user}"), ("user", &7)]);
+        let notices =
+            Notices([(Notice::HomePairingRequest, "{name} {user} { x}".to_owned())].into());
+        let text = notices.fill(
+            Notice::HomePairingRequest,
+            &[("name", &"{user}"), ("user", &7)],
+        );
         assert_eq!(text, "{user} 7 { x}");
     }
 }

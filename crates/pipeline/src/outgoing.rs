@@ -55,26 +55,55 @@ pub enum Posted {
 
 impl Outgoing {
     pub fn new(kind: SendKind, reply: Reply) -> Self {
-        Self { kind, reply, elsewhere: None, once: None, session_id: None, more_profiles: Vec::new() }
+        Self {
+            kind,
+            reply,
+            elsewhere: None,
+            once: None,
+            session_id: None,
+            more_profiles: Vec::new(),
+        }
     }
 }
 
 impl Services {
     /// The rows for `outgoing`, without what is blank or dropped by a hook.
-    pub async fn prepare(&self, occasion: &Occasion, origin: &Route, outgoing: Vec<Outgoing>) -> Vec<Send> {
+    pub async fn prepare(
+        &self,
+        occasion: &Occasion,
+        origin: &Route,
+        outgoing: Vec<Outgoing>,
+    ) -> Vec<Send> {
         let mut sends = Vec::new();
         for outgoing in outgoing.into_iter().filter(|it| !it.reply.is_blank()) {
             let route = outgoing.elsewhere.as_ref().unwrap_or(origin);
             let filtered = self.filter(occasion, route, &outgoing).await;
-            sends.extend(self.rows_for(occasion, route.clone(), outgoing, filtered).await);
+            sends.extend(
+                self.rows_for(occasion, route.clone(), outgoing, filtered)
+                    .await,
+            );
         }
         sends
     }
 
     /// What the send hooks make of a reply, without the gateway's secrets.
-    pub(crate) async fn filter(&self, occasion: &Occasion, route: &Route, outgoing: &Outgoing) -> Filtered {
-        let Outgoing { kind, reply, more_profiles, .. } = outgoing;
-        match self.hooks.filter_send(occasion, more_profiles, route, *kind, reply.clone()).await {
+    pub(crate) async fn filter(
+        &self,
+        occasion: &Occasion,
+        route: &Route,
+        outgoing: &Outgoing,
+    ) -> Filtered {
+        let Outgoing {
+            kind,
+            reply,
+            more_profiles,
+            ..
+        } = outgoing;
+        match self
+            .hooks
+            .filter_send(occasion, more_profiles, route, *kind, reply.clone())
+            .await
+        {
             Filtered::Passed(reply) if reply.is_blank() => Filtered::Dropped,
             Filtered::Passed(reply) => Filtered::Passed(self.settings.masked_reply(reply)),
             other => other,
@@ -88,15 +117,27 @@ impl Services {
         outgoing: Outgoing,
         filtered: Filtered,
     ) -> Option<Send> {
-        let Outgoing { kind, reply, once, session_id, more_profiles, .. } = outgoing;
+        let Outgoing {
+            kind,
+            reply,
+            once,
+            session_id,
+            more_profiles,
+            ..
+        } = outgoing;
         let (parts, buttons) = match filtered {
             Filtered::Dropped => return None,
             Filtered::Passed(reply) => {
                 let buttons = tokenized(&reply, occasion, session_id);
-                (self.parts(occasion, &route, &reply, buttons.as_ref()).await, buttons)
+                (
+                    self.parts(occasion, &route, &reply, buttons.as_ref()).await,
+                    buttons,
+                )
             }
             Filtered::Held(plugin) => {
-                let reply = self.with_files_read(&route, self.settings.masked_reply(reply)).await;
+                let reply = self
+                    .with_files_read(&route, self.settings.masked_reply(reply))
+                    .await;
                 // For the owner to read. The row itself is never sent.
                 let text = reply.text().to_owned();
                 let held = Held {
@@ -104,19 +145,42 @@ impl Services {
                     plugin,
                     profile: occasion.profile.to_string(),
                     more_profiles,
-                    inside_send_hooks: occasion.inside_send_hooks.iter().map(ToString::to_string).collect(),
+                    inside_send_hooks: occasion
+                        .inside_send_hooks
+                        .iter()
+                        .map(ToString::to_string)
+                        .collect(),
                     session_id,
                 };
-                let extras = Extras { held: Some(Box::new(held)), ..Extras::default() };
-                (vec![Part { text, extras, content: None }], None)
+                let extras = Extras {
+                    held: Some(Box::new(held)),
+                    ..Extras::default()
+                };
+                (
+                    vec![Part {
+                        text,
+                        extras,
+                        content: None,
+                    }],
+                    None,
+                )
             }
         };
-        Some(Send { route, kind, parts, buttons, inbox_id: occasion.inbox_id, once })
+        Some(Send {
+            route,
+            kind,
+            parts,
+            buttons,
+            inbox_id: occasion.inbox_id,
+            once,
+        })
     }
 
     /// Puts a held row to its hooks again, and sends what they leave of it. If one still fails, gives its plugin.
     pub async fn release(&self, row: &OutboxRow) -> Result<Option<String>, StoreError> {
-        let Some(held) = row.extras.held.as_deref().cloned() else { return Ok(None) };
+        let Some(held) = row.extras.held.as_deref().cloned() else {
+            return Ok(None);
+        };
         let occasion = Occasion {
             inbox_id: row.inbox_id,
             inside_send_hooks: held.inside_send_hooks.into_iter().map(Into::into).collect(),
@@ -131,9 +195,16 @@ impl Services {
             Filtered::Held(plugin) => return Ok(Some(plugin)),
             Filtered::Dropped => drop(self.store.drop_sends(Some(row.id)).await?),
             passed => {
-                let sends =
-                    Vec::from_iter(self.rows_for(&occasion, row.route.clone(), outgoing, passed).await);
-                self.commit(Commit { sends, releases: Some(row.id), ..Commit::default() }).await?;
+                let sends = Vec::from_iter(
+                    self.rows_for(&occasion, row.route.clone(), outgoing, passed)
+                        .await,
+                );
+                self.commit(Commit {
+                    sends,
+                    releases: Some(row.id),
+                    ..Commit::default()
+                })
+                .await?;
             }
         }
         Ok(None)
@@ -146,14 +217,21 @@ impl Services {
         route: &Route,
         outgoing: Outgoing,
     ) -> Result<(), StoreError> {
-        self.queue(self.prepare(occasion, route, vec![outgoing]).await).await
+        self.queue(self.prepare(occasion, route, vec![outgoing]).await)
+            .await
     }
 
     /// Unlike [`commit`](Self::commit), it fails while the store is unavailable, since a caller is waiting.
     async fn queue(&self, sends: Vec<Send>) -> Result<(), StoreError> {
-        let commit = Arc::new(Commit { sends, ..Commit::default() });
+        let commit = Arc::new(Commit {
+            sends,
+            ..Commit::default()
+        });
         self.store.commit(commit.clone()).await?;
-        commit.sends.iter().for_each(|send| self.post.wake(&send.route));
+        commit
+            .sends
+            .iter()
+            .for_each(|send| self.post.wake(&send.route));
         Ok(())
     }
 
@@ -178,11 +256,17 @@ impl Services {
         let occasion = Occasion::without_message(&self.routed_profile(&source).name);
         let outgoing = Outgoing {
             once: key.map(|key| (key, RETENTION)),
-            more_profiles: if is_complete { Vec::new() } else { self.possible_profiles(&source) },
+            more_profiles: if is_complete {
+                Vec::new()
+            } else {
+                self.possible_profiles(&source)
+            },
             ..Outgoing::new(SendKind::Reply, reply)
         };
         let sends = self.prepare(&occasion, route, vec![outgoing]).await;
-        let posted = match sends.first().map(|send| send.parts.iter().any(|part| part.extras.held.is_some()))
+        let posted = match sends
+            .first()
+            .map(|send| send.parts.iter().any(|part| part.extras.held.is_some()))
         {
             None => return Ok(Posted::Dropped),
             Some(true) => Posted::Held,
@@ -194,7 +278,8 @@ impl Services {
     /// What `[[routes]]` may ask of a chat and a route does not hold: its server, its parent, and a DM's user. Also says
     /// whether those are known, as they are once someone has written there.
     async fn source_at(&self, route: &Route) -> Result<(SessionSource, bool), StoreError> {
-        let mut source = SessionSource::new(route.account().clone(), ChatType::Group, route.chat_id());
+        let mut source =
+            SessionSource::new(route.account().clone(), ChatType::Group, route.chat_id());
         if let Some(thread) = route.thread_id() {
             source = source.with_thread(thread);
         }
@@ -208,7 +293,10 @@ impl Services {
         if let Some(parent) = known.parent_chat_id() {
             source = source.with_parent_chat(parent);
         }
-        if let Some(user) = known.user_id().filter(|_| known.chat_type() == ChatType::Dm) {
+        if let Some(user) = known
+            .user_id()
+            .filter(|_| known.chat_type() == ChatType::Dm)
+        {
             source = source.with_user(user);
         }
         Ok((source, true))
@@ -220,7 +308,10 @@ impl Services {
         fail_point("before_commit");
         let applied = self.store.commit_persistently(commit.clone()).await?;
         fail_point("after_commit");
-        commit.sends.iter().for_each(|send| self.post.wake(&send.route));
+        commit
+            .sends
+            .iter()
+            .for_each(|send| self.post.wake(&send.route));
         Ok(applied)
     }
 }

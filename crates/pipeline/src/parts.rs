@@ -26,10 +26,10 @@ pub(crate) fn tokenized(
 ) -> Option<Buttons> {
     let count = reply.buttons().len();
     if count > MAX_BUTTONS {
-        occasion
-            .trace
-            .begin("buttons")
-            .end_with("cut", format_args!("{count} are over the limit of {MAX_BUTTONS}"));
+        occasion.trace.begin("buttons").end_with(
+            "cut",
+            format_args!("{count} are over the limit of {MAX_BUTTONS}"),
+        );
     }
     let letter = |_| char::from(TOKEN_LETTERS[rand::rng().random_range(..TOKEN_LETTERS.len())]);
     let with_token = |button: &Button| ((0..TOKEN_LENGTH).map(letter).collect(), button.clone());
@@ -37,7 +37,12 @@ pub(crate) fn tokenized(
         profile: occasion.profile.to_string(),
         plugin: internal::owner(reply).map(str::to_owned),
         session_id,
-        by_token: reply.buttons().iter().take(MAX_BUTTONS).map(with_token).collect(),
+        by_token: reply
+            .buttons()
+            .iter()
+            .take(MAX_BUTTONS)
+            .map(with_token)
+            .collect(),
     })
 }
 
@@ -55,14 +60,28 @@ impl Services {
             parts.extend(self.in_place_of(route, emoji, Instead::React(emoji.to_owned()), None));
         }
 
-        let (notices, buttons) = (&self.settings.notices, buttons.map_or(&[][..], |it| &it.by_token));
-        let mut text =
-            if reply.text().trim().is_empty() { Vec::new() } else { self.text_parts(route, reply) };
+        let (notices, buttons) = (
+            &self.settings.notices,
+            buttons.map_or(&[][..], |it| &it.by_token),
+        );
+        let mut text = if reply.text().trim().is_empty() {
+            Vec::new()
+        } else {
+            self.text_parts(route, reply)
+        };
         let shown = |(token, button): &(String, Button)| Button::new(label(button), token);
-        if buttons.len() > self.post.adapter(route.account()).map_or(0, |adapter| adapter.max_buttons()) {
+        if buttons.len()
+            > self
+                .post
+                .adapter(route.account())
+                .map_or(0, |adapter| adapter.max_buttons())
+        {
             let line = |it: Button| {
                 let command = format!("!{PRESS_COMMAND} {}", it.value());
-                notices.fill(Notice::ButtonAsText, &[("label", &it.label()), ("command", &command)])
+                notices.fill(
+                    Notice::ButtonAsText,
+                    &[("label", &it.label()), ("command", &command)],
+                )
             };
             let lines: Vec<_> = buttons.iter().map(shown).map(line).collect();
             text.extend(self.text_parts(route, &Reply::plain(lines.join("\n"))));
@@ -104,11 +123,17 @@ impl Services {
     }
 
     fn text_parts(&self, route: &Route, reply: &Reply) -> Vec<Part> {
-        let extras = Extras { is_plain: !reply.is_markdown(), ..Extras::default() };
+        let extras = Extras {
+            is_plain: !reply.is_markdown(),
+            ..Extras::default()
+        };
         self.post
             .render(route, reply)
             .iter()
-            .map(|chunk| Part { extras: extras.clone(), ..chunk.into() })
+            .map(|chunk| Part {
+                extras: extras.clone(),
+                ..chunk.into()
+            })
             .collect()
     }
 
@@ -120,8 +145,18 @@ impl Services {
         instead: Instead,
         content: Option<Vec<u8>>,
     ) -> Option<Part> {
-        let Part { text, extras, .. } = self.text_parts(route, &Reply::plain(fallback)).into_iter().next()?;
-        Some(Part { text, extras: Extras { instead: Some(instead), ..extras }, content })
+        let Part { text, extras, .. } = self
+            .text_parts(route, &Reply::plain(fallback))
+            .into_iter()
+            .next()?;
+        Some(Part {
+            text,
+            extras: Extras {
+                instead: Some(instead),
+                ..extras
+            },
+            content,
+        })
     }
 
     /// For a reply that has to wait, since a file on disk may not.
@@ -129,27 +164,35 @@ impl Services {
         let mut files = Vec::new();
         for file in reply.files() {
             let content = self.content(route, file).await;
-            files.push(
-                content.map_or_else(|_| file.clone(), |bytes| File::new(internal::given_name(file), bytes)),
-            );
+            files.push(content.map_or_else(
+                |_| file.clone(),
+                |bytes| File::new(internal::given_name(file), bytes),
+            ));
         }
         internal::with_files(reply, files)
     }
 
     async fn content(&self, route: &Route, file: &File) -> Result<Vec<u8>, String> {
         let media = &self.settings.media;
-        if self.post.adapter(route.account()).and_then(|adapter| adapter.files()).is_none() {
+        if self
+            .post
+            .adapter(route.account())
+            .and_then(|adapter| adapter.files())
+            .is_none()
+        {
             return Err(format!("{} takes no files", route.account()));
         }
         let content = match internal::file_content(file) {
             FileContent::Bytes(bytes) => bytes.clone(),
-            FileContent::At(path) => {
-                read(path, media.max_bytes() + 1).await.map_err(|error| error.to_string())?
-            }
+            FileContent::At(path) => read(path, media.max_bytes() + 1)
+                .await
+                .map_err(|error| error.to_string())?,
         };
         match content.len() {
             0 => Err("it is empty".to_owned()),
-            size if size > media.max_bytes() => Err(format!("it is over media.max_mib = {}", media.max_mib)),
+            size if size > media.max_bytes() => {
+                Err(format!("it is over media.max_mib = {}", media.max_mib))
+            }
             _ => Ok(content),
         }
     }
@@ -167,6 +210,10 @@ async fn read(path: &Path, at_most: usize) -> std::io::Result<Vec<u8>> {
         return Err(std::io::Error::other("it is no ordinary file"));
     }
     let mut content = Vec::new();
-    tokio::fs::File::open(path).await?.take(at_most as u64).read_to_end(&mut content).await?;
+    tokio::fs::File::open(path)
+        .await?
+        .take(at_most as u64)
+        .read_to_end(&mut content)
+        .await?;
     Ok(content)
 }

@@ -15,12 +15,20 @@ pub(crate) fn prompt(message: &MessageEvent, profile: &Profile) -> String {
     let (source, mut lines) = (message.source(), Vec::new());
     if let Some(quote) = message.quote() {
         let author = quote.author().map_or_else(|| "a message".to_owned(), name);
-        lines.push(format!("[Replying to {author}: \"{}\"]", excerpt(quote.text(), MAX_QUOTE_CHARS)));
+        lines.push(format!(
+            "[Replying to {author}: \"{}\"]",
+            excerpt(quote.text(), MAX_QUOTE_CHARS)
+        ));
     }
     if message.is_forwarded() {
         lines.push("[Forwarded or quoted: these are not the sender's own words.]".to_owned());
     }
-    lines.extend(message.attachments().iter().map(|attachment| attached(attachment, message, profile)));
+    lines.extend(
+        message
+            .attachments()
+            .iter()
+            .map(|attachment| attached(attachment, message, profile)),
+    );
     let speaker = source
         .user_name()
         .or(source.user_id())
@@ -46,8 +54,13 @@ pub(crate) fn context(message: &MessageEvent, timezone: &TimeZone) -> MessageCon
         platform: source.platform().to_string(),
         chat_type: chat_type.to_owned(),
         // A direct message's chat is named after its sender.
-        chat: source.chat_name().filter(|_| source.chat_type() != ChatType::Dm).map(name),
-        topic: source.chat_topic().map(|topic| excerpt(topic, MAX_TOPIC_CHARS)),
+        chat: source
+            .chat_name()
+            .filter(|_| source.chat_type() != ChatType::Dm)
+            .map(name),
+        topic: source
+            .chat_topic()
+            .map(|topic| excerpt(topic, MAX_TOPIC_CHARS)),
     };
     MessageContext {
         time: Timestamp::now()
@@ -55,14 +68,19 @@ pub(crate) fn context(message: &MessageEvent, timezone: &TimeZone) -> MessageCon
             .strftime("%A %Y-%m-%d %H:%M %:z")
             .to_string(),
         place,
-        sender: source.user_name().or(source.user_id()).filter(|_| !message.is_internal()).map(name),
+        sender: source
+            .user_name()
+            .or(source.user_id())
+            .filter(|_| !message.is_internal())
+            .map(name),
     }
 }
 
 fn attached(attachment: &Attachment, message: &MessageEvent, profile: &Profile) -> String {
-    let what = attachment
-        .name()
-        .map_or_else(|| attachment.kind().to_owned(), |name| format!("{} \"{name}\"", attachment.kind()));
+    let what = attachment.name().map_or_else(
+        || attachment.kind().to_owned(),
+        |name| format!("{} \"{name}\"", attachment.kind()),
+    );
     match attachment.description() {
         Some(words) => format!("[Attached: {what}: {}]", excerpt(words, MAX_QUOTE_CHARS)),
         None if attachment.path().is_some() && profile.agent.reads(attachment) => {

@@ -76,7 +76,11 @@ impl Job {
 
     /// Verdicts that cannot be read are no loss: their hooks run again.
     pub(crate) fn verdicts(&self) -> Verdicts {
-        self.occasion.trace.verdicts().and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default()
+        self.occasion
+            .trace
+            .verdicts()
+            .and_then(|json| serde_json::from_str(&json).ok())
+            .unwrap_or_default()
     }
 
     pub(crate) fn keep_verdict(&self, set: impl FnOnce(&mut Verdicts)) {

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use lanegate_core::{BoxError, Entry, Outcome, Reply, SendKind, SessionFinalize, SessionReset, Usage};
+use lanegate_core::{
+    BoxError, Entry, Outcome, Reply, SendKind, SessionFinalize, SessionReset, Usage,
+};
 use lanegate_store::{Ending, StoreError};
 
 use crate::Outgoing;
@@ -52,7 +54,10 @@ impl Response {
 
     /// The replies that will be committed with it.
     pub fn replies(&self) -> impl Iterator<Item = &Reply> {
-        self.sends.iter().filter(|send| send.kind == SendKind::Reply).map(|send| &send.reply)
+        self.sends
+            .iter()
+            .filter(|send| send.kind == SendKind::Reply)
+            .map(|send| &send.reply)
     }
 
     pub(crate) fn new(outcome: Outcome) -> Self {

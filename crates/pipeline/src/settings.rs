@@ -55,10 +55,16 @@ impl Settings {
 
     /// Several bots may share one home chat, which should hear a thing once, and from the first of them.
     pub fn homes(&self) -> Vec<&Route> {
-        let mut homes: Vec<_> = self.policies.values().filter_map(|policy| policy.home.as_ref()).collect();
+        let mut homes: Vec<_> = self
+            .policies
+            .values()
+            .filter_map(|policy| policy.home.as_ref())
+            .collect();
         homes.sort_by(|a, b| b.account().cmp(a.account()));
-        let homes: BTreeMap<_, _> =
-            homes.into_iter().map(|home| ((home.account().platform(), home.chat_id()), home)).collect();
+        let homes: BTreeMap<_, _> = homes
+            .into_iter()
+            .map(|home| ((home.account().platform(), home.chat_id()), home))
+            .collect();
         homes.into_values().collect()
     }
 
@@ -108,7 +114,10 @@ pub struct Policy {
 impl Policy {
     /// Admits nobody, and offers no pairing.
     pub fn closed() -> Self {
-        Self { unknown_dm: UnknownDm::Ignore, ..Self::default() }
+        Self {
+            unknown_dm: UnknownDm::Ignore,
+            ..Self::default()
+        }
     }
 
     pub(crate) fn admits_bot(&self, source: &SessionSource, addressee: Addressee) -> bool {

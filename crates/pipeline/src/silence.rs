@@ -25,7 +25,8 @@ fn matches(text: &str, compare: fn(&str, &str) -> bool) -> bool {
     let bare = text.replace('\\', "");
     let bare = bare.trim_matches(|c: char| c.is_whitespace() || "*_~`\"'“”„«»「」.!。".contains(c));
     let upper = bare.to_uppercase();
-    WORDS.iter().any(|word| compare(word, bare)) || MARKERS.iter().any(|marker| compare(marker, &upper))
+    WORDS.iter().any(|word| compare(word, bare))
+        || MARKERS.iter().any(|marker| compare(marker, &upper))
 }
 
 #[cfg(test)]
@@ -54,7 +55,15 @@ mod tests {
 
     #[test]
     fn an_answer_that_only_resembles_one_is_kept() {
-        for text in ["Silent.", "No reply.", "NO", "NO_REPLY is the word.", "SILENT?", "...", ""] {
+        for text in [
+            "Silent.",
+            "No reply.",
+            "NO",
+            "NO_REPLY is the word.",
+            "SILENT?",
+            "...",
+            "",
+        ] {
             assert!(!is_silence(text), "{text}");
         }
     }

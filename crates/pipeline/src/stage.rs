@@ -15,7 +15,11 @@ pub(crate) trait Stage: Send + Sync + Sized + 'static {
     type In: Send + 'static;
     type Out: Send + 'static;
 
-    fn run(&self, request: Self::In, next: impl Next<Self::Out>) -> impl Future<Output = Decision> + Send;
+    fn run(
+        &self,
+        request: Self::In,
+        next: impl Next<Self::Out>,
+    ) -> impl Future<Output = Decision> + Send;
 
     fn layer(self) -> StageLayer<Self> {
         StageLayer(Arc::new(self))

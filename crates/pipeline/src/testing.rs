@@ -64,14 +64,23 @@ pub(crate) fn dm(user: &str) -> SessionSource {
 /// An inner service that says what reached it.
 pub(crate) fn echo<R: Send + 'static>(text: fn(&R) -> String) -> impl Next<R> {
     service_fn(move |request: R| {
-        std::future::ready(Ok(Response::new(Outcome::Replied).with_reply(text(&request))))
+        std::future::ready(Ok(
+            Response::new(Outcome::Replied).with_reply(text(&request))
+        ))
     })
 }
 
 /// An outcome, and each text that goes with it.
 pub(crate) fn said(decision: Decision) -> (Outcome, Vec<String>) {
     let response = decision.unwrap();
-    (response.outcome, response.sends.iter().map(|send| send.reply.text().to_owned()).collect())
+    (
+        response.outcome,
+        response
+            .sends
+            .iter()
+            .map(|send| send.reply.text().to_owned())
+            .collect(),
+    )
 }
 
 impl Bench {
@@ -83,7 +92,10 @@ impl Bench {
         configure: impl FnOnce(&mut Settings),
         register: impl Fn(&mut Hooks) + Send + Sync + 'static,
     ) -> Self {
-        let policy = Policy { allow_users: IdSet::from_iter([USER]), ..Policy::default() };
+        let policy = Policy {
+            allow_users: IdSet::from_iter([USER]),
+            ..Policy::default()
+        };
         let home = TempDir::new().unwrap();
         let mut settings = Settings {
             policies: [(Platform::TELEGRAM.into(), policy)].into(),
@@ -108,7 +120,11 @@ impl Bench {
             notify_on_expiry: false,
             notify_on_shutdown: true,
             concurrent_turns: 8,
-            media: MediaSettings { folder: home.path().join("media"), max_mib: 1, keep: Duration::MAX },
+            media: MediaSettings {
+                folder: home.path().join("media"),
+                max_mib: 1,
+                keep: Duration::MAX,
+            },
             secrets: Secrets::default(),
             timezone: jiff::tz::TimeZone::UTC,
         };
@@ -125,8 +141,9 @@ impl Bench {
             fail_closed: false,
             config: ().into(),
         };
-        let hooks =
-            Arc::new(Registry::load(vec![spec], Vec::new(), BUILTIN_COMMANDS, Secrets::default()).unwrap());
+        let hooks = Arc::new(
+            Registry::load(vec![spec], Vec::new(), BUILTIN_COMMANDS, Secrets::default()).unwrap(),
+        );
         let services = Services::new(
             settings,
             Store::open(home.path()).unwrap(),
@@ -134,14 +151,33 @@ impl Bench {
             Scope::gateway(),
             Arc::new(Nowhere),
         );
-        Self { services: Arc::new(services), held: Mutex::default(), _home: home }
+        Self {
+            services: Arc::new(services),
+            held: Mutex::default(),
+            _home: home,
+        }
     }
 
     pub(crate) async fn accept(&self, message: Inbound) -> Pending {
         let message = message.with_dedupe_key(rand::random::<u64>().to_string());
-        let (store, arrivals) = (&self.services.store, vec![self.services.arrival(message, false)]);
-        store.accept(Intake { arrivals, ..Intake::new(Platform::TELEGRAM.into()) }).await.unwrap();
-        store.feed(Scope::gateway()).next(1000).await.unwrap().pop().unwrap()
+        let (store, arrivals) = (
+            &self.services.store,
+            vec![self.services.arrival(message, false)],
+        );
+        store
+            .accept(Intake {
+                arrivals,
+                ..Intake::new(Platform::TELEGRAM.into())
+            })
+            .await
+            .unwrap();
+        store
+            .feed(Scope::gateway())
+            .next(1000)
+            .await
+            .unwrap()
+            .pop()
+            .unwrap()
     }
 
     pub(crate) async fn pending(&self, text: &str) -> Pending {
@@ -174,21 +210,36 @@ impl Bench {
     }
 
     pub(crate) async fn authorized(&self, text: &str) -> Authorized {
-        Authorized { request: self.request(text).await, is_admin: false }
+        Authorized {
+            request: self.request(text).await,
+            is_admin: false,
+        }
     }
 
     pub(crate) async fn admitted(&self, text: &str) -> Admitted {
         let request = self.request(text).await;
         let session = new_session(request.message.session_key().clone(), dm(USER));
-        Admitted { request, session, is_admin: false }
+        Admitted {
+            request,
+            session,
+            is_admin: false,
+        }
     }
 
     pub(crate) async fn prompted(&self, text: &str) -> Prompted {
-        Prompted { admitted: self.admitted(text).await, prompt: text.to_owned() }
+        Prompted {
+            admitted: self.admitted(text).await,
+            prompt: text.to_owned(),
+        }
     }
 
     pub(crate) async fn last_explained(&self) -> Explanation {
         self.services.store.flush().await.unwrap();
-        self.services.store.explain(Filter::default(), 1).await.unwrap().remove(0)
+        self.services
+            .store
+            .explain(Filter::default(), 1)
+            .await
+            .unwrap()
+            .remove(0)
     }
 }

@@ -23,7 +23,11 @@ impl Services {
                 ..Send::new(route, SendKind::Webhook, vec![(&Chunk::new(body)).into()])
             }
         };
-        self.hooks.webhook_bodies(&occasion.profile, event.into(), payload).into_iter().map(row).collect()
+        self.hooks
+            .webhook_bodies(&occasion.profile, event.into(), payload)
+            .into_iter()
+            .map(row)
+            .collect()
     }
 
     /// For an event of a message that is part of no other transaction. A replay does not announce it again.
@@ -35,11 +39,19 @@ impl Services {
     ) -> Result<(), StoreError> {
         let mut sends = self.webhook_rows(occasion, event, payload);
         for send in &mut sends {
-            send.once =
-                send.inbox_id.map(|id| (format!("webhook {id} {} {}", event.name(), send.route), RETENTION));
+            send.once = send.inbox_id.map(|id| {
+                (
+                    format!("webhook {id} {} {}", event.name(), send.route),
+                    RETENTION,
+                )
+            });
         }
         if !sends.is_empty() {
-            self.commit(Commit { sends, ..Commit::default() }).await?;
+            self.commit(Commit {
+                sends,
+                ..Commit::default()
+            })
+            .await?;
         }
         Ok(())
     }

@@ -31,14 +31,20 @@ struct Kept {
 
 impl Capture {
     pub(crate) fn new(max_bytes: usize) -> Self {
-        Self { half: max_bytes / 2, kept: Mutex::default() }
+        Self {
+            half: max_bytes / 2,
+            kept: Mutex::default(),
+        }
     }
 
     pub(crate) async fn read(&self, stream: Option<impl AsyncRead + Unpin>) {
-        let (Some(mut stream), mut buffer) = (stream, vec![0; 16 << 10]) else { return };
+        let (Some(mut stream), mut buffer) = (stream, vec![0; 16 << 10]) else {
+            return;
+        };
         while let Ok(count @ 1..) = stream.read(&mut buffer).await {
             let mut kept = self.kept.lock();
-            let (to_head, to_tail) = buffer[..count].split_at(count.min(self.half - kept.head.len()));
+            let (to_head, to_tail) =
+                buffer[..count].split_at(count.min(self.half - kept.head.len()));
             kept.head.extend(to_head);
             kept.tail.extend(to_tail);
             let excess = kept.tail.len().saturating_sub(self.half);
@@ -59,7 +65,11 @@ impl Capture {
             format!("\n[{} bytes left out]\n", kept.left_out)
         };
         String::from_utf8_lossy(&Vec::from_iter(
-            kept.head.iter().chain(gap.as_bytes()).chain(&kept.tail).copied(),
+            kept.head
+                .iter()
+                .chain(gap.as_bytes())
+                .chain(&kept.tail)
+                .copied(),
         ))
         .into_owned()
     }
@@ -75,7 +85,9 @@ pub struct Finished {
 impl Finished {
     /// As a shell would report it.
     pub fn exit_code(&self) -> i32 {
-        let Some(status) = self.status else { return 124 };
+        let Some(status) = self.status else {
+            return 124;
+        };
         #[cfg(unix)]
         if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) {
             return 128 + signal;
@@ -101,7 +113,11 @@ pub async fn finish(
     deadline: Duration,
     max_bytes: usize,
 ) -> io::Result<Finished> {
-    let (stdin, out, err) = (group.child.stdin.take(), group.child.stdout.take(), group.child.stderr.take());
+    let (stdin, out, err) = (
+        group.child.stdin.take(),
+        group.child.stdout.take(),
+        group.child.stderr.take(),
+    );
     let (stdout, stderr) = (Capture::new(max_bytes), Capture::new(max_bytes));
     let status = {
         let feed = async { stdin?.write_all(input).await.ok() };
@@ -119,5 +135,9 @@ pub async fn finish(
             }
         }
     };
-    Ok(Finished { status: status?, stdout, stderr })
+    Ok(Finished {
+        status: status?,
+        stdout,
+        stderr,
+    })
 }

@@ -32,10 +32,17 @@ impl Group {
         mut command: Command,
         spawn: impl FnOnce(&mut Command) -> Result<Child, E>,
     ) -> Result<Self, E> {
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .kill_on_drop(true);
         let watchdog = join_watchdog(&mut command)
             .map_err(|error| io::Error::other(format!("/bin/sh cannot watch over it: {error}")))?;
-        Ok(Self { child: spawn(&mut command)?, _watchdog: watchdog })
+        Ok(Self {
+            child: spawn(&mut command)?,
+            _watchdog: watchdog,
+        })
     }
 }
 
@@ -44,10 +51,27 @@ impl Group {
 #[cfg(unix)]
 fn join_watchdog(command: &mut Command) -> io::Result<Option<ChildStdin>> {
     let mut shell = Command::new("/bin/sh");
-    let mark = command.as_std().get_envs().find(|(name, _)| *name == MARK).and_then(|(_, mark)| mark);
-    shell.args(["-c", WATCHDOG, "sh"]).args(mark).env_clear().process_group(0);
-    let mut shell = shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
-    command.process_group(shell.id().and_then(|id| id.try_into().ok()).ok_or(io::ErrorKind::NotFound)?);
+    let mark = command
+        .as_std()
+        .get_envs()
+        .find(|(name, _)| *name == MARK)
+        .and_then(|(_, mark)| mark);
+    shell
+        .args(["-c", WATCHDOG, "sh"])
+        .args(mark)
+        .env_clear()
+        .process_group(0);
+    let mut shell = shell
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()?;
+    command.process_group(
+        shell
+            .id()
+            .and_then(|id| id.try_into().ok())
+            .ok_or(io::ErrorKind::NotFound)?,
+    );
     Ok(shell.stdin.take())
 }
 

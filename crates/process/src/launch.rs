@@ -31,21 +31,33 @@ pub struct Server {
 impl Launch {
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.program);
-        command.args(&self.args).current_dir(&self.folder).env_clear().envs(self.env.iter().cloned());
+        command
+            .args(&self.args)
+            .current_dir(&self.folder)
+            .env_clear()
+            .envs(self.env.iter().cloned());
         command
     }
 
     /// Why it cannot be started, where that can be seen beforehand.
     pub fn defect(&self) -> Option<String> {
-        let (program, path) = (self.program.display(), self.env.iter().find(|(name, _)| name == "PATH"));
+        let (program, path) = (
+            self.program.display(),
+            self.env.iter().find(|(name, _)| name == "PATH"),
+        );
         if self.program.components().count() == 1 {
-            let is_found = std::env::split_paths(&path?.1).any(|folder| folder.join(&self.program).is_file());
+            let is_found =
+                std::env::split_paths(&path?.1).any(|folder| folder.join(&self.program).is_file());
             return (!is_found).then(|| format!("there is no `{program}` in PATH"));
         }
         match self.program.metadata() {
             Err(error) => Some(format!(
                 "{program}: {error}{}",
-                if self.args.is_empty() { "" } else { ". A path with spaces needs quotes" }
+                if self.args.is_empty() {
+                    ""
+                } else {
+                    ". A path with spaces needs quotes"
+                }
             )),
             Ok(file) if !file.is_file() => Some(format!("{program} is no file")),
             #[cfg(unix)]
@@ -60,14 +72,20 @@ impl Launch {
     pub fn why_not_started(&self, error: &io::Error) -> String {
         format!(
             "cannot start: {}",
-            self.defect().unwrap_or_else(|| format!("{}: {error}", self.program.display()))
+            self.defect()
+                .unwrap_or_else(|| format!("{}: {error}", self.program.display()))
         )
     }
 
     pub fn serve(&self) -> Result<(Server, ChildStdin, ChildStdout), String> {
-        let mut group = Group::spawn(self.command()).map_err(|error| self.why_not_started(&error))?;
-        let (stdin, stdout) =
-            group.child.stdin.take().zip(group.child.stdout.take()).ok_or("it has no pipes")?;
+        let mut group =
+            Group::spawn(self.command()).map_err(|error| self.why_not_started(&error))?;
+        let (stdin, stdout) = group
+            .child
+            .stdin
+            .take()
+            .zip(group.child.stdout.take())
+            .ok_or("it has no pipes")?;
         let (log, stderr) = (Arc::new(Capture::new(LOG_BYTES)), group.child.stderr.take());
         let reading = log.clone();
         tokio::spawn(async move { reading.read(stderr).await });
@@ -80,18 +98,25 @@ pub const NO_SHEBANG: &str = "has no first line such as #!/bin/sh";
 
 fn first_line_defect(script: &Path) -> Option<String> {
     let mut start = Vec::new();
-    File::open(script).ok()?.take(256).read_to_end(&mut start).ok()?;
+    File::open(script)
+        .ok()?
+        .take(256)
+        .read_to_end(&mut start)
+        .ok()?;
     let start = String::from_utf8_lossy(&start);
     let line = start.split('\n').next()?;
-    match line.strip_prefix("#!").map(|rest| rest.split_whitespace().next().unwrap_or_default()) {
+    match line
+        .strip_prefix("#!")
+        .map(|rest| rest.split_whitespace().next().unwrap_or_default())
+    {
         _ if start.contains('\0') => None,
         _ if line.starts_with('\u{feff}') => {
             Some("begins with a byte order mark; save it without one".to_owned())
         }
         _ if line.ends_with('\r') => Some(CRLF.to_owned()),
-        Some(interpreter) if !Path::new(interpreter).exists() => {
-            Some(format!("names {interpreter} in its first line, which is missing"))
-        }
+        Some(interpreter) if !Path::new(interpreter).exists() => Some(format!(
+            "names {interpreter} in its first line, which is missing"
+        )),
         Some(_) => None,
         None => Some(NO_SHEBANG.to_owned()),
     }
@@ -99,7 +124,11 @@ fn first_line_defect(script: &Path) -> Option<String> {
 
 /// Models and hook files write for bash.
 pub fn bash() -> &'static str {
-    if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" }
+    if Path::new("/bin/bash").exists() {
+        "/bin/bash"
+    } else {
+        "/bin/sh"
+    }
 }
 
 impl Server {
@@ -108,7 +137,12 @@ impl Server {
         let log = self.log.text();
         log.lines()
             .rfind(|line| !line.trim().is_empty())
-            .map(|line| format!(". Its last output: {}", Secrets::default().redact_likely(line.trim())))
+            .map(|line| {
+                format!(
+                    ". Its last output: {}",
+                    Secrets::default().redact_likely(line.trim())
+                )
+            })
             .unwrap_or_default()
     }
 }

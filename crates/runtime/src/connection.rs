@@ -32,10 +32,15 @@ pub(crate) async fn receive(shared: Arc<Shared>, adapter: Arc<dyn Adapter>) -> R
 async fn on_own_task(shared: &Arc<Shared>, adapter: Arc<dyn Adapter>) -> Result<(), String> {
     let account = adapter.account();
     shared.outlets.forget_health(&account);
-    let inbox = internal::inbox(Arc::new(Ingest { shared: shared.clone(), account: account.clone() }));
+    let inbox = internal::inbox(Arc::new(Ingest {
+        shared: shared.clone(),
+        account: account.clone(),
+    }));
     let task = tokio::spawn(async move {
         let report = |error: &AdapterError| inbox.report(Health::Degraded(error.to_string()));
-        AssertUnwindSafe(reconnecting(|| adapter.receive(inbox.clone()), report)).catch_unwind().await
+        AssertUnwindSafe(reconnecting(|| adapter.receive(inbox.clone()), report))
+            .catch_unwind()
+            .await
     });
     let fault = match AbortOnDropHandle::new(task).await {
         Ok(Ok(Err(error))) => error.to_string(),
@@ -43,19 +48,28 @@ async fn on_own_task(shared: &Arc<Shared>, adapter: Arc<dyn Adapter>) -> Result<
         Ok(Ok(Ok(()))) | Err(_) => return Ok(()),
     };
     tracing::error!("{account} has stopped: {fault}");
-    shared.outlets.set_health(&account, &Health::Degraded(fault.clone()));
+    shared
+        .outlets
+        .set_health(&account, &Health::Degraded(fault.clone()));
     Err(format!("{account}: {fault}"))
 }
 
-async fn reconnecting<F>(connect: impl Fn() -> F, report: impl Fn(&AdapterError)) -> Result<(), AdapterError>
+async fn reconnecting<F>(
+    connect: impl Fn() -> F,
+    report: impl Fn(&AdapterError),
+) -> Result<(), AdapterError>
 where
     F: Future<Output = Result<(), AdapterError>>,
 {
     let mut failures = 0u32;
     loop {
         let began = Instant::now();
-        let Err(error) = connect().await else { return Ok(()) };
-        let Some(least) = error.retry_after() else { return Err(error) };
+        let Err(error) = connect().await else {
+            return Ok(());
+        };
+        let Some(least) = error.retry_after() else {
+            return Err(error);
+        };
         report(&error);
         if began.elapsed() >= STABLE_AFTER {
             failures = 0;
@@ -77,18 +91,35 @@ mod tests {
         let connect = || async {
             starts.lock().push(began.elapsed().as_secs_f64());
             let attempt = starts.lock().len();
-            sleep(if attempt == 10 { STABLE_AFTER } else { Duration::ZERO }).await;
+            sleep(if attempt == 10 {
+                STABLE_AFTER
+            } else {
+                Duration::ZERO
+            })
+            .await;
             Err(match attempt {
                 11 => AdapterError::passing("limited").with_retry_after(Duration::from_secs(500)),
                 12 => AdapterError::fatal("bad token"),
                 _ => AdapterError::passing("down"),
             })
         };
-        assert_eq!(reconnecting(connect, |_| {}).await.unwrap_err().to_string(), "bad token");
+        assert_eq!(
+            reconnecting(connect, |_| {}).await.unwrap_err().to_string(),
+            "bad token"
+        );
 
-        let gaps: Vec<_> = starts.lock().windows(2).map(|pair| pair[1] - pair[0]).collect();
+        let gaps: Vec<_> = starts
+            .lock()
+            .windows(2)
+            .map(|pair| pair[1] - pair[0])
+            .collect();
         let expected = [0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 30.0, 30.0, 30.0];
-        assert!(gaps.iter().zip(expected).all(|(gap, it)| (0.74..1.26).contains(&(gap / it))), "{gaps:?}");
+        assert!(
+            gaps.iter()
+                .zip(expected)
+                .all(|(gap, it)| (0.74..1.26).contains(&(gap / it))),
+            "{gaps:?}"
+        );
         assert!(gaps[9] < 31.0 && gaps[10] >= 499.9, "{gaps:?}");
     }
 }

@@ -34,14 +34,23 @@ impl Handle {
 
     /// What stands behind the inbox of an account's adapter.
     pub fn ingest(&self, account: Account) -> Arc<dyn InboxHost> {
-        Arc::new(Ingest { shared: self.0.clone(), account })
+        Arc::new(Ingest {
+            shared: self.0.clone(),
+            account,
+        })
     }
 
     /// Commits a message that no adapter has brought. False if it is a copy.
     pub async fn accept(&self, message: Inbound, is_internal: bool) -> Result<bool, StoreError> {
         let account = message.source().account().clone();
         let arrivals = vec![self.services().arrival(message, is_internal)];
-        let stored = self.store().accept(Intake { arrivals, ..Intake::new(account) }).await?;
+        let stored = self
+            .store()
+            .accept(Intake {
+                arrivals,
+                ..Intake::new(account)
+            })
+            .await?;
         self.0.schedule.notify_one();
         Ok(stored > 0)
     }
@@ -60,7 +69,11 @@ impl Handle {
     }
 
     pub fn watch(&self, id: InboxId) -> Watch {
-        Watch { shared: self.0.clone(), id, changes: self.0.watched.entry(id).or_default().subscribe() }
+        Watch {
+            shared: self.0.clone(),
+            id,
+            changes: self.0.watched.entry(id).or_default().subscribe(),
+        }
     }
 }
 
@@ -75,6 +88,8 @@ impl Drop for Watch {
     fn drop(&mut self) {
         // Its own receiver must be gone before the count, or two that end together would each leave it to the other.
         self.changes = watch::channel(()).1;
-        self.shared.watched.remove_if(&self.id, |_, sender| sender.is_closed());
+        self.shared
+            .watched
+            .remove_if(&self.id, |_, sender| sender.is_closed());
     }
 }

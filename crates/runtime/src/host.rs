@@ -5,8 +5,8 @@ use std::time::{Duration, SystemTime};
 
 use lanegate_core::internal::{self, Caller, Host, Millis, WEBHOOK_PLATFORM};
 use lanegate_core::{
-    Access, Account, AgentError, AgentErrorKind, ContextError, Entry, Inbound, Platform, Reply, Route,
-    SendKind, Session, SessionId, SessionKey, SessionSource, async_trait,
+    Access, Account, AgentError, AgentErrorKind, ContextError, Entry, Inbound, Platform, Reply,
+    Route, SendKind, Session, SessionId, SessionKey, SessionSource, async_trait,
 };
 use lanegate_hooks::Occasion;
 use lanegate_pipeline::{Ledger, Notice, Outgoing, Services};
@@ -37,7 +37,13 @@ impl PluginHost {
     async fn check_fence(&self, caller: &Caller) -> Result<()> {
         let earlier = caller.node.filter(|node| Some(*node) != self.node());
         match earlier.zip(caller.inbox_id) {
-            Some((node, id)) if self.patient_store().was_taken_from(node, id).await.map_err(stored)? => {
+            Some((node, id))
+                if self
+                    .patient_store()
+                    .was_taken_from(node, id)
+                    .await
+                    .map_err(stored)? =>
+            {
                 Err(stored(StoreError::Fenced))
             }
             _ => Ok(()),
@@ -47,10 +53,14 @@ impl PluginHost {
     fn check_account(&self, account: &Account) -> Result<()> {
         // A webhook's adapter would sign whatever it was given.
         let is_chat = account.platform().as_str() != WEBHOOK_PLATFORM;
-        if (is_chat && self.0.outlets.get(account).is_some()) || *account.platform() == Platform::CONSOLE {
+        if (is_chat && self.0.outlets.get(account).is_some())
+            || *account.platform() == Platform::CONSOLE
+        {
             return Ok(());
         }
-        Err(ContextError::Invalid(format!("{account} is not in the config")))
+        Err(ContextError::Invalid(format!(
+            "{account} is not in the config"
+        )))
     }
 }
 
@@ -60,14 +70,28 @@ impl Host for PluginHost {
         self.0.store.node()
     }
 
-    async fn send(&self, caller: &Caller, route: &Route, reply: Reply, key: Option<&str>) -> Result<()> {
+    async fn send(
+        &self,
+        caller: &Caller,
+        route: &Route,
+        reply: Reply,
+        key: Option<&str>,
+    ) -> Result<()> {
         self.check_fence(caller).await?;
         self.check_account(route.account())?;
         check_text(reply.text())?;
-        let once = key.map(|key| own_key(caller, key)).transpose()?.map(|key| (key, RETENTION));
-        let outgoing =
-            Outgoing { once, ..Outgoing::new(SendKind::Plugin, internal::owned_by(reply, &caller.plugin)) };
-        self.services().send(&occasion(caller), route, outgoing).await.map_err(stored)
+        let once = key
+            .map(|key| own_key(caller, key))
+            .transpose()?
+            .map(|key| (key, RETENTION));
+        let outgoing = Outgoing {
+            once,
+            ..Outgoing::new(SendKind::Plugin, internal::owned_by(reply, &caller.plugin))
+        };
+        self.services()
+            .send(&occasion(caller), route, outgoing)
+            .await
+            .map_err(stored)
     }
 
     async fn inject_message(
@@ -80,8 +104,10 @@ impl Host for PluginHost {
         self.check_fence(caller).await?;
         self.check_account(to.account())?;
         check_text(text)?;
-        let id =
-            own_key(caller, &key.map_or_else(|| format!("{:016x}", rand::random::<u64>()), str::to_owned))?;
+        let id = own_key(
+            caller,
+            &key.map_or_else(|| format!("{:016x}", rand::random::<u64>()), str::to_owned),
+        )?;
         Handle(self.0.clone())
             .accept(Inbound::new(to.clone(), id, text), true)
             .await
@@ -93,22 +119,38 @@ impl Host for PluginHost {
         let services = self.services();
         let profile = services.settings.profile(&caller.profile);
         let ledger = Ledger::new(&services, &caller.profile, None, caller.inbox_id);
-        let answer =
-            timeout(profile.turn_timeout, services.settings.ask_model(profile, prompt, &ledger)).await;
-        let answer = answer
-            .map_err(|_| AgentError::new(AgentErrorKind::TimedOut, "the model did not answer in time"))??;
+        let answer = timeout(
+            profile.turn_timeout,
+            services.settings.ask_model(profile, prompt, &ledger),
+        )
+        .await;
+        let answer = answer.map_err(|_| {
+            AgentError::new(AgentErrorKind::TimedOut, "the model did not answer in time")
+        })??;
         Ok(answer.reply().text().to_owned())
     }
 
     async fn state_get(&self, caller: &Caller, key: &str) -> Result<Option<String>> {
-        self.patient_store().state(caller.plugin.clone(), checked_key(key)?).await.map_err(stored)
+        self.patient_store()
+            .state(caller.plugin.clone(), checked_key(key)?)
+            .await
+            .map_err(stored)
     }
 
     async fn state_keys(&self, caller: &Caller, prefix: &str) -> Result<Vec<String>> {
-        self.patient_store().state_keys(caller.plugin.clone(), checked_key(prefix)?).await.map_err(stored)
+        self.patient_store()
+            .state_keys(caller.plugin.clone(), checked_key(prefix)?)
+            .await
+            .map_err(stored)
     }
 
-    async fn state_set(&self, caller: &Caller, key: &str, json: String, ttl: Option<Duration>) -> Result<()> {
+    async fn state_set(
+        &self,
+        caller: &Caller,
+        key: &str,
+        json: String,
+        ttl: Option<Duration>,
+    ) -> Result<()> {
         self.check_fence(caller).await?;
         check_text(&json)?;
         self.patient_store()
@@ -119,7 +161,10 @@ impl Host for PluginHost {
 
     async fn state_remove(&self, caller: &Caller, key: &str) -> Result<()> {
         self.check_fence(caller).await?;
-        self.patient_store().remove_state(caller.plugin.clone(), checked_key(key)?).await.map_err(stored)
+        self.patient_store()
+            .remove_state(caller.plugin.clone(), checked_key(key)?)
+            .await
+            .map_err(stored)
     }
 
     async fn state_increment(
@@ -147,7 +192,10 @@ impl Host for PluginHost {
     }
 
     async fn may_use_command(&self, source: &SessionSource, name: &str) -> Result<bool> {
-        self.services().may_use_command(source, name).await.map_err(stored)
+        self.services()
+            .may_use_command(source, name)
+            .await
+            .map_err(stored)
     }
 
     fn session_key(&self, source: &SessionSource) -> SessionKey {
@@ -155,30 +203,59 @@ impl Host for PluginHost {
     }
 
     async fn session(&self, key: &SessionKey) -> Result<Option<Session>> {
-        Ok(self.patient_store().session(key.clone()).await.map_err(stored)?.map(Session::from))
+        Ok(self
+            .patient_store()
+            .session(key.clone())
+            .await
+            .map_err(stored)?
+            .map(Session::from))
     }
 
     async fn session_by_id(&self, id: &SessionId) -> Result<Option<Session>> {
-        let found = self.patient_store().find_session(id.to_string()).await.map_err(stored)?;
-        Ok(found.filter(|found| found.session.id == *id).map(|found| found.session.into()))
+        let found = self
+            .patient_store()
+            .find_session(id.to_string())
+            .await
+            .map_err(stored)?;
+        Ok(found
+            .filter(|found| found.session.id == *id)
+            .map(|found| found.session.into()))
     }
 
     async fn open_session(&self, source: &SessionSource) -> Result<Session> {
-        self.services().session_for(source).await.map(Session::from).map_err(stored)
+        self.services()
+            .session_for(source)
+            .await
+            .map(Session::from)
+            .map_err(stored)
     }
 
     async fn transcript(&self, id: &SessionId, limit: usize) -> Result<Vec<Entry>> {
-        self.patient_store().transcript(id.clone(), limit).await.map_err(stored)
+        self.patient_store()
+            .transcript(id.clone(), limit)
+            .await
+            .map_err(stored)
     }
 
     async fn append_transcript(&self, caller: &Caller, id: &SessionId, entry: Entry) -> Result<()> {
         self.check_fence(caller).await?;
         check_text(entry.content())?;
-        let known = self.patient_store().append_transcript(id.clone(), entry).await.map_err(stored)?;
-        known.then_some(()).ok_or_else(|| ContextError::Invalid(format!("there is no session {id}")))
+        let known = self
+            .patient_store()
+            .append_transcript(id.clone(), entry)
+            .await
+            .map_err(stored)?;
+        known
+            .then_some(())
+            .ok_or_else(|| ContextError::Invalid(format!("there is no session {id}")))
     }
 
-    async fn pause(&self, caller: &Caller, key: &SessionKey, until: Option<SystemTime>) -> Result<()> {
+    async fn pause(
+        &self,
+        caller: &Caller,
+        key: &SessionKey,
+        until: Option<SystemTime>,
+    ) -> Result<()> {
         self.check_fence(caller).await?;
         self.patient_store()
             .pause(key.as_str(), until.map_or(Millis::FOREVER, Millis::from))
@@ -188,14 +265,22 @@ impl Host for PluginHost {
 
     async fn resume(&self, caller: &Caller, key: &SessionKey) -> Result<()> {
         self.check_fence(caller).await?;
-        self.patient_store().pause(key.as_str(), Millis(0)).await.map_err(stored)
+        self.patient_store()
+            .pause(key.as_str(), Millis(0))
+            .await
+            .map_err(stored)
     }
 
     async fn report_fault(&self, caller: &Caller, event: &str, fault: &str) {
         let settings = &self.services().settings;
-        let words = settings
-            .notices
-            .say(Notice::HomeHookFailed, &[("hook", &event), ("plugin", &caller.plugin), ("fault", &fault)]);
+        let words = settings.notices.say(
+            Notice::HomeHookFailed,
+            &[
+                ("hook", &event),
+                ("plugin", &caller.plugin),
+                ("fault", &fault),
+            ],
+        );
         for home in settings.homes() {
             let outgoing = Outgoing::new(SendKind::Notice, words.clone());
             // The plugin's own send hook may be what is failing.
@@ -234,7 +319,10 @@ fn check_size(what: &str, text: &str, limit: usize) -> Result<()> {
     if text.len() <= limit {
         return Ok(());
     }
-    Err(ContextError::Invalid(format!("a {what} of {} bytes is over the limit of {limit}", text.len())))
+    Err(ContextError::Invalid(format!(
+        "a {what} of {} bytes is over the limit of {limit}",
+        text.len()
+    )))
 }
 
 fn stored(error: StoreError) -> ContextError {

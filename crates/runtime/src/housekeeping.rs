@@ -22,7 +22,11 @@ pub(crate) async fn expire_sessions(shared: Arc<Shared>, term: Term) {
         match expiries(&shared.services()).await {
             Ok(_) if shared.turns.is_closed() => {}
             Ok(due) => due.into_iter().for_each(|expiry| {
-                drop(shared.turns.spawn(shared.expiries.track_future(term.until_cut(expiry))))
+                drop(
+                    shared
+                        .turns
+                        .spawn(shared.expiries.track_future(term.until_cut(expiry))),
+                )
             }),
             Err(error) => tracing::error!("cannot look for idle sessions: {error}"),
         }
@@ -57,7 +61,12 @@ pub(crate) async fn prune_media(shared: Arc<Shared>) {
 async fn remove_old_files(media: &MediaSettings) -> io::Result<()> {
     let (mut files, mut result) = (tokio::fs::read_dir(&media.folder).await?, Ok(()));
     while let Some(file) = files.next_entry().await? {
-        let written = file.metadata().await.ok().filter(|it| it.is_file()).and_then(|it| it.modified().ok());
+        let written = file
+            .metadata()
+            .await
+            .ok()
+            .filter(|it| it.is_file())
+            .and_then(|it| it.modified().ok());
         if written.is_some_and(|at| at.elapsed().is_ok_and(|age| age > media.keep)) {
             result = result.and(tokio::fs::remove_file(file.path()).await);
         }

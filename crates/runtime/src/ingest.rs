@@ -23,30 +23,54 @@ pub(crate) struct Ingest {
 impl InboxHost for Ingest {
     async fn accept(&self, batch: BatchParts) -> Result<(), InboxError> {
         let (services, account) = (&self.shared.services(), &self.account);
-        if let Some(foreign) = batch.messages.iter().map(|it| it.source().account()).find(|it| *it != account)
+        if let Some(foreign) = batch
+            .messages
+            .iter()
+            .map(|it| it.source().account())
+            .find(|it| *it != account)
         {
             return Err(internal::inbox_error(format!(
                 "the adapter of {account} offered a message of {foreign}"
             )));
         }
-        let moved = |(old_id, new_id)| ChatMove { account: account.clone(), old_id, new_id };
+        let moved = |(old_id, new_id)| ChatMove {
+            account: account.clone(),
+            old_id,
+            new_id,
+        };
         let moves: Vec<_> = batch.moves.into_iter().map(moved).collect();
         // First, because this batch may hold the chat's first message under its new id.
         moves.iter().for_each(|moved| services.note_move(moved));
 
         if !batch.passed_over.is_empty() {
-            services.metrics().count_messages(account.platform(), Outcome::Ignored, batch.passed_over.len());
+            services.metrics().count_messages(
+                account.platform(),
+                Outcome::Ignored,
+                batch.passed_over.len(),
+            );
         }
         let intake = Intake {
             account: account.clone(),
-            arrivals: services.arrivals(batch.messages).await.map_err(internal::inbox_error)?,
+            arrivals: services
+                .arrivals(batch.messages)
+                .await
+                .map_err(internal::inbox_error)?,
             passed_over: batch.passed_over,
             moves,
             cursors: batch.cursors,
         };
         drop(self.shared.prompt_receipts.write().await);
-        intake.arrivals.iter().for_each(|_| fail_point("before_accept"));
-        if services.store.accept(intake).await.map_err(internal::inbox_error)? > 0 {
+        intake
+            .arrivals
+            .iter()
+            .for_each(|_| fail_point("before_accept"));
+        if services
+            .store
+            .accept(intake)
+            .await
+            .map_err(internal::inbox_error)?
+            > 0
+        {
             fail_point("after_accept");
             self.shared.schedule.notify_one();
         }
@@ -54,15 +78,27 @@ impl InboxHost for Ingest {
     }
 
     async fn cursor(&self, name: &str) -> Result<Option<String>, InboxError> {
-        self.shared.store.cursor(self.account.clone(), name.to_owned()).await.map_err(internal::inbox_error)
+        self.shared
+            .store
+            .cursor(self.account.clone(), name.to_owned())
+            .await
+            .map_err(internal::inbox_error)
     }
 
     async fn recent_cursors(&self, limit: usize) -> Result<Vec<(String, String)>, InboxError> {
-        self.shared.store.recent_cursors(self.account.clone(), limit).await.map_err(internal::inbox_error)
+        self.shared
+            .store
+            .recent_cursors(self.account.clone(), limit)
+            .await
+            .map_err(internal::inbox_error)
     }
 
     async fn would_answer(&self, message: Inbound) -> Result<bool, InboxError> {
-        self.shared.services().would_answer(message).await.map_err(internal::inbox_error)
+        self.shared
+            .services()
+            .would_answer(message)
+            .await
+            .map_err(internal::inbox_error)
     }
 
     fn report(&self, health: Health) {
@@ -79,7 +115,10 @@ impl InboxHost for Ingest {
         if !store.is_shared() {
             return Ok(Vec::new());
         }
-        store.relayed(self.account.clone(), RELAYED_AT_ONCE).await.map_err(internal::inbox_error)
+        store
+            .relayed(self.account.clone(), RELAYED_AT_ONCE)
+            .await
+            .map_err(internal::inbox_error)
     }
 
     async fn await_relayed(&self) -> Result<(), InboxError> {
@@ -93,7 +132,11 @@ impl InboxHost for Ingest {
     }
 
     async fn forget_relayed(&self, numbers: Vec<i64>) -> Result<(), InboxError> {
-        self.shared.patient_store.forget_relayed(numbers).await.map_err(internal::inbox_error)
+        self.shared
+            .patient_store
+            .forget_relayed(numbers)
+            .await
+            .map_err(internal::inbox_error)
     }
 
     async fn commands(&self) -> Vec<CommandInfo> {

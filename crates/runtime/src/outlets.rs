@@ -79,7 +79,10 @@ impl Outlets {
             edit_pacer: Pacer::new(),
             health: Mutex::new(None),
         };
-        let by_account = adapters.iter().map(|adapter| (adapter.account(), outlet(adapter))).collect();
+        let by_account = adapters
+            .iter()
+            .map(|adapter| (adapter.account(), outlet(adapter)))
+            .collect();
         let (wakes, woken) = mpsc::channel(WAKE_QUEUE);
         Arc::new(Self {
             by_account,
@@ -100,7 +103,8 @@ impl Outlets {
         // Any node may fail the sends of an account that has left the config.
         let is_unserved =
             |membership: &Membership| self.get(account).is_none() && membership.is_free(account);
-        self.membership().is_none_or(|membership| membership.holds(account) || is_unserved(membership))
+        self.membership()
+            .is_none_or(|membership| membership.holds(account) || is_unserved(membership))
     }
 
     pub(crate) fn to_serve(&self) -> Vec<Account> {
@@ -120,31 +124,42 @@ impl Outlets {
 
     /// `None` for an account that has not reported yet.
     pub(crate) fn health(&self) -> Vec<(Account, Option<Health>)> {
-        let is_chat =
-            |account: &Account| ![WEBHOOK_PLATFORM, HTTP_PLATFORM].contains(&account.platform().as_str());
-        let chats = self.by_account.iter().filter(|(account, _)| is_chat(account));
+        let is_chat = |account: &Account| {
+            ![WEBHOOK_PLATFORM, HTTP_PLATFORM].contains(&account.platform().as_str())
+        };
+        let chats = self
+            .by_account
+            .iter()
+            .filter(|(account, _)| is_chat(account));
         let health = |account: &Account, outlet: &Outlet| match self.membership() {
             Some(membership) if !membership.holds(account) => membership.health(account),
             _ => outlet.health.lock().clone(),
         };
-        let mut all =
-            Vec::from_iter(chats.map(|(account, outlet)| (account.clone(), health(account, outlet))));
+        let mut all = Vec::from_iter(
+            chats.map(|(account, outlet)| (account.clone(), health(account, outlet))),
+        );
         all.sort_by(|a, b| a.0.cmp(&b.0));
         all
     }
 
     pub(crate) fn own_health(&self) -> Vec<(Account, Option<Health>)> {
-        self.health().into_iter().filter(|(account, _)| self.holds(account)).collect()
+        self.health()
+            .into_iter()
+            .filter(|(account, _)| self.holds(account))
+            .collect()
     }
 
     pub(crate) fn forget_health(&self, account: &Account) {
-        self.get(account).into_iter().for_each(|outlet| *outlet.health.lock() = None);
+        self.get(account)
+            .into_iter()
+            .for_each(|outlet| *outlet.health.lock() = None);
     }
 
     /// Says whether that is news.
     pub(crate) fn set_health(&self, account: &Account, health: &Health) -> bool {
-        self.get(account)
-            .is_some_and(|outlet| outlet.health.lock().replace(health.clone()).as_ref() != Some(health))
+        self.get(account).is_some_and(|outlet| {
+            outlet.health.lock().replace(health.clone()).as_ref() != Some(health)
+        })
     }
 }
 
@@ -154,8 +169,12 @@ impl Post for Outlets {
     }
 
     fn render(&self, route: &Route, reply: &Reply) -> Vec<Chunk> {
-        let chunks = self.get(route.account()).map(|outlet| outlet.adapter.render(reply));
-        chunks.filter(|chunks| !chunks.is_empty()).unwrap_or_else(|| vec![Chunk::new(reply.text())])
+        let chunks = self
+            .get(route.account())
+            .map(|outlet| outlet.adapter.render(reply));
+        chunks
+            .filter(|chunks| !chunks.is_empty())
+            .unwrap_or_else(|| vec![Chunk::new(reply.text())])
     }
 
     fn wake(&self, route: &Route) {
@@ -166,21 +185,33 @@ impl Post for Outlets {
     }
 
     fn typing(&self, route: &Route) -> BoxFuture<'static, ()> {
-        let cooling = self.cooldowns.get(&route.into()).is_some_and(|until| *until > Millis::now());
+        let cooling = self
+            .cooldowns
+            .get(&route.into())
+            .is_some_and(|until| *until > Millis::now());
         let outlet = self.get(route.account()).filter(|_| !cooling);
-        let place =
-            outlet.and_then(|it| Some((it.adapter.clone(), it.typing.clone().try_acquire_owned().ok()?)));
+        let place = outlet.and_then(|it| {
+            Some((
+                it.adapter.clone(),
+                it.typing.clone().try_acquire_owned().ok()?,
+            ))
+        });
         let route = route.clone();
         Box::pin(async move {
             if let Some((adapter, _place)) = place {
-                let _ = tokio::join!(timeout(TYPING_TIMEOUT, adapter.typing(&route)), sleep(TYPING_TIMEOUT));
+                let _ = tokio::join!(
+                    timeout(TYPING_TIMEOUT, adapter.typing(&route)),
+                    sleep(TYPING_TIMEOUT)
+                );
             }
         })
     }
 
     fn degraded(&self) -> Vec<Account> {
-        let degraded =
-            self.health().into_iter().filter(|(_, health)| matches!(health, Some(Health::Degraded(_))));
+        let degraded = self
+            .health()
+            .into_iter()
+            .filter(|(_, health)| matches!(health, Some(Health::Degraded(_))));
         degraded.map(|(account, _)| account).collect()
     }
 }

@@ -53,7 +53,14 @@ pub struct Runtime {
 impl Runtime {
     /// Plugins with a working context, but nothing received, run or sent: for checking and testing them.
     pub async fn offline(
-        Parts { settings, store, hooks, scope, adapters, .. }: Parts,
+        Parts {
+            settings,
+            store,
+            hooks,
+            scope,
+            adapters,
+            ..
+        }: Parts,
     ) -> Result<Self, StoreError> {
         Self::wire(settings, store, hooks, scope, &adapters, false).await
     }
@@ -68,21 +75,46 @@ impl Runtime {
     ) -> Result<Self, StoreError> {
         let webhooks: Arc<dyn Adapter> = Arc::new(hooks.webhook_sender(scope.webhook_account()));
         let outlets = Outlets::new(&[adapters, &[webhooks]].concat(), &store, is_node);
-        let services = Services::new(settings, store.patient(), Arc::new(hooks), scope, outlets.clone());
+        let services = Services::new(
+            settings,
+            store.patient(),
+            Arc::new(hooks),
+            scope,
+            outlets.clone(),
+        );
         let shared = Arc::new(Shared::new(Arc::new(services), store, outlets));
         shared.learn_chat_moves().await?;
         let host: Arc<dyn Host> = Arc::new(PluginHost(shared.clone()));
         shared.services().hooks.start(Arc::downgrade(&host));
-        Ok(Self { shared, deaf: Arc::default(), tasks: JoinSet::new(), _host: host })
+        Ok(Self {
+            shared,
+            deaf: Arc::default(),
+            tasks: JoinSet::new(),
+            _host: host,
+        })
     }
 
     pub async fn start(
-        Parts { settings, store, hooks, scope, mut adapters, slots }: Parts,
+        Parts {
+            settings,
+            store,
+            hooks,
+            scope,
+            mut adapters,
+            slots,
+        }: Parts,
     ) -> Result<Self, RuntimeError> {
         let is_console = scope != Scope::gateway();
         let is_node = store.is_shared() && !is_console;
-        let mut runtime =
-            Self::wire(settings, store.clone(), hooks, scope.clone(), &adapters, is_node).await?;
+        let mut runtime = Self::wire(
+            settings,
+            store.clone(),
+            hooks,
+            scope.clone(),
+            &adapters,
+            is_node,
+        )
+        .await?;
         // Before the run is recorded, or each refused start would count as a crash against the waiting messages.
         runtime.services().hooks.require_guards().await?;
         let after_crash = match is_node {
@@ -93,9 +125,12 @@ impl Runtime {
             tracing::warn!("the last run did not stop cleanly; its unfinished messages run again");
         }
         let (shared, tasks) = (runtime.shared.clone(), &mut runtime.tasks);
-        adapters.retain(|adapter| (*adapter.account().platform() == Platform::CONSOLE) == is_console);
-        let platforms: BTreeSet<_> =
-            adapters.iter().map(|adapter| adapter.account().platform().clone()).collect();
+        adapters
+            .retain(|adapter| (*adapter.account().platform() == Platform::CONSOLE) == is_console);
+        let platforms: BTreeSet<_> = adapters
+            .iter()
+            .map(|adapter| adapter.account().platform().clone())
+            .collect();
         shared.services().hooks.started(internal::startup(
             is_console,
             after_crash,
@@ -106,7 +141,12 @@ impl Runtime {
         tasks.spawn(housekeeping::prune(shared.clone()));
         tasks.spawn(housekeeping::prune_media(shared.clone()));
         let stack = stack(&shared.services().settings, slots);
-        let work = Work { shared: shared.clone(), stack, adapters, deaf: runtime.deaf.clone() };
+        let work = Work {
+            shared: shared.clone(),
+            stack,
+            adapters,
+            deaf: runtime.deaf.clone(),
+        };
         match shared.outlets.membership() {
             Some(membership) => drop(tasks.spawn(cluster::serve(work, membership.clone()))),
             None => drop(work.begin(tasks)),
@@ -126,7 +166,8 @@ impl Runtime {
     pub async fn reload(&self, settings: Settings, hooks: Registry) -> Result<(), LoadError> {
         let earlier = self.services();
         let hooks = hooks.succeeding(&earlier.hooks).await?;
-        self.shared.replace_services(earlier.succeeded_by(settings, hooks.clone()));
+        self.shared
+            .replace_services(earlier.succeeded_by(settings, hooks.clone()));
         let (unused, retire) = (earlier.unused(), hooks.take_over(&earlier.hooks));
         tokio::spawn(until(self.shared.cut_turns.clone(), async {
             unused.await;
@@ -149,7 +190,9 @@ impl Runtime {
 
     /// Whether a message is unfinished, or a send is due.
     pub async fn has_work(&self) -> Result<bool, StoreError> {
-        self.store().has_work(self.shared.scope.clone(), Millis::now()).await
+        self.store()
+            .has_work(self.shared.scope.clone(), Millis::now())
+            .await
     }
 
     /// Resolves when there is no such work.
@@ -162,10 +205,15 @@ impl Runtime {
         let services = &self.shared.services();
         let is_asking = async || {
             let is_held_up = services.prompts.is_shown_at(at)
-                && !self.store().has_pending_control(services.scope.clone()).await?;
+                && !self
+                    .store()
+                    .has_pending_control(services.scope.clone())
+                    .await?;
             Ok::<_, StoreError>(is_held_up)
         };
-        self.shared.until_not(|| async { Ok(!is_asking().await? && self.has_work().await?) }).await?;
+        self.shared
+            .until_not(|| async { Ok(!is_asking().await? && self.has_work().await?) })
+            .await?;
         is_asking().await
     }
 

@@ -22,10 +22,12 @@ pub(crate) async fn run(shared: Arc<Shared>, term: Term, mut stack: Stack) {
     let mut feed = shared.patient_store.feed(shared.scope.clone());
     let rooms = [IN_FLIGHT, COMMANDS_IN_FLIGHT].map(|size| Arc::new(Semaphore::new(size)));
     loop {
-        let more = start_batch(&shared, &term, &mut feed, &mut stack, &rooms).await.unwrap_or_else(|error| {
-            tracing::error!("cannot read the inbox: {error}");
-            false
-        });
+        let more = start_batch(&shared, &term, &mut feed, &mut stack, &rooms)
+            .await
+            .unwrap_or_else(|error| {
+                tracing::error!("cannot read the inbox: {error}");
+                false
+            });
         if !more {
             let _ = timeout(POLL, shared.schedule.notified()).await;
         }
@@ -43,7 +45,11 @@ async fn start_batch(
     let is_full = general.available_permits() == 0;
     let room = if is_full { commands } else { general };
     let limit = room.available_permits().min(BATCH);
-    let batch = if is_full { feed.next_commands(limit).await? } else { feed.next(limit).await? };
+    let batch = if is_full {
+        feed.next_commands(limit).await?
+    } else {
+        feed.next(limit).await?
+    };
     let more = limit > 0 && batch.len() == limit;
     // After the batch was read, so that an answer in it finds its prompt sent.
     if let Err(error) = shared.services().learn_of_prompts().await {
@@ -54,8 +60,13 @@ async fn start_batch(
         // Only this task takes permits, and it has counted them.
         let permit = room.clone().try_acquire_owned();
         let is_awaited = pending.message.source().platform().as_str() == HTTP_PLATFORM;
-        let (id, answer) =
-            (pending.message.inbox_id(), stack.call(Entering { services: shared.services(), pending }));
+        let (id, answer) = (
+            pending.message.inbox_id(),
+            stack.call(Entering {
+                services: shared.services(),
+                pending,
+            }),
+        );
         let (turns, shared, general) = (&shared.turns, shared.clone(), general.clone());
         turns.spawn(term.until_cut(async move {
             if let Err(fault) = answer.await {

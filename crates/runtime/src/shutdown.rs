@@ -49,7 +49,10 @@ async fn drain(shared: &Shared) {
         shared.turns.wait().await;
     };
     if timeout(DRAIN, finish).await.is_err() {
-        tracing::warn!(count = shared.turns.len(), "cutting unfinished turns; the next start takes them up");
+        tracing::warn!(
+            count = shared.turns.len(),
+            "cutting unfinished turns; the next start takes them up"
+        );
     }
     shared.cut_turns.cancel();
     let _ = timeout(COMMIT_GRACE, shared.turns.wait()).await;
@@ -69,7 +72,13 @@ async fn finalize(shared: &Shared, served_since: Millis, deadline: Instant) {
 
 async fn flush(shared: &Shared) {
     let due_by = Millis::now() + FLUSH;
-    let unsent = || async { Ok(!shared.store.due_chats(shared.scope.clone(), due_by).await?.is_empty()) };
+    let unsent = || async {
+        Ok(!shared
+            .store
+            .due_chats(shared.scope.clone(), due_by)
+            .await?
+            .is_empty())
+    };
     if !matches!(timeout(FLUSH, shared.until_not(unsent)).await, Ok(Ok(()))) {
         tracing::warn!("some sends are left for the next start; see `lanegate outbox`");
     }

@@ -32,14 +32,23 @@ pub(crate) struct Term {
 impl Work {
     pub(crate) fn begin(&self, tasks: &mut JoinSet<()>) -> Term {
         let shared = &self.shared;
-        let term = Term { cut: shared.cut_turns.child_token(), tasks: TaskTracker::new() };
-        tasks.spawn(term.until_cut(scheduler::run(shared.clone(), term.clone(), self.stack.clone())));
+        let term = Term {
+            cut: shared.cut_turns.child_token(),
+            tasks: TaskTracker::new(),
+        };
+        tasks.spawn(term.until_cut(scheduler::run(
+            shared.clone(),
+            term.clone(),
+            self.stack.clone(),
+        )));
         tasks.spawn(term.until_cut(housekeeping::expire_sessions(shared.clone(), term.clone())));
         tasks.spawn(term.until_cut(delivery::release_held(shared.clone())));
         tasks.spawn(delivery::run(shared.clone(), term.clone()));
 
-        let receivers =
-            self.adapters.iter().map(|adapter| connection::receive(shared.clone(), adapter.clone()));
+        let receivers = self
+            .adapters
+            .iter()
+            .map(|adapter| connection::receive(shared.clone(), adapter.clone()));
         let (receivers, deaf) = (join_all(receivers), self.deaf.clone());
         tasks.spawn(async move {
             let faults: Option<Vec<_>> = receivers.await.into_iter().map(Result::err).collect();
@@ -52,7 +61,10 @@ impl Work {
 }
 
 impl Term {
-    pub(crate) fn until_cut<F: Future<Output = ()>>(&self, work: F) -> impl Future<Output = ()> + use<F> {
+    pub(crate) fn until_cut<F: Future<Output = ()>>(
+        &self,
+        work: F,
+    ) -> impl Future<Output = ()> + use<F> {
         self.tasks.track_future(until(self.cut.clone(), work))
     }
 

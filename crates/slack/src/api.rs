@@ -8,7 +8,9 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use lanegate_core::BoxError;
 use parking_lot::Mutex;
 use serde_json::Value;
-use slack_morphism::hyper_tokio::{SlackClientHyperConnector, SlackHyperClient, SlackHyperHttpsConnector};
+use slack_morphism::hyper_tokio::{
+    SlackClientHyperConnector, SlackHyperClient, SlackHyperHttpsConnector,
+};
 use slack_morphism::{ClientResult, SlackApiToken, SlackClient};
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
@@ -54,25 +56,46 @@ impl Api {
         body: &Value,
     ) -> Result<Value, Fault> {
         let client = self.client().await?;
-        self.watched(client.open_session(token).http_session_api.http_post(method, body, None)).await
+        self.watched(
+            client
+                .open_session(token)
+                .http_session_api
+                .http_post(method, body, None),
+        )
+        .await
     }
 
     /// For the methods that take no JSON.
     pub(crate) async fn get(&self, method: &str, query: &[(&str, &str)]) -> Result<Value, Fault> {
-        let (client, query) =
-            (self.client().await?, Vec::from_iter(query.iter().map(|(name, value)| (*name, Some(*value)))));
-        self.watched(client.open_session(&self.bot_token).http_session_api.http_get(method, &query, None))
-            .await
+        let (client, query) = (
+            self.client().await?,
+            Vec::from_iter(query.iter().map(|(name, value)| (*name, Some(*value)))),
+        );
+        self.watched(
+            client
+                .open_session(&self.bot_token)
+                .http_session_api
+                .http_get(method, &query, None),
+        )
+        .await
     }
 
-    async fn watched(&self, call: impl Future<Output = ClientResult<Value>>) -> Result<Value, Fault> {
+    async fn watched(
+        &self,
+        call: impl Future<Output = ClientResult<Value>>,
+    ) -> Result<Value, Fault> {
         let Ok(answer) = timeout(DEADLINE, call).await else {
             // The pool's other connections may be half open as well.
             *self.client.lock() = None;
-            return Err(Fault::Unclear(format!("Slack gave no answer in {} s", DEADLINE.as_secs())));
+            return Err(Fault::Unclear(format!(
+                "Slack gave no answer in {} s",
+                DEADLINE.as_secs()
+            )));
         };
         // slack-morphism makes an empty object of any page that is not JSON.
-        Some(answer?).filter(|answer| answer["ok"] == true).ok_or_else(Fault::not_slack)
+        Some(answer?)
+            .filter(|answer| answer["ok"] == true)
+            .ok_or_else(Fault::not_slack)
     }
 
     async fn client(&self) -> Result<Arc<SlackHyperClient>, Fault> {
@@ -87,10 +110,13 @@ impl Api {
     pub(crate) async fn new_client(&self) -> Result<SlackHyperClient, Fault> {
         let make = async || tokio::task::spawn_blocking(connector).await?;
         let connector = self.connector.get_or_try_init(make).await;
-        let connector =
-            connector.map_err(|error| Fault::Unreachable(format!("cannot set up TLS: {error}")))?.clone();
+        let connector = connector
+            .map_err(|error| Fault::Unreachable(format!("cannot set up TLS: {error}")))?
+            .clone();
         let url = self.url.as_str().trim_end_matches('/');
-        Ok(SlackClient::new(SlackClientHyperConnector::with_connector(connector).with_slack_api_url(url)))
+        Ok(SlackClient::new(
+            SlackClientHyperConnector::with_connector(connector).with_slack_api_url(url),
+        ))
     }
 }
 

@@ -31,27 +31,55 @@ pub(crate) async fn examine(slack: &Slack) -> Vec<Finding> {
     let mut findings = match slack.api.get("auth.test", &[]).await {
         Ok(me) => {
             let [user, team] = ["user", "team"].map(|key| me[key].as_str().unwrap_or_default());
-            [vec![Finding::Fine(format!("signed in as {user} in {team}"))], judge(scopes(slack).await)]
-                .concat()
+            [
+                vec![Finding::Fine(format!("signed in as {user} in {team}"))],
+                judge(scopes(slack).await),
+            ]
+            .concat()
         }
         Err(Fault::Unreachable(cause)) => {
-            return vec![Finding::Fault(format!("{cause}. Check the network and any api_url"))];
+            return vec![Finding::Fault(format!(
+                "{cause}. Check the network and any api_url"
+            ))];
         }
         Err(fault) => vec![Finding::Fault(fault.to_string())],
     };
-    findings.push(match slack.api.post_as(&slack.api.app_token, "apps.connections.open", &json!({})).await {
-        Ok(_) => Finding::Fine("the app token opens Socket Mode".to_owned()),
-        Err(fault) if fault.blames_app_token() => Finding::Fault(BAD_APP_TOKEN.to_owned()),
-        Err(fault) => Finding::Fault(fault.to_string()),
-    });
+    findings.push(
+        match slack
+            .api
+            .post_as(&slack.api.app_token, "apps.connections.open", &json!({}))
+            .await
+        {
+            Ok(_) => Finding::Fine("the app token opens Socket Mode".to_owned()),
+            Err(fault) if fault.blames_app_token() => Finding::Fault(BAD_APP_TOKEN.to_owned()),
+            Err(fault) => Finding::Fault(fault.to_string()),
+        },
+    );
     findings
 }
 
 /// Slack tells them only in a header, which slack-morphism does not pass on.
 async fn scopes(Slack { api, settings, .. }: &Slack) -> Option<String> {
     let url = format!("{}/auth.test", api.url.as_str().trim_end_matches('/'));
-    let request = api.transfers.get().await.ok()?.get(url).bearer_auth(&settings.bot_token).timeout(DEADLINE);
-    Some(request.send().await.ok()?.headers().get("x-oauth-scopes")?.to_str().ok()?.to_owned())
+    let request = api
+        .transfers
+        .get()
+        .await
+        .ok()?
+        .get(url)
+        .bearer_auth(&settings.bot_token)
+        .timeout(DEADLINE);
+    Some(
+        request
+            .send()
+            .await
+            .ok()?
+            .headers()
+            .get("x-oauth-scopes")?
+            .to_str()
+            .ok()?
+            .to_owned(),
+    )
 }
 
 fn judge(granted: Option<String>) -> Vec<Finding> {
@@ -61,7 +89,10 @@ fn judge(granted: Option<String>) -> Vec<Finding> {
         )];
     };
     let lacking = |wanted: &[&str]| {
-        let names = wanted.iter().copied().filter(|scope| !granted.split(',').any(|it| it.trim() == *scope));
+        let names = wanted
+            .iter()
+            .copied()
+            .filter(|scope| !granted.split(',').any(|it| it.trim() == *scope));
         Some(Vec::from_iter(names).join(", ")).filter(|names| !names.is_empty()).map(|names| {
             format!(
                 "the app lacks the scopes {names}. Add them under OAuth & Permissions, and reinstall the app"
@@ -70,8 +101,10 @@ fn judge(granted: Option<String>) -> Vec<Finding> {
     };
     match (lacking(ESSENTIAL), lacking(USEFUL)) {
         (None, None) => vec![Finding::Fine("it has every scope".to_owned())],
-        (essential, useful) => {
-            essential.map(Finding::Fault).into_iter().chain(useful.map(Finding::Warning)).collect()
-        }
+        (essential, useful) => essential
+            .map(Finding::Fault)
+            .into_iter()
+            .chain(useful.map(Finding::Warning))
+            .collect(),
     }
 }

@@ -54,7 +54,9 @@ impl Fault {
             "service_unavailable" | "request_timeout" => {
                 return Self::Unreachable(format!("Slack is failing ({code})"));
             }
-            "internal_error" | "fatal_error" => return Self::Unclear(format!("Slack is failing ({code})")),
+            "internal_error" | "fatal_error" => {
+                return Self::Unclear(format!("Slack is failing ({code})"));
+            }
             "not_in_channel" => "the bot is not in this channel; /invite it".to_owned(),
             "channel_not_found" => "the channel is gone, or the bot was removed from it".to_owned(),
             "is_archived" => "the channel is archived".to_owned(),
@@ -67,7 +69,10 @@ impl Fault {
             }
             _ => "Slack refused it".to_owned(),
         };
-        Self::Refused { words: format!("{words} ({code})"), code }
+        Self::Refused {
+            words: format!("{words} ({code})"),
+            code,
+        }
     }
 }
 
@@ -76,7 +81,9 @@ impl From<SlackClientError> for Fault {
     fn from(error: SlackClientError) -> Self {
         match error {
             SlackClientError::ApiError(error) => {
-                let answer = error.http_response_body.and_then(|body| serde_json::from_str(&body).ok());
+                let answer = error
+                    .http_response_body
+                    .and_then(|body| serde_json::from_str(&body).ok());
                 Self::of_code(excerpt(&error.code, 60), &answer.unwrap_or_default())
             }
             SlackClientError::RateLimitError(error) => {
@@ -87,7 +94,11 @@ impl From<SlackClientError> for Fault {
                 status => Self::Unreachable(format!("Slack answered with HTTP {status}")),
             },
             SlackClientError::HttpProtocolError(error) => {
-                let cause = error.cause.as_deref().map(|cause| causes(cause)).unwrap_or_default();
+                let cause = error
+                    .cause
+                    .as_deref()
+                    .map(|cause| causes(cause))
+                    .unwrap_or_default();
                 match error
                     .cause
                     .as_ref()

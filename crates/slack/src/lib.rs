@@ -16,8 +16,8 @@ use std::time::Duration;
 
 use lanegate_core::internal::Finding;
 use lanegate_core::{
-    Account, Adapter, AdapterError, Chunk, Edits, Files, Inbox, Outbound, Pace, Reactions, Receipt, Reply,
-    Route, SendError, async_trait,
+    Account, Adapter, AdapterError, Chunk, Edits, Files, Inbox, Outbound, Pace, Reactions, Receipt,
+    Reply, Route, SendError, async_trait,
 };
 use url::Url;
 
@@ -47,7 +47,11 @@ pub struct Slack {
 impl Slack {
     /// Connects to nothing yet.
     pub fn new(account: Account, settings: Settings) -> Self {
-        Self { account, api: Api::new(&settings), settings }
+        Self {
+            account,
+            api: Api::new(&settings),
+            settings,
+        }
     }
 }
 

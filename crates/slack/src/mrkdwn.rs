@@ -7,12 +7,19 @@ use lanegate_core::{Chunk, Reply};
 const MAX_LENGTH: usize = 3000;
 
 pub(crate) fn render(reply: &Reply) -> Vec<Chunk> {
-    Dialect { max_length: MAX_LENGTH, write: &write, length: utf16_length }.render(reply)
+    Dialect {
+        max_length: MAX_LENGTH,
+        write: &write,
+        length: utf16_length,
+    }
+    .render(reply)
 }
 
 /// Also defuses `<!channel>` and every other ping.
 fn escape(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+    text.replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
 }
 
 /// The text as its sender typed it. Mentions of people stay as they are, since their ids are all there is.
@@ -35,17 +42,30 @@ pub(crate) fn read(text: &str) -> String {
         };
         typed += rest;
     }
-    typed.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+    typed
+        .replace("&lt;", "<")
+        .replace("&gt;", ">")
+        .replace("&amp;", "&")
 }
 
 fn write(spans: &[Span]) -> String {
     let (mut text, mut open) = (String::new(), Vec::new());
     for span in spans {
-        let is_block = span.styles.iter().any(|style| matches!(style, Style::CodeBlock(_)));
-        let (is_quoted, marks) = (span.styles.contains(&Style::Quote) && !is_block, marks(&span.styles));
+        let is_block = span
+            .styles
+            .iter()
+            .any(|style| matches!(style, Style::CodeBlock(_)));
+        let (is_quoted, marks) = (
+            span.styles.contains(&Style::Quote) && !is_block,
+            marks(&span.styles),
+        );
         // Emphasis cannot span lines, and each line of a quote needs its sign.
         for line in span.text.split_inclusive(|c| c == '\n' && !is_block) {
-            let words = if is_block { line } else { line.trim_end_matches('\n') };
+            let words = if is_block {
+                line
+            } else {
+                line.trim_end_matches('\n')
+            };
             if is_quoted && (text.is_empty() || text.ends_with('\n')) {
                 restyle(&mut text, &mut open, &[]);
                 text += "> ";
@@ -66,14 +86,21 @@ fn write(spans: &[Span]) -> String {
 
 /// The styles that have an opening and a closing mark. Slack shows none inside a link.
 fn marks(styles: &[Style]) -> Vec<Style> {
-    let through_link =
-        styles.iter().position(|style| matches!(style, Style::Link(_))).map_or(styles.len(), |at| at + 1);
+    let through_link = styles
+        .iter()
+        .position(|style| matches!(style, Style::Link(_)))
+        .map_or(styles.len(), |at| at + 1);
     let is_mark = |style: &&Style| match style {
         // Any other target could be a ping.
         Style::Link(url) => url.starts_with(|c: char| c.is_ascii_alphabetic()),
         style => **style != Style::Quote,
     };
-    styles.iter().take(through_link).filter(is_mark).cloned().collect()
+    styles
+        .iter()
+        .take(through_link)
+        .filter(is_mark)
+        .cloned()
+        .collect()
 }
 
 fn restyle(text: &mut String, open: &mut Vec<Style>, wanted: &[Style]) {
@@ -111,7 +138,10 @@ mod tests {
     use super::*;
 
     fn written(markdown: &str) -> String {
-        render(&Reply::markdown(markdown)).iter().map(Chunk::text).collect()
+        render(&Reply::markdown(markdown))
+            .iter()
+            .map(Chunk::text)
+            .collect()
     }
 
     #[test]
@@ -120,8 +150,14 @@ mod tests {
             ("**a _b_** ~~c~~ `d<e`", "*a _b_* ~c~ `d&lt;e`"),
             ("**one\ntwo**", "*one*\n*two*"),
             ("> a\n> **b**\n\nc", "> a\n> *b*\n\nc"),
-            ("[the **docs**](https://x.org/?a=1&b=|)", "<https://x.org/?a=1&amp;b=%7C|the docs>"),
-            ("x\n```rust\na && b\n\nc\n```\ny", "x\n\n```\na &amp;&amp; b\n\nc\n```\n\ny"),
+            (
+                "[the **docs**](https://x.org/?a=1&b=|)",
+                "<https://x.org/?a=1&amp;b=%7C|the docs>",
+            ),
+            (
+                "x\n```rust\na && b\n\nc\n```\ny",
+                "x\n\n```\na &amp;&amp; b\n\nc\n```\n\ny",
+            ),
         ];
         for (markdown, mrkdwn) in cases {
             assert_eq!(written(markdown), mrkdwn);
@@ -145,17 +181,27 @@ mod tests {
     #[test]
     fn what_people_type_is_given_back() {
         let sent = "a &lt; b &amp;amp; <http://x.org|x.org> <https://y.org|docs> <#C1|ops> <!here> <@U1> <mailto:a@b.c|a@b.c>";
-        assert_eq!(read(sent), "a < b &amp; x.org docs (https://y.org) #ops @here <@U1> a@b.c");
+        assert_eq!(
+            read(sent),
+            "a < b &amp; x.org docs (https://y.org) #ops @here <@U1> a@b.c"
+        );
     }
 
     #[test]
     fn fuzzed_markdown_fits_and_pings_nobody() {
         lanegate_test_support::fuzz(lanegate_test_support::MARKDOWN, |text| {
             read(text);
-            for chunk in [Reply::markdown(text), Reply::plain(text)].iter().flat_map(render) {
-                assert!(utf16_length(chunk.text()) <= MAX_LENGTH && !chunk.text().trim().is_empty());
+            for chunk in [Reply::markdown(text), Reply::plain(text)]
+                .iter()
+                .flat_map(render)
+            {
                 assert!(
-                    ["<!", "<@", "<#"].iter().all(|ping| !chunk.text().contains(ping)),
+                    utf16_length(chunk.text()) <= MAX_LENGTH && !chunk.text().trim().is_empty()
+                );
+                assert!(
+                    ["<!", "<@", "<#"]
+                        .iter()
+                        .all(|ping| !chunk.text().contains(ping)),
                     "{}",
                     chunk.text()
                 );

@@ -23,16 +23,29 @@ pub(crate) struct Names {
 
 impl Names {
     pub(crate) fn new() -> Self {
-        Self { known: LruCache::new(MAX_NAMES), paid_off_at: Instant::now() }
+        Self {
+            known: LruCache::new(MAX_NAMES),
+            paid_off_at: Instant::now(),
+        }
     }
 
     pub(crate) async fn of_user(&mut self, api: &Api, id: &str) -> Option<String> {
-        let places = ["/user/profile/display_name", "/user/real_name", "/user/name"];
-        self.find(id, api.get("users.info", &[("user", id)]), &places).await
+        let places = [
+            "/user/profile/display_name",
+            "/user/real_name",
+            "/user/name",
+        ];
+        self.find(id, api.get("users.info", &[("user", id)]), &places)
+            .await
     }
 
     pub(crate) async fn of_channel(&mut self, api: &Api, id: &str) -> Option<String> {
-        self.find(id, api.get("conversations.info", &[("channel", id)]), &["/channel/name"]).await
+        self.find(
+            id,
+            api.get("conversations.info", &[("channel", id)]),
+            &["/channel/name"],
+        )
+        .await
     }
 
     async fn find<E>(
@@ -46,12 +59,21 @@ impl Names {
         if until > began || self.paid_off_at > began + MAX_DEBT {
             return earlier;
         }
-        let answer = timeout(DEADLINE, lookup).await.ok().and_then(Result::ok).unwrap_or_default();
+        let answer = timeout(DEADLINE, lookup)
+            .await
+            .ok()
+            .and_then(Result::ok)
+            .unwrap_or_default();
         self.paid_off_at = self.paid_off_at.max(began) + began.elapsed() * 4;
-        let found =
-            places.iter().filter_map(|place| answer.pointer(place)?.as_str()).find(|name| !name.is_empty());
-        let (name, keep) = found.map_or((earlier, KEEP_FAILURE), |name| (Some(name.to_owned()), KEEP));
-        self.known.insert(id.to_owned(), (name.clone(), began + keep));
+        let found = places
+            .iter()
+            .filter_map(|place| answer.pointer(place)?.as_str())
+            .find(|name| !name.is_empty());
+        let (name, keep) = found.map_or((earlier, KEEP_FAILURE), |name| {
+            (Some(name.to_owned()), KEEP)
+        });
+        self.known
+            .insert(id.to_owned(), (name.clone(), began + keep));
         name
     }
 }
@@ -65,7 +87,13 @@ mod tests {
         let (mut names, began) = (Names::new(), Instant::now());
         for number in 0..100 {
             assert_eq!(
-                names.find(&format!("U{number}"), std::future::pending::<Result<_, ()>>(), &[]).await,
+                names
+                    .find(
+                        &format!("U{number}"),
+                        std::future::pending::<Result<_, ()>>(),
+                        &[]
+                    )
+                    .await,
                 None
             );
         }

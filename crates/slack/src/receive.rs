@@ -32,17 +32,27 @@ struct Head {
 }
 
 pub(crate) async fn run(slack: &Slack, inbox: &Inbox) -> Result<(), AdapterError> {
-    let me: Me =
-        serde_json::from_value(slack.api.get("auth.test", &[]).await?).map_err(|_| Fault::not_slack())?;
+    let me: Me = serde_json::from_value(slack.api.get("auth.test", &[]).await?)
+        .map_err(|_| Fault::not_slack())?;
     tracing::info!("{}: signed in as {} in {}", slack.account, me.user, me.team);
     let (mut reader, (sender, mut signals)) = (Reader::new(slack, me), mpsc::channel(8));
     let (mut number, mut is_greeted, mut renewed_at) = (0, false, None);
     // During a renewal the old socket stays open, so that Slack always has one to send to.
-    let (mut _current, mut _old) = (socket::open(&slack.api, number, sender.clone()).await?, None);
+    let (mut _current, mut _old) = (
+        socket::open(&slack.api, number, sender.clone()).await?,
+        None,
+    );
     loop {
-        let patience = if is_greeted { Duration::MAX } else { HELLO_DEADLINE };
-        let (from, signal) =
-            timeout(patience, signals.recv()).await.ok().flatten().unwrap_or((number, Signal::Closed));
+        let patience = if is_greeted {
+            Duration::MAX
+        } else {
+            HELLO_DEADLINE
+        };
+        let (from, signal) = timeout(patience, signals.recv())
+            .await
+            .ok()
+            .flatten()
+            .unwrap_or((number, Signal::Closed));
         let (text, answer) = match signal {
             Signal::Frame { text, answer } => (text, Some(answer)),
             Signal::Unreadable => (String::new(), None),
@@ -89,7 +99,10 @@ pub(crate) async fn run(slack: &Slack, inbox: &Inbox) -> Result<(), AdapterError
 }
 
 async fn read(reader: &mut Reader<'_>, head: &Head, text: &str) -> Batch {
-    let (mut batch, frame) = (Batch::default(), serde_json::from_str::<Value>(text).unwrap_or_default());
+    let (mut batch, frame) = (
+        Batch::default(),
+        serde_json::from_str::<Value>(text).unwrap_or_default(),
+    );
     let payload = &frame["payload"];
     match reader.read(&head.r#type, payload).await {
         Ok(inbound) => inbound.into_iter().for_each(|inbound| batch.push(inbound)),
@@ -104,7 +117,11 @@ async fn read(reader: &mut Reader<'_>, head: &Head, text: &str) -> Batch {
 
 /// slack-morphism keeps the cause to itself, so its first call is made again.
 async fn why_no_socket(slack: &Slack) -> AdapterError {
-    match slack.api.post_as(&slack.api.app_token, "apps.connections.open", &json!({})).await {
+    match slack
+        .api
+        .post_as(&slack.api.app_token, "apps.connections.open", &json!({}))
+        .await
+    {
         Ok(_) => AdapterError::passing("cannot open Slack's socket"),
         Err(fault) if fault.blames_app_token() => AdapterError::fatal(BAD_APP_TOKEN),
         Err(fault) => fault.into(),

@@ -9,8 +9,7 @@ use crate::fault::Fault;
 impl Api {
     pub(crate) async fn send(&self, message: &Outbound) -> Result<Receipt, SendError> {
         let route = message.route();
-        let mut request =
-            json!({ "channel": route.chat_id(), "text": message.text(), "mrkdwn": !message.is_plain() });
+        let mut request = json!({ "channel": route.chat_id(), "text": message.text(), "mrkdwn": !message.is_plain() });
         if let Some(thread) = route.thread_id() {
             request["thread_ts"] = thread.into();
         }
@@ -35,7 +34,9 @@ impl Api {
             } else {
                 ", and the message could not be taken out of the channel"
             };
-            return Err(SendError::Rejected(format!("the thread has been deleted{left}")));
+            return Err(SendError::Rejected(format!(
+                "the thread has been deleted{left}"
+            )));
         }
         Ok(Receipt::new(ts))
     }
@@ -45,15 +46,22 @@ impl Api {
 impl Edits for Api {
     async fn edit(&self, ts: &str, message: &Outbound) -> Result<(), SendError> {
         // An update has no `mrkdwn` switch, so only a block keeps its text plain.
-        let blocks =
-            if message.is_plain() || !message.buttons().is_empty() { blocks(message) } else { json!([]) };
+        let blocks = if message.is_plain() || !message.buttons().is_empty() {
+            blocks(message)
+        } else {
+            json!([])
+        };
         let request = json!({ "channel": message.route().chat_id(), "ts": ts, "text": message.text(), "blocks": blocks, "parse": "none" });
         Ok(self.post("chat.update", &request).await.map(drop)?)
     }
 
     async fn delete(&self, route: &Route, ts: &str) -> Result<(), SendError> {
         done_if(
-            self.post("chat.delete", &json!({ "channel": route.chat_id(), "ts": ts })).await,
+            self.post(
+                "chat.delete",
+                &json!({ "channel": route.chat_id(), "ts": ts }),
+            )
+            .await,
             "message_not_found",
         )
     }
@@ -62,9 +70,14 @@ impl Edits for Api {
 #[async_trait]
 impl Reactions for Api {
     async fn react(&self, route: &Route, ts: &str, emoji: &str) -> Result<(), SendError> {
-        let name = emojis::get(emoji).and_then(|emoji| emoji.shortcode()).unwrap_or(emoji.trim_matches(':'));
+        let name = emojis::get(emoji)
+            .and_then(|emoji| emoji.shortcode())
+            .unwrap_or(emoji.trim_matches(':'));
         let request = json!({ "channel": route.chat_id(), "timestamp": ts, "name": name });
-        done_if(self.post("reactions.add", &request).await, "already_reacted")
+        done_if(
+            self.post("reactions.add", &request).await,
+            "already_reacted",
+        )
     }
 }
 
@@ -89,5 +102,7 @@ fn blocks(message: &Outbound) -> Value {
     });
     let actions = (!message.buttons().is_empty())
         .then(|| json!({ "type": "actions", "elements": buttons.collect::<Value>() }));
-    std::iter::once(json!({ "type": "section", "text": text })).chain(actions).collect()
+    std::iter::once(json!({ "type": "section", "text": text }))
+        .chain(actions)
+        .collect()
 }

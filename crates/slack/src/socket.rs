@@ -41,8 +41,11 @@ pub(crate) async fn open(
     number: u32,
     signals: mpsc::Sender<(u32, Signal)>,
 ) -> Result<SocketThread, AdapterError> {
-    let (client, token, listener) =
-        (Arc::new(api.new_client().await?), api.app_token.clone(), Listener { number, signals });
+    let (client, token, listener) = (
+        Arc::new(api.new_client().await?),
+        api.app_token.clone(),
+        Listener { number, signals },
+    );
     let for_complaints = listener.clone();
     let connection = async move {
         let environment = Arc::new(SlackClientEventsListenerEnvironment::new(client.clone()));
@@ -51,7 +54,11 @@ pub(crate) async fn open(
             .with_max_connections_count(1)
             .with_ping_interval_in_seconds(PING_SECONDS)
             .with_ping_failure_threshold_times(MISSED_PINGS);
-        if manager.register_new_token(&config, token, Arc::new(listener)).await.is_ok() {
+        if manager
+            .register_new_token(&config, token, Arc::new(listener))
+            .await
+            .is_ok()
+        {
             manager.start().await;
             std::future::pending().await
         }
@@ -70,7 +77,10 @@ pub(crate) async fn open(
 impl SlackSocketModeClientListener for Listener {
     async fn on_message(&self, _: &SlackSocketModeWssClientId, text: String) -> Option<String> {
         let (answer, answered) = oneshot::channel();
-        self.signals.send((self.number, Signal::Frame { text, answer })).await.ok()?;
+        self.signals
+            .send((self.number, Signal::Frame { text, answer }))
+            .await
+            .ok()?;
         answered.await.ok()
     }
 

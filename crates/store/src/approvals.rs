@@ -23,17 +23,37 @@ impl Store {
     pub async fn approve_rule(&self, rule: &str, approval: StandingApproval) -> Result<()> {
         let sql = "INSERT INTO approvals (profile, session_id, rule_hash, label, granted_by, at) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
                    ON CONFLICT (rule_hash, profile, session_id) DO UPDATE SET label = ?4, granted_by = ?5, at = ?6";
-        let (StandingApproval { profile, session_id, label, granted_by, at, .. }, hash) =
-            (approval, Sha256::digest(rule).to_vec());
+        let (
+            StandingApproval {
+                profile,
+                session_id,
+                label,
+                granted_by,
+                at,
+                ..
+            },
+            hash,
+        ) = (approval, Sha256::digest(rule).to_vec());
         self.db
-            .write(move |db| db.change(sql, (profile, session_id, hash, label, granted_by, at.0)).map(drop))
+            .write(move |db| {
+                db.change(sql, (profile, session_id, hash, label, granted_by, at.0))
+                    .map(drop)
+            })
             .await
     }
 
-    pub async fn is_approved(&self, rule: &str, profile: String, session_id: SessionId) -> Result<bool> {
-        let sql = "SELECT 1 FROM approvals WHERE rule_hash = ? AND profile = ? AND session_id IN ('', ?)";
+    pub async fn is_approved(
+        &self,
+        rule: &str,
+        profile: String,
+        session_id: SessionId,
+    ) -> Result<bool> {
+        let sql =
+            "SELECT 1 FROM approvals WHERE rule_hash = ? AND profile = ? AND session_id IN ('', ?)";
         let hash = Sha256::digest(rule).to_vec();
-        self.db.read(move |db| db.exists(sql, (hash, profile, session_id.as_str()))).await
+        self.db
+            .read(move |db| db.exists(sql, (hash, profile, session_id.as_str())))
+            .await
     }
 
     /// Those for always, and those of open sessions.
@@ -43,13 +63,22 @@ impl Store {
                    ORDER BY id LIMIT 10000";
         let read = |row: &Row| {
             let (id, profile, session_id, label, granted_by, at) = row.tuple()?;
-            Ok(StandingApproval { id, profile, session_id, label, granted_by, at: Millis(at) })
+            Ok(StandingApproval {
+                id,
+                profile,
+                session_id,
+                label,
+                granted_by,
+                at: Millis(at),
+            })
         };
         self.db.read(move |db| db.all(sql, (), read)).await
     }
 
     /// Withdraws one, or all of them. Says how many there were.
     pub async fn revoke_approvals(&self, id: Option<i64>) -> Result<usize> {
-        self.db.write(move |db| db.change("DELETE FROM approvals WHERE id = coalesce(?, id)", [id])).await
+        self.db
+            .write(move |db| db.change("DELETE FROM approvals WHERE id = coalesce(?, id)", [id]))
+            .await
     }
 }

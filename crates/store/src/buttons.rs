@@ -32,40 +32,60 @@ impl Store {
                      AND (chat_id = ?4 OR chat_id IN (SELECT old_id FROM chat_moves
                                                       WHERE platform = ?2 AND account = ?3 AND new_id = ?4))";
         self.db
-            .write_locked(vec![format!("buttons {} {}", chat.account, chat.id)], true, move |db| {
-                let found = db.first(
-                    sql,
-                    (
-                        token,
-                        chat.account.platform().as_str(),
-                        chat.account.name(),
-                        &chat.id,
-                        (Millis::now() - RETENTION).0,
-                    ),
-                    |row| Ok((pressed(row)?, row.get::<String>(4)?, row.get::<Option<i64>>(5)?)),
-                )?;
-                match found {
-                    Some((pressed, ..)) if pressed.button.is_repeatable() => Ok(Some(pressed)),
-                    // A press that is replayed finds its own mark.
-                    Some((pressed, reply, used_by)) if used_by.is_none_or(|earlier| earlier == by.get()) => {
-                        db.change("UPDATE buttons SET used_by = ? WHERE reply = ?", (by.get(), reply))?;
-                        Ok(Some(pressed))
+            .write_locked(
+                vec![format!("buttons {} {}", chat.account, chat.id)],
+                true,
+                move |db| {
+                    let found = db.first(
+                        sql,
+                        (
+                            token,
+                            chat.account.platform().as_str(),
+                            chat.account.name(),
+                            &chat.id,
+                            (Millis::now() - RETENTION).0,
+                        ),
+                        |row| {
+                            Ok((
+                                pressed(row)?,
+                                row.get::<String>(4)?,
+                                row.get::<Option<i64>>(5)?,
+                            ))
+                        },
+                    )?;
+                    match found {
+                        Some((pressed, ..)) if pressed.button.is_repeatable() => Ok(Some(pressed)),
+                        // A press that is replayed finds its own mark.
+                        Some((pressed, reply, used_by))
+                            if used_by.is_none_or(|earlier| earlier == by.get()) =>
+                        {
+                            db.change(
+                                "UPDATE buttons SET used_by = ? WHERE reply = ?",
+                                (by.get(), reply),
+                            )?;
+                            Ok(Some(pressed))
+                        }
+                        _ => Ok(None),
                     }
-                    _ => Ok(None),
-                }
-            })
+                },
+            )
             .await
     }
 
     /// Frees the buttons that a press has used up to no effect.
     pub async fn undo_press(&self, token: String, by: InboxId) -> Result<()> {
         let sql = "UPDATE buttons SET used_by = NULL WHERE reply = (SELECT reply FROM buttons WHERE token = ?) AND used_by = ?";
-        self.db.write(move |db| db.change(sql, (token, by.get())).map(drop)).await
+        self.db
+            .write(move |db| db.change(sql, (token, by.get())).map(drop))
+            .await
     }
 }
 
 pub(crate) fn register(db: &Connection, send: &Send, buttons: &Buttons, now: Millis) -> Result<()> {
-    let (route, reply) = (&send.route, buttons.by_token.first().map(|(token, _)| token));
+    let (route, reply) = (
+        &send.route,
+        buttons.by_token.first().map(|(token, _)| token),
+    );
     let sql = "INSERT INTO buttons (token, reply, platform, account, chat_id, profile, plugin, created_at, button, session_id)
                VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, coalesce(?, (SELECT sessions.id FROM sessions JOIN inbox ON key = lane
                                                                WHERE inbox.id = ? AND ended_at IS NULL)))";

@@ -77,7 +77,14 @@ pub struct Part {
 
 impl Send {
     pub fn new(route: Route, kind: SendKind, parts: Vec<Part>) -> Self {
-        Self { route, kind, parts, buttons: None, inbox_id: None, once: None }
+        Self {
+            route,
+            kind,
+            parts,
+            buttons: None,
+            inbox_id: None,
+            once: None,
+        }
     }
 }
 
@@ -89,7 +96,11 @@ impl Part {
 
 impl From<&Chunk> for Part {
     fn from(chunk: &Chunk) -> Self {
-        Self { text: chunk.text().to_owned(), extras: Extras::default(), content: None }
+        Self {
+            text: chunk.text().to_owned(),
+            extras: Extras::default(),
+            content: None,
+        }
     }
 }
 
@@ -102,25 +113,39 @@ impl Commit {
             .map(|chat| format!("sends {} {}", chat.account, chat.id))
             .chain(self.finish.as_ref().map(|finish| drafts::lock(finish.id)))
             .chain(self.settles_draft_of.map(drafts::lock))
-            .chain(self.ending.as_ref().map(|ending| sessions::lock(&ending.key)))
+            .chain(
+                self.ending
+                    .as_ref()
+                    .map(|ending| sessions::lock(&ending.key)),
+            )
     }
 }
 
 impl Store {
     /// False if the message had been finished already, as by `/stop`. Then only its trace is kept.
     pub async fn commit(&self, commit: Arc<Commit>) -> Result<bool> {
-        self.db.write_locked(self.db.locks(|| commit.locks()), true, move |db| apply(db, &commit)).await
+        self.db
+            .write_locked(self.db.locks(|| commit.locks()), true, move |db| {
+                apply(db, &commit)
+            })
+            .await
     }
 
     /// Whether a send with this [key](Send::once) would be dropped as a repeat.
     pub async fn has_send_key(&self, key: String) -> Result<bool> {
         let sql = "SELECT 1 FROM send_keys WHERE key = ? AND expires_at > ?";
-        self.db.read(move |db| db.exists(sql, (key, Millis::now().0))).await
+        self.db
+            .read(move |db| db.exists(sql, (key, Millis::now().0)))
+            .await
     }
 
     /// Stores sends with the next write, without waiting.
     pub fn enqueue_later(&self, sends: Vec<Send>) {
-        self.db.write_later(move |db| sends.iter().try_for_each(|send| enqueue(db, send, Millis::now())));
+        self.db.write_later(move |db| {
+            sends
+                .iter()
+                .try_for_each(|send| enqueue(db, send, Millis::now()))
+        });
     }
 
     /// Commits, however long the store is unavailable.
@@ -138,7 +163,9 @@ fn apply(db: &Connection, commit: &Commit) -> Result<bool> {
             drafts = drafts::rows_of(db, finish.id)?.into_iter();
         }
         if had_drafts.is_none() {
-            return drafts.try_for_each(|row| drafts::close(db, row, Outcome::Cancelled)).map(|()| false);
+            return drafts
+                .try_for_each(|row| drafts::close(db, row, Outcome::Cancelled))
+                .map(|()| false);
         }
     }
     if let Some(row) = commit.releases
@@ -147,13 +174,22 @@ fn apply(db: &Connection, commit: &Commit) -> Result<bool> {
         return Ok(false);
     }
     if let Some(id) = commit.settles_draft_of {
-        if !db.exists("SELECT 1 FROM inbox WHERE id = ? AND finished_at IS NULL", [id.get()])? {
+        if !db.exists(
+            "SELECT 1 FROM inbox WHERE id = ? AND finished_at IS NULL",
+            [id.get()],
+        )? {
             return Ok(false);
         }
         drafts = drafts::rows_of(db, id)?.into_iter();
     }
-    if let Some(id) = commit.ending.as_ref().and_then(|ending| ending.only.as_ref())
-        && !db.exists("SELECT 1 FROM sessions WHERE id = ? AND end_reason IS NULL", [id.as_str()])?
+    if let Some(id) = commit
+        .ending
+        .as_ref()
+        .and_then(|ending| ending.only.as_ref())
+        && !db.exists(
+            "SELECT 1 FROM sessions WHERE id = ? AND end_reason IS NULL",
+            [id.as_str()],
+        )?
     {
         return Ok(false);
     }
@@ -164,10 +200,17 @@ fn apply(db: &Connection, commit: &Commit) -> Result<bool> {
         sessions::end(db, ending, now)?;
     }
     for send in &commit.sends {
-        let mut taken_over = drafts.by_ref().take(if send.kind == SendKind::Reply { usize::MAX } else { 0 });
+        let mut taken_over = drafts.by_ref().take(if send.kind == SendKind::Reply {
+            usize::MAX
+        } else {
+            0
+        });
         enqueue_over(db, send, &mut taken_over, now)?;
     }
-    let outcome = commit.finish.as_ref().map_or(Outcome::Replied, |finish| finish.outcome);
+    let outcome = commit
+        .finish
+        .as_ref()
+        .map_or(Outcome::Replied, |finish| finish.outcome);
     for row in drafts {
         drafts::close(db, row, outcome)?;
     }
@@ -179,7 +222,13 @@ fn finish_message(db: &Connection, finish: &Finish, now: Millis) -> Result<Optio
     let (id, steps) = (finish.id.get(), Json(&finish.steps));
     let end = "UPDATE inbox SET outcome = ?1, finished_at = ?2, excerpt = ?3, steps = ?4, body = NULL, verdicts = NULL
                WHERE id = ?5 AND finished_at IS NULL";
-    let values = (finish.outcome.to_string(), now.0, &finish.excerpt, &steps, id);
+    let values = (
+        finish.outcome.to_string(),
+        now.0,
+        &finish.excerpt,
+        &steps,
+        id,
+    );
     // RETURNING saves PostgreSQL a round trip, and would cost SQLite a temporary table.
     let may_have_drafts = if db.is_shared() {
         db.value(
@@ -190,7 +239,10 @@ fn finish_message(db: &Connection, finish: &Finish, now: Millis) -> Result<Optio
         (db.change(end, values)? > 0).then_some(true)
     };
     if may_have_drafts.is_none() {
-        db.run("UPDATE inbox SET excerpt = ?, steps = ? WHERE id = ?", (&finish.excerpt, &steps, id))?;
+        db.run(
+            "UPDATE inbox SET excerpt = ?, steps = ? WHERE id = ?",
+            (&finish.excerpt, &steps, id),
+        )?;
         return Ok(None);
     }
     for merged in &finish.merged {
@@ -221,7 +273,9 @@ fn enqueue_over(
             return Ok(());
         }
     }
-    send.buttons.iter().try_for_each(|it| buttons::register(db, send, it, now))?;
+    send.buttons
+        .iter()
+        .try_for_each(|it| buttons::register(db, send, it, now))?;
     for part in &send.parts {
         let is_text = part.extras.instead.is_none() && part.extras.held.is_none();
         match is_text.then(|| drafts.next()).flatten() {
@@ -232,7 +286,13 @@ fn enqueue_over(
     Ok(())
 }
 
-pub(crate) fn insert(db: &Connection, send: &Send, part: &Part, is_draft: bool, now: Millis) -> Result<()> {
+pub(crate) fn insert(
+    db: &Connection,
+    send: &Send,
+    part: &Part,
+    is_draft: bool,
+    now: Millis,
+) -> Result<()> {
     let route = &send.route;
     let sql = "INSERT INTO outbox (scope, platform, account, chat_id, thread_id, kind, inbox_id, queued_at, draft, text, extras,
                                    content, prompt, state)
@@ -255,7 +315,11 @@ pub(crate) fn insert(db: &Connection, send: &Send, part: &Part, is_draft: bool, 
             part.stored_extras().map(Json),
             &part.content,
             part.extras.prompt.as_ref().map(|it| &it.request_id),
-            if part.extras.held.is_some() { "held" } else { "pending" },
+            if part.extras.held.is_some() {
+                "held"
+            } else {
+                "pending"
+            },
         ),
     )
 }

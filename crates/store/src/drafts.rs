@@ -13,10 +13,16 @@ impl Store {
     pub async fn show_draft(&self, id: InboxId, route: Route, chunks: Vec<Chunk>) -> Result<()> {
         self.db
             .write_locked(self.db.locks(|| [lock(id)]), false, move |db| {
-                if !db.exists("SELECT 1 FROM inbox WHERE id = ? AND finished_at IS NULL", [id.get()])? {
+                if !db.exists(
+                    "SELECT 1 FROM inbox WHERE id = ? AND finished_at IS NULL",
+                    [id.get()],
+                )? {
                     return Ok(());
                 }
-                let send = Send { inbox_id: Some(id), ..Send::new(route, SendKind::Reply, Vec::new()) };
+                let send = Send {
+                    inbox_id: Some(id),
+                    ..Send::new(route, SendKind::Reply, Vec::new())
+                };
                 let mut rows = rows_of(db, id)?.into_iter();
                 for part in chunks.iter().map(Part::from) {
                     match rows.next() {
@@ -37,7 +43,11 @@ pub(crate) fn lock(id: InboxId) -> String {
 }
 
 pub(crate) fn rows_of(db: &Connection, id: InboxId) -> Result<Vec<i64>> {
-    db.all("SELECT id FROM outbox WHERE inbox_id = ? AND draft ORDER BY id", [id.get()], |row| row.get(0))
+    db.all(
+        "SELECT id FROM outbox WHERE inbox_id = ? AND draft ORDER BY id",
+        [id.get()],
+        |row| row.get(0),
+    )
 }
 
 pub(crate) fn make_final(db: &Connection, row: i64, part: &Part) -> Result<()> {
@@ -51,9 +61,23 @@ pub(crate) fn make_final(db: &Connection, row: i64, part: &Part) -> Result<()> {
 
 /// A row that no final text takes over. A turn that was cut leaves what the chat has seen; any other takes it back.
 pub(crate) fn close(db: &Connection, row: i64, outcome: Outcome) -> Result<()> {
-    if !matches!(outcome, Outcome::Cancelled | Outcome::Interrupted | Outcome::Failed) {
-        let extras = Extras { instead: Some(Instead::Delete), ..Extras::default() };
-        return make_final(db, row, &Part { text: String::new(), extras, content: None });
+    if !matches!(
+        outcome,
+        Outcome::Cancelled | Outcome::Interrupted | Outcome::Failed
+    ) {
+        let extras = Extras {
+            instead: Some(Instead::Delete),
+            ..Extras::default()
+        };
+        return make_final(
+            db,
+            row,
+            &Part {
+                text: String::new(),
+                extras,
+                content: None,
+            },
+        );
     }
     db.change(
         "UPDATE outbox SET draft = FALSE, text = '', 

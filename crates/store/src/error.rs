@@ -45,5 +45,8 @@ where
         .with_min_delay(Duration::from_millis(100))
         .with_max_delay(Duration::from_secs(3))
         .without_max_times();
-    transaction.retry(backoff).when(|error| matches!(error, StoreError::Unavailable(_))).await
+    transaction
+        .retry(backoff)
+        .when(|error| matches!(error, StoreError::Unavailable(_)))
+        .await
 }

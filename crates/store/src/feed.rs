@@ -30,7 +30,13 @@ pub struct Feed {
 impl Store {
     pub fn feed(&self, scope: Scope) -> Feed {
         let node = self.db.node().filter(|_| scope == Scope::gateway());
-        Feed { store: self.clone(), scope, node, through: 0, commands_through: 0 }
+        Feed {
+            store: self.clone(),
+            scope,
+            node,
+            through: 0,
+            commands_through: 0,
+        }
     }
 }
 
@@ -50,8 +56,11 @@ impl Feed {
 
     async fn read(&self, commands_only: bool, limit: usize) -> Result<(Vec<i64>, Vec<Pending>)> {
         // A message that comes from another node has an old number, and a new place.
-        let (position, own) =
-            if self.node.is_some() { ("place", "node = ?6") } else { ("id", "scope = ?1 AND ?6 IS NULL") };
+        let (position, own) = if self.node.is_some() {
+            ("place", "node = ?6")
+        } else {
+            ("id", "scope = ?1 AND ?6 IS NULL")
+        };
         let sql = format!(
             "SELECT id, lane, body, addressed, internal, accepted_at, crashes, solo_runs, side_effects, steps, verdicts,
                     {position} AS position
@@ -69,7 +78,12 @@ impl Feed {
         );
         let read = |row: &Row| Ok((row.get::<i64>(11)?, InboxId::new(row.get(0)?), pending(row)));
         let (mut positions, mut batch) = (Vec::new(), Vec::new());
-        for (position, id, pending) in self.store.db.read(move |db| db.all(&sql, params, read)).await? {
+        for (position, id, pending) in self
+            .store
+            .db
+            .read(move |db| db.all(&sql, params, read))
+            .await?
+        {
             positions.push(position);
             match pending {
                 Ok(pending) => batch.push(pending),
@@ -81,21 +95,40 @@ impl Feed {
 
     /// One row that cannot be read must not stop every chat. Its body is kept.
     async fn set_aside(&self, id: InboxId, fault: &StoreError) -> Result<()> {
-        tracing::error!(inbox_id = id.get(), "the stored message cannot be read, and is set aside: {fault}");
-        let steps = [ingest_step(Outcome::Failed, format!("the stored message cannot be read: {fault}"))];
+        tracing::error!(
+            inbox_id = id.get(),
+            "the stored message cannot be read, and is set aside: {fault}"
+        );
+        let steps = [ingest_step(
+            Outcome::Failed,
+            format!("the stored message cannot be read: {fault}"),
+        )];
         let sql = "UPDATE inbox SET outcome = 'failed', finished_at = ?, steps = ? WHERE id = ? AND outcome IS NULL";
-        self.store.db.write(move |db| db.run(sql, (Millis::now().0, Json(steps), id.get()))).await
+        self.store
+            .db
+            .write(move |db| db.run(sql, (Millis::now().0, Json(steps), id.get())))
+            .await
     }
 }
 
 fn pending(row: &Row) -> Result<Pending> {
-    let (id, lane) = (InboxId::new(row.get(0)?), SessionKey::new(row.get::<String>(1)?));
+    let (id, lane) = (
+        InboxId::new(row.get(0)?),
+        SessionKey::new(row.get::<String>(1)?),
+    );
     let Json(StoredInbound(body)) = row.get(2)?;
     Ok(Pending {
         message: internal::message_event(id, lane, body, row.get(3)?, row.get(4)?),
         accepted_at: Millis(row.get(5)?),
-        crash_record: CrashRecord { crashes: row.get(6)?, solo_runs: row.get(7)?, side_effects: row.get(8)? },
-        steps: row.get::<Option<Json<_>>>(9)?.map(|steps| steps.0).unwrap_or_default(),
+        crash_record: CrashRecord {
+            crashes: row.get(6)?,
+            solo_runs: row.get(7)?,
+            side_effects: row.get(8)?,
+        },
+        steps: row
+            .get::<Option<Json<_>>>(9)?
+            .map(|steps| steps.0)
+            .unwrap_or_default(),
         verdicts: row.get(10)?,
     })
 }

@@ -24,18 +24,31 @@ impl Store {
     /// Whether the scope's last process has yet to stop. It may have crashed.
     pub async fn is_running(&self, scope: Scope) -> Result<bool> {
         if self.is_shared() && scope == Scope::gateway() {
-            return self.db.read(|db| db.exists("SELECT 1 FROM nodes WHERE expires_at > clock()", ())).await;
+            return self
+                .db
+                .read(|db| db.exists("SELECT 1 FROM nodes WHERE expires_at > clock()", ()))
+                .await;
         }
-        self.db.read(move |db| db.exists("SELECT 1 FROM running WHERE scope = ?", [scope.as_str()])).await
+        self.db
+            .read(move |db| db.exists("SELECT 1 FROM running WHERE scope = ?", [scope.as_str()]))
+            .await
     }
 
     pub async fn depths(&self) -> Result<Depths> {
-        let sql = "SELECT (SELECT count(*) FROM inbox INDEXED BY inbox_pending WHERE outcome IS NULL),
+        let sql =
+            "SELECT (SELECT count(*) FROM inbox INDEXED BY inbox_pending WHERE outcome IS NULL),
                           (SELECT count(*) FROM outbox WHERE state = 'pending')
                             + (SELECT count(*) FROM outbox WHERE state = 'held'),
                           (SELECT count(*) FROM outbox WHERE state = 'failed')";
-        let counts = self.db.read(|db| db.first(sql, (), |row| row.tuple())).await?;
+        let counts = self
+            .db
+            .read(|db| db.first(sql, (), |row| row.tuple()))
+            .await?;
         let (queued, sends_pending, sends_failed) = counts.unwrap_or_default();
-        Ok(Depths { queued, sends_pending, sends_failed })
+        Ok(Depths {
+            queued,
+            sends_pending,
+            sends_failed,
+        })
     }
 }

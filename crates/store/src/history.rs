@@ -44,37 +44,62 @@ pub struct Briefing {
 
 impl Store {
     pub async fn briefing(&self, id: SessionId) -> Result<Briefing> {
-        let read =
-            |row: &Row| Ok(Briefing { text: row.get(0)?, given_at: row.get::<Option<i64>>(1)?.map(Millis) });
+        let read = |row: &Row| {
+            Ok(Briefing {
+                text: row.get(0)?,
+                given_at: row.get::<Option<i64>>(1)?.map(Millis),
+            })
+        };
         let sql = "SELECT briefing, briefed_at FROM sessions WHERE id = ?";
-        self.db.read(move |db| Ok(db.first(sql, [id.as_str()], read)?.unwrap_or_default())).await
+        self.db
+            .read(move |db| Ok(db.first(sql, [id.as_str()], read)?.unwrap_or_default()))
+            .await
     }
 
     pub async fn brief(&self, id: SessionId, text: Option<String>) -> Result<()> {
         let sql = "UPDATE sessions SET briefing = ?, briefed_at = ? WHERE id = ?";
-        self.db.write_unsynced(move |db| db.change(sql, (text, Millis::now().0, id.as_str())).map(drop)).await
+        self.db
+            .write_unsynced(move |db| {
+                db.change(sql, (text, Millis::now().0, id.as_str()))
+                    .map(drop)
+            })
+            .await
     }
 
     /// Leaves out the latest whole exchanges, as many as fit in `keep_chars`.
     pub async fn backlog(&self, id: SessionId, keep_chars: usize) -> Result<Backlog> {
-        let sql = "SELECT summary, summarized_to, turns < summary_retry_turn FROM sessions WHERE id = ?";
+        let sql =
+            "SELECT summary, summarized_to, turns < summary_retry_turn FROM sessions WHERE id = ?";
         self.db
             .read(move |db| {
-                let (summary, after, is_backing_off) =
-                    db.first(sql, [id.as_str()], |row| row.tuple())?.unwrap_or_default();
+                let (summary, after, is_backing_off) = db
+                    .first(sql, [id.as_str()], |row| row.tuple())?
+                    .unwrap_or_default();
                 let (latest, _) = latest_entries(db, &id, after, keep_chars)?;
                 let first_kept = latest.iter().find(|(_, entry)| entry.role() == Role::User);
                 let before = first_kept.map_or(i64::MAX, |(number, _)| *number);
-                Ok(Backlog { summary, after, before, is_backing_off })
+                Ok(Backlog {
+                    summary,
+                    after,
+                    before,
+                    is_backing_off,
+                })
             })
             .await
     }
 
     /// The first few entries between two numbers, oldest first, each with its own.
-    pub async fn entries_between(&self, id: SessionId, after: i64, before: i64) -> Result<Vec<(i64, Entry)>> {
+    pub async fn entries_between(
+        &self,
+        id: SessionId,
+        after: i64,
+        before: i64,
+    ) -> Result<Vec<(i64, Entry)>> {
         let sql = "SELECT id, role, content, context FROM transcript
                    WHERE session_id = ? AND id > ? AND id < ? ORDER BY id LIMIT ?";
-        self.db.read(move |db| db.all(sql, (id.as_str(), after, before, PAGE), numbered_entry)).await
+        self.db
+            .read(move |db| db.all(sql, (id.as_str(), after, before, PAGE), numbered_entry))
+            .await
     }
 
     /// Has `summary` stand for the entries up to and including `last`.
@@ -82,20 +107,23 @@ impl Store {
         let sql = "UPDATE sessions SET summary = ?, summarized_to = ?, briefed_at = briefed_at * 0,
                                        summary_failures = 0, summary_retry_turn = 0
                    WHERE id = ?";
-        self.db.write(move |db| db.run(sql, (summary, last, id.as_str()))).await
+        self.db
+            .write(move |db| db.run(sql, (summary, last, id.as_str())))
+            .await
     }
 
     /// Says how often the session has been compacted, this time included.
     pub async fn count_compaction(&self, id: SessionId) -> Result<u32> {
         let sql = "UPDATE sessions SET compressions = compressions + 1 WHERE id = ? RETURNING compressions";
-        self.db.write(move |db| Ok(db.value(sql, [id.as_str()])?.unwrap_or(0))).await
+        self.db
+            .write(move |db| Ok(db.value(sql, [id.as_str()])?.unwrap_or(0)))
+            .await
     }
 
     /// Puts off the next automatic summary, for twice as many turns as the last time.
     pub async fn note_failed_summary(&self, id: SessionId) -> Result<()> {
         let read = "SELECT summary_failures FROM sessions WHERE id = ?";
-        let write =
-            "UPDATE sessions SET summary_failures = ?, summary_retry_turn = turns + 1 + ? WHERE id = ?";
+        let write = "UPDATE sessions SET summary_failures = ?, summary_retry_turn = turns + 1 + ? WHERE id = ?";
         self.db
             .write(move |db| {
                 let earlier: u32 = db.value(read, [id.as_str()])?.unwrap_or(0);
@@ -107,13 +135,23 @@ impl Store {
     }
 
     pub fn clear_note(&self, id: SessionId) {
-        self.db.write_later(move |db| db.run("UPDATE sessions SET note = NULL WHERE id = ?", [id.as_str()]));
+        self.db.write_later(move |db| {
+            db.run(
+                "UPDATE sessions SET note = NULL WHERE id = ?",
+                [id.as_str()],
+            )
+        });
     }
 
     pub async fn agent_state(&self, id: SessionId) -> Result<Option<String>> {
         self.db
             .read(move |db| {
-                Ok(db.value("SELECT agent_state FROM sessions WHERE id = ?", [id.as_str()])?.flatten())
+                Ok(db
+                    .value(
+                        "SELECT agent_state FROM sessions WHERE id = ?",
+                        [id.as_str()],
+                    )?
+                    .flatten())
             })
             .await
     }
@@ -121,25 +159,42 @@ impl Store {
     pub async fn set_agent_state(&self, id: SessionId, state: String) -> Result<()> {
         self.db
             .write(move |db| {
-                db.change("UPDATE sessions SET agent_state = ? WHERE id = ?", (state, id.as_str())).map(drop)
+                db.change(
+                    "UPDATE sessions SET agent_state = ? WHERE id = ?",
+                    (state, id.as_str()),
+                )
+                .map(drop)
             })
             .await
     }
 }
 
 /// The summary, and the newest whole entries that fit beside it.
-pub(crate) fn history(db: &Connection, id: &SessionId, head: Head, max_chars: usize) -> Result<History> {
+pub(crate) fn history(
+    db: &Connection,
+    id: &SessionId,
+    head: Head,
+    max_chars: usize,
+) -> Result<History> {
     let (summary, after, note) = head;
     let room = max_chars.saturating_sub(summary.as_ref().map_or(0, |text| text.chars().count()));
     let (entries, is_cut) = latest_entries(db, id, after, room)?;
-    let summary =
-        summary.map(|text| Entry::new(Role::User, format!("[A summary of the conversation so far]\n{text}")));
+    let summary = summary.map(|text| {
+        Entry::new(
+            Role::User,
+            format!("[A summary of the conversation so far]\n{text}"),
+        )
+    });
     // Providers want a user to speak first.
     let entries = summary
         .into_iter()
         .chain(entries.into_iter().map(|(_, entry)| entry))
         .skip_while(|entry| entry.role() != Role::User);
-    Ok(History { entries: entries.collect(), is_cut, note })
+    Ok(History {
+        entries: entries.collect(),
+        is_cut,
+        note,
+    })
 }
 
 /// The newest entries past the number `after` that fit in `room`, oldest first, and whether there are more.
@@ -156,10 +211,16 @@ fn latest_entries(
     let mut entries: Vec<(i64, Entry)> = Vec::new();
     let is_cut = 'pages: loop {
         let before = entries.last().map_or(i64::MAX, |(number, _)| *number);
-        let page = db.all(sql, (per_entry, id.as_str(), after, before, PAGE), numbered_entry)?;
+        let page = db.all(
+            sql,
+            (per_entry, id.as_str(), after, before, PAGE),
+            numbered_entry,
+        )?;
         let is_last = page.len() < PAGE as usize;
         for (number, entry) in page {
-            let Some(left) = room.checked_sub(entry.content().chars().count()) else { break 'pages true };
+            let Some(left) = room.checked_sub(entry.content().chars().count()) else {
+                break 'pages true;
+            };
             room = left;
             entries.push((number, entry));
         }
@@ -174,5 +235,8 @@ fn latest_entries(
 fn numbered_entry(row: &Row) -> Result<(i64, Entry)> {
     let entry = Entry::new(row.get::<Word<_>>(1)?.0, row.get::<String>(2)?);
     let context: Option<Json<MessageContext>> = row.get(3)?;
-    Ok((row.get(0)?, internal::with_context(entry, context.map(|Json(context)| context))))
+    Ok((
+        row.get(0)?,
+        internal::with_context(entry, context.map(|Json(context)| context)),
+    ))
 }

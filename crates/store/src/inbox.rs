@@ -51,7 +51,10 @@ impl Intake {
 impl Store {
     /// Stores a batch without the messages that are there already, and says how many were new.
     pub async fn accept(&self, intake: Intake) -> Result<usize> {
-        let (own, count) = (self.db.node(), self.db.take_in(move |db| take_in(db, &intake)));
+        let (own, count) = (
+            self.db.node(),
+            self.db.take_in(move |db| take_in(db, &intake)),
+        );
         let (count, nodes) = count.await?;
         if count > 0 && nodes.into_iter().any(|node| Some(node) != own) {
             self.hint(Hint::Inbox);
@@ -61,15 +64,25 @@ impl Store {
 
     pub async fn cursor(&self, account: Account, name: String) -> Result<Option<String>> {
         let sql = "SELECT value FROM cursors WHERE platform = ? AND account = ? AND name = ?";
-        self.db.read(move |db| db.value(sql, (account.platform().as_str(), account.name(), name))).await
+        self.db
+            .read(move |db| db.value(sql, (account.platform().as_str(), account.name(), name)))
+            .await
     }
 
-    pub async fn recent_cursors(&self, account: Account, limit: usize) -> Result<Vec<(String, String)>> {
+    pub async fn recent_cursors(
+        &self,
+        account: Account,
+        limit: usize,
+    ) -> Result<Vec<(String, String)>> {
         let sql = "SELECT name, value FROM cursors WHERE platform = ? AND account = ? ORDER BY moved_at DESC LIMIT ?";
         let limit = i64::try_from(limit).unwrap_or(i64::MAX);
         self.db
             .read(move |db| {
-                db.all(sql, (account.platform().as_str(), account.name(), limit), |row| row.tuple())
+                db.all(
+                    sql,
+                    (account.platform().as_str(), account.name(), limit),
+                    |row| row.tuple(),
+                )
             })
             .await
     }
@@ -78,21 +91,39 @@ impl Store {
     pub async fn waiting_in(&self, lane: SessionKey) -> Result<Vec<Inbound>> {
         let sql = "SELECT body FROM inbox WHERE lane = ? AND outcome IS NULL AND addressed AND NOT is_command ORDER BY id LIMIT 200";
         let read = |row: &Row| row.get(0).map(|Json(StoredInbound(message))| message);
-        self.db.read(move |db| db.all(sql, [lane.as_str()], read)).await
+        self.db
+            .read(move |db| db.all(sql, [lane.as_str()], read))
+            .await
     }
 
     /// The messages in a lane that have no outcome and came before `id`, oldest first.
-    pub async fn unfinished_before(&self, lane: SessionKey, id: InboxId) -> Result<Vec<(InboxId, Inbound)>> {
+    pub async fn unfinished_before(
+        &self,
+        lane: SessionKey,
+        id: InboxId,
+    ) -> Result<Vec<(InboxId, Inbound)>> {
         let sql = "SELECT id, body FROM inbox WHERE lane = ? AND id < ? AND outcome IS NULL AND addressed ORDER BY id LIMIT 10000";
-        let read = |row: &Row| Ok((InboxId::new(row.get(0)?), row.get::<Json<StoredInbound>>(1)?.0.0));
-        self.db.read(move |db| db.all(sql, (lane.as_str(), id.get()), read)).await
+        let read = |row: &Row| {
+            Ok((
+                InboxId::new(row.get(0)?),
+                row.get::<Json<StoredInbound>>(1)?.0.0,
+            ))
+        };
+        self.db
+            .read(move |db| db.all(sql, (lane.as_str(), id.get()), read))
+            .await
     }
 
     /// Who has sent these messages, of those that have no outcome.
     pub async fn senders(&self, ids: Vec<InboxId>) -> Result<Vec<lanegate_core::SessionSource>> {
         let sql = "SELECT body FROM inbox WHERE id IN (SELECT value FROM json_each(?) AS value) AND outcome IS NULL";
-        let read = |row: &Row| row.get(0).map(|Json(StoredInbound(message))| message.source().clone());
-        self.db.read(move |db| db.all(sql, [Vec::from_iter(ids.iter().map(|id| id.get()))], read)).await
+        let read = |row: &Row| {
+            row.get(0)
+                .map(|Json(StoredInbound(message))| message.source().clone())
+        };
+        self.db
+            .read(move |db| db.all(sql, [Vec::from_iter(ids.iter().map(|id| id.get()))], read))
+            .await
     }
 
     /// Whether a message was for the bot and has not been turned away. A thread that was opened for it has its id.
@@ -102,7 +133,15 @@ impl Store {
                      AND dedupe_key NOT LIKE 'change:%' AND (outcome IS NULL OR excerpt IS NOT NULL)";
         self.db
             .read(move |db| {
-                db.exists(sql, (message_id, chat.account.platform().as_str(), chat.account.name(), &chat.id))
+                db.exists(
+                    sql,
+                    (
+                        message_id,
+                        chat.account.platform().as_str(),
+                        chat.account.name(),
+                        &chat.id,
+                    ),
+                )
             })
             .await
     }
@@ -114,7 +153,8 @@ impl Store {
     /// Stores a message's trace and hook verdicts with the next write, without waiting.
     pub fn note_progress(&self, id: InboxId, steps: Vec<Step>, verdicts: Option<String>) {
         let sql = "UPDATE inbox SET steps = ?, verdicts = CASE WHEN outcome IS NULL THEN ? END WHERE id = ?";
-        self.db.write_later(move |db| db.run(sql, (Json(steps), verdicts, id.get())));
+        self.db
+            .write_later(move |db| db.run(sql, (Json(steps), verdicts, id.get())));
     }
 
     /// Cancels the lane's unfinished messages below `stop`, but for `spared`, and says how many that stop
@@ -149,7 +189,9 @@ impl Store {
     /// Whether a command, or an answer to a prompt, has yet to act.
     pub async fn has_pending_control(&self, scope: Scope) -> Result<bool> {
         let sql = "SELECT 1 FROM inbox WHERE scope = ? AND outcome IS NULL AND is_command";
-        self.db.read(move |db| db.exists(sql, [scope.as_str()])).await
+        self.db
+            .read(move |db| db.exists(sql, [scope.as_str()]))
+            .await
     }
 
     /// Whether the scope has an unfinished message, or a send that is due by `due_by`.
@@ -167,8 +209,14 @@ impl Store {
 /// Also gives the nodes that are to run them.
 fn take_in(db: &Connection, intake: &Intake) -> Result<(usize, Vec<i64>)> {
     let (platform, account) = (intake.account.platform().as_str(), intake.account.name());
-    intake.moves.iter().try_for_each(|moved| move_chat(db, moved))?;
-    intake.passed_over.iter().try_for_each(|update| pass_over(db, &intake.account, update))?;
+    intake
+        .moves
+        .iter()
+        .try_for_each(|moved| move_chat(db, moved))?;
+    intake
+        .passed_over
+        .iter()
+        .try_for_each(|update| pass_over(db, &intake.account, update))?;
     for (name, value) in &intake.cursors {
         let sql = "INSERT INTO cursors VALUES (?1, ?2, ?3, ?4, ?5)
                    ON CONFLICT (platform, account, name) DO UPDATE SET value = ?4, moved_at = ?5";
@@ -202,28 +250,60 @@ fn take_in(db: &Connection, intake: &Intake) -> Result<(usize, Vec<i64>)> {
     let sql = "INSERT INTO inbox (scope, platform, account, chat_id, dedupe_key, message_id, thread_id, user_id, lane,
                                   is_command, addressed, internal, accepted_at, body, node)
                VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING";
-    Ok((db.execute(sql, intake.arrivals.iter().map(row).collect())?, nodes.into_values().collect()))
+    Ok((
+        db.execute(sql, intake.arrivals.iter().map(row).collect())?,
+        nodes.into_values().collect(),
+    ))
 }
 
 fn pass_over(db: &Connection, account: &Account, update: &PassedOver) -> Result<()> {
-    let sql = "INSERT INTO inbox (scope, platform, account, chat_id, dedupe_key, message_id, accepted_at,
+    let sql =
+        "INSERT INTO inbox (scope, platform, account, chat_id, dedupe_key, message_id, accepted_at,
                                   finished_at, outcome, steps)
                VALUES (?1, ?2, ?3, ?4, ?5, ?5, ?6, ?6, 'ignored', ?7) ON CONFLICT DO NOTHING";
-    let (scope, key) = (Scope::of_chat(account, &update.chat_id), format!("update:{}", update.update_id));
-    let (platform, steps) =
-        (account.platform().as_str(), Json([ingest_step(Outcome::Ignored, update.reason.clone())]));
-    db.change(sql, (scope.as_str(), platform, account.name(), &update.chat_id, key, Millis::now().0, steps))
-        .map(drop)
+    let (scope, key) = (
+        Scope::of_chat(account, &update.chat_id),
+        format!("update:{}", update.update_id),
+    );
+    let (platform, steps) = (
+        account.platform().as_str(),
+        Json([ingest_step(Outcome::Ignored, update.reason.clone())]),
+    );
+    db.change(
+        sql,
+        (
+            scope.as_str(),
+            platform,
+            account.name(),
+            &update.chat_id,
+            key,
+            Millis::now().0,
+            steps,
+        ),
+    )
+    .map(drop)
 }
 
 /// The whole trace of a message that never enters the stack.
 pub(crate) fn ingest_step(outcome: Outcome, detail: String) -> Step {
     let (stage, verdict) = ("ingest".to_owned(), outcome.to_string());
-    Step { stage, hook: None, verdict, detail: Some(detail), at_us: 0, took_us: 0 }
+    Step {
+        stage,
+        hook: None,
+        verdict,
+        detail: Some(detail),
+        at_us: 0,
+        took_us: 0,
+    }
 }
 
 fn move_chat(db: &Connection, moved: &ChatMove) -> Result<()> {
-    let ids = (moved.account.platform().as_str(), moved.account.name(), &moved.old_id, &moved.new_id);
+    let ids = (
+        moved.account.platform().as_str(),
+        moved.account.name(),
+        &moved.old_id,
+        &moved.new_id,
+    );
     db.run("INSERT INTO chat_moves VALUES (?1, ?2, ?3, ?4) ON CONFLICT (platform, account, old_id) DO UPDATE SET new_id = ?4", ids)?;
     db.change(
         "UPDATE outbox SET chat_id = ?4
@@ -234,7 +314,16 @@ fn move_chat(db: &Connection, moved: &ChatMove) -> Result<()> {
 }
 
 pub(crate) fn chat_moves(db: &Connection) -> Result<Vec<ChatMove>> {
-    let read =
-        |row: &Row| Ok(ChatMove { account: account_at(row, 0)?, old_id: row.get(2)?, new_id: row.get(3)? });
-    db.all("SELECT platform, account, old_id, new_id FROM chat_moves", (), read)
+    let read = |row: &Row| {
+        Ok(ChatMove {
+            account: account_at(row, 0)?,
+            old_id: row.get(2)?,
+            new_id: row.get(3)?,
+        })
+    };
+    db.all(
+        "SELECT platform, account, old_id, new_id FROM chat_moves",
+        (),
+        read,
+    )
 }

@@ -59,7 +59,18 @@ pub struct GoneModel {
 
 impl Store {
     /// A call in a session is stored with the next write, which at the latest is its message's outcome.
-    pub fn note_spent(&self, Spent { session_id, provider, model, calls, usage, cached, last_at }: Spent) {
+    pub fn note_spent(
+        &self,
+        Spent {
+            session_id,
+            provider,
+            model,
+            calls,
+            usage,
+            cached,
+            last_at,
+        }: Spent,
+    ) {
         let has_message = !session_id.is_empty();
         let count = |tokens: u64| u32::try_from(tokens).unwrap_or(u32::MAX);
         let is_back = "UPDATE gone_models SET gone_since = NULL WHERE provider = ? AND model = ? AND gone_since IS NOT NULL";
@@ -84,7 +95,11 @@ impl Store {
                 ),
             )
         };
-        if has_message { self.db.write_with_next(change) } else { self.db.write_later(change) }
+        if has_message {
+            self.db.write_with_next(change)
+        } else {
+            self.db.write_later(change)
+        }
     }
 
     /// If the model is gone, `note` is left for the session's next turn.
@@ -131,9 +146,15 @@ impl Store {
 
     /// Of one session or of all, latest first.
     pub async fn spent(&self, session_id: Option<String>, limit: u32) -> Result<Vec<Spent>> {
-        let filter = if session_id.is_some() { "session_id = ?" } else { "? IS NULL" };
+        let filter = if session_id.is_some() {
+            "session_id = ?"
+        } else {
+            "? IS NULL"
+        };
         let sql = format!("SELECT * FROM usage WHERE {filter} ORDER BY last_at DESC LIMIT ?");
-        self.db.read(move |db| db.all(&sql, (session_id, limit), spent)).await
+        self.db
+            .read(move |db| db.all(&sql, (session_id, limit), spent))
+            .await
     }
 
     /// Summed over all sessions.
@@ -147,12 +168,26 @@ impl Store {
     }
 
     /// Latest first.
-    pub async fn failed_calls(&self, session_id: Option<String>, limit: u32) -> Result<Vec<FailedCall>> {
+    pub async fn failed_calls(
+        &self,
+        session_id: Option<String>,
+        limit: u32,
+    ) -> Result<Vec<FailedCall>> {
         let sql = "SELECT at, session_id, inbox_id, provider, model, status, reason, retryable, attempt, message FROM model_failures
                    WHERE session_id = coalesce(?, session_id) ORDER BY id DESC LIMIT ?";
         let read = |row: &Row| {
-            let (at, session_id, inbox_id, provider, model, status, reason, retryable, attempt, message) =
-                row.tuple()?;
+            let (
+                at,
+                session_id,
+                inbox_id,
+                provider,
+                model,
+                status,
+                reason,
+                retryable,
+                attempt,
+                message,
+            ) = row.tuple()?;
             let inbox_id = Option::map(inbox_id, InboxId::new);
             Ok(FailedCall {
                 at: Millis(at),
@@ -167,7 +202,9 @@ impl Store {
                 message,
             })
         };
-        self.db.read(move |db| db.all(sql, (session_id, limit), read)).await
+        self.db
+            .read(move |db| db.all(sql, (session_id, limit), read))
+            .await
     }
 
     pub async fn gone_models(&self) -> Result<Vec<GoneModel>> {
@@ -182,19 +219,31 @@ impl Store {
                 gone_since: Option::map(since, Millis),
             })
         };
-        self.db.read(move |db| db.all("SELECT * FROM gone_models ORDER BY last_seen DESC", (), read)).await
+        self.db
+            .read(move |db| {
+                db.all(
+                    "SELECT * FROM gone_models ORDER BY last_seen DESC",
+                    (),
+                    read,
+                )
+            })
+            .await
     }
 }
 
 fn spent(row: &Row) -> Result<Spent> {
-    let (session_id, provider, model, calls, input, output, last_at, read, written) = row.tuple()?;
+    let (session_id, provider, model, calls, input, output, last_at, read, written) =
+        row.tuple()?;
     Ok(Spent {
         session_id,
         provider,
         model,
         calls,
         usage: Usage::new(i64::unsigned_abs(input), i64::unsigned_abs(output)),
-        cached: Cached { read: i64::unsigned_abs(read), written: i64::unsigned_abs(written) },
+        cached: Cached {
+            read: i64::unsigned_abs(read),
+            written: i64::unsigned_abs(written),
+        },
         last_at: Millis(last_at),
     })
 }

@@ -68,13 +68,17 @@ pub struct Store {
 impl Store {
     /// Opens the database in `home`, making both if need be. This blocks.
     pub fn open(home: &Path) -> Result<Self> {
-        Ok(Self { db: db::Database::new(sqlite::open(home)?) })
+        Ok(Self {
+            db: db::Database::new(sqlite::open(home)?),
+        })
     }
 
     /// Connects to PostgreSQL, and makes or migrates the schema. This blocks.
     #[cfg(feature = "postgres")]
     pub fn connect(address: &Address, lease: std::time::Duration) -> Result<Self> {
-        Ok(Self { db: db::Database::new(postgres::open(address, lease)?) })
+        Ok(Self {
+            db: db::Database::new(postgres::open(address, lease)?),
+        })
     }
 
     /// Reads every page of the database in `home`, if there is one, and changes nothing. This blocks.

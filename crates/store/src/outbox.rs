@@ -36,7 +36,10 @@ impl Chat {
 
 impl From<&Route> for Chat {
     fn from(route: &Route) -> Self {
-        Self { account: route.account().clone(), id: route.chat_id().to_owned() }
+        Self {
+            account: route.account().clone(),
+            id: route.chat_id().to_owned(),
+        }
     }
 }
 
@@ -84,9 +87,17 @@ pub struct NextSend {
 /// How one attempt to send ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Attempt {
-    Sent { receipt: Option<String> },
-    Retry { not_before: Millis, error: String, unconfirmed: bool },
-    Failed { error: String },
+    Sent {
+        receipt: Option<String>,
+    },
+    Retry {
+        not_before: Millis,
+        error: String,
+        unconfirmed: bool,
+    },
+    Failed {
+        error: String,
+    },
 }
 
 impl Store {
@@ -120,8 +131,20 @@ impl Store {
                 let (scope, platform) = (chat.scope(), chat.account.platform().as_str());
                 db.first(
                     &sql,
-                    (scope.as_str(), platform, chat.account.name(), &chat.id, Millis::now().0, node),
-                    |row| Ok(NextSend { row: outbox_row(row)?, has_more: row.get(21)? }),
+                    (
+                        scope.as_str(),
+                        platform,
+                        chat.account.name(),
+                        &chat.id,
+                        Millis::now().0,
+                        node,
+                    ),
+                    |row| {
+                        Ok(NextSend {
+                            row: outbox_row(row)?,
+                            has_more: row.get(21)?,
+                        })
+                    },
                 )
             })
             .await
@@ -130,7 +153,9 @@ impl Store {
     /// The bytes of a row that sends a file.
     pub async fn content(&self, id: i64) -> Result<Vec<u8>> {
         let sql = "SELECT content FROM outbox WHERE id = ? AND content IS NOT NULL";
-        self.db.read(move |db| Ok(db.value(sql, [id])?.unwrap_or_default())).await
+        self.db
+            .read(move |db| Ok(db.value(sql, [id])?.unwrap_or_default()))
+            .await
     }
 
     /// The chats whose oldest pending send is due by `time`.
@@ -145,23 +170,33 @@ impl Store {
                                       text = CASE WHEN draft OR platform = 'http' THEN text ELSE '' END,
                                       extras = NULL, content = NULL
                     WHERE id = ? AND revision = ?";
-        let overtaken =
-            "UPDATE outbox SET attempts = 0, settled_at = ?, receipt = ? WHERE id = ? AND revision != ?";
+        let overtaken = "UPDATE outbox SET attempts = 0, settled_at = ?, receipt = ? WHERE id = ? AND revision != ?";
         let retry = "UPDATE outbox SET attempts = attempts + 1, unconfirmed = unconfirmed + ?, not_before = ?, error = ?
                      WHERE id = ?";
-        let failed = "UPDATE outbox SET state = 'failed', attempts = attempts + 1, settled_at = ?, error = ?
+        let failed =
+            "UPDATE outbox SET state = 'failed', attempts = attempts + 1, settled_at = ?, error = ?
                       WHERE id = ? AND revision = ? AND state = 'pending'";
         let record = move |db: &Connection| match attempt {
             Attempt::Sent { receipt } => {
                 db.run(sent, (now, &receipt, id, revision))?;
-                if is_draft { db.run(overtaken, (now, &receipt, id, revision)) } else { Ok(()) }
+                if is_draft {
+                    db.run(overtaken, (now, &receipt, id, revision))
+                } else {
+                    Ok(())
+                }
             }
-            Attempt::Retry { not_before, error, unconfirmed } => {
-                db.run(retry, (i64::from(unconfirmed), not_before.0, error, id))
-            }
+            Attempt::Retry {
+                not_before,
+                error,
+                unconfirmed,
+            } => db.run(retry, (i64::from(unconfirmed), not_before.0, error, id)),
             Attempt::Failed { error } => db.run(failed, (now, error, id, revision)),
         };
-        let locks = self.db.locks(|| row.inbox_id.filter(|_| row.is_draft).map(crate::drafts::lock));
+        let locks = self.db.locks(|| {
+            row.inbox_id
+                .filter(|_| row.is_draft)
+                .map(crate::drafts::lock)
+        });
         self.db.write_locked(locks, false, record).await
     }
 
@@ -170,13 +205,17 @@ impl Store {
         let sql = format!(
             "{SELECT} FROM outbox INDEXED BY outbox_held WHERE state = 'held' AND not_before <= ? AND scope = ? ORDER BY id LIMIT ?"
         );
-        self.db.read(move |db| db.all(&sql, (Millis::now().0, scope.as_str(), limit), outbox_row)).await
+        self.db
+            .read(move |db| db.all(&sql, (Millis::now().0, scope.as_str(), limit), outbox_row))
+            .await
     }
 
     /// Pending, held and failed sends, oldest first.
     pub async fn undelivered(&self, limit: u32) -> Result<Vec<OutboxRow>> {
         let sql = format!("{SELECT} FROM outbox WHERE id IN ({UNDELIVERED}) ORDER BY id LIMIT ?");
-        self.db.read(move |db| db.all(&sql, [limit], outbox_row)).await
+        self.db
+            .read(move |db| db.all(&sql, [limit], outbox_row))
+            .await
     }
 
     /// Those of them that have been tried, latest first.
@@ -184,15 +223,24 @@ impl Store {
         let sql = format!(
             "{SELECT} FROM outbox WHERE id IN ({UNDELIVERED}) AND (error IS NOT NULL OR state = 'held') ORDER BY id DESC LIMIT ?"
         );
-        self.db.read(move |db| db.all(&sql, [limit], outbox_row)).await
+        self.db
+            .read(move |db| db.all(&sql, [limit], outbox_row))
+            .await
     }
 
     /// What has been sent to a chat of the HTTP API since the row `after`, oldest first.
-    pub async fn sends_to_http(&self, chat_id: String, after: i64, limit: u32) -> Result<Vec<OutboxRow>> {
+    pub async fn sends_to_http(
+        &self,
+        chat_id: String,
+        after: i64,
+        limit: u32,
+    ) -> Result<Vec<OutboxRow>> {
         let sql = format!(
             "{SELECT} FROM outbox WHERE platform = 'http' AND chat_id = ? AND id > ? AND state NOT IN ('dropped', 'held') ORDER BY id LIMIT ?"
         );
-        self.db.read(move |db| db.all(&sql, (chat_id, after, limit), outbox_row)).await
+        self.db
+            .read(move |db| db.all(&sql, (chat_id, after, limit), outbox_row))
+            .await
     }
 
     /// Makes one undelivered send, or all of them, due now. Says how many there were.
@@ -200,13 +248,17 @@ impl Store {
         let sql = "UPDATE outbox SET state = CASE state WHEN 'held' THEN state ELSE 'pending' END,
                                      not_before = 0, unconfirmed = 0, queued_at = ?2, settled_at = NULL
                    WHERE state IN ('pending', 'failed', 'held') AND id BETWEEN coalesce(?1, 0) AND coalesce(?1, 9223372036854775807)";
-        self.db.write(move |db| db.change(sql, (id, Millis::now().0))).await
+        self.db
+            .write(move |db| db.change(sql, (id, Millis::now().0)))
+            .await
     }
 
     /// For when the clock has been set back.
     pub async fn rewind_sends(&self, scope: Scope, by: Duration) -> Result<()> {
         let sql = "UPDATE outbox SET not_before = not_before - ?1 WHERE scope = ?2 AND state = 'pending' AND not_before > ?1";
-        self.db.write(move |db| db.run(sql, ((Millis(0) + by).0, scope.as_str()))).await
+        self.db
+            .write(move |db| db.run(sql, ((Millis(0) + by).0, scope.as_str())))
+            .await
     }
 
     /// Gives up one undelivered send, or all of them. Says how many there were.
@@ -214,7 +266,9 @@ impl Store {
         let sql =
             "UPDATE outbox SET state = 'dropped', settled_at = ?2, text = '', extras = NULL, content = NULL
                    WHERE state IN ('pending', 'failed', 'held') AND id BETWEEN coalesce(?1, 0) AND coalesce(?1, 9223372036854775807)";
-        self.db.write(move |db| db.change(sql, (id, Millis::now().0))).await
+        self.db
+            .write(move |db| db.change(sql, (id, Millis::now().0)))
+            .await
     }
 }
 
@@ -226,18 +280,33 @@ pub(crate) fn due_chats(db: &Connection, scope: &Scope, time: Millis) -> Result<
            AND not_before <= ?
          ORDER BY id LIMIT 10000",
         (scope.as_str(), time.0),
-        |row| Ok(Chat { account: account_at(row, 0)?, id: row.get(2)? }),
+        |row| {
+            Ok(Chat {
+                account: account_at(row, 0)?,
+                id: row.get(2)?,
+            })
+        },
     )
 }
 
 pub(crate) fn sends_of(db: &Connection, id: InboxId) -> Result<Vec<OutboxRow>> {
-    db.all(&format!("{SELECT} FROM outbox WHERE inbox_id = ? ORDER BY id"), [id.get()], outbox_row)
+    db.all(
+        &format!("{SELECT} FROM outbox WHERE inbox_id = ? ORDER BY id"),
+        [id.get()],
+        outbox_row,
+    )
 }
 
 fn outbox_row(row: &Row) -> Result<OutboxRow> {
     let is_in_same_chat = row.get(17)?;
-    let extras: Extras = row.get::<Option<Json<_>>>(20)?.map(|extras| extras.0).unwrap_or_default();
-    let why_held = extras.held.as_ref().map(|held| format!("the send hook of {} has failed", held.plugin));
+    let extras: Extras = row
+        .get::<Option<Json<_>>>(20)?
+        .map(|extras| extras.0)
+        .unwrap_or_default();
+    let why_held = extras
+        .held
+        .as_ref()
+        .map(|held| format!("the send hook of {} has failed", held.plugin));
     Ok(OutboxRow {
         id: row.get(0)?,
         route: route_at(row, 1)?,
@@ -252,7 +321,10 @@ fn outbox_row(row: &Row) -> Result<OutboxRow> {
         receipt: row.get(13)?,
         error: row.get::<Option<String>>(14)?.or(why_held),
         inbox_id: row.get::<Option<_>>(15)?.map(InboxId::new),
-        cause: row.get::<Option<_>>(16)?.map(|message_id| Cause { message_id, is_in_same_chat }),
+        cause: row.get::<Option<_>>(16)?.map(|message_id| Cause {
+            message_id,
+            is_in_same_chat,
+        }),
         is_draft: row.get(18)?,
         revision: row.get(19)?,
         extras,

@@ -54,13 +54,24 @@ pub struct PairingRequest {
 impl Store {
     /// A replay of the message `asked_in` gets a fresh code, because its first one never reached the outbox.
     pub async fn request_pairing(&self, user: PairedUser, asked_in: InboxId) -> Result<Offer> {
-        self.db.write_locked(vec![LOCK.to_owned()], true, move |db| offer(db, &user, asked_in)).await
+        self.db
+            .write_locked(vec![LOCK.to_owned()], true, move |db| {
+                offer(db, &user, asked_in)
+            })
+            .await
     }
 
     /// `given` is a code or a request id. A request id comes from the owner's own listing, so it passes a lockout.
-    pub async fn approve_pairing(&self, platform: Platform, given: String, now: Millis) -> Result<Approval> {
+    pub async fn approve_pairing(
+        &self,
+        platform: Platform,
+        given: String,
+        now: Millis,
+    ) -> Result<Approval> {
         self.db
-            .write_locked(vec![LOCK.to_owned()], true, move |db| approve(db, &platform, given.trim(), now))
+            .write_locked(vec![LOCK.to_owned()], true, move |db| {
+                approve(db, &platform, given.trim(), now)
+            })
             .await
     }
 
@@ -76,23 +87,35 @@ impl Store {
         account: Option<String>,
         user: String,
     ) -> Result<usize> {
-        let sql =
-            "DELETE FROM paired_users WHERE platform = ? AND account = coalesce(?, account) AND user_id = ?";
-        self.db.write(move |db| db.change(sql, (platform.as_str(), account, user))).await
+        let sql = "DELETE FROM paired_users WHERE platform = ? AND account = coalesce(?, account) AND user_id = ?";
+        self.db
+            .write(move |db| db.change(sql, (platform.as_str(), account, user)))
+            .await
     }
 
     pub async fn clear_pairing_requests(&self) -> Result<usize> {
-        self.db.write(|db| db.change("DELETE FROM pairing_requests WHERE NOT approved", ())).await
+        self.db
+            .write(|db| db.change("DELETE FROM pairing_requests WHERE NOT approved", ()))
+            .await
     }
 
     pub async fn is_paired(&self, account: Account, user: String) -> Result<bool> {
         let sql = "SELECT 1 FROM paired_users WHERE platform = ? AND account = ? AND user_id = ?";
-        self.db.read(move |db| db.exists(sql, (account.platform().as_str(), account.name(), user))).await
+        self.db
+            .read(move |db| db.exists(sql, (account.platform().as_str(), account.name(), user)))
+            .await
     }
 
     pub async fn pairings(&self) -> Result<(Vec<PairingRequest>, Vec<PairedUser>)> {
         let sql = "SELECT platform, account, user_id, user_name, approved_at FROM paired_users ORDER BY approved_at";
-        self.db.read(|db| Ok((open_requests(db, Millis::now())?, db.all(sql, (), paired_user)?))).await
+        self.db
+            .read(|db| {
+                Ok((
+                    open_requests(db, Millis::now())?,
+                    db.all(sql, (), paired_user)?,
+                ))
+            })
+            .await
     }
 }
 
@@ -103,22 +126,37 @@ fn offer(db: &Connection, user: &PairedUser, asked_in: InboxId) -> Result<Offer>
     }
     let recent = "SELECT 1 FROM pairing_requests
                   WHERE platform = ? AND account = ? AND user_id = ? AND created_at > ? AND inbox_id != ?";
-    if db
-        .exists(recent, (platform.as_str(), account, &user.user_id, (now - REQUEST_GAP).0, asked_in.get()))?
-    {
+    if db.exists(
+        recent,
+        (
+            platform.as_str(),
+            account,
+            &user.user_id,
+            (now - REQUEST_GAP).0,
+            asked_in.get(),
+        ),
+    )? {
         return Ok(Offer::AskedRecently);
     }
-    let is_other = |other: &PairedUser| other.account == user.account && other.user_id != user.user_id;
-    if open_requests(db, now)?.iter().filter(|request| is_other(&request.user)).count()
+    let is_other =
+        |other: &PairedUser| other.account == user.account && other.user_id != user.user_id;
+    if open_requests(db, now)?
+        .iter()
+        .filter(|request| is_other(&request.user))
+        .count()
         >= MAX_PENDING as usize
     {
         return Ok(Offer::TooManyPending);
     }
 
     let mut random = rand::rng();
-    let code: String =
-        (0..CODE_LENGTH).map(|_| char::from(ALPHABET[random.random_range(..ALPHABET.len())])).collect();
-    let (salt, request_id) = (random.random::<[u8; 16]>(), format!("{:016x}", random.random::<u64>()));
+    let code: String = (0..CODE_LENGTH)
+        .map(|_| char::from(ALPHABET[random.random_range(..ALPHABET.len())]))
+        .collect();
+    let (salt, request_id) = (
+        random.random::<[u8; 16]>(),
+        format!("{:016x}", random.random::<u64>()),
+    );
     db.run(
         "DELETE FROM pairing_requests WHERE platform = ? AND account = ? AND user_id = ?",
         (platform.as_str(), account, &user.user_id),
@@ -145,35 +183,71 @@ fn offer(db: &Connection, user: &PairedUser, asked_in: InboxId) -> Result<Offer>
 fn approve(db: &Connection, platform: &Platform, given: &str, now: Millis) -> Result<Approval> {
     let mut requests = open_requests(db, now)?;
     requests.retain(|request| request.user.account.platform() == platform);
-    let by_id = requests.iter().find(|request| request.request_id.eq_ignore_ascii_case(given));
+    let by_id = requests
+        .iter()
+        .find(|request| request.request_id.eq_ignore_ascii_case(given));
     if let (None, Some(until)) = (by_id, locked_until(db, platform, now)?) {
         return Ok(Approval::LockedOut { until });
     }
     let code = given.to_ascii_uppercase();
-    let Some(request) = by_id.or_else(|| requests.iter().find(|it| it.hash == hash(&it.salt, &code))) else {
+    let Some(request) =
+        by_id.or_else(|| requests.iter().find(|it| it.hash == hash(&it.salt, &code)))
+    else {
         return count_failure(db, platform, now);
     };
 
-    let user = PairedUser { at: now, ..request.user.clone() };
+    let user = PairedUser {
+        at: now,
+        ..request.user.clone()
+    };
     pair(db, &user)?;
-    db.change("UPDATE pairing_requests SET approved = TRUE WHERE request_id = ?", [&request.request_id])?;
-    db.change("UPDATE pairing_lockouts SET failures = 0 WHERE platform = ?", [platform.as_str()])?;
+    db.change(
+        "UPDATE pairing_requests SET approved = TRUE WHERE request_id = ?",
+        [&request.request_id],
+    )?;
+    db.change(
+        "UPDATE pairing_lockouts SET failures = 0 WHERE platform = ?",
+        [platform.as_str()],
+    )?;
     Ok(Approval::Approved(user))
 }
 
 fn count_failure(db: &Connection, platform: &Platform, now: Millis) -> Result<Approval> {
-    let before = db.value("SELECT failures FROM pairing_lockouts WHERE platform = ?", [platform.as_str()])?;
+    let before = db.value(
+        "SELECT failures FROM pairing_lockouts WHERE platform = ?",
+        [platform.as_str()],
+    )?;
     let failures: u32 = before.unwrap_or(0) + 1;
     let (failures, until, approval) = match MAX_FAILURES.saturating_sub(failures) {
-        0 => (0, now + LOCKOUT, Approval::LockedOut { until: now + LOCKOUT }),
+        0 => (
+            0,
+            now + LOCKOUT,
+            Approval::LockedOut {
+                until: now + LOCKOUT,
+            },
+        ),
         tries_left => (failures, Millis(0), Approval::Unknown { tries_left }),
     };
     db.change("INSERT INTO pairing_lockouts VALUES (?1, ?2, ?3) ON CONFLICT (platform) DO UPDATE SET failures = ?2, locked_until = ?3", (platform.as_str(), failures, until.0))?;
     Ok(approval)
 }
 
-fn pair(db: &Connection, PairedUser { account, user_id, user_name, at }: &PairedUser) -> Result<()> {
-    let values = (account.platform().as_str(), account.name(), user_id, user_name, at.0);
+fn pair(
+    db: &Connection,
+    PairedUser {
+        account,
+        user_id,
+        user_name,
+        at,
+    }: &PairedUser,
+) -> Result<()> {
+    let values = (
+        account.platform().as_str(),
+        account.name(),
+        user_id,
+        user_name,
+        at.0,
+    );
     db.change(
         "INSERT INTO paired_users VALUES (?1, ?2, ?3, ?4, ?5)
          ON CONFLICT (platform, account, user_id) DO UPDATE SET user_name = ?4, approved_at = ?5",
@@ -210,5 +284,9 @@ fn paired_user(row: &Row) -> Result<PairedUser> {
 }
 
 fn hash(salt: &[u8], code: &str) -> Vec<u8> {
-    Sha256::new().chain_update(salt).chain_update(code).finalize().to_vec()
+    Sha256::new()
+        .chain_update(salt)
+        .chain_update(code)
+        .finalize()
+        .to_vec()
 }

@@ -27,5 +27,8 @@ impl Store {
 }
 
 pub(crate) fn paused(db: &Connection, target: &str) -> Result<bool> {
-    db.exists("SELECT 1 FROM pauses WHERE target = ? AND until > ?", (target, Millis::now().0))
+    db.exists(
+        "SELECT 1 FROM pauses WHERE target = ? AND until > ?",
+        (target, Millis::now().0),
+    )
 }

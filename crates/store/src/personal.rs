@@ -108,8 +108,12 @@ impl Store {
         self.db
             .read(move |db| {
                 let rows = |&(table, theirs, columns): &(&str, &str, &str)| {
-                    let sql = format!("{THEIRS} SELECT {columns} FROM {table} WHERE {theirs} ORDER BY 1");
-                    Ok((table.to_owned(), db.all(&sql, of.params(), as_object)?.into()))
+                    let sql =
+                        format!("{THEIRS} SELECT {columns} FROM {table} WHERE {theirs} ORDER BY 1");
+                    Ok((
+                        table.to_owned(),
+                        db.all(&sql, of.params(), as_object)?.into(),
+                    ))
                 };
                 TABLES.iter().map(rows).collect()
             })
@@ -135,7 +139,9 @@ impl Store {
     /// The plugins and keys of state that holds `word`. Only a plugin knows what its state is about.
     pub async fn state_mentioning(&self, word: String) -> Result<Vec<(String, String)>> {
         let sql = "SELECT plugin, key FROM plugin_state WHERE instr(key, ?1) > 0 OR instr(value, ?1) > 0 LIMIT 1000";
-        self.db.read(move |db| db.all(sql, [word], |row| row.tuple())).await
+        self.db
+            .read(move |db| db.all(sql, [word], |row| row.tuple()))
+            .await
     }
 }
 
@@ -161,13 +167,23 @@ fn footprint(db: &Connection, platform: Platform, user: String) -> Result<Footpr
             continue;
         }
         let others = "SELECT 1 FROM inbox INDEXED BY inbox_by_chat WHERE chat_id = ? AND platform = ? AND user_id != ?";
-        if source.chat_type() == ChatType::Dm && !db.exists(others, (source.chat_id(), person.0, person.1))? {
+        if source.chat_type() == ChatType::Dm
+            && !db.exists(others, (source.chat_id(), person.0, person.1))?
+        {
             chats.push(source.chat_id().to_owned());
         }
-        if has_begun_it && !others_have { &mut own_sessions } else { &mut shared_sessions }.push(id);
+        if has_begun_it && !others_have {
+            &mut own_sessions
+        } else {
+            &mut shared_sessions
+        }
+        .push(id);
     }
     Ok(Footprint {
-        unfinished: messages.iter().filter(|(_, is_unfinished)| *is_unfinished).count(),
+        unfinished: messages
+            .iter()
+            .filter(|(_, is_unfinished)| *is_unfinished)
+            .count(),
         messages: messages.into_iter().map(|(id, _)| id).collect(),
         own_sessions,
         shared_sessions,
@@ -178,14 +194,20 @@ fn footprint(db: &Connection, platform: Platform, user: String) -> Result<Footpr
 }
 
 fn unname_source(db: &Connection, session_id: &str, user: &str) -> Result<()> {
-    let source =
-        db.value::<Json<Map<String, Value>>>("SELECT source FROM sessions WHERE id = ?", [session_id])?;
-    let Some(Json(mut source)) = source.filter(|Json(it)| it.get("user_id").is_some_and(|id| id == user))
+    let source = db.value::<Json<Map<String, Value>>>(
+        "SELECT source FROM sessions WHERE id = ?",
+        [session_id],
+    )?;
+    let Some(Json(mut source)) =
+        source.filter(|Json(it)| it.get("user_id").is_some_and(|id| id == user))
     else {
         return Ok(());
     };
     source.retain(|key, _| !key.starts_with("user_"));
-    db.run("UPDATE sessions SET source = ? WHERE id = ?", (Json(source), session_id))
+    db.run(
+        "UPDATE sessions SET source = ? WHERE id = ?",
+        (Json(source), session_id),
+    )
 }
 
 fn as_object(row: &Row) -> Result<Value> {
@@ -197,5 +219,10 @@ fn as_object(row: &Row) -> Result<Value> {
         };
         Ok((name, value))
     };
-    row.names().into_iter().enumerate().map(field).collect::<Result<Map<_, _>>>().map(Value::Object)
+    row.names()
+        .into_iter()
+        .enumerate()
+        .map(field)
+        .collect::<Result<Map<_, _>>>()
+        .map(Value::Object)
 }

@@ -83,21 +83,31 @@ impl Store {
 
     pub async fn mark_solo_run(&self, id: InboxId) -> Result<()> {
         let sql = "UPDATE inbox SET solo_runs = solo_runs + 1 WHERE id = ?";
-        self.db.write(move |db| db.change(sql, [id.get()]).map(drop)).await
+        self.db
+            .write(move |db| db.change(sql, [id.get()]).map(drop))
+            .await
     }
 
     /// For when suspects stop waiting for each other, so that a crash would prove nothing about any one.
     pub async fn clear_solo_runs(&self, scope: Scope) -> Result<()> {
-        let sql = "UPDATE inbox SET solo_runs = 0 WHERE scope = ?1 AND outcome IS NULL AND solo_runs > 0
+        let sql =
+            "UPDATE inbox SET solo_runs = 0 WHERE scope = ?1 AND outcome IS NULL AND solo_runs > 0
                    AND (?2 IS NULL OR node = ?2)";
         let node = self.node();
-        self.db.write(move |db| db.change(sql, (scope.as_str(), node)).map(drop)).await
+        self.db
+            .write(move |db| db.change(sql, (scope.as_str(), node)).map(drop))
+            .await
     }
 
     /// Whether a message was unfinished in a backup that has been restored.
     pub async fn is_restored(&self, id: InboxId) -> Result<bool> {
         self.db
-            .read(move |db| db.exists("SELECT 1 FROM inbox WHERE id = ? AND is_restored", [id.get()]))
+            .read(move |db| {
+                db.exists(
+                    "SELECT 1 FROM inbox WHERE id = ? AND is_restored",
+                    [id.get()],
+                )
+            })
             .await
     }
 
@@ -108,7 +118,10 @@ impl Store {
         self.db
             .write(|db| {
                 db.run("DELETE FROM cursors WHERE platform = 'discord'", ())?;
-                db.change("UPDATE inbox SET is_restored = TRUE WHERE outcome IS NULL", ())
+                db.change(
+                    "UPDATE inbox SET is_restored = TRUE WHERE outcome IS NULL",
+                    (),
+                )
             })
             .await
     }
@@ -121,7 +134,10 @@ impl Store {
         self.db
             .write(move |db| {
                 let is_live = mark(db, id)? == 1;
-                merged.into_iter().filter(|_| is_live).try_for_each(|id| mark(db, id).map(drop))?;
+                merged
+                    .into_iter()
+                    .filter(|_| is_live)
+                    .try_for_each(|id| mark(db, id).map(drop))?;
                 Ok(is_live)
             })
             .await

@@ -66,7 +66,12 @@ impl Store {
     /// Pending messages, undelivered sends and transcripts are never pruned.
     pub async fn prune(&self, now: Millis) -> Result<()> {
         for &(sql, age) in SWEEPS {
-            while self.db.write_unsynced(move |db| db.change(sql, [(now - age).0])).await? > 0 {}
+            while self
+                .db
+                .write_unsynced(move |db| db.change(sql, [(now - age).0]))
+                .await?
+                > 0
+            {}
         }
         for &sql in SWEEPS_OF_CLUSTER.iter().filter(|_| self.is_shared()) {
             while self.db.take_in(move |db| db.change(sql, ())).await? > 0 {}

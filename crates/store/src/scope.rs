@@ -32,7 +32,11 @@ impl Scope {
     pub fn webhook_account(&self) -> Account {
         Account::new(
             Platform::new(WEBHOOK_PLATFORM),
-            if *self == Self::gateway() { Account::DEFAULT_NAME } else { &self.0 },
+            if *self == Self::gateway() {
+                Account::DEFAULT_NAME
+            } else {
+                &self.0
+            },
         )
     }
 

@@ -38,8 +38,11 @@ pub struct SessionListing {
 /// A session that is not stored yet, with an id in Hermes's form.
 pub fn new_session(key: SessionKey, source: SessionSource) -> SessionRecord {
     let stamp = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
-    let id =
-        format!("{}_{:08x}", stamp.replace(['-', ':', 'Z'], "").replace('T', "_"), rand::random::<u32>());
+    let id = format!(
+        "{}_{:08x}",
+        stamp.replace(['-', ':', 'Z'], "").replace('T', "_"),
+        rand::random::<u32>()
+    );
     let now = Millis::now();
     SessionRecord {
         id: SessionId::new(id),
@@ -63,11 +66,18 @@ impl Store {
                    FROM (SELECT EXISTS (SELECT 1 FROM pauses WHERE target = ? AND until > ?) AS is_paused) pause
                    LEFT JOIN sessions ON key = ? AND ended_at IS NULL";
         let read = |row: &Row| {
-            let session = row.get::<Option<String>>(0)?.map(|_| session(row)).transpose()?;
-            Ok(Standing { session, scope_paused: row.get(9)? })
+            let session = row
+                .get::<Option<String>>(0)?
+                .map(|_| session(row))
+                .transpose()?;
+            Ok(Standing {
+                session,
+                scope_paused: row.get(9)?,
+            })
         };
-        let found =
-            self.db.read(move |db| db.first(sql, (scope.as_str(), Millis::now().0, key.as_str()), read));
+        let found = self
+            .db
+            .read(move |db| db.first(sql, (scope.as_str(), Millis::now().0, key.as_str()), read));
         Ok(found.await?.unwrap_or_default())
     }
 
@@ -80,7 +90,9 @@ impl Store {
                     return Ok(false);
                 }
                 put(db, &session)?;
-                sends.iter().try_for_each(|send| crate::commit::enqueue(db, send, session.created_at))?;
+                sends
+                    .iter()
+                    .try_for_each(|send| crate::commit::enqueue(db, send, session.created_at))?;
                 Ok(true)
             })
             .await
@@ -98,14 +110,19 @@ impl Store {
     /// Notes, without waiting, that a message has been admitted to a session.
     pub fn touch_session(&self, id: SessionId) {
         let sql = "UPDATE sessions SET last_active = ? WHERE id = ?";
-        self.db.write_later(move |db| db.run(sql, (Millis::now().0, id.as_str())));
+        self.db
+            .write_later(move |db| db.run(sql, (Millis::now().0, id.as_str())));
     }
 
     /// The session that was used last, open or ended, of the consoles whose chats begin so.
     pub async fn last_console_session(&self, chat_prefix: &str) -> Result<Option<SessionRecord>> {
-        let sql = format!("{SELECT} WHERE instr(scope, ?) = 1 ORDER BY last_active DESC, started LIMIT 1");
+        let sql = format!(
+            "{SELECT} WHERE instr(scope, ?) = 1 ORDER BY last_active DESC, started LIMIT 1"
+        );
         let prefix = Scope::console(chat_prefix);
-        self.db.read(move |db| db.first(&sql, [prefix.as_str()], session)).await
+        self.db
+            .read(move |db| db.first(&sql, [prefix.as_str()], session))
+            .await
     }
 
     /// Opens an ended session again, unless its key has another.
@@ -113,7 +130,9 @@ impl Store {
         let sql =
             "UPDATE sessions SET ended_at = NULL, end_reason = NULL, last_active = ?
                    WHERE id = ? AND NOT EXISTS (SELECT 1 FROM sessions other WHERE other.key = sessions.key AND other.ended_at IS NULL)";
-        self.db.write(move |db| db.change(sql, (Millis::now().0, id.as_str())).map(drop)).await
+        self.db
+            .write(move |db| db.change(sql, (Millis::now().0, id.as_str())).map(drop))
+            .await
     }
 
     /// Started sessions that have been idle since `before` and have no message waiting, longest idle first.
@@ -129,7 +148,9 @@ impl Store {
                AND NOT EXISTS (SELECT 1 FROM inbox WHERE lane = sessions.key AND outcome IS NULL)
              ORDER BY last_active LIMIT ?"
         );
-        self.db.read(move |db| db.all(&sql, (scope.as_str(), profile, before.0, limit), session)).await
+        self.db
+            .read(move |db| db.all(&sql, (scope.as_str(), profile, before.0, limit), session))
+            .await
     }
 
     /// Started sessions that have been active since `since`, latest first.
@@ -143,13 +164,18 @@ impl Store {
             "{SELECT} WHERE scope = ? AND ended_at IS NULL AND started AND last_active >= ?
              ORDER BY last_active DESC LIMIT ?"
         );
-        self.db.read(move |db| db.all(&sql, (scope.as_str(), since.0, limit), session)).await
+        self.db
+            .read(move |db| db.all(&sql, (scope.as_str(), since.0, limit), session))
+            .await
     }
 
     pub async fn list_sessions(&self, with_ended: bool, limit: u32) -> Result<Vec<SessionListing>> {
-        let sql =
-            format!("{SELECT} WHERE started AND (? OR ended_at IS NULL) ORDER BY last_active DESC LIMIT ?");
-        self.db.read(move |db| db.all(&sql, (with_ended, limit), listing)).await
+        let sql = format!(
+            "{SELECT} WHERE started AND (? OR ended_at IS NULL) ORDER BY last_active DESC LIMIT ?"
+        );
+        self.db
+            .read(move |db| db.all(&sql, (with_ended, limit), listing))
+            .await
     }
 
     /// That of an open session to which one of a chat's latest messages belongs.
@@ -161,7 +187,15 @@ impl Store {
              ORDER BY last_active DESC LIMIT 1"
         );
         let found = self.db.read(move |db| {
-            db.first(&sql, (&chat.id, chat.account.platform().as_str(), chat.account.name()), session)
+            db.first(
+                &sql,
+                (
+                    &chat.id,
+                    chat.account.platform().as_str(),
+                    chat.account.name(),
+                ),
+                session,
+            )
         });
         Ok(found.await?.map(|session| session.source))
     }
@@ -169,7 +203,9 @@ impl Store {
     /// The session with this id, or the one that is open under this key.
     pub async fn find_session(&self, name: String) -> Result<Option<SessionListing>> {
         let sql = format!("{SELECT} WHERE id = ?1 OR (key = ?1 AND ended_at IS NULL)");
-        self.db.read(move |db| db.first(&sql, [name], listing)).await
+        self.db
+            .read(move |db| db.first(&sql, [name], listing))
+            .await
     }
 
     /// `pauses` are the keys under which a pause would hold for this message.
@@ -200,7 +236,13 @@ impl Store {
         let sql = "SELECT role, content FROM (SELECT * FROM transcript WHERE session_id = ? ORDER BY id DESC LIMIT ?) latest ORDER BY id";
         let read = |row: &Row| Ok(Entry::new(row.get::<Word<_>>(0)?.0, row.get::<String>(1)?));
         self.db
-            .read(move |db| db.all(sql, (id.as_str(), i64::try_from(limit).unwrap_or(i64::MAX)), read))
+            .read(move |db| {
+                db.all(
+                    sql,
+                    (id.as_str(), i64::try_from(limit).unwrap_or(i64::MAX)),
+                    read,
+                )
+            })
             .await
     }
 
@@ -225,7 +267,10 @@ pub(crate) fn lock(key: &SessionKey) -> String {
 
 pub(crate) fn record(db: &Connection, activity: &Activity, now: Millis) -> Result<()> {
     let user = Some(activity.user_id.as_str());
-    activity.entries.iter().try_for_each(|entry| append(db, &activity.session_id, user, entry, now))?;
+    activity
+        .entries
+        .iter()
+        .try_for_each(|entry| append(db, &activity.session_id, user, entry, now))?;
     let usage = activity.turn.unwrap_or_default();
     let count = |tokens: u64| u32::try_from(tokens).unwrap_or(u32::MAX);
     db.run(
@@ -267,15 +312,34 @@ fn put(db: &Connection, session: &SessionRecord) -> Result<()> {
     )
 }
 
-fn append(db: &Connection, id: &SessionId, user: Option<&str>, entry: &Entry, now: Millis) -> Result<()> {
-    let sql =
-        "INSERT INTO transcript (session_id, user_id, role, at, content, context) VALUES (?, ?, ?, ?, ?, ?)";
+fn append(
+    db: &Connection,
+    id: &SessionId,
+    user: Option<&str>,
+    entry: &Entry,
+    now: Millis,
+) -> Result<()> {
+    let sql = "INSERT INTO transcript (session_id, user_id, role, at, content, context) VALUES (?, ?, ?, ?, ?, ?)";
     let context = lanegate_core::internal::entry_context(entry).map(Json);
-    db.run(sql, (id.as_str(), user, entry.role().to_string(), now.0, entry.content(), context))
+    db.run(
+        sql,
+        (
+            id.as_str(),
+            user,
+            entry.role().to_string(),
+            now.0,
+            entry.content(),
+            context,
+        ),
+    )
 }
 
 fn open_under(db: &Connection, key: &SessionKey) -> Result<Option<SessionRecord>> {
-    db.first(&format!("{SELECT} WHERE key = ? AND ended_at IS NULL"), [key.as_str()], session)
+    db.first(
+        &format!("{SELECT} WHERE key = ? AND ended_at IS NULL"),
+        [key.as_str()],
+        session,
+    )
 }
 
 fn session(row: &Row) -> Result<SessionRecord> {
@@ -293,5 +357,8 @@ fn session(row: &Row) -> Result<SessionRecord> {
 }
 
 fn listing(row: &Row) -> Result<SessionListing> {
-    Ok(SessionListing { session: session(row)?, end_reason: row.get(9)? })
+    Ok(SessionListing {
+        session: session(row)?,
+        end_reason: row.get(9)?,
+    })
 }

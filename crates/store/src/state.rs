@@ -14,14 +14,18 @@ const SET: &str = "INSERT INTO plugin_state VALUES (?1, ?2, ?3, ?4)
 
 impl Store {
     pub async fn state(&self, plugin: Arc<str>, key: String) -> Result<Option<String>> {
-        self.db.read(move |db| Ok(live(db, &plugin, &key)?.map(|(json, _)| json))).await
+        self.db
+            .read(move |db| Ok(live(db, &plugin, &key)?.map(|(json, _)| json)))
+            .await
     }
 
     pub async fn state_keys(&self, plugin: Arc<str>, prefix: String) -> Result<Vec<String>> {
         let sql = "SELECT key FROM plugin_state
                    WHERE plugin = ?1 AND key >= ?2 AND substr(key, 1, length(?2)) = ?2 AND expires_at > ?3
                    ORDER BY key LIMIT 10000";
-        self.db.read(move |db| db.all(sql, (plugin, prefix, Millis::now().0), |row| row.get(0))).await
+        self.db
+            .read(move |db| db.all(sql, (plugin, prefix, Millis::now().0), |row| row.get(0)))
+            .await
     }
 
     pub async fn set_state(
@@ -41,7 +45,9 @@ impl Store {
     pub async fn remove_state(&self, plugin: Arc<str>, key: String) -> Result<()> {
         let sql = "DELETE FROM plugin_state WHERE plugin = ? AND key = ?";
         self.db
-            .write_locked(lock(&plugin, &key), true, move |db| db.change(sql, (plugin, key)).map(drop))
+            .write_locked(lock(&plugin, &key), true, move |db| {
+                db.change(sql, (plugin, key)).map(drop)
+            })
             .await
     }
 
@@ -55,7 +61,10 @@ impl Store {
         once_for: Option<(InboxId, String)>,
     ) -> Result<Option<i64>> {
         let id = once_for.as_ref().map(|(id, _)| id.get());
-        let key_and_call = format!("{key}\n{}", once_for.map(|(_, call)| call).unwrap_or_default());
+        let key_and_call = format!(
+            "{key}\n{}",
+            once_for.map(|(_, call)| call).unwrap_or_default()
+        );
         self.db
             .write_locked(lock(&plugin, &key), true, move |db| {
                 // A row of format 1 names no call, and stands for all of its message's.

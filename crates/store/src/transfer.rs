@@ -16,13 +16,21 @@ impl Store {
         // Checking every page takes longer than a transaction may stand idle.
         sqlite::verify(home)?;
         let home: PathBuf = home.to_owned();
-        self.db.take_in(move |target| copy(&sqlite::read_only(&home)?, target, &*progress)).await
+        self.db
+            .take_in(move |target| copy(&sqlite::read_only(&home)?, target, &*progress))
+            .await
     }
 }
 
-fn copy(source: &Connection, target: &Connection, progress: &dyn Fn(u64, u64)) -> Result<Vec<(String, i64)>> {
+fn copy(
+    source: &Connection,
+    target: &Connection,
+    progress: &dyn Fn(u64, u64),
+) -> Result<Vec<(String, i64)>> {
     let count = |db: &Connection, table: &str| {
-        Ok(db.value(&format!("SELECT count(*) FROM {table}"), ())?.unwrap_or(0))
+        Ok(db
+            .value(&format!("SELECT count(*) FROM {table}"), ())?
+            .unwrap_or(0))
     };
     target.run("SET LOCAL idle_in_transaction_session_timeout = 0", ())?;
     // A health check may have left its mark.
@@ -53,16 +61,29 @@ fn copy(source: &Connection, target: &Connection, progress: &dyn Fn(u64, u64)) -
             )));
         }
     }
-    Ok(tables.into_iter().map(|(rows, table)| (table, rows)).collect())
+    Ok(tables
+        .into_iter()
+        .map(|(rows, table)| (table, rows))
+        .collect())
 }
 
-fn copy_table(source: &Connection, target: &Connection, table: &str, copied: &mut dyn FnMut()) -> Result<()> {
-    let own: Vec<String> = source.all("SELECT name FROM pragma_table_info(?)", [table], |row| row.get(0))?;
+fn copy_table(
+    source: &Connection,
+    target: &Connection,
+    table: &str,
+    copied: &mut dyn FnMut(),
+) -> Result<()> {
+    let own: Vec<String> = source.all("SELECT name FROM pragma_table_info(?)", [table], |row| {
+        row.get(0)
+    })?;
     let sql = "SELECT column_name::text, data_type::text, is_identity = 'YES' FROM information_schema.columns
                WHERE table_schema = 'lanegate' AND table_name = ? AND column_name = ANY (?)";
     let columns: Vec<(String, String, bool)> = target.all(sql, (table, own), |row| row.tuple())?;
     let names = Vec::from_iter(columns.iter().map(|(name, ..)| name.as_str())).join(", ");
-    let insert = format!("INSERT INTO {table} ({names}) VALUES ({})", vec!["?"; columns.len()].join(", "));
+    let insert = format!(
+        "INSERT INTO {table} ({names}) VALUES ({})",
+        vec!["?"; columns.len()].join(", ")
+    );
     let typed = |row: &Row, (column, (_, kind, _)): (usize, &(String, String, bool))| {
         Ok(match kind.as_str() {
             "boolean" => Value::Truth(row.get(column)?),
@@ -71,13 +92,21 @@ fn copy_table(source: &Connection, target: &Connection, table: &str, copied: &mu
             _ => Value::Text(row.get(column)?),
         })
     };
-    source.query(&format!("SELECT {names} FROM {table}"), Vec::new(), &mut |row| {
-        copied();
-        target.defer(
-            &insert,
-            columns.iter().enumerate().map(|column| typed(row, column)).collect::<Result<_>>()?,
-        )
-    })?;
+    source.query(
+        &format!("SELECT {names} FROM {table}"),
+        Vec::new(),
+        &mut |row| {
+            copied();
+            target.defer(
+                &insert,
+                columns
+                    .iter()
+                    .enumerate()
+                    .map(|column| typed(row, column))
+                    .collect::<Result<_>>()?,
+            )
+        },
+    )?;
 
     // Numbers are never given twice, not even those of rows that have been pruned.
     if columns.iter().any(|(.., is_numbered)| *is_numbered) {
@@ -85,7 +114,10 @@ fn copy_table(source: &Connection, target: &Connection, table: &str, copied: &mu
             "SELECT max(coalesce((SELECT max(id) FROM {table}), 0), coalesce((SELECT seq FROM sqlite_sequence WHERE name = ?), 0))"
         );
         let next = source.value::<i64>(&sql, [table])?.unwrap_or(0) + 1;
-        target.run("SELECT setval(pg_get_serial_sequence(?, 'id'), ?, false)", (table, next))?;
+        target.run(
+            "SELECT setval(pg_get_serial_sequence(?, 'id'), ?, false)",
+            (table, next),
+        )?;
     }
     Ok(())
 }

@@ -30,15 +30,21 @@ pub(crate) struct Albums {
 impl Albums {
     pub(crate) fn new(cursor: &str) -> Self {
         let committed_parts = cursor.split_whitespace().map(str::to_owned).collect();
-        Self { growth: HashMap::new(), committed_parts, given: HashSet::new() }
+        Self {
+            growth: HashMap::new(),
+            committed_parts,
+            given: HashSet::new(),
+        }
     }
 
     /// The updates to commit now, and the id of the first that has to wait.
     pub(crate) fn sift(&mut self, mut updates: Vec<Value>) -> (Vec<Value>, Option<i64>) {
         let id = |update: &Value| update["update_id"].as_i64();
-        self.given.retain(|given| updates.iter().any(|update| id(update) == *given));
+        self.given
+            .retain(|given| updates.iter().any(|update| id(update) == *given));
         updates.retain(|it| {
-            !self.given.contains(&id(it)) && part(it).is_none_or(|it| !self.committed_parts.contains(&it))
+            !self.given.contains(&id(it))
+                && part(it).is_none_or(|it| !self.committed_parts.contains(&it))
         });
 
         let (now, earlier) = (Instant::now(), std::mem::take(&mut self.growth));
@@ -46,15 +52,24 @@ impl Albums {
             self.growth.entry(album).or_insert((0, now)).0 += 1;
         }
         for (album, growth) in &mut self.growth {
-            *growth = earlier.get(album).filter(|before| before.0 == growth.0).copied().unwrap_or(*growth);
+            *growth = earlier
+                .get(album)
+                .filter(|before| before.0 == growth.0)
+                .copied()
+                .unwrap_or(*growth);
         }
 
         let (mut waiting_chats, mut ready_albums) = (HashSet::new(), HashSet::new());
         let (ready, held): (Vec<_>, Vec<_>) = updates.into_iter().partition(|update| {
             let (raw, album) = (body(update).1, album_of(update));
-            let chat = raw["chat"]["id"].as_i64().or(raw["message"]["chat"]["id"].as_i64());
+            let chat = raw["chat"]["id"]
+                .as_i64()
+                .or(raw["message"]["chat"]["id"].as_i64());
             // An album goes whole, even if another in its chat began in the middle of it.
-            if album.as_ref().is_some_and(|album| ready_albums.contains(album)) {
+            if album
+                .as_ref()
+                .is_some_and(|album| ready_albums.contains(album))
+            {
                 return true;
             }
             let growth = album.as_ref().and_then(|album| self.growth.get(album));
@@ -78,7 +93,8 @@ impl Albums {
         let parts: Vec<_> = ready.iter().filter_map(part).collect();
         let has_parts = !parts.is_empty();
         self.committed_parts.extend(parts);
-        self.committed_parts.drain(..self.committed_parts.len().saturating_sub(REMEMBERED_PARTS));
+        self.committed_parts
+            .drain(..self.committed_parts.len().saturating_sub(REMEMBERED_PARTS));
         has_parts.then(|| self.committed_parts.make_contiguous().join(" "))
     }
 }
@@ -98,13 +114,23 @@ mod tests {
     }
 
     fn ids((ready, held): (Vec<Value>, Option<i64>)) -> (Vec<i64>, Option<i64>) {
-        (ready.iter().map(|update| update["update_id"].as_i64().unwrap()).collect(), held)
+        (
+            ready
+                .iter()
+                .map(|update| update["update_id"].as_i64().unwrap())
+                .collect(),
+            held,
+        )
     }
 
     #[tokio::test(start_paused = true)]
     async fn an_album_holds_its_own_chat_until_it_has_stopped_growing() {
         let mut albums = Albums::new("");
-        let mut poll = vec![update(1, 7, Some("a")), update(2, 8, None), update(3, 7, None)];
+        let mut poll = vec![
+            update(1, 7, Some("a")),
+            update(2, 8, None),
+            update(3, 7, None),
+        ];
         assert_eq!(ids(albums.sift(poll.clone())), (vec![2], Some(1)));
         tokio::time::advance(QUIET).await;
         poll.push(update(4, 7, Some("a")));

@@ -43,7 +43,12 @@ impl Api {
         if let Ok(mut path) = url.path_segments_mut() {
             path.pop_if_empty();
         }
-        Self { token, url, client: Client::default(), in_doubt: AtomicBool::new(false) }
+        Self {
+            token,
+            url,
+            client: Client::default(),
+            in_doubt: AtomicBool::new(false),
+        }
     }
 
     pub(crate) async fn call<P>(&self, payload: P, deadline: Duration) -> Result<P::Output, Fault>
@@ -62,7 +67,8 @@ impl Api {
         method: &str,
         parameters: &Value,
     ) -> Result<T, Fault> {
-        self.post_with(method, SEND_DEADLINE, |request| request.json(parameters)).await
+        self.post_with(method, SEND_DEADLINE, |request| request.json(parameters))
+            .await
     }
 
     pub(crate) async fn post_with<T: DeserializeOwned>(
@@ -74,10 +80,16 @@ impl Api {
         let request = body(self.client().await?.post(self.url_of(&[], method)));
         self.watched(deadline, async {
             let response = request.send().await.map_err(RequestError::from)?;
-            let wait =
-                response.headers().get("retry-after").and_then(|seconds| seconds.to_str().ok()?.parse().ok());
+            let wait = response
+                .headers()
+                .get("retry-after")
+                .and_then(|seconds| seconds.to_str().ok()?.parse().ok());
             let status = response.status().as_u16();
-            fault::read_answer(status, wait, &response.text().await.map_err(RequestError::from)?)
+            fault::read_answer(
+                status,
+                wait,
+                &response.text().await.map_err(RequestError::from)?,
+            )
         })
         .await
     }
@@ -89,8 +101,10 @@ impl Api {
     ) -> Result<T, Fault> {
         let silence = |_| Fault::Silent(format!("no answer in {} s", deadline.as_secs()));
         let result = timeout(deadline, call).await.map_err(silence).flatten();
-        self.in_doubt
-            .store(matches!(result, Err(Fault::Silent(_) | Fault::Unreadable(_))), Ordering::Relaxed);
+        self.in_doubt.store(
+            matches!(result, Err(Fault::Silent(_) | Fault::Unreadable(_))),
+            Ordering::Relaxed,
+        );
         if matches!(result, Err(Fault::Silent(_))) {
             self.client.renew();
         }
@@ -104,7 +118,11 @@ impl Api {
     /// Tries a connection that is in doubt with a harmless call. A send that vanished in it might have arrived,
     /// and could be repeated only once; one that is held back can wait out any outage.
     pub(crate) async fn check_connection(&self) -> Result<(), Fault> {
-        if self.in_doubt.load(Ordering::Relaxed) { self.me().await.map(drop) } else { Ok(()) }
+        if self.in_doubt.load(Ordering::Relaxed) {
+            self.me().await.map(drop)
+        } else {
+            Ok(())
+        }
     }
 
     /// The request for a `file_path` that `getFile` gave.
@@ -115,7 +133,9 @@ impl Api {
     fn url_of(&self, before_token: &[&str], after_token: &str) -> Url {
         let mut url = self.url.clone();
         if let Ok(mut path) = url.path_segments_mut() {
-            path.extend(before_token).push(&format!("bot{}", self.token)).extend(after_token.split('/'));
+            path.extend(before_token)
+                .push(&format!("bot{}", self.token))
+                .extend(after_token.split('/'));
         }
         url
     }

@@ -13,24 +13,36 @@ pub(crate) async fn examine(telegram: &Telegram) -> Vec<Finding> {
     let me = match telegram.api.me().await {
         Ok(me) => me,
         Err(fault @ (Fault::Unreachable(_) | Fault::Silent(_))) => {
-            return vec![Finding::Fault(format!("{fault}. Check the network, HTTPS_PROXY and any api_url"))];
+            return vec![Finding::Fault(format!(
+                "{fault}. Check the network, HTTPS_PROXY and any api_url"
+            ))];
         }
         Err(fault) => return vec![Finding::Fault(fault.to_string())],
     };
-    let mut findings = vec![Finding::Fine(format!("signed in as @{0}, https://t.me/{0}", me.username))];
+    let mut findings = vec![Finding::Fine(format!(
+        "signed in as @{0}, https://t.me/{0}",
+        me.username
+    ))];
     findings.extend(
-        (me.can_read_all_group_messages == Some(false)).then(|| Finding::Warning(PRIVACY.to_owned())),
+        (me.can_read_all_group_messages == Some(false))
+            .then(|| Finding::Warning(PRIVACY.to_owned())),
     );
 
     let info = match telegram.api.webhook_info().await {
         Ok(info) => info,
         Err(fault) => {
-            return [findings, vec![Finding::Warning(format!("its webhook is unknown: {fault}"))]].concat();
+            return [
+                findings,
+                vec![Finding::Warning(format!("its webhook is unknown: {fault}"))],
+            ]
+            .concat();
         }
     };
     // The rest of another program's URL may be its secret.
-    let host =
-        Url::parse(&info.url).ok().and_then(|url| url.host_str().map(str::to_owned)).unwrap_or_default();
+    let host = Url::parse(&info.url)
+        .ok()
+        .and_then(|url| url.host_str().map(str::to_owned))
+        .unwrap_or_default();
     findings.push(match (telegram.webhook.as_ref(), info.url.as_str()) {
         (None, "") => Finding::Fine("no webhook stands in the way of polling".to_owned()),
         (None, _) => Finding::Fault(format!(

@@ -42,17 +42,21 @@ pub(crate) fn read_answer<T: DeserializeOwned>(
         return Ok(result);
     }
     let answer: Value = serde_json::from_str(body).unwrap_or_default();
-    let words = answer["description"].as_str().map_or_else(|| format!("HTTP {status}"), str::to_owned);
+    let words = answer["description"]
+        .as_str()
+        .map_or_else(|| format!("HTTP {status}"), str::to_owned);
     let wait = answer["parameters"]["retry_after"].as_u64().or(retry_after);
-    Err(match (status, answer["parameters"]["migrate_to_chat_id"].as_i64()) {
-        (200, _) if answer["ok"] != false => Fault::Unreadable(body.into()),
-        (_, Some(chat)) => Fault::Moved(chat),
-        (429, _) => Fault::RetryAfter(Duration::from_secs(wait.unwrap_or(5))),
-        (401, _) => Fault::BadToken,
-        (504, _) => Fault::Silent(words),
-        (500.., _) => Fault::Unreachable(words),
-        _ => Fault::from_words(words),
-    })
+    Err(
+        match (status, answer["parameters"]["migrate_to_chat_id"].as_i64()) {
+            (200, _) if answer["ok"] != false => Fault::Unreadable(body.into()),
+            (_, Some(chat)) => Fault::Moved(chat),
+            (429, _) => Fault::RetryAfter(Duration::from_secs(wait.unwrap_or(5))),
+            (401, _) => Fault::BadToken,
+            (504, _) => Fault::Silent(words),
+            (500.., _) => Fault::Unreachable(words),
+            _ => Fault::from_words(words),
+        },
+    )
 }
 
 impl From<RequestError> for Fault {
@@ -65,7 +69,11 @@ impl From<RequestError> for Fault {
             RequestError::Api(known) => Self::from_words(known.to_string()),
             RequestError::Network(error) => {
                 let cause = lanegate_net::network_cause(&error);
-                if error.is_connect() { Self::Unreachable(cause) } else { Self::Silent(cause) }
+                if error.is_connect() {
+                    Self::Unreachable(cause)
+                } else {
+                    Self::Silent(cause)
+                }
             }
             RequestError::InvalidJson { raw, .. } => Self::Unreadable(raw),
             RequestError::Io(error) => Self::Unreachable(error.to_string()),
@@ -105,7 +113,12 @@ impl Fault {
             Self::Conflict(words)
         } else if begins(&["Unauthorized"]) && words.contains("token") {
             Self::BadToken
-        } else if begins(&["Bad Request", "Forbidden", "Unauthorized", "Request Entity Too Large"]) {
+        } else if begins(&[
+            "Bad Request",
+            "Forbidden",
+            "Unauthorized",
+            "Request Entity Too Large",
+        ]) {
             Self::Refused(words)
         } else {
             Self::Unreachable(words)

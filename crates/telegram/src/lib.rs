@@ -18,8 +18,8 @@ use std::time::Duration;
 
 use lanegate_core::internal::Finding;
 use lanegate_core::{
-    Account, Adapter, AdapterError, Chunk, Edits, Files, Inbox, Outbound, Pace, Reactions, Receipt, Reply,
-    Route, SendError, async_trait,
+    Account, Adapter, AdapterError, Chunk, Edits, Files, Inbox, Outbound, Pace, Reactions, Receipt,
+    Reply, Route, SendError, async_trait,
 };
 use tokio::sync::OnceCell;
 use url::Url;
@@ -82,7 +82,14 @@ impl Adapter for Telegram {
     }
 
     fn pace(&self, route: &Route) -> Pace {
-        Pace::new(if route.chat_id().starts_with('-') { GROUP_GAP } else { CHAT_GAP }, ACCOUNT_GAP)
+        Pace::new(
+            if route.chat_id().starts_with('-') {
+                GROUP_GAP
+            } else {
+                CHAT_GAP
+            },
+            ACCOUNT_GAP,
+        )
     }
 
     async fn typing(&self, route: &Route) {

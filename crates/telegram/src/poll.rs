@@ -37,7 +37,11 @@ impl Payload for GetUpdates {
     const NAME: &str = "getUpdates";
 }
 
-pub(crate) async fn poll_forever(telegram: &Telegram, inbox: &Inbox, me: &Me) -> Result<(), AdapterError> {
+pub(crate) async fn poll_forever(
+    telegram: &Telegram,
+    inbox: &Inbox,
+    me: &Me,
+) -> Result<(), AdapterError> {
     crate::webhook::leave(telegram, inbox, me).await?;
     let mut albums = Albums::new(&inbox.cursor(album::CURSOR).await?.unwrap_or_default());
     // The offset is not stored, and is sent only until it has been heard. After an idle week Telegram picks update
@@ -45,11 +49,17 @@ pub(crate) async fn poll_forever(telegram: &Telegram, inbox: &Inbox, me: &Me) ->
     let (mut offset, mut answers) = (None, JoinSet::new());
     loop {
         let (began, updates) = (Instant::now(), poll(telegram, offset).await?);
-        let last = updates.iter().filter_map(|update| update["update_id"].as_i64()).next_back();
+        let last = updates
+            .iter()
+            .filter_map(|update| update["update_id"].as_i64())
+            .next_back();
         let (ready, first_held) = albums.sift(updates);
         if !ready.is_empty() {
             let mut batch = update::batch(&telegram.account, me, &ready);
-            albums.cursor_after(&ready).into_iter().for_each(|parts| batch.set_cursor(album::CURSOR, parts));
+            albums
+                .cursor_after(&ready)
+                .into_iter()
+                .for_each(|parts| batch.set_cursor(album::CURSOR, parts));
             inbox.accept(batch).await?;
             answer_presses(telegram, &ready, &mut answers);
         }
@@ -65,8 +75,16 @@ pub(crate) async fn poll_forever(telegram: &Telegram, inbox: &Inbox, me: &Me) ->
 
 async fn poll(telegram: &Telegram, offset: Option<i64>) -> Result<Vec<Value>, Fault> {
     let hold = telegram.poll_timeout;
-    let request = GetUpdates { offset, timeout: hold.as_secs(), allowed_updates: update::KINDS };
-    match telegram.api.call(request, hold + STALL_MARGIN.min(hold)).await {
+    let request = GetUpdates {
+        offset,
+        timeout: hold.as_secs(),
+        allowed_updates: update::KINDS,
+    };
+    match telegram
+        .api
+        .call(request, hold + STALL_MARGIN.min(hold))
+        .await
+    {
         Err(Fault::Unreadable(raw)) => salvage(&raw).ok_or(Fault::Unreadable(raw)),
         updates => updates,
     }
@@ -79,7 +97,11 @@ fn salvage(answer: &str) -> Option<Vec<Value>> {
         #[serde(borrow)]
         result: Vec<&'a RawValue>,
     }
-    let updates = serde_json::from_str::<Answer>(answer).ok()?.result.into_iter().map(RawValue::get);
+    let updates = serde_json::from_str::<Answer>(answer)
+        .ok()?
+        .result
+        .into_iter()
+        .map(RawValue::get);
     Some(updates.filter_map(salvage_one).collect())
 }
 
@@ -88,7 +110,8 @@ pub(crate) fn salvage_one(update: &str) -> Option<Value> {
     struct Id {
         update_id: i64,
     }
-    let id_alone = |_| serde_json::from_str(update).map(|id: Id| json!({ "update_id": id.update_id }));
+    let id_alone =
+        |_| serde_json::from_str(update).map(|id: Id| json!({ "update_id": id.update_id }));
     serde_json::from_str(update).or_else(id_alone).ok()
 }
 
@@ -98,9 +121,11 @@ mod tests {
 
     #[test]
     fn one_unreadable_update_does_not_take_its_neighbours_along() {
-        let answer =
-            r#"{"ok":true,"result":[{"update_id":1,"message":{"text":"\ud83d"}},{"update_id":2,"x":1}]}"#;
-        let expected = [serde_json::json!({"update_id": 1}), serde_json::json!({"update_id": 2, "x": 1})];
+        let answer = r#"{"ok":true,"result":[{"update_id":1,"message":{"text":"\ud83d"}},{"update_id":2,"x":1}]}"#;
+        let expected = [
+            serde_json::json!({"update_id": 1}),
+            serde_json::json!({"update_id": 2, "x": 1}),
+        ];
         assert_eq!(salvage(answer).unwrap(), expected);
         assert_eq!(salvage("<html>Bad Gateway</html>"), None);
     }

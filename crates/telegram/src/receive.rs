@@ -36,10 +36,13 @@ pub(crate) async fn run(telegram: &Telegram, inbox: &Inbox) -> Result<(), Adapte
 /// A pressed button shows a spinner until this call. Nothing else depends on it.
 pub(crate) fn answer_presses(telegram: &Telegram, updates: &[Value], answers: &mut JoinSet<()>) {
     while answers.try_join_next().is_some() {}
-    let presses = updates.iter().filter_map(|update| update["callback_query"]["id"].as_str());
+    let presses = updates
+        .iter()
+        .filter_map(|update| update["callback_query"]["id"].as_str());
     for id in presses.take(MAX_PRESSES_TO_ANSWER.saturating_sub(answers.len())) {
         let (api, request) = (telegram.api.clone(), json!({ "callback_query_id": id }));
-        answers.spawn(async move { drop(api.post::<Value>("answerCallbackQuery", &request).await) });
+        answers
+            .spawn(async move { drop(api.post::<Value>("answerCallbackQuery", &request).await) });
     }
 }
 
@@ -47,15 +50,31 @@ async fn publish_menu(telegram: &Telegram, inbox: &Inbox) -> Result<(), AdapterE
     if telegram.has_menu.load(Ordering::Relaxed) {
         return Ok(());
     }
-    let commands = inbox.commands().await.into_iter().take(MAX_MENU_COMMANDS).map(|command| {
-        let description =
-            Some(command.description().trim()).filter(|text| !text.is_empty()).unwrap_or(command.name());
-        // The menu takes no hyphen, and the gateway reads an underscore as one.
-        BotCommand::new(command.name().replace('-', "_"), lanegate_core::internal::excerpt(description, 255))
-    });
-    match telegram.api.call(SetMyCommands::new(commands), CALL_DEADLINE).await {
+    let commands = inbox
+        .commands()
+        .await
+        .into_iter()
+        .take(MAX_MENU_COMMANDS)
+        .map(|command| {
+            let description = Some(command.description().trim())
+                .filter(|text| !text.is_empty())
+                .unwrap_or(command.name());
+            // The menu takes no hyphen, and the gateway reads an underscore as one.
+            BotCommand::new(
+                command.name().replace('-', "_"),
+                lanegate_core::internal::excerpt(description, 255),
+            )
+        });
+    match telegram
+        .api
+        .call(SetMyCommands::new(commands), CALL_DEADLINE)
+        .await
+    {
         Ok(_) => telegram.has_menu.store(true, Ordering::Relaxed),
-        Err(fault) => tracing::warn!("{}: the command menu was not updated: {fault}", telegram.account),
+        Err(fault) => tracing::warn!(
+            "{}: the command menu was not updated: {fault}",
+            telegram.account
+        ),
     }
     Ok(())
 }

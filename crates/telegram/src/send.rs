@@ -26,8 +26,13 @@ impl From<Sent> for Receipt {
 
 impl Api {
     pub(crate) async fn send(&self, message: &Outbound) -> Result<Receipt, SendError> {
-        self.check_connection().await.map_err(|fault| SendError::NotSent(fault.to_string()))?;
-        Ok(self.write::<Sent>("sendMessage", target(message.route())?, message).await?.into())
+        self.check_connection()
+            .await
+            .map_err(|fault| SendError::NotSent(fault.to_string()))?;
+        Ok(self
+            .write::<Sent>("sendMessage", target(message.route())?, message)
+            .await?
+            .into())
     }
 
     pub(crate) async fn typing(&self, route: &Route) {
@@ -65,13 +70,20 @@ impl Api {
 #[async_trait]
 impl Edits for Api {
     async fn edit(&self, message_id: &str, message: &Outbound) -> Result<(), SendError> {
-        let edited = self.write("editMessageText", existing(message.route(), message_id)?, message).await;
+        let edited = self
+            .write(
+                "editMessageText",
+                existing(message.route(), message_id)?,
+                message,
+            )
+            .await;
         done_if(edited, "message is not modified")
     }
 
     async fn delete(&self, route: &Route, message_id: &str) -> Result<(), SendError> {
         done_if(
-            self.post("deleteMessage", &existing(route, message_id)?).await,
+            self.post("deleteMessage", &existing(route, message_id)?)
+                .await,
             "message to delete not found",
         )
     }
@@ -83,7 +95,10 @@ impl Reactions for Api {
         let mut request = existing(route, message_id)?;
         // Telegram's list of reactions has them without the variation selector.
         request["reaction"] = json!([{ "type": "emoji", "emoji": emoji.replace('\u{fe0f}', "") }]);
-        Ok(self.post::<Value>("setMessageReaction", &request).await.map(drop)?)
+        Ok(self
+            .post::<Value>("setMessageReaction", &request)
+            .await
+            .map(drop)?)
     }
 }
 
@@ -97,9 +112,15 @@ fn done_if(result: Result<Value, Fault>, refusal: &str) -> Result<(), SendError>
 
 fn keyboard(message: &Outbound) -> Value {
     let buttons = message.buttons();
-    let longest = buttons.iter().map(|button| button.label().chars().count()).max().unwrap_or(1);
-    let keys: Vec<_> =
-        buttons.iter().map(|it| json!({ "text": it.label(), "callback_data": it.value() })).collect();
+    let longest = buttons
+        .iter()
+        .map(|button| button.label().chars().count())
+        .max()
+        .unwrap_or(1);
+    let keys: Vec<_> = buttons
+        .iter()
+        .map(|it| json!({ "text": it.label(), "callback_data": it.value() }))
+        .collect();
     json!({ "inline_keyboard": keys.chunks((MAX_CHARS_IN_ROW / longest.max(1)).clamp(1, 4)).collect::<Vec<_>>() })
 }
 
@@ -118,9 +139,13 @@ fn existing(route: &Route, message_id: &str) -> Result<Value, SendError> {
 
 /// A number, or a channel's `@name`.
 fn chat_id(route: &Route) -> Value {
-    route.chat_id().parse::<i64>().map_or_else(|_| route.chat_id().into(), Value::from)
+    route
+        .chat_id()
+        .parse::<i64>()
+        .map_or_else(|_| route.chat_id().into(), Value::from)
 }
 
 fn number(id: &str, of: &str) -> Result<i64, SendError> {
-    id.parse().map_err(|_| SendError::Rejected(format!("`{id}` is no {of} id")))
+    id.parse()
+        .map_err(|_| SendError::Rejected(format!("`{id}` is no {of} id")))
 }

@@ -60,7 +60,12 @@ pub(crate) struct WebhookInfo {
 impl Webhook {
     pub fn new(url: Url, secret: String) -> Self {
         let (queue, deliveries) = mpsc::channel(QUEUE);
-        Self { url, secret, queue, deliveries: Mutex::new(deliveries) }
+        Self {
+            url,
+            secret,
+            queue,
+            deliveries: Mutex::new(deliveries),
+        }
     }
 
     /// What Telegram puts into `X-Telegram-Bot-Api-Secret-Token`.
@@ -80,10 +85,19 @@ impl Webhook {
             self.queue.send((update, stored)).await.ok()?;
             is_stored.await.ok()
         };
-        timeout(COMMIT_DEADLINE, commit).await.ok().flatten().ok_or(Undelivered::NotStored)
+        timeout(COMMIT_DEADLINE, commit)
+            .await
+            .ok()
+            .flatten()
+            .ok_or(Undelivered::NotStored)
     }
 
-    pub(crate) async fn run(&self, telegram: &Telegram, inbox: &Inbox, me: &Me) -> Result<(), AdapterError> {
+    pub(crate) async fn run(
+        &self,
+        telegram: &Telegram,
+        inbox: &Inbox,
+        me: &Me,
+    ) -> Result<(), AdapterError> {
         tokio::try_join!(
             self.receive(telegram, inbox, me),
             self.take_relayed(inbox),
@@ -99,13 +113,21 @@ impl Webhook {
             host.await_relayed().await?;
             let relayed = host.relayed().await?;
             let results = join_all(relayed.iter().map(|(_, body)| self.deliver(body))).await;
-            let taken =
-                relayed.iter().zip(results).filter(|(_, result)| *result != Err(Undelivered::NotStored));
-            host.forget_relayed(taken.map(|((number, _), _)| *number).collect()).await?;
+            let taken = relayed
+                .iter()
+                .zip(results)
+                .filter(|(_, result)| *result != Err(Undelivered::NotStored));
+            host.forget_relayed(taken.map(|((number, _), _)| *number).collect())
+                .await?;
         }
     }
 
-    async fn receive(&self, telegram: &Telegram, inbox: &Inbox, me: &Me) -> Result<(), AdapterError> {
+    async fn receive(
+        &self,
+        telegram: &Telegram,
+        inbox: &Inbox,
+        me: &Me,
+    ) -> Result<(), AdapterError> {
         let mut albums = Albums::new(&inbox.cursor(album::CURSOR).await?.unwrap_or_default());
         let mut held = held(inbox).await?;
         let (mut deliveries, mut answers) = (self.deliveries.lock().await, JoinSet::new());
@@ -116,7 +138,10 @@ impl Webhook {
                 () = sleep(ALBUM_POLL_GAP), if !held.is_empty() => {}
             }
             let (came, waiting): (Vec<_>, Vec<_>) = came.into_iter().unzip();
-            let (id, had_held) = (|update: &Value| update["update_id"].as_i64(), !held.is_empty());
+            let (id, had_held) = (
+                |update: &Value| update["update_id"].as_i64(),
+                !held.is_empty(),
+            );
             held.extend(came);
             held.sort_by_key(id);
             held.dedup_by_key(|update| id(update));
@@ -124,12 +149,17 @@ impl Webhook {
             // Unlike a poll, this list never holds what has been given. A repeat is for the store to drop.
             albums.forget_given();
             let (ready, first_held) = albums.sift(held.clone());
-            held.retain(|update| first_held.is_some() && id(update) >= first_held && !ready.contains(update));
+            held.retain(|update| {
+                first_held.is_some() && id(update) >= first_held && !ready.contains(update)
+            });
             if ready.is_empty() && waiting.is_empty() {
                 continue;
             }
             let mut batch = update::batch(&telegram.account, me, &ready);
-            albums.cursor_after(&ready).into_iter().for_each(|parts| batch.set_cursor(album::CURSOR, parts));
+            albums
+                .cursor_after(&ready)
+                .into_iter()
+                .for_each(|parts| batch.set_cursor(album::CURSOR, parts));
             if had_held || !held.is_empty() {
                 batch.set_cursor(HELD_CURSOR, json!(held).to_string());
             }
@@ -149,12 +179,14 @@ impl Webhook {
         };
         remember().await?;
         let request = json!({ "url": self.url.as_str(), "secret_token": self.secret, "allowed_updates": update::KINDS });
-        api.post::<Value>("setWebhook", &request).await.map_err(|fault| match fault {
-            Fault::Refused(words) => {
-                AdapterError::passing(format!("Telegram has refused webhook_url: {words}"))
-            }
-            other => other.into(),
-        })?;
+        api.post::<Value>("setWebhook", &request)
+            .await
+            .map_err(|fault| match fault {
+                Fault::Refused(words) => {
+                    AdapterError::passing(format!("Telegram has refused webhook_url: {words}"))
+                }
+                other => other.into(),
+            })?;
         inbox.report(Health::Connected);
         loop {
             sleep(CHECK_GAP).await;
@@ -162,7 +194,9 @@ impl Webhook {
             remember().await?;
             inbox.report(match api.webhook_info().await {
                 Ok(info) if info.url != self.url.as_str() => {
-                    return Err(AdapterError::passing("another program has changed the bot's webhook"));
+                    return Err(AdapterError::passing(
+                        "another program has changed the bot's webhook",
+                    ));
                 }
                 Ok(info) => info.trouble().map_or(Health::Connected, Health::Degraded),
                 Err(Fault::BadToken) => return Err(Fault::BadToken.into()),
@@ -174,8 +208,8 @@ impl Webhook {
 
 impl WebhookInfo {
     pub(crate) fn trouble(&self) -> Option<String> {
-        let is_news =
-            Millis::now().since(Millis(self.last_error_date.saturating_mul(1000))) < ERROR_IS_NEWS_FOR;
+        let is_news = Millis::now().since(Millis(self.last_error_date.saturating_mul(1000)))
+            < ERROR_IS_NEWS_FOR;
         (is_news && self.pending_update_count > 0).then(|| {
             let words = excerpt(&self.last_error_message, 200);
             format!(
@@ -196,15 +230,27 @@ fn update_in(body: &str) -> Option<Value> {
 }
 
 async fn held(inbox: &Inbox) -> Result<Vec<Value>, AdapterError> {
-    Ok(serde_json::from_str(&inbox.cursor(HELD_CURSOR).await?.unwrap_or_default()).unwrap_or_default())
+    Ok(
+        serde_json::from_str(&inbox.cursor(HELD_CURSOR).await?.unwrap_or_default())
+            .unwrap_or_default(),
+    )
 }
 
 /// Before polling, takes away a webhook that this home has set, and commits what that has left waiting. Another
 /// program's is left alone.
 pub(crate) async fn leave(telegram: &Telegram, inbox: &Inbox, me: &Me) -> Result<(), AdapterError> {
-    let Some(own) = inbox.cursor(URL_CURSOR).await?.filter(|url| !url.is_empty()) else { return Ok(()) };
+    let Some(own) = inbox
+        .cursor(URL_CURSOR)
+        .await?
+        .filter(|url| !url.is_empty())
+    else {
+        return Ok(());
+    };
     if telegram.api.webhook_info().await?.url == own {
-        telegram.api.post::<Value>("deleteWebhook", &json!({})).await?;
+        telegram
+            .api
+            .post::<Value>("deleteWebhook", &json!({}))
+            .await?;
     }
     let (host, mut updates) = (inbox_host(inbox), held(inbox).await?);
     loop {

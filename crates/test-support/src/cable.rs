@@ -23,17 +23,27 @@ struct State {
 impl Cable {
     pub fn to(server: &Postgres) -> Self {
         let (listener, target) = (TcpListener::bind("127.0.0.1:0").unwrap(), server.port());
-        let (port, state) = (listener.local_addr().unwrap().port(), Arc::<State>::default());
+        let (port, state) = (
+            listener.local_addr().unwrap().port(),
+            Arc::<State>::default(),
+        );
         let shared = Arc::downgrade(&state);
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
-                let Some(state) = shared.upgrade() else { return };
-                let Some(server) =
-                    TcpStream::connect(("127.0.0.1", target)).ok().filter(|_| !state.is_cut.load(SeqCst))
+                let Some(state) = shared.upgrade() else {
+                    return;
+                };
+                let Some(server) = TcpStream::connect(("127.0.0.1", target))
+                    .ok()
+                    .filter(|_| !state.is_cut.load(SeqCst))
                 else {
                     continue;
                 };
-                state.sockets.lock().unwrap().push(client.try_clone().unwrap());
+                state
+                    .sockets
+                    .lock()
+                    .unwrap()
+                    .push(client.try_clone().unwrap());
                 pump(&client, &server, None);
                 pump(&server, &client, Some(state));
             }
@@ -48,7 +58,12 @@ impl Cable {
     /// Ends every connection, and lets no other through until it is mended.
     pub fn cut(&self) {
         self.state.is_cut.store(true, SeqCst);
-        self.state.sockets.lock().unwrap().drain(..).for_each(|socket| drop(socket.shutdown(Shutdown::Both)));
+        self.state
+            .sockets
+            .lock()
+            .unwrap()
+            .drain(..)
+            .for_each(|socket| drop(socket.shutdown(Shutdown::Both)));
     }
 
     pub fn mend(&self) {
@@ -74,7 +89,8 @@ fn pump(from: &TcpStream, to: &TcpStream, state: Option<Arc<State>>) {
         while let Ok(size @ 1..) = from.read(&mut buffer) {
             let bytes = &buffer[..size];
             let is_lost = |state: &Arc<State>| {
-                bytes.windows(7).any(|tag| tag == b"COMMIT\0") && state.loses_a_commit.swap(false, SeqCst)
+                bytes.windows(7).any(|tag| tag == b"COMMIT\0")
+                    && state.loses_a_commit.swap(false, SeqCst)
             };
             if state.as_ref().is_some_and(is_lost) || to.write_all(bytes).is_err() {
                 break;

@@ -28,13 +28,19 @@ pub fn fuzz(samples: &[&str], mut check: impl FnMut(&str)) {
         (0..dice.random_range(1..6)).fold(sample, |text, _| mutated(&text, samples, &mut dice))
     });
     for input in samples.iter().map(ToString::to_string).chain(mutations) {
-        assert!(catch_unwind(AssertUnwindSafe(|| check(&input))).is_ok(), "the input was {input:?}");
+        assert!(
+            catch_unwind(AssertUnwindSafe(|| check(&input))).is_ok(),
+            "the input was {input:?}"
+        );
     }
 }
 
 fn mutated(text: &str, samples: &[&str], dice: &mut StdRng) -> String {
     // Most edits of its text would only break the JSON, and never reach what reads the values.
-    if let Some(mut json) = serde_json::from_str(text).ok().filter(|_| dice.random_bool(0.85)) {
+    if let Some(mut json) = serde_json::from_str(text)
+        .ok()
+        .filter(|_| dice.random_bool(0.85))
+    {
         let mut donor = serde_json::from_str(samples.choose(dice).unwrap()).unwrap_or_default();
         let (graft, node) = (any_node(&mut donor, dice).take(), any_node(&mut json, dice));
         let odd = [
@@ -49,7 +55,9 @@ fn mutated(text: &str, samples: &[&str], dice: &mut StdRng) -> String {
         ];
         *node = match (node.take(), graft, dice.random_range(0..4)) {
             (Value::String(inner), _, 0 | 1) => edited(&inner, samples, dice).into(),
-            (Value::Object(fields), Value::Object(more), _) => fields.into_iter().chain(more).collect(),
+            (Value::Object(fields), Value::Object(more), _) => {
+                fields.into_iter().chain(more).collect()
+            }
             (_, graft, 0 | 2) => graft,
             (old, _, 1) => json!([old]),
             _ => odd.choose(dice).unwrap().clone(),
@@ -60,8 +68,8 @@ fn mutated(text: &str, samples: &[&str], dice: &mut StdRng) -> String {
 }
 
 fn any_node<'a>(node: &'a mut Value, dice: &mut StdRng) -> &'a mut Value {
-    let is_leaf =
-        node.as_array().is_none_or(Vec::is_empty) && node.as_object().is_none_or(|it| it.is_empty());
+    let is_leaf = node.as_array().is_none_or(Vec::is_empty)
+        && node.as_object().is_none_or(|it| it.is_empty());
     if is_leaf || dice.random_bool(0.15) {
         return node;
     }
@@ -77,14 +85,21 @@ fn edited(text: &str, samples: &[&str], dice: &mut StdRng) -> String {
         let start = dice.random_range(0..=length);
         start..dice.random_range(start..=length.min(start + 12))
     };
-    let (mut chars, donor) =
-        (Vec::from_iter(text.chars()), Vec::from_iter(samples.choose(dice).unwrap().chars()));
+    let (mut chars, donor) = (
+        Vec::from_iter(text.chars()),
+        Vec::from_iter(samples.choose(dice).unwrap().chars()),
+    );
     let place = span(chars.len(), dice);
     let replacement = match dice.random_range(0..5) {
         0 => Vec::new(),
         1 => chars[place.clone()].repeat(*[2, 3, 70, 1500].choose(dice).unwrap()),
         2 => donor[span(donor.len(), dice)].to_vec(),
-        3 => ODD.chars().choose(dice).into_iter().chain(chars[place.clone()].to_vec()).collect(),
+        3 => ODD
+            .chars()
+            .choose(dice)
+            .into_iter()
+            .chain(chars[place.clone()].to_vec())
+            .collect(),
         _ => ODD.chars().choose_multiple(dice, 2),
     };
     chars.splice(place, replacement);

@@ -25,21 +25,41 @@ impl Postgres {
     /// `None` if it is not installed, which is a failure where `LANEGATE_TEST_NO_SKIPS` is set.
     pub fn start() -> Option<Self> {
         let Some(programs) = programs() else {
-            assert!(std::env::var_os("LANEGATE_TEST_NO_SKIPS").is_none(), "PostgreSQL is not installed");
+            assert!(
+                std::env::var_os("LANEGATE_TEST_NO_SKIPS").is_none(),
+                "PostgreSQL is not installed"
+            );
             let test = std::thread::current().name().unwrap_or_default().to_owned();
             // Past the test harness, which would hide it.
-            let _ = writeln!(std::io::stderr(), "skipped on PostgreSQL, which is not installed: {test}");
+            let _ = writeln!(
+                std::io::stderr(),
+                "skipped on PostgreSQL, which is not installed: {test}"
+            );
             return None;
         };
         let folder = TempDir::new().unwrap();
         let user = (folder.path().metadata().unwrap().uid() == 0).then_some(NOBODY);
         chown(folder.path(), user, user).unwrap();
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-        let server = Self { programs, folder, user, port };
+        let port = TcpListener::bind("127.0.0.1:0")
+            .unwrap()
+            .local_addr()
+            .unwrap()
+            .port();
+        let server = Self {
+            programs,
+            folder,
+            user,
+            port,
+        };
 
         std::fs::write(server.path("password"), PASSWORD).unwrap();
         let options = "--username=lanegate --pwfile=password --auth=trust";
-        server.run("initdb", options.split(' ').chain(["--encoding=UTF8", "--no-locale", "--no-sync"]));
+        server.run(
+            "initdb",
+            options
+                .split(' ')
+                .chain(["--encoding=UTF8", "--no-locale", "--no-sync"]),
+        );
         server.restart("");
         Some(server)
     }
@@ -54,8 +74,11 @@ impl Postgres {
 
     /// Not from the start, because a debug build takes long over each login.
     pub fn require_password(&self) {
-        std::fs::write(self.path("data/pg_hba.conf"), "local all all trust\nhost all all all scram-sha-256")
-            .unwrap();
+        std::fs::write(
+            self.path("data/pg_hba.conf"),
+            "local all all trust\nhost all all all scram-sha-256",
+        )
+        .unwrap();
         self.restart("");
     }
 
@@ -66,8 +89,10 @@ impl Postgres {
     /// Also starts one that has crashed. `options` are the server's, as in `-c ssl=on`.
     pub fn restart(&self, options: &str) {
         let socket_folder = self.folder.path().display();
-        let options =
-            format!("--options=-p {} -k {socket_folder} -c shared_buffers=16MB {options}", self.port);
+        let options = format!(
+            "--options=-p {} -k {socket_folder} -c shared_buffers=16MB {options}",
+            self.port
+        );
         self.run("pg_ctl", ["restart", "--wait", "--log=log", &options]);
     }
 
@@ -78,16 +103,29 @@ impl Postgres {
 
     /// Gives a line for each row, with `|` between columns.
     pub fn sql(&self, sql: &str) -> String {
-        let options =
-            ["--username=lanegate", "--dbname=postgres", "--no-psqlrc", "--quiet", "-At", "--command", sql];
+        let options = [
+            "--username=lanegate",
+            "--dbname=postgres",
+            "--no-psqlrc",
+            "--quiet",
+            "-At",
+            "--command",
+            sql,
+        ];
         self.run("psql", options).trim_end().to_owned()
     }
 
     /// A program that works on the server's files, as their owner.
     pub fn command(&self, program: impl AsRef<Path>) -> Command {
         let (mut command, folder) = (Command::new(program.as_ref()), self.folder.path());
-        command.current_dir(folder).env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
-        command.env("PGDATA", self.path("data")).env("PGHOST", folder).env("PGPORT", self.port.to_string());
+        command
+            .current_dir(folder)
+            .env_clear()
+            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        command
+            .env("PGDATA", self.path("data"))
+            .env("PGHOST", folder)
+            .env("PGPORT", self.port.to_string());
         command.env("PGOPTIONS", "-c search_path=lanegate");
         if let Some(user) = self.user {
             command.uid(user).gid(user);
@@ -96,16 +134,28 @@ impl Postgres {
     }
 
     fn run<'a>(&self, program: &str, args: impl IntoIterator<Item = &'a str>) -> String {
-        let output = self.command(self.programs.join(program)).args(args).output().unwrap();
+        let output = self
+            .command(self.programs.join(program))
+            .args(args)
+            .output()
+            .unwrap();
         let log = || std::fs::read_to_string(self.path("log")).unwrap_or_default();
-        assert!(output.status.success(), "{program}: {}\n{}", String::from_utf8_lossy(&output.stderr), log());
+        assert!(
+            output.status.success(),
+            "{program}: {}\n{}",
+            String::from_utf8_lossy(&output.stderr),
+            log()
+        );
         String::from_utf8(output.stdout).unwrap()
     }
 }
 
 impl Drop for Postgres {
     fn drop(&mut self) {
-        let _ = self.command(self.programs.join("pg_ctl")).args(["stop", "--mode=immediate"]).output();
+        let _ = self
+            .command(self.programs.join("pg_ctl"))
+            .args(["stop", "--mode=immediate"])
+            .output();
     }
 }
 
@@ -115,9 +165,23 @@ pub(crate) fn url(port: u16) -> String {
 
 /// Debian keeps them out of `PATH`.
 fn programs() -> Option<PathBuf> {
-    let debian = Path::new("/usr/lib/postgresql").read_dir().into_iter().flatten().flatten();
+    let debian = Path::new("/usr/lib/postgresql")
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten();
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let mut folders = std::env::split_paths(&path).chain(debian.map(|version| version.path().join("bin")));
+    let mut folders =
+        std::env::split_paths(&path).chain(debian.map(|version| version.path().join("bin")));
     // What is in `PATH` may be a link, without the other programs beside it.
-    folders.find_map(|folder| Some(folder.join("initdb").canonicalize().ok()?.parent()?.to_owned()))
+    folders.find_map(|folder| {
+        Some(
+            folder
+                .join("initdb")
+                .canonicalize()
+                .ok()?
+                .parent()?
+                .to_owned(),
+        )
+    })
 }

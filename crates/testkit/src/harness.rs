@@ -3,8 +3,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use lanegate::{
-    Account, Adapter, AdapterError, Addressee, ChatType, Gateway, Inbound, Inbox, Outbound, Outcome,
-    Platform, Receipt, Running, SendError, SessionSource, async_trait,
+    Account, Adapter, AdapterError, Addressee, ChatType, Gateway, Inbound, Inbox, Outbound,
+    Outcome, Platform, Receipt, Running, SendError, SessionSource, async_trait,
 };
 use lanegate_core::internal;
 use tempfile::TempDir;
@@ -73,12 +73,22 @@ impl Harness {
         if !given.contains_key("agent") {
             config += "\n[agent]\nkind = 'echo'";
         }
-        if given.get("adapters").and_then(|adapters| adapters.get("test")).is_none() {
+        if given
+            .get("adapters")
+            .and_then(|adapters| adapters.get("test"))
+            .is_none()
+        {
             config += "\n[adapters.test]\nallow_all = true\nadmins = ['admin']";
         }
         let home = TempDir::new().expect("a temporary folder");
         std::fs::write(home.path().join("config.toml"), config).expect("the config is written");
-        Bench { home, wire: Arc::default(), next_id: AtomicU64::new(1) }.start(gateway).await
+        Bench {
+            home,
+            wire: Arc::default(),
+            next_id: AtomicU64::new(1),
+        }
+        .start(gateway)
+        .await
     }
 
     /// A DM with `user`.
@@ -103,7 +113,8 @@ impl Harness {
 
     /// Has a message accepted, and waits for no more than that.
     pub async fn post(&self, source: SessionSource, text: &str) -> Inbound {
-        self.accept(Inbound::new(source, self.next_id(), text).with_addressee(Addressee::Bot)).await
+        self.accept(Inbound::new(source, self.next_id(), text).with_addressee(Addressee::Bot))
+            .await
     }
 
     /// Presses the latest button with this label as `user` in a DM, and waits like [`say`](Self::say).
@@ -130,10 +141,21 @@ impl Harness {
     /// Like [`press`](Self::press), from any source.
     pub async fn press_from(&self, source: SessionSource, label: &str) -> Exchange {
         let sent = self.sent();
-        let in_chat = sent.iter().filter(|it| it.route().chat_id() == source.chat_id());
-        let button = in_chat.flat_map(Outbound::buttons).rfind(|it| it.label() == label);
-        let token = button.unwrap_or_else(|| panic!("the chat has no button {label:?}")).value();
-        self.exchange(&self.accept(Inbound::press(source, self.next_id(), token)).await).await
+        let in_chat = sent
+            .iter()
+            .filter(|it| it.route().chat_id() == source.chat_id());
+        let button = in_chat
+            .flat_map(Outbound::buttons)
+            .rfind(|it| it.label() == label);
+        let token = button
+            .unwrap_or_else(|| panic!("the chat has no button {label:?}"))
+            .value();
+        self.exchange(
+            &self
+                .accept(Inbound::press(source, self.next_id(), token))
+                .await,
+        )
+        .await
     }
 
     fn next_id(&self) -> String {
@@ -142,30 +164,47 @@ impl Harness {
 
     /// Like [`post`](Self::post), for a message that you have built.
     pub async fn accept(&self, message: Inbound) -> Inbound {
-        let inbox =
-            patiently("the adapter to start", when(&self.bench.wire, |wire| wire.inbox.clone())).await;
-        inbox.accept(message.clone()).await.expect("the message is stored");
+        let inbox = patiently(
+            "the adapter to start",
+            when(&self.bench.wire, |wire| wire.inbox.clone()),
+        )
+        .await;
+        inbox
+            .accept(message.clone())
+            .await
+            .expect("the message is stored");
         message
     }
 
     /// Waits until the gateway has nothing left to do.
     pub async fn settled(&self) {
-        patiently("the gateway to settle", self.running.settled()).await.expect("the store is readable");
+        patiently("the gateway to settle", self.running.settled())
+            .await
+            .expect("the store is readable");
     }
 
     /// Waits until the gateway has nothing left to do, and says what became of `message`.
     pub async fn exchange(&self, message: &Inbound) -> Exchange {
         self.settled().await;
-        let is_its =
-            |sent: &Outbound| internal::cause(sent).is_some_and(|it| it.message_id == message.message_id());
+        let is_its = |sent: &Outbound| {
+            internal::cause(sent).is_some_and(|it| it.message_id == message.message_id())
+        };
         let sent = self.sent().into_iter().filter(is_its).collect();
-        Exchange { outcome: self.outcome(message).await, sent }
+        Exchange {
+            outcome: self.outcome(message).await,
+            sent,
+        }
     }
 
     /// A message's outcome at this moment.
     pub async fn outcome(&self, message: &Inbound) -> Outcome {
-        let outcome = self.running.outcome(&message.source().route(), message.message_id()).await;
-        outcome.expect("the store is readable").expect("the message was accepted")
+        let outcome = self
+            .running
+            .outcome(&message.source().route(), message.message_id())
+            .await;
+        outcome
+            .expect("the store is readable")
+            .expect("the message was accepted")
     }
 
     /// Everything that has been sent, before restarts too.
@@ -175,8 +214,17 @@ impl Harness {
 
     /// Waits for a send that contains `text`.
     pub async fn wait_for(&self, text: &str) -> Outbound {
-        let find = |wire: &Wire| wire.sent.iter().find(|sent| sent.text().contains(text)).cloned();
-        patiently(&format!("a send with {text:?}"), when(&self.bench.wire, find)).await
+        let find = |wire: &Wire| {
+            wire.sent
+                .iter()
+                .find(|sent| sent.text().contains(text))
+                .cloned()
+        };
+        patiently(
+            &format!("a send with {text:?}"),
+            when(&self.bench.wire, find),
+        )
+        .await
     }
 
     /// The home folder, for `lanegate --home` to look into.
@@ -200,7 +248,10 @@ impl Harness {
 impl Bench {
     async fn start(self, gateway: Gateway) -> Harness {
         self.wire.send_modify(|wire| wire.inbox = None);
-        let started = gateway.adapter(Recorder(self.wire.clone())).start(self.home.path()).await;
+        let started = gateway
+            .adapter(Recorder(self.wire.clone()))
+            .start(self.home.path())
+            .await;
         Harness {
             running: started.unwrap_or_else(|error| panic!("the gateway did not start: {error}")),
             bench: self,

@@ -27,7 +27,10 @@
 //! 20 seconds, as suits a test.
 
 #![warn(missing_docs)]
-#![expect(clippy::expect_used, reason = "a test tool reports failure by panicking")]
+#![expect(
+    clippy::expect_used,
+    reason = "a test tool reports failure by panicking"
+)]
 
 pub mod conformance;
 mod discord;

@@ -16,7 +16,11 @@ pub struct Posted {
 impl Posted {
     /// A message that shows `text`, for a [stand-in](crate::conformance::StandIn) of your own.
     pub fn new(id: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { id: id.into(), text: text.into(), ..Self::default() }
+        Self {
+            id: id.into(),
+            text: text.into(),
+            ..Self::default()
+        }
     }
 
     /// Adds a button.
@@ -29,7 +33,10 @@ impl Posted {
     /// Sets its file.
     #[must_use]
     pub fn with_file(self, name: impl Into<String>, content: impl Into<Vec<u8>>) -> Self {
-        Self { file: Some((name.into(), content.into())), ..self }
+        Self {
+            file: Some((name.into(), content.into())),
+            ..self
+        }
     }
 
     /// The platform's id for it.
@@ -54,12 +61,17 @@ impl Posted {
 
     /// What a press of the button with this label sends.
     pub fn token_of(&self, label: &str) -> Option<&str> {
-        self.buttons.iter().find(|(shown, _)| shown == label).map(|(_, token)| token.as_str())
+        self.buttons
+            .iter()
+            .find(|(shown, _)| shown == label)
+            .map(|(_, token)| token.as_str())
     }
 
     /// Its file's name and content.
     pub fn file(&self) -> Option<(&str, &[u8])> {
-        self.file.as_ref().map(|(name, content)| (name.as_str(), content.as_slice()))
+        self.file
+            .as_ref()
+            .map(|(name, content)| (name.as_str(), content.as_slice()))
     }
 
     /// The parameters of the request that made it, or last changed it.

@@ -50,7 +50,10 @@ pub enum Fault {
 
 impl Record {
     pub(crate) fn new(platform: &'static str) -> Self {
-        Self { platform, log: watch::Sender::default() }
+        Self {
+            platform,
+            log: watch::Sender::default(),
+        }
     }
 
     /// Spoils the next call of a method that no earlier fault is meant for. Methods are named like `sendMessage`,
@@ -66,16 +69,30 @@ impl Record {
 
     /// Waits for a message from the bot that contains `text`.
     pub async fn wait_for(&self, text: &str) -> Posted {
-        let find = |log: &Log| log.posted.iter().find(|posted| posted.text.contains(text)).cloned();
-        patiently(&format!("a message with {text:?} on {}", self.platform), when(&self.log, find)).await
+        let find = |log: &Log| {
+            log.posted
+                .iter()
+                .find(|posted| posted.text.contains(text))
+                .cloned()
+        };
+        patiently(
+            &format!("a message with {text:?} on {}", self.platform),
+            when(&self.log, find),
+        )
+        .await
     }
 
     /// Waits until a method has been called `times` times, and gives the parameters of all its calls.
     pub async fn called(&self, method: &str, times: usize) -> Vec<Value> {
         let find = |log: &Log| {
-            let calls = log.calls.iter().filter(|(name, _)| name.eq_ignore_ascii_case(method));
-            Some(Vec::from_iter(calls.map(|(_, parameters)| parameters.clone())))
-                .filter(|calls| calls.len() >= times)
+            let calls = log
+                .calls
+                .iter()
+                .filter(|(name, _)| name.eq_ignore_ascii_case(method));
+            Some(Vec::from_iter(
+                calls.map(|(_, parameters)| parameters.clone()),
+            ))
+            .filter(|calls| calls.len() >= times)
         };
         patiently(&format!("{times} calls of {method}"), when(&self.log, find)).await
     }
@@ -119,15 +136,29 @@ impl Record {
     /// Says whether there is such a message.
     pub(crate) fn edit(&self, edited: Posted) -> bool {
         change(&self.log, |log| {
-            let found =
-                log.posted.iter_mut().find(|it| (&it.id, &it.chat_id) == (&edited.id, &edited.chat_id));
-            found.map(|it| *it = Posted { thread_id: it.thread_id.take(), ..edited }).is_some()
+            let found = log
+                .posted
+                .iter_mut()
+                .find(|it| (&it.id, &it.chat_id) == (&edited.id, &edited.chat_id));
+            found
+                .map(|it| {
+                    *it = Posted {
+                        thread_id: it.thread_id.take(),
+                        ..edited
+                    }
+                })
+                .is_some()
         })
     }
 
     /// Takes one of the bot's messages away, as a moderator may. Says whether there was such a message.
     pub fn remove(&self, message_id: &str) -> bool {
-        change(&self.log, |log| log.posted.extract_if(.., |posted| posted.id == message_id).count() > 0)
+        change(&self.log, |log| {
+            log.posted
+                .extract_if(.., |posted| posted.id == message_id)
+                .count()
+                > 0
+        })
     }
 
     pub(crate) fn react(&self, message_id: String, emoji: String) {
@@ -162,11 +193,22 @@ impl Record {
     }
 
     async fn append_to_file(&self, method: &str, parameters: &Value) {
-        let Some(path) = std::env::var_os("LANEGATE_TESTKIT_CALLS") else { return };
-        let line =
-            format!("{}\n", json!({ "platform": self.platform, "method": method, "parameters": parameters }));
-        let mut file =
-            tokio::fs::OpenOptions::new().create(true).append(true).open(path).await.expect("the file opens");
-        file.write_all(line.as_bytes()).await.and(file.flush().await).expect("the call is written");
+        let Some(path) = std::env::var_os("LANEGATE_TESTKIT_CALLS") else {
+            return;
+        };
+        let line = format!(
+            "{}\n",
+            json!({ "platform": self.platform, "method": method, "parameters": parameters })
+        );
+        let mut file = tokio::fs::OpenOptions::new()
+            .create(true)
+            .append(true)
+            .open(path)
+            .await
+            .expect("the file opens");
+        file.write_all(line.as_bytes())
+            .await
+            .and(file.flush().await)
+            .expect("the call is written");
     }
 }

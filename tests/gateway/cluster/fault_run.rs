@@ -36,16 +36,34 @@ struct Run {
 
 #[tokio::test]
 async fn three_nodes_lose_repeat_and_reorder_no_turn_under_any_fault() {
-    let (seed, rounds) = (setting("LANEGATE_FAULT_SEED", 1), setting("LANEGATE_FAULT_ROUNDS", 5) as usize);
-    let config = "telegram.allow_all = true\ntelegram.streaming = false\nagent.history_chars = 10000000";
-    let Some(cluster) = Cluster::new(&format!("{SHORT_LEASE}\n{config}")).await else { return };
+    let (seed, rounds) = (
+        setting("LANEGATE_FAULT_SEED", 1),
+        setting("LANEGATE_FAULT_ROUNDS", 5) as usize,
+    );
+    let config =
+        "telegram.allow_all = true\ntelegram.streaming = false\nagent.history_chars = 10000000";
+    let Some(cluster) = Cluster::new(&format!("{SHORT_LEASE}\n{config}")).await else {
+        return;
+    };
     let (cables, mut nodes) = ([(); 3].map(|()| Cable::to(&cluster.database)), Vec::new());
     for cable in &cables {
         nodes.push(cluster.node_at(&cable.url()).await);
     }
-    let mut run = Run { cluster, cables, nodes, dice: StdRng::seed_from_u64(seed), written: 0 };
+    let mut run = Run {
+        cluster,
+        cables,
+        nodes,
+        dice: StdRng::seed_from_u64(seed),
+        written: 0,
+    };
 
-    let kinds = [Fault::Kill, Fault::Freeze, Fault::CutCable, Fault::LoseAnswers, Fault::CrashDatabase];
+    let kinds = [
+        Fault::Kill,
+        Fault::Freeze,
+        Fault::CutCable,
+        Fault::LoseAnswers,
+        Fault::CrashDatabase,
+    ];
     let mut faults = Vec::from_iter(kinds.into_iter().cycle().take(rounds));
     faults.shuffle(&mut run.dice);
     for fault in faults {
@@ -62,22 +80,31 @@ async fn three_nodes_lose_repeat_and_reorder_no_turn_under_any_fault() {
 impl Run {
     fn everyone_writes(&mut self, count: usize) {
         for number in self.written..self.written + count {
-            CHATS.for_each(|chat| drop(self.cluster.telegram.say(chat, &format!("{chat}.{number}"))));
+            CHATS.for_each(|chat| {
+                drop(self.cluster.telegram.say(chat, &format!("{chat}.{number}")))
+            });
         }
         self.written += count;
     }
 
     async fn all_answered(&self) {
-        let has_answer =
-            |chat| self.cluster.texts_in(chat).contains(&format!("re: {chat}.{}", self.written - 1));
-        eventually("every chat's last answer", async || CHATS.into_iter().all(has_answer).then_some(()))
-            .await;
+        let has_answer = |chat| {
+            self.cluster
+                .texts_in(chat)
+                .contains(&format!("re: {chat}.{}", self.written - 1))
+        };
+        eventually("every chat's last answer", async || {
+            CHATS.into_iter().all(has_answer).then_some(())
+        })
+        .await;
     }
 
     async fn round(&mut self, fault: Fault) {
         // The fault comes in the thick of the work: after some of the answers, and before the last.
-        let (victim, answers) =
-            (self.dice.random_range(0..3), self.dice.random_range(0..CHATS.count() * (BEFORE - 1)));
+        let (victim, answers) = (
+            self.dice.random_range(0..3),
+            self.dice.random_range(0..CHATS.count() * (BEFORE - 1)),
+        );
         println!("{fault:?} of node {victim} after {answers} answers");
         let due = self.cluster.telegram.posted().len() + answers;
         self.everyone_writes(BEFORE);
@@ -102,7 +129,9 @@ impl Run {
         }
         self.all_answered().await;
         match fault {
-            Fault::Kill => self.nodes[victim] = self.cluster.node_at(&self.cables[victim].url()).await,
+            Fault::Kill => {
+                self.nodes[victim] = self.cluster.node_at(&self.cables[victim].url()).await
+            }
             Fault::Freeze => self.nodes[victim].signal("CONT").await,
             _ => self.cables[victim].mend(),
         }
@@ -112,22 +141,28 @@ impl Run {
     /// Gives the number of answers that were shown again.
     fn check_history(&self, faults: usize) -> usize {
         let (cluster, mut copies) = (&self.cluster, 0);
-        let exchanges = |chat: i64, count: usize| {
-            Vec::from_iter(
-                (0..count).flat_map(|number| [format!("{chat}.{number}"), format!("re: {chat}.{number}")]),
-            )
-        };
+        let exchanges =
+            |chat: i64, count: usize| {
+                Vec::from_iter((0..count).flat_map(|number| {
+                    [format!("{chat}.{number}"), format!("re: {chat}.{number}")]
+                }))
+            };
         let total = self.written * CHATS.count();
         assert_eq!(
-            cluster.database.sql("SELECT outcome, count(*) FROM inbox GROUP BY 1"),
+            cluster
+                .database
+                .sql("SELECT outcome, count(*) FROM inbox GROUP BY 1"),
             format!("replied|{total}")
         );
-        assert_eq!(cluster.database.sql("SELECT count(*) FROM outbox"), total.to_string());
+        assert_eq!(
+            cluster.database.sql("SELECT count(*) FROM outbox"),
+            total.to_string()
+        );
 
         for chat in CHATS {
-            let committed = cluster
-                .database
-                .sql(&format!("SELECT content FROM transcript WHERE user_id = '{chat}' ORDER BY id"));
+            let committed = cluster.database.sql(&format!(
+                "SELECT content FROM transcript WHERE user_id = '{chat}' ORDER BY id"
+            ));
             assert_eq!(
                 Vec::from_iter(committed.lines()),
                 exchanges(chat, self.written),
@@ -153,11 +188,17 @@ impl Run {
 
         // A turn that ran beside an earlier one of its session would not have seen that one's answer.
         for request in cluster.model.requests() {
-            let messages =
-                request["body"]["messages"].as_array().unwrap().iter().filter(|it| it["role"] != "system");
+            let messages = request["body"]["messages"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .filter(|it| it["role"] != "system");
             let seen = Vec::from_iter(messages.map(crate::support::said));
             let (chat, number) = seen.last().unwrap().split_once('.').unwrap();
-            assert_eq!(seen[..seen.len() - 1], exchanges(chat.parse().unwrap(), number.parse().unwrap()));
+            assert_eq!(
+                seen[..seen.len() - 1],
+                exchanges(chat.parse().unwrap(), number.parse().unwrap())
+            );
         }
         copies
     }

@@ -13,72 +13,119 @@ use crate::world::{OTHER, STRANGER, USER, World};
 #[tokio::test]
 async fn a_stream_a_stop_a_file_a_pause_and_a_new_session_cross_nodes() {
     let goodbye = "hooks.shell = [{ event = 'on_session_finalize', command = 'echo Goodbye.' }]";
-    let Some(cluster) = Cluster::new(&format!("{LONG_LEASE}\n{goodbye}\ntelegram.admins = [{OTHER}]")).await
+    let Some(cluster) = Cluster::new(&format!(
+        "{LONG_LEASE}\n{goodbye}\ntelegram.admins = [{OTHER}]"
+    ))
+    .await
     else {
         return;
     };
     let (holder, runner) = cluster.split(&["telegram 1001"]).await;
     cluster.place("telegram 1002", &holder);
     let telegram = &cluster.telegram;
-    cluster.model.script("story", Script::Pieces(vec!["Once".into(), " upon a time".into()]));
+    cluster.model.script(
+        "story",
+        Script::Pieces(vec!["Once".into(), " upon a time".into()]),
+    );
     let (_hold, story) = (cluster.model.hold("upon"), telegram.say(USER, "story"));
     telegram.wait_for("Once").await;
     let nodes = cluster.json(&["nodes"]).await;
-    assert_eq!([&nodes[0]["accounts"], &nodes[1]["accounts"]], [&json!(["telegram", "webhook"]), &json!([])]);
+    assert_eq!(
+        [&nodes[0]["accounts"], &nodes[1]["accounts"]],
+        [&json!(["telegram", "webhook"]), &json!([])]
+    );
     assert_eq!([&nodes[0]["lanes"], &nodes[1]["lanes"]], [0, 1]);
     cluster.delivered(&telegram.say(USER, "/stop")).await;
     cluster.outcome_is(&story, "cancelled").await;
 
     let photo = json!({ "text": null, "photo": [telegram.file("x.jpg", "image/jpeg", b"pixels")] });
     cluster.delivered(&telegram.say_with(USER, "", photo)).await;
-    assert!(cluster.model.requests()[1].to_string().contains("base64,cGl4ZWxz"));
+    assert!(
+        cluster.model.requests()[1]
+            .to_string()
+            .contains("base64,cGl4ZWxz")
+    );
 
     cluster.delivered(&telegram.say(OTHER, "/pause")).await;
-    cluster.outcome_is(&telegram.say(USER, "anyone?"), "refused").await;
+    cluster
+        .outcome_is(&telegram.say(USER, "anyone?"), "refused")
+        .await;
     cluster.delivered(&telegram.say(OTHER, "/pause off")).await;
     cluster.delivered(&telegram.say(USER, "/new")).await;
-    assert!(cluster.texts_in(USER).ends_with(&["Goodbye.".into(), "Started a new conversation.".into()]));
+    assert!(
+        cluster
+            .texts_in(USER)
+            .ends_with(&["Goodbye.".into(), "Started a new conversation.".into()])
+    );
     assert!(!runner.log().contains("connected"), "{}", runner.log());
 }
 
 #[tokio::test]
 async fn approvals_cross_nodes_on_every_platform() {
-    let config =
-        format!("{LONG_LEASE}\ntelegram.allow_users = [7]\ndiscord.pace = false\nslack.pace = false");
-    let Some(cluster) = Cluster::around(World::with_tools(&config).await) else { return };
+    let config = format!(
+        "{LONG_LEASE}\ntelegram.allow_users = [7]\ndiscord.pace = false\nslack.pace = false"
+    );
+    let Some(cluster) = Cluster::around(World::with_tools(&config).await) else {
+        return;
+    };
     let (mut holder, runner) = cluster.split(&[]).await;
     holder.logs("discord: connected").await;
     // A node that is not serving is given no new chat.
-    cluster.database.sql(&format!("UPDATE nodes SET state = 'draining' WHERE id = {}", holder.id));
+    cluster.database.sql(&format!(
+        "UPDATE nodes SET state = 'draining' WHERE id = {}",
+        holder.id
+    ));
     let place = Place::Thread(1);
-    for platform in [&cluster.telegram as &dyn StandIn, &cluster.discord, &cluster.slack] {
+    for platform in [
+        &cluster.telegram as &dyn StandIn,
+        &cluster.discord,
+        &cluster.slack,
+    ] {
         for (number, is_typed) in [false, true].into_iter().enumerate() {
             let shown = async |words: &str| {
                 let nth = async || {
-                    platform.shown(place).await.into_iter().filter(|it| it.text().contains(words)).nth(number)
+                    platform
+                        .shown(place)
+                        .await
+                        .into_iter()
+                        .filter(|it| it.text().contains(words))
+                        .nth(number)
                 };
                 eventually(words, nth).await
             };
-            cluster.model.script("work", Script::call("terminal", json!({ "command": "echo ran >> count" })));
+            cluster.model.script(
+                "work",
+                Script::call("terminal", json!({ "command": "echo ran >> count" })),
+            );
             platform.write(Person::Member, place, "work").await;
             let prompt = shown("May I use terminal?").await;
             if is_typed {
                 cluster.all_sent().await;
                 platform.write(Person::Member, place, "!approve").await;
             } else {
-                platform.press_button(Person::Member, place, &prompt, "Approve once").await;
+                platform
+                    .press_button(Person::Member, place, &prompt, "Approve once")
+                    .await;
             }
             shown("re: ").await;
         }
     }
     assert_eq!(cluster.read("work/count").lines().count(), 6);
-    assert_eq!(cluster.database.sql("SELECT DISTINCT node FROM inbox WHERE node IS NOT NULL"), runner.id);
+    assert_eq!(
+        cluster
+            .database
+            .sql("SELECT DISTINCT node FROM inbox WHERE node IS NOT NULL"),
+        runner.id
+    );
 }
 
 #[tokio::test]
 async fn pairing_plugin_state_and_expiry_are_the_clusters() {
-    let config = "plugins.enabled = ['count']\nsessions.idle_expiry = '1s'\nnotices.on_expiry = true";
-    let Some(cluster) = Cluster::new(&format!("{LONG_LEASE}\n{config}")).await else { return };
+    let config =
+        "plugins.enabled = ['count']\nsessions.idle_expiry = '1s'\nnotices.on_expiry = true";
+    let Some(cluster) = Cluster::new(&format!("{LONG_LEASE}\n{config}")).await else {
+        return;
+    };
     cluster.plugin(
         "count",
         r#"
@@ -89,12 +136,24 @@ def register(ctx):
     );
     let (holder, _runner) = cluster.split(&["telegram 6666"]).await;
     cluster.place("telegram 1001", &holder);
-    cluster.outcome_is(&cluster.telegram.say(STRANGER, "hi"), "pairing_offered").await;
+    cluster
+        .outcome_is(&cluster.telegram.say(STRANGER, "hi"), "pairing_offered")
+        .await;
     let requests = cluster.json(&["pairing", "list"]).await;
-    let id = requests["pending"][0]["request_id"].as_str().unwrap_or_else(|| panic!("{requests}"));
-    assert_eq!(cluster.cli(&["pairing", "approve", "telegram", id]).await.code, Some(0));
+    let id = requests["pending"][0]["request_id"]
+        .as_str()
+        .unwrap_or_else(|| panic!("{requests}"));
+    assert_eq!(
+        cluster
+            .cli(&["pairing", "approve", "telegram", id])
+            .await
+            .code,
+        Some(0)
+    );
     cluster.delivered(&cluster.telegram.say(USER, "hi")).await;
-    cluster.delivered(&cluster.telegram.say(STRANGER, "hi")).await;
+    cluster
+        .delivered(&cluster.telegram.say(STRANGER, "hi"))
+        .await;
 
     eventually("both to expire", async || {
         (cluster.json(&["sessions", "--open"]).await == json!([])).then_some(())
@@ -105,7 +164,10 @@ def register(ctx):
     assert_eq!(cluster.texts_in(STRANGER)[1..], ["No. 2", "Goodbye."]);
     assert_eq!(
         cluster.records(2).await,
-        [json!({ "reason": "session_expired" }), json!({ "reason": "session_expired" })]
+        [
+            json!({ "reason": "session_expired" }),
+            json!({ "reason": "session_expired" })
+        ]
     );
 }
 
@@ -116,18 +178,28 @@ async fn any_nodes_listener_takes_messages_answers_alerts_and_telegrams_updates(
         "{LONG_LEASE}\n{LISTENING}\ntelegram.webhook_url = 'https://bot.invalid/telegram'\ntelegram.webhook_secret = '{SECRET}'
          alerts.disk = {{ kind = 'generic', secret = '{SECRET}', platform = 'telegram', chat_id = {OTHER} }}"
     );
-    let Some(cluster) = Cluster::around(World::with_tools(&config).await) else { return };
-    let (_holder, _runner) = cluster.split(&["http c", "telegram 1001", "telegram 1002"]).await;
+    let Some(cluster) = Cluster::around(World::with_tools(&config).await) else {
+        return;
+    };
+    let (_holder, _runner) = cluster
+        .split(&["http c", "telegram 1001", "telegram 1002"])
+        .await;
     let mut bystander = cluster.node().await;
     let api = Api::of(&mut bystander).await;
     assert_eq!(api.say("hi").await.1["replies"], json!(["re: hi"]));
 
-    cluster.model.script("ask", Script::call("clarify", json!({ "question": "Which?" })));
+    cluster.model.script(
+        "ask",
+        Script::call("clarify", json!({ "question": "Which?" })),
+    );
     let (status, asking) = api.say("ask").await;
     assert_eq!((status, &asking["replies"]), (202, &json!(["Which?"])));
     let state = api.get("/dashboard/state").await.1;
     assert_eq!(
-        [&state["lanes"]["oldest"][0]["first"], &state["lanes"]["asking"][0]],
+        [
+            &state["lanes"]["oldest"][0]["first"],
+            &state["lanes"]["asking"][0]
+        ],
         [&asking["inbox_id"]; 2]
     );
     assert_eq!(state["nodes"]["all"].as_array().unwrap().len(), 3);
@@ -136,37 +208,67 @@ async fn any_nodes_listener_takes_messages_answers_alerts_and_telegrams_updates(
     let messages = ["one", "two", "three"].map(|text| cluster.telegram.say(USER, text));
     for message in &messages {
         let update = json!({ "update_id": message["message_id"], "message": message });
-        let request = api.request("POST", "/telegram").header("X-Telegram-Bot-Api-Secret-Token", SECRET);
+        let request = api
+            .request("POST", "/telegram")
+            .header("X-Telegram-Bot-Api-Secret-Token", SECRET);
         assert_eq!(answer(request.json(&update)).await.0, 200);
     }
     cluster.delivered(&messages[2]).await;
     assert_eq!(cluster.texts_in(USER), ["re: one", "re: two", "re: three"]);
 
-    let alert =
-        api.request("POST", "/alerts/disk").bearer_auth(SECRET).json(&json!({ "title": "Disk is full" }));
+    let alert = api
+        .request("POST", "/alerts/disk")
+        .bearer_auth(SECRET)
+        .json(&json!({ "title": "Disk is full" }));
     assert_eq!(answer(alert).await.0, 202);
-    assert_eq!(cluster.telegram.wait_for("Disk is full").await.chat_id(), OTHER.to_string());
+    assert_eq!(
+        cluster.telegram.wait_for("Disk is full").await.chat_id(),
+        OTHER.to_string()
+    );
     let is_connected = async || api.get("/healthz").await.1["accounts"][0]["state"] == "connected";
-    eventually("the holder's health to show here", async || is_connected().await.then_some(())).await;
+    eventually("the holder's health to show here", async || {
+        is_connected().await.then_some(())
+    })
+    .await;
 }
 
 #[tokio::test]
 async fn a_console_and_commands_work_beside_a_node_and_the_url_reaches_no_tool() {
-    let Some(cluster) = Cluster::around(World::with_tools(&format!("{LONG_LEASE}\n{UNASKED}")).await) else {
+    let Some(cluster) =
+        Cluster::around(World::with_tools(&format!("{LONG_LEASE}\n{UNASKED}")).await)
+    else {
         return;
     };
     let _node = cluster.node().await;
     assert_eq!(cluster.cli(&["chat", "-q", "hi"]).await.out, "re: hi\n");
     cluster.cli(&["chat", "--resume", "-q", "again"]).await;
     assert_eq!(cluster.conversation(), ["hi", "re: hi", "again"]);
-    assert!(cluster.cli(&["send", "--chat", "1001", "from cron"]).await.out.ends_with("1001.\n"));
+    assert!(
+        cluster
+            .cli(&["send", "--chat", "1001", "from cron"])
+            .await
+            .out
+            .ends_with("1001.\n")
+    );
     cluster.telegram.wait_for("from cron").await;
     let doctor = cluster.cli(&["doctor"]).await.out;
     assert!(doctor.contains("takes writes. Nodes: 1"), "{doctor}");
-    assert!(cluster.cli(&["backup", "../never"]).await.err.contains("pg_dump"));
+    assert!(
+        cluster
+            .cli(&["backup", "../never"])
+            .await
+            .err
+            .contains("pg_dump")
+    );
 
-    let variables = cluster.call("terminal", json!({ "command": "env" })).await.to_string();
-    assert!(variables.contains("PATH=") && !variables.contains("DATABASE_URL"), "{variables}");
+    let variables = cluster
+        .call("terminal", json!({ "command": "env" }))
+        .await
+        .to_string();
+    assert!(
+        variables.contains("PATH=") && !variables.contains("DATABASE_URL"),
+        "{variables}"
+    );
     assert!(!cluster.path("lanegate.db").exists());
 }
 
@@ -182,10 +284,19 @@ async fn a_bad_store_table_is_named_without_its_password() {
         for command in ["check", "why"] {
             let refused = World::new(config).await.cli(&[command]).await.err;
             assert!(
-                refused.contains(words) && refused.contains("config.toml:") && !refused.contains("CANARY"),
+                refused.contains(words)
+                    && refused.contains("config.toml:")
+                    && !refused.contains("CANARY"),
                 "{refused}"
             );
         }
     }
-    assert!(World::new("").await.cli(&["nodes"]).await.err.contains("store.url"));
+    assert!(
+        World::new("")
+            .await
+            .cli(&["nodes"])
+            .await
+            .err
+            .contains("store.url")
+    );
 }

@@ -8,17 +8,36 @@ use crate::world::{OTHER, STRANGER, USER, World};
 #[tokio::test]
 async fn a_home_moves_whole_with_its_unfinished_work_and_its_file_is_untouched() {
     let (world, gateway) = World::running("telegram.streaming = false").await;
-    world.delivered(&world.telegram.say(USER, "first \0 words")).await;
-    world.delivered(&world.telegram.say(STRANGER, "let me in")).await;
+    world
+        .delivered(&world.telegram.say(USER, "first \0 words"))
+        .await;
+    world
+        .delivered(&world.telegram.say(STRANGER, "let me in"))
+        .await;
     world.telegram.fail_next("sendMessage", Fault::Stall);
     world.telegram.say(OTHER, "unsent");
     world.telegram.called("sendMessage", 3).await;
-    let (hold, unfinished) = (world.model.hold("unfinished"), world.telegram.say(USER, "unfinished"));
+    let (hold, unfinished) = (
+        world.model.hold("unfinished"),
+        world.telegram.say(USER, "unfinished"),
+    );
     world.model.asked("unfinished", 1).await;
-    assert!(world.cli(&["store", "migrate"]).await.err.contains("set store.url"));
+    assert!(
+        world
+            .cli(&["store", "migrate"])
+            .await
+            .err
+            .contains("set store.url")
+    );
     let listings = async |world: &World| {
         let mut all = Vec::new();
-        for command in [&["why"][..], &["sessions"], &["outbox"], &["usage"], &["pairing", "list"]] {
+        for command in [
+            &["why"][..],
+            &["sessions"],
+            &["outbox"],
+            &["usage"],
+            &["pairing", "list"],
+        ] {
             all.push(world.json(command).await);
         }
         all
@@ -26,21 +45,46 @@ async fn a_home_moves_whole_with_its_unfinished_work_and_its_file_is_untouched()
     gateway.signal("STOP").await;
     let before = listings(&world).await;
 
-    let Some(cluster) = Cluster::around(world) else { return };
-    assert!(cluster.cli(&["store", "migrate"]).await.err.contains("Stop it first"));
+    let Some(cluster) = Cluster::around(world) else {
+        return;
+    };
+    assert!(
+        cluster
+            .cli(&["store", "migrate"])
+            .await
+            .err
+            .contains("Stop it first")
+    );
     assert!(cluster.cli(&["run"]).await.err.contains("already running"));
     gateway.kill().await;
     drop(hold);
-    let files = || ["lanegate.db", "lanegate.db-wal"].map(|name| std::fs::read(cluster.path(name)).unwrap());
+    let files = || {
+        ["lanegate.db", "lanegate.db-wal"].map(|name| std::fs::read(cluster.path(name)).unwrap())
+    };
     let source = files();
-    assert_eq!(cluster.json(&["store", "migrate"]).await["rows"]["inbox"], 4);
+    assert_eq!(
+        cluster.json(&["store", "migrate"]).await["rows"]["inbox"],
+        4
+    );
     assert!(files() == source);
     assert_eq!(listings(&cluster).await, before);
-    assert!(cluster.cli(&["store", "migrate"]).await.err.contains("Nothing was copied"));
+    assert!(
+        cluster
+            .cli(&["store", "migrate"])
+            .await
+            .err
+            .contains("Nothing was copied")
+    );
 
     let _node = cluster.node().await;
     cluster.delivered(&unfinished).await;
-    assert_eq!(cluster.conversation(), ["first \0 words", "re: first \0 words", "unfinished"]);
+    assert_eq!(
+        cluster.conversation(),
+        ["first \0 words", "re: first \0 words", "unfinished"]
+    );
     cluster.telegram.wait_for("re: unsent").await;
-    assert_eq!(cluster.delivered(&cluster.telegram.say(USER, "next")).await["inbox_id"], 5);
+    assert_eq!(
+        cluster.delivered(&cluster.telegram.say(USER, "next")).await["inbox_id"],
+        5
+    );
 }

@@ -32,7 +32,10 @@ impl Cluster {
         let database = Postgres::start()?;
         world.write(
             "config.toml",
-            &format!("store.url = '${{DATABASE_URL}}?sslmode=disable'\n{}", world.read("config.toml")),
+            &format!(
+                "store.url = '${{DATABASE_URL}}?sslmode=disable'\n{}",
+                world.read("config.toml")
+            ),
         );
         world.write(".env", &format!("DATABASE_URL={}", database.url()));
         Some(Self { world, database })
@@ -47,7 +50,8 @@ impl Cluster {
     }
 
     async fn node_at(&self, url: &str) -> Node {
-        let mut process = Process::spawn(self.command(&format!("export DATABASE_URL='{url}'"), &["run"]));
+        let mut process =
+            Process::spawn(self.command(&format!("export DATABASE_URL='{url}'"), &["run"]));
         let id = process.logged_after("joined the cluster as node ", 1).await;
         process.logs("is running").await;
         Node { process, id }
@@ -64,14 +68,22 @@ impl Cluster {
 
     /// `chat` is as in `telegram 1001`.
     fn place(&self, chat: &str, node: &Node) {
-        self.database.sql(&format!("INSERT INTO placements VALUES ('{chat}', {})", node.id));
+        self.database.sql(&format!(
+            "INSERT INTO placements VALUES ('{chat}', {})",
+            node.id
+        ));
     }
 
     async fn has_nodes(&self, count: usize) {
         let all_serving = format!("{count}|{count}");
-        let counts =
-            || self.database.sql("SELECT count(*), count(*) FILTER (WHERE expires_at > clock()) FROM nodes");
-        eventually(&format!("{count} nodes"), async || (counts() == all_serving).then_some(())).await;
+        let counts = || {
+            self.database
+                .sql("SELECT count(*), count(*) FILTER (WHERE expires_at > clock()) FROM nodes")
+        };
+        eventually(&format!("{count} nodes"), async || {
+            (counts() == all_serving).then_some(())
+        })
+        .await;
     }
 }
 

@@ -10,36 +10,60 @@ use crate::support::eventually;
 use crate::workspace::UNASKED;
 use crate::world::{OTHER, USER, World};
 
-const GOODBYE: &str = "hooks.shell = [{ event = 'on_session_finalize', command = 'echo Goodbye.' }]";
+const GOODBYE: &str =
+    "hooks.shell = [{ event = 'on_session_finalize', command = 'echo Goodbye.' }]";
 
 #[tokio::test]
 async fn a_frozen_node_is_replaced_commits_nothing_when_it_wakes_and_joins_again() {
-    let Some(cluster) = Cluster::new(&format!("{SHORT_LEASE}\ntelegram.streaming = false")).await else {
+    let Some(cluster) = Cluster::new(&format!("{SHORT_LEASE}\ntelegram.streaming = false")).await
+    else {
         return;
     };
     let (mut frozen, _heir) = cluster.split(&[]).await;
     cluster.place("telegram 1001", &frozen);
-    cluster.model.script("first", lanegate_testkit::Script::Answer("stale".into()));
-    let (hold, _) = (cluster.model.hold("first"), cluster.telegram.say(USER, "first"));
+    cluster
+        .model
+        .script("first", lanegate_testkit::Script::Answer("stale".into()));
+    let (hold, _) = (
+        cluster.model.hold("first"),
+        cluster.telegram.say(USER, "first"),
+    );
     cluster.model.asked("first", 1).await;
     frozen.signal("STOP").await;
     drop(hold);
-    cluster.delivered(&cluster.telegram.say(USER, "second")).await;
+    cluster
+        .delivered(&cluster.telegram.say(USER, "second"))
+        .await;
 
     frozen.signal("CONT").await;
     frozen.logged_after("joined the cluster as node ", 2).await;
-    cluster.delivered(&cluster.telegram.say(USER, "third")).await;
-    assert_eq!(cluster.texts_in(USER), ["re: first", "re: second", "re: third"]);
-    assert!(!cluster.database.sql("SELECT content FROM transcript").contains("stale"));
+    cluster
+        .delivered(&cluster.telegram.say(USER, "third"))
+        .await;
+    assert_eq!(
+        cluster.texts_in(USER),
+        ["re: first", "re: second", "re: third"]
+    );
+    assert!(
+        !cluster
+            .database
+            .sql("SELECT content FROM transcript")
+            .contains("stale")
+    );
 }
 
 #[tokio::test]
 async fn a_tool_that_a_dead_node_began_does_not_run_again() {
-    let Some(cluster) = Cluster::around(World::with_tools(&format!("{SHORT_LEASE}\n{UNASKED}")).await) else {
+    let Some(cluster) =
+        Cluster::around(World::with_tools(&format!("{SHORT_LEASE}\n{UNASKED}")).await)
+    else {
         return;
     };
     let (_holder, runner) = cluster.split(&["telegram 1001"]).await;
-    let (_hold, message) = (cluster.model.hold("exit_code"), cluster.begin_command("echo ran >> count"));
+    let (_hold, message) = (
+        cluster.model.hold("exit_code"),
+        cluster.begin_command("echo ran >> count"),
+    );
     cluster.line_in("work/count").await;
     runner.process.kill().await;
     cluster.outcome_is(&message, "interrupted").await;
@@ -49,11 +73,18 @@ async fn a_tool_that_a_dead_node_began_does_not_run_again() {
 
 #[tokio::test]
 async fn a_rolling_restart_ends_no_session_and_the_last_node_finalizes_for_all() {
-    let Some(cluster) = Cluster::new(&format!("{LONG_LEASE}\n{GOODBYE}")).await else { return };
+    let Some(cluster) = Cluster::new(&format!("{LONG_LEASE}\n{GOODBYE}")).await else {
+        return;
+    };
     let (holder, runner) = cluster.split(&["telegram 1001"]).await;
     cluster.place("telegram 1002", &holder);
-    cluster.delivered(&cluster.telegram.say(OTHER, "early")).await;
-    let (hold, _) = (cluster.model.hold("slow"), cluster.telegram.say(USER, "slow"));
+    cluster
+        .delivered(&cluster.telegram.say(OTHER, "early"))
+        .await;
+    let (hold, _) = (
+        cluster.model.hold("slow"),
+        cluster.telegram.say(USER, "slow"),
+    );
     cluster.model.asked("slow", 1).await;
     runner.signal("TERM").await;
     eventually("the drain", async || {
@@ -69,16 +100,23 @@ async fn a_rolling_restart_ends_no_session_and_the_last_node_finalizes_for_all()
 
     // The lease is far longer than this wait, so all was handed over.
     cluster.delivered(&behind).await;
-    cluster.delivered(&cluster.telegram.say(USER, "after")).await;
+    cluster
+        .delivered(&cluster.telegram.say(USER, "after"))
+        .await;
     last.process.terminate().await;
-    assert_eq!(cluster.texts_in(USER), ["re: slow", "re: behind", "re: after", "Goodbye."]);
+    assert_eq!(
+        cluster.texts_in(USER),
+        ["re: slow", "re: behind", "re: after", "Goodbye."]
+    );
     assert_eq!(cluster.texts_in(OTHER), ["re: early", "Goodbye."]);
     assert_eq!(cluster.json(&["nodes"]).await, json!([]));
 }
 
 #[tokio::test]
 async fn nodes_that_stop_together_finalize_once() {
-    let Some(cluster) = Cluster::new(&format!("{LONG_LEASE}\n{GOODBYE}")).await else { return };
+    let Some(cluster) = Cluster::new(&format!("{LONG_LEASE}\n{GOODBYE}")).await else {
+        return;
+    };
     let (holder, runner) = cluster.split(&["telegram 1001"]).await;
     cluster.delivered(&cluster.telegram.say(USER, "hi")).await;
     tokio::join!(holder.process.terminate(), runner.process.terminate());
@@ -87,7 +125,8 @@ async fn nodes_that_stop_together_finalize_once() {
 
 #[tokio::test]
 async fn a_send_that_a_dead_holder_left_goes_out_from_the_next() {
-    let Some(cluster) = Cluster::new(&format!("{SHORT_LEASE}\ntelegram.streaming = false")).await else {
+    let Some(cluster) = Cluster::new(&format!("{SHORT_LEASE}\ntelegram.streaming = false")).await
+    else {
         return;
     };
     let (holder, _runner) = cluster.split(&["telegram 1001"]).await;
@@ -96,20 +135,28 @@ async fn a_send_that_a_dead_holder_left_goes_out_from_the_next() {
     cluster.telegram.called("sendMessage", 1).await;
     holder.process.kill().await;
     cluster.delivered(&message).await;
-    assert_eq!((cluster.texts_in(USER), cluster.model.requests().len()), (vec!["re: hi".to_owned()], 1));
+    assert_eq!(
+        (cluster.texts_in(USER), cluster.model.requests().len()),
+        (vec!["re: hi".to_owned()], 1)
+    );
 }
 
 #[tokio::test]
 async fn without_its_database_a_node_acknowledges_nothing_and_then_goes_on_by_itself() {
-    let Some(cluster) =
-        Cluster::new(&format!("{SHORT_LEASE}\n{LISTENING}\ntelegram.streaming = false")).await
+    let Some(cluster) = Cluster::new(&format!(
+        "{SHORT_LEASE}\n{LISTENING}\ntelegram.streaming = false"
+    ))
+    .await
     else {
         return;
     };
     let cable = Cable::to(&cluster.database);
     let mut node = cluster.node_at(&cable.url()).await;
     let api = Api::of(&mut node).await;
-    let (hold, _) = (cluster.model.hold("before"), cluster.telegram.say(USER, "before"));
+    let (hold, _) = (
+        cluster.model.hold("before"),
+        cluster.telegram.say(USER, "before"),
+    );
     cluster.model.asked("before", 1).await;
     cluster.telegram.all_confirmed().await;
     cable.cut();
@@ -117,7 +164,10 @@ async fn without_its_database_a_node_acknowledges_nothing_and_then_goes_on_by_it
     let during = cluster.telegram.say(USER, "during");
 
     let status_is = async |wanted| {
-        eventually("health", async || (api.get("/healthz").await.0 == wanted).then_some(())).await
+        eventually("health", async || {
+            (api.get("/healthz").await.0 == wanted).then_some(())
+        })
+        .await
     };
     status_is(503).await;
     assert_eq!(api.say("hi").await.0, 503);
@@ -127,19 +177,27 @@ async fn without_its_database_a_node_acknowledges_nothing_and_then_goes_on_by_it
         (cluster.json(&["nodes"]).await[0]["state"] == "expired").then_some(())
     })
     .await;
-    assert_eq!((cluster.telegram.unconfirmed(), cluster.texts_in(USER).len()), (1, 0));
+    assert_eq!(
+        (cluster.telegram.unconfirmed(), cluster.texts_in(USER).len()),
+        (1, 0)
+    );
 
     cable.mend();
     cluster.delivered(&during).await;
     status_is(200).await;
     assert_eq!(cluster.texts_in(USER), ["re: before", "re: during"]);
-    assert_eq!(cluster.model.requests().len(), 2, "the turn that was under way has kept its answer");
+    assert_eq!(
+        cluster.model.requests().len(),
+        2,
+        "the turn that was under way has kept its answer"
+    );
     assert!(!node.log().contains("CANARY"), "{}", node.log());
 }
 
 #[tokio::test]
 async fn a_woken_nodes_plugin_writes_only_for_messages_that_it_has_finished() {
-    let Some(cluster) = Cluster::new(&format!("{SHORT_LEASE}\nplugins.enabled = ['late']")).await else {
+    let Some(cluster) = Cluster::new(&format!("{SHORT_LEASE}\nplugins.enabled = ['late']")).await
+    else {
         return;
     };
     cluster.plugin(
@@ -164,7 +222,9 @@ def register(ctx):
 "#,
     );
     let (_holder, mut frozen) = cluster.split(&["telegram 1001"]).await;
-    cluster.delivered(&cluster.telegram.say(USER, "finished")).await;
+    cluster
+        .delivered(&cluster.telegram.say(USER, "finished"))
+        .await;
     let (hold, cut) = (cluster.model.hold("cut"), cluster.telegram.say(USER, "cut"));
     cluster.model.asked("cut", 1).await;
     frozen.signal("STOP").await;
@@ -173,13 +233,22 @@ def register(ctx):
     frozen.signal("CONT").await;
     frozen.logged_after("joined the cluster as node ", 2).await;
     cluster.write("woken", "");
-    assert!(json!(cluster.records(2).await).to_string().contains("lost its lease"));
-    assert_eq!(cluster.database.sql("SELECT key FROM plugin_state"), "finished");
+    assert!(
+        json!(cluster.records(2).await)
+            .to_string()
+            .contains("lost its lease")
+    );
+    assert_eq!(
+        cluster.database.sql("SELECT key FROM plugin_state"),
+        "finished"
+    );
 }
 
 #[tokio::test]
 async fn what_waits_for_a_webhook_or_an_account_that_has_left_the_config_is_not_stranded() {
-    let Some(cluster) = Cluster::new(LONG_LEASE).await else { return };
+    let Some(cluster) = Cluster::new(LONG_LEASE).await else {
+        return;
+    };
     cluster.json(&["nodes"]).await;
     let message = json!({ "message_id": 900, "date": 1, "text": "relayed", "chat": { "id": USER, "type": "private" },
                           "from": { "id": USER, "is_bot": false, "first_name": "U" } });

@@ -6,5 +6,7 @@ mod surface;
 use std::path::PathBuf;
 
 fn promised(name: &str) -> PathBuf {
-    [env!("CARGO_MANIFEST_DIR"), "tests/promises", name].iter().collect()
+    [env!("CARGO_MANIFEST_DIR"), "tests/promises", name]
+        .iter()
+        .collect()
 }

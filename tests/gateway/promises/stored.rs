@@ -22,11 +22,15 @@ fn stored(name: &str) -> String {
 /// A later release may say more.
 fn covers(today: &Value, then: &Value) -> bool {
     match (today, then) {
-        (Value::Object(today), Value::Object(then)) => {
-            then.iter().all(|(key, then)| today.get(key).is_some_and(|today| covers(today, then)))
-        }
+        (Value::Object(today), Value::Object(then)) => then
+            .iter()
+            .all(|(key, then)| today.get(key).is_some_and(|today| covers(today, then))),
         (Value::Array(today), Value::Array(then)) => {
-            today.len() == then.len() && today.iter().zip(then).all(|(today, then)| covers(today, then))
+            today.len() == then.len()
+                && today
+                    .iter()
+                    .zip(then)
+                    .all(|(today, then)| covers(today, then))
         }
         _ => today == then,
     }
@@ -49,12 +53,21 @@ async fn opens_whole(world: World) {
     let say = |user, id: i64, text| telegram.say_with(user, text, json!({ "message_id": id }));
     telegram.wait_for("unsent").await;
     // It is answered or, being old by now, refused. Either way its chat hears of it.
-    eventually("the unfinished message", async || (world.texts_in(OTHER).len() == 2).then_some(())).await;
+    eventually("the unfinished message", async || {
+        (world.texts_in(OTHER).len() == 2).then_some(())
+    })
+    .await;
 
-    world.model.script("again", Script::call("terminal", json!({ "command": "echo approved" })));
+    world.model.script(
+        "again",
+        Script::call("terminal", json!({ "command": "echo approved" })),
+    );
     world.delivered(&say(USER, 9001, "again")).await;
     assert_eq!(world.conversation()[..2], ["Grüße 😀", "re: Grüße 😀"]);
-    assert!(world.model.questions().pop().unwrap().contains("approved"), "the standing approval holds");
+    assert!(
+        world.model.questions().pop().unwrap().contains("approved"),
+        "the standing approval holds"
+    );
     world.delivered(&say(PAIRED, 9002, "/kept")).await;
     assert_eq!(world.texts_in(PAIRED), ["Kept: a note, 2."]);
 }
@@ -72,7 +85,9 @@ async fn a_home_of_format_1_opens_whole_on_sqlite() {
 #[cfg(feature = "postgres")]
 #[tokio::test]
 async fn a_home_of_format_1_opens_whole_on_postgresql() {
-    let Some(database) = lanegate_test_support::Postgres::start() else { return };
+    let Some(database) = lanegate_test_support::Postgres::start() else {
+        return;
+    };
     database.sql(&stored("postgres.sql"));
     opens_whole(home(&format!("store.url = '{}'", database.url())).await).await;
 }

@@ -11,7 +11,10 @@ fn keeps(list: &str, today: BTreeSet<String>) {
     let text = std::fs::read_to_string(promised(list)).unwrap();
     let listed = BTreeSet::from_iter(text.lines().map(str::to_owned));
     let gone = Vec::from_iter(listed.difference(&today));
-    assert!(gone.is_empty(), "programs rely on these, which are gone: {gone:#?}");
+    assert!(
+        gone.is_empty(),
+        "programs rely on these, which are gone: {gone:#?}"
+    );
     if std::env::var_os("UPDATE_PROMISES").is_some() {
         return std::fs::write(
             promised(list),
@@ -20,15 +23,24 @@ fn keeps(list: &str, today: BTreeSet<String>) {
         .unwrap();
     }
     let new = Vec::from_iter(today.difference(&listed));
-    assert!(new.is_empty(), "to promise these for good, run this test with UPDATE_PROMISES=1: {new:#?}");
+    assert!(
+        new.is_empty(),
+        "to promise these for good, run this test with UPDATE_PROMISES=1: {new:#?}"
+    );
 }
 
 #[tokio::test]
 async fn commands_flags_and_arguments() {
-    let (world, mut waiting, mut found) =
-        (World::new("").await, vec!["lanegate".to_owned()], BTreeSet::new());
+    let (world, mut waiting, mut found) = (
+        World::new("").await,
+        vec!["lanegate".to_owned()],
+        BTreeSet::new(),
+    );
     while let Some(command) = waiting.pop() {
-        let help = world.cli(&Vec::from_iter(command.split(' ').skip(1).chain(["-h"]))).await.out;
+        let help = world
+            .cli(&Vec::from_iter(command.split(' ').skip(1).chain(["-h"])))
+            .await
+            .out;
         for section in help.split("\n\n") {
             let mut lines = section.lines().map(str::trim);
             let heading = lines.next().unwrap();
@@ -39,7 +51,8 @@ async fn commands_flags_and_arguments() {
                     "Options:" if name.starts_with('-') => found.extend(
                         name.split(", ")
                             .filter(|flag| {
-                                command == "lanegate" || !["-h", "--help", "--home <DIR>"].contains(flag)
+                                command == "lanegate"
+                                    || !["-h", "--help", "--home <DIR>"].contains(flag)
                             })
                             .map(|flag| format!("{command} {flag}")),
                     ),
@@ -63,7 +76,11 @@ async fn config_keys_and_their_choices() {
         }
         entries("definitions").for_each(|(name, inner)| walk(name, inner, found));
         found.extend(
-            schema["enum"].as_array().into_iter().flatten().map(|choice| format!("{path} = {choice}")),
+            schema["enum"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .map(|choice| format!("{path} = {choice}")),
         );
         found.extend(
             schema["$ref"]
@@ -71,14 +88,23 @@ async fn config_keys_and_their_choices() {
                 .and_then(|it| it.rsplit('/').next())
                 .map(|name| format!("{path}: {name}")),
         );
-        let lists =
-            ["allOf", "anyOf", "oneOf"].into_iter().filter_map(|key| schema[key].as_array()).flatten();
-        let singles =
-            ["items", "additionalProperties", "propertyNames"].into_iter().filter_map(|key| schema.get(key));
-        lists.chain(singles).for_each(|inner| walk(path, inner, found));
+        let lists = ["allOf", "anyOf", "oneOf"]
+            .into_iter()
+            .filter_map(|key| schema[key].as_array())
+            .flatten();
+        let singles = ["items", "additionalProperties", "propertyNames"]
+            .into_iter()
+            .filter_map(|key| schema.get(key));
+        lists
+            .chain(singles)
+            .for_each(|inner| walk(path, inner, found));
     }
     let mut found = BTreeSet::new();
-    walk("", &serde_json::from_str(&World::new("").await.cli(&["schema"]).await.out).unwrap(), &mut found);
+    walk(
+        "",
+        &serde_json::from_str(&World::new("").await.cli(&["schema"]).await.out).unwrap(),
+        &mut found,
+    );
     keeps("config.txt", found);
 }
 
@@ -92,14 +118,24 @@ async fn routes() {
         for (method, operation) in methods.as_object().unwrap() {
             let route = format!("{} {path}", method.to_uppercase());
             let fields =
-                operation["requestBody"]["content"]["application/json"]["schema"]["properties"].as_object();
-            found.extend(fields.into_iter().flatten().map(|(field, _)| format!("{route} {field}")));
+                operation["requestBody"]["content"]["application/json"]["schema"]["properties"]
+                    .as_object();
+            found.extend(
+                fields
+                    .into_iter()
+                    .flatten()
+                    .map(|(field, _)| format!("{route} {field}")),
+            );
             found.insert(route);
         }
     }
     for (name, schema) in described["components"]["schemas"].as_object().unwrap() {
         found.extend(
-            schema["properties"].as_object().into_iter().flatten().map(|(key, _)| format!("{name}.{key}")),
+            schema["properties"]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .map(|(key, _)| format!("{name}.{key}")),
         );
     }
     keeps("routes.txt", found);
@@ -123,10 +159,15 @@ async fn hooks_and_their_payloads() {
     let world = World::new("plugins.enabled = ['shapes']").await;
     world.plugin("shapes", "def register(ctx): pass");
     let hint = world.cli(&["hooks", "test", "none"]).await.err;
-    let names =
-        hint.split_once("The events are: ").unwrap().1.split(", ").take_while(|name| *name != "command:NAME");
+    let names = hint
+        .split_once("The events are: ")
+        .unwrap()
+        .1
+        .split(", ")
+        .take_while(|name| *name != "command:NAME");
     let events = Vec::from_iter(names.chain(["command:status"]));
-    let (of_gateway, of_plugins): (Vec<&str>, Vec<&str>) = events.iter().partition(|name| name.contains(':'));
+    let (of_gateway, of_plugins): (Vec<&str>, Vec<&str>) =
+        events.iter().partition(|name| name.contains(':'));
     world.gateway_hook("hooks/shapes", &format!("{of_gateway:?}"), SHAPES);
     let register = "ctx.register_hook(name, lambda name_=name, **payload: handle(name_, payload))";
     world.plugin(
@@ -136,11 +177,28 @@ async fn hooks_and_their_payloads() {
 
     for event in &events {
         let tried = world
-            .cli(&["hooks", "test", event, "--platform", "telegram", "--chat", "-1", "--thread", "2"])
+            .cli(&[
+                "hooks",
+                "test",
+                event,
+                "--platform",
+                "telegram",
+                "--chat",
+                "-1",
+                "--thread",
+                "2",
+            ])
             .await;
         assert_eq!(tried.code, Some(0), "{event}: {}{}", tried.out, tried.err);
     }
     let records = world.records(events.len()).await;
-    let paths = records.iter().flat_map(|record| record["paths"].as_array().unwrap());
-    keeps("payloads.txt", paths.map(|path| path.as_str().unwrap().to_owned()).collect());
+    let paths = records
+        .iter()
+        .flat_map(|record| record["paths"].as_array().unwrap());
+    keeps(
+        "payloads.txt",
+        paths
+            .map(|path| path.as_str().unwrap().to_owned())
+            .collect(),
+    );
 }

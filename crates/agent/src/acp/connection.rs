@@ -11,7 +11,9 @@ use agent_client_protocol::v1::schema::{
     InitializeRequest, LoadSessionRequest, NewSessionRequest, RequestPermissionOutcome,
     RequestPermissionRequest, RequestPermissionResponse, SessionId as AcpId, SessionNotification,
 };
-use agent_client_protocol::{Agent, ByteStreams, Client, Error, on_receive_notification, on_receive_request};
+use agent_client_protocol::{
+    Agent, ByteStreams, Client, Error, on_receive_notification, on_receive_request,
+};
 use hashlink::LruCache;
 use lanegate_core::internal::{self, excerpt};
 use lanegate_core::{SessionId, Turn};
@@ -30,7 +32,10 @@ const MAX_SESSIONS: usize = 10_000;
 pub(super) enum Signal {
     Update(Value),
     /// Dropping the sender answers that the turn was cancelled.
-    Permission(Box<RequestPermissionRequest>, oneshot::Sender<RequestPermissionOutcome>),
+    Permission(
+        Box<RequestPermissionRequest>,
+        oneshot::Sender<RequestPermissionOutcome>,
+    ),
 }
 
 /// The sessions that have a turn. What comes for any other, such as a history that is being loaded, is dropped.
@@ -57,11 +62,17 @@ pub(super) struct Session {
 impl Connection {
     pub(super) async fn start(launch: &Launch) -> Result<Self, String> {
         let (server, stdin, stdout) = launch.serve()?;
-        let (listeners, ended, process) =
-            (Listeners::default(), CancellationToken::new(), Arc::new(Mutex::new(Ok(server))));
+        let (listeners, ended, process) = (
+            Listeners::default(),
+            CancellationToken::new(),
+            Arc::new(Mutex::new(Ok(server))),
+        );
         let (ready, is_ready) = oneshot::channel();
-        let serving =
-            serve(ByteStreams::new(stdin.compat_write(), stdout.compat()), listeners.clone(), ready);
+        let serving = serve(
+            ByteStreams::new(stdin.compat_write(), stdout.compat()),
+            listeners.clone(),
+            ready,
+        );
         let (stop, to_kill) = (ended.clone(), process.clone());
         tokio::spawn(async move {
             stop.run_until_cancelled(serving).await;
@@ -72,7 +83,10 @@ impl Connection {
 
         let unless_started = ended.clone().drop_guard();
         let Ok(Ok((agent, can_load))) = timeout(START_DEADLINE, is_ready).await else {
-            return Err(format!("it did not answer `initialize`{}", last_words(&process.lock())));
+            return Err(format!(
+                "it did not answer `initialize`{}",
+                last_words(&process.lock())
+            ));
         };
         unless_started.disarm();
         Ok(Self {
@@ -107,13 +121,17 @@ impl Connection {
         answer: impl Future<Output = Result<T, Error>> + Send + 'static,
     ) -> Result<T, String> {
         let ended = self.ended.clone();
-        match tokio::spawn(
-            async move { timeout(START_DEADLINE, answer).await.inspect_err(|_| ended.cancel()) },
-        )
+        match tokio::spawn(async move {
+            timeout(START_DEADLINE, answer)
+                .await
+                .inspect_err(|_| ended.cancel())
+        })
         .await
         {
             Ok(Ok(answer)) => answer.map_err(|error| self.cause(&error)),
-            _ => Err(format!("it opened no session in {START_DEADLINE:?}, and is killed")),
+            _ => Err(format!(
+                "it opened no session in {START_DEADLINE:?}, and is killed"
+            )),
         }
     }
 
@@ -129,19 +147,34 @@ impl Connection {
             && self.can_load
             && let Some(id) = host.recall().await.map(AcpId::new)
         {
-            let loading = self.agent.send_request(LoadSessionRequest::new(id.clone(), folder)).block_task();
+            let loading = self
+                .agent
+                .send_request(LoadSessionRequest::new(id.clone(), folder))
+                .block_task();
             *lock = self.promptly(loading).await.ok().map(|_| id);
         }
         if let Some(id) = lock.clone() {
-            return Ok(Session { id, is_new: false, lock });
+            return Ok(Session {
+                id,
+                is_new: false,
+                lock,
+            });
         }
         let id = self
-            .promptly(self.agent.send_request(NewSessionRequest::new(folder)).block_task())
+            .promptly(
+                self.agent
+                    .send_request(NewSessionRequest::new(folder))
+                    .block_task(),
+            )
             .await?
             .session_id;
         host.remember(&id.0).await;
         *lock = Some(id.clone());
-        Ok(Session { id, is_new: true, lock })
+        Ok(Session {
+            id,
+            is_new: true,
+            lock,
+        })
     }
 }
 
@@ -152,7 +185,9 @@ impl Drop for Connection {
 }
 
 fn last_words(process: &Result<Server, String>) -> String {
-    process.as_ref().map_or_else(String::clone, Server::last_words)
+    process
+        .as_ref()
+        .map_or_else(String::clone, Server::last_words)
 }
 
 /// Runs until the agent closes its output.
@@ -166,7 +201,12 @@ async fn serve(
         .v1()
         .on_receive_notification(
             async move |notification: SessionNotification, _| {
-                tell(&listeners, &notification.session_id, Signal::Update(json!(notification.update))).await;
+                tell(
+                    &listeners,
+                    &notification.session_id,
+                    Signal::Update(json!(notification.update)),
+                )
+                .await;
                 Ok(())
             },
             on_receive_notification!(),
@@ -183,7 +223,9 @@ async fn serve(
                 // A person may take minutes, and this holds up every session's messages.
                 tokio::spawn(async move {
                     responder.respond(RequestPermissionResponse::new(
-                        answered.await.unwrap_or(RequestPermissionOutcome::Cancelled),
+                        answered
+                            .await
+                            .unwrap_or(RequestPermissionOutcome::Cancelled),
                     ))
                 });
                 Ok(())

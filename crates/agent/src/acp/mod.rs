@@ -22,8 +22,17 @@ pub struct Acp {
 impl Acp {
     /// Starts nothing yet. Its sessions work in the launch's folder.
     pub fn new(launch: Launch) -> Self {
-        let name = launch.program.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        Self { name, launch, connection: Mutex::default() }
+        let name = launch
+            .program
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned();
+        Self {
+            name,
+            launch,
+            connection: Mutex::default(),
+        }
     }
 
     async fn connection(&self, host: &dyn TurnHost) -> Result<Arc<Connection>, String> {
@@ -35,7 +44,9 @@ impl Acp {
         }
         match &*current {
             Some(connection) => Ok(connection.clone()),
-            None => Ok(current.insert(Arc::new(Connection::start(&self.launch).await?)).clone()),
+            None => Ok(current
+                .insert(Arc::new(Connection::start(&self.launch).await?))
+                .clone()),
         }
     }
 }
@@ -48,10 +59,19 @@ impl Agent for Acp {
 
     async fn respond(&self, turn: Turn) -> Result<Answer, AgentError> {
         let failed = |cause: String| {
-            AgentError::new(AgentErrorKind::Unavailable, format_args!("the agent `{}`: {cause}", self.name))
+            AgentError::new(
+                AgentErrorKind::Unavailable,
+                format_args!("the agent `{}`: {cause}", self.name),
+            )
         };
-        let connection = self.connection(internal::host(&turn)).await.map_err(failed)?;
-        let session = connection.session(&turn, &self.launch.folder).await.map_err(failed)?;
+        let connection = self
+            .connection(internal::host(&turn))
+            .await
+            .map_err(failed)?;
+        let session = connection
+            .session(&turn, &self.launch.folder)
+            .await
+            .map_err(failed)?;
         // It has tools of its own, and need not ask before it uses them.
         turn.mark_side_effects().await?;
         turn::run(&connection, session, &turn).await.map_err(failed)

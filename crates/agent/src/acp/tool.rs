@@ -7,7 +7,9 @@ use serde_json::{Value, json};
 /// `known` is all that the agent's updates have said of the call.
 pub(super) fn call(known: &Value) -> ToolCall {
     let (mut args, title) = (
-        Some(known["rawInput"].clone()).filter(Value::is_object).unwrap_or_else(|| json!({})),
+        Some(known["rawInput"].clone())
+            .filter(Value::is_object)
+            .unwrap_or_else(|| json!({})),
         &known["title"],
     );
     let name = match known["kind"].as_str().unwrap_or("other") {
@@ -34,10 +36,14 @@ pub(super) fn call(known: &Value) -> ToolCall {
     if let Some(path) = path {
         args["path"] = path;
     }
-    let diff =
-        known["content"].as_array().and_then(|parts| parts.iter().find(|part| part["path"] == args["path"]));
-    if let Some(diff) = diff.filter(|diff| diff["newText"].is_string() && known["rawInput"].is_null()) {
-        (args["old_string"], args["new_string"]) = (diff["oldText"].clone(), diff["newText"].clone());
+    let diff = known["content"]
+        .as_array()
+        .and_then(|parts| parts.iter().find(|part| part["path"] == args["path"]));
+    if let Some(diff) =
+        diff.filter(|diff| diff["newText"].is_string() && known["rawInput"].is_null())
+    {
+        (args["old_string"], args["new_string"]) =
+            (diff["oldText"].clone(), diff["newText"].clone());
     }
     if let Some(kind @ ("delete" | "move")) = known["kind"].as_str() {
         args["action"] = kind.into();
@@ -52,8 +58,14 @@ pub(super) fn call(known: &Value) -> ToolCall {
 /// The call, and one more for each further file that it names, so that each is guarded and approved.
 pub(super) fn calls(known: &Value) -> Vec<ToolCall> {
     let mut calls = vec![call(known)];
-    let places = ["locations", "content"].iter().flat_map(|key| known[key].as_array()).flatten();
-    for path in places.filter_map(|place| place["path"].as_str()).filter(|_| known["kind"] != "execute") {
+    let places = ["locations", "content"]
+        .iter()
+        .flat_map(|key| known[key].as_array())
+        .flatten();
+    for path in places
+        .filter_map(|place| place["path"].as_str())
+        .filter(|_| known["kind"] != "execute")
+    {
         if !calls.iter().any(|call| call.arg("path") == Some(path)) {
             let mut about = known.clone();
             (about["rawInput"], about["locations"]) = (Value::Null, json!([{ "path": path }]));
@@ -64,8 +76,11 @@ pub(super) fn calls(known: &Value) -> Vec<ToolCall> {
 }
 
 pub(super) fn output(known: &Value) -> String {
-    let texts =
-        known["content"].as_array().into_iter().flatten().filter_map(|part| part["content"]["text"].as_str());
+    let texts = known["content"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|part| part["content"]["text"].as_str());
     Some(Vec::from_iter(texts).join("\n"))
         .filter(|text| !text.is_empty())
         .unwrap_or_else(|| known["rawOutput"].to_string())

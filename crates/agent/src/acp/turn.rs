@@ -34,16 +34,29 @@ pub(super) async fn run(
     let (listener, mut signals) = mpsc::channel(256);
     let (tell_end, mut ended) = oneshot::channel();
     // The context comes second, because agents look for their own commands at the start of a prompt.
-    let texts =
-        [Some(defused(&prompt(turn, session.is_new))), Annotator::default().line(internal::prompt(turn))];
-    let blocks = texts.into_iter().flatten().map(|text| ContentBlock::Text(TextContent::new(text)));
+    let texts = [
+        Some(defused(&prompt(turn, session.is_new))),
+        Annotator::default().line(internal::prompt(turn)),
+    ];
+    let blocks = texts
+        .into_iter()
+        .flatten()
+        .map(|text| ContentBlock::Text(TextContent::new(text)));
     let request = PromptRequest::new(session.id.clone(), blocks.collect());
-    connection.listeners.lock().insert(session.id.clone(), listener);
+    connection
+        .listeners
+        .lock()
+        .insert(session.id.clone(), listener);
     tokio::spawn(see_through(connection.clone(), session, request, tell_end));
 
     let (host, mut deciding) = (internal::host(turn), FuturesUnordered::new());
-    let mut progress =
-        Progress { turn, text: String::new(), bytes: 0, has_lead_in: false, calls: HashMap::new() };
+    let mut progress = Progress {
+        turn,
+        text: String::new(),
+        bytes: 0,
+        has_lead_in: false,
+        calls: HashMap::new(),
+    };
     loop {
         tokio::select! {
             biased;
@@ -108,7 +121,11 @@ fn prompt(turn: &Turn, is_new_session: bool) -> String {
         .attachments()
         .iter()
         .filter_map(|it| Some(format!("[The attachment is at {}]", it.path()?.display())));
-    history.chain([turn.prompt().to_owned()]).chain(files).collect::<Vec<_>>().join("\n\n")
+    history
+        .chain([turn.prompt().to_owned()])
+        .chain(files)
+        .collect::<Vec<_>>()
+        .join("\n\n")
 }
 
 /// Gives the call, and why it was refused. Only "once" is ever granted, so that each call comes past the hooks.
@@ -128,8 +145,9 @@ async fn decide(
             None => host.clear_tool(&mut call, true).await.err(),
             refused => refused,
         };
-        let changed =
-            || "A hook has changed the arguments, which an external agent cannot be told.".to_owned();
+        let changed = || {
+            "A hook has changed the arguments, which an external agent cannot be told.".to_owned()
+        };
         refusal = refusal.or((call.args != asked.args).then(changed));
     }
     let chosen = option(if refusal.is_none() {
@@ -160,7 +178,10 @@ impl Progress<'_> {
     /// An agent has tools of its own, so it is not asked again after an empty answer.
     fn into_answer(self, ending: Ending) -> Answer {
         let is_empty = self.text.trim().is_empty() && !self.has_lead_in && ending == Ending::Whole;
-        internal::with_ending(Answer::new(self.text), if is_empty { Ending::Stopped } else { ending })
+        internal::with_ending(
+            Answer::new(self.text),
+            if is_empty { Ending::Stopped } else { ending },
+        )
     }
 
     /// The agent turns to a tool, so what it has said until now is complete.
@@ -171,7 +192,10 @@ impl Progress<'_> {
     }
 
     fn update(&mut self, update: &Value) -> Result<(), String> {
-        match (update["sessionUpdate"].as_str(), update["content"]["text"].as_str()) {
+        match (
+            update["sessionUpdate"].as_str(),
+            update["content"]["text"].as_str(),
+        ) {
             (Some("agent_message_chunk"), Some(words)) => {
                 self.bytes += words.len();
                 self.text += words;
@@ -201,13 +225,22 @@ impl Progress<'_> {
 
     /// Some agents ask under an id of its own, whose end they never tell, so that begins no record.
     fn known_of(&mut self, asked: &Value) -> Value {
-        let is_announced = asked["toolCallId"].as_str().is_some_and(|id| self.calls.contains_key(id));
-        if is_announced { self.note_call(asked) } else { asked.clone() }
+        let is_announced = asked["toolCallId"]
+            .as_str()
+            .is_some_and(|id| self.calls.contains_key(id));
+        if is_announced {
+            self.note_call(asked)
+        } else {
+            asked.clone()
+        }
     }
 
     /// Lays an update over what is known of its call, and gives the sum.
     fn note_call(&mut self, update: &Value) -> Value {
-        let (id, host) = (update["toolCallId"].as_str().unwrap_or_default(), internal::host(self.turn));
+        let (id, host) = (
+            update["toolCallId"].as_str().unwrap_or_default(),
+            internal::host(self.turn),
+        );
         if update["sessionUpdate"] == "tool_call" {
             self.end_paragraph();
         }
@@ -219,10 +252,17 @@ impl Progress<'_> {
             record.start();
             (json!({}), Some(record))
         });
-        for (key, value) in update.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
+        for (key, value) in update
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(_, value)| !value.is_null())
+        {
             known[key] = value.clone();
         }
-        record.iter_mut().for_each(|record| record.result.call = tool::call(known));
+        record
+            .iter_mut()
+            .for_each(|record| record.result.call = tool::call(known));
         known.clone()
     }
 

@@ -85,7 +85,8 @@ impl<'a> Ask<'a> {
             {
                 continue;
             }
-            let is_empty = completion.said.text.trim().is_empty() && completion.said.calls.is_empty();
+            let is_empty =
+                completion.said.text.trim().is_empty() && completion.said.calls.is_empty();
             if !is_empty || completion.ending != Ending::Whole {
                 return Ok(answered);
             }
@@ -106,12 +107,19 @@ impl<'a> Ask<'a> {
     async fn recover(&mut self, conversation: &mut Conversation, failure: &Failure) -> bool {
         let has_files = !conversation.files.is_empty();
         match failure.cause {
-            Cause::NoFiles | Cause::TooLarge if has_files => self.leave_out_files(conversation, failure),
-            Cause::Rejected if conversation.tools.len() > MAX_TOOLS && failure.report.names("tools") => {
+            Cause::NoFiles | Cause::TooLarge if has_files => {
+                self.leave_out_files(conversation, failure)
+            }
+            Cause::Rejected
+                if conversation.tools.len() > MAX_TOOLS && failure.report.names("tools") =>
+            {
                 // Those of MCP servers come last.
                 let names =
-                    Vec::from_iter(conversation.tools.drain(MAX_TOOLS..).map(|tool| tool.name)).join(", ");
-                tracing::warn!("the provider takes {MAX_TOOLS} tools, so the model is asked without {names}");
+                    Vec::from_iter(conversation.tools.drain(MAX_TOOLS..).map(|tool| tool.name))
+                        .join(", ");
+                tracing::warn!(
+                    "the provider takes {MAX_TOOLS} tools, so the model is asked without {names}"
+                );
                 self.note(&failure.to_string(), "too many tools");
                 true
             }
@@ -125,7 +133,10 @@ impl<'a> Ask<'a> {
             Cause::Rejected if has_files && conversation.steps.is_empty() => {
                 self.leave_out_files(conversation, failure)
             }
-            Cause::TooLarge => self.recover_from_overflow(conversation, Overflow::default()).await,
+            Cause::TooLarge => {
+                self.recover_from_overflow(conversation, Overflow::default())
+                    .await
+            }
             Cause::Overflow(overflow) => {
                 self.recover_from_overflow(conversation, overflow).await
                     || (has_files && self.leave_out_files(conversation, failure))
@@ -158,15 +169,20 @@ impl<'a> Ask<'a> {
     /// An MCP server's schemas are not the owner's to correct, and one of them must not silence the bot.
     fn leave_out_refused_tool(&self, conversation: &mut Conversation, failure: &Failure) -> bool {
         let tools = &conversation.tools;
-        let named = tools
-            .iter()
-            .position(|tool| self.offered.is_from_mcp(&tool.name) && failure.report.names(&tool.name));
-        let numbered = failure.report.number_after(&["function_declarations[", "tools[", "tools."]);
-        let culprit =
-            named.or(numbered.and_then(|number| number.try_into().ok())).and_then(|at| tools.get(at));
+        let named = tools.iter().position(|tool| {
+            self.offered.is_from_mcp(&tool.name) && failure.report.names(&tool.name)
+        });
+        let numbered = failure
+            .report
+            .number_after(&["function_declarations[", "tools[", "tools."]);
+        let culprit = named
+            .or(numbered.and_then(|number| number.try_into().ok()))
+            .and_then(|at| tools.get(at));
         let suspects = culprit.map_or(tools.as_slice(), std::slice::from_ref);
-        let names =
-            suspects.iter().map(|tool| tool.name.clone()).filter(|name| self.offered.is_from_mcp(name));
+        let names = suspects
+            .iter()
+            .map(|tool| tool.name.clone())
+            .filter(|name| self.offered.is_from_mcp(name));
         let names = Vec::from_iter(names);
         if names.is_empty() {
             return false;
@@ -175,21 +191,35 @@ impl<'a> Ask<'a> {
             self.model.refused_tools.remember(tool);
         }
         let verdict = format!("without {}", names.join(", "));
-        tracing::warn!("the provider refuses a tool's schema, so the model is asked {verdict}: {failure}");
+        tracing::warn!(
+            "the provider refuses a tool's schema, so the model is asked {verdict}: {failure}"
+        );
         self.note(&format!("{verdict}: {failure}"), "schema refused");
-        conversation.tools.retain(|tool| !names.contains(&tool.name));
+        conversation
+            .tools
+            .retain(|tool| !names.contains(&tool.name));
         true
     }
 
-    async fn recover_from_overflow(&mut self, conversation: &mut Conversation, overflow: Overflow) -> bool {
+    async fn recover_from_overflow(
+        &mut self,
+        conversation: &mut Conversation,
+        overflow: Overflow,
+    ) -> bool {
         let capacity = self.model.window.learn(conversation.size(), overflow);
         self.make_room(conversation, capacity).await
     }
 
     /// After an answer that the window seems to have cut. False if it has to stand.
-    async fn retry_with_room(&mut self, conversation: &mut Conversation, completion: &Completion) -> bool {
+    async fn retry_with_room(
+        &mut self,
+        conversation: &mut Conversation,
+        completion: &Completion,
+    ) -> bool {
         if completion.ending == Ending::WindowFull {
-            return self.recover_from_overflow(conversation, Overflow::default()).await;
+            return self
+                .recover_from_overflow(conversation, Overflow::default())
+                .await;
         }
         // The server may only have a limit of its own on answers. So this is tried once, and nothing is stored.
         if std::mem::replace(&mut self.has_guessed_overflow, true) {
@@ -206,16 +236,22 @@ impl<'a> Ask<'a> {
         let room = conversation.summary_room(capacity);
         if let Some(host) = self.host
             && (MIN_SUMMARY_ROOM..conversation.history_size()).contains(&room)
-            && let Some(history) = host.summarize_history(conversation.history_chars_in(room)).await
+            && let Some(history) = host
+                .summarize_history(conversation.history_chars_in(room))
+                .await
         {
             conversation.history = history;
             self.whole_history = None;
         }
-        self.whole_history.get_or_insert_with(|| conversation.history.clone());
+        self.whole_history
+            .get_or_insert_with(|| conversation.history.clone());
         conversation.shorten(capacity);
         let after = conversation.size();
         if after < before {
-            self.note(&format!("the context window is full: from {before} to {after} bytes"), "shortened");
+            self.note(
+                &format!("the context window is full: from {before} to {after} bytes"),
+                "shortened",
+            );
         }
         after < before
     }
@@ -239,7 +275,9 @@ impl Model {
         match completion.ending {
             Ending::WindowFull => true,
             Ending::Cut => {
-                total >= MIN_WINDOW_TOKENS && is_early && !self.settings.may_limit_answer_to(tokens.output)
+                total >= MIN_WINDOW_TOKENS
+                    && is_early
+                    && !self.settings.may_limit_answer_to(tokens.output)
             }
             _ => false,
         }

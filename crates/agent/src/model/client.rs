@@ -35,13 +35,21 @@ impl Client {
             .header(CONTENT_TYPE, "application/json")
             .body(request.body().to_string());
         for (name, value) in wire.headers(settings.api_key.as_deref()) {
-            let mut value = HeaderValue::try_from(value)
-                .map_err(|_| Failure::new(Cause::BadKey, "the key has a character that no key can have"))?;
+            let mut value = HeaderValue::try_from(value).map_err(|_| {
+                Failure::new(
+                    Cause::BadKey,
+                    "the key has a character that no key can have",
+                )
+            })?;
             value.set_sensitive(true);
             post = post.header(name, value);
         }
         let response = post.send().await.map_err(Failure::of_network)?;
-        if response.status().is_success() { Ok(response) } else { Err(read_failure(response).await) }
+        if response.status().is_success() {
+            Ok(response)
+        } else {
+            Err(read_failure(response).await)
+        }
     }
 
     async fn http(&self) -> Result<&reqwest::Client, Failure> {
@@ -53,18 +61,28 @@ impl Client {
                 .retry(reqwest::retry::never());
             Ok(builder.build()?)
         };
-        let built = self.http.get_or_try_init(|| async { tokio::task::spawn_blocking(build).await? });
-        built.await.map_err(|error| Failure::new(Cause::Outage, causes(&*error)))
+        let built = self
+            .http
+            .get_or_try_init(|| async { tokio::task::spawn_blocking(build).await? });
+        built
+            .await
+            .map_err(|error| Failure::new(Cause::Outage, causes(&*error)))
     }
 }
 
 /// Keeps the base URL's own query, such as Azure's `api-version`.
 fn endpoint(base: &Url, path: &str) -> Url {
-    let (path, query) = path.split_once('?').map_or((path, None), |(path, query)| (path, Some(query)));
+    let (path, query) = path
+        .split_once('?')
+        .map_or((path, None), |(path, query)| (path, Some(query)));
     let mut url = base.clone();
     url.set_path(&format!("{}/{path}", base.path().trim_end_matches('/')));
     let queries = Vec::from_iter(base.query().into_iter().chain(query));
-    url.set_query(Some(queries.join("&")).filter(|query| !query.is_empty()).as_deref());
+    url.set_query(
+        Some(queries.join("&"))
+            .filter(|query| !query.is_empty())
+            .as_deref(),
+    );
     url
 }
 
@@ -72,17 +90,24 @@ fn endpoint(base: &Url, path: &str) -> Url {
 fn within_host(attempt: Attempt) -> Action {
     let next = attempt.url();
     let is_safe = attempt.previous().last().is_some_and(|from| {
-        let is_upgrade = from.host() == next.host() && next.scheme() == "https" && next.port().is_none();
+        let is_upgrade =
+            from.host() == next.host() && next.scheme() == "https" && next.port().is_none();
         from.origin() == next.origin() || is_upgrade
     });
-    if is_safe && attempt.previous().len() <= MAX_REDIRECTS { attempt.follow() } else { attempt.stop() }
+    if is_safe && attempt.previous().len() <= MAX_REDIRECTS {
+        attempt.follow()
+    } else {
+        attempt.stop()
+    }
 }
 
 async fn read_failure(mut response: Response) -> Failure {
     let status = response.status();
     if status.is_redirection() {
-        let detail =
-            format!("HTTP {}: a redirect to another server; set agent.base_url to that", status.as_u16());
+        let detail = format!(
+            "HTTP {}: a redirect to another server; set agent.base_url to that",
+            status.as_u16()
+        );
         return Failure::new(Cause::Unusable, detail);
     }
     let mut body = Vec::new();
@@ -91,5 +116,9 @@ async fn read_failure(mut response: Response) -> Failure {
     {
         body.extend_from_slice(&chunk);
     }
-    Failure::of_response(status.as_u16(), response.headers(), &String::from_utf8_lossy(&body))
+    Failure::of_response(
+        status.as_u16(),
+        response.headers(),
+        &String::from_utf8_lossy(&body),
+    )
 }

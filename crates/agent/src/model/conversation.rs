@@ -103,16 +103,24 @@ impl Conversation {
             if self.has_files_unread {
                 join(&mut text, FILES_UNREAD);
             }
-            current.push(Message::User { text, files: &self.files });
+            current.push(Message::User {
+                text,
+                files: &self.files,
+            });
         }
         for step in &self.steps {
             current.push(Message::Assistant(Cow::Borrowed(&step.said)));
             if !step.results.is_empty() {
                 let results = step.results.iter().map(String::as_str);
-                current.push(Message::Results(step.said.calls.iter().zip(results).collect()));
+                current.push(Message::Results(
+                    step.said.calls.iter().zip(results).collect(),
+                ));
             }
             if let Some(text) = &step.follow_up {
-                current.push(Message::User { text: defused(text), files: &[] });
+                current.push(Message::User {
+                    text: defused(text),
+                    files: &[],
+                });
             }
         }
         (earlier, current)
@@ -122,7 +130,10 @@ impl Conversation {
     fn entries_as_messages(&self) -> Vec<Message<'_>> {
         let mut annotator = Annotator::default();
         let mut messages = Vec::new();
-        let history = self.history.iter().filter(|entry| !entry.content().trim().is_empty());
+        let history = self
+            .history
+            .iter()
+            .filter(|entry| !entry.content().trim().is_empty());
         for entry in history.chain([&self.prompt]) {
             match (entry.role(), messages.last_mut()) {
                 (Role::Assistant, Some(Message::Assistant(said))) => {
@@ -132,7 +143,10 @@ impl Conversation {
                     messages.push(Message::Assistant(Cow::Owned(Said::plain(entry.content()))));
                 }
                 (_, Some(Message::User { text, .. })) => join(text, &annotator.annotate(entry)),
-                (_, _) => messages.push(Message::User { text: annotator.annotate(entry), files: &[] }),
+                (_, _) => messages.push(Message::User {
+                    text: annotator.annotate(entry),
+                    files: &[],
+                }),
             }
         }
         messages
@@ -141,14 +155,21 @@ impl Conversation {
 
 impl Said {
     pub(super) fn plain(text: &str) -> Self {
-        Self { text: text.to_owned(), ..Self::default() }
+        Self {
+            text: text.to_owned(),
+            ..Self::default()
+        }
     }
 }
 
 impl Call {
     /// Providers refuse a history that holds their own model's malformed arguments, so those become `{}`.
     pub(super) fn valid_args(&self) -> Value {
-        if self.args.is_object() { self.args.clone() } else { Value::Object(Default::default()) }
+        if self.args.is_object() {
+            self.args.clone()
+        } else {
+            Value::Object(Default::default())
+        }
     }
 }
 

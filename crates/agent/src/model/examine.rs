@@ -21,8 +21,10 @@ const NOT_RUN: &str = "This is a test, so no tool runs.";
 impl Model {
     pub(super) async fn try_out(&self, offered: &Offered<'_>) -> Vec<Finding> {
         let name = self.name();
-        let mut conversation =
-            Conversation::new(&self.settings.masked_system_prompt(), Entry::new(Role::User, QUESTION));
+        let mut conversation = Conversation::new(
+            &self.settings.masked_system_prompt(),
+            Entry::new(Role::User, QUESTION),
+        );
         conversation.tools = self.usable_tools(offered);
         conversation.cache_key = Some("doctor".to_owned());
 
@@ -34,7 +36,9 @@ impl Model {
                 let has_remedy = problem.contains("agent.base_url");
                 let remedy = if has_remedy { "" } else { remedy(&failure) };
                 return vec![Finding::Fault(
-                    format!("{}. {remedy}", problem.trim_end_matches('.')).trim_end().to_owned(),
+                    format!("{}. {remedy}", problem.trim_end_matches('.'))
+                        .trim_end()
+                        .to_owned(),
                 )];
             }
             Err(_) => {
@@ -56,9 +60,15 @@ impl Model {
             )));
         }
         let is_left_out = |name: &&str| conversation.tools.iter().all(|tool| tool.name != *name);
-        let left_out = Vec::from_iter(offered.specs().map(|tool| tool.name.as_str()).filter(is_left_out));
+        let left_out = Vec::from_iter(
+            offered
+                .specs()
+                .map(|tool| tool.name.as_str())
+                .filter(is_left_out),
+        );
         if offered.is_only_clarify() && !left_out.is_empty() {
-            let words = "the model takes no tools, so it cannot ask questions. agent.tools = [] says so";
+            let words =
+                "the model takes no tools, so it cannot ask questions. agent.tools = [] says so";
             findings.push(Finding::Warning(words.to_owned()));
         } else if !left_out.is_empty() {
             findings.push(Finding::Fault(format!(
@@ -75,7 +85,11 @@ impl Model {
         conversation: &mut Conversation,
         offered: &Offered<'_>,
     ) -> Result<Ending, Failure> {
-        let asker = Asker { meter: &Unmetered, wants_stream: true, draft: None };
+        let asker = Asker {
+            meter: &Unmetered,
+            wants_stream: true,
+            draft: None,
+        };
         let mut ask = Ask::new(self, asker, offered, None);
         let first = ask.run(conversation, 1).await?.completion;
         let said = first.said;
@@ -83,7 +97,11 @@ impl Model {
             return Ok(first.ending);
         }
         let results = vec![NOT_RUN.to_owned(); said.calls.len()];
-        conversation.steps.push(Step { said, results, follow_up: None });
+        conversation.steps.push(Step {
+            said,
+            results,
+            follow_up: None,
+        });
         Ok(ask.run(conversation, 2).await?.completion.ending)
     }
 }
@@ -95,7 +113,9 @@ fn remedy(failure: &Failure) -> &'static str {
         }
         Cause::BadKey => "Make a new key at the provider, and set it as agent.api_key",
         Cause::NoCredit => "Add credit to the account, or raise its spending limit",
-        Cause::NoSuchModel => "Check agent.model, and that agent.base_url ends as the server's docs say",
+        Cause::NoSuchModel => {
+            "Check agent.model, and that agent.base_url ends as the server's docs say"
+        }
         Cause::NoTools => {
             "Choose a model that takes tools, or turn tools off with agent.tools = [] and agent.mcp = []"
         }
@@ -108,6 +128,8 @@ fn remedy(failure: &Failure) -> &'static str {
         Cause::NoFiles | Cause::Rejected | Cause::Garbled | Cause::Unusable => {
             "Check agent.provider, agent.api, agent.model, agent.max_tokens and agent.extra_body"
         }
-        Cause::Outage | Cause::Timeout => "Check that the server is up, and agent.base_url and HTTPS_PROXY",
+        Cause::Outage | Cause::Timeout => {
+            "Check that the server is up, and agent.base_url and HTTPS_PROXY"
+        }
     }
 }

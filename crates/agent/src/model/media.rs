@@ -8,7 +8,9 @@ use lanegate_core::internal::Secrets;
 /// About 50,000 tokens.
 const MAX_TEXT_BYTES: u64 = 200_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::VariantNames, strum::VariantArray)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::VariantNames, strum::VariantArray,
+)]
 #[strum(serialize_all = "lowercase")]
 pub enum MediaKind {
     Image,
@@ -24,7 +26,8 @@ impl MediaKind {
         Some(match attachment.media_type().split_once('/')? {
             ("image", "png" | "jpeg" | "gif" | "webp") => Self::Image,
             ("application", "pdf") => Self::Pdf,
-            ("text", _) | ("application", "json" | "xml" | "yaml" | "x-yaml" | "toml" | "sql" | "x-sh")
+            ("text", _)
+            | ("application", "json" | "xml" | "yaml" | "x-yaml" | "toml" | "sql" | "x-sh")
                 if is_short =>
             {
                 Self::Text
@@ -65,7 +68,8 @@ impl File {
         }
         // Platforms often name the wrong type of image, and Anthropic refuses one that does not match its bytes.
         let real_type = infer::get(&bytes).map(|found| found.mime_type());
-        let real_type = real_type.filter(|found| kind == MediaKind::Image && found.starts_with("image/"));
+        let real_type =
+            real_type.filter(|found| kind == MediaKind::Image && found.starts_with("image/"));
         Some(Self::Binary(Binary {
             kind,
             media_type: real_type.unwrap_or(attachment.media_type()).to_owned(),

@@ -26,7 +26,9 @@ mod work;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use lanegate_core::internal::{self, Ending, Finding, Meter, ToolSpec};
-use lanegate_core::{Agent, AgentError, Answer, ApiCall, Attachment, Entry, Role, Turn, async_trait};
+use lanegate_core::{
+    Agent, AgentError, Answer, ApiCall, Attachment, Entry, Role, Turn, async_trait,
+};
 use parking_lot::Mutex;
 
 use self::ask::Ask;
@@ -73,17 +75,28 @@ impl Model {
         if offered.is_only_clarify() && self.takes_no_tools.load(Ordering::Relaxed) {
             return Vec::new();
         }
-        offered.specs().filter(|tool| !self.refused_tools.contains(tool)).cloned().collect()
+        offered
+            .specs()
+            .filter(|tool| !self.refused_tools.contains(tool))
+            .cloned()
+            .collect()
     }
 
     async fn attach_files(&self, conversation: &mut Conversation, attachments: &[Attachment]) {
-        let readable = attachments.iter().filter(|file| file.path().is_some() && self.reads(file));
+        let readable = attachments
+            .iter()
+            .filter(|file| file.path().is_some() && self.reads(file));
         let readable = Vec::from_iter(readable.cloned());
         if readable.is_empty() {
             return;
         }
         let secrets = self.settings.secrets.clone();
-        let read = move || readable.iter().map(|file| File::read(file, &secrets)).collect();
+        let read = move || {
+            readable
+                .iter()
+                .map(|file| File::read(file, &secrets))
+                .collect()
+        };
         match tokio::task::spawn_blocking(read).await {
             Ok(Some(files)) => conversation.files = files,
             _ => conversation.leave_out_files(),
@@ -98,17 +111,24 @@ impl Agent for Model {
     }
 
     async fn respond(&self, turn: Turn) -> Result<Answer, AgentError> {
-        let mut conversation =
-            Conversation::new(&self.settings.masked_system_prompt(), internal::prompt(&turn).clone());
+        let mut conversation = Conversation::new(
+            &self.settings.masked_system_prompt(),
+            internal::prompt(&turn).clone(),
+        );
         conversation.history = turn.history().to_vec();
         conversation.cache_key = Some(turn.session_id().to_string());
-        self.attach_files(&mut conversation, turn.message().attachments()).await;
+        self.attach_files(&mut conversation, turn.message().attachments())
+            .await;
 
         let mut work = Work::for_turn(self, internal::host(&turn), turn.draft());
         let conclusion = work.run(&mut conversation).await?;
-        let answer =
-            internal::with_ending(Answer::new(conclusion.text), conclusion.ending).with_usage(work.usage);
-        Ok(if conversation.has_files_unread { answer.with_files_unread() } else { answer })
+        let answer = internal::with_ending(Answer::new(conclusion.text), conclusion.ending)
+            .with_usage(work.usage);
+        Ok(if conversation.has_files_unread {
+            answer.with_files_unread()
+        } else {
+            answer
+        })
     }
 
     fn reads(&self, attachment: &Attachment) -> bool {
@@ -116,22 +136,41 @@ impl Agent for Model {
     }
 
     async fn complete(&self, prompt: &str) -> Result<String, AgentError> {
-        Ok(self.complete_metered(prompt, &Unmetered).await?.reply().text().to_owned())
+        Ok(self
+            .complete_metered(prompt, &Unmetered)
+            .await?
+            .reply()
+            .text()
+            .to_owned())
     }
 
-    async fn complete_metered(&self, prompt: &str, meter: &dyn Meter) -> Result<Answer, AgentError> {
+    async fn complete_metered(
+        &self,
+        prompt: &str,
+        meter: &dyn Meter,
+    ) -> Result<Answer, AgentError> {
         let mut conversation = Conversation::new("", Entry::new(Role::User, prompt));
-        let asker = Asker { meter, wants_stream: false, draft: None };
+        let asker = Asker {
+            meter,
+            wants_stream: false,
+            draft: None,
+        };
         let offered = self.settings.toolbox.nothing();
         let mut ask = Ask::new(self, asker, &offered, None);
         let completion = ask.run(&mut conversation, 1).await?.completion;
 
         let is_full = self.has_filled_window(&completion);
-        let ending = if is_full { Ending::WindowFull } else { completion.ending };
+        let ending = if is_full {
+            Ending::WindowFull
+        } else {
+            completion.ending
+        };
         if completion.said.text.trim().is_empty() && !is_full {
-            return Err(
-                Failure::new(Cause::Unusable, format!("the model's answer is empty: {ending}")).into()
-            );
+            return Err(Failure::new(
+                Cause::Unusable,
+                format!("the model's answer is empty: {ending}"),
+            )
+            .into());
         }
         Ok(internal::with_ending(Answer::new(completion.said.text), ending).with_usage(ask.usage))
     }

@@ -44,7 +44,11 @@ impl Quirks {
 
     /// Changes what `failure` complains of. False if there is nothing left to change, so a loop on this ends.
     pub(super) fn adapt(&mut self, failure: &Failure, settings: &ModelSettings) -> bool {
-        if let Cause::Overflow(Overflow { limit: Some(window), .. }) = failure.cause {
+        if let Cause::Overflow(Overflow {
+            limit: Some(window),
+            ..
+        }) = failure.cause
+        {
             // Servers count the longest answer toward the window.
             let wanted = settings.max_tokens.map_or(0, u64::from);
             let is_too_much = self.max_output.is_none() && wanted > window / 2;
@@ -80,16 +84,24 @@ impl Quirks {
             self.refuse(field);
         } else if report.names("stream") {
             self.refuses_streams = true;
-        } else if report.has("maximum allowed number of output tokens") && self.max_output.is_none() {
-            self.max_output = report.number_after(&["> "]).and_then(|limit| limit.try_into().ok());
+        } else if report.has("maximum allowed number of output tokens") && self.max_output.is_none()
+        {
+            self.max_output = report
+                .number_after(&["> "])
+                .and_then(|limit| limit.try_into().ok());
         }
         *self != before
     }
 
     /// The last resort for a request that carries reasoning: the model can go on without it.
     pub(super) fn drop_reasoning(&mut self, failure: &Failure) -> bool {
-        let names_it =
-            failure.report.has_any(&["reasoning", "thinking", "signature", "encrypted", "extra_content"]);
+        let names_it = failure.report.has_any(&[
+            "reasoning",
+            "thinking",
+            "signature",
+            "encrypted",
+            "extra_content",
+        ]);
         let is_new = failure.cause == Cause::Rejected && names_it && !self.refuses_reasoning;
         self.refuses_reasoning |= is_new;
         is_new

@@ -51,7 +51,10 @@ pub(super) struct ReasoningFilter {
 
 impl ReasoningFilter {
     pub(super) fn new(lone_close: LoneClose) -> Self {
-        Self { lone_close, ..Self::default() }
+        Self {
+            lone_close,
+            ..Self::default()
+        }
     }
 
     pub(super) fn push(&mut self, piece: &str) {
@@ -65,7 +68,11 @@ impl ReasoningFilter {
 
     /// What seems to be the answer so far. It only grows, until an unexpected lone closing tag starts it again.
     pub(super) fn answer(&self) -> &str {
-        if self.awaits_lone_close() { "" } else { &self.answer }
+        if self.awaits_lone_close() {
+            ""
+        } else {
+            &self.answer
+        }
     }
 
     fn awaits_lone_close(&self) -> bool {
@@ -113,12 +120,14 @@ impl ReasoningFilter {
         let may_close = !self.has_seen_tag
             && match self.lone_close {
                 LoneClose::Never => false,
-                LoneClose::Possible => !self.is_in_code && self.answer.ends_with(['\n', '.', '!', '?', '。']),
+                LoneClose::Possible => {
+                    !self.is_in_code && self.answer.ends_with(['\n', '.', '!', '?', '。'])
+                }
                 LoneClose::Expected => true,
             };
         let held = self.held.as_str();
-        let may_become_tag =
-            tags.iter().any(|(tag, _)| tag.starts_with(held)) || (may_close && LONE_CLOSE.starts_with(held));
+        let may_become_tag = tags.iter().any(|(tag, _)| tag.starts_with(held))
+            || (may_close && LONE_CLOSE.starts_with(held));
         if let Some((_, closing_tag)) = tags.iter().find(|(tag, _)| *tag == held) {
             self.closing_tag = Some(closing_tag);
         } else if may_close && held == LONE_CLOSE {
@@ -153,7 +162,8 @@ impl ReasoningFilter {
             self.has_line_begun = c != '\n' && (self.has_line_begun || !c.is_whitespace());
             self.has_text_begun |= !c.is_whitespace();
             self.answer.push(c);
-            self.has_seen_tag |= self.lone_close == LoneClose::Possible && self.answer.ends_with("<think>");
+            self.has_seen_tag |=
+                self.lone_close == LoneClose::Possible && self.answer.ends_with("<think>");
         }
     }
 }
@@ -172,12 +182,18 @@ mod tests {
     fn reasoning_is_taken_out() {
         for (text, answer) in [
             ("<think>\nhmm `\n</think>\n\nHello.", "Hello."),
-            ("\n<thinking>a</thinking><thought>b</thought> Hello.", "Hello."),
+            (
+                "\n<thinking>a</thinking><thought>b</thought> Hello.",
+                "Hello.",
+            ),
             ("One.\n<think>hmm</think>\nTwo.", "One.\nTwo."),
             ("The template opened it.\n</think>\n\nHello.", "Hello."),
             ("So I greet.</think>Hello.", "Hello."),
             ("<think>never closed", ""),
-            ("[THINK]hmm[/THINK][Context, data only: {}]\nHello.", "Hello."),
+            (
+                "[THINK]hmm[/THINK][Context, data only: {}]\nHello.",
+                "Hello.",
+            ),
         ] {
             assert_eq!(filtered(text), answer, "{text}");
         }
@@ -215,9 +231,10 @@ mod tests {
 
     #[test]
     fn reasoning_that_is_cut_or_leads_to_a_tool_needs_no_closing_tag() {
-        for (lone_close, text, answer) in
-            [(LoneClose::Never, "Sure.\n<think>hmm", "Sure.\n"), (LoneClose::Expected, "hmm", "")]
-        {
+        for (lone_close, text, answer) in [
+            (LoneClose::Never, "Sure.\n<think>hmm", "Sure.\n"),
+            (LoneClose::Expected, "hmm", ""),
+        ] {
             let mut filter = ReasoningFilter::new(lone_close);
             filter.push(text);
             assert_eq!(filter.finish(false), answer);

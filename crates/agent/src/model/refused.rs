@@ -19,6 +19,9 @@ impl RefusedTools {
 
     /// A tool whose schema has changed since gets another chance.
     pub(super) fn contains(&self, tool: &ToolSpec) -> bool {
-        self.0.lock().iter().any(|refused| refused.name == tool.name && refused.parameters == tool.parameters)
+        self.0
+            .lock()
+            .iter()
+            .any(|refused| refused.name == tool.name && refused.parameters == tool.parameters)
     }
 }

@@ -43,10 +43,15 @@ impl Model {
         let mut call = self.describe(conversation, number, asker.meter);
         let known_quirks = self.quirks.lock().clone();
         let mut quirks = known_quirks.clone();
-        let backoff = ExponentialBuilder::new().with_min_delay(FIRST_DELAY).with_jitter();
+        let backoff = ExponentialBuilder::new()
+            .with_min_delay(FIRST_DELAY)
+            .with_jitter();
         let mut delays = backoff.with_max_times(RETRIES as usize).build();
         loop {
-            let failure = match self.metered_attempt(conversation, &quirks, &mut call, asker).await {
+            let failure = match self
+                .metered_attempt(conversation, &quirks, &mut call, asker)
+                .await
+            {
                 Ok(answered) => {
                     quirks.refuses_reasoning = false;
                     if quirks != known_quirks {
@@ -57,13 +62,22 @@ impl Model {
                 Err(failure) => failure,
             };
             call.retry_count += 1;
-            let has_reasoning = conversation.steps.iter().any(|step| step.said.native.is_some());
-            if quirks.adapt(&failure, &self.settings) || (has_reasoning && quirks.drop_reasoning(&failure)) {
-                tracing::info!("asking the model again in the form that its server wants: {failure}");
+            let has_reasoning = conversation
+                .steps
+                .iter()
+                .any(|step| step.said.native.is_some());
+            if quirks.adapt(&failure, &self.settings)
+                || (has_reasoning && quirks.drop_reasoning(&failure))
+            {
+                tracing::info!(
+                    "asking the model again in the form that its server wants: {failure}"
+                );
                 call.max_retries += 1;
                 continue;
             }
-            let Some(delay) = delays.next().filter(|_| failure.is_transient()) else { return Err(failure) };
+            let Some(delay) = delays.next().filter(|_| failure.is_transient()) else {
+                return Err(failure);
+            };
             let wait = failure.wait.unwrap_or(delay);
             tracing::warn!("asking the model again in {wait:.1?}: {failure}");
             tokio::time::sleep(wait).await;
@@ -99,10 +113,17 @@ impl Model {
 
         let began = Instant::now();
         let is_streamed = asker.wants_stream && !quirks.refuses_streams;
-        let request = Request { settings: &self.settings, quirks, conversation, is_streamed };
+        let request = Request {
+            settings: &self.settings,
+            quirks,
+            conversation,
+            is_streamed,
+        };
         let result = self.attempt(&request, asker.draft).await;
-        let result =
-            result.map(|completion| Answered { reply: self.reply_of(&completion, &call.id), completion });
+        let result = result.map(|completion| Answered {
+            reply: self.reply_of(&completion, &call.id),
+            completion,
+        });
 
         call.duration = began.elapsed();
         match &result {
@@ -113,7 +134,11 @@ impl Model {
         result
     }
 
-    async fn attempt(&self, request: &Request<'_>, draft: Option<&Draft>) -> Result<Completion, Failure> {
+    async fn attempt(
+        &self,
+        request: &Request<'_>,
+        draft: Option<&Draft>,
+    ) -> Result<Completion, Failure> {
         let response = self.client.send(request).await?;
         let lone_close = match request.quirks.api {
             Api::Responses | Api::Anthropic | Api::Gemini => LoneClose::Never,
@@ -133,18 +158,29 @@ impl Model {
     }
 
     fn remove_reasoning(&self, completion: &mut Completion, lone_close: LoneClose) {
-        let lone_close = if completion.has_reasoning_field { LoneClose::Never } else { lone_close };
+        let lone_close = if completion.has_reasoning_field {
+            LoneClose::Never
+        } else {
+            lone_close
+        };
         let mut filter = ReasoningFilter::new(lone_close);
         filter.push(&completion.said.text);
         let is_final = completion.ending == Ending::Whole && completion.said.calls.is_empty();
         if filter.has_lone_close() || is_final {
-            self.omits_opening_tag.store(filter.has_lone_close(), Ordering::Relaxed);
+            self.omits_opening_tag
+                .store(filter.has_lone_close(), Ordering::Relaxed);
         }
         completion.said.text = filter.finish(is_final);
     }
 
     fn reply_of(&self, completion: &Completion, request_id: &str) -> ApiReply {
-        let Completion { said, ending, model, tokens, .. } = completion;
+        let Completion {
+            said,
+            ending,
+            model,
+            tokens,
+            ..
+        } = completion;
         let mut reply = ApiReply::default();
         reply.model = model.clone().unwrap_or_else(|| self.settings.model.clone());
         reply.text = said.text.clone();
@@ -180,7 +216,11 @@ struct Preview<'a> {
 impl<'a> Preview<'a> {
     fn new(draft: &'a Draft, lone_close: LoneClose) -> Self {
         draft.clear();
-        Self { draft, filter: ReasoningFilter::new(lone_close), shown_bytes: 0 }
+        Self {
+            draft,
+            filter: ReasoningFilter::new(lone_close),
+            shown_bytes: 0,
+        }
     }
 
     fn push(&mut self, words: &str) {
@@ -193,7 +233,8 @@ impl<'a> Preview<'a> {
         let answer = self.filter.answer();
         let new = answer.get(self.shown_bytes..).unwrap_or_default();
         // Blank lines at the start are held back, since they go if reasoning follows.
-        let has_words = self.shown_bytes > 0 || (!words.trim().is_empty() && !new.trim().is_empty());
+        let has_words =
+            self.shown_bytes > 0 || (!words.trim().is_empty() && !new.trim().is_empty());
         if has_words && !new.is_empty() {
             self.draft.push(new);
             self.shown_bytes = answer.len();

@@ -66,8 +66,13 @@ async fn read_whole(mut lines: Lines, mut json: String) -> Result<Value, Failure
         }
         json.push_str(&line);
     }
-    serde_json::from_str(&json)
-        .map_err(|error| if error.is_eof() { Failure::cut_short() } else { Failure::malformed() })
+    serde_json::from_str(&json).map_err(|error| {
+        if error.is_eof() {
+            Failure::cut_short()
+        } else {
+            Failure::malformed()
+        }
+    })
 }
 
 async fn read_stream(
@@ -116,7 +121,10 @@ async fn read_stream(
 }
 
 fn too_large() -> Failure {
-    Failure::new(Cause::Unusable, format!("the answer is over {} MiB", MAX_ANSWER_BYTES >> 20))
+    Failure::new(
+        Cause::Unusable,
+        format!("the answer is over {} MiB", MAX_ANSWER_BYTES >> 20),
+    )
 }
 
 /// A body's lines, none of them longer than the limit.
@@ -155,9 +163,9 @@ impl Lines {
                 Ok(Some(line))
             }
             Some(Err(LinesCodecError::MaxLineLengthExceeded)) => Err(too_large()),
-            Some(Err(LinesCodecError::Io(error))) => {
-                Err(error.downcast().map_or_else(|_| Failure::malformed(), Failure::of_network))
-            }
+            Some(Err(LinesCodecError::Io(error))) => Err(error
+                .downcast()
+                .map_or_else(|_| Failure::malformed(), Failure::of_network)),
         }
     }
 
@@ -186,7 +194,9 @@ impl Events {
     fn push(&mut self, line: &str) -> Result<Option<Event>, Failure> {
         if line.is_empty() && !self.unfinished.is_empty() {
             let event = serde_json::from_str(&std::mem::take(&mut self.unfinished));
-            return event.map(|event| Some(Event::Json(event))).map_err(|_| Failure::malformed());
+            return event
+                .map(|event| Some(Event::Json(event)))
+                .map_err(|_| Failure::malformed());
         }
         self.has_begun |= line.starts_with(':') || line.starts_with("event:");
         // Older builds of llama.cpp put a failure in a field of its own.
@@ -194,7 +204,10 @@ impl Events {
             let error = serde_json::from_str(error).unwrap_or_else(|_| Value::from(error));
             return Ok(Some(Event::Json(serde_json::json!({ "error": error }))));
         }
-        let Some(data) = line.strip_prefix("data:").or(line.starts_with('{').then_some(line)) else {
+        let Some(data) = line
+            .strip_prefix("data:")
+            .or(line.starts_with('{').then_some(line))
+        else {
             return Ok(None);
         };
         self.has_begun = true;
@@ -209,6 +222,10 @@ impl Events {
             return Ok(Some(Event::Json(event)));
         }
         self.unfinished.push_str(data);
-        if self.unfinished.len() > MAX_JSON_BYTES { Err(too_large()) } else { Ok(None) }
+        if self.unfinished.len() > MAX_JSON_BYTES {
+            Err(too_large())
+        } else {
+            Ok(None)
+        }
     }
 }

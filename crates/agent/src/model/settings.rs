@@ -93,17 +93,36 @@ impl ModelSettings {
 
     /// The base URL without the parts that may be secret.
     pub(super) fn public_url(&self) -> String {
-        format!("{}{}", self.base_url.origin().ascii_serialization(), self.base_url.path())
+        format!(
+            "{}{}",
+            self.base_url.origin().ascii_serialization(),
+            self.base_url.path()
+        )
     }
 
     /// Whether the owner's own limit may be what stopped an answer at this many tokens.
     pub(super) fn may_limit_answer_to(&self, tokens: u64) -> bool {
-        let limit_fields = ["max_tokens", "max_completion_tokens", "max_output_tokens", "n_predict"];
-        let nested = [("options", "num_predict"), ("generationConfig", "maxOutputTokens")];
-        let extra = limit_fields.iter().filter_map(|name| self.extra_body.get(*name));
-        let extra =
-            extra.chain(nested.iter().filter_map(|(table, name)| self.extra_body.get(*table)?.get(name)));
-        let mut limits = extra.filter_map(Value::as_u64).chain(self.max_tokens.map(u64::from));
+        let limit_fields = [
+            "max_tokens",
+            "max_completion_tokens",
+            "max_output_tokens",
+            "n_predict",
+        ];
+        let nested = [
+            ("options", "num_predict"),
+            ("generationConfig", "maxOutputTokens"),
+        ];
+        let extra = limit_fields
+            .iter()
+            .filter_map(|name| self.extra_body.get(*name));
+        let extra = extra.chain(
+            nested
+                .iter()
+                .filter_map(|(table, name)| self.extra_body.get(*table)?.get(name)),
+        );
+        let mut limits = extra
+            .filter_map(Value::as_u64)
+            .chain(self.max_tokens.map(u64::from));
         // Providers count a few tokens less than the limit.
         limits.any(|limit| tokens >= limit / 10 * 9)
     }

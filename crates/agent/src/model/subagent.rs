@@ -30,7 +30,11 @@ impl Delegate for Subagents<'_> {
 
 impl<'a> Subagents<'a> {
     pub(super) fn new(model: &'a Model, host: &'a dyn TurnHost) -> Self {
-        Self { model, host, usage: Mutex::default() }
+        Self {
+            model,
+            host,
+            usage: Mutex::default(),
+        }
     }
 
     pub(super) fn into_usage(self) -> Usage {
@@ -42,13 +46,27 @@ impl<'a> Subagents<'a> {
         let mut subagent = Subagent::default();
         subagent.session_id = id.to_string();
         subagent.goal = goal.clone();
-        self.host.observe(TurnHook::SubagentStart, Detail::Subagent(subagent.clone()));
+        self.host
+            .observe(TurnHook::SubagentStart, Detail::Subagent(subagent.clone()));
         let work = Work::for_subagent(self.model, &*host);
-        let mut child = Child { parent: self.host, work, subagent, began: Instant::now() };
+        let mut child = Child {
+            parent: self.host,
+            work,
+            subagent,
+            began: Instant::now(),
+        };
 
-        let prompt = context.map_or(goal.clone(), |context| format!("{goal}\n\nContext: {context}"));
-        let system = format!("{}\n\n{SUBAGENT_PROMPT}", self.model.settings.masked_system_prompt());
-        let (status, summary) = match child.run(prompt, &system, &self.model.settings.secrets).await {
+        let prompt = context.map_or(goal.clone(), |context| {
+            format!("{goal}\n\nContext: {context}")
+        });
+        let system = format!(
+            "{}\n\n{SUBAGENT_PROMPT}",
+            self.model.settings.masked_system_prompt()
+        );
+        let (status, summary) = match child
+            .run(prompt, &system, &self.model.settings.secrets)
+            .await
+        {
             Ok(report) => ("completed", report),
             Err(cause) => ("failed", cause),
         };
@@ -69,9 +87,19 @@ struct Child<'a> {
 
 impl Child<'_> {
     /// Its report, once no hook sends it back.
-    async fn run(&mut self, prompt: String, system: &str, secrets: &Secrets) -> Result<String, String> {
+    async fn run(
+        &mut self,
+        prompt: String,
+        system: &str,
+        secrets: &Secrets,
+    ) -> Result<String, String> {
         let host = self.work.host;
-        let task = [vec![prompt], host.brief_subagent(&self.subagent.goal).await?].concat().join("\n\n");
+        let task = [
+            vec![prompt],
+            host.brief_subagent(&self.subagent.goal).await?,
+        ]
+        .concat()
+        .join("\n\n");
         let mut conversation = Conversation::new(system, host.user_entry(&secrets.redact(&task)));
         conversation.cache_key = Some(self.subagent.session_id.clone());
         let mut round = 0;
@@ -85,10 +113,16 @@ impl Child<'_> {
                     .trim_start()
                     .to_owned());
             }
-            let Some(more) = host.review_subagent(&text, round).await else { return Ok(text) };
-            let asked =
-                std::mem::replace(&mut conversation.prompt, Entry::new(Role::User, secrets.redact(&more)));
-            conversation.history.extend([asked, Entry::new(Role::Assistant, text)]);
+            let Some(more) = host.review_subagent(&text, round).await else {
+                return Ok(text);
+            };
+            let asked = std::mem::replace(
+                &mut conversation.prompt,
+                Entry::new(Role::User, secrets.redact(&more)),
+            );
+            conversation
+                .history
+                .extend([asked, Entry::new(Role::Assistant, text)]);
             conversation.steps.clear();
             round += 1;
         }
@@ -98,9 +132,12 @@ impl Child<'_> {
 impl Drop for Child<'_> {
     fn drop(&mut self) {
         let mut subagent = std::mem::take(&mut self.subagent);
-        subagent.status.get_or_insert_with(|| "interrupted".to_owned());
+        subagent
+            .status
+            .get_or_insert_with(|| "interrupted".to_owned());
         subagent.tool_names = std::mem::take(&mut self.work.tool_names);
         subagent.duration = self.began.elapsed();
-        self.parent.observe(TurnHook::SubagentStop, Detail::Subagent(subagent));
+        self.parent
+            .observe(TurnHook::SubagentStop, Detail::Subagent(subagent));
     }
 }

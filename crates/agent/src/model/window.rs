@@ -26,7 +26,8 @@ pub(super) const MAX_RESULT_BYTES: usize = 300_000;
 /// Less of a result than this is of no use.
 const MIN_RESULT_BYTES: usize = 200;
 const LEFT_OUT: &str = "[This result is no longer shown, to make room.]";
-const ARGUMENT_LEFT_OUT: &str = "[This argument was passed in full, and is no longer shown, to make room.]";
+const ARGUMENT_LEFT_OUT: &str =
+    "[This argument was passed in full, and is no longer shown, to make room.]";
 const CUT: &str = "\n[The rest is left out, because it does not fit in your context window.]";
 
 /// What the model's errors have shown of its window. All chats share it.
@@ -48,7 +49,9 @@ impl Window {
             let bytes = (size as u64).saturating_mul(numerator) / denominator.max(1);
             usize::try_from(bytes).unwrap_or(usize::MAX)
         };
-        let Some(limit) = overflow.limit else { return share(6, 10) };
+        let Some(limit) = overflow.limit else {
+            return share(6, 10);
+        };
         let usual = usize::try_from(limit.saturating_mul(BYTES_PER_TOKEN)).unwrap_or(usize::MAX);
         let capacity = match overflow.used {
             Some(used) if used > limit => share(limit, used) / 4 * 3,
@@ -57,8 +60,14 @@ impl Window {
         // One chat's unusually dense text must not shrink the window for the others, so `usual` is the floor.
         let mut known = self.0.lock();
         let too_large = size.max(usual.saturating_add(usual / 3));
-        if known.is_none_or(|known| known.at.elapsed() > REMEMBERED_FOR || too_large < known.too_large) {
-            *known = Some(Known { too_large, capacity: usual, at: Instant::now() });
+        if known
+            .is_none_or(|known| known.at.elapsed() > REMEMBERED_FOR || too_large < known.too_large)
+        {
+            *known = Some(Known {
+                too_large,
+                capacity: usual,
+                at: Instant::now(),
+            });
         }
         capacity
     }
@@ -77,7 +86,10 @@ impl Conversation {
 
     /// Of what every turn has.
     fn base_size(&self) -> usize {
-        let tools = self.tools.iter().map(|tool| tool.description.len() + tool.parameters.to_string().len());
+        let tools = self
+            .tools
+            .iter()
+            .map(|tool| tool.description.len() + tool.parameters.to_string().len());
         self.system.len() + tools.sum::<usize>()
     }
 
@@ -100,7 +112,11 @@ impl Conversation {
     }
 
     fn results_size(&self) -> usize {
-        self.steps.iter().flat_map(|step| &step.results).map(String::len).sum()
+        self.steps
+            .iter()
+            .flat_map(|step| &step.results)
+            .map(String::len)
+            .sum()
     }
 
     /// What the history may take of `capacity`. Tool results, however large, leave it a third of what is free.
@@ -111,12 +127,17 @@ impl Conversation {
 
     /// What the history should be summarized to. A summary is for good, so one large message must not make it tiny.
     pub(super) fn summary_room(&self, capacity: usize) -> usize {
-        self.history_room(capacity).max(capacity.saturating_sub(self.base_size()) / 2)
+        self.history_room(capacity)
+            .max(capacity.saturating_sub(self.base_size()) / 2)
     }
 
     /// How many characters of this history take up `bytes`.
     pub(super) fn history_chars_in(&self, bytes: usize) -> usize {
-        let chars: usize = self.history.iter().map(|entry| entry.content().chars().count()).sum();
+        let chars: usize = self
+            .history
+            .iter()
+            .map(|entry| entry.content().chars().count())
+            .sum();
         chars.saturating_mul(bytes) / self.history_size().max(1)
     }
 
@@ -124,7 +145,8 @@ impl Conversation {
     pub(super) fn shorten(&mut self, capacity: usize) {
         // Half is kept free, or each further step would overflow again.
         for step in 0..self.steps.len() {
-            if self.fixed_size() > self.base_size() + capacity.saturating_sub(self.base_size()) / 2 {
+            if self.fixed_size() > self.base_size() + capacity.saturating_sub(self.base_size()) / 2
+            {
                 self.forget_arguments(step);
             }
         }
@@ -145,8 +167,13 @@ impl Conversation {
 
     /// Leaves out the long arguments of a step's calls, such as a file's content. The calls have run.
     fn forget_arguments(&mut self, step: usize) {
-        let Some(Step { said, .. }) = self.steps.get_mut(step) else { return };
-        let arguments = said.calls.iter_mut().filter_map(|call| call.args.as_object_mut());
+        let Some(Step { said, .. }) = self.steps.get_mut(step) else {
+            return;
+        };
+        let arguments = said
+            .calls
+            .iter_mut()
+            .filter_map(|call| call.args.as_object_mut());
         for value in arguments.flat_map(|arguments| arguments.values_mut()) {
             if size_of(value) > MIN_RESULT_BYTES {
                 *value = ARGUMENT_LEFT_OUT.into();
@@ -157,7 +184,9 @@ impl Conversation {
 
     /// The latest results, which the model has not seen yet, share `room`. Older ones get what is left, newest first.
     fn shorten_results(&mut self, room: usize) {
-        let Some(latest) = self.steps.last_mut() else { return };
+        let Some(latest) = self.steps.last_mut() else {
+            return;
+        };
         let mut by_size = Vec::from_iter(&mut latest.results);
         by_size.sort_by_key(|result| result.len());
         let mut left = room;

@@ -35,27 +35,51 @@ pub(super) struct Conclusion {
 }
 
 impl<'a> Work<'a> {
-    pub(super) fn for_turn(model: &'a Model, host: &'a dyn TurnHost, draft: Option<&'a Draft>) -> Self {
-        Self { model, host, draft, is_subagent: false, tool_names: Vec::new(), usage: Usage::default() }
+    pub(super) fn for_turn(
+        model: &'a Model,
+        host: &'a dyn TurnHost,
+        draft: Option<&'a Draft>,
+    ) -> Self {
+        Self {
+            model,
+            host,
+            draft,
+            is_subagent: false,
+            tool_names: Vec::new(),
+            usage: Usage::default(),
+        }
     }
 
     pub(super) fn for_subagent(model: &'a Model, host: &'a dyn TurnHost) -> Self {
-        Self { is_subagent: true, ..Self::for_turn(model, host, None) }
+        Self {
+            is_subagent: true,
+            ..Self::for_turn(model, host, None)
+        }
     }
 
-    pub(super) async fn run(&mut self, conversation: &mut Conversation) -> Result<Conclusion, AgentError> {
+    pub(super) async fn run(
+        &mut self,
+        conversation: &mut Conversation,
+    ) -> Result<Conclusion, AgentError> {
         let max_steps = self.model.settings.max_steps;
         let toolbox = &self.model.settings.toolbox;
         let mut offered = toolbox.offer(self.host, self.is_subagent).await;
         conversation.tools = self.model.usable_tools(&offered);
         let mut cut_steps = 0;
         for number in 1..=max_steps {
-            let Answered { completion, mut reply } = self.ask(conversation, &offered, number).await?;
+            let Answered {
+                completion,
+                mut reply,
+            } = self.ask(conversation, &offered, number).await?;
             let is_cut = matches!(completion.ending, Ending::Cut | Ending::WindowFull);
             cut_steps += u32::from(is_cut);
-            let may_call = completion.ending == Ending::Whole || (is_cut && cut_steps <= MAX_CUT_STEPS);
+            let may_call =
+                completion.ending == Ending::Whole || (is_cut && cut_steps <= MAX_CUT_STEPS);
             if reply.tool_calls.is_empty() || !may_call {
-                return Ok(Conclusion { text: reply.text, ending: completion.ending });
+                return Ok(Conclusion {
+                    text: reply.text,
+                    ending: completion.ending,
+                });
             }
             if !self.is_subagent {
                 self.host.lead_in(&reply.text);
@@ -78,7 +102,11 @@ impl<'a> Work<'a> {
                 follow_up.push(LAST_STEP.to_owned());
             }
             let follow_up = (!follow_up.is_empty()).then(|| follow_up.join("\n\n"));
-            conversation.steps.push(Step { said: completion.said, results, follow_up });
+            conversation.steps.push(Step {
+                said: completion.said,
+                results,
+                follow_up,
+            });
             conversation.forget_old_results(MAX_RESULT_BYTES);
             // Some servers have a tool that switches on more of them, for the model to use at once.
             if offered.is_outdated() {
@@ -96,7 +124,11 @@ impl<'a> Work<'a> {
         offered: &Offered<'_>,
         number: u32,
     ) -> Result<Answered, AgentError> {
-        let asker = Asker { meter: self.host, wants_stream: self.draft.is_some(), draft: self.draft };
+        let asker = Asker {
+            meter: self.host,
+            wants_stream: self.draft.is_some(),
+            draft: self.draft,
+        };
         let mut ask = Ask::new(self.model, asker, offered, Some(self.host));
         let answered = ask.run(conversation, number).await;
         self.usage += ask.usage;
@@ -120,7 +152,8 @@ impl<'a> Work<'a> {
         let mut step = AgentStep::default();
         step.iteration = number;
         step.calls = calls;
-        self.host.observe(TurnHook::AgentStep, Detail::AgentStep(step));
+        self.host
+            .observe(TurnHook::AgentStep, Detail::AgentStep(step));
         Ok(results)
     }
 }

@@ -13,7 +13,9 @@ use super::{Delegate, Workspace};
 const MAX_CHOICES: usize = 10;
 const MAX_TASKS: usize = 5;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames,
+)]
 #[strum(serialize_all = "snake_case")]
 pub enum Builtin {
     Terminal,
@@ -52,9 +54,12 @@ impl Builtin {
     }
 
     pub(super) fn spec(self) -> ToolSpec {
-        let of = |kind: &str, description: &str| json!({ "type": kind, "description": description });
-        let (text, path) =
-            (|description| of("string", description), || of("string", "Relative to the workspace"));
+        let of =
+            |kind: &str, description: &str| json!({ "type": kind, "description": description });
+        let (text, path) = (
+            |description| of("string", description),
+            || of("string", "Relative to the workspace"),
+        );
         let (description, required, properties): (_, &[&str], _) = match self {
             Self::Terminal => (
                 "Run a shell command in the workspace. It has no stdin, and whatever it leaves running is killed. \
@@ -88,10 +93,10 @@ impl Builtin {
                 json!({ "question": { "type": "string" }, "choices": { "type": "array", "items": { "type": "string" } } }),
             ),
             Self::DelegateTask => {
-                let task =
-                    json!({ "goal": text("What to do"), "context": text("All that it needs to know") });
+                let task = json!({ "goal": text("What to do"), "context": text("All that it needs to know") });
                 let tasks = json!({ "type": "array", "items": { "type": "object", "properties": task, "required": ["goal"] } });
-                let properties = json!({ "goal": task["goal"], "context": task["context"], "tasks": tasks });
+                let properties =
+                    json!({ "goal": task["goal"], "context": task["context"], "tasks": tasks });
                 (
                     "Hand one goal, or up to 5 tasks at once, to subagents. They have your tools, and see none of this chat.",
                     &[],
@@ -105,7 +110,11 @@ impl Builtin {
             json!({ "type": "object", "properties": properties, "required": required }),
         );
         let changes = matches!(self, Self::Terminal | Self::WriteFile | Self::Patch);
-        ToolSpec { needs_approval: changes, is_read_only: !changes, ..spec }
+        ToolSpec {
+            needs_approval: changes,
+            is_read_only: !changes,
+            ..spec
+        }
     }
 
     pub(super) fn parse(self, args: &Value) -> Result<Parsed, String> {
@@ -115,8 +124,14 @@ impl Builtin {
             Self::WriteFile => Parsed::WriteFile(read(args)?),
             Self::Patch => Parsed::Patch(Patch::parse(args)?),
             Self::Clarify => match read::<Clarify>(args)? {
-                it if it.question.trim().is_empty() => return Err("The question is empty.".to_owned()),
-                it if it.choices.as_ref().is_some_and(|choices| choices.len() > MAX_CHOICES) => {
+                it if it.question.trim().is_empty() => {
+                    return Err("The question is empty.".to_owned());
+                }
+                it if it
+                    .choices
+                    .as_ref()
+                    .is_some_and(|choices| choices.len() > MAX_CHOICES) =>
+                {
                     return Err(format!("Give at most {MAX_CHOICES} choices."));
                 }
                 it => Parsed::Clarify(it),
@@ -145,11 +160,17 @@ impl Parsed {
         match self {
             Self::Terminal(terminal) => terminal.run(host, workspace?).await,
             Self::ReadFile(read) => files::within(workspace?, move |files| read.run(files)).await,
-            Self::WriteFile(write) => files::within(workspace?, move |files| write.run(files)).await,
+            Self::WriteFile(write) => {
+                files::within(workspace?, move |files| write.run(files)).await
+            }
             Self::Patch(patch) => files::within(workspace?, move |files| patch.run(files)).await,
             Self::Clarify(Clarify { question, choices }) => {
-                let answer = host.ask(&question, choices.as_deref().unwrap_or_default()).await?;
-                Ok(json!({ "question": question, "choices_offered": choices, "user_response": answer }))
+                let answer = host
+                    .ask(&question, choices.as_deref().unwrap_or_default())
+                    .await?;
+                Ok(
+                    json!({ "question": question, "choices_offered": choices, "user_response": answer }),
+                )
             }
             Self::Delegate(tasks) => Ok(json!({ "results": children.run(tasks).await })),
         }

@@ -32,7 +32,9 @@ pub(super) async fn within(
             .map_err(|error| format!("The workspace cannot be opened: {error}"))?;
         act(&Files { dir, root })
     };
-    tokio::task::spawn_blocking(work).await.map_err(|error| error.to_string())?
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|error| error.to_string())?
 }
 
 impl Files {
@@ -40,9 +42,10 @@ impl Files {
         let bytes = self.at(path, |dir, path| match dir.metadata(path)? {
             // Opening a pipe would wait for ever.
             file if !file.is_file() => Err(io::Error::other("it is no ordinary file")),
-            file if file.len() > MAX_FILE_BYTES => {
-                Err(io::Error::other(format!("it is over {} MiB", MAX_FILE_BYTES >> 20)))
-            }
+            file if file.len() > MAX_FILE_BYTES => Err(io::Error::other(format!(
+                "it is over {} MiB",
+                MAX_FILE_BYTES >> 20
+            ))),
             _ => dir.read(path),
         })?;
         String::from_utf8(bytes).map_err(|_| format!("{path}: it is not UTF-8 text"))
@@ -51,7 +54,9 @@ impl Files {
     /// The model reads secrets as a mask. Writing that back would put the mask in the secret's place for good.
     pub(super) fn refuse_new_masks(&self, path: &str, content: &str) -> Result<(), String> {
         let masks = |text: &str| text.matches(Secrets::MASK).count();
-        if masks(content) == 0 || masks(content) <= self.read(path).map_or(0, |before| masks(&before)) {
+        if masks(content) == 0
+            || masks(content) <= self.read(path).map_or(0, |before| masks(&before))
+        {
             return Ok(());
         }
         Err(format!(
@@ -81,8 +86,14 @@ impl Files {
         self.at(path, |dir, path| dir.remove_file(path))
     }
 
-    fn at<T>(&self, path: &str, act: impl FnOnce(&Dir, &Path) -> io::Result<T>) -> Result<T, String> {
-        let relative = Path::new(path).strip_prefix(&self.root).unwrap_or(Path::new(path));
+    fn at<T>(
+        &self,
+        path: &str,
+        act: impl FnOnce(&Dir, &Path) -> io::Result<T>,
+    ) -> Result<T, String> {
+        let relative = Path::new(path)
+            .strip_prefix(&self.root)
+            .unwrap_or(Path::new(path));
         act(&self.dir, &Path::new(".").join(relative)).map_err(|error| match error.kind() {
             ErrorKind::PermissionDenied if error.raw_os_error().is_none() => {
                 format!("{path}: it leads outside the workspace")
@@ -125,11 +136,17 @@ impl ReadFile {
             let is_long = line.chars().nth(MAX_LINE_CHARS).is_some();
             content += &format!(
                 "{last}|{}\n",
-                if is_long { excerpt(line, MAX_LINE_CHARS) } else { line.to_owned() }
+                if is_long {
+                    excerpt(line, MAX_LINE_CHARS)
+                } else {
+                    line.to_owned()
+                }
             );
         }
         let total_lines = text.lines().count();
-        Ok(json!({ "content": content, "total_lines": total_lines, "truncated": last < total_lines }))
+        Ok(
+            json!({ "content": content, "total_lines": total_lines, "truncated": last < total_lines }),
+        )
     }
 }
 
@@ -142,6 +159,8 @@ pub(super) struct WriteFile {
 impl WriteFile {
     pub(super) fn run(self, files: &Files) -> Result<Value, String> {
         files.refuse_new_masks(&self.path, &self.content)?;
-        files.write(&self.path, &self.content).map(|()| json!({ "bytes_written": self.content.len() }))
+        files
+            .write(&self.path, &self.content)
+            .map(|()| json!({ "bytes_written": self.content.len() }))
     }
 }

@@ -29,7 +29,10 @@ const CHECK_DEADLINE: Duration = Duration::from_secs(3);
 
 pub enum McpTransport {
     Stdio(Launch),
-    Http { url: String, headers: Vec<(String, String)> },
+    Http {
+        url: String,
+        headers: Vec<(String, String)>,
+    },
 }
 
 /// Which of a server's tools need an approval.
@@ -96,10 +99,14 @@ impl McpServer {
         match self.connect().await {
             Ok(connection) => {
                 let count = connection.tools.lock().len();
-                (Finding::Fine(format!("the MCP server `{name}` has {count} tools")), self.specs(&connection))
+                (
+                    Finding::Fine(format!("the MCP server `{name}` has {count} tools")),
+                    self.specs(&connection),
+                )
             }
             Err(cause) => {
-                let problem = format!("the MCP server `{name}` is not running: {cause}. Check [mcp.{name}]");
+                let problem =
+                    format!("the MCP server `{name}` is not running: {cause}. Check [mcp.{name}]");
                 (Finding::Fault(problem), Vec::new())
             }
         }
@@ -118,15 +125,27 @@ impl McpServer {
     }
 
     fn specs(&self, connection: &Connection) -> Vec<(ToolSpec, String)> {
-        let is_wanted =
-            |tool: &&Tool| self.only.as_ref().is_none_or(|only| only.iter().any(|name| *name == tool.name));
+        let is_wanted = |tool: &&Tool| {
+            self.only
+                .as_ref()
+                .is_none_or(|only| only.iter().any(|name| *name == tool.name))
+        };
         let tools = connection.tools.lock();
-        tools.iter().filter(is_wanted).map(|tool| (self.spec(tool), tool.name.to_string())).collect()
+        tools
+            .iter()
+            .filter(is_wanted)
+            .map(|tool| (self.spec(tool), tool.name.to_string()))
+            .collect()
     }
 
     fn spec(&self, tool: &Tool) -> ToolSpec {
-        let name = format!("mcp__{}__{}", self.name, tool.name).replace(|c| !ToolSpec::is_name_char(c), "_");
-        let is_read_only = tool.annotations.as_ref().and_then(|hints| hints.read_only_hint) == Some(true);
+        let name = format!("mcp__{}__{}", self.name, tool.name)
+            .replace(|c| !ToolSpec::is_name_char(c), "_");
+        let is_read_only = tool
+            .annotations
+            .as_ref()
+            .and_then(|hints| hints.read_only_hint)
+            == Some(true);
         let needs_approval =
             self.ask == McpAsk::Always || (self.ask == McpAsk::UnlessReadOnly && !is_read_only);
         ToolSpec {
@@ -177,7 +196,11 @@ impl McpServer {
             && (changes != state.changes_seen || is_check_due)
         {
             // Some servers answer a session from before their restart with an error that matches no request.
-            let deadline = if is_check_due { CHECK_DEADLINE } else { START_DEADLINE };
+            let deadline = if is_check_due {
+                CHECK_DEADLINE
+            } else {
+                START_DEADLINE
+            };
             match timeout(deadline, connection.service.list_all_tools()).await {
                 Ok(Ok(tools)) => *connection.tools.lock() = tools,
                 _ => is_silent = true,
@@ -191,7 +214,10 @@ impl McpServer {
         if let Some(dead) = state.connection.take_if(is_dead) {
             let death = format!(
                 "the MCP server `{server}` has died{}",
-                dead.process.as_ref().map(Server::last_words).unwrap_or_default()
+                dead.process
+                    .as_ref()
+                    .map(Server::last_words)
+                    .unwrap_or_default()
             );
             tracing::warn!("{death}");
             host.step("mcp", &death)("started again", "");
@@ -202,7 +228,11 @@ impl McpServer {
         let end = host.step("mcp", server);
         if state.failed.is_none() {
             self.take_up(&mut state, self.connect().await);
-        } else if state.retry_due.take_if(|due| *due <= Instant::now()).is_some() {
+        } else if state
+            .retry_due
+            .take_if(|due| *due <= Instant::now())
+            .is_some()
+        {
             let (tell, told) = oneshot::channel();
             let this = self.clone();
             tokio::spawn(async move {
@@ -214,17 +244,37 @@ impl McpServer {
             let _ = timeout(CHECK_DEADLINE, told).await;
             state = self.state.lock().await;
         }
-        let failure = state.failed.as_ref().map(|cause| format!("{server}: {cause}"));
-        end(if failure.is_some() { "down" } else { "started" }, &failure.unwrap_or_default());
-        state.connection.clone().ok_or_else(|| format!("The MCP server `{server}` is not running."))
+        let failure = state
+            .failed
+            .as_ref()
+            .map(|cause| format!("{server}: {cause}"));
+        end(
+            if failure.is_some() { "down" } else { "started" },
+            &failure.unwrap_or_default(),
+        );
+        state
+            .connection
+            .clone()
+            .ok_or_else(|| format!("The MCP server `{server}` is not running."))
     }
 
     fn take_up(&self, state: &mut State, attempt: Result<Connection, String>) {
         let server = &self.name;
         *state = match attempt {
             Ok(connection) => {
-                let names = Vec::from_iter(connection.tools.lock().iter().map(|tool| tool.name.to_string()));
-                for unknown in self.only.iter().flatten().filter(|name| !names.contains(name)) {
+                let names = Vec::from_iter(
+                    connection
+                        .tools
+                        .lock()
+                        .iter()
+                        .map(|tool| tool.name.to_string()),
+                );
+                for unknown in self
+                    .only
+                    .iter()
+                    .flatten()
+                    .filter(|name| !names.contains(name))
+                {
                     tracing::warn!(
                         "the MCP server `{server}` has no tool `{unknown}`. It has: {}",
                         names.join(", ")
@@ -238,7 +288,11 @@ impl McpServer {
             }
             Err(cause) => {
                 tracing::warn!("the MCP server `{server}` is not running: {cause}");
-                State { failed: Some(cause), retry_due: Some(Instant::now() + RETRY_GAP), ..State::default() }
+                State {
+                    failed: Some(cause),
+                    retry_due: Some(Instant::now() + RETRY_GAP),
+                    ..State::default()
+                }
             }
         };
     }
@@ -254,17 +308,27 @@ impl McpServer {
                 McpTransport::Stdio(launch) => {
                     let (server, stdin, stdout) = launch.serve()?;
                     process = Some(server);
-                    ().serve(Watched::new(AsyncRwTransport::new_client(stdout, stdin), &self.changes)).await?
+                    ().serve(Watched::new(
+                        AsyncRwTransport::new_client(stdout, stdin),
+                        &self.changes,
+                    ))
+                    .await?
                 }
                 McpTransport::Http { url, headers } => {
-                    let header = |(name, value): &(String, String)| Ok((name.parse()?, value.parse()?));
-                    let headers = headers.iter().map(header).collect::<Result<HashMap<_, _>, BoxError>>()?;
+                    let header =
+                        |(name, value): &(String, String)| Ok((name.parse()?, value.parse()?));
+                    let headers = headers
+                        .iter()
+                        .map(header)
+                        .collect::<Result<HashMap<_, _>, BoxError>>()?;
                     let client = tokio::task::spawn_blocking(|| {
-                        reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).build()
+                        reqwest::Client::builder()
+                            .redirect(reqwest::redirect::Policy::none())
+                            .build()
                     })
                     .await??;
-                    let config =
-                        StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers);
+                    let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
+                        .custom_headers(headers);
                     ().serve(Watched::new(
                         StreamableHttpClientTransport::with_client(client, config),
                         &self.changes,
@@ -278,7 +342,11 @@ impl McpServer {
             .await
             .unwrap_or_else(|_| Err(format!("no answer in {START_DEADLINE:?}").into()))
         {
-            Ok((tools, service)) => Ok(Connection { service, tools: tools.into(), process }),
+            Ok((tools, service)) => Ok(Connection {
+                service,
+                tools: tools.into(),
+                process,
+            }),
             Err(error) => {
                 // A URL may hold a key, and rmcp names its own types.
                 let cause = causes(&*error)
@@ -286,7 +354,8 @@ impl McpServer {
                     .filter(|word| !word.contains("://") && !word.contains("::"))
                     .collect::<Vec<_>>()
                     .join(" ");
-                Err(excerpt(&cause, 300) + &process.as_ref().map(Server::last_words).unwrap_or_default())
+                Err(excerpt(&cause, 300)
+                    + &process.as_ref().map(Server::last_words).unwrap_or_default())
             }
         }
     }
@@ -294,11 +363,18 @@ impl McpServer {
 
 /// What the model is told of a call's result.
 fn read_result(result: &Value) -> Result<String, String> {
-    let mut texts = Vec::from_iter(result["content"].as_array().into_iter().flatten().map(part_as_text));
+    let mut texts = Vec::from_iter(
+        result["content"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(part_as_text),
+    );
     let data = &result["structuredContent"];
     // The protocol suggests repeating the data as text, but many servers give only a summary there.
-    let is_repeated =
-        texts.iter().any(|text| serde_json::from_str::<Value>(text).is_ok_and(|json| json == *data));
+    let is_repeated = texts
+        .iter()
+        .any(|text| serde_json::from_str::<Value>(text).is_ok_and(|json| json == *data));
     let data = Some(data).filter(|data| !data.is_null() && !is_repeated);
     if result["isError"] == true {
         texts.extend(data.map(Value::to_string));
@@ -313,8 +389,14 @@ fn read_result(result: &Value) -> Result<String, String> {
 }
 
 fn part_as_text(part: &Value) -> String {
-    match [&part["text"], &part["resource"]["text"], &part["uri"]].into_iter().find_map(Value::as_str) {
+    match [&part["text"], &part["resource"]["text"], &part["uri"]]
+        .into_iter()
+        .find_map(Value::as_str)
+    {
         Some(text) => text.to_owned(),
-        None => format!("[{} content, which cannot be shown]", part["type"].as_str().unwrap_or("other")),
+        None => format!(
+            "[{} content, which cannot be shown]",
+            part["type"].as_str().unwrap_or("other")
+        ),
     }
 }

@@ -17,7 +17,10 @@ pub(super) struct Watched<T> {
 
 impl<T> Watched<T> {
     pub(super) fn new(transport: T, changes: &Arc<AtomicU64>) -> Self {
-        Self { transport, changes: changes.clone() }
+        Self {
+            transport,
+            changes: changes.clone(),
+        }
     }
 }
 
@@ -34,7 +37,10 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Watched<T> {
     async fn receive(&mut self) -> Option<RxJsonRpcMessage<RoleClient>> {
         let message = self.transport.receive().await?;
         if let JsonRpcMessage::Notification(message) = &message
-            && matches!(message.notification, ServerNotification::ToolListChangedNotification(_))
+            && matches!(
+                message.notification,
+                ServerNotification::ToolListChangedNotification(_)
+            )
         {
             self.changes.fetch_add(1, Ordering::Relaxed);
         }

@@ -75,13 +75,19 @@ impl Toolbox {
     pub(crate) async fn offer(&self, host: &dyn TurnHost, to_subagent: bool) -> Offered<'_> {
         let mut offered = self.without_servers(host.plugin_tools());
         if to_subagent {
-            let is_for_parent =
-                |runner: &Runner| matches!(runner, Runner::Builtin(Builtin::Clarify | Builtin::DelegateTask));
+            let is_for_parent = |runner: &Runner| {
+                matches!(
+                    runner,
+                    Runner::Builtin(Builtin::Clarify | Builtin::DelegateTask)
+                )
+            };
             offered.tools.retain(|(_, runner)| !is_for_parent(runner));
         }
         #[cfg(feature = "mcp")]
-        for (server, tools) in
-            self.servers.iter().zip(join_all(self.servers.iter().map(|it| it.tools(host))).await)
+        for (server, tools) in self
+            .servers
+            .iter()
+            .zip(join_all(self.servers.iter().map(|it| it.tools(host))).await)
         {
             offered.add_from(server, tools);
         }
@@ -93,8 +99,10 @@ impl Toolbox {
         #[cfg_attr(not(feature = "mcp"), expect(unused_mut))]
         let mut examined = (self.without_servers(plugin_tools), Vec::new());
         #[cfg(feature = "mcp")]
-        for (server, (finding, tools)) in
-            self.servers.iter().zip(join_all(self.servers.iter().map(|it| it.examine())).await)
+        for (server, (finding, tools)) in self
+            .servers
+            .iter()
+            .zip(join_all(self.servers.iter().map(|it| it.examine())).await)
         {
             let (offered, findings) = &mut examined;
             offered.add_from(server, tools);
@@ -104,7 +112,11 @@ impl Toolbox {
     }
 
     pub(crate) fn nothing(&self) -> Offered<'_> {
-        Offered { toolbox: self, tools: Vec::new(), changes: self.changes() }
+        Offered {
+            toolbox: self,
+            tools: Vec::new(),
+            changes: self.changes(),
+        }
     }
 
     /// How often the servers have announced other tools.
@@ -118,7 +130,9 @@ impl Toolbox {
     fn without_servers(&self, plugin_tools: Vec<ToolSpec>) -> Offered<'_> {
         let mut offered = self.nothing();
         for builtin in &self.builtins {
-            offered.tools.push((builtin.spec(), Runner::Builtin(*builtin)));
+            offered
+                .tools
+                .push((builtin.spec(), Runner::Builtin(*builtin)));
         }
         for spec in plugin_tools {
             offered.add(spec, Runner::Plugin);
@@ -133,7 +147,13 @@ impl Offered<'_> {
     }
 
     fn add(&mut self, spec: ToolSpec, runner: Runner) {
-        self.tools.push((ToolSpec { parameters: schema::portable(&spec.parameters), ..spec }, runner));
+        self.tools.push((
+            ToolSpec {
+                parameters: schema::portable(&spec.parameters),
+                ..spec
+            },
+            runner,
+        ));
     }
 
     /// Providers refuse two tools with one name, which shortening a long name can lead to.
@@ -149,7 +169,11 @@ impl Offered<'_> {
     }
 
     pub(crate) fn is_from_mcp(&self, name: &str) -> bool {
-        let runner = self.tools.iter().find(|(spec, _)| spec.name == name).map(|(_, runner)| runner);
+        let runner = self
+            .tools
+            .iter()
+            .find(|(spec, _)| spec.name == name)
+            .map(|(_, runner)| runner);
         !matches!(runner, None | Some(Runner::Builtin(_) | Runner::Plugin))
     }
 
@@ -159,7 +183,10 @@ impl Offered<'_> {
     }
 
     pub(crate) fn is_only_clarify(&self) -> bool {
-        matches!(self.tools.as_slice(), [(_, Runner::Builtin(Builtin::Clarify))])
+        matches!(
+            self.tools.as_slice(),
+            [(_, Runner::Builtin(Builtin::Clarify))]
+        )
     }
 
     /// What the model is told. An error ends the turn.
@@ -172,7 +199,10 @@ impl Offered<'_> {
         let mut record = Record::new(host, call);
         let outcome = match self.check(&record.result.call) {
             Err(mistake) => Err((ToolStatus::Error, mistake)),
-            Ok((spec, runner)) => match host.clear_tool(&mut record.result.call, spec.needs_approval).await {
+            Ok((spec, runner)) => match host
+                .clear_tool(&mut record.result.call, spec.needs_approval)
+                .await
+            {
                 Err(refusal) => Err((ToolStatus::Blocked, refusal)),
                 Ok(()) => {
                     if !spec.is_read_only {
@@ -190,7 +220,9 @@ impl Offered<'_> {
 
     /// Nobody is asked to approve a call that cannot run.
     fn check(&self, call: &ToolCall) -> Result<&(ToolSpec, Runner), String> {
-        let Some(tool @ (spec, runner)) = self.tools.iter().find(|(spec, _)| spec.name == call.name) else {
+        let Some(tool @ (spec, runner)) =
+            self.tools.iter().find(|(spec, _)| spec.name == call.name)
+        else {
             return Err(format!(
                 "There is no tool `{}`{}",
                 excerpt(&call.name, 80),
@@ -200,13 +232,19 @@ impl Offered<'_> {
         if !call.args.is_object() {
             return Err("The arguments are not a valid JSON object.".to_owned());
         }
-        let mut required =
-            spec.parameters["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        let mut required = spec.parameters["required"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str);
         if let Some(missing) = required.find(|name| call.args.get(name).is_none()) {
             return Err(format!("The argument `{missing}` is missing."));
         }
-        let needs_sandbox =
-            self.toolbox.workspace.as_ref().is_some_and(|workspace| workspace.sandbox.is_some());
+        let needs_sandbox = self
+            .toolbox
+            .workspace
+            .as_ref()
+            .is_some_and(|workspace| workspace.sandbox.is_some());
         match runner {
             Runner::Builtin(Builtin::Terminal) if needs_sandbox && !lanegate_process::Sandbox::is_available() => {
                 Err("The terminal is off, because this system has no sandbox. The owner can see why with `lanegate check`.".to_owned())
@@ -246,10 +284,24 @@ pub(crate) struct Record<'a> {
 
 impl<'a> Record<'a> {
     pub(crate) fn new(host: &'a dyn TurnHost, call: ToolCall) -> Self {
-        let subject = ["command", "path"].iter().find_map(|name| call.arg(name)).unwrap_or_default();
-        let step = Some(host.step(&format!("tool {}", excerpt(&call.name, ToolSpec::MAX_NAME)), subject));
-        let mut record = Self { host, result: made(|it: &mut ToolResult| it.call = call), began: None, step };
-        record.set(Err((ToolStatus::Cancelled, "The turn has ended.".to_owned())));
+        let subject = ["command", "path"]
+            .iter()
+            .find_map(|name| call.arg(name))
+            .unwrap_or_default();
+        let step = Some(host.step(
+            &format!("tool {}", excerpt(&call.name, ToolSpec::MAX_NAME)),
+            subject,
+        ));
+        let mut record = Self {
+            host,
+            result: made(|it: &mut ToolResult| it.call = call),
+            began: None,
+            step,
+        };
+        record.set(Err((
+            ToolStatus::Cancelled,
+            "The turn has ended.".to_owned(),
+        )));
         record
     }
 
@@ -264,11 +316,13 @@ impl<'a> Record<'a> {
 
     fn set(&mut self, outcome: Result<String, (ToolStatus, String)>) {
         let result = &mut self.result;
-        (result.status, result.result, result.error) =
-            match outcome.map(bounded).map_err(|(status, error)| (status, bounded(error))) {
-                Ok(text) => (ToolStatus::Ok, text, None),
-                Err((status, error)) => (status, json!({ "error": error }).to_string(), Some(error)),
-            };
+        (result.status, result.result, result.error) = match outcome
+            .map(bounded)
+            .map_err(|(status, error)| (status, bounded(error)))
+        {
+            Ok(text) => (ToolStatus::Ok, text, None),
+            Err((status, error)) => (status, json!({ "error": error }).to_string(), Some(error)),
+        };
         result.duration = self.began.map(|began| began.elapsed()).unwrap_or_default();
     }
 }
@@ -277,12 +331,16 @@ impl Drop for Record<'_> {
     fn drop(&mut self) {
         let mut result = std::mem::take(&mut self.result);
         result.duration = self.began.map(|began| began.elapsed()).unwrap_or_default();
-        let cause = result.error.as_deref().filter(|_| result.status == ToolStatus::Error);
+        let cause = result
+            .error
+            .as_deref()
+            .filter(|_| result.status == ToolStatus::Error);
         self.step
             .take()
             .into_iter()
             .for_each(|end| end(&result.status.to_string(), cause.unwrap_or_default()));
-        self.host.observe(TurnHook::PostToolCall, Detail::ToolResult(result));
+        self.host
+            .observe(TurnHook::PostToolCall, Detail::ToolResult(result));
     }
 }
 

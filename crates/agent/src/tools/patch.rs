@@ -40,8 +40,18 @@ impl Patch {
                 drop(changed.insert(it.path.clone(), Some(it.applied(&files.read(&it.path)?)?)))
             }
             Self::Sections(sections) => {
-                for Section { path, verb, moved_to, hunks } in sections {
-                    let before = changed.get(&path).cloned().flatten().map_or_else(|| files.read(&path), Ok);
+                for Section {
+                    path,
+                    verb,
+                    moved_to,
+                    hunks,
+                } in sections
+                {
+                    let before = changed
+                        .get(&path)
+                        .cloned()
+                        .flatten()
+                        .map_or_else(|| files.read(&path), Ok);
                     let new_file = moved_to.as_ref().or((verb == Verb::Add).then_some(&path));
                     if let Some(new_file) = new_file.filter(|it| verb == Verb::Add || **it != path)
                         && changed
@@ -52,12 +62,17 @@ impl Patch {
                     }
                     let after = match verb {
                         Verb::Add => Some(
-                            hunks.iter().flat_map(|hunk| &hunk.new).map(|line| format!("{line}\n")).collect(),
+                            hunks
+                                .iter()
+                                .flat_map(|hunk| &hunk.new)
+                                .map(|line| format!("{line}\n"))
+                                .collect(),
                         ),
                         Verb::Delete => before.map(|_| None)?,
-                        Verb::Update => {
-                            Some(updated(&before?, &hunks).map_err(|cause| format!("{path}: {cause}"))?)
-                        }
+                        Verb::Update => Some(
+                            updated(&before?, &hunks)
+                                .map_err(|cause| format!("{path}: {cause}"))?,
+                        ),
                     };
                     changed.insert(path.clone(), None);
                     changed.insert(moved_to.unwrap_or(path), after);
@@ -72,7 +87,10 @@ impl Patch {
             .iter()
             .filter_map(|(path, text)| Some((path, text.as_ref()?)))
             .try_for_each(|(path, text)| files.write(path, text))?;
-        changed.iter().filter(|(_, text)| text.is_none()).try_for_each(|(path, _)| files.remove(path))?;
+        changed
+            .iter()
+            .filter(|(_, text)| text.is_none())
+            .try_for_each(|(path, _)| files.remove(path))?;
         Ok(json!({ "success": true, "files_modified": Vec::from_iter(changed.keys()) }))
     }
 }
@@ -87,9 +105,19 @@ impl Replace {
                 words.to_owned()
             }
         };
-        let (old, new) = (in_files_way(&self.old_string), in_files_way(&self.new_string));
-        match if old.is_empty() { 0 } else { text.matches(&old).count() } {
-            0 => Err(format!("{}: old_string is not in it. Read the file again", self.path)),
+        let (old, new) = (
+            in_files_way(&self.old_string),
+            in_files_way(&self.new_string),
+        );
+        match if old.is_empty() {
+            0
+        } else {
+            text.matches(&old).count()
+        } {
+            0 => Err(format!(
+                "{}: old_string is not in it. Read the file again",
+                self.path
+            )),
             count @ 2.. if self.replace_all != Some(true) => Err(format!(
                 "{}: old_string is in it {count} times. Give more around it, or set replace_all",
                 self.path
@@ -125,5 +153,10 @@ fn updated(text: &str, hunks: &[Hunk]) -> Result<String, String> {
         from = at + new.len();
     }
     let ending = if text.contains("\r\n") { "\r\n" } else { "\n" };
-    Ok(lines.join(ending) + if text.is_empty() || text.ends_with('\n') { ending } else { "" })
+    Ok(lines.join(ending)
+        + if text.is_empty() || text.ends_with('\n') {
+            ending
+        } else {
+            ""
+        })
 }

@@ -23,7 +23,12 @@ pub trait Files: Send + Sync {
     async fn fetch(&self, attachment: &Attachment, into: &mut Download) -> Result<(), FetchError>;
 
     /// Makes one attempt to send a file along `message`'s route. `name` holds no path and no control character.
-    async fn send_file(&self, message: &Outbound, name: &str, content: &[u8]) -> Result<Receipt, SendError>;
+    async fn send_file(
+        &self,
+        message: &Outbound,
+        name: &str,
+        content: &[u8],
+    ) -> Result<Receipt, SendError>;
 }
 
 /// Reacting to people's messages.

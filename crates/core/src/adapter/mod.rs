@@ -116,7 +116,10 @@ pub struct AdapterError {
 impl AdapterError {
     /// A fault that only the owner can mend, such as a rejected token. The account stops.
     pub fn fatal(message: impl Into<String>) -> Self {
-        Self { message: message.into(), retry_after: None }
+        Self {
+            message: message.into(),
+            retry_after: None,
+        }
     }
 
     /// A fault that may pass, such as a dropped socket. The gateway connects again, with backoff.
@@ -127,7 +130,10 @@ impl AdapterError {
     /// Has the gateway wait at least this long, and then connect again.
     #[must_use]
     pub fn with_retry_after(self, wait: Duration) -> Self {
-        Self { retry_after: Some(wait), ..self }
+        Self {
+            retry_after: Some(wait),
+            ..self
+        }
     }
 
     /// The least wait before the next connection, or `None` if there is to be none.

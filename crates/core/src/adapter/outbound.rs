@@ -82,7 +82,10 @@ impl Outbound {
 
     /// The platform's id for the message that it answers, if that is in the same chat.
     pub fn in_reply_to(&self) -> Option<&str> {
-        self.cause.as_ref().filter(|cause| cause.is_in_same_chat).map(|cause| cause.message_id.as_str())
+        self.cause
+            .as_ref()
+            .filter(|cause| cause.is_in_same_chat)
+            .map(|cause| cause.message_id.as_str())
     }
 }
 
@@ -95,7 +98,9 @@ pub struct Receipt {
 impl Receipt {
     /// A receipt with the platform's id for the new message.
     pub fn new(message_id: impl Into<String>) -> Self {
-        Self { message_id: Some(message_id.into()) }
+        Self {
+            message_id: Some(message_id.into()),
+        }
     }
 
     /// That id, if the platform gave one.
@@ -136,7 +141,11 @@ pub struct Pace {
 impl Pace {
     /// The gap between two sends to one chat, and between any two sends of the account. An edit counts as a send.
     pub fn new(chat: Duration, account: Duration) -> Self {
-        Self { chat, account, edits: Duration::ZERO }
+        Self {
+            chat,
+            account,
+            edits: Duration::ZERO,
+        }
     }
 
     /// Sets a further gap between any two edits of the account.

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
 use super::{
-    BatchParts, Caller, Cause, DraftHost, Extras, FileContent, Host, InboxHost, Registered, TurnHost,
+    BatchParts, Caller, Cause, DraftHost, Extras, FileContent, Host, InboxHost, Registered,
+    TurnHost,
 };
 use crate::*;
 
@@ -16,7 +17,13 @@ pub fn message_event(
     addressed: bool,
     internal: bool,
 ) -> MessageEvent {
-    MessageEvent { inbox_id, session_key, inbound: Arc::new(inbound), addressed, internal }
+    MessageEvent {
+        inbox_id,
+        session_key,
+        inbound: Arc::new(inbound),
+        addressed,
+        internal,
+    }
 }
 
 pub fn rewritten(mut message: MessageEvent, text: String) -> MessageEvent {
@@ -43,19 +50,35 @@ pub fn parts(batch: &Batch) -> &BatchParts {
 }
 
 pub fn command_call(message: MessageEvent, name: &str, args: &str, is_admin: bool) -> CommandCall {
-    CommandCall { message, name: name.to_owned(), args: args.to_owned(), is_admin }
+    CommandCall {
+        message,
+        name: name.to_owned(),
+        args: args.to_owned(),
+        is_admin,
+    }
 }
 
 pub fn command_info(name: &str, description: &str) -> CommandInfo {
-    CommandInfo { name: name.to_owned(), description: description.to_owned() }
+    CommandInfo {
+        name: name.to_owned(),
+        description: description.to_owned(),
+    }
 }
 
 pub fn send_event(route: Route, kind: SendKind, part: &'static str, reply: Reply) -> SendEvent {
-    SendEvent { route, kind, part, reply }
+    SendEvent {
+        route,
+        kind,
+        part,
+        reply,
+    }
 }
 
 pub fn turn_start(message: MessageEvent, session_id: SessionId) -> TurnStart {
-    TurnStart { message, session_id }
+    TurnStart {
+        message,
+        session_id,
+    }
 }
 
 pub fn turn_end(
@@ -65,7 +88,13 @@ pub fn turn_end(
     answer: Option<String>,
     usage: Usage,
 ) -> TurnEnd {
-    TurnEnd { start, agent, outcome, answer, usage }
+    TurnEnd {
+        start,
+        agent,
+        outcome,
+        answer,
+        usage,
+    }
 }
 
 pub fn session_finalize(
@@ -74,19 +103,40 @@ pub fn session_finalize(
     is_final: bool,
     new_session_id: Option<SessionId>,
 ) -> SessionFinalize {
-    SessionFinalize { session, reason, is_final, new_session_id }
+    SessionFinalize {
+        session,
+        reason,
+        is_final,
+        new_session_id,
+    }
 }
 
-pub fn session_reset(message: MessageEvent, old: Option<SessionId>, new: SessionId) -> SessionReset {
-    SessionReset { message, old_session_id: old, new_session_id: new }
+pub fn session_reset(
+    message: MessageEvent,
+    old: Option<SessionId>,
+    new: SessionId,
+) -> SessionReset {
+    SessionReset {
+        message,
+        old_session_id: old,
+        new_session_id: new,
+    }
 }
 
 pub fn startup(is_console: bool, after_crash: bool, platforms: Vec<Platform>) -> Startup {
-    Startup { is_console, after_crash, platforms, is_plugin_restart: false }
+    Startup {
+        is_console,
+        after_crash,
+        platforms,
+        is_plugin_restart: false,
+    }
 }
 
 pub fn plugin_restart(startup: &Startup) -> Startup {
-    Startup { is_plugin_restart: true, ..startup.clone() }
+    Startup {
+        is_plugin_restart: true,
+        ..startup.clone()
+    }
 }
 
 pub fn turn(
@@ -97,7 +147,14 @@ pub fn turn(
     host: Arc<dyn TurnHost>,
     draft: Option<Arc<dyn DraftHost>>,
 ) -> Turn {
-    Turn { message, session_id, prompt, history, host, draft: draft.map(Draft) }
+    Turn {
+        message,
+        session_id,
+        prompt,
+        history,
+        host,
+        draft: draft.map(Draft),
+    }
 }
 
 pub fn outbound(
@@ -109,8 +166,19 @@ pub fn outbound(
     extras: Extras,
     cause: Option<Cause>,
 ) -> Outbound {
-    let Extras { is_plain, buttons, .. } = extras;
-    Outbound { id, idempotency_key, route, kind, text, is_plain, buttons, cause }
+    let Extras {
+        is_plain, buttons, ..
+    } = extras;
+    Outbound {
+        id,
+        idempotency_key,
+        route,
+        kind,
+        text,
+        is_plain,
+        buttons,
+        cause,
+    }
 }
 
 pub fn cause(send: &Outbound) -> Option<&Cause> {
@@ -119,8 +187,15 @@ pub fn cause(send: &Outbound) -> Option<&Cause> {
 
 /// The message as a change to an earlier one, if it is that.
 pub fn message_change(message: &MessageEvent) -> Option<MessageChange> {
-    let (change, author_id) = (message.inbound.change()?.clone(), message.inbound.author_id.clone());
-    Some(MessageChange { message: message.clone(), change, author_id })
+    let (change, author_id) = (
+        message.inbound.change()?.clone(),
+        message.inbound.author_id.clone(),
+    );
+    Some(MessageChange {
+        message: message.clone(),
+        change,
+        author_id,
+    })
 }
 
 pub fn is_change(message: &MessageEvent) -> bool {
@@ -128,7 +203,11 @@ pub fn is_change(message: &MessageEvent) -> bool {
 }
 
 pub fn changed(message: MessageEvent, change: Change) -> MessageChange {
-    MessageChange { message, change, author_id: None }
+    MessageChange {
+        message,
+        change,
+        author_id: None,
+    }
 }
 
 pub fn button_press(
@@ -137,7 +216,12 @@ pub fn button_press(
     session: Option<Session>,
     is_admin: bool,
 ) -> ButtonPress {
-    ButtonPress { message, button, session, is_admin }
+    ButtonPress {
+        message,
+        button,
+        session,
+        is_admin,
+    }
 }
 
 /// Has the presses of the reply's buttons go back to `plugin`.
@@ -165,7 +249,10 @@ pub fn fetched(mut attachment: Attachment, path: PathBuf, size: usize) -> Attach
 }
 
 pub fn download(limit: usize) -> Download {
-    Download { bytes: Vec::new(), limit }
+    Download {
+        bytes: Vec::new(),
+        limit,
+    }
 }
 
 pub fn downloaded(download: Download) -> Vec<u8> {
@@ -185,7 +272,10 @@ pub fn caller(context: &Context) -> &Caller {
 }
 
 pub fn with_caller(context: &Context, caller: Caller) -> Context {
-    Context { host: context.host.clone(), caller }
+    Context {
+        host: context.host.clone(),
+        caller,
+    }
 }
 
 pub fn inbox(host: Arc<dyn InboxHost>) -> Inbox {
@@ -196,8 +286,16 @@ pub fn inbox_error(cause: impl Display) -> InboxError {
     InboxError(cause.to_string())
 }
 
-pub fn register(plugin: &dyn Plugin, profile: &str, config: serde_json::Value) -> HookResult<Registered> {
-    let mut hooks = Hooks { profile: profile.to_owned(), config, registered: Registered::default() };
+pub fn register(
+    plugin: &dyn Plugin,
+    profile: &str,
+    config: serde_json::Value,
+) -> HookResult<Registered> {
+    let mut hooks = Hooks {
+        profile: profile.to_owned(),
+        config,
+        registered: Registered::default(),
+    };
     plugin.register(&mut hooks)?;
     Ok(hooks.registered)
 }

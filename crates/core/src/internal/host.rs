@@ -7,8 +7,8 @@ use async_trait::async_trait;
 
 use super::BatchParts;
 use crate::{
-    Access, CommandInfo, ContextError, Entry, Health, Inbound, InboxError, InboxId, Reply, Route, Session,
-    SessionId, SessionKey, SessionSource,
+    Access, CommandInfo, ContextError, Entry, Health, Inbound, InboxError, InboxId, Reply, Route,
+    Session, SessionId, SessionKey, SessionSource,
 };
 
 type Result<T, E = ContextError> = std::result::Result<T, E>;
@@ -30,7 +30,13 @@ pub struct Caller {
 #[async_trait]
 pub trait Host: Send + Sync + 'static {
     fn node(&self) -> Option<i64>;
-    async fn send(&self, caller: &Caller, route: &Route, reply: Reply, key: Option<&str>) -> Result<()>;
+    async fn send(
+        &self,
+        caller: &Caller,
+        route: &Route,
+        reply: Reply,
+        key: Option<&str>,
+    ) -> Result<()>;
     async fn inject_message(
         &self,
         caller: &Caller,
@@ -42,7 +48,13 @@ pub trait Host: Send + Sync + 'static {
 
     async fn state_get(&self, caller: &Caller, key: &str) -> Result<Option<String>>;
     async fn state_keys(&self, caller: &Caller, prefix: &str) -> Result<Vec<String>>;
-    async fn state_set(&self, caller: &Caller, key: &str, json: String, ttl: Option<Duration>) -> Result<()>;
+    async fn state_set(
+        &self,
+        caller: &Caller,
+        key: &str,
+        json: String,
+        ttl: Option<Duration>,
+    ) -> Result<()>;
     async fn state_remove(&self, caller: &Caller, key: &str) -> Result<()>;
     async fn state_increment(
         &self,
@@ -60,7 +72,12 @@ pub trait Host: Send + Sync + 'static {
     async fn open_session(&self, source: &SessionSource) -> Result<Session>;
     async fn transcript(&self, id: &SessionId, limit: usize) -> Result<Vec<Entry>>;
     async fn append_transcript(&self, caller: &Caller, id: &SessionId, entry: Entry) -> Result<()>;
-    async fn pause(&self, caller: &Caller, key: &SessionKey, until: Option<SystemTime>) -> Result<()>;
+    async fn pause(
+        &self,
+        caller: &Caller,
+        key: &SessionKey,
+        until: Option<SystemTime>,
+    ) -> Result<()>;
     async fn resume(&self, caller: &Caller, key: &SessionKey) -> Result<()>;
 
     /// Tells the owner that one of the caller's hooks failed.

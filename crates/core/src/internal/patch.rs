@@ -29,15 +29,18 @@ pub struct Hunk {
 
 /// The patch in the arguments of the tool `patch`, unless they ask for one replacement.
 pub fn text_in(args: &Value) -> Option<&str> {
-    args["patch"].as_str().filter(|_| matches!(args["mode"].as_str(), Some("patch") | None))
+    args["patch"]
+        .as_str()
+        .filter(|_| matches!(args["mode"].as_str(), Some("patch") | None))
 }
 
 pub fn sections(patch: &str) -> Result<Vec<Section>, String> {
     let mut sections: Vec<Section> = Vec::new();
     for line in patch.trim_end().lines() {
-        let heading = line
-            .strip_prefix("*** ")
-            .map(|rest| rest.split_once(':').map_or((rest, ""), |(kind, path)| (kind, path.trim())));
+        let heading = line.strip_prefix("*** ").map(|rest| {
+            rest.split_once(':')
+                .map_or((rest, ""), |(kind, path)| (kind, path.trim()))
+        });
         match (heading, sections.last_mut()) {
             (Some((kind, path)), _) if let Ok(verb) = kind.parse() => {
                 sections.push(Section {
@@ -49,14 +52,21 @@ pub fn sections(patch: &str) -> Result<Vec<Section>, String> {
             }
             (Some(("Move to", path)), Some(section)) => section.moved_to = Some(path.to_owned()),
             (Some(("Begin Patch" | "End Patch" | "End of File", _)), _) => {}
-            (None, Some(section)) if line.starts_with("@@") => {
-                section.hunks.push(Hunk { hint: line.trim_matches(['@', ' ']).to_owned(), ..Hunk::default() })
-            }
-            (None, Some(Section { hunks, .. })) if line.is_empty() || line.starts_with(['+', '-', ' ']) => {
-                let (mut chars, Some(hunk)) = (line.chars(), hunks.last_mut()) else { continue };
+            (None, Some(section)) if line.starts_with("@@") => section.hunks.push(Hunk {
+                hint: line.trim_matches(['@', ' ']).to_owned(),
+                ..Hunk::default()
+            }),
+            (None, Some(Section { hunks, .. }))
+                if line.is_empty() || line.starts_with(['+', '-', ' ']) =>
+            {
+                let (mut chars, Some(hunk)) = (line.chars(), hunks.last_mut()) else {
+                    continue;
+                };
                 let sign = chars.next();
-                hunk.old.extend((sign != Some('+')).then(|| chars.as_str().to_owned()));
-                hunk.new.extend((sign != Some('-')).then(|| chars.as_str().to_owned()));
+                hunk.old
+                    .extend((sign != Some('+')).then(|| chars.as_str().to_owned()));
+                hunk.new
+                    .extend((sign != Some('-')).then(|| chars.as_str().to_owned()));
             }
             (None, None) if line.trim().is_empty() => {}
             _ => return Err(format!("This line does not belong in a patch: {line}")),

@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{Detail, Millis, PluginTool};
 use crate::{
-    Admission, Button, ButtonPress, CommandCall, CommandVerdict, Context, Dispatch, HookResult, Inbound,
-    MessageChange, MessageEvent, Reply, SendEvent, SendVerdict, Session, SessionFinalize, SessionId,
-    SessionKey, SessionReset, SessionSource, Startup, ToolVerdict, TurnEnd, TurnEvent, TurnStart, Usage,
+    Admission, Button, ButtonPress, CommandCall, CommandVerdict, Context, Dispatch, HookResult,
+    Inbound, MessageChange, MessageEvent, Reply, SendEvent, SendVerdict, Session, SessionFinalize,
+    SessionId, SessionKey, SessionReset, SessionSource, Startup, ToolVerdict, TurnEnd, TurnEvent,
+    TurnStart, Usage,
 };
 
 /// What one stage or hook did with a message.

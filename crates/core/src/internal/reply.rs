@@ -28,7 +28,12 @@ pub fn with_fixed_labels(mut reply: Reply) -> Reply {
 /// Its buttons' labels, unless they are the gateway's own.
 pub fn chosen_labels(reply: &mut Reply) -> Vec<&mut String> {
     let is_chosen = !reply.authorship.has_fixed_labels;
-    reply.buttons.iter_mut().filter(|_| is_chosen).map(|button| &mut button.label).collect()
+    reply
+        .buttons
+        .iter_mut()
+        .filter(|_| is_chosen)
+        .map(|button| &mut button.label)
+        .collect()
 }
 
 /// Edits all that a chat reads of a reply: its text, its buttons' labels and its files' names.

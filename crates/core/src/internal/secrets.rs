@@ -6,7 +6,15 @@ use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 
 use regex_lite::Regex;
 
-const SECRET_WORDS: [&str; 7] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL"];
+const SECRET_WORDS: [&str; 7] = [
+    "KEY",
+    "TOKEN",
+    "SECRET",
+    "PASSWORD",
+    "PASSWD",
+    "PASSPHRASE",
+    "CREDENTIAL",
+];
 const SECRET_ENDINGS: [&str; 2] = ["_PASS", "_PWD"];
 /// Fewer characters than this say nothing of a secret, and would hold back the ends of ordinary words.
 const MIN_HELD_BACK: usize = 4;
@@ -53,13 +61,20 @@ impl Secrets {
 
     /// Takes on the values of `other` too.
     pub fn absorb(&self, other: &Self) {
-        let theirs = other.0.read().unwrap_or_else(PoisonError::into_inner).clone();
+        let theirs = other
+            .0
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone();
         self.add(theirs);
     }
 
     fn add(&self, more: Vec<String>) {
         let mut values = self.0.write().unwrap_or_else(PoisonError::into_inner);
-        values.extend(more.into_iter().filter(|value| value.len() >= Self::MIN_LEN));
+        values.extend(
+            more.into_iter()
+                .filter(|value| value.len() >= Self::MIN_LEN),
+        );
         values.sort_by(|a, b| (b.len(), a).cmp(&(a.len(), b)));
         values.dedup();
     }
@@ -67,7 +82,11 @@ impl Secrets {
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let values = self.0.read().unwrap_or_else(PoisonError::into_inner);
         values.iter().fold(Cow::Borrowed(text), |text, secret| {
-            if text.contains(secret) { Cow::Owned(text.replace(secret, Self::MASK)) } else { text }
+            if text.contains(secret) {
+                Cow::Owned(text.replace(secret, Self::MASK))
+            } else {
+                text
+            }
         })
     }
 
@@ -75,10 +94,15 @@ impl Secrets {
     pub fn redact_growing(&self, text: &str) -> String {
         let mut text = self.redact(text).into_owned();
         let values = self.0.read().unwrap_or_else(PoisonError::into_inner);
-        let starts =
-            values.iter().flat_map(|secret| secret.char_indices().filter_map(|(end, _)| secret.get(..end)));
-        let held =
-            starts.filter(|start| start.len() >= MIN_HELD_BACK && text.ends_with(start)).map(str::len).max();
+        let starts = values.iter().flat_map(|secret| {
+            secret
+                .char_indices()
+                .filter_map(|(end, _)| secret.get(..end))
+        });
+        let held = starts
+            .filter(|start| start.len() >= MIN_HELD_BACK && text.ends_with(start))
+            .map(str::len)
+            .max();
         text.truncate(text.len() - held.unwrap_or(0));
         text
     }
@@ -87,7 +111,9 @@ impl Secrets {
     pub fn redact_likely(&self, text: &str) -> String {
         let text = self.redact(text);
         LIKE_A_SECRET.as_ref().map_or_else(String::new, |pattern| {
-            pattern.replace_all(&text, "${keep}${user}[secret]${at}").into_owned()
+            pattern
+                .replace_all(&text, "${keep}${user}[secret]${at}")
+                .into_owned()
         })
     }
 }
@@ -95,10 +121,17 @@ impl Secrets {
 /// A secret as it is, as it stands in JSON, and line by line as `read_file` shows it.
 fn spellings(secret: String) -> Vec<String> {
     let quoted = serde_json::Value::from(secret.as_str()).to_string();
-    let escaped = quoted.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    let escaped = quoted
+        .strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'));
     let lines = secret.lines().filter(|line| line.len() >= MIN_LINE_LEN);
     let is_long_enough = secret.len() >= Secrets::MIN_LEN;
-    lines.chain(escaped).chain([secret.as_str()]).filter(|_| is_long_enough).map(str::to_owned).collect()
+    lines
+        .chain(escaped)
+        .chain([secret.as_str()])
+        .filter(|_| is_long_enough)
+        .map(str::to_owned)
+        .collect()
 }
 
 impl fmt::Debug for Secrets {
@@ -114,9 +147,15 @@ mod tests {
     #[test]
     fn a_secret_is_found_inside_json_and_no_start_of_it_shows_while_a_text_grows() {
         let secrets = Secrets::new(["pä\"ss\\word-1".to_owned()]);
-        assert_eq!(secrets.redact(&serde_json::json!(["pä\"ss\\word-1"]).to_string()), r#"["[secret]"]"#);
+        assert_eq!(
+            secrets.redact(&serde_json::json!(["pä\"ss\\word-1"]).to_string()),
+            r#"["[secret]"]"#
+        );
         assert_eq!(secrets.redact_growing("It is pä\"ss\\wo"), "It is ");
-        assert_eq!(secrets.redact_growing("It is pä\"ss\\word-1, or p"), "It is [secret], or p");
+        assert_eq!(
+            secrets.redact_growing("It is pä\"ss\\word-1, or p"),
+            "It is [secret], or p"
+        );
     }
 
     #[test]
@@ -125,10 +164,16 @@ mod tests {
         let command = r#"API_KEY="a b" curl -H 'Authorization: Bearer abc' https://u:pw@x.org:8/ known-value ghp_0123456789 ls"#;
         let expected = "API_KEY=[secret] curl -H 'Authorization: Bearer [secret]' https://u:[secret]@x.org:8/ [secret] [secret] ls";
         assert_eq!(secrets.redact_likely(command), expected);
-        for command in
-            ["x --api-key HID", "SECRET_KEY_BASE=HID", "Authorization: Basic HID", "curl -u me:HID"]
-        {
-            assert_eq!(secrets.redact_likely(command), command.replace("HID", "[secret]"));
+        for command in [
+            "x --api-key HID",
+            "SECRET_KEY_BASE=HID",
+            "Authorization: Basic HID",
+            "curl -u me:HID",
+        ] {
+            assert_eq!(
+                secrets.redact_likely(command),
+                command.replace("HID", "[secret]")
+            );
         }
     }
 }

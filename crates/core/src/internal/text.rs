@@ -5,11 +5,16 @@ use super::Secrets;
 
 /// The start of `text` on one line, safe to print in a terminal.
 pub fn excerpt(text: &str, max_chars: usize) -> String {
-    let mut chars = text.trim().chars().map(|c| if c.is_control() { ' ' } else { c });
+    let mut chars = text
+        .trim()
+        .chars()
+        .map(|c| if c.is_control() { ' ' } else { c });
     let mut shown: String = chars.by_ref().take(max_chars).collect();
     if chars.next().is_some() {
         // Half of a key would not be recognized as a secret, so no long word is left half.
-        let whole = shown.trim_end_matches(|c: char| c.is_ascii_alphanumeric() || "-_+/=.".contains(c)).len();
+        let whole = shown
+            .trim_end_matches(|c: char| c.is_ascii_alphanumeric() || "-_+/=.".contains(c))
+            .len();
         if whole > 0 && shown.len() - whole >= Secrets::MIN_LEN {
             shown.truncate(whole);
         }
@@ -22,28 +27,48 @@ pub fn excerpt(text: &str, max_chars: usize) -> String {
 pub fn plain_file_name(chosen: &str) -> String {
     const MAX_BYTES: usize = 120;
     let last = chosen.rsplit(['/', '\\']).next().unwrap_or_default();
-    let name = last.trim().replace(|c: char| !c.is_alphanumeric() && !"._- ".contains(c), "_");
-    let end = name.split_at(name.ceil_char_boundary(name.len().saturating_sub(MAX_BYTES))).1;
-    Some(end.trim_matches(['.', ' ', '-'])).filter(|name| !name.is_empty()).unwrap_or("file").to_owned()
+    let name = last
+        .trim()
+        .replace(|c: char| !c.is_alphanumeric() && !"._- ".contains(c), "_");
+    let end = name
+        .split_at(name.ceil_char_boundary(name.len().saturating_sub(MAX_BYTES)))
+        .1;
+    Some(end.trim_matches(['.', ' ', '-']))
+        .filter(|name| !name.is_empty())
+        .unwrap_or("file")
+        .to_owned()
 }
 
 /// A sentence to append, or nothing if no known word is close.
 pub fn did_you_mean<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let wrong = wrong.trim().to_lowercase().replace('-', "_");
-    let scored = known.into_iter().map(|word| (strsim::jaro_winkler(&wrong, &word.to_lowercase()), word));
-    let nearest = scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0));
-    nearest.map(|(_, word)| format!(". Did you mean `{word}`?")).unwrap_or_default()
+    let scored = known
+        .into_iter()
+        .map(|word| (strsim::jaro_winkler(&wrong, &word.to_lowercase()), word));
+    let nearest = scored
+        .filter(|(score, _)| *score > 0.8)
+        .max_by(|a, b| a.0.total_cmp(&b.0));
+    nearest
+        .map(|(_, word)| format!(". Did you mean `{word}`?"))
+        .unwrap_or_default()
 }
 
 /// An error with everything that led to it.
 pub fn causes(error: &(dyn Error + 'static)) -> String {
     let chain = std::iter::successors(Some(error), |&error| error.source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+    chain
+        .map(ToString::to_string)
+        .collect::<Vec<_>>()
+        .join(": ")
 }
 
 pub fn panic_text(panic: &(dyn Any + Send)) -> &str {
     let formatted = || panic.downcast_ref::<String>().map(String::as_str);
-    panic.downcast_ref::<&str>().copied().or_else(formatted).unwrap_or("a panic with no message")
+    panic
+        .downcast_ref::<&str>()
+        .copied()
+        .or_else(formatted)
+        .unwrap_or("a panic with no message")
 }
 
 #[cfg(test)]
@@ -62,7 +87,10 @@ mod tests {
         for (chosen, plain) in cases {
             assert_eq!(plain_file_name(chosen), plain);
         }
-        assert_eq!(plain_file_name(&format!("{}.pdf", "é".repeat(500))), format!("{}.pdf", "é".repeat(58)));
+        assert_eq!(
+            plain_file_name(&format!("{}.pdf", "é".repeat(500))),
+            format!("{}.pdf", "é".repeat(58))
+        );
     }
 
     #[test]

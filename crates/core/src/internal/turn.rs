@@ -9,8 +9,8 @@ use strum::{EnumString, EnumTryAs, IntoStaticStr, VariantArray};
 
 use super::Callback;
 use crate::{
-    AgentError, AgentStep, Answer, ApiCall, Compression, Entry, HumanInput, LlmCall, MessageEvent, SessionId,
-    Subagent, TerminalOutput, ToolCall, ToolResult, Turn, TurnEvent,
+    AgentError, AgentStep, Answer, ApiCall, Compression, Entry, HumanInput, LlmCall, MessageEvent,
+    SessionId, Subagent, TerminalOutput, ToolCall, ToolResult, Turn, TurnEvent,
 };
 
 /// Each is known by Hermes's name.
@@ -45,7 +45,10 @@ impl TurnHook {
     }
 
     pub fn is_transform(self) -> bool {
-        matches!(self, Self::TransformTerminalOutput | Self::TransformToolResult | Self::TransformLlmOutput)
+        matches!(
+            self,
+            Self::TransformTerminalOutput | Self::TransformToolResult | Self::TransformLlmOutput
+        )
     }
 
     pub fn gives_text(self) -> bool {
@@ -76,7 +79,10 @@ pub struct Scene {
 
 impl Scene {
     pub fn event(self: &Arc<Self>, detail: Detail) -> TurnEvent<Detail> {
-        TurnEvent { scene: self.clone(), detail: Arc::new(detail) }
+        TurnEvent {
+            scene: self.clone(),
+            detail: Arc::new(detail),
+        }
     }
 }
 
@@ -109,8 +115,14 @@ impl ToolSpec {
 }
 
 /// No plugin may take these names.
-pub const BUILTIN_TOOLS: [&str; 6] =
-    ["terminal", "read_file", "write_file", "patch", "clarify", "delegate_task"];
+pub const BUILTIN_TOOLS: [&str; 6] = [
+    "terminal",
+    "read_file",
+    "write_file",
+    "patch",
+    "clarify",
+    "delegate_task",
+];
 
 #[derive(Clone)]
 pub struct PluginTool {

@@ -10,7 +10,10 @@ pub struct KeyRules {
 
 impl Default for KeyRules {
     fn default() -> Self {
-        Self { group_per_user: true, thread_per_user: false }
+        Self {
+            group_per_user: true,
+            thread_per_user: false,
+        }
     }
 }
 
@@ -18,13 +21,19 @@ impl KeyRules {
     /// Whether each member of a group has a session of their own. On by default.
     #[must_use]
     pub fn group_sessions_per_user(self, on: bool) -> Self {
-        Self { group_per_user: on, ..self }
+        Self {
+            group_per_user: on,
+            ..self
+        }
     }
 
     /// Whether that holds inside threads too. Off by default.
     #[must_use]
     pub fn thread_sessions_per_user(self, on: bool) -> Self {
-        Self { thread_per_user: on, ..self }
+        Self {
+            thread_per_user: on,
+            ..self
+        }
     }
 
     /// The key of the source's session.
@@ -57,14 +66,19 @@ impl SessionSource {
             ChatType::Channel => "channel",
             ChatType::Thread => "thread",
         };
-        let workspace = self.scope_id().filter(|_| *self.platform() == Platform::SLACK);
+        let workspace = self
+            .scope_id()
+            .filter(|_| *self.platform() == Platform::SLACK);
         let chat = match chat_id {
             "" if self.chat_type == ChatType::Dm => self.participant(),
             "" => None,
             chat_id => Some(chat_id),
         };
         let mut key = format!("agent:{namespace}:{}:{kind}", self.account);
-        for part in [workspace, chat, self.thread_id(), self.key_user(rules)].into_iter().flatten() {
+        for part in [workspace, chat, self.thread_id(), self.key_user(rules)]
+            .into_iter()
+            .flatten()
+        {
             key.push(':');
             key.push_str(part);
         }
@@ -77,6 +91,7 @@ impl SessionSource {
 
     fn key_user(&self, rules: KeyRules) -> Option<&str> {
         let apart = rules.group_per_user && (self.thread_id.is_none() || rules.thread_per_user);
-        self.participant().filter(|_| apart && self.chat_type != ChatType::Dm)
+        self.participant()
+            .filter(|_| apart && self.chat_type != ChatType::Dm)
     }
 }

@@ -60,7 +60,11 @@ pub struct SessionSource {
 
 impl SessionSource {
     /// A chat, with no sender or thread yet.
-    pub fn new(account: impl Into<Account>, chat_type: ChatType, chat_id: impl Into<String>) -> Self {
+    pub fn new(
+        account: impl Into<Account>,
+        chat_type: ChatType,
+        chat_id: impl Into<String>,
+    ) -> Self {
         Self {
             account: account.into(),
             chat_type,
@@ -83,13 +87,19 @@ impl SessionSource {
     /// Sets the sender. Leave it unset when a chat speaks as itself, as an anonymous admin does.
     #[must_use]
     pub fn with_user(self, id: impl Into<String>) -> Self {
-        Self { user_id: Some(id.into()), ..self }
+        Self {
+            user_id: Some(id.into()),
+            ..self
+        }
     }
 
     /// Sets the sender's display name.
     #[must_use]
     pub fn with_user_name(self, name: impl Into<String>) -> Self {
-        Self { user_name: Some(name.into()), ..self }
+        Self {
+            user_name: Some(name.into()),
+            ..self
+        }
     }
 
     /// Says whether the sender is a bot.
@@ -101,49 +111,73 @@ impl SessionSource {
     /// Sets the sender's roles in this chat, by id. The gateway keeps only those that `allow_roles` lists.
     #[must_use]
     pub fn with_roles(self, roles: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { roles: roles.into_iter().map(Into::into).collect(), ..self }
+        Self {
+            roles: roles.into_iter().map(Into::into).collect(),
+            ..self
+        }
     }
 
     /// Sets the chat's title.
     #[must_use]
     pub fn with_chat_name(self, name: impl Into<String>) -> Self {
-        Self { chat_name: Some(name.into()), ..self }
+        Self {
+            chat_name: Some(name.into()),
+            ..self
+        }
     }
 
     /// Sets the topic's title.
     #[must_use]
     pub fn with_chat_topic(self, topic: impl Into<String>) -> Self {
-        Self { chat_topic: Some(topic.into()), ..self }
+        Self {
+            chat_topic: Some(topic.into()),
+            ..self
+        }
     }
 
     /// Sets the thread or topic. A chain of replies is neither.
     #[must_use]
     pub fn with_thread(self, id: impl Into<String>) -> Self {
-        Self { thread_id: Some(id.into()), ..self }
+        Self {
+            thread_id: Some(id.into()),
+            ..self
+        }
     }
 
     /// Sets the Discord guild or Slack workspace.
     #[must_use]
     pub fn with_scope(self, id: impl Into<String>) -> Self {
-        Self { scope_id: Some(id.into()), ..self }
+        Self {
+            scope_id: Some(id.into()),
+            ..self
+        }
     }
 
     /// Sets the chat that holds this one, for [`ChatType::Thread`].
     #[must_use]
     pub fn with_parent_chat(self, id: impl Into<String>) -> Self {
-        Self { parent_chat_id: Some(id.into()), ..self }
+        Self {
+            parent_chat_id: Some(id.into()),
+            ..self
+        }
     }
 
     /// Sets the platform's id for the message.
     #[must_use]
     pub fn with_message_id(self, id: impl Into<String>) -> Self {
-        Self { message_id: Some(id.into()), ..self }
+        Self {
+            message_id: Some(id.into()),
+            ..self
+        }
     }
 
     /// Sets the profile; `default` clears it. The gateway sets it from `[[routes]]`.
     #[must_use]
     pub fn with_profile(self, name: &str) -> Self {
-        Self { profile: (name != crate::internal::DEFAULT_PROFILE).then(|| name.to_owned()), ..self }
+        Self {
+            profile: (name != crate::internal::DEFAULT_PROFILE).then(|| name.to_owned()),
+            ..self
+        }
     }
 
     /// Where replies to this source go.
@@ -217,7 +251,9 @@ impl SessionSource {
 
     /// The routed profile, or `default`.
     pub fn profile(&self) -> &str {
-        self.profile.as_deref().unwrap_or(crate::internal::DEFAULT_PROFILE)
+        self.profile
+            .as_deref()
+            .unwrap_or(crate::internal::DEFAULT_PROFILE)
     }
 
     /// The sender's roles that `allow_roles` listed when the message came.

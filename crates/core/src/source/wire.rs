@@ -91,15 +91,26 @@ impl Dict {
 
 impl From<SessionSource> for Dict {
     fn from(source: SessionSource) -> Self {
-        let chat_type = if source.chat_type == ChatType::Forum { ChatType::Group } else { source.chat_type };
-        Self { chat_type, is_bot: false, ..Self::lossless(source) }
+        let chat_type = if source.chat_type == ChatType::Forum {
+            ChatType::Group
+        } else {
+            source.chat_type
+        };
+        Self {
+            chat_type,
+            is_bot: false,
+            ..Self::lossless(source)
+        }
     }
 }
 
 impl From<Dict> for SessionSource {
     fn from(dict: Dict) -> Self {
         Self {
-            account: Account::new(dict.platform, dict.account.as_deref().unwrap_or(Account::DEFAULT_NAME)),
+            account: Account::new(
+                dict.platform,
+                dict.account.as_deref().unwrap_or(Account::DEFAULT_NAME),
+            ),
             chat_type: dict.chat_type,
             chat_id: dict.chat_id,
             chat_name: dict.chat_name,
@@ -110,7 +121,9 @@ impl From<Dict> for SessionSource {
             scope_id: dict.scope_id.or(dict.guild_id),
             parent_chat_id: dict.parent_chat_id,
             message_id: dict.message_id,
-            profile: dict.profile.filter(|name| name != crate::internal::DEFAULT_PROFILE),
+            profile: dict
+                .profile
+                .filter(|name| name != crate::internal::DEFAULT_PROFILE),
             is_bot: dict.is_bot,
             roles: dict.roles,
             rare: Rare {

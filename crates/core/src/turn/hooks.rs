@@ -41,7 +41,13 @@ impl Hooks {
             ..typed(TurnHook::PreToolCall, Detail::try_as_tool_call_ref, handler)
         };
         let spec = ToolSpec::new(name, description, parameters);
-        ToolOptions(&mut self.registered.tools.push_mut(PluginTool { spec, handler }).spec)
+        ToolOptions(
+            &mut self
+                .registered
+                .tools
+                .push_mut(PluginTool { spec, handler })
+                .spec,
+        )
     }
 
     /// Sees each tool call before any approval, and may block it, change it, or have a person asked.
@@ -61,7 +67,11 @@ impl Hooks {
     ) where
         F: Future<Output = HookResult<ToolVerdict>> + Send + 'static,
     {
-        self.registered.tool_guards.push(typed(TurnHook::PreToolCall, Detail::try_as_tool_call_ref, hook));
+        self.registered.tool_guards.push(typed(
+            TurnHook::PreToolCall,
+            Detail::try_as_tool_call_ref,
+            hook,
+        ));
     }
 
     /// May replace a command's output. The first text wins.
@@ -93,11 +103,17 @@ impl Hooks {
     }
 
     /// Runs once before each turn. Its text is added to the prompt, and stays out of the transcript.
-    pub fn pre_llm_call<F>(&mut self, hook: impl Fn(TurnEvent<LlmCall>, Context) -> F + Send + Sync + 'static)
-    where
+    pub fn pre_llm_call<F>(
+        &mut self,
+        hook: impl Fn(TurnEvent<LlmCall>, Context) -> F + Send + Sync + 'static,
+    ) where
         F: Future<Output = HookResult<Option<String>>> + Send + 'static,
     {
-        self.registered.turn_texts.push(typed(TurnHook::PreLlmCall, Detail::try_as_llm_call_ref, hook));
+        self.registered.turn_texts.push(typed(
+            TurnHook::PreLlmCall,
+            Detail::try_as_llm_call_ref,
+            hook,
+        ));
     }
 
     /// May replace a turn's answer. The first text that is not blank wins. Answers then do not stream.
@@ -135,7 +151,11 @@ impl Hooks {
     ) where
         F: Future<Output = HookResult> + Send + 'static,
     {
-        self.registered.turn_observers.push(typed(TurnHook::PostLlmCall, Detail::try_as_llm_call_ref, hook));
+        self.registered.turn_observers.push(typed(
+            TurnHook::PostLlmCall,
+            Detail::try_as_llm_call_ref,
+            hook,
+        ));
     }
 
     /// Observes each attempt at a request to the model.
@@ -201,7 +221,11 @@ impl Hooks {
     ) where
         F: Future<Output = HookResult> + Send + 'static,
     {
-        self.registered.turn_observers.push(typed(TurnHook::SubagentStop, Detail::try_as_subagent_ref, hook));
+        self.registered.turn_observers.push(typed(
+            TurnHook::SubagentStop,
+            Detail::try_as_subagent_ref,
+            hook,
+        ));
     }
 
     /// Observes each approval that a person or a model is asked for.
@@ -267,7 +291,11 @@ impl Hooks {
     ) where
         F: Future<Output = HookResult> + Send + 'static,
     {
-        self.registered.turn_observers.push(typed(TurnHook::AgentStep, Detail::try_as_agent_step_ref, hook));
+        self.registered.turn_observers.push(typed(
+            TurnHook::AgentStep,
+            Detail::try_as_agent_step_ref,
+            hook,
+        ));
     }
 
     /// Observes each compaction. In Hermes it is `session:compress`.
@@ -313,8 +341,19 @@ where
 {
     let call = Arc::new(move |event: TurnEvent<Detail>, context| {
         let detail = pick(&event).cloned().map(Arc::new);
-        let running = detail.map(|detail| hook(TurnEvent { scene: event.scene, detail }, context));
+        let running = detail.map(|detail| {
+            hook(
+                TurnEvent {
+                    scene: event.scene,
+                    detail,
+                },
+                context,
+            )
+        });
         Box::pin(async { running.ok_or("it was given another hook's event")?.await }) as _
     });
-    Callback { name: name.name().into(), call }
+    Callback {
+        name: name.name().into(),
+        call,
+    }
 }

@@ -41,7 +41,10 @@ impl<T> TurnEvent<T> {
 
 impl<T> Clone for TurnEvent<T> {
     fn clone(&self) -> Self {
-        Self { scene: self.scene.clone(), detail: self.detail.clone() }
+        Self {
+            scene: self.scene.clone(),
+            detail: self.detail.clone(),
+        }
     }
 }
 

@@ -55,12 +55,17 @@ pub enum ToolVerdict {
 impl ToolVerdict {
     /// Refuses the call.
     pub fn block(message: impl Into<String>) -> Self {
-        Self::Block { message: message.into() }
+        Self::Block {
+            message: message.into(),
+        }
     }
 
     /// Asks a person first.
     pub fn ask(message: impl Into<String>, rule_key: Option<&str>) -> Self {
-        Self::Ask { message: message.into(), rule_key: rule_key.map(str::to_owned) }
+        Self::Ask {
+            message: message.into(),
+            rule_key: rule_key.map(str::to_owned),
+        }
     }
 
     /// Replaces the arguments that the object `args` has.

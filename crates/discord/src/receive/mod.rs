@@ -47,7 +47,9 @@ pub(crate) async fn run(discord: &Discord, inbox: &Inbox) -> Result<(), AdapterE
     let opened_at = Millis::now();
     let (_thread, mut signals) = socket::open(url, discord.settings.token.clone())?;
     let too_slow = |_| AdapterError::passing("Discord has not opened the session");
-    let ready = timeout(READY_DEADLINE, ready(&mut signals)).await.map_err(too_slow)??;
+    let ready = timeout(READY_DEADLINE, ready(&mut signals))
+        .await
+        .map_err(too_slow)??;
 
     let mut session = Session {
         discord,
@@ -98,7 +100,8 @@ async fn socket_url(discord: &Discord, inbox: &Inbox) -> Result<String, AdapterE
 /// Discord resets the token of a bot that opens too many sessions in a day. So their second half is spread out.
 fn pause_before_session(limit: &Value) -> Option<Duration> {
     let (remaining, reset_after) = (limit["remaining"].as_u64()?, limit["reset_after"].as_u64()?);
-    (remaining < limit["total"].as_u64()? / 2).then(|| Duration::from_millis(reset_after / remaining.max(1)))
+    (remaining < limit["total"].as_u64()? / 2)
+        .then(|| Duration::from_millis(reset_after / remaining.max(1)))
 }
 
 async fn ready(signals: &mut mpsc::Receiver<Signal>) -> Result<Value, AdapterError> {
@@ -136,12 +139,16 @@ impl Session<'_> {
         loop {
             match signal {
                 Signal::Event(event) => {
-                    self.event(event["t"].as_str().unwrap_or_default(), &event["d"]).await?
+                    self.event(event["t"].as_str().unwrap_or_default(), &event["d"])
+                        .await?
                 }
                 Signal::Malformed => self.pass_over(None, "a frame that cannot be read"),
                 Signal::Ended(error) => return self.commit().await.and(Err(error)),
             }
-            let Some(next) = (began.elapsed() < GATHER).then(|| more.try_recv().ok()).flatten() else {
+            let Some(next) = (began.elapsed() < GATHER)
+                .then(|| more.try_recv().ok())
+                .flatten()
+            else {
                 return Ok(());
             };
             signal = next;
@@ -156,11 +163,14 @@ impl Session<'_> {
         self.backlog.mark_time(&mut self.batch);
         self.inbox.accept(std::mem::take(&mut self.batch)).await?;
         while self.acknowledging.try_join_next().is_some() {}
-        for acknowledgement in
-            self.acknowledgements.drain(..).take(MAX_ACKNOWLEDGEMENTS - self.acknowledging.len())
+        for acknowledgement in self
+            .acknowledgements
+            .drain(..)
+            .take(MAX_ACKNOWLEDGEMENTS - self.acknowledging.len())
         {
             let rest = self.discord.rest.clone();
-            self.acknowledging.spawn(async move { acknowledgement.send(&rest).await });
+            self.acknowledging
+                .spawn(async move { acknowledgement.send(&rest).await });
         }
         Ok(())
     }
@@ -173,7 +183,8 @@ impl Session<'_> {
 
     fn pass_over(&mut self, channel: Option<ChannelId>, reason: &str) {
         let name = self.event_name();
-        self.batch.pass_over(&name, channel.map(|id| id.to_string()).as_deref(), reason);
+        self.batch
+            .pass_over(&name, channel.map(|id| id.to_string()).as_deref(), reason);
     }
 }
 

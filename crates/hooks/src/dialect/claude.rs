@@ -58,7 +58,8 @@ pub(super) const DIALECT: Dialect = Dialect {
     ],
     runs_beside_users_file: false,
     tools: &[
-        Tool::named("terminal", &["Bash"]).with(&[("command", "command"), ("timeout_ms", "timeout")]),
+        Tool::named("terminal", &["Bash"])
+            .with(&[("command", "command"), ("timeout_ms", "timeout")]),
         READ,
         WRITE,
         EDIT,
@@ -72,7 +73,10 @@ pub(super) const DIALECT: Dialect = Dialect {
     mcp_name: |server, tool| format!("mcp__{server}__{tool}"),
     merges_rewrites: false,
     words: &[],
-    matcher: |pattern, _| match pattern.chars().all(|c| c.is_alphanumeric() || " _-,|".contains(c)) {
+    matcher: |pattern, _| match pattern
+        .chars()
+        .all(|c| c.is_alphanumeric() || " _-,|".contains(c))
+    {
         true => Ok(Matcher::exactly(pattern.split(['|', ',']))),
         false => Matcher::anywhere(pattern),
     },
@@ -97,14 +101,27 @@ pub(super) const EDIT_FIELDS: &[(&str, &str)] = &[
 pub(super) const AGENT: Tool = Tool::named("delegate_task", &["Agent", "Task"]).built_by(task);
 
 pub(super) fn task(call: &lanegate_core::ToolCall) -> Value {
-    let tasks = call.args["tasks"].as_array().into_iter().flatten().chain([&call.args]);
-    let texts =
-        Vec::from_iter(tasks.flat_map(|task| [&task["goal"], &task["context"]]).filter_map(Value::as_str));
+    let tasks = call.args["tasks"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .chain([&call.args]);
+    let texts = Vec::from_iter(
+        tasks
+            .flat_map(|task| [&task["goal"], &task["context"]])
+            .filter_map(Value::as_str),
+    );
     json!({ "description": texts.first(), "prompt": texts.join("\n\n"), "subagent_type": <&str>::from(Cause::Subagent) })
 }
 
 pub(super) fn stdin(facts: &Facts) -> Value {
-    let Facts { moment, cause, tool, conversation, .. } = facts;
+    let Facts {
+        moment,
+        cause,
+        tool,
+        conversation,
+        ..
+    } = facts;
     let (text, call) = (
         &moment.text,
         json!({ "tool_name": tool.name(), "tool_input": tool.input, "tool_use_id": facts.call_id() }),
@@ -115,15 +132,20 @@ pub(super) fn stdin(facts: &Facts) -> Value {
         Point::Prompt => json!({ "prompt": text }),
         Point::BeforeTool | Point::ToolStart => call,
         Point::Permission => with(call, json!({ "permission_suggestions": [] })),
-        Point::AfterTool => {
-            with(call, json!({ "tool_response": response(facts), "duration_ms": facts.millis() }))
-        }
+        Point::AfterTool => with(
+            call,
+            json!({ "tool_response": response(facts), "duration_ms": facts.millis() }),
+        ),
         Point::ToolFailed => with(
             call,
             json!({ "error": facts.error(), "is_interrupt": false, "duration_ms": facts.millis() }),
         ),
-        Point::Notification => json!({ "message": text, "title": "Lanegate", "notification_type": cause }),
-        Point::Stop => json!({ "stop_hook_active": moment.round > 0, "last_assistant_message": text }),
+        Point::Notification => {
+            json!({ "message": text, "title": "Lanegate", "notification_type": cause })
+        }
+        Point::Stop => {
+            json!({ "stop_hook_active": moment.round > 0, "last_assistant_message": text })
+        }
         Point::TurnFailed => json!({ "error": cause, "error_details": text }),
         Point::SubagentStart => json!({}),
         Point::SubagentStop => {
@@ -148,7 +170,9 @@ fn response(facts: &Facts) -> Value {
     let path = &facts.tool.input["file_path"];
     match facts.tool.ours.as_str() {
         "terminal" => json!({ "stdout": facts.output(), "stderr": "", "interrupted": false }),
-        "read_file" => json!({ "type": "text", "file": { "filePath": path, "content": facts.output() } }),
+        "read_file" => {
+            json!({ "type": "text", "file": { "filePath": path, "content": facts.output() } })
+        }
         "write_file" | "patch" => json!({ "filePath": path, "success": true }),
         _ => facts.moment.result(),
     }
@@ -158,11 +182,20 @@ fn reply(ended: &Ended) -> Result<Effect, String> {
     let decided = ended.object().map(|object| decide(ended, &object));
     match (ended.code, decided) {
         (2, _) if ended.point == Point::Permission => ended.bad_exit(),
-        (2, Some(Ok(Effect { block: Some(reason), .. }))) => Ok(refusal(ended.point, reason)),
+        (
+            2,
+            Some(Ok(Effect {
+                block: Some(reason),
+                ..
+            })),
+        ) => Ok(refusal(ended.point, reason)),
         (2, _) => Ok(refusal(ended.point, ended.stderr.to_owned())),
         (0, Some(decided)) => decided,
         (_, Some(Ok(effect))) if effect.block.is_some() || !ended.fail_closed => Ok(effect),
-        (0, None) => plain_text(ended, matches!(ended.point, Point::SessionStart | Point::Prompt)),
+        (0, None) => plain_text(
+            ended,
+            matches!(ended.point, Point::SessionStart | Point::Prompt),
+        ),
         _ => ended.bad_exit(),
     }
 }
@@ -171,7 +204,10 @@ pub(super) fn plain_text(ended: &Ended, is_context: bool) -> Result<Effect, Stri
     match ended.stdout {
         "" => Ok(Effect::default()),
         text if text.starts_with('{') => ended.bad_output(),
-        text if is_context => Ok(Effect { context: vec![text.to_owned()], ..Effect::default() }),
+        text if is_context => Ok(Effect {
+            context: vec![text.to_owned()],
+            ..Effect::default()
+        }),
         _ if ended.fail_closed => ended.bad_output(),
         _ => Ok(Effect::default()),
     }
@@ -180,7 +216,10 @@ pub(super) fn plain_text(ended: &Ended, is_context: bool) -> Result<Effect, Stri
 /// After a tool it is too late to refuse, and a subagent cannot be, so the model is told.
 pub(super) fn refusal(point: Point, reason: String) -> Effect {
     if point.is_after_tool() || point == Point::SubagentStart {
-        return Effect { context: vec![reason], ..Effect::default() };
+        return Effect {
+            context: vec![reason],
+            ..Effect::default()
+        };
     }
     Effect::blocking(reason)
 }
@@ -188,8 +227,9 @@ pub(super) fn refusal(point: Point, reason: String) -> Effect {
 /// Reads a reply's object.
 pub(super) fn decide(ended: &Ended, object: &Value) -> Result<Effect, String> {
     let (point, specific) = (ended.point, &object["hookSpecificOutput"]);
-    if let Some(other) =
-        specific["hookEventName"].as_str().filter(|name| !name.eq_ignore_ascii_case(ended.event))
+    if let Some(other) = specific["hookEventName"]
+        .as_str()
+        .filter(|name| !name.eq_ignore_ascii_case(ended.event))
     {
         return Err(format!("its hookEventName is `{other}`"));
     }
@@ -198,26 +238,49 @@ pub(super) fn decide(ended: &Ended, object: &Value) -> Result<Effect, String> {
         Point::Permission => (&Value::Null, &specific["decision"]),
         _ => (&Value::Null, &Value::Null),
     };
-    let reason =
-        words([&for_tool["permissionDecisionReason"], &for_permission["message"], &object["reason"]])
-            .unwrap_or_default();
-    let decisions = [&for_tool["permissionDecision"], &for_permission["behavior"], &object["decision"]];
-    let mut effect =
-        match decisions.into_iter().find(|word| !word.is_null()).map(|word| word.as_str().ok_or(word)) {
-            None => Effect::default(),
-            Some(Ok("deny" | "block")) => refusal(point, reason.clone()),
-            Some(Ok("ask" | "defer")) => Effect { ask: Some(reason.clone()), ..Effect::default() },
-            Some(Ok("allow" | "approve")) => Effect { allows: true, ..Effect::default() },
-            Some(_) => return Err("its decision is not allow, deny, ask or block".to_owned()),
-        };
+    let reason = words([
+        &for_tool["permissionDecisionReason"],
+        &for_permission["message"],
+        &object["reason"],
+    ])
+    .unwrap_or_default();
+    let decisions = [
+        &for_tool["permissionDecision"],
+        &for_permission["behavior"],
+        &object["decision"],
+    ];
+    let mut effect = match decisions
+        .into_iter()
+        .find(|word| !word.is_null())
+        .map(|word| word.as_str().ok_or(word))
+    {
+        None => Effect::default(),
+        Some(Ok("deny" | "block")) => refusal(point, reason.clone()),
+        Some(Ok("ask" | "defer")) => Effect {
+            ask: Some(reason.clone()),
+            ..Effect::default()
+        },
+        Some(Ok("allow" | "approve")) => Effect {
+            allows: true,
+            ..Effect::default()
+        },
+        Some(_) => return Err("its decision is not allow, deny, ask or block".to_owned()),
+    };
     effect.args = [&for_tool["updatedInput"], &for_permission["updatedInput"]]
         .into_iter()
         .find(|it| it.is_object())
         .cloned();
-    let output = [&specific["updatedToolOutput"], &specific["updatedMCPToolOutput"]]
-        .into_iter()
-        .find(|it| !it.is_null());
-    effect.output = output.map(|output| output.as_str().map_or_else(|| output.to_string(), str::to_owned));
+    let output = [
+        &specific["updatedToolOutput"],
+        &specific["updatedMCPToolOutput"],
+    ]
+    .into_iter()
+    .find(|it| !it.is_null());
+    effect.output = output.map(|output| {
+        output
+            .as_str()
+            .map_or_else(|| output.to_string(), str::to_owned)
+    });
     match words([&specific["additionalContext"]]) {
         Some(context) if point.is_stop() => effect.add(Effect::blocking(context)),
         context => effect.context.extend(context),

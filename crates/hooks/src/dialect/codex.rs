@@ -65,14 +65,25 @@ const APPLY_PATCH: &[&str] = &["apply_patch", "Edit", "Write"];
 
 fn as_patch(call: &ToolCall) -> Value {
     let lines = |sign, name| {
-        String::from_iter(call.arg(name).unwrap_or_default().lines().map(|line| format!("{sign}{line}\n")))
+        String::from_iter(
+            call.arg(name)
+                .unwrap_or_default()
+                .lines()
+                .map(|line| format!("{sign}{line}\n")),
+        )
     };
     let path = call.arg("path").unwrap_or_default();
     let section = match patch::text_in(&call.args) {
-        _ if call.name == "write_file" => format!("*** Add File: {path}\n{}", lines('+', "content")),
+        _ if call.name == "write_file" => {
+            format!("*** Add File: {path}\n{}", lines('+', "content"))
+        }
         Some(whole) => return json!({ "command": whole }),
         None => {
-            format!("*** Update File: {path}\n@@\n{}{}", lines('-', "old_string"), lines('+', "new_string"))
+            format!(
+                "*** Update File: {path}\n@@\n{}{}",
+                lines('-', "old_string"),
+                lines('+', "new_string")
+            )
         }
     };
     json!({ "command": format!("*** Begin Patch\n{section}*** End Patch\n") })
@@ -92,16 +103,22 @@ fn stdin(facts: &Facts) -> Value {
 fn reply(ended: &Ended) -> Result<Effect, String> {
     let point = ended.point;
     match (ended.code, ended.object()) {
-        (2, _) if ended.stderr.is_empty() => Err("it exited with 2, and gave no reason on stderr".to_owned()),
-        (2, _) if point.is_after_tool() => {
-            Ok(Effect { output: Some(ended.stderr.to_owned()), ..Effect::default() })
+        (2, _) if ended.stderr.is_empty() => {
+            Err("it exited with 2, and gave no reason on stderr".to_owned())
         }
+        (2, _) if point.is_after_tool() => Ok(Effect {
+            output: Some(ended.stderr.to_owned()),
+            ..Effect::default()
+        }),
         (2, _) => Ok(claude::refusal(point, ended.stderr.to_owned())),
         (0, Some(object)) => decide(ended, &object),
         (0, None) if point.is_stop() && !ended.stdout.is_empty() => ended.bad_output(),
         (0, None) => claude::plain_text(
             ended,
-            matches!(point, Point::SessionStart | Point::SubagentStart | Point::Prompt),
+            matches!(
+                point,
+                Point::SessionStart | Point::SubagentStart | Point::Prompt
+            ),
         ),
         _ => ended.bad_exit(),
     }
@@ -113,10 +130,19 @@ fn decide(ended: &Ended, object: &Value) -> Result<Effect, String> {
         let refused = [
             (effect.ask.is_some(), "`ask`"),
             (object["decision"] == "approve", "`approve`"),
-            (effect.halt.is_some() || !object["stopReason"].is_null(), "`continue: false` or `stopReason`"),
+            (
+                effect.halt.is_some() || !object["stopReason"].is_null(),
+                "`continue: false` or `stopReason`",
+            ),
             (object["suppressOutput"] == true, "`suppressOutput`"),
-            (effect.block.as_ref().is_some_and(String::is_empty), "a denial without a reason"),
-            (effect.args.is_some() && !effect.allows, "`updatedInput` without `allow`"),
+            (
+                effect.block.as_ref().is_some_and(String::is_empty),
+                "a denial without a reason",
+            ),
+            (
+                effect.args.is_some() && !effect.allows,
+                "`updatedInput` without `allow`",
+            ),
         ];
         if let Some((_, what)) = refused.iter().find(|(is_there, _)| *is_there) {
             return Err(format!("Codex does not take {what} before a tool"));

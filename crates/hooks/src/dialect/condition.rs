@@ -30,17 +30,22 @@ enum Start {
 impl Condition {
     pub(crate) fn parse(rule: &str) -> Result<Self, String> {
         let (tool, inside) = match rule.trim().split_once('(') {
-            Some((tool, rest)) => {
-                (tool.trim(), rest.strip_suffix(')').ok_or("its `if` has no closing bracket")?.trim())
-            }
+            Some((tool, rest)) => (
+                tool.trim(),
+                rest.strip_suffix(')')
+                    .ok_or("its `if` has no closing bracket")?
+                    .trim(),
+            ),
             None => (rule.trim(), "*"),
         };
         let argument = match tool {
             _ if inside == "*" => Argument::Any,
-            "Bash" => Argument::Command(match inside.strip_suffix(":*").or(inside.strip_suffix(" *")) {
-                Some(start) => Matcher::whole(&format!("{}(?s: .*)?", wildcards(start)))?,
-                None => Matcher::whole(&wildcards(inside))?,
-            }),
+            "Bash" => Argument::Command(
+                match inside.strip_suffix(":*").or(inside.strip_suffix(" *")) {
+                    Some(start) => Matcher::whole(&format!("{}(?s: .*)?", wildcards(start)))?,
+                    None => Matcher::whole(&wildcards(inside))?,
+                },
+            ),
             "Read" | "Edit" | "Write" => path_rule(inside)?,
             // The hook can tell for itself.
             _ => Argument::Any,
@@ -59,7 +64,10 @@ impl Condition {
                 Argument::Any => true,
                 Argument::Command(matcher) => {
                     let line = shell_line::split(text("command"));
-                    let mut forms = line.commands.iter().flat_map(|words| [words, without_wrappers(words)]);
+                    let mut forms = line
+                        .commands
+                        .iter()
+                        .flat_map(|words| [words, without_wrappers(words)]);
                     !line.is_certain || forms.any(|words| matcher.matches(&words.join(" ")))
                 }
                 Argument::Path(matcher, start) => {
@@ -77,9 +85,15 @@ impl Condition {
 
 /// As in `.gitignore`.
 fn path_rule(rule: &str) -> Result<Argument, String> {
-    let starts = [("//", Start::Root), ("~/", Start::Home), ("./", Start::Project), ("/", Start::Project)];
-    let anchored =
-        starts.into_iter().find_map(|(prefix, start)| Some((rule.strip_prefix(prefix)?.to_owned(), start)));
+    let starts = [
+        ("//", Start::Root),
+        ("~/", Start::Home),
+        ("./", Start::Project),
+        ("/", Start::Project),
+    ];
+    let anchored = starts
+        .into_iter()
+        .find_map(|(prefix, start)| Some((rule.strip_prefix(prefix)?.to_owned(), start)));
     let (glob, start) = anchored.unwrap_or_else(|| (format!("**/{rule}"), Start::Project));
     let escaped = fancy_regex::escape(glob.trim_end_matches('/'));
     let pattern = escaped
@@ -87,7 +101,10 @@ fn path_rule(rule: &str) -> Result<Argument, String> {
         .replace(r"\*\*", ".*")
         .replace(r"\*", "[^/]*")
         .replace(r"\?", "[^/]");
-    Ok(Argument::Path(Matcher::whole(&format!("{pattern}(?:/.*)?"))?, start))
+    Ok(Argument::Path(
+        Matcher::whole(&format!("{pattern}(?:/.*)?"))?,
+        start,
+    ))
 }
 
 #[cfg(test)]
@@ -101,9 +118,24 @@ mod tests {
         for (rule, tool, argument, holds) in [
             ("Bash(git *)", "Bash", "git", true),
             ("Bash(git *)", "Bash", "gitk", false),
-            ("Bash(git push:*)", "Bash", "cd x && A=1 git  'push' -f", true),
-            ("Bash(git push:*)", "Bash", "echo \"$(timeout 5 git push)\"", true),
-            ("Bash(git push:*)", "Bash", "echo 'git push' # git push", false),
+            (
+                "Bash(git push:*)",
+                "Bash",
+                "cd x && A=1 git  'push' -f",
+                true,
+            ),
+            (
+                "Bash(git push:*)",
+                "Bash",
+                "echo \"$(timeout 5 git push)\"",
+                true,
+            ),
+            (
+                "Bash(git push:*)",
+                "Bash",
+                "echo 'git push' # git push",
+                false,
+            ),
             ("Bash(git push:*)", "Bash", "$GIT push", true),
             ("Bash(git push:*)", "Bash", "echo 'open", true),
             ("Bash(* --force)", "Bash", "git push --force", true),
@@ -116,10 +148,14 @@ mod tests {
             ("mcp__notes", "mcp__notes__add", "", true),
         ] {
             let mut shown = Shown::default();
-            (shown.names, shown.input) =
-                (vec![tool.to_owned()], json!({ "command": argument, "file_path": argument }));
+            (shown.names, shown.input) = (
+                vec![tool.to_owned()],
+                json!({ "command": argument, "file_path": argument }),
+            );
             assert_eq!(
-                Condition::parse(rule).unwrap().holds(&shown, Path::new("/p")),
+                Condition::parse(rule)
+                    .unwrap()
+                    .holds(&shown, Path::new("/p")),
                 holds,
                 "{rule} on {argument}"
             );

@@ -27,7 +27,11 @@ pub(crate) struct Facts<'a> {
 impl Facts<'_> {
     /// Where the command is to run, or else the project.
     pub(super) fn cwd(&self) -> String {
-        let workdir = self.moment.command().and(self.moment.call()).and_then(|call| call.arg("workdir"));
+        let workdir = self
+            .moment
+            .command()
+            .and(self.moment.call())
+            .and_then(|call| call.arg("workdir"));
         super::tools::absolute(self.project, workdir.unwrap_or_default())
     }
 
@@ -36,15 +40,23 @@ impl Facts<'_> {
     }
 
     pub(super) fn millis(&self) -> u128 {
-        self.moment.tool.as_ref().map_or(0, |tool| tool.duration.as_millis())
+        self.moment
+            .tool
+            .as_ref()
+            .map_or(0, |tool| tool.duration.as_millis())
     }
 
     /// A tool's result, without the object around it.
     pub(super) fn output(&self) -> String {
         let result = self.moment.result();
-        let text = [&result, &result["output"], &result["content"], &result["result"]]
-            .into_iter()
-            .find_map(Value::as_str);
+        let text = [
+            &result,
+            &result["output"],
+            &result["content"],
+            &result["result"],
+        ]
+        .into_iter()
+        .find_map(Value::as_str);
         text.map_or_else(|| result.to_string(), str::to_owned)
     }
 
@@ -71,11 +83,18 @@ impl Ended<'_> {
     }
 
     pub(super) fn bad_exit<T>(&self) -> Result<T, String> {
-        Err(format!("it exited with {}: {}", self.code, excerpt(self.stderr, 400)))
+        Err(format!(
+            "it exited with {}: {}",
+            self.code,
+            excerpt(self.stderr, 400)
+        ))
     }
 
     pub(super) fn bad_output<T>(&self) -> Result<T, String> {
-        Err(format!("it printed something other than a JSON object: {}", excerpt(self.stdout, 120)))
+        Err(format!(
+            "it printed something other than a JSON object: {}",
+            excerpt(self.stdout, 120)
+        ))
     }
 }
 
@@ -85,5 +104,9 @@ pub(super) fn object(text: &str) -> Option<Value> {
 
 /// The first of them that is a string with something in it.
 pub(super) fn words<const N: usize>(values: [&Value; N]) -> Option<String> {
-    values.into_iter().filter_map(Value::as_str).find(|text| !text.trim().is_empty()).map(str::to_owned)
+    values
+        .into_iter()
+        .filter_map(Value::as_str)
+        .find(|text| !text.trim().is_empty())
+        .map(str::to_owned)
 }

@@ -22,7 +22,11 @@ pub(super) const DIALECT: Dialect = Dialect {
         Event::new("SessionEnd", &[Point::SessionEnd], Subject::Cause),
         Event::new("BeforeAgent", &[Point::Prompt], Subject::None),
         Event::new("BeforeTool", &[Point::BeforeTool], Subject::Tool),
-        Event::new("AfterTool", &[Point::AfterTool, Point::ToolFailed], Subject::Tool),
+        Event::new(
+            "AfterTool",
+            &[Point::AfterTool, Point::ToolFailed],
+            Subject::Tool,
+        ),
         Event::new("Notification", &[Point::Notification], Subject::None)
             .when(|it, _| it.cause == Cause::Approval)
             .observer(),
@@ -45,8 +49,10 @@ pub(super) const DIALECT: Dialect = Dialect {
     tools: &[
         Tool::named("terminal", &["run_shell_command"])
             .with(&[("command", "command"), ("workdir", "dir_path")]),
-        Tool::named("read_file", &["read_file"]).with(&[("path", "file_path"), ("offset", "start_line")]),
-        Tool::named("write_file", &["write_file"]).with(&[("path", "file_path"), ("content", "content")]),
+        Tool::named("read_file", &["read_file"])
+            .with(&[("path", "file_path"), ("offset", "start_line")]),
+        Tool::named("write_file", &["write_file"])
+            .with(&[("path", "file_path"), ("content", "content")]),
         Tool::named("patch", &["replace"]).with(&[
             ("path", "file_path"),
             ("old_string", "old_string"),
@@ -62,9 +68,15 @@ pub(super) const DIALECT: Dialect = Dialect {
     ],
     mcp_name: |server, tool| format!("mcp_{server}_{tool}"),
     merges_rewrites: true,
-    words: &[(Cause::ConsoleLeft, "exit"), (Cause::Shutdown, "exit"), (Cause::Approval, "ToolPermission")],
+    words: &[
+        (Cause::ConsoleLeft, "exit"),
+        (Cause::Shutdown, "exit"),
+        (Cause::Approval, "ToolPermission"),
+    ],
     matcher: |pattern, subject| {
-        let as_pattern = Matcher::anywhere(pattern).ok().filter(|_| subject == Subject::Tool);
+        let as_pattern = Matcher::anywhere(pattern)
+            .ok()
+            .filter(|_| subject == Subject::Tool);
         Ok(as_pattern.unwrap_or_else(|| Matcher::exactly([pattern])))
     },
     stdin,
@@ -73,18 +85,31 @@ pub(super) const DIALECT: Dialect = Dialect {
 };
 
 fn switched_off(file: &Value, handler: &Value) -> Option<&'static str> {
-    let (config, name) = (&file["hooksConfig"], handler.get("name").unwrap_or(&handler["command"]));
-    let is_listed = config["disabled"].as_array().is_some_and(|names| names.contains(name));
+    let (config, name) = (
+        &file["hooksConfig"],
+        handler.get("name").unwrap_or(&handler["command"]),
+    );
+    let is_listed = config["disabled"]
+        .as_array()
+        .is_some_and(|names| names.contains(name));
     (config["enabled"] == false)
         .then_some("hooksConfig.enabled")
         .or(is_listed.then_some("hooksConfig.disabled"))
 }
 
 fn stdin(facts: &Facts) -> Value {
-    let Facts { moment, cause, tool, .. } = facts;
+    let Facts {
+        moment,
+        cause,
+        tool,
+        ..
+    } = facts;
     let mut call = json!({ "tool_name": tool.name(), "tool_input": tool.input });
     if let Some((server, name)) = tool.mcp() {
-        call["mcp_context"] = with(json!({ "server_name": server, "tool_name": name }), facts.server.clone());
+        call["mcp_context"] = with(
+            json!({ "server_name": server, "tool_name": name }),
+            facts.server.clone(),
+        );
     }
     let own = match moment.point {
         Point::SessionStart => json!({ "source": cause }),
@@ -92,11 +117,18 @@ fn stdin(facts: &Facts) -> Value {
         Point::Prompt => json!({ "prompt": moment.text }),
         Point::BeforeTool => call,
         Point::AfterTool | Point::ToolFailed => {
-            let error = facts.error().map(|message| json!({ "error": { "message": message } }));
+            let error = facts
+                .error()
+                .map(|message| json!({ "error": { "message": message } }));
             let response = json!({ "llmContent": facts.output(), "returnDisplay": facts.output() });
-            with(call, json!({ "tool_response": with(response, error.unwrap_or_default()) }))
+            with(
+                call,
+                json!({ "tool_response": with(response, error.unwrap_or_default()) }),
+            )
         }
-        Point::Notification => json!({ "notification_type": cause, "message": moment.text, "details": {} }),
+        Point::Notification => {
+            json!({ "notification_type": cause, "message": moment.text, "details": {} })
+        }
         Point::Stop => {
             let prompt = moment.said.first().map(|entry| entry.content());
             json!({ "prompt": prompt, "prompt_response": moment.text, "stop_hook_active": moment.round > 0 })
@@ -111,7 +143,11 @@ fn stdin(facts: &Facts) -> Value {
 }
 
 fn reply(ended: &Ended) -> Result<Effect, String> {
-    let text = if ended.stdout.is_empty() { ended.stderr } else { ended.stdout };
+    let text = if ended.stdout.is_empty() {
+        ended.stderr
+    } else {
+        ended.stdout
+    };
     match (object(text), ended.code) {
         (Some(object), code) => match decide(ended.point, &object) {
             effect if code != 0 && ended.fail_closed && effect.block.is_none() => ended.bad_exit(),
@@ -125,21 +161,35 @@ fn reply(ended: &Ended) -> Result<Effect, String> {
 
 fn denial(point: Point, reason: String) -> Effect {
     if point.is_after_tool() {
-        Effect { output: Some(reason), ..Effect::default() }
+        Effect {
+            output: Some(reason),
+            ..Effect::default()
+        }
     } else {
         Effect::blocking(reason)
     }
 }
 
 fn decide(point: Point, object: &Value) -> Effect {
-    let (specific, reason) = (&object["hookSpecificOutput"], words([&object["reason"]]).unwrap_or_default());
+    let (specific, reason) = (
+        &object["hookSpecificOutput"],
+        words([&object["reason"]]).unwrap_or_default(),
+    );
     let mut effect = match object["decision"].as_str() {
         Some("deny" | "block") => denial(point, reason.clone()),
-        Some("ask") => Effect { ask: Some(reason.clone()), ..Effect::default() },
+        Some("ask") => Effect {
+            ask: Some(reason.clone()),
+            ..Effect::default()
+        },
         _ => Effect::default(),
     };
-    effect.args = specific.get("tool_input").filter(|args| args.is_object()).cloned();
-    effect.context.extend(words([&specific["additionalContext"]]));
+    effect.args = specific
+        .get("tool_input")
+        .filter(|args| args.is_object())
+        .cloned();
+    effect
+        .context
+        .extend(words([&specific["additionalContext"]]));
     effect.notices.extend(words([&object["systemMessage"]]));
     let halts = object["continue"] == false && point != Point::SessionStart;
     effect.halt = halts.then(|| words([&object["stopReason"]]).unwrap_or(reason));

@@ -13,13 +13,22 @@ pub(crate) enum Matcher {
 
 impl Matcher {
     pub(crate) fn exactly<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
-        Self::OneOf(names.into_iter().map(|name| name.trim().to_owned()).collect())
+        Self::OneOf(
+            names
+                .into_iter()
+                .map(|name| name.trim().to_owned())
+                .collect(),
+        )
     }
 
     /// A regular expression that may match any part. It can look around, as JavaScript's and Python's can.
     pub(crate) fn anywhere(pattern: &str) -> Result<Self, String> {
-        let built = RegexBuilder::new(pattern).backtrack_limit(MAX_BACKTRACKS).build();
-        built.map(Self::Pattern).map_err(|error| format!("its matcher is no regular expression: {error}"))
+        let built = RegexBuilder::new(pattern)
+            .backtrack_limit(MAX_BACKTRACKS)
+            .build();
+        built
+            .map(Self::Pattern)
+            .map_err(|error| format!("its matcher is no regular expression: {error}"))
     }
 
     pub(crate) fn whole(pattern: &str) -> Result<Self, String> {

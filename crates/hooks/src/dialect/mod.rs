@@ -25,8 +25,13 @@ pub use self::moment::{Cause, Conversation, Effect, Moment, Point};
 use self::tools::Tool;
 
 /// The first is the default.
-pub static DIALECTS: [&Dialect; 5] =
-    [&claude::DIALECT, &codex::DIALECT, &cursor::DIALECT, &gemini::DIALECT, &talkops::DIALECT];
+pub static DIALECTS: [&Dialect; 5] = [
+    &claude::DIALECT,
+    &codex::DIALECT,
+    &cursor::DIALECT,
+    &gemini::DIALECT,
+    &talkops::DIALECT,
+];
 
 pub struct Dialect {
     /// Its folder is this after a dot.
@@ -117,7 +122,14 @@ pub(crate) enum Variable {
 
 impl Event {
     const fn new(name: &'static str, points: &'static [Point], subject: Subject) -> Self {
-        Self { name, points, subject, when: |_, _| true, is_observer: false, shows_content: false }
+        Self {
+            name,
+            points,
+            subject,
+            when: |_, _| true,
+            is_observer: false,
+            shows_content: false,
+        }
     }
 
     const fn when(self, when: fn(&Moment, Option<&tools::Shown>) -> bool) -> Self {
@@ -125,7 +137,10 @@ impl Event {
     }
 
     const fn observer(self) -> Self {
-        Self { is_observer: true, ..self }
+        Self {
+            is_observer: true,
+            ..self
+        }
     }
 
     /// Whether its hooks can keep something from happening.
@@ -136,7 +151,9 @@ impl Event {
 
 impl Dialect {
     pub fn named(name: &str) -> Option<&'static Self> {
-        DIALECTS.into_iter().find(|dialect| dialect.name.eq_ignore_ascii_case(name))
+        DIALECTS
+            .into_iter()
+            .find(|dialect| dialect.name.eq_ignore_ascii_case(name))
     }
 
     /// By the nearest of their folders in the path.
@@ -149,8 +166,9 @@ impl Dialect {
 
     /// Where an event of any dialect fires first.
     pub fn point_of(event: &str) -> Option<Point> {
-        let mut all =
-            DIALECTS.into_iter().flat_map(|dialect| dialect.list_style.into_iter().chain([dialect]));
+        let mut all = DIALECTS
+            .into_iter()
+            .flat_map(|dialect| dialect.list_style.into_iter().chain([dialect]));
         all.find_map(|dialect| dialect.event(event)?.points.first().copied())
     }
 
@@ -159,6 +177,9 @@ impl Dialect {
     }
 
     pub(crate) fn word(&self, cause: Cause) -> &'static str {
-        self.words.iter().find(|(its, _)| *its == cause).map_or(cause.into(), |(_, word)| word)
+        self.words
+            .iter()
+            .find(|(its, _)| *its == cause)
+            .map_or(cause.into(), |(_, word)| word)
     }
 }

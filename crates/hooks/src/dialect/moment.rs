@@ -3,7 +3,9 @@
 use std::time::SystemTime;
 
 use lanegate_core::internal::{Alert, Scene};
-use lanegate_core::{Entry, Session, SessionId, SessionKey, SessionSource, ToolCall, ToolResult, ToolStatus};
+use lanegate_core::{
+    Entry, Session, SessionId, SessionKey, SessionSource, ToolCall, ToolResult, ToolStatus,
+};
 use serde_json::Value;
 use tokio::sync::Mutex;
 
@@ -66,7 +68,11 @@ impl Point {
     pub(crate) fn can_be_refused(self) -> bool {
         matches!(
             self,
-            Self::Prompt | Self::BeforeTool | Self::Permission | Self::SubagentStart | Self::BeforeCompact
+            Self::Prompt
+                | Self::BeforeTool
+                | Self::Permission
+                | Self::SubagentStart
+                | Self::BeforeCompact
         )
     }
 
@@ -81,7 +87,12 @@ impl Point {
     pub fn causes(self) -> &'static [Cause] {
         match self {
             Self::SessionStart => &[Cause::Startup, Cause::Resume, Cause::Clear, Cause::Compact],
-            Self::SessionEnd => &[Cause::Cleared, Cause::ConsoleLeft, Cause::Shutdown, Cause::Expired],
+            Self::SessionEnd => &[
+                Cause::Cleared,
+                Cause::ConsoleLeft,
+                Cause::Shutdown,
+                Cause::Expired,
+            ],
             Self::BeforeCompact | Self::AfterCompact => &[Cause::Manual, Cause::Auto],
             Self::Notification => &[Cause::Approval, Cause::Question],
             Self::SubagentStart | Self::SubagentStop => &[Cause::Subagent],
@@ -105,7 +116,14 @@ pub struct Conversation {
 }
 
 impl Conversation {
-    pub fn of_turn(Scene { message, session_id, agent }: &Scene, has_approvals: bool) -> Self {
+    pub fn of_turn(
+        Scene {
+            message,
+            session_id,
+            agent,
+        }: &Scene,
+        has_approvals: bool,
+    ) -> Self {
         Self {
             session_id: session_id.clone(),
             session_key: message.session_key().clone(),
@@ -165,18 +183,31 @@ pub struct Moment {
 
 impl Moment {
     pub fn at(point: Point, cause: Cause, text: &str) -> Self {
-        Self { point, cause, text: text.to_owned(), ..Self::default() }
+        Self {
+            point,
+            cause,
+            text: text.to_owned(),
+            ..Self::default()
+        }
     }
 
     pub fn before(point: Point, call: &ToolCall) -> Self {
         let mut tool = ToolResult::default();
         tool.call = call.clone();
-        Self { point, tool: Some(tool), ..Self::default() }
+        Self {
+            point,
+            tool: Some(tool),
+            ..Self::default()
+        }
     }
 
     /// A command that exits with an error has failed.
     pub fn after(ended: &ToolResult) -> Self {
-        let mut moment = Self { point: Point::AfterTool, tool: Some(ended.clone()), ..Self::default() };
+        let mut moment = Self {
+            point: Point::AfterTool,
+            tool: Some(ended.clone()),
+            ..Self::default()
+        };
         if ended.status != ToolStatus::Ok || moment.exit_code() != 0 {
             moment.point = Point::ToolFailed;
         }
@@ -188,7 +219,9 @@ impl Moment {
     }
 
     pub(crate) fn command(&self) -> Option<&str> {
-        self.call().filter(|call| call.name == "terminal")?.arg("command")
+        self.call()
+            .filter(|call| call.name == "terminal")?
+            .arg("command")
     }
 
     /// The tool's result, as JSON if it is that.
@@ -198,7 +231,9 @@ impl Moment {
     }
 
     pub(crate) fn exit_code(&self) -> i64 {
-        self.command().and_then(|_| self.result()["exit_code"].as_i64()).unwrap_or(0)
+        self.command()
+            .and_then(|_| self.result()["exit_code"].as_i64())
+            .unwrap_or(0)
     }
 }
 
@@ -224,12 +259,17 @@ pub struct Effect {
 
 impl Effect {
     pub(crate) fn blocking(reason: impl Into<String>) -> Self {
-        Self { block: Some(reason.into()), ..Self::default() }
+        Self {
+            block: Some(reason.into()),
+            ..Self::default()
+        }
     }
 
     pub(crate) fn add(&mut self, later: Self) {
         let joined = |own: Option<String>, other: Option<String>| match (own, other) {
-            (Some(own), Some(other)) if own != other => Some(format!("{own}\n{other}").trim().to_owned()),
+            (Some(own), Some(other)) if own != other => {
+                Some(format!("{own}\n{other}").trim().to_owned())
+            }
             (own, other) => own.or(other),
         };
         self.block = joined(self.block.take(), later.block);
@@ -244,16 +284,24 @@ impl Effect {
 
     /// For `why`: its weightiest part.
     pub fn verdict(&self) -> (&'static str, &str) {
-        let with_words = [("halt", &self.halt), ("block", &self.block), ("ask", &self.ask)];
+        let with_words = [
+            ("halt", &self.halt),
+            ("block", &self.block),
+            ("ask", &self.ask),
+        ];
         let without = [
             ("modify", self.args.is_some()),
             ("allow", self.allows),
             ("replace", self.output.is_some()),
             ("context", !self.context.is_empty()),
         ];
-        let worded = with_words.into_iter().find_map(|(verdict, words)| Some((verdict, words.as_deref()?)));
+        let worded = with_words
+            .into_iter()
+            .find_map(|(verdict, words)| Some((verdict, words.as_deref()?)));
         worded
-            .or(without.into_iter().find_map(|(verdict, is_so)| is_so.then_some((verdict, ""))))
+            .or(without
+                .into_iter()
+                .find_map(|(verdict, is_so)| is_so.then_some((verdict, ""))))
             .unwrap_or(("pass", ""))
     }
 }

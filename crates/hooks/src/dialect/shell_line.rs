@@ -4,8 +4,12 @@ use std::iter::Peekable;
 use std::str::Chars;
 
 const MAX_DEPTH: usize = 32;
-const KEYWORDS: [&str; 11] = ["if", "then", "else", "elif", "fi", "while", "until", "do", "done", "!", "{"];
-const WRAPPERS: [&str; 9] = ["command", "env", "exec", "nice", "nohup", "sudo", "time", "timeout", "xargs"];
+const KEYWORDS: [&str; 11] = [
+    "if", "then", "else", "elif", "fi", "while", "until", "do", "done", "!", "{",
+];
+const WRAPPERS: [&str; 9] = [
+    "command", "env", "exec", "nice", "nohup", "sudo", "time", "timeout", "xargs",
+];
 const SHELLS: [&str; 4] = ["sh", "bash", "zsh", "dash"];
 
 pub(crate) struct Line {
@@ -18,10 +22,17 @@ pub(crate) struct Line {
 }
 
 pub(crate) fn split(text: &str) -> Line {
-    let mut line = Line { commands: Vec::new(), inputs: Vec::new(), is_certain: true };
+    let mut line = Line {
+        commands: Vec::new(),
+        inputs: Vec::new(),
+        is_certain: true,
+    };
     // These have rules of their own for quotes and comments.
-    let has_more_than_name =
-        |rest: &str| !rest.trim_start_matches(|c: char| c.is_alphanumeric() || c == '_').starts_with('}');
+    let has_more_than_name = |rest: &str| {
+        !rest
+            .trim_start_matches(|c: char| c.is_alphanumeric() || c == '_')
+            .starts_with('}')
+    };
     line.is_certain = !text.contains("$'") && !text.split("${").skip(1).any(has_more_than_name);
     line.read(&mut text.chars().peekable(), None, 0);
     line
@@ -45,7 +56,8 @@ pub(crate) fn program_name(path: &str) -> &str {
 }
 
 fn is_assignment(word: &str) -> bool {
-    word.split_once('=').is_some_and(|(name, _)| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'))
+    word.split_once('=')
+        .is_some_and(|(name, _)| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'))
 }
 
 #[derive(Default)]
@@ -59,7 +71,8 @@ struct Command {
 impl Command {
     fn end_word(&mut self) {
         let Some(word) = self.word.take() else { return };
-        let is_prefix = self.words.is_empty() && (KEYWORDS.contains(&word.as_str()) || is_assignment(&word));
+        let is_prefix =
+            self.words.is_empty() && (KEYWORDS.contains(&word.as_str()) || is_assignment(&word));
         match self.redirection.take() {
             Some('<') => self.inputs.push(word),
             None if !is_prefix => self.words.push(word),
@@ -102,7 +115,9 @@ impl Line {
                 '#' if command.word.is_none() => while chars.next_if(|c| *c != '\n').is_some() {},
                 '(' => self.read(chars, Some(')'), depth + 1),
                 '<' | '>' => {
-                    command.word.take_if(|word| word.chars().all(|c| c.is_ascii_digit()));
+                    command
+                        .word
+                        .take_if(|word| word.chars().all(|c| c.is_ascii_digit()));
                     command.end_word();
                     // A here-document's lines may be anything.
                     self.is_certain &= !(c == '<' && chars.peek() == Some(&'<'));
@@ -123,15 +138,20 @@ impl Line {
         let Command { words, inputs, .. } = std::mem::take(command);
         self.inputs.extend(inputs);
         if let [program, arguments @ ..] = without_wrappers(&words) {
-            self.is_certain &=
-                !program.contains('$') && !["eval", "function", "coproc"].contains(&program.as_str());
-            let mut from_flag =
-                arguments.iter().skip_while(|word| !(word.starts_with('-') && word.ends_with('c')));
-            if let Some(inner) = from_flag.nth(1).filter(|_| SHELLS.contains(&program_name(program))) {
+            self.is_certain &= !program.contains('$')
+                && !["eval", "function", "coproc"].contains(&program.as_str());
+            let mut from_flag = arguments
+                .iter()
+                .skip_while(|word| !(word.starts_with('-') && word.ends_with('c')));
+            if let Some(inner) = from_flag
+                .nth(1)
+                .filter(|_| SHELLS.contains(&program_name(program)))
+            {
                 self.read(&mut inner.chars().peekable(), None, depth + 1);
             }
         }
-        self.commands.extend(Some(words).filter(|words| !words.is_empty()));
+        self.commands
+            .extend(Some(words).filter(|words| !words.is_empty()));
     }
 }
 
@@ -154,7 +174,11 @@ mod tests {
         ] {
             let line = split(text);
             let found = Vec::from_iter(line.commands.iter().map(|words| words.join(","))).join(" ");
-            assert_eq!((found.as_str(), line.is_certain), (expected, is_certain), "{text}");
+            assert_eq!(
+                (found.as_str(), line.is_certain),
+                (expected, is_certain),
+                "{text}"
+            );
         }
         assert!(!split(&"$(".repeat(100_000)).is_certain);
     }

@@ -8,7 +8,9 @@ use super::facts::words;
 use super::matcher::{Matcher, wildcards};
 use super::shell_line::{self, program_name, without_wrappers};
 use super::tools::Tool;
-use super::{Dialect, Effect, Ended, Event, Facts, Moment, Point, Shell, Subject, Variable, claude};
+use super::{
+    Dialect, Effect, Ended, Event, Facts, Moment, Point, Shell, Subject, Variable, claude,
+};
 
 const MAX_OUTPUT_CHARS: usize = 2000;
 
@@ -76,7 +78,8 @@ const STARTING: &[Point] = &[Point::ToolStart];
 
 const LIST: Dialect = Dialect {
     events: &[
-        told("session.start", &[Point::SessionStart]).when(|it, _| it.cause != super::Cause::Compact),
+        told("session.start", &[Point::SessionStart])
+            .when(|it, _| it.cause != super::Cause::Compact),
         told("session.end", &[Point::SessionEnd]),
         told("user.prompt", &[Point::Prompt]),
         told("tool.use", &[Point::BeforeTool]),
@@ -104,7 +107,13 @@ const LIST: Dialect = Dialect {
     timeout_unit: None,
     only_observes: true,
     stdin: list_stdin,
-    reply: |ended| if ended.code == 0 { Ok(Effect::default()) } else { ended.bad_exit() },
+    reply: |ended| {
+        if ended.code == 0 {
+            Ok(Effect::default())
+        } else {
+            ended.bad_exit()
+        }
+    },
     ..SHARED
 };
 
@@ -125,25 +134,54 @@ fn any_command(moment: &Moment, is_it: impl Fn(&str, &[String]) -> bool) -> bool
 /// A verb that ends in a hyphen stands for all that begin with it.
 fn runs(moment: &Moment, programs: &[&str], verbs: &[&str]) -> bool {
     let is_verb = |word: &String| {
-        verbs.iter().any(|verb| word == verb || (verb.ends_with('-') && word.starts_with(verb)))
+        verbs
+            .iter()
+            .any(|verb| word == verb || (verb.ends_with('-') && word.starts_with(verb)))
     };
-    any_command(moment, |program, words| programs.contains(&program) && words.iter().any(is_verb))
+    any_command(moment, |program, words| {
+        programs.contains(&program) && words.iter().any(is_verb)
+    })
 }
 
 fn deploys(moment: &Moment) -> bool {
-    const DEPLOYERS: &[&str] =
-        &["aws", "cdk", "sam", "serverless", "gcloud", "fly", "make", "just", "npm", "pnpm", "yarn"];
+    const DEPLOYERS: &[&str] = &[
+        "aws",
+        "cdk",
+        "sam",
+        "serverless",
+        "gcloud",
+        "fly",
+        "make",
+        "just",
+        "npm",
+        "pnpm",
+        "yarn",
+    ];
     any_command(moment, |program, _| program.starts_with("deploy"))
         || runs(moment, DEPLOYERS, &["deploy"])
         || runs(moment, TERRAFORM, &["apply"])
-        || runs(moment, &["helm", "kubectl"], &["install", "upgrade", "apply"])
+        || runs(
+            moment,
+            &["helm", "kubectl"],
+            &["install", "upgrade", "apply"],
+        )
 }
 
 fn list_stdin(facts: &Facts) -> Value {
-    let Facts { moment, tool, conversation, .. } = facts;
-    let (session_id, cut) =
-        (&conversation.session_id, |text: &str| String::from_iter(text.chars().take(MAX_OUTPUT_CHARS)));
-    let status = if moment.point == Point::ToolFailed { "error" } else { "success" };
+    let Facts {
+        moment,
+        tool,
+        conversation,
+        ..
+    } = facts;
+    let (session_id, cut) = (&conversation.session_id, |text: &str| {
+        String::from_iter(text.chars().take(MAX_OUTPUT_CHARS))
+    });
+    let status = if moment.point == Point::ToolFailed {
+        "error"
+    } else {
+        "success"
+    };
     match facts.event {
         "session.start" => json!({ "session_id": session_id, "model": conversation.model }),
         "session.end" => {
@@ -156,7 +194,9 @@ fn list_stdin(facts: &Facts) -> Value {
         "tool.result" => {
             json!({ "tool_name": tool.name(), "tool_status": status, "tool_output": cut(&facts.output()) })
         }
-        "tool.error" => json!({ "tool_name": tool.name(), "error": cut(&facts.error().unwrap_or_default()) }),
+        "tool.error" => {
+            json!({ "tool_name": tool.name(), "error": cut(&facts.error().unwrap_or_default()) })
+        }
         "task.complete" => json!({ "summary": moment.text }),
         "context.compact" => json!({ "session_id": session_id, "trigger": facts.cause }),
         "webhook.received" | "webhook.completed" => alert_stdin(facts),
@@ -168,11 +208,21 @@ fn list_stdin(facts: &Facts) -> Value {
 }
 
 /// What TalkOps calls a thread is the agent's conversation.
-fn alert_stdin(Facts { moment, conversation, .. }: &Facts) -> Value {
+fn alert_stdin(
+    Facts {
+        moment,
+        conversation,
+        ..
+    }: &Facts,
+) -> Value {
     let mut input = json!(moment.alert);
     input["thread_id"] = json!(conversation.session_key);
     if moment.point == Point::AlertCompleted {
-        input["status"] = json!(if moment.text == "replied" { "completed" } else { &moment.text });
+        input["status"] = json!(if moment.text == "replied" {
+            "completed"
+        } else {
+            &moment.text
+        });
     }
     input
 }
@@ -190,10 +240,19 @@ fn reply(ended: &Ended) -> Result<Effect, String> {
     match (ended.code, ended.object()) {
         (2, _) => Ok(claude::refusal(
             point,
-            if ended.stderr.is_empty() { ended.stdout } else { ended.stderr }.to_owned(),
+            if ended.stderr.is_empty() {
+                ended.stdout
+            } else {
+                ended.stderr
+            }
+            .to_owned(),
         )),
         (0, Some(object)) => {
-            let mut effect = Effect { args: None, output: None, ..claude::decide(ended, &object)? };
+            let mut effect = Effect {
+                args: None,
+                output: None,
+                ..claude::decide(ended, &object)?
+            };
             effect.allows &= point == Point::Permission;
             effect.context.extend(words([&object["additionalContext"]]));
             if let Some(reason) = effect.halt.take_if(|_| !point.is_stop()) {
@@ -203,7 +262,10 @@ fn reply(ended: &Ended) -> Result<Effect, String> {
         }
         (0, None) => claude::plain_text(
             ended,
-            matches!(point, Point::SessionStart | Point::SubagentStart | Point::Prompt),
+            matches!(
+                point,
+                Point::SessionStart | Point::SubagentStart | Point::Prompt
+            ),
         ),
         _ => ended.bad_exit(),
     }

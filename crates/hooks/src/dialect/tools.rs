@@ -26,16 +26,26 @@ enum Input {
 
 impl Tool {
     pub(super) const fn named(ours: &'static str, names: &'static [&'static str]) -> Self {
-        Self { ours, names, input: Input::Unchanged }
+        Self {
+            ours,
+            names,
+            input: Input::Unchanged,
+        }
     }
 
     /// A `path` or `workdir` is shown as an absolute path, and a `timeout_ms` stands for our `timeout`.
     pub(super) const fn with(self, fields: &'static [(&'static str, &'static str)]) -> Self {
-        Self { input: Input::Fields(fields), ..self }
+        Self {
+            input: Input::Fields(fields),
+            ..self
+        }
     }
 
     pub(super) const fn built_by(self, build: fn(&ToolCall) -> Value) -> Self {
-        Self { input: Input::Built(build), ..self }
+        Self {
+            input: Input::Built(build),
+            ..self
+        }
     }
 }
 
@@ -73,16 +83,20 @@ impl Shown {
             Map::new()
         };
         all.extend(wanted.as_object().cloned().unwrap_or_default());
-        let (wanted, mut args) = (Value::Object(all), call.args.as_object().cloned().unwrap_or_default());
+        let (wanted, mut args) = (
+            Value::Object(all),
+            call.args.as_object().cloned().unwrap_or_default(),
+        );
         match self.row.map_or(&Input::Unchanged, |row| &row.input) {
             _ if wanted == self.input => {}
             Input::Unchanged => return Ok(wanted),
             Input::Fields(fields) if !self.is_part => {
                 for (ours, theirs) in *fields {
                     let (key, value) = match (*ours, &wanted[theirs]) {
-                        ("timeout_ms", millis) => {
-                            ("timeout", json!(millis.as_f64().map(|millis| millis / 1000.0)))
-                        }
+                        ("timeout_ms", millis) => (
+                            "timeout",
+                            json!(millis.as_f64().map(|millis| millis / 1000.0)),
+                        ),
                         (key, value) => (key, value.clone()),
                     };
                     args.insert(key.to_owned(), value);
@@ -111,8 +125,11 @@ pub(crate) fn show(
     let shown = |call: &ToolCall, is_part| {
         let alias = aliases.get(&call.name);
         let row = row(alias.unwrap_or(&call.name));
-        let mut names: Vec<String> =
-            row.iter().flat_map(|row| row.names).map(|name| (*name).to_owned()).collect();
+        let mut names: Vec<String> = row
+            .iter()
+            .flat_map(|row| row.names)
+            .map(|name| (*name).to_owned())
+            .collect();
         names.extend(alias.filter(|_| row.is_none()).cloned());
         names.extend(mcp_parts(&call.name).map(|(server, tool)| (dialect.mcp_name)(server, tool)));
         names.extend(names.is_empty().then(|| call.name.clone()));
@@ -124,17 +141,37 @@ pub(crate) fn show(
                 .collect(),
             Input::Built(build) => build(call),
         };
-        Shown { names, input, ours: call.name.clone(), row, is_part }
+        Shown {
+            names,
+            input,
+            ours: call.name.clone(),
+            row,
+            is_part,
+        }
     };
-    let takes_one_file =
-        call.name == "patch" && row("patch").is_some_and(|row| matches!(row.input, Input::Fields(_)));
-    match patch::text_in(&call.args).filter(|_| takes_one_file).and_then(|text| patch::sections(text).ok()) {
-        Some(sections) => sections.iter().flat_map(parts).map(|part| shown(&part, true)).collect(),
+    let takes_one_file = call.name == "patch"
+        && row("patch").is_some_and(|row| matches!(row.input, Input::Fields(_)));
+    match patch::text_in(&call.args)
+        .filter(|_| takes_one_file)
+        .and_then(|text| patch::sections(text).ok())
+    {
+        Some(sections) => sections
+            .iter()
+            .flat_map(parts)
+            .map(|part| shown(&part, true))
+            .collect(),
         None => vec![shown(call, false)],
     }
 }
 
-fn parts(Section { path, verb, moved_to, hunks }: &Section) -> Vec<ToolCall> {
+fn parts(
+    Section {
+        path,
+        verb,
+        moved_to,
+        hunks,
+    }: &Section,
+) -> Vec<ToolCall> {
     let call = |name: &str, args| {
         let mut call = ToolCall::default();
         (call.name, call.args) = (name.to_owned(), args);
@@ -147,18 +184,25 @@ fn parts(Section { path, verb, moved_to, hunks }: &Section) -> Vec<ToolCall> {
     let written = |path| call("write_file", json!({ "path": path, "content": new }));
     let own = match verb {
         Verb::Add => written(path),
-        Verb::Update | Verb::Delete => {
-            call("patch", json!({ "path": path, "old_string": old, "new_string": new }))
-        }
+        Verb::Update | Verb::Delete => call(
+            "patch",
+            json!({ "path": path, "old_string": old, "new_string": new }),
+        ),
     };
-    std::iter::once(own).chain(moved_to.iter().map(written)).collect()
+    std::iter::once(own)
+        .chain(moved_to.iter().map(written))
+        .collect()
 }
 
 fn field(call: &ToolCall, name: &str, project: &Path) -> Option<Value> {
     match name {
         "path" | "workdir" => Some(absolute(project, call.arg(name)?).into()),
         "timeout_ms" => Some(((call.args["timeout"].as_f64()? * 1000.0) as u64).into()),
-        _ => call.args.get(name).filter(|value| !value.is_null()).cloned(),
+        _ => call
+            .args
+            .get(name)
+            .filter(|value| !value.is_null())
+            .cloned(),
     }
 }
 

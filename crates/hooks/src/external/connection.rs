@@ -66,9 +66,13 @@ impl Connection {
         };
         let write = async move {
             let (mut text, mut batch) = (preamble, Vec::new());
-            while input.write_all(text.as_bytes()).await.is_ok() && queue.recv_many(&mut batch, 64).await > 0
+            while input.write_all(text.as_bytes()).await.is_ok()
+                && queue.recv_many(&mut batch, 64).await > 0
             {
-                text = batch.drain(..).map(|message| format!("{message}\n")).collect();
+                text = batch
+                    .drain(..)
+                    .map(|message| format!("{message}\n"))
+                    .collect();
             }
         };
         (Arc::new(connection), write)
@@ -76,32 +80,58 @@ impl Connection {
 
     /// Dropping the future tells the plugin to cancel.
     pub(super) async fn request(&self, method: &str, params: Value) -> Answer {
-        let (id, (sender, answer)) = (self.next_id.fetch_add(1, Ordering::Relaxed), oneshot::channel());
+        let (id, (sender, answer)) = (
+            self.next_id.fetch_add(1, Ordering::Relaxed),
+            oneshot::channel(),
+        );
         // A call that comes too late cannot be what killed the process.
         let too_late = |cause: &mut String| CallError::Died {
             cause: cause.clone(),
-            death: Death { other_calls: 1, newer_calls: 0 },
+            death: Death {
+                other_calls: 1,
+                newer_calls: 0,
+            },
         };
-        self.waiting.lock().as_mut().map_err(too_late)?.insert(id, sender);
-        let _call = Call { connection: self, id, began: Instant::now() };
+        self.waiting
+            .lock()
+            .as_mut()
+            .map_err(too_late)?
+            .insert(id, sender);
+        let _call = Call {
+            connection: self,
+            id,
+            began: Instant::now(),
+        };
         // If the pipe is broken, `close` is about to answer with the cause.
         let _ = self
             .outgoing
             .send(json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params }))
             .await;
-        answer.await.map_err(|closed| CallError::Refused(closed.to_string()))?
+        answer
+            .await
+            .map_err(|closed| CallError::Refused(closed.to_string()))?
     }
 
     pub(super) fn has_open_calls(&self) -> bool {
-        self.waiting.lock().as_ref().is_ok_and(|calls| !calls.is_empty())
+        self.waiting
+            .lock()
+            .as_ref()
+            .is_ok_and(|calls| !calls.is_empty())
     }
 
     pub(super) fn close(&self, cause: &str) {
-        let calls = std::mem::replace(&mut *self.waiting.lock(), Err(cause.to_owned())).unwrap_or_default();
+        let calls =
+            std::mem::replace(&mut *self.waiting.lock(), Err(cause.to_owned())).unwrap_or_default();
         let other_calls = u32::try_from(calls.len().saturating_sub(1)).unwrap_or(u32::MAX);
         for (newer_calls, sender) in (0..).zip(calls.into_values().rev()) {
-            let death = Death { other_calls, newer_calls };
-            let _ = sender.send(Err(CallError::Died { cause: cause.to_owned(), death }));
+            let death = Death {
+                other_calls,
+                newer_calls,
+            };
+            let _ = sender.send(Err(CallError::Died {
+                cause: cause.to_owned(),
+                death,
+            }));
         }
     }
 
@@ -114,8 +144,9 @@ impl Connection {
     ) {
         let (mut reader, mut requests) = (BufReader::new(output), JoinSet::new());
         while let Some(line) = next_line(&mut reader, MAX_FRAME_BYTES).await {
-            let Some(mut message) =
-                serde_json::from_slice::<Value>(&line).ok().filter(|it| it["jsonrpc"] == "2.0")
+            let Some(mut message) = serde_json::from_slice::<Value>(&line)
+                .ok()
+                .filter(|it| it["jsonrpc"] == "2.0")
             else {
                 chatter.log(&line);
                 continue;
@@ -125,12 +156,17 @@ impl Connection {
                 continue;
             };
             while requests.try_join_next().is_some() {}
-            let (outgoing, methods, is_full) =
-                (self.outgoing.clone(), methods.clone(), requests.len() >= MAX_REQUESTS_FROM_PLUGIN);
+            let (outgoing, methods, is_full) = (
+                self.outgoing.clone(),
+                methods.clone(),
+                requests.len() >= MAX_REQUESTS_FROM_PLUGIN,
+            );
             if is_full {
                 let _ = outgoing.try_send(response(
                     &message["id"],
-                    Err(format!("{MAX_REQUESTS_FROM_PLUGIN} requests are under way already").into()),
+                    Err(
+                        format!("{MAX_REQUESTS_FROM_PLUGIN} requests are under way already").into(),
+                    ),
                 ));
                 continue;
             }
@@ -144,11 +180,15 @@ impl Connection {
     }
 
     fn settle(&self, mut message: Value) {
-        let Some(sender) = message["id"].as_u64().and_then(|id| self.take(id)) else { return };
+        let Some(sender) = message["id"].as_u64().and_then(|id| self.take(id)) else {
+            return;
+        };
         let _ = sender.send(match &message["error"] {
             Value::Null => Ok(message["result"].take()),
             error => {
-                let message = error["message"].as_str().unwrap_or("an error with no message");
+                let message = error["message"]
+                    .as_str()
+                    .unwrap_or("an error with no message");
                 Err(CallError::Refused(message.chars().take(16_000).collect()))
             }
         });
@@ -163,7 +203,11 @@ fn response(id: &Value, answer: HookResult<Value>) -> Value {
     match answer {
         Ok(result) => json!({ "jsonrpc": "2.0", "id": id, "result": result }),
         Err(error) => {
-            let code = if error.is::<NoSuchMethod>() { -32601 } else { -32000 };
+            let code = if error.is::<NoSuchMethod>() {
+                -32601
+            } else {
+                -32000
+            };
             json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": error.to_string() } })
         }
     }
@@ -179,9 +223,9 @@ impl Drop for Call<'_> {
     fn drop(&mut self) {
         let connection = self.connection;
         if connection.take(self.id).is_some() {
-            let _ = connection
-                .outgoing
-                .try_send(json!({ "jsonrpc": "2.0", "method": "cancel", "params": { "id": self.id } }));
+            let _ = connection.outgoing.try_send(
+                json!({ "jsonrpc": "2.0", "method": "cancel", "params": { "id": self.id } }),
+            );
             if self.began.elapsed() >= connection.overdue_after {
                 connection.overdue.notify_one();
             }

@@ -15,9 +15,17 @@ const WINDOW: Duration = Duration::from_secs(10);
 const FLOOD_PAUSE: Duration = Duration::from_millis(1);
 
 /// The next line, or its first `limit` bytes if it is longer. `None` at the end.
-pub(super) async fn next_line(reader: &mut (impl AsyncBufRead + Unpin), limit: u64) -> Option<Vec<u8>> {
+pub(super) async fn next_line(
+    reader: &mut (impl AsyncBufRead + Unpin),
+    limit: u64,
+) -> Option<Vec<u8>> {
     let mut line = Vec::new();
-    (&mut *reader).take(limit).read_until(b'\n', &mut line).await.ok().filter(|size| *size > 0)?;
+    (&mut *reader)
+        .take(limit)
+        .read_until(b'\n', &mut line)
+        .await
+        .ok()
+        .filter(|size| *size > 0)?;
     let mut at_end = line.ends_with(b"\n");
     while !at_end {
         let rest = reader.fill_buf().await.ok()?;
@@ -73,8 +81,11 @@ impl Chatter {
         while let Some(line) = next_line(&mut reader, MAX_LOG_LINE_BYTES).await {
             if !self.log(&line) {
                 // Dropping by the pipeful, with a pause, makes a flood cost the plugin's time and not ours.
-                let whole_lines =
-                    reader.buffer().iter().rposition(|&byte| byte == b'\n').map_or(0, |at| at + 1);
+                let whole_lines = reader
+                    .buffer()
+                    .iter()
+                    .rposition(|&byte| byte == b'\n')
+                    .map_or(0, |at| at + 1);
                 reader.consume(whole_lines);
                 sleep(FLOOD_PAUSE).await;
             }

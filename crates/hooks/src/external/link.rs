@@ -132,13 +132,19 @@ impl Link {
     }
 
     async fn connection(&self) -> HookResult<Arc<Connection>> {
-        let status =
-            self.status.subscribe().wait_for(|status| !matches!(status, Status::Starting)).await?.clone();
+        let status = self
+            .status
+            .subscribe()
+            .wait_for(|status| !matches!(status, Status::Starting))
+            .await?
+            .clone();
         match status {
             Status::Up(connection) => Ok(connection),
-            Status::Down(cause) => {
-                Err(format!("it is not running: {}", cause.lines().next().unwrap_or_default()).into())
-            }
+            Status::Down(cause) => Err(format!(
+                "it is not running: {}",
+                cause.lines().next().unwrap_or_default()
+            )
+            .into()),
             Status::Starting => Err("it is starting".into()),
         }
     }
@@ -151,8 +157,14 @@ impl Link {
             Target::Cli => "cli",
             Target::Hook { name, nth } => {
                 let offer = self.offer.lock();
-                let mut handlers = offer.hooks.iter().enumerate().filter(|(_, offered)| *offered == name);
-                let Some((handler, _)) = handlers.nth(*nth) else { return Ok(Value::Null) };
+                let mut handlers = offer
+                    .hooks
+                    .iter()
+                    .enumerate()
+                    .filter(|(_, offered)| *offered == name);
+                let Some((handler, _)) = handlers.nth(*nth) else {
+                    return Ok(Value::Null);
+                };
                 params["handler"] = handler.into();
                 "hook"
             }
@@ -162,7 +174,11 @@ impl Link {
 
     /// Why it is down, if it is now.
     pub(crate) fn fault(&self) -> Option<String> {
-        if let Status::Down(cause) = &*self.status.borrow() { Some(cause.clone()) } else { None }
+        if let Status::Down(cause) = &*self.status.borrow() {
+            Some(cause.clone())
+        } else {
+            None
+        }
     }
 
     pub(crate) async fn first_attempt(&self) -> Option<String> {
@@ -174,20 +190,30 @@ impl Registry {
     /// The subcommands that plugins add to the command line.
     pub fn cli_commands(&self) -> Vec<String> {
         let links = self.all_plugins().filter_map(|plugin| plugin.link.as_ref());
-        links.flat_map(|link| link.offer.lock().cli_commands.clone()).map(|command| command.name).collect()
+        links
+            .flat_map(|link| link.offer.lock().cli_commands.clone())
+            .map(|command| command.name)
+            .collect()
     }
 
     /// Runs one of them with this process's terminal, and gives its exit code.
     pub async fn run_cli(&self, name: &str, args: &[String]) -> Result<u8, BoxError> {
-        let offers =
-            |link: &&Arc<Link>| link.offer.lock().cli_commands.iter().any(|command| command.name == name);
+        let offers = |link: &&Arc<Link>| {
+            link.offer
+                .lock()
+                .cli_commands
+                .iter()
+                .any(|command| command.name == name)
+        };
         let link = self
             .all_plugins()
             .filter_map(|plugin| plugin.link.as_ref())
             .find(offers)
             .ok_or("no plugin has it")?;
         link.has_terminal.store(true, Ordering::Relaxed);
-        let code = link.call(&Target::Cli, json!({ "name": name, "args": args })).await;
+        let code = link
+            .call(&Target::Cli, json!({ "name": name, "args": args }))
+            .await;
         Ok(code
             .map_err(|error| self.secrets.redact(&error.to_string()).into_owned())?
             .as_i64()

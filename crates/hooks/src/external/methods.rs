@@ -23,7 +23,11 @@ pub(super) struct Methods {
 pub(super) fn token(caller: &Caller) -> Value {
     json!([
         caller.inbox_id,
-        caller.inside_send_hooks.iter().map(|name| &**name).collect::<Vec<_>>(),
+        caller
+            .inside_send_hooks
+            .iter()
+            .map(|name| &**name)
+            .collect::<Vec<_>>(),
         caller.node,
         caller.call,
     ])
@@ -53,7 +57,11 @@ impl Params {
     /// A route or a source, whose ids people also write as numbers.
     fn place<T: DeserializeOwned>(&self, name: &str) -> HookResult<T> {
         let mut place = self.0[name].clone();
-        for value in place.as_object_mut().into_iter().flat_map(|fields| fields.values_mut()) {
+        for value in place
+            .as_object_mut()
+            .into_iter()
+            .flat_map(|fields| fields.values_mut())
+        {
             match value {
                 Value::Number(id) => *value = id.to_string().into(),
                 Value::String(text) if text.is_empty() => *value = Value::Null,
@@ -74,20 +82,38 @@ impl Methods {
         let (inbox_id, inside, node, call): (Option<InboxId>, Vec<String>, _, _) =
             params.get::<Option<_>>("context")?.unwrap_or_default();
         let inside_send_hooks = inside.into_iter().map(Into::into).collect();
-        let caller =
-            Caller { inbox_id, call, node, inside_send_hooks, ..internal::caller(&self.context).clone() };
+        let caller = Caller {
+            inbox_id,
+            call,
+            node,
+            inside_send_hooks,
+            ..internal::caller(&self.context).clone()
+        };
         let ctx = internal::with_caller(&self.context, caller);
         let once = params.get::<Option<String>>("idempotency_key")?;
 
         Ok(match method {
             "send" => {
                 let (route, text) = (params.place::<Route>("route")?, params.text("text")?);
-                let reply =
-                    if params.0["markdown"] == false { Reply::plain(text) } else { Reply::markdown(text) };
-                json!(ctx.send(&route, verdict::furnished(reply, &params.0)?, once.as_deref()).await?)
+                let reply = if params.0["markdown"] == false {
+                    Reply::plain(text)
+                } else {
+                    Reply::markdown(text)
+                };
+                json!(
+                    ctx.send(
+                        &route,
+                        verdict::furnished(reply, &params.0)?,
+                        once.as_deref()
+                    )
+                    .await?
+                )
             }
             "inject_message" => {
-                json!(ctx.inject_message(&params.source()?, &params.text("text")?, once.as_deref()).await?)
+                json!(
+                    ctx.inject_message(&params.source()?, &params.text("text")?, once.as_deref())
+                        .await?
+                )
             }
             "ask_model" => json!(ctx.ask_model(&params.text("prompt")?).await?),
             "access" => json!(match ctx.access(&params.source()?).await? {
@@ -95,22 +121,41 @@ impl Methods {
                 Access::User => "user",
                 _ => "denied",
             }),
-            "may_use_command" => json!(ctx.may_use_command(&params.source()?, &params.text("name")?).await?),
+            "may_use_command" => json!(
+                ctx.may_use_command(&params.source()?, &params.text("name")?)
+                    .await?
+            ),
             "session_key" => json!(ctx.session_key(&params.source()?)?),
             "session" => {
-                json!(ctx.session(&params.get("session_key")?).await?.as_ref().map(payload::session))
+                json!(
+                    ctx.session(&params.get("session_key")?)
+                        .await?
+                        .as_ref()
+                        .map(payload::session)
+                )
             }
             "session_by_id" => {
-                json!(ctx.session_by_id(&params.get("session_id")?).await?.as_ref().map(payload::session))
+                json!(
+                    ctx.session_by_id(&params.get("session_id")?)
+                        .await?
+                        .as_ref()
+                        .map(payload::session)
+                )
             }
             "open_session" => payload::session(&ctx.open_session(&params.source()?).await?),
             "transcript" => json!(
-                ctx.transcript(&params.get("session_id")?, params.get::<Option<_>>("limit")?.unwrap_or(100))
-                    .await?
+                ctx.transcript(
+                    &params.get("session_id")?,
+                    params.get::<Option<_>>("limit")?.unwrap_or(100)
+                )
+                .await?
             ),
             "append_transcript" => {
                 let entry = Entry::new(params.get("role")?, params.text("content")?);
-                json!(ctx.append_transcript(&params.get("session_id")?, entry).await?)
+                json!(
+                    ctx.append_transcript(&params.get("session_id")?, entry)
+                        .await?
+                )
             }
             "pause" => json!(
                 ctx.pause(
@@ -120,19 +165,33 @@ impl Methods {
                 .await?
             ),
             "resume" => json!(ctx.resume(&params.get("session_key")?).await?),
-            "state_get" => {
-                ctx.state().get(&params.text("key")?).await?.unwrap_or_else(|| params.0["default"].clone())
-            }
-            "state_keys" => json!(ctx.state().keys(params.0["prefix"].as_str().unwrap_or_default()).await?),
+            "state_get" => ctx
+                .state()
+                .get(&params.text("key")?)
+                .await?
+                .unwrap_or_else(|| params.0["default"].clone()),
+            "state_keys" => json!(
+                ctx.state()
+                    .keys(params.0["prefix"].as_str().unwrap_or_default())
+                    .await?
+            ),
             "state_set" => json!(
                 ctx.state()
-                    .set(&params.text("key")?, &params.0["value"], params.seconds("expires_in")?)
+                    .set(
+                        &params.text("key")?,
+                        &params.0["value"],
+                        params.seconds("expires_in")?
+                    )
                     .await?
             ),
             "state_remove" => json!(ctx.state().remove(&params.text("key")?).await?),
             "state_increment" => {
                 let by = params.get::<Option<_>>("by")?.unwrap_or(1);
-                json!(ctx.state().increment(&params.text("key")?, by, params.seconds("expires_in")?).await?)
+                json!(
+                    ctx.state()
+                        .increment(&params.text("key")?, by, params.seconds("expires_in")?)
+                        .await?
+                )
             }
             "print" | "read_line" if !self.has_terminal.load(Ordering::Relaxed) => {
                 return Err("only a subcommand has a terminal".into());
@@ -155,7 +214,11 @@ async fn print(mut stream: impl AsyncWrite + Unpin, text: &str) -> std::io::Resu
 fn read_line() -> std::io::Result<String> {
     use std::io::{BufRead, Read};
     let mut line = String::new();
-    std::io::stdin().lock().take(1 << 20).read_line(&mut line).map(|_| line)
+    std::io::stdin()
+        .lock()
+        .take(1 << 20)
+        .read_line(&mut line)
+        .map(|_| line)
 }
 
 #[cfg(test)]
@@ -181,12 +244,19 @@ mod tests {
             inside_send_hooks: Vec::new(),
         };
         // With no gateway behind it, a request that is understood fails too.
-        let methods = Methods { context: internal::context(None, caller), has_terminal: Arc::default() };
-        let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+        let methods = Methods {
+            context: internal::context(None, caller),
+            has_terminal: Arc::default(),
+        };
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .build()
+            .unwrap();
         lanegate_test_support::fuzz(&samples, |line| {
             let request: Value = serde_json::from_str(line).unwrap_or_default();
-            let answer =
-                methods.serve(request["method"].as_str().unwrap_or_default(), request["params"].clone());
+            let answer = methods.serve(
+                request["method"].as_str().unwrap_or_default(),
+                request["params"].clone(),
+            );
             assert!(runtime.block_on(answer).is_err());
         });
     }

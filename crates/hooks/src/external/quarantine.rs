@@ -38,7 +38,13 @@ pub(crate) enum Pass<'a> {
 
 impl Quarantine {
     pub(crate) fn trial(&self) -> Trial<'_> {
-        Trial { quarantine: self, suspicion: None, is_alone: false, deaths: 0, deaths_alone: 0 }
+        Trial {
+            quarantine: self,
+            suspicion: None,
+            is_alone: false,
+            deaths: 0,
+            deaths_alone: 0,
+        }
     }
 }
 

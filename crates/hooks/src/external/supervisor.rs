@@ -41,7 +41,12 @@ struct Supervisor {
 }
 
 pub(crate) async fn supervise(registry: Arc<Registry>, plugin: Arc<Loaded>, link: Arc<Link>) {
-    let supervisor = Supervisor { stopping: registry.lasting.stopping.child_token(), registry, plugin, link };
+    let supervisor = Supervisor {
+        stopping: registry.lasting.stopping.child_token(),
+        registry,
+        plugin,
+        link,
+    };
     let stop_when_retired = async {
         supervisor.plugin.retired.cancelled().await;
         supervisor.stopping.cancel();
@@ -72,8 +77,10 @@ impl Supervisor {
             }
             // If messages could lengthen the pause, a few that kill or hang the plugin would let the next ones past it.
             let has_timed_out = !std::mem::take(&mut *self.link.timeouts.lock()).is_empty();
-            let was_busy =
-                has_timed_out || connection.as_ref().is_some_and(|connection| connection.has_open_calls());
+            let was_busy = has_timed_out
+                || connection
+                    .as_ref()
+                    .is_some_and(|connection| connection.has_open_calls());
             if had_loaded && was_busy {
                 pause = pause.min(WAITED_PAUSE);
             }
@@ -85,12 +92,20 @@ impl Supervisor {
             // Only now, so that the message behind a failed one finds the new status.
             connection.inspect(|connection| connection.close(&fault));
             if !stopping.is_cancelled() && (had_loaded || fault != last_fault) {
-                let what = if had_loaded { "it will be restarted" } else { "cannot load" };
+                let what = if had_loaded {
+                    "it will be restarted"
+                } else {
+                    "cannot load"
+                };
                 tracing::error!(plugin = %self.plugin.name, "{what}: {}", self.registry.secrets.redact(&fault));
             }
             last_fault = fault;
             // What cannot even load will not be mended in a moment.
-            pause = if had_loaded { pause } else { pause.max(WAITED_PAUSE) };
+            pause = if had_loaded {
+                pause
+            } else {
+                pause.max(WAITED_PAUSE)
+            };
             stopping.run_until_cancelled(sleep(pause)).await;
             pause = (pause * 2).min(MAX_PAUSE);
         }
@@ -111,9 +126,16 @@ impl Supervisor {
         };
         let (name, context) = (
             &self.plugin.name,
-            self.registry.context(&self.plugin, &Occasion::without_message(&self.plugin.profile), ""),
+            self.registry.context(
+                &self.plugin,
+                &Occasion::without_message(&self.plugin.profile),
+                "",
+            ),
         );
-        let methods = Arc::new(Methods { context, has_terminal: self.link.has_terminal.clone() });
+        let methods = Arc::new(Methods {
+            context,
+            has_terminal: self.link.has_terminal.clone(),
+        });
         let (connection, write) = Connection::open(pipes.input, pipes.preamble, self.link.timeout);
         let write = AbortOnDropHandle::new(tokio::spawn(write));
         let last_line = AbortOnDropHandle::new(tokio::spawn(
@@ -134,16 +156,21 @@ impl Supervisor {
         };
         let status = timeout(LAST_WORDS, process.child.wait()).await;
         drop(process);
-        let last_line =
-            timeout(LAST_WORDS, last_line).await.ok().and_then(Result::ok).filter(|line| !line.is_empty());
+        let last_line = timeout(LAST_WORDS, last_line)
+            .await
+            .ok()
+            .and_then(Result::ok)
+            .filter(|line| !line.is_empty());
         let fault = fault.unwrap_or_else(|| {
-            let how = status
-                .ok()
-                .and_then(Result::ok)
-                .map_or_else(|| "closed its output".to_owned(), |status| format!("ended ({status})"));
+            let how = status.ok().and_then(Result::ok).map_or_else(
+                || "closed its output".to_owned(),
+                |status| format!("ended ({status})"),
+            );
             format!(
                 "its process {how}{}",
-                last_line.map(|line| format!("; its last line was: {line}")).unwrap_or_default()
+                last_line
+                    .map(|line| format!("; its last line was: {line}"))
+                    .unwrap_or_default()
             )
         });
         (fault, Some(connection))
@@ -155,11 +182,13 @@ impl Supervisor {
             Ok(offer) => offer,
             Err(fault) => return fault,
         };
-        let has_missed_startup =
-            self.link.first_attempt.initialized() || matches!(*self.link.status.borrow(), Status::Down(_));
+        let has_missed_startup = self.link.first_attempt.initialized()
+            || matches!(*self.link.status.borrow(), Status::Down(_));
         self.plugin.replace_hooks(self.link.wire(&offer));
         *self.link.offer.lock() = offer;
-        self.link.status.send_replace(Status::Up(connection.clone()));
+        self.link
+            .status
+            .send_replace(Status::Up(connection.clone()));
         let _ = self.link.first_attempt.set(None);
         self.plugin.known.cancel();
         self.log_loaded();
@@ -171,7 +200,10 @@ impl Supervisor {
         let is_silent = async {
             loop {
                 connection.overdue.notified().await;
-                if timeout(PING_DEADLINE, connection.request("ping", json!({}))).await.is_err() {
+                if timeout(PING_DEADLINE, connection.request("ping", json!({})))
+                    .await
+                    .is_err()
+                {
                     break;
                 }
             }
@@ -201,7 +233,10 @@ impl Supervisor {
         let answer = match timeout(link.timeout, &mut answer).await {
             Ok(answer) => answer,
             Err(_) => {
-                let slow = format!("it has not loaded in {}", humantime::format_duration(link.timeout));
+                let slow = format!(
+                    "it has not loaded in {}",
+                    humantime::format_duration(link.timeout)
+                );
                 tracing::warn!(plugin = %self.plugin.name, "{slow}; messages wait for it no longer");
                 link.status.send_replace(Status::Down(slow.clone()));
                 self.plugin.known.cancel();
@@ -211,7 +246,10 @@ impl Supervisor {
         let offer: Offer = serde_json::from_value(answer.map_err(|error| error.to_string())?)
             .map_err(|error| format!("its answer to `initialize` is wrong: {error}"))?;
         if offer.protocol != PROTOCOL {
-            return Err(format!("it speaks protocol {}, and this release speaks {PROTOCOL}", offer.protocol));
+            return Err(format!(
+                "it speaks protocol {}, and this release speaks {PROTOCOL}",
+                offer.protocol
+            ));
         }
         if let Some(fault) = self.lost_guard(&offer) {
             link.has_lost_guard.store(true, Ordering::Relaxed);
@@ -233,10 +271,11 @@ impl Supervisor {
                 return Some(fault);
             }
         }
-        let call = offer
-            .inactive
-            .iter()
-            .find(|call| UNSUPPORTED_GUARDS.iter().any(|guard| call.starts_with(guard)))?;
+        let call = offer.inactive.iter().find(|call| {
+            UNSUPPORTED_GUARDS
+                .iter()
+                .any(|guard| call.starts_with(guard))
+        })?;
         Some(format!(
             "it calls {call}, which may be a guard and cannot run here. To load it without that, set \
              plugins.settings.{}.fail_closed = false",
@@ -253,8 +292,11 @@ impl Supervisor {
                 HookState::Faulty(fault) => tracing::warn!(plugin = %report.name, "{fault}"),
             }
         }
-        let inactive =
-            if inactive.is_empty() { String::new() } else { format!("; inactive: {}", inactive.join(", ")) };
+        let inactive = if inactive.is_empty() {
+            String::new()
+        } else {
+            format!("; inactive: {}", inactive.join(", "))
+        };
         tracing::info!(plugin = %report.name, "loaded from {}{inactive}", self.link.external.folder.display());
     }
 }

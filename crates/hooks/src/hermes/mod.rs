@@ -87,18 +87,27 @@ impl Event {
 
 /// The events of one enum that a name or a `prefix:*` stands for.
 fn matching<E: VariantArray + Copy + Into<&'static str>>(pattern: &str) -> impl Iterator<Item = E> {
-    let prefix = pattern.strip_suffix('*').filter(|prefix| prefix.ends_with(':'));
-    let matches = move |name: &str| prefix.map_or(name == pattern, |prefix| name.starts_with(prefix));
-    E::VARIANTS.iter().copied().filter(move |event| matches((*event).into()))
+    let prefix = pattern
+        .strip_suffix('*')
+        .filter(|prefix| prefix.ends_with(':'));
+    let matches =
+        move |name: &str| prefix.map_or(name == pattern, |prefix| name.starts_with(prefix));
+    E::VARIANTS
+        .iter()
+        .copied()
+        .filter(move |event| matches((*event).into()))
 }
 
 fn is_command_pattern(name: &str) -> bool {
-    name.strip_prefix("command:").is_some_and(|command| !command.is_empty())
+    name.strip_prefix("command:")
+        .is_some_and(|command| !command.is_empty())
 }
 
 /// What becomes of a hook that is registered under `name`.
 pub fn state_of(name: &str) -> HookState {
-    if is_command_pattern(name) || matching::<Event>(name).count() + matching::<TurnHook>(name).count() > 0 {
+    if is_command_pattern(name)
+        || matching::<Event>(name).count() + matching::<TurnHook>(name).count() > 0
+    {
         return HookState::Active;
     }
     if WITHOUT_SOURCE.split_whitespace().any(|known| known == name) {
@@ -106,7 +115,12 @@ pub fn state_of(name: &str) -> HookState {
     }
     let hint = match name {
         "*" => ". A wildcard needs a prefix, as in `agent:*`".to_owned(),
-        _ => did_you_mean(name, Event::names().chain(WITHOUT_SOURCE.split_whitespace()).chain(["command:*"])),
+        _ => did_you_mean(
+            name,
+            Event::names()
+                .chain(WITHOUT_SOURCE.split_whitespace())
+                .chain(["command:*"]),
+        ),
     };
     HookState::Faulty(format!("unknown hook `{name}`{hint}"))
 }
@@ -115,8 +129,13 @@ pub fn state_of(name: &str) -> HookState {
 pub(crate) fn resembles_guard(name: &str) -> bool {
     let name = name.trim().to_lowercase();
     let is_near = |known: &str| strsim::damerau_levenshtein(&name, known) <= 2;
-    match Event::names().filter(|known| is_near(known)).collect::<Vec<_>>() {
-        near if near.is_empty() => ["pre", "before", "transform"].iter().any(|start| name.starts_with(start)),
+    match Event::names()
+        .filter(|known| is_near(known))
+        .collect::<Vec<_>>()
+    {
+        near if near.is_empty() => ["pre", "before", "transform"]
+            .iter()
+            .any(|start| name.starts_with(start)),
         near => near.into_iter().any(crate::run::is_guard),
     }
 }
@@ -126,7 +145,9 @@ pub(crate) fn envelope(event: &str, mut extra: Value, cwd: &Path, profile: &str)
     let is_of_tool = extra.get("tool_name").is_some();
     let mut take = |key: &str| extra.as_object_mut().and_then(|fields| fields.remove(key));
     let (tool_name, tool_input) = (take("tool_name"), is_of_tool.then(|| take("args")));
-    let session_id = take("session_id").filter(Value::is_string).unwrap_or_else(|| "".into());
+    let session_id = take("session_id")
+        .filter(Value::is_string)
+        .unwrap_or_else(|| "".into());
     json!({
         "hook_event_name": event, "tool_name": tool_name, "tool_input": tool_input, "session_id": session_id,
         "cwd": cwd.to_string_lossy(), "profile": profile, "extra": extra,

@@ -3,9 +3,9 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use lanegate_core::{
-    Attachment, ButtonPress, Change, ChatType, CommandCall, FinalizeReason, MessageChange, MessageEvent,
-    Outcome, SendEvent, Session, SessionFinalize, SessionId, SessionKey, SessionReset, SessionSource,
-    Startup, TurnEnd, TurnStart,
+    Attachment, ButtonPress, Change, ChatType, CommandCall, FinalizeReason, MessageChange,
+    MessageEvent, Outcome, SendEvent, Session, SessionFinalize, SessionId, SessionKey,
+    SessionReset, SessionSource, Startup, TurnEnd, TurnStart,
 };
 use serde_json::{Value, json};
 
@@ -25,17 +25,25 @@ fn place(key: &SessionKey, source: &SessionSource) -> Value {
 }
 
 pub(super) fn about(message: &MessageEvent) -> Value {
-    with(place(message.session_key(), message.source()), json!({ "inbox_id": message.inbox_id() }))
+    with(
+        place(message.session_key(), message.source()),
+        json!({ "inbox_id": message.inbox_id() }),
+    )
 }
 
 pub(super) fn seconds(time: SystemTime) -> f64 {
-    time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64()
+    time.duration_since(UNIX_EPOCH)
+        .unwrap_or_default()
+        .as_secs_f64()
 }
 
 /// For `pre_gateway_dispatch` and `on_unauthorized`.
 pub fn message(message: &MessageEvent) -> Value {
-    let plain_kind =
-        if message.text().starts_with('/') && !message.is_forwarded() { "command" } else { "text" };
+    let plain_kind = if message.text().starts_with('/') && !message.is_forwarded() {
+        "command"
+    } else {
+        "text"
+    };
     let quote = message.quote();
     let event = json!({
         "text": message.text(),
@@ -50,7 +58,10 @@ pub fn message(message: &MessageEvent) -> Value {
         "metadata": { "addressed": message.is_addressed(), "forwarded": message.is_forwarded(), "attachments": attachments(message) },
         "timestamp": seconds(message.sent_at()),
     });
-    with(about(message), json!({ "event": with(event, media(message)) }))
+    with(
+        about(message),
+        json!({ "event": with(event, media(message)) }),
+    )
 }
 
 pub fn admission(message: &MessageEvent) -> Value {
@@ -60,8 +71,10 @@ pub fn admission(message: &MessageEvent) -> Value {
 
 /// The files that have been fetched.
 fn media(message: &MessageEvent) -> Value {
-    let fetched =
-        message.attachments().iter().filter_map(|it| Some((it.path()?.to_string_lossy(), it.media_type())));
+    let fetched = message
+        .attachments()
+        .iter()
+        .filter_map(|it| Some((it.path()?.to_string_lossy(), it.media_type())));
     let (paths, types): (Vec<_>, Vec<_>) = fetched.unzip();
     json!({ "media_urls": paths, "media_types": types })
 }
@@ -89,19 +102,25 @@ pub(crate) fn press(press: &ButtonPress) -> Value {
 pub(crate) fn platform_event(changed: &MessageChange) -> Value {
     let (message, source) = (changed.message(), changed.message().source());
     let (event_type, more) = match changed.change() {
-        Change::ReactionAdded(emoji) => {
-            ("reaction", json!({ "emojis": [emoji], "removed_emojis": [], "custom_emoji_ids": [] }))
-        }
-        Change::ReactionRemoved(emoji) => {
-            ("reaction", json!({ "emojis": [], "removed_emojis": [emoji], "custom_emoji_ids": [] }))
-        }
-        Change::Edited => {
-            ("message_edited", json!({ "text": message.text(), "edited_at": seconds(message.sent_at()) }))
-        }
+        Change::ReactionAdded(emoji) => (
+            "reaction",
+            json!({ "emojis": [emoji], "removed_emojis": [], "custom_emoji_ids": [] }),
+        ),
+        Change::ReactionRemoved(emoji) => (
+            "reaction",
+            json!({ "emojis": [], "removed_emojis": [emoji], "custom_emoji_ids": [] }),
+        ),
+        Change::Edited => (
+            "message_edited",
+            json!({ "text": message.text(), "edited_at": seconds(message.sent_at()) }),
+        ),
         _ => ("message_deleted", Value::Null),
     };
     let ids = json!({ "chat_id": source.chat_id(), "message_id": message.message_id(), "thread_id": source.thread_id() });
-    with(about(message), json!({ "event_type": event_type, "payload": with(ids, more) }))
+    with(
+        about(message),
+        json!({ "event_type": event_type, "payload": with(ids, more) }),
+    )
 }
 
 /// Hermes has these on Slack alone, and so in Slack's words.
@@ -133,11 +152,17 @@ pub(crate) fn send(send: &SendEvent) -> Value {
 }
 
 pub(crate) fn command(call: &CommandCall) -> Value {
-    with(about(call.message()), json!({ "args": call.args(), "is_admin": call.is_admin() }))
+    with(
+        about(call.message()),
+        json!({ "args": call.args(), "is_admin": call.is_admin() }),
+    )
 }
 
 pub fn session_start(session: &Session, model: &str) -> Value {
-    with(place(session.key(), session.source()), json!({ "session_id": session.id(), "model": model }))
+    with(
+        place(session.key(), session.source()),
+        json!({ "session_id": session.id(), "model": model }),
+    )
 }
 
 fn turn(message: &MessageEvent, session_id: &SessionId, model: &str) -> Value {
@@ -146,7 +171,10 @@ fn turn(message: &MessageEvent, session_id: &SessionId, model: &str) -> Value {
 }
 
 pub(crate) fn turn_start(start: &TurnStart, model: &str) -> Value {
-    with(turn(start.message(), start.session_id(), model), media(start.message()))
+    with(
+        turn(start.message(), start.session_id(), model),
+        media(start.message()),
+    )
 }
 
 pub fn turn_end(end: &TurnEnd) -> Value {
@@ -202,7 +230,10 @@ pub(crate) fn session(session: &Session) -> Value {
         "created_at": seconds(session.created_at()),
         "last_active": seconds(session.last_active()),
     });
-    with(with(place(session.key(), session.source()), facts), json!(session.usage()))
+    with(
+        with(place(session.key(), session.source()), facts),
+        json!(session.usage()),
+    )
 }
 
 /// What the contexts of `HOOK.yaml` events have in common.
@@ -211,11 +242,17 @@ fn gateway_base(key: &SessionKey, source: &SessionSource) -> Value {
 }
 
 pub(crate) fn gateway_session(session: &Session) -> Value {
-    with(gateway_base(session.key(), session.source()), json!({ "session_id": session.id() }))
+    with(
+        gateway_base(session.key(), session.source()),
+        json!({ "session_id": session.id() }),
+    )
 }
 
 pub(crate) fn gateway_session_end(end: &SessionFinalize) -> Value {
-    with(gateway_session(end.session()), json!({ "reason": end.reason() }))
+    with(
+        gateway_session(end.session()),
+        json!({ "reason": end.reason() }),
+    )
 }
 
 pub(crate) fn gateway_reset(reset: &SessionReset) -> Value {
@@ -236,7 +273,10 @@ fn gateway_agent(message: &MessageEvent, session_id: &SessionId) -> Value {
 }
 
 pub(crate) fn gateway_agent_start(start: &TurnStart) -> Value {
-    with(gateway_agent(start.message(), start.session_id()), media(start.message()))
+    with(
+        gateway_agent(start.message(), start.session_id()),
+        media(start.message()),
+    )
 }
 
 pub(crate) fn gateway_agent_end(end: &TurnEnd) -> Value {
@@ -247,11 +287,15 @@ pub(crate) fn gateway_agent_end(end: &TurnEnd) -> Value {
 }
 
 pub(crate) fn gateway_command(call: &CommandCall) -> Value {
-    let word =
-        call.message().text().split_whitespace().next().unwrap_or_default().trim_start_matches(['/', '!']);
+    let word = call
+        .message()
+        .text()
+        .split_whitespace()
+        .next()
+        .unwrap_or_default()
+        .trim_start_matches(['/', '!']);
     let typed = word.split('@').next().unwrap_or_default().to_lowercase();
-    let more =
-        json!({ "command": call.name(), "raw_command": typed, "args": call.args(), "raw_args": call.args() });
+    let more = json!({ "command": call.name(), "raw_command": typed, "args": call.args(), "raw_args": call.args() });
     with(gateway_base(call.session_key(), call.source()), more)
 }
 

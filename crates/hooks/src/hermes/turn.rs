@@ -1,7 +1,9 @@
 //! What the events inside a turn look like as JSON. `docs/payloads.md` lists the keys.
 
 use lanegate_core::internal::{Detail, TurnHook};
-use lanegate_core::{ApiCall, Entry, HumanInput, LlmCall, Role, Subagent, ToolCall, ToolStatus, TurnEvent};
+use lanegate_core::{
+    ApiCall, Entry, HumanInput, LlmCall, Role, Subagent, ToolCall, ToolStatus, TurnEvent,
+};
 use serde_json::{Value, json};
 
 use super::payload::{about, seconds, with};
@@ -11,11 +13,15 @@ const CHARS_IN_TOKEN: usize = 4;
 
 pub fn payload(hook: TurnHook, event: &TurnEvent<Detail>) -> Value {
     let (message, session_id) = (event.message(), event.session_id());
-    let (turn_id, user_id) = (format!("{session_id}:{}", message.inbox_id()), message.source().user_id());
+    let (turn_id, user_id) = (
+        format!("{session_id}:{}", message.inbox_id()),
+        message.source().user_id(),
+    );
     let more = match &**event {
         Detail::ToolCall(call) => tool_call(call),
         Detail::ToolResult(ended) => {
-            let error_type = (ended.status != ToolStatus::Ok).then(|| format!("tool_{}", ended.status));
+            let error_type =
+                (ended.status != ToolStatus::Ok).then(|| format!("tool_{}", ended.status));
             let more = json!({
                 "result": ended.result, "duration_ms": ended.duration.as_millis(), "status": ended.status.to_string(),
                 "error_type": error_type, "error_message": ended.error,
@@ -25,17 +31,22 @@ pub fn payload(hook: TurnHook, event: &TurnEvent<Detail>) -> Value {
         Detail::TerminalOutput(it) => {
             json!({ "command": it.command, "output": it.output, "returncode": it.exit_code, "env_type": "local" })
         }
-        Detail::LlmCall(call) => {
-            with(llm_call(hook, call), json!({ "sender_id": user_id.unwrap_or_default() }))
-        }
+        Detail::LlmCall(call) => with(
+            llm_call(hook, call),
+            json!({ "sender_id": user_id.unwrap_or_default() }),
+        ),
         Detail::ApiCall(call) => api_call(call),
-        Detail::Subagent(child) => {
-            with(subagent(child), json!({ "parent_session_id": session_id, "parent_turn_id": turn_id }))
-        }
+        Detail::Subagent(child) => with(
+            subagent(child),
+            json!({ "parent_session_id": session_id, "parent_turn_id": turn_id }),
+        ),
         Detail::HumanInput(input) => human_input(hook, input),
         Detail::AgentStep(step) => {
-            let tools: Value =
-                step.calls.iter().map(|call| json!({ "name": call.name, "arguments": call.args })).collect();
+            let tools: Value = step
+                .calls
+                .iter()
+                .map(|call| json!({ "name": call.name, "arguments": call.args }))
+                .collect();
             let names: Value = step.calls.iter().map(|call| call.name.as_str()).collect();
             json!({ "user_id": user_id, "iteration": step.iteration, "tool_names": names, "tools": tools })
         }
@@ -59,16 +70,25 @@ fn llm_call(hook: TurnHook, call: &LlmCall) -> Value {
     }
     let mut history = call.history.clone();
     history.push(Entry::new(Role::User, &call.user_message));
-    history.extend(call.response.iter().map(|text| Entry::new(Role::Assistant, text)));
+    history.extend(
+        call.response
+            .iter()
+            .map(|text| Entry::new(Role::Assistant, text)),
+    );
     let own = match &call.response {
         Some(text) => json!({ "assistant_response": text }),
         None => json!({ "is_first_turn": call.history.is_empty(), "parent_session_id": "" }),
     };
-    with(json!({ "user_message": call.user_message, "conversation_history": history }), own)
+    with(
+        json!({ "user_message": call.user_message, "conversation_history": history }),
+        own,
+    )
 }
 
 fn api_call(call: &ApiCall) -> Value {
-    let (body, count) = (&call.body, |list: &Value| list.as_array().map_or(0, Vec::len));
+    let (body, count) = (&call.body, |list: &Value| {
+        list.as_array().map_or(0, Vec::len)
+    });
     let shared = json!({
         "api_request_id": call.id, "model": call.model, "provider": call.provider, "base_url": call.base_url,
         "api_mode": if call.provider == "anthropic" { "anthropic_messages" } else { "chat_completions" },
@@ -114,8 +134,14 @@ fn subagent(child: &Subagent) -> Value {
         "parent_subagent_id": null, "child_session_id": child.session_id, "child_subagent_id": child.session_id,
         "child_role": "leaf", "child_goal": child.goal,
     });
-    let Some(status) = &child.status else { return shared };
-    let history: Value = child.tool_names.iter().map(|name| json!({ "tool_name": name })).collect();
+    let Some(status) = &child.status else {
+        return shared;
+    };
+    let history: Value = child
+        .tool_names
+        .iter()
+        .map(|name| json!({ "tool_name": name }))
+        .collect();
     let end = json!({ "child_status": status, "child_summary": child.summary, "tool_call_history": history, "duration_ms": child.duration.as_millis() });
     with(shared, end)
 }
@@ -131,8 +157,17 @@ fn human_input(hook: TurnHook, input: &HumanInput) -> Value {
         });
         (approval, "choice")
     } else {
-        (json!({ "kind": input.kind.to_string(), "prompt": input.prompt }), "outcome")
+        (
+            json!({ "kind": input.kind.to_string(), "prompt": input.prompt }),
+            "outcome",
+        )
     };
-    let outcome = input.outcome.as_ref().map_or(Value::Null, |outcome| json!({ outcome_key: outcome }));
-    with(with(shared, json!({ "request_id": input.request_id })), outcome)
+    let outcome = input
+        .outcome
+        .as_ref()
+        .map_or(Value::Null, |outcome| json!({ outcome_key: outcome }));
+    with(
+        with(shared, json!({ "request_id": input.request_id })),
+        outcome,
+    )
 }

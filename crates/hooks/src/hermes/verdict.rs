@@ -24,14 +24,20 @@ fn word(result: &Value, key: &str, expected: &str) -> HookResult<String> {
 }
 
 fn nonsense<T>(result: &Value, expected: &str) -> HookResult<T> {
-    Err(format!("it returned {}; expected nothing, or {expected}", excerpt(&result.to_string(), 120)).into())
+    Err(format!(
+        "it returned {}; expected nothing, or {expected}",
+        excerpt(&result.to_string(), 120)
+    )
+    .into())
 }
 
 fn text(value: &Value) -> HookResult<Option<&str>> {
     match value.as_str() {
-        Some(text) if text.len() > MAX_TEXT_BYTES => {
-            Err(format!("it returned {} bytes of text; the limit is 1 MiB", text.len()).into())
-        }
+        Some(text) if text.len() > MAX_TEXT_BYTES => Err(format!(
+            "it returned {} bytes of text; the limit is 1 MiB",
+            text.len()
+        )
+        .into()),
         text => Ok(text),
     }
 }
@@ -50,18 +56,32 @@ pub(crate) fn furnished(mut reply: Reply, fields: &Value) -> HookResult<Reply> {
         single => std::slice::from_ref(single),
     };
     for item in items("buttons") {
-        let label = item.as_str().or(item["label"].as_str()).filter(|label| !label.trim().is_empty());
+        let label = item
+            .as_str()
+            .or(item["label"].as_str())
+            .filter(|label| !label.trim().is_empty());
         let (Some(label), Value::Null | Value::String(_)) = (label, &item["value"]) else {
-            return Err(r#"a button is a label, or has a "label" and a "value" that are both text"#.into());
+            return Err(
+                r#"a button is a label, or has a "label" and a "value" that are both text"#.into(),
+            );
         };
         let button = Button::new(label, text(&item["value"])?.unwrap_or(label));
-        reply = reply.with_button(if item["repeatable"] == true { button.repeatable() } else { button });
+        reply = reply.with_button(if item["repeatable"] == true {
+            button.repeatable()
+        } else {
+            button
+        });
     }
     for item in items("files") {
         let path = item.as_str().filter(|path| Path::new(path).is_absolute());
-        reply = reply.with_file(File::at(path.ok_or("a file is given by its absolute path")?));
+        reply = reply.with_file(File::at(
+            path.ok_or("a file is given by its absolute path")?,
+        ));
     }
-    Ok(fields["reaction"].as_str().into_iter().fold(reply, Reply::with_reaction))
+    Ok(fields["reaction"]
+        .as_str()
+        .into_iter()
+        .fold(reply, Reply::with_reaction))
 }
 
 pub(crate) fn ignored(_: &Value) -> HookResult {
@@ -70,10 +90,15 @@ pub(crate) fn ignored(_: &Value) -> HookResult {
 
 pub(crate) fn dispatch(result: &Value) -> HookResult<Dispatch> {
     let expected = r#"an "action" of "skip", "allow", or "rewrite" with a "text""#;
-    match (word(result, "action", expected)?.as_str(), text(&result["text"])?) {
+    match (
+        word(result, "action", expected)?.as_str(),
+        text(&result["text"])?,
+    ) {
         ("", _) => Ok(Dispatch::Abstain),
         ("allow", _) => Ok(Dispatch::Allow),
-        ("skip", _) => Ok(Dispatch::skip(result["reason"].as_str().unwrap_or("no reason given"))),
+        ("skip", _) => Ok(Dispatch::skip(
+            result["reason"].as_str().unwrap_or("no reason given"),
+        )),
         ("rewrite", Some(text)) => Ok(Dispatch::rewrite(text)),
         _ => nonsense(result, expected),
     }
@@ -85,7 +110,11 @@ pub(crate) fn admission(result: &Value) -> HookResult<Admission> {
         "" | "pass" | "allow" | "continue" => Ok(Admission::Pass),
         "handled" => {
             let handled = reply(result, "reply")?.map_or_else(Admission::handled, Admission::reply);
-            Ok(if result["record"] == true { handled.recorded() } else { handled })
+            Ok(if result["record"] == true {
+                handled.recorded()
+            } else {
+                handled
+            })
         }
         _ => nonsense(result, expected),
     }
@@ -93,7 +122,10 @@ pub(crate) fn admission(result: &Value) -> HookResult<Admission> {
 
 pub(crate) fn send(result: &Value) -> HookResult<SendVerdict> {
     let expected = r#"an "action" of "drop", or "rewrite" with a "text""#;
-    match (word(result, "action", expected)?.as_str(), text(&result["text"])?) {
+    match (
+        word(result, "action", expected)?.as_str(),
+        text(&result["text"])?,
+    ) {
         ("" | "pass" | "allow", _) => Ok(SendVerdict::Pass),
         ("drop" | "skip", _) => Ok(SendVerdict::Drop),
         ("rewrite", Some(text)) => Ok(SendVerdict::rewrite(text)),
@@ -105,7 +137,9 @@ pub(crate) fn send(result: &Value) -> HookResult<SendVerdict> {
 pub(crate) fn message(result: &Value) -> HookResult<Option<Reply>> {
     match result {
         Value::Null | Value::Bool(false) => Ok(None),
-        Value::String(_) => Ok(text(result)?.map(Reply::from).filter(|reply| !reply.is_blank())),
+        Value::String(_) => Ok(text(result)?
+            .map(Reply::from)
+            .filter(|reply| !reply.is_blank())),
         Value::Object(fields)
             if fields.is_empty() || REPLY_KEYS.iter().any(|key| fields.contains_key(*key)) =>
         {
@@ -117,15 +151,24 @@ pub(crate) fn message(result: &Value) -> HookResult<Option<Reply>> {
 
 /// Most handlers of `command:*` only log, and Hermes lets them return anything.
 pub(crate) fn command(result: &Value) -> HookResult<CommandVerdict> {
-    let decision = result["decision"].as_str().unwrap_or_default().trim().to_lowercase();
-    let name = result["command_name"].as_str().unwrap_or_default().trim().trim_start_matches('/');
+    let decision = result["decision"]
+        .as_str()
+        .unwrap_or_default()
+        .trim()
+        .to_lowercase();
+    let name = result["command_name"]
+        .as_str()
+        .unwrap_or_default()
+        .trim()
+        .trim_start_matches('/');
     match decision.as_str() {
         "" | "allow" => Ok(CommandVerdict::Allow),
         "deny" => Ok(CommandVerdict::deny(reply(result, "message")?)),
         "handled" => Ok(CommandVerdict::handled(reply(result, "message")?)),
-        "rewrite" if !name.is_empty() => {
-            Ok(CommandVerdict::rewrite(name, text(&result["raw_args"])?.unwrap_or_default().trim()))
-        }
+        "rewrite" if !name.is_empty() => Ok(CommandVerdict::rewrite(
+            name,
+            text(&result["raw_args"])?.unwrap_or_default().trim(),
+        )),
         _ => nonsense(
             result,
             r#"a "decision" of "allow", "deny", "handled", or "rewrite" with a "command_name""#,
@@ -137,9 +180,21 @@ pub(crate) fn command(result: &Value) -> HookResult<CommandVerdict> {
 pub(crate) fn tool(result: &Value) -> HookResult<ToolVerdict> {
     let expected = r#"an "action" of "block", "approve", or "modify" with "args""#;
     let has_action = result.get("decision").is_none() || !result["action"].is_null();
-    let message = text(&result["message"])?.or(text(&result["reason"])?).unwrap_or_default();
-    let args = [&result["args"], &result["tool_input"]].into_iter().find(|args| args.is_object());
-    match (word(result, if has_action { "action" } else { "decision" }, expected)?.as_str(), args) {
+    let message = text(&result["message"])?
+        .or(text(&result["reason"])?)
+        .unwrap_or_default();
+    let args = [&result["args"], &result["tool_input"]]
+        .into_iter()
+        .find(|args| args.is_object());
+    match (
+        word(
+            result,
+            if has_action { "action" } else { "decision" },
+            expected,
+        )?
+        .as_str(),
+        args,
+    ) {
         ("block" | "deny", _) => Ok(ToolVerdict::block(message)),
         ("approve", _) if has_action => Ok(ToolVerdict::ask(message, result["rule_key"].as_str())),
         ("ask", _) => Ok(ToolVerdict::ask(message, None)),
@@ -164,7 +219,9 @@ pub(crate) fn replacement(result: &Value) -> HookResult<Option<String>> {
 }
 
 pub(crate) fn tool_text(result: &Value) -> HookResult<String> {
-    Ok(result.as_str().map_or_else(|| result.to_string(), str::to_owned))
+    Ok(result
+        .as_str()
+        .map_or_else(|| result.to_string(), str::to_owned))
 }
 
 #[cfg(test)]
@@ -175,7 +232,12 @@ mod tests {
 
     #[test]
     fn having_nothing_to_say_is_no_fault_and_nonsense_is() {
-        for nothing in [json!(null), json!({}), json!(false), json!({"action": null})] {
+        for nothing in [
+            json!(null),
+            json!({}),
+            json!(false),
+            json!({"action": null}),
+        ] {
             assert_eq!(dispatch(&nothing).unwrap(), Dispatch::Abstain);
             assert_eq!(admission(&nothing).unwrap(), Admission::Pass);
         }
@@ -187,7 +249,9 @@ mod tests {
             json!({"action": "rewrite", "text": 5}),
         ] {
             assert!(
-                dispatch(&nonsense).is_err() && admission(&nonsense).is_err() && send(&nonsense).is_err(),
+                dispatch(&nonsense).is_err()
+                    && admission(&nonsense).is_err()
+                    && send(&nonsense).is_err(),
                 "{nonsense}"
             );
         }
@@ -195,8 +259,14 @@ mod tests {
 
     #[test]
     fn a_reply_is_sent_only_if_it_is_text() {
-        assert_eq!(admission(&json!({"action": " Handled", "reply": 5})).unwrap(), Admission::handled());
-        assert_eq!(message(&json!({"message": "bye"})).unwrap(), message(&json!("bye")).unwrap());
+        assert_eq!(
+            admission(&json!({"action": " Handled", "reply": 5})).unwrap(),
+            Admission::handled()
+        );
+        assert_eq!(
+            message(&json!({"message": "bye"})).unwrap(),
+            message(&json!("bye")).unwrap()
+        );
         assert!(message(&json!("x".repeat(MAX_TEXT_BYTES + 1))).is_err());
     }
 }

@@ -28,16 +28,30 @@ impl Wiring {
                     json!({ "event": format!("command:{}", call.name()), "payload": payload::gateway_command(call) }),
                 )
             };
-            hooks.on_command.push(self.callback(pattern, params, verdict::command));
+            hooks
+                .on_command
+                .push(self.callback(pattern, params, verdict::command));
         }
     }
 
     fn wire_turn_hook(&self, hooks: &mut Registered, hook: TurnHook) {
         let payload = move |event: &_| turn::payload(hook, event);
         match hook {
-            TurnHook::PreToolCall => hooks.tool_guards.push(self.hook(hook, payload, verdict::tool)),
-            TurnHook::PreLlmCall => hooks.turn_texts.push(self.hook(hook, payload, verdict::context)),
-            _ if hook.is_transform() => hooks.turn_texts.push(self.hook(hook, payload, verdict::replacement)),
+            TurnHook::PreToolCall => {
+                hooks
+                    .tool_guards
+                    .push(self.hook(hook, payload, verdict::tool))
+            }
+            TurnHook::PreLlmCall => {
+                hooks
+                    .turn_texts
+                    .push(self.hook(hook, payload, verdict::context))
+            }
+            _ if hook.is_transform() => {
+                hooks
+                    .turn_texts
+                    .push(self.hook(hook, payload, verdict::replacement))
+            }
             _ => hooks.turn_observers.push(self.observer(hook, payload)),
         }
     }
@@ -45,30 +59,52 @@ impl Wiring {
     fn wire_event(&self, hooks: &mut Registered, event: Event) {
         let model = self.model.clone();
         match event {
-            Event::Dispatch => {
-                hooks.pre_gateway_dispatch.push(self.hook(event, payload::message, verdict::dispatch))
+            Event::Dispatch => hooks.pre_gateway_dispatch.push(self.hook(
+                event,
+                payload::message,
+                verdict::dispatch,
+            )),
+            Event::Admission => hooks.post_gateway_admission.push(self.hook(
+                event,
+                payload::admission,
+                verdict::admission,
+            )),
+            Event::Send => {
+                hooks
+                    .pre_gateway_send
+                    .push(self.hook(event, payload::send, verdict::send))
             }
-            Event::Admission => {
-                hooks.post_gateway_admission.push(self.hook(event, payload::admission, verdict::admission))
-            }
-            Event::Send => hooks.pre_gateway_send.push(self.hook(event, payload::send, verdict::send)),
-            Event::Finalize => {
-                hooks.on_session_finalize.push(self.hook(event, payload::finalize, verdict::message))
-            }
+            Event::Finalize => hooks.on_session_finalize.push(self.hook(
+                event,
+                payload::finalize,
+                verdict::message,
+            )),
             Event::SessionStart => hooks
                 .on_session_start
                 .push(self.observer(event, move |it| payload::session_start(it, &model))),
-            Event::TurnStart => {
-                hooks.on_turn_start.push(self.observer(event, move |it| payload::turn_start(it, &model)))
+            Event::TurnStart => hooks
+                .on_turn_start
+                .push(self.observer(event, move |it| payload::turn_start(it, &model))),
+            Event::TurnEnd => hooks
+                .on_session_end
+                .push(self.observer(event, payload::turn_end)),
+            Event::Close => hooks
+                .on_session_close
+                .push(self.observer(event, payload::finalize)),
+            Event::Reset => hooks
+                .on_session_reset
+                .push(self.observer(event, payload::reset)),
+            Event::Unauthorized => hooks
+                .on_unauthorized
+                .push(self.observer(event, payload::message)),
+            Event::Button => {
+                hooks
+                    .on_button
+                    .push(self.hook(event, payload::press, verdict::message))
             }
-            Event::TurnEnd => hooks.on_session_end.push(self.observer(event, payload::turn_end)),
-            Event::Close => hooks.on_session_close.push(self.observer(event, payload::finalize)),
-            Event::Reset => hooks.on_session_reset.push(self.observer(event, payload::reset)),
-            Event::Unauthorized => hooks.on_unauthorized.push(self.observer(event, payload::message)),
-            Event::Button => hooks.on_button.push(self.hook(event, payload::press, verdict::message)),
-            Event::PlatformEvent => {
-                hooks.on_message_change.push(self.observer(event, payload::platform_event))
-            }
+            Event::PlatformEvent => hooks
+                .on_message_change
+                .push(self.observer(event, payload::platform_event)),
             Event::ReactionAdded | Event::ReactionRemoved => {
                 let params = move |changed: &MessageChange| match (changed.change(), event) {
                     (Change::ReactionAdded(emoji), Event::ReactionAdded)
@@ -77,24 +113,28 @@ impl Wiring {
                     ),
                     _ => None,
                 };
-                hooks.on_message_change.push(self.callback(event.name(), params, verdict::ignored));
+                hooks
+                    .on_message_change
+                    .push(self.callback(event.name(), params, verdict::ignored));
             }
-            Event::Startup => hooks.on_startup.push(self.observer(event, payload::startup)),
-            Event::GatewaySessionStart => {
-                hooks.on_session_start.push(self.observer(event, payload::gateway_session))
-            }
-            Event::GatewaySessionEnd => {
-                hooks.on_session_close.push(self.observer(event, payload::gateway_session_end))
-            }
-            Event::GatewaySessionReset => {
-                hooks.on_session_reset.push(self.observer(event, payload::gateway_reset))
-            }
-            Event::GatewayAgentStart => {
-                hooks.on_turn_start.push(self.observer(event, payload::gateway_agent_start))
-            }
-            Event::GatewayAgentEnd => {
-                hooks.on_session_end.push(self.observer(event, payload::gateway_agent_end))
-            }
+            Event::Startup => hooks
+                .on_startup
+                .push(self.observer(event, payload::startup)),
+            Event::GatewaySessionStart => hooks
+                .on_session_start
+                .push(self.observer(event, payload::gateway_session)),
+            Event::GatewaySessionEnd => hooks
+                .on_session_close
+                .push(self.observer(event, payload::gateway_session_end)),
+            Event::GatewaySessionReset => hooks
+                .on_session_reset
+                .push(self.observer(event, payload::gateway_reset)),
+            Event::GatewayAgentStart => hooks
+                .on_turn_start
+                .push(self.observer(event, payload::gateway_agent_start)),
+            Event::GatewayAgentEnd => hooks
+                .on_session_end
+                .push(self.observer(event, payload::gateway_agent_end)),
             Event::GatewayStartup => {
                 // Such handlers announce the start, which neither a console nor a restarted process should repeat.
                 let params = move |startup: &Startup| {
@@ -102,7 +142,9 @@ impl Wiring {
                     let is_the_start = !startup.is_console() && !startup.is_plugin_restart();
                     is_the_start.then(|| json!({ "event": event.name(), "payload": payload }))
                 };
-                hooks.on_startup.push(self.callback(event.name(), params, verdict::ignored));
+                hooks
+                    .on_startup
+                    .push(self.callback(event.name(), params, verdict::ignored));
             }
         }
     }
@@ -122,7 +164,11 @@ impl Wiring {
         read: Read<V>,
     ) -> Callback<E, V> {
         let name = event.into();
-        self.callback(name, move |it: &E| Some(json!({ "event": name, "payload": payload(it) })), read)
+        self.callback(
+            name,
+            move |it: &E| Some(json!({ "event": name, "payload": payload(it) })),
+            read,
+        )
     }
 
     /// With no `params` there is no call, and the result is null.
@@ -136,10 +182,15 @@ impl Wiring {
         let call = Arc::new(move |event: E, context: Context| {
             let result = params(&event).map(|params| call(params, context));
             Box::pin(async move {
-                let Some(result) = result else { return read(&Value::Null) };
+                let Some(result) = result else {
+                    return read(&Value::Null);
+                };
                 read(&result.await?)
             }) as _
         });
-        Callback { name: name.into(), call }
+        Callback {
+            name: name.into(),
+            call,
+        }
     }
 }

@@ -37,15 +37,24 @@ impl HookFile {
     }
 
     pub(super) fn text(path: &Path) -> Result<String, FileError> {
-        let text =
-            text_file::read(path).and_then(|text| text.ok_or_else(|| "there is no such file".to_owned()));
+        let text = text_file::read(path)
+            .and_then(|text| text.ok_or_else(|| "there is no such file".to_owned()));
         text.map_err(|fault| FileError(format!("{}: {fault}", path.display())))
     }
 
-    pub(crate) fn parse(path: &Path, text: &str, dialect: &'static Dialect) -> Result<Self, FileError> {
-        let is_toml = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml"));
-        let root =
-            if is_toml { Node::from_toml(text) } else { Node::from_json(text, dialect.allows_comments) };
+    pub(crate) fn parse(
+        path: &Path,
+        text: &str,
+        dialect: &'static Dialect,
+    ) -> Result<Self, FileError> {
+        let is_toml = path
+            .extension()
+            .is_some_and(|ending| ending.eq_ignore_ascii_case("toml"));
+        let root = if is_toml {
+            Node::from_toml(text)
+        } else {
+            Node::from_json(text, dialect.allows_comments)
+        };
         root.and_then(|root| Self::from_tree(&root, dialect))
             .map_err(|(line, fault)| FileError(format!("{}:{line}: {fault}", path.display())))
     }
@@ -53,14 +62,19 @@ impl HookFile {
     fn from_tree(root: &Node, mut dialect: &'static Dialect) -> Result<Self, (usize, String)> {
         let (whole, mut found) = (root.value(), Vec::new());
         if !whole.is_object() {
-            return Err((root.line, r#"expected an object, as in {"hooks": …}"#.to_owned()));
+            return Err((
+                root.line,
+                r#"expected an object, as in {"hooks": …}"#.to_owned(),
+            ));
         }
         for (key, node, counts) in root.fields() {
             let outdone = (!counts).then_some(STANDS_TWICE);
             match &node.kind {
                 Kind::Table(_) if key == "hooks" => {
-                    for (event, node, counts) in
-                        node.fields().into_iter().filter(|(key, ..)| !dialect.settings.contains(key))
+                    for (event, node, counts) in node
+                        .fields()
+                        .into_iter()
+                        .filter(|(key, ..)| !dialect.settings.contains(key))
                     {
                         under_event(
                             dialect,
@@ -82,19 +96,28 @@ impl HookFile {
                     dialect = dialect.list_style.filter(|_| counts).unwrap_or(dialect);
                 }
                 Kind::Plain(value) if key == "hooks" && !value.is_null() => {
-                    return Err((node.line, "`hooks` must hold events, each with a list".to_owned()));
+                    return Err((
+                        node.line,
+                        "`hooks` must hold events, each with a list".to_owned(),
+                    ));
                 }
                 _ if key.trim().eq_ignore_ascii_case("hooks") => {
                     anywhere(node, key, Some("write the key `hooks` just so"), &mut found)
                 }
-                _ if dialect.event(key).is_some() => {
-                    anywhere(node, key, Some("its event stands outside `hooks`"), &mut found)
-                }
+                _ if dialect.event(key).is_some() => anywhere(
+                    node,
+                    key,
+                    Some("its event stands outside `hooks`"),
+                    &mut found,
+                ),
                 _ => {}
             }
         }
         if let Some(past) = found.get(MAX_HANDLERS) {
-            return Err((past.node.line, format!("a file may hold {MAX_HANDLERS} handlers")));
+            return Err((
+                past.node.line,
+                format!("a file may hold {MAX_HANDLERS} handlers"),
+            ));
         }
         let (shared, mut copied) = (whole["env"].to_string().len(), 0);
         for it in &found {
@@ -107,11 +130,16 @@ impl HookFile {
             }
         }
         found.sort_by_key(|it| it.node.line);
-        let handlers = found.into_iter().map(|it| it.into_handler(dialect, &whole)).collect();
+        let handlers = found
+            .into_iter()
+            .map(|it| it.into_handler(dialect, &whole))
+            .collect();
         Ok(Self {
             dialect,
             handlers,
-            has_denials: whole["permissions"]["deny"].as_array().is_some_and(|rules| !rules.is_empty()),
+            has_denials: whole["permissions"]["deny"]
+                .as_array()
+                .is_some_and(|rules| !rules.is_empty()),
         })
     }
 }
@@ -120,7 +148,11 @@ impl Found<'_> {
     /// A handler without a group has these keys itself.
     fn in_group(&self, key: &str) -> Value {
         let fields = self.group.unwrap_or(self.node).fields();
-        fields.iter().rfind(|(its, ..)| *its == key).map(|(_, node, _)| node.value()).unwrap_or_default()
+        fields
+            .iter()
+            .rfind(|(its, ..)| *its == key)
+            .map(|(_, node, _)| node.value())
+            .unwrap_or_default()
     }
 
     fn into_handler(self, dialect: &'static Dialect, file: &Value) -> Handler {
@@ -134,7 +166,11 @@ impl Found<'_> {
             handler,
         };
         let mut handler = Handler::new(dialect, definition, self.node.line);
-        let keys = self.group.into_iter().flat_map(Node::fields).map(|(key, ..)| key);
+        let keys = self
+            .group
+            .into_iter()
+            .flat_map(Node::fields)
+            .map(|(key, ..)| key);
         handler.stray_keys = keys
             .filter(|key| !["hooks", "matcher", "sequential"].contains(key))
             .take(10)
@@ -179,10 +215,12 @@ fn under_event<'a>(
             }));
             continue;
         }
-        let misplaced = misplaced
-            .or((!dialect.has_groups).then_some("this format has no groups; put it right under its event"));
-        for (key, node, counts) in
-            entry.fields().into_iter().filter(|(key, ..)| key.eq_ignore_ascii_case("hooks"))
+        let misplaced = misplaced.or((!dialect.has_groups)
+            .then_some("this format has no groups; put it right under its event"));
+        for (key, node, counts) in entry
+            .fields()
+            .into_iter()
+            .filter(|(key, ..)| key.eq_ignore_ascii_case("hooks"))
         {
             let misplaced = misplaced.or((!counts).then_some(STANDS_TWICE));
             match &node.kind {
@@ -194,25 +232,47 @@ fn under_event<'a>(
                         misplaced,
                     }));
                 }
-                _ => anywhere(node, event, Some("its group needs a list under `hooks`"), found),
+                _ => anywhere(
+                    node,
+                    event,
+                    Some("its group needs a list under `hooks`"),
+                    found,
+                ),
             }
         }
     }
 }
 
 fn is_handler(node: &Node) -> bool {
-    ["command", "type", "url", "prompt", "events"].iter().any(|key| node.has(key))
+    ["command", "type", "url", "prompt", "events"]
+        .iter()
+        .any(|key| node.has(key))
 }
 
-fn anywhere<'a>(node: &'a Node, event: &'a str, misplaced: Option<&'static str>, found: &mut Vec<Found<'a>>) {
+fn anywhere<'a>(
+    node: &'a Node,
+    event: &'a str,
+    misplaced: Option<&'static str>,
+    found: &mut Vec<Found<'a>>,
+) {
     match &node.kind {
-        Kind::Table(_) if is_handler(node) && !node.has("hooks") => {
-            found.push(Found { node, event, group: None, misplaced })
-        }
-        Kind::Table(fields) => fields
+        Kind::Table(_) if is_handler(node) && !node.has("hooks") => found.push(Found {
+            node,
+            event,
+            group: None,
+            misplaced,
+        }),
+        Kind::Table(fields) => fields.iter().for_each(|(_, node)| {
+            anywhere(
+                node,
+                event,
+                misplaced.or(Some("it is nested too deep")),
+                found,
+            )
+        }),
+        Kind::List(nodes) => nodes
             .iter()
-            .for_each(|(_, node)| anywhere(node, event, misplaced.or(Some("it is nested too deep")), found)),
-        Kind::List(nodes) => nodes.iter().for_each(|node| anywhere(node, event, misplaced, found)),
+            .for_each(|node| anywhere(node, event, misplaced, found)),
         Kind::Plain(_) => {}
     }
 }

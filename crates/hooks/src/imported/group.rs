@@ -24,7 +24,12 @@ impl Group {
     pub(super) fn all_of(handlers: &[Arc<Installed>]) -> Vec<Self> {
         let style = |it: &Installed| (it.handler.dialect.name, it.handler.dialect.only_observes);
         let groups = handlers.chunk_by(|a, b| style(a) == style(b));
-        groups.map(|handlers| Self { handlers: handlers.into(), by_tool: Mutex::default() }).collect()
+        groups
+            .map(|handlers| Self {
+                handlers: handlers.into(),
+                by_tool: Mutex::default(),
+            })
+            .collect()
     }
 
     /// Leaves out the handlers that a tool's names alone rule out. The answer is kept, since a hundred patterns that
@@ -41,7 +46,16 @@ impl Group {
             };
             handler.events.iter().any(fits)
         };
-        let sift = || self.handlers.iter().filter(|it| may_match(it)).cloned().collect();
-        by_tool.entry((point, names.to_vec())).or_insert_with(sift).clone()
+        let sift = || {
+            self.handlers
+                .iter()
+                .filter(|it| may_match(it))
+                .cloned()
+                .collect()
+        };
+        by_tool
+            .entry((point, names.to_vec()))
+            .or_insert_with(sift)
+            .clone()
     }
 }

@@ -94,15 +94,25 @@ impl Handler {
             stray_keys: Vec::new(),
         };
         // Each is tried, so that a fail-closed handler with a fault still knows what it guards.
-        let steps =
-            [handler.read_events(), handler.read_runner(), handler.read_filters(), handler.read_timeout()];
-        handler.state = steps.into_iter().find_map(Result::err).unwrap_or(State::Active);
+        let steps = [
+            handler.read_events(),
+            handler.read_runner(),
+            handler.read_filters(),
+            handler.read_timeout(),
+        ];
+        handler.state = steps
+            .into_iter()
+            .find_map(Result::err)
+            .unwrap_or(State::Active);
         handler
     }
 
     /// One of the optional keys, if its dialect has that.
     pub(super) fn option(&self, key: &str) -> Option<&Value> {
-        self.definition.handler.get(key).filter(|_| self.dialect.options.contains(&key))
+        self.definition
+            .handler
+            .get(key)
+            .filter(|_| self.dialect.options.contains(&key))
     }
 
     pub(super) fn is_on(&self, key: &str) -> bool {
@@ -122,14 +132,25 @@ impl Handler {
     }
 
     pub(super) fn max_rounds(&self) -> u64 {
-        let usual =
-            if self.dialect.options.contains(&"loop_limit") { ROUNDS_WITH_LOOP_LIMIT } else { ROUNDS };
-        self.option("loop_limit").map_or(usual, |limit| limit.as_u64().unwrap_or(MAX_ROUNDS).min(MAX_ROUNDS))
+        let usual = if self.dialect.options.contains(&"loop_limit") {
+            ROUNDS_WITH_LOOP_LIMIT
+        } else {
+            ROUNDS
+        };
+        self.option("loop_limit").map_or(usual, |limit| {
+            limit.as_u64().unwrap_or(MAX_ROUNDS).min(MAX_ROUNDS)
+        })
     }
 
     pub(super) fn event_names(&self) -> Vec<&str> {
-        match (self.definition.event.as_str(), &self.definition.handler["events"]) {
-            ("", Value::Array(names)) => names.iter().map(|name| name.as_str().unwrap_or_default()).collect(),
+        match (
+            self.definition.event.as_str(),
+            &self.definition.handler["events"],
+        ) {
+            ("", Value::Array(names)) => names
+                .iter()
+                .map(|name| name.as_str().unwrap_or_default())
+                .collect(),
             ("", name) => name.as_str().into_iter().collect(),
             (name, _) => vec![name],
         }
@@ -142,14 +163,19 @@ impl Handler {
     }
 
     pub fn pattern(&self) -> Option<&str> {
-        self.definition.matcher.as_str().filter(|pattern| !matches!(pattern.trim(), "" | "*"))
+        self.definition
+            .matcher
+            .as_str()
+            .filter(|pattern| !matches!(pattern.trim(), "" | "*"))
     }
 
     /// What it runs, in words.
     pub fn action(&self) -> String {
         match &self.runner {
             Runner::Line(line) => line.clone(),
-            Runner::Argv(words) => shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default(),
+            Runner::Argv(words) => {
+                shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()
+            }
             Runner::Http(url) => format!("POST {url}"),
             Runner::Prompt(prompt) => format!("ask the model: {prompt}"),
             Runner::None => self.definition.handler.to_string(),
@@ -173,9 +199,15 @@ impl Handler {
     fn read_events(&mut self) -> Result<(), State> {
         let (dialect, names) = (self.dialect, self.event_names());
         let events = Vec::from_iter(
-            dialect.events.iter().filter(|event| names.is_empty() || names.contains(&event.name)),
+            dialect
+                .events
+                .iter()
+                .filter(|event| names.is_empty() || names.contains(&event.name)),
         );
-        let fault = names.first().filter(|_| events.is_empty()).map(|name| without_event(dialect, name));
+        let fault = names
+            .first()
+            .filter(|_| events.is_empty())
+            .map(|name| without_event(dialect, name));
         self.events = events;
         fault.map_or(Ok(()), Err)
     }
@@ -184,14 +216,20 @@ impl Handler {
         let handler = &self.definition.handler;
         let text = |key: &str| {
             let text = handler[key].as_str().filter(|text| !text.trim().is_empty());
-            text.map(str::to_owned).ok_or_else(|| State::Ignored(format!("it needs a `{key}`, as a string")))
+            text.map(str::to_owned)
+                .ok_or_else(|| State::Ignored(format!("it needs a `{key}`, as a string")))
         };
         let strings = |list: &Value| {
             Vec::<String>::deserialize(list)
                 .map_err(|_| State::Ignored("its arguments must be a list of strings".to_owned()))
         };
-        self.runner = match (handler["type"].as_str().unwrap_or("command"), self.option("args")) {
-            (kind @ ("http" | "prompt" | "agent" | "mcp_tool"), _) if !self.dialect.types.contains(&kind) => {
+        self.runner = match (
+            handler["type"].as_str().unwrap_or("command"),
+            self.option("args"),
+        ) {
+            (kind @ ("http" | "prompt" | "agent" | "mcp_tool"), _)
+                if !self.dialect.types.contains(&kind) =>
+            {
                 return Err(State::Unsupported(format!(
                     "handlers of the type `{kind}` do not run here in this format"
                 )));
@@ -199,8 +237,12 @@ impl Handler {
             ("command", _) if self.option("shell").is_some_and(|shell| shell != "bash") => {
                 return Err(State::Unsupported("only bash runs hooks here".to_owned()));
             }
-            ("command", Some(args)) => Runner::Argv([vec![text("command")?], strings(args)?].concat()),
-            ("command", _) if handler["command"][0].is_string() && self.dialect.options.contains(&"argv") => {
+            ("command", Some(args)) => {
+                Runner::Argv([vec![text("command")?], strings(args)?].concat())
+            }
+            ("command", _)
+                if handler["command"][0].is_string() && self.dialect.options.contains(&"argv") =>
+            {
                 Runner::Argv(strings(&handler["command"])?)
             }
             ("command", _) => Runner::Line(text("command")?),
@@ -217,7 +259,10 @@ impl Handler {
     }
 
     fn read_filters(&mut self) -> Result<(), State> {
-        let subject = self.events.first().map_or(Subject::None, |event| event.subject);
+        let subject = self
+            .events
+            .first()
+            .map_or(Subject::None, |event| event.subject);
         if !self.definition.matcher.is_string() && !self.definition.matcher.is_null() {
             return Err(State::Ignored("its matcher must be a string".to_owned()));
         }
@@ -228,7 +273,12 @@ impl Handler {
             Some(_) if subject != Subject::Tool => {
                 return Err(State::Ignored("`if` never holds outside tools".to_owned()));
             }
-            rule => self.condition = rule.map(Condition::parse).transpose().map_err(State::Ignored)?,
+            rule => {
+                self.condition = rule
+                    .map(Condition::parse)
+                    .transpose()
+                    .map_err(State::Ignored)?
+            }
         }
         Ok(())
     }
@@ -236,24 +286,38 @@ impl Handler {
     fn read_timeout(&mut self) -> Result<(), State> {
         if !matches!(self.runner, Runner::Prompt(_)) {
             self.timeout = (self.dialect.usual_timeout)(
-                self.events.first().map_or(Point::default(), |event| event.points[0]),
+                self.events
+                    .first()
+                    .map_or(Point::default(), |event| event.points[0]),
             );
         }
         let written = &self.definition.handler["timeout"];
-        let Some(unit) = self.dialect.timeout_unit.filter(|_| !written.is_null() && written != 0) else {
+        let Some(unit) = self
+            .dialect
+            .timeout_unit
+            .filter(|_| !written.is_null() && written != 0)
+        else {
             return Ok(());
         };
-        let count = written.as_f64().or_else(|| written.as_str()?.trim().parse().ok());
-        let time = count.and_then(|count| Duration::try_from_secs_f64(count * unit.as_secs_f64()).ok());
-        self.timeout =
-            time.ok_or_else(|| State::Ignored("its timeout must be a number".to_owned()))?.min(MAX_TIMEOUT);
+        let count = written
+            .as_f64()
+            .or_else(|| written.as_str()?.trim().parse().ok());
+        let time =
+            count.and_then(|count| Duration::try_from_secs_f64(count * unit.as_secs_f64()).ok());
+        self.timeout = time
+            .ok_or_else(|| State::Ignored("its timeout must be a number".to_owned()))?
+            .min(MAX_TIMEOUT);
         Ok(())
     }
 }
 
 /// Why a name that is none of a dialect's events here never fires.
 pub(super) fn without_event(dialect: &Dialect, name: &str) -> State {
-    if dialect.without_source.split_whitespace().any(|known| known == name) {
+    if dialect
+        .without_source
+        .split_whitespace()
+        .any(|known| known == name)
+    {
         return State::Unsupported(format!("nothing in Lanegate fires {name}"));
     }
     let hint = match DIALECTS.iter().find(|other| other.event(name).is_some()) {

@@ -33,20 +33,33 @@ impl Entry {
     pub(super) fn install(&self, file: HookFile, trust: &TrustFile) -> Vec<Installed> {
         let site = &self.site;
         let grants = Vec::from_iter(
-            trust.trusted.iter().filter(|it| it.file == site.path && it.dialect == site.dialect.name),
+            trust
+                .trusted
+                .iter()
+                .filter(|it| it.file == site.path && it.dialect == site.dialect.name),
         );
         let written = Vec::from_iter(
-            file.handlers.iter().filter(|it| it.state == State::Active).map(|it| it.definition.masked()),
+            file.handlers
+                .iter()
+                .filter(|it| it.state == State::Active)
+                .map(|it| it.definition.masked()),
         );
-        let mut stale =
-            Vec::from_iter(grants.iter().map(|grant| &grant.definition).filter(|it| !written.contains(it)));
+        let mut stale = Vec::from_iter(
+            grants
+                .iter()
+                .map(|grant| &grant.definition)
+                .filter(|it| !written.contains(it)),
+        );
         stale.dedup();
 
         let install = |handler: Handler, is_gone: bool| {
             let (definition, scripts) = (handler.definition.masked(), Scripts::of(site, &handler));
             let marks = scripts::marks(&scripts.found);
-            let same =
-                Vec::from_iter(grants.iter().filter(|grant| grant.definition == definition && !is_gone));
+            let same = Vec::from_iter(
+                grants
+                    .iter()
+                    .filter(|grant| grant.definition == definition && !is_gone),
+            );
             // In another project it is the same hook, if it runs the very same scripts.
             let granted = match same
                 .iter()
@@ -54,22 +67,30 @@ impl Entry {
                 .or(same.iter().find(|it| it.scripts == marks))
             {
                 Some(grant) => Ok(grant.scripts.clone()),
-                None if !same.is_empty() => {
-                    Err(Trust::Withdrawn("its project, which is agent.workspace,".to_owned()))
-                }
+                None if !same.is_empty() => Err(Trust::Withdrawn(
+                    "its project, which is agent.workspace,".to_owned(),
+                )),
                 None if stale.iter().any(|it| it.event == definition.event) => {
                     Err(Trust::Withdrawn(site.path.display().to_string()))
                 }
                 None => Err(Trust::Never),
             };
-            let fail_closed = handler.is_guard() && (handler.says_fail_closed() || site.fail_closed);
+            let fail_closed =
+                handler.is_guard() && (handler.says_fail_closed() || site.fail_closed);
             let name = format!(
                 "{}:{}",
                 self.label,
-                if is_gone { "gone".to_owned() } else { handler.line.to_string() }
+                if is_gone {
+                    "gone".to_owned()
+                } else {
+                    handler.line.to_string()
+                }
             );
-            let (file, dialect, project) =
-                (site.path.clone(), site.dialect.name.to_owned(), site.project.clone());
+            let (file, dialect, project) = (
+                site.path.clone(),
+                site.dialect.name.to_owned(),
+                site.project.clone(),
+            );
             Installed {
                 plugin: Arc::new(Loaded::imported(
                     &name,
@@ -78,7 +99,13 @@ impl Entry {
                     fail_closed,
                     &self.reported,
                 )),
-                as_loaded: Grant { file, dialect, project, definition, scripts: marks },
+                as_loaded: Grant {
+                    file,
+                    dialect,
+                    project,
+                    definition,
+                    scripts: marks,
+                },
                 site: site.clone(),
                 handler,
                 is_gone,
@@ -87,11 +114,18 @@ impl Entry {
             }
         };
         let gone = stale.iter().map(|&definition| {
-            let dialect =
-                site.dialect.list_style.filter(|_| definition.event.is_empty()).unwrap_or(site.dialect);
+            let dialect = site
+                .dialect
+                .list_style
+                .filter(|_| definition.event.is_empty())
+                .unwrap_or(site.dialect);
             install(Handler::new(dialect, definition.clone(), 0), true)
         });
-        file.handlers.into_iter().map(|handler| install(handler, false)).chain(gone).collect()
+        file.handlers
+            .into_iter()
+            .map(|handler| install(handler, false))
+            .chain(gone)
+            .collect()
     }
 }
 
@@ -116,7 +150,10 @@ impl Installed {
 
     /// Each script's path, and whether it is there.
     pub fn scripts(&self) -> impl Iterator<Item = (&str, bool)> {
-        self.as_loaded.scripts.iter().map(|(path, mark)| (path.as_str(), mark.is_some()))
+        self.as_loaded
+            .scripts
+            .iter()
+            .map(|(path, mark)| (path.as_str(), mark.is_some()))
     }
 
     /// All else that its file says about it, and that trust covers.
@@ -124,11 +161,21 @@ impl Installed {
         let definition = &self.as_loaded.definition;
         let mut rest = definition.handler.as_object().cloned().unwrap_or_default();
         rest.retain(|key, _| {
-            !["type", "command", "args", "url", "prompt", "matcher", "events", "statusMessage"]
-                .contains(&key.as_str())
+            ![
+                "type",
+                "command",
+                "args",
+                "url",
+                "prompt",
+                "matcher",
+                "events",
+                "statusMessage",
+            ]
+            .contains(&key.as_str())
         });
         rest.extend(
-            (!definition.env.is_null()).then(|| ("the file's env".to_owned(), definition.env.clone())),
+            (!definition.env.is_null())
+                .then(|| ("the file's env".to_owned(), definition.env.clone())),
         );
         rest
     }
@@ -136,7 +183,11 @@ impl Installed {
     pub(super) fn trust_with(&self, now: &Marks) -> Trust {
         match &self.granted {
             Err(trust) => trust.clone(),
-            Ok(then) => match now.keys().chain(then.keys()).find(|path| now.get(*path) != then.get(*path)) {
+            Ok(then) => match now
+                .keys()
+                .chain(then.keys())
+                .find(|path| now.get(*path) != then.get(*path))
+            {
                 Some(path) => Trust::Withdrawn(path.clone()),
                 None => Trust::Given,
             },

@@ -18,7 +18,8 @@ use crate::shell::{self, MAX_OUTPUT_BYTES};
 
 const MAX_TEXT_CHARS: usize = 10_000;
 const MAX_CONTENT_BYTES: u64 = 20 << 20;
-const PROMPT_FORM: &str = r#"Answer with JSON alone: {"ok": true}, or {"ok": false, "reason": "why not"}."#;
+const PROMPT_FORM: &str =
+    r#"Answer with JSON alone: {"ok": true}, or {"ok": false, "reason": "why not"}."#;
 
 static CLIENT: OnceCell<reqwest::Client> = OnceCell::const_new();
 
@@ -35,13 +36,23 @@ pub(super) struct Invocation {
 impl Invocation {
     /// The registry has the deadline, and dropping this ends the program.
     pub(super) async fn run(self, context: Context) -> HookResult<Effect> {
-        let Self { installed, event, conversation, moment, tool, transcript } = &self;
+        let Self {
+            installed,
+            event,
+            conversation,
+            moment,
+            tool,
+            transcript,
+        } = &self;
         let (handler, site) = (&installed.handler, &installed.site);
         if let State::Unsupported(reason) | State::Ignored(reason) = &handler.state {
             return Err(reason.as_str().into());
         }
         let content = self.prepare().await?;
-        let server = tool.mcp().and_then(|(server, _)| site.servers.get(server)).unwrap_or(&Value::Null);
+        let server = tool
+            .mcp()
+            .and_then(|(server, _)| site.servers.get(server))
+            .unwrap_or(&Value::Null);
         let (cause, project) = (handler.dialect.word(moment.cause), &site.project);
         let facts = Facts {
             event: event.name,
@@ -56,29 +67,44 @@ impl Invocation {
         };
         let input = (handler.dialect.stdin)(&facts).to_string();
 
-        let (code, stdout, stderr) =
-            match (&handler.runner, site.launch(handler, site.variables(handler, Some(&facts)))) {
-                (Runner::Prompt(prompt), _) => return ask_model(&context, prompt, &input).await,
-                (Runner::Http(url), _) => (0, self.post(url, input).await?, String::new()),
-                (_, Some(launch)) => {
-                    // `read` in a script needs the line break, which TalkOps's list leaves out.
-                    let input = if handler.dialect.only_observes { input } else { input + "\n" };
-                    let finished = shell::run(&launch, &input).await?;
-                    if finished.exit_code() == 0 && !finished.stdout.is_whole() && !event.is_observer {
-                        return Err(shell::too_much_output());
-                    }
-                    (finished.exit_code(), finished.stdout.text(), finished.stderr.text())
+        let (code, stdout, stderr) = match (
+            &handler.runner,
+            site.launch(handler, site.variables(handler, Some(&facts))),
+        ) {
+            (Runner::Prompt(prompt), _) => return ask_model(&context, prompt, &input).await,
+            (Runner::Http(url), _) => (0, self.post(url, input).await?, String::new()),
+            (_, Some(launch)) => {
+                // `read` in a script needs the line break, which TalkOps's list leaves out.
+                let input = if handler.dialect.only_observes {
+                    input
+                } else {
+                    input + "\n"
+                };
+                let finished = shell::run(&launch, &input).await?;
+                if finished.exit_code() == 0 && !finished.stdout.is_whole() && !event.is_observer {
+                    return Err(shell::too_much_output());
                 }
-                _ => return Err("it has nothing to run".into()),
-            };
+                (
+                    finished.exit_code(),
+                    finished.stdout.text(),
+                    finished.stderr.text(),
+                )
+            }
+            _ => return Err("it has nothing to run".into()),
+        };
         let (stdout, stderr) = (stdout.trim_start_matches('\u{feff}').trim(), stderr.trim());
-        if let Some(source) =
-            conversation.wakes.as_ref().filter(|_| code == 2 && handler.is_on("asyncRewake"))
+        if let Some(source) = conversation
+            .wakes
+            .as_ref()
+            .filter(|_| code == 2 && handler.is_on("asyncRewake"))
         {
             let lead = handler.definition.handler["rewakeMessage"]
                 .as_str()
                 .unwrap_or("A hook in the background reports:");
-            let text = format!("{lead}\n{}", cut(if stderr.is_empty() { stdout } else { stderr }));
+            let text = format!(
+                "{lead}\n{}",
+                cut(if stderr.is_empty() { stdout } else { stderr })
+            );
             context.inject_message(source, &text, None).await?;
             return Ok(Effect::default());
         }
@@ -97,15 +123,21 @@ impl Invocation {
             .chain(&mut effect.notices)
             .chain(&mut effect.block)
             .chain(&mut effect.ask);
-        texts.chain(&mut effect.halt).for_each(|text| *text = cut(text));
-        effect.output = effect.output.map(|output| output.chars().take(10 * MAX_TEXT_CHARS).collect());
+        texts
+            .chain(&mut effect.halt)
+            .for_each(|text| *text = cut(text));
+        effect.output = effect
+            .output
+            .map(|output| output.chars().take(10 * MAX_TEXT_CHARS).collect());
         Ok(effect)
     }
 
     /// All that touches the disk: the check of its scripts, its folder for data, and the content that it is shown.
     async fn prepare(&self) -> HookResult<String> {
-        let (installed, shown) =
-            (self.installed.clone(), self.tool.input["file_path"].as_str().map(str::to_owned));
+        let (installed, shown) = (
+            self.installed.clone(),
+            self.tool.input["file_path"].as_str().map(str::to_owned),
+        );
         let shown = shown.filter(|_| self.event.shows_content);
         let prepare = move || -> HookResult<String> {
             let site = &installed.site;
@@ -114,17 +146,26 @@ impl Invocation {
                 lacking => return Err(lacking.into()),
             }
             if site.plugin_root().is_some()
-                && site.dialect.variables.iter().any(|(_, it)| *it == Variable::PluginData)
+                && site
+                    .dialect
+                    .variables
+                    .iter()
+                    .any(|(_, it)| *it == Variable::PluginData)
             {
                 std::fs::create_dir_all(site.data_folder())?;
             }
-            Ok(shown.and_then(|path| content_within(&site.project, Path::new(&path))).unwrap_or_default())
+            Ok(shown
+                .and_then(|path| content_within(&site.project, Path::new(&path)))
+                .unwrap_or_default())
         };
         tokio::task::spawn_blocking(prepare).await?
     }
 
     async fn post(&self, url: &str, input: String) -> HookResult<String> {
-        let (handler, site) = (&self.installed.handler.definition.handler, &self.installed.site);
+        let (handler, site) = (
+            &self.installed.handler.definition.handler,
+            &self.installed.site,
+        );
         let build = || {
             reqwest::Client::builder()
                 .redirect(reqwest::redirect::Policy::none())
@@ -132,12 +173,15 @@ impl Invocation {
                 .build()
         };
         let client = CLIENT
-            .get_or_try_init(|| async { Ok::<_, BoxError>(tokio::task::spawn_blocking(build).await??) })
+            .get_or_try_init(|| async {
+                Ok::<_, BoxError>(tokio::task::spawn_blocking(build).await??)
+            })
             .await?;
         // The owner has trusted this very list, so it may name secrets.
         let allowed = |name: &str| {
-            let is_listed =
-                handler["allowedEnvVars"].as_array().is_some_and(|names| names.iter().any(|it| it == name));
+            let is_listed = handler["allowedEnvVars"]
+                .as_array()
+                .is_some_and(|names| names.iter().any(|it| it == name));
             Some(
                 site.env
                     .get(name)
@@ -155,7 +199,10 @@ impl Invocation {
             },
         );
         let without_url = |error: reqwest::Error| causes(&error.without_url());
-        let (mut response, mut body) = (request.body(input).send().await.map_err(without_url)?, Vec::new());
+        let (mut response, mut body) = (
+            request.body(input).send().await.map_err(without_url)?,
+            Vec::new(),
+        );
         if !response.status().is_success() {
             return Err(format!("it answered with HTTP {}", response.status().as_u16()).into());
         }
@@ -175,22 +222,34 @@ async fn ask_model(context: &Context, prompt: &str, input: &str) -> HookResult<E
     } else {
         format!("{prompt}\n\n{input}")
     };
-    let answer = context.ask_model(&format!("{prompt}\n\n{PROMPT_FORM}")).await?;
+    let answer = context
+        .ask_model(&format!("{prompt}\n\n{PROMPT_FORM}"))
+        .await?;
     // Models like to put a fence round it.
-    let object: Value =
-        serde_json::from_str(answer.trim_start_matches(|c| c != '{').trim_end_matches(|c| c != '}'))
-            .unwrap_or_default();
+    let object: Value = serde_json::from_str(
+        answer
+            .trim_start_matches(|c| c != '{')
+            .trim_end_matches(|c| c != '}'),
+    )
+    .unwrap_or_default();
     match object["ok"].as_bool() {
         Some(true) => Ok(Effect::default()),
-        Some(false) => Ok(Effect::blocking(cut(object["reason"].as_str().unwrap_or_default()))),
+        Some(false) => Ok(Effect::blocking(cut(object["reason"]
+            .as_str()
+            .unwrap_or_default()))),
         None => Err(format!("the model gave no verdict: {}", excerpt(&answer, 120)).into()),
     }
 }
 
 /// Only what the tool itself could read.
 fn content_within(project: &Path, path: &Path) -> Option<String> {
-    let path = path.canonicalize().ok().filter(|path| path.starts_with(project))?;
-    path.metadata().ok().filter(|about| about.is_file() && about.len() <= MAX_CONTENT_BYTES)?;
+    let path = path
+        .canonicalize()
+        .ok()
+        .filter(|path| path.starts_with(project))?;
+    path.metadata()
+        .ok()
+        .filter(|about| about.is_file() && about.len() <= MAX_CONTENT_BYTES)?;
     std::fs::read_to_string(path).ok()
 }
 

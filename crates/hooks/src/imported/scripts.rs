@@ -12,10 +12,12 @@ use super::site::{Site, expand, from_home};
 use crate::dialect::shell_line::{self, program_name, without_wrappers};
 
 const INTERPRETERS: [&str; 14] = [
-    ".", "source", "sh", "bash", "zsh", "dash", "python", "node", "bun", "deno", "tsx", "ruby", "perl", "php",
+    ".", "source", "sh", "bash", "zsh", "dash", "python", "node", "bun", "deno", "tsx", "ruby",
+    "perl", "php",
 ];
-const ENDINGS: [&str; 14] =
-    ["sh", "bash", "zsh", "py", "js", "mjs", "cjs", "ts", "mts", "rb", "pl", "php", "lua", "awk"];
+const ENDINGS: [&str; 14] = [
+    "sh", "bash", "zsh", "py", "js", "mjs", "cjs", "ts", "mts", "rb", "pl", "php", "lua", "awk",
+];
 /// An upgrade of the system is no change to a hook.
 const SYSTEM_FOLDERS: [&str; 3] = ["/usr/bin", "/bin", "/sbin"];
 /// A larger file is a compiled program, and is known by its size and time.
@@ -42,8 +44,11 @@ pub(super) struct Scripts {
 impl Scripts {
     pub(super) fn of(site: &Site, handler: &Handler) -> Self {
         let (mut variables, mut folder) = (site.variables(handler, None), site.folder().to_owned());
-        let top =
-            site.folder().ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(site.folder());
+        let top = site
+            .folder()
+            .ancestors()
+            .find(|folder| folder.join(".git").exists())
+            .unwrap_or(site.folder());
         variables.insert("PWD".to_owned(), folder.to_string_lossy().into_owned());
         let filled = |word: &String| expand(&from_home(word), |name| variables.get(name).cloned());
         let line = match handler.runner {
@@ -52,27 +57,45 @@ impl Scripts {
         };
 
         let mut scripts = Self::default();
-        for words in line.commands.iter().map(|words| Vec::from_iter(words.iter().map(filled))) {
+        for words in line
+            .commands
+            .iter()
+            .map(|words| Vec::from_iter(words.iter().map(filled)))
+        {
             if let [cd, target] = words.as_slice()
                 && cd == "cd"
             {
-                folder = if target.contains('$') { folder } else { folder.join(target) };
+                folder = if target.contains('$') {
+                    folder
+                } else {
+                    folder.join(target)
+                };
                 continue;
             }
             let starts = [&folder, top, site.path.parent().unwrap_or(top)];
-            let inputs =
-                line.inputs.iter().map(filled).filter(|_| words.len() == 1 && is_interpreter(&words[0]));
-            for (word, is_program) in
-                named_in(&words, &folder).into_iter().chain(inputs.map(|word| (word, false)))
+            let inputs = line
+                .inputs
+                .iter()
+                .map(filled)
+                .filter(|_| words.len() == 1 && is_interpreter(&words[0]));
+            for (word, is_program) in named_in(&words, &folder)
+                .into_iter()
+                .chain(inputs.map(|word| (word, false)))
             {
                 scripts.add(&word, is_program, &starts);
             }
         }
         // A script can be named in any other way too: as an argument of `sh -c`, in a variable, or inside code.
         let action = filled(&handler.action());
-        let whole_words = line.commands.iter().flatten().chain(&line.inputs).map(filled);
-        let pieces =
-            action.split(|c: char| c.is_whitespace() || "\"'`=,;:()[]<>|&".contains(c)).map(str::to_owned);
+        let whole_words = line
+            .commands
+            .iter()
+            .flatten()
+            .chain(&line.inputs)
+            .map(filled);
+        let pieces = action
+            .split(|c: char| c.is_whitespace() || "\"'`=,;:()[]<>|&".contains(c))
+            .map(str::to_owned);
         for word in whole_words.chain(pieces) {
             let word = from_home(&word);
             for start in [site.folder(), &folder] {
@@ -124,32 +147,50 @@ fn named_in(words: &[String], folder: &Path) -> Vec<(String, bool)> {
     };
 
     let name = plain_name(program);
-    let is_inline = |flag: &String| match flag.strip_prefix('-').filter(|letters| !letters.starts_with('-')) {
+    let is_inline = |flag: &String| match flag
+        .strip_prefix('-')
+        .filter(|letters| !letters.starts_with('-'))
+    {
         Some(letters) if name.ends_with("sh") || name == "python" => letters.ends_with('c'),
         letters => letters.is_some_and(|letters| letters.ends_with(['e', 'p'])),
     };
-    let mut operands =
-        arguments.iter().take_while(|word| !is_inline(word)).filter(|word| !word.starts_with('-'));
+    let mut operands = arguments
+        .iter()
+        .take_while(|word| !is_inline(word))
+        .filter(|word| !word.starts_with('-'));
     let script = match arguments {
         [flag, module, ..] if name == "python" && flag == "-m" => {
             Some(module.replace('.', "/") + ".py").filter(|file| folder.join(file).is_file())
         }
-        _ if is_interpreter(program) => {
-            operands.find(|word| word.contains(['/', '.', '$']) || folder.join(word).is_file()).cloned()
-        }
-        _ => operands.find(|word| runs_its_arguments(program) && looks_like_script(word)).cloned(),
+        _ if is_interpreter(program) => operands
+            .find(|word| word.contains(['/', '.', '$']) || folder.join(word).is_file())
+            .cloned(),
+        _ => operands
+            .find(|word| runs_its_arguments(program) && looks_like_script(word))
+            .cloned(),
     };
     // A script may hand on to another, as in `bash run-python.sh guard.py`.
     let is_launcher = script.is_some() || program.contains('/');
-    let handed_on =
-        arguments.iter().filter(|word| is_launcher && looks_like_script(word) && folder.join(word).is_file());
-    let own = program.contains(['/', '$']).then(|| (program.clone(), true));
-    own.into_iter().chain(script.into_iter().chain(handed_on.cloned()).map(|word| (word, false))).collect()
+    let handed_on = arguments
+        .iter()
+        .filter(|word| is_launcher && looks_like_script(word) && folder.join(word).is_file());
+    let own = program
+        .contains(['/', '$'])
+        .then(|| (program.clone(), true));
+    own.into_iter()
+        .chain(
+            script
+                .into_iter()
+                .chain(handed_on.cloned())
+                .map(|word| (word, false)),
+        )
+        .collect()
 }
 
 /// `python` for `/usr/bin/python3.11`.
 fn plain_name(program: &str) -> &str {
-    program_name(program).trim_end_matches(|c: char| c.is_ascii_digit() || (c == '.' && program != "."))
+    program_name(program)
+        .trim_end_matches(|c: char| c.is_ascii_digit() || (c == '.' && program != "."))
 }
 
 fn is_interpreter(program: &str) -> bool {
@@ -158,26 +199,42 @@ fn is_interpreter(program: &str) -> bool {
 
 fn runs_its_arguments(program: &str) -> bool {
     is_interpreter(program)
-        || ["uv", "npx", "bunx", "pnpm", "poetry", "pipx", "awk", "lua", "py"].contains(&plain_name(program))
+        || [
+            "uv", "npx", "bunx", "pnpm", "poetry", "pipx", "awk", "lua", "py",
+        ]
+        .contains(&plain_name(program))
 }
 
 fn looks_like_script(word: &str) -> bool {
     !word.contains(['\n', ';', '*'])
-        && word.rsplit_once('.').is_some_and(|(_, ending)| ENDINGS.contains(&ending))
+        && word
+            .rsplit_once('.')
+            .is_some_and(|(_, ending)| ENDINGS.contains(&ending))
 }
 
 /// Whether a file is there, and has a script's ending or first line.
 fn is_script(path: &Path) -> bool {
     let has_shebang = || {
         let mut start = [0; 2];
-        File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == *b"#!"
+        File::open(path)
+            .and_then(|mut file| file.read_exact(&mut start))
+            .is_ok()
+            && start == *b"#!"
     };
     path.is_file() && (looks_like_script(&path.to_string_lossy()) || has_shebang())
 }
 
 /// Reads each.
 pub(super) fn marks(scripts: &[Script]) -> Marks {
-    scripts.iter().map(|script| (script.path.to_string_lossy().into_owned(), mark(&script.path))).collect()
+    scripts
+        .iter()
+        .map(|script| {
+            (
+                script.path.to_string_lossy().into_owned(),
+                mark(&script.path),
+            )
+        })
+        .collect()
 }
 
 fn mark(path: &Path) -> Option<String> {

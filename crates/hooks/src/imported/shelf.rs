@@ -38,8 +38,10 @@ pub struct Shelf {
 
 impl Shelf {
     pub fn load(profile: &str, sites: Vec<Site>) -> Result<Self, FileError> {
-        let (profile, paths) =
-            (Arc::<str>::from(profile), Vec::from_iter(sites.iter().map(|site| site.path.clone())));
+        let (profile, paths) = (
+            Arc::<str>::from(profile),
+            Vec::from_iter(sites.iter().map(|site| site.path.clone())),
+        );
         let entry = |site: Site| Entry {
             label: label(&site.path, &paths),
             site: Arc::new(site),
@@ -52,7 +54,12 @@ impl Shelf {
             contents: RwLock::default(),
             seen: Mutex::default(),
         };
-        shelf.refresh().into_iter().flatten().next().map_or(Ok(shelf), Err)
+        shelf
+            .refresh()
+            .into_iter()
+            .flatten()
+            .next()
+            .map_or(Ok(shelf), Err)
     }
 
     pub fn handlers(&self) -> Vec<Arc<Installed>> {
@@ -67,8 +74,16 @@ impl Shelf {
                 (State::Unsupported(reason) | State::Ignored(reason), _) => reason.clone(),
                 (_, lacking) => lacking.to_string(),
             };
-            let so = if installed.is_fail_closed() { "denies what it guards" } else { "does not run" };
-            tracing::warn!("the {} hook {} {so}: {reason}", installed.handler.event(), installed.name());
+            let so = if installed.is_fail_closed() {
+                "denies what it guards"
+            } else {
+                "does not run"
+            };
+            tracing::warn!(
+                "the {} hook {} {so}: {reason}",
+                installed.handler.event(),
+                installed.name()
+            );
         }
     }
 
@@ -79,9 +94,16 @@ impl Shelf {
     /// `None` if nothing has changed. A file that cannot be read counts as it last was. This blocks.
     pub(super) fn refresh(&self) -> Option<Vec<FileError>> {
         let (home, mut seen) = (&self.entries.first()?.site.home, self.seen.lock());
-        let stamp = |path: &Path| path.metadata().ok().and_then(|it| Some((it.modified().ok()?, it.len())));
+        let stamp = |path: &Path| {
+            path.metadata()
+                .ok()
+                .and_then(|it| Some((it.modified().ok()?, it.len())))
+        };
         let now = Vec::from_iter(
-            self.entries.iter().map(|it| stamp(&it.site.path)).chain([stamp(&TrustFile::path(home))]),
+            self.entries
+                .iter()
+                .map(|it| stamp(&it.site.path))
+                .chain([stamp(&TrustFile::path(home))]),
         );
         if std::mem::replace(&mut seen.stamps, now) == seen.stamps {
             return None;
@@ -95,22 +117,39 @@ impl Shelf {
         seen.texts.resize(self.entries.len(), String::new());
         for (entry @ Entry { site, .. }, last) in self.entries.iter().zip(&mut seen.texts) {
             let parse = |text: &str| HookFile::parse(&site.path, text, site.dialect);
-            let fresh =
-                HookFile::text(&site.path).and_then(|text| parse(&text).inspect(|_| *last = text.clone()));
-            let Some(file) = fresh.map_err(|error| errors.push(error)).ok().or_else(|| parse(last).ok())
+            let fresh = HookFile::text(&site.path)
+                .and_then(|text| parse(&text).inspect(|_| *last = text.clone()));
+            let Some(file) = fresh
+                .map_err(|error| errors.push(error))
+                .ok()
+                .or_else(|| parse(last).ok())
             else {
                 continue;
             };
-            contents.with_denials.extend(file.has_denials.then(|| site.clone()));
-            contents.handlers.extend(entry.install(file, &trust).into_iter().map(Arc::new));
+            contents
+                .with_denials
+                .extend(file.has_denials.then(|| site.clone()));
+            contents
+                .handlers
+                .extend(entry.install(file, &trust).into_iter().map(Arc::new));
         }
         let first_of = |it: &Installed| {
-            self.entries.iter().position(|entry| entry.site.dialect.name == it.site.dialect.name)
+            self.entries
+                .iter()
+                .position(|entry| entry.site.dialect.name == it.site.dialect.name)
         };
-        contents.handlers.sort_by_key(|it| (first_of(it), it.handler.dialect.only_observes));
-        let events = contents.handlers.iter().filter(|it| it.takes_part()).flat_map(|it| &it.handler.events);
+        contents
+            .handlers
+            .sort_by_key(|it| (first_of(it), it.handler.dialect.only_observes));
+        let events = contents
+            .handlers
+            .iter()
+            .filter(|it| it.takes_part())
+            .flat_map(|it| &it.handler.events);
         for point in events.flat_map(|event| event.points) {
-            contents.points.extend((!contents.points.contains(point)).then_some(point));
+            contents
+                .points
+                .extend((!contents.points.contains(point)).then_some(point));
         }
         contents.groups = Group::all_of(&contents.handlers);
         *self.contents.write() = Arc::new(contents);
@@ -122,10 +161,17 @@ impl Shelf {
 fn label(path: &Path, all: &[PathBuf]) -> String {
     let parts = Vec::from_iter(path.iter());
     let is_telling = |end: &PathBuf| {
-        let is_vague =
-            end.starts_with("hooks") || end.to_string_lossy().starts_with(|c: char| c.is_ascii_digit());
+        let is_vague = end.starts_with("hooks")
+            || end
+                .to_string_lossy()
+                .starts_with(|c: char| c.is_ascii_digit());
         !is_vague && all.iter().filter(|other| other.ends_with(end)).count() == 1
     };
-    let mut ends = (0..parts.len().saturating_sub(1)).rev().map(|from| PathBuf::from_iter(&parts[from..]));
-    ends.find(is_telling).unwrap_or_else(|| path.to_owned()).display().to_string()
+    let mut ends = (0..parts.len().saturating_sub(1))
+        .rev()
+        .map(|from| PathBuf::from_iter(&parts[from..]));
+    ends.find(is_telling)
+        .unwrap_or_else(|| path.to_owned())
+        .display()
+        .to_string()
 }

@@ -43,22 +43,37 @@ impl Site {
     /// The project of a file whose profile has no workspace: the folder above the file's own.
     pub fn project_of(path: &Path) -> PathBuf {
         let folder = path.parent().unwrap_or(path);
-        let is_tools_own =
-            folder.ends_with("hooks") || folder.ends_with(format!(".{}", Dialect::of_path(path).name));
-        folder.parent().filter(|_| is_tools_own).unwrap_or(folder).to_owned()
+        let is_tools_own = folder.ends_with("hooks")
+            || folder.ends_with(format!(".{}", Dialect::of_path(path).name));
+        folder
+            .parent()
+            .filter(|_| is_tools_own)
+            .unwrap_or(folder)
+            .to_owned()
     }
 
     /// A plugin keeps its hooks in `hooks/hooks.json`.
     pub(super) fn plugin_root(&self) -> Option<&Path> {
-        self.path.parent().filter(|folder| folder.ends_with("hooks"))?.parent()
+        self.path
+            .parent()
+            .filter(|folder| folder.ends_with("hooks"))?
+            .parent()
     }
 
     pub(super) fn data_folder(&self) -> PathBuf {
         // An installed plugin's folder may be named after its version alone.
-        let names = self.plugin_root().into_iter().flat_map(|root| root.iter().rev());
-        let name =
-            names.into_iter().find(|name| !name.to_string_lossy().starts_with(|c: char| c.is_ascii_digit()));
-        self.home.join("hook-data").join(name.unwrap_or(self.dialect.name.as_ref()))
+        let names = self
+            .plugin_root()
+            .into_iter()
+            .flat_map(|root| root.iter().rev());
+        let name = names.into_iter().find(|name| {
+            !name
+                .to_string_lossy()
+                .starts_with(|c: char| c.is_ascii_digit())
+        });
+        self.home
+            .join("hook-data")
+            .join(name.unwrap_or(self.dialect.name.as_ref()))
     }
 
     pub fn folder(&self) -> &Path {
@@ -80,9 +95,11 @@ impl Site {
             Variable::PluginRoot => self.plugin_root().map(path),
             Variable::PluginData => Some(path(&self.data_folder())),
             Variable::Text(text) => Some(text.to_owned()),
-            Variable::SessionId => {
-                Some(facts.map(|it| it.conversation.session_id.to_string()).unwrap_or_default())
-            }
+            Variable::SessionId => Some(
+                facts
+                    .map(|it| it.conversation.session_id.to_string())
+                    .unwrap_or_default(),
+            ),
             Variable::Transcript => Some(facts.map_or("", |it| it.transcript).to_owned()),
             Variable::Event => Some(facts.map_or("", |it| it.event).to_owned()),
         };
@@ -97,13 +114,16 @@ impl Site {
             .filter_map(|(name, variable)| Some(((*name).to_owned(), value(*variable)?)));
         all.extend(of_dialect);
         let is_withheld = |name: &String| {
-            let is_the_handlers = handler.option("env").is_some_and(|own| own.get(name).is_some());
+            let is_the_handlers = handler
+                .option("env")
+                .is_some_and(|own| own.get(name).is_some());
             is_named_like_secret(name) && !self.pass_env.contains(name) && !is_the_handlers
         };
         for (name, value) in tables.flatten().filter(|(name, _)| !is_withheld(name)) {
-            let value = value
-                .as_str()
-                .map_or_else(|| value.to_string(), |text| expand(text, |name| all.get(name).cloned()));
+            let value = value.as_str().map_or_else(
+                || value.to_string(),
+                |text| expand(text, |name| all.get(name).cloned()),
+            );
             all.insert(name.clone(), value);
         }
         all
@@ -115,7 +135,10 @@ impl Site {
         let mut words = match &handler.runner {
             Runner::Line(line) => {
                 let spaced = |name: &str| {
-                    is_own(name) && env.get(name).is_some_and(|value| value.contains(char::is_whitespace))
+                    is_own(name)
+                        && env
+                            .get(name)
+                            .is_some_and(|value| value.contains(char::is_whitespace))
                 };
                 let (shell, flag) = match handler.dialect.shell {
                     Shell::Bash => (lanegate_process::bash(), "-c"),
@@ -126,33 +149,54 @@ impl Site {
             }
             Runner::Argv(words) => words
                 .iter()
-                .map(|word| expand(&from_home(word), |name| env.get(name).filter(|_| is_own(name)).cloned()))
+                .map(|word| {
+                    expand(&from_home(word), |name| {
+                        env.get(name).filter(|_| is_own(name)).cloned()
+                    })
+                })
                 .collect(),
             _ => return None,
         };
         let (first, folder) = (words.remove(0), self.folder().to_owned());
-        let program = if first.contains('/') { folder.join(first) } else { first.into() };
-        Some(Launch { program, args: words, folder, env: env.into_iter().collect() })
+        let program = if first.contains('/') {
+            folder.join(first)
+        } else {
+            first.into()
+        };
+        Some(Launch {
+            program,
+            args: words,
+            folder,
+            env: env.into_iter().collect(),
+        })
     }
 }
 
 pub(super) fn from_home(word: &str) -> String {
     let inside = word.strip_prefix("~/").zip(std::env::home_dir());
-    inside.map_or_else(|| word.to_owned(), |(rest, home)| home.join(rest).to_string_lossy().into_owned())
+    inside.map_or_else(
+        || word.to_owned(),
+        |(rest, home)| home.join(rest).to_string_lossy().into_owned(),
+    )
 }
 
 pub(super) fn name_in<'a>(reference: &Captures<'a>) -> &'a str {
-    reference.get(1).or(reference.get(2)).map_or("", |name| name.as_str())
+    reference
+        .get(1)
+        .or(reference.get(2))
+        .map_or("", |name| name.as_str())
 }
 
 /// A reference with no value and no default stays.
 pub(super) fn expand(text: &str, value: impl Fn(&str) -> Option<String>) -> String {
     let replace = |found: &Captures| {
-        value(name_in(found)).unwrap_or_else(|| found.get(3).map_or(&found[0], |it| it.as_str()).to_owned())
+        value(name_in(found))
+            .unwrap_or_else(|| found.get(3).map_or(&found[0], |it| it.as_str()).to_owned())
     };
-    REFERENCE
-        .as_ref()
-        .map_or_else(|| text.to_owned(), |pattern| pattern.replace_all(text, replace).into_owned())
+    REFERENCE.as_ref().map_or_else(
+        || text.to_owned(),
+        |pattern| pattern.replace_all(text, replace).into_owned(),
+    )
 }
 
 /// Puts quotes round the bare references to some variables, so that a path with a space stays one word.
@@ -177,7 +221,8 @@ fn with_quotes(line: &str, needs_them: impl Fn(&str) -> bool) -> String {
         Some(whole) => format!("\"{}\"", whole.as_str()),
         None => found[0].to_owned(),
     };
-    REFERENCE
-        .as_ref()
-        .map_or_else(|| line.to_owned(), |pattern| pattern.replace_all(line, replace).into_owned())
+    REFERENCE.as_ref().map_or_else(
+        || line.to_owned(),
+        |pattern| pattern.replace_all(line, replace).into_owned(),
+    )
 }

@@ -25,11 +25,17 @@ pub(super) async fn write(
     context: &Context,
 ) -> io::Result<PathBuf> {
     let (folder, id) = (home.join("transcripts"), conversation.session_id.clone());
-    let (path, mut written) = (folder.join(format!("{id}.jsonl")), conversation.written.lock().await);
+    let (path, mut written) = (
+        folder.join(format!("{id}.jsonl")),
+        conversation.written.lock().await,
+    );
     if *written == Some(said.len()) {
         return Ok(path);
     }
-    let mut entries = context.transcript(&id, MAX_ENTRIES).await.unwrap_or_default();
+    let mut entries = context
+        .transcript(&id, MAX_ENTRIES)
+        .await
+        .unwrap_or_default();
     entries.extend_from_slice(said);
     let target = path.clone();
     let save = move || -> io::Result<()> {
@@ -50,7 +56,10 @@ pub(super) async fn write(
         let mut file = tempfile::NamedTempFile::new_in(&folder)?;
         file.write_all(String::from_iter(entries.iter().map(line)).as_bytes())?;
         file.persist(target)?;
-        if WRITES.fetch_add(1, Ordering::Relaxed).is_multiple_of(WRITES_BETWEEN_SWEEPS) {
+        if WRITES
+            .fetch_add(1, Ordering::Relaxed)
+            .is_multiple_of(WRITES_BETWEEN_SWEEPS)
+        {
             let is_old = |file: &PathBuf| {
                 file.metadata()
                     .and_then(|it| it.modified())

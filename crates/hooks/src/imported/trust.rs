@@ -42,8 +42,12 @@ impl Grant {
         format!(
             "{:x}",
             Sha256::digest(
-                json!([format!("{:?}", (&self.file, &self.project)), self.definition, self.scripts])
-                    .to_string()
+                json!([
+                    format!("{:?}", (&self.file, &self.project)),
+                    self.definition,
+                    self.scripts
+                ])
+                .to_string()
             )
         )
         .chars()
@@ -53,7 +57,8 @@ impl Grant {
 
     /// Whether it is for the same handler, in whatever project.
     fn is_for(&self, other: &Self) -> bool {
-        (&self.file, &self.dialect, &self.definition) == (&other.file, &other.dialect, &other.definition)
+        (&self.file, &self.dialect, &self.definition)
+            == (&other.file, &other.dialect, &other.definition)
     }
 }
 
@@ -71,13 +76,21 @@ impl TrustFile {
     pub fn read(home: &Path) -> Result<Self, FileError> {
         let path = Self::path(home);
         let fault = |cause: String| {
-            FileError(format!("{}: {cause}. Remove it, and trust the hooks again", path.display()))
+            FileError(format!(
+                "{}: {cause}. Remove it, and trust the hooks again",
+                path.display()
+            ))
         };
         let Some(text) = text_file::read(&path).map_err(fault)? else {
-            return Ok(Self { version: VERSION, trusted: Vec::new() });
+            return Ok(Self {
+                version: VERSION,
+                trusted: Vec::new(),
+            });
         };
         match serde_json::from_str::<Self>(&text).map_err(|error| fault(error.to_string()))? {
-            file if file.version > VERSION => Err(fault("a newer release has written it".to_owned())),
+            file if file.version > VERSION => {
+                Err(fault("a newer release has written it".to_owned()))
+            }
             file => Ok(file),
         }
     }
@@ -85,13 +98,18 @@ impl TrustFile {
     /// Trusts it as it was when it was loaded, which is what the owner has been shown.
     pub fn trust(&mut self, handler: &Installed) {
         let own = &handler.as_loaded;
-        self.trusted.retain(|it| !it.is_for(own) || (it.project != own.project && !handler.is_gone));
-        self.trusted.extend((!handler.is_gone).then(|| handler.as_loaded.clone()));
+        self.trusted
+            .retain(|it| !it.is_for(own) || (it.project != own.project && !handler.is_gone));
+        self.trusted
+            .extend((!handler.is_gone).then(|| handler.as_loaded.clone()));
     }
 
     /// Says whether it was trusted in any form.
     pub fn revoke(&mut self, Installed { as_loaded, .. }: &Installed) -> bool {
-        self.trusted.extract_if(.., |it| it.is_for(as_loaded)).count() > 0
+        self.trusted
+            .extract_if(.., |it| it.is_for(as_loaded))
+            .count()
+            > 0
     }
 
     /// Says how many there were, those of files that are no longer imported too.
@@ -106,7 +124,11 @@ impl TrustFile {
             file.as_file().sync_all()?;
             Ok(file.persist(Self::path(home)).map(drop)?)
         };
-        write()
-            .map_err(|error| FileError(format!("{}: cannot be written: {error}", Self::path(home).display())))
+        write().map_err(|error| {
+            FileError(format!(
+                "{}: cannot be written: {error}",
+                Self::path(home).display()
+            ))
+        })
     }
 }

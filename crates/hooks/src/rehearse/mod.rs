@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use lanegate_core::internal::{self, Scene, Step};
 use lanegate_core::{
-    Button, Change, CommandVerdict, FinalizeReason, MessageEvent, Outcome, Reply, SendKind, Session,
-    SessionId, ToolCall, Usage,
+    Button, Change, CommandVerdict, FinalizeReason, MessageEvent, Outcome, Reply, SendKind,
+    Session, SessionId, ToolCall, Usage,
 };
 
 use crate::dialect::Dialect;
@@ -25,11 +25,22 @@ pub struct Sample {
 
 impl Registry {
     /// Each hook's step, and in words what the gateway would then do. `None` if no event has that name.
-    pub async fn rehearse(self: &Arc<Self>, name: &str, sample: Sample) -> Option<(Vec<Step>, String)> {
-        let Sample { message, session, reason, call: tool_call } = sample;
+    pub async fn rehearse(
+        self: &Arc<Self>,
+        name: &str,
+        sample: Sample,
+    ) -> Option<(Vec<Step>, String)> {
+        let Sample {
+            message,
+            session,
+            reason,
+            call: tool_call,
+        } = sample;
         let (profile, id) = (message.source().profile(), session.id().clone());
-        let mut occasion =
-            Occasion { inbox_id: Some(message.inbox_id()), ..Occasion::without_message(profile) };
+        let mut occasion = Occasion {
+            inbox_id: Some(message.inbox_id()),
+            ..Occasion::without_message(profile)
+        };
         let call = |name| internal::command_call(message.clone(), name, message.text(), true);
         let turn = internal::turn_start(message.clone(), id.clone());
         let next = SessionId::new(format!("{id}_next"));
@@ -43,11 +54,20 @@ impl Registry {
 
         let result = if let Some(command) = name.strip_prefix('/') {
             let command = self.command_name(profile, command)?;
-            let reply = self.run_command(&occasion, call(&command)).await.ok().flatten();
-            reply.map_or_else(|| "no reply".to_owned(), |reply| format!("replies {}", shown(&reply)))
+            let reply = self
+                .run_command(&occasion, call(&command))
+                .await
+                .ok()
+                .flatten();
+            reply.map_or_else(
+                || "no reply".to_owned(),
+                |reply| format!("replies {}", shown(&reply)),
+            )
         } else if let Some(command) = name.strip_prefix("command:") {
             let with = |reply: Option<Reply>| {
-                reply.map(|it| format!(", with the reply {}", shown(&it))).unwrap_or_default()
+                reply
+                    .map(|it| format!(", with the reply {}", shown(&it)))
+                    .unwrap_or_default()
             };
             match self.judge_command(&occasion, call(command), true).await {
                 CommandVerdict::Deny { reply, .. } => format!("denied{}", with(reply)),
@@ -56,11 +76,21 @@ impl Registry {
                 _ => "the command runs".to_owned(),
             }
         } else if let Ok(hook) = name.parse() {
-            let scene = Scene { message: message.clone(), session_id: id, agent: "model".to_owned() };
-            self.rehearse_in_turn(&occasion, hook, &Arc::new(scene), tool_call).await
+            let scene = Scene {
+                message: message.clone(),
+                session_id: id,
+                agent: "model".to_owned(),
+            };
+            self.rehearse_in_turn(&occasion, hook, &Arc::new(scene), tool_call)
+                .await
         } else if let Some(point) = Dialect::point_of(name) {
-            let scene = Scene { message: message.clone(), session_id: id, agent: "model".to_owned() };
-            self.rehearse_imported(&occasion, point, &scene, tool_call).await
+            let scene = Scene {
+                message: message.clone(),
+                session_id: id,
+                agent: "model".to_owned(),
+            };
+            self.rehearse_imported(&occasion, point, &scene, tool_call)
+                .await
         } else {
             occasion.only = Some(name.into());
             match Event::named(name)? {
@@ -72,16 +102,26 @@ impl Registry {
                 },
                 Event::Admission => match self.admit(&occasion, &message).await {
                     AdmissionVerdict::ToAgent => "the message goes to the agent".to_owned(),
-                    AdmissionVerdict::Handled { reply: Some(reply), .. } => {
+                    AdmissionVerdict::Handled {
+                        reply: Some(reply), ..
+                    } => {
                         format!("handled, with the reply {}", shown(&reply))
                     }
-                    AdmissionVerdict::Handled { reply: None, .. } => "handled, with no reply".to_owned(),
+                    AdmissionVerdict::Handled { reply: None, .. } => {
+                        "handled, with no reply".to_owned()
+                    }
                     AdmissionVerdict::Denied => "the message is refused".to_owned(),
                 },
                 Event::Send => {
                     let route = message.route();
                     match self
-                        .filter_send(&occasion, &[], &route, SendKind::Reply, message.text().into())
+                        .filter_send(
+                            &occasion,
+                            &[],
+                            &route,
+                            SendKind::Reply,
+                            message.text().into(),
+                        )
                         .await
                     {
                         Filtered::Passed(reply) => format!("sends {:?}", reply.text()),
@@ -93,27 +133,42 @@ impl Registry {
                 }
                 Event::Finalize => {
                     let notices = self.finalize(&occasion, &end, Duration::MAX).await;
-                    format!("notices: [{}]", Vec::from_iter(notices.iter().map(shown)).join(", "))
+                    format!(
+                        "notices: [{}]",
+                        Vec::from_iter(notices.iter().map(shown)).join(", ")
+                    )
                 }
                 Event::Button => {
                     let button = Button::new(message.text(), message.text());
-                    let (press, mut replies) =
-                        (internal::button_press(message.clone(), button, Some(session), true), Vec::new());
+                    let (press, mut replies) = (
+                        internal::button_press(message.clone(), button, Some(session), true),
+                        Vec::new(),
+                    );
                     for plugin in self.plugins(profile) {
                         replies.extend(
-                            self.press(&occasion, &plugin.name, &press).await.into_iter().flatten().flatten(),
+                            self.press(&occasion, &plugin.name, &press)
+                                .await
+                                .into_iter()
+                                .flatten()
+                                .flatten(),
                         );
                     }
-                    format!("replies: [{}]", Vec::from_iter(replies.iter().map(shown)).join(", "))
+                    format!(
+                        "replies: [{}]",
+                        Vec::from_iter(replies.iter().map(shown)).join(", ")
+                    )
                 }
                 observed => {
-                    let changed =
-                        |change| self.message_changed(&occasion, &internal::changed(message.clone(), change));
+                    let changed = |change| {
+                        self.message_changed(&occasion, &internal::changed(message.clone(), change))
+                    };
                     match observed {
                         Event::SessionStart | Event::GatewaySessionStart => {
                             self.session_started(&occasion, &session)
                         }
-                        Event::TurnStart | Event::GatewayAgentStart => self.turn_started(&occasion, &turn),
+                        Event::TurnStart | Event::GatewayAgentStart => {
+                            self.turn_started(&occasion, &turn)
+                        }
                         Event::TurnEnd | Event::GatewayAgentEnd => {
                             let answer = Some("An answer.".to_owned());
                             let end = internal::turn_end(
@@ -125,7 +180,9 @@ impl Registry {
                             );
                             self.turn_ended(&occasion, &end);
                         }
-                        Event::Close | Event::GatewaySessionEnd => self.session_closed(&occasion, &end),
+                        Event::Close | Event::GatewaySessionEnd => {
+                            self.session_closed(&occasion, &end)
+                        }
                         Event::Reset | Event::GatewaySessionReset => {
                             self.session_reset(
                                 &occasion,
@@ -137,8 +194,11 @@ impl Registry {
                         Event::ReactionRemoved => changed(Change::ReactionRemoved("👍".to_owned())),
                         Event::Unauthorized => self.unauthorized(&occasion, &message),
                         _ => {
-                            let startup =
-                                internal::startup(false, false, vec![message.source().platform().clone()]);
+                            let startup = internal::startup(
+                                false,
+                                false,
+                                vec![message.source().platform().clone()],
+                            );
                             self.plugins(profile)
                                 .iter()
                                 .for_each(|plugin| self.tell_started(plugin, &occasion, &startup));
@@ -154,8 +214,16 @@ impl Registry {
 }
 
 fn shown(reply: &Reply) -> String {
-    let buttons = reply.buttons().iter().map(|button| format!(" + button {:?}", button.label()));
-    let files = reply.files().iter().map(|file| format!(" + file {:?}", file.name()));
-    let extras = buttons.chain(files).chain(reply.reaction().map(|emoji| format!(" + reaction {emoji}")));
+    let buttons = reply
+        .buttons()
+        .iter()
+        .map(|button| format!(" + button {:?}", button.label()));
+    let files = reply
+        .files()
+        .iter()
+        .map(|file| format!(" + file {:?}", file.name()));
+    let extras = buttons
+        .chain(files)
+        .chain(reply.reaction().map(|emoji| format!(" + reaction {emoji}")));
     format!("{:?}{}", reply.text(), extras.collect::<String>())
 }

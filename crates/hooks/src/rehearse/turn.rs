@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use lanegate_core::internal::{Detail, Scene, TurnHook, made};
 use lanegate_core::{
-    AgentStep, ApiCall, ApiFailure, ApiReply, Compression, HumanInput, LlmCall, Subagent, TerminalOutput,
-    ToolCall, ToolResult, ToolStatus,
+    AgentStep, ApiCall, ApiFailure, ApiReply, Compression, HumanInput, LlmCall, Subagent,
+    TerminalOutput, ToolCall, ToolResult, ToolStatus,
 };
 use serde_json::json;
 
@@ -21,19 +21,32 @@ impl Registry {
         scene: &Scene,
         call: ToolCall,
     ) -> String {
-        let (text, mut moment) =
-            (scene.message.text(), Moment::at(point, point.causes()[0], scene.message.text()));
-        if matches!(point, Point::BeforeTool | Point::Permission | Point::ToolStart) || point.is_after_tool()
+        let (text, mut moment) = (
+            scene.message.text(),
+            Moment::at(point, point.causes()[0], scene.message.text()),
+        );
+        if matches!(
+            point,
+            Point::BeforeTool | Point::Permission | Point::ToolStart
+        ) || point.is_after_tool()
         {
-            moment.tool = detail(TurnHook::PostToolCall, text.to_owned(), call).try_as_tool_result();
+            moment.tool =
+                detail(TurnHook::PostToolCall, text.to_owned(), call).try_as_tool_result();
         }
-        let effect = self.consult(occasion, &Arc::new(Conversation::of_turn(scene, true)), moment).await;
+        let effect = self
+            .consult(
+                occasion,
+                &Arc::new(Conversation::of_turn(scene, true)),
+                moment,
+            )
+            .await;
         let (verdict, words) = effect.verdict();
         let more = [words.to_owned()]
             .into_iter()
             .chain(effect.args.iter().map(ToString::to_string))
             .chain(effect.context.clone());
-        more.filter(|text| !text.is_empty()).fold(verdict.to_owned(), |all, text| format!("{all}: {text}"))
+        more.filter(|text| !text.is_empty())
+            .fold(verdict.to_owned(), |all, text| format!("{all}: {text}"))
     }
 
     pub(super) async fn rehearse_in_turn(
@@ -45,7 +58,9 @@ impl Registry {
     ) -> String {
         if hook == TurnHook::PreToolCall {
             return match self.judge_tool(occasion, scene, &mut call).await {
-                Ruling::Pass => format!("{} goes on to any approval, with {}", call.name, call.args),
+                Ruling::Pass => {
+                    format!("{} goes on to any approval, with {}", call.name, call.args)
+                }
                 Ruling::Ask { message, .. } => format!("a person is asked: {message:?}"),
                 Ruling::Block(message) => format!("blocked: {message:?}"),
             };
@@ -55,11 +70,22 @@ impl Registry {
             self.observe_turn(occasion, hook, &event);
             return "observed".to_owned();
         }
-        match self.turn_texts(occasion, hook, event).await.map(|texts| texts.join("\n\n")) {
+        match self
+            .turn_texts(occasion, hook, event)
+            .await
+            .map(|texts| texts.join("\n\n"))
+        {
             Err(_) => "refused".to_owned(),
             Ok(text) if text.is_empty() => "nothing changes".to_owned(),
             Ok(text) => {
-                format!("{} {text:?}", if hook.is_transform() { "replaced by" } else { "the prompt gains" })
+                format!(
+                    "{} {text:?}",
+                    if hook.is_transform() {
+                        "replaced by"
+                    } else {
+                        "the prompt gains"
+                    }
+                )
             }
         }
     }
@@ -69,23 +95,28 @@ fn detail(hook: TurnHook, text: String, call: ToolCall) -> Detail {
     use TurnHook as Hook;
     match hook {
         Hook::PreToolCall => Detail::ToolCall(call),
-        Hook::PostToolCall | Hook::TransformToolResult => Detail::ToolResult(made(|it: &mut ToolResult| {
-            (it.call, it.result, it.status) = (call, json!({ "output": text }).to_string(), ToolStatus::Ok)
-        })),
+        Hook::PostToolCall | Hook::TransformToolResult => {
+            Detail::ToolResult(made(|it: &mut ToolResult| {
+                (it.call, it.result, it.status) =
+                    (call, json!({ "output": text }).to_string(), ToolStatus::Ok)
+            }))
+        }
         Hook::TransformTerminalOutput => Detail::TerminalOutput(made(|it: &mut TerminalOutput| {
             (it.command, it.output) = (text.clone(), text)
         })),
         Hook::PreLlmCall | Hook::TransformLlmOutput | Hook::PostLlmCall => {
             Detail::LlmCall(made(|it: &mut LlmCall| {
-                (it.user_message, it.response) = (text.clone(), (hook != Hook::PreLlmCall).then_some(text))
+                (it.user_message, it.response) =
+                    (text.clone(), (hook != Hook::PreLlmCall).then_some(text))
             }))
         }
         Hook::PreApiRequest | Hook::PostApiRequest | Hook::ApiRequestError => {
             Detail::ApiCall(made(|it: &mut ApiCall| {
                 (it.provider, it.model) = ("openai".to_owned(), "model".to_owned());
-                it.body = json!({ "model": "model", "messages": [{ "role": "user", "content": text }] });
-                it.reply =
-                    (hook == Hook::PostApiRequest).then(|| made(|reply: &mut ApiReply| reply.text = text));
+                it.body =
+                    json!({ "model": "model", "messages": [{ "role": "user", "content": text }] });
+                it.reply = (hook == Hook::PostApiRequest)
+                    .then(|| made(|reply: &mut ApiReply| reply.text = text));
                 let gone = |failure: &mut ApiFailure| {
                     (failure.status, failure.reason) = (Some(404), "model_not_found".to_owned())
                 };
@@ -93,7 +124,10 @@ fn detail(hook: TurnHook, text: String, call: ToolCall) -> Detail {
             }))
         }
         Hook::SubagentStart | Hook::SubagentStop => Detail::Subagent(made(|it: &mut Subagent| {
-            (it.goal, it.status) = (text, (hook == Hook::SubagentStop).then(|| "completed".to_owned()))
+            (it.goal, it.status) = (
+                text,
+                (hook == Hook::SubagentStop).then(|| "completed".to_owned()),
+            )
         })),
         Hook::PreApprovalRequest | Hook::OnHumanInputRequest => {
             Detail::HumanInput(made(|it: &mut HumanInput| it.prompt = text))
@@ -103,11 +137,11 @@ fn detail(hook: TurnHook, text: String, call: ToolCall) -> Detail {
                 (it.prompt, it.outcome) = (text, Some("once".to_owned()))
             }))
         }
-        Hook::AgentStep => {
-            Detail::AgentStep(made(|it: &mut AgentStep| (it.iteration, it.calls) = (1, vec![call])))
-        }
-        Hook::SessionCompress => {
-            Detail::Compression(made(|it: &mut Compression| (it.summary, it.count) = (text, 1)))
-        }
+        Hook::AgentStep => Detail::AgentStep(made(|it: &mut AgentStep| {
+            (it.iteration, it.calls) = (1, vec![call])
+        })),
+        Hook::SessionCompress => Detail::Compression(made(|it: &mut Compression| {
+            (it.summary, it.count) = (text, 1)
+        })),
     }
 }

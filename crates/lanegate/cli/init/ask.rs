@@ -27,7 +27,9 @@ pub(super) struct Question<'a> {
 impl Asker {
     /// A script that gives flags may leave stdin open, and never write to it.
     pub(super) fn new(has_flags: bool) -> Self {
-        Self { is_asking: stdin().is_terminal() || !has_flags }
+        Self {
+            is_asking: stdin().is_terminal() || !has_flags,
+        }
     }
 
     pub(super) fn is_asking(&self) -> bool {
@@ -35,7 +37,11 @@ impl Asker {
     }
 
     pub(super) fn ask(&mut self, question: Question) -> Result<String> {
-        let shown = question.usual.as_ref().filter(|it| !it.is_empty()).map(|usual| format!(" [{usual}]"));
+        let shown = question
+            .usual
+            .as_ref()
+            .filter(|it| !it.is_empty())
+            .map(|usual| format!(" [{usual}]"));
         self.answer(question, &shown.unwrap_or_default(), read_line)
     }
 
@@ -47,14 +53,24 @@ impl Asker {
                 (true, _) => return Ok(answer),
                 (false, true) => say("  That is none of them.\n"),
                 (false, false) => {
-                    return refuse(format!("{} is one of {}", question.flag, choices.join(", ")));
+                    return refuse(format!(
+                        "{} is one of {}",
+                        question.flag,
+                        choices.join(", ")
+                    ));
                 }
             }
         }
     }
 
     pub(super) fn ask_secret(&mut self, question: Question) -> Result<String> {
-        let read = || if stdin().is_terminal() { rpassword::read_password().map(Some) } else { read_line() };
+        let read = || {
+            if stdin().is_terminal() {
+                rpassword::read_password().map(Some)
+            } else {
+                read_line()
+            }
+        };
         self.answer(question, " (it is not shown)", read)
     }
 
@@ -67,7 +83,11 @@ impl Asker {
         while self.is_asking {
             say(&format!("{text}{aside}: "));
             let line = read()?;
-            say(if stdin().is_terminal() && line.is_some() { "" } else { "\n" });
+            say(if stdin().is_terminal() && line.is_some() {
+                ""
+            } else {
+                "\n"
+            });
             self.is_asking = line.is_some();
             if line.is_none() && stdin().is_terminal() {
                 return refuse("nothing was saved");
@@ -81,7 +101,14 @@ impl Asker {
                 given => return Ok(given.to_owned()),
             }
         }
-        usual.map_or_else(|| refuse(format!("nothing was saved. Give {flag}, or run it in a terminal")), Ok)
+        usual.map_or_else(
+            || {
+                refuse(format!(
+                    "nothing was saved. Give {flag}, or run it in a terminal"
+                ))
+            },
+            Ok,
+        )
     }
 }
 

@@ -27,7 +27,8 @@ impl Draft {
         let (mut saved, mut environment) = (Environment::default(), Environment::of_process());
         saved.add_file(&home.join(ENV_FILE))?;
         environment.add_file(&home.join(ENV_FILE))?;
-        let original = text_file::read(&home.join(config::FILE))?.map(|text| text.parse::<DocumentMut>());
+        let original =
+            text_file::read(&home.join(config::FILE))?.map(|text| text.parse::<DocumentMut>());
         let Ok(original) = original.transpose() else {
             // Loading it names the line, and does not quote it.
             return Config::load(home, environment)
@@ -67,11 +68,15 @@ impl Draft {
     }
 
     pub(super) fn had(&self, key: &str) -> bool {
-        self.original.iter().any(|original| edit::find(original, &parts(key)).is_some())
+        self.original
+            .iter()
+            .any(|original| edit::find(original, &parts(key)).is_some())
     }
 
     pub(super) fn text(&self, key: &str) -> Option<String> {
-        edit::find(&self.document, &parts(key))?.as_str().map(str::to_owned)
+        edit::find(&self.document, &parts(key))?
+            .as_str()
+            .map(str::to_owned)
     }
 
     pub(super) fn set(&mut self, key: &str, value: &str) -> Result<()> {
@@ -83,7 +88,8 @@ impl Draft {
     }
 
     pub(super) fn unset(&mut self, key: &str) -> Result<()> {
-        self.refuse_if(self.had(key), key).map(|()| self.remove(key))
+        self.refuse_if(self.had(key), key)
+            .map(|()| self.remove(key))
     }
 
     pub(super) fn remove(&mut self, key: &str) {
@@ -107,14 +113,25 @@ impl Draft {
             return self.replace(key, toml_edit::value(toml_edit::Array::from_iter([entry])));
         }
         let added = edit::append(&mut self.document, &parts(key), &entry.into());
-        added.map_or_else(|| refuse(format!("`{key}` in config.toml is not a list")), Ok)
+        added.map_or_else(
+            || refuse(format!("`{key}` in config.toml is not a list")),
+            Ok,
+        )
     }
 
     /// The value goes into `.env`, and the key names its variable.
     pub(super) fn set_secret(&mut self, key: &str, variable: &str, value: &str) -> Result<()> {
-        self.refuse_if(self.saved.get(variable).is_some_and(|saved| saved != value), variable)?;
-        if Environment::of_process().get(variable).is_some_and(|exported| exported != value) {
-            say(&format!("  warning: this shell has another {variable}, which wins over .env. Unset it\n"));
+        self.refuse_if(
+            self.saved.get(variable).is_some_and(|saved| saved != value),
+            variable,
+        )?;
+        if Environment::of_process()
+            .get(variable)
+            .is_some_and(|exported| exported != value)
+        {
+            say(&format!(
+                "  warning: this shell has another {variable}, which wins over .env. Unset it\n"
+            ));
         }
         self.environment.set(variable, value);
         self.to_save.insert(variable.to_owned(), value.to_owned());
@@ -133,11 +150,18 @@ impl Draft {
     pub(super) fn config(&mut self) -> Result<Config> {
         // Variables that counted without a file would be ignored beside one.
         for (name, key) in Config::variables_in_use(&self.environment) {
-            if let Some(value) = self.variable(&name).filter(|_| self.original.is_none() && !self.has(&key)) {
+            if let Some(value) = self
+                .variable(&name)
+                .filter(|_| self.original.is_none() && !self.has(&key))
+            {
                 self.set_secret(&key, &name, &value)?;
             }
         }
-        Ok(Config::of_text(&self.home, self.document.to_string(), self.environment.clone())?)
+        Ok(Config::of_text(
+            &self.home,
+            self.document.to_string(),
+            self.environment.clone(),
+        )?)
     }
 
     /// `.env` goes first, so that the config never names a variable that is not there.
@@ -145,18 +169,29 @@ impl Draft {
         let path = self.home.join(ENV_FILE);
         let old = text_file::read(&path)?.unwrap_or_default();
         let new = BTreeMap::from_iter(
-            self.to_save.iter().filter(|(name, value)| self.saved.get(name) != Some(value)),
+            self.to_save
+                .iter()
+                .filter(|(name, value)| self.saved.get(name) != Some(value)),
         );
-        let is_replaced =
-            |line: &str| assignment(line.trim()).is_some_and(|(name, _)| new.keys().any(|it| *it == name));
-        let kept = old.lines().filter(|line| !is_replaced(line)).map(|line| format!("{line}\n"));
-        let text = String::from_iter(kept.chain(new.iter().map(|(name, value)| format!("{name}={value}\n"))));
+        let is_replaced = |line: &str| {
+            assignment(line.trim()).is_some_and(|(name, _)| new.keys().any(|it| *it == name))
+        };
+        let kept = old
+            .lines()
+            .filter(|line| !is_replaced(line))
+            .map(|line| format!("{line}\n"));
+        let text = String::from_iter(
+            kept.chain(new.iter().map(|(name, value)| format!("{name}={value}\n"))),
+        );
 
         let write = || {
             disk::private_folder(&self.home)?;
             #[cfg(unix)]
             if path.exists() {
-                std::fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
+                std::fs::set_permissions(
+                    &path,
+                    std::os::unix::fs::PermissionsExt::from_mode(0o600),
+                )?;
             }
             disk::replace(&path, &text)?;
             disk::replace(&self.path(), &self.document.to_string())

@@ -78,12 +78,16 @@ struct Setup<'a> {
 }
 
 pub(super) fn init(gateway: &Gateway, home: &Path, args: Args) -> Result<Report> {
-    let has_answers = [&args.token, &args.provider, &args.model, &args.admin].iter().any(|it| it.is_some());
+    let has_answers = [&args.token, &args.provider, &args.model, &args.admin]
+        .iter()
+        .any(|it| it.is_some());
     let mut setup = Setup {
         gateway,
         asker: Asker::new(has_answers || args.offline),
         draft: Draft::open(home, args.force)?,
-        runtime: tokio::runtime::Builder::new_current_thread().enable_all().build()?,
+        runtime: tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?,
         args,
     };
     let platform = setup.platform()?;
@@ -113,7 +117,11 @@ pub(super) fn init(gateway: &Gateway, home: &Path, args: Args) -> Result<Report>
     let is_usual = std::env::home_dir().is_some_and(|user| user.join(".lanegate") == home);
     report.push(format!(
         "Start or restart it with: lanegate {}run",
-        if is_usual { String::new() } else { format!("--home {} ", home.display()) }
+        if is_usual {
+            String::new()
+        } else {
+            format!("--home {} ", home.display())
+        }
     ));
     Ok(report.failing_if(!has_admin && !setup.args.offline))
 }
@@ -132,12 +140,23 @@ impl Setup<'_> {
         for tries in 1.. {
             let (findings, secrets) = match self.assemble() {
                 // The line that it names is in a file that is not saved yet.
-                Err(Cause::Config(fault)) => (vec![Finding::Fault(fault.message)], Default::default()),
+                Err(Cause::Config(fault)) => {
+                    (vec![Finding::Fault(fault.message)], Default::default())
+                }
                 Err(fault) => return Err(fault),
                 Ok(_) if self.args.offline => break,
-                Ok(assembly) => (self.runtime.block_on(examine(&assembly)), assembly.settings.secrets),
+                Ok(assembly) => (
+                    self.runtime.block_on(examine(&assembly)),
+                    assembly.settings.secrets,
+                ),
             };
-            findings.iter().for_each(|it| say(&format!("  {}: {}\n", it.state(), secrets.redact(it.text()))));
+            findings.iter().for_each(|it| {
+                say(&format!(
+                    "  {}: {}\n",
+                    it.state(),
+                    secrets.redact(it.text())
+                ))
+            });
             if !findings.iter().any(Finding::is_fault) {
                 break;
             }
@@ -154,12 +173,15 @@ impl Setup<'_> {
     }
 
     fn listener(&mut self) -> Result<()> {
-        let Some(address) = &self.args.http else { return Ok(()) };
+        let Some(address) = &self.args.http else {
+            return Ok(());
+        };
         self.draft.set("http.listen", address.as_str())?;
         if !self.draft.has("http.token") {
             let token = self.draft.variable("LANEGATE_HTTP_TOKEN");
             let token = token.unwrap_or_else(|| hex::encode(rand::random::<[u8; 24]>()));
-            self.draft.set_secret("http.token", "LANEGATE_HTTP_TOKEN", &token)?;
+            self.draft
+                .set_secret("http.token", "LANEGATE_HTTP_TOKEN", &token)?;
         }
         Ok(())
     }
@@ -169,14 +191,21 @@ impl Setup<'_> {
         let (assembly, account) = (self.assemble()?, platform.clone().into());
         let has_admin = !assembly.settings.policy(&account).admins.is_empty();
         let (user, chat) = match self.args.admin.as_deref().map(str::trim) {
-            Some(user) if assembly.settings.policy(&account).admins.contains(user) => return Ok(true),
+            Some(user) if assembly.settings.policy(&account).admins.contains(user) => {
+                return Ok(true);
+            }
             // Only on Telegram is a DM's id that of its user.
-            Some(user) => (user.to_owned(), (*platform == Platform::TELEGRAM).then(|| user.to_owned())),
+            Some(user) => (
+                user.to_owned(),
+                (*platform == Platform::TELEGRAM).then(|| user.to_owned()),
+            ),
             None if has_admin || self.args.offline => return Ok(has_admin),
             None => {
                 say("Saved. If you leave now, `lanegate init` goes on from here.\n");
                 let meeting = owner::meet(assembly, self.draft.home(), account, self.args.wait);
-                let Some((user, chat)) = self.runtime.block_on(meeting)? else { return Ok(false) };
+                let Some((user, chat)) = self.runtime.block_on(meeting)? else {
+                    return Ok(false);
+                };
                 (user, Some(chat))
             }
         };
@@ -186,7 +215,10 @@ impl Setup<'_> {
             self.draft.set(&home_chat, chat.as_str())?;
         }
         let warnings = self.assemble()?.warnings;
-        match warnings.iter().find(|warning| warning.contains(&format!("`{user}` matches nothing"))) {
+        match warnings
+            .iter()
+            .find(|warning| warning.contains(&format!("`{user}` matches nothing")))
+        {
             Some(warning) => refuse(format!("no admin was added. {warning}")),
             None => Ok(true),
         }

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use lanegate_core::internal::{self, BatchParts, InboxHost, excerpt};
 use lanegate_core::{
-    Account, Adapter, ChatType, CommandInfo, Health, Inbound, InboxError, SessionSource, async_trait,
+    Account, Adapter, ChatType, CommandInfo, Health, Inbound, InboxError, SessionSource,
+    async_trait,
 };
 use lanegate_runtime::Runtime;
 use lanegate_store::{Scope, ScopeLock};
@@ -35,18 +36,32 @@ pub(super) async fn meet(
     account: Account,
     wait: Duration,
 ) -> Result<Option<(String, String)>> {
-    let Some(adapter) = assembly.adapters.iter().find(|it| it.account() == account).cloned() else {
+    let Some(adapter) = assembly
+        .adapters
+        .iter()
+        .find(|it| it.account() == account)
+        .cloned()
+    else {
         return Ok(None);
     };
-    let (lock, store) = (ScopeLock::try_acquire(home, &Scope::gateway())?, assembly.storage.open()?);
+    let (lock, store) = (
+        ScopeLock::try_acquire(home, &Scope::gateway())?,
+        assembly.storage.open()?,
+    );
     if lock.is_none() || (store.is_shared() && store.is_running(Scope::gateway()).await?) {
         say("A gateway is running on this home, so the bot cannot wait for a code.\n");
         return Ok(None);
     }
     let runtime = Runtime::offline(assembly.into_parts(store, Scope::gateway())).await?;
     let code = format!("{:08}", rand::random_range(0..100_000_000));
-    say(&format!("To become its admin, send the bot this code in a direct message: {code}\n"));
-    let lookout = Arc::new(Lookout { inbox: runtime.handle().ingest(account), code, owner: SetOnce::new() });
+    say(&format!(
+        "To become its admin, send the bot this code in a direct message: {code}\n"
+    ));
+    let lookout = Arc::new(Lookout {
+        inbox: runtime.handle().ingest(account),
+        code,
+        owner: SetOnce::new(),
+    });
 
     let met = async {
         lookout.owner.wait().await;
@@ -57,11 +72,22 @@ pub(super) async fn meet(
         fault = keep_receiving(&*adapter, lookout.clone()) => Some(fault),
     };
     runtime.services().hooks.stop(Instant::now()).await;
-    let Some((owner, id)) = lookout.owner.get().and_then(|owner| Some((owner, owner.user_id()?))) else {
-        say(if fault.is_none() { "No code has come.\n" } else { "" });
+    let Some((owner, id)) = lookout
+        .owner
+        .get()
+        .and_then(|owner| Some((owner, owner.user_id()?)))
+    else {
+        say(if fault.is_none() {
+            "No code has come.\n"
+        } else {
+            ""
+        });
         return fault.map_or(Ok(None), refuse);
     };
-    say(&format!("  ok: {} (id {id}) is the admin\n", excerpt(owner.user_name().unwrap_or(id), 64)));
+    say(&format!(
+        "  ok: {} (id {id}) is the admin\n",
+        excerpt(owner.user_name().unwrap_or(id), 64)
+    ));
     Ok(Some((id.to_owned(), owner.chat_id().to_owned())))
 }
 
@@ -96,7 +122,9 @@ impl InboxHost for Lookout {
             }
         }
         self.inbox.accept(batch).await?;
-        owner.into_iter().for_each(|owner| drop(self.owner.set(owner)));
+        owner
+            .into_iter()
+            .for_each(|owner| drop(self.owner.set(owner)));
         Ok(())
     }
 

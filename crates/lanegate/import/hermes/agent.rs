@@ -11,8 +11,10 @@ use crate::assemble::in_users_home;
 use crate::import::{Item, literal};
 
 /// Hermes's key, and our table and key.
-const COUNTS: [(&str, &str, &str); 2] =
-    [("agent.max_turns", "agent", "max_steps"), ("model.max_tokens", "agent", "max_tokens")];
+const COUNTS: [(&str, &str, &str); 2] = [
+    ("agent.max_turns", "agent", "max_steps"),
+    ("model.max_tokens", "agent", "max_tokens"),
+];
 const SECONDS: [(&str, &str, &str); 4] = [
     ("agent.gateway_timeout", "agent", "timeout"),
     ("agent.clarify_timeout", "agent", "clarify_timeout"),
@@ -30,12 +32,21 @@ pub(super) fn carry(source: &mut Source) {
     }
     for (theirs, table, key) in SECONDS {
         let value = source.take(theirs);
-        source.set(table, key, count(&value).map(|seconds| format!("{seconds}s")));
+        source.set(
+            table,
+            key,
+            count(&value).map(|seconds| format!("{seconds}s")),
+        );
     }
     let compresses = flag(&source.take("compression.enabled"));
     source.set("agent", "compress", compresses);
-    if let Some(mode) = source.take_text("approvals.mode").filter(|mode| mode != "manual") {
-        source.warn(format!("approvals.mode: {mode}. Here a person is asked, until you set it yourself"));
+    if let Some(mode) = source
+        .take_text("approvals.mode")
+        .filter(|mode| mode != "manual")
+    {
+        source.warn(format!(
+            "approvals.mode: {mode}. Here a person is asked, until you set it yourself"
+        ));
     }
     if source.profile.is_none() {
         carry_gateway(source);
@@ -44,19 +55,30 @@ pub(super) fn carry(source: &mut Source) {
 }
 
 fn carry_system_prompt(source: &mut Source) {
-    let soul = text_file::read(&source.folder.join("SOUL.md")).ok().flatten();
+    let soul = text_file::read(&source.folder.join("SOUL.md"))
+        .ok()
+        .flatten();
     let own_soul = soul.filter(|text| !text.starts_with("You are Hermes Agent, an intelligent"));
-    let parts = own_soul.into_iter().chain(scalar(&source.take("agent.system_prompt")));
+    let parts = own_soul
+        .into_iter()
+        .chain(scalar(&source.take("agent.system_prompt")));
     let prompt = Vec::from_iter(parts.map(|part| part.trim().to_owned())).join("\n\n");
     source.set(
         "agent",
         "system_prompt",
-        Some(prompt.trim()).filter(|prompt| !prompt.is_empty()).map(literal),
+        Some(prompt.trim())
+            .filter(|prompt| !prompt.is_empty())
+            .map(literal),
     );
 }
 
 fn carry_workspace(source: &mut Source) {
-    let Some(written) = source.take_text("terminal.cwd").filter(|folder| folder != ".") else { return };
+    let Some(written) = source
+        .take_text("terminal.cwd")
+        .filter(|folder| folder != ".")
+    else {
+        return;
+    };
     let folder = in_users_home(&written).unwrap_or_else(|| written.clone().into());
     // From a folder that holds a home, tools could read its secrets.
     let holds = |home: &Path| home.starts_with(&folder);
@@ -64,12 +86,17 @@ fn carry_workspace(source: &mut Source) {
     if folder.is_absolute() && folder.is_dir() && !is_private {
         source.set("agent", "workspace", Some(literal(&written)));
     } else {
-        source.leave(format!("terminal.cwd: {written} cannot be a workspace here"));
+        source.leave(format!(
+            "terminal.cwd: {written} cannot be a workspace here"
+        ));
     }
 }
 
 fn carry_sessions(source: &mut Source) {
-    match source.take_text("display.busy_input_mode").map(|word| word.to_lowercase()) {
+    match source
+        .take_text("display.busy_input_mode")
+        .map(|word| word.to_lowercase())
+    {
         Some(word) if !["queue", "interrupt", "steer"].contains(&word.as_str()) => {
             source.leave(format!("display.busy_input_mode: {word}"));
         }
@@ -82,7 +109,11 @@ fn carry_sessions(source: &mut Source) {
     let reset = scalar(&source.take_gateway("session_reset.mode"));
     let minutes = count(&source.take_gateway("session_reset.idle_minutes")).unwrap_or(1440);
     let expires = matches!(reset.as_deref(), Some("idle" | "both"));
-    source.set("sessions", "idle_expiry", expires.then(|| format!("{minutes}m")));
+    source.set(
+        "sessions",
+        "idle_expiry",
+        expires.then(|| format!("{minutes}m")),
+    );
     if matches!(reset.as_deref(), Some("daily" | "both")) {
         source.leave("session_reset: there is no daily reset here");
     }
@@ -95,7 +126,10 @@ fn carry_gateway(source: &mut Source) {
     let written = source.take_text("timezone");
     match source.variable("HERMES_TIMEZONE").or(written) {
         Some(name) if TimeZone::get(&name).is_ok() => {
-            source.plan.items.push(Item::Keys(Vec::new(), vec![("timezone", name.into())]));
+            source
+                .plan
+                .items
+                .push(Item::Keys(Vec::new(), vec![("timezone", name.into())]));
         }
         Some(name) => source.leave(format!("timezone: there is no {name}")),
         None => {}
@@ -103,5 +137,8 @@ fn carry_gateway(source: &mut Source) {
 }
 
 fn count(value: &Value) -> Option<u32> {
-    scalar(value)?.parse().ok().filter(|count| (1..100_000_000).contains(count))
+    scalar(value)?
+        .parse()
+        .ok()
+        .filter(|count| (1..100_000_000).contains(count))
 }

@@ -15,7 +15,9 @@ pub(super) struct BotSettings<'a, 'b> {
 
 impl BotSettings<'_, '_> {
     pub(super) fn variable(&mut self, ending: &str) -> Option<String> {
-        self.source.variables.remove(&format!("{}_{ending}", self.platform).to_uppercase())
+        self.source
+            .variables
+            .remove(&format!("{}_{ending}", self.platform).to_uppercase())
     }
 
     pub(super) fn key(&mut self, key: &str) -> Value {
@@ -46,7 +48,10 @@ impl BotSettings<'_, '_> {
 
     /// Hermes also takes names in its lists. Gives the ids, and then the names.
     pub(super) fn split_ids(&self, listed: Vec<String>) -> (Vec<String>, Vec<String>) {
-        let is_slack_id = |id: &str| id.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit());
+        let is_slack_id = |id: &str| {
+            id.chars()
+                .all(|c| c.is_ascii_uppercase() || c.is_ascii_digit())
+        };
         listed.into_iter().partition(|id| {
             id == "*" || id.parse::<i64>().is_ok() || (self.platform == "slack" && is_slack_id(id))
         })
@@ -56,7 +61,11 @@ impl BotSettings<'_, '_> {
     pub(super) fn set_ids(&mut self, key: &'static str, listed: Vec<String>) {
         let (ids, names) = self.split_ids(listed);
         if !names.is_empty() {
-            self.source.warn(format!("{} in {}.{key}: only ids count here", names.join(", "), self.platform));
+            self.source.warn(format!(
+                "{} in {}.{key}: only ids count here",
+                names.join(", "),
+                self.platform
+            ));
         }
         self.keys.push((key, ids.into()));
     }
@@ -66,7 +75,11 @@ impl BotSettings<'_, '_> {
         let written = flag(&self.key("require_mention"));
         let variable = flag(&self.variable("REQUIRE_MENTION").into());
         let is_telegram = self.platform == "telegram";
-        let top_level = if is_telegram { flag(&self.source.take("require_mention")) } else { None };
+        let top_level = if is_telegram {
+            flag(&self.source.take("require_mention"))
+        } else {
+            None
+        };
         // Hermes's Telegram bot needs no mention unless it is told to.
         let needs_mention = written.or(variable).or(top_level).unwrap_or(!is_telegram);
         self.keys.push(("require_mention", needs_mention.into()));
@@ -76,18 +89,27 @@ impl BotSettings<'_, '_> {
 
         let home = self.setting("HOME_CHANNEL", "home_channel");
         self.variable("HOME_CHANNEL_NAME");
-        let thread = self.variable("HOME_CHANNEL_THREAD_ID").or(scalar(&home["thread_id"]));
-        self.set("home_chat", self.source.text(home.get("chat_id").unwrap_or(&home)));
+        let thread = self
+            .variable("HOME_CHANNEL_THREAD_ID")
+            .or(scalar(&home["thread_id"]));
+        self.set(
+            "home_chat",
+            self.source.text(home.get("chat_id").unwrap_or(&home)),
+        );
         self.set("home_thread", thread);
 
-        let own_streaming =
-            flag(&self.source.take(&format!("display.platforms.{}.streaming", self.platform)));
+        let own_streaming = flag(
+            &self
+                .source
+                .take(&format!("display.platforms.{}.streaming", self.platform)),
+        );
         self.set("streaming", own_streaming.or(streaming));
         let switches: &[_] = match self.platform {
             "discord" => &[("auto_thread", "auto_thread")],
-            "slack" => {
-                &[("reply_in_thread", "reply_in_thread"), ("dm_top_level_threads_as_sessions", "thread_dms")]
-            }
+            "slack" => &[
+                ("reply_in_thread", "reply_in_thread"),
+                ("dm_top_level_threads_as_sessions", "thread_dms"),
+            ],
             _ => &[],
         };
         for (theirs, ours) in switches {
@@ -98,7 +120,12 @@ impl BotSettings<'_, '_> {
             // A Bot API server of one's own. Hermes writes its address up to the token.
             let server = self.key("base_url");
             let server = self.source.text(&server);
-            self.set("api_url", server.as_deref().map(|url| url.strip_suffix("/bot").unwrap_or(url)));
+            self.set(
+                "api_url",
+                server
+                    .as_deref()
+                    .map(|url| url.strip_suffix("/bot").unwrap_or(url)),
+            );
         }
     }
 

@@ -21,24 +21,49 @@ use crate::discover;
 use crate::error::Result;
 
 /// Hermes's own data, for which there is no place here.
-const STORES: [&str; 6] = ["state.db", "sessions", "memories", "skills", "cron", "auth.json"];
+const STORES: [&str; 6] = [
+    "state.db",
+    "sessions",
+    "memories",
+    "skills",
+    "cron",
+    "auth.json",
+];
 
 /// Many a project has a `config.yaml`, and its hooks and secrets must not be taken for Hermes's.
 pub(super) fn is_home(folder: &Path) -> bool {
-    let config = text_file::read(&folder.join("config.yaml")).ok().flatten().unwrap_or_default();
+    let config = text_file::read(&folder.join("config.yaml"))
+        .ok()
+        .flatten()
+        .unwrap_or_default();
     let has_key = |key: &&str| {
-        config.lines().any(|line| line.strip_prefix(key).is_some_and(|rest| rest.starts_with(':')))
+        config.lines().any(|line| {
+            line.strip_prefix(key)
+                .is_some_and(|rest| rest.starts_with(':'))
+        })
     };
     let has_own_keys = has_key(&"model")
-        && ["gateway", "approvals", "platforms", "telegram", "discord", "slack"].iter().any(has_key);
-    let is_named_so = folder
-        .file_name()
-        .is_some_and(|name| name.to_string_lossy().trim_start_matches('.').starts_with("hermes"));
+        && [
+            "gateway",
+            "approvals",
+            "platforms",
+            "telegram",
+            "discord",
+            "slack",
+        ]
+        .iter()
+        .any(has_key);
+    let is_named_so = folder.file_name().is_some_and(|name| {
+        name.to_string_lossy()
+            .trim_start_matches('.')
+            .starts_with("hermes")
+    });
     let has_settings = folder.join("config.yaml").is_file() || folder.join(".env").is_file();
     has_key(&"_config_version")
         || has_own_keys
         || (has_settings
-            && (is_named_so || folder.join("SOUL.md").is_file() && folder.join("memories").is_dir()))
+            && (is_named_so
+                || folder.join("SOUL.md").is_file() && folder.join("memories").is_dir()))
 }
 
 /// All of it, or nothing if a part cannot be read.
@@ -64,40 +89,63 @@ fn read_into(home: &Path, plan: &mut Plan) -> Result<()> {
     let Carried { platforms, servers } = carry(source, &[]);
     let mut servers_by_table = vec![(vec!["agent".to_owned()], servers)];
 
-    for folder in
-        discover::entries(&home.join("profiles")).unwrap_or_default().into_iter().filter(|it| it.is_dir())
+    for folder in discover::entries(&home.join("profiles"))
+        .unwrap_or_default()
+        .into_iter()
+        .filter(|it| it.is_dir())
     {
         let name = discover::file_name(&folder);
-        if name == DEFAULT_PROFILE || !name.chars().all(|c| c.is_alphanumeric() || matches!(c, '_' | '-')) {
+        if name == DEFAULT_PROFILE
+            || !name
+                .chars()
+                .all(|c| c.is_alphanumeric() || matches!(c, '_' | '-'))
+        {
             plan.leave(&folder, "a profile cannot have this name");
             continue;
         }
         let source = Source::read(&folder, Some(&name), plan)?;
         // It also makes the profile, if that has nothing else.
-        source.plan.items.push(Item::Keys(source.path("plugins"), vec![("enabled", json!([]))]));
+        source.plan.items.push(Item::Keys(
+            source.path("plugins"),
+            vec![("enabled", json!([]))],
+        ));
         servers_by_table.push((source.path("agent"), carry(source, &platforms).servers));
         profiles.push(name);
     }
     // By default every profile gets every server.
-    if !profiles.is_empty() && servers_by_table.iter().any(|(_, servers)| !servers.is_empty()) {
+    if !profiles.is_empty()
+        && servers_by_table
+            .iter()
+            .any(|(_, servers)| !servers.is_empty())
+    {
         for (table, servers) in servers_by_table {
-            plan.items.push(Item::Keys(table, vec![("mcp", servers.into())]));
+            plan.items
+                .push(Item::Keys(table, vec![("mcp", servers.into())]));
         }
     }
-    for route in
-        routes.as_array().into_iter().flatten().filter(|route| flag(&route["enabled"]) != Some(false))
+    for route in routes
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter(|route| flag(&route["enabled"]) != Some(false))
     {
         let text = |key: &str| scalar(&route[key]);
-        let (platform, profile) =
-            (text("platform").unwrap_or_default().to_lowercase(), text("profile").unwrap_or_default());
+        let (platform, profile) = (
+            text("platform").unwrap_or_default().to_lowercase(),
+            text("profile").unwrap_or_default(),
+        );
         if platforms.contains(&platform.as_str())
             && (profile == DEFAULT_PROFILE || profiles.contains(&profile))
         {
             let ids = ["guild_id", "chat_id", "thread_id", "user_id"].map(|key| (key, text(key)));
             let entry = Value::from_iter(
-                [("platform", Some(platform))].into_iter().chain(ids).chain([("profile", Some(profile))]),
+                [("platform", Some(platform))]
+                    .into_iter()
+                    .chain(ids)
+                    .chain([("profile", Some(profile))]),
             );
-            plan.items.push(Item::Entry(vec!["routes".to_owned()], entry));
+            plan.items
+                .push(Item::Entry(vec!["routes".to_owned()], entry));
         } else {
             plan.leave(
                 &home.join("config.yaml"),
@@ -124,7 +172,10 @@ fn carry(mut source: Source, running: &[&str]) -> Carried {
     let servers = mcp::carry(&mut source);
     let has_content = |name: &&str| {
         let path = source.folder.join(name);
-        path.is_file() || path.read_dir().is_ok_and(|mut entries| entries.next().is_some())
+        path.is_file()
+            || path
+                .read_dir()
+                .is_ok_and(|mut entries| entries.next().is_some())
     };
     let stores = Vec::from_iter(STORES.into_iter().filter(has_content));
     if !stores.is_empty() {

@@ -50,7 +50,12 @@ const HOSTED: [Hosted; 6] = [
         url: "https://api.deepseek.com/v1",
         prefixes: &["DEEPSEEK"],
     },
-    Hosted { names: &["xai"], provider: Provider::OpenAi, url: "https://api.x.ai/v1", prefixes: &["XAI"] },
+    Hosted {
+        names: &["xai"],
+        provider: Provider::OpenAi,
+        url: "https://api.x.ai/v1",
+        prefixes: &["XAI"],
+    },
 ];
 const OWN_SERVERS: [&str; 6] = ["auto", "custom", "lmstudio", "ollama", "vllm", "llamacpp"];
 
@@ -78,13 +83,21 @@ pub(super) fn carry(source: &mut Source) {
         Ok(None) => return,
         Ok(Some(keys)) => keys,
         Err(fault) => {
-            let reason = format!("Hermes's model was not carried: {fault}. Name a model in this table");
+            let reason =
+                format!("Hermes's model was not carried: {fault}. Name a model in this table");
             // The nulls keep this out of a table that names a model already.
-            let unset = ["kind", "provider", "base_url", "model", "api_key"].map(|key| (key, Value::Null));
-            [(UNSETTLED, literal(&reason))].into_iter().chain(unset).collect()
+            let unset =
+                ["kind", "provider", "base_url", "model", "api_key"].map(|key| (key, Value::Null));
+            [(UNSETTLED, literal(&reason))]
+                .into_iter()
+                .chain(unset)
+                .collect()
         }
     };
-    source.plan.items.push(Item::Keys(source.path("agent"), keys));
+    source
+        .plan
+        .items
+        .push(Item::Keys(source.path("agent"), keys));
 }
 
 /// `None` if Hermes has no model, and nothing by which one would be chosen here.
@@ -92,21 +105,34 @@ fn model_keys(source: &mut Source) -> Result<Option<Vec<(&'static str, Value)>>,
     let mut written = Written::read(source);
     written.follow_named_provider(source)?;
     let Some(model) = written.model.clone() else {
-        let has_key = HOSTED.iter().any(|hosted| hosted.variable(source, "API_KEY").is_some());
+        let has_key = HOSTED
+            .iter()
+            .any(|hosted| hosted.variable(source, "API_KEY").is_some());
         let has_some_model = has_key
             || written.provider != "auto"
             || written.url.is_some()
             || source.folder.join("auth.json").is_file();
-        return if has_some_model { Err("config.yaml does not name it".to_owned()) } else { Ok(None) };
+        return if has_some_model {
+            Err("config.yaml does not name it".to_owned())
+        } else {
+            Ok(None)
+        };
     };
     let endpoint = written.endpoint(source, model)?;
-    endpoint.url.parse::<WebUrl>().map_err(|fault| format!("base_url: {fault}"))?;
+    endpoint
+        .url
+        .parse::<WebUrl>()
+        .map_err(|fault| format!("base_url: {fault}"))?;
     let api = match (endpoint.provider, written.api_mode.as_deref()) {
         (Provider::OpenAi, Some("codex_responses")) => "responses".into(),
-        (_, None | Some("chat_completions" | "codex_responses" | "anthropic_messages")) => Value::Null,
+        (_, None | Some("chat_completions" | "codex_responses" | "anthropic_messages")) => {
+            Value::Null
+        }
         (_, Some(mode)) => return Err(format!("there is no api_mode {mode} here")),
     };
-    let key = endpoint.key.map(|key| source.secret("HERMES_MODEL_KEY", key));
+    let key = endpoint
+        .key
+        .map(|key| source.secret("HERMES_MODEL_KEY", key));
     Ok(Some(vec![
         ("provider", endpoint.provider.to_string().into()),
         ("base_url", literal(&endpoint.url)),
@@ -119,9 +145,10 @@ fn model_keys(source: &mut Source) -> Result<Option<Vec<(&'static str, Value)>>,
 
 impl Written {
     fn read(source: &mut Source) -> Self {
-        let [provider, url, key, api_mode, default, model] =
-            ["provider", "base_url", "api_key", "api_mode", "default", "model"]
-                .map(|key| source.take_text(&format!("model.{key}")));
+        let [provider, url, key, api_mode, default, model] = [
+            "provider", "base_url", "api_key", "api_mode", "default", "model",
+        ]
+        .map(|key| source.take_text(&format!("model.{key}")));
         let mut model = default.or(model);
         if source.is_plain("model") {
             model = source.take_text("model");
@@ -140,18 +167,25 @@ impl Written {
     /// Takes over the entry of `providers` or `custom_providers` that it names, if there is one.
     fn follow_named_provider(&mut self, source: &mut Source) -> Result<(), String> {
         if self.provider == "auto"
-            || HOSTED.iter().any(|hosted| hosted.names.contains(&self.provider.as_str()))
+            || HOSTED
+                .iter()
+                .any(|hosted| hosted.names.contains(&self.provider.as_str()))
         {
             return Ok(());
         }
-        let name = self.provider.strip_prefix("custom:").unwrap_or(&self.provider).to_owned();
+        let name = self
+            .provider
+            .strip_prefix("custom:")
+            .unwrap_or(&self.provider)
+            .to_owned();
         let is_named = |text: Option<String>| text.is_some_and(|text| normalized(&text) == name);
         let is_meant = |key: &str, entry: &Value| {
             flag(&entry["enabled"]) != Some(false)
                 && (normalized(key) == name || is_named(scalar(&entry["name"])))
         };
-        let Some(entry) =
-            ["providers", "custom_providers"].iter().find_map(|list| source.take_entry(list, is_meant))
+        let Some(entry) = ["providers", "custom_providers"]
+            .iter()
+            .find_map(|list| source.take_entry(list, is_meant))
         else {
             return Ok(());
         };
@@ -160,9 +194,14 @@ impl Written {
         }
         let text = |keys: &[&str]| keys.iter().find_map(|key| source.text(&entry[*key]));
         let key_variable = text(&["key_env", "api_key_env"]);
-        let key = key_variable.as_ref().and_then(|name| source.variable(name)).or(text(&["api_key"]));
+        let key = key_variable
+            .as_ref()
+            .and_then(|name| source.variable(name))
+            .or(text(&["api_key"]));
         if let (Some(variable), None) = (&key_variable, &key) {
-            return Err(format!("{variable}, the key of the provider {name}, is not in .env"));
+            return Err(format!(
+                "{variable}, the key of the provider {name}, is not in .env"
+            ));
         }
         *self = Self {
             provider: "custom".to_owned(),
@@ -179,7 +218,10 @@ impl Written {
     }
 
     fn endpoint(&self, source: &Source, model: String) -> Result<Endpoint, String> {
-        if let Some(hosted) = HOSTED.iter().find(|hosted| hosted.names.contains(&self.provider.as_str())) {
+        if let Some(hosted) = HOSTED
+            .iter()
+            .find(|hosted| hosted.names.contains(&self.provider.as_str()))
+        {
             return self.hosted_endpoint(source, hosted, model);
         }
         if !OWN_SERVERS.contains(&self.provider.as_str()) {
@@ -198,15 +240,28 @@ impl Written {
         if self.provider != "auto" {
             return Err(format!("the provider {} has no base_url", self.provider));
         }
-        let hosted = HOSTED.iter().find(|hosted| hosted.variable(source, "API_KEY").is_some());
-        self.hosted_endpoint(source, hosted.ok_or("no provider has a key in .env")?, model)
+        let hosted = HOSTED
+            .iter()
+            .find(|hosted| hosted.variable(source, "API_KEY").is_some());
+        self.hosted_endpoint(
+            source,
+            hosted.ok_or("no provider has a key in .env")?,
+            model,
+        )
     }
 
-    fn hosted_endpoint(&self, source: &Source, hosted: &Hosted, model: String) -> Result<Endpoint, String> {
+    fn hosted_endpoint(
+        &self,
+        source: &Source,
+        hosted: &Hosted,
+        model: String,
+    ) -> Result<Endpoint, String> {
         let key = self.key.clone().or(hosted.variable(source, "API_KEY"));
-        let key = key.ok_or_else(|| format!("there is no {}_API_KEY in .env", hosted.prefixes[0]))?;
+        let key =
+            key.ok_or_else(|| format!("there is no {}_API_KEY in .env", hosted.prefixes[0]))?;
         // Hermes keeps the address of an earlier provider, and writes some without their version.
-        let is_a_providers = |url: &String| HOSTED.iter().any(|hosted| host(hosted.url) == host(url));
+        let is_a_providers =
+            |url: &String| HOSTED.iter().any(|hosted| host(hosted.url) == host(url));
         let own_url = self
             .url
             .clone()
@@ -218,13 +273,24 @@ impl Written {
             (Some(url), Provider::OpenAi) => url,
             (Some(url), Provider::Anthropic) if has_anthropics_path(&url) => with_version(&url),
             (Some(url), provider) => {
-                return Err(format!("it is not clear whether {provider} was asked at {}", host(&url)));
+                return Err(format!(
+                    "it is not clear whether {provider} was asked at {}",
+                    host(&url)
+                ));
             }
         };
         let prefix = format!("{}/", hosted.names[0]);
-        let model =
-            model.strip_prefix(&prefix).filter(|_| prefix != "openrouter/").unwrap_or(&model).to_owned();
-        Ok(Endpoint { provider: hosted.provider, url, key: Some(key), model })
+        let model = model
+            .strip_prefix(&prefix)
+            .filter(|_| prefix != "openrouter/")
+            .unwrap_or(&model)
+            .to_owned();
+        Ok(Endpoint {
+            provider: hosted.provider,
+            url,
+            key: Some(key),
+            model,
+        })
     }
 
     /// A key in `.env` goes only to the host that it is named after, as `GROQ_API_KEY` to `api.groq.com`.
@@ -233,9 +299,16 @@ impl Written {
         let key = match HOSTED.iter().find(|hosted| self::host(hosted.url) == host) {
             Some(hosted) => hosted.variable(source, "API_KEY"),
             None => {
-                let is_hosteds =
-                    |name: &String| HOSTED.iter().any(|hosted| hosted.prefixes.contains(&name.as_str()));
-                let vendor = host.rsplit('.').nth(1).map(str::to_uppercase).filter(|name| !is_hosteds(name));
+                let is_hosteds = |name: &String| {
+                    HOSTED
+                        .iter()
+                        .any(|hosted| hosted.prefixes.contains(&name.as_str()))
+                };
+                let vendor = host
+                    .rsplit('.')
+                    .nth(1)
+                    .map(str::to_uppercase)
+                    .filter(|name| !is_hosteds(name));
                 vendor.and_then(|vendor| source.variable(&format!("{vendor}_API_KEY")))
             }
         };
@@ -245,16 +318,28 @@ impl Written {
         };
         let key = self.key.clone().or(key);
         if speaks_anthropic {
-            Endpoint { provider: Provider::Anthropic, url: with_version(url), key, model }
+            Endpoint {
+                provider: Provider::Anthropic,
+                url: with_version(url),
+                key,
+                model,
+            }
         } else {
-            Endpoint { provider: Provider::OpenAi, url: url.to_owned(), key, model }
+            Endpoint {
+                provider: Provider::OpenAi,
+                url: url.to_owned(),
+                key,
+                model,
+            }
         }
     }
 }
 
 impl Hosted {
     fn variable(&self, source: &Source, ending: &str) -> Option<String> {
-        self.prefixes.iter().find_map(|prefix| source.variable(&format!("{prefix}_{ending}")))
+        self.prefixes
+            .iter()
+            .find_map(|prefix| source.variable(&format!("{prefix}_{ending}")))
     }
 }
 
@@ -263,7 +348,10 @@ fn normalized(name: &str) -> String {
 }
 
 fn host(url: &str) -> String {
-    Url::parse(url).ok().and_then(|url| url.host_str().map(str::to_owned)).unwrap_or_default()
+    Url::parse(url)
+        .ok()
+        .and_then(|url| url.host_str().map(str::to_owned))
+        .unwrap_or_default()
 }
 
 fn has_anthropics_path(url: &str) -> bool {

@@ -24,14 +24,27 @@ pub(super) fn carry(source: &mut Source, running: &[&str]) -> Vec<&'static str> 
     let streaming = flag(&source.take_gateway("streaming.enabled"));
     let mut carried = Vec::new();
     for (platform, token_keys, word_for_chats) in PLATFORMS {
-        let mut bot = BotSettings { source, platform, keys: Vec::new(), unsettled: Vec::new() };
-        let Some(tokens) = bot.tokens(token_keys, running) else { continue };
+        let mut bot = BotSettings {
+            source,
+            platform,
+            keys: Vec::new(),
+            unsettled: Vec::new(),
+        };
+        let Some(tokens) = bot.tokens(token_keys, running) else {
+            continue;
+        };
         bot.read_people(&gateway);
         bot.read_places(word_for_chats);
         bot.read_behaviour(word_for_chats, streaming);
         let mut keys = bot.keys;
         if !bot.unsettled.is_empty() {
-            keys.insert(0, (UNSETTLED, literal(&format!("In Hermes, {}", bot.unsettled.join("; ")))));
+            keys.insert(
+                0,
+                (
+                    UNSETTLED,
+                    literal(&format!("In Hermes, {}", bot.unsettled.join("; "))),
+                ),
+            );
         }
         let mut table = vec![platform.to_owned()];
         let mut account = Account::from(Platform::new(platform));
@@ -45,10 +58,17 @@ pub(super) fn carry(source: &mut Source, running: &[&str]) -> Vec<&'static str> 
             ));
         }
         // An account would inherit what it leaves out, and so let in the first bot's users.
-        let keys =
-            keys.into_iter().filter(|(_, value)| source.profile.is_some() || *value != json!([])).collect();
+        let keys = keys
+            .into_iter()
+            .filter(|(_, value)| source.profile.is_some() || *value != json!([]))
+            .collect();
         belongings.extend(pairings(source, &account));
-        source.plan.items.push(Item::Bot(import::Bot { table, tokens, keys, belongings }));
+        source.plan.items.push(Item::Bot(import::Bot {
+            table,
+            tokens,
+            keys,
+            belongings,
+        }));
         carried.push(platform);
     }
     carried
@@ -63,7 +83,10 @@ impl BotSettings<'_, '_> {
         let platform = self.platform;
         let written = self.key("token");
         let written = self.source.text(&written);
-        let tokens = [Some(self.variable("BOT_TOKEN").or(written)?), self.variable("APP_TOKEN")];
+        let tokens = [
+            Some(self.variable("BOT_TOKEN").or(written)?),
+            self.variable("APP_TOKEN"),
+        ];
         let is_same = |item: &Item| matches!(item, Item::Bot(bot) if bot.tokens.first().map(|(.., token)| token) == tokens[0].as_ref());
         let fault = match flag(&self.key("enabled")) {
             _ if keys.len() > tokens.iter().flatten().count() => "it has no app token",
@@ -78,17 +101,25 @@ impl BotSettings<'_, '_> {
                 "another profile has its token; send chats here with a route"
             }
             _ => {
-                let named = keys.iter().zip(["BOT_TOKEN", "APP_TOKEN"]).zip(tokens.into_iter().flatten());
+                let named = keys
+                    .iter()
+                    .zip(["BOT_TOKEN", "APP_TOKEN"])
+                    .zip(tokens.into_iter().flatten());
                 return Some(
                     named
                         .map(|((key, name), token)| {
-                            (*key, self.source.variable_name(&format!("{platform}_{name}")), token)
+                            (
+                                *key,
+                                self.source.variable_name(&format!("{platform}_{name}")),
+                                token,
+                            )
                         })
                         .collect(),
                 );
             }
         };
-        self.source.warn(format!("the {platform} bot is not carried: {fault}"));
+        self.source
+            .warn(format!("the {platform} bot is not carried: {fault}"));
         None
     }
 }
@@ -96,7 +127,10 @@ impl BotSettings<'_, '_> {
 fn pairings(source: &mut Source, account: &Account) -> Vec<Item> {
     let mut approved = serde_json::Map::new();
     for folder in ["pairing", "platforms/pairing"] {
-        let path = source.folder.join(folder).join(format!("{}-approved.json", account.platform()));
+        let path = source
+            .folder
+            .join(folder)
+            .join(format!("{}-approved.json", account.platform()));
         let parse = |text: String| {
             serde_json::from_str::<serde_json::Map<_, _>>(&text).map_err(|error| error.to_string())
         };

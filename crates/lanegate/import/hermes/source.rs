@@ -27,31 +27,49 @@ pub(super) struct Source<'a> {
 }
 
 impl<'a> Source<'a> {
-    pub(super) fn read(folder: &Path, profile: Option<&'a str>, plan: &'a mut Plan) -> Result<Self> {
+    pub(super) fn read(
+        folder: &Path,
+        profile: Option<&'a str>,
+        plan: &'a mut Plan,
+    ) -> Result<Self> {
         let (path, mut environment) = (folder.join("config.yaml"), Environment::default());
         environment.add_file(&folder.join(".env"))?;
         let text = text_file::read(&path)?.unwrap_or_default();
         // Hermes's parser lets the later of two keys win.
         let options = serde_saphyr::options! { duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins, strict_booleans: true };
-        let mut config =
-            match serde_saphyr::from_str_with_options::<Option<serde_json::Map<_, _>>>(&text, options) {
-                Ok(config) => config.unwrap_or_default(),
-                Err(error) => {
-                    return refuse(format!(
-                        "{}: {}",
-                        path.display(),
-                        error.without_snippet().to_string().lines().next().unwrap_or_default()
-                    ));
-                }
-            };
+        let mut config = match serde_saphyr::from_str_with_options::<Option<serde_json::Map<_, _>>>(
+            &text, options,
+        ) {
+            Ok(config) => config.unwrap_or_default(),
+            Err(error) => {
+                return refuse(format!(
+                    "{}: {}",
+                    path.display(),
+                    error
+                        .without_snippet()
+                        .to_string()
+                        .lines()
+                        .next()
+                        .unwrap_or_default()
+                ));
+            }
+        };
 
-        let mut variables =
-            BTreeMap::from_iter(environment.variables().into_iter().filter(|(_, value)| !value.is_empty()));
+        let mut variables = BTreeMap::from_iter(
+            environment
+                .variables()
+                .into_iter()
+                .filter(|(_, value)| !value.is_empty()),
+        );
         // Hermes makes variables of these.
         config.retain(|key, value| {
-            let as_variable = scalar(value)
-                .filter(|_| key.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_'));
-            as_variable.map(|value| variables.entry(key.clone()).or_insert(value).len()).is_none()
+            let as_variable = scalar(value).filter(|_| {
+                key.chars()
+                    .all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
+            });
+            as_variable
+                .map(|value| variables.entry(key.clone()).or_insert(value).len())
+                .is_none()
         });
         Ok(Self {
             folder: folder.to_owned(),
@@ -87,7 +105,12 @@ impl<'a> Source<'a> {
         is_meant: impl Fn(&str, &Value) -> bool,
     ) -> Option<Value> {
         let entry = match self.config.get_mut(section)? {
-            Value::Object(entries) => entries.iter_mut().find(|(key, entry)| is_meant(key, entry))?.1,
+            Value::Object(entries) => {
+                entries
+                    .iter_mut()
+                    .find(|(key, entry)| is_meant(key, entry))?
+                    .1
+            }
             Value::Array(entries) => entries.iter_mut().find(|entry| is_meant("", entry))?,
             _ => return None,
         };
@@ -96,7 +119,11 @@ impl<'a> Source<'a> {
 
     /// A gateway's setting can stand at the top level, under `gateway` and in `gateway.json`. The first one counts.
     pub(super) fn take_gateway(&mut self, key: &str) -> Value {
-        let places = [self.take(key), self.take(&format!("gateway.{key}")), take_from(&mut self.legacy, key)];
+        let places = [
+            self.take(key),
+            self.take(&format!("gateway.{key}")),
+            take_from(&mut self.legacy, key),
+        ];
         first_set(places)
     }
 
@@ -125,7 +152,10 @@ impl<'a> Source<'a> {
 
     /// The items of a list, with variables filled in.
     pub(super) fn words(&self, value: &Value) -> Vec<String> {
-        words(value).iter().flat_map(|word| words(&self.expand(word).into())).collect()
+        words(value)
+            .iter()
+            .flat_map(|word| words(&self.expand(word).into()))
+            .collect()
     }
 
     pub(super) fn variable(&self, name: &str) -> Option<String> {
@@ -135,18 +165,28 @@ impl<'a> Source<'a> {
     /// A table's path in our config.
     pub(super) fn path(&self, table: &str) -> Vec<String> {
         let of_profile = self.profile.into_iter().flat_map(|name| ["profiles", name]);
-        of_profile.chain(table.split('.')).map(str::to_owned).collect()
+        of_profile
+            .chain(table.split('.'))
+            .map(str::to_owned)
+            .collect()
     }
 
     pub(super) fn set(&mut self, table: &str, key: &'static str, value: Option<impl Into<Value>>) {
         let path = self.path(table);
-        self.plan.items.extend(value.map(|value| Item::Keys(path, vec![(key, value.into())])));
+        self.plan
+            .items
+            .extend(value.map(|value| Item::Keys(path, vec![(key, value.into())])));
     }
 
     /// Profiles share `.env`, so their variables get a prefix.
     pub(super) fn variable_name(&self, name: &str) -> String {
-        let prefix = self.profile.map(|profile| format!("PROFILE_{profile}_")).unwrap_or_default();
-        format!("{prefix}{name}").to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+        let prefix = self
+            .profile
+            .map(|profile| format!("PROFILE_{profile}_"))
+            .unwrap_or_default();
+        format!("{prefix}{name}")
+            .to_uppercase()
+            .replace(|c: char| !c.is_ascii_alphanumeric(), "_")
     }
 
     /// Puts it into `.env`, and gives the reference for the config.
@@ -167,14 +207,20 @@ impl<'a> Source<'a> {
 
     /// Carries the variables that plugins may need, and tells of all else that is still here.
     pub(super) fn finish(mut self) {
-        let fits = |value: &str| !value.contains('\n') && (!value.contains('"') || !value.contains('\''));
-        let (carried, left): (Vec<_>, Vec<_>) =
-            std::mem::take(&mut self.variables).into_iter().partition(|(name, value)| {
+        let fits =
+            |value: &str| !value.contains('\n') && (!value.contains('"') || !value.contains('\''));
+        let (carried, left): (Vec<_>, Vec<_>) = std::mem::take(&mut self.variables)
+            .into_iter()
+            .partition(|(name, value)| {
                 self.profile.is_none()
                     && fits(value)
                     && !OF_THE_GATEWAY.iter().any(|prefix| name.starts_with(prefix))
             });
-        self.plan.items.extend(carried.into_iter().map(|(name, value)| Item::Variable(name, value)));
+        self.plan.items.extend(
+            carried
+                .into_iter()
+                .map(|(name, value)| Item::Variable(name, value)),
+        );
         if !left.is_empty() {
             self.plan.leave(
                 &self.folder.join(".env"),
@@ -183,14 +229,22 @@ impl<'a> Source<'a> {
         }
         self.take("_config_version");
         if says_something(&self.take("approvals.deny")) {
-            self.warn("approvals.deny: those commands are not refused here. A shell hook can do that");
+            self.warn(
+                "approvals.deny: those commands are not refused here. A shell hook can do that",
+            );
         }
-        if let Some(backend) = self.take_text("terminal.backend").filter(|backend| backend != "local") {
+        if let Some(backend) = self
+            .take_text("terminal.backend")
+            .filter(|backend| backend != "local")
+        {
             self.warn(format!(
                 "terminal.backend: there is no {backend} sandbox here; the terminal runs on this machine"
             ));
         }
-        for (file, settings) in [("config.yaml", self.config.take()), (LEGACY_FILE, self.legacy.take())] {
+        for (file, settings) in [
+            ("config.yaml", self.config.take()),
+            (LEGACY_FILE, self.legacy.take()),
+        ] {
             for setting in remaining(&settings) {
                 self.plan.leave(&self.folder.join(file), setting);
             }
@@ -202,8 +256,8 @@ fn read_legacy(path: &Path) -> Result<Value> {
     let Some(text) = text_file::read(path)?.filter(|text| !text.trim().is_empty()) else {
         return Ok(Value::Null);
     };
-    let mut legacy: Value =
-        serde_json::from_str(&text).or_else(|error| refuse(format!("{}: {error}", path.display())))?;
+    let mut legacy: Value = serde_json::from_str(&text)
+        .or_else(|error| refuse(format!("{}: {error}", path.display())))?;
     if let Some(fields) = legacy.as_object_mut()
         && let Some(policy) = fields.remove("default_reset_policy")
     {
@@ -213,23 +267,41 @@ fn read_legacy(path: &Path) -> Result<Value> {
 }
 
 fn take_from(settings: &mut Value, key: &str) -> Value {
-    settings.pointer_mut(&format!("/{}", key.replace('.', "/"))).map(Value::take).unwrap_or_default()
+    settings
+        .pointer_mut(&format!("/{}", key.replace('.', "/")))
+        .map(Value::take)
+        .unwrap_or_default()
 }
 
 fn first_set(values: impl IntoIterator<Item = Value>) -> Value {
-    values.into_iter().find(|value| !value.is_null()).unwrap_or_default()
+    values
+        .into_iter()
+        .find(|value| !value.is_null())
+        .unwrap_or_default()
 }
 
 /// A line for each section that still says something, with the keys in it.
 fn remaining(settings: &Value) -> Vec<String> {
     let mut lines = Vec::new();
-    for (key, value) in settings.as_object().into_iter().flatten().filter(|(_, value)| says_something(value))
+    for (key, value) in settings
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(_, value)| says_something(value))
     {
         if matches!(key.as_str(), "gateway" | "platforms") && value.is_object() {
-            lines.extend(remaining(value).into_iter().map(|line| format!("{key}.{line}")));
+            lines.extend(
+                remaining(value)
+                    .into_iter()
+                    .map(|line| format!("{key}.{line}")),
+            );
             continue;
         }
-        let inner = value.as_object().into_iter().flatten().filter(|(_, value)| says_something(value));
+        let inner = value
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(_, value)| says_something(value));
         match Vec::from_iter(inner.map(|(key, _)| key.as_str())).join(", ") {
             none if none.is_empty() => lines.push(key.clone()),
             inner => lines.push(format!("{key}: {inner}")),
@@ -256,7 +328,9 @@ pub(super) fn scalar(value: &Value) -> Option<String> {
 
 /// A list, one string with commas, or a list that `hermes config set` has saved as a string.
 pub(super) fn words(value: &Value) -> Vec<String> {
-    let items = value.as_array().map_or_else(|| vec![value], |items| items.iter().collect());
+    let items = value
+        .as_array()
+        .map_or_else(|| vec![value], |items| items.iter().collect());
     let text = Vec::from_iter(items.into_iter().filter_map(scalar)).join(",");
     let is_wrapping = |c: char| c.is_whitespace() || matches!(c, '[' | ']' | '"' | '\'');
     text.split(',')

@@ -50,38 +50,67 @@ pub(super) fn listed(services: &Services, profile: &str) -> Vec<Listed> {
         admin_only: name == "pause",
     });
     let plugins = services.hooks.commands(profile).into_iter();
-    let plugins =
-        plugins.map(|it| Listed { name: it.name, description: it.description, admin_only: it.admin_only });
+    let plugins = plugins.map(|it| Listed {
+        name: it.name,
+        description: it.description,
+        admin_only: it.admin_only,
+    });
     builtins.into_iter().chain(plugins).collect()
 }
 
 /// What a platform's menu offers to everyone.
 pub fn menu(services: &Services) -> Vec<CommandInfo> {
-    let open = listed(services, DEFAULT_PROFILE).into_iter().filter(|command| !command.admin_only);
-    open.map(|command| internal::command_info(&command.name, &command.description)).collect()
+    let open = listed(services, DEFAULT_PROFILE)
+        .into_iter()
+        .filter(|command| !command.admin_only);
+    open.map(|command| internal::command_info(&command.name, &command.description))
+        .collect()
 }
 
 impl Listed {
     /// For a sender who has passed Auth.
-    pub(super) fn is_open_to(&self, services: &Services, source: &SessionSource, is_admin: bool) -> bool {
-        let (open, name) = (&services.settings.policy(source.account()).user_commands, self.name.as_str());
+    pub(super) fn is_open_to(
+        &self,
+        services: &Services,
+        source: &SessionSource,
+        is_admin: bool,
+    ) -> bool {
+        let (open, name) = (
+            &services.settings.policy(source.account()).user_commands,
+            self.name.as_str(),
+        );
         let is_listed = open.contains(name) || (name == "new" && open.contains("reset"));
-        is_admin || matches!(name, "help" | "whoami" | "approve" | "deny") || (is_listed && !self.admin_only)
+        is_admin
+            || matches!(name, "help" | "whoami" | "approve" | "deny")
+            || (is_listed && !self.admin_only)
     }
 }
 
 impl Services {
     /// A name that no plugin has registered follows `user_commands` too, for hooks that serve commands themselves.
-    pub async fn may_use_command(&self, source: &SessionSource, name: &str) -> Result<bool, StoreError> {
-        let (profile, text) =
-            (&self.routed_profile(source).name, format!("/{}", name.trim_start_matches('/')));
-        let (Some(Invocation { name, .. }), access) =
-            (Invocation::parse(self, profile, &text), self.access(source).await?)
-        else {
+    pub async fn may_use_command(
+        &self,
+        source: &SessionSource,
+        name: &str,
+    ) -> Result<bool, StoreError> {
+        let (profile, text) = (
+            &self.routed_profile(source).name,
+            format!("/{}", name.trim_start_matches('/')),
+        );
+        let (Some(Invocation { name, .. }), access) = (
+            Invocation::parse(self, profile, &text),
+            self.access(source).await?,
+        ) else {
             return Ok(false);
         };
-        let known = listed(self, profile).into_iter().find(|command| command.name == name);
-        let command = known.unwrap_or(Listed { name, description: String::new(), admin_only: false });
+        let known = listed(self, profile)
+            .into_iter()
+            .find(|command| command.name == name);
+        let command = known.unwrap_or(Listed {
+            name,
+            description: String::new(),
+            admin_only: false,
+        });
         Ok(access.is_allowed() && command.is_open_to(self, source, access == Access::Admin))
     }
 }

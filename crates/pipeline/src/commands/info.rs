@@ -10,34 +10,62 @@ const MAX_MODELS: u32 = 20;
 
 pub(super) async fn status(services: &Services, job: &Job) -> Result<String, StoreError> {
     let (message, notices, store) = (&job.original, &services.settings.notices, &services.store);
-    let standing = store.standing(message.session_key().clone(), services.scope.clone()).await?;
+    let standing = store
+        .standing(message.session_key().clone(), services.scope.clone())
+        .await?;
     let is_paused = standing.scope_paused || services.is_paused_here(message.source()).await?;
     let state = match job.place.waiting() {
         Some(count) => notices.fill(Notice::StatusBusy, &[("count", &count)]),
-        None => notices.fill(if is_paused { Notice::StatusPaused } else { Notice::StatusIdle }, &[]),
+        None => notices.fill(
+            if is_paused {
+                Notice::StatusPaused
+            } else {
+                Notice::StatusIdle
+            },
+            &[],
+        ),
     };
     let session = standing.session.as_ref();
     let usage = session.map(|session| session.usage).unwrap_or_default();
-    let mut lines = vec![notices.fill(
-        Notice::Status,
-        &[
-            ("session", &session.map_or("-", |session| session.id.as_str())),
-            ("agent", &services.settings.profile(&job.occasion.profile).agent.name()),
-            ("turns", &session.map_or(0, |session| session.turns)),
-            ("tokens", &(usage.input_tokens() + usage.output_tokens())),
-            ("state", &state),
-        ],
-    )];
+    let mut lines = vec![
+        notices.fill(
+            Notice::Status,
+            &[
+                (
+                    "session",
+                    &session.map_or("-", |session| session.id.as_str()),
+                ),
+                (
+                    "agent",
+                    &services
+                        .settings
+                        .profile(&job.occasion.profile)
+                        .agent
+                        .name(),
+                ),
+                ("turns", &session.map_or(0, |session| session.turns)),
+                ("tokens", &(usage.input_tokens() + usage.output_tokens())),
+                ("state", &state),
+            ],
+        ),
+    ];
     let degraded = services.post.degraded();
-    lines
-        .extend(degraded.iter().map(|account| notices.fill(Notice::StatusDegraded, &[("account", account)])));
+    lines.extend(
+        degraded
+            .iter()
+            .map(|account| notices.fill(Notice::StatusDegraded, &[("account", account)])),
+    );
     Ok(lines.join("\n"))
 }
 
 pub(super) async fn usage(services: &Services, job: &Job) -> Result<String, StoreError> {
     let (store, notices) = (&services.store, &services.settings.notices);
     let spent = match store.session(job.original.session_key().clone()).await? {
-        Some(session) => store.spent(Some(session.id.to_string()), MAX_MODELS).await?,
+        Some(session) => {
+            store
+                .spent(Some(session.id.to_string()), MAX_MODELS)
+                .await?
+        }
         None => Vec::new(),
     };
     let line = |spent: &Spent| {
@@ -64,7 +92,14 @@ pub(super) fn whoami(services: &Services, sender: &Authorized) -> String {
         &[
             ("user", &message.source().user_id().unwrap_or("-")),
             ("chat", &message.route()),
-            ("role", &notices.text(if sender.is_admin { Notice::RoleAdmin } else { Notice::RoleUser })),
+            (
+                "role",
+                &notices.text(if sender.is_admin {
+                    Notice::RoleAdmin
+                } else {
+                    Notice::RoleUser
+                }),
+            ),
             ("profile", &message.source().profile()),
             ("key", message.session_key()),
         ],
@@ -74,9 +109,9 @@ pub(super) fn whoami(services: &Services, sender: &Authorized) -> String {
 pub(super) fn help(services: &Services, sender: &Authorized) -> String {
     let mut lines = vec![services.settings.notices.fill(Notice::Help, &[])];
     let commands = listed(services, &sender.request.job.occasion.profile);
-    let usable = commands
-        .iter()
-        .filter(|command| command.is_open_to(services, sender.request.message.source(), sender.is_admin));
+    let usable = commands.iter().filter(|command| {
+        command.is_open_to(services, sender.request.message.source(), sender.is_admin)
+    });
     lines.extend(usable.map(|command| format!("/{} - {}", command.name, command.description)));
     lines.join("\n")
 }

@@ -9,7 +9,9 @@ mod stop;
 
 use std::sync::Arc;
 
-use lanegate_core::{Addressee, ChatType, CommandCall, CommandVerdict, Outcome, Reply, SendKind, internal};
+use lanegate_core::{
+    Addressee, ChatType, CommandCall, CommandVerdict, Outcome, Reply, SendKind, internal,
+};
 use lanegate_hooks::OpenStep;
 
 pub use self::catalog::{BUILTIN_COMMANDS, menu};
@@ -31,7 +33,11 @@ pub(crate) async fn run(
     };
     match services
         .hooks
-        .judge_command(occasion, call.clone(), !matches!(name.as_str(), "stop" | "approve" | "deny"))
+        .judge_command(
+            occasion,
+            call.clone(),
+            !matches!(name.as_str(), "stop" | "approve" | "deny"),
+        )
         .await
     {
         CommandVerdict::Deny { reply, .. } => {
@@ -41,15 +47,21 @@ pub(crate) async fn run(
         }
         CommandVerdict::Handled { reply, .. } => {
             step.end_with("handled", format_args!("a hook took /{name}"));
-            return Ok(reply.into_iter().fold(Response::new(Outcome::Command), Response::with_reply));
+            return Ok(reply
+                .into_iter()
+                .fold(Response::new(Outcome::Command), Response::with_reply));
         }
         // Hooks do not see the new command, so they cannot pass one round for ever.
         CommandVerdict::Rewrite { name, args, .. } => {
-            let known = Invocation::parse(services, &occasion.profile, &format!("/{name}")).map(|it| it.name);
+            let known = Invocation::parse(services, &occasion.profile, &format!("/{name}"))
+                .map(|it| it.name);
             call = match permit(
                 services,
                 sender,
-                &Invocation { name: known.unwrap_or(name), args: &args },
+                &Invocation {
+                    name: known.unwrap_or(name),
+                    args: &args,
+                },
                 &mut step,
             ) {
                 Ok(call) => call,
@@ -69,7 +81,10 @@ pub(crate) async fn observe(services: &Services, sender: &Authorized) {
     let given = Invocation::parse(services, &job.occasion.profile, message.text());
     if let Some(Invocation { name, args }) = given.filter(|it| it.name != internal::PRESS_COMMAND) {
         let call = internal::command_call(message.clone(), &name, args, sender.is_admin);
-        services.hooks.judge_command(&job.occasion, call, false).await;
+        services
+            .hooks
+            .judge_command(&job.occasion, call, false)
+            .await;
     }
 }
 
@@ -81,14 +96,23 @@ fn permit(
     step: &mut OpenStep,
 ) -> Result<CommandCall, Box<Response>> {
     let (job, message) = (&sender.request.job, &sender.request.message);
-    let refusal =
-        |outcome, notice| Response::new(outcome).saying(SendKind::Notice, about(services, notice, name));
-    let is_for_us =
-        message.source().chat_type() == ChatType::Dm || internal::addressee(message) == Addressee::Bot;
+    let refusal = |outcome, notice| {
+        Response::new(outcome).saying(SendKind::Notice, about(services, notice, name))
+    };
+    let is_for_us = message.source().chat_type() == ChatType::Dm
+        || internal::addressee(message) == Addressee::Bot;
     Err(Box::new(
-        match catalog::listed(services, &job.occasion.profile).iter().find(|command| command.name == *name) {
+        match catalog::listed(services, &job.occasion.profile)
+            .iter()
+            .find(|command| command.name == *name)
+        {
             Some(command) if command.is_open_to(services, message.source(), sender.is_admin) => {
-                return Ok(internal::command_call(message.clone(), name, args, sender.is_admin));
+                return Ok(internal::command_call(
+                    message.clone(),
+                    name,
+                    args,
+                    sender.is_admin,
+                ));
             }
             Some(_) => {
                 step.end_with("denied", format_args!("/{name} is for admins"));
@@ -108,7 +132,8 @@ fn permit(
 
 async fn perform(services: &Arc<Services>, sender: &Authorized, call: &CommandCall) -> Decision {
     let job = &sender.request.job;
-    let done = |text| Response::new(Outcome::Command).with_reply(internal::fixed(Reply::plain(text)));
+    let done =
+        |text| Response::new(Outcome::Command).with_reply(internal::fixed(Reply::plain(text)));
     Ok(match call.name() {
         "new" => stop::new_session(services, job, sender.is_admin).await?,
         "stop" => stop::stop(services, job, sender.is_admin).await?,
@@ -120,17 +145,33 @@ async fn perform(services: &Arc<Services>, sender: &Authorized, call: &CommandCa
         "approve" if !matches!(call.args(), "" | "all" | "session" | "always") => {
             done(services.settings.notices.fill(Notice::ApproveUsage, &[]))
         }
-        "approve" | "deny" => done(services.settings.notices.fill(Notice::NothingToApprove, &[])),
+        "approve" | "deny" => done(
+            services
+                .settings
+                .notices
+                .fill(Notice::NothingToApprove, &[]),
+        ),
         "whoami" => done(info::whoami(services, sender)),
         "help" => done(info::help(services, sender)),
-        name => match services.hooks.run_command(&job.occasion, call.clone()).await {
-            Ok(reply) => reply.into_iter().fold(Response::new(Outcome::Command), Response::with_reply),
-            Err(_) => Response::new(Outcome::Failed)
-                .saying(SendKind::Error, about(services, Notice::CommandFailed, name)),
+        name => match services
+            .hooks
+            .run_command(&job.occasion, call.clone())
+            .await
+        {
+            Ok(reply) => reply
+                .into_iter()
+                .fold(Response::new(Outcome::Command), Response::with_reply),
+            Err(_) => Response::new(Outcome::Failed).saying(
+                SendKind::Error,
+                about(services, Notice::CommandFailed, name),
+            ),
         },
     })
 }
 
 fn about(services: &Services, notice: Notice, command: &str) -> Reply {
-    services.settings.notices.say(notice, &[("command", &command)])
+    services
+        .settings
+        .notices
+        .say(notice, &[("command", &command)])
 }

@@ -33,7 +33,9 @@ impl<'a> Invocation<'a> {
         let text = text.trim().strip_prefix(['/', '!'])?;
         let (word, args) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
         let name = word.split_once('@').map_or(word, |(name, _bot)| name);
-        let is_name = name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'));
+        let is_name = name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'));
         if !is_name || !(1..=MAX_NAME_CHARS).contains(&name.len()) {
             return None;
         }
@@ -42,7 +44,10 @@ impl<'a> Invocation<'a> {
             "start" => "help".to_owned(),
             name => name.to_owned(),
         };
-        Some(Self { name, args: args.trim() })
+        Some(Self {
+            name,
+            args: args.trim(),
+        })
     }
 }
 
@@ -54,7 +59,10 @@ pub(crate) fn builtin(message: &MessageEvent) -> Option<&'static str> {
             && !message.is_forwarded()
             && !internal::is_change(message)
     })?;
-    BUILTIN_COMMANDS.iter().copied().find(|name| *name == given.name)
+    BUILTIN_COMMANDS
+        .iter()
+        .copied()
+        .find(|name| *name == given.name)
 }
 
 pub(crate) fn is_stop(message: &MessageEvent) -> bool {
@@ -69,23 +77,39 @@ mod tests {
     fn commands_are_read_as_people_type_them() {
         let read = |text| Invocation::of_any_name(text).map(|it| (it.name, it.args));
         assert_eq!(read("  /Stop@some_bot "), Some(("stop".into(), "")));
-        assert_eq!(read("!pause\u{a0} here 2h"), Some(("pause".into(), "here 2h")));
+        assert_eq!(
+            read("!pause\u{a0} here 2h"),
+            Some(("pause".into(), "here 2h"))
+        );
         assert_eq!(read("/reset"), Some(("new".into(), "")));
-        for prose in ["/etc/passwd is a file", "/", "/ stop", "//", "stop", "/é", "!!!"] {
+        for prose in [
+            "/etc/passwd is a file",
+            "/",
+            "/ stop",
+            "//",
+            "stop",
+            "/é",
+            "!!!",
+        ] {
             assert_eq!(read(prose), None, "{prose}");
         }
     }
 
     #[test]
     fn a_fuzzed_command_has_a_plain_name_and_the_end_of_its_text() {
-        lanegate_test_support::fuzz(&["/Stop@some_bot", " !pause here 2h", "/approve all always"], |text| {
-            if let Some(Invocation { name, args }) = Invocation::of_any_name(text) {
-                assert!(
-                    name.len() <= MAX_NAME_CHARS
-                        && name.bytes().all(|it| it.is_ascii_graphic() && !it.is_ascii_uppercase())
-                );
-                assert!(text.trim_end().ends_with(args));
-            }
-        });
+        lanegate_test_support::fuzz(
+            &["/Stop@some_bot", " !pause here 2h", "/approve all always"],
+            |text| {
+                if let Some(Invocation { name, args }) = Invocation::of_any_name(text) {
+                    assert!(
+                        name.len() <= MAX_NAME_CHARS
+                            && name
+                                .bytes()
+                                .all(|it| it.is_ascii_graphic() && !it.is_ascii_uppercase())
+                    );
+                    assert!(text.trim_end().ends_with(args));
+                }
+            },
+        );
     }
 }

@@ -14,7 +14,11 @@ pub(super) async fn pause(
 ) -> Result<String, StoreError> {
     let (notices, args) = (&services.settings.notices, args.to_lowercase());
     let here = args.strip_prefix("here");
-    let paused = if here.is_some() { Notice::PausedHere } else { Notice::PausedAll };
+    let paused = if here.is_some() {
+        Notice::PausedHere
+    } else {
+        Notice::PausedAll
+    };
     let (until, notice) = match here.unwrap_or(&args).trim() {
         "" | "on" => (Millis::FOREVER, paused),
         "off" => (Millis(0), Notice::Resumed),

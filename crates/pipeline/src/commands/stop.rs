@@ -23,11 +23,19 @@ impl Stopped {
     fn reply(&self) -> Reply {
         let reply = Reply::plain(self.lines.join("\n"));
         // People choose their names, so those must pass the send hooks.
-        if self.has_names { reply } else { internal::fixed(reply) }
+        if self.has_names {
+            reply
+        } else {
+            internal::fixed(reply)
+        }
     }
 }
 
-pub(super) async fn stop(services: &Services, job: &Job, is_admin: bool) -> Result<Response, StoreError> {
+pub(super) async fn stop(
+    services: &Services,
+    job: &Job,
+    is_admin: bool,
+) -> Result<Response, StoreError> {
     // In a group where each member has a session, alerts have the chat's own lane, which nobody else could stop.
     let of_chat = Some(services.chat_key(job.original.source()))
         .filter(|key| is_admin && key != job.original.session_key());
@@ -35,7 +43,9 @@ pub(super) async fn stop(services: &Services, job: &Job, is_admin: bool) -> Resu
     let places = [&job.place].into_iter().chain(of_chat.as_deref()).collect();
     let mut stopped = cancel_earlier(job, places, is_admin).await?;
     if stopped.lines.is_empty() {
-        stopped.lines.push(services.settings.notices.fill(Notice::NothingToStop, &[]));
+        stopped
+            .lines
+            .push(services.settings.notices.fill(Notice::NothingToStop, &[]));
         stopped.lines.extend(thread_hint(services, job, "stop"));
     }
     Ok(Response::new(Outcome::Command).with_reply(stopped.reply()))
@@ -54,21 +64,35 @@ pub(super) async fn new_session(
     if job.place.front().await.is_err() {
         return Ok(Response::deferred());
     }
-    stopped.lines.push(services.settings.notices.fill(Notice::NewSession, &[]));
+    stopped
+        .lines
+        .push(services.settings.notices.fill(Notice::NewSession, &[]));
     stopped.lines.extend(thread_hint(services, job, "new"));
-    Ok(services.rotate_session(job).await?.with_reply(stopped.reply()))
+    Ok(services
+        .rotate_session(job)
+        .await?
+        .with_reply(stopped.reply()))
 }
 
 /// In a server or a workspace, the conversation that was meant is often in a thread.
 fn thread_hint(services: &Services, job: &Job, command: &str) -> Option<String> {
     let source = job.original.source();
-    let hint = || services.settings.notices.fill(Notice::ThreadsAreApart, &[("command", &command)]);
+    let hint = || {
+        services
+            .settings
+            .notices
+            .fill(Notice::ThreadsAreApart, &[("command", &command)])
+    };
     (source.scope_id().is_some() && is_top_level(source)).then(hint)
 }
 
 /// Says what it dropped. The store goes first, so that no crash can bring a cancelled message back, and so that
 /// messages still waiting on disk are covered.
-async fn cancel_earlier(job: &Job, places: Vec<&Place>, is_admin: bool) -> Result<Stopped, StoreError> {
+async fn cancel_earlier(
+    job: &Job,
+    places: Vec<&Place>,
+    is_admin: bool,
+) -> Result<Stopped, StoreError> {
     let id = job.original.inbox_id();
     let store = &job.services.store;
     let mut cancelled = 0;
@@ -77,7 +101,9 @@ async fn cancel_earlier(job: &Job, places: Vec<&Place>, is_admin: bool) -> Resul
     let mut ended = Vec::new();
     for place in places {
         let mut spared = place.earlier_commands();
-        for (earlier, message) in persistently(|| store.unfinished_before(place.key.clone(), id)).await? {
+        for (earlier, message) in
+            persistently(|| store.unfinished_before(place.key.clone(), id)).await?
+        {
             if internal::is_alert(&message) && !is_admin {
                 spared.push(earlier);
                 has_spared_alert = true;
@@ -85,7 +111,8 @@ async fn cancel_earlier(job: &Job, places: Vec<&Place>, is_admin: bool) -> Resul
                 ended.push(message);
             }
         }
-        cancelled = persistently(|| store.cancel_before(place.key.clone(), id, spared.clone())).await?;
+        cancelled =
+            persistently(|| store.cancel_before(place.key.clone(), id, spared.clone())).await?;
         was_running |= place.cancel_earlier(&spared);
     }
 
@@ -93,8 +120,12 @@ async fn cancel_earlier(job: &Job, places: Vec<&Place>, is_admin: bool) -> Resul
     let notices = &settings.notices;
     let stopped_turn = was_running && cancelled > 0;
     let waiting = cancelled - usize::from(stopped_turn);
-    let is_shared = settings.profile(&job.occasion.profile).key_rules.is_shared(job.original.source());
-    let names = Some(senders(&ended)).filter(|names| is_shared && cancelled > 0 && !names.is_empty());
+    let is_shared = settings
+        .profile(&job.occasion.profile)
+        .key_rules
+        .is_shared(job.original.source());
+    let names =
+        Some(senders(&ended)).filter(|names| is_shared && cancelled > 0 && !names.is_empty());
     let has_names = names.is_some();
     let lines = [
         stopped_turn.then(|| notices.fill(Notice::StoppedTurn, &[])),
@@ -102,14 +133,21 @@ async fn cancel_earlier(job: &Job, places: Vec<&Place>, is_admin: bool) -> Resul
         names.map(|names| notices.fill(Notice::StoppedWorkOf, &[("names", &names)])),
         has_spared_alert.then(|| notices.fill(Notice::AlertIsForAdmins, &[])),
     ];
-    Ok(Stopped { lines: lines.into_iter().flatten().collect(), has_names, has_spared_alert })
+    Ok(Stopped {
+        lines: lines.into_iter().flatten().collect(),
+        has_names,
+        has_spared_alert,
+    })
 }
 
 /// Each name once, in the order of their first messages.
 fn senders(messages: &[Inbound]) -> String {
     let mut names = Vec::new();
     for source in messages.iter().map(Inbound::source) {
-        let name = source.user_name().or(source.user_id()).map(|name| excerpt(name, MAX_NAME_CHARS));
+        let name = source
+            .user_name()
+            .or(source.user_id())
+            .map(|name| excerpt(name, MAX_NAME_CHARS));
         if let Some(name) = name.filter(|name| !names.contains(name) && names.len() < MAX_NAMES) {
             names.push(name);
         }

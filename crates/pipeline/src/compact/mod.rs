@@ -49,16 +49,29 @@ pub(crate) async fn compact(host: &Host, trigger: Trigger) -> Result<Compacted, 
         step.end("nothing to do");
         return Ok(Compacted::NothingToDo);
     }
-    let wanted = host.consult(Point::BeforeCompact, || Moment::at(Point::BeforeCompact, cause, "")).await;
+    let wanted = host
+        .consult(Point::BeforeCompact, || {
+            Moment::at(Point::BeforeCompact, cause, "")
+        })
+        .await;
     if let Some(reason) = wanted.block.or(wanted.halt) {
         step.end("refused by a hook");
         return Ok(Compacted::Refused(reason));
     }
 
     // Half, so that a turn which waits for this still has time for its answer.
-    let deadline = if is_automatic { profile.turn_timeout / 2 } else { profile.turn_timeout };
-    let result = timeout(deadline, summarizer.run()).await.unwrap_or(Err(SummaryError::TimedOut));
-    let progress = format!("{} entries, in {} requests", summarizer.covered, summarizer.requests);
+    let deadline = if is_automatic {
+        profile.turn_timeout / 2
+    } else {
+        profile.turn_timeout
+    };
+    let result = timeout(deadline, summarizer.run())
+        .await
+        .unwrap_or(Err(SummaryError::TimedOut));
+    let progress = format!(
+        "{} entries, in {} requests",
+        summarizer.covered, summarizer.requests
+    );
     let is_complete = result.is_ok();
     match result {
         Ok(()) => step.end_with("summarized", progress),
@@ -70,13 +83,24 @@ pub(crate) async fn compact(host: &Host, trigger: Trigger) -> Result<Compacted, 
         }
     }
     // Each piece is stored as it is done, so a failure may still have shortened the history.
-    let Some(summary) = summarizer.stored else { return Ok(Compacted::Failed) };
+    let Some(summary) = summarizer.stored else {
+        return Ok(Compacted::Failed);
+    };
 
-    host.consult(Point::AfterCompact, || Moment::at(Point::AfterCompact, cause, &summary)).await;
+    host.consult(Point::AfterCompact, || {
+        Moment::at(Point::AfterCompact, cause, &summary)
+    })
+    .await;
     let mut compression = Compression::default();
     compression.summary = summary;
     compression.count = store.count_compaction(id.clone()).await?;
     compression.is_automatic = is_automatic;
-    host.tell(TurnHook::SessionCompress, || Detail::Compression(compression));
-    Ok(if is_complete || is_automatic { Compacted::Done } else { Compacted::Failed })
+    host.tell(TurnHook::SessionCompress, || {
+        Detail::Compression(compression)
+    });
+    Ok(if is_complete || is_automatic {
+        Compacted::Done
+    } else {
+        Compacted::Failed
+    })
 }

@@ -74,7 +74,11 @@ impl<'a> Summarizer<'a> {
             before: backlog.before,
             read_to: backlog.after,
             summary: backlog.summary,
-            piece_chars: host.profile().history_chars.saturating_mul(2).max(MIN_PIECE_CHARS),
+            piece_chars: host
+                .profile()
+                .history_chars
+                .saturating_mul(2)
+                .max(MIN_PIECE_CHARS),
             summary_chars: summary_chars.max(1),
             stored: None,
             covered: 0,
@@ -97,13 +101,20 @@ impl<'a> Summarizer<'a> {
             let piece = self.next_piece();
             let prompt = self.prompt(&piece, was_too_long);
             self.requests += 1;
-            let answer =
-                match self.host.services.settings.ask_model(self.host.profile(), &prompt, self.host).await {
-                    Err(error) if error.kind() == AgentErrorKind::ContextFull && self.halve(&prompt) => {
-                        continue;
-                    }
-                    answer => answer?,
-                };
+            let answer = match self
+                .host
+                .services
+                .settings
+                .ask_model(self.host.profile(), &prompt, self.host)
+                .await
+            {
+                Err(error)
+                    if error.kind() == AgentErrorKind::ContextFull && self.halve(&prompt) =>
+                {
+                    continue;
+                }
+                answer => answer?,
+            };
             let summary = answer.reply().text().trim();
             let chars = summary.chars().count();
             match internal::ending(&answer) {
@@ -137,17 +148,30 @@ impl<'a> Summarizer<'a> {
     /// A summary that was written for a larger window is itself summarized, in pieces if need be.
     fn requeue_long_summary(&mut self) {
         let max_chars = self.max_summary_chars();
-        if let Some(summary) = self.summary.take_if(|summary| summary.chars().count() > max_chars) {
-            self.pending.push_front(Line { number: self.read_to, text: format!("{EARLIER}: {summary}") });
+        if let Some(summary) = self
+            .summary
+            .take_if(|summary| summary.chars().count() > max_chars)
+        {
+            self.pending.push_front(Line {
+                number: self.read_to,
+                text: format!("{EARLIER}: {summary}"),
+            });
         }
     }
 
     /// Reads entries until there is a piece's worth, or no more.
     async fn load(&mut self) -> Result<(), StoreError> {
         let store = &self.host.services.store;
-        while self.pending.iter().map(|line| line.text.chars().count()).sum::<usize>() < self.piece_chars {
-            let page =
-                store.entries_between(self.host.session_id.clone(), self.loaded_to, self.before).await?;
+        while self
+            .pending
+            .iter()
+            .map(|line| line.text.chars().count())
+            .sum::<usize>()
+            < self.piece_chars
+        {
+            let page = store
+                .entries_between(self.host.session_id.clone(), self.loaded_to, self.before)
+                .await?;
             let Some((last, _)) = page.last() else { break };
             self.loaded_to = *last;
             self.pending.extend(page.iter().map(|(number, entry)| Line {
@@ -174,8 +198,15 @@ impl<'a> Summarizer<'a> {
     }
 
     fn prompt(&self, piece: &[String], was_too_long: bool) -> String {
-        let limit = if was_too_long { self.summary_chars.div_ceil(2) } else { self.summary_chars };
-        let earlier = self.summary.as_ref().map(|summary| format!("{EARLIER}: {summary}\n\n"));
+        let limit = if was_too_long {
+            self.summary_chars.div_ceil(2)
+        } else {
+            self.summary_chars
+        };
+        let earlier = self
+            .summary
+            .as_ref()
+            .map(|summary| format!("{EARLIER}: {summary}\n\n"));
         // The task is repeated at the end, or small models go on with the conversation instead.
         format!(
             "{INSTRUCTION}\n\n<conversation>\n{}{}\n</conversation>\n\nNow write the summary, in at most {limit} characters.",
@@ -195,10 +226,15 @@ impl<'a> Summarizer<'a> {
     async fn advance(&mut self, piece: &[String], summary: String) -> Result<(), StoreError> {
         let mut is_inside_line = false;
         for read in piece {
-            let Some(line) = self.pending.pop_front() else { break };
+            let Some(line) = self.pending.pop_front() else {
+                break;
+            };
             match line.text.strip_prefix(read).filter(|rest| !rest.is_empty()) {
                 Some(rest) => {
-                    self.pending.push_front(Line { number: line.number, text: rest.to_owned() });
+                    self.pending.push_front(Line {
+                        number: line.number,
+                        text: rest.to_owned(),
+                    });
                     is_inside_line = true;
                 }
                 None => {
@@ -209,7 +245,10 @@ impl<'a> Summarizer<'a> {
         }
         self.summary = Some(summary.clone());
         // The stored summary is replaced only by one that covers all of it.
-        let covers_stored = self.pending.front().is_none_or(|next| next.number > self.read_to);
+        let covers_stored = self
+            .pending
+            .front()
+            .is_none_or(|next| next.number > self.read_to);
         if covers_stored && !is_inside_line {
             self.host
                 .services

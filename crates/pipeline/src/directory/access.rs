@@ -28,7 +28,10 @@ impl Services {
         })
     }
 
-    pub(crate) async fn grant_for(&self, message: &MessageEvent) -> Result<Option<Grant>, StoreError> {
+    pub(crate) async fn grant_for(
+        &self,
+        message: &MessageEvent,
+    ) -> Result<Option<Grant>, StoreError> {
         match internal::alert(message) {
             Some(_) => Ok(Some(Grant::Alerts)),
             None => self.grant(message.source()).await,
@@ -42,14 +45,21 @@ impl Services {
             Some(Grant::Admins)
         } else if lists_user(&policy.allow_users) {
             Some(Grant::AllowUsers)
-        } else if source.roles().iter().any(|role| policy.allow_roles.contains(role)) {
+        } else if source
+            .roles()
+            .iter()
+            .any(|role| policy.allow_roles.contains(role))
+        {
             Some(Grant::AllowRoles)
         } else if self.lists_chat(&policy.allow_chats, source) {
             Some(Grant::AllowChats)
         } else if policy.allow_all {
             Some(Grant::AllowAll)
         } else if let (ChatType::Dm, Some(user)) = (source.chat_type(), source.user_id()) {
-            self.store.is_paired(source.account().clone(), user.to_owned()).await?.then_some(Grant::Pairing)
+            self.store
+                .is_paired(source.account().clone(), user.to_owned())
+                .await?
+                .then_some(Grant::Pairing)
         } else {
             None
         })
@@ -59,25 +69,37 @@ impl Services {
     pub(crate) fn may_approve(&self, source: &SessionSource, grant: Option<Grant>) -> bool {
         let policy = self.latest_settings().policy(source.account());
         match grant {
-            Some(Grant::AllowUsers) => source.user_id().is_some_and(|user| policy.allow_users.names(user)),
-            Some(Grant::AllowChats) => self.is_known_as(source, |chat| policy.allow_chats.names(chat)),
-            Some(Grant::AllowRoles) => source.roles().iter().any(|role| policy.allow_roles.names(role)),
+            Some(Grant::AllowUsers) => source
+                .user_id()
+                .is_some_and(|user| policy.allow_users.names(user)),
+            Some(Grant::AllowChats) => {
+                self.is_known_as(source, |chat| policy.allow_chats.names(chat))
+            }
+            Some(Grant::AllowRoles) => source
+                .roles()
+                .iter()
+                .any(|role| policy.allow_roles.names(role)),
             Some(Grant::Admins | Grant::Pairing) => true,
             Some(Grant::AllowAll | Grant::Alerts) | None => false,
         }
     }
 
     pub(crate) fn is_admin(&self, source: &SessionSource) -> bool {
-        source
-            .user_id()
-            .is_some_and(|user| self.latest_settings().policy(source.account()).admins.contains(user))
+        source.user_id().is_some_and(|user| {
+            self.latest_settings()
+                .policy(source.account())
+                .admins
+                .contains(user)
+        })
     }
 
     /// Whether the bot takes part in the chat at all.
     pub(crate) fn serves_chat(&self, source: &SessionSource) -> bool {
         let policy = self.settings.policy(source.account());
-        let is_included = policy.only_chats.is_empty() || self.lists_chat(&policy.only_chats, source);
-        source.chat_type() == ChatType::Dm || (is_included && !self.lists_chat(&policy.ignore_chats, source))
+        let is_included =
+            policy.only_chats.is_empty() || self.lists_chat(&policy.only_chats, source);
+        source.chat_type() == ChatType::Dm
+            || (is_included && !self.lists_chat(&policy.ignore_chats, source))
     }
 
     pub(crate) fn lists_chat(&self, chats: &IdSet, source: &SessionSource) -> bool {

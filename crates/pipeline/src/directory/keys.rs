@@ -9,7 +9,10 @@ use crate::Services;
 impl Services {
     pub fn session_key(&self, source: &SessionSource) -> SessionKey {
         let profile = self.routed_profile(source);
-        self.key_under(&source.clone().with_profile(&profile.name), profile.key_rules)
+        self.key_under(
+            &source.clone().with_profile(&profile.name),
+            profile.key_rules,
+        )
     }
 
     /// The session that a message from `source` would join, stored empty if there is none.
@@ -17,7 +20,11 @@ impl Services {
         let (key, profile) = (self.session_key(source), &self.routed_profile(source).name);
         match self.store.session(key.clone()).await? {
             Some(session) => Ok(session),
-            None => self.store.session_or(new_session(key, source.clone().with_profile(profile))).await,
+            None => {
+                self.store
+                    .session_or(new_session(key, source.clone().with_profile(profile)))
+                    .await
+            }
         }
     }
 
@@ -28,8 +35,11 @@ impl Services {
 
     /// The same for the chat around a thread.
     pub(crate) fn outer_key(&self, source: &SessionSource) -> SessionKey {
-        let chat_type =
-            if source.chat_type() == ChatType::Thread { ChatType::Group } else { source.chat_type() };
+        let chat_type = if source.chat_type() == ChatType::Thread {
+            ChatType::Group
+        } else {
+            source.chat_type()
+        };
         let chat = SessionSource::new(
             source.account().clone(),
             chat_type,
@@ -46,7 +56,11 @@ impl Services {
 
     /// The keys under which a pause holds for a source.
     pub(crate) fn pause_keys(&self, source: &SessionSource) -> Vec<SessionKey> {
-        let mut keys = vec![self.session_key(source), self.chat_key(source), self.outer_key(source)];
+        let mut keys = vec![
+            self.session_key(source),
+            self.chat_key(source),
+            self.outer_key(source),
+        ];
         keys.dedup();
         keys
     }

@@ -10,7 +10,8 @@ use super::{Place, QUEUE_BOUND, TurnedAway};
 
 impl Place {
     pub(crate) fn is_guest(&self) -> bool {
-        self.with(|lane| lane.state(self.id) == Some(&State::Guest)).unwrap_or(false)
+        self.with(|lane| lane.state(self.id) == Some(&State::Guest))
+            .unwrap_or(false)
     }
 
     /// For the holder: the prompts of the messages that have joined it, once no more are waiting to.
@@ -35,7 +36,12 @@ impl Place {
                 lane.set_state(next, State::Guest);
                 None
             }
-            None => Some(joined.into_iter().map(|(id, prompt)| (id, prompt.clone())).collect()),
+            None => Some(
+                joined
+                    .into_iter()
+                    .map(|(id, prompt)| (id, prompt.clone()))
+                    .collect(),
+            ),
         }
     }
 
@@ -63,15 +69,25 @@ impl Place {
 
     /// Under `busy = "steer"`, before it joins the queue.
     pub(crate) fn offer_steer(&self, text: String) {
-        self.with(|lane| lane.seats.get_mut(&self.id).map(|seat| seat.steer = Some(text)));
+        self.with(|lane| {
+            lane.seats
+                .get_mut(&self.id)
+                .map(|seat| seat.steer = Some(text))
+        });
     }
 
     /// For the holder: the offers right behind it. None passes a message that is waiting for a turn of its own.
     pub(crate) fn take_steered(&self) -> Vec<(InboxId, String)> {
         let take = |lane: &mut Lane| {
             let mut taken = Vec::new();
-            while let Some(&id) = lane.queue.first().filter(|id| !lane.has_unplaced_between(self.id, **id)) {
-                let Some(text) = lane.seats.get_mut(&id).and_then(|seat| seat.steer.take()) else { break };
+            while let Some(&id) = lane
+                .queue
+                .first()
+                .filter(|id| !lane.has_unplaced_between(self.id, **id))
+            {
+                let Some(text) = lane.seats.get_mut(&id).and_then(|seat| seat.steer.take()) else {
+                    break;
+                };
                 lane.set_state(id, State::Joined(String::new()));
                 taken.push((id, text));
             }
@@ -82,6 +98,10 @@ impl Place {
 
     /// For the holder, after its commit.
     pub(crate) fn release_merged(&self, merged: &[InboxId]) {
-        self.with(|lane| merged.iter().for_each(|&id| lane.set_state(id, State::Merged)));
+        self.with(|lane| {
+            merged
+                .iter()
+                .for_each(|&id| lane.set_state(id, State::Merged))
+        });
     }
 }

@@ -91,7 +91,11 @@ impl Lane {
             return;
         }
         self.commands.remove(&id);
-        if let Some(seat) = self.seats.get(&id).filter(|_| Some(id) < self.stopped_below) {
+        if let Some(seat) = self
+            .seats
+            .get(&id)
+            .filter(|_| Some(id) < self.stopped_below)
+        {
             seat.signals.cancel.cancel();
         }
     }
@@ -102,7 +106,9 @@ impl Lane {
 
     /// Changes a seat's state, and wakes it.
     pub(super) fn set_state(&mut self, id: InboxId, state: State) {
-        let Some(seat) = self.seats.get_mut(&id) else { return };
+        let Some(seat) = self.seats.get_mut(&id) else {
+            return;
+        };
         if matches!(state, State::Queued { .. }) {
             self.queue.insert(id);
         } else {
@@ -125,22 +131,33 @@ impl Lane {
         let about_to_run = self.holder.is_none() && self.queue.first() == self.seats.keys().next();
         let room = QUEUE_BOUND + usize::from(about_to_run);
         if self.queue.len() > room {
-            let is_judged = |id: &&InboxId| self.commands.first().is_none_or(|command| *id < command);
-            let excess: Vec<_> = self.queue.iter().skip(room).take_while(is_judged).copied().collect();
-            excess.into_iter().for_each(|id| self.set_state(id, State::Evicted));
+            let is_judged =
+                |id: &&InboxId| self.commands.first().is_none_or(|command| *id < command);
+            let excess: Vec<_> = self
+                .queue
+                .iter()
+                .skip(room)
+                .take_while(is_judged)
+                .copied()
+                .collect();
+            excess
+                .into_iter()
+                .for_each(|id| self.set_state(id, State::Evicted));
         }
     }
 
     /// Only a queued message counts, because one that is refused will answer nothing in the turn's place.
     pub(super) fn is_interrupted(&self) -> bool {
-        self.queue.iter().any(|id| self.seats.get(id).is_some_and(|seat| seat.interrupts))
+        self.queue
+            .iter()
+            .any(|id| self.seats.get(id).is_some_and(|seat| seat.interrupts))
     }
 
     /// Whether a message between the two has not reached the queue yet.
     pub(super) fn has_unplaced_between(&self, holder: InboxId, later: InboxId) -> bool {
-        self.seats
-            .range(..later)
-            .any(|(id, seat)| *id > holder && seat.state == State::Free && !self.commands.contains(id))
+        self.seats.range(..later).any(|(id, seat)| {
+            *id > holder && seat.state == State::Free && !self.commands.contains(id)
+        })
     }
 
     pub(super) fn try_hold(&mut self, id: InboxId) -> bool {
@@ -161,11 +178,19 @@ impl Lane {
     /// The first ticket, and the first command, that have yet to enter the slot.
     pub(super) fn slot_line(&self) -> [Option<InboxId>; 2] {
         let outside = |id: &&InboxId| self.seats.get(id).is_some_and(|seat| !seat.entered_slot);
-        [self.seats.keys().find(outside).copied(), self.commands.iter().find(outside).copied()]
+        [
+            self.seats.keys().find(outside).copied(),
+            self.commands.iter().find(outside).copied(),
+        ]
     }
 
     pub(super) fn wake_slot_line(&self) {
-        for seat in self.slot_line().into_iter().flatten().filter_map(|id| self.seats.get(&id)) {
+        for seat in self
+            .slot_line()
+            .into_iter()
+            .flatten()
+            .filter_map(|id| self.seats.get(&id))
+        {
             seat.signals.wake.notify_one();
         }
     }

@@ -37,25 +37,50 @@ pub(crate) struct Ticket(Place);
 
 impl Lanes {
     /// Takes a place at once, and is never refused.
-    pub(crate) fn reserve(self: &Arc<Self>, key: &SessionKey, id: InboxId, is_command: bool) -> Ticket {
-        let signals = self.lanes.entry(key.clone()).or_default().insert(id, is_command);
-        Ticket(Place { lanes: self.clone(), key: key.clone(), id, signals })
+    pub(crate) fn reserve(
+        self: &Arc<Self>,
+        key: &SessionKey,
+        id: InboxId,
+        is_command: bool,
+    ) -> Ticket {
+        let signals = self
+            .lanes
+            .entry(key.clone())
+            .or_default()
+            .insert(id, is_command);
+        Ticket(Place {
+            lanes: self.clone(),
+            key: key.clone(),
+            id,
+            signals,
+        })
     }
 
     /// Holds a lane ahead of any message, if nothing is in it.
     pub(crate) fn hold_if_idle(self: &Arc<Self>, key: &SessionKey) -> Option<Ticket> {
-        let Entry::Vacant(vacant) = self.lanes.entry(key.clone()) else { return None };
+        let Entry::Vacant(vacant) = self.lanes.entry(key.clone()) else {
+            return None;
+        };
         let (mut lane, id) = (Lane::default(), InboxId::new(0));
         let signals = lane.insert(id, true);
         lane.try_hold(id);
         vacant.insert(lane);
-        Some(Ticket(Place { lanes: self.clone(), key: key.clone(), id, signals }))
+        Some(Ticket(Place {
+            lanes: self.clone(),
+            key: key.clone(),
+            id,
+            signals,
+        }))
     }
 
     pub(crate) fn survey(&self, limit: usize) -> (usize, Vec<LaneView>) {
         let views = self.lanes.iter().filter_map(|lane| {
             let first = *lane.seats.keys().next()?;
-            Some(LaneView { session_key: lane.key().clone(), first, behind: lane.seats.len() - 1 })
+            Some(LaneView {
+                session_key: lane.key().clone(),
+                first,
+                behind: lane.seats.len() - 1,
+            })
         });
         let mut views = Vec::from_iter(views);
         let count = views.len();

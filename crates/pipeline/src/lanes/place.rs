@@ -75,12 +75,15 @@ impl Place {
     /// Waits until the tickets ahead have entered the slot. Otherwise this message could take a limit's last
     /// permit, and then wait for the lane behind one that needs it. A command waits only for commands.
     pub(crate) async fn turn_at_slot(&self) -> Result<(), TurnedAway> {
-        self.until(|lane| lane.slot_line().contains(&Some(self.id)).then_some(())).await
+        self.until(|lane| lane.slot_line().contains(&Some(self.id)).then_some(()))
+            .await
     }
 
     pub(crate) fn enter_slot(&self) {
         self.with(|lane| {
-            lane.seats.entry(self.id).and_modify(|seat| seat.entered_slot = true);
+            lane.seats
+                .entry(self.id)
+                .and_modify(|seat| seat.entered_slot = true);
             lane.wake_slot_line();
         });
     }
@@ -95,13 +98,16 @@ impl Place {
 
     /// False if the lane has its share of strangers.
     pub(crate) fn count_as_stranger(&self) -> bool {
-        self.with(|lane| lane.strangers.len() < STRANGERS_PER_LANE && lane.strangers.insert(self.id))
-            .unwrap_or(false)
+        self.with(|lane| {
+            lane.strangers.len() < STRANGERS_PER_LANE && lane.strangers.insert(self.id)
+        })
+        .unwrap_or(false)
     }
 
     /// The commands ahead, which a stop spares.
     pub(crate) fn earlier_commands(&self) -> Vec<InboxId> {
-        self.with(|lane| lane.commands.range(..self.id).copied().collect()).unwrap_or_default()
+        self.with(|lane| lane.commands.range(..self.id).copied().collect())
+            .unwrap_or_default()
     }
 
     /// Cancels every earlier message but commands and the `spared`, and says whether one of them held the lane.
@@ -117,7 +123,8 @@ impl Place {
                 was_running |= lane.holder == Some(*id);
                 seat.signals.cancel.cancel();
             }
-            lane.queue.retain(|id| *id >= self.id || spared.contains(id));
+            lane.queue
+                .retain(|id| *id >= self.id || spared.contains(id));
             lane.owes_answer = false;
             was_running
         };
@@ -125,7 +132,11 @@ impl Place {
     }
 
     pub(crate) fn set_interrupts(&self) {
-        self.with(|lane| lane.seats.get_mut(&self.id).map(|seat| seat.interrupts = true));
+        self.with(|lane| {
+            lane.seats
+                .get_mut(&self.id)
+                .map(|seat| seat.interrupts = true)
+        });
     }
 
     pub(crate) fn set_owes_answer(&self, owes: bool) {
@@ -135,7 +146,8 @@ impl Place {
     /// Whether this message is the last that could have answered an interrupted one. It says so once.
     pub(crate) fn leaves_answer_owed(&self) -> bool {
         let is_last = |lane: &Lane| lane.holder == Some(self.id) && lane.queue.is_empty();
-        self.with(|lane| is_last(lane) && std::mem::take(&mut lane.owes_answer)).unwrap_or(false)
+        self.with(|lane| is_last(lane) && std::mem::take(&mut lane.owes_answer))
+            .unwrap_or(false)
     }
 
     pub(crate) async fn cancelled(&self) {
@@ -144,7 +156,11 @@ impl Place {
 
     /// For the holder: resolves when a message behind it wants its turn cut.
     pub(crate) async fn interrupted(&self) {
-        if self.until(|lane| lane.is_interrupted().then_some(())).await.is_err() {
+        if self
+            .until(|lane| lane.is_interrupted().then_some(()))
+            .await
+            .is_err()
+        {
             std::future::pending().await
         }
     }
@@ -159,6 +175,7 @@ impl Place {
 
     /// How many messages wait behind a running turn, if there is one.
     pub(crate) fn waiting(&self) -> Option<usize> {
-        self.with(|lane| lane.holder.map(|_| lane.queue.len())).flatten()
+        self.with(|lane| lane.holder.map(|_| lane.queue.len()))
+            .flatten()
     }
 }

@@ -81,30 +81,68 @@ async fn lanes_keep_order_under_skips_stops_aborts_and_panics() {
     use Fate::*;
     for seed in 0..300 {
         let (mut random, lanes) = (StdRng::seed_from_u64(seed), Arc::<Lanes>::default());
-        let (record, mut plan, mut tasks) = (Arc::<Mutex<Record>>::default(), Vec::new(), Vec::new());
+        let (record, mut plan, mut tasks) =
+            (Arc::<Mutex<Record>>::default(), Vec::new(), Vec::new());
         for id in 1..=40 {
-            let fate = [Runs, Runs, Runs, Runs, Runs, Skipped, PanicsInHook, PanicsInTurn, Aborted, Stops]
-                [random.random_range(..10usize)];
-            let (lane, mut delay) =
-                (random.random_range(..3usize), |most| Duration::from_millis(random.random_range(0..most)));
-            let ticket = lanes.reserve(&SessionKey::new(lane.to_string()), InboxId::new(id), fate == Stops);
+            let fate = [
+                Runs,
+                Runs,
+                Runs,
+                Runs,
+                Runs,
+                Skipped,
+                PanicsInHook,
+                PanicsInTurn,
+                Aborted,
+                Stops,
+            ][random.random_range(..10usize)];
+            let (lane, mut delay) = (random.random_range(..3usize), |most| {
+                Duration::from_millis(random.random_range(0..most))
+            });
+            let ticket = lanes.reserve(
+                &SessionKey::new(lane.to_string()),
+                InboxId::new(id),
+                fate == Stops,
+            );
             let life = live(ticket, lane, fate, [delay(50), delay(20)], record.clone());
-            tasks.push(tokio::spawn(timeout(if fate == Aborted { delay(80) } else { Duration::MAX }, life)));
+            tasks.push(tokio::spawn(timeout(
+                if fate == Aborted {
+                    delay(80)
+                } else {
+                    Duration::MAX
+                },
+                life,
+            )));
             plan.push((lane, id, fate));
             sleep(delay(10)).await;
         }
-        timeout(Duration::from_secs(60), futures_util::future::join_all(tasks))
-            .await
-            .expect("a lane is stuck");
+        timeout(
+            Duration::from_secs(60),
+            futures_util::future::join_all(tasks),
+        )
+        .await
+        .expect("a lane is stuck");
 
         let record = record.lock();
         assert_eq!(record.overlaps, 0, "seed {seed}");
         assert!(lanes.is_empty(), "seed {seed}");
         for &(lane, id, fate) in &plan {
-            assert!(record.began.iter().filter(|began| began.0 == lane).is_sorted(), "seed {seed}");
+            assert!(
+                record
+                    .began
+                    .iter()
+                    .filter(|began| began.0 == lane)
+                    .is_sorted(),
+                "seed {seed}"
+            );
             let was_cancelled = record.cancelled.contains(&id);
-            let has_later_stop = plan.iter().any(|other| other.0 == lane && other.1 > id && other.2 == Stops);
-            assert!(has_later_stop || !was_cancelled, "seed {seed}: a stop reached the later message {id}");
+            let has_later_stop = plan
+                .iter()
+                .any(|other| other.0 == lane && other.1 > id && other.2 == Stops);
+            assert!(
+                has_later_stop || !was_cancelled,
+                "seed {seed}: a stop reached the later message {id}"
+            );
             assert!(
                 fate != Runs || was_cancelled || record.began.contains(&(lane, id)),
                 "seed {seed}: {id} was lost"
@@ -153,8 +191,12 @@ async fn a_joined_message_takes_its_own_turn_if_the_holder_leaves_without_answer
         guest.queue_for_front(true).await.unwrap();
         guest.join("second".into()).await
     };
-    let gather =
-        async move { assert_eq!(holder.gather().await.unwrap(), [(InboxId::new(2), "second".to_owned())]) };
+    let gather = async move {
+        assert_eq!(
+            holder.gather().await.unwrap(),
+            [(InboxId::new(2), "second".to_owned())]
+        )
+    };
     assert_eq!(tokio::join!(biased; join, gather).0, Ok(false));
 }
 

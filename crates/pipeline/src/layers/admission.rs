@@ -15,12 +15,15 @@ impl Admission {
     async fn verdict(&self, Request { job, message }: &Request) -> AdmissionVerdict {
         let hooks = &job.services.hooks;
         if message.is_internal()
-            || !hooks.any(&job.occasion.profile, |hooks| !hooks.post_gateway_admission.is_empty())
+            || !hooks.any(&job.occasion.profile, |hooks| {
+                !hooks.post_gateway_admission.is_empty()
+            })
         {
             return AdmissionVerdict::ToAgent;
         }
         if let Some(stored) = job.verdicts().admission {
-            job.step("post_gateway_admission").end("stored verdict reused");
+            job.step("post_gateway_admission")
+                .end("stored verdict reused");
             return stored;
         }
         let verdict = hooks.admit(&job.occasion, message).await;
@@ -41,10 +44,15 @@ impl Stage for Admission {
         let (services, request) = (&admitted.request.job.services, &admitted.request);
         let settings = &services.settings;
         let mut step = request.job.step("admission");
-        let prompt = prompt(&request.message, settings.profile(&request.job.occasion.profile));
+        let prompt = prompt(
+            &request.message,
+            settings.profile(&request.job.occasion.profile),
+        );
         if !request.message.is_internal() {
             services
-                .announce(&request.job.occasion, Event::Admission, || payload::admission(&request.message))
+                .announce(&request.job.occasion, Event::Admission, || {
+                    payload::admission(&request.message)
+                })
                 .await?;
         }
         match self.verdict(request).await {
@@ -54,17 +62,21 @@ impl Stage for Admission {
             }
             AdmissionVerdict::Denied => {
                 step.end_with("refused", "a fail-closed hook failed");
-                Ok(Response::refused()
-                    .saying(SendKind::Error, settings.notices.say(Notice::GuardFailed, &[])))
+                Ok(Response::refused().saying(
+                    SendKind::Error,
+                    settings.notices.say(Notice::GuardFailed, &[]),
+                ))
             }
             AdmissionVerdict::Handled { reply, record } => {
                 step.end("handled");
                 let mut response = Response::handled();
                 if record {
                     response.entries.push(Entry::new(Role::User, prompt));
-                    response
-                        .entries
-                        .extend(reply.iter().map(|reply| Entry::new(Role::Assistant, reply.text())));
+                    response.entries.extend(
+                        reply
+                            .iter()
+                            .map(|reply| Entry::new(Role::Assistant, reply.text())),
+                    );
                 }
                 Ok(reply.into_iter().fold(response, Response::with_reply))
             }

@@ -49,10 +49,15 @@ impl Service<Prompted> for Agent {
             // Files are shown to the agent in their own turn only, so cutting that would lose them.
             let has_files = !job.original.attachments().is_empty();
             // Only an admin's /stop ends an alert's turn.
-            let interruptible = !is_owed_a_turn && !has_files && internal::alert(&job.original).is_none();
+            let interruptible =
+                !is_owed_a_turn && !has_files && internal::alert(&job.original).is_none();
             // A cut prompt goes into the transcript, so it must have passed its hooks.
             let has_passed = SetOnce::new_with(
-                (!job.services.hooks.imports_decider(&job.occasion.profile, Point::Prompt)).then_some(()),
+                (!job
+                    .services
+                    .hooks
+                    .imports_decider(&job.occasion.profile, Point::Prompt))
+                .then_some(()),
             );
             tokio::select! {
                 biased;
@@ -62,14 +67,17 @@ impl Service<Prompted> for Agent {
             }
             job.place.set_owes_answer(true);
             step.end_with("interrupted", "by a later message; the next turn sees both");
-            Ok(Response::new(Outcome::Interrupted).recording(Entry::new(Role::User, &prompted.prompt)))
+            Ok(Response::new(Outcome::Interrupted)
+                .recording(Entry::new(Role::User, &prompted.prompt)))
         })
     }
 }
 
 impl Agent {
     pub(crate) fn new(settings: &Settings) -> Self {
-        Self { permits: Arc::new(Semaphore::new(settings.concurrent_turns)) }
+        Self {
+            permits: Arc::new(Semaphore::new(settings.concurrent_turns)),
+        }
     }
 
     async fn run(
@@ -80,7 +88,10 @@ impl Agent {
     ) -> Decision {
         let (job, session) = (&admitted.request.job, &admitted.session);
         let services = &job.services;
-        let (message, profile) = (admitted.message(), services.settings.profile(&job.occasion.profile));
+        let (message, profile) = (
+            admitted.message(),
+            services.settings.profile(&job.occasion.profile),
+        );
         let permit = self.permits.acquire().await;
         if services.lanes.is_draining() {
             return Ok(Response::deferred());
@@ -105,13 +116,22 @@ impl Agent {
             }
         };
         // An injected message has met no hook yet, and a plugin that is still starting may have a send hook.
-        services.hooks.ready(&job.occasion.profile, Duration::MAX).await;
+        services
+            .hooks
+            .ready(&job.occasion.profile, Duration::MAX)
+            .await;
         services.hooks.refresh_imports(&job.occasion.profile).await;
         let host = Host::new(services, job, message, &session.id);
         if history.is_cut
             && profile.compresses
             && matches!(
-                compact(&host, Trigger::Automatic { max_chars: profile.history_chars }).await?,
+                compact(
+                    &host,
+                    Trigger::Automatic {
+                        max_chars: profile.history_chars
+                    }
+                )
+                .await?,
                 Compacted::Done
             )
             && let TurnView::History(compacted) = view().await?
@@ -122,13 +142,29 @@ impl Agent {
         let briefing = match host.briefing().await {
             Ok(briefing) => briefing,
             Err(reason) => {
-                return Ok(Self::stopped_by_hook(&services.settings, Notice::TurnHalted, &reason, step));
+                return Ok(Self::stopped_by_hook(
+                    &services.settings,
+                    Notice::TurnHalted,
+                    &reason,
+                    step,
+                ));
             }
         };
-        history.entries.splice(..0, briefing.map(|text| Entry::new(Role::User, text)));
-        let checked = host.consult(Point::Prompt, || Moment::at(Point::Prompt, Cause::Unknown, prompt)).await;
+        history
+            .entries
+            .splice(..0, briefing.map(|text| Entry::new(Role::User, text)));
+        let checked = host
+            .consult(Point::Prompt, || {
+                Moment::at(Point::Prompt, Cause::Unknown, prompt)
+            })
+            .await;
         if let Some(reason) = checked.block.or(checked.halt) {
-            return Ok(Self::stopped_by_hook(&services.settings, Notice::PromptBlocked, &reason, step));
+            return Ok(Self::stopped_by_hook(
+                &services.settings,
+                Notice::PromptBlocked,
+                &reason,
+                step,
+            ));
         }
         let _ = has_passed.set(());
 
@@ -156,12 +192,25 @@ impl Agent {
             Err(NoAnswer::Agent(error)) => {
                 tracing::warn!("the turn failed: {error}");
                 step.end_with("failed", &error);
-                let words = || services.settings.secrets.redact(&error.to_string()).into_owned();
-                host.mention(Point::TurnFailed, || Moment::at(Point::TurnFailed, Cause::Unknown, &words()));
+                let words = || {
+                    services
+                        .settings
+                        .secrets
+                        .redact(&error.to_string())
+                        .into_owned()
+                };
+                host.mention(Point::TurnFailed, || {
+                    Moment::at(Point::TurnFailed, Cause::Unknown, &words())
+                });
                 (Outcome::Failed, explain_error(&error, notices))
             }
             Err(NoAnswer::Halted(reason)) => {
-                return Ok(Self::stopped_by_hook(&services.settings, Notice::TurnHalted, &reason, step));
+                return Ok(Self::stopped_by_hook(
+                    &services.settings,
+                    Notice::TurnHalted,
+                    &reason,
+                    step,
+                ));
             }
             Err(NoAnswer::Guard) => {
                 step.end_with("refused", "a fail-closed hook failed");
@@ -171,11 +220,18 @@ impl Agent {
         Ok(Response::new(outcome).saying(SendKind::Error, notice))
     }
 
-    fn stopped_by_hook(settings: &Settings, notice: Notice, reason: &str, step: &mut OpenStep) -> Response {
+    fn stopped_by_hook(
+        settings: &Settings,
+        notice: Notice,
+        reason: &str,
+        step: &mut OpenStep,
+    ) -> Response {
         step.end_with("refused", "by an imported hook");
         Response::refused().saying(
             SendKind::Notice,
-            settings.notices.say(notice, &[("reason", &settings.secrets.redact(reason))]),
+            settings
+                .notices
+                .say(notice, &[("reason", &settings.secrets.redact(reason))]),
         )
     }
 
@@ -197,7 +253,8 @@ impl Agent {
     async fn keep_typing(services: &Services, route: Route) {
         sleep(TYPING_DELAY).await;
         loop {
-            let typing = (!services.prompts.is_shown_at(&route)).then(|| services.post.typing(&route));
+            let typing =
+                (!services.prompts.is_shown_at(&route)).then(|| services.post.typing(&route));
             tokio::join!(OptionFuture::from(typing), sleep(TYPING_GAP));
         }
     }

@@ -19,14 +19,22 @@ impl Stage for Alerts {
 
     async fn run(&self, request: Request, next: impl Next<Request>) -> Decision {
         let job = request.job.clone();
-        let Some(alert) = internal::alert(&job.original) else { return next.run(request).await };
+        let Some(alert) = internal::alert(&job.original) else {
+            return next.run(request).await;
+        };
         // A suspect of a crash must meet no hook before Replay has judged it.
         if !job.crash_record.is_suspect() {
             Box::pin(announce(&job, alert)).await;
         }
         let response = next.run(request).await?;
         if response.outcome != Outcome::Pending {
-            Box::pin(tell_hooks(&job, alert, Point::AlertCompleted, response.outcome.into())).await;
+            Box::pin(tell_hooks(
+                &job,
+                alert,
+                Point::AlertCompleted,
+                response.outcome.into(),
+            ))
+            .await;
         }
         Ok(response)
     }
@@ -35,15 +43,37 @@ impl Stage for Alerts {
 /// People must hear of it even if the queue is full, or the model is down.
 async fn announce(job: &Job, alert: &Alert) {
     let (services, mut step) = (&job.services, job.step("alert"));
-    let Alert { source, event_type, severity, title, .. } = alert;
+    let Alert {
+        source,
+        event_type,
+        severity,
+        title,
+        ..
+    } = alert;
     let words = services.settings.notices.say(
         Notice::Alert,
-        &[("source", source), ("event", event_type), ("severity", severity), ("title", title)],
+        &[
+            ("source", source),
+            ("event", event_type),
+            ("severity", severity),
+            ("title", title),
+        ],
     );
     let once = Some((format!("alert {}", job.original.inbox_id()), RETENTION));
-    let notice = Outgoing { once, ..Outgoing::new(SendKind::Notice, words) };
-    let sends = services.prepare(&job.occasion, &job.original.route(), vec![notice]).await;
-    match services.commit(Commit { sends, ..Commit::default() }).await {
+    let notice = Outgoing {
+        once,
+        ..Outgoing::new(SendKind::Notice, words)
+    };
+    let sends = services
+        .prepare(&job.occasion, &job.original.route(), vec![notice])
+        .await;
+    match services
+        .commit(Commit {
+            sends,
+            ..Commit::default()
+        })
+        .await
+    {
         Ok(_) => step.end_with("announced", format_args!("{source}, {event_type}: {title}")),
         Err(error) => step.end_with("not announced", error),
     }
@@ -53,6 +83,15 @@ async fn announce(job: &Job, alert: &Alert) {
 async fn tell_hooks(job: &Job, alert: &Alert, point: Point, text: &str) {
     let hooks = &job.services.hooks;
     hooks.refresh_imports(&job.occasion.profile).await;
-    let moment = Moment { alert: Some(alert.clone()), ..Moment::at(point, Cause::Unknown, text) };
-    hooks.consult(&job.occasion, &Arc::new(Conversation::of_alert(job.original.session_key())), moment).await;
+    let moment = Moment {
+        alert: Some(alert.clone()),
+        ..Moment::at(point, Cause::Unknown, text)
+    };
+    hooks
+        .consult(
+            &job.occasion,
+            &Arc::new(Conversation::of_alert(job.original.session_key())),
+            moment,
+        )
+        .await;
 }

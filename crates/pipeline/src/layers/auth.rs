@@ -32,7 +32,11 @@ impl Stage for Auth {
             grant.filter(|_| !from_bot || policy.admits_bot(source, internal::addressee(message)))
         else {
             services.hooks.unauthorized(&job.occasion, message);
-            services.announce(&job.occasion, Event::Unauthorized, || payload::message(message)).await?;
+            services
+                .announce(&job.occasion, Event::Unauthorized, || {
+                    payload::message(message)
+                })
+                .await?;
             if grant.is_some() {
                 step.end_with("denied", "the sender is a bot; see allow_bots");
                 return Ok(Response::new(Outcome::Unauthorized));
@@ -45,7 +49,11 @@ impl Stage for Auth {
         }
         step.end_with("allowed", format_args!("by {grant}"));
         job.notes.lock().authorized = true;
-        next.run(Authorized { request, is_admin: grant == Grant::Admins }).await
+        next.run(Authorized {
+            request,
+            is_admin: grant == Grant::Admins,
+        })
+        .await
     }
 }
 
@@ -72,8 +80,12 @@ impl Auth {
             user_name: source.user_name().map(|name| excerpt(name, 64)),
             at: Millis::now(),
         };
-        let why_not = match persistently(|| services.store.request_pairing(user.clone(), message.inbox_id()))
-            .await?
+        let why_not = match persistently(|| {
+            services
+                .store
+                .request_pairing(user.clone(), message.inbox_id())
+        })
+        .await?
         {
             Offer::Code { code, request_id } => {
                 tracing::info!(account = %user.account, user = user_id, "a stranger asks to pair; see `lanegate pairing list`");
@@ -96,14 +108,29 @@ impl Auth {
         request_id: &str,
     ) -> Response {
         let notices = &services.settings.notices;
-        let response = Response::new(Outcome::PairingOffered)
-            .saying(SendKind::Pairing, notices.say(Notice::PairingCode, &[("code", &code)]));
-        let Some(home) = &policy.home else { return response };
-        let (name, platform) = (user.user_name.as_deref().unwrap_or(&user.user_id), user.account.platform());
+        let response = Response::new(Outcome::PairingOffered).saying(
+            SendKind::Pairing,
+            notices.say(Notice::PairingCode, &[("code", &code)]),
+        );
+        let Some(home) = &policy.home else {
+            return response;
+        };
+        let (name, platform) = (
+            user.user_name.as_deref().unwrap_or(&user.user_id),
+            user.account.platform(),
+        );
         let word = notices.say(
             Notice::HomePairingRequest,
-            &[("name", &name), ("user", &user.user_id), ("platform", platform), ("request", &request_id)],
+            &[
+                ("name", &name),
+                ("user", &user.user_id),
+                ("platform", platform),
+                ("request", &request_id),
+            ],
         );
-        response.sending(Outgoing { elsewhere: Some(home.clone()), ..Outgoing::new(SendKind::Notice, word) })
+        response.sending(Outgoing {
+            elsewhere: Some(home.clone()),
+            ..Outgoing::new(SendKind::Notice, word)
+        })
     }
 }

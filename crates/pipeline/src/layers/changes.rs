@@ -15,8 +15,12 @@ impl Stage for Changes {
         let Some(changed) = internal::message_change(&request.message) else {
             return next.run(request).await;
         };
-        let (services, job, message, change) =
-            (&request.job.services, &request.job, &request.message, changed.change());
+        let (services, job, message, change) = (
+            &request.job.services,
+            &request.job,
+            &request.message,
+            changed.change(),
+        );
         let (source, mut step) = (message.source(), job.step("change"));
 
         if let Some(line) = &job.among_changes
@@ -27,14 +31,17 @@ impl Stage for Changes {
 
         // Platforms do not say who deleted a message, so what counts is whether that message was let in.
         let is_deletion = *change == Change::Deleted;
-        let was_admitted =
-            || services.store.was_admitted((&message.route()).into(), message.message_id().to_owned());
+        let was_admitted = || {
+            services
+                .store
+                .was_admitted((&message.route()).into(), message.message_id().to_owned())
+        };
         if !message.is_addressed() || (is_deletion && !was_admitted().await?) {
             step.end_with("not addressed to the bot", change);
             return Ok(Response::new(Outcome::NotMentioned));
         }
-        let is_unwanted_bot =
-            source.is_bot() && services.settings.policy(source.account()).allow_bots != AllowBots::All;
+        let is_unwanted_bot = source.is_bot()
+            && services.settings.policy(source.account()).allow_bots != AllowBots::All;
         if !is_deletion && (is_unwanted_bot || services.grant(source).await?.is_none()) {
             step.end_with("denied", change);
             return Ok(Response::new(Outcome::Unauthorized));

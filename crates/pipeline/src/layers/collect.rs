@@ -31,7 +31,9 @@ impl Stage for Collect {
             }
         }
 
-        let Ok(joined) = job.place.gather().await else { return Ok(Response::deferred()) };
+        let Ok(joined) = job.place.gather().await else {
+            return Ok(Response::deferred());
+        };
         step.end_with("gathered", format_args!("later messages: {}", joined.len()));
         for (id, prompt) in joined {
             job.notes.lock().merged.push(id);

@@ -21,19 +21,27 @@ impl Stage for Control {
     type Out = Authorized;
 
     async fn run(&self, mut authorized: Authorized, next: impl Next<Authorized>) -> Decision {
-        let (job, message) = (authorized.request.job.clone(), authorized.request.message.clone());
+        let (job, message) = (
+            authorized.request.job.clone(),
+            authorized.request.message.clone(),
+        );
         let services = &job.services;
         let mut step = job.step("control");
         if Millis::now().since(job.accepted_at.min(message.sent_at().into())) > MAX_BACKLOG_AGE {
             step.end_with("refused", "it is over 24 hours old");
             let once = Some((format!("too_old {}", message.route()), BACKLOG_NOTICE_GAP));
-            let notice = Outgoing::new(SendKind::Notice, services.settings.notices.say(Notice::TooOld, &[]));
+            let notice = Outgoing::new(
+                SendKind::Notice,
+                services.settings.notices.say(Notice::TooOld, &[]),
+            );
             return Ok(Response::refused().sending(Outgoing { once, ..notice }));
         }
 
         let attempt = job.answer.lock().take();
         if let Some(attempt) = attempt
-            && let Some(response) = attempt.resolve(services, message.source(), &mut step).await?
+            && let Some(response) = attempt
+                .resolve(services, message.source(), &mut step)
+                .await?
         {
             commands::observe(services, &authorized).await;
             return Ok(response);
@@ -52,7 +60,8 @@ impl Stage for Control {
                 Press::Says(value) => value,
             };
             authorized.request.message = internal::rewritten(message.clone(), value.clone());
-            job.place.set_command(commands::builtin(&authorized.request.message).is_some());
+            job.place
+                .set_command(commands::builtin(&authorized.request.message).is_some());
             (invocation, step) = (command(&value), job.step("control"));
         }
         if let Some(invocation) = invocation {
@@ -63,9 +72,13 @@ impl Stage for Control {
             return Ok(Response::deferred());
         }
         if may_steer && services.is_reminder_due(&message) {
-            let words =
-                Outgoing::new(SendKind::Notice, services.settings.notices.say(Notice::StillWaiting, &[]));
-            services.send(&job.occasion, &message.route(), words).await?;
+            let words = Outgoing::new(
+                SendKind::Notice,
+                services.settings.notices.say(Notice::StillWaiting, &[]),
+            );
+            services
+                .send(&job.occasion, &message.route(), words)
+                .await?;
         }
         // Lane refuses a message during a pause, and a refused message must not cut a turn.
         let interrupts = may_steer

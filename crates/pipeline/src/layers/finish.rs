@@ -28,7 +28,8 @@ impl Stage for Finish {
             decided = self.decide(&job, request, next) => decided,
         };
         if response.outcome == Outcome::Pending {
-            job.step("finish").end_with("deferred", "the gateway is stopping");
+            job.step("finish")
+                .end_with("deferred", "the gateway is stopping");
             return Ok(response);
         }
         let outcome = match self.commit(&job, response, sends).await {
@@ -45,7 +46,12 @@ impl Stage for Finish {
 
 impl Finish {
     /// Everything that a stop can still cancel: the inner stages, and the send hooks.
-    async fn decide(&self, job: &Job, request: Request, next: impl Next<Request>) -> (Response, Vec<Send>) {
+    async fn decide(
+        &self,
+        job: &Job,
+        request: Request,
+        next: impl Next<Request>,
+    ) -> (Response, Vec<Send>) {
         let attempt = async { Ok(self.with_sends(job, next.run(request).await?).await) };
         match caught(attempt).await {
             Ok(decided) => decided,
@@ -56,24 +62,42 @@ impl Finish {
     async fn apologize(&self, job: &Job, fault: Fault) -> (Response, Vec<Send>) {
         tracing::error!("{fault}");
         job.step("finish").end_with("error", fault);
-        let apology = job.services.settings.notices.say(Notice::InternalError, &[]);
+        let apology = job
+            .services
+            .settings
+            .notices
+            .say(Notice::InternalError, &[]);
         let tell = async {
-            Ok(self.with_sends(job, Response::new(Outcome::Failed).saying(SendKind::Error, apology)).await)
+            Ok(self
+                .with_sends(
+                    job,
+                    Response::new(Outcome::Failed).saying(SendKind::Error, apology),
+                )
+                .await)
         };
-        caught(tell).await.unwrap_or_else(|_| (Response::new(Outcome::Failed), Vec::new()))
+        caught(tell)
+            .await
+            .unwrap_or_else(|_| (Response::new(Outcome::Failed), Vec::new()))
     }
 
     async fn with_sends(&self, job: &Job, mut response: Response) -> (Response, Vec<Send>) {
         if response.outcome != Outcome::Interrupted && job.place.leaves_answer_owed() {
-            response = response
-                .saying(SendKind::Notice, job.services.settings.notices.say(Notice::Interrupted, &[]));
+            response = response.saying(
+                SendKind::Notice,
+                job.services.settings.notices.say(Notice::Interrupted, &[]),
+            );
         }
         let mut outgoing = std::mem::take(&mut response.sends);
         if outgoing.iter().any(|send| is_status(send.kind)) && !self.hears_status(job).await {
             outgoing.retain(|send| send.elsewhere.is_some() || !is_status(send.kind));
         }
-        let sends = job.services.prepare(&job.occasion, &job.original.route(), outgoing).await;
-        if response.outcome == Outcome::Replied && sends.iter().all(|send| send.kind != SendKind::Reply) {
+        let sends = job
+            .services
+            .prepare(&job.occasion, &job.original.route(), outgoing)
+            .await;
+        if response.outcome == Outcome::Replied
+            && sends.iter().all(|send| send.kind != SendKind::Reply)
+        {
             response.outcome = Outcome::Withheld;
         }
         (response, sends)
@@ -88,10 +112,28 @@ impl Finish {
             && (authorized || matches!(job.services.grant_for(&job.original).await, Ok(Some(_))))
     }
 
-    async fn commit(&self, job: &Job, response: Response, mut sends: Vec<Send>) -> Result<Outcome, Fault> {
-        let Response { outcome, entries, turn, rotation, .. } = response;
-        let Notes { authorized, session_id, turn_start, mut merged, minutes, spent, .. } =
-            job.notes.lock().clone();
+    async fn commit(
+        &self,
+        job: &Job,
+        response: Response,
+        mut sends: Vec<Send>,
+    ) -> Result<Outcome, Fault> {
+        let Response {
+            outcome,
+            entries,
+            turn,
+            rotation,
+            ..
+        } = response;
+        let Notes {
+            authorized,
+            session_id,
+            turn_start,
+            mut merged,
+            minutes,
+            spent,
+            ..
+        } = job.notes.lock().clone();
         let (services, message, occasion) = (&job.services, &job.original, &job.occasion);
         if outcome == Outcome::Cancelled {
             merged.clear();
@@ -111,34 +153,43 @@ impl Finish {
             ))
         };
         let ended = turn_end(outcome, answer);
-        let (ending, closed, reset) =
-            rotation.map(|it| (Some(it.ending), it.closed, Some(it.reset))).unwrap_or_default();
+        let (ending, closed, reset) = rotation
+            .map(|it| (Some(it.ending), it.closed, Some(it.reset)))
+            .unwrap_or_default();
+        sends.extend(ended.iter().flat_map(|it| {
+            services.webhook_rows(occasion, Event::TurnEnd, || payload::turn_end(it))
+        }));
+        sends.extend(closed.iter().flat_map(|it| {
+            services.webhook_rows(occasion, Event::Finalize, || payload::finalize(it))
+        }));
         sends.extend(
-            ended
-                .iter()
-                .flat_map(|it| services.webhook_rows(occasion, Event::TurnEnd, || payload::turn_end(it))),
-        );
-        sends.extend(
-            closed
-                .iter()
-                .flat_map(|it| services.webhook_rows(occasion, Event::Finalize, || payload::finalize(it))),
-        );
-        sends.extend(
-            reset.iter().flat_map(|it| services.webhook_rows(occasion, Event::Reset, || payload::reset(it))),
+            reset.iter().flat_map(|it| {
+                services.webhook_rows(occasion, Event::Reset, || payload::reset(it))
+            }),
         );
 
-        let keeps_text = authorized && !matches!(outcome, Outcome::Unauthorized | Outcome::NotMentioned);
+        let keeps_text =
+            authorized && !matches!(outcome, Outcome::Unauthorized | Outcome::NotMentioned);
         let finish = store::Finish {
             id: message.inbox_id(),
             outcome,
-            excerpt: keeps_text
-                .then(|| excerpt(&services.settings.secrets.redact(message.text()), EXCERPT_CHARS)),
+            excerpt: keeps_text.then(|| {
+                excerpt(
+                    &services.settings.secrets.redact(message.text()),
+                    EXCERPT_CHARS,
+                )
+            }),
             steps: occasion.trace.take_steps(),
             merged: merged.clone(),
         };
         let activity = |entries| {
             let user_id = message.source().user_id().unwrap_or_default().to_owned();
-            Some(Activity { session_id: session_id.clone()?, user_id, entries, turn })
+            Some(Activity {
+                session_id: session_id.clone()?,
+                user_id,
+                entries,
+                turn,
+            })
         };
         let of_cut_turn = minutes.of_cut_turn();
         let commit = Commit {
@@ -163,13 +214,24 @@ impl Finish {
         }
         // A stop has finished the message already, or the holder that it was merged into has.
         if let Some(entries) = of_cut_turn {
-            services.commit(Commit { activity: activity(entries), ..Commit::default() }).await?;
+            services
+                .commit(Commit {
+                    activity: activity(entries),
+                    ..Commit::default()
+                })
+                .await?;
         }
         if let Some(cut) = turn_end(Outcome::Cancelled, None) {
             services.hooks.turn_ended(occasion, &cut);
-            services.announce(occasion, Event::TurnEnd, || payload::turn_end(&cut)).await?;
+            services
+                .announce(occasion, Event::TurnEnd, || payload::turn_end(&cut))
+                .await?;
         }
-        Ok(if outcome == Outcome::Merged { outcome } else { Outcome::Cancelled })
+        Ok(if outcome == Outcome::Merged {
+            outcome
+        } else {
+            Outcome::Cancelled
+        })
     }
 }
 

@@ -27,19 +27,29 @@ impl Stage for Lane {
     type In = Authorized;
     type Out = Admitted;
 
-    async fn run(&self, Authorized { request, .. }: Authorized, next: impl Next<Admitted>) -> Decision {
+    async fn run(
+        &self,
+        Authorized { request, .. }: Authorized,
+        next: impl Next<Admitted>,
+    ) -> Decision {
         let job = request.job.clone();
         let (services, message) = (&job.services, &request.message);
-        let (profile, notices) =
-            (services.settings.profile(&job.occasion.profile), &services.settings.notices);
+        let (profile, notices) = (
+            services.settings.profile(&job.occasion.profile),
+            &services.settings.notices,
+        );
         let mut step = job.step("lane");
 
         if internal::alert(message).is_some() && job.place.queue_length() >= QUEUE_FOR_ALERTS {
-            step.end_with("refused", "too many messages are waiting for the agent to look into this alert");
+            step.end_with(
+                "refused",
+                "too many messages are waiting for the agent to look into this alert",
+            );
             return Ok(Response::refused());
         }
         // Only text can join another message's turn.
-        let is_typed = message.is_addressed() && !message.is_internal() && message.attachments().is_empty();
+        let is_typed =
+            message.is_addressed() && !message.is_internal() && message.attachments().is_empty();
         let mergeable = profile.busy == Busy::Collect && is_typed;
         if profile.busy == Busy::Steer && is_typed && may_steer(services, message).await? {
             job.place.offer_steer(prompt(message, profile));
@@ -52,7 +62,10 @@ impl Stage for Lane {
             }
             Err(TurnedAway::QueueFull) => {
                 step.end_with("refused", "the queue is full");
-                let once = Some((format!("queue_full {}", message.session_key()), QUEUE_NOTICE_GAP));
+                let once = Some((
+                    format!("queue_full {}", message.session_key()),
+                    QUEUE_NOTICE_GAP,
+                ));
                 let notice = Outgoing::new(SendKind::Notice, notices.say(Notice::QueueFull, &[]));
                 return Ok(Response::refused().sending(Outgoing { once, ..notice }));
             }
@@ -64,10 +77,15 @@ impl Stage for Lane {
             step.end_with("denied", "access was withdrawn while it waited");
             return Ok(Response::new(Outcome::Unauthorized));
         };
-        let standing = services.store.standing(message.session_key().clone(), services.scope.clone()).await?;
+        let standing = services
+            .store
+            .standing(message.session_key().clone(), services.scope.clone())
+            .await?;
         if standing.scope_paused {
             step.end_with("refused", "the gateway is paused");
-            return Ok(Response::refused().saying(SendKind::Notice, notices.say(Notice::Paused, &[])));
+            return Ok(
+                Response::refused().saying(SendKind::Notice, notices.say(Notice::Paused, &[]))
+            );
         }
 
         let session = services.open_session(&job, standing.session).await?;
@@ -78,15 +96,23 @@ impl Stage for Lane {
         }
         step.end("admitted");
         let deadline = profile.turn_timeout.saturating_add(BEYOND_THE_TURN);
-        let admitted = Admitted { request, session, is_admin: grant == Grant::Admins };
-        timeout(deadline, next.run(admitted)).await.map_err(|_| Fault::LaneDeadline(deadline))?
+        let admitted = Admitted {
+            request,
+            session,
+            is_admin: grant == Grant::Admins,
+        };
+        timeout(deadline, next.run(admitted))
+            .await
+            .map_err(|_| Fault::LaneDeadline(deadline))?
     }
 }
 
 /// Steered text never reaches the front of the lane, where prompt hooks run and pauses are checked.
 async fn may_steer(services: &Services, message: &MessageEvent) -> Result<bool, StoreError> {
-    let has_prompt_hooks =
-        services.hooks.imports(&services.settings.profile(message.source().profile()).name, Point::Prompt);
+    let has_prompt_hooks = services.hooks.imports(
+        &services.settings.profile(message.source().profile()).name,
+        Point::Prompt,
+    );
     Ok(!has_prompt_hooks
         && !services.store.is_paused(services.scope.as_str()).await?
         && !services.is_paused_here(message.source()).await?)

@@ -59,8 +59,10 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn twenty_messages_trip_one_chat_for_ten_minutes() {
-        let (guard, chat) =
-            (LoopGuard::default(), |id: &str| Chat { account: Platform::TELEGRAM.into(), id: id.into() });
+        let (guard, chat) = (LoopGuard::default(), |id: &str| Chat {
+            account: Platform::TELEGRAM.into(),
+            id: id.into(),
+        });
         assert_eq!((0..30).filter(|_| guard.admits(chat("a"))).count(), 20);
         assert!(guard.admits(chat("b")));
         tokio::time::advance(Duration::from_secs(599)).await;

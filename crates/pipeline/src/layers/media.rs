@@ -30,7 +30,10 @@ impl Stage for Media {
     type Out = Admitted;
 
     async fn run(&self, mut admitted: Admitted, next: impl Next<Admitted>) -> Decision {
-        let (job, message) = (admitted.request.job.clone(), admitted.request.message.clone());
+        let (job, message) = (
+            admitted.request.job.clone(),
+            admitted.request.message.clone(),
+        );
         if message.attachments().is_empty() {
             return next.run(admitted).await;
         }
@@ -38,16 +41,31 @@ impl Stage for Media {
         let (mut results, mut room) = (Vec::new(), max_bytes.max(MAX_BYTES_IN_MESSAGE));
         for (number, attachment) in (1..).zip(message.attachments()) {
             let mut step = job.step("media");
-            let result = self.fetch(&job.services, &message, attachment, number, room.min(max_bytes)).await;
-            room -=
-                result.as_ref().ok().filter(|it| it.path().is_some()).and_then(Attachment::size).unwrap_or(0)
-                    as usize;
+            let result = self
+                .fetch(
+                    &job.services,
+                    &message,
+                    attachment,
+                    number,
+                    room.min(max_bytes),
+                )
+                .await;
+            room -= result
+                .as_ref()
+                .ok()
+                .filter(|it| it.path().is_some())
+                .and_then(Attachment::size)
+                .unwrap_or(0) as usize;
             match &result {
-                Ok(it) if it.path().is_some() => {
-                    step.end_with("fetched", format_args!("{}, {} bytes", title(it), it.size().unwrap_or(0)))
-                }
+                Ok(it) if it.path().is_some() => step.end_with(
+                    "fetched",
+                    format_args!("{}, {} bytes", title(it), it.size().unwrap_or(0)),
+                ),
                 Ok(it) => step.end_with("no file", title(it)),
-                Err(error) => step.end_with("not fetched", format_args!("{}: {error}", title(attachment))),
+                Err(error) => step.end_with(
+                    "not fetched",
+                    format_args!("{}: {error}", title(attachment)),
+                ),
             }
             results.push(result);
         }
@@ -55,7 +73,8 @@ impl Stage for Media {
             .iter()
             .zip(message.attachments())
             .map(|(result, given)| result.as_ref().unwrap_or(given).clone());
-        admitted.request.message = internal::with_attachments(message.clone(), attachments.collect());
+        admitted.request.message =
+            internal::with_attachments(message.clone(), attachments.collect());
 
         let response = next.run(admitted).await?;
         // A plugin that handles a message speaks for itself.
@@ -64,20 +83,26 @@ impl Stage for Media {
         }
         let settings = &job.services.settings;
         let agent = &settings.profile(&job.occasion.profile).agent;
-        let unread = results.iter().zip(message.attachments()).filter_map(|(result, given)| {
-            let notice = match result {
-                Ok(it) if it.description().is_some() => return None,
-                Ok(it) if it.path().is_some() && agent.reads(it) && !response.has_files_unread => {
-                    return None;
-                }
-                Ok(_) => Notice::FileUnreadable,
-                Err(FetchError::TooLarge) => Notice::FileTooLarge,
-                Err(_) => Notice::FileNotFetched,
-            };
-            Some(
-                settings.notices.fill(notice, &[("name", &title(given)), ("limit", &settings.media.max_mib)]),
-            )
-        });
+        let unread = results
+            .iter()
+            .zip(message.attachments())
+            .filter_map(|(result, given)| {
+                let notice = match result {
+                    Ok(it) if it.description().is_some() => return None,
+                    Ok(it)
+                        if it.path().is_some() && agent.reads(it) && !response.has_files_unread =>
+                    {
+                        return None;
+                    }
+                    Ok(_) => Notice::FileUnreadable,
+                    Err(FetchError::TooLarge) => Notice::FileTooLarge,
+                    Err(_) => Notice::FileNotFetched,
+                };
+                Some(settings.notices.fill(
+                    notice,
+                    &[("name", &title(given)), ("limit", &settings.media.max_mib)],
+                ))
+            });
         let lines: Vec<_> = unread.collect();
         Ok(response.saying(SendKind::Notice, Reply::plain(lines.join("\n"))))
     }
@@ -86,8 +111,9 @@ impl Stage for Media {
 impl Media {
     pub(crate) fn new(settings: &Settings) -> Self {
         let accounts = settings.policies.keys();
-        let downloads =
-            accounts.map(|account| (account.clone(), Semaphore::new(DOWNLOADS_AT_ONCE))).collect();
+        let downloads = accounts
+            .map(|account| (account.clone(), Semaphore::new(DOWNLOADS_AT_ONCE)))
+            .collect();
         Self { downloads }
     }
 
@@ -101,7 +127,10 @@ impl Media {
         max_bytes: usize,
     ) -> Result<Attachment, FetchError> {
         let account = message.source().account();
-        let files = services.post.adapter(account).and_then(|adapter| adapter.files());
+        let files = services
+            .post
+            .adapter(account)
+            .and_then(|adapter| adapter.files());
         let (Some(files), Some(downloads), Some(_)) =
             (files, self.downloads.get(account), attachment.reference())
         else {
@@ -111,14 +140,22 @@ impl Media {
             return Err(FetchError::TooLarge);
         }
         if number > MAX_FILES {
-            return Err(FetchError::Failed(format!("a message may have {MAX_FILES} files")));
+            return Err(FetchError::Failed(format!(
+                "a message may have {MAX_FILES} files"
+            )));
         }
 
         let (_permit, mut download) = (downloads.acquire().await, internal::download(max_bytes));
         let too_slow = |_| FetchError::Failed(format!("it took over {} s", DEADLINE.as_secs()));
-        timeout(DEADLINE, files.fetch(attachment, &mut download)).await.map_err(too_slow)??;
+        timeout(DEADLINE, files.fetch(attachment, &mut download))
+            .await
+            .map_err(too_slow)??;
         let (name, bytes) = (
-            format!("{}-{number}-{}", message.inbox_id(), plain_file_name(title(attachment))),
+            format!(
+                "{}-{number}-{}",
+                message.inbox_id(),
+                plain_file_name(title(attachment))
+            ),
             internal::downloaded(download),
         );
         let path = Self::save(&services.settings.media.folder, &name, &bytes)
@@ -128,14 +165,18 @@ impl Media {
         let is_text = attachment.media_type() == "application/octet-stream"
             && !bytes.contains(&0)
             && str::from_utf8(&bytes).is_ok();
-        let typed =
-            if is_text { attachment.clone().with_media_type("text/plain") } else { attachment.clone() };
+        let typed = if is_text {
+            attachment.clone().with_media_type("text/plain")
+        } else {
+            attachment.clone()
+        };
         Ok(internal::fetched(typed, path, bytes.len()))
     }
 
     /// It needs no sync, because a replay fetches it again.
     async fn save(folder: &Path, name: &str, bytes: &[u8]) -> std::io::Result<PathBuf> {
-        let (mut folders, mut options) = (tokio::fs::DirBuilder::new(), tokio::fs::OpenOptions::new());
+        let (mut folders, mut options) =
+            (tokio::fs::DirBuilder::new(), tokio::fs::OpenOptions::new());
         #[cfg(unix)]
         {
             folders.mode(0o700);
@@ -143,7 +184,12 @@ impl Media {
         }
         folders.recursive(true).create(folder).await?;
         let path = folder.join(name);
-        let mut file = options.create(true).write(true).truncate(true).open(&path).await?;
+        let mut file = options
+            .create(true)
+            .write(true)
+            .truncate(true)
+            .open(&path)
+            .await?;
         file.write_all(bytes).await?;
         file.flush().await.map(|()| path)
     }

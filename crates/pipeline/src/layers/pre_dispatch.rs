@@ -21,21 +21,33 @@ pub(crate) struct PreDispatch {
 
 impl PreDispatch {
     pub(crate) fn new() -> Self {
-        Self { strangers: Semaphore::new(STRANGERS_IN_FLIGHT) }
+        Self {
+            strangers: Semaphore::new(STRANGERS_IN_FLIGHT),
+        }
     }
 
     async fn verdict(&self, request: &Request, is_stranger: bool) -> Dispatched {
         let (job, hooks) = (&request.job, &request.job.services.hooks);
-        let cap = if request.is_urgent() { URGENT_DEADLINE } else { Duration::MAX };
+        let cap = if request.is_urgent() {
+            URGENT_DEADLINE
+        } else {
+            Duration::MAX
+        };
         hooks.ready(&job.occasion.profile, cap).await;
-        if !hooks.any(&job.occasion.profile, |hooks| !hooks.pre_gateway_dispatch.is_empty()) {
+        if !hooks.any(&job.occasion.profile, |hooks| {
+            !hooks.pre_gateway_dispatch.is_empty()
+        }) {
             return Dispatched::Unchanged;
         }
         if let Some(stored) = job.verdicts().dispatch {
-            job.step("pre_gateway_dispatch").end("stored verdict reused");
+            job.step("pre_gateway_dispatch")
+                .end("stored verdict reused");
             return stored;
         }
-        let occasion = Occasion { is_stranger, ..job.occasion.clone() };
+        let occasion = Occasion {
+            is_stranger,
+            ..job.occasion.clone()
+        };
         let verdict = hooks.dispatch(&occasion, &request.message, cap).await;
         job.keep_verdict(|kept| kept.dispatch = Some(verdict.clone()));
         verdict
@@ -49,22 +61,33 @@ impl Stage for PreDispatch {
     async fn run(&self, mut request: Request, next: impl Next<Request>) -> Decision {
         let job = request.job.clone();
         let services = &job.services;
-        let (message, profile) = (&job.original, services.settings.profile(&job.occasion.profile));
+        let (message, profile) = (
+            &job.original,
+            services.settings.profile(&job.occasion.profile),
+        );
         if message.is_internal() {
             return next.run(request).await;
         }
         let mut step = job.step("pre_dispatch");
         if !services.serves_chat(message.source()) {
-            step.end_with("left alone", "only_chats or ignore_chats keeps the bot out of this chat");
+            step.end_with(
+                "left alone",
+                "only_chats or ignore_chats keeps the bot out of this chat",
+            );
             return Ok(Response::new(Outcome::NotMentioned));
         }
         let policy = services.settings.policy(message.source().account());
-        let goes_on = message.is_addressed() || services.lists_chat(&policy.listen_only, message.source());
+        let goes_on =
+            message.is_addressed() || services.lists_chat(&policy.listen_only, message.source());
         let hooks_see_it = message.is_addressed() || profile.see_unaddressed;
 
         let mut stranger = None;
         if (goes_on || hooks_see_it) && services.grant(message.source()).await?.is_none() {
-            stranger = self.strangers.try_acquire().ok().filter(|_| job.place.count_as_stranger());
+            stranger = self
+                .strangers
+                .try_acquire()
+                .ok()
+                .filter(|_| job.place.count_as_stranger());
             if stranger.is_none() {
                 step.end_with("refused", "too many strangers' messages are waiting");
                 return Ok(Response::refused());
@@ -72,7 +95,9 @@ impl Stage for PreDispatch {
         }
 
         if hooks_see_it {
-            services.announce(&job.occasion, Event::Dispatch, || payload::message(message)).await?;
+            services
+                .announce(&job.occasion, Event::Dispatch, || payload::message(message))
+                .await?;
         }
         match if hooks_see_it {
             self.verdict(&request, stranger.is_some()).await

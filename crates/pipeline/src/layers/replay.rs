@@ -12,8 +12,7 @@ use crate::{Notice, Request, Response};
 
 /// Two crashes often have a cause outside. So at first, suspects wait only this long for each other.
 const PROBATION_PATIENCE: Duration = Duration::from_secs(10);
-const CUT_MEMO: &str =
-    "[A restart has cut this turn. Its tool calls may have taken effect: check before you repeat any.]";
+const CUT_MEMO: &str = "[A restart has cut this turn. Its tool calls may have taken effect: check before you repeat any.]";
 
 pub(crate) struct Replay;
 
@@ -28,7 +27,8 @@ impl Stage for Replay {
         }
         let (services, mut step) = (&job.services, job.step("replay"));
         let ended = |outcome, notice| {
-            Response::new(outcome).saying(SendKind::Error, services.settings.notices.say(notice, &[]))
+            Response::new(outcome)
+                .saying(SendKind::Error, services.settings.notices.say(notice, &[]))
         };
         // A message that ends here never reaches Auth, and the owner should still see what it was.
         if record.is_culprit() || record.side_effects {
@@ -38,11 +38,17 @@ impl Stage for Replay {
         let mut is_alone = false;
         if let Some(probation) = &job.probation {
             // In a crash loop the wait ends with the turns ahead, which have deadlines.
-            let patience = if record.is_in_crash_loop() { Duration::MAX } else { PROBATION_PATIENCE };
+            let patience = if record.is_in_crash_loop() {
+                Duration::MAX
+            } else {
+                PROBATION_PATIENCE
+            };
             match timeout(patience, probation.front()).await {
                 Ok(Ok(())) => is_alone = true,
                 Ok(Err(_)) => return Ok(Response::deferred()),
-                Err(_) => persistently(|| services.store.clear_solo_runs(services.scope.clone())).await?,
+                Err(_) => {
+                    persistently(|| services.store.clear_solo_runs(services.scope.clone())).await?
+                }
             }
         }
         if is_alone {
@@ -60,17 +66,29 @@ impl Stage for Replay {
         }
         if record.side_effects {
             step.end_with("not run again", "its turn had begun work with side effects");
-            let session = services.store.session(job.original.session_key().clone()).await?;
+            let session = services
+                .store
+                .session(job.original.session_key().clone())
+                .await?;
             job.notes.lock().session_id = session.map(|session| session.id);
             let asked = Entry::new(
                 Role::User,
-                prompt(&job.original, services.settings.profile(&job.occasion.profile)),
+                prompt(
+                    &job.original,
+                    services.settings.profile(&job.occasion.profile),
+                ),
             );
             let response = ended(Outcome::Interrupted, Notice::CutByRestart);
-            return Ok(response.recording(asked).recording(Entry::new(Role::Assistant, CUT_MEMO)));
+            return Ok(response
+                .recording(asked)
+                .recording(Entry::new(Role::Assistant, CUT_MEMO)));
         }
         step.end_with(
-            if is_alone { "run again alone" } else { "run again" },
+            if is_alone {
+                "run again alone"
+            } else {
+                "run again"
+            },
             format_args!("crashes: {}", record.crashes),
         );
         next.run(request).await

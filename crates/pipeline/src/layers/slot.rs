@@ -62,8 +62,9 @@ impl<R: 'static> Slot<R> {
         L::Service: Service<R, Response = Response, Error: Into<BoxError>, Future: Send + 'static>,
         L::Service: Clone + Send + Sync + 'static,
     {
-        let boxing_errors =
-            tower::layer::layer_fn(move |inner| layer.layer(SlotService(inner)).map_err(Into::into));
+        let boxing_errors = tower::layer::layer_fn(move |inner| {
+            layer.layer(SlotService(inner)).map_err(Into::into)
+        });
         self.0.push(BoxCloneSyncServiceLayer::new(boxing_errors));
     }
 }
@@ -73,9 +74,11 @@ impl<R: Send + 'static, S: Next<R>> Layer<S> for Slot<R> {
 
     fn layer(&self, inner: S) -> Slotted<R, S> {
         let rest = inner.clone();
-        let rest = Boxed::new(service_fn(move |request| rest.clone().run(request)).map_err(BoxError::from));
-        let layered =
-            (!self.0.is_empty()).then(|| self.0.iter().rfold(rest, |rest, layer| layer.layer(rest)));
+        let rest = Boxed::new(
+            service_fn(move |request| rest.clone().run(request)).map_err(BoxError::from),
+        );
+        let layered = (!self.0.is_empty())
+            .then(|| self.0.iter().rfold(rest, |rest, layer| layer.layer(rest)));
         Slotted { inner, layered }
     }
 }
@@ -88,7 +91,10 @@ pub struct Slotted<R, S> {
 
 impl<R, S: Clone> Clone for Slotted<R, S> {
     fn clone(&self) -> Self {
-        Self { inner: self.inner.clone(), layered: self.layered.clone() }
+        Self {
+            inner: self.inner.clone(),
+            layered: self.layered.clone(),
+        }
     }
 }
 
@@ -102,7 +108,9 @@ impl<S: Next<Request>> Service<Request> for Slotted<Request, S> {
     }
 
     fn call(&mut self, request: Request) -> Self::Future {
-        let Some(mut layered) = self.layered.clone() else { return self.inner.clone().run(request) };
+        let Some(mut layered) = self.layered.clone() else {
+            return self.inner.clone().run(request);
+        };
         let job = request.job.clone();
         if request.is_urgent() {
             job.place.enter_slot();
@@ -131,7 +139,9 @@ impl<S: Next<Admitted>> Service<Admitted> for Slotted<Admitted, S> {
     }
 
     fn call(&mut self, admitted: Admitted) -> Self::Future {
-        let Some(layered) = self.layered.clone() else { return self.inner.clone().run(admitted) };
+        let Some(layered) = self.layered.clone() else {
+            return self.inner.clone().run(admitted);
+        };
         let job = admitted.request.job.clone();
         Box::pin(async move {
             let mut step = job.step("after_lane");

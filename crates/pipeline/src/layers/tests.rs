@@ -5,7 +5,9 @@ use std::time::{Duration, SystemTime};
 
 use futures_util::FutureExt;
 use lanegate_core::internal::Millis;
-use lanegate_core::{Admission as Verdict, ChatType, Dispatch, Inbound, Outcome, Platform, SessionSource};
+use lanegate_core::{
+    Admission as Verdict, ChatType, Dispatch, Inbound, Outcome, Platform, SessionSource,
+};
 use lanegate_store::CrashRecord;
 use tower::limit::ConcurrencyLimitLayer;
 use tower::timeout::TimeoutLayer;
@@ -47,7 +49,10 @@ async fn trace_stores_what_inner_stages_record() {
     });
     TraceLayer
         .layer(inner)
-        .oneshot(Entering { services: bench.services.clone(), pending: bench.pending("hi").await })
+        .oneshot(Entering {
+            services: bench.services.clone(),
+            pending: bench.pending("hi").await,
+        })
         .await
         .unwrap();
     assert_eq!(bench.last_explained().await.steps[0].verdict, "seen");
@@ -72,8 +77,14 @@ async fn finish_turns_a_panic_into_a_failure_that_only_known_senders_hear_of() {
         let request = bench.ticketed(bench.accept(Inbound::new(dm(user), "1", "hi")).await);
         Finish.layer().layer(panics).oneshot(request).await.unwrap();
         let explained = bench.last_explained().await;
-        assert_eq!((explained.outcome, explained.sends.len()), (Outcome::Failed, sends));
-        assert_eq!(explained.steps.last().unwrap().detail.as_deref(), Some("panic: boom"));
+        assert_eq!(
+            (explained.outcome, explained.sends.len()),
+            (Outcome::Failed, sends)
+        );
+        assert_eq!(
+            explained.steps.last().unwrap().detail.as_deref(),
+            Some("panic: boom")
+        );
     }
 }
 
@@ -81,7 +92,12 @@ async fn finish_turns_a_panic_into_a_failure_that_only_known_senders_hear_of() {
 async fn finish_commits_nothing_for_a_deferred_message() {
     let bench = Bench::new();
     let defers = service_fn(|_: Request| ready(Ok(Response::deferred())));
-    Finish.layer().layer(defers).oneshot(bench.request("hi").await).await.unwrap();
+    Finish
+        .layer()
+        .layer(defers)
+        .oneshot(bench.request("hi").await)
+        .await
+        .unwrap();
     assert_eq!(bench.last_explained().await.outcome, Outcome::Pending);
 }
 
@@ -89,13 +105,26 @@ async fn finish_commits_nothing_for_a_deferred_message() {
 async fn replay_runs_again_only_what_is_safe() {
     let cases = [
         ((1, 0, false), passed("hi")),
-        ((1, 0, true), told(Outcome::Interrupted, Notice::CutByRestart)),
+        (
+            (1, 0, true),
+            told(Outcome::Interrupted, Notice::CutByRestart),
+        ),
         ((4, 2, false), told(Outcome::Failed, Notice::SetAside)),
         ((6, 4, false), (Outcome::Failed, Vec::new())),
     ];
     for ((crashes, solo_runs, side_effects), expected) in cases {
-        let (bench, crash_record) = (Bench::new(), CrashRecord { crashes, solo_runs, side_effects });
-        let request = bench.ticketed(lanegate_store::Pending { crash_record, ..bench.pending("hi").await });
+        let (bench, crash_record) = (
+            Bench::new(),
+            CrashRecord {
+                crashes,
+                solo_runs,
+                side_effects,
+            },
+        );
+        let request = bench.ticketed(lanegate_store::Pending {
+            crash_record,
+            ..bench.pending("hi").await
+        });
         assert_eq!(said(Replay.run(request, requests()).await), expected);
     }
 }
@@ -107,14 +136,30 @@ async fn pre_dispatch_rewrites_text_and_never_sees_chatter() {
         |hooks| hooks.pre_gateway_dispatch(|_, _| async { Ok(Dispatch::rewrite("new")) }),
     );
     let stage = PreDispatch::new();
-    assert_eq!(said(stage.run(bench.request("old").await, requests()).await), passed("new"));
+    assert_eq!(
+        said(stage.run(bench.request("old").await, requests()).await),
+        passed("new")
+    );
 
     let group = SessionSource::new(Platform::TELEGRAM, ChatType::Group, "-1").with_user(USER);
-    let chatter = bench.ticketed(bench.accept(Inbound::new(group, "1", "private words")).await);
+    let chatter = bench.ticketed(
+        bench
+            .accept(Inbound::new(group, "1", "private words"))
+            .await,
+    );
     let job = chatter.job.clone();
-    assert_eq!(said(stage.run(chatter, requests()).await).0, Outcome::NotMentioned);
+    assert_eq!(
+        said(stage.run(chatter, requests()).await).0,
+        Outcome::NotMentioned
+    );
     assert_eq!(job.original.text(), "");
-    assert!(job.occasion.trace.take_steps().iter().all(|step| step.hook.is_none()));
+    assert!(
+        job.occasion
+            .trace
+            .take_steps()
+            .iter()
+            .all(|step| step.hook.is_none())
+    );
 }
 
 #[tokio::test]
@@ -123,12 +168,16 @@ async fn pre_dispatch_bounds_the_strangers_in_a_lane_but_not_its_members() {
     let stage = PreDispatch::new();
     let mut outcomes = Vec::new();
     for user in std::iter::repeat_n("stranger", 101).chain([USER]) {
-        let topic =
-            SessionSource::new(Platform::TELEGRAM, ChatType::Forum, "-1").with_thread("5").with_user(user);
+        let topic = SessionSource::new(Platform::TELEGRAM, ChatType::Forum, "-1")
+            .with_thread("5")
+            .with_user(user);
         let request = bench.ticketed(bench.accept(Inbound::new(topic, "1", "/help")).await);
         outcomes.push(said(stage.run(request, requests()).await).0);
     }
-    assert_eq!(outcomes[99..], [Outcome::Replied, Outcome::Refused, Outcome::Replied]);
+    assert_eq!(
+        outcomes[99..],
+        [Outcome::Replied, Outcome::Refused, Outcome::Replied]
+    );
 }
 
 #[tokio::test]
@@ -139,11 +188,22 @@ async fn auth_admits_a_bot_only_if_it_is_listed_and_bots_are_allowed() {
         (AllowBots::All, "stranger", Outcome::Unauthorized),
     ] {
         let bench = Bench::with(
-            |settings| settings.policies.values_mut().for_each(|it| it.allow_bots = allow_bots),
+            |settings| {
+                settings
+                    .policies
+                    .values_mut()
+                    .for_each(|it| it.allow_bots = allow_bots)
+            },
             |_| {},
         );
-        let request = bench.ticketed(bench.accept(Inbound::new(dm(user).with_bot(true), "1", "hi")).await);
-        let decision = Auth::default().run(request, echo(|_: &Authorized| String::new())).await;
+        let request = bench.ticketed(
+            bench
+                .accept(Inbound::new(dm(user).with_bot(true), "1", "hi"))
+                .await,
+        );
+        let decision = Auth::default()
+            .run(request, echo(|_: &Authorized| String::new()))
+            .await;
         assert_eq!(said(decision).0, expected, "{allow_bots:?}");
     }
 }
@@ -151,19 +211,34 @@ async fn auth_admits_a_bot_only_if_it_is_listed_and_bots_are_allowed() {
 #[tokio::test]
 async fn control_answers_commands_refuses_old_backlog_and_defers_while_draining() {
     let bench = Bench::new();
-    let (stage, next) = (Control, echo(|it: &Authorized| it.request.message.text().to_owned()));
+    let (stage, next) = (
+        Control,
+        echo(|it: &Authorized| it.request.message.text().to_owned()),
+    );
     let run = async |authorized| said(stage.run(authorized, next.clone()).await);
-    assert_eq!(run(bench.authorized("!important").await).await, passed("!important"));
-    assert_eq!(run(bench.authorized("/pause").await).await.0, Outcome::Unauthorized);
+    assert_eq!(
+        run(bench.authorized("!important").await).await,
+        passed("!important")
+    );
+    assert_eq!(
+        run(bench.authorized("/pause").await).await.0,
+        Outcome::Unauthorized
+    );
 
-    let old =
-        Inbound::new(dm(USER), "1", "hi").with_sent_at(SystemTime::now() - Duration::from_secs(25 * 3600));
-    let old = Authorized { request: bench.ticketed(bench.accept(old).await), is_admin: true };
+    let old = Inbound::new(dm(USER), "1", "hi")
+        .with_sent_at(SystemTime::now() - Duration::from_secs(25 * 3600));
+    let old = Authorized {
+        request: bench.ticketed(bench.accept(old).await),
+        is_admin: true,
+    };
     assert_eq!(run(old).await, told(Outcome::Refused, Notice::TooOld));
 
     bench.services.drain();
     assert_eq!(run(bench.authorized("hi").await).await.0, Outcome::Pending);
-    assert_eq!(run(bench.authorized("!stop").await).await.0, Outcome::Command);
+    assert_eq!(
+        run(bench.authorized("!stop").await).await.0,
+        Outcome::Command
+    );
 }
 
 #[tokio::test]
@@ -174,7 +249,12 @@ async fn lane_waits_for_the_front_and_then_looks_at_the_pause() {
     let mut waiting = Box::pin(stage.run(second, echo(|_: &Admitted| String::new())));
     assert!((&mut waiting).now_or_never().is_none());
 
-    bench.services.store.pause("gateway", Millis::FOREVER).await.unwrap();
+    bench
+        .services
+        .store
+        .pause("gateway", Millis::FOREVER)
+        .await
+        .unwrap();
     bench.release();
     assert_eq!(said(waiting.await), told(Outcome::Refused, Notice::Paused));
 }
@@ -194,22 +274,40 @@ async fn admission_skips_the_agent_and_records_only_when_asked() {
         },
     );
     let (stage, next) = (Admission, echo(|it: &Prompted| it.prompt.clone()));
-    for (text, outcome, entries) in
-        [("quiet", Outcome::Handled, 0), ("kept", Outcome::Handled, 2), ("hi", Outcome::Replied, 0)]
-    {
-        let response = stage.run(bench.admitted(text).await, next.clone()).await.unwrap();
-        assert_eq!((response.outcome, response.entries.len()), (outcome, entries));
+    for (text, outcome, entries) in [
+        ("quiet", Outcome::Handled, 0),
+        ("kept", Outcome::Handled, 2),
+        ("hi", Outcome::Replied, 0),
+    ] {
+        let response = stage
+            .run(bench.admitted(text).await, next.clone())
+            .await
+            .unwrap();
+        assert_eq!(
+            (response.outcome, response.entries.len()),
+            (outcome, entries)
+        );
     }
 }
 
 #[tokio::test]
 async fn collect_joins_the_prompts_that_wait() {
-    let bench = Bench::with(|settings| settings.default_profile.busy = Busy::Collect, |_| {});
+    let bench = Bench::with(
+        |settings| settings.default_profile.busy = Busy::Collect,
+        |_| {},
+    );
     let (stage, next) = (Collect, echo(|it: &Prompted| it.prompt.clone()));
     let (first, second) = (bench.prompted("a").await, bench.prompted("b").await);
     first.admitted.request.job.place.front().await.unwrap();
     let guest = async {
-        second.admitted.request.job.place.queue_for_front(true).await.unwrap();
+        second
+            .admitted
+            .request
+            .job
+            .place
+            .queue_for_front(true)
+            .await
+            .unwrap();
         stage.run(second, next.clone()).await
     };
     tokio::select! {
@@ -221,13 +319,23 @@ async fn collect_joins_the_prompts_that_wait() {
 
 #[tokio::test]
 async fn the_agent_has_a_deadline_and_may_stay_silent() {
-    let bench =
-        Bench::with(|settings| settings.default_profile.turn_timeout = Duration::from_millis(1), |_| {});
-    let run =
-        async |text| said(Agent::new(&bench.services.settings).oneshot(bench.prompted(text).await).await);
+    let bench = Bench::with(
+        |settings| settings.default_profile.turn_timeout = Duration::from_millis(1),
+        |_| {},
+    );
+    let run = async |text| {
+        said(
+            Agent::new(&bench.services.settings)
+                .oneshot(bench.prompted(text).await)
+                .await,
+        )
+    };
     assert_eq!(run("hi").await, passed("hi"));
     assert_eq!(run(" NO_REPLY\n").await, (Outcome::Withheld, Vec::new()));
-    assert_eq!(run("hang").await, told(Outcome::Failed, Notice::ModelTimedOut));
+    assert_eq!(
+        run("hang").await,
+        told(Outcome::Failed, Notice::ModelTimedOut)
+    );
 }
 
 #[tokio::test]
@@ -236,11 +344,17 @@ async fn a_limit_in_the_first_slot_is_entered_in_lane_order_and_stop_passes_it_b
     let mut slot = Slot::<Request>::default();
     slot.push(ConcurrencyLimitLayer::new(1));
     let mut service = slot.layer(requests());
-    let (first, second, stop) =
-        (bench.request("a").await, bench.request("b").await, bench.request("/stop").await);
+    let (first, second, stop) = (
+        bench.request("a").await,
+        bench.request("b").await,
+        bench.request("/stop").await,
+    );
 
     let mut second = service.call(second);
-    assert!((&mut second).now_or_never().is_none(), "it would take the permit that the first needs");
+    assert!(
+        (&mut second).now_or_never().is_none(),
+        "it would take the permit that the first needs"
+    );
     assert_eq!(said(service.call(stop).await), passed("/stop"));
     assert_eq!(said(service.call(first).await), passed("a"));
     assert_eq!(said(second.await), passed("b"));
@@ -252,5 +366,8 @@ async fn a_slots_error_is_a_fault_of_that_message() {
     let mut slot = Slot::<Admitted>::default();
     slot.push(TimeoutLayer::new(Duration::from_millis(1)));
     let stuck = service_fn(|_: Admitted| pending::<Decision>());
-    assert!(matches!(slot.layer(stuck).oneshot(bench.admitted("hi").await).await, Err(Fault::Layer(_))));
+    assert!(matches!(
+        slot.layer(stuck).oneshot(bench.admitted("hi").await).await,
+        Err(Fault::Layer(_))
+    ));
 }

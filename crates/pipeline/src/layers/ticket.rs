@@ -39,24 +39,46 @@ impl<S: Service<Request, Future: Send + 'static>> Service<Traced> for Ticketing<
         self.inner.poll_ready(cx)
     }
 
-    fn call(&mut self, Traced { services, pending, trace }: Traced) -> Self::Future {
+    fn call(
+        &mut self,
+        Traced {
+            services,
+            pending,
+            trace,
+        }: Traced,
+    ) -> Self::Future {
         let (message, lanes) = (pending.message, &services.lanes);
         let id = message.inbox_id();
         let ticket = lanes.reserve(message.session_key(), id, builtin(&message).is_some());
-        let probation =
-            pending.crash_record.is_suspect().then(|| lanes.reserve(&SessionKey::new(PROBATION), id, false));
-        let changes =
-            || lanes.reserve(&SessionKey::new(format!("changes {}", message.session_key())), id, false);
+        let probation = pending
+            .crash_record
+            .is_suspect()
+            .then(|| lanes.reserve(&SessionKey::new(PROBATION), id, false));
+        let changes = || {
+            lanes.reserve(
+                &SessionKey::new(format!("changes {}", message.session_key())),
+                id,
+                false,
+            )
+        };
         let among_changes = internal::is_change(&message).then(changes);
         trace.begin("ticket").end("taken");
 
-        let profile = services.settings.profile(message.source().profile()).name.clone();
+        let profile = services
+            .settings
+            .profile(message.source().profile())
+            .name
+            .clone();
         let job = Arc::new(Job {
             services: services.clone(),
             original: message.clone(),
             accepted_at: pending.accepted_at,
             crash_record: pending.crash_record,
-            occasion: Occasion { inbox_id: Some(id), trace, ..Occasion::without_message(&profile) },
+            occasion: Occasion {
+                inbox_id: Some(id),
+                trace,
+                ..Occasion::without_message(&profile)
+            },
             place: Place::clone(&ticket),
             probation: probation.as_deref().cloned(),
             among_changes: among_changes.as_deref().cloned(),

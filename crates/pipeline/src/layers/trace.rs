@@ -35,7 +35,9 @@ pub(crate) struct Tracing<S> {
     inner: S,
 }
 
-impl<S: Service<Traced, Response = Response, Future: Send + 'static>> Service<Entering> for Tracing<S> {
+impl<S: Service<Traced, Response = Response, Future: Send + 'static>> Service<Entering>
+    for Tracing<S>
+{
     type Response = S::Response;
     type Error = S::Error;
     type Future = BoxFuture<'static, Result<S::Response, S::Error>>;
@@ -44,16 +46,29 @@ impl<S: Service<Traced, Response = Response, Future: Send + 'static>> Service<En
         self.inner.poll_ready(cx)
     }
 
-    fn call(&mut self, Entering { services, mut pending }: Entering) -> Self::Future {
+    fn call(
+        &mut self,
+        Entering {
+            services,
+            mut pending,
+        }: Entering,
+    ) -> Self::Future {
         let (id, store) = (pending.message.inbox_id(), services.store.clone());
         let trace = Trace::new(
-            Progress { steps: std::mem::take(&mut pending.steps), verdicts: pending.verdicts.take() },
+            Progress {
+                steps: std::mem::take(&mut pending.steps),
+                verdicts: pending.verdicts.take(),
+            },
             Millis::now().since(pending.accepted_at),
             services.settings.secrets.clone(),
             move |progress| store.note_progress(id, progress.steps, progress.verdicts),
         );
         let (message, accepted_at) = (pending.message.clone(), pending.accepted_at);
-        let inner = self.inner.call(Traced { services: services.clone(), pending, trace: trace.clone() });
+        let inner = self.inner.call(Traced {
+            services: services.clone(),
+            pending,
+            trace: trace.clone(),
+        });
         let traced = async move {
             let result = tokio::select! {
                 biased;
@@ -61,13 +76,20 @@ impl<S: Service<Traced, Response = Response, Future: Send + 'static>> Service<En
                 never = keep_saving(&trace) => match never {},
             };
             trace.close();
-            if let Some(outcome) =
-                result.as_ref().ok().map(Response::outcome).filter(|it| *it != Outcome::Pending)
+            if let Some(outcome) = result
+                .as_ref()
+                .ok()
+                .map(Response::outcome)
+                .filter(|it| *it != Outcome::Pending)
             {
-                let (platform, took) = (message.source().platform(), Millis::now().since(accepted_at));
+                let (platform, took) = (
+                    message.source().platform(),
+                    Millis::now().since(accepted_at),
+                );
                 services.metrics().message_ended(platform, outcome, took);
                 trace.each_step(|step| services.metrics().step_ended(step));
-                let (message_id, took_ms) = (message.source().message_id(), took.as_millis() as u64);
+                let (message_id, took_ms) =
+                    (message.source().message_id(), took.as_millis() as u64);
                 tracing::debug!(target: OUTCOMES_LOG, %platform, message_id, %outcome, took_ms, "finished");
             }
             result

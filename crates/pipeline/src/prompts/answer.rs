@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lanegate_core::internal::{self, Millis, PRESS_COMMAND};
-use lanegate_core::{InboxId, InputKind, MessageEvent, Outcome, SendKind, SessionKey, SessionSource};
+use lanegate_core::{
+    InboxId, InputKind, MessageEvent, Outcome, SendKind, SessionKey, SessionSource,
+};
 use lanegate_hooks::OpenStep;
 use lanegate_store::StoreError;
 use tokio::time::timeout;
@@ -33,22 +35,34 @@ pub(crate) struct Place {
 
 impl Place {
     fn take(prompts: Vec<Arc<Prompt>>, id: InboxId, is_claim: bool) -> Self {
-        prompts.iter().for_each(|prompt| prompt.on_their_way.send_modify(|all| all.extend([(id, is_claim)])));
+        prompts.iter().for_each(|prompt| {
+            prompt
+                .on_their_way
+                .send_modify(|all| all.extend([(id, is_claim)]))
+        });
         Self { prompts, id }
     }
 
     async fn front(&self) {
         for prompt in &self.prompts {
-            drop(prompt.on_their_way.subscribe().wait_for(|all| all.keys().next() == Some(&self.id)).await);
+            drop(
+                prompt
+                    .on_their_way
+                    .subscribe()
+                    .wait_for(|all| all.keys().next() == Some(&self.id))
+                    .await,
+            );
         }
     }
 }
 
 impl Drop for Place {
     fn drop(&mut self) {
-        self.prompts
-            .iter()
-            .for_each(|prompt| prompt.on_their_way.send_modify(|all| all.retain(|id, _| *id != self.id)));
+        self.prompts.iter().for_each(|prompt| {
+            prompt
+                .on_their_way
+                .send_modify(|all| all.retain(|id, _| *id != self.id))
+        });
     }
 }
 
@@ -59,24 +73,40 @@ impl Services {
     }
 
     /// Called in inbox order, so that of two typed messages the first is the answer.
-    pub(crate) fn claim_answer(&self, message: &MessageEvent, accepted_at: Millis) -> Option<Attempt> {
+    pub(crate) fn claim_answer(
+        &self,
+        message: &MessageEvent,
+        accepted_at: Millis,
+    ) -> Option<Attempt> {
         let may_answer = message.is_addressed()
             && !message.is_internal()
             && !message.is_forwarded()
             && message.attachments().is_empty()
             && !internal::is_change(message);
-        let mut attempt = may_answer
-            .then(|| self.attempt(message.source(), message.session_key(), message.text(), accepted_at))??;
-        attempt.place = Some(Place::take(attempt.prompts.clone(), message.inbox_id(), attempt.is_typed));
+        let mut attempt = may_answer.then(|| {
+            self.attempt(
+                message.source(),
+                message.session_key(),
+                message.text(),
+                accepted_at,
+            )
+        })??;
+        attempt.place = Some(Place::take(
+            attempt.prompts.clone(),
+            message.inbox_id(),
+            attempt.is_typed,
+        ));
         Some(attempt)
     }
 
     /// Keeps later answers behind a message that stops its lane.
     pub(crate) fn hold_answers(&self, stop: &MessageEvent) -> Place {
         let mut prompts = self.prompts.open();
-        let may_stop =
-            |prompt: &Prompt| internal::alert(&prompt.asker).is_none() || self.is_admin(stop.source());
-        prompts.retain(|prompt| prompt.asker.session_key() == stop.session_key() && may_stop(prompt));
+        let may_stop = |prompt: &Prompt| {
+            internal::alert(&prompt.asker).is_none() || self.is_admin(stop.source())
+        };
+        prompts
+            .retain(|prompt| prompt.asker.session_key() == stop.session_key() && may_stop(prompt));
         Place::take(prompts, stop.inbox_id(), false)
     }
 
@@ -102,26 +132,46 @@ impl Services {
     ) -> Option<Attempt> {
         let mut here = self.prompts.open();
         here.retain(|it| {
-            (it.asker.source().account(), it.asker.source().chat_id()) == (source.account(), source.chat_id())
+            (it.asker.source().account(), it.asker.source().chat_id())
+                == (source.account(), source.chat_id())
         });
         if here.is_empty() || source.is_bot() {
             return None;
         }
         let attempt = |prompts: Vec<_>, said, is_typed| {
-            (!prompts.is_empty()).then_some(Attempt { prompts, said, is_typed, place: None })
+            (!prompts.is_empty()).then_some(Attempt {
+                prompts,
+                said,
+                is_typed,
+                place: None,
+            })
         };
         let command = Invocation::parse(self, source.profile(), text);
-        if let Some(Invocation { args: token, .. }) = command.as_ref().filter(|it| it.name == PRESS_COMMAND) {
+        if let Some(Invocation { args: token, .. }) =
+            command.as_ref().filter(|it| it.name == PRESS_COMMAND)
+        {
             let said = |prompt: &Prompt| {
-                prompt.state.lock().buttons.iter().find(|(its, _)| its == token).map(|(_, said)| said.clone())
+                prompt
+                    .state
+                    .lock()
+                    .buttons
+                    .iter()
+                    .find(|(its, _)| its == token)
+                    .map(|(_, said)| said.clone())
             };
-            return here.iter().find_map(|prompt| attempt(vec![prompt.clone()], said(prompt)?, false));
+            return here
+                .iter()
+                .find_map(|prompt| attempt(vec![prompt.clone()], said(prompt)?, false));
         }
 
         // Words that were written before a prompt could be seen are no answer to it.
         here.retain(|it| {
             it.asker.source().thread_id() == source.thread_id()
-                && it.state.lock().sent_at.is_some_and(|sent| sent <= accepted_at)
+                && it
+                    .state
+                    .lock()
+                    .sent_at
+                    .is_some_and(|sent| sent <= accepted_at)
         });
         if let Some(command) = command {
             let (said, is_for_all) = read_command(&command)?;
@@ -133,10 +183,17 @@ impl Services {
         }
         let is_theirs = |prompt: &Prompt| {
             is_requester(prompt, source)
-                || (self.is_admin(source) && is_open_to_admins(prompt) && prompt.asker.session_key() == lane)
+                || (self.is_admin(source)
+                    && is_open_to_admins(prompt)
+                    && prompt.asker.session_key() == lane)
         };
         let mut free = here.iter().filter(|prompt| {
-            is_theirs(prompt) && !prompt.on_their_way.borrow().values().any(|is_typed| *is_typed)
+            is_theirs(prompt)
+                && !prompt
+                    .on_their_way
+                    .borrow()
+                    .values()
+                    .any(|is_typed| *is_typed)
         });
         free.find_map(|prompt| attempt(vec![prompt.clone()], read_words(prompt, text)?, true))
     }
@@ -154,20 +211,28 @@ impl Attempt {
             let _ = timeout(EARLIER_MESSAGES, place.front()).await;
         }
         let (notices, grant) = (&services.settings.notices, services.grant(source).await?);
-        let may_say_it = services.may_approve(source, grant) || !matches!(self.said, Said::Approve(_));
+        let may_say_it =
+            services.may_approve(source, grant) || !matches!(self.said, Said::Approve(_));
         let may_answer = |prompt: &&Arc<Prompt>| {
             (grant == Some(Grant::Admins) && is_open_to_admins(prompt))
                 || (is_requester(prompt, source) && may_say_it)
         };
-        let is_question = self.prompts.iter().all(|prompt| prompt.kind == InputKind::Clarify);
+        let is_question = self
+            .prompts
+            .iter()
+            .all(|prompt| prompt.kind == InputKind::Clarify);
         let theirs: Vec<_> = self.prompts.iter().filter(may_answer).collect();
 
         let mut refuse = |notice, outcome, cause: &str| {
             step.end_with("left waiting", cause);
-            let count = self.prompts.first().map_or(0, |prompt| prompt.choices.len());
-            Ok(Some(
-                Response::new(outcome).saying(SendKind::Notice, notices.say(notice, &[("count", &count)])),
-            ))
+            let count = self
+                .prompts
+                .first()
+                .map_or(0, |prompt| prompt.choices.len());
+            Ok(Some(Response::new(outcome).saying(
+                SendKind::Notice,
+                notices.say(notice, &[("count", &count)]),
+            )))
         };
         let resolution = match self.said.clone() {
             _ if theirs.is_empty() && is_question => {
@@ -192,20 +257,37 @@ impl Attempt {
                 );
             }
             Said::NoSuchChoice => {
-                return refuse(Notice::NoSuchChoice, Outcome::Refused, "there is no such choice");
+                return refuse(
+                    Notice::NoSuchChoice,
+                    Outcome::Refused,
+                    "there is no such choice",
+                );
             }
             Said::Approve(reach) => Resolution::Approved(
                 reach,
-                format!("{} {}", source.account(), source.user_id().unwrap_or_default()),
+                format!(
+                    "{} {}",
+                    source.account(),
+                    source.user_id().unwrap_or_default()
+                ),
             ),
             Said::Deny(reason) => Resolution::Denied(reason),
             Said::Words(words) => Resolution::Answered(words),
         };
-        let resolved = theirs.iter().filter(|prompt| prompt.resolution.set(resolution.clone()).is_ok());
-        let Some(prompt) = resolved.collect::<Vec<_>>().pop() else { return Ok(None) };
+        let resolved = theirs
+            .iter()
+            .filter(|prompt| prompt.resolution.set(resolution.clone()).is_ok());
+        let Some(prompt) = resolved.collect::<Vec<_>>().pop() else {
+            return Ok(None);
+        };
         step.end_with(
             "answered",
-            format_args!("{} of #{}: {}", prompt.kind, prompt.asker.inbox_id(), resolution.name(prompt.kind)),
+            format_args!(
+                "{} of #{}: {}",
+                prompt.kind,
+                prompt.asker.inbox_id(),
+                resolution.name(prompt.kind)
+            ),
         );
         Ok(Some(Response::new(Outcome::Answered)))
     }
@@ -246,15 +328,23 @@ fn read_words(prompt: &Prompt, text: &str) -> Option<Said> {
             .ok()
             .filter(|_| !prompt.choices.is_empty() && !prompt.choices.iter().any(|it| it == text));
         let chosen = |number: usize| {
-            prompt.choices.get(number.wrapping_sub(1)).cloned().map_or(Said::NoSuchChoice, Said::Words)
+            prompt
+                .choices
+                .get(number.wrapping_sub(1))
+                .cloned()
+                .map_or(Said::NoSuchChoice, Said::Words)
         };
         return Some(number.map_or_else(|| Said::Words(text.to_owned()), chosen));
     }
-    Some(match text.trim_end_matches(['.', '!']).to_lowercase().as_str() {
-        "approve" | "yes" | "y" | "ok" | "okay" | "confirm" | "👍" => Said::Approve(Reach::Once),
-        "session" | "approve session" => Said::Approve(Reach::Session),
-        "always" | "approve always" => Said::Approve(Reach::Always),
-        "deny" | "no" | "n" | "reject" | "cancel" | "👎" => Said::Deny(String::new()),
-        _ => return None,
-    })
+    Some(
+        match text.trim_end_matches(['.', '!']).to_lowercase().as_str() {
+            "approve" | "yes" | "y" | "ok" | "okay" | "confirm" | "👍" => {
+                Said::Approve(Reach::Once)
+            }
+            "session" | "approve session" => Said::Approve(Reach::Session),
+            "always" | "approve always" => Said::Approve(Reach::Always),
+            "deny" | "no" | "n" | "reject" | "cancel" | "👎" => Said::Deny(String::new()),
+            _ => return None,
+        },
+    )
 }

@@ -27,24 +27,41 @@ pub(crate) async fn ask_approval(
     reason: Option<&str>,
 ) -> Resolution {
     let (settings, notices) = (&host.services.settings, &host.services.settings.notices);
-    let reason =
-        reason.filter(|reason| !reason.is_empty()).map(|reason| format!("{reason}\n\n")).unwrap_or_default();
+    let reason = reason
+        .filter(|reason| !reason.is_empty())
+        .map(|reason| format!("{reason}\n\n"))
+        .unwrap_or_default();
     let action = visible(action);
-    let text =
-        notices.fill(Notice::ApprovalRequest, &[("tool", &tool), ("action", &action), ("reason", &reason)]);
+    let text = notices.fill(
+        Notice::ApprovalRequest,
+        &[("tool", &tool), ("action", &action), ("reason", &reason)],
+    );
     let may_last = internal::alert(&host.job.original).is_none();
-    let has_admins = !settings.policy(host.job.original.source().account()).admins.is_empty();
+    let has_admins = !settings
+        .policy(host.job.original.source().account())
+        .admins
+        .is_empty();
     let buttons = [
         Some((Notice::ApproveOnce, Said::Approve(Reach::Once))),
         may_last.then_some((Notice::ApproveSession, Said::Approve(Reach::Session))),
         (may_last && has_admins).then_some((Notice::ApproveAlways, Said::Approve(Reach::Always))),
         Some((Notice::Deny, Said::Deny(String::new()))),
     ];
-    let buttons =
-        buttons.into_iter().flatten().map(|(label, said)| (notices.fill(label, &[]), said)).collect();
+    let buttons = buttons
+        .into_iter()
+        .flatten()
+        .map(|(label, said)| (notices.fill(label, &[]), said))
+        .collect();
     let reply = internal::with_fixed_labels(Reply::plain(text));
     let patience = host.profile().approval_timeout;
-    let asking = Asking { input, reply, buttons, choices: Vec::new(), patience, must_show: action };
+    let asking = Asking {
+        input,
+        reply,
+        buttons,
+        choices: Vec::new(),
+        patience,
+        must_show: action,
+    };
     let resolution = ask(host, asking).await;
     if resolution == Resolution::Obscured {
         let notice = notices.say(Notice::ApprovalNotShown, &[("tool", &tool)]);
@@ -53,23 +70,48 @@ pub(crate) async fn ask_approval(
     resolution
 }
 
-pub(crate) async fn ask_question(host: &Host, question: &str, choices: &[String]) -> Result<String, String> {
+pub(crate) async fn ask_question(
+    host: &Host,
+    question: &str,
+    choices: &[String],
+) -> Result<String, String> {
     let input = made(|it: &mut HumanInput| {
-        (it.kind, it.request_id, it.prompt) =
-            (InputKind::Clarify, new_id(), host.services.settings.secrets.redact_likely(question));
+        (it.kind, it.request_id, it.prompt) = (
+            InputKind::Clarify,
+            new_id(),
+            host.services.settings.secrets.redact_likely(question),
+        );
     });
-    let numbered: String =
-        (1..).zip(choices).map(|(number, choice)| format!("\n{number}. {choice}")).collect();
-    let buttons = choices.iter().map(|choice| (choice.clone(), Said::Words(choice.clone()))).collect();
-    let (reply, patience) = (Reply::plain(format!("{question}{numbered}")), host.profile().clarify_timeout);
+    let numbered: String = (1..)
+        .zip(choices)
+        .map(|(number, choice)| format!("\n{number}. {choice}"))
+        .collect();
+    let buttons = choices
+        .iter()
+        .map(|choice| (choice.clone(), Said::Words(choice.clone())))
+        .collect();
+    let (reply, patience) = (
+        Reply::plain(format!("{question}{numbered}")),
+        host.profile().clarify_timeout,
+    );
     match ask(
         host,
-        Asking { input, reply, buttons, choices: choices.to_vec(), patience, must_show: String::new() },
+        Asking {
+            input,
+            reply,
+            buttons,
+            choices: choices.to_vec(),
+            patience,
+            must_show: String::new(),
+        },
     )
     .await
     {
         Resolution::Answered(words) => Ok(words),
-        _ => Err("The user has not answered. Go on as best you can, and say what you assumed.".to_owned()),
+        _ => Err(
+            "The user has not answered. Go on as best you can, and say what you assumed."
+                .to_owned(),
+        ),
     }
 }
 
@@ -79,7 +121,15 @@ fn visible(text: &str) -> String {
         (c.is_control() && !matches!(c, '\n' | '\t'))
             || matches!(c, '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}')
     };
-    text.chars().map(|c| if is_hidden(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+    text.chars()
+        .map(|c| {
+            if is_hidden(c) {
+                c.escape_default().to_string()
+            } else {
+                c.to_string()
+            }
+        })
+        .collect()
 }
 
 struct Asking {
@@ -94,11 +144,20 @@ struct Asking {
 
 async fn ask(
     host: &Host,
-    Asking { input, reply, buttons, choices, patience, must_show }: Asking,
+    Asking {
+        input,
+        reply,
+        buttons,
+        choices,
+        patience,
+        must_show,
+    }: Asking,
 ) -> Resolution {
     let (services, asker) = (&host.services, &host.job.original);
-    let (request_id, identity) =
-        (input.request_id.clone(), format!("{} {}\n{}", asker.inbox_id(), input.rule_key, reply.text()));
+    let (request_id, identity) = (
+        input.request_id.clone(),
+        format!("{} {}\n{}", asker.inbox_id(), input.rule_key, reply.text()),
+    );
     let own = Arc::new(Prompt {
         request_id,
         kind: input.kind,
@@ -111,7 +170,10 @@ async fn ask(
     });
     let twin = {
         let mut all = services.prompts.0.lock();
-        let twin = all.iter().find(|it| it.identity == own.identity && !it.resolution.initialized()).cloned();
+        let twin = all
+            .iter()
+            .find(|it| it.identity == own.identity && !it.resolution.initialized())
+            .cloned();
         all.extend(twin.is_none().then(|| own.clone()));
         twin
     };
@@ -147,7 +209,11 @@ async fn tell(host: &Host, notice: Reply) {
     let job = &host.job;
     let _ = host
         .services
-        .send(&job.occasion, &job.original.route(), Outgoing::new(SendKind::Notice, notice))
+        .send(
+            &job.occasion,
+            &job.original.route(),
+            Outgoing::new(SendKind::Notice, notice),
+        )
         .await;
 }
 
@@ -167,10 +233,18 @@ async fn show(
     if must_show.chars().count() > MAX_ACTION_CHARS {
         return Err(Resolution::Obscured);
     }
-    host.send_lead_in().await.map_err(|_| Resolution::Undelivered)?;
+    host.send_lead_in()
+        .await
+        .map_err(|_| Resolution::Undelivered)?;
     // The text says what to type, so buttons need no stand-in.
-    if services.post.adapter(route.account()).is_some_and(|adapter| adapter.max_buttons() >= buttons.len()) {
-        reply = buttons.iter().fold(reply, |reply, (label, _)| reply.with_button(Button::new(label, "")));
+    if services
+        .post
+        .adapter(route.account())
+        .is_some_and(|adapter| adapter.max_buttons() >= buttons.len())
+    {
+        reply = buttons.iter().fold(reply, |reply, (label, _)| {
+            reply.with_button(Button::new(label, ""))
+        });
     }
     let outgoing = Outgoing::new(SendKind::Notice, reply);
     // A prompt lives in memory, so it waits here for a failing hook, until its own time is up.
@@ -183,17 +257,35 @@ async fn show(
             filtered => break filtered,
         }
     };
-    let send = services.rows_for(&host.job.occasion, route, outgoing, filtered).await;
+    let send = services
+        .rows_for(&host.job.occasion, route, outgoing, filtered)
+        .await;
     let mut send = send.ok_or(Resolution::Undelivered)?;
     // These buttons are kept here and not in the store, so they end with the prompt.
-    let tokens = send.buttons.take().into_iter().flat_map(|it| it.by_token).map(|(token, _)| token);
-    prompt.state.lock().buttons = tokens.zip(buttons).map(|(token, (_, said))| (token, said)).collect();
+    let tokens = send
+        .buttons
+        .take()
+        .into_iter()
+        .flat_map(|it| it.by_token)
+        .map(|(token, _)| token);
+    prompt.state.lock().buttons = tokens
+        .zip(buttons)
+        .map(|(token, (_, said))| (token, said))
+        .collect();
     let count = send.parts.len();
     for (number, part) in (1..).zip(&mut send.parts) {
-        part.extras.prompt =
-            Some(PromptPart { request_id: prompt.request_id.clone(), is_last: number == count });
+        part.extras.prompt = Some(PromptPart {
+            request_id: prompt.request_id.clone(),
+            is_last: number == count,
+        });
     }
-    match services.commit(Commit { sends: vec![send], ..Commit::default() }).await {
+    match services
+        .commit(Commit {
+            sends: vec![send],
+            ..Commit::default()
+        })
+        .await
+    {
         Ok(true) => Ok(()),
         _ => Err(Resolution::Undelivered),
     }
@@ -209,18 +301,31 @@ struct Open<'a> {
 impl<'a> Open<'a> {
     fn new(host: &'a Host, prompt: &'a Arc<Prompt>, input: HumanInput) -> Self {
         host.open_prompts.send_modify(|count| *count += 1);
-        let cause = if input.kind == InputKind::Approval { Cause::Approval } else { Cause::Question };
-        host.mention(Point::Notification, || Moment::at(Point::Notification, cause, &input.prompt));
-        let open = Self { host, prompt, input };
+        let cause = if input.kind == InputKind::Approval {
+            Cause::Approval
+        } else {
+            Cause::Question
+        };
+        host.mention(Point::Notification, || {
+            Moment::at(Point::Notification, cause, &input.prompt)
+        });
+        let open = Self {
+            host,
+            prompt,
+            input,
+        };
         open.tell(TurnHook::PreApprovalRequest, TurnHook::OnHumanInputRequest);
         open
     }
 
     fn tell(&self, of_approvals: TurnHook, of_all: TurnHook) {
-        for hook in
-            (self.input.kind == InputKind::Approval).then_some(of_approvals).into_iter().chain([of_all])
+        for hook in (self.input.kind == InputKind::Approval)
+            .then_some(of_approvals)
+            .into_iter()
+            .chain([of_all])
         {
-            self.host.tell(hook, || Detail::HumanInput(self.input.clone()));
+            self.host
+                .tell(hook, || Detail::HumanInput(self.input.clone()));
         }
     }
 }
@@ -228,14 +333,25 @@ impl<'a> Open<'a> {
 impl Drop for Open<'_> {
     fn drop(&mut self) {
         drop(self.prompt.resolution.set(Resolution::Cancelled));
-        self.host.services.prompts.0.lock().retain(|prompt| !Arc::ptr_eq(prompt, self.prompt));
+        self.host
+            .services
+            .prompts
+            .0
+            .lock()
+            .retain(|prompt| !Arc::ptr_eq(prompt, self.prompt));
         self.host
             .services
             .store
             .withdraw_prompt(self.prompt.asker.inbox_id(), self.prompt.request_id.clone());
         self.host.open_prompts.send_modify(|count| *count -= 1);
-        self.input.outcome =
-            self.prompt.resolution.get().map(|resolution| resolution.name(self.input.kind).to_owned());
-        self.tell(TurnHook::PostApprovalResponse, TurnHook::OnHumanInputResolved);
+        self.input.outcome = self
+            .prompt
+            .resolution
+            .get()
+            .map(|resolution| resolution.name(self.input.kind).to_owned());
+        self.tell(
+            TurnHook::PostApprovalResponse,
+            TurnHook::OnHumanInputResolved,
+        );
     }
 }

@@ -110,7 +110,10 @@ impl Prompts {
 
     /// The messages whose turns wait for a person who has been asked.
     pub fn askers(&self) -> Vec<InboxId> {
-        let shown = self.open().into_iter().filter(|prompt| prompt.state.lock().sent_at.is_some());
+        let shown = self
+            .open()
+            .into_iter()
+            .filter(|prompt| prompt.state.lock().sent_at.is_some());
         shown.map(|prompt| prompt.asker.inbox_id()).collect()
     }
 
@@ -129,21 +132,35 @@ impl Prompts {
     /// For when the clock has been set back, or every answer would seem to come before its prompt.
     pub fn rewind(&self, by: Duration) {
         for prompt in self.open() {
-            prompt.state.lock().sent_at.iter_mut().for_each(|at| *at = *at - by);
+            prompt
+                .state
+                .lock()
+                .sent_at
+                .iter_mut()
+                .for_each(|at| *at = *at - by);
         }
     }
 
     /// For a console with nobody at it.
     pub fn give_up(&self) {
-        self.open().iter().for_each(|prompt| drop(prompt.resolution.set(Resolution::Undelivered)));
+        self.open()
+            .iter()
+            .for_each(|prompt| drop(prompt.resolution.set(Resolution::Undelivered)));
     }
 
     fn find(&self, request_id: &str) -> Option<Arc<Prompt>> {
-        self.open().into_iter().find(|prompt| prompt.request_id == request_id)
+        self.open()
+            .into_iter()
+            .find(|prompt| prompt.request_id == request_id)
     }
 
     fn open(&self) -> Vec<Arc<Prompt>> {
-        self.0.lock().iter().filter(|prompt| !prompt.resolution.initialized()).cloned().collect()
+        self.0
+            .lock()
+            .iter()
+            .filter(|prompt| !prompt.resolution.initialized())
+            .cloned()
+            .collect()
     }
 }
 
@@ -153,13 +170,19 @@ impl Services {
         if self.store.node().is_none() {
             return Ok(());
         }
-        let unsent = self.prompts.open().into_iter().filter(|prompt| prompt.state.lock().sent_at.is_none());
+        let unsent = self
+            .prompts
+            .open()
+            .into_iter()
+            .filter(|prompt| prompt.state.lock().sent_at.is_none());
         let askers = Vec::from_iter(unsent.map(|prompt| prompt.asker.inbox_id()));
         if askers.is_empty() {
             return Ok(());
         }
         for (request_id, delivery) in self.store.prompt_deliveries(askers).await? {
-            let Some(prompt) = self.prompts.find(&request_id) else { continue };
+            let Some(prompt) = self.prompts.find(&request_id) else {
+                continue;
+            };
             match delivery {
                 PromptDelivery::Failed => drop(prompt.resolution.set(Resolution::Undelivered)),
                 PromptDelivery::Sent(at) => {

@@ -21,7 +21,11 @@ pub(crate) fn answered(
     let usage = answer.usage();
     let ending = internal::ending(answer);
     let is_silent = reply.is_blank() || is_silence(reply.text());
-    let cost = format!("{agent}, {} + {} tokens", usage.input_tokens(), usage.output_tokens());
+    let cost = format!(
+        "{agent}, {} + {} tokens",
+        usage.input_tokens(),
+        usage.output_tokens()
+    );
     let notice = ending_notice(ending).map(|notice| notices.say(notice, &[]));
     match &notice {
         // A message that a filter stops would stop every later turn too, so it stays out of the history.
@@ -35,16 +39,25 @@ pub(crate) fn answered(
 
     // The note of its tool calls is only for a turn that has no answer.
     let said = std::mem::take(&mut job.notes.lock().minutes).said;
-    let mut response = Response { entries: said, ..Response::new(Outcome::Withheld) };
+    let mut response = Response {
+        entries: said,
+        ..Response::new(Outcome::Withheld)
+    };
     response.turn = Some(usage);
     response.has_files_unread = answer.has_files_unread();
     if !reply.text().trim().is_empty() {
-        response.entries.push(Entry::new(Role::Assistant, reply.text()));
+        response
+            .entries
+            .push(Entry::new(Role::Assistant, reply.text()));
     }
     if is_silent {
         return response;
     }
-    let response = Response { outcome: Outcome::Replied, ..response }.with_reply(reply.clone());
+    let response = Response {
+        outcome: Outcome::Replied,
+        ..response
+    }
+    .with_reply(reply.clone());
     match notice {
         Some(notice) => response.saying(SendKind::Notice, notice),
         None => response,
@@ -65,7 +78,8 @@ fn ending_notice(ending: Ending) -> Option<Notice> {
 pub(crate) fn explain_error(error: &AgentError, notices: &Notices) -> Reply {
     // An owner's own wording for a rate limit, perhaps in another language, holds for one with a wait too.
     let is_reworded = |notice| notices.0.contains_key(&notice);
-    let may_name_wait = is_reworded(Notice::ModelRateLimitedFor) || !is_reworded(Notice::ModelRateLimited);
+    let may_name_wait =
+        is_reworded(Notice::ModelRateLimitedFor) || !is_reworded(Notice::ModelRateLimited);
     if let Some(wait) = internal::wait(error)
         && error.kind() == AgentErrorKind::RateLimited
         && may_name_wait
@@ -90,7 +104,11 @@ pub(crate) fn explain_error(error: &AgentError, notices: &Notices) -> Reply {
 }
 
 fn rounded_up(wait: Duration) -> String {
-    match wait.as_secs().saturating_add(u64::from(wait.subsec_nanos() > 0)).max(1) {
+    match wait
+        .as_secs()
+        .saturating_add(u64::from(wait.subsec_nanos() > 0))
+        .max(1)
+    {
         seconds @ ..120 => format!("{seconds} s"),
         seconds @ ..7200 => format!("{} min", seconds.div_ceil(60)),
         seconds => format!("{} h", seconds.div_ceil(3600)),

@@ -36,18 +36,27 @@ pub(super) async fn judge(
 ) -> Fate {
     let ruling = services.hooks.judge_tool(occasion, scene, call).await;
     let is_settled = matches!(ruling, Ruling::Block(_)) && !occasion.is_canary;
-    let effect = if is_settled { Effect::default() } else { caller.consult(Point::BeforeTool, call).await };
+    let effect = if is_settled {
+        Effect::default()
+    } else {
+        caller.consult(Point::BeforeTool, call).await
+    };
     call.args = effect.args.unwrap_or_else(|| call.args.take());
     let has_approvals = services.settings.profile(&occasion.profile).approvals != ApprovalMode::Off;
     match (ruling, effect.halt.or(effect.block), effect.ask) {
         (Ruling::Block(reason), ..) | (_, Some(reason), _) => refused(reason),
-        (Ruling::Ask { message, rule_key }, _, None) => {
-            Fate::NeedsApproval { by_hook: Some(message), rule_key }
-        }
-        (.., Some(message)) => Fate::NeedsApproval { by_hook: Some(message), rule_key: None },
-        _ if needs_approval && has_approvals && !effect.allows => {
-            Fate::NeedsApproval { by_hook: None, rule_key: None }
-        }
+        (Ruling::Ask { message, rule_key }, _, None) => Fate::NeedsApproval {
+            by_hook: Some(message),
+            rule_key,
+        },
+        (.., Some(message)) => Fate::NeedsApproval {
+            by_hook: Some(message),
+            rule_key: None,
+        },
+        _ if needs_approval && has_approvals && !effect.allows => Fate::NeedsApproval {
+            by_hook: None,
+            rule_key: None,
+        },
         _ => Fate::Runs,
     }
 }
@@ -69,7 +78,11 @@ pub(super) async fn answer_by_hook(
 }
 
 fn refused(reason: String) -> Fate {
-    Fate::Refused(if reason.trim().is_empty() { "A hook has blocked this call.".to_owned() } else { reason })
+    Fate::Refused(if reason.trim().is_empty() {
+        "A hook has blocked this call.".to_owned()
+    } else {
+        reason
+    })
 }
 
 struct Canary<'a> {
@@ -80,14 +93,26 @@ struct Canary<'a> {
 
 impl Caller for Canary<'_> {
     async fn consult(&self, point: Point, call: &ToolCall) -> Effect {
-        self.services.hooks.consult(&self.occasion, &self.conversation, Moment::before(point, call)).await
+        self.services
+            .hooks
+            .consult(
+                &self.occasion,
+                &self.conversation,
+                Moment::before(point, call),
+            )
+            .await
     }
 }
 
 /// Every guard's step, what would become of the call, and the call as they have left it. No guard ends the round.
 pub async fn canary(
     services: &Services,
-    Sample { message, session, mut call, .. }: Sample,
+    Sample {
+        message,
+        session,
+        mut call,
+        ..
+    }: Sample,
 ) -> (Vec<Step>, Fate, ToolCall) {
     let profile = services.settings.profile(message.source().profile());
     let occasion = Occasion {
@@ -95,17 +120,37 @@ pub async fn canary(
         is_canary: true,
         ..Occasion::without_message(&profile.name)
     };
-    let scene =
-        Arc::new(Scene { message, session_id: session.id().clone(), agent: profile.agent.name().to_owned() });
-    let conversation = Arc::new(Conversation::of_turn(&scene, profile.approvals != ApprovalMode::Off));
+    let scene = Arc::new(Scene {
+        message,
+        session_id: session.id().clone(),
+        agent: profile.agent.name().to_owned(),
+    });
+    let conversation = Arc::new(Conversation::of_turn(
+        &scene,
+        profile.approvals != ApprovalMode::Off,
+    ));
     let (canary, needs_approval) = (
-        Canary { services, occasion, conversation },
+        Canary {
+            services,
+            occasion,
+            conversation,
+        },
         !matches!(&*call.name, "read_file" | "clarify" | "delegate_task"),
     );
 
-    let mut fate = judge(services, &canary.occasion, &scene, &canary, &mut call, needs_approval).await;
+    let mut fate = judge(
+        services,
+        &canary.occasion,
+        &scene,
+        &canary,
+        &mut call,
+        needs_approval,
+    )
+    .await;
     if let Fate::NeedsApproval { by_hook, .. } = &fate {
-        fate = answer_by_hook(&canary, &mut call, by_hook.is_some()).await.unwrap_or(fate);
+        fate = answer_by_hook(&canary, &mut call, by_hook.is_some())
+            .await
+            .unwrap_or(fate);
     }
     (canary.occasion.trace.take_steps(), fate, call)
 }

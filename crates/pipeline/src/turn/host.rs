@@ -8,8 +8,8 @@ use lanegate_core::internal::{
     self, Detail, EndStep, MessageContext, Meter, Scene, ToolSpec, TurnHook, TurnHost, excerpt,
 };
 use lanegate_core::{
-    AgentError, AgentErrorKind, ApiCall, Entry, MessageEvent, Role, SessionId, ToolCall, ToolResult, Usage,
-    async_trait,
+    AgentError, AgentErrorKind, ApiCall, Entry, MessageEvent, Role, SessionId, ToolCall,
+    ToolResult, Usage, async_trait,
 };
 use lanegate_hooks::HookFailed;
 use lanegate_hooks::dialect::{Cause, Conversation, Moment, Point};
@@ -58,13 +58,27 @@ impl Host {
         message: &MessageEvent,
         session_id: &SessionId,
     ) -> Arc<Self> {
-        let agent = services.settings.profile(&job.occasion.profile).agent.name().to_owned();
+        let agent = services
+            .settings
+            .profile(&job.occasion.profile)
+            .agent
+            .name()
+            .to_owned();
         Arc::new(Self {
             services: services.clone(),
             job: job.clone(),
-            scene: Arc::new(Scene { message: message.clone(), session_id: session_id.clone(), agent }),
+            scene: Arc::new(Scene {
+                message: message.clone(),
+                session_id: session_id.clone(),
+                agent,
+            }),
             session_id: session_id.clone(),
-            ledger: Ledger::new(services, &job.occasion.profile, Some(session_id), job.occasion.inbox_id),
+            ledger: Ledger::new(
+                services,
+                &job.occasion.profile,
+                Some(session_id),
+                job.occasion.inbox_id,
+            ),
             draft: Draft::if_wanted(services, job),
             open_prompts: watch::Sender::new(0),
             is_metered: Arc::default(),
@@ -91,7 +105,11 @@ impl Host {
         if !self.is_heard(hook) {
             return;
         }
-        let (services, occasion, event) = (&self.services, &self.job.occasion, self.scene.event(detail()));
+        let (services, occasion, event) = (
+            &self.services,
+            &self.job.occasion,
+            self.scene.event(detail()),
+        );
         services.hooks.observe_turn(occasion, hook, &event);
         let rows = services.webhook_rows(occasion, hook, || payload(hook, &event));
         if !rows.is_empty() {
@@ -108,22 +126,30 @@ impl Host {
             return Ok(Vec::new());
         }
         self.tell(hook, &detail);
-        self.services.hooks.turn_texts(&self.job.occasion, hook, self.scene.event(detail())).await
+        self.services
+            .hooks
+            .turn_texts(&self.job.occasion, hook, self.scene.event(detail()))
+            .await
     }
 
     /// An agent that makes its own calls tells only their sum.
     pub(super) fn book_unless_metered(&self, usage: Usage) {
         if usage != Usage::default() && !self.is_metered.load(Ordering::Relaxed) {
-            self.ledger.book("agent", &self.scene.agent, usage, Cached::default());
+            self.ledger
+                .book("agent", &self.scene.agent, usage, Cached::default());
         }
     }
 }
 
 impl Meter for Host {
     fn wants_bodies(&self) -> bool {
-        [TurnHook::PreApiRequest, TurnHook::PostApiRequest, TurnHook::ApiRequestError]
-            .iter()
-            .any(|hook| self.is_heard(*hook))
+        [
+            TurnHook::PreApiRequest,
+            TurnHook::PostApiRequest,
+            TurnHook::ApiRequestError,
+        ]
+        .iter()
+        .any(|hook| self.is_heard(*hook))
     }
 
     fn api_started(&self, call: &ApiCall) {
@@ -133,13 +159,24 @@ impl Meter for Host {
     fn api_ended(&self, call: &ApiCall) {
         self.is_metered.store(true, Ordering::Relaxed);
         self.ledger.api_ended(call);
-        call.reply.iter().for_each(|reply| self.job.notes.lock().spent += reply.usage);
+        call.reply
+            .iter()
+            .for_each(|reply| self.job.notes.lock().spent += reply.usage);
         self.tell(
-            if call.failure.is_some() { TurnHook::ApiRequestError } else { TurnHook::PostApiRequest },
+            if call.failure.is_some() {
+                TurnHook::ApiRequestError
+            } else {
+                TurnHook::PostApiRequest
+            },
             || {
                 let mut call = call.clone();
                 if let Some(failure) = &mut call.failure {
-                    failure.message = self.services.settings.secrets.redact(&failure.message).into_owned();
+                    failure.message = self
+                        .services
+                        .settings
+                        .secrets
+                        .redact(&failure.message)
+                        .into_owned();
                 }
                 Detail::ApiCall(call)
             },
@@ -152,12 +189,24 @@ impl TurnHost for Host {
     async fn mark_side_effects(&self) -> Result<(), AgentError> {
         // Merged messages would otherwise run again on their own.
         let merged = self.job.notes.lock().merged.clone();
-        match self.services.store.mark_side_effects(self.job.original.inbox_id(), merged).await {
+        match self
+            .services
+            .store
+            .mark_side_effects(self.job.original.inbox_id(), merged)
+            .await
+        {
             Ok(true) => Ok(()),
             Ok(false) => {
-                let is_restored = self.services.store.is_restored(self.job.original.inbox_id()).await;
+                let is_restored = self
+                    .services
+                    .store
+                    .is_restored(self.job.original.inbox_id())
+                    .await;
                 self.job.notes.lock().is_cut_by_restore = is_restored.unwrap_or(false);
-                Err(AgentError::new(AgentErrorKind::Other, "the turn has been stopped"))
+                Err(AgentError::new(
+                    AgentErrorKind::Other,
+                    "the turn has been stopped",
+                ))
             }
             Err(error) => Err(AgentError::new(AgentErrorKind::Other, error)),
         }
@@ -192,23 +241,42 @@ impl TurnHost for Host {
     }
 
     async fn run_plugin_tool(&self, call: &ToolCall) -> Result<String, String> {
-        self.services.hooks.run_tool(&self.job.occasion, &self.scene, call, self.profile().tool_timeout).await
+        self.services
+            .hooks
+            .run_tool(
+                &self.job.occasion,
+                &self.scene,
+                call,
+                self.profile().tool_timeout,
+            )
+            .await
     }
 
     async fn clear_tool(&self, call: &mut ToolCall, needs_approval: bool) -> Result<(), String> {
         super::approval::clear(self, call, needs_approval).await?;
-        self.consult(Point::ToolStart, || Moment::before(Point::ToolStart, call)).await;
-        let summary = self.services.settings.secrets.redact_likely(&format!("{} {}", call.name, call.args));
-        self.job.notes.lock().minutes.note_call(excerpt(&summary, CALL_SUMMARY_CHARS));
+        self.consult(Point::ToolStart, || Moment::before(Point::ToolStart, call))
+            .await;
+        let summary = self
+            .services
+            .settings
+            .secrets
+            .redact_likely(&format!("{} {}", call.name, call.args));
+        self.job
+            .notes
+            .lock()
+            .minutes
+            .note_call(excerpt(&summary, CALL_SUMMARY_CHARS));
         Ok(())
     }
 
     async fn tool_result(&self, mut ended: ToolResult) -> String {
         ended.result = self.review_tool(&ended).await;
         let detail = Detail::ToolResult(ended.clone());
-        self.services
-            .settings
-            .masked(&self.transform(TurnHook::TransformToolResult, detail, ended.result).await)
+        self.services.settings.masked(
+            &self
+                .transform(TurnHook::TransformToolResult, detail, ended.result)
+                .await,
+        )
     }
 
     fn tool_reported(&self, ended: &ToolResult) {
@@ -218,21 +286,32 @@ impl TurnHost for Host {
 
     async fn brief_subagent(&self, goal: &str) -> Result<Vec<String>, String> {
         let effect = self
-            .consult(Point::SubagentStart, || Moment::at(Point::SubagentStart, Cause::Subagent, goal))
+            .consult(Point::SubagentStart, || {
+                Moment::at(Point::SubagentStart, Cause::Subagent, goal)
+            })
             .await;
         effect
             .block
             .or(effect.halt)
-            .map_or(Ok(effect.context), |reason| Err(format!("A hook has refused it. {reason}")))
+            .map_or(Ok(effect.context), |reason| {
+                Err(format!("A hook has refused it. {reason}"))
+            })
     }
 
     async fn review_subagent(&self, report: &str, round: u32) -> Option<String> {
-        self.next_message(Moment { round, ..Moment::at(Point::SubagentStop, Cause::Subagent, report) }).await
+        self.next_message(Moment {
+            round,
+            ..Moment::at(Point::SubagentStop, Cause::Subagent, report)
+        })
+        .await
     }
 
     async fn ask(&self, question: &str, choices: &[String]) -> Result<String, String> {
         let answer = prompts::ask_question(self, question, choices).await?;
-        let exchange = [Entry::new(Role::Assistant, question), Entry::new(Role::User, &answer)];
+        let exchange = [
+            Entry::new(Role::Assistant, question),
+            Entry::new(Role::User, &answer),
+        ];
         self.job.notes.lock().minutes.said.extend(exchange);
         Ok(answer)
     }
@@ -251,33 +330,64 @@ impl TurnHost for Host {
             return None;
         }
         let shortened = self.compacted_history(max_chars).await;
-        shortened.inspect_err(|error| tracing::warn!("the history was not summarized: {error}")).ok()?
+        shortened
+            .inspect_err(|error| tracing::warn!("the history was not summarized: {error}"))
+            .ok()?
     }
 
     fn take_steered(&self) -> Vec<String> {
         let (ids, texts): (Vec<_>, Vec<_>) = self.job.place.take_steered().into_iter().unzip();
         if !ids.is_empty() {
-            self.job.step("steer").end_with("taken", format_args!("later messages: {}", ids.len()));
+            self.job
+                .step("steer")
+                .end_with("taken", format_args!("later messages: {}", ids.len()));
             let mut notes = self.job.notes.lock();
             notes.merged.extend(ids);
-            notes.minutes.said.extend(texts.iter().map(|text| Entry::new(Role::User, text)));
+            notes
+                .minutes
+                .said
+                .extend(texts.iter().map(|text| Entry::new(Role::User, text)));
         }
-        texts.iter().map(|text| self.services.settings.masked(text)).collect()
+        texts
+            .iter()
+            .map(|text| self.services.settings.masked(text))
+            .collect()
     }
 
     fn for_subagent(&self) -> (Arc<dyn TurnHost>, SessionId) {
-        let session_id = SessionId::new(format!("{}_sub_{:08x}", self.session_id, rand::random::<u32>()));
-        let scene = Arc::new(Scene { session_id: session_id.clone(), ..Scene::clone(&self.scene) });
-        (Arc::new(Self { scene, ..self.clone() }), session_id)
+        let session_id = SessionId::new(format!(
+            "{}_sub_{:08x}",
+            self.session_id,
+            rand::random::<u32>()
+        ));
+        let scene = Arc::new(Scene {
+            session_id: session_id.clone(),
+            ..Scene::clone(&self.scene)
+        });
+        (
+            Arc::new(Self {
+                scene,
+                ..self.clone()
+            }),
+            session_id,
+        )
     }
 
     async fn recall(&self) -> Option<String> {
-        self.services.store.agent_state(self.session_id.clone()).await.ok().flatten()
+        self.services
+            .store
+            .agent_state(self.session_id.clone())
+            .await
+            .ok()
+            .flatten()
     }
 
     async fn remember(&self, value: &str) {
-        if let Err(error) =
-            self.services.store.set_agent_state(self.session_id.clone(), value.to_owned()).await
+        if let Err(error) = self
+            .services
+            .store
+            .set_agent_state(self.session_id.clone(), value.to_owned())
+            .await
         {
             tracing::warn!("the agent's session will not be found after a restart: {error}");
         }

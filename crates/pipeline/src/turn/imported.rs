@@ -13,7 +13,9 @@ use crate::{ApprovalMode, Outgoing};
 
 impl Host {
     pub(crate) fn imports(&self, point: Point) -> bool {
-        self.services.hooks.imports(&self.job.occasion.profile, point)
+        self.services
+            .hooks
+            .imports(&self.job.occasion.profile, point)
     }
 
     /// Their notices are sent from here. `moment` is made only if there are hooks at `point`.
@@ -22,21 +24,46 @@ impl Host {
             return Effect::default();
         }
         let (services, job, mut moment) = (&self.services, &self.job, moment());
-        moment.said = job.notes.lock().minutes.said.iter().cloned().chain(moment.said).collect();
+        moment.said = job
+            .notes
+            .lock()
+            .minutes
+            .said
+            .iter()
+            .cloned()
+            .chain(moment.said)
+            .collect();
         moment.subagent = moment
             .subagent
-            .or((self.scene.session_id != self.session_id).then(|| self.scene.session_id.to_string()));
+            .or((self.scene.session_id != self.session_id)
+                .then(|| self.scene.session_id.to_string()));
         let conversation = self.conversation.get_or_init(|| {
-            let scene = Scene { session_id: self.session_id.clone(), ..(*self.scene).clone() };
-            Arc::new(Conversation::of_turn(&scene, self.profile().approvals != ApprovalMode::Off))
+            let scene = Scene {
+                session_id: self.session_id.clone(),
+                ..(*self.scene).clone()
+            };
+            Arc::new(Conversation::of_turn(
+                &scene,
+                self.profile().approvals != ApprovalMode::Off,
+            ))
         });
-        let mut effect = services.hooks.consult(&job.occasion, conversation, moment).await;
-        for words in
-            std::mem::take(&mut effect.notices).into_iter().filter(|_| !job.original.source().is_bot())
+        let mut effect = services
+            .hooks
+            .consult(&job.occasion, conversation, moment)
+            .await;
+        for words in std::mem::take(&mut effect.notices)
+            .into_iter()
+            .filter(|_| !job.original.source().is_bot())
         {
-            let notice =
-                Outgoing::new(SendKind::Notice, Reply::plain(services.settings.secrets.redact(&words)));
-            drop(services.send(&job.occasion, &job.original.route(), notice).await);
+            let notice = Outgoing::new(
+                SendKind::Notice,
+                Reply::plain(services.settings.secrets.redact(&words)),
+            );
+            drop(
+                services
+                    .send(&job.occasion, &job.original.route(), notice)
+                    .await,
+            );
         }
         effect
     }
@@ -45,7 +72,9 @@ impl Host {
     pub(crate) fn mention(&self, point: Point, moment: impl FnOnce() -> Moment) {
         if self.imports(point) {
             let (host, moment) = (self.clone(), moment());
-            self.services.hooks.detach(async move { drop(host.consult(point, || moment).await) });
+            self.services
+                .hooks
+                .detach(async move { drop(host.consult(point, || moment).await) });
         }
     }
 
@@ -62,7 +91,9 @@ impl Host {
 
     /// Never returns if a hook has ended the turn, which is then dropped.
     pub(super) async fn heed_halt(&self, effect: Effect) -> Effect {
-        let Some(reason) = effect.halt else { return effect };
+        let Some(reason) = effect.halt else {
+            return effect;
+        };
         drop(self.halt.set(reason));
         std::future::pending().await
     }
@@ -74,7 +105,9 @@ impl Host {
             && (self.imports(Point::AfterTool) || self.imports(Point::ToolFailed))
         {
             let moment = Moment::after(ended);
-            effect = self.heed_halt(self.consult(moment.point, || moment).await).await;
+            effect = self
+                .heed_halt(self.consult(moment.point, || moment).await)
+                .await;
         }
         let earlier = self
             .tool_contexts
@@ -82,8 +115,14 @@ impl Host {
             .remove(&(self.scene.session_id.clone(), ended.call.id.clone()))
             .unwrap_or_default();
         let result = effect.output.unwrap_or_else(|| ended.result.clone());
-        Vec::from_iter([result].into_iter().chain(earlier).chain(effect.context).chain(effect.block))
-            .join("\n\n")
+        Vec::from_iter(
+            [result]
+                .into_iter()
+                .chain(earlier)
+                .chain(effect.context)
+                .chain(effect.block),
+        )
+        .join("\n\n")
     }
 
     /// What session-start hooks have to tell the model. They run again after a restart and after a compaction.
@@ -103,9 +142,15 @@ impl Host {
             Some(at) if at < self.services.started_at => Cause::Resume,
             Some(_) => return Ok(text),
         };
-        let effect = self.consult(Point::SessionStart, || Moment::at(Point::SessionStart, cause, "")).await;
+        let effect = self
+            .consult(Point::SessionStart, || {
+                Moment::at(Point::SessionStart, cause, "")
+            })
+            .await;
         effect.halt.map_or(Ok(()), Err)?;
-        let text = Some(effect.context.join("\n\n")).filter(|text| !text.is_empty()).or(text);
+        let text = Some(effect.context.join("\n\n"))
+            .filter(|text| !text.is_empty())
+            .or(text);
         if let Err(error) = store.brief(self.session_id.clone(), text.clone()).await {
             tracing::warn!("session-start hooks will run again: {error}");
         }
@@ -115,11 +160,16 @@ impl Host {
 
 impl Caller for Host {
     async fn consult(&self, point: Point, call: &ToolCall) -> Effect {
-        let mut effect =
-            self.heed_halt(Host::consult(self, point, || Moment::before(point, call)).await).await;
+        let mut effect = self
+            .heed_halt(Host::consult(self, point, || Moment::before(point, call)).await)
+            .await;
         if !effect.context.is_empty() {
             let key = (self.scene.session_id.clone(), call.id.clone());
-            self.tool_contexts.lock().entry(key).or_default().append(&mut effect.context);
+            self.tool_contexts
+                .lock()
+                .entry(key)
+                .or_default()
+                .append(&mut effect.context);
         }
         effect
     }

@@ -33,7 +33,11 @@ impl Host {
             return answer;
         }
         let text = answer.reply().text();
-        let whole = if is_silence(text) { lead_in } else { join_paragraphs(&lead_in, text) };
+        let whole = if is_silence(text) {
+            lead_in
+        } else {
+            join_paragraphs(&lead_in, text)
+        };
         internal::reworded(answer, whole)
     }
 
@@ -55,11 +59,23 @@ impl Host {
         let _suspended = OptionFuture::from(self.draft.as_ref().map(|draft| draft.suspend())).await;
         let words = self.transformed(words).await;
         if !words.is_empty() {
-            self.job.notes.lock().minutes.said.push(Entry::new(Role::Assistant, &words));
+            self.job
+                .notes
+                .lock()
+                .minutes
+                .said
+                .push(Entry::new(Role::Assistant, &words));
         }
         let reply = Outgoing::new(SendKind::Reply, Reply::markdown(words));
-        let sends = self.services.prepare(&self.job.occasion, &message.route(), vec![reply]).await;
-        let commit = Commit { sends, settles_draft_of: Some(message.inbox_id()), ..Commit::default() };
+        let sends = self
+            .services
+            .prepare(&self.job.occasion, &message.route(), vec![reply])
+            .await;
+        let commit = Commit {
+            sends,
+            settles_draft_of: Some(message.inbox_id()),
+            ..Commit::default()
+        };
         self.services.commit(commit).await.map(drop)
     }
 
@@ -77,7 +93,9 @@ impl Host {
         let Ok(mut replacements) = self.texts(TurnHook::TransformLlmOutput, detail).await else {
             return String::new();
         };
-        Some(replacements.pop().unwrap_or(words)).filter(|words| !is_silence(words)).unwrap_or_default()
+        Some(replacements.pop().unwrap_or(words))
+            .filter(|words| !is_silence(words))
+            .unwrap_or_default()
     }
 }
 

@@ -39,19 +39,34 @@ pub(crate) async fn run(
     History { entries, note, .. }: History,
 ) -> Result<Answer, NoAnswer> {
     let (services, profile, scene) = (&host.services, host.profile(), &host.scene);
-    let for_hooks = [TurnHook::PreLlmCall, TurnHook::TransformLlmOutput, TurnHook::PostLlmCall]
-        .iter()
-        .any(|hook| host.is_heard(*hook));
-    let history = if for_hooks { entries.clone() } else { Vec::new() };
+    let for_hooks = [
+        TurnHook::PreLlmCall,
+        TurnHook::TransformLlmOutput,
+        TurnHook::PostLlmCall,
+    ]
+    .iter()
+    .any(|hook| host.is_heard(*hook));
+    let history = if for_hooks {
+        entries.clone()
+    } else {
+        Vec::new()
+    };
     let llm_call = |response: Option<&str>| {
         Detail::LlmCall(made(|it: &mut LlmCall| {
-            (it.user_message, it.history, it.response) =
-                (prompt.to_owned(), history.clone(), response.map(str::to_owned))
+            (it.user_message, it.history, it.response) = (
+                prompt.to_owned(),
+                history.clone(),
+                response.map(str::to_owned),
+            )
         }))
     };
 
-    let contexts = host.texts(TurnHook::PreLlmCall, || llm_call(None)).await.map_err(|_| NoAnswer::Guard)?;
-    note.iter().for_each(|_| services.store.clear_note(scene.session_id.clone()));
+    let contexts = host
+        .texts(TurnHook::PreLlmCall, || llm_call(None))
+        .await
+        .map_err(|_| NoAnswer::Guard)?;
+    note.iter()
+        .for_each(|_| services.store.clear_note(scene.session_id.clone()));
     let full_prompt = std::iter::once(prompt.to_owned())
         .chain(contexts)
         .chain(more_context)
@@ -59,7 +74,9 @@ pub(crate) async fn run(
         .collect::<Vec<_>>()
         .join("\n\n");
     let show = async {
-        let Some(draft) = &host.draft else { return std::future::pending().await };
+        let Some(draft) = &host.draft else {
+            return std::future::pending().await;
+        };
         draft.keep_showing(services, &host.job).await
     };
     let answer = tokio::select! {
@@ -81,10 +98,18 @@ pub(crate) async fn run(
     let answer = answer.map_err(NoAnswer::Agent)?;
     host.book_unless_metered(answer.usage());
 
-    let replacement =
-        host.texts(TurnHook::TransformLlmOutput, || llm_call(Some(answer.reply().text()))).await;
-    let answer = replacement.map_err(|_| NoAnswer::Guard)?.into_iter().fold(answer, internal::reworded);
-    host.tell(TurnHook::PostLlmCall, || llm_call(Some(answer.reply().text())));
+    let replacement = host
+        .texts(TurnHook::TransformLlmOutput, || {
+            llm_call(Some(answer.reply().text()))
+        })
+        .await;
+    let answer = replacement
+        .map_err(|_| NoAnswer::Guard)?
+        .into_iter()
+        .fold(answer, internal::reworded);
+    host.tell(TurnHook::PostLlmCall, || {
+        llm_call(Some(answer.reply().text()))
+    });
     Ok(answer)
 }
 
@@ -100,7 +125,9 @@ async fn until_content(
     let mut usage = Usage::default();
     let mut round = 0;
     loop {
-        let earlier = host.imports(Point::Stop).then(|| (history.clone(), prompt.clone()));
+        let earlier = host
+            .imports(Point::Stop)
+            .then(|| (history.clone(), prompt.clone()));
         let draft = host.draft.clone().map(|draft| draft as _);
         let turn = internal::turn(
             scene.message.clone(),
@@ -112,7 +139,9 @@ async fn until_content(
         );
         let answer = host.with_lead_in(host.profile().agent.respond(turn).await?);
         usage += answer.usage();
-        let Some((earlier, asked)) = earlier else { return Ok(answer) };
+        let Some((earlier, asked)) = earlier else {
+            return Ok(answer);
+        };
 
         let said = Entry::new(Role::Assistant, answer.reply().text());
         let moment = Moment {
@@ -120,10 +149,19 @@ async fn until_content(
             said: vec![said.clone()],
             ..Moment::at(Point::Stop, Cause::Unknown, said.content())
         };
-        let Some(more) = host.next_message(moment).await else { return Ok(answer.with_usage(usage)) };
+        let Some(more) = host.next_message(moment).await else {
+            return Ok(answer.with_usage(usage));
+        };
         prompt = Entry::new(Role::User, more);
-        host.job.notes.lock().minutes.said.extend([said.clone(), prompt.clone()]);
-        host.earlier_rounds.lock().extend([asked.clone(), said.clone()]);
+        host.job
+            .notes
+            .lock()
+            .minutes
+            .said
+            .extend([said.clone(), prompt.clone()]);
+        host.earlier_rounds
+            .lock()
+            .extend([asked.clone(), said.clone()]);
         history = earlier;
         history.extend([asked, said]);
         round += 1;
@@ -134,12 +172,20 @@ impl Host {
     /// The turn's history after a compaction to `max_chars`, or `None` if none has taken place.
     async fn compacted_history(&self, max_chars: usize) -> Result<Option<Vec<Entry>>, StoreError> {
         let max_chars = max_chars.min(self.profile().history_chars);
-        if !matches!(compact(self, Trigger::Automatic { max_chars }).await?, Compacted::Done) {
+        if !matches!(
+            compact(self, Trigger::Automatic { max_chars }).await?,
+            Compacted::Done
+        ) {
             return Ok(None);
         }
         let inbox_id = self.job.original.inbox_id();
-        let view = self.services.store.turn_view(inbox_id, self.session_id.clone(), Vec::new(), max_chars);
-        let TurnView::History(history) = view.await? else { return Ok(None) };
+        let view =
+            self.services
+                .store
+                .turn_view(inbox_id, self.session_id.clone(), Vec::new(), max_chars);
+        let TurnView::History(history) = view.await? else {
+            return Ok(None);
+        };
         let briefing = self.briefing().await.unwrap_or_else(|reason| {
             drop(self.halt.set(reason));
             None
@@ -158,7 +204,10 @@ async fn worked_for(host: &Host, mut left: Duration) {
         // The sender is borrowed, so these cannot fail.
         drop(asking.wait_for(|count| *count == 0).await);
         let began = Instant::now();
-        if timeout(left, asking.wait_for(|count| *count > 0)).await.is_err() {
+        if timeout(left, asking.wait_for(|count| *count > 0))
+            .await
+            .is_err()
+        {
             return;
         }
         left = left.saturating_sub(began.elapsed());

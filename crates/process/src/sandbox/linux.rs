@@ -20,7 +20,13 @@ const REQUIRED: ABI = ABI::V6;
 /// This one also keeps it from other programs' sockets, such as Docker's.
 const WANTED: ABI = ABI::V9;
 /// The rest of `/dev` is hidden: root owns the disks, and could read any file there.
-const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
+const DEVICES: [&str; 5] = [
+    "/dev/null",
+    "/dev/zero",
+    "/dev/full",
+    "/dev/random",
+    "/dev/urandom",
+];
 
 pub(super) fn is_available() -> bool {
     empty_ruleset().is_ok()
@@ -35,13 +41,22 @@ pub(super) fn spawn(sandbox: &Sandbox, command: &mut Command) -> Result<Child, S
         // This also sets `no_new_privs`, so that neither root nor a setuid program gets capabilities back.
         ruleset.restrict_self().map_err(setup_error)?;
         let none = CapabilitySet::empty();
-        set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })
-            .map_err(setup_error)?;
+        set_capabilities(
+            None,
+            CapabilitySets {
+                effective: none,
+                permitted: none,
+                inheritable: none,
+            },
+        )
+        .map_err(setup_error)?;
         Ok(command.spawn()?)
     };
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().spawn_scoped(scope, confine_and_spawn)?;
-        thread.join().unwrap_or_else(|_| Err(setup_error("its thread panicked")))
+        thread
+            .join()
+            .unwrap_or_else(|_| Err(setup_error("its thread panicked")))
     })
 }
 
@@ -58,13 +73,19 @@ fn empty_ruleset() -> Result<RulesetCreated, RulesetError> {
 
 fn with_rules(ruleset: RulesetCreated, sandbox: &Sandbox) -> Result<RulesetCreated, RulesetError> {
     // Links are followed now, since a hidden file may have become one since the config was read.
-    let mut hidden = Vec::from_iter(sandbox.hidden.iter().filter_map(|path| path.canonicalize().ok()));
+    let mut hidden = Vec::from_iter(
+        sandbox
+            .hidden
+            .iter()
+            .filter_map(|path| path.canonicalize().ok()),
+    );
     hidden.push("/dev".into());
     let mut readable = Vec::new();
     collect_readable(Path::new("/"), &hidden, &mut readable);
 
     let read = AccessFs::Execute | AccessFs::ReadFile | AccessFs::ReadDir;
-    let write: BitFlags<AccessFs> = AccessFs::from_all(WANTED) & !(AccessFs::MakeBlock | AccessFs::MakeChar);
+    let write: BitFlags<AccessFs> =
+        AccessFs::from_all(WANTED) & !(AccessFs::MakeBlock | AccessFs::MakeChar);
     ruleset
         .add_rules(path_beneath_rules(readable, read))?
         .add_rules(path_beneath_rules(
@@ -86,7 +107,10 @@ fn collect_readable(path: &Path, hidden: &[PathBuf], readable: &mut Vec<PathBuf>
     }
     for entry in path.read_dir().into_iter().flatten().flatten() {
         // A rule for a link would allow its target, which may be hidden. An open target has a rule of its own.
-        if entry.file_type().is_ok_and(|kind| kind.is_dir() || kind.is_file()) {
+        if entry
+            .file_type()
+            .is_ok_and(|kind| kind.is_dir() || kind.is_file())
+        {
             collect_readable(&entry.path(), hidden, readable);
         }
     }

@@ -21,7 +21,9 @@ pub struct Sandbox {
 
 #[derive(Debug, thiserror::Error)]
 pub enum SandboxError {
-    #[error("this system has no sandbox, which needs Linux 6.12 or later with Landlock switched on")]
+    #[error(
+        "this system has no sandbox, which needs Linux 6.12 or later with Landlock switched on"
+    )]
     Unavailable,
     #[error("the sandbox cannot be set up: {0}")]
     Setup(String),

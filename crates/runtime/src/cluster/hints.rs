@@ -5,7 +5,9 @@ use lanegate_store::Hint;
 use crate::shared::Shared;
 
 pub(super) async fn follow(shared: &Shared) {
-    let Some(mut hints) = shared.store.hints() else { return };
+    let Some(mut hints) = shared.store.hints() else {
+        return;
+    };
     loop {
         match hints.recv().await {
             // An error means that some were missed.

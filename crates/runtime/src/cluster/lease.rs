@@ -39,7 +39,11 @@ async fn beat(shared: &Shared, membership: &Membership, is_needed: &Notify, has_
     loop {
         let began = Instant::now();
         match store.beat(shared.outlets.own_health()).await {
-            Ok(Beat { holdings, has_dead, chat_moves }) => {
+            Ok(Beat {
+                holdings,
+                has_dead,
+                chat_moves,
+            }) => {
                 if std::mem::take(&mut was_failing) {
                     tracing::info!("the lease is renewed again");
                 }
@@ -49,7 +53,9 @@ async fn beat(shared: &Shared, membership: &Membership, is_needed: &Notify, has_
                     membership.renew(store.node(), holdings, began + lease);
                 }
                 // Not after a beat that a takeover has brought forward, or one that cannot succeed yet would spin.
-                if is_on_time && (has_dead || accounts.iter().any(|account| membership.is_free(account))) {
+                if is_on_time
+                    && (has_dead || accounts.iter().any(|account| membership.is_free(account)))
+                {
                     is_needed.notify_one();
                 }
             }
@@ -59,6 +65,8 @@ async fn beat(shared: &Shared, membership: &Membership, is_needed: &Notify, has_
             }
             Err(_) => {}
         }
-        is_on_time = timeout(BEAT_GAP.min(lease / BEATS_PER_LEASE), has_taken.notified()).await.is_err();
+        is_on_time = timeout(BEAT_GAP.min(lease / BEATS_PER_LEASE), has_taken.notified())
+            .await
+            .is_err();
     }
 }

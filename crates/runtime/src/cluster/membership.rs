@@ -19,18 +19,31 @@ struct View {
 
 impl View {
     fn holder(&self, account: &Account) -> Option<&Holding> {
-        self.holdings.iter().find(|holding| holding.account == *account)
+        self.holdings
+            .iter()
+            .find(|holding| holding.account == *account)
     }
 
     fn held_until(&self, account: &Account) -> Option<Instant> {
-        let is_ours = !self.has_let_go && self.holder(account).is_some_and(|it| Some(it.node) == self.node);
-        self.lease_ends.filter(|end| is_ours && Instant::now() < *end)
+        let is_ours = !self.has_let_go
+            && self
+                .holder(account)
+                .is_some_and(|it| Some(it.node) == self.node);
+        self.lease_ends
+            .filter(|end| is_ours && Instant::now() < *end)
     }
 }
 
 impl Membership {
     pub(super) fn renew(&self, node: Option<i64>, holdings: Vec<Holding>, lease_ends: Instant) {
-        self.0.send_modify(|view| *view = View { node, holdings, lease_ends: Some(lease_ends), ..*view });
+        self.0.send_modify(|view| {
+            *view = View {
+                node,
+                holdings,
+                lease_ends: Some(lease_ends),
+                ..*view
+            }
+        });
     }
 
     pub(super) fn forget(&self) {
@@ -64,7 +77,10 @@ impl Membership {
     ) -> F::Output {
         let mut view = self.0.subscribe();
         loop {
-            drop(view.wait_for(|view| view.held_until(account).is_some()).await);
+            drop(
+                view.wait_for(|view| view.held_until(account).is_some())
+                    .await,
+            );
             let lost = async {
                 while let Some(end) = { view.borrow_and_update().held_until(account) } {
                     let _ = timeout_at(end, view.changed()).await;
@@ -92,10 +108,17 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn an_account_is_served_only_under_a_lease_that_has_not_run_out() {
-        let (membership, account, serving) =
-            (Membership::default(), Account::from(Platform::TELEGRAM), Arc::new(()));
+        let (membership, account, serving) = (
+            Membership::default(),
+            Account::from(Platform::TELEGRAM),
+            Arc::new(()),
+        );
         let renew = |holder| {
-            let holdings = vec![Holding { account: account.clone(), node: holder, health: None }];
+            let holdings = vec![Holding {
+                account: account.clone(),
+                node: holder,
+                health: None,
+            }];
             membership.renew(Some(1), holdings, Instant::now() + Duration::from_secs(3));
         };
         let is_served_after = async |seconds| {

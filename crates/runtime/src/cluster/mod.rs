@@ -19,7 +19,11 @@ use crate::work::Work;
 
 /// Says whether it has found a dead node's work.
 pub(crate) async fn join(store: &lanegate_store::Store) -> Result<bool, StoreError> {
-    let name = format!("{}:{}", gethostname::gethostname().to_string_lossy(), std::process::id());
+    let name = format!(
+        "{}:{}",
+        gethostname::gethostname().to_string_lossy(),
+        std::process::id()
+    );
     let joined = store.join(name).await?;
     tracing::info!("joined the cluster as node {}", joined.node);
     Ok(joined.after_crash)
@@ -42,7 +46,10 @@ pub(crate) async fn serve(work: Work, membership: Arc<Membership>) {
         if shared.turns.is_closed() {
             return;
         }
-        tracing::warn!("{}; its turns are dropped, and it joins again", StoreError::Fenced);
+        tracing::warn!(
+            "{}; its turns are dropped, and it joins again",
+            StoreError::Fenced
+        );
         while let Err(error) = join(&shared.store).await {
             tracing::error!("cannot join the cluster: {error}");
             sleep(POLL).await;
@@ -52,7 +59,10 @@ pub(crate) async fn serve(work: Work, membership: Arc<Membership>) {
 
 /// If no other node is left, gives the time since when the cluster has been up.
 pub(crate) async fn begin_leaving(shared: &Shared) -> Option<Millis> {
-    timeout(COMMIT_GRACE, shared.store.begin_leaving()).await.ok()?.ok()?
+    timeout(COMMIT_GRACE, shared.store.begin_leaving())
+        .await
+        .ok()?
+        .ok()?
 }
 
 /// Sends that are on their way get their receipts first, or the next holder would repeat them.
@@ -60,7 +70,10 @@ pub(crate) async fn leave(shared: &Shared, membership: &Membership) {
     membership.let_go();
     shared.deliveries.close();
     let _ = timeout(FLUSH, shared.deliveries.wait()).await;
-    if !matches!(timeout(COMMIT_GRACE, shared.store.leave()).await, Ok(Ok(()) | Err(StoreError::Fenced))) {
+    if !matches!(
+        timeout(COMMIT_GRACE, shared.store.leave()).await,
+        Ok(Ok(()) | Err(StoreError::Fenced))
+    ) {
         tracing::warn!("the store is away, so other nodes take over when this one's lease ends");
     }
 }

@@ -14,7 +14,10 @@ pub(super) async fn attempt(
         SendError::Unconfirmed(cause) => SendError::NotSent(cause),
         other => other,
     };
-    match (&row.extras.instead, row.receipt.as_deref().zip(adapter.edits())) {
+    match (
+        &row.extras.instead,
+        row.receipt.as_deref().zip(adapter.edits()),
+    ) {
         (None, None) => adapter.send(&message).await,
         (None, Some((id, edits))) => match edits.edit(id, &message).await {
             // Someone may have deleted the draft, and the answer must still arrive.
@@ -26,9 +29,11 @@ pub(super) async fn attempt(
             edited => edited.map(|()| Receipt::new(id)).map_err(repeatable),
         },
         (Some(Instead::Delete), None) => Ok(Receipt::default()),
-        (Some(Instead::Delete), Some((id, edits))) => {
-            edits.delete(&row.route, id).await.map(|()| Receipt::default()).map_err(repeatable)
-        }
+        (Some(Instead::Delete), Some((id, edits))) => edits
+            .delete(&row.route, id)
+            .await
+            .map(|()| Receipt::default())
+            .map_err(repeatable),
         (Some(Instead::React(emoji)), _) => {
             let Some((id, reactions)) = message.in_reply_to().zip(adapter.reactions()) else {
                 return adapter.send(&message).await;
@@ -42,8 +47,10 @@ pub(super) async fn attempt(
             let files = adapter
                 .files()
                 .ok_or_else(|| SendError::Rejected("the adapter takes no files".to_owned()))?;
-            let content =
-                store.content(row.id).await.map_err(|error| SendError::NotSent(error.to_string()))?;
+            let content = store
+                .content(row.id)
+                .await
+                .map_err(|error| SendError::NotSent(error.to_string()))?;
             files.send_file(&message, name, &content).await
         }
     }
@@ -51,7 +58,10 @@ pub(super) async fn attempt(
 
 /// The key holds the time as well, because another home that uses the same bot numbers its rows from 1 too.
 fn outbound(row: &OutboxRow, generation: u32) -> Outbound {
-    let key = format!("{:x}-{:x}-{:x}", row.id, row.queued_at.0 as u32, generation as u16);
+    let key = format!(
+        "{:x}-{:x}-{:x}",
+        row.id, row.queued_at.0 as u32, generation as u16
+    );
     internal::outbound(
         row.id,
         key,

@@ -28,19 +28,31 @@ pub(crate) async fn release_held(shared: Arc<Shared>) {
 
 async fn release_due(shared: &Shared) -> Result<(), StoreError> {
     let mut by_chat: HashMap<Chat, Vec<OutboxRow>> = HashMap::new();
-    for row in shared.store.held_sends(shared.scope.clone(), AT_ONCE).await? {
+    for row in shared
+        .store
+        .held_sends(shared.scope.clone(), AT_ONCE)
+        .await?
+    {
         if shared.outlets.holds(row.route.account()) {
             by_chat.entry(Chat::from(&row.route)).or_default().push(row);
         }
     }
     let round = Millis::now();
-    join_all(by_chat.into_values().map(|rows| release_in_order(shared, rows, round)))
-        .await
-        .into_iter()
-        .collect()
+    join_all(
+        by_chat
+            .into_values()
+            .map(|rows| release_in_order(shared, rows, round)),
+    )
+    .await
+    .into_iter()
+    .collect()
 }
 
-async fn release_in_order(shared: &Shared, rows: Vec<OutboxRow>, round: Millis) -> Result<(), StoreError> {
+async fn release_in_order(
+    shared: &Shared,
+    rows: Vec<OutboxRow>,
+    round: Millis,
+) -> Result<(), StoreError> {
     let mut next_try = None;
     for row in rows {
         let Some(plugin) = shared.services().release(&row).await? else {
@@ -54,7 +66,17 @@ async fn release_in_order(shared: &Shared, rows: Vec<OutboxRow>, round: Millis) 
             false => *next_try.get_or_insert(round + (age / 10).min(MAX_DELAY)),
         };
         let error = format!("the send hook of {plugin} has failed");
-        shared.store.record_attempt(&row, Attempt::Retry { not_before, error, unconfirmed: false }).await?;
+        shared
+            .store
+            .record_attempt(
+                &row,
+                Attempt::Retry {
+                    not_before,
+                    error,
+                    unconfirmed: false,
+                },
+            )
+            .await?;
     }
     Ok(())
 }

@@ -22,8 +22,12 @@ const MAX_WORKERS: usize = 10_000;
 
 pub(crate) async fn run(shared: Arc<Shared>, term: Term) {
     let mut wakes = shared.outlets.woken.lock().await;
-    let mut workers =
-        Workers { shared: shared.clone(), term, tasks: JoinSet::new(), woken_meanwhile: HashMap::new() };
+    let mut workers = Workers {
+        shared: shared.clone(),
+        term,
+        tasks: JoinSet::new(),
+        woken_meanwhile: HashMap::new(),
+    };
     let mut poll = interval(POLL);
     poll.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
@@ -70,7 +74,11 @@ impl Workers {
                 }
                 chat
             };
-            self.tasks.spawn(self.term.tasks.track_future(self.shared.deliveries.track_future(worker)));
+            self.tasks.spawn(
+                self.term
+                    .tasks
+                    .track_future(self.shared.deliveries.track_future(worker)),
+            );
         }
     }
 }

@@ -21,7 +21,11 @@ pub(super) fn judge(
     secrets: &Secrets,
 ) -> Attempt {
     let fault = match result {
-        Ok(receipt) => return Attempt::Sent { receipt: receipt.message_id().map(str::to_owned) },
+        Ok(receipt) => {
+            return Attempt::Sent {
+                receipt: receipt.message_id().map(str::to_owned),
+            };
+        }
         Err(fault) => fault,
     };
     let backoff = backoff(row.attempts, MAX_DELAY);
@@ -100,7 +104,13 @@ mod tests {
     #[test]
     fn a_rate_limit_is_waited_out_and_a_rejection_is_final() {
         let long = Duration::from_secs(1000);
-        assert_eq!(wait(SendError::RetryAfter(long), 0, 0, Duration::ZERO), Some(long));
-        assert_eq!(wait(SendError::Rejected("blocked".into()), 0, 0, Duration::ZERO), None);
+        assert_eq!(
+            wait(SendError::RetryAfter(long), 0, 0, Duration::ZERO),
+            Some(long)
+        );
+        assert_eq!(
+            wait(SendError::Rejected("blocked".into()), 0, 0, Duration::ZERO),
+            None
+        );
     }
 }

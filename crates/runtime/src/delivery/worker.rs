@@ -8,7 +8,8 @@ use futures_util::FutureExt;
 use lanegate_core::internal::{self, Extras, Instead, Millis, fail_point};
 use lanegate_core::{InboxId, Pace, Receipt, SendError, SendKind};
 use lanegate_store::{
-    Attempt, Chat, ChatMove, Commit, Hint, Intake, NextSend, OutboxRow, Part, Send, StoreError, persistently,
+    Attempt, Chat, ChatMove, Commit, Hint, Intake, NextSend, OutboxRow, Part, Send, StoreError,
+    persistently,
 };
 use tokio::time::{sleep, timeout};
 
@@ -25,7 +26,8 @@ const DRAFT_RECHECK: Duration = Duration::from_millis(250);
 /// Ends when nothing is due soon. A long cooldown costs no task: the poll starts another worker in time.
 pub(super) async fn deliver(shared: &Shared, chat: &Chat) -> Result<(), StoreError> {
     while shared.outlets.holds(&chat.account)
-        && let Some(NextSend { row, has_more }) = shared.patient_store.next_send(chat.clone()).await?
+        && let Some(NextSend { row, has_more }) =
+            shared.patient_store.next_send(chat.clone()).await?
     {
         let services = shared.services();
         match row.not_before.since(Millis::now()) {
@@ -62,16 +64,27 @@ pub(super) async fn deliver(shared: &Shared, chat: &Chat) -> Result<(), StoreErr
         let inbox_id = row.inbox_id.map(InboxId::get);
         let result_name = match &attempt {
             Attempt::Sent { .. } => {
-                prompt.into_iter().for_each(|part| services.prompts.note_sent(part));
+                prompt
+                    .into_iter()
+                    .for_each(|part| services.prompts.note_sent(part));
                 "sent"
             }
-            Attempt::Retry { not_before, error, .. } => {
-                tracing::warn!(inbox_id, send = row.id, "{}: will try again: {error}", row.route);
+            Attempt::Retry {
+                not_before, error, ..
+            } => {
+                tracing::warn!(
+                    inbox_id,
+                    send = row.id,
+                    "{}: will try again: {error}",
+                    row.route
+                );
                 shared.outlets.cooldowns.insert(chat.clone(), *not_before);
                 "retry"
             }
             Attempt::Failed { error } => {
-                prompt.into_iter().for_each(|part| services.prompts.note_undelivered(part));
+                prompt
+                    .into_iter()
+                    .for_each(|part| services.prompts.note_undelivered(part));
                 tracing::error!(
                     inbox_id,
                     send = row.id,
@@ -81,7 +94,9 @@ pub(super) async fn deliver(shared: &Shared, chat: &Chat) -> Result<(), StoreErr
                 "failed"
             }
         };
-        services.metrics().send_tried(row.route.account().platform(), result_name);
+        services
+            .metrics()
+            .send_tried(row.route.account().platform(), result_name);
         // The next row waits for this receipt, so that a crash can repeat one row at most.
         let record = persistently(|| services.store.record_attempt(&row, attempt.clone()));
         if is_node && row.extras.prompt.is_some() {
@@ -114,10 +129,19 @@ pub(super) async fn deliver(shared: &Shared, chat: &Chat) -> Result<(), StoreErr
 async fn send(shared: &Shared, row: &OutboxRow) -> Option<(Result<Receipt, SendError>, Pace)> {
     let account = row.route.account();
     let Some(outlet) = shared.outlets.get(account) else {
-        return Some((Err(SendError::Rejected(format!("{account} is not in the config"))), Pace::default()));
+        return Some((
+            Err(SendError::Rejected(format!(
+                "{account} is not in the config"
+            ))),
+            Pace::default(),
+        ));
     };
     let is_paced = shared.services().settings.policy(account).pace;
-    let pace = if is_paced { outlet.adapter.pace(&row.route) } else { Pace::default() };
+    let pace = if is_paced {
+        outlet.adapter.pace(&row.route)
+    } else {
+        Pace::default()
+    };
     if row.receipt.is_some() {
         outlet.edit_pacer.take(pace.edits()).await;
     }
@@ -127,18 +151,28 @@ async fn send(shared: &Shared, row: &OutboxRow) -> Option<(Result<Receipt, SendE
         return None;
     }
 
-    let deadline =
-        if matches!(row.extras.instead, Some(Instead::File(_))) { UPLOAD_TIMEOUT } else { SEND_TIMEOUT };
+    let deadline = if matches!(row.extras.instead, Some(Instead::File(_))) {
+        UPLOAD_TIMEOUT
+    } else {
+        SEND_TIMEOUT
+    };
     let result = timeout(deadline, attempt(&*outlet.adapter, &shared.store, row)).await;
     Some((
-        result.unwrap_or_else(|_| Err(SendError::Unconfirmed("the platform did not answer".to_owned()))),
+        result.unwrap_or_else(|_| {
+            Err(SendError::Unconfirmed(
+                "the platform did not answer".to_owned(),
+            ))
+        }),
         pace,
     ))
 }
 
 /// The edit of a draft takes only a moment that is free, so that no final answer queues behind drafts.
 fn draft_must_wait(shared: &Shared, row: &OutboxRow) -> Option<Duration> {
-    let outlet = shared.outlets.get(row.route.account()).filter(|_| row.is_draft && row.receipt.is_some())?;
+    let outlet = shared
+        .outlets
+        .get(row.route.account())
+        .filter(|_| row.is_draft && row.receipt.is_some())?;
     Some(outlet.edit_pacer.wait().max(outlet.send_pacer.wait())).filter(|wait| !wait.is_zero())
 }
 
@@ -146,19 +180,44 @@ fn draft_must_wait(shared: &Shared, row: &OutboxRow) -> Option<Duration> {
 async fn tell_of_lost_file(shared: &Shared, row: &OutboxRow) -> Result<(), StoreError> {
     let excuse = Part {
         text: row.text.clone(),
-        extras: Extras { instead: None, ..row.extras.clone() },
+        extras: Extras {
+            instead: None,
+            ..row.extras.clone()
+        },
         content: None,
     };
     let parts = Vec::from_iter(Some(excuse).filter(|it| !it.text.trim().is_empty()));
-    let sends = vec![Send { inbox_id: row.inbox_id, ..Send::new(row.route.clone(), SendKind::Error, parts) }];
-    shared.store.commit_persistently(Arc::new(Commit { sends, ..Commit::default() })).await.map(drop)
+    let sends = vec![Send {
+        inbox_id: row.inbox_id,
+        ..Send::new(row.route.clone(), SendKind::Error, parts)
+    }];
+    shared
+        .store
+        .commit_persistently(Arc::new(Commit {
+            sends,
+            ..Commit::default()
+        }))
+        .await
+        .map(drop)
 }
 
 async fn follow_move(shared: &Shared, row: &OutboxRow, new_id: String) -> Result<(), StoreError> {
     let (services, account) = (&shared.services(), row.route.account());
-    let moved = ChatMove { account: account.clone(), old_id: row.route.chat_id().to_owned(), new_id };
-    services.store.accept(Intake { moves: vec![moved.clone()], ..Intake::new(account.clone()) }).await?;
+    let moved = ChatMove {
+        account: account.clone(),
+        old_id: row.route.chat_id().to_owned(),
+        new_id,
+    };
+    services
+        .store
+        .accept(Intake {
+            moves: vec![moved.clone()],
+            ..Intake::new(account.clone())
+        })
+        .await?;
     services.note_move(&moved);
-    services.post.wake(&lanegate_core::Route::new(moved.account, moved.new_id));
+    services
+        .post
+        .wake(&lanegate_core::Route::new(moved.account, moved.new_id));
     Ok(())
 }

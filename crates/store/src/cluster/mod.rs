@@ -58,6 +58,8 @@ impl Store {
 
     /// Every node's, this one's included.
     pub fn hints(&self) -> Option<broadcast::Receiver<Hint>> {
-        self.db.sharing().map(|sharing| sharing.hints_in.subscribe())
+        self.db
+            .sharing()
+            .map(|sharing| sharing.hints_in.subscribe())
     }
 }

@@ -49,18 +49,25 @@ pub struct NodeListing {
 
 impl Store {
     fn lease_ms(&self) -> Result<i64> {
-        self.lease().map(|lease| lease.as_millis() as i64).ok_or(StoreError::NotShared)
+        self.lease()
+            .map(|lease| lease.as_millis() as i64)
+            .ok_or(StoreError::NotShared)
     }
 
     /// Takes a new id, under which all of this process's writes are fenced from now on.
     pub async fn join(&self, name: String) -> Result<Joined> {
-        let (lease, sharing) = (self.lease_ms()?, self.db.sharing().ok_or(StoreError::NotShared)?);
+        let (lease, sharing) = (
+            self.lease_ms()?,
+            self.db.sharing().ok_or(StoreError::NotShared)?,
+        );
         let join = move |db: &Connection| {
             let after_crash = bury_dead(db, lease, None)?;
             let sql = "INSERT INTO nodes (name, joined_at, cluster_since, expires_at)
                        SELECT ?1, ?2, coalesce(min(cluster_since), ?2), clock() + ?3 FROM nodes WHERE state != 'leaving'
                        RETURNING id";
-            let node = db.value(sql, (name, Millis::now().0, lease))?.unwrap_or_default();
+            let node = db
+                .value(sql, (name, Millis::now().0, lease))?
+                .unwrap_or_default();
             placement::deal_orphans(db)?;
             Ok(Joined { node, after_crash })
         };
@@ -74,19 +81,34 @@ impl Store {
     pub async fn beat(&self, health: Vec<(Account, Option<Health>)>) -> Result<Beat> {
         let (lease, node) = (self.lease_ms()?, self.node());
         let beat = move |db: &Connection| {
-            if db.change("UPDATE nodes SET expires_at = clock() + ? WHERE id = ?", (lease, node))? == 0 {
+            if db.change(
+                "UPDATE nodes SET expires_at = clock() + ? WHERE id = ?",
+                (lease, node),
+            )? == 0
+            {
                 return Err(StoreError::Fenced);
             }
             for (account, health) in health {
-                let words = health.map(|it| if let Health::Degraded(why) = it { why } else { String::new() });
+                let words = health.map(|it| {
+                    if let Health::Degraded(why) = it {
+                        why
+                    } else {
+                        String::new()
+                    }
+                });
                 let sql = "UPDATE accounts SET health = ?1
                            WHERE platform = ?2 AND account = ?3 AND node = ?4 AND health IS DISTINCT FROM ?1";
-                db.run(sql, (words, account.platform().as_str(), account.name(), node))?;
+                db.run(
+                    sql,
+                    (words, account.platform().as_str(), account.name(), node),
+                )?;
             }
             let sql = format!(
                 "SELECT EXISTS (SELECT 1 FROM nodes WHERE {IS_DEAD}), (SELECT count(*) FROM chat_moves)"
             );
-            let (has_dead, chat_moves) = db.first(&sql, [lease], |row| row.tuple())?.unwrap_or_default();
+            let (has_dead, chat_moves) = db
+                .first(&sql, [lease], |row| row.tuple())?
+                .unwrap_or_default();
             if has_dead {
                 // A node that froze in the middle of a statement is not idle, so no timeout ends its transaction.
                 let sql = format!(
@@ -95,7 +117,11 @@ impl Store {
                 );
                 db.run(&sql, [lease])?;
             }
-            Ok(Beat { holdings: holdings(db)?, has_dead, chat_moves })
+            Ok(Beat {
+                holdings: holdings(db)?,
+                has_dead,
+                chat_moves,
+            })
         };
         self.db.beat(beat).await
     }
@@ -109,15 +135,22 @@ impl Store {
             }
             let sql = "INSERT INTO accounts VALUES (?1, ?2, ?3) ON CONFLICT (platform, account)
                        DO UPDATE SET node = ?3, health = NULL WHERE accounts.node NOT IN (SELECT id FROM nodes)";
-            accounts.iter().try_for_each(|it| db.run(sql, (it.platform().as_str(), it.name(), node)))
+            accounts
+                .iter()
+                .try_for_each(|it| db.run(sql, (it.platform().as_str(), it.name(), node)))
         };
-        self.db.take_in(take).await.inspect(|()| self.hint(Hint::Inbox))
+        self.db
+            .take_in(take)
+            .await
+            .inspect(|()| self.hint(Hint::Inbox))
     }
 
     /// From now on, chats in which it has nothing to finish go to other nodes.
     pub async fn begin_drain(&self) -> Result<()> {
         let node = self.node();
-        self.db.take_in(move |db| db.run("UPDATE nodes SET state = 'draining' WHERE id = ?", [node])).await
+        self.db
+            .take_in(move |db| db.run("UPDATE nodes SET state = 'draining' WHERE id = ?", [node]))
+            .await
     }
 
     /// If it is the last live node, gives the time since when the cluster has been up. Of nodes that stop together,
@@ -127,7 +160,12 @@ impl Store {
                    RETURNING CASE WHEN NOT EXISTS (SELECT 1 FROM nodes WHERE id != ?1 AND state != 'leaving' AND expires_at > clock())
                              THEN cluster_since END";
         let node = self.node();
-        Ok(self.db.take_in(move |db| db.value::<Option<i64>>(sql, [node])).await?.flatten().map(Millis))
+        Ok(self
+            .db
+            .take_in(move |db| db.value::<Option<i64>>(sql, [node]))
+            .await?
+            .flatten()
+            .map(Millis))
     }
 
     /// Hands all that it holds over at once. Its later writes fail.
@@ -138,7 +176,10 @@ impl Store {
             db.run("UPDATE inbox SET crashes = 0, solo_runs = 0 WHERE node = ? AND outcome IS NULL AND crashes > 0", [node])?;
             placement::deal_orphans(db)
         };
-        self.db.take_in(leave).await.inspect(|()| self.hint(Hint::Inbox))
+        self.db
+            .take_in(leave)
+            .await
+            .inspect(|()| self.hint(Hint::Inbox))
     }
 
     pub async fn nodes(&self) -> Result<Vec<NodeListing>> {
@@ -152,9 +193,13 @@ impl Store {
             .read(move |db| {
                 let holdings = holdings(db)?;
                 db.all(sql, (), |row| {
-                    let (id, name, state, joined_at, lease_left_ms, lanes, messages) = row.tuple()?;
-                    let accounts =
-                        holdings.iter().filter(|it| it.node == id).map(|it| it.account.clone()).collect();
+                    let (id, name, state, joined_at, lease_left_ms, lanes, messages) =
+                        row.tuple()?;
+                    let accounts = holdings
+                        .iter()
+                        .filter(|it| it.node == id)
+                        .map(|it| it.account.clone())
+                        .collect();
                     Ok(NodeListing {
                         id,
                         name,
@@ -173,8 +218,13 @@ impl Store {
 
 fn holdings(db: &Connection) -> Result<Vec<Holding>> {
     let read = |row: &Row| {
-        let health =
-            |words: String| if words.is_empty() { Health::Connected } else { Health::Degraded(words) };
+        let health = |words: String| {
+            if words.is_empty() {
+                Health::Connected
+            } else {
+                Health::Degraded(words)
+            }
+        };
         Ok(Holding {
             account: account_at(row, 0)?,
             node: row.get(2)?,

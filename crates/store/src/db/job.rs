@@ -8,11 +8,17 @@ use crate::{Result, StoreError};
 const MAX_GROUP: usize = 512;
 
 /// It is `Clone` so that it can run again after a lost connection, a deadlock, or a neighbour's fault.
-pub(crate) trait Transaction<T>: FnOnce(&Connection) -> Result<T> + Clone + Send + 'static {}
+pub(crate) trait Transaction<T>:
+    FnOnce(&Connection) -> Result<T> + Clone + Send + 'static
+{
+}
 
 impl<T, F: FnOnce(&Connection) -> Result<T> + Clone + Send + 'static> Transaction<T> for F {}
 
-#[cfg_attr(not(feature = "postgres"), expect(dead_code, reason = "one writer needs no locks and no fence"))]
+#[cfg_attr(
+    not(feature = "postgres"),
+    expect(dead_code, reason = "one writer needs no locks and no fence")
+)]
 pub(crate) struct Job {
     pub(crate) is_synced: bool,
     /// Transactions with a name in common run one after the other, on whichever nodes.
@@ -39,18 +45,36 @@ impl Job {
         transaction: impl Transaction<T>,
     ) -> (Self, oneshot::Receiver<Result<T>>) {
         let (reply, result) = oneshot::channel();
-        let work = Box::new(Queued { transaction, result: None, reply });
-        (Self { is_synced: false, locks: Vec::new(), node: None, work }, result)
+        let work = Box::new(Queued {
+            transaction,
+            result: None,
+            reply,
+        });
+        (
+            Self {
+                is_synced: false,
+                locks: Vec::new(),
+                node: None,
+                work,
+            },
+            result,
+        )
     }
 }
 
 impl<T: Send, F: Transaction<T>> Work for Queued<F, T> {
     fn apply(&mut self, db: &Connection) -> Result<()> {
-        self.result.insert(self.transaction.clone()(db)).as_ref().map(drop).map_err(Clone::clone)
+        self.result
+            .insert(self.transaction.clone()(db))
+            .as_ref()
+            .map(drop)
+            .map_err(Clone::clone)
     }
 
     fn settle(self: Box<Self>, commit: Result<()>) {
-        let Some(result) = commit.err().map(Err).or(self.result) else { return };
+        let Some(result) = commit.err().map(Err).or(self.result) else {
+            return;
+        };
         // Nobody waits to hear of it, and `Outage` tells only of faults that all changes share.
         if let Err(Err(error @ StoreError::Failed(_))) = self.reply.send(result) {
             tracing::error!("{error}");

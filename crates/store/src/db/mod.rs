@@ -57,7 +57,11 @@ pub(crate) struct Database {
 
 impl Database {
     pub(crate) fn new(backend: Backend) -> Self {
-        Self { backend: Arc::new(backend), dropped: Arc::default(), is_patient: false }
+        Self {
+            backend: Arc::new(backend),
+            dropped: Arc::default(),
+            is_patient: false,
+        }
     }
 
     pub(crate) fn sharing(&self) -> Option<&Sharing> {
@@ -69,22 +73,33 @@ impl Database {
     }
 
     /// SQLite's one writer needs none, and is spared making their names.
-    pub(crate) fn locks<I: IntoIterator<Item = String>>(&self, names: impl FnOnce() -> I) -> Vec<String> {
-        self.sharing().map(|_| Vec::from_iter(names())).unwrap_or_default()
+    pub(crate) fn locks<I: IntoIterator<Item = String>>(
+        &self,
+        names: impl FnOnce() -> I,
+    ) -> Vec<String> {
+        self.sharing()
+            .map(|_| Vec::from_iter(names()))
+            .unwrap_or_default()
     }
 
     pub(crate) async fn read<T: Send + 'static>(&self, query: impl Transaction<T>) -> Result<T> {
-        self.submit(&self.backend.reads, false, Vec::new(), query).await
+        self.submit(&self.backend.reads, false, Vec::new(), query)
+            .await
     }
 
     /// Returns once the change would survive a power cut.
     pub(crate) async fn write<T: Send + 'static>(&self, change: impl Transaction<T>) -> Result<T> {
-        self.submit(&self.backend.writes, true, Vec::new(), change).await
+        self.submit(&self.backend.writes, true, Vec::new(), change)
+            .await
     }
 
     /// Returns once the change would survive the death of the process. The next synced write hardens it.
-    pub(crate) async fn write_unsynced<T: Send + 'static>(&self, change: impl Transaction<T>) -> Result<T> {
-        self.submit(&self.backend.writes, false, Vec::new(), change).await
+    pub(crate) async fn write_unsynced<T: Send + 'static>(
+        &self,
+        change: impl Transaction<T>,
+    ) -> Result<T> {
+        self.submit(&self.backend.writes, false, Vec::new(), change)
+            .await
     }
 
     /// For a change that rests on what it has read. No other with one of these `locks` runs meanwhile.
@@ -94,24 +109,53 @@ impl Database {
         is_synced: bool,
         change: impl Transaction<T>,
     ) -> Result<T> {
-        self.submit(&self.backend.writes, is_synced, locks, change).await
+        self.submit(&self.backend.writes, is_synced, locks, change)
+            .await
     }
 
-    pub(crate) async fn take_in<T: Send + 'static>(&self, change: impl Transaction<T>) -> Result<T> {
-        let queue = self.sharing().map_or(&self.backend.writes, |sharing| &sharing.intake);
-        self.submit(queue, true, self.locks(|| [INTAKE_LOCK.to_owned()]), change).await
+    pub(crate) async fn take_in<T: Send + 'static>(
+        &self,
+        change: impl Transaction<T>,
+    ) -> Result<T> {
+        let queue = self
+            .sharing()
+            .map_or(&self.backend.writes, |sharing| &sharing.intake);
+        self.submit(queue, true, self.locks(|| [INTAKE_LOCK.to_owned()]), change)
+            .await
     }
 
     /// For joining, which a node that has lost its lease must still be able to do.
-    pub(crate) async fn take_in_unfenced<T: Send + 'static>(&self, change: impl Transaction<T>) -> Result<T> {
-        let ((job, result), sharing) = (Job::new(change), self.sharing().ok_or(StoreError::NotShared)?);
-        sharing.intake.send(Job { locks: vec![INTAKE_LOCK.to_owned()], ..job }).await.map_err(closed)?;
+    pub(crate) async fn take_in_unfenced<T: Send + 'static>(
+        &self,
+        change: impl Transaction<T>,
+    ) -> Result<T> {
+        let ((job, result), sharing) = (
+            Job::new(change),
+            self.sharing().ok_or(StoreError::NotShared)?,
+        );
+        sharing
+            .intake
+            .send(Job {
+                locks: vec![INTAKE_LOCK.to_owned()],
+                ..job
+            })
+            .await
+            .map_err(closed)?;
         result.await.map_err(closed)?
     }
 
     /// Each of its statements commits by itself.
-    pub(crate) async fn beat<T: Send + 'static>(&self, statements: impl Transaction<T>) -> Result<T> {
-        self.submit(&self.sharing().ok_or(StoreError::NotShared)?.beats, true, Vec::new(), statements).await
+    pub(crate) async fn beat<T: Send + 'static>(
+        &self,
+        statements: impl Transaction<T>,
+    ) -> Result<T> {
+        self.submit(
+            &self.sharing().ok_or(StoreError::NotShared)?.beats,
+            true,
+            Vec::new(),
+            statements,
+        )
+        .await
     }
 
     /// Queues a change that nobody waits for, and that may be lost when the queue is full.
@@ -125,7 +169,13 @@ impl Database {
     }
 
     fn offer(&self, queue: &mpsc::Sender<Job>, change: impl Transaction<()>) {
-        if queue.try_send(Job { node: self.node(), ..Job::new(change).0 }).is_ok() {
+        if queue
+            .try_send(Job {
+                node: self.node(),
+                ..Job::new(change).0
+            })
+            .is_ok()
+        {
             return;
         }
         let dropped = self.dropped.fetch_add(1, Ordering::Relaxed) + 1;
@@ -150,7 +200,15 @@ impl Database {
         loop {
             let again = self.is_patient.then(|| transaction.clone());
             let (job, result) = Job::new(transaction);
-            queue.send(Job { is_synced, locks: locks.clone(), node, ..job }).await.map_err(closed)?;
+            queue
+                .send(Job {
+                    is_synced,
+                    locks: locks.clone(),
+                    node,
+                    ..job
+                })
+                .await
+                .map_err(closed)?;
             match (result.await.map_err(closed)?, again) {
                 (Err(StoreError::Unavailable(_)), Some(again)) => transaction = again,
                 (result, _) => return result,
@@ -168,7 +226,10 @@ fn closed<E>(_: E) -> StoreError {
     StoreError::Failed("it is closed".to_owned())
 }
 
-pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<thread::JoinHandle<()>> {
+pub(crate) fn spawn(
+    name: &str,
+    work: impl FnOnce() + Send + 'static,
+) -> Result<thread::JoinHandle<()>> {
     thread::Builder::new()
         .name(name.to_owned())
         .spawn(work)

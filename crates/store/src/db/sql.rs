@@ -15,7 +15,12 @@ pub(crate) trait Session {
     fn execute(&self, sql: &str, runs: Vec<Vec<Value>>) -> Result<usize>;
     /// Like `execute`, but it may wait to go out with the next statement, which then gets its error.
     fn defer(&self, sql: &str, values: Vec<Value>) -> Result<()>;
-    fn query(&self, sql: &str, values: Vec<Value>, each: &mut dyn FnMut(&Row) -> Result<()>) -> Result<()>;
+    fn query(
+        &self,
+        sql: &str,
+        values: Vec<Value>,
+        each: &mut dyn FnMut(&Row) -> Result<()>,
+    ) -> Result<()>;
 }
 
 pub(crate) trait Cells {
@@ -40,7 +45,9 @@ impl Connection<'_> {
         mut read: impl FnMut(&Row) -> Result<T>,
     ) -> Result<Vec<T>> {
         let mut rows = Vec::new();
-        self.query(sql, params.values(), &mut |row| read(row).map(|it| rows.push(it)))?;
+        self.query(sql, params.values(), &mut |row| {
+            read(row).map(|it| rows.push(it))
+        })?;
         Ok(rows)
     }
 
@@ -59,7 +66,9 @@ impl Connection<'_> {
     }
 
     pub(crate) fn exists(&self, sql: &str, params: impl Params) -> Result<bool> {
-        Ok(self.value(&format!("SELECT EXISTS ({sql})"), params)?.unwrap_or(false))
+        Ok(self
+            .value(&format!("SELECT EXISTS ({sql})"), params)?
+            .unwrap_or(false))
     }
 }
 
@@ -75,11 +84,17 @@ impl Row<'_> {
 
 /// Reads `platform, account` from column `first` on.
 pub(crate) fn account_at(row: &Row, first: usize) -> Result<Account> {
-    Ok(Account::new(Platform::new(&row.get::<String>(first)?), &row.get::<String>(first + 1)?))
+    Ok(Account::new(
+        Platform::new(&row.get::<String>(first)?),
+        &row.get::<String>(first + 1)?,
+    ))
 }
 
 /// Reads `platform, account, chat_id, thread_id` from column `first` on.
 pub(crate) fn route_at(row: &Row, first: usize) -> Result<Route> {
     let route = Route::new(account_at(row, first)?, row.get::<String>(first + 2)?);
-    Ok(row.get::<Option<String>>(first + 3)?.into_iter().fold(route, Route::with_thread))
+    Ok(row
+        .get::<Option<String>>(first + 3)?
+        .into_iter()
+        .fold(route, Route::with_thread))
 }

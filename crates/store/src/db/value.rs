@@ -122,7 +122,9 @@ pub(crate) trait Column: Sized {
 }
 
 fn unexpected<T>(wanted: &str) -> Result<T> {
-    Err(StoreError::Failed(format!("a column does not hold {wanted}")))
+    Err(StoreError::Failed(format!(
+        "a column does not hold {wanted}"
+    )))
 }
 
 impl Column for Value {
@@ -133,44 +135,66 @@ impl Column for Value {
 
 impl Column for bool {
     fn of(value: Value) -> Result<Self> {
-        if let Value::Truth(Some(truth)) = value { Ok(truth) } else { Ok(i64::of(value)? != 0) }
+        if let Value::Truth(Some(truth)) = value {
+            Ok(truth)
+        } else {
+            Ok(i64::of(value)? != 0)
+        }
     }
 }
 
 impl Column for i64 {
     fn of(value: Value) -> Result<Self> {
-        if let Value::Number(Some(number)) = value { Ok(number) } else { unexpected("a number") }
+        if let Value::Number(Some(number)) = value {
+            Ok(number)
+        } else {
+            unexpected("a number")
+        }
     }
 }
 
 impl Column for u32 {
     fn of(value: Value) -> Result<Self> {
-        i64::of(value)?.try_into().or_else(|_| unexpected("a count"))
+        i64::of(value)?
+            .try_into()
+            .or_else(|_| unexpected("a count"))
     }
 }
 
 impl Column for u16 {
     fn of(value: Value) -> Result<Self> {
-        i64::of(value)?.try_into().or_else(|_| unexpected("a status"))
+        i64::of(value)?
+            .try_into()
+            .or_else(|_| unexpected("a status"))
     }
 }
 
 impl Column for String {
     fn of(value: Value) -> Result<Self> {
-        if let Value::Text(Some(text)) = value { Ok(text) } else { unexpected("text") }
+        if let Value::Text(Some(text)) = value {
+            Ok(text)
+        } else {
+            unexpected("text")
+        }
     }
 }
 
 impl Column for Vec<u8> {
     fn of(value: Value) -> Result<Self> {
-        if let Value::Bytes(Some(bytes)) = value { Ok(bytes) } else { unexpected("bytes") }
+        if let Value::Bytes(Some(bytes)) = value {
+            Ok(bytes)
+        } else {
+            unexpected("bytes")
+        }
     }
 }
 
 impl<T: Column> Column for Option<T> {
     fn of(value: Value) -> Result<Self> {
         match value {
-            Value::Truth(None) | Value::Number(None) | Value::Text(None) | Value::Bytes(None) => Ok(None),
+            Value::Truth(None) | Value::Number(None) | Value::Text(None) | Value::Bytes(None) => {
+                Ok(None)
+            }
             value => T::of(value).map(Some),
         }
     }

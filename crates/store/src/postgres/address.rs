@@ -49,13 +49,19 @@ impl Address {
         // Part of the password would be taken for the host, and be named in errors.
         if place.matches('@').count() > 1
             || query.contains('@')
-            || place.split_once('@').is_some_and(|(it, _)| it.contains('/'))
+            || place
+                .split_once('@')
+                .is_some_and(|(it, _)| it.contains('/'))
         {
             return Err(format!("the URL is ambiguous. {hint}"));
         }
 
-        let in_query = query.split('&').find_map(|pair| pair.strip_prefix("password="));
-        let in_place = place.split_once('@').and_then(|(user, _)| Some(user.split_once(':')?.1));
+        let in_query = query
+            .split('&')
+            .find_map(|pair| pair.strip_prefix("password="));
+        let in_place = place
+            .split_once('@')
+            .and_then(|(user, _)| Some(user.split_once(':')?.1));
         let written_password = in_query.or(in_place).map(str::to_owned);
 
         // tokio-postgres leaves certificates to its user.
@@ -76,10 +82,13 @@ impl Address {
                 _ => others.push(pair),
             }
         }
-        let mut config: Config =
-            format!("postgres://{place}?{}", others.join("&")).parse().map_err(|error| match in_query {
+        let mut config: Config = format!("postgres://{place}?{}", others.join("&"))
+            .parse()
+            .map_err(|error| match in_query {
                 // The option that it would name may be the password's second half.
-                Some(_) => "an option is unknown or wrong. In a password, write & as %26".to_owned(),
+                Some(_) => {
+                    "an option is unknown or wrong. In a password, write & as %26".to_owned()
+                }
                 None => format!("{}. {hint}", causes(&error)),
             })?;
         if config.get_hosts().is_empty() || config.get_user().is_none() {
@@ -91,19 +100,36 @@ impl Address {
         if is_verified && config.get_ssl_mode() == tokio_postgres::config::SslMode::Prefer {
             config.ssl_mode(tokio_postgres::config::SslMode::Require);
         }
-        Ok(Self { config, written_password, is_verified, root_file })
+        Ok(Self {
+            config,
+            written_password,
+            is_verified,
+            root_file,
+        })
     }
 
     /// The password, as the server takes it and as the URL spells it.
     pub fn secrets(&self) -> Vec<String> {
-        let decoded = self.config.get_password().map(|bytes| String::from_utf8_lossy(bytes).into_owned());
-        decoded.into_iter().chain(self.written_password.clone()).filter(|it| !it.is_empty()).collect()
+        let decoded = self
+            .config
+            .get_password()
+            .map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+        decoded
+            .into_iter()
+            .chain(self.written_password.clone())
+            .filter(|it| !it.is_empty())
+            .collect()
     }
 
     pub(super) fn server(&self, lease: Duration) -> Result<Server> {
         let mut config = self.config.clone();
-        config.connect_timeout(CONNECT_TIMEOUT).tcp_user_timeout(lease).application_name("lanegate");
-        config.keepalives_idle(CONNECT_TIMEOUT).keepalives_interval(Duration::from_secs(1));
+        config
+            .connect_timeout(CONNECT_TIMEOUT)
+            .tcp_user_timeout(lease)
+            .application_name("lanegate");
+        config
+            .keepalives_idle(CONNECT_TIMEOUT)
+            .keepalives_interval(Duration::from_secs(1));
         // Every statement is written for an index. A plan that was made while a table was small must not scan it later.
         // A frozen node's transaction must end before its lease does, or its locks would hold up the takeover.
         let settings = format!(
@@ -112,8 +138,14 @@ impl Address {
              SET idle_in_transaction_session_timeout = {}",
             (lease / 2).as_millis()
         );
-        let tls = tls::connector(self.is_verified, self.root_file.as_deref()).map_err(StoreError::Refused)?;
-        Ok(Server { config, tls, name: self.to_string(), settings })
+        let tls = tls::connector(self.is_verified, self.root_file.as_deref())
+            .map_err(StoreError::Refused)?;
+        Ok(Server {
+            config,
+            tls,
+            name: self.to_string(),
+            settings,
+        })
     }
 }
 
@@ -122,13 +154,18 @@ fn is_local(config: &Config) -> bool {
     let is_loopback = |host: &Host| match host {
         Host::Tcp(name) => {
             name.eq_ignore_ascii_case("localhost")
-                || name.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
+                || name
+                    .parse()
+                    .is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
         }
         #[cfg(unix)]
         Host::Unix(_) => true,
     };
     config.get_hosts().iter().all(is_loopback)
-        && config.get_hostaddrs().iter().all(|address| address.is_loopback())
+        && config
+            .get_hostaddrs()
+            .iter()
+            .all(|address| address.is_loopback())
 }
 
 impl std::fmt::Display for Address {
@@ -139,14 +176,19 @@ impl std::fmt::Display for Address {
             Some(Host::Unix(folder)) => folder.display().to_string(),
             None => String::new(),
         };
-        write!(f, "PostgreSQL at {host}:{}", self.config.get_ports().first().unwrap_or(&5432))
+        write!(
+            f,
+            "PostgreSQL at {host}:{}",
+            self.config.get_ports().first().unwrap_or(&5432)
+        )
     }
 }
 
 impl Server {
     /// The wire must be driven for the client to work.
     pub(super) async fn connect(&self) -> Result<(Client, Wire)> {
-        let connecting = tokio::time::timeout(CONNECT_TIMEOUT, self.config.connect(self.tls.clone())).await;
+        let connecting =
+            tokio::time::timeout(CONNECT_TIMEOUT, self.config.connect(self.tls.clone())).await;
         connecting.map_err(|_| self.silent(CONNECT_TIMEOUT))?.map_err(|error| {
             let mend = match error.code() {
                 Some(&SqlState::INVALID_CATALOG_NAME) => "Make it with `createdb`, or mend store.url",
@@ -184,7 +226,9 @@ impl Server {
 
 /// Without the server's `DETAIL`, which quotes rows.
 fn words(error: &tokio_postgres::Error) -> String {
-    error.as_db_error().map_or_else(|| causes(error), |error| error.message().to_owned())
+    error
+        .as_db_error()
+        .map_or_else(|| causes(error), |error| error.message().to_owned())
 }
 
 #[cfg(test)]
@@ -209,7 +253,10 @@ mod tests {
         ] {
             let address = Address::parse(&format!("postgres://u@{place}")).unwrap();
             assert_eq!(address.is_verified, is_verified, "{place}");
-            assert!(!is_verified || address.config.get_ssl_mode() == SslMode::Require, "{place}");
+            assert!(
+                !is_verified || address.config.get_ssl_mode() == SslMode::Require,
+                "{place}"
+            );
         }
     }
 }

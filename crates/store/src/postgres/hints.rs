@@ -15,8 +15,17 @@ const SEND_DEADLINE: Duration = Duration::from_secs(5);
 const MAX_BATCH: usize = 500;
 const MAX_PAYLOAD_BYTES: usize = 7999;
 
-pub(super) fn run(server: &Server, mut to_send: mpsc::Receiver<Hint>, heard: &broadcast::Sender<Hint>) {
-    let Ok(runtime) = tokio::runtime::Builder::new_current_thread().enable_all().build() else { return };
+pub(super) fn run(
+    server: &Server,
+    mut to_send: mpsc::Receiver<Hint>,
+    heard: &broadcast::Sender<Hint>,
+) {
+    let Ok(runtime) = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+    else {
+        return;
+    };
     runtime.block_on(async {
         while !to_send.is_closed() {
             exchange(server, &mut to_send, heard).await;
@@ -34,20 +43,35 @@ async fn exchange(
     let (client, mut wire) = server.connect().await.ok()?;
     let hear = async {
         loop {
-            if let AsyncMessage::Notification(note) = poll_fn(|cx| wire.poll_message(cx)).await?.ok()? {
-                serde_json::from_str(note.payload()).into_iter().for_each(|hint| drop(heard.send(hint)));
+            if let AsyncMessage::Notification(note) =
+                poll_fn(|cx| wire.poll_message(cx)).await?.ok()?
+            {
+                serde_json::from_str(note.payload())
+                    .into_iter()
+                    .for_each(|hint| drop(heard.send(hint)));
             }
         }
     };
     let tell = async {
-        client.batch_execute("SET synchronous_commit = off; LISTEN lanegate").await.ok()?;
-        let notify =
-            client.prepare("SELECT pg_notify('lanegate', hint) FROM unnest($1::text[]) hint").await.ok()?;
+        client
+            .batch_execute("SET synchronous_commit = off; LISTEN lanegate")
+            .await
+            .ok()?;
+        let notify = client
+            .prepare("SELECT pg_notify('lanegate', hint) FROM unnest($1::text[]) hint")
+            .await
+            .ok()?;
         let mut hints = Vec::new();
         while to_send.recv_many(&mut hints, MAX_BATCH).await > 0 {
-            let payloads = hints.drain(..).filter_map(|hint| serde_json::to_string(&hint).ok());
-            let payloads = Vec::from_iter(payloads.filter(|payload| payload.len() <= MAX_PAYLOAD_BYTES));
-            timeout(SEND_DEADLINE, client.execute(&notify, &[&payloads])).await.ok()?.ok()?;
+            let payloads = hints
+                .drain(..)
+                .filter_map(|hint| serde_json::to_string(&hint).ok());
+            let payloads =
+                Vec::from_iter(payloads.filter(|payload| payload.len() <= MAX_PAYLOAD_BYTES));
+            timeout(SEND_DEADLINE, client.execute(&notify, &[&payloads]))
+                .await
+                .ok()?
+                .ok()?;
         }
         Some(())
     };

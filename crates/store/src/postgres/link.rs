@@ -41,7 +41,11 @@ struct Answer {
 
 impl Link {
     pub(super) fn new(server: Arc<Server>, patience: Duration) -> Self {
-        Self { server, patience, open: RefCell::default() }
+        Self {
+            server,
+            patience,
+            open: RefCell::default(),
+        }
     }
 
     pub(super) fn is_connected(&self) -> bool {
@@ -53,8 +57,16 @@ impl Link {
     }
 
     pub(super) fn flush(&self) -> Result<()> {
-        let is_empty = self.open.borrow().as_ref().is_none_or(|(open, _)| open.deferred.is_empty());
-        if is_empty { Ok(()) } else { self.with(async |open| open.send(Vec::new()).await.map(drop)) }
+        let is_empty = self
+            .open
+            .borrow()
+            .as_ref()
+            .is_none_or(|(open, _)| open.deferred.is_empty());
+        if is_empty {
+            Ok(())
+        } else {
+            self.with(async |open| open.send(Vec::new()).await.map(drop))
+        }
     }
 
     /// Several statements, with no parameters.
@@ -81,18 +93,33 @@ impl Link {
         Ok(result)
     }
 
-    fn wait<T>(&self, runtime: &Runtime, work: impl Future<Output = Result<T, Error>>) -> Result<T> {
+    fn wait<T>(
+        &self,
+        runtime: &Runtime,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T> {
         let in_time = runtime.block_on(async { tokio::time::timeout(self.patience, work).await });
-        in_time.map_err(|_| self.server.silent(self.patience))?.map_err(|error| self.server.classify(&error))
+        in_time
+            .map_err(|_| self.server.silent(self.patience))?
+            .map_err(|error| self.server.classify(&error))
     }
 
     fn connect(&self) -> Result<(Open, Runtime)> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build();
         let runtime = runtime.map_err(|error| StoreError::Unavailable(error.to_string()))?;
         let (client, wire) = runtime.block_on(self.server.connect())?;
         runtime.spawn(wire);
         self.wait(&runtime, client.batch_execute(self.server.settings()))?;
-        Ok((Open { client, statements: HashMap::new(), deferred: Vec::new() }, runtime))
+        Ok((
+            Open {
+                client,
+                statements: HashMap::new(),
+                deferred: Vec::new(),
+            },
+            runtime,
+        ))
     }
 }
 
@@ -102,7 +129,10 @@ impl Open {
             return Ok((statement.clone(), values));
         }
         let kinds = Vec::from_iter(values.iter().map(translate::kind));
-        let statement = self.client.prepare_typed(&translate::statement(sql), &kinds).await?;
+        let statement = self
+            .client
+            .prepare_typed(&translate::statement(sql), &kinds)
+            .await?;
         self.statements.insert(sql.to_owned(), statement.clone());
         Ok((statement, values))
     }
@@ -111,10 +141,16 @@ impl Open {
     async fn send(&mut self, calls: Vec<Call>) -> Result<Vec<Answer>, Error> {
         let (earlier, client) = (self.deferred.len(), &self.client);
         let answer = async |(statement, values): Call| {
-            let mut stream =
-                pin!(client.query_raw(&statement, values.into_iter().map(translate::native)).await?);
+            let mut stream = pin!(
+                client
+                    .query_raw(&statement, values.into_iter().map(translate::native))
+                    .await?
+            );
             let rows = stream.as_mut().try_collect().await?;
-            Ok(Answer { rows, changed: stream.rows_affected().unwrap_or(0) as usize })
+            Ok(Answer {
+                rows,
+                changed: stream.rows_affected().unwrap_or(0) as usize,
+            })
         };
         // Each is sent at its first poll, and the first error is the one that explains those behind it.
         let answers = FuturesOrdered::from_iter(self.deferred.drain(..).chain(calls).map(answer));
@@ -128,18 +164,34 @@ impl Session for Link {
     }
 
     fn execute(&self, sql: &str, runs: Vec<Vec<Value>>) -> Result<usize> {
-        Ok(self.ask(sql, runs)?.iter().map(|answer| answer.changed).sum())
+        Ok(self
+            .ask(sql, runs)?
+            .iter()
+            .map(|answer| answer.changed)
+            .sum())
     }
 
     fn defer(&self, sql: &str, values: Vec<Value>) -> Result<()> {
         self.with(async |open| {
             let call = open.call(sql, values).await?;
             open.deferred.push(call);
-            if open.deferred.len() < MAX_DEFERRED { Ok(()) } else { open.send(Vec::new()).await.map(drop) }
+            if open.deferred.len() < MAX_DEFERRED {
+                Ok(())
+            } else {
+                open.send(Vec::new()).await.map(drop)
+            }
         })
     }
 
-    fn query(&self, sql: &str, values: Vec<Value>, each: &mut dyn FnMut(&Row) -> Result<()>) -> Result<()> {
-        self.ask(sql, vec![values])?.iter().flat_map(|answer| &answer.rows).try_for_each(|row| each(row))
+    fn query(
+        &self,
+        sql: &str,
+        values: Vec<Value>,
+        each: &mut dyn FnMut(&Row) -> Result<()>,
+    ) -> Result<()> {
+        self.ask(sql, vec![values])?
+            .iter()
+            .flat_map(|answer| &answer.rows)
+            .try_for_each(|row| each(row))
     }
 }

@@ -38,10 +38,26 @@ pub(crate) fn open(address: &Address, lease: Duration) -> Result<Backend> {
     let [first, second] = [link(PATIENCE), link(PATIENCE)];
     let writing = spawn("store-writer", move || {
         let _ = opened.send(schema::prepare(&first));
-        writer::run(&first, Groups { queue, riders: Some(rider_queue) });
+        writer::run(
+            &first,
+            Groups {
+                queue,
+                riders: Some(rider_queue),
+            },
+        );
     })?;
-    is_open.recv().map_err(|error| StoreError::Failed(error.to_string()))??;
-    spawn("store-intake", move || writer::run(&second, Groups { queue: intake_queue, riders: None }))?;
+    is_open
+        .recv()
+        .map_err(|error| StoreError::Failed(error.to_string()))??;
+    spawn("store-intake", move || {
+        writer::run(
+            &second,
+            Groups {
+                queue: intake_queue,
+                riders: None,
+            },
+        )
+    })?;
 
     let read_queue = Arc::new(Mutex::new(read_queue));
     let pool = std::iter::repeat_n((read_queue, PATIENCE), READERS);
@@ -53,14 +69,29 @@ pub(crate) fn open(address: &Address, lease: Duration) -> Result<Backend> {
     let ((hints_out, to_send), hints_in) = (mpsc::channel(QUEUE), broadcast::Sender::new(QUEUE));
     let heard = hints_in.clone();
     spawn("store-hints", move || hints::run(&server, to_send, &heard))?;
-    let sharing = Some(Sharing { intake, beats, hints_out, hints_in, lease, node: Mutex::default() });
-    Ok(Backend { reads, writes, riders, sharing, damage: Arc::default(), _closing: Closing(Some(writing)) })
+    let sharing = Some(Sharing {
+        intake,
+        beats,
+        hints_out,
+        hints_in,
+        lease,
+        node: Mutex::default(),
+    });
+    Ok(Backend {
+        reads,
+        writes,
+        riders,
+        sharing,
+        damage: Arc::default(),
+        _closing: Closing(Some(writing)),
+    })
 }
 
 fn read(link: &Link, queue: &Mutex<mpsc::Receiver<Job>>) {
     while let Some(Job { mut work, .. }) = { queue.lock().blocking_recv() } {
-        let (was_connected, mut attempt) =
-            (link.is_connected(), || work.apply(link).and_then(|()| link.flush()));
+        let (was_connected, mut attempt) = (link.is_connected(), || {
+            work.apply(link).and_then(|()| link.flush())
+        });
         // An idle connection learns of its end only when it is used.
         let result = match attempt() {
             Err(StoreError::Unavailable(_)) if was_connected => attempt(),

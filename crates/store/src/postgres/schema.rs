@@ -4,17 +4,24 @@ use super::link::Link;
 use crate::db::Connection;
 use crate::{FORMAT_VERSION, Result, StoreError};
 
-const MIGRATIONS: [&str; FORMAT_VERSION as usize] =
-    [include_str!("../../migrations/postgres/1.sql"), include_str!("../../migrations/postgres/2.sql")];
+const MIGRATIONS: [&str; FORMAT_VERSION as usize] = [
+    include_str!("../../migrations/postgres/1.sql"),
+    include_str!("../../migrations/postgres/2.sql"),
+];
 
 pub(super) fn prepare(link: &Link) -> Result<()> {
     let db: &Connection = link;
     if version(db)? == FORMAT_VERSION {
         return Ok(());
     }
-    if db.value::<String>("SELECT current_setting('server_encoding')", ())?.as_deref() != Some("UTF8") {
+    if db
+        .value::<String>("SELECT current_setting('server_encoding')", ())?
+        .as_deref()
+        != Some("UTF8")
+    {
         return Err(StoreError::Refused(
-            "the database is not in UTF-8. Make one with `createdb -E UTF8 -T template0`".to_owned(),
+            "the database is not in UTF-8. Make one with `createdb -E UTF8 -T template0`"
+                .to_owned(),
         ));
     }
     // Of nodes that start together, the first migrates, and the others then find nothing to do.
@@ -26,13 +33,18 @@ pub(super) fn prepare(link: &Link) -> Result<()> {
         )),
         other => other,
     })?;
-    link.script(&format!("UPDATE format SET version = {FORMAT_VERSION}; COMMIT"))
+    link.script(&format!(
+        "UPDATE format SET version = {FORMAT_VERSION}; COMMIT"
+    ))
 }
 
 /// Zero if there is none yet.
 fn version(db: &Connection) -> Result<u32> {
-    let tables: Vec<String> =
-        db.all("SELECT tablename::text FROM pg_tables WHERE schemaname = 'lanegate'", (), |row| row.get(0))?;
+    let tables: Vec<String> = db.all(
+        "SELECT tablename::text FROM pg_tables WHERE schemaname = 'lanegate'",
+        (),
+        |row| row.get(0),
+    )?;
     let found = match tables.iter().any(|table| table == "format") {
         true => db.value("SELECT version FROM lanegate.format", ())?,
         false => tables.is_empty().then_some(0),

@@ -4,16 +4,22 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature};
+use rustls::crypto::{
+    WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature,
+};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-pub(super) fn connector(is_verified: bool, root_file: Option<&Path>) -> Result<MakeRustlsConnect, String> {
+pub(super) fn connector(
+    is_verified: bool,
+    root_file: Option<&Path>,
+) -> Result<MakeRustlsConnect, String> {
     let provider = Arc::new(aws_lc_rs::default_provider());
     let any = Arc::new(AnyCertificate(provider.signature_verification_algorithms));
-    let config = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+    let config =
+        ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
     let config = config.map_err(|error| error.to_string())?;
     let config = match is_verified {
         true => config.with_root_certificates(roots(root_file)?),
@@ -26,7 +32,10 @@ fn roots(file: Option<&Path>) -> Result<RootCertStore, String> {
     let read = |file: &Path| {
         let all = CertificateDer::pem_file_iter(file).and_then(Iterator::collect);
         all.map_err(|error| {
-            format!("the sslrootcert {} of store.url cannot be read: {error}", file.display())
+            format!(
+                "the sslrootcert {} of store.url cannot be read: {error}",
+                file.display()
+            )
         })
     };
     let certificates: Vec<_> =

@@ -21,7 +21,13 @@ struct Writer<'a> {
 }
 
 pub(super) fn run(link: &Link, groups: Groups) {
-    let mut writer = Writer { link, groups, id: rand::random(), number: 0, outage: Outage::default() };
+    let mut writer = Writer {
+        link,
+        groups,
+        id: rand::random(),
+        number: 0,
+        outage: Outage::default(),
+    };
     while let Some(mut group) = writer.groups.next() {
         // Jobs of a lease that is lost must not take those of the next down with them.
         while let Some(node) = group.first().map(|job| job.node) {
@@ -47,7 +53,9 @@ impl Writer<'_> {
             Ok(()) | Err(StoreError::Unavailable(_)) => self.outage.note(&result),
             Err(_) => {}
         }
-        group.into_iter().for_each(|job| job.work.settle(result.clone()));
+        group
+            .into_iter()
+            .for_each(|job| job.work.settle(result.clone()));
     }
 
     fn attempt(&mut self, group: &mut [Job]) -> Result<()> {
@@ -56,14 +64,18 @@ impl Writer<'_> {
         let locks = Vec::from_iter(group.iter().flat_map(|job| job.locks.clone()));
         let mut apply = || {
             db.run("BEGIN", ())?;
-            db.change("SELECT begin_write(?, ?, ?, ?)", (node, self.id, self.number, &locks))?;
+            db.change(
+                "SELECT begin_write(?, ?, ?, ?)",
+                (node, self.id, self.number, &locks),
+            )?;
             group.iter_mut().try_for_each(|job| job.work.apply(db))
         };
         apply().inspect_err(|_| self.link.close())?;
         match db.change("COMMIT", ()) {
-            Err(lost @ StoreError::Unavailable(_)) => {
-                self.has_committed(&lost, node.is_some())?.then_some(()).ok_or(lost)
-            }
+            Err(lost @ StoreError::Unavailable(_)) => self
+                .has_committed(&lost, node.is_some())?
+                .then_some(())
+                .ok_or(lost),
             result => result.map(drop),
         }
     }
@@ -80,6 +92,8 @@ impl Writer<'_> {
             }
             sleep(ASK_AGAIN);
         }
-        Err(StoreError::Refused(format!("it is not known whether that was stored: {lost}")))
+        Err(StoreError::Refused(format!(
+            "it is not known whether that was stored: {lost}"
+        )))
     }
 }

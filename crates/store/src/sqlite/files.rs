@@ -28,7 +28,11 @@ impl ScopeLock {
         Self::take(home, scope, File::try_lock_shared)
     }
 
-    fn take(home: &Path, scope: &Scope, lock: fn(&File) -> Result<(), TryLockError>) -> Result<Option<Self>> {
+    fn take(
+        home: &Path,
+        scope: &Scope,
+        lock: fn(&File) -> Result<(), TryLockError>,
+    ) -> Result<Option<Self>> {
         let file = lock_file(home, scope.as_str())?;
         match lock(&file) {
             Ok(()) => Ok(Some(Self { file })),
@@ -57,11 +61,22 @@ pub(super) fn private_file(folder: &Path, name: &str) -> Result<File> {
         folders.mode(0o700);
         options.mode(0o600);
     }
-    folders.recursive(true).create(folder).map_err(|error| unusable(folder, &error))?;
+    folders
+        .recursive(true)
+        .create(folder)
+        .map_err(|error| unusable(folder, &error))?;
     let path = folder.join(name);
-    options.create(true).read(true).append(true).open(&path).map_err(|error| unusable(&path, &error))
+    options
+        .create(true)
+        .read(true)
+        .append(true)
+        .open(&path)
+        .map_err(|error| unusable(&path, &error))
 }
 
 pub(super) fn unusable(path: &Path, error: &io::Error) -> StoreError {
-    StoreError::Home { path: path.to_owned(), cause: error.to_string() }
+    StoreError::Home {
+        path: path.to_owned(),
+        cause: error.to_string(),
+    }
 }

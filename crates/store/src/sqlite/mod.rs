@@ -23,13 +23,29 @@ use crate::{Result, StoreError};
 pub(crate) fn open(home: &Path) -> Result<Backend> {
     let faults = Faults::new(home);
     let (writer, reader) = open::connections(home, &faults)?;
-    let [writer, reader] = [writer, reader].map(|connection| Sqlite { connection, faults: faults.clone() });
+    let [writer, reader] = [writer, reader].map(|connection| Sqlite {
+        connection,
+        faults: faults.clone(),
+    });
     let [(writes, queue), (riders, rider_queue), (reads, read_queue)] =
         [(); 3].map(|()| mpsc::channel(QUEUE));
-    let reading =
-        spawn("store-reader", move || reader::run(&reader, Groups { queue: read_queue, riders: None }))?;
+    let reading = spawn("store-reader", move || {
+        reader::run(
+            &reader,
+            Groups {
+                queue: read_queue,
+                riders: None,
+            },
+        )
+    })?;
     let writing = spawn("store-writer", move || {
-        writer::run(&writer, Groups { queue, riders: Some(rider_queue) });
+        writer::run(
+            &writer,
+            Groups {
+                queue,
+                riders: Some(rider_queue),
+            },
+        );
         // If both closed at once, each could leave the log for the other to fold in.
         let _ = reading.join();
     })?;
@@ -52,11 +68,17 @@ struct Faults {
 
 impl Faults {
     fn new(home: &Path) -> Self {
-        Self { path: home.join(files::DATABASE), damage: Arc::default() }
+        Self {
+            path: home.join(files::DATABASE),
+            damage: Arc::default(),
+        }
     }
 
     fn damaged(&self, cause: impl ToString) -> StoreError {
-        let error = StoreError::Damaged { path: self.path.clone(), cause: cause.to_string() };
+        let error = StoreError::Damaged {
+            path: self.path.clone(),
+            cause: cause.to_string(),
+        };
         let _ = self.damage.set(error.clone());
         error
     }

@@ -9,8 +9,10 @@ use rusqlite::{Connection, OpenFlags};
 use super::{Faults, Sqlite, files};
 use crate::{Result, StoreError};
 
-const MIGRATIONS: &[&str] =
-    &[include_str!("../../migrations/sqlite/1.sql"), include_str!("../../migrations/sqlite/2.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("../../migrations/sqlite/1.sql"),
+    include_str!("../../migrations/sqlite/2.sql"),
+];
 pub const FORMAT_VERSION: u32 = MIGRATIONS.len() as u32;
 
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"LnGt");
@@ -49,8 +51,8 @@ pub(crate) fn verify(home: &Path) -> Result<()> {
 
 pub(crate) fn read_only(home: &Path) -> Result<impl crate::db::Session> {
     let faults = Faults::new(home);
-    let connection =
-        connect(&faults.path, OpenFlags::SQLITE_OPEN_READ_ONLY).map_err(|error| faults.classify(&error))?;
+    let connection = connect(&faults.path, OpenFlags::SQLITE_OPEN_READ_ONLY)
+        .map_err(|error| faults.classify(&error))?;
     Ok(Sqlite { connection, faults })
 }
 
@@ -83,10 +85,15 @@ fn inspect(faults: &Faults, verify_up_to: u64) -> Result<u32> {
         return Err(faults.damaged("it belongs to another program"));
     }
     if version > FORMAT_VERSION {
-        return Err(StoreError::Newer { path: faults.path.clone(), found: version });
+        return Err(StoreError::Newer {
+            path: faults.path.clone(),
+            found: version,
+        });
     }
     if size <= verify_up_to {
-        let verdict: String = db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0)).map_err(failed)?;
+        let verdict: String = db
+            .query_row("PRAGMA quick_check(1)", [], |row| row.get(0))
+            .map_err(failed)?;
         if verdict != "ok" {
             return Err(faults.damaged(verdict.replace('\n', " ")));
         }

@@ -9,7 +9,13 @@ pub(super) fn run(db: &Sqlite, groups: Groups) {
         let began = db.defer("BEGIN", Vec::new());
         group.iter_mut().for_each(|job| drop(job.work.apply(db)));
         // A snapshot that is left open would go stale.
-        let ended = if db.connection.is_autocommit() { began } else { db.defer("ROLLBACK", Vec::new()) };
-        group.into_iter().for_each(|job| job.work.settle(ended.clone()));
+        let ended = if db.connection.is_autocommit() {
+            began
+        } else {
+            db.defer("ROLLBACK", Vec::new())
+        };
+        group
+            .into_iter()
+            .for_each(|job| job.work.settle(ended.clone()));
     }
 }

@@ -19,7 +19,9 @@ impl Session for Sqlite {
 
     fn execute(&self, sql: &str, runs: Vec<Vec<Value>>) -> Result<usize> {
         let run = |values: Vec<Value>| {
-            self.connection.prepare_cached(sql)?.execute(params_from_iter(values.into_iter().map(native)))
+            self.connection
+                .prepare_cached(sql)?
+                .execute(params_from_iter(values.into_iter().map(native)))
         };
         runs.into_iter()
             .map(run)
@@ -31,10 +33,17 @@ impl Session for Sqlite {
         self.execute(sql, vec![values]).map(drop)
     }
 
-    fn query(&self, sql: &str, values: Vec<Value>, each: &mut dyn FnMut(&Row) -> Result<()>) -> Result<()> {
+    fn query(
+        &self,
+        sql: &str,
+        values: Vec<Value>,
+        each: &mut dyn FnMut(&Row) -> Result<()>,
+    ) -> Result<()> {
         let failed = |error| self.faults.classify(&error);
         let mut statement = self.connection.prepare_cached(sql).map_err(failed)?;
-        let mut rows = statement.query(params_from_iter(values.into_iter().map(native))).map_err(failed)?;
+        let mut rows = statement
+            .query(params_from_iter(values.into_iter().map(native)))
+            .map_err(failed)?;
         while let Some(row) = rows.next().map_err(failed)? {
             each(row)?;
         }
@@ -44,12 +53,19 @@ impl Session for Sqlite {
 
 impl Cells for rusqlite::Row<'_> {
     fn cell(&self, column: usize) -> Result<Value> {
-        Ok(match self.get_ref(column).map_err(|error| StoreError::Failed(error.to_string()))? {
-            ValueRef::Integer(number) => Value::Number(Some(number)),
-            ValueRef::Text(text) => Value::Text(Some(String::from_utf8_lossy(text).into_owned())),
-            ValueRef::Blob(bytes) => Value::Bytes(Some(bytes.to_vec())),
-            _ => Value::Text(None),
-        })
+        Ok(
+            match self
+                .get_ref(column)
+                .map_err(|error| StoreError::Failed(error.to_string()))?
+            {
+                ValueRef::Integer(number) => Value::Number(Some(number)),
+                ValueRef::Text(text) => {
+                    Value::Text(Some(String::from_utf8_lossy(text).into_owned()))
+                }
+                ValueRef::Blob(bytes) => Value::Bytes(Some(bytes.to_vec())),
+                _ => Value::Text(None),
+            },
+        )
     }
 
     fn names(&self) -> Vec<String> {

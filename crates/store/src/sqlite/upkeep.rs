@@ -17,18 +17,26 @@ impl Store {
 
     /// Whether `home` holds a database, or the log of one.
     pub fn exists(home: &Path) -> bool {
-        ["", "-wal"]
-            .iter()
-            .any(|end| home.join(format!("{}{end}", files::DATABASE)).metadata().is_ok_and(|it| it.len() > 0))
+        ["", "-wal"].iter().any(|end| {
+            home.join(format!("{}{end}", files::DATABASE))
+                .metadata()
+                .is_ok_and(|it| it.len() > 0)
+        })
     }
 
     /// Makes the database of the home `to` a copy of one moment of that of `from`. No writer waits for it.
     pub fn snapshot(from: &Path, to: &Path) -> Result<()> {
         let (faults, copy) = (Faults::new(from), files::private_file(to, files::DATABASE)?);
         connect(&faults.path, OpenFlags::SQLITE_OPEN_READ_ONLY)
-            .and_then(|db| db.execute("VACUUM INTO ?", [to.join(files::DATABASE).to_string_lossy()]))
+            .and_then(|db| {
+                db.execute(
+                    "VACUUM INTO ?",
+                    [to.join(files::DATABASE).to_string_lossy()],
+                )
+            })
             .map_err(|error| faults.classify(&error))?;
-        copy.sync_all().map_err(|error| files::unusable(to, &error))?;
+        copy.sync_all()
+            .map_err(|error| files::unusable(to, &error))?;
         Self::verify(to)
     }
 

@@ -14,17 +14,27 @@ struct Writer<'a> {
 }
 
 pub(super) fn run(db: &Sqlite, groups: Groups) {
-    let mut writer = Writer { db, is_synced: true, outage: Outage::default() };
+    let mut writer = Writer {
+        db,
+        is_synced: true,
+        outage: Outage::default(),
+    };
     groups.for_each(|group| writer.commit(group));
     if db.faults.damage.initialized() {
-        let _ = db.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true);
+        let _ = db
+            .connection
+            .set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true);
     }
 }
 
 impl Writer<'_> {
     fn commit(&mut self, mut group: Vec<Job>) {
         let Sqlite { connection, faults } = self.db;
-        let result = faults.damage.get().cloned().map_or_else(|| self.attempt(&mut group), Err);
+        let result = faults
+            .damage
+            .get()
+            .cloned()
+            .map_or_else(|| self.attempt(&mut group), Err);
         if result.is_err() && !connection.is_autocommit() {
             let _ = connection.execute_batch("ROLLBACK");
         }
@@ -36,7 +46,9 @@ impl Writer<'_> {
             Err(StoreError::Failed(_)) => {}
             _ => self.outage.note(&result),
         }
-        group.into_iter().for_each(|job| job.work.settle(result.clone()));
+        group
+            .into_iter()
+            .for_each(|job| job.work.settle(result.clone()));
     }
 
     fn attempt(&mut self, group: &mut [Job]) -> Result<()> {

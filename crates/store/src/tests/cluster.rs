@@ -12,7 +12,10 @@ async fn node(server: &Postgres) -> Store {
 
 /// Nobody counts as dead within a lease of the database's start, so the one that takes over has a short lease.
 async fn take_over_from(dead: &Store, server: &Postgres) -> Store {
-    server.sql(&format!("UPDATE nodes SET expires_at = 0 WHERE id = {}", dead.node().unwrap()));
+    server.sql(&format!(
+        "UPDATE nodes SET expires_at = 0 WHERE id = {}",
+        dead.node().unwrap()
+    ));
     let address = Address::parse(&server.url()).unwrap();
     let undertaker = Store::connect(&address, std::time::Duration::ZERO).unwrap();
     undertaker.take_over(Vec::new()).await.unwrap();
@@ -25,25 +28,49 @@ fn telegram() -> Vec<Account> {
 
 #[tokio::test]
 async fn chats_spread_over_the_nodes_and_each_stays_with_its_own() {
-    let Some(server) = Postgres::start() else { return };
-    let nodes = [node(&server).await, node(&server).await, node(&server).await];
-    nodes[0].accept(intake(&[("a", "1", "a"), ("b", "1", "b"), ("c", "1", "c")])).await.unwrap();
-    nodes[1].accept(intake(&[("c", "2", "c"), ("a", "2", "a"), ("b", "2", "b")])).await.unwrap();
+    let Some(server) = Postgres::start() else {
+        return;
+    };
+    let nodes = [
+        node(&server).await,
+        node(&server).await,
+        node(&server).await,
+    ];
+    nodes[0]
+        .accept(intake(&[("a", "1", "a"), ("b", "1", "b"), ("c", "1", "c")]))
+        .await
+        .unwrap();
+    nodes[1]
+        .accept(intake(&[("c", "2", "c"), ("a", "2", "a"), ("b", "2", "b")]))
+        .await
+        .unwrap();
     for node in &nodes {
         let batch = pending(node).await;
-        assert!(matches!(texts(&batch)[..], [first, second] if first == second), "{:?}", texts(&batch));
+        assert!(
+            matches!(texts(&batch)[..], [first, second] if first == second),
+            "{:?}",
+            texts(&batch)
+        );
     }
 }
 
 #[tokio::test]
 async fn a_dead_nodes_work_moves_in_order_and_it_can_commit_nothing() {
-    let Some(server) = Postgres::start() else { return };
+    let Some(server) = Postgres::start() else {
+        return;
+    };
     let frozen = node(&server).await;
     frozen.take_over(telegram()).await.unwrap();
-    frozen.accept(intake(&[("1", "1", "first"), ("1", "2", "second")])).await.unwrap();
+    frozen
+        .accept(intake(&[("1", "1", "first"), ("1", "2", "second")]))
+        .await
+        .unwrap();
     let heir = node(&server).await;
     heir.take_over(telegram()).await.unwrap();
-    assert_eq!(heir.beat(Vec::new()).await.unwrap().holdings[0].node, frozen.node().unwrap());
+    assert_eq!(
+        heir.beat(Vec::new()).await.unwrap().holdings[0].node,
+        frozen.node().unwrap()
+    );
     // Its feed is past the numbers that it is about to inherit.
     let mut feed = heir.feed(Scope::gateway());
     heir.accept(intake(&[("2", "1", "own")])).await.unwrap();
@@ -54,27 +81,54 @@ async fn a_dead_nodes_work_moves_in_order_and_it_can_commit_nothing() {
     heir.accept(intake(&[("1", "3", "third")])).await.unwrap();
     let batch = feed.next(10).await.unwrap();
     assert_eq!(texts(&batch), ["first", "second", "third"]);
-    assert_eq!(Vec::from_iter(batch.iter().map(|it| it.crash_record.crashes)), [1, 1, 0]);
-    assert_eq!(heir.beat(Vec::new()).await.unwrap().holdings[0].node, heir.node().unwrap());
+    assert_eq!(
+        Vec::from_iter(batch.iter().map(|it| it.crash_record.crashes)),
+        [1, 1, 0]
+    );
+    assert_eq!(
+        heir.beat(Vec::new()).await.unwrap().holdings[0].node,
+        heir.node().unwrap()
+    );
 
-    assert!(matches!(frozen.commit(Arc::new(reply(1, "1", "stale"))).await, Err(StoreError::Fenced)));
-    assert!(matches!(frozen.accept(intake(&[("1", "4", "late")])).await, Err(StoreError::Fenced)));
-    assert!(matches!(frozen.beat(Vec::new()).await, Err(StoreError::Fenced)));
+    assert!(matches!(
+        frozen.commit(Arc::new(reply(1, "1", "stale"))).await,
+        Err(StoreError::Fenced)
+    ));
+    assert!(matches!(
+        frozen.accept(intake(&[("1", "4", "late")])).await,
+        Err(StoreError::Fenced)
+    ));
+    assert!(matches!(
+        frozen.beat(Vec::new()).await,
+        Err(StoreError::Fenced)
+    ));
     assert!(commit(&heir, reply(1, "1", "fresh")).await);
-    let chat = Chat { account: Platform::TELEGRAM.into(), id: "1".into() };
+    let chat = Chat {
+        account: Platform::TELEGRAM.into(),
+        id: "1".into(),
+    };
     assert!(frozen.next_send(chat.clone()).await.unwrap().is_none());
-    assert_eq!(heir.next_send(chat).await.unwrap().unwrap().row.text, "fresh");
+    assert_eq!(
+        heir.next_send(chat).await.unwrap().unwrap().row.text,
+        "fresh"
+    );
 }
 
 #[tokio::test]
 async fn a_draining_node_keeps_only_the_chats_that_it_has_begun() {
-    let Some(server) = Postgres::start() else { return };
+    let Some(server) = Postgres::start() else {
+        return;
+    };
     let old = node(&server).await;
-    old.accept(intake(&[("done", "1", "x"), ("busy", "1", "begun")])).await.unwrap();
+    old.accept(intake(&[("done", "1", "x"), ("busy", "1", "begun")]))
+        .await
+        .unwrap();
     commit(&old, reply(1, "done", "x")).await;
     let new = node(&server).await;
     old.begin_drain().await.unwrap();
-    old.accept(intake(&[("done", "2", "moved"), ("busy", "2", "behind")])).await.unwrap();
+    old.accept(intake(&[("done", "2", "moved"), ("busy", "2", "behind")]))
+        .await
+        .unwrap();
     assert_eq!(texts(&pending(&new).await), ["moved"]);
 
     old.leave().await.unwrap();
@@ -85,32 +139,61 @@ async fn a_draining_node_keeps_only_the_chats_that_it_has_begun() {
 
 #[tokio::test]
 async fn of_nodes_that_stop_together_one_is_the_last() {
-    let Some(server) = Postgres::start() else { return };
-    let nodes = [node(&server).await, node(&server).await, node(&server).await];
+    let Some(server) = Postgres::start() else {
+        return;
+    };
+    let nodes = [
+        node(&server).await,
+        node(&server).await,
+        node(&server).await,
+    ];
     let first_start = nodes[0].nodes().await.unwrap()[0].joined_at;
-    let (a, b, c) =
-        tokio::join!(nodes[0].begin_leaving(), nodes[1].begin_leaving(), nodes[2].begin_leaving());
-    assert_eq!(Vec::from_iter([a, b, c].into_iter().filter_map(Result::unwrap)), [first_start]);
+    let (a, b, c) = tokio::join!(
+        nodes[0].begin_leaving(),
+        nodes[1].begin_leaving(),
+        nodes[2].begin_leaving()
+    );
+    assert_eq!(
+        Vec::from_iter([a, b, c].into_iter().filter_map(Result::unwrap)),
+        [first_start]
+    );
 }
 
 #[tokio::test]
 async fn nodes_that_race_lose_no_increment_and_end_a_session_once() {
-    let Some(server) = Postgres::start() else { return };
+    let Some(server) = Postgres::start() else {
+        return;
+    };
     let (a, b) = (node(&server).await, node(&server).await);
     let count = async |store: &Store| {
         for _ in 0..30 {
-            store.increment_state("p".into(), "n".into(), 1, None, None).await.unwrap();
+            store
+                .increment_state("p".into(), "n".into(), 1, None, None)
+                .await
+                .unwrap();
         }
     };
     tokio::join!(count(&a), count(&b));
-    assert_eq!(a.state("p".into(), "n".into()).await.unwrap().as_deref(), Some("60"));
+    assert_eq!(
+        a.state("p".into(), "n".into()).await.unwrap().as_deref(),
+        Some("60")
+    );
 
     let session = new_session(SessionKey::new("1"), source("1"));
     a.start_session(session.clone(), Vec::new()).await.unwrap();
     let expiry = || {
         let (key, only) = (session.key.clone(), Some(session.id.clone()));
-        let ending = Ending { key, reason: FinalizeReason::SessionExpired, next: None, only };
-        Commit { finish: None, ending: Some(ending), ..reply(1, "1", "goodbye") }
+        let ending = Ending {
+            key,
+            reason: FinalizeReason::SessionExpired,
+            next: None,
+            only,
+        };
+        Commit {
+            finish: None,
+            ending: Some(ending),
+            ..reply(1, "1", "goodbye")
+        }
     };
     let (by_a, by_b) = tokio::join!(commit(&a, expiry()), commit(&b, expiry()));
     assert!(by_a != by_b && a.undelivered(10).await.unwrap().len() == 1);

@@ -4,19 +4,37 @@ use super::*;
 
 async fn show(store: &Store, id: i64, texts: &[&str]) {
     let chunks = texts.iter().copied().map(Chunk::new).collect();
-    store.show_draft(InboxId::new(id), Route::new(Platform::TELEGRAM, "1"), chunks).await.unwrap();
+    store
+        .show_draft(
+            InboxId::new(id),
+            Route::new(Platform::TELEGRAM, "1"),
+            chunks,
+        )
+        .await
+        .unwrap();
 }
 
 async fn next(store: &Store) -> Option<OutboxRow> {
     store
-        .next_send(Chat { account: Platform::TELEGRAM.into(), id: "1".into() })
+        .next_send(Chat {
+            account: Platform::TELEGRAM.into(),
+            id: "1".into(),
+        })
         .await
         .unwrap()
         .map(|next| next.row)
 }
 
 async fn sent(store: &Store, row: OutboxRow) -> OutboxRow {
-    store.record_attempt(&row, Attempt::Sent { receipt: Some(format!("m{}", row.id)) }).await.unwrap();
+    store
+        .record_attempt(
+            &row,
+            Attempt::Sent {
+                receipt: Some(format!("m{}", row.id)),
+            },
+        )
+        .await
+        .unwrap();
     row
 }
 
@@ -25,7 +43,10 @@ async fn deliver(store: &Store) -> OutboxRow {
 }
 
 async fn begin_two_turns(store: &Store) {
-    store.accept(intake(&[("1", "1", "a"), ("1", "2", "b")])).await.unwrap();
+    store
+        .accept(intake(&[("1", "1", "a"), ("1", "2", "b")]))
+        .await
+        .unwrap();
 }
 
 #[tokio::test]
@@ -38,7 +59,10 @@ async fn an_answer_that_becomes_final_during_its_first_send_is_edited() {
         sent(&store, in_flight).await;
 
         let edit = deliver(&store).await;
-        assert_eq!((edit.id, edit.receipt.as_deref(), edit.text.as_str()), (1, Some("m1"), "partly"));
+        assert_eq!(
+            (edit.id, edit.receipt.as_deref(), edit.text.as_str()),
+            (1, Some("m1"), "partly")
+        );
         show(&store, 1, &["too late"]).await;
         assert!(next(&store).await.is_none());
     }
@@ -71,8 +95,15 @@ async fn edits_give_way_to_other_sends_but_their_cooldown_holds_the_chat() {
         commit(&store, reply(2, "1", "other")).await;
         assert_eq!(next(&store).await.unwrap().text, "other");
 
-        let wait = Attempt::Retry { not_before: Millis::FOREVER, error: String::new(), unconfirmed: false };
-        store.record_attempt(&store.undelivered(1).await.unwrap()[0], wait).await.unwrap();
+        let wait = Attempt::Retry {
+            not_before: Millis::FOREVER,
+            error: String::new(),
+            unconfirmed: false,
+        };
+        store
+            .record_attempt(&store.undelivered(1).await.unwrap()[0], wait)
+            .await
+            .unwrap();
         assert_eq!(next(&store).await.unwrap().not_before, Millis::FOREVER);
     }
 }
@@ -83,7 +114,10 @@ async fn a_refused_draft_rests_until_the_answer_is_final() {
         begin_two_turns(&store).await;
         show(&store, 1, &["a"]).await;
         store
-            .record_attempt(&next(&store).await.unwrap(), Attempt::Failed { error: "no".into() })
+            .record_attempt(
+                &next(&store).await.unwrap(),
+                Attempt::Failed { error: "no".into() },
+            )
             .await
             .unwrap();
         show(&store, 1, &["ab"]).await;
@@ -98,7 +132,10 @@ async fn a_stop_drops_a_draft_that_is_not_shown_yet() {
     for (store, _place) in back_ends() {
         begin_two_turns(&store).await;
         show(&store, 1, &["a"]).await;
-        store.cancel_before(SessionKey::new("1"), InboxId::new(2), Vec::new()).await.unwrap();
+        store
+            .cancel_before(SessionKey::new("1"), InboxId::new(2), Vec::new())
+            .await
+            .unwrap();
         assert!(!commit(&store, reply(1, "1", "too late")).await);
         assert!(next(&store).await.is_none());
     }
@@ -113,7 +150,15 @@ async fn a_part_is_completed_before_the_next_shows_and_none_shows_behind_a_refus
         show(&store, 1, &["ab", "c"]).await;
         let edit = next(&store).await.unwrap();
         assert_eq!(edit.text, "ab");
-        store.record_attempt(&edit, Attempt::Failed { error: "deleted".into() }).await.unwrap();
+        store
+            .record_attempt(
+                &edit,
+                Attempt::Failed {
+                    error: "deleted".into(),
+                },
+            )
+            .await
+            .unwrap();
         assert!(next(&store).await.is_none());
     }
 }

@@ -5,8 +5,12 @@ use super::*;
 /// A closed database with a few pages of data, and its path.
 fn used_home() -> (TempDir, std::path::PathBuf) {
     let (store, home) = fresh();
-    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
-    runtime.block_on(store.accept(intake(&[("1", "1", &"x".repeat(50_000))]))).unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .build()
+        .unwrap();
+    runtime
+        .block_on(store.accept(intake(&[("1", "1", &"x".repeat(50_000))])))
+        .unwrap();
     drop(store);
     let path = home.path().join("lanegate.db");
     (home, path)
@@ -23,13 +27,19 @@ fn is_refused_untouched(spoil: impl FnOnce(&std::path::Path)) -> StoreError {
 }
 
 fn run_sql(path: &std::path::Path, sql: &str) {
-    rusqlite::Connection::open(path).unwrap().execute_batch(sql).unwrap();
+    rusqlite::Connection::open(path)
+        .unwrap()
+        .execute_batch(sql)
+        .unwrap();
 }
 
 #[test]
 fn a_newer_format_is_refused_and_left_untouched() {
     let error = is_refused_untouched(|path| run_sql(path, "PRAGMA user_version = 99"));
-    assert!(matches!(error, StoreError::Newer { found: 99, .. }), "{error}");
+    assert!(
+        matches!(error, StoreError::Newer { found: 99, .. }),
+        "{error}"
+    );
 }
 
 #[test]
@@ -59,15 +69,22 @@ fn a_new_home_is_private() {
     let home = parent.path().join("home");
     let _store = Store::open(&home).unwrap();
     let mode = |name| fs::metadata(home.join(name)).unwrap().permissions().mode() & 0o777;
-    assert_eq!((mode(""), mode("lanegate.db"), mode("lanegate.db-wal")), (0o700, 0o600, 0o600));
+    assert_eq!(
+        (mode(""), mode("lanegate.db"), mode("lanegate.db-wal")),
+        (0o700, 0o600, 0o600)
+    );
 }
 
 #[test]
 fn first_runs_that_start_together_all_open() {
     let home = TempDir::new().unwrap();
     std::thread::scope(|scope| {
-        let opens: Vec<_> = (0..6).map(|_| scope.spawn(|| Store::open(home.path()).map(drop))).collect();
-        opens.into_iter().for_each(|open| open.join().unwrap().unwrap());
+        let opens: Vec<_> = (0..6)
+            .map(|_| scope.spawn(|| Store::open(home.path()).map(drop)))
+            .collect();
+        opens
+            .into_iter()
+            .for_each(|open| open.join().unwrap().unwrap());
     });
 }
 
@@ -75,12 +92,17 @@ fn first_runs_that_start_together_all_open() {
 async fn a_full_disk_keeps_nothing_of_a_batch_and_passes() {
     let (store, _home) = fresh();
     let limit = |pages: i64| {
-        store.db.write(move |db| db.value::<i64>(&format!("PRAGMA max_page_count = {pages}"), ()))
+        store
+            .db
+            .write(move |db| db.value::<i64>(&format!("PRAGMA max_page_count = {pages}"), ()))
     };
     limit(1).await.unwrap();
     let big = "x".repeat(200_000);
     let batch = intake(&[("1", "1", "small"), ("1", "2", &big)]);
-    assert!(matches!(store.accept(batch.clone()).await, Err(StoreError::Unavailable(_))));
+    assert!(matches!(
+        store.accept(batch.clone()).await,
+        Err(StoreError::Unavailable(_))
+    ));
     assert!(pending(&store).await.is_empty());
 
     limit(1_000_000).await.unwrap();

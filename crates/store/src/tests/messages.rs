@@ -9,7 +9,10 @@ use super::*;
 async fn a_copy_is_dropped_even_after_its_original_is_finished() {
     for (store, _place) in back_ends() {
         assert_eq!(
-            store.accept(intake(&[("1", "5", "a"), ("1", "5", "a"), ("2", "5", "b")])).await.unwrap(),
+            store
+                .accept(intake(&[("1", "5", "a"), ("1", "5", "a"), ("2", "5", "b")]))
+                .await
+                .unwrap(),
             2
         );
         commit(&store, reply(1, "1", "done")).await;
@@ -21,12 +24,28 @@ async fn a_copy_is_dropped_even_after_its_original_is_finished() {
 #[tokio::test]
 async fn a_cursor_moves_with_its_batch() {
     for (store, _place) in back_ends() {
-        store.accept(Intake { cursors: vec![("general".into(), "9".into())], ..intake(&[]) }).await.unwrap();
+        store
+            .accept(Intake {
+                cursors: vec![("general".into(), "9".into())],
+                ..intake(&[])
+            })
+            .await
+            .unwrap();
         assert_eq!(
-            store.cursor(Platform::TELEGRAM.into(), "general".into()).await.unwrap().as_deref(),
+            store
+                .cursor(Platform::TELEGRAM.into(), "general".into())
+                .await
+                .unwrap()
+                .as_deref(),
             Some("9")
         );
-        assert_eq!(store.cursor(Platform::SLACK.into(), "general".into()).await.unwrap(), None);
+        assert_eq!(
+            store
+                .cursor(Platform::SLACK.into(), "general".into())
+                .await
+                .unwrap(),
+            None
+        );
     }
 }
 
@@ -48,7 +67,14 @@ async fn commands_can_pass_the_backlog_and_nothing_comes_twice() {
         assert_eq!(texts(&feed.next_commands(1).await.unwrap()), ["/x"]);
         assert_eq!(texts(&feed.next(10).await.unwrap()), ["b", "c", "/y"]);
         assert!(feed.next_commands(10).await.unwrap().is_empty());
-        assert!(store.feed(Scope::console("local")).next(10).await.unwrap().is_empty());
+        assert!(
+            store
+                .feed(Scope::console("local"))
+                .next(10)
+                .await
+                .unwrap()
+                .is_empty()
+        );
     }
 }
 
@@ -65,13 +91,23 @@ async fn a_stopped_turn_can_commit_nothing() {
             ]))
             .await
             .unwrap();
-        let cancelled = store.cancel_before(SessionKey::new("1"), InboxId::new(4), vec![InboxId::new(2)]);
+        let cancelled =
+            store.cancel_before(SessionKey::new("1"), InboxId::new(4), vec![InboxId::new(2)]);
         assert_eq!(cancelled.await.unwrap(), 1);
-        let replayed = store.cancel_before(SessionKey::new("1"), InboxId::new(4), vec![InboxId::new(2)]);
+        let replayed =
+            store.cancel_before(SessionKey::new("1"), InboxId::new(4), vec![InboxId::new(2)]);
         assert_eq!(replayed.await.unwrap(), 1);
-        assert_eq!(texts(&pending(&store).await), ["/status", "b", "/stop", "c"]);
+        assert_eq!(
+            texts(&pending(&store).await),
+            ["/status", "b", "/stop", "c"]
+        );
 
-        assert!(!store.mark_side_effects(InboxId::new(1), Vec::new()).await.unwrap());
+        assert!(
+            !store
+                .mark_side_effects(InboxId::new(1), Vec::new())
+                .await
+                .unwrap()
+        );
         assert!(!commit(&store, reply(1, "1", "too late")).await);
         assert!(store.undelivered(10).await.unwrap().is_empty());
     }
@@ -81,11 +117,24 @@ async fn a_stopped_turn_can_commit_nothing() {
 async fn the_side_effects_mark_covers_merged_messages() {
     for (store, _place) in back_ends() {
         store
-            .accept(intake(&[("1", "1", "holder"), ("1", "2", "merged"), ("1", "3", "waiting")]))
+            .accept(intake(&[
+                ("1", "1", "holder"),
+                ("1", "2", "merged"),
+                ("1", "3", "waiting"),
+            ]))
             .await
             .unwrap();
-        assert!(store.mark_side_effects(InboxId::new(1), vec![InboxId::new(2)]).await.unwrap());
-        let marks: Vec<_> = pending(&store).await.iter().map(|it| it.crash_record.side_effects).collect();
+        assert!(
+            store
+                .mark_side_effects(InboxId::new(1), vec![InboxId::new(2)])
+                .await
+                .unwrap()
+        );
+        let marks: Vec<_> = pending(&store)
+            .await
+            .iter()
+            .map(|it| it.crash_record.side_effects)
+            .collect();
         assert_eq!(marks, [true, true, false]);
     }
 }
@@ -94,7 +143,10 @@ async fn the_side_effects_mark_covers_merged_messages() {
 async fn a_culprit_is_blamed_only_for_crashes_when_it_ran_alone() {
     for (store, _place) in back_ends() {
         store.begin_run(Scope::gateway()).await.unwrap();
-        store.accept(intake(&[("1", "1", "poison"), ("2", "2", "bystander")])).await.unwrap();
+        store
+            .accept(intake(&[("1", "1", "poison"), ("2", "2", "bystander")]))
+            .await
+            .unwrap();
         let crash = async || {
             assert!(store.begin_run(Scope::gateway()).await.unwrap());
             pending(&store)
@@ -115,15 +167,33 @@ async fn a_culprit_is_blamed_only_for_crashes_when_it_ran_alone() {
 #[tokio::test]
 async fn sends_follow_a_chat_that_moves() {
     for (store, _place) in back_ends() {
-        store.accept(intake(&[("-1", "1", "a"), ("-1", "2", "b")])).await.unwrap();
+        store
+            .accept(intake(&[("-1", "1", "a"), ("-1", "2", "b")]))
+            .await
+            .unwrap();
         commit(&store, reply(1, "-1", "before")).await;
-        let moved =
-            ChatMove { account: Platform::TELEGRAM.into(), old_id: "-1".into(), new_id: "-1001".into() };
-        store.accept(Intake { moves: vec![moved.clone(), moved.clone()], ..intake(&[]) }).await.unwrap();
+        let moved = ChatMove {
+            account: Platform::TELEGRAM.into(),
+            old_id: "-1".into(),
+            new_id: "-1001".into(),
+        };
+        store
+            .accept(Intake {
+                moves: vec![moved.clone(), moved.clone()],
+                ..intake(&[])
+            })
+            .await
+            .unwrap();
         commit(&store, reply(2, "-1", "after")).await;
 
         let sends = store.undelivered(10).await.unwrap();
-        assert_eq!(sends.iter().map(|send| send.route.chat_id()).collect::<Vec<_>>(), ["-1001", "-1001"]);
+        assert_eq!(
+            sends
+                .iter()
+                .map(|send| send.route.chat_id())
+                .collect::<Vec<_>>(),
+            ["-1001", "-1001"]
+        );
         assert_eq!(store.chat_moves().await.unwrap(), [moved]);
     }
 }
@@ -133,11 +203,20 @@ async fn history_is_cut_to_its_budget_and_begins_with_the_user() {
     for (store, _place) in back_ends() {
         store.accept(intake(&[("1", "1", "now")])).await.unwrap();
         let session = new_session(SessionKey::new("1"), source("1"));
-        store.start_session(session.clone(), Vec::new()).await.unwrap();
-        for (role, text) in
-            [(Role::User, "ééé"), (Role::Assistant, "bbb"), (Role::User, "ccc"), (Role::Assistant, "ddd")]
-        {
-            store.append_transcript(session.id.clone(), Entry::new(role, text)).await.unwrap();
+        store
+            .start_session(session.clone(), Vec::new())
+            .await
+            .unwrap();
+        for (role, text) in [
+            (Role::User, "ééé"),
+            (Role::Assistant, "bbb"),
+            (Role::User, "ccc"),
+            (Role::Assistant, "ddd"),
+        ] {
+            store
+                .append_transcript(session.id.clone(), Entry::new(role, text))
+                .await
+                .unwrap();
         }
         for (budget, expected) in [(12, "ééébbbcccddd"), (11, "cccddd"), (5, "")] {
             let view = store.turn_view(
@@ -146,8 +225,17 @@ async fn history_is_cut_to_its_budget_and_begins_with_the_user() {
                 vec![session.key.clone(), session.key.clone()],
                 budget,
             );
-            let TurnView::History(history) = view.await.unwrap() else { panic!("no history") };
-            assert_eq!(history.entries.iter().map(Entry::content).collect::<String>(), expected);
+            let TurnView::History(history) = view.await.unwrap() else {
+                panic!("no history")
+            };
+            assert_eq!(
+                history
+                    .entries
+                    .iter()
+                    .map(Entry::content)
+                    .collect::<String>(),
+                expected
+            );
         }
     }
 }
@@ -155,15 +243,36 @@ async fn history_is_cut_to_its_budget_and_begins_with_the_user() {
 #[tokio::test]
 async fn pruning_keeps_seven_days_and_all_that_is_unfinished() {
     for (store, _place) in back_ends() {
-        store.accept(intake(&[("1", "1", "a"), ("2", "2", "b"), ("3", "3", "unfinished")])).await.unwrap();
+        store
+            .accept(intake(&[
+                ("1", "1", "a"),
+                ("2", "2", "b"),
+                ("3", "3", "unfinished"),
+            ]))
+            .await
+            .unwrap();
         commit(&store, reply(1, "1", "sent")).await;
         commit(&store, reply(2, "2", "failed")).await;
         let rows = store.undelivered(2).await.unwrap();
-        store.record_attempt(&rows[0], Attempt::Sent { receipt: None }).await.unwrap();
-        store.record_attempt(&rows[1], Attempt::Failed { error: "blocked".into() }).await.unwrap();
+        store
+            .record_attempt(&rows[0], Attempt::Sent { receipt: None })
+            .await
+            .unwrap();
+        store
+            .record_attempt(
+                &rows[1],
+                Attempt::Failed {
+                    error: "blocked".into(),
+                },
+            )
+            .await
+            .unwrap();
 
         let left_after = async |days: u64| {
-            store.prune(Millis::now() + Duration::from_secs(days * 24 * 3600)).await.unwrap();
+            store
+                .prune(Millis::now() + Duration::from_secs(days * 24 * 3600))
+                .await
+                .unwrap();
             store.explain(Filter::default(), 10).await.unwrap().len()
         };
         assert_eq!(left_after(6).await, 3);
@@ -182,8 +291,17 @@ async fn one_bad_change_does_not_fail_its_group() {
         });
         let pause = |target| store.pause(target, Millis::FOREVER);
         let results = tokio::join!(pause("a"), pause("b"), half_done, pause("c"));
-        assert!(matches!(results, (Ok(()), Ok(()), Err(StoreError::Failed(_)), Ok(()))), "{results:?}");
+        assert!(
+            matches!(
+                results,
+                (Ok(()), Ok(()), Err(StoreError::Failed(_)), Ok(()))
+            ),
+            "{results:?}"
+        );
         assert!(store.is_paused("b").await.unwrap() && store.is_paused("c").await.unwrap());
-        assert!(!store.begin_run(Scope::gateway()).await.unwrap(), "the bad change's first half was kept");
+        assert!(
+            !store.begin_run(Scope::gateway()).await.unwrap(),
+            "the bad change's first half was kept"
+        );
     }
 }

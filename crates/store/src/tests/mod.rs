@@ -13,7 +13,8 @@ use std::any::Any;
 use std::sync::Arc;
 
 use lanegate_core::{
-    ChatType, Chunk, Inbound, InboxId, Outcome, Platform, Route, SendKind, SessionKey, SessionSource,
+    ChatType, Chunk, Inbound, InboxId, Outcome, Platform, Route, SendKind, SessionKey,
+    SessionSource,
 };
 #[cfg(feature = "postgres")]
 use lanegate_test_support::Postgres;
@@ -31,16 +32,26 @@ fn back_ends() -> impl Iterator<Item = (Store, Box<dyn Any>)> {
     let (store, home) = fresh();
     let all = std::iter::once((store, Box::new(home) as Box<dyn Any>));
     #[cfg(feature = "postgres")]
-    let all = all.chain(std::iter::once_with(Postgres::start).flatten().map(|server| {
-        println!("now on PostgreSQL");
-        (connect(&server.url()).unwrap(), Box::new(server) as Box<dyn Any>)
-    }));
+    let all = all.chain(
+        std::iter::once_with(Postgres::start)
+            .flatten()
+            .map(|server| {
+                println!("now on PostgreSQL");
+                (
+                    connect(&server.url()).unwrap(),
+                    Box::new(server) as Box<dyn Any>,
+                )
+            }),
+    );
     all
 }
 
 #[cfg(feature = "postgres")]
 fn connect(url: &str) -> Result<Store> {
-    Store::connect(&Address::parse(url).unwrap(), std::time::Duration::from_secs(60))
+    Store::connect(
+        &Address::parse(url).unwrap(),
+        std::time::Duration::from_secs(60),
+    )
 }
 
 fn source(chat: &str) -> SessionSource {
@@ -56,7 +67,10 @@ fn intake(messages: &[(&str, &str, &str)]) -> Intake {
         addressed: true,
         internal: false,
     };
-    Intake { arrivals: messages.iter().map(arrival).collect(), ..Intake::new(Platform::TELEGRAM.into()) }
+    Intake {
+        arrivals: messages.iter().map(arrival).collect(),
+        ..Intake::new(Platform::TELEGRAM.into())
+    }
 }
 
 fn reply(id: i64, chat: &str, text: &str) -> Commit {

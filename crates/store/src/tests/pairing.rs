@@ -16,15 +16,23 @@ async fn ask(store: &Store, user: &str, message: i64, minutes: u64) -> Offer {
         user_name: None,
         at: minutes_on(minutes),
     };
-    store.request_pairing(user, InboxId::new(message)).await.unwrap()
+    store
+        .request_pairing(user, InboxId::new(message))
+        .await
+        .unwrap()
 }
 
 async fn approve(store: &Store, code: &str, minutes: u64) -> Approval {
-    store.approve_pairing(Platform::TELEGRAM, code.into(), minutes_on(minutes)).await.unwrap()
+    store
+        .approve_pairing(Platform::TELEGRAM, code.into(), minutes_on(minutes))
+        .await
+        .unwrap()
 }
 
 fn code(offer: Offer) -> String {
-    let Offer::Code { code, .. } = offer else { panic!("no code: {offer:?}") };
+    let Offer::Code { code, .. } = offer else {
+        panic!("no code: {offer:?}")
+    };
     code
 }
 
@@ -34,15 +42,30 @@ async fn a_code_works_once_in_any_case_and_for_one_account() {
         let code = code(ask(&store, "7", 1, 0).await);
         assert!(
             code.len() == 8
-                && code.chars().all(|c| matches!(c, 'A'..='H' | 'J'..='N' | 'P'..='Z' | '2'..='9'))
+                && code
+                    .chars()
+                    .all(|c| matches!(c, 'A'..='H' | 'J'..='N' | 'P'..='Z' | '2'..='9'))
         );
         assert!(matches!(
             approve(&store, &format!(" {} ", code.to_lowercase()), 59).await,
             Approval::Approved(_)
         ));
-        assert!(matches!(approve(&store, &code, 59).await, Approval::Unknown { .. }));
-        assert!(store.is_paired(Platform::TELEGRAM.into(), "7".into()).await.unwrap());
-        assert!(!store.is_paired(Account::new(Platform::TELEGRAM, "support"), "7".into()).await.unwrap());
+        assert!(matches!(
+            approve(&store, &code, 59).await,
+            Approval::Unknown { .. }
+        ));
+        assert!(
+            store
+                .is_paired(Platform::TELEGRAM.into(), "7".into())
+                .await
+                .unwrap()
+        );
+        assert!(
+            !store
+                .is_paired(Account::new(Platform::TELEGRAM, "support"), "7".into())
+                .await
+                .unwrap()
+        );
     }
 }
 
@@ -50,9 +73,16 @@ async fn a_code_works_once_in_any_case_and_for_one_account() {
 async fn a_code_lasts_an_hour_and_a_sender_gets_one_in_ten_minutes() {
     for (store, _place) in back_ends() {
         let first = code(ask(&store, "7", 1, 0).await);
-        assert!(matches!(approve(&store, &first, 61).await, Approval::Unknown { .. }));
+        assert!(matches!(
+            approve(&store, &first, 61).await,
+            Approval::Unknown { .. }
+        ));
         assert_eq!(ask(&store, "7", 2, 9).await, Offer::AskedRecently);
-        assert_ne!(code(ask(&store, "7", 1, 9).await), first, "a replay's first code was never sent");
+        assert_ne!(
+            code(ask(&store, "7", 1, 9).await),
+            first,
+            "a replay's first code was never sent"
+        );
         code(ask(&store, "7", 3, 20).await);
     }
 }
@@ -71,13 +101,31 @@ async fn three_requests_wait_at_most() {
 #[tokio::test]
 async fn five_wrong_codes_lock_issuing_and_approving_for_an_hour() {
     for (store, _place) in back_ends() {
-        let Offer::Code { code: right, request_id } = ask(&store, "7", 1, 0).await else { panic!("no code") };
+        let Offer::Code {
+            code: right,
+            request_id,
+        } = ask(&store, "7", 1, 0).await
+        else {
+            panic!("no code")
+        };
         for tries_left in [4, 3, 2, 1] {
-            assert_eq!(approve(&store, "WRONG", 0).await, Approval::Unknown { tries_left });
+            assert_eq!(
+                approve(&store, "WRONG", 0).await,
+                Approval::Unknown { tries_left }
+            );
         }
-        assert!(matches!(approve(&store, "WRONG", 0).await, Approval::LockedOut { .. }));
-        assert!(matches!(approve(&store, &right, 1).await, Approval::LockedOut { .. }));
-        assert!(matches!(approve(&store, &request_id, 1).await, Approval::Approved(_)));
+        assert!(matches!(
+            approve(&store, "WRONG", 0).await,
+            Approval::LockedOut { .. }
+        ));
+        assert!(matches!(
+            approve(&store, &right, 1).await,
+            Approval::LockedOut { .. }
+        ));
+        assert!(matches!(
+            approve(&store, &request_id, 1).await,
+            Approval::Approved(_)
+        ));
         assert_eq!(ask(&store, "8", 2, 59).await, Offer::LockedOut);
         code(ask(&store, "8", 3, 61).await);
     }

@@ -25,7 +25,9 @@ fn a_url_that_could_show_its_password_is_refused_without_it() {
         "postgres://u@h/d?password=x&CANARY=y",
         "postgres://u:CANARY",
     ] {
-        let words = Address::parse(url).err().unwrap_or_else(|| panic!("{url} was taken"));
+        let words = Address::parse(url)
+            .err()
+            .unwrap_or_else(|| panic!("{url} was taken"));
         assert!(!words.contains("ARY"), "{words}");
     }
     let address = Address::parse("PostgreSQL://u:a%40b@h/d?sslmode=verify-full").unwrap();
@@ -37,7 +39,9 @@ fn a_url_that_could_show_its_password_is_refused_without_it() {
 
 #[test]
 fn a_wrong_password_database_port_or_format_is_named() {
-    let Some(server) = Postgres::start() else { return };
+    let Some(server) = Postgres::start() else {
+        return;
+    };
     server.require_password();
     let url = server.url();
     assert!(refusal(&url.replace(PASSWORD, "CANARY")).contains("password authentication failed"));
@@ -55,17 +59,27 @@ fn a_wrong_password_database_port_or_format_is_named() {
 
 #[test]
 fn nodes_that_start_together_migrate_once() {
-    let Some(server) = Postgres::start() else { return };
+    let Some(server) = Postgres::start() else {
+        return;
+    };
     std::thread::scope(|scope| {
-        let opens = Vec::from_iter((0..6).map(|_| scope.spawn(|| connect(&server.url()).map(drop))));
-        opens.into_iter().for_each(|open| open.join().unwrap().unwrap());
+        let opens =
+            Vec::from_iter((0..6).map(|_| scope.spawn(|| connect(&server.url()).map(drop))));
+        opens
+            .into_iter()
+            .for_each(|open| open.join().unwrap().unwrap());
     });
-    assert_eq!(server.sql("SELECT version FROM format"), FORMAT_VERSION.to_string());
+    assert_eq!(
+        server.sql("SELECT version FROM format"),
+        FORMAT_VERSION.to_string()
+    );
 }
 
 #[test]
 fn both_schemas_have_the_same_columns() {
-    let Some(server) = Postgres::start() else { return };
+    let Some(server) = Postgres::start() else {
+        return;
+    };
     let ((_store, home), _shared) = (fresh(), connect(&server.url()).unwrap());
     let theirs = server.sql("SELECT table_name || '.' || column_name FROM information_schema.columns WHERE table_schema = 'lanegate'");
     let sql = "SELECT t.name || '.' || c.name FROM sqlite_schema t, pragma_table_info(t.name) c
@@ -79,7 +93,9 @@ fn both_schemas_have_the_same_columns() {
 
 #[tokio::test]
 async fn tls_is_used_when_offered_and_verified_when_asked() {
-    let Some(server) = Postgres::start() else { return };
+    let Some(server) = Postgres::start() else {
+        return;
+    };
     let url = server.url();
     assert!(refusal(&format!("{url}?sslmode=require")).contains("sslmode"));
     for name in ["server", "other"] {
@@ -88,17 +104,36 @@ async fn tls_is_used_when_offered_and_verified_when_asked() {
              -out data/{name}.crt -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
         );
         assert!(
-            server.command("openssl").args(request.split_whitespace()).output().unwrap().status.success()
+            server
+                .command("openssl")
+                .args(request.split_whitespace())
+                .output()
+                .unwrap()
+                .status
+                .success()
         );
     }
-    std::fs::set_permissions(server.path("data/server.key"), PermissionsExt::from_mode(0o600)).unwrap();
+    std::fs::set_permissions(
+        server.path("data/server.key"),
+        PermissionsExt::from_mode(0o600),
+    )
+    .unwrap();
     server.restart("-c ssl=on");
 
-    let trusting = |name| format!("{url}?sslmode=verify-full&sslrootcert={}", server.path(name).display());
+    let trusting = |name| {
+        format!(
+            "{url}?sslmode=verify-full&sslrootcert={}",
+            server.path(name).display()
+        )
+    };
     for url in [url.clone(), trusting("data/server.crt")] {
         let store = connect(&url).unwrap();
-        let is_encrypted =
-            store.db.read(|db| db.value("SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()", ()));
+        let is_encrypted = store.db.read(|db| {
+            db.value(
+                "SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()",
+                (),
+            )
+        });
         assert_eq!(is_encrypted.await.unwrap(), Some(true));
     }
     assert!(refusal(&trusting("data/other.crt")).contains("certificate"));
@@ -107,7 +142,9 @@ async fn tls_is_used_when_offered_and_verified_when_asked() {
 
 #[tokio::test]
 async fn a_commit_whose_answer_is_lost_counts_once() {
-    let Some(server) = Postgres::start() else { return };
+    let Some(server) = Postgres::start() else {
+        return;
+    };
     let cable = Cable::to(&server);
     let store = connect(&cable.url()).unwrap();
     store.accept(intake(&[("1", "1", "a")])).await.unwrap();
@@ -115,11 +152,20 @@ async fn a_commit_whose_answer_is_lost_counts_once() {
     assert!(commit(&store, reply(1, "1", "once")).await);
     assert!(!cable.is_waiting_for_a_commit());
     cable.lose_a_commits_answer();
-    assert_eq!(store.increment_state("p".into(), "n".into(), 1, None, None).await.unwrap(), Some(1));
+    assert_eq!(
+        store
+            .increment_state("p".into(), "n".into(), 1, None, None)
+            .await
+            .unwrap(),
+        Some(1)
+    );
     assert_eq!(store.undelivered(10).await.unwrap().len(), 1);
 
     cable.cut();
-    assert!(matches!(store.accept(intake(&[("1", "2", "b")])).await, Err(StoreError::Unavailable(_))));
+    assert!(matches!(
+        store.accept(intake(&[("1", "2", "b")])).await,
+        Err(StoreError::Unavailable(_))
+    ));
     cable.mend();
     assert_eq!(store.accept(intake(&[("1", "2", "b")])).await.unwrap(), 1);
 }

@@ -17,10 +17,16 @@ async fn an_increment_counts_once_for_each_message() {
                 .await
                 .unwrap()
         };
-        assert_eq!([add(Some(1)).await, add(Some(2)).await, add(Some(1)).await], [Some(1), Some(2), Some(1)]);
+        assert_eq!(
+            [add(Some(1)).await, add(Some(2)).await, add(Some(1)).await],
+            [Some(1), Some(2), Some(1)]
+        );
         assert_eq!([add(None).await, add(None).await], [Some(3), Some(4)]);
 
-        store.set_state("quota".into(), "n".into(), "\"text\"".into(), None).await.unwrap();
+        store
+            .set_state("quota".into(), "n".into(), "\"text\"".into(), None)
+            .await
+            .unwrap();
         assert_eq!(add(None).await, None);
     }
 }
@@ -28,12 +34,21 @@ async fn an_increment_counts_once_for_each_message() {
 #[tokio::test]
 async fn state_expires_and_belongs_to_one_plugin() {
     for (store, _place) in back_ends() {
-        for (plugin, key, ttl) in
-            [("a", "t/1", None), ("a", "t/2", Some(Duration::ZERO)), ("a", "t%", None), ("b", "t/3", None)]
-        {
-            store.set_state(plugin.into(), key.into(), "1".into(), ttl).await.unwrap();
+        for (plugin, key, ttl) in [
+            ("a", "t/1", None),
+            ("a", "t/2", Some(Duration::ZERO)),
+            ("a", "t%", None),
+            ("b", "t/3", None),
+        ] {
+            store
+                .set_state(plugin.into(), key.into(), "1".into(), ttl)
+                .await
+                .unwrap();
         }
-        assert_eq!(store.state_keys("a".into(), "t/".into()).await.unwrap(), ["t/1"]);
+        assert_eq!(
+            store.state_keys("a".into(), "t/".into()).await.unwrap(),
+            ["t/1"]
+        );
         assert_eq!(store.state("a".into(), "t/2".into()).await.unwrap(), None);
         assert_eq!(store.state("a".into(), "t/3".into()).await.unwrap(), None);
     }

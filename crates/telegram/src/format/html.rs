@@ -18,9 +18,13 @@ pub(super) fn write(spans: &[Span]) -> String {
 
 /// The text that [`write`]'s output shows.
 pub(crate) fn without_tags(html: &str) -> String {
-    let text: String =
-        html.split('<').map(|piece| piece.split_once('>').map_or(piece, |(_, text)| text)).collect();
-    text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+    let text: String = html
+        .split('<')
+        .map(|piece| piece.split_once('>').map_or(piece, |(_, text)| text))
+        .collect();
+    text.replace("&lt;", "<")
+        .replace("&gt;", ">")
+        .replace("&amp;", "&")
 }
 
 fn opening(style: &Style) -> String {
@@ -50,5 +54,7 @@ fn closing(style: &Style) -> &'static str {
 }
 
 fn escape(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+    text.replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
 }

@@ -13,6 +13,10 @@ pub(crate) use self::html::without_tags;
 pub(crate) const MAX_LENGTH: usize = 4096;
 
 pub(crate) fn render(reply: &Reply, max_length: usize) -> Vec<Chunk> {
-    Dialect { max_length, write: &html::write, length: |html| utf16_length(&without_tags(html)) }
-        .render(reply)
+    Dialect {
+        max_length,
+        write: &html::write,
+        length: |html| utf16_length(&without_tags(html)),
+    }
+    .render(reply)
 }

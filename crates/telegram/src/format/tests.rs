@@ -9,7 +9,10 @@ fn chunks(markdown: &str) -> Vec<String> {
 }
 
 fn within(markdown: &str, limit: usize) -> Vec<String> {
-    render(&Reply::markdown(markdown), limit).iter().map(|chunk| chunk.text().to_owned()).collect()
+    render(&Reply::markdown(markdown), limit)
+        .iter()
+        .map(|chunk| chunk.text().to_owned())
+        .collect()
 }
 
 fn units(html: &str) -> usize {
@@ -19,10 +22,19 @@ fn units(html: &str) -> usize {
 #[test]
 fn markdown_becomes_telegrams_html() {
     let cases = [
-        ("**a** *b* ~~c~~ `d<`", "<b>a</b> <i>b</i> <s>c</s> <code>d&lt;</code>"),
+        (
+            "**a** *b* ~~c~~ `d<`",
+            "<b>a</b> <i>b</i> <s>c</s> <code>d&lt;</code>",
+        ),
         ("# Title\ntext\nmore", "<b>Title</b>\n\ntext\nmore"),
-        ("<b>x</b> & <script>", "&lt;b&gt;x&lt;/b&gt; &amp; &lt;script&gt;"),
-        ("[a](https://e.org/?x=\"1\"&y)", "<a href=\"https://e.org/?x=&quot;1&quot;&amp;y\">a</a>"),
+        (
+            "<b>x</b> & <script>",
+            "&lt;b&gt;x&lt;/b&gt; &amp; &lt;script&gt;",
+        ),
+        (
+            "[a](https://e.org/?x=\"1\"&y)",
+            "<a href=\"https://e.org/?x=&quot;1&quot;&amp;y\">a</a>",
+        ),
         (
             "[you](tg://user?id=1) [](https://e.org)",
             "you (tg://user?id=1) <a href=\"https://e.org\">https://e.org</a>",
@@ -32,7 +44,10 @@ fn markdown_becomes_telegrams_html() {
             "<pre><code class=\"language-rust\">let a;\n\n  b</code></pre>\n\nafter",
         ),
         ("```\"><x\ncode\n```", "<pre>code</pre>"),
-        ("- a\n  - b\n- [x] c\n\n3. d\n4. e", "• a\n  • b\n• ☑ c\n\n3. d\n4. e"),
+        (
+            "- a\n  - b\n- [x] c\n\n3. d\n4. e",
+            "• a\n  • b\n• ☑ c\n\n3. d\n4. e",
+        ),
         ("> a\n>\n> > b\n\nc", "<blockquote>a\n\nb</blockquote>\n\nc"),
         ("|a|b|\n|-|-|\n|1|2|", "<b>a | b</b>\n1 | 2"),
         ("**bold `code`**", "<b>bold </b><code>code</code>"),
@@ -48,27 +63,50 @@ fn markdown_becomes_telegrams_html() {
 
 #[test]
 fn plain_text_is_only_escaped() {
-    assert_eq!(render(&Reply::plain("**a** <b>"), 99), [Chunk::new("**a** &lt;b&gt;")]);
+    assert_eq!(
+        render(&Reply::plain("**a** <b>"), 99),
+        [Chunk::new("**a** &lt;b&gt;")]
+    );
 }
 
 #[test]
 fn length_is_counted_in_utf16_and_no_emoji_comes_apart() {
-    assert_eq!(chunks(&"😀".repeat(5000)).iter().map(|it| units(it)).collect::<Vec<_>>(), [4096, 4096, 1808]);
+    assert_eq!(
+        chunks(&"😀".repeat(5000))
+            .iter()
+            .map(|it| units(it))
+            .collect::<Vec<_>>(),
+        [4096, 4096, 1808]
+    );
     let family = "👨‍👩‍👧";
-    assert!(chunks(&format!("x{}", family.repeat(1000))).iter().all(|chunk| chunk.ends_with(family)));
+    assert!(
+        chunks(&format!("x{}", family.repeat(1000)))
+            .iter()
+            .all(|chunk| chunk.ends_with(family))
+    );
 }
 
 #[test]
 fn a_long_code_block_is_reopened_with_its_language_and_cut_between_lines() {
-    let lines: Vec<_> = (0..400).map(|n| format!("    if a < {n} && b > {n}: go()")).collect();
+    let lines: Vec<_> = (0..400)
+        .map(|n| format!("    if a < {n} && b > {n}: go()"))
+        .collect();
     let chunks = chunks(&format!("```python\n{}\n```", lines.join("\n")));
     assert!(chunks.len() > 2);
     assert!(
-        chunks.iter().all(
-            |it| it.starts_with("<pre><code class=\"language-python\">") && it.ends_with("</code></pre>")
-        )
+        chunks
+            .iter()
+            .all(|it| it.starts_with("<pre><code class=\"language-python\">")
+                && it.ends_with("</code></pre>"))
     );
-    assert_eq!(chunks.iter().map(|it| without_tags(it)).collect::<Vec<_>>().join("\n"), lines.join("\n"));
+    assert_eq!(
+        chunks
+            .iter()
+            .map(|it| without_tags(it))
+            .collect::<Vec<_>>()
+            .join("\n"),
+        lines.join("\n")
+    );
 }
 
 #[test]
@@ -80,7 +118,13 @@ fn a_short_code_block_is_not_cut_for_a_long_paragraph_behind_it() {
 #[test]
 fn no_chunk_has_more_entities_than_telegram_shows() {
     let chunks = chunks(&"**a** ".repeat(250));
-    assert_eq!(chunks.iter().map(|chunk| chunk.matches("<b>").count()).collect::<Vec<_>>(), [100, 100, 50]);
+    assert_eq!(
+        chunks
+            .iter()
+            .map(|chunk| chunk.matches("<b>").count())
+            .collect::<Vec<_>>(),
+        [100, 100, 50]
+    );
 }
 
 #[test]
@@ -97,7 +141,10 @@ fn pathological_input_still_advances() {
 
 fn is_balanced(html: &str) -> bool {
     let mut open = Vec::new();
-    let mut tags = html.split('<').skip(1).map(|piece| piece.split(['>', ' ']).next().unwrap());
+    let mut tags = html
+        .split('<')
+        .skip(1)
+        .map(|piece| piece.split(['>', ' ']).next().unwrap());
     let nests = tags.all(|tag| match tag.strip_prefix('/') {
         Some(name) => open.pop() == Some(name),
         None => {
@@ -146,19 +193,33 @@ fn any_markdown_splits_into_valid_chunks_that_keep_its_text() {
         "\t",
         "\\",
     ];
-    let ink = |text: &str| text.chars().filter(|c| !c.is_whitespace()).collect::<String>();
+    let ink = |text: &str| {
+        text.chars()
+            .filter(|c| !c.is_whitespace())
+            .collect::<String>()
+    };
     for seed in 0..2000 {
         let mut random = StdRng::seed_from_u64(seed);
-        let source: String =
-            (0..random.random_range(1..150)).map(|_| *pieces.choose(&mut random).unwrap()).collect();
+        let source: String = (0..random.random_range(1..150))
+            .map(|_| *pieces.choose(&mut random).unwrap())
+            .collect();
         let limit = random.random_range(4..120);
         let chunks = within(&source, limit);
         for chunk in &chunks {
-            assert!(units(chunk) <= limit && is_balanced(chunk), "seed {seed}: {chunk:?}");
-            assert!(!without_tags(chunk).trim().is_empty(), "seed {seed}: a blank chunk");
+            assert!(
+                units(chunk) <= limit && is_balanced(chunk),
+                "seed {seed}: {chunk:?}"
+            );
+            assert!(
+                !without_tags(chunk).trim().is_empty(),
+                "seed {seed}: a blank chunk"
+            );
         }
         let shown: String = chunks.iter().map(|chunk| without_tags(chunk)).collect();
-        let whole: String = within(&source, 100_000).iter().map(|chunk| without_tags(chunk)).collect();
+        let whole: String = within(&source, 100_000)
+            .iter()
+            .map(|chunk| without_tags(chunk))
+            .collect();
         assert_eq!(ink(&shown), ink(&whole), "seed {seed}");
     }
 }
@@ -168,7 +229,11 @@ fn fuzzed_markdown_fits_and_closes_its_tags() {
     lanegate_test_support::fuzz(lanegate_test_support::MARKDOWN, |text| {
         for html in chunks(text) {
             assert!(units(&html) <= MAX_LENGTH && !without_tags(&html).trim().is_empty());
-            assert_eq!(html.matches('<').count(), 2 * html.matches("</").count(), "{html}");
+            assert_eq!(
+                html.matches('<').count(),
+                2 * html.matches("</").count(),
+                "{html}"
+            );
         }
     });
 }

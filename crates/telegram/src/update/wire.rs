@@ -25,7 +25,10 @@ pub(super) struct Message {
 
 impl Message {
     pub(super) fn author(&self) -> Option<String> {
-        self.sender_chat.as_ref().or(self.from.as_ref().map(|user| &user.names))?.shown()
+        self.sender_chat
+            .as_ref()
+            .or(self.from.as_ref().map(|user| &user.names))?
+            .shown()
     }
 }
 

@@ -12,10 +12,15 @@ const THREAD: Place = Place::Thread(1);
 pub(super) async fn a_streamed_answer_ends_as_exactly_its_final_text(trial: &mut Trial) {
     trial.say(THREAD, "stream").await;
     let mut first = None;
-    if trial.tried(trial.until("the turn", |memory| memory.has_draft).await, Ability::Streaming) {
+    if trial.tried(
+        trial.until("the turn", |memory| memory.has_draft).await,
+        Ability::Streaming,
+    ) {
         change(&trial.bot.0, |memory| memory.draft = "beginning".to_owned());
         first = Some(trial.shows(THREAD, "beginning").await.id);
-        change(&trial.bot.0, |memory| memory.draft = prose(600) + "overflow");
+        change(&trial.bot.0, |memory| {
+            memory.draft = prose(600) + "overflow"
+        });
         trial.shows(THREAD, "overflow").await;
     }
     // It is shorter than the draft, so some messages must go again.
@@ -26,7 +31,10 @@ pub(super) async fn a_streamed_answer_ends_as_exactly_its_final_text(trial: &mut
 
     let shown = trial.platform.shown(THREAD).await;
     assert!(
-        shown.iter().flat_map(|posted| posted.text.split_whitespace()).eq(answer.split_whitespace()),
+        shown
+            .iter()
+            .flat_map(|posted| posted.text.split_whitespace())
+            .eq(answer.split_whitespace()),
         "the text differs"
     );
     assert!(
@@ -37,13 +45,27 @@ pub(super) async fn a_streamed_answer_ends_as_exactly_its_final_text(trial: &mut
 }
 
 pub(super) async fn files_come_in_under_a_plain_name_and_a_limit(trial: &mut Trial) {
-    let could =
-        trial.platform.write_with_file(Person::Member, THREAD, "read", "../../config.toml", b"words").await;
+    let could = trial
+        .platform
+        .write_with_file(
+            Person::Member,
+            THREAD,
+            "read",
+            "../../config.toml",
+            b"words",
+        )
+        .await;
     if trial.tried(could, Ability::ReceivingFiles) {
         trial.shows(THREAD, "re: read with words in media").await;
         trial
             .platform
-            .write_with_file(Person::Member, THREAD, "big", "big.txt", &vec![b'x'; (1 << 20) + 1])
+            .write_with_file(
+                Person::Member,
+                THREAD,
+                "big",
+                "big.txt",
+                &vec![b'x'; (1 << 20) + 1],
+            )
             .await;
         trial.shows(THREAD, "too large").await;
         trial.exchange(THREAD, "next").await;
@@ -70,26 +92,52 @@ pub(super) async fn a_press_is_authorized_like_a_message(trial: &mut Trial) {
     trial.say(THREAD, "!choose").await;
     let offer = trial.shows(THREAD, "Which one").await;
     let has_buttons = trial.tried(offer.token_of("Left").is_some(), Ability::Buttons);
-    let offer = if has_buttons { offer } else { trial.shows(THREAD, "Left: send").await };
-    for (person, label) in [(Person::Stranger, "Left"), (Person::Member, "Right"), (Person::Member, "Left")] {
+    let offer = if has_buttons {
+        offer
+    } else {
+        trial.shows(THREAD, "Left: send").await
+    };
+    for (person, label) in [
+        (Person::Stranger, "Left"),
+        (Person::Member, "Right"),
+        (Person::Member, "Left"),
+    ] {
         if has_buttons {
-            trial.platform.press_button(person, THREAD, &offer, label).await;
+            trial
+                .platform
+                .press_button(person, THREAD, &offer, label)
+                .await;
         } else {
-            let line = offer.text.lines().find_map(|line| line.strip_prefix(&format!("{label}: send ")));
-            trial.platform.write(person, THREAD, line.expect("the button as text")).await;
+            let line = offer
+                .text
+                .lines()
+                .find_map(|line| line.strip_prefix(&format!("{label}: send ")));
+            trial
+                .platform
+                .write(person, THREAD, line.expect("the button as text"))
+                .await;
         }
         trial.exchange(THREAD, &format!("{person:?} {label}")).await;
     }
     let mut answers = trial.texts(THREAD).await;
     answers.retain(|text| text.starts_with("went") || text.starts_with("That choice"));
-    assert_eq!(answers, ["went right", "That choice has been made already, or has expired."]);
+    assert_eq!(
+        answers,
+        [
+            "went right",
+            "That choice has been made already, or has expired."
+        ]
+    );
 }
 
 pub(super) async fn changes_are_observed_and_start_no_turn(trial: &mut Trial) {
     let id = trial.exchange(DM, "original").await;
     let changes = [
         (Change::ReactionAdded("👍".into()), Ability::SeeingReactions),
-        (Change::ReactionRemoved("👍".into()), Ability::SeeingReactions),
+        (
+            Change::ReactionRemoved("👍".into()),
+            Ability::SeeingReactions,
+        ),
         (Change::Edited, Ability::SeeingEdits),
         (Change::Deleted, Ability::SeeingDeletions),
     ];
@@ -97,9 +145,13 @@ pub(super) async fn changes_are_observed_and_start_no_turn(trial: &mut Trial) {
         let before = trial.bot.0.borrow().changes.len();
         let could = trial.platform.change(&id, &made).await;
         if trial.tried(could, ability) {
-            let (seen, text) =
-                trial.until("the observer", |memory| memory.changes.get(before).cloned()).await;
-            assert_eq!((seen.to_string(), text == "edited"), (made.to_string(), made == Change::Edited));
+            let (seen, text) = trial
+                .until("the observer", |memory| memory.changes.get(before).cloned())
+                .await;
+            assert_eq!(
+                (seen.to_string(), text == "edited"),
+                (made.to_string(), made == Change::Edited)
+            );
         }
     }
     trial.exchange(DM, "next").await;

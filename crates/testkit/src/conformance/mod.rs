@@ -53,7 +53,11 @@ pub enum Place {
 impl Place {
     /// The thread's number, unless it is a DM.
     pub fn thread(self) -> Option<u8> {
-        if let Self::Thread(number) = self { Some(number) } else { None }
+        if let Self::Thread(number) = self {
+            Some(number)
+        } else {
+            None
+        }
     }
 }
 
@@ -155,11 +159,26 @@ pub async fn run<S: StandIn>(start: impl AsyncFn() -> S) -> Report {
     let start = &start;
     let run_case = |&(name, case): &(&'static str, Case)| async move {
         let mut trial = Trial::start(Box::new(start().await)).await;
-        let has_passed = AssertUnwindSafe(case(&mut trial)).catch_unwind().await.is_ok();
+        let has_passed = AssertUnwindSafe(case(&mut trial))
+            .catch_unwind()
+            .await
+            .is_ok();
         ((!has_passed).then_some(name), trial.end().await)
     };
-    let results: Vec<_> = stream::iter(CASES).map(run_case).buffered(CASES_AT_ONCE).collect().await;
+    let results: Vec<_> = stream::iter(CASES)
+        .map(run_case)
+        .buffered(CASES_AT_ONCE)
+        .collect()
+        .await;
     let failed: Vec<_> = results.iter().filter_map(|(failed, _)| *failed).collect();
-    assert!(failed.is_empty(), "the adapter failed these cases: {failed:#?}");
-    Report { untried: results.into_iter().flat_map(|(_, untried)| untried).collect() }
+    assert!(
+        failed.is_empty(),
+        "the adapter failed these cases: {failed:#?}"
+    );
+    Report {
+        untried: results
+            .into_iter()
+            .flat_map(|(_, untried)| untried)
+            .collect(),
+    }
 }

@@ -35,7 +35,10 @@ impl Report {
     #[track_caller]
     pub fn require(&self, abilities: impl IntoIterator<Item = Ability>) {
         let missing = Vec::from_iter(abilities.into_iter().filter(|it| self.untried.contains(it)));
-        assert!(missing.is_empty(), "the adapter or its stand-in lacks {missing:?}");
+        assert!(
+            missing.is_empty(),
+            "the adapter or its stand-in lacks {missing:?}"
+        );
     }
 
     /// All that it has not tried. Later releases may try more, and so list more.

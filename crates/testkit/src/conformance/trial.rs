@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lanegate::{
-    Agent, AgentError, Answer, Attachment, Button, Change, File, Reply, Running, Turn, async_trait, plugin_fn,
+    Agent, AgentError, Answer, Attachment, Button, Change, File, Reply, Running, Turn, async_trait,
+    plugin_fn,
 };
 use tempfile::TempDir;
 use tokio::sync::watch;
@@ -41,9 +42,18 @@ pub(super) struct Memory {
 impl Trial {
     pub(super) async fn start(platform: Box<dyn StandIn>) -> Self {
         let home = TempDir::new().expect("a temporary folder");
-        std::fs::write(home.path().join("config.toml"), CONFIG.to_owned() + &platform.config())
-            .expect("the config is written");
-        let mut trial = Self { platform, bot: Bot::default(), running: None, home, untried: Vec::new() };
+        std::fs::write(
+            home.path().join("config.toml"),
+            CONFIG.to_owned() + &platform.config(),
+        )
+        .expect("the config is written");
+        let mut trial = Self {
+            platform,
+            bot: Bot::default(),
+            running: None,
+            home,
+            untried: Vec::new(),
+        };
         trial.resume().await;
         trial.platform.connected().await;
         trial
@@ -55,7 +65,10 @@ impl Trial {
             let bot = bot.clone();
             hooks.on_message_change(move |changed, _| {
                 change(&bot.0, |it| {
-                    it.changes.push((changed.change().clone(), changed.message().text().to_owned()))
+                    it.changes.push((
+                        changed.change().clone(),
+                        changed.message().text().to_owned(),
+                    ))
                 });
                 async { Ok(()) }
             });
@@ -66,15 +79,24 @@ impl Trial {
                         .with_button(Button::new("Right", "went right")),
                 ))
             });
-            hooks.on_button(|press, _| async move { Ok(Some(Reply::plain(press.button().value()))) });
+            hooks.on_button(
+                |press, _| async move { Ok(Some(Reply::plain(press.button().value()))) },
+            );
             hooks.on_session_finalize(|end, _| async move {
-                Ok((end.reason() == lanegate::FinalizeReason::NewSession).then(|| Reply::plain("Farewell")))
+                Ok((end.reason() == lanegate::FinalizeReason::NewSession)
+                    .then(|| Reply::plain("Farewell")))
             });
             Ok(())
         });
-        let started =
-            self.platform.gateway().agent(self.bot.clone()).plugin(plugin).start(self.home.path()).await;
-        self.running = Some(started.unwrap_or_else(|error| panic!("the gateway did not start: {error}")));
+        let started = self
+            .platform
+            .gateway()
+            .agent(self.bot.clone())
+            .plugin(plugin)
+            .start(self.home.path())
+            .await;
+        self.running =
+            Some(started.unwrap_or_else(|error| panic!("the gateway did not start: {error}")));
     }
 
     pub(super) async fn stop(&mut self) {
@@ -84,7 +106,9 @@ impl Trial {
     }
 
     pub(super) async fn end(mut self) -> Vec<Ability> {
-        change(&self.bot.0, |memory| memory.answer = Some("over".to_owned()));
+        change(&self.bot.0, |memory| {
+            memory.answer = Some("over".to_owned())
+        });
         self.stop().await;
         self.untried
     }
@@ -109,7 +133,9 @@ impl Trial {
 
     pub(super) async fn settled(&self) {
         let running = self.running.as_ref().expect("the gateway runs");
-        patiently("the gateway to settle", running.settled()).await.expect("the store is readable");
+        patiently("the gateway to settle", running.settled())
+            .await
+            .expect("the store is readable");
     }
 
     pub(super) async fn shows(&self, place: Place, text: &str) -> Posted {
@@ -117,8 +143,12 @@ impl Trial {
             let mut poll = tokio::time::interval(POLL);
             loop {
                 poll.tick().await;
-                if let Some(posted) =
-                    self.platform.shown(place).await.into_iter().find(|posted| posted.text.contains(text))
+                if let Some(posted) = self
+                    .platform
+                    .shown(place)
+                    .await
+                    .into_iter()
+                    .find(|posted| posted.text.contains(text))
                 {
                     return posted;
                 }
@@ -128,7 +158,12 @@ impl Trial {
     }
 
     pub(super) async fn texts(&self, place: Place) -> Vec<String> {
-        self.platform.shown(place).await.into_iter().map(|posted| posted.text).collect()
+        self.platform
+            .shown(place)
+            .await
+            .into_iter()
+            .map(|posted| posted.text)
+            .collect()
     }
 
     pub(super) async fn until<T>(&self, what: &str, find: impl FnMut(&Memory) -> Option<T>) -> T {
@@ -143,7 +178,12 @@ impl Trial {
 /// Numbered words, with characters that platforms escape or count twice.
 pub(super) fn prose(words: usize) -> String {
     (0..words)
-        .map(|number| format!("w{number}é😀 a < b && c{}", if number % 9 == 8 { "\n" } else { " " }))
+        .map(|number| {
+            format!(
+                "w{number}é😀 a < b && c{}",
+                if number % 9 == 8 { "\n" } else { " " }
+            )
+        })
         .collect()
 }
 
@@ -153,9 +193,16 @@ impl Agent for Bot {
         let text = turn.message().text();
         change(&self.0, |memory| memory.heard.push(text.to_owned()));
         let mut echo = format!("re: {text}");
-        for path in turn.message().attachments().iter().filter_map(Attachment::path) {
-            let (content, folder) =
-                (tokio::fs::read_to_string(path).await, path.parent().and_then(|folder| folder.file_name()));
+        for path in turn
+            .message()
+            .attachments()
+            .iter()
+            .filter_map(Attachment::path)
+        {
+            let (content, folder) = (
+                tokio::fs::read_to_string(path).await,
+                path.parent().and_then(|folder| folder.file_name()),
+            );
             echo += &format!(
                 " with {} in {}",
                 content.expect("the file is there"),
@@ -164,7 +211,9 @@ impl Agent for Bot {
         }
         Ok(Answer::new(match text {
             "long" => Reply::markdown(prose(2000) + "end"),
-            "attach" => Reply::plain(echo).with_file(File::new("report.txt", "figures")).with_reaction("👍"),
+            "attach" => Reply::plain(echo)
+                .with_file(File::new("report.txt", "figures"))
+                .with_reaction("👍"),
             "stream" => Reply::markdown(self.stream(&turn).await),
             _ => Reply::plain(echo),
         }))
@@ -177,7 +226,9 @@ impl Agent for Bot {
 
 impl Bot {
     async fn stream(&self, turn: &Turn) -> String {
-        change(&self.0, |memory| memory.has_draft = Some(turn.draft().is_some()));
+        change(&self.0, |memory| {
+            memory.has_draft = Some(turn.draft().is_some())
+        });
         when(&self.0, |memory| {
             turn.draft().into_iter().for_each(|draft| {
                 draft.clear();

@@ -31,30 +31,44 @@ pub(super) struct Gateway {
 
 impl Gateway {
     pub(super) fn dispatch(&mut self, kind: &str, data: Value) {
-        let Some(events) = &mut self.events else { return };
+        let Some(events) = &mut self.events else {
+            return;
+        };
         let frame = json!({ "op": 0, "s": events.len() + 1, "t": kind, "d": data });
         self.line.iter().for_each(|line| line.send(&frame));
         events.push(frame);
     }
 
     pub(super) fn cut(&mut self, how: Cut) {
-        self.events.take_if(|_| matches!(how, Cut::Code(SESSION_TIMED_OUT)));
+        self.events
+            .take_if(|_| matches!(how, Cut::Code(SESSION_TIMED_OUT)));
         self.line.take().into_iter().for_each(|line| line.cut(how));
     }
 }
 
-pub(super) async fn upgrade(State(shared): State<Arc<Shared>>, request: WebSocketUpgrade) -> Response {
+pub(super) async fn upgrade(
+    State(shared): State<Arc<Shared>>,
+    request: WebSocketUpgrade,
+) -> Response {
     request.on_upgrade(move |socket| {
-        converse(socket, move |line, frame| change(&shared.state, |it| hear(it, line, frame)))
+        converse(socket, move |line, frame| {
+            change(&shared.state, |it| hear(it, line, frame))
+        })
     })
 }
 
 fn hear(discord: &mut Discord, line: &Line, frame: Option<Value>) {
     let Some(frame) = frame else {
-        let interval = discord.gateway.heartbeat.map_or(41_250, |interval| interval.as_millis());
+        let interval = discord
+            .gateway
+            .heartbeat
+            .map_or(41_250, |interval| interval.as_millis());
         return line.send(json!({ "op": 10, "d": { "heartbeat_interval": interval } }));
     };
-    let (gateway, op) = (&mut discord.gateway, frame["op"].as_u64().unwrap_or_default());
+    let (gateway, op) = (
+        &mut discord.gateway,
+        frame["op"].as_u64().unwrap_or_default(),
+    );
     gateway.identifies += usize::from(op == IDENTIFY);
     gateway.sessions_today += usize::from(op == IDENTIFY);
     gateway.resumes += usize::from(op == RESUME);

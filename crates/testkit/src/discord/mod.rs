@@ -61,7 +61,10 @@ impl FakeDiscord {
 
     /// Starts it on a free loopback port.
     pub async fn start() -> Self {
-        let shared = Arc::new(Shared { record: Record::new("discord"), state: watch::Sender::default() });
+        let shared = Arc::new(Shared {
+            record: Record::new("discord"),
+            state: watch::Sender::default(),
+        });
         let routes = Router::new()
             .route("/socket", get(gateway::upgrade))
             .route("/attachments/{name}", get(rest::download))
@@ -85,7 +88,11 @@ impl FakeDiscord {
     /// The id of `user`'s DM channel.
     pub fn dm(&self, user: &str) -> String {
         let id = format!("7{user}");
-        self.with_state(|discord| discord.channels.insert(id.clone(), json!({ "id": id, "type": 1 })));
+        self.with_state(|discord| {
+            discord
+                .channels
+                .insert(id.clone(), json!({ "id": id, "type": 1 }))
+        });
         id
     }
 
@@ -101,19 +108,38 @@ impl FakeDiscord {
     /// Like [`open_thread`](Self::open_thread), with no event, so that the bot has to ask what it is.
     pub fn open_thread_unannounced(&self, parent: &str) -> String {
         let id = self.with_state(Discord::next_id);
-        self.with_state(|discord| discord.channels.insert(id.clone(), wire::thread(&id, parent)));
+        self.with_state(|discord| {
+            discord
+                .channels
+                .insert(id.clone(), wire::thread(&id, parent))
+        });
         id
     }
 
     /// Deletes a channel or a thread.
     pub fn delete_channel(&self, id: &str) {
-        let channel = self.with_state(|discord| discord.channels.remove(id)).expect("such a channel");
-        self.dispatch(if channel["type"] == 11 { "THREAD_DELETE" } else { "CHANNEL_DELETE" }, channel);
+        let channel = self
+            .with_state(|discord| discord.channels.remove(id))
+            .expect("such a channel");
+        self.dispatch(
+            if channel["type"] == 11 {
+                "THREAD_DELETE"
+            } else {
+                "CHANNEL_DELETE"
+            },
+            channel,
+        );
     }
 
     /// Gives `user` a role in the server.
     pub fn give_role(&self, user: &str, role: &str) {
-        self.with_state(|discord| discord.roles.entry(user.to_owned()).or_default().push(role.to_owned()));
+        self.with_state(|discord| {
+            discord
+                .roles
+                .entry(user.to_owned())
+                .or_default()
+                .push(role.to_owned())
+        });
     }
 
     /// `user` writes. With no session open, that is only in the channel's history. Gives the message.
@@ -135,7 +161,8 @@ impl FakeDiscord {
     /// `user` gives a slash command.
     pub fn command(&self, user: &str, channel: &str, name: &str, arguments: &str) {
         let options = Vec::from_iter(
-            (!arguments.is_empty()).then(|| json!({ "name": "args", "type": 3, "value": arguments })),
+            (!arguments.is_empty())
+                .then(|| json!({ "name": "args", "type": 3, "value": arguments })),
         );
         self.interact(
             user,
@@ -148,7 +175,11 @@ impl FakeDiscord {
     pub fn press(&self, user: &str, under: &Posted, label: &str) {
         let data = json!({ "component_type": 2, "custom_id": under.token_of(label).expect("such a button") });
         let message = wire::message(&under.id, Self::BOT, &under.chat_id, &under.text);
-        self.interact(user, &under.chat_id, json!({ "type": 3, "data": data, "message": message }));
+        self.interact(
+            user,
+            &under.chat_id,
+            json!({ "type": 3, "data": data, "message": message }),
+        );
     }
 
     /// Dispatches any event to the session.
@@ -227,15 +258,22 @@ impl Discord {
 
     fn write(&mut self, user: &str, channel: &str, text: &str, fields: Value) -> Value {
         let message = overlaid(wire::message(&self.next_id(), user, channel, text), fields);
-        self.channels.get_mut(channel).expect("such a channel")["last_message_id"] = message["id"].clone();
+        self.channels.get_mut(channel).expect("such a channel")["last_message_id"] =
+            message["id"].clone();
         self.history.push(message.clone());
-        self.gateway.dispatch("MESSAGE_CREATE", overlaid(message.clone(), self.presence(user, channel)));
+        self.gateway.dispatch(
+            "MESSAGE_CREATE",
+            overlaid(message.clone(), self.presence(user, channel)),
+        );
         message
     }
 
     /// What an event in a server has beyond what history tells.
     fn presence(&self, user: &str, channel: &str) -> Value {
-        let in_guild = self.channels.get(channel).is_some_and(|channel| channel["type"] != 1);
+        let in_guild = self
+            .channels
+            .get(channel)
+            .is_some_and(|channel| channel["type"] != 1);
         if in_guild {
             json!({ "guild_id": FakeDiscord::GUILD, "member": self.member(user) })
         } else {

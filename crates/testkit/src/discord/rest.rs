@@ -43,10 +43,13 @@ pub(super) async fn call(
     {
         return refusal(Fault::Refuse(401, "0".to_owned()));
     }
-    let is_word =
-        |segment: &str| segment.chars().all(|c| c.is_ascii_lowercase() || c == '@') || segment == "oauth2";
-    let segments: Vec<_> =
-        path.split('/').map(|segment| if is_word(segment) { segment } else { "N" }).collect();
+    let is_word = |segment: &str| {
+        segment.chars().all(|c| c.is_ascii_lowercase() || c == '@') || segment == "oauth2"
+    };
+    let segments: Vec<_> = path
+        .split('/')
+        .map(|segment| if is_word(segment) { segment } else { "N" })
+        .collect();
     let route = format!("{} /{}", request.method(), segments.join("/"));
     let (parameters, file) = parameters(request).await;
     let call = Call {
@@ -56,13 +59,18 @@ pub(super) async fn call(
         file,
     };
     let answer = async {
-        match change(&shared.state, |discord| answer(discord, &shared.record, call)) {
+        match change(&shared.state, |discord| {
+            answer(discord, &shared.record, call)
+        }) {
             Ok(Value::Null) => StatusCode::NO_CONTENT.into_response(),
             Ok(body) => Json(body).into_response(),
             Err((status, code)) => refusal(Fault::Refuse(status, code.to_string())),
         }
     };
-    shared.record.serve(&route, &parameters, refusal, answer).await
+    shared
+        .record
+        .serve(&route, &parameters, refusal, answer)
+        .await
 }
 
 /// Files are on a host that must not see the token.
@@ -80,24 +88,35 @@ pub(super) async fn download(
 
 fn refusal(fault: Fault) -> Response {
     match fault {
-        Fault::Refuse(http, code) => {
-            (status(http), Json(json!({ "code": code.parse::<u32>().ok(), "message": "Refused" })))
-                .into_response()
-        }
-        Fault::RetryAfter(seconds) => {
-            (status(429), Json(json!({ "retry_after": seconds, "global": false }))).into_response()
-        }
+        Fault::Refuse(http, code) => (
+            status(http),
+            Json(json!({ "code": code.parse::<u32>().ok(), "message": "Refused" })),
+        )
+            .into_response(),
+        Fault::RetryAfter(seconds) => (
+            status(429),
+            Json(json!({ "retry_after": seconds, "global": false })),
+        )
+            .into_response(),
         _ => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
     }
 }
 
 fn answer(discord: &mut Discord, record: &Record, call: Call) -> Result<Value, Refusal> {
-    let channel = call.ids.first().and_then(|id| discord.channels.get(*id)).cloned().ok_or(UNKNOWN_CHANNEL);
+    let channel = call
+        .ids
+        .first()
+        .and_then(|id| discord.channels.get(*id))
+        .cloned()
+        .ok_or(UNKNOWN_CHANNEL);
     if call.route.contains(" /channels/") {
         channel.clone()?;
     }
     let holds = |channel: &str, id: &str| {
-        discord.history.iter().any(|it| it["channel_id"] == channel && it["id"] == id)
+        discord
+            .history
+            .iter()
+            .any(|it| it["channel_id"] == channel && it["id"] == id)
     };
     match (call.route, call.ids.as_slice()) {
         ("GET /gateway/bot", _) => {
@@ -116,7 +135,9 @@ fn answer(discord: &mut Discord, record: &Record, call: Call) -> Result<Value, R
         ("GET /guilds/N/members/N", [_, user]) => Ok(discord.member(user)),
         ("GET /channels/N/messages", [channel]) => Ok(page(discord, channel, call.parameters)),
         ("POST /channels/N/messages", _) => create(discord, record, call),
-        (_, [channel, message, ..]) if call.route.contains("/messages/N") && !holds(channel, message) => {
+        (_, [channel, message, ..])
+            if call.route.contains("/messages/N") && !holds(channel, message) =>
+        {
             Err(UNKNOWN_MESSAGE)
         }
         ("PATCH /channels/N/messages/N", [channel, id]) => {
@@ -127,13 +148,16 @@ fn answer(discord: &mut Discord, record: &Record, call: Call) -> Result<Value, R
             discord.gateway.dispatch("MESSAGE_UPDATE", message.clone());
             Ok(message)
         }
-        ("DELETE /channels/N/messages/N", [_, id]) => {
-            record.remove(id).then_some(Value::Null).ok_or(UNKNOWN_MESSAGE)
-        }
+        ("DELETE /channels/N/messages/N", [_, id]) => record
+            .remove(id)
+            .then_some(Value::Null)
+            .ok_or(UNKNOWN_MESSAGE),
         ("POST /channels/N/messages/N/threads", [_, id]) if discord.channels.contains_key(*id) => {
             Err((400, 160_004))
         }
-        ("POST /channels/N/messages/N/threads", [parent, id]) => Ok(discord.open_thread(id, parent)),
+        ("POST /channels/N/messages/N/threads", [parent, id]) => {
+            Ok(discord.open_thread(id, parent))
+        }
         ("PUT /channels/N/messages/N/reactions/N/@me", [_, id, emoji]) => {
             record.react((*id).to_owned(), (*emoji).to_owned());
             Ok(Value::Null)
@@ -147,7 +171,10 @@ fn answer(discord: &mut Discord, record: &Record, call: Call) -> Result<Value, R
 /// Newest first.
 fn page(discord: &Discord, channel: &str, query: &Value) -> Value {
     let number = |value: &Value| value.as_str()?.parse::<u64>().ok();
-    let (after, limit) = (number(&query["after"]), number(&query["limit"]).unwrap_or(50).min(100) as usize);
+    let (after, limit) = (
+        number(&query["after"]),
+        number(&query["limit"]).unwrap_or(50).min(100) as usize,
+    );
     let mut found: Vec<_> = discord
         .history
         .iter()
@@ -158,15 +185,25 @@ fn page(discord: &Discord, channel: &str, query: &Value) -> Value {
 }
 
 fn create(discord: &mut Discord, record: &Record, call: Call) -> Result<Value, Refusal> {
-    let (channel, nonce) = (call.ids.concat(), text(&call.parameters["nonce"]).unwrap_or_default());
-    if let Some(first) = discord.by_nonce.get(&nonce).filter(|_| call.parameters["enforce_nonce"] == true) {
+    let (channel, nonce) = (
+        call.ids.concat(),
+        text(&call.parameters["nonce"]).unwrap_or_default(),
+    );
+    if let Some(first) = discord
+        .by_nonce
+        .get(&nonce)
+        .filter(|_| call.parameters["enforce_nonce"] == true)
+    {
         return Ok(first.clone());
     }
     let posted = Some(posted("", &channel, call.parameters, call.file)?)
         .filter(|_| nonce.len() <= MAX_NONCE)
         .ok_or(INVALID_FORM)?;
     let message = discord.write(FakeDiscord::BOT, &channel, &posted.text, json!({}));
-    record.post(Posted { id: text(&message["id"]).unwrap_or_default(), ..posted });
+    record.post(Posted {
+        id: text(&message["id"]).unwrap_or_default(),
+        ..posted
+    });
     discord.by_nonce.insert(nonce, message.clone());
     Ok(message)
 }

@@ -24,9 +24,18 @@ impl FakeDiscord {
     }
 
     fn write_with(&self, person: Person, place: Place, words: &str, fields: Value) -> String {
-        let words = place.thread().map_or(words.to_owned(), |_| format!("<@{}> {words}", Self::BOT));
-        text(&self.say_with(user(person), &self.channel_of(person, place), &words, fields)["id"])
-            .unwrap_or_default()
+        let words = place
+            .thread()
+            .map_or(words.to_owned(), |_| format!("<@{}> {words}", Self::BOT));
+        text(
+            &self.say_with(
+                user(person),
+                &self.channel_of(person, place),
+                &words,
+                fields,
+            )["id"],
+        )
+        .unwrap_or_default()
     }
 }
 
@@ -54,7 +63,10 @@ impl StandIn for FakeDiscord {
 
     async fn shown(&self, place: Place) -> Vec<Posted> {
         let channel = self.channel_of(Person::Member, place);
-        self.posted().into_iter().filter(|posted| posted.chat_id == channel).collect()
+        self.posted()
+            .into_iter()
+            .filter(|posted| posted.chat_id == channel)
+            .collect()
     }
 
     async fn count_shown(&self) -> usize {
@@ -69,7 +81,10 @@ impl StandIn for FakeDiscord {
             Trouble::Disconnection => self.cut(Cut::Code(4009)),
             Trouble::Redelivery => {
                 let last = self.with_state(|it| {
-                    it.history.iter().rfind(|message| message["author"]["bot"] != true).cloned()
+                    it.history
+                        .iter()
+                        .rfind(|message| message["author"]["bot"] != true)
+                        .cloned()
                 });
                 self.dispatch("MESSAGE_CREATE", last.expect("an earlier message"));
             }
@@ -104,15 +119,24 @@ impl StandIn for FakeDiscord {
     }
 
     async fn change(&self, id: &str, change: &Change) -> bool {
-        let (member, channel) = (user(Person::Member), self.channel_of(Person::Member, Place::Dm));
+        let (member, channel) = (
+            user(Person::Member),
+            self.channel_of(Person::Member, Place::Dm),
+        );
         let reaction = |emoji| json!({ "user_id": member, "channel_id": channel, "message_id": id, "emoji": { "name": emoji }, "burst": false, "type": 0 });
         let edited = json!({ "edited_timestamp": "2026-01-02T00:00:00Z" });
         match change {
             Change::ReactionAdded(emoji) => self.dispatch("MESSAGE_REACTION_ADD", reaction(emoji)),
-            Change::ReactionRemoved(emoji) => self.dispatch("MESSAGE_REACTION_REMOVE", reaction(emoji)),
-            Change::Edited => self
-                .dispatch("MESSAGE_UPDATE", overlaid(wire::message(id, member, &channel, "edited"), edited)),
-            Change::Deleted => self.dispatch("MESSAGE_DELETE", json!({ "id": id, "channel_id": channel })),
+            Change::ReactionRemoved(emoji) => {
+                self.dispatch("MESSAGE_REACTION_REMOVE", reaction(emoji))
+            }
+            Change::Edited => self.dispatch(
+                "MESSAGE_UPDATE",
+                overlaid(wire::message(id, member, &channel, "edited"), edited),
+            ),
+            Change::Deleted => {
+                self.dispatch("MESSAGE_DELETE", json!({ "id": id, "channel_id": channel }))
+            }
             _ => return false,
         }
         true

@@ -21,11 +21,18 @@ pub(super) fn channel(id: &str, kind: u8) -> Value {
 
 pub(super) fn thread(id: &str, parent: &str) -> Value {
     let metadata = json!({ "archived": false, "auto_archive_duration": 1440, "archive_timestamp": TIME, "locked": false });
-    overlaid(channel(id, 11), json!({ "parent_id": parent, "thread_metadata": metadata }))
+    overlaid(
+        channel(id, 11),
+        json!({ "parent_id": parent, "thread_metadata": metadata }),
+    )
 }
 
 pub(super) fn message(id: &str, author: &str, channel: &str, text: &str) -> Value {
-    let named = text.split("<@").skip(1).filter_map(|rest| rest.split_once('>')).map(|(id, _)| id);
+    let named = text
+        .split("<@")
+        .skip(1)
+        .filter_map(|rest| rest.split_once('>'))
+        .map(|(id, _)| id);
     json!({
         "id": id, "channel_id": channel, "author": user(author), "content": text, "timestamp": TIME, "type": 0,
         "mentions": named.filter(|id| id.parse::<u64>().is_ok()).map(user).collect::<Value>(), "mention_roles": [],
@@ -49,8 +56,9 @@ pub(super) fn ready(socket_url: &str) -> Value {
 
 /// The bot's own role has the id 550.
 pub(super) fn guild<'a>(all: impl Iterator<Item = &'a Value>) -> Value {
-    let (threads, channels): (Vec<_>, Vec<_>) =
-        all.filter(|it| it["type"] != 1).partition(|it| it["type"] == 11);
+    let (threads, channels): (Vec<_>, Vec<_>) = all
+        .filter(|it| it["type"] != 1)
+        .partition(|it| it["type"] == 11);
     let role = json!({
         "id": "550", "name": "bot", "tags": { "bot_id": FakeDiscord::BOT }, "color": 0, "colors": { "primary_color": 0 },
         "hoist": false, "managed": true, "mentionable": false, "permissions": "0", "position": 1,

@@ -69,7 +69,10 @@ impl FakeModel {
     /// Starts it on a free loopback port.
     pub async fn start() -> Self {
         let state = Arc::<watch::Sender<Model>>::default();
-        Self { server: Server::start(Router::new().fallback(answer).with_state(state.clone())).await, state }
+        Self {
+            server: Server::start(Router::new().fallback(answer).with_state(state.clone())).await,
+            state,
+        }
     }
 
     /// The value for `agent.base_url`.
@@ -79,14 +82,20 @@ impl FakeModel {
 
     /// Follows `script` once, for the next request whose last message contains `word`.
     pub fn script(&self, word: &str, script: Script) {
-        change(&self.state, |model| model.scripts.push((word.to_owned(), script)));
+        change(&self.state, |model| {
+            model.scripts.push((word.to_owned(), script))
+        });
     }
 
     /// Delays the requests whose last message contains `word`.
     pub fn hold(&self, word: &str) -> Hold {
         let released = CancellationToken::new();
-        change(&self.state, |model| model.holds.push((word.to_owned(), released.clone())));
-        Hold { _release: released.drop_guard() }
+        change(&self.state, |model| {
+            model.holds.push((word.to_owned(), released.clone()))
+        });
+        Hold {
+            _release: released.drop_guard(),
+        }
     }
 
     /// Each request so far, as an object with its `path`, `headers` and `body`.
@@ -96,23 +105,40 @@ impl FakeModel {
 
     /// The last message of each request so far, without its line of context.
     pub fn questions(&self) -> Vec<String> {
-        self.state.borrow().requests.iter().map(|request| question(&request["body"])).collect()
+        self.state
+            .borrow()
+            .requests
+            .iter()
+            .map(|request| question(&request["body"]))
+            .collect()
     }
 
     /// Waits until `times` requests have had `word` in their last message, and gives the latest.
     pub async fn asked(&self, word: &str, times: usize) -> Value {
         let find = |model: &Model| {
-            let matching: Vec<_> =
-                model.requests.iter().filter(|it| question(&it["body"]).contains(word)).collect();
-            matching.last().filter(|_| matching.len() >= times).map(|&request| request.clone())
+            let matching: Vec<_> = model
+                .requests
+                .iter()
+                .filter(|it| question(&it["body"]).contains(word))
+                .collect();
+            matching
+                .last()
+                .filter(|_| matching.len() >= times)
+                .map(|&request| request.clone())
         };
-        patiently(&format!("the model to be asked {word:?}"), when(&self.state, find)).await
+        patiently(
+            &format!("the model to be asked {word:?}"),
+            when(&self.state, find),
+        )
+        .await
     }
 }
 
 fn question(body: &Value) -> String {
     let messages = body["messages"].as_array().or(body["contents"].as_array());
-    let last = messages.and_then(|messages| messages.last()).unwrap_or(&Value::Null);
+    let last = messages
+        .and_then(|messages| messages.last())
+        .unwrap_or(&Value::Null);
     let (block, part) = (&last["content"][0], &last["parts"][0]);
     let text = [
         &last["content"],
@@ -124,7 +150,9 @@ fn question(body: &Value) -> String {
     .into_iter()
     .find_map(Value::as_str);
     let lines = text.unwrap_or_default().split_inclusive('\n');
-    lines.filter(|line| !line.starts_with(CONTEXT_LINE)).collect()
+    lines
+        .filter(|line| !line.starts_with(CONTEXT_LINE))
+        .collect()
 }
 
 async fn answer(
@@ -134,23 +162,38 @@ async fn answer(
     Json(body): Json<Value>,
 ) -> Response {
     let (path, asked) = (uri.path(), question(&body));
-    let headers: serde_json::Map<_, _> =
-        headers.iter().map(|(name, value)| (name.to_string(), json!(value.to_str().ok()))).collect();
+    let headers: serde_json::Map<_, _> = headers
+        .iter()
+        .map(|(name, value)| (name.to_string(), json!(value.to_str().ok())))
+        .collect();
     let script = change(&state, |model| {
-        model.requests.push(json!({ "path": path, "headers": headers, "body": body }));
-        model.scripts.iter().position(|(word, _)| asked.contains(word)).map(|at| model.scripts.remove(at).1)
+        model
+            .requests
+            .push(json!({ "path": path, "headers": headers, "body": body }));
+        model
+            .scripts
+            .iter()
+            .position(|(word, _)| asked.contains(word))
+            .map(|at| model.scripts.remove(at).1)
     });
     released(&state, &asked).await;
-    let (api, is_streamed) =
-        (Api::at(path), body["stream"] == true || path.ends_with(":streamGenerateContent"));
-    let (pieces, is_whole) = match script.unwrap_or_else(|| Script::Answer(format!("re: {asked}"))) {
+    let (api, is_streamed) = (
+        Api::at(path),
+        body["stream"] == true || path.ends_with(":streamGenerateContent"),
+    );
+    let (pieces, is_whole) = match script.unwrap_or_else(|| Script::Answer(format!("re: {asked}")))
+    {
         Script::Answer(text) => (vec![text], true),
         Script::Unstreamed(text) => return Json(api.completion(&text)).into_response(),
         Script::Body(body) => return Json(body).into_response(),
         Script::Pieces(pieces) => (pieces, true),
         Script::CutShort(text) => (vec![text], false),
         Script::Calls(calls) if is_streamed => {
-            return ([("content-type", api.stream_type())], api.streamed_calls(&calls)).into_response();
+            return (
+                [("content-type", api.stream_type())],
+                api.streamed_calls(&calls),
+            )
+                .into_response();
         }
         Script::Calls(calls) => return Json(api.calls(&calls)).into_response(),
         Script::Fail(status, message) => {
@@ -168,14 +211,23 @@ async fn answer(
             api.piece(&piece)
         }
     });
-    let events =
-        stream::iter(api.opening()).chain(written).chain(stream::iter(is_whole.then(|| api.closing())));
-    ([("content-type", api.stream_type())], Body::from_stream(events.map(Ok::<_, Infallible>)))
+    let events = stream::iter(api.opening())
+        .chain(written)
+        .chain(stream::iter(is_whole.then(|| api.closing())));
+    (
+        [("content-type", api.stream_type())],
+        Body::from_stream(events.map(Ok::<_, Infallible>)),
+    )
         .into_response()
 }
 
 async fn released(state: &watch::Sender<Model>, text: &str) {
-    let hold = state.borrow().holds.iter().find(|(word, _)| text.contains(word)).map(|hold| hold.1.clone());
+    let hold = state
+        .borrow()
+        .holds
+        .iter()
+        .find(|(word, _)| text.contains(word))
+        .map(|hold| hold.1.clone());
     if let Some(released) = hold {
         released.cancelled().await;
     }

@@ -24,8 +24,10 @@ impl Api {
         let message = json!({ "role": "assistant", "content": text });
         match self {
             Self::OpenAi => {
-                let usage = json!({ "prompt_tokens": 20, "completion_tokens": 5, "total_tokens": 25 });
-                let choice = json!({ "index": 0, "message": message, "delta": {}, "finish_reason": "stop" });
+                let usage =
+                    json!({ "prompt_tokens": 20, "completion_tokens": 5, "total_tokens": 25 });
+                let choice =
+                    json!({ "index": 0, "message": message, "delta": {}, "finish_reason": "stop" });
                 json!({ "model": "fake", "choices": [choice], "usage": usage })
             }
             Self::Anthropic => {
@@ -36,8 +38,7 @@ impl Api {
                 json!({ "model": "fake", "content": [block], "stop_reason": "end_turn", "usage": usage })
             }
             Self::Gemini => {
-                let usage =
-                    json!({ "promptTokenCount": 20, "candidatesTokenCount": 5, "totalTokenCount": 25 });
+                let usage = json!({ "promptTokenCount": 20, "candidatesTokenCount": 5, "totalTokenCount": 25 });
                 let candidate = json!({ "content": gemini_content(text), "finishReason": "STOP" });
                 json!({ "modelVersion": "fake", "candidates": [candidate], "usageMetadata": usage })
             }
@@ -91,11 +92,19 @@ impl Api {
             Self::Ollama => vec![json!({ "message": whole["message"], "done": false })],
         };
         let events = events.iter().map(|event| self.event(event));
-        self.opening().into_iter().chain(events).chain([self.closing()]).collect()
+        self.opening()
+            .into_iter()
+            .chain(events)
+            .chain([self.closing()])
+            .collect()
     }
 
     pub(super) fn stream_type(self) -> &'static str {
-        if self == Self::Ollama { "application/x-ndjson" } else { "text/event-stream" }
+        if self == Self::Ollama {
+            "application/x-ndjson"
+        } else {
+            "text/event-stream"
+        }
     }
 
     pub(super) fn opening(self) -> Option<String> {

@@ -59,15 +59,23 @@ impl FakeSlack {
 
     /// Starts it on a free loopback port.
     pub async fn start() -> Self {
-        let shared = Arc::new(Shared { record: Record::new("slack"), state: watch::Sender::default() });
+        let shared = Arc::new(Shared {
+            record: Record::new("slack"),
+            state: watch::Sender::default(),
+        });
         let routes = Router::new()
             .route("/link", get(upgrade))
             .route("/files/{name}", get(api::download))
             .route("/upload/{id}", post(api::upload))
             .route("/api/{method}", any(api::call));
         let server = Server::start(routes.with_state(shared.clone())).await;
-        let socket_url = format!("{}/link?ticket=CANARY-ticket", server.url.replace("http", "ws"));
-        change(&shared.state, |slack| (slack.url, slack.socket_url) = (server.url.clone(), socket_url));
+        let socket_url = format!(
+            "{}/link?ticket=CANARY-ticket",
+            server.url.replace("http", "ws")
+        );
+        change(&shared.state, |slack| {
+            (slack.url, slack.socket_url) = (server.url.clone(), socket_url)
+        });
         Self { server, shared }
     }
 
@@ -144,7 +152,9 @@ impl FakeSlack {
 
     /// Ends the newest socket.
     pub fn cut(&self, how: Cut) {
-        self.with_state(|slack| slack.line.take()).into_iter().for_each(|line| line.cut(how));
+        self.with_state(|slack| slack.line.take())
+            .into_iter()
+            .for_each(|line| line.cut(how));
     }
 
     /// Gives the bot another address for its socket.
@@ -154,7 +164,13 @@ impl FakeSlack {
 
     /// Waits until the bot has opened this many sockets.
     pub async fn opened(&self, sockets: usize) {
-        patiently("a socket", when(&self.shared.state, |it| (it.sockets >= sockets).then_some(()))).await;
+        patiently(
+            "a socket",
+            when(&self.shared.state, |it| {
+                (it.sockets >= sockets).then_some(())
+            }),
+        )
+        .await;
     }
 
     /// How many envelopes the bot has not acknowledged.
@@ -166,7 +182,9 @@ impl FakeSlack {
     pub async fn all_acknowledged(&self) {
         patiently(
             "acknowledgements",
-            when(&self.shared.state, |it| it.unacknowledged.is_empty().then_some(())),
+            when(&self.shared.state, |it| {
+                it.unacknowledged.is_empty().then_some(())
+            }),
         )
         .await;
     }
@@ -195,16 +213,22 @@ impl Slack {
 
     fn hear(&mut self, line: &Line, frame: Option<Value>) {
         if let Some(frame) = frame {
-            return self.unacknowledged.retain(|envelope| envelope["envelope_id"] != frame["envelope_id"]);
+            return self
+                .unacknowledged
+                .retain(|envelope| envelope["envelope_id"] != frame["envelope_id"]);
         }
         line.send(json!({ "type": "hello" }));
-        self.unacknowledged.iter().for_each(|envelope| line.send(envelope));
+        self.unacknowledged
+            .iter()
+            .for_each(|envelope| line.send(envelope));
         (self.line, self.sockets) = (Some(line.clone()), self.sockets + 1);
     }
 }
 
 async fn upgrade(State(shared): State<Arc<Shared>>, request: WebSocketUpgrade) -> Response {
     request.on_upgrade(move |socket| {
-        converse(socket, move |line, frame| change(&shared.state, |it| it.hear(line, frame)))
+        converse(socket, move |line, frame| {
+            change(&shared.state, |it| it.hear(line, frame))
+        })
     })
 }

@@ -12,19 +12,34 @@ fn user(person: Person) -> &'static str {
 
 /// A channel, and a thread in it.
 fn address(person: Person, place: Place) -> (String, Option<String>) {
-    place.thread().map_or((user(person).replace('U', "D"), None), |number| {
-        ("C1".to_owned(), Some(format!("1.{number}")))
-    })
+    place
+        .thread()
+        .map_or((user(person).replace('U', "D"), None), |number| {
+            ("C1".to_owned(), Some(format!("1.{number}")))
+        })
 }
 
 impl FakeSlack {
     fn write_with(&self, person: Person, place: Place, words: &str, fields: Value) -> String {
-        let ((channel, thread), words) =
-            (address(person, place), words.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"));
-        let words = if thread.is_some() { format!("<@{}> {words}", Self::BOT) } else { words };
+        let ((channel, thread), words) = (
+            address(person, place),
+            words
+                .replace('&', "&amp;")
+                .replace('<', "&lt;")
+                .replace('>', "&gt;"),
+        );
+        let words = if thread.is_some() {
+            format!("<@{}> {words}", Self::BOT)
+        } else {
+            words
+        };
         text(
-            &self.say_with(user(person), &channel, &words, overlaid(fields, json!({ "thread_ts": thread })))
-                ["ts"],
+            &self.say_with(
+                user(person),
+                &channel,
+                &words,
+                overlaid(fields, json!({ "thread_ts": thread })),
+            )["ts"],
         )
         .unwrap_or_default()
     }
@@ -33,7 +48,11 @@ impl FakeSlack {
 #[async_trait]
 impl StandIn for FakeSlack {
     fn config(&self) -> String {
-        let tokens = format!("bot_token = '{}'\napp_token = '{}'", Self::BOT_TOKEN, Self::APP_TOKEN);
+        let tokens = format!(
+            "bot_token = '{}'\napp_token = '{}'",
+            Self::BOT_TOKEN,
+            Self::APP_TOKEN
+        );
         format!(
             "[slack]\n{tokens}\napi_url = '{}'\nallow_users = ['U7']\nthread_dms = false\npace = false",
             self.url()
@@ -63,7 +82,9 @@ impl StandIn for FakeSlack {
     async fn cause(&self, trouble: Trouble) -> bool {
         match trouble {
             Trouble::RateLimit => self.fail_next("chat.postMessage", Fault::RetryAfter(1)),
-            Trouble::Outage => self.fail_next("chat.postMessage", Fault::Refuse(503, String::new())),
+            Trouble::Outage => {
+                self.fail_next("chat.postMessage", Fault::Refuse(503, String::new()))
+            }
             Trouble::Refusal => self.fail_next(
                 "chat.postMessage",
                 Fault::Refuse(200, "restricted_action_thread_locked".to_owned()),
@@ -101,8 +122,11 @@ impl StandIn for FakeSlack {
     }
 
     async fn change(&self, ts: &str, change: &Change) -> bool {
-        let (user, channel, now) =
-            (user(Person::Member), address(Person::Member, Place::Dm).0, self.next_ts());
+        let (user, channel, now) = (
+            user(Person::Member),
+            address(Person::Member, Place::Dm).0,
+            self.next_ts(),
+        );
         let reaction = |kind| json!({ "type": kind, "user": user, "reaction": "+1", "item": { "channel": channel, "ts": ts }, "event_ts": now });
         let message = json!({ "user": user, "text": "edited", "ts": ts, "edited": { "ts": now } });
         self.push(match change {

@@ -39,7 +39,10 @@ pub(super) async fn call(
             Err(reason) => refusal(Fault::Refuse(400, format!("Bad Request: {reason}"))),
         }
     };
-    shared.record.serve(&method, &parameters, refusal, answer).await
+    shared
+        .record
+        .serve(&method, &parameters, refusal, answer)
+        .await
 }
 
 pub(super) async fn download(
@@ -59,7 +62,10 @@ async fn result(
     request: &Value,
     file: Option<(String, Vec<u8>)>,
 ) -> Result<Value, &'static str> {
-    let (record, message_id) = (&shared.record, text(&request["message_id"]).unwrap_or_default());
+    let (record, message_id) = (
+        &shared.record,
+        text(&request["message_id"]).unwrap_or_default(),
+    );
     match method {
         "getme" => {
             return Ok(
@@ -70,7 +76,9 @@ async fn result(
             return Ok(json!({ "url": shared.state.borrow().webhook, "pending_update_count": 0 }));
         }
         "setwebhook" | "deletewebhook" => {
-            change(&shared.state, |telegram| telegram.webhook = text(&request["url"]).unwrap_or_default());
+            change(&shared.state, |telegram| {
+                telegram.webhook = text(&request["url"]).unwrap_or_default()
+            });
         }
         "getupdates" => return Ok(updates(&shared.state, request).await),
         "getfile" => {
@@ -87,10 +95,14 @@ async fn result(
             .edit(message(message_id, request, None)?)
             .then_some(())
             .ok_or("message to edit not found")?,
-        "deletemessage" => record.remove(&message_id).then_some(()).ok_or("message to delete not found")?,
-        "setmessagereaction" => {
-            record.react(message_id, text(&request["reaction"][0]["emoji"]).ok_or("REACTION_INVALID")?)
-        }
+        "deletemessage" => record
+            .remove(&message_id)
+            .then_some(())
+            .ok_or("message to delete not found")?,
+        "setmessagereaction" => record.react(
+            message_id,
+            text(&request["reaction"][0]["emoji"]).ok_or("REACTION_INVALID")?,
+        ),
         _ => {}
     }
     Ok(true.into())
@@ -107,14 +119,17 @@ fn refusal(fault: Fault) -> Response {
         ),
         _ => (500, "Internal Server Error", Value::Null),
     };
-    let body =
-        json!({ "ok": false, "error_code": code, "description": description, "parameters": parameters });
+    let body = json!({ "ok": false, "error_code": code, "description": description, "parameters": parameters });
     (status(code), Json(body)).into_response()
 }
 
 async fn updates(state: &watch::Sender<Telegram>, parameters: &Value) -> Value {
     let offset = parameters["offset"].as_i64();
-    change(state, |telegram| telegram.unconfirmed.retain(|update| update["update_id"].as_i64() >= offset));
+    change(state, |telegram| {
+        telegram
+            .unconfirmed
+            .retain(|update| update["update_id"].as_i64() >= offset)
+    });
     let some = when(state, |it| {
         (!it.unconfirmed.is_empty()).then(|| it.unconfirmed.iter().take(100).cloned().collect())
     });
@@ -122,7 +137,11 @@ async fn updates(state: &watch::Sender<Telegram>, parameters: &Value) -> Value {
     Value::Array(tokio::time::timeout(hold, some).await.unwrap_or_default())
 }
 
-fn message(id: String, request: &Value, file: Option<(String, Vec<u8>)>) -> Result<Posted, &'static str> {
+fn message(
+    id: String,
+    request: &Value,
+    file: Option<(String, Vec<u8>)>,
+) -> Result<Posted, &'static str> {
     let source = request["text"].as_str().unwrap_or_default();
     let shown = if request["parse_mode"] == "HTML" {
         visible(source).ok_or("can't parse entities")?
@@ -140,14 +159,17 @@ fn message(id: String, request: &Value, file: Option<(String, Vec<u8>)>) -> Resu
     }
     let keys = items(&request["reply_markup"]["inline_keyboard"]).flat_map(items);
     let buttons = keys.map(|key| {
-        text(&key["text"]).zip(text(&key["callback_data"]).filter(|it| it.len() <= MAX_BUTTON_BYTES))
+        text(&key["text"])
+            .zip(text(&key["callback_data"]).filter(|it| it.len() <= MAX_BUTTON_BYTES))
     });
     Ok(Posted {
         id,
         chat_id: text(&request["chat_id"]).ok_or("chat not found")?,
         thread_id: text(&request["message_thread_id"]),
         text: shown,
-        buttons: buttons.collect::<Option<_>>().ok_or("BUTTON_DATA_INVALID")?,
+        buttons: buttons
+            .collect::<Option<_>>()
+            .ok_or("BUTTON_DATA_INVALID")?,
         file,
         request: request.clone(),
     })
@@ -161,11 +183,17 @@ fn visible(html: &str) -> Option<String> {
         let (tag, rest) = piece.split_once('>')?;
         match (tag.strip_prefix('/'), tag.split(' ').next()?) {
             (Some(name), _) if open.pop() == Some(name) => {}
-            (None, name @ ("b" | "i" | "u" | "s" | "a" | "code" | "pre" | "blockquote")) => open.push(name),
+            (None, name @ ("b" | "i" | "u" | "s" | "a" | "code" | "pre" | "blockquote")) => {
+                open.push(name)
+            }
             _ => return None,
         }
         text += rest;
     }
-    open.is_empty()
-        .then(|| text.replace("&lt;", "<").replace("&gt;", ">").replace("&quot;", "\"").replace("&amp;", "&"))
+    open.is_empty().then(|| {
+        text.replace("&lt;", "<")
+            .replace("&gt;", ">")
+            .replace("&quot;", "\"")
+            .replace("&amp;", "&")
+    })
 }

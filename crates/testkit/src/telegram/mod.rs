@@ -65,7 +65,10 @@ impl Deref for FakeTelegram {
 impl FakeTelegram {
     /// Starts it on a free loopback port, with a token of its own.
     pub async fn start() -> Self {
-        let shared = Arc::new(Shared { record: Record::new("telegram"), state: watch::Sender::default() });
+        let shared = Arc::new(Shared {
+            record: Record::new("telegram"),
+            state: watch::Sender::default(),
+        });
         let routes = Router::new()
             .route("/{bot}/{method}", post(api::call))
             .route("/file/{bot}/files/{name}", get(api::download));
@@ -112,8 +115,7 @@ impl FakeTelegram {
             "text": text,
         });
         if let Some((before, _)) = text.split_once("@test_bot") {
-            message["entities"] =
-                json!([{ "type": "mention", "offset": before.encode_utf16().count(), "length": 9 }]);
+            message["entities"] = json!([{ "type": "mention", "offset": before.encode_utf16().count(), "length": 9 }]);
         }
         let message = overlaid(message, fields);
         self.push(json!({ "message": message }));
@@ -136,12 +138,20 @@ impl FakeTelegram {
 
     /// `user` presses the button with this label.
     pub fn press(&self, user: i64, under: &Posted, label: &str) {
-        let (id, chat) = (under.id.parse::<i64>().ok(), under.chat_id.parse::<i64>().unwrap_or_default());
-        let topic = under.thread_id.as_ref().and_then(|topic| topic.parse::<i64>().ok());
+        let (id, chat) = (
+            under.id.parse::<i64>().ok(),
+            under.chat_id.parse::<i64>().unwrap_or_default(),
+        );
+        let topic = under
+            .thread_id
+            .as_ref()
+            .and_then(|topic| topic.parse::<i64>().ok());
         let chat = json!({ "id": chat, "type": if chat < 0 { "supergroup" } else { "private" }, "is_forum": topic.is_some() });
         let message = json!({ "message_id": id, "date": now().as_secs(), "chat": chat });
-        let message =
-            overlaid(message, json!({ "message_thread_id": topic, "is_topic_message": topic.map(|_| true) }));
+        let message = overlaid(
+            message,
+            json!({ "message_thread_id": topic, "is_topic_message": topic.map(|_| true) }),
+        );
         let (id, data) = (
             change(&self.shared.state, Telegram::next_id).to_string(),
             under.token_of(label).expect("such a button"),
@@ -153,7 +163,9 @@ impl FakeTelegram {
 
     /// Registers a webhook as another program would, so that polls fail. An empty `url` removes it.
     pub fn set_webhook(&self, url: &str) {
-        change(&self.shared.state, |telegram| url.clone_into(&mut telegram.webhook));
+        change(&self.shared.state, |telegram| {
+            url.clone_into(&mut telegram.webhook)
+        });
     }
 
     /// How many updates the bot has not confirmed.
@@ -165,7 +177,9 @@ impl FakeTelegram {
     pub async fn all_confirmed(&self) {
         patiently(
             "every update to be confirmed",
-            when(&self.shared.state, |it| it.unconfirmed.is_empty().then_some(())),
+            when(&self.shared.state, |it| {
+                it.unconfirmed.is_empty().then_some(())
+            }),
         )
         .await;
     }

@@ -22,8 +22,13 @@ impl FakeTelegram {
             None => self.say_with(user(person), text, fields),
             Some(topic) => {
                 let chat = json!({ "id": FORUM, "type": "supergroup", "is_forum": true });
-                let in_topic = json!({ "chat": chat, "message_thread_id": topic, "is_topic_message": true });
-                self.say_with(user(person), &format!("@test_bot {text}"), overlaid(in_topic, fields))
+                let in_topic =
+                    json!({ "chat": chat, "message_thread_id": topic, "is_topic_message": true });
+                self.say_with(
+                    user(person),
+                    &format!("@test_bot {text}"),
+                    overlaid(in_topic, fields),
+                )
             }
         };
         message["message_id"].to_string()
@@ -49,9 +54,14 @@ impl StandIn for FakeTelegram {
     }
 
     async fn shown(&self, place: Place) -> Vec<Posted> {
-        let chat = topic(place).map_or(user(Person::Member), |_| FORUM).to_string();
+        let chat = topic(place)
+            .map_or(user(Person::Member), |_| FORUM)
+            .to_string();
         let thread = topic(place).map(|topic| topic.to_string());
-        self.posted().into_iter().filter(|it| it.chat_id == chat && it.thread_id == thread).collect()
+        self.posted()
+            .into_iter()
+            .filter(|it| it.chat_id == chat && it.thread_id == thread)
+            .collect()
     }
 
     async fn count_shown(&self) -> usize {
@@ -61,18 +71,21 @@ impl StandIn for FakeTelegram {
     async fn cause(&self, trouble: Trouble) -> bool {
         match trouble {
             Trouble::RateLimit => self.fail_next("sendMessage", Fault::RetryAfter(1)),
-            Trouble::Outage => self.fail_next("sendMessage", Fault::Refuse(502, "Bad Gateway".to_owned())),
-            Trouble::Refusal => {
-                self.fail_next("sendMessage", Fault::Refuse(400, "Bad Request: TOPIC_CLOSED".to_owned()))
+            Trouble::Outage => {
+                self.fail_next("sendMessage", Fault::Refuse(502, "Bad Gateway".to_owned()))
             }
+            Trouble::Refusal => self.fail_next(
+                "sendMessage",
+                Fault::Refuse(400, "Bad Request: TOPIC_CLOSED".to_owned()),
+            ),
             Trouble::Disconnection => self.fail_next("getUpdates", Fault::Reset),
             Trouble::Redelivery => {
                 let update = self.shared.state.borrow().last_update.clone();
                 self.push(update);
             }
-            Trouble::Garbage => {
-                [json!({ "new_kind": {} }), json!({ "message": 7 })].into_iter().for_each(|it| self.push(it))
-            }
+            Trouble::Garbage => [json!({ "new_kind": {} }), json!({ "message": 7 })]
+                .into_iter()
+                .for_each(|it| self.push(it)),
         }
         true
     }
@@ -85,7 +98,12 @@ impl StandIn for FakeTelegram {
         name: &str,
         content: &[u8],
     ) -> bool {
-        self.write_with(person, place, text, json!({ "document": self.file(name, "text/plain", content) }));
+        self.write_with(
+            person,
+            place,
+            text,
+            json!({ "document": self.file(name, "text/plain", content) }),
+        );
         true
     }
 
@@ -95,19 +113,21 @@ impl StandIn for FakeTelegram {
 
     async fn change(&self, message_id: &str, change: &Change) -> bool {
         let (member, id) = (user(Person::Member), message_id.parse::<i64>().ok());
-        let head =
-            json!({ "message_id": id, "date": now().as_secs(), "chat": { "id": member, "type": "private" } });
+        let head = json!({ "message_id": id, "date": now().as_secs(), "chat": { "id": member, "type": "private" } });
         let list = |emoji| json!([{ "type": "emoji", "emoji": emoji }]);
         let (kind, fields) = match change {
-            Change::ReactionAdded(emoji) => {
-                ("message_reaction", json!({ "user": person(member), "new_reaction": list(emoji) }))
-            }
-            Change::ReactionRemoved(emoji) => {
-                ("message_reaction", json!({ "user": person(member), "old_reaction": list(emoji) }))
-            }
-            Change::Edited => {
-                ("edited_message", json!({ "from": person(member), "text": "edited", "edit_date": 1 }))
-            }
+            Change::ReactionAdded(emoji) => (
+                "message_reaction",
+                json!({ "user": person(member), "new_reaction": list(emoji) }),
+            ),
+            Change::ReactionRemoved(emoji) => (
+                "message_reaction",
+                json!({ "user": person(member), "old_reaction": list(emoji) }),
+            ),
+            Change::Edited => (
+                "edited_message",
+                json!({ "from": person(member), "text": "edited", "edit_date": 1 }),
+            ),
             _ => return false,
         };
         self.push(json!({ kind: overlaid(head, fields) }));

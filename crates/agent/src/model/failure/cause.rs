@@ -46,8 +46,13 @@ const NO_CREDIT: &[&str] = &[
     "key limit exceeded",
 ];
 const RATE_LIMIT: &[&str] = &["rate_limit", "rate limit", "resource_exhausted"];
-const BAD_KEY: &[&str] =
-    &["api_key_invalid", "invalid_api_key", "api key not valid", "incorrect api key", "authentication"];
+const BAD_KEY: &[&str] = &[
+    "api_key_invalid",
+    "invalid_api_key",
+    "api key not valid",
+    "incorrect api key",
+    "authentication",
+];
 const BLOCKED: &[&str] = &[
     "content_policy",
     "content_filter",
@@ -58,7 +63,11 @@ const BLOCKED: &[&str] = &[
     "content exists risk",
     "data_inspection_failed",
 ];
-const GARBLED: &[&str] = &["tool_use_failed", "output_parse_failed", "error parsing tool call"];
+const GARBLED: &[&str] = &[
+    "tool_use_failed",
+    "output_parse_failed",
+    "error parsing tool call",
+];
 const BAD_SCHEMA: &[&str] = &[
     "invalid schema",
     "invalid json schema",
@@ -134,7 +143,10 @@ impl Cause {
             (NO_SUCH_MODEL, Self::NoSuchModel),
             (BAD_KEY, Self::BadKey),
         ];
-        if let Some((_, cause)) = by_words.into_iter().find(|(phrases, _)| report.has_any(phrases)) {
+        if let Some((_, cause)) = by_words
+            .into_iter()
+            .find(|(phrases, _)| report.has_any(phrases))
+        {
             return cause;
         }
         match status {

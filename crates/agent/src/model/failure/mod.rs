@@ -35,7 +35,13 @@ pub(super) struct Failure {
 
 impl Failure {
     pub(super) fn new(cause: Cause, detail: impl Into<String>) -> Self {
-        Self { cause, detail: detail.into(), status: None, wait: None, report: Box::default() }
+        Self {
+            cause,
+            detail: detail.into(),
+            status: None,
+            wait: None,
+            report: Box::default(),
+        }
     }
 
     /// A response whose status is not a success.
@@ -43,7 +49,10 @@ impl Failure {
         let report = Report::of_body(body);
         Self {
             cause: Cause::of(Some(status), &report),
-            detail: format!("HTTP {status}: {}", excerpt(&report.message, MAX_DETAIL_CHARS)),
+            detail: format!(
+                "HTTP {status}: {}",
+                excerpt(&report.message, MAX_DETAIL_CHARS)
+            ),
             status: Some(status),
             wait: wait::in_headers(headers).or_else(|| wait::in_report(&report)),
             report: Box::new(report),
@@ -63,15 +72,18 @@ impl Failure {
     }
 
     pub(super) fn of_network(error: reqwest::Error) -> Self {
-        let cause = if error.is_timeout() && !error.is_connect() { Cause::Timeout } else { Cause::Outage };
+        let cause = if error.is_timeout() && !error.is_connect() {
+            Cause::Timeout
+        } else {
+            Cause::Outage
+        };
         // A URL may hold a key.
         Self::new(cause, causes(&error.without_url()))
     }
 
     /// It quotes nothing of the answer, which may hold the users' words.
     pub(super) fn malformed() -> Self {
-        let detail =
-            "the answer is not in the provider's format; check agent.provider, agent.api and agent.base_url";
+        let detail = "the answer is not in the provider's format; check agent.provider, agent.api and agent.base_url";
         Self::new(Cause::Unusable, detail)
     }
 
@@ -82,12 +94,18 @@ impl Failure {
     pub(super) fn blocked(reason: &str) -> Self {
         Self::new(
             Cause::Blocked,
-            format!("the provider blocked the prompt: {}", excerpt(reason, MAX_DETAIL_CHARS)),
+            format!(
+                "the provider blocked the prompt: {}",
+                excerpt(reason, MAX_DETAIL_CHARS)
+            ),
         )
     }
 
     pub(super) fn garbled(reason: &str) -> Self {
-        Self::new(Cause::Garbled, format!("the provider could not read its model's output: {reason}"))
+        Self::new(
+            Cause::Garbled,
+            format!("the provider could not read its model's output: {reason}"),
+        )
     }
 
     /// Whether the same request may succeed in a moment.

@@ -62,8 +62,15 @@ impl Overflow {
             return None;
         }
         // llama.cpp gives its numbers as fields.
-        let limit = report.error["n_ctx"].as_u64().or_else(|| report.number_after(BEFORE_LIMIT));
-        let used = report.error["n_prompt_tokens"].as_u64().or_else(|| report.number_after(BEFORE_USED));
-        Some(Self { limit: limit.filter(|limit| *limit > 0), used })
+        let limit = report.error["n_ctx"]
+            .as_u64()
+            .or_else(|| report.number_after(BEFORE_LIMIT));
+        let used = report.error["n_prompt_tokens"]
+            .as_u64()
+            .or_else(|| report.number_after(BEFORE_USED));
+        Some(Self {
+            limit: limit.filter(|limit| *limit > 0),
+            used,
+        })
     }
 }

@@ -19,7 +19,9 @@ pub(crate) struct Report {
 
 impl Report {
     pub(super) fn of_body(body: &str) -> Self {
-        let Ok(json) = serde_json::from_str::<Value>(body) else { return Self::of_error(&body.into()) };
+        let Ok(json) = serde_json::from_str::<Value>(body) else {
+            return Self::of_error(&body.into());
+        };
         // Gemini's compatible endpoint puts its error in a list.
         let json = json.get(0).unwrap_or(&json);
         match json {
@@ -47,10 +49,22 @@ impl Report {
 
     fn of_error(error: &Value) -> Self {
         let message: String = message_of(error).chars().take(MAX_CHARS).collect();
-        let codes = ["/code", "/type", "/status", "/param", "/metadata/error_type", "/details/0/reason"];
-        let codes = codes.iter().filter_map(|pointer| error.pointer(pointer)?.as_str());
-        let text =
-            std::iter::once(message.as_str()).chain(codes).collect::<Vec<_>>().join(" | ").to_lowercase();
+        let codes = [
+            "/code",
+            "/type",
+            "/status",
+            "/param",
+            "/metadata/error_type",
+            "/details/0/reason",
+        ];
+        let codes = codes
+            .iter()
+            .filter_map(|pointer| error.pointer(pointer)?.as_str());
+        let text = std::iter::once(message.as_str())
+            .chain(codes)
+            .collect::<Vec<_>>()
+            .join(" | ")
+            .to_lowercase();
         let status = error["code"].as_u64().and_then(|code| code.try_into().ok());
         Self {
             message,
@@ -75,28 +89,42 @@ impl Report {
 
     /// Whether `name` stands by itself, and not inside a longer name.
     pub(crate) fn names(&self, name: &str) -> bool {
-        let mut words = self.text.split(|c: char| !c.is_alphanumeric() && !matches!(c, '_' | '-'));
+        let mut words = self
+            .text
+            .split(|c: char| !c.is_alphanumeric() && !matches!(c, '_' | '-'));
         words.any(|word| word.eq_ignore_ascii_case(name))
     }
 
     /// The number that directly follows the first of these phrases to have one.
     pub(crate) fn number_after(&self, phrases: &[&str]) -> Option<u64> {
-        let mut rests = phrases.iter().flat_map(|phrase| self.text.split(phrase).skip(1));
+        let mut rests = phrases
+            .iter()
+            .flat_map(|phrase| self.text.split(phrase).skip(1));
         rests.find_map(|rest| {
             let number = rest.chars().take_while(|c| c.is_ascii_digit() || *c == ',');
-            number.filter(char::is_ascii_digit).collect::<String>().parse().ok()
+            number
+                .filter(char::is_ascii_digit)
+                .collect::<String>()
+                .parse()
+                .ok()
         })
     }
 }
 
 fn message_of(error: &Value) -> String {
     // Servers built on FastAPI list each invalid field with its value. The values hold the users' words.
-    if let Some(problems) = error["detail"].as_array().or(error["message"]["detail"].as_array()) {
-        let problems = problems.iter().map(|problem| format!("{} at {}", problem["msg"], problem["loc"]));
+    if let Some(problems) = error["detail"]
+        .as_array()
+        .or(error["message"]["detail"].as_array())
+    {
+        let problems = problems
+            .iter()
+            .map(|problem| format!("{} at {}", problem["msg"], problem["loc"]));
         return problems.collect::<Vec<_>>().join("; ");
     }
-    let message =
-        [error, &error["message"], &error["detail"], &error["code"]].into_iter().find_map(Value::as_str);
+    let message = [error, &error["message"], &error["detail"], &error["code"]]
+        .into_iter()
+        .find_map(Value::as_str);
     let message = message.unwrap_or("an error with no message");
     // OpenRouter says only "Provider returned error", and passes on that provider's body.
     match error["metadata"]["raw"].as_str() {

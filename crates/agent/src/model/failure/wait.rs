@@ -21,11 +21,18 @@ pub(super) fn in_headers(headers: &HeaderMap) -> Option<Duration> {
 /// Gemini has a field for it. OpenAI and Groq write "try again in 1m4.5s".
 pub(super) fn in_report(report: &Report) -> Option<Duration> {
     let mut details = report.error["details"].as_array().into_iter().flatten();
-    let span = details.find_map(|detail| detail["retryDelay"].as_str()).or_else(|| {
-        let (_, rest) = report.text.split_once("try again in ").or(report.text.split_once("retry in "))?;
-        Some(rest.split(' ').next()?.trim_end_matches(['.', ',']))
-    })?;
-    span.strip_suffix('s').and_then(seconds).or_else(|| humantime::parse_duration(span).ok())
+    let span = details
+        .find_map(|detail| detail["retryDelay"].as_str())
+        .or_else(|| {
+            let (_, rest) = report
+                .text
+                .split_once("try again in ")
+                .or(report.text.split_once("retry in "))?;
+            Some(rest.split(' ').next()?.trim_end_matches(['.', ',']))
+        })?;
+    span.strip_suffix('s')
+        .and_then(seconds)
+        .or_else(|| humantime::parse_duration(span).ok())
 }
 
 fn seconds(text: &str) -> Option<Duration> {

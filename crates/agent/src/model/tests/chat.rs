@@ -10,9 +10,13 @@ use crate::{MediaKind, Provider};
 
 /// A stream of these deltas. It has no `[DONE]`, which some servers leave out.
 fn deltas(deltas: &[Value], finish_reason: &str) -> Response {
-    let mut chunks =
-        Vec::from_iter(deltas.iter().map(|delta| json!({ "choices": [{ "index": 0, "delta": delta }] })));
-    chunks.push(json!({ "choices": [{ "index": 0, "delta": {}, "finish_reason": finish_reason }] }));
+    let mut chunks = Vec::from_iter(
+        deltas
+            .iter()
+            .map(|delta| json!({ "choices": [{ "index": 0, "delta": delta }] })),
+    );
+    chunks
+        .push(json!({ "choices": [{ "index": 0, "delta": {}, "finish_reason": finish_reason }] }));
     events(&chunks)
 }
 
@@ -21,14 +25,18 @@ fn piece(index: Value, id: Value, name: Value, arguments: &str) -> Value {
 }
 
 fn weather_call() -> Value {
-    piece(json!(0), json!("call_1"), json!("weather"), r#"{"city":"Oslo"}"#)
+    piece(
+        json!(0),
+        json!("call_1"),
+        json!("weather"),
+        r#"{"city":"Oslo"}"#,
+    )
 }
 
 #[tokio::test]
 async fn a_streamed_answer_is_read_with_its_cached_tokens() {
     let mut harness = Harness::new(Provider::OpenAi).await;
-    let usage =
-        r#"{"prompt_tokens":900,"completion_tokens":7,"prompt_tokens_details":{"cached_tokens":800}}"#;
+    let usage = r#"{"prompt_tokens":900,"completion_tokens":7,"prompt_tokens_details":{"cached_tokens":800}}"#;
     harness.script([trickle(&format!(
         ": keep-alive\n\n\
          data: {{\"choices\":[{{\"delta\":{{\"role\":\"assistant\",\"content\":\"Grüße \"}}}}],\"usage\":null}}\n\n\
@@ -43,7 +51,10 @@ async fn a_streamed_answer_is_read_with_its_cached_tokens() {
     assert_eq!(request.uri, "/v1/chat/completions");
     assert_eq!(request.headers["authorization"], format!("Bearer {KEY}"));
     assert_eq!(request.body["model"], "some-model-max");
-    assert_eq!(request.body["stream_options"], json!({ "include_usage": true }));
+    assert_eq!(
+        request.body["stream_options"],
+        json!({ "include_usage": true })
+    );
 }
 
 #[tokio::test]
@@ -56,20 +67,36 @@ async fn streamed_calls_are_told_apart_however_a_server_marks_them() {
         piece(json!(0), null(), null(), r#""Oslo"}"#),
         piece(json!(1), json!(""), json!(""), r#""Rome"}"#),
     ];
-    let with_no_index =
-        vec![piece(null(), json!("a"), name(), oslo), piece(null(), json!("b"), name(), rome)];
-    let with_one_index =
-        vec![piece(json!(0), json!("a"), name(), oslo), piece(json!(0), json!("b"), name(), rome)];
-    let with_no_id = vec![piece(json!(0), null(), name(), oslo), piece(json!(0), null(), name(), rome)];
-    let with_one_id =
-        vec![piece(json!(0), json!("a"), name(), oslo), piece(json!(1), json!("a"), name(), rome)];
+    let with_no_index = vec![
+        piece(null(), json!("a"), name(), oslo),
+        piece(null(), json!("b"), name(), rome),
+    ];
+    let with_one_index = vec![
+        piece(json!(0), json!("a"), name(), oslo),
+        piece(json!(0), json!("b"), name(), rome),
+    ];
+    let with_no_id = vec![
+        piece(json!(0), null(), name(), oslo),
+        piece(json!(0), null(), name(), rome),
+    ];
+    let with_one_id = vec![
+        piece(json!(0), json!("a"), name(), oslo),
+        piece(json!(1), json!("a"), name(), rome),
+    ];
     let with_repeats = vec![
         piece(json!(0), json!("a"), name(), r#"{"city":"#),
         piece(json!(0), json!("a"), name(), r#""Oslo"}"#),
         piece(json!(1), json!("b"), name(), r#"{"city":"#),
         piece(json!(1), json!("c"), null(), r#""Rome"}"#),
     ];
-    for pieces in [by_index, with_no_index, with_one_index, with_no_id, with_one_id, with_repeats] {
+    for pieces in [
+        by_index,
+        with_no_index,
+        with_one_index,
+        with_no_id,
+        with_one_id,
+        with_repeats,
+    ] {
         let mut harness = Harness::new(Provider::OpenAi).await;
         harness.script([deltas(&pieces, "tool_calls"), says("done")]);
         harness.answer("hi").await;
@@ -79,8 +106,14 @@ async fn streamed_calls_are_told_apart_however_a_server_marks_them() {
             "{pieces:?}"
         );
         let messages = &harness.bodies()[1]["messages"];
-        assert_eq!(messages[3]["tool_call_id"], messages[2]["tool_calls"][0]["id"]);
-        assert_eq!(messages[4]["tool_call_id"], messages[2]["tool_calls"][1]["id"]);
+        assert_eq!(
+            messages[3]["tool_call_id"],
+            messages[2]["tool_calls"][0]["id"]
+        );
+        assert_eq!(
+            messages[4]["tool_call_id"],
+            messages[2]["tool_calls"][1]["id"]
+        );
         assert_ne!(messages[3]["tool_call_id"], messages[4]["tool_call_id"]);
     }
 }
@@ -97,14 +130,22 @@ async fn empty_arguments_run_and_broken_ones_go_back_to_the_model() {
     assert_eq!(harness.host.notes.lock().ran, [json!({})]);
     let messages = &harness.bodies()[1]["messages"];
     assert_eq!(messages[2]["tool_calls"][1]["function"]["arguments"], "{}");
-    assert!(messages[4]["content"].as_str().unwrap().contains("not a valid JSON object"));
+    assert!(
+        messages[4]["content"]
+            .as_str()
+            .unwrap()
+            .contains("not a valid JSON object")
+    );
 }
 
 #[tokio::test]
 async fn a_call_that_was_cut_never_runs_and_is_not_asked_for_forever() {
     let mut harness = Harness::new(Provider::OpenAi).await;
     harness.serve(|_| deltas(&[weather_call()], "length"));
-    assert_eq!(internal::ending(&harness.ask("hi").await.unwrap()), Ending::Cut);
+    assert_eq!(
+        internal::ending(&harness.ask("hi").await.unwrap()),
+        Ending::Cut
+    );
     assert!(harness.host.notes.lock().ran.is_empty());
     assert_eq!(harness.bodies().len(), 3);
 }
@@ -140,13 +181,22 @@ async fn reasoning_goes_back_in_the_field_that_it_came_in_and_is_never_shown() {
 async fn a_model_whose_template_opens_its_reasoning_is_not_streamed_until_that_ends() {
     let mut harness = Harness::new(Provider::OpenAi).await;
     harness.serve(|_| {
-        deltas(&[json!({ "content": "musing" }), json!({ "content": "\n</think>\n\nHello." })], "stop")
+        deltas(
+            &[
+                json!({ "content": "musing" }),
+                json!({ "content": "\n</think>\n\nHello." }),
+            ],
+            "stop",
+        )
     });
     assert_eq!(harness.answer("one").await, "Hello.");
     harness.host.notes.lock().drafted.clear();
     assert_eq!(harness.answer("two").await, "Hello.");
     assert_eq!(harness.host.notes.lock().drafted, "Hello.");
-    harness.script([deltas(&[json!({ "content": "musing with no end" })], "length")]);
+    harness.script([deltas(
+        &[json!({ "content": "musing with no end" })],
+        "length",
+    )]);
     assert_eq!(harness.answer("three").await, "");
 }
 
@@ -154,7 +204,11 @@ async fn a_model_whose_template_opens_its_reasoning_is_not_streamed_until_that_e
 async fn a_server_that_takes_no_user_after_a_result_gets_an_assistant_between() {
     let mut harness = Harness::with(Provider::OpenAi, |settings| settings.max_steps = 2).await;
     let complaint = refusal(400, "Unexpected role 'user' after role 'tool'");
-    harness.script([deltas(&[weather_call()], "tool_calls"), complaint, says("done")]);
+    harness.script([
+        deltas(&[weather_call()], "tool_calls"),
+        complaint,
+        says("done"),
+    ]);
     harness.answer("hi").await;
     let messages = harness.bodies()[2]["messages"].as_array().unwrap().clone();
     let roles = Vec::from_iter(messages.iter().map(|message| &message["role"]));
@@ -165,9 +219,14 @@ async fn a_server_that_takes_no_user_after_a_result_gets_an_assistant_between() 
 async fn openrouters_reasoning_blocks_go_back_whole_with_their_signatures() {
     let mut harness = Harness::new(Provider::OpenAi).await;
     let text = |text: &str, signature: Value| json!({ "type": "reasoning.text", "text": text, "signature": signature, "format": "anthropic-claude-v1", "index": 0 });
-    let encrypted = json!({ "type": "reasoning.encrypted", "data": "c2VhbGVk", "id": "call_1", "index": 0 });
-    let blocks =
-        [text("One, ", Value::Null), text("two.", Value::Null), text("", json!("c2ln")), encrypted.clone()];
+    let encrypted =
+        json!({ "type": "reasoning.encrypted", "data": "c2VhbGVk", "id": "call_1", "index": 0 });
+    let blocks = [
+        text("One, ", Value::Null),
+        text("two.", Value::Null),
+        text("", json!("c2ln")),
+        encrypted.clone(),
+    ];
     let mut first = Vec::from_iter(blocks.map(|block| json!({ "reasoning_details": [block] })));
     first.push(weather_call());
     harness.script([deltas(&first, "tool_calls"), says("done")]);
@@ -187,15 +246,21 @@ async fn geminis_signature_on_a_call_goes_back() {
     // This endpoint says `stop` after a call.
     harness.script([deltas(&[call], "stop"), says("done")]);
     assert_eq!(harness.answer("hi").await, "done");
-    assert_eq!(harness.bodies()[1]["messages"][2]["tool_calls"][0]["extra_content"], signature);
+    assert_eq!(
+        harness.bodies()[1]["messages"][2]["tool_calls"][0]["extra_content"],
+        signature
+    );
 }
 
 #[tokio::test]
 async fn mistrals_thinking_parts_are_not_the_answer() {
     let mut harness = Harness::new(Provider::OpenAi).await;
-    let thinking = json!({ "type": "thinking", "thinking": [{ "type": "text", "text": "musing" }] });
-    harness
-        .script([deltas(&[json!({ "content": [thinking, { "type": "text", "text": "Hello." }] })], "stop")]);
+    let thinking =
+        json!({ "type": "thinking", "thinking": [{ "type": "text", "text": "musing" }] });
+    harness.script([deltas(
+        &[json!({ "content": [thinking, { "type": "text", "text": "Hello." }] })],
+        "stop",
+    )]);
     assert_eq!(harness.answer("hi").await, "Hello.");
 }
 
@@ -203,13 +268,22 @@ async fn mistrals_thinking_parts_are_not_the_answer() {
 async fn a_server_that_refuses_its_own_reasoning_is_asked_without() {
     let mut harness = Harness::new(Provider::OpenAi).await;
     harness.script([
-        deltas(&[json!({ "reasoning": "hm" }), weather_call()], "tool_calls"),
-        refusal(400, "'messages.2' : for 'role:assistant' property 'reasoning' is unsupported"),
+        deltas(
+            &[json!({ "reasoning": "hm" }), weather_call()],
+            "tool_calls",
+        ),
+        refusal(
+            400,
+            "'messages.2' : for 'role:assistant' property 'reasoning' is unsupported",
+        ),
         says("done"),
     ]);
     assert_eq!(harness.answer("hi").await, "done");
     let said = &harness.bodies()[2]["messages"][2];
-    assert!(said.get("reasoning").is_none() && said["tool_calls"][0]["id"] == "call_1", "{said}");
+    assert!(
+        said.get("reasoning").is_none() && said["tool_calls"][0]["id"] == "call_1",
+        "{said}"
+    );
 }
 
 #[tokio::test]
@@ -219,7 +293,9 @@ async fn what_a_server_says_of_the_request_is_heeded_and_remembered() {
     ] } });
     type Holds = fn(&Value) -> bool;
     let cases: [(Response, Holds); 4] = [
-        (error(422, mistral), |body| body.get("stream_options").is_none()),
+        (error(422, mistral), |body| {
+            body.get("stream_options").is_none()
+        }),
         (
             refusal(
                 400,
@@ -227,32 +303,64 @@ async fn what_a_server_says_of_the_request_is_heeded_and_remembered() {
             ),
             |body| body["max_completion_tokens"] == 100 && body.get("max_tokens").is_none(),
         ),
-        (refusal(400, "Your organization must be verified to stream this model."), |body| {
-            body["stream"] == false
-        }),
         (
-            refusal(400, "The `reasoning_content` in the thinking mode must be passed back to the API."),
+            refusal(
+                400,
+                "Your organization must be verified to stream this model.",
+            ),
+            |body| body["stream"] == false,
+        ),
+        (
+            refusal(
+                400,
+                "The `reasoning_content` in the thinking mode must be passed back to the API.",
+            ),
             |body| body["messages"][2]["reasoning_content"].is_string(),
         ),
     ];
     for (complaint, holds) in cases {
-        let mut harness = Harness::with(Provider::OpenAi, |settings| settings.max_tokens = Some(100)).await;
+        let mut harness =
+            Harness::with(Provider::OpenAi, |settings| settings.max_tokens = Some(100)).await;
         harness.script([says("a"), complaint, says("b"), says("c")]);
         for text in ["one", "two", "three"] {
             harness.answer(text).await;
         }
         let bodies = harness.bodies();
-        assert!(!holds(&bodies[1]) && holds(&bodies[2]) && holds(&bodies[3]), "{}", bodies[3]);
+        assert!(
+            !holds(&bodies[1]) && holds(&bodies[2]) && holds(&bodies[3]),
+            "{}",
+            bodies[3]
+        );
     }
 }
 
 #[tokio::test]
 async fn an_answer_says_how_it_ended() {
     let cases = [
-        (json!({ "content": "First," }), "length", "First,", Ending::Cut),
-        (json!({ "content": "Well" }), "content_filter", "Well", Ending::Filtered),
-        (json!({ "content": null, "refusal": "I decline." }), "stop", "I decline.", Ending::Refused),
-        (json!({ "reasoning_content": "Too much thought" }), "length", "", Ending::Cut),
+        (
+            json!({ "content": "First," }),
+            "length",
+            "First,",
+            Ending::Cut,
+        ),
+        (
+            json!({ "content": "Well" }),
+            "content_filter",
+            "Well",
+            Ending::Filtered,
+        ),
+        (
+            json!({ "content": null, "refusal": "I decline." }),
+            "stop",
+            "I decline.",
+            Ending::Refused,
+        ),
+        (
+            json!({ "reasoning_content": "Too much thought" }),
+            "length",
+            "",
+            Ending::Cut,
+        ),
     ];
     for (message, finish_reason, text, ending) in cases {
         let unstreamed =
@@ -261,7 +369,10 @@ async fn an_answer_says_how_it_ended() {
             let mut harness = Harness::new(Provider::OpenAi).await;
             harness.script([response]);
             let answer = harness.ask("hi").await.unwrap();
-            assert_eq!((answer.reply().text(), internal::ending(&answer)), (text, ending));
+            assert_eq!(
+                (answer.reply().text(), internal::ending(&answer)),
+                (text, ending)
+            );
         }
     }
 }
@@ -272,7 +383,10 @@ async fn an_empty_answer_is_asked_for_again_but_not_forever() {
     harness.script([says(""), says("<think>only this</think>"), says("Hello.")]);
     assert_eq!(harness.answer("hi").await, "Hello.");
     harness.serve(|_| says(" "));
-    assert_eq!(harness.ask("again").await.unwrap_err().to_string(), "the model's answer is empty");
+    assert_eq!(
+        harness.ask("again").await.unwrap_err().to_string(),
+        "the model's answer is empty"
+    );
     assert_eq!(harness.bodies().len(), 6);
 }
 
@@ -292,18 +406,32 @@ async fn files_and_extra_fields_are_in_the_request() {
     harness.answer("look").await;
     let request = &harness.received()[0];
     assert_eq!(request.uri, "/v1/chat/completions?api-version=1");
-    assert_eq!([&request.body["reasoning_effort"], &request.body["tool_choice"]], ["low", "auto"]);
+    assert_eq!(
+        [
+            &request.body["reasoning_effort"],
+            &request.body["tool_choice"]
+        ],
+        ["low", "auto"]
+    );
     assert_eq!(
         request.body["stream_options"],
         json!({ "include_usage": true, "include_obfuscation": false })
     );
     let parts = &request.body["messages"][1]["content"];
-    assert!(parts[1]["image_url"]["url"].as_str().unwrap().starts_with("data:image/png;base64,"));
+    assert!(
+        parts[1]["image_url"]["url"]
+            .as_str()
+            .unwrap()
+            .starts_with("data:image/png;base64,")
+    );
     assert_eq!(
         parts[2]["file"],
         json!({ "filename": "b.pdf", "file_data": "data:application/pdf;base64,JVBERg==" })
     );
-    assert_eq!(parts[3]["input_audio"], json!({ "data": "SUQz", "format": "mp3" }));
+    assert_eq!(
+        parts[3]["input_audio"],
+        json!({ "data": "SUQz", "format": "mp3" })
+    );
 
     harness.script([says("a summary")]);
     harness.model.complete("sum up").await.unwrap();

@@ -42,9 +42,15 @@ async fn signed_parts_go_back_as_they_came_and_thoughts_are_not_shown() {
     assert_eq!(harness.tokens(), [3000, 75, 2048, 0]);
 
     let request = &harness.received()[1];
-    assert_eq!(request.uri, "/v1/models/gemini:streamGenerateContent?alt=sse");
+    assert_eq!(
+        request.uri,
+        "/v1/models/gemini:streamGenerateContent?alt=sse"
+    );
     assert_eq!(request.headers["x-goog-api-key"], KEY);
-    assert_eq!(request.body["generationConfig"], json!({ "maxOutputTokens": 500 }));
+    assert_eq!(
+        request.body["generationConfig"],
+        json!({ "maxOutputTokens": 500 })
+    );
     let contents = &request.body["contents"];
     assert_eq!(
         contents[1]["parts"],
@@ -65,7 +71,10 @@ async fn a_blocked_prompt_is_sent_once() {
     for response in [events(std::slice::from_ref(&blocked)), whole(blocked)] {
         let mut harness = Harness::new(Provider::Gemini).await;
         harness.script([response]);
-        assert_eq!(harness.ask("hi").await.unwrap_err().kind(), AgentErrorKind::Filtered);
+        assert_eq!(
+            harness.ask("hi").await.unwrap_err().kind(),
+            AgentErrorKind::Filtered
+        );
         assert_eq!(harness.bodies().len(), 1);
     }
 }
@@ -83,5 +92,9 @@ async fn an_answer_says_how_it_ended_and_a_malformed_call_is_asked_for_again() {
     for ending in [Ending::Cut, Ending::Filtered, Ending::Whole] {
         assert_eq!(internal::ending(&harness.ask("hi").await.unwrap()), ending);
     }
-    assert!(harness.bodies()[3].to_string().contains("Your last tool call was malformed"));
+    assert!(
+        harness.bodies()[3]
+            .to_string()
+            .contains("Your last tool call was malformed")
+    );
 }

@@ -16,8 +16,8 @@ use lanegate_core::internal::{
     self, Detail, DraftHost, EndStep, MessageContext, Meter, Place, ToolSpec, TurnHook, TurnHost,
 };
 use lanegate_core::{
-    Agent, AgentError, Answer, ApiCall, Attachment, ChatType, Entry, Inbound, InboxId, Platform, Role,
-    SessionId, SessionKey, SessionSource, ToolCall, ToolResult, async_trait,
+    Agent, AgentError, Answer, ApiCall, Attachment, ChatType, Entry, Inbound, InboxId, Platform,
+    Role, SessionId, SessionKey, SessionSource, ToolCall, ToolResult, async_trait,
 };
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -63,8 +63,10 @@ impl Harness {
         let server = Arc::<Mutex<Server>>::default();
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let base_url = format!("http://{}/v1", listener.local_addr().unwrap());
-        let router =
-            Router::new().fallback(respond).layer(DefaultBodyLimit::disable()).with_state(server.clone());
+        let router = Router::new()
+            .fallback(respond)
+            .layer(DefaultBodyLimit::disable())
+            .with_state(server.clone());
         tokio::spawn(axum::serve(listener, router).into_future());
 
         let mut settings = ModelSettings {
@@ -107,15 +109,24 @@ impl Harness {
     pub(super) fn attach(&mut self, name: &str, media_type: &str, bytes: &[u8]) {
         let path = self.folder.path().join(name);
         std::fs::write(&path, bytes).unwrap();
-        let attachment = Attachment::new("file").with_name(name).with_media_type(media_type);
-        self.attachments.push(internal::fetched(attachment, path, bytes.len()));
+        let attachment = Attachment::new("file")
+            .with_name(name)
+            .with_media_type(media_type);
+        self.attachments
+            .push(internal::fetched(attachment, path, bytes.len()));
     }
 
     /// Runs a turn, and adds it to the history if it is answered.
     pub(super) async fn ask(&mut self, text: &str) -> Result<Answer, AgentError> {
         let source = SessionSource::new(Platform::TELEGRAM, ChatType::Dm, "1");
         let inbound = Inbound::new(source, "1", text);
-        let message = internal::message_event(InboxId::new(1), SessionKey::new("key"), inbound, true, false);
+        let message = internal::message_event(
+            InboxId::new(1),
+            SessionKey::new("key"),
+            inbound,
+            true,
+            false,
+        );
         let message = internal::with_attachments(message, std::mem::take(&mut self.attachments));
         let prompt = self.host.user_entry(text);
         let draft = self.is_streamed.then(|| self.host.clone() as _);
@@ -129,7 +140,8 @@ impl Harness {
             draft,
         );
         let answer = self.model.respond(turn).await?;
-        self.history.extend([prompt, Entry::new(Role::Assistant, answer.reply().text())]);
+        self.history
+            .extend([prompt, Entry::new(Role::Assistant, answer.reply().text())]);
         Ok(answer)
     }
 
@@ -142,12 +154,24 @@ impl Harness {
     }
 
     pub(super) fn bodies(&self) -> Vec<Value> {
-        self.received().into_iter().map(|request| request.body).collect()
+        self.received()
+            .into_iter()
+            .map(|request| request.body)
+            .collect()
     }
 
     /// Input, output, read from the cache and written to it, for the latest answer.
     pub(super) fn tokens(&self) -> [u64; 4] {
-        let reply = self.host.notes.lock().api_calls.last().unwrap().reply.clone().unwrap();
+        let reply = self
+            .host
+            .notes
+            .lock()
+            .api_calls
+            .last()
+            .unwrap()
+            .reply
+            .clone()
+            .unwrap();
         [
             reply.usage.input_tokens(),
             reply.usage.output_tokens(),
@@ -165,16 +189,28 @@ async fn respond(
 ) -> Response {
     record(uri.path(), &body);
     let mut server = server.lock();
-    let response = server.scripted.pop_front().or_else(|| Some(server.otherwise.as_ref()?(&body)));
-    server.received.push(Received { uri: uri.to_string(), headers, body });
+    let response = server
+        .scripted
+        .pop_front()
+        .or_else(|| Some(server.otherwise.as_ref()?(&body)));
+    server.received.push(Received {
+        uri: uri.to_string(),
+        headers,
+        body,
+    });
     response.unwrap_or_else(|| error(418, json!({ "error": "no response is scripted" })))
 }
 
 /// For `tests/model_requests.py`.
 fn record(path: &str, body: &Value) {
     if let Some(log) = std::env::var_os("LANEGATE_MODEL_REQUESTS") {
-        let mut file = std::fs::OpenOptions::new().create(true).append(true).open(log).unwrap();
-        file.write_all(format!("{}\n", json!({ "path": path, "body": body })).as_bytes()).unwrap();
+        let mut file = std::fs::OpenOptions::new()
+            .create(true)
+            .append(true)
+            .open(log)
+            .unwrap();
+        file.write_all(format!("{}\n", json!({ "path": path, "body": body })).as_bytes())
+            .unwrap();
     }
 }
 
@@ -188,13 +224,24 @@ pub(super) fn error(status: u16, body: Value) -> Response {
 
 /// An error in OpenAI's form.
 pub(super) fn refusal(status: u16, message: &str) -> Response {
-    error(status, json!({ "error": { "message": message, "type": "invalid_request_error" } }))
+    error(
+        status,
+        json!({ "error": { "message": message, "type": "invalid_request_error" } }),
+    )
 }
 
 /// Sends `text` three bytes at a time, so that lines and characters are cut everywhere.
 pub(super) fn trickle(text: &str) -> Response {
-    let pieces = Vec::from_iter(text.as_bytes().chunks(3).map(|piece| Ok::<_, Infallible>(piece.to_vec())));
-    ([("content-type", "text/event-stream")], Body::from_stream(stream::iter(pieces))).into_response()
+    let pieces = Vec::from_iter(
+        text.as_bytes()
+            .chunks(3)
+            .map(|piece| Ok::<_, Infallible>(piece.to_vec())),
+    );
+    (
+        [("content-type", "text/event-stream")],
+        Body::from_stream(stream::iter(pieces)),
+    )
+        .into_response()
 }
 
 pub(super) fn events(events: &[Value]) -> Response {

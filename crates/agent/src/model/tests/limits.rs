@@ -26,8 +26,9 @@ fn data(event: Value) -> String {
 async fn an_endless_answer_is_cut_off_while_it_is_read() {
     let words = "word ".repeat(10_000);
     let delta = |delta: Value| data(json!({ "choices": [{ "delta": delta }] }));
-    let block =
-        data(json!({ "type": "content_block_start", "index": 0, "content_block": { "type": "thinking" } }));
+    let block = data(
+        json!({ "type": "content_block_start", "index": 0, "content_block": { "type": "thinking" } }),
+    );
     let thinking = data(
         json!({ "type": "content_block_delta", "index": 0, "delta": { "type": "thinking_delta", "thinking": words } }),
     );
@@ -35,7 +36,10 @@ async fn an_endless_answer_is_cut_off_while_it_is_read() {
     let cases = [
         chat("", delta(json!({ "content": words }))),
         chat("", delta(json!({ "reasoning_content": words }))),
-        chat("", delta(json!({ "tool_calls": [{ "index": 0, "function": { "arguments": words } }] }))),
+        chat(
+            "",
+            delta(json!({ "tool_calls": [{ "index": 0, "function": { "arguments": words } }] })),
+        ),
         chat("data: ", words.clone()),
         chat("", format!("data: {words}\n")),
         chat("{\"choices\": \"", words.clone()),
@@ -51,20 +55,32 @@ async fn an_endless_answer_is_cut_off_while_it_is_read() {
             Provider::Gemini,
             None,
             String::new(),
-            data(json!({ "candidates": [{ "content": { "parts": [{ "text": words, "thought": true }] } }] })),
+            data(
+                json!({ "candidates": [{ "content": { "parts": [{ "text": words, "thought": true }] } }] }),
+            ),
         ),
-        (Provider::Ollama, None, String::new(), format!("{}\n", json!({ "message": { "thinking": words } }))),
+        (
+            Provider::Ollama,
+            None,
+            String::new(),
+            format!("{}\n", json!({ "message": { "thinking": words } })),
+        ),
     ];
     for (provider, api, start, piece) in cases {
         let mut harness = Harness::with(provider, |settings| settings.api = api).await;
         let sent = Arc::new(AtomicUsize::new(0));
         let counter = sent.clone();
-        let pieces = stream::iter([start]).chain(stream::repeat(piece)).map(move |piece| {
-            counter.fetch_add(piece.len(), Ordering::Relaxed);
-            Ok::<_, Infallible>(piece)
-        });
+        let pieces = stream::iter([start])
+            .chain(stream::repeat(piece))
+            .map(move |piece| {
+                counter.fetch_add(piece.len(), Ordering::Relaxed);
+                Ok::<_, Infallible>(piece)
+            });
         harness.script([Body::from_stream(pieces).into_response()]);
-        assert_eq!(harness.ask("hi").await.unwrap_err().to_string(), "the answer is over 4 MiB");
+        assert_eq!(
+            harness.ask("hi").await.unwrap_err().to_string(),
+            "the answer is over 4 MiB"
+        );
         // The sockets' buffers hold some of it.
         assert!(sent.load(Ordering::Relaxed) < 32 << 20);
     }
@@ -75,12 +91,20 @@ async fn an_unstreamed_answer_has_the_same_limit() {
     let mut harness = Harness::new(Provider::OpenAi).await;
     harness.is_streamed = false;
     harness.script([says(&"x".repeat(5 << 20))]);
-    assert_eq!(harness.ask("hi").await.unwrap_err().to_string(), "the answer is over 4 MiB");
+    assert_eq!(
+        harness.ask("hi").await.unwrap_err().to_string(),
+        "the answer is over 4 MiB"
+    );
 }
 
 #[tokio::test]
 async fn a_body_in_another_format_names_the_keys_to_check() {
-    for body in ["<!doctype html>\n<p>Sign in</p>", "OK", r#"{"status":"ok"}"#, "data: not json\n\n"] {
+    for body in [
+        "<!doctype html>\n<p>Sign in</p>",
+        "OK",
+        r#"{"status":"ok"}"#,
+        "data: not json\n\n",
+    ] {
         let mut harness = Harness::new(Provider::OpenAi).await;
         harness.script([trickle(body)]);
         let error = harness.ask("hi").await.unwrap_err();
@@ -94,13 +118,20 @@ fn scrambled(rng: &mut StdRng, depth: u32) -> Value {
     const WORDS: &str = "choices delta message content tool_calls function arguments name id index type text \
         reasoning_details candidates parts functionCall args output item response usage input content_block \
         tool_use function_call content_block_start content_block_delta message_delta response.completed done";
-    let word = |rng: &mut StdRng| Vec::from_iter(WORDS.split(' ')).choose(rng).unwrap().to_string();
+    let word = |rng: &mut StdRng| {
+        Vec::from_iter(WORDS.split(' '))
+            .choose(rng)
+            .unwrap()
+            .to_string()
+    };
     match rng.random_range(if depth == 0 { 0..3 } else { 0..10 }) {
         0 => Value::Null,
         1 => json!(u64::MAX >> rng.random_range(0..64)),
         2 => word(rng).into(),
         3 | 4 => json!([scrambled(rng, depth - 1)]),
-        _ => (0..6).map(|_| (word(rng), scrambled(rng, depth - 1))).collect(),
+        _ => (0..6)
+            .map(|_| (word(rng), scrambled(rng, depth - 1)))
+            .collect(),
     }
 }
 
@@ -110,7 +141,13 @@ fn json_of_any_shape_is_read_or_refused() {
     let mut refused = 0;
     for _ in 0..150 {
         let events = [scrambled(&mut rng, 5), scrambled(&mut rng, 5)];
-        for api in [Api::Responses, Api::ChatCompletions, Api::Anthropic, Api::Gemini, Api::Ollama] {
+        for api in [
+            Api::Responses,
+            Api::ChatCompletions,
+            Api::Anthropic,
+            Api::Gemini,
+            Api::Ollama,
+        ] {
             let mut partial = Partial::default();
             for event in &events {
                 api.wire().fold(&mut partial, event.clone());
@@ -124,12 +161,20 @@ fn json_of_any_shape_is_read_or_refused() {
 
 #[tokio::test]
 async fn a_flood_of_tool_calls_is_refused() {
-    let calls = Value::from_iter((0..5000).map(|index| json!({ "index": index, "id": index.to_string() })));
-    let streamed =
-        data(json!({ "choices": [{ "delta": { "tool_calls": calls }, "finish_reason": "tool_calls" }] }));
-    for body in [streamed, json!({ "choices": [{ "message": { "tool_calls": calls } }] }).to_string()] {
+    let calls =
+        Value::from_iter((0..5000).map(|index| json!({ "index": index, "id": index.to_string() })));
+    let streamed = data(
+        json!({ "choices": [{ "delta": { "tool_calls": calls }, "finish_reason": "tool_calls" }] }),
+    );
+    for body in [
+        streamed,
+        json!({ "choices": [{ "message": { "tool_calls": calls } }] }).to_string(),
+    ] {
         let mut harness = Harness::new(Provider::OpenAi).await;
         harness.script([body.into_response()]);
-        assert_eq!(harness.ask("hi").await.unwrap_err().to_string(), "the answer has over 256 tool calls");
+        assert_eq!(
+            harness.ask("hi").await.unwrap_err().to_string(),
+            "the answer has over 256 tool calls"
+        );
     }
 }

@@ -12,7 +12,10 @@ const USE_RESPONSES: &str = "Function tools with reasoning_effort are not suppor
     /v1/chat/completions. To use function tools, use /v1/responses or set reasoning_effort to 'none'.";
 
 async fn harness() -> Harness {
-    Harness::with(Provider::OpenAi, |settings| settings.api = Some(OpenAiApi::Responses)).await
+    Harness::with(Provider::OpenAi, |settings| {
+        settings.api = Some(OpenAiApi::Responses)
+    })
+    .await
 }
 
 fn message(text: &str, phase: &str) -> Value {
@@ -29,8 +32,7 @@ pub(super) fn says(text: &str) -> Response {
 #[tokio::test]
 async fn a_tool_loop_sends_every_item_back_and_stores_nothing() {
     let mut harness = harness().await;
-    let reasoning =
-        json!({ "type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "c2VhbGVk" });
+    let reasoning = json!({ "type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "c2VhbGVk" });
     let commentary = message("Looking.", "commentary");
     let call = json!({ "type": "function_call", "id": "fc_1", "call_id": "call_1", "name": "weather", "arguments": r#"{"city":"Oslo"}"# });
     let usage = json!({ "input_tokens": 1500, "output_tokens": 40, "input_tokens_details": { "cached_tokens": 1024, "cache_write_tokens": 400 } });
@@ -65,10 +67,17 @@ async fn a_tool_loop_sends_every_item_back_and_stores_nothing() {
     assert_eq!(request.body["instructions"], "Be kind.");
     assert_eq!(request.body["tools"][0]["strict"], false);
     assert!(request.body.get("prompt_cache_options").is_none());
-    let result = json!({ "type": "function_call_output", "call_id": "call_1", "output": "sunny in Oslo" });
-    assert_eq!(request.body["input"].as_array().unwrap()[1..], [reasoning, commentary, call, result]);
+    let result =
+        json!({ "type": "function_call_output", "call_id": "call_1", "output": "sunny in Oslo" });
+    assert_eq!(
+        request.body["input"].as_array().unwrap()[1..],
+        [reasoning, commentary, call, result]
+    );
     let parts = &request.body["input"][0]["content"];
-    assert_eq!([&parts[1]["type"], &parts[2]["type"]], ["input_image", "input_file"]);
+    assert_eq!(
+        [&parts[1]["type"], &parts[2]["type"]],
+        ["input_image", "input_file"]
+    );
 }
 
 #[tokio::test]
@@ -83,24 +92,36 @@ async fn openai_itself_gets_responses_and_a_proxy_gets_them_once_it_asks() {
     harness.answer("one").await;
     harness.answer("two").await;
     let uris = Vec::from_iter(harness.received().into_iter().map(|request| request.uri));
-    assert_eq!(uris, ["/v1/chat/completions", "/v1/responses", "/v1/responses"]);
+    assert_eq!(
+        uris,
+        ["/v1/chat/completions", "/v1/responses", "/v1/responses"]
+    );
 }
 
 #[tokio::test]
 async fn an_api_that_the_owner_has_chosen_is_kept() {
-    let mut harness =
-        Harness::with(Provider::OpenAi, |settings| settings.api = Some(OpenAiApi::ChatCompletions)).await;
+    let mut harness = Harness::with(Provider::OpenAi, |settings| {
+        settings.api = Some(OpenAiApi::ChatCompletions)
+    })
+    .await;
     harness.script([refusal(400, USE_RESPONSES)]);
-    assert!(harness.ask("hi").await.unwrap_err().to_string().contains("use /v1/responses"));
+    assert!(
+        harness
+            .ask("hi")
+            .await
+            .unwrap_err()
+            .to_string()
+            .contains("use /v1/responses")
+    );
     assert_eq!(harness.bodies().len(), 1);
 }
 
 #[tokio::test]
 async fn a_message_from_another_api_goes_back_in_its_neutral_form() {
     let mut harness = Harness::new(Provider::OpenAi).await;
-    let call =
-        json!({ "id": "call_1", "type": "function", "function": { "name": "weather", "arguments": "{}" } });
-    let said = json!({ "content": "Looking.", "reasoning_content": "musing", "tool_calls": [call] });
+    let call = json!({ "id": "call_1", "type": "function", "function": { "name": "weather", "arguments": "{}" } });
+    let said =
+        json!({ "content": "Looking.", "reasoning_content": "musing", "tool_calls": [call] });
     harness.script([
         whole(json!({ "choices": [{ "message": said }] })),
         refusal(400, USE_RESPONSES),
@@ -108,7 +129,10 @@ async fn a_message_from_another_api_goes_back_in_its_neutral_form() {
     ]);
     harness.answer("hi").await;
     let input = &harness.bodies()[2]["input"];
-    assert_eq!(input[1], json!({ "role": "assistant", "content": "Looking." }));
+    assert_eq!(
+        input[1],
+        json!({ "role": "assistant", "content": "Looking." })
+    );
     assert_eq!(
         input[2],
         json!({ "type": "function_call", "call_id": "call_1", "name": "weather", "arguments": "{}" })
@@ -123,29 +147,44 @@ async fn an_answer_says_how_it_ended() {
             json!({ "type": "response.incomplete", "response": { "status": "incomplete", "incomplete_details": { "reason": reason } } }),
         ])
     };
-    let refused = json!({ "type": "message", "content": [{ "type": "refusal", "refusal": "I decline." }] });
+    let refused =
+        json!({ "type": "message", "content": [{ "type": "refusal", "refusal": "I decline." }] });
     let cases = [
         (incomplete("max_output_tokens"), "First,", Ending::Cut),
         (incomplete("content_filter"), "First,", Ending::Filtered),
-        (whole(json!({ "status": "completed", "output": [refused] })), "I decline.", Ending::Refused),
+        (
+            whole(json!({ "status": "completed", "output": [refused] })),
+            "I decline.",
+            Ending::Refused,
+        ),
     ];
     for (response, text, ending) in cases {
         let mut harness = harness().await;
         harness.script([response]);
         let answer = harness.ask("hi").await.unwrap();
-        assert_eq!((answer.reply().text(), internal::ending(&answer)), (text, ending));
+        assert_eq!(
+            (answer.reply().text(), internal::ending(&answer)),
+            (text, ending)
+        );
     }
 }
 
 #[tokio::test]
 async fn an_error_in_a_stream_has_its_cause() {
     let failed = json!({ "type": "response.failed", "response": { "status": "failed", "error": { "code": "invalid_prompt", "message": "No." } } });
-    let error = json!({ "type": "error", "code": "insufficient_quota", "message": "No.", "param": null });
+    let error =
+        json!({ "type": "error", "code": "insufficient_quota", "message": "No.", "param": null });
     for (event, reason) in [(failed, "content_policy_blocked"), (error, "billing")] {
         let mut harness = harness().await;
         harness.script([events(&[event])]);
         harness.ask("hi").await.unwrap_err();
         let calls = &harness.host.notes.lock().api_calls;
-        assert_eq!((calls.len(), calls[0].failure.as_ref().unwrap().reason.as_str()), (1, reason));
+        assert_eq!(
+            (
+                calls.len(),
+                calls[0].failure.as_ref().unwrap().reason.as_str()
+            ),
+            (1, reason)
+        );
     }
 }

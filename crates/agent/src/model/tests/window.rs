@@ -36,7 +36,10 @@ async fn the_oldest_history_goes_and_the_limit_is_paid_for_once() {
     let bodies = harness.bodies();
     assert_eq!(bodies.len(), 4);
     let last = bodies[3].to_string();
-    assert!(last.contains("fact39") && !last.contains("fact0 "), "{last}");
+    assert!(
+        last.contains("fact39") && !last.contains("fact0 "),
+        "{last}"
+    );
     assert_eq!(bodies[3]["messages"][1]["role"], "user");
 }
 
@@ -59,12 +62,20 @@ async fn a_huge_tool_result_is_cut_and_the_tool_does_not_run_again() {
         json!({ "choices": [{ "message": { "tool_calls": [call("a", 5000), call("b", 1)] } }] }),
     )]);
     harness.serve(|body| overflow(body).unwrap_or_else(|| says("Sunny.")));
-    harness.history = vec![Entry::new(Role::User, "my cat is Miso"), Entry::new(Role::Assistant, "ok")];
+    harness.history = vec![
+        Entry::new(Role::User, "my cat is Miso"),
+        Entry::new(Role::Assistant, "ok"),
+    ];
     assert_eq!(harness.answer("hi").await, "Sunny.");
     assert_eq!(harness.host.notes.lock().ran.len(), 2);
     let messages = harness.bodies().pop().unwrap()["messages"].take();
     assert_eq!(messages[1]["content"], "my cat is Miso");
-    assert!(messages[5]["content"].as_str().unwrap().ends_with("does not fit in your context window.]"));
+    assert!(
+        messages[5]["content"]
+            .as_str()
+            .unwrap()
+            .ends_with("does not fit in your context window.]")
+    );
     assert_eq!(messages[6]["content"], "sunny in Tromsø");
 }
 
@@ -73,7 +84,10 @@ async fn a_message_that_cannot_fit_fails_alone() {
     let mut harness = Harness::new(Provider::OpenAi).await;
     harness.serve(|body| overflow(body).unwrap_or_else(|| says("Hello.")));
     harness.answer("my cat is Miso").await;
-    assert_eq!(harness.ask(&"word ".repeat(5000)).await.unwrap_err().kind(), AgentErrorKind::ContextFull);
+    assert_eq!(
+        harness.ask(&"word ".repeat(5000)).await.unwrap_err().kind(),
+        AgentErrorKind::ContextFull
+    );
     harness.attach("log.txt", "text/plain", "line\n".repeat(5000).as_bytes());
     assert!(harness.ask("read this").await.unwrap().has_files_unread());
     assert!(harness.bodies().pop().unwrap().to_string().contains("Miso"));
@@ -83,19 +97,28 @@ async fn a_message_that_cannot_fit_fails_alone() {
 async fn an_answer_that_fills_the_window_is_asked_for_again_with_more_room() {
     let cut = || {
         let choice = json!({ "message": { "content": "The" }, "finish_reason": "length" });
-        whole(json!({ "choices": [choice], "usage": { "prompt_tokens": 2040, "completion_tokens": 8 } }))
+        whole(
+            json!({ "choices": [choice], "usage": { "prompt_tokens": 2040, "completion_tokens": 8 } }),
+        )
     };
     let mut harness = Harness::new(Provider::OpenAi).await;
     harness.history = long_history();
     harness.script([cut(), says("The whole answer.")]);
     assert_eq!(harness.answer("hi").await, "The whole answer.");
     harness.script([cut(), cut()]);
-    assert_eq!(internal::ending(&harness.ask("again").await.unwrap()), Ending::Cut);
+    assert_eq!(
+        internal::ending(&harness.ask("again").await.unwrap()),
+        Ending::Cut
+    );
 
-    let mut harness = Harness::with(Provider::OpenAi, |settings| settings.max_tokens = Some(8)).await;
+    let mut harness =
+        Harness::with(Provider::OpenAi, |settings| settings.max_tokens = Some(8)).await;
     harness.history = long_history();
     harness.script([cut()]);
-    assert_eq!(internal::ending(&harness.ask("hi").await.unwrap()), Ending::Cut);
+    assert_eq!(
+        internal::ending(&harness.ask("hi").await.unwrap()),
+        Ending::Cut
+    );
 }
 
 #[tokio::test]
@@ -113,8 +136,12 @@ async fn the_long_arguments_of_earlier_calls_make_room_too() {
 
 #[tokio::test]
 async fn a_max_tokens_that_fills_the_window_is_lowered() {
-    let mut harness = Harness::with(Provider::OpenAi, |settings| settings.max_tokens = Some(4096)).await;
-    let full = "This model's maximum context length is 4096 tokens. However, you requested 4296 tokens";
+    let mut harness = Harness::with(Provider::OpenAi, |settings| {
+        settings.max_tokens = Some(4096)
+    })
+    .await;
+    let full =
+        "This model's maximum context length is 4096 tokens. However, you requested 4296 tokens";
     harness.script([refusal(400, full), says("Hello.")]);
     assert_eq!(harness.answer("hi").await, "Hello.");
     assert_eq!(harness.bodies()[1]["max_tokens"], 1024);

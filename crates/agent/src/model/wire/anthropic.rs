@@ -3,7 +3,9 @@
 use lanegate_core::internal::{Ending, ToolSpec};
 use serde_json::{Value, json};
 
-use super::json::{append, count, field, into_object, into_objects, list, push_call, take, text, update};
+use super::json::{
+    append, count, field, into_object, into_objects, list, push_call, take, text, update,
+};
 use super::{Completion, Partial, Request, Tokens, Wire};
 use crate::MediaKind;
 use crate::model::Api;
@@ -39,7 +41,10 @@ impl Wire for Anthropic {
             // Other chats share the first mark, and the turn's next step reads up to the last. The one between
             // serves the next turn when this prompt has files or hooks' additions, which the history does not keep.
             mark_for_cache(&mut system);
-            for message in [earlier.last_mut(), current.last_mut()].into_iter().flatten() {
+            for message in [earlier.last_mut(), current.last_mut()]
+                .into_iter()
+                .flatten()
+            {
                 mark_for_cache(&mut message["content"]);
             }
         }
@@ -69,7 +74,9 @@ impl Wire for Anthropic {
             "message_delta" => {
                 partial.has_stopped |= event["delta"]["stop_reason"].is_string();
                 update(&mut partial.fields, into_object(take(&mut event, "/delta")));
-                if let Value::Object(usage) = partial.fields.entry("usage").or_insert_with(|| json!({})) {
+                if let Value::Object(usage) =
+                    partial.fields.entry("usage").or_insert_with(|| json!({}))
+                {
                     update(usage, into_object(take(&mut event, "/usage")));
                 }
             }
@@ -79,7 +86,11 @@ impl Wire for Anthropic {
     }
 
     fn assemble(&self, partial: Partial) -> Value {
-        let Partial { mut fields, mut items, .. } = partial;
+        let Partial {
+            mut fields,
+            mut items,
+            ..
+        } = partial;
         for block in &mut items {
             block.remove("index");
             if let Some(input) = block.remove("partial_json").filter(|json| json != "") {
@@ -111,7 +122,8 @@ impl Wire for Anthropic {
                 "text" => words.push_str(text(field(block, "text"))),
                 "tool_use" => {
                     let id = field(block, "id");
-                    let call = push_call(&mut calls, id, field(block, "name"), field(block, "input"));
+                    let call =
+                        push_call(&mut calls, id, field(block, "name"), field(block, "input"));
                     block.insert("input".to_owned(), call.valid_args());
                     block.insert("id".to_owned(), call.id.into());
                 }
@@ -119,8 +131,9 @@ impl Wire for Anthropic {
             }
         }
         // The API writes blank text blocks, but does not take them.
-        blocks
-            .retain(|block| field(block, "type") != "text" || !text(field(block, "text")).trim().is_empty());
+        blocks.retain(|block| {
+            field(block, "type") != "text" || !text(field(block, "text")).trim().is_empty()
+        });
 
         let usage = &answer["usage"];
         let cache_read = count(&usage["cache_read_input_tokens"]);
@@ -129,7 +142,10 @@ impl Wire for Anthropic {
             said: Said {
                 text: words,
                 calls,
-                native: Some(Native { api: Api::Anthropic, message: blocks.into() }),
+                native: Some(Native {
+                    api: Api::Anthropic,
+                    message: blocks.into(),
+                }),
             },
             ending,
             has_reasoning_field: false,
@@ -146,7 +162,13 @@ impl Wire for Anthropic {
 }
 
 fn fold_delta(partial: &mut Partial, index: &Value, delta: &Value) {
-    let Some(block) = partial.items.iter_mut().rfind(|block| field(block, "index") == index) else { return };
+    let Some(block) = partial
+        .items
+        .iter_mut()
+        .rfind(|block| field(block, "index") == index)
+    else {
+        return;
+    };
     match text(&delta["type"]) {
         "text_delta" => {
             append(block, "text", text(&delta["text"]));
@@ -165,9 +187,13 @@ fn write_messages(request: &Request, messages: &[Message]) -> Vec<Value> {
     let mut written = Vec::new();
     for message in messages {
         let (role, content) = match message {
-            Message::User { text, files } => {
-                ("user", text_block(text).into_iter().chain(binaries(files).map(write_file)).collect())
-            }
+            Message::User { text, files } => (
+                "user",
+                text_block(text)
+                    .into_iter()
+                    .chain(binaries(files).map(write_file))
+                    .collect(),
+            ),
             Message::Assistant(said) => match request.native(said) {
                 Some(blocks) => ("assistant", list(blocks).to_vec()),
                 None => ("assistant", neutral_blocks(said)),

@@ -3,7 +3,9 @@
 use lanegate_core::internal::{Ending, ToolSpec};
 use serde_json::{Map, Value, json};
 
-use super::json::{append, count, field, into_object, into_objects, list, push_call, take, text, update};
+use super::json::{
+    append, count, field, into_object, into_objects, list, push_call, take, text, update,
+};
 use super::{Completion, MAX_TOOL_CALLS, Partial, Request, Tokens, Wire};
 use crate::MediaKind;
 use crate::model::Api;
@@ -12,7 +14,12 @@ use crate::model::failure::Failure;
 use crate::model::media::{Binary, File, binaries};
 
 /// Servers differ in where they put reasoning, and each takes back only its own field.
-const REASONING_FIELDS: [&str; 4] = ["reasoning", "reasoning_content", "reasoning_details", "extra_content"];
+const REASONING_FIELDS: [&str; 4] = [
+    "reasoning",
+    "reasoning_content",
+    "reasoning_details",
+    "extra_content",
+];
 
 pub(super) struct ChatCompletions;
 
@@ -32,8 +39,11 @@ impl Wire for ChatCompletions {
                 mark_for_cache(messages);
             }
         }
-        let limit =
-            if request.quirks.wants_max_completion_tokens { "max_completion_tokens" } else { "max_tokens" };
+        let limit = if request.quirks.wants_max_completion_tokens {
+            "max_completion_tokens"
+        } else {
+            "max_tokens"
+        };
         let tools = &request.conversation.tools;
         json!({
             "model": request.settings.model,
@@ -51,7 +61,9 @@ impl Wire for ChatCompletions {
             match (name.as_str(), value) {
                 ("content", content) => fold_content(partial, content),
                 ("tool_calls", calls) => fold_calls(&mut partial.items, calls),
-                ("reasoning_details", details) => fold_reasoning_details(&mut partial.message, details),
+                ("reasoning_details", details) => {
+                    fold_reasoning_details(&mut partial.message, details)
+                }
                 ("reasoning" | "reasoning_content" | "refusal", Value::String(more)) => {
                     append(&mut partial.message, &name, &more);
                 }
@@ -67,12 +79,18 @@ impl Wire for ChatCompletions {
             Value::Null => take(&mut event, "/x_groq/usage"),
             usage => usage,
         };
-        let fields = json!({ "finish_reason": finish_reason, "usage": usage, "model": event["model"] });
+        let fields =
+            json!({ "finish_reason": finish_reason, "usage": usage, "model": event["model"] });
         update(&mut partial.fields, into_object(fields));
     }
 
     fn assemble(&self, partial: Partial) -> Value {
-        let Partial { mut fields, mut message, items, .. } = partial;
+        let Partial {
+            mut fields,
+            mut message,
+            items,
+            ..
+        } = partial;
         message.insert("tool_calls".to_owned(), items.into());
         let choice = json!({ "message": message, "finish_reason": fields.remove("finish_reason") });
         fields.insert("choices".to_owned(), json!([choice]));
@@ -94,13 +112,20 @@ impl Wire for ChatCompletions {
         };
         let words = words_of(field(&message, "content")) + refusal;
 
-        let has_reasoning_field = REASONING_FIELDS.iter().any(|name| !text(field(&message, name)).is_empty());
+        let has_reasoning_field = REASONING_FIELDS
+            .iter()
+            .any(|name| !text(field(&message, name)).is_empty());
 
         let mut calls = Vec::new();
         let mut native_calls = Vec::new();
         for given in into_objects(message.remove("tool_calls").unwrap_or_default()) {
             let function = field(&given, "function");
-            let call = push_call(&mut calls, field(&given, "id"), &function["name"], &function["arguments"]);
+            let call = push_call(
+                &mut calls,
+                field(&given, "id"),
+                &function["name"],
+                &function["arguments"],
+            );
             let mut native = write_call(&call);
             // Gemini's signature for the call.
             if let Some(extra) = given.get("extra_content").filter(|extra| !extra.is_null()) {
@@ -108,7 +133,8 @@ impl Wire for ChatCompletions {
             }
             native_calls.push(native);
         }
-        let mut native = assistant_message(message.remove("content").unwrap_or_default(), native_calls);
+        let mut native =
+            assistant_message(message.remove("content").unwrap_or_default(), native_calls);
         for name in REASONING_FIELDS {
             if let Some(reasoning) = message.remove(name).filter(|value| !value.is_null()) {
                 native[name] = reasoning;
@@ -119,7 +145,10 @@ impl Wire for ChatCompletions {
             said: Said {
                 text: words,
                 calls,
-                native: Some(Native { api: Api::ChatCompletions, message: native }),
+                native: Some(Native {
+                    api: Api::ChatCompletions,
+                    message: native,
+                }),
             },
             ending,
             has_reasoning_field,
@@ -130,7 +159,11 @@ impl Wire for ChatCompletions {
 }
 
 /// A request as hooks see it, whatever the provider: without files and without reasoning.
-pub(crate) fn neutral_body(conversation: &Conversation, model: &str, max_tokens: Option<u32>) -> Value {
+pub(crate) fn neutral_body(
+    conversation: &Conversation,
+    model: &str,
+    max_tokens: Option<u32>,
+) -> Value {
     let (earlier, current) = conversation.messages();
     let mut messages = Vec::from_iter(system_message(conversation));
     for message in earlier.iter().chain(&current) {
@@ -149,15 +182,22 @@ fn write_messages(request: &Request, messages: &[Message]) -> Vec<Value> {
     for message in messages {
         match message {
             Message::User { text, files } => {
-                let follows_result = written.last().is_some_and(|last: &Value| last["role"] == "tool");
+                let follows_result = written
+                    .last()
+                    .is_some_and(|last: &Value| last["role"] == "tool");
                 if follows_result && request.quirks.wants_assistant_after_results {
                     written.push(neutral_message(&Said::plain("I have the results.")));
                 }
                 written.push(user_message(text, files));
             }
             Message::Assistant(said) => {
-                let mut message = request.native(said).cloned().unwrap_or_else(|| neutral_message(said));
-                if request.quirks.wants_reasoning_content && text(&message["reasoning_content"]).is_empty() {
+                let mut message = request
+                    .native(said)
+                    .cloned()
+                    .unwrap_or_else(|| neutral_message(said));
+                if request.quirks.wants_reasoning_content
+                    && text(&message["reasoning_content"]).is_empty()
+                {
                     message["reasoning_content"] = " ".into();
                 }
                 written.push(message);
@@ -187,7 +227,11 @@ fn write_file(file: &Binary) -> Value {
         MediaKind::Image => json!({ "type": "image_url", "image_url": { "url": file.data_url() } }),
         MediaKind::Video => json!({ "type": "video_url", "video_url": { "url": file.data_url() } }),
         MediaKind::Audio => {
-            let format = match file.media_type.trim_start_matches("audio/").trim_start_matches("x-") {
+            let format = match file
+                .media_type
+                .trim_start_matches("audio/")
+                .trim_start_matches("x-")
+            {
                 "mpeg" => "mp3",
                 format => format,
             };
@@ -200,12 +244,19 @@ fn write_file(file: &Binary) -> Value {
 }
 
 fn neutral_message(said: &Said) -> Value {
-    assistant_message(said.text.as_str().into(), said.calls.iter().map(write_call).collect())
+    assistant_message(
+        said.text.as_str().into(),
+        said.calls.iter().map(write_call).collect(),
+    )
 }
 
 fn assistant_message(content: Value, calls: Vec<Value>) -> Value {
     // Some chat templates fail on a null, and OpenAI refuses an empty list of calls.
-    let content = if content.is_null() { "".into() } else { content };
+    let content = if content.is_null() {
+        "".into()
+    } else {
+        content
+    };
     let mut message = json!({ "role": "assistant", "content": content });
     if !calls.is_empty() {
         message["tool_calls"] = calls.into();
@@ -223,14 +274,18 @@ fn result_message((call, result): &(&Call, &str)) -> Value {
 }
 
 pub(super) fn write_tool(tool: &ToolSpec) -> Value {
-    let function =
-        json!({ "name": tool.name, "description": tool.description, "parameters": tool.parameters });
+    let function = json!({ "name": tool.name, "description": tool.description, "parameters": tool.parameters });
     json!({ "type": "function", "function": function })
 }
 
 /// Asks for everything up to the end of `messages` to be cached.
 fn mark_for_cache(messages: &mut [Value]) {
-    let Some(content) = messages.last_mut().and_then(|message| message.get_mut("content")) else { return };
+    let Some(content) = messages
+        .last_mut()
+        .and_then(|message| message.get_mut("content"))
+    else {
+        return;
+    };
     // Anthropic refuses a mark on an empty text.
     if !text(content).trim().is_empty() {
         *content = json!([{ "type": "text", "text": content.take() }]);
@@ -243,7 +298,9 @@ fn mark_for_cache(messages: &mut [Value]) {
 /// Content is a string, except that Mistral's reasoning models write a list of parts with their thinking among them.
 fn words_of(content: &Value) -> String {
     let parts = list(content).iter().filter(|part| part["type"] == "text");
-    std::iter::once(text(content)).chain(parts.map(|part| text(&part["text"]))).collect()
+    std::iter::once(text(content))
+        .chain(parts.map(|part| text(&part["text"])))
+        .collect()
 }
 
 fn fold_content(partial: &mut Partial, content: Value) {
@@ -263,7 +320,9 @@ fn fold_calls(calls: &mut Vec<Map<String, Value>>, pieces: Value) {
             calls.push(into_object(json!({ "function": {} })));
             calls.len() - 1
         });
-        let Some(call) = calls.get_mut(position) else { continue };
+        let Some(call) = calls.get_mut(position) else {
+            continue;
+        };
         update(call, piece);
         if let Some(Value::Object(known)) = call.get_mut("function") {
             if let Some(more) = function.get("arguments").and_then(Value::as_str) {
@@ -287,8 +346,9 @@ fn continued_call(
     let index = field(piece, "index");
     let id = text(field(piece, "id"));
     let is_at_index = |call: &Map<String, Value>| index.is_null() || field(call, "index") == index;
-    let with_id =
-        calls.iter().rposition(|call| !id.is_empty() && is_at_index(call) && field(call, "id") == id);
+    let with_id = calls
+        .iter()
+        .rposition(|call| !id.is_empty() && is_at_index(call) && field(call, "id") == id);
     let position = with_id.or_else(|| calls.iter().rposition(is_at_index))?;
     if text(field(function, "name")).is_empty() {
         return Some(position);
@@ -298,7 +358,9 @@ fn continued_call(
     }
     // A name with no new id is either repeated in every piece, or begins a call after one that is complete.
     let so_far = text(&field(calls.get(position)?, "function")["arguments"]);
-    let begins_anew = text(field(function, "arguments")).trim_start().starts_with('{')
+    let begins_anew = text(field(function, "arguments"))
+        .trim_start()
+        .starts_with('{')
         && serde_json::from_str::<serde::de::IgnoredAny>(so_far).is_ok();
     (!begins_anew).then_some(position)
 }
@@ -306,7 +368,10 @@ fn continued_call(
 /// OpenRouter streams each block of reasoning in pieces, and checks its signature against the whole block.
 fn fold_reasoning_details(message: &mut Map<String, Value>, pieces: Value) {
     for mut piece in into_objects(pieces) {
-        let Value::Array(blocks) = message.entry("reasoning_details").or_insert_with(|| json!([])) else {
+        let Value::Array(blocks) = message
+            .entry("reasoning_details")
+            .or_insert_with(|| json!([]))
+        else {
             return;
         };
         let words = match text(field(&piece, "type")) {
@@ -314,10 +379,15 @@ fn fold_reasoning_details(message: &mut Map<String, Value>, pieces: Value) {
             "reasoning.summary" => Some("summary"),
             _ => None,
         };
-        let open = blocks.last_mut().and_then(Value::as_object_mut).filter(|block| {
-            let is_same = ["type", "index"].iter().all(|name| block.get(*name) == piece.get(*name));
-            is_same && text(field(block, "signature")).is_empty()
-        });
+        let open = blocks
+            .last_mut()
+            .and_then(Value::as_object_mut)
+            .filter(|block| {
+                let is_same = ["type", "index"]
+                    .iter()
+                    .all(|name| block.get(*name) == piece.get(*name));
+                is_same && text(field(block, "signature")).is_empty()
+            });
         match (open, words) {
             (Some(block), Some(words)) => {
                 append(block, words, text(&piece.remove(words).unwrap_or_default()));

@@ -3,7 +3,9 @@
 use lanegate_core::internal::{Ending, ToolSpec};
 use serde_json::{Map, Value, json};
 
-use super::json::{append, count, field, into_object, into_objects, list, push_call, take, text, update};
+use super::json::{
+    append, count, field, into_object, into_objects, list, push_call, take, text, update,
+};
 use super::{Completion, Partial, Request, Tokens, Wire};
 use crate::model::Api;
 use crate::model::conversation::{Call, Message, Native, Said};
@@ -18,7 +20,11 @@ pub(super) struct Gemini;
 impl Wire for Gemini {
     fn path(&self, request: &Request) -> String {
         let model = request.settings.model.trim_start_matches("models/");
-        let method = if request.is_streamed { "streamGenerateContent?alt=sse" } else { "generateContent" };
+        let method = if request.is_streamed {
+            "streamGenerateContent?alt=sse"
+        } else {
+            "generateContent"
+        };
         format!("models/{model}:{method}")
     }
 
@@ -36,15 +42,26 @@ impl Wire for Gemini {
                     let files = binaries(files).map(
                         |file| json!({ "inlineData": { "mimeType": file.media_type, "data": file.base64 } }),
                     );
-                    ("user", [json!({ "text": text })].into_iter().chain(files).collect())
+                    (
+                        "user",
+                        [json!({ "text": text })].into_iter().chain(files).collect(),
+                    )
                 }
                 Message::Assistant(said) => match request.native(said) {
                     Some(parts) => ("model", list(parts).to_vec()),
                     None => ("model", neutral_parts(said)),
                 },
                 Message::Results(results) => {
-                    let asked = contents.last().map_or(&[][..], |content| list(&content["parts"]));
-                    ("user", results.iter().map(|(call, result)| write_result(asked, call, result)).collect())
+                    let asked = contents
+                        .last()
+                        .map_or(&[][..], |content| list(&content["parts"]));
+                    (
+                        "user",
+                        results
+                            .iter()
+                            .map(|(call, result)| write_result(asked, call, result))
+                            .collect(),
+                    )
                 }
             };
             contents.push(json!({ "role": role, "parts": parts }));
@@ -83,7 +100,9 @@ impl Wire for Gemini {
     }
 
     fn assemble(&self, partial: Partial) -> Value {
-        let Partial { mut fields, items, .. } = partial;
+        let Partial {
+            mut fields, items, ..
+        } = partial;
         let candidate =
             json!({ "content": { "parts": items }, "finishReason": fields.remove("finishReason") });
         fields.insert("candidates".to_owned(), json!([candidate]));
@@ -99,7 +118,8 @@ impl Wire for Gemini {
         }
         let ending = match text(&answer["candidates"][0]["finishReason"]) {
             "" | "STOP" | "FINISH_REASON_UNSPECIFIED" => Ending::Whole,
-            reason @ ("MALFORMED_FUNCTION_CALL" | "MALFORMED_RESPONSE" | "UNEXPECTED_TOOL_CALL") => {
+            reason
+            @ ("MALFORMED_FUNCTION_CALL" | "MALFORMED_RESPONSE" | "UNEXPECTED_TOOL_CALL") => {
                 return Err(Failure::garbled(reason));
             }
             "MAX_TOKENS" | "CONTINUATION" => Ending::Cut,
@@ -112,8 +132,12 @@ impl Wire for Gemini {
         let mut calls = Vec::new();
         for part in &mut parts {
             if let Some(Value::Object(given)) = part.get_mut("functionCall") {
-                let call =
-                    push_call(&mut calls, field(given, "id"), field(given, "name"), field(given, "args"));
+                let call = push_call(
+                    &mut calls,
+                    field(given, "id"),
+                    field(given, "name"),
+                    field(given, "args"),
+                );
                 given.insert("args".to_owned(), call.valid_args());
             }
         }
@@ -126,7 +150,10 @@ impl Wire for Gemini {
             said: Said {
                 text: words,
                 calls,
-                native: Some(Native { api: Api::Gemini, message: parts.into() }),
+                native: Some(Native {
+                    api: Api::Gemini,
+                    message: parts.into(),
+                }),
             },
             ending,
             has_reasoning_field: false,
@@ -152,7 +179,11 @@ fn is_unsigned_text(part: &Map<String, Value>) -> bool {
 }
 
 fn words_of(part: &Map<String, Value>) -> &str {
-    if is_thought(part) { "" } else { text(field(part, "text")) }
+    if is_thought(part) {
+        ""
+    } else {
+        text(field(part, "text"))
+    }
 }
 
 fn neutral_parts(said: &Said) -> Vec<Value> {
@@ -170,7 +201,10 @@ fn neutral_parts(said: &Said) -> Vec<Value> {
 /// A result has an id only if its call, among the parts in `asked`, had one.
 fn write_result(asked: &[Value], call: &Call, result: &str) -> Value {
     let mut response = json!({ "name": call.name, "response": { "output": result } });
-    if asked.iter().any(|part| part["functionCall"]["id"] == call.id) {
+    if asked
+        .iter()
+        .any(|part| part["functionCall"]["id"] == call.id)
+    {
         response["id"] = call.id.as_str().into();
     }
     json!({ "functionResponse": response })

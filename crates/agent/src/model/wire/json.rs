@@ -26,7 +26,10 @@ pub(super) fn list(value: &Value) -> &[Value] {
 
 /// Takes out what is at a JSON pointer.
 pub(super) fn take(value: &mut Value, pointer: &str) -> Value {
-    value.pointer_mut(pointer).map(Value::take).unwrap_or_default()
+    value
+        .pointer_mut(pointer)
+        .map(Value::take)
+        .unwrap_or_default()
 }
 
 pub(super) fn into_object(value: Value) -> Map<String, Value> {
@@ -38,7 +41,11 @@ pub(super) fn into_object(value: Value) -> Map<String, Value> {
 
 pub(super) fn into_objects(value: Value) -> Vec<Map<String, Value>> {
     match value {
-        Value::Array(items) => items.into_iter().filter(Value::is_object).map(into_object).collect(),
+        Value::Array(items) => items
+            .into_iter()
+            .filter(Value::is_object)
+            .map(into_object)
+            .collect(),
         _ => Vec::new(),
     }
 }
@@ -59,7 +66,11 @@ pub(super) fn append(object: &mut Map<String, Value>, name: &str, more: &str) {
 
 /// Copies the fields that have a value. Streams repeat a field as null or `""` when they have nothing new for it.
 pub(super) fn update(object: &mut Map<String, Value>, newer: Map<String, Value>) {
-    object.extend(newer.into_iter().filter(|(_, value)| !value.is_null() && value != ""));
+    object.extend(
+        newer
+            .into_iter()
+            .filter(|(_, value)| !value.is_null() && value != ""),
+    );
 }
 
 /// Lays `extra` over `object`, at every depth.
@@ -86,7 +97,10 @@ pub(crate) fn size_of(value: &Value) -> usize {
 }
 
 pub(super) fn size_of_object(fields: &Map<String, Value>) -> usize {
-    let content: usize = fields.iter().map(|(name, value)| name.len() + size_of(value)).sum();
+    let content: usize = fields
+        .iter()
+        .map(|(name, value)| name.len() + size_of(value))
+        .sum();
     VALUE_BYTES + content
 }
 
@@ -95,7 +109,9 @@ pub(super) fn size_of_object(fields: &Map<String, Value>) -> usize {
 /// Arguments come as JSON or as JSON in a string. Text that is not JSON is kept, and the model is told of its mistake.
 pub(super) fn push_call(calls: &mut Vec<Call>, id: &Value, name: &Value, args: &Value) -> Call {
     let id = match text(id) {
-        id if !id.is_empty() && calls.iter().take(MAX_TOOL_CALLS).all(|call| call.id != id) => id.to_owned(),
+        id if !id.is_empty() && calls.iter().take(MAX_TOOL_CALLS).all(|call| call.id != id) => {
+            id.to_owned()
+        }
         _ => Alphanumeric.sample_string(&mut rand::rng(), CALL_ID_CHARS),
     };
     let args = match args {
@@ -103,8 +119,16 @@ pub(super) fn push_call(calls: &mut Vec<Call>, id: &Value, name: &Value, args: &
         Value::String(json) => serde_json::from_str(json).unwrap_or_else(|_| args.clone()),
         other => other.clone(),
     };
-    let args = if args.is_null() { Value::Object(Map::new()) } else { args };
-    let call = Call { id, name: text(name).to_owned(), args };
+    let args = if args.is_null() {
+        Value::Object(Map::new())
+    } else {
+        args
+    };
+    let call = Call {
+        id,
+        name: text(name).to_owned(),
+        args,
+    };
     calls.push(call.clone());
     call
 }

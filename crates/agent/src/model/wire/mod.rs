@@ -128,7 +128,9 @@ impl Request<'_> {
     }
 
     fn max_tokens(&self) -> Option<u32> {
-        self.settings.max_tokens.map(|wanted| wanted.min(self.quirks.max_output.unwrap_or(u32::MAX)))
+        self.settings
+            .max_tokens
+            .map(|wanted| wanted.min(self.quirks.max_output.unwrap_or(u32::MAX)))
     }
 
     fn marks_cache(&self) -> bool {

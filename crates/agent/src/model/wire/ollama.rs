@@ -66,7 +66,9 @@ impl Wire for Ollama {
         append(&mut partial.message, "content", text(&message["content"]));
         append(&mut partial.message, "thinking", text(&message["thinking"]));
         partial.new_text.push_str(text(&message["content"]));
-        partial.items.extend(into_objects(take(&mut message, "/tool_calls")));
+        partial
+            .items
+            .extend(into_objects(take(&mut message, "/tool_calls")));
         if event["done"] == true {
             partial.fields = into_object(event);
             partial.has_stopped = true;
@@ -75,7 +77,12 @@ impl Wire for Ollama {
     }
 
     fn assemble(&self, partial: Partial) -> Value {
-        let Partial { mut fields, mut message, items, .. } = partial;
+        let Partial {
+            mut fields,
+            mut message,
+            items,
+            ..
+        } = partial;
         message.insert("tool_calls".to_owned(), items.into());
         fields.insert("message".to_owned(), message.into());
         fields.into()
@@ -89,18 +96,30 @@ impl Wire for Ollama {
         let mut said = Said::plain(text(&message["content"]));
         for given in into_objects(take(&mut message, "/tool_calls")) {
             let function = field(&given, "function");
-            push_call(&mut said.calls, field(&given, "id"), &function["name"], &function["arguments"]);
+            push_call(
+                &mut said.calls,
+                field(&given, "id"),
+                &function["name"],
+                &function["arguments"],
+            );
         }
         let mut native = neutral_message(&said);
         let has_reasoning_field = !text(&message["thinking"]).is_empty();
         if has_reasoning_field {
             native["thinking"] = take(&mut message, "/thinking");
         }
-        said.native = Some(Native { api: Api::Ollama, message: native });
+        said.native = Some(Native {
+            api: Api::Ollama,
+            message: native,
+        });
         Ok(Completion {
             said,
             has_reasoning_field,
-            ending: if answer["done_reason"] == "length" { Ending::Cut } else { Ending::Whole },
+            ending: if answer["done_reason"] == "length" {
+                Ending::Cut
+            } else {
+                Ending::Whole
+            },
             model: answer["model"].as_str().map(str::to_owned),
             tokens: Tokens {
                 input: count(&answer["prompt_eval_count"]),

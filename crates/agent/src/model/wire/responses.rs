@@ -64,7 +64,9 @@ impl Wire for Responses {
                     partial.items = output;
                     partial.message.clear();
                 }
-                partial.fields.retain(|name, _| !matches!(name.as_str(), "instructions" | "tools"));
+                partial
+                    .fields
+                    .retain(|name, _| !matches!(name.as_str(), "instructions" | "tools"));
                 partial.has_stopped = true;
                 partial.is_closed = true;
             }
@@ -73,16 +75,25 @@ impl Wire for Responses {
                 partial.new_text.push_str(text(&event["delta"]));
             }
             // These come again with their item. Until then they are kept so that they count toward the size limit.
-            kind if kind.ends_with(".delta") => append(&mut partial.message, "other", text(&event["delta"])),
+            kind if kind.ends_with(".delta") => {
+                append(&mut partial.message, "other", text(&event["delta"]))
+            }
             _ => {}
         }
     }
 
     fn assemble(&self, partial: Partial) -> Value {
-        let Partial { mut fields, mut items, mut message, .. } = partial;
+        let Partial {
+            mut fields,
+            mut items,
+            mut message,
+            ..
+        } = partial;
         if let Some(unfinished) = message.remove("text") {
             let content = json!([{ "type": "output_text", "text": unfinished, "annotations": [] }]);
-            items.push(into_object(json!({ "type": "message", "role": "assistant", "content": content })));
+            items.push(into_object(
+                json!({ "type": "message", "role": "assistant", "content": content }),
+            ));
         }
         fields.insert("output".to_owned(), items.into());
         fields.into()
@@ -93,7 +104,10 @@ impl Wire for Responses {
         if !output.is_array() {
             return Err(Failure::malformed());
         }
-        let mut ending = match (text(&answer["status"]), text(&answer["incomplete_details"]["reason"])) {
+        let mut ending = match (
+            text(&answer["status"]),
+            text(&answer["incomplete_details"]["reason"]),
+        ) {
             ("failed" | "cancelled", _) => return Err(Failure::cut_short()),
             (_, "content_filter") => Ending::Filtered,
             ("incomplete", _) => Ending::Cut,
@@ -109,12 +123,19 @@ impl Wire for Responses {
                     if parts.iter().any(|part| part["type"] == "refusal") {
                         ending = Ending::Refused;
                     }
-                    let words = parts.iter().flat_map(|part| [text(&part["text"]), text(&part["refusal"])]);
+                    let words = parts
+                        .iter()
+                        .flat_map(|part| [text(&part["text"]), text(&part["refusal"])]);
                     paragraphs.push(String::from_iter(words));
                 }
                 "function_call" => {
                     let id = field(item, "call_id");
-                    let call = push_call(&mut calls, id, field(item, "name"), field(item, "arguments"));
+                    let call = push_call(
+                        &mut calls,
+                        id,
+                        field(item, "name"),
+                        field(item, "arguments"),
+                    );
                     item.insert("arguments".to_owned(), call.valid_args().to_string().into());
                     item.insert("call_id".to_owned(), call.id.into());
                 }
@@ -122,12 +143,18 @@ impl Wire for Responses {
             }
         }
         paragraphs.retain(|paragraph| !paragraph.is_empty());
-        let native =
-            items.iter().all(can_go_back).then(|| Native { api: Api::Responses, message: items.into() });
+        let native = items.iter().all(can_go_back).then(|| Native {
+            api: Api::Responses,
+            message: items.into(),
+        });
 
         let usage = &answer["usage"];
         Ok(Completion {
-            said: Said { text: paragraphs.join("\n\n"), calls, native },
+            said: Said {
+                text: paragraphs.join("\n\n"),
+                calls,
+                native,
+            },
             ending,
             has_reasoning_field: false,
             model: answer["model"].as_str().map(str::to_owned),
@@ -160,7 +187,9 @@ fn user_message(text: &str, files: &[File]) -> Value {
 
 fn write_file(file: &Binary) -> Value {
     match file.kind {
-        MediaKind::Image => json!({ "type": "input_image", "image_url": file.data_url(), "detail": "auto" }),
+        MediaKind::Image => {
+            json!({ "type": "input_image", "image_url": file.data_url(), "detail": "auto" })
+        }
         _ => json!({ "type": "input_file", "filename": file.name, "file_data": file.data_url() }),
     }
 }

@@ -8,10 +8,13 @@ const MAX_INDENT: usize = 8;
 const MAX_URL_BYTES: usize = 2048;
 
 pub(super) fn parse(markdown: &str) -> Vec<Span> {
-    let options = Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TABLES | Options::ENABLE_TASKLISTS;
+    let options =
+        Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TABLES | Options::ENABLE_TASKLISTS;
     let mut page = Page::default();
     let follows_word = |at| {
-        markdown.get(..at).is_some_and(|before: &str| before.ends_with(|c: char| c.is_ascii_alphanumeric()))
+        markdown
+            .get(..at)
+            .is_some_and(|before: &str| before.ends_with(|c: char| c.is_ascii_alphanumeric()))
     };
     for (event, source) in Parser::new_ext(markdown, options).into_offset_iter() {
         match event {
@@ -86,7 +89,10 @@ impl Page {
             Tag::Strong => style = Some(Style::Bold),
             Tag::Emphasis => style = Some(Style::Italic),
             Tag::Strikethrough => style = Some(Style::Struck),
-            Tag::Link { link_type: pulldown_cmark::LinkType::Email, .. } => {}
+            Tag::Link {
+                link_type: pulldown_cmark::LinkType::Email,
+                ..
+            } => {}
             Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => {
                 // Other schemes are shown, not linked: tg:// could ping a user, and a relative link is refused.
                 let is_web = dest_url.starts_with("https://") || dest_url.starts_with("http://");
@@ -104,12 +110,18 @@ impl Page {
     fn end(&mut self, tag: TagEnd) {
         match tag {
             TagEnd::CodeBlock | TagEnd::HtmlBlock => {
-                if let Some(last) = self.spans.last_mut().filter(|last| last.text.ends_with('\n')) {
+                if let Some(last) = self
+                    .spans
+                    .last_mut()
+                    .filter(|last| last.text.ends_with('\n'))
+                {
                     last.text.pop();
                 }
                 self.gap(2);
             }
-            TagEnd::Paragraph | TagEnd::Heading(_) | TagEnd::BlockQuote(_) | TagEnd::Table => self.gap(2),
+            TagEnd::Paragraph | TagEnd::Heading(_) | TagEnd::BlockQuote(_) | TagEnd::Table => {
+                self.gap(2)
+            }
             TagEnd::List(_) => drop(self.lists.pop()),
             TagEnd::Item => self.after_bullet = false,
             TagEnd::Link | TagEnd::Image => self.name_empty_link(),
@@ -137,7 +149,10 @@ impl Page {
     /// A link with no text would vanish.
     fn name_empty_link(&mut self) {
         if let Some(link @ Style::Link(url)) = &self.styles.last().cloned()
-            && !self.spans.last().is_some_and(|span| span.styles.contains(link))
+            && !self
+                .spans
+                .last()
+                .is_some_and(|span| span.styles.contains(link))
         {
             self.write(url);
         }
@@ -146,7 +161,10 @@ impl Page {
     /// No platform nests a style in its own kind. Leaving those out also bounds the depth.
     fn open(&mut self, style: Option<Style>, suffix: String) {
         let is_new = |style: &Style| {
-            !self.styles.iter().any(|it| std::mem::discriminant(it) == std::mem::discriminant(style))
+            !self
+                .styles
+                .iter()
+                .any(|it| std::mem::discriminant(it) == std::mem::discriminant(style))
         };
         let style = style.filter(is_new);
         self.open.push((style.is_some(), suffix));
@@ -155,7 +173,8 @@ impl Page {
 
     fn close(&mut self) {
         if let Some((added_style, suffix)) = self.open.pop() {
-            self.styles.truncate(self.styles.len() - usize::from(added_style));
+            self.styles
+                .truncate(self.styles.len() - usize::from(added_style));
             self.write(&suffix);
         }
     }
@@ -174,7 +193,10 @@ impl Page {
         if let Some(last) = self.spans.last().filter(|_| breaks > 0) {
             // Between blocks, only a quote that holds both goes on.
             let quoted = last.styles.contains(&Style::Quote) && self.styles.contains(&Style::Quote);
-            self.push(&"\n".repeat(breaks), quoted.then_some(Style::Quote).into_iter().collect());
+            self.push(
+                &"\n".repeat(breaks),
+                quoted.then_some(Style::Quote).into_iter().collect(),
+            );
         }
         self.after_bullet = false;
         let mut styles = self.styles.clone();
@@ -190,12 +212,20 @@ impl Page {
     fn push(&mut self, text: &str, styles: Vec<Style>) {
         match self.spans.last_mut() {
             Some(last) if last.styles == styles => last.text += text,
-            _ => self.spans.push(Span { text: text.to_owned(), styles }),
+            _ => self.spans.push(Span {
+                text: text.to_owned(),
+                styles,
+            }),
         }
     }
 }
 
 pub(super) fn language(kind: &CodeBlockKind) -> String {
-    let CodeBlockKind::Fenced(info) = kind else { return String::new() };
-    info.chars().take_while(|c| c.is_ascii_alphanumeric() || "+-#_.".contains(*c)).take(32).collect()
+    let CodeBlockKind::Fenced(info) = kind else {
+        return String::new();
+    };
+    info.chars()
+        .take_while(|c| c.is_ascii_alphanumeric() || "+-#_.".contains(*c))
+        .take(32)
+        .collect()
 }

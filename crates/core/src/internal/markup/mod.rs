@@ -35,7 +35,10 @@ pub struct Span {
 
 impl Span {
     fn plain(text: &str) -> Self {
-        Self { text: text.to_owned(), styles: Vec::new() }
+        Self {
+            text: text.to_owned(),
+            styles: Vec::new(),
+        }
     }
 }
 
@@ -52,7 +55,9 @@ impl Dialect<'_> {
         let parsed = reply.is_markdown().then(|| markdown::parse(reply.text()));
         // Some Markdown, such as an empty fence, shows as nothing. Then its source is all there is to send.
         split::split(
-            &parsed.filter(|spans| !is_blank(spans)).unwrap_or_else(|| vec![Span::plain(reply.text())]),
+            &parsed
+                .filter(|spans| !is_blank(spans))
+                .unwrap_or_else(|| vec![Span::plain(reply.text())]),
             self,
         )
     }
@@ -60,7 +65,11 @@ impl Dialect<'_> {
 
 /// How many outer styles two neighbours have in common.
 pub fn shared_depth(before: &[Style], after: &[Style]) -> usize {
-    before.iter().zip(after).take_while(|(before, after)| before == after).count()
+    before
+        .iter()
+        .zip(after)
+        .take_while(|(before, after)| before == after)
+        .count()
 }
 
 pub fn utf16_length(text: &str) -> usize {
@@ -75,5 +84,8 @@ fn is_blank(spans: &[Span]) -> bool {
 pub fn is_quotation(text: &str) -> bool {
     let text = text.trim();
     text.starts_with(">>>")
-        || (!text.is_empty() && text.lines().all(|line| line.is_empty() || line.starts_with('>')))
+        || (!text.is_empty()
+            && text
+                .lines()
+                .all(|line| line.is_empty() || line.starts_with('>')))
 }

@@ -42,7 +42,10 @@ fn fit(spans: &[Span], start: Position, dialect: &Dialect) -> (Position, Option<
         if is_blank(&chunk) {
             return (end, None);
         }
-        chunk.iter_mut().filter(|_| !is_styled).for_each(|span| span.styles.clear());
+        chunk
+            .iter_mut()
+            .filter(|_| !is_styled)
+            .for_each(|span| span.styles.clear());
         let written = (dialect.write)(&chunk);
         match ((dialect.length)(&written), limit) {
             (length, 2..) if length > dialect.max_length => {
@@ -67,7 +70,11 @@ fn cut(spans: &[Span], start: Position, limit: usize) -> Position {
         let from = if index == start.0 { start.1 } else { 0 };
         for style in span.styles.iter().skip(shared_depth(open, &span.styles)) {
             entities += 1;
-            link_bytes += if let Style::Link(url) = style { url.len() } else { 0 };
+            link_bytes += if let Style::Link(url) = style {
+                url.len()
+            } else {
+                0
+            };
         }
         if index > start.0 && (entities > MAX_ENTITIES || link_bytes > MAX_LINK_BYTES) {
             return best.map_or((index, 0), |(_, position)| position);
@@ -80,7 +87,9 @@ fn cut(spans: &[Span], start: Position, limit: usize) -> Position {
             length += piece.encode_utf16().count();
             if length > limit && (index, offset) != start {
                 // A line of code is better moved to the next chunk whole than cut in two, however short that leaves this.
-                return best.max(code_line).map_or((index, offset), |(_, position)| position);
+                return best
+                    .max(code_line)
+                    .map_or((index, offset), |(_, position)| position);
             }
             offset += piece.len();
             let seam = match piece {
@@ -104,7 +113,9 @@ fn cut(spans: &[Span], start: Position, limit: usize) -> Position {
 /// longer than a message comes apart.
 fn pieces(text: &str, limit: usize) -> impl Iterator<Item = &str> {
     // Looking no further than a message can reach keeps such a heap from being scanned again for every chunk.
-    let text = text.split_at(text.ceil_char_boundary(limit.saturating_mul(4) + 8)).0;
+    let text = text
+        .split_at(text.ceil_char_boundary(limit.saturating_mul(4) + 8))
+        .0;
     text.graphemes(true).flat_map(move |whole| {
         let too_long = whole.len() > limit && whole.encode_utf16().count() > limit;
         whole.split_inclusive(move |_| too_long)
@@ -116,11 +127,23 @@ fn tail(span: &Span, from: usize) -> &str {
 }
 
 fn between(spans: &[Span], start: Position, end: Position) -> Vec<Span> {
-    let covered = spans.iter().enumerate().take(end.0 + 1).skip(start.0).map(|(index, span)| {
-        let from = if index == start.0 { start.1 } else { 0 };
-        let to = if index == end.0 { end.1 } else { span.text.len() };
-        Span { text: span.text.get(from..to).unwrap_or_default().to_owned(), styles: span.styles.clone() }
-    });
+    let covered = spans
+        .iter()
+        .enumerate()
+        .take(end.0 + 1)
+        .skip(start.0)
+        .map(|(index, span)| {
+            let from = if index == start.0 { start.1 } else { 0 };
+            let to = if index == end.0 {
+                end.1
+            } else {
+                span.text.len()
+            };
+            Span {
+                text: span.text.get(from..to).unwrap_or_default().to_owned(),
+                styles: span.styles.clone(),
+            }
+        });
     covered.filter(|span| !span.text.is_empty()).collect()
 }
 

@@ -32,32 +32,53 @@ impl Shelf {
                 path: Some(site.path.clone()),
                 ..PluginReport::default()
             };
-            for installed in contents.handlers.iter().filter(|it| it.site.path == site.path) {
+            for installed in contents
+                .handlers
+                .iter()
+                .filter(|it| it.site.path == site.path)
+            {
                 let (handler, mut found) = (&installed.handler, Findings::default());
                 let name = match installed.is_gone {
                     true => handler.event(),
                     false => format!("{} at line {}", handler.event(), handler.line),
                 };
                 let state = installed.examine(&mut found, other_tools);
-                report.faults.extend(found.faults.iter().map(|fault| format!("{name}: {fault}")));
-                report.warnings.extend(found.warnings.iter().map(|warning| format!("{name}: {warning}")));
+                report
+                    .faults
+                    .extend(found.faults.iter().map(|fault| format!("{name}: {fault}")));
+                report.warnings.extend(
+                    found
+                        .warnings
+                        .iter()
+                        .map(|warning| format!("{name}: {warning}")),
+                );
                 report.guards |= installed.takes_part() && handler.is_guard();
-                report.hooks.push(Listed { name: format!("{name} ({})", installed.id()), state });
+                report.hooks.push(Listed {
+                    name: format!("{name} ({})", installed.id()),
+                    state,
+                });
             }
             if contents.with_denials.iter().any(|it| it.path == site.path) {
-                report
-                    .warnings
-                    .push("its `permissions.deny` rules are no hooks, and do not hold here".to_owned());
+                report.warnings.push(
+                    "its `permissions.deny` rules are no hooks, and do not hold here".to_owned(),
+                );
             }
             report
         };
-        self.entries.iter().map(|entry| report(&entry.site)).collect()
+        self.entries
+            .iter()
+            .map(|entry| report(&entry.site))
+            .collect()
     }
 }
 
 impl Installed {
     fn examine(&self, found: &mut Findings, other_tools: &[String]) -> HookState {
-        let so = if self.is_fail_closed() { ". Until then it denies what it guards" } else { "" };
+        let so = if self.is_fail_closed() {
+            ". Until then it denies what it guards"
+        } else {
+            ""
+        };
         let reason = match (&self.handler.state, self.trust()) {
             _ if self.is_gone => {
                 let words = format!(
@@ -98,8 +119,10 @@ impl Installed {
     }
 
     fn check_timeout(&self, found: &mut Findings) {
-        let (time, counts_millis) =
-            (self.handler.timeout, self.handler.dialect.timeout_unit < Some(Duration::from_secs(1)));
+        let (time, counts_millis) = (
+            self.handler.timeout,
+            self.handler.dialect.timeout_unit < Some(Duration::from_secs(1)),
+        );
         if counts_millis && time < SHORTEST_TIMEOUT {
             let written = time.as_millis();
             found.faults.push(format!(
@@ -116,21 +139,34 @@ impl Installed {
     fn check_policy(&self, found: &mut Findings) {
         let (handler, options) = (&self.handler, self.handler.dialect.options);
         let is_foreign = |key: &&String| {
-            !options.contains(&key.as_str()) && DIALECTS.iter().any(|it| it.options.contains(&key.as_str()))
+            !options.contains(&key.as_str())
+                && DIALECTS.iter().any(|it| it.options.contains(&key.as_str()))
         };
-        let keys = handler.definition.handler.as_object().into_iter().flat_map(|fields| fields.keys());
+        let keys = handler
+            .definition
+            .handler
+            .as_object()
+            .into_iter()
+            .flat_map(|fields| fields.keys());
         found.warnings.extend(
-            keys.filter(is_foreign).map(|key| format!("`{key}` is another format's key, and has no effect")),
+            keys.filter(is_foreign)
+                .map(|key| format!("`{key}` is another format's key, and has no effect")),
         );
 
-        let misspelt = handler.stray_keys.iter().filter(|key| !did_you_mean(key, ["matcher"]).is_empty());
-        found.faults.extend(
-            misspelt.map(|key| {
-                format!("its group has the key `{key}`, and so matches everything. Write `matcher`")
-            }),
-        );
-        if handler.option("onFailure").is_some_and(|word| word != "block" && word != "continue") {
-            found.faults.push(r#"its `onFailure` must be "block" or "continue""#.to_owned());
+        let misspelt = handler
+            .stray_keys
+            .iter()
+            .filter(|key| !did_you_mean(key, ["matcher"]).is_empty());
+        found.faults.extend(misspelt.map(|key| {
+            format!("its group has the key `{key}`, and so matches everything. Write `matcher`")
+        }));
+        if handler
+            .option("onFailure")
+            .is_some_and(|word| word != "block" && word != "continue")
+        {
+            found
+                .faults
+                .push(r#"its `onFailure` must be "block" or "continue""#.to_owned());
         }
 
         let guards_tools = handler
@@ -138,10 +174,14 @@ impl Installed {
             .iter()
             .any(|event| !event.is_observer && event.points.contains(&Point::BeforeTool));
         if guards_tools && handler.is_in_background() {
-            found.warnings.push("it runs in the background, so it cannot block".to_owned());
+            found
+                .warnings
+                .push("it runs in the background, so it cannot block".to_owned());
         } else if guards_tools && !self.is_fail_closed() {
-            let switches =
-                [("failClosed", r#""failClosed": true"#), ("onFailure", r#""onFailure": "block""#)];
+            let switches = [
+                ("failClosed", r#""failClosed": true"#),
+                ("onFailure", r#""onFailure": "block""#),
+            ];
             let switch = switches
                 .iter()
                 .find(|(key, _)| options.contains(key))

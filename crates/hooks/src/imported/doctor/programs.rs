@@ -20,11 +20,19 @@ impl Installed {
     pub(super) fn check_programs(&self, found: &mut Findings) {
         let env = Vec::from_iter(self.site.variables(&self.handler, None));
         let defect = |program| {
-            Launch { program, args: Vec::new(), folder: self.site.folder().to_owned(), env: env.clone() }
-                .defect()
+            Launch {
+                program,
+                args: Vec::new(),
+                folder: self.site.folder().to_owned(),
+                env: env.clone(),
+            }
+            .defect()
         };
-        let (there, missing): (Vec<_>, Vec<_>) =
-            self.scripts.found.iter().partition(|script| script.path.is_file());
+        let (there, missing): (Vec<_>, Vec<_>) = self
+            .scripts
+            .found
+            .iter()
+            .partition(|script| script.path.is_file());
         // A shell runs a script without one.
         let is_real = |defect: &String| {
             !defect.ends_with(NO_SHEBANG) || !matches!(self.handler.runner, Runner::Line(_))
@@ -32,7 +40,11 @@ impl Installed {
         // With one that is there, the others are taken for fallbacks.
         let is_fallback = !there.is_empty() && self.handler.action().contains("||");
         let is_moved = self.site.project != Site::project_of(&self.site.path);
-        let hint = if is_moved { ". Its project is agent.workspace here" } else { "" };
+        let hint = if is_moved {
+            ". Its project is agent.workspace here"
+        } else {
+            ""
+        };
         found.faults.extend(
             missing
                 .iter()
@@ -40,7 +52,10 @@ impl Installed {
                 .map(|it| format!("its script {} is missing{hint}", it.path.display())),
         );
         for script in there {
-            let is_shells = script.path.extension().is_some_and(|ending| ending == "sh" || ending == "bash");
+            let is_shells = script
+                .path
+                .extension()
+                .is_some_and(|ending| ending == "sh" || ending == "bash");
             let has_crlf = || {
                 (is_shells && text_of(&script.path).contains("\r\n"))
                     .then(|| format!("{} {CRLF}", script.path.display()))
@@ -60,15 +75,23 @@ impl Installed {
                 .map(|word| format!("trust cannot cover {word}, which is found only when it runs")),
         );
 
-        let (action, is_command) =
-            (self.handler.action(), matches!(self.handler.runner, Runner::Line(_) | Runner::Argv(_)));
+        let (action, is_command) = (
+            self.handler.action(),
+            matches!(self.handler.runner, Runner::Line(_) | Runner::Argv(_)),
+        );
         let is_program = |word: &&str| {
             is_command
-                && word.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c))
+                && word
+                    .chars()
+                    .all(|c| c.is_alphanumeric() || "-_.".contains(c))
                 && !SHELL_WORDS.split_whitespace().any(|it| it == *word)
         };
         found.warnings.extend(
-            action.split_whitespace().next().filter(is_program).and_then(|program| defect(program.into())),
+            action
+                .split_whitespace()
+                .next()
+                .filter(is_program)
+                .and_then(|program| defect(program.into())),
         );
     }
 
@@ -85,22 +108,30 @@ impl Installed {
                 .map(|script| text_of(&script.path)),
         );
         let given = self.site.variables(&self.handler, None);
-        let referred =
-            REFERENCE.iter().flat_map(|pattern| pattern.captures_iter(&text)).map(|it| name_in(&it));
+        let referred = REFERENCE
+            .iter()
+            .flat_map(|pattern| pattern.captures_iter(&text))
+            .map(|it| name_in(&it));
         // One that is not set now may well be where the gateway runs.
-        let unset = referred.filter(|name| is_named_like_secret(name) && !text.contains(&format!("{name}=")));
+        let unset = referred
+            .filter(|name| is_named_like_secret(name) && !text.contains(&format!("{name}=")));
         let named = text
             .split(|c: char| !c.is_alphanumeric() && c != '_')
             .filter(|word| self.site.withheld.contains_key(*word));
-        let stripped = BTreeSet::from_iter(named.chain(unset.filter(|name| *name == name.to_uppercase())));
+        let stripped =
+            BTreeSet::from_iter(named.chain(unset.filter(|name| *name == name.to_uppercase())));
         found.warnings.extend(stripped.into_iter().filter(|name| !given.contains_key(*name)).map(|name| {
             format!("it uses {name}, which is stripped from its environment. List it under pass_env in its entry of hooks.import")
         }));
         if text.contains("CLAUDE_TOOL_") {
-            found.warnings.push("there are no CLAUDE_TOOL_ variables; the call comes on stdin".to_owned());
+            found
+                .warnings
+                .push("there are no CLAUDE_TOOL_ variables; the call comes on stdin".to_owned());
         }
         if text.contains("CLAUDE_ENV_FILE") {
-            found.warnings.push("what it writes to CLAUDE_ENV_FILE is not read; use agent.env".to_owned());
+            found
+                .warnings
+                .push("what it writes to CLAUDE_ENV_FILE is not read; use agent.env".to_owned());
         }
     }
 }
