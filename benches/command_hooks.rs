@@ -11,10 +11,11 @@ use std::time::{Duration, Instant};
 use lanegate::{
     BoxError, ChatType, Inbound, InboxId, Platform, SessionId, SessionSource, ToolCall,
 };
-use lanegate_core::internal::{self, DEFAULT_PROFILE, Scene};
+use lanegate_core::{DEFAULT_PROFILE, KeyRules, MessageEvent, Scene};
 use lanegate_hooks::dialect::{Conversation, Dialect, Moment, Point};
 use lanegate_hooks::imported::{Shelf, Site, TrustFile};
 use lanegate_hooks::{Occasion, Registry};
+use lanegate_util::made;
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 
@@ -86,8 +87,8 @@ fn trusted(
 
 async fn consult(registry: &Arc<Registry>, must_block: bool) -> Result<Duration, BoxError> {
     let source = SessionSource::new(Platform::CONSOLE, ChatType::Dm, "local");
-    let key = internal::KeyRules::default().key(&source);
-    let message = internal::message_event(
+    let key = KeyRules::default().key(&source);
+    let message = MessageEvent::new(
         InboxId::new(1),
         key,
         Inbound::new(source, "1", "hi"),
@@ -99,7 +100,7 @@ async fn consult(registry: &Arc<Registry>, must_block: bool) -> Result<Duration,
         session_id: SessionId::new("bench"),
         agent: "model".to_owned(),
     };
-    let call = internal::made(|it: &mut ToolCall| {
+    let call = made(|it: &mut ToolCall| {
         (it.name, it.args) = ("terminal".to_owned(), json!({ "command": "ls" }))
     });
     let (occasion, began) = (Occasion::without_message(DEFAULT_PROFILE), Instant::now());

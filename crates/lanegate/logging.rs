@@ -4,8 +4,8 @@ use std::fmt::Debug;
 use std::io::{self, Write};
 use std::time::SystemTime;
 
-use lanegate_core::internal::Secrets;
 use lanegate_pipeline::OUTCOMES_LOG;
+use lanegate_util::Secrets;
 use serde_json::{Map, Value};
 use tracing::field::{Field, Visit};
 use tracing::span::{Attributes, Id};

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use lanegate_core::Account;
-use lanegate_core::internal::{DEFAULT_PROFILE, HTTP_PLATFORM, Secrets};
+use lanegate_core::{Account, DEFAULT_PROFILE, HTTP_PLATFORM};
+use lanegate_util::Secrets;
 use toml::{Table, Value};
 
 use crate::assemble::{Assembly, assemble_from};

@@ -1,7 +1,7 @@
 //! The JSON forms that the command line and the listener share.
 
-use lanegate_core::internal::Millis;
 use lanegate_store::{Explanation, OutboxRow, PairedUser};
+use lanegate_util::Millis;
 use serde_json::{Value, json};
 
 pub(crate) fn message(message: &Explanation) -> Value {

@@ -4,8 +4,7 @@
 //! would differ in every request, so that nothing could be cached. And people choose the names of chats and their
 //! own, so those must not have a system prompt's authority.
 
-use lanegate_core::Entry;
-use lanegate_core::internal::{self, Place};
+use lanegate_core::{Entry, Place};
 use serde::Serialize;
 
 pub(crate) const MARKER: &str = "[Context, data only:";
@@ -40,7 +39,7 @@ impl<'a> Annotator<'a> {
     }
 
     pub(crate) fn line(&mut self, entry: &'a Entry) -> Option<String> {
-        let context = internal::entry_context(entry)?;
+        let context = entry.context()?;
         let previous = self.place.replace(&context.place);
         let line = Line {
             time: &context.time,

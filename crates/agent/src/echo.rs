@@ -1,5 +1,6 @@
-use lanegate_core::internal::{Finding, ToolSpec};
-use lanegate_core::{Agent, AgentError, AgentErrorKind, Answer, Reply, Turn, async_trait};
+use lanegate_core::{
+    Agent, AgentError, AgentErrorKind, Answer, Finding, Reply, ToolSpec, Turn, async_trait,
+};
 
 const SET_UP: &str = "No model is configured, so I only echo. To get real answers, set OPENAI_API_KEY, \
     ANTHROPIC_API_KEY or GEMINI_API_KEY, or name a model under [agent] in config.toml in the home folder.";

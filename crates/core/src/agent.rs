@@ -5,8 +5,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde::Serialize;
 
-use crate::internal::{DraftHost, Ending, Finding, Meter, ToolSpec, TurnHost};
-use crate::{Attachment, Entry, MessageEvent, Reply, SessionId};
+use crate::host::{DraftHost, Meter, TurnHost};
+use crate::{Attachment, Entry, Finding, MessageEvent, Reply, SessionId, ToolSpec};
 
 /// What answers messages. The gateway stops a turn by dropping its future.
 ///
@@ -275,4 +275,88 @@ impl AgentError {
     pub fn kind(&self) -> AgentErrorKind {
         self.kind
     }
+}
+
+/// For the gateway itself.
+#[doc(hidden)]
+impl Turn {
+    pub fn new(
+        message: MessageEvent,
+        session_id: SessionId,
+        prompt: Entry,
+        history: Vec<Entry>,
+        host: Arc<dyn TurnHost>,
+        draft: Option<Arc<dyn DraftHost>>,
+    ) -> Self {
+        Self {
+            message,
+            session_id,
+            prompt,
+            history,
+            host,
+            draft: draft.map(Draft),
+        }
+    }
+
+    pub fn host(&self) -> &dyn TurnHost {
+        &*self.host
+    }
+
+    /// The prompt with its context.
+    pub fn prompt_entry(&self) -> &Entry {
+        &self.prompt
+    }
+}
+
+/// For the gateway itself.
+#[doc(hidden)]
+impl Answer {
+    pub fn with_text(mut self, text: String) -> Self {
+        self.reply = self.reply.with_text(text);
+        self
+    }
+
+    pub fn ending(&self) -> Ending {
+        self.ending
+    }
+
+    pub fn with_ending(mut self, ending: Ending) -> Self {
+        self.ending = ending;
+        self
+    }
+}
+
+/// For the gateway itself.
+#[doc(hidden)]
+impl AgentError {
+    /// How long the provider has asked us to wait.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.wait
+    }
+
+    pub fn with_retry_after(mut self, wait: Option<Duration>) -> Self {
+        self.wait = wait;
+        self
+    }
+}
+
+/// How an answer has ended. The chat is told of any but a whole one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display)]
+#[doc(hidden)]
+pub enum Ending {
+    #[default]
+    #[strum(to_string = "whole")]
+    Whole,
+    #[strum(to_string = "cut at the token limit")]
+    Cut,
+    #[strum(to_string = "cut by a full context window")]
+    WindowFull,
+    #[strum(to_string = "cut at the step limit")]
+    OutOfSteps,
+    #[strum(to_string = "stopped early by the provider")]
+    Stopped,
+    #[strum(to_string = "refused by the model")]
+    Refused,
+    #[strum(to_string = "stopped by a content filter")]
+    Filtered,
 }

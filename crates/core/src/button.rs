@@ -95,3 +95,25 @@ impl ButtonPress {
         self.is_admin
     }
 }
+
+/// For the gateway itself.
+#[doc(hidden)]
+impl ButtonPress {
+    pub fn new(
+        message: MessageEvent,
+        button: Button,
+        session: Option<Session>,
+        is_admin: bool,
+    ) -> Self {
+        Self {
+            message,
+            button,
+            session,
+            is_admin,
+        }
+    }
+}
+
+/// A press is this command with the button's token, whether it is tapped or typed.
+#[doc(hidden)]
+pub const PRESS_COMMAND: &str = "press";

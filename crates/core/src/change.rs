@@ -46,3 +46,15 @@ impl MessageChange {
         self.author_id.as_deref()
     }
 }
+
+/// For the gateway itself.
+#[doc(hidden)]
+impl MessageChange {
+    pub fn new(message: MessageEvent, change: Change) -> Self {
+        Self {
+            message,
+            change,
+            author_id: None,
+        }
+    }
+}

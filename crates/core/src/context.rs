@@ -2,7 +2,7 @@ use std::fmt;
 use std::sync::{Arc, Weak};
 use std::time::SystemTime;
 
-use crate::internal::{Caller, Host};
+use crate::host::{Caller, Host};
 use crate::{
     AgentError, Entry, Reply, Route, Session, SessionId, SessionKey, SessionSource, State,
 };
@@ -186,5 +186,24 @@ impl fmt::Debug for Context {
         f.debug_struct("Context")
             .field("plugin", &self.caller.plugin)
             .finish_non_exhaustive()
+    }
+}
+
+/// For the gateway itself.
+#[doc(hidden)]
+impl Context {
+    pub fn new(host: Option<Weak<dyn Host>>, caller: Caller) -> Self {
+        Self { host, caller }
+    }
+
+    pub fn caller(&self) -> &Caller {
+        &self.caller
+    }
+
+    pub fn with_caller(&self, caller: Caller) -> Self {
+        Self {
+            host: self.host.clone(),
+            caller,
+        }
     }
 }

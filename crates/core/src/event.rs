@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use crate::{
-    Attachment, Inbound, InboxId, Outcome, Quote, Reply, Route, SendKind, SessionId, SessionKey,
-    SessionSource, Usage,
+    Addressee, Alert, Attachment, Inbound, InboxId, MessageChange, Outcome, Quote, Reply, Route,
+    SendKind, SessionId, SessionKey, SessionSource, Usage,
 };
 
 /// An accepted message. Clones share one copy.
@@ -216,5 +216,117 @@ impl TurnEnd {
     /// The tokens that it used.
     pub fn usage(&self) -> Usage {
         self.usage
+    }
+}
+
+/// For the gateway itself.
+#[doc(hidden)]
+impl MessageEvent {
+    pub fn new(
+        inbox_id: InboxId,
+        session_key: SessionKey,
+        inbound: Inbound,
+        addressed: bool,
+        internal: bool,
+    ) -> Self {
+        Self {
+            inbox_id,
+            session_key,
+            inbound: Arc::new(inbound),
+            addressed,
+            internal,
+        }
+    }
+
+    pub fn with_text(mut self, text: String) -> Self {
+        Arc::make_mut(&mut self.inbound).text = text;
+        self
+    }
+
+    pub fn addressee(&self) -> Addressee {
+        self.inbound.addressee()
+    }
+
+    /// The message as a change to an earlier one, if it is that.
+    pub fn to_change(&self) -> Option<MessageChange> {
+        let (change, author_id) = (
+            self.inbound.change()?.clone(),
+            self.inbound.author_id.clone(),
+        );
+        Some(MessageChange {
+            message: self.clone(),
+            change,
+            author_id,
+        })
+    }
+
+    pub fn is_change(&self) -> bool {
+        self.inbound.change().is_some()
+    }
+
+    pub fn with_attachments(mut self, attachments: Vec<Attachment>) -> Self {
+        Arc::make_mut(&mut self.inbound).attachments = attachments;
+        self
+    }
+
+    pub fn alert(&self) -> Option<&Alert> {
+        self.inbound.alert.as_deref()
+    }
+}
+
+/// For the gateway itself.
+#[doc(hidden)]
+impl CommandCall {
+    pub fn new(message: MessageEvent, name: &str, args: &str, is_admin: bool) -> Self {
+        Self {
+            message,
+            name: name.to_owned(),
+            args: args.to_owned(),
+            is_admin,
+        }
+    }
+}
+
+/// For the gateway itself.
+#[doc(hidden)]
+impl SendEvent {
+    pub fn new(route: Route, kind: SendKind, part: &'static str, reply: Reply) -> Self {
+        Self {
+            route,
+            kind,
+            part,
+            reply,
+        }
+    }
+}
+
+/// For the gateway itself.
+#[doc(hidden)]
+impl TurnStart {
+    pub fn new(message: MessageEvent, session_id: SessionId) -> Self {
+        Self {
+            message,
+            session_id,
+        }
+    }
+}
+
+/// For the gateway itself.
+#[doc(hidden)]
+impl TurnEnd {
+    pub fn new(
+        start: TurnStart,
+        agent: String,
+        outcome: Outcome,
+        answer: Option<String>,
+        usage: Usage,
+    ) -> Self {
+        Self {
+            start,
+            agent,
+            outcome,
+            answer,
+            usage,
+        }
     }
 }

@@ -103,3 +103,10 @@ impl fmt::Display for SessionId {
         self.0.fmt(f)
     }
 }
+
+/// Outgoing webhooks go through the outbox, as the chats of this platform.
+#[doc(hidden)]
+pub const WEBHOOK_PLATFORM: &str = "webhook";
+/// The platform of `POST /v1/messages`.
+#[doc(hidden)]
+pub const HTTP_PLATFORM: &str = "http";

@@ -1,7 +1,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::internal::{BatchParts, InboxHost, PassedOver};
+use crate::host::InboxHost;
 use crate::{CommandInfo, Inbound};
 
 /// Where an [`Adapter`](crate::Adapter) puts what it receives.
@@ -122,3 +122,48 @@ pub enum Health {
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct InboxError(pub(crate) String);
+
+/// For the gateway itself.
+#[doc(hidden)]
+impl Batch {
+    pub fn parts(&self) -> &BatchParts {
+        &self.0
+    }
+}
+
+/// For the gateway itself.
+#[doc(hidden)]
+impl Inbox {
+    pub fn host(&self) -> &dyn InboxHost {
+        &*self.0
+    }
+
+    pub fn new(host: Arc<dyn InboxHost>) -> Self {
+        Self(host)
+    }
+}
+
+/// For the gateway itself.
+#[doc(hidden)]
+impl InboxError {
+    pub fn new(cause: impl fmt::Display) -> Self {
+        Self(cause.to_string())
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+#[doc(hidden)]
+pub struct BatchParts {
+    pub messages: Vec<Inbound>,
+    pub passed_over: Vec<PassedOver>,
+    pub moves: Vec<(String, String)>,
+    pub cursors: Vec<(String, String)>,
+}
+
+#[derive(Clone, Debug)]
+#[doc(hidden)]
+pub struct PassedOver {
+    pub update_id: String,
+    pub chat_id: String,
+    pub reason: String,
+}

@@ -7,24 +7,32 @@
 
 mod adapter;
 mod agent;
+mod alert;
 mod button;
 mod change;
 mod context;
 mod event;
+mod finding;
+#[doc(hidden)]
+pub mod host;
 mod ids;
 mod inbox;
-#[doc(hidden)]
-pub mod internal;
 mod lifecycle;
+#[doc(hidden)]
+pub mod markup;
 mod media;
 mod message;
+mod message_context;
 mod outcome;
 mod plugin;
+#[doc(hidden)]
+pub mod registered;
 mod reply;
 mod route;
 mod session;
 mod source;
 mod state;
+mod step;
 mod turn;
 mod verdict;
 
@@ -38,6 +46,7 @@ pub use button::{Button, ButtonPress};
 pub use change::{Change, MessageChange};
 pub use context::{Access, Context, ContextError};
 pub use event::{CommandCall, MessageEvent, SendEvent, TurnEnd, TurnStart};
+pub use finding::Finding;
 pub use ids::{InboxId, Platform, SessionId, SessionKey};
 pub use inbox::{Batch, Health, Inbox, InboxError};
 pub use lifecycle::{FinalizeReason, SessionFinalize, SessionReset, Startup};
@@ -56,6 +65,24 @@ pub use turn::{
     TurnEvent,
 };
 pub use verdict::{Admission, CommandVerdict, Dispatch, SendVerdict};
+
+// The gateway's own crates need these too. They are not stable API.
+#[doc(hidden)]
+pub use {
+    adapter::Cause,
+    agent::Ending,
+    alert::Alert,
+    button::PRESS_COMMAND,
+    ids::{HTTP_PLATFORM, WEBHOOK_PLATFORM},
+    inbox::{BatchParts, PassedOver},
+    media::FileContent,
+    message::StoredInbound,
+    message_context::{MessageContext, Place},
+    session::SessionRecord,
+    source::{DEFAULT_PROFILE, KeyRules, wire::StoredSource},
+    step::Step,
+    turn::{BUILTIN_TOOLS, Detail, Scene, ToolSpec, TurnHook},
+};
 
 /// Any error that user code returns to the gateway.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;

@@ -104,3 +104,53 @@ impl Startup {
         self.after_crash
     }
 }
+
+/// For the gateway itself.
+#[doc(hidden)]
+impl SessionFinalize {
+    pub fn new(
+        session: Session,
+        reason: FinalizeReason,
+        is_final: bool,
+        new_session_id: Option<SessionId>,
+    ) -> Self {
+        Self {
+            session,
+            reason,
+            is_final,
+            new_session_id,
+        }
+    }
+}
+
+/// For the gateway itself.
+#[doc(hidden)]
+impl SessionReset {
+    pub fn new(message: MessageEvent, old: Option<SessionId>, new: SessionId) -> Self {
+        Self {
+            message,
+            old_session_id: old,
+            new_session_id: new,
+        }
+    }
+}
+
+/// For the gateway itself.
+#[doc(hidden)]
+impl Startup {
+    pub fn new(is_console: bool, after_crash: bool, platforms: Vec<Platform>) -> Self {
+        Self {
+            is_console,
+            after_crash,
+            platforms,
+            is_plugin_restart: false,
+        }
+    }
+
+    pub fn for_plugin_restart(&self) -> Self {
+        Self {
+            is_plugin_restart: true,
+            ..self.clone()
+        }
+    }
+}

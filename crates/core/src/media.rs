@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::internal::plain_file_name;
+use lanegate_util::plain_file_name;
 
 /// Something other than text that came with a message.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -178,5 +178,31 @@ impl File {
     /// The name that the chat sees.
     pub fn name(&self) -> &str {
         &self.name
+    }
+}
+
+/// For the gateway itself.
+#[doc(hidden)]
+impl File {
+    pub fn content(&self) -> &FileContent {
+        &self.content
+    }
+
+    /// A file's name as its sender wrote it.
+    pub fn given_name(&self) -> &str {
+        &self.given_name
+    }
+
+    pub fn renamed(&self, name: &str) -> Self {
+        Self::named(name, self.content.clone())
+    }
+}
+
+/// For the gateway itself.
+#[doc(hidden)]
+impl Attachment {
+    pub fn stored_at(mut self, path: PathBuf, size: usize) -> Self {
+        self.path = Some(path);
+        self.with_size(size as u64)
     }
 }

@@ -2,8 +2,8 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use crate::internal::{Alert, Millis, PRESS_COMMAND, StoredSource};
-use crate::{Attachment, Change, SessionSource};
+use crate::{Alert, Attachment, Change, PRESS_COMMAND, SessionSource, StoredSource};
+use lanegate_util::Millis;
 
 /// Whom a message outside a DM speaks to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -276,5 +276,28 @@ impl Inbound {
             .as_deref()
             .or(self.dedupe_key.as_deref())
             .unwrap_or(self.message_id())
+    }
+}
+
+/// For the gateway itself.
+#[doc(hidden)]
+impl Inbound {
+    pub fn routed_to(self, profile: &str) -> Self {
+        let source = self.source().clone().with_profile(profile);
+        self.with_source(source)
+    }
+
+    pub fn without_text(mut self) -> Self {
+        (self.text, self.quote, self.attachments) = Default::default();
+        self
+    }
+
+    pub fn with_alert(mut self, alert: Alert) -> Self {
+        self.alert = Some(Box::new(alert));
+        self
+    }
+
+    pub fn is_alert(&self) -> bool {
+        self.alert.is_some()
     }
 }

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::internal::{Callback, PluginCommand, Registered};
+use crate::registered::{Callback, PluginCommand, Registered};
 use crate::{
     Admission, BoxError, ButtonPress, CommandCall, CommandVerdict, Context, Dispatch,
     MessageChange, MessageEvent, Reply, SendEvent, SendVerdict, Session, SessionFinalize,
@@ -346,5 +346,23 @@ impl CommandOptions<'_> {
     pub fn admin_only(&mut self) -> &mut Self {
         self.0.admin_only = true;
         self
+    }
+}
+
+/// For the gateway itself.
+#[doc(hidden)]
+impl Hooks {
+    pub fn collect_from(
+        plugin: &dyn Plugin,
+        profile: &str,
+        config: serde_json::Value,
+    ) -> HookResult<Registered> {
+        let mut hooks = Self {
+            profile: profile.to_owned(),
+            config,
+            registered: Registered::default(),
+        };
+        plugin.register(&mut hooks)?;
+        Ok(hooks.registered)
     }
 }

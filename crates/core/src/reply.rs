@@ -1,7 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::internal::markup;
-use crate::{Button, Chunk, File};
+use crate::{Button, Chunk, File, markup};
 
 /// Something to say in a chat. Strings convert into Markdown replies.
 ///
@@ -26,7 +25,7 @@ pub struct Reply {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) plugin: Option<String>,
     #[serde(skip)]
-    pub(crate) authorship: crate::internal::Authorship,
+    pub(crate) authorship: Authorship,
 }
 
 impl Reply {
@@ -158,4 +157,72 @@ pub enum SendKind {
     Plugin,
     /// An event for a webhook. No send hook or chat adapter sees these.
     Webhook,
+}
+
+/// For the gateway itself.
+#[doc(hidden)]
+impl Reply {
+    /// Has the presses of the reply's buttons go back to `plugin`.
+    pub fn owned_by(mut self, plugin: &str) -> Self {
+        self.plugin = (!self.buttons().is_empty()).then(|| plugin.to_owned());
+        self
+    }
+
+    pub fn owner(&self) -> Option<&str> {
+        self.plugin.as_deref()
+    }
+
+    /// Marks a reply as the gateway's own words, with nothing in it from a model, a hook or a person.
+    pub fn into_fixed_text(mut self) -> Self {
+        self.authorship.is_fixed = true;
+        self
+    }
+
+    pub fn is_fixed_text(&self) -> bool {
+        self.authorship.is_fixed
+    }
+
+    /// Marks its buttons' labels as the gateway's own words.
+    pub fn with_fixed_labels(mut self) -> Self {
+        self.authorship.has_fixed_labels = true;
+        self
+    }
+
+    /// Its buttons' labels, unless they are the gateway's own.
+    pub fn chosen_labels(&mut self) -> Vec<&mut String> {
+        let is_chosen = !self.authorship.has_fixed_labels;
+        self.buttons
+            .iter_mut()
+            .filter(|_| is_chosen)
+            .map(|button| &mut button.label)
+            .collect()
+    }
+
+    /// Edits all that a chat reads of a reply: its text, its buttons' labels and its files' names.
+    pub fn edit_texts(mut self, edit: impl Fn(&str) -> Option<String>) -> Self {
+        let labels = self.buttons.iter_mut().map(|button| &mut button.label);
+        for text in std::iter::once(&mut self.text).chain(labels) {
+            if let Some(edited) = edit(text) {
+                *text = edited;
+            }
+        }
+        for file in &mut self.files {
+            if let Some(name) = edit(&file.given_name) {
+                *file = file.renamed(&name);
+            }
+        }
+        self
+    }
+
+    pub fn with_files(mut self, files: Vec<File>) -> Self {
+        self.files = files;
+        self
+    }
+}
+
+/// Who has written a reply's words.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Authorship {
+    is_fixed: bool,
+    has_fixed_labels: bool,
 }

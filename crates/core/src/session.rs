@@ -1,9 +1,9 @@
 use std::time::SystemTime;
 
+use lanegate_util::Millis;
 use serde::{Deserialize, Serialize};
 
-use crate::internal::SessionRecord;
-use crate::{Route, SessionId, SessionKey, SessionSource, Usage};
+use crate::{MessageContext, Route, SessionId, SessionKey, SessionSource, Usage};
 
 /// One conversation, as it stood when it was looked up.
 #[derive(Clone, Debug)]
@@ -70,7 +70,7 @@ pub struct Entry {
     pub(crate) content: String,
     /// For the model alone.
     #[serde(skip)]
-    pub(crate) context: Option<Box<crate::internal::MessageContext>>,
+    pub(crate) context: Option<Box<MessageContext>>,
 }
 
 impl PartialEq for Entry {
@@ -97,5 +97,43 @@ impl Entry {
     /// What was said.
     pub fn content(&self) -> &str {
         &self.content
+    }
+}
+
+/// For the gateway itself.
+#[doc(hidden)]
+impl Entry {
+    pub fn context(&self) -> Option<&MessageContext> {
+        self.context.as_deref()
+    }
+
+    pub fn with_context(mut self, context: Option<MessageContext>) -> Self {
+        self.context = context.map(Box::new);
+        self
+    }
+
+    /// Changes what an entry says, and keeps its context.
+    pub fn set_content(&mut self, content: String) {
+        self.content = content;
+    }
+}
+
+#[derive(Clone, Debug)]
+#[doc(hidden)]
+pub struct SessionRecord {
+    pub id: SessionId,
+    pub key: SessionKey,
+    pub source: SessionSource,
+    /// False for the session that `/new` leaves, until a message is admitted to it.
+    pub started: bool,
+    pub turns: u64,
+    pub usage: Usage,
+    pub created_at: Millis,
+    pub last_active: Millis,
+}
+
+impl From<SessionRecord> for Session {
+    fn from(record: SessionRecord) -> Self {
+        Self(record)
     }
 }

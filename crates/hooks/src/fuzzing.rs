@@ -1,11 +1,13 @@
 //! What other people's files, hooks and models write must never make a parser panic.
 
+use lanegate_util::patch;
 use std::path::Path;
 
 use lanegate_test_support::fuzz;
 use serde_json::Value;
 
-use crate::dialect::{DIALECTS, Ended, condition::Condition, shell_line};
+use crate::dialect::condition::Condition;
+use crate::dialect::{DIALECTS, Ended, shell_line};
 use crate::hermes::verdict;
 use crate::imported::HookFile;
 
@@ -120,10 +122,7 @@ fn shell_lines_rules_and_patches_are_read_or_refused() {
         for words in shell_line::split(text).commands {
             assert!(words.ends_with(shell_line::without_wrappers(&words)));
         }
-        let faults = [
-            Condition::parse(text).err(),
-            lanegate_core::internal::patch::sections(text).err(),
-        ];
+        let faults = [Condition::parse(text).err(), patch::sections(text).err()];
         assert!(faults.iter().flatten().all(|fault| !fault.is_empty()));
     });
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::internal::DEFAULT_PROFILE;
+use lanegate_core::DEFAULT_PROFILE;
 
 use crate::dialect::Point;
 use crate::imported::Shelf;

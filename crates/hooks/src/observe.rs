@@ -5,7 +5,7 @@ use std::sync::Arc;
 use dashmap::DashMap;
 use lanegate_core::{
     MessageChange, MessageEvent, Session, SessionFinalize, SessionKey, SessionReset, Startup,
-    TurnEnd, TurnStart, internal,
+    TurnEnd, TurnStart,
 };
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
@@ -166,7 +166,7 @@ impl Registry {
             self.tell_started(
                 plugin,
                 &Occasion::without_message(&plugin.profile),
-                &internal::plugin_restart(startup),
+                &startup.for_plugin_restart(),
             );
         }
     }

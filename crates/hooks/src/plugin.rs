@@ -5,8 +5,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::Plugin;
-use lanegate_core::internal::{self, Registered};
+use lanegate_core::registered::Registered;
+use lanegate_core::{Hooks, Plugin};
+use lanegate_util::panic_text;
 use parking_lot::{Mutex, RwLock};
 use serde_json::Value;
 use tokio::sync::Semaphore;
@@ -211,9 +212,9 @@ fn register(plugin: &dyn Plugin, profile: &str, config: Value) -> Result<Registe
         cause,
     };
     catch_unwind(AssertUnwindSafe(|| {
-        internal::register(plugin, profile, config)
+        Hooks::collect_from(plugin, profile, config)
     }))
-    .map_err(|panic| fault(format!("it panicked: {}", internal::panic_text(&*panic))))?
+    .map_err(|panic| fault(format!("it panicked: {}", panic_text(&*panic))))?
     .map_err(|error| fault(error.to_string()))
 }
 

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
-use lanegate_core::internal::{self, Caller, Host, PluginCommand, Registered, Secrets};
+use lanegate_core::host::{Caller, Host};
+use lanegate_core::registered::{PluginCommand, Registered};
 use lanegate_core::{Context, InboxId, Startup};
 use lanegate_metrics::Metrics;
+use lanegate_util::Secrets;
 use parking_lot::RwLock;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
@@ -317,6 +319,6 @@ impl Registry {
             node: host.and_then(|host| host.upgrade()?.node()),
             inside_send_hooks: occasion.inside_send_hooks.clone(),
         };
-        internal::context(host.cloned(), caller)
+        Context::new(host.cloned(), caller)
     }
 }

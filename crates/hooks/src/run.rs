@@ -4,9 +4,10 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures_util::future::OptionFuture;
-use lanegate_core::Reply;
-use lanegate_core::internal::{self, Call, Callback, Millis, Registered, TurnHook, excerpt};
+use lanegate_core::registered::{Call, Callback, Registered};
+use lanegate_core::{Reply, TurnHook};
 use lanegate_metrics::HookFailure;
+use lanegate_util::{Millis, excerpt, panic_text};
 use tokio::time::{Instant, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
@@ -131,7 +132,7 @@ impl<E, V> Hook<E, V> {
     pub(crate) fn own(&self, reply: Option<Reply>) -> Option<Reply> {
         reply
             .filter(|reply| !reply.is_blank())
-            .map(|reply| internal::owned_by(reply, &self.plugin.name))
+            .map(|reply| reply.owned_by(&self.plugin.name))
     }
 }
 
@@ -256,10 +257,7 @@ impl Registry {
             if denies && *name == *Event::Send.name() && plugin.shell.is_none() {
                 fault += "; answers are held in lanegate outbox until it works";
             }
-            let report = async move {
-                host.report_fault(internal::caller(&context), &name, &fault)
-                    .await
-            };
+            let report = async move { host.report_fault(context.caller(), &name, &fault).await };
             self.lasting.observers.spawn(report);
         }
         Err(HookFailed { denies })
@@ -342,7 +340,7 @@ impl Registry {
         Some(match tokio::time::timeout(deadline, task).await.ok()? {
             Ok(answer) => answer.map_err(Fault::from),
             Err(died) => Err(match died.try_into_panic() {
-                Ok(panic) => Fault::Panic(internal::panic_text(&*panic).to_owned()),
+                Ok(panic) => Fault::Panic(panic_text(&*panic).to_owned()),
                 Err(cancelled) => Fault::Error(cancelled.to_string()),
             }),
         })

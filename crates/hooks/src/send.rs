@@ -2,7 +2,6 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use lanegate_core::internal;
 use lanegate_core::{Reply, Route, SendEvent, SendKind, SendVerdict};
 
 use crate::run::Hook;
@@ -73,7 +72,7 @@ impl Registry {
                 Err(HookFailed { denies: false }) => {}
                 Err(_) if plugin.shell.is_some() => return Filtered::Dropped,
                 // These say why there is no answer, and hold nothing that a hook would take out.
-                Err(_) if internal::is_fixed(&reply) => {}
+                Err(_) if reply.is_fixed_text() => {}
                 Err(_) => return Filtered::Held(plugin.name.to_string()),
             }
         }
@@ -88,7 +87,7 @@ impl Pass<'_> {
             return Ok(None);
         };
         let mut reply = reply.with_text(text);
-        for (number, label) in (1..).zip(internal::chosen_labels(&mut reply)) {
+        for (number, label) in (1..).zip(reply.chosen_labels()) {
             *label = self
                 .judge_name("button", label)
                 .await?
@@ -96,12 +95,10 @@ impl Pass<'_> {
         }
         let mut files = Vec::new();
         for file in reply.files() {
-            let name = self
-                .judge_name("file_name", internal::given_name(file))
-                .await?;
-            files.extend(name.map(|name| internal::renamed(file, &name)));
+            let name = self.judge_name("file_name", file.given_name()).await?;
+            files.extend(name.map(|name| file.renamed(&name)));
         }
-        Ok(Some(internal::with_files(reply, files)))
+        Ok(Some(reply.with_files(files)))
     }
 
     /// A hook that only adds something, such as a signature, leaves a name as it is.
@@ -137,7 +134,7 @@ impl Pass<'_> {
         (&self.hook.identity, part, &text, self.route.to_string()).hash(&mut hasher);
         let hook = self.hook.known_as(format!("send {:x}", hasher.finish()));
 
-        let event = internal::send_event(self.route.clone(), self.kind, part, reply);
+        let event = SendEvent::new(self.route.clone(), self.kind, part, reply);
         let (verdict, mut step) = self
             .registry
             .run(&hook, &self.occasion, event, hook.plugin.timeout)

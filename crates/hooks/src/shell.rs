@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::internal::{Registered, TurnHook, excerpt};
-use lanegate_core::{BoxError, HookResult};
+use lanegate_core::registered::Registered;
+use lanegate_core::{BoxError, HookResult, TurnHook};
 use lanegate_process::{Finished, Launch};
+use lanegate_util::excerpt;
 use serde_json::{Value, json};
 
 use crate::dialect::matcher::Matcher;

@@ -2,8 +2,10 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::internal::{self, Millis, Secrets, SessionRecord};
-use lanegate_core::*;
+use lanegate_core::{
+    CommandCall, MessageEvent, SessionFinalize, SessionRecord, Step, TurnEnd, TurnStart, *,
+};
+use lanegate_util::{Millis, Secrets};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
@@ -70,7 +72,7 @@ fn message(text: &str) -> MessageEvent {
         "1",
         text,
     );
-    internal::message_event(
+    MessageEvent::new(
         InboxId::new(1),
         SessionKey::new("key"),
         inbound,
@@ -80,8 +82,8 @@ fn message(text: &str) -> MessageEvent {
 }
 
 fn turn_end(text: &str) -> TurnEnd {
-    let start = internal::turn_start(message(text), SessionId::new("id"));
-    internal::turn_end(
+    let start = TurnStart::new(message(text), SessionId::new("id"));
+    TurnEnd::new(
         start,
         "model".into(),
         Outcome::Replied,
@@ -101,11 +103,11 @@ fn finalize_event() -> SessionFinalize {
         created_at: Millis(0),
         last_active: Millis(0),
     };
-    internal::session_finalize(record.into(), FinalizeReason::NewSession, true, None)
+    SessionFinalize::new(record.into(), FinalizeReason::NewSession, true, None)
 }
 
 fn lines(occasion: &Occasion) -> Vec<String> {
-    let line = |step: internal::Step| {
+    let line = |step: Step| {
         format!(
             "{} {} {}",
             step.hook.unwrap(),
@@ -311,7 +313,7 @@ async fn a_command_hook_has_a_second_and_an_exact_name_comes_before_a_wildcard()
     for (name, may_decide, expected, millis) in cases {
         let (began, call) = (
             Instant::now(),
-            internal::command_call(message(""), name, "", false),
+            CommandCall::new(message(""), name, "", false),
         );
         assert_eq!(
             registry
@@ -331,7 +333,7 @@ async fn a_fail_closed_command_hook_is_waited_for_and_denies_if_it_hangs() {
             fail_closed: true,
             ..hung
         }]),
-        internal::command_call(message(""), "new", "", false),
+        CommandCall::new(message(""), "new", "", false),
     );
     assert_eq!(
         registry

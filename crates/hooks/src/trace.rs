@@ -4,7 +4,8 @@ use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::internal::{Secrets, Step, excerpt};
+use lanegate_core::Step;
+use lanegate_util::{Secrets, excerpt};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::internal::{BUILTIN_TOOLS, Detail, PluginTool, Scene, ToolSpec, TurnHook};
-use lanegate_core::{ToolCall, ToolVerdict, TurnEvent};
+use lanegate_core::registered::PluginTool;
+use lanegate_core::{
+    BUILTIN_TOOLS, Detail, Scene, ToolCall, ToolSpec, ToolVerdict, TurnEvent, TurnHook,
+};
 
 use crate::plugin::Loaded;
 use crate::run::Hook;

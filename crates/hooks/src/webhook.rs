@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use hmac::{Hmac, Mac};
-use lanegate_core::internal::TurnHook;
-use lanegate_core::internal::causes;
 use lanegate_core::{
-    Account, Adapter, AdapterError, BoxError, Inbox, Outbound, Receipt, SendError, async_trait,
+    Account, Adapter, AdapterError, BoxError, Inbox, Outbound, Receipt, SendError, TurnHook,
+    async_trait,
 };
+use lanegate_util::causes;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 use tokio::sync::OnceCell;

@@ -4,8 +4,8 @@ mod read;
 mod verify;
 
 use axum::http::HeaderMap;
-use lanegate_core::internal::{self, Alert, excerpt};
-use lanegate_core::{Inbound, Platform, SessionSource};
+use lanegate_core::{Alert, Inbound, Platform, SessionSource};
+use lanegate_util::excerpt;
 use serde_json::Value;
 
 pub(crate) use self::verify::{Unverified, bearer, same};
@@ -84,7 +84,7 @@ impl Source {
                 None => {
                     let message =
                         Inbound::new(self.chat.clone(), id, self.text(&alert, &report.details));
-                    Received::Alert(Box::new(internal::with_alert(message, alert)))
+                    Received::Alert(Box::new(message.with_alert(alert)))
                 }
             },
         )

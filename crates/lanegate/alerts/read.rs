@@ -1,7 +1,7 @@
 //! What each sender's body says.
 
 use axum::http::HeaderMap;
-use lanegate_core::internal::Millis;
+use lanegate_util::Millis;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 

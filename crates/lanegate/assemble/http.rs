@@ -2,8 +2,8 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 
-use lanegate_core::internal::Secrets;
 use lanegate_pipeline::{IdSet, Policy};
+use lanegate_util::Secrets;
 
 use super::platforms::{command_names, ids};
 use super::{Assembler, misspelt_secret, text};

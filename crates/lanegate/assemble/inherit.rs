@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use lanegate_core::internal::DEFAULT_PROFILE;
+use lanegate_core::DEFAULT_PROFILE;
 use lanegate_hooks::{LeftOut, PluginSpec};
 
 use super::{Assembler, Sections};

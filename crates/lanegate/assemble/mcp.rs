@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use lanegate_agent::{McpAsk, McpServer, McpTransport};
-use lanegate_core::internal::ToolSpec;
+use lanegate_core::ToolSpec;
 use strum::VariantNames;
 
 use super::{Assembler, Sections, text, tools};

@@ -29,15 +29,14 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::internal::DEFAULT_PROFILE;
-use lanegate_core::internal::{KeyRules, Secrets};
-use lanegate_core::{Account, Adapter, Agent, Platform};
+use lanegate_core::{Account, Adapter, Agent, DEFAULT_PROFILE, KeyRules, Platform};
 use lanegate_hooks::Registry;
 use lanegate_pipeline::{
     BUILTIN_COMMANDS, MediaSettings, Notice, Notices, Policy, Profile, RouteRule, Settings, Slots,
 };
 use lanegate_runtime::Parts;
 use lanegate_store::{Scope, Store};
+use lanegate_util::Secrets;
 
 pub(crate) use self::http::HttpSettings;
 pub(crate) use self::programs::in_users_home;

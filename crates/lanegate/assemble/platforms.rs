@@ -3,8 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use lanegate_core::internal::{HTTP_PLATFORM, WEBHOOK_PLATFORM};
-use lanegate_core::{Account, Adapter, Platform, Route};
+use lanegate_core::{Account, Adapter, HTTP_PLATFORM, Platform, Route, WEBHOOK_PLATFORM};
 use lanegate_pipeline::{IdSet, Policy};
 
 use super::{Assembler, flag, text};

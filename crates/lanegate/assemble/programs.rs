@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use lanegate_core::internal::is_named_like_secret;
 use lanegate_process::Launch;
+use lanegate_util::is_named_like_secret;
 
 use super::Assembler;
 use crate::config::ConfigError;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::internal::BUILTIN_TOOLS;
+use lanegate_core::BUILTIN_TOOLS;
 use lanegate_hooks::{Code, HookState, PluginSpec, ShellHook, hermes};
 use lanegate_pipeline::Profile;
 

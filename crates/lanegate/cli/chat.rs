@@ -6,9 +6,9 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use lanegate_core::internal::{self, Millis};
 use lanegate_core::{FinalizeReason, Inbound, Inbox, Outcome, Platform, Route};
 use lanegate_store::{Commit, DeliveryState, Ending, Scope, ScopeLock, Store};
+use lanegate_util::Millis;
 use sha2::{Digest, Sha256};
 use tokio::sync::mpsc;
 use tracing::Level;
@@ -70,7 +70,7 @@ pub(super) fn chat(gateway: Gateway, home: &Path, args: Args) -> Result<ExitCode
             .await?;
 
         let chat = Chat {
-            inbox: internal::inbox(running.runtime.handle().ingest(Platform::CONSOLE.into())),
+            inbox: Inbox::new(running.runtime.handle().ingest(Platform::CONSOLE.into())),
             running: &running,
             chat_id,
             is_closed,

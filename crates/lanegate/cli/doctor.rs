@@ -6,8 +6,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use lanegate_core::Agent;
-use lanegate_core::internal::{Finding, HTTP_PLATFORM, Secrets, ToolSpec};
+use lanegate_core::{Agent, Finding, HTTP_PLATFORM, ToolSpec};
+use lanegate_util::Secrets;
 use serde_json::{Value, json};
 
 use super::hooks::Examined;

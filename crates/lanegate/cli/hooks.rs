@@ -1,10 +1,9 @@
 //! `lanegate hooks`.
 
-use lanegate_core::internal::ToolSpec;
+use lanegate_core::{DEFAULT_PROFILE, ToolSpec};
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use lanegate_core::internal::DEFAULT_PROFILE;
 use lanegate_hooks::{HookState, Listed, PluginReport};
 use serde_json::{Value, json};
 

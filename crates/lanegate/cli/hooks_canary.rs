@@ -1,6 +1,6 @@
 //! `lanegate hooks canary`.
 
-use lanegate_core::internal::Step;
+use lanegate_core::Step;
 use lanegate_pipeline::{Fate, canary as send_canary};
 use serde_json::json;
 

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use lanegate_core::internal::excerpt;
 use lanegate_hooks::dialect::{DIALECTS, Dialect};
 use lanegate_hooks::imported::{Handler, HookFile};
+use lanegate_util::excerpt;
 use serde_json::Value;
 
 use super::report::Report;

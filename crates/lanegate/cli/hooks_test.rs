@@ -1,13 +1,14 @@
 //! `lanegate hooks test`.
 
-use lanegate_core::internal::{self, BUILTIN_TOOLS, did_you_mean};
 use lanegate_core::{
-    Addressee, ChatType, FinalizeReason, Inbound, InboxId, Platform, SessionSource, ToolCall,
+    Addressee, BUILTIN_TOOLS, ChatType, FinalizeReason, Inbound, InboxId, MessageEvent, Platform,
+    SessionSource, Step, ToolCall,
 };
 use lanegate_hooks::hermes::{self, Event};
 use lanegate_hooks::{HookState, Sample};
 use lanegate_runtime::Runtime;
 use lanegate_store::{Scope, new_session};
+use lanegate_util::did_you_mean;
 use serde_json::{Value, json};
 use tracing::Level;
 
@@ -85,9 +86,10 @@ pub(super) fn with_sample(
         let services = runtime.services();
         services.hooks.reports().await;
         let routed = services.arrival(inbound(made, text), false).message;
-        let routed = made.profile.iter().fold(routed, |message, profile| {
-            lanegate_core::internal::routed_to(message, profile)
-        });
+        let routed = made
+            .profile
+            .iter()
+            .fold(routed, |message, profile| message.routed_to(profile));
         let key = services
             .settings
             .profile(routed.source().profile())
@@ -130,9 +132,9 @@ pub(super) fn with_sample(
         }
         let sample = Sample {
             // No accepted message has this number.
-            message: internal::message_event(InboxId::new(0), key, routed, true, false),
+            message: MessageEvent::new(InboxId::new(0), key, routed, true, false),
             session: session.into(),
-            call: internal::made(|call: &mut ToolCall| {
+            call: made(|call: &mut ToolCall| {
                 (call.name, call.args) = (
                     made.tool.clone(),
                     made.args
@@ -188,7 +190,7 @@ pub(super) fn test(assembly: Assembly, args: Args, as_object: bool) -> Result<Re
                 )
                 .failing_if(has_failed));
             }
-            let row = |step: &internal::Step| {
+            let row = |step: &Step| {
                 let [_, _, _, verdict] = super::why::step_row(step);
                 [
                     step.hook.clone().unwrap_or_default(),

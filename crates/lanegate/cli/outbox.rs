@@ -1,7 +1,7 @@
 //! `lanegate outbox`.
 
-use lanegate_core::internal::{Millis, excerpt};
 use lanegate_store::{DeliveryState, OutboxRow, Store};
+use lanegate_util::{Millis, excerpt};
 use serde_json::Value;
 
 use super::report::{Report, time};

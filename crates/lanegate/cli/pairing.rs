@@ -1,8 +1,8 @@
 //! `lanegate pairing`. A running gateway reads the store on each check, so these take effect at once.
 
 use lanegate_core::Platform;
-use lanegate_core::internal::Millis;
 use lanegate_store::{Approval, PairedUser, Store};
+use lanegate_util::Millis;
 use serde_json::{Value, json};
 
 use super::report::{Report, time};

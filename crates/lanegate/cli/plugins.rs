@@ -4,7 +4,8 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use clap::CommandFactory;
-use lanegate_core::internal::{DEFAULT_PROFILE, did_you_mean};
+use lanegate_core::DEFAULT_PROFILE;
+use lanegate_util::did_you_mean;
 use tracing::Level;
 
 use super::report::Report;

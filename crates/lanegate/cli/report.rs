@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
-use lanegate_core::internal::Millis;
+use lanegate_util::Millis;
 use serde_json::Value;
 
 use crate::console::printable;

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::ExitCode;
 
-use lanegate_core::internal::Secrets;
+use lanegate_util::Secrets;
 use tokio::sync::Notify;
 use tracing::Level;
 

@@ -3,9 +3,9 @@
 use std::io::{IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
-use lanegate_core::internal::{HTTP_PLATFORM, did_you_mean};
-use lanegate_core::{Account, File, Platform, Reply, Route};
+use lanegate_core::{Account, File, HTTP_PLATFORM, Platform, Reply, Route};
 use lanegate_pipeline::{Posted, Recipient, Settings};
+use lanegate_util::did_you_mean;
 use serde_json::json;
 use tracing::Level;
 

@@ -3,9 +3,9 @@
 use std::io::Write;
 use std::time::Duration;
 
-use lanegate_core::internal::{Millis, Step};
-use lanegate_core::{InboxId, Outcome, Platform};
+use lanegate_core::{InboxId, Outcome, Platform, Step};
 use lanegate_store::{DeliveryState, Explanation, Filter, OutboxRow, Store};
+use lanegate_util::Millis;
 use serde_json::Value;
 
 use super::report::{Report, time};

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use lanegate_core::internal::{Secrets, is_named_like_secret};
+use lanegate_util::{Secrets, is_named_like_secret};
 
 use super::{ConfigError, text_file};
 

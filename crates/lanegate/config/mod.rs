@@ -18,7 +18,7 @@ mod variables;
 
 use std::path::{Path, PathBuf};
 
-pub(crate) use lanegate_core::internal::did_you_mean;
+pub(crate) use lanegate_util::did_you_mean;
 use serde::Deserialize;
 use toml::de::{DeTable, Deserializer};
 

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use lanegate_core::internal::did_you_mean;
 use lanegate_hooks::Format;
+use lanegate_util::did_you_mean;
 use serde_json::{Map, Value};
 
 use super::{Found, file_name};

@@ -4,7 +4,7 @@ mod manifest;
 
 use std::path::{Path, PathBuf};
 
-use lanegate_core::internal::DEFAULT_PROFILE;
+use lanegate_core::DEFAULT_PROFILE;
 use lanegate_hooks::Format;
 
 /// A folder with a manifest.

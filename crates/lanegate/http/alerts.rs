@@ -6,8 +6,8 @@ use axum::Json;
 use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode};
-use lanegate_core::Batch;
-use lanegate_core::internal::{self, Millis};
+use lanegate_core::{Batch, Inbox};
+use lanegate_util::Millis;
 use serde_json::{Value, json};
 
 use super::problem::{Problem, Result};
@@ -109,7 +109,7 @@ async fn take(
         Received::PassedOver { id, reason } => {
             let (mut batch, inbox) = (
                 Batch::default(),
-                internal::inbox(app.gateway.ingest(source.chat.account().clone())),
+                Inbox::new(app.gateway.ingest(source.chat.account().clone())),
             );
             batch.pass_over(&id, Some(source.chat.chat_id()), &reason);
             inbox

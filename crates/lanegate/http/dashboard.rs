@@ -6,11 +6,11 @@ use axum::extract::{Path, Query, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 use axum::{Json, Router};
-use lanegate_core::internal::Millis;
 use lanegate_core::{InboxId, Platform};
 use lanegate_metrics::{HookTally, SLOT};
 use lanegate_pipeline::LaneView;
 use lanegate_store::{Approval, Explanation, Filter, OutboxRow};
+use lanegate_util::Millis;
 use serde::Deserialize;
 use serde_json::{Value, json};
 

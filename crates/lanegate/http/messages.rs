@@ -7,10 +7,9 @@ use axum::body::Body;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Path, Query, State};
 use axum::http::{HeaderMap, StatusCode};
-use lanegate_core::internal::HTTP_PLATFORM;
 use lanegate_core::{
-    Account, Adapter, AdapterError, ChatType, Inbound, Inbox, InboxId, Outbound, Outcome, Platform,
-    Receipt, SendError, SessionSource, async_trait,
+    Account, Adapter, AdapterError, ChatType, HTTP_PLATFORM, Inbound, Inbox, InboxId, Outbound,
+    Outcome, Platform, Receipt, SendError, SessionSource, async_trait,
 };
 use lanegate_store::{Chat, DeliveryState, Explanation, Filter, OutboxRow};
 use serde::Deserialize;

@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use lanegate_core::internal::Secrets;
+use lanegate_util::Secrets;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::draft::Draft;
 use super::{Bot, Item, Plan, UNSETTLED};
-use crate::config::edit;
-use crate::config::{Config, Environment, FILE, text_file};
+use crate::config::{Config, Environment, FILE, edit, text_file};
 use crate::disk::{copy_whole, replace};
 use crate::error::{Result, refuse};
 use crate::storage::Storage;

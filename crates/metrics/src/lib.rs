@@ -9,8 +9,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::internal::{Millis, Step};
-use lanegate_core::{Account, InboxId, Outcome, Platform, Usage};
+use lanegate_core::{Account, InboxId, Outcome, Platform, Step, Usage};
+use lanegate_util::Millis;
 use parking_lot::Mutex;
 use serde::Serialize;
 

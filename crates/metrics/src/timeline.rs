@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use lanegate_core::Outcome;
-use lanegate_core::internal::Millis;
+use lanegate_util::Millis;
 use serde::Serialize;
 
 pub const SLOT: Duration = Duration::from_secs(5);

@@ -4,8 +4,8 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::Reply;
-use lanegate_core::internal::{DraftHost, TurnHook};
+use lanegate_core::host::DraftHost;
+use lanegate_core::{Reply, TurnHook};
 use lanegate_hooks::dialect::Point;
 use tokio::sync::{Mutex, MutexGuard, watch};
 use tokio::time::sleep;

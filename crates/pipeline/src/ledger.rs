@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::internal::{Meter, Millis};
+use lanegate_core::host::Meter;
 use lanegate_core::{ApiCall, InboxId, SendKind, SessionId, Usage};
 use lanegate_hooks::Occasion;
 use lanegate_store::{Cached, FailedCall, Spent, StoreError};
+use lanegate_util::Millis;
 
 use crate::{Notice, Outgoing, Services};
 

@@ -6,12 +6,15 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::iter;
-use lanegate_core::internal::{self, Millis, SessionRecord};
-use lanegate_core::{FinalizeReason, Outcome, SendKind, Session, SessionFinalize, SessionKey};
+use lanegate_core::{
+    FinalizeReason, Outcome, SendKind, Session, SessionFinalize, SessionKey, SessionRecord,
+    SessionReset,
+};
 use lanegate_hooks::Occasion;
 use lanegate_hooks::dialect::{Cause, Conversation, Moment, Point};
 use lanegate_hooks::hermes::{Event, payload};
 use lanegate_store::{Chat, Commit, Ending, Scope, StoreError, new_session, persistently};
+use lanegate_util::{Millis, fail_point};
 use tokio::time::{Instant, timeout};
 
 use crate::request::Job;
@@ -88,7 +91,7 @@ impl Services {
                 payload::session_start(&session, model)
             });
             if persistently(|| self.store.start_session(record.clone(), sends.clone())).await? {
-                internal::fail_point("after_session_start");
+                fail_point("after_session_start");
                 sends.iter().for_each(|send| self.post.wake(&send.route));
                 self.hooks.session_started(occasion, &session);
                 return Ok(record);
@@ -108,13 +111,13 @@ impl Services {
             .session(key.clone())
             .await?
             .filter(|session| session.started);
-        let reset = internal::session_reset(
+        let reset = SessionReset::new(
             message.clone(),
             old.as_ref().map(|old| old.id.clone()),
             next.id.clone(),
         );
-        let closed = old
-            .map(|old| internal::session_finalize(old.into(), reason, true, Some(next.id.clone())));
+        let closed =
+            old.map(|old| SessionFinalize::new(old.into(), reason, true, Some(next.id.clone())));
 
         let mut response = Response::new(Outcome::Command);
         if let Some(closed) = &closed {
@@ -184,7 +187,7 @@ impl Services {
             session.key.clone(),
             session.source.route(),
         );
-        let end = internal::session_finalize(session.into(), how.reason, how.is_final, None);
+        let end = SessionFinalize::new(session.into(), how.reason, how.is_final, None);
         let mut notices = self.finalize(occasion, &end, how.cap).await;
         notices.retain(|_| how.notify);
         let mut sends = self.prepare(occasion, &route, notices).await;

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use lanegate_core::internal::{self, Meter};
+use lanegate_core::host::Meter;
 use lanegate_core::{AgentError, Answer, Entry, Reply};
 
 use crate::{Profile, Settings};
@@ -14,7 +14,7 @@ impl Settings {
 
     pub(crate) fn masked_entry(&self, mut entry: Entry) -> Entry {
         if let Cow::Owned(content) = self.secrets.redact(entry.content()) {
-            internal::set_content(&mut entry, content);
+            entry.set_content(content);
         }
         entry
     }
@@ -28,7 +28,7 @@ impl Settings {
 
     /// With its buttons' labels and its files' names.
     pub(crate) fn masked_reply(&self, reply: Reply) -> Reply {
-        internal::edit_texts(reply, |text| match self.secrets.redact(text) {
+        reply.edit_texts(|text| match self.secrets.redact(text) {
             Cow::Owned(masked) => Some(masked),
             Cow::Borrowed(_) => None,
         })

@@ -305,7 +305,7 @@ impl Notices {
         if quotes_others {
             reply
         } else {
-            lanegate_core::internal::fixed(reply)
+            reply.into_fixed_text()
         }
     }
 }

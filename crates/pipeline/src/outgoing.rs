@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::internal::{Extras, Held, fail_point};
 use lanegate_core::{ChatType, Reply, Route, SendKind, SessionId, SessionSource};
 use lanegate_hooks::{Filtered, Occasion};
-use lanegate_store::{Commit, OutboxRow, Part, RETENTION, Send, StoreError};
+use lanegate_store::{Commit, Extras, Held, OutboxRow, Part, RETENTION, Send, StoreError};
+use lanegate_util::fail_point;
 
 use crate::Services;
 use crate::parts::tokenized;

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use lanegate_core::internal::{self, Extras, FileContent, Instead, PRESS_COMMAND, excerpt};
-use lanegate_core::{Button, File, Reply, Route, SessionId};
+use lanegate_core::{Button, File, FileContent, PRESS_COMMAND, Reply, Route, SessionId};
 use lanegate_hooks::Occasion;
-use lanegate_store::{Buttons, Part};
+use lanegate_store::{Buttons, Extras, Instead, Part};
+use lanegate_util::excerpt;
 use rand::Rng;
 use tokio::io::AsyncReadExt;
 
@@ -35,7 +35,7 @@ pub(crate) fn tokenized(
     let with_token = |button: &Button| ((0..TOKEN_LENGTH).map(letter).collect(), button.clone());
     (count > 0).then(|| Buttons {
         profile: occasion.profile.to_string(),
-        plugin: internal::owner(reply).map(str::to_owned),
+        plugin: reply.owner().map(str::to_owned),
         session_id,
         by_token: reply
             .buttons()
@@ -166,10 +166,10 @@ impl Services {
             let content = self.content(route, file).await;
             files.push(content.map_or_else(
                 |_| file.clone(),
-                |bytes| File::new(internal::given_name(file), bytes),
+                |bytes| File::new(file.given_name(), bytes),
             ));
         }
-        internal::with_files(reply, files)
+        reply.with_files(files)
     }
 
     async fn content(&self, route: &Route, file: &File) -> Result<Vec<u8>, String> {
@@ -182,7 +182,7 @@ impl Services {
         {
             return Err(format!("{} takes no files", route.account()));
         }
-        let content = match internal::file_content(file) {
+        let content = match file.content() {
             FileContent::Bytes(bytes) => bytes.clone(),
             FileContent::At(path) => read(path, media.max_bytes() + 1)
                 .await

@@ -1,9 +1,9 @@
 //! What follows from a press that has passed Auth.
 
-use lanegate_core::internal::{self, excerpt};
-use lanegate_core::{Outcome, SendKind};
+use lanegate_core::{ButtonPress, Outcome, SendKind};
 use lanegate_hooks::{Occasion, OpenStep};
 use lanegate_store::{Chat, Pressed, StoreError, persistently};
+use lanegate_util::excerpt;
 
 use crate::request::Authorized;
 use crate::{Notice, Response, Services};
@@ -65,7 +65,7 @@ pub(crate) async fn press(
         profile: profile.into(),
         ..job.occasion.clone()
     };
-    let press = internal::button_press(message.clone(), button.clone(), session, presser.is_admin);
+    let press = ButtonPress::new(message.clone(), button.clone(), session, presser.is_admin);
     match services.hooks.press(&occasion, &plugin, &press).await {
         Ok(Some(replies)) => {
             return Ok(Press::Answered(

@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use lanegate_core::internal::{MessageContext, Place, excerpt};
-use lanegate_core::{Attachment, ChatType, MessageEvent};
+use lanegate_core::{Attachment, ChatType, MessageContext, MessageEvent, Place};
+use lanegate_util::excerpt;
 
 use crate::Profile;
 

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use lanegate_core::internal::{Millis, SessionRecord};
-use lanegate_core::{InboxId, MessageEvent, Session, SessionId, TurnStart};
+use lanegate_core::{InboxId, MessageEvent, Session, SessionId, SessionRecord, TurnStart};
 use lanegate_hooks::{AdmissionVerdict, Dispatched, Occasion, OpenStep, Trace};
 use lanegate_store::{CrashRecord, Pending};
+use lanegate_util::Millis;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 

@@ -3,11 +3,11 @@
 use std::sync::{Arc, OnceLock};
 
 use futures_util::future::BoxFuture;
-use lanegate_core::internal::Millis;
 use lanegate_core::{Account, Adapter, Chunk, Reply, Route};
 use lanegate_hooks::Registry;
 use lanegate_metrics::Metrics;
 use lanegate_store::{Scope, Store};
+use lanegate_util::Millis;
 use tokio_util::sync::CancellationToken;
 
 use crate::Settings;

@@ -6,9 +6,10 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
-use lanegate_core::internal::KeyRules;
-use lanegate_core::internal::Secrets;
-use lanegate_core::{Account, Addressee, Agent, ChatType, Platform, Route, SessionSource};
+use lanegate_core::{
+    Account, Addressee, Agent, ChatType, KeyRules, Platform, Route, SessionSource,
+};
+use lanegate_util::Secrets;
 use strum::{EnumString, VariantNames};
 
 use crate::Notices;

@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use lanegate_core::internal::Secrets;
 use lanegate_core::*;
 use lanegate_hooks::{Code, PluginSpec, Registry, Trace};
 use lanegate_store::{Explanation, Filter, Intake, Pending, Scope, Store, new_session};
+use lanegate_util::Secrets;
 use parking_lot::Mutex;
 use tempfile::TempDir;
 use tower::{Layer, Service, service_fn};

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use lanegate_core::internal::Secrets;
+use lanegate_util::Secrets;
 use tokio::process::{ChildStdin, ChildStdout, Command};
 
 use crate::{Capture, Group};

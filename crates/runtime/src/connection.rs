@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use lanegate_core::{Adapter, AdapterError, Health, internal};
+use lanegate_core::{Adapter, AdapterError, Health, Inbox};
+use lanegate_util::panic_text;
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -32,7 +33,7 @@ pub(crate) async fn receive(shared: Arc<Shared>, adapter: Arc<dyn Adapter>) -> R
 async fn on_own_task(shared: &Arc<Shared>, adapter: Arc<dyn Adapter>) -> Result<(), String> {
     let account = adapter.account();
     shared.outlets.forget_health(&account);
-    let inbox = internal::inbox(Arc::new(Ingest {
+    let inbox = Inbox::new(Arc::new(Ingest {
         shared: shared.clone(),
         account: account.clone(),
     }));
@@ -44,7 +45,7 @@ async fn on_own_task(shared: &Arc<Shared>, adapter: Arc<dyn Adapter>) -> Result<
     });
     let fault = match AbortOnDropHandle::new(task).await {
         Ok(Ok(Err(error))) => error.to_string(),
-        Ok(Err(panic)) => format!("its adapter panicked: {}", internal::panic_text(&*panic)),
+        Ok(Err(panic)) => format!("its adapter panicked: {}", panic_text(&*panic)),
         Ok(Ok(Ok(()))) | Err(_) => return Ok(()),
     };
     tracing::error!("{account} has stopped: {fault}");

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lanegate_core::internal::InboxHost;
+use lanegate_core::host::InboxHost;
 use lanegate_core::{Account, Health, Inbound, InboxId};
 use lanegate_pipeline::Services;
 use lanegate_store::{Intake, Store, StoreError};

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use lanegate_core::internal::{self, Caller, Host, Millis, WEBHOOK_PLATFORM};
+use lanegate_core::host::{Caller, Host};
 use lanegate_core::{
     Access, Account, AgentError, AgentErrorKind, ContextError, Entry, Inbound, Platform, Reply,
-    Route, SendKind, Session, SessionId, SessionKey, SessionSource, async_trait,
+    Route, SendKind, Session, SessionId, SessionKey, SessionSource, WEBHOOK_PLATFORM, async_trait,
 };
 use lanegate_hooks::Occasion;
 use lanegate_pipeline::{Ledger, Notice, Outgoing, Services};
 use lanegate_store::{RETENTION, Store, StoreError};
+use lanegate_util::Millis;
 use tokio::time::timeout;
 
 use crate::Handle;
@@ -86,7 +87,7 @@ impl Host for PluginHost {
             .map(|key| (key, RETENTION));
         let outgoing = Outgoing {
             once,
-            ..Outgoing::new(SendKind::Plugin, internal::owned_by(reply, &caller.plugin))
+            ..Outgoing::new(SendKind::Plugin, reply.owned_by(&caller.plugin))
         };
         self.services()
             .send(&occasion(caller), route, outgoing)

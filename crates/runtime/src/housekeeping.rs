@@ -4,8 +4,8 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::internal::Millis;
 use lanegate_pipeline::{MediaSettings, expiries};
+use lanegate_util::Millis;
 use tokio::time::{Instant, sleep};
 
 use crate::runtime::POLL;

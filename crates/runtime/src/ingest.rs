@@ -3,9 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::internal::{self, BatchParts, InboxHost, fail_point};
-use lanegate_core::{Account, CommandInfo, Health, Inbound, InboxError, Outcome, async_trait};
+use lanegate_core::host::InboxHost;
+use lanegate_core::{
+    Account, BatchParts, CommandInfo, Health, Inbound, InboxError, Outcome, async_trait,
+};
 use lanegate_store::{ChatMove, Intake};
+use lanegate_util::fail_point;
 use tokio::time::timeout;
 
 use crate::runtime::POLL;
@@ -29,7 +32,7 @@ impl InboxHost for Ingest {
             .map(|it| it.source().account())
             .find(|it| *it != account)
         {
-            return Err(internal::inbox_error(format!(
+            return Err(InboxError::new(format!(
                 "the adapter of {account} offered a message of {foreign}"
             )));
         }
@@ -54,7 +57,7 @@ impl InboxHost for Ingest {
             arrivals: services
                 .arrivals(batch.messages)
                 .await
-                .map_err(internal::inbox_error)?,
+                .map_err(InboxError::new)?,
             passed_over: batch.passed_over,
             moves,
             cursors: batch.cursors,
@@ -68,7 +71,7 @@ impl InboxHost for Ingest {
             .store
             .accept(intake)
             .await
-            .map_err(internal::inbox_error)?
+            .map_err(InboxError::new)?
             > 0
         {
             fail_point("after_accept");
@@ -82,7 +85,7 @@ impl InboxHost for Ingest {
             .store
             .cursor(self.account.clone(), name.to_owned())
             .await
-            .map_err(internal::inbox_error)
+            .map_err(InboxError::new)
     }
 
     async fn recent_cursors(&self, limit: usize) -> Result<Vec<(String, String)>, InboxError> {
@@ -90,7 +93,7 @@ impl InboxHost for Ingest {
             .store
             .recent_cursors(self.account.clone(), limit)
             .await
-            .map_err(internal::inbox_error)
+            .map_err(InboxError::new)
     }
 
     async fn would_answer(&self, message: Inbound) -> Result<bool, InboxError> {
@@ -98,7 +101,7 @@ impl InboxHost for Ingest {
             .services()
             .would_answer(message)
             .await
-            .map_err(internal::inbox_error)
+            .map_err(InboxError::new)
     }
 
     fn report(&self, health: Health) {
@@ -118,7 +121,7 @@ impl InboxHost for Ingest {
         store
             .relayed(self.account.clone(), RELAYED_AT_ONCE)
             .await
-            .map_err(internal::inbox_error)
+            .map_err(InboxError::new)
     }
 
     async fn await_relayed(&self) -> Result<(), InboxError> {
@@ -136,7 +139,7 @@ impl InboxHost for Ingest {
             .patient_store
             .forget_relayed(numbers)
             .await
-            .map_err(internal::inbox_error)
+            .map_err(InboxError::new)
     }
 
     async fn commands(&self) -> Vec<CommandInfo> {

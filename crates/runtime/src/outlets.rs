@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use dashmap::DashMap;
 use futures_util::future::BoxFuture;
-use lanegate_core::internal::{HTTP_PLATFORM, Millis, WEBHOOK_PLATFORM};
-use lanegate_core::{Account, Adapter, Chunk, Health, Reply, Route};
+use lanegate_core::{
+    Account, Adapter, Chunk, HTTP_PLATFORM, Health, Reply, Route, WEBHOOK_PLATFORM,
+};
 use lanegate_pipeline::Post;
 use lanegate_store::{Chat, Hint, Store};
+use lanegate_util::Millis;
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, mpsc};
 use tokio::time::{Instant, sleep, sleep_until, timeout};

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::internal::{self, Host, Millis};
-use lanegate_core::{Adapter, Platform, Route};
+use lanegate_core::host::Host;
+use lanegate_core::{Adapter, Platform, Route, Startup};
 use lanegate_hooks::{LoadError, Registry};
 use lanegate_pipeline::{Services, Settings, Slots, stack};
 use lanegate_store::{Scope, Store, StoreError};
+use lanegate_util::Millis;
 use tokio::sync::SetOnce;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -131,7 +132,7 @@ impl Runtime {
             .iter()
             .map(|adapter| adapter.account().platform().clone())
             .collect();
-        shared.services().hooks.started(internal::startup(
+        shared.services().hooks.started(Startup::new(
             is_console,
             after_crash,
             platforms.into_iter().collect(),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lanegate_core::internal::HTTP_PLATFORM;
+use lanegate_core::HTTP_PLATFORM;
 use lanegate_pipeline::{Entering, Stack};
 use lanegate_store::{Feed, Hint, StoreError};
 use tokio::sync::Semaphore;

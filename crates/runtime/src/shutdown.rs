@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use lanegate_core::internal::Millis;
 use lanegate_pipeline::finalize_for_shutdown;
+use lanegate_util::Millis;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::cluster;

@@ -1,7 +1,7 @@
 //! Approvals for a session or for always. A rule can hold a whole command, so only its hash is kept.
 
 use lanegate_core::SessionId;
-use lanegate_core::internal::Millis;
+use lanegate_util::Millis;
 use sha2::{Digest, Sha256};
 
 use crate::db::Row;

@@ -1,7 +1,7 @@
 //! Buttons that have been sent. A chat sees only their tokens.
 
-use lanegate_core::internal::Millis;
 use lanegate_core::{Button, InboxId, SessionId};
+use lanegate_util::Millis;
 
 use crate::db::{Connection, Json, Row};
 use crate::{Chat, RETENTION, Result, Send, Store};

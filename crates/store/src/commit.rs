@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::internal::{Extras, Millis, SessionRecord, Step, WEBHOOK_PLATFORM};
-use lanegate_core::{
-    Chunk, Entry, FinalizeReason, InboxId, Outcome, Route, SendKind, SessionId, SessionKey, Usage,
-};
-
 use crate::db::{Connection, Json};
-use crate::{Buttons, Chat, Result, Scope, Store, buttons, drafts, persistently, sessions};
+use crate::{Buttons, Chat, Extras, Result, Scope, Store, buttons, drafts, persistently, sessions};
+use lanegate_core::{
+    Chunk, Entry, FinalizeReason, InboxId, Outcome, Route, SendKind, SessionId, SessionKey,
+    SessionRecord, Step, Usage, WEBHOOK_PLATFORM,
+};
+use lanegate_util::Millis;
 
 #[derive(Debug, Default)]
 pub struct Commit {

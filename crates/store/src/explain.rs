@@ -1,7 +1,7 @@
 //! What `lanegate why` reads.
 
-use lanegate_core::internal::{Millis, Step};
-use lanegate_core::{InboxId, Outcome, Platform, Route};
+use lanegate_core::{InboxId, Outcome, Platform, Route, Step};
+use lanegate_util::Millis;
 
 use crate::db::{Connection, Json, Row, Value, Word, route_at};
 use crate::{Chat, OutboxRow, Result, Store, outbox};

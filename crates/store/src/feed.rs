@@ -1,7 +1,7 @@
 //! Handing messages out in order.
 
-use lanegate_core::internal::{self, Millis, Step, StoredInbound};
-use lanegate_core::{InboxId, MessageEvent, Outcome, SessionKey};
+use lanegate_core::{InboxId, MessageEvent, Outcome, SessionKey, Step, StoredInbound};
+use lanegate_util::Millis;
 
 use crate::db::{Json, Row};
 use crate::inbox::ingest_step;
@@ -118,7 +118,7 @@ fn pending(row: &Row) -> Result<Pending> {
     );
     let Json(StoredInbound(body)) = row.get(2)?;
     Ok(Pending {
-        message: internal::message_event(id, lane, body, row.get(3)?, row.get(4)?),
+        message: MessageEvent::new(id, lane, body, row.get(3)?, row.get(4)?),
         accepted_at: Millis(row.get(5)?),
         crash_record: CrashRecord {
             crashes: row.get(6)?,

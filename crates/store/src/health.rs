@@ -1,6 +1,6 @@
 //! How the store is doing.
 
-use lanegate_core::internal::Millis;
+use lanegate_util::Millis;
 
 use crate::{Result, Scope, Store};
 

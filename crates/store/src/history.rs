@@ -1,7 +1,7 @@
 //! What an agent sees of a transcript: a summary of its older part, and the entries after that.
 
-use lanegate_core::internal::{self, MessageContext, Millis};
-use lanegate_core::{Entry, Role, SessionId};
+use lanegate_core::{Entry, MessageContext, Role, SessionId};
+use lanegate_util::Millis;
 
 use crate::db::{Connection, Json, Row, Word};
 use crate::{Result, Store};
@@ -237,6 +237,6 @@ fn numbered_entry(row: &Row) -> Result<(i64, Entry)> {
     let context: Option<Json<MessageContext>> = row.get(3)?;
     Ok((
         row.get(0)?,
-        internal::with_context(entry, context.map(|Json(context)| context)),
+        entry.with_context(context.map(|Json(context)| context)),
     ))
 }

@@ -2,8 +2,10 @@
 
 use std::collections::HashMap;
 
-use lanegate_core::internal::{Millis, PassedOver, Step, StoredInbound};
-use lanegate_core::{Account, Inbound, InboxId, Outcome, SessionKey};
+use lanegate_core::{
+    Account, Inbound, InboxId, Outcome, PassedOver, SessionKey, Step, StoredInbound,
+};
+use lanegate_util::Millis;
 
 use crate::cluster::placement;
 use crate::db::{Connection, Json, Params, Row, account_at};

@@ -1,7 +1,7 @@
 //! What model calls have cost, and which have failed. Nothing waits for these writes.
 
-use lanegate_core::internal::Millis;
 use lanegate_core::{InboxId, Usage};
+use lanegate_util::Millis;
 
 use crate::db::{Connection, Row};
 use crate::{Result, Store};

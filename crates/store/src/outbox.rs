@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use lanegate_core::internal::{Cause, Extras, Millis};
-use lanegate_core::{Account, InboxId, Route, SendKind};
-use serde::{Deserialize, Serialize};
-
 use crate::db::{Connection, Json, Row, Word, account_at, route_at};
-use crate::{Result, Scope, Store};
+use crate::{Extras, Result, Scope, Store};
+use lanegate_core::{Account, Cause, InboxId, Route, SendKind};
+use lanegate_util::Millis;
+use serde::{Deserialize, Serialize};
 
 const SELECT: &str = "
     SELECT id, platform, account, chat_id, thread_id, kind, state, text, attempts, unconfirmed, queued_at, not_before,

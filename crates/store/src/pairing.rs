@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use lanegate_core::internal::Millis;
 use lanegate_core::{Account, InboxId, Platform};
+use lanegate_util::Millis;
 use rand::Rng;
 use sha2::{Digest, Sha256};
 

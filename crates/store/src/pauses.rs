@@ -1,6 +1,6 @@
 //! Sessions and scopes in which the agent is to stay silent.
 
-use lanegate_core::internal::Millis;
+use lanegate_util::Millis;
 
 use crate::db::Connection;
 use crate::{Result, Store};

@@ -1,7 +1,6 @@
 //! What a crash leaves behind.
 
-use lanegate_core::internal::WEBHOOK_PLATFORM;
-use lanegate_core::{Account, InboxId};
+use lanegate_core::{Account, InboxId, WEBHOOK_PLATFORM};
 
 use crate::db::Connection;
 use crate::{Result, Scope, Store};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lanegate_core::internal::Millis;
+use lanegate_util::Millis;
 
 use crate::pairing::CODE_LIFETIME;
 use crate::{Result, Store};

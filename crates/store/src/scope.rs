@@ -1,5 +1,4 @@
-use lanegate_core::internal::WEBHOOK_PLATFORM;
-use lanegate_core::{Account, Platform, Route};
+use lanegate_core::{Account, Platform, Route, WEBHOOK_PLATFORM};
 
 /// The rows that one process serves: those of every platform, or those of one console.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -2,12 +2,13 @@
 
 use std::time::SystemTime;
 
-use lanegate_core::internal::{Millis, SessionRecord, StoredSource};
-use lanegate_core::{Entry, InboxId, SessionId, SessionKey, SessionSource, Usage};
-
-use crate::history::{History, history};
+use lanegate_core::{
+    Entry, InboxId, SessionId, SessionKey, SessionRecord, SessionSource, StoredSource, Usage,
+};
+use lanegate_util::Millis;
 
 use crate::db::{Connection, Json, Row, Word};
+use crate::history::{History, history};
 use crate::{Activity, Chat, Ending, Result, Scope, Send, Store};
 
 const SELECT: &str =
@@ -320,7 +321,7 @@ fn append(
     now: Millis,
 ) -> Result<()> {
     let sql = "INSERT INTO transcript (session_id, user_id, role, at, content, context) VALUES (?, ?, ?, ?, ?, ?)";
-    let context = lanegate_core::internal::entry_context(entry).map(Json);
+    let context = entry.context().map(Json);
     db.run(
         sql,
         (

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lanegate_core::InboxId;
-use lanegate_core::internal::Millis;
+use lanegate_util::Millis;
 
 use crate::db::Connection;
 use crate::{Result, Store};

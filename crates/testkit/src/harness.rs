@@ -6,7 +6,6 @@ use lanegate::{
     Account, Adapter, AdapterError, Addressee, ChatType, Gateway, Inbound, Inbox, Outbound,
     Outcome, Platform, Receipt, Running, SendError, SessionSource, async_trait,
 };
-use lanegate_core::internal;
 use tempfile::TempDir;
 use tokio::sync::watch;
 
@@ -187,7 +186,8 @@ impl Harness {
     pub async fn exchange(&self, message: &Inbound) -> Exchange {
         self.settled().await;
         let is_its = |sent: &Outbound| {
-            internal::cause(sent).is_some_and(|it| it.message_id == message.message_id())
+            sent.cause()
+                .is_some_and(|it| it.message_id == message.message_id())
         };
         let sent = self.sent().into_iter().filter(is_its).collect();
         Exchange {

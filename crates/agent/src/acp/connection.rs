@@ -15,9 +15,9 @@ use agent_client_protocol::{
     Agent, ByteStreams, Client, Error, on_receive_notification, on_receive_request,
 };
 use hashlink::LruCache;
-use lanegate_core::internal::{self, excerpt};
 use lanegate_core::{SessionId, Turn};
 use lanegate_process::{Launch, Server};
+use lanegate_util::excerpt;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::{OwnedMutexGuard, mpsc, oneshot};
@@ -142,7 +142,7 @@ impl Connection {
             sessions.insert(turn.session_id().clone(), slot.clone());
             slot
         };
-        let (host, mut lock) = (internal::host(turn), slot.lock_owned().await);
+        let (host, mut lock) = (turn.host(), slot.lock_owned().await);
         if lock.is_none()
             && self.can_load
             && let Some(id) = host.recall().await.map(AcpId::new)

@@ -6,8 +6,10 @@ mod turn;
 
 use std::sync::Arc;
 
-use lanegate_core::internal::{self, Finding, ToolSpec, TurnHost};
-use lanegate_core::{Agent, AgentError, AgentErrorKind, Answer, Attachment, Turn, async_trait};
+use lanegate_core::host::TurnHost;
+use lanegate_core::{
+    Agent, AgentError, AgentErrorKind, Answer, Attachment, Finding, ToolSpec, Turn, async_trait,
+};
 use lanegate_process::Launch;
 use tokio::sync::Mutex;
 
@@ -64,10 +66,7 @@ impl Agent for Acp {
                 format_args!("the agent `{}`: {cause}", self.name),
             )
         };
-        let connection = self
-            .connection(internal::host(&turn))
-            .await
-            .map_err(failed)?;
+        let connection = self.connection(turn.host()).await.map_err(failed)?;
         let session = connection
             .session(&turn, &self.launch.folder)
             .await

@@ -1,7 +1,7 @@
 //! An external agent's tool calls, under the names that hooks already match.
 
 use lanegate_core::ToolCall;
-use lanegate_core::internal::made;
+use lanegate_util::made;
 use serde_json::{Value, json};
 
 /// `known` is all that the agent's updates have said of the call.

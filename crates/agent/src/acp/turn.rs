@@ -10,8 +10,8 @@ use agent_client_protocol::v1::schema::{
 };
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use lanegate_core::internal::{self, Ending, TurnHost};
-use lanegate_core::{Answer, ToolCall, ToolStatus, Turn};
+use lanegate_core::host::TurnHost;
+use lanegate_core::{Answer, Ending, ToolCall, ToolStatus, Turn};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
@@ -36,7 +36,7 @@ pub(super) async fn run(
     // The context comes second, because agents look for their own commands at the start of a prompt.
     let texts = [
         Some(defused(&prompt(turn, session.is_new))),
-        Annotator::default().line(internal::prompt(turn)),
+        Annotator::default().line(turn.prompt_entry()),
     ];
     let blocks = texts
         .into_iter()
@@ -49,7 +49,7 @@ pub(super) async fn run(
         .insert(session.id.clone(), listener);
     tokio::spawn(see_through(connection.clone(), session, request, tell_end));
 
-    let (host, mut deciding) = (internal::host(turn), FuturesUnordered::new());
+    let (host, mut deciding) = (turn.host(), FuturesUnordered::new());
     let mut progress = Progress {
         turn,
         text: String::new(),
@@ -178,17 +178,14 @@ impl Progress<'_> {
     /// An agent has tools of its own, so it is not asked again after an empty answer.
     fn into_answer(self, ending: Ending) -> Answer {
         let is_empty = self.text.trim().is_empty() && !self.has_lead_in && ending == Ending::Whole;
-        internal::with_ending(
-            Answer::new(self.text),
-            if is_empty { Ending::Stopped } else { ending },
-        )
+        Answer::new(self.text).with_ending(if is_empty { Ending::Stopped } else { ending })
     }
 
     /// The agent turns to a tool, so what it has said until now is complete.
     fn end_paragraph(&mut self) {
         let words = std::mem::take(&mut self.text);
         self.has_lead_in |= !words.trim().is_empty();
-        internal::host(self.turn).lead_in(&words);
+        self.turn.host().lead_in(&words);
     }
 
     fn update(&mut self, update: &Value) -> Result<(), String> {
@@ -214,7 +211,7 @@ impl Progress<'_> {
                     .and_then(|(_, record)| record);
                 record
                     .map(|record| record.end(outcome))
-                    .inspect(|ended| internal::host(self.turn).tool_reported(ended));
+                    .inspect(|ended| self.turn.host().tool_reported(ended));
             }
             _ => {}
         }
@@ -239,7 +236,7 @@ impl Progress<'_> {
     fn note_call(&mut self, update: &Value) -> Value {
         let (id, host) = (
             update["toolCallId"].as_str().unwrap_or_default(),
-            internal::host(self.turn),
+            self.turn.host(),
         );
         if update["sessionUpdate"] == "tool_call" {
             self.end_paragraph();
@@ -270,7 +267,7 @@ impl Progress<'_> {
         let Some(refusal) = refusal else { return };
         let record = match self.calls.get_mut(&call.id) {
             Some((_, record)) => record.take(),
-            None => Some(Record::new(internal::host(self.turn), call)),
+            None => Some(Record::new(self.turn.host(), call)),
         };
         record.map(|record| record.end(Err((ToolStatus::Blocked, refusal))));
     }

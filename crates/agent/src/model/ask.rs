@@ -2,8 +2,8 @@
 
 use std::sync::atomic::Ordering;
 
-use lanegate_core::internal::{Ending, TurnHost};
-use lanegate_core::{Entry, Usage};
+use lanegate_core::host::TurnHost;
+use lanegate_core::{Ending, Entry, Usage};
 
 use super::Model;
 use super::conversation::Conversation;
@@ -290,6 +290,6 @@ fn nudge(conversation: &mut Conversation, words: &str) {
         step.follow_up = Some(format!("{earlier}\n\n{words}").trim_start().to_owned());
     } else {
         let nudged = format!("{}\n\n{words}", conversation.prompt.content());
-        lanegate_core::internal::set_content(&mut conversation.prompt, nudged);
+        conversation.prompt.set_content(nudged);
     }
 }

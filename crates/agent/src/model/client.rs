@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use lanegate_core::BoxError;
-use lanegate_core::internal::causes;
+use lanegate_util::causes;
 use reqwest::header::{CONTENT_TYPE, HeaderValue};
 use reqwest::redirect::{Action, Attempt, Policy};
 use reqwest::{Response, Url};

@@ -2,8 +2,7 @@
 
 use std::borrow::Cow;
 
-use lanegate_core::internal::ToolSpec;
-use lanegate_core::{Entry, Role};
+use lanegate_core::{Entry, Role, ToolSpec};
 use serde_json::Value;
 
 use super::media::File;

@@ -2,8 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use lanegate_core::internal::{Ending, Finding};
-use lanegate_core::{Agent, Entry, Role};
+use lanegate_core::{Agent, Ending, Entry, Finding, Role};
 use tokio::time::timeout;
 
 use super::ask::Ask;

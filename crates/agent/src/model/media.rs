@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use lanegate_core::Attachment;
-use lanegate_core::internal::Secrets;
+use lanegate_util::Secrets;
 
 /// About 50,000 tokens.
 const MAX_TEXT_BYTES: u64 = 200_000;

@@ -25,9 +25,10 @@ mod work;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use lanegate_core::internal::{self, Ending, Finding, Meter, ToolSpec};
+use lanegate_core::host::Meter;
 use lanegate_core::{
-    Agent, AgentError, Answer, ApiCall, Attachment, Entry, Role, Turn, async_trait,
+    Agent, AgentError, Answer, ApiCall, Attachment, Ending, Entry, Finding, Role, ToolSpec, Turn,
+    async_trait,
 };
 use parking_lot::Mutex;
 
@@ -113,16 +114,17 @@ impl Agent for Model {
     async fn respond(&self, turn: Turn) -> Result<Answer, AgentError> {
         let mut conversation = Conversation::new(
             &self.settings.masked_system_prompt(),
-            internal::prompt(&turn).clone(),
+            turn.prompt_entry().clone(),
         );
         conversation.history = turn.history().to_vec();
         conversation.cache_key = Some(turn.session_id().to_string());
         self.attach_files(&mut conversation, turn.message().attachments())
             .await;
 
-        let mut work = Work::for_turn(self, internal::host(&turn), turn.draft());
+        let mut work = Work::for_turn(self, turn.host(), turn.draft());
         let conclusion = work.run(&mut conversation).await?;
-        let answer = internal::with_ending(Answer::new(conclusion.text), conclusion.ending)
+        let answer = Answer::new(conclusion.text)
+            .with_ending(conclusion.ending)
             .with_usage(work.usage);
         Ok(if conversation.has_files_unread {
             answer.with_files_unread()
@@ -172,7 +174,9 @@ impl Agent for Model {
             )
             .into());
         }
-        Ok(internal::with_ending(Answer::new(completion.said.text), ending).with_usage(ask.usage))
+        Ok(Answer::new(completion.said.text)
+            .with_ending(ending)
+            .with_usage(ask.usage))
     }
 
     async fn examine(&self, plugin_tools: Vec<ToolSpec>) -> Vec<Finding> {

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use lanegate_core::internal::ToolSpec;
+use lanegate_core::ToolSpec;
 use parking_lot::Mutex;
 
 const MAX_TOOLS: usize = 256;

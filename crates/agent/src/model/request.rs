@@ -4,8 +4,8 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant, SystemTime};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use lanegate_core::internal::{Ending, Meter};
-use lanegate_core::{ApiCall, ApiReply, Draft, ToolCall};
+use lanegate_core::host::Meter;
+use lanegate_core::{ApiCall, ApiReply, Draft, Ending, ToolCall};
 
 use super::conversation::Conversation;
 use super::failure::Failure;

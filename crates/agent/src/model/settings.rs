@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lanegate_core::internal::Secrets;
+use lanegate_util::Secrets;
 use reqwest::Url;
 use serde_json::{Map, Value};
 

@@ -3,8 +3,9 @@
 use std::time::Instant;
 
 use futures_util::future::{BoxFuture, join_all};
-use lanegate_core::internal::{Detail, Ending, Secrets, TurnHook, TurnHost};
-use lanegate_core::{Entry, Role, Subagent, Usage};
+use lanegate_core::host::TurnHost;
+use lanegate_core::{Detail, Ending, Entry, Role, Subagent, TurnHook, Usage};
+use lanegate_util::Secrets;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 

@@ -1,7 +1,9 @@
 //! The tool loop, for a turn or for a subagent in it.
 
-use lanegate_core::internal::{Detail, Ending, TurnHook, TurnHost};
-use lanegate_core::{AgentError, AgentErrorKind, AgentStep, Draft, ToolCall, Usage};
+use lanegate_core::host::TurnHost;
+use lanegate_core::{
+    AgentError, AgentErrorKind, AgentStep, Detail, Draft, Ending, ToolCall, TurnHook, Usage,
+};
 
 use super::Model;
 use super::ask::Ask;

@@ -1,6 +1,7 @@
 //! The built-in tools' names and arguments, which are Hermes's.
 
-use lanegate_core::internal::{ToolSpec, TurnHost};
+use lanegate_core::ToolSpec;
+use lanegate_core::host::TurnHost;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};

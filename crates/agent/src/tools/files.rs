@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::Dir;
-use lanegate_core::internal::{Secrets, excerpt};
+use lanegate_util::{Secrets, excerpt};
 use serde::Deserialize;
 use serde_json::{Value, json};
 

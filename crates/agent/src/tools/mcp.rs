@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use lanegate_core::BoxError;
-use lanegate_core::internal::{Finding, ToolSpec, TurnHost, causes, excerpt};
+use lanegate_core::host::TurnHost;
+use lanegate_core::{BoxError, Finding, ToolSpec};
 use lanegate_process::{Launch, Server};
+use lanegate_util::{causes, excerpt};
 use rmcp::ServiceExt;
 use rmcp::model::{CallToolRequestParams, Tool};
 use rmcp::service::{RoleClient, RunningService, ServiceError};

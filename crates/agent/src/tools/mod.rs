@@ -16,10 +16,11 @@ use std::time::{Duration, Instant};
 use futures_util::future::BoxFuture;
 #[cfg(feature = "mcp")]
 use futures_util::future::join_all;
-use lanegate_core::internal::{
-    Detail, EndStep, Finding, ToolSpec, TurnHook, TurnHost, did_you_mean, excerpt, made,
+use lanegate_core::host::{EndStep, TurnHost};
+use lanegate_core::{
+    AgentError, Detail, Finding, ToolCall, ToolResult, ToolSpec, ToolStatus, TurnHook,
 };
-use lanegate_core::{AgentError, ToolCall, ToolResult, ToolStatus};
+use lanegate_util::{did_you_mean, excerpt, made};
 use serde_json::{Value, json};
 
 pub use self::builtin::Builtin;

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use lanegate_core::internal::patch::{self, Hunk, Section, Verb};
+use lanegate_util::patch;
+use lanegate_util::patch::{Hunk, Section, Verb};
 use serde::Deserialize;
 use serde_json::{Value, json};
 

@@ -3,9 +3,10 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use lanegate_core::TerminalOutput;
-use lanegate_core::internal::{Detail, TurnHook, TurnHost, made};
+use lanegate_core::host::TurnHost;
+use lanegate_core::{Detail, TerminalOutput, TurnHook};
 use lanegate_process::{Group, Launch, Sandbox, SandboxError};
+use lanegate_util::made;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tempfile::TempDir;

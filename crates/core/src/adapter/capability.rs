@@ -67,3 +67,18 @@ pub enum FetchError {
     #[error("{0}")]
     Failed(String),
 }
+
+/// For the gateway itself.
+#[doc(hidden)]
+impl Download {
+    pub fn new(limit: usize) -> Self {
+        Self {
+            bytes: Vec::new(),
+            limit,
+        }
+    }
+
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.bytes
+    }
+}

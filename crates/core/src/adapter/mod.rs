@@ -8,9 +8,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 pub use self::capability::{Download, Edits, FetchError, Files, Reactions};
-pub use self::outbound::{Chunk, Outbound, Pace, Receipt, SendError};
-use crate::internal::Finding;
-use crate::{Account, Inbox, Reply, Route};
+pub use self::outbound::{Cause, Chunk, Outbound, Pace, Receipt, SendError};
+use crate::{Account, Finding, Inbox, Reply, Route};
 
 /// One bot account on one platform. Access, order, retries, backoff and pacing are the gateway's work, not the
 /// adapter's. What an adapter cannot do, the gateway does in text.
@@ -164,5 +163,16 @@ impl CommandInfo {
     /// One line about it.
     pub fn description(&self) -> &str {
         &self.description
+    }
+}
+
+/// For the gateway itself.
+#[doc(hidden)]
+impl CommandInfo {
+    pub fn new(name: &str, description: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            description: description.to_owned(),
+        }
     }
 }

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use crate::internal::Cause;
 use crate::{Button, Route, SendKind};
 
 /// As much of a reply as one message holds, in the platform's own format.
@@ -168,4 +167,44 @@ impl Pace {
     pub fn edits(self) -> Duration {
         self.edits
     }
+}
+
+/// For the gateway itself.
+#[doc(hidden)]
+impl Outbound {
+    #[expect(clippy::too_many_arguments, reason = "one for each field")]
+    pub fn new(
+        id: i64,
+        idempotency_key: String,
+        route: Route,
+        kind: SendKind,
+        text: String,
+        is_plain: bool,
+        buttons: Vec<Button>,
+        cause: Option<Cause>,
+    ) -> Self {
+        Self {
+            id,
+            idempotency_key,
+            route,
+            kind,
+            text,
+            is_plain,
+            buttons,
+            cause,
+        }
+    }
+
+    pub fn cause(&self) -> Option<&Cause> {
+        self.cause.as_ref()
+    }
+}
+
+/// The message that has led to a send.
+#[derive(Clone, Debug)]
+#[doc(hidden)]
+pub struct Cause {
+    /// The platform's.
+    pub message_id: String,
+    pub is_in_same_chat: bool,
 }

@@ -175,7 +175,7 @@ impl SessionSource {
     #[must_use]
     pub fn with_profile(self, name: &str) -> Self {
         Self {
-            profile: (name != crate::internal::DEFAULT_PROFILE).then(|| name.to_owned()),
+            profile: (name != DEFAULT_PROFILE).then(|| name.to_owned()),
             ..self
         }
     }
@@ -251,9 +251,7 @@ impl SessionSource {
 
     /// The routed profile, or `default`.
     pub fn profile(&self) -> &str {
-        self.profile
-            .as_deref()
-            .unwrap_or(crate::internal::DEFAULT_PROFILE)
+        self.profile.as_deref().unwrap_or(DEFAULT_PROFILE)
     }
 
     /// The sender's roles that `allow_roles` listed when the message came.
@@ -266,3 +264,7 @@ impl SessionSource {
         self.is_bot
     }
 }
+
+/// The profile of a chat that no route matches.
+#[doc(hidden)]
+pub const DEFAULT_PROFILE: &str = "default";

@@ -5,7 +5,7 @@ use std::ops::Not;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{ChatType, SessionSource};
-use crate::{Account, Platform};
+use crate::{Account, DEFAULT_PROFILE, Platform};
 
 /// Fields of Hermes's form that only have to survive a round trip.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -121,9 +121,7 @@ impl From<Dict> for SessionSource {
             scope_id: dict.scope_id.or(dict.guild_id),
             parent_chat_id: dict.parent_chat_id,
             message_id: dict.message_id,
-            profile: dict
-                .profile
-                .filter(|name| name != crate::internal::DEFAULT_PROFILE),
+            profile: dict.profile.filter(|name| name != DEFAULT_PROFILE),
             is_bot: dict.is_bot,
             roles: dict.roles,
             rare: Rare {

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::internal::{Callback, Detail, PluginTool, ToolSpec, TurnHook};
+use crate::registered::{Callback, PluginTool};
 use crate::{
-    AgentStep, ApiCall, Compression, Context, HookResult, Hooks, HumanInput, LlmCall, Subagent,
-    TerminalOutput, ToolCall, ToolResult, ToolVerdict, TurnEvent,
+    AgentStep, ApiCall, Compression, Context, Detail, HookResult, Hooks, HumanInput, LlmCall,
+    Subagent, TerminalOutput, ToolCall, ToolResult, ToolSpec, ToolVerdict, TurnEvent, TurnHook,
 };
 
 impl Hooks {

@@ -3,6 +3,7 @@
 mod hooks;
 mod human;
 mod model;
+mod scene;
 mod tool;
 
 use std::ops::Deref;
@@ -11,8 +12,8 @@ use std::sync::Arc;
 pub use self::hooks::ToolOptions;
 pub use self::human::{HumanInput, InputKind};
 pub use self::model::{AgentStep, ApiCall, ApiFailure, ApiReply, Compression, LlmCall, Subagent};
+pub use self::scene::{BUILTIN_TOOLS, Detail, Scene, ToolSpec, TurnHook};
 pub use self::tool::{TerminalOutput, ToolCall, ToolResult, ToolStatus, ToolVerdict};
-use crate::internal::Scene;
 use crate::{MessageEvent, SessionId};
 
 /// Something that happens in a turn, which it derefs to, with the turn that it happens in.

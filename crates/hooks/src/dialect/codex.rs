@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use lanegate_core::ToolCall;
-use lanegate_core::internal::patch;
+use lanegate_util::patch;
 use serde_json::{Value, json};
 
 use super::matcher::Matcher;

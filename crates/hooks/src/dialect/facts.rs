@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use lanegate_core::internal::excerpt;
+use lanegate_util::excerpt;
 use serde_json::Value;
 
 use super::tools::Shown;

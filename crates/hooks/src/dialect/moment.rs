@@ -2,9 +2,9 @@
 
 use std::time::SystemTime;
 
-use lanegate_core::internal::{Alert, Scene};
 use lanegate_core::{
-    Entry, Session, SessionId, SessionKey, SessionSource, ToolCall, ToolResult, ToolStatus,
+    Alert, Entry, Scene, Session, SessionId, SessionKey, SessionSource, ToolCall, ToolResult,
+    ToolStatus,
 };
 use serde_json::Value;
 use tokio::sync::Mutex;

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
 use lanegate_core::ToolCall;
-use lanegate_core::internal::patch::{self, Section, Verb};
+use lanegate_util::patch;
+use lanegate_util::patch::{Section, Verb};
 use serde_json::{Map, Value, json};
 
 use super::Dialect;

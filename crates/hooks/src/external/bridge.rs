@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use lanegate_core::internal::{self, PluginCommand, PluginTool, Registered, ToolSpec, TurnHook};
-use lanegate_core::{CommandCall, Context};
+use lanegate_core::registered::{PluginCommand, PluginTool, Registered};
+use lanegate_core::{CommandCall, Context, ToolSpec, TurnHook};
 use serde_json::{Value, json};
 
 use super::link::{Offer, Target};
@@ -132,7 +132,7 @@ impl Link {
         let link = self.clone();
         let call = Arc::new(move |mut params: Value, context: Context| {
             let (link, target) = (link.clone(), target.clone());
-            params["context"] = super::methods::token(internal::caller(&context));
+            params["context"] = super::methods::token(context.caller());
             Box::pin(async move { link.call(&target, params).await }) as _
         });
         Wiring {

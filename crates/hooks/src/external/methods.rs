@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, UNIX_EPOCH};
 
-use lanegate_core::internal::{self, Caller};
+use lanegate_core::host::Caller;
 use lanegate_core::{Access, Context, Entry, HookResult, InboxId, Reply, Route, SessionSource};
+use lanegate_util::excerpt;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
@@ -87,9 +88,9 @@ impl Methods {
             call,
             node,
             inside_send_hooks,
-            ..internal::caller(&self.context).clone()
+            ..self.context.caller().clone()
         };
-        let ctx = internal::with_caller(&self.context, caller);
+        let ctx = self.context.with_caller(caller);
         let once = params.get::<Option<String>>("idempotency_key")?;
 
         Ok(match method {
@@ -201,7 +202,7 @@ impl Methods {
             }
             "print" => print(tokio::io::stdout(), &params.text("text")?).await?,
             "read_line" => json!(tokio::task::spawn_blocking(read_line).await??),
-            _ => return Err(NoSuchMethod(internal::excerpt(method, 60)).into()),
+            _ => return Err(NoSuchMethod(excerpt(method, 60)).into()),
         })
     }
 }
@@ -245,7 +246,7 @@ mod tests {
         };
         // With no gateway behind it, a request that is understood fails too.
         let methods = Methods {
-            context: internal::context(None, caller),
+            context: Context::new(None, caller),
             has_terminal: Arc::default(),
         };
         let runtime = tokio::runtime::Builder::new_current_thread()

@@ -7,7 +7,8 @@ mod wiring;
 
 use std::path::Path;
 
-use lanegate_core::internal::{TurnHook, did_you_mean};
+use lanegate_core::TurnHook;
+use lanegate_util::did_you_mean;
 use serde_json::{Value, json};
 use strum::{EnumString, IntoStaticStr, VariantArray};
 

@@ -1,8 +1,8 @@
 //! What the events inside a turn look like as JSON. `docs/payloads.md` lists the keys.
 
-use lanegate_core::internal::{Detail, TurnHook};
 use lanegate_core::{
-    ApiCall, Entry, HumanInput, LlmCall, Role, Subagent, ToolCall, ToolStatus, TurnEvent,
+    ApiCall, Detail, Entry, HumanInput, LlmCall, Role, Subagent, ToolCall, ToolStatus, TurnEvent,
+    TurnHook,
 };
 use serde_json::{Value, json};
 

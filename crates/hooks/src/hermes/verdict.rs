@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use lanegate_core::internal::excerpt;
 use lanegate_core::{
     Admission, Button, CommandVerdict, Dispatch, File, HookResult, Reply, SendVerdict, ToolVerdict,
 };
+use lanegate_util::excerpt;
 use serde_json::Value;
 
 const MAX_TEXT_BYTES: usize = 1 << 20;

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use lanegate_core::internal::{Call, Callback, Registered, TurnHook};
-use lanegate_core::{Change, CommandCall, Context, HookResult, MessageChange, Startup};
+use lanegate_core::registered::{Call, Callback, Registered};
+use lanegate_core::{Change, CommandCall, Context, HookResult, MessageChange, Startup, TurnHook};
 use serde_json::{Value, json};
 
 use super::{Event, is_command_pattern, matching, payload, turn, verdict};

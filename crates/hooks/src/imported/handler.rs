@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lanegate_core::internal::{did_you_mean, is_named_like_secret};
+use lanegate_util::{did_you_mean, is_named_like_secret};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

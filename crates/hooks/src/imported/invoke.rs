@@ -4,8 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::internal::{causes, excerpt};
 use lanegate_core::{BoxError, Context, HookResult};
+use lanegate_util::{causes, excerpt};
 use serde_json::Value;
 use tokio::sync::OnceCell;
 

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use lanegate_core::internal::is_named_like_secret;
 use lanegate_process::Launch;
+use lanegate_util::is_named_like_secret;
 use regex_lite::{Captures, Regex};
 use serde_json::Value;
 

@@ -5,10 +5,10 @@ mod turn;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::internal::{self, Scene, Step};
 use lanegate_core::{
-    Button, Change, CommandVerdict, FinalizeReason, MessageEvent, Outcome, Reply, SendKind,
-    Session, SessionId, ToolCall, Usage,
+    Button, ButtonPress, Change, CommandCall, CommandVerdict, FinalizeReason, MessageChange,
+    MessageEvent, Outcome, Reply, Scene, SendKind, Session, SessionFinalize, SessionId,
+    SessionReset, Startup, Step, ToolCall, TurnEnd, TurnStart, Usage,
 };
 
 use crate::dialect::Dialect;
@@ -41,11 +41,11 @@ impl Registry {
             inbox_id: Some(message.inbox_id()),
             ..Occasion::without_message(profile)
         };
-        let call = |name| internal::command_call(message.clone(), name, message.text(), true);
-        let turn = internal::turn_start(message.clone(), id.clone());
+        let call = |name| CommandCall::new(message.clone(), name, message.text(), true);
+        let turn = TurnStart::new(message.clone(), id.clone());
         let next = SessionId::new(format!("{id}_next"));
         let is_new = reason == FinalizeReason::NewSession;
-        let end = internal::session_finalize(
+        let end = SessionFinalize::new(
             session.clone(),
             reason,
             reason != FinalizeReason::Shutdown,
@@ -141,7 +141,7 @@ impl Registry {
                 Event::Button => {
                     let button = Button::new(message.text(), message.text());
                     let (press, mut replies) = (
-                        internal::button_press(message.clone(), button, Some(session), true),
+                        ButtonPress::new(message.clone(), button, Some(session), true),
                         Vec::new(),
                     );
                     for plugin in self.plugins(profile) {
@@ -160,7 +160,10 @@ impl Registry {
                 }
                 observed => {
                     let changed = |change| {
-                        self.message_changed(&occasion, &internal::changed(message.clone(), change))
+                        self.message_changed(
+                            &occasion,
+                            &MessageChange::new(message.clone(), change),
+                        )
                     };
                     match observed {
                         Event::SessionStart | Event::GatewaySessionStart => {
@@ -171,7 +174,7 @@ impl Registry {
                         }
                         Event::TurnEnd | Event::GatewayAgentEnd => {
                             let answer = Some("An answer.".to_owned());
-                            let end = internal::turn_end(
+                            let end = TurnEnd::new(
                                 turn,
                                 "model".to_owned(),
                                 Outcome::Replied,
@@ -186,7 +189,7 @@ impl Registry {
                         Event::Reset | Event::GatewaySessionReset => {
                             self.session_reset(
                                 &occasion,
-                                &internal::session_reset(message.clone(), Some(id), next),
+                                &SessionReset::new(message.clone(), Some(id), next),
                             );
                         }
                         Event::PlatformEvent => changed(Change::Edited),
@@ -194,7 +197,7 @@ impl Registry {
                         Event::ReactionRemoved => changed(Change::ReactionRemoved("👍".to_owned())),
                         Event::Unauthorized => self.unauthorized(&occasion, &message),
                         _ => {
-                            let startup = internal::startup(
+                            let startup = Startup::new(
                                 false,
                                 false,
                                 vec![message.source().platform().clone()],

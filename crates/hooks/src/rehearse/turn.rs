@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use lanegate_core::internal::{Detail, Scene, TurnHook, made};
 use lanegate_core::{
-    AgentStep, ApiCall, ApiFailure, ApiReply, Compression, HumanInput, LlmCall, Subagent,
-    TerminalOutput, ToolCall, ToolResult, ToolStatus,
+    AgentStep, ApiCall, ApiFailure, ApiReply, Compression, Detail, HumanInput, LlmCall, Scene,
+    Subagent, TerminalOutput, ToolCall, ToolResult, ToolStatus, TurnHook,
 };
+use lanegate_util::made;
 use serde_json::json;
 
 use crate::dialect::{Conversation, Moment, Point};

@@ -9,8 +9,7 @@ mod platform;
 use std::path::Path;
 use std::time::Duration;
 
-use lanegate_core::Platform;
-use lanegate_core::internal::Finding;
+use lanegate_core::{Finding, Platform};
 use tokio::runtime::Runtime;
 
 use self::ask::{Asker, say};

@@ -4,13 +4,14 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::internal::{self, BatchParts, InboxHost, excerpt};
+use lanegate_core::host::InboxHost;
 use lanegate_core::{
-    Account, Adapter, ChatType, CommandInfo, Health, Inbound, InboxError, SessionSource,
-    async_trait,
+    Account, Adapter, BatchParts, ChatType, CommandInfo, Health, Inbound, Inbox, InboxError,
+    SessionSource, async_trait,
 };
 use lanegate_runtime::Runtime;
 use lanegate_store::{Scope, ScopeLock};
+use lanegate_util::excerpt;
 use tokio::sync::SetOnce;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -94,7 +95,7 @@ pub(super) async fn meet(
 /// Gives the fault that has ended it.
 async fn keep_receiving(adapter: &dyn Adapter, lookout: Arc<Lookout>) -> String {
     loop {
-        match adapter.receive(internal::inbox(lookout.clone())).await {
+        match adapter.receive(Inbox::new(lookout.clone())).await {
             Err(fault) if fault.retry_after().is_none() => return fault.to_string(),
             Err(fault) => say(&format!("  warning: {fault}\n")),
             Ok(()) => {}

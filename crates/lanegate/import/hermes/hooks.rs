@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use lanegate_core::internal::{DEFAULT_PROFILE, is_named_like_secret};
+use lanegate_core::DEFAULT_PROFILE;
 use lanegate_hooks::{HookState, Webhook, hermes, text_file};
+use lanegate_util::is_named_like_secret;
 use serde_json::{Value, json};
 
 use super::source::{Source, flag, scalar, words};

@@ -1,6 +1,7 @@
 //! MCP servers. One is carried only if its tools can be offered as narrowly as they were.
 
-use lanegate_core::internal::{Secrets, ToolSpec, is_named_like_secret};
+use lanegate_core::ToolSpec;
+use lanegate_util::{Secrets, is_named_like_secret};
 use serde_json::{Map, Value};
 
 use super::source::{Source, flag, says_something, scalar, words};

@@ -11,7 +11,7 @@ mod source;
 
 use std::path::Path;
 
-use lanegate_core::internal::DEFAULT_PROFILE;
+use lanegate_core::DEFAULT_PROFILE;
 use lanegate_hooks::text_file;
 use serde_json::{Value, json};
 

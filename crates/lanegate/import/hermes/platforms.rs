@@ -1,9 +1,9 @@
 //! Bots, their tokens and their pairings.
 
-use lanegate_core::internal::Millis;
 use lanegate_core::{Account, Platform};
 use lanegate_hooks::text_file;
 use lanegate_store::PairedUser;
+use lanegate_util::Millis;
 use serde_json::{Value, json};
 
 use super::access::GatewayAccess;

@@ -1,7 +1,6 @@
 //! Which commands there are, and who may use each.
 
-use lanegate_core::internal::{self, DEFAULT_PROFILE, PRESS_COMMAND};
-use lanegate_core::{Access, CommandInfo, SessionSource};
+use lanegate_core::{Access, CommandInfo, DEFAULT_PROFILE, PRESS_COMMAND, SessionSource};
 use lanegate_store::StoreError;
 
 use super::Invocation;
@@ -63,7 +62,7 @@ pub fn menu(services: &Services) -> Vec<CommandInfo> {
     let open = listed(services, DEFAULT_PROFILE)
         .into_iter()
         .filter(|command| !command.admin_only);
-    open.map(|command| internal::command_info(&command.name, &command.description))
+    open.map(|command| CommandInfo::new(&command.name, &command.description))
         .collect()
 }
 

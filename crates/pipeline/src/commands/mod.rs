@@ -10,7 +10,7 @@ mod stop;
 use std::sync::Arc;
 
 use lanegate_core::{
-    Addressee, ChatType, CommandCall, CommandVerdict, Outcome, Reply, SendKind, internal,
+    Addressee, ChatType, CommandCall, CommandVerdict, Outcome, PRESS_COMMAND, Reply, SendKind,
 };
 use lanegate_hooks::OpenStep;
 
@@ -79,8 +79,8 @@ pub(crate) async fn run(
 pub(crate) async fn observe(services: &Services, sender: &Authorized) {
     let (job, message) = (&sender.request.job, &sender.request.job.original);
     let given = Invocation::parse(services, &job.occasion.profile, message.text());
-    if let Some(Invocation { name, args }) = given.filter(|it| it.name != internal::PRESS_COMMAND) {
-        let call = internal::command_call(message.clone(), &name, args, sender.is_admin);
+    if let Some(Invocation { name, args }) = given.filter(|it| it.name != PRESS_COMMAND) {
+        let call = CommandCall::new(message.clone(), &name, args, sender.is_admin);
         services
             .hooks
             .judge_command(&job.occasion, call, false)
@@ -99,15 +99,15 @@ fn permit(
     let refusal = |outcome, notice| {
         Response::new(outcome).saying(SendKind::Notice, about(services, notice, name))
     };
-    let is_for_us = message.source().chat_type() == ChatType::Dm
-        || internal::addressee(message) == Addressee::Bot;
+    let is_for_us =
+        message.source().chat_type() == ChatType::Dm || message.addressee() == Addressee::Bot;
     Err(Box::new(
         match catalog::listed(services, &job.occasion.profile)
             .iter()
             .find(|command| command.name == *name)
         {
             Some(command) if command.is_open_to(services, message.source(), sender.is_admin) => {
-                return Ok(internal::command_call(
+                return Ok(CommandCall::new(
                     message.clone(),
                     name,
                     args,
@@ -133,7 +133,7 @@ fn permit(
 async fn perform(services: &Arc<Services>, sender: &Authorized, call: &CommandCall) -> Decision {
     let job = &sender.request.job;
     let done =
-        |text| Response::new(Outcome::Command).with_reply(internal::fixed(Reply::plain(text)));
+        |text| Response::new(Outcome::Command).with_reply(Reply::plain(text).into_fixed_text());
     Ok(match call.name() {
         "new" => stop::new_session(services, job, sender.is_admin).await?,
         "stop" => stop::stop(services, job, sender.is_admin).await?,

@@ -1,4 +1,4 @@
-use lanegate_core::{MessageEvent, internal};
+use lanegate_core::MessageEvent;
 
 use super::BUILTIN_COMMANDS;
 use crate::Services;
@@ -57,7 +57,7 @@ pub(crate) fn builtin(message: &MessageEvent) -> Option<&'static str> {
         message.is_addressed()
             && !message.is_internal()
             && !message.is_forwarded()
-            && !internal::is_change(message)
+            && !message.is_change()
     })?;
     BUILTIN_COMMANDS
         .iter()

@@ -1,8 +1,8 @@
 //! `/pause [here] [TIME | off]`.
 
 use lanegate_core::MessageEvent;
-use lanegate_core::internal::Millis;
 use lanegate_store::{StoreError, persistently};
+use lanegate_util::Millis;
 
 use crate::directory::is_top_level;
 use crate::{Notice, Services};

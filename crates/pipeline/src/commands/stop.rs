@@ -1,8 +1,8 @@
 //! `/stop`, and `/new`, which is a stop and then a barrier in the lane.
 
-use lanegate_core::internal::{self, excerpt};
 use lanegate_core::{Inbound, Outcome, Reply};
 use lanegate_store::{StoreError, persistently};
+use lanegate_util::excerpt;
 
 use crate::directory::is_top_level;
 use crate::lanes::Place;
@@ -26,7 +26,7 @@ impl Stopped {
         if self.has_names {
             reply
         } else {
-            internal::fixed(reply)
+            reply.into_fixed_text()
         }
     }
 }
@@ -104,7 +104,7 @@ async fn cancel_earlier(
         for (earlier, message) in
             persistently(|| store.unfinished_before(place.key.clone(), id)).await?
         {
-            if internal::is_alert(&message) && !is_admin {
+            if message.is_alert() && !is_admin {
                 spared.push(earlier);
                 has_spared_alert = true;
             } else if !spared.contains(&earlier) {

@@ -2,8 +2,7 @@
 
 mod summarizer;
 
-use lanegate_core::Compression;
-use lanegate_core::internal::{Detail, TurnHook};
+use lanegate_core::{Compression, Detail, TurnHook};
 use lanegate_hooks::dialect::{Cause, Moment, Point};
 use lanegate_store::StoreError;
 use tokio::time::timeout;

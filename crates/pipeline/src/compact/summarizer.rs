@@ -5,8 +5,7 @@
 
 use std::collections::VecDeque;
 
-use lanegate_core::internal::{self, Ending};
-use lanegate_core::{AgentError, AgentErrorKind, Entry};
+use lanegate_core::{AgentError, AgentErrorKind, Ending, Entry};
 use lanegate_store::{Backlog, StoreError};
 
 use crate::silence::is_silence;
@@ -117,7 +116,7 @@ impl<'a> Summarizer<'a> {
             };
             let summary = answer.reply().text().trim();
             let chars = summary.chars().count();
-            match internal::ending(&answer) {
+            match answer.ending() {
                 Ending::WindowFull if self.halve(&prompt) => {}
                 Ending::Whole if summary.is_empty() || is_silence(summary) => {
                     return Err(SummaryError::Empty);
@@ -262,7 +261,7 @@ impl<'a> Summarizer<'a> {
 }
 
 fn as_line(entry: &Entry) -> String {
-    match internal::entry_context(entry) {
+    match entry.context() {
         Some(context) => format!("{} ({}): {}", entry.role(), context.time, entry.content()),
         None => format!("{}: {}", entry.role(), entry.content()),
     }

@@ -1,6 +1,6 @@
 //! Who is let in.
 
-use lanegate_core::{Access, ChatType, MessageEvent, SessionSource, internal};
+use lanegate_core::{Access, ChatType, MessageEvent, SessionSource};
 use lanegate_store::StoreError;
 
 use crate::{IdSet, Services};
@@ -32,7 +32,7 @@ impl Services {
         &self,
         message: &MessageEvent,
     ) -> Result<Option<Grant>, StoreError> {
-        match internal::alert(message) {
+        match message.alert() {
             Some(_) => Ok(Some(Grant::Alerts)),
             None => self.grant(message.source()).await,
         }

@@ -1,6 +1,6 @@
 //! What is decided of a message before it is stored: its profile, its lane, and whether it is for the bot.
 
-use lanegate_core::{Addressee, Change, ChatType, Inbound, SessionSource, internal};
+use lanegate_core::{Addressee, Change, ChatType, Inbound, SessionSource};
 use lanegate_store::{Arrival, StoreError};
 
 use crate::Services;
@@ -116,7 +116,7 @@ impl Services {
             message: if wanted {
                 message
             } else {
-                internal::without_text(message)
+                message.without_text()
             },
         }
     }

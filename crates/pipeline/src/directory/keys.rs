@@ -1,7 +1,6 @@
 //! The keys of a source's session and pauses.
 
-use lanegate_core::internal::{KeyRules, SessionRecord};
-use lanegate_core::{ChatType, SessionKey, SessionSource};
+use lanegate_core::{ChatType, KeyRules, SessionKey, SessionRecord, SessionSource};
 use lanegate_store::{StoreError, new_session};
 
 use crate::Services;

@@ -1,8 +1,7 @@
 //! Chats whose id has changed.
 
 use dashmap::DashMap;
-use lanegate_core::internal::KeyRules;
-use lanegate_core::{Account, SessionKey, SessionSource};
+use lanegate_core::{Account, KeyRules, SessionKey, SessionSource};
 use lanegate_store::ChatMove;
 
 use crate::Services;

@@ -1,7 +1,6 @@
 //! Which profile `[[routes]]` gives a source.
 
-use lanegate_core::SessionSource;
-use lanegate_core::internal::DEFAULT_PROFILE;
+use lanegate_core::{DEFAULT_PROFILE, SessionSource};
 
 use crate::{Profile, RouteRule, Services};
 

@@ -6,8 +6,8 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, OptionFuture};
-use lanegate_core::internal::{self, TurnHost};
-use lanegate_core::{Entry, Outcome, Role, Route, SendKind};
+use lanegate_core::host::TurnHost;
+use lanegate_core::{Entry, Outcome, Role, Route, SendKind, TurnStart};
 use lanegate_hooks::OpenStep;
 use lanegate_hooks::dialect::{Cause, Moment, Point};
 use lanegate_store::TurnView;
@@ -49,8 +49,7 @@ impl Service<Prompted> for Agent {
             // Files are shown to the agent in their own turn only, so cutting that would lose them.
             let has_files = !job.original.attachments().is_empty();
             // Only an admin's /stop ends an alert's turn.
-            let interruptible =
-                !is_owed_a_turn && !has_files && internal::alert(&job.original).is_none();
+            let interruptible = !is_owed_a_turn && !has_files && job.original.alert().is_none();
             // A cut prompt goes into the transcript, so it must have passed its hooks.
             let has_passed = SetOnce::new_with(
                 (!job
@@ -168,7 +167,7 @@ impl Agent {
         }
         let _ = has_passed.set(());
 
-        let start = internal::turn_start(message.clone(), session.id.clone());
+        let start = TurnStart::new(message.clone(), session.id.clone());
         services.hooks.turn_started(&job.occasion, &start);
         job.notes.lock().turn_start = Some(start);
         job.notes.lock().minutes.said.push(host.user_entry(prompt));

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use lanegate_core::internal::{self, Alert};
-use lanegate_core::{Outcome, SendKind};
+use lanegate_core::{Alert, Outcome, SendKind};
 use lanegate_hooks::dialect::{Cause, Conversation, Moment, Point};
 use lanegate_store::{Commit, RETENTION};
 
@@ -19,7 +18,7 @@ impl Stage for Alerts {
 
     async fn run(&self, request: Request, next: impl Next<Request>) -> Decision {
         let job = request.job.clone();
-        let Some(alert) = internal::alert(&job.original) else {
+        let Some(alert) = job.original.alert() else {
             return next.run(request).await;
         };
         // A suspect of a crash must meet no hook before Replay has judged it.

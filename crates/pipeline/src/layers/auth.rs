@@ -1,10 +1,10 @@
 //! Lets in listed and paired senders, offers strangers a pairing code, and guards against bots.
 
-use lanegate_core::internal::{self, Millis, excerpt};
 use lanegate_core::{ChatType, MessageEvent, Outcome, SendKind};
 use lanegate_hooks::OpenStep;
 use lanegate_hooks::hermes::{Event, payload};
 use lanegate_store::{Chat, Offer, PairedUser, persistently};
+use lanegate_util::{Millis, excerpt};
 
 use super::loop_guard::LoopGuard;
 use crate::directory::Grant;
@@ -29,7 +29,7 @@ impl Stage for Auth {
 
         let grant = services.grant_for(message).await?;
         let Some(grant) =
-            grant.filter(|_| !from_bot || policy.admits_bot(source, internal::addressee(message)))
+            grant.filter(|_| !from_bot || policy.admits_bot(source, message.addressee()))
         else {
             services.hooks.unauthorized(&job.occasion, message);
             services

@@ -1,6 +1,6 @@
 //! Tells observers of reactions, edits and deletions. None goes further, so none can start a turn.
 
-use lanegate_core::{Change, Outcome, internal};
+use lanegate_core::{Change, Outcome};
 
 use crate::stage::{Decision, Next, Stage};
 use crate::{AllowBots, Request, Response};
@@ -12,7 +12,7 @@ impl Stage for Changes {
     type Out = Request;
 
     async fn run(&self, request: Request, next: impl Next<Request>) -> Decision {
-        let Some(changed) = internal::message_change(&request.message) else {
+        let Some(changed) = request.message.to_change() else {
             return next.run(request).await;
         };
         let (services, job, message, change) = (

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use lanegate_core::SendKind;
-use lanegate_core::internal::{self, Millis, PRESS_COMMAND};
+use lanegate_core::{PRESS_COMMAND, SendKind};
+use lanegate_util::Millis;
 
 use crate::commands::{self, Invocation};
 use crate::press::{Press, press};
@@ -59,7 +59,7 @@ impl Stage for Control {
                 Press::Answered(response) => return Ok(response),
                 Press::Says(value) => value,
             };
-            authorized.request.message = internal::rewritten(message.clone(), value.clone());
+            authorized.request.message = message.clone().with_text(value.clone());
             job.place
                 .set_command(commands::builtin(&authorized.request.message).is_some());
             (invocation, step) = (command(&value), job.step("control"));

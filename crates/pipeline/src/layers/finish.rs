@@ -3,10 +3,10 @@
 use std::panic::AssertUnwindSafe;
 
 use futures_util::FutureExt;
-use lanegate_core::internal::{self, excerpt};
-use lanegate_core::{Outcome, Role, SendKind};
+use lanegate_core::{Outcome, Role, SendKind, TurnEnd};
 use lanegate_hooks::hermes::{Event, payload};
 use lanegate_store::{self as store, Activity, Commit, Send, StoreError};
+use lanegate_util::{excerpt, panic_text};
 
 use crate::request::{Job, Notes};
 use crate::stage::{Decision, Next, Stage};
@@ -107,7 +107,7 @@ impl Finish {
     async fn hears_status(&self, job: &Job) -> bool {
         let (source, authorized) = (job.original.source(), job.notes.lock().authorized);
         job.original.is_addressed()
-            && !internal::is_change(&job.original)
+            && !job.original.is_change()
             && !source.is_bot()
             && (authorized || matches!(job.services.grant_for(&job.original).await, Ok(Some(_))))
     }
@@ -144,7 +144,7 @@ impl Finish {
             .map(|entry| entry.content().to_owned());
         let agent = services.settings.profile(&occasion.profile).agent.name();
         let turn_end = |outcome, answer| {
-            Some(internal::turn_end(
+            Some(TurnEnd::new(
                 turn_start.clone()?,
                 agent.to_owned(),
                 outcome,
@@ -241,5 +241,5 @@ fn is_status(kind: SendKind) -> bool {
 
 async fn caught<T>(work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
     let result = AssertUnwindSafe(work).catch_unwind().await;
-    result.unwrap_or_else(|panic| Err(Fault::Panic(internal::panic_text(&*panic).to_owned())))
+    result.unwrap_or_else(|panic| Err(Fault::Panic(panic_text(&*panic).to_owned())))
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lanegate_core::{Entry, MessageEvent, Outcome, Role, SendKind, internal};
+use lanegate_core::{Entry, MessageEvent, Outcome, Role, SendKind};
 use lanegate_hooks::dialect::Point;
 use lanegate_store::StoreError;
 use tokio::time::timeout;
@@ -40,7 +40,7 @@ impl Stage for Lane {
         );
         let mut step = job.step("lane");
 
-        if internal::alert(message).is_some() && job.place.queue_length() >= QUEUE_FOR_ALERTS {
+        if message.alert().is_some() && job.place.queue_length() >= QUEUE_FOR_ALERTS {
             step.end_with(
                 "refused",
                 "too many messages are waiting for the agent to look into this alert",

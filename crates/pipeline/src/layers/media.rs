@@ -4,8 +4,10 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use lanegate_core::internal::{self, plain_file_name};
-use lanegate_core::{Account, Attachment, FetchError, MessageEvent, Outcome, Reply, SendKind};
+use lanegate_core::{
+    Account, Attachment, Download, FetchError, MessageEvent, Outcome, Reply, SendKind,
+};
+use lanegate_util::plain_file_name;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
@@ -73,8 +75,7 @@ impl Stage for Media {
             .iter()
             .zip(message.attachments())
             .map(|(result, given)| result.as_ref().unwrap_or(given).clone());
-        admitted.request.message =
-            internal::with_attachments(message.clone(), attachments.collect());
+        admitted.request.message = message.clone().with_attachments(attachments.collect());
 
         let response = next.run(admitted).await?;
         // A plugin that handles a message speaks for itself.
@@ -145,7 +146,7 @@ impl Media {
             )));
         }
 
-        let (_permit, mut download) = (downloads.acquire().await, internal::download(max_bytes));
+        let (_permit, mut download) = (downloads.acquire().await, Download::new(max_bytes));
         let too_slow = |_| FetchError::Failed(format!("it took over {} s", DEADLINE.as_secs()));
         timeout(DEADLINE, files.fetch(attachment, &mut download))
             .await
@@ -156,7 +157,7 @@ impl Media {
                 message.inbox_id(),
                 plain_file_name(title(attachment))
             ),
-            internal::downloaded(download),
+            download.into_bytes(),
         );
         let path = Self::save(&services.settings.media.folder, &name, &bytes)
             .await
@@ -170,7 +171,7 @@ impl Media {
         } else {
             attachment.clone()
         };
-        Ok(internal::fetched(typed, path, bytes.len()))
+        Ok(typed.stored_at(path, bytes.len()))
     }
 
     /// It needs no sync, because a replay fetches it again.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lanegate_core::{Outcome, SendKind, internal};
+use lanegate_core::{Outcome, SendKind};
 use lanegate_hooks::hermes::{Event, payload};
 use lanegate_hooks::{Dispatched, Occasion};
 use tokio::sync::Semaphore;
@@ -118,7 +118,7 @@ impl Stage for PreDispatch {
                 return Ok(Response::new(Outcome::NotMentioned));
             }
             Dispatched::Rewritten(text) => {
-                request.message = internal::rewritten(request.message, text);
+                request.message = request.message.with_text(text);
                 job.place.set_command(builtin(&request.message).is_some());
                 step.end("rewritten");
             }

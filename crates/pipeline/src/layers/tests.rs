@@ -4,11 +4,11 @@ use std::future::{pending, ready};
 use std::time::{Duration, SystemTime};
 
 use futures_util::FutureExt;
-use lanegate_core::internal::Millis;
 use lanegate_core::{
     Admission as Verdict, ChatType, Dispatch, Inbound, Outcome, Platform, SessionSource,
 };
 use lanegate_store::CrashRecord;
+use lanegate_util::Millis;
 use tower::limit::ConcurrencyLimitLayer;
 use tower::timeout::TimeoutLayer;
 use tower::{Layer, Service, ServiceExt, service_fn};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use futures_util::future::BoxFuture;
-use lanegate_core::{SessionKey, internal};
+use lanegate_core::SessionKey;
 use lanegate_hooks::Occasion;
 use tower::{Layer, Service};
 
@@ -61,7 +61,7 @@ impl<S: Service<Request, Future: Send + 'static>> Service<Traced> for Ticketing<
                 false,
             )
         };
-        let among_changes = internal::is_change(&message).then(changes);
+        let among_changes = message.is_change().then(changes);
         trace.begin("ticket").end("taken");
 
         let profile = services

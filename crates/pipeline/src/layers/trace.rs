@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use lanegate_core::Outcome;
-use lanegate_core::internal::Millis;
 use lanegate_hooks::{Progress, Trace};
+use lanegate_util::Millis;
 use tokio::time::sleep;
 use tower::{Layer, Service};
 use tracing::Instrument;

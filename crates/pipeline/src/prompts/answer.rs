@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::internal::{self, Millis, PRESS_COMMAND};
 use lanegate_core::{
-    InboxId, InputKind, MessageEvent, Outcome, SendKind, SessionKey, SessionSource,
+    InboxId, InputKind, MessageEvent, Outcome, PRESS_COMMAND, SendKind, SessionKey, SessionSource,
 };
 use lanegate_hooks::OpenStep;
 use lanegate_store::StoreError;
+use lanegate_util::Millis;
 use tokio::time::timeout;
 
 use super::{Prompt, Reach, Resolution, Said};
@@ -82,7 +82,7 @@ impl Services {
             && !message.is_internal()
             && !message.is_forwarded()
             && message.attachments().is_empty()
-            && !internal::is_change(message);
+            && !message.is_change();
         let mut attempt = may_answer.then(|| {
             self.attempt(
                 message.source(),
@@ -102,9 +102,8 @@ impl Services {
     /// Keeps later answers behind a message that stops its lane.
     pub(crate) fn hold_answers(&self, stop: &MessageEvent) -> Place {
         let mut prompts = self.prompts.open();
-        let may_stop = |prompt: &Prompt| {
-            internal::alert(&prompt.asker).is_none() || self.is_admin(stop.source())
-        };
+        let may_stop =
+            |prompt: &Prompt| prompt.asker.alert().is_none() || self.is_admin(stop.source());
         prompts
             .retain(|prompt| prompt.asker.session_key() == stop.session_key() && may_stop(prompt));
         Place::take(prompts, stop.inbox_id(), false)
@@ -297,7 +296,7 @@ impl Attempt {
 fn is_open_to_admins(prompt: &Prompt) -> bool {
     prompt.kind == InputKind::Approval
         || prompt.asker.source().user_id().is_none()
-        || internal::alert(&prompt.asker).is_some()
+        || prompt.asker.alert().is_some()
 }
 
 fn is_requester(prompt: &Prompt, source: &SessionSource) -> bool {

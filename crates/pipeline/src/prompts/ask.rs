@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::internal::{self, Detail, PromptPart, TurnHook, made};
-use lanegate_core::{Button, HumanInput, InputKind, Reply, SendKind};
+use lanegate_core::{Button, Detail, HumanInput, InputKind, Reply, SendKind, TurnHook};
 use lanegate_hooks::Filtered;
 use lanegate_hooks::dialect::{Cause, Moment, Point};
-use lanegate_store::Commit;
+use lanegate_store::{Commit, PromptPart};
+use lanegate_util::made;
 use tokio::time::{sleep, timeout};
 
 use super::{Prompt, Reach, Resolution, Said, new_id};
@@ -36,7 +36,7 @@ pub(crate) async fn ask_approval(
         Notice::ApprovalRequest,
         &[("tool", &tool), ("action", &action), ("reason", &reason)],
     );
-    let may_last = internal::alert(&host.job.original).is_none();
+    let may_last = host.job.original.alert().is_none();
     let has_admins = !settings
         .policy(host.job.original.source().account())
         .admins
@@ -52,7 +52,7 @@ pub(crate) async fn ask_approval(
         .flatten()
         .map(|(label, said)| (notices.fill(label, &[]), said))
         .collect();
-    let reply = internal::with_fixed_labels(Reply::plain(text));
+    let reply = Reply::plain(text).with_fixed_labels();
     let patience = host.profile().approval_timeout;
     let asking = Asking {
         input,

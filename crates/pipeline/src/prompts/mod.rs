@@ -7,9 +7,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::internal::{Millis, PromptPart};
 use lanegate_core::{InboxId, InputKind, MessageEvent, Route};
-use lanegate_store::{PromptDelivery, StoreError};
+use lanegate_store::{PromptDelivery, PromptPart, StoreError};
+use lanegate_util::Millis;
 use parking_lot::Mutex;
 use tokio::sync::{SetOnce, watch};
 

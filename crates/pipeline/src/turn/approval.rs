@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use lanegate_core::internal::{self, Detail, Millis, TurnHook, excerpt, made};
-use lanegate_core::{HumanInput, ToolCall};
+use lanegate_core::{Detail, HumanInput, ToolCall, TurnHook};
 use lanegate_store::{StandingApproval, StoreError};
+use lanegate_util::{Millis, excerpt, made};
 use tokio::time::timeout;
 
 use super::Host;
@@ -54,7 +54,7 @@ pub(super) async fn clear(
 
     let mut step = host.job.step("approval");
     // Outsiders write an alert's text, so its turn has no use of what was granted to people, nor of a model's leave.
-    let is_for_alert = internal::alert(&host.job.original).is_some();
+    let is_for_alert = host.job.original.alert().is_some();
     if !is_for_alert && has_standing_approval(host, &rule).await.unwrap_or(false) {
         step.end("approved earlier");
         return Ok(());

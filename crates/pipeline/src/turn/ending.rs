@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use lanegate_core::internal::{self, Ending};
-use lanegate_core::{AgentError, AgentErrorKind, Answer, Entry, Outcome, Reply, Role, SendKind};
+use lanegate_core::{
+    AgentError, AgentErrorKind, Answer, Ending, Entry, Outcome, Reply, Role, SendKind,
+};
 use lanegate_hooks::OpenStep;
 
 use crate::request::Job;
@@ -19,7 +20,7 @@ pub(crate) fn answered(
 ) -> Response {
     let reply = answer.reply();
     let usage = answer.usage();
-    let ending = internal::ending(answer);
+    let ending = answer.ending();
     let is_silent = reply.is_blank() || is_silence(reply.text());
     let cost = format!(
         "{agent}, {} + {} tokens",
@@ -80,7 +81,7 @@ pub(crate) fn explain_error(error: &AgentError, notices: &Notices) -> Reply {
     let is_reworded = |notice| notices.0.contains_key(&notice);
     let may_name_wait =
         is_reworded(Notice::ModelRateLimitedFor) || !is_reworded(Notice::ModelRateLimited);
-    if let Some(wait) = internal::wait(error)
+    if let Some(wait) = error.retry_after()
         && error.kind() == AgentErrorKind::RateLimited
         && may_name_wait
     {

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use lanegate_core::ToolCall;
-use lanegate_core::internal::{Scene, Step};
+use lanegate_core::{Scene, Step, ToolCall};
 use lanegate_hooks::dialect::{Conversation, Effect, Moment, Point};
 use lanegate_hooks::{Occasion, Ruling, Sample};
 

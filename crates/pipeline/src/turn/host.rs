@@ -4,17 +4,16 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use lanegate_core::internal::{
-    self, Detail, EndStep, MessageContext, Meter, Scene, ToolSpec, TurnHook, TurnHost, excerpt,
-};
+use lanegate_core::host::{EndStep, Meter, TurnHost};
 use lanegate_core::{
-    AgentError, AgentErrorKind, ApiCall, Entry, MessageEvent, Role, SessionId, ToolCall,
-    ToolResult, Usage, async_trait,
+    AgentError, AgentErrorKind, ApiCall, Detail, Entry, MessageContext, MessageEvent, Role, Scene,
+    SessionId, ToolCall, ToolResult, ToolSpec, TurnHook, Usage, async_trait,
 };
 use lanegate_hooks::HookFailed;
 use lanegate_hooks::dialect::{Cause, Conversation, Moment, Point};
 use lanegate_hooks::hermes::turn::payload;
 use lanegate_store::Cached;
+use lanegate_util::excerpt;
 use parking_lot::Mutex;
 use tokio::sync::{SetOnce, watch};
 
@@ -321,7 +320,7 @@ impl TurnHost for Host {
     }
 
     fn user_entry(&self, text: &str) -> Entry {
-        internal::with_context(Entry::new(Role::User, text), Some(self.context.clone()))
+        Entry::new(Role::User, text).with_context(Some(self.context.clone()))
     }
 
     async fn summarize_history(&self, max_chars: usize) -> Option<Vec<Entry>> {

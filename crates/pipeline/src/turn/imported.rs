@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use lanegate_core::internal::{Millis, Scene};
-use lanegate_core::{Reply, SendKind, ToolCall, ToolResult, ToolStatus};
+use lanegate_core::{Reply, Scene, SendKind, ToolCall, ToolResult, ToolStatus};
 use lanegate_hooks::dialect::{Cause, Conversation, Effect, Moment, Point};
 use lanegate_store::Briefing;
+use lanegate_util::Millis;
 
 use super::Host;
 use super::guard::Caller;

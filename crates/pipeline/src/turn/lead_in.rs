@@ -4,8 +4,7 @@
 //! question or an approval sends them early, because the person may need them to answer it.
 
 use futures_util::future::OptionFuture;
-use lanegate_core::internal::{self, Detail, TurnHook};
-use lanegate_core::{Answer, Entry, LlmCall, Reply, Role, SendKind};
+use lanegate_core::{Answer, Detail, Entry, LlmCall, Reply, Role, SendKind, TurnHook};
 use lanegate_store::{Commit, StoreError};
 
 use super::Host;
@@ -38,7 +37,7 @@ impl Host {
         } else {
             join_paragraphs(&lead_in, text)
         };
-        internal::reworded(answer, whole)
+        answer.with_text(whole)
     }
 
     pub(super) fn has_lead_in(&self) -> bool {

@@ -11,10 +11,13 @@ mod minutes;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::internal::{self, Detail, TurnHook, TurnHost, made};
-use lanegate_core::{AgentError, AgentErrorKind, Answer, Entry, LlmCall, Role, Usage};
+use lanegate_core::host::TurnHost;
+use lanegate_core::{
+    AgentError, AgentErrorKind, Answer, Detail, Entry, LlmCall, Role, Turn, TurnHook, Usage,
+};
 use lanegate_hooks::dialect::{Cause, Moment, Point};
 use lanegate_store::{History, StoreError, TurnView};
+use lanegate_util::made;
 use tokio::time::{Instant, timeout};
 
 pub(crate) use self::ending::{answered, explain_error};
@@ -106,7 +109,7 @@ pub(crate) async fn run(
     let answer = replacement
         .map_err(|_| NoAnswer::Guard)?
         .into_iter()
-        .fold(answer, internal::reworded);
+        .fold(answer, Answer::with_text);
     host.tell(TurnHook::PostLlmCall, || {
         llm_call(Some(answer.reply().text()))
     });
@@ -129,7 +132,7 @@ async fn until_content(
             .imports(Point::Stop)
             .then(|| (history.clone(), prompt.clone()));
         let draft = host.draft.clone().map(|draft| draft as _);
-        let turn = internal::turn(
+        let turn = Turn::new(
             scene.message.clone(),
             scene.session_id.clone(),
             settings.masked_entry(prompt),

@@ -6,8 +6,8 @@ mod membership;
 
 use std::sync::Arc;
 
-use lanegate_core::internal::Millis;
 use lanegate_store::StoreError;
+use lanegate_util::Millis;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 

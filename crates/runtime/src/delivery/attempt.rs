@@ -1,8 +1,7 @@
 //! One attempt at one row: a new message, an edit, a file or a reaction.
 
-use lanegate_core::internal::{self, Instead};
 use lanegate_core::{Adapter, Outbound, Receipt, SendError};
-use lanegate_store::{OutboxRow, Store};
+use lanegate_store::{Instead, OutboxRow, Store};
 
 pub(super) async fn attempt(
     adapter: &dyn Adapter,
@@ -62,13 +61,14 @@ fn outbound(row: &OutboxRow, generation: u32) -> Outbound {
         "{:x}-{:x}-{:x}",
         row.id, row.queued_at.0 as u32, generation as u16
     );
-    internal::outbound(
+    Outbound::new(
         row.id,
         key,
         row.route.clone(),
         row.kind,
         row.text.clone(),
-        row.extras.clone(),
+        row.extras.is_plain,
+        row.extras.buttons.clone(),
         row.cause.clone(),
     )
 }

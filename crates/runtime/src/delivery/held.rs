@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use lanegate_core::internal::Millis;
 use lanegate_store::{Attempt, Chat, OutboxRow, StoreError};
+use lanegate_util::Millis;
 use tokio::time::sleep;
 
 use crate::runtime::POLL;

@@ -8,8 +8,8 @@ mod worker;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use lanegate_core::internal::Millis;
 use lanegate_store::Chat;
+use lanegate_util::Millis;
 use tokio::task::JoinSet;
 use tokio::time::{MissedTickBehavior, interval};
 

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use lanegate_core::internal::{Millis, Secrets, excerpt};
 use lanegate_core::{Receipt, SendError};
 use lanegate_store::{Attempt, OutboxRow};
+use lanegate_util::{Millis, Secrets, excerpt};
 
 use crate::backoff::backoff;
 

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use lanegate_core::internal::{self, Extras, Instead, Millis, fail_point};
 use lanegate_core::{InboxId, Pace, Receipt, SendError, SendKind};
 use lanegate_store::{
-    Attempt, Chat, ChatMove, Commit, Hint, Intake, NextSend, OutboxRow, Part, Send, StoreError,
-    persistently,
+    Attempt, Chat, ChatMove, Commit, Extras, Hint, Instead, Intake, NextSend, OutboxRow, Part,
+    Send, StoreError, persistently,
 };
+use lanegate_util::{Millis, fail_point, panic_text};
 use tokio::time::{sleep, timeout};
 
 use super::attempt::attempt;
@@ -55,7 +55,7 @@ pub(super) async fn deliver(shared: &Shared, chat: &Chat) -> Result<(), StoreErr
         fail_point("before_send");
         let sent = AssertUnwindSafe(send(shared, &row)).catch_unwind().await;
         let sent = sent.unwrap_or_else(|panic| {
-            let fault = format!("the adapter panicked: {}", internal::panic_text(&*panic));
+            let fault = format!("the adapter panicked: {}", panic_text(&*panic));
             Some((Err(SendError::Rejected(fault)), Pace::default()))
         });
         let Some((result, pace)) = sent else { break };

@@ -1,7 +1,7 @@
 //! Joining, staying and leaving.
 
-use lanegate_core::internal::Millis;
 use lanegate_core::{Account, Health};
+use lanegate_util::Millis;
 
 use super::placement;
 use crate::db::{Connection, Row, account_at};

@@ -1,7 +1,7 @@
 //! A prompt lives on the node of its turn, and is delivered by the node of its account. They meet in its rows.
 
 use lanegate_core::InboxId;
-use lanegate_core::internal::Millis;
+use lanegate_util::Millis;
 
 use crate::db::{Connection, Row};
 use crate::{Hint, Result, Store};

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use lanegate_core::internal::Millis;
+use lanegate_util::Millis;
 use rusqlite::OpenFlags;
 
 use super::open::connect;

@@ -1,4 +1,5 @@
-use lanegate_core::internal::{Instead, Millis};
+use crate::Instead;
+use lanegate_util::Millis;
 
 use super::*;
 

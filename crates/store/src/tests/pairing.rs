@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use lanegate_core::Account;
-use lanegate_core::internal::Millis;
+use lanegate_util::Millis;
 
 use super::*;
 

@@ -1,7 +1,7 @@
 //! What is read about the past: explanations, sessions, usage and one person's rows.
 
-use lanegate_core::internal::Millis;
-use lanegate_core::{Entry, FinalizeReason, Role, Usage};
+use lanegate_core::{Entry, FinalizeReason, Role, SessionRecord, Usage};
+use lanegate_util::Millis;
 
 use super::*;
 
@@ -11,7 +11,7 @@ async fn talk(store: &Store, id: i64, chat: &str, text: &str) -> lanegate_core::
         .await
         .unwrap();
     let session = new_session(SessionKey::new(chat), source(chat));
-    let session = lanegate_core::internal::SessionRecord {
+    let session = SessionRecord {
         started: true,
         ..session
     };

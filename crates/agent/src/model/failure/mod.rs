@@ -7,8 +7,8 @@ mod wait;
 
 use std::time::Duration;
 
-use lanegate_core::internal::{self, causes, excerpt};
 use lanegate_core::{AgentError, AgentErrorKind, ApiFailure};
+use lanegate_util::{causes, excerpt};
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
@@ -154,6 +154,6 @@ impl From<Failure> for AgentError {
             Cause::NoFiles | Cause::Rejected => AgentErrorKind::Rejected,
             Cause::Garbled | Cause::Unusable => AgentErrorKind::Other,
         };
-        internal::with_wait(Self::new(kind, failure.detail), failure.wait)
+        Self::new(kind, failure.detail).with_retry_after(failure.wait)
     }
 }

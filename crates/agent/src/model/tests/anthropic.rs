@@ -1,7 +1,7 @@
 //! Anthropic's Messages API.
 
 use axum::response::Response;
-use lanegate_core::internal::{self, Ending};
+use lanegate_core::Ending;
 use serde_json::{Value, json};
 
 use super::harness::{Harness, KEY, PNG, error, events, whole};
@@ -139,13 +139,7 @@ async fn a_refused_answer_runs_no_tool_and_a_cut_one_says_so() {
         message(json!([call]), "refusal"),
         message(json!([{ "type": "text", "text": "First," }]), "max_tokens"),
     ]);
-    assert_eq!(
-        internal::ending(&harness.ask("one").await.unwrap()),
-        Ending::Refused
-    );
-    assert_eq!(
-        internal::ending(&harness.ask("two").await.unwrap()),
-        Ending::Cut
-    );
+    assert_eq!(harness.ask("one").await.unwrap().ending(), Ending::Refused);
+    assert_eq!(harness.ask("two").await.unwrap().ending(), Ending::Cut);
     assert!(harness.host.notes.lock().ran.is_empty());
 }

@@ -1,8 +1,7 @@
 //! Chat completions, as OpenAI and the compatible servers write them.
 
 use axum::response::Response;
-use lanegate_core::Agent;
-use lanegate_core::internal::{self, Ending};
+use lanegate_core::{Agent, Ending};
 use serde_json::{Value, json};
 
 use super::harness::{Harness, KEY, PNG, error, events, refusal, says, trickle, whole};
@@ -142,10 +141,7 @@ async fn empty_arguments_run_and_broken_ones_go_back_to_the_model() {
 async fn a_call_that_was_cut_never_runs_and_is_not_asked_for_forever() {
     let mut harness = Harness::new(Provider::OpenAi).await;
     harness.serve(|_| deltas(&[weather_call()], "length"));
-    assert_eq!(
-        internal::ending(&harness.ask("hi").await.unwrap()),
-        Ending::Cut
-    );
+    assert_eq!(harness.ask("hi").await.unwrap().ending(), Ending::Cut);
     assert!(harness.host.notes.lock().ran.is_empty());
     assert_eq!(harness.bodies().len(), 3);
 }
@@ -369,10 +365,7 @@ async fn an_answer_says_how_it_ended() {
             let mut harness = Harness::new(Provider::OpenAi).await;
             harness.script([response]);
             let answer = harness.ask("hi").await.unwrap();
-            assert_eq!(
-                (answer.reply().text(), internal::ending(&answer)),
-                (text, ending)
-            );
+            assert_eq!((answer.reply().text(), answer.ending()), (text, ending));
         }
     }
 }

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use axum::http::HeaderMap;
 use axum::response::{IntoResponse, Redirect};
-use lanegate_core::{AgentErrorKind, internal};
+use lanegate_core::AgentErrorKind;
 use serde_json::{Value, json};
 
 use super::harness::{Harness, PNG, error, refusal, says};
@@ -274,7 +274,7 @@ async fn a_long_wait_and_an_empty_account_are_not_waited_out() {
     ]);
     let limited = harness.ask("one").await.unwrap_err();
     assert_eq!(
-        (limited.kind(), internal::wait(&limited)),
+        (limited.kind(), limited.retry_after()),
         (AgentErrorKind::RateLimited, Some(Duration::from_secs(300)))
     );
     assert_eq!(

@@ -1,8 +1,7 @@
 //! Gemini's `generateContent`.
 
 use axum::response::Response;
-use lanegate_core::AgentErrorKind;
-use lanegate_core::internal::{self, Ending};
+use lanegate_core::{AgentErrorKind, Ending};
 use serde_json::{Value, json};
 
 use super::harness::{Harness, KEY, PNG, events, whole};
@@ -90,7 +89,7 @@ async fn an_answer_says_how_it_ended_and_a_malformed_call_is_asked_for_again() {
         says("Hello."),
     ]);
     for ending in [Ending::Cut, Ending::Filtered, Ending::Whole] {
-        assert_eq!(internal::ending(&harness.ask("hi").await.unwrap()), ending);
+        assert_eq!(harness.ask("hi").await.unwrap().ending(), ending);
     }
     assert!(
         harness.bodies()[3]

@@ -12,12 +12,11 @@ use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::{Json, Router};
 use futures_util::stream;
-use lanegate_core::internal::{
-    self, Detail, DraftHost, EndStep, MessageContext, Meter, Place, ToolSpec, TurnHook, TurnHost,
-};
+use lanegate_core::host::{DraftHost, EndStep, Meter, TurnHost};
 use lanegate_core::{
-    Agent, AgentError, Answer, ApiCall, Attachment, ChatType, Entry, Inbound, InboxId, Platform,
-    Role, SessionId, SessionKey, SessionSource, ToolCall, ToolResult, async_trait,
+    Agent, AgentError, Answer, ApiCall, Attachment, ChatType, Detail, Entry, Inbound, InboxId,
+    MessageContext, MessageEvent, Place, Platform, Role, SessionId, SessionKey, SessionSource,
+    ToolCall, ToolResult, ToolSpec, Turn, TurnHook, async_trait,
 };
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -113,25 +112,25 @@ impl Harness {
             .with_name(name)
             .with_media_type(media_type);
         self.attachments
-            .push(internal::fetched(attachment, path, bytes.len()));
+            .push(attachment.stored_at(path, bytes.len()));
     }
 
     /// Runs a turn, and adds it to the history if it is answered.
     pub(super) async fn ask(&mut self, text: &str) -> Result<Answer, AgentError> {
         let source = SessionSource::new(Platform::TELEGRAM, ChatType::Dm, "1");
         let inbound = Inbound::new(source, "1", text);
-        let message = internal::message_event(
+        let message = MessageEvent::new(
             InboxId::new(1),
             SessionKey::new("key"),
             inbound,
             true,
             false,
         );
-        let message = internal::with_attachments(message, std::mem::take(&mut self.attachments));
+        let message = message.with_attachments(std::mem::take(&mut self.attachments));
         let prompt = self.host.user_entry(text);
         let draft = self.is_streamed.then(|| self.host.clone() as _);
         let session_id = SessionId::new("session");
-        let turn = internal::turn(
+        let turn = Turn::new(
             message,
             session_id,
             prompt.clone(),
@@ -324,7 +323,7 @@ impl TurnHost for Host {
             },
             sender: Some("A \"quoted\" name".to_owned()),
         };
-        internal::with_context(Entry::new(Role::User, text), Some(context))
+        Entry::new(Role::User, text).with_context(Some(context))
     }
 
     async fn tool_result(&self, ended: ToolResult) -> String {

@@ -1,7 +1,7 @@
 //! OpenAI's Responses API.
 
 use axum::response::Response;
-use lanegate_core::internal::{self, Ending};
+use lanegate_core::Ending;
 use serde_json::{Value, json};
 
 use super::harness::{Harness, PNG, events, refusal, whole};
@@ -162,10 +162,7 @@ async fn an_answer_says_how_it_ended() {
         let mut harness = harness().await;
         harness.script([response]);
         let answer = harness.ask("hi").await.unwrap();
-        assert_eq!(
-            (answer.reply().text(), internal::ending(&answer)),
-            (text, ending)
-        );
+        assert_eq!((answer.reply().text(), answer.ending()), (text, ending));
     }
 }
 

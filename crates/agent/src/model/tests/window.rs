@@ -1,8 +1,7 @@
 //! A small context window, when nothing can be summarized.
 
 use axum::response::Response;
-use lanegate_core::internal::{self, Ending};
-use lanegate_core::{AgentErrorKind, Entry, Role};
+use lanegate_core::{AgentErrorKind, Ending, Entry, Role};
 use serde_json::{Value, json};
 
 use super::harness::{Harness, error, refusal, says, whole};
@@ -106,19 +105,13 @@ async fn an_answer_that_fills_the_window_is_asked_for_again_with_more_room() {
     harness.script([cut(), says("The whole answer.")]);
     assert_eq!(harness.answer("hi").await, "The whole answer.");
     harness.script([cut(), cut()]);
-    assert_eq!(
-        internal::ending(&harness.ask("again").await.unwrap()),
-        Ending::Cut
-    );
+    assert_eq!(harness.ask("again").await.unwrap().ending(), Ending::Cut);
 
     let mut harness =
         Harness::with(Provider::OpenAi, |settings| settings.max_tokens = Some(8)).await;
     harness.history = long_history();
     harness.script([cut()]);
-    assert_eq!(
-        internal::ending(&harness.ask("hi").await.unwrap()),
-        Ending::Cut
-    );
+    assert_eq!(harness.ask("hi").await.unwrap().ending(), Ending::Cut);
 }
 
 #[tokio::test]

@@ -1,6 +1,6 @@
 //! Anthropic's Messages API.
 
-use lanegate_core::internal::{Ending, ToolSpec};
+use lanegate_core::{Ending, ToolSpec};
 use serde_json::{Value, json};
 
 use super::json::{

@@ -1,6 +1,6 @@
 //! OpenAI's chat completions, which most other servers speak too.
 
-use lanegate_core::internal::{Ending, ToolSpec};
+use lanegate_core::{Ending, ToolSpec};
 use serde_json::{Map, Value, json};
 
 use super::json::{

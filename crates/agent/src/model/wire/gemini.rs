@@ -1,6 +1,6 @@
 //! Gemini's `generateContent`. It caches a repeated start of a request without being asked.
 
-use lanegate_core::internal::{Ending, ToolSpec};
+use lanegate_core::{Ending, ToolSpec};
 use serde_json::{Map, Value, json};
 
 use super::json::{

@@ -11,8 +11,7 @@ mod json;
 mod ollama;
 mod responses;
 
-use lanegate_core::Usage;
-use lanegate_core::internal::Ending;
+use lanegate_core::{Ending, Usage};
 use serde_json::{Map, Value};
 
 pub(super) use self::chat::neutral_body;

@@ -1,6 +1,6 @@
 //! Ollama's own chat API. Unlike its imitation of OpenAI's, it lets a request choose the context window.
 
-use lanegate_core::internal::Ending;
+use lanegate_core::Ending;
 use serde_json::{Value, json};
 
 use super::json::{append, count, field, into_object, into_objects, push_call, take, text};

@@ -1,6 +1,6 @@
 //! OpenAI's Responses API.
 
-use lanegate_core::internal::{Ending, ToolSpec};
+use lanegate_core::{Ending, ToolSpec};
 use serde_json::{Map, Value, json};
 
 use super::json::{append, count, field, into_object, into_objects, list, push_call, take, text};

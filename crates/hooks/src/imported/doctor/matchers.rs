@@ -1,6 +1,6 @@
 //! Events and matchers that can never match.
 
-use lanegate_core::internal::BUILTIN_TOOLS;
+use lanegate_core::BUILTIN_TOOLS;
 
 use super::Findings;
 use crate::dialect::matcher::Matcher;

@@ -5,7 +5,7 @@ mod programs;
 
 use std::time::Duration;
 
-use lanegate_core::internal::did_you_mean;
+use lanegate_util::did_you_mean;
 
 use super::{Installed, Shelf, Site, State, Trust};
 use crate::dialect::{DIALECTS, Point};

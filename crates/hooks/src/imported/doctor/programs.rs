@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::Path;
 
-use lanegate_core::internal::is_named_like_secret;
 use lanegate_process::{CRLF, Launch, NO_SHEBANG};
+use lanegate_util::is_named_like_secret;
 
 use super::Findings;
 use crate::imported::handler::Runner;

@@ -1,0 +1,117 @@
+//! The gateway's side of the handles that user code holds.
+
+mod turn;
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use async_trait::async_trait;
+
+pub use self::turn::{EndStep, Meter, TurnHost};
+use crate::BatchParts;
+use crate::{
+    Access, CommandInfo, ContextError, Entry, Health, Inbound, InboxError, InboxId, Reply, Route,
+    Session, SessionId, SessionKey, SessionSource,
+};
+
+type Result<T, E = ContextError> = std::result::Result<T, E>;
+
+/// On whose behalf a context acts.
+#[derive(Clone, Debug)]
+pub struct Caller {
+    pub plugin: Arc<str>,
+    pub profile: Arc<str>,
+    pub inbox_id: Option<InboxId>,
+    /// Tells one call of a hook from the others for that message, and is the same when the message is replayed.
+    pub call: String,
+    /// In a cluster, the id that this process had when the hook was called.
+    pub node: Option<i64>,
+    /// The plugins whose send hooks led to this call. Its sends pass them by, so that no loop can form.
+    pub inside_send_hooks: Vec<Arc<str>>,
+}
+
+#[async_trait]
+pub trait Host: Send + Sync + 'static {
+    fn node(&self) -> Option<i64>;
+    async fn send(
+        &self,
+        caller: &Caller,
+        route: &Route,
+        reply: Reply,
+        key: Option<&str>,
+    ) -> Result<()>;
+    async fn inject_message(
+        &self,
+        caller: &Caller,
+        to: &SessionSource,
+        text: &str,
+        key: Option<&str>,
+    ) -> Result<()>;
+    async fn ask_model(&self, caller: &Caller, prompt: &str) -> Result<String>;
+
+    async fn state_get(&self, caller: &Caller, key: &str) -> Result<Option<String>>;
+    async fn state_keys(&self, caller: &Caller, prefix: &str) -> Result<Vec<String>>;
+    async fn state_set(
+        &self,
+        caller: &Caller,
+        key: &str,
+        json: String,
+        ttl: Option<Duration>,
+    ) -> Result<()>;
+    async fn state_remove(&self, caller: &Caller, key: &str) -> Result<()>;
+    async fn state_increment(
+        &self,
+        caller: &Caller,
+        key: &str,
+        by: i64,
+        ttl: Option<Duration>,
+    ) -> Result<i64>;
+
+    async fn access(&self, source: &SessionSource) -> Result<Access>;
+    async fn may_use_command(&self, source: &SessionSource, name: &str) -> Result<bool>;
+    fn session_key(&self, source: &SessionSource) -> SessionKey;
+    async fn session(&self, key: &SessionKey) -> Result<Option<Session>>;
+    async fn session_by_id(&self, id: &SessionId) -> Result<Option<Session>>;
+    async fn open_session(&self, source: &SessionSource) -> Result<Session>;
+    async fn transcript(&self, id: &SessionId, limit: usize) -> Result<Vec<Entry>>;
+    async fn append_transcript(&self, caller: &Caller, id: &SessionId, entry: Entry) -> Result<()>;
+    async fn pause(
+        &self,
+        caller: &Caller,
+        key: &SessionKey,
+        until: Option<SystemTime>,
+    ) -> Result<()>;
+    async fn resume(&self, caller: &Caller, key: &SessionKey) -> Result<()>;
+
+    /// Tells the owner that one of the caller's hooks failed.
+    async fn report_fault(&self, caller: &Caller, event: &str, fault: &str);
+}
+
+#[async_trait]
+pub trait InboxHost: Send + Sync + 'static {
+    async fn accept(&self, batch: BatchParts) -> Result<(), InboxError>;
+    async fn cursor(&self, name: &str) -> Result<Option<String>, InboxError>;
+    async fn recent_cursors(&self, limit: usize) -> Result<Vec<(String, String)>, InboxError>;
+    async fn would_answer(&self, message: Inbound) -> Result<bool, InboxError>;
+    fn report(&self, health: Health);
+    async fn commands(&self) -> Vec<CommandInfo>;
+
+    /// The oldest of the webhook bodies that nodes have taken for this account, with their numbers.
+    async fn relayed(&self) -> Result<Vec<(i64, String)>, InboxError> {
+        Ok(Vec::new())
+    }
+
+    /// Resolves when there is one.
+    async fn await_relayed(&self) -> Result<(), InboxError> {
+        std::future::pending().await
+    }
+
+    async fn forget_relayed(&self, _numbers: Vec<i64>) -> Result<(), InboxError> {
+        Ok(())
+    }
+}
+
+pub trait DraftHost: Send + Sync + 'static {
+    fn push(&self, text: &str);
+    fn clear(&self);
+}

@@ -1,0 +1,30 @@
+//! When and where a message was written, and by whom, as a model is told it.
+//!
+//! It is stored with the transcript's entry. Each request can then repeat it exactly, which a provider's cache needs.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[doc(hidden)]
+pub struct MessageContext {
+    /// Such as `Wednesday 2026-12-30 14:05 +01:00`.
+    pub time: String,
+    #[serde(flatten)]
+    pub place: Place,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sender: Option<String>,
+}
+
+/// The part that seldom changes within a conversation.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[doc(hidden)]
+pub struct Place {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timezone: Option<String>,
+    pub platform: String,
+    pub chat_type: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chat: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub topic: Option<String>,
+}

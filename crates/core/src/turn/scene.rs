@@ -1,0 +1,127 @@
+//! The hooks inside a turn, and what each is told.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use strum::{EnumString, EnumTryAs, IntoStaticStr, VariantArray};
+
+use crate::{
+    AgentStep, ApiCall, Compression, HumanInput, LlmCall, MessageEvent, SessionId, Subagent,
+    TerminalOutput, ToolCall, ToolResult, TurnEvent,
+};
+
+/// Each is known by Hermes's name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
+#[doc(hidden)]
+pub enum TurnHook {
+    PreToolCall,
+    TransformTerminalOutput,
+    TransformToolResult,
+    PreLlmCall,
+    TransformLlmOutput,
+    PostToolCall,
+    PostLlmCall,
+    PreApiRequest,
+    PostApiRequest,
+    ApiRequestError,
+    SubagentStart,
+    SubagentStop,
+    PreApprovalRequest,
+    PostApprovalResponse,
+    OnHumanInputRequest,
+    OnHumanInputResolved,
+    #[strum(serialize = "agent:step")]
+    AgentStep,
+    #[strum(serialize = "session:compress")]
+    SessionCompress,
+}
+
+impl TurnHook {
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+
+    pub fn is_transform(self) -> bool {
+        matches!(
+            self,
+            Self::TransformTerminalOutput | Self::TransformToolResult | Self::TransformLlmOutput
+        )
+    }
+
+    pub fn gives_text(self) -> bool {
+        self.is_transform() || self == Self::PreLlmCall
+    }
+}
+
+#[derive(Clone, Debug, EnumTryAs)]
+#[doc(hidden)]
+pub enum Detail {
+    ToolCall(ToolCall),
+    ToolResult(ToolResult),
+    TerminalOutput(TerminalOutput),
+    LlmCall(LlmCall),
+    ApiCall(ApiCall),
+    Subagent(Subagent),
+    HumanInput(HumanInput),
+    AgentStep(AgentStep),
+    Compression(Compression),
+}
+
+/// The turn that events happen in.
+#[derive(Clone, Debug)]
+#[doc(hidden)]
+pub struct Scene {
+    pub message: MessageEvent,
+    pub session_id: SessionId,
+    pub agent: String,
+}
+
+impl Scene {
+    pub fn event(self: &Arc<Self>, detail: Detail) -> TurnEvent<Detail> {
+        TurnEvent {
+            scene: self.clone(),
+            detail: Arc::new(detail),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+#[doc(hidden)]
+pub struct ToolSpec {
+    pub name: String,
+    pub description: String,
+    pub parameters: Value,
+    pub needs_approval: bool,
+    pub is_read_only: bool,
+}
+
+impl ToolSpec {
+    /// What every provider takes.
+    pub const MAX_NAME: usize = 64;
+
+    pub fn new(name: &str, description: &str, parameters: Value) -> Self {
+        Self {
+            name: name.to_owned(),
+            description: description.to_owned(),
+            parameters,
+            needs_approval: false,
+            is_read_only: false,
+        }
+    }
+
+    pub fn is_name_char(c: char) -> bool {
+        c.is_ascii_alphanumeric() || matches!(c, '_' | '-')
+    }
+}
+
+/// No plugin may take these names.
+#[doc(hidden)]
+pub const BUILTIN_TOOLS: [&str; 6] = [
+    "terminal",
+    "read_file",
+    "write_file",
+    "patch",
+    "clarify",
+    "delegate_task",
+];

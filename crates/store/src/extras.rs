@@ -1,0 +1,51 @@
+//! What an outbox row holds beside its text.
+
+use lanegate_core::{Button, Reply, SessionId};
+use serde::{Deserialize, Serialize};
+
+/// What an outbox row holds beside its text.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Extras {
+    pub is_plain: bool,
+    /// With tokens for values.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub buttons: Vec<Button>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instead: Option<Instead>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prompt: Option<PromptPart>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held: Option<Box<Held>>,
+}
+
+/// A reply that waits for a failing send hook, with all that it takes to judge it again.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Held {
+    /// As it was before any hook.
+    pub reply: Reply,
+    /// The plugin whose hook has failed.
+    pub plugin: String,
+    pub profile: String,
+    pub more_profiles: Vec<String>,
+    pub inside_send_hooks: Vec<String>,
+    pub session_id: Option<SessionId>,
+}
+
+/// Marks a row of an approval or a question, which is worth sending only while that is open.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PromptPart {
+    pub request_id: String,
+    pub is_last: bool,
+}
+
+/// What a row does instead of sending its text, which is then only the fallback.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Instead {
+    /// Sends the row's bytes under this name.
+    File(String),
+    React(String),
+    /// Removes the message that the row sent as a draft.
+    Delete,
+}

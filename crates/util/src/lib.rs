@@ -1,0 +1,19 @@
+//! Small helpers that know nothing of chats: for text, time, secrets, patches and crash tests. Not stable API.
+
+mod fail_point;
+pub mod patch;
+mod secrets;
+mod text;
+mod time;
+
+pub use fail_point::fail_point;
+pub use secrets::{Secrets, is_named_like_secret};
+pub use text::{causes, did_you_mean, excerpt, panic_text, plain_file_name};
+pub use time::Millis;
+
+/// For plain data that can gain fields, and so has no literal outside its crate.
+pub fn made<T: Default>(fill: impl FnOnce(&mut T)) -> T {
+    let mut value = T::default();
+    fill(&mut value);
+    value
+}
