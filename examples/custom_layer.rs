@@ -11,9 +11,10 @@ use std::time::Duration;
 
 use lanegate::Gateway;
 use lanegate::layer::{Request, Response};
+use tower::Service;
+use tower::layer::layer_fn;
 use tower::limit::ConcurrencyLimitLayer;
 use tower::timeout::TimeoutLayer;
-use tower::{Service, layer::layer_fn};
 
 #[derive(Clone)]
 struct MaxLength<S> {

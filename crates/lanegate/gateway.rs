@@ -1,23 +1,24 @@
+//! The builder that a program starts from.
+
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use lanegate_assembly::Extensions;
+use lanegate_assembly::assemble::assemble;
+use lanegate_assembly::running::Prepared;
 use lanegate_core::{Adapter, Agent, BoxError, Plugin};
-use lanegate_pipeline::{Admitted, Request, Response, SlotService, Slots};
+use lanegate_pipeline::{Admitted, Request, Response, SlotService};
 use tower::{Layer, Service};
 
-use crate::running::Prepared;
-use crate::{Error, Running, cli};
+use crate::{Error, Running};
 
 /// A gateway that has not started, with what your program adds to it. All else comes from the config file.
 #[derive(Clone, Default)]
 #[must_use]
 pub struct Gateway {
-    pub(crate) plugins: Vec<Arc<dyn Plugin>>,
-    pub(crate) adapters: Vec<Arc<dyn Adapter>>,
-    pub(crate) agent: Option<Arc<dyn Agent>>,
-    pub(crate) slots: Slots,
+    extensions: Extensions,
 }
 
 impl Gateway {
@@ -28,19 +29,19 @@ impl Gateway {
 
     /// Adds a plugin. Plugins run in every profile, in the order added, unless the config has `plugins.enabled`.
     pub fn plugin(mut self, plugin: impl Plugin) -> Self {
-        self.plugins.push(Arc::new(plugin));
+        self.extensions.plugins.push(Arc::new(plugin));
         self
     }
 
     /// Adds a platform account. Its access is set under `[adapters.PLATFORM]`; without that, it admits nobody.
     pub fn adapter(mut self, adapter: impl Adapter) -> Self {
-        self.adapters.push(Arc::new(adapter));
+        self.extensions.adapters.push(Arc::new(adapter));
         self
     }
 
     /// Answers with `agent` in every profile, instead of the configured model.
     pub fn agent(mut self, agent: impl Agent) -> Self {
-        self.agent = Some(Arc::new(agent));
+        self.extensions.agent = Some(Arc::new(agent));
         self
     }
 
@@ -55,7 +56,7 @@ impl Gateway {
             Service<Request, Response = Response, Error: Into<BoxError>, Future: Send + 'static>,
         L::Service: Clone + Send + Sync + 'static,
     {
-        self.slots.after_pre_dispatch.push(layer);
+        self.extensions.slots.after_pre_dispatch.push(layer);
         self
     }
 
@@ -80,7 +81,7 @@ impl Gateway {
             Service<Admitted, Response = Response, Error: Into<BoxError>, Future: Send + 'static>,
         L::Service: Clone + Send + Sync + 'static,
     {
-        self.slots.after_lane.push(layer);
+        self.extensions.slots.after_lane.push(layer);
         self
     }
 
@@ -91,7 +92,7 @@ impl Gateway {
 
     /// Like [`main`](Self::main), with other arguments. The first is the program's name.
     pub fn main_from(self, args: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode {
-        cli::main(self, args.into_iter().map(Into::into).collect())
+        lanegate_cli::main(self.extensions, args.into_iter().map(Into::into).collect())
     }
 
     /// Starts what `lanegate --home HOME run` would, on your tokio runtime, with no logger or signal handler.
@@ -110,7 +111,7 @@ impl Gateway {
         let home = home.into();
         let start = async {
             let prepared = tokio::task::spawn_blocking(move || {
-                Prepared::gateway(crate::assemble::assemble(self, &home)?, &home)
+                Prepared::gateway(assemble(self.extensions, &home)?, &home)
             });
             prepared
                 .await
@@ -118,6 +119,6 @@ impl Gateway {
                 .start()
                 .await
         };
-        start.await.map_err(Error)
+        start.await.map(Running).map_err(Error)
     }
 }

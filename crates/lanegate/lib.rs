@@ -26,24 +26,9 @@
 
 #![warn(missing_docs)]
 
-mod alerts;
-mod assemble;
-mod cli;
-mod config;
-mod console;
-mod discover;
-mod disk;
-mod error;
 mod gateway;
-mod http;
-mod import;
-mod logging;
-mod reload;
 mod running;
-mod storage;
-mod views;
 
-pub use error::Error;
 pub use gateway::Gateway;
 pub use lanegate_core::{
     Access, Account, Adapter, AdapterError, Addressee, Admission, Agent, AgentError,
@@ -57,7 +42,7 @@ pub use lanegate_core::{
     SessionSource, Startup, State, Subagent, TerminalOutput, ToolCall, ToolOptions, ToolResult,
     ToolStatus, ToolVerdict, Turn, TurnEnd, TurnEvent, TurnStart, Usage, async_trait, plugin_fn,
 };
-pub use running::Running;
+pub use running::{Error, Running};
 
 /// What your own layers work with. See [`Gateway::layer_after_pre_dispatch`].
 ///

@@ -65,7 +65,6 @@ pub use turn::{
     TurnEvent,
 };
 pub use verdict::{Admission, CommandVerdict, Dispatch, SendVerdict};
-
 // The gateway's own crates need these too. They are not stable API.
 #[doc(hidden)]
 pub use {

@@ -2,9 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-
 use lanegate_util::plain_file_name;
+use serde::{Deserialize, Serialize};
 
 /// Something other than text that came with a message.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,9 +1,9 @@
 use std::time::SystemTime;
 
+use lanegate_util::Millis;
 use serde::{Deserialize, Serialize};
 
 use crate::{Alert, Attachment, Change, PRESS_COMMAND, SessionSource, StoredSource};
-use lanegate_util::Millis;
 
 /// Whom a message outside a DM speaks to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -4,11 +4,10 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use crate::{
-    Admission, ButtonPress, CommandCall, CommandVerdict, Context, Dispatch, HookResult,
+    Admission, ButtonPress, CommandCall, CommandVerdict, Context, Detail, Dispatch, HookResult,
     MessageChange, MessageEvent, Reply, SendEvent, SendVerdict, Session, SessionFinalize,
-    SessionReset, Startup, ToolVerdict, TurnEnd, TurnEvent, TurnStart,
+    SessionReset, Startup, ToolSpec, ToolVerdict, TurnEnd, TurnEvent, TurnStart,
 };
-use crate::{Detail, ToolSpec};
 
 pub type Call<E, V> =
     Arc<dyn Fn(E, Context) -> Pin<Box<dyn Future<Output = HookResult<V>> + Send>> + Send + Sync>;

@@ -1,9 +1,9 @@
 //! What other people's files, hooks and models write must never make a parser panic.
 
-use lanegate_util::patch;
 use std::path::Path;
 
 use lanegate_test_support::fuzz;
+use lanegate_util::patch;
 use serde_json::Value;
 
 use crate::dialect::condition::Condition;

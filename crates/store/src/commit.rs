@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::db::{Connection, Json};
-use crate::{Buttons, Chat, Extras, Result, Scope, Store, buttons, drafts, persistently, sessions};
 use lanegate_core::{
     Chunk, Entry, FinalizeReason, InboxId, Outcome, Route, SendKind, SessionId, SessionKey,
     SessionRecord, Step, Usage, WEBHOOK_PLATFORM,
 };
 use lanegate_util::Millis;
+
+use crate::db::{Connection, Json};
+use crate::{Buttons, Chat, Extras, Result, Scope, Store, buttons, drafts, persistently, sessions};
 
 #[derive(Debug, Default)]
 pub struct Commit {

@@ -1,11 +1,12 @@
 //! A streaming answer is outbox rows whose text changes. So its messages keep their place in the chat's order, share
 //! its pacing and cooldowns, and are found again by a turn that is replayed.
 
+use lanegate_core::{Chunk, InboxId, Outcome, Route, SendKind};
+use lanegate_util::Millis;
+
 use crate::commit::insert;
 use crate::db::{Connection, Json};
 use crate::{Extras, Instead, Part, Result, Send, Store};
-use lanegate_core::{Chunk, InboxId, Outcome, Route, SendKind};
-use lanegate_util::Millis;
 
 impl Store {
     /// Has the chat show `chunks` as the answer so far, unless the message has been finished.

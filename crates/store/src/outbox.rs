@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use crate::db::{Connection, Json, Row, Word, account_at, route_at};
-use crate::{Extras, Result, Scope, Store};
 use lanegate_core::{Account, Cause, InboxId, Route, SendKind};
 use lanegate_util::Millis;
 use serde::{Deserialize, Serialize};
+
+use crate::db::{Connection, Json, Row, Word, account_at, route_at};
+use crate::{Extras, Result, Scope, Store};
 
 const SELECT: &str = "
     SELECT id, platform, account, chat_id, thread_id, kind, state, text, attempts, unconfirmed, queued_at, not_before,

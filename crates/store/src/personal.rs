@@ -1,7 +1,6 @@
 //! All that is stored about one person: reading it out, and erasing it.
 
 use lanegate_core::{ChatType, Platform, SessionSource};
-
 use serde_json::{Map, Value};
 
 use crate::db::{self, Connection, Json, Params, Row};

@@ -8,10 +8,9 @@ use std::time::{Duration, SystemTime};
 use async_trait::async_trait;
 
 pub use self::turn::{EndStep, Meter, TurnHost};
-use crate::BatchParts;
 use crate::{
-    Access, CommandInfo, ContextError, Entry, Health, Inbound, InboxError, InboxId, Reply, Route,
-    Session, SessionId, SessionKey, SessionSource,
+    Access, BatchParts, CommandInfo, ContextError, Entry, Health, Inbound, InboxError, InboxId,
+    Reply, Route, Session, SessionId, SessionKey, SessionSource,
 };
 
 type Result<T, E = ContextError> = std::result::Result<T, E>;

@@ -1,7 +1,7 @@
-use crate::Instead;
 use lanegate_util::Millis;
 
 use super::*;
+use crate::Instead;
 
 async fn show(store: &Store, id: i64, texts: &[&str]) {
     let chunks = texts.iter().copied().map(Chunk::new).collect();

@@ -1,0 +1,143 @@
+//! The terminal as a platform.
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::SystemTime;
+
+use lanegate_core::{
+    Account, Adapter, AdapterError, Attachment, ChatType, Download, FetchError, Files, Inbound,
+    Inbox, Outbound, Platform, Receipt, SendError, SendKind, SessionSource, async_trait,
+};
+use lanegate_pipeline::{IdSet, Policy};
+use tokio::io::{AsyncWrite, AsyncWriteExt};
+
+const USER: &str = "local";
+
+/// Whoever has the terminal has the home folder too, so that user is an admin.
+pub fn policy() -> Policy {
+    Policy {
+        admins: IdSet::from_iter([USER]),
+        ..Policy::default()
+    }
+}
+
+/// A message with an id that no earlier run of this chat has used.
+pub fn message(chat_id: &str, text: &str) -> Inbound {
+    let id = SystemTime::UNIX_EPOCH
+        .elapsed()
+        .unwrap_or_default()
+        .as_micros();
+    Inbound::new(
+        SessionSource::new(Platform::CONSOLE, ChatType::Dm, chat_id).with_user(USER),
+        id.to_string(),
+        text,
+    )
+}
+
+/// Prints replies on stdout, and all else on stderr.
+pub struct Console {
+    /// With `-q`: the one message whose answer may reach stdout.
+    pub question_id: Option<String>,
+    /// Set when nobody reads the answers any more.
+    pub is_closed: Arc<AtomicBool>,
+    /// Where files are put.
+    pub folder: PathBuf,
+}
+
+#[async_trait]
+impl Adapter for Console {
+    fn account(&self) -> Account {
+        Platform::CONSOLE.into()
+    }
+
+    /// The `chat` command reads the keyboard itself, since it also decides when to leave.
+    async fn receive(&self, _: Inbox) -> Result<(), AdapterError> {
+        Ok(())
+    }
+
+    async fn send(&self, message: &Outbound) -> Result<Receipt, SendError> {
+        let was_asked =
+            self.question_id.is_none() || self.question_id.as_deref() == message.in_reply_to();
+        let printed = if message.kind() == SendKind::Reply && was_asked {
+            print(
+                tokio::io::stdout(),
+                std::io::stdout().is_terminal(),
+                message.text(),
+            )
+            .await
+        } else {
+            print(
+                tokio::io::stderr(),
+                std::io::stderr().is_terminal(),
+                message.text(),
+            )
+            .await
+        };
+        self.is_closed.fetch_or(printed.is_err(), Ordering::Relaxed);
+        printed
+            .map(|()| Receipt::default())
+            .map_err(|error| SendError::Rejected(error.to_string()))
+    }
+
+    fn files(&self) -> Option<&dyn Files> {
+        Some(self)
+    }
+}
+
+#[async_trait]
+impl Files for Console {
+    async fn fetch(&self, _: &Attachment, _: &mut Download) -> Result<(), FetchError> {
+        Err(FetchError::Failed(
+            "the console has no attachments".to_owned(),
+        ))
+    }
+
+    async fn send_file(
+        &self,
+        message: &Outbound,
+        name: &str,
+        content: &[u8],
+    ) -> Result<Receipt, SendError> {
+        let path = self.folder.join(format!("sent-{}-{name}", message.id()));
+        let save = async {
+            tokio::fs::create_dir_all(&self.folder).await?;
+            tokio::fs::write(&path, content).await?;
+            print(
+                tokio::io::stderr(),
+                true,
+                &format!("File: {}", path.display()),
+            )
+            .await
+        };
+        save.await
+            .map(|()| Receipt::default())
+            .map_err(|error| SendError::Rejected(error.to_string()))
+    }
+}
+
+async fn print(
+    mut stream: impl AsyncWrite + Unpin,
+    is_terminal: bool,
+    text: &str,
+) -> std::io::Result<()> {
+    let text = if is_terminal {
+        printable(text)
+    } else {
+        text.to_owned()
+    };
+    stream
+        .write_all(format!("{}\n", text.trim_end()).as_bytes())
+        .await?;
+    stream.flush().await
+}
+
+/// Text that others wrote, without the characters that would steer a terminal.
+pub fn printable(text: &str) -> String {
+    let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.replace(
+        |c: char| (c.is_control() && !matches!(c, '\n' | '\t')) || reorders(c),
+        "",
+    )
+}

@@ -1,0 +1,125 @@
+//! Starting an assembled gateway, and stopping it.
+
+use std::path::Path;
+
+use futures_util::future::OptionFuture;
+use lanegate_core::{Outcome, Route};
+use lanegate_runtime::{Parts, Runtime};
+use lanegate_server::{Listener, Server};
+use lanegate_store::{Filter, Scope, ScopeLock, Store};
+
+use crate::assemble::Assembly;
+use crate::error::{Error, Result, refuse};
+
+/// A gateway with its store open and its scope locked. Making one blocks; starting it does not.
+pub struct Prepared {
+    parts: Parts,
+    lock: ScopeLock,
+    listener: Option<Listener>,
+}
+
+impl Prepared {
+    pub fn new(assembly: Assembly, store: Store, scope: Scope, lock: ScopeLock) -> Self {
+        Self {
+            parts: assembly.into_parts(store, scope),
+            lock,
+            listener: None,
+        }
+    }
+
+    /// For every platform, as opposed to one console.
+    pub fn gateway(mut assembly: Assembly, home: &Path) -> Result<Self> {
+        if assembly.adapters.is_empty() {
+            return refuse(format!(
+                "no platform is configured. Add a [telegram], [discord] or [slack] section to {}; with no such \
+                 file, a variable such as TELEGRAM_BOT_TOKEN is enough. `lanegate init` asks for one",
+                home.join(lanegate_config::FILE).display()
+            ));
+        }
+        assembly
+            .warnings
+            .iter()
+            .for_each(|warning| tracing::warn!("{warning}"));
+        let scope = Scope::gateway();
+        // Nodes may share a home. It is free unless a gateway still runs on its SQLite file, with the same bots.
+        let lock = match assembly.storage.is_shared() {
+            true => ScopeLock::try_share(home, &scope)?,
+            false => ScopeLock::try_acquire(home, &scope)?,
+        };
+        let lock = lock.ok_or_else(|| Error::AlreadyRunning(home.to_owned()))?;
+        let listener = Listener::bind(std::mem::take(&mut assembly.endpoints))?;
+        let store = assembly.storage.open()?;
+        if store.is_shared() && Store::exists(home) {
+            tracing::warn!(
+                "store.url is set, so lanegate.db is not used. Once `lanegate store migrate` has copied it, move lanegate.db* away"
+            );
+        }
+        Ok(Self {
+            listener,
+            ..Self::new(assembly, store, scope, lock)
+        })
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.parts.store
+    }
+
+    pub async fn start(self) -> Result<Running> {
+        let runtime = Runtime::start(self.parts).await?;
+        let server = self
+            .listener
+            .map(|listener| listener.serve(runtime.handle()))
+            .transpose()?;
+        Ok(Running {
+            runtime,
+            server,
+            _lock: self.lock,
+        })
+    }
+}
+
+/// A gateway at work. End it with [`shutdown`](Self::shutdown); dropping it counts as a crash, and loses nothing.
+pub struct Running {
+    pub runtime: Runtime,
+    pub server: Option<Server>,
+    _lock: ScopeLock,
+}
+
+impl Running {
+    /// Resolves if the gateway can do no more good: the store is damaged, or every adapter has failed and no
+    /// listener is left to take messages.
+    pub async fn failed(&self) -> Error {
+        self.runtime.failed().await.into()
+    }
+
+    /// Waits until every accepted message has an outcome, and no send is due.
+    pub async fn settled(&self) -> Result<(), Error> {
+        self.runtime.settled().await.map_err(Error::from)
+    }
+
+    /// What became of a message in the last 7 days, by its chat and the platform's id for it.
+    pub async fn outcome(&self, chat: &Route, message_id: &str) -> Result<Option<Outcome>, Error> {
+        let filter = Filter {
+            platform: Some(chat.account().platform().clone()),
+            account: Some(chat.account().name().to_owned()),
+            chat_id: Some(chat.chat_id().to_owned()),
+            message_id: Some(message_id.to_owned()),
+            ..Filter::default()
+        };
+        let found = self
+            .runtime
+            .store()
+            .explain(filter, 1)
+            .await
+            .map_err(Error::from)?;
+        Ok(found.first().map(|message| message.outcome))
+    }
+
+    /// Lets turns end for up to 20 s, finalizes sessions, and sends what is waiting for up to 10 s.
+    pub async fn shutdown(self) -> Result<(), Error> {
+        // The listener goes last: it brings `/stop` during the drain, and gives waiting requests their answers.
+        let stopped = self.runtime.shutdown().await;
+        OptionFuture::from(self.server.map(Server::close)).await;
+        stopped.map_err(Error::from)
+    }
+}

@@ -1,0 +1,217 @@
+//! The command line.
+
+mod approvals;
+mod backup;
+mod chat;
+mod check;
+mod doctor;
+mod hooks;
+mod hooks_canary;
+mod hooks_inspect;
+mod hooks_test;
+mod hooks_trust;
+mod import;
+mod init;
+mod logging;
+mod nodes;
+mod offline;
+mod outbox;
+mod pairing;
+mod plugins;
+mod report;
+mod run;
+mod send;
+mod sessions;
+mod signals;
+mod store;
+mod usage;
+mod users;
+mod why;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use lanegate_assembly::Extensions;
+use lanegate_assembly::console::printable;
+use lanegate_assembly::error::{Result, refuse};
+use lanegate_config::storage::Storage;
+use lanegate_store::{Scope, ScopeLock, Store};
+
+use self::report::Report;
+
+/// A gateway between chat platforms and an AI agent. With no command, it opens a console chat.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    /// The folder with config.toml, .env and the database [default: ~/.lanegate]
+    #[arg(long, global = true, env = "LANEGATE_HOME", value_name = "DIR")]
+    home: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Chat in the terminal, through the whole pipeline
+    Chat(chat::Args),
+    /// Set up a bot and a model, try both, and make you its admin
+    Init(Box<init::Args>),
+    /// Run the gateway until SIGTERM or Ctrl-C. SIGHUP reloads the config
+    Run(run::Args),
+    /// Check the config, the plugins and the database, without connecting
+    Check(check::Args),
+    /// Try the tokens, the model, the store and the hooks, and name the mend for each fault
+    Doctor(doctor::Args),
+    /// Put a message into the outbox, from a script or cron
+    Send(send::Args),
+    /// Show what each stage and hook did with recent messages
+    Why(why::Args),
+    /// List, approve and revoke strangers' access
+    Pairing(pairing::Args),
+    /// List sessions, and read their transcripts
+    Sessions(sessions::Args),
+    /// List, retry and drop what has not been delivered
+    Outbox(outbox::Args),
+    /// Show tokens by session and model, failed model calls, and models that are gone
+    Usage(usage::Args),
+    /// List and revoke approvals for a session or for always
+    Approvals(approvals::Args),
+    /// List, test, trust and examine hooks of every kind
+    Hooks(hooks::Args),
+    /// Bring along a Hermes home, and the hook files of Claude Code, Codex, Cursor, Gemini CLI and TalkOps
+    Import(import::Args),
+    /// Start a new plugin
+    Plugins(plugins::Args),
+    /// Export or erase what is stored about one person
+    Users(users::Args),
+    /// Copy the home folder, database and all, while the gateway runs
+    Backup {
+        /// A folder that does not exist yet
+        folder: PathBuf,
+    },
+    /// Fill a home that has no database from a backup
+    Restore {
+        /// What `backup` has made
+        folder: PathBuf,
+    },
+    /// Move a home from SQLite to PostgreSQL
+    Store(store::Args),
+    /// List the nodes of a cluster, and what each holds
+    Nodes(nodes::Args),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Print the JSON Schema of config.toml
+    Schema,
+    /// A subcommand that a plugin adds.
+    #[command(external_subcommand)]
+    OfPlugin(Vec<String>),
+}
+
+pub fn main(gateway: Extensions, args: Vec<OsString>) -> ExitCode {
+    let cli = match Cli::try_parse_from(args) {
+        Ok(cli) => cli,
+        Err(usage) => {
+            let _ = usage.print();
+            return ExitCode::from(if usage.use_stderr() { 2 } else { 0 });
+        }
+    };
+    dispatch(gateway, cli).unwrap_or_else(|error| {
+        let _ = writeln!(
+            std::io::stderr(),
+            "error: {}",
+            printable(&error.to_string())
+        );
+        ExitCode::FAILURE
+    })
+}
+
+fn dispatch(gateway: Extensions, cli: Cli) -> Result<ExitCode> {
+    let Some(home) = cli
+        .home
+        .or_else(|| Some(std::env::home_dir()?.join(".lanegate")))
+    else {
+        return refuse("there is no home directory to keep state in; pass --home DIR");
+    };
+    let report = match cli
+        .command
+        .unwrap_or_else(|| Command::Chat(chat::Args::default()))
+    {
+        Command::Chat(args) => return chat::chat(gateway, &home, args),
+        Command::Init(args) => init::init(&gateway, &home, *args),
+        Command::Run(args) => return run::run(gateway, &home, &args),
+        Command::Check(args) => check::check(gateway, &home, &args),
+        Command::Doctor(args) => doctor::doctor(gateway, &home, &args),
+        Command::Send(args) => send::send(gateway, &home, args),
+        Command::Backup { folder } => backup::backup(&home, &folder),
+        Command::Restore { folder } => backup::restore(&home, &folder),
+        Command::Store(args) => store::store(&home, &args),
+        Command::Nodes(args) => on_store(&home, async |store| nodes::nodes(store, &args).await),
+        Command::Completions { shell } => Ok(completions(shell)),
+        Command::Schema => Ok(Report::verbatim(lanegate_config::JSON_SCHEMA)),
+        Command::Users(args) => {
+            on_store(&home, async |store| users::users(store, &home, args).await)
+        }
+        Command::Hooks(args) => hooks::hooks(gateway, &home, args),
+        Command::Import(args) => import::import(gateway, &home, args),
+        Command::Plugins(args) => plugins::plugins(&home, args),
+        Command::OfPlugin(words) => return plugins::subcommand(gateway, &home, &words),
+        Command::Why(args) => on_store(&home, async |store| why::why(store, args).await),
+        Command::Pairing(args) => {
+            on_store(&home, async |store| pairing::pairing(store, args).await)
+        }
+        Command::Sessions(args) => {
+            on_store(&home, async |store| sessions::sessions(store, args).await)
+        }
+        Command::Usage(args) => on_store(&home, async |store| usage::usage(store, args).await),
+        Command::Approvals(args) => {
+            on_store(&home, async |store| approvals::approvals(store, args).await)
+        }
+        Command::Outbox(args) => on_store(&home, async |store| outbox::outbox(store, args).await),
+    };
+    Ok(report?.print()?)
+}
+
+fn completions(shell: clap_complete::Shell) -> Report {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "lanegate", &mut script);
+    Report::verbatim(String::from_utf8_lossy(&script))
+}
+
+/// These commands need no more of the config than `[store]`.
+fn on_store(home: &Path, command: impl AsyncFnOnce(&Store) -> Result<Report>) -> Result<Report> {
+    if !home.is_dir() {
+        return refuse(format!(
+            "{} does not exist: no gateway has run there. Check --home",
+            home.display()
+        ));
+    }
+    let store = Storage::of_home(home)?.open()?;
+    tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .build()?
+        .block_on(command(&store))
+}
+
+/// Whether a gateway is at work on the home. The store is asked first, so as not to take the lock from one that is starting.
+async fn is_served(store: &Store, home: &Path) -> Result<bool> {
+    Ok(store.is_running(Scope::gateway()).await?
+        && (store.is_shared() || ScopeLock::try_acquire(home, &Scope::gateway())?.is_none()))
+}
+
+/// Runs a gateway's whole life.
+fn serve<T>(store: Store, life: impl Future<Output = Result<T>>) -> Result<T> {
+    // A second worker keeps deadlines working on one core, while a careless hook blocks the first.
+    let workers = std::thread::available_parallelism().map_or(2, |cores| cores.get().max(2));
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(workers)
+        .enable_all()
+        .build()?;
+    let result = runtime.block_on(life);
+    runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+    // The last handle, dropped outside the runtime, closes the database properly.
+    drop(store);
+    result
+}

@@ -1,0 +1,97 @@
+//! `lanegate run`.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use lanegate_assembly::error::{Result, refuse};
+use lanegate_assembly::reload::Reloader;
+use lanegate_assembly::running::Prepared;
+use lanegate_assembly::{Extensions, Running};
+use lanegate_util::Secrets;
+use tokio::sync::Notify;
+use tracing::Level;
+
+use super::signals::{Signals, Stop};
+use crate::logging::{self, Format};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// How logs are written to stderr
+    #[arg(
+        long,
+        env = "LANEGATE_LOG_FORMAT",
+        default_value = "text",
+        ignore_case = true,
+        value_name = "FORMAT"
+    )]
+    log_format: Format,
+}
+
+pub(crate) fn run(gateway: Extensions, home: &Path, args: &Args) -> Result<ExitCode> {
+    let secrets = Secrets::default();
+    logging::init_as(args.log_format, Level::INFO, secrets.clone());
+    match serve(gateway, home, secrets) {
+        // Whatever collects the log expects JSON on the last line too.
+        Err(error) if args.log_format == Format::Json => {
+            tracing::error!("{error}");
+            Ok(ExitCode::FAILURE)
+        }
+        ended => ended.map(|()| ExitCode::SUCCESS),
+    }
+}
+
+fn serve(gateway: Extensions, home: &Path, secrets: Secrets) -> Result<()> {
+    let (reloader, assembly) = Reloader::load(gateway, home, secrets)?;
+    let agent = assembly.settings.default_profile.agent.name().to_owned();
+    let prepared = Prepared::gateway(assembly, home)?;
+
+    super::serve(prepared.store().clone(), async {
+        let (mut signals, hangups) = (Signals::new()?, Notify::new());
+        let running = prepared.start().await?;
+        tracing::info!(home = %home.display(), agent, "lanegate {} is running", env!("CARGO_PKG_VERSION"));
+        let stop = async {
+            while signals.next().await == Stop::Hangup {
+                hangups.notify_one();
+            }
+        };
+        let failure = tokio::select! {
+            error = running.failed() => Some(error),
+            () = stop => None,
+            never = keep_reloading(reloader, &running, &hangups) => match never {},
+        };
+        tracing::info!("stopping; Ctrl-C stops at once, and loses nothing");
+        let stopped = shut_down(running, &mut signals).await;
+        failure.map_or(stopped, Err)
+    })
+}
+
+async fn keep_reloading(
+    mut reloader: Reloader,
+    running: &Running,
+    hangups: &Notify,
+) -> std::convert::Infallible {
+    loop {
+        hangups.notified().await;
+        match reloader.reload(running).await {
+            Ok(held_back) if held_back.is_empty() => tracing::info!("the config is reloaded"),
+            Ok(held_back) => {
+                tracing::warn!(
+                    "the config is reloaded, but these take a restart: {}",
+                    held_back.join(", ")
+                )
+            }
+            Err(error) => {
+                tracing::error!("the new config is refused, and the old one goes on: {error}")
+            }
+        }
+    }
+}
+
+/// Only Ctrl-C cuts this short, because supervisors may well send SIGTERM twice.
+pub(crate) async fn shut_down(running: Running, signals: &mut Signals) -> Result<()> {
+    let interrupted = async { while signals.next().await != Stop::Interrupt {} };
+    tokio::select! {
+        stopped = running.shutdown() => stopped,
+        () = interrupted => refuse("stopped at once; the next start takes up what is unfinished"),
+    }
+}

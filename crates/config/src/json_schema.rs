@@ -1,0 +1,122 @@
+//! Makes `config/config.schema.json` from the config's types. The binary only prints that file.
+
+use std::borrow::Cow;
+
+use lanegate_pipeline::Notice;
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde_json::{Map, Value, json};
+use strum::VariantNames;
+
+use super::schema::File;
+use super::values::{Choice, Count, Flag, List, OneOrMore, Span, SpanOrOff, Text, WebUrl, Words};
+
+/// A string with a variable in it can stand for any value.
+const VARIABLE: &str = r"\$\{";
+
+macro_rules! described {
+    ($($value:ident: $schema:tt),* $(,)?) => {$(
+        impl JsonSchema for $value {
+            fn schema_name() -> Cow<'static, str> {
+                stringify!($value).into()
+            }
+
+            fn json_schema(_: &mut SchemaGenerator) -> Schema {
+                json_schema!($schema)
+            }
+        }
+    )*};
+}
+
+described! {
+    Text: { "type": ["string", "integer", "boolean"] },
+    List: { "type": ["array", "string", "integer"], "items": { "type": ["string", "integer"] } },
+    Words: { "type": ["array", "string"], "items": { "type": ["string", "integer"] } },
+    Flag: { "type": ["boolean", "string"], "pattern": format!("^(true|false|yes|no|on|off|1|0)$|{VARIABLE}") },
+    Count: { "type": ["integer", "string"], "minimum": 1, "pattern": format!("^[0-9]+$|{VARIABLE}") },
+    Span: { "type": "string", "pattern": format!("^[0-9.]+ ?[A-Za-z]|{VARIABLE}"), "examples": ["30s", "5m", "2h"] },
+    SpanOrOff: { "type": ["string", "boolean"], "pattern": format!("[A-Za-z]|{VARIABLE}"), "examples": ["off", "30m", "7d"] },
+    WebUrl: { "type": "string", "pattern": format!("^https?://|{VARIABLE}") },
+}
+
+impl<T: VariantNames> JsonSchema for Choice<T> {
+    fn schema_name() -> Cow<'static, str> {
+        std::any::type_name::<T>()
+            .rsplit("::")
+            .next()
+            .unwrap()
+            .into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        let either_case = |letter: char| format!("[{letter}{}]", letter.to_ascii_uppercase());
+        let words = Vec::from_iter(
+            T::VARIANTS
+                .iter()
+                .map(|word| String::from_iter(word.chars().map(either_case))),
+        );
+        let pattern = format!("^({})$|{VARIABLE}", words.join("|"));
+        json_schema!({ "anyOf": [{ "enum": T::VARIANTS }, { "type": "string", "pattern": pattern }] })
+    }
+}
+
+impl<T: JsonSchema> JsonSchema for OneOrMore<T> {
+    fn schema_name() -> Cow<'static, str> {
+        format!("{}s", T::schema_name()).into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let one = json!({ "anyOf": [{ "type": "string" }, generator.subschema_for::<T>()] });
+        json_schema!({ "anyOf": [one, { "type": "array", "items": one }] })
+    }
+}
+
+pub(crate) fn notice_texts(_: &mut SchemaGenerator) -> Schema {
+    let text = |name: &&str| {
+        (
+            name.to_string(),
+            json!({ "type": "string", "default": name.parse::<Notice>().unwrap().default_text() }),
+        )
+    };
+    let texts = Map::from_iter(Notice::VARIANTS.iter().map(text));
+    json_schema!({ "type": "object", "properties": texts, "additionalProperties": false })
+}
+
+/// TOML has no null, and draft 7 reads nothing that stands beside a bare reference.
+fn without_nulls(schema: &mut Schema) {
+    if let Some([only, null]) = schema
+        .get("anyOf")
+        .and_then(Value::as_array)
+        .map(Vec::as_slice)
+        && null["type"] == "null"
+    {
+        schema.insert("allOf".into(), json!([only]));
+        schema.remove("anyOf");
+    }
+    schema
+        .get_mut("type")
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .for_each(|kinds| kinds.retain(|it| it != "null"));
+}
+
+#[test]
+fn the_published_schema_is_that_of_the_types() {
+    let settings = SchemaSettings::draft07()
+        .with_transform(schemars::transform::RecursiveTransform(without_nulls));
+    let mut schema = settings.into_generator().into_root_schema_for::<File>();
+    schema.insert("title".into(), "Lanegate's config.toml".into());
+    if std::env::var_os("UPDATE_SCHEMA").is_some() {
+        let path = concat!(
+            env!("CARGO_MANIFEST_DIR"),
+            "/../../config/config.schema.json"
+        );
+        return std::fs::write(path, serde_json::to_string_pretty(&schema).unwrap() + "\n")
+            .unwrap();
+    }
+    let published: Value = serde_json::from_str(super::JSON_SCHEMA).unwrap();
+    assert!(
+        published == *schema.as_value(),
+        "run this test with UPDATE_SCHEMA=1, and commit the file"
+    );
+}

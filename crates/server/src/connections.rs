@@ -1,0 +1,104 @@
+//! Accepting connections, with a bound on their number and on how long a client can stall one.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use axum::Router;
+use axum::http::StatusCode;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::io::AsyncWriteExt;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::messages::MAX_WAIT;
+use super::request::READ_DEADLINE;
+
+/// With those that are being turned away, this stays under the usual limit of 1,024 open files.
+pub(crate) const MAX_CONNECTIONS: usize = 512;
+const MAX_TURNED_AWAY: usize = 64;
+const MAX_HEAD_BYTES: usize = 32 << 10;
+/// After this a connection takes no further request, which also ends one whose client has stopped reading.
+const MAX_AGE: Duration = Duration::from_secs(600);
+const LINGER: Duration = Duration::from_secs(1);
+const CLOSE_DEADLINE: Duration = Duration::from_secs(2);
+
+pub(crate) async fn accept(listener: TcpListener, routes: Router, closing: CancellationToken) {
+    let (mut served, mut turned_away) = (JoinSet::new(), JoinSet::new());
+    while let Some(accepted) = closing.run_until_cancelled(listener.accept()).await {
+        while served
+            .try_join_next()
+            .or_else(|| turned_away.try_join_next())
+            .is_some()
+        {}
+        match accepted {
+            Ok((stream, _)) if served.len() < MAX_CONNECTIONS => {
+                served.spawn(serve(stream, routes.clone(), closing.clone()));
+            }
+            Ok((stream, _)) if turned_away.len() < MAX_TURNED_AWAY => {
+                let why = format!("{MAX_CONNECTIONS} connections are open already");
+                turned_away.spawn(close(stream, Some((StatusCode::TOO_MANY_REQUESTS, why))));
+            }
+            Ok(_) => {}
+            Err(error) => {
+                tracing::warn!("cannot accept a connection: {error}");
+                sleep(LINGER).await;
+            }
+        }
+    }
+    drop(listener);
+    drop(timeout(CLOSE_DEADLINE, served.join_all()).await);
+}
+
+async fn serve(mut stream: TcpStream, routes: Router, closing: CancellationToken) {
+    let _ = stream.set_nodelay(true);
+    let ended = {
+        let mut connection = pin!(
+            http1::Builder::new()
+                .timer(TokioTimer::new())
+                .header_read_timeout(READ_DEADLINE)
+                .max_buf_size(MAX_HEAD_BYTES)
+                .serve_connection(TokioIo::new(&mut stream), TowerToHyperService::new(routes))
+        );
+        tokio::select! {
+            ended = &mut connection => ended,
+            _ = timeout(MAX_AGE, closing.cancelled()) => {
+                connection.as_mut().graceful_shutdown();
+                timeout(MAX_WAIT + READ_DEADLINE * 2, connection).await.unwrap_or(Ok(()))
+            }
+        }
+    };
+    let too_slow = |_| {
+        (
+            StatusCode::REQUEST_TIMEOUT,
+            format!("no whole request came in {READ_DEADLINE:?}"),
+        )
+    };
+    close(
+        stream,
+        ended.err().filter(hyper::Error::is_timeout).map(too_slow),
+    )
+    .await;
+}
+
+/// Closing with unread bytes would reset the connection, and the client would never see why it was refused.
+async fn close(mut stream: TcpStream, refusal: Option<(StatusCode, String)>) {
+    let farewell = async {
+        if let Some((status, why)) = refusal {
+            let body = serde_json::json!({ "error": why }).to_string();
+            let head = format!(
+                "content-type: application/json\r\ncontent-length: {}\r\nconnection: close",
+                body.len()
+            );
+            stream
+                .write_all(format!("HTTP/1.1 {status}\r\n{head}\r\n\r\n{body}").as_bytes())
+                .await?;
+            stream.shutdown().await?;
+        }
+        tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
+    };
+    drop(timeout(LINGER, farewell).await);
+}

@@ -1,0 +1,72 @@
+//! The token, and the headers that keep other sites out.
+//!
+//! The token travels only in a header that a script must set. There is no cookie for a browser to add by itself, and no
+//! CORS header, so another site's page can neither read a route nor post to one.
+
+use std::time::Duration;
+
+use axum::extract::{Request, State};
+use axum::http::{HeaderMap, HeaderValue};
+use axum::middleware::Next;
+use axum::response::Response;
+use lanegate_alerts::{bearer, same};
+
+use super::problem::{Problem, Result};
+use super::{Endpoints, Shared};
+
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+    base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
+const SAFE_HEADERS: [(&str, &str); 6] = [
+    ("content-security-policy", POLICY),
+    ("cross-origin-resource-policy", "same-origin"),
+    ("x-content-type-options", "nosniff"),
+    ("x-frame-options", "DENY"),
+    ("referrer-policy", "no-referrer"),
+    ("cache-control", "no-store"),
+];
+
+pub(crate) fn has_token(endpoints: &Endpoints, headers: &HeaderMap) -> bool {
+    endpoints
+        .http
+        .as_ref()
+        .zip(bearer(headers))
+        .is_some_and(|(http, given)| same(given, &http.token))
+}
+
+pub(crate) async fn require_token(
+    State(app): Shared,
+    request: Request,
+    next: Next,
+) -> Result<Response> {
+    let rate = {
+        let endpoints = app.endpoints();
+        endpoints
+            .http
+            .as_ref()
+            .filter(|_| has_token(&endpoints, request.headers()))
+            .map(|http| http.requests_per_second)
+    };
+    let rate = rate
+        .ok_or_else(|| Problem::unauthorized("send http.token as `Authorization: Bearer TOKEN`"))?;
+    // A busy client of the API must not blind the operator.
+    let door = if request.uri().path().starts_with("/v1/") {
+        "api"
+    } else {
+        "views"
+    };
+    if !app.rates.admits(door, rate, Duration::from_secs(1)) {
+        return Err(Problem::too_many(format!(
+            "this is over http.requests_per_second = {rate}"
+        )));
+    }
+    Ok(next.run(request).await)
+}
+
+pub(crate) async fn with_safe_headers(mut response: Response) -> Response {
+    for (name, value) in SAFE_HEADERS {
+        response
+            .headers_mut()
+            .insert(name, HeaderValue::from_static(value));
+    }
+    response
+}

@@ -1,0 +1,103 @@
+//! Reading a request's body, within limits on its size, its depth and its time.
+
+use std::time::Duration;
+
+use axum::body::{Body, Bytes, HttpBody};
+use axum::http::{HeaderMap, StatusCode};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use lanegate_util::excerpt;
+use serde::de::{DeserializeOwned, Error};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+use tokio::time::timeout;
+
+use super::problem::{Problem, Result};
+
+/// For a request's head, and again for its body.
+pub(crate) const READ_DEADLINE: Duration = Duration::from_secs(5);
+const MAX_BODY_BYTES: usize = 1 << 20;
+const MAX_ID_BYTES: usize = 256;
+
+pub(crate) async fn bytes(body: Body) -> Result<Bytes> {
+    let too_large = || {
+        Problem(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            "the body is over the limit of 1 MiB".to_owned(),
+        )
+    };
+    if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
+        return Err(too_large());
+    }
+    match timeout(READ_DEADLINE, Limited::new(body, MAX_BODY_BYTES).collect()).await {
+        Ok(Ok(whole)) => Ok(whole.to_bytes()),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
+        Ok(Err(_)) => Err(Problem::bad_request("the body was cut short")),
+        Err(_) => Err(Problem(
+            StatusCode::REQUEST_TIMEOUT,
+            format!("the body did not come in {READ_DEADLINE:?}"),
+        )),
+    }
+}
+
+pub(crate) fn json(bytes: &[u8]) -> Result<Value> {
+    // `curl -d @file` sends a file as its editor has saved it.
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    serde_json::from_slice(bytes).map_err(|error| match error.to_string() {
+        deep if deep.starts_with("recursion limit") => {
+            Problem::bad_request("the body's nesting is over the limit of 127")
+        }
+        other => Problem::bad_request(format!("the body is not JSON in UTF-8: {other}")),
+    })
+}
+
+pub(crate) async fn fields<T: DeserializeOwned>(body: Body) -> Result<T> {
+    let object = Some(json(&bytes(body).await?)?).filter(Value::is_object);
+    let object = object.ok_or_else(|| Problem::bad_request("the body must be a JSON object"))?;
+    serde_path_to_error::deserialize(object).map_err(|error| {
+        Problem::bad_request(excerpt(error.to_string().trim_start_matches(".: "), 400))
+    })
+}
+
+/// From the body, or else from the `Idempotency-Key` header.
+pub(crate) fn idempotency_key(in_body: Option<Id>, headers: &HeaderMap) -> Result<Option<String>> {
+    let of_header = |value: &axum::http::HeaderValue| {
+        Id::try_from(String::from_utf8_lossy(value.as_bytes()).into_owned())
+            .map_err(|why| Problem::bad_request(format!("Idempotency-Key: {why}")))
+    };
+    let key = in_body
+        .map(Ok)
+        .or_else(|| headers.get("idempotency-key").map(of_header));
+    Ok(key.transpose()?.map(|key| key.0))
+}
+
+/// A string or a whole number that names something.
+pub(crate) struct Id(pub(crate) String);
+
+impl TryFrom<String> for Id {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        if (1..=MAX_ID_BYTES).contains(&text.trim().len()) && !text.contains(char::is_control) {
+            return Ok(Self(text.trim().to_owned()));
+        }
+        Err(format!(
+            "expected 1 to {MAX_ID_BYTES} bytes of text on one line"
+        ))
+    }
+}
+
+impl<'de> Deserialize<'de> for Id {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Value::deserialize(deserializer)? {
+            Value::String(text) => Self::try_from(text).map_err(D::Error::custom),
+            Value::Number(number) if !number.is_f64() => Ok(Self(number.to_string())),
+            _ => Err(D::Error::custom("expected a string or a whole number")),
+        }
+    }
+}
+
+pub(crate) fn not_blank(text: String) -> Result<String> {
+    Some(text)
+        .filter(|text| !text.trim().is_empty())
+        .ok_or_else(|| Problem::bad_request("text: it is blank"))
+}

@@ -1,0 +1,73 @@
+//! The JSON forms that the command line and the listener share.
+
+use lanegate_store::{Explanation, OutboxRow, PairedUser};
+use lanegate_util::Millis;
+use serde_json::{Value, json};
+
+pub fn message(message: &Explanation) -> Value {
+    json!({
+        "inbox_id": message.inbox_id,
+        "message_id": message.message_id,
+        "outcome": message.outcome,
+        "ended_by": message.ended_by,
+        "platform": message.route.account().platform(),
+        "account": message.route.account().name(),
+        "chat_id": message.route.chat_id(),
+        "thread_id": message.route.thread_id(),
+        "user_id": message.user_id,
+        "session_key": message.session_key,
+        "excerpt": message.excerpt,
+        "accepted_at": json_time(message.accepted_at),
+        "finished_at": json_time(message.finished_at),
+        "stages": message.steps,
+        "sends": message.sends.iter().map(send).collect::<Value>(),
+    })
+}
+
+pub fn send(send: &OutboxRow) -> Value {
+    json!({
+        "id": send.id,
+        "state": send.state,
+        "kind": send.kind,
+        "route": send.route,
+        "inbox_id": send.inbox_id,
+        "attempts": send.attempts,
+        "queued_at": json_time(send.queued_at),
+        "not_before": json_time(Some(send.not_before).filter(|time| *time > Millis::now())),
+        "settled_at": json_time(send.settled_at),
+        "message_id": send.receipt,
+        "error": send.error,
+        "text": Some(&send.text).filter(|text| !text.is_empty()),
+    })
+}
+
+pub fn paired_user(user: &PairedUser, request_id: Option<&str>) -> Value {
+    json!({
+        "platform": user.account.platform(),
+        "account": user.account.name(),
+        "user_id": user.user_id,
+        "user_name": user.user_name,
+        "since": json_time(user.at),
+        "request_id": request_id,
+    })
+}
+
+pub fn json_time(at: impl Into<Option<Millis>>) -> Value {
+    json!(
+        at.into()
+            .map(|at| humantime::format_rfc3339_millis(at.min(Millis::FOREVER).into()).to_string())
+    )
+}
+
+pub fn node(node: &lanegate_store::NodeListing) -> Value {
+    json!({
+        "id": node.id,
+        "process": node.name,
+        "state": node.state,
+        "joined_at": json_time(node.joined_at),
+        "lease_left_ms": node.lease_left_ms,
+        "lanes": node.lanes,
+        "unfinished": node.messages,
+        "accounts": Vec::from_iter(node.accounts.iter().map(ToString::to_string)),
+    })
+}
