@@ -1,5 +1,6 @@
 //! What the adapters share of HTTP and sockets. Not stable API.
 
+pub mod connector;
 mod http;
 mod socket;
 

@@ -1,6 +1,7 @@
 //! The Discord adapter. Not stable API.
 
 mod backlog;
+pub mod connector;
 mod directory;
 mod examine;
 mod fault;

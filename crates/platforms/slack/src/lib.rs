@@ -1,6 +1,7 @@
 //! The Slack adapter, in Socket Mode. Not stable API.
 
 mod api;
+pub mod connector;
 mod envelope;
 mod examine;
 mod fault;

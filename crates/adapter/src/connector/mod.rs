@@ -1,0 +1,1 @@
+//! A platform as the config sees it.

@@ -1,0 +1,1 @@
+//! Discord's config keys, and how an account is built from them.
