@@ -22,6 +22,7 @@ mod clock;
 mod cluster;
 mod compaction;
 mod conformance;
+mod connectors;
 mod consent;
 mod console;
 mod context;

@@ -1,0 +1,1 @@
+//! Platforms that a program adds as connectors.
