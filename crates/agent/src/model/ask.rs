@@ -72,7 +72,12 @@ impl<'a> Ask<'a> {
         let mut empty_answers = 0;
         for requests in 1.. {
             let may_go_on = requests < MAX_REQUESTS;
-            let answered = match self.model.request(conversation, number, self.asker).await {
+            let answered = match self
+                .model
+                .client
+                .request(conversation, number, self.asker)
+                .await
+            {
                 Ok(answered) => answered,
                 Err(failure) if may_go_on && self.recover(conversation, &failure).await => continue,
                 Err(failure) => return Err(failure),

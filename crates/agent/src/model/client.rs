@@ -17,12 +17,12 @@ const MAX_REDIRECTS: usize = 5;
 const MAX_ERROR_BYTES: usize = 64 << 10;
 
 #[derive(Default)]
-pub(super) struct Client {
+pub(super) struct Http {
     /// Made on first use, because it reads the system's certificates.
     http: OnceCell<reqwest::Client>,
 }
 
-impl Client {
+impl Http {
     /// Gives a successful response, whose body has not been read.
     pub(super) async fn send(&self, request: &Request<'_>) -> Result<Response, Failure> {
         let settings = request.settings;

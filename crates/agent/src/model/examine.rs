@@ -47,7 +47,7 @@ impl Model {
             }
         };
 
-        let api = self.quirks.lock().api;
+        let api = self.client.api();
         let mut findings = vec![Finding::Fine(format!(
             "{name} has answered in {:.1?}, through {api}. Tools offered: {}",
             began.elapsed(),

@@ -6,6 +6,7 @@
 
 mod ask;
 mod client;
+mod client_settings;
 mod conversation;
 mod examine;
 mod failure;
@@ -30,19 +31,17 @@ use lanegate_core::{
     Agent, AgentError, Answer, ApiCall, Attachment, Ending, Entry, Finding, Role, ToolSpec, Turn,
     async_trait,
 };
-use parking_lot::Mutex;
 
 use self::ask::Ask;
-use self::client::Client;
+pub use self::client_settings::OpenAiApi;
+use self::client_settings::{Api, ClientSettings};
 use self::conversation::Conversation;
 use self::failure::{Cause, Failure};
 use self::media::File;
 pub use self::media::MediaKind;
-use self::quirks::Quirks;
 use self::refused::RefusedTools;
-use self::request::Asker;
-use self::settings::Api;
-pub use self::settings::{ModelSettings, OpenAiApi};
+use self::request::{Asker, Client};
+pub use self::settings::ModelSettings;
 use self::window::Window;
 use self::work::Work;
 use crate::tools::Offered;
@@ -51,24 +50,19 @@ pub struct Model {
     settings: ModelSettings,
     client: Client,
     // The rest is what the server's answers have taught us.
-    quirks: Mutex<Quirks>,
     window: Window,
     refused_tools: RefusedTools,
     takes_no_tools: AtomicBool,
-    /// Whether its last answer began with reasoning that had only a closing tag.
-    omits_opening_tag: AtomicBool,
 }
 
 impl Model {
     pub fn new(settings: ModelSettings) -> Self {
         Self {
-            quirks: Mutex::new(Quirks::new(&settings)),
+            client: Client::new(settings.for_client()),
             settings,
-            client: Client::default(),
             window: Window::default(),
             refused_tools: RefusedTools::default(),
             takes_no_tools: AtomicBool::new(false),
-            omits_opening_tag: AtomicBool::new(false),
         }
     }
 

@@ -4,7 +4,7 @@
 //! refusal is read, the request is changed, and the change is kept once it has worked.
 
 use super::failure::{Cause, Failure, Overflow};
-use super::{Api, ModelSettings};
+use super::{Api, ClientSettings};
 
 /// Fields that we send unasked, and can do without.
 const OPTIONAL_FIELDS: [&str; 2] = ["stream_options", "prompt_cache_key"];
@@ -28,7 +28,7 @@ pub(super) struct Quirks {
 }
 
 impl Quirks {
-    pub(super) fn new(settings: &ModelSettings) -> Self {
+    pub(super) fn new(settings: &ClientSettings) -> Self {
         Self {
             api: settings.first_api(),
             refused_fields: Vec::new(),
@@ -43,7 +43,7 @@ impl Quirks {
     }
 
     /// Changes what `failure` complains of. False if there is nothing left to change, so a loop on this ends.
-    pub(super) fn adapt(&mut self, failure: &Failure, settings: &ModelSettings) -> bool {
+    pub(super) fn adapt(&mut self, failure: &Failure, settings: &ClientSettings) -> bool {
         if let Cause::Overflow(Overflow {
             limit: Some(window),
             ..

@@ -1,18 +1,20 @@
 //! Gets one conversation answered as it stands: asks again after a passing fault or a quirk, and reports each attempt.
 
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use lanegate_core::host::Meter;
 use lanegate_core::{ApiCall, ApiReply, Draft, Ending, ToolCall};
+use parking_lot::Mutex;
 
+use super::client::Http;
 use super::conversation::Conversation;
 use super::failure::Failure;
 use super::quirks::Quirks;
 use super::reasoning::{LoneClose, ReasoningFilter};
 use super::wire::{self, Completion, Request};
-use super::{Api, Model, response};
+use super::{Api, ClientSettings, response};
 
 const RETRIES: u32 = 2;
 const FIRST_DELAY: Duration = Duration::from_millis(500);
@@ -32,7 +34,30 @@ pub(super) struct Answered {
     pub(super) reply: ApiReply,
 }
 
-impl Model {
+/// Sends conversations to one model, and remembers what its server has refused.
+pub(super) struct Client {
+    settings: ClientSettings,
+    http: Http,
+    quirks: Mutex<Quirks>,
+    /// Whether the model's last answer began with reasoning that had only a closing tag.
+    omits_opening_tag: AtomicBool,
+}
+
+impl Client {
+    pub(super) fn new(settings: ClientSettings) -> Self {
+        Self {
+            quirks: Mutex::new(Quirks::new(&settings)),
+            settings,
+            http: Http::default(),
+            omits_opening_tag: AtomicBool::new(false),
+        }
+    }
+
+    /// The API that the next request will use.
+    pub(super) fn api(&self) -> Api {
+        self.quirks.lock().api
+    }
+
     /// `number` is the request's place in its turn.
     pub(super) async fn request(
         &self,
@@ -139,7 +164,7 @@ impl Model {
         request: &Request<'_>,
         draft: Option<&Draft>,
     ) -> Result<Completion, Failure> {
-        let response = self.client.send(request).await?;
+        let response = self.http.send(request).await?;
         let lone_close = match request.quirks.api {
             Api::Responses | Api::Anthropic | Api::Gemini => LoneClose::Never,
             _ if self.omits_opening_tag.load(Ordering::Relaxed) => LoneClose::Expected,

@@ -6,7 +6,8 @@ use lanegate_util::Secrets;
 use reqwest::Url;
 use serde_json::{Map, Value};
 
-use crate::{MediaKind, Provider, Toolbox};
+use super::ClientSettings;
+use crate::{MediaKind, OpenAiApi, Provider, Toolbox};
 
 /// No `Debug`: it holds a key.
 pub struct ModelSettings {
@@ -29,29 +30,6 @@ pub struct ModelSettings {
     pub secrets: Secrets,
 }
 
-/// The two APIs of [`Provider::OpenAi`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
-#[strum(serialize_all = "snake_case")]
-pub enum OpenAiApi {
-    Responses,
-    ChatCompletions,
-}
-
-/// A format of requests and answers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
-pub(super) enum Api {
-    #[strum(to_string = "the Responses API")]
-    Responses,
-    #[strum(to_string = "chat completions")]
-    ChatCompletions,
-    #[strum(to_string = "Anthropic's API")]
-    Anthropic,
-    #[strum(to_string = "Gemini's API")]
-    Gemini,
-    #[strum(to_string = "Ollama's API")]
-    Ollama,
-}
-
 impl ModelSettings {
     /// The fields that carry the conversation or decide how its answer is read. `extra_body` must not have them.
     pub const RESERVED_FIELDS: [&str; 9] = [
@@ -66,38 +44,22 @@ impl ModelSettings {
         "stream",
     ];
 
-    pub(super) fn masked_system_prompt(&self) -> String {
-        self.secrets.redact(&self.system_prompt).into_owned()
-    }
-
-    /// The API to begin with. A compatible server may still send us on to the Responses API.
-    pub(super) fn first_api(&self) -> Api {
-        // Only chat completions take sound.
-        let takes_audio = self.media.contains(&MediaKind::Audio);
-        match (self.provider, self.api) {
-            (Provider::OpenAi, Some(OpenAiApi::Responses)) => Api::Responses,
-            (Provider::OpenAi, None) if self.is_openai_itself() && !takes_audio => Api::Responses,
-            (Provider::OpenAi, _) => Api::ChatCompletions,
-            (Provider::Anthropic, _) => Api::Anthropic,
-            (Provider::Gemini, _) => Api::Gemini,
-            (Provider::Ollama, _) => Api::Ollama,
+    pub(super) fn for_client(&self) -> ClientSettings {
+        ClientSettings {
+            provider: self.provider,
+            api: self.api,
+            base_url: self.base_url.clone(),
+            model: self.model.clone(),
+            api_key: self.api_key.clone(),
+            max_tokens: self.max_tokens,
+            extra_body: self.extra_body.clone(),
+            request_timeout: self.request_timeout,
+            takes_audio: self.media.contains(&MediaKind::Audio),
         }
     }
 
-    /// Its regional hosts count too, such as `eu.api.openai.com`.
-    pub(super) fn is_openai_itself(&self) -> bool {
-        self.base_url
-            .host_str()
-            .is_some_and(|host| host == "api.openai.com" || host.ends_with(".api.openai.com"))
-    }
-
-    /// The base URL without the parts that may be secret.
-    pub(super) fn public_url(&self) -> String {
-        format!(
-            "{}{}",
-            self.base_url.origin().ascii_serialization(),
-            self.base_url.path()
-        )
+    pub(super) fn masked_system_prompt(&self) -> String {
+        self.secrets.redact(&self.system_prompt).into_owned()
     }
 
     /// Whether the owner's own limit may be what stopped an answer at this many tokens.

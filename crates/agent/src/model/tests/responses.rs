@@ -85,7 +85,7 @@ async fn openai_itself_gets_responses_and_a_proxy_gets_them_once_it_asks() {
     let official = Harness::with(Provider::OpenAi, |settings| {
         settings.base_url = Provider::OpenAi.default_url().parse().unwrap();
     });
-    assert_eq!(official.await.model.quirks.lock().api, Api::Responses);
+    assert_eq!(official.await.model.client.api(), Api::Responses);
 
     let mut harness = Harness::new(Provider::OpenAi).await;
     harness.script([refusal(400, USE_RESPONSES), says("a"), says("b")]);

@@ -19,12 +19,12 @@ pub(super) use self::json::size_of;
 use super::conversation::{Conversation, Said};
 use super::failure::Failure;
 use super::quirks::Quirks;
-use super::{Api, ModelSettings};
+use super::{Api, ClientSettings};
 
 pub(super) const MAX_TOOL_CALLS: usize = 256;
 
 pub(super) struct Request<'a> {
-    pub(super) settings: &'a ModelSettings,
+    pub(super) settings: &'a ClientSettings,
     pub(super) quirks: &'a Quirks,
     pub(super) conversation: &'a Conversation,
     pub(super) is_streamed: bool,
