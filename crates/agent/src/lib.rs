@@ -1,18 +1,18 @@
-//! The built-in agents, and the tools of the one that asks a model. Not stable API.
+//! The built-in agents: one that repeats a message, one that asks a model and runs its tools, and
+//! one that drives an external program. Not stable API.
+//!
+//! The types that configure them are re-exported from `lanegate-model` and `lanegate-tools`.
 
 #[cfg(feature = "acp")]
 mod acp;
-mod context;
 mod echo;
 mod model;
-mod provider;
-mod tools;
 
 #[cfg(feature = "acp")]
 pub use acp::Acp;
 pub use echo::Echo;
-pub use model::{MediaKind, Model, ModelSettings, OpenAiApi};
-pub use provider::Provider;
-pub use tools::{Builtin, Toolbox, Workspace};
+pub use lanegate_model::{MediaKind, OpenAiApi, Provider};
+pub use lanegate_tools::{Builtin, Toolbox, Workspace};
 #[cfg(feature = "mcp")]
-pub use tools::{McpAsk, McpServer, McpTransport};
+pub use lanegate_tools::{McpAsk, McpServer, McpTransport};
+pub use model::{Model, ModelSettings};

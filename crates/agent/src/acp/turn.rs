@@ -12,14 +12,14 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use lanegate_core::host::TurnHost;
 use lanegate_core::{Answer, Ending, ToolCall, ToolStatus, Turn};
+use lanegate_model::{Annotator, defused};
+use lanegate_tools::Record;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
 use super::connection::{Connection, Session, Signal};
 use super::tool;
-use crate::context::{Annotator, defused};
-use crate::tools::Record;
 
 /// An agent that goes on for longer after a stop is killed.
 const STOP_DEADLINE: Duration = Duration::from_secs(5);

@@ -4,13 +4,10 @@ use std::sync::atomic::Ordering;
 
 use lanegate_core::host::TurnHost;
 use lanegate_core::{Ending, Entry, Usage};
+use lanegate_model::{Answered, Asker, Cause, Completion, Conversation, Failure, Overflow};
+use lanegate_tools::Offered;
 
 use super::Model;
-use super::conversation::Conversation;
-use super::failure::{Cause, Failure, Overflow};
-use super::request::{Answered, Asker};
-use super::wire::Completion;
-use crate::tools::Offered;
 
 /// Each change of the conversation costs a request.
 const MAX_REQUESTS: u32 = 12;

@@ -3,14 +3,12 @@
 use std::time::{Duration, Instant};
 
 use lanegate_core::{Agent, Ending, Entry, Finding, Role};
+use lanegate_model::{Asker, Cause, Conversation, Failure, Step};
+use lanegate_tools::Offered;
 use tokio::time::timeout;
 
 use super::ask::Ask;
-use super::conversation::{Conversation, Step};
-use super::failure::{Cause, Failure};
-use super::request::Asker;
 use super::{Model, Unmetered};
-use crate::tools::Offered;
 
 /// A local server may have to load the model first.
 const DEADLINE: Duration = Duration::from_secs(90);

@@ -1,27 +1,15 @@
 //! An agent that asks a model, and runs the tools that it asks for.
 //!
-//! From the outside in: [`work`] is the tool loop, [`ask`] changes a conversation that the model cannot take,
-//! [`request`] tries again after a passing fault, [`client`] and [`response`] do the HTTP, and [`wire`] knows each
-//! provider's format.
+//! From the outside in: [`work`] is the tool loop, [`ask`] changes a conversation that the model
+//! cannot accept, and [`Client`] sends each request.
 
 mod ask;
-mod client;
-mod client_settings;
-mod conversation;
 mod examine;
-mod failure;
-mod media;
-mod quirks;
-mod reasoning;
 mod refused;
-mod request;
-mod response;
 mod settings;
 mod subagent;
 #[cfg(test)]
 mod tests;
-mod window;
-mod wire;
 mod work;
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -31,20 +19,13 @@ use lanegate_core::{
     Agent, AgentError, Answer, ApiCall, Attachment, Ending, Entry, Finding, Role, ToolSpec, Turn,
     async_trait,
 };
+use lanegate_model::{Asker, Cause, Client, Conversation, Failure, File, MediaKind, Window};
+use lanegate_tools::Offered;
 
 use self::ask::Ask;
-pub use self::client_settings::OpenAiApi;
-use self::client_settings::{Api, ClientSettings};
-use self::conversation::Conversation;
-use self::failure::{Cause, Failure};
-use self::media::File;
-pub use self::media::MediaKind;
 use self::refused::RefusedTools;
-use self::request::{Asker, Client};
 pub use self::settings::ModelSettings;
-use self::window::Window;
 use self::work::Work;
-use crate::tools::Offered;
 
 pub struct Model {
     settings: ModelSettings,

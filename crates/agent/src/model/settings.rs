@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
+use lanegate_model::{ClientSettings, MediaKind, OpenAiApi, Provider};
+use lanegate_tools::Toolbox;
 use lanegate_util::Secrets;
 use reqwest::Url;
 use serde_json::{Map, Value};
-
-use super::ClientSettings;
-use crate::{MediaKind, OpenAiApi, Provider, Toolbox};
 
 /// No `Debug`: it holds a key.
 pub struct ModelSettings {

@@ -5,14 +5,14 @@ use std::time::Instant;
 use futures_util::future::{BoxFuture, join_all};
 use lanegate_core::host::TurnHost;
 use lanegate_core::{Detail, Ending, Entry, Role, Subagent, TurnHook, Usage};
+use lanegate_model::Conversation;
+use lanegate_tools::{Delegate, Task};
 use lanegate_util::Secrets;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::Model;
-use super::conversation::Conversation;
 use super::work::{Conclusion, Work};
-use crate::tools::{Delegate, Task};
 
 const SUBAGENT_PROMPT: &str =
     "You do one task for another assistant, and cannot ask anyone. End with a short report.";

@@ -4,14 +4,12 @@ use lanegate_core::host::TurnHost;
 use lanegate_core::{
     AgentError, AgentErrorKind, AgentStep, Detail, Draft, Ending, ToolCall, TurnHook, Usage,
 };
+use lanegate_model::{Answered, Asker, Conversation, MAX_RESULT_BYTES, Step};
+use lanegate_tools::Offered;
 
 use super::Model;
 use super::ask::Ask;
-use super::conversation::{Conversation, Step};
-use super::request::{Answered, Asker};
 use super::subagent::Subagents;
-use super::window::MAX_RESULT_BYTES;
-use crate::tools::Offered;
 
 const LAST_STEP: &str =
     "[Your steps are used up. Call no more tools: say what you have done, and what is left.]";

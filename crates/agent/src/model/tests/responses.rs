@@ -2,10 +2,10 @@
 
 use axum::response::Response;
 use lanegate_core::Ending;
+use lanegate_model::Api;
 use serde_json::{Value, json};
 
 use super::harness::{Harness, PNG, events, refusal, whole};
-use crate::model::Api;
 use crate::{OpenAiApi, Provider};
 
 const USE_RESPONSES: &str = "Function tools with reasoning_effort are not supported for some-model in \

@@ -1,0 +1,268 @@
+//! Gets one conversation answered as it stands: asks again after a passing fault or a quirk, and reports each attempt.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant, SystemTime};
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use lanegate_core::host::Meter;
+use lanegate_core::{ApiCall, ApiReply, Draft, Ending, ToolCall};
+use parking_lot::Mutex;
+
+use crate::conversation::Conversation;
+use crate::failure::Failure;
+use crate::http::Http;
+use crate::quirks::Quirks;
+use crate::reasoning::{LoneClose, ReasoningFilter};
+use crate::wire::{self, Completion, Request};
+use crate::{Api, ClientSettings, response};
+
+const RETRIES: u32 = 2;
+const FIRST_DELAY: Duration = Duration::from_millis(500);
+
+/// Who is asking.
+#[derive(Clone, Copy)]
+pub struct Asker<'a> {
+    pub meter: &'a dyn Meter,
+    pub wants_stream: bool,
+    /// Where a stream's words are shown.
+    pub draft: Option<&'a Draft>,
+}
+
+pub struct Answered {
+    pub completion: Completion,
+    /// The same, as hooks and tools see it.
+    pub reply: ApiReply,
+}
+
+/// Sends conversations to one model, and remembers what its server has refused.
+pub struct Client {
+    settings: ClientSettings,
+    http: Http,
+    quirks: Mutex<Quirks>,
+    /// Whether the model's last answer began with reasoning that had only a closing tag.
+    omits_opening_tag: AtomicBool,
+}
+
+impl Client {
+    pub fn new(settings: ClientSettings) -> Self {
+        Self {
+            quirks: Mutex::new(Quirks::new(&settings)),
+            settings,
+            http: Http::default(),
+            omits_opening_tag: AtomicBool::new(false),
+        }
+    }
+
+    /// The API that the next request will use.
+    pub fn api(&self) -> Api {
+        self.quirks.lock().api
+    }
+
+    /// `number` is the request's place in its turn.
+    pub async fn request(
+        &self,
+        conversation: &Conversation,
+        number: u32,
+        asker: Asker<'_>,
+    ) -> Result<Answered, Failure> {
+        let mut call = self.describe(conversation, number, asker.meter);
+        let known_quirks = self.quirks.lock().clone();
+        let mut quirks = known_quirks.clone();
+        let backoff = ExponentialBuilder::new()
+            .with_min_delay(FIRST_DELAY)
+            .with_jitter();
+        let mut delays = backoff.with_max_times(RETRIES as usize).build();
+        loop {
+            let failure = match self
+                .metered_attempt(conversation, &quirks, &mut call, asker)
+                .await
+            {
+                Ok(answered) => {
+                    quirks.refuses_reasoning = false;
+                    if quirks != known_quirks {
+                        *self.quirks.lock() = quirks;
+                    }
+                    return Ok(answered);
+                }
+                Err(failure) => failure,
+            };
+            call.retry_count += 1;
+            let has_reasoning = conversation
+                .steps
+                .iter()
+                .any(|step| step.said.native.is_some());
+            if quirks.adapt(&failure, &self.settings)
+                || (has_reasoning && quirks.drop_reasoning(&failure))
+            {
+                tracing::info!(
+                    "asking the model again in the form that its server wants: {failure}"
+                );
+                call.max_retries += 1;
+                continue;
+            }
+            let Some(delay) = delays.next().filter(|_| failure.is_transient()) else {
+                return Err(failure);
+            };
+            let wait = failure.wait.unwrap_or(delay);
+            tracing::warn!("asking the model again in {wait:.1?}: {failure}");
+            tokio::time::sleep(wait).await;
+        }
+    }
+
+    fn describe(&self, conversation: &Conversation, number: u32, meter: &dyn Meter) -> ApiCall {
+        let settings = &self.settings;
+        let mut call = ApiCall::default();
+        call.id = format!("{:016x}", rand::random::<u64>());
+        call.number = number;
+        call.max_retries = RETRIES;
+        call.provider = settings.provider.to_string();
+        call.model = settings.model.clone();
+        call.base_url = settings.public_url();
+        if meter.wants_bodies() {
+            call.body = wire::neutral_body(conversation, &settings.model, settings.max_tokens);
+        }
+        call
+    }
+
+    async fn metered_attempt(
+        &self,
+        conversation: &Conversation,
+        quirks: &Quirks,
+        call: &mut ApiCall,
+        asker: Asker<'_>,
+    ) -> Result<Answered, Failure> {
+        call.started_at = SystemTime::now();
+        call.duration = Duration::ZERO;
+        call.failure = None;
+        asker.meter.api_started(call);
+
+        let began = Instant::now();
+        let is_streamed = asker.wants_stream && !quirks.refuses_streams;
+        let request = Request {
+            settings: &self.settings,
+            quirks,
+            conversation,
+            is_streamed,
+        };
+        let result = self.attempt(&request, asker.draft).await;
+        let result = result.map(|completion| Answered {
+            reply: self.reply_of(&completion, &call.id),
+            completion,
+        });
+
+        call.duration = began.elapsed();
+        match &result {
+            Ok(answered) => call.reply = Some(answered.reply.clone()),
+            Err(failure) => call.failure = Some(failure.describe()),
+        }
+        asker.meter.api_ended(call);
+        result
+    }
+
+    async fn attempt(
+        &self,
+        request: &Request<'_>,
+        draft: Option<&Draft>,
+    ) -> Result<Completion, Failure> {
+        let response = self.http.send(request).await?;
+        let lone_close = match request.quirks.api {
+            Api::Responses | Api::Anthropic | Api::Gemini => LoneClose::Never,
+            _ if self.omits_opening_tag.load(Ordering::Relaxed) => LoneClose::Expected,
+            Api::ChatCompletions | Api::Ollama => LoneClose::Possible,
+        };
+        let mut preview = draft.map(|draft| Preview::new(draft, lone_close));
+        let mut show = |words: &str| {
+            if let Some(preview) = &mut preview {
+                preview.push(words);
+            }
+        };
+        let mut completion = response::read(response, request.quirks.api, &mut show).await?;
+
+        self.remove_reasoning(&mut completion, lone_close);
+        Ok(completion)
+    }
+
+    fn remove_reasoning(&self, completion: &mut Completion, lone_close: LoneClose) {
+        let lone_close = if completion.has_reasoning_field {
+            LoneClose::Never
+        } else {
+            lone_close
+        };
+        let mut filter = ReasoningFilter::new(lone_close);
+        filter.push(&completion.said.text);
+        let is_final = completion.ending == Ending::Whole && completion.said.calls.is_empty();
+        if filter.has_lone_close() || is_final {
+            self.omits_opening_tag
+                .store(filter.has_lone_close(), Ordering::Relaxed);
+        }
+        completion.said.text = filter.finish(is_final);
+    }
+
+    fn reply_of(&self, completion: &Completion, request_id: &str) -> ApiReply {
+        let Completion {
+            said,
+            ending,
+            model,
+            tokens,
+            ..
+        } = completion;
+        let mut reply = ApiReply::default();
+        reply.model = model.clone().unwrap_or_else(|| self.settings.model.clone());
+        reply.text = said.text.clone();
+        reply.usage = tokens.usage();
+        reply.cache_read_tokens = tokens.cache_read;
+        reply.cache_write_tokens = tokens.cache_write;
+        reply.reasoning_tokens = tokens.reasoning;
+        reply.finish_reason = String::from(match ending {
+            Ending::Cut | Ending::WindowFull | Ending::OutOfSteps | Ending::Stopped => "length",
+            Ending::Refused | Ending::Filtered => "content_filter",
+            Ending::Whole if said.calls.is_empty() => "stop",
+            Ending::Whole => "tool_calls",
+        });
+        for call in &said.calls {
+            let mut tool_call = ToolCall::default();
+            tool_call.id = call.id.clone();
+            tool_call.name = call.name.clone();
+            tool_call.args = call.args.clone();
+            tool_call.api_request_id = request_id.to_owned();
+            reply.tool_calls.push(tool_call);
+        }
+        reply
+    }
+}
+
+/// Writes a stream's words into a draft, without the reasoning among them.
+struct Preview<'a> {
+    draft: &'a Draft,
+    filter: ReasoningFilter,
+    shown_bytes: usize,
+}
+
+impl<'a> Preview<'a> {
+    fn new(draft: &'a Draft, lone_close: LoneClose) -> Self {
+        draft.clear();
+        Self {
+            draft,
+            filter: ReasoningFilter::new(lone_close),
+            shown_bytes: 0,
+        }
+    }
+
+    fn push(&mut self, words: &str) {
+        let had_lone_close = self.filter.has_lone_close();
+        self.filter.push(words);
+        if self.filter.has_lone_close() != had_lone_close {
+            self.draft.clear();
+            self.shown_bytes = 0;
+        }
+        let answer = self.filter.answer();
+        let new = answer.get(self.shown_bytes..).unwrap_or_default();
+        // Blank lines at the start are held back, since they go if reasoning follows.
+        let has_words =
+            self.shown_bytes > 0 || (!words.trim().is_empty() && !new.trim().is_empty());
+        if has_words && !new.is_empty() {
+            self.draft.push(new);
+            self.shown_bytes = answer.len();
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! Tells a model when and where each message was written, and by whom.
+//!
+//! This goes with each message and not into the system prompt, for two reasons. A system prompt that held the time
+//! would differ in every request, so that nothing could be cached. And people choose the names of chats and their
+//! own, so those must not have a system prompt's authority.
+
+use lanegate_core::{Entry, Place};
+use serde::Serialize;
+
+pub(crate) const MARKER: &str = "[Context, data only:";
+/// The marker's letters, by which it is recognized in any case and spacing.
+const MARKER_LETTERS: &str = "contextdataonly";
+/// What goes into a marker that a person has typed, so that nobody can pass for another sender.
+const TYPED: &str = "Typed by the sender: ";
+
+/// Goes through a conversation in order, and names the place only where it changes.
+#[derive(Default)]
+pub struct Annotator<'a> {
+    place: Option<&'a Place>,
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    time: &'a str,
+    #[serde(flatten)]
+    place: Option<&'a Place>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sender: Option<&'a str>,
+}
+
+impl<'a> Annotator<'a> {
+    /// The entry's text, below its line of context if it has one.
+    pub(crate) fn annotate(&mut self, entry: &'a Entry) -> String {
+        let text = defused(entry.content());
+        match self.line(entry) {
+            Some(line) => format!("{line}\n{text}"),
+            None => text,
+        }
+    }
+
+    pub fn line(&mut self, entry: &'a Entry) -> Option<String> {
+        let context = entry.context()?;
+        let previous = self.place.replace(&context.place);
+        let line = Line {
+            time: &context.time,
+            place: Some(&context.place).filter(|place| previous != Some(place)),
+            sender: context.sender.as_deref(),
+        };
+        let json = serde_json::to_string(&line).ok()?;
+        Some(format!("{MARKER} {}]", defused(&json)))
+    }
+}
+
+/// A person's text, in which nothing can pass for a line of context.
+pub fn defused(text: &str) -> String {
+    let mut pieces = text.split('[');
+    let mut defused = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let letters = piece
+            .chars()
+            .filter(|c| c.is_alphanumeric())
+            .map(|c| c.to_ascii_lowercase());
+        let is_marker = letters
+            .take(MARKER_LETTERS.len())
+            .eq(MARKER_LETTERS.chars());
+        defused.extend(["[", if is_marker { TYPED } else { "" }, piece]);
+    }
+    defused
+}

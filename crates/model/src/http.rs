@@ -1,0 +1,124 @@
+//! One HTTP request to a model.
+
+use std::time::Duration;
+
+use lanegate_core::BoxError;
+use lanegate_util::causes;
+use reqwest::header::{CONTENT_TYPE, HeaderValue};
+use reqwest::redirect::{Action, Attempt, Policy};
+use reqwest::{Response, Url};
+use tokio::sync::OnceCell;
+
+use crate::failure::{Cause, Failure};
+use crate::wire::Request;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_REDIRECTS: usize = 5;
+const MAX_ERROR_BYTES: usize = 64 << 10;
+
+#[derive(Default)]
+pub(crate) struct Http {
+    /// Made on first use, because it reads the system's certificates.
+    http: OnceCell<reqwest::Client>,
+}
+
+impl Http {
+    /// Gives a successful response, whose body has not been read.
+    pub(crate) async fn send(&self, request: &Request<'_>) -> Result<Response, Failure> {
+        let settings = request.settings;
+        let wire = request.quirks.api.wire();
+        let mut post = self
+            .http()
+            .await?
+            .post(endpoint(&settings.base_url, &wire.path(request)))
+            .timeout(settings.request_timeout)
+            .header(CONTENT_TYPE, "application/json")
+            .body(request.body().to_string());
+        for (name, value) in wire.headers(settings.api_key.as_deref()) {
+            let mut value = HeaderValue::try_from(value).map_err(|_| {
+                Failure::new(
+                    Cause::BadKey,
+                    "the key has a character that no key can have",
+                )
+            })?;
+            value.set_sensitive(true);
+            post = post.header(name, value);
+        }
+        let response = post.send().await.map_err(Failure::of_network)?;
+        if response.status().is_success() {
+            Ok(response)
+        } else {
+            Err(read_failure(response).await)
+        }
+    }
+
+    async fn http(&self) -> Result<&reqwest::Client, Failure> {
+        let build = || -> Result<reqwest::Client, BoxError> {
+            let builder = reqwest::Client::builder()
+                .user_agent(concat!("lanegate/", env!("CARGO_PKG_VERSION")))
+                .connect_timeout(CONNECT_TIMEOUT)
+                .redirect(Policy::custom(within_host))
+                .retry(reqwest::retry::never());
+            Ok(builder.build()?)
+        };
+        let built = self
+            .http
+            .get_or_try_init(|| async { tokio::task::spawn_blocking(build).await? });
+        built
+            .await
+            .map_err(|error| Failure::new(Cause::Outage, causes(&*error)))
+    }
+}
+
+/// Keeps the base URL's own query, such as Azure's `api-version`.
+fn endpoint(base: &Url, path: &str) -> Url {
+    let (path, query) = path
+        .split_once('?')
+        .map_or((path, None), |(path, query)| (path, Some(query)));
+    let mut url = base.clone();
+    url.set_path(&format!("{}/{path}", base.path().trim_end_matches('/')));
+    let queries = Vec::from_iter(base.query().into_iter().chain(query));
+    url.set_query(
+        Some(queries.join("&"))
+            .filter(|query| !query.is_empty())
+            .as_deref(),
+    );
+    url
+}
+
+/// A redirect to another server would take the key and the conversation there.
+fn within_host(attempt: Attempt) -> Action {
+    let next = attempt.url();
+    let is_safe = attempt.previous().last().is_some_and(|from| {
+        let is_upgrade =
+            from.host() == next.host() && next.scheme() == "https" && next.port().is_none();
+        from.origin() == next.origin() || is_upgrade
+    });
+    if is_safe && attempt.previous().len() <= MAX_REDIRECTS {
+        attempt.follow()
+    } else {
+        attempt.stop()
+    }
+}
+
+async fn read_failure(mut response: Response) -> Failure {
+    let status = response.status();
+    if status.is_redirection() {
+        let detail = format!(
+            "HTTP {}: a redirect to another server; set agent.base_url to that",
+            status.as_u16()
+        );
+        return Failure::new(Cause::Unusable, detail);
+    }
+    let mut body = Vec::new();
+    while body.len() < MAX_ERROR_BYTES
+        && let Ok(Some(chunk)) = response.chunk().await
+    {
+        body.extend_from_slice(&chunk);
+    }
+    Failure::of_response(
+        status.as_u16(),
+        response.headers(),
+        &String::from_utf8_lossy(&body),
+    )
+}

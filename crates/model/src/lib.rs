@@ -1,0 +1,30 @@
+//! A client for language models: each provider's format, the requests, and what a failure means.
+//! Not stable API.
+//!
+//! A [`Conversation`] belongs to no provider. [`Client`] writes it in the format of one [`Api`],
+//! sends it, retries where that can help, and returns a [`Completion`] or a [`Failure`]. This crate
+//! runs no tools: the loop that does is in `lanegate-agent`.
+
+mod client;
+mod context;
+mod conversation;
+mod failure;
+mod http;
+mod media;
+mod provider;
+mod quirks;
+mod reasoning;
+mod response;
+mod settings;
+mod window;
+mod wire;
+
+pub use client::{Answered, Asker, Client};
+pub use context::{Annotator, defused};
+pub use conversation::{Call, Conversation, Said, Step};
+pub use failure::{Cause, Failure, Overflow, Report};
+pub use media::{Binary, File, MediaKind};
+pub use provider::Provider;
+pub use settings::{Api, ClientSettings, OpenAiApi};
+pub use window::{MAX_RESULT_BYTES, Window};
+pub use wire::{Completion, Tokens};

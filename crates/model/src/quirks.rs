@@ -1,0 +1,115 @@
+//! What one server wants that others do not.
+//!
+//! Neither a host nor a model's name tells, since people reach models through routers and proxies. So a server's
+//! refusal is read, the request is changed, and the change is kept once it has worked.
+
+use crate::failure::{Cause, Failure, Overflow};
+use crate::{Api, ClientSettings};
+
+/// Fields that we send unasked, and can do without.
+const OPTIONAL_FIELDS: [&str; 2] = ["stream_options", "prompt_cache_key"];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Quirks {
+    pub(crate) api: Api,
+    pub(crate) refused_fields: Vec<&'static str>,
+    pub(crate) refuses_streams: bool,
+    pub(crate) refuses_cache_marks: bool,
+    /// It does not take its own reasoning back. This holds for one request, because a signature is also refused
+    /// when the messages before it have been shortened.
+    pub(crate) refuses_reasoning: bool,
+    /// It wants `reasoning_content` on every assistant message, as DeepSeek does.
+    pub(crate) wants_reasoning_content: bool,
+    /// It takes no user's message directly after a tool's result, as with Mistral's models.
+    pub(crate) wants_assistant_after_results: bool,
+    pub(crate) wants_max_completion_tokens: bool,
+    /// The most tokens that the model can write.
+    pub(crate) max_output: Option<u32>,
+}
+
+impl Quirks {
+    pub(crate) fn new(settings: &ClientSettings) -> Self {
+        Self {
+            api: settings.first_api(),
+            refused_fields: Vec::new(),
+            refuses_streams: false,
+            refuses_cache_marks: false,
+            refuses_reasoning: false,
+            wants_reasoning_content: false,
+            wants_assistant_after_results: false,
+            wants_max_completion_tokens: settings.is_openai_itself(),
+            max_output: None,
+        }
+    }
+
+    /// Changes what `failure` complains of. False if there is nothing left to change, so a loop on this ends.
+    pub(crate) fn adapt(&mut self, failure: &Failure, settings: &ClientSettings) -> bool {
+        if let Cause::Overflow(Overflow {
+            limit: Some(window),
+            ..
+        }) = failure.cause
+        {
+            // Servers count the longest answer toward the window.
+            let wanted = settings.max_tokens.map_or(0, u64::from);
+            let is_too_much = self.max_output.is_none() && wanted > window / 2;
+            if is_too_much {
+                self.max_output = Some(u32::try_from(window / 4).unwrap_or(u32::MAX).max(1));
+            }
+            return is_too_much;
+        }
+        if !matches!(failure.cause, Cause::Rejected | Cause::NoTools) {
+            return false;
+        }
+        let before = self.clone();
+        let report = &failure.report;
+        let is_chat = self.api == Api::ChatCompletions;
+        if is_chat && report.asks_for_responses() {
+            if settings.api.is_none() {
+                self.api = Api::Responses;
+            }
+        } else if is_chat && report.has("max_completion_tokens") && report.has("max_tokens") {
+            self.wants_max_completion_tokens = true;
+        } else if is_chat
+            && report.has("reasoning_content")
+            && report.has_any(&["must be passed", "is missing"])
+        {
+            self.wants_reasoning_content = true;
+        } else if is_chat && report.has("after role 'tool'") {
+            self.wants_assistant_after_results = true;
+        } else if report.has("cache_control") {
+            self.refuses_cache_marks = true;
+        } else if report.has("encrypted content is not supported") {
+            self.refuse("include");
+        } else if let Some(field) = OPTIONAL_FIELDS.into_iter().find(|field| report.has(field)) {
+            self.refuse(field);
+        } else if report.names("stream") {
+            self.refuses_streams = true;
+        } else if report.has("maximum allowed number of output tokens") && self.max_output.is_none()
+        {
+            self.max_output = report
+                .number_after(&["> "])
+                .and_then(|limit| limit.try_into().ok());
+        }
+        *self != before
+    }
+
+    /// The last resort for a request that carries reasoning: the model can go on without it.
+    pub(crate) fn drop_reasoning(&mut self, failure: &Failure) -> bool {
+        let names_it = failure.report.has_any(&[
+            "reasoning",
+            "thinking",
+            "signature",
+            "encrypted",
+            "extra_content",
+        ]);
+        let is_new = failure.cause == Cause::Rejected && names_it && !self.refuses_reasoning;
+        self.refuses_reasoning |= is_new;
+        is_new
+    }
+
+    fn refuse(&mut self, field: &'static str) {
+        if !self.refused_fields.contains(&field) {
+            self.refused_fields.push(field);
+        }
+    }
+}

@@ -1,0 +1,414 @@
+//! OpenAI's chat completions, which most other servers speak too.
+
+use lanegate_core::{Ending, ToolSpec};
+use serde_json::{Map, Value, json};
+
+use super::json::{
+    append, count, field, into_object, into_objects, list, push_call, take, text, update,
+};
+use super::{Completion, MAX_TOOL_CALLS, Partial, Request, Tokens, Wire};
+use crate::Api;
+use crate::MediaKind;
+use crate::conversation::{Call, Conversation, Message, Native, Said};
+use crate::failure::Failure;
+use crate::media::{Binary, File, binaries};
+
+/// Servers differ in where they put reasoning, and each takes back only its own field.
+const REASONING_FIELDS: [&str; 4] = [
+    "reasoning",
+    "reasoning_content",
+    "reasoning_details",
+    "extra_content",
+];
+
+pub(super) struct ChatCompletions;
+
+impl Wire for ChatCompletions {
+    fn path(&self, _: &Request) -> String {
+        "chat/completions".to_owned()
+    }
+
+    fn body(&self, request: &Request) -> Value {
+        let (earlier, current) = request.conversation.messages();
+        let mut system = Vec::from_iter(system_message(request.conversation));
+        let mut earlier = write_messages(request, &earlier);
+        let mut current = write_messages(request, &current);
+        // Other models are cached without being asked. Claude is not, whichever router it is behind.
+        if request.marks_cache() && request.settings.model.to_lowercase().contains("claude") {
+            for messages in [&mut system, &mut earlier, &mut current] {
+                mark_for_cache(messages);
+            }
+        }
+        let limit = if request.quirks.wants_max_completion_tokens {
+            "max_completion_tokens"
+        } else {
+            "max_tokens"
+        };
+        let tools = &request.conversation.tools;
+        json!({
+            "model": request.settings.model,
+            "messages": Value::from_iter(system.into_iter().chain(earlier).chain(current)),
+            "tools": (!tools.is_empty()).then(|| Value::from_iter(tools.iter().map(write_tool))),
+            limit: request.max_tokens(),
+            "store": request.settings.is_openai_itself().then_some(false),
+            "stream": request.is_streamed,
+            "stream_options": request.is_streamed.then(|| json!({ "include_usage": true })),
+        })
+    }
+
+    fn fold(&self, partial: &mut Partial, mut event: Value) {
+        for (name, value) in into_object(take(&mut event, "/choices/0/delta")) {
+            match (name.as_str(), value) {
+                ("content", content) => fold_content(partial, content),
+                ("tool_calls", calls) => fold_calls(&mut partial.items, calls),
+                ("reasoning_details", details) => {
+                    fold_reasoning_details(&mut partial.message, details)
+                }
+                ("reasoning" | "reasoning_content" | "refusal", Value::String(more)) => {
+                    append(&mut partial.message, &name, &more);
+                }
+                ("extra_content", extra) if !extra.is_null() => {
+                    partial.message.insert(name, extra);
+                }
+                _ => {}
+            }
+        }
+        let finish_reason = take(&mut event, "/choices/0/finish_reason");
+        partial.has_stopped |= !text(&finish_reason).is_empty();
+        let usage = match take(&mut event, "/usage") {
+            Value::Null => take(&mut event, "/x_groq/usage"),
+            usage => usage,
+        };
+        let fields =
+            json!({ "finish_reason": finish_reason, "usage": usage, "model": event["model"] });
+        update(&mut partial.fields, into_object(fields));
+    }
+
+    fn assemble(&self, partial: Partial) -> Value {
+        let Partial {
+            mut fields,
+            mut message,
+            items,
+            ..
+        } = partial;
+        message.insert("tool_calls".to_owned(), items.into());
+        let choice = json!({ "message": message, "finish_reason": fields.remove("finish_reason") });
+        fields.insert("choices".to_owned(), json!([choice]));
+        fields.into()
+    }
+
+    fn read(&self, mut answer: Value) -> Result<Completion, Failure> {
+        let Value::Object(mut message) = take(&mut answer, "/choices/0/message") else {
+            return Err(Failure::malformed());
+        };
+        let refusal = text(field(&message, "refusal"));
+        let ending = match text(&answer["choices"][0]["finish_reason"]) {
+            _ if !refusal.is_empty() => Ending::Refused,
+            "length" => Ending::Cut,
+            "model_length" => Ending::WindowFull,
+            "content_filter" => Ending::Filtered,
+            "error" | "abort" | "insufficient_system_resource" => return Err(Failure::cut_short()),
+            _ => Ending::Whole,
+        };
+        let words = words_of(field(&message, "content")) + refusal;
+
+        let has_reasoning_field = REASONING_FIELDS
+            .iter()
+            .any(|name| !text(field(&message, name)).is_empty());
+
+        let mut calls = Vec::new();
+        let mut native_calls = Vec::new();
+        for given in into_objects(message.remove("tool_calls").unwrap_or_default()) {
+            let function = field(&given, "function");
+            let call = push_call(
+                &mut calls,
+                field(&given, "id"),
+                &function["name"],
+                &function["arguments"],
+            );
+            let mut native = write_call(&call);
+            // Gemini's signature for the call.
+            if let Some(extra) = given.get("extra_content").filter(|extra| !extra.is_null()) {
+                native["extra_content"] = extra.clone();
+            }
+            native_calls.push(native);
+        }
+        let mut native =
+            assistant_message(message.remove("content").unwrap_or_default(), native_calls);
+        for name in REASONING_FIELDS {
+            if let Some(reasoning) = message.remove(name).filter(|value| !value.is_null()) {
+                native[name] = reasoning;
+            }
+        }
+
+        Ok(Completion {
+            said: Said {
+                text: words,
+                calls,
+                native: Some(Native {
+                    api: Api::ChatCompletions,
+                    message: native,
+                }),
+            },
+            ending,
+            has_reasoning_field,
+            model: answer["model"].as_str().map(str::to_owned),
+            tokens: read_tokens(&answer["usage"]),
+        })
+    }
+}
+
+/// A request as hooks see it, whatever the provider: without files and without reasoning.
+pub(crate) fn neutral_body(
+    conversation: &Conversation,
+    model: &str,
+    max_tokens: Option<u32>,
+) -> Value {
+    let (earlier, current) = conversation.messages();
+    let mut messages = Vec::from_iter(system_message(conversation));
+    for message in earlier.iter().chain(&current) {
+        match message {
+            Message::User { text, .. } => messages.push(user_message(text, &[])),
+            Message::Assistant(said) => messages.push(neutral_message(said)),
+            Message::Results(results) => messages.extend(results.iter().map(result_message)),
+        }
+    }
+    let tools = Value::from_iter(conversation.tools.iter().map(write_tool));
+    json!({ "model": model, "messages": messages, "tools": tools, "max_tokens": max_tokens })
+}
+
+fn write_messages(request: &Request, messages: &[Message]) -> Vec<Value> {
+    let mut written = Vec::new();
+    for message in messages {
+        match message {
+            Message::User { text, files } => {
+                let follows_result = written
+                    .last()
+                    .is_some_and(|last: &Value| last["role"] == "tool");
+                if follows_result && request.quirks.wants_assistant_after_results {
+                    written.push(neutral_message(&Said::plain("I have the results.")));
+                }
+                written.push(user_message(text, files));
+            }
+            Message::Assistant(said) => {
+                let mut message = request
+                    .native(said)
+                    .cloned()
+                    .unwrap_or_else(|| neutral_message(said));
+                if request.quirks.wants_reasoning_content
+                    && text(&message["reasoning_content"]).is_empty()
+                {
+                    message["reasoning_content"] = " ".into();
+                }
+                written.push(message);
+            }
+            Message::Results(results) => written.extend(results.iter().map(result_message)),
+        }
+    }
+    written
+}
+
+fn system_message(conversation: &Conversation) -> Option<Value> {
+    let system = &conversation.system;
+    (!system.is_empty()).then(|| json!({ "role": "system", "content": system }))
+}
+
+fn user_message(text: &str, files: &[File]) -> Value {
+    let mut parts = Vec::from_iter(binaries(files).map(write_file));
+    if parts.is_empty() {
+        return json!({ "role": "user", "content": text });
+    }
+    parts.insert(0, json!({ "type": "text", "text": text }));
+    json!({ "role": "user", "content": parts })
+}
+
+fn write_file(file: &Binary) -> Value {
+    match file.kind {
+        MediaKind::Image => json!({ "type": "image_url", "image_url": { "url": file.data_url() } }),
+        MediaKind::Video => json!({ "type": "video_url", "video_url": { "url": file.data_url() } }),
+        MediaKind::Audio => {
+            let format = match file
+                .media_type
+                .trim_start_matches("audio/")
+                .trim_start_matches("x-")
+            {
+                "mpeg" => "mp3",
+                format => format,
+            };
+            json!({ "type": "input_audio", "input_audio": { "data": file.base64, "format": format } })
+        }
+        MediaKind::Pdf | MediaKind::Text => {
+            json!({ "type": "file", "file": { "filename": file.name, "file_data": file.data_url() } })
+        }
+    }
+}
+
+fn neutral_message(said: &Said) -> Value {
+    assistant_message(
+        said.text.as_str().into(),
+        said.calls.iter().map(write_call).collect(),
+    )
+}
+
+fn assistant_message(content: Value, calls: Vec<Value>) -> Value {
+    // Some chat templates fail on a null, and OpenAI refuses an empty list of calls.
+    let content = if content.is_null() {
+        "".into()
+    } else {
+        content
+    };
+    let mut message = json!({ "role": "assistant", "content": content });
+    if !calls.is_empty() {
+        message["tool_calls"] = calls.into();
+    }
+    message
+}
+
+fn write_call(call: &Call) -> Value {
+    let function = json!({ "name": call.name, "arguments": call.valid_args().to_string() });
+    json!({ "id": call.id, "type": "function", "function": function })
+}
+
+fn result_message((call, result): &(&Call, &str)) -> Value {
+    json!({ "role": "tool", "tool_call_id": call.id, "content": result })
+}
+
+pub(super) fn write_tool(tool: &ToolSpec) -> Value {
+    let function = json!({ "name": tool.name, "description": tool.description, "parameters": tool.parameters });
+    json!({ "type": "function", "function": function })
+}
+
+/// Asks for everything up to the end of `messages` to be cached.
+fn mark_for_cache(messages: &mut [Value]) {
+    let Some(content) = messages
+        .last_mut()
+        .and_then(|message| message.get_mut("content"))
+    else {
+        return;
+    };
+    // Anthropic refuses a mark on an empty text.
+    if !text(content).trim().is_empty() {
+        *content = json!([{ "type": "text", "text": content.take() }]);
+    }
+    if let Some(Value::Object(part)) = content.as_array_mut().and_then(|parts| parts.last_mut()) {
+        part.insert("cache_control".to_owned(), json!({ "type": "ephemeral" }));
+    }
+}
+
+/// Content is a string, except that Mistral's reasoning models write a list of parts with their thinking among them.
+fn words_of(content: &Value) -> String {
+    let parts = list(content).iter().filter(|part| part["type"] == "text");
+    std::iter::once(text(content))
+        .chain(parts.map(|part| text(&part["text"])))
+        .collect()
+}
+
+fn fold_content(partial: &mut Partial, content: Value) {
+    let words = words_of(&content);
+    append(&mut partial.message, "content", &words);
+    partial.new_text.push_str(&words);
+}
+
+fn fold_calls(calls: &mut Vec<Map<String, Value>>, pieces: Value) {
+    for mut piece in into_objects(pieces) {
+        // The answer will be refused, and searching more calls would take long.
+        if calls.len() > MAX_TOOL_CALLS {
+            return;
+        }
+        let mut function = into_object(piece.remove("function").unwrap_or_default());
+        let position = continued_call(calls, &piece, &function).unwrap_or_else(|| {
+            calls.push(into_object(json!({ "function": {} })));
+            calls.len() - 1
+        });
+        let Some(call) = calls.get_mut(position) else {
+            continue;
+        };
+        update(call, piece);
+        if let Some(Value::Object(known)) = call.get_mut("function") {
+            if let Some(more) = function.get("arguments").and_then(Value::as_str) {
+                append(known, "arguments", more);
+                function.remove("arguments");
+            }
+            update(known, function);
+        }
+    }
+}
+
+/// The call that a streamed piece belongs to, or `None` if it begins one.
+///
+/// OpenAI gives each call an index. Other servers give none, or give every call the same one and differ in the id,
+/// or make up a new id for each piece. So only a piece that has a name can begin a second call at an index.
+fn continued_call(
+    calls: &[Map<String, Value>],
+    piece: &Map<String, Value>,
+    function: &Map<String, Value>,
+) -> Option<usize> {
+    let index = field(piece, "index");
+    let id = text(field(piece, "id"));
+    let is_at_index = |call: &Map<String, Value>| index.is_null() || field(call, "index") == index;
+    let with_id = calls
+        .iter()
+        .rposition(|call| !id.is_empty() && is_at_index(call) && field(call, "id") == id);
+    let position = with_id.or_else(|| calls.iter().rposition(is_at_index))?;
+    if text(field(function, "name")).is_empty() {
+        return Some(position);
+    }
+    if !id.is_empty() && with_id.is_none() {
+        return None;
+    }
+    // A name with no new id is either repeated in every piece, or begins a call after one that is complete.
+    let so_far = text(&field(calls.get(position)?, "function")["arguments"]);
+    let begins_anew = text(field(function, "arguments"))
+        .trim_start()
+        .starts_with('{')
+        && serde_json::from_str::<serde::de::IgnoredAny>(so_far).is_ok();
+    (!begins_anew).then_some(position)
+}
+
+/// OpenRouter streams each block of reasoning in pieces, and checks its signature against the whole block.
+fn fold_reasoning_details(message: &mut Map<String, Value>, pieces: Value) {
+    for mut piece in into_objects(pieces) {
+        let Value::Array(blocks) = message
+            .entry("reasoning_details")
+            .or_insert_with(|| json!([]))
+        else {
+            return;
+        };
+        let words = match text(field(&piece, "type")) {
+            "reasoning.text" => Some("text"),
+            "reasoning.summary" => Some("summary"),
+            _ => None,
+        };
+        let open = blocks
+            .last_mut()
+            .and_then(Value::as_object_mut)
+            .filter(|block| {
+                let is_same = ["type", "index"]
+                    .iter()
+                    .all(|name| block.get(*name) == piece.get(*name));
+                is_same && text(field(block, "signature")).is_empty()
+            });
+        match (open, words) {
+            (Some(block), Some(words)) => {
+                append(block, words, text(&piece.remove(words).unwrap_or_default()));
+                update(block, piece);
+            }
+            _ => blocks.push(piece.into()),
+        }
+    }
+}
+
+fn read_tokens(usage: &Value) -> Tokens {
+    let details = &usage["prompt_tokens_details"];
+    let input = count(&usage["prompt_tokens"]);
+    // Some servers count reasoning in the total alone.
+    let rest_of_total = count(&usage["total_tokens"]).saturating_sub(input);
+    Tokens {
+        input,
+        output: count(&usage["completion_tokens"]).max(rest_of_total),
+        // The second name is DeepSeek's.
+        cache_read: count(&details["cached_tokens"]).max(count(&usage["prompt_cache_hit_tokens"])),
+        cache_write: count(&details["cache_write_tokens"]),
+        reasoning: count(&usage["completion_tokens_details"]["reasoning_tokens"]),
+    }
+}

@@ -1,0 +1,216 @@
+//! Gemini's `generateContent`. It caches a repeated start of a request without being asked.
+
+use lanegate_core::{Ending, ToolSpec};
+use serde_json::{Map, Value, json};
+
+use super::json::{
+    append, count, field, into_object, into_objects, list, push_call, take, text, update,
+};
+use super::{Completion, Partial, Request, Tokens, Wire};
+use crate::Api;
+use crate::conversation::{Call, Message, Native, Said};
+use crate::failure::Failure;
+use crate::media::binaries;
+
+/// Gemini requires a signature on each call of the current turn, and takes this for a call that it did not write.
+const NO_SIGNATURE: &str = "skip_thought_signature_validator";
+
+pub(super) struct Gemini;
+
+impl Wire for Gemini {
+    fn path(&self, request: &Request) -> String {
+        let model = request.settings.model.trim_start_matches("models/");
+        let method = if request.is_streamed {
+            "streamGenerateContent?alt=sse"
+        } else {
+            "generateContent"
+        };
+        format!("models/{model}:{method}")
+    }
+
+    fn headers(&self, api_key: Option<&str>) -> Vec<(&'static str, String)> {
+        Vec::from_iter(api_key.map(|key| ("x-goog-api-key", key.to_owned())))
+    }
+
+    fn body(&self, request: &Request) -> Value {
+        let conversation = request.conversation;
+        let (earlier, current) = conversation.messages();
+        let mut contents: Vec<Value> = Vec::new();
+        for message in earlier.iter().chain(&current) {
+            let (role, parts) = match message {
+                Message::User { text, files } => {
+                    let files = binaries(files).map(
+                        |file| json!({ "inlineData": { "mimeType": file.media_type, "data": file.base64 } }),
+                    );
+                    (
+                        "user",
+                        [json!({ "text": text })].into_iter().chain(files).collect(),
+                    )
+                }
+                Message::Assistant(said) => match request.native(said) {
+                    Some(parts) => ("model", list(parts).to_vec()),
+                    None => ("model", neutral_parts(said)),
+                },
+                Message::Results(results) => {
+                    let asked = contents
+                        .last()
+                        .map_or(&[][..], |content| list(&content["parts"]));
+                    (
+                        "user",
+                        results
+                            .iter()
+                            .map(|(call, result)| write_result(asked, call, result))
+                            .collect(),
+                    )
+                }
+            };
+            contents.push(json!({ "role": role, "parts": parts }));
+        }
+        let system = &conversation.system;
+        let declarations = Vec::from_iter(conversation.tools.iter().map(write_tool));
+        json!({
+            "systemInstruction": (!system.is_empty()).then(|| json!({ "parts": [{ "text": system }] })),
+            "contents": contents,
+            "tools": (!declarations.is_empty()).then(|| json!([{ "functionDeclarations": declarations }])),
+            "generationConfig": request.max_tokens().map(|limit| json!({ "maxOutputTokens": limit })),
+        })
+    }
+
+    fn fold(&self, partial: &mut Partial, mut event: Value) {
+        for part in into_objects(take(&mut event, "/candidates/0/content/parts")) {
+            partial.new_text.push_str(words_of(&part));
+            match partial.items.last_mut() {
+                Some(last)
+                    if is_unsigned_text(last)
+                        && is_unsigned_text(&part)
+                        && is_thought(last) == is_thought(&part) =>
+                {
+                    append(last, "text", text(field(&part, "text")));
+                }
+                _ => partial.items.push(part),
+            }
+        }
+        let finish_reason = take(&mut event, "/candidates/0/finishReason");
+        partial.has_stopped |=
+            finish_reason.is_string() || event["promptFeedback"]["blockReason"].is_string();
+        let mut fields = into_object(event);
+        fields.remove("candidates");
+        fields.insert("finishReason".to_owned(), finish_reason);
+        update(&mut partial.fields, fields);
+    }
+
+    fn assemble(&self, partial: Partial) -> Value {
+        let Partial {
+            mut fields, items, ..
+        } = partial;
+        let candidate =
+            json!({ "content": { "parts": items }, "finishReason": fields.remove("finishReason") });
+        fields.insert("candidates".to_owned(), json!([candidate]));
+        fields.into()
+    }
+
+    fn read(&self, mut answer: Value) -> Result<Completion, Failure> {
+        if let Some(reason) = answer["promptFeedback"]["blockReason"].as_str() {
+            return Err(Failure::blocked(reason));
+        }
+        if !answer["candidates"].is_array() && !answer["usageMetadata"].is_object() {
+            return Err(Failure::malformed());
+        }
+        let ending = match text(&answer["candidates"][0]["finishReason"]) {
+            "" | "STOP" | "FINISH_REASON_UNSPECIFIED" => Ending::Whole,
+            reason
+            @ ("MALFORMED_FUNCTION_CALL" | "MALFORMED_RESPONSE" | "UNEXPECTED_TOOL_CALL") => {
+                return Err(Failure::garbled(reason));
+            }
+            "MAX_TOKENS" | "CONTINUATION" => Ending::Cut,
+            "OTHER" | "TOO_MANY_TOOL_CALLS" | "MISSING_THOUGHT_SIGNATURE" => Ending::Stopped,
+            // The rest name one filter or another, and there are more with each release.
+            _ => Ending::Filtered,
+        };
+        let mut parts = into_objects(take(&mut answer, "/candidates/0/content/parts"));
+        let words = parts.iter().map(words_of).collect();
+        let mut calls = Vec::new();
+        for part in &mut parts {
+            if let Some(Value::Object(given)) = part.get_mut("functionCall") {
+                let call = push_call(
+                    &mut calls,
+                    field(given, "id"),
+                    field(given, "name"),
+                    field(given, "args"),
+                );
+                given.insert("args".to_owned(), call.valid_args());
+            }
+        }
+        // The API ends a stream with an empty text part, but does not take one.
+        parts.retain(|part| !is_unsigned_text(part) || field(part, "text") != "");
+
+        let usage = &answer["usageMetadata"];
+        let reasoning = count(&usage["thoughtsTokenCount"]);
+        Ok(Completion {
+            said: Said {
+                text: words,
+                calls,
+                native: Some(Native {
+                    api: Api::Gemini,
+                    message: parts.into(),
+                }),
+            },
+            ending,
+            has_reasoning_field: false,
+            model: answer["modelVersion"].as_str().map(str::to_owned),
+            tokens: Tokens {
+                input: count(&usage["promptTokenCount"]) + count(&usage["toolUsePromptTokenCount"]),
+                output: count(&usage["candidatesTokenCount"]) + reasoning,
+                cache_read: count(&usage["cachedContentTokenCount"]),
+                cache_write: 0,
+                reasoning,
+            },
+        })
+    }
+}
+
+fn is_thought(part: &Map<String, Value>) -> bool {
+    field(part, "thought") == true
+}
+
+/// A part with a signature must go back as it came, so only these may be joined.
+fn is_unsigned_text(part: &Map<String, Value>) -> bool {
+    part.contains_key("text") && !part.contains_key("thoughtSignature")
+}
+
+fn words_of(part: &Map<String, Value>) -> &str {
+    if is_thought(part) {
+        ""
+    } else {
+        text(field(part, "text"))
+    }
+}
+
+fn neutral_parts(said: &Said) -> Vec<Value> {
+    let mut parts = Vec::new();
+    if !said.text.is_empty() {
+        parts.push(json!({ "text": said.text }));
+    }
+    for call in &said.calls {
+        let function = json!({ "name": call.name, "args": call.valid_args() });
+        parts.push(json!({ "functionCall": function, "thoughtSignature": NO_SIGNATURE }));
+    }
+    parts
+}
+
+/// A result has an id only if its call, among the parts in `asked`, had one.
+fn write_result(asked: &[Value], call: &Call, result: &str) -> Value {
+    let mut response = json!({ "name": call.name, "response": { "output": result } });
+    if asked
+        .iter()
+        .any(|part| part["functionCall"]["id"] == call.id)
+    {
+        response["id"] = call.id.as_str().into();
+    }
+    json!({ "functionResponse": response })
+}
+
+fn write_tool(tool: &ToolSpec) -> Value {
+    // `parameters` would take only a small part of JSON Schema.
+    json!({ "name": tool.name, "description": tool.description, "parametersJsonSchema": tool.parameters })
+}

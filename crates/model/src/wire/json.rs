@@ -1,0 +1,134 @@
+//! Reading and building JSON whose shape a server chooses. None of it panics on another shape.
+
+use rand::distr::{Alphanumeric, SampleString};
+use serde_json::{Map, Value};
+
+use super::MAX_TOOL_CALLS;
+use crate::conversation::Call;
+
+/// What any value costs, so that an endless run of empty ones counts too.
+const VALUE_BYTES: usize = 16;
+/// Mistral takes only ids of nine letters and digits.
+const CALL_ID_CHARS: usize = 9;
+
+pub(super) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// A token count. No real one is near the cap, which keeps sums from overflowing.
+pub(super) fn count(value: &Value) -> u64 {
+    value.as_u64().unwrap_or(0).min(u32::MAX.into())
+}
+
+pub(super) fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Takes out what is at a JSON pointer.
+pub(super) fn take(value: &mut Value, pointer: &str) -> Value {
+    value
+        .pointer_mut(pointer)
+        .map(Value::take)
+        .unwrap_or_default()
+}
+
+pub(super) fn into_object(value: Value) -> Map<String, Value> {
+    match value {
+        Value::Object(fields) => fields,
+        _ => Map::new(),
+    }
+}
+
+pub(super) fn into_objects(value: Value) -> Vec<Map<String, Value>> {
+    match value {
+        Value::Array(items) => items
+            .into_iter()
+            .filter(Value::is_object)
+            .map(into_object)
+            .collect(),
+        _ => Vec::new(),
+    }
+}
+
+pub(super) fn field<'a>(object: &'a Map<String, Value>, name: &str) -> &'a Value {
+    object.get(name).unwrap_or(&Value::Null)
+}
+
+/// Adds to the text under `name`.
+pub(super) fn append(object: &mut Map<String, Value>, name: &str, more: &str) {
+    match object.get_mut(name) {
+        Some(Value::String(text)) => text.push_str(more),
+        _ => {
+            object.insert(name.to_owned(), more.into());
+        }
+    }
+}
+
+/// Copies the fields that have a value. Streams repeat a field as null or `""` when they have nothing new for it.
+pub(super) fn update(object: &mut Map<String, Value>, newer: Map<String, Value>) {
+    object.extend(
+        newer
+            .into_iter()
+            .filter(|(_, value)| !value.is_null() && value != ""),
+    );
+}
+
+/// Lays `extra` over `object`, at every depth.
+pub(super) fn overlay(object: &mut Map<String, Value>, extra: &Map<String, Value>) {
+    for (name, value) in extra {
+        match (object.get_mut(name), value) {
+            (Some(Value::Object(inner)), Value::Object(extra)) => overlay(inner, extra),
+            _ => {
+                object.insert(name.clone(), value.clone());
+            }
+        }
+    }
+}
+
+/// About how many bytes a value holds.
+pub(crate) fn size_of(value: &Value) -> usize {
+    let content = match value {
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(size_of).sum(),
+        Value::Object(fields) => size_of_object(fields),
+        _ => 0,
+    };
+    VALUE_BYTES + content
+}
+
+pub(super) fn size_of_object(fields: &Map<String, Value>) -> usize {
+    let content: usize = fields
+        .iter()
+        .map(|(name, value)| name.len() + size_of(value))
+        .sum();
+    VALUE_BYTES + content
+}
+
+/// Adds a call to those of one message, and gives it an id of its own if the server has not.
+///
+/// Arguments come as JSON or as JSON in a string. Text that is not JSON is kept, and the model is told of its mistake.
+pub(super) fn push_call(calls: &mut Vec<Call>, id: &Value, name: &Value, args: &Value) -> Call {
+    let id = match text(id) {
+        id if !id.is_empty() && calls.iter().take(MAX_TOOL_CALLS).all(|call| call.id != id) => {
+            id.to_owned()
+        }
+        _ => Alphanumeric.sample_string(&mut rand::rng(), CALL_ID_CHARS),
+    };
+    let args = match args {
+        Value::String(json) if json.trim().is_empty() => Value::Null,
+        Value::String(json) => serde_json::from_str(json).unwrap_or_else(|_| args.clone()),
+        other => other.clone(),
+    };
+    let args = if args.is_null() {
+        Value::Object(Map::new())
+    } else {
+        args
+    };
+    let call = Call {
+        id,
+        name: text(name).to_owned(),
+        args,
+    };
+    calls.push(call.clone());
+    call
+}

@@ -1,0 +1,143 @@
+//! Ollama's own chat API. Unlike its imitation of OpenAI's, it lets a request choose the context window.
+
+use lanegate_core::Ending;
+use serde_json::{Value, json};
+
+use super::json::{append, count, field, into_object, into_objects, push_call, take, text};
+use super::{Completion, Partial, Request, Tokens, Wire, chat};
+use crate::Api;
+use crate::conversation::{Call, Message, Native, Said};
+use crate::failure::Failure;
+use crate::media::binaries;
+
+/// Room for the default history, tools and an answer. Ollama's own default is 4,096 on most machines.
+const CONTEXT_TOKENS: u32 = 32_768;
+
+pub(super) struct Ollama;
+
+impl Wire for Ollama {
+    fn path(&self, _: &Request) -> String {
+        "api/chat".to_owned()
+    }
+
+    fn body(&self, request: &Request) -> Value {
+        let conversation = request.conversation;
+        let (earlier, current) = conversation.messages();
+        let mut messages = Vec::new();
+        if !conversation.system.is_empty() {
+            messages.push(json!({ "role": "system", "content": conversation.system }));
+        }
+        for message in earlier.iter().chain(&current) {
+            match message {
+                Message::User { text, files } => {
+                    let mut message = json!({ "role": "user", "content": text });
+                    let images = Vec::from_iter(binaries(files).map(|file| file.base64.as_str()));
+                    if !images.is_empty() {
+                        message["images"] = images.into();
+                    }
+                    messages.push(message);
+                }
+                Message::Assistant(said) => {
+                    messages.push(request.native(said).cloned().unwrap_or_else(|| neutral_message(said)));
+                }
+                Message::Results(results) => messages.extend(results.iter().map(|(call, result)| {
+                    json!({ "role": "tool", "tool_name": call.name, "tool_call_id": call.id, "content": result })
+                })),
+            }
+        }
+        let mut options = json!({ "num_ctx": CONTEXT_TOKENS });
+        if let Some(limit) = request.max_tokens() {
+            options["num_predict"] = limit.into();
+        }
+        let tools = &conversation.tools;
+        json!({
+            "model": request.settings.model,
+            "messages": messages,
+            "tools": (!tools.is_empty()).then(|| Value::from_iter(tools.iter().map(chat::write_tool))),
+            "options": options,
+            // Otherwise Ollama drops the oldest messages that do not fit, and does not say so.
+            "truncate": false,
+            "stream": request.is_streamed,
+        })
+    }
+
+    fn fold(&self, partial: &mut Partial, mut event: Value) {
+        let mut message = take(&mut event, "/message");
+        append(&mut partial.message, "content", text(&message["content"]));
+        append(&mut partial.message, "thinking", text(&message["thinking"]));
+        partial.new_text.push_str(text(&message["content"]));
+        partial
+            .items
+            .extend(into_objects(take(&mut message, "/tool_calls")));
+        if event["done"] == true {
+            partial.fields = into_object(event);
+            partial.has_stopped = true;
+            partial.is_closed = true;
+        }
+    }
+
+    fn assemble(&self, partial: Partial) -> Value {
+        let Partial {
+            mut fields,
+            mut message,
+            items,
+            ..
+        } = partial;
+        message.insert("tool_calls".to_owned(), items.into());
+        fields.insert("message".to_owned(), message.into());
+        fields.into()
+    }
+
+    fn read(&self, mut answer: Value) -> Result<Completion, Failure> {
+        let mut message = take(&mut answer, "/message");
+        if !message.is_object() {
+            return Err(Failure::malformed());
+        }
+        let mut said = Said::plain(text(&message["content"]));
+        for given in into_objects(take(&mut message, "/tool_calls")) {
+            let function = field(&given, "function");
+            push_call(
+                &mut said.calls,
+                field(&given, "id"),
+                &function["name"],
+                &function["arguments"],
+            );
+        }
+        let mut native = neutral_message(&said);
+        let has_reasoning_field = !text(&message["thinking"]).is_empty();
+        if has_reasoning_field {
+            native["thinking"] = take(&mut message, "/thinking");
+        }
+        said.native = Some(Native {
+            api: Api::Ollama,
+            message: native,
+        });
+        Ok(Completion {
+            said,
+            has_reasoning_field,
+            ending: if answer["done_reason"] == "length" {
+                Ending::Cut
+            } else {
+                Ending::Whole
+            },
+            model: answer["model"].as_str().map(str::to_owned),
+            tokens: Tokens {
+                input: count(&answer["prompt_eval_count"]),
+                output: count(&answer["eval_count"]),
+                ..Tokens::default()
+            },
+        })
+    }
+}
+
+fn neutral_message(said: &Said) -> Value {
+    let mut message = json!({ "role": "assistant", "content": said.text });
+    if !said.calls.is_empty() {
+        message["tool_calls"] = said.calls.iter().map(write_call).collect();
+    }
+    message
+}
+
+fn write_call(call: &Call) -> Value {
+    json!({ "id": call.id, "function": { "name": call.name, "arguments": call.valid_args() } })
+}

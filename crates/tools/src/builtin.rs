@@ -1,0 +1,179 @@
+//! The built-in tools' names and arguments, which are Hermes's.
+
+use lanegate_core::ToolSpec;
+use lanegate_core::host::TurnHost;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::files::{self, ReadFile, WriteFile};
+use crate::patch::Patch;
+use crate::terminal::Terminal;
+use crate::{Delegate, Workspace};
+
+const MAX_CHOICES: usize = 10;
+const MAX_TASKS: usize = 5;
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames,
+)]
+#[strum(serialize_all = "snake_case")]
+pub enum Builtin {
+    Terminal,
+    ReadFile,
+    WriteFile,
+    Patch,
+    Clarify,
+    DelegateTask,
+}
+
+/// A call whose arguments have been read.
+pub(crate) enum Parsed {
+    Terminal(Terminal),
+    ReadFile(ReadFile),
+    WriteFile(WriteFile),
+    Patch(Patch),
+    Clarify(Clarify),
+    Delegate(Vec<Task>),
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Clarify {
+    question: String,
+    choices: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+pub struct Task {
+    pub goal: String,
+    pub context: Option<String>,
+}
+
+impl Builtin {
+    pub fn needs_workspace(self) -> bool {
+        !matches!(self, Self::Clarify | Self::DelegateTask)
+    }
+
+    pub(crate) fn spec(self) -> ToolSpec {
+        let of =
+            |kind: &str, description: &str| json!({ "type": kind, "description": description });
+        let (text, path) = (
+            |description| of("string", description),
+            || of("string", "Relative to the workspace"),
+        );
+        let (description, required, properties): (_, &[&str], _) = match self {
+            Self::Terminal => (
+                "Run a shell command in the workspace. It has no stdin, and whatever it leaves running is killed. \
+                 Write only in the workspace, and in $TMPDIR, which lasts for one command.",
+                &["command"],
+                json!({ "command": text("The command"), "timeout": of("integer", "In seconds"), "workdir": path() }),
+            ),
+            Self::ReadFile => (
+                "Read a text file, with line numbers, or list a folder.",
+                &["path"],
+                json!({ "path": path(), "offset": of("integer", "The first line, from 1"), "limit": of("integer", "500 lines by default, 2000 at most") }),
+            ),
+            Self::WriteFile => (
+                "Make or replace a file, with any folders.",
+                &["path", "content"],
+                json!({ "path": path(), "content": text("All of it") }),
+            ),
+            Self::Patch => (
+                "Edit files: replace a string in one, or apply a patch.",
+                &[],
+                json!({
+                    "mode": { "type": "string", "enum": ["replace", "patch"] }, "path": path(),
+                    "old_string": text("It must occur once, unless replace_all is set"), "new_string": text("What takes its place"),
+                    "replace_all": of("boolean", "Replace every occurrence"),
+                    "patch": text("*** Begin Patch, then *** Update File:, *** Add File: or *** Delete File: sections, then *** End Patch"),
+                }),
+            ),
+            Self::Clarify => (
+                "Ask the user a question in the middle of a task, and wait for the answer.",
+                &["question"],
+                json!({ "question": { "type": "string" }, "choices": { "type": "array", "items": { "type": "string" } } }),
+            ),
+            Self::DelegateTask => {
+                let task = json!({ "goal": text("What to do"), "context": text("All that it needs to know") });
+                let tasks = json!({ "type": "array", "items": { "type": "object", "properties": task, "required": ["goal"] } });
+                let properties =
+                    json!({ "goal": task["goal"], "context": task["context"], "tasks": tasks });
+                (
+                    "Hand one goal, or up to 5 tasks at once, to subagents. They have your tools, and see none of this chat.",
+                    &[],
+                    properties,
+                )
+            }
+        };
+        let spec = ToolSpec::new(
+            &self.to_string(),
+            description,
+            json!({ "type": "object", "properties": properties, "required": required }),
+        );
+        let changes = matches!(self, Self::Terminal | Self::WriteFile | Self::Patch);
+        ToolSpec {
+            needs_approval: changes,
+            is_read_only: !changes,
+            ..spec
+        }
+    }
+
+    pub(crate) fn parse(self, args: &Value) -> Result<Parsed, String> {
+        Ok(match self {
+            Self::Terminal => Parsed::Terminal(read::<Terminal>(args)?.checked()?),
+            Self::ReadFile => Parsed::ReadFile(read(args)?),
+            Self::WriteFile => Parsed::WriteFile(read(args)?),
+            Self::Patch => Parsed::Patch(Patch::parse(args)?),
+            Self::Clarify => match read::<Clarify>(args)? {
+                it if it.question.trim().is_empty() => {
+                    return Err("The question is empty.".to_owned());
+                }
+                it if it
+                    .choices
+                    .as_ref()
+                    .is_some_and(|choices| choices.len() > MAX_CHOICES) =>
+                {
+                    return Err(format!("Give at most {MAX_CHOICES} choices."));
+                }
+                it => Parsed::Clarify(it),
+            },
+            Self::DelegateTask => match args["tasks"].as_array().map_or(0, Vec::len) {
+                0 => Parsed::Delegate(vec![read(args)?]),
+                1..=MAX_TASKS => Parsed::Delegate(read(&args["tasks"])?),
+                _ => return Err(format!("Give at most {MAX_TASKS} tasks at once.")),
+            },
+        })
+    }
+}
+
+pub(crate) fn read<T: DeserializeOwned>(args: &Value) -> Result<T, String> {
+    T::deserialize(args).map_err(|error| format!("The arguments are wrong: {error}."))
+}
+
+impl Parsed {
+    pub(crate) async fn run(
+        self,
+        host: &dyn TurnHost,
+        children: &dyn Delegate,
+        workspace: Option<&Workspace>,
+    ) -> Result<Value, String> {
+        let workspace = workspace.ok_or("There is no workspace.");
+        match self {
+            Self::Terminal(terminal) => terminal.run(host, workspace?).await,
+            Self::ReadFile(read) => files::within(workspace?, move |files| read.run(files)).await,
+            Self::WriteFile(write) => {
+                files::within(workspace?, move |files| write.run(files)).await
+            }
+            Self::Patch(patch) => files::within(workspace?, move |files| patch.run(files)).await,
+            Self::Clarify(Clarify { question, choices }) => {
+                let answer = host
+                    .ask(&question, choices.as_deref().unwrap_or_default())
+                    .await?;
+                Ok(
+                    json!({ "question": question, "choices_offered": choices, "user_response": answer }),
+                )
+            }
+            Self::Delegate(tasks) => Ok(json!({ "results": children.run(tasks).await })),
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! `terminal`, which runs a command in the sandbox.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use lanegate_core::host::TurnHost;
+use lanegate_core::{Detail, TerminalOutput, TurnHook};
+use lanegate_process::{Group, Launch, Sandbox, SandboxError};
+use lanegate_util::made;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::Workspace;
+
+/// A person must be able to read all that they approve.
+const MAX_COMMAND_CHARS: usize = 20_000;
+const MAX_OUTPUT_BYTES: usize = 50_000;
+
+#[derive(Deserialize)]
+pub(crate) struct Terminal {
+    command: String,
+    timeout: Option<f64>,
+    workdir: Option<String>,
+    background: Option<bool>,
+}
+
+impl Terminal {
+    pub(crate) fn checked(self) -> Result<Self, String> {
+        match self.command.trim().chars().count() {
+            0 => Err("The command is empty.".to_owned()),
+            length if length > MAX_COMMAND_CHARS => Err(format!(
+                "A command may have {MAX_COMMAND_CHARS} characters. Write a script to a file."
+            )),
+            _ if self.background == Some(true) => {
+                Err("Commands cannot run in the background here.".to_owned())
+            }
+            _ => Ok(self),
+        }
+    }
+
+    pub(crate) async fn run(
+        self,
+        host: &dyn TurnHost,
+        workspace: &Workspace,
+    ) -> Result<Value, String> {
+        let asked = self
+            .timeout
+            .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+            .filter(|time| !time.is_zero());
+        let deadline = asked.map_or(workspace.timeout, |asked| asked.min(workspace.timeout));
+        let launch = Launch {
+            program: lanegate_process::bash().into(),
+            // It waits for a line, as the sandbox requires.
+            args: vec![
+                "-c".to_owned(),
+                format!("read -r _; exec 2>&1; {}", self.command),
+            ],
+            folder: workspace.root.join(self.workdir.unwrap_or_default()),
+            env: workspace.env.clone(),
+        };
+        let folder = launch.folder.clone();
+        let cannot_start = |cause: &dyn Display| {
+            format!("The command cannot start in {}: {cause}", folder.display())
+        };
+        let sandbox = workspace.sandbox.clone();
+        let started = tokio::task::spawn_blocking(move || start(&launch, sandbox)).await;
+        let (group, _scratch) = started
+            .map_err(|error| cannot_start(&error))?
+            .map_err(|error| cannot_start(&error))?;
+        let finished = lanegate_process::finish(group, b"\n", deadline, MAX_OUTPUT_BYTES).await;
+        let finished = finished.map_err(|error| cannot_start(&error))?;
+
+        let (output, exit_code) = (
+            finished.stdout.text() + &finished.stderr.text(),
+            finished.exit_code(),
+        );
+        let printed = made(|it: &mut TerminalOutput| {
+            (it.command, it.output, it.exit_code) = (self.command, output.clone(), exit_code)
+        });
+        let output = host
+            .transform(
+                TurnHook::TransformTerminalOutput,
+                Detail::TerminalOutput(printed),
+                output,
+            )
+            .await;
+        let error = finished
+            .status
+            .is_none()
+            .then(|| format!("It was killed after {deadline:?}."));
+        Ok(json!({ "output": output, "exit_code": exit_code, "error": error }))
+    }
+}
+
+/// This blocks.
+fn start(launch: &Launch, sandbox: Option<Sandbox>) -> Result<(Group, Scratch), SandboxError> {
+    let mut command = launch.command();
+    lanegate_process::mark_descendants(&mut command);
+    let Some(mut sandbox) = sandbox else {
+        return Ok((Group::spawn(command)?, Scratch(None)));
+    };
+    let folder = tempfile::Builder::new()
+        .prefix("lanegate-command-")
+        .tempdir()?;
+    command.env("TMPDIR", folder.path());
+    sandbox.writable.push(folder.path().to_owned());
+    Ok((sandbox.spawn(command)?, Scratch(Some(folder))))
+}
+
+/// A command's temporary folder. It may hold many files, so it is removed off the runtime.
+struct Scratch(Option<TempDir>);
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        if let Some(folder) = self.0.take()
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            runtime.spawn_blocking(move || drop(folder));
+        }
+    }
+}
