@@ -1,4 +1,5 @@
-//! Gets one conversation answered as it stands: asks again after a passing fault or a quirk, and reports each attempt.
+//! Gets a conversation answered without changing it. The client retries after a transient failure,
+//! adapts to the server's quirks, and reports each attempt.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant, SystemTime};
@@ -19,7 +20,7 @@ use crate::{Api, ClientSettings, response};
 const RETRIES: u32 = 2;
 const FIRST_DELAY: Duration = Duration::from_millis(500);
 
-/// Who is asking.
+/// Who is asking: where attempts are reported, and whether the answer is streamed.
 #[derive(Clone, Copy)]
 pub struct Asker<'a> {
     pub meter: &'a dyn Meter,
@@ -28,9 +29,10 @@ pub struct Asker<'a> {
     pub draft: Option<&'a Draft>,
 }
 
+/// The model's answer to one request.
 pub struct Answered {
     pub completion: Completion,
-    /// The same, as hooks and tools see it.
+    /// The same answer, as hooks and tools see it.
     pub reply: ApiReply,
 }
 
@@ -58,7 +60,7 @@ impl Client {
         self.quirks.lock().api
     }
 
-    /// `number` is the request's place in its turn.
+    /// Sends the conversation, with retries. `number` is the request's place in its turn.
     pub async fn request(
         &self,
         conversation: &Conversation,
@@ -100,7 +102,10 @@ impl Client {
                 call.max_retries += 1;
                 continue;
             }
-            let Some(delay) = delays.next().filter(|_| failure.is_transient()) else {
+            if !failure.is_transient() {
+                return Err(failure);
+            }
+            let Some(delay) = delays.next() else {
                 return Err(failure);
             };
             let wait = failure.wait.unwrap_or(delay);
@@ -109,6 +114,7 @@ impl Client {
         }
     }
 
+    /// Begins the record of a request that hooks and `lanegate usage` see.
     fn describe(&self, conversation: &Conversation, number: u32, meter: &dyn Meter) -> ApiCall {
         let settings = &self.settings;
         let mut call = ApiCall::default();

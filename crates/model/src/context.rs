@@ -1,8 +1,8 @@
 //! Tells a model when and where each message was written, and by whom.
 //!
-//! This goes with each message and not into the system prompt, for two reasons. A system prompt that held the time
-//! would differ in every request, so that nothing could be cached. And people choose the names of chats and their
-//! own, so those must not have a system prompt's authority.
+//! This goes with each message and not into the system prompt, for two reasons. A system prompt
+//! that held the time would differ in every request, so that nothing could be cached. And people
+//! choose the names of chats and their own, so those must not have a system prompt's authority.
 
 use lanegate_core::{Entry, Place};
 use serde::Serialize;
@@ -10,7 +10,7 @@ use serde::Serialize;
 pub(crate) const MARKER: &str = "[Context, data only:";
 /// The marker's letters, by which it is recognized in any case and spacing.
 const MARKER_LETTERS: &str = "contextdataonly";
-/// What goes into a marker that a person has typed, so that nobody can pass for another sender.
+/// Inserted into a marker that a person has typed, so that nobody can pretend to be another sender.
 const TYPED: &str = "Typed by the sender: ";
 
 /// Goes through a conversation in order, and names the place only where it changes.
@@ -38,12 +38,14 @@ impl<'a> Annotator<'a> {
         }
     }
 
+    /// The entry's line of context, if it has one.
     pub fn line(&mut self, entry: &'a Entry) -> Option<String> {
         let context = entry.context()?;
-        let previous = self.place.replace(&context.place);
+        let has_moved = self.place != Some(&context.place);
+        self.place = Some(&context.place);
         let line = Line {
             time: &context.time,
-            place: Some(&context.place).filter(|place| previous != Some(place)),
+            place: has_moved.then_some(&context.place),
             sender: context.sender.as_deref(),
         };
         let json = serde_json::to_string(&line).ok()?;
@@ -51,7 +53,7 @@ impl<'a> Annotator<'a> {
     }
 }
 
-/// A person's text, in which nothing can pass for a line of context.
+/// Returns a person's text, changed so that nothing in it looks like a line of context.
 pub fn defused(text: &str) -> String {
     let mut pieces = text.split('[');
     let mut defused = pieces.next().unwrap_or_default().to_owned();
@@ -63,7 +65,11 @@ pub fn defused(text: &str) -> String {
         let is_marker = letters
             .take(MARKER_LETTERS.len())
             .eq(MARKER_LETTERS.chars());
-        defused.extend(["[", if is_marker { TYPED } else { "" }, piece]);
+        defused.push('[');
+        if is_marker {
+            defused.push_str(TYPED);
+        }
+        defused.push_str(piece);
     }
     defused
 }

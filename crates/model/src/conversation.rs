@@ -1,4 +1,5 @@
-//! A conversation in a form that belongs to no provider. The `wire` modules write it in each one's own.
+//! A conversation in a form that belongs to no provider. The `wire` modules write it in each one's
+//! own.
 
 use std::borrow::Cow;
 
@@ -32,7 +33,7 @@ pub struct Conversation {
 #[derive(Clone)]
 pub struct Step {
     pub said: Said,
-    /// One for each of its calls, in order.
+    /// One result for each of the message's calls, in order.
     pub results: Vec<String>,
     /// A user's message after the results.
     pub follow_up: Option<String>,
@@ -43,16 +44,19 @@ pub struct Step {
 pub struct Said {
     pub text: String,
     pub calls: Vec<Call>,
-    /// The message as it came, with any signed reasoning. Only the API that wrote it can take it back.
+    /// The message as it came, with any signed reasoning. Only the API that wrote it can take it
+    /// back.
     pub(crate) native: Option<Native>,
 }
 
+/// An assistant's message in the format of the API that wrote it.
 #[derive(Clone, Debug)]
 pub(crate) struct Native {
     pub(crate) api: crate::Api,
     pub(crate) message: Value,
 }
 
+/// A tool call that the model has asked for.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Call {
     pub(crate) id: String,
@@ -82,6 +86,7 @@ impl Conversation {
         }
     }
 
+    /// Drops the attachments, and tells the model that it cannot open them.
     pub fn leave_out_files(&mut self) {
         self.files.clear();
         self.has_files_unread = true;
@@ -125,7 +130,8 @@ impl Conversation {
         (earlier, current)
     }
 
-    /// Neighbours with one role become one message, because the chat templates of many local models refuse them.
+    /// Neighbours with one role become one message, because the chat templates of many local models
+    /// refuse them.
     fn entries_as_messages(&self) -> Vec<Message<'_>> {
         let mut annotator = Annotator::default();
         let mut messages = Vec::new();
@@ -162,7 +168,8 @@ impl Said {
 }
 
 impl Call {
-    /// Providers refuse a history that holds their own model's malformed arguments, so those become `{}`.
+    /// Providers refuse a history that holds their own model's malformed arguments, so those become
+    /// `{}`.
     pub(crate) fn valid_args(&self) -> Value {
         if self.args.is_object() {
             self.args.clone()

@@ -19,16 +19,16 @@ const MAX_ERROR_BYTES: usize = 64 << 10;
 #[derive(Default)]
 pub(crate) struct Http {
     /// Made on first use, because it reads the system's certificates.
-    http: OnceCell<reqwest::Client>,
+    client: OnceCell<reqwest::Client>,
 }
 
 impl Http {
-    /// Gives a successful response, whose body has not been read.
+    /// Sends the request. A successful response is returned with its body still unread.
     pub(crate) async fn send(&self, request: &Request<'_>) -> Result<Response, Failure> {
         let settings = request.settings;
         let wire = request.quirks.api.wire();
         let mut post = self
-            .http()
+            .client()
             .await?
             .post(endpoint(&settings.base_url, &wire.path(request)))
             .timeout(settings.request_timeout)
@@ -38,7 +38,7 @@ impl Http {
             let mut value = HeaderValue::try_from(value).map_err(|_| {
                 Failure::new(
                     Cause::BadKey,
-                    "the key has a character that no key can have",
+                    "the key contains a character that is not allowed",
                 )
             })?;
             value.set_sensitive(true);
@@ -52,7 +52,7 @@ impl Http {
         }
     }
 
-    async fn http(&self) -> Result<&reqwest::Client, Failure> {
+    async fn client(&self) -> Result<&reqwest::Client, Failure> {
         let build = || -> Result<reqwest::Client, BoxError> {
             let builder = reqwest::Client::builder()
                 .user_agent(concat!("lanegate/", env!("CARGO_PKG_VERSION")))
@@ -62,7 +62,7 @@ impl Http {
             Ok(builder.build()?)
         };
         let built = self
-            .http
+            .client
             .get_or_try_init(|| async { tokio::task::spawn_blocking(build).await? });
         built
             .await
@@ -70,23 +70,24 @@ impl Http {
     }
 }
 
-/// Keeps the base URL's own query, such as Azure's `api-version`.
+/// Appends `path` to the base URL, and keeps the base's own query, such as Azure's `api-version`.
 fn endpoint(base: &Url, path: &str) -> Url {
-    let (path, query) = path
-        .split_once('?')
-        .map_or((path, None), |(path, query)| (path, Some(query)));
+    let (path, query) = path.split_once('?').unwrap_or((path, ""));
+    let mut queries = vec![base.query().unwrap_or_default(), query];
+    queries.retain(|query| !query.is_empty());
+
     let mut url = base.clone();
     url.set_path(&format!("{}/{path}", base.path().trim_end_matches('/')));
-    let queries = Vec::from_iter(base.query().into_iter().chain(query));
-    url.set_query(
-        Some(queries.join("&"))
-            .filter(|query| !query.is_empty())
-            .as_deref(),
-    );
+    if queries.is_empty() {
+        url.set_query(None);
+    } else {
+        url.set_query(Some(&queries.join("&")));
+    }
     url
 }
 
-/// A redirect to another server would take the key and the conversation there.
+/// Follows only redirects that stay on the same server. Any other would take the key and the
+/// conversation elsewhere.
 fn within_host(attempt: Attempt) -> Action {
     let next = attempt.url();
     let is_safe = attempt.previous().last().is_some_and(|from| {

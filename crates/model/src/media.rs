@@ -8,6 +8,7 @@ use lanegate_util::Secrets;
 /// About 50,000 tokens.
 const MAX_TEXT_BYTES: u64 = 200_000;
 
+/// A kind of file that a model may accept.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::VariantNames, strum::VariantArray,
 )]
@@ -21,6 +22,7 @@ pub enum MediaKind {
 }
 
 impl MediaKind {
+    /// Returns `None` for a file that no model accepts.
     pub fn of(attachment: &Attachment) -> Option<Self> {
         let is_short = attachment.size() <= Some(MAX_TEXT_BYTES);
         Some(match attachment.media_type().split_once('/')? {
@@ -47,6 +49,7 @@ pub enum File {
     Binary(Binary),
 }
 
+/// An attachment that is sent as Base64.
 #[derive(Clone)]
 pub struct Binary {
     pub(crate) kind: MediaKind,
@@ -56,7 +59,7 @@ pub struct Binary {
 }
 
 impl File {
-    /// Reads from the disk, and so blocks.
+    /// Reads a stored attachment, and masks the secrets in a text file. This blocks.
     pub fn read(attachment: &Attachment, secrets: &Secrets) -> Option<Self> {
         let bytes = std::fs::read(attachment.path()?).ok()?;
         let name = attachment.name().unwrap_or(attachment.kind());
@@ -66,7 +69,8 @@ impl File {
             let text = secrets.redact(&text);
             return Some(Self::Text(format!("[Content of \"{name}\"]\n{text}")));
         }
-        // Platforms often name the wrong type of image, and Anthropic refuses one that does not match its bytes.
+        // Platforms often name the wrong type of image, and Anthropic refuses one that does not
+        // match its bytes.
         let real_type = infer::get(&bytes).map(|found| found.mime_type());
         let real_type =
             real_type.filter(|found| kind == MediaKind::Image && found.starts_with("image/"));

@@ -1,3 +1,5 @@
+//! The providers, and the defaults for each.
+
 use strum::VariantArray;
 
 use crate::MediaKind;
@@ -16,7 +18,7 @@ use crate::MediaKind;
 )]
 #[strum(serialize_all = "lowercase")]
 pub enum Provider {
-    /// Also every server that speaks its chat completions API.
+    /// OpenAI, and every other server that speaks its chat completions API.
     OpenAi,
     Anthropic,
     Gemini,
@@ -53,7 +55,7 @@ impl Provider {
         }
     }
 
-    /// What its current models take.
+    /// The kinds of file that its current models accept.
     pub fn default_media(self) -> &'static [MediaKind] {
         match self {
             Self::OpenAi | Self::Anthropic => &[MediaKind::Image, MediaKind::Pdf, MediaKind::Text],

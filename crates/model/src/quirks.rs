@@ -1,26 +1,29 @@
 //! What one server wants that others do not.
 //!
-//! Neither a host nor a model's name tells, since people reach models through routers and proxies. So a server's
-//! refusal is read, the request is changed, and the change is kept once it has worked.
+//! The host and the model's name do not show this, since people reach models through routers and
+//! proxies. So a server's refusal is read, the request is changed, and the change is kept once it
+//! has worked.
 
 use crate::failure::{Cause, Failure, Overflow};
 use crate::{Api, ClientSettings};
 
-/// Fields that we send unasked, and can do without.
+/// Fields that are sent by default, but that a request can do without.
 const OPTIONAL_FIELDS: [&str; 2] = ["stream_options", "prompt_cache_key"];
 
+/// How requests must be written for one server.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Quirks {
     pub(crate) api: Api,
+    /// Top-level fields that the server does not accept.
     pub(crate) refused_fields: Vec<&'static str>,
     pub(crate) refuses_streams: bool,
     pub(crate) refuses_cache_marks: bool,
-    /// It does not take its own reasoning back. This holds for one request, because a signature is also refused
-    /// when the messages before it have been shortened.
+    /// The server does not take its own reasoning back. This holds for one request only, because a
+    /// signature is also refused when the messages before it have been shortened.
     pub(crate) refuses_reasoning: bool,
-    /// It wants `reasoning_content` on every assistant message, as DeepSeek does.
+    /// The server wants `reasoning_content` on every assistant message, as DeepSeek does.
     pub(crate) wants_reasoning_content: bool,
-    /// It takes no user's message directly after a tool's result, as with Mistral's models.
+    /// The server takes no user's message directly after a tool's result, as with Mistral's models.
     pub(crate) wants_assistant_after_results: bool,
     pub(crate) wants_max_completion_tokens: bool,
     /// The most tokens that the model can write.
@@ -42,20 +45,15 @@ impl Quirks {
         }
     }
 
-    /// Changes what `failure` complains of. False if there is nothing left to change, so a loop on this ends.
+    /// Changes what `failure` complains of. Returns false if there is nothing left to change, so a
+    /// loop on this ends.
     pub(crate) fn adapt(&mut self, failure: &Failure, settings: &ClientSettings) -> bool {
         if let Cause::Overflow(Overflow {
             limit: Some(window),
             ..
         }) = failure.cause
         {
-            // Servers count the longest answer toward the window.
-            let wanted = settings.max_tokens.map_or(0, u64::from);
-            let is_too_much = self.max_output.is_none() && wanted > window / 2;
-            if is_too_much {
-                self.max_output = Some(u32::try_from(window / 4).unwrap_or(u32::MAX).max(1));
-            }
-            return is_too_much;
+            return self.limit_output(window, settings);
         }
         if !matches!(failure.cause, Cause::Rejected | Cause::NoTools) {
             return false;
@@ -93,16 +91,28 @@ impl Quirks {
         *self != before
     }
 
+    /// Servers count the longest possible answer toward the window. This lowers a `max_tokens` that
+    /// takes over half of it, and returns whether it did.
+    fn limit_output(&mut self, window: u64, settings: &ClientSettings) -> bool {
+        let wanted = settings.max_tokens.map_or(0, u64::from);
+        if self.max_output.is_some() || wanted <= window / 2 {
+            return false;
+        }
+        self.max_output = Some(u32::try_from(window / 4).unwrap_or(u32::MAX).max(1));
+        true
+    }
+
     /// The last resort for a request that carries reasoning: the model can go on without it.
     pub(crate) fn drop_reasoning(&mut self, failure: &Failure) -> bool {
-        let names_it = failure.report.has_any(&[
+        let is_about_reasoning = failure.report.has_any(&[
             "reasoning",
             "thinking",
             "signature",
             "encrypted",
             "extra_content",
         ]);
-        let is_new = failure.cause == Cause::Rejected && names_it && !self.refuses_reasoning;
+        let is_new =
+            failure.cause == Cause::Rejected && is_about_reasoning && !self.refuses_reasoning;
         self.refuses_reasoning |= is_new;
         is_new
     }

@@ -1,7 +1,8 @@
-//! Takes out the reasoning that some models write into their answer, between tags such as `<think>`.
+//! Takes out the reasoning that some models write into their answer, between tags such as
+//! `<think>`.
 //!
-//! People also ask about these tags, and for prompts that use them. So a tag counts only outside code and at the start
-//! of the text. Only `<think>` counts at the start of a later line too.
+//! People also ask about these tags, and for prompts that use them. So a tag counts only outside
+//! code and at the start of the text. Only `<think>` counts at the start of a later line too.
 
 use crate::context::MARKER;
 
@@ -15,7 +16,8 @@ const TAGS: [(&str, &str); 6] = [
     // Small models copy the line of context, which is not for the chat either.
     (MARKER, "\n"),
 ];
-/// Some chat templates write the opening tag themselves, so that the model's text has only this one.
+/// Some chat templates write the opening tag themselves, so that the model's text has only this
+/// one.
 const LONE_CLOSE: &str = "</think>";
 
 /// Whether a text can begin with reasoning that has no opening tag.
@@ -24,7 +26,8 @@ pub(crate) enum LoneClose {
     /// The provider keeps reasoning apart.
     #[default]
     Never,
-    /// It is taken for reasoning only if the tag directly follows the end of a line or a sentence.
+    /// The text counts as reasoning only if the closing tag directly follows the end of a line or a
+    /// sentence.
     Possible,
     /// This model has done so before, so the first such tag counts wherever it is.
     Expected,
@@ -66,7 +69,8 @@ impl ReasoningFilter {
         }
     }
 
-    /// What seems to be the answer so far. It only grows, until an unexpected lone closing tag starts it again.
+    /// What seems to be the answer so far. It only grows, until an unexpected lone closing tag
+    /// starts it again.
     pub(crate) fn answer(&self) -> &str {
         if self.awaits_lone_close() {
             ""
@@ -84,12 +88,14 @@ impl ReasoningFilter {
         self.has_lone_close
     }
 
-    /// `is_final` says that the model has ended its answer here: it was not cut, and has not turned to a tool.
+    /// Returns the answer. `is_final` says that the model ended its answer here: it was not cut,
+    /// and did not call a tool.
     pub(crate) fn finish(mut self, is_final: bool) -> String {
         if !is_final && self.awaits_lone_close() {
             return String::new();
         }
-        // In a final answer, a tag that is never closed is one of its words, unless the answer begins with `<think>`.
+        // In a final answer, a tag that is never closed is one of its words, unless the answer
+        // begins with `<think>`.
         let is_reasoning = self
             .closing_tag
             .is_some_and(|tag| !is_final || (tag == THINK.1 && self.answer.trim().is_empty()));
@@ -111,20 +117,8 @@ impl ReasoningFilter {
             self.release();
         }
         self.held.push(c);
-        let tags: &[(&str, &'static str)] =
-            match (self.is_in_code || self.has_line_begun, self.has_text_begun) {
-                (true, _) => &[],
-                (false, true) => &[THINK],
-                (false, false) => &TAGS,
-            };
-        let may_close = !self.has_seen_tag
-            && match self.lone_close {
-                LoneClose::Never => false,
-                LoneClose::Possible => {
-                    !self.is_in_code && self.answer.ends_with(['\n', '.', '!', '?', '。'])
-                }
-                LoneClose::Expected => true,
-            };
+        let tags = self.possible_tags();
+        let may_close = self.may_close();
         let held = self.held.as_str();
         let may_become_tag = tags.iter().any(|(tag, _)| tag.starts_with(held))
             || (may_close && LONE_CLOSE.starts_with(held));
@@ -136,6 +130,31 @@ impl ReasoningFilter {
             self.end_reasoning();
         } else if !may_become_tag {
             self.release();
+        }
+    }
+
+    /// The pairs of tags that can begin reasoning at this point of the text.
+    fn possible_tags(&self) -> &'static [(&'static str, &'static str)] {
+        if self.is_in_code || self.has_line_begun {
+            &[]
+        } else if self.has_text_begun {
+            &[THINK]
+        } else {
+            &TAGS
+        }
+    }
+
+    /// Whether a lone closing tag at this point would mean that all before it was reasoning.
+    fn may_close(&self) -> bool {
+        if self.has_seen_tag {
+            return false;
+        }
+        match self.lone_close {
+            LoneClose::Never => false,
+            LoneClose::Possible => {
+                !self.is_in_code && self.answer.ends_with(['\n', '.', '!', '?', '。'])
+            }
+            LoneClose::Expected => true,
         }
     }
 
@@ -151,19 +170,27 @@ impl ReasoningFilter {
         }
     }
 
-    /// What was held is no tag after all.
+    /// Moves the held text into the answer, because it is not a tag after all.
     fn release(&mut self) {
         for c in self.held.drain(..) {
             if self.skips_whitespace && c.is_whitespace() {
                 continue;
             }
             self.skips_whitespace = false;
-            self.is_in_code ^= c == '`';
-            self.has_line_begun = c != '\n' && (self.has_line_begun || !c.is_whitespace());
-            self.has_text_begun |= !c.is_whitespace();
+            if c == '`' {
+                self.is_in_code = !self.is_in_code;
+            }
+            if c == '\n' {
+                self.has_line_begun = false;
+            } else if !c.is_whitespace() {
+                self.has_line_begun = true;
+                self.has_text_begun = true;
+            }
             self.answer.push(c);
-            self.has_seen_tag |=
-                self.lone_close == LoneClose::Possible && self.answer.ends_with("<think>");
+            // The text mentions the opening tag, so a later closing tag is not a lone one.
+            if self.lone_close == LoneClose::Possible && self.answer.ends_with(THINK.0) {
+                self.has_seen_tag = true;
+            }
         }
     }
 }

@@ -14,17 +14,17 @@ use crate::Api;
 use crate::failure::{Cause, Failure};
 use crate::wire::{Completion, MAX_TOOL_CALLS, Partial, Wire, size_of};
 
-/// For an answer's text, reasoning and arguments together.
+/// The limit for an answer's text, reasoning and arguments together.
 const MAX_ANSWER_BYTES: usize = 4 << 20;
-/// For one event or an unstreamed body, whose JSON is larger than what it holds.
+/// The limit for one event or an unstreamed body, whose JSON is larger than what it holds.
 const MAX_JSON_BYTES: usize = 2 * MAX_ANSWER_BYTES;
-/// For a whole stream, in which each token has some hundred bytes around it.
+/// The limit for a whole stream, in which each token has some hundred bytes around it.
 const MAX_STREAM_BYTES: usize = 32 * MAX_ANSWER_BYTES;
 /// Measuring an answer walks through it, so that is done once in this many bytes.
 const MEASURE_EVERY: usize = 32 << 10;
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// `on_text` hears the answer's words as they come, if they come in pieces.
+/// Reads the answer. If it is streamed, `on_text` is called with each new piece of its text.
 pub(crate) async fn read(
     response: Response,
     api: Api,
@@ -113,10 +113,12 @@ async fn read_stream(
             line => line?,
         };
     }
-    match (partial.has_stopped, events.has_begun) {
-        (true, _) => Ok(wire.assemble(partial)),
-        (false, true) => Err(Failure::cut_short()),
-        (false, false) => Err(Failure::malformed()),
+    if partial.has_stopped {
+        Ok(wire.assemble(partial))
+    } else if events.has_begun {
+        Err(Failure::cut_short())
+    } else {
+        Err(Failure::malformed())
     }
 }
 
@@ -130,7 +132,7 @@ fn too_large() -> Failure {
 /// A body's lines, none of them longer than the limit.
 struct Lines {
     lines: BoxStream<'static, Result<String, LinesCodecError>>,
-    /// Read so far.
+    /// How many bytes have been read.
     bytes: usize,
 }
 
@@ -143,7 +145,8 @@ impl Lines {
         }
     }
 
-    /// The first one that is not blank. Some servers send blank lines to keep the connection open.
+    /// Returns the first line that is not blank. Some servers send blank lines to keep the
+    /// connection open.
     async fn first(&mut self) -> Result<String, Failure> {
         while self.bytes <= MAX_JSON_BYTES {
             let line = self.next().await?.ok_or_else(Failure::cut_short)?;
@@ -163,13 +166,15 @@ impl Lines {
                 Ok(Some(line))
             }
             Some(Err(LinesCodecError::MaxLineLengthExceeded)) => Err(too_large()),
-            Some(Err(LinesCodecError::Io(error))) => Err(error
-                .downcast()
-                .map_or_else(|_| Failure::malformed(), Failure::of_network)),
+            Some(Err(LinesCodecError::Io(error))) => match error.downcast() {
+                Ok(error) => Err(Failure::of_network(error)),
+                Err(_) => Err(Failure::malformed()),
+            },
         }
     }
 
-    /// A connection can be used again only if its body was read to the end, which may come after the last event.
+    /// A connection can be used again only if its body was read to the end, which may come after
+    /// the last event.
     fn drain(self) {
         let to_end = self.lines.try_for_each(async |_| Ok(()));
         tokio::spawn(tokio::time::timeout(DRAIN_TIMEOUT, to_end));
@@ -204,11 +209,10 @@ impl Events {
             let error = serde_json::from_str(error).unwrap_or_else(|_| Value::from(error));
             return Ok(Some(Event::Json(serde_json::json!({ "error": error }))));
         }
-        let Some(data) = line
-            .strip_prefix("data:")
-            .or(line.starts_with('{').then_some(line))
-        else {
-            return Ok(None);
+        let data = match line.strip_prefix("data:") {
+            Some(data) => data,
+            None if line.starts_with('{') => line,
+            None => return Ok(None),
         };
         self.has_begun = true;
         let data = data.trim();

@@ -1,6 +1,7 @@
 //! Fits a conversation into the model's context window.
 //!
-//! Sizes are bytes of UTF-8, because we have no model's tokenizer. A token is about three or four bytes in any script.
+//! Sizes are bytes of UTF-8, because we have no model's tokenizer. A token is about three or four
+//! bytes in any script.
 
 use std::time::Duration;
 
@@ -17,9 +18,9 @@ use crate::wire::size_of;
 const BYTES_PER_TOKEN: u64 = 3;
 /// What an image costs, whatever the size of its file.
 const IMAGE_BYTES: usize = 5000;
-/// For the line of context and the template's markup.
+/// What each entry costs for its line of context and the template's markup.
 const BYTES_PER_ENTRY: usize = 40;
-/// The server may have been given a larger window since.
+/// How long a learned size is trusted. The server may have been given a larger window since.
 const REMEMBERED_FOR: Duration = Duration::from_secs(3600);
 /// Past this, a turn's oldest tool results are left out even if the window has room.
 pub const MAX_RESULT_BYTES: usize = 300_000;
@@ -38,12 +39,14 @@ pub struct Window(Mutex<Option<Known>>);
 struct Known {
     /// A request of this size does not fit.
     too_large: usize,
+    /// The size to shorten such a request to.
     capacity: usize,
     at: Instant,
 }
 
 impl Window {
-    /// Learns from a request of `size` that did not fit, and gives a size that should, with room for an answer.
+    /// Learns from a request of `size` that did not fit. Returns a size that should fit, with room
+    /// for an answer.
     pub fn learn(&self, size: usize, overflow: Overflow) -> usize {
         let share = |numerator: u64, denominator: u64| {
             let bytes = (size as u64).saturating_mul(numerator) / denominator.max(1);
@@ -57,7 +60,8 @@ impl Window {
             Some(used) if used > limit => share(limit, used) / 4 * 3,
             _ => usual.min(share(3, 4)),
         };
-        // One chat's unusually dense text must not shrink the window for the others, so `usual` is the floor.
+        // One chat's unusually dense text must not shrink the window for the others, so `usual` is
+        // the floor.
         let mut known = self.0.lock();
         let too_large = size.max(usual.saturating_add(usual / 3));
         if known
@@ -80,11 +84,12 @@ impl Window {
 }
 
 impl Conversation {
+    /// About how many bytes of the window the conversation takes.
     pub fn size(&self) -> usize {
         self.fixed_size() + self.history_size() + self.results_size()
     }
 
-    /// Of what every turn has.
+    /// The size of what every turn has: the system prompt and the tools.
     fn base_size(&self) -> usize {
         let tools = self
             .tools
@@ -93,7 +98,7 @@ impl Conversation {
         self.system.len() + tools.sum::<usize>()
     }
 
-    /// Of all but the history and the tools' results.
+    /// The size of everything except the history and the tools' results.
     fn fixed_size(&self) -> usize {
         let files = self.files.iter().map(|file| match file {
             File::Text(text) => text.len(),
@@ -104,7 +109,7 @@ impl Conversation {
             let args: usize = step.said.calls.iter().map(|call| size_of(&call.args)).sum();
             step.said.text.len() + args + step.follow_up.as_ref().map_or(0, String::len)
         });
-        self.base_size() + entry_size(&self.prompt) + files.chain(steps).sum::<usize>()
+        self.base_size() + entry_size(&self.prompt) + files.sum::<usize>() + steps.sum::<usize>()
     }
 
     pub fn history_size(&self) -> usize {
@@ -119,13 +124,15 @@ impl Conversation {
             .sum()
     }
 
-    /// What the history may take of `capacity`. Tool results, however large, leave it a third of what is free.
+    /// What the history may take of `capacity`. Tool results, however large, leave it a third of
+    /// what is free.
     fn history_room(&self, capacity: usize) -> usize {
         let free = capacity.saturating_sub(self.fixed_size());
         free.saturating_sub(self.results_size()).max(free / 3)
     }
 
-    /// What the history should be summarized to. A summary is for good, so one large message must not make it tiny.
+    /// The size that the history should be summarized to. A summary is permanent, so one large
+    /// message must not make it tiny.
     pub fn summary_room(&self, capacity: usize) -> usize {
         self.history_room(capacity)
             .max(capacity.saturating_sub(self.base_size()) / 2)
@@ -141,12 +148,14 @@ impl Conversation {
         chars.saturating_mul(bytes) / self.history_size().max(1)
     }
 
-    /// Leaves out the oldest history and tool results until the rest is within `capacity`, as far as that can be.
+    /// Leaves out the oldest history and tool results until the rest is within `capacity`, as far
+    /// as that can be.
     pub fn shorten(&mut self, capacity: usize) {
         // Half is kept free, or each further step would overflow again.
+        let base = self.base_size();
+        let max_fixed_size = base + capacity.saturating_sub(base) / 2;
         for step in 0..self.steps.len() {
-            if self.fixed_size() > self.base_size() + capacity.saturating_sub(self.base_size()) / 2
-            {
+            if self.fixed_size() > max_fixed_size {
                 self.forget_arguments(step);
             }
         }
@@ -165,7 +174,8 @@ impl Conversation {
         self.shorten_results(capacity.saturating_sub(self.fixed_size() + size));
     }
 
-    /// Leaves out the long arguments of a step's calls, such as a file's content. The calls have run.
+    /// Leaves out the long arguments of a step's calls, such as a file's content. The calls have
+    /// run.
     fn forget_arguments(&mut self, step: usize) {
         let Some(Step { said, .. }) = self.steps.get_mut(step) else {
             return;
@@ -182,16 +192,19 @@ impl Conversation {
         }
     }
 
-    /// The latest results, which the model has not seen yet, share `room`. Older ones get what is left, newest first.
+    /// The latest results, which the model has not seen yet, share `room`. Older ones get what is
+    /// left, newest first.
     fn shorten_results(&mut self, room: usize) {
         let Some(latest) = self.steps.last_mut() else {
             return;
         };
-        let mut by_size = Vec::from_iter(&mut latest.results);
+        let mut by_size: Vec<_> = latest.results.iter_mut().collect();
         by_size.sort_by_key(|result| result.len());
         let mut left = room;
-        for (sharing, result) in (1..=by_size.len()).rev().zip(by_size) {
-            let share = (left / sharing).max(MIN_RESULT_BYTES);
+        let count = by_size.len();
+        for (index, result) in by_size.into_iter().enumerate() {
+            // What a small result does not need goes to the larger ones after it.
+            let share = (left / (count - index)).max(MIN_RESULT_BYTES);
             if result.len() > share {
                 result.truncate(result.floor_char_boundary(share - CUT.len()));
                 result.push_str(CUT);

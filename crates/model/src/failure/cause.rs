@@ -1,8 +1,10 @@
-//! Tells the causes of failure apart. A status alone does not: a 404 may be a model that takes no tools, a 429 may
-//! be an empty account, and a 400 may be anything. So the provider's codes and words come first.
+//! Tells the causes of failure apart. A status alone does not: a 404 may be a model that takes no
+//! tools, a 429 may be an empty account, and a 400 may be anything. So the provider's codes and
+//! words come first.
 
 use super::{Overflow, Report};
 
+/// Why a request to a model failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
     BadKey,
@@ -31,7 +33,8 @@ pub enum Cause {
     Unusable,
 }
 
-/// "Billing" and "quota" are not here, because Groq and Gemini use both words for a plain rate limit.
+/// "Billing" and "quota" are not here, because Groq and Gemini use both words for a plain rate
+/// limit.
 const NO_CREDIT: &[&str] = &[
     "insufficient_quota",
     "insufficient credit",
@@ -128,7 +131,8 @@ impl Cause {
             Some(401) => return Self::BadKey,
             Some(413) => return Self::TooLarge,
             Some(429) => return Self::RateLimit,
-            // These come from something in front of the model, whose words mean something else.
+            // These come from a proxy in front of the model, so their text says nothing about the
+            // request.
             Some(502..=504) => return Self::Outage,
             Some(400 | 404) if report.asks_for_responses() => return Self::Rejected,
             _ => {}
@@ -143,11 +147,10 @@ impl Cause {
             (NO_SUCH_MODEL, Self::NoSuchModel),
             (BAD_KEY, Self::BadKey),
         ];
-        if let Some((_, cause)) = by_words
-            .into_iter()
-            .find(|(phrases, _)| report.has_any(phrases))
-        {
-            return cause;
+        for (phrases, cause) in by_words {
+            if report.has_any(phrases) {
+                return cause;
+            }
         }
         match status {
             Some(400 | 422)

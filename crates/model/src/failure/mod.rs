@@ -18,15 +18,16 @@ pub use self::cause::Cause;
 pub use self::overflow::Overflow;
 pub use self::report::Report;
 
-/// A chat would rather hear of a limit than wait longer than this.
+/// If a provider asks for a longer wait, the chat is told of the limit instead.
 const MAX_WAIT: Duration = Duration::from_secs(30);
 const MAX_DETAIL_CHARS: usize = 300;
 
+/// A failed request to a model.
 #[derive(Debug, thiserror::Error)]
 #[error("{detail}")]
 pub struct Failure {
     pub cause: Cause,
-    /// For the owner.
+    /// The explanation for the owner.
     detail: String,
     status: Option<u16>,
     /// How long the provider asks us to wait.
@@ -83,9 +84,11 @@ impl Failure {
         Self::new(cause, causes(&error.without_url()))
     }
 
-    /// It quotes nothing of the answer, which may hold the users' words.
+    /// An answer in an unknown format. The error quotes none of it, because it may hold the users'
+    /// words.
     pub(crate) fn malformed() -> Self {
-        let detail = "the answer is not in the provider's format; check agent.provider, agent.api and agent.base_url";
+        let detail = "the answer is not in the provider's format; check agent.provider, \
+            agent.api and agent.base_url";
         Self::new(Cause::Unusable, detail)
     }
 
@@ -116,7 +119,7 @@ impl Failure {
             && self.wait.is_none_or(|wait| wait <= MAX_WAIT)
     }
 
-    /// As hooks and `lanegate usage` see it. The reasons have Hermes's names.
+    /// Describes the failure for hooks and `lanegate usage`. The reasons have Hermes's names.
     pub(crate) fn describe(&self) -> ApiFailure {
         let mut described = ApiFailure::default();
         described.status = self.status;

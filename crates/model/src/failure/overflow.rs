@@ -47,7 +47,7 @@ const BEFORE_USED: &[&str] = &[
     "token count of ",
 ];
 
-/// Both numbers are tokens.
+/// The size of the window and of the request, in tokens, where the error gives them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Overflow {
     pub(crate) limit: Option<u64>,
@@ -56,7 +56,8 @@ pub struct Overflow {
 
 impl Overflow {
     pub(super) fn of(status: Option<u16>, report: &Report) -> Option<Self> {
-        // One request that is larger than a whole minute's allowance can never pass, however long it waits.
+        // One request that is larger than a whole minute's allowance can never pass, however long
+        // it waits.
         let exceeds_allowance = report.has("request too large") && report.has("tokens per min");
         if !exceeds_allowance && (status == Some(429) || !report.has_any(PHRASES)) {
             return None;

@@ -5,11 +5,12 @@ use serde_json::Value;
 /// Enough for any real message, and it bounds the searches in one.
 const MAX_CHARS: usize = 4000;
 
+/// What a provider said about a failure.
 #[derive(Debug, Default)]
 pub struct Report {
     /// The provider's own words.
     pub(super) message: String,
-    /// Those words and every code, in lower case.
+    /// The message and every code, in lower case, for searching.
     pub(super) text: String,
     /// The error's object.
     pub(super) error: Value,
@@ -24,13 +25,14 @@ impl Report {
         };
         // Gemini's compatible endpoint puts its error in a list.
         let json = json.get(0).unwrap_or(&json);
-        match json {
-            // Some servers name the status under `error`, and explain beside it.
-            _ if json["error"].is_string() && json["message"].is_string() => Self::of_error(json),
-            _ => Self::within(json).unwrap_or_else(|| Self::of_error(json)),
+        // Some servers name the status under `error`, and explain beside it.
+        if json["error"].is_string() && json["message"].is_string() {
+            return Self::of_error(json);
         }
+        Self::within(json).unwrap_or_else(|| Self::of_error(json))
     }
 
+    /// Finds an error in an answer or an event, if there is one.
     pub(super) fn within(json: &Value) -> Option<Self> {
         let places = [
             &json["error"],
@@ -43,13 +45,16 @@ impl Report {
             Value::String(message) => !message.is_empty(),
             _ => false,
         });
-        let is_itself_one = json["type"] == "error" || json["object"] == "error";
-        nested.or(is_itself_one.then_some(json)).map(Self::of_error)
+        if let Some(error) = nested {
+            return Some(Self::of_error(error));
+        }
+        let is_error = json["type"] == "error" || json["object"] == "error";
+        is_error.then(|| Self::of_error(json))
     }
 
     fn of_error(error: &Value) -> Self {
         let message: String = message_of(error).chars().take(MAX_CHARS).collect();
-        let codes = [
+        let code_pointers = [
             "/code",
             "/type",
             "/status",
@@ -57,14 +62,13 @@ impl Report {
             "/metadata/error_type",
             "/details/0/reason",
         ];
-        let codes = codes
-            .iter()
-            .filter_map(|pointer| error.pointer(pointer)?.as_str());
-        let text = std::iter::once(message.as_str())
-            .chain(codes)
-            .collect::<Vec<_>>()
-            .join(" | ")
-            .to_lowercase();
+        let mut parts = vec![message.as_str()];
+        for pointer in code_pointers {
+            if let Some(Value::String(code)) = error.pointer(pointer) {
+                parts.push(code);
+            }
+        }
+        let text = parts.join(" | ").to_lowercase();
         let status = error["code"].as_u64().and_then(|code| code.try_into().ok());
         Self {
             message,
@@ -74,6 +78,7 @@ impl Report {
         }
     }
 
+    /// Whether the message or a code contains `phrase`, which must be in lower case.
     pub fn has(&self, phrase: &str) -> bool {
         self.text.contains(phrase)
     }
@@ -97,22 +102,25 @@ impl Report {
 
     /// The number that directly follows the first of these phrases to have one.
     pub fn number_after(&self, phrases: &[&str]) -> Option<u64> {
-        let mut rests = phrases
-            .iter()
-            .flat_map(|phrase| self.text.split(phrase).skip(1));
-        rests.find_map(|rest| {
-            let number = rest.chars().take_while(|c| c.is_ascii_digit() || *c == ',');
-            number
-                .filter(char::is_ascii_digit)
-                .collect::<String>()
-                .parse()
-                .ok()
-        })
+        for phrase in phrases {
+            for rest in self.text.split(phrase).skip(1) {
+                let digits: String = rest
+                    .chars()
+                    .take_while(|c| c.is_ascii_digit() || *c == ',')
+                    .filter(char::is_ascii_digit)
+                    .collect();
+                if let Ok(number) = digits.parse() {
+                    return Some(number);
+                }
+            }
+        }
+        None
     }
 }
 
 fn message_of(error: &Value) -> String {
-    // Servers built on FastAPI list each invalid field with its value. The values hold the users' words.
+    // Servers built on FastAPI list each invalid field with its value. The values hold the users'
+    // words.
     if let Some(problems) = error["detail"]
         .as_array()
         .or(error["message"]["detail"].as_array())

@@ -20,19 +20,24 @@ pub(super) fn in_headers(headers: &HeaderMap) -> Option<Duration> {
 
 /// Gemini has a field for it. OpenAI and Groq write "try again in 1m4.5s".
 pub(super) fn in_report(report: &Report) -> Option<Duration> {
-    let mut details = report.error["details"].as_array().into_iter().flatten();
-    let span = details
-        .find_map(|detail| detail["retryDelay"].as_str())
-        .or_else(|| {
-            let (_, rest) = report
-                .text
-                .split_once("try again in ")
-                .or(report.text.split_once("retry in "))?;
-            Some(rest.split(' ').next()?.trim_end_matches(['.', ',']))
-        })?;
+    let span = in_details(report).or_else(|| in_text(&report.text))?;
     span.strip_suffix('s')
         .and_then(seconds)
         .or_else(|| humantime::parse_duration(span).ok())
+}
+
+fn in_details(report: &Report) -> Option<&str> {
+    let details = report.error["details"].as_array()?;
+    details
+        .iter()
+        .find_map(|detail| detail["retryDelay"].as_str())
+}
+
+fn in_text(text: &str) -> Option<&str> {
+    let (_, rest) = text
+        .split_once("try again in ")
+        .or_else(|| text.split_once("retry in "))?;
+    Some(rest.split(' ').next()?.trim_end_matches(['.', ',']))
 }
 
 fn seconds(text: &str) -> Option<Duration> {

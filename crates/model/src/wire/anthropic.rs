@@ -27,34 +27,37 @@ impl Wire for Anthropic {
 
     fn headers(&self, api_key: Option<&str>) -> Vec<(&'static str, String)> {
         let mut headers = vec![("anthropic-version", VERSION.to_owned())];
-        headers.extend(api_key.map(|key| ("x-api-key", key.to_owned())));
+        if let Some(key) = api_key {
+            headers.push(("x-api-key", key.to_owned()));
+        }
         headers
     }
 
     fn body(&self, request: &Request) -> Value {
         let conversation = request.conversation;
         let (earlier, current) = conversation.messages();
-        let mut system = Value::from_iter(text_block(&conversation.system));
+        let mut system = Value::from(text_blocks(&conversation.system));
         let mut earlier = write_messages(request, &earlier);
         let mut current = write_messages(request, &current);
         if request.marks_cache() {
-            // Other chats share the first mark, and the turn's next step reads up to the last. The one between
-            // serves the next turn when this prompt has files or hooks' additions, which the history does not keep.
+            // Other chats share the first mark, and the turn's next step reads up to the last. The
+            // one between serves the next turn when this prompt has files or hooks' additions,
+            // which the history does not keep.
             mark_for_cache(&mut system);
-            for message in [earlier.last_mut(), current.last_mut()]
-                .into_iter()
-                .flatten()
-            {
-                mark_for_cache(&mut message["content"]);
+            for messages in [&mut earlier, &mut current] {
+                if let Some(last) = messages.last_mut() {
+                    mark_for_cache(&mut last["content"]);
+                }
             }
         }
         let max_tokens = request.settings.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS);
-        let tools = &conversation.tools;
+        let mut messages = earlier;
+        messages.extend(current);
         json!({
             "model": request.settings.model,
             "system": (!conversation.system.is_empty()).then_some(system),
-            "messages": Value::from_iter(earlier.into_iter().chain(current)),
-            "tools": (!tools.is_empty()).then(|| Value::from_iter(tools.iter().map(write_tool))),
+            "messages": messages,
+            "tools": request.tools(write_tool),
             "max_tokens": max_tokens.min(request.quirks.max_output.unwrap_or(u32::MAX)),
             "stream": request.is_streamed,
         })
@@ -135,9 +138,6 @@ impl Wire for Anthropic {
             field(block, "type") != "text" || !text(field(block, "text")).trim().is_empty()
         });
 
-        let usage = &answer["usage"];
-        let cache_read = count(&usage["cache_read_input_tokens"]);
-        let cache_write = count(&usage["cache_creation_input_tokens"]);
         Ok(Completion {
             said: Said {
                 text: words,
@@ -150,14 +150,20 @@ impl Wire for Anthropic {
             ending,
             has_reasoning_field: false,
             model: answer["model"].as_str().map(str::to_owned),
-            tokens: Tokens {
-                input: count(&usage["input_tokens"]) + cache_read + cache_write,
-                output: count(&usage["output_tokens"]),
-                cache_read,
-                cache_write,
-                reasoning: count(&usage["output_tokens_details"]["thinking_tokens"]),
-            },
+            tokens: read_tokens(&answer["usage"]),
         })
+    }
+}
+
+fn read_tokens(usage: &Value) -> Tokens {
+    let cache_read = count(&usage["cache_read_input_tokens"]);
+    let cache_write = count(&usage["cache_creation_input_tokens"]);
+    Tokens {
+        input: count(&usage["input_tokens"]) + cache_read + cache_write,
+        output: count(&usage["output_tokens"]),
+        cache_read,
+        cache_write,
+        reasoning: count(&usage["output_tokens_details"]["thinking_tokens"]),
     }
 }
 
@@ -187,13 +193,11 @@ fn write_messages(request: &Request, messages: &[Message]) -> Vec<Value> {
     let mut written = Vec::new();
     for message in messages {
         let (role, content) = match message {
-            Message::User { text, files } => (
-                "user",
-                text_block(text)
-                    .into_iter()
-                    .chain(binaries(files).map(write_file))
-                    .collect(),
-            ),
+            Message::User { text, files } => {
+                let mut blocks = text_blocks(text);
+                blocks.extend(binaries(files).map(write_file));
+                ("user", blocks)
+            }
             Message::Assistant(said) => match request.native(said) {
                 Some(blocks) => ("assistant", list(blocks).to_vec()),
                 None => ("assistant", neutral_blocks(said)),
@@ -210,15 +214,25 @@ fn write_messages(request: &Request, messages: &[Message]) -> Vec<Value> {
     written
 }
 
-fn text_block(text: &str) -> Option<Value> {
-    (!text.trim().is_empty()).then(|| json!({ "type": "text", "text": text }))
+/// One block with the text, or none if it is blank, since the API refuses a blank block.
+fn text_blocks(text: &str) -> Vec<Value> {
+    if text.trim().is_empty() {
+        return Vec::new();
+    }
+    vec![json!({ "type": "text", "text": text })]
 }
 
 fn neutral_blocks(said: &Said) -> Vec<Value> {
-    let calls = said.calls.iter().map(
-        |call| json!({ "type": "tool_use", "id": call.id, "name": call.name, "input": call.valid_args() }),
-    );
-    text_block(&said.text).into_iter().chain(calls).collect()
+    let mut blocks = text_blocks(&said.text);
+    for call in &said.calls {
+        blocks.push(json!({
+            "type": "tool_use",
+            "id": call.id,
+            "name": call.name,
+            "input": call.valid_args(),
+        }));
+    }
+    blocks
 }
 
 fn write_file(file: &Binary) -> Value {

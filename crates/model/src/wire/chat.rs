@@ -30,10 +30,11 @@ impl Wire for ChatCompletions {
 
     fn body(&self, request: &Request) -> Value {
         let (earlier, current) = request.conversation.messages();
-        let mut system = Vec::from_iter(system_message(request.conversation));
+        let mut system = system_messages(request.conversation);
         let mut earlier = write_messages(request, &earlier);
         let mut current = write_messages(request, &current);
-        // Other models are cached without being asked. Claude is not, whichever router it is behind.
+        // Other models are cached without being asked. Claude is not, whichever router it is
+        // behind.
         if request.marks_cache() && request.settings.model.to_lowercase().contains("claude") {
             for messages in [&mut system, &mut earlier, &mut current] {
                 mark_for_cache(messages);
@@ -44,11 +45,11 @@ impl Wire for ChatCompletions {
         } else {
             "max_tokens"
         };
-        let tools = &request.conversation.tools;
+        let messages: Vec<_> = system.into_iter().chain(earlier).chain(current).collect();
         json!({
             "model": request.settings.model,
-            "messages": Value::from_iter(system.into_iter().chain(earlier).chain(current)),
-            "tools": (!tools.is_empty()).then(|| Value::from_iter(tools.iter().map(write_tool))),
+            "messages": messages,
+            "tools": request.tools(write_tool),
             limit: request.max_tokens(),
             "store": request.settings.is_openai_itself().then_some(false),
             "stream": request.is_streamed,
@@ -116,23 +117,7 @@ impl Wire for ChatCompletions {
             .iter()
             .any(|name| !text(field(&message, name)).is_empty());
 
-        let mut calls = Vec::new();
-        let mut native_calls = Vec::new();
-        for given in into_objects(message.remove("tool_calls").unwrap_or_default()) {
-            let function = field(&given, "function");
-            let call = push_call(
-                &mut calls,
-                field(&given, "id"),
-                &function["name"],
-                &function["arguments"],
-            );
-            let mut native = write_call(&call);
-            // Gemini's signature for the call.
-            if let Some(extra) = given.get("extra_content").filter(|extra| !extra.is_null()) {
-                native["extra_content"] = extra.clone();
-            }
-            native_calls.push(native);
-        }
+        let (calls, native_calls) = read_calls(message.remove("tool_calls").unwrap_or_default());
         let mut native =
             assistant_message(message.remove("content").unwrap_or_default(), native_calls);
         for name in REASONING_FIELDS {
@@ -165,7 +150,7 @@ pub(crate) fn neutral_body(
     max_tokens: Option<u32>,
 ) -> Value {
     let (earlier, current) = conversation.messages();
-    let mut messages = Vec::from_iter(system_message(conversation));
+    let mut messages = system_messages(conversation);
     for message in earlier.iter().chain(&current) {
         match message {
             Message::User { text, .. } => messages.push(user_message(text, &[])),
@@ -173,7 +158,7 @@ pub(crate) fn neutral_body(
             Message::Results(results) => messages.extend(results.iter().map(result_message)),
         }
     }
-    let tools = Value::from_iter(conversation.tools.iter().map(write_tool));
+    let tools: Vec<_> = conversation.tools.iter().map(write_tool).collect();
     json!({ "model": model, "messages": messages, "tools": tools, "max_tokens": max_tokens })
 }
 
@@ -208,13 +193,16 @@ fn write_messages(request: &Request, messages: &[Message]) -> Vec<Value> {
     written
 }
 
-fn system_message(conversation: &Conversation) -> Option<Value> {
-    let system = &conversation.system;
-    (!system.is_empty()).then(|| json!({ "role": "system", "content": system }))
+/// The system prompt as a message, or no message if it is empty.
+fn system_messages(conversation: &Conversation) -> Vec<Value> {
+    if conversation.system.is_empty() {
+        return Vec::new();
+    }
+    vec![json!({ "role": "system", "content": conversation.system })]
 }
 
 fn user_message(text: &str, files: &[File]) -> Value {
-    let mut parts = Vec::from_iter(binaries(files).map(write_file));
+    let mut parts: Vec<_> = binaries(files).map(write_file).collect();
     if parts.is_empty() {
         return json!({ "role": "user", "content": text });
     }
@@ -235,10 +223,16 @@ fn write_file(file: &Binary) -> Value {
                 "mpeg" => "mp3",
                 format => format,
             };
-            json!({ "type": "input_audio", "input_audio": { "data": file.base64, "format": format } })
+            json!({
+                "type": "input_audio",
+                "input_audio": { "data": file.base64, "format": format },
+            })
         }
         MediaKind::Pdf | MediaKind::Text => {
-            json!({ "type": "file", "file": { "filename": file.name, "file_data": file.data_url() } })
+            json!({
+                "type": "file",
+                "file": { "filename": file.name, "file_data": file.data_url() },
+            })
         }
     }
 }
@@ -274,7 +268,11 @@ fn result_message((call, result): &(&Call, &str)) -> Value {
 }
 
 pub(super) fn write_tool(tool: &ToolSpec) -> Value {
-    let function = json!({ "name": tool.name, "description": tool.description, "parameters": tool.parameters });
+    let function = json!({
+        "name": tool.name,
+        "description": tool.description,
+        "parameters": tool.parameters,
+    });
     json!({ "type": "function", "function": function })
 }
 
@@ -295,12 +293,16 @@ fn mark_for_cache(messages: &mut [Value]) {
     }
 }
 
-/// Content is a string, except that Mistral's reasoning models write a list of parts with their thinking among them.
+/// Content is a string, except that Mistral's reasoning models write a list of parts with their
+/// thinking among them.
 fn words_of(content: &Value) -> String {
-    let parts = list(content).iter().filter(|part| part["type"] == "text");
-    std::iter::once(text(content))
-        .chain(parts.map(|part| text(&part["text"])))
-        .collect()
+    let mut words = text(content).to_owned();
+    for part in list(content) {
+        if part["type"] == "text" {
+            words.push_str(text(&part["text"]));
+        }
+    }
+    words
 }
 
 fn fold_content(partial: &mut Partial, content: Value) {
@@ -316,10 +318,13 @@ fn fold_calls(calls: &mut Vec<Map<String, Value>>, pieces: Value) {
             return;
         }
         let mut function = into_object(piece.remove("function").unwrap_or_default());
-        let position = continued_call(calls, &piece, &function).unwrap_or_else(|| {
-            calls.push(into_object(json!({ "function": {} })));
-            calls.len() - 1
-        });
+        let position = match continued_call(calls, &piece, &function) {
+            Some(position) => position,
+            None => {
+                calls.push(into_object(json!({ "function": {} })));
+                calls.len() - 1
+            }
+        };
         let Some(call) = calls.get_mut(position) else {
             continue;
         };
@@ -336,8 +341,9 @@ fn fold_calls(calls: &mut Vec<Map<String, Value>>, pieces: Value) {
 
 /// The call that a streamed piece belongs to, or `None` if it begins one.
 ///
-/// OpenAI gives each call an index. Other servers give none, or give every call the same one and differ in the id,
-/// or make up a new id for each piece. So only a piece that has a name can begin a second call at an index.
+/// OpenAI gives each call an index. Other servers give none, or give every call the same one and
+/// differ in the id, or make up a new id for each piece. So only a piece that has a name can begin
+/// a second call at an index.
 fn continued_call(
     calls: &[Map<String, Value>],
     piece: &Map<String, Value>,
@@ -356,7 +362,8 @@ fn continued_call(
     if !id.is_empty() && with_id.is_none() {
         return None;
     }
-    // A name with no new id is either repeated in every piece, or begins a call after one that is complete.
+    // A name with no new id is either repeated in every piece, or begins a call after one that is
+    // complete.
     let so_far = text(&field(calls.get(position)?, "function")["arguments"]);
     let begins_anew = text(field(function, "arguments"))
         .trim_start()
@@ -365,7 +372,8 @@ fn continued_call(
     (!begins_anew).then_some(position)
 }
 
-/// OpenRouter streams each block of reasoning in pieces, and checks its signature against the whole block.
+/// OpenRouter streams each block of reasoning in pieces, and checks its signature against the whole
+/// block.
 fn fold_reasoning_details(message: &mut Map<String, Value>, pieces: Value) {
     for mut piece in into_objects(pieces) {
         let Value::Array(blocks) = message
@@ -374,7 +382,7 @@ fn fold_reasoning_details(message: &mut Map<String, Value>, pieces: Value) {
         else {
             return;
         };
-        let words = match text(field(&piece, "type")) {
+        let text_field = match text(field(&piece, "type")) {
             "reasoning.text" => Some("text"),
             "reasoning.summary" => Some("summary"),
             _ => None,
@@ -388,14 +396,36 @@ fn fold_reasoning_details(message: &mut Map<String, Value>, pieces: Value) {
                     .all(|name| block.get(*name) == piece.get(*name));
                 is_same && text(field(block, "signature")).is_empty()
             });
-        match (open, words) {
-            (Some(block), Some(words)) => {
-                append(block, words, text(&piece.remove(words).unwrap_or_default()));
+        match (open, text_field) {
+            (Some(block), Some(name)) => {
+                append(block, name, text(&piece.remove(name).unwrap_or_default()));
                 update(block, piece);
             }
             _ => blocks.push(piece.into()),
         }
     }
+}
+
+/// Returns the calls, and the same calls in the form in which they are sent back.
+fn read_calls(tool_calls: Value) -> (Vec<Call>, Vec<Value>) {
+    let mut calls = Vec::new();
+    let mut native_calls = Vec::new();
+    for given in into_objects(tool_calls) {
+        let function = field(&given, "function");
+        let call = push_call(
+            &mut calls,
+            field(&given, "id"),
+            &function["name"],
+            &function["arguments"],
+        );
+        let mut native = write_call(&call);
+        // Gemini's signature for the call.
+        if let Some(extra) = given.get("extra_content").filter(|extra| !extra.is_null()) {
+            native["extra_content"] = extra.clone();
+        }
+        native_calls.push(native);
+    }
+    (calls, native_calls)
 }
 
 fn read_tokens(usage: &Value) -> Tokens {

@@ -10,9 +10,10 @@ use super::{Completion, Partial, Request, Tokens, Wire};
 use crate::Api;
 use crate::conversation::{Call, Message, Native, Said};
 use crate::failure::Failure;
-use crate::media::binaries;
+use crate::media::{File, binaries};
 
-/// Gemini requires a signature on each call of the current turn, and takes this for a call that it did not write.
+/// Gemini requires a signature on each call of the current turn, and takes this for a call that it
+/// did not write.
 const NO_SIGNATURE: &str = "skip_thought_signature_validator";
 
 pub(super) struct Gemini;
@@ -29,51 +30,26 @@ impl Wire for Gemini {
     }
 
     fn headers(&self, api_key: Option<&str>) -> Vec<(&'static str, String)> {
-        Vec::from_iter(api_key.map(|key| ("x-goog-api-key", key.to_owned())))
+        match api_key {
+            Some(key) => vec![("x-goog-api-key", key.to_owned())],
+            None => Vec::new(),
+        }
     }
 
     fn body(&self, request: &Request) -> Value {
-        let conversation = request.conversation;
-        let (earlier, current) = conversation.messages();
-        let mut contents: Vec<Value> = Vec::new();
-        for message in earlier.iter().chain(&current) {
-            let (role, parts) = match message {
-                Message::User { text, files } => {
-                    let files = binaries(files).map(
-                        |file| json!({ "inlineData": { "mimeType": file.media_type, "data": file.base64 } }),
-                    );
-                    (
-                        "user",
-                        [json!({ "text": text })].into_iter().chain(files).collect(),
-                    )
-                }
-                Message::Assistant(said) => match request.native(said) {
-                    Some(parts) => ("model", list(parts).to_vec()),
-                    None => ("model", neutral_parts(said)),
-                },
-                Message::Results(results) => {
-                    let asked = contents
-                        .last()
-                        .map_or(&[][..], |content| list(&content["parts"]));
-                    (
-                        "user",
-                        results
-                            .iter()
-                            .map(|(call, result)| write_result(asked, call, result))
-                            .collect(),
-                    )
-                }
-            };
-            contents.push(json!({ "role": role, "parts": parts }));
+        let mut body = json!({});
+        let system = &request.conversation.system;
+        if !system.is_empty() {
+            body["systemInstruction"] = json!({ "parts": [{ "text": system }] });
         }
-        let system = &conversation.system;
-        let declarations = Vec::from_iter(conversation.tools.iter().map(write_tool));
-        json!({
-            "systemInstruction": (!system.is_empty()).then(|| json!({ "parts": [{ "text": system }] })),
-            "contents": contents,
-            "tools": (!declarations.is_empty()).then(|| json!([{ "functionDeclarations": declarations }])),
-            "generationConfig": request.max_tokens().map(|limit| json!({ "maxOutputTokens": limit })),
-        })
+        body["contents"] = write_contents(request).into();
+        if let Some(declarations) = request.tools(write_tool) {
+            body["tools"] = json!([{ "functionDeclarations": declarations }]);
+        }
+        if let Some(limit) = request.max_tokens() {
+            body["generationConfig"] = json!({ "maxOutputTokens": limit });
+        }
+        body
     }
 
     fn fold(&self, partial: &mut Partial, mut event: Value) {
@@ -169,6 +145,37 @@ impl Wire for Gemini {
     }
 }
 
+fn write_contents(request: &Request) -> Vec<Value> {
+    let (earlier, current) = request.conversation.messages();
+    let mut contents: Vec<Value> = Vec::new();
+    for message in earlier.iter().chain(&current) {
+        let (role, parts) = match message {
+            Message::User { text, files } => ("user", user_parts(text, files)),
+            Message::Assistant(said) => match request.native(said) {
+                Some(parts) => ("model", list(parts).to_vec()),
+                None => ("model", neutral_parts(said)),
+            },
+            Message::Results(results) => {
+                let asked = list(&contents.last().unwrap_or(&Value::Null)["parts"]);
+                let parts = results
+                    .iter()
+                    .map(|(call, result)| write_result(asked, call, result));
+                ("user", parts.collect())
+            }
+        };
+        contents.push(json!({ "role": role, "parts": parts }));
+    }
+    contents
+}
+
+fn user_parts(text: &str, files: &[File]) -> Vec<Value> {
+    let mut parts = vec![json!({ "text": text })];
+    for file in binaries(files) {
+        parts.push(json!({ "inlineData": { "mimeType": file.media_type, "data": file.base64 } }));
+    }
+    parts
+}
+
 fn is_thought(part: &Map<String, Value>) -> bool {
     field(part, "thought") == true
 }
@@ -212,5 +219,9 @@ fn write_result(asked: &[Value], call: &Call, result: &str) -> Value {
 
 fn write_tool(tool: &ToolSpec) -> Value {
     // `parameters` would take only a small part of JSON Schema.
-    json!({ "name": tool.name, "description": tool.description, "parametersJsonSchema": tool.parameters })
+    json!({
+        "name": tool.name,
+        "description": tool.description,
+        "parametersJsonSchema": tool.parameters,
+    })
 }

@@ -15,7 +15,7 @@ pub(super) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-/// A token count. No real one is near the cap, which keeps sums from overflowing.
+/// Reads a token count. It is capped so that sums cannot overflow; no real count is near the cap.
 pub(super) fn count(value: &Value) -> u64 {
     value.as_u64().unwrap_or(0).min(u32::MAX.into())
 }
@@ -64,7 +64,8 @@ pub(super) fn append(object: &mut Map<String, Value>, name: &str, more: &str) {
     }
 }
 
-/// Copies the fields that have a value. Streams repeat a field as null or `""` when they have nothing new for it.
+/// Copies the fields that have a value. Streams repeat a field as null or `""` when they have
+/// nothing new for it.
 pub(super) fn update(object: &mut Map<String, Value>, newer: Map<String, Value>) {
     object.extend(
         newer
@@ -73,7 +74,7 @@ pub(super) fn update(object: &mut Map<String, Value>, newer: Map<String, Value>)
     );
 }
 
-/// Lays `extra` over `object`, at every depth.
+/// Merges `extra` into `object`, at every depth.
 pub(super) fn overlay(object: &mut Map<String, Value>, extra: &Map<String, Value>) {
     for (name, value) in extra {
         match (object.get_mut(name), value) {
@@ -106,13 +107,18 @@ pub(super) fn size_of_object(fields: &Map<String, Value>) -> usize {
 
 /// Adds a call to those of one message, and gives it an id of its own if the server has not.
 ///
-/// Arguments come as JSON or as JSON in a string. Text that is not JSON is kept, and the model is told of its mistake.
+/// Arguments come as JSON or as JSON in a string. Text that is not JSON is kept, and the model is
+/// told of its mistake.
 pub(super) fn push_call(calls: &mut Vec<Call>, id: &Value, name: &Value, args: &Value) -> Call {
-    let id = match text(id) {
-        id if !id.is_empty() && calls.iter().take(MAX_TOOL_CALLS).all(|call| call.id != id) => {
-            id.to_owned()
-        }
-        _ => Alphanumeric.sample_string(&mut rand::rng(), CALL_ID_CHARS),
+    let given_id = text(id);
+    let is_taken = calls
+        .iter()
+        .take(MAX_TOOL_CALLS)
+        .any(|call| call.id == given_id);
+    let id = if given_id.is_empty() || is_taken {
+        Alphanumeric.sample_string(&mut rand::rng(), CALL_ID_CHARS)
+    } else {
+        given_id.to_owned()
     };
     let args = match args {
         Value::String(json) if json.trim().is_empty() => Value::Null,

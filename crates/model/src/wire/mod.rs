@@ -1,8 +1,9 @@
 //! How each API writes requests and answers.
 //!
-//! Every module here does the same three things. It writes a request's body. It folds a stream's events into the
-//! JSON that an unstreamed answer would have been. And it reads that JSON, so that both kinds of answer take one path.
-//! Answers are read as loose JSON, because "compatible" servers leave out or add whatever they like.
+//! Every module here does the same three things. It writes a request's body. It folds a stream's
+//! events into the JSON that an unstreamed answer would have been. And it reads that JSON, so that
+//! both kinds of answer take one path. Answers are read as loose JSON, because "compatible" servers
+//! leave out or add whatever they like.
 
 mod anthropic;
 mod chat;
@@ -13,7 +14,7 @@ mod responses;
 #[cfg(test)]
 mod tests;
 
-use lanegate_core::{Ending, Usage};
+use lanegate_core::{Ending, ToolSpec, Usage};
 use serde_json::{Map, Value};
 
 pub(crate) use self::chat::neutral_body;
@@ -25,6 +26,7 @@ use crate::{Api, ClientSettings};
 
 pub(crate) const MAX_TOOL_CALLS: usize = 256;
 
+/// Everything that goes into one HTTP request.
 pub(crate) struct Request<'a> {
     pub(crate) settings: &'a ClientSettings,
     pub(crate) quirks: &'a Quirks,
@@ -37,18 +39,19 @@ pub(crate) struct Request<'a> {
 pub struct Completion {
     pub said: Said,
     pub ending: Ending,
-    /// As the provider names it.
+    /// The model that answered, as the provider names it.
     pub(crate) model: Option<String>,
     pub tokens: Tokens,
     /// Whether the server has kept reasoning apart from the text, in an API where that is optional.
     pub(crate) has_reasoning_field: bool,
 }
 
+/// The token counts of one request.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Tokens {
-    /// Cached ones included.
+    /// The input tokens, including cached ones.
     pub input: u64,
-    /// Reasoning included.
+    /// The output tokens, including reasoning.
     pub output: u64,
     pub(crate) cache_read: u64,
     pub(crate) cache_write: u64,
@@ -72,12 +75,16 @@ pub(crate) struct Partial {
     pub(crate) is_closed: bool,
 }
 
+/// The format of one API.
 pub(crate) trait Wire: Sync {
     /// What follows the base URL's path.
     fn path(&self, request: &Request) -> String;
 
     fn headers(&self, api_key: Option<&str>) -> Vec<(&'static str, String)> {
-        Vec::from_iter(api_key.map(|key| ("authorization", format!("Bearer {key}"))))
+        match api_key {
+            Some(key) => vec![("authorization", format!("Bearer {key}"))],
+            None => Vec::new(),
+        }
     }
 
     fn body(&self, request: &Request) -> Value;
@@ -88,6 +95,7 @@ pub(crate) trait Wire: Sync {
     /// The unstreamed answer that a whole stream amounts to.
     fn assemble(&self, partial: Partial) -> Value;
 
+    /// Reads an unstreamed answer, or one that was assembled from a stream.
     fn read(&self, answer: Value) -> Result<Completion, Failure>;
 }
 
@@ -128,14 +136,25 @@ impl Request<'_> {
         (native.api == self.quirks.api && !self.quirks.refuses_reasoning).then_some(&native.message)
     }
 
+    /// The owner's limit on the answer, lowered to what the model can write.
     fn max_tokens(&self) -> Option<u32> {
         self.settings
             .max_tokens
             .map(|wanted| wanted.min(self.quirks.max_output.unwrap_or(u32::MAX)))
     }
 
+    /// Whether to mark the parts that the provider should cache.
     fn marks_cache(&self) -> bool {
         self.conversation.cache_key.is_some() && !self.quirks.refuses_cache_marks
+    }
+
+    /// The tools in one API's format, or `None` if there are none, so that the field is left out.
+    fn tools(&self, write_tool: fn(&ToolSpec) -> Value) -> Option<Vec<Value>> {
+        let tools = &self.conversation.tools;
+        if tools.is_empty() {
+            return None;
+        }
+        Some(tools.iter().map(write_tool).collect())
     }
 }
 

@@ -1,4 +1,5 @@
-//! Ollama's own chat API. Unlike its imitation of OpenAI's, it lets a request choose the context window.
+//! Ollama's own chat API. Unlike its imitation of OpenAI's, it lets a request choose the context
+//! window.
 
 use lanegate_core::Ending;
 use serde_json::{Value, json};
@@ -10,7 +11,8 @@ use crate::conversation::{Call, Message, Native, Said};
 use crate::failure::Failure;
 use crate::media::binaries;
 
-/// Room for the default history, tools and an answer. Ollama's own default is 4,096 on most machines.
+/// Room for the default history, tools and an answer. Ollama's own default is 4,096 on most
+/// machines.
 const CONTEXT_TOKENS: u32 = 32_768;
 
 pub(super) struct Ollama;
@@ -31,29 +33,31 @@ impl Wire for Ollama {
             match message {
                 Message::User { text, files } => {
                     let mut message = json!({ "role": "user", "content": text });
-                    let images = Vec::from_iter(binaries(files).map(|file| file.base64.as_str()));
+                    let images: Vec<_> = binaries(files).map(|file| file.base64.as_str()).collect();
                     if !images.is_empty() {
                         message["images"] = images.into();
                     }
                     messages.push(message);
                 }
-                Message::Assistant(said) => {
-                    messages.push(request.native(said).cloned().unwrap_or_else(|| neutral_message(said)));
+                Message::Assistant(said) => match request.native(said) {
+                    Some(native) => messages.push(native.clone()),
+                    None => messages.push(neutral_message(said)),
+                },
+                Message::Results(results) => {
+                    for (call, result) in results {
+                        messages.push(result_message(call, result));
+                    }
                 }
-                Message::Results(results) => messages.extend(results.iter().map(|(call, result)| {
-                    json!({ "role": "tool", "tool_name": call.name, "tool_call_id": call.id, "content": result })
-                })),
             }
         }
         let mut options = json!({ "num_ctx": CONTEXT_TOKENS });
         if let Some(limit) = request.max_tokens() {
             options["num_predict"] = limit.into();
         }
-        let tools = &conversation.tools;
         json!({
             "model": request.settings.model,
             "messages": messages,
-            "tools": (!tools.is_empty()).then(|| Value::from_iter(tools.iter().map(chat::write_tool))),
+            "tools": request.tools(chat::write_tool),
             "options": options,
             // Otherwise Ollama drops the oldest messages that do not fit, and does not say so.
             "truncate": false,
@@ -140,4 +144,8 @@ fn neutral_message(said: &Said) -> Value {
 
 fn write_call(call: &Call) -> Value {
     json!({ "id": call.id, "function": { "name": call.name, "arguments": call.valid_args() } })
+}
+
+fn result_message(call: &Call, result: &str) -> Value {
+    json!({ "role": "tool", "tool_name": call.name, "tool_call_id": call.id, "content": result })
 }

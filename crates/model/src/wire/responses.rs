@@ -7,7 +7,7 @@ use super::json::{append, count, field, into_object, into_objects, list, push_ca
 use super::{Completion, Partial, Request, Tokens, Wire};
 use crate::Api;
 use crate::MediaKind;
-use crate::conversation::{Message, Native, Said};
+use crate::conversation::{Call, Message, Native, Said};
 use crate::failure::Failure;
 use crate::media::{Binary, File, binaries};
 
@@ -29,19 +29,21 @@ impl Wire for Responses {
                     Some(items) => input.extend_from_slice(list(items)),
                     None => input.extend(neutral_items(said)),
                 },
-                Message::Results(results) => input.extend(results.iter().map(|(call, result)| {
-                    json!({ "type": "function_call_output", "call_id": call.id, "output": result })
-                })),
+                Message::Results(results) => {
+                    for (call, result) in results {
+                        input.push(result_item(call, result));
+                    }
+                }
             }
         }
-        let tools = &conversation.tools;
         json!({
             "model": request.settings.model,
-            "instructions": Some(&conversation.system).filter(|system| !system.is_empty()),
+            "instructions": (!conversation.system.is_empty()).then_some(&conversation.system),
             "input": input,
-            "tools": (!tools.is_empty()).then(|| Value::from_iter(tools.iter().map(write_tool))),
+            "tools": request.tools(write_tool),
             "max_output_tokens": request.max_tokens(),
-            // By default OpenAI would keep each conversation. Since it does not, we carry the reasoning ourselves.
+            // By default OpenAI would keep each conversation. Since it does not, we carry the
+            // reasoning ourselves.
             "store": false,
             "include": ["reasoning.encrypted_content"],
             "prompt_cache_key": conversation.cache_key,
@@ -74,7 +76,8 @@ impl Wire for Responses {
                 append(&mut partial.message, "text", text(&event["delta"]));
                 partial.new_text.push_str(text(&event["delta"]));
             }
-            // These come again with their item. Until then they are kept so that they count toward the size limit.
+            // These come again with their item. Until then they are kept so that they count toward
+            // the size limit.
             kind if kind.ends_with(".delta") => {
                 append(&mut partial.message, "other", text(&event["delta"]))
             }
@@ -126,7 +129,7 @@ impl Wire for Responses {
                     let words = parts
                         .iter()
                         .flat_map(|part| [text(&part["text"]), text(&part["refusal"])]);
-                    paragraphs.push(String::from_iter(words));
+                    paragraphs.push(words.collect::<String>());
                 }
                 "function_call" => {
                     let id = field(item, "call_id");
@@ -148,7 +151,6 @@ impl Wire for Responses {
             message: items.into(),
         });
 
-        let usage = &answer["usage"];
         Ok(Completion {
             said: Said {
                 text: paragraphs.join("\n\n"),
@@ -158,18 +160,23 @@ impl Wire for Responses {
             ending,
             has_reasoning_field: false,
             model: answer["model"].as_str().map(str::to_owned),
-            tokens: Tokens {
-                input: count(&usage["input_tokens"]),
-                output: count(&usage["output_tokens"]),
-                cache_read: count(&usage["input_tokens_details"]["cached_tokens"]),
-                cache_write: count(&usage["input_tokens_details"]["cache_write_tokens"]),
-                reasoning: count(&usage["output_tokens_details"]["reasoning_tokens"]),
-            },
+            tokens: read_tokens(&answer["usage"]),
         })
     }
 }
 
-/// Reasoning that is only an id points to something that OpenAI has not stored.
+fn read_tokens(usage: &Value) -> Tokens {
+    Tokens {
+        input: count(&usage["input_tokens"]),
+        output: count(&usage["output_tokens"]),
+        cache_read: count(&usage["input_tokens_details"]["cached_tokens"]),
+        cache_write: count(&usage["input_tokens_details"]["cache_write_tokens"]),
+        reasoning: count(&usage["output_tokens_details"]["reasoning_tokens"]),
+    }
+}
+
+/// Whether an item can be sent back in a later request. Reasoning that is only an id cannot,
+/// because it points to something that OpenAI has not stored.
 fn can_go_back(item: &Map<String, Value>) -> bool {
     field(item, "type") != "reasoning"
         || field(item, "encrypted_content").is_string()
@@ -177,7 +184,7 @@ fn can_go_back(item: &Map<String, Value>) -> bool {
 }
 
 fn user_message(text: &str, files: &[File]) -> Value {
-    let mut parts = Vec::from_iter(binaries(files).map(write_file));
+    let mut parts: Vec<_> = binaries(files).map(write_file).collect();
     if parts.is_empty() {
         return json!({ "role": "user", "content": text });
     }
@@ -201,11 +208,18 @@ fn neutral_items(said: &Said) -> Vec<Value> {
     }
     for call in &said.calls {
         let arguments = call.valid_args().to_string();
-        items.push(
-            json!({ "type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments }),
-        );
+        items.push(json!({
+            "type": "function_call",
+            "call_id": call.id,
+            "name": call.name,
+            "arguments": arguments,
+        }));
     }
     items
+}
+
+fn result_item(call: &Call, result: &str) -> Value {
+    json!({ "type": "function_call_output", "call_id": call.id, "output": result })
 }
 
 fn write_tool(tool: &ToolSpec) -> Value {

@@ -10,14 +10,13 @@ use crate::Api;
 
 /// JSON made of the providers' own words, in any shape.
 fn scrambled(rng: &mut StdRng, depth: u32) -> Value {
-    const WORDS: &str = "choices delta message content tool_calls function arguments name id index type text \
-        reasoning_details candidates parts functionCall args output item response usage input content_block \
-        tool_use function_call content_block_start content_block_delta message_delta response.completed done";
+    const WORDS: &str = "choices delta message content tool_calls function arguments name id \
+        index type text reasoning_details candidates parts functionCall args output item response \
+        usage input content_block tool_use function_call content_block_start content_block_delta \
+        message_delta response.completed done";
     let word = |rng: &mut StdRng| {
-        Vec::from_iter(WORDS.split(' '))
-            .choose(rng)
-            .unwrap()
-            .to_string()
+        let words: Vec<_> = WORDS.split(' ').collect();
+        words.choose(rng).unwrap().to_string()
     };
     match rng.random_range(if depth == 0 { 0..3 } else { 0..10 }) {
         0 => Value::Null,
