@@ -13,7 +13,10 @@ use crate::{Delegate, Workspace};
 
 const MAX_CHOICES: usize = 10;
 const MAX_TASKS: usize = 5;
+const PATCH_FORMAT: &str = "*** Begin Patch, then *** Update File:, *** Add File: or \
+    *** Delete File: sections, then *** End Patch";
 
+/// A tool that Lanegate itself provides.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames,
 )]
@@ -43,6 +46,7 @@ pub(crate) struct Clarify {
     choices: Option<Vec<String>>,
 }
 
+/// One task for a subagent.
 #[derive(Deserialize)]
 pub struct Task {
     pub goal: String,
@@ -54,95 +58,130 @@ impl Builtin {
         !matches!(self, Self::Clarify | Self::DelegateTask)
     }
 
+    /// Describes the tool to the model.
     pub(crate) fn spec(self) -> ToolSpec {
-        let of =
-            |kind: &str, description: &str| json!({ "type": kind, "description": description });
-        let (text, path) = (
-            |description| of("string", description),
-            || of("string", "Relative to the workspace"),
-        );
-        let (description, required, properties): (_, &[&str], _) = match self {
-            Self::Terminal => (
-                "Run a shell command in the workspace. It has no stdin, and whatever it leaves running is killed. \
-                 Write only in the workspace, and in $TMPDIR, which lasts for one command.",
-                &["command"],
-                json!({ "command": text("The command"), "timeout": of("integer", "In seconds"), "workdir": path() }),
-            ),
-            Self::ReadFile => (
-                "Read a text file, with line numbers, or list a folder.",
-                &["path"],
-                json!({ "path": path(), "offset": of("integer", "The first line, from 1"), "limit": of("integer", "500 lines by default, 2000 at most") }),
-            ),
-            Self::WriteFile => (
-                "Make or replace a file, with any folders.",
-                &["path", "content"],
-                json!({ "path": path(), "content": text("All of it") }),
-            ),
-            Self::Patch => (
-                "Edit files: replace a string in one, or apply a patch.",
-                &[],
-                json!({
-                    "mode": { "type": "string", "enum": ["replace", "patch"] }, "path": path(),
-                    "old_string": text("It must occur once, unless replace_all is set"), "new_string": text("What takes its place"),
-                    "replace_all": of("boolean", "Replace every occurrence"),
-                    "patch": text("*** Begin Patch, then *** Update File:, *** Add File: or *** Delete File: sections, then *** End Patch"),
-                }),
-            ),
-            Self::Clarify => (
-                "Ask the user a question in the middle of a task, and wait for the answer.",
-                &["question"],
-                json!({ "question": { "type": "string" }, "choices": { "type": "array", "items": { "type": "string" } } }),
-            ),
-            Self::DelegateTask => {
-                let task = json!({ "goal": text("What to do"), "context": text("All that it needs to know") });
-                let tasks = json!({ "type": "array", "items": { "type": "object", "properties": task, "required": ["goal"] } });
-                let properties =
-                    json!({ "goal": task["goal"], "context": task["context"], "tasks": tasks });
-                (
-                    "Hand one goal, or up to 5 tasks at once, to subagents. They have your tools, and see none of this chat.",
-                    &[],
-                    properties,
-                )
-            }
-        };
-        let spec = ToolSpec::new(
-            &self.to_string(),
-            description,
-            json!({ "type": "object", "properties": properties, "required": required }),
-        );
-        let changes = matches!(self, Self::Terminal | Self::WriteFile | Self::Patch);
+        let parameters = json!({
+            "type": "object",
+            "properties": self.properties(),
+            "required": self.required(),
+        });
+        let changes_things = matches!(self, Self::Terminal | Self::WriteFile | Self::Patch);
         ToolSpec {
-            needs_approval: changes,
-            is_read_only: !changes,
-            ..spec
+            needs_approval: changes_things,
+            is_read_only: !changes_things,
+            ..ToolSpec::new(&self.to_string(), self.description(), parameters)
         }
     }
 
+    fn description(self) -> &'static str {
+        match self {
+            Self::Terminal => {
+                "Run a shell command in the workspace. It has no stdin, and whatever it \
+                 leaves running is killed. Write only in the workspace, and in $TMPDIR, which \
+                 lasts for one command."
+            }
+            Self::ReadFile => "Read a text file, with line numbers, or list a folder.",
+            Self::WriteFile => "Make or replace a file, with any folders.",
+            Self::Patch => "Edit files: replace a string in one, or apply a patch.",
+            Self::Clarify => {
+                "Ask the user a question in the middle of a task, and wait for the answer."
+            }
+            Self::DelegateTask => {
+                "Hand one goal, or up to 5 tasks at once, to subagents. They have your tools, \
+                 and see none of this chat."
+            }
+        }
+    }
+
+    fn required(self) -> &'static [&'static str] {
+        match self {
+            Self::Terminal => &["command"],
+            Self::ReadFile => &["path"],
+            Self::WriteFile => &["path", "content"],
+            Self::Clarify => &["question"],
+            Self::Patch | Self::DelegateTask => &[],
+        }
+    }
+
+    /// The JSON Schema of each argument.
+    fn properties(self) -> Value {
+        let typed = |kind: &str, about: &str| json!({ "type": kind, "description": about });
+        let text = |about| typed("string", about);
+        let path = text("Relative to the workspace");
+        match self {
+            Self::Terminal => {
+                json!({
+                    "command": text("The command"),
+                    "timeout": typed("integer", "In seconds"),
+                    "workdir": path,
+                })
+            }
+            Self::ReadFile => {
+                json!({
+                    "path": path,
+                    "offset": typed("integer", "The first line, from 1"),
+                    "limit": typed("integer", "500 lines by default, 2000 at most"),
+                })
+            }
+            Self::WriteFile => json!({ "path": path, "content": text("All of it") }),
+            Self::Patch => {
+                json!({
+                    "mode": { "type": "string", "enum": ["replace", "patch"] },
+                    "path": path,
+                    "old_string": text("It must occur once, unless replace_all is set"),
+                    "new_string": text("What takes its place"),
+                    "replace_all": typed("boolean", "Replace every occurrence"),
+                    "patch": text(PATCH_FORMAT),
+                })
+            }
+            Self::Clarify => {
+                json!({
+                    "question": { "type": "string" },
+                    "choices": { "type": "array", "items": { "type": "string" } },
+                })
+            }
+            Self::DelegateTask => {
+                let task = json!({
+                    "goal": text("What to do"),
+                    "context": text("All that it needs to know"),
+                });
+                let tasks = json!({
+                    "type": "array",
+                    "items": { "type": "object", "properties": task, "required": ["goal"] },
+                });
+                json!({ "goal": task["goal"], "context": task["context"], "tasks": tasks })
+            }
+        }
+    }
+
+    /// Reads and checks the arguments. An error is written for the model.
     pub(crate) fn parse(self, args: &Value) -> Result<Parsed, String> {
         Ok(match self {
             Self::Terminal => Parsed::Terminal(read::<Terminal>(args)?.checked()?),
             Self::ReadFile => Parsed::ReadFile(read(args)?),
             Self::WriteFile => Parsed::WriteFile(read(args)?),
             Self::Patch => Parsed::Patch(Patch::parse(args)?),
-            Self::Clarify => match read::<Clarify>(args)? {
-                it if it.question.trim().is_empty() => {
-                    return Err("The question is empty.".to_owned());
-                }
-                it if it
-                    .choices
-                    .as_ref()
-                    .is_some_and(|choices| choices.len() > MAX_CHOICES) =>
-                {
-                    return Err(format!("Give at most {MAX_CHOICES} choices."));
-                }
-                it => Parsed::Clarify(it),
-            },
+            Self::Clarify => Parsed::Clarify(read::<Clarify>(args)?.checked()?),
             Self::DelegateTask => match args["tasks"].as_array().map_or(0, Vec::len) {
                 0 => Parsed::Delegate(vec![read(args)?]),
                 1..=MAX_TASKS => Parsed::Delegate(read(&args["tasks"])?),
                 _ => return Err(format!("Give at most {MAX_TASKS} tasks at once.")),
             },
         })
+    }
+}
+
+impl Clarify {
+    fn checked(self) -> Result<Self, String> {
+        if self.question.trim().is_empty() {
+            return Err("The question is empty.".to_owned());
+        }
+        if let Some(choices) = &self.choices
+            && choices.len() > MAX_CHOICES
+        {
+            return Err(format!("Give at most {MAX_CHOICES} choices."));
+        }
+        Ok(self)
     }
 }
 
@@ -154,7 +193,7 @@ impl Parsed {
     pub(crate) async fn run(
         self,
         host: &dyn TurnHost,
-        children: &dyn Delegate,
+        subagents: &dyn Delegate,
         workspace: Option<&Workspace>,
     ) -> Result<Value, String> {
         let workspace = workspace.ok_or("There is no workspace.");
@@ -169,11 +208,13 @@ impl Parsed {
                 let answer = host
                     .ask(&question, choices.as_deref().unwrap_or_default())
                     .await?;
-                Ok(
-                    json!({ "question": question, "choices_offered": choices, "user_response": answer }),
-                )
+                Ok(json!({
+                    "question": question,
+                    "choices_offered": choices,
+                    "user_response": answer,
+                }))
             }
-            Self::Delegate(tasks) => Ok(json!({ "results": children.run(tasks).await })),
+            Self::Delegate(tasks) => Ok(json!({ "results": subagents.run(tasks).await })),
         }
     }
 }

@@ -1,5 +1,5 @@
-//! `read_file` and `write_file`. cap-std resolves each path beneath the workspace, so no link or `..` leads out, even
-//! if it is swapped in meanwhile.
+//! `read_file` and `write_file`. cap-std resolves each path beneath the workspace, so no link or
+//! `..` leads out, even if it is swapped in meanwhile.
 
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -12,16 +12,18 @@ use serde_json::{Value, json};
 use crate::Workspace;
 
 const MAX_FILE_BYTES: u64 = 20 << 20;
-const USUAL_LINES: usize = 500;
+const DEFAULT_LINES: usize = 500;
 const MAX_LINES: usize = 2000;
 const MAX_LINE_CHARS: usize = 2000;
 const MAX_SHOWN_BYTES: usize = 50_000;
 
+/// The files of a workspace. Every method blocks, and its errors are written for the model.
 pub(crate) struct Files {
     dir: Dir,
     root: PathBuf,
 }
 
+/// Opens the workspace and runs `act` in it, on a thread that may block.
 pub(crate) async fn within(
     workspace: &Workspace,
     act: impl FnOnce(&Files) -> Result<Value, String> + Send + 'static,
@@ -39,19 +41,23 @@ pub(crate) async fn within(
 
 impl Files {
     pub(crate) fn read(&self, path: &str) -> Result<String, String> {
-        let bytes = self.at(path, |dir, path| match dir.metadata(path)? {
+        let bytes = self.at(path, |dir, path| {
+            let metadata = dir.metadata(path)?;
             // Opening a pipe would wait for ever.
-            file if !file.is_file() => Err(io::Error::other("it is no ordinary file")),
-            file if file.len() > MAX_FILE_BYTES => Err(io::Error::other(format!(
-                "it is over {} MiB",
-                MAX_FILE_BYTES >> 20
-            ))),
-            _ => dir.read(path),
+            if !metadata.is_file() {
+                return Err(io::Error::other("it is not a regular file"));
+            }
+            if metadata.len() > MAX_FILE_BYTES {
+                let problem = format!("it is over {} MiB", MAX_FILE_BYTES >> 20);
+                return Err(io::Error::other(problem));
+            }
+            dir.read(path)
         })?;
         String::from_utf8(bytes).map_err(|_| format!("{path}: it is not UTF-8 text"))
     }
 
-    /// The model reads secrets as a mask. Writing that back would put the mask in the secret's place for good.
+    /// Refuses content with more masks than the file has now. The model sees a mask in place of
+    /// each secret, and writing that back would destroy the secret.
     pub(crate) fn refuse_new_masks(&self, path: &str, content: &str) -> Result<(), String> {
         let masks = |text: &str| text.matches(Secrets::MASK).count();
         if masks(content) == 0
@@ -60,7 +66,8 @@ impl Files {
             return Ok(());
         }
         Err(format!(
-            "{path}: {} stands for a secret that you cannot see, so it was not written. Use patch on the lines around it",
+            "{path}: {} stands for a secret that you cannot see, so it was not written. Use \
+             patch on the lines around it",
             Secrets::MASK
         ))
     }
@@ -68,16 +75,18 @@ impl Files {
     pub(crate) fn write(&self, path: &str, content: &str) -> Result<(), String> {
         self.at(path, |dir, path| {
             if dir.try_exists(path)? && !dir.is_file(path) {
-                return Err(io::Error::other("it is no ordinary file"));
+                return Err(io::Error::other("it is not a regular file"));
             }
-            path.parent()
-                .filter(|folder| !dir.is_dir(Path::new(".").join(folder)))
-                .map_or(Ok(()), |folder| dir.create_dir_all(folder))?;
+            if let Some(folder) = path.parent()
+                && !dir.is_dir(Path::new(".").join(folder))
+            {
+                dir.create_dir_all(folder)?;
+            }
             dir.write(path, content)
         })
     }
 
-    /// An error if it would be outside the workspace.
+    /// Fails if the path is outside the workspace.
     pub(crate) fn exists(&self, path: &str) -> Result<bool, String> {
         self.at(path, |dir, path| dir.try_exists(path))
     }
@@ -86,6 +95,7 @@ impl Files {
         self.at(path, |dir, path| dir.remove_file(path))
     }
 
+    /// Runs `act` on a path that the model gave, and puts that path into any error.
     fn at<T>(
         &self,
         path: &str,
@@ -121,32 +131,32 @@ impl ReadFile {
             names.sort();
             return Ok(json!({ "entries": names }));
         }
-        let (text, first) = (files.read(&self.path)?, self.offset.unwrap_or(1).max(1));
-        let (mut content, mut last) = (String::new(), first - 1);
-        for line in text
-            .trim_start_matches('\u{feff}')
-            .lines()
-            .skip(first - 1)
-            .take(self.limit.unwrap_or(USUAL_LINES).min(MAX_LINES))
-        {
+        let text = files.read(&self.path)?;
+        let skipped = self.offset.unwrap_or(1).saturating_sub(1);
+        let limit = self.limit.unwrap_or(DEFAULT_LINES).min(MAX_LINES);
+        let lines = text.trim_start_matches('\u{feff}').lines();
+
+        let mut content = String::new();
+        let mut number = skipped;
+        for line in lines.skip(skipped).take(limit) {
             if content.len() > MAX_SHOWN_BYTES {
                 break;
             }
-            last += 1;
+            number += 1;
             let is_long = line.chars().nth(MAX_LINE_CHARS).is_some();
-            content += &format!(
-                "{last}|{}\n",
-                if is_long {
-                    excerpt(line, MAX_LINE_CHARS)
-                } else {
-                    line.to_owned()
-                }
-            );
+            let shown = if is_long {
+                &excerpt(line, MAX_LINE_CHARS)
+            } else {
+                line
+            };
+            content += &format!("{number}|{shown}\n");
         }
         let total_lines = text.lines().count();
-        Ok(
-            json!({ "content": content, "total_lines": total_lines, "truncated": last < total_lines }),
-        )
+        Ok(json!({
+            "content": content,
+            "total_lines": total_lines,
+            "truncated": number < total_lines,
+        }))
     }
 }
 
@@ -159,8 +169,7 @@ pub(crate) struct WriteFile {
 impl WriteFile {
     pub(crate) fn run(self, files: &Files) -> Result<Value, String> {
         files.refuse_new_masks(&self.path, &self.content)?;
-        files
-            .write(&self.path, &self.content)
-            .map(|()| json!({ "bytes_written": self.content.len() }))
+        files.write(&self.path, &self.content)?;
+        Ok(json!({ "bytes_written": self.content.len() }))
     }
 }

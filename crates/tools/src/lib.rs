@@ -1,4 +1,8 @@
-//! The one way in which any tool is called: check, hooks, approval, mark, run, hooks.
+//! The tools that a model can call: the built-in ones, those of plugins, and those of MCP servers.
+//! Not stable API.
+//!
+//! A [`Toolbox`] holds what the config names, and makes the [`Offered`] tools of each turn. Every
+//! call goes through [`Offered::call`].
 
 mod builtin;
 mod files;
@@ -7,29 +11,31 @@ mod mcp;
 #[cfg(feature = "mcp")]
 mod mcp_changes;
 mod patch;
+mod record;
 mod schema;
 mod terminal;
 
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 #[cfg(feature = "mcp")]
 use futures_util::future::join_all;
-use lanegate_core::host::{EndStep, TurnHost};
-use lanegate_core::{
-    AgentError, Detail, Finding, ToolCall, ToolResult, ToolSpec, ToolStatus, TurnHook,
-};
-use lanegate_util::{did_you_mean, excerpt, made};
-use serde_json::{Value, json};
+use lanegate_core::host::TurnHost;
+use lanegate_core::{AgentError, Finding, ToolCall, ToolSpec, ToolStatus};
+use lanegate_process::Sandbox;
+use lanegate_util::{did_you_mean, excerpt};
+use serde_json::Value;
 
 pub use self::builtin::{Builtin, Task};
 #[cfg(feature = "mcp")]
 pub use self::mcp::{McpAsk, McpServer, McpTransport};
+pub use self::record::Record;
 
-/// Of any tool's result. The built-in ones stay well below it.
-const MAX_RESULT_CHARS: usize = 120_000;
+const NO_SANDBOX: &str = "The terminal is off, because this system has no sandbox. The owner can \
+    see why with `lanegate check`.";
 
+/// The tools that the config gives an agent.
 #[derive(Default)]
 pub struct Toolbox {
     pub builtins: Vec<Builtin>,
@@ -38,23 +44,26 @@ pub struct Toolbox {
     pub servers: Vec<std::sync::Arc<McpServer>>,
 }
 
-/// No `Debug`: variables that `pass_env` lists may be secret.
+/// Where the terminal and the file tools work. It does not implement `Debug`, because the variables
+/// that `pass_env` lists may be secret.
 #[derive(Clone)]
 pub struct Workspace {
-    /// With no link in it.
+    /// The folder, as a path with no symbolic link in it.
     pub root: PathBuf,
     /// All of the terminal's environment.
     pub env: Vec<(String, String)>,
+    /// The longest that a command may run.
     pub timeout: Duration,
-    /// For the terminal. `None` if the owner has turned it off.
-    pub sandbox: Option<lanegate_process::Sandbox>,
+    /// The terminal's sandbox, or `None` if the owner has turned it off.
+    pub sandbox: Option<Sandbox>,
 }
 
-/// Runs subagents, and gives each one's report.
+/// Runs subagents, and returns each one's report.
 pub trait Delegate: Sync {
     fn run(&self, tasks: Vec<Task>) -> BoxFuture<'_, Vec<Value>>;
 }
 
+/// What runs a tool.
 enum Runner {
     Builtin(Builtin),
     Plugin,
@@ -67,11 +76,13 @@ enum Runner {
 pub struct Offered<'a> {
     toolbox: &'a Toolbox,
     tools: Vec<(ToolSpec, Runner)>,
-    /// The toolbox's count before these were listed.
+    /// The value of `Toolbox::changes` before these tools were listed.
     changes: u64,
 }
 
 impl Toolbox {
+    /// Lists the tools for a turn, starting MCP servers as needed. A subagent can neither ask
+    /// questions nor delegate.
     pub async fn offer(&self, host: &dyn TurnHost, to_subagent: bool) -> Offered<'_> {
         let mut offered = self.without_servers(host.plugin_tools());
         if to_subagent {
@@ -84,33 +95,32 @@ impl Toolbox {
             offered.tools.retain(|(_, runner)| !is_for_parent(runner));
         }
         #[cfg(feature = "mcp")]
-        for (server, tools) in self
-            .servers
-            .iter()
-            .zip(join_all(self.servers.iter().map(|it| it.tools(host))).await)
         {
-            offered.add_from(server, tools);
+            let lists = join_all(self.servers.iter().map(|server| server.tools(host))).await;
+            for (server, tools) in self.servers.iter().zip(lists) {
+                offered.add_from(server, tools);
+            }
         }
         offered
     }
 
     /// What a turn would be offered, and what starting each server has shown.
+    #[cfg_attr(not(feature = "mcp"), expect(unused_mut))]
     pub async fn examine(&self, plugin_tools: Vec<ToolSpec>) -> (Offered<'_>, Vec<Finding>) {
-        #[cfg_attr(not(feature = "mcp"), expect(unused_mut))]
-        let mut examined = (self.without_servers(plugin_tools), Vec::new());
+        let mut offered = self.without_servers(plugin_tools);
+        let mut findings = Vec::new();
         #[cfg(feature = "mcp")]
-        for (server, (finding, tools)) in self
-            .servers
-            .iter()
-            .zip(join_all(self.servers.iter().map(|it| it.examine())).await)
         {
-            let (offered, findings) = &mut examined;
-            offered.add_from(server, tools);
-            findings.push(finding);
+            let results = join_all(self.servers.iter().map(|server| server.examine())).await;
+            for (server, (finding, tools)) in self.servers.iter().zip(results) {
+                offered.add_from(server, tools);
+                findings.push(finding);
+            }
         }
-        examined
+        (offered, findings)
     }
 
+    /// An offer of no tools, for a request outside a turn.
     pub fn nothing(&self) -> Offered<'_> {
         Offered {
             toolbox: self,
@@ -119,7 +129,7 @@ impl Toolbox {
         }
     }
 
-    /// How often the servers have announced other tools.
+    /// How often the MCP servers have announced that their tools have changed.
     fn changes(&self) -> u64 {
         #[cfg(feature = "mcp")]
         return self.servers.iter().map(|server| server.changes()).sum();
@@ -146,17 +156,13 @@ impl Offered<'_> {
         self.tools.iter().map(|(spec, _)| spec)
     }
 
-    fn add(&mut self, spec: ToolSpec, runner: Runner) {
-        self.tools.push((
-            ToolSpec {
-                parameters: schema::portable(&spec.parameters),
-                ..spec
-            },
-            runner,
-        ));
+    fn add(&mut self, mut spec: ToolSpec, runner: Runner) {
+        spec.parameters = schema::portable(&spec.parameters);
+        self.tools.push((spec, runner));
     }
 
-    /// Providers refuse two tools with one name, which shortening a long name can lead to.
+    /// Adds a server's tools. Shortened names can collide, and providers refuse two tools with one
+    /// name, so a repeated name gets a number.
     #[cfg(feature = "mcp")]
     fn add_from(&mut self, server: &std::sync::Arc<McpServer>, tools: Vec<(ToolSpec, String)>) {
         for (mut spec, name_on_server) in tools {
@@ -169,12 +175,14 @@ impl Offered<'_> {
     }
 
     pub fn is_from_mcp(&self, name: &str) -> bool {
-        let runner = self
-            .tools
-            .iter()
-            .find(|(spec, _)| spec.name == name)
-            .map(|(_, runner)| runner);
-        !matches!(runner, None | Some(Runner::Builtin(_) | Runner::Plugin))
+        match self.find(name) {
+            Some((_, runner)) => !matches!(runner, Runner::Builtin(_) | Runner::Plugin),
+            None => false,
+        }
+    }
+
+    fn find(&self, name: &str) -> Option<&(ToolSpec, Runner)> {
+        self.tools.iter().find(|(spec, _)| spec.name == name)
     }
 
     /// Whether a server has announced other tools since these were listed.
@@ -189,166 +197,93 @@ impl Offered<'_> {
         )
     }
 
-    /// What the model is told. An error ends the turn.
+    /// Checks a call, puts it to the hooks and to a person, runs it, and returns what the model is
+    /// told. A tool that fails or is refused is a result too; an error ends the turn.
     pub async fn call(
         &self,
         host: &dyn TurnHost,
-        children: &dyn Delegate,
+        subagents: &dyn Delegate,
         call: ToolCall,
     ) -> Result<String, AgentError> {
         let mut record = Record::new(host, call);
-        let outcome = match self.check(&record.result.call) {
-            Err(mistake) => Err((ToolStatus::Error, mistake)),
-            Ok((spec, runner)) => match host
-                .clear_tool(&mut record.result.call, spec.needs_approval)
-                .await
-            {
-                Err(refusal) => Err((ToolStatus::Blocked, refusal)),
-                Ok(()) => {
-                    if !spec.is_read_only {
-                        host.mark_side_effects().await?;
-                    }
-                    record.start();
-                    self.run(host, children, runner, &record.result.call)
-                        .await
-                        .map_err(|error| (ToolStatus::Error, error))
+        let outcome = match self.authorize(host, &mut record.result.call).await {
+            Ok((spec, runner)) => {
+                if !spec.is_read_only {
+                    host.mark_side_effects().await?;
                 }
-            },
+                record.start();
+                let result = self.run(host, subagents, runner, &record.result.call).await;
+                result.map_err(|error| (ToolStatus::Error, error))
+            }
+            Err(refusal) => Err(refusal),
         };
         Ok(host.tool_result(record.end(outcome)).await)
     }
 
-    /// Nobody is asked to approve a call that cannot run.
+    /// Returns the tool if the call may run. Hooks may change the call's arguments.
+    async fn authorize(
+        &self,
+        host: &dyn TurnHost,
+        call: &mut ToolCall,
+    ) -> Result<&(ToolSpec, Runner), (ToolStatus, String)> {
+        let tool @ (spec, _) = self
+            .check(call)
+            .map_err(|mistake| (ToolStatus::Error, mistake))?;
+        match host.clear_tool(call, spec.needs_approval).await {
+            Ok(()) => Ok(tool),
+            Err(refusal) => Err((ToolStatus::Blocked, refusal)),
+        }
+    }
+
+    /// Finds the tool and checks the arguments, so that nobody is asked to approve a call that
+    /// cannot run.
     fn check(&self, call: &ToolCall) -> Result<&(ToolSpec, Runner), String> {
-        let Some(tool @ (spec, runner)) =
-            self.tools.iter().find(|(spec, _)| spec.name == call.name)
-        else {
-            return Err(format!(
-                "There is no tool `{}`{}",
-                excerpt(&call.name, 80),
-                did_you_mean(&call.name, self.specs().map(|it| it.name.as_str()))
-            ));
+        let Some(tool @ (spec, runner)) = self.find(&call.name) else {
+            let name = excerpt(&call.name, 80);
+            let hint = did_you_mean(&call.name, self.specs().map(|spec| spec.name.as_str()));
+            return Err(format!("There is no tool `{name}`{hint}"));
         };
         if !call.args.is_object() {
             return Err("The arguments are not a valid JSON object.".to_owned());
         }
-        let mut required = spec.parameters["required"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(Value::as_str);
-        if let Some(missing) = required.find(|name| call.args.get(name).is_none()) {
-            return Err(format!("The argument `{missing}` is missing."));
-        }
-        let needs_sandbox = self
-            .toolbox
-            .workspace
-            .as_ref()
-            .is_some_and(|workspace| workspace.sandbox.is_some());
-        match runner {
-            Runner::Builtin(Builtin::Terminal) if needs_sandbox && !lanegate_process::Sandbox::is_available() => {
-                Err("The terminal is off, because this system has no sandbox. The owner can see why with `lanegate check`.".to_owned())
+        if let Some(required) = spec.parameters["required"].as_array() {
+            for name in required.iter().filter_map(Value::as_str) {
+                if call.args.get(name).is_none() {
+                    return Err(format!("The argument `{name}` is missing."));
+                }
             }
-            Runner::Builtin(builtin) => builtin.parse(&call.args).map(|_| tool),
-            _ => Ok(tool),
         }
+        if let Runner::Builtin(builtin) = runner {
+            if *builtin == Builtin::Terminal && self.lacks_sandbox() {
+                return Err(NO_SANDBOX.to_owned());
+            }
+            builtin.parse(&call.args)?;
+        }
+        Ok(tool)
+    }
+
+    /// Whether the config asks for a sandbox that this system cannot provide.
+    fn lacks_sandbox(&self) -> bool {
+        let workspace = self.toolbox.workspace.as_ref();
+        workspace.is_some_and(|workspace| workspace.sandbox.is_some()) && !Sandbox::is_available()
     }
 
     async fn run(
         &self,
         host: &dyn TurnHost,
-        children: &dyn Delegate,
+        subagents: &dyn Delegate,
         runner: &Runner,
         call: &ToolCall,
     ) -> Result<String, String> {
         match runner {
-            Runner::Builtin(builtin) => builtin
-                .parse(&call.args)?
-                .run(host, children, self.toolbox.workspace.as_ref())
-                .await
-                .map(|it| it.to_string()),
+            Runner::Builtin(builtin) => {
+                let parsed = builtin.parse(&call.args)?;
+                let workspace = self.toolbox.workspace.as_ref();
+                Ok(parsed.run(host, subagents, workspace).await?.to_string())
+            }
             Runner::Plugin => host.run_plugin_tool(call).await,
             #[cfg(feature = "mcp")]
             Runner::Mcp(server, name) => server.call(host, name, &call.args).await,
         }
-    }
-}
-
-/// Tells `why` and `post_tool_call` of a call's end when it is dropped, even by a stop.
-pub struct Record<'a> {
-    host: &'a dyn TurnHost,
-    pub result: ToolResult,
-    began: Option<Instant>,
-    step: Option<EndStep>,
-}
-
-impl<'a> Record<'a> {
-    pub fn new(host: &'a dyn TurnHost, call: ToolCall) -> Self {
-        let subject = ["command", "path"]
-            .iter()
-            .find_map(|name| call.arg(name))
-            .unwrap_or_default();
-        let step = Some(host.step(
-            &format!("tool {}", excerpt(&call.name, ToolSpec::MAX_NAME)),
-            subject,
-        ));
-        let mut record = Self {
-            host,
-            result: made(|it: &mut ToolResult| it.call = call),
-            began: None,
-            step,
-        };
-        record.set(Err((
-            ToolStatus::Cancelled,
-            "The turn has ended.".to_owned(),
-        )));
-        record
-    }
-
-    pub fn start(&mut self) {
-        self.began = Some(Instant::now());
-    }
-
-    pub fn end(mut self, outcome: Result<String, (ToolStatus, String)>) -> ToolResult {
-        self.set(outcome);
-        self.result.clone()
-    }
-
-    fn set(&mut self, outcome: Result<String, (ToolStatus, String)>) {
-        let result = &mut self.result;
-        (result.status, result.result, result.error) = match outcome
-            .map(bounded)
-            .map_err(|(status, error)| (status, bounded(error)))
-        {
-            Ok(text) => (ToolStatus::Ok, text, None),
-            Err((status, error)) => (status, json!({ "error": error }).to_string(), Some(error)),
-        };
-        result.duration = self.began.map(|began| began.elapsed()).unwrap_or_default();
-    }
-}
-
-impl Drop for Record<'_> {
-    fn drop(&mut self) {
-        let mut result = std::mem::take(&mut self.result);
-        result.duration = self.began.map(|began| began.elapsed()).unwrap_or_default();
-        let cause = result
-            .error
-            .as_deref()
-            .filter(|_| result.status == ToolStatus::Error);
-        self.step
-            .take()
-            .into_iter()
-            .for_each(|end| end(&result.status.to_string(), cause.unwrap_or_default()));
-        self.host
-            .observe(TurnHook::PostToolCall, Detail::ToolResult(result));
-    }
-}
-
-fn bounded(text: String) -> String {
-    let mut chars = text.chars();
-    let start: String = chars.by_ref().take(MAX_RESULT_CHARS).collect();
-    match chars.count() {
-        0 => text,
-        rest => format!("{start}\n[{rest} more characters left out]"),
     }
 }

@@ -1,4 +1,5 @@
-//! An MCP server's tools, through rmcp. It is started when a turn first needs it, and again after its death.
+//! An MCP server's tools, through rmcp. It is started when a turn first needs it, and again after
+//! its death.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,25 +10,27 @@ use lanegate_core::host::TurnHost;
 use lanegate_core::{BoxError, Finding, ToolSpec};
 use lanegate_process::{Launch, Server};
 use lanegate_util::{causes, excerpt};
-use rmcp::ServiceExt;
 use rmcp::model::{CallToolRequestParams, Tool};
-use rmcp::service::{RoleClient, RunningService, ServiceError};
+use rmcp::service::{RoleClient, RunningService, ServiceError, serve_client};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use serde_json::{Value, json};
-use tokio::sync::{Mutex, oneshot};
+use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
 use crate::mcp_changes::Watched;
 
 const START_DEADLINE: Duration = Duration::from_secs(30);
-/// A server that has failed to start is tried again in the background, so that it costs no other turn that deadline.
+/// How long to wait before a server that failed to start is tried again. That happens in the
+/// background, so that no other turn waits for `START_DEADLINE`.
 const RETRY_GAP: Duration = Duration::from_secs(10);
-/// How long a server over HTTP is taken to be there, and how long it then has to show it.
+/// How long a server over HTTP is assumed to be up after it last answered a check.
 const TRUSTED_FOR: Duration = Duration::from_secs(2);
+/// How long a server has to answer a check.
 const CHECK_DEADLINE: Duration = Duration::from_secs(3);
 
+/// How an MCP server is reached.
 pub enum McpTransport {
     Stdio(Launch),
     Http {
@@ -46,25 +49,28 @@ pub enum McpAsk {
     Never,
 }
 
+/// One configured MCP server, and the connection to it.
 pub struct McpServer {
     name: String,
     transport: McpTransport,
     ask: McpAsk,
-    /// `None` offers all.
+    /// The names of the tools to offer. With `None`, all are offered.
     only: Option<Vec<String>>,
     timeout: Duration,
     state: Mutex<State>,
-    /// How often it has announced other tools.
+    /// How often the server has announced that its tools have changed.
     changes: Arc<AtomicU64>,
 }
 
 #[derive(Default)]
 struct State {
     connection: Option<Arc<Connection>>,
+    /// Why the last attempt to start the server failed.
     failed: Option<String>,
-    /// `None` while an attempt is under way.
+    /// When to try again after a failure. It is `None` while an attempt is under way.
     retry_due: Option<Instant>,
-    /// When it must next show that it is there. A process needs no such check, unless it has let a call time out.
+    /// When to check that the server is still up. A child process is checked only after a call has
+    /// timed out.
     check_due: Option<Instant>,
     /// The count of announced changes when its tools were last listed.
     changes_seen: u64,
@@ -95,6 +101,7 @@ impl McpServer {
         }
     }
 
+    /// Starts the server for `lanegate doctor`, and returns a finding and the server's tools.
     pub(crate) async fn examine(&self) -> (Finding, Vec<(ToolSpec, String)>) {
         let name = &self.name;
         match self.connect().await {
@@ -113,7 +120,8 @@ impl McpServer {
         }
     }
 
-    /// Each with its name on the server. A server that is down has none, and the turn goes on.
+    /// Lists the tools, each with its name on the server. A server that is down has none, and the
+    /// turn goes on.
     pub(crate) async fn tools(self: &Arc<Self>, host: &dyn TurnHost) -> Vec<(ToolSpec, String)> {
         match self.connection(host).await {
             Ok(connection) => self.specs(&connection),
@@ -158,14 +166,16 @@ impl McpServer {
         }
     }
 
-    /// It is never sent twice, since a server that has died may have done it.
+    /// Calls a tool. The call is never repeated, since a server that has died may already have run
+    /// it.
     pub(crate) async fn call(
         self: &Arc<Self>,
         host: &dyn TurnHost,
         tool: &str,
         args: &Value,
     ) -> Result<String, String> {
-        let (server, connection) = (&self.name, self.connection(host).await?);
+        let server = &self.name;
+        let connection = self.connection(host).await?;
         let request = CallToolRequestParams::new(tool.to_owned())
             .with_arguments(args.as_object().cloned().unwrap_or_default());
         let result = match timeout(self.timeout, connection.service.call_tool(request)).await {
@@ -174,13 +184,15 @@ impl McpServer {
             Ok(Err(_)) => {
                 connection.service.cancellation_token().cancel();
                 return Err(format!(
-                    "The MCP server `{server}` has died or cannot be reached. The call may have taken effect."
+                    "The MCP server `{server}` has died or cannot be reached. The call may \
+                     have taken effect."
                 ));
             }
             Err(_) => {
                 self.state.lock().await.check_due = Some(Instant::now());
                 return Err(format!(
-                    "The MCP server `{server}` gave no answer in {:?}. The call may have taken effect.",
+                    "The MCP server `{server}` gave no answer in {:?}. The call may have \
+                     taken effect.",
                     self.timeout
                 ));
             }
@@ -188,99 +200,84 @@ impl McpServer {
         read_result(&result)
     }
 
+    /// Returns a working connection, and starts the server if there is none.
     async fn connection(self: &Arc<Self>, host: &dyn TurnHost) -> Result<Arc<Connection>, String> {
-        let (server, mut state) = (&self.name, self.state.lock().await);
-        let mut is_silent = false;
-        let changes = self.changes();
-        let is_check_due = state.check_due.is_some_and(|due| due <= Instant::now());
-        if let Some(connection) = &state.connection
-            && (changes != state.changes_seen || is_check_due)
-        {
-            // Some servers answer a session from before their restart with an error that matches no request.
-            let deadline = if is_check_due {
-                CHECK_DEADLINE
-            } else {
-                START_DEADLINE
-            };
-            match timeout(deadline, connection.service.list_all_tools()).await {
-                Ok(Ok(tools)) => *connection.tools.lock() = tools,
-                _ => is_silent = true,
-            }
-            state.changes_seen = changes;
-            state.check_due = self.next_check();
-        }
-        let is_dead = |it: &mut Arc<Connection>| {
-            is_silent || it.service.is_closed() || it.service.is_transport_closed()
-        };
+        let server = &self.name;
+        let mut state = self.state.lock().await;
+        let is_responsive = self.refresh_tools(&mut state).await;
+        let is_dead = |connection: &mut Arc<Connection>| !is_responsive || connection.is_closed();
         if let Some(dead) = state.connection.take_if(is_dead) {
-            let death = format!(
-                "the MCP server `{server}` has died{}",
-                dead.process
-                    .as_ref()
-                    .map(Server::last_words)
-                    .unwrap_or_default()
-            );
+            let last_words = last_words(dead.process.as_ref());
+            let death = format!("the MCP server `{server}` has died{last_words}");
             tracing::warn!("{death}");
             host.step("mcp", &death)("started again", "");
         }
         if let Some(connection) = &state.connection {
             return Ok(connection.clone());
         }
-        let end = host.step("mcp", server);
+
+        let end_step = host.step("mcp", server);
         if state.failed.is_none() {
-            self.take_up(&mut state, self.connect().await);
-        } else if state
-            .retry_due
-            .take_if(|due| *due <= Instant::now())
-            .is_some()
-        {
-            let (tell, told) = oneshot::channel();
-            let this = self.clone();
-            tokio::spawn(async move {
-                let connection = this.connect().await;
-                this.take_up(&mut *this.state.lock().await, connection);
-                tell.send(())
-            });
+            self.record_attempt(&mut state, self.connect().await);
+        } else if state.retry_due.is_some_and(|due| due <= Instant::now()) {
+            state.retry_due = None;
             drop(state);
-            let _ = timeout(CHECK_DEADLINE, told).await;
+            self.retry_in_background().await;
             state = self.state.lock().await;
         }
-        let failure = state
-            .failed
-            .as_ref()
-            .map(|cause| format!("{server}: {cause}"));
-        end(
-            if failure.is_some() { "down" } else { "started" },
-            &failure.unwrap_or_default(),
-        );
+        match &state.failed {
+            Some(cause) => end_step("down", &format!("{server}: {cause}")),
+            None => end_step("started", ""),
+        }
         state
             .connection
             .clone()
             .ok_or_else(|| format!("The MCP server `{server}` is not running."))
     }
 
-    fn take_up(&self, state: &mut State, attempt: Result<Connection, String>) {
+    /// Lists the tools again if they have changed or a check is due. Returns false if the server
+    /// did not answer.
+    async fn refresh_tools(&self, state: &mut State) -> bool {
+        let Some(connection) = state.connection.clone() else {
+            return true;
+        };
+        let changes = self.changes();
+        let is_check_due = state.check_due.is_some_and(|due| due <= Instant::now());
+        if changes == state.changes_seen && !is_check_due {
+            return true;
+        }
+        // Some servers answer a session from before their restart with an error that matches no
+        // request, so only a deadline ends the wait.
+        let deadline = if is_check_due {
+            CHECK_DEADLINE
+        } else {
+            START_DEADLINE
+        };
+        let listed = timeout(deadline, connection.service.list_all_tools()).await;
+        state.changes_seen = changes;
+        state.check_due = self.next_check();
+        let Ok(Ok(tools)) = listed else {
+            return false;
+        };
+        *connection.tools.lock() = tools;
+        true
+    }
+
+    /// Tries to start the server on a task of its own, and waits a short time for that.
+    async fn retry_in_background(self: &Arc<Self>) {
+        let server = self.clone();
+        let retry = tokio::spawn(async move {
+            let attempt = server.connect().await;
+            server.record_attempt(&mut *server.state.lock().await, attempt);
+        });
+        let _ = timeout(CHECK_DEADLINE, retry).await;
+    }
+
+    fn record_attempt(&self, state: &mut State, attempt: Result<Connection, String>) {
         let server = &self.name;
         *state = match attempt {
             Ok(connection) => {
-                let names = Vec::from_iter(
-                    connection
-                        .tools
-                        .lock()
-                        .iter()
-                        .map(|tool| tool.name.to_string()),
-                );
-                for unknown in self
-                    .only
-                    .iter()
-                    .flatten()
-                    .filter(|name| !names.contains(name))
-                {
-                    tracing::warn!(
-                        "the MCP server `{server}` has no tool `{unknown}`. It has: {}",
-                        names.join(", ")
-                    );
-                }
+                self.warn_of_unknown_tools(&connection);
                 State {
                     connection: Some(Arc::new(connection)),
                     check_due: self.next_check(),
@@ -298,10 +295,27 @@ impl McpServer {
         };
     }
 
+    /// Warns of each tool that the config lists and the server does not have.
+    fn warn_of_unknown_tools(&self, connection: &Connection) {
+        let Some(wanted) = &self.only else { return };
+        let tools = connection.tools.lock();
+        let names: Vec<_> = tools.iter().map(|tool| tool.name.to_string()).collect();
+        for name in wanted {
+            if !names.contains(name) {
+                tracing::warn!(
+                    "the MCP server `{}` has no tool `{name}`. It has: {}",
+                    self.name,
+                    names.join(", ")
+                );
+            }
+        }
+    }
+
     fn next_check(&self) -> Option<Instant> {
         matches!(self.transport, McpTransport::Http { .. }).then(|| Instant::now() + TRUSTED_FOR)
     }
 
+    /// Starts or reaches the server, and lists its tools.
     async fn connect(&self) -> Result<Connection, String> {
         let mut process = None;
         let start = async {
@@ -309,91 +323,97 @@ impl McpServer {
                 McpTransport::Stdio(launch) => {
                     let (server, stdin, stdout) = launch.serve()?;
                     process = Some(server);
-                    ().serve(Watched::new(
-                        AsyncRwTransport::new_client(stdout, stdin),
-                        &self.changes,
-                    ))
-                    .await?
+                    let transport = AsyncRwTransport::new_client(stdout, stdin);
+                    serve_client((), Watched::new(transport, &self.changes)).await?
                 }
                 McpTransport::Http { url, headers } => {
-                    let header =
-                        |(name, value): &(String, String)| Ok((name.parse()?, value.parse()?));
-                    let headers = headers
-                        .iter()
-                        .map(header)
-                        .collect::<Result<HashMap<_, _>, BoxError>>()?;
-                    let client = tokio::task::spawn_blocking(|| {
-                        reqwest::Client::builder()
-                            .redirect(reqwest::redirect::Policy::none())
-                            .build()
-                    })
-                    .await??;
-                    let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
-                        .custom_headers(headers);
-                    ().serve(Watched::new(
-                        StreamableHttpClientTransport::with_client(client, config),
-                        &self.changes,
-                    ))
-                    .await?
+                    let transport = http_transport(url, headers).await?;
+                    serve_client((), Watched::new(transport, &self.changes)).await?
                 }
             };
             Ok::<_, BoxError>((service.list_all_tools().await?, service))
         };
-        match timeout(START_DEADLINE, start)
-            .await
-            .unwrap_or_else(|_| Err(format!("no answer in {START_DEADLINE:?}").into()))
-        {
-            Ok((tools, service)) => Ok(Connection {
-                service,
-                tools: tools.into(),
-                process,
-            }),
-            Err(error) => {
-                // A URL may hold a key, and rmcp names its own types.
-                let cause = causes(&*error)
-                    .split(' ')
-                    .filter(|word| !word.contains("://") && !word.contains("::"))
-                    .collect::<Vec<_>>()
-                    .join(" ");
-                Err(excerpt(&cause, 300)
-                    + &process.as_ref().map(Server::last_words).unwrap_or_default())
+        let cause = match timeout(START_DEADLINE, start).await {
+            Ok(Ok((tools, service))) => {
+                return Ok(Connection {
+                    service,
+                    tools: tools.into(),
+                    process,
+                });
             }
-        }
+            Ok(Err(error)) => plain_cause(&error),
+            Err(_) => format!("timed out after {} s", START_DEADLINE.as_secs()),
+        };
+        Err(cause + &last_words(process.as_ref()))
     }
+}
+
+impl Connection {
+    fn is_closed(&self) -> bool {
+        self.service.is_closed() || self.service.is_transport_closed()
+    }
+}
+
+async fn http_transport(
+    url: &str,
+    headers: &[(String, String)],
+) -> Result<StreamableHttpClientTransport<reqwest::Client>, BoxError> {
+    let mut parsed = HashMap::new();
+    for (name, value) in headers {
+        parsed.insert(name.parse()?, value.parse()?);
+    }
+    // Building a client reads the system's certificates, which blocks.
+    let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+    let client = tokio::task::spawn_blocking(|| builder.build()).await??;
+    let config = StreamableHttpClientTransportConfig::with_uri(url).custom_headers(parsed);
+    Ok(StreamableHttpClientTransport::with_client(client, config))
+}
+
+/// An error's text without URLs, which may hold a key, and without the names of rmcp's types.
+fn plain_cause(error: &BoxError) -> String {
+    let text = causes(&**error);
+    let words: Vec<_> = text
+        .split(' ')
+        .filter(|word| !word.contains("://") && !word.contains("::"))
+        .collect();
+    excerpt(&words.join(" "), 300)
+}
+
+fn last_words(process: Option<&Server>) -> String {
+    process.map(Server::last_words).unwrap_or_default()
 }
 
 /// What the model is told of a call's result.
 fn read_result(result: &Value) -> Result<String, String> {
-    let mut texts = Vec::from_iter(
-        result["content"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .map(part_as_text),
-    );
+    let mut texts: Vec<_> = match result["content"].as_array() {
+        Some(parts) => parts.iter().map(part_as_text).collect(),
+        None => Vec::new(),
+    };
     let data = &result["structuredContent"];
     // The protocol suggests repeating the data as text, but many servers give only a summary there.
     let is_repeated = texts
         .iter()
         .any(|text| serde_json::from_str::<Value>(text).is_ok_and(|json| json == *data));
-    let data = Some(data).filter(|data| !data.is_null() && !is_repeated);
+    let has_new_data = !data.is_null() && !is_repeated;
     if result["isError"] == true {
-        texts.extend(data.map(Value::to_string));
+        if has_new_data {
+            texts.push(data.to_string());
+        }
         return Err(texts.join("\n"));
     }
-    let told = match data {
-        Some(data) if texts.is_empty() => json!({ "result": data }),
-        Some(data) => json!({ "result": texts.join("\n"), "structuredContent": data }),
-        None => json!({ "result": texts.join("\n") }),
+    let for_model = if !has_new_data {
+        json!({ "result": texts.join("\n") })
+    } else if texts.is_empty() {
+        json!({ "result": data })
+    } else {
+        json!({ "result": texts.join("\n"), "structuredContent": data })
     };
-    Ok(told.to_string())
+    Ok(for_model.to_string())
 }
 
 fn part_as_text(part: &Value) -> String {
-    match [&part["text"], &part["resource"]["text"], &part["uri"]]
-        .into_iter()
-        .find_map(Value::as_str)
-    {
+    let places = [&part["text"], &part["resource"]["text"], &part["uri"]];
+    match places.into_iter().find_map(Value::as_str) {
         Some(text) => text.to_owned(),
         None => format!(
             "[{} content, which cannot be shown]",

@@ -1,7 +1,8 @@
 //! Counts an MCP server's announcements that its tools have changed.
 //!
-//! rmcp hands a notification to a task of its own, which may run after a result that came later. Counting on the
-//! transport keeps their order, so the request that follows the result has the new tools.
+//! rmcp hands a notification to a task of its own, which may run after a result that came later.
+//! Counting on the transport keeps their order, so the request that follows the result has the new
+//! tools.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -10,6 +11,7 @@ use rmcp::model::{JsonRpcMessage, ServerNotification};
 use rmcp::service::{RoleClient, RxJsonRpcMessage, TxJsonRpcMessage};
 use rmcp::transport::Transport;
 
+/// A transport that counts the announcements that pass through it.
 pub(crate) struct Watched<T> {
     transport: T,
     changes: Arc<AtomicU64>,

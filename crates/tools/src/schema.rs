@@ -1,11 +1,12 @@
 //! Rewrites a tool's JSON Schema into the part of the standard that every provider takes.
 //!
-//! The result may allow more than the original. That is safe, because the tool still checks its own arguments.
+//! The result may allow more than the original. That is safe, because the tool still checks its own
+//! arguments.
 
 use serde_json::{Map, Value, json};
 
 const COMBINATORS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
-/// More branches than real schemas have. It also ends a cycle of references.
+/// The most branches to follow. Real schemas have fewer, and the limit ends a cycle of references.
 const MAX_VISITS: u32 = 200;
 
 /// Providers want a plain object with `properties` at the top, and `items` on every array.
@@ -35,19 +36,17 @@ struct Flat {
     required: Vec<String>,
 }
 
-/// The properties of a schema and of all its branches. One is required only if every alternative requires it.
+/// The properties of a schema and of all its branches. One is required only if every alternative
+/// requires it.
 fn flatten(schema: &Value, root: &Value, visits: &mut u32) -> Flat {
     let mut flat = Flat::default();
     *visits += 1;
     if *visits > MAX_VISITS {
         return flat;
     }
-    flat.add_properties(
-        schema["properties"]
-            .as_object()
-            .cloned()
-            .unwrap_or_default(),
-    );
+    if let Some(properties) = schema["properties"].as_object() {
+        flat.add_properties(properties.clone());
+    }
     flat.add_required(
         list(&schema["required"])
             .iter()
@@ -77,7 +76,8 @@ fn flatten(schema: &Value, root: &Value, visits: &mut u32) -> Flat {
 }
 
 impl Flat {
-    /// Where branches differ on a property, as they do on the one that tells them apart, it may be either.
+    /// Where branches differ on a property, as they do on the one that tells them apart, it may be
+    /// either.
     fn add_properties(&mut self, properties: Map<String, Value>) {
         for (name, schema) in properties {
             let known = self
@@ -87,15 +87,14 @@ impl Flat {
             if *known == schema {
                 continue;
             }
-            let is_list = known.as_object().is_some_and(|fields| fields.len() == 1);
-            match known
-                .get_mut("anyOf")
-                .and_then(Value::as_array_mut)
-                .filter(|_| is_list)
-            {
-                Some(alternatives) if alternatives.contains(&schema) => {}
-                Some(alternatives) => alternatives.push(schema),
-                None => *known = json!({ "anyOf": [known.take(), schema] }),
+            let has_one_field = known.as_object().is_some_and(|fields| fields.len() == 1);
+            match known.get_mut("anyOf") {
+                Some(Value::Array(alternatives)) if has_one_field => {
+                    if !alternatives.contains(&schema) {
+                        alternatives.push(schema);
+                    }
+                }
+                _ => *known = json!({ "anyOf": [known.take(), schema] }),
             }
         }
     }
@@ -109,7 +108,7 @@ impl Flat {
     }
 }
 
-/// Mends what is refused at any depth. The JSON parser bounds that depth.
+/// Fixes what providers refuse, at any depth. The JSON parser limits that depth.
 fn repair(schema: &mut Value) {
     // `true` is a valid schema, which Ollama cannot read.
     if !schema.is_object() {
@@ -159,7 +158,10 @@ mod tests {
     fn a_plain_schema_is_unchanged() {
         let schema = json!({
             "type": "object",
-            "properties": { "required": { "type": "boolean" }, "items": { "anyOf": [{ "type": "string" }] } },
+            "properties": {
+                "required": { "type": "boolean" },
+                "items": { "anyOf": [{ "type": "string" }] },
+            },
             "required": ["items"],
             "additionalProperties": false,
         });
@@ -168,8 +170,14 @@ mod tests {
 
     #[test]
     fn a_union_becomes_one_object_that_allows_every_branch() {
-        let by_id = json!({ "properties": { "by": { "const": "id" }, "id": {} }, "required": ["by", "id"] });
-        let by_name = json!({ "properties": { "by": { "const": "name" }, "name": {} }, "required": ["by", "name"] });
+        let by_id = json!({
+            "properties": { "by": { "const": "id" }, "id": {} },
+            "required": ["by", "id"],
+        });
+        let by_name = json!({
+            "properties": { "by": { "const": "name" }, "name": {} },
+            "required": ["by", "name"],
+        });
         let schema =
             json!({ "oneOf": [{ "$ref": "#/$defs/id" }, by_name], "$defs": { "id": by_id } });
         let portable = portable(&schema);
@@ -177,19 +185,25 @@ mod tests {
         assert_eq!(portable["required"], json!(["by"]));
         assert_eq!(
             portable["properties"],
-            json!({ "by": { "anyOf": [{ "const": "id" }, { "const": "name" }] }, "id": {}, "name": {} })
+            json!({
+                "by": { "anyOf": [{ "const": "id" }, { "const": "name" }] },
+                "id": {},
+                "name": {},
+            })
         );
         assert!(portable.get("oneOf").is_none());
     }
 
     #[test]
-    fn what_providers_refuse_is_mended_at_any_depth() {
+    fn what_providers_refuse_is_repaired_at_any_depth() {
         let inner = json!({ "any": true, "list": { "type": ["array", "null"], "required": true } });
-        let schema = json!({ "properties": { "pair": { "type": "array", "items": [{ "properties": inner }] } } });
-        let mended = json!({ "any": {}, "list": { "type": ["array", "null"], "items": {} } });
+        let schema = json!({
+            "properties": { "pair": { "type": "array", "items": [{ "properties": inner }] } },
+        });
+        let repaired = json!({ "any": {}, "list": { "type": ["array", "null"], "items": {} } });
         assert_eq!(
             portable(&schema)["properties"]["pair"]["items"],
-            json!({ "anyOf": [{ "properties": mended }] })
+            json!({ "anyOf": [{ "properties": repaired }] })
         );
     }
 

@@ -6,7 +6,6 @@ use std::time::Duration;
 use lanegate_core::host::TurnHost;
 use lanegate_core::{Detail, TerminalOutput, TurnHook};
 use lanegate_process::{Group, Launch, Sandbox, SandboxError};
-use lanegate_util::made;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -27,15 +26,26 @@ pub(crate) struct Terminal {
 
 impl Terminal {
     pub(crate) fn checked(self) -> Result<Self, String> {
-        match self.command.trim().chars().count() {
-            0 => Err("The command is empty.".to_owned()),
-            length if length > MAX_COMMAND_CHARS => Err(format!(
+        let length = self.command.trim().chars().count();
+        if length == 0 {
+            return Err("The command is empty.".to_owned());
+        }
+        if length > MAX_COMMAND_CHARS {
+            return Err(format!(
                 "A command may have {MAX_COMMAND_CHARS} characters. Write a script to a file."
-            )),
-            _ if self.background == Some(true) => {
-                Err("Commands cannot run in the background here.".to_owned())
-            }
-            _ => Ok(self),
+            ));
+        }
+        if self.background == Some(true) {
+            return Err("Commands cannot run in the background here.".to_owned());
+        }
+        Ok(self)
+    }
+
+    /// The time that the model asked for, but no more than `limit`.
+    fn deadline(&self, limit: Duration) -> Duration {
+        match self.timeout.map(Duration::try_from_secs_f64) {
+            Some(Ok(asked)) if !asked.is_zero() => asked.min(limit),
+            _ => limit,
         }
     }
 
@@ -44,14 +54,10 @@ impl Terminal {
         host: &dyn TurnHost,
         workspace: &Workspace,
     ) -> Result<Value, String> {
-        let asked = self
-            .timeout
-            .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
-            .filter(|time| !time.is_zero());
-        let deadline = asked.map_or(workspace.timeout, |asked| asked.min(workspace.timeout));
+        let deadline = self.deadline(workspace.timeout);
         let launch = Launch {
             program: lanegate_process::bash().into(),
-            // It waits for a line, as the sandbox requires.
+            // The shell waits for a line of input first, as `Sandbox::spawn` requires.
             args: vec![
                 "-c".to_owned(),
                 format!("read -r _; exec 2>&1; {}", self.command),
@@ -71,13 +77,12 @@ impl Terminal {
         let finished = lanegate_process::finish(group, b"\n", deadline, MAX_OUTPUT_BYTES).await;
         let finished = finished.map_err(|error| cannot_start(&error))?;
 
-        let (output, exit_code) = (
-            finished.stdout.text() + &finished.stderr.text(),
-            finished.exit_code(),
-        );
-        let printed = made(|it: &mut TerminalOutput| {
-            (it.command, it.output, it.exit_code) = (self.command, output.clone(), exit_code)
-        });
+        let output = finished.stdout.text() + &finished.stderr.text();
+        let exit_code = finished.exit_code();
+        let mut printed = TerminalOutput::default();
+        printed.command = self.command;
+        printed.output = output.clone();
+        printed.exit_code = exit_code;
         let output = host
             .transform(
                 TurnHook::TransformTerminalOutput,
@@ -93,7 +98,7 @@ impl Terminal {
     }
 }
 
-/// This blocks.
+/// Starts the command, in the sandbox if there is one. This blocks.
 fn start(launch: &Launch, sandbox: Option<Sandbox>) -> Result<(Group, Scratch), SandboxError> {
     let mut command = launch.command();
     lanegate_process::mark_descendants(&mut command);
