@@ -1,9 +1,12 @@
+//! The agent that only repeats each message.
+
 use lanegate_core::{
     Agent, AgentError, AgentErrorKind, Answer, Finding, Reply, ToolSpec, Turn, async_trait,
 };
 
-const SET_UP: &str = "No model is configured, so I only echo. To get real answers, set OPENAI_API_KEY, \
-    ANTHROPIC_API_KEY or GEMINI_API_KEY, or name a model under [agent] in config.toml in the home folder.";
+const SET_UP: &str = "No model is configured, so I only echo. To get real answers, set \
+    OPENAI_API_KEY, ANTHROPIC_API_KEY or GEMINI_API_KEY, or name a model under [agent] in \
+    config.toml in the home folder.";
 
 /// Answers when no model is configured, so that a first run works with nothing set up.
 pub struct Echo;
@@ -29,11 +32,10 @@ impl Agent for Echo {
     }
 
     async fn respond(&self, turn: Turn) -> Result<Answer, AgentError> {
-        let echo = format!("You said: {}", turn.prompt());
-        Ok(Answer::new(Reply::plain(if turn.history().is_empty() {
-            format!("{echo}\n\n{SET_UP}")
-        } else {
-            echo
-        })))
+        let mut text = format!("You said: {}", turn.prompt());
+        if turn.history().is_empty() {
+            text = format!("{text}\n\n{SET_UP}");
+        }
+        Ok(Answer::new(Reply::plain(text)))
     }
 }

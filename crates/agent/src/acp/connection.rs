@@ -26,9 +26,11 @@ use tokio_util::compat::{TokioAsyncReadCompatExt, TokioAsyncWriteCompatExt};
 use tokio_util::sync::CancellationToken;
 
 const START_DEADLINE: Duration = Duration::from_secs(60);
-/// One that is forgotten is loaded again, or begun again with its history.
+/// How many sessions are remembered. A forgotten one is loaded again, or begun again with its
+/// history.
 const MAX_SESSIONS: usize = 10_000;
 
+/// Something that the agent sends during a turn.
 pub(super) enum Signal {
     Update(Value),
     /// Dropping the sender answers that the turn was cancelled.
@@ -38,9 +40,11 @@ pub(super) enum Signal {
     ),
 }
 
-/// The sessions that have a turn. What comes for any other, such as a history that is being loaded, is dropped.
+/// The sessions that have a turn under way. Signals for any other session, such as one whose
+/// history is being loaded, are dropped.
 pub(super) type Listeners = Arc<Mutex<HashMap<AcpId, mpsc::Sender<Signal>>>>;
 
+/// A running agent. Dropping it kills the process.
 pub(super) struct Connection {
     pub(super) agent: ConnectionTo<Agent>,
     pub(super) listeners: Listeners,
@@ -48,9 +52,15 @@ pub(super) struct Connection {
     pub(super) ended: CancellationToken,
     can_load: bool,
     sessions: Mutex<LruCache<SessionId, Arc<tokio::sync::Mutex<Option<AcpId>>>>>,
-    process: Arc<Mutex<Result<Server, String>>>,
+    process: Arc<Mutex<Process>>,
 }
 
+enum Process {
+    Running(Server),
+    Ended { last_words: String },
+}
+
+/// The agent's session for one conversation.
 pub(super) struct Session {
     pub(super) id: AcpId,
     /// Whether the agent knows nothing of the conversation so far.
@@ -62,33 +72,29 @@ pub(super) struct Session {
 impl Connection {
     pub(super) async fn start(launch: &Launch) -> Result<Self, String> {
         let (server, stdin, stdout) = launch.serve()?;
-        let (listeners, ended, process) = (
-            Listeners::default(),
-            CancellationToken::new(),
-            Arc::new(Mutex::new(Ok(server))),
-        );
+        let listeners = Listeners::default();
+        let ended = CancellationToken::new();
+        let process = Arc::new(Mutex::new(Process::Running(server)));
+
         let (ready, is_ready) = oneshot::channel();
-        let serving = serve(
-            ByteStreams::new(stdin.compat_write(), stdout.compat()),
-            listeners.clone(),
-            ready,
-        );
-        let (stop, to_kill) = (ended.clone(), process.clone());
-        tokio::spawn(async move {
-            stop.run_until_cancelled(serving).await;
-            let mut process = to_kill.lock();
-            *process = Err(last_words(&process));
-            stop.cancel();
+        let streams = ByteStreams::new(stdin.compat_write(), stdout.compat());
+        let serving = serve(streams, listeners.clone(), ready);
+        tokio::spawn({
+            let ended = ended.clone();
+            let process = process.clone();
+            async move {
+                ended.run_until_cancelled(serving).await;
+                process.lock().kill();
+                ended.cancel();
+            }
         });
 
-        let unless_started = ended.clone().drop_guard();
+        let kill_unless_started = ended.clone().drop_guard();
         let Ok(Ok((agent, can_load))) = timeout(START_DEADLINE, is_ready).await else {
-            return Err(format!(
-                "it did not answer `initialize`{}",
-                last_words(&process.lock())
-            ));
+            let last_words = process.lock().last_words();
+            return Err(format!("it did not answer `initialize`{last_words}"));
         };
-        unless_started.disarm();
+        kill_unless_started.disarm();
         Ok(Self {
             agent,
             listeners,
@@ -104,9 +110,10 @@ impl Connection {
     }
 
     pub(super) fn last_words(&self) -> String {
-        last_words(&self.process.lock())
+        self.process.lock().last_words()
     }
 
+    /// Explains a failed request to the owner.
     pub(super) fn cause(&self, error: &Error) -> String {
         if self.has_ended() {
             format!("it has died{}", self.last_words())
@@ -115,26 +122,30 @@ impl Connection {
         }
     }
 
-    /// An agent that hangs here is killed, even if the turn has given up by then.
-    async fn promptly<T: Send + 'static>(
+    /// Waits for the answer to a request that opens a session. An agent that hangs is killed. The
+    /// wait has a task of its own, so that this happens even if the turn has given up by then.
+    async fn open_in_time<T: Send + 'static>(
         &self,
         answer: impl Future<Output = Result<T, Error>> + Send + 'static,
     ) -> Result<T, String> {
         let ended = self.ended.clone();
-        match tokio::spawn(async move {
-            timeout(START_DEADLINE, answer)
-                .await
-                .inspect_err(|_| ended.cancel())
-        })
-        .await
-        {
+        let waiting = tokio::spawn(async move {
+            let answer = timeout(START_DEADLINE, answer).await;
+            if answer.is_err() {
+                ended.cancel();
+            }
+            answer
+        });
+        match waiting.await {
             Ok(Ok(answer)) => answer.map_err(|error| self.cause(&error)),
             _ => Err(format!(
-                "it opened no session in {START_DEADLINE:?}, and is killed"
+                "it did not open a session within {} s, and was killed",
+                START_DEADLINE.as_secs()
             )),
         }
     }
 
+    /// Returns the session for the turn's conversation: the open one, a stored one, or a new one.
     pub(super) async fn session(&self, turn: &Turn, folder: &Path) -> Result<Session, String> {
         let slot = {
             let mut sessions = self.sessions.lock();
@@ -142,16 +153,9 @@ impl Connection {
             sessions.insert(turn.session_id().clone(), slot.clone());
             slot
         };
-        let (host, mut lock) = (turn.host(), slot.lock_owned().await);
-        if lock.is_none()
-            && self.can_load
-            && let Some(id) = host.recall().await.map(AcpId::new)
-        {
-            let loading = self
-                .agent
-                .send_request(LoadSessionRequest::new(id.clone(), folder))
-                .block_task();
-            *lock = self.promptly(loading).await.ok().map(|_| id);
+        let mut lock = slot.lock_owned().await;
+        if lock.is_none() && self.can_load {
+            *lock = self.load_session(turn, folder).await;
         }
         if let Some(id) = lock.clone() {
             return Ok(Session {
@@ -160,21 +164,26 @@ impl Connection {
                 lock,
             });
         }
-        let id = self
-            .promptly(
-                self.agent
-                    .send_request(NewSessionRequest::new(folder))
-                    .block_task(),
-            )
-            .await?
-            .session_id;
-        host.remember(&id.0).await;
+
+        let request = NewSessionRequest::new(folder);
+        let answer = self.agent.send_request(request).block_task();
+        let id = self.open_in_time(answer).await?.session_id;
+        turn.host().remember(&id.0).await;
         *lock = Some(id.clone());
         Ok(Session {
             id,
             is_new: true,
             lock,
         })
+    }
+
+    /// Asks the agent to load the session that this conversation used before.
+    async fn load_session(&self, turn: &Turn, folder: &Path) -> Option<AcpId> {
+        let id = AcpId::new(turn.host().recall().await?);
+        let request = LoadSessionRequest::new(id.clone(), folder);
+        let answer = self.agent.send_request(request).block_task();
+        self.open_in_time(answer).await.ok()?;
+        Some(id)
     }
 }
 
@@ -184,10 +193,20 @@ impl Drop for Connection {
     }
 }
 
-fn last_words(process: &Result<Server, String>) -> String {
-    process
-        .as_ref()
-        .map_or_else(String::clone, Server::last_words)
+impl Process {
+    /// Kills the process by dropping it, and keeps its last output.
+    fn kill(&mut self) {
+        *self = Self::Ended {
+            last_words: self.last_words(),
+        };
+    }
+
+    fn last_words(&self) -> String {
+        match self {
+            Self::Running(server) => server.last_words(),
+            Self::Ended { last_words } => last_words.clone(),
+        }
+    }
 }
 
 /// Runs until the agent closes its output.
@@ -201,12 +220,8 @@ async fn serve(
         .v1()
         .on_receive_notification(
             async move |notification: SessionNotification, _| {
-                tell(
-                    &listeners,
-                    &notification.session_id,
-                    Signal::Update(json!(notification.update)),
-                )
-                .await;
+                let signal = Signal::Update(json!(notification.update));
+                forward(&listeners, &notification.session_id, signal).await;
                 Ok(())
             },
             on_receive_notification!(),
@@ -214,19 +229,15 @@ async fn serve(
         .on_receive_request(
             async move |request: RequestPermissionRequest, responder, _| {
                 let (answer, answered) = oneshot::channel();
-                tell(
-                    &for_requests,
-                    &request.session_id.clone(),
-                    Signal::Permission(Box::new(request), answer),
-                )
-                .await;
-                // A person may take minutes, and this holds up every session's messages.
+                let session = request.session_id.clone();
+                let signal = Signal::Permission(Box::new(request), answer);
+                forward(&for_requests, &session, signal).await;
+                // A person may take minutes, and waiting here would hold up every session.
                 tokio::spawn(async move {
-                    responder.respond(RequestPermissionResponse::new(
-                        answered
-                            .await
-                            .unwrap_or(RequestPermissionOutcome::Cancelled),
-                    ))
+                    let outcome = answered
+                        .await
+                        .unwrap_or(RequestPermissionOutcome::Cancelled);
+                    responder.respond(RequestPermissionResponse::new(outcome))
                 });
                 Ok(())
             },
@@ -247,7 +258,8 @@ async fn serve(
     }
 }
 
-async fn tell(listeners: &Listeners, session: &AcpId, signal: Signal) {
+/// Passes a signal to the session's turn, if it has one.
+async fn forward(listeners: &Listeners, session: &AcpId, signal: Signal) {
     let listener = listeners.lock().get(session).cloned();
     if let Some(listener) = listener {
         let _ = listener.send(signal).await;

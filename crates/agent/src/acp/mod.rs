@@ -1,4 +1,5 @@
-//! An external agent that speaks the Agent Client Protocol: one process, and one of its sessions for each conversation.
+//! An external agent that speaks the Agent Client Protocol: one process, and one of its sessions
+//! for each conversation.
 
 mod connection;
 mod tool;
@@ -15,6 +16,7 @@ use tokio::sync::Mutex;
 
 use self::connection::Connection;
 
+/// An agent that hands each turn to an external program.
 pub struct Acp {
     name: String,
     launch: Launch,
@@ -22,7 +24,7 @@ pub struct Acp {
 }
 
 impl Acp {
-    /// Starts nothing yet. Its sessions work in the launch's folder.
+    /// The program is started by the first turn. Its sessions work in the launch's folder.
     pub fn new(launch: Launch) -> Self {
         let name = launch
             .program
@@ -37,6 +39,7 @@ impl Acp {
         }
     }
 
+    /// Returns the running agent, and starts it first if there is none or it has died.
     async fn connection(&self, host: &dyn TurnHost) -> Result<Arc<Connection>, String> {
         let mut current = self.connection.lock().await;
         if let Some(dead) = current.take_if(|connection| connection.has_ended()) {
@@ -44,12 +47,12 @@ impl Acp {
             tracing::warn!("{death}");
             host.step("acp", &death)("started again", "");
         }
-        match &*current {
-            Some(connection) => Ok(connection.clone()),
-            None => Ok(current
-                .insert(Arc::new(Connection::start(&self.launch).await?))
-                .clone()),
+        if let Some(connection) = &*current {
+            return Ok(connection.clone());
         }
+        let connection = Arc::new(Connection::start(&self.launch).await?);
+        *current = Some(connection.clone());
+        Ok(connection)
     }
 }
 
@@ -71,20 +74,21 @@ impl Agent for Acp {
             .session(&turn, &self.launch.folder)
             .await
             .map_err(failed)?;
-        // It has tools of its own, and need not ask before it uses them.
+        // The agent has tools of its own, and need not ask before it uses them.
         turn.mark_side_effects().await?;
         turn::run(&connection, session, &turn).await.map_err(failed)
     }
 
-    /// It is given the path, and opens the file itself.
+    /// The agent is given each file's path, and opens the file itself.
     fn reads(&self, _: &Attachment) -> bool {
         true
     }
 
     async fn examine(&self, _: Vec<ToolSpec>) -> Vec<Finding> {
-        vec![match Connection::start(&self.launch).await {
+        let finding = match Connection::start(&self.launch).await {
             Ok(_) => Finding::Fine(format!("`{}` starts, and speaks ACP", self.name)),
             Err(cause) => Finding::Fault(format!("`{}`: {cause}. Check agent.command", self.name)),
-        }]
+        };
+        vec![finding]
     }
 }

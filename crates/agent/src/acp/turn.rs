@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agent_client_protocol::v1::schema::{
-    CancelNotification, ContentBlock, PermissionOption, PermissionOptionKind, PromptRequest,
+    CancelNotification, ContentBlock, PermissionOptionKind, PromptRequest,
     RequestPermissionOutcome, RequestPermissionRequest, SelectedPermissionOutcome, TextContent,
 };
 use futures_util::StreamExt;
@@ -26,30 +26,27 @@ const STOP_DEADLINE: Duration = Duration::from_secs(5);
 const MAX_BYTES: usize = 4 << 20;
 const MAX_OPEN_CALLS: usize = 100;
 
+/// Sends the turn's prompt, and follows the agent's updates until it ends its answer.
 pub(super) async fn run(
     connection: &Arc<Connection>,
     session: Session,
     turn: &Turn,
 ) -> Result<Answer, String> {
     let (listener, mut signals) = mpsc::channel(256);
-    let (tell_end, mut ended) = oneshot::channel();
-    // The context comes second, because agents look for their own commands at the start of a prompt.
-    let texts = [
-        Some(defused(&prompt(turn, session.is_new))),
-        Annotator::default().line(turn.prompt_entry()),
-    ];
-    let blocks = texts
-        .into_iter()
-        .flatten()
-        .map(|text| ContentBlock::Text(TextContent::new(text)));
-    let request = PromptRequest::new(session.id.clone(), blocks.collect());
+    let (end_sender, mut ended) = oneshot::channel();
+    let request = prompt_request(turn, &session);
     connection
         .listeners
         .lock()
         .insert(session.id.clone(), listener);
-    tokio::spawn(see_through(connection.clone(), session, request, tell_end));
+    tokio::spawn(send_prompt(
+        connection.clone(),
+        session,
+        request,
+        end_sender,
+    ));
 
-    let (host, mut deciding) = (turn.host(), FuturesUnordered::new());
+    let mut deciding = FuturesUnordered::new();
     let mut progress = Progress {
         turn,
         text: String::new(),
@@ -66,30 +63,51 @@ pub(super) async fn run(
                 Signal::Permission(request, answer) if deciding.len() < MAX_OPEN_CALLS => {
                     progress.end_paragraph();
                     let known = progress.known_of(&json!(request.tool_call));
-                    deciding.push(decide(host, known, request, answer));
+                    deciding.push(decide(turn.host(), known, request, answer));
                 }
+                // Dropping the request answers it as cancelled.
                 Signal::Permission(..) => {}
             },
-            end = &mut ended => return end.unwrap_or_else(|_| Err("its task has ended".to_owned())).map(|ending| progress.into_answer(ending)),
+            end = &mut ended => {
+                let ending = end.map_err(|_| "its task has ended")??;
+                return Ok(progress.into_answer(ending));
+            }
         }
     }
 }
 
-/// On a task of its own, so that a turn that is dropped still gets its stop through to the agent.
-async fn see_through(
+fn prompt_request(turn: &Turn, session: &Session) -> PromptRequest {
+    let block = |text: String| ContentBlock::Text(TextContent::new(text));
+    let mut blocks = vec![block(defused(&prompt(turn, session.is_new)))];
+    // The context comes second, because agents look for their own commands at the start of a
+    // prompt.
+    if let Some(context) = Annotator::default().line(turn.prompt_entry()) {
+        blocks.push(block(context));
+    }
+    PromptRequest::new(session.id.clone(), blocks)
+}
+
+/// Sends the prompt and reports how it ended. This runs on a task of its own, so that the agent is
+/// still asked to stop when the turn is dropped.
+async fn send_prompt(
     connection: Arc<Connection>,
     session: Session,
     request: PromptRequest,
-    mut tell_end: oneshot::Sender<Result<Ending, String>>,
+    mut end_sender: oneshot::Sender<Result<Ending, String>>,
 ) {
     let mut response = std::pin::pin!(connection.agent.send_request(request).block_task());
     let end = tokio::select! {
-        response = &mut response => response.map_err(|error| connection.cause(&error)).map(|it| ending_of(&json!(it.stop_reason))),
+        response = &mut response => match response {
+            Ok(response) => Ok(ending_of(&json!(response.stop_reason))),
+            Err(error) => Err(connection.cause(&error)),
+        },
         () = connection.ended.cancelled() => Err(format!("it has died{}", connection.last_words())),
-        () = tell_end.closed() => {
-            let _ = connection.agent.send_notification(CancelNotification::new(session.id.clone()));
+        () = end_sender.closed() => {
+            let cancel = CancelNotification::new(session.id.clone());
+            let _ = connection.agent.send_notification(cancel);
             if timeout(STOP_DEADLINE, response).await.is_err() {
-                tracing::warn!("the agent has not heeded a stop in {STOP_DEADLINE:?}, and is killed");
+                let seconds = STOP_DEADLINE.as_secs();
+                tracing::warn!("the agent did not stop within {seconds} s, and was killed");
                 connection.ended.cancel();
             }
             Ok(Ending::Whole)
@@ -97,7 +115,7 @@ async fn see_through(
     };
     connection.listeners.lock().remove(&session.id);
     drop(session.lock);
-    let _ = tell_end.send(end);
+    let _ = end_sender.send(end);
 }
 
 fn ending_of(stop_reason: &Value) -> Ending {
@@ -110,25 +128,26 @@ fn ending_of(stop_reason: &Value) -> Ending {
     }
 }
 
+/// The prompt's text, with the paths of its files. A new session also gets the history.
 fn prompt(turn: &Turn, is_new_session: bool) -> String {
-    let history = turn
-        .history()
-        .iter()
-        .filter(|_| is_new_session)
-        .map(|entry| format!("[Earlier, {}] {}", entry.role(), entry.content()));
-    let files = turn
-        .message()
-        .attachments()
-        .iter()
-        .filter_map(|it| Some(format!("[The attachment is at {}]", it.path()?.display())));
-    history
-        .chain([turn.prompt().to_owned()])
-        .chain(files)
-        .collect::<Vec<_>>()
-        .join("\n\n")
+    let mut paragraphs = Vec::new();
+    if is_new_session {
+        for entry in turn.history() {
+            paragraphs.push(format!("[Earlier, {}] {}", entry.role(), entry.content()));
+        }
+    }
+    paragraphs.push(turn.prompt().to_owned());
+    for attachment in turn.message().attachments() {
+        if let Some(path) = attachment.path() {
+            paragraphs.push(format!("[The attachment is at {}]", path.display()));
+        }
+    }
+    paragraphs.join("\n\n")
 }
 
-/// Gives the call, and why it was refused. Only "once" is ever granted, so that each call comes past the hooks.
+/// Answers a request for permission. Returns the call, and the reason if it was refused.
+///
+/// Only "once" is ever granted, so that the hooks see every call.
 async fn decide(
     host: &dyn TurnHost,
     known: Value,
@@ -136,37 +155,45 @@ async fn decide(
     answer: oneshot::Sender<RequestPermissionOutcome>,
 ) -> (ToolCall, Option<String>) {
     let option = |kind| request.options.iter().find(|option| option.kind == kind);
-    let mut refusal = option(PermissionOptionKind::AllowOnce)
-        .is_none()
-        .then(|| "The agent offers no way to allow it once.".to_owned());
-    for asked in tool::calls(&known) {
-        let mut call = asked.clone();
-        refusal = match refusal {
-            None => host.clear_tool(&mut call, true).await.err(),
-            refused => refused,
-        };
-        let changed = || {
-            "A hook has changed the arguments, which an external agent cannot be told.".to_owned()
-        };
-        refusal = refusal.or((call.args != asked.args).then(changed));
-    }
-    let chosen = option(if refusal.is_none() {
-        PermissionOptionKind::AllowOnce
-    } else {
-        PermissionOptionKind::RejectOnce
-    });
-    let selected = |option: &PermissionOption| {
-        RequestPermissionOutcome::Selected(SelectedPermissionOutcome::new(option.option_id.clone()))
+    let verdict = match option(PermissionOptionKind::AllowOnce) {
+        Some(_) => clear_calls(host, &known).await,
+        None => Err("The agent offers no way to allow it once.".to_owned()),
     };
-    let _ = answer.send(chosen.map_or(RequestPermissionOutcome::Cancelled, selected));
-    (tool::call(&known), refusal)
+    let chosen = match verdict {
+        Ok(()) => option(PermissionOptionKind::AllowOnce),
+        Err(_) => option(PermissionOptionKind::RejectOnce),
+    };
+    let outcome = match chosen {
+        Some(option) => {
+            let selected = SelectedPermissionOutcome::new(option.option_id.clone());
+            RequestPermissionOutcome::Selected(selected)
+        }
+        None => RequestPermissionOutcome::Cancelled,
+    };
+    let _ = answer.send(outcome);
+    (tool::call(&known), verdict.err())
 }
 
+/// Puts the call to the hooks and to a person, once for each file that it names.
+async fn clear_calls(host: &dyn TurnHost, known: &Value) -> Result<(), String> {
+    for asked in tool::calls(known) {
+        let mut call = asked.clone();
+        host.clear_tool(&mut call, true).await?;
+        if call.args != asked.args {
+            let refusal =
+                "A hook changed the arguments, but an external agent cannot take new ones.";
+            return Err(refusal.to_owned());
+        }
+    }
+    Ok(())
+}
+
+/// What the agent has said and done so far in this turn.
 struct Progress<'a> {
     turn: &'a Turn,
-    /// Its words since its last tool call.
+    /// The agent's text since its last tool call.
     text: String,
-    /// Of all its words.
+    /// The size of all its text in this turn.
     bytes: usize,
     /// Whether it has said anything before a tool call.
     has_lead_in: bool,
@@ -189,38 +216,46 @@ impl Progress<'_> {
     }
 
     fn update(&mut self, update: &Value) -> Result<(), String> {
-        match (
-            update["sessionUpdate"].as_str(),
-            update["content"]["text"].as_str(),
-        ) {
-            (Some("agent_message_chunk"), Some(words)) => {
-                self.bytes += words.len();
-                self.text += words;
-                self.turn.draft().inspect(|draft| draft.push(words));
+        match update["sessionUpdate"].as_str() {
+            Some("agent_message_chunk") => {
+                if let Some(words) = update["content"]["text"].as_str() {
+                    self.add_text(words)?;
+                }
             }
-            (Some("tool_call" | "tool_call_update"), _) => {
-                let known = self.note_call(update);
-                let outcome = match known["status"].as_str() {
-                    Some("completed") => Ok(tool::output(&known)),
-                    Some("failed") => Err((ToolStatus::Error, tool::output(&known))),
-                    _ => return Ok(()),
-                };
-                let record = self
-                    .calls
-                    .remove(known["toolCallId"].as_str().unwrap_or_default())
-                    .and_then(|(_, record)| record);
-                record
-                    .map(|record| record.end(outcome))
-                    .inspect(|ended| self.turn.host().tool_reported(ended));
-            }
+            Some("tool_call" | "tool_call_update") => self.update_call(update),
             _ => {}
         }
-        (self.bytes <= MAX_BYTES)
-            .then_some(())
-            .ok_or_else(|| format!("its answer is over {} MiB", MAX_BYTES >> 20))
+        Ok(())
     }
 
-    /// Some agents ask under an id of its own, whose end they never tell, so that begins no record.
+    fn add_text(&mut self, words: &str) -> Result<(), String> {
+        self.bytes += words.len();
+        self.text += words;
+        if let Some(draft) = self.turn.draft() {
+            draft.push(words);
+        }
+        if self.bytes > MAX_BYTES {
+            return Err(format!("its answer is over {} MiB", MAX_BYTES >> 20));
+        }
+        Ok(())
+    }
+
+    /// Takes note of an update to a call, and reports the call if it has ended.
+    fn update_call(&mut self, update: &Value) {
+        let known = self.note_call(update);
+        let outcome = match known["status"].as_str() {
+            Some("completed") => Ok(tool::output(&known)),
+            Some("failed") => Err((ToolStatus::Error, tool::output(&known))),
+            _ => return,
+        };
+        let id = known["toolCallId"].as_str().unwrap_or_default();
+        if let Some((_, Some(record))) = self.calls.remove(id) {
+            self.turn.host().tool_reported(&record.end(outcome));
+        }
+    }
+
+    /// Returns all that is known of the call in a request for permission. Some agents ask under a
+    /// new id and never report its end, so an unknown id starts no record.
     fn known_of(&mut self, asked: &Value) -> Value {
         let is_announced = asked["toolCallId"]
             .as_str()
@@ -232,12 +267,10 @@ impl Progress<'_> {
         }
     }
 
-    /// Lays an update over what is known of its call, and gives the sum.
+    /// Merges an update into what is known of its call, and returns the result.
     fn note_call(&mut self, update: &Value) -> Value {
-        let (id, host) = (
-            update["toolCallId"].as_str().unwrap_or_default(),
-            self.turn.host(),
-        );
+        let id = update["toolCallId"].as_str().unwrap_or_default();
+        let host = self.turn.host();
         if update["sessionUpdate"] == "tool_call" {
             self.end_paragraph();
         }
@@ -249,26 +282,28 @@ impl Progress<'_> {
             record.start();
             (json!({}), Some(record))
         });
-        for (key, value) in update
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter(|(_, value)| !value.is_null())
-        {
-            known[key] = value.clone();
+        if let Some(fields) = update.as_object() {
+            for (key, value) in fields {
+                if !value.is_null() {
+                    known[key] = value.clone();
+                }
+            }
         }
-        record
-            .iter_mut()
-            .for_each(|record| record.result.call = tool::call(known));
+        if let Some(record) = record {
+            record.result.call = tool::call(known);
+        }
         known.clone()
     }
 
+    /// Ends the record of a call that was refused. An allowed call ends with the agent's update.
     fn decided(&mut self, call: ToolCall, refusal: Option<String>) {
         let Some(refusal) = refusal else { return };
         let record = match self.calls.get_mut(&call.id) {
             Some((_, record)) => record.take(),
             None => Some(Record::new(self.turn.host(), call)),
         };
-        record.map(|record| record.end(Err((ToolStatus::Blocked, refusal))));
+        if let Some(record) = record {
+            record.end(Err((ToolStatus::Blocked, refusal)));
+        }
     }
 }

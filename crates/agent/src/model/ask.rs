@@ -1,4 +1,5 @@
-//! Gets a usable answer for one step of a turn, changing the conversation where the model cannot take it.
+//! Gets a usable answer for one step of a turn, changing the conversation where the model cannot
+//! take it.
 
 use std::sync::atomic::Ordering;
 
@@ -9,22 +10,25 @@ use lanegate_tools::Offered;
 
 use super::Model;
 
-/// Each change of the conversation costs a request.
+/// The most requests for one step. Each change to the conversation costs one.
 const MAX_REQUESTS: u32 = 12;
 const MAX_EMPTY_ANSWERS: u32 = 3;
 const MAX_GARBLED_CALLS: u32 = 2;
 const GARBLED_CALL: &str =
     "[Your last tool call was malformed, and did not run. Write it again, with valid JSON.]";
-/// OpenAI's chat completions and Groq take no more.
+/// The most tools that OpenAI's chat completions and Groq accept.
 const MAX_TOOLS: usize = 128;
 const EMPTY_ANSWER: &str = "[Your last answer was empty. Answer now, in words.]";
-/// A history with less room than this is left out of the request, and not summarized for good.
+/// A history with fewer bytes of room than this is left out of the request instead of being
+/// summarized, because a summary replaces it permanently.
 const MIN_SUMMARY_ROOM: usize = 400;
 /// No model has a smaller window.
 const MIN_WINDOW_TOKENS: u64 = 1000;
-/// An answer that is cut before this, and before a quarter of the window, deserves another try with more room.
+/// An answer that is cut before this, and before a quarter of the window, deserves another try with
+/// more room.
 const AMPLE_ANSWER_TOKENS: u64 = 2000;
 
+/// The requests for one step, and what has been tried so far.
 pub(super) struct Ask<'a> {
     model: &'a Model,
     asker: Asker<'a>,
@@ -35,7 +39,7 @@ pub(super) struct Ask<'a> {
     whole_history: Option<Vec<Entry>>,
     has_guessed_overflow: bool,
     garbled_calls: u32,
-    /// Of every request, whether its answer was used or not.
+    /// The tokens of every request, whether its answer was used or not.
     pub(super) usage: Usage,
 }
 
@@ -58,6 +62,7 @@ impl<'a> Ask<'a> {
         }
     }
 
+    /// Asks until the answer is usable. `number` is the step's place in its turn.
     pub(super) async fn run(
         &mut self,
         conversation: &mut Conversation,
@@ -97,7 +102,8 @@ impl<'a> Ask<'a> {
                 break;
             }
             self.note("the answer is empty", "asked again");
-            // An empty answer is often chance. A second one is the model's view that nothing is left to say.
+            // One empty answer is often chance. After two, the model seems to think that nothing is
+            // left to say, so it is told to answer.
             if empty_answers == 2 {
                 nudge(conversation, EMPTY_ANSWER);
             }
@@ -105,7 +111,8 @@ impl<'a> Ask<'a> {
         Err(Failure::new(Cause::Unusable, "the model's answer is empty"))
     }
 
-    /// Changes the conversation so that it may pass. False if nothing would help.
+    /// Changes the conversation so that the provider may accept it. Returns false if no change
+    /// would help.
     async fn recover(&mut self, conversation: &mut Conversation, failure: &Failure) -> bool {
         let has_files = !conversation.files.is_empty();
         match failure.cause {
@@ -115,15 +122,7 @@ impl<'a> Ask<'a> {
             Cause::Rejected
                 if conversation.tools.len() > MAX_TOOLS && failure.report.names("tools") =>
             {
-                // Those of MCP servers come last.
-                let names =
-                    Vec::from_iter(conversation.tools.drain(MAX_TOOLS..).map(|tool| tool.name))
-                        .join(", ");
-                tracing::warn!(
-                    "the provider takes {MAX_TOOLS} tools, so the model is asked without {names}"
-                );
-                self.note(&failure.to_string(), "too many tools");
-                true
+                self.leave_out_extra_tools(conversation, failure)
             }
             Cause::Garbled if self.garbled_calls < MAX_GARBLED_CALLS => {
                 self.garbled_calls += 1;
@@ -143,19 +142,35 @@ impl<'a> Ask<'a> {
                 self.recover_from_overflow(conversation, overflow).await
                     || (has_files && self.leave_out_files(conversation, failure))
             }
-            // Tools that the owner has asked for are not dropped behind their back.
+            // `clarify` is on by default. Tools that the owner chose are never dropped silently.
             Cause::NoTools if self.offered.is_only_clarify() && !conversation.tools.is_empty() => {
-                tracing::warn!(
-                    "the model takes no tools, so it cannot ask questions; agent.tools = [] says so: {failure}"
-                );
-                self.note(&failure.to_string(), "without tools");
-                self.model.takes_no_tools.store(true, Ordering::Relaxed);
-                conversation.tools.clear();
-                true
+                self.leave_out_clarify(conversation, failure)
             }
             Cause::BadSchema => self.leave_out_refused_tool(conversation, failure),
             _ => false,
         }
+    }
+
+    fn leave_out_extra_tools(&self, conversation: &mut Conversation, failure: &Failure) -> bool {
+        // The tools of MCP servers come last, so they are the ones left out.
+        let extra = conversation.tools.drain(MAX_TOOLS..);
+        let names = extra.map(|tool| tool.name).collect::<Vec<_>>().join(", ");
+        tracing::warn!(
+            "the provider takes {MAX_TOOLS} tools, so the model is asked without {names}"
+        );
+        self.note(&failure.to_string(), "too many tools");
+        true
+    }
+
+    fn leave_out_clarify(&self, conversation: &mut Conversation, failure: &Failure) -> bool {
+        tracing::warn!(
+            "the model takes no tools, so it cannot ask questions; set agent.tools = [] to \
+             stop offering them: {failure}"
+        );
+        self.note(&failure.to_string(), "without tools");
+        self.model.takes_no_tools.store(true, Ordering::Relaxed);
+        conversation.tools.clear();
+        true
     }
 
     fn leave_out_files(&mut self, conversation: &mut Conversation, failure: &Failure) -> bool {
@@ -168,7 +183,9 @@ impl<'a> Ask<'a> {
         true
     }
 
-    /// An MCP server's schemas are not the owner's to correct, and one of them must not silence the bot.
+    /// Leaves out the MCP tool whose schema was refused, or all MCP tools if the error does not say
+    /// which. The owner cannot correct a server's schemas, and one bad schema must not silence the
+    /// bot.
     fn leave_out_refused_tool(&self, conversation: &mut Conversation, failure: &Failure) -> bool {
         let tools = &conversation.tools;
         let named = tools.iter().position(|tool| {
@@ -179,13 +196,13 @@ impl<'a> Ask<'a> {
             .number_after(&["function_declarations[", "tools[", "tools."]);
         let culprit = named
             .or(numbered.and_then(|number| number.try_into().ok()))
-            .and_then(|at| tools.get(at));
+            .and_then(|index| tools.get(index));
         let suspects = culprit.map_or(tools.as_slice(), std::slice::from_ref);
-        let names = suspects
+        let names: Vec<_> = suspects
             .iter()
             .map(|tool| tool.name.clone())
-            .filter(|name| self.offered.is_from_mcp(name));
-        let names = Vec::from_iter(names);
+            .filter(|name| self.offered.is_from_mcp(name))
+            .collect();
         if names.is_empty() {
             return false;
         }
@@ -212,7 +229,8 @@ impl<'a> Ask<'a> {
         self.make_room(conversation, capacity).await
     }
 
-    /// After an answer that the window seems to have cut. False if it has to stand.
+    /// Makes room after an answer that seems to be cut by a full window. Returns false if the
+    /// answer has to be used as it is.
     async fn retry_with_room(
         &mut self,
         conversation: &mut Conversation,
@@ -223,7 +241,8 @@ impl<'a> Ask<'a> {
                 .recover_from_overflow(conversation, Overflow::default())
                 .await;
         }
-        // The server may only have a limit of its own on answers. So this is tried once, and nothing is stored.
+        // The server may only have a limit of its own on answers. So this is tried once, and
+        // nothing is stored.
         if std::mem::replace(&mut self.has_guessed_overflow, true) {
             return false;
         }
@@ -232,7 +251,8 @@ impl<'a> Ask<'a> {
         conversation.size() < before
     }
 
-    /// False if nothing could be left out.
+    /// Summarizes or shortens the conversation to fit `capacity`. Returns false if nothing could be
+    /// left out.
     async fn make_room(&mut self, conversation: &mut Conversation, capacity: usize) -> bool {
         let before = conversation.size();
         let room = conversation.summary_room(capacity);
@@ -245,8 +265,9 @@ impl<'a> Ask<'a> {
             conversation.history = history;
             self.whole_history = None;
         }
-        self.whole_history
-            .get_or_insert_with(|| conversation.history.clone());
+        if self.whole_history.is_none() {
+            self.whole_history = Some(conversation.history.clone());
+        }
         conversation.shorten(capacity);
         let after = conversation.size();
         if after < before {
@@ -267,7 +288,8 @@ impl<'a> Ask<'a> {
 }
 
 impl Model {
-    /// Whether the answer seems to be cut because the window filled up while it was written, early enough to matter.
+    /// Whether the answer seems to be cut because the window filled up while it was written, early
+    /// enough to matter.
     ///
     /// Most servers give the same reason for that as for `max_tokens`.
     pub(super) fn has_filled_window(&self, completion: &Completion) -> bool {
@@ -286,6 +308,7 @@ impl Model {
     }
 }
 
+/// Adds an instruction to the last thing that the model will read.
 fn nudge(conversation: &mut Conversation, words: &str) {
     if let Some(step) = conversation.steps.last_mut() {
         let earlier = step.follow_up.take().unwrap_or_default();

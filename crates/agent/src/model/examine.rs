@@ -1,8 +1,9 @@
-//! Tries a model with the request that a turn would send: its system prompt, its tools, and a stream.
+//! Tries a model with the request that a turn would send: its system prompt, its tools, and a
+//! stream.
 
 use std::time::{Duration, Instant};
 
-use lanegate_core::{Agent, Ending, Entry, Finding, Role};
+use lanegate_core::{Agent, Ending, Entry, Finding, Role, ToolSpec};
 use lanegate_model::{Asker, Cause, Conversation, Failure, Step};
 use lanegate_tools::Offered;
 use tokio::time::timeout;
@@ -16,6 +17,7 @@ const QUESTION: &str = "Answer with the one word OK.";
 const NOT_RUN: &str = "This is a test, so no tool runs.";
 
 impl Model {
+    /// Sends one short question, and reports what `lanegate doctor` should say of the model.
     pub(super) async fn try_out(&self, offered: &Offered<'_>) -> Vec<Finding> {
         let name = self.name();
         let mut conversation = Conversation::new(
@@ -28,20 +30,11 @@ impl Model {
         let began = Instant::now();
         let ending = match timeout(DEADLINE, self.converse(&mut conversation, offered)).await {
             Ok(Ok(ending)) => ending,
-            Ok(Err(failure)) => {
-                let problem = failure.to_string();
-                let has_remedy = problem.contains("agent.base_url");
-                let remedy = if has_remedy { "" } else { remedy(&failure) };
-                return vec![Finding::Fault(
-                    format!("{}. {remedy}", problem.trim_end_matches('.'))
-                        .trim_end()
-                        .to_owned(),
-                )];
-            }
+            Ok(Err(failure)) => return vec![Finding::Fault(explain(&failure))],
             Err(_) => {
-                return vec![Finding::Fault(format!(
-                    "{name} gave no answer in {DEADLINE:?}. Check agent.base_url"
-                ))];
+                let seconds = DEADLINE.as_secs();
+                let problem = format!("{name} timed out after {seconds} s. Check agent.base_url");
+                return vec![Finding::Fault(problem)];
             }
         };
 
@@ -56,27 +49,14 @@ impl Model {
                 "even that short answer was {ending}. Check agent.max_tokens"
             )));
         }
-        let is_left_out = |name: &&str| conversation.tools.iter().all(|tool| tool.name != *name);
-        let left_out = Vec::from_iter(
-            offered
-                .specs()
-                .map(|tool| tool.name.as_str())
-                .filter(is_left_out),
-        );
-        if offered.is_only_clarify() && !left_out.is_empty() {
-            let words =
-                "the model takes no tools, so it cannot ask questions. agent.tools = [] says so";
-            findings.push(Finding::Warning(words.to_owned()));
-        } else if !left_out.is_empty() {
-            findings.push(Finding::Fault(format!(
-                "the provider refuses some tools, so turns go on without {}. List the tools that work in that server's `tools`",
-                left_out.join(", ")
-            )));
+        if let Some(finding) = check_tools(offered, &conversation.tools) {
+            findings.push(finding);
         }
         findings
     }
 
-    /// If the model calls a tool, it gets a result, since some servers fail only then. No tool runs.
+    /// If the model calls a tool, it gets a result, since some servers fail only then. No tool
+    /// runs.
     async fn converse(
         &self,
         conversation: &mut Conversation,
@@ -103,6 +83,39 @@ impl Model {
     }
 }
 
+/// Reports the offered tools that had to be left out before the provider would answer.
+fn check_tools(offered: &Offered<'_>, accepted: &[ToolSpec]) -> Option<Finding> {
+    let left_out: Vec<_> = offered
+        .specs()
+        .map(|tool| tool.name.as_str())
+        .filter(|name| accepted.iter().all(|tool| tool.name != *name))
+        .collect();
+    if left_out.is_empty() {
+        return None;
+    }
+    if offered.is_only_clarify() {
+        let warning = "the model takes no tools, so it cannot ask questions. Set agent.tools \
+            = [] to stop offering them";
+        return Some(Finding::Warning(warning.to_owned()));
+    }
+    Some(Finding::Fault(format!(
+        "the provider refuses some tools, so turns go on without {}. List the tools that work \
+         in that server's `tools`",
+        left_out.join(", ")
+    )))
+}
+
+/// The problem, followed by how to fix it unless it already says so.
+fn explain(failure: &Failure) -> String {
+    let problem = failure.to_string();
+    let problem = problem.trim_end_matches('.');
+    if problem.contains("agent.base_url") {
+        format!("{problem}.")
+    } else {
+        format!("{problem}. {}", remedy(failure))
+    }
+}
+
 fn remedy(failure: &Failure) -> &'static str {
     match failure.cause {
         _ if failure.report.has("requires more system memory") => {
@@ -114,11 +127,13 @@ fn remedy(failure: &Failure) -> &'static str {
             "Check agent.model, and that agent.base_url ends as the server's docs say"
         }
         Cause::NoTools => {
-            "Choose a model that takes tools, or turn tools off with agent.tools = [] and agent.mcp = []"
+            "Choose a model that takes tools, or turn tools off with agent.tools = [] and \
+             agent.mcp = []"
         }
         Cause::BadSchema => "Correct that tool's schema, or turn the tool off",
         Cause::Overflow(_) | Cause::TooLarge => {
-            "The system prompt and the tools alone are too much for this model. Offer fewer tools, or raise its window"
+            "The system prompt and the tools alone are too much for this model. Offer fewer \
+             tools, or raise its window"
         }
         Cause::Blocked => "Check agent.system_prompt, and the provider's content filter",
         Cause::RateLimit => "Check the account's rate limits, and try again later",

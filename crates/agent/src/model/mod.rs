@@ -27,10 +27,11 @@ use self::refused::RefusedTools;
 pub use self::settings::ModelSettings;
 use self::work::Work;
 
+/// An agent that answers with a language model.
 pub struct Model {
     settings: ModelSettings,
     client: Client,
-    // The rest is what the server's answers have taught us.
+    // The remaining fields are learned from the server's errors.
     window: Window,
     refused_tools: RefusedTools,
     takes_no_tools: AtomicBool,
@@ -47,6 +48,7 @@ impl Model {
         }
     }
 
+    /// The offered tools, without those that the server is known to refuse.
     fn usable_tools(&self, offered: &Offered) -> Vec<ToolSpec> {
         if offered.is_only_clarify() && self.takes_no_tools.load(Ordering::Relaxed) {
             return Vec::new();
@@ -58,11 +60,13 @@ impl Model {
             .collect()
     }
 
+    /// Reads the attachments that the model accepts. If one cannot be read, all are left out.
     async fn attach_files(&self, conversation: &mut Conversation, attachments: &[Attachment]) {
-        let readable = attachments
+        let readable: Vec<_> = attachments
             .iter()
-            .filter(|file| file.path().is_some() && self.reads(file));
-        let readable = Vec::from_iter(readable.cloned());
+            .filter(|file| file.path().is_some() && self.reads(file))
+            .cloned()
+            .collect();
         if readable.is_empty() {
             return;
         }
@@ -113,12 +117,8 @@ impl Agent for Model {
     }
 
     async fn complete(&self, prompt: &str) -> Result<String, AgentError> {
-        Ok(self
-            .complete_metered(prompt, &Unmetered)
-            .await?
-            .reply()
-            .text()
-            .to_owned())
+        let answer = self.complete_metered(prompt, &Unmetered).await?;
+        Ok(answer.reply().text().to_owned())
     }
 
     async fn complete_metered(
@@ -143,11 +143,8 @@ impl Agent for Model {
             completion.ending
         };
         if completion.said.text.trim().is_empty() && !is_full {
-            return Err(Failure::new(
-                Cause::Unusable,
-                format!("the model's answer is empty: {ending}"),
-            )
-            .into());
+            let detail = format!("the model's answer is empty: {ending}");
+            return Err(Failure::new(Cause::Unusable, detail).into());
         }
         Ok(Answer::new(completion.said.text)
             .with_ending(ending)
@@ -155,11 +152,14 @@ impl Agent for Model {
     }
 
     async fn examine(&self, plugin_tools: Vec<ToolSpec>) -> Vec<Finding> {
-        let (offered, of_servers) = self.settings.toolbox.examine(plugin_tools).await;
-        [self.try_out(&offered).await, of_servers].concat()
+        let (offered, server_findings) = self.settings.toolbox.examine(plugin_tools).await;
+        let mut findings = self.try_out(&offered).await;
+        findings.extend(server_findings);
+        findings
     }
 }
 
+/// For requests that belong to no turn, and so are not recorded.
 struct Unmetered;
 
 impl Meter for Unmetered {

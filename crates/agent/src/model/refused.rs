@@ -1,4 +1,5 @@
-//! The tools whose schemas the provider has refused, so that not every turn pays a request to learn it.
+//! The tools whose schemas the provider has refused, so that not every turn pays a request to learn
+//! it.
 
 use std::collections::VecDeque;
 

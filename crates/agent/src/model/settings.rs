@@ -8,29 +8,33 @@ use lanegate_util::Secrets;
 use reqwest::Url;
 use serde_json::{Map, Value};
 
-/// No `Debug`: it holds a key.
+/// The settings of a [`Model`](crate::Model). It does not implement `Debug`, because it holds a
+/// key.
 pub struct ModelSettings {
     pub provider: Provider,
-    /// `None` leaves it to the server.
+    /// With `None`, the API is chosen from the server's address and its answers.
     pub api: Option<OpenAiApi>,
     pub base_url: Url,
     pub model: String,
     pub api_key: Option<String>,
     pub system_prompt: String,
     pub max_tokens: Option<u32>,
-    /// Laid over each request's body.
+    /// Fields that are merged into the body of each request.
     pub extra_body: Map<String, Value>,
     pub request_timeout: Duration,
+    /// The kinds of attachment that the model accepts.
     pub media: Vec<MediaKind>,
-    /// Requests in one turn.
+    /// The most requests in one turn.
     pub max_steps: u32,
     pub toolbox: Toolbox,
-    /// To mask in the system prompt, files and subagents' tasks. The gateway masks the rest before the agent gets it.
+    /// The secrets to mask in the system prompt, files and subagents' tasks. The gateway masks
+    /// everything else before the agent gets it.
     pub secrets: Secrets,
 }
 
 impl ModelSettings {
-    /// The fields that carry the conversation or decide how its answer is read. `extra_body` must not have them.
+    /// The fields that carry the conversation or decide how its answer is read. `extra_body` must
+    /// not have them.
     pub const RESERVED_FIELDS: [&str; 9] = [
         "model",
         "messages",
@@ -63,28 +67,20 @@ impl ModelSettings {
 
     /// Whether the owner's own limit may be what stopped an answer at this many tokens.
     pub(super) fn may_limit_answer_to(&self, tokens: u64) -> bool {
-        let limit_fields = [
-            "max_tokens",
-            "max_completion_tokens",
-            "max_output_tokens",
-            "n_predict",
+        let field = |name: &str| self.extra_body.get(name).unwrap_or(&Value::Null);
+        let limits = [
+            self.max_tokens.map(u64::from),
+            field("max_tokens").as_u64(),
+            field("max_completion_tokens").as_u64(),
+            field("max_output_tokens").as_u64(),
+            field("n_predict").as_u64(),
+            field("options")["num_predict"].as_u64(),
+            field("generationConfig")["maxOutputTokens"].as_u64(),
         ];
-        let nested = [
-            ("options", "num_predict"),
-            ("generationConfig", "maxOutputTokens"),
-        ];
-        let extra = limit_fields
-            .iter()
-            .filter_map(|name| self.extra_body.get(*name));
-        let extra = extra.chain(
-            nested
-                .iter()
-                .filter_map(|(table, name)| self.extra_body.get(*table)?.get(name)),
-        );
-        let mut limits = extra
-            .filter_map(Value::as_u64)
-            .chain(self.max_tokens.map(u64::from));
         // Providers count a few tokens less than the limit.
-        limits.any(|limit| tokens >= limit / 10 * 9)
+        limits
+            .into_iter()
+            .flatten()
+            .any(|limit| tokens >= limit / 10 * 9)
     }
 }

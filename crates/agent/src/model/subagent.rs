@@ -17,6 +17,7 @@ use super::work::{Conclusion, Work};
 const SUBAGENT_PROMPT: &str =
     "You do one task for another assistant, and cannot ask anyone. End with a short report.";
 
+/// Runs the subagents of one step, and adds up their tokens.
 pub(super) struct Subagents<'a> {
     model: &'a Model,
     host: &'a dyn TurnHost,
@@ -57,17 +58,13 @@ impl<'a> Subagents<'a> {
             began: Instant::now(),
         };
 
-        let prompt = context.map_or(goal.clone(), |context| {
-            format!("{goal}\n\nContext: {context}")
-        });
-        let system = format!(
-            "{}\n\n{SUBAGENT_PROMPT}",
-            self.model.settings.masked_system_prompt()
-        );
-        let (status, summary) = match child
-            .run(prompt, &system, &self.model.settings.secrets)
-            .await
-        {
+        let prompt = match context {
+            Some(context) => format!("{goal}\n\nContext: {context}"),
+            None => goal.clone(),
+        };
+        let settings = &self.model.settings;
+        let system = format!("{}\n\n{SUBAGENT_PROMPT}", settings.masked_system_prompt());
+        let (status, summary) = match child.run(prompt, &system, &settings.secrets).await {
             Ok(report) => ("completed", report),
             Err(cause) => ("failed", cause),
         };
@@ -87,7 +84,7 @@ struct Child<'a> {
 }
 
 impl Child<'_> {
-    /// Its report, once no hook sends it back.
+    /// Runs the task, and returns the report once no hook sends the subagent back to work.
     async fn run(
         &mut self,
         prompt: String,
@@ -95,12 +92,9 @@ impl Child<'_> {
         secrets: &Secrets,
     ) -> Result<String, String> {
         let host = self.work.host;
-        let task = [
-            vec![prompt],
-            host.brief_subagent(&self.subagent.goal).await?,
-        ]
-        .concat()
-        .join("\n\n");
+        let mut paragraphs = vec![prompt];
+        paragraphs.extend(host.brief_subagent(&self.subagent.goal).await?);
+        let task = paragraphs.join("\n\n");
         let mut conversation = Conversation::new(system, host.user_entry(&secrets.redact(&task)));
         conversation.cache_key = Some(self.subagent.session_id.clone());
         let mut round = 0;
@@ -110,9 +104,8 @@ impl Child<'_> {
             let Conclusion { text, ending } =
                 conclusion.map_err(|error| format!("It has failed: {:?}", error.kind()))?;
             if ending != Ending::Whole {
-                return Err(format!("{text}\n\n[This report is not whole: {ending}.]")
-                    .trim_start()
-                    .to_owned());
+                let report = format!("{text}\n\n[This report is incomplete: {ending}.]");
+                return Err(report.trim_start().to_owned());
             }
             let Some(more) = host.review_subagent(&text, round).await else {
                 return Ok(text);
@@ -133,9 +126,9 @@ impl Child<'_> {
 impl Drop for Child<'_> {
     fn drop(&mut self) {
         let mut subagent = std::mem::take(&mut self.subagent);
-        subagent
-            .status
-            .get_or_insert_with(|| "interrupted".to_owned());
+        if subagent.status.is_none() {
+            subagent.status = Some("interrupted".to_owned());
+        }
         subagent.tool_names = std::mem::take(&mut self.work.tool_names);
         subagent.duration = self.began.elapsed();
         self.parent

@@ -15,15 +15,16 @@ const LAST_STEP: &str =
     "[Your steps are used up. Call no more tools: say what you have done, and what is left.]";
 const CUT_CALLS: &str =
     "[Your message was cut at the length limit, inside its last tool call. Write less at a time.]";
-/// Each costs a whole `max_tokens`.
+/// How many steps of a turn may be cut at the length limit. Each one costs a whole `max_tokens`.
 const MAX_CUT_STEPS: u32 = 2;
 
+/// One run of the tool loop.
 pub(super) struct Work<'a> {
     model: &'a Model,
     pub(super) host: &'a dyn TurnHost,
     draft: Option<&'a Draft>,
     is_subagent: bool,
-    /// Of the calls so far.
+    /// The names of the tools that have been called so far.
     pub(super) tool_names: Vec<String>,
     pub(super) usage: Usage,
 }
@@ -57,6 +58,7 @@ impl<'a> Work<'a> {
         }
     }
 
+    /// Asks the model and runs the tools that it calls, until it answers without a call.
     pub(super) async fn run(
         &mut self,
         conversation: &mut Conversation,
@@ -89,8 +91,9 @@ impl<'a> Work<'a> {
             }
 
             let mut follow_up = Vec::new();
-            if let Some(last) = reply.tool_calls.last_mut().filter(|_| is_cut) {
-                // Some servers close the JSON of a call that was cut, which must not pass for whole.
+            if is_cut && let Some(last) = reply.tool_calls.last_mut() {
+                // Some servers close the JSON of a call that was cut. Turning it into a string
+                // makes the call fail instead of running with half its arguments.
                 last.args = last.args.to_string().into();
                 follow_up.push(CUT_CALLS.to_owned());
             }

@@ -8,9 +8,12 @@ use super::harness::{Harness, KEY, PNG, error, events, whole};
 use crate::Provider;
 
 fn message(content: Value, stop_reason: &str) -> Response {
-    whole(
-        json!({ "type": "message", "role": "assistant", "content": content, "stop_reason": stop_reason }),
-    )
+    whole(json!({
+        "type": "message",
+        "role": "assistant",
+        "content": content,
+        "stop_reason": stop_reason,
+    }))
 }
 
 pub(super) fn says(text: &str) -> Response {
@@ -20,16 +23,39 @@ pub(super) fn says(text: &str) -> Response {
 fn invalid(message: &str) -> Response {
     error(
         400,
-        json!({ "type": "error", "error": { "type": "invalid_request_error", "message": message } }),
+        json!({
+            "type": "error",
+            "error": { "type": "invalid_request_error", "message": message },
+        }),
     )
 }
 
 fn thinks_and_calls() -> Response {
-    let start = |index: u32, block: Value| json!({ "type": "content_block_start", "index": index, "content_block": block });
-    let delta = |index: u32, delta: Value| json!({ "type": "content_block_delta", "index": index, "delta": delta });
-    let usage = json!({ "input_tokens": 10, "cache_read_input_tokens": 2000, "cache_creation_input_tokens": 300, "output_tokens": 1 });
+    let start = |index: u32, block: Value| {
+        json!({
+            "type": "content_block_start",
+            "index": index,
+            "content_block": block,
+        })
+    };
+    let delta = |index: u32, delta: Value| {
+        json!({
+            "type": "content_block_delta",
+            "index": index,
+            "delta": delta,
+        })
+    };
+    let usage = json!({
+        "input_tokens": 10,
+        "cache_read_input_tokens": 2000,
+        "cache_creation_input_tokens": 300,
+        "output_tokens": 1,
+    });
     events(&[
-        json!({ "type": "message_start", "message": { "model": "claude", "content": [], "usage": usage } }),
+        json!({
+            "type": "message_start",
+            "message": { "model": "claude", "content": [], "usage": usage },
+        }),
         json!({ "type": "ping" }),
         start(
             0,
@@ -63,7 +89,11 @@ fn thinks_and_calls() -> Response {
             json!({ "type": "tool_use", "id": "toolu_2", "name": "weather", "input": {} }),
         ),
         delta(4, json!({ "type": "input_json_delta", "partial_json": "" })),
-        json!({ "type": "message_delta", "delta": { "stop_reason": "tool_use" }, "usage": { "output_tokens": 50, "input_tokens": null } }),
+        json!({
+            "type": "message_delta",
+            "delta": { "stop_reason": "tool_use" },
+            "usage": { "output_tokens": 50, "input_tokens": null },
+        }),
         json!({ "type": "message_stop" }),
     ])
 }

@@ -9,18 +9,24 @@ use crate::{MediaKind, Provider};
 
 /// A stream of these deltas. It has no `[DONE]`, which some servers leave out.
 fn deltas(deltas: &[Value], finish_reason: &str) -> Response {
-    let mut chunks = Vec::from_iter(
-        deltas
-            .iter()
-            .map(|delta| json!({ "choices": [{ "index": 0, "delta": delta }] })),
-    );
+    let mut chunks: Vec<_> = deltas
+        .iter()
+        .map(|delta| json!({ "choices": [{ "index": 0, "delta": delta }] }))
+        .collect();
     chunks
         .push(json!({ "choices": [{ "index": 0, "delta": {}, "finish_reason": finish_reason }] }));
     events(&chunks)
 }
 
+/// One streamed piece of a tool call.
 fn piece(index: Value, id: Value, name: Value, arguments: &str) -> Value {
-    json!({ "tool_calls": [{ "index": index, "id": id, "function": { "name": name, "arguments": arguments } }] })
+    json!({
+        "tool_calls": [{
+            "index": index,
+            "id": id,
+            "function": { "name": name, "arguments": arguments },
+        }],
+    })
 }
 
 fn weather_call() -> Value {
@@ -35,11 +41,21 @@ fn weather_call() -> Value {
 #[tokio::test]
 async fn a_streamed_answer_is_read_with_its_cached_tokens() {
     let mut harness = Harness::new(Provider::OpenAi).await;
-    let usage = r#"{"prompt_tokens":900,"completion_tokens":7,"prompt_tokens_details":{"cached_tokens":800}}"#;
+    let usage = json!({
+        "prompt_tokens": 900,
+        "completion_tokens": 7,
+        "prompt_tokens_details": { "cached_tokens": 800 },
+    });
+    let first = json!({
+        "choices": [{ "delta": { "role": "assistant", "content": "Grüße " } }],
+        "usage": null,
+    });
+    // The second event is spread over two lines.
     harness.script([trickle(&format!(
         ": keep-alive\n\n\
-         data: {{\"choices\":[{{\"delta\":{{\"role\":\"assistant\",\"content\":\"Grüße \"}}}}],\"usage\":null}}\n\n\
-         data:{{\"choices\":[{{\"delta\":\ndata: {{\"content\":\"😀\"}},\"finish_reason\":\"stop\"}}]}}\n\n\
+         data: {first}\n\n\
+         data:{{\"choices\":[{{\"delta\":\n\
+         data: {{\"content\":\"😀\"}},\"finish_reason\":\"stop\"}}]}}\n\n\
          data: {{\"choices\":[],\"usage\":{usage}}}\n\ndata: [DONE]\n\n"
     ))]);
     assert_eq!(harness.answer("hi").await, "Grüße 😀");
@@ -58,8 +74,10 @@ async fn a_streamed_answer_is_read_with_its_cached_tokens() {
 
 #[tokio::test]
 async fn streamed_calls_are_told_apart_however_a_server_marks_them() {
-    let (null, name) = (|| Value::Null, || json!("weather"));
-    let (oslo, rome) = (r#"{"city":"Oslo"}"#, r#"{"city":"Rome"}"#);
+    let null = || Value::Null;
+    let name = || json!("weather");
+    let oslo = r#"{"city":"Oslo"}"#;
+    let rome = r#"{"city":"Rome"}"#;
     let by_index = vec![
         piece(json!(0), json!("a"), name(), r#"{"city":"#),
         piece(json!(1), json!("b"), name(), r#"{"city":"#),
@@ -164,7 +182,7 @@ async fn reasoning_goes_back_in_the_field_that_it_came_in_and_is_never_shown() {
         let said = &harness.bodies()[1]["messages"][2];
         assert_eq!(said[field], "I wonder a lot.");
         assert_eq!(
-            Vec::from_iter(said.as_object().unwrap().keys()),
+            said.as_object().unwrap().keys().collect::<Vec<_>>(),
             ["role", "content", "tool_calls", field]
         );
         let notes = harness.host.notes.lock();
@@ -207,14 +225,22 @@ async fn a_server_that_takes_no_user_after_a_result_gets_an_assistant_between() 
     ]);
     harness.answer("hi").await;
     let messages = harness.bodies()[2]["messages"].as_array().unwrap().clone();
-    let roles = Vec::from_iter(messages.iter().map(|message| &message["role"]));
+    let roles: Vec<_> = messages.iter().map(|message| &message["role"]).collect();
     assert_eq!(roles[3..], ["tool", "assistant", "user"]);
 }
 
 #[tokio::test]
 async fn openrouters_reasoning_blocks_go_back_whole_with_their_signatures() {
     let mut harness = Harness::new(Provider::OpenAi).await;
-    let text = |text: &str, signature: Value| json!({ "type": "reasoning.text", "text": text, "signature": signature, "format": "anthropic-claude-v1", "index": 0 });
+    let text = |text: &str, signature: Value| {
+        json!({
+            "type": "reasoning.text",
+            "text": text,
+            "signature": signature,
+            "format": "anthropic-claude-v1",
+            "index": 0,
+        })
+    };
     let encrypted =
         json!({ "type": "reasoning.encrypted", "data": "c2VhbGVk", "id": "call_1", "index": 0 });
     let blocks = [
@@ -223,7 +249,9 @@ async fn openrouters_reasoning_blocks_go_back_whole_with_their_signatures() {
         text("", json!("c2ln")),
         encrypted.clone(),
     ];
-    let mut first = Vec::from_iter(blocks.map(|block| json!({ "reasoning_details": [block] })));
+    let mut first = blocks
+        .map(|block| json!({ "reasoning_details": [block] }))
+        .to_vec();
     first.push(weather_call());
     harness.script([deltas(&first, "tool_calls"), says("done")]);
     harness.answer("hi").await;
@@ -283,10 +311,18 @@ async fn a_server_that_refuses_its_own_reasoning_is_asked_without() {
 }
 
 #[tokio::test]
-async fn what_a_server_says_of_the_request_is_heeded_and_remembered() {
-    let mistral = json!({ "object": "error", "type": "invalid_request_error", "message": { "detail": [
-        { "type": "extra_forbidden", "loc": ["body", "stream_options"], "msg": "Extra inputs are not permitted" },
-    ] } });
+async fn a_servers_complaint_changes_this_request_and_later_ones() {
+    let mistral = json!({
+        "object": "error",
+        "type": "invalid_request_error",
+        "message": {
+            "detail": [{
+                "type": "extra_forbidden",
+                "loc": ["body", "stream_options"],
+                "msg": "Extra inputs are not permitted",
+            }],
+        },
+    });
     type Holds = fn(&Value) -> bool;
     let cases: [(Response, Holds); 4] = [
         (error(422, mistral), |body| {
@@ -295,7 +331,8 @@ async fn what_a_server_says_of_the_request_is_heeded_and_remembered() {
         (
             refusal(
                 400,
-                "Unsupported parameter: 'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead.",
+                "Unsupported parameter: 'max_tokens' is not supported with this model. Use \
+                 'max_completion_tokens' instead.",
             ),
             |body| body["max_completion_tokens"] == 100 && body.get("max_tokens").is_none(),
         ),
@@ -388,7 +425,11 @@ async fn files_and_extra_fields_are_in_the_request() {
     let mut harness = Harness::with(Provider::OpenAi, |settings| {
         settings.media.push(MediaKind::Audio);
         settings.base_url.set_query(Some("api-version=1"));
-        let extra = json!({ "reasoning_effort": "low", "tool_choice": "auto", "stream_options": { "include_obfuscation": false } });
+        let extra = json!({
+            "reasoning_effort": "low",
+            "tool_choice": "auto",
+            "stream_options": { "include_obfuscation": false },
+        });
         settings.extra_body = extra.as_object().unwrap().clone();
     })
     .await;

@@ -32,7 +32,7 @@ async fn a_long_wait_and_an_empty_account_are_not_waited_out() {
 }
 
 #[tokio::test]
-async fn a_model_without_eyes_answers_without_the_picture() {
+async fn a_model_that_takes_no_images_answers_without_the_picture() {
     let mut harness = Harness::new(Provider::OpenAi).await;
     harness.script([
         refusal(404, "No endpoints found that support image input"),

@@ -8,7 +8,12 @@ use super::harness::{Harness, KEY, PNG, events, whole};
 use crate::Provider;
 
 fn chunk(parts: Value, finish_reason: Option<&str>) -> Value {
-    json!({ "candidates": [{ "content": { "role": "model", "parts": parts }, "finishReason": finish_reason }] })
+    json!({
+        "candidates": [{
+            "content": { "role": "model", "parts": parts },
+            "finishReason": finish_reason,
+        }],
+    })
 }
 
 pub(super) fn says(text: &str) -> Response {
@@ -22,10 +27,18 @@ async fn signed_parts_go_back_as_they_came_and_thoughts_are_not_shown() {
         settings.max_tokens = Some(500);
     })
     .await;
-    let signed = json!({ "functionCall": { "id": "c1", "name": "weather", "args": { "city": "Oslo" } }, "thoughtSignature": "c2ln" });
+    let signed = json!({
+        "functionCall": { "id": "c1", "name": "weather", "args": { "city": "Oslo" } },
+        "thoughtSignature": "c2ln",
+    });
     let unsigned = json!({ "functionCall": { "name": "weather", "args": { "city": "Rome" } } });
     let mut last = chunk(json!([{ "text": "Sunny." }]), Some("STOP"));
-    last["usageMetadata"] = json!({ "promptTokenCount": 3000, "cachedContentTokenCount": 2048, "candidatesTokenCount": 5, "thoughtsTokenCount": 70 });
+    last["usageMetadata"] = json!({
+        "promptTokenCount": 3000,
+        "cachedContentTokenCount": 2048,
+        "candidatesTokenCount": 5,
+        "thoughtsTokenCount": 70,
+    });
     harness.script([
         events(&[
             chunk(json!([{ "text": "musing", "thought": true }]), None),
@@ -55,12 +68,11 @@ async fn signed_parts_go_back_as_they_came_and_thoughts_are_not_shown() {
         contents[1]["parts"],
         json!([{ "text": "musing", "thought": true }, { "text": "Looking." }, signed, unsigned])
     );
+    let oslo = json!({ "id": "c1", "name": "weather", "response": { "output": "sunny in Oslo" } });
+    let rome = json!({ "name": "weather", "response": { "output": "sunny in Rome" } });
     assert_eq!(
         contents[2]["parts"],
-        json!([
-            { "functionResponse": { "id": "c1", "name": "weather", "response": { "output": "sunny in Oslo" } } },
-            { "functionResponse": { "name": "weather", "response": { "output": "sunny in Rome" } } },
-        ])
+        json!([{ "functionResponse": oslo }, { "functionResponse": rome }])
     );
 }
 

@@ -43,6 +43,7 @@ struct Server {
     received: Vec<Received>,
 }
 
+/// A model agent, connected to a scripted server on loopback.
 pub(super) struct Harness {
     pub(super) model: Model,
     pub(super) host: Arc<Host>,
@@ -159,18 +160,10 @@ impl Harness {
             .collect()
     }
 
-    /// Input, output, read from the cache and written to it, for the latest answer.
+    /// The latest answer's tokens: input, output, read from the cache and written to the cache.
     pub(super) fn tokens(&self) -> [u64; 4] {
-        let reply = self
-            .host
-            .notes
-            .lock()
-            .api_calls
-            .last()
-            .unwrap()
-            .reply
-            .clone()
-            .unwrap();
+        let notes = self.host.notes.lock();
+        let reply = notes.api_calls.last().unwrap().reply.as_ref().unwrap();
         [
             reply.usage.input_tokens(),
             reply.usage.output_tokens(),
@@ -200,7 +193,7 @@ async fn respond(
     response.unwrap_or_else(|| error(418, json!({ "error": "no response is scripted" })))
 }
 
-/// For `tests/model_requests.py`.
+/// Appends the request to the log that `tests/model_requests.py` checks against the SDKs.
 fn record(path: &str, body: &Value) {
     if let Some(log) = std::env::var_os("LANEGATE_MODEL_REQUESTS") {
         let mut file = std::fs::OpenOptions::new()
@@ -213,6 +206,7 @@ fn record(path: &str, body: &Value) {
     }
 }
 
+/// An answer that is not streamed.
 pub(super) fn whole(body: Value) -> Response {
     Json(body).into_response()
 }
@@ -231,11 +225,11 @@ pub(super) fn refusal(status: u16, message: &str) -> Response {
 
 /// Sends `text` three bytes at a time, so that lines and characters are cut everywhere.
 pub(super) fn trickle(text: &str) -> Response {
-    let pieces = Vec::from_iter(
-        text.as_bytes()
-            .chunks(3)
-            .map(|piece| Ok::<_, Infallible>(piece.to_vec())),
-    );
+    let pieces: Vec<_> = text
+        .as_bytes()
+        .chunks(3)
+        .map(|piece| Ok::<_, Infallible>(piece.to_vec()))
+        .collect();
     (
         [("content-type", "text/event-stream")],
         Body::from_stream(stream::iter(pieces)),
@@ -243,19 +237,23 @@ pub(super) fn trickle(text: &str) -> Response {
         .into_response()
 }
 
+/// A stream of server-sent events.
 pub(super) fn events(events: &[Value]) -> Response {
     let lines = events.iter().map(|event| match event["type"].as_str() {
         Some(name) => format!("event: {name}\ndata: {event}\n\n"),
         None => format!("data: {event}\r\n\r\n"),
     });
-    trickle(&String::from_iter(lines))
+    trickle(&lines.collect::<String>())
 }
 
 /// A chat completion with this text.
 pub(super) fn says(text: &str) -> Response {
-    whole(
-        json!({ "choices": [{ "message": { "role": "assistant", "content": text }, "finish_reason": "stop" }] }),
-    )
+    whole(json!({
+        "choices": [{
+            "message": { "role": "assistant", "content": text },
+            "finish_reason": "stop",
+        }],
+    }))
 }
 
 /// Offers the tool `weather`, which answers `sunny in` and its `city`, as often as `times` says.

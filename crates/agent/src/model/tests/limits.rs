@@ -21,12 +21,16 @@ fn data(event: Value) -> String {
 async fn an_endless_answer_is_cut_off_while_it_is_read() {
     let words = "word ".repeat(10_000);
     let delta = |delta: Value| data(json!({ "choices": [{ "delta": delta }] }));
-    let block = data(
-        json!({ "type": "content_block_start", "index": 0, "content_block": { "type": "thinking" } }),
-    );
-    let thinking = data(
-        json!({ "type": "content_block_delta", "index": 0, "delta": { "type": "thinking_delta", "thinking": words } }),
-    );
+    let block = data(json!({
+        "type": "content_block_start",
+        "index": 0,
+        "content_block": { "type": "thinking" },
+    }));
+    let thinking = data(json!({
+        "type": "content_block_delta",
+        "index": 0,
+        "delta": { "type": "thinking_delta", "thinking": words },
+    }));
     let chat = |start: &str, piece| (Provider::OpenAi, None, start.to_owned(), piece);
     let cases = [
         chat("", delta(json!({ "content": words }))),
@@ -50,9 +54,11 @@ async fn an_endless_answer_is_cut_off_while_it_is_read() {
             Provider::Gemini,
             None,
             String::new(),
-            data(
-                json!({ "candidates": [{ "content": { "parts": [{ "text": words, "thought": true }] } }] }),
-            ),
+            data(json!({
+                "candidates": [{
+                    "content": { "parts": [{ "text": words, "thought": true }] },
+                }],
+            })),
         ),
         (
             Provider::Ollama,
@@ -110,8 +116,9 @@ async fn a_body_in_another_format_names_the_keys_to_check() {
 
 #[tokio::test]
 async fn a_flood_of_tool_calls_is_refused() {
-    let calls =
-        Value::from_iter((0..5000).map(|index| json!({ "index": index, "id": index.to_string() })));
+    let calls = (0..5000)
+        .map(|index| json!({ "index": index, "id": index.to_string() }))
+        .collect::<Value>();
     let streamed = data(
         json!({ "choices": [{ "delta": { "tool_calls": calls }, "finish_reason": "tool_calls" }] }),
     );

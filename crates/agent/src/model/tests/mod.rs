@@ -1,4 +1,5 @@
-//! Whole turns against a loopback server. Its payloads are written from each provider's SDK types and API reference.
+//! Whole turns against a loopback server. Its payloads are written from each provider's SDK types
+//! and API reference.
 
 mod anthropic;
 mod caching;

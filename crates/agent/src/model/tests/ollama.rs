@@ -7,15 +7,16 @@ use super::harness::{Harness, KEY, PNG, trickle, whole};
 use crate::Provider;
 
 fn lines(lines: &[Value]) -> Response {
-    trickle(&String::from_iter(
-        lines.iter().map(|line| format!("{line}\n")),
-    ))
+    let text: String = lines.iter().map(|line| format!("{line}\n")).collect();
+    trickle(&text)
 }
 
 pub(super) fn says(text: &str) -> Response {
-    whole(
-        json!({ "message": { "role": "assistant", "content": text }, "done": true, "done_reason": "stop" }),
-    )
+    whole(json!({
+        "message": { "role": "assistant", "content": text },
+        "done": true,
+        "done_reason": "stop",
+    }))
 }
 
 #[tokio::test]
@@ -29,9 +30,18 @@ async fn each_result_is_a_message_and_the_window_is_asked_for() {
     let call = |city: &str| {
         let call =
             json!({ "function": { "index": 0, "name": "weather", "arguments": { "city": city } } });
-        json!({ "message": { "role": "assistant", "content": "", "tool_calls": [call] }, "done": false })
+        json!({
+            "message": { "role": "assistant", "content": "", "tool_calls": [call] },
+            "done": false,
+        })
     };
-    let done = json!({ "message": { "content": "" }, "done": true, "done_reason": "stop", "prompt_eval_count": 30, "eval_count": 9 });
+    let done = json!({
+        "message": { "content": "" },
+        "done": true,
+        "done_reason": "stop",
+        "prompt_eval_count": 30,
+        "eval_count": 9,
+    });
     let thinking = json!({ "message": { "content": "", "thinking": "musing" }, "done": false });
     harness.script([
         lines(&[thinking, call("Oslo"), call("Rome"), done.clone()]),

@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 use super::harness::{Harness, PNG, events, refusal, whole};
 use crate::{OpenAiApi, Provider};
 
-const USE_RESPONSES: &str = "Function tools with reasoning_effort are not supported for some-model in \
-    /v1/chat/completions. To use function tools, use /v1/responses or set reasoning_effort to 'none'.";
+const USE_RESPONSES: &str = "Function tools with reasoning_effort are not supported for \
+    some-model in /v1/chat/completions. To use function tools, use /v1/responses or set \
+    reasoning_effort to 'none'.";
 
 async fn harness() -> Harness {
     Harness::with(Provider::OpenAi, |settings| {
@@ -20,39 +21,73 @@ async fn harness() -> Harness {
 
 fn message(text: &str, phase: &str) -> Value {
     let content = json!([{ "type": "output_text", "text": text, "annotations": [] }]);
-    json!({ "type": "message", "id": "msg_1", "role": "assistant", "status": "completed", "phase": phase, "content": content })
+    json!({
+        "type": "message",
+        "id": "msg_1",
+        "role": "assistant",
+        "status": "completed",
+        "phase": phase,
+        "content": content,
+    })
 }
 
 pub(super) fn says(text: &str) -> Response {
-    whole(
-        json!({ "object": "response", "status": "completed", "error": null, "output": [message(text, "final_answer")] }),
-    )
+    whole(json!({
+        "object": "response",
+        "status": "completed",
+        "error": null,
+        "output": [message(text, "final_answer")],
+    }))
 }
 
 #[tokio::test]
 async fn a_tool_loop_sends_every_item_back_and_stores_nothing() {
     let mut harness = harness().await;
-    let reasoning = json!({ "type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "c2VhbGVk" });
+    let reasoning = json!({
+        "type": "reasoning",
+        "id": "rs_1",
+        "summary": [],
+        "encrypted_content": "c2VhbGVk",
+    });
     let commentary = message("Looking.", "commentary");
-    let call = json!({ "type": "function_call", "id": "fc_1", "call_id": "call_1", "name": "weather", "arguments": r#"{"city":"Oslo"}"# });
-    let usage = json!({ "input_tokens": 1500, "output_tokens": 40, "input_tokens_details": { "cached_tokens": 1024, "cache_write_tokens": 400 } });
+    let call = json!({
+        "type": "function_call",
+        "id": "fc_1",
+        "call_id": "call_1",
+        "name": "weather",
+        "arguments": r#"{"city":"Oslo"}"#,
+    });
+    let usage = json!({
+        "input_tokens": 1500,
+        "output_tokens": 40,
+        "input_tokens_details": { "cached_tokens": 1024, "cache_write_tokens": 400 },
+    });
     let done = |item: &Value| json!({ "type": "response.output_item.done", "item": item });
     harness.script([
         events(&[
-            json!({ "type": "response.created", "response": { "status": "in_progress", "error": null, "output": [] } }),
+            json!({
+                "type": "response.created",
+                "response": { "status": "in_progress", "error": null, "output": [] },
+            }),
             json!({ "type": "response.reasoning_summary_text.delta", "delta": "musing" }),
             done(&reasoning),
             json!({ "type": "response.output_text.delta", "delta": "Looking." }),
             done(&commentary),
             json!({ "type": "response.function_call_arguments.delta", "delta": call["arguments"] }),
             done(&call),
-            json!({ "type": "response.completed", "response": { "status": "completed", "output": [reasoning, commentary, call] } }),
+            json!({
+                "type": "response.completed",
+                "response": { "status": "completed", "output": [reasoning, commentary, call] },
+            }),
         ]),
         // Some proxies leave the output out of the last event.
         events(&[
             json!({ "type": "response.output_text.delta", "delta": "Sunny." }),
             done(&message("Sunny.", "final_answer")),
-            json!({ "type": "response.completed", "response": { "status": "completed", "output": [], "usage": usage } }),
+            json!({
+                "type": "response.completed",
+                "response": { "status": "completed", "output": [], "usage": usage },
+            }),
         ]),
     ]);
     harness.attach("a.png", "image/png", PNG);
@@ -91,7 +126,11 @@ async fn openai_itself_gets_responses_and_a_proxy_gets_them_once_it_asks() {
     harness.script([refusal(400, USE_RESPONSES), says("a"), says("b")]);
     harness.answer("one").await;
     harness.answer("two").await;
-    let uris = Vec::from_iter(harness.received().into_iter().map(|request| request.uri));
+    let uris: Vec<_> = harness
+        .received()
+        .into_iter()
+        .map(|request| request.uri)
+        .collect();
     assert_eq!(
         uris,
         ["/v1/chat/completions", "/v1/responses", "/v1/responses"]
@@ -119,7 +158,11 @@ async fn an_api_that_the_owner_has_chosen_is_kept() {
 #[tokio::test]
 async fn a_message_from_another_api_goes_back_in_its_neutral_form() {
     let mut harness = Harness::new(Provider::OpenAi).await;
-    let call = json!({ "id": "call_1", "type": "function", "function": { "name": "weather", "arguments": "{}" } });
+    let call = json!({
+        "id": "call_1",
+        "type": "function",
+        "function": { "name": "weather", "arguments": "{}" },
+    });
     let said =
         json!({ "content": "Looking.", "reasoning_content": "musing", "tool_calls": [call] });
     harness.script([
@@ -135,7 +178,12 @@ async fn a_message_from_another_api_goes_back_in_its_neutral_form() {
     );
     assert_eq!(
         input[2],
-        json!({ "type": "function_call", "call_id": "call_1", "name": "weather", "arguments": "{}" })
+        json!({
+            "type": "function_call",
+            "call_id": "call_1",
+            "name": "weather",
+            "arguments": "{}",
+        })
     );
 }
 
@@ -144,7 +192,10 @@ async fn an_answer_says_how_it_ended() {
     let incomplete = |reason: &str| {
         events(&[
             json!({ "type": "response.output_text.delta", "delta": "First," }),
-            json!({ "type": "response.incomplete", "response": { "status": "incomplete", "incomplete_details": { "reason": reason } } }),
+            json!({
+                "type": "response.incomplete",
+                "response": { "status": "incomplete", "incomplete_details": { "reason": reason } },
+            }),
         ])
     };
     let refused =
@@ -168,7 +219,10 @@ async fn an_answer_says_how_it_ended() {
 
 #[tokio::test]
 async fn an_error_in_a_stream_has_its_cause() {
-    let failed = json!({ "type": "response.failed", "response": { "status": "failed", "error": { "code": "invalid_prompt", "message": "No." } } });
+    let failed = json!({
+        "type": "response.failed",
+        "response": { "status": "failed", "error": { "code": "invalid_prompt", "message": "No." } },
+    });
     let error =
         json!({ "type": "error", "code": "insufficient_quota", "message": "No.", "param": null });
     for (event, reason) in [(failed, "content_policy_blocked"), (error, "billing")] {
@@ -176,12 +230,7 @@ async fn an_error_in_a_stream_has_its_cause() {
         harness.script([events(&[event])]);
         harness.ask("hi").await.unwrap_err();
         let calls = &harness.host.notes.lock().api_calls;
-        assert_eq!(
-            (
-                calls.len(),
-                calls[0].failure.as_ref().unwrap().reason.as_str()
-            ),
-            (1, reason)
-        );
+        assert_eq!(calls.len(), 1);
+        assert_eq!(calls[0].failure.as_ref().unwrap().reason, reason);
     }
 }

@@ -10,7 +10,12 @@ use crate::Provider;
 /// Refuses as llama.cpp does with a window of 2,000 tokens, each of four bytes.
 fn overflow(body: &Value) -> Option<Response> {
     let tokens = body.to_string().len() / 4;
-    let full = json!({ "type": "exceed_context_size_error", "message": "full", "n_prompt_tokens": tokens, "n_ctx": 2000 });
+    let full = json!({
+        "type": "exceed_context_size_error",
+        "message": "full",
+        "n_prompt_tokens": tokens,
+        "n_ctx": 2000,
+    });
     (tokens > 2000).then(|| error(400, json!({ "error": full })))
 }
 
@@ -56,7 +61,12 @@ async fn an_error_without_numbers_is_narrowed_down() {
 #[tokio::test]
 async fn a_huge_tool_result_is_cut_and_the_tool_does_not_run_again() {
     let mut harness = Harness::new(Provider::OpenAi).await;
-    let call = |id: &str, times: u32| json!({ "id": id, "function": { "name": "weather", "arguments": { "city": "Tromsø", "times": times } } });
+    let call = |id: &str, times: u32| {
+        json!({
+            "id": id,
+            "function": { "name": "weather", "arguments": { "city": "Tromsø", "times": times } },
+        })
+    };
     harness.script([whole(
         json!({ "choices": [{ "message": { "tool_calls": [call("a", 5000), call("b", 1)] } }] }),
     )]);
@@ -96,9 +106,10 @@ async fn a_message_that_cannot_fit_fails_alone() {
 async fn an_answer_that_fills_the_window_is_asked_for_again_with_more_room() {
     let cut = || {
         let choice = json!({ "message": { "content": "The" }, "finish_reason": "length" });
-        whole(
-            json!({ "choices": [choice], "usage": { "prompt_tokens": 2040, "completion_tokens": 8 } }),
-        )
+        whole(json!({
+            "choices": [choice],
+            "usage": { "prompt_tokens": 2040, "completion_tokens": 8 },
+        }))
     };
     let mut harness = Harness::new(Provider::OpenAi).await;
     harness.history = long_history();
@@ -118,10 +129,20 @@ async fn an_answer_that_fills_the_window_is_asked_for_again_with_more_room() {
 async fn the_long_arguments_of_earlier_calls_make_room_too() {
     let mut harness = Harness::new(Provider::OpenAi).await;
     harness.serve(|body| {
-        let results = body["messages"].as_array().unwrap().iter().filter(|message| message["role"] == "tool");
-        let call = json!({ "function": { "name": "weather", "arguments": { "report": "x".repeat(3000) } } });
+        let results = body["messages"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|message| message["role"] == "tool");
+        let call = json!({
+            "function": { "name": "weather", "arguments": { "report": "x".repeat(3000) } },
+        });
         let next = whole(json!({ "choices": [{ "message": { "tool_calls": [call] } }] }));
-        overflow(body).unwrap_or(if results.count() < 6 { next } else { says("Done.") })
+        overflow(body).unwrap_or(if results.count() < 6 {
+            next
+        } else {
+            says("Done.")
+        })
     });
     assert_eq!(harness.answer("hi").await, "Done.");
     assert_eq!(harness.host.notes.lock().ran.len(), 6);
