@@ -1,4 +1,4 @@
-//! What each sender's body says.
+//! Reads each sender's webhook body into one common form.
 
 use axum::http::HeaderMap;
 use lanegate_util::Millis;
@@ -7,7 +7,8 @@ use sha2::{Digest, Sha256};
 
 use super::Sender;
 
-/// A generic alert with no id is a copy of one with the same body in the same span of this many milliseconds.
+/// A generic alert with no id is a copy of one with the same body in the same span of this many
+/// milliseconds.
 const SAME_BODY_SPAN: i64 = 300_000;
 /// The fields in which GitHub's events name their subject.
 const GITHUB_SUBJECTS: [&str; 11] = [
@@ -24,17 +25,19 @@ const GITHUB_SUBJECTS: [&str; 11] = [
     "head_commit",
 ];
 
+/// What a webhook says, whoever sent it.
 #[derive(Default)]
 pub(crate) struct Report {
-    /// The same for each copy of it.
+    /// Identifies the alert. It is the same for each copy that is delivered.
     pub(crate) id: String,
     pub(crate) event_type: String,
     pub(crate) severity: String,
     pub(crate) title: String,
     pub(crate) incident_id: Option<String>,
-    /// For the agent.
+    /// The part of the body that the agent is shown.
     pub(crate) details: Value,
-    pub(crate) is_no_alert: Option<&'static str>,
+    /// Set if the request is not an alert at all.
+    pub(crate) skip_reason: Option<&'static str>,
 }
 
 pub(crate) fn report(
@@ -42,7 +45,7 @@ pub(crate) fn report(
     headers: &HeaderMap,
     body: &Value,
 ) -> Result<Report, &'static str> {
-    let report =
+    let mut report =
         match sender {
             Sender::Alertmanager => alertmanager(body)
                 .ok_or("expected Alertmanager's webhook body, with `alerts` and `status`"),
@@ -56,79 +59,80 @@ pub(crate) fn report(
                 generic(headers, body).ok_or("expected an object with a `title` or a `text`")
             }
         }?;
-    let or = |given: String, usual: &str| {
-        if given.trim().is_empty() {
-            usual.to_owned()
-        } else {
-            given
-        }
-    };
-    Ok(Report {
-        severity: or(report.severity, "unrated"),
-        title: or(report.title, &report.event_type),
-        ..report
-    })
+    if report.severity.trim().is_empty() {
+        report.severity = "unrated".to_owned();
+    }
+    if report.title.trim().is_empty() {
+        report.title = report.event_type.clone();
+    }
+    Ok(report)
 }
 
-/// It gives no id. A retry, a twin in a cluster and a reminder all tell of the same alerts in the same states.
+/// Alertmanager gives no id, so one is made from the alerts and their states. Those are the same in
+/// a retry, in a copy from another node of its cluster, and in a reminder.
 fn alertmanager(body: &Value) -> Option<Report> {
-    let (alerts, status) = (body["alerts"].as_array()?, word([&body["status"]])?);
+    let alerts = body["alerts"].as_array()?;
+    let status = first_text([&body["status"]])?;
     let state =
         |alert: &Value| json!([alert["labels"], alert["status"], alert["startsAt"]]).to_string();
-    let mut states = Vec::from_iter(alerts.iter().map(state));
+    let mut states: Vec<_> = alerts.iter().map(state).collect();
     states.sort();
-    let (first, group) = (&body["alerts"][0], body["groupKey"].to_string());
-    let name = word([
+    let first = &body["alerts"][0];
+    let group = body["groupKey"].to_string();
+    let name = first_text([
         &body["commonLabels"]["alertname"],
         &first["labels"]["alertname"],
     ]);
-    let summary = word([
+    let summary = first_text([
         &body["commonAnnotations"]["summary"],
         &first["annotations"]["summary"],
     ]);
-    let more = (alerts.len() > 1).then(|| format!(" (and {} more)", alerts.len() - 1));
+    let mut title = join_title(name, summary);
+    if alerts.len() > 1 {
+        title += &format!(" (and {} more)", alerts.len() - 1);
+    }
     Some(Report {
         id: digest(&format!("{group} {}", states.concat())),
         event_type: status,
-        severity: word([
+        severity: first_text([
             &body["commonLabels"]["severity"],
             &first["labels"]["severity"],
         ])
         .unwrap_or_default(),
-        title: Vec::from_iter(name.into_iter().chain(summary)).join(": ")
-            + &more.unwrap_or_default(),
+        title,
         incident_id: Some(digest(&group)),
-        details: json!({ "alerts": alerts, "externalURL": body["externalURL"], "truncatedAlerts": body["truncatedAlerts"] }),
-        is_no_alert: None,
+        details: json!({
+            "alerts": alerts,
+            "externalURL": body["externalURL"],
+            "truncatedAlerts": body["truncatedAlerts"],
+        }),
+        skip_reason: None,
     })
 }
 
 fn github(headers: &HeaderMap, body: &Value) -> Option<Report> {
-    let [event, id] =
-        ["x-github-event", "x-github-delivery"].map(|name| word([&header(headers, name).into()]));
-    let (event, id) = (event?, id?);
+    let event = first_text([&header(headers, "x-github-event").into()])?;
+    let id = first_text([&header(headers, "x-github-delivery").into()])?;
     let subject = GITHUB_SUBJECTS
         .iter()
-        .find_map(|key| body.get(key).filter(|it| it.is_object()))
+        .map(|key| &body[key])
+        .find(|subject| subject.is_object())
         .unwrap_or(&Value::Null);
-    let (advisory, rule) = (&subject["security_advisory"], &subject["rule"]);
-    let outcome = word([&subject["conclusion"], &subject["state"]]).unwrap_or_default();
-    let of_outcome = if matches!(
-        &*outcome,
-        "failure" | "error" | "timed_out" | "startup_failure"
-    ) {
-        "error"
-    } else {
-        "info"
+    let advisory = &subject["security_advisory"];
+    let rule = &subject["rule"];
+    let outcome = first_text([&subject["conclusion"], &subject["state"]]);
+    let default_severity = match outcome.as_deref() {
+        Some("failure" | "error" | "timed_out" | "startup_failure") => "error",
+        _ => "info",
     };
-    let name = word([
+    let name = first_text([
         &subject["title"],
         &subject["name"],
         &advisory["summary"],
         &rule["description"],
         &subject["message"],
     ]);
-    let repository = word([&body["repository"]["full_name"]]);
+    let repository = first_text([&body["repository"]["full_name"]]);
 
     // The repository's own settings would fill most of the room.
     let mut details = without_noise(body);
@@ -137,49 +141,53 @@ fn github(headers: &HeaderMap, body: &Value) -> Option<Report> {
         .retain(|key, _| !["repository", "organization", "installation"].contains(&key.as_str()));
     Some(Report {
         id,
-        is_no_alert: (event == "ping").then_some("it only tests the URL"),
-        event_type: word([&body["action"]])
-            .map_or(event.clone(), |action| format!("{event}.{action}")),
-        severity: word([&advisory["severity"], &rule["severity"]])
-            .unwrap_or_else(|| of_outcome.to_owned()),
-        title: Vec::from_iter(repository.into_iter().chain(name)).join(": "),
-        incident_id: word([&subject["number"], &subject["id"]]),
+        skip_reason: (event == "ping").then_some("it only tests the URL"),
+        event_type: match first_text([&body["action"]]) {
+            Some(action) => format!("{event}.{action}"),
+            None => event,
+        },
+        severity: first_text([&advisory["severity"], &rule["severity"]])
+            .unwrap_or_else(|| default_severity.to_owned()),
+        title: join_title(repository, name),
+        incident_id: first_text([&subject["number"], &subject["id"]]),
         details,
     })
 }
 
 fn pagerduty(event: &Value) -> Option<Report> {
-    let (data, event_type) = (&event["data"], word([&event["event_type"]])?);
+    let data = &event["data"];
+    let event_type = first_text([&event["event_type"]])?;
     Some(Report {
-        id: word([&event["id"]])?,
-        is_no_alert: (event_type == "pagey.ping").then_some("it only tests the URL"),
+        id: first_text([&event["id"]])?,
+        skip_reason: (event_type == "pagey.ping").then_some("it only tests the URL"),
         event_type,
-        severity: word([&data["priority"]["summary"], &data["urgency"]]).unwrap_or_default(),
-        title: word([
+        severity: first_text([&data["priority"]["summary"], &data["urgency"]]).unwrap_or_default(),
+        title: first_text([
             &data["title"],
             &data["incident"]["summary"],
             &data["summary"],
         ])
         .unwrap_or_default(),
-        incident_id: word([&data["incident"]["id"], &data["id"]]),
+        incident_id: first_text([&data["incident"]["id"], &data["id"]]),
         details: without_noise(data),
     })
 }
 
 fn slack(body: &Value) -> Option<Report> {
-    let (event, attachment) = (&body["event"], &body["event"]["attachments"][0]);
+    let event = &body["event"];
+    let attachment = &event["attachments"][0];
     Some(Report {
-        id: word([&body["event_id"]])?,
-        event_type: word([&event["type"]])?,
-        title: word([
+        id: first_text([&body["event_id"]])?,
+        event_type: first_text([&event["type"]])?,
+        title: first_text([
             &event["text"],
             &attachment["title"],
             &attachment["fallback"],
         ])
         .unwrap_or_default(),
-        incident_id: word([&event["thread_ts"], &event["ts"]]),
+        incident_id: first_text([&event["thread_ts"], &event["ts"]]),
         details: without_noise(event),
-        is_no_alert: (event["hidden"] == true).then_some("it is an edit or a deletion"),
+        skip_reason: (event["hidden"] == true).then_some("it is an edit or a deletion"),
         ..Report::default()
     })
 }
@@ -187,18 +195,27 @@ fn slack(body: &Value) -> Option<Report> {
 fn generic(headers: &HeaderMap, body: &Value) -> Option<Report> {
     let by_body = || digest(&format!("{} {body}", Millis::now().0 / SAME_BODY_SPAN));
     Some(Report {
-        id: word([&body["id"], &header(headers, "idempotency-key").into()]).unwrap_or_else(by_body),
-        event_type: word([&body["event_type"]]).unwrap_or_else(|| "alert".to_owned()),
-        severity: word([&body["severity"]]).unwrap_or_default(),
-        title: word([&body["title"], &body["text"], &body["message"]])?,
-        incident_id: word([&body["incident_id"]]),
+        id: first_text([&body["id"], &header(headers, "idempotency-key").into()])
+            .unwrap_or_else(by_body),
+        event_type: first_text([&body["event_type"]]).unwrap_or_else(|| "alert".to_owned()),
+        severity: first_text([&body["severity"]]).unwrap_or_default(),
+        title: first_text([&body["title"], &body["text"], &body["message"]])?,
+        incident_id: first_text([&body["incident_id"]]),
         details: body.clone(),
-        is_no_alert: None,
+        skip_reason: None,
     })
 }
 
-/// The first of them that is a number, or a string with something in it.
-fn word<const N: usize>(values: [&Value; N]) -> Option<String> {
+fn join_title(subject: Option<String>, summary: Option<String>) -> String {
+    match (subject, summary) {
+        (Some(subject), Some(summary)) => format!("{subject}: {summary}"),
+        (Some(only), None) | (None, Some(only)) => only,
+        (None, None) => String::new(),
+    }
+}
+
+/// The first value that is a number or a string that is not blank, as text.
+fn first_text<const N: usize>(values: [&Value; N]) -> Option<String> {
     values.into_iter().find_map(|value| match value {
         Value::String(text) if !text.trim().is_empty() => Some(text.trim().to_owned()),
         Value::Number(number) => Some(number.to_string()),
@@ -206,7 +223,7 @@ fn word<const N: usize>(values: [&Value; N]) -> Option<String> {
     })
 }
 
-/// Without nulls, internal ids, and links into an API.
+/// Copies a value without its nulls, internal ids and links into an API.
 fn without_noise(value: &Value) -> Value {
     let is_noise = |key: &str| {
         key != "html_url" && (key.ends_with("url") || matches!(key, "self" | "node_id" | "_links"))
@@ -228,7 +245,7 @@ pub(crate) fn digest(text: &str) -> String {
     format!("{:.24x}", Sha256::digest(text))
 }
 
-/// Empty if there is none.
+/// A header's value, or an empty string if it is missing.
 pub(crate) fn header<'a>(headers: &'a HeaderMap, name: &str) -> &'a str {
     headers
         .get(name)

@@ -1,4 +1,5 @@
-//! Each sender's proof that a request is its own. Every comparison takes the same time, whatever it finds.
+//! Each sender's proof that a request is its own. Every comparison takes the same time, whatever it
+//! finds.
 
 use std::time::Duration;
 
@@ -15,37 +16,19 @@ use super::{Sender, Source};
 
 const SLACK_WINDOW: Duration = Duration::from_secs(300);
 
-/// Says which proof was expected.
+/// A request that could not be verified. The text says which proof was expected.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Unverified(pub &'static str);
 
 impl Source {
+    /// Checks that a request comes from someone who knows this source's secret.
     pub fn verify(&self, headers: &HeaderMap, body: &[u8], now: Millis) -> Result<(), Unverified> {
-        let signed = |name, prefix, before: &str| {
-            // PagerDuty sends several while a secret is being changed.
-            let mut given = header(headers, name)
-                .split(',')
-                .filter_map(|it| it.trim().strip_prefix(prefix));
-            let mac = Hmac::<Sha256>::new_from_slice(self.secret.as_bytes());
-            let mac = mac.map(|mac| {
-                mac.chain_update(before)
-                    .chain_update(body)
-                    .finalize()
-                    .into_bytes()
-            });
-            mac.is_ok_and(|mac| {
-                given.any(|it| hex::decode(it).is_ok_and(|it| it.ct_eq(&mac).into()))
-            })
-        };
-        let knows_secret = || {
-            let given = bearer(headers)
-                .map(str::to_owned)
-                .or_else(|| basic_password(headers));
-            given.is_some_and(|given| same(&given, &self.secret))
+        let signed = |name, prefix, preamble: &str| {
+            self.has_signed(header(headers, name), prefix, preamble, body)
         };
         let (is_proven, expected) = match self.sender {
             Sender::Alertmanager => (
-                knows_secret(),
+                self.knows_secret(headers),
                 "send the secret as a bearer token, or as basic auth's password",
             ),
             Sender::GitHub => (
@@ -71,32 +54,61 @@ impl Source {
                 )
             }
             Sender::Generic => (
-                knows_secret() || signed("x-signature-256", "sha256=", ""),
+                self.knows_secret(headers) || signed("x-signature-256", "sha256=", ""),
                 "send the secret as a bearer token, or sign the body in X-Signature-256",
             ),
         };
-        is_proven.then_some(()).ok_or(Unverified(expected))
+        if is_proven {
+            Ok(())
+        } else {
+            Err(Unverified(expected))
+        }
+    }
+
+    /// Whether `signatures` holds the HMAC of `preamble` and `body`, in hex after `prefix`.
+    fn has_signed(&self, signatures: &str, prefix: &str, preamble: &str, body: &[u8]) -> bool {
+        let Ok(mut mac) = Hmac::<Sha256>::new_from_slice(self.secret.as_bytes()) else {
+            return false;
+        };
+        mac.update(preamble.as_bytes());
+        mac.update(body);
+        let expected = mac.finalize().into_bytes();
+        // PagerDuty sends several while a secret is being changed.
+        for signature in signatures.split(',') {
+            if let Some(digits) = signature.trim().strip_prefix(prefix)
+                && let Ok(given) = hex::decode(digits)
+                && bool::from(given.ct_eq(&expected))
+            {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Whether the secret itself was sent, as a bearer token or as basic auth's password.
+    fn knows_secret(&self, headers: &HeaderMap) -> bool {
+        match bearer(headers) {
+            Some(token) => same(token, &self.secret),
+            None => basic_password(headers).is_some_and(|password| same(&password, &self.secret)),
+        }
     }
 }
 
-/// Hashed first, so that not even the length shows.
+/// Compares a secret in constant time. Both are hashed first, so that not even the length shows.
 pub fn same(given: &str, secret: &str) -> bool {
     Sha256::digest(given).ct_eq(&Sha256::digest(secret)).into()
 }
 
+/// The bearer token in the `Authorization` header, if there is one.
 pub fn bearer(headers: &HeaderMap) -> Option<&str> {
     credentials(headers, "bearer")
 }
 
 fn basic_password(headers: &HeaderMap) -> Option<String> {
-    let pair = String::from_utf8(
-        BASE64_STANDARD
-            .decode(credentials(headers, "basic")?)
-            .ok()?,
-    )
-    .ok()?;
-    pair.split_once(':')
-        .map(|(_, password)| password.to_owned())
+    let encoded = credentials(headers, "basic")?;
+    let pair = String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()?;
+    let (_user, password) = pair.split_once(':')?;
+    Some(password.to_owned())
 }
 
 fn credentials<'a>(headers: &'a HeaderMap, scheme: &str) -> Option<&'a str> {
@@ -124,10 +136,8 @@ mod tests {
             prompt: String::new(),
         };
         let signature = "sha256=757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17";
-        let headers = HeaderMap::from_iter([(
-            "x-hub-signature-256".parse().unwrap(),
-            signature.parse().unwrap(),
-        )]);
+        let mut headers = HeaderMap::new();
+        headers.insert("x-hub-signature-256", signature.parse().unwrap());
         assert_eq!(source.verify(&headers, b"Hello, World!", Millis(0)), Ok(()));
         assert!(
             source

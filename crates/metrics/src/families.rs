@@ -7,7 +7,7 @@ use prometheus::{
 
 use crate::Levels;
 
-/// From a compiled hook's tenth of a millisecond to a turn's ten minutes.
+/// The histograms' buckets, from a compiled hook's tenth of a millisecond to a turn's ten minutes.
 const SECONDS: &[f64] = &[
     0.0001, 0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 180.0, 600.0,
 ];
@@ -138,7 +138,9 @@ fn registered<C: Collector + Clone + 'static>(
     registry: &Registry,
     family: prometheus::Result<C>,
 ) -> C {
+    let family = family.expect("a valid name");
+    registry
+        .register(Box::new(family.clone()))
+        .expect("a unique name");
     family
-        .and_then(|it| registry.register(Box::new(it.clone())).map(|()| it))
-        .expect("a valid name")
 }

@@ -31,9 +31,10 @@ const STAGES: [&str; 9] = [
     "approval",
 ];
 
-/// A plugin's name, and one of its hooks'.
+/// The name of a plugin, and the name of one of its hooks.
 type HookName = (Arc<str>, Arc<str>);
 
+/// Everything that one gateway has counted since it started.
 #[derive(Default)]
 pub struct Metrics {
     families: Families,
@@ -41,6 +42,7 @@ pub struct Metrics {
     hooks: Mutex<BTreeMap<HookName, HookTally>>,
 }
 
+/// The totals of one plugin's hook, for the dashboard.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct HookTally {
     pub runs: u64,
@@ -49,6 +51,7 @@ pub struct HookTally {
     pub last_failure: Option<HookFailure>,
 }
 
+/// A run of a hook that gave no verdict.
 #[derive(Clone, Debug, Serialize)]
 pub struct HookFailure {
     pub at: Millis,
@@ -57,7 +60,7 @@ pub struct HookFailure {
     pub inbox_id: Option<InboxId>,
 }
 
-/// What is read at the moment of a scrape.
+/// The gauges, which are read at the moment of a scrape.
 pub struct Levels {
     pub queued: u64,
     pub sends_pending: u64,
@@ -68,7 +71,7 @@ pub struct Levels {
 }
 
 impl Metrics {
-    /// `took` is from its acceptance on.
+    /// Counts a finished message. `took` is the time since it was accepted.
     pub fn message_ended(&self, platform: &Platform, outcome: Outcome, took: Duration) {
         self.count_messages(platform, outcome, 1);
         self.families
@@ -115,9 +118,11 @@ impl Metrics {
         let mut hooks = self.hooks.lock();
         let tally = hooks.entry((plugin.clone(), hook.clone())).or_default();
         tally.runs += 1;
-        tally.failures += u64::from(failure.is_some());
         tally.total_seconds += took.as_secs_f64();
-        tally.last_failure = failure.or(tally.last_failure.take());
+        if failure.is_some() {
+            tally.failures += 1;
+            tally.last_failure = failure;
+        }
     }
 
     pub fn tokens_spent(&self, provider: &str, model: &str, usage: Usage) {
@@ -155,7 +160,7 @@ impl Metrics {
         self.hooks.lock().clone()
     }
 
-    /// In Prometheus's text format.
+    /// Writes all metrics in Prometheus's text format.
     pub fn render(&self, levels: &Levels) -> String {
         self.families.render(levels)
     }

@@ -1,4 +1,5 @@
-//! Rate and latency over the last half hour, so that a dashboard has plots from the moment that it opens.
+//! Rate and latency over the last half hour, so that a dashboard has plots from the moment that
+//! interval opens.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -7,17 +8,18 @@ use lanegate_core::Outcome;
 use lanegate_util::Millis;
 use serde::Serialize;
 
+/// The length of one [`Interval`].
 pub const SLOT: Duration = Duration::from_secs(5);
 const SLOTS: usize = 360;
 const MAX_SAMPLES: usize = 50_000;
 
-/// A slot in which no message ended has none.
+/// The messages that ended in one slot of time. A slot in which none ended has no interval.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Interval {
     pub from: Millis,
     pub messages: u32,
     pub failed: u32,
-    /// Of the messages that the agent answered.
+    /// The median time of the messages that the agent answered.
     pub p50_ms: Option<f32>,
     pub p95_ms: Option<f32>,
 }
@@ -25,7 +27,7 @@ pub struct Interval {
 #[derive(Default)]
 pub(crate) struct Timeline {
     intervals: VecDeque<Interval>,
-    /// Of the last interval, in milliseconds.
+    /// The times of the last interval's answered messages, in milliseconds.
     samples: Vec<f32>,
 }
 
@@ -33,10 +35,10 @@ impl Timeline {
     pub(crate) fn add(&mut self, now: Millis, outcome: Outcome, took: Duration) {
         let from = Millis(now.0 - now.0.rem_euclid(SLOT.as_millis() as i64));
         if self.intervals.back().is_none_or(|last| last.from != from) {
-            self.sum_up();
+            self.update_percentiles();
             self.samples.clear();
             // The clock may have been set back.
-            self.intervals.retain(|it| it.from < from);
+            self.intervals.retain(|interval| interval.from < from);
             self.intervals
                 .drain(..self.intervals.len().saturating_sub(SLOTS - 1));
             self.intervals.push_back(Interval {
@@ -54,25 +56,27 @@ impl Timeline {
     }
 
     pub(crate) fn until(&mut self, now: Millis) -> Vec<Interval> {
-        self.sum_up();
+        self.update_percentiles();
         self.intervals
             .iter()
-            .filter(|it| now.since(it.from) < SLOT * SLOTS as u32)
+            .filter(|interval| now.since(interval.from) < SLOT * SLOTS as u32)
             .cloned()
             .collect()
     }
 
-    fn sum_up(&mut self) {
-        let mut percentile = |percent: usize| {
-            let rank = (self.samples.len() * percent)
-                .div_ceil(100)
-                .checked_sub(1)?;
-            Some(*self.samples.select_nth_unstable_by(rank, f32::total_cmp).1)
-        };
+    fn update_percentiles(&mut self) {
         if let Some(last) = self.intervals.back_mut() {
-            (last.p50_ms, last.p95_ms) = (percentile(50), percentile(95));
+            last.p50_ms = percentile(&mut self.samples, 50);
+            last.p95_ms = percentile(&mut self.samples, 95);
         }
     }
+}
+
+/// Returns `None` if there are no samples. It reorders them.
+fn percentile(samples: &mut [f32], percent: usize) -> Option<f32> {
+    let rank = (samples.len() * percent).div_ceil(100).checked_sub(1)?;
+    let (_, sample, _) = samples.select_nth_unstable_by(rank, f32::total_cmp);
+    Some(*sample)
 }
 
 #[cfg(test)]
@@ -82,8 +86,9 @@ mod tests {
     #[test]
     fn each_slot_has_its_own_percentiles_and_old_ones_go() {
         let mut timeline = Timeline::default();
-        (1..=100)
-            .for_each(|ms| timeline.add(Millis(4999), Outcome::Replied, Duration::from_millis(ms)));
+        for ms in 1..=100 {
+            timeline.add(Millis(4999), Outcome::Replied, Duration::from_millis(ms));
+        }
         timeline.add(Millis(5000), Outcome::Failed, Duration::from_secs(9));
         let busy = Interval {
             from: Millis(0),
@@ -101,8 +106,9 @@ mod tests {
         assert_eq!(timeline.until(Millis(6000)), [busy, failing.clone()]);
         assert_eq!(timeline.until(Millis(1_800_000)), [failing]);
 
-        (0..1000)
-            .for_each(|slot| timeline.add(Millis(slot * 5000), Outcome::Command, Duration::ZERO));
+        for slot in 0..1000 {
+            timeline.add(Millis(slot * 5000), Outcome::Command, Duration::ZERO);
+        }
         assert_eq!(timeline.intervals.len(), SLOTS);
     }
 }

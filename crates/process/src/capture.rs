@@ -13,11 +13,13 @@ use tokio::time::timeout;
 
 use crate::Group;
 
-/// A child that has left the group can hold the pipes open for ever.
+/// How long to keep reading after the program has ended. A child that has left the group can hold
+/// the pipes open for ever.
 const DRAIN: Duration = Duration::from_millis(500);
 
 /// The start and the end of a stream of any length.
 pub struct Capture {
+    /// How many bytes are kept at each end.
     half: usize,
     kept: Mutex<Kept>,
 }
@@ -37,10 +39,10 @@ impl Capture {
         }
     }
 
+    /// Reads the stream to its end, if there is one.
     pub(crate) async fn read(&self, stream: Option<impl AsyncRead + Unpin>) {
-        let (Some(mut stream), mut buffer) = (stream, vec![0; 16 << 10]) else {
-            return;
-        };
+        let Some(mut stream) = stream else { return };
+        let mut buffer = vec![0; 16 << 10];
         while let Ok(count @ 1..) = stream.read(&mut buffer).await {
             let mut kept = self.kept.lock();
             let (to_head, to_tail) =
@@ -53,28 +55,24 @@ impl Capture {
         }
     }
 
+    /// Whether nothing has been left out.
     pub fn is_whole(&self) -> bool {
         self.kept.lock().left_out == 0
     }
 
+    /// What was kept, with a note in place of the bytes that were left out.
     pub fn text(&self) -> String {
         let kept = self.kept.lock();
-        let gap = if kept.left_out == 0 {
-            String::new()
-        } else {
-            format!("\n[{} bytes left out]\n", kept.left_out)
-        };
-        String::from_utf8_lossy(&Vec::from_iter(
-            kept.head
-                .iter()
-                .chain(gap.as_bytes())
-                .chain(&kept.tail)
-                .copied(),
-        ))
-        .into_owned()
+        let mut bytes = kept.head.clone();
+        if kept.left_out > 0 {
+            bytes.extend(format!("\n[{} bytes left out]\n", kept.left_out).as_bytes());
+        }
+        bytes.extend(&kept.tail);
+        String::from_utf8_lossy(&bytes).into_owned()
     }
 }
 
+/// How a program ended, and what it printed.
 pub struct Finished {
     /// `None` if it ran out of time.
     pub status: Option<ExitStatus>,
@@ -83,7 +81,7 @@ pub struct Finished {
 }
 
 impl Finished {
-    /// As a shell would report it.
+    /// The exit code as a shell would report it: 124 after a timeout, or 128 plus a signal.
     pub fn exit_code(&self) -> i32 {
         let Some(status) = self.status else {
             return 124;
@@ -96,6 +94,7 @@ impl Finished {
     }
 }
 
+/// Runs a program until it ends or `deadline` passes, and keeps up to `max_bytes` of each output.
 /// Whatever it leaves running is killed with it. It need not read `input`.
 pub async fn run(
     command: Command,
@@ -113,15 +112,19 @@ pub async fn finish(
     deadline: Duration,
     max_bytes: usize,
 ) -> io::Result<Finished> {
-    let (stdin, out, err) = (
-        group.child.stdin.take(),
-        group.child.stdout.take(),
-        group.child.stderr.take(),
-    );
-    let (stdout, stderr) = (Capture::new(max_bytes), Capture::new(max_bytes));
+    let stdin = group.child.stdin.take();
+    let stdout_pipe = group.child.stdout.take();
+    let stderr_pipe = group.child.stderr.take();
+    let stdout = Capture::new(max_bytes);
+    let stderr = Capture::new(max_bytes);
     let status = {
-        let feed = async { stdin?.write_all(input).await.ok() };
-        let mut streams = pin!(async { tokio::join!(feed, stdout.read(out), stderr.read(err)) });
+        let feed = async {
+            if let Some(mut stdin) = stdin {
+                let _ = stdin.write_all(input).await;
+            }
+        };
+        let mut streams =
+            pin!(async { tokio::join!(feed, stdout.read(stdout_pipe), stderr.read(stderr_pipe)) });
         let mut ended = pin!(async move {
             let status = timeout(deadline, group.child.wait()).await;
             drop(group);

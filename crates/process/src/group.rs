@@ -1,33 +1,42 @@
+//! A child in a process group of its own, which is killed as a whole.
+
 use std::io;
 use std::process::Stdio;
 
 use tokio::process::{Child, ChildStdin, Command};
 
+/// The environment variable by which a child's descendants are found.
 const MARK: &str = "LANEGATE_RUN";
-/// Given a mark, it first kills what has that in its environment, which only Linux shows.
+/// A shell script that waits for its input to close, and then kills its process group. Given a
+/// mark, it first kills every process that has the mark in its environment, which only Linux shows.
 #[cfg(unix)]
 const WATCHDOG: &str = r#"trap '' HUP INT TERM; read -r _
-[ "$1" ] && for it in $(grep -lsF "$1" /proc/[0-9]*/environ); do it=${it#/proc/}; kill -KILL "${it%/*}"; done
+[ "$1" ] && for file in $(grep -lsF "$1" /proc/[0-9]*/environ); do
+    file=${file#/proc/}; kill -KILL "${file%/*}"
+done
 kill -KILL 0"#;
 
-/// Lets its [`Group`] also find the descendants that leave the process group, as those under `timeout` do.
+/// Lets its [`Group`] also find the descendants that leave the process group, as those under
+/// `timeout` do.
 pub fn mark_descendants(command: &mut Command) {
     command.env(MARK, format!("{:032x}", rand::random::<u128>()));
 }
 
-/// Dropping it kills the child and whatever that has started. So does the gateway's death, even by SIGKILL.
+/// A running child. Dropping it kills the child and whatever that has started. So does the
+/// gateway's death, even by SIGKILL.
 pub struct Group {
     pub child: Child,
     _watchdog: Option<ChildStdin>,
 }
 
 impl Group {
-    /// All three of its streams are pipes.
+    /// Starts the command, with pipes for all three of its streams.
     pub fn spawn(command: Command) -> io::Result<Self> {
         Self::spawn_with(command, Command::spawn)
     }
 
-    /// The watchdog is started first and from here, so it is outside any sandbox that `spawn` makes.
+    /// The watchdog is started first and from here, so it is outside any sandbox that `spawn`
+    /// makes.
     pub(crate) fn spawn_with<E: From<io::Error>>(
         mut command: Command,
         spawn: impl FnOnce(&mut Command) -> Result<Child, E>,
@@ -37,8 +46,9 @@ impl Group {
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .kill_on_drop(true);
-        let watchdog = join_watchdog(&mut command)
-            .map_err(|error| io::Error::other(format!("/bin/sh cannot watch over it: {error}")))?;
+        let watchdog = join_watchdog(&mut command).map_err(|error| {
+            io::Error::other(format!("cannot start /bin/sh to supervise it: {error}"))
+        })?;
         Ok(Self {
             child: spawn(&mut command)?,
             _watchdog: watchdog,
@@ -46,8 +56,9 @@ impl Group {
     }
 }
 
-/// Puts the child in a process group with a shell that kills the group when the pipe from us closes. That needs
-/// no help from a child that is stuck, and the group also keeps the terminal's Ctrl-C from reaching it.
+/// Puts the child in a process group with a shell that kills the group when the pipe from us
+/// closes. That needs no help from a child that is stuck, and the group also keeps the terminal's
+/// Ctrl-C from reaching it.
 #[cfg(unix)]
 fn join_watchdog(command: &mut Command) -> io::Result<Option<ChildStdin>> {
     let mut shell = Command::new("/bin/sh");
@@ -66,12 +77,8 @@ fn join_watchdog(command: &mut Command) -> io::Result<Option<ChildStdin>> {
         .stdout(Stdio::null())
         .stderr(Stdio::null())
         .spawn()?;
-    command.process_group(
-        shell
-            .id()
-            .and_then(|id| id.try_into().ok())
-            .ok_or(io::ErrorKind::NotFound)?,
-    );
+    let group_id = shell.id().and_then(|id| id.try_into().ok());
+    command.process_group(group_id.ok_or(io::ErrorKind::NotFound)?);
     Ok(shell.stdin.take())
 }
 

@@ -12,7 +12,8 @@ use crate::{Capture, Group};
 
 const LOG_BYTES: usize = 4096;
 
-/// No `Debug`: its arguments and variables may hold secrets.
+/// How to start a program. It does not implement `Debug`, because its arguments and variables may
+/// hold secrets.
 #[derive(Clone)]
 pub struct Launch {
     pub program: PathBuf,
@@ -39,27 +40,21 @@ impl Launch {
         command
     }
 
-    /// Why it cannot be started, where that can be seen beforehand.
+    /// Returns the reason why the program cannot be started, if that can be seen beforehand.
     pub fn defect(&self) -> Option<String> {
-        let (program, path) = (
-            self.program.display(),
-            self.env.iter().find(|(name, _)| name == "PATH"),
-        );
+        let program = self.program.display();
         if self.program.components().count() == 1 {
+            let (_, path) = self.env.iter().find(|(name, _)| name == "PATH")?;
             let is_found =
-                std::env::split_paths(&path?.1).any(|folder| folder.join(&self.program).is_file());
+                std::env::split_paths(path).any(|folder| folder.join(&self.program).is_file());
             return (!is_found).then(|| format!("there is no `{program}` in PATH"));
         }
         match self.program.metadata() {
+            Err(error) if self.args.is_empty() => Some(format!("{program}: {error}")),
             Err(error) => Some(format!(
-                "{program}: {error}{}",
-                if self.args.is_empty() {
-                    ""
-                } else {
-                    ". A path with spaces needs quotes"
-                }
+                "{program}: {error}. A path with spaces needs quotes"
             )),
-            Ok(file) if !file.is_file() => Some(format!("{program} is no file")),
+            Ok(file) if !file.is_file() => Some(format!("{program} is not a file")),
             #[cfg(unix)]
             Ok(file) if std::os::unix::fs::MetadataExt::mode(&file) & 0o111 == 0 => {
                 Some(format!("{program} is not executable; use chmod +x"))
@@ -68,32 +63,32 @@ impl Launch {
         }
     }
 
-    /// The system's own words mislead: for a script with CRLF they are "No such file".
+    /// Explains a failure to start. The system's own error can mislead: for a script with CRLF line
+    /// endings it is "No such file".
     pub fn why_not_started(&self, error: &io::Error) -> String {
-        format!(
-            "cannot start: {}",
-            self.defect()
-                .unwrap_or_else(|| format!("{}: {error}", self.program.display()))
-        )
+        match self.defect() {
+            Some(defect) => format!("cannot start: {defect}"),
+            None => format!("cannot start: {}: {error}", self.program.display()),
+        }
     }
 
+    /// Starts the program as a server, and returns it with its stdin and stdout.
     pub fn serve(&self) -> Result<(Server, ChildStdin, ChildStdout), String> {
         let mut group =
             Group::spawn(self.command()).map_err(|error| self.why_not_started(&error))?;
-        let (stdin, stdout) = group
-            .child
-            .stdin
-            .take()
-            .zip(group.child.stdout.take())
-            .ok_or("it has no pipes")?;
-        let (log, stderr) = (Arc::new(Capture::new(LOG_BYTES)), group.child.stderr.take());
+        let stdin = group.child.stdin.take().ok_or("it has no stdin")?;
+        let stdout = group.child.stdout.take().ok_or("it has no stdout")?;
+        let stderr = group.child.stderr.take();
+        let log = Arc::new(Capture::new(LOG_BYTES));
         let reading = log.clone();
         tokio::spawn(async move { reading.read(stderr).await });
         Ok((Server { _group: group, log }, stdin, stdout))
     }
 }
 
+/// The defect of a script with Windows line endings, worded to follow its name.
 pub const CRLF: &str = "has CRLF line endings; save it with LF";
+/// The defect of a script that names no interpreter, worded to follow its name.
 pub const NO_SHEBANG: &str = "has no first line such as #!/bin/sh";
 
 fn first_line_defect(script: &Path) -> Option<String> {
@@ -104,25 +99,30 @@ fn first_line_defect(script: &Path) -> Option<String> {
         .read_to_end(&mut start)
         .ok()?;
     let start = String::from_utf8_lossy(&start);
-    let line = start.split('\n').next()?;
-    match line
-        .strip_prefix("#!")
-        .map(|rest| rest.split_whitespace().next().unwrap_or_default())
-    {
-        _ if start.contains('\0') => None,
-        _ if line.starts_with('\u{feff}') => {
-            Some("begins with a byte order mark; save it without one".to_owned())
-        }
-        _ if line.ends_with('\r') => Some(CRLF.to_owned()),
-        Some(interpreter) if !Path::new(interpreter).exists() => Some(format!(
-            "names {interpreter} in its first line, which is missing"
-        )),
-        Some(_) => None,
-        None => Some(NO_SHEBANG.to_owned()),
+    // A compiled program has no first line.
+    if start.contains('\0') {
+        return None;
     }
+    let line = start.split('\n').next()?;
+    if line.starts_with('\u{feff}') {
+        return Some("begins with a byte order mark; save it without one".to_owned());
+    }
+    if line.ends_with('\r') {
+        return Some(CRLF.to_owned());
+    }
+    let Some(command) = line.strip_prefix("#!") else {
+        return Some(NO_SHEBANG.to_owned());
+    };
+    let interpreter = command.split_whitespace().next().unwrap_or_default();
+    if Path::new(interpreter).exists() {
+        return None;
+    }
+    Some(format!(
+        "names {interpreter} in its first line, which is missing"
+    ))
 }
 
-/// Models and hook files write for bash.
+/// The path of bash, for which models and hook files write their commands, or else of `sh`.
 pub fn bash() -> &'static str {
     if Path::new("/bin/bash").exists() {
         "/bin/bash"
@@ -132,17 +132,14 @@ pub fn bash() -> &'static str {
 }
 
 impl Server {
-    /// A sentence to append to word of its death.
+    /// The last line of its stderr, as a sentence to append to a report of its death. It is empty
+    /// if there is no such line.
     pub fn last_words(&self) -> String {
         let log = self.log.text();
-        log.lines()
-            .rfind(|line| !line.trim().is_empty())
-            .map(|line| {
-                format!(
-                    ". Its last output: {}",
-                    Secrets::default().redact_likely(line.trim())
-                )
-            })
-            .unwrap_or_default()
+        let Some(line) = log.lines().rfind(|line| !line.trim().is_empty()) else {
+            return String::new();
+        };
+        let line = Secrets::default().redact_likely(line.trim());
+        format!(". Its last output: {line}")
     }
 }

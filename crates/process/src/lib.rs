@@ -1,4 +1,5 @@
-//! Child processes that cannot outlive their use, or fill the gateway with their output. Not stable API.
+//! Child processes that cannot outlive their use, or fill the gateway with their output. Not stable
+//! API.
 
 mod capture;
 mod group;

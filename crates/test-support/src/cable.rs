@@ -1,4 +1,4 @@
-//! One client's way to the server, which a test can break.
+//! A TCP proxy between one client and PostgreSQL, which a test can break.
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -9,6 +9,7 @@ use std::thread;
 
 use crate::Postgres;
 
+/// The proxy. A client connects to [`Cable::url`] instead of the server's own address.
 pub struct Cable {
     port: u16,
     state: Arc<State>,
@@ -23,23 +24,22 @@ struct State {
 
 impl Cable {
     pub fn to(server: &Postgres) -> Self {
-        let (listener, target) = (TcpListener::bind("127.0.0.1:0").unwrap(), server.port());
-        let (port, state) = (
-            listener.local_addr().unwrap().port(),
-            Arc::<State>::default(),
-        );
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let port = listener.local_addr().unwrap().port();
+        let server_port = server.port();
+        let state = Arc::<State>::default();
         let shared = Arc::downgrade(&state);
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
                 let Some(state) = shared.upgrade() else {
                     return;
                 };
-                let Some(server) = TcpStream::connect(("127.0.0.1", target))
-                    .ok()
-                    .filter(|_| !state.is_cut.load(SeqCst))
-                else {
+                let Ok(server) = TcpStream::connect(("127.0.0.1", server_port)) else {
                     continue;
                 };
+                if state.is_cut.load(SeqCst) {
+                    continue;
+                }
                 state
                     .sockets
                     .lock()
@@ -56,17 +56,15 @@ impl Cable {
         crate::postgres::url(self.port)
     }
 
-    /// Ends every connection, and lets no other through until it is mended.
+    /// Ends every connection, and lets no other through until [`Cable::mend`] is called.
     pub fn cut(&self) {
         self.state.is_cut.store(true, SeqCst);
-        self.state
-            .sockets
-            .lock()
-            .unwrap()
-            .drain(..)
-            .for_each(|socket| drop(socket.shutdown(Shutdown::Both)));
+        for socket in self.state.sockets.lock().unwrap().drain(..) {
+            let _ = socket.shutdown(Shutdown::Both);
+        }
     }
 
+    /// Lets connections through again.
     pub fn mend(&self) {
         self.state.is_cut.store(false, SeqCst);
     }
@@ -81,9 +79,11 @@ impl Cable {
     }
 }
 
-/// With `state`, it carries the server's answers.
+/// Copies one direction of a connection, on a thread. `state` is given for the direction from the
+/// server, where a commit's answer can be lost.
 fn pump(from: &TcpStream, to: &TcpStream, state: Option<Arc<State>>) {
-    let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
+    let mut from = from.try_clone().unwrap();
+    let mut to = to.try_clone().unwrap();
     let _ = to.set_nodelay(true);
     thread::spawn(move || {
         let mut buffer = [0; 16384];

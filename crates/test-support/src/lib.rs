@@ -14,7 +14,7 @@ pub use fuzz::{MARKDOWN, fuzz};
 #[cfg(unix)]
 pub use postgres::{PASSWORD, Postgres};
 
-/// For a run that can be made longer, or given another seed.
-pub fn setting(variable: &str, usual: u64) -> u64 {
-    std::env::var(variable).map_or(usual, |text| text.parse().unwrap())
+/// Reads a number from the environment, for a run that can be made longer or given another seed.
+pub fn setting(variable: &str, default: u64) -> u64 {
+    std::env::var(variable).map_or(default, |text| text.parse().unwrap())
 }

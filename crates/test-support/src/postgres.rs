@@ -13,7 +13,7 @@ pub const PASSWORD: &str = "CANARY-database-password";
 /// PostgreSQL refuses to run as root.
 const NOBODY: u32 = 65534;
 
-/// It ends when it is dropped.
+/// A running server. It is stopped when it is dropped.
 pub struct Postgres {
     programs: PathBuf,
     folder: TempDir,
@@ -22,7 +22,8 @@ pub struct Postgres {
 }
 
 impl Postgres {
-    /// `None` if it is not installed, which is a failure where `LANEGATE_TEST_NO_SKIPS` is set.
+    /// Starts a server. Returns `None` if PostgreSQL is not installed, or panics in that case if
+    /// `LANEGATE_TEST_NO_SKIPS` is set.
     pub fn start() -> Option<Self> {
         let Some(programs) = programs() else {
             assert!(
@@ -30,7 +31,7 @@ impl Postgres {
                 "PostgreSQL is not installed"
             );
             let test = std::thread::current().name().unwrap_or_default().to_owned();
-            // Past the test harness, which would hide it.
+            // This writes to stderr directly, because the test harness would hide `eprintln!`.
             let _ = writeln!(
                 std::io::stderr(),
                 "skipped on PostgreSQL, which is not installed: {test}"
@@ -53,13 +54,15 @@ impl Postgres {
         };
 
         std::fs::write(server.path("password"), PASSWORD).unwrap();
-        let options = "--username=lanegate --pwfile=password --auth=trust";
-        server.run(
-            "initdb",
-            options
-                .split(' ')
-                .chain(["--encoding=UTF8", "--no-locale", "--no-sync"]),
-        );
+        let options = [
+            "--username=lanegate",
+            "--pwfile=password",
+            "--auth=trust",
+            "--encoding=UTF8",
+            "--no-locale",
+            "--no-sync",
+        ];
+        server.run("initdb", options);
         server.restart("");
         Some(server)
     }
@@ -72,7 +75,8 @@ impl Postgres {
         url(self.port)
     }
 
-    /// Not from the start, because a debug build takes long over each login.
+    /// Makes the server ask for the password. That is off at first, because a debug build takes
+    /// long over each login.
     pub fn require_password(&self) {
         std::fs::write(
             self.path("data/pg_hba.conf"),
@@ -86,7 +90,8 @@ impl Postgres {
         self.folder.path().join(name)
     }
 
-    /// Also starts one that has crashed. `options` are the server's, as in `-c ssl=on`.
+    /// Restarts the server, or starts one that has crashed. `options` are the server's, as in
+    /// `-c ssl=on`.
     pub fn restart(&self, options: &str) {
         let socket_folder = self.folder.path().display();
         let options = format!(
@@ -96,12 +101,12 @@ impl Postgres {
         self.run("pg_ctl", ["restart", "--wait", "--log=log", &options]);
     }
 
-    /// Every process ends at once, with no checkpoint.
+    /// Ends every process of the server at once, with no checkpoint.
     pub fn crash(&self) {
         self.run("pg_ctl", ["stop", "--mode=immediate"]);
     }
 
-    /// Gives a line for each row, with `|` between columns.
+    /// Runs a statement, and returns a line for each row, with `|` between columns.
     pub fn sql(&self, sql: &str) -> String {
         let options = [
             "--username=lanegate",
@@ -117,11 +122,12 @@ impl Postgres {
 
     /// A program that works on the server's files, as their owner.
     pub fn command(&self, program: impl AsRef<Path>) -> Command {
-        let (mut command, folder) = (Command::new(program.as_ref()), self.folder.path());
-        command
-            .current_dir(folder)
-            .env_clear()
-            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        let folder = self.folder.path();
+        let mut command = Command::new(program.as_ref());
+        command.current_dir(folder).env_clear();
+        if let Some(path) = std::env::var_os("PATH") {
+            command.env("PATH", path);
+        }
         command
             .env("PGDATA", self.path("data"))
             .env("PGHOST", folder)
@@ -163,25 +169,19 @@ pub(crate) fn url(port: u16) -> String {
     format!("postgres://lanegate:{PASSWORD}@127.0.0.1:{port}/postgres")
 }
 
-/// Debian keeps them out of `PATH`.
+/// Finds the folder with PostgreSQL's programs.
 fn programs() -> Option<PathBuf> {
-    let debian = Path::new("/usr/lib/postgresql")
-        .read_dir()
-        .into_iter()
-        .flatten()
-        .flatten();
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let mut folders =
-        std::env::split_paths(&path).chain(debian.map(|version| version.path().join("bin")));
-    // What is in `PATH` may be a link, without the other programs beside it.
-    folders.find_map(|folder| {
-        Some(
-            folder
-                .join("initdb")
-                .canonicalize()
-                .ok()?
-                .parent()?
-                .to_owned(),
-        )
-    })
+    let mut folders: Vec<_> = std::env::split_paths(&path).collect();
+    // Debian keeps them out of `PATH`.
+    if let Ok(versions) = Path::new("/usr/lib/postgresql").read_dir() {
+        folders.extend(versions.flatten().map(|version| version.path().join("bin")));
+    }
+    for folder in folders {
+        // What is in `PATH` may be a link, without the other programs beside it.
+        if let Ok(initdb) = folder.join("initdb").canonicalize() {
+            return initdb.parent().map(Path::to_owned);
+        }
+    }
+    None
 }

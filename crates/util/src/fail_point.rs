@@ -7,13 +7,13 @@ use std::sync::atomic::{AtomicU32, Ordering};
 pub fn fail_point(name: &str) {
     static ARMED: LazyLock<Option<(String, AtomicU32)>> = LazyLock::new(|| {
         let setting = std::env::var("LANEGATE_FAIL_POINT").ok()?;
-        let (name, passes) = setting.split_once(':')?;
-        Some((name.to_owned(), AtomicU32::new(passes.parse().ok()?)))
+        let (name, countdown) = setting.split_once(':')?;
+        Some((name.to_owned(), AtomicU32::new(countdown.parse().ok()?)))
     });
     if cfg!(debug_assertions)
-        && let Some((armed, passes)) = &*ARMED
+        && let Some((armed, countdown)) = &*ARMED
         && armed == name
-        && passes.fetch_sub(1, Ordering::Relaxed) == 1
+        && countdown.fetch_sub(1, Ordering::Relaxed) == 1
     {
         std::process::exit(86);
     }

@@ -1,4 +1,5 @@
-//! Small helpers that know nothing of chats: for text, time, secrets, patches and crash tests. Not stable API.
+//! Small helpers that know nothing of chats: for text, time, secrets, patches and crash tests. Not
+//! stable API.
 
 mod fail_point;
 pub mod patch;

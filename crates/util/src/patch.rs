@@ -1,7 +1,9 @@
-//! Reading a patch in the V4A form that models are trained on. The tool and its guards must agree on what it touches.
+//! Reading a patch in the V4A form that models are trained on. The tool and its guards must agree
+//! on what it touches.
 
 use serde_json::Value;
 
+/// What a patch does to one file.
 pub struct Section {
     pub path: String,
     pub verb: Verb,
@@ -19,9 +21,10 @@ pub enum Verb {
     Delete,
 }
 
+/// A run of lines to replace. Unchanged lines of context are in both `old` and `new`.
 #[derive(Default)]
 pub struct Hunk {
-    /// A line that comes somewhere before it.
+    /// Part of a line that comes somewhere before the hunk. It may be empty.
     pub hint: String,
     pub old: Vec<String>,
     pub new: Vec<String>,
@@ -34,45 +37,73 @@ pub fn text_in(args: &Value) -> Option<&str> {
         .filter(|_| matches!(args["mode"].as_str(), Some("patch") | None))
 }
 
+/// Parses a patch. An error is written for the model that wrote it.
 pub fn sections(patch: &str) -> Result<Vec<Section>, String> {
     let mut sections: Vec<Section> = Vec::new();
     for line in patch.trim_end().lines() {
-        let heading = line.strip_prefix("*** ").map(|rest| {
-            rest.split_once(':')
-                .map_or((rest, ""), |(kind, path)| (kind, path.trim()))
-        });
-        match (heading, sections.last_mut()) {
-            (Some((kind, path)), _) if let Ok(verb) = kind.parse() => {
-                sections.push(Section {
-                    path: path.to_owned(),
-                    verb,
-                    moved_to: None,
-                    hunks: vec![Hunk::default()],
-                });
-            }
-            (Some(("Move to", path)), Some(section)) => section.moved_to = Some(path.to_owned()),
-            (Some(("Begin Patch" | "End Patch" | "End of File", _)), _) => {}
-            (None, Some(section)) if line.starts_with("@@") => section.hunks.push(Hunk {
-                hint: line.trim_matches(['@', ' ']).to_owned(),
-                ..Hunk::default()
-            }),
-            (None, Some(Section { hunks, .. }))
-                if line.is_empty() || line.starts_with(['+', '-', ' ']) =>
-            {
-                let (mut chars, Some(hunk)) = (line.chars(), hunks.last_mut()) else {
-                    continue;
-                };
-                let sign = chars.next();
-                hunk.old
-                    .extend((sign != Some('+')).then(|| chars.as_str().to_owned()));
-                hunk.new
-                    .extend((sign != Some('-')).then(|| chars.as_str().to_owned()));
-            }
-            (None, None) if line.trim().is_empty() => {}
-            _ => return Err(format!("This line does not belong in a patch: {line}")),
+        let is_valid = if let Some(heading) = line.strip_prefix("*** ") {
+            read_heading(heading, &mut sections)
+        } else if let Some(section) = sections.last_mut() {
+            read_line(line, &mut section.hunks)
+        } else {
+            line.trim().is_empty()
+        };
+        if !is_valid {
+            return Err(format!("This line does not belong in a patch: {line}"));
         }
     }
-    Some(sections)
-        .filter(|sections| !sections.is_empty())
-        .ok_or_else(|| "The patch names no file.".to_owned())
+    if sections.is_empty() {
+        return Err("The patch names no file.".to_owned());
+    }
+    Ok(sections)
+}
+
+/// Reads a line such as `*** Update File: a.txt`, without its stars. Returns false if it is not
+/// valid here.
+fn read_heading(heading: &str, sections: &mut Vec<Section>) -> bool {
+    let (kind, path) = heading.split_once(':').unwrap_or((heading, ""));
+    let path = path.trim().to_owned();
+    if let Ok(verb) = kind.parse() {
+        sections.push(Section {
+            path,
+            verb,
+            moved_to: None,
+            hunks: vec![Hunk::default()],
+        });
+        return true;
+    }
+    if kind == "Move to"
+        && let Some(section) = sections.last_mut()
+    {
+        section.moved_to = Some(path);
+        return true;
+    }
+    matches!(kind, "Begin Patch" | "End Patch" | "End of File")
+}
+
+/// Reads a line inside a section. Returns false if it is not valid.
+fn read_line(line: &str, hunks: &mut Vec<Hunk>) -> bool {
+    if line.starts_with("@@") {
+        hunks.push(Hunk {
+            hint: line.trim_matches(['@', ' ']).to_owned(),
+            ..Hunk::default()
+        });
+        return true;
+    }
+    let Some(hunk) = hunks.last_mut() else {
+        return false;
+    };
+    let mut chars = line.chars();
+    let sign = chars.next();
+    let text = chars.as_str().to_owned();
+    match sign {
+        Some('+') => hunk.new.push(text),
+        Some('-') => hunk.old.push(text),
+        Some(' ') | None => {
+            hunk.old.push(text.clone());
+            hunk.new.push(text);
+        }
+        Some(_) => return false,
+    }
+    true
 }

@@ -16,23 +16,28 @@ const SECRET_WORDS: [&str; 7] = [
     "CREDENTIAL",
 ];
 const SECRET_ENDINGS: [&str; 2] = ["_PASS", "_PWD"];
-/// Fewer characters than this say nothing of a secret, and would hold back the ends of ordinary words.
+/// The shortest start of a secret that is held back while a text grows. Fewer characters reveal
+/// nothing, and would hold back the ends of ordinary words.
 const MIN_HELD_BACK: usize = 4;
 /// A shorter line of a secret, such as a key file's header, may be no secret by itself.
 const MIN_LINE_LEN: usize = 32;
 
-/// What follows a name such as `token=` or a flag such as `--token`, a password in a URL, and keys with a known start.
+/// What follows a name such as `token=` or a flag such as `--token`, a password in a URL, and keys
+/// with a known start.
 static LIKE_A_SECRET: LazyLock<Option<Regex>> = LazyLock::new(|| {
     let word = "(?:key|token|secret|password|passwd|credential)";
-    let before = format!(
-        r#"{word}s?(?:_\w+)?["']?\s*[=:]\s*|--[\w-]*{word}\s+|bearer\s+|:\s*basic\s+|\s(?:-u|--user)\s+[^\s:]+:"#
-    );
+    let assignment = format!(r#"{word}s?(?:_\w+)?["']?\s*[=:]\s*"#);
+    let flag = format!(r"--[\w-]*{word}\s+");
+    let authorization = r"bearer\s+|:\s*basic\s+";
+    let curl_user = r"\s(?:-u|--user)\s+[^\s:]+:";
+    let before = format!("{assignment}|{flag}|{authorization}|{curl_user}");
     let named = format!(r#"(?P<keep>{before})(?:"[^"]*"|'[^']*'|[^\s"']+)"#);
     let in_url = r"(?P<user>://[^\s:/@]+:)[^\s@/]+(?P<at>@)";
     let prefixed = r"\b(?:sk-|gh[pousr]_|github_pat_|xox[a-z]-|xapp-|AKIA|AIza|hf_)[\w-]{8,}";
     Regex::new(&format!("(?i){named}|{in_url}|{prefixed}")).ok()
 });
 
+/// Whether an environment variable's name suggests that it holds a secret.
 pub fn is_named_like_secret(variable: &str) -> bool {
     let name = variable.to_uppercase();
     // Git fails if one of these is missing, and they hold the names of its settings.
@@ -51,6 +56,7 @@ impl Secrets {
     /// Shorter values are placeholders, and hiding them would garble ordinary words.
     pub const MIN_LEN: usize = 8;
 
+    /// What is shown in place of a secret.
     pub const MASK: &str = "[secret]";
 
     pub fn new(values: impl IntoIterator<Item = String>) -> Self {
@@ -59,7 +65,7 @@ impl Secrets {
         secrets
     }
 
-    /// Takes on the values of `other` too.
+    /// Adds the values of `other` to these.
     pub fn absorb(&self, other: &Self) {
         let theirs = other
             .0
@@ -75,63 +81,71 @@ impl Secrets {
             more.into_iter()
                 .filter(|value| value.len() >= Self::MIN_LEN),
         );
-        values.sort_by(|a, b| (b.len(), a).cmp(&(a.len(), b)));
+        // The longest come first, so that a secret that contains another is masked whole.
+        values.sort_by(|a, b| b.len().cmp(&a.len()).then_with(|| a.cmp(b)));
         values.dedup();
     }
 
+    /// Replaces each known secret with [`Secrets::MASK`].
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let values = self.0.read().unwrap_or_else(PoisonError::into_inner);
-        values.iter().fold(Cow::Borrowed(text), |text, secret| {
+        let mut text = Cow::Borrowed(text);
+        for secret in values.iter() {
             if text.contains(secret) {
-                Cow::Owned(text.replace(secret, Self::MASK))
-            } else {
-                text
+                text = Cow::Owned(text.replace(secret, Self::MASK));
             }
-        })
-    }
-
-    /// For a text that is still being written: also leaves off an end that the next words could make a secret.
-    pub fn redact_growing(&self, text: &str) -> String {
-        let mut text = self.redact(text).into_owned();
-        let values = self.0.read().unwrap_or_else(PoisonError::into_inner);
-        let starts = values.iter().flat_map(|secret| {
-            secret
-                .char_indices()
-                .filter_map(|(end, _)| secret.get(..end))
-        });
-        let held = starts
-            .filter(|start| start.len() >= MIN_HELD_BACK && text.ends_with(start))
-            .map(str::len)
-            .max();
-        text.truncate(text.len() - held.unwrap_or(0));
+        }
         text
     }
 
-    /// Also takes out what only looks like a secret. Not for what a person approves, of which a guess must hide nothing.
+    /// Redacts a text that is still being written. It also leaves off an end that could be the
+    /// start of a secret.
+    pub fn redact_growing(&self, text: &str) -> String {
+        let mut text = self.redact(text).into_owned();
+        let values = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        let mut held_back = 0;
+        for secret in values.iter() {
+            for (end, _) in secret.char_indices() {
+                let (start, _) = secret.split_at(end);
+                if start.len() >= MIN_HELD_BACK && text.ends_with(start) {
+                    held_back = held_back.max(start.len());
+                }
+            }
+        }
+        text.truncate(text.len() - held_back);
+        text
+    }
+
+    /// Redacts known secrets, and also what only looks like one. Do not use it on something that a
+    /// person approves, where a wrong guess would hide part of it.
     pub fn redact_likely(&self, text: &str) -> String {
         let text = self.redact(text);
-        LIKE_A_SECRET.as_ref().map_or_else(String::new, |pattern| {
-            pattern
-                .replace_all(&text, "${keep}${user}[secret]${at}")
-                .into_owned()
-        })
+        // Without the pattern, showing nothing is safer than showing a secret.
+        let Some(pattern) = LIKE_A_SECRET.as_ref() else {
+            return String::new();
+        };
+        pattern
+            .replace_all(&text, "${keep}${user}[secret]${at}")
+            .into_owned()
     }
 }
 
-/// A secret as it is, as it stands in JSON, and line by line as `read_file` shows it.
+/// The forms in which a secret can appear: as it is, escaped in JSON, and line by line as
+/// `read_file` shows it.
 fn spellings(secret: String) -> Vec<String> {
+    if secret.len() < Secrets::MIN_LEN {
+        return Vec::new();
+    }
+    let long_lines = secret.lines().filter(|line| line.len() >= MIN_LINE_LEN);
+    let mut spellings: Vec<_> = long_lines.map(str::to_owned).collect();
     let quoted = serde_json::Value::from(secret.as_str()).to_string();
-    let escaped = quoted
-        .strip_prefix('"')
-        .and_then(|rest| rest.strip_suffix('"'));
-    let lines = secret.lines().filter(|line| line.len() >= MIN_LINE_LEN);
-    let is_long_enough = secret.len() >= Secrets::MIN_LEN;
-    lines
-        .chain(escaped)
-        .chain([secret.as_str()])
-        .filter(|_| is_long_enough)
-        .map(str::to_owned)
-        .collect()
+    if let Some(rest) = quoted.strip_prefix('"')
+        && let Some(escaped) = rest.strip_suffix('"')
+    {
+        spellings.push(escaped.to_owned());
+    }
+    spellings.push(secret);
+    spellings
 }
 
 impl fmt::Debug for Secrets {
@@ -161,8 +175,10 @@ mod tests {
     #[test]
     fn known_secrets_and_what_looks_like_one_are_taken_out() {
         let secrets = Secrets::new(["known-value".to_owned()]);
-        let command = r#"API_KEY="a b" curl -H 'Authorization: Bearer abc' https://u:pw@x.org:8/ known-value ghp_0123456789 ls"#;
-        let expected = "API_KEY=[secret] curl -H 'Authorization: Bearer [secret]' https://u:[secret]@x.org:8/ [secret] [secret] ls";
+        let command = "API_KEY=\"a b\" curl -H 'Authorization: Bearer abc' \
+            https://u:pw@x.org:8/ known-value ghp_0123456789 ls";
+        let expected = "API_KEY=[secret] curl -H 'Authorization: Bearer [secret]' \
+            https://u:[secret]@x.org:8/ [secret] [secret] ls";
         assert_eq!(secrets.redact_likely(command), expected);
         for command in [
             "x --api-key HID",

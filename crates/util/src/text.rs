@@ -1,3 +1,5 @@
+//! Making text safe and short enough to show, and wording errors.
+
 use std::any::Any;
 use std::error::Error;
 
@@ -23,23 +25,24 @@ pub fn excerpt(text: &str, max_chars: usize) -> String {
     shown
 }
 
-/// The last part of a name that someone else chose, safe in a path, a header and a prompt. A long one keeps its end.
+/// The last part of a name that someone else chose, safe in a path, a header and a prompt. A long
+/// one keeps its end.
 pub fn plain_file_name(chosen: &str) -> String {
     const MAX_BYTES: usize = 120;
     let last = chosen.rsplit(['/', '\\']).next().unwrap_or_default();
     let name = last
         .trim()
         .replace(|c: char| !c.is_alphanumeric() && !"._- ".contains(c), "_");
-    let end = name
-        .split_at(name.ceil_char_boundary(name.len().saturating_sub(MAX_BYTES)))
-        .1;
-    Some(end.trim_matches(['.', ' ', '-']))
-        .filter(|name| !name.is_empty())
-        .unwrap_or("file")
-        .to_owned()
+    let cut = name.ceil_char_boundary(name.len().saturating_sub(MAX_BYTES));
+    let (_, end) = name.split_at(cut);
+    match end.trim_matches(['.', ' ', '-']) {
+        "" => "file".to_owned(),
+        name => name.to_owned(),
+    }
 }
 
-/// A sentence to append, or nothing if no known word is close.
+/// Suggests the known word that is closest to `wrong`, as a sentence to append to an error. It is
+/// empty if none is close.
 pub fn did_you_mean<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let wrong = wrong.trim().to_lowercase().replace('-', "_");
     let scored = known
@@ -48,12 +51,13 @@ pub fn did_you_mean<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -
     let nearest = scored
         .filter(|(score, _)| *score > 0.8)
         .max_by(|a, b| a.0.total_cmp(&b.0));
-    nearest
-        .map(|(_, word)| format!(". Did you mean `{word}`?"))
-        .unwrap_or_default()
+    match nearest {
+        Some((_, word)) => format!(". Did you mean `{word}`?"),
+        None => String::new(),
+    }
 }
 
-/// An error with everything that led to it.
+/// An error's text, followed by that of each error that led to it.
 pub fn causes(error: &(dyn Error + 'static)) -> String {
     let chain = std::iter::successors(Some(error), |&error| error.source());
     chain
@@ -62,13 +66,15 @@ pub fn causes(error: &(dyn Error + 'static)) -> String {
         .join(": ")
 }
 
+/// The message of a caught panic.
 pub fn panic_text(panic: &(dyn Any + Send)) -> &str {
-    let formatted = || panic.downcast_ref::<String>().map(String::as_str);
-    panic
-        .downcast_ref::<&str>()
-        .copied()
-        .or_else(formatted)
-        .unwrap_or("a panic with no message")
+    if let Some(text) = panic.downcast_ref::<&str>() {
+        text
+    } else if let Some(text) = panic.downcast_ref::<String>() {
+        text
+    } else {
+        "a panic with no message"
+    }
 }
 
 #[cfg(test)]

@@ -1,3 +1,5 @@
+//! Wall-clock time in the form that the store keeps.
+
 use std::ops::{Add, Sub};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -16,7 +18,7 @@ impl Millis {
         SystemTime::now().into()
     }
 
-    /// Zero if `earlier` is not.
+    /// The time from `earlier` to this one, or zero if `earlier` is in fact later.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
     }

@@ -1,7 +1,7 @@
 //! The sandbox on Linux: Landlock, and no capabilities.
 //!
-//! Both belong to a thread and pass to its children. So a thread of its own confines itself, starts the program and
-//! ends, which needs no unsafe code between `fork` and `exec`.
+//! Both belong to a thread and pass to its children. So a thread of its own confines itself, starts
+//! the program and ends, which needs no unsafe code between `fork` and `exec`.
 
 use std::path::{Path, PathBuf};
 
@@ -15,9 +15,9 @@ use tokio::runtime::Handle;
 
 use super::{Sandbox, SandboxError};
 
-/// The first version that can keep a program from signalling the gateway.
+/// The first version of Landlock that can keep a program from signalling the gateway.
 const REQUIRED: ABI = ABI::V6;
-/// This one also keeps it from other programs' sockets, such as Docker's.
+/// This version also keeps it from other programs' sockets, such as Docker's.
 const WANTED: ABI = ABI::V9;
 /// The rest of `/dev` is hidden: root owns the disks, and could read any file there.
 const DEVICES: [&str; 5] = [
@@ -38,7 +38,8 @@ pub(super) fn spawn(sandbox: &Sandbox, command: &mut Command) -> Result<Child, S
     let runtime = Handle::current();
     let confine_and_spawn = || {
         let _runtime = runtime.enter();
-        // This also sets `no_new_privs`, so that neither root nor a setuid program gets capabilities back.
+        // This also sets `no_new_privs`, so that neither root nor a setuid program gets
+        // capabilities back.
         ruleset.restrict_self().map_err(setup_error)?;
         let none = CapabilitySet::empty();
         set_capabilities(
@@ -60,7 +61,7 @@ pub(super) fn spawn(sandbox: &Sandbox, command: &mut Command) -> Result<Child, S
     })
 }
 
-/// One that allows nothing.
+/// A ruleset that allows nothing.
 fn empty_ruleset() -> Result<RulesetCreated, RulesetError> {
     Ruleset::default()
         .set_compatibility(CompatLevel::HardRequirement)
@@ -73,12 +74,11 @@ fn empty_ruleset() -> Result<RulesetCreated, RulesetError> {
 
 fn with_rules(ruleset: RulesetCreated, sandbox: &Sandbox) -> Result<RulesetCreated, RulesetError> {
     // Links are followed now, since a hidden file may have become one since the config was read.
-    let mut hidden = Vec::from_iter(
-        sandbox
-            .hidden
-            .iter()
-            .filter_map(|path| path.canonicalize().ok()),
-    );
+    let mut hidden: Vec<_> = sandbox
+        .hidden
+        .iter()
+        .filter_map(|path| path.canonicalize().ok())
+        .collect();
     hidden.push("/dev".into());
     let mut readable = Vec::new();
     collect_readable(Path::new("/"), &hidden, &mut readable);
@@ -95,8 +95,8 @@ fn with_rules(ruleset: RulesetCreated, sandbox: &Sandbox) -> Result<RulesetCreat
         .add_rules(path_beneath_rules(&sandbox.writable, write))
 }
 
-/// Landlock can only allow, and allows a folder with all that is in it. So on the way down to a hidden path, each of
-/// its neighbours is allowed by itself.
+/// Landlock can only allow, and allows a folder with all that is in it. So on the way down to a
+/// hidden path, each of its neighbours is allowed by itself.
 fn collect_readable(path: &Path, hidden: &[PathBuf], readable: &mut Vec<PathBuf>) {
     if hidden.iter().any(|hidden| hidden == path) {
         return;
@@ -105,8 +105,10 @@ fn collect_readable(path: &Path, hidden: &[PathBuf], readable: &mut Vec<PathBuf>
         readable.push(path.to_owned());
         return;
     }
-    for entry in path.read_dir().into_iter().flatten().flatten() {
-        // A rule for a link would allow its target, which may be hidden. An open target has a rule of its own.
+    let Ok(entries) = path.read_dir() else { return };
+    for entry in entries.flatten() {
+        // A rule for a link would allow its target, which may be hidden. An open target has a rule
+        // of its own.
         if entry
             .file_type()
             .is_ok_and(|kind| kind.is_dir() || kind.is_file())

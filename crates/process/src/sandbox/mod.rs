@@ -42,8 +42,9 @@ impl Sandbox {
 
     /// Starts the program inside the sandbox. This blocks, and must be called within a runtime.
     ///
-    /// Until this returns, the program shares its sandbox with one thread of this process, and could read this
-    /// process's memory through that thread. So it must wait for its input before it runs anything untrusted.
+    /// Until this returns, the program shares its sandbox with one thread of this process, and
+    /// could read this process's memory through that thread. So it must wait for its input before
+    /// it runs anything untrusted.
     pub fn spawn(&self, command: Command) -> Result<Group, SandboxError> {
         #[cfg(target_os = "linux")]
         return Group::spawn_with(command, |command| linux::spawn(self, command));
