@@ -12,9 +12,8 @@ use lanegate::{
     BoxError, ChatType, Inbound, InboxId, Platform, SessionId, SessionSource, ToolCall,
 };
 use lanegate_core::{DEFAULT_PROFILE, KeyRules, MessageEvent, Scene};
-use lanegate_hooks::dialect::{Conversation, Dialect, Moment, Point};
-use lanegate_hooks::imported::{Shelf, Site, TrustFile};
-use lanegate_hooks::{Occasion, Registry};
+use lanegate_dialects::{Dialect, HookFiles, Site, TrustFile};
+use lanegate_hooks::{Conversation, Moment, Occasion, Point, Registry};
 use lanegate_util::made;
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
@@ -72,7 +71,7 @@ fn trusted(
             tool_names: Default::default(),
             servers: Default::default(),
         };
-        Shelf::load(DEFAULT_PROFILE, vec![site])
+        HookFiles::load(DEFAULT_PROFILE, vec![site])
     };
     let mut record = TrustFile::read(folder)?;
     record.revoke_all();
@@ -82,7 +81,9 @@ fn trusted(
         .iter()
         .for_each(|handler| record.trust(handler));
     record.save(folder)?;
-    Ok(Arc::new(Registry::default().with_imports(vec![load()?])))
+    Ok(Arc::new(
+        Registry::default().with_imports(Arc::new(load()?)),
+    ))
 }
 
 async fn consult(registry: &Arc<Registry>, must_block: bool) -> Result<Duration, BoxError> {

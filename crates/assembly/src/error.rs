@@ -15,7 +15,7 @@ pub enum Error {
     #[error(transparent)]
     Plugin(#[from] LoadError),
     #[error(transparent)]
-    HookFile(#[from] lanegate_hooks::imported::FileError),
+    HookFile(#[from] lanegate_dialects::FileError),
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error(transparent)]

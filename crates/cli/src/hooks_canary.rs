@@ -28,7 +28,13 @@ pub(crate) fn canary(assembly: Assembly, args: Args, as_object: bool) -> Result<
         &args.command,
         async |runtime, sample| {
             let tried = sample.call.args.clone();
-            let (steps, fate, call) = send_canary(&runtime.services(), sample).await;
+            let (steps, fate, call) = send_canary(
+                &runtime.services(),
+                sample.message,
+                &sample.session,
+                sample.call,
+            )
+            .await;
             let (word, mut result) = match &fate {
                 Fate::Refused(reason) => ("blocked", format!("blocked: {reason}")),
                 Fate::NeedsApproval { .. } => (

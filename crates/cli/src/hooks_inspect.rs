@@ -3,8 +3,7 @@
 use std::path::PathBuf;
 
 use lanegate_assembly::error::Result;
-use lanegate_hooks::dialect::{DIALECTS, Dialect};
-use lanegate_hooks::imported::{Handler, HookFile};
+use lanegate_dialects::{DIALECTS, Dialect, Handler, HookFile};
 use lanegate_util::excerpt;
 use serde_json::Value;
 

@@ -6,8 +6,8 @@ use lanegate_core::{
     Addressee, BUILTIN_TOOLS, ChatType, FinalizeReason, Inbound, InboxId, MessageEvent, Platform,
     SessionSource, Step, ToolCall,
 };
-use lanegate_hooks::hermes::{self, Event};
-use lanegate_hooks::{HookState, Sample};
+use lanegate_hooks::HookState;
+use lanegate_plugins::hermes::{self, Event};
 use lanegate_runtime::Runtime;
 use lanegate_store::{Scope, new_session};
 use lanegate_util::did_you_mean;
@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 use tracing::Level;
 
 use super::offline;
+use super::rehearse::{Sample, rehearse};
 use super::report::Report;
 use crate::logging;
 
@@ -161,7 +162,7 @@ pub(crate) fn test(assembly: Assembly, args: Args, as_object: bool) -> Result<Re
                 .into_iter()
                 .find(|it| it.to_string() == args.reason)
                 .unwrap_or(sample.reason);
-            let Some((steps, result)) = services.hooks.rehearse(&args.event, sample).await else {
+            let Some((steps, result)) = rehearse(&services.hooks, &args.event, sample).await else {
                 return refuse(no_such(&args.event));
             };
 

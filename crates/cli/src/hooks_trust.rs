@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use lanegate_assembly::assemble::Assembly;
 use lanegate_assembly::error::{Result, refuse};
-use lanegate_hooks::imported::{Installed, State, Trust, TrustFile};
+use lanegate_dialects::{Installed, State, Trust, TrustFile};
+use lanegate_hooks::ImportedHooks;
 use serde_json::{Value, json};
 
 use super::report::Report;
@@ -49,7 +50,13 @@ impl Args {
 
 /// Profiles that import one file share its trust.
 fn imported(assembly: &Assembly) -> Vec<Arc<Installed>> {
-    let (mut all, mut seen) = (assembly.hooks.imported(), std::collections::HashSet::new());
+    let mut hook_files = assembly.hook_files.clone();
+    hook_files.sort_by(|a, b| a.profile().cmp(b.profile()));
+    let mut all: Vec<_> = hook_files
+        .iter()
+        .flat_map(|files| files.handlers())
+        .collect();
+    let mut seen = std::collections::HashSet::new();
     all.retain(|it| (it.is_gone || it.handler.state == State::Active) && seen.insert(it.id()));
     all
 }

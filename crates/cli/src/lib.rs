@@ -18,6 +18,7 @@ mod offline;
 mod outbox;
 mod pairing;
 mod plugins;
+mod rehearse;
 mod report;
 mod run;
 mod send;

@@ -4,11 +4,9 @@ use std::path::Path;
 
 use lanegate_test_support::fuzz;
 use lanegate_util::patch;
-use serde_json::Value;
 
 use crate::dialect::condition::Condition;
 use crate::dialect::{DIALECTS, Ended, shell_line};
-use crate::hermes::verdict;
 use crate::imported::HookFile;
 
 #[test]
@@ -89,24 +87,6 @@ fn a_reply_is_read_or_refused_under_every_event() {
                     .is_none_or(|fault| !fault.is_empty())
             );
         }
-        let result = serde_json::from_str(stdout).unwrap_or_else(|_| Value::from(stdout));
-        let faults = [
-            verdict::dispatch(&result).err(),
-            verdict::admission(&result).err(),
-            verdict::send(&result).err(),
-            verdict::message(&result).err(),
-            verdict::command(&result).err(),
-            verdict::tool(&result).err(),
-            verdict::context(&result).err(),
-            verdict::replacement(&result).err(),
-        ];
-        assert!(
-            faults
-                .iter()
-                .flatten()
-                .all(|fault| fault.to_string().len() < 2000),
-            "a fault is fit for a log"
-        );
     });
 }
 

@@ -138,7 +138,7 @@ impl Registry {
             let earlier = self
                 .lasting
                 .observers
-                .caught_up(&hook.plugin, event.session().key());
+                .caught_up(&hook.plugin.name, event.session().key());
             let _ = timeout_at(began + allowed / 2, earlier).await;
             let left =
                 allowed.saturating_sub(Duration::from_millis(began.elapsed().as_millis() as u64));
@@ -177,7 +177,7 @@ impl Registry {
             hooks
                 .iter()
                 .filter(|_| may_decide)
-                .filter_map(|hook| Some(hook.plugin.link.as_ref()?.started())),
+                .map(|hook| hook.plugin.started()),
         )
         .await;
         let (began, mut verdicts) = (Instant::now(), Vec::new());
@@ -276,7 +276,11 @@ impl Registry {
 
     /// Whether a plugin is there, and has said which hooks it has.
     pub fn is_loaded(&self, profile: &str, plugin: &str) -> bool {
-        let has_loaded = |it: &Loaded| it.link.as_ref().is_none_or(|link| link.has_loaded());
+        let has_loaded = |it: &Loaded| {
+            it.process
+                .as_ref()
+                .is_none_or(|process| process.has_loaded())
+        };
         self.plugins(profile)
             .iter()
             .any(|it| *it.name == *plugin && has_loaded(it))

@@ -8,19 +8,9 @@ use std::time::Duration;
 
 use lanegate_core::DEFAULT_PROFILE;
 
-use crate::dialect::Point;
-use crate::imported::Shelf;
 use crate::plugin::Loaded;
 use crate::run::{Hook, Select};
-use crate::{Occasion, Registry};
-
-/// The top level's guards that a profile does not inherit.
-#[derive(Clone, Debug, Default)]
-pub struct LeftOut {
-    /// Plugins, gateway hooks and shell hooks.
-    pub names: Vec<String>,
-    pub hook_files: Vec<PathBuf>,
-}
+use crate::{ImportedHooks, LeftOut, Occasion, Point, Registry};
 
 impl Registry {
     /// By profile.
@@ -69,7 +59,7 @@ impl Registry {
         &self,
         profile: &str,
         point: Point,
-    ) -> Option<(&Arc<Shelf>, &[PathBuf])> {
+    ) -> Option<(&Arc<dyn ImportedHooks>, &[PathBuf])> {
         if profile == DEFAULT_PROFILE || !matches!(point, Point::BeforeTool | Point::Permission) {
             return None;
         }
@@ -77,6 +67,6 @@ impl Registry {
             .left_out
             .get(profile)
             .map_or(&[][..], |left_out| &left_out.hook_files);
-        Some((self.shelves.get(DEFAULT_PROFILE)?, skipped))
+        Some((self.imported.get(DEFAULT_PROFILE)?, skipped))
     }
 }

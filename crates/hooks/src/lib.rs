@@ -1,27 +1,37 @@
-//! The one registry of hooks: who runs, in what order, under what deadline, and what a failure means. Not stable API.
+//! The one registry of hooks: who runs, in what order, under what deadline, and what a failure
+//! means. Not stable API.
 //!
-//! A compiled plugin's callbacks are closures. An [`External`] plugin's are closures too, which translate to and from
-//! [Hermes's payloads](hermes) and call a supervised child process. Other tools' hook files are
-//! [imported], and translated by their [dialect].
+//! This crate knows no tool's file or payload format. A compiled plugin's callbacks are closures,
+//! and everything else joins the [`Registry`] through a trait:
+//!
+//! - [`PluginProcess`] is a plugin that lives in a child process.
+//! - [`CommandHook`] is a program that is started for each event.
+//! - [`ImportedHooks`] are other tools' hook files. They see a [`Moment`], and give an [`Effect`].
+//! - [`EventWebhooks`] post each [`GatewayEvent`] that they are subscribed to.
 
+pub mod command;
+mod consult;
 mod decide;
-pub mod dialect;
-mod external;
-#[cfg(test)]
-mod fuzzing;
-pub mod hermes;
-pub mod imported;
+mod event;
+mod imported;
 mod inherit;
+pub mod json;
+pub mod matcher;
+mod moment;
+pub mod names;
 mod observe;
+mod observers;
+mod occasion;
 mod plugin;
+mod process;
+mod quarantine;
 mod registry;
-mod rehearse;
 mod reload;
 mod report;
 mod run;
 mod send;
-mod shell;
 mod slots;
+mod survey;
 #[cfg(test)]
 mod tests;
 pub mod text_file;
@@ -29,16 +39,19 @@ mod trace;
 mod turn;
 mod webhook;
 
+pub use command::CommandHook;
 pub use decide::{AdmissionVerdict, Dispatched};
-pub use external::{External, Format, Program};
-pub use inherit::LeftOut;
-pub use plugin::{Code, LoadError, PluginSpec};
-pub use registry::{Occasion, Registry};
-pub use rehearse::Sample;
+pub use event::{EventWebhooks, GatewayEvent};
+pub use imported::{Consultation, ImportedHandler, ImportedHooks};
+pub use moment::{Cause, Conversation, Effect, Moment, Point};
+pub use occasion::Occasion;
+pub use plugin::{Code, LastReported, LoadError, PluginSpec};
+pub use process::{PluginHandle, PluginProcess};
+pub use quarantine::Death;
+pub use registry::{LeftOut, Registry};
 pub use report::{HookState, Listed, PluginReport, Standing};
-pub use run::HookFailed;
+pub use run::{CallError, HookFailed, Untrusted};
 pub use send::Filtered;
-pub use shell::ShellHook;
 pub use trace::{OpenStep, Progress, Trace};
 pub use turn::Ruling;
-pub use webhook::{Webhook, WebhookSender};
+pub use webhook::WebhookSender;

@@ -1,18 +1,18 @@
-//! The kinds of matcher that the dialects have between them.
+//! The patterns with which a hook chooses the tools or commands that it runs for.
 
 use fancy_regex::{Regex, RegexBuilder};
 
 const MAX_BACKTRACKS: usize = 100_000;
 
 #[derive(Clone, Debug)]
-pub(crate) enum Matcher {
+pub enum Matcher {
     All,
     OneOf(Vec<String>),
     Pattern(Regex),
 }
 
 impl Matcher {
-    pub(crate) fn exactly<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
+    pub fn exactly<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
         Self::OneOf(
             names
                 .into_iter()
@@ -22,7 +22,7 @@ impl Matcher {
     }
 
     /// A regular expression that may match any part. It can look around, as JavaScript's and Python's can.
-    pub(crate) fn anywhere(pattern: &str) -> Result<Self, String> {
+    pub fn anywhere(pattern: &str) -> Result<Self, String> {
         let built = RegexBuilder::new(pattern)
             .backtrack_limit(MAX_BACKTRACKS)
             .build();
@@ -31,11 +31,11 @@ impl Matcher {
             .map_err(|error| format!("its matcher is no regular expression: {error}"))
     }
 
-    pub(crate) fn whole(pattern: &str) -> Result<Self, String> {
+    pub fn whole(pattern: &str) -> Result<Self, String> {
         Self::anywhere(&format!("^(?:{pattern})$"))
     }
 
-    pub(crate) fn matches(&self, subject: &str) -> bool {
+    pub fn matches(&self, subject: &str) -> bool {
         match self {
             Self::All => true,
             Self::OneOf(names) => names.iter().any(|name| name == subject),
@@ -46,6 +46,6 @@ impl Matcher {
 }
 
 /// A regular expression for text in which `*` stands for anything.
-pub(crate) fn wildcards(text: &str) -> String {
+pub fn wildcards(text: &str) -> String {
     Vec::from_iter(text.split('*').map(fancy_regex::escape)).join("(?s:.*)")
 }

@@ -65,7 +65,7 @@ pub enum Cause {
 }
 
 impl Point {
-    pub(crate) fn can_be_refused(self) -> bool {
+    pub fn can_be_refused(self) -> bool {
         matches!(
             self,
             Self::Prompt
@@ -76,11 +76,11 @@ impl Point {
         )
     }
 
-    pub(crate) fn is_stop(self) -> bool {
+    pub fn is_stop(self) -> bool {
         matches!(self, Self::Stop | Self::SubagentStop)
     }
 
-    pub(crate) fn is_after_tool(self) -> bool {
+    pub fn is_after_tool(self) -> bool {
         matches!(self, Self::AfterTool | Self::ToolFailed)
     }
 
@@ -103,16 +103,16 @@ impl Point {
 
 /// One turn of a session, or its end.
 pub struct Conversation {
-    pub(crate) session_id: SessionId,
-    pub(crate) session_key: SessionKey,
-    pub(crate) turn_id: String,
-    pub(crate) model: String,
-    pub(crate) has_approvals: bool,
-    pub(crate) began: SystemTime,
+    pub session_id: SessionId,
+    pub session_key: SessionKey,
+    pub turn_id: String,
+    pub model: String,
+    pub has_approvals: bool,
+    pub began: SystemTime,
     /// Whom a background hook may give another turn. A turn that no person began gives none, or it could go on for ever.
-    pub(crate) wakes: Option<SessionSource>,
+    pub wakes: Option<SessionSource>,
     /// How many of the turn's own entries the transcript's file holds, once it is written.
-    pub(crate) written: Mutex<Option<usize>>,
+    pub written: Mutex<Option<usize>>,
 }
 
 impl Conversation {
@@ -214,23 +214,23 @@ impl Moment {
         moment
     }
 
-    pub(crate) fn call(&self) -> Option<&ToolCall> {
+    pub fn call(&self) -> Option<&ToolCall> {
         self.tool.as_ref().map(|tool| &tool.call)
     }
 
-    pub(crate) fn command(&self) -> Option<&str> {
+    pub fn command(&self) -> Option<&str> {
         self.call()
             .filter(|call| call.name == "terminal")?
             .arg("command")
     }
 
     /// The tool's result, as JSON if it is that.
-    pub(crate) fn result(&self) -> Value {
+    pub fn result(&self) -> Value {
         let text = self.tool.as_ref().map_or("", |tool| &tool.result);
         serde_json::from_str(text).unwrap_or_else(|_| text.into())
     }
 
-    pub(crate) fn exit_code(&self) -> i64 {
+    pub fn exit_code(&self) -> i64 {
         self.command()
             .and_then(|_| self.result()["exit_code"].as_i64())
             .unwrap_or(0)
@@ -258,14 +258,14 @@ pub struct Effect {
 }
 
 impl Effect {
-    pub(crate) fn blocking(reason: impl Into<String>) -> Self {
+    pub fn blocking(reason: impl Into<String>) -> Self {
         Self {
             block: Some(reason.into()),
             ..Self::default()
         }
     }
 
-    pub(crate) fn add(&mut self, later: Self) {
+    pub fn add(&mut self, later: Self) {
         let joined = |own: Option<String>, other: Option<String>| match (own, other) {
             (Some(own), Some(other)) if own != other => {
                 Some(format!("{own}\n{other}").trim().to_owned())

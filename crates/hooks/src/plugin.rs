@@ -14,28 +14,28 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use crate::external::Link;
+use crate::quarantine::Quarantine;
 use crate::slots::Slots;
-use crate::{External, ShellHook};
+use crate::{CommandHook, PluginProcess};
 
 const MAX_COMMAND_NAME: usize = 32;
 pub(crate) const MAX_WAITING_EVENTS: usize = 10_000;
 const MAX_WAITING_STRANGERS: usize = 1000;
 const REPORT_GAP: Duration = Duration::from_secs(600);
 
-#[derive(Clone)]
+/// Where a plugin runs.
 pub enum Code {
     Compiled(Arc<dyn Plugin>),
-    External(Arc<External>),
-    Shell(Arc<ShellHook>),
+    Process(Arc<dyn PluginProcess>),
+    Command(Arc<dyn CommandHook>),
 }
 
 impl Code {
     pub fn name(&self) -> &str {
         match self {
             Self::Compiled(plugin) => plugin.name(),
-            Self::External(external) => &external.name,
-            Self::Shell(shell) => &shell.name,
+            Self::Process(process) => process.name(),
+            Self::Command(command) => command.name(),
         }
     }
 }
@@ -51,6 +51,28 @@ pub struct PluginSpec {
     pub config: Value,
 }
 
+impl PluginSpec {
+    /// Two specs with one mark run the same code in the same way. `None` if it has nothing that a
+    /// reload could keep. This blocks.
+    fn mark(&self) -> Option<u64> {
+        let mut hasher = DefaultHasher::new();
+        (
+            self.code.name(),
+            self.timeout,
+            self.fail_closed,
+            self.fails_open,
+            &self.config,
+        )
+            .hash(&mut hasher);
+        match &self.code {
+            Code::Command(_) => return None,
+            Code::Compiled(_) => {}
+            Code::Process(process) => process.fingerprint().hash(&mut hasher),
+        }
+        Some(hasher.finish())
+    }
+}
+
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("plugin `{plugin}` cannot load: {cause}")]
 pub struct LoadError {
@@ -59,7 +81,8 @@ pub struct LoadError {
 }
 
 /// When the owner last heard of a fault.
-pub(crate) type Reported = Arc<Mutex<Option<Instant>>>;
+#[derive(Clone, Default)]
+pub struct LastReported(Arc<Mutex<Option<Instant>>>);
 
 pub(crate) struct Loaded {
     pub(crate) name: Arc<str>,
@@ -67,9 +90,11 @@ pub(crate) struct Loaded {
     pub(crate) timeout: Duration,
     pub(crate) fail_closed: bool,
     pub(crate) fails_open: bool,
+    pub(crate) config: Value,
     /// Set for an external plugin, whose hooks are replaced each time that its process loads it.
-    pub(crate) link: Option<Arc<Link>>,
-    pub(crate) shell: Option<Arc<ShellHook>>,
+    pub(crate) process: Option<Arc<dyn PluginProcess>>,
+    pub(crate) quarantine: Quarantine,
+    pub(crate) command: Option<Arc<dyn CommandHook>>,
     /// It stands for one handler of another tool's file, and has no hooks of its own.
     pub(crate) is_imported: bool,
     /// Set if each run takes a process or a thread.
@@ -87,59 +112,49 @@ pub(crate) struct Loaded {
     pub(crate) mark: Option<u64>,
     /// Ends its process before the gateway stops.
     pub(crate) retired: CancellationToken,
-    last_reported: Reported,
+    last_reported: LastReported,
 }
 
 impl Loaded {
     pub(crate) fn new(spec: PluginSpec) -> Result<Self, LoadError> {
-        let (
-            mark,
-            PluginSpec {
-                code,
-                profile,
-                timeout,
-                fail_closed,
-                fails_open,
-                config,
-            },
-        ) = (crate::reload::mark(&spec), spec);
-        let folder = if let Code::External(external) = &code {
-            Some(&external.folder)
-        } else {
-            None
+        let mark = spec.mark();
+        let PluginSpec {
+            code,
+            profile,
+            timeout,
+            fail_closed,
+            fails_open,
+            config,
+        } = spec;
+        let name = Arc::from(code.name());
+        let (hooks, is_known) = match &code {
+            Code::Compiled(plugin) => (register(&**plugin, &profile, config.clone())?, true),
+            Code::Process(process) => process.clone().assumed_hooks(),
+            Code::Command(command) => (command.clone().hooks(fail_closed), true),
         };
-        let mut behaviour = DefaultHasher::new();
-        (folder, fail_closed, fails_open, &config).hash(&mut behaviour);
-        let (name, known) = (Arc::from(code.name()), CancellationToken::new());
-        let shell = if let Code::Shell(shell) = &code {
-            Some(shell.clone())
-        } else {
-            None
-        };
-        let (hooks, link, is_known) = match code {
-            Code::Shell(shell) => (shell.hooks(fail_closed), None, true),
-            Code::Compiled(plugin) => (register(&*plugin, &profile, config)?, None, true),
-            Code::External(external) => {
-                let link = Arc::new(Link::new(external, config, timeout));
-                let (assumed, is_known) = link.assumed_hooks();
-                (assumed, Some(link), is_known)
-            }
-        };
+        let known = CancellationToken::new();
         if is_known {
             known.cancel();
         }
+        let (process, command, slots) = match code {
+            Code::Compiled(_) => (None, None, None),
+            Code::Process(process) => (Some(process), None, Some(Slots::of_threads())),
+            Code::Command(command) => (None, Some(command), Some(Slots::of_processes())),
+        };
+        let folder = process.as_ref().map(|process| process.folder());
+        let mut behaviour = DefaultHasher::new();
+        (folder, fail_closed, fails_open, &config).hash(&mut behaviour);
         Ok(Self {
             name,
             profile: profile.into(),
             timeout,
             fail_closed,
             fails_open,
-            slots: link
-                .as_ref()
-                .map(|_| Slots::of_threads())
-                .or(shell.as_ref().map(|_| Slots::of_processes())),
-            link,
-            shell,
+            config,
+            slots,
+            process,
+            quarantine: Quarantine::default(),
+            command,
             is_imported: false,
             hooks: RwLock::new(Arc::new(hooks)),
             known,
@@ -148,7 +163,7 @@ impl Loaded {
             behaviour: behaviour.finish(),
             mark,
             retired: CancellationToken::new(),
-            last_reported: Reported::default(),
+            last_reported: LastReported::default(),
         })
     }
 
@@ -157,15 +172,17 @@ impl Loaded {
         profile: &Arc<str>,
         timeout: Duration,
         fail_closed: bool,
-        reported: &Reported,
+        reported: &LastReported,
     ) -> Self {
         Self {
             name: name.into(),
             profile: profile.clone(),
             timeout,
             fail_closed,
-            link: None,
-            shell: None,
+            config: Value::Null,
+            process: None,
+            quarantine: Quarantine::default(),
+            command: None,
             is_imported: true,
             fails_open: !fail_closed,
             slots: Some(Slots::of_processes()),
@@ -184,7 +201,14 @@ impl Loaded {
     pub(crate) fn is_same_as(&self, other: &Self) -> bool {
         self.name == other.name
             && self.behaviour == other.behaviour
-            && (self.shell.is_none() || self.profile == other.profile)
+            && (self.command.is_none() || self.profile == other.profile)
+    }
+
+    /// Resolves once a call would not have to wait for its process, or when its deadline passes.
+    pub(crate) async fn started(&self) {
+        if let Some(process) = &self.process {
+            let _ = tokio::time::timeout(self.timeout, process.started()).await;
+        }
     }
 
     pub(crate) fn hooks(&self) -> Arc<Registered> {
@@ -197,7 +221,7 @@ impl Loaded {
 
     /// Whether the owner should hear of a fault now, or has heard of one lately.
     pub(crate) fn report_is_due(&self) -> bool {
-        let mut last = self.last_reported.lock();
+        let mut last = self.last_reported.0.lock();
         let due = last.is_none_or(|last| last.elapsed() >= REPORT_GAP);
         if due {
             *last = Some(Instant::now());

@@ -7,10 +7,15 @@ use std::time::Duration;
 
 use tokio::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard, watch};
 
-use super::connection::Death;
-
 /// After this many deaths a call runs only alone, so that a stream of culprits cannot keep it waiting for ever.
 const MAX_SHARED_DEATHS: u32 = 4;
+
+/// What else was under way when the process died.
+#[derive(Clone, Copy, Debug)]
+pub struct Death {
+    pub other_calls: u32,
+    pub newer_calls: u32,
+}
 
 #[derive(Default)]
 pub(crate) struct Quarantine {

@@ -1,12 +1,13 @@
 //! The plugins of each profile.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use lanegate_core::host::{Caller, Host};
 use lanegate_core::registered::{PluginCommand, Registered};
-use lanegate_core::{Context, InboxId, Startup};
+use lanegate_core::{Context, Startup};
 use lanegate_metrics::Metrics;
 use lanegate_util::Secrets;
 use parking_lot::RwLock;
@@ -14,64 +15,25 @@ use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::imported::{Installed, Shelf};
-use crate::observe::Observers;
+use crate::observers::Observers;
 use crate::plugin::{Loaded, check_command_name, same_command};
-use crate::{LeftOut, LoadError, PluginSpec, Trace, Webhook, external};
+use crate::{EventWebhooks, ImportedHooks, LoadError, Occasion, PluginSpec};
 
-/// What a hook is run for.
-#[derive(Clone)]
-pub struct Occasion {
-    pub profile: Arc<str>,
-    pub inbox_id: Option<InboxId>,
-    pub trace: Trace,
-    pub inside_send_hooks: Vec<Arc<str>>,
-    /// Run only the callbacks of this name, where one event serves several.
-    pub only: Option<Arc<str>>,
-    /// What shell hooks' matchers are tested on.
-    pub tool: Option<Arc<str>>,
-    /// A made-up call, which every guard is to judge, and no observer to hear of.
-    pub is_canary: bool,
-    /// For someone who has no access.
-    pub is_stranger: bool,
-    /// For something that a hook has asked for, and is waiting for.
-    pub is_nested: bool,
-    /// When the hooks must have ended, any wait for a slot or a process included.
-    pub ends_by: Option<Instant>,
-}
-
-impl Occasion {
-    pub fn without_message(profile: &str) -> Self {
-        Self {
-            profile: profile.into(),
-            inbox_id: None,
-            trace: Trace::unrecorded(),
-            inside_send_hooks: Vec::new(),
-            only: None,
-            tool: None,
-            is_canary: false,
-            is_stranger: false,
-            is_nested: false,
-            ends_by: None,
-        }
-    }
-
-    /// The same, ending within `cap` from now. `Duration::MAX` sets no end.
-    pub(crate) fn within(&self, cap: Duration) -> Self {
-        Self {
-            ends_by: Instant::now().checked_add(cap),
-            ..self.clone()
-        }
-    }
+/// The top level's guards that a profile does not inherit.
+#[derive(Clone, Debug, Default)]
+pub struct LeftOut {
+    /// Plugins, gateway hooks and shell hooks.
+    pub names: Vec<String>,
+    pub hook_files: Vec<PathBuf>,
 }
 
 #[derive(Default)]
 pub struct Registry {
     pub(crate) profiles: BTreeMap<Arc<str>, Vec<Arc<Loaded>>>,
-    pub(crate) shelves: BTreeMap<Arc<str>, Arc<Shelf>>,
+    pub(crate) imported: BTreeMap<Arc<str>, Arc<dyn ImportedHooks>>,
     pub(crate) left_out: BTreeMap<String, LeftOut>,
     pub(crate) builtin_commands: &'static [&'static str],
-    pub(crate) webhooks: Vec<Arc<Webhook>>,
+    pub(crate) webhooks: Option<Arc<dyn EventWebhooks>>,
     pub(crate) secrets: Secrets,
     pub(crate) lasting: Arc<Lasting>,
 }
@@ -82,25 +44,22 @@ pub(crate) struct Lasting {
     pub(crate) host: OnceLock<Weak<dyn Host>>,
     pub(crate) startup: OnceLock<Startup>,
     pub(crate) observers: Observers,
-    supervisors: TaskTracker,
+    pub(crate) supervisors: TaskTracker,
     pub(crate) stopping: CancellationToken,
     pub(crate) metrics: Metrics,
     /// The webhooks of the registry in force.
-    pub(crate) destinations: RwLock<Vec<Arc<Webhook>>>,
+    pub(crate) webhooks: RwLock<Option<Arc<dyn EventWebhooks>>>,
 }
 
 impl Registry {
     /// Takes plugins in their order of registration. No process starts yet.
     pub fn load(
         specs: Vec<PluginSpec>,
-        webhooks: Vec<Webhook>,
         builtin_commands: &'static [&'static str],
         secrets: Secrets,
     ) -> Result<Self, LoadError> {
-        let webhooks = webhooks.into_iter().map(Arc::new).collect();
         let mut registry = Self {
             builtin_commands,
-            webhooks,
             secrets,
             ..Self::default()
         };
@@ -129,22 +88,15 @@ impl Registry {
         Ok(registry)
     }
 
-    /// Adds profiles' imported hook files.
-    pub fn with_imports(self, shelves: Vec<Shelf>) -> Self {
-        Self {
-            shelves: shelves
-                .into_iter()
-                .map(|shelf| (shelf.profile.clone(), Arc::new(shelf)))
-                .collect(),
-            ..self
-        }
+    /// Adds one profile's imported hook files.
+    pub fn with_imports(mut self, files: Arc<dyn ImportedHooks>) -> Self {
+        self.imported.insert(files.profile().into(), files);
+        self
     }
 
-    pub fn imported(&self) -> Vec<Arc<Installed>> {
-        self.shelves
-            .values()
-            .flat_map(|shelf| shelf.handlers())
-            .collect()
+    pub fn with_webhooks(mut self, webhooks: Arc<dyn EventWebhooks>) -> Self {
+        self.webhooks = Some(webhooks);
+        self
     }
 
     /// Runs it like an observer: nothing waits for it but the shutdown.
@@ -161,18 +113,22 @@ impl Registry {
     }
 
     pub(crate) fn publish(&self) {
-        self.lasting.destinations.write().clone_from(&self.webhooks);
-        self.shelves.values().for_each(|shelf| shelf.log_lacks());
+        self.lasting.webhooks.write().clone_from(&self.webhooks);
+        for files in self.imported.values() {
+            files.log_inactive();
+        }
     }
 
-    pub(crate) fn supervise(self: &Arc<Self>, plugin: &Arc<Loaded>) {
-        if let Some(link) = &plugin.link {
-            self.lasting.supervisors.spawn(external::supervise(
-                self.clone(),
-                plugin.clone(),
-                link.clone(),
-            ));
-        }
+    pub fn secrets(&self) -> &Secrets {
+        &self.secrets
+    }
+
+    /// The profile's plugins, in their order of registration.
+    pub fn plugin_names(&self, profile: &str) -> Vec<Arc<str>> {
+        self.plugins(profile)
+            .iter()
+            .map(|plugin| plugin.name.clone())
+            .collect()
     }
 
     pub fn metrics(&self) -> &Metrics {
@@ -207,12 +163,14 @@ impl Registry {
     /// Waits for the plugins to load, and fails if one that may be a guard cannot.
     pub async fn require_guards(&self) -> Result<(), LoadError> {
         for plugin in self.all_plugins() {
-            let Some(link) = &plugin.link else { continue };
+            let Some(process) = &plugin.process else {
+                continue;
+            };
             // Only loading shows whether an observer's manifest has left a guard out. A slow one is not waited out.
-            if link.is_dispensable(plugin.fail_closed) {
+            if process.is_dispensable(plugin.fail_closed) {
                 plugin.known.cancelled().await;
             }
-            if !link.is_dispensable(plugin.fail_closed)
+            if !process.is_dispensable(plugin.fail_closed)
                 && let Some(fault) = self.load_fault(plugin).await
             {
                 // Its supervisor has logged the traceback.

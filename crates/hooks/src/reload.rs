@@ -1,7 +1,5 @@
 //! Passing from one registry to the next. A plugin that has not changed keeps its process and its memory.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,66 +7,10 @@ use futures_util::future::join_all;
 use tokio::time::timeout;
 
 use crate::plugin::{Loaded, MAX_WAITING_EVENTS};
-use crate::{Code, LoadError, PluginSpec, Registry};
+use crate::{LoadError, Registry};
 
 /// For a plugin that is going away to see its last events.
 const LAST_EVENTS: Duration = Duration::from_secs(30);
-const MAX_ENTRIES: usize = 2000;
-/// Caches, what package managers fill, and files that a running plugin writes.
-const UNWATCHED: [&str; 10] = [
-    "__pycache__",
-    "node_modules",
-    "venv",
-    ".log",
-    ".jsonl",
-    ".db",
-    "-wal",
-    "-shm",
-    ".sqlite",
-    ".sqlite3",
-];
-
-/// Two specs with one mark run the same code in the same way. `None` for what has nothing to keep. This blocks.
-pub(crate) fn mark(spec: &PluginSpec) -> Option<u64> {
-    let mut hasher = DefaultHasher::new();
-    (
-        spec.code.name(),
-        spec.timeout,
-        spec.fail_closed,
-        spec.fails_open,
-        &spec.config,
-    )
-        .hash(&mut hasher);
-    match &spec.code {
-        Code::Shell(_) => return None,
-        Code::Compiled(_) => {}
-        Code::External(external) => {
-            external.hash(&mut hasher);
-            stamp_files(&external.folder, &mut hasher);
-        }
-    }
-    Some(hasher.finish())
-}
-
-fn stamp_files(root: &Path, hasher: &mut DefaultHasher) {
-    let is_watched =
-        |name: &str| !name.starts_with('.') && !UNWATCHED.iter().any(|end| name.ends_with(end));
-    let mut paths = vec![root.to_owned()];
-    for _ in 0..MAX_ENTRIES {
-        let Some(path) = paths.pop() else { return };
-        match path.metadata() {
-            Ok(folder) if folder.is_dir() => {
-                let entries = path.read_dir().into_iter().flatten().flatten();
-                let watched =
-                    entries.filter(|entry| is_watched(&entry.file_name().to_string_lossy()));
-                paths.extend(std::collections::BTreeSet::from_iter(
-                    watched.map(|entry| entry.path()),
-                ));
-            }
-            file => (path, file.ok().map(|it| (it.len(), it.modified().ok()))).hash(hasher),
-        }
-    }
-}
 
 impl Registry {
     /// Makes this the heir of a running registry, and starts the plugins that are new or have changed. If one of those
@@ -99,8 +41,11 @@ impl Registry {
         fresh.iter().for_each(|plugin| heir.supervise(plugin));
         // One that is down already must not stand in the way of, say, a new token.
         let was_down = |plugin: &Loaded| {
-            let is_down =
-                |old: &Arc<Loaded>| old.link.as_ref().is_some_and(|link| link.fault().is_some());
+            let is_down = |old: &Arc<Loaded>| {
+                old.process
+                    .as_ref()
+                    .is_some_and(|process| process.fault().is_some())
+            };
             earlier
                 .plugins(&plugin.profile)
                 .iter()
@@ -110,7 +55,7 @@ impl Registry {
             if let Some(cause) = heir
                 .load_fault(plugin)
                 .await
-                .filter(|_| plugin.link.is_some() && !was_down(plugin))
+                .filter(|_| plugin.process.is_some() && !was_down(plugin))
             {
                 // Its supervisor has logged the traceback.
                 let cause = cause.lines().next().unwrap_or_default().to_owned();

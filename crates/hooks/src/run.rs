@@ -12,13 +12,11 @@ use tokio::time::{Instant, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
-use crate::external::{CallError, Death};
-use crate::hermes::Event;
-use crate::imported::Trust;
+use crate::names::{PRE_GATEWAY_SEND, is_guard};
 use crate::plugin::Loaded;
 use crate::slots::Share;
 use crate::trace::MAX_DETAIL_CHARS;
-use crate::{Occasion, OpenStep, Registry};
+use crate::{Death, Occasion, OpenStep, Registry};
 
 /// Picks one event's callbacks.
 pub(crate) type Select<E, V> = fn(&Registered) -> &Vec<Callback<E, V>>;
@@ -73,7 +71,7 @@ impl<E, V> Hook<E, V> {
             Share::Strangers
         } else if occasion.ends_by.is_some() {
             Share::Urgent
-        } else if *self.name == *Event::Send.name() {
+        } else if *self.name == *PRE_GATEWAY_SEND {
             Share::Sends
         } else if self.decides() {
             Share::Guards
@@ -89,7 +87,7 @@ impl<E, V> Hook<E, V> {
     /// Whether its failure stops what it judges.
     fn fails_closed(&self) -> bool {
         let is_closed_by_default =
-            [Event::Send.name(), TurnHook::PreToolCall.name()].contains(&&*self.name);
+            [PRE_GATEWAY_SEND, TurnHook::PreToolCall.name()].contains(&&*self.name);
         let plugin = &self.plugin;
         (plugin.fail_closed && (plugin.is_imported || self.decides()))
             || (is_closed_by_default && !plugin.fails_open)
@@ -97,10 +95,10 @@ impl<E, V> Hook<E, V> {
 
     pub(crate) fn of(plugin: &Arc<Loaded>, occasion: &Occasion, select: Select<E, V>) -> Vec<Self> {
         if plugin
-            .shell
+            .command
             .as_ref()
             .zip(occasion.tool.as_ref())
-            .is_some_and(|(shell, tool)| !shell.matches(tool))
+            .is_some_and(|(command, tool)| !command.matches(tool))
         {
             if occasion.is_canary && !select(&plugin.hooks()).is_empty() {
                 occasion
@@ -139,8 +137,24 @@ impl<E, V> Hook<E, V> {
 /// A hook returned an error, panicked or missed its deadline. The trace and the log have the details.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct HookFailed {
-    pub(crate) denies: bool,
+    /// Whether the failure stops what the hook was judging.
+    pub denies: bool,
 }
+
+/// Why a call to a plugin's process has no result. If the process has died, a guard may run again.
+#[derive(Debug, thiserror::Error)]
+pub enum CallError {
+    /// The plugin's own error.
+    #[error("{0}")]
+    Refused(String),
+    #[error("{cause}")]
+    Died { cause: String, death: Death },
+}
+
+/// The error of a hook that may not run until the owner trusts it. It holds the reason.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Untrusted(pub String);
 
 #[derive(Debug, thiserror::Error)]
 enum Fault {
@@ -151,15 +165,15 @@ enum Fault {
     #[error("no answer in {}", humantime::format_duration(*.0))]
     Timeout(Duration),
     #[error("{0}")]
-    Untrusted(Trust),
+    Untrusted(String),
     #[error("{0}")]
     Died(String, Death),
 }
 
 impl From<lanegate_core::BoxError> for Fault {
     fn from(error: lanegate_core::BoxError) -> Self {
-        match (error.downcast_ref::<Trust>(), error.downcast_ref()) {
-            (Some(trust), _) => Self::Untrusted(trust.clone()),
+        match (error.downcast_ref(), error.downcast_ref()) {
+            (Some(Untrusted(reason)), _) => Self::Untrusted(reason.clone()),
             (_, Some(CallError::Died { cause, death })) => Self::Died(cause.clone(), *death),
             _ => Self::Error(error.to_string()),
         }
@@ -175,14 +189,6 @@ impl Fault {
             Self::Untrusted(_) => "untrusted",
         }
     }
-}
-
-/// Whether a hook of this name can deny anything by failing.
-pub(crate) fn is_guard(name: &str) -> bool {
-    matches!(
-        name,
-        "pre_gateway_dispatch" | "post_gateway_admission" | "pre_gateway_send" | "pre_tool_call"
-    ) || name.parse().is_ok_and(TurnHook::gives_text)
 }
 
 impl Registry {
@@ -254,7 +260,7 @@ impl Registry {
             let context = self.context(plugin, occasion, "");
             let name = hook.name.clone();
             let mut fault = fault.verdict().to_owned();
-            if denies && *name == *Event::Send.name() && plugin.shell.is_none() {
+            if denies && *name == *PRE_GATEWAY_SEND && plugin.command.is_none() {
                 fault += "; answers are held in lanegate outbox until it works";
             }
             let report = async move { host.report_fault(context.caller(), &name, &fault).await };
@@ -272,19 +278,17 @@ impl Registry {
         event: E,
         deadline: Duration,
     ) -> (Result<V, Fault>, Duration) {
-        let link = hook.plugin.link.as_ref();
+        let process = hook.plugin.process.as_ref();
         // A hook that waits for a nested call holds its own pass, so that call must not queue behind a suspect.
         let may_repeat = hook.decides() && !occasion.is_nested && occasion.ends_by.is_none();
-        let mut trial = link
-            .filter(|_| may_repeat)
-            .map(|link| link.quarantine.trial());
+        let mut trial = (may_repeat && process.is_some()).then(|| hook.plugin.quarantine.trial());
         loop {
             let ready = async {
                 let slots = hook.plugin.slots.as_ref();
                 let slot =
                     OptionFuture::from(slots.map(|slots| slots.take(hook.share(occasion)))).await;
                 let pass = OptionFuture::from(trial.as_mut().map(|trial| trial.enter())).await;
-                OptionFuture::from(link.map(|link| link.started())).await;
+                hook.plugin.started().await;
                 (slot, pass)
             };
             let _held = match occasion.ends_by {
@@ -303,20 +307,20 @@ impl Registry {
                 .attempt(hook, occasion, event.clone(), left)
                 .await
                 .unwrap_or(Err(Fault::Timeout(deadline)));
-            match (&result, link) {
+            match (&result, process) {
                 (Err(Fault::Died(_, death)), _)
                     if trial.as_mut().is_some_and(|trial| trial.survives(*death)) =>
                 {
                     continue;
                 }
                 // A tool or a command may be slow for reasons of its own.
-                (Err(Fault::Timeout(_)), Some(link))
+                (Err(Fault::Timeout(_)), Some(process))
                     if left >= hook.plugin.timeout
                         && !matches!(&*hook.name, "tool" | "command") =>
                 {
-                    link.note_timeout(&hook.name);
+                    process.note_timeout(&hook.name);
                 }
-                (Ok(_) | Err(Fault::Error(_)), Some(link)) => link.note_answer(&hook.name),
+                (Ok(_) | Err(Fault::Error(_)), Some(process)) => process.note_answer(&hook.name),
                 _ => {}
             }
             return (result, began.elapsed());

@@ -70,7 +70,7 @@ impl Registry {
                 Ok(Some(judged)) => reply = judged,
                 Ok(None) => return Filtered::Dropped,
                 Err(HookFailed { denies: false }) => {}
-                Err(_) if plugin.shell.is_some() => return Filtered::Dropped,
+                Err(_) if plugin.command.is_some() => return Filtered::Dropped,
                 // These say why there is no answer, and hold nothing that a hook would take out.
                 Err(_) if reply.is_fixed_text() => {}
                 Err(_) => return Filtered::Held(plugin.name.to_string()),

@@ -29,7 +29,7 @@ fn spec(name: &str, register: impl Fn(&mut Hooks) + Send + Sync + 'static) -> Pl
 }
 
 fn load(specs: Vec<PluginSpec>) -> Arc<Registry> {
-    Arc::new(Registry::load(specs, Vec::new(), &["stop"], Secrets::default()).unwrap())
+    Arc::new(Registry::load(specs, &["stop"], Secrets::default()).unwrap())
 }
 
 fn deciding(name: &str, after: u64, verdict: Dispatch) -> PluginSpec {
@@ -247,7 +247,7 @@ async fn observers_see_a_session_in_order_and_finalize_waits_for_them() {
             .await,
         [Reply::from("3,1,2")]
     );
-    assert_eq!(registry.observed_sessions(), 0);
+    assert_eq!(registry.lasting.observers.sessions(), 0);
 }
 
 #[tokio::test(start_paused = true)]
@@ -276,7 +276,7 @@ fn a_command_cannot_shadow_another() {
         })
     };
     let fault = |specs| {
-        Registry::load(specs, Vec::new(), &["stop"], Secrets::default())
+        Registry::load(specs, &["stop"], Secrets::default())
             .err()
             .unwrap()
             .to_string()

@@ -86,7 +86,8 @@ impl Trace {
         self.open(stage, None)
     }
 
-    pub(crate) fn open(&self, stage: &str, hook: Option<&str>) -> OpenStep {
+    /// Begins a step that belongs to a hook, if one is named.
+    pub fn open(&self, stage: &str, hook: Option<&str>) -> OpenStep {
         let began = Instant::now();
         let step = Step {
             stage: stage.to_owned(),

@@ -3,8 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use lanegate_config::discover;
-use lanegate_hooks::dialect::{DIALECTS, Dialect};
-use lanegate_hooks::imported::{HookFile, State};
+use lanegate_dialects::{DIALECTS, Dialect, HookFile, State};
 use lanegate_hooks::text_file;
 use serde_json::{Value, json};
 

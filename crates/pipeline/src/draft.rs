@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use lanegate_core::host::DraftHost;
 use lanegate_core::{Reply, TurnHook};
-use lanegate_hooks::dialect::Point;
+use lanegate_hooks::Point;
 use tokio::sync::{Mutex, MutexGuard, watch};
 use tokio::time::sleep;
 

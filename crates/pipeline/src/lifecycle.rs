@@ -10,9 +10,7 @@ use lanegate_core::{
     FinalizeReason, Outcome, SendKind, Session, SessionFinalize, SessionKey, SessionRecord,
     SessionReset,
 };
-use lanegate_hooks::Occasion;
-use lanegate_hooks::dialect::{Cause, Conversation, Moment, Point};
-use lanegate_hooks::hermes::{Event, payload};
+use lanegate_hooks::{Cause, Conversation, GatewayEvent, Moment, Occasion, Point, names};
 use lanegate_store::{Chat, Commit, Ending, Scope, StoreError, new_session, persistently};
 use lanegate_util::{Millis, fail_point};
 use tokio::time::{Instant, timeout};
@@ -87,9 +85,13 @@ impl Services {
                 ..fresh
             };
             let session = Session::from(record.clone());
-            let sends = self.webhook_rows(occasion, Event::SessionStart, || {
-                payload::session_start(&session, model)
-            });
+            let sends = self.webhook_rows(
+                occasion,
+                GatewayEvent::SessionStart {
+                    session: &session,
+                    model,
+                },
+            );
             if persistently(|| self.store.start_session(record.clone(), sends.clone())).await? {
                 fail_point("after_session_start");
                 sends.iter().for_each(|send| self.post.wake(&send.route));
@@ -191,7 +193,7 @@ impl Services {
         let mut notices = self.finalize(occasion, &end, how.cap).await;
         notices.retain(|_| how.notify);
         let mut sends = self.prepare(occasion, &route, notices).await;
-        sends.extend(self.webhook_rows(occasion, Event::Finalize, || payload::finalize(&end)));
+        sends.extend(self.webhook_rows(occasion, GatewayEvent::Finalize(&end)));
         let ending = how.is_final.then_some(Ending {
             key,
             reason: how.reason,
@@ -304,7 +306,9 @@ pub async fn finalize_for_shutdown(
             .hooks
             .any(profile, |hooks| !hooks.on_session_finalize.is_empty())
             || services.hooks.imports(profile, Point::SessionEnd)
-            || services.hooks.has_webhook(profile, Event::Finalize.name())
+            || services
+                .hooks
+                .has_webhook(profile, names::ON_SESSION_FINALIZE)
     };
     if !is_final
         && !services

@@ -141,9 +141,8 @@ impl Bench {
             fail_closed: false,
             config: ().into(),
         };
-        let hooks = Arc::new(
-            Registry::load(vec![spec], Vec::new(), BUILTIN_COMMANDS, Secrets::default()).unwrap(),
-        );
+        let hooks =
+            Arc::new(Registry::load(vec![spec], BUILTIN_COMMANDS, Secrets::default()).unwrap());
         let services = Services::new(
             settings,
             Store::open(home.path()).unwrap(),

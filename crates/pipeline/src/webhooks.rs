@@ -1,21 +1,14 @@
 //! Events as rows in the outbox, so that they commit together with what they tell of.
 
 use lanegate_core::{Chunk, Route, SendKind};
-use lanegate_hooks::Occasion;
-use lanegate_hooks::hermes::Event;
+use lanegate_hooks::{GatewayEvent, Occasion};
 use lanegate_store::{Commit, RETENTION, Send, StoreError};
-use serde_json::Value;
 
 use crate::Services;
 
 impl Services {
     /// A row for each webhook that wants `event`.
-    pub(crate) fn webhook_rows(
-        &self,
-        occasion: &Occasion,
-        event: impl Into<&'static str>,
-        payload: impl Fn() -> Value,
-    ) -> Vec<Send> {
+    pub(crate) fn webhook_rows(&self, occasion: &Occasion, event: GatewayEvent<'_>) -> Vec<Send> {
         let row = |(webhook, body): (String, String)| {
             let route = Route::new(self.scope.webhook_account(), webhook);
             Send {
@@ -24,7 +17,7 @@ impl Services {
             }
         };
         self.hooks
-            .webhook_bodies(&occasion.profile, event.into(), payload)
+            .webhook_bodies(&occasion.profile, event)
             .into_iter()
             .map(row)
             .collect()
@@ -34,10 +27,9 @@ impl Services {
     pub(crate) async fn announce(
         &self,
         occasion: &Occasion,
-        event: Event,
-        payload: impl Fn() -> Value,
+        event: GatewayEvent<'_>,
     ) -> Result<(), StoreError> {
-        let mut sends = self.webhook_rows(occasion, event, payload);
+        let mut sends = self.webhook_rows(occasion, event);
         for send in &mut sends {
             send.once = send.inbox_id.map(|id| {
                 (

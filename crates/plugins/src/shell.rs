@@ -1,26 +1,27 @@
 //! `[[hooks.shell]]`: a program that is run for each event, with Hermes's stdin and replies.
 
+use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use lanegate_core::registered::Registered;
-use lanegate_core::{BoxError, HookResult, TurnHook};
+use lanegate_core::{HookResult, TurnHook};
+use lanegate_hooks::command::{run, too_much_output};
+use lanegate_hooks::matcher::Matcher;
+use lanegate_hooks::{Code, CommandHook};
 use lanegate_process::{Finished, Launch};
 use lanegate_util::excerpt;
 use serde_json::{Value, json};
 
-use crate::dialect::matcher::Matcher;
 use crate::hermes::{Event, Wiring, envelope};
 
-pub(crate) const MAX_OUTPUT_BYTES: usize = 2 << 20;
 const MAX_REASON_CHARS: usize = 400;
 const REFUSAL_CODE: i32 = 2;
 
 pub struct ShellHook {
-    pub(crate) name: String,
+    name: String,
     event: String,
     matcher: Option<Matcher>,
-    pub(crate) launch: Launch,
+    launch: Launch,
     profile: String,
     model: String,
 }
@@ -59,13 +60,37 @@ impl ShellHook {
         whole(pattern).map(drop)
     }
 
-    pub fn matches(&self, tool: &str) -> bool {
+    /// The registry has the deadline, and dropping this ends the program.
+    async fn run(&self, mut params: Value, fail_closed: bool) -> HookResult<Value> {
+        let (payload, event) = (
+            params["payload"].take(),
+            params["event"].as_str().unwrap_or_default(),
+        );
+        let input = envelope(event, payload, &self.launch.folder, &self.profile).to_string() + "\n";
+        verdict(event, &run(&self.launch, &input).await?, fail_closed)
+    }
+}
+
+impl CommandHook for ShellHook {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn program(&self) -> &Path {
+        &self.launch.program
+    }
+
+    fn defect(&self) -> Option<String> {
+        self.launch.defect()
+    }
+
+    fn matches(&self, tool: &str) -> bool {
         self.matcher
             .as_ref()
             .is_none_or(|matcher| matcher.matches(tool))
     }
 
-    pub(crate) fn hooks(self: &Arc<Self>, fail_closed: bool) -> Registered {
+    fn hooks(self: Arc<Self>, fail_closed: bool) -> Registered {
         let (shell, mut hooks) = (self.clone(), Registered::default());
         let call = Arc::new(move |params, _| {
             let shell = shell.clone();
@@ -78,15 +103,11 @@ impl ShellHook {
         .wire(&mut hooks, &self.event);
         hooks
     }
+}
 
-    /// The registry has the deadline, and dropping this ends the program.
-    async fn run(&self, mut params: Value, fail_closed: bool) -> HookResult<Value> {
-        let (payload, event) = (
-            params["payload"].take(),
-            params["event"].as_str().unwrap_or_default(),
-        );
-        let input = envelope(event, payload, &self.launch.folder, &self.profile).to_string() + "\n";
-        verdict(event, &run(&self.launch, &input).await?, fail_closed)
+impl From<ShellHook> for Code {
+    fn from(hook: ShellHook) -> Self {
+        Self::Command(Arc::new(hook))
     }
 }
 
@@ -96,32 +117,6 @@ fn whole(pattern: &str) -> Result<Matcher, String> {
     } else {
         Matcher::whole(pattern)
     }
-}
-
-/// The one way in which a command hook of any format is run.
-pub(crate) async fn run(launch: &Launch, input: &str) -> HookResult<Finished> {
-    match lanegate_process::run(
-        launch.command(),
-        input.as_bytes(),
-        Duration::MAX,
-        MAX_OUTPUT_BYTES,
-    )
-    .await
-    {
-        Ok(finished) => Ok(finished),
-        Err(error) => {
-            let launch = launch.clone();
-            Err(
-                tokio::task::spawn_blocking(move || launch.why_not_started(&error))
-                    .await?
-                    .into(),
-            )
-        }
-    }
-}
-
-pub(crate) fn too_much_output() -> BoxError {
-    format!("it printed over {} MiB", MAX_OUTPUT_BYTES >> 20).into()
 }
 
 /// The result as a plugin would have returned it.

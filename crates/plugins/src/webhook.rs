@@ -1,23 +1,17 @@
-//! Outbound webhooks in Hermes's form. They wait in the outbox like any send, which gives them its order, retries
-//! and crash safety; [`WebhookSender`] is the adapter that posts them.
+//! Outgoing webhooks, with Hermes's bodies, headers and signature.
 
-use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use hmac::{Hmac, Mac};
-use lanegate_core::{
-    Account, Adapter, AdapterError, BoxError, Inbox, Outbound, Receipt, SendError, TurnHook,
-    async_trait,
-};
+use lanegate_core::{BoxError, Receipt, SendError, TurnHook, async_trait};
+use lanegate_hooks::{EventWebhooks, GatewayEvent, HookState, Listed, PluginReport};
 use lanegate_util::causes;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 use tokio::sync::OnceCell;
 use url::Url;
 
-use crate::hermes::{self, Event};
-use crate::registry::Lasting;
-use crate::{HookState, Listed, PluginReport, Registry};
+use crate::hermes::{self, Event, payload, turn};
 
 /// No `Debug`: the URL can be as secret as the secret.
 pub struct Webhook {
@@ -53,7 +47,7 @@ impl Webhook {
         }
     }
 
-    pub(crate) fn report(&self) -> PluginReport {
+    fn report(&self) -> PluginReport {
         PluginReport {
             name: self.id.clone(),
             profile: self.profile.clone(),
@@ -72,58 +66,27 @@ impl Webhook {
     }
 }
 
-impl Registry {
-    pub fn has_webhook(&self, profile: &str, event: &str) -> bool {
-        self.webhooks_for(profile, event).next().is_some()
-    }
+/// The webhooks of one config, which share an HTTP client.
+pub struct Webhooks {
+    all: Vec<Webhook>,
+    client: OnceCell<reqwest::Client>,
+}
 
-    /// The id of each webhook that wants `event`, with the body for it.
-    pub fn webhook_bodies(
-        &self,
-        profile: &str,
-        event: &str,
-        payload: impl Fn() -> Value,
-    ) -> Vec<(String, String)> {
-        let body = |webhook: &Webhook| {
-            let mut body = hermes::envelope(
-                event,
-                payload(),
-                &std::env::current_dir().unwrap_or_default(),
-                profile,
-            );
-            body["delivery_id"] = format!("{:032x}", rand::random::<u128>()).into();
-            body["timestamp"] = humantime::format_rfc3339_micros(SystemTime::now())
-                .to_string()
-                .into();
-            (webhook.id.clone(), body.to_string())
-        };
-        self.webhooks_for(profile, event).map(body).collect()
-    }
-
-    pub fn webhook_sender(&self, account: Account) -> WebhookSender {
-        WebhookSender {
-            account,
-            lasting: self.lasting.clone(),
+impl Webhooks {
+    pub fn new(all: Vec<Webhook>) -> Self {
+        Self {
+            all,
             client: OnceCell::new(),
         }
     }
 
-    fn webhooks_for(&self, profile: &str, event: &str) -> impl Iterator<Item = &Webhook> {
-        let wants = move |webhook: &&Webhook| {
-            webhook.profile == profile && webhook.events.iter().any(|it| it == event)
-        };
-        self.webhooks.iter().map(Arc::as_ref).filter(wants)
+    fn subscribed(&self, profile: &str, event: &str) -> impl Iterator<Item = &Webhook> {
+        self.all.iter().filter(move |webhook| {
+            webhook.profile == profile && webhook.events.iter().any(|name| name == event)
+        })
     }
-}
 
-pub struct WebhookSender {
-    account: Account,
-    lasting: Arc<Lasting>,
-    client: OnceCell<reqwest::Client>,
-}
-
-impl WebhookSender {
-    async fn post(&self, webhook: &Webhook, body: &str) -> Result<reqwest::Response, BoxError> {
+    async fn request(&self, webhook: &Webhook, body: &str) -> Result<reqwest::Response, BoxError> {
         // A redirect would take a signed body to a host that the config does not name.
         let build = || {
             reqwest::Client::builder()
@@ -164,32 +127,30 @@ impl WebhookSender {
 }
 
 #[async_trait]
-impl Adapter for WebhookSender {
-    fn account(&self) -> Account {
-        self.account.clone()
+impl EventWebhooks for Webhooks {
+    fn wants(&self, profile: &str, event: &str) -> bool {
+        self.subscribed(profile, event).next().is_some()
     }
 
-    async fn receive(&self, _: Inbox) -> Result<(), AdapterError> {
-        Ok(())
+    fn bodies(&self, profile: &str, event: GatewayEvent<'_>) -> Vec<(String, String)> {
+        self.subscribed(profile, event.name())
+            .map(|webhook| (webhook.id.clone(), body(profile, event)))
+            .collect()
+    }
+
+    fn reports(&self) -> Vec<PluginReport> {
+        self.all.iter().map(Webhook::report).collect()
     }
 
     /// The delivery id lets a receiver drop copies, so a post that may have arrived is simply tried again.
-    async fn send(&self, message: &Outbound) -> Result<Receipt, SendError> {
-        let id = message.route().chat_id();
-        let Some(webhook) = self
-            .lasting
-            .destinations
-            .read()
-            .iter()
-            .find(|it| it.id == id)
-            .cloned()
-        else {
+    async fn post(&self, id: &str, body: &str) -> Result<Receipt, SendError> {
+        let Some(webhook) = self.all.iter().find(|webhook| webhook.id == id) else {
             return Err(SendError::Rejected(
                 "this webhook is no longer in the config".to_owned(),
             ));
         };
         let response = self
-            .post(&webhook, message.text())
+            .request(webhook, body)
             .await
             .map_err(|error| SendError::NotSent(causes(&*error)))?;
         let wait = response
@@ -208,4 +169,26 @@ impl Adapter for WebhookSender {
             (status, _) => Err(SendError::Rejected(format!("HTTP {status}"))),
         }
     }
+}
+
+/// The JSON of one delivery, with a fresh id.
+fn body(profile: &str, event: GatewayEvent<'_>) -> String {
+    let payload = match event {
+        GatewayEvent::Dispatch(message) | GatewayEvent::Unauthorized(message) => {
+            payload::message(message)
+        }
+        GatewayEvent::Admission(message) => payload::admission(message),
+        GatewayEvent::SessionStart { session, model } => payload::session_start(session, model),
+        GatewayEvent::TurnEnd(end) => payload::turn_end(end),
+        GatewayEvent::Finalize(end) => payload::finalize(end),
+        GatewayEvent::Reset(reset) => payload::reset(reset),
+        GatewayEvent::InTurn(hook, event) => turn::payload(hook, event),
+    };
+    let folder = std::env::current_dir().unwrap_or_default();
+    let mut body = hermes::envelope(event.name(), payload, &folder, profile);
+    body["delivery_id"] = format!("{:032x}", rand::random::<u128>()).into();
+    body["timestamp"] = humantime::format_rfc3339_micros(SystemTime::now())
+        .to_string()
+        .into();
+    body.to_string()
 }

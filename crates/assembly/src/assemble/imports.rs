@@ -4,15 +4,17 @@ use std::path::PathBuf;
 
 use lanegate_config::values::OneOrMore;
 use lanegate_config::{ConfigError, in_users_home, schema};
-use lanegate_hooks::dialect::{DIALECTS, Dialect};
-use lanegate_hooks::imported::{Shelf, Site};
+use lanegate_dialects::{DIALECTS, Dialect, HookFiles, Site};
 use serde_json::json;
 
 use super::{Assembler, Sections, flag, text};
 
 impl Assembler<'_> {
     /// `None` if the profile imports nothing.
-    pub(super) fn imported_hooks(&self, sections: &Sections) -> Result<Option<Shelf>, ConfigError> {
+    pub(super) fn imported_hooks(
+        &self,
+        sections: &Sections,
+    ) -> Result<Option<HookFiles>, ConfigError> {
         let (key, OneOrMore(entries)) = (
             format!("{}hooks.import", sections.prefix),
             &sections.hooks.import,
@@ -28,7 +30,7 @@ impl Assembler<'_> {
             sites.push(site);
         }
         let load = |sites| {
-            Shelf::load(sections.name, sites)
+            HookFiles::load(sections.name, sites)
                 .map_err(|error| self.config.fault(&key, error.to_string()))
         };
         Some(sites)

@@ -34,10 +34,12 @@ use lanegate_config::storage::Storage;
 use lanegate_config::values::{Flag, Text};
 use lanegate_config::{Config, ConfigError, Environment, did_you_mean, schema};
 use lanegate_core::{Account, Adapter, Agent, DEFAULT_PROFILE, KeyRules, Platform};
+use lanegate_dialects::HookFiles;
 use lanegate_hooks::Registry;
 use lanegate_pipeline::{
     BUILTIN_COMMANDS, MediaSettings, Notice, Notices, Policy, Profile, RouteRule, Settings, Slots,
 };
+use lanegate_plugins::Webhooks;
 use lanegate_runtime::Parts;
 use lanegate_server::Endpoints;
 use lanegate_store::{Scope, Store};
@@ -61,6 +63,8 @@ pub struct Assembly {
     pub storage: Storage,
     pub settings: Settings,
     pub hooks: Registry,
+    /// Each profile's imported hook files, which `hooks` holds too.
+    pub hook_files: Vec<Arc<HookFiles>>,
     pub adapters: Vec<Arc<dyn Adapter>>,
     pub slots: Slots,
     pub endpoints: Endpoints,
@@ -157,9 +161,9 @@ pub fn assemble_from(gateway: Extensions, config: &Config) -> Result<Assembly> {
         .chain(named.iter().zip(profiles.values()))
         .collect();
     let (mut specs, dormant) = assembler.plugins(&gateway.plugins, &scopes, &accounts)?;
-    let mut shelves = Vec::new();
+    let mut hook_files = Vec::new();
     for (sections, profile) in &scopes {
-        shelves.extend(assembler.imported_hooks(sections)?);
+        hook_files.extend(assembler.imported_hooks(sections)?.map(Arc::new));
         specs.extend(assembler.shell_hooks(sections, profile)?);
     }
     let left_out = assembler.left_out(&top, &named, &specs)?;
@@ -177,9 +181,12 @@ pub fn assemble_from(gateway: Extensions, config: &Config) -> Result<Assembly> {
             .environment
             .secrets(std::mem::take(&mut assembler.secrets)),
     );
-    let hooks = Registry::load(specs, webhooks, BUILTIN_COMMANDS, secrets.clone())?
-        .with_imports(shelves)
+    let mut hooks = Registry::load(specs, BUILTIN_COMMANDS, secrets.clone())?
+        .with_webhooks(Arc::new(Webhooks::new(webhooks)))
         .leaving_out(left_out);
+    for files in &hook_files {
+        hooks = hooks.with_imports(files.clone());
+    }
     let settings = Settings {
         policies,
         routes,
@@ -201,6 +208,7 @@ pub fn assemble_from(gateway: Extensions, config: &Config) -> Result<Assembly> {
         storage,
         settings,
         hooks,
+        hook_files,
         adapters,
         slots: gateway.slots,
         endpoints: assembler.endpoints,

@@ -8,8 +8,9 @@ use std::time::Duration;
 use lanegate_config::discover::{self, Found};
 use lanegate_config::{ConfigError, did_you_mean};
 use lanegate_core::{Account, Plugin};
-use lanegate_hooks::{Code, External, Format, PluginSpec, Program};
+use lanegate_hooks::{Code, PluginSpec};
 use lanegate_pipeline::Profile;
+use lanegate_plugins::{External, Format, Program};
 use serde_json::json;
 
 use super::programs::program_path;
@@ -76,7 +77,7 @@ impl Assembler<'_> {
                     Available::Compiled(plugin) => Code::Compiled(plugin.clone()),
                     Available::InFolder(found) => {
                         used.push(&found.folder);
-                        Code::External(Arc::new(self.external(found, sections, profile, accounts)))
+                        self.external(found, sections, profile, accounts).into()
                     }
                 };
                 let settings = sections.plugins.settings.get(code.name());

@@ -1,12 +1,12 @@
 //! `[[hooks.shell]]`.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use lanegate_config::ConfigError;
 use lanegate_core::BUILTIN_TOOLS;
-use lanegate_hooks::{Code, HookState, PluginSpec, ShellHook, hermes};
+use lanegate_hooks::{CommandHook, HookState, PluginSpec};
 use lanegate_pipeline::Profile;
+use lanegate_plugins::{ShellHook, hermes};
 
 use super::{Assembler, Sections, flag, text};
 
@@ -81,7 +81,7 @@ impl Assembler<'_> {
                 }
             }
             specs.push(PluginSpec {
-                code: Code::Shell(Arc::new(hook)),
+                code: hook.into(),
                 profile: sections.name.to_owned(),
                 timeout: entry.timeout.map_or(TIMEOUT, |span| span.0),
                 fail_closed: flag(entry.fail_closed, false),

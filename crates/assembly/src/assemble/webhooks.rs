@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use lanegate_config::ConfigError;
-use lanegate_hooks::{HookState, Webhook};
+use lanegate_hooks::HookState;
+use lanegate_plugins::Webhook;
 
 use super::{Assembler, Sections, text};
 

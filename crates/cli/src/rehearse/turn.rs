@@ -6,87 +6,82 @@ use lanegate_core::{
     AgentStep, ApiCall, ApiFailure, ApiReply, Compression, Detail, HumanInput, LlmCall, Scene,
     Subagent, TerminalOutput, ToolCall, ToolResult, ToolStatus, TurnHook,
 };
+use lanegate_hooks::{Conversation, Moment, Occasion, Point, Registry, Ruling};
 use lanegate_util::made;
 use serde_json::json;
 
-use crate::dialect::{Conversation, Moment, Point};
-use crate::{Occasion, Registry, Ruling};
-
-impl Registry {
-    /// Fires the imported hooks of every dialect at that point.
-    pub(super) async fn rehearse_imported(
-        self: &Arc<Self>,
-        occasion: &Occasion,
-        point: Point,
-        scene: &Scene,
-        call: ToolCall,
-    ) -> String {
-        let (text, mut moment) = (
-            scene.message.text(),
-            Moment::at(point, point.causes()[0], scene.message.text()),
-        );
-        if matches!(
-            point,
-            Point::BeforeTool | Point::Permission | Point::ToolStart
-        ) || point.is_after_tool()
-        {
-            moment.tool =
-                detail(TurnHook::PostToolCall, text.to_owned(), call).try_as_tool_result();
-        }
-        let effect = self
-            .consult(
-                occasion,
-                &Arc::new(Conversation::of_turn(scene, true)),
-                moment,
-            )
-            .await;
-        let (verdict, words) = effect.verdict();
-        let more = [words.to_owned()]
-            .into_iter()
-            .chain(effect.args.iter().map(ToString::to_string))
-            .chain(effect.context.clone());
-        more.filter(|text| !text.is_empty())
-            .fold(verdict.to_owned(), |all, text| format!("{all}: {text}"))
+/// Fires the imported hooks of every dialect at that point.
+pub(super) async fn rehearse_imported(
+    hooks: &Arc<Registry>,
+    occasion: &Occasion,
+    point: Point,
+    scene: &Scene,
+    call: ToolCall,
+) -> String {
+    let (text, mut moment) = (
+        scene.message.text(),
+        Moment::at(point, point.causes()[0], scene.message.text()),
+    );
+    if matches!(
+        point,
+        Point::BeforeTool | Point::Permission | Point::ToolStart
+    ) || point.is_after_tool()
+    {
+        moment.tool = detail(TurnHook::PostToolCall, text.to_owned(), call).try_as_tool_result();
     }
+    let effect = hooks
+        .consult(
+            occasion,
+            &Arc::new(Conversation::of_turn(scene, true)),
+            moment,
+        )
+        .await;
+    let (verdict, words) = effect.verdict();
+    let more = [words.to_owned()]
+        .into_iter()
+        .chain(effect.args.iter().map(ToString::to_string))
+        .chain(effect.context.clone());
+    more.filter(|text| !text.is_empty())
+        .fold(verdict.to_owned(), |all, text| format!("{all}: {text}"))
+}
 
-    pub(super) async fn rehearse_in_turn(
-        self: &Arc<Self>,
-        occasion: &Occasion,
-        hook: TurnHook,
-        scene: &Arc<Scene>,
-        mut call: ToolCall,
-    ) -> String {
-        if hook == TurnHook::PreToolCall {
-            return match self.judge_tool(occasion, scene, &mut call).await {
-                Ruling::Pass => {
-                    format!("{} goes on to any approval, with {}", call.name, call.args)
-                }
-                Ruling::Ask { message, .. } => format!("a person is asked: {message:?}"),
-                Ruling::Block(message) => format!("blocked: {message:?}"),
-            };
-        }
-        let event = scene.event(detail(hook, scene.message.text().to_owned(), call));
-        if !hook.gives_text() {
-            self.observe_turn(occasion, hook, &event);
-            return "observed".to_owned();
-        }
-        match self
-            .turn_texts(occasion, hook, event)
-            .await
-            .map(|texts| texts.join("\n\n"))
-        {
-            Err(_) => "refused".to_owned(),
-            Ok(text) if text.is_empty() => "nothing changes".to_owned(),
-            Ok(text) => {
-                format!(
-                    "{} {text:?}",
-                    if hook.is_transform() {
-                        "replaced by"
-                    } else {
-                        "the prompt gains"
-                    }
-                )
+pub(super) async fn rehearse_in_turn(
+    hooks: &Arc<Registry>,
+    occasion: &Occasion,
+    hook: TurnHook,
+    scene: &Arc<Scene>,
+    mut call: ToolCall,
+) -> String {
+    if hook == TurnHook::PreToolCall {
+        return match hooks.judge_tool(occasion, scene, &mut call).await {
+            Ruling::Pass => {
+                format!("{} goes on to any approval, with {}", call.name, call.args)
             }
+            Ruling::Ask { message, .. } => format!("a person is asked: {message:?}"),
+            Ruling::Block(message) => format!("blocked: {message:?}"),
+        };
+    }
+    let event = scene.event(detail(hook, scene.message.text().to_owned(), call));
+    if !hook.gives_text() {
+        hooks.observe_turn(occasion, hook, &event);
+        return "observed".to_owned();
+    }
+    match hooks
+        .turn_texts(occasion, hook, event)
+        .await
+        .map(|texts| texts.join("\n\n"))
+    {
+        Err(_) => "refused".to_owned(),
+        Ok(text) if text.is_empty() => "nothing changes".to_owned(),
+        Ok(text) => {
+            format!(
+                "{} {text:?}",
+                if hook.is_transform() {
+                    "replaced by"
+                } else {
+                    "the prompt gains"
+                }
+            )
         }
     }
 }

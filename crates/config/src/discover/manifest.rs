@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use lanegate_hooks::Format;
+use lanegate_plugins::Format;
 use lanegate_util::did_you_mean;
 use serde_json::{Map, Value};
 

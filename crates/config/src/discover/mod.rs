@@ -5,7 +5,7 @@ mod manifest;
 use std::path::{Path, PathBuf};
 
 use lanegate_core::DEFAULT_PROFILE;
-use lanegate_hooks::Format;
+use lanegate_plugins::Format;
 
 /// A folder with a manifest.
 #[derive(Clone, Debug)]

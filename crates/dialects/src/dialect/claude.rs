@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
+use lanegate_hooks::json::with;
+use lanegate_hooks::matcher::Matcher;
+use lanegate_hooks::{Cause, Effect, Point};
 use serde_json::{Value, json};
 
 use super::facts::words;
-use super::matcher::Matcher;
 use super::tools::Tool;
-use super::{Cause, Dialect, Effect, Ended, Event, Facts, Point, Shell, Subject, Variable};
-use crate::hermes::payload::with;
+use super::{Dialect, Ended, Event, Facts, Shell, Subject, Variable};
 
 pub(super) const DIALECT: Dialect = Dialect {
     name: "claude",

@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use lanegate_core::ToolCall;
+use lanegate_hooks::json::with;
+use lanegate_hooks::matcher::Matcher;
+use lanegate_hooks::{Cause, Effect, Point};
 use lanegate_util::patch;
 use serde_json::{Value, json};
 
-use super::matcher::Matcher;
 use super::tools::Tool;
-use super::{Cause, Dialect, Effect, Ended, Event, Facts, Point, Shell, Subject, Variable, claude};
-use crate::hermes::payload::with;
+use super::{Dialect, Ended, Event, Facts, Shell, Subject, Variable, claude};
 
 pub(super) const DIALECT: Dialect = Dialect {
     name: "codex",

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use super::matcher::{Matcher, wildcards};
+use lanegate_hooks::matcher::{Matcher, wildcards};
+
 use super::shell_line::{self, without_wrappers};
 use super::tools::Shown;
 

@@ -2,15 +2,14 @@
 
 use std::time::Duration;
 
+use lanegate_hooks::json::with;
+use lanegate_hooks::matcher::Matcher;
+use lanegate_hooks::{Cause, Effect, Moment, Point};
 use serde_json::{Value, json};
 
 use super::facts::words;
-use super::matcher::Matcher;
 use super::tools::{Shown, Tool};
-use super::{
-    Cause, Dialect, Effect, Ended, Event, Facts, Moment, Point, Subject, Variable, claude,
-};
-use crate::hermes::payload::with;
+use super::{Dialect, Ended, Event, Facts, Subject, Variable, claude};
 
 const AFTERWARDS: &[Point] = &[Point::AfterTool, Point::ToolFailed];
 

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
+use lanegate_hooks::{Conversation, Moment, Point};
 use lanegate_util::excerpt;
 use serde_json::Value;
 
 use super::tools::Shown;
-use super::{Conversation, Moment, Point};
 
 pub(crate) struct Facts<'a> {
     pub(crate) event: &'static str,

@@ -2,13 +2,14 @@
 
 use std::time::{Duration, SystemTime};
 
+use lanegate_hooks::json::with;
+use lanegate_hooks::matcher::Matcher;
+use lanegate_hooks::{Cause, Effect, Point};
 use serde_json::{Value, json};
 
 use super::facts::{object, words};
-use super::matcher::Matcher;
 use super::tools::Tool;
-use super::{Cause, Dialect, Effect, Ended, Event, Facts, Point, Subject, Variable, claude};
-use crate::hermes::payload::with;
+use super::{Dialect, Ended, Event, Facts, Subject, Variable, claude};
 
 pub(super) const DIALECT: Dialect = Dialect {
     name: "gemini",

@@ -8,8 +8,6 @@ pub(crate) mod condition;
 mod cursor;
 mod facts;
 mod gemini;
-pub(crate) mod matcher;
-mod moment;
 pub(crate) mod shell_line;
 mod talkops;
 pub(crate) mod tools;
@@ -17,11 +15,11 @@ pub(crate) mod tools;
 use std::path::Path;
 use std::time::Duration;
 
+use lanegate_hooks::matcher::Matcher;
+use lanegate_hooks::{Cause, Effect, Moment, Point};
 use serde_json::Value;
 
 pub(crate) use self::facts::{Ended, Facts};
-use self::matcher::Matcher;
-pub use self::moment::{Cause, Conversation, Effect, Moment, Point};
 use self::tools::Tool;
 
 /// The first is the default.

@@ -2,15 +2,14 @@
 
 use std::time::Duration;
 
+use lanegate_hooks::matcher::{Matcher, wildcards};
+use lanegate_hooks::{Effect, Moment, Point};
 use serde_json::{Value, json};
 
 use super::facts::words;
-use super::matcher::{Matcher, wildcards};
 use super::shell_line::{self, program_name, without_wrappers};
 use super::tools::Tool;
-use super::{
-    Dialect, Effect, Ended, Event, Facts, Moment, Point, Shell, Subject, Variable, claude,
-};
+use super::{Dialect, Ended, Event, Facts, Shell, Subject, Variable, claude};
 
 const MAX_OUTPUT_CHARS: usize = 2000;
 

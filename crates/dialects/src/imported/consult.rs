@@ -4,112 +4,26 @@ use std::sync::Arc;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use lanegate_hooks::{Consultation, Effect, HookFailed, Moment};
 
 use super::group::Group;
 use super::invoke::Invocation;
 use super::{Installed, transcript};
 use crate::dialect::tools::{self, Shown};
-use crate::dialect::{Conversation, Effect, Event, Moment, Point, Subject};
-use crate::run::Hook;
-use crate::{HookFailed, Occasion, Registry};
+use crate::dialect::{Event, Subject};
 
 /// A handler, with the one of its events that is happening.
 type Match<'a> = (&'a Arc<Installed>, &'static Event);
 
-struct Consultation<'a> {
-    registry: &'a Arc<Registry>,
-    occasion: &'a Occasion,
-    conversation: &'a Arc<Conversation>,
-    moment: Arc<Moment>,
-    effect: Effect,
-    /// The files whose hooks are not to run.
-    skipped: &'a [std::path::PathBuf],
+/// One moment on its way through the handlers of a profile's files.
+pub(super) struct Round<'a> {
+    pub(super) consultation: Consultation<'a>,
+    pub(super) moment: &'a mut Arc<Moment>,
+    pub(super) effect: &'a mut Effect,
 }
 
-impl Registry {
-    /// Whether any imported hook may run there.
-    pub fn imports(&self, profile: &str, point: Point) -> bool {
-        let inherited = self
-            .inherited_imports(profile, point)
-            .map(|(shelf, _)| shelf);
-        self.shelves
-            .get(profile)
-            .into_iter()
-            .chain(inherited)
-            .any(|shelf| shelf.contents().points.contains(&point))
-    }
-
-    /// Whether one may run there that is waited for, and has a say.
-    pub fn imports_decider(&self, profile: &str, point: Point) -> bool {
-        let decides = |it: &Arc<Installed>| {
-            let is_awaited = it.takes_part() && !it.handler.is_in_background();
-            is_awaited
-                && it
-                    .handler
-                    .events
-                    .iter()
-                    .any(|event| !event.is_observer && event.points.contains(&point))
-        };
-        self.shelves
-            .get(profile)
-            .is_some_and(|shelf| shelf.contents().handlers.iter().any(decides))
-    }
-
-    /// Takes up changes to the profile's hook files, and to what is trusted.
-    pub async fn refresh_imports(&self, profile: &str) {
-        let inherited = self
-            .inherited_imports(profile, Point::BeforeTool)
-            .map(|(shelf, _)| shelf);
-        for shelf in self.shelves.get(profile).into_iter().chain(inherited) {
-            let shelf = Arc::clone(shelf);
-            let refresh = move || {
-                let errors = shelf.refresh()?;
-                errors
-                    .iter()
-                    .for_each(|error| tracing::warn!("its hooks stay as they were: {error}"));
-                shelf.log_lacks();
-                Some(())
-            };
-            drop(tokio::task::spawn_blocking(refresh).await);
-        }
-    }
-
-    /// Dialects take turns, in the order of `hooks.import`, until one blocks.
-    pub async fn consult(
-        self: &Arc<Self>,
-        occasion: &Occasion,
-        conversation: &Arc<Conversation>,
-        moment: Moment,
-    ) -> Effect {
-        let own = self.shelves.get(&*occasion.profile);
-        let inherited = self.inherited_imports(&occasion.profile, moment.point);
-        if own.is_none() && inherited.is_none() {
-            return Effect::default();
-        }
-        let mut consultation = Consultation {
-            registry: self,
-            occasion,
-            conversation,
-            moment: Arc::new(moment),
-            effect: Effect::default(),
-            skipped: &[],
-        };
-        if let Some(shelf) = own {
-            consultation.run_groups(&shelf.contents().groups).await;
-        }
-        if let Some((shelf, skipped)) = inherited {
-            // A profile inherits what forbids, and not what waives an approval.
-            let is_allowed = consultation.effect.allows;
-            consultation.skipped = skipped;
-            consultation.run_groups(&shelf.contents().groups).await;
-            consultation.effect.allows = is_allowed;
-        }
-        consultation.effect
-    }
-}
-
-impl Consultation<'_> {
-    async fn run_groups(&mut self, groups: &[Group]) {
+impl Round<'_> {
+    pub(super) async fn run_groups(&mut self, groups: &[Group]) {
         for group in groups {
             // A patch is allowed only if each of its files is.
             let was_allowed = self.effect.allows;
@@ -136,7 +50,9 @@ impl Consultation<'_> {
 
     async fn run_matching(&mut self, group: &Group, mut tool: Option<Shown>) {
         // A canary also tells of the handlers that do not match.
-        let shown = tool.as_ref().filter(|_| !self.occasion.is_canary);
+        let shown = tool
+            .as_ref()
+            .filter(|_| !self.consultation.occasion.is_canary);
         let handlers = shown.map_or_else(
             || group.handlers.clone(),
             |it| group.candidates(self.moment.point, &it.names),
@@ -146,15 +62,14 @@ impl Consultation<'_> {
             .into_iter()
             .partition(|(it, event)| event.is_observer || it.handler.is_in_background());
         // A canary's call is made up, so nothing that only keeps a record must hear of it.
-        for found in detached.into_iter().filter(|_| !self.occasion.is_canary) {
-            let (running, key) = (
-                self.running(found, tool.as_ref()).await,
-                &self.conversation.session_key,
-            );
-            self.registry
-                .in_background(&found.0.plugin, self.occasion, key, async {
-                    drop(running.await)
-                });
+        for found in detached
+            .into_iter()
+            .filter(|_| !self.consultation.occasion.is_canary)
+        {
+            let running = self.running(found, tool.as_ref()).await;
+            self.consultation.in_background(&found.0.registered, async {
+                running.await;
+            });
         }
 
         let is_sequential = |(it, _): &Match| {
@@ -165,12 +80,13 @@ impl Consultation<'_> {
         for batch in awaited.chunks(if is_serial { 1 } else { usize::MAX }) {
             let is_decided = self.effect.halt.is_some()
                 || (self.effect.block.is_some() && !self.moment.point.is_stop());
-            if is_decided && !self.occasion.is_canary {
+            if is_decided && !self.consultation.occasion.is_canary {
                 return;
             }
             let (mut all, mut effect) = (FuturesUnordered::new(), Effect::default());
             for found in batch {
-                all.push(self.running(*found, tool.as_ref()).await);
+                let running = self.running(*found, tool.as_ref()).await;
+                all.push(running);
             }
             // So the rewrite that ends last wins, as it does in the originals.
             while let Some(later) = all.next().await {
@@ -195,7 +111,7 @@ impl Consultation<'_> {
         shown: &Shown,
         wanted: &serde_json::Value,
     ) -> Option<Shown> {
-        let call = &mut Arc::make_mut(&mut self.moment).tool.as_mut()?.call;
+        let call = &mut Arc::make_mut(self.moment).tool.as_mut()?.call;
         match shown.rewritten(installed.handler.dialect, call, wanted) {
             Ok(args) if args == call.args => return None,
             Ok(args) => (call.args, self.effect.args) = (args.clone(), Some(args)),
@@ -205,10 +121,10 @@ impl Consultation<'_> {
     }
 
     fn matching<'a>(&self, handlers: &'a [Arc<Installed>], tool: Option<&Shown>) -> Vec<Match<'a>> {
-        let (moment, mut found) = (&*self.moment, Vec::<Match>::new());
+        let (moment, mut found) = (&**self.moment, Vec::<Match>::new());
         for installed in handlers
             .iter()
-            .filter(|installed| !self.skipped.contains(&installed.site.path))
+            .filter(|installed| !self.consultation.skipped.contains(&installed.site.path))
         {
             let handler = &installed.handler;
             let is_happening = |event: &&&Event| {
@@ -241,8 +157,9 @@ impl Consultation<'_> {
                             .any(|(earlier, _)| stands_for(earlier, installed)))
                         .then_some((installed, *event)),
                     );
-                } else if self.occasion.is_canary {
-                    self.occasion
+                } else if self.consultation.occasion.is_canary {
+                    self.consultation
+                        .occasion
                         .trace
                         .open(event.name, Some(installed.name()))
                         .end("no match");
@@ -259,18 +176,18 @@ impl Consultation<'_> {
         tool: Option<&Shown>,
     ) -> impl Future<Output = Effect> + Send + use<> {
         let (registry, occasion, installed) = (
-            self.registry.clone(),
-            self.occasion.clone(),
+            self.consultation.registry.clone(),
+            self.consultation.occasion.clone(),
             installed.clone(),
         );
         let (conversation, moment, tool) = (
-            self.conversation.clone(),
+            self.consultation.conversation.clone(),
             self.moment.clone(),
             tool.cloned().unwrap_or_default(),
         );
         let mut transcript = String::new();
         if !installed.handler.dialect.only_observes && installed.granted.is_ok() {
-            let context = registry.context(&installed.plugin, &occasion, "");
+            let context = self.consultation.context(&installed.registered);
             match transcript::write(&installed.site.home, &conversation, &moment.said, &context)
                 .await
             {
@@ -283,7 +200,6 @@ impl Consultation<'_> {
                 moment.point.is_stop() && u64::from(moment.round) >= installed.handler.max_rounds();
             let call =
                 Arc::new(|invocation: Invocation, context| Box::pin(invocation.run(context)) as _);
-            let hook = Hook::new(&installed.plugin, event.name.into(), call, 0);
             let invocation = Invocation {
                 installed: installed.clone(),
                 event,
@@ -292,8 +208,9 @@ impl Consultation<'_> {
                 tool,
                 transcript,
             };
-            match registry
-                .run::<_, Effect>(&hook, &occasion, invocation, installed.handler.timeout)
+            match installed
+                .registered
+                .run(&registry, &occasion, event.name, call, invocation)
                 .await
             {
                 Ok((mut effect, mut step)) => {
@@ -307,7 +224,7 @@ impl Consultation<'_> {
                         }
                         (None, (verdict, "")) => step.end(verdict),
                         (None, (verdict, words)) => {
-                            step.end_with(verdict, registry.secrets.redact(words))
+                            step.end_with(verdict, registry.secrets().redact(words))
                         }
                     }
                     effect

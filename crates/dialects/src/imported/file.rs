@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
+use lanegate_hooks::text_file;
 use serde_json::Value;
 
 use super::FileError;
 use super::handler::{Definition, Handler, State};
 use super::tree::{Kind, Node};
 use crate::dialect::Dialect;
-use crate::text_file;
 
 const MAX_HANDLERS: usize = 2000;
 /// Each handler has a copy of its matcher and of the file's `env`.

@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use lanegate_hooks::Point;
 use parking_lot::Mutex;
 
 use super::Installed;
-use crate::dialect::{Event, Point, Subject};
+use crate::dialect::{Event, Subject};
 
 /// An external agent can name tools without end.
 const MAX_REMEMBERED: usize = 1000;

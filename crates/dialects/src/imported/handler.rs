@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
+use lanegate_hooks::Point;
+use lanegate_hooks::matcher::Matcher;
 use lanegate_util::{did_you_mean, is_named_like_secret};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::dialect::condition::Condition;
-use crate::dialect::matcher::Matcher;
-use crate::dialect::{DIALECTS, Dialect, Event, Point, Subject};
+use crate::dialect::{DIALECTS, Dialect, Event, Subject};
 
 const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 const PROMPT_TIMEOUT: Duration = Duration::from_secs(30);

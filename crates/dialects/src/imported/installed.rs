@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
+use lanegate_hooks::{ImportedHandler, LastReported};
+
 use super::scripts::{self, Marks, Scripts};
 use super::trust::Grant;
 use super::{Handler, HookFile, Site, State, Trust, TrustFile};
-use crate::plugin::{Loaded, Reported};
 
 pub struct Installed {
     pub handler: Handler,
     pub site: Arc<Site>,
     /// It was trusted, and its file no longer has it. Until the owner has seen that, a guard counts as failing.
     pub is_gone: bool,
-    pub(crate) plugin: Arc<Loaded>,
+    pub(super) registered: ImportedHandler,
     pub(super) scripts: Scripts,
     pub(super) as_loaded: Grant,
     /// The scripts that it was trusted with, or why it is not.
@@ -26,7 +27,7 @@ pub(super) struct Entry {
     /// The end of its path, enough to tell it from the others.
     pub(super) label: String,
     /// Shared, so that the owner hears once of a file, and not of each handler.
-    pub(super) reported: Reported,
+    pub(super) reported: LastReported,
 }
 
 impl Entry {
@@ -92,13 +93,13 @@ impl Entry {
                 site.project.clone(),
             );
             Installed {
-                plugin: Arc::new(Loaded::imported(
+                registered: ImportedHandler::new(
                     &name,
                     &self.profile,
                     handler.timeout,
                     fail_closed,
                     &self.reported,
-                )),
+                ),
                 as_loaded: Grant {
                     file,
                     dialect,
@@ -132,7 +133,7 @@ impl Entry {
 impl Installed {
     /// What `why` calls it.
     pub fn name(&self) -> &str {
-        &self.plugin.name
+        self.registered.name()
     }
 
     pub fn id(&self) -> String {
@@ -140,7 +141,7 @@ impl Installed {
     }
 
     pub fn is_fail_closed(&self) -> bool {
-        self.plugin.fail_closed
+        self.registered.is_fail_closed()
     }
 
     /// As it was when its file was read.

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lanegate_core::{BoxError, Context, HookResult};
+use lanegate_hooks::command::{self, MAX_OUTPUT_BYTES};
+use lanegate_hooks::{Conversation, Effect, Moment, Untrusted};
 use lanegate_util::{causes, excerpt};
 use serde_json::Value;
 use tokio::sync::OnceCell;
@@ -13,8 +15,7 @@ use super::handler::Runner;
 use super::site::expand;
 use super::{Installed, State, Trust, scripts};
 use crate::dialect::tools::Shown;
-use crate::dialect::{Conversation, Effect, Ended, Event, Facts, Moment, Variable};
-use crate::shell::{self, MAX_OUTPUT_BYTES};
+use crate::dialect::{Ended, Event, Facts, Variable};
 
 const MAX_TEXT_CHARS: usize = 10_000;
 const MAX_CONTENT_BYTES: u64 = 20 << 20;
@@ -80,9 +81,9 @@ impl Invocation {
                 } else {
                     input + "\n"
                 };
-                let finished = shell::run(&launch, &input).await?;
+                let finished = command::run(&launch, &input).await?;
                 if finished.exit_code() == 0 && !finished.stdout.is_whole() && !event.is_observer {
-                    return Err(shell::too_much_output());
+                    return Err(command::too_much_output());
                 }
                 (
                     finished.exit_code(),
@@ -143,7 +144,7 @@ impl Invocation {
             let site = &installed.site;
             match installed.trust_with(&scripts::marks(&installed.scripts.found)) {
                 Trust::Given => {}
-                lacking => return Err(lacking.into()),
+                lacking => return Err(Untrusted(lacking.to_string()).into()),
             }
             if site.plugin_root().is_some()
                 && site
@@ -209,7 +210,7 @@ impl Invocation {
         while let Some(chunk) = response.chunk().await.map_err(without_url)? {
             body.extend(chunk);
             if body.len() > MAX_OUTPUT_BYTES {
-                return Err(shell::too_much_output());
+                return Err(command::too_much_output());
             }
         }
         Ok(String::from_utf8_lossy(&body).into_owned())

@@ -3,21 +3,22 @@
 mod consult;
 mod doctor;
 mod file;
+mod files;
 mod group;
 mod handler;
 mod installed;
 mod invoke;
+mod registered;
 mod scripts;
-mod shelf;
 mod site;
 mod transcript;
 mod tree;
 mod trust;
 
 pub use self::file::HookFile;
+pub use self::files::HookFiles;
 pub use self::handler::{Handler, State};
 pub use self::installed::Installed;
-pub use self::shelf::Shelf;
 pub use self::site::Site;
 pub use self::trust::{Trust, TrustFile};
 

@@ -6,9 +6,8 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use lanegate_core::{Context, Entry, Role};
+use lanegate_hooks::Conversation;
 use serde_json::json;
-
-use crate::dialect::Conversation;
 
 const MAX_ENTRIES: usize = 1000;
 /// The store has the transcript, so a file is needed only while hooks run.

@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use lanegate_hooks::text_file;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
@@ -11,7 +12,6 @@ use super::FileError;
 use super::handler::Definition;
 use super::installed::Installed;
 use super::scripts::Marks;
-use crate::text_file;
 
 const VERSION: u32 = 1;
 

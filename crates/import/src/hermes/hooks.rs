@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use lanegate_config::values::WebUrl;
 use lanegate_config::{discover, in_users_home};
 use lanegate_core::DEFAULT_PROFILE;
-use lanegate_hooks::{HookState, Webhook, hermes, text_file};
+use lanegate_hooks::{HookState, text_file};
+use lanegate_plugins::{Webhook, hermes};
 use lanegate_util::is_named_like_secret;
 use serde_json::{Value, json};
 
@@ -121,7 +122,7 @@ fn shell_hook(
         .ok_or("it has no whole command")?;
     let matcher = scalar(&entry["matcher"]).filter(|_| event.ends_with("_tool_call"));
     if let Some(pattern) = &matcher {
-        lanegate_hooks::ShellHook::check_matcher(pattern)?;
+        lanegate_plugins::ShellHook::check_matcher(pattern)?;
     }
     let timeout = entry["timeout"]
         .as_f64()

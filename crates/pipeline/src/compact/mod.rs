@@ -3,7 +3,7 @@
 mod summarizer;
 
 use lanegate_core::{Compression, Detail, TurnHook};
-use lanegate_hooks::dialect::{Cause, Moment, Point};
+use lanegate_hooks::{Cause, Moment, Point};
 use lanegate_store::StoreError;
 use tokio::time::timeout;
 

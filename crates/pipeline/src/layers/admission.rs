@@ -1,8 +1,7 @@
 //! Runs `post_gateway_admission`, which may handle a message in the agent's place.
 
 use lanegate_core::{Entry, Role, SendKind};
-use lanegate_hooks::AdmissionVerdict;
-use lanegate_hooks::hermes::{Event, payload};
+use lanegate_hooks::{AdmissionVerdict, GatewayEvent};
 
 use crate::prompt::prompt;
 use crate::request::Prompted;
@@ -50,9 +49,10 @@ impl Stage for Admission {
         );
         if !request.message.is_internal() {
             services
-                .announce(&request.job.occasion, Event::Admission, || {
-                    payload::admission(&request.message)
-                })
+                .announce(
+                    &request.job.occasion,
+                    GatewayEvent::Admission(&request.message),
+                )
                 .await?;
         }
         match self.verdict(request).await {

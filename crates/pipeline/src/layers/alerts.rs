@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use lanegate_core::{Alert, Outcome, SendKind};
-use lanegate_hooks::dialect::{Cause, Conversation, Moment, Point};
+use lanegate_hooks::{Cause, Conversation, Moment, Point};
 use lanegate_store::{Commit, RETENTION};
 
 use crate::request::Job;

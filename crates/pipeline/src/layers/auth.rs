@@ -1,8 +1,7 @@
 //! Lets in listed and paired senders, offers strangers a pairing code, and guards against bots.
 
 use lanegate_core::{ChatType, MessageEvent, Outcome, SendKind};
-use lanegate_hooks::OpenStep;
-use lanegate_hooks::hermes::{Event, payload};
+use lanegate_hooks::{GatewayEvent, OpenStep};
 use lanegate_store::{Chat, Offer, PairedUser, persistently};
 use lanegate_util::{Millis, excerpt};
 
@@ -33,9 +32,7 @@ impl Stage for Auth {
         else {
             services.hooks.unauthorized(&job.occasion, message);
             services
-                .announce(&job.occasion, Event::Unauthorized, || {
-                    payload::message(message)
-                })
+                .announce(&job.occasion, GatewayEvent::Unauthorized(message))
                 .await?;
             if grant.is_some() {
                 step.end_with("denied", "the sender is a bot; see allow_bots");

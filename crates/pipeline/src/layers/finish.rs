@@ -4,7 +4,7 @@ use std::panic::AssertUnwindSafe;
 
 use futures_util::FutureExt;
 use lanegate_core::{Outcome, Role, SendKind, TurnEnd};
-use lanegate_hooks::hermes::{Event, payload};
+use lanegate_hooks::GatewayEvent;
 use lanegate_store::{self as store, Activity, Commit, Send, StoreError};
 use lanegate_util::{excerpt, panic_text};
 
@@ -156,16 +156,20 @@ impl Finish {
         let (ending, closed, reset) = rotation
             .map(|it| (Some(it.ending), it.closed, Some(it.reset)))
             .unwrap_or_default();
-        sends.extend(ended.iter().flat_map(|it| {
-            services.webhook_rows(occasion, Event::TurnEnd, || payload::turn_end(it))
-        }));
-        sends.extend(closed.iter().flat_map(|it| {
-            services.webhook_rows(occasion, Event::Finalize, || payload::finalize(it))
-        }));
         sends.extend(
-            reset.iter().flat_map(|it| {
-                services.webhook_rows(occasion, Event::Reset, || payload::reset(it))
-            }),
+            ended
+                .iter()
+                .flat_map(|it| services.webhook_rows(occasion, GatewayEvent::TurnEnd(it))),
+        );
+        sends.extend(
+            closed
+                .iter()
+                .flat_map(|it| services.webhook_rows(occasion, GatewayEvent::Finalize(it))),
+        );
+        sends.extend(
+            reset
+                .iter()
+                .flat_map(|it| services.webhook_rows(occasion, GatewayEvent::Reset(it))),
         );
 
         let keeps_text =
@@ -224,7 +228,7 @@ impl Finish {
         if let Some(cut) = turn_end(Outcome::Cancelled, None) {
             services.hooks.turn_ended(occasion, &cut);
             services
-                .announce(occasion, Event::TurnEnd, || payload::turn_end(&cut))
+                .announce(occasion, GatewayEvent::TurnEnd(&cut))
                 .await?;
         }
         Ok(if outcome == Outcome::Merged {

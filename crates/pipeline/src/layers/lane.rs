@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use lanegate_core::{Entry, MessageEvent, Outcome, Role, SendKind};
-use lanegate_hooks::dialect::Point;
+use lanegate_hooks::Point;
 use lanegate_store::StoreError;
 use tokio::time::timeout;
 

@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use lanegate_core::{Outcome, SendKind};
-use lanegate_hooks::hermes::{Event, payload};
-use lanegate_hooks::{Dispatched, Occasion};
+use lanegate_hooks::{Dispatched, GatewayEvent, Occasion};
 use tokio::sync::Semaphore;
 
 use crate::commands::builtin;
@@ -96,7 +95,7 @@ impl Stage for PreDispatch {
 
         if hooks_see_it {
             services
-                .announce(&job.occasion, Event::Dispatch, || payload::message(message))
+                .announce(&job.occasion, GatewayEvent::Dispatch(message))
                 .await?;
         }
         match if hooks_see_it {

@@ -4,8 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lanegate_core::{Button, Detail, HumanInput, InputKind, Reply, SendKind, TurnHook};
-use lanegate_hooks::Filtered;
-use lanegate_hooks::dialect::{Cause, Moment, Point};
+use lanegate_hooks::{Cause, Filtered, Moment, Point};
 use lanegate_store::{Commit, PromptPart};
 use lanegate_util::made;
 use tokio::time::{sleep, timeout};

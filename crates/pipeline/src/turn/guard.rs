@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use lanegate_core::{Scene, Step, ToolCall};
-use lanegate_hooks::dialect::{Conversation, Effect, Moment, Point};
-use lanegate_hooks::{Occasion, Ruling, Sample};
+use lanegate_core::{MessageEvent, Scene, Session, Step, ToolCall};
+use lanegate_hooks::{Conversation, Effect, Moment, Occasion, Point, Ruling};
 
 use crate::{ApprovalMode, Services};
 
@@ -106,12 +105,9 @@ impl Caller for Canary<'_> {
 /// Every guard's step, what would become of the call, and the call as they have left it. No guard ends the round.
 pub async fn canary(
     services: &Services,
-    Sample {
-        message,
-        session,
-        mut call,
-        ..
-    }: Sample,
+    message: MessageEvent,
+    session: &Session,
+    mut call: ToolCall,
 ) -> (Vec<Step>, Fate, ToolCall) {
     let profile = services.settings.profile(message.source().profile());
     let occasion = Occasion {

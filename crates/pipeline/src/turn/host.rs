@@ -9,9 +9,7 @@ use lanegate_core::{
     AgentError, AgentErrorKind, ApiCall, Detail, Entry, MessageContext, MessageEvent, Role, Scene,
     SessionId, ToolCall, ToolResult, ToolSpec, TurnHook, Usage, async_trait,
 };
-use lanegate_hooks::HookFailed;
-use lanegate_hooks::dialect::{Cause, Conversation, Moment, Point};
-use lanegate_hooks::hermes::turn::payload;
+use lanegate_hooks::{Cause, Conversation, GatewayEvent, HookFailed, Moment, Point};
 use lanegate_store::Cached;
 use lanegate_util::excerpt;
 use parking_lot::Mutex;
@@ -110,7 +108,7 @@ impl Host {
             self.scene.event(detail()),
         );
         services.hooks.observe_turn(occasion, hook, &event);
-        let rows = services.webhook_rows(occasion, hook, || payload(hook, &event));
+        let rows = services.webhook_rows(occasion, GatewayEvent::InTurn(hook, &event));
         if !rows.is_empty() {
             services.store.enqueue_later(rows);
         }

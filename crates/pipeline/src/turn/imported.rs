@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use lanegate_core::{Reply, Scene, SendKind, ToolCall, ToolResult, ToolStatus};
-use lanegate_hooks::dialect::{Cause, Conversation, Effect, Moment, Point};
+use lanegate_hooks::{Cause, Conversation, Effect, Moment, Point};
 use lanegate_store::Briefing;
 use lanegate_util::Millis;
 

@@ -15,7 +15,7 @@ use lanegate_core::host::TurnHost;
 use lanegate_core::{
     AgentError, AgentErrorKind, Answer, Detail, Entry, LlmCall, Role, Turn, TurnHook, Usage,
 };
-use lanegate_hooks::dialect::{Cause, Moment, Point};
+use lanegate_hooks::{Cause, Moment, Point};
 use lanegate_store::{History, StoreError, TurnView};
 use lanegate_util::made;
 use tokio::time::{Instant, timeout};

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use lanegate_core::HookResult;
+use lanegate_hooks::{CallError, Death};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
@@ -21,22 +22,6 @@ const OUTGOING_QUEUE: usize = 1024;
 const MAX_REQUESTS_FROM_PLUGIN: usize = 1024;
 
 pub(super) type Answer = Result<Value, CallError>;
-
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum CallError {
-    /// The plugin's own error.
-    #[error("{0}")]
-    Refused(String),
-    #[error("{cause}")]
-    Died { cause: String, death: Death },
-}
-
-/// What else was under way when the process died.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Death {
-    pub(super) other_calls: u32,
-    pub(super) newer_calls: u32,
-}
 
 pub(super) struct Connection {
     outgoing: mpsc::Sender<Value>,

@@ -2,21 +2,18 @@
 
 mod bridge;
 mod connection;
+mod fingerprint;
 mod lines;
 mod link;
 mod methods;
+mod plugin;
 mod process;
-mod quarantine;
 mod supervisor;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 
 use serde_json::Value;
-
-pub(crate) use self::connection::{CallError, Death};
-pub(crate) use self::link::Link;
-pub(crate) use self::supervisor::supervise;
 
 /// A folder's plugin or gateway hook, ready to be started for one profile. No `Debug`: `env` holds secrets.
 #[derive(Hash)]

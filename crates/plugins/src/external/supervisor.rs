@@ -5,18 +5,16 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use lanegate_hooks::{HookState, PluginHandle};
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
-use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::connection::Connection;
 use super::lines::Chatter;
-use super::link::{MAX_TIMEOUTS, Offer, Status};
+use super::link::{Link, MAX_TIMEOUTS, Offer, Status};
 use super::methods::Methods;
-use super::{Format, Link, process};
-use crate::plugin::Loaded;
-use crate::{HookState, Occasion, Registry};
+use super::{Format, process};
 
 const PROTOCOL: u32 = 1;
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
@@ -34,40 +32,26 @@ const LAST_WORDS: Duration = Duration::from_millis(100);
 const UNSUPPORTED_GUARDS: [&str; 2] = ["register_middleware", "register_redaction_patterns"];
 
 struct Supervisor {
-    registry: Arc<Registry>,
-    plugin: Arc<Loaded>,
     link: Arc<Link>,
-    stopping: CancellationToken,
+    plugin: PluginHandle,
 }
 
-pub(crate) async fn supervise(registry: Arc<Registry>, plugin: Arc<Loaded>, link: Arc<Link>) {
-    let supervisor = Supervisor {
-        stopping: registry.lasting.stopping.child_token(),
-        registry,
-        plugin,
-        link,
-    };
-    let stop_when_retired = async {
-        supervisor.plugin.retired.cancelled().await;
-        supervisor.stopping.cancel();
-        std::future::pending().await
-    };
+pub(super) async fn supervise(link: Arc<Link>, plugin: PluginHandle) {
+    let supervisor = Supervisor { link, plugin };
     let cause = match &supervisor.link.external.defect {
         Some(defect) => {
-            tracing::error!(plugin = %supervisor.plugin.name, "cannot load: {defect}");
+            tracing::error!(plugin = %supervisor.plugin.name(), "cannot load: {defect}");
             defect.clone()
         }
-        None => tokio::select! {
-            cause = supervisor.keep_running() => cause,
-            never = stop_when_retired => never,
-        },
+        None => supervisor.keep_running().await,
     };
     supervisor.give_up_waiting(cause);
 }
 
 impl Supervisor {
     async fn keep_running(&self) -> String {
-        let (mut pause, mut last_fault, stopping) = (FIRST_PAUSE, String::new(), &self.stopping);
+        let (mut pause, mut last_fault, stopping) =
+            (FIRST_PAUSE, String::new(), self.plugin.stopping());
         while !stopping.is_cancelled() {
             let began = Instant::now();
             let (fault, connection) = self.run_once().await;
@@ -97,7 +81,7 @@ impl Supervisor {
                 } else {
                     "cannot load"
                 };
-                tracing::error!(plugin = %self.plugin.name, "{what}: {}", self.registry.secrets.redact(&fault));
+                tracing::error!(plugin = %self.plugin.name(), "{what}: {}", self.plugin.secrets().redact(&fault));
             }
             last_fault = fault;
             // What cannot even load will not be mended in a moment.
@@ -115,7 +99,7 @@ impl Supervisor {
     fn give_up_waiting(&self, cause: String) {
         self.link.status.send_replace(Status::Down(cause.clone()));
         let _ = self.link.first_attempt.set(Some(cause));
-        self.plugin.known.cancel();
+        self.plugin.release_waiting();
     }
 
     /// One process from its start to its end, and why it ended.
@@ -124,19 +108,14 @@ impl Supervisor {
             Ok(started) => started,
             Err(fault) => return (fault, None),
         };
-        let (name, context) = (
-            &self.plugin.name,
-            self.registry.context(
-                &self.plugin,
-                &Occasion::without_message(&self.plugin.profile),
-                "",
-            ),
-        );
+        let name = self.plugin.name();
+        let context = self.plugin.context();
         let methods = Arc::new(Methods {
             context,
             has_terminal: self.link.has_terminal.clone(),
         });
-        let (connection, write) = Connection::open(pipes.input, pipes.preamble, self.link.timeout);
+        let (connection, write) =
+            Connection::open(pipes.input, pipes.preamble, self.plugin.timeout());
         let write = AbortOnDropHandle::new(tokio::spawn(write));
         let last_line = AbortOnDropHandle::new(tokio::spawn(
             Chatter::new(name, &self.link.has_terminal).follow(pipes.log),
@@ -147,7 +126,7 @@ impl Supervisor {
             fault = self.load_and_watch(&connection) => Some(fault),
             () = connection.read(pipes.output, &methods, Chatter::new(name, &self.link.has_terminal)) => None,
             _ = process.child.wait() => None,
-            () = self.stopping.cancelled() => {
+            () = self.plugin.stopping().cancelled() => {
                 // The end of its input is its cue to clean up.
                 drop(write);
                 let _ = timeout(EXIT_GRACE, process.child.wait()).await;
@@ -190,10 +169,10 @@ impl Supervisor {
             .status
             .send_replace(Status::Up(connection.clone()));
         let _ = self.link.first_attempt.set(None);
-        self.plugin.known.cancel();
+        self.plugin.release_waiting();
         self.log_loaded();
         if has_missed_startup {
-            self.registry.restarted(&self.plugin);
+            self.plugin.restarted();
         }
 
         // One slow call is that call's trouble. A process that answers nothing is everyone's.
@@ -221,25 +200,25 @@ impl Supervisor {
         let mut setup = json!({
             "protocol": PROTOCOL,
             "name": external.name,
-            "profile": &*self.plugin.profile,
+            "profile": self.plugin.profile(),
             "path": external.folder.to_string_lossy(),
-            "config": link.config,
+            "config": self.plugin.config(),
             "gateway": external.gateway,
         });
         if let Format::GatewayHook { events } = &external.format {
             setup["events"] = json!(events);
         }
         let mut answer = pin!(connection.request("initialize", setup));
-        let answer = match timeout(link.timeout, &mut answer).await {
+        let answer = match timeout(self.plugin.timeout(), &mut answer).await {
             Ok(answer) => answer,
             Err(_) => {
                 let slow = format!(
                     "it has not loaded in {}",
-                    humantime::format_duration(link.timeout)
+                    humantime::format_duration(self.plugin.timeout())
                 );
-                tracing::warn!(plugin = %self.plugin.name, "{slow}; messages wait for it no longer");
+                tracing::warn!(plugin = %self.plugin.name(), "{slow}; messages wait for it no longer");
                 link.status.send_replace(Status::Down(slow.clone()));
-                self.plugin.known.cancel();
+                self.plugin.release_waiting();
                 timeout(SLOW_LOAD, answer).await.map_err(|_| slow)?
             }
         };
@@ -261,12 +240,12 @@ impl Supervisor {
     /// A guard that would be accepted and never run, if the plugin has one and the owner has not allowed that.
     fn lost_guard(&self, offer: &Offer) -> Option<String> {
         let is_gateway_hook = matches!(self.link.external.format, Format::GatewayHook { .. });
-        if self.plugin.fails_open || (is_gateway_hook && !self.plugin.fail_closed) {
+        if self.plugin.fails_open() || (is_gateway_hook && !self.plugin.is_fail_closed()) {
             return None;
         }
         for name in &offer.hooks {
             if let HookState::Faulty(fault) = crate::hermes::state_of(name)
-                && (self.plugin.fail_closed || crate::hermes::resembles_guard(name))
+                && (self.plugin.is_fail_closed() || crate::hermes::resembles_guard(name))
             {
                 return Some(fault);
             }
@@ -279,12 +258,12 @@ impl Supervisor {
         Some(format!(
             "it calls {call}, which may be a guard and cannot run here. To load it without that, set \
              plugins.settings.{}.fail_closed = false",
-            self.plugin.name
+            self.plugin.name()
         ))
     }
 
     fn log_loaded(&self) {
-        let (report, mut inactive) = (self.registry.report(&self.plugin), Vec::new());
+        let (report, mut inactive) = (self.plugin.report(), Vec::new());
         for hook in report.hooks {
             match hook.state {
                 HookState::Active => {}

@@ -1,19 +1,20 @@
 //! Hermes's dialect: the names of events, their payloads, and the shapes of verdicts. It only translates.
 
-pub mod payload;
-pub mod turn;
+pub(crate) mod payload;
+pub(crate) mod turn;
 pub(crate) mod verdict;
 mod wiring;
 
 use std::path::Path;
 
 use lanegate_core::TurnHook;
+use lanegate_hooks::HookState;
+use lanegate_hooks::names::is_guard;
 use lanegate_util::did_you_mean;
 use serde_json::{Value, json};
 use strum::{EnumString, IntoStaticStr, VariantArray};
 
 pub(crate) use self::wiring::Wiring;
-use crate::HookState;
 
 /// The events that have a source here, but for `command:NAME` and those inside a turn, which are [`TurnHook`]s.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr, VariantArray)]
@@ -137,7 +138,7 @@ pub(crate) fn resembles_guard(name: &str) -> bool {
         near if near.is_empty() => ["pre", "before", "transform"]
             .iter()
             .any(|start| name.starts_with(start)),
-        near => near.into_iter().any(crate::run::is_guard),
+        near => near.into_iter().any(is_guard),
     }
 }
 

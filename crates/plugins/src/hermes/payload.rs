@@ -7,18 +7,11 @@ use lanegate_core::{
     MessageEvent, Outcome, SendEvent, Session, SessionFinalize, SessionId, SessionKey,
     SessionReset, SessionSource, Startup, TurnEnd, TurnStart,
 };
+use lanegate_hooks::json::with;
 use serde_json::{Value, json};
 
 /// Gateway hooks get only the start of a message or an answer.
 const PREVIEW_CHARS: usize = 500;
-
-/// `base`, with the keys of `more` laid over it.
-pub(crate) fn with(mut base: Value, more: Value) -> Value {
-    if let (Some(base), Value::Object(more)) = (base.as_object_mut(), more) {
-        base.extend(more);
-    }
-    base
-}
 
 fn place(key: &SessionKey, source: &SessionSource) -> Value {
     json!({ "session_key": key, "platform": source.platform(), "source": source, "route": source.route() })
@@ -38,7 +31,7 @@ pub(super) fn seconds(time: SystemTime) -> f64 {
 }
 
 /// For `pre_gateway_dispatch` and `on_unauthorized`.
-pub fn message(message: &MessageEvent) -> Value {
+pub(crate) fn message(message: &MessageEvent) -> Value {
     let plain_kind = if message.text().starts_with('/') && !message.is_forwarded() {
         "command"
     } else {
@@ -64,7 +57,7 @@ pub fn message(message: &MessageEvent) -> Value {
     )
 }
 
-pub fn admission(message: &MessageEvent) -> Value {
+pub(crate) fn admission(message: &MessageEvent) -> Value {
     let more = json!({ "message_id": message.message_id(), "text": message.text(), "attachments": attachments(message) });
     with(with(about(message), more), media(message))
 }
@@ -158,7 +151,7 @@ pub(crate) fn command(call: &CommandCall) -> Value {
     )
 }
 
-pub fn session_start(session: &Session, model: &str) -> Value {
+pub(crate) fn session_start(session: &Session, model: &str) -> Value {
     with(
         place(session.key(), session.source()),
         json!({ "session_id": session.id(), "model": model }),
@@ -177,7 +170,7 @@ pub(crate) fn turn_start(start: &TurnStart, model: &str) -> Value {
     )
 }
 
-pub fn turn_end(end: &TurnEnd) -> Value {
+pub(crate) fn turn_end(end: &TurnEnd) -> Value {
     let how = json!({
         "completed": matches!(end.outcome(), Outcome::Replied | Outcome::Withheld),
         "interrupted": matches!(end.outcome(), Outcome::Cancelled | Outcome::Interrupted),
@@ -189,7 +182,7 @@ pub fn turn_end(end: &TurnEnd) -> Value {
 }
 
 /// For `on_session_finalize` and `on_session_close`.
-pub fn finalize(end: &SessionFinalize) -> Value {
+pub(crate) fn finalize(end: &SessionFinalize) -> Value {
     let session = end.session();
     let how = json!({
         "session_id": session.id(),
@@ -208,7 +201,7 @@ pub fn finalize(end: &SessionFinalize) -> Value {
     with(with(place(session.key(), session.source()), how), by_reason)
 }
 
-pub fn reset(reset: &SessionReset) -> Value {
+pub(crate) fn reset(reset: &SessionReset) -> Value {
     let (old, new) = (reset.old_session_id(), reset.new_session_id());
     let ids = json!({ "session_id": new, "reason": FinalizeReason::NewSession, "old_session_id": old, "new_session_id": new });
     with(about(reset.message()), ids)

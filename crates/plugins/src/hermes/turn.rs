@@ -4,14 +4,15 @@ use lanegate_core::{
     ApiCall, Detail, Entry, HumanInput, LlmCall, Role, Subagent, ToolCall, ToolStatus, TurnEvent,
     TurnHook,
 };
+use lanegate_hooks::json::with;
 use serde_json::{Value, json};
 
-use super::payload::{about, seconds, with};
+use super::payload::{about, seconds};
 
 /// Hermes's usual guess.
 const CHARS_IN_TOKEN: usize = 4;
 
-pub fn payload(hook: TurnHook, event: &TurnEvent<Detail>) -> Value {
+pub(crate) fn payload(hook: TurnHook, event: &TurnEvent<Detail>) -> Value {
     let (message, session_id) = (event.message(), event.session_id());
     let (turn_id, user_id) = (
         format!("{session_id}:{}", message.inbox_id()),

@@ -1,10 +1,11 @@
 //! Events and matchers that can never match.
 
 use lanegate_core::BUILTIN_TOOLS;
+use lanegate_hooks::Point;
+use lanegate_hooks::matcher::Matcher;
 
 use super::Findings;
-use crate::dialect::matcher::Matcher;
-use crate::dialect::{DIALECTS, Dialect, Point, Subject};
+use crate::dialect::{DIALECTS, Dialect, Subject};
 use crate::imported::handler::without_event;
 use crate::imported::{Installed, State};
 

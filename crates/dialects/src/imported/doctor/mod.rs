@@ -5,11 +5,11 @@ mod programs;
 
 use std::time::Duration;
 
+use lanegate_hooks::{HookState, Listed, PluginReport, Point};
 use lanegate_util::did_you_mean;
 
-use super::{Installed, Shelf, Site, State, Trust};
-use crate::dialect::{DIALECTS, Point};
-use crate::{HookState, Listed, PluginReport};
+use super::{HookFiles, Installed, Site, State, Trust};
+use crate::dialect::DIALECTS;
 
 /// No program starts and answers reliably in less.
 const SHORTEST_TIMEOUT: Duration = Duration::from_millis(1000);
@@ -20,9 +20,9 @@ struct Findings {
     warnings: Vec<String>,
 }
 
-impl Shelf {
+impl HookFiles {
     /// One for each file. `other_tools` are the names of plugins' tools.
-    pub(crate) fn reports(&self, other_tools: &[String]) -> Vec<PluginReport> {
+    pub(super) fn diagnose(&self, other_tools: &[String]) -> Vec<PluginReport> {
         let contents = self.contents();
         let report = |site: &Site| {
             let mut report = PluginReport {

@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use lanegate_hooks::{LastReported, Point};
 use parking_lot::{Mutex, RwLock};
 
 use super::group::Group;
 use super::installed::Entry;
-use super::{FileError, HookFile, Installed, Site, State, Trust, TrustFile};
-use crate::dialect::Point;
+use super::{FileError, HookFile, Installed, Site, TrustFile};
 
 #[derive(Default)]
 pub(super) struct Contents {
@@ -29,14 +29,14 @@ struct Seen {
     texts: Vec<String>,
 }
 
-pub struct Shelf {
+pub struct HookFiles {
     pub(crate) profile: Arc<str>,
     pub(super) entries: Vec<Entry>,
     contents: RwLock<Arc<Contents>>,
     seen: Mutex<Seen>,
 }
 
-impl Shelf {
+impl HookFiles {
     pub fn load(profile: &str, sites: Vec<Site>) -> Result<Self, FileError> {
         let (profile, paths) = (
             Arc::<str>::from(profile),
@@ -46,45 +46,24 @@ impl Shelf {
             label: label(&site.path, &paths),
             site: Arc::new(site),
             profile: profile.clone(),
-            reported: Arc::default(),
+            reported: LastReported::default(),
         };
-        let shelf = Self {
+        let files = Self {
             entries: sites.into_iter().map(entry).collect(),
             profile,
             contents: RwLock::default(),
             seen: Mutex::default(),
         };
-        shelf
-            .refresh()
+        files
+            .read_changes()
             .into_iter()
             .flatten()
             .next()
-            .map_or(Ok(shelf), Err)
+            .map_or(Ok(files), Err)
     }
 
     pub fn handlers(&self) -> Vec<Arc<Installed>> {
         self.contents().handlers.clone()
-    }
-
-    /// Names each handler that will not run.
-    pub(crate) fn log_lacks(&self) {
-        for installed in &self.contents().handlers {
-            let reason = match (&installed.handler.state, installed.trust()) {
-                (State::Off(_), _) | (State::Active, Trust::Given) => continue,
-                (State::Unsupported(reason) | State::Ignored(reason), _) => reason.clone(),
-                (_, lacking) => lacking.to_string(),
-            };
-            let so = if installed.is_fail_closed() {
-                "denies what it guards"
-            } else {
-                "does not run"
-            };
-            tracing::warn!(
-                "the {} hook {} {so}: {reason}",
-                installed.handler.event(),
-                installed.name()
-            );
-        }
     }
 
     pub(super) fn contents(&self) -> Arc<Contents> {
@@ -92,7 +71,7 @@ impl Shelf {
     }
 
     /// `None` if nothing has changed. A file that cannot be read counts as it last was. This blocks.
-    pub(super) fn refresh(&self) -> Option<Vec<FileError>> {
+    pub(super) fn read_changes(&self) -> Option<Vec<FileError>> {
         let (home, mut seen) = (&self.entries.first()?.site.home, self.seen.lock());
         let stamp = |path: &Path| {
             path.metadata()

@@ -1,0 +1,158 @@
+//! An external plugin as the registry sees it.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use lanegate_core::registered::Registered;
+use lanegate_core::{BoxError, async_trait};
+use lanegate_hooks::names::is_guard;
+use lanegate_hooks::{Code, HookState, Listed, PluginHandle, PluginProcess};
+use serde_json::json;
+
+use super::fingerprint::fingerprint;
+use super::link::{Link, MAX_TIMEOUTS, Offer, Status, Target};
+use super::{External, Format, supervisor};
+use crate::hermes::{Event, state_of};
+
+impl From<External> for Code {
+    fn from(external: External) -> Self {
+        Self::Process(Arc::new(Link::new(external)))
+    }
+}
+
+#[async_trait]
+impl PluginProcess for Link {
+    fn name(&self) -> &str {
+        &self.external.name
+    }
+
+    fn kind(&self) -> &'static str {
+        match self.external.format {
+            Format::Plugin { .. } => "plugin",
+            Format::GatewayHook { .. } => "gateway hook",
+        }
+    }
+
+    fn folder(&self) -> &Path {
+        &self.external.folder
+    }
+
+    fn fingerprint(&self) -> u64 {
+        fingerprint(&self.external)
+    }
+
+    /// A plugin that never loads fails in these hooks, so that `why` names it.
+    fn assumed_hooks(self: Arc<Self>) -> (Registered, bool) {
+        let wire = |hooks| {
+            self.wire(&Offer {
+                hooks,
+                ..Offer::default()
+            })
+        };
+        let declared = match &self.external.format {
+            Format::GatewayHook { events } => return (wire(events.clone()), true),
+            Format::Plugin { declared } => declared,
+        };
+        let mut guards: Vec<_> = declared
+            .iter()
+            .filter(|name| is_guard(name))
+            .cloned()
+            .collect();
+        // A manifest can be out of date, so messages meet the plugin whatever it says.
+        if !guards.iter().any(|name| name != Event::Send.name()) {
+            guards.push(Event::Dispatch.name().to_owned());
+        }
+        (wire(guards), false)
+    }
+
+    fn is_dispensable(&self, fail_closed: bool) -> bool {
+        let only_observes = |name: &String| {
+            !is_guard(name)
+                && !name.starts_with("command:")
+                && !matches!(state_of(name), HookState::Faulty(_))
+        };
+        match &self.external.format {
+            Format::GatewayHook { .. } => true,
+            Format::Plugin { .. } if fail_closed || self.has_lost_guard.load(Ordering::Relaxed) => {
+                false
+            }
+            Format::Plugin { declared } => {
+                !declared.is_empty() && declared.iter().all(only_observes)
+            }
+        }
+    }
+
+    fn listed(&self) -> Vec<Listed> {
+        let offer = self.offer.lock();
+        let hooks = offer.hooks.iter().map(|name| Listed {
+            name: name.clone(),
+            state: state_of(name),
+        });
+        let subcommands = offer.cli_commands.iter().map(|it| Listed {
+            name: format!("lanegate {}", it.name),
+            state: HookState::Active,
+        });
+        let unsupported = |call: &String| Listed {
+            name: call.clone(),
+            state: HookState::Inactive("unsupported in Lanegate".to_owned()),
+        };
+        hooks
+            .chain(subcommands)
+            .chain(offer.inactive.iter().map(unsupported))
+            .collect()
+    }
+
+    fn has_loaded(&self) -> bool {
+        self.offer.lock().protocol != 0
+    }
+
+    fn note_answer(&self, hook: &str) {
+        self.timeouts.lock().remove(hook);
+    }
+
+    fn note_timeout(&self, hook: &Arc<str>) {
+        let mut timeouts = self.timeouts.lock();
+        let count = timeouts.entry(hook.clone()).or_default();
+        *count += 1;
+        if *count >= MAX_TIMEOUTS {
+            self.is_stuck.notify_waiters();
+        }
+    }
+
+    fn fault(&self) -> Option<String> {
+        if let Status::Down(cause) = &*self.status.borrow() {
+            Some(cause.clone())
+        } else {
+            None
+        }
+    }
+
+    async fn first_attempt(&self) -> Option<String> {
+        self.first_attempt.wait().await.clone()
+    }
+
+    async fn supervise(self: Arc<Self>, plugin: PluginHandle) {
+        supervisor::supervise(self, plugin).await;
+    }
+
+    async fn started(&self) {
+        let _ = self.connection().await;
+    }
+
+    fn cli_commands(&self) -> Vec<String> {
+        let offer = self.offer.lock();
+        offer
+            .cli_commands
+            .iter()
+            .map(|command| command.name.clone())
+            .collect()
+    }
+
+    async fn run_cli(&self, name: &str, args: &[String]) -> Result<u8, BoxError> {
+        self.has_terminal.store(true, Ordering::Relaxed);
+        let params = json!({ "name": name, "args": args });
+        let code = self.call(&Target::Cli, params).await?;
+        Ok(code.as_i64().map_or(0, |code| code.try_into().unwrap_or(1)))
+    }
+}
