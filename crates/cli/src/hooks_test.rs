@@ -86,7 +86,7 @@ pub(crate) fn with_sample(
     offline::in_sandbox(assembly, async |runtime| {
         let services = runtime.services();
         services.hooks.reports().await;
-        let routed = services.arrival(inbound(made, text), false).message;
+        let routed = lanegate_pipeline::arrival(&services, inbound(made, text), false).message;
         let routed = made
             .profile
             .iter()

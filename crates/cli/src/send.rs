@@ -74,9 +74,9 @@ pub(crate) fn send(gateway: Extensions, home: &Path, args: Args) -> Result<Repor
         let route = to.route();
         require_configured(route.account(), &accounts)?;
         services.hooks.require_guards().await?;
-        let posted = services
-            .post_from_outside(&to, reply, args.key.as_deref())
-            .await?;
+        let posted =
+            lanegate_pipeline::post_from_outside(&services, &to, reply, args.key.as_deref())
+                .await?;
         let report = match posted {
             _ if args.json => Report::json(json!({ "status": posted.to_string(), "route": route })),
             Posted::Queued if is_served(store, home).await? => {

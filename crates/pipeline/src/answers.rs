@@ -11,9 +11,9 @@ use lanegate_store::StoreError;
 use lanegate_util::Millis;
 use tokio::time::timeout;
 
-use super::{Prompt, Reach, Resolution, Said};
-use crate::commands::Invocation;
 use crate::directory::Grant;
+use crate::invocation::Invocation;
+use crate::prompts::{Prompt, Reach, Resolution, Said};
 use crate::{Notice, Response, Services};
 
 /// Their hooks have a second, but for those of `/new`.
@@ -66,136 +66,127 @@ impl Drop for Place {
     }
 }
 
-impl Services {
-    /// Whether a message that arrives now would be an answer.
-    pub(crate) fn is_answer(&self, source: &SessionSource, lane: &SessionKey, text: &str) -> bool {
-        self.attempt(source, lane, text, Millis::now()).is_some()
-    }
+/// Whether a message that arrives now would be an answer.
+pub(crate) fn is_answer(
+    services: &Services,
+    source: &SessionSource,
+    lane: &SessionKey,
+    text: &str,
+) -> bool {
+    read_attempt(services, source, lane, text, Millis::now()).is_some()
+}
 
-    /// Called in inbox order, so that of two typed messages the first is the answer.
-    pub(crate) fn claim_answer(
-        &self,
-        message: &MessageEvent,
-        accepted_at: Millis,
-    ) -> Option<Attempt> {
-        let may_answer = message.is_addressed()
-            && !message.is_internal()
-            && !message.is_forwarded()
-            && message.attachments().is_empty()
-            && !message.is_change();
-        let mut attempt = may_answer.then(|| {
-            self.attempt(
-                message.source(),
-                message.session_key(),
-                message.text(),
-                accepted_at,
-            )
-        })??;
-        attempt.place = Some(Place::take(
-            attempt.prompts.clone(),
-            message.inbox_id(),
-            attempt.is_typed,
-        ));
-        Some(attempt)
-    }
+/// Called in inbox order, so that of two typed messages the first is the answer.
+pub(crate) fn claim_answer(
+    services: &Services,
+    message: &MessageEvent,
+    accepted_at: Millis,
+) -> Option<Attempt> {
+    let may_answer = message.is_addressed()
+        && !message.is_internal()
+        && !message.is_forwarded()
+        && message.attachments().is_empty()
+        && !message.is_change();
+    let mut attempt = may_answer.then(|| {
+        read_attempt(
+            services,
+            message.source(),
+            message.session_key(),
+            message.text(),
+            accepted_at,
+        )
+    })??;
+    attempt.place = Some(Place::take(
+        attempt.prompts.clone(),
+        message.inbox_id(),
+        attempt.is_typed,
+    ));
+    Some(attempt)
+}
 
-    /// Keeps later answers behind a message that stops its lane.
-    pub(crate) fn hold_answers(&self, stop: &MessageEvent) -> Place {
-        let mut prompts = self.prompts.open();
-        let may_stop =
-            |prompt: &Prompt| prompt.asker.alert().is_none() || self.is_admin(stop.source());
-        prompts
-            .retain(|prompt| prompt.asker.session_key() == stop.session_key() && may_stop(prompt));
-        Place::take(prompts, stop.inbox_id(), false)
-    }
+/// Keeps later answers behind a message that stops its lane.
+pub(crate) fn hold_answers(services: &Services, stop: &MessageEvent) -> Place {
+    let mut prompts = services.prompts.open();
+    let may_stop = |prompt: &Prompt| {
+        prompt.asker.alert().is_none() || services.access().is_admin(stop.source())
+    };
+    prompts.retain(|prompt| prompt.asker.session_key() == stop.session_key() && may_stop(prompt));
+    Place::take(prompts, stop.inbox_id(), false)
+}
 
-    /// True once for each approval, when its requester says something else.
-    pub(crate) fn is_reminder_due(&self, message: &MessageEvent) -> bool {
-        let is_ignored = |it: &&Arc<Prompt>| {
-            it.kind == InputKind::Approval
-                && it.asker.session_key() == message.session_key()
-                && is_requester(it, message.source())
-        };
-        self.prompts.open().iter().filter(is_ignored).any(|prompt| {
-            let mut state = prompt.state.lock();
-            state.sent_at.is_some() && !std::mem::replace(&mut state.was_recalled, true)
+fn read_attempt(
+    services: &Services,
+    source: &SessionSource,
+    lane: &SessionKey,
+    text: &str,
+    accepted_at: Millis,
+) -> Option<Attempt> {
+    let mut here = services.prompts.open();
+    here.retain(|it| {
+        (it.asker.source().account(), it.asker.source().chat_id())
+            == (source.account(), source.chat_id())
+    });
+    if here.is_empty() || source.is_bot() {
+        return None;
+    }
+    let attempt = |prompts: Vec<_>, said, is_typed| {
+        (!prompts.is_empty()).then_some(Attempt {
+            prompts,
+            said,
+            is_typed,
+            place: None,
         })
-    }
-
-    fn attempt(
-        &self,
-        source: &SessionSource,
-        lane: &SessionKey,
-        text: &str,
-        accepted_at: Millis,
-    ) -> Option<Attempt> {
-        let mut here = self.prompts.open();
-        here.retain(|it| {
-            (it.asker.source().account(), it.asker.source().chat_id())
-                == (source.account(), source.chat_id())
-        });
-        if here.is_empty() || source.is_bot() {
-            return None;
-        }
-        let attempt = |prompts: Vec<_>, said, is_typed| {
-            (!prompts.is_empty()).then_some(Attempt {
-                prompts,
-                said,
-                is_typed,
-                place: None,
-            })
-        };
-        let command = Invocation::parse(self, source.profile(), text);
-        if let Some(Invocation { args: token, .. }) =
-            command.as_ref().filter(|it| it.name == PRESS_COMMAND)
-        {
-            let said = |prompt: &Prompt| {
-                prompt
-                    .state
-                    .lock()
-                    .buttons
-                    .iter()
-                    .find(|(its, _)| its == token)
-                    .map(|(_, said)| said.clone())
-            };
-            return here
+    };
+    let command = Invocation::parse(&services.hooks, source.profile(), text);
+    if let Some(Invocation { args: token, .. }) =
+        command.as_ref().filter(|it| it.name == PRESS_COMMAND)
+    {
+        let said = |prompt: &Prompt| {
+            prompt
+                .state
+                .lock()
+                .buttons
                 .iter()
-                .find_map(|prompt| attempt(vec![prompt.clone()], said(prompt)?, false));
-        }
-
-        // Words that were written before a prompt could be seen are no answer to it.
-        here.retain(|it| {
-            it.asker.source().thread_id() == source.thread_id()
-                && it
-                    .state
-                    .lock()
-                    .sent_at
-                    .is_some_and(|sent| sent <= accepted_at)
-        });
-        if let Some(command) = command {
-            let (said, is_for_all) = read_command(&command)?;
-            here.retain(|prompt| prompt.kind == InputKind::Approval);
-            // Someone's own prompt comes before another person's.
-            here.sort_by_key(|prompt| prompt.asker.source().user_id() != source.user_id());
-            here.truncate(if is_for_all { usize::MAX } else { 1 });
-            return attempt(here, said, false);
-        }
-        let is_theirs = |prompt: &Prompt| {
-            is_requester(prompt, source)
-                || (self.is_admin(source)
-                    && is_open_to_admins(prompt)
-                    && prompt.asker.session_key() == lane)
+                .find(|(its, _)| its == token)
+                .map(|(_, said)| said.clone())
         };
-        let mut free = here.iter().filter(|prompt| {
-            is_theirs(prompt)
-                && !prompt
-                    .on_their_way
-                    .borrow()
-                    .values()
-                    .any(|is_typed| *is_typed)
-        });
-        free.find_map(|prompt| attempt(vec![prompt.clone()], read_words(prompt, text)?, true))
+        return here
+            .iter()
+            .find_map(|prompt| attempt(vec![prompt.clone()], said(prompt)?, false));
     }
+
+    // Words that were written before a prompt could be seen are no answer to it.
+    here.retain(|it| {
+        it.asker.source().thread_id() == source.thread_id()
+            && it
+                .state
+                .lock()
+                .sent_at
+                .is_some_and(|sent| sent <= accepted_at)
+    });
+    if let Some(command) = command {
+        let (said, is_for_all) = read_command(&command)?;
+        here.retain(|prompt| prompt.kind == InputKind::Approval);
+        // Someone's own prompt comes before another person's.
+        here.sort_by_key(|prompt| prompt.asker.source().user_id() != source.user_id());
+        here.truncate(if is_for_all { usize::MAX } else { 1 });
+        return attempt(here, said, false);
+    }
+    let is_theirs = |prompt: &Prompt| {
+        prompt.is_requester(source)
+            || (services.access().is_admin(source)
+                && is_open_to_admins(prompt)
+                && prompt.asker.session_key() == lane)
+    };
+    let mut free = here.iter().filter(|prompt| {
+        is_theirs(prompt)
+            && !prompt
+                .on_their_way
+                .borrow()
+                .values()
+                .any(|is_typed| *is_typed)
+    });
+    free.find_map(|prompt| attempt(vec![prompt.clone()], read_words(prompt, text)?, true))
 }
 
 impl Attempt {
@@ -209,12 +200,15 @@ impl Attempt {
         if let Some(place) = &self.place {
             let _ = timeout(EARLIER_MESSAGES, place.front()).await;
         }
-        let (notices, grant) = (&services.settings.notices, services.grant(source).await?);
+        let (notices, grant) = (
+            &services.settings.notices,
+            services.access().grant(source).await?,
+        );
         let may_say_it =
-            services.may_approve(source, grant) || !matches!(self.said, Said::Approve(_));
+            services.access().may_approve(source, grant) || !matches!(self.said, Said::Approve(_));
         let may_answer = |prompt: &&Arc<Prompt>| {
             (grant == Some(Grant::Admins) && is_open_to_admins(prompt))
-                || (is_requester(prompt, source) && may_say_it)
+                || (prompt.is_requester(source) && may_say_it)
         };
         let is_question = self
             .prompts
@@ -297,10 +291,6 @@ fn is_open_to_admins(prompt: &Prompt) -> bool {
     prompt.kind == InputKind::Approval
         || prompt.asker.source().user_id().is_none()
         || prompt.asker.alert().is_some()
-}
-
-fn is_requester(prompt: &Prompt, source: &SessionSource) -> bool {
-    source.user_id().is_some() && prompt.asker.source().user_id() == source.user_id()
 }
 
 /// What `/approve [all] [session | always]` or `/deny [all] [reason]` says, and whether to all.

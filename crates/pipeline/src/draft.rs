@@ -13,7 +13,6 @@ use tokio::time::sleep;
 use crate::Services;
 use crate::request::Job;
 use crate::silence::may_become_silence;
-use crate::turn::join_paragraphs;
 
 /// An answer that is whole this soon after its first word costs one send and no edit.
 const FIRST_DELAY: Duration = Duration::from_millis(250);
@@ -135,5 +134,13 @@ impl Draft {
                 delay = GAP;
             }
         }
+    }
+}
+
+pub(crate) fn join_paragraphs(first: &str, second: &str) -> String {
+    match (first.is_empty(), second.trim().is_empty()) {
+        (_, true) => first.to_owned(),
+        (true, false) => second.to_owned(),
+        (false, false) => format!("{first}\n\n{}", second.trim_start_matches('\n')),
     }
 }

@@ -1,7 +1,24 @@
-use lanegate_core::MessageEvent;
+//! Reading a chat command from the text of a message.
 
-use super::BUILTIN_COMMANDS;
-use crate::Services;
+use lanegate_core::{MessageEvent, PRESS_COMMAND};
+use lanegate_hooks::Registry;
+
+/// The names that no plugin may take.
+pub const BUILTIN_COMMANDS: &[&str] = &[
+    "new",
+    "reset",
+    "stop",
+    "status",
+    "whoami",
+    "pause",
+    "help",
+    "start",
+    "approve",
+    "deny",
+    "usage",
+    "compress",
+    PRESS_COMMAND,
+];
 
 const MAX_NAME_CHARS: usize = 32;
 
@@ -14,9 +31,9 @@ pub(crate) struct Invocation<'a> {
 
 impl<'a> Invocation<'a> {
     /// `/name` is a command even if it is unknown. `!name` is one only if it is known, since prose can begin so.
-    pub(crate) fn parse(services: &Services, profile: &str, text: &'a str) -> Option<Self> {
+    pub(crate) fn parse(hooks: &Registry, profile: &str, text: &'a str) -> Option<Self> {
         let mut invocation = Self::of_any_name(text)?;
-        let of_plugin = || services.hooks.command_name(profile, &invocation.name);
+        let of_plugin = || hooks.command_name(profile, &invocation.name);
         match BUILTIN_COMMANDS
             .contains(&&*invocation.name)
             .then(|| invocation.name.clone())

@@ -81,6 +81,7 @@ impl Ledger {
                 ..Outgoing::new(SendKind::Notice, words.clone())
             };
             services
+                .outbox()
                 .send(&Occasion::without_message(&self.profile), home, outgoing)
                 .await?;
         }

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::{ChatType, Reply, Route, SendKind, SessionId, SessionSource};
-use lanegate_hooks::{Filtered, Occasion};
-use lanegate_store::{Commit, Extras, Held, OutboxRow, Part, RETENTION, Send, StoreError};
+use lanegate_core::{Reply, Route, SendKind, SessionId};
+use lanegate_hooks::{Filtered, Occasion, Registry};
+use lanegate_store::{Commit, Extras, Held, OutboxRow, Part, Send, Store, StoreError};
 use lanegate_util::fail_point;
 
-use crate::Services;
-use crate::parts::tokenized;
+use crate::parts::{Renderer, tokenized};
+use crate::{Post, Settings};
 
 #[derive(Debug)]
 pub struct Outgoing {
@@ -25,34 +25,6 @@ pub struct Outgoing {
     pub more_profiles: Vec<String>,
 }
 
-/// Where a send from outside is to go.
-pub enum Recipient {
-    Route(Route),
-    Session(Box<SessionSource>),
-}
-
-impl Recipient {
-    pub fn route(&self) -> Route {
-        match self {
-            Self::Route(route) => route.clone(),
-            Self::Session(source) => source.route(),
-        }
-    }
-}
-
-/// What became of a send that was posted from outside.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
-#[strum(serialize_all = "snake_case")]
-pub enum Posted {
-    Queued,
-    /// Its key has been used for that route.
-    Duplicate,
-    /// Until a send hook that has failed works again.
-    Held,
-    /// By a send hook.
-    Dropped,
-}
-
 impl Outgoing {
     pub fn new(kind: SendKind, reply: Reply) -> Self {
         Self {
@@ -66,7 +38,15 @@ impl Outgoing {
     }
 }
 
-impl Services {
+/// Turns replies into rows of the store's outbox, commits them, and wakes their delivery.
+pub struct Outbox<'a> {
+    pub(crate) settings: &'a Settings,
+    pub(crate) hooks: &'a Registry,
+    pub(crate) store: &'a Store,
+    pub(crate) post: &'a dyn Post,
+}
+
+impl Outbox<'_> {
     /// The rows for `outgoing`, without what is blank or dropped by a hook.
     pub async fn prepare(
         &self,
@@ -125,17 +105,23 @@ impl Services {
             more_profiles,
             ..
         } = outgoing;
+        let renderer = Renderer {
+            settings: self.settings,
+            post: self.post,
+        };
         let (parts, buttons) = match filtered {
             Filtered::Dropped => return None,
             Filtered::Passed(reply) => {
                 let buttons = tokenized(&reply, occasion, session_id);
                 (
-                    self.parts(occasion, &route, &reply, buttons.as_ref()).await,
+                    renderer
+                        .parts(occasion, &route, &reply, buttons.as_ref())
+                        .await,
                     buttons,
                 )
             }
             Filtered::Held(plugin) => {
-                let reply = self
+                let reply = renderer
                     .with_files_read(&route, self.settings.masked_reply(reply))
                     .await;
                 // For the owner to read. The row itself is never sent.
@@ -222,7 +208,7 @@ impl Services {
     }
 
     /// Unlike [`commit`](Self::commit), it fails while the store is unavailable, since a caller is waiting.
-    async fn queue(&self, sends: Vec<Send>) -> Result<(), StoreError> {
+    pub(crate) async fn queue(&self, sends: Vec<Send>) -> Result<(), StoreError> {
         let commit = Arc::new(Commit {
             sends,
             ..Commit::default()
@@ -233,73 +219,6 @@ impl Services {
             .iter()
             .for_each(|send| self.post.wake(&send.route));
         Ok(())
-    }
-
-    /// Commits a reply that no message and no plugin has led to, under the send hooks of its chat's profile.
-    pub async fn post_from_outside(
-        &self,
-        to: &Recipient,
-        reply: Reply,
-        key: Option<&str>,
-    ) -> Result<Posted, StoreError> {
-        let route = &to.route();
-        let key = key.map(|key| format!("posted {route} {key}"));
-        if let Some(key) = key.clone()
-            && self.store.has_send_key(key).await?
-        {
-            return Ok(Posted::Duplicate);
-        }
-        let (source, is_complete) = match to {
-            Recipient::Session(source) => ((**source).clone(), true),
-            Recipient::Route(route) => self.source_at(route).await?,
-        };
-        let occasion = Occasion::without_message(&self.routed_profile(&source).name);
-        let outgoing = Outgoing {
-            once: key.map(|key| (key, RETENTION)),
-            more_profiles: if is_complete {
-                Vec::new()
-            } else {
-                self.possible_profiles(&source)
-            },
-            ..Outgoing::new(SendKind::Reply, reply)
-        };
-        let sends = self.prepare(&occasion, route, vec![outgoing]).await;
-        let posted = match sends
-            .first()
-            .map(|send| send.parts.iter().any(|part| part.extras.held.is_some()))
-        {
-            None => return Ok(Posted::Dropped),
-            Some(true) => Posted::Held,
-            Some(false) => Posted::Queued,
-        };
-        self.queue(sends).await.map(|()| posted)
-    }
-
-    /// What `[[routes]]` may ask of a chat and a route does not hold: its server, its parent, and a DM's user. Also says
-    /// whether those are known, as they are once someone has written there.
-    async fn source_at(&self, route: &Route) -> Result<(SessionSource, bool), StoreError> {
-        let mut source =
-            SessionSource::new(route.account().clone(), ChatType::Group, route.chat_id());
-        if let Some(thread) = route.thread_id() {
-            source = source.with_thread(thread);
-        }
-        let Some(known) = self.store.latest_source(route.into()).await? else {
-            // On Telegram, a DM's id is its user's.
-            return Ok((source.with_user(route.chat_id()), false));
-        };
-        if let Some(scope) = known.scope_id() {
-            source = source.with_scope(scope);
-        }
-        if let Some(parent) = known.parent_chat_id() {
-            source = source.with_parent_chat(parent);
-        }
-        if let Some(user) = known
-            .user_id()
-            .filter(|_| known.chat_type() == ChatType::Dm)
-        {
-            source = source.with_user(user);
-        }
-        Ok((source, true))
     }
 
     /// Commits, however long the store is unavailable, and starts delivery. False if a stop came first.

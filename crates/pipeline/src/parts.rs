@@ -9,7 +9,7 @@ use lanegate_util::excerpt;
 use rand::Rng;
 use tokio::io::AsyncReadExt;
 
-use crate::{Notice, Services};
+use crate::{Notice, Post, Settings};
 
 const MAX_BUTTONS: usize = 25;
 /// With its ellipsis, this is within every platform's limit.
@@ -46,7 +46,13 @@ pub(crate) fn tokenized(
     })
 }
 
-impl Services {
+/// Splits a reply into the parts that its platform can show.
+pub(crate) struct Renderer<'a> {
+    pub(crate) settings: &'a Settings,
+    pub(crate) post: &'a dyn Post,
+}
+
+impl Renderer<'_> {
     /// The reaction, then the text with its buttons, then the files.
     pub(crate) async fn parts(
         &self,

@@ -1,46 +1,46 @@
 //! Approvals and questions that wait for a person. They live in memory, so a crash makes them void.
 
-mod answer;
-mod ask;
-
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::{InboxId, InputKind, MessageEvent, Route};
-use lanegate_store::{PromptDelivery, PromptPart, StoreError};
+use lanegate_core::{InboxId, InputKind, MessageEvent, Route, SessionSource};
+use lanegate_store::{PromptDelivery, PromptPart, Store, StoreError};
 use lanegate_util::Millis;
 use parking_lot::Mutex;
 use tokio::sync::{SetOnce, watch};
-
-pub(crate) use self::answer::Attempt;
-pub(crate) use self::ask::{ask_approval, ask_question};
-use crate::Services;
 
 /// Oldest first. There is at most one for each running turn and subagent.
 #[derive(Default)]
 pub struct Prompts(Mutex<Vec<Arc<Prompt>>>);
 
-struct Prompt {
-    request_id: String,
-    kind: InputKind,
+pub(crate) struct Prompt {
+    pub(crate) request_id: String,
+    pub(crate) kind: InputKind,
     /// The message whose turn is asking.
-    asker: MessageEvent,
+    pub(crate) asker: MessageEvent,
     /// What two prompts that are the same have in common.
-    identity: String,
-    choices: Vec<String>,
-    state: Mutex<State>,
+    pub(crate) identity: String,
+    pub(crate) choices: Vec<String>,
+    pub(crate) state: Mutex<State>,
     /// Answers and stops that have not acted yet, and whether each is plain words. Words after those are no answer.
-    on_their_way: watch::Sender<BTreeMap<InboxId, bool>>,
-    resolution: SetOnce<Resolution>,
+    pub(crate) on_their_way: watch::Sender<BTreeMap<InboxId, bool>>,
+    pub(crate) resolution: SetOnce<Resolution>,
+}
+
+impl Prompt {
+    /// Whether this is the person whose message began the turn.
+    pub(crate) fn is_requester(&self, source: &SessionSource) -> bool {
+        source.user_id().is_some() && self.asker.source().user_id() == source.user_id()
+    }
 }
 
 #[derive(Default)]
-struct State {
+pub(crate) struct State {
     /// Its buttons' tokens, and what each says.
-    buttons: Vec<(String, Said)>,
-    sent_at: Option<Millis>,
-    was_recalled: bool,
+    pub(crate) buttons: Vec<(String, Said)>,
+    pub(crate) sent_at: Option<Millis>,
+    pub(crate) was_recalled: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,7 +52,7 @@ pub(crate) enum Reach {
 
 /// What a message or a press says to a prompt.
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Said {
+pub(crate) enum Said {
     Approve(Reach),
     Deny(String),
     Words(String),
@@ -148,30 +148,12 @@ impl Prompts {
             .for_each(|prompt| drop(prompt.resolution.set(Resolution::Undelivered)));
     }
 
-    fn find(&self, request_id: &str) -> Option<Arc<Prompt>> {
-        self.open()
-            .into_iter()
-            .find(|prompt| prompt.request_id == request_id)
-    }
-
-    fn open(&self) -> Vec<Arc<Prompt>> {
-        self.0
-            .lock()
-            .iter()
-            .filter(|prompt| !prompt.resolution.initialized())
-            .cloned()
-            .collect()
-    }
-}
-
-impl Services {
     /// On a node, finds out which prompts have been delivered, by whichever node holds their account.
-    pub async fn learn_of_prompts(&self) -> Result<(), StoreError> {
-        if self.store.node().is_none() {
+    pub async fn learn_deliveries(&self, store: &Store) -> Result<(), StoreError> {
+        if store.node().is_none() {
             return Ok(());
         }
         let unsent = self
-            .prompts
             .open()
             .into_iter()
             .filter(|prompt| prompt.state.lock().sent_at.is_none());
@@ -179,18 +161,63 @@ impl Services {
         if askers.is_empty() {
             return Ok(());
         }
-        for (request_id, delivery) in self.store.prompt_deliveries(askers).await? {
-            let Some(prompt) = self.prompts.find(&request_id) else {
+        for (request_id, delivery) in store.prompt_deliveries(askers).await? {
+            let Some(prompt) = self.find(&request_id) else {
                 continue;
             };
             match delivery {
                 PromptDelivery::Failed => drop(prompt.resolution.set(Resolution::Undelivered)),
                 PromptDelivery::Sent(at) => {
                     prompt.state.lock().sent_at = Some(at);
-                    self.store.note_asking(prompt.asker.inbox_id()).await?;
+                    store.note_asking(prompt.asker.inbox_id()).await?;
                 }
             }
         }
         Ok(())
+    }
+
+    /// True once for each approval, when its requester says something else.
+    pub(crate) fn is_reminder_due(&self, message: &MessageEvent) -> bool {
+        let is_ignored = |it: &&Arc<Prompt>| {
+            it.kind == InputKind::Approval
+                && it.asker.session_key() == message.session_key()
+                && it.is_requester(message.source())
+        };
+        self.open().iter().filter(is_ignored).any(|prompt| {
+            let mut state = prompt.state.lock();
+            state.sent_at.is_some() && !std::mem::replace(&mut state.was_recalled, true)
+        })
+    }
+
+    /// Adds a prompt, unless the same one is open already. Then it gives that one.
+    pub(crate) fn add(&self, prompt: &Arc<Prompt>) -> Option<Arc<Prompt>> {
+        let mut all = self.0.lock();
+        let twin = all
+            .iter()
+            .find(|other| other.identity == prompt.identity && !other.resolution.initialized());
+        if let Some(twin) = twin {
+            return Some(twin.clone());
+        }
+        all.push(prompt.clone());
+        None
+    }
+
+    pub(crate) fn remove(&self, prompt: &Arc<Prompt>) {
+        self.0.lock().retain(|other| !Arc::ptr_eq(other, prompt));
+    }
+
+    fn find(&self, request_id: &str) -> Option<Arc<Prompt>> {
+        self.open()
+            .into_iter()
+            .find(|prompt| prompt.request_id == request_id)
+    }
+
+    pub(crate) fn open(&self) -> Vec<Arc<Prompt>> {
+        self.0
+            .lock()
+            .iter()
+            .filter(|prompt| !prompt.resolution.initialized())
+            .cloned()
+            .collect()
     }
 }

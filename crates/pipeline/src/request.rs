@@ -10,10 +10,10 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::Services;
-use crate::commands::is_stop;
+use crate::answers::Attempt;
+use crate::invocation::is_stop;
 use crate::lanes::Place;
-use crate::prompts::Attempt;
-use crate::turn::Minutes;
+use crate::minutes::Minutes;
 
 /// A message from the inbox, with the config that it is to run under.
 pub struct Entering {

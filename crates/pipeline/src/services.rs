@@ -2,29 +2,18 @@
 
 use std::sync::{Arc, OnceLock};
 
-use futures_util::future::BoxFuture;
-use lanegate_core::{Account, Adapter, Chunk, Reply, Route};
 use lanegate_hooks::Registry;
 use lanegate_metrics::Metrics;
 use lanegate_store::{Scope, Store};
 use lanegate_util::Millis;
 use tokio_util::sync::CancellationToken;
 
-use crate::Settings;
-use crate::directory::Moves;
+use crate::directory::{AccessRules, Moves, Router};
 use crate::lanes::{LaneView, Lanes};
+use crate::outgoing::Outbox;
 use crate::prompts::Prompts;
-
-/// The pipeline's view of delivery.
-pub trait Post: Send + Sync + 'static {
-    fn adapter(&self, account: &Account) -> Option<&dyn Adapter>;
-    fn render(&self, route: &Route, reply: &Reply) -> Vec<Chunk>;
-    /// Sends for this route have been committed.
-    fn wake(&self, route: &Route);
-    fn typing(&self, route: &Route) -> BoxFuture<'static, ()>;
-    /// The accounts that are not receiving.
-    fn degraded(&self) -> Vec<Account>;
-}
+use crate::webhooks::Webhooks;
+use crate::{Post, Settings};
 
 /// The gateway under one config. A message keeps the services that it began with, and a reload makes others.
 pub struct Services {
@@ -34,7 +23,7 @@ pub struct Services {
     pub scope: Scope,
     pub post: Arc<dyn Post>,
     pub(crate) lanes: Arc<Lanes>,
-    pub(crate) moves: Arc<Moves>,
+    pub moves: Arc<Moves>,
     pub prompts: Arc<Prompts>,
     pub started_at: Millis,
     successor: OnceLock<Arc<Self>>,
@@ -82,8 +71,40 @@ impl Services {
         self.successor.get_or_init(|| successor).clone()
     }
 
-    /// The settings in force now. Access is judged by these, so that a withdrawal reaches messages that are waiting.
-    pub(crate) fn latest_settings(&self) -> &Settings {
+    pub fn router(&self) -> Router<'_> {
+        Router {
+            settings: &self.settings,
+            moves: &self.moves,
+        }
+    }
+
+    /// The rules that are in force now, so that a withdrawal reaches messages that are waiting.
+    pub fn access(&self) -> AccessRules<'_> {
+        AccessRules {
+            settings: self.latest_settings(),
+            moves: &self.moves,
+            store: &self.store,
+        }
+    }
+
+    pub fn outbox(&self) -> Outbox<'_> {
+        Outbox {
+            settings: &self.settings,
+            hooks: &self.hooks,
+            store: &self.store,
+            post: &*self.post,
+        }
+    }
+
+    pub(crate) fn webhooks(&self) -> Webhooks<'_> {
+        Webhooks {
+            hooks: &self.hooks,
+            scope: &self.scope,
+            outbox: self.outbox(),
+        }
+    }
+
+    fn latest_settings(&self) -> &Settings {
         let line = std::iter::successors(Some(self), |it| it.successor.get().map(Arc::as_ref));
         &line.last().unwrap_or(self).settings
     }

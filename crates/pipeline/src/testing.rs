@@ -161,7 +161,7 @@ impl Bench {
         let message = message.with_dedupe_key(rand::random::<u64>().to_string());
         let (store, arrivals) = (
             &self.services.store,
-            vec![self.services.arrival(message, false)],
+            vec![arrival(&self.services, message, false)],
         );
         store
             .accept(Intake {

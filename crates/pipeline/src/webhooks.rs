@@ -1,14 +1,21 @@
 //! Events as rows in the outbox, so that they commit together with what they tell of.
 
 use lanegate_core::{Chunk, Route, SendKind};
-use lanegate_hooks::{GatewayEvent, Occasion};
-use lanegate_store::{Commit, RETENTION, Send, StoreError};
+use lanegate_hooks::{GatewayEvent, Occasion, Registry};
+use lanegate_store::{Commit, RETENTION, Scope, Send, StoreError};
 
-use crate::Services;
+use crate::outgoing::Outbox;
 
-impl Services {
+/// Writes an event to the outbox, once for each webhook that is subscribed to it.
+pub(crate) struct Webhooks<'a> {
+    pub(crate) hooks: &'a Registry,
+    pub(crate) scope: &'a Scope,
+    pub(crate) outbox: Outbox<'a>,
+}
+
+impl Webhooks<'_> {
     /// A row for each webhook that wants `event`.
-    pub(crate) fn webhook_rows(&self, occasion: &Occasion, event: GatewayEvent<'_>) -> Vec<Send> {
+    pub(crate) fn rows(&self, occasion: &Occasion, event: GatewayEvent<'_>) -> Vec<Send> {
         let row = |(webhook, body): (String, String)| {
             let route = Route::new(self.scope.webhook_account(), webhook);
             Send {
@@ -29,7 +36,7 @@ impl Services {
         occasion: &Occasion,
         event: GatewayEvent<'_>,
     ) -> Result<(), StoreError> {
-        let mut sends = self.webhook_rows(occasion, event);
+        let mut sends = self.rows(occasion, event);
         for send in &mut sends {
             send.once = send.inbox_id.map(|id| {
                 (
@@ -39,11 +46,12 @@ impl Services {
             });
         }
         if !sends.is_empty() {
-            self.commit(Commit {
-                sends,
-                ..Commit::default()
-            })
-            .await?;
+            self.outbox
+                .commit(Commit {
+                    sends,
+                    ..Commit::default()
+                })
+                .await?;
         }
         Ok(())
     }

@@ -43,7 +43,11 @@ impl Handle {
     /// Commits a message that no adapter has brought. False if it is a copy.
     pub async fn accept(&self, message: Inbound, is_internal: bool) -> Result<bool, StoreError> {
         let account = message.source().account().clone();
-        let arrivals = vec![self.services().arrival(message, is_internal)];
+        let arrivals = vec![lanegate_pipeline::arrival(
+            &self.services(),
+            message,
+            is_internal,
+        )];
         let stored = self
             .store()
             .accept(Intake {

@@ -90,6 +90,7 @@ impl Host for PluginHost {
             ..Outgoing::new(SendKind::Plugin, reply.owned_by(&caller.plugin))
         };
         self.services()
+            .outbox()
             .send(&occasion(caller), route, outgoing)
             .await
             .map_err(stored)
@@ -189,18 +190,17 @@ impl Host for PluginHost {
     }
 
     async fn access(&self, source: &SessionSource) -> Result<Access> {
-        self.services().access(source).await.map_err(stored)
+        self.services().access().level(source).await.map_err(stored)
     }
 
     async fn may_use_command(&self, source: &SessionSource, name: &str) -> Result<bool> {
-        self.services()
-            .may_use_command(source, name)
+        lanegate_pipeline::may_use_command(&self.services(), source, name)
             .await
             .map_err(stored)
     }
 
     fn session_key(&self, source: &SessionSource) -> SessionKey {
-        self.services().session_key(source)
+        self.services().router().session_key(source)
     }
 
     async fn session(&self, key: &SessionKey) -> Result<Option<Session>> {
@@ -224,8 +224,7 @@ impl Host for PluginHost {
     }
 
     async fn open_session(&self, source: &SessionSource) -> Result<Session> {
-        self.services()
-            .session_for(source)
+        lanegate_pipeline::session_for(&self.services(), source)
             .await
             .map(Session::from)
             .map_err(stored)
@@ -287,7 +286,12 @@ impl Host for PluginHost {
             // The plugin's own send hook may be what is failing.
             let mut occasion = occasion(caller);
             occasion.inside_send_hooks.push(caller.plugin.clone());
-            if let Err(error) = self.services().send(&occasion, home, outgoing).await {
+            if let Err(error) = self
+                .services()
+                .outbox()
+                .send(&occasion, home, outgoing)
+                .await
+            {
                 tracing::warn!("the home chat was not told of a hook's fault: {error}");
             }
         }

@@ -43,7 +43,7 @@ impl InboxHost for Ingest {
         };
         let moves: Vec<_> = batch.moves.into_iter().map(moved).collect();
         // First, because this batch may hold the chat's first message under its new id.
-        moves.iter().for_each(|moved| services.note_move(moved));
+        moves.iter().for_each(|moved| services.moves.note(moved));
 
         if !batch.passed_over.is_empty() {
             services.metrics().count_messages(
@@ -54,8 +54,7 @@ impl InboxHost for Ingest {
         }
         let intake = Intake {
             account: account.clone(),
-            arrivals: services
-                .arrivals(batch.messages)
+            arrivals: lanegate_pipeline::arrivals(services, batch.messages)
                 .await
                 .map_err(InboxError::new)?,
             passed_over: batch.passed_over,
@@ -97,9 +96,7 @@ impl InboxHost for Ingest {
     }
 
     async fn would_answer(&self, message: Inbound) -> Result<bool, InboxError> {
-        self.shared
-            .services()
-            .would_answer(message)
+        lanegate_pipeline::would_answer(&self.shared.services(), message)
             .await
             .map_err(InboxError::new)
     }

@@ -52,7 +52,8 @@ async fn start_batch(
     };
     let more = limit > 0 && batch.len() == limit;
     // After the batch was read, so that an answer in it finds its prompt sent.
-    if let Err(error) = shared.services().learn_of_prompts().await {
+    let services = shared.services();
+    if let Err(error) = services.prompts.learn_deliveries(&services.store).await {
         tracing::error!("cannot read what became of prompts: {error}");
     }
 

@@ -70,7 +70,7 @@ impl Shared {
 
     pub(crate) async fn learn_chat_moves(&self) -> Result<(), StoreError> {
         let (moves, services) = (self.store.chat_moves().await?, self.services());
-        moves.iter().for_each(|moved| services.note_move(moved));
+        moves.iter().for_each(|moved| services.moves.note(moved));
         Ok(())
     }
 

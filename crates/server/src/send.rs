@@ -117,7 +117,7 @@ pub(crate) async fn post(
     let services = app.gateway.services();
     let posting = timeout(
         DEADLINE,
-        services.post_from_outside(&to, reply, key.as_deref()),
+        lanegate_pipeline::post_from_outside(&services, &to, reply, key.as_deref()),
     );
     let posted = posting
         .await

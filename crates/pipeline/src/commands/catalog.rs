@@ -1,27 +1,10 @@
 //! Which commands there are, and who may use each.
 
-use lanegate_core::{Access, CommandInfo, DEFAULT_PROFILE, PRESS_COMMAND, SessionSource};
+use lanegate_core::{Access, CommandInfo, DEFAULT_PROFILE, SessionSource};
 use lanegate_store::StoreError;
 
-use super::Invocation;
+use crate::invocation::Invocation;
 use crate::{Notice, Services};
-
-/// The names that no plugin may take.
-pub const BUILTIN_COMMANDS: &[&str] = &[
-    "new",
-    "reset",
-    "stop",
-    "status",
-    "whoami",
-    "pause",
-    "help",
-    "start",
-    "approve",
-    "deny",
-    "usage",
-    "compress",
-    PRESS_COMMAND,
-];
 
 pub(super) struct Listed {
     pub(super) name: String,
@@ -85,31 +68,29 @@ impl Listed {
     }
 }
 
-impl Services {
-    /// A name that no plugin has registered follows `user_commands` too, for hooks that serve commands themselves.
-    pub async fn may_use_command(
-        &self,
-        source: &SessionSource,
-        name: &str,
-    ) -> Result<bool, StoreError> {
-        let (profile, text) = (
-            &self.routed_profile(source).name,
-            format!("/{}", name.trim_start_matches('/')),
-        );
-        let (Some(Invocation { name, .. }), access) = (
-            Invocation::parse(self, profile, &text),
-            self.access(source).await?,
-        ) else {
-            return Ok(false);
-        };
-        let known = listed(self, profile)
-            .into_iter()
-            .find(|command| command.name == name);
-        let command = known.unwrap_or(Listed {
-            name,
-            description: String::new(),
-            admin_only: false,
-        });
-        Ok(access.is_allowed() && command.is_open_to(self, source, access == Access::Admin))
-    }
+/// A name that no plugin has registered follows `user_commands` too, for hooks that serve commands themselves.
+pub async fn may_use_command(
+    services: &Services,
+    source: &SessionSource,
+    name: &str,
+) -> Result<bool, StoreError> {
+    let (profile, text) = (
+        &services.router().profile(source).name,
+        format!("/{}", name.trim_start_matches('/')),
+    );
+    let (Some(Invocation { name, .. }), access) = (
+        Invocation::parse(&services.hooks, profile, &text),
+        services.access().level(source).await?,
+    ) else {
+        return Ok(false);
+    };
+    let known = listed(services, profile)
+        .into_iter()
+        .find(|command| command.name == name);
+    let command = known.unwrap_or(Listed {
+        name,
+        description: String::new(),
+        admin_only: false,
+    });
+    Ok(access.is_allowed() && command.is_open_to(services, source, access == Access::Admin))
 }

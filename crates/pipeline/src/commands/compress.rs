@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use lanegate_core::{Outcome, SendKind};
 
-use crate::compact::{Compacted, Trigger, compact};
 use crate::stage::Decision;
-use crate::turn::Host;
+use crate::turn::{Compacted, Host, Trigger, compact};
 use crate::{Notice, Request, Response, Services};
 
 pub(super) async fn compress(

@@ -3,6 +3,7 @@
 use lanegate_store::{Spent, StoreError};
 
 use super::catalog::listed;
+use crate::pauses::is_paused_here;
 use crate::request::{Authorized, Job};
 use crate::{Notice, Services};
 
@@ -13,7 +14,7 @@ pub(super) async fn status(services: &Services, job: &Job) -> Result<String, Sto
     let standing = store
         .standing(message.session_key().clone(), services.scope.clone())
         .await?;
-    let is_paused = standing.scope_paused || services.is_paused_here(message.source()).await?;
+    let is_paused = standing.scope_paused || is_paused_here(services, message.source()).await?;
     let state = match job.place.waiting() {
         Some(count) => notices.fill(Notice::StatusBusy, &[("count", &count)]),
         None => notices.fill(

@@ -3,7 +3,6 @@
 mod catalog;
 mod compress;
 mod info;
-mod parse;
 mod pause;
 mod stop;
 
@@ -14,8 +13,8 @@ use lanegate_core::{
 };
 use lanegate_hooks::OpenStep;
 
-pub use self::catalog::{BUILTIN_COMMANDS, menu};
-pub(crate) use self::parse::{Invocation, builtin, is_stop};
+pub use self::catalog::{may_use_command, menu};
+use crate::invocation::Invocation;
 use crate::request::Authorized;
 use crate::stage::Decision;
 use crate::{Notice, Response, Services};
@@ -53,7 +52,7 @@ pub(crate) async fn run(
         }
         // Hooks do not see the new command, so they cannot pass one round for ever.
         CommandVerdict::Rewrite { name, args, .. } => {
-            let known = Invocation::parse(services, &occasion.profile, &format!("/{name}"))
+            let known = Invocation::parse(&services.hooks, &occasion.profile, &format!("/{name}"))
                 .map(|it| it.name);
             call = match permit(
                 services,
@@ -78,7 +77,7 @@ pub(crate) async fn run(
 /// Shows `command:` hooks an `/approve` or a `/deny` that has answered a prompt.
 pub(crate) async fn observe(services: &Services, sender: &Authorized) {
     let (job, message) = (&sender.request.job, &sender.request.job.original);
-    let given = Invocation::parse(services, &job.occasion.profile, message.text());
+    let given = Invocation::parse(&services.hooks, &job.occasion.profile, message.text());
     if let Some(Invocation { name, args }) = given.filter(|it| it.name != PRESS_COMMAND) {
         let call = CommandCall::new(message.clone(), &name, args, sender.is_admin);
         services

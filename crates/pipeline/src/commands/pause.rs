@@ -29,7 +29,10 @@ pub(super) async fn pause(
     };
 
     let source = message.source();
-    let (chat, outer) = (services.chat_key(source), services.outer_key(source));
+    let (chat, outer) = (
+        services.router().chat_key(source),
+        services.router().outer_key(source),
+    );
     let (everywhere, own) = (services.scope.as_str(), message.session_key().as_str());
     let targets = match (here, notice) {
         // Nothing may keep silent the chat that is told "resumed". A plugin may have paused the admin's own session.

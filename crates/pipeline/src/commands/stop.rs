@@ -6,6 +6,7 @@ use lanegate_util::excerpt;
 
 use crate::directory::is_top_level;
 use crate::lanes::Place;
+use crate::lifecycle::rotate_session;
 use crate::request::Job;
 use crate::{Notice, Response, Services};
 
@@ -37,7 +38,7 @@ pub(super) async fn stop(
     is_admin: bool,
 ) -> Result<Response, StoreError> {
     // In a group where each member has a session, alerts have the chat's own lane, which nobody else could stop.
-    let of_chat = Some(services.chat_key(job.original.source()))
+    let of_chat = Some(services.router().chat_key(job.original.source()))
         .filter(|key| is_admin && key != job.original.session_key());
     let of_chat = of_chat.map(|key| services.lanes.reserve(&key, job.original.inbox_id(), true));
     let places = [&job.place].into_iter().chain(of_chat.as_deref()).collect();
@@ -68,8 +69,7 @@ pub(super) async fn new_session(
         .lines
         .push(services.settings.notices.fill(Notice::NewSession, &[]));
     stopped.lines.extend(thread_hint(services, job, "new"));
-    Ok(services
-        .rotate_session(job)
+    Ok(rotate_session(services, job)
         .await?
         .with_reply(stopped.reply()))
 }

@@ -1,9 +1,10 @@
 //! Who is let in.
 
 use lanegate_core::{Access, ChatType, MessageEvent, SessionSource};
-use lanegate_store::StoreError;
+use lanegate_store::{Store, StoreError};
 
-use crate::{IdSet, Services};
+use super::Moves;
+use crate::{IdSet, Settings};
 
 /// Why a sender is let in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
@@ -19,8 +20,15 @@ pub(crate) enum Grant {
     Alerts,
 }
 
-impl Services {
-    pub async fn access(&self, source: &SessionSource) -> Result<Access, StoreError> {
+/// Decides who may talk to the agent, from the allowlists and the stored pairings.
+pub struct AccessRules<'a> {
+    pub(crate) settings: &'a Settings,
+    pub(crate) moves: &'a Moves,
+    pub(crate) store: &'a Store,
+}
+
+impl AccessRules<'_> {
+    pub async fn level(&self, source: &SessionSource) -> Result<Access, StoreError> {
         Ok(match self.grant(source).await? {
             Some(Grant::Admins) => Access::Admin,
             Some(_) => Access::User,
@@ -39,7 +47,7 @@ impl Services {
     }
 
     pub(crate) async fn grant(&self, source: &SessionSource) -> Result<Option<Grant>, StoreError> {
-        let policy = self.latest_settings().policy(source.account());
+        let policy = self.settings.policy(source.account());
         let lists_user = |users: &IdSet| source.user_id().is_some_and(|user| users.contains(user));
         Ok(if lists_user(&policy.admins) {
             Some(Grant::Admins)
@@ -51,7 +59,7 @@ impl Services {
             .any(|role| policy.allow_roles.contains(role))
         {
             Some(Grant::AllowRoles)
-        } else if self.lists_chat(&policy.allow_chats, source) {
+        } else if self.moves.lists_chat(&policy.allow_chats, source) {
             Some(Grant::AllowChats)
         } else if policy.allow_all {
             Some(Grant::AllowAll)
@@ -67,14 +75,14 @@ impl Services {
 
     /// Whether the sender may approve their own tool calls. Someone who is let in only as one of everybody may not.
     pub(crate) fn may_approve(&self, source: &SessionSource, grant: Option<Grant>) -> bool {
-        let policy = self.latest_settings().policy(source.account());
+        let policy = self.settings.policy(source.account());
         match grant {
             Some(Grant::AllowUsers) => source
                 .user_id()
                 .is_some_and(|user| policy.allow_users.names(user)),
-            Some(Grant::AllowChats) => {
-                self.is_known_as(source, |chat| policy.allow_chats.names(chat))
-            }
+            Some(Grant::AllowChats) => self
+                .moves
+                .is_known_as(source, |chat| policy.allow_chats.names(chat)),
             Some(Grant::AllowRoles) => source
                 .roles()
                 .iter()
@@ -85,28 +93,8 @@ impl Services {
     }
 
     pub(crate) fn is_admin(&self, source: &SessionSource) -> bool {
-        source.user_id().is_some_and(|user| {
-            self.latest_settings()
-                .policy(source.account())
-                .admins
-                .contains(user)
-        })
-    }
-
-    /// Whether the bot takes part in the chat at all.
-    pub(crate) fn serves_chat(&self, source: &SessionSource) -> bool {
-        let policy = self.settings.policy(source.account());
-        let is_included =
-            policy.only_chats.is_empty() || self.lists_chat(&policy.only_chats, source);
-        source.chat_type() == ChatType::Dm
-            || (is_included && !self.lists_chat(&policy.ignore_chats, source))
-    }
-
-    pub(crate) fn lists_chat(&self, chats: &IdSet, source: &SessionSource) -> bool {
-        // `*` means every group. It must not open DMs to strangers.
-        if source.chat_type() == ChatType::Dm {
-            return chats.names(source.chat_id());
-        }
-        !chats.is_empty() && self.is_known_as(source, |id| chats.contains(id))
+        source
+            .user_id()
+            .is_some_and(|user| self.settings.policy(source.account()).admins.contains(user))
     }
 }

@@ -1,11 +1,11 @@
 //! Which profile, lane and rights a source has.
 
 mod access;
-mod arrival;
-mod keys;
 mod moves;
 mod routing;
 
+pub use self::access::AccessRules;
 pub(crate) use self::access::Grant;
-pub(crate) use self::keys::is_top_level;
-pub(crate) use self::moves::Moves;
+pub use self::moves::Moves;
+pub use self::routing::Router;
+pub(crate) use self::routing::is_top_level;

@@ -1,33 +1,33 @@
 //! Chats whose id has changed.
 
 use dashmap::DashMap;
-use lanegate_core::{Account, KeyRules, SessionKey, SessionSource};
+use lanegate_core::{Account, ChatType, KeyRules, SessionKey, SessionSource};
 use lanegate_store::ChatMove;
 
-use crate::Services;
+use crate::IdSet;
 
+/// The old and new ids of moved chats. Whatever compares chat ids asks here.
 #[derive(Default)]
-pub(crate) struct Moves {
+pub struct Moves {
     former: DashMap<(Account, String), String>,
     later: DashMap<(Account, String), String>,
 }
 
-impl Services {
-    pub fn note_move(&self, moved: &ChatMove) {
-        self.moves.former.insert(
+impl Moves {
+    pub fn note(&self, moved: &ChatMove) {
+        self.former.insert(
             (moved.account.clone(), moved.new_id.clone()),
             moved.old_id.clone(),
         );
-        self.moves.later.insert(
+        self.later.insert(
             (moved.account.clone(), moved.old_id.clone()),
             moved.new_id.clone(),
         );
     }
 
     /// A chat keeps the keys of its first id, so a move carries its sessions, lanes and pauses along.
-    pub(super) fn key_under(&self, source: &SessionSource, rules: KeyRules) -> SessionKey {
+    pub(crate) fn key_under(&self, source: &SessionSource, rules: KeyRules) -> SessionKey {
         let former = self
-            .moves
             .former
             .get(&(source.account().clone(), source.chat_id().to_owned()));
         rules.key_in_chat(
@@ -45,8 +45,16 @@ impl Services {
         let chat = (source.account().clone(), source.chat_id().to_owned());
         matches(source.chat_id())
             || source.parent_chat_id().is_some_and(&matches)
-            || [&self.moves.former, &self.moves.later]
+            || [&self.former, &self.later]
                 .iter()
                 .any(|ids| ids.get(&chat).is_some_and(|id| matches(&id)))
+    }
+
+    pub(crate) fn lists_chat(&self, chats: &IdSet, source: &SessionSource) -> bool {
+        // `*` means every group. It must not open DMs to strangers.
+        if source.chat_type() == ChatType::Dm {
+            return chats.names(source.chat_id());
+        }
+        !chats.is_empty() && self.is_known_as(source, |id| chats.contains(id))
     }
 }

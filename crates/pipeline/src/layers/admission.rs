@@ -49,6 +49,7 @@ impl Stage for Admission {
         );
         if !request.message.is_internal() {
             services
+                .webhooks()
                 .announce(
                     &request.job.occasion,
                     GatewayEvent::Admission(&request.message),

@@ -14,10 +14,10 @@ use tokio::sync::{Semaphore, SemaphorePermit, SetOnce};
 use tokio::time::sleep;
 use tower::Service;
 
-use crate::compact::{Compacted, Trigger, compact};
+use crate::pauses::pause_keys;
 use crate::request::Prompted;
 use crate::stage::Decision;
-use crate::turn::{self, Host, NoAnswer, answered, explain_error};
+use crate::turn::{self, Compacted, Host, NoAnswer, Trigger, answered, compact, explain_error};
 use crate::{Fault, Notice, Response, Services, Settings};
 
 const TYPING_DELAY: Duration = Duration::from_millis(300);
@@ -96,7 +96,7 @@ impl Agent {
         }
 
         job.place.set_owes_answer(false);
-        let pauses = services.pause_keys(message.source());
+        let pauses = pause_keys(services, message.source());
         let view = || {
             services.store.turn_view(
                 message.inbox_id(),

@@ -64,9 +64,11 @@ async fn announce(job: &Job, alert: &Alert) {
         ..Outgoing::new(SendKind::Notice, words)
     };
     let sends = services
+        .outbox()
         .prepare(&job.occasion, &job.original.route(), vec![notice])
         .await;
     match services
+        .outbox()
         .commit(Commit {
             sends,
             ..Commit::default()

@@ -26,12 +26,13 @@ impl Stage for Auth {
         let policy = services.settings.policy(source.account());
         let from_bot = source.is_bot() && !message.is_internal();
 
-        let grant = services.grant_for(message).await?;
+        let grant = services.access().grant_for(message).await?;
         let Some(grant) =
             grant.filter(|_| !from_bot || policy.admits_bot(source, message.addressee()))
         else {
             services.hooks.unauthorized(&job.occasion, message);
             services
+                .webhooks()
                 .announce(&job.occasion, GatewayEvent::Unauthorized(message))
                 .await?;
             if grant.is_some() {

@@ -42,7 +42,7 @@ impl Stage for Changes {
         }
         let is_unwanted_bot = source.is_bot()
             && services.settings.policy(source.account()).allow_bots != AllowBots::All;
-        if !is_deletion && (is_unwanted_bot || services.grant(source).await?.is_none()) {
+        if !is_deletion && (is_unwanted_bot || services.access().grant(source).await?.is_none()) {
             step.end_with("denied", change);
             return Ok(Response::new(Outcome::Unauthorized));
         }

@@ -5,7 +5,8 @@ use std::time::Duration;
 use lanegate_core::{PRESS_COMMAND, SendKind};
 use lanegate_util::Millis;
 
-use crate::commands::{self, Invocation};
+use crate::commands;
+use crate::invocation::{Invocation, builtin};
 use crate::press::{Press, press};
 use crate::request::Authorized;
 use crate::stage::{Decision, Next, Stage};
@@ -49,7 +50,7 @@ impl Stage for Control {
 
         let may_steer = message.is_addressed() && !message.is_internal();
         let command = |text| {
-            Invocation::parse(services, &job.occasion.profile, text)
+            Invocation::parse(&services.hooks, &job.occasion.profile, text)
                 .filter(|_| may_steer && !message.is_forwarded())
         };
         let value;
@@ -61,7 +62,7 @@ impl Stage for Control {
             };
             authorized.request.message = message.clone().with_text(value.clone());
             job.place
-                .set_command(commands::builtin(&authorized.request.message).is_some());
+                .set_command(builtin(&authorized.request.message).is_some());
             (invocation, step) = (command(&value), job.step("control"));
         }
         if let Some(invocation) = invocation {
@@ -71,12 +72,13 @@ impl Stage for Control {
             step.end("draining");
             return Ok(Response::deferred());
         }
-        if may_steer && services.is_reminder_due(&message) {
+        if may_steer && services.prompts.is_reminder_due(&message) {
             let words = Outgoing::new(
                 SendKind::Notice,
                 services.settings.notices.say(Notice::StillWaiting, &[]),
             );
             services
+                .outbox()
                 .send(&job.occasion, &message.route(), words)
                 .await?;
         }

@@ -93,6 +93,7 @@ impl Finish {
         }
         let sends = job
             .services
+            .outbox()
             .prepare(&job.occasion, &job.original.route(), outgoing)
             .await;
         if response.outcome == Outcome::Replied
@@ -109,7 +110,11 @@ impl Finish {
         job.original.is_addressed()
             && !job.original.is_change()
             && !source.is_bot()
-            && (authorized || matches!(job.services.grant_for(&job.original).await, Ok(Some(_))))
+            && (authorized
+                || matches!(
+                    job.services.access().grant_for(&job.original).await,
+                    Ok(Some(_))
+                ))
     }
 
     async fn commit(
@@ -156,20 +161,20 @@ impl Finish {
         let (ending, closed, reset) = rotation
             .map(|it| (Some(it.ending), it.closed, Some(it.reset)))
             .unwrap_or_default();
-        sends.extend(
-            ended
-                .iter()
-                .flat_map(|it| services.webhook_rows(occasion, GatewayEvent::TurnEnd(it))),
-        );
-        sends.extend(
-            closed
-                .iter()
-                .flat_map(|it| services.webhook_rows(occasion, GatewayEvent::Finalize(it))),
-        );
+        sends.extend(ended.iter().flat_map(|it| {
+            services
+                .webhooks()
+                .rows(occasion, GatewayEvent::TurnEnd(it))
+        }));
+        sends.extend(closed.iter().flat_map(|it| {
+            services
+                .webhooks()
+                .rows(occasion, GatewayEvent::Finalize(it))
+        }));
         sends.extend(
             reset
                 .iter()
-                .flat_map(|it| services.webhook_rows(occasion, GatewayEvent::Reset(it))),
+                .flat_map(|it| services.webhooks().rows(occasion, GatewayEvent::Reset(it))),
         );
 
         let keeps_text =
@@ -205,7 +210,7 @@ impl Finish {
         };
 
         // The lane is still held after the commit, so these events come before any of the next message's.
-        if services.commit(commit).await? {
+        if services.outbox().commit(commit).await? {
             job.place.release_merged(&merged);
             if outcome == Outcome::Withheld {
                 // A draft may have to be taken back.
@@ -219,6 +224,7 @@ impl Finish {
         // A stop has finished the message already, or the holder that it was merged into has.
         if let Some(entries) = of_cut_turn {
             services
+                .outbox()
                 .commit(Commit {
                     activity: activity(entries),
                     ..Commit::default()
@@ -228,6 +234,7 @@ impl Finish {
         if let Some(cut) = turn_end(Outcome::Cancelled, None) {
             services.hooks.turn_ended(occasion, &cut);
             services
+                .webhooks()
                 .announce(occasion, GatewayEvent::TurnEnd(&cut))
                 .await?;
         }

@@ -9,6 +9,8 @@ use tokio::time::timeout;
 
 use crate::directory::Grant;
 use crate::lanes::TurnedAway;
+use crate::lifecycle::open_session;
+use crate::pauses::is_paused_here;
 use crate::prompt::prompt;
 use crate::request::Authorized;
 use crate::stage::{Decision, Next, Stage};
@@ -73,7 +75,7 @@ impl Stage for Lane {
         }
 
         // Access and pause may have changed while it waited, not least by a command just ahead of it.
-        let Some(grant) = services.grant_for(message).await? else {
+        let Some(grant) = services.access().grant_for(message).await? else {
             step.end_with("denied", "access was withdrawn while it waited");
             return Ok(Response::new(Outcome::Unauthorized));
         };
@@ -88,7 +90,7 @@ impl Stage for Lane {
             );
         }
 
-        let session = services.open_session(&job, standing.session).await?;
+        let session = open_session(services, &job, standing.session).await?;
         if !message.is_addressed() {
             step.end_with("recorded", "the chat is listen-only");
             let heard = Entry::new(Role::User, prompt(message, profile));
@@ -115,5 +117,5 @@ async fn may_steer(services: &Services, message: &MessageEvent) -> Result<bool, 
     );
     Ok(!has_prompt_hooks
         && !services.store.is_paused(services.scope.as_str()).await?
-        && !services.is_paused_here(message.source()).await?)
+        && !is_paused_here(services, message.source()).await?)
 }

@@ -6,7 +6,7 @@ use lanegate_core::{Outcome, SendKind};
 use lanegate_hooks::{Dispatched, GatewayEvent, Occasion};
 use tokio::sync::Semaphore;
 
-use crate::commands::builtin;
+use crate::invocation::builtin;
 use crate::stage::{Decision, Next, Stage};
 use crate::{Notice, Request, Response};
 
@@ -68,7 +68,7 @@ impl Stage for PreDispatch {
             return next.run(request).await;
         }
         let mut step = job.step("pre_dispatch");
-        if !services.serves_chat(message.source()) {
+        if !services.router().serves_chat(message.source()) {
             step.end_with(
                 "left alone",
                 "only_chats or ignore_chats keeps the bot out of this chat",
@@ -76,12 +76,14 @@ impl Stage for PreDispatch {
             return Ok(Response::new(Outcome::NotMentioned));
         }
         let policy = services.settings.policy(message.source().account());
-        let goes_on =
-            message.is_addressed() || services.lists_chat(&policy.listen_only, message.source());
+        let goes_on = message.is_addressed()
+            || services
+                .moves
+                .lists_chat(&policy.listen_only, message.source());
         let hooks_see_it = message.is_addressed() || profile.see_unaddressed;
 
         let mut stranger = None;
-        if (goes_on || hooks_see_it) && services.grant(message.source()).await?.is_none() {
+        if (goes_on || hooks_see_it) && services.access().grant(message.source()).await?.is_none() {
             stranger = self
                 .strangers
                 .try_acquire()
@@ -95,6 +97,7 @@ impl Stage for PreDispatch {
 
         if hooks_see_it {
             services
+                .webhooks()
                 .announce(&job.occasion, GatewayEvent::Dispatch(message))
                 .await?;
         }

@@ -32,7 +32,7 @@ impl Stage for Replay {
         };
         // A message that ends here never reaches Auth, and the owner should still see what it was.
         if record.is_culprit() || record.side_effects {
-            let grant = services.grant_for(&job.original).await?;
+            let grant = services.access().grant_for(&job.original).await?;
             job.notes.lock().authorized = grant.is_some() && job.original.is_addressed();
         }
         let mut is_alone = false;

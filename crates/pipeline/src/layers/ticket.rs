@@ -8,7 +8,9 @@ use lanegate_core::SessionKey;
 use lanegate_hooks::Occasion;
 use tower::{Layer, Service};
 
-use crate::commands::builtin;
+use crate::answers::claim_answer;
+use crate::answers::hold_answers;
+use crate::invocation::builtin;
 use crate::lanes::Place;
 use crate::request::{Job, Request, Traced};
 
@@ -82,11 +84,11 @@ impl<S: Service<Request, Future: Send + 'static>> Service<Traced> for Ticketing<
             place: Place::clone(&ticket),
             probation: probation.as_deref().cloned(),
             among_changes: among_changes.as_deref().cloned(),
-            answer: services.claim_answer(&message, pending.accepted_at).into(),
+            answer: claim_answer(&services, &message, pending.accepted_at).into(),
             notes: Default::default(),
         });
         let stops = matches!(builtin(&message), Some("stop" | "new"));
-        let before_answers = stops.then(|| services.hold_answers(&message));
+        let before_answers = stops.then(|| hold_answers(&services, &message));
         let inner = self.inner.call(Request { job, message });
         Box::pin(async move {
             let _held = (ticket, probation, among_changes, before_answers);

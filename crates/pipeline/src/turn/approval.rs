@@ -8,6 +8,7 @@ use lanegate_util::{Millis, excerpt, made};
 use tokio::time::timeout;
 
 use super::Host;
+use super::ask::ask_approval;
 use super::guard::{self, Fate};
 use crate::ApprovalMode;
 use crate::prompts::{self, Reach, Resolution};
@@ -90,7 +91,7 @@ pub(super) async fn clear(
     }
 
     let resolution =
-        prompts::ask_approval(host, input.clone(), &call.name, &action, by_hook.as_deref()).await;
+        ask_approval(host, input.clone(), &call.name, &action, by_hook.as_deref()).await;
     step.end(resolution.name(input.kind));
     match resolution {
         Resolution::Approved(reach, _) if reach == Reach::Once || is_for_alert => Ok(()),
@@ -145,7 +146,10 @@ async fn has_standing_approval(host: &Host, rule: &str) -> Result<bool, StoreErr
     }
     let merged = host.job.notes.lock().merged.clone();
     for sender in services.store.senders(merged).await?.iter().chain([source]) {
-        if !services.may_approve(sender, services.grant(sender).await?) {
+        if !services
+            .access()
+            .may_approve(sender, services.access().grant(sender).await?)
+        {
             return Ok(false);
         }
     }

@@ -9,8 +9,8 @@ use lanegate_store::{Commit, PromptPart};
 use lanegate_util::made;
 use tokio::time::{sleep, timeout};
 
-use super::{Prompt, Reach, Resolution, Said, new_id};
-use crate::turn::Host;
+use super::Host;
+use crate::prompts::{Prompt, Reach, Resolution, Said, new_id};
 use crate::{Notice, Outgoing};
 
 /// Nobody reads more than this before they approve. The longest command fits, with its folder.
@@ -18,7 +18,7 @@ const MAX_ACTION_CHARS: usize = 25_000;
 /// How soon a prompt is put to a failing send hook again.
 const RETRY_GAP: Duration = Duration::from_secs(2);
 
-pub(crate) async fn ask_approval(
+pub(super) async fn ask_approval(
     host: &Host,
     input: HumanInput,
     tool: &str,
@@ -69,7 +69,7 @@ pub(crate) async fn ask_approval(
     resolution
 }
 
-pub(crate) async fn ask_question(
+pub(super) async fn ask_question(
     host: &Host,
     question: &str,
     choices: &[String],
@@ -167,16 +167,7 @@ async fn ask(
         on_their_way: Default::default(),
         resolution: Default::default(),
     });
-    let twin = {
-        let mut all = services.prompts.0.lock();
-        let twin = all
-            .iter()
-            .find(|it| it.identity == own.identity && !it.resolution.initialized())
-            .cloned();
-        all.extend(twin.is_none().then(|| own.clone()));
-        twin
-    };
-    if let Some(twin) = twin {
+    if let Some(twin) = services.prompts.add(&own) {
         return twin.resolution.wait().await.clone();
     }
 
@@ -208,6 +199,7 @@ async fn tell(host: &Host, notice: Reply) {
     let job = &host.job;
     let _ = host
         .services
+        .outbox()
         .send(
             &job.occasion,
             &job.original.route(),
@@ -248,7 +240,11 @@ async fn show(
     let outgoing = Outgoing::new(SendKind::Notice, reply);
     // A prompt lives in memory, so it waits here for a failing hook, until its own time is up.
     let filtered = loop {
-        match services.filter(&host.job.occasion, &route, &outgoing).await {
+        match services
+            .outbox()
+            .filter(&host.job.occasion, &route, &outgoing)
+            .await
+        {
             Filtered::Held(_) => sleep(RETRY_GAP).await,
             Filtered::Passed(shown) if !shown.text().contains(must_show.trim()) => {
                 return Err(Resolution::Obscured);
@@ -257,6 +253,7 @@ async fn show(
         }
     };
     let send = services
+        .outbox()
         .rows_for(&host.job.occasion, route, outgoing, filtered)
         .await;
     let mut send = send.ok_or(Resolution::Undelivered)?;
@@ -279,6 +276,7 @@ async fn show(
         });
     }
     match services
+        .outbox()
         .commit(Commit {
             sends: vec![send],
             ..Commit::default()
@@ -332,12 +330,7 @@ impl<'a> Open<'a> {
 impl Drop for Open<'_> {
     fn drop(&mut self) {
         drop(self.prompt.resolution.set(Resolution::Cancelled));
-        self.host
-            .services
-            .prompts
-            .0
-            .lock()
-            .retain(|prompt| !Arc::ptr_eq(prompt, self.prompt));
+        self.host.services.prompts.remove(self.prompt);
         self.host
             .services
             .store

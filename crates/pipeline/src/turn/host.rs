@@ -15,9 +15,10 @@ use lanegate_util::excerpt;
 use parking_lot::Mutex;
 use tokio::sync::{SetOnce, watch};
 
+use super::ask::ask_question;
 use crate::draft::Draft;
 use crate::request::Job;
-use crate::{Ledger, Profile, Services, prompts};
+use crate::{Ledger, Profile, Services};
 
 const CALL_SUMMARY_CHARS: usize = 200;
 
@@ -108,7 +109,9 @@ impl Host {
             self.scene.event(detail()),
         );
         services.hooks.observe_turn(occasion, hook, &event);
-        let rows = services.webhook_rows(occasion, GatewayEvent::InTurn(hook, &event));
+        let rows = services
+            .webhooks()
+            .rows(occasion, GatewayEvent::InTurn(hook, &event));
         if !rows.is_empty() {
             services.store.enqueue_later(rows);
         }
@@ -304,7 +307,7 @@ impl TurnHost for Host {
     }
 
     async fn ask(&self, question: &str, choices: &[String]) -> Result<String, String> {
-        let answer = prompts::ask_question(self, question, choices).await?;
+        let answer = ask_question(self, question, choices).await?;
         let exchange = [
             Entry::new(Role::Assistant, question),
             Entry::new(Role::User, &answer),

@@ -61,6 +61,7 @@ impl Host {
             );
             drop(
                 services
+                    .outbox()
                     .send(&job.occasion, &job.original.route(), notice)
                     .await,
             );

@@ -9,6 +9,7 @@ use lanegate_store::{Commit, StoreError};
 
 use super::Host;
 use crate::Outgoing;
+use crate::draft::join_paragraphs;
 use crate::silence::is_silence;
 
 /// A turn has many steps, and each may say as much as a whole answer.
@@ -68,6 +69,7 @@ impl Host {
         let reply = Outgoing::new(SendKind::Reply, Reply::markdown(words));
         let sends = self
             .services
+            .outbox()
             .prepare(&self.job.occasion, &message.route(), vec![reply])
             .await;
         let commit = Commit {
@@ -75,7 +77,7 @@ impl Host {
             settles_draft_of: Some(message.inbox_id()),
             ..Commit::default()
         };
-        self.services.commit(commit).await.map(drop)
+        self.services.outbox().commit(commit).await.map(drop)
     }
 
     /// A hook that censors answers must see these words too. If it fails, they are not sent.
@@ -95,13 +97,5 @@ impl Host {
         Some(replacements.pop().unwrap_or(words))
             .filter(|words| !is_silence(words))
             .unwrap_or_default()
-    }
-}
-
-pub(crate) fn join_paragraphs(first: &str, second: &str) -> String {
-    match (first.is_empty(), second.trim().is_empty()) {
-        (_, true) => first.to_owned(),
-        (true, false) => second.to_owned(),
-        (false, false) => format!("{first}\n\n{}", second.trim_start_matches('\n')),
     }
 }

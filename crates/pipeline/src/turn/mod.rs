@@ -1,12 +1,13 @@
 //! One turn of the agent, with the hooks before and after it.
 
 mod approval;
+mod ask;
+mod compact;
 mod ending;
 mod guard;
 mod host;
 mod imported;
 mod lead_in;
-mod minutes;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,12 +21,10 @@ use lanegate_store::{History, StoreError, TurnView};
 use lanegate_util::made;
 use tokio::time::{Instant, timeout};
 
+pub(crate) use self::compact::{Compacted, Trigger, compact};
 pub(crate) use self::ending::{answered, explain_error};
 pub use self::guard::{Fate, canary};
 pub(crate) use self::host::Host;
-pub(crate) use self::lead_in::join_paragraphs;
-pub(crate) use self::minutes::Minutes;
-use crate::compact::{Compacted, Trigger, compact};
 
 pub(crate) enum NoAnswer {
     Agent(AgentError),

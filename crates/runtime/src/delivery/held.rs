@@ -55,7 +55,7 @@ async fn release_in_order(
 ) -> Result<(), StoreError> {
     let mut next_try = None;
     for row in rows {
-        let Some(plugin) = shared.services().release(&row).await? else {
+        let Some(plugin) = shared.services().outbox().release(&row).await? else {
             shared.note_progress(row.inbox_id);
             continue;
         };

@@ -215,7 +215,7 @@ async fn follow_move(shared: &Shared, row: &OutboxRow, new_id: String) -> Result
             ..Intake::new(account.clone())
         })
         .await?;
-    services.note_move(&moved);
+    services.moves.note(&moved);
     services
         .post
         .wake(&lanegate_core::Route::new(moved.account, moved.new_id));

@@ -1,0 +1,107 @@
+//! Sends that come from outside the gateway, through its command line or its API.
+
+use lanegate_core::{ChatType, Reply, Route, SendKind, SessionSource};
+use lanegate_hooks::Occasion;
+use lanegate_store::{RETENTION, StoreError};
+
+use crate::{Outgoing, Services};
+
+/// Where a send from outside is to go.
+pub enum Recipient {
+    Route(Route),
+    Session(Box<SessionSource>),
+}
+
+impl Recipient {
+    pub fn route(&self) -> Route {
+        match self {
+            Self::Route(route) => route.clone(),
+            Self::Session(source) => source.route(),
+        }
+    }
+}
+
+/// What became of a send that was posted from outside.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "snake_case")]
+pub enum Posted {
+    Queued,
+    /// Its key has been used for that route.
+    Duplicate,
+    /// Until a send hook that has failed works again.
+    Held,
+    /// By a send hook.
+    Dropped,
+}
+
+/// Commits a reply that no message and no plugin has led to, under the send hooks of its chat's profile.
+pub async fn post_from_outside(
+    services: &Services,
+    to: &Recipient,
+    reply: Reply,
+    key: Option<&str>,
+) -> Result<Posted, StoreError> {
+    let route = &to.route();
+    let key = key.map(|key| format!("posted {route} {key}"));
+    if let Some(key) = key.clone()
+        && services.store.has_send_key(key).await?
+    {
+        return Ok(Posted::Duplicate);
+    }
+    let (source, is_complete) = match to {
+        Recipient::Session(source) => ((**source).clone(), true),
+        Recipient::Route(route) => source_at(services, route).await?,
+    };
+    let occasion = Occasion::without_message(&services.router().profile(&source).name);
+    let outgoing = Outgoing {
+        once: key.map(|key| (key, RETENTION)),
+        more_profiles: if is_complete {
+            Vec::new()
+        } else {
+            services.router().possible_profiles(&source)
+        },
+        ..Outgoing::new(SendKind::Reply, reply)
+    };
+    let sends = services
+        .outbox()
+        .prepare(&occasion, route, vec![outgoing])
+        .await;
+    let posted = match sends
+        .first()
+        .map(|send| send.parts.iter().any(|part| part.extras.held.is_some()))
+    {
+        None => return Ok(Posted::Dropped),
+        Some(true) => Posted::Held,
+        Some(false) => Posted::Queued,
+    };
+    services.outbox().queue(sends).await.map(|()| posted)
+}
+
+/// What `[[routes]]` may ask of a chat and a route does not hold: its server, its parent, and a DM's user. Also says
+/// whether those are known, as they are once someone has written there.
+async fn source_at(
+    services: &Services,
+    route: &Route,
+) -> Result<(SessionSource, bool), StoreError> {
+    let mut source = SessionSource::new(route.account().clone(), ChatType::Group, route.chat_id());
+    if let Some(thread) = route.thread_id() {
+        source = source.with_thread(thread);
+    }
+    let Some(known) = services.store.latest_source(route.into()).await? else {
+        // On Telegram, a DM's id is its user's.
+        return Ok((source.with_user(route.chat_id()), false));
+    };
+    if let Some(scope) = known.scope_id() {
+        source = source.with_scope(scope);
+    }
+    if let Some(parent) = known.parent_chat_id() {
+        source = source.with_parent_chat(parent);
+    }
+    if let Some(user) = known
+        .user_id()
+        .filter(|_| known.chat_type() == ChatType::Dm)
+    {
+        source = source.with_user(user);
+    }
+    Ok((source, true))
+}
