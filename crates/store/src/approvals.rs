@@ -21,8 +21,8 @@ pub struct StandingApproval {
 impl Store {
     /// Its `id` is given here.
     pub async fn approve_rule(&self, rule: &str, approval: StandingApproval) -> Result<()> {
-        let sql = "INSERT INTO approvals (profile, session_id, rule_hash, label, granted_by, at) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
-                   ON CONFLICT (rule_hash, profile, session_id) DO UPDATE SET label = ?4, granted_by = ?5, at = ?6";
+        let sql = "INSERT INTO approvals (profile, session_id, rule_hash, label, granted_by, at) VALUES ($1, $2, $3, $4, $5, $6)
+                   ON CONFLICT (rule_hash, profile, session_id) DO UPDATE SET label = $4, granted_by = $5, at = $6";
         let (
             StandingApproval {
                 profile,
@@ -48,8 +48,7 @@ impl Store {
         profile: String,
         session_id: SessionId,
     ) -> Result<bool> {
-        let sql =
-            "SELECT 1 FROM approvals WHERE rule_hash = ? AND profile = ? AND session_id IN ('', ?)";
+        let sql = "SELECT 1 FROM approvals WHERE rule_hash = $1 AND profile = $2 AND session_id IN ('', $3)";
         let hash = Sha256::digest(rule).to_vec();
         self.db
             .read(move |db| db.exists(sql, (hash, profile, session_id.as_str())))
@@ -78,7 +77,7 @@ impl Store {
     /// Withdraws one, or all of them. Says how many there were.
     pub async fn revoke_approvals(&self, id: Option<i64>) -> Result<usize> {
         self.db
-            .write(move |db| db.change("DELETE FROM approvals WHERE id = coalesce(?, id)", [id]))
+            .write(move |db| db.change("DELETE FROM approvals WHERE id = coalesce($1, id)", [id]))
             .await
     }
 }

@@ -28,9 +28,9 @@ impl Store {
     /// Uses a button, unless it is unknown in this chat, has expired, or another press came first.
     pub async fn press(&self, chat: Chat, token: String, by: InboxId) -> Result<Option<Pressed>> {
         let sql = "SELECT button, profile, plugin, session_id, reply, used_by FROM buttons
-                   WHERE token = ?1 AND platform = ?2 AND account = ?3 AND created_at > ?5
-                     AND (chat_id = ?4 OR chat_id IN (SELECT old_id FROM chat_moves
-                                                      WHERE platform = ?2 AND account = ?3 AND new_id = ?4))";
+                   WHERE token = $1 AND platform = $2 AND account = $3 AND created_at > $5
+                     AND (chat_id = $4 OR chat_id IN (SELECT old_id FROM chat_moves
+                                                      WHERE platform = $2 AND account = $3 AND new_id = $4))";
         self.db
             .write_locked(
                 vec![format!("buttons {} {}", chat.account, chat.id)],
@@ -60,7 +60,7 @@ impl Store {
                             if used_by.is_none_or(|earlier| earlier == by.get()) =>
                         {
                             db.change(
-                                "UPDATE buttons SET used_by = ? WHERE reply = ?",
+                                "UPDATE buttons SET used_by = $1 WHERE reply = $2",
                                 (by.get(), reply),
                             )?;
                             Ok(Some(pressed))
@@ -74,7 +74,7 @@ impl Store {
 
     /// Frees the buttons that a press has used up to no effect.
     pub async fn undo_press(&self, token: String, by: InboxId) -> Result<()> {
-        let sql = "UPDATE buttons SET used_by = NULL WHERE reply = (SELECT reply FROM buttons WHERE token = ?) AND used_by = ?";
+        let sql = "UPDATE buttons SET used_by = NULL WHERE reply = (SELECT reply FROM buttons WHERE token = $1) AND used_by = $2";
         self.db
             .write(move |db| db.change(sql, (token, by.get())).map(drop))
             .await
@@ -87,8 +87,8 @@ pub(crate) fn register(db: &Connection, send: &Send, buttons: &Buttons, now: Mil
         buttons.by_token.first().map(|(token, _)| token),
     );
     let sql = "INSERT INTO buttons (token, reply, platform, account, chat_id, profile, plugin, created_at, button, session_id)
-               VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, coalesce(?, (SELECT sessions.id FROM sessions JOIN inbox ON key = lane
-                                                               WHERE inbox.id = ? AND ended_at IS NULL)))";
+               VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, coalesce($10, (SELECT sessions.id FROM sessions JOIN inbox ON key = lane
+                                                               WHERE inbox.id = $11 AND ended_at IS NULL)))";
     for (token, button) in &buttons.by_token {
         db.run(
             sql,

@@ -134,7 +134,7 @@ impl Store {
 
     /// Whether a send with this [key](Send::once) would be dropped as a repeat.
     pub async fn has_send_key(&self, key: String) -> Result<bool> {
-        let sql = "SELECT 1 FROM send_keys WHERE key = ? AND expires_at > ?";
+        let sql = "SELECT 1 FROM send_keys WHERE key = $1 AND expires_at > $2";
         self.db
             .read(move |db| db.exists(sql, (key, Millis::now().0)))
             .await
@@ -170,13 +170,13 @@ fn apply(db: &Connection, commit: &Commit) -> Result<bool> {
         }
     }
     if let Some(row) = commit.releases
-        && db.change("DELETE FROM outbox WHERE id = ? AND state = 'held'", [row])? == 0
+        && db.change("DELETE FROM outbox WHERE id = $1 AND state = 'held'", [row])? == 0
     {
         return Ok(false);
     }
     if let Some(id) = commit.settles_draft_of {
         if !db.exists(
-            "SELECT 1 FROM inbox WHERE id = ? AND finished_at IS NULL",
+            "SELECT 1 FROM inbox WHERE id = $1 AND finished_at IS NULL",
             [id.get()],
         )? {
             return Ok(false);
@@ -188,7 +188,7 @@ fn apply(db: &Connection, commit: &Commit) -> Result<bool> {
         .as_ref()
         .and_then(|ending| ending.only.as_ref())
         && !db.exists(
-            "SELECT 1 FROM sessions WHERE id = ? AND end_reason IS NULL",
+            "SELECT 1 FROM sessions WHERE id = $1 AND end_reason IS NULL",
             [id.as_str()],
         )?
     {
@@ -221,8 +221,8 @@ fn apply(db: &Connection, commit: &Commit) -> Result<bool> {
 /// Says whether it may have drafts, or `None` if it had been finished already.
 fn finish_message(db: &Connection, finish: &Finish, now: Millis) -> Result<Option<bool>> {
     let (id, steps) = (finish.id.get(), Json(&finish.steps));
-    let end = "UPDATE inbox SET outcome = ?1, finished_at = ?2, excerpt = ?3, steps = ?4, body = NULL, verdicts = NULL
-               WHERE id = ?5 AND finished_at IS NULL";
+    let end = "UPDATE inbox SET outcome = $1, finished_at = $2, excerpt = $3, steps = $4, body = NULL, verdicts = NULL
+               WHERE id = $5 AND finished_at IS NULL";
     let values = (
         finish.outcome.to_string(),
         now.0,
@@ -233,7 +233,7 @@ fn finish_message(db: &Connection, finish: &Finish, now: Millis) -> Result<Optio
     // RETURNING saves PostgreSQL a round trip, and would cost SQLite a temporary table.
     let may_have_drafts = if db.is_shared() {
         db.value(
-            &format!("{end} RETURNING EXISTS (SELECT 1 FROM outbox WHERE inbox_id = ?5 AND draft)"),
+            &format!("{end} RETURNING EXISTS (SELECT 1 FROM outbox WHERE inbox_id = $5 AND draft)"),
             values,
         )?
     } else {
@@ -241,15 +241,15 @@ fn finish_message(db: &Connection, finish: &Finish, now: Millis) -> Result<Optio
     };
     if may_have_drafts.is_none() {
         db.run(
-            "UPDATE inbox SET excerpt = ?, steps = ? WHERE id = ?",
+            "UPDATE inbox SET excerpt = $1, steps = $2 WHERE id = $3",
             (&finish.excerpt, &steps, id),
         )?;
         return Ok(None);
     }
     for merged in &finish.merged {
         db.run(
-            "UPDATE inbox SET outcome = 'merged', ended_by = ?, finished_at = ?, body = NULL, verdicts = NULL
-             WHERE id = ? AND finished_at IS NULL",
+            "UPDATE inbox SET outcome = 'merged', ended_by = $1, finished_at = $2, body = NULL, verdicts = NULL
+             WHERE id = $3 AND finished_at IS NULL",
             (id, now.0, merged.get()),
         )?;
     }
@@ -268,8 +268,8 @@ fn enqueue_over(
     now: Millis,
 ) -> Result<()> {
     if let Some((key, span)) = &send.once {
-        let claim = "INSERT INTO send_keys VALUES (?1, ?2)
-                     ON CONFLICT (key) DO UPDATE SET expires_at = ?2 WHERE send_keys.expires_at <= ?3";
+        let claim = "INSERT INTO send_keys VALUES ($1, $2)
+                     ON CONFLICT (key) DO UPDATE SET expires_at = $2 WHERE send_keys.expires_at <= $3";
         if db.change(claim, (key, (now + *span).0, now.0))? == 0 {
             return Ok(());
         }
@@ -297,9 +297,9 @@ pub(crate) fn insert(
     let route = &send.route;
     let sql = "INSERT INTO outbox (scope, platform, account, chat_id, thread_id, kind, inbox_id, queued_at, draft, text, extras,
                                    content, prompt, state)
-               VALUES (?1, ?2, ?3,
-                       coalesce((SELECT new_id FROM chat_moves WHERE platform = ?2 AND account = ?3 AND old_id = ?4), ?4),
-                       ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14)";
+               VALUES ($1, $2, $3,
+                       coalesce((SELECT new_id FROM chat_moves WHERE platform = $2 AND account = $3 AND old_id = $4), $4),
+                       $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)";
     db.run(
         sql,
         (

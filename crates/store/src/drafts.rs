@@ -14,7 +14,7 @@ impl Store {
         self.db
             .write_locked(self.db.locks(|| [lock(id)]), false, move |db| {
                 if !db.exists(
-                    "SELECT 1 FROM inbox WHERE id = ? AND finished_at IS NULL",
+                    "SELECT 1 FROM inbox WHERE id = $1 AND finished_at IS NULL",
                     [id.get()],
                 )? {
                     return Ok(());
@@ -44,7 +44,7 @@ pub(crate) fn lock(id: InboxId) -> String {
 
 pub(crate) fn rows_of(db: &Connection, id: InboxId) -> Result<Vec<i64>> {
     db.all(
-        "SELECT id FROM outbox WHERE inbox_id = ? AND draft ORDER BY id",
+        "SELECT id FROM outbox WHERE inbox_id = $1 AND draft ORDER BY id",
         [id.get()],
         |row| row.get(0),
     )
@@ -53,7 +53,7 @@ pub(crate) fn rows_of(db: &Connection, id: InboxId) -> Result<Vec<i64>> {
 pub(crate) fn make_final(db: &Connection, row: i64, part: &Part) -> Result<()> {
     revise(db, row, part, true)?;
     db.change(
-        "UPDATE outbox SET draft = FALSE, text = CASE state WHEN 'sent' THEN '' ELSE text END WHERE id = ?",
+        "UPDATE outbox SET draft = FALSE, text = CASE state WHEN 'sent' THEN '' ELSE text END WHERE id = $1",
         [row],
     )
     .map(drop)
@@ -81,7 +81,7 @@ pub(crate) fn close(db: &Connection, row: i64, outcome: Outcome) -> Result<()> {
     }
     db.change(
         "UPDATE outbox SET draft = FALSE, text = '', 
-                           state = CASE WHEN receipt IS NULL THEN 'dropped' ELSE 'sent' END, settled_at = ? WHERE id = ?",
+                           state = CASE WHEN receipt IS NULL THEN 'dropped' ELSE 'sent' END, settled_at = $1 WHERE id = $2",
         (Millis::now().0, row),
     )
     .map(drop)
@@ -89,10 +89,10 @@ pub(crate) fn close(db: &Connection, row: i64, outcome: Outcome) -> Result<()> {
 
 fn revise(db: &Connection, row: i64, part: &Part, is_final: bool) -> Result<()> {
     db.change(
-        "UPDATE outbox SET text = ?2, extras = ?3, revision = revision + 1, state = 'pending',
+        "UPDATE outbox SET text = $2, extras = $3, revision = revision + 1, state = 'pending',
                            attempts = CASE state WHEN 'pending' THEN attempts ELSE 0 END,
-                           unconfirmed = CASE WHEN ?4 THEN 0 ELSE unconfirmed END
-         WHERE id = ?1 AND CASE WHEN state IN ('pending', 'sent') THEN text != ?2 OR ?3 IS NOT NULL ELSE ?4 END",
+                           unconfirmed = CASE WHEN $4 THEN 0 ELSE unconfirmed END
+         WHERE id = $1 AND CASE WHEN state IN ('pending', 'sent') THEN text != $2 OR $3 IS NOT NULL ELSE $4 END",
         (row, &part.text, part.stored_extras().map(Json), is_final),
     )
     .map(drop)

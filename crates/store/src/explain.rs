@@ -3,7 +3,7 @@
 use lanegate_core::{InboxId, Outcome, Platform, Route, Step};
 use lanegate_util::Millis;
 
-use crate::db::{Connection, Json, Row, Value, Word, route_at};
+use crate::db::{Connection, Dialect, Json, Params, Row, Value, Word, route_at};
 use crate::{Chat, OutboxRow, Result, Store, outbox};
 
 #[derive(Clone, Debug, Default)]
@@ -37,38 +37,34 @@ pub struct Explanation {
     pub sends: Vec<OutboxRow>,
 }
 
-const SELECT: &str = "
-    SELECT id, platform, account, chat_id, thread_id, message_id, user_id, lane, accepted_at, finished_at,
-           coalesce(outcome, 'pending'), ended_by, excerpt, coalesce(steps, '[]'), is_asking
-    FROM inbox";
+const COLUMNS: &str = "
+    id, platform, account, chat_id, thread_id, message_id, user_id, lane, accepted_at, finished_at,
+    coalesce(outcome, 'pending'), ended_by, excerpt, coalesce(steps, '[]'), is_asking";
 
 impl Store {
     /// The latest `limit` messages that match, oldest first.
     pub async fn explain(&self, filter: Filter, limit: u32) -> Result<Vec<Explanation>> {
-        // Or all of a large chat would be walked, only to find that it is on another platform.
-        if let (Some(chat), Some(platform)) = (filter.chat_id.clone(), filter.platform.clone()) {
-            let sql =
-                "SELECT 1 FROM inbox INDEXED BY inbox_copies WHERE chat_id = ? AND platform = ?";
-            if !self
-                .db
-                .read(move |db| db.exists(sql, (chat, platform.as_str())))
-                .await?
-            {
-                return Ok(Vec::new());
+        let find = move |db: &Connection| {
+            // Without this check, all of a large chat would be read, only to find that it is on
+            // another platform.
+            if let (Some(chat_id), Some(platform)) = (&filter.chat_id, &filter.platform) {
+                let inbox = db.dialect().indexed("inbox", "inbox_copies");
+                let sql = format!("SELECT 1 FROM {inbox} WHERE chat_id = $1 AND platform = $2");
+                if !db.exists(&sql, (chat_id, platform.as_str()))? {
+                    return Ok(Vec::new());
+                }
             }
-        }
-        let (sql, values) = filter.query(limit, self.is_shared());
-        let mut found = self
-            .db
-            .read(move |db| db.all(&sql, values, |row| explanation(db, row)))
-            .await?;
+            let (sql, values) = filter.query(limit, db.dialect());
+            db.all(&sql, values, |row| explanation(db, row))
+        };
+        let mut found = self.db.read(find).await?;
         found.sort_by_key(|message| message.inbox_id);
         Ok(found)
     }
 
     /// The number of the message that one with this key would be a copy of.
     pub async fn stored_as(&self, chat: Chat, dedupe_key: String) -> Result<Option<InboxId>> {
-        let sql = "SELECT id FROM inbox WHERE chat_id = ? AND platform = ? AND account = ? AND dedupe_key = ?";
+        let sql = "SELECT id FROM inbox WHERE chat_id = $1 AND platform = $2 AND account = $3 AND dedupe_key = $4";
         let id = self.db.read(move |db| {
             db.value(
                 sql,
@@ -84,69 +80,75 @@ impl Store {
     }
 }
 
+/// A column that must have a certain value.
+struct Condition {
+    column: &'static str,
+    /// The index that begins with the column, if there is one besides the primary key.
+    index: Option<&'static str>,
+    value: Value,
+}
+
 impl Filter {
-    /// It walks the index of the narrowest condition, whatever a planner would guess.
-    fn query(self, limit: u32, is_postgres: bool) -> (String, Vec<Value>) {
-        let (number, text) = (
-            |id: InboxId| Value::Number(Some(id.get())),
-            |text| Value::Text(Some(text)),
-        );
-        let narrowest_first = [
-            ("id", None, self.inbox_id.map(number)),
-            (
-                "message_id",
-                Some("inbox_by_message"),
-                self.message_id.map(text),
-            ),
-            ("user_id", Some("inbox_by_user"), self.user_id.map(text)),
-            ("chat_id", Some("inbox_by_chat"), self.chat_id.map(text)),
-            (
-                "platform",
-                Some("inbox_by_platform"),
-                self.platform.map(|it| text(it.to_string())),
-            ),
-            ("account", None, self.account.map(text)),
-        ];
-        let set = Vec::from_iter(
-            narrowest_first
-                .into_iter()
-                .filter(|(.., value)| value.is_some()),
-        );
-        let mut conditions = Vec::from_iter(
-            (3..)
-                .zip(&set)
-                .map(|(place, (column, ..))| format!("{column} = ?{place}")),
-        );
-        let mut order = format!("id {}", if self.after.is_some() { "ASC" } else { "DESC" });
-        let narrowest = set
-            .first()
-            .and_then(|&(column, index, _)| Some((column, index?)));
-        // PostgreSQL takes no hints, but only that index gives this order.
-        if let Some((column, _)) = narrowest.filter(|_| is_postgres && self.after.is_none()) {
-            (conditions[0], order) = (
-                format!("{column} BETWEEN ?3 AND ?3"),
-                format!("{column} DESC, id DESC"),
-            );
+    /// The conditions that are set, beginning with the one that matches the fewest messages.
+    fn conditions(self) -> Vec<Condition> {
+        let mut conditions = Vec::new();
+        if let Some(id) = self.inbox_id {
+            conditions.push(Condition {
+                column: "id",
+                index: None,
+                value: Value::Number(Some(id.get())),
+            });
         }
-        conditions.push("id > ?1".to_owned());
-        let hint = narrowest.map_or("NOT INDEXED".to_owned(), |(_, index)| {
-            format!("INDEXED BY {index}")
-        });
-        let sql = format!(
-            "{SELECT} {hint} WHERE {} ORDER BY {order} LIMIT ?2",
-            conditions.join(" AND ")
-        );
-        let bounds = [
-            number(self.after.unwrap_or(InboxId::new(0))),
-            Value::Number(Some(limit.into())),
-        ];
-        (
-            sql,
-            bounds
-                .into_iter()
-                .chain(set.into_iter().filter_map(|it| it.2))
-                .collect(),
-        )
+        let platform = self.platform.map(|platform| platform.to_string());
+        for (column, index, text) in [
+            ("message_id", Some("inbox_by_message"), self.message_id),
+            ("user_id", Some("inbox_by_user"), self.user_id),
+            ("chat_id", Some("inbox_by_chat"), self.chat_id),
+            ("platform", Some("inbox_by_platform"), platform),
+            ("account", None, self.account),
+        ] {
+            if text.is_some() {
+                conditions.push(Condition {
+                    column,
+                    index,
+                    value: Value::Text(text),
+                });
+            }
+        }
+        conditions
+    }
+
+    /// A query that reads the index of the narrowest condition, whatever a planner would guess.
+    fn query(self, limit: u32, dialect: Dialect) -> (String, Vec<Value>) {
+        let after = self.after;
+        let mut inbox = dialect.not_indexed("inbox");
+        let mut order = if after.is_some() { "id ASC" } else { "id DESC" }.to_owned();
+        let mut clauses = vec!["id > $1".to_owned()];
+        let mut values = (after.map_or(0, InboxId::get), limit).values();
+
+        for (rank, condition) in self.conditions().into_iter().enumerate() {
+            let column = condition.column;
+            values.push(condition.value);
+            let number = values.len();
+            let mut clause = format!("{column} = ${number}");
+            if rank == 0
+                && let Some(index) = condition.index
+            {
+                inbox = dialect.indexed("inbox", index);
+                if dialect == Dialect::Postgres && after.is_none() {
+                    // PostgreSQL takes no hint, so ask for an order that only this index gives.
+                    // With `=` in place of BETWEEN, it would drop the column from that order.
+                    clause = format!("{column} BETWEEN ${number} AND ${number}");
+                    order = format!("{column} DESC, id DESC");
+                }
+            }
+            clauses.push(clause);
+        }
+
+        let clauses = clauses.join(" AND ");
+        let sql =
+            format!("SELECT {COLUMNS} FROM {inbox} WHERE {clauses} ORDER BY {order} LIMIT $2");
+        (sql, values)
     }
 }
 

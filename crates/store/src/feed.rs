@@ -3,7 +3,7 @@
 use lanegate_core::{InboxId, MessageEvent, Outcome, SessionKey, Step, StoredInbound};
 use lanegate_util::Millis;
 
-use crate::db::{Json, Row};
+use crate::db::{Connection, Json, Params, Row};
 use crate::inbox::ingest_step;
 use crate::{CrashRecord, Result, Scope, Store, StoreError};
 
@@ -42,55 +42,60 @@ impl Store {
 
 impl Feed {
     pub async fn next(&mut self, limit: usize) -> Result<Vec<Pending>> {
-        let (positions, batch) = self.read(false, limit).await?;
-        self.through = positions.last().copied().unwrap_or(self.through);
+        let (last_position, batch) = self.read(false, limit).await?;
+        self.through = last_position.unwrap_or(self.through);
         Ok(batch)
     }
 
     /// Lets commands pass the messages that wait on disk.
     pub async fn next_commands(&mut self, limit: usize) -> Result<Vec<Pending>> {
-        let (positions, batch) = self.read(true, limit).await?;
-        self.commands_through = positions.last().copied().unwrap_or(self.commands_through);
+        let (last_position, batch) = self.read(true, limit).await?;
+        self.commands_through = last_position.unwrap_or(self.commands_through);
         Ok(batch)
     }
 
-    async fn read(&self, commands_only: bool, limit: usize) -> Result<(Vec<i64>, Vec<Pending>)> {
-        // A message that comes from another node has an old number, and a new place.
-        let (position, own) = if self.node.is_some() {
-            ("place", "node = ?6")
-        } else {
-            ("id", "scope = ?1 AND ?6 IS NULL")
+    /// Gives the next messages, and the position of the last row that was read.
+    async fn read(&self, commands_only: bool, limit: usize) -> Result<(Option<i64>, Vec<Pending>)> {
+        // A message that comes from another node keeps its old id, and gets a new `place`.
+        let (position, is_own) = match self.node {
+            Some(_) => ("place", "node = $6"),
+            None => ("id", "scope = $1"),
         };
-        let sql = format!(
-            "SELECT id, lane, body, addressed, internal, accepted_at, crashes, solo_runs, side_effects, steps, verdicts,
-                    {position} AS position
-             FROM inbox INDEXED BY inbox_pending
-             WHERE {own} AND outcome IS NULL AND {position} > ?2 AND CASE WHEN is_command THEN {position} > ?3 ELSE NOT ?4 END
-             ORDER BY position LIMIT ?5"
-        );
         let params = (
-            self.scope.as_str().to_owned(),
+            self.scope.as_str(),
             self.through,
             self.commands_through,
             commands_only,
             limit as i64,
             self.node,
-        );
-        let read = |row: &Row| Ok((row.get::<i64>(11)?, InboxId::new(row.get(0)?), pending(row)));
-        let (mut positions, mut batch) = (Vec::new(), Vec::new());
-        for (position, id, pending) in self
-            .store
-            .db
-            .read(move |db| db.all(&sql, params, read))
-            .await?
-        {
-            positions.push(position);
+        )
+            .values();
+        let read_rows = move |db: &Connection| {
+            let inbox = db.dialect().indexed("inbox", "inbox_pending");
+            let sql = format!(
+                "SELECT id, lane, body, addressed, internal, accepted_at, crashes, solo_runs,
+                        side_effects, steps, verdicts, {position} AS position
+                 FROM {inbox}
+                 WHERE {is_own} AND outcome IS NULL AND {position} > $2
+                   AND CASE WHEN is_command THEN {position} > $3 ELSE NOT $4 END
+                 ORDER BY position LIMIT $5"
+            );
+            db.all(&sql, params, |row| {
+                let position: i64 = row.get(11)?;
+                Ok((position, InboxId::new(row.get(0)?), pending(row)))
+            })
+        };
+
+        let mut last_position = None;
+        let mut batch = Vec::new();
+        for (position, id, pending) in self.store.db.read(read_rows).await? {
+            last_position = Some(position);
             match pending {
                 Ok(pending) => batch.push(pending),
-                Err(fault) => self.set_aside(id, &fault).await?,
+                Err(error) => self.set_aside(id, &error).await?,
             }
         }
-        Ok((positions, batch))
+        Ok((last_position, batch))
     }
 
     /// One row that cannot be read must not stop every chat. Its body is kept.
@@ -103,7 +108,7 @@ impl Feed {
             Outcome::Failed,
             format!("the stored message cannot be read: {fault}"),
         )];
-        let sql = "UPDATE inbox SET outcome = 'failed', finished_at = ?, steps = ? WHERE id = ? AND outcome IS NULL";
+        let sql = "UPDATE inbox SET outcome = 'failed', finished_at = $1, steps = $2 WHERE id = $3 AND outcome IS NULL";
         self.store
             .db
             .write(move |db| db.run(sql, (Millis::now().0, Json(steps), id.get())))

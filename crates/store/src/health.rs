@@ -2,6 +2,7 @@
 
 use lanegate_util::Millis;
 
+use crate::db::Connection;
 use crate::{Result, Scope, Store};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -17,7 +18,7 @@ impl Store {
     /// Writes a page and syncs it. An empty transaction would succeed on a full disk.
     pub async fn probe(&self) -> Result<()> {
         self.db
-            .write(|db| db.change("INSERT INTO send_keys VALUES ('probe', ?1) ON CONFLICT (key) DO UPDATE SET expires_at = ?1", [Millis::now().0]).map(drop))
+            .write(|db| db.change("INSERT INTO send_keys VALUES ('probe', $1) ON CONFLICT (key) DO UPDATE SET expires_at = $1", [Millis::now().0]).map(drop))
             .await
     }
 
@@ -30,21 +31,22 @@ impl Store {
                 .await;
         }
         self.db
-            .read(move |db| db.exists("SELECT 1 FROM running WHERE scope = ?", [scope.as_str()]))
+            .read(move |db| db.exists("SELECT 1 FROM running WHERE scope = $1", [scope.as_str()]))
             .await
     }
 
     pub async fn depths(&self) -> Result<Depths> {
-        let sql =
-            "SELECT (SELECT count(*) FROM inbox INDEXED BY inbox_pending WHERE outcome IS NULL),
-                          (SELECT count(*) FROM outbox WHERE state = 'pending')
-                            + (SELECT count(*) FROM outbox WHERE state = 'held'),
-                          (SELECT count(*) FROM outbox WHERE state = 'failed')";
-        let counts = self
-            .db
-            .read(|db| db.first(sql, (), |row| row.tuple()))
-            .await?;
-        let (queued, sends_pending, sends_failed) = counts.unwrap_or_default();
+        let count = |db: &Connection| {
+            let inbox = db.dialect().indexed("inbox", "inbox_pending");
+            let sql = format!(
+                "SELECT (SELECT count(*) FROM {inbox} WHERE outcome IS NULL),
+                        (SELECT count(*) FROM outbox WHERE state = 'pending')
+                          + (SELECT count(*) FROM outbox WHERE state = 'held'),
+                        (SELECT count(*) FROM outbox WHERE state = 'failed')"
+            );
+            db.first(&sql, (), |row| row.tuple())
+        };
+        let (queued, sends_pending, sends_failed) = self.db.read(count).await?.unwrap_or_default();
         Ok(Depths {
             queued,
             sends_pending,

@@ -50,14 +50,14 @@ impl Store {
                 given_at: row.get::<Option<i64>>(1)?.map(Millis),
             })
         };
-        let sql = "SELECT briefing, briefed_at FROM sessions WHERE id = ?";
+        let sql = "SELECT briefing, briefed_at FROM sessions WHERE id = $1";
         self.db
             .read(move |db| Ok(db.first(sql, [id.as_str()], read)?.unwrap_or_default()))
             .await
     }
 
     pub async fn brief(&self, id: SessionId, text: Option<String>) -> Result<()> {
-        let sql = "UPDATE sessions SET briefing = ?, briefed_at = ? WHERE id = ?";
+        let sql = "UPDATE sessions SET briefing = $1, briefed_at = $2 WHERE id = $3";
         self.db
             .write_unsynced(move |db| {
                 db.change(sql, (text, Millis::now().0, id.as_str()))
@@ -69,7 +69,7 @@ impl Store {
     /// Leaves out the latest whole exchanges, as many as fit in `keep_chars`.
     pub async fn backlog(&self, id: SessionId, keep_chars: usize) -> Result<Backlog> {
         let sql =
-            "SELECT summary, summarized_to, turns < summary_retry_turn FROM sessions WHERE id = ?";
+            "SELECT summary, summarized_to, turns < summary_retry_turn FROM sessions WHERE id = $1";
         self.db
             .read(move |db| {
                 let (summary, after, is_backing_off) = db
@@ -96,7 +96,7 @@ impl Store {
         before: i64,
     ) -> Result<Vec<(i64, Entry)>> {
         let sql = "SELECT id, role, content, context FROM transcript
-                   WHERE session_id = ? AND id > ? AND id < ? ORDER BY id LIMIT ?";
+                   WHERE session_id = $1 AND id > $2 AND id < $3 ORDER BY id LIMIT $4";
         self.db
             .read(move |db| db.all(sql, (id.as_str(), after, before, PAGE), numbered_entry))
             .await
@@ -104,9 +104,10 @@ impl Store {
 
     /// Has `summary` stand for the entries up to and including `last`.
     pub async fn summarize(&self, id: SessionId, summary: String, last: i64) -> Result<()> {
-        let sql = "UPDATE sessions SET summary = ?, summarized_to = ?, briefed_at = briefed_at * 0,
+        let sql =
+            "UPDATE sessions SET summary = $1, summarized_to = $2, briefed_at = briefed_at * 0,
                                        summary_failures = 0, summary_retry_turn = 0
-                   WHERE id = ?";
+                   WHERE id = $3";
         self.db
             .write(move |db| db.run(sql, (summary, last, id.as_str())))
             .await
@@ -114,7 +115,7 @@ impl Store {
 
     /// Says how often the session has been compacted, this time included.
     pub async fn count_compaction(&self, id: SessionId) -> Result<u32> {
-        let sql = "UPDATE sessions SET compressions = compressions + 1 WHERE id = ? RETURNING compressions";
+        let sql = "UPDATE sessions SET compressions = compressions + 1 WHERE id = $1 RETURNING compressions";
         self.db
             .write(move |db| Ok(db.value(sql, [id.as_str()])?.unwrap_or(0)))
             .await
@@ -122,8 +123,8 @@ impl Store {
 
     /// Puts off the next automatic summary, for twice as many turns as the last time.
     pub async fn note_failed_summary(&self, id: SessionId) -> Result<()> {
-        let read = "SELECT summary_failures FROM sessions WHERE id = ?";
-        let write = "UPDATE sessions SET summary_failures = ?, summary_retry_turn = turns + 1 + ? WHERE id = ?";
+        let read = "SELECT summary_failures FROM sessions WHERE id = $1";
+        let write = "UPDATE sessions SET summary_failures = $1, summary_retry_turn = turns + 1 + $2 WHERE id = $3";
         self.db
             .write(move |db| {
                 let earlier: u32 = db.value(read, [id.as_str()])?.unwrap_or(0);
@@ -137,7 +138,7 @@ impl Store {
     pub fn clear_note(&self, id: SessionId) {
         self.db.write_later(move |db| {
             db.run(
-                "UPDATE sessions SET note = NULL WHERE id = ?",
+                "UPDATE sessions SET note = NULL WHERE id = $1",
                 [id.as_str()],
             )
         });
@@ -148,7 +149,7 @@ impl Store {
             .read(move |db| {
                 Ok(db
                     .value(
-                        "SELECT agent_state FROM sessions WHERE id = ?",
+                        "SELECT agent_state FROM sessions WHERE id = $1",
                         [id.as_str()],
                     )?
                     .flatten())
@@ -160,7 +161,7 @@ impl Store {
         self.db
             .write(move |db| {
                 db.change(
-                    "UPDATE sessions SET agent_state = ? WHERE id = ?",
+                    "UPDATE sessions SET agent_state = $1 WHERE id = $2",
                     (state, id.as_str()),
                 )
                 .map(drop)
@@ -204,8 +205,8 @@ fn latest_entries(
     after: i64,
     mut room: usize,
 ) -> Result<(Vec<(i64, Entry)>, bool)> {
-    let sql = "SELECT id, role, substr(content, 1, CAST(? AS INTEGER)), context FROM transcript
-               WHERE session_id = ? AND id > ? AND id < ? ORDER BY id DESC LIMIT ?";
+    let sql = "SELECT id, role, substr(content, 1, CAST($1 AS INTEGER)), context FROM transcript
+               WHERE session_id = $2 AND id > $3 AND id < $4 ORDER BY id DESC LIMIT $5";
     // A character more than the room shows that an entry does not fit.
     let per_entry = i64::from(i32::try_from(room.saturating_add(1)).unwrap_or(i32::MAX));
     let mut entries: Vec<(i64, Entry)> = Vec::new();

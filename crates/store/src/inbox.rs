@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use lanegate_core::{
-    Account, Inbound, InboxId, Outcome, PassedOver, SessionKey, Step, StoredInbound,
+    Account, Inbound, InboxId, Outcome, PassedOver, SessionKey, SessionSource, Step, StoredInbound,
 };
 use lanegate_util::Millis;
 
@@ -65,7 +65,7 @@ impl Store {
     }
 
     pub async fn cursor(&self, account: Account, name: String) -> Result<Option<String>> {
-        let sql = "SELECT value FROM cursors WHERE platform = ? AND account = ? AND name = ?";
+        let sql = "SELECT value FROM cursors WHERE platform = $1 AND account = $2 AND name = $3";
         self.db
             .read(move |db| db.value(sql, (account.platform().as_str(), account.name(), name)))
             .await
@@ -76,7 +76,7 @@ impl Store {
         account: Account,
         limit: usize,
     ) -> Result<Vec<(String, String)>> {
-        let sql = "SELECT name, value FROM cursors WHERE platform = ? AND account = ? ORDER BY moved_at DESC LIMIT ?";
+        let sql = "SELECT name, value FROM cursors WHERE platform = $1 AND account = $2 ORDER BY moved_at DESC LIMIT $3";
         let limit = i64::try_from(limit).unwrap_or(i64::MAX);
         self.db
             .read(move |db| {
@@ -91,7 +91,7 @@ impl Store {
 
     /// The first messages for the bot that wait in a lane, commands aside.
     pub async fn waiting_in(&self, lane: SessionKey) -> Result<Vec<Inbound>> {
-        let sql = "SELECT body FROM inbox WHERE lane = ? AND outcome IS NULL AND addressed AND NOT is_command ORDER BY id LIMIT 200";
+        let sql = "SELECT body FROM inbox WHERE lane = $1 AND outcome IS NULL AND addressed AND NOT is_command ORDER BY id LIMIT 200";
         let read = |row: &Row| row.get(0).map(|Json(StoredInbound(message))| message);
         self.db
             .read(move |db| db.all(sql, [lane.as_str()], read))
@@ -104,7 +104,7 @@ impl Store {
         lane: SessionKey,
         id: InboxId,
     ) -> Result<Vec<(InboxId, Inbound)>> {
-        let sql = "SELECT id, body FROM inbox WHERE lane = ? AND id < ? AND outcome IS NULL AND addressed ORDER BY id LIMIT 10000";
+        let sql = "SELECT id, body FROM inbox WHERE lane = $1 AND id < $2 AND outcome IS NULL AND addressed ORDER BY id LIMIT 10000";
         let read = |row: &Row| {
             Ok((
                 InboxId::new(row.get(0)?),
@@ -116,36 +116,32 @@ impl Store {
             .await
     }
 
-    /// Who has sent these messages, of those that have no outcome.
-    pub async fn senders(&self, ids: Vec<InboxId>) -> Result<Vec<lanegate_core::SessionSource>> {
-        let sql = "SELECT body FROM inbox WHERE id IN (SELECT value FROM json_each(?) AS value) AND outcome IS NULL";
-        let read = |row: &Row| {
-            row.get(0)
-                .map(|Json(StoredInbound(message))| message.source().clone())
+    /// The senders of those of these messages that have no outcome yet.
+    pub async fn senders(&self, ids: Vec<InboxId>) -> Result<Vec<SessionSource>> {
+        let find = move |db: &Connection| {
+            let list = db.dialect().list("$1");
+            let sql = format!(
+                "SELECT body FROM inbox WHERE id IN (SELECT value FROM {list}) AND outcome IS NULL"
+            );
+            db.all(&sql, [ids], |row| Ok(body_at(row, 0)?.source().clone()))
         };
-        self.db
-            .read(move |db| db.all(sql, [Vec::from_iter(ids.iter().map(|id| id.get()))], read))
-            .await
+        self.db.read(find).await
     }
 
     /// Whether a message was for the bot and has not been turned away. A thread that was opened for it has its id.
     pub async fn was_admitted(&self, chat: Chat, message_id: String) -> Result<bool> {
-        let sql = "SELECT 1 FROM inbox INDEXED BY inbox_by_message
-                   WHERE message_id = ?1 AND addressed AND platform = ?2 AND account = ?3 AND chat_id IN (?4, ?1)
-                     AND dedupe_key NOT LIKE 'change:%' AND (outcome IS NULL OR excerpt IS NOT NULL)";
-        self.db
-            .read(move |db| {
-                db.exists(
-                    sql,
-                    (
-                        message_id,
-                        chat.account.platform().as_str(),
-                        chat.account.name(),
-                        &chat.id,
-                    ),
-                )
-            })
-            .await
+        let find = move |db: &Connection| {
+            let inbox = db.dialect().indexed("inbox", "inbox_by_message");
+            let sql = format!(
+                "SELECT 1 FROM {inbox}
+                 WHERE message_id = $1 AND addressed AND platform = $2 AND account = $3
+                   AND chat_id IN ($4, $1) AND dedupe_key NOT LIKE 'change:%'
+                   AND (outcome IS NULL OR excerpt IS NOT NULL)"
+            );
+            let platform = chat.account.platform().as_str();
+            db.exists(&sql, (message_id, platform, chat.account.name(), &chat.id))
+        };
+        self.db.read(find).await
     }
 
     pub async fn chat_moves(&self) -> Result<Vec<ChatMove>> {
@@ -154,7 +150,7 @@ impl Store {
 
     /// Stores a message's trace and hook verdicts with the next write, without waiting.
     pub fn note_progress(&self, id: InboxId, steps: Vec<Step>, verdicts: Option<String>) {
-        let sql = "UPDATE inbox SET steps = ?, verdicts = CASE WHEN outcome IS NULL THEN ? END WHERE id = ?";
+        let sql = "UPDATE inbox SET steps = $1, verdicts = CASE WHEN outcome IS NULL THEN $2 END WHERE id = $3";
         self.db
             .write_later(move |db| db.run(sql, (Json(steps), verdicts, id.get())));
     }
@@ -167,30 +163,27 @@ impl Store {
         stop: InboxId,
         spared: Vec<InboxId>,
     ) -> Result<usize> {
-        self.db
-            .write(move |db| {
-                db.change(
-                    "UPDATE inbox SET outcome = 'cancelled', ended_by = ?2, finished_at = ?3, body = NULL,
-                                      verdicts = NULL
-                     WHERE lane = ?1 AND id < ?2 AND outcome IS NULL
-                       AND id NOT IN (SELECT value FROM json_each(?4) AS value)",
-                    (
-                        lane.as_str(),
-                        stop.get(),
-                        Millis::now().0,
-                        Vec::from_iter(spared.iter().map(|id| id.get())),
-                    ),
-                )?;
-                // A stop that is replayed must still say what its first run dropped.
-                let count = db.value("SELECT count(*) FROM inbox WHERE ended_by = ?", [stop.get()])?;
-                Ok(count.map_or(0, |count: u32| count as usize))
-            })
-            .await
+        let cancel = move |db: &Connection| {
+            let list = db.dialect().list("$4");
+            let sql = format!(
+                "UPDATE inbox SET outcome = 'cancelled', ended_by = $2, finished_at = $3,
+                                  body = NULL, verdicts = NULL
+                 WHERE lane = $1 AND id < $2 AND outcome IS NULL
+                   AND id NOT IN (SELECT value FROM {list})"
+            );
+            db.run(&sql, (lane.as_str(), stop.get(), Millis::now().0, spared))?;
+
+            // A stop that is replayed must still report what its first run cancelled.
+            let sql = "SELECT count(*) FROM inbox WHERE ended_by = $1";
+            let count: u32 = db.value(sql, [stop.get()])?.unwrap_or(0);
+            Ok(count as usize)
+        };
+        self.db.write(cancel).await
     }
 
     /// Whether a command, or an answer to a prompt, has yet to act.
     pub async fn has_pending_control(&self, scope: Scope) -> Result<bool> {
-        let sql = "SELECT 1 FROM inbox WHERE scope = ? AND outcome IS NULL AND is_command";
+        let sql = "SELECT 1 FROM inbox WHERE scope = $1 AND outcome IS NULL AND is_command";
         self.db
             .read(move |db| db.exists(sql, [scope.as_str()]))
             .await
@@ -200,7 +193,7 @@ impl Store {
     pub async fn has_work(&self, scope: Scope, due_by: Millis) -> Result<bool> {
         self.db
             .read(move |db| {
-                let sql = "SELECT 1 FROM inbox WHERE scope = ? AND outcome IS NULL";
+                let sql = "SELECT 1 FROM inbox WHERE scope = $1 AND outcome IS NULL";
                 Ok(db.exists(sql, [scope.as_str()])?
                     || !crate::outbox::due_chats(db, &scope, due_by)?.is_empty())
             })
@@ -220,8 +213,8 @@ fn take_in(db: &Connection, intake: &Intake) -> Result<(usize, Vec<i64>)> {
         .iter()
         .try_for_each(|update| pass_over(db, &intake.account, update))?;
     for (name, value) in &intake.cursors {
-        let sql = "INSERT INTO cursors VALUES (?1, ?2, ?3, ?4, ?5)
-                   ON CONFLICT (platform, account, name) DO UPDATE SET value = ?4, moved_at = ?5";
+        let sql = "INSERT INTO cursors VALUES ($1, $2, $3, $4, $5)
+                   ON CONFLICT (platform, account, name) DO UPDATE SET value = $4, moved_at = $5";
         db.run(sql, (platform, account, name, value, Millis::now().0))?;
     }
     let chat = |arrival: &Arrival| Chat::from(&arrival.message.source().route());
@@ -251,7 +244,7 @@ fn take_in(db: &Connection, intake: &Intake) -> Result<(usize, Vec<i64>)> {
     };
     let sql = "INSERT INTO inbox (scope, platform, account, chat_id, dedupe_key, message_id, thread_id, user_id, lane,
                                   is_command, addressed, internal, accepted_at, body, node)
-               VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING";
+               VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15) ON CONFLICT DO NOTHING";
     Ok((
         db.execute(sql, intake.arrivals.iter().map(row).collect())?,
         nodes.into_values().collect(),
@@ -262,7 +255,7 @@ fn pass_over(db: &Connection, account: &Account, update: &PassedOver) -> Result<
     let sql =
         "INSERT INTO inbox (scope, platform, account, chat_id, dedupe_key, message_id, accepted_at,
                                   finished_at, outcome, steps)
-               VALUES (?1, ?2, ?3, ?4, ?5, ?5, ?6, ?6, 'ignored', ?7) ON CONFLICT DO NOTHING";
+               VALUES ($1, $2, $3, $4, $5, $5, $6, $6, 'ignored', $7) ON CONFLICT DO NOTHING";
     let (scope, key) = (
         Scope::of_chat(account, &update.chat_id),
         format!("update:{}", update.update_id),
@@ -306,10 +299,10 @@ fn move_chat(db: &Connection, moved: &ChatMove) -> Result<()> {
         &moved.old_id,
         &moved.new_id,
     );
-    db.run("INSERT INTO chat_moves VALUES (?1, ?2, ?3, ?4) ON CONFLICT (platform, account, old_id) DO UPDATE SET new_id = ?4", ids)?;
+    db.run("INSERT INTO chat_moves VALUES ($1, $2, $3, $4) ON CONFLICT (platform, account, old_id) DO UPDATE SET new_id = $4", ids)?;
     db.change(
-        "UPDATE outbox SET chat_id = ?4
-         WHERE platform = ?1 AND account = ?2 AND chat_id = ?3 AND state IN ('pending', 'failed', 'held')",
+        "UPDATE outbox SET chat_id = $4
+         WHERE platform = $1 AND account = $2 AND chat_id = $3 AND state IN ('pending', 'failed', 'held')",
         ids,
     )
     .map(drop)
@@ -328,4 +321,9 @@ pub(crate) fn chat_moves(db: &Connection) -> Result<Vec<ChatMove>> {
         (),
         read,
     )
+}
+
+fn body_at(row: &Row, column: usize) -> Result<Inbound> {
+    let Json(StoredInbound(message)) = row.get(column)?;
+    Ok(message)
 }

@@ -73,11 +73,11 @@ impl Store {
     ) {
         let has_message = !session_id.is_empty();
         let count = |tokens: u64| u32::try_from(tokens).unwrap_or(u32::MAX);
-        let is_back = "UPDATE gone_models SET gone_since = NULL WHERE provider = ? AND model = ? AND gone_since IS NOT NULL";
-        let book = "INSERT INTO usage VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) ON CONFLICT (session_id, provider, model) DO UPDATE
-                    SET calls = usage.calls + ?4, input_tokens = usage.input_tokens + ?5,
-                        output_tokens = usage.output_tokens + ?6, last_at = ?7,
-                        cache_read_tokens = usage.cache_read_tokens + ?8, cache_write_tokens = usage.cache_write_tokens + ?9";
+        let is_back = "UPDATE gone_models SET gone_since = NULL WHERE provider = $1 AND model = $2 AND gone_since IS NOT NULL";
+        let book = "INSERT INTO usage VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT (session_id, provider, model) DO UPDATE
+                    SET calls = usage.calls + $4, input_tokens = usage.input_tokens + $5,
+                        output_tokens = usage.output_tokens + $6, last_at = $7,
+                        cache_read_tokens = usage.cache_read_tokens + $8, cache_write_tokens = usage.cache_write_tokens + $9";
         let change = move |db: &Connection| {
             db.run(is_back, (&provider, &model))?;
             db.run(
@@ -106,10 +106,10 @@ impl Store {
     pub fn note_failure(&self, call: FailedCall, note: String) {
         self.db.write_later(move |db| {
             if call.finds_model_gone() {
-                db.run("UPDATE sessions SET note = ? WHERE id = ?", (note, &call.session_id))?;
+                db.run("UPDATE sessions SET note = $1 WHERE id = $2", (note, &call.session_id))?;
                 db.run(
-                    "INSERT INTO gone_models VALUES (?1, ?2, 1, ?3, ?3, ?3) ON CONFLICT (provider, model) DO UPDATE
-                     SET count = gone_models.count + 1, last_seen = ?3, gone_since = coalesce(gone_models.gone_since, ?3)",
+                    "INSERT INTO gone_models VALUES ($1, $2, 1, $3, $3, $3) ON CONFLICT (provider, model) DO UPDATE
+                     SET count = gone_models.count + 1, last_seen = $3, gone_since = coalesce(gone_models.gone_since, $3)",
                     (&call.provider, &call.model, call.at.0),
                 )?;
             }
@@ -127,7 +127,7 @@ impl Store {
             } = call;
             db.run(
                 "INSERT INTO model_failures (at, session_id, inbox_id, provider, model, status, reason, retryable, attempt, message)
-                 VALUES ( ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                 VALUES ( $1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
                 (
                     at.0,
                     session_id,
@@ -146,14 +146,12 @@ impl Store {
 
     /// Of one session or of all, latest first.
     pub async fn spent(&self, session_id: Option<String>, limit: u32) -> Result<Vec<Spent>> {
-        let filter = if session_id.is_some() {
-            "session_id = ?"
-        } else {
-            "? IS NULL"
+        let sql = match session_id {
+            Some(_) => "SELECT * FROM usage WHERE session_id = $2 ORDER BY last_at DESC LIMIT $1",
+            None => "SELECT * FROM usage ORDER BY last_at DESC LIMIT $1",
         };
-        let sql = format!("SELECT * FROM usage WHERE {filter} ORDER BY last_at DESC LIMIT ?");
         self.db
-            .read(move |db| db.all(&sql, (session_id, limit), spent))
+            .read(move |db| db.all(sql, (limit, session_id), spent))
             .await
     }
 
@@ -174,7 +172,7 @@ impl Store {
         limit: u32,
     ) -> Result<Vec<FailedCall>> {
         let sql = "SELECT at, session_id, inbox_id, provider, model, status, reason, retryable, attempt, message FROM model_failures
-                   WHERE session_id = coalesce(?, session_id) ORDER BY id DESC LIMIT ?";
+                   WHERE session_id = coalesce($1, session_id) ORDER BY id DESC LIMIT $2";
         let read = |row: &Row| {
             let (
                 at,

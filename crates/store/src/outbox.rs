@@ -6,7 +6,7 @@ use lanegate_core::{Account, Cause, InboxId, Route, SendKind};
 use lanegate_util::Millis;
 use serde::{Deserialize, Serialize};
 
-use crate::db::{Connection, Json, Row, Word, account_at, route_at};
+use crate::db::{Connection, Dialect, Json, Row, Word, account_at, route_at};
 use crate::{Extras, Result, Scope, Store};
 
 const SELECT: &str = "
@@ -15,11 +15,6 @@ const SELECT: &str = "
            EXISTS (SELECT 1 FROM inbox WHERE inbox.id = inbox_id AND inbox.platform = outbox.platform
                                          AND inbox.account = outbox.account AND inbox.chat_id = outbox.chat_id),
            draft, revision, extras";
-
-/// Each part has an index.
-const UNDELIVERED: &str = "SELECT id FROM outbox INDEXED BY outbox_pending WHERE state = 'pending'
-                           UNION ALL SELECT id FROM outbox WHERE state = 'failed'
-                           UNION ALL SELECT id FROM outbox WHERE state = 'held'";
 
 /// The unit of order, pacing and cooldown: a chat with all its threads.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -106,25 +101,25 @@ impl Store {
     /// a draft is shown behind one that was refused.
     pub async fn next_send(&self, chat: Chat) -> Result<Option<NextSend>> {
         const OF_CHAT: &str =
-            "scope = ?1 AND platform = ?2 AND account = ?3 AND chat_id = ?4 AND state = 'pending'";
+            "scope = $1 AND platform = $2 AND account = $3 AND chat_id = $4 AND state = 'pending'";
         const OTHER_PART: &str =
             "SELECT 1 FROM outbox part WHERE part.inbox_id = outbox.inbox_id AND part.draft";
         let node = self.db.node();
         let is_held = match node {
-            Some(_) => "EXISTS (SELECT 1 FROM nodes WHERE nodes.id = ?6 AND expires_at > clock())",
-            None => "?6 IS NULL",
+            Some(_) => "EXISTS (SELECT 1 FROM nodes WHERE nodes.id = $6 AND expires_at > clock())",
+            None => "$6 IS NULL",
         };
         let pending = format!(
             "SELECT id FROM outbox WHERE {OF_CHAT}
                AND NOT (draft AND EXISTS ({OTHER_PART} AND part.id < outbox.id AND part.state = 'failed'))"
         );
         let gives_way = format!(
-            "draft AND receipt IS NOT NULL AND not_before <= ?5 AND NOT EXISTS ({OTHER_PART} AND part.id > outbox.id)"
+            "draft AND receipt IS NOT NULL AND not_before <= $5 AND NOT EXISTS ({OTHER_PART} AND part.id > outbox.id)"
         );
         let sql = format!(
             "{SELECT}, EXISTS (SELECT 1 FROM outbox other WHERE {OF_CHAT} AND other.id != outbox.id) FROM outbox
              WHERE {is_held} AND id = coalesce(({pending} AND NOT ({gives_way}) ORDER BY id LIMIT 1),
-                                                        ({pending} AND not_before <= ?5 ORDER BY settled_at LIMIT 1))"
+                                                        ({pending} AND not_before <= $5 ORDER BY settled_at LIMIT 1))"
         );
         self.db
             .read(move |db| {
@@ -152,7 +147,7 @@ impl Store {
 
     /// The bytes of a row that sends a file.
     pub async fn content(&self, id: i64) -> Result<Vec<u8>> {
-        let sql = "SELECT content FROM outbox WHERE id = ? AND content IS NOT NULL";
+        let sql = "SELECT content FROM outbox WHERE id = $1 AND content IS NOT NULL";
         self.db
             .read(move |db| Ok(db.value(sql, [id])?.unwrap_or_default()))
             .await
@@ -166,16 +161,16 @@ impl Store {
     /// A row that has changed since it was read stays pending, to be tried with its new text.
     pub async fn record_attempt(&self, row: &OutboxRow, attempt: Attempt) -> Result<()> {
         let (id, revision, is_draft, now) = (row.id, row.revision, row.is_draft, Millis::now().0);
-        let sent = "UPDATE outbox SET state = 'sent', attempts = attempts + 1, settled_at = ?, receipt = ?,
+        let sent = "UPDATE outbox SET state = 'sent', attempts = attempts + 1, settled_at = $1, receipt = $2,
                                       text = CASE WHEN draft OR platform = 'http' THEN text ELSE '' END,
                                       extras = NULL, content = NULL
-                    WHERE id = ? AND revision = ?";
-        let overtaken = "UPDATE outbox SET attempts = 0, settled_at = ?, receipt = ? WHERE id = ? AND revision != ?";
-        let retry = "UPDATE outbox SET attempts = attempts + 1, unconfirmed = unconfirmed + ?, not_before = ?, error = ?
-                     WHERE id = ?";
+                    WHERE id = $3 AND revision = $4";
+        let overtaken = "UPDATE outbox SET attempts = 0, settled_at = $1, receipt = $2 WHERE id = $3 AND revision != $4";
+        let retry = "UPDATE outbox SET attempts = attempts + 1, unconfirmed = unconfirmed + $1, not_before = $2, error = $3
+                     WHERE id = $4";
         let failed =
-            "UPDATE outbox SET state = 'failed', attempts = attempts + 1, settled_at = ?, error = ?
-                      WHERE id = ? AND revision = ? AND state = 'pending'";
+            "UPDATE outbox SET state = 'failed', attempts = attempts + 1, settled_at = $1, error = $2
+                      WHERE id = $3 AND revision = $4 AND state = 'pending'";
         let record = move |db: &Connection| match attempt {
             Attempt::Sent { receipt } => {
                 db.run(sent, (now, &receipt, id, revision))?;
@@ -202,30 +197,38 @@ impl Store {
 
     /// The held sends that are due for another try at their hooks, oldest first.
     pub async fn held_sends(&self, scope: Scope, limit: u32) -> Result<Vec<OutboxRow>> {
-        let sql = format!(
-            "{SELECT} FROM outbox INDEXED BY outbox_held WHERE state = 'held' AND not_before <= ? AND scope = ? ORDER BY id LIMIT ?"
-        );
-        self.db
-            .read(move |db| db.all(&sql, (Millis::now().0, scope.as_str(), limit), outbox_row))
-            .await
+        let find = move |db: &Connection| {
+            let outbox = db.dialect().indexed("outbox", "outbox_held");
+            let sql = format!(
+                "{SELECT} FROM {outbox}
+                 WHERE state = 'held' AND not_before <= $1 AND scope = $2 ORDER BY id LIMIT $3"
+            );
+            db.all(&sql, (Millis::now().0, scope.as_str(), limit), outbox_row)
+        };
+        self.db.read(find).await
     }
 
     /// Pending, held and failed sends, oldest first.
     pub async fn undelivered(&self, limit: u32) -> Result<Vec<OutboxRow>> {
-        let sql = format!("{SELECT} FROM outbox WHERE id IN ({UNDELIVERED}) ORDER BY id LIMIT ?");
-        self.db
-            .read(move |db| db.all(&sql, [limit], outbox_row))
-            .await
+        let find = move |db: &Connection| {
+            let ids = undelivered_ids(db.dialect());
+            let sql = format!("{SELECT} FROM outbox WHERE id IN ({ids}) ORDER BY id LIMIT $1");
+            db.all(&sql, [limit], outbox_row)
+        };
+        self.db.read(find).await
     }
 
     /// Those of them that have been tried, latest first.
     pub async fn stuck_sends(&self, limit: u32) -> Result<Vec<OutboxRow>> {
-        let sql = format!(
-            "{SELECT} FROM outbox WHERE id IN ({UNDELIVERED}) AND (error IS NOT NULL OR state = 'held') ORDER BY id DESC LIMIT ?"
-        );
-        self.db
-            .read(move |db| db.all(&sql, [limit], outbox_row))
-            .await
+        let find = move |db: &Connection| {
+            let ids = undelivered_ids(db.dialect());
+            let sql = format!(
+                "{SELECT} FROM outbox WHERE id IN ({ids}) AND (error IS NOT NULL OR state = 'held')
+                 ORDER BY id DESC LIMIT $1"
+            );
+            db.all(&sql, [limit], outbox_row)
+        };
+        self.db.read(find).await
     }
 
     /// What has been sent to a chat of the HTTP API since the row `after`, oldest first.
@@ -236,7 +239,7 @@ impl Store {
         limit: u32,
     ) -> Result<Vec<OutboxRow>> {
         let sql = format!(
-            "{SELECT} FROM outbox WHERE platform = 'http' AND chat_id = ? AND id > ? AND state NOT IN ('dropped', 'held') ORDER BY id LIMIT ?"
+            "{SELECT} FROM outbox WHERE platform = 'http' AND chat_id = $1 AND id > $2 AND state NOT IN ('dropped', 'held') ORDER BY id LIMIT $3"
         );
         self.db
             .read(move |db| db.all(&sql, (chat_id, after, limit), outbox_row))
@@ -246,8 +249,8 @@ impl Store {
     /// Makes one undelivered send, or all of them, due now. Says how many there were.
     pub async fn retry_sends(&self, id: Option<i64>) -> Result<usize> {
         let sql = "UPDATE outbox SET state = CASE state WHEN 'held' THEN state ELSE 'pending' END,
-                                     not_before = 0, unconfirmed = 0, queued_at = ?2, settled_at = NULL
-                   WHERE state IN ('pending', 'failed', 'held') AND id BETWEEN coalesce(?1, 0) AND coalesce(?1, 9223372036854775807)";
+                                     not_before = 0, unconfirmed = 0, queued_at = $2, settled_at = NULL
+                   WHERE state IN ('pending', 'failed', 'held') AND id BETWEEN coalesce($1, 0) AND coalesce($1, 9223372036854775807)";
         self.db
             .write(move |db| db.change(sql, (id, Millis::now().0)))
             .await
@@ -255,7 +258,7 @@ impl Store {
 
     /// For when the clock has been set back.
     pub async fn rewind_sends(&self, scope: Scope, by: Duration) -> Result<()> {
-        let sql = "UPDATE outbox SET not_before = not_before - ?1 WHERE scope = ?2 AND state = 'pending' AND not_before > ?1";
+        let sql = "UPDATE outbox SET not_before = not_before - $1 WHERE scope = $2 AND state = 'pending' AND not_before > $1";
         self.db
             .write(move |db| db.run(sql, ((Millis(0) + by).0, scope.as_str())))
             .await
@@ -264,20 +267,30 @@ impl Store {
     /// Gives up one undelivered send, or all of them. Says how many there were.
     pub async fn drop_sends(&self, id: Option<i64>) -> Result<usize> {
         let sql =
-            "UPDATE outbox SET state = 'dropped', settled_at = ?2, text = '', extras = NULL, content = NULL
-                   WHERE state IN ('pending', 'failed', 'held') AND id BETWEEN coalesce(?1, 0) AND coalesce(?1, 9223372036854775807)";
+            "UPDATE outbox SET state = 'dropped', settled_at = $2, text = '', extras = NULL, content = NULL
+                   WHERE state IN ('pending', 'failed', 'held') AND id BETWEEN coalesce($1, 0) AND coalesce($1, 9223372036854775807)";
         self.db
             .write(move |db| db.change(sql, (id, Millis::now().0)))
             .await
     }
 }
 
+/// A query for the ids of all undelivered sends. It has three parts so that each can use an index.
+fn undelivered_ids(dialect: Dialect) -> String {
+    let by_pending = dialect.indexed("outbox", "outbox_pending");
+    format!(
+        "SELECT id FROM {by_pending} WHERE state = 'pending'
+         UNION ALL SELECT id FROM outbox WHERE state = 'failed'
+         UNION ALL SELECT id FROM outbox WHERE state = 'held'"
+    )
+}
+
 pub(crate) fn due_chats(db: &Connection, scope: &Scope, time: Millis) -> Result<Vec<Chat>> {
     db.all(
         "SELECT platform, account, chat_id FROM outbox
-         WHERE id IN (SELECT min(id) FROM outbox WHERE scope = ? AND state = 'pending'
+         WHERE id IN (SELECT min(id) FROM outbox WHERE scope = $1 AND state = 'pending'
                       GROUP BY platform, account, chat_id)
-           AND not_before <= ?
+           AND not_before <= $2
          ORDER BY id LIMIT 10000",
         (scope.as_str(), time.0),
         |row| {
@@ -291,7 +304,7 @@ pub(crate) fn due_chats(db: &Connection, scope: &Scope, time: Millis) -> Result<
 
 pub(crate) fn sends_of(db: &Connection, id: InboxId) -> Result<Vec<OutboxRow>> {
     db.all(
-        &format!("{SELECT} FROM outbox WHERE inbox_id = ? ORDER BY id"),
+        &format!("{SELECT} FROM outbox WHERE inbox_id = $1 ORDER BY id"),
         [id.get()],
         outbox_row,
     )

@@ -87,7 +87,7 @@ impl Store {
         account: Option<String>,
         user: String,
     ) -> Result<usize> {
-        let sql = "DELETE FROM paired_users WHERE platform = ? AND account = coalesce(?, account) AND user_id = ?";
+        let sql = "DELETE FROM paired_users WHERE platform = $1 AND account = coalesce($2, account) AND user_id = $3";
         self.db
             .write(move |db| db.change(sql, (platform.as_str(), account, user)))
             .await
@@ -100,7 +100,8 @@ impl Store {
     }
 
     pub async fn is_paired(&self, account: Account, user: String) -> Result<bool> {
-        let sql = "SELECT 1 FROM paired_users WHERE platform = ? AND account = ? AND user_id = ?";
+        let sql =
+            "SELECT 1 FROM paired_users WHERE platform = $1 AND account = $2 AND user_id = $3";
         self.db
             .read(move |db| db.exists(sql, (account.platform().as_str(), account.name(), user)))
             .await
@@ -125,7 +126,7 @@ fn offer(db: &Connection, user: &PairedUser, asked_in: InboxId) -> Result<Offer>
         return Ok(Offer::LockedOut);
     }
     let recent = "SELECT 1 FROM pairing_requests
-                  WHERE platform = ? AND account = ? AND user_id = ? AND created_at > ? AND inbox_id != ?";
+                  WHERE platform = $1 AND account = $2 AND user_id = $3 AND created_at > $4 AND inbox_id != $5";
     if db.exists(
         recent,
         (
@@ -158,11 +159,11 @@ fn offer(db: &Connection, user: &PairedUser, asked_in: InboxId) -> Result<Offer>
         format!("{:016x}", random.random::<u64>()),
     );
     db.run(
-        "DELETE FROM pairing_requests WHERE platform = ? AND account = ? AND user_id = ?",
+        "DELETE FROM pairing_requests WHERE platform = $1 AND account = $2 AND user_id = $3",
         (platform.as_str(), account, &user.user_id),
     )?;
     let sql = "INSERT INTO pairing_requests (platform, account, user_id, user_name, request_id, inbox_id, salt, hash,
-               created_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)";
+               created_at) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)";
     db.run(
         sql,
         (
@@ -202,11 +203,11 @@ fn approve(db: &Connection, platform: &Platform, given: &str, now: Millis) -> Re
     };
     pair(db, &user)?;
     db.change(
-        "UPDATE pairing_requests SET approved = TRUE WHERE request_id = ?",
+        "UPDATE pairing_requests SET approved = TRUE WHERE request_id = $1",
         [&request.request_id],
     )?;
     db.change(
-        "UPDATE pairing_lockouts SET failures = 0 WHERE platform = ?",
+        "UPDATE pairing_lockouts SET failures = 0 WHERE platform = $1",
         [platform.as_str()],
     )?;
     Ok(Approval::Approved(user))
@@ -214,7 +215,7 @@ fn approve(db: &Connection, platform: &Platform, given: &str, now: Millis) -> Re
 
 fn count_failure(db: &Connection, platform: &Platform, now: Millis) -> Result<Approval> {
     let before = db.value(
-        "SELECT failures FROM pairing_lockouts WHERE platform = ?",
+        "SELECT failures FROM pairing_lockouts WHERE platform = $1",
         [platform.as_str()],
     )?;
     let failures: u32 = before.unwrap_or(0) + 1;
@@ -228,7 +229,7 @@ fn count_failure(db: &Connection, platform: &Platform, now: Millis) -> Result<Ap
         ),
         tries_left => (failures, Millis(0), Approval::Unknown { tries_left }),
     };
-    db.change("INSERT INTO pairing_lockouts VALUES (?1, ?2, ?3) ON CONFLICT (platform) DO UPDATE SET failures = ?2, locked_until = ?3", (platform.as_str(), failures, until.0))?;
+    db.change("INSERT INTO pairing_lockouts VALUES ($1, $2, $3) ON CONFLICT (platform) DO UPDATE SET failures = $2, locked_until = $3", (platform.as_str(), failures, until.0))?;
     Ok(approval)
 }
 
@@ -249,21 +250,21 @@ fn pair(
         at.0,
     );
     db.change(
-        "INSERT INTO paired_users VALUES (?1, ?2, ?3, ?4, ?5)
-         ON CONFLICT (platform, account, user_id) DO UPDATE SET user_name = ?4, approved_at = ?5",
+        "INSERT INTO paired_users VALUES ($1, $2, $3, $4, $5)
+         ON CONFLICT (platform, account, user_id) DO UPDATE SET user_name = $4, approved_at = $5",
         values,
     )
     .map(drop)
 }
 
 fn locked_until(db: &Connection, platform: &Platform, now: Millis) -> Result<Option<Millis>> {
-    let sql = "SELECT locked_until FROM pairing_lockouts WHERE platform = ? AND locked_until > ?";
+    let sql = "SELECT locked_until FROM pairing_lockouts WHERE platform = $1 AND locked_until > $2";
     Ok(db.value(sql, (platform.as_str(), now.0))?.map(Millis))
 }
 
 fn open_requests(db: &Connection, now: Millis) -> Result<Vec<PairingRequest>> {
     let sql = "SELECT platform, account, user_id, user_name, created_at, request_id, salt, hash FROM pairing_requests
-               WHERE NOT approved AND created_at > ? ORDER BY created_at";
+               WHERE NOT approved AND created_at > $1 ORDER BY created_at";
     db.all(sql, [(now - CODE_LIFETIME).0], |row| {
         Ok(PairingRequest {
             user: paired_user(row)?,

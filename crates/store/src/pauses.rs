@@ -12,7 +12,7 @@ impl Store {
         self.db
             .write(move |db| {
                 db.change(
-                    "INSERT INTO pauses VALUES (?1, ?2) ON CONFLICT (target) DO UPDATE SET until = ?2",
+                    "INSERT INTO pauses VALUES ($1, $2) ON CONFLICT (target) DO UPDATE SET until = $2",
                     (target, until.0),
                 )
                 .map(drop)
@@ -28,7 +28,7 @@ impl Store {
 
 pub(crate) fn paused(db: &Connection, target: &str) -> Result<bool> {
     db.exists(
-        "SELECT 1 FROM pauses WHERE target = ? AND until > ?",
+        "SELECT 1 FROM pauses WHERE target = $1 AND until > $2",
         (target, Millis::now().0),
     )
 }

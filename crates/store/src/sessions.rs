@@ -64,8 +64,8 @@ impl Store {
 
     pub async fn standing(&self, key: SessionKey, scope: Scope) -> Result<Standing> {
         let sql = "SELECT id, key, source, started, turns, input_tokens, output_tokens, created_at, last_active, is_paused
-                   FROM (SELECT EXISTS (SELECT 1 FROM pauses WHERE target = ? AND until > ?) AS is_paused) pause
-                   LEFT JOIN sessions ON key = ? AND ended_at IS NULL";
+                   FROM (SELECT EXISTS (SELECT 1 FROM pauses WHERE target = $1 AND until > $2) AS is_paused) pause
+                   LEFT JOIN sessions ON key = $3 AND ended_at IS NULL";
         let read = |row: &Row| {
             let session = row
                 .get::<Option<String>>(0)?
@@ -110,27 +110,30 @@ impl Store {
 
     /// Notes, without waiting, that a message has been admitted to a session.
     pub fn touch_session(&self, id: SessionId) {
-        let sql = "UPDATE sessions SET last_active = ? WHERE id = ?";
+        let sql = "UPDATE sessions SET last_active = $1 WHERE id = $2";
         self.db
             .write_later(move |db| db.run(sql, (Millis::now().0, id.as_str())));
     }
 
     /// The session that was used last, open or ended, of the consoles whose chats begin so.
     pub async fn last_console_session(&self, chat_prefix: &str) -> Result<Option<SessionRecord>> {
-        let sql = format!(
-            "{SELECT} WHERE instr(scope, ?) = 1 ORDER BY last_active DESC, started LIMIT 1"
-        );
         let prefix = Scope::console(chat_prefix);
-        self.db
-            .read(move |db| db.first(&sql, [prefix.as_str()], session))
-            .await
+        let find = move |db: &Connection| {
+            let position = db.dialect().position_function();
+            let sql = format!(
+                "{SELECT} WHERE {position}(scope, $1) = 1
+                 ORDER BY last_active DESC, started LIMIT 1"
+            );
+            db.first(&sql, [prefix.as_str()], session)
+        };
+        self.db.read(find).await
     }
 
     /// Opens an ended session again, unless its key has another.
     pub async fn reopen_session(&self, id: SessionId) -> Result<()> {
         let sql =
-            "UPDATE sessions SET ended_at = NULL, end_reason = NULL, last_active = ?
-                   WHERE id = ? AND NOT EXISTS (SELECT 1 FROM sessions other WHERE other.key = sessions.key AND other.ended_at IS NULL)";
+            "UPDATE sessions SET ended_at = NULL, end_reason = NULL, last_active = $1
+                   WHERE id = $2 AND NOT EXISTS (SELECT 1 FROM sessions other WHERE other.key = sessions.key AND other.ended_at IS NULL)";
         self.db
             .write(move |db| db.change(sql, (Millis::now().0, id.as_str())).map(drop))
             .await
@@ -145,9 +148,9 @@ impl Store {
         limit: u32,
     ) -> Result<Vec<SessionRecord>> {
         let sql = format!(
-            "{SELECT} WHERE scope = ? AND profile = ? AND ended_at IS NULL AND started AND last_active <= ?
+            "{SELECT} WHERE scope = $1 AND profile = $2 AND ended_at IS NULL AND started AND last_active <= $3
                AND NOT EXISTS (SELECT 1 FROM inbox WHERE lane = sessions.key AND outcome IS NULL)
-             ORDER BY last_active LIMIT ?"
+             ORDER BY last_active LIMIT $4"
         );
         self.db
             .read(move |db| db.all(&sql, (scope.as_str(), profile, before.0, limit), session))
@@ -162,8 +165,8 @@ impl Store {
         limit: u32,
     ) -> Result<Vec<SessionRecord>> {
         let sql = format!(
-            "{SELECT} WHERE scope = ? AND ended_at IS NULL AND started AND last_active >= ?
-             ORDER BY last_active DESC LIMIT ?"
+            "{SELECT} WHERE scope = $1 AND ended_at IS NULL AND started AND last_active >= $2
+             ORDER BY last_active DESC LIMIT $3"
         );
         self.db
             .read(move |db| db.all(&sql, (scope.as_str(), since.0, limit), session))
@@ -172,7 +175,7 @@ impl Store {
 
     pub async fn list_sessions(&self, with_ended: bool, limit: u32) -> Result<Vec<SessionListing>> {
         let sql = format!(
-            "{SELECT} WHERE started AND (? OR ended_at IS NULL) ORDER BY last_active DESC LIMIT ?"
+            "{SELECT} WHERE started AND ($1 OR ended_at IS NULL) ORDER BY last_active DESC LIMIT $2"
         );
         self.db
             .read(move |db| db.all(&sql, (with_ended, limit), listing))
@@ -181,29 +184,26 @@ impl Store {
 
     /// That of an open session to which one of a chat's latest messages belongs.
     pub async fn latest_source(&self, chat: Chat) -> Result<Option<SessionSource>> {
-        let sql = format!(
-            "{SELECT} WHERE ended_at IS NULL
-               AND key IN (SELECT lane FROM (SELECT lane FROM inbox INDEXED BY inbox_by_chat
-                                             WHERE chat_id = ? AND platform = ? AND account = ? ORDER BY id DESC LIMIT 100) latest)
-             ORDER BY last_active DESC LIMIT 1"
-        );
-        let found = self.db.read(move |db| {
-            db.first(
-                &sql,
-                (
-                    &chat.id,
-                    chat.account.platform().as_str(),
-                    chat.account.name(),
-                ),
-                session,
-            )
-        });
-        Ok(found.await?.map(|session| session.source))
+        let find = move |db: &Connection| {
+            let inbox = db.dialect().indexed("inbox", "inbox_by_chat");
+            let latest_lanes = format!(
+                "SELECT lane FROM {inbox} WHERE chat_id = $1 AND platform = $2 AND account = $3
+                 ORDER BY id DESC LIMIT 100"
+            );
+            let sql = format!(
+                "{SELECT}
+                 WHERE ended_at IS NULL AND key IN (SELECT lane FROM ({latest_lanes}) latest)
+                 ORDER BY last_active DESC LIMIT 1"
+            );
+            let platform = chat.account.platform().as_str();
+            db.first(&sql, (&chat.id, platform, chat.account.name()), session)
+        };
+        Ok(self.db.read(find).await?.map(|session| session.source))
     }
 
     /// The session with this id, or the one that is open under this key.
     pub async fn find_session(&self, name: String) -> Result<Option<SessionListing>> {
-        let sql = format!("{SELECT} WHERE id = ?1 OR (key = ?1 AND ended_at IS NULL)");
+        let sql = format!("{SELECT} WHERE id = $1 OR (key = $1 AND ended_at IS NULL)");
         self.db
             .read(move |db| db.first(&sql, [name], listing))
             .await
@@ -217,24 +217,31 @@ impl Store {
         pauses: Vec<SessionKey>,
         max_chars: usize,
     ) -> Result<TurnView> {
-        self.db
-            .read(move |db| {
-                let sql = "SELECT summary, coalesce(summarized_to, 0), note,
-                                  EXISTS (SELECT 1 FROM json_each(?) AS value CROSS JOIN pauses WHERE target = value AND until > ?)
-                           FROM inbox LEFT JOIN sessions ON sessions.id = ? WHERE inbox.id = ? AND finished_at IS NULL";
-                let pauses = Vec::from_iter(pauses.iter().map(SessionKey::to_string));
-                let params = (pauses, Millis::now().0, session_id.as_str(), id.get());
-                match db.first(sql, params, |row| Ok((row.tuple()?, row.get(3)?)))? {
-                    None => Ok(TurnView::Cancelled),
-                    Some((_, true)) => Ok(TurnView::Paused),
-                    Some((head, false)) => history(db, &session_id, head, max_chars).map(TurnView::History),
-                }
-            })
-            .await
+        let pauses: Vec<String> = pauses.iter().map(SessionKey::to_string).collect();
+        let view = move |db: &Connection| {
+            let list = db.dialect().list("$1");
+            let sql = format!(
+                "SELECT summary, coalesce(summarized_to, 0), note,
+                        EXISTS (SELECT 1 FROM {list} CROSS JOIN pauses
+                                WHERE target = value AND until > $2)
+                 FROM inbox LEFT JOIN sessions ON sessions.id = $3
+                 WHERE inbox.id = $4 AND finished_at IS NULL"
+            );
+            let params = (pauses, Millis::now().0, session_id.as_str(), id.get());
+            let found = db.first(&sql, params, |row| Ok((row.tuple()?, row.get(3)?)))?;
+            let Some((head, is_paused)) = found else {
+                return Ok(TurnView::Cancelled);
+            };
+            if is_paused {
+                return Ok(TurnView::Paused);
+            }
+            history(db, &session_id, head, max_chars).map(TurnView::History)
+        };
+        self.db.read(view).await
     }
 
     pub async fn transcript(&self, id: SessionId, limit: usize) -> Result<Vec<Entry>> {
-        let sql = "SELECT role, content FROM (SELECT * FROM transcript WHERE session_id = ? ORDER BY id DESC LIMIT ?) latest ORDER BY id";
+        let sql = "SELECT role, content FROM (SELECT * FROM transcript WHERE session_id = $1 ORDER BY id DESC LIMIT $2) latest ORDER BY id";
         let read = |row: &Row| Ok(Entry::new(row.get::<Word<_>>(0)?.0, row.get::<String>(1)?));
         self.db
             .read(move |db| {
@@ -251,7 +258,7 @@ impl Store {
     pub async fn append_transcript(&self, id: SessionId, entry: Entry) -> Result<bool> {
         self.db
             .write(move |db| {
-                let known = db.exists("SELECT 1 FROM sessions WHERE id = ?", [id.as_str()])?;
+                let known = db.exists("SELECT 1 FROM sessions WHERE id = $1", [id.as_str()])?;
                 if known {
                     append(db, &id, None, &entry, Millis::now())?;
                 }
@@ -275,8 +282,8 @@ pub(crate) fn record(db: &Connection, activity: &Activity, now: Millis) -> Resul
     let usage = activity.turn.unwrap_or_default();
     let count = |tokens: u64| u32::try_from(tokens).unwrap_or(u32::MAX);
     db.run(
-        "UPDATE sessions SET turns = turns + ?, input_tokens = input_tokens + ?, output_tokens = output_tokens + ?,
-                             last_active = ? WHERE id = ?",
+        "UPDATE sessions SET turns = turns + $1, input_tokens = input_tokens + $2, output_tokens = output_tokens + $3,
+                             last_active = $4 WHERE id = $5",
         (
             i64::from(activity.turn.is_some()),
             count(usage.input_tokens()),
@@ -289,7 +296,7 @@ pub(crate) fn record(db: &Connection, activity: &Activity, now: Millis) -> Resul
 
 pub(crate) fn end(db: &Connection, ending: &Ending, now: Millis) -> Result<()> {
     db.run(
-        "UPDATE sessions SET ended_at = ?, end_reason = ? WHERE key = ? AND ended_at IS NULL",
+        "UPDATE sessions SET ended_at = $1, end_reason = $2 WHERE key = $3 AND ended_at IS NULL",
         (now.0, ending.reason.to_string(), ending.key.as_str()),
     )?;
     ending.next.iter().try_for_each(|next| put(db, next))
@@ -298,8 +305,8 @@ pub(crate) fn end(db: &Connection, ending: &Ending, now: Millis) -> Result<()> {
 fn put(db: &Connection, session: &SessionRecord) -> Result<()> {
     db.run(
         "INSERT INTO sessions (id, key, scope, profile, source, started, created_at, last_active)
-         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
-         ON CONFLICT (id) DO UPDATE SET source = ?5, started = ?6, created_at = ?7, last_active = ?8",
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+         ON CONFLICT (id) DO UPDATE SET source = $5, started = $6, created_at = $7, last_active = $8",
         (
             session.id.as_str(),
             session.key.as_str(),
@@ -320,7 +327,7 @@ fn append(
     entry: &Entry,
     now: Millis,
 ) -> Result<()> {
-    let sql = "INSERT INTO transcript (session_id, user_id, role, at, content, context) VALUES (?, ?, ?, ?, ?, ?)";
+    let sql = "INSERT INTO transcript (session_id, user_id, role, at, content, context) VALUES ($1, $2, $3, $4, $5, $6)";
     let context = entry.context().map(Json);
     db.run(
         sql,
@@ -337,7 +344,7 @@ fn append(
 
 fn open_under(db: &Connection, key: &SessionKey) -> Result<Option<SessionRecord>> {
     db.first(
-        &format!("{SELECT} WHERE key = ? AND ended_at IS NULL"),
+        &format!("{SELECT} WHERE key = $1 AND ended_at IS NULL"),
         [key.as_str()],
         session,
     )

@@ -9,8 +9,8 @@ use lanegate_util::Millis;
 use crate::db::Connection;
 use crate::{Result, Store};
 
-const SET: &str = "INSERT INTO plugin_state VALUES (?1, ?2, ?3, ?4)
-                   ON CONFLICT (plugin, key) DO UPDATE SET expires_at = ?3, value = ?4";
+const SET: &str = "INSERT INTO plugin_state VALUES ($1, $2, $3, $4)
+                   ON CONFLICT (plugin, key) DO UPDATE SET expires_at = $3, value = $4";
 
 impl Store {
     pub async fn state(&self, plugin: Arc<str>, key: String) -> Result<Option<String>> {
@@ -21,7 +21,7 @@ impl Store {
 
     pub async fn state_keys(&self, plugin: Arc<str>, prefix: String) -> Result<Vec<String>> {
         let sql = "SELECT key FROM plugin_state
-                   WHERE plugin = ?1 AND key >= ?2 AND substr(key, 1, length(?2)) = ?2 AND expires_at > ?3
+                   WHERE plugin = $1 AND key >= $2 AND substr(key, 1, length($2)) = $2 AND expires_at > $3
                    ORDER BY key LIMIT 10000";
         self.db
             .read(move |db| db.all(sql, (plugin, prefix, Millis::now().0), |row| row.get(0)))
@@ -43,7 +43,7 @@ impl Store {
     }
 
     pub async fn remove_state(&self, plugin: Arc<str>, key: String) -> Result<()> {
-        let sql = "DELETE FROM plugin_state WHERE plugin = ? AND key = ?";
+        let sql = "DELETE FROM plugin_state WHERE plugin = $1 AND key = $2";
         self.db
             .write_locked(lock(&plugin, &key), true, move |db| {
                 db.change(sql, (plugin, key)).map(drop)
@@ -68,7 +68,7 @@ impl Store {
         self.db
             .write_locked(lock(&plugin, &key), true, move |db| {
                 // A row of format 1 names no call, and stands for all of its message's.
-                let earlier = "SELECT result FROM plugin_increments WHERE inbox_id = ? AND plugin = ? AND key IN (?, ?)";
+                let earlier = "SELECT result FROM plugin_increments WHERE inbox_id = $1 AND plugin = $2 AND key IN ($3, $4)";
                 if let Some(sum) = db.value(earlier, (id, &plugin, &key_and_call, &key))? {
                     return Ok(Some(sum));
                 }
@@ -79,7 +79,7 @@ impl Store {
                 };
                 db.change(SET, (&plugin, &key, expires_at, sum.to_string()))?;
                 if id.is_some() {
-                    let remember = "INSERT INTO plugin_increments VALUES (?, ?, ?, ?, ?)";
+                    let remember = "INSERT INTO plugin_increments VALUES ($1, $2, $3, $4, $5)";
                     db.change(remember, (id, &plugin, &key_and_call, sum, Millis::now().0))?;
                 }
                 Ok(Some(sum))
@@ -93,7 +93,7 @@ fn lock(plugin: &str, key: &str) -> Vec<String> {
 }
 
 fn live(db: &Connection, plugin: &str, key: &str) -> Result<Option<(String, i64)>> {
-    let sql = "SELECT value, expires_at FROM plugin_state WHERE plugin = ? AND key = ? AND expires_at > ?";
+    let sql = "SELECT value, expires_at FROM plugin_state WHERE plugin = $1 AND key = $2 AND expires_at > $3";
     db.first(sql, (plugin, key, Millis::now().0), |row| row.tuple())
 }
 

@@ -10,7 +10,7 @@ use crate::{Hint, Result, Store, StoreError};
 
 /// After the database's own restart, nodes get one lease to come back before any counts as dead.
 const IS_DEAD: &str =
-    "expires_at < clock() AND extract(epoch FROM pg_postmaster_start_time()) * 1000 + ?1 < clock()";
+    "expires_at < clock() AND extract(epoch FROM pg_postmaster_start_time()) * 1000 + $1 < clock()";
 
 #[derive(Clone, Copy, Debug)]
 pub struct Joined {
@@ -63,7 +63,7 @@ impl Store {
         let join = move |db: &Connection| {
             let after_crash = bury_dead(db, lease, None)?;
             let sql = "INSERT INTO nodes (name, joined_at, cluster_since, expires_at)
-                       SELECT ?1, ?2, coalesce(min(cluster_since), ?2), clock() + ?3 FROM nodes WHERE state != 'leaving'
+                       SELECT $1, $2, coalesce(min(cluster_since), $2), clock() + $3 FROM nodes WHERE state != 'leaving'
                        RETURNING id";
             let node = db
                 .value(sql, (name, Millis::now().0, lease))?
@@ -82,7 +82,7 @@ impl Store {
         let (lease, node) = (self.lease_ms()?, self.node());
         let beat = move |db: &Connection| {
             if db.change(
-                "UPDATE nodes SET expires_at = clock() + ? WHERE id = ?",
+                "UPDATE nodes SET expires_at = clock() + $1 WHERE id = $2",
                 (lease, node),
             )? == 0
             {
@@ -96,8 +96,8 @@ impl Store {
                         String::new()
                     }
                 });
-                let sql = "UPDATE accounts SET health = ?1
-                           WHERE platform = ?2 AND account = ?3 AND node = ?4 AND health IS DISTINCT FROM ?1";
+                let sql = "UPDATE accounts SET health = $1
+                           WHERE platform = $2 AND account = $3 AND node = $4 AND health IS DISTINCT FROM $1";
                 db.run(
                     sql,
                     (words, account.platform().as_str(), account.name(), node),
@@ -133,8 +133,8 @@ impl Store {
             if bury_dead(db, lease, node)? {
                 placement::deal_orphans(db)?;
             }
-            let sql = "INSERT INTO accounts VALUES (?1, ?2, ?3) ON CONFLICT (platform, account)
-                       DO UPDATE SET node = ?3, health = NULL WHERE accounts.node NOT IN (SELECT id FROM nodes)";
+            let sql = "INSERT INTO accounts VALUES ($1, $2, $3) ON CONFLICT (platform, account)
+                       DO UPDATE SET node = $3, health = NULL WHERE accounts.node NOT IN (SELECT id FROM nodes)";
             accounts
                 .iter()
                 .try_for_each(|it| db.run(sql, (it.platform().as_str(), it.name(), node)))
@@ -149,15 +149,15 @@ impl Store {
     pub async fn begin_drain(&self) -> Result<()> {
         let node = self.node();
         self.db
-            .take_in(move |db| db.run("UPDATE nodes SET state = 'draining' WHERE id = ?", [node]))
+            .take_in(move |db| db.run("UPDATE nodes SET state = 'draining' WHERE id = $1", [node]))
             .await
     }
 
     /// If it is the last live node, gives the time since when the cluster has been up. Of nodes that stop together,
     /// exactly one is.
     pub async fn begin_leaving(&self) -> Result<Option<Millis>> {
-        let sql = "UPDATE nodes SET state = 'leaving' WHERE id = ?1
-                   RETURNING CASE WHEN NOT EXISTS (SELECT 1 FROM nodes WHERE id != ?1 AND state != 'leaving' AND expires_at > clock())
+        let sql = "UPDATE nodes SET state = 'leaving' WHERE id = $1
+                   RETURNING CASE WHEN NOT EXISTS (SELECT 1 FROM nodes WHERE id != $1 AND state != 'leaving' AND expires_at > clock())
                              THEN cluster_since END";
         let node = self.node();
         Ok(self
@@ -172,8 +172,8 @@ impl Store {
     pub async fn leave(&self) -> Result<()> {
         let node = self.node();
         let leave = move |db: &Connection| {
-            db.run("DELETE FROM nodes WHERE id = ?", [node])?;
-            db.run("UPDATE inbox SET crashes = 0, solo_runs = 0 WHERE node = ? AND outcome IS NULL AND crashes > 0", [node])?;
+            db.run("DELETE FROM nodes WHERE id = $1", [node])?;
+            db.run("UPDATE inbox SET crashes = 0, solo_runs = 0 WHERE node = $1 AND outcome IS NULL AND crashes > 0", [node])?;
             placement::deal_orphans(db)
         };
         self.db
@@ -242,16 +242,16 @@ fn holdings(db: &Connection) -> Result<Vec<Holding>> {
 fn bury_dead(db: &Connection, lease_ms: i64, but: Option<i64>) -> Result<bool> {
     let sql = format!(
         "DELETE FROM nodes
-         WHERE id IN (SELECT id FROM nodes WHERE {IS_DEAD} AND id IS DISTINCT FROM ?2 FOR UPDATE SKIP LOCKED) RETURNING id"
+         WHERE id IN (SELECT id FROM nodes WHERE {IS_DEAD} AND id IS DISTINCT FROM $2 FOR UPDATE SKIP LOCKED) RETURNING id"
     );
     let dead: Vec<i64> = db.all(&sql, (lease_ms, but), |row| row.get(0))?;
     for node in &dead {
         // As after a crash of one process: all that was pending is suspect, unless one message is the proven cause.
-        let sql = "WITH theirs AS (SELECT * FROM inbox WHERE node = ?1 AND outcome IS NULL),
-                        cleared AS (SELECT id FROM theirs WHERE solo_runs < ?2 AND EXISTS (SELECT 1 FROM theirs WHERE solo_runs >= ?2))
+        let sql = "WITH theirs AS (SELECT * FROM inbox WHERE node = $1 AND outcome IS NULL),
+                        cleared AS (SELECT id FROM theirs WHERE solo_runs < $2 AND EXISTS (SELECT 1 FROM theirs WHERE solo_runs >= $2))
                    UPDATE inbox SET crashes = CASE WHEN id IN (SELECT id FROM cleared) THEN 0 ELSE crashes + 1 END,
                                     solo_runs = CASE WHEN id IN (SELECT id FROM cleared) THEN 0 ELSE solo_runs END
-                   WHERE node = ?1 AND outcome IS NULL";
+                   WHERE node = $1 AND outcome IS NULL";
         db.run(sql, (node, SOLO_RUNS_TO_BLAME))?;
     }
     Ok(!dead.is_empty())

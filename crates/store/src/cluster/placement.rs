@@ -28,7 +28,7 @@ impl Store {
 
     /// Whether a message that was the node's has gone to another.
     pub async fn was_taken_from(&self, node: i64, id: InboxId) -> Result<bool> {
-        let sql = "SELECT 1 FROM inbox WHERE id = ? AND node IS DISTINCT FROM ?";
+        let sql = "SELECT 1 FROM inbox WHERE id = $1 AND node IS DISTINCT FROM $2";
         self.db
             .read(move |db| db.exists(sql, (id.get(), node)))
             .await
@@ -36,7 +36,7 @@ impl Store {
 
     /// On all nodes, the lanes that have held a message for longest: each with its first, and how many are behind that.
     pub async fn busy_lanes(&self, limit: u32) -> Result<Vec<(SessionKey, InboxId, u32)>> {
-        let sql = "SELECT lane, min(id), count(*) - 1 FROM inbox WHERE outcome IS NULL GROUP BY lane ORDER BY 2 LIMIT ?";
+        let sql = "SELECT lane, min(id), count(*) - 1 FROM inbox WHERE outcome IS NULL GROUP BY lane ORDER BY 2 LIMIT $1";
         let read = |row: &Row| {
             Ok((
                 SessionKey::new(row.get::<String>(0)?),
@@ -75,7 +75,7 @@ pub(crate) fn place(
         )
     };
     let names = Vec::from_iter(BTreeSet::from_iter(chats.iter().map(name)));
-    let sql = "SELECT chat, node, state = 'serving' FROM placements JOIN nodes ON id = node WHERE chat = ANY (?)";
+    let sql = "SELECT chat, node, state = 'serving' FROM placements JOIN nodes ON id = node WHERE chat = ANY ($1)";
     let mut placed: Vec<(String, i64, bool)> = db.all(sql, [&names], |row| row.tuple())?;
     if placed.iter().any(|(.., is_serving)| !is_serving) {
         let sql =
@@ -98,7 +98,7 @@ pub(crate) fn place(
         };
         if let Entry::Vacant(place) = nodes.entry(name) {
             db.run(
-                "INSERT INTO placements VALUES (?1, ?2) ON CONFLICT (chat) DO UPDATE SET node = ?2",
+                "INSERT INTO placements VALUES ($1, $2) ON CONFLICT (chat) DO UPDATE SET node = $2",
                 (place.key(), *node),
             )?;
             place.insert(*node);
@@ -123,14 +123,14 @@ fn loads(db: &Connection) -> Result<Vec<(i64, i64)>> {
 /// node comes or goes, so no later message of a chat can get to a node before them.
 pub(super) fn deal_orphans(db: &Connection) -> Result<()> {
     let sql = "SELECT platform, account, chat_id, id FROM inbox
-               WHERE scope = ? AND outcome IS NULL AND NOT EXISTS (SELECT 1 FROM nodes WHERE nodes.id = node) ORDER BY id";
+               WHERE scope = $1 AND outcome IS NULL AND NOT EXISTS (SELECT 1 FROM nodes WHERE nodes.id = node) ORDER BY id";
     let orphans = db.all(sql, [Scope::gateway().as_str()], |row| {
         Ok((chat_at(row)?, row.get::<i64>(3)?))
     })?;
     let nodes = place(db, orphans.iter().map(|(chat, _)| chat.clone()))?;
     for (chat, id) in &orphans {
         db.run(
-            "UPDATE inbox SET node = ?, place = DEFAULT, is_asking = FALSE WHERE id = ?",
+            "UPDATE inbox SET node = $1, place = DEFAULT, is_asking = FALSE WHERE id = $2",
             (nodes.get(chat), id),
         )?;
     }

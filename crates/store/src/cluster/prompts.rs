@@ -6,7 +6,7 @@ use lanegate_util::Millis;
 use crate::db::{Connection, Row};
 use crate::{Hint, Result, Store};
 
-const WITHDRAW: &str = "UPDATE outbox SET state = 'dropped', settled_at = ?1, text = '', extras = NULL WHERE state = 'pending'";
+const WITHDRAW: &str = "UPDATE outbox SET state = 'dropped', settled_at = $1, text = '', extras = NULL WHERE state = 'pending'";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PromptDelivery {
@@ -21,7 +21,7 @@ impl Store {
         askers: Vec<InboxId>,
     ) -> Result<Vec<(String, PromptDelivery)>> {
         let sql = "SELECT prompt, bool_and(state = 'sent'), max(settled_at) FROM outbox
-                   WHERE inbox_id = ANY (?) AND prompt IS NOT NULL
+                   WHERE inbox_id = ANY ($1) AND prompt IS NOT NULL
                    GROUP BY prompt HAVING bool_and(state = 'sent') OR bool_or(state = 'failed')";
         let read = |row: &Row| {
             let (prompt, is_sent, at) = row.tuple()?;
@@ -50,7 +50,7 @@ impl Store {
         self.db
             .write(move |db| {
                 db.run(
-                    "UPDATE inbox SET is_asking = TRUE WHERE id = ?",
+                    "UPDATE inbox SET is_asking = TRUE WHERE id = $1",
                     [asker.get()],
                 )
             })
@@ -64,11 +64,11 @@ impl Store {
         if self.node().is_some() {
             self.db.write_later(move |db| {
                 db.run(
-                    "UPDATE inbox SET is_asking = FALSE WHERE id = ?",
+                    "UPDATE inbox SET is_asking = FALSE WHERE id = $1",
                     [asker.get()],
                 )?;
                 db.run(
-                    &format!("{WITHDRAW} AND inbox_id = ?2 AND prompt = ?3"),
+                    &format!("{WITHDRAW} AND inbox_id = $2 AND prompt = $3"),
                     (Millis::now().0, asker.get(), request_id),
                 )
             });
@@ -78,7 +78,7 @@ impl Store {
 
 pub(super) fn withdraw_all(db: &Connection, askers: Vec<i64>) -> Result<()> {
     db.run(
-        &format!("{WITHDRAW} AND inbox_id = ANY (?2) AND prompt IS NOT NULL"),
+        &format!("{WITHDRAW} AND inbox_id = ANY ($2) AND prompt IS NOT NULL"),
         (Millis::now().0, askers),
     )
 }

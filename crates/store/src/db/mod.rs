@@ -1,5 +1,6 @@
 //! Threads own the connections, so that no query blocks the runtime and no read waits for a disk sync.
 
+mod dialect;
 mod job;
 mod sql;
 mod value;
@@ -12,6 +13,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::{SetOnce, broadcast, mpsc};
 
+pub(crate) use self::dialect::Dialect;
 use self::job::Transaction;
 pub(crate) use self::job::{Groups, Job, Outage};
 pub(crate) use self::sql::{Cells, Connection, Row, Session, account_at, route_at};

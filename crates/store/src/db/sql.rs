@@ -2,6 +2,7 @@
 
 use lanegate_core::{Account, Platform, Route};
 
+use super::Dialect;
 use super::value::{Column, Columns, Params, Value};
 use crate::Result;
 
@@ -9,8 +10,7 @@ pub(crate) type Connection<'a> = dyn Session + 'a;
 pub(crate) type Row<'a> = dyn Cells + 'a;
 
 pub(crate) trait Session {
-    /// Whether several nodes may be using the database.
-    fn is_shared(&self) -> bool;
+    fn dialect(&self) -> Dialect;
     /// Runs a statement once for each list of values, and gives the number of rows that it has changed in all.
     fn execute(&self, sql: &str, runs: Vec<Vec<Value>>) -> Result<usize>;
     /// Like `execute`, but it may wait to go out with the next statement, which then gets its error.
@@ -29,6 +29,11 @@ pub(crate) trait Cells {
 }
 
 impl Connection<'_> {
+    /// Whether several nodes may be using the database.
+    pub(crate) fn is_shared(&self) -> bool {
+        self.dialect() == Dialect::Postgres
+    }
+
     /// The number of rows changed. Where that is not needed, [`run`](Self::run) saves a round trip.
     pub(crate) fn change(&self, sql: &str, params: impl Params) -> Result<usize> {
         self.execute(sql, vec![params.values()])

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use lanegate_core::InboxId;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde::de::value::StrDeserializer;
@@ -15,7 +16,7 @@ pub(crate) enum Value {
     Number(Option<i64>),
     Text(Option<String>),
     Bytes(Option<Vec<u8>>),
-    /// A statement reads this and the next as `json_each(?) AS value`.
+    /// A statement reads this and the next through [`Dialect::list`](super::Dialect::list).
     Numbers(Vec<i64>),
     Texts(Vec<String>),
 }
@@ -59,6 +60,14 @@ impl Param for Vec<i64> {
 
     fn value(&self) -> Value {
         Value::Numbers(self.clone())
+    }
+}
+
+impl Param for Vec<InboxId> {
+    const NULL: Value = Value::Numbers(Vec::new());
+
+    fn value(&self) -> Value {
+        Value::Numbers(self.iter().map(|id| id.get()).collect())
     }
 }
 

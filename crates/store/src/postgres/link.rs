@@ -13,7 +13,7 @@ use tokio_postgres::{Client, Error, Statement};
 
 use super::address::Server;
 use super::translate;
-use crate::db::{Row, Session, Value};
+use crate::db::{Dialect, Row, Session, Value};
 use crate::{Result, StoreError};
 
 /// What is deferred goes out at the latest when there is this much of it.
@@ -159,8 +159,8 @@ impl Open {
 }
 
 impl Session for Link {
-    fn is_shared(&self) -> bool {
-        true
+    fn dialect(&self) -> Dialect {
+        Dialect::Postgres
     }
 
     fn execute(&self, sql: &str, runs: Vec<Vec<Value>>) -> Result<usize> {

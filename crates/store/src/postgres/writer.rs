@@ -65,7 +65,7 @@ impl Writer<'_> {
         let mut apply = || {
             db.run("BEGIN", ())?;
             db.change(
-                "SELECT begin_write(?, ?, ?, ?)",
+                "SELECT begin_write($1, $2, $3, $4)",
                 (node, self.id, self.number, &locks),
             )?;
             group.iter_mut().try_for_each(|job| job.work.apply(db))
@@ -82,7 +82,7 @@ impl Writer<'_> {
 
     /// Guessing would either repeat a send or drop one. The upsert waits for a transaction that is still ending.
     fn has_committed(&mut self, lost: &StoreError, is_node: bool) -> Result<bool> {
-        let sql = "INSERT INTO writers (id, number) VALUES (?, 0)
+        let sql = "INSERT INTO writers (id, number) VALUES ($1, 0)
                    ON CONFLICT (id) DO UPDATE SET number = writers.number RETURNING number";
         let (db, began): (&Connection, _) = (self.link, Instant::now());
         while !self.groups.queue.is_closed() && (is_node || began.elapsed() < COMMANDS_PATIENCE) {

@@ -1,10 +1,10 @@
 //! Our statements and values, as rusqlite takes them.
 
-use rusqlite::params_from_iter;
-use rusqlite::types::{Value as Native, ValueRef};
+use rusqlite::CachedStatement;
+use rusqlite::types::{Assign, ToSql, ValueRef};
 
 use super::Faults;
-use crate::db::{Cells, Row, Session, Value};
+use crate::db::{Cells, Dialect, Row, Session, Value};
 use crate::{Result, StoreError};
 
 pub(super) struct Sqlite {
@@ -12,21 +12,38 @@ pub(super) struct Sqlite {
     pub(super) faults: Faults,
 }
 
+impl Sqlite {
+    /// Prepares a statement, and gives each `$N` in it the Nth value.
+    fn prepare(&self, sql: &str, values: &[Value]) -> rusqlite::Result<CachedStatement<'_>> {
+        let mut statement = self.connection.prepare_cached(sql)?;
+        // To SQLite, `$2` is only a name. It numbers the names in the order in which they appear.
+        for index in 1..=statement.parameter_count() {
+            let name = statement.parameter_name(index).unwrap_or("?");
+            let number = name
+                .strip_prefix('$')
+                .map_or(Some(index), |digits| digits.parse().ok());
+            let Some(value) = number.and_then(|number| values.get(number.checked_sub(1)?)) else {
+                return Err(rusqlite::Error::InvalidParameterName(name.to_owned()));
+            };
+            statement.raw_bind_parameter(index, value)?;
+        }
+        Ok(statement)
+    }
+}
+
 impl Session for Sqlite {
-    fn is_shared(&self) -> bool {
-        false
+    fn dialect(&self) -> Dialect {
+        Dialect::Sqlite
     }
 
     fn execute(&self, sql: &str, runs: Vec<Vec<Value>>) -> Result<usize> {
-        let run = |values: Vec<Value>| {
-            self.connection
-                .prepare_cached(sql)?
-                .execute(params_from_iter(values.into_iter().map(native)))
-        };
-        runs.into_iter()
-            .map(run)
-            .sum::<rusqlite::Result<usize>>()
-            .map_err(|error| self.faults.classify(&error))
+        let failed = |error| self.faults.classify(&error);
+        let mut changed = 0;
+        for values in runs {
+            let mut statement = self.prepare(sql, &values).map_err(failed)?;
+            changed += statement.raw_execute().map_err(failed)?;
+        }
+        Ok(changed)
     }
 
     fn defer(&self, sql: &str, values: Vec<Value>) -> Result<()> {
@@ -40,10 +57,8 @@ impl Session for Sqlite {
         each: &mut dyn FnMut(&Row) -> Result<()>,
     ) -> Result<()> {
         let failed = |error| self.faults.classify(&error);
-        let mut statement = self.connection.prepare_cached(sql).map_err(failed)?;
-        let mut rows = statement
-            .query(params_from_iter(values.into_iter().map(native)))
-            .map_err(failed)?;
+        let mut statement = self.prepare(sql, &values).map_err(failed)?;
+        let mut rows = statement.raw_query();
         while let Some(row) = rows.next().map_err(failed)? {
             each(row)?;
         }
@@ -73,13 +88,15 @@ impl Cells for rusqlite::Row<'_> {
     }
 }
 
-fn native(value: Value) -> Native {
-    match value {
-        Value::Truth(truth) => truth.into(),
-        Value::Number(number) => number.into(),
-        Value::Text(text) => text.into(),
-        Value::Bytes(bytes) => bytes.into(),
-        Value::Numbers(list) => serde_json::json!(list).to_string().into(),
-        Value::Texts(list) => serde_json::json!(list).to_string().into(),
+impl ToSql for Value {
+    fn to_sql(&self, target: Assign) -> rusqlite::Result<()> {
+        match self {
+            Self::Truth(truth) => truth.to_sql(target),
+            Self::Number(number) => number.to_sql(target),
+            Self::Text(text) => text.to_sql(target),
+            Self::Bytes(bytes) => bytes.to_sql(target),
+            Self::Numbers(list) => serde_json::json!(list).to_string().to_sql(target),
+            Self::Texts(list) => serde_json::json!(list).to_string().to_sql(target),
+        }
     }
 }

@@ -64,6 +64,20 @@ async fn any_text_comes_back_as_it_was() {
 }
 
 #[tokio::test]
+async fn a_parameter_gets_its_value_by_number_wherever_it_stands() {
+    for (store, _place) in back_ends() {
+        let join = |sql| {
+            store
+                .db
+                .read(move |db| db.value::<String>(sql, ("a", "b", "c")))
+        };
+        let joined = join("SELECT $3 || $1 || $3").await.unwrap();
+        assert_eq!(joined.as_deref(), Some("cac"));
+        assert!(join("SELECT $1 || $4").await.is_err());
+    }
+}
+
+#[tokio::test]
 async fn sessions_are_found_idle_ended_and_opened_again() {
     for (store, _place) in back_ends() {
         let (first, _) = (
