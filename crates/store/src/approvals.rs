@@ -1,4 +1,6 @@
-//! Approvals for a session or for always. A rule can hold a whole command, so only its hash is kept.
+//! Approvals that last for a session or for always.
+//!
+//! A rule can hold a whole command, so only its hash is stored.
 
 use lanegate_core::SessionId;
 use lanegate_util::Millis;
@@ -11,7 +13,7 @@ use crate::{Result, Store};
 pub struct StandingApproval {
     pub id: i64,
     pub profile: String,
-    /// Empty for always.
+    /// Empty if the approval is for always.
     pub session_id: String,
     pub label: String,
     pub granted_by: String,
@@ -19,27 +21,22 @@ pub struct StandingApproval {
 }
 
 impl Store {
-    /// Its `id` is given here.
+    /// Stores an approval. Its `id` is ignored, because the store assigns one.
     pub async fn approve_rule(&self, rule: &str, approval: StandingApproval) -> Result<()> {
-        let sql = "INSERT INTO approvals (profile, session_id, rule_hash, label, granted_by, at) VALUES ($1, $2, $3, $4, $5, $6)
-                   ON CONFLICT (rule_hash, profile, session_id) DO UPDATE SET label = $4, granted_by = $5, at = $6";
-        let (
-            StandingApproval {
-                profile,
-                session_id,
-                label,
-                granted_by,
-                at,
-                ..
-            },
+        let sql = "INSERT INTO approvals (profile, session_id, rule_hash, label, granted_by, at)
+                   VALUES ($1, $2, $3, $4, $5, $6)
+                   ON CONFLICT (rule_hash, profile, session_id)
+                   DO UPDATE SET label = $4, granted_by = $5, at = $6";
+        let hash = Sha256::digest(rule).to_vec();
+        let params = (
+            approval.profile,
+            approval.session_id,
             hash,
-        ) = (approval, Sha256::digest(rule).to_vec());
-        self.db
-            .write(move |db| {
-                db.change(sql, (profile, session_id, hash, label, granted_by, at.0))
-                    .map(drop)
-            })
-            .await
+            approval.label,
+            approval.granted_by,
+            approval.at.0,
+        );
+        self.db.write(move |db| db.run(sql, params)).await
     }
 
     pub async fn is_approved(
@@ -48,17 +45,19 @@ impl Store {
         profile: String,
         session_id: SessionId,
     ) -> Result<bool> {
-        let sql = "SELECT 1 FROM approvals WHERE rule_hash = $1 AND profile = $2 AND session_id IN ('', $3)";
+        let sql = "SELECT 1 FROM approvals
+                   WHERE rule_hash = $1 AND profile = $2 AND session_id IN ('', $3)";
         let hash = Sha256::digest(rule).to_vec();
         self.db
             .read(move |db| db.exists(sql, (hash, profile, session_id.as_str())))
             .await
     }
 
-    /// Those for always, and those of open sessions.
+    /// The approvals for always, and those of open sessions.
     pub async fn standing_approvals(&self) -> Result<Vec<StandingApproval>> {
         let sql = "SELECT id, profile, session_id, label, granted_by, at FROM approvals
-                   WHERE NOT EXISTS (SELECT 1 FROM sessions WHERE sessions.id = session_id AND ended_at IS NOT NULL)
+                   WHERE NOT EXISTS (SELECT 1 FROM sessions
+                                     WHERE sessions.id = session_id AND ended_at IS NOT NULL)
                    ORDER BY id LIMIT 10000";
         let read = |row: &Row| {
             let (id, profile, session_id, label, granted_by, at) = row.tuple()?;
@@ -74,7 +73,7 @@ impl Store {
         self.db.read(move |db| db.all(sql, (), read)).await
     }
 
-    /// Withdraws one, or all of them. Says how many there were.
+    /// Withdraws one approval, or all of them, and says how many were withdrawn.
     pub async fn revoke_approvals(&self, id: Option<i64>) -> Result<usize> {
         self.db
             .write(move |db| db.change("DELETE FROM approvals WHERE id = coalesce($1, id)", [id]))

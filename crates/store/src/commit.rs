@@ -1,5 +1,7 @@
-//! The transaction that makes work final: outcome, transcript, rotation and sends, all or none.
+//! The transaction that makes work final. It stores a message's outcome, the transcript, the end of
+//! a session and the sends, either all of them or none.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,21 +11,26 @@ use lanegate_core::{
 };
 use lanegate_util::Millis;
 
-use crate::db::{Connection, Json};
-use crate::{Buttons, Chat, Extras, Result, Scope, Store, buttons, drafts, persistently, sessions};
+use crate::db::{Connection, Dialect, Json};
+use crate::{
+    Buttons, Extras, Result, Scope, Store, buttons, drafts, inbox, persistently, sessions,
+};
 
+/// Changes that are stored together.
 #[derive(Debug, Default)]
 pub struct Commit {
     pub finish: Option<Finish>,
     pub activity: Option<Activity>,
     pub ending: Option<Ending>,
     pub sends: Vec<Send>,
-    /// A message whose turn goes on, but whose draft ends here: the reply in `sends` takes its place.
+    /// A message whose turn goes on, but whose draft ends here. The reply in `sends` replaces the
+    /// draft.
     pub settles_draft_of: Option<InboxId>,
-    /// A held row, whose place `sends` take.
+    /// A held outbox row, which `sends` replace.
     pub releases: Option<i64>,
 }
 
+/// The outcome of a message.
 #[derive(Debug)]
 pub struct Finish {
     pub id: InboxId,
@@ -38,7 +45,8 @@ pub struct Finish {
 #[derive(Debug)]
 pub struct Activity {
     pub session_id: SessionId,
-    /// The message's sender, by whom its entries can be exported and erased. Empty for an alert or a chat.
+    /// The message's sender, by whom its entries can be exported and erased. It is empty if the
+    /// sender is an alert or a chat.
     pub user_id: String,
     pub entries: Vec<Entry>,
     /// Set if the agent completed a turn.
@@ -55,6 +63,7 @@ pub struct Ending {
     pub only: Option<SessionId>,
 }
 
+/// Something to send to a chat.
 #[derive(Clone, Debug)]
 pub struct Send {
     pub route: Route,
@@ -63,7 +72,7 @@ pub struct Send {
     pub buttons: Option<Buttons>,
     /// The message that led to it.
     pub inbox_id: Option<InboxId>,
-    /// Of the sends with one key, only the first in this span goes out.
+    /// A key and a time span. Of the sends with that key, only the first in the span goes out.
     pub once: Option<(String, Duration)>,
 }
 
@@ -91,7 +100,7 @@ impl Send {
 
 impl Part {
     pub(crate) fn stored_extras(&self) -> Option<&Extras> {
-        Some(&self.extras).filter(|extras| **extras != Extras::default())
+        (self.extras != Extras::default()).then_some(&self.extras)
     }
 }
 
@@ -106,29 +115,36 @@ impl From<&Chunk> for Part {
 }
 
 impl Commit {
-    fn locks(&self) -> impl Iterator<Item = String> {
-        // So that a chat's rows become visible in order, whichever nodes add them. All nodes add to the webhooks.
-        let chats = self.sends.iter().map(|send| Chat::from(&send.route));
-        let chats = chats.filter(|chat| chat.account.platform().as_str() != WEBHOOK_PLATFORM);
-        chats
-            .map(|chat| format!("sends {} {}", chat.account, chat.id))
-            .chain(self.finish.as_ref().map(|finish| drafts::lock(finish.id)))
-            .chain(self.settles_draft_of.map(drafts::lock))
-            .chain(
-                self.ending
-                    .as_ref()
-                    .map(|ending| sessions::lock(&ending.key)),
-            )
+    fn locks(&self) -> Vec<String> {
+        let mut locks = Vec::new();
+        for send in &self.sends {
+            // The lock makes a chat's rows visible in order, whichever nodes add them. Webhooks go
+            // without it, because all nodes add to them.
+            let account = send.route.account();
+            if account.platform().as_str() != WEBHOOK_PLATFORM {
+                locks.push(format!("sends {account} {}", send.route.chat_id()));
+            }
+        }
+        if let Some(finish) = &self.finish {
+            locks.push(drafts::lock(finish.id));
+        }
+        if let Some(id) = self.settles_draft_of {
+            locks.push(drafts::lock(id));
+        }
+        if let Some(ending) = &self.ending {
+            locks.push(sessions::lock(&ending.key));
+        }
+        locks
     }
 }
 
 impl Store {
-    /// False if the message had been finished already, as by `/stop`. Then only its trace is kept.
+    /// Stores a commit. Gives false if its message had already been finished, for example by
+    /// `/stop`. Then only the message's trace is kept.
     pub async fn commit(&self, commit: Arc<Commit>) -> Result<bool> {
+        let locks = self.db.locks(|| commit.locks());
         self.db
-            .write_locked(self.db.locks(|| commit.locks()), true, move |db| {
-                apply(db, &commit)
-            })
+            .write_locked(locks, true, move |db| apply(db, &commit))
             .await
     }
 
@@ -143,9 +159,10 @@ impl Store {
     /// Stores sends with the next write, without waiting.
     pub fn enqueue_later(&self, sends: Vec<Send>) {
         self.db.write_later(move |db| {
-            sends
-                .iter()
-                .try_for_each(|send| enqueue(db, send, Millis::now()))
+            for send in &sends {
+                enqueue(db, send, Millis::now())?;
+            }
+            Ok(())
         });
     }
 
@@ -157,16 +174,21 @@ impl Store {
 
 fn apply(db: &Connection, commit: &Commit) -> Result<bool> {
     let now = Millis::now();
-    let mut drafts = Vec::new().into_iter();
+    let mut draft_rows = VecDeque::new();
     if let Some(finish) = &commit.finish {
-        let had_drafts = finish_message(db, finish, now)?;
-        if had_drafts != Some(false) {
-            drafts = drafts::rows_of(db, finish.id)?.into_iter();
-        }
-        if had_drafts.is_none() {
-            return drafts
-                .try_for_each(|row| drafts::close(db, row, Outcome::Cancelled))
-                .map(|()| false);
+        match finish_message(db, finish, now)? {
+            Finished::Now {
+                may_have_drafts: false,
+            } => {}
+            Finished::Now {
+                may_have_drafts: true,
+            } => draft_rows = drafts::rows_of(db, finish.id)?,
+            Finished::Earlier => {
+                for row in drafts::rows_of(db, finish.id)? {
+                    drafts::close(db, row, Outcome::Cancelled)?;
+                }
+                return Ok(false);
+            }
         }
     }
     if let Some(row) = commit.releases
@@ -175,25 +197,17 @@ fn apply(db: &Connection, commit: &Commit) -> Result<bool> {
         return Ok(false);
     }
     if let Some(id) = commit.settles_draft_of {
-        if !db.exists(
-            "SELECT 1 FROM inbox WHERE id = $1 AND finished_at IS NULL",
-            [id.get()],
-        )? {
+        if !inbox::is_unfinished(db, id)? {
             return Ok(false);
         }
-        drafts = drafts::rows_of(db, id)?.into_iter();
+        draft_rows = drafts::rows_of(db, id)?;
     }
-    if let Some(id) = commit
-        .ending
-        .as_ref()
-        .and_then(|ending| ending.only.as_ref())
-        && !db.exists(
-            "SELECT 1 FROM sessions WHERE id = $1 AND end_reason IS NULL",
-            [id.as_str()],
-        )?
+    if let Some(Ending { only: Some(id), .. }) = &commit.ending
+        && !sessions::is_open(db, id)?
     {
         return Ok(false);
     }
+
     if let Some(activity) = &commit.activity {
         sessions::record(db, activity, now)?;
     }
@@ -201,92 +215,100 @@ fn apply(db: &Connection, commit: &Commit) -> Result<bool> {
         sessions::end(db, ending, now)?;
     }
     for send in &commit.sends {
-        let mut taken_over = drafts.by_ref().take(if send.kind == SendKind::Reply {
-            usize::MAX
+        if send.kind == SendKind::Reply {
+            enqueue_over_drafts(db, send, &mut draft_rows, now)?;
         } else {
-            0
-        });
-        enqueue_over(db, send, &mut taken_over, now)?;
+            enqueue(db, send, now)?;
+        }
     }
     let outcome = commit
         .finish
         .as_ref()
         .map_or(Outcome::Replied, |finish| finish.outcome);
-    for row in drafts {
+    for row in draft_rows {
         drafts::close(db, row, outcome)?;
     }
     Ok(true)
 }
 
-/// Says whether it may have drafts, or `None` if it had been finished already.
-fn finish_message(db: &Connection, finish: &Finish, now: Millis) -> Result<Option<bool>> {
-    let (id, steps) = (finish.id.get(), Json(&finish.steps));
-    let end = "UPDATE inbox SET outcome = $1, finished_at = $2, excerpt = $3, steps = $4, body = NULL, verdicts = NULL
-               WHERE id = $5 AND finished_at IS NULL";
-    let values = (
+/// When a message got its outcome.
+enum Finished {
+    Now { may_have_drafts: bool },
+    Earlier,
+}
+
+fn finish_message(db: &Connection, finish: &Finish, now: Millis) -> Result<Finished> {
+    let id = finish.id.get();
+    let steps = Json(&finish.steps);
+    let update = "UPDATE inbox SET outcome = $1, finished_at = $2, excerpt = $3, steps = $4,
+                                   body = NULL, verdicts = NULL
+                  WHERE id = $5 AND finished_at IS NULL";
+    let params = (
         finish.outcome.to_string(),
         now.0,
         &finish.excerpt,
         &steps,
         id,
     );
-    // RETURNING saves PostgreSQL a round trip, and would cost SQLite a temporary table.
-    let may_have_drafts = if db.is_shared() {
-        db.value(
-            &format!("{end} RETURNING EXISTS (SELECT 1 FROM outbox WHERE inbox_id = $5 AND draft)"),
-            values,
-        )?
-    } else {
-        (db.change(end, values)? > 0).then_some(true)
+    // RETURNING saves PostgreSQL a round trip, but would cost SQLite a temporary table.
+    let may_have_drafts = match db.dialect() {
+        Dialect::Postgres => {
+            let has_drafts = "EXISTS (SELECT 1 FROM outbox WHERE inbox_id = $5 AND draft)";
+            db.value(&format!("{update} RETURNING {has_drafts}"), params)?
+        }
+        Dialect::Sqlite => match db.change(update, params)? {
+            0 => None,
+            _ => Some(true),
+        },
     };
-    if may_have_drafts.is_none() {
-        db.run(
-            "UPDATE inbox SET excerpt = $1, steps = $2 WHERE id = $3",
-            (&finish.excerpt, &steps, id),
-        )?;
-        return Ok(None);
-    }
+    let Some(may_have_drafts) = may_have_drafts else {
+        let sql = "UPDATE inbox SET excerpt = $1, steps = $2 WHERE id = $3";
+        db.run(sql, (&finish.excerpt, &steps, id))?;
+        return Ok(Finished::Earlier);
+    };
+
+    let sql = "UPDATE inbox SET outcome = 'merged', ended_by = $1, finished_at = $2,
+                                body = NULL, verdicts = NULL
+               WHERE id = $3 AND finished_at IS NULL";
     for merged in &finish.merged {
-        db.run(
-            "UPDATE inbox SET outcome = 'merged', ended_by = $1, finished_at = $2, body = NULL, verdicts = NULL
-             WHERE id = $3 AND finished_at IS NULL",
-            (id, now.0, merged.get()),
-        )?;
+        db.run(sql, (id, now.0, merged.get()))?;
     }
-    Ok(may_have_drafts)
+    Ok(Finished::Now { may_have_drafts })
 }
 
 pub(crate) fn enqueue(db: &Connection, send: &Send, now: Millis) -> Result<()> {
-    enqueue_over(db, send, &mut std::iter::empty(), now)
+    enqueue_over_drafts(db, send, &mut VecDeque::new(), now)
 }
 
-/// The send's text goes into the rows of `drafts`, as far as they reach.
-fn enqueue_over(
+/// Queues a send. Its texts replace the first of `draft_rows`, and the rest get new rows.
+fn enqueue_over_drafts(
     db: &Connection,
     send: &Send,
-    drafts: &mut dyn Iterator<Item = i64>,
+    draft_rows: &mut VecDeque<i64>,
     now: Millis,
 ) -> Result<()> {
     if let Some((key, span)) = &send.once {
-        let claim = "INSERT INTO send_keys VALUES ($1, $2)
-                     ON CONFLICT (key) DO UPDATE SET expires_at = $2 WHERE send_keys.expires_at <= $3";
+        let claim = "INSERT INTO send_keys VALUES ($1, $2) ON CONFLICT (key)
+                     DO UPDATE SET expires_at = $2 WHERE send_keys.expires_at <= $3";
         if db.change(claim, (key, (now + *span).0, now.0))? == 0 {
             return Ok(());
         }
     }
-    send.buttons
-        .iter()
-        .try_for_each(|it| buttons::register(db, send, it, now))?;
+    if let Some(buttons) = &send.buttons {
+        buttons::register(db, send, buttons, now)?;
+    }
     for part in &send.parts {
         let is_text = part.extras.instead.is_none() && part.extras.held.is_none();
-        match is_text.then(|| drafts.next()).flatten() {
-            Some(row) => drafts::make_final(db, row, part)?,
-            None => insert(db, send, part, false, now)?,
+        if is_text && let Some(row) = draft_rows.pop_front() {
+            drafts::make_final(db, row, part)?;
+        } else {
+            insert(db, send, part, false, now)?;
         }
     }
     Ok(())
 }
 
+/// Adds one row to the outbox. If the chat has moved, the row goes to its new id.
 pub(crate) fn insert(
     db: &Connection,
     send: &Send,
@@ -294,33 +316,33 @@ pub(crate) fn insert(
     is_draft: bool,
     now: Millis,
 ) -> Result<()> {
-    let route = &send.route;
-    let sql = "INSERT INTO outbox (scope, platform, account, chat_id, thread_id, kind, inbox_id, queued_at, draft, text, extras,
-                                   content, prompt, state)
+    let sql = "INSERT INTO outbox (scope, platform, account, chat_id, thread_id, kind, inbox_id,
+                                   queued_at, draft, text, extras, content, prompt, state)
                VALUES ($1, $2, $3,
-                       coalesce((SELECT new_id FROM chat_moves WHERE platform = $2 AND account = $3 AND old_id = $4), $4),
+                       coalesce((SELECT new_id FROM chat_moves
+                                 WHERE platform = $2 AND account = $3 AND old_id = $4), $4),
                        $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)";
-    db.run(
-        sql,
-        (
-            Scope::of(route).as_str(),
-            route.account().platform().as_str(),
-            route.account().name(),
-            route.chat_id(),
-            route.thread_id(),
-            send.kind.to_string(),
-            send.inbox_id.map(InboxId::get),
-            now.0,
-            is_draft,
-            &part.text,
-            part.stored_extras().map(Json),
-            &part.content,
-            part.extras.prompt.as_ref().map(|it| &it.request_id),
-            if part.extras.held.is_some() {
-                "held"
-            } else {
-                "pending"
-            },
-        ),
-    )
+    let route = &send.route;
+    let scope = Scope::of(route);
+    let state = match part.extras.held {
+        Some(_) => "held",
+        None => "pending",
+    };
+    let params = (
+        scope.as_str(),
+        route.account().platform().as_str(),
+        route.account().name(),
+        route.chat_id(),
+        route.thread_id(),
+        send.kind.to_string(),
+        send.inbox_id.map(InboxId::get),
+        now.0,
+        is_draft,
+        &part.text,
+        part.stored_extras().map(Json),
+        &part.content,
+        part.extras.prompt.as_ref().map(|prompt| &prompt.request_id),
+        state,
+    );
+    db.run(sql, params)
 }

@@ -1,4 +1,4 @@
-//! What `lanegate why` reads.
+//! Finds messages with their traces and sends, for `lanegate why`.
 
 use lanegate_core::{InboxId, Outcome, Platform, Route, Step};
 use lanegate_util::Millis;
@@ -6,6 +6,7 @@ use lanegate_util::Millis;
 use crate::db::{Connection, Dialect, Json, Params, Row, Value, Word, route_at};
 use crate::{Chat, OutboxRow, Result, Store, outbox};
 
+/// Which messages to explain. Every field that is set must match.
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
     pub inbox_id: Option<InboxId>,
@@ -14,10 +15,11 @@ pub struct Filter {
     pub chat_id: Option<String>,
     pub user_id: Option<String>,
     pub message_id: Option<String>,
-    /// Only later messages, and of those the first instead of the latest.
+    /// Only messages after this one. A limit then keeps the first matches instead of the latest.
     pub after: Option<InboxId>,
 }
 
+/// What became of one message.
 #[derive(Debug)]
 pub struct Explanation {
     pub inbox_id: InboxId,
@@ -62,21 +64,15 @@ impl Store {
         Ok(found)
     }
 
-    /// The number of the message that one with this key would be a copy of.
+    /// The number of the stored message that has this deduplication key in the chat.
     pub async fn stored_as(&self, chat: Chat, dedupe_key: String) -> Result<Option<InboxId>> {
-        let sql = "SELECT id FROM inbox WHERE chat_id = $1 AND platform = $2 AND account = $3 AND dedupe_key = $4";
-        let id = self.db.read(move |db| {
-            db.value(
-                sql,
-                (
-                    &chat.id,
-                    chat.account.platform().as_str(),
-                    chat.account.name(),
-                    dedupe_key,
-                ),
-            )
-        });
-        Ok(id.await?.map(InboxId::new))
+        let sql = "SELECT id FROM inbox
+                   WHERE chat_id = $1 AND platform = $2 AND account = $3 AND dedupe_key = $4";
+        let find = move |db: &Connection| {
+            let platform = chat.account.platform().as_str();
+            db.value(sql, (&chat.id, platform, chat.account.name(), dedupe_key))
+        };
+        Ok(self.db.read(find).await?.map(InboxId::new))
     }
 }
 

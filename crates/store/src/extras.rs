@@ -3,12 +3,12 @@
 use lanegate_core::{Button, Reply, SessionId};
 use serde::{Deserialize, Serialize};
 
-/// What an outbox row holds beside its text.
+/// The options of one outbox row. They are stored as JSON.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Extras {
     pub is_plain: bool,
-    /// With tokens for values.
+    /// The buttons, each with its token in place of its value.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub buttons: Vec<Button>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -19,10 +19,10 @@ pub struct Extras {
     pub held: Option<Box<Held>>,
 }
 
-/// A reply that waits for a failing send hook, with all that it takes to judge it again.
+/// A reply that waits for a failing send hook, with all that is needed to run the hooks again.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Held {
-    /// As it was before any hook.
+    /// The reply as it was before any hook.
     pub reply: Reply,
     /// The plugin whose hook has failed.
     pub plugin: String,

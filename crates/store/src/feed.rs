@@ -1,4 +1,4 @@
-//! Handing messages out in order.
+//! Hands pending messages to the scheduler, in order.
 
 use lanegate_core::{InboxId, MessageEvent, Outcome, SessionKey, Step, StoredInbound};
 use lanegate_util::Millis;
@@ -13,17 +13,20 @@ pub struct Pending {
     pub message: MessageEvent,
     pub accepted_at: Millis,
     pub crash_record: CrashRecord,
-    /// What an earlier run of it stored.
+    /// The trace that an earlier run of the message stored.
     pub steps: Vec<Step>,
     pub verdicts: Option<String>,
 }
 
-/// Hands out each pending message once, in the order of its lane: those of a scope, or in a cluster those of this node.
+/// Hands out each pending message once, in the order of its lane. It covers one scope, or in a
+/// cluster the messages of this node.
 pub struct Feed {
     store: Store,
     scope: Scope,
     node: Option<i64>,
+    /// The position of the last message that [`next`](Self::next) has read.
     through: i64,
+    /// The position of the last command that [`next_commands`](Self::next_commands) has read.
     commands_through: i64,
 }
 
@@ -47,7 +50,7 @@ impl Feed {
         Ok(batch)
     }
 
-    /// Lets commands pass the messages that wait on disk.
+    /// The next commands only, so that they can overtake the messages that wait on disk.
     pub async fn next_commands(&mut self, limit: usize) -> Result<Vec<Pending>> {
         let (last_position, batch) = self.read(true, limit).await?;
         self.commands_through = last_position.unwrap_or(self.commands_through);
@@ -98,17 +101,16 @@ impl Feed {
         Ok((last_position, batch))
     }
 
-    /// One row that cannot be read must not stop every chat. Its body is kept.
-    async fn set_aside(&self, id: InboxId, fault: &StoreError) -> Result<()> {
+    /// Marks an unreadable message as failed, so that it does not stop every chat. Keeps its body.
+    async fn set_aside(&self, id: InboxId, error: &StoreError) -> Result<()> {
         tracing::error!(
             inbox_id = id.get(),
-            "the stored message cannot be read, and is set aside: {fault}"
+            "the stored message cannot be read, and is set aside: {error}"
         );
-        let steps = [ingest_step(
-            Outcome::Failed,
-            format!("the stored message cannot be read: {fault}"),
-        )];
-        let sql = "UPDATE inbox SET outcome = 'failed', finished_at = $1, steps = $2 WHERE id = $3 AND outcome IS NULL";
+        let detail = format!("the stored message cannot be read: {error}");
+        let steps = [ingest_step(Outcome::Failed, detail)];
+        let sql = "UPDATE inbox SET outcome = 'failed', finished_at = $1, steps = $2
+                   WHERE id = $3 AND outcome IS NULL";
         self.store
             .db
             .write(move |db| db.run(sql, (Millis::now().0, Json(steps), id.get())))
@@ -117,10 +119,8 @@ impl Feed {
 }
 
 fn pending(row: &Row) -> Result<Pending> {
-    let (id, lane) = (
-        InboxId::new(row.get(0)?),
-        SessionKey::new(row.get::<String>(1)?),
-    );
+    let id = InboxId::new(row.get(0)?);
+    let lane = SessionKey::new(row.get::<String>(1)?);
     let Json(StoredInbound(body)) = row.get(2)?;
     Ok(Pending {
         message: MessageEvent::new(id, lane, body, row.get(3)?, row.get(4)?),

@@ -1,4 +1,4 @@
-//! How the store is doing.
+//! Checks on the store, and the lengths of its queues.
 
 use lanegate_util::Millis;
 
@@ -9,7 +9,7 @@ use crate::{Result, Scope, Store};
 pub struct Depths {
     /// Messages with no outcome yet.
     pub queued: u32,
-    /// With those that are held.
+    /// Sends that wait for delivery, including those that are held.
     pub sends_pending: u32,
     pub sends_failed: u32,
 }
@@ -17,22 +17,21 @@ pub struct Depths {
 impl Store {
     /// Writes a page and syncs it. An empty transaction would succeed on a full disk.
     pub async fn probe(&self) -> Result<()> {
-        self.db
-            .write(|db| db.change("INSERT INTO send_keys VALUES ('probe', $1) ON CONFLICT (key) DO UPDATE SET expires_at = $1", [Millis::now().0]).map(drop))
-            .await
+        let sql = "INSERT INTO send_keys VALUES ('probe', $1)
+                   ON CONFLICT (key) DO UPDATE SET expires_at = $1";
+        self.db.write(|db| db.run(sql, [Millis::now().0])).await
     }
 
-    /// Whether the scope's last process has yet to stop. It may have crashed.
+    /// Whether the scope's last process has not stopped cleanly. It is running, or it has crashed.
     pub async fn is_running(&self, scope: Scope) -> Result<bool> {
-        if self.is_shared() && scope == Scope::gateway() {
-            return self
-                .db
-                .read(|db| db.exists("SELECT 1 FROM nodes WHERE expires_at > clock()", ()))
-                .await;
-        }
-        self.db
-            .read(move |db| db.exists("SELECT 1 FROM running WHERE scope = $1", [scope.as_str()]))
-            .await
+        let check = move |db: &Connection| {
+            if db.is_shared() && scope == Scope::gateway() {
+                db.exists("SELECT 1 FROM nodes WHERE expires_at > clock()", ())
+            } else {
+                db.exists("SELECT 1 FROM running WHERE scope = $1", [scope.as_str()])
+            }
+        };
+        self.db.read(check).await
     }
 
     pub async fn depths(&self) -> Result<Depths> {

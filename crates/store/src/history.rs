@@ -7,7 +7,7 @@ use crate::db::{Connection, Json, Row, Word};
 use crate::{Result, Store};
 
 const PAGE: u32 = 100;
-/// After failures, a summary is tried at least once in two to this power turns.
+/// After failures, the gap between two attempts at a summary is at most 2 to this power turns.
 const MAX_BACKOFF_EXPONENT: u32 = 5;
 
 /// A session's `summary`, `summarized_to` and `note`.
@@ -18,7 +18,7 @@ pub struct History {
     pub entries: Vec<Entry>,
     /// Whether older entries did not fit, and no summary stands for them.
     pub is_cut: bool,
-    /// What the next turn is to be told, once.
+    /// A note for the agent, which only the next turn gets.
     pub note: Option<String>,
 }
 
@@ -34,7 +34,7 @@ pub struct Backlog {
     pub is_backing_off: bool,
 }
 
-/// What session-start hooks have given the model to know.
+/// The context that session-start hooks have given to the model.
 #[derive(Debug, Default)]
 pub struct Briefing {
     pub text: Option<String>,
@@ -59,14 +59,11 @@ impl Store {
     pub async fn brief(&self, id: SessionId, text: Option<String>) -> Result<()> {
         let sql = "UPDATE sessions SET briefing = $1, briefed_at = $2 WHERE id = $3";
         self.db
-            .write_unsynced(move |db| {
-                db.change(sql, (text, Millis::now().0, id.as_str()))
-                    .map(drop)
-            })
+            .write_unsynced(move |db| db.run(sql, (text, Millis::now().0, id.as_str())))
             .await
     }
 
-    /// Leaves out the latest whole exchanges, as many as fit in `keep_chars`.
+    /// What to summarize. It leaves out the latest whole exchanges, as many as fit in `keep_chars`.
     pub async fn backlog(&self, id: SessionId, keep_chars: usize) -> Result<Backlog> {
         let sql =
             "SELECT summary, summarized_to, turns < summary_retry_turn FROM sessions WHERE id = $1";
@@ -88,7 +85,7 @@ impl Store {
             .await
     }
 
-    /// The first few entries between two numbers, oldest first, each with its own.
+    /// One page of the entries between two numbers, oldest first, each with its number.
     pub async fn entries_between(
         &self,
         id: SessionId,
@@ -102,11 +99,12 @@ impl Store {
             .await
     }
 
-    /// Has `summary` stand for the entries up to and including `last`.
+    /// Makes `summary` stand for the entries up to and including `last`.
     pub async fn summarize(&self, id: SessionId, summary: String, last: i64) -> Result<()> {
-        let sql =
-            "UPDATE sessions SET summary = $1, summarized_to = $2, briefed_at = briefed_at * 0,
-                                       summary_failures = 0, summary_retry_turn = 0
+        // Multiplying by zero resets `briefed_at`, but leaves a NULL as it is.
+        let sql = "UPDATE sessions
+                   SET summary = $1, summarized_to = $2, briefed_at = briefed_at * 0,
+                       summary_failures = 0, summary_retry_turn = 0
                    WHERE id = $3";
         self.db
             .write(move |db| db.run(sql, (summary, last, id.as_str())))
@@ -115,7 +113,8 @@ impl Store {
 
     /// Says how often the session has been compacted, this time included.
     pub async fn count_compaction(&self, id: SessionId) -> Result<u32> {
-        let sql = "UPDATE sessions SET compressions = compressions + 1 WHERE id = $1 RETURNING compressions";
+        let sql = "UPDATE sessions SET compressions = compressions + 1
+                   WHERE id = $1 RETURNING compressions";
         self.db
             .write(move |db| Ok(db.value(sql, [id.as_str()])?.unwrap_or(0)))
             .await
@@ -124,7 +123,9 @@ impl Store {
     /// Puts off the next automatic summary, for twice as many turns as the last time.
     pub async fn note_failed_summary(&self, id: SessionId) -> Result<()> {
         let read = "SELECT summary_failures FROM sessions WHERE id = $1";
-        let write = "UPDATE sessions SET summary_failures = $1, summary_retry_turn = turns + 1 + $2 WHERE id = $3";
+        let write = "UPDATE sessions
+                     SET summary_failures = $1, summary_retry_turn = turns + 1 + $2
+                     WHERE id = $3";
         self.db
             .write(move |db| {
                 let earlier: u32 = db.value(read, [id.as_str()])?.unwrap_or(0);
@@ -136,36 +137,21 @@ impl Store {
     }
 
     pub fn clear_note(&self, id: SessionId) {
-        self.db.write_later(move |db| {
-            db.run(
-                "UPDATE sessions SET note = NULL WHERE id = $1",
-                [id.as_str()],
-            )
-        });
+        let sql = "UPDATE sessions SET note = NULL WHERE id = $1";
+        self.db.write_later(move |db| db.run(sql, [id.as_str()]));
     }
 
     pub async fn agent_state(&self, id: SessionId) -> Result<Option<String>> {
+        let sql = "SELECT agent_state FROM sessions WHERE id = $1";
         self.db
-            .read(move |db| {
-                Ok(db
-                    .value(
-                        "SELECT agent_state FROM sessions WHERE id = $1",
-                        [id.as_str()],
-                    )?
-                    .flatten())
-            })
+            .read(move |db| Ok(db.value(sql, [id.as_str()])?.flatten()))
             .await
     }
 
     pub async fn set_agent_state(&self, id: SessionId, state: String) -> Result<()> {
+        let sql = "UPDATE sessions SET agent_state = $1 WHERE id = $2";
         self.db
-            .write(move |db| {
-                db.change(
-                    "UPDATE sessions SET agent_state = $1 WHERE id = $2",
-                    (state, id.as_str()),
-                )
-                .map(drop)
-            })
+            .write(move |db| db.run(sql, (state, id.as_str())))
             .await
     }
 }
@@ -178,27 +164,30 @@ pub(crate) fn history(
     max_chars: usize,
 ) -> Result<History> {
     let (summary, after, note) = head;
-    let room = max_chars.saturating_sub(summary.as_ref().map_or(0, |text| text.chars().count()));
-    let (entries, is_cut) = latest_entries(db, id, after, room)?;
-    let summary = summary.map(|text| {
-        Entry::new(
-            Role::User,
-            format!("[A summary of the conversation so far]\n{text}"),
-        )
-    });
-    // Providers want a user to speak first.
-    let entries = summary
-        .into_iter()
-        .chain(entries.into_iter().map(|(_, entry)| entry))
-        .skip_while(|entry| entry.role() != Role::User);
+    let summary_chars = summary.as_ref().map_or(0, |text| text.chars().count());
+    let room = max_chars.saturating_sub(summary_chars);
+    let (latest, is_cut) = latest_entries(db, id, after, room)?;
+
+    let mut entries = Vec::new();
+    if let Some(text) = summary {
+        let content = format!("[A summary of the conversation so far]\n{text}");
+        entries.push(Entry::new(Role::User, content));
+    }
+    for (_, entry) in latest {
+        // Providers require that the first entry is a user's.
+        if !entries.is_empty() || entry.role() == Role::User {
+            entries.push(entry);
+        }
+    }
     Ok(History {
-        entries: entries.collect(),
+        entries,
         is_cut,
         note,
     })
 }
 
-/// The newest entries past the number `after` that fit in `room`, oldest first, and whether there are more.
+/// The newest entries after the number `after` that fit in `room` characters, oldest first. Also
+/// says whether older ones were left out.
 fn latest_entries(
     db: &Connection,
     id: &SessionId,
@@ -207,7 +196,7 @@ fn latest_entries(
 ) -> Result<(Vec<(i64, Entry)>, bool)> {
     let sql = "SELECT id, role, substr(content, 1, CAST($1 AS INTEGER)), context FROM transcript
                WHERE session_id = $2 AND id > $3 AND id < $4 ORDER BY id DESC LIMIT $5";
-    // A character more than the room shows that an entry does not fit.
+    // Reading one character more than there is room for shows that an entry does not fit.
     let per_entry = i64::from(i32::try_from(room.saturating_add(1)).unwrap_or(i32::MAX));
     let mut entries: Vec<(i64, Entry)> = Vec::new();
     let is_cut = 'pages: loop {
@@ -236,8 +225,6 @@ fn latest_entries(
 fn numbered_entry(row: &Row) -> Result<(i64, Entry)> {
     let entry = Entry::new(row.get::<Word<_>>(1)?.0, row.get::<String>(2)?);
     let context: Option<Json<MessageContext>> = row.get(3)?;
-    Ok((
-        row.get(0)?,
-        entry.with_context(context.map(|Json(context)| context)),
-    ))
+    let entry = entry.with_context(context.map(|Json(context)| context));
+    Ok((row.get(0)?, entry))
 }

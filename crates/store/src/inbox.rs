@@ -1,4 +1,4 @@
-//! Accepting messages.
+//! The inbox: storing the messages that arrive, and looking at those that are not finished.
 
 use std::collections::HashMap;
 
@@ -21,6 +21,13 @@ pub struct Arrival {
     pub internal: bool,
 }
 
+impl Arrival {
+    fn chat(&self) -> Chat {
+        Chat::from(&self.message.source().route())
+    }
+}
+
+/// A chat that its platform has given a new id.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ChatMove {
     pub account: Account,
@@ -28,7 +35,7 @@ pub struct ChatMove {
     pub new_id: String,
 }
 
-/// Everything that one acknowledgement covers.
+/// Everything that is stored before one acknowledgement to a platform.
 #[derive(Clone, Debug)]
 pub struct Intake {
     pub account: Account,
@@ -53,17 +60,15 @@ impl Intake {
 impl Store {
     /// Stores a batch without the messages that are there already, and says how many were new.
     pub async fn accept(&self, intake: Intake) -> Result<usize> {
-        let (own, count) = (
-            self.db.node(),
-            self.db.take_in(move |db| take_in(db, &intake)),
-        );
-        let (count, nodes) = count.await?;
-        if count > 0 && nodes.into_iter().any(|node| Some(node) != own) {
+        let own_node = self.db.node();
+        let (count, nodes) = self.db.take_in(move |db| take_in(db, &intake)).await?;
+        if count > 0 && nodes.into_iter().any(|node| Some(node) != own_node) {
             self.hint(Hint::Inbox);
         }
         Ok(count)
     }
 
+    /// Where an adapter had got to in reading from its platform.
     pub async fn cursor(&self, account: Account, name: String) -> Result<Option<String>> {
         let sql = "SELECT value FROM cursors WHERE platform = $1 AND account = $2 AND name = $3";
         self.db
@@ -71,30 +76,28 @@ impl Store {
             .await
     }
 
+    /// The names and values of the account's cursors, beginning with the one that moved last.
     pub async fn recent_cursors(
         &self,
         account: Account,
         limit: usize,
     ) -> Result<Vec<(String, String)>> {
-        let sql = "SELECT name, value FROM cursors WHERE platform = $1 AND account = $2 ORDER BY moved_at DESC LIMIT $3";
+        let sql = "SELECT name, value FROM cursors WHERE platform = $1 AND account = $2
+                   ORDER BY moved_at DESC LIMIT $3";
         let limit = i64::try_from(limit).unwrap_or(i64::MAX);
+        let params = (account.platform().as_str(), account.name(), limit).values();
         self.db
-            .read(move |db| {
-                db.all(
-                    sql,
-                    (account.platform().as_str(), account.name(), limit),
-                    |row| row.tuple(),
-                )
-            })
+            .read(move |db| db.all(sql, params, |row| row.tuple()))
             .await
     }
 
-    /// The first messages for the bot that wait in a lane, commands aside.
+    /// The first messages for the bot that wait in a lane, without commands.
     pub async fn waiting_in(&self, lane: SessionKey) -> Result<Vec<Inbound>> {
-        let sql = "SELECT body FROM inbox WHERE lane = $1 AND outcome IS NULL AND addressed AND NOT is_command ORDER BY id LIMIT 200";
-        let read = |row: &Row| row.get(0).map(|Json(StoredInbound(message))| message);
+        let sql = "SELECT body FROM inbox
+                   WHERE lane = $1 AND outcome IS NULL AND addressed AND NOT is_command
+                   ORDER BY id LIMIT 200";
         self.db
-            .read(move |db| db.all(sql, [lane.as_str()], read))
+            .read(move |db| db.all(sql, [lane.as_str()], |row| body_at(row, 0)))
             .await
     }
 
@@ -104,13 +107,10 @@ impl Store {
         lane: SessionKey,
         id: InboxId,
     ) -> Result<Vec<(InboxId, Inbound)>> {
-        let sql = "SELECT id, body FROM inbox WHERE lane = $1 AND id < $2 AND outcome IS NULL AND addressed ORDER BY id LIMIT 10000";
-        let read = |row: &Row| {
-            Ok((
-                InboxId::new(row.get(0)?),
-                row.get::<Json<StoredInbound>>(1)?.0.0,
-            ))
-        };
+        let sql = "SELECT id, body FROM inbox
+                   WHERE lane = $1 AND id < $2 AND outcome IS NULL AND addressed
+                   ORDER BY id LIMIT 10000";
+        let read = |row: &Row| Ok((InboxId::new(row.get(0)?), body_at(row, 1)?));
         self.db
             .read(move |db| db.all(sql, (lane.as_str(), id.get()), read))
             .await
@@ -128,7 +128,8 @@ impl Store {
         self.db.read(find).await
     }
 
-    /// Whether a message was for the bot and has not been turned away. A thread that was opened for it has its id.
+    /// Whether a message was for the bot and has not been refused. It is also found in a thread
+    /// that was opened for it, whose chat id is the message's id.
     pub async fn was_admitted(&self, chat: Chat, message_id: String) -> Result<bool> {
         let find = move |db: &Connection| {
             let inbox = db.dialect().indexed("inbox", "inbox_by_message");
@@ -150,13 +151,14 @@ impl Store {
 
     /// Stores a message's trace and hook verdicts with the next write, without waiting.
     pub fn note_progress(&self, id: InboxId, steps: Vec<Step>, verdicts: Option<String>) {
-        let sql = "UPDATE inbox SET steps = $1, verdicts = CASE WHEN outcome IS NULL THEN $2 END WHERE id = $3";
+        let sql = "UPDATE inbox SET steps = $1, verdicts = CASE WHEN outcome IS NULL THEN $2 END
+                   WHERE id = $3";
         self.db
             .write_later(move |db| db.run(sql, (Json(steps), verdicts, id.get())));
     }
 
-    /// Cancels the lane's unfinished messages below `stop`, but for `spared`, and says how many that stop
-    /// has cancelled in all.
+    /// Cancels the lane's unfinished messages that came before `stop`, except for `spared`. Says
+    /// how many that stop has cancelled in all.
     pub async fn cancel_before(
         &self,
         lane: SessionKey,
@@ -201,31 +203,45 @@ impl Store {
     }
 }
 
-/// Also gives the nodes that are to run them.
+/// Stores a batch. Gives the number of new messages, and the nodes that are to run them.
 fn take_in(db: &Connection, intake: &Intake) -> Result<(usize, Vec<i64>)> {
-    let (platform, account) = (intake.account.platform().as_str(), intake.account.name());
-    intake
-        .moves
-        .iter()
-        .try_for_each(|moved| move_chat(db, moved))?;
-    intake
-        .passed_over
-        .iter()
-        .try_for_each(|update| pass_over(db, &intake.account, update))?;
-    for (name, value) in &intake.cursors {
-        let sql = "INSERT INTO cursors VALUES ($1, $2, $3, $4, $5)
-                   ON CONFLICT (platform, account, name) DO UPDATE SET value = $4, moved_at = $5";
-        db.run(sql, (platform, account, name, value, Millis::now().0))?;
+    let account = &intake.account;
+    for moved in &intake.moves {
+        move_chat(db, moved)?;
     }
-    let chat = |arrival: &Arrival| Chat::from(&arrival.message.source().route());
-    let nodes = match db.is_shared() {
-        true => placement::place(db, intake.arrivals.iter().map(chat))?,
-        false => HashMap::new(),
+    for update in &intake.passed_over {
+        pass_over(db, account, update)?;
+    }
+    for (name, value) in &intake.cursors {
+        move_cursor(db, account, name, value)?;
+    }
+    let nodes = if db.is_shared() {
+        placement::place(db, intake.arrivals.iter().map(Arrival::chat))?
+    } else {
+        HashMap::new()
     };
-    let row = |arrival: &Arrival| {
-        let (message, source) = (&arrival.message, arrival.message.source());
-        Params::values((
-            Scope::of_chat(source.account(), source.chat_id()).as_str(),
+    let count = insert_arrivals(db, &intake.arrivals, &nodes)?;
+    Ok((count, nodes.into_values().collect()))
+}
+
+/// Says how many of the messages were new.
+fn insert_arrivals(
+    db: &Connection,
+    arrivals: &[Arrival],
+    nodes: &HashMap<Chat, i64>,
+) -> Result<usize> {
+    let sql = "INSERT INTO inbox (scope, platform, account, chat_id, dedupe_key, message_id,
+                                  thread_id, user_id, lane, is_command, addressed, internal,
+                                  accepted_at, body, node)
+               VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)
+               ON CONFLICT DO NOTHING";
+    let mut rows = Vec::new();
+    for arrival in arrivals {
+        let message = &arrival.message;
+        let source = message.source();
+        let scope = Scope::of_chat(source.account(), source.chat_id());
+        let params = (
+            scope.as_str(),
             source.platform().as_str(),
             source.account().name(),
             source.chat_id(),
@@ -239,53 +255,54 @@ fn take_in(db: &Connection, intake: &Intake) -> Result<(usize, Vec<i64>)> {
             arrival.internal,
             Millis::now().0,
             Json(StoredInbound(message.clone())),
-            db.is_shared().then(|| nodes.get(&chat(arrival))).flatten(),
-        ))
-    };
-    let sql = "INSERT INTO inbox (scope, platform, account, chat_id, dedupe_key, message_id, thread_id, user_id, lane,
-                                  is_command, addressed, internal, accepted_at, body, node)
-               VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15) ON CONFLICT DO NOTHING";
-    Ok((
-        db.execute(sql, intake.arrivals.iter().map(row).collect())?,
-        nodes.into_values().collect(),
-    ))
+            nodes.get(&arrival.chat()),
+        );
+        rows.push(params.values());
+    }
+    db.execute(sql, rows)
 }
 
-fn pass_over(db: &Connection, account: &Account, update: &PassedOver) -> Result<()> {
-    let sql =
-        "INSERT INTO inbox (scope, platform, account, chat_id, dedupe_key, message_id, accepted_at,
-                                  finished_at, outcome, steps)
-               VALUES ($1, $2, $3, $4, $5, $5, $6, $6, 'ignored', $7) ON CONFLICT DO NOTHING";
-    let (scope, key) = (
-        Scope::of_chat(account, &update.chat_id),
-        format!("update:{}", update.update_id),
-    );
-    let (platform, steps) = (
-        account.platform().as_str(),
-        Json([ingest_step(Outcome::Ignored, update.reason.clone())]),
-    );
-    db.change(
+fn move_cursor(db: &Connection, account: &Account, name: &str, value: &str) -> Result<()> {
+    let sql = "INSERT INTO cursors VALUES ($1, $2, $3, $4, $5)
+               ON CONFLICT (platform, account, name) DO UPDATE SET value = $4, moved_at = $5";
+    let platform = account.platform().as_str();
+    db.run(
         sql,
-        (
-            scope.as_str(),
-            platform,
-            account.name(),
-            &update.chat_id,
-            key,
-            Millis::now().0,
-            steps,
-        ),
+        (platform, account.name(), name, value, Millis::now().0),
     )
-    .map(drop)
+}
+
+/// Records an update that the adapter did not pass on, so that `why` can explain it.
+fn pass_over(db: &Connection, account: &Account, update: &PassedOver) -> Result<()> {
+    let sql = "INSERT INTO inbox (scope, platform, account, chat_id, dedupe_key, message_id,
+                                  accepted_at, finished_at, outcome, steps)
+               VALUES ($1, $2, $3, $4, $5, $5, $6, $6, 'ignored', $7) ON CONFLICT DO NOTHING";
+    let scope = Scope::of_chat(account, &update.chat_id);
+    let key = format!("update:{}", update.update_id);
+    let steps = [ingest_step(Outcome::Ignored, update.reason.clone())];
+    let params = (
+        scope.as_str(),
+        account.platform().as_str(),
+        account.name(),
+        &update.chat_id,
+        key,
+        Millis::now().0,
+        Json(steps),
+    );
+    db.run(sql, params)
+}
+
+pub(crate) fn is_unfinished(db: &Connection, id: InboxId) -> Result<bool> {
+    let sql = "SELECT 1 FROM inbox WHERE id = $1 AND finished_at IS NULL";
+    db.exists(sql, [id.get()])
 }
 
 /// The whole trace of a message that never enters the stack.
 pub(crate) fn ingest_step(outcome: Outcome, detail: String) -> Step {
-    let (stage, verdict) = ("ingest".to_owned(), outcome.to_string());
     Step {
-        stage,
+        stage: "ingest".to_owned(),
         hook: None,
-        verdict,
+        verdict: outcome.to_string(),
         detail: Some(detail),
         at_us: 0,
         took_us: 0,
@@ -293,19 +310,19 @@ pub(crate) fn ingest_step(outcome: Outcome, detail: String) -> Step {
 }
 
 fn move_chat(db: &Connection, moved: &ChatMove) -> Result<()> {
-    let ids = (
+    let remember = "INSERT INTO chat_moves VALUES ($1, $2, $3, $4)
+                    ON CONFLICT (platform, account, old_id) DO UPDATE SET new_id = $4";
+    let redirect_sends = "UPDATE outbox SET chat_id = $4
+                          WHERE platform = $1 AND account = $2 AND chat_id = $3
+                            AND state IN ('pending', 'failed', 'held')";
+    let params = (
         moved.account.platform().as_str(),
         moved.account.name(),
         &moved.old_id,
         &moved.new_id,
     );
-    db.run("INSERT INTO chat_moves VALUES ($1, $2, $3, $4) ON CONFLICT (platform, account, old_id) DO UPDATE SET new_id = $4", ids)?;
-    db.change(
-        "UPDATE outbox SET chat_id = $4
-         WHERE platform = $1 AND account = $2 AND chat_id = $3 AND state IN ('pending', 'failed', 'held')",
-        ids,
-    )
-    .map(drop)
+    db.run(remember, params)?;
+    db.run(redirect_sends, params)
 }
 
 pub(crate) fn chat_moves(db: &Connection) -> Result<Vec<ChatMove>> {

@@ -6,9 +6,10 @@ use lanegate_util::Millis;
 use crate::db::{Connection, Row};
 use crate::{Result, Store};
 
+/// The calls that one session has made to one model, and the tokens that they used.
 #[derive(Clone, Debug)]
 pub struct Spent {
-    /// Empty for a plugin's own questions.
+    /// Empty for the calls that a plugin makes for itself.
     pub session_id: String,
     pub provider: String,
     pub model: String,
@@ -35,7 +36,7 @@ pub struct FailedCall {
     pub status: Option<u16>,
     pub reason: String,
     pub retryable: bool,
-    /// From 1.
+    /// Counts from 1.
     pub attempt: u32,
     pub message: String,
 }
@@ -46,6 +47,7 @@ impl FailedCall {
     }
 }
 
+/// A model that its provider has reported as not found.
 #[derive(Clone, Debug)]
 pub struct GoneModel {
     pub provider: String,
@@ -58,43 +60,11 @@ pub struct GoneModel {
 }
 
 impl Store {
-    /// A call in a session is stored with the next write, which at the latest is its message's outcome.
-    pub fn note_spent(
-        &self,
-        Spent {
-            session_id,
-            provider,
-            model,
-            calls,
-            usage,
-            cached,
-            last_at,
-        }: Spent,
-    ) {
-        let has_message = !session_id.is_empty();
-        let count = |tokens: u64| u32::try_from(tokens).unwrap_or(u32::MAX);
-        let is_back = "UPDATE gone_models SET gone_since = NULL WHERE provider = $1 AND model = $2 AND gone_since IS NOT NULL";
-        let book = "INSERT INTO usage VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT (session_id, provider, model) DO UPDATE
-                    SET calls = usage.calls + $4, input_tokens = usage.input_tokens + $5,
-                        output_tokens = usage.output_tokens + $6, last_at = $7,
-                        cache_read_tokens = usage.cache_read_tokens + $8, cache_write_tokens = usage.cache_write_tokens + $9";
-        let change = move |db: &Connection| {
-            db.run(is_back, (&provider, &model))?;
-            db.run(
-                book,
-                (
-                    session_id,
-                    provider,
-                    model,
-                    calls,
-                    count(usage.input_tokens()),
-                    count(usage.output_tokens()),
-                    last_at.0,
-                    count(cached.read),
-                    count(cached.written),
-                ),
-            )
-        };
+    /// Adds to a session's usage. That is stored with the next write, which is at the latest the
+    /// outcome of the session's message.
+    pub fn note_spent(&self, spent: Spent) {
+        let has_message = !spent.session_id.is_empty();
+        let change = move |db: &Connection| add_spent(db, &spent);
         if has_message {
             self.db.write_with_next(change)
         } else {
@@ -102,49 +72,17 @@ impl Store {
         }
     }
 
-    /// If the model is gone, `note` is left for the session's next turn.
+    /// Records a failed call. If the model is gone, `note` is left for the session's next turn.
     pub fn note_failure(&self, call: FailedCall, note: String) {
         self.db.write_later(move |db| {
             if call.finds_model_gone() {
-                db.run("UPDATE sessions SET note = $1 WHERE id = $2", (note, &call.session_id))?;
-                db.run(
-                    "INSERT INTO gone_models VALUES ($1, $2, 1, $3, $3, $3) ON CONFLICT (provider, model) DO UPDATE
-                     SET count = gone_models.count + 1, last_seen = $3, gone_since = coalesce(gone_models.gone_since, $3)",
-                    (&call.provider, &call.model, call.at.0),
-                )?;
+                mark_model_gone(db, &call, &note)?;
             }
-            let FailedCall {
-                at,
-                session_id,
-                inbox_id,
-                provider,
-                model,
-                status,
-                reason,
-                retryable,
-                attempt,
-                message,
-            } = call;
-            db.run(
-                "INSERT INTO model_failures (at, session_id, inbox_id, provider, model, status, reason, retryable, attempt, message)
-                 VALUES ( $1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
-                (
-                    at.0,
-                    session_id,
-                    inbox_id.map(InboxId::get),
-                    provider,
-                    model,
-                    status,
-                    reason,
-                    retryable,
-                    attempt,
-                    message
-                ),
-            )
+            insert_failure(db, &call)
         });
     }
 
-    /// Of one session or of all, latest first.
+    /// The usage of one session or of all, latest first.
     pub async fn spent(&self, session_id: Option<String>, limit: u32) -> Result<Vec<Spent>> {
         let sql = match session_id {
             Some(_) => "SELECT * FROM usage WHERE session_id = $2 ORDER BY last_at DESC LIMIT $1",
@@ -155,93 +93,141 @@ impl Store {
             .await
     }
 
-    /// Summed over all sessions.
+    /// The usage of each model, summed over all sessions.
     pub async fn spent_by_model(&self) -> Result<Vec<Spent>> {
-        let sql = "SELECT '', provider, model, CAST(sum(calls) AS BIGINT), CAST(sum(input_tokens) AS BIGINT),
-                          CAST(sum(output_tokens) AS BIGINT), max(last_at),
-                          CAST(sum(cache_read_tokens) AS BIGINT), CAST(sum(cache_write_tokens) AS BIGINT)
-                   FROM usage
-                   GROUP BY provider, model ORDER BY provider, model";
+        let sql = "SELECT '', provider, model,
+                          CAST(sum(calls) AS BIGINT),
+                          CAST(sum(input_tokens) AS BIGINT),
+                          CAST(sum(output_tokens) AS BIGINT),
+                          max(last_at),
+                          CAST(sum(cache_read_tokens) AS BIGINT),
+                          CAST(sum(cache_write_tokens) AS BIGINT)
+                   FROM usage GROUP BY provider, model ORDER BY provider, model";
         self.db.read(move |db| db.all(sql, (), spent)).await
     }
 
-    /// Latest first.
+    /// The failed calls of one session or of all, latest first.
     pub async fn failed_calls(
         &self,
         session_id: Option<String>,
         limit: u32,
     ) -> Result<Vec<FailedCall>> {
-        let sql = "SELECT at, session_id, inbox_id, provider, model, status, reason, retryable, attempt, message FROM model_failures
-                   WHERE session_id = coalesce($1, session_id) ORDER BY id DESC LIMIT $2";
-        let read = |row: &Row| {
-            let (
-                at,
-                session_id,
-                inbox_id,
-                provider,
-                model,
-                status,
-                reason,
-                retryable,
-                attempt,
-                message,
-            ) = row.tuple()?;
-            let inbox_id = Option::map(inbox_id, InboxId::new);
-            Ok(FailedCall {
-                at: Millis(at),
-                session_id,
-                inbox_id,
-                provider,
-                model,
-                status,
-                reason,
-                retryable,
-                attempt,
-                message,
-            })
-        };
+        let sql = "SELECT at, session_id, inbox_id, provider, model, status, reason, retryable,
+                          attempt, message
+                   FROM model_failures WHERE session_id = coalesce($1, session_id)
+                   ORDER BY id DESC LIMIT $2";
         self.db
-            .read(move |db| db.all(sql, (session_id, limit), read))
+            .read(move |db| db.all(sql, (session_id, limit), failed_call))
             .await
     }
 
     pub async fn gone_models(&self) -> Result<Vec<GoneModel>> {
-        let read = |row: &Row| {
-            let (provider, model, count, first, last, since) = row.tuple()?;
-            Ok(GoneModel {
-                provider,
-                model,
-                count,
-                first_seen: Millis(first),
-                last_seen: Millis(last),
-                gone_since: Option::map(since, Millis),
-            })
-        };
-        self.db
-            .read(move |db| {
-                db.all(
-                    "SELECT * FROM gone_models ORDER BY last_seen DESC",
-                    (),
-                    read,
-                )
-            })
-            .await
+        let sql = "SELECT * FROM gone_models ORDER BY last_seen DESC";
+        self.db.read(move |db| db.all(sql, (), gone_model)).await
     }
 }
 
+/// A token count as a parameter. It is capped, so that no provider's figure can overflow a sum.
+pub(crate) fn capped(tokens: u64) -> u32 {
+    u32::try_from(tokens).unwrap_or(u32::MAX)
+}
+
+fn add_spent(db: &Connection, spent: &Spent) -> Result<()> {
+    // The model has answered, so it is not gone any more.
+    let sql = "UPDATE gone_models SET gone_since = NULL
+               WHERE provider = $1 AND model = $2 AND gone_since IS NOT NULL";
+    db.run(sql, (&spent.provider, &spent.model))?;
+
+    let sql = "INSERT INTO usage VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
+               ON CONFLICT (session_id, provider, model) DO UPDATE
+               SET calls = usage.calls + $4,
+                   input_tokens = usage.input_tokens + $5,
+                   output_tokens = usage.output_tokens + $6,
+                   last_at = $7,
+                   cache_read_tokens = usage.cache_read_tokens + $8,
+                   cache_write_tokens = usage.cache_write_tokens + $9";
+    let params = (
+        &spent.session_id,
+        &spent.provider,
+        &spent.model,
+        spent.calls,
+        capped(spent.usage.input_tokens()),
+        capped(spent.usage.output_tokens()),
+        spent.last_at.0,
+        capped(spent.cached.read),
+        capped(spent.cached.written),
+    );
+    db.run(sql, params)
+}
+
+fn mark_model_gone(db: &Connection, call: &FailedCall, note: &str) -> Result<()> {
+    let sql = "UPDATE sessions SET note = $1 WHERE id = $2";
+    db.run(sql, (note, &call.session_id))?;
+
+    let sql = "INSERT INTO gone_models VALUES ($1, $2, 1, $3, $3, $3)
+               ON CONFLICT (provider, model) DO UPDATE
+               SET count = gone_models.count + 1, last_seen = $3,
+                   gone_since = coalesce(gone_models.gone_since, $3)";
+    db.run(sql, (&call.provider, &call.model, call.at.0))
+}
+
+fn insert_failure(db: &Connection, call: &FailedCall) -> Result<()> {
+    let sql = "INSERT INTO model_failures (at, session_id, inbox_id, provider, model, status,
+                                           reason, retryable, attempt, message)
+               VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)";
+    let params = (
+        call.at.0,
+        &call.session_id,
+        call.inbox_id.map(InboxId::get),
+        &call.provider,
+        &call.model,
+        call.status,
+        &call.reason,
+        call.retryable,
+        call.attempt,
+        &call.message,
+    );
+    db.run(sql, params)
+}
+
 fn spent(row: &Row) -> Result<Spent> {
-    let (session_id, provider, model, calls, input, output, last_at, read, written) =
-        row.tuple()?;
+    let tokens = |column| row.get(column).map(i64::unsigned_abs);
     Ok(Spent {
-        session_id,
-        provider,
-        model,
-        calls,
-        usage: Usage::new(i64::unsigned_abs(input), i64::unsigned_abs(output)),
+        session_id: row.get(0)?,
+        provider: row.get(1)?,
+        model: row.get(2)?,
+        calls: row.get(3)?,
+        usage: Usage::new(tokens(4)?, tokens(5)?),
+        last_at: Millis(row.get(6)?),
         cached: Cached {
-            read: i64::unsigned_abs(read),
-            written: i64::unsigned_abs(written),
+            read: tokens(7)?,
+            written: tokens(8)?,
         },
-        last_at: Millis(last_at),
+    })
+}
+
+fn failed_call(row: &Row) -> Result<FailedCall> {
+    Ok(FailedCall {
+        at: Millis(row.get(0)?),
+        session_id: row.get(1)?,
+        inbox_id: row.get::<Option<_>>(2)?.map(InboxId::new),
+        provider: row.get(3)?,
+        model: row.get(4)?,
+        status: row.get(5)?,
+        reason: row.get(6)?,
+        retryable: row.get(7)?,
+        attempt: row.get(8)?,
+        message: row.get(9)?,
+    })
+}
+
+fn gone_model(row: &Row) -> Result<GoneModel> {
+    Ok(GoneModel {
+        provider: row.get(0)?,
+        model: row.get(1)?,
+        count: row.get(2)?,
+        first_seen: Millis(row.get(3)?),
+        last_seen: Millis(row.get(4)?),
+        gone_since: row.get::<Option<_>>(5)?.map(Millis),
     })
 }

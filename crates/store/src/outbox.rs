@@ -1,4 +1,4 @@
-//! Sends that wait, and what became of them.
+//! The outbox: sends that wait for delivery, and what became of them.
 
 use std::time::Duration;
 
@@ -6,15 +6,24 @@ use lanegate_core::{Account, Cause, InboxId, Route, SendKind};
 use lanegate_util::Millis;
 use serde::{Deserialize, Serialize};
 
-use crate::db::{Connection, Dialect, Json, Row, Word, account_at, route_at};
-use crate::{Extras, Result, Scope, Store};
+use crate::db::{Connection, Dialect, Json, Row, Word, chat_at, route_at};
+use crate::{Extras, Result, Scope, Store, drafts};
 
+/// The columns that [`outbox_row`] reads.
 const SELECT: &str = "
-    SELECT id, platform, account, chat_id, thread_id, kind, state, text, attempts, unconfirmed, queued_at, not_before,
-           settled_at, receipt, error, inbox_id, (SELECT message_id FROM inbox WHERE inbox.id = inbox_id),
-           EXISTS (SELECT 1 FROM inbox WHERE inbox.id = inbox_id AND inbox.platform = outbox.platform
-                                         AND inbox.account = outbox.account AND inbox.chat_id = outbox.chat_id),
+    SELECT id, platform, account, chat_id, thread_id, kind, state, text, attempts, unconfirmed,
+           queued_at, not_before, settled_at, receipt, error, inbox_id,
+           (SELECT message_id FROM inbox WHERE inbox.id = inbox_id),
+           EXISTS (SELECT 1 FROM inbox
+                   WHERE inbox.id = inbox_id AND inbox.platform = outbox.platform
+                     AND inbox.account = outbox.account AND inbox.chat_id = outbox.chat_id),
            draft, revision, extras";
+
+/// Matches the undelivered row with the id `$1`, or all of them if that is NULL. Unlike an `OR`,
+/// a range can use the primary key.
+const ONE_OR_ALL_UNDELIVERED: &str = "
+    state IN ('pending', 'failed', 'held')
+    AND id BETWEEN coalesce($1, 0) AND coalesce($1, 9223372036854775807)";
 
 /// The unit of order, pacing and cooldown: a chat with all its threads.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -96,53 +105,32 @@ pub enum Attempt {
 }
 
 impl Store {
-    /// The chat's oldest pending send, due or not. Edits of a draft's last part come last and take turns, or a long
-    /// answer would hold up the chat; one that has been told to wait holds up the chat like any other row. No part of
-    /// a draft is shown behind one that was refused.
+    /// The chat's oldest pending send, whether it is due or not.
+    ///
+    /// Edits to the last part of a draft come after other sends and take turns with each other,
+    /// or a long answer would hold up the chat. An edit that has to wait for a cooldown holds up
+    /// the chat like any other row. No part of a draft is shown behind one that was refused.
     pub async fn next_send(&self, chat: Chat) -> Result<Option<NextSend>> {
-        const OF_CHAT: &str =
-            "scope = $1 AND platform = $2 AND account = $3 AND chat_id = $4 AND state = 'pending'";
-        const OTHER_PART: &str =
-            "SELECT 1 FROM outbox part WHERE part.inbox_id = outbox.inbox_id AND part.draft";
         let node = self.db.node();
-        let is_held = match node {
-            Some(_) => "EXISTS (SELECT 1 FROM nodes WHERE nodes.id = $6 AND expires_at > clock())",
-            None => "$6 IS NULL",
-        };
-        let pending = format!(
-            "SELECT id FROM outbox WHERE {OF_CHAT}
-               AND NOT (draft AND EXISTS ({OTHER_PART} AND part.id < outbox.id AND part.state = 'failed'))"
-        );
-        let gives_way = format!(
-            "draft AND receipt IS NOT NULL AND not_before <= $5 AND NOT EXISTS ({OTHER_PART} AND part.id > outbox.id)"
-        );
-        let sql = format!(
-            "{SELECT}, EXISTS (SELECT 1 FROM outbox other WHERE {OF_CHAT} AND other.id != outbox.id) FROM outbox
-             WHERE {is_held} AND id = coalesce(({pending} AND NOT ({gives_way}) ORDER BY id LIMIT 1),
-                                                        ({pending} AND not_before <= $5 ORDER BY settled_at LIMIT 1))"
-        );
-        self.db
-            .read(move |db| {
-                let (scope, platform) = (chat.scope(), chat.account.platform().as_str());
-                db.first(
-                    &sql,
-                    (
-                        scope.as_str(),
-                        platform,
-                        chat.account.name(),
-                        &chat.id,
-                        Millis::now().0,
-                        node,
-                    ),
-                    |row| {
-                        Ok(NextSend {
-                            row: outbox_row(row)?,
-                            has_more: row.get(21)?,
-                        })
-                    },
-                )
+        let sql = next_send_query(node.is_some());
+        let find = move |db: &Connection| {
+            let scope = chat.scope();
+            let params = (
+                scope.as_str(),
+                chat.account.platform().as_str(),
+                chat.account.name(),
+                &chat.id,
+                Millis::now().0,
+                node,
+            );
+            db.first(&sql, params, |row| {
+                Ok(NextSend {
+                    row: outbox_row(row)?,
+                    has_more: row.get(21)?,
+                })
             })
-            .await
+        };
+        self.db.read(find).await
     }
 
     /// The bytes of a row that sends a file.
@@ -158,40 +146,56 @@ impl Store {
         self.db.read(move |db| due_chats(db, &scope, time)).await
     }
 
-    /// A row that has changed since it was read stays pending, to be tried with its new text.
+    /// Stores how an attempt to send `row` ended. If the row has been revised since it was read,
+    /// it stays pending, to be tried with its new text.
     pub async fn record_attempt(&self, row: &OutboxRow, attempt: Attempt) -> Result<()> {
-        let (id, revision, is_draft, now) = (row.id, row.revision, row.is_draft, Millis::now().0);
-        let sent = "UPDATE outbox SET state = 'sent', attempts = attempts + 1, settled_at = $1, receipt = $2,
-                                      text = CASE WHEN draft OR platform = 'http' THEN text ELSE '' END,
-                                      extras = NULL, content = NULL
-                    WHERE id = $3 AND revision = $4";
-        let overtaken = "UPDATE outbox SET attempts = 0, settled_at = $1, receipt = $2 WHERE id = $3 AND revision != $4";
-        let retry = "UPDATE outbox SET attempts = attempts + 1, unconfirmed = unconfirmed + $1, not_before = $2, error = $3
-                     WHERE id = $4";
-        let failed =
-            "UPDATE outbox SET state = 'failed', attempts = attempts + 1, settled_at = $1, error = $2
-                      WHERE id = $3 AND revision = $4 AND state = 'pending'";
+        let OutboxRow {
+            id,
+            revision,
+            is_draft,
+            ..
+        } = *row;
+        let now = Millis::now().0;
         let record = move |db: &Connection| match attempt {
             Attempt::Sent { receipt } => {
-                db.run(sent, (now, &receipt, id, revision))?;
+                let params = (now, &receipt, id, revision);
+                let if_unchanged = "
+                    UPDATE outbox
+                    SET state = 'sent', attempts = attempts + 1, settled_at = $1, receipt = $2,
+                        text = CASE WHEN draft OR platform = 'http' THEN text ELSE '' END,
+                        extras = NULL, content = NULL
+                    WHERE id = $3 AND revision = $4";
+                db.run(if_unchanged, params)?;
                 if is_draft {
-                    db.run(overtaken, (now, &receipt, id, revision))
-                } else {
-                    Ok(())
+                    let if_revised = "UPDATE outbox SET attempts = 0, settled_at = $1, receipt = $2
+                                      WHERE id = $3 AND revision != $4";
+                    db.run(if_revised, params)?;
                 }
+                Ok(())
             }
             Attempt::Retry {
                 not_before,
                 error,
                 unconfirmed,
-            } => db.run(retry, (i64::from(unconfirmed), not_before.0, error, id)),
-            Attempt::Failed { error } => db.run(failed, (now, error, id, revision)),
+            } => {
+                let sql = "UPDATE outbox
+                           SET attempts = attempts + 1, unconfirmed = unconfirmed + $1,
+                               not_before = $2, error = $3
+                           WHERE id = $4";
+                db.run(sql, (i64::from(unconfirmed), not_before.0, error, id))
+            }
+            Attempt::Failed { error } => {
+                let sql = "UPDATE outbox
+                           SET state = 'failed', attempts = attempts + 1, settled_at = $1,
+                               error = $2
+                           WHERE id = $3 AND revision = $4 AND state = 'pending'";
+                db.run(sql, (now, error, id, revision))
+            }
         };
-        let locks = self.db.locks(|| {
-            row.inbox_id
-                .filter(|_| row.is_draft)
-                .map(crate::drafts::lock)
-        });
+        let locks = match row.inbox_id {
+            Some(inbox_id) if is_draft => self.db.locks(|| [drafts::lock(inbox_id)]),
+            _ => Vec::new(),
+        };
         self.db.write_locked(locks, false, record).await
     }
 
@@ -218,7 +222,7 @@ impl Store {
         self.db.read(find).await
     }
 
-    /// Those of them that have been tried, latest first.
+    /// The undelivered sends that have had an error or are held, latest first.
     pub async fn stuck_sends(&self, limit: u32) -> Result<Vec<OutboxRow>> {
         let find = move |db: &Connection| {
             let ids = undelivered_ids(db.dialect());
@@ -239,7 +243,10 @@ impl Store {
         limit: u32,
     ) -> Result<Vec<OutboxRow>> {
         let sql = format!(
-            "{SELECT} FROM outbox WHERE platform = 'http' AND chat_id = $1 AND id > $2 AND state NOT IN ('dropped', 'held') ORDER BY id LIMIT $3"
+            "{SELECT} FROM outbox
+             WHERE platform = 'http' AND chat_id = $1 AND id > $2
+               AND state NOT IN ('dropped', 'held')
+             ORDER BY id LIMIT $3"
         );
         self.db
             .read(move |db| db.all(&sql, (chat_id, after, limit), outbox_row))
@@ -248,31 +255,68 @@ impl Store {
 
     /// Makes one undelivered send, or all of them, due now. Says how many there were.
     pub async fn retry_sends(&self, id: Option<i64>) -> Result<usize> {
-        let sql = "UPDATE outbox SET state = CASE state WHEN 'held' THEN state ELSE 'pending' END,
-                                     not_before = 0, unconfirmed = 0, queued_at = $2, settled_at = NULL
-                   WHERE state IN ('pending', 'failed', 'held') AND id BETWEEN coalesce($1, 0) AND coalesce($1, 9223372036854775807)";
+        let sql = format!(
+            "UPDATE outbox SET state = CASE state WHEN 'held' THEN state ELSE 'pending' END,
+                               not_before = 0, unconfirmed = 0, queued_at = $2, settled_at = NULL
+             WHERE {ONE_OR_ALL_UNDELIVERED}"
+        );
         self.db
-            .write(move |db| db.change(sql, (id, Millis::now().0)))
+            .write(move |db| db.change(&sql, (id, Millis::now().0)))
             .await
     }
 
-    /// For when the clock has been set back.
+    /// Makes the waiting sends due earlier, after the system's clock has been set back.
     pub async fn rewind_sends(&self, scope: Scope, by: Duration) -> Result<()> {
-        let sql = "UPDATE outbox SET not_before = not_before - $1 WHERE scope = $2 AND state = 'pending' AND not_before > $1";
+        let sql = "UPDATE outbox SET not_before = not_before - $1
+                   WHERE scope = $2 AND state = 'pending' AND not_before > $1";
+        let Millis(by_ms) = Millis(0) + by;
         self.db
-            .write(move |db| db.run(sql, ((Millis(0) + by).0, scope.as_str())))
+            .write(move |db| db.run(sql, (by_ms, scope.as_str())))
             .await
     }
 
     /// Gives up one undelivered send, or all of them. Says how many there were.
     pub async fn drop_sends(&self, id: Option<i64>) -> Result<usize> {
-        let sql =
-            "UPDATE outbox SET state = 'dropped', settled_at = $2, text = '', extras = NULL, content = NULL
-                   WHERE state IN ('pending', 'failed', 'held') AND id BETWEEN coalesce($1, 0) AND coalesce($1, 9223372036854775807)";
+        let sql = format!(
+            "UPDATE outbox
+             SET state = 'dropped', settled_at = $2, text = '', extras = NULL, content = NULL
+             WHERE {ONE_OR_ALL_UNDELIVERED}"
+        );
         self.db
-            .write(move |db| db.change(sql, (id, Millis::now().0)))
+            .write(move |db| db.change(&sql, (id, Millis::now().0)))
             .await
     }
+}
+
+/// The query of [`Store::next_send`]. `$1` to `$4` name the chat, `$5` is the time, and `$6` is the
+/// node.
+fn next_send_query(is_node: bool) -> String {
+    const PENDING_IN_CHAT: &str =
+        "scope = $1 AND platform = $2 AND account = $3 AND chat_id = $4 AND state = 'pending'";
+    const PARTS_OF_DRAFT: &str =
+        "SELECT 1 FROM outbox part WHERE part.inbox_id = outbox.inbox_id AND part.draft";
+
+    let has_lease = if is_node {
+        "EXISTS (SELECT 1 FROM nodes WHERE nodes.id = $6 AND expires_at > clock())"
+    } else {
+        "TRUE"
+    };
+    let is_behind_refused_part = format!(
+        "draft AND EXISTS ({PARTS_OF_DRAFT} AND part.id < outbox.id AND part.state = 'failed')"
+    );
+    let is_due_edit_of_last_part = format!(
+        "draft AND receipt IS NOT NULL AND not_before <= $5
+         AND NOT EXISTS ({PARTS_OF_DRAFT} AND part.id > outbox.id)"
+    );
+    let candidates =
+        format!("SELECT id FROM outbox WHERE {PENDING_IN_CHAT} AND NOT ({is_behind_refused_part})");
+    let oldest = format!("{candidates} AND NOT ({is_due_edit_of_last_part}) ORDER BY id LIMIT 1");
+    let stalest_edit = format!("{candidates} AND not_before <= $5 ORDER BY settled_at LIMIT 1");
+    format!(
+        "{SELECT},
+         EXISTS (SELECT 1 FROM outbox other WHERE {PENDING_IN_CHAT} AND other.id != outbox.id)
+         FROM outbox WHERE {has_lease} AND id = coalesce(({oldest}), ({stalest_edit}))"
+    )
 }
 
 /// A query for the ids of all undelivered sends. It has three parts so that each can use an index.
@@ -286,28 +330,17 @@ fn undelivered_ids(dialect: Dialect) -> String {
 }
 
 pub(crate) fn due_chats(db: &Connection, scope: &Scope, time: Millis) -> Result<Vec<Chat>> {
-    db.all(
-        "SELECT platform, account, chat_id FROM outbox
-         WHERE id IN (SELECT min(id) FROM outbox WHERE scope = $1 AND state = 'pending'
-                      GROUP BY platform, account, chat_id)
-           AND not_before <= $2
-         ORDER BY id LIMIT 10000",
-        (scope.as_str(), time.0),
-        |row| {
-            Ok(Chat {
-                account: account_at(row, 0)?,
-                id: row.get(2)?,
-            })
-        },
-    )
+    let sql = "SELECT platform, account, chat_id FROM outbox
+               WHERE id IN (SELECT min(id) FROM outbox WHERE scope = $1 AND state = 'pending'
+                            GROUP BY platform, account, chat_id)
+                 AND not_before <= $2
+               ORDER BY id LIMIT 10000";
+    db.all(sql, (scope.as_str(), time.0), |row| chat_at(row, 0))
 }
 
 pub(crate) fn sends_of(db: &Connection, id: InboxId) -> Result<Vec<OutboxRow>> {
-    db.all(
-        &format!("{SELECT} FROM outbox WHERE inbox_id = $1 ORDER BY id"),
-        [id.get()],
-        outbox_row,
-    )
+    let sql = format!("{SELECT} FROM outbox WHERE inbox_id = $1 ORDER BY id");
+    db.all(&sql, [id.get()], outbox_row)
 }
 
 fn outbox_row(row: &Row) -> Result<OutboxRow> {

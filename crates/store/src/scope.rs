@@ -1,3 +1,5 @@
+//! Divides the rows of one database between the processes that use it.
+
 use lanegate_core::{Account, Platform, Route, WEBHOOK_PLATFORM};
 
 /// The rows that one process serves: those of every platform, or those of one console.
@@ -29,14 +31,12 @@ impl Scope {
 
     /// The account under which this scope's webhooks wait, so that a console delivers its own.
     pub fn webhook_account(&self) -> Account {
-        Account::new(
-            Platform::new(WEBHOOK_PLATFORM),
-            if *self == Self::gateway() {
-                Account::DEFAULT_NAME
-            } else {
-                &self.0
-            },
-        )
+        let name = if *self == Self::gateway() {
+            Account::DEFAULT_NAME
+        } else {
+            &self.0
+        };
+        Account::new(Platform::new(WEBHOOK_PLATFORM), name)
     }
 
     pub fn as_str(&self) -> &str {

@@ -9,11 +9,14 @@ use lanegate_util::Millis;
 
 use crate::db::{Connection, Json, Row, Word};
 use crate::history::{History, history};
-use crate::{Activity, Chat, Ending, Result, Scope, Send, Store};
+use crate::ledger::capped;
+use crate::{Activity, Chat, Ending, Result, Scope, Send, Store, commit};
 
-const SELECT: &str =
-    "SELECT id, key, source, started, turns, input_tokens, output_tokens, created_at, last_active,
-                             end_reason FROM sessions";
+/// The columns that [`listing`] reads. [`session`] reads all but the last.
+const SELECT: &str = "
+    SELECT id, key, source, started, turns, input_tokens, output_tokens, created_at, last_active,
+           end_reason
+    FROM sessions";
 
 /// What a message needs to know when it reaches the front of its lane.
 #[derive(Debug, Default)]
@@ -22,7 +25,7 @@ pub struct Standing {
     pub scope_paused: bool,
 }
 
-/// What the agent's stage needs to know.
+/// Whether a turn may run, and if so the history that the agent gets.
 #[derive(Debug)]
 pub enum TurnView {
     Cancelled,
@@ -63,27 +66,29 @@ impl Store {
     }
 
     pub async fn standing(&self, key: SessionKey, scope: Scope) -> Result<Standing> {
-        let sql = "SELECT id, key, source, started, turns, input_tokens, output_tokens, created_at, last_active, is_paused
-                   FROM (SELECT EXISTS (SELECT 1 FROM pauses WHERE target = $1 AND until > $2) AS is_paused) pause
+        let sql = "SELECT id, key, source, started, turns, input_tokens, output_tokens, created_at,
+                          last_active, is_paused
+                   FROM (SELECT EXISTS (SELECT 1 FROM pauses WHERE target = $1 AND until > $2)
+                                AS is_paused) pause
                    LEFT JOIN sessions ON key = $3 AND ended_at IS NULL";
         let read = |row: &Row| {
-            let session = row
-                .get::<Option<String>>(0)?
-                .map(|_| session(row))
-                .transpose()?;
+            let session = match row.get::<Option<String>>(0)? {
+                Some(_) => Some(session(row)?),
+                None => None,
+            };
             Ok(Standing {
                 session,
                 scope_paused: row.get(9)?,
             })
         };
-        let found = self
-            .db
-            .read(move |db| db.first(sql, (scope.as_str(), Millis::now().0, key.as_str()), read));
-        Ok(found.await?.unwrap_or_default())
+        let find = move |db: &Connection| {
+            db.first(sql, (scope.as_str(), Millis::now().0, key.as_str()), read)
+        };
+        Ok(self.db.read(find).await?.unwrap_or_default())
     }
 
-    /// Stores a session as started, with the sends that announce it. The caller holds its lane. False, with nothing
-    /// stored, if a plugin has opened another under its key meanwhile.
+    /// Stores a session as started, with the sends that announce it. The caller must hold its lane.
+    /// Gives false, and stores nothing, if a plugin has opened another session under its key.
     pub async fn start_session(&self, session: SessionRecord, sends: Vec<Send>) -> Result<bool> {
         self.db
             .write_locked(vec![lock(&session.key)], false, move |db| {
@@ -91,9 +96,9 @@ impl Store {
                     return Ok(false);
                 }
                 put(db, &session)?;
-                sends
-                    .iter()
-                    .try_for_each(|send| crate::commit::enqueue(db, send, session.created_at))?;
+                for send in &sends {
+                    commit::enqueue(db, send, session.created_at)?;
+                }
                 Ok(true)
             })
             .await
@@ -103,7 +108,11 @@ impl Store {
     pub async fn session_or(&self, fresh: SessionRecord) -> Result<SessionRecord> {
         self.db
             .write_locked(vec![lock(&fresh.key)], true, move |db| {
-                open_under(db, &fresh.key)?.map_or_else(|| put(db, &fresh).map(|()| fresh), Ok)
+                if let Some(open) = open_under(db, &fresh.key)? {
+                    return Ok(open);
+                }
+                put(db, &fresh)?;
+                Ok(fresh)
             })
             .await
     }
@@ -115,7 +124,7 @@ impl Store {
             .write_later(move |db| db.run(sql, (Millis::now().0, id.as_str())));
     }
 
-    /// The session that was used last, open or ended, of the consoles whose chats begin so.
+    /// The session, open or ended, that was used last by a console whose chat id has this prefix.
     pub async fn last_console_session(&self, chat_prefix: &str) -> Result<Option<SessionRecord>> {
         let prefix = Scope::console(chat_prefix);
         let find = move |db: &Connection| {
@@ -131,15 +140,17 @@ impl Store {
 
     /// Opens an ended session again, unless its key has another.
     pub async fn reopen_session(&self, id: SessionId) -> Result<()> {
-        let sql =
-            "UPDATE sessions SET ended_at = NULL, end_reason = NULL, last_active = $1
-                   WHERE id = $2 AND NOT EXISTS (SELECT 1 FROM sessions other WHERE other.key = sessions.key AND other.ended_at IS NULL)";
+        let sql = "UPDATE sessions SET ended_at = NULL, end_reason = NULL, last_active = $1
+                   WHERE id = $2
+                     AND NOT EXISTS (SELECT 1 FROM sessions other
+                                     WHERE other.key = sessions.key AND other.ended_at IS NULL)";
         self.db
-            .write(move |db| db.change(sql, (Millis::now().0, id.as_str())).map(drop))
+            .write(move |db| db.run(sql, (Millis::now().0, id.as_str())))
             .await
     }
 
-    /// Started sessions that have been idle since `before` and have no message waiting, longest idle first.
+    /// Started sessions that have been idle since `before` and have no message waiting, beginning
+    /// with the one that has been idle for longest.
     pub async fn idle_sessions(
         &self,
         scope: Scope,
@@ -148,7 +159,9 @@ impl Store {
         limit: u32,
     ) -> Result<Vec<SessionRecord>> {
         let sql = format!(
-            "{SELECT} WHERE scope = $1 AND profile = $2 AND ended_at IS NULL AND started AND last_active <= $3
+            "{SELECT}
+             WHERE scope = $1 AND profile = $2 AND ended_at IS NULL AND started
+               AND last_active <= $3
                AND NOT EXISTS (SELECT 1 FROM inbox WHERE lane = sessions.key AND outcome IS NULL)
              ORDER BY last_active LIMIT $4"
         );
@@ -182,7 +195,7 @@ impl Store {
             .await
     }
 
-    /// That of an open session to which one of a chat's latest messages belongs.
+    /// The source of an open session to which one of the chat's latest messages belongs.
     pub async fn latest_source(&self, chat: Chat) -> Result<Option<SessionSource>> {
         let find = move |db: &Connection| {
             let inbox = db.dialect().indexed("inbox", "inbox_by_chat");
@@ -209,7 +222,7 @@ impl Store {
             .await
     }
 
-    /// `pauses` are the keys under which a pause would hold for this message.
+    /// Reads what a turn begins with. A pause under any of the keys in `pauses` stops the turn.
     pub async fn turn_view(
         &self,
         id: InboxId,
@@ -240,21 +253,20 @@ impl Store {
         self.db.read(view).await
     }
 
+    /// A session's latest `limit` entries, oldest first.
     pub async fn transcript(&self, id: SessionId, limit: usize) -> Result<Vec<Entry>> {
-        let sql = "SELECT role, content FROM (SELECT * FROM transcript WHERE session_id = $1 ORDER BY id DESC LIMIT $2) latest ORDER BY id";
+        let sql = "SELECT role, content
+                   FROM (SELECT * FROM transcript WHERE session_id = $1
+                         ORDER BY id DESC LIMIT $2) latest
+                   ORDER BY id";
+        let limit = i64::try_from(limit).unwrap_or(i64::MAX);
         let read = |row: &Row| Ok(Entry::new(row.get::<Word<_>>(0)?.0, row.get::<String>(1)?));
         self.db
-            .read(move |db| {
-                db.all(
-                    sql,
-                    (id.as_str(), i64::try_from(limit).unwrap_or(i64::MAX)),
-                    read,
-                )
-            })
+            .read(move |db| db.all(sql, (id.as_str(), limit), read))
             .await
     }
 
-    /// False if there is no such session.
+    /// Adds a plugin's entry to a transcript. Gives false if there is no such session.
     pub async fn append_transcript(&self, id: SessionId, entry: Entry) -> Result<bool> {
         self.db
             .write(move |db| {
@@ -268,56 +280,68 @@ impl Store {
     }
 }
 
-/// Held by whatever opens or ends a session under that key.
+/// The lock that is held to open or end a session under this key.
 pub(crate) fn lock(key: &SessionKey) -> String {
     format!("session {key}")
 }
 
+pub(crate) fn is_open(db: &Connection, id: &SessionId) -> Result<bool> {
+    let sql = "SELECT 1 FROM sessions WHERE id = $1 AND end_reason IS NULL";
+    db.exists(sql, [id.as_str()])
+}
+
 pub(crate) fn record(db: &Connection, activity: &Activity, now: Millis) -> Result<()> {
-    let user = Some(activity.user_id.as_str());
-    activity
-        .entries
-        .iter()
-        .try_for_each(|entry| append(db, &activity.session_id, user, entry, now))?;
+    for entry in &activity.entries {
+        append(
+            db,
+            &activity.session_id,
+            Some(&activity.user_id),
+            entry,
+            now,
+        )?;
+    }
+    let sql = "UPDATE sessions SET turns = turns + $1, input_tokens = input_tokens + $2,
+                                   output_tokens = output_tokens + $3, last_active = $4
+               WHERE id = $5";
     let usage = activity.turn.unwrap_or_default();
-    let count = |tokens: u64| u32::try_from(tokens).unwrap_or(u32::MAX);
-    db.run(
-        "UPDATE sessions SET turns = turns + $1, input_tokens = input_tokens + $2, output_tokens = output_tokens + $3,
-                             last_active = $4 WHERE id = $5",
-        (
-            i64::from(activity.turn.is_some()),
-            count(usage.input_tokens()),
-            count(usage.output_tokens()),
-            now.0,
-            activity.session_id.as_str()
-        ),
-    )
+    let params = (
+        i64::from(activity.turn.is_some()),
+        capped(usage.input_tokens()),
+        capped(usage.output_tokens()),
+        now.0,
+        activity.session_id.as_str(),
+    );
+    db.run(sql, params)
 }
 
 pub(crate) fn end(db: &Connection, ending: &Ending, now: Millis) -> Result<()> {
-    db.run(
-        "UPDATE sessions SET ended_at = $1, end_reason = $2 WHERE key = $3 AND ended_at IS NULL",
-        (now.0, ending.reason.to_string(), ending.key.as_str()),
-    )?;
-    ending.next.iter().try_for_each(|next| put(db, next))
+    let sql = "UPDATE sessions SET ended_at = $1, end_reason = $2
+               WHERE key = $3 AND ended_at IS NULL";
+    db.run(sql, (now.0, ending.reason.to_string(), ending.key.as_str()))?;
+    if let Some(next) = &ending.next {
+        put(db, next)?;
+    }
+    Ok(())
 }
 
 fn put(db: &Connection, session: &SessionRecord) -> Result<()> {
-    db.run(
-        "INSERT INTO sessions (id, key, scope, profile, source, started, created_at, last_active)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
-         ON CONFLICT (id) DO UPDATE SET source = $5, started = $6, created_at = $7, last_active = $8",
-        (
-            session.id.as_str(),
-            session.key.as_str(),
-            Scope::of(&session.source.route()).as_str(),
-            session.source.profile(),
-            Json(StoredSource(session.source.clone())),
-            session.started,
-            session.created_at.0,
-            session.last_active.0,
-        ),
-    )
+    let sql = "INSERT INTO sessions (id, key, scope, profile, source, started, created_at,
+                                     last_active)
+               VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+               ON CONFLICT (id)
+               DO UPDATE SET source = $5, started = $6, created_at = $7, last_active = $8";
+    let scope = Scope::of(&session.source.route());
+    let params = (
+        session.id.as_str(),
+        session.key.as_str(),
+        scope.as_str(),
+        session.source.profile(),
+        Json(StoredSource(session.source.clone())),
+        session.started,
+        session.created_at.0,
+        session.last_active.0,
+    );
+    db.run(sql, params)
 }
 
 fn append(
@@ -327,35 +351,31 @@ fn append(
     entry: &Entry,
     now: Millis,
 ) -> Result<()> {
-    let sql = "INSERT INTO transcript (session_id, user_id, role, at, content, context) VALUES ($1, $2, $3, $4, $5, $6)";
-    let context = entry.context().map(Json);
-    db.run(
-        sql,
-        (
-            id.as_str(),
-            user,
-            entry.role().to_string(),
-            now.0,
-            entry.content(),
-            context,
-        ),
-    )
+    let sql = "INSERT INTO transcript (session_id, user_id, role, at, content, context)
+               VALUES ($1, $2, $3, $4, $5, $6)";
+    let params = (
+        id.as_str(),
+        user,
+        entry.role().to_string(),
+        now.0,
+        entry.content(),
+        entry.context().map(Json),
+    );
+    db.run(sql, params)
 }
 
 fn open_under(db: &Connection, key: &SessionKey) -> Result<Option<SessionRecord>> {
-    db.first(
-        &format!("{SELECT} WHERE key = $1 AND ended_at IS NULL"),
-        [key.as_str()],
-        session,
-    )
+    let sql = format!("{SELECT} WHERE key = $1 AND ended_at IS NULL");
+    db.first(&sql, [key.as_str()], session)
 }
 
 fn session(row: &Row) -> Result<SessionRecord> {
+    let Json(StoredSource(source)) = row.get(2)?;
     let count = |column| row.get(column).map(i64::unsigned_abs);
     Ok(SessionRecord {
         id: SessionId::new(row.get::<String>(0)?),
         key: SessionKey::new(row.get::<String>(1)?),
-        source: row.get::<Json<StoredSource>>(2)?.0.0,
+        source,
         started: row.get(3)?,
         turns: count(4)?,
         usage: Usage::new(count(5)?, count(6)?),

@@ -1,4 +1,4 @@
-//! Plugins' own keys and values.
+//! The keys and values that plugins store.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,7 +21,8 @@ impl Store {
 
     pub async fn state_keys(&self, plugin: Arc<str>, prefix: String) -> Result<Vec<String>> {
         let sql = "SELECT key FROM plugin_state
-                   WHERE plugin = $1 AND key >= $2 AND substr(key, 1, length($2)) = $2 AND expires_at > $3
+                   WHERE plugin = $1 AND key >= $2 AND substr(key, 1, length($2)) = $2
+                     AND expires_at > $3
                    ORDER BY key LIMIT 10000";
         self.db
             .read(move |db| db.all(sql, (plugin, prefix, Millis::now().0), |row| row.get(0)))
@@ -37,7 +38,7 @@ impl Store {
     ) -> Result<()> {
         self.db
             .write_locked(lock(&plugin, &key), true, move |db| {
-                db.change(SET, (plugin, key, expiry(ttl), json)).map(drop)
+                db.run(SET, (plugin, key, expiry(ttl), json))
             })
             .await
     }
@@ -46,12 +47,16 @@ impl Store {
         let sql = "DELETE FROM plugin_state WHERE plugin = $1 AND key = $2";
         self.db
             .write_locked(lock(&plugin, &key), true, move |db| {
-                db.change(sql, (plugin, key)).map(drop)
+                db.run(sql, (plugin, key))
             })
             .await
     }
 
-    /// The new sum, or what that call of a hook for that message got before. `None` if the key holds something other than an integer.
+    /// Adds to a counter, and gives the new sum. Gives `None` if the key holds something other than
+    /// an integer.
+    ///
+    /// `once_for` names a message and a call of a hook. If that call is replayed, it adds nothing,
+    /// and gets the sum that it got before.
     pub async fn increment_state(
         &self,
         plugin: Arc<str>,
@@ -60,31 +65,26 @@ impl Store {
         ttl: Option<Duration>,
         once_for: Option<(InboxId, String)>,
     ) -> Result<Option<i64>> {
-        let id = once_for.as_ref().map(|(id, _)| id.get());
-        let key_and_call = format!(
-            "{key}\n{}",
-            once_for.map(|(_, call)| call).unwrap_or_default()
-        );
-        self.db
-            .write_locked(lock(&plugin, &key), true, move |db| {
-                // A row of format 1 names no call, and stands for all of its message's.
-                let earlier = "SELECT result FROM plugin_increments WHERE inbox_id = $1 AND plugin = $2 AND key IN ($3, $4)";
-                if let Some(sum) = db.value(earlier, (id, &plugin, &key_and_call, &key))? {
-                    return Ok(Some(sum));
-                }
-                let (json, expires_at) =
-                    live(db, &plugin, &key)?.unwrap_or_else(|| ("0".to_owned(), expiry(ttl)));
-                let Ok(sum) = json.parse().map(|count: i64| count.saturating_add(by)) else {
-                    return Ok(None);
-                };
-                db.change(SET, (&plugin, &key, expires_at, sum.to_string()))?;
-                if id.is_some() {
-                    let remember = "INSERT INTO plugin_increments VALUES ($1, $2, $3, $4, $5)";
-                    db.change(remember, (id, &plugin, &key_and_call, sum, Millis::now().0))?;
-                }
-                Ok(Some(sum))
-            })
-            .await
+        let locks = lock(&plugin, &key);
+        let increment = move |db: &Connection| {
+            let Some((id, call)) = once_for else {
+                return add(db, &plugin, &key, by, ttl);
+            };
+            let key_and_call = format!("{key}\n{call}");
+            // A row of format 1 names no call, and stands for all the calls of its message.
+            let sql = "SELECT result FROM plugin_increments
+                       WHERE inbox_id = $1 AND plugin = $2 AND key IN ($3, $4)";
+            if let Some(sum) = db.value(sql, (id.get(), &plugin, &key_and_call, &key))? {
+                return Ok(Some(sum));
+            }
+            let Some(sum) = add(db, &plugin, &key, by, ttl)? else {
+                return Ok(None);
+            };
+            let sql = "INSERT INTO plugin_increments VALUES ($1, $2, $3, $4, $5)";
+            db.run(sql, (id.get(), &plugin, key_and_call, sum, Millis::now().0))?;
+            Ok(Some(sum))
+        };
+        self.db.write_locked(locks, true, increment).await
     }
 }
 
@@ -92,8 +92,28 @@ fn lock(plugin: &str, key: &str) -> Vec<String> {
     vec![format!("state {plugin} {key}")]
 }
 
+/// Adds to a counter. `ttl` applies only if the counter is new.
+fn add(
+    db: &Connection,
+    plugin: &str,
+    key: &str,
+    by: i64,
+    ttl: Option<Duration>,
+) -> Result<Option<i64>> {
+    let (json, expires_at) =
+        live(db, plugin, key)?.unwrap_or_else(|| ("0".to_owned(), expiry(ttl)));
+    let Ok(count) = json.parse::<i64>() else {
+        return Ok(None);
+    };
+    let sum = count.saturating_add(by);
+    db.run(SET, (plugin, key, expires_at, sum.to_string()))?;
+    Ok(Some(sum))
+}
+
+/// A key's JSON value and its time of expiry, unless it has expired.
 fn live(db: &Connection, plugin: &str, key: &str) -> Result<Option<(String, i64)>> {
-    let sql = "SELECT value, expires_at FROM plugin_state WHERE plugin = $1 AND key = $2 AND expires_at > $3";
+    let sql = "SELECT value, expires_at FROM plugin_state
+               WHERE plugin = $1 AND key = $2 AND expires_at > $3";
     db.first(sql, (plugin, key, Millis::now().0), |row| row.tuple())
 }
 

@@ -1,29 +1,29 @@
-//! Which node runs a chat's lanes. Everything here is done under the intake lock.
+//! Decides which node runs a chat's lanes. Every placement is made under the intake lock.
 //!
-//! A chat is placed whole, because its lanes reach into each other: an admin answers another member's prompt, and
-//! stops an alert's turn.
+//! A chat is placed whole, because its lanes affect each other. For example, an admin can answer
+//! another member's prompt, or stop an alert's turn.
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
 
 use lanegate_core::{InboxId, SessionKey};
 
-use crate::db::{Connection, Row, account_at};
+use crate::db::{Connection, Row, chat_at};
 use crate::inbox::chat_moves;
-use crate::{Chat, Result, Scope, Store};
+use crate::{Chat, ChatMove, Result, Scope, Store};
 
 impl Store {
-    /// Those of `chats` that are this node's. One that is nobody's is placed first.
+    /// Those of `chats` that belong to this node. A chat that has no node is placed first.
     pub async fn own_chats(&self, chats: Vec<Chat>) -> Result<Vec<Chat>> {
-        let Some(own) = self.node().filter(|_| !chats.is_empty()) else {
+        let Some(own_node) = self.node() else {
             return Ok(chats);
         };
-        let placed = self.db.take_in(move |db| place(db, chats)).await?;
-        Ok(placed
-            .into_iter()
-            .filter(|(_, node)| *node == own)
-            .map(|(chat, _)| chat)
-            .collect())
+        if chats.is_empty() {
+            return Ok(chats);
+        }
+        let mut placed = self.db.take_in(move |db| place(db, chats)).await?;
+        placed.retain(|_, node| *node == own_node);
+        Ok(placed.into_keys().collect())
     }
 
     /// Whether a message that was the node's has gone to another.
@@ -34,9 +34,11 @@ impl Store {
             .await
     }
 
-    /// On all nodes, the lanes that have held a message for longest: each with its first, and how many are behind that.
+    /// The lanes, on all nodes, that have held a message for longest. Each comes with its first
+    /// message, and the number of messages behind that one.
     pub async fn busy_lanes(&self, limit: u32) -> Result<Vec<(SessionKey, InboxId, u32)>> {
-        let sql = "SELECT lane, min(id), count(*) - 1 FROM inbox WHERE outcome IS NULL GROUP BY lane ORDER BY 2 LIMIT $1";
+        let sql = "SELECT lane, min(id), count(*) - 1 FROM inbox WHERE outcome IS NULL
+                   GROUP BY lane ORDER BY 2 LIMIT $1";
         let read = |row: &Row| {
             Ok((
                 SessionKey::new(row.get::<String>(0)?),
@@ -48,98 +50,120 @@ impl Store {
     }
 }
 
-/// A chat stays with its node while that lives. Any other goes to the node with the fewest unfinished messages. Consoles
-/// serve themselves, and with no node there is no place, so those are left out.
+/// Gives each chat's node. A chat stays with its node for as long as that lives, and any other chat
+/// goes to the node with the fewest unfinished messages.
+///
+/// Consoles serve themselves, so they are left out. If there is no node, the result is empty.
 pub(crate) fn place(
     db: &Connection,
     chats: impl IntoIterator<Item = Chat>,
 ) -> Result<HashMap<Chat, i64>> {
-    let chats = Vec::from_iter(
-        chats
-            .into_iter()
-            .filter(|chat| chat.scope() == Scope::gateway()),
-    );
+    let chats: Vec<Chat> = chats
+        .into_iter()
+        .filter(|chat| chat.scope() == Scope::gateway())
+        .collect();
     if chats.is_empty() {
         return Ok(HashMap::new());
     }
-    // A chat that has moved keeps the lanes of its first id.
     let moves = chat_moves(db)?;
-    let name = |chat: &Chat| {
-        let moved = moves
-            .iter()
-            .find(|moved| moved.account == chat.account && moved.new_id == chat.id);
-        format!(
-            "{} {}",
-            chat.account,
-            moved.map_or(&chat.id, |moved| &moved.old_id)
-        )
-    };
-    let names = Vec::from_iter(BTreeSet::from_iter(chats.iter().map(name)));
-    let sql = "SELECT chat, node, state = 'serving' FROM placements JOIN nodes ON id = node WHERE chat = ANY ($1)";
-    let mut placed: Vec<(String, i64, bool)> = db.all(sql, [&names], |row| row.tuple())?;
-    if placed.iter().any(|(.., is_serving)| !is_serving) {
-        let sql =
-            "SELECT DISTINCT platform, account, chat_id FROM inbox JOIN nodes ON nodes.id = node
-                   WHERE outcome IS NULL AND state != 'serving'";
-        let unfinished = BTreeSet::from_iter(db.all(sql, (), |row| Ok(name(&chat_at(row)?)))?);
-        placed.retain(|(chat, _, is_serving)| *is_serving || unfinished.contains(chat));
+    let keys: BTreeSet<String> = chats.iter().map(|chat| key_of(chat, &moves)).collect();
+    let mut nodes = current_nodes(db, &keys, &moves)?;
+    if nodes.len() < keys.len() {
+        place_new(db, keys, &mut nodes)?;
     }
 
-    let mut nodes =
-        HashMap::<_, _>::from_iter(placed.into_iter().map(|(chat, node, _)| (chat, node)));
-    let mut loads = if nodes.len() < names.len() {
-        loads(db)?
-    } else {
-        Vec::new()
-    };
-    for name in names {
-        let Some((node, load)) = loads.iter_mut().min_by_key(|(_, load)| *load) else {
-            break;
-        };
-        if let Entry::Vacant(place) = nodes.entry(name) {
-            db.run(
-                "INSERT INTO placements VALUES ($1, $2) ON CONFLICT (chat) DO UPDATE SET node = $2",
-                (place.key(), *node),
-            )?;
-            place.insert(*node);
-            *load += 1;
+    let mut placed = HashMap::new();
+    for chat in chats {
+        if let Some(node) = nodes.get(&key_of(&chat, &moves)) {
+            placed.insert(chat, *node);
         }
     }
-    Ok(chats
+    Ok(placed)
+}
+
+/// A chat's key in `placements`. A chat that has moved keeps its first id here, as its lanes do.
+fn key_of(chat: &Chat, moves: &[ChatMove]) -> String {
+    let moved = moves
+        .iter()
+        .find(|moved| moved.account == chat.account && moved.new_id == chat.id);
+    let first_id = moved.map_or(&chat.id, |moved| &moved.old_id);
+    format!("{} {first_id}", chat.account)
+}
+
+/// The nodes of the chats that stay where they are. A node that is draining or leaving keeps only
+/// the chats in which it has unfinished messages.
+fn current_nodes(
+    db: &Connection,
+    keys: &BTreeSet<String>,
+    moves: &[ChatMove],
+) -> Result<HashMap<String, i64>> {
+    let sql = "SELECT chat, node, state = 'serving' FROM placements JOIN nodes ON id = node
+               WHERE chat = ANY ($1)";
+    let keys: Vec<String> = keys.iter().cloned().collect();
+    let mut placed: Vec<(String, i64, bool)> = db.all(sql, [keys], |row| row.tuple())?;
+    if placed.iter().any(|(.., is_serving)| !is_serving) {
+        let sql = "SELECT DISTINCT platform, account, chat_id
+                   FROM inbox JOIN nodes ON nodes.id = node
+                   WHERE outcome IS NULL AND state != 'serving'";
+        let unfinished = db.all(sql, (), |row| Ok(key_of(&chat_at(row, 0)?, moves)))?;
+        let unfinished: BTreeSet<String> = unfinished.into_iter().collect();
+        placed.retain(|(key, _, is_serving)| *is_serving || unfinished.contains(key));
+    }
+    Ok(placed
         .into_iter()
-        .filter_map(|chat| nodes.get(&name(&chat)).map(|node| (chat, *node)))
+        .map(|(key, node, _)| (key, node))
         .collect())
 }
 
-/// Of the fittest nodes, in any order, so that quiet ones share new chats too.
+/// Gives each of `keys` that is not in `nodes` to the node with the least load.
+fn place_new(
+    db: &Connection,
+    keys: BTreeSet<String>,
+    nodes: &mut HashMap<String, i64>,
+) -> Result<()> {
+    let sql = "INSERT INTO placements VALUES ($1, $2) ON CONFLICT (chat) DO UPDATE SET node = $2";
+    let mut loads = loads(db)?;
+    for key in keys {
+        if let Entry::Vacant(entry) = nodes.entry(key)
+            && let Some((node, load)) = loads.iter_mut().min_by_key(|(_, load)| *load)
+        {
+            db.run(sql, (entry.key(), *node))?;
+            entry.insert(*node);
+            *load += 1;
+        }
+    }
+    Ok(())
+}
+
+/// The nodes that are in the best state to take a chat, each with its number of unfinished
+/// messages. The order is random, so that equally idle nodes share the new chats.
 fn loads(db: &Connection) -> Result<Vec<(i64, i64)>> {
-    let sql = "SELECT id, (SELECT count(*) FROM (SELECT FROM inbox WHERE node = ranked.id AND outcome IS NULL LIMIT 2000) own)
-               FROM (SELECT id, rank() OVER (ORDER BY expires_at < clock(), state != 'serving') FROM nodes) ranked
-               WHERE rank = 1 ORDER BY random()";
+    let sql = "
+        SELECT id, (SELECT count(*) FROM (SELECT FROM inbox
+                                          WHERE node = ranked.id AND outcome IS NULL
+                                          LIMIT 2000) own)
+        FROM (SELECT id, rank() OVER (ORDER BY expires_at < clock(), state != 'serving')
+              FROM nodes) ranked
+        WHERE rank = 1 ORDER BY random()";
     db.all(sql, (), |row| row.tuple())
 }
 
-/// Gives the unfinished messages that have no node to those that there are. It is part of each transaction in which a
-/// node comes or goes, so no later message of a chat can get to a node before them.
-pub(super) fn deal_orphans(db: &Connection) -> Result<()> {
-    let sql = "SELECT platform, account, chat_id, id FROM inbox
-               WHERE scope = $1 AND outcome IS NULL AND NOT EXISTS (SELECT 1 FROM nodes WHERE nodes.id = node) ORDER BY id";
-    let orphans = db.all(sql, [Scope::gateway().as_str()], |row| {
-        Ok((chat_at(row)?, row.get::<i64>(3)?))
-    })?;
-    let nodes = place(db, orphans.iter().map(|(chat, _)| chat.clone()))?;
-    for (chat, id) in &orphans {
-        db.run(
-            "UPDATE inbox SET node = $1, place = DEFAULT, is_asking = FALSE WHERE id = $2",
-            (nodes.get(chat), id),
-        )?;
-    }
-    super::prompts::withdraw_all(db, Vec::from_iter(orphans.into_iter().map(|(_, id)| id)))
-}
+/// Gives the unfinished messages that have no node to the nodes that exist. This is part of each
+/// transaction in which a node comes or goes, so no later message of a chat can overtake them.
+pub(super) fn reassign_orphans(db: &Connection) -> Result<()> {
+    let sql = "SELECT id, platform, account, chat_id FROM inbox
+               WHERE scope = $1 AND outcome IS NULL
+                 AND NOT EXISTS (SELECT 1 FROM nodes WHERE nodes.id = node)
+               ORDER BY id";
+    let read = |row: &Row| Ok((InboxId::new(row.get(0)?), chat_at(row, 1)?));
+    let orphans = db.all(sql, [Scope::gateway().as_str()], read)?;
+    let nodes = place(db, orphans.iter().map(|(_, chat)| chat.clone()))?;
 
-fn chat_at(row: &Row) -> Result<Chat> {
-    Ok(Chat {
-        account: account_at(row, 0)?,
-        id: row.get(2)?,
-    })
+    let sql = "UPDATE inbox SET node = $1, place = DEFAULT, is_asking = FALSE WHERE id = $2";
+    let mut ids = Vec::new();
+    for (id, chat) in orphans {
+        db.run(sql, (nodes.get(&chat), id.get()))?;
+        ids.push(id);
+    }
+    super::prompts::withdraw_all(db, ids)
 }

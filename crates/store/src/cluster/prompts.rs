@@ -1,4 +1,7 @@
-//! A prompt lives on the node of its turn, and is delivered by the node of its account. They meet in its rows.
+//! Approvals and questions in a cluster.
+//!
+//! A prompt waits on the node that runs its turn, but is delivered by the node that holds its
+//! account. The two nodes communicate through the prompt's rows in the outbox.
 
 use lanegate_core::InboxId;
 use lanegate_util::Millis;
@@ -6,7 +9,9 @@ use lanegate_util::Millis;
 use crate::db::{Connection, Row};
 use crate::{Hint, Result, Store};
 
-const WITHDRAW: &str = "UPDATE outbox SET state = 'dropped', settled_at = $1, text = '', extras = NULL WHERE state = 'pending'";
+const WITHDRAW: &str = "
+    UPDATE outbox SET state = 'dropped', settled_at = $1, text = '', extras = NULL
+    WHERE state = 'pending'";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PromptDelivery {
@@ -15,7 +20,7 @@ pub enum PromptDelivery {
 }
 
 impl Store {
-    /// Of these messages' prompts, by request id, those whose delivery is over.
+    /// The prompts of these messages whose delivery has ended, each with its request id.
     pub async fn prompt_deliveries(
         &self,
         askers: Vec<InboxId>,
@@ -25,60 +30,40 @@ impl Store {
                    GROUP BY prompt HAVING bool_and(state = 'sent') OR bool_or(state = 'failed')";
         let read = |row: &Row| {
             let (prompt, is_sent, at) = row.tuple()?;
-            Ok((
-                prompt,
-                if is_sent {
-                    PromptDelivery::Sent(Millis(at))
-                } else {
-                    PromptDelivery::Failed
-                },
-            ))
+            let delivery = if is_sent {
+                PromptDelivery::Sent(Millis(at))
+            } else {
+                PromptDelivery::Failed
+            };
+            Ok((prompt, delivery))
         };
-        self.db
-            .read(move |db| {
-                db.all(
-                    sql,
-                    [Vec::from_iter(askers.iter().map(|id| id.get()))],
-                    read,
-                )
-            })
-            .await
+        self.db.read(move |db| db.all(sql, [askers], read)).await
     }
 
-    /// For requests that wait on other nodes.
+    /// Marks a message's turn as waiting for a person, so that requests on other nodes see that.
     pub async fn note_asking(&self, asker: InboxId) -> Result<()> {
-        self.db
-            .write(move |db| {
-                db.run(
-                    "UPDATE inbox SET is_asking = TRUE WHERE id = $1",
-                    [asker.get()],
-                )
-            })
-            .await?;
+        let sql = "UPDATE inbox SET is_asking = TRUE WHERE id = $1";
+        self.db.write(move |db| db.run(sql, [asker.get()])).await?;
         self.hint(Hint::Progress(asker));
         Ok(())
     }
 
-    /// A prompt that is over is not worth sending any more.
+    /// Drops the unsent rows of a prompt that has ended.
     pub fn withdraw_prompt(&self, asker: InboxId, request_id: String) {
-        if self.node().is_some() {
-            self.db.write_later(move |db| {
-                db.run(
-                    "UPDATE inbox SET is_asking = FALSE WHERE id = $1",
-                    [asker.get()],
-                )?;
-                db.run(
-                    &format!("{WITHDRAW} AND inbox_id = $2 AND prompt = $3"),
-                    (Millis::now().0, asker.get(), request_id),
-                )
-            });
+        if self.node().is_none() {
+            return;
         }
+        self.db.write_later(move |db| {
+            let sql = "UPDATE inbox SET is_asking = FALSE WHERE id = $1";
+            db.run(sql, [asker.get()])?;
+            let sql = format!("{WITHDRAW} AND inbox_id = $2 AND prompt = $3");
+            db.run(&sql, (Millis::now().0, asker.get(), request_id))
+        });
     }
 }
 
-pub(super) fn withdraw_all(db: &Connection, askers: Vec<i64>) -> Result<()> {
-    db.run(
-        &format!("{WITHDRAW} AND inbox_id = ANY ($2) AND prompt IS NOT NULL"),
-        (Millis::now().0, askers),
-    )
+/// Drops the unsent rows of all the prompts of these messages.
+pub(super) fn withdraw_all(db: &Connection, askers: Vec<InboxId>) -> Result<()> {
+    let sql = format!("{WITHDRAW} AND inbox_id = ANY ($2) AND prompt IS NOT NULL");
+    db.run(&sql, (Millis::now().0, askers))
 }

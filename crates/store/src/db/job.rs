@@ -7,7 +7,10 @@ use crate::{Result, StoreError};
 
 const MAX_GROUP: usize = 512;
 
-/// It is `Clone` so that it can run again after a lost connection, a deadlock, or a neighbour's fault.
+/// The statements of one call to the store.
+///
+/// It is `Clone` so that it can run again after a lost connection, a deadlock, or the failure of
+/// another transaction in its group.
 pub(crate) trait Transaction<T>:
     FnOnce(&Connection) -> Result<T> + Clone + Send + 'static
 {
@@ -15,22 +18,26 @@ pub(crate) trait Transaction<T>:
 
 impl<T, F: FnOnce(&Connection) -> Result<T> + Clone + Send + 'static> Transaction<T> for F {}
 
+/// A queued transaction, with the conditions under which it commits.
 #[cfg_attr(
     not(feature = "postgres"),
     expect(dead_code, reason = "one writer needs no locks and no fence")
 )]
 pub(crate) struct Job {
+    /// Whether its commit must be synced to disk.
     pub(crate) is_synced: bool,
-    /// Transactions with a name in common run one after the other, on whichever nodes.
+    /// Transactions that have a lock name in common run one after the other, even on other nodes.
     pub(crate) locks: Vec<String>,
-    /// The node that must still be alive for it to commit.
+    /// The node that must still hold its lease for the transaction to commit.
     pub(crate) node: Option<i64>,
     pub(crate) work: Box<dyn Work>,
 }
 
+/// A transaction and its caller, with the type of the result erased.
 pub(crate) trait Work: Send {
+    /// Runs the statements, and keeps their result for the caller.
     fn apply(&mut self, db: &Connection) -> Result<()>;
-    /// Tells the caller, who must not hear of success before the group has committed.
+    /// Replies to the caller, who must not see a success before the whole group has committed.
     fn settle(self: Box<Self>, commit: Result<()>);
 }
 
@@ -41,6 +48,7 @@ struct Queued<F, T> {
 }
 
 impl Job {
+    /// A job that is not synced, locked or fenced, and the channel on which its result arrives.
     pub(super) fn new<T: Send + 'static>(
         transaction: impl Transaction<T>,
     ) -> (Self, oneshot::Receiver<Result<T>>) {
@@ -50,66 +58,98 @@ impl Job {
             result: None,
             reply,
         });
-        (
-            Self {
-                is_synced: false,
-                locks: Vec::new(),
-                node: None,
-                work,
-            },
-            result,
-        )
+        let job = Self {
+            is_synced: false,
+            locks: Vec::new(),
+            node: None,
+            work,
+        };
+        (job, result)
     }
 }
 
 impl<T: Send, F: Transaction<T>> Work for Queued<F, T> {
     fn apply(&mut self, db: &Connection) -> Result<()> {
-        self.result
-            .insert(self.transaction.clone()(db))
-            .as_ref()
-            .map(drop)
-            .map_err(Clone::clone)
+        let transaction = self.transaction.clone();
+        match self.result.insert(transaction(db)) {
+            Ok(_) => Ok(()),
+            Err(error) => Err(error.clone()),
+        }
     }
 
     fn settle(self: Box<Self>, commit: Result<()>) {
-        let Some(result) = commit.err().map(Err).or(self.result) else {
-            return;
+        let result = match (commit, self.result) {
+            (Err(error), _) => Err(error),
+            (Ok(()), Some(result)) => result,
+            (Ok(()), None) => return,
         };
-        // Nobody waits to hear of it, and `Outage` tells only of faults that all changes share.
+        // If no caller is waiting, nothing else would report this error. `OutageLog` covers only
+        // the errors that all changes share.
         if let Err(Err(error @ StoreError::Failed(_))) = self.reply.send(result) {
             tracing::error!("{error}");
         }
     }
 }
 
-/// Everything that is waiting shares one transaction, and a writer's one disk sync.
+/// Takes jobs from a queue in groups. All the jobs that are waiting share one transaction, and so
+/// one disk sync.
 pub(crate) struct Groups {
     pub(crate) queue: mpsc::Receiver<Job>,
-    /// These wait for another write, instead of costing a commit of their own.
-    pub(crate) riders: Option<mpsc::Receiver<Job>>,
+    /// Jobs that join the next group, but never start one.
+    riders: Option<mpsc::Receiver<Job>>,
+}
+
+impl Groups {
+    pub(crate) fn new(queue: mpsc::Receiver<Job>) -> Self {
+        Self {
+            queue,
+            riders: None,
+        }
+    }
+
+    pub(crate) fn with_riders(queue: mpsc::Receiver<Job>, riders: mpsc::Receiver<Job>) -> Self {
+        Self {
+            queue,
+            riders: Some(riders),
+        }
+    }
 }
 
 impl Iterator for Groups {
     type Item = Vec<Job>;
 
+    /// Blocks until there is a job. Gives `None` once the queue is closed.
     fn next(&mut self) -> Option<Vec<Job>> {
+        let mut waiting = Vec::new();
+        if self.queue.blocking_recv_many(&mut waiting, MAX_GROUP) == 0 {
+            return None;
+        }
         let mut group = Vec::new();
-        self.queue.blocking_recv_many(&mut group, MAX_GROUP);
-        let riders = std::iter::from_fn(|| self.riders.as_mut()?.try_recv().ok());
-        (!group.is_empty()).then(|| riders.take(MAX_GROUP).chain(group).collect())
+        if let Some(riders) = &mut self.riders {
+            while group.len() < MAX_GROUP
+                && let Ok(job) = riders.try_recv()
+            {
+                group.push(job);
+            }
+        }
+        group.append(&mut waiting);
+        Some(group)
     }
 }
 
-/// Logs a failure when it begins and when it ends, and not each time.
+/// Logs an outage when it begins and when it ends, and not at each failed commit.
 #[derive(Default)]
-pub(crate) struct Outage(bool);
+pub(crate) struct OutageLog {
+    is_down: bool,
+}
 
-impl Outage {
+impl OutageLog {
     pub(crate) fn note(&mut self, commit: &Result<()>) {
-        match (std::mem::replace(&mut self.0, commit.is_err()), commit) {
-            (false, Err(error)) => tracing::error!("{error}"),
-            (true, Ok(())) => tracing::info!("the store writes again"),
+        match commit {
+            Err(error) if !self.is_down => tracing::error!("{error}"),
+            Ok(()) if self.is_down => tracing::info!("the store writes again"),
             _ => {}
         }
+        self.is_down = commit.is_err();
     }
 }

@@ -1,4 +1,7 @@
-//! Threads own the connections, so that no query blocks the runtime and no read waits for a disk sync.
+//! The queues between the store's methods and a back end, which is SQLite or PostgreSQL.
+//!
+//! Threads own the connections, so that no query blocks the runtime and no read waits for a disk
+//! sync.
 
 mod dialect;
 mod job;
@@ -15,13 +18,15 @@ use tokio::sync::{SetOnce, broadcast, mpsc};
 
 pub(crate) use self::dialect::Dialect;
 use self::job::Transaction;
-pub(crate) use self::job::{Groups, Job, Outage};
-pub(crate) use self::sql::{Cells, Connection, Row, Session, account_at, route_at};
+pub(crate) use self::job::{Groups, Job, OutageLog};
+pub(crate) use self::sql::{Cells, Connection, Row, Session, account_at, chat_at, route_at};
 pub(crate) use self::value::{Json, Params, Value, Word};
 use crate::{Hint, Result, StoreError};
 
+/// How many jobs each queue holds.
 pub(crate) const QUEUE: usize = 4096;
-/// It is held by whatever numbers messages or places chats, so that numbers become visible in order.
+/// Held by every transaction that numbers messages or places chats, so that numbers become visible
+/// in order.
 const INTAKE_LOCK: &str = "intake";
 const RETRY_GAP: Duration = Duration::from_millis(250);
 
@@ -29,10 +34,12 @@ const RETRY_GAP: Duration = Duration::from_millis(250);
 pub(crate) struct Backend {
     pub(crate) reads: mpsc::Sender<Job>,
     pub(crate) writes: mpsc::Sender<Job>,
+    /// Writes that wait for another write, instead of costing a commit of their own.
     pub(crate) riders: mpsc::Sender<Job>,
     pub(crate) sharing: Option<Sharing>,
+    /// Set when the database is found to be damaged.
     pub(crate) damage: Arc<SetOnce<StoreError>>,
-    // Last, so that the queues have closed by the time that it is dropped.
+    // This field is last, so that the queues have closed by the time that it is dropped.
     pub(crate) _closing: Closing,
 }
 
@@ -49,11 +56,13 @@ pub(crate) struct Sharing {
     pub(crate) node: Mutex<Option<i64>>,
 }
 
+/// A handle on a back end. Each method queues one transaction.
 #[derive(Clone)]
 pub(crate) struct Database {
     backend: Arc<Backend>,
+    /// How many writes have been dropped because their queue was full.
     dropped: Arc<AtomicU64>,
-    /// Whether it waits out an outage, instead of failing.
+    /// Whether calls wait for the end of an outage, instead of failing.
     pub(crate) is_patient: bool,
 }
 
@@ -74,14 +83,16 @@ impl Database {
         *self.sharing()?.node.lock()
     }
 
-    /// SQLite's one writer needs none, and is spared making their names.
+    /// Collects lock names only if the back end needs them. SQLite has one writer, and needs none.
     pub(crate) fn locks<I: IntoIterator<Item = String>>(
         &self,
         names: impl FnOnce() -> I,
     ) -> Vec<String> {
-        self.sharing()
-            .map(|_| Vec::from_iter(names()))
-            .unwrap_or_default()
+        if self.sharing().is_some() {
+            names().into_iter().collect()
+        } else {
+            Vec::new()
+        }
     }
 
     pub(crate) async fn read<T: Send + 'static>(&self, query: impl Transaction<T>) -> Result<T> {
@@ -95,7 +106,8 @@ impl Database {
             .await
     }
 
-    /// Returns once the change would survive the death of the process. The next synced write hardens it.
+    /// Returns once the change would survive a crash of the process. The next synced write makes it
+    /// survive a power cut too.
     pub(crate) async fn write_unsynced<T: Send + 'static>(
         &self,
         change: impl Transaction<T>,
@@ -104,7 +116,8 @@ impl Database {
             .await
     }
 
-    /// For a change that rests on what it has read. No other with one of these `locks` runs meanwhile.
+    /// For a change that depends on what it has read. No other change with one of these `locks`
+    /// runs at the same time.
     pub(crate) async fn write_locked<T: Send + 'static>(
         &self,
         locks: Vec<String>,
@@ -115,49 +128,40 @@ impl Database {
             .await
     }
 
+    /// A synced write under the intake lock.
     pub(crate) async fn take_in<T: Send + 'static>(
         &self,
         change: impl Transaction<T>,
     ) -> Result<T> {
-        let queue = self
-            .sharing()
-            .map_or(&self.backend.writes, |sharing| &sharing.intake);
-        self.submit(queue, true, self.locks(|| [INTAKE_LOCK.to_owned()]), change)
-            .await
+        let queue = match self.sharing() {
+            Some(sharing) => &sharing.intake,
+            None => &self.backend.writes,
+        };
+        let locks = self.locks(|| [INTAKE_LOCK.to_owned()]);
+        self.submit(queue, true, locks, change).await
     }
 
-    /// For joining, which a node that has lost its lease must still be able to do.
+    /// Like [`take_in`](Self::take_in), but it needs no lease. A node that has lost its lease must
+    /// still be able to join again.
     pub(crate) async fn take_in_unfenced<T: Send + 'static>(
         &self,
         change: impl Transaction<T>,
     ) -> Result<T> {
-        let ((job, result), sharing) = (
-            Job::new(change),
-            self.sharing().ok_or(StoreError::NotShared)?,
-        );
-        sharing
-            .intake
-            .send(Job {
-                locks: vec![INTAKE_LOCK.to_owned()],
-                ..job
-            })
-            .await
-            .map_err(closed)?;
+        let sharing = self.sharing().ok_or(StoreError::NotShared)?;
+        let (mut job, result) = Job::new(change);
+        job.locks = vec![INTAKE_LOCK.to_owned()];
+        sharing.intake.send(job).await.map_err(closed)?;
         result.await.map_err(closed)?
     }
 
-    /// Each of its statements commits by itself.
+    /// Runs statements on the connection that renews the lease. Each of them commits by itself.
     pub(crate) async fn beat<T: Send + 'static>(
         &self,
         statements: impl Transaction<T>,
     ) -> Result<T> {
-        self.submit(
-            &self.sharing().ok_or(StoreError::NotShared)?.beats,
-            true,
-            Vec::new(),
-            statements,
-        )
-        .await
+        let sharing = self.sharing().ok_or(StoreError::NotShared)?;
+        self.submit(&sharing.beats, true, Vec::new(), statements)
+            .await
     }
 
     /// Queues a change that nobody waits for, and that may be lost when the queue is full.
@@ -165,23 +169,20 @@ impl Database {
         self.offer(&self.backend.writes, change);
     }
 
-    /// The same, but it waits for the next write instead of costing a commit of its own.
+    /// Like [`write_later`](Self::write_later), but the change waits for the next write instead of
+    /// costing a commit of its own.
     pub(crate) fn write_with_next(&self, change: impl Transaction<()>) {
         self.offer(&self.backend.riders, change);
     }
 
     fn offer(&self, queue: &mpsc::Sender<Job>, change: impl Transaction<()>) {
-        if queue
-            .try_send(Job {
-                node: self.node(),
-                ..Job::new(change).0
-            })
-            .is_ok()
-        {
+        let (mut job, _) = Job::new(change);
+        job.node = self.node();
+        if queue.try_send(job).is_ok() {
             return;
         }
         let dropped = self.dropped.fetch_add(1, Ordering::Relaxed) + 1;
-        // Ever more rarely, because the cause is overload.
+        // The cause is overload, so the warning must not add to it.
         if dropped.is_power_of_two() {
             tracing::warn!(
                 dropped,
@@ -197,22 +198,17 @@ impl Database {
         locks: Vec<String>,
         mut transaction: impl Transaction<T>,
     ) -> Result<T> {
-        // Taken once, so that what began under a lease that is lost cannot commit under the next.
+        // The id is read once, so that work begun under a lost lease cannot commit under the next.
         let node = self.node();
         loop {
-            let again = self.is_patient.then(|| transaction.clone());
-            let (job, result) = Job::new(transaction);
-            queue
-                .send(Job {
-                    is_synced,
-                    locks: locks.clone(),
-                    node,
-                    ..job
-                })
-                .await
-                .map_err(closed)?;
-            match (result.await.map_err(closed)?, again) {
-                (Err(StoreError::Unavailable(_)), Some(again)) => transaction = again,
+            let retry = self.is_patient.then(|| transaction.clone());
+            let (mut job, result) = Job::new(transaction);
+            job.is_synced = is_synced;
+            job.locks = locks.clone();
+            job.node = node;
+            queue.send(job).await.map_err(closed)?;
+            match (result.await.map_err(closed)?, retry) {
+                (Err(StoreError::Unavailable(_)), Some(retry)) => transaction = retry,
                 (result, _) => return result,
             }
             tokio::time::sleep(RETRY_GAP).await;
@@ -238,13 +234,16 @@ pub(crate) fn spawn(
         .map_err(|error| StoreError::Failed(error.to_string()))
 }
 
-/// Outside the runtime, the last handle waits for the writer to end, and SQLite then folds its log into the main file.
+/// Waits for the writer thread when the last handle is dropped, so that SQLite moves its log into
+/// the main file. Inside the runtime, which must not block, it does not wait.
 pub(crate) struct Closing(pub(crate) Option<thread::JoinHandle<()>>);
 
 impl Drop for Closing {
     fn drop(&mut self) {
-        if tokio::runtime::Handle::try_current().is_err() {
-            self.0.take().map(thread::JoinHandle::join);
+        if tokio::runtime::Handle::try_current().is_err()
+            && let Some(writer) = self.0.take()
+        {
+            let _ = writer.join();
         }
     }
 }

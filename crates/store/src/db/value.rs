@@ -9,7 +9,7 @@ use serde::de::value::StrDeserializer;
 
 use crate::{Result, StoreError};
 
-/// A null keeps its type, because PostgreSQL is told each parameter's.
+/// A parameter or a cell. A null keeps its type, because PostgreSQL needs each parameter's type.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Value {
     Truth(Option<bool>),
@@ -27,6 +27,7 @@ pub(crate) struct Json<T>(pub(crate) T);
 /// A column that holds the serde name of an enum's variant.
 pub(crate) struct Word<T>(pub(crate) T);
 
+/// A type that can be passed to a statement.
 pub(crate) trait Param {
     const NULL: Value;
     fn value(&self) -> Value;
@@ -47,8 +48,8 @@ macro_rules! params_as {
 params_as! {
     bool => Truth(bool::clone),
     i64 => Number(i64::clone),
-    u32 => Number(|it: &u32| i64::from(*it)),
-    u16 => Number(|it: &u16| i64::from(*it)),
+    u32 => Number(|number: &u32| i64::from(*number)),
+    u16 => Number(|number: &u16| i64::from(*number)),
     str => Text(str::to_owned),
     String => Text(String::clone),
     Arc<str> => Text(Arc::to_string),
@@ -98,12 +99,13 @@ impl<T: Param> Param for Option<T> {
 impl<T: Serialize> Param for Json<T> {
     const NULL: Value = Value::Text(None);
 
-    /// Our types have only strings for keys, so this cannot fail.
     fn value(&self) -> Value {
+        // The maps in our types have only strings for keys, so serializing cannot fail.
         Value::Text(serde_json::to_string(&self.0).ok())
     }
 }
 
+/// All the parameters of a statement: `()`, an array of one, a tuple, or a list of values.
 pub(crate) trait Params {
     fn values(self) -> Vec<Value>;
 }
@@ -126,6 +128,7 @@ impl<T: Param> Params for [T; 1] {
     }
 }
 
+/// A type that can be read from a cell.
 pub(crate) trait Column: Sized {
     fn of(value: Value) -> Result<Self>;
 }
@@ -231,7 +234,7 @@ pub(crate) trait Columns: Sized {
     fn of(row: &super::Row) -> Result<Self>;
 }
 
-/// For every tuple of two or more.
+/// Implements [`Params`] and [`Columns`] for every tuple of two or more items.
 macro_rules! tuples {
     ($last:ident) => {};
     ($first:ident $($rest:ident)+) => {
@@ -245,8 +248,12 @@ macro_rules! tuples {
 
         impl<$first: Column, $($rest: Column),+> Columns for ($first, $($rest),+) {
             fn of(row: &super::Row) -> Result<Self> {
-                let mut columns = 1..;
-                Ok((row.get(0)?, $(row.get::<$rest>(columns.next().unwrap_or_default())?),+))
+                let mut column = 0;
+                let mut next_column = || {
+                    column += 1;
+                    column
+                };
+                Ok((row.get(0)?, $(row.get::<$rest>(next_column())?),+))
             }
         }
 

@@ -1,4 +1,4 @@
-//! One connection, used from one thread. It is opened when it is needed, and again after any break.
+//! One connection, used from one thread. It is opened on first use, and again after any error.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -11,19 +11,21 @@ use futures_util::stream::FuturesOrdered;
 use tokio::runtime::Runtime;
 use tokio_postgres::{Client, Error, Statement};
 
-use super::address::Server;
+use super::server::Server;
 use super::translate;
 use crate::db::{Dialect, Row, Session, Value};
 use crate::{Result, StoreError};
 
-/// What is deferred goes out at the latest when there is this much of it.
+/// How many statements are held back at most before they are sent.
 const MAX_DEFERRED: usize = 1000;
 
+/// A prepared statement with its parameters.
 type Call = (Statement, Vec<Value>);
 
 pub(super) struct Link {
     server: Arc<Server>,
-    patience: Duration,
+    /// The limit for one round trip.
+    timeout: Duration,
     /// Dropping these closes the connection, which rolls back any transaction.
     open: RefCell<Option<(Open, Runtime)>>,
 }
@@ -40,10 +42,10 @@ struct Answer {
 }
 
 impl Link {
-    pub(super) fn new(server: Arc<Server>, patience: Duration) -> Self {
+    pub(super) fn new(server: Arc<Server>, timeout: Duration) -> Self {
         Self {
             server,
-            patience,
+            timeout,
             open: RefCell::default(),
         }
     }
@@ -56,20 +58,20 @@ impl Link {
         self.open.take();
     }
 
+    /// Sends the statements that have been held back.
     pub(super) fn flush(&self) -> Result<()> {
-        let is_empty = self
+        let has_deferred = self
             .open
             .borrow()
             .as_ref()
-            .is_none_or(|(open, _)| open.deferred.is_empty());
-        if is_empty {
-            Ok(())
-        } else {
-            self.with(async |open| open.send(Vec::new()).await.map(drop))
+            .is_some_and(|(open, _)| !open.deferred.is_empty());
+        if has_deferred {
+            self.with(async |open| open.send(Vec::new()).await)?;
         }
+        Ok(())
     }
 
-    /// Several statements, with no parameters.
+    /// Runs several statements, which take no parameters.
     pub(super) fn script(&self, sql: &str) -> Result<()> {
         self.flush()?;
         self.with(async |open| open.client.batch_execute(sql).await)
@@ -85,9 +87,13 @@ impl Link {
         })
     }
 
-    /// Any error closes the connection, so that nothing can run in what is left of a transaction.
+    /// Runs `work` on the connection. Any error closes the connection, so that nothing can run in
+    /// what is left of a transaction.
     fn with<T>(&self, work: impl AsyncFnOnce(&mut Open) -> Result<T, Error>) -> Result<T> {
-        let (mut open, runtime) = self.open.take().map_or_else(|| self.connect(), Ok)?;
+        let (mut open, runtime) = match self.open.take() {
+            Some(open) => open,
+            None => self.connect()?,
+        };
         let result = self.wait(&runtime, work(&mut open))?;
         self.open.replace(Some((open, runtime)));
         Ok(result)
@@ -98,28 +104,26 @@ impl Link {
         runtime: &Runtime,
         work: impl Future<Output = Result<T, Error>>,
     ) -> Result<T> {
-        let in_time = runtime.block_on(async { tokio::time::timeout(self.patience, work).await });
+        let in_time = runtime.block_on(async { tokio::time::timeout(self.timeout, work).await });
         in_time
-            .map_err(|_| self.server.silent(self.patience))?
+            .map_err(|_| self.server.timed_out(self.timeout))?
             .map_err(|error| self.server.classify(&error))
     }
 
     fn connect(&self) -> Result<(Open, Runtime)> {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
-            .build();
-        let runtime = runtime.map_err(|error| StoreError::Unavailable(error.to_string()))?;
-        let (client, wire) = runtime.block_on(self.server.connect())?;
-        runtime.spawn(wire);
+            .build()
+            .map_err(|error| StoreError::Unavailable(error.to_string()))?;
+        let (client, driver) = runtime.block_on(self.server.connect())?;
+        runtime.spawn(driver);
         self.wait(&runtime, client.batch_execute(self.server.settings()))?;
-        Ok((
-            Open {
-                client,
-                statements: HashMap::new(),
-                deferred: Vec::new(),
-            },
-            runtime,
-        ))
+        let open = Open {
+            client,
+            statements: HashMap::new(),
+            deferred: Vec::new(),
+        };
+        Ok((open, runtime))
     }
 }
 
@@ -128,7 +132,7 @@ impl Open {
         if let Some(statement) = self.statements.get(sql) {
             return Ok((statement.clone(), values));
         }
-        let kinds = Vec::from_iter(values.iter().map(translate::kind));
+        let kinds: Vec<_> = values.iter().map(translate::kind).collect();
         let statement = self
             .client
             .prepare_typed(&translate::statement(sql), &kinds)
@@ -137,25 +141,27 @@ impl Open {
         Ok((statement, values))
     }
 
-    /// Sends what is deferred and then `calls`, in order and without waiting between them. Gives the answers to `calls`.
+    /// Sends the deferred statements and then `calls`, in order and without waiting between them.
+    /// Gives the answers to `calls`.
     async fn send(&mut self, calls: Vec<Call>) -> Result<Vec<Answer>, Error> {
-        let (earlier, client) = (self.deferred.len(), &self.client);
-        let answer = async |(statement, values): Call| {
-            let mut stream = pin!(
-                client
-                    .query_raw(&statement, values.into_iter().map(translate::native))
-                    .await?
-            );
-            let rows = stream.as_mut().try_collect().await?;
-            Ok(Answer {
-                rows,
-                changed: stream.rows_affected().unwrap_or(0) as usize,
-            })
-        };
-        // Each is sent at its first poll, and the first error is the one that explains those behind it.
-        let answers = FuturesOrdered::from_iter(self.deferred.drain(..).chain(calls).map(answer));
-        Ok(answers.try_collect::<Vec<_>>().await?.split_off(earlier))
+        let deferred_count = self.deferred.len();
+        // Each statement is sent when it is first polled. Reading the answers in order gives the
+        // first error, which is the cause of those behind it.
+        let mut pipeline = FuturesOrdered::new();
+        for call in self.deferred.drain(..).chain(calls) {
+            pipeline.push_back(answer(&self.client, call));
+        }
+        let mut answers: Vec<Answer> = pipeline.try_collect().await?;
+        Ok(answers.split_off(deferred_count))
     }
+}
+
+async fn answer(client: &Client, (statement, values): Call) -> Result<Answer, Error> {
+    let params = values.into_iter().map(translate::native);
+    let mut stream = pin!(client.query_raw(&statement, params).await?);
+    let rows = stream.as_mut().try_collect().await?;
+    let changed = stream.rows_affected().unwrap_or(0) as usize;
+    Ok(Answer { rows, changed })
 }
 
 impl Session for Link {
@@ -164,22 +170,18 @@ impl Session for Link {
     }
 
     fn execute(&self, sql: &str, runs: Vec<Vec<Value>>) -> Result<usize> {
-        Ok(self
-            .ask(sql, runs)?
-            .iter()
-            .map(|answer| answer.changed)
-            .sum())
+        let answers = self.ask(sql, runs)?;
+        Ok(answers.iter().map(|answer| answer.changed).sum())
     }
 
     fn defer(&self, sql: &str, values: Vec<Value>) -> Result<()> {
         self.with(async |open| {
             let call = open.call(sql, values).await?;
             open.deferred.push(call);
-            if open.deferred.len() < MAX_DEFERRED {
-                Ok(())
-            } else {
-                open.send(Vec::new()).await.map(drop)
+            if open.deferred.len() >= MAX_DEFERRED {
+                open.send(Vec::new()).await?;
             }
+            Ok(())
         })
     }
 
@@ -189,9 +191,11 @@ impl Session for Link {
         values: Vec<Value>,
         each: &mut dyn FnMut(&Row) -> Result<()>,
     ) -> Result<()> {
-        self.ask(sql, vec![values])?
-            .iter()
-            .flat_map(|answer| &answer.rows)
-            .try_for_each(|row| each(row))
+        for answer in self.ask(sql, vec![values])? {
+            for row in &answer.rows {
+                each(row)?;
+            }
+        }
+        Ok(())
     }
 }

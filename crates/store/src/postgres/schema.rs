@@ -9,53 +9,56 @@ const MIGRATIONS: [&str; FORMAT_VERSION as usize] = [
     include_str!("../../migrations/postgres/2.sql"),
 ];
 
+/// Brings the schema to the current format.
 pub(super) fn prepare(link: &Link) -> Result<()> {
     let db: &Connection = link;
     if version(db)? == FORMAT_VERSION {
         return Ok(());
     }
-    if db
-        .value::<String>("SELECT current_setting('server_encoding')", ())?
-        .as_deref()
-        != Some("UTF8")
-    {
+    let encoding: Option<String> = db.value("SELECT current_setting('server_encoding')", ())?;
+    if encoding.as_deref() != Some("UTF8") {
         return Err(StoreError::Refused(
-            "the database is not in UTF-8. Make one with `createdb -E UTF8 -T template0`"
-                .to_owned(),
+            "the database is not in UTF-8. Make one with `createdb -E UTF8 -T template0`".into(),
         ));
     }
-    // Of nodes that start together, the first migrates, and the others then find nothing to do.
+    // When nodes start together, the first one migrates, and the others then find nothing to do.
     link.script("BEGIN; SELECT pg_advisory_xact_lock(hashtextextended('lanegate migrates', 0))")?;
-    let from = version(db)? as usize;
-    MIGRATIONS.iter().skip(from).try_for_each(|sql| link.script(sql)).map_err(|error| match error {
-        StoreError::Failed(cause) => StoreError::Refused(format!(
-            "cannot make the schema `lanegate`: {cause}. The user in store.url should own the database"
-        )),
-        other => other,
-    })?;
+    for sql in MIGRATIONS.iter().skip(version(db)? as usize) {
+        link.script(sql).map_err(|error| match error {
+            StoreError::Failed(cause) => StoreError::Refused(format!(
+                "cannot make the schema `lanegate`: {cause}. The user in store.url should own \
+                 the database"
+            )),
+            other => other,
+        })?;
+    }
     link.script(&format!(
         "UPDATE format SET version = {FORMAT_VERSION}; COMMIT"
     ))
 }
 
-/// Zero if there is none yet.
+/// The schema's format version, or zero if there is no schema yet.
 fn version(db: &Connection) -> Result<u32> {
-    let tables: Vec<String> = db.all(
-        "SELECT tablename::text FROM pg_tables WHERE schemaname = 'lanegate'",
-        (),
-        |row| row.get(0),
-    )?;
-    let found = match tables.iter().any(|table| table == "format") {
-        true => db.value("SELECT version FROM lanegate.format", ())?,
-        false => tables.is_empty().then_some(0),
+    let sql = "SELECT tablename::text FROM pg_tables WHERE schemaname = 'lanegate'";
+    let tables: Vec<String> = db.all(sql, (), |row| row.get(0))?;
+    if tables.is_empty() {
+        return Ok(0);
+    }
+    let found = if tables.iter().any(|table| table == "format") {
+        db.value("SELECT version FROM lanegate.format", ())?
+    } else {
+        None
     };
     match found {
         Some(version @ ..=FORMAT_VERSION) => Ok(version),
         Some(newer) => Err(StoreError::Refused(format!(
-            "the database has format {newer}, and this release reads up to {FORMAT_VERSION}. It was left untouched; upgrade lanegate"
+            "the database has format {newer}, and this release reads up to {FORMAT_VERSION}. \
+             It was left untouched; upgrade lanegate"
         ))),
         None => Err(StoreError::Refused(
-            "the database's schema `lanegate` is another program's. It was left untouched; name another database".to_owned(),
+            "the database's schema `lanegate` is another program's. It was left untouched; \
+             name another database"
+                .to_owned(),
         )),
     }
 }

@@ -1,4 +1,7 @@
-//! TLS for PostgreSQL. `prefer` and `require` only encrypt, as in libpq; `address` decides when to verify too.
+//! TLS for PostgreSQL.
+//!
+//! As in libpq, the modes `prefer` and `require` encrypt but do not verify the server.
+//! [`Address`](super::Address) decides when to verify it too.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -17,35 +20,38 @@ pub(super) fn connector(
     root_file: Option<&Path>,
 ) -> Result<MakeRustlsConnect, String> {
     let provider = Arc::new(aws_lc_rs::default_provider());
-    let any = Arc::new(AnyCertificate(provider.signature_verification_algorithms));
-    let config =
-        ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-    let config = config.map_err(|error| error.to_string())?;
-    let config = match is_verified {
-        true => config.with_root_certificates(roots(root_file)?),
-        false => config.dangerous().with_custom_certificate_verifier(any),
+    let algorithms = provider.signature_verification_algorithms;
+    let builder = ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .map_err(|error| error.to_string())?;
+    let config = if is_verified {
+        builder.with_root_certificates(roots(root_file)?)
+    } else {
+        builder
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(AnyCertificate(algorithms)))
     };
     Ok(MakeRustlsConnect::new(config.with_no_client_auth()))
 }
 
+/// The certificates in `file`, or else the system's.
 fn roots(file: Option<&Path>) -> Result<RootCertStore, String> {
-    let read = |file: &Path| {
-        let all = CertificateDer::pem_file_iter(file).and_then(Iterator::collect);
-        all.map_err(|error| {
-            format!(
-                "the sslrootcert {} of store.url cannot be read: {error}",
-                file.display()
-            )
-        })
+    let certificates: Vec<_> = match file {
+        Some(file) => CertificateDer::pem_file_iter(file)
+            .and_then(Iterator::collect)
+            .map_err(|error| {
+                let file = file.display();
+                format!("the sslrootcert {file} of store.url cannot be read: {error}")
+            })?,
+        None => rustls_native_certs::load_native_certs().certs,
     };
-    let certificates: Vec<_> =
-        file.map_or_else(|| Ok(rustls_native_certs::load_native_certs().certs), read)?;
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(certificates);
     Ok(roots)
 }
 
-/// Debian's server offers a self-signed certificate from the start, and a local URL must work with it.
+/// Accepts any certificate. Debian's server offers a self-signed one by default, and a local URL
+/// must work with it.
 #[derive(Debug)]
 struct AnyCertificate(WebPkiSupportedAlgorithms);
 
@@ -63,20 +69,20 @@ impl ServerCertVerifier for AnyCertificate {
 
     fn verify_tls12_signature(
         &self,
-        text: &[u8],
-        by: &CertificateDer,
+        message: &[u8],
+        certificate: &CertificateDer,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls12_signature(text, by, signature, &self.0)
+        verify_tls12_signature(message, certificate, signature, &self.0)
     }
 
     fn verify_tls13_signature(
         &self,
-        text: &[u8],
-        by: &CertificateDer,
+        message: &[u8],
+        certificate: &CertificateDer,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls13_signature(text, by, signature, &self.0)
+        verify_tls13_signature(message, certificate, signature, &self.0)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

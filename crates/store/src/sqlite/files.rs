@@ -23,7 +23,8 @@ impl ScopeLock {
         Self::take(home, scope, File::try_lock)
     }
 
-    /// For nodes, which keep out only a process that would serve the scope alone.
+    /// Takes the lock for a node. Nodes share it, and keep out only a process that would serve the
+    /// scope alone.
     pub fn try_share(home: &Path, scope: &Scope) -> Result<Option<Self>> {
         Self::take(home, scope, File::try_lock_shared)
     }
@@ -43,8 +44,8 @@ impl ScopeLock {
 }
 
 impl Drop for ScopeLock {
-    /// Closing is not enough, because a child that is being started shares the file until it has called exec.
     fn drop(&mut self) {
+        // Closing is not enough: a child that is being started shares the file until it calls exec.
         let _ = self.file.unlock();
     }
 }
@@ -53,9 +54,10 @@ pub(super) fn lock_file(home: &Path, name: &str) -> Result<File> {
     private_file(&home.join(LOCKS), name)
 }
 
-/// Opens a file, making it and its folders, for their owner alone, if they are missing.
+/// Opens a file. If it or its folders are missing, creates them for their owner only.
 pub(super) fn private_file(folder: &Path, name: &str) -> Result<File> {
-    let (mut folders, mut options) = (DirBuilder::new(), OpenOptions::new());
+    let mut folders = DirBuilder::new();
+    let mut options = OpenOptions::new();
     #[cfg(unix)]
     {
         folders.mode(0o700);

@@ -21,32 +21,27 @@ use crate::db::{Backend, Closing, Groups, QUEUE, spawn};
 use crate::{Result, StoreError};
 
 pub(crate) fn open(home: &Path) -> Result<Backend> {
-    let faults = Faults::new(home);
-    let (writer, reader) = open::connections(home, &faults)?;
-    let [writer, reader] = [writer, reader].map(|connection| Sqlite {
-        connection,
-        faults: faults.clone(),
-    });
-    let [(writes, queue), (riders, rider_queue), (reads, read_queue)] =
-        [(); 3].map(|()| mpsc::channel(QUEUE));
+    let errors = Errors::new(home);
+    let (writer, reader) = open::connections(home, &errors)?;
+    let writer = Sqlite {
+        connection: writer,
+        errors: errors.clone(),
+    };
+    let reader = Sqlite {
+        connection: reader,
+        errors: errors.clone(),
+    };
+    let (writes, write_queue) = mpsc::channel(QUEUE);
+    let (riders, rider_queue) = mpsc::channel(QUEUE);
+    let (reads, read_queue) = mpsc::channel(QUEUE);
+
     let reading = spawn("store-reader", move || {
-        reader::run(
-            &reader,
-            Groups {
-                queue: read_queue,
-                riders: None,
-            },
-        )
+        reader::run(&reader, Groups::new(read_queue))
     })?;
     let writing = spawn("store-writer", move || {
-        writer::run(
-            &writer,
-            Groups {
-                queue,
-                riders: Some(rider_queue),
-            },
-        );
-        // If both closed at once, each could leave the log for the other to fold in.
+        writer::run(&writer, Groups::with_riders(write_queue, rider_queue));
+        // The last connection to close moves the log into the main file. If both closed at once,
+        // each could leave that to the other.
         let _ = reading.join();
     })?;
     Ok(Backend {
@@ -54,19 +49,19 @@ pub(crate) fn open(home: &Path) -> Result<Backend> {
         writes,
         riders,
         sharing: None,
-        damage: faults.damage,
+        damage: errors.damage,
         _closing: Closing(Some(writing)),
     })
 }
 
 /// Turns SQLite's errors into ours, and remembers damage.
 #[derive(Clone)]
-struct Faults {
+struct Errors {
     path: PathBuf,
     damage: Arc<SetOnce<StoreError>>,
 }
 
-impl Faults {
+impl Errors {
     fn new(home: &Path) -> Self {
         Self {
             path: home.join(files::DATABASE),
@@ -97,7 +92,8 @@ impl Faults {
                 | OutOfMemory
                 | FileLockingProtocolFailed,
             ) => StoreError::Unavailable(format!(
-                "{error}; check the home folder for free space, permissions, and other programs that hold the database"
+                "{error}; check the home folder for free space, permissions, and other \
+                 programs that hold the database"
             )),
             _ => StoreError::Failed(error.to_string()),
         }

@@ -1,15 +1,15 @@
-//! Our statements and values, as rusqlite takes them.
+//! Runs statements, and converts values, with rusqlite.
 
 use rusqlite::CachedStatement;
 use rusqlite::types::{Assign, ToSql, ValueRef};
 
-use super::Faults;
+use super::Errors;
 use crate::db::{Cells, Dialect, Row, Session, Value};
 use crate::{Result, StoreError};
 
 pub(super) struct Sqlite {
     pub(super) connection: rusqlite::Connection,
-    pub(super) faults: Faults,
+    pub(super) errors: Errors,
 }
 
 impl Sqlite {
@@ -37,7 +37,7 @@ impl Session for Sqlite {
     }
 
     fn execute(&self, sql: &str, runs: Vec<Vec<Value>>) -> Result<usize> {
-        let failed = |error| self.faults.classify(&error);
+        let failed = |error| self.errors.classify(&error);
         let mut changed = 0;
         for values in runs {
             let mut statement = self.prepare(sql, &values).map_err(failed)?;
@@ -47,7 +47,8 @@ impl Session for Sqlite {
     }
 
     fn defer(&self, sql: &str, values: Vec<Value>) -> Result<()> {
-        self.execute(sql, vec![values]).map(drop)
+        self.execute(sql, vec![values])?;
+        Ok(())
     }
 
     fn query(
@@ -56,7 +57,7 @@ impl Session for Sqlite {
         values: Vec<Value>,
         each: &mut dyn FnMut(&Row) -> Result<()>,
     ) -> Result<()> {
-        let failed = |error| self.faults.classify(&error);
+        let failed = |error| self.errors.classify(&error);
         let mut statement = self.prepare(sql, &values).map_err(failed)?;
         let mut rows = statement.raw_query();
         while let Some(row) = rows.next().map_err(failed)? {
@@ -68,19 +69,15 @@ impl Session for Sqlite {
 
 impl Cells for rusqlite::Row<'_> {
     fn cell(&self, column: usize) -> Result<Value> {
-        Ok(
-            match self
-                .get_ref(column)
-                .map_err(|error| StoreError::Failed(error.to_string()))?
-            {
-                ValueRef::Integer(number) => Value::Number(Some(number)),
-                ValueRef::Text(text) => {
-                    Value::Text(Some(String::from_utf8_lossy(text).into_owned()))
-                }
-                ValueRef::Blob(bytes) => Value::Bytes(Some(bytes.to_vec())),
-                _ => Value::Text(None),
-            },
-        )
+        let cell = self
+            .get_ref(column)
+            .map_err(|error| StoreError::Failed(error.to_string()))?;
+        Ok(match cell {
+            ValueRef::Integer(number) => Value::Number(Some(number)),
+            ValueRef::Text(text) => Value::Text(Some(String::from_utf8_lossy(text).into_owned())),
+            ValueRef::Blob(bytes) => Value::Bytes(Some(bytes.to_vec())),
+            _ => Value::Text(None),
+        })
     }
 
     fn names(&self) -> Vec<String> {

@@ -3,24 +3,27 @@
 use rusqlite::config::DbConfig;
 
 use super::Sqlite;
-use crate::db::{Groups, Job, Outage, Session};
+use crate::db::{Groups, Job, OutageLog, Session};
 use crate::{Result, StoreError};
 
 struct Writer<'a> {
     db: &'a Sqlite,
     /// Whether the connection syncs its commits at present.
     is_synced: bool,
-    outage: Outage,
+    outage: OutageLog,
 }
 
 pub(super) fn run(db: &Sqlite, groups: Groups) {
     let mut writer = Writer {
         db,
         is_synced: true,
-        outage: Outage::default(),
+        outage: OutageLog::default(),
     };
-    groups.for_each(|group| writer.commit(group));
-    if db.faults.damage.initialized() {
+    for group in groups {
+        writer.commit(group);
+    }
+    // Closing would otherwise write the log into a damaged file.
+    if db.errors.damage.initialized() {
         let _ = db
             .connection
             .set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true);
@@ -29,40 +32,46 @@ pub(super) fn run(db: &Sqlite, groups: Groups) {
 
 impl Writer<'_> {
     fn commit(&mut self, mut group: Vec<Job>) {
-        let Sqlite { connection, faults } = self.db;
-        let result = faults
-            .damage
-            .get()
-            .cloned()
-            .map_or_else(|| self.attempt(&mut group), Err);
+        let Sqlite { connection, errors } = self.db;
+        let result = match errors.damage.get() {
+            Some(damage) => Err(damage.clone()),
+            None => self.attempt(&mut group),
+        };
         if result.is_err() && !connection.is_autocommit() {
             let _ = connection.execute_batch("ROLLBACK");
         }
         match &result {
-            // The fault is one change's own. That is rare, and savepoints would have every change copy its pages.
+            // One of the changes is bad, so each is run again alone. That is rare, and savepoints
+            // would make every change copy its pages.
             Err(StoreError::Failed(_)) if group.len() > 1 => {
-                return group.into_iter().for_each(|job| self.commit(vec![job]));
+                for job in group {
+                    self.commit(vec![job]);
+                }
+                return;
             }
             Err(StoreError::Failed(_)) => {}
             _ => self.outage.note(&result),
         }
-        group
-            .into_iter()
-            .for_each(|job| job.work.settle(result.clone()));
+        for job in group {
+            job.work.settle(result.clone());
+        }
     }
 
     fn attempt(&mut self, group: &mut [Job]) -> Result<()> {
-        let (db, is_synced) = (self.db, group.iter().any(|job| job.is_synced));
+        let db = self.db;
+        let is_synced = group.iter().any(|job| job.is_synced);
         if is_synced != self.is_synced {
             // This pragma acts when it is prepared, so it cannot be cached.
             let level = if is_synced { "FULL" } else { "NORMAL" };
             db.connection
                 .pragma_update(None, "synchronous", level)
-                .map_err(|error| db.faults.classify(&error))?;
+                .map_err(|error| db.errors.classify(&error))?;
             self.is_synced = is_synced;
         }
         db.defer("BEGIN IMMEDIATE", Vec::new())?;
-        group.iter_mut().try_for_each(|job| job.work.apply(db))?;
+        for job in group {
+            job.work.apply(db)?;
+        }
         db.defer("COMMIT", Vec::new())
     }
 }

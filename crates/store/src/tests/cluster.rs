@@ -1,4 +1,6 @@
-//! Leases, fences and placement. Each store stands for a node, and a lease ends by an edit instead of a wait.
+//! Leases, fences and placement.
+//!
+//! Each store stands for a node. A test ends a lease by editing its row, instead of waiting.
 
 use lanegate_core::{Account, FinalizeReason};
 
@@ -10,16 +12,16 @@ async fn node(server: &Postgres) -> Store {
     store
 }
 
-/// Nobody counts as dead within a lease of the database's start, so the one that takes over has a short lease.
-async fn take_over_from(dead: &Store, server: &Postgres) -> Store {
+/// Ends a node's lease, and reassigns its work. No node counts as dead within one lease of the
+/// database's start, so the store that does this has a lease of zero.
+async fn take_over_from(dead: &Store, server: &Postgres) {
     server.sql(&format!(
         "UPDATE nodes SET expires_at = 0 WHERE id = {}",
         dead.node().unwrap()
     ));
     let address = Address::parse(&server.url()).unwrap();
-    let undertaker = Store::connect(&address, std::time::Duration::ZERO).unwrap();
-    undertaker.take_over(Vec::new()).await.unwrap();
-    undertaker
+    let other = Store::connect(&address, std::time::Duration::ZERO).unwrap();
+    other.take_over(Vec::new()).await.unwrap();
 }
 
 fn telegram() -> Vec<Account> {
@@ -36,14 +38,16 @@ async fn chats_spread_over_the_nodes_and_each_stays_with_its_own() {
         node(&server).await,
         node(&server).await,
     ];
-    nodes[0]
-        .accept(intake(&[("a", "1", "a"), ("b", "1", "b"), ("c", "1", "c")]))
-        .await
-        .unwrap();
-    nodes[1]
-        .accept(intake(&[("c", "2", "c"), ("a", "2", "a"), ("b", "2", "b")]))
-        .await
-        .unwrap();
+    accept(
+        &nodes[0],
+        &[("a", "1", "a"), ("b", "1", "b"), ("c", "1", "c")],
+    )
+    .await;
+    accept(
+        &nodes[1],
+        &[("c", "2", "c"), ("a", "2", "a"), ("b", "2", "b")],
+    )
+    .await;
     for node in &nodes {
         let batch = pending(node).await;
         assert!(
@@ -61,33 +65,31 @@ async fn a_dead_nodes_work_moves_in_order_and_it_can_commit_nothing() {
     };
     let frozen = node(&server).await;
     frozen.take_over(telegram()).await.unwrap();
-    frozen
-        .accept(intake(&[("1", "1", "first"), ("1", "2", "second")]))
-        .await
-        .unwrap();
-    let heir = node(&server).await;
-    heir.take_over(telegram()).await.unwrap();
+    accept(&frozen, &[("1", "1", "first"), ("1", "2", "second")]).await;
+    let successor = node(&server).await;
+    successor.take_over(telegram()).await.unwrap();
     assert_eq!(
-        heir.beat(Vec::new()).await.unwrap().holdings[0].node,
+        successor.beat(Vec::new()).await.unwrap().holdings[0].node,
         frozen.node().unwrap()
     );
     // Its feed is past the numbers that it is about to inherit.
-    let mut feed = heir.feed(Scope::gateway());
-    heir.accept(intake(&[("2", "1", "own")])).await.unwrap();
+    let mut feed = successor.feed(Scope::gateway());
+    accept(&successor, &[("2", "1", "own")]).await;
     assert_eq!(texts(&feed.next(10).await.unwrap()), ["own"]);
 
     take_over_from(&frozen, &server).await;
-    heir.take_over(telegram()).await.unwrap();
-    heir.accept(intake(&[("1", "3", "third")])).await.unwrap();
+    successor.take_over(telegram()).await.unwrap();
+    accept(&successor, &[("1", "3", "third")]).await;
     let batch = feed.next(10).await.unwrap();
     assert_eq!(texts(&batch), ["first", "second", "third"]);
+    let crashes: Vec<_> = batch
+        .iter()
+        .map(|pending| pending.crash_record.crashes)
+        .collect();
+    assert_eq!(crashes, [1, 1, 0]);
     assert_eq!(
-        Vec::from_iter(batch.iter().map(|it| it.crash_record.crashes)),
-        [1, 1, 0]
-    );
-    assert_eq!(
-        heir.beat(Vec::new()).await.unwrap().holdings[0].node,
-        heir.node().unwrap()
+        successor.beat(Vec::new()).await.unwrap().holdings[0].node,
+        successor.node().unwrap()
     );
 
     assert!(matches!(
@@ -102,14 +104,11 @@ async fn a_dead_nodes_work_moves_in_order_and_it_can_commit_nothing() {
         frozen.beat(Vec::new()).await,
         Err(StoreError::Fenced)
     ));
-    assert!(commit(&heir, reply(1, "1", "fresh")).await);
-    let chat = Chat {
-        account: Platform::TELEGRAM.into(),
-        id: "1".into(),
-    };
+    assert!(commit(&successor, reply(1, "1", "fresh")).await);
+    let chat = chat("1");
     assert!(frozen.next_send(chat.clone()).await.unwrap().is_none());
     assert_eq!(
-        heir.next_send(chat).await.unwrap().unwrap().row.text,
+        successor.next_send(chat).await.unwrap().unwrap().row.text,
         "fresh"
     );
 }
@@ -120,21 +119,21 @@ async fn a_draining_node_keeps_only_the_chats_that_it_has_begun() {
         return;
     };
     let old = node(&server).await;
-    old.accept(intake(&[("done", "1", "x"), ("busy", "1", "begun")]))
-        .await
-        .unwrap();
+    accept(&old, &[("done", "1", "x"), ("busy", "1", "begun")]).await;
     commit(&old, reply(1, "done", "x")).await;
     let new = node(&server).await;
     old.begin_drain().await.unwrap();
-    old.accept(intake(&[("done", "2", "moved"), ("busy", "2", "behind")]))
-        .await
-        .unwrap();
+    accept(&old, &[("done", "2", "moved"), ("busy", "2", "behind")]).await;
     assert_eq!(texts(&pending(&new).await), ["moved"]);
 
     old.leave().await.unwrap();
     let batch = pending(&new).await;
     assert_eq!(texts(&batch), ["moved", "begun", "behind"]);
-    assert!(batch.iter().all(|it| it.crash_record.crashes == 0));
+    assert!(
+        batch
+            .iter()
+            .all(|pending| pending.crash_record.crashes == 0)
+    );
 }
 
 #[tokio::test]
@@ -153,10 +152,8 @@ async fn of_nodes_that_stop_together_one_is_the_last() {
         nodes[1].begin_leaving(),
         nodes[2].begin_leaving()
     );
-    assert_eq!(
-        Vec::from_iter([a, b, c].into_iter().filter_map(Result::unwrap)),
-        [first_start]
-    );
+    let last_ones: Vec<_> = [a, b, c].into_iter().filter_map(Result::unwrap).collect();
+    assert_eq!(last_ones, [first_start]);
 }
 
 #[tokio::test]
@@ -164,7 +161,8 @@ async fn nodes_that_race_lose_no_increment_and_end_a_session_once() {
     let Some(server) = Postgres::start() else {
         return;
     };
-    let (a, b) = (node(&server).await, node(&server).await);
+    let a = node(&server).await;
+    let b = node(&server).await;
     let count = async |store: &Store| {
         for _ in 0..30 {
             store
@@ -182,12 +180,11 @@ async fn nodes_that_race_lose_no_increment_and_end_a_session_once() {
     let session = new_session(SessionKey::new("1"), source("1"));
     a.start_session(session.clone(), Vec::new()).await.unwrap();
     let expiry = || {
-        let (key, only) = (session.key.clone(), Some(session.id.clone()));
         let ending = Ending {
-            key,
+            key: session.key.clone(),
             reason: FinalizeReason::SessionExpired,
             next: None,
-            only,
+            only: Some(session.id.clone()),
         };
         Commit {
             finish: None,
@@ -196,5 +193,6 @@ async fn nodes_that_race_lose_no_increment_and_end_a_session_once() {
         }
     };
     let (by_a, by_b) = tokio::join!(commit(&a, expiry()), commit(&b, expiry()));
-    assert!(by_a != by_b && a.undelivered(10).await.unwrap().len() == 1);
+    assert_ne!(by_a, by_b);
+    assert_eq!(a.undelivered(10).await.unwrap().len(), 1);
 }

@@ -1,7 +1,8 @@
+//! Answers that are shown while they stream.
+
 use lanegate_util::Millis;
 
 use super::*;
-use crate::Instead;
 
 async fn show(store: &Store, id: i64, texts: &[&str]) {
     let chunks = texts.iter().copied().map(Chunk::new).collect();
@@ -17,16 +18,13 @@ async fn show(store: &Store, id: i64, texts: &[&str]) {
 
 async fn next(store: &Store) -> Option<OutboxRow> {
     store
-        .next_send(Chat {
-            account: Platform::TELEGRAM.into(),
-            id: "1".into(),
-        })
+        .next_send(chat("1"))
         .await
         .unwrap()
         .map(|next| next.row)
 }
 
-async fn sent(store: &Store, row: OutboxRow) -> OutboxRow {
+async fn mark_sent(store: &Store, row: OutboxRow) -> OutboxRow {
     store
         .record_attempt(
             &row,
@@ -40,24 +38,21 @@ async fn sent(store: &Store, row: OutboxRow) -> OutboxRow {
 }
 
 async fn deliver(store: &Store) -> OutboxRow {
-    sent(store, next(store).await.unwrap()).await
+    mark_sent(store, next(store).await.unwrap()).await
 }
 
 async fn begin_two_turns(store: &Store) {
-    store
-        .accept(intake(&[("1", "1", "a"), ("1", "2", "b")]))
-        .await
-        .unwrap();
+    accept(store, &[("1", "1", "a"), ("1", "2", "b")]).await;
 }
 
 #[tokio::test]
 async fn an_answer_that_becomes_final_during_its_first_send_is_edited() {
-    for (store, _place) in back_ends() {
+    for (store, _guard) in back_ends() {
         begin_two_turns(&store).await;
         show(&store, 1, &["par"]).await;
         let in_flight = next(&store).await.unwrap();
         commit(&store, reply(1, "1", "partly")).await;
-        sent(&store, in_flight).await;
+        mark_sent(&store, in_flight).await;
 
         let edit = deliver(&store).await;
         assert_eq!(
@@ -71,7 +66,7 @@ async fn an_answer_that_becomes_final_during_its_first_send_is_edited() {
 
 #[tokio::test]
 async fn a_part_that_is_right_costs_no_edit_and_one_too_many_is_deleted() {
-    for (store, _place) in back_ends() {
+    for (store, _guard) in back_ends() {
         begin_two_turns(&store).await;
         show(&store, 1, &["whole", "surplus"]).await;
         deliver(&store).await;
@@ -88,7 +83,7 @@ async fn a_part_that_is_right_costs_no_edit_and_one_too_many_is_deleted() {
 
 #[tokio::test]
 async fn edits_give_way_to_other_sends_but_their_cooldown_holds_the_chat() {
-    for (store, _place) in back_ends() {
+    for (store, _guard) in back_ends() {
         begin_two_turns(&store).await;
         show(&store, 1, &["a"]).await;
         deliver(&store).await;
@@ -111,7 +106,7 @@ async fn edits_give_way_to_other_sends_but_their_cooldown_holds_the_chat() {
 
 #[tokio::test]
 async fn a_refused_draft_rests_until_the_answer_is_final() {
-    for (store, _place) in back_ends() {
+    for (store, _guard) in back_ends() {
         begin_two_turns(&store).await;
         show(&store, 1, &["a"]).await;
         store
@@ -130,7 +125,7 @@ async fn a_refused_draft_rests_until_the_answer_is_final() {
 
 #[tokio::test]
 async fn a_stop_drops_a_draft_that_is_not_shown_yet() {
-    for (store, _place) in back_ends() {
+    for (store, _guard) in back_ends() {
         begin_two_turns(&store).await;
         show(&store, 1, &["a"]).await;
         store
@@ -144,7 +139,7 @@ async fn a_stop_drops_a_draft_that_is_not_shown_yet() {
 
 #[tokio::test]
 async fn a_part_is_completed_before_the_next_shows_and_none_shows_behind_a_refused_one() {
-    for (store, _place) in back_ends() {
+    for (store, _guard) in back_ends() {
         begin_two_turns(&store).await;
         show(&store, 1, &["a"]).await;
         deliver(&store).await;

@@ -1,3 +1,5 @@
+//! SQLite's file: its permissions, damage, other formats and a full disk.
+
 use std::fs;
 
 use super::*;
@@ -16,7 +18,8 @@ fn used_home() -> (TempDir, std::path::PathBuf) {
     (home, path)
 }
 
-fn is_refused_untouched(spoil: impl FnOnce(&std::path::Path)) -> StoreError {
+/// Spoils a database, checks that it is refused and not changed, and gives the error.
+fn refusal_after(spoil: impl FnOnce(&std::path::Path)) -> StoreError {
     let (home, path) = used_home();
     spoil(&path);
     let before = fs::read(&path).unwrap();
@@ -35,7 +38,7 @@ fn run_sql(path: &std::path::Path, sql: &str) {
 
 #[test]
 fn a_newer_format_is_refused_and_left_untouched() {
-    let error = is_refused_untouched(|path| run_sql(path, "PRAGMA user_version = 99"));
+    let error = refusal_after(|path| run_sql(path, "PRAGMA user_version = 99"));
     assert!(
         matches!(error, StoreError::Newer { found: 99, .. }),
         "{error}"
@@ -50,14 +53,14 @@ fn a_damaged_or_foreign_file_is_refused_and_left_untouched() {
         |bytes| bytes.truncate(bytes.len() / 2),
     ];
     for edit in edits {
-        let error = is_refused_untouched(|path| {
+        let error = refusal_after(|path| {
             let mut bytes = fs::read(path).unwrap();
             edit(&mut bytes);
             fs::write(path, bytes).unwrap();
         });
         assert!(matches!(error, StoreError::Damaged { .. }), "{error}");
     }
-    let error = is_refused_untouched(|path| run_sql(path, "PRAGMA application_id = 7"));
+    let error = refusal_after(|path| run_sql(path, "PRAGMA application_id = 7"));
     assert!(error.to_string().contains("another program"), "{error}");
 }
 
@@ -82,14 +85,14 @@ fn first_runs_that_start_together_all_open() {
         let opens: Vec<_> = (0..6)
             .map(|_| scope.spawn(|| Store::open(home.path()).map(drop)))
             .collect();
-        opens
-            .into_iter()
-            .for_each(|open| open.join().unwrap().unwrap());
+        for open in opens {
+            open.join().unwrap().unwrap();
+        }
     });
 }
 
 #[tokio::test]
-async fn a_full_disk_keeps_nothing_of_a_batch_and_passes() {
+async fn a_full_disk_keeps_nothing_of_a_batch_and_the_store_recovers() {
     let (store, _home) = fresh();
     let limit = |pages: i64| {
         store

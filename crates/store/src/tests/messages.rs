@@ -1,3 +1,5 @@
+//! A message's way from the inbox to its outcome.
+
 use std::time::Duration;
 
 use lanegate_core::{Entry, Role};
@@ -7,61 +9,51 @@ use super::*;
 
 #[tokio::test]
 async fn a_copy_is_dropped_even_after_its_original_is_finished() {
-    for (store, _place) in back_ends() {
+    for (store, _guard) in back_ends() {
         assert_eq!(
-            store
-                .accept(intake(&[("1", "5", "a"), ("1", "5", "a"), ("2", "5", "b")]))
-                .await
-                .unwrap(),
+            accept(&store, &[("1", "5", "a"), ("1", "5", "a"), ("2", "5", "b")]).await,
             2
         );
         commit(&store, reply(1, "1", "done")).await;
-        assert_eq!(store.accept(intake(&[("1", "5", "a")])).await.unwrap(), 0);
+        assert_eq!(accept(&store, &[("1", "5", "a")]).await, 0);
         assert_eq!(texts(&pending(&store).await), ["b"]);
     }
 }
 
 #[tokio::test]
 async fn a_cursor_moves_with_its_batch() {
-    for (store, _place) in back_ends() {
-        store
-            .accept(Intake {
-                cursors: vec![("general".into(), "9".into())],
-                ..intake(&[])
-            })
-            .await
-            .unwrap();
-        assert_eq!(
+    for (store, _guard) in back_ends() {
+        let mut batch = intake(&[]);
+        batch.cursors = vec![("general".into(), "9".into())];
+        store.accept(batch).await.unwrap();
+
+        let cursor = async |platform: Platform| {
             store
-                .cursor(Platform::TELEGRAM.into(), "general".into())
+                .cursor(platform.into(), "general".into())
                 .await
                 .unwrap()
-                .as_deref(),
-            Some("9")
-        );
-        assert_eq!(
-            store
-                .cursor(Platform::SLACK.into(), "general".into())
-                .await
-                .unwrap(),
-            None
-        );
+        };
+        assert_eq!(cursor(Platform::TELEGRAM).await.as_deref(), Some("9"));
+        assert_eq!(cursor(Platform::SLACK).await, None);
+        let recent = store.recent_cursors(Platform::TELEGRAM.into(), 10).await;
+        assert_eq!(recent.unwrap(), [("general".to_owned(), "9".to_owned())]);
     }
 }
 
 #[tokio::test]
 async fn commands_can_pass_the_backlog_and_nothing_comes_twice() {
-    for (store, _place) in back_ends() {
-        store
-            .accept(intake(&[
+    for (store, _guard) in back_ends() {
+        accept(
+            &store,
+            &[
                 ("1", "1", "a"),
                 ("1", "2", "b"),
                 ("1", "3", "/x"),
                 ("1", "4", "c"),
                 ("1", "5", "/y"),
-            ]))
-            .await
-            .unwrap();
+            ],
+        )
+        .await;
         let mut feed = store.feed(Scope::gateway());
         assert_eq!(texts(&feed.next(1).await.unwrap()), ["a"]);
         assert_eq!(texts(&feed.next_commands(1).await.unwrap()), ["/x"]);
@@ -80,17 +72,18 @@ async fn commands_can_pass_the_backlog_and_nothing_comes_twice() {
 
 #[tokio::test]
 async fn a_stopped_turn_can_commit_nothing() {
-    for (store, _place) in back_ends() {
-        store
-            .accept(intake(&[
+    for (store, _guard) in back_ends() {
+        accept(
+            &store,
+            &[
                 ("1", "1", "a"),
                 ("1", "2", "/status"),
                 ("2", "3", "b"),
                 ("1", "4", "/stop"),
                 ("1", "5", "c"),
-            ]))
-            .await
-            .unwrap();
+            ],
+        )
+        .await;
         let cancelled =
             store.cancel_before(SessionKey::new("1"), InboxId::new(4), vec![InboxId::new(2)]);
         assert_eq!(cancelled.await.unwrap(), 1);
@@ -115,15 +108,16 @@ async fn a_stopped_turn_can_commit_nothing() {
 
 #[tokio::test]
 async fn the_side_effects_mark_covers_merged_messages() {
-    for (store, _place) in back_ends() {
-        store
-            .accept(intake(&[
+    for (store, _guard) in back_ends() {
+        accept(
+            &store,
+            &[
                 ("1", "1", "holder"),
                 ("1", "2", "merged"),
                 ("1", "3", "waiting"),
-            ]))
-            .await
-            .unwrap();
+            ],
+        )
+        .await;
         assert!(
             store
                 .mark_side_effects(InboxId::new(1), vec![InboxId::new(2)])
@@ -133,7 +127,7 @@ async fn the_side_effects_mark_covers_merged_messages() {
         let marks: Vec<_> = pending(&store)
             .await
             .iter()
-            .map(|it| it.crash_record.side_effects)
+            .map(|pending| pending.crash_record.side_effects)
             .collect();
         assert_eq!(marks, [true, true, false]);
     }
@@ -141,18 +135,16 @@ async fn the_side_effects_mark_covers_merged_messages() {
 
 #[tokio::test]
 async fn a_culprit_is_blamed_only_for_crashes_when_it_ran_alone() {
-    for (store, _place) in back_ends() {
+    for (store, _guard) in back_ends() {
         store.begin_run(Scope::gateway()).await.unwrap();
-        store
-            .accept(intake(&[("1", "1", "poison"), ("2", "2", "bystander")]))
-            .await
-            .unwrap();
+        accept(&store, &[("1", "1", "poison"), ("2", "2", "bystander")]).await;
         let crash = async || {
             assert!(store.begin_run(Scope::gateway()).await.unwrap());
             pending(&store)
                 .await
                 .iter()
-                .map(|it| (it.crash_record.is_suspect(), it.crash_record.is_culprit()))
+                .map(|pending| pending.crash_record)
+                .map(|record| (record.is_suspect(), record.is_culprit()))
                 .collect::<Vec<_>>()
         };
         assert_eq!(crash().await, [(false, false), (false, false)]);
@@ -166,11 +158,8 @@ async fn a_culprit_is_blamed_only_for_crashes_when_it_ran_alone() {
 
 #[tokio::test]
 async fn sends_follow_a_chat_that_moves() {
-    for (store, _place) in back_ends() {
-        store
-            .accept(intake(&[("-1", "1", "a"), ("-1", "2", "b")]))
-            .await
-            .unwrap();
+    for (store, _guard) in back_ends() {
+        accept(&store, &[("-1", "1", "a"), ("-1", "2", "b")]).await;
         commit(&store, reply(1, "-1", "before")).await;
         let moved = ChatMove {
             account: Platform::TELEGRAM.into(),
@@ -200,8 +189,8 @@ async fn sends_follow_a_chat_that_moves() {
 
 #[tokio::test]
 async fn history_is_cut_to_its_budget_and_begins_with_the_user() {
-    for (store, _place) in back_ends() {
-        store.accept(intake(&[("1", "1", "now")])).await.unwrap();
+    for (store, _guard) in back_ends() {
+        accept(&store, &[("1", "1", "now")]).await;
         let session = new_session(SessionKey::new("1"), source("1"));
         store
             .start_session(session.clone(), Vec::new())
@@ -242,15 +231,12 @@ async fn history_is_cut_to_its_budget_and_begins_with_the_user() {
 
 #[tokio::test]
 async fn pruning_keeps_seven_days_and_all_that_is_unfinished() {
-    for (store, _place) in back_ends() {
-        store
-            .accept(intake(&[
-                ("1", "1", "a"),
-                ("2", "2", "b"),
-                ("3", "3", "unfinished"),
-            ]))
-            .await
-            .unwrap();
+    for (store, _guard) in back_ends() {
+        accept(
+            &store,
+            &[("1", "1", "a"), ("2", "2", "b"), ("3", "3", "unfinished")],
+        )
+        .await;
         commit(&store, reply(1, "1", "sent")).await;
         commit(&store, reply(2, "2", "failed")).await;
         let rows = store.undelivered(2).await.unwrap();
@@ -284,7 +270,7 @@ async fn pruning_keeps_seven_days_and_all_that_is_unfinished() {
 
 #[tokio::test]
 async fn one_bad_change_does_not_fail_its_group() {
-    for (store, _place) in back_ends() {
+    for (store, _guard) in back_ends() {
         let half_done = store.db.write(|db| {
             db.run("INSERT INTO running VALUES ('gateway')", ())?;
             db.run("SELECT no_such_column", ())
@@ -302,6 +288,31 @@ async fn one_bad_change_does_not_fail_its_group() {
         assert!(
             !store.begin_run(Scope::gateway()).await.unwrap(),
             "the bad change's first half was kept"
+        );
+    }
+}
+
+#[tokio::test]
+async fn unfinished_messages_can_be_looked_up() {
+    for (store, _guard) in back_ends() {
+        accept(
+            &store,
+            &[("1", "5", "a"), ("1", "6", "/x"), ("2", "7", "b")],
+        )
+        .await;
+        let lane = SessionKey::new("1");
+        assert_eq!(store.waiting_in(lane.clone()).await.unwrap().len(), 1);
+        let before = store.unfinished_before(lane, InboxId::new(3)).await;
+        assert_eq!(before.unwrap().len(), 2);
+        let senders = store.senders(vec![InboxId::new(3)]).await.unwrap();
+        assert_eq!(senders[0].user_id(), Some("2"));
+        assert!(store.was_admitted(chat("1"), "5".into()).await.unwrap());
+        assert!(!store.was_admitted(chat("2"), "5".into()).await.unwrap());
+        assert!(store.has_pending_control(Scope::gateway()).await.unwrap());
+        let key = Inbound::new(source("2"), "7", "b").dedupe_key().to_owned();
+        assert_eq!(
+            store.stored_as(chat("2"), key).await.unwrap(),
+            Some(InboxId::new(3))
         );
     }
 }

@@ -1,12 +1,16 @@
+//! The store's tests, and the helpers that they share.
+
 #[cfg(feature = "postgres")]
 mod cluster;
 mod drafts;
 mod files;
 mod messages;
+mod outbox;
 mod pairing;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod records;
+mod sessions;
 mod state;
 
 use std::any::Any;
@@ -27,23 +31,29 @@ fn fresh() -> (Store, TempDir) {
     (Store::open(home.path()).unwrap(), home)
 }
 
-/// The contract: each test that loops over this holds on SQLite and on PostgreSQL. A failing test's output says which.
+/// A new store on SQLite and then one on PostgreSQL, each with the folder or server that must
+/// outlive it. The output of a failing test says which of the two it had reached.
 fn back_ends() -> impl Iterator<Item = (Store, Box<dyn Any>)> {
+    let openers = [
+        on_sqlite,
+        #[cfg(feature = "postgres")]
+        on_postgres,
+    ];
+    openers.into_iter().filter_map(|open| open())
+}
+
+fn on_sqlite() -> Option<(Store, Box<dyn Any>)> {
     let (store, home) = fresh();
-    let all = std::iter::once((store, Box::new(home) as Box<dyn Any>));
-    #[cfg(feature = "postgres")]
-    let all = all.chain(
-        std::iter::once_with(Postgres::start)
-            .flatten()
-            .map(|server| {
-                println!("now on PostgreSQL");
-                (
-                    connect(&server.url()).unwrap(),
-                    Box::new(server) as Box<dyn Any>,
-                )
-            }),
-    );
-    all
+    Some((store, Box::new(home)))
+}
+
+/// `None` if PostgreSQL is not installed.
+#[cfg(feature = "postgres")]
+fn on_postgres() -> Option<(Store, Box<dyn Any>)> {
+    let server = Postgres::start()?;
+    println!("now on PostgreSQL");
+    let store = connect(&server.url()).unwrap();
+    Some((store, Box::new(server)))
 }
 
 #[cfg(feature = "postgres")]
@@ -52,6 +62,13 @@ fn connect(url: &str) -> Result<Store> {
         &Address::parse(url).unwrap(),
         std::time::Duration::from_secs(60),
     )
+}
+
+fn chat(id: &str) -> Chat {
+    Chat {
+        account: Platform::TELEGRAM.into(),
+        id: id.into(),
+    }
 }
 
 fn source(chat: &str) -> SessionSource {
@@ -73,8 +90,15 @@ fn intake(messages: &[(&str, &str, &str)]) -> Intake {
     }
 }
 
+/// Accepts [`intake`]'s messages, and says how many were new.
+async fn accept(store: &Store, messages: &[(&str, &str, &str)]) -> usize {
+    store.accept(intake(messages)).await.unwrap()
+}
+
+/// A commit that finishes the message `id` with one reply.
 fn reply(id: i64, chat: &str, text: &str) -> Commit {
-    let (id, route) = (InboxId::new(id), Route::new(Platform::TELEGRAM, chat));
+    let id = InboxId::new(id);
+    let route = Route::new(Platform::TELEGRAM, chat);
     Commit {
         finish: Some(Finish {
             id,

@@ -1,3 +1,5 @@
+//! Pairing codes, and their limits.
+
 use std::time::Duration;
 
 use lanegate_core::Account;
@@ -5,7 +7,7 @@ use lanegate_util::Millis;
 
 use super::*;
 
-fn minutes_on(minutes: u64) -> Millis {
+fn in_minutes(minutes: u64) -> Millis {
     Millis::now() + Duration::from_secs(minutes * 60)
 }
 
@@ -14,7 +16,7 @@ async fn ask(store: &Store, user: &str, message: i64, minutes: u64) -> Offer {
         account: Platform::TELEGRAM.into(),
         user_id: user.into(),
         user_name: None,
-        at: minutes_on(minutes),
+        at: in_minutes(minutes),
     };
     store
         .request_pairing(user, InboxId::new(message))
@@ -24,7 +26,7 @@ async fn ask(store: &Store, user: &str, message: i64, minutes: u64) -> Offer {
 
 async fn approve(store: &Store, code: &str, minutes: u64) -> Approval {
     store
-        .approve_pairing(Platform::TELEGRAM, code.into(), minutes_on(minutes))
+        .approve_pairing(Platform::TELEGRAM, code.into(), in_minutes(minutes))
         .await
         .unwrap()
 }
@@ -38,7 +40,7 @@ fn code(offer: Offer) -> String {
 
 #[tokio::test]
 async fn a_code_works_once_in_any_case_and_for_one_account() {
-    for (store, _place) in back_ends() {
+    for (store, _guard) in back_ends() {
         let code = code(ask(&store, "7", 1, 0).await);
         assert!(
             code.len() == 8
@@ -71,7 +73,7 @@ async fn a_code_works_once_in_any_case_and_for_one_account() {
 
 #[tokio::test]
 async fn a_code_lasts_an_hour_and_a_sender_gets_one_in_ten_minutes() {
-    for (store, _place) in back_ends() {
+    for (store, _guard) in back_ends() {
         let first = code(ask(&store, "7", 1, 0).await);
         assert!(matches!(
             approve(&store, &first, 61).await,
@@ -89,7 +91,7 @@ async fn a_code_lasts_an_hour_and_a_sender_gets_one_in_ten_minutes() {
 
 #[tokio::test]
 async fn three_requests_wait_at_most() {
-    for (store, _place) in back_ends() {
+    for (store, _guard) in back_ends() {
         for user in 1..=3 {
             code(ask(&store, &user.to_string(), user, 0).await);
         }
@@ -100,7 +102,7 @@ async fn three_requests_wait_at_most() {
 
 #[tokio::test]
 async fn five_wrong_codes_lock_issuing_and_approving_for_an_hour() {
-    for (store, _place) in back_ends() {
+    for (store, _guard) in back_ends() {
         let Offer::Code {
             code: right,
             request_id,
@@ -128,5 +130,21 @@ async fn five_wrong_codes_lock_issuing_and_approving_for_an_hour() {
         ));
         assert_eq!(ask(&store, "8", 2, 59).await, Offer::LockedOut);
         code(ask(&store, "8", 3, 61).await);
+    }
+}
+
+#[tokio::test]
+async fn the_owner_can_list_revoke_and_clear() {
+    for (store, _guard) in back_ends() {
+        let code = code(ask(&store, "7", 1, 0).await);
+        approve(&store, &code, 0).await;
+        ask(&store, "8", 2, 0).await;
+        let (requests, users) = store.pairings().await.unwrap();
+        assert_eq!(requests[0].user.user_id, "8");
+        assert_eq!(users[0].user_id, "7");
+
+        let revoked = store.revoke_pairing(Platform::TELEGRAM, None, "7".into());
+        assert_eq!(revoked.await.unwrap(), 1);
+        assert_eq!(store.clear_pairing_requests().await.unwrap(), 1);
     }
 }

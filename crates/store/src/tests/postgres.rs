@@ -1,4 +1,4 @@
-//! Connecting, and what a connection can do to a transaction.
+//! Connecting to PostgreSQL, and what happens to a transaction when its connection breaks.
 
 use std::os::unix::fs::PermissionsExt;
 
@@ -7,9 +7,9 @@ use lanegate_test_support::{Cable, PASSWORD};
 use super::*;
 
 fn refusal(url: &str) -> String {
-    let words = connect(url).err().expect("it is refused").to_string();
-    assert!(!words.contains("CANARY"), "{words}");
-    words
+    let message = connect(url).err().expect("it is refused").to_string();
+    assert!(!message.contains("CANARY"), "{message}");
+    message
 }
 
 #[test]
@@ -25,16 +25,14 @@ fn a_url_that_could_show_its_password_is_refused_without_it() {
         "postgres://u@h/d?password=x&CANARY=y",
         "postgres://u:CANARY",
     ] {
-        let words = Address::parse(url)
+        let message = Address::parse(url)
             .err()
             .unwrap_or_else(|| panic!("{url} was taken"));
-        assert!(!words.contains("ARY"), "{words}");
+        assert!(!message.contains("ARY"), "{message}");
     }
     let address = Address::parse("PostgreSQL://u:a%40b@h/d?sslmode=verify-full").unwrap();
-    assert_eq!(
-        (address.secrets().join(" "), address.to_string()),
-        ("a@b a%40b".into(), "PostgreSQL at h:5432".into())
-    );
+    assert_eq!(address.secrets(), ["a@b", "a%40b"]);
+    assert_eq!(address.to_string(), "PostgreSQL at h:5432");
 }
 
 #[test]
@@ -63,11 +61,12 @@ fn nodes_that_start_together_migrate_once() {
         return;
     };
     std::thread::scope(|scope| {
-        let opens =
-            Vec::from_iter((0..6).map(|_| scope.spawn(|| connect(&server.url()).map(drop))));
-        opens
-            .into_iter()
-            .for_each(|open| open.join().unwrap().unwrap());
+        let opens: Vec<_> = (0..6)
+            .map(|_| scope.spawn(|| connect(&server.url()).map(drop)))
+            .collect();
+        for open in opens {
+            open.join().unwrap().unwrap();
+        }
     });
     assert_eq!(
         server.sql("SELECT version FROM format"),
@@ -80,14 +79,18 @@ fn both_schemas_have_the_same_columns() {
     let Some(server) = Postgres::start() else {
         return;
     };
-    let ((_store, home), _shared) = (fresh(), connect(&server.url()).unwrap());
-    let theirs = server.sql("SELECT table_name || '.' || column_name FROM information_schema.columns WHERE table_schema = 'lanegate'");
+    let (_store, home) = fresh();
+    let _shared = connect(&server.url()).unwrap();
+    let theirs = server.sql(
+        "SELECT table_name || '.' || column_name FROM information_schema.columns
+         WHERE table_schema = 'lanegate'",
+    );
     let sql = "SELECT t.name || '.' || c.name FROM sqlite_schema t, pragma_table_info(t.name) c
                WHERE t.type = 'table' AND t.name NOT LIKE 'sqlite%'";
     let db: &db::Connection = &sqlite::read_only(home.path()).unwrap();
     let mut missing: Vec<String> = db.all(sql, (), |row| row.get(0)).unwrap();
     assert!(missing.len() > 100);
-    missing.retain(|column| !theirs.lines().any(|it| it == column));
+    missing.retain(|column| !theirs.lines().any(|line| line == column));
     assert_eq!(missing, [""; 0], "`store migrate` would leave these behind");
 }
 
@@ -100,18 +103,16 @@ async fn tls_is_used_when_offered_and_verified_when_asked() {
     assert!(refusal(&format!("{url}?sslmode=require")).contains("sslmode"));
     for name in ["server", "other"] {
         let request = format!(
-            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} -keyout data/{name}.key \
-             -out data/{name}.crt -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
+            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} \
+             -keyout data/{name}.key -out data/{name}.crt \
+             -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
         );
-        assert!(
-            server
-                .command("openssl")
-                .args(request.split_whitespace())
-                .output()
-                .unwrap()
-                .status
-                .success()
-        );
+        let output = server
+            .command("openssl")
+            .args(request.split_whitespace())
+            .output()
+            .unwrap();
+        assert!(output.status.success());
     }
     std::fs::set_permissions(
         server.path("data/server.key"),
@@ -147,7 +148,7 @@ async fn a_commit_whose_answer_is_lost_counts_once() {
     };
     let cable = Cable::to(&server);
     let store = connect(&cable.url()).unwrap();
-    store.accept(intake(&[("1", "1", "a")])).await.unwrap();
+    accept(&store, &[("1", "1", "a")]).await;
     cable.lose_a_commits_answer();
     assert!(commit(&store, reply(1, "1", "once")).await);
     assert!(!cable.is_waiting_for_a_commit());
@@ -167,5 +168,5 @@ async fn a_commit_whose_answer_is_lost_counts_once() {
         Err(StoreError::Unavailable(_))
     ));
     cable.mend();
-    assert_eq!(store.accept(intake(&[("1", "2", "b")])).await.unwrap(), 1);
+    assert_eq!(accept(&store, &[("1", "2", "b")]).await, 1);
 }

@@ -5,11 +5,9 @@ use lanegate_util::Millis;
 
 use super::*;
 
+/// Stores one whole turn in a new session, and gives the session's id.
 async fn talk(store: &Store, id: i64, chat: &str, text: &str) -> lanegate_core::SessionId {
-    store
-        .accept(intake(&[(chat, &id.to_string(), text)]))
-        .await
-        .unwrap();
+    accept(store, &[(chat, &id.to_string(), text)]).await;
     let session = new_session(SessionKey::new(chat), source(chat));
     let session = SessionRecord {
         started: true,
@@ -46,9 +44,9 @@ async fn talk(store: &Store, id: i64, chat: &str, text: &str) -> lanegate_core::
 
 #[tokio::test]
 async fn any_text_comes_back_as_it_was() {
-    for (store, _place) in back_ends() {
+    for (store, _guard) in back_ends() {
         let text = "nul \0, \u{fdd0} \u{fdd0}0 \u{fdd0}1 \u{fdd0}\0, ?1 $1 '; -- \\u0000 \u{1f600}";
-        store.accept(intake(&[("2", text, text)])).await.unwrap();
+        accept(&store, &[("2", text, text)]).await;
         assert_eq!(texts(&pending(&store).await), [text]);
         let session = talk(&store, 2, "1", text).await;
         assert_eq!(
@@ -65,7 +63,7 @@ async fn any_text_comes_back_as_it_was() {
 
 #[tokio::test]
 async fn a_parameter_gets_its_value_by_number_wherever_it_stands() {
-    for (store, _place) in back_ends() {
+    for (store, _guard) in back_ends() {
         let join = |sql| {
             store
                 .db
@@ -79,24 +77,19 @@ async fn a_parameter_gets_its_value_by_number_wherever_it_stands() {
 
 #[tokio::test]
 async fn sessions_are_found_idle_ended_and_opened_again() {
-    for (store, _place) in back_ends() {
-        let (first, _) = (
-            talk(&store, 1, "1", "a").await,
-            talk(&store, 2, "2", "b").await,
-        );
-        store
-            .accept(intake(&[("2", "9", "waiting")]))
-            .await
-            .unwrap();
+    for (store, _guard) in back_ends() {
+        let first = talk(&store, 1, "1", "a").await;
+        talk(&store, 2, "2", "b").await;
+        accept(&store, &[("2", "9", "waiting")]).await;
         let profile = source("1").profile().to_owned();
         let idle = store
             .idle_sessions(Scope::gateway(), profile, Millis::FOREVER, 10)
             .await
             .unwrap();
-        assert_eq!(
-            Vec::from_iter(idle.iter().map(|it| (&it.id, it.turns, it.usage))),
-            [(&first, 1, Usage::new(3, 4))]
-        );
+        assert_eq!(idle.len(), 1);
+        assert_eq!(idle[0].id, first);
+        assert_eq!(idle[0].turns, 1);
+        assert_eq!(idle[0].usage, Usage::new(3, 4));
 
         let ending = Ending {
             key: SessionKey::new("1"),
@@ -142,27 +135,25 @@ async fn sessions_are_found_idle_ended_and_opened_again() {
 
 #[tokio::test]
 async fn usage_adds_up_and_a_gone_model_is_counted() {
-    for (store, _place) in back_ends() {
-        let (provider, model, at) = ("p".to_owned(), "m".to_owned(), Millis(5));
-        let (session_id, usage) = ("s".to_owned(), Usage::new(10, 1));
+    for (store, _guard) in back_ends() {
         let spent = Spent {
-            cached: crate::Cached {
+            session_id: "s".into(),
+            provider: "p".into(),
+            model: "m".into(),
+            calls: 1,
+            usage: Usage::new(10, 1),
+            cached: Cached {
                 read: 1,
                 written: 2,
             },
-            session_id,
-            provider: provider.clone(),
-            model: model.clone(),
-            calls: 1,
-            usage,
-            last_at: at,
+            last_at: Millis(5),
         };
         let failure = FailedCall {
-            at,
+            at: Millis(5),
             session_id: "s".into(),
             inbox_id: None,
-            provider,
-            model,
+            provider: "p".into(),
+            model: "m".into(),
             status: Some(404),
             reason: "model_not_found".into(),
             retryable: false,
@@ -178,6 +169,8 @@ async fn usage_adds_up_and_a_gone_model_is_counted() {
             store.spent_by_model().await.unwrap()[0].usage,
             Usage::new(20, 2)
         );
+        assert_eq!(store.spent(Some("s".into()), 10).await.unwrap().len(), 1);
+        assert!(store.spent(Some("t".into()), 10).await.unwrap().is_empty());
         let of_session = &store.spent(None, 10).await.unwrap()[0];
         assert_eq!(
             (
@@ -201,44 +194,72 @@ async fn usage_adds_up_and_a_gone_model_is_counted() {
 
 #[tokio::test]
 async fn erasing_one_person_leaves_the_others() {
-    for (store, _place) in back_ends() {
+    for (store, _guard) in back_ends() {
         talk(&store, 1, "1", "private").await;
         talk(&store, 2, "2", "other").await;
-        let export = async |user: &str| {
-            let footprint = store
+        let footprint = async |user: &str| {
+            store
                 .footprint(Platform::TELEGRAM, user.into())
                 .await
-                .unwrap();
-            (
-                serde_json::to_string(&store.export(footprint.clone()).await.unwrap()).unwrap(),
-                footprint,
-            )
+                .unwrap()
         };
-        let ((theirs, footprint), (others, _)) = (export("1").await, export("2").await);
+        let export = async |user: &str| {
+            let tables = store.export(footprint(user).await).await.unwrap();
+            serde_json::to_string(&tables).unwrap()
+        };
+        let theirs = export("1").await;
+        let others = export("2").await;
         assert!(
             theirs.contains("private") && !theirs.contains("other"),
             "{theirs}"
         );
-        store.erase(footprint).await.unwrap();
-        assert!(!export("1").await.0.contains("[{"));
-        assert_eq!(export("2").await.0, others);
+
+        store.erase(footprint("1").await).await.unwrap();
+        assert!(!export("1").await.contains("[{"));
+        assert_eq!(export("2").await, others);
     }
 }
 
 #[test]
-fn bookkeeping_that_a_full_queue_drops_is_told_of_ever_more_rarely() {
-    let ((store, _home), log) = (fresh(), tempfile::NamedTempFile::new().unwrap());
-    tracing::subscriber::with_default(
-        tracing_subscriber::fmt()
-            .with_writer(log.reopen().unwrap())
-            .finish(),
-        || {
-            (0..crate::db::QUEUE + 7).for_each(|_| store.db.write_with_next(|_| Ok(())));
-        },
-    );
+fn writes_that_a_full_queue_drops_are_logged_less_and_less_often() {
+    let (store, _home) = fresh();
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let subscriber = tracing_subscriber::fmt()
+        .with_writer(log.reopen().unwrap())
+        .finish();
+    tracing::subscriber::with_default(subscriber, || {
+        for _ in 0..crate::db::QUEUE + 7 {
+            store.db.write_with_next(|_| Ok(()));
+        }
+    });
     let log = std::fs::read_to_string(log).unwrap();
-    assert_eq!(
-        Vec::from_iter(log.lines().filter_map(|line| line.split("dropped=").nth(1))),
-        ["1", "2", "4"]
-    );
+    let counts: Vec<_> = log
+        .lines()
+        .filter_map(|line| line.split("dropped=").nth(1))
+        .collect();
+    assert_eq!(counts, ["1", "2", "4"]);
+}
+
+#[tokio::test]
+async fn each_filter_finds_its_messages() {
+    for (store, _guard) in back_ends() {
+        accept(&store, &[("1", "5", "a"), ("2", "6", "b"), ("2", "7", "c")]).await;
+        let find_one = async |filter| store.explain(filter, 1).await.unwrap()[0].inbox_id.get();
+        let mut filter = Filter {
+            account: Some(source("1").account().name().into()),
+            ..Filter::default()
+        };
+        assert_eq!(find_one(filter.clone()).await, 3);
+        filter.platform = Some(Platform::TELEGRAM);
+        assert_eq!(find_one(filter.clone()).await, 3);
+        filter.chat_id = Some("1".into());
+        assert_eq!(find_one(filter.clone()).await, 1);
+        filter.chat_id = Some("2".into());
+        filter.user_id = Some("2".into());
+        assert_eq!(find_one(filter.clone()).await, 3);
+        filter.after = Some(InboxId::new(1));
+        assert_eq!(find_one(filter.clone()).await, 2);
+        filter.inbox_id = Some(InboxId::new(3));
+        assert_eq!(find_one(filter).await, 3);
+    }
 }

@@ -1,10 +1,12 @@
+//! The keys and values that plugins store.
+
 use std::time::Duration;
 
 use super::*;
 
 #[tokio::test]
 async fn an_increment_counts_once_for_each_message() {
-    for (store, _place) in back_ends() {
+    for (store, _guard) in back_ends() {
         let add = async |message: Option<i64>| {
             store
                 .increment_state(
@@ -33,7 +35,7 @@ async fn an_increment_counts_once_for_each_message() {
 
 #[tokio::test]
 async fn state_expires_and_belongs_to_one_plugin() {
-    for (store, _place) in back_ends() {
+    for (store, _guard) in back_ends() {
         for (plugin, key, ttl) in [
             ("a", "t/1", None),
             ("a", "t/2", Some(Duration::ZERO)),
