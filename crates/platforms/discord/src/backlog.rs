@@ -1,64 +1,73 @@
-//! What was written while no session was open. Discord replays none of it, so it is read from each channel's history.
+//! Tracks what was written while no session was open. Discord does not replay it, so it is read
+//! from each channel's history.
 //!
-//! A channel's cursor is the last message that was stored from it, and moves only while nothing before it is missing.
-//! A channel without one is read from the time up to which the bot had heard everything. Nothing lists DMs, so that
-//! time says nothing of them, and one without a cursor is read for a day back.
+//! A channel's cursor is the last message that was stored from it. The cursor moves only while no
+//! earlier message is missing. A channel without a cursor is read from the checkpoint: the time up
+//! to which the bot has received everything.
+//!
+//! Discord does not list a bot's DMs, so the checkpoint says nothing about them. A DM without a
+//! cursor is read for one day back.
+//!
+//! A message id grows with the time of sending, so times are stored as message ids too.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::time::{Duration, SystemTime};
 
 use hashlink::LruCache;
+use lanegate_adapter::Failure;
+use lanegate_adapter::reqwest::Method;
 use lanegate_core::{Batch, ChatType, Inbox, InboxError};
 use serde_json::Value;
-use serenity::http::{LightMethod, Route};
 use serenity::model::id::{ChannelId, GuildId};
 use tokio::time::Instant;
 
 use crate::directory::Channel;
-use crate::fault::Fault;
+use crate::endpoint::Endpoint;
+use crate::json::{id, items};
 use crate::message::id_at;
-use crate::rest::{Rest, id, items};
+use crate::rest::Rest;
 
-const HEARD_UNTIL: &str = "heard_until";
+// The names of the stored cursors.
+const CHECKPOINT: &str = "heard_until";
 const FIRST_RUN: &str = "first_run";
-const CHANNEL: &str = "channel:";
+const CHANNEL_PREFIX: &str = "channel:";
+
 /// Further channels are read when someone next writes in them.
 const MAX_CHANNELS: usize = 200;
 const DM_BACKLOG: Duration = Duration::from_secs(24 * 3600);
-const PAGE: usize = 100;
+const PAGE_SIZE: usize = 100;
 const MAX_PAGES: usize = 5;
 const MAX_REMEMBERED: usize = 50_000;
-/// Servers describe their channels just after the session opens, which saves most requests.
-const GUILD_PATIENCE: Duration = Duration::from_secs(2);
+/// Servers describe their channels just after a session opens. Waiting for that saves requests.
+const GUILD_WAIT: Duration = Duration::from_secs(2);
 const RETRY_GAP: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Progress {
-    Whole,
-    /// Its history could not be read, and will be tried again.
-    Stuck,
+    CaughtUp,
+    /// The channel's history could not be read, and will be tried again.
+    Failed,
 }
 
 pub(crate) struct Backlog {
-    /// `None` on the bot's first run, which reads no history.
-    heard_until: Option<u64>,
-    /// How far this session's events have been read. The clock would run ahead of those that are waiting.
-    heard_now: u64,
-    has_marked: bool,
+    /// The checkpoint when the session opened. It is `None` on the bot's first run, which reads no
+    /// history.
+    stored_checkpoint: Option<u64>,
+    /// How far this session's events have been handled. The clock cannot be used for this, because
+    /// it runs ahead of the events that are still waiting.
+    next_checkpoint: u64,
+    has_written_checkpoint: bool,
+    /// The cursors of the most recent channels when the session opened.
     cursors: HashMap<ChannelId, u64>,
+    /// The channels whose history is still to be read.
     waiting: VecDeque<ChannelId>,
+    /// No history is read before this time.
     not_before: Instant,
+    /// The servers that have not described their channels yet.
     awaited_guilds: HashSet<GuildId>,
     progress: LruCache<ChannelId, Progress>,
-    /// History and events overlap.
-    taken: LruCache<u64, ()>,
-}
-
-#[derive(Default)]
-pub(crate) struct History {
-    /// Oldest first.
-    pub(crate) messages: Vec<Value>,
-    pub(crate) has_gap: bool,
+    /// The messages that were handled, because a message can come both as an event and in history.
+    seen: LruCache<u64, ()>,
 }
 
 impl Backlog {
@@ -67,56 +76,48 @@ impl Backlog {
         guilds: &Value,
         opened_at: SystemTime,
     ) -> Result<Self, InboxError> {
-        let recent = inbox.recent_cursors(MAX_CHANNELS + 2).await?;
-        let read = |(name, value): &(String, String)| {
-            name.strip_prefix(CHANNEL)?
-                .parse()
-                .ok()
-                .zip(value.parse().ok())
-        };
-        let cursors: Vec<_> = recent.iter().filter_map(read).collect();
-        let awaited_guilds: HashSet<_> =
+        let mut cursors = HashMap::new();
+        let mut waiting = VecDeque::new();
+        // Two of the cursors are not a channel's.
+        for (name, value) in inbox.recent_cursors(MAX_CHANNELS + 2).await? {
+            if let Some(channel) = name.strip_prefix(CHANNEL_PREFIX)
+                && let Ok(channel) = channel.parse()
+                && let Ok(message) = value.parse()
+            {
+                cursors.insert(channel, message);
+                waiting.push_back(channel);
+            }
+        }
+        let awaited_guilds: HashSet<GuildId> =
             items(guilds).filter_map(|guild| id(&guild["id"])).collect();
+        let mut not_before = Instant::now();
+        if !awaited_guilds.is_empty() {
+            not_before += GUILD_WAIT;
+        }
         Ok(Self {
-            heard_until: inbox
-                .cursor(HEARD_UNTIL)
-                .await?
-                .and_then(|id| id.parse().ok()),
-            heard_now: id_at(opened_at),
-            has_marked: false,
-            waiting: cursors.iter().map(|(channel, _)| *channel).collect(),
-            cursors: cursors.into_iter().collect(),
-            not_before: Instant::now()
-                + if awaited_guilds.is_empty() {
-                    Duration::ZERO
-                } else {
-                    GUILD_PATIENCE
-                },
+            stored_checkpoint: read_cursor(inbox, CHECKPOINT).await?,
+            next_checkpoint: id_at(opened_at),
+            has_written_checkpoint: false,
+            cursors,
+            waiting,
+            not_before,
             awaited_guilds,
             progress: LruCache::new(MAX_REMEMBERED),
-            taken: LruCache::new(MAX_REMEMBERED),
+            seen: LruCache::new(MAX_REMEMBERED),
         })
     }
 
-    pub(crate) fn note_guild<'a>(
-        &mut self,
-        guild: GuildId,
-        channels: impl Iterator<Item = &'a Value>,
-    ) {
+    /// Queues those channels of a server that have unread messages.
+    pub(crate) fn note_guild(&mut self, guild: GuildId, channels: &[&Value]) {
         let has_just_joined = !self.awaited_guilds.remove(&guild);
-        for (channel, last) in
-            channels.filter_map(|raw| Some((id(&raw["id"])?, id::<u64>(&raw["last_message_id"]))))
-        {
-            let after = self.cursors.get(&channel).copied().or(self.heard_until);
+        for raw in channels {
+            let Some(channel) = id(&raw["id"]) else {
+                continue;
+            };
             if has_just_joined {
                 self.note_new(channel);
-            } else if last.is_some_and(|last| after >= Some(last)) {
-                self.note_whole(channel);
-            } else if last.is_some()
-                && self.waiting.len() < MAX_CHANNELS
-                && !self.waiting.contains(&channel)
-            {
-                self.waiting.push_back(channel);
+            } else if let Some(last_message) = id(&raw["last_message_id"]) {
+                self.note_last_message(channel, last_message);
             }
         }
         if !has_just_joined && self.awaited_guilds.is_empty() {
@@ -124,38 +125,55 @@ impl Backlog {
         }
     }
 
-    pub(crate) fn note_new(&mut self, channel: ChannelId) {
-        if !self.waiting.contains(&channel) {
-            self.note_whole(channel);
+    fn note_last_message(&mut self, channel: ChannelId, last_message: u64) {
+        let last_read = self
+            .cursors
+            .get(&channel)
+            .copied()
+            .or(self.stored_checkpoint);
+        if last_read.is_some_and(|last_read| last_read >= last_message) {
+            self.note_caught_up(channel);
+        } else if self.waiting.len() < MAX_CHANNELS && !self.waiting.contains(&channel) {
+            self.waiting.push_back(channel);
         }
     }
 
-    pub(crate) fn note_whole(&mut self, channel: ChannelId) {
-        self.waiting.retain(|waiting| *waiting != channel);
-        self.progress.insert(channel, Progress::Whole);
+    /// Records a channel that is new to the bot, and so has no history to read.
+    pub(crate) fn note_new(&mut self, channel: ChannelId) {
+        if !self.waiting.contains(&channel) {
+            self.note_caught_up(channel);
+        }
     }
 
-    pub(crate) fn note_stuck(&mut self, channel: ChannelId, fault: &Fault) {
+    pub(crate) fn note_caught_up(&mut self, channel: ChannelId) {
+        self.waiting.retain(|waiting| *waiting != channel);
+        self.progress.insert(channel, Progress::CaughtUp);
+    }
+
+    /// Moves a channel whose history could not be read to the back of the queue.
+    pub(crate) fn note_failed(&mut self, channel: ChannelId, retry_after: Option<Duration>) {
         self.waiting.retain(|waiting| *waiting != channel);
         self.waiting.push_back(channel);
-        self.progress.insert(channel, Progress::Stuck);
-        self.not_before = Instant::now()
-            + if let Fault::Limited(wait) = fault {
-                *wait
-            } else {
-                RETRY_GAP
-            };
+        self.progress.insert(channel, Progress::Failed);
+        self.not_before = Instant::now() + retry_after.unwrap_or(RETRY_GAP);
     }
 
+    /// Records a message that came as an event.
+    pub(crate) fn note_live(&mut self, message: u64) {
+        self.next_checkpoint = self.next_checkpoint.max(message);
+    }
+
+    /// Whether this session has not yet tried to catch up on the channel.
     pub(crate) fn is_untried(&mut self, channel: ChannelId) -> bool {
         self.progress.get(&channel).is_none()
     }
 
-    /// Whether the bot has read a message from it lately.
-    pub(crate) fn is_known(&self, channel: ChannelId) -> bool {
+    /// Whether the bot had recently stored a message from the channel when the session opened.
+    pub(crate) fn has_cursor(&self, channel: ChannelId) -> bool {
         self.cursors.contains_key(&channel)
     }
 
+    /// Waits until a channel's history should be read, which is for ever if none is waiting.
     pub(crate) async fn next_due(&self) -> ChannelId {
         let Some(channel) = self.waiting.front() else {
             return std::future::pending().await;
@@ -164,94 +182,102 @@ impl Backlog {
         *channel
     }
 
-    /// Says whether this is the first sight of a message.
-    pub(crate) fn take(&mut self, message: u64) -> bool {
-        self.taken.insert(message, ()).is_none()
+    /// Returns whether this is the first time that the message is seen.
+    pub(crate) fn mark_seen(&mut self, message: u64) -> bool {
+        self.seen.insert(message, ()).is_none()
     }
 
-    pub(crate) fn note_live(&mut self, message: u64) {
-        self.heard_now = self.heard_now.max(message);
-    }
-
+    /// Moves a channel's cursor to `message`, unless an earlier message may be missing.
     pub(crate) fn advance(&self, batch: &mut Batch, channel: ChannelId, message: u64) {
-        if self.progress.peek(&channel) == Some(&Progress::Whole) {
-            batch.set_cursor(format!("{CHANNEL}{channel}"), message.to_string());
+        if self.progress.peek(&channel) == Some(&Progress::CaughtUp) {
+            batch.set_cursor(format!("{CHANNEL_PREFIX}{channel}"), message.to_string());
         }
     }
 
-    /// Whether a restart would find no time to read from.
-    pub(crate) fn is_unmarked(&self) -> bool {
-        self.heard_until.is_none() && !self.has_marked
+    /// Whether a restart would find no checkpoint to read from.
+    pub(crate) fn needs_first_checkpoint(&self) -> bool {
+        self.stored_checkpoint.is_none() && !self.has_written_checkpoint
     }
 
-    pub(crate) fn mark_time(&mut self, batch: &mut Batch) {
-        if self.is_unmarked() {
-            batch.set_cursor(FIRST_RUN, self.heard_now.to_string());
+    /// Moves the checkpoint, unless a channel may still have unread history.
+    pub(crate) fn checkpoint(&mut self, batch: &mut Batch) {
+        let is_first = self.needs_first_checkpoint();
+        if is_first {
+            batch.set_cursor(FIRST_RUN, self.next_checkpoint.to_string());
         }
-        if self.is_unmarked() || (self.waiting.is_empty() && self.awaited_guilds.is_empty()) {
-            self.has_marked = true;
-            batch.set_cursor(HEARD_UNTIL, self.heard_now.to_string());
+        if is_first || (self.waiting.is_empty() && self.awaited_guilds.is_empty()) {
+            self.has_written_checkpoint = true;
+            batch.set_cursor(CHECKPOINT, self.next_checkpoint.to_string());
         }
     }
 
-    /// The id after which a channel's messages are unread.
-    pub(crate) async fn start_of(
+    /// The id after which a channel's messages are unread, or `None` if no history is to be read.
+    pub(crate) async fn last_read(
         &self,
         inbox: &Inbox,
         channel: &Channel,
     ) -> Result<Option<u64>, InboxError> {
-        let cursor = async |name: &str| {
-            Ok::<_, InboxError>(inbox.cursor(name).await?.and_then(|id| id.parse().ok()))
-        };
-        Ok(match cursor(&format!("{CHANNEL}{}", channel.id)).await? {
-            None if channel.chat_type() == ChatType::Dm && self.heard_until.is_some() => {
-                cursor(FIRST_RUN)
-                    .await?
-                    .max(Some(id_at(SystemTime::now() - DM_BACKLOG)))
-            }
-            own => own.or(self.heard_until),
-        })
+        let cursor = read_cursor(inbox, &format!("{CHANNEL_PREFIX}{}", channel.id)).await?;
+        if cursor.is_some() {
+            return Ok(cursor);
+        }
+        if channel.chat_type() == ChatType::Dm && self.stored_checkpoint.is_some() {
+            let first_run = read_cursor(inbox, FIRST_RUN).await?.unwrap_or(0);
+            let one_day_ago = id_at(SystemTime::now() - DM_BACKLOG);
+            return Ok(Some(first_run.max(one_day_ago)));
+        }
+        Ok(self.stored_checkpoint)
     }
 }
 
-/// Of a backlog that is too long, it gives the first pages and the last one.
-pub(crate) async fn history(
-    rest: &Rest,
-    channel_id: ChannelId,
-    mut after: u64,
-) -> Result<History, Fault> {
-    let (mut messages, number) = (Vec::new(), |message: &Value| {
-        id::<u64>(&message["id"]).unwrap_or_default()
-    });
-    for page in 1..=MAX_PAGES {
-        let query = [
-            ("limit", Some(PAGE as u64)),
-            ("after", (page < MAX_PAGES).then_some(after)),
-        ];
-        let answer = rest
-            .call(
-                LightMethod::Get,
-                Route::ChannelMessages { channel_id },
-                |request| request.query(&query),
-            )
-            .await?;
-        let mut unread: Vec<_> = items(&answer)
-            .filter(|message| number(message) > after)
-            .cloned()
-            .collect();
-        unread.sort_by_key(number);
-        let is_last = unread.len() < PAGE;
-        after = unread.last().map_or(after, number);
-        messages.append(&mut unread);
-        if is_last {
-            return Ok(History {
-                messages,
-                has_gap: false,
-            });
+async fn read_cursor(inbox: &Inbox, name: &str) -> Result<Option<u64>, InboxError> {
+    let value = inbox.cursor(name).await?;
+    Ok(value.and_then(|value| value.parse().ok()))
+}
+
+/// The unread messages of one channel.
+#[derive(Default)]
+pub(crate) struct History {
+    /// Oldest first.
+    pub(crate) messages: Vec<Value>,
+    /// Whether there were too many to read them all.
+    pub(crate) has_gap: bool,
+}
+
+impl History {
+    /// Fetches the messages that follow `after`. If there are too many, it fetches the oldest pages
+    /// and the newest one.
+    pub(crate) async fn fetch(
+        rest: &Rest,
+        channel: ChannelId,
+        mut after: u64,
+    ) -> Result<Self, Failure> {
+        let id_of = |message: &Value| id::<u64>(&message["id"]).unwrap_or_default();
+        let mut history = Self::default();
+        for page in 1..=MAX_PAGES {
+            let mut query = vec![("limit", PAGE_SIZE as u64)];
+            // Without `after`, Discord returns the newest page.
+            if page < MAX_PAGES {
+                query.push(("after", after));
+            }
+            let endpoint = Endpoint::Messages(channel);
+            let response = rest
+                .call(Method::GET, endpoint, |request| request.query(&query))
+                .await?;
+
+            let mut unread: Vec<Value> = items(&response)
+                .filter(|message| id_of(message) > after)
+                .cloned()
+                .collect();
+            unread.sort_by_key(id_of);
+            let is_last_page = unread.len() < PAGE_SIZE;
+            after = unread.last().map_or(after, id_of);
+            history.messages.append(&mut unread);
+            if is_last_page {
+                return Ok(history);
+            }
         }
+        history.has_gap = true;
+        Ok(history)
     }
-    Ok(History {
-        messages,
-        has_gap: true,
-    })
 }

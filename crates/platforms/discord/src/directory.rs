@@ -1,26 +1,27 @@
-//! What is known of channels, servers and members. A message says only which channel it is in.
+//! A cache of channels, roles and members. A message itself has only the id of its channel.
 
 use std::time::{Duration, Instant};
 
 use hashlink::LruCache;
+use lanegate_adapter::Failure;
 use lanegate_core::{Account, ChatType, SessionSource};
 use serde_json::Value;
-use serenity::http::Route;
+use serenity::model::channel::ChannelType;
 use serenity::model::id::{ChannelId, GuildId, UserId};
 
-use crate::fault::Fault;
-use crate::rest::{Rest, id, items};
+use crate::endpoint::Endpoint;
+use crate::json::{id, items};
+use crate::rest::Rest;
 
 const MAX_ENTRIES: usize = 20_000;
 const MAX_MEMBERS: usize = 1000;
-const KEEP_MEMBER: Duration = Duration::from_secs(300);
-const TEXT: u64 = 0;
-const ANNOUNCEMENTS: u64 = 5;
+const MEMBER_LIFETIME: Duration = Duration::from_secs(300);
 
+/// A channel, a thread or a DM.
 #[derive(Clone)]
 pub(crate) struct Channel {
     pub(crate) id: ChannelId,
-    kind: u64,
+    kind: ChannelType,
     name: Option<String>,
     topic: Option<String>,
     pub(crate) guild: Option<GuildId>,
@@ -28,23 +29,23 @@ pub(crate) struct Channel {
 }
 
 impl Channel {
+    /// `guild` is for the channels in a server's description, which do not repeat its id.
     fn read(raw: &Value, guild: Option<GuildId>) -> Option<Self> {
-        let text = |key| raw[key].as_str().map(str::to_owned);
-        let (guild, parent) = (guild.or(id(&raw["guild_id"])), id(&raw["parent_id"]));
+        let kind = u8::try_from(raw["type"].as_u64()?).ok()?;
         Some(Self {
             id: id(&raw["id"])?,
-            kind: raw["type"].as_u64()?,
-            name: text("name"),
-            topic: text("topic"),
-            guild,
-            parent,
+            kind: kind.into(),
+            name: raw["name"].as_str().map(str::to_owned),
+            topic: raw["topic"].as_str().map(str::to_owned),
+            guild: guild.or(id(&raw["guild_id"])),
+            parent: id(&raw["parent_id"]),
         })
     }
 
     pub(crate) fn direct(id: ChannelId) -> Self {
         Self {
             id,
-            kind: 1,
+            kind: ChannelType::Private,
             name: None,
             topic: None,
             guild: None,
@@ -52,11 +53,11 @@ impl Channel {
         }
     }
 
-    /// The thread that is opened for a message has that message's id.
+    /// Describes a public thread in this channel.
     pub(crate) fn thread(&self, id: ChannelId, name: &str) -> Self {
         Self {
             id,
-            kind: 11,
+            kind: ChannelType::PublicThread,
             name: Some(name.to_owned()),
             topic: None,
             guild: self.guild,
@@ -66,65 +67,68 @@ impl Channel {
 
     pub(crate) fn chat_type(&self) -> ChatType {
         match self.kind {
-            1 => ChatType::Dm,
-            10..=12 => ChatType::Thread,
+            ChannelType::Private => ChatType::Dm,
+            ChannelType::NewsThread | ChannelType::PublicThread | ChannelType::PrivateThread => {
+                ChatType::Thread
+            }
             _ => ChatType::Group,
         }
     }
 
     pub(crate) fn can_hold_threads(&self) -> bool {
-        matches!(self.kind, TEXT | ANNOUNCEMENTS)
+        matches!(self.kind, ChannelType::Text | ChannelType::News)
     }
 
-    /// `member` is null outside servers.
+    /// The source of a message that `user` sends here. `member` is null outside servers.
     pub(crate) fn source(&self, account: &Account, user: &Value, member: &Value) -> SessionSource {
         let mut source = SessionSource::new(account.clone(), self.chat_type(), self.id.to_string());
-        source = self.name.iter().fold(source, SessionSource::with_chat_name);
-        source = self
-            .topic
-            .iter()
-            .fold(source, SessionSource::with_chat_topic);
+        if let Some(name) = &self.name {
+            source = source.with_chat_name(name);
+        }
+        if let Some(topic) = &self.topic {
+            source = source.with_chat_topic(topic);
+        }
         if self.chat_type() == ChatType::Thread {
             source = source.with_thread(self.id.to_string());
-            source = self
-                .parent
-                .iter()
-                .map(ChannelId::to_string)
-                .fold(source, SessionSource::with_parent_chat);
+            if let Some(parent) = self.parent {
+                source = source.with_parent_chat(parent.to_string());
+            }
         }
-        if let Some(guild) = self.guild.map(|guild| guild.to_string()) {
-            // The role @everyone has its server's id, and is in nobody's list.
-            let everyone = member.is_object().then_some(guild.as_str());
+        if let Some(guild) = self.guild {
             source = source
-                .with_roles(
-                    items(&member["roles"])
-                        .filter_map(Value::as_str)
-                        .chain(everyone),
-                )
-                .with_scope(&guild);
+                .with_roles(roles_of(member, guild))
+                .with_scope(guild.to_string());
         }
-        source = user["id"]
-            .as_str()
-            .into_iter()
-            .fold(source, SessionSource::with_user);
-        source = member["nick"]
-            .as_str()
-            .or(shown_name(user))
-            .into_iter()
-            .fold(source, SessionSource::with_user_name);
+        if let Some(user_id) = user["id"].as_str() {
+            source = source.with_user(user_id);
+        }
+        if let Some(name) = member["nick"].as_str().or(display_name(user)) {
+            source = source.with_user_name(name);
+        }
         source.with_bot(user["bot"] == true)
     }
 }
 
-pub(crate) fn shown_name(user: &Value) -> Option<&str> {
+fn roles_of(member: &Value, guild: GuildId) -> Vec<String> {
+    let mut roles: Vec<String> = items(&member["roles"]).filter_map(id).collect();
+    // The role @everyone has the server's id, and Discord does not list it.
+    if member.is_object() {
+        roles.push(guild.to_string());
+    }
+    roles
+}
+
+pub(crate) fn display_name(user: &Value) -> Option<&str> {
     user["global_name"].as_str().or(user["username"].as_str())
 }
 
 pub(crate) struct Directory {
     channels: LruCache<ChannelId, Channel>,
-    /// The role that each server has made for the bot. It has the bot's name, so people mention it by mistake.
+    /// The role that each server has made for the bot. It has the bot's name, so people often
+    /// mention it when they mean the bot.
     own_roles: LruCache<GuildId, String>,
-    /// So that a catch-up that meets a rate limit does not begin again.
+    /// Members, with the time at which each was fetched. With these, a catch-up that was stopped by
+    /// a rate limit does not have to repeat its requests.
     members: LruCache<(GuildId, UserId), (Value, Instant)>,
 }
 
@@ -142,62 +146,62 @@ impl Directory {
     }
 
     pub(crate) fn note_channel(&mut self, raw: &Value, guild: Option<GuildId>) {
-        Channel::read(raw, guild)
-            .into_iter()
-            .for_each(|channel| self.add(channel));
-    }
-
-    pub(crate) fn note_roles(&mut self, guild: GuildId, roles: &Value, me: &str) {
-        if let Some(role) = items(roles)
-            .find(|role| role["tags"]["bot_id"] == me)
-            .and_then(|role| id(&role["id"]))
-        {
-            self.own_roles.insert(guild, role);
+        if let Some(channel) = Channel::read(raw, guild) {
+            self.add(channel);
         }
     }
 
+    pub(crate) fn note_roles(&mut self, guild: GuildId, roles: &Value, bot_id: &str) {
+        if let Some(role) = items(roles).find(|role| role["tags"]["bot_id"] == bot_id)
+            && let Some(role_id) = id(&role["id"])
+        {
+            self.own_roles.insert(guild, role_id);
+        }
+    }
+
+    /// The id of the bot's own role in the channel's server.
     pub(crate) fn own_role(&self, channel: &Channel) -> Option<&str> {
         self.own_roles.peek(&channel.guild?).map(String::as_str)
     }
 
+    /// Finds a channel in the cache, or fetches it.
     pub(crate) async fn channel(
         &mut self,
         rest: &Rest,
         channel_id: ChannelId,
-    ) -> Result<Channel, Fault> {
+    ) -> Result<Channel, Failure> {
         if let Some(known) = self.channels.get(&channel_id) {
             return Ok(known.clone());
         }
-        let unreadable = || Fault::Refused {
-            code: 0,
-            words: "Discord's word on the channel is unreadable".to_owned(),
+        let raw = rest.get(Endpoint::Channel(channel_id)).await?;
+        let Some(channel) = Channel::read(&raw, None) else {
+            return Err(Failure::rejected(
+                "Discord's description of the channel cannot be read",
+            ));
         };
-        let channel = Channel::read(&rest.get(Route::Channel { channel_id }).await?, None)
-            .ok_or_else(unreadable)?;
         self.add(channel.clone());
         Ok(channel)
     }
 
-    /// Null for someone who has left.
+    /// Finds a member in the cache, or fetches it. Returns null for someone who has left.
     pub(crate) async fn member(
         &mut self,
         rest: &Rest,
-        guild_id: GuildId,
-        user_id: UserId,
-    ) -> Result<Value, Fault> {
-        if let Some((member, _)) = self
-            .members
-            .get(&(guild_id, user_id))
-            .filter(|(_, at)| at.elapsed() < KEEP_MEMBER)
+        guild: GuildId,
+        user: UserId,
+    ) -> Result<Value, Failure> {
+        if let Some((member, fetched_at)) = self.members.get(&(guild, user))
+            && fetched_at.elapsed() < MEMBER_LIFETIME
         {
             return Ok(member.clone());
         }
-        let member = match rest.get(Route::GuildMember { guild_id, user_id }).await {
-            Err(Fault::Refused { .. }) => Value::Null,
-            member => member?,
+        let member = match rest.get(Endpoint::Member(guild, user)).await {
+            Ok(member) => member,
+            Err(failure) if failure.is_rejected() => Value::Null,
+            Err(failure) => return Err(failure),
         };
         self.members
-            .insert((guild_id, user_id), (member.clone(), Instant::now()));
+            .insert((guild, user), (member.clone(), Instant::now()));
         Ok(member)
     }
 }

@@ -1,79 +1,111 @@
-//! Trying a bot without opening a session.
+//! The checks of `lanegate doctor`, which open no session.
 
+use lanegate_adapter::{Failure, excerpt};
 use lanegate_core::Finding;
-use lanegate_util::excerpt;
-use serenity::http::Route;
+use serde_json::Value;
 use serenity::model::Permissions;
 use serenity::model::application::ApplicationFlags;
 
-use crate::fault::Fault;
-use crate::rest::{Rest, id, items};
-use crate::socket::NO_INTENT;
+use crate::endpoint::Endpoint;
+use crate::errors::NO_INTENT;
+use crate::json::{id, items};
+use crate::rest::Rest;
 
-/// One is for a verified application, the other for the rest.
+/// A verified application has the first flag, and any other has the second.
 const MESSAGE_CONTENT: ApplicationFlags = ApplicationFlags::GATEWAY_MESSAGE_CONTENT
     .union(ApplicationFlags::GATEWAY_MESSAGE_CONTENT_LIMITED);
-const NEEDED: Permissions = Permissions::VIEW_CHANNEL
-    .union(Permissions::SEND_MESSAGES)
-    .union(Permissions::SEND_MESSAGES_IN_THREADS)
-    .union(Permissions::CREATE_PUBLIC_THREADS)
-    .union(Permissions::READ_MESSAGE_HISTORY)
-    .union(Permissions::ATTACH_FILES)
-    .union(Permissions::ADD_REACTIONS);
+/// The permissions that the bot needs, with their names in Discord's settings.
+const NEEDED: [(Permissions, &str); 7] = [
+    (Permissions::ADD_REACTIONS, "Add Reactions"),
+    (Permissions::VIEW_CHANNEL, "View Channel"),
+    (Permissions::SEND_MESSAGES, "Send Messages"),
+    (Permissions::ATTACH_FILES, "Attach Files"),
+    (Permissions::READ_MESSAGE_HISTORY, "Read Message History"),
+    (Permissions::CREATE_PUBLIC_THREADS, "Create Public Threads"),
+    (
+        Permissions::SEND_MESSAGES_IN_THREADS,
+        "Send Messages in Threads",
+    ),
+];
 
 pub(crate) async fn examine(rest: &Rest) -> Vec<Finding> {
     let mut findings = Vec::new();
-    match look(rest, &mut findings).await {
-        Ok(()) => {}
-        Err(Fault::Passing(cause)) => {
-            findings.push(Finding::Fault(format!(
-                "{cause}. Check the network, HTTPS_PROXY and any api_url"
-            )));
-        }
-        Err(fault) if findings.is_empty() => findings.push(Finding::Fault(fault.to_string())),
-        Err(fault) => findings.push(Finding::Warning(format!("not all could be tried: {fault}"))),
+    if let Err(failure) = run_checks(rest, &mut findings).await {
+        let finding = if failure.is_unavailable() {
+            Finding::Fault(format!(
+                "{failure}. Check the network, HTTPS_PROXY and any api_url"
+            ))
+        } else if findings.is_empty() {
+            Finding::Fault(failure.to_string())
+        } else {
+            Finding::Warning(format!("some checks could not run: {failure}"))
+        };
+        findings.push(finding);
     }
     findings
 }
 
-async fn look(rest: &Rest, findings: &mut Vec<Finding>) -> Result<(), Fault> {
-    let me = rest.get(Route::UserMe).await?;
-    let name = me["username"]
-        .as_str()
-        .ok_or_else(|| Fault::Passing("the answer is not Discord's".to_owned()))?;
+async fn run_checks(rest: &Rest, findings: &mut Vec<Finding>) -> Result<(), Failure> {
+    let me = rest.get(Endpoint::CurrentUser).await?;
+    let Some(name) = me["username"].as_str() else {
+        return Err(Failure::unavailable("the answer is not Discord's"));
+    };
     findings.push(Finding::Fine(format!("signed in as {name}")));
 
-    let application = rest.get(Route::Oauth2ApplicationCurrent).await?;
-    findings.push(
-        match application["flags"].as_u64().unwrap_or(0) & MESSAGE_CONTENT.bits() {
-            0 => Finding::Fault(NO_INTENT.to_owned()),
-            _ => Finding::Fine("the Message Content intent is on".to_owned()),
-        },
-    );
+    let application = rest.get(Endpoint::CurrentApplication).await?;
+    findings.push(check_intent(&application));
 
-    let invite = format!(
-        "https://discord.com/oauth2/authorize?client_id={}&scope=bot+applications.commands&permissions={}",
-        id::<u64>(&application["id"]).unwrap_or(0),
-        NEEDED.bits()
-    );
-    let guilds = rest.get(Route::UserMeGuilds).await?;
+    let invite = invite_url(&application);
+    let guilds = rest.get(Endpoint::CurrentUserGuilds).await?;
     if items(&guilds).next().is_none() {
         findings.push(Finding::Warning(format!(
             "it is in no server, so nobody can write to it. Invite it: {invite}"
         )));
     }
     for guild in items(&guilds) {
-        let granted =
-            Permissions::from_bits_truncate(id(&guild["permissions"]).unwrap_or(u64::MAX));
-        if !granted.administrator() && !granted.contains(NEEDED) {
-            let (name, lacking) = (
-                excerpt(guild["name"].as_str().unwrap_or_default(), 60),
-                NEEDED - granted,
-            );
+        if let Some(missing) = missing_permissions(guild) {
+            let name = excerpt(guild["name"].as_str().unwrap_or_default(), 60);
             findings.push(Finding::Warning(format!(
-                "in the server {name} it lacks {lacking}. Invite it again: {invite}"
+                "in the server {name} it lacks {missing}. Invite it again: {invite}"
             )));
         }
     }
     Ok(())
+}
+
+fn check_intent(application: &Value) -> Finding {
+    let flags = application["flags"].as_u64().unwrap_or(0);
+    if flags & MESSAGE_CONTENT.bits() == 0 {
+        Finding::Fault(NO_INTENT.to_owned())
+    } else {
+        Finding::Fine("the Message Content intent is on".to_owned())
+    }
+}
+
+fn invite_url(application: &Value) -> String {
+    let client_id: u64 = id(&application["id"]).unwrap_or(0);
+    let permissions: Permissions = NEEDED.iter().map(|(permission, _)| *permission).collect();
+    format!(
+        "https://discord.com/oauth2/authorize?client_id={client_id}\
+         &scope=bot+applications.commands&permissions={}",
+        permissions.bits()
+    )
+}
+
+/// Names the permissions that the bot lacks in a server, as in "A, B and C".
+fn missing_permissions(guild: &Value) -> Option<String> {
+    let granted = Permissions::from_bits_truncate(id(&guild["permissions"])?);
+    if granted.administrator() {
+        return None;
+    }
+    let missing: Vec<&str> = NEEDED
+        .iter()
+        .filter(|(permission, _)| !granted.contains(*permission))
+        .map(|(_, name)| *name)
+        .collect();
+    let (last, others) = missing.split_last()?;
+    if others.is_empty() {
+        return Some((*last).to_owned());
+    }
+    Some(format!("{} and {last}", others.join(", ")))
 }

@@ -1,6 +1,6 @@
 //! Discord reads Markdown itself, so a reply is only split.
 
-use lanegate_core::markup::split_source;
+use lanegate_adapter::markup::split_source;
 use lanegate_core::{Chunk, Reply};
 
 /// Counted in UTF-16 units, which is never less than Discord counts.
@@ -10,18 +10,22 @@ pub(crate) fn render(reply: &Reply) -> Vec<Chunk> {
     split_source(reply, MAX_LENGTH, escape)
 }
 
-/// Makes text show as it is written.
+/// Escapes Markdown, so that the text shows as it is written.
 pub(crate) fn escape(text: &str) -> String {
     let mut escaped = String::new();
     for line in text.split_inclusive('\n') {
-        for (number, word) in line.split_inclusive(' ').enumerate() {
-            // A backslash would become part of the link.
+        // These begin a heading, a quote or a list, but only at the start of a line.
+        if line.starts_with(['#', '>', '-']) {
+            escaped.push('\\');
+        }
+        for word in line.split_inclusive(' ') {
+            // In a link, a backslash would become part of the address.
             let is_link = word.starts_with("https://") || word.starts_with("http://");
-            for (place, c) in word.chars().enumerate() {
-                let opens_block = (number, place) == (0, 0) && "#>-".contains(c);
-                escaped
-                    .extend((opens_block || (!is_link && "\\*_~`|[<".contains(c))).then_some('\\'));
-                escaped.push(c);
+            for character in word.chars() {
+                if !is_link && "\\*_~`|[<".contains(character) {
+                    escaped.push('\\');
+                }
+                escaped.push(character);
             }
         }
     }
@@ -52,18 +56,15 @@ mod tests {
     }
 
     #[test]
-    fn fuzzed_markdown_fits_and_keeps_its_faces() {
+    fn fuzzed_markdown_fits_and_loses_no_emoji() {
         lanegate_test_support::fuzz(lanegate_test_support::MARKDOWN, |text| {
-            for chunks in [Reply::markdown(text), Reply::plain(text)]
-                .iter()
-                .map(render)
-            {
-                let texts = Vec::from_iter(chunks.iter().map(Chunk::text));
-                assert!(
-                    texts
-                        .iter()
-                        .all(|it| it.encode_utf16().count() <= MAX_LENGTH && !it.trim().is_empty())
-                );
+            for reply in [Reply::markdown(text), Reply::plain(text)] {
+                let chunks = render(&reply);
+                let texts: Vec<&str> = chunks.iter().map(Chunk::text).collect();
+                for chunk in &texts {
+                    assert!(chunk.encode_utf16().count() <= MAX_LENGTH);
+                    assert!(!chunk.trim().is_empty());
+                }
                 // A fence's first line is repeated with each part of it.
                 assert!(texts.concat().matches('😀').count() >= text.matches('😀').count());
             }

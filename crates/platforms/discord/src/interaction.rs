@@ -1,114 +1,124 @@
-//! Slash commands and button presses.
+//! Slash commands and button presses, which Discord calls interactions.
 
 use std::sync::atomic::Ordering;
 
-use lanegate_core::{Account, Addressee, Inbound, Inbox};
-use lanegate_util::excerpt;
+use lanegate_adapter::excerpt;
+use lanegate_adapter::reqwest::Method;
+use lanegate_core::{Account, Addressee, CommandInfo, Inbound, Inbox};
 use serde_json::{Value, json};
-use serenity::http::{LightMethod, Route};
+use serenity::model::application::CommandOptionType;
+use serenity::model::channel::MessageFlags;
 use serenity::model::id::{ApplicationId, InteractionId};
 
 use crate::directory::Channel;
-use crate::rest::{Rest, id, items};
+use crate::endpoint::Endpoint;
+use crate::json::{id, items};
+use crate::rest::Rest;
 use crate::{Discord, format, send};
 
 const MAX_COMMANDS: usize = 100;
+// The types of an interaction's callback.
 const SHOW_MESSAGE: u8 = 4;
 const CHANGE_NOTHING: u8 = 6;
-const ONLY_FOR_SENDER: u8 = 1 << 6;
 
-/// Discord shows an interaction as failed unless it gets this within 3 s.
+/// The first response to an interaction. Without it, Discord shows a failure after 3 s.
+///
+/// The real answer goes through the outbox like any other, because an interaction's token expires.
 pub(crate) struct Acknowledgement {
-    interaction_id: InteractionId,
-    token: String,
+    endpoint: Endpoint,
     body: Value,
 }
 
 impl Acknowledgement {
     pub(crate) async fn send(self, rest: &Rest) {
-        let route = Route::InteractionResponse {
-            interaction_id: self.interaction_id,
-            token: &self.token,
-        };
-        if let Err(fault) = rest.json(LightMethod::Post, route, &self.body).await {
-            tracing::debug!("an interaction was not acknowledged: {fault}");
+        if let Err(failure) = rest.json(Method::POST, self.endpoint, &self.body).await {
+            tracing::debug!("an interaction was not acknowledged: {failure}");
         }
     }
 }
 
-/// The answer itself goes through the outbox like any other, because an interaction's token expires.
+/// Converts a slash command or a button press. Returns `None` for any other interaction.
 pub(crate) fn read(
     account: &Account,
     channel: &Channel,
     raw: &Value,
 ) -> Option<(Inbound, Acknowledgement)> {
-    let (member, data, interaction_id) = (
-        &raw["member"],
-        &raw["data"],
-        id::<InteractionId>(&raw["id"])?,
-    );
-    let source = channel.source(
-        account,
-        if member.is_object() {
-            &member["user"]
-        } else {
-            &raw["user"]
-        },
-        member,
-    );
-    let (inbound, body) = if let Some(token) = data["custom_id"].as_str() {
-        (
-            Inbound::press(source, interaction_id.to_string(), token),
-            json!({ "type": CHANGE_NOTHING }),
-        )
+    let interaction_id: InteractionId = id(&raw["id"])?;
+    let endpoint = Endpoint::Callback(interaction_id, raw["token"].as_str()?.to_owned());
+    let member = &raw["member"];
+    let user = if member.is_object() {
+        &member["user"]
     } else {
-        let arguments = items(&data["options"]).filter_map(|option| option["value"].as_str());
-        let text = arguments.fold(format!("/{}", data["name"].as_str()?), |text, argument| {
-            text + " " + argument
-        });
-        let echo = json!({ "content": format::escape(&excerpt(&text, 200)), "flags": ONLY_FOR_SENDER, "allowed_mentions": send::no_pings() });
-        let inbound =
-            Inbound::new(source, interaction_id.to_string(), text).with_addressee(Addressee::Bot);
-        (inbound, json!({ "type": SHOW_MESSAGE, "data": echo }))
+        &raw["user"]
     };
-    Some((
-        inbound,
-        Acknowledgement {
-            interaction_id,
-            token: raw["token"].as_str()?.to_owned(),
-            body,
+    let source = channel.source(account, user, member);
+
+    if let Some(button) = raw["data"]["custom_id"].as_str() {
+        let press = Inbound::press(source, interaction_id.to_string(), button);
+        let body = json!({ "type": CHANGE_NOTHING });
+        return Some((press, Acknowledgement { endpoint, body }));
+    }
+
+    let text = command_text(&raw["data"])?;
+    let body = json!({
+        "type": SHOW_MESSAGE,
+        "data": {
+            "content": format::escape(&excerpt(&text, 200)),
+            "flags": MessageFlags::EPHEMERAL.bits(),
+            "allowed_mentions": send::no_pings(),
         },
-    ))
+    });
+    let command =
+        Inbound::new(source, interaction_id.to_string(), text).with_addressee(Addressee::Bot);
+    Some((command, Acknowledgement { endpoint, body }))
 }
 
-pub(crate) async fn publish_menu(
+/// A slash command as it would be typed.
+fn command_text(data: &Value) -> Option<String> {
+    let mut text = format!("/{}", data["name"].as_str()?);
+    for option in items(&data["options"]) {
+        if let Some(argument) = option["value"].as_str() {
+            text.push(' ');
+            text.push_str(argument);
+        }
+    }
+    Some(text)
+}
+
+/// Replaces the application's slash commands with Lanegate's, unless that has been done already.
+pub(crate) async fn register_commands(
     discord: &Discord,
     inbox: &Inbox,
-    application: Option<ApplicationId>,
+    application: ApplicationId,
 ) {
-    let Some(application_id) = application.filter(|_| !discord.has_menu.load(Ordering::Relaxed))
-    else {
+    if discord.has_menu.load(Ordering::Relaxed) {
         return;
-    };
-    let commands = inbox.commands().await.into_iter().take(MAX_COMMANDS).map(|command| {
-        let description =
-            Some(command.description().trim()).filter(|text| !text.is_empty()).unwrap_or(command.name());
-        let arguments = json!({ "type": 3, "name": "args", "description": "What follows the command" });
-        json!({ "name": command.name(), "description": excerpt(description, 99), "options": [arguments] })
-    });
-    match discord
-        .rest
-        .json(
-            LightMethod::Put,
-            Route::Commands { application_id },
-            &commands.collect(),
-        )
-        .await
-    {
-        Ok(_) => discord.has_menu.store(true, Ordering::Relaxed),
-        Err(fault) => tracing::warn!(
-            "{}: the slash commands were not updated: {fault}",
-            discord.account
-        ),
     }
+    let commands = inbox.commands().await;
+    let body: Value = commands.iter().take(MAX_COMMANDS).map(describe).collect();
+    let endpoint = Endpoint::Commands(application);
+    match discord.rest.json(Method::PUT, endpoint, &body).await {
+        Ok(_) => discord.has_menu.store(true, Ordering::Relaxed),
+        Err(failure) => {
+            let account = &discord.account;
+            tracing::warn!("{account}: the slash commands were not updated: {failure}");
+        }
+    }
+}
+
+fn describe(command: &CommandInfo) -> Value {
+    // Discord requires a description of 1 to 100 characters.
+    let description = match command.description().trim() {
+        "" => command.name(),
+        description => description,
+    };
+    json!({
+        "name": command.name(),
+        "description": excerpt(description, 99),
+        "options": [{
+            "type": CommandOptionType::String,
+            "name": "args",
+            "description": "What follows the command",
+        }],
+    })
 }

@@ -1,18 +1,23 @@
 //! The Discord adapter. Not stable API.
+//!
+//! `gateway` keeps the WebSocket session alive, `receive` stores its events in order, and `backlog`
+//! reads from history what was written while no session was open. `rest` makes every HTTP request.
 
 mod backlog;
 pub mod connector;
 mod directory;
+mod endpoint;
+mod errors;
 mod examine;
-mod fault;
 mod format;
+mod gateway;
 mod interaction;
+mod json;
 mod limits;
 mod message;
 mod receive;
 mod rest;
 mod send;
-mod socket;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -29,26 +34,32 @@ use crate::rest::Rest;
 /// Discord allows 50 requests a second in all. Each channel's own limit comes in headers.
 const ACCOUNT_GAP: Duration = Duration::from_millis(25);
 
-/// No `Debug` here, which would print the token.
+/// The settings of one bot. It does not implement `Debug`, which would print the token.
 pub struct Settings {
+    /// The bot's token.
     pub token: String,
+    /// Discord's address, without `/api`.
     pub api_url: Url,
+    /// Whether a message in a channel gets a thread of its own.
     pub auto_thread: bool,
     /// Channels in which no thread is opened.
     pub free_response: Vec<String>,
-    /// History does not tell roles, so they are looked up where these could matter.
+    /// The roles that admit a member. Messages from history do not include their author's roles, so
+    /// those are looked up when this list could change the outcome.
     pub allow_roles: Vec<String>,
 }
 
+/// The adapter for one Discord bot.
 pub struct Discord {
     account: Account,
     settings: Settings,
     rest: Arc<Rest>,
+    /// Whether the slash commands have been registered since the start.
     has_menu: AtomicBool,
 }
 
 impl Discord {
-    /// Connects to nothing yet.
+    /// Makes the adapter, without connecting.
     pub fn new(account: Account, settings: Settings) -> Self {
         let rest = Arc::new(Rest::new(&settings.token, &settings.api_url));
         Self {

@@ -1,120 +1,111 @@
-//! The REST API, on serenity's routes and buckets but past its client. That client either retries a 429 for ever and
-//! ignores `api_url`, or hides the rate-limit headers.
+//! Requests to Discord's REST API, within its rate limits.
 
 use std::time::Duration;
 
-use lanegate_adapter::{Client, network_cause};
+use lanegate_adapter::reqwest::header::{AUTHORIZATION, CONTENT_LENGTH, USER_AGENT};
+use lanegate_adapter::reqwest::{Method, RequestBuilder};
+use lanegate_adapter::{Failure, HttpClient};
 use parking_lot::Mutex;
-use reqwest_012::RequestBuilder;
-use reqwest_012::header::{AUTHORIZATION, CONTENT_LENGTH, USER_AGENT};
 use serde_json::Value;
-use serenity::http::{LightMethod, Route};
 use tokio::time::sleep;
 use url::Url;
 
-use crate::fault::Fault;
-use crate::limits::Limits;
+use crate::endpoint::Endpoint;
+use crate::errors;
+use crate::limits::{Bucket, Limits};
 
-const SERENITY_ORIGIN: &str = "https://discord.com";
-const DEADLINE: Duration = Duration::from_secs(10);
-/// A longer wait for a bucket is left to the caller.
-const SHORT_WAIT: Duration = Duration::from_secs(2);
+const PLATFORM: &str = "Discord";
+const TIMEOUT: Duration = Duration::from_secs(10);
+/// A request waits this long for a rate limit at most. A longer wait is left to the caller.
+const MAX_INLINE_WAIT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Rest {
+    pub(crate) http: HttpClient,
     authorization: String,
-    origin: String,
-    pub(crate) client: Client,
+    base_url: String,
     limits: Mutex<Limits>,
 }
 
 impl Rest {
     pub(crate) fn new(token: &str, url: &Url) -> Self {
-        let origin = url.as_str().trim_end_matches('/').to_owned();
         Self {
+            http: HttpClient::new(PLATFORM),
             authorization: format!("Bot {token}"),
-            origin,
-            client: Client::default(),
+            base_url: format!("{}/api/v10", url.as_str().trim_end_matches('/')),
             limits: Mutex::new(Limits::new()),
         }
     }
 
-    pub(crate) async fn get(&self, route: Route<'_>) -> Result<Value, Fault> {
-        self.call(LightMethod::Get, route, |request| request).await
+    pub(crate) async fn get(&self, endpoint: Endpoint) -> Result<Value, Failure> {
+        self.call(Method::GET, endpoint, |request| request).await
     }
 
+    /// Makes a request with a JSON body.
     pub(crate) async fn json(
         &self,
-        method: LightMethod,
-        route: Route<'_>,
+        method: Method,
+        endpoint: Endpoint,
         body: &Value,
-    ) -> Result<Value, Fault> {
-        self.call(method, route, |request| request.json(body)).await
-    }
-
-    pub(crate) async fn empty(&self, method: LightMethod, route: Route<'_>) -> Result<(), Fault> {
-        self.call(method, route, |request| request.header(CONTENT_LENGTH, 0))
+    ) -> Result<Value, Failure> {
+        self.call(method, endpoint, |request| request.json(body))
             .await
-            .map(drop)
     }
 
+    /// Makes a request without a body.
+    pub(crate) async fn empty(&self, method: Method, endpoint: Endpoint) -> Result<(), Failure> {
+        self.call(method, endpoint, |request| {
+            request.header(CONTENT_LENGTH, 0)
+        })
+        .await?;
+        Ok(())
+    }
+
+    /// Makes a request, to which `complete` adds a query or a body.
+    ///
+    /// No failure is unconfirmed. A new message has a nonce, which makes Discord ignore a repeat,
+    /// and the other requests are idempotent.
     pub(crate) async fn call(
         &self,
-        method: LightMethod,
-        route: Route<'_>,
+        method: Method,
+        endpoint: Endpoint,
         complete: impl FnOnce(RequestBuilder) -> RequestBuilder,
-    ) -> Result<Value, Fault> {
-        let bucket = (method, route.ratelimiting_bucket());
-        let wait = self.limits.lock().wait(bucket);
-        match wait {
-            Duration::ZERO => {}
-            wait if wait <= SHORT_WAIT => sleep(wait).await,
-            wait => return Err(Fault::Limited(wait)),
-        }
-        let url = format!(
-            "{}{}",
-            self.origin,
-            route.path().trim_start_matches(SERENITY_ORIGIN)
-        );
-        let request = self
-            .client
-            .get()
-            .await
-            .map_err(Fault::Passing)?
-            .request(method.reqwest_method(), url);
-        let request = request
-            .header(AUTHORIZATION, &self.authorization)
-            .header(USER_AGENT, serenity::constants::USER_AGENT);
+    ) -> Result<Value, Failure> {
+        let bucket = Bucket::new(&method, &endpoint);
+        self.wait_for(&bucket).await?;
 
-        let response = complete(request.timeout(DEADLINE))
-            .send()
+        let url = format!("{}{}", self.base_url, endpoint.path());
+        let request = self
+            .http
+            .request(method, url)
+            .await?
+            .header(AUTHORIZATION, &self.authorization)
+            .header(USER_AGENT, serenity::constants::USER_AGENT)
+            .timeout(TIMEOUT);
+        let response = self
+            .http
+            .send(complete(request))
             .await
-            .map_err(|error| self.broke(&error))?;
-        let (status, headers) = (response.status().as_u16(), response.headers().clone());
-        let body =
-            serde_json::from_slice(&response.bytes().await.map_err(|error| self.broke(&error))?)
-                .unwrap_or_default();
+            .map_err(Failure::safe_to_repeat)?;
+
+        let status = response.status().as_u16();
+        let body = response.json();
         let mut limits = self.limits.lock();
-        limits.note(bucket, status, &headers, &body);
+        limits.update(&bucket, status, response.headers(), &body);
         match status {
             200..300 => Ok(body),
-            429 => Err(Fault::Limited(limits.wait(bucket))),
-            _ => Err(Fault::of_answer(status, &body)),
+            429 => Err(Failure::rate_limited(PLATFORM, limits.wait(&bucket))),
+            _ => Err(errors::classify(&response).safe_to_repeat()),
         }
     }
 
-    fn broke(&self, error: &reqwest_012::Error) -> Fault {
-        if error.is_timeout() {
-            self.client.renew();
+    async fn wait_for(&self, bucket: &Bucket) -> Result<(), Failure> {
+        let wait = self.limits.lock().wait(bucket);
+        if wait > MAX_INLINE_WAIT {
+            return Err(Failure::rate_limited(PLATFORM, wait));
         }
-        Fault::Passing(format!("cannot reach Discord: {}", network_cause(error)))
+        if !wait.is_zero() {
+            sleep(wait).await;
+        }
+        Ok(())
     }
-}
-
-/// Discord writes its ids as strings.
-pub(crate) fn id<Id: std::str::FromStr>(value: &Value) -> Option<Id> {
-    value.as_str()?.parse().ok()
-}
-
-pub(crate) fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }

@@ -1,135 +1,116 @@
-//! The Web API through slack-morphism, with payloads of our own. Its retries stay off, since they are the gateway's.
+//! Calls to Slack's Web API. Each makes one attempt, because Lanegate does the retrying.
 
-use std::sync::Arc;
-use std::time::Duration;
-
-use hyper_rustls::HttpsConnectorBuilder;
-use hyper_util::client::legacy::connect::HttpConnector;
-use lanegate_core::BoxError;
-use parking_lot::Mutex;
+use lanegate_adapter::reqwest::header::CONTENT_TYPE;
+use lanegate_adapter::reqwest::{RequestBuilder, StatusCode};
+use lanegate_adapter::{Failure, FailureKind, HttpClient, Response};
+use serde::Serialize;
 use serde_json::Value;
-use slack_morphism::hyper_tokio::{
-    SlackClientHyperConnector, SlackHyperClient, SlackHyperHttpsConnector,
-};
-use slack_morphism::{ClientResult, SlackApiToken, SlackClient};
-use tokio::sync::OnceCell;
-use tokio::time::timeout;
+use slack_morphism::api::{SlackApiAppsConnectionOpenRequest, SlackApiAppsConnectionOpenResponse};
 use url::Url;
 
 use crate::Settings;
-use crate::fault::Fault;
+use crate::errors::{self, BAD_APP_TOKEN, not_slack};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-const DEADLINE: Duration = Duration::from_secs(20);
+/// Slack warns about a JSON body whose character set is not named.
+const JSON_UTF8: &str = "application/json; charset=utf-8";
 
 pub(crate) struct Api {
-    pub(crate) bot_token: SlackApiToken,
-    pub(crate) app_token: SlackApiToken,
+    pub(crate) http: HttpClient,
     pub(crate) url: Url,
-    /// Made on first use, because that reads the system's certificates.
-    connector: OnceCell<SlackHyperHttpsConnector>,
-    client: Mutex<Option<Arc<SlackHyperClient>>>,
-    /// For files, which are not part of the Web API.
-    pub(crate) transfers: lanegate_adapter::Client,
+    pub(crate) bot_token: String,
+    app_token: String,
 }
 
 impl Api {
     pub(crate) fn new(settings: &Settings) -> Self {
         Self {
-            bot_token: SlackApiToken::new(settings.bot_token.as_str().into()),
-            app_token: SlackApiToken::new(settings.app_token.as_str().into()),
+            http: HttpClient::new("Slack"),
             url: settings.api_url.clone(),
-            connector: OnceCell::new(),
-            client: Mutex::default(),
-            transfers: lanegate_adapter::Client::default(),
+            bot_token: settings.bot_token.clone(),
+            app_token: settings.app_token.clone(),
         }
     }
 
-    pub(crate) async fn post(&self, method: &str, body: &Value) -> Result<Value, Fault> {
+    /// Calls a method that takes JSON.
+    pub(crate) async fn post(&self, method: &str, body: &Value) -> Result<Value, Failure> {
         self.post_as(&self.bot_token, method, body).await
     }
 
-    pub(crate) async fn post_as(
+    /// Calls a method that takes its arguments in the query.
+    pub(crate) async fn get(&self, method: &str, query: &[(&str, &str)]) -> Result<Value, Failure> {
+        let request = self.get_request(method).await?.query(query);
+        read_result(&self.http.send(request).await?)
+    }
+
+    /// Calls `auth.test`. Returns its result, and the bot's scopes, which come in a header.
+    pub(crate) async fn test_auth(&self) -> Result<(Value, Option<String>), Failure> {
+        let request = self.get_request("auth.test").await?;
+        let response = self.http.send(request).await?;
+        let scopes = response.header("x-oauth-scopes").map(str::to_owned);
+        Ok((read_result(&response)?, scopes))
+    }
+
+    /// Asks for the URL of a new socket. It contains a ticket, so it must not be logged.
+    pub(crate) async fn socket_url(&self) -> Result<Url, Failure> {
+        let request = SlackApiAppsConnectionOpenRequest::new();
+        let result = self
+            .post_as(&self.app_token, "apps.connections.open", &request)
+            .await
+            .map_err(blame_app_token)?;
+        let opened: SlackApiAppsConnectionOpenResponse =
+            serde_json::from_value(result).map_err(|_| not_slack())?;
+        Ok(opened.url.0)
+    }
+
+    async fn get_request(&self, method: &str) -> Result<RequestBuilder, Failure> {
+        let request = self.http.get(self.url_of(method)).await?;
+        Ok(request.bearer_auth(&self.bot_token))
+    }
+
+    async fn post_as(
         &self,
-        token: &SlackApiToken,
+        token: &str,
         method: &str,
-        body: &Value,
-    ) -> Result<Value, Fault> {
-        let client = self.client().await?;
-        self.watched(
-            client
-                .open_session(token)
-                .http_session_api
-                .http_post(method, body, None),
-        )
-        .await
+        body: &impl Serialize,
+    ) -> Result<Value, Failure> {
+        let request = self
+            .http
+            .post(self.url_of(method))
+            .await?
+            .bearer_auth(token)
+            .header(CONTENT_TYPE, JSON_UTF8)
+            .json(body);
+        read_result(&self.http.send(request).await?)
     }
 
-    /// For the methods that take no JSON.
-    pub(crate) async fn get(&self, method: &str, query: &[(&str, &str)]) -> Result<Value, Fault> {
-        let (client, query) = (
-            self.client().await?,
-            Vec::from_iter(query.iter().map(|(name, value)| (*name, Some(*value)))),
-        );
-        self.watched(
-            client
-                .open_session(&self.bot_token)
-                .http_session_api
-                .http_get(method, &query, None),
-        )
-        .await
-    }
-
-    async fn watched(
-        &self,
-        call: impl Future<Output = ClientResult<Value>>,
-    ) -> Result<Value, Fault> {
-        let Ok(answer) = timeout(DEADLINE, call).await else {
-            // The pool's other connections may be half open as well.
-            *self.client.lock() = None;
-            return Err(Fault::Unclear(format!(
-                "Slack gave no answer in {} s",
-                DEADLINE.as_secs()
-            )));
-        };
-        // slack-morphism makes an empty object of any page that is not JSON.
-        Some(answer?)
-            .filter(|answer| answer["ok"] == true)
-            .ok_or_else(Fault::not_slack)
-    }
-
-    async fn client(&self) -> Result<Arc<SlackHyperClient>, Fault> {
-        if let Some(client) = self.client.lock().clone() {
-            return Ok(client);
-        }
-        let client = Arc::new(self.new_client().await?);
-        Ok(self.client.lock().insert(client).clone())
-    }
-
-    /// A client with connections of its own.
-    pub(crate) async fn new_client(&self) -> Result<SlackHyperClient, Fault> {
-        let make = async || tokio::task::spawn_blocking(connector).await?;
-        let connector = self.connector.get_or_try_init(make).await;
-        let connector = connector
-            .map_err(|error| Fault::Unreachable(format!("cannot set up TLS: {error}")))?
-            .clone();
-        let url = self.url.as_str().trim_end_matches('/');
-        Ok(SlackClient::new(
-            SlackClientHyperConnector::with_connector(connector).with_slack_api_url(url),
-        ))
+    fn url_of(&self, method: &str) -> String {
+        format!("{}/{method}", self.url.as_str().trim_end_matches('/'))
     }
 }
 
-fn connector() -> Result<SlackHyperHttpsConnector, BoxError> {
-    // With two providers linked, the socket's TLS panics unless one is the default. The program may have chosen one.
-    let provider = rustls::crypto::aws_lc_rs::default_provider();
-    let _ = provider.clone().install_default();
-    let mut tcp = HttpConnector::new();
-    tcp.enforce_http(false);
-    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
-    Ok(HttpsConnectorBuilder::new()
-        .with_provider_and_native_roots(provider)?
-        .https_or_http()
-        .enable_http1()
-        .wrap_connector(tcp))
+/// Slack reports most errors with the status 200, and a code in the body.
+fn read_result(response: &Response) -> Result<Value, Failure> {
+    if response.status() != StatusCode::OK {
+        return Err(response.failure());
+    }
+    let body = response.json();
+    if body["ok"] == true {
+        return Ok(body);
+    }
+    if let Some(code) = body["error"].as_str() {
+        return Err(errors::classify(code, &body));
+    }
+    let content_type = response.header("content-type").unwrap_or_default();
+    if body.is_null() && content_type.starts_with("application/json") {
+        return Err(Failure::unconfirmed("Slack's answer cannot be read"));
+    }
+    Err(not_slack())
+}
+
+/// The usual messages for these failures are about the bot token, which this call does not use.
+fn blame_app_token(failure: Failure) -> Failure {
+    if *failure.kind() == FailureKind::Unauthorized || failure.has_code("missing_scope") {
+        return Failure::unauthorized(BAD_APP_TOKEN);
+    }
+    failure
 }

@@ -1,20 +1,25 @@
-//! From an envelope's payload to the gateway's message.
+//! Converts the payload of an envelope into Lanegate's message.
+//!
+//! Payloads are read field by field, and not into slack-morphism's structs, so that one unexpected
+//! field cannot make a whole message unreadable.
 
 use std::time::SystemTime;
 
+use lanegate_adapter::excerpt;
 use lanegate_core::{Addressee, Change, ChatType, Inbound, SessionSource};
-use lanegate_util::excerpt;
 use serde_json::Value;
 
 use crate::message::{self, Me};
 use crate::names::Names;
 use crate::{Slack, mrkdwn};
 
-/// `/lanegate status` stands for `/status`, since Slack keeps some names for itself and knows only an app's listed ones.
+/// `/lanegate status` stands for `/status`. Slack reserves some names, and delivers only the
+/// commands that the app's manifest lists.
 const ANY_COMMAND: &str = "/lanegate";
 
-/// `None` is the bot's own doing. An error says what was passed over, and never quotes people.
-type Read = Result<Option<Inbound>, String>;
+/// `Ok(None)` is an event that needs no record, such as the bot's own message. An error says what
+/// was ignored, and never quotes what a person wrote.
+type ReadResult = Result<Option<Inbound>, String>;
 
 pub(crate) struct Reader<'a> {
     slack: &'a Slack,
@@ -31,32 +36,25 @@ impl<'a> Reader<'a> {
         }
     }
 
-    pub(crate) async fn read(&mut self, kind: &str, payload: &Value) -> Read {
-        let teams = [
-            &payload["authorizations"][0]["team_id"],
-            &payload["team_id"],
-            &payload["team"]["id"],
-        ];
-        let team = &teams
-            .into_iter()
-            .find_map(Value::as_str)
-            .unwrap_or(&self.me.team_id)
-            .to_owned();
+    pub(crate) async fn read(&mut self, kind: &str, payload: &Value) -> ReadResult {
+        if payload.is_null() {
+            return Err("a frame that cannot be read".to_owned());
+        }
+        let team = team_of(payload).unwrap_or(&self.me.team_id).to_owned();
         match kind {
-            _ if payload.is_null() => Err("a frame that cannot be read".to_owned()),
-            "events_api" => self.event(team, &payload["event"]).await,
-            "slash_commands" => self.command(team, payload).await,
-            "interactive" if payload["type"] == "block_actions" => self.press(team, payload).await,
+            "events_api" => self.event(&team, &payload["event"]).await,
+            "slash_commands" => self.command(&team, payload).await,
+            "interactive" if payload["type"] == "block_actions" => self.press(&team, payload).await,
             _ => Err(format!("an envelope of kind {}", excerpt(kind, 60))),
         }
     }
 
-    async fn event(&mut self, team: &str, event: &Value) -> Read {
+    async fn event(&mut self, team: &str, event: &Value) -> ReadResult {
         let channel = &event["channel"];
-        match (
-            event["type"].as_str().unwrap_or_default(),
-            event["subtype"].as_str().unwrap_or_default(),
-        ) {
+        let kind = event["type"].as_str().unwrap_or_default();
+        let subtype = event["subtype"].as_str().unwrap_or_default();
+        match (kind, subtype) {
+            // A deleted message that has replies is replaced by a tombstone.
             ("message", "message_changed") if event["message"]["subtype"] == "tombstone" => {
                 self.deletion(team, event).await
             }
@@ -75,126 +73,117 @@ impl<'a> Reader<'a> {
             ("app_uninstalled" | "tokens_revoked", _) => {
                 Err("the app was removed from the workspace".to_owned())
             }
-            (kind, _) => Err(format!("an event of kind {}", excerpt(kind, 60))),
+            _ => Err(format!("an event of kind {}", excerpt(kind, 60))),
         }
     }
 
-    async fn message(&mut self, team: &str, channel: &Value, raw: &Value) -> Read {
+    async fn message(&mut self, team: &str, channel: &Value, raw: &Value) -> ReadResult {
         if self.me.wrote(raw) {
             return Ok(None);
         }
-        let source = self.source(team, channel, raw["user"].as_str()).await?;
-        let settings = &self.slack.settings;
-        let begins_thread = if source.chat_type() == ChatType::Dm {
-            settings.thread_dms
-        } else {
-            settings.reply_in_thread
+        let mut source = self.source(team, channel, raw["user"].as_str()).await?;
+        let begins_thread = match source.chat_type() {
+            ChatType::Dm => self.slack.settings.thread_dms,
+            _ => self.slack.settings.reply_in_thread,
         };
-        let thread = message::thread_of(raw).or(raw["ts"].as_str().filter(|_| begins_thread));
-        message::read(
-            thread.into_iter().fold(source, SessionSource::with_thread),
-            &self.me,
-            raw,
-        )
-        .map(Some)
+        if let Some(thread) = message::thread_of(raw) {
+            source = source.with_thread(thread);
+        } else if begins_thread && let Some(ts) = raw["ts"].as_str() {
+            source = source.with_thread(ts);
+        }
+        message::read(source, &self.me, raw).map(Some)
     }
 
-    async fn edit(&mut self, team: &str, channel: &Value, raw: &Value) -> Read {
+    async fn edit(&mut self, team: &str, channel: &Value, raw: &Value) -> ReadResult {
         // Without a time of editing, Slack has only added a preview or counted a reply.
         let Some(edited_at) = raw["edited"]["ts"].as_str() else {
             return Ok(None);
         };
-        Ok(self.message(team, channel, raw).await?.map(|edited| {
-            let event = format!("{}:{edited_at}", edited.message_id());
-            edited
-                .with_change(Change::Edited, &event)
-                .with_sent_at(SystemTime::now())
-        }))
+        let Some(message) = self.message(team, channel, raw).await? else {
+            return Ok(None);
+        };
+        let event_id = format!("{}:{edited_at}", message.message_id());
+        let edit = message.with_change(Change::Edited, &event_id);
+        Ok(Some(edit.with_sent_at(SystemTime::now())))
     }
 
-    async fn deletion(&mut self, team: &str, event: &Value) -> Read {
-        let before = &event["previous_message"];
-        if self.me.wrote(before) {
+    async fn deletion(&mut self, team: &str, event: &Value) -> ReadResult {
+        let deleted = &event["previous_message"];
+        if self.me.wrote(deleted) {
             return Ok(None);
         }
         let ts = event["deleted_ts"]
             .as_str()
             .or(event["message"]["ts"].as_str())
-            .ok_or("a deletion of no readable message")?;
-        let source = self.source(team, &event["channel"], None).await?;
-        let source = message::thread_of(before)
-            .into_iter()
-            .fold(source, SessionSource::with_thread);
-        let deletion = Inbound::new(source, ts, "").with_change(Change::Deleted, ts);
-        Ok(Some(
-            before["user"]
-                .as_str()
-                .into_iter()
-                .fold(deletion, Inbound::with_author_id),
-        ))
+            .ok_or("a deletion without a readable message")?;
+        let mut source = self.source(team, &event["channel"], None).await?;
+        if let Some(thread) = message::thread_of(deleted) {
+            source = source.with_thread(thread);
+        }
+        let mut deletion = Inbound::new(source, ts, "").with_change(Change::Deleted, ts);
+        if let Some(author) = deleted["user"].as_str() {
+            deletion = deletion.with_author_id(author);
+        }
+        Ok(Some(deletion))
     }
 
-    /// Slack does not tell a reaction's thread.
-    async fn reaction(&mut self, team: &str, event: &Value, change: fn(String) -> Change) -> Read {
+    /// The source has no thread, because Slack does not say which thread a reaction is in.
+    async fn reaction(
+        &mut self,
+        team: &str,
+        event: &Value,
+        change: fn(String) -> Change,
+    ) -> ReadResult {
         if self.me.wrote(event) {
             return Ok(None);
         }
-        let (ts, name) = event["item"]["ts"]
-            .as_str()
-            .zip(event["reaction"].as_str())
-            .ok_or("a reaction to no message")?;
-        let source = self
-            .source(team, &event["item"]["channel"], event["user"].as_str())
-            .await?;
-        let event_id = format!("{}:{}:{name}", event["event_ts"], event["user"]);
-        let reaction = Inbound::new(source, ts, "").with_change(change(name.to_owned()), &event_id);
-        Ok(Some(
-            event["item_user"]
-                .as_str()
-                .into_iter()
-                .fold(reaction, Inbound::with_author_id),
-        ))
+        let unreadable = "a reaction without a readable message or emoji";
+        let ts = event["item"]["ts"].as_str().ok_or(unreadable)?;
+        let emoji = event["reaction"].as_str().ok_or(unreadable)?;
+        let user = event["user"].as_str();
+        let source = self.source(team, &event["item"]["channel"], user).await?;
+        let event_id = format!("{}:{}:{emoji}", event["event_ts"], event["user"]);
+        let mut reaction =
+            Inbound::new(source, ts, "").with_change(change(emoji.to_owned()), &event_id);
+        if let Some(author) = event["item_user"].as_str() {
+            reaction = reaction.with_author_id(author);
+        }
+        Ok(Some(reaction))
     }
 
-    async fn command(&mut self, team: &str, payload: &Value) -> Read {
-        let (id, name) = payload["trigger_id"]
-            .as_str()
-            .zip(payload["command"].as_str())
-            .ok_or("an unreadable command")?;
+    async fn command(&mut self, team: &str, payload: &Value) -> ReadResult {
+        let unreadable = "an unreadable command";
+        let id = payload["trigger_id"].as_str().ok_or(unreadable)?;
+        let name = payload["command"].as_str().ok_or(unreadable)?;
         let arguments = mrkdwn::read(payload["text"].as_str().unwrap_or_default().trim());
         let text = match (name, arguments.as_str()) {
             (ANY_COMMAND, "") => "/help".to_owned(),
             (ANY_COMMAND, command) => format!("/{}", command.trim_start_matches(['/', '!'])),
             _ => format!("{name} {arguments}"),
         };
-        let source = self
-            .source(team, &payload["channel_id"], payload["user_id"].as_str())
-            .await?;
-        Ok(Some(
-            Inbound::new(source, id, text.trim_end()).with_addressee(Addressee::Bot),
-        ))
+        let user = payload["user_id"].as_str();
+        let source = self.source(team, &payload["channel_id"], user).await?;
+        let command = Inbound::new(source, id, text.trim_end()).with_addressee(Addressee::Bot);
+        Ok(Some(command))
     }
 
-    async fn press(&mut self, team: &str, payload: &Value) -> Read {
+    async fn press(&mut self, team: &str, payload: &Value) -> ReadResult {
+        let unreadable = "an unreadable press";
         let action = &payload["actions"][0];
-        let (at, token) = action["action_ts"]
-            .as_str()
-            .zip(action["value"].as_str())
-            .ok_or("an unreadable press")?;
-        let source = self
-            .source(
-                team,
-                &payload["channel"]["id"],
-                payload["user"]["id"].as_str(),
-            )
-            .await?;
-        let source = message::thread_of(&payload["message"])
-            .into_iter()
-            .fold(source, SessionSource::with_thread);
-        Ok(Some(Inbound::press(source, format!("press:{at}"), token)))
+        let pressed_at = action["action_ts"].as_str().ok_or(unreadable)?;
+        let button = action["value"].as_str().ok_or(unreadable)?;
+        let user = payload["user"]["id"].as_str();
+        let mut source = self.source(team, &payload["channel"]["id"], user).await?;
+        if let Some(thread) = message::thread_of(&payload["message"]) {
+            source = source.with_thread(thread);
+        }
+        Ok(Some(Inbound::press(
+            source,
+            format!("press:{pressed_at}"),
+            button,
+        )))
     }
 
-    /// A DM of several people is a group, so that pairing and the rule on mentions treat it as one.
     async fn source(
         &mut self,
         team: &str,
@@ -204,27 +193,35 @@ impl<'a> Reader<'a> {
         let channel = channel
             .as_str()
             .ok_or("an event without a readable channel")?;
+        // A DM of several people has another prefix. It counts as a group, so that pairing and the
+        // rule on mentions treat it as one.
         let chat_type = if channel.starts_with('D') {
             ChatType::Dm
         } else {
             ChatType::Group
         };
+        let api = &self.slack.api;
         let mut source =
             SessionSource::new(self.slack.account.clone(), chat_type, channel).with_scope(team);
         if let Some(user) = user {
-            let name = self.names.of_user(&self.slack.api, user).await;
-            source = name
-                .into_iter()
-                .fold(source.with_user(user), SessionSource::with_user_name);
+            source = source.with_user(user);
+            if let Some(name) = self.names.of_user(api, user).await {
+                source = source.with_user_name(name);
+            }
         }
-        if chat_type == ChatType::Group {
-            source = self
-                .names
-                .of_channel(&self.slack.api, channel)
-                .await
-                .into_iter()
-                .fold(source, SessionSource::with_chat_name);
+        if chat_type == ChatType::Group
+            && let Some(name) = self.names.of_channel(api, channel).await
+        {
+            source = source.with_chat_name(name);
         }
         Ok(source)
     }
+}
+
+/// The id of the workspace, which each kind of payload has in a different place.
+fn team_of(payload: &Value) -> Option<&str> {
+    payload["authorizations"][0]["team_id"]
+        .as_str()
+        .or(payload["team_id"].as_str())
+        .or(payload["team"]["id"].as_str())
 }

@@ -1,10 +1,13 @@
 //! The Slack adapter, in Socket Mode. Not stable API.
+//!
+//! `socket` keeps a WebSocket open, `receive` stores and acknowledges what arrives on it, and `api`
+//! makes every call to the Web API.
 
 mod api;
 pub mod connector;
 mod envelope;
+mod errors;
 mod examine;
-mod fault;
 mod files;
 mod message;
 mod mrkdwn;
@@ -27,17 +30,21 @@ use crate::api::Api;
 const CHAT_GAP: Duration = Duration::from_secs(1);
 const EDIT_GAP: Duration = Duration::from_millis(1200);
 
-/// No `Debug` here, which would print the tokens.
+/// The settings of one app. It does not implement `Debug`, which would print the tokens.
 pub struct Settings {
+    /// The token for the Web API, which begins with `xoxb-`.
     pub bot_token: String,
+    /// The token for Socket Mode, which begins with `xapp-`.
     pub app_token: String,
+    /// The Web API's address, which usually ends in `/api`.
     pub api_url: Url,
-    /// Whether a message at the top of a channel begins a thread, and so a session.
+    /// Whether a top-level message in a channel begins a thread, and so a session.
     pub reply_in_thread: bool,
-    /// The same for DMs.
+    /// Whether a top-level message in a DM begins a thread, and so a session.
     pub thread_dms: bool,
 }
 
+/// The adapter for one Slack app in one workspace.
 pub struct Slack {
     account: Account,
     settings: Settings,
@@ -45,7 +52,7 @@ pub struct Slack {
 }
 
 impl Slack {
-    /// Connects to nothing yet.
+    /// Makes the adapter, without connecting.
     pub fn new(account: Account, settings: Settings) -> Self {
         Self {
             account,
@@ -78,7 +85,7 @@ impl Adapter for Slack {
     }
 
     fn max_buttons(&self) -> usize {
-        25
+        send::MAX_BUTTONS
     }
 
     fn edits(&self) -> Option<&dyn Edits> {
@@ -94,6 +101,6 @@ impl Adapter for Slack {
     }
 
     async fn examine(&self) -> Vec<Finding> {
-        examine::examine(self).await
+        examine::examine(&self.api).await
     }
 }

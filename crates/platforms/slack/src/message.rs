@@ -1,16 +1,20 @@
-//! From Slack's messages to the gateway's. `message` and `app_mention` give the same one, so either may come first.
+//! Converts Slack's messages into Lanegate's.
+//!
+//! A mention arrives as both a `message` and an `app_mention` event, in either order. So both must
+//! give the same result.
 
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use lanegate_core::markup::is_quotation;
+use lanegate_adapter::excerpt;
+use lanegate_adapter::markup::is_quotation;
 use lanegate_core::{Addressee, Attachment, Inbound, SessionSource};
-use lanegate_util::excerpt;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::mrkdwn;
 
-const SPOKEN: [&str; 4] = [
+/// The subtypes of messages that a person or an app wrote. Slack itself writes the others.
+const WRITTEN_SUBTYPES: [&str; 4] = [
     "file_share",
     "thread_broadcast",
     "me_message",
@@ -18,7 +22,7 @@ const SPOKEN: [&str; 4] = [
 ];
 const SLACKBOT: &str = "USLACKBOT";
 
-/// What `auth.test` says.
+/// The bot's identity, as `auth.test` returns it.
 #[derive(Deserialize)]
 pub(crate) struct Me {
     #[serde(default)]
@@ -32,25 +36,27 @@ pub(crate) struct Me {
 
 impl Me {
     pub(crate) fn wrote(&self, raw: &Value) -> bool {
-        raw["user"] == self.user_id || self.bot_id.as_ref().is_some_and(|id| raw["bot_id"] == **id)
+        let has_my_bot_id = self.bot_id.as_deref().is_some_and(|id| raw["bot_id"] == id);
+        raw["user"] == self.user_id || has_my_bot_id
     }
 
-    fn is_named_in(&self, text: &str) -> bool {
+    /// A mention is written `<@ID>` or `<@ID|name>`.
+    fn is_mentioned_in(&self, text: &str) -> bool {
         text.split("<@")
             .skip(1)
             .any(|rest| rest.split(['>', '|']).next() == Some(&self.user_id))
     }
 }
 
-/// The root's `ts`, for a reply in a thread.
+/// For a reply in a thread, the `ts` of the thread's first message.
 pub(crate) fn thread_of(raw: &Value) -> Option<&str> {
     raw["thread_ts"].as_str().filter(|root| raw["ts"] != *root)
 }
 
+/// Converts a message. The error says why it is ignored.
 pub(crate) fn read(mut source: SessionSource, me: &Me, raw: &Value) -> Result<Inbound, String> {
-    if let Some(subtype) = raw["subtype"]
-        .as_str()
-        .filter(|subtype| !SPOKEN.contains(subtype))
+    if let Some(subtype) = raw["subtype"].as_str()
+        && !WRITTEN_SUBTYPES.contains(&subtype)
     {
         return Err(format!("a system message of kind {}", excerpt(subtype, 60)));
     }
@@ -58,83 +64,100 @@ pub(crate) fn read(mut source: SessionSource, me: &Me, raw: &Value) -> Result<In
         .as_str()
         .ok_or("a message without a readable ts")?;
     if source.user_id().is_none() {
-        source = source.with_user(
-            raw["bot_id"]
-                .as_str()
-                .ok_or("a message without an author")?,
-        );
-        source = raw["username"]
+        let bot_id = raw["bot_id"]
             .as_str()
-            .into_iter()
-            .fold(source, SessionSource::with_user_name);
+            .ok_or("a message without an author")?;
+        source = source.with_user(bot_id);
+        if let Some(name) = raw["username"].as_str() {
+            source = source.with_user_name(name);
+        }
     }
-    let is_bot = raw["bot_id"].is_string() || raw["user"] == SLACKBOT;
-    let (text, attachments) = (
-        text_of(me, raw),
-        Vec::from_iter(items(&raw["files"]).map(attachment)),
-    );
-    if text.trim().is_empty() && attachments.is_empty() {
+    let text = text_of(me, raw);
+    if text.trim().is_empty() && items(&raw["files"]).next().is_none() {
         return Err("a message with nothing readable in it".to_owned());
     }
+
+    let is_bot = raw["bot_id"].is_string() || raw["user"] == SLACKBOT;
     let is_forwarded = !is_bot && is_quotation(&text);
-    let inbound = Inbound::new(source.with_bot(is_bot), ts, text)
+    let mut inbound = Inbound::new(source.with_bot(is_bot), ts, text)
         .with_addressee(addressee(me, raw, is_bot))
         .with_forwarded(is_forwarded);
-    let sent_at = ts
-        .split('.')
-        .next()
-        .and_then(|seconds| seconds.parse::<u32>().ok());
-    let inbound = sent_at
-        .map(|seconds| UNIX_EPOCH + Duration::from_secs(seconds.into()))
-        .into_iter()
-        .fold(inbound, Inbound::with_sent_at);
-    Ok(attachments
-        .into_iter()
-        .fold(inbound, Inbound::with_attachment))
+    if let Some(time) = time_of(ts) {
+        inbound = inbound.with_sent_at(time);
+    }
+    for file in items(&raw["files"]) {
+        inbound = inbound.with_attachment(attachment(file));
+    }
+    Ok(inbound)
+}
+
+/// A `ts` begins with the seconds since 1970.
+fn time_of(ts: &str) -> Option<SystemTime> {
+    let seconds: u32 = ts.split('.').next()?.parse().ok()?;
+    Some(UNIX_EPOCH + Duration::from_secs(seconds.into()))
 }
 
 fn addressee(me: &Me, raw: &Value, is_bot: bool) -> Addressee {
-    // Apps write in blocks and attachments. A person's attachments are other people's words.
-    let of_app = || {
-        is_bot
-            && ["blocks", "attachments"]
-                .iter()
-                .any(|key| me.is_named_in(&raw[key].to_string()))
-    };
-    let is_named = raw["type"] == "app_mention"
-        || me.is_named_in(raw["text"].as_str().unwrap_or_default())
-        || of_app();
+    if raw["type"] == "app_mention" || me.is_mentioned_in(raw["text"].as_str().unwrap_or_default())
+    {
+        return Addressee::Bot;
+    }
+    // Apps also write in blocks and attachments. A person's attachments are other people's words.
+    let is_mentioned_under = |key: &str| me.is_mentioned_in(&raw[key].to_string());
+    if is_bot && (is_mentioned_under("blocks") || is_mentioned_under("attachments")) {
+        return Addressee::Bot;
+    }
     match thread_of(raw) {
-        _ if is_named => Addressee::Bot,
         Some(_) if raw["parent_user_id"] == me.user_id && !is_bot => Addressee::Bot,
         Some(_) => Addressee::Thread,
         None => Addressee::Anyone,
     }
 }
 
+/// The sender's own text, followed by whatever they attached as quotations.
 fn text_of(me: &Me, raw: &Value) -> String {
-    let text = raw["text"].as_str().unwrap_or_default();
-    let after_mention = text
-        .trim_start()
-        .split_once('>')
-        .filter(|(first, _)| first.starts_with("<@") && me.is_named_in(first));
-    let spoken = after_mention.map(|(_, rest)| rest.trim_start_matches([',', ':']).trim_start());
-    // Shared messages and apps' cards say something of their own. A link's preview does not.
-    let cards = items(&raw["attachments"])
-        .filter(|card| card["is_share"] == true || card["from_url"].is_null());
-    let card_texts = cards
-        .flat_map(|card| ["pretext", "title", "text"].map(|key| card[key].as_str()))
-        .flatten();
-    // Quoted, so that someone else's words are no command.
-    let quoted = card_texts
-        .filter(|piece| !piece.is_empty())
-        .map(|piece| format!("> {}", mrkdwn::read(piece)));
-    // A card's later lines are its author's too.
-    let quoted: Vec<_> = quoted.map(|piece| piece.replace('\n', "\n> ")).collect();
+    let mut paragraphs = quoted_cards(raw);
+    let mut own = raw["text"].as_str().unwrap_or_default();
     // A mention that stands alone is kept, so that the message is not empty.
-    let spoken = spoken.filter(|rest| !rest.is_empty() || !quoted.is_empty());
-    let own = Some(mrkdwn::read(spoken.unwrap_or(text))).filter(|own| !own.is_empty());
-    own.into_iter().chain(quoted).collect::<Vec<_>>().join("\n")
+    if let Some(rest) = after_leading_mention(me, own)
+        && (!rest.is_empty() || !paragraphs.is_empty())
+    {
+        own = rest;
+    }
+    let own = mrkdwn::read(own);
+    if !own.is_empty() {
+        paragraphs.insert(0, own);
+    }
+    paragraphs.join("\n")
+}
+
+/// If a text begins with a mention of the bot, returns what follows it.
+fn after_leading_mention<'a>(me: &Me, text: &'a str) -> Option<&'a str> {
+    let (mention, rest) = text.trim_start().split_once('>')?;
+    if !mention.starts_with("<@") || !me.is_mentioned_in(mention) {
+        return None;
+    }
+    Some(rest.trim_start_matches([',', ':']).trim_start())
+}
+
+/// The texts of shared messages and of apps' cards. Every line is quoted, so that someone else's
+/// words cannot be a command.
+fn quoted_cards(raw: &Value) -> Vec<String> {
+    let mut quotations = Vec::new();
+    for card in items(&raw["attachments"]) {
+        let is_link_preview = card["is_share"] != true && !card["from_url"].is_null();
+        if is_link_preview {
+            continue;
+        }
+        for key in ["pretext", "title", "text"] {
+            if let Some(text) = card[key].as_str()
+                && !text.is_empty()
+            {
+                quotations.push(format!("> {}", mrkdwn::read(text).replace('\n', "\n> ")));
+            }
+        }
+    }
+    quotations
 }
 
 fn attachment(file: &Value) -> Attachment {
@@ -143,21 +166,24 @@ fn attachment(file: &Value) -> Attachment {
         Some("slack_audio") => Attachment::new("voice").with_media_type(media_type),
         _ => Attachment::of_type(media_type),
     };
-    attachment = file["name"]
-        .as_str()
-        .into_iter()
-        .fold(attachment, Attachment::with_name);
-    attachment = file["size"]
-        .as_u64()
-        .into_iter()
-        .fold(attachment, Attachment::with_size);
+    if let Some(name) = file["name"].as_str() {
+        attachment = attachment.with_name(name);
+    }
+    if let Some(size) = file["size"].as_u64() {
+        attachment = attachment.with_size(size);
+    }
     let url = file["url_private_download"]
         .as_str()
-        .or(file["url_private"].as_str())
-        .filter(|_| file["is_external"] != true);
-    url.into_iter().fold(attachment, Attachment::with_reference)
+        .or(file["url_private"].as_str());
+    if let Some(url) = url
+        && file["is_external"] != true
+    {
+        attachment = attachment.with_reference(url);
+    }
+    attachment
 }
 
+/// The items of an array. Any other value has none.
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
@@ -170,7 +196,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn whom_a_message_speaks_to_follows_from_the_message_alone() {
+    fn the_addressee_follows_from_the_message_alone() {
         let me = serde_json::from_value(json!({ "team_id": "T1", "user_id": "UBOT" })).unwrap();
         let card = json!([{ "text": "<@UBOT> disk full" }]);
         let cases = [
@@ -212,12 +238,8 @@ mod tests {
         ];
         for (mut raw, addressee, text) in cases {
             raw["ts"] = "2.2".into();
-            let inbound = read(
-                SessionSource::new(Platform::SLACK, ChatType::Group, "C1").with_user("U1"),
-                &me,
-                &raw,
-            )
-            .unwrap();
+            let source = SessionSource::new(Platform::SLACK, ChatType::Group, "C1").with_user("U1");
+            let inbound = read(source, &me, &raw).unwrap();
             assert_eq!((inbound.addressee(), inbound.text()), (addressee, text));
         }
     }

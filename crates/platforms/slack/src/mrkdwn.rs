@@ -1,46 +1,42 @@
-//! Slack's own markup, in both directions.
+//! Writes and reads mrkdwn, which is Slack's own markup.
 
-use lanegate_core::markup::{Dialect, Span, Style, shared_depth, utf16_length};
+use lanegate_adapter::markup::{Dialect, Span, Style, shared_depth, utf16_length};
 use lanegate_core::{Chunk, Reply};
 
-/// What a section block holds. Any chunk may come to be one, when it gets buttons.
+/// The limit of a section block. Any chunk may be sent as one, because buttons require blocks.
 const MAX_LENGTH: usize = 3000;
 
 pub(crate) fn render(reply: &Reply) -> Vec<Chunk> {
-    Dialect {
+    let dialect = Dialect {
         max_length: MAX_LENGTH,
         write: &write,
         length: utf16_length,
-    }
-    .render(reply)
+    };
+    dialect.render(reply)
 }
 
-/// Also defuses `<!channel>` and every other ping.
+/// Escapes Slack's control characters, which also disables `<!channel>` and every other ping.
 fn escape(text: &str) -> String {
     text.replace('&', "&amp;")
         .replace('<', "&lt;")
         .replace('>', "&gt;")
 }
 
-/// The text as its sender typed it. Mentions of people stay as they are, since their ids are all there is.
+/// Returns a text as its sender typed it.
 pub(crate) fn read(text: &str) -> String {
     let mut pieces = text.split('<');
     let mut typed = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
-        let Some((inside, rest)) = piece.split_once('>') else {
-            typed.extend(["<", piece]);
-            continue;
-        };
-        let (target, label) = inside.split_once('|').unwrap_or((inside, ""));
-        typed += &match (target.chars().next(), label) {
-            (Some('@'), _) | (Some('#'), "") => format!("<{target}>"),
-            (Some('#'), name) => format!("#{name}"),
-            (Some('!'), "") => target.replacen('!', "@", 1),
-            (_, "") => target.to_owned(),
-            (first, label) if first == Some('!') || target.ends_with(label) => label.to_owned(),
-            (_, label) => format!("{label} ({target})"),
-        };
-        typed += rest;
+        match piece.split_once('>') {
+            Some((tag, rest)) => {
+                typed += &read_tag(tag);
+                typed += rest;
+            }
+            None => {
+                typed.push('<');
+                typed += piece;
+            }
+        }
     }
     typed
         .replace("&lt;", "<")
@@ -48,78 +44,109 @@ pub(crate) fn read(text: &str) -> String {
         .replace("&amp;", "&")
 }
 
+/// Reads what stands between `<` and `>`: a mention or a link, and perhaps `|` and a label.
+fn read_tag(tag: &str) -> String {
+    let (target, label) = tag.split_once('|').unwrap_or((tag, ""));
+    match (target.chars().next(), label) {
+        // A person's mention stays as it is, because the id is all that it reliably has.
+        (Some('@'), _) | (Some('#'), "") => format!("<{target}>"),
+        (Some('#'), channel) => format!("#{channel}"),
+        (Some('!'), "") => target.replacen('!', "@", 1),
+        (Some('!'), label) => label.to_owned(),
+        (_, "") => target.to_owned(),
+        (_, label) if target.ends_with(label) => label.to_owned(),
+        (_, label) => format!("{label} ({target})"),
+    }
+}
+
 fn write(spans: &[Span]) -> String {
-    let (mut text, mut open) = (String::new(), Vec::new());
+    let mut writer = Writer::default();
     for span in spans {
-        let is_block = span
+        writer.write_span(span);
+    }
+    writer.set_styles(&[]);
+    writer.text
+}
+
+#[derive(Default)]
+struct Writer {
+    text: String,
+    /// The styles whose closing marks are still to be written, outermost first.
+    open: Vec<Style>,
+}
+
+impl Writer {
+    fn write_span(&mut self, span: &Span) {
+        let styles = marked_styles(&span.styles);
+        if span
             .styles
             .iter()
-            .any(|style| matches!(style, Style::CodeBlock(_)));
-        let (is_quoted, marks) = (
-            span.styles.contains(&Style::Quote) && !is_block,
-            marks(&span.styles),
-        );
-        // Emphasis cannot span lines, and each line of a quote needs its sign.
-        for line in span.text.split_inclusive(|c| c == '\n' && !is_block) {
-            let words = if is_block {
-                line
-            } else {
-                line.trim_end_matches('\n')
+            .any(|style| matches!(style, Style::CodeBlock(_)))
+        {
+            self.write_text(&span.text, &styles);
+            return;
+        }
+        // Emphasis cannot span lines, and each line of a quote needs its own sign.
+        let is_quoted = span.styles.contains(&Style::Quote);
+        for line in span.text.split_inclusive('\n') {
+            if is_quoted && (self.text.is_empty() || self.text.ends_with('\n')) {
+                self.set_styles(&[]);
+                self.text += "> ";
+            }
+            self.write_text(line.trim_end_matches('\n'), &styles);
+            if line.ends_with('\n') {
+                self.set_styles(&[]);
+                self.text.push('\n');
+            }
+        }
+    }
+
+    fn write_text(&mut self, text: &str, styles: &[Style]) {
+        if !text.is_empty() {
+            self.set_styles(styles);
+            self.text += &escape(text);
+        }
+    }
+
+    /// Closes and opens marks, so that exactly the `wanted` styles are open.
+    fn set_styles(&mut self, wanted: &[Style]) {
+        let kept = shared_depth(&self.open, wanted);
+        for style in self.open.drain(kept..).rev() {
+            self.text += match style {
+                Style::Link(_) => ">",
+                Style::CodeBlock(_) if !self.text.ends_with('\n') => "\n```",
+                style => mark(&style),
             };
-            if is_quoted && (text.is_empty() || text.ends_with('\n')) {
-                restyle(&mut text, &mut open, &[]);
-                text += "> ";
+        }
+        for style in wanted.iter().skip(kept) {
+            match style {
+                Style::Link(url) => self.text += &format!("<{}|", escape(url).replace('|', "%7C")),
+                Style::CodeBlock(_) => self.text += "```\n",
+                style => self.text += mark(style),
             }
-            if !words.is_empty() {
-                restyle(&mut text, &mut open, &marks);
-                text += &escape(words);
-            }
-            if words.len() < line.len() {
-                restyle(&mut text, &mut open, &[]);
-                text.push('\n');
-            }
+            self.open.push(style.clone());
         }
     }
-    restyle(&mut text, &mut open, &[]);
-    text
 }
 
-/// The styles that have an opening and a closing mark. Slack shows none inside a link.
-fn marks(styles: &[Style]) -> Vec<Style> {
-    let through_link = styles
-        .iter()
-        .position(|style| matches!(style, Style::Link(_)))
-        .map_or(styles.len(), |at| at + 1);
-    let is_mark = |style: &&Style| match style {
-        // Any other target could be a ping.
-        Style::Link(url) => url.starts_with(|c: char| c.is_ascii_alphabetic()),
-        style => **style != Style::Quote,
-    };
-    styles
-        .iter()
-        .take(through_link)
-        .filter(is_mark)
-        .cloned()
-        .collect()
-}
-
-fn restyle(text: &mut String, open: &mut Vec<Style>, wanted: &[Style]) {
-    let kept = shared_depth(open, wanted);
-    for style in open.drain(kept..).rev() {
-        *text += match style {
-            Style::Link(_) => ">",
-            Style::CodeBlock(_) if !text.ends_with('\n') => "\n```",
-            style => mark(&style),
-        };
-    }
-    for style in wanted.iter().skip(kept) {
+/// Those of `styles` that are written with an opening and a closing mark.
+fn marked_styles(styles: &[Style]) -> Vec<Style> {
+    let mut marked = Vec::new();
+    for style in styles {
         match style {
-            Style::Link(url) => *text += &format!("<{}|", escape(url).replace('|', "%7C")),
-            Style::CodeBlock(_) => *text += "```\n",
-            style => *text += mark(style),
+            Style::Quote => {}
+            Style::Link(url) => {
+                // A target that does not begin with a letter could be a ping.
+                if url.starts_with(|first: char| first.is_ascii_alphabetic()) {
+                    marked.push(style.clone());
+                }
+                // Slack shows no styles inside a link.
+                break;
+            }
+            _ => marked.push(style.clone()),
         }
-        open.push(style.clone());
     }
+    marked
 }
 
 fn mark(style: &Style) -> &'static str {
@@ -180,7 +207,8 @@ mod tests {
 
     #[test]
     fn what_people_type_is_given_back() {
-        let sent = "a &lt; b &amp;amp; <http://x.org|x.org> <https://y.org|docs> <#C1|ops> <!here> <@U1> <mailto:a@b.c|a@b.c>";
+        let sent = "a &lt; b &amp;amp; <http://x.org|x.org> <https://y.org|docs> <#C1|ops> \
+            <!here> <@U1> <mailto:a@b.c|a@b.c>";
         assert_eq!(
             read(sent),
             "a < b &amp; x.org docs (https://y.org) #ops @here <@U1> a@b.c"
@@ -191,20 +219,14 @@ mod tests {
     fn fuzzed_markdown_fits_and_pings_nobody() {
         lanegate_test_support::fuzz(lanegate_test_support::MARKDOWN, |text| {
             read(text);
-            for chunk in [Reply::markdown(text), Reply::plain(text)]
-                .iter()
-                .flat_map(render)
-            {
-                assert!(
-                    utf16_length(chunk.text()) <= MAX_LENGTH && !chunk.text().trim().is_empty()
-                );
-                assert!(
-                    ["<!", "<@", "<#"]
-                        .iter()
-                        .all(|ping| !chunk.text().contains(ping)),
-                    "{}",
-                    chunk.text()
-                );
+            let replies = [Reply::markdown(text), Reply::plain(text)];
+            for chunk in replies.iter().flat_map(render) {
+                let written = chunk.text();
+                assert!(utf16_length(written) <= MAX_LENGTH);
+                assert!(!written.trim().is_empty());
+                for ping in ["<!", "<@", "<#"] {
+                    assert!(!written.contains(ping), "{written}");
+                }
             }
         });
     }

@@ -1,95 +1,206 @@
-//! One Socket Mode connection, on slack-morphism's client but with a listener of our own. The library's listener
-//! acknowledges envelopes that it cannot parse, and reconnects at its own pace.
+//! Socket Mode, the WebSocket protocol over which Slack delivers envelopes.
+//!
+//! Every few hours Slack announces that it will close a socket. A new one is then opened while the
+//! old one is still read, so that Slack always has somewhere to send to. If a socket ends in any
+//! other way, that is an error, and Lanegate connects again after its usual backoff.
+//!
+//! The protocol is described at <https://docs.slack.dev/apis/events-api/using-socket-mode>.
 
-use std::sync::Arc;
+use std::pin::Pin;
+use std::time::Duration;
 
-use lanegate_adapter::SocketThread;
-use lanegate_core::{AdapterError, BoxError, async_trait};
-use slack_morphism::listener::SlackClientEventsListenerEnvironment;
-use slack_morphism::socket_mode::clients_manager::SlackSocketModeClientsManagerFactory;
-use slack_morphism::socket_mode::{
-    SlackClientSocketModeConfig, SlackSocketModeClientListener, SlackSocketModeWssClientId,
-};
-use tokio::sync::{mpsc, oneshot};
-use tracing::{Level, Metadata};
+use lanegate_adapter::reqwest::header::HeaderMap;
+use lanegate_adapter::{Failure, Message, WebSocket};
+use lanegate_core::AdapterError;
+use serde::Deserialize;
+use serde_json::json;
+use tokio::time::{Instant, timeout};
 
 use crate::api::Api;
 
-/// A half-open socket is given up after four pings without an answer.
-const PING_SECONDS: u64 = 5;
-const MISSED_PINGS: u64 = 4;
+/// A dead socket is given up after four pings, and so after 20 s.
+const PING_PERIOD: Duration = Duration::from_secs(5);
+const HELLO_TIMEOUT: Duration = Duration::from_secs(20);
+/// If Slack asks for new sockets more often than this, Lanegate backs off.
+const MIN_RENEWAL_GAP: Duration = Duration::from_secs(30);
+/// The reason of a `disconnect` message when the owner has turned off Socket Mode.
+const LINK_DISABLED: &str = "link_disabled";
+const ENDED: &str = "the connection to Slack has ended";
+const SOCKET_MODE_OFF: &str =
+    "Socket Mode has been turned off. Turn it on under Socket Mode in the app's settings";
 
-pub(crate) enum Signal {
-    /// The socket reads no further until `answer` is used or dropped.
-    Frame {
-        text: String,
-        answer: oneshot::Sender<String>,
-    },
-    Unreadable,
-    Closed,
+/// The connection of one app, which may be over two sockets for a while.
+pub(crate) struct Connection<'a> {
+    api: &'a Api,
+    current: Current<'a>,
+    /// The socket that Slack is about to close.
+    old: Option<WebSocket>,
+    renewed_at: Option<Instant>,
 }
 
-#[derive(Clone)]
-struct Listener {
-    number: u32,
-    signals: mpsc::Sender<(u32, Signal)>,
+enum Current<'a> {
+    Opening(Pin<Box<dyn Future<Output = Result<WebSocket, AdapterError>> + Send + 'a>>),
+    Open(Box<WebSocket>),
 }
 
-/// Each of its signals comes with `number`.
-pub(crate) async fn open(
-    api: &Api,
-    number: u32,
-    signals: mpsc::Sender<(u32, Signal)>,
-) -> Result<SocketThread, AdapterError> {
-    let (client, token, listener) = (
-        Arc::new(api.new_client().await?),
-        api.app_token.clone(),
-        Listener { number, signals },
-    );
-    let for_complaints = listener.clone();
-    let connection = async move {
-        let environment = Arc::new(SlackClientEventsListenerEnvironment::new(client.clone()));
-        let manager = client.http_api.connector.new_clients_manager(environment);
-        let config = SlackClientSocketModeConfig::new()
-            .with_max_connections_count(1)
-            .with_ping_interval_in_seconds(PING_SECONDS)
-            .with_ping_failure_threshold_times(MISSED_PINGS);
-        if manager
-            .register_new_token(&config, token, Arc::new(listener))
-            .await
-            .is_ok()
-        {
-            manager.start().await;
-            std::future::pending().await
-        }
-    };
-    // A connection that cannot be made is only logged.
-    let on_complaint = move |logged: &Metadata| {
-        if *logged.level() == Level::ERROR {
-            let _ = for_complaints.signals.try_send((number, Signal::Closed));
-        }
-    };
-    SocketThread::spawn("slack", connection, on_complaint)
-        .map_err(|error| AdapterError::passing(format!("cannot start a thread: {error}")))
+/// A frame that carries something other than the protocol's own messages.
+pub(crate) struct Envelope {
+    /// Its `type`, which is empty if the frame cannot be read.
+    pub(crate) kind: String,
+    pub(crate) text: String,
+    /// Only an envelope that has an id can be acknowledged.
+    pub(crate) id: Option<String>,
+    is_from_old_socket: bool,
 }
 
-#[async_trait]
-impl SlackSocketModeClientListener for Listener {
-    async fn on_message(&self, _: &SlackSocketModeWssClientId, text: String) -> Option<String> {
-        let (answer, answered) = oneshot::channel();
-        self.signals
-            .send((self.number, Signal::Frame { text, answer }))
-            .await
-            .ok()?;
-        answered.await.ok()
+/// What a socket has received.
+enum Frame {
+    Hello,
+    Disconnect { reason: String },
+    Envelope(Envelope),
+}
+
+impl<'a> Connection<'a> {
+    /// Opens a socket, and waits for Slack's greeting.
+    pub(crate) async fn open(api: &'a Api) -> Result<Self, AdapterError> {
+        Ok(Self {
+            api,
+            current: Current::Open(Box::new(open_socket(api).await?)),
+            old: None,
+            renewed_at: None,
+        })
     }
 
-    /// A binary frame, or the socket's end.
-    async fn on_error(&self, _: BoxError) {
-        let _ = self.signals.send((self.number, Signal::Unreadable)).await;
+    /// Waits for the next envelope from either socket.
+    pub(crate) async fn next(&mut self) -> Result<Envelope, AdapterError> {
+        loop {
+            tokio::select! {
+                // The old socket has the earlier envelopes.
+                biased;
+                frame = receive_if_open(&mut self.old) => match frame {
+                    Ok(Frame::Envelope(mut envelope)) => {
+                        envelope.is_from_old_socket = true;
+                        return Ok(envelope);
+                    }
+                    Ok(Frame::Hello | Frame::Disconnect { .. }) => {}
+                    Err(_) => self.old = None,
+                },
+                frame = self.current.receive() => match frame? {
+                    Frame::Envelope(envelope) => return Ok(envelope),
+                    Frame::Disconnect { reason } => self.renew(&reason)?,
+                    Frame::Hello => {}
+                },
+            }
+        }
     }
 
-    async fn on_disconnect(&self, _: &SlackSocketModeWssClientId) {
-        let _ = self.signals.send((self.number, Signal::Closed)).await;
+    /// Acknowledges the latest envelope, on the socket that it came from.
+    pub(crate) async fn acknowledge(&mut self, envelope: Envelope) -> Result<(), AdapterError> {
+        let Some(id) = envelope.id else {
+            return Ok(());
+        };
+        let text = json!({ "envelope_id": id }).to_string();
+        if envelope.is_from_old_socket {
+            // If this fails, Slack sends the envelope again, and the copy is ignored.
+            if let Some(old) = &mut self.old
+                && old.send(&text).await.is_err()
+            {
+                self.old = None;
+            }
+        } else if let Current::Open(socket) = &mut self.current {
+            socket.send(&text).await?;
+        }
+        Ok(())
+    }
+
+    /// Starts to open a new socket, and keeps the current one as the old one.
+    fn renew(&mut self, reason: &str) -> Result<(), AdapterError> {
+        let is_too_soon = self
+            .renewed_at
+            .is_some_and(|time| time.elapsed() < MIN_RENEWAL_GAP);
+        if reason == LINK_DISABLED || is_too_soon {
+            return Err(disconnected(reason));
+        }
+        self.renewed_at = Some(Instant::now());
+        let opening = Current::Opening(Box::pin(open_socket(self.api)));
+        if let Current::Open(socket) = std::mem::replace(&mut self.current, opening) {
+            self.old = Some(*socket);
+        }
+        Ok(())
+    }
+}
+
+impl Current<'_> {
+    /// Finishes opening the socket if necessary. Dropping the future loses no progress.
+    async fn receive(&mut self) -> Result<Frame, AdapterError> {
+        loop {
+            match self {
+                Self::Opening(opening) => *self = Self::Open(Box::new(opening.await?)),
+                Self::Open(socket) => return Ok(receive(socket).await?),
+            }
+        }
+    }
+}
+
+async fn open_socket(api: &Api) -> Result<WebSocket, AdapterError> {
+    let url = api.socket_url().await?;
+    let mut socket = WebSocket::connect(&api.http, &url, HeaderMap::new()).await?;
+    let Ok(first) = timeout(HELLO_TIMEOUT, receive(&mut socket)).await else {
+        return Err(AdapterError::passing("Slack's socket does not answer"));
+    };
+    match first? {
+        Frame::Hello => Ok(socket.with_pings(PING_PERIOD)),
+        Frame::Disconnect { reason } => Err(disconnected(&reason)),
+        Frame::Envelope(_) => Err(AdapterError::passing(
+            "Slack's socket did not send a greeting",
+        )),
+    }
+}
+
+/// The error for a `disconnect` message after which no new socket is opened at once.
+fn disconnected(reason: &str) -> AdapterError {
+    if reason == LINK_DISABLED {
+        AdapterError::passing(SOCKET_MODE_OFF)
+    } else {
+        AdapterError::passing("Slack keeps closing the connection")
+    }
+}
+
+async fn receive(socket: &mut WebSocket) -> Result<Frame, Failure> {
+    /// Only these fields are parsed, so that a frame with an unexpected payload is still handled.
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Head {
+        r#type: String,
+        reason: String,
+        envelope_id: Option<String>,
+    }
+
+    let text = match socket.receive().await? {
+        Message::Text(text) => text,
+        // Slack sends none, so it is recorded as a frame that cannot be read.
+        Message::Binary(_) => String::new(),
+        Message::Closed(_) => return Err(Failure::unavailable(ENDED)),
+    };
+    let head: Head = serde_json::from_str(&text).unwrap_or_default();
+    Ok(match head.r#type.as_str() {
+        "hello" => Frame::Hello,
+        "disconnect" => Frame::Disconnect {
+            reason: head.reason,
+        },
+        _ => Frame::Envelope(Envelope {
+            kind: head.r#type,
+            text,
+            id: head.envelope_id,
+            is_from_old_socket: false,
+        }),
+    })
+}
+
+/// Waits for ever if there is no socket.
+async fn receive_if_open(socket: &mut Option<WebSocket>) -> Result<Frame, Failure> {
+    match socket {
+        Some(socket) => receive(socket).await,
+        None => std::future::pending().await,
     }
 }

@@ -2,53 +2,57 @@
 
 use std::time::SystemTime;
 
+use lanegate_adapter::excerpt;
 use lanegate_core::{AdapterError, Change, Inbound};
-use lanegate_util::excerpt;
 use serde_json::{Value, json};
 
 use super::Session;
 use crate::directory::Channel;
-use crate::fault::Fault;
 use crate::interaction;
-use crate::rest::{id, items};
+use crate::json::{id, items};
 
 impl Session<'_> {
-    pub(super) async fn event(&mut self, kind: &str, data: &Value) -> Result<(), AdapterError> {
-        match kind {
-            "MESSAGE_CREATE" => return self.live_message(data).await,
-            "MESSAGE_UPDATE" => return self.edit(data).await,
-            "MESSAGE_DELETE" | "MESSAGE_DELETE_BULK" => return self.deletions(data).await,
-            "MESSAGE_REACTION_ADD" => return self.reaction(data, Change::ReactionAdded).await,
-            "MESSAGE_REACTION_REMOVE" => return self.reaction(data, Change::ReactionRemoved).await,
-            "INTERACTION_CREATE" => return self.interaction(data).await,
-            "GUILD_CREATE" => self.guild(data),
-            "CHANNEL_CREATE" | "CHANNEL_UPDATE" | "THREAD_CREATE" | "THREAD_UPDATE" => {
+    pub(super) async fn dispatch(&mut self, name: &str, data: &Value) -> Result<(), AdapterError> {
+        match name {
+            "MESSAGE_CREATE" => self.on_message(data).await?,
+            "MESSAGE_UPDATE" => self.on_edit(data).await?,
+            "MESSAGE_DELETE" | "MESSAGE_DELETE_BULK" => self.on_deletion(data).await?,
+            "MESSAGE_REACTION_ADD" => self.on_reaction(data, Change::ReactionAdded).await?,
+            "MESSAGE_REACTION_REMOVE" => self.on_reaction(data, Change::ReactionRemoved).await?,
+            "INTERACTION_CREATE" => self.on_interaction(data).await?,
+            "GUILD_CREATE" => self.on_guild(data),
+            "CHANNEL_CREATE" | "THREAD_CREATE" => {
                 self.directory.note_channel(data, None);
-                // A thread is also "created" when the bot is let into an old one, whose past is not for the bot.
-                id(&data["id"])
-                    .filter(|_| kind.ends_with("CREATE"))
-                    .into_iter()
-                    .for_each(|id| self.backlog.note_new(id));
+                // This also comes when the bot is added to an old thread. What was written there
+                // before is not meant for the bot, so its history is not read either.
+                if let Some(channel) = id(&data["id"]) {
+                    self.backlog.note_new(channel);
+                }
             }
+            "CHANNEL_UPDATE" | "THREAD_UPDATE" => self.directory.note_channel(data, None),
             "THREAD_LIST_SYNC" => {
-                items(&data["threads"]).for_each(|thread| self.directory.note_channel(thread, None))
+                for thread in items(&data["threads"]) {
+                    self.directory.note_channel(thread, id(&data["guild_id"]));
+                }
             }
             "CHANNEL_DELETE" | "THREAD_DELETE" => {
-                self.pass_over(id(&data["id"]), "the channel or thread was deleted")
+                self.pass_over(id(&data["id"]), "the channel or thread was deleted");
             }
             "GUILD_DELETE" if data["unavailable"] != true => {
-                self.pass_over(None, "the bot was removed from a server")
+                self.pass_over(None, "the bot was removed from a server");
             }
             "RESUMED" | "THREAD_MEMBER_UPDATE" | "THREAD_MEMBERS_UPDATE" => {}
-            _ => self.pass_over(
-                id(&data["channel_id"]),
-                &format!("an event of kind {}", excerpt(kind, 60)),
-            ),
+            _ => {
+                let reason = format!("an event of kind {}", excerpt(name, 60));
+                self.pass_over(id(&data["channel_id"]), &reason);
+            }
         }
         Ok(())
     }
 
-    /// `None` for an event that is passed over. A fault that may pass ends the session, and the next one catches up.
+    /// Finds an event's channel, or records why the event is ignored and returns `None`.
+    ///
+    /// A transient failure ends the session, and the next one catches up.
     pub(super) async fn channel_of(
         &mut self,
         data: &Value,
@@ -62,65 +66,69 @@ impl Session<'_> {
         }
         match self.directory.channel(&self.discord.rest, channel_id).await {
             Ok(channel) => Ok(Some(channel)),
-            Err(Fault::Refused { words, .. }) => {
-                self.pass_over(Some(channel_id), &words);
+            Err(failure) if failure.is_rejected() => {
+                self.pass_over(Some(channel_id), &failure.to_string());
                 Ok(None)
             }
-            Err(fault) => self.commit().await.and(Err(fault.into())),
+            Err(failure) => {
+                self.commit().await?;
+                Err(failure.into())
+            }
         }
     }
 
-    fn guild(&mut self, data: &Value) {
-        let Some(guild) = id(&data["id"]) else { return };
-        let channels = || items(&data["channels"]).chain(items(&data["threads"]));
-        channels().for_each(|channel| self.directory.note_channel(channel, Some(guild)));
+    fn on_guild(&mut self, data: &Value) {
+        let Some(guild) = id(&data["id"]) else {
+            return;
+        };
+        let channels: Vec<&Value> = items(&data["channels"])
+            .chain(items(&data["threads"]))
+            .collect();
+        for channel in &channels {
+            self.directory.note_channel(channel, Some(guild));
+        }
         self.directory.note_roles(guild, &data["roles"], &self.me);
-        self.backlog.note_guild(guild, channels());
+        self.backlog.note_guild(guild, &channels);
     }
 
-    async fn edit(&mut self, data: &Value) -> Result<(), AdapterError> {
+    async fn on_edit(&mut self, data: &Value) -> Result<(), AdapterError> {
+        if data["author"]["id"] == self.me {
+            return Ok(());
+        }
         // Without a time of editing, Discord has only added a preview or a thread.
-        let Some(edited_at) = data["edited_timestamp"]
-            .as_str()
-            .filter(|_| data["author"]["id"] != self.me)
-        else {
+        let Some(edited_at) = data["edited_timestamp"].as_str() else {
             return Ok(());
         };
         let Some(channel) = self.channel_of(data).await? else {
             return Ok(());
         };
         match self.read(&channel, data) {
-            Ok(edited) => {
-                let event = format!("{}:{edited_at}", edited.message_id());
-                self.batch.push(
-                    edited
-                        .with_change(Change::Edited, &event)
-                        .with_sent_at(SystemTime::now()),
-                );
+            Ok(message) => {
+                let event_id = format!("{}:{edited_at}", message.message_id());
+                let edit = message.with_change(Change::Edited, &event_id);
+                self.batch.push(edit.with_sent_at(SystemTime::now()));
             }
-            Err(what) => self.pass_over(Some(channel.id), &format!("the edit of {what}")),
+            Err(reason) => self.pass_over(Some(channel.id), &format!("the edit of {reason}")),
         }
         Ok(())
     }
 
-    async fn deletions(&mut self, data: &Value) -> Result<(), AdapterError> {
+    async fn on_deletion(&mut self, data: &Value) -> Result<(), AdapterError> {
         let Some(channel) = self.channel_of(data).await? else {
             return Ok(());
         };
         let source = channel.source(&self.discord.account, &Value::Null, &Value::Null);
-        for message_id in items(&data["ids"])
-            .chain([&data["id"]])
-            .filter_map(Value::as_str)
-        {
-            self.batch.push(
-                Inbound::new(source.clone(), message_id, "")
-                    .with_change(Change::Deleted, message_id),
-            );
+        // A bulk deletion has `ids`, and a single one has `id`.
+        let deleted = items(&data["ids"]).chain([&data["id"]]);
+        for message_id in deleted.filter_map(Value::as_str) {
+            let message = Inbound::new(source.clone(), message_id, "");
+            self.batch
+                .push(message.with_change(Change::Deleted, message_id));
         }
         Ok(())
     }
 
-    async fn reaction(
+    async fn on_reaction(
         &mut self,
         data: &Value,
         change: fn(String) -> Change,
@@ -131,9 +139,9 @@ impl Session<'_> {
         let Some(channel) = self.channel_of(data).await? else {
             return Ok(());
         };
-        let (Some(message_id), Some(emoji)) =
-            (data["message_id"].as_str(), data["emoji"]["name"].as_str())
-        else {
+        let message_id = data["message_id"].as_str();
+        let emoji = data["emoji"]["name"].as_str();
+        let Some((message_id, emoji)) = message_id.zip(emoji) else {
             self.pass_over(
                 Some(channel.id),
                 "a reaction without a readable message or emoji",
@@ -148,26 +156,21 @@ impl Session<'_> {
                 .unwrap_or_default(),
             member => member.clone(),
         };
-        let user = member
-            .get("user")
-            .cloned()
-            .unwrap_or_else(|| json!({ "id": data["user_id"] }));
-        let reaction = Inbound::new(
-            channel.source(&self.discord.account, &user, &member),
-            message_id,
-            "",
-        )
-        .with_change(change(emoji.to_owned()), &self.event_name());
-        self.batch.push(
-            data["message_author_id"]
-                .as_str()
-                .into_iter()
-                .fold(reaction, Inbound::with_author_id),
-        );
+        let user = match member.get("user") {
+            Some(user) => user.clone(),
+            None => json!({ "id": data["user_id"] }),
+        };
+        let source = channel.source(&self.discord.account, &user, &member);
+        let mut reaction = Inbound::new(source, message_id, "")
+            .with_change(change(emoji.to_owned()), &self.generate_id());
+        if let Some(author) = data["message_author_id"].as_str() {
+            reaction = reaction.with_author_id(author);
+        }
+        self.batch.push(reaction);
         Ok(())
     }
 
-    async fn interaction(&mut self, data: &Value) -> Result<(), AdapterError> {
+    async fn on_interaction(&mut self, data: &Value) -> Result<(), AdapterError> {
         let Some(channel) = self.channel_of(data).await? else {
             return Ok(());
         };

@@ -1,72 +1,60 @@
 //! New messages, from events and from history, and the threads that are opened for them.
 
+use lanegate_adapter::reqwest::Method;
+use lanegate_adapter::{Failure, excerpt};
 use lanegate_core::{AdapterError, Addressee, Inbound, InboxError};
-use lanegate_util::excerpt;
 use serde_json::{Value, json};
-use serenity::http::{LightMethod, Route};
 use serenity::model::id::{ChannelId, MessageId};
 
 use super::Session;
-use crate::backlog::{History, history};
+use crate::backlog::History;
 use crate::directory::Channel;
-use crate::fault::{Fault, THREAD_EXISTS};
+use crate::endpoint::Endpoint;
+use crate::errors::THREAD_EXISTS;
+use crate::json::id;
 use crate::message::{self, Me};
-use crate::rest::id;
 
 const MAX_THREAD_NAME_CHARS: usize = 48;
 
 impl Session<'_> {
-    pub(super) async fn live_message(&mut self, raw: &Value) -> Result<(), AdapterError> {
+    pub(super) async fn on_message(&mut self, raw: &Value) -> Result<(), AdapterError> {
         if raw["author"]["id"] == self.me {
             return Ok(());
         }
         let Some(channel) = self.channel_of(raw).await? else {
             return Ok(());
         };
-        let Some(number) = id(&raw["id"]) else {
+        let Some(message_id) = id(&raw["id"]) else {
             self.pass_over(Some(channel.id), "a message without a readable id");
             return Ok(());
         };
         if self.backlog.is_untried(channel.id) {
             self.directory.add(channel.clone());
-            self.catch_up(channel.id, number).await?;
+            self.catch_up(channel.id, message_id).await?;
         }
-        if self.backlog.take(number) {
-            self.message(&channel, raw).await?;
-            self.backlog.advance(&mut self.batch, channel.id, number);
+        if self.backlog.mark_seen(message_id) {
+            self.add_message(&channel, raw).await?;
+            self.backlog
+                .advance(&mut self.batch, channel.id, message_id);
         }
-        self.backlog.note_live(number);
+        self.backlog.note_live(message_id);
         Ok(())
     }
 
-    /// Adds what a channel has had between its cursor and the message `before`.
+    /// Adds the messages of a channel that lie between its cursor and the message `before`.
     pub(super) async fn catch_up(
         &mut self,
         channel_id: ChannelId,
         before: u64,
     ) -> Result<(), AdapterError> {
-        let (channel, missed) = match self.missed(channel_id).await {
-            Ok(missed) => missed,
-            Err(Fault::Refused { words, .. }) => {
-                if self.backlog.is_known(channel_id) {
-                    self.pass_over(
-                        Some(channel_id),
-                        &format!("its history cannot be read: {words}"),
-                    );
-                }
-                self.backlog.note_whole(channel_id);
-                return Ok(());
-            }
-            Err(fault) => {
-                tracing::warn!(
-                    "{}: channel {channel_id} is not caught up yet: {fault}",
-                    self.discord.account
-                );
-                self.backlog.note_stuck(channel_id, &fault);
+        let (channel, missed) = match self.fetch_missed(channel_id).await {
+            Ok(fetched) => fetched,
+            Err(failure) => {
+                self.on_history_failure(channel_id, &failure);
                 return Ok(());
             }
         };
-        self.backlog.note_whole(channel_id);
+        self.backlog.note_caught_up(channel_id);
         if missed.has_gap {
             tracing::warn!(
                 "{}: channel {channel_id} has had too many messages to catch up on all",
@@ -77,102 +65,110 @@ impl Session<'_> {
                 "over 500 messages were missed, and only the first 400 and the last 100 are read",
             );
         }
-        let numbered = missed
-            .messages
-            .iter()
-            .filter_map(|raw| Some((id::<u64>(&raw["id"])?, raw)));
-        for (number, raw) in numbered.filter(|(number, _)| *number < before) {
-            if raw["author"]["id"] != self.me && self.backlog.take(number) {
-                self.message(&channel, raw).await?;
+        for raw in &missed.messages {
+            let Some(message_id) = id::<u64>(&raw["id"]) else {
+                continue;
+            };
+            if message_id >= before {
+                break;
             }
-            self.backlog.advance(&mut self.batch, channel_id, number);
+            if raw["author"]["id"] != self.me && self.backlog.mark_seen(message_id) {
+                self.add_message(&channel, raw).await?;
+            }
+            self.backlog
+                .advance(&mut self.batch, channel_id, message_id);
         }
         Ok(())
     }
 
-    async fn missed(&mut self, channel_id: ChannelId) -> Result<(Channel, History), Fault> {
-        let (rest, stored) = (&self.discord.rest, |error: InboxError| {
-            Fault::Passing(error.to_string())
-        });
+    fn on_history_failure(&mut self, channel_id: ChannelId, failure: &Failure) {
+        if !failure.is_rejected() {
+            let account = &self.discord.account;
+            tracing::warn!("{account}: channel {channel_id} is not caught up yet: {failure}");
+            self.backlog.note_failed(channel_id, failure.retry_after());
+            return;
+        }
+        // A server also lists channels that the bot may not read, which are not worth a record.
+        if self.backlog.has_cursor(channel_id) {
+            let reason = format!("its history cannot be read: {failure}");
+            self.pass_over(Some(channel_id), &reason);
+        }
+        self.backlog.note_caught_up(channel_id);
+    }
+
+    async fn fetch_missed(&mut self, channel_id: ChannelId) -> Result<(Channel, History), Failure> {
+        let store_failure = |error: InboxError| Failure::unavailable(error.to_string());
+        let rest = &self.discord.rest;
         let channel = self.directory.channel(rest, channel_id).await?;
-        let mut missed = match self
-            .backlog
-            .start_of(self.inbox, &channel)
-            .await
-            .map_err(stored)?
-        {
-            Some(after) => history(rest, channel_id, after).await?,
+        let last_read = self.backlog.last_read(self.inbox, &channel).await;
+        let mut missed = match last_read.map_err(store_failure)? {
+            Some(after) => History::fetch(rest, channel_id, after).await?,
             None => History::default(),
         };
         for raw in &mut missed.messages {
-            if self
-                .could_depend_on_roles(&channel, raw)
-                .await
-                .map_err(stored)?
-            {
+            let needs_roles = self.could_depend_on_roles(&channel, raw).await;
+            if needs_roles.map_err(store_failure)? {
                 raw["member"] = self.member(&channel, &raw["author"]["id"]).await?;
             }
         }
         Ok((channel, missed))
     }
 
-    /// Each author's roles cost a request, and most of a channel's history is chatter.
+    /// Whether the author's roles could decide if a message is answered. Looking them up costs a
+    /// request for each author, and most of a channel's history is not meant for the bot.
     async fn could_depend_on_roles(
         &self,
         channel: &Channel,
         raw: &Value,
     ) -> Result<bool, InboxError> {
         let roles = &self.discord.settings.allow_roles;
-        let Some(inbound) = self
-            .read(channel, raw)
-            .ok()
-            .filter(|_| !roles.is_empty() && raw["author"]["id"] != self.me)
-        else {
+        if roles.is_empty() || raw["author"]["id"] == self.me {
+            return Ok(false);
+        }
+        let Ok(inbound) = self.read(channel, raw) else {
             return Ok(false);
         };
-        let is_plain_chatter =
-            inbound.addressee() == Addressee::Anyone && !inbound.text().starts_with(['/', '!']);
-        let with_roles = inbound.source().clone().with_roles(roles);
-        Ok(!is_plain_chatter
-            || self
-                .inbox
-                .would_answer(&inbound.with_source(with_roles))
-                .await?)
-    }
-
-    /// Null unless roles matter.
-    pub(super) async fn member(&mut self, channel: &Channel, user: &Value) -> Result<Value, Fault> {
-        match channel
-            .guild
-            .zip(id(user))
-            .filter(|_| !self.discord.settings.allow_roles.is_empty())
-        {
-            Some((guild, user)) => self.directory.member(&self.discord.rest, guild, user).await,
-            None => Ok(Value::Null),
+        if inbound.addressee() != Addressee::Anyone || inbound.text().starts_with(['/', '!']) {
+            return Ok(true);
         }
+        let with_roles = inbound.source().clone().with_roles(roles);
+        self.inbox
+            .would_answer(&inbound.with_source(with_roles))
+            .await
     }
 
+    /// Looks up a member of the channel's server. Returns null if roles do not matter.
+    pub(super) async fn member(
+        &mut self,
+        channel: &Channel,
+        user_id: &Value,
+    ) -> Result<Value, Failure> {
+        if !self.discord.settings.allow_roles.is_empty()
+            && let Some(guild) = channel.guild
+            && let Some(user) = id(user_id)
+        {
+            return self.directory.member(&self.discord.rest, guild, user).await;
+        }
+        Ok(Value::Null)
+    }
+
+    /// Converts a message. The error says why it is ignored.
     pub(super) fn read(&self, channel: &Channel, raw: &Value) -> Result<Inbound, &'static str> {
         let source = channel.source(&self.discord.account, &raw["author"], &raw["member"]);
-        message::read(
-            source,
-            Me {
-                id: &self.me,
-                role: self.directory.own_role(channel),
-            },
-            raw,
-        )
+        let me = Me {
+            id: &self.me,
+            role: self.directory.own_role(channel),
+        };
+        message::read(source, me, raw)
     }
 
-    async fn message(&mut self, channel: &Channel, raw: &Value) -> Result<(), AdapterError> {
+    async fn add_message(&mut self, channel: &Channel, raw: &Value) -> Result<(), AdapterError> {
         let mut inbound = match self.read(channel, raw) {
             Ok(inbound) => inbound,
             Err(reason) => {
-                self.batch.pass_over(
-                    raw["id"].as_str().unwrap_or_default(),
-                    Some(&channel.id.to_string()),
-                    reason,
-                );
+                let message_id = raw["id"].as_str().unwrap_or_default();
+                self.batch
+                    .pass_over(message_id, Some(&channel.id.to_string()), reason);
                 return Ok(());
             }
         };
@@ -180,11 +176,8 @@ impl Session<'_> {
             && self.inbox.would_answer(&inbound).await?
             && let Some(thread) = self.open_thread(channel, &inbound).await
         {
-            inbound = inbound.with_source(thread.source(
-                &self.discord.account,
-                &raw["author"],
-                &raw["member"],
-            ));
+            let source = thread.source(&self.discord.account, &raw["author"], &raw["member"]);
+            inbound = inbound.with_source(source);
             self.directory.add(thread);
         }
         self.batch.push(inbound);
@@ -193,46 +186,37 @@ impl Session<'_> {
 
     fn wants_thread(&self, channel: &Channel, raw: &Value) -> bool {
         let settings = &self.discord.settings;
-        let is_free = settings
+        let is_free_response = settings
             .free_response
             .iter()
             .any(|listed| listed == "*" || *listed == channel.id.to_string());
-        settings.auto_thread
-            && channel.can_hold_threads()
-            && !is_free
-            && !raw["referenced_message"].is_object()
+        let is_reply = raw["referenced_message"].is_object();
+        settings.auto_thread && channel.can_hold_threads() && !is_free_response && !is_reply
     }
 
-    /// `None` leaves the conversation in the channel, where its sender began it.
+    /// Opens a thread for a message. If that fails, the conversation stays in the channel.
     async fn open_thread(&mut self, channel: &Channel, message: &Inbound) -> Option<Channel> {
         let message_id: MessageId = message.message_id().parse().ok()?;
-        let name =
-            Some(excerpt(message.text(), MAX_THREAD_NAME_CHARS)).filter(|name| !name.is_empty());
-        let (name, thread_id) = (
-            name.as_deref().unwrap_or("…"),
-            ChannelId::new(message_id.get()),
-        );
-        let route = Route::ChannelMessageThreads {
-            channel_id: channel.id,
-            message_id,
-        };
-        match self
-            .discord
-            .rest
-            .json(LightMethod::Post, route, &json!({ "name": name }))
-            .await
-        {
+        // A thread that is opened for a message has that message's id.
+        let thread_id = ChannelId::new(message_id.get());
+        let mut name = excerpt(message.text(), MAX_THREAD_NAME_CHARS);
+        if name.is_empty() {
+            name.push('…');
+        }
+        let endpoint = Endpoint::MessageThreads(channel.id, message_id);
+        let body = json!({ "name": name });
+        match self.discord.rest.json(Method::POST, endpoint, &body).await {
             Ok(_) => self.backlog.note_new(thread_id),
-            Err(fault) if fault.has_code(THREAD_EXISTS) => {}
-            Err(fault) => {
+            Err(failure) if failure.has_code(THREAD_EXISTS) => {}
+            Err(failure) => {
                 tracing::warn!(
-                    "{}: no thread was opened in channel {}: {fault}",
+                    "{}: no thread was opened in channel {}: {failure}",
                     self.discord.account,
                     channel.id
                 );
                 return None;
             }
         }
-        Some(channel.thread(thread_id, name))
+        Some(channel.thread(thread_id, &name))
     }
 }

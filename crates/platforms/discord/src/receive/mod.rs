@@ -1,207 +1,174 @@
-//! One session, from its opening to its end. A single loop stores its events, so they keep their order.
+//! Stores the events of one session. A single loop handles them all, so they keep their order.
 
 mod events;
 mod messages;
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use lanegate_core::{AdapterError, Batch, Health, Inbox};
-use lanegate_util::Millis;
 use serde_json::Value;
-use serenity::http::Route;
 use serenity::model::id::ChannelId;
-use tokio::sync::mpsc;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, timeout};
 
 use crate::Discord;
 use crate::backlog::Backlog;
 use crate::directory::Directory;
+use crate::gateway::{self, Event, Events};
 use crate::interaction::{self, Acknowledgement};
-use crate::rest::id;
-use crate::socket::{self, Signal};
+use crate::json::id;
 
-const READY_DEADLINE: Duration = Duration::from_secs(60);
-/// Events that are waiting already share a commit, for at most this long.
-const GATHER: Duration = Duration::from_millis(20);
-const MAX_ACKNOWLEDGEMENTS: usize = 100;
-/// Discord recommends one shard for about 1,000 servers, and insists on more than one from 2,500.
-const MAX_RECOMMENDED_SHARDS: u64 = 3;
+const READY_TIMEOUT: Duration = Duration::from_secs(60);
+/// Events that are already waiting are added to one commit for this long at most.
+const MAX_BATCH_TIME: Duration = Duration::from_millis(20);
+const MAX_ACKNOWLEDGEMENTS_IN_FLIGHT: usize = 100;
 
 struct Session<'a> {
     discord: &'a Discord,
     inbox: &'a Inbox,
+    /// The bot's user id.
     me: String,
     directory: Directory,
     backlog: Backlog,
+    /// What the next commit stores.
     batch: Batch,
-    /// To be sent once the batch is committed.
+    /// These are sent once the batch is committed.
     acknowledgements: Vec<Acknowledgement>,
-    acknowledging: JoinSet<()>,
-    opened_at: Millis,
-    events_named: u64,
+    acknowledgements_in_flight: JoinSet<()>,
+    opened_at: SystemTime,
+    generated_ids: u64,
 }
 
+/// Opens a session, and stores its events until it ends.
 pub(crate) async fn run(discord: &Discord, inbox: &Inbox) -> Result<(), AdapterError> {
-    let url = socket_url(discord, inbox).await?;
-    let opened_at = Millis::now();
-    let (_thread, mut signals) = socket::open(url, discord.settings.token.clone())?;
-    let too_slow = |_| AdapterError::passing("Discord has not opened the session");
-    let ready = timeout(READY_DEADLINE, ready(&mut signals))
-        .await
-        .map_err(too_slow)??;
+    let url = gateway::wait_for_session(&discord.rest, inbox).await?;
+    let opened_at = SystemTime::now();
+    let mut events = Events::open(
+        discord.rest.http.clone(),
+        url,
+        discord.settings.token.clone(),
+    );
+    let Ok(ready) = timeout(READY_TIMEOUT, wait_for_ready(&mut events)).await else {
+        return Err(AdapterError::passing("Discord has not opened the session"));
+    };
+    let ready = ready?;
 
     let mut session = Session {
         discord,
         inbox,
         me: id(&ready["user"]["id"]).unwrap_or_default(),
         directory: Directory::new(),
-        backlog: Backlog::load(inbox, &ready["guilds"], opened_at.into()).await?,
+        backlog: Backlog::load(inbox, &ready["guilds"], opened_at).await?,
         batch: Batch::default(),
         acknowledgements: Vec::new(),
-        acknowledging: JoinSet::new(),
+        acknowledgements_in_flight: JoinSet::new(),
         opened_at,
-        events_named: 0,
+        generated_ids: 0,
     };
     session.commit().await?;
     inbox.report(Health::Connected);
-    tracing::info!(
-        "{}: signed in as {}",
-        discord.account,
-        ready["user"]["username"].as_str().unwrap_or_default()
-    );
-    let menu = async {
-        interaction::publish_menu(discord, inbox, id(&ready["application"]["id"])).await;
+    let name = ready["user"]["username"].as_str().unwrap_or_default();
+    tracing::info!("{}: signed in as {name}", discord.account);
+
+    let register_commands = async {
+        if let Some(application) = id(&ready["application"]["id"]) {
+            interaction::register_commands(discord, inbox, application).await;
+        }
         Ok(())
     };
-    tokio::try_join!(session.follow(signals), menu).map(drop)
+    tokio::try_join!(session.run(events), register_commands)?;
+    Ok(())
 }
 
-async fn socket_url(discord: &Discord, inbox: &Inbox) -> Result<String, AdapterError> {
-    let gateway = discord.rest.get(Route::GatewayBot).await?;
-    let url = gateway["url"]
-        .as_str()
-        .ok_or_else(|| AdapterError::passing("the answer is not Discord's; check api_url"))?;
-    if gateway["shards"].as_u64() > Some(MAX_RECOMMENDED_SHARDS) {
-        return Err(AdapterError::fatal(
-            "the bot is in too many servers for one connection. Lanegate does not shard",
-        ));
-    }
-    if let Some(wait) = pause_before_session(&gateway["session_start_limit"]) {
-        inbox.report(Health::Degraded(format!(
-            "the day's sessions are running out, so the next waits {} s",
-            wait.as_secs()
-        )));
-        sleep(wait).await;
-    }
-    Ok(url.to_owned())
-}
-
-/// Discord resets the token of a bot that opens too many sessions in a day. So their second half is spread out.
-fn pause_before_session(limit: &Value) -> Option<Duration> {
-    let (remaining, reset_after) = (limit["remaining"].as_u64()?, limit["reset_after"].as_u64()?);
-    (remaining < limit["total"].as_u64()? / 2)
-        .then(|| Duration::from_millis(reset_after / remaining.max(1)))
-}
-
-async fn ready(signals: &mut mpsc::Receiver<Signal>) -> Result<Value, AdapterError> {
+/// Returns the data of the `READY` event.
+async fn wait_for_ready(events: &mut Events) -> Result<Value, AdapterError> {
     loop {
-        match signals.recv().await.unwrap_or_else(thread_gone) {
-            Signal::Event(mut event) if event["t"] == "READY" => return Ok(event["d"].take()),
-            Signal::Ended(error) => return Err(error),
+        match events.next().await {
+            Event::Dispatch { name, data } if name == "READY" => return Ok(data),
+            Event::Ended(error) => return Err(error),
             _ => {}
         }
     }
 }
 
-fn thread_gone() -> Signal {
-    Signal::Ended(AdapterError::passing("the socket's thread has ended"))
-}
-
 impl Session<'_> {
-    async fn follow(&mut self, mut signals: mpsc::Receiver<Signal>) -> Result<(), AdapterError> {
+    /// Handles events, and catches up on history whenever no event is waiting.
+    async fn run(&mut self, mut events: Events) -> Result<(), AdapterError> {
         loop {
             tokio::select! {
                 biased;
-                signal = signals.recv() => self.gather(signal.unwrap_or_else(thread_gone), &mut signals).await?,
+                first = events.next() => self.handle_waiting(first, &mut events).await?,
                 channel = self.backlog.next_due() => self.catch_up(channel, u64::MAX).await?,
             }
             self.commit().await?;
         }
     }
 
-    async fn gather(
+    /// Handles `first` and the events that are waiting behind it, so that they share a commit.
+    async fn handle_waiting(
         &mut self,
-        mut signal: Signal,
-        more: &mut mpsc::Receiver<Signal>,
+        first: Event,
+        events: &mut Events,
     ) -> Result<(), AdapterError> {
-        let began = Instant::now();
-        loop {
-            match signal {
-                Signal::Event(event) => {
-                    self.event(event["t"].as_str().unwrap_or_default(), &event["d"])
-                        .await?
-                }
-                Signal::Malformed => self.pass_over(None, "a frame that cannot be read"),
-                Signal::Ended(error) => return self.commit().await.and(Err(error)),
-            }
-            let Some(next) = (began.elapsed() < GATHER)
-                .then(|| more.try_recv().ok())
-                .flatten()
-            else {
-                return Ok(());
-            };
-            signal = next;
-        }
-    }
-
-    async fn commit(&mut self) -> Result<(), AdapterError> {
-        // The bot's own messages and edits come back as events, and should cost no write.
-        if self.batch.is_empty() && !self.backlog.is_unmarked() {
-            return Ok(());
-        }
-        self.backlog.mark_time(&mut self.batch);
-        self.inbox.accept(std::mem::take(&mut self.batch)).await?;
-        while self.acknowledging.try_join_next().is_some() {}
-        for acknowledgement in self
-            .acknowledgements
-            .drain(..)
-            .take(MAX_ACKNOWLEDGEMENTS - self.acknowledging.len())
+        let deadline = Instant::now() + MAX_BATCH_TIME;
+        self.handle(first).await?;
+        while Instant::now() < deadline
+            && let Some(event) = events.try_next()
         {
-            let rest = self.discord.rest.clone();
-            self.acknowledging
-                .spawn(async move { acknowledgement.send(&rest).await });
+            self.handle(event).await?;
         }
         Ok(())
     }
 
-    /// For events that have no id of their own.
-    fn event_name(&mut self) -> String {
-        self.events_named += 1;
-        format!("{}-{}", self.opened_at.0, self.events_named)
-    }
-
-    fn pass_over(&mut self, channel: Option<ChannelId>, reason: &str) {
-        let name = self.event_name();
-        self.batch
-            .pass_over(&name, channel.map(|id| id.to_string()).as_deref(), reason);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn a_crash_loop_never_uses_up_the_days_sessions() {
-        let (mut remaining, mut left_of_day) = (1000, Duration::from_secs(24 * 3600));
-        while !left_of_day.is_zero() {
-            assert!(remaining > 0);
-            let limit = json!({ "total": 1000, "remaining": remaining, "reset_after": left_of_day.as_millis() as u64 });
-            left_of_day -= pause_before_session(&limit).unwrap_or_default();
-            remaining -= 1;
+    async fn handle(&mut self, event: Event) -> Result<(), AdapterError> {
+        match event {
+            Event::Dispatch { name, data } => self.dispatch(&name, &data).await?,
+            Event::Malformed => self.pass_over(None, "a frame that cannot be read"),
+            Event::Ended(error) => {
+                self.commit().await?;
+                return Err(error);
+            }
         }
+        Ok(())
+    }
+
+    async fn commit(&mut self) -> Result<(), AdapterError> {
+        // The bot's own messages and edits come back as events, and should cost no write.
+        if self.batch.is_empty() && !self.backlog.needs_first_checkpoint() {
+            return Ok(());
+        }
+        self.backlog.checkpoint(&mut self.batch);
+        self.inbox.accept(std::mem::take(&mut self.batch)).await?;
+        self.send_acknowledgements();
+        Ok(())
+    }
+
+    /// Those over the limit are dropped. Their interactions are stored, and are still answered.
+    fn send_acknowledgements(&mut self) {
+        let in_flight = &mut self.acknowledgements_in_flight;
+        // Finished tasks count towards the length until they are joined.
+        while in_flight.try_join_next().is_some() {}
+        let room = MAX_ACKNOWLEDGEMENTS_IN_FLIGHT - in_flight.len();
+        for acknowledgement in self.acknowledgements.drain(..).take(room) {
+            let rest = self.discord.rest.clone();
+            in_flight.spawn(async move { acknowledgement.send(&rest).await });
+        }
+    }
+
+    /// Makes a unique id for an event that has none.
+    fn generate_id(&mut self) -> String {
+        self.generated_ids += 1;
+        let opened_at = self
+            .opened_at
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default();
+        format!("{}-{}", opened_at.as_millis(), self.generated_ids)
+    }
+
+    /// Records an ignored event, for `lanegate why`.
+    fn pass_over(&mut self, channel: Option<ChannelId>, reason: &str) {
+        let event_id = self.generate_id();
+        let chat_id = channel.map(|channel| channel.to_string());
+        self.batch.pass_over(&event_id, chat_id.as_deref(), reason);
     }
 }

@@ -1,0 +1,18 @@
+//! Helpers for reading Discord's JSON.
+//!
+//! Payloads are read field by field, and not into serenity's structs, so that one unexpected field
+//! cannot make a whole message unreadable.
+
+use std::str::FromStr;
+
+use serde_json::Value;
+
+/// Parses an id, which Discord writes as a string.
+pub(crate) fn id<Id: FromStr>(value: &Value) -> Option<Id> {
+    value.as_str()?.parse().ok()
+}
+
+/// The items of an array. Any other value has none.
+pub(crate) fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
