@@ -8,50 +8,77 @@ use tokio::sync::mpsc;
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Cut {
-    /// Without a word, as when the network fails.
+    /// The connection closes without a close frame, as when the network fails.
     Abrupt,
-    /// It stays open and passes nothing, as when a router has forgotten it.
+    /// The connection stays open but carries nothing, as when a router has dropped it.
     HalfOpen,
-    /// With a close frame that has no code.
+    /// The server sends a close frame that has no code.
     Bare,
-    /// With this close code.
+    /// The server sends a close frame with this code.
     Code(u16),
 }
 
+/// A handle to one open socket. Once the socket has ended, its methods do nothing.
 #[derive(Clone)]
-pub(crate) struct Line(mpsc::UnboundedSender<Result<String, Cut>>);
+pub(crate) struct Socket(mpsc::UnboundedSender<Command>);
 
-impl Line {
+enum Command {
+    Send(String),
+    Cut(Cut),
+}
+
+impl Socket {
     pub(crate) fn send(&self, frame: impl ToString) {
-        let _ = self.0.send(Ok(frame.to_string()));
+        let _ = self.0.send(Command::Send(frame.to_string()));
     }
 
     pub(crate) fn cut(&self, how: Cut) {
-        let _ = self.0.send(Err(how));
+        let _ = self.0.send(Command::Cut(how));
     }
 }
 
-/// Calls `hear` with `None` at first, and then with each frame, until either end closes.
-pub(crate) async fn converse(mut socket: WebSocket, mut hear: impl FnMut(&Line, Option<Value>)) {
-    let (sender, mut outgoing) = mpsc::unbounded_channel();
-    let line = Line(sender);
-    hear(&line, None);
-    let last_word = loop {
+/// What happens on a socket.
+pub(crate) enum SocketEvent {
+    Opened,
+    Frame(Value),
+}
+
+/// Passes each event of a socket to `handle`, until either end closes it.
+pub(crate) async fn serve(mut stream: WebSocket, mut handle: impl FnMut(&Socket, SocketEvent)) {
+    let (sender, mut commands) = mpsc::unbounded_channel();
+    let socket = Socket(sender);
+    handle(&socket, SocketEvent::Opened);
+    loop {
         tokio::select! {
-            Some(next) = outgoing.recv() => match next {
-                Ok(text) => drop(socket.send(Message::text(text)).await),
-                Err(Cut::Abrupt) => return,
-                Err(Cut::HalfOpen) => std::future::pending().await,
-                Err(Cut::Bare) => break None,
-                Err(Cut::Code(code)) => break Some(CloseFrame { code, reason: "".into() }),
+            Some(command) = commands.recv() => match command {
+                Command::Send(text) => {
+                    let _ = stream.send(Message::text(text)).await;
+                }
+                Command::Cut(how) => return end(stream, how).await,
             },
-            frame = socket.recv() => match frame {
-                Some(Ok(Message::Text(text))) => hear(&line, Some(serde_json::from_str(&text).expect("a frame of JSON"))),
+            message = stream.recv() => match message {
+                Some(Ok(Message::Text(text))) => {
+                    let frame = serde_json::from_str(&text).expect("a frame of JSON");
+                    handle(&socket, SocketEvent::Frame(frame));
+                }
                 Some(Ok(_)) => {}
                 _ => return,
             },
         }
+    }
+}
+
+async fn end(mut stream: WebSocket, how: Cut) {
+    let close_frame = match how {
+        Cut::Abrupt => return,
+        Cut::HalfOpen => std::future::pending().await,
+        Cut::Bare => None,
+        Cut::Code(code) => Some(CloseFrame {
+            code,
+            reason: "".into(),
+        }),
     };
-    let _ = socket.send(Message::Close(last_word)).await;
-    while let Some(Ok(_)) = socket.recv().await {}
+    let _ = stream.send(Message::Close(close_frame)).await;
+    // Closing the connection before the client does could lose the close frame.
+    while let Some(Ok(_)) = stream.recv().await {}
 }

@@ -10,17 +10,27 @@ use serde_json::{Value, json};
 use super::{Discord, FakeDiscord, Shared, wire};
 use crate::Cut;
 use crate::server::change;
-use crate::socket::{Line, converse};
+use crate::socket::{self, Socket, SocketEvent};
 
+// Opcodes.
+const DISPATCH: u64 = 0;
 const HEARTBEAT: u64 = 1;
 const IDENTIFY: u64 = 2;
 const RESUME: u64 = 6;
+const INVALID_SESSION: u64 = 9;
+const HELLO: u64 = 10;
+const HEARTBEAT_ACK: u64 = 11;
+
+// Close codes.
+const AUTHENTICATION_FAILED: u16 = 4004;
 const SESSION_TIMED_OUT: u16 = 4009;
+
+const DEFAULT_HEARTBEAT: Duration = Duration::from_millis(41_250);
 
 #[derive(Default)]
 pub(super) struct Gateway {
-    pub(super) line: Option<Line>,
-    /// The session's events, while there is one.
+    socket: Option<Socket>,
+    /// The session's events, while there is a session.
     events: Option<Vec<Value>>,
     pub(super) heartbeat: Option<Duration>,
     pub(super) refusal: Option<Cut>,
@@ -30,19 +40,37 @@ pub(super) struct Gateway {
 }
 
 impl Gateway {
+    pub(super) fn send(&self, frame: impl ToString) {
+        if let Some(socket) = &self.socket {
+            socket.send(frame);
+        }
+    }
+
     pub(super) fn dispatch(&mut self, kind: &str, data: Value) {
         let Some(events) = &mut self.events else {
             return;
         };
-        let frame = json!({ "op": 0, "s": events.len() + 1, "t": kind, "d": data });
-        self.line.iter().for_each(|line| line.send(&frame));
-        events.push(frame);
+        let frame = json!({ "op": DISPATCH, "s": events.len() + 1, "t": kind, "d": data });
+        events.push(frame.clone());
+        self.send(frame);
     }
 
     pub(super) fn cut(&mut self, how: Cut) {
-        self.events
-            .take_if(|_| matches!(how, Cut::Code(SESSION_TIMED_OUT)));
-        self.line.take().into_iter().for_each(|line| line.cut(how));
+        if matches!(how, Cut::Code(SESSION_TIMED_OUT)) {
+            self.events = None;
+        }
+        if let Some(socket) = self.socket.take() {
+            socket.cut(how);
+        }
+    }
+
+    /// How to end a socket that identifies or resumes with `data`, if it is not accepted.
+    fn refusal_for(&self, data: &Value) -> Option<Cut> {
+        let token = data["token"].as_str().unwrap_or_default();
+        if token.trim_start_matches("Bot ") != FakeDiscord::TOKEN {
+            return Some(Cut::Code(AUTHENTICATION_FAILED));
+        }
+        self.refusal
     }
 }
 
@@ -50,49 +78,55 @@ pub(super) async fn upgrade(
     State(shared): State<Arc<Shared>>,
     request: WebSocketUpgrade,
 ) -> Response {
-    request.on_upgrade(move |socket| {
-        converse(socket, move |line, frame| {
-            change(&shared.state, |it| hear(it, line, frame))
+    request.on_upgrade(move |stream| {
+        socket::serve(stream, move |socket, event| {
+            change(&shared.state, |discord| handle(discord, socket, event));
         })
     })
 }
 
-fn hear(discord: &mut Discord, line: &Line, frame: Option<Value>) {
-    let Some(frame) = frame else {
-        let interval = discord
-            .gateway
-            .heartbeat
-            .map_or(41_250, |interval| interval.as_millis());
-        return line.send(json!({ "op": 10, "d": { "heartbeat_interval": interval } }));
-    };
-    let (gateway, op) = (
-        &mut discord.gateway,
-        frame["op"].as_u64().unwrap_or_default(),
-    );
-    gateway.identifies += usize::from(op == IDENTIFY);
-    gateway.sessions_today += usize::from(op == IDENTIFY);
-    gateway.resumes += usize::from(op == RESUME);
-    let is_known = frame["d"]["token"]
-        .as_str()
-        .is_some_and(|token| token.trim_start_matches("Bot ") == FakeDiscord::TOKEN);
-    match (op, gateway.refusal, &gateway.events) {
-        (HEARTBEAT, ..) => line.send(json!({ "op": 11 })),
-        (IDENTIFY | RESUME, ..) if !is_known => line.cut(Cut::Code(4004)),
-        (IDENTIFY | RESUME, Some(how), _) => line.cut(how),
-        (IDENTIFY, ..) => {
-            (gateway.line, gateway.events) = (Some(line.clone()), Some(Vec::new()));
-            gateway.dispatch("READY", wire::ready(&discord.socket_url));
-            gateway.dispatch("GUILD_CREATE", wire::guild(discord.channels.values()));
+fn handle(discord: &mut Discord, socket: &Socket, event: SocketEvent) {
+    match event {
+        SocketEvent::Opened => {
+            let interval = discord.gateway.heartbeat.unwrap_or(DEFAULT_HEARTBEAT);
+            let hello = json!({ "heartbeat_interval": interval.as_millis() });
+            socket.send(json!({ "op": HELLO, "d": hello }));
         }
-        (RESUME, _, Some(events)) => {
-            events
-                .iter()
-                .filter(|event| event["s"].as_u64() > frame["d"]["seq"].as_u64())
-                .for_each(|event| line.send(event));
-            gateway.line = Some(line.clone());
-            gateway.dispatch("RESUMED", json!({}));
-        }
-        (RESUME, _, None) => line.send(json!({ "op": 9, "d": false })),
-        _ => {}
+        SocketEvent::Frame(frame) => match frame["op"].as_u64() {
+            Some(HEARTBEAT) => socket.send(json!({ "op": HEARTBEAT_ACK })),
+            Some(IDENTIFY) => identify(discord, socket, &frame["d"]),
+            Some(RESUME) => resume(&mut discord.gateway, socket, &frame["d"]),
+            _ => {}
+        },
     }
+}
+
+fn identify(discord: &mut Discord, socket: &Socket, data: &Value) {
+    let gateway = &mut discord.gateway;
+    gateway.identifies += 1;
+    gateway.sessions_today += 1;
+    if let Some(how) = gateway.refusal_for(data) {
+        return socket.cut(how);
+    }
+    gateway.socket = Some(socket.clone());
+    gateway.events = Some(Vec::new());
+    gateway.dispatch("READY", wire::ready(&discord.socket_url));
+    gateway.dispatch("GUILD_CREATE", wire::guild(discord.channels.values()));
+}
+
+fn resume(gateway: &mut Gateway, socket: &Socket, data: &Value) {
+    gateway.resumes += 1;
+    if let Some(how) = gateway.refusal_for(data) {
+        return socket.cut(how);
+    }
+    let Some(events) = &gateway.events else {
+        return socket.send(json!({ "op": INVALID_SESSION, "d": false }));
+    };
+    for event in events {
+        if event["s"].as_u64() > data["seq"].as_u64() {
+            socket.send(event);
+        }
+    }
+    gateway.socket = Some(socket.clone());
+    gateway.dispatch("RESUMED", json!({}));
 }

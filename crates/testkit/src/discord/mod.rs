@@ -1,3 +1,5 @@
+//! A stand-in for Discord.
+
 mod gateway;
 mod rest;
 mod stand_in;
@@ -16,8 +18,10 @@ use self::gateway::Gateway;
 use crate::server::{Server, change, now, overlaid, patiently, when};
 use crate::{Cut, Posted, Record};
 
-/// Discord's REST API and gateway, for one bot in one server. Like the real one, it replays events only to a resumed
-/// session, keeps each channel's history, heeds nonces, and refuses texts that are blank or too long.
+/// Discord's REST API and gateway, for one bot in one server.
+///
+/// Like the real service, it replays events only to a resumed session, keeps each channel's
+/// history, ignores a repeated nonce, and refuses texts that are blank or too long.
 pub struct FakeDiscord {
     server: Server,
     shared: Arc<Shared>,
@@ -72,10 +76,11 @@ impl FakeDiscord {
         let server = Server::start(routes.with_state(shared.clone())).await;
         change(&shared.state, |discord| {
             discord.socket_url = format!("{}/socket", server.url.replace("http", "ws"));
-            discord.channels.extend(
-                [(Self::CHANNEL, 0), (Self::FORUM, 15)]
-                    .map(|(id, kind)| (id.to_owned(), wire::channel(id, kind))),
-            );
+            for (id, kind) in [(Self::CHANNEL, wire::TEXT), (Self::FORUM, wire::FORUM)] {
+                discord
+                    .channels
+                    .insert(id.to_owned(), wire::channel(id, kind));
+            }
         });
         Self { server, shared }
     }
@@ -88,15 +93,12 @@ impl FakeDiscord {
     /// The id of `user`'s DM channel.
     pub fn dm(&self, user: &str) -> String {
         let id = format!("7{user}");
-        self.with_state(|discord| {
-            discord
-                .channels
-                .insert(id.clone(), json!({ "id": id, "type": 1 }))
-        });
+        let channel = json!({ "id": id, "type": wire::DM });
+        self.with_state(|discord| discord.channels.insert(id.clone(), channel));
         id
     }
 
-    /// Opens a thread in the channel, or a post in the forum, and gives its id.
+    /// Opens a thread in the channel, or a post in the forum, and returns its id.
     pub fn open_thread(&self, parent: &str) -> String {
         self.with_state(|discord| {
             let id = discord.next_id();
@@ -105,7 +107,7 @@ impl FakeDiscord {
         })
     }
 
-    /// Like [`open_thread`](Self::open_thread), with no event, so that the bot has to ask what it is.
+    /// Like [`open_thread`](Self::open_thread), but sends no event, so the bot has to look it up.
     pub fn open_thread_unannounced(&self, parent: &str) -> String {
         let id = self.with_state(Discord::next_id);
         self.with_state(|discord| {
@@ -121,14 +123,12 @@ impl FakeDiscord {
         let channel = self
             .with_state(|discord| discord.channels.remove(id))
             .expect("such a channel");
-        self.dispatch(
-            if channel["type"] == 11 {
-                "THREAD_DELETE"
-            } else {
-                "CHANNEL_DELETE"
-            },
-            channel,
-        );
+        let event = if channel["type"] == wire::THREAD {
+            "THREAD_DELETE"
+        } else {
+            "CHANNEL_DELETE"
+        };
+        self.dispatch(event, channel);
     }
 
     /// Gives `user` a role in the server.
@@ -142,12 +142,13 @@ impl FakeDiscord {
         });
     }
 
-    /// `user` writes. With no session open, that is only in the channel's history. Gives the message.
+    /// Has `user` write a message, and returns it. If no session is open, the message only goes
+    /// into the channel's history.
     pub fn say(&self, user: &str, channel: &str, text: &str) -> Value {
         self.say_with(user, channel, text, json!({}))
     }
 
-    /// Like [`say`](Self::say), with `fields` laid over the message. A null removes a field.
+    /// Like [`say`](Self::say), with `fields` merged into the message. A null removes a field.
     pub fn say_with(&self, user: &str, channel: &str, text: &str, fields: Value) -> Value {
         self.with_state(|discord| discord.write(user, channel, text, fields))
     }
@@ -155,31 +156,35 @@ impl FakeDiscord {
     /// An item for a message's `attachments`.
     pub fn file(&self, name: &str, media_type: &str, content: &[u8]) -> Value {
         let url = format!("{}/attachments/{}", self.url(), self.host(content));
-        json!({ "id": "1", "filename": name, "content_type": media_type, "size": content.len(), "url": url, "proxy_url": url })
+        json!({
+            "id": "1",
+            "filename": name,
+            "content_type": media_type,
+            "size": content.len(),
+            "url": url,
+            "proxy_url": url,
+        })
     }
 
-    /// `user` gives a slash command.
+    /// Has `user` send a slash command.
     pub fn command(&self, user: &str, channel: &str, name: &str, arguments: &str) {
-        let options = Vec::from_iter(
-            (!arguments.is_empty())
-                .then(|| json!({ "name": "args", "type": 3, "value": arguments })),
-        );
-        self.interact(
-            user,
-            channel,
-            json!({ "type": 2, "data": { "id": "1", "type": 1, "name": name, "options": options } }),
-        );
+        let mut options = Vec::new();
+        if !arguments.is_empty() {
+            options.push(json!({ "name": "args", "type": 3, "value": arguments }));
+        }
+        let data = json!({ "id": "1", "type": 1, "name": name, "options": options });
+        self.interact(user, channel, json!({ "type": 2, "data": data }));
     }
 
-    /// `user` presses the button with this label.
+    /// Has `user` press the button with this label.
     pub fn press(&self, user: &str, under: &Posted, label: &str) {
-        let data = json!({ "component_type": 2, "custom_id": under.token_of(label).expect("such a button") });
-        let message = wire::message(&under.id, Self::BOT, &under.chat_id, &under.text);
-        self.interact(
-            user,
-            &under.chat_id,
-            json!({ "type": 3, "data": data, "message": message }),
-        );
+        let button = under.token_of(label).expect("such a button");
+        let interaction = json!({
+            "type": 3,
+            "data": { "component_type": 2, "custom_id": button },
+            "message": wire::message(&under.id, Self::BOT, &under.chat_id, &under.text),
+        });
+        self.interact(user, &under.chat_id, interaction);
     }
 
     /// Dispatches any event to the session.
@@ -189,7 +194,7 @@ impl FakeDiscord {
 
     /// Writes any text to the socket.
     pub fn send_frame(&self, text: &str) {
-        self.with_state(|discord| discord.gateway.line.iter().for_each(|line| line.send(text)));
+        self.with_state(|discord| discord.gateway.send(text));
     }
 
     /// Ends the socket. The session can be resumed, unless the code is 4009.
@@ -197,7 +202,7 @@ impl FakeDiscord {
         self.with_state(|discord| discord.gateway.cut(how));
     }
 
-    /// Ends every socket as soon as the bot identifies or resumes, until this is called with `None`.
+    /// Ends every socket when the bot identifies or resumes, until this is called with `None`.
     pub fn refuse_sessions(&self, how: Option<Cut>) {
         self.with_state(|discord| discord.gateway.refusal = how);
     }
@@ -217,10 +222,12 @@ impl FakeDiscord {
         self.with_state(|discord| discord.socket_url = url.to_owned());
     }
 
-    /// Waits until the bot has identified at least this often, and gives how often it has identified and resumed.
+    /// Waits until the bot has identified at least this often. Returns how often it has identified,
+    /// and how often it has resumed.
     pub async fn identified(&self, times: usize) -> (usize, usize) {
-        let counts = |it: &Discord| {
-            Some((it.gateway.identifies, it.gateway.resumes)).filter(|counts| counts.0 >= times)
+        let counts = |discord: &Discord| {
+            let gateway = &discord.gateway;
+            (gateway.identifies >= times).then_some((gateway.identifies, gateway.resumes))
         };
         patiently("the bot to identify", when(&self.shared.state, counts)).await
     }
@@ -228,7 +235,8 @@ impl FakeDiscord {
     fn interact(&self, user: &str, channel: &str, fields: Value) {
         self.with_state(|discord| {
             let base = wire::interaction(&discord.next_id(), channel);
-            let mut interaction = overlaid(overlaid(base, fields), discord.presence(user, channel));
+            let mut interaction =
+                overlaid(overlaid(base, fields), discord.guild_fields(user, channel));
             if interaction["member"].is_null() {
                 interaction["user"] = wire::user(user);
             }
@@ -242,9 +250,10 @@ impl FakeDiscord {
 }
 
 impl Discord {
-    /// It lies just ahead of the clock, like any id that is made after a moment.
+    /// Ids hold their time. This one is 1 ms ahead of the clock, so that it is later than any time
+    /// that the bot has already recorded.
     fn next_id(&mut self) -> String {
-        let millis = u64::try_from(now().as_millis()).unwrap_or_default() - 1_420_070_400_000;
+        let millis = u64::try_from(now().as_millis()).unwrap_or_default() - wire::EPOCH_MILLIS;
         self.last_id = (self.last_id + 1).max((millis + 1) << 22);
         self.last_id.to_string()
     }
@@ -263,17 +272,17 @@ impl Discord {
         self.history.push(message.clone());
         self.gateway.dispatch(
             "MESSAGE_CREATE",
-            overlaid(message.clone(), self.presence(user, channel)),
+            overlaid(message.clone(), self.guild_fields(user, channel)),
         );
         message
     }
 
-    /// What an event in a server has beyond what history tells.
-    fn presence(&self, user: &str, channel: &str) -> Value {
+    /// The fields that an event in a server has, and that history lacks.
+    fn guild_fields(&self, user: &str, channel: &str) -> Value {
         let in_guild = self
             .channels
             .get(channel)
-            .is_some_and(|channel| channel["type"] != 1);
+            .is_some_and(|channel| channel["type"] != wire::DM);
         if in_guild {
             json!({ "guild_id": FakeDiscord::GUILD, "member": self.member(user) })
         } else {

@@ -19,12 +19,14 @@ const MESSAGE_CONTENT_FLAG: u32 = 1 << 19;
 const UNKNOWN_CHANNEL: Refusal = (404, 10003);
 const UNKNOWN_MESSAGE: Refusal = (404, 10008);
 const INVALID_FORM: Refusal = (400, 50035);
+const THREAD_EXISTS: Refusal = (400, 160_004);
+const UNKNOWN_ROUTE: Refusal = (404, 0);
 
 /// An HTTP status and an error code.
 type Refusal = (u16, u32);
 
 struct Call<'a> {
-    /// With `N` for each id, as in `POST /channels/N/messages`.
+    /// The method and the path, with `N` for each id, as in `POST /channels/N/messages`.
     route: &'a str,
     ids: Vec<&'a str>,
     parameters: &'a Value,
@@ -36,32 +38,25 @@ pub(super) async fn call(
     Path(path): Path<String>,
     request: Request,
 ) -> Response {
-    if request
-        .headers()
-        .get("authorization")
-        .is_none_or(|given| *given != format!("Bot {}", FakeDiscord::TOKEN))
-    {
+    let expected = format!("Bot {}", FakeDiscord::TOKEN);
+    let authorization = request.headers().get("authorization");
+    if authorization.is_none_or(|given| *given != expected) {
         return refusal(Fault::Refuse(401, "0".to_owned()));
     }
-    let is_word = |segment: &str| {
-        segment.chars().all(|c| c.is_ascii_lowercase() || c == '@') || segment == "oauth2"
-    };
-    let segments: Vec<_> = path
-        .split('/')
-        .map(|segment| if is_word(segment) { segment } else { "N" })
-        .collect();
-    let route = format!("{} /{}", request.method(), segments.join("/"));
+    let (pattern, ids) = split_path(&path);
+    let route = format!("{} {pattern}", request.method());
     let (parameters, file) = parameters(request).await;
     let call = Call {
         route: &route,
-        ids: path.split('/').filter(|it| !is_word(it)).collect(),
+        ids,
         parameters: &parameters,
         file,
     };
     let answer = async {
-        match change(&shared.state, |discord| {
+        let result = change(&shared.state, |discord| {
             answer(discord, &shared.record, call)
-        }) {
+        });
+        match result {
             Ok(Value::Null) => StatusCode::NO_CONTENT.into_response(),
             Ok(body) => Json(body).into_response(),
             Err((status, code)) => refusal(Fault::Refuse(status, code.to_string())),
@@ -73,7 +68,24 @@ pub(super) async fn call(
         .await
 }
 
-/// Files are on a host that must not see the token.
+/// Returns a path with `N` in place of each id, and those ids.
+fn split_path(path: &str) -> (String, Vec<&str>) {
+    let mut pattern = String::new();
+    let mut ids = Vec::new();
+    for segment in path.split('/') {
+        let is_word = segment.chars().all(|c| c.is_ascii_lowercase() || c == '@');
+        pattern.push('/');
+        if is_word || segment == "oauth2" {
+            pattern.push_str(segment);
+        } else {
+            pattern.push('N');
+            ids.push(segment);
+        }
+    }
+    (pattern, ids)
+}
+
+/// Discord keeps files on another host, which must not get the token. So a request with one fails.
 pub(super) async fn download(
     State(shared): State<Arc<Shared>>,
     Path(name): Path<String>,
@@ -88,16 +100,14 @@ pub(super) async fn download(
 
 fn refusal(fault: Fault) -> Response {
     match fault {
-        Fault::Refuse(http, code) => (
-            status(http),
-            Json(json!({ "code": code.parse::<u32>().ok(), "message": "Refused" })),
-        )
-            .into_response(),
-        Fault::RetryAfter(seconds) => (
-            status(429),
-            Json(json!({ "retry_after": seconds, "global": false })),
-        )
-            .into_response(),
+        Fault::Refuse(http, code) => {
+            let body = json!({ "code": code.parse::<u32>().ok(), "message": "Refused" });
+            (status(http), Json(body)).into_response()
+        }
+        Fault::RetryAfter(seconds) => {
+            let body = json!({ "retry_after": seconds, "global": false });
+            (status(429), Json(body)).into_response()
+        }
         _ => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
     }
 }
@@ -109,19 +119,23 @@ fn answer(discord: &mut Discord, record: &Record, call: Call) -> Result<Value, R
         .and_then(|id| discord.channels.get(*id))
         .cloned()
         .ok_or(UNKNOWN_CHANNEL);
-    if call.route.contains(" /channels/") {
-        channel.clone()?;
+    if call.route.contains(" /channels/") && channel.is_err() {
+        return Err(UNKNOWN_CHANNEL);
     }
     let holds = |channel: &str, id: &str| {
         discord
             .history
             .iter()
-            .any(|it| it["channel_id"] == channel && it["id"] == id)
+            .any(|message| message["channel_id"] == channel && message["id"] == id)
     };
     match (call.route, call.ids.as_slice()) {
         ("GET /gateway/bot", _) => {
             let remaining = SESSIONS_A_DAY.saturating_sub(discord.gateway.sessions_today);
-            let limit = json!({ "total": SESSIONS_A_DAY, "remaining": remaining, "reset_after": 86_400_000 });
+            let limit = json!({
+                "total": SESSIONS_A_DAY,
+                "remaining": remaining,
+                "reset_after": 86_400_000,
+            });
             Ok(json!({ "url": discord.socket_url, "shards": 1, "session_start_limit": limit }))
         }
         ("GET /users/@me", _) => Ok(json!({ "id": FakeDiscord::BOT, "username": "test_bot" })),
@@ -143,17 +157,21 @@ fn answer(discord: &mut Discord, record: &Record, call: Call) -> Result<Value, R
         ("PATCH /channels/N/messages/N", [channel, id]) => {
             let edited = posted(id, channel, call.parameters, None)?;
             let mut message = wire::message(id, FakeDiscord::BOT, channel, &edited.text);
-            record.edit(edited).then_some(()).ok_or(UNKNOWN_MESSAGE)?;
+            if !record.edit(edited) {
+                return Err(UNKNOWN_MESSAGE);
+            }
             message["edited_timestamp"] = message["timestamp"].clone();
             discord.gateway.dispatch("MESSAGE_UPDATE", message.clone());
             Ok(message)
         }
-        ("DELETE /channels/N/messages/N", [_, id]) => record
-            .remove(id)
-            .then_some(Value::Null)
-            .ok_or(UNKNOWN_MESSAGE),
+        ("DELETE /channels/N/messages/N", [_, id]) => {
+            if !record.remove(id) {
+                return Err(UNKNOWN_MESSAGE);
+            }
+            Ok(Value::Null)
+        }
         ("POST /channels/N/messages/N/threads", [_, id]) if discord.channels.contains_key(*id) => {
-            Err((400, 160_004))
+            Err(THREAD_EXISTS)
         }
         ("POST /channels/N/messages/N/threads", [parent, id]) => {
             Ok(discord.open_thread(id, parent))
@@ -164,41 +182,38 @@ fn answer(discord: &mut Discord, record: &Record, call: Call) -> Result<Value, R
         }
         ("PUT /applications/N/commands", _) => Ok(json!([])),
         ("POST /channels/N/typing" | "POST /interactions/N/N/callback", _) => Ok(Value::Null),
-        _ => Err((404, 0)),
+        _ => Err(UNKNOWN_ROUTE),
     }
 }
 
-/// Newest first.
+/// One page of history, newest first. With `after`, it is the oldest messages that follow that id.
 fn page(discord: &Discord, channel: &str, query: &Value) -> Value {
     let number = |value: &Value| value.as_str()?.parse::<u64>().ok();
-    let (after, limit) = (
-        number(&query["after"]),
-        number(&query["limit"]).unwrap_or(50).min(100) as usize,
-    );
+    let after = number(&query["after"]);
+    let limit = number(&query["limit"]).unwrap_or(50).min(100) as usize;
     let mut found: Vec<_> = discord
         .history
         .iter()
-        .filter(|it| it["channel_id"] == channel && number(&it["id"]) > after)
+        .filter(|message| message["channel_id"] == channel && number(&message["id"]) > after)
         .collect();
-    found.truncate(if after.is_some() { limit } else { usize::MAX });
+    if after.is_some() {
+        found.truncate(limit);
+    }
     found.into_iter().rev().take(limit).cloned().collect()
 }
 
 fn create(discord: &mut Discord, record: &Record, call: Call) -> Result<Value, Refusal> {
-    let (channel, nonce) = (
-        call.ids.concat(),
-        text(&call.parameters["nonce"]).unwrap_or_default(),
-    );
-    if let Some(first) = discord
-        .by_nonce
-        .get(&nonce)
-        .filter(|_| call.parameters["enforce_nonce"] == true)
+    let channel = call.ids.concat();
+    let nonce = text(&call.parameters["nonce"]).unwrap_or_default();
+    if call.parameters["enforce_nonce"] == true
+        && let Some(first) = discord.by_nonce.get(&nonce)
     {
         return Ok(first.clone());
     }
-    let posted = Some(posted("", &channel, call.parameters, call.file)?)
-        .filter(|_| nonce.len() <= MAX_NONCE)
-        .ok_or(INVALID_FORM)?;
+    if nonce.len() > MAX_NONCE {
+        return Err(INVALID_FORM);
+    }
+    let posted = posted("", &channel, call.parameters, call.file)?;
     let message = discord.write(FakeDiscord::BOT, &channel, &posted.text, json!({}));
     record.post(Posted {
         id: text(&message["id"]).unwrap_or_default(),
@@ -220,7 +235,7 @@ fn posted(
     }
     let buttons = items(&request["components"]).flat_map(|row| items(&row["components"]));
     let buttons = buttons
-        .map(|it| text(&it["label"]).zip(text(&it["custom_id"])))
+        .map(|button| text(&button["label"]).zip(text(&button["custom_id"])))
         .collect::<Option<_>>()
         .ok_or(INVALID_FORM)?;
     Ok(Posted {

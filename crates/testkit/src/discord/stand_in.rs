@@ -1,3 +1,5 @@
+//! Connects the stand-in for Discord to the conformance suite.
+
 use lanegate::{Change, Gateway, async_trait};
 use serde_json::{Value, json};
 
@@ -17,25 +19,23 @@ impl FakeDiscord {
         let Some(thread) = place.thread().map(|number| format!("6{number}")) else {
             return self.dm(user(person));
         };
-        self.with_state(|it| {
-            (!it.channels.contains_key(&thread)).then(|| it.open_thread(&thread, Self::CHANNEL))
+        self.with_state(|discord| {
+            if !discord.channels.contains_key(&thread) {
+                discord.open_thread(&thread, Self::CHANNEL);
+            }
         });
         thread
     }
 
+    /// Writes a message, which mentions the bot if it is in a thread. Returns its id.
     fn write_with(&self, person: Person, place: Place, words: &str, fields: Value) -> String {
-        let words = place
-            .thread()
-            .map_or(words.to_owned(), |_| format!("<@{}> {words}", Self::BOT));
-        text(
-            &self.say_with(
-                user(person),
-                &self.channel_of(person, place),
-                &words,
-                fields,
-            )["id"],
-        )
-        .unwrap_or_default()
+        let words = match place.thread() {
+            Some(_) => format!("<@{}> {words}", Self::BOT),
+            None => words.to_owned(),
+        };
+        let channel = self.channel_of(person, place);
+        let message = self.say_with(user(person), &channel, &words, fields);
+        text(&message["id"]).unwrap_or_default()
     }
 }
 
@@ -80,8 +80,9 @@ impl StandIn for FakeDiscord {
             Trouble::Refusal => self.fail_next(CREATE, Fault::Refuse(403, "160005".to_owned())),
             Trouble::Disconnection => self.cut(Cut::Code(4009)),
             Trouble::Redelivery => {
-                let last = self.with_state(|it| {
-                    it.history
+                let last = self.with_state(|discord| {
+                    discord
+                        .history
                         .iter()
                         .rfind(|message| message["author"]["bot"] != true)
                         .cloned()
@@ -119,11 +120,18 @@ impl StandIn for FakeDiscord {
     }
 
     async fn change(&self, id: &str, change: &Change) -> bool {
-        let (member, channel) = (
-            user(Person::Member),
-            self.channel_of(Person::Member, Place::Dm),
-        );
-        let reaction = |emoji| json!({ "user_id": member, "channel_id": channel, "message_id": id, "emoji": { "name": emoji }, "burst": false, "type": 0 });
+        let member = user(Person::Member);
+        let channel = self.channel_of(Person::Member, Place::Dm);
+        let reaction = |emoji| {
+            json!({
+                "user_id": member,
+                "channel_id": channel,
+                "message_id": id,
+                "emoji": { "name": emoji },
+                "burst": false,
+                "type": 0,
+            })
+        };
         let edited = json!({ "edited_timestamp": "2026-01-02T00:00:00Z" });
         match change {
             Change::ReactionAdded(emoji) => self.dispatch("MESSAGE_REACTION_ADD", reaction(emoji)),

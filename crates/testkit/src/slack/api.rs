@@ -26,14 +26,15 @@ pub(super) async fn call(
     } else {
         FakeSlack::BOT_TOKEN
     };
-    if !bears(request.headers(), token) {
+    if !has_token(request.headers(), token) {
         return refusal(Fault::Refuse(200, "invalid_auth".to_owned()));
     }
     let (parameters, _) = parameters(request).await;
     let answer = async {
-        match change(&shared.state, |slack| {
+        let result = change(&shared.state, |slack| {
             answer(slack, &shared.record, &method, &parameters)
-        }) {
+        });
+        match result {
             Ok(fields) => Json(overlaid(json!({ "ok": true }), fields)).into_response(),
             Err(code) => refusal(Fault::Refuse(200, code.to_owned())),
         }
@@ -49,11 +50,11 @@ pub(super) async fn download(
     Path(name): Path<String>,
     headers: HeaderMap,
 ) -> Response {
-    let file = shared
-        .record
-        .download(&name)
-        .filter(|_| bears(&headers, FakeSlack::BOT_TOKEN));
-    file.ok_or(Html("<h1>Sign in</h1>")).into_response()
+    match shared.record.download(&name) {
+        Some(file) if has_token(&headers, FakeSlack::BOT_TOKEN) => file.into_response(),
+        // Slack answers with its sign-in page, and the status 200.
+        _ => Html("<h1>Sign in</h1>").into_response(),
+    }
 }
 
 pub(super) async fn upload(
@@ -66,7 +67,7 @@ pub(super) async fn upload(
     });
 }
 
-fn bears(headers: &HeaderMap, token: &str) -> bool {
+fn has_token(headers: &HeaderMap, token: &str) -> bool {
     headers
         .get("authorization")
         .is_some_and(|given| *given == format!("Bearer {token}"))
@@ -76,78 +77,94 @@ fn refusal(fault: Fault) -> Response {
     let error = |code: &str| Json(json!({ "ok": false, "error": code }));
     match fault {
         Fault::Refuse(http, code) => (status(http), error(&code)).into_response(),
-        Fault::RetryAfter(seconds) => (
-            status(429),
-            [("retry-after", seconds.to_string())],
-            error("ratelimited"),
-        )
-            .into_response(),
+        Fault::RetryAfter(seconds) => {
+            let headers = [("retry-after", seconds.to_string())];
+            (status(429), headers, error("ratelimited")).into_response()
+        }
         _ => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
     }
 }
 
-fn answer(
-    slack: &mut Slack,
-    record: &Record,
-    method: &str,
-    request: &Value,
-) -> Result<Value, &'static str> {
-    let field = |name: &str| text(&request[name]).ok_or("invalid_arguments");
+/// The fields of a successful result, or an error code.
+type Answer = Result<Value, &'static str>;
+
+fn answer(slack: &mut Slack, record: &Record, method: &str, request: &Value) -> Answer {
+    let field = |name| required(request, name);
     match method {
-        "apps.connections.open" => return Ok(json!({ "url": slack.socket_url })),
-        "auth.test" => {
-            return Ok(
-                json!({ "team": "Team", "user": "bot", "team_id": "T1", "user_id": FakeSlack::BOT, "bot_id": "B1" }),
-            );
-        }
-        "users.info" => return Ok(json!({ "user": { "name": field("user")?.to_lowercase() } })),
+        "apps.connections.open" => Ok(json!({ "url": slack.socket_url })),
+        "auth.test" => Ok(json!({
+            "team": "Team",
+            "user": "bot",
+            "team_id": "T1",
+            "user_id": FakeSlack::BOT,
+            "bot_id": "B1",
+        })),
+        "users.info" => Ok(json!({ "user": { "name": field("user")?.to_lowercase() } })),
         "conversations.info" => {
-            return Ok(json!({ "channel": { "name": field("channel")?.to_lowercase() } }));
+            Ok(json!({ "channel": { "name": field("channel")?.to_lowercase() } }))
         }
-        "chat.postMessage" => return post(slack, record, request),
-        "chat.update" => record
-            .edit(posted(field("ts")?, request)?)
-            .then_some(())
-            .ok_or("message_not_found")?,
-        "chat.delete" => record
-            .remove(&field("ts")?)
-            .then_some(())
-            .ok_or("message_not_found")?,
-        "reactions.add" => record.react(
-            field("timestamp")?,
-            Some(field("name")?)
-                .filter(|it| it.is_ascii())
-                .ok_or("invalid_name")?,
-        ),
+        "chat.postMessage" => post(slack, record, request),
+        "chat.update" => changed_if(record.edit(posted(field("ts")?, request)?)),
+        "chat.delete" => changed_if(record.remove(&field("ts")?)),
+        "reactions.add" => {
+            let name = field("name")?;
+            if !name.is_ascii() {
+                return Err("invalid_name");
+            }
+            record.react(field("timestamp")?, name);
+            Ok(json!({}))
+        }
         "files.getUploadURLExternal" => {
             let id = format!("F{}", slack.next_ts());
-            return Ok(
-                json!({ "upload_url": format!("{}/upload/{id}", slack.url), "file_id": id }),
-            );
+            Ok(json!({ "upload_url": format!("{}/upload/{id}", slack.url), "file_id": id }))
         }
-        "files.completeUploadExternal" => {
-            let file = &request["files"][0];
-            let (name, content) = text(&file["title"])
-                .zip(text(&file["id"]).and_then(|id| slack.uploads.remove(&id)))
-                .ok_or("file_not_found")?;
-            let shared = Posted::new(slack.next_ts(), "").with_file(name, content);
-            record.post(Posted {
-                chat_id: field("channel_id")?,
-                thread_id: field("thread_ts").ok(),
-                ..shared
-            });
-        }
-        _ => return Err("unknown_method"),
+        "files.completeUploadExternal" => complete_upload(slack, record, request),
+        _ => Err("unknown_method"),
     }
+}
+
+fn required(request: &Value, name: &str) -> Result<String, &'static str> {
+    text(&request[name]).ok_or("invalid_arguments")
+}
+
+fn changed_if(was_found: bool) -> Answer {
+    if was_found {
+        Ok(json!({}))
+    } else {
+        Err("message_not_found")
+    }
+}
+
+fn complete_upload(slack: &mut Slack, record: &Record, request: &Value) -> Answer {
+    let file = &request["files"][0];
+    let content = slack
+        .uploads
+        .remove(&required(file, "id")?)
+        .ok_or("file_not_found")?;
+    let message = Posted::new(slack.next_ts(), "").with_file(required(file, "title")?, content);
+    record.post(Posted {
+        chat_id: required(request, "channel_id")?,
+        thread_id: text(&request["thread_ts"]),
+        ..message
+    });
     Ok(json!({}))
 }
 
-fn post(slack: &mut Slack, record: &Record, request: &Value) -> Result<Value, &'static str> {
+fn post(slack: &mut Slack, record: &Record, request: &Value) -> Answer {
     let mut posted = posted(slack.next_ts(), request)?;
-    posted
-        .thread_id
-        .take_if(|thread| slack.deleted_threads.contains(thread));
-    let message = json!({ "type": "message", "user": FakeSlack::BOT, "bot_id": "B1", "text": request["text"], "ts": posted.id });
+    // A reply to a deleted thread shows in the channel.
+    if let Some(thread) = &posted.thread_id
+        && slack.deleted_threads.contains(thread)
+    {
+        posted.thread_id = None;
+    }
+    let message = json!({
+        "type": "message",
+        "user": FakeSlack::BOT,
+        "bot_id": "B1",
+        "text": request["text"],
+        "ts": posted.id,
+    });
     let message = overlaid(
         message,
         json!({ "thread_ts": posted.thread_id, "channel": posted.chat_id }),
@@ -162,13 +179,9 @@ fn posted(id: String, request: &Value) -> Result<Posted, &'static str> {
         .as_str()
         .filter(|text| !text.is_empty())
         .ok_or("no_text")?;
-    if source.chars().count()
-        > if request["blocks"][0].is_null() {
-            MAX_TEXT
-        } else {
-            MAX_SECTION
-        }
-    {
+    let has_blocks = !request["blocks"][0].is_null();
+    let limit = if has_blocks { MAX_SECTION } else { MAX_TEXT };
+    if source.chars().count() > limit {
         return Err("msg_too_long");
     }
     let buttons = items(&request["blocks"]).flat_map(|block| items(&block["elements"]));
@@ -181,7 +194,7 @@ fn posted(id: String, request: &Value) -> Result<Posted, &'static str> {
             .replace("&gt;", ">")
             .replace("&amp;", "&"),
         buttons: buttons
-            .map(|it| text(&it["text"]["text"]).zip(text(&it["value"])))
+            .map(|button| text(&button["text"]["text"]).zip(text(&button["value"])))
             .collect::<Option<_>>()
             .ok_or("invalid_blocks")?,
         file: None,

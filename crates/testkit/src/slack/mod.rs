@@ -1,3 +1,5 @@
+//! A stand-in for Slack.
+
 mod api;
 mod stand_in;
 
@@ -13,11 +15,13 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use crate::server::{Server, change, now, overlaid, patiently, when};
-use crate::socket::{Line, converse};
+use crate::socket::{self, Socket, SocketEvent};
 use crate::{Cut, Posted, Record};
 
-/// Slack's Web API and Socket Mode, for one app in the workspace `T1`. It sends each new socket the envelopes that
-/// have not been acknowledged, and tells the bot of its own messages. Channels whose ids begin with `D` are DMs.
+/// Slack's Web API and Socket Mode, for one app in the workspace `T1`.
+///
+/// Each new socket gets the envelopes that have not been acknowledged. The bot's own messages come
+/// back to it as events. Channels whose ids begin with `D` are DMs.
 pub struct FakeSlack {
     server: Server,
     shared: Arc<Shared>,
@@ -33,8 +37,9 @@ struct Slack {
     url: String,
     socket_url: String,
     counter: u32,
-    line: Option<Line>,
-    sockets: usize,
+    /// The newest socket.
+    socket: Option<Socket>,
+    sockets_opened: usize,
     unacknowledged: Vec<Value>,
     last_said: Value,
     deleted_threads: Vec<String>,
@@ -74,7 +79,8 @@ impl FakeSlack {
             server.url.replace("http", "ws")
         );
         change(&shared.state, |slack| {
-            (slack.url, slack.socket_url) = (server.url.clone(), socket_url)
+            slack.url = server.url.clone();
+            slack.socket_url = socket_url;
         });
         Self { server, shared }
     }
@@ -84,14 +90,21 @@ impl FakeSlack {
         format!("{}/api", self.server.url)
     }
 
-    /// `user` writes. A mention outside a DM comes as two events. Gives the `message` event.
+    /// Has `user` write a message, and returns its `message` event. A mention outside a DM also
+    /// comes as an `app_mention` event.
     pub fn say(&self, user: &str, channel: &str, thread: Option<&str>, text: &str) -> Value {
         self.say_with(user, channel, text, json!({ "thread_ts": thread }))
     }
 
-    /// Like [`say`](Self::say), with `fields` laid over the event. A null removes a field.
+    /// Like [`say`](Self::say), with `fields` merged into the event. A null removes a field.
     pub fn say_with(&self, user: &str, channel: &str, text: &str, fields: Value) -> Value {
-        let event = json!({ "type": "message", "user": user, "channel": channel, "text": text, "ts": self.next_ts() });
+        let event = json!({
+            "type": "message",
+            "user": user,
+            "channel": channel,
+            "text": text,
+            "ts": self.next_ts(),
+        });
         let event = overlaid(event, fields);
         self.with_state(|slack| slack.last_said = event.clone());
         self.push(event.clone());
@@ -109,23 +122,37 @@ impl FakeSlack {
     /// An item for a message's `files`.
     pub fn file(&self, name: &str, media_type: &str, content: &[u8]) -> Value {
         let url = format!("{}/files/{}", self.server.url, self.host(content));
-        json!({ "name": name, "mimetype": media_type, "size": content.len(), "url_private_download": url })
+        json!({
+            "name": name,
+            "mimetype": media_type,
+            "size": content.len(),
+            "url_private_download": url,
+        })
     }
 
-    /// `user` gives a slash command, such as `/new`.
+    /// Has `user` send a slash command, such as `/new`.
     pub fn command(&self, user: &str, channel: &str, command: &str, text: &str) {
         let payload = json!({
-            "team_id": "T1", "user_id": user, "channel_id": channel, "command": command, "text": text, "trigger_id": self.next_ts(),
+            "team_id": "T1",
+            "user_id": user,
+            "channel_id": channel,
+            "command": command,
+            "text": text,
+            "trigger_id": self.next_ts(),
         });
         self.deliver("slash_commands", payload);
     }
 
-    /// `user` presses the button with this label.
+    /// Has `user` press the button with this label.
     pub fn press(&self, user: &str, under: &Posted, label: &str) {
+        let button = under.token_of(label).expect("such a button");
         let payload = json!({
-            "type": "block_actions", "team": { "id": "T1" }, "user": { "id": user }, "channel": { "id": under.chat_id },
+            "type": "block_actions",
+            "team": { "id": "T1" },
+            "user": { "id": user },
+            "channel": { "id": under.chat_id },
             "message": { "ts": under.id, "thread_ts": under.thread_id },
-            "actions": [{ "action_ts": self.next_ts(), "value": under.token_of(label).expect("such a button") }],
+            "actions": [{ "action_ts": self.next_ts(), "value": button }],
         });
         self.deliver("interactive", payload);
     }
@@ -147,14 +174,14 @@ impl FakeSlack {
 
     /// Writes any text to the newest socket.
     pub fn send_frame(&self, text: &str) {
-        self.with_state(|slack| slack.line.iter().for_each(|line| line.send(text)));
+        self.with_state(|slack| slack.send(text));
     }
 
     /// Ends the newest socket.
     pub fn cut(&self, how: Cut) {
-        self.with_state(|slack| slack.line.take())
-            .into_iter()
-            .for_each(|line| line.cut(how));
+        if let Some(socket) = self.with_state(|slack| slack.socket.take()) {
+            socket.cut(how);
+        }
     }
 
     /// Gives the bot another address for its socket.
@@ -164,13 +191,8 @@ impl FakeSlack {
 
     /// Waits until the bot has opened this many sockets.
     pub async fn opened(&self, sockets: usize) {
-        patiently(
-            "a socket",
-            when(&self.shared.state, |it| {
-                (it.sockets >= sockets).then_some(())
-            }),
-        )
-        .await;
+        let has_opened = |slack: &Slack| (slack.sockets_opened >= sockets).then_some(());
+        patiently("a socket", when(&self.shared.state, has_opened)).await;
     }
 
     /// How many envelopes the bot has not acknowledged.
@@ -180,13 +202,8 @@ impl FakeSlack {
 
     /// Waits until the bot has acknowledged every envelope.
     pub async fn all_acknowledged(&self) {
-        patiently(
-            "acknowledgements",
-            when(&self.shared.state, |it| {
-                it.unacknowledged.is_empty().then_some(())
-            }),
-        )
-        .await;
+        let is_done = |slack: &Slack| slack.unacknowledged.is_empty().then_some(());
+        patiently("acknowledgements", when(&self.shared.state, is_done)).await;
     }
 
     fn with_state<T>(&self, edit: impl FnOnce(&mut Slack) -> T) -> T {
@@ -201,34 +218,48 @@ impl Slack {
     }
 
     fn push(&mut self, event: Value) {
-        let payload = json!({ "type": "event_callback", "team_id": "T1", "event_id": format!("Ev{}", self.next_ts()), "event": event });
+        let payload = json!({
+            "type": "event_callback",
+            "team_id": "T1",
+            "event_id": format!("Ev{}", self.next_ts()),
+            "event": event,
+        });
         self.deliver("events_api", payload);
     }
 
     fn deliver(&mut self, kind: &str, payload: Value) {
         let envelope = json!({ "type": kind, "envelope_id": self.next_ts(), "payload": payload });
-        self.line.iter().for_each(|line| line.send(&envelope));
+        self.send(&envelope);
         self.unacknowledged.push(envelope);
     }
 
-    fn hear(&mut self, line: &Line, frame: Option<Value>) {
-        if let Some(frame) = frame {
-            return self
-                .unacknowledged
-                .retain(|envelope| envelope["envelope_id"] != frame["envelope_id"]);
+    fn send(&self, frame: impl ToString) {
+        if let Some(socket) = &self.socket {
+            socket.send(frame);
         }
-        line.send(json!({ "type": "hello" }));
-        self.unacknowledged
-            .iter()
-            .for_each(|envelope| line.send(envelope));
-        (self.line, self.sockets) = (Some(line.clone()), self.sockets + 1);
+    }
+
+    fn handle(&mut self, socket: &Socket, event: SocketEvent) {
+        match event {
+            SocketEvent::Opened => {
+                socket.send(json!({ "type": "hello" }));
+                for envelope in &self.unacknowledged {
+                    socket.send(envelope);
+                }
+                self.socket = Some(socket.clone());
+                self.sockets_opened += 1;
+            }
+            SocketEvent::Frame(acknowledgement) => self
+                .unacknowledged
+                .retain(|envelope| envelope["envelope_id"] != acknowledgement["envelope_id"]),
+        }
     }
 }
 
 async fn upgrade(State(shared): State<Arc<Shared>>, request: WebSocketUpgrade) -> Response {
-    request.on_upgrade(move |socket| {
-        converse(socket, move |line, frame| {
-            change(&shared.state, |it| it.hear(line, frame))
+    request.on_upgrade(move |stream| {
+        socket::serve(stream, move |socket, event| {
+            change(&shared.state, |slack| slack.handle(socket, event));
         })
     })
 }

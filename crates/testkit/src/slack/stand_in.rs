@@ -1,3 +1,5 @@
+//! Connects the stand-in for Slack to the conformance suite.
+
 use lanegate::{Change, Gateway, async_trait};
 use serde_json::{Value, json};
 
@@ -10,51 +12,44 @@ fn user(person: Person) -> &'static str {
     if person == Person::Member { "U7" } else { "U6" }
 }
 
-/// A channel, and a thread in it.
+/// The channel of a place, and its thread if it has one.
 fn address(person: Person, place: Place) -> (String, Option<String>) {
-    place
-        .thread()
-        .map_or((user(person).replace('U', "D"), None), |number| {
-            ("C1".to_owned(), Some(format!("1.{number}")))
-        })
+    match place.thread() {
+        Some(number) => ("C1".to_owned(), Some(format!("1.{number}"))),
+        None => (user(person).replace('U', "D"), None),
+    }
 }
 
 impl FakeSlack {
+    /// Writes a message, which mentions the bot if it is in a thread. Returns its `ts`.
     fn write_with(&self, person: Person, place: Place, words: &str, fields: Value) -> String {
-        let ((channel, thread), words) = (
-            address(person, place),
-            words
-                .replace('&', "&amp;")
-                .replace('<', "&lt;")
-                .replace('>', "&gt;"),
-        );
-        let words = if thread.is_some() {
-            format!("<@{}> {words}", Self::BOT)
-        } else {
-            words
-        };
-        text(
-            &self.say_with(
-                user(person),
-                &channel,
-                &words,
-                overlaid(fields, json!({ "thread_ts": thread })),
-            )["ts"],
-        )
-        .unwrap_or_default()
+        let (channel, thread) = address(person, place);
+        let mut words = words
+            .replace('&', "&amp;")
+            .replace('<', "&lt;")
+            .replace('>', "&gt;");
+        if thread.is_some() {
+            words = format!("<@{}> {words}", Self::BOT);
+        }
+        let fields = overlaid(fields, json!({ "thread_ts": thread }));
+        let message = self.say_with(user(person), &channel, &words, fields);
+        text(&message["ts"]).unwrap_or_default()
     }
 }
 
 #[async_trait]
 impl StandIn for FakeSlack {
     fn config(&self) -> String {
-        let tokens = format!(
-            "bot_token = '{}'\napp_token = '{}'",
-            Self::BOT_TOKEN,
-            Self::APP_TOKEN
-        );
         format!(
-            "[slack]\n{tokens}\napi_url = '{}'\nallow_users = ['U7']\nthread_dms = false\npace = false",
+            "[slack]\n\
+             bot_token = '{}'\n\
+             app_token = '{}'\n\
+             api_url = '{}'\n\
+             allow_users = ['U7']\n\
+             thread_dms = false\n\
+             pace = false",
+            Self::BOT_TOKEN,
+            Self::APP_TOKEN,
             self.url()
         )
     }
@@ -122,18 +117,34 @@ impl StandIn for FakeSlack {
     }
 
     async fn change(&self, ts: &str, change: &Change) -> bool {
-        let (user, channel, now) = (
-            user(Person::Member),
-            address(Person::Member, Place::Dm).0,
-            self.next_ts(),
-        );
-        let reaction = |kind| json!({ "type": kind, "user": user, "reaction": "+1", "item": { "channel": channel, "ts": ts }, "event_ts": now });
+        let user = user(Person::Member);
+        let (channel, _) = address(Person::Member, Place::Dm);
+        let now = self.next_ts();
+        let reaction = |kind| {
+            json!({
+                "type": kind,
+                "user": user,
+                "reaction": "+1",
+                "item": { "channel": channel, "ts": ts },
+                "event_ts": now,
+            })
+        };
         let message = json!({ "user": user, "text": "edited", "ts": ts, "edited": { "ts": now } });
         self.push(match change {
             Change::ReactionAdded(_) => reaction("reaction_added"),
             Change::ReactionRemoved(_) => reaction("reaction_removed"),
-            Change::Edited => json!({ "type": "message", "subtype": "message_changed", "channel": channel, "message": message }),
-            Change::Deleted => json!({ "type": "message", "subtype": "message_deleted", "channel": channel, "deleted_ts": ts }),
+            Change::Edited => json!({
+                "type": "message",
+                "subtype": "message_changed",
+                "channel": channel,
+                "message": message,
+            }),
+            Change::Deleted => json!({
+                "type": "message",
+                "subtype": "message_deleted",
+                "channel": channel,
+                "deleted_ts": ts,
+            }),
             _ => return false,
         });
         true
