@@ -1,4 +1,4 @@
-//! Conversations on Discord, through serenity.
+//! Conversations on Discord.
 
 use lanegate_testkit::{FakeDiscord, Fault, Script};
 use serde_json::json;
@@ -20,10 +20,8 @@ pub(crate) async fn connected(config: &str) -> (World, Process) {
 async fn keys_and_routes_follow_hermes_in_dms_channels_threads_and_forums() {
     let (world, _gateway) = connected("discord.auto_thread = false").await;
     let discord = &world.discord;
-    let (thread, post) = (
-        discord.open_thread(CHANNEL),
-        discord.open_thread(FakeDiscord::FORUM),
-    );
+    let thread = discord.open_thread(CHANNEL);
+    let post = discord.open_thread(FakeDiscord::FORUM);
     let places = [
         (discord.dm("7"), "dm:77".to_owned()),
         (CHANNEL.to_owned(), "group:510:7".to_owned()),
@@ -31,12 +29,8 @@ async fn keys_and_routes_follow_hermes_in_dms_channels_threads_and_forums() {
         (post.clone(), format!("thread:{post}:{post}")),
     ];
     for (channel, key) in places {
-        let why = world
-            .outcome_is(
-                &discord.say("7", &channel, &format!("<@9000> in {channel}.")),
-                "replied",
-            )
-            .await;
+        let message = discord.say("7", &channel, &format!("<@9000> in {channel}."));
+        let why = world.outcome_is(&message, "replied").await;
         assert_eq!(why["session_key"], format!("agent:main:discord:{key}"));
         assert_eq!(
             discord.wait_for(&format!("in {channel}.")).await.chat_id(),
@@ -108,13 +102,8 @@ async fn slash_commands_are_registered_acknowledged_and_answered_in_their_channe
     let (world, _gateway) = connected("discord.admins = [7]").await;
     let discord = &world.discord;
     let menu = discord.called("PUT /applications/N/commands", 1).await;
-    assert!(
-        menu[0]
-            .as_array()
-            .unwrap()
-            .iter()
-            .any(|command| command["name"] == "new")
-    );
+    let commands = menu[0].as_array().unwrap();
+    assert!(commands.iter().any(|command| command["name"] == "new"));
 
     let thread = discord.open_thread(CHANNEL);
     discord.command("6", &thread, "whoami", "");
@@ -146,14 +135,10 @@ async fn a_burst_is_stored_in_the_order_of_its_events() {
         .outcome_is(said.last().unwrap(), "not_mentioned")
         .await;
     let stored = world.json(&["why", "-n", "1000"]).await;
-    assert!(
-        stored
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|why| &why["message_id"])
-            .eq(said.iter().map(|it| &it["id"]))
-    );
+    let stored = stored.as_array().unwrap();
+    let stored_ids: Vec<_> = stored.iter().map(|why| &why["message_id"]).collect();
+    let said_ids: Vec<_> = said.iter().map(|message| &message["id"]).collect();
+    assert_eq!(stored_ids, said_ids);
 }
 
 #[tokio::test]
@@ -169,26 +154,22 @@ async fn neither_a_new_message_nor_an_edit_pings() {
     drop(hold);
     let edited = world.discord.wait_for("and <@8>").await;
     assert_eq!(created.id(), edited.id());
-    assert_eq!(
-        [created, edited].map(|it| it.request()["allowed_mentions"].clone()),
-        [0, 1].map(|_| json!({ "parse": [] }))
-    );
+    for posted in [created, edited] {
+        assert_eq!(posted.request()["allowed_mentions"], json!({ "parse": [] }));
+    }
 }
 
 #[tokio::test]
 async fn a_resend_makes_no_copy() {
     let (world, _gateway) = connected("").await;
-    (0..2).for_each(|_| world.discord.fail_next(CREATE, Fault::LoseAnswer));
+    for _ in 0..2 {
+        world.discord.fail_next(CREATE, Fault::LoseAnswer);
+    }
     world
         .delivered(&world.discord.say("7", &world.discord.dm("7"), "once"))
         .await;
-    assert_eq!(
-        (
-            world.discord.called(CREATE, 3).await.len(),
-            texts(&world.discord)
-        ),
-        (3, vec!["re: once".to_owned()])
-    );
+    assert_eq!(world.discord.called(CREATE, 3).await.len(), 3);
+    assert_eq!(texts(&world.discord), ["re: once"]);
 }
 
 #[tokio::test]
@@ -206,7 +187,8 @@ async fn a_429_holds_its_own_channel_and_is_not_tried_again_early() {
 #[tokio::test]
 async fn a_deleted_thread_and_a_blocked_bot_are_recorded_and_nothing_goes_elsewhere() {
     let (world, _gateway) = connected("").await;
-    let (discord, hold) = (&world.discord, world.model.hold("doomed"));
+    let discord = &world.discord;
+    let hold = world.model.hold("doomed");
     let thread = discord.open_thread(CHANNEL);
     discord.say("7", &thread, "<@9000> doomed");
     world.model.asked("doomed", 1).await;
@@ -229,14 +211,9 @@ async fn a_deleted_thread_and_a_blocked_bot_are_recorded_and_nothing_goes_elsewh
     ] {
         world.explains(words).await;
     }
-    assert!(
-        discord.posted().is_empty()
-            && !world
-                .json(&["why", "-n", "50"])
-                .await
-                .to_string()
-                .contains("CANARY")
-    );
+    assert!(discord.posted().is_empty());
+    let records = world.json(&["why", "-n", "50"]).await.to_string();
+    assert!(!records.contains("CANARY"), "{records}");
 }
 
 #[tokio::test]

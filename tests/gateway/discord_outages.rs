@@ -1,10 +1,12 @@
 //! Discord through dropped sockets, downtime and refusals.
 
+use std::time::Duration;
+
 use lanegate_testkit::{Cut, FakeDiscord, Fault};
 
 use crate::discord::{CHANNEL, connected};
 use crate::support::texts;
-use crate::world::World;
+use crate::world::{USER, World};
 
 const HISTORY: &str = "GET /channels/N/messages";
 
@@ -19,11 +21,12 @@ async fn a_broken_socket_is_resumed_without_a_new_session() {
 }
 
 #[tokio::test]
-async fn a_socket_that_closes_without_a_code_is_replaced() {
+async fn a_socket_that_closes_without_a_code_is_resumed() {
     let (world, _gateway) = connected("").await;
     world.discord.cut(Cut::Bare);
     world.discord.say("7", CHANNEL, "<@9000> meanwhile");
     world.discord.wait_for("meanwhile").await;
+    assert_eq!(world.discord.identified(1).await, (1, 1));
 }
 
 #[tokio::test]
@@ -47,7 +50,8 @@ async fn sockets_that_keep_breaking_get_one_resume_and_then_the_gateways_backoff
 #[tokio::test]
 async fn after_a_crash_history_is_read_in_order_through_auth_and_only_from_the_first_run_on() {
     let world = World::new("discord.auto_thread = false").await;
-    let (discord, dm) = (&world.discord, world.discord.dm("7"));
+    let discord = &world.discord;
+    let dm = discord.dm("7");
     discord.say("7", CHANNEL, "<@9000> before the first run");
     let mut gateway = world.run();
     gateway.logs("discord: connected").await;
@@ -65,15 +69,8 @@ async fn after_a_crash_history_is_read_in_order_through_auth_and_only_from_the_f
 
     let mut answers = texts(discord);
     answers.retain(|text| text != "re: in a channel without a cursor");
-    assert_eq!(
-        (answers, discord.posted().len()),
-        (
-            ["re: one", "re: two", "re: three"]
-                .map(String::from)
-                .to_vec(),
-            4
-        )
-    );
+    assert_eq!(answers, ["re: one", "re: two", "re: three"]);
+    assert_eq!(discord.posted().len(), 4);
 }
 
 #[tokio::test]
@@ -87,24 +84,21 @@ async fn a_long_backlog_is_bounded_keeps_its_end_and_says_what_it_left_out() {
     let _gateway = world.run();
     world.discord.wait_for("the latest").await;
 
-    let stored = world.json(&["why", "-n", "1000"]).await;
-    let has = |number: usize| {
-        stored
-            .to_string()
-            .contains(said[number]["id"].as_str().unwrap())
-    };
+    let stored = world.json(&["why", "-n", "1000"]).await.to_string();
+    let is_stored = |number: usize| stored.contains(said[number]["id"].as_str().unwrap());
     assert_eq!(
-        [0, 399, 400, 600, 601].map(has),
+        [0, 399, 400, 600, 601].map(is_stored),
         [true, true, false, false, true]
     );
-    assert!(stored.to_string().contains("over 500 messages were missed"));
+    assert!(stored.contains("over 500 messages were missed"));
     assert_eq!(world.discord.called(HISTORY, 5).await.len(), 5);
 }
 
 #[tokio::test]
 async fn history_that_fails_is_not_skipped_by_later_messages_even_across_a_crash() {
     let (world, gateway) = connected("").await;
-    let (discord, dm) = (&world.discord, world.discord.dm("7"));
+    let discord = &world.discord;
+    let dm = discord.dm("7");
     world.delivered(&discord.say("7", &dm, "one")).await;
     gateway.kill().await;
 
@@ -134,7 +128,7 @@ async fn a_bad_token_and_a_missing_intent_name_the_portals_setting_and_stop_only
     let mut gateway = world.run();
     gateway.logs("turn on Message Content Intent").await;
     world
-        .delivered(&world.telegram.say(crate::world::USER, "still here"))
+        .delivered(&world.telegram.say(USER, "still here"))
         .await;
     assert_eq!(world.discord.identified(1).await, (1, 0));
     assert!(!gateway.log().contains(FakeDiscord::TOKEN));
@@ -149,17 +143,17 @@ async fn a_bot_that_is_running_out_of_sessions_waits_says_so_and_holds_up_only_d
         .logs("the day's sessions are running out, so the next waits 173 s")
         .await;
     world
-        .delivered(&world.telegram.say(crate::world::USER, "still here"))
+        .delivered(&world.telegram.say(USER, "still here"))
         .await;
     assert_eq!(world.discord.identified(0).await, (0, 0));
 }
 
 #[tokio::test]
-async fn a_first_dm_from_downtime_is_read_when_its_sender_writes_again_however_many_sessions_later()
-{
+async fn a_first_dm_from_downtime_is_read_when_its_sender_writes_again_sessions_later() {
     let (world, gateway) = connected("").await;
     gateway.kill().await;
-    let (discord, dm) = (&world.discord, world.discord.dm("8"));
+    let discord = &world.discord;
+    let dm = discord.dm("8");
     discord.say("8", &dm, "first");
     let _gateway = world.run();
     discord.identified(2).await;
@@ -186,9 +180,7 @@ async fn a_message_that_ends_its_session_is_read_by_the_next() {
 #[tokio::test]
 async fn a_half_open_socket_is_noticed_by_its_heartbeats() {
     let world = World::new("discord.pace = false").await;
-    world
-        .discord
-        .set_heartbeat(std::time::Duration::from_secs(2));
+    world.discord.set_heartbeat(Duration::from_secs(2));
     let _gateway = world.run();
     world.discord.identified(1).await;
     world

@@ -1,4 +1,6 @@
-//! Slack, through slack-morphism in Socket Mode.
+//! Conversations on Slack, and its Socket Mode.
+
+use std::time::Duration;
 
 use lanegate_testkit::{Cut, Fault, Script};
 use serde_json::json;
@@ -35,8 +37,12 @@ async fn keys_hold_the_workspace_and_each_top_level_message_begins_a_thread() {
 #[tokio::test]
 async fn message_and_app_mention_make_one_turn_in_either_order_and_so_do_redeliveries() {
     let (world, gateway) = World::running(SLACK).await;
-    let event = |kind: &str, ts: &str| json!({ "type": kind, "user": "U7", "channel": "C1", "ts": ts, "text": format!("hi <@UBOT> {ts}") });
-    let (first, second) = (world.slack.next_ts(), world.slack.next_ts());
+    let event = |kind: &str, ts: &str| {
+        let text = format!("hi <@UBOT> {ts}");
+        json!({ "type": kind, "user": "U7", "channel": "C1", "ts": ts, "text": text })
+    };
+    let first = world.slack.next_ts();
+    let second = world.slack.next_ts();
     for (kind, ts) in [
         ("message", &first),
         ("app_mention", &first),
@@ -51,17 +57,12 @@ async fn message_and_app_mention_make_one_turn_in_either_order_and_so_do_redeliv
 
     world.slack.push(event("message", &first));
     let _gateway = world.run();
-    world
-        .delivered(
-            &world
-                .slack
-                .say("U7", "C1", Some(&first), "no mention needed"),
-        )
-        .await;
-    assert_eq!(
-        (world.model.requests().len(), world.slack.posted().len()),
-        (3, 3)
-    );
+    let reply = world
+        .slack
+        .say("U7", "C1", Some(&first), "no mention needed");
+    world.delivered(&reply).await;
+    assert_eq!(world.model.requests().len(), 3);
+    assert_eq!(world.slack.posted().len(), 3);
 }
 
 #[tokio::test]
@@ -87,14 +88,8 @@ async fn slash_commands_work_in_channels_and_their_text_forms_in_threads() {
     let (world, _gateway) = World::running(SLACK).await;
     world.slack.command("U6", "C1", "/whoami", "");
     world.slack.command("U7", "C1", "/whoami", "");
-    assert!(
-        world
-            .slack
-            .wait_for("User: U7")
-            .await
-            .text()
-            .ends_with("slack:group:T1:C1:U7")
-    );
+    let whoami = world.slack.wait_for("User: U7").await;
+    assert!(whoami.text().ends_with("slack:group:T1:C1:U7"));
     world.slack.command("U7", "C1", "/lanegate", "status");
     world.slack.wait_for("Now: idle").await;
     world.slack.say("U7", "C1", Some("1.1"), "!new");
@@ -117,12 +112,11 @@ async fn every_chunk_and_error_keeps_its_thread_and_pings_nobody() {
     world.slack.say("U7", "C1", Some("100.1"), "fail");
     world.slack.wait_for("refused my key").await;
     let posted = world.slack.posted();
-    assert!(posted.len() > 3 && posted.iter().all(|it| it.thread_id() == Some("100.1")));
-    assert!(
-        posted
-            .iter()
-            .all(|it| !it.request()["text"].as_str().unwrap().contains('<'))
-    );
+    assert!(posted.len() > 3);
+    for message in &posted {
+        assert_eq!(message.thread_id(), Some("100.1"));
+        assert!(!message.request()["text"].as_str().unwrap().contains('<'));
+    }
     assert_eq!(
         texts(&world.slack).concat().matches("<!channel>").count(),
         400
@@ -148,14 +142,9 @@ async fn a_deleted_thread_a_removed_bot_and_garbage_are_recorded() {
         world.explains(words).await;
     }
     slack.all_acknowledged().await;
-    assert!(
-        slack.posted().is_empty()
-            && !world
-                .json(&["why", "-n", "50"])
-                .await
-                .to_string()
-                .contains("CANARY")
-    );
+    assert!(slack.posted().is_empty());
+    let records = world.json(&["why", "-n", "50"]).await.to_string();
+    assert!(!records.contains("CANARY"), "{records}");
 }
 
 #[tokio::test]
@@ -181,13 +170,33 @@ async fn sockets_are_renewed_without_a_gap_and_replaced_when_they_break() {
             .await;
     }
     assert_eq!(world.slack.posted().len(), 3);
-    assert!(
-        !world
-            .json(&["why", "-n", "50"])
-            .await
-            .to_string()
-            .contains("ignored")
-    );
+    let records = world.json(&["why", "-n", "50"]).await.to_string();
+    assert!(!records.contains("ignored"), "{records}");
+}
+
+#[tokio::test]
+async fn the_old_socket_is_served_while_the_new_one_is_still_opening() {
+    let (world, mut gateway) = World::running(SLACK).await;
+    gateway.logs("slack: connected").await;
+    let slack = &world.slack;
+    slack.fail_next("apps.connections.open", Fault::Stall);
+    slack.send_frame(r#"{"type": "disconnect", "reason": "warning"}"#);
+    slack.called("apps.connections.open", 2).await;
+
+    slack.say("U7", "D7", None, "on the old socket");
+    slack.all_acknowledged().await;
+    assert_eq!(slack.called("apps.connections.open", 2).await.len(), 2);
+    slack.wait_for("on the old socket").await;
+}
+
+#[tokio::test]
+async fn turning_socket_mode_off_is_reported() {
+    let (world, mut gateway) = World::running(SLACK).await;
+    gateway.logs("slack: connected").await;
+    world
+        .slack
+        .send_frame(r#"{"type": "disconnect", "reason": "link_disabled"}"#);
+    gateway.logs("Socket Mode has been turned off").await;
 }
 
 #[tokio::test]
@@ -204,12 +213,10 @@ async fn each_bad_token_is_named_with_its_page() {
 
 #[tokio::test]
 async fn a_half_open_socket_is_noticed_by_its_pings() {
-    let (world, mut gateway) = World::running("slack.pace = false").await;
+    let (world, mut gateway) = World::running(SLACK).await;
     gateway.logs("slack: connected").await;
     world.slack.cut(Cut::HalfOpen);
     let message = world.slack.say("U7", "D7", None, "meanwhile");
-    gateway
-        .logs_within(std::time::Duration::from_secs(90), "WARN")
-        .await;
+    gateway.logs_within(Duration::from_secs(90), "WARN").await;
     world.delivered(&message).await;
 }
