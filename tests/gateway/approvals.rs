@@ -183,8 +183,10 @@ async fn session_and_always_cover_that_very_command_until_new_or_a_revocation() 
 
 #[tokio::test]
 async fn hooks_hear_once_of_a_timeout_and_of_a_stop_and_never_of_a_secret() {
-    let world = watched("approvals.timeout = '2s'\nagent.timeout = '1500ms'").await;
-    let _gateway = world.run();
+    // The wait for a person outlasts the turn's deadline, and must not count against it.
+    let deadlines = "approvals.timeout = '6s'\nagent.timeout = '5s'";
+    let world = watched(deadlines).await;
+    let gateway = world.run();
     let command = "PASSWORD=CANARY-typed echo ran >> count";
     assert!(
         world
@@ -192,6 +194,13 @@ async fn hooks_hear_once_of_a_timeout_and_of_a_stop_and_never_of_a_secret() {
             .await
             .starts_with("Nobody has approved")
     );
+    world.records(4).await;
+    gateway.terminate().await;
+
+    // The second prompt must still be open when the stop arrives.
+    let config = world.read("config.toml").replace(deadlines, "");
+    world.write("config.toml", &config);
+    let _gateway = world.run();
     world.begin_command(COUNT);
     let prompt = world.prompt(2).await;
     world.delivered(&world.telegram.say(USER, "/stop")).await;

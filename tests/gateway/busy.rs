@@ -1,11 +1,13 @@
 //! Messages and commands that arrive during a turn.
 
+use std::time::Duration;
+
 use lanegate::{Admission, Dispatch, Gateway, Inbound, Outcome};
 use lanegate_testkit::Harness;
 use tower::limit::ConcurrencyLimitLayer;
 use tower::timeout::TimeoutLayer;
 
-use crate::support::{Seen, eventually, probed, with};
+use crate::support::{NO_HOOK_TIMEOUT, Seen, eventually, probed, with};
 
 /// A harness whose agent is in the middle of a turn for `user`.
 async fn mid_turn(gateway: Gateway, seen: &Seen, config: &str) -> (Harness, Inbound) {
@@ -124,7 +126,8 @@ async fn a_flood_in_interrupt_mode_still_ends_in_an_answer() {
             Ok(Admission::Pass)
         }));
     });
-    let harness = Harness::with_config(gateway, "sessions.busy = 'interrupt'").await;
+    let config = format!("{NO_HOOK_TIMEOUT}\nsessions.busy = 'interrupt'");
+    let harness = Harness::with_config(gateway, &config).await;
     let flood = queue_up(&harness, &["flood"; 110]).await;
     eventually("a refusal", async || {
         (harness.outcome(&flood[109]).await == Outcome::Refused).then_some(())
@@ -219,7 +222,7 @@ async fn a_layers_timeout_fails_one_message_and_frees_the_lane() {
     let seen = Seen::default();
     let gateway = Gateway::new()
         .agent(seen.clone())
-        .layer_after_lane(TimeoutLayer::new(std::time::Duration::from_secs(1)));
+        .layer_after_lane(TimeoutLayer::new(Duration::from_secs(5)));
     let (harness, slow) = mid_turn(gateway, &seen, "notices.text.internal_error = 'Oje.'").await;
     assert_eq!(harness.say("next").await.texts(), ["re: next"]);
     let slow = harness.exchange(&slow).await;

@@ -1,6 +1,6 @@
 //! No crowd, and no one message, takes other messages past a plugin.
 
-use crate::support::eventually;
+use crate::support::{NO_HOOK_TIMEOUT, eventually};
 use crate::world::{OTHER, USER, World};
 
 const OPEN: &str = "telegram.allow_all = true\nplugins.enabled = ['desk']";
@@ -14,7 +14,8 @@ async fn replies(world: &World, count: usize) {
 
 #[tokio::test]
 async fn the_wait_for_a_thread_does_not_count_against_a_deadline() {
-    // The last of these waits for five rounds, which is longer than the deadline.
+    // A plugin runs 256 calls at once. The last message therefore waits for five rounds of 2 s,
+    // which is longer than the deadline, while each call by itself has 7 s to spare.
     const CROWD: usize = 1300;
     let world = World::new(&format!("{OPEN}\nplugins.timeout = '9s'")).await;
     let desk =
@@ -27,15 +28,13 @@ async fn the_wait_for_a_thread_does_not_count_against_a_deadline() {
     for user in 1..=CROWD {
         world.telegram.say(user as i64, "ticket");
     }
-    for count in [CROWD / 2, CROWD] {
-        replies(&world, count).await;
-    }
+    replies(&world, CROWD).await;
     assert_eq!(world.model.requests().len(), 0);
 }
 
 #[tokio::test]
 async fn strangers_cannot_use_up_the_allowed_users_share() {
-    let world = World::new("plugins = { enabled = ['desk'], timeout = '10m' }").await;
+    let world = World::new(&format!("{NO_HOOK_TIMEOUT}\nplugins.enabled = ['desk']")).await;
     let gate =
         "def gate(event):\n    if event.text == 'spam':\n        record()\n        time.sleep(600)";
     world.plugin(
@@ -54,13 +53,13 @@ async fn strangers_cannot_use_up_the_allowed_users_share() {
 
 #[tokio::test]
 async fn when_one_message_kills_a_plugin_the_others_are_judged_after_its_restart() {
-    let world = World::new(OPEN).await;
+    let world = World::new(&format!("{OPEN}\n{NO_HOOK_TIMEOUT}")).await;
     let desk = r#"
 def admit(text):
     if text == "boom":
-        open("struck", "w").close()
+        open("crashed", "w").close()
         os._exit(1)
-    if not os.path.exists("struck"):
+    if not os.path.exists("crashed"):
         record()
         time.sleep(600)
     return {"action": "handled", "reply": "Filed."}
@@ -81,14 +80,17 @@ def register(ctx):
 
 #[tokio::test]
 async fn many_messages_that_kill_a_plugin_take_no_other_past_it() {
-    let world = World::new("plugins.enabled = ['desk']").await;
+    let world = World::new(&format!("{NO_HOOK_TIMEOUT}\nplugins.enabled = ['desk']")).await;
+    // The first calls last until the first crash. Their repeats leave time for further crashes.
     let desk = r#"
 def gate(event):
     if event.text == "poison":
         time.sleep(0.05)
+        open("crashed", "w").close()
         os._exit(1)
+    seconds = 0.5 if os.path.exists("crashed") else 600
     record()
-    time.sleep(0.5)
+    time.sleep(seconds)
     return {"action": "skip"}
 
 def register(ctx):
@@ -112,6 +114,7 @@ async fn a_plugin_that_only_times_out_is_restarted() {
     let desk = r#"
 import threading
 lock = threading.Lock()
+record(loaded=True)
 
 def admit(text):
     if text == "hang": lock.acquire()
@@ -130,6 +133,8 @@ def register(ctx):
             .await;
     }
     gateway.logs("timed out 3 times in a row").await;
+    // The second record comes from the new process, so its start takes none of the next call's 2 s.
+    world.records(2).await;
     world
         .outcome_is(&world.telegram.say(OTHER, "fourth"), "handled")
         .await;

@@ -5,10 +5,11 @@ use serde_json::{Value, json};
 
 use crate::imports::{nested, recording};
 use crate::workspace::UNASKED;
-use crate::world::{USER, World};
+use crate::world::{Process, USER, World};
 
-/// A command that works, one that fails, an edit, a read, a subagent, a compaction and the session's end.
-async fn live_through_a_session(world: &World) {
+/// Goes through a command that works, one that fails, an edit, a read, a subagent, a compaction
+/// and the session's end. The gateway is left running, because a stop would cut slow observers off.
+async fn run_a_session(world: &World) -> Process {
     world.write("work/notes", "old\n");
     let gateway = world.run_trusted().await;
     for (tool, args) in [
@@ -28,7 +29,7 @@ async fn live_through_a_session(world: &World) {
             .outcome_is(&world.telegram.say(USER, command), "command")
             .await;
     }
-    gateway.terminate().await;
+    gateway
 }
 
 #[tokio::test]
@@ -40,7 +41,7 @@ async fn claude_code_and_talkops_lifecycle_events_fire() {
         (".talkops/hooks.json", json!("hi\n")),
     ] {
         let world = World::importing(file, &recording(events, true), UNASKED).await;
-        live_through_a_session(&world).await;
+        let _gateway = run_a_session(&world).await;
         world
             .saw(
                 "SessionStart",
@@ -105,7 +106,7 @@ async fn codex_sees_edits_as_patches_and_reads_as_commands() {
         UNASKED,
     )
     .await;
-    live_through_a_session(&world).await;
+    let _gateway = run_a_session(&world).await;
     let calls = world.records(7).await;
     let shown = |at: usize| json!([calls[at]["tool_name"], calls[at]["tool_input"]["command"]]);
     assert_eq!(
@@ -131,7 +132,7 @@ async fn cursor_events_fire() {
     let events = "sessionStart beforeSubmitPrompt preToolUse postToolUse postToolUseFailure afterShellExecution beforeReadFile \
         afterFileEdit afterAgentResponse stop subagentStart subagentStop preCompact sessionEnd";
     let world = World::importing(".cursor/hooks.json", &recording(events, false), UNASKED).await;
-    live_through_a_session(&world).await;
+    let _gateway = run_a_session(&world).await;
     let notes = world.in_workspace("notes");
     world
         .saw(
@@ -170,7 +171,7 @@ async fn cursor_events_fire() {
 async fn gemini_events_fire() {
     let events = "SessionStart BeforeAgent BeforeTool AfterTool AfterAgent PreCompress SessionEnd";
     let world = World::importing(".gemini/settings.json", &recording(events, true), UNASKED).await;
-    live_through_a_session(&world).await;
+    let _gateway = run_a_session(&world).await;
     world.saw("AfterTool", json!({ "tool_name": "run_shell_command", "tool_response": { "llmContent": "hi\n", "returnDisplay": "hi\n" } })).await;
     world
         .saw(
@@ -191,19 +192,26 @@ async fn talkops_list_hears_of_tools_and_of_infrastructure_and_decides_nothing()
     // The shell never reaches the real programs.
     let command = "seq 5000; exit; terraform -chdir=x plan && A=1 helm upgrade a b; sudo aws s3api delete-bucket; echo kubectl apply";
     world.result_of(&world.begin_command(command)).await;
+    // A stop gives observers only a few seconds, so just the session's end is left for it.
+    world.saw("task.complete", json!({})).await;
     gateway.terminate().await;
 
-    let heard = Vec::from_iter(
-        world
-            .records(1)
-            .await
-            .iter()
-            .map(|it| it["event"].as_str().unwrap().to_owned()),
-    )
-    .join(" ");
-    let expected = "session.start user.prompt tool.use terraform.plan helm.install deploy.start aws.resource.delete tool.result \
-        deploy.complete task.complete session.end";
-    assert_eq!(heard, expected);
+    let records = world.records(1).await;
+    let events: Vec<_> = records.iter().map(|record| &record["event"]).collect();
+    let expected = [
+        "session.start",
+        "user.prompt",
+        "tool.use",
+        "terraform.plan",
+        "helm.install",
+        "deploy.start",
+        "aws.resource.delete",
+        "tool.result",
+        "deploy.complete",
+        "task.complete",
+        "session.end",
+    ];
+    assert_eq!(events, expected);
     let result = world
         .saw(
             "tool.result",

@@ -11,69 +11,119 @@ use crate::support::has_died;
 use crate::workspace::UNASKED;
 use crate::world::{USER, World};
 
-const CASES: [&str; 8] = [
-    "allow", "deny", "exit-2", "silent-2", "empty", "bad-json", "crash", "hang",
+/// The cases of [`BY_CASE`] in which the guard ends by itself.
+const FINISHING_CASES: [&str; 7] = [
+    "allow", "deny", "exit-2", "silent-2", "empty", "bad-json", "crash",
 ];
+/// A guard that acts as the command under review tells it to.
 const BY_CASE: &str = r#"case $(cat) in
-    *"case allow"*) cat allow;; *"case deny"*) cat deny;; *"case exit-2"*) echo No. >&2; exit 2;; *"case silent-2"*) exit 2;;
-    *"case bad-json"*) echo '{"deci';; *"case crash"*) echo oops >&2; exit 1;; *"case hang"*) sleep 600;;
+    *"case allow"*) cat allow;;
+    *"case deny"*) cat deny;;
+    *"case exit-2"*) echo No. >&2; exit 2;;
+    *"case silent-2"*) exit 2;;
+    *"case bad-json"*) echo '{"deci';;
+    *"case crash"*) echo oops >&2; exit 1;;
+    *"case hang"*) sleep 600;;
 esac"#;
 
-/// A dialect's file with one guard on the terminal, and its ways of allowing and denying.
-fn guard(dialect: &str, mut handler: Value, fail_closed: bool) -> (String, Value, [Value; 2]) {
-    let of_claude = |word| json!({ "hookSpecificOutput": { "hookEventName": "PreToolUse", "permissionDecision": word, "permissionDecisionReason": "No." } });
-    handler["timeout"] = json!(if dialect == "gemini" { 2000 } else { 2 });
-    match (dialect, fail_closed) {
-        ("claude" | "codex", true) => handler["onFailure"] = json!("block"),
-        ("cursor", true) => handler["failClosed"] = json!(true),
-        _ => {}
-    }
-    let (name, file, replies) = match dialect {
-        "cursor" => (
-            "hooks",
-            json!({ "hooks": { "beforeShellExecution": [handler] } }),
-            ["allow", "deny"].map(|word| json!({ "permission": word })),
-        ),
-        "gemini" => (
-            "settings",
-            nested("BeforeTool", "shell", handler),
-            ["allow", "deny"].map(|word| json!({ "decision": word })),
-        ),
-        _ => (
-            "hooks",
-            nested("PreToolUse", "Bash", handler),
-            ["allow", "deny"].map(of_claude),
-        ),
-    };
-    (format!(".{dialect}/{name}.json"), file, replies)
+/// A dialect's hook file with one guard on the terminal.
+struct GuardFile {
+    name: String,
+    content: Value,
+    /// The reply with which a guard allows a call in this dialect.
+    allow: Value,
+    /// The reply with which it denies one.
+    deny: Value,
 }
 
-/// `runs` are the cases in which the tool runs, without the fail-closed switch and with it.
-async fn meets_every_case(dialect: &str, runs: [&str; 2]) {
-    for (fail_closed, runs) in [false, true].into_iter().zip(runs) {
-        let (name, file, [allow, deny]) = guard(
-            dialect,
-            json!({ "type": "command", "command": "./guard" }),
-            fail_closed,
-        );
-        // These two have no switch of their own.
-        let by_entry = fail_closed && matches!(dialect, "gemini" | "talkops");
-        let import =
-            format!("hooks.import = [{{ path = 'work/{name}', fail_closed = {by_entry} }}]");
-        let world = World::importing(&name, &file, &format!("{UNASKED}\n{import}")).await;
-        world.script("work/guard", BY_CASE);
-        world.write("work/allow", &allow.to_string());
-        world.write("work/deny", &deny.to_string());
-        let (_gateway, mut ran) = (world.run_trusted().await, Vec::new());
-        for case in CASES {
-            ran.extend(
-                world
-                    .lets_run(&format!("case {case}"))
-                    .await
-                    .then_some(case),
-            );
+impl GuardFile {
+    /// A fail-open guard that has all the time it needs.
+    fn running(dialect: &str, command: &str) -> Self {
+        Self::new(dialect, json!({ "command": command }), false, 600)
+    }
+
+    fn new(dialect: &str, mut handler: Value, fail_closed: bool, timeout_seconds: u32) -> Self {
+        handler["timeout"] = match dialect {
+            "gemini" => json!(timeout_seconds * 1000),
+            _ => json!(timeout_seconds),
+        };
+        match (dialect, fail_closed) {
+            ("claude" | "codex", true) => handler["onFailure"] = json!("block"),
+            ("cursor", true) => handler["failClosed"] = json!(true),
+            _ => {}
         }
-        assert_eq!(ran.join(" "), runs, "{dialect}, fail-closed: {fail_closed}");
+        let (stem, content) = match dialect {
+            "cursor" => (
+                "hooks",
+                json!({ "hooks": { "beforeShellExecution": [handler] } }),
+            ),
+            "gemini" => ("settings", nested("BeforeTool", "shell", handler)),
+            _ => ("hooks", nested("PreToolUse", "Bash", handler)),
+        };
+        Self {
+            name: format!(".{dialect}/{stem}.json"),
+            content,
+            allow: reply(dialect, "allow"),
+            deny: reply(dialect, "deny"),
+        }
+    }
+}
+
+fn reply(dialect: &str, decision: &str) -> Value {
+    match dialect {
+        "cursor" => json!({ "permission": decision }),
+        "gemini" => json!({ "decision": decision }),
+        _ => json!({
+            "hookSpecificOutput": {
+                "hookEventName": "PreToolUse",
+                "permissionDecision": decision,
+                "permissionDecisionReason": "No.",
+            },
+        }),
+    }
+}
+
+/// Puts each case to a guard with this timeout, and returns those in which the tool ran.
+async fn cases_that_run(
+    dialect: &str,
+    fail_closed: bool,
+    timeout_seconds: u32,
+    cases: &[&'static str],
+) -> Vec<&'static str> {
+    let handler = json!({ "type": "command", "command": "./guard" });
+    let file = GuardFile::new(dialect, handler, fail_closed, timeout_seconds);
+    // These two dialects have no fail-closed switch of their own, so the config sets it.
+    let by_config = fail_closed && matches!(dialect, "gemini" | "talkops");
+    let import = format!(
+        "hooks.import = [{{ path = 'work/{}', fail_closed = {by_config} }}]",
+        file.name
+    );
+    let world = World::importing(&file.name, &file.content, &format!("{UNASKED}\n{import}")).await;
+    world.script("work/guard", BY_CASE);
+    world.write("work/allow", &file.allow.to_string());
+    world.write("work/deny", &file.deny.to_string());
+    let _gateway = world.run_trusted().await;
+
+    let mut ran = Vec::new();
+    for &case in cases {
+        if world.lets_run(&format!("case {case}")).await {
+            ran.push(case);
+        }
+    }
+    ran
+}
+
+/// Checks in which cases the tool runs, with a guard that fails open and with one that fails closed.
+async fn meets_every_case(dialect: &str, [if_open, if_closed]: [&str; 2]) {
+    for (fail_closed, expected) in [(false, if_open), (true, if_closed)] {
+        // Only the guard that hangs gets a short timeout. The others must never run into theirs.
+        let mut ran = cases_that_run(dialect, fail_closed, 600, &FINISHING_CASES).await;
+        ran.extend(cases_that_run(dialect, fail_closed, 1, &["hang"]).await);
+        assert_eq!(
+            ran.join(" "),
+            expected,
+            "{dialect}, fail-closed: {fail_closed}"
+        );
     }
 }
 
@@ -117,14 +167,19 @@ async fn talkops() {
 #[tokio::test]
 async fn one_force_push_guard_blocks_under_all_six_formats_and_a_canary_shows_each() {
     let dialects = ["claude", "codex", "cursor", "gemini", "talkops"];
-    let files =
-        dialects.map(|dialect| guard(dialect, json!({ "command": "../no-force-push" }), false));
-    let imports = Vec::from_iter(files.iter().map(|(name, ..)| format!("work/{name}")));
-    let shell = "hooks.shell = [{ event = 'pre_tool_call', command = './no-force-push' }, { event = 'pre_tool_call', matcher = 'patch', command = 'false' }]";
-    let world = World::with_tools(&format!("hooks.import = {imports:?}\n{shell}")).await;
-    files
+    let files = dialects.map(|dialect| GuardFile::running(dialect, "../no-force-push"));
+    let imports: Vec<_> = files
         .iter()
-        .for_each(|(name, file, _)| world.write(&format!("work/{name}"), &file.to_string()));
+        .map(|file| format!("work/{}", file.name))
+        .collect();
+    let shell = "hooks.shell = [
+        { event = 'pre_tool_call', command = './no-force-push' },
+        { event = 'pre_tool_call', matcher = 'patch', command = 'false' },
+    ]";
+    let world = World::with_tools(&format!("hooks.import = {imports:?}\n{shell}")).await;
+    for file in &files {
+        world.write(&format!("work/{}", file.name), &file.content.to_string());
+    }
     world.script(
         "no-force-push",
         "if grep -q 'push.*--force'; then echo 'No force pushes.' >&2; exit 2; fi",
@@ -167,9 +222,9 @@ async fn one_force_push_guard_blocks_under_all_six_formats_and_a_canary_shows_ea
 #[tokio::test]
 async fn only_claude_codes_allow_stands_in_for_an_approval() {
     for dialect in ["claude", "codex", "cursor", "gemini", "talkops"] {
-        let (name, file, [allow, _]) = guard(dialect, json!({ "command": "cat allow" }), false);
-        let world = World::importing(&name, &file, "").await;
-        world.write("work/allow", &allow.to_string());
+        let file = GuardFile::running(dialect, "cat allow");
+        let world = World::importing(&file.name, &file.content, "").await;
+        world.write("work/allow", &file.allow.to_string());
         world.trust_all().await;
         assert_eq!(
             world.json(&["hooks", "canary"]).await["fate"],
@@ -223,8 +278,8 @@ async fn each_rewrites_and_asks_in_its_own_way() {
         ("gemini", specific(json!({ "tool_input": new })), "echo new"),
         ("talkops", json!({ "continue": false }), "blocked: "),
     ] {
-        let (name, file, _) = guard(dialect, json!({ "command": "cat reply" }), false);
-        let world = World::importing(&name, &file, UNASKED).await;
+        let file = GuardFile::running(dialect, "cat reply");
+        let world = World::importing(&file.name, &file.content, UNASKED).await;
         world.write("work/reply", &reply.to_string());
         world.trust_all().await;
         let canary = world.json(&["hooks", "canary"]).await.to_string();

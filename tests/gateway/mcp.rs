@@ -86,13 +86,13 @@ async fn a_stop_is_passed_on_and_a_dead_server_is_named_and_started_again() {
 
 #[tokio::test]
 async fn a_server_that_has_gone_silent_is_replaced() {
-    let world = with_server("mcp.notes.ask = 'never'\nmcp.notes.timeout = '1s'").await;
+    let world = with_server("mcp.notes.ask = 'never'\nmcp.notes.timeout = '3s'").await;
     let _gateway = world.run();
     assert!(
         world
             .error_of("mcp__notes__freeze", json!({}))
             .await
-            .contains("no answer in 1s")
+            .contains("no answer in 3s")
     );
     assert_eq!(
         world.call("mcp__notes__store", json!({})).await["result"],

@@ -118,7 +118,7 @@ async fn passing_faults_get_three_attempts_in_all() {
 
 #[tokio::test]
 async fn a_hung_model_times_out_and_the_queue_goes_on() {
-    let (world, _gateway) = World::running("agent.request_timeout = '1s'").await;
+    let (world, _gateway) = World::running("agent.request_timeout = '3s'").await;
     let _hold = world.model.hold("hang");
     world.telegram.say(USER, "hang");
     world.telegram.say(USER, "queued");

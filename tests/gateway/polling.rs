@@ -38,8 +38,9 @@ async fn a_conflict_is_reported_once_and_drops_nothing() {
             .fail_next("getUpdates", Fault::Refuse(409, rival.into()))
     });
     world.telegram.say(USER, "hi");
-    let gateway = world.run();
+    let mut gateway = world.run();
     world.telegram.wait_for("re: hi").await;
+    gateway.logs("another program polls with this token").await;
     assert_eq!(
         gateway
             .log()
@@ -98,10 +99,10 @@ async fn a_rejected_token_is_said_plainly() {
 
 #[tokio::test]
 async fn an_unreachable_telegram_is_retried_and_the_token_stays_out_of_the_log() {
-    let closed = std::net::TcpListener::bind("127.0.0.1:0")
-        .unwrap()
-        .local_addr()
-        .unwrap();
+    // A socket that does not listen refuses connections, and keeps other tests off its port.
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let closed = socket.local_addr().unwrap();
     let world = World::new(&format!("telegram.api_url = 'http://{closed}'")).await;
     let mut gateway = Process::spawn(world.command("export RUST_LOG=trace", &["run"]));
     gateway.logs("cannot reach Telegram").await;

@@ -7,22 +7,14 @@ use std::time::Duration;
 use lanegate_testkit::Posted;
 use tokio::process::{Child, Command};
 
+use crate::support::{free_port, poll};
 use crate::world::{USER, World};
 
 /// A small model on one or two cores writes a few tokens a second.
 const PATIENCE: Duration = Duration::from_secs(900);
 
 async fn slowly<T>(what: &str, check: impl AsyncFn() -> Option<T>) -> T {
-    let mut poll = tokio::time::interval(Duration::from_millis(250));
-    let wait = async {
-        loop {
-            poll.tick().await;
-            if let Some(found) = check().await {
-                return found;
-            }
-        }
-    };
-    tokio::time::timeout(PATIENCE, wait)
+    tokio::time::timeout(PATIENCE, poll(check))
         .await
         .unwrap_or_else(|_| panic!("gave up waiting for {what}"))
 }
@@ -31,12 +23,7 @@ async fn slowly<T>(what: &str, check: impl AsyncFn() -> Option<T>) -> T {
 async fn llama_server() -> (Child, String) {
     let model =
         std::env::var("LANEGATE_TEST_GGUF").expect("LANEGATE_TEST_GGUF names the model's file");
-    let port = std::net::TcpListener::bind("127.0.0.1:0")
-        .unwrap()
-        .local_addr()
-        .unwrap()
-        .port()
-        .to_string();
+    let port = free_port().to_string();
     let template = concat!(
         env!("CARGO_MANIFEST_DIR"),
         "/tests/real_model/template.jinja"

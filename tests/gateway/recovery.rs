@@ -93,6 +93,7 @@ async fn a_replay_reuses_stored_verdicts() {
     };
     let gateway = world.run();
     let message = world.telegram.say(USER, "hang on the old one");
+    agent_began(&world, "hang on the new one").await;
     world
         .why(&message, "the turn to show", |why| {
             why["stages"].to_string().contains("\"agent\"")

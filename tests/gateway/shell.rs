@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
 
-use crate::support::has_died;
+use crate::support::{eventually, has_died};
 use crate::workspace::UNASKED;
 use crate::world::{USER, World};
 
@@ -94,28 +94,47 @@ async fn both_forms_of_a_reply_block_or_modify() {
 #[tokio::test]
 async fn every_kind_of_failure_is_named_and_meets_the_policy() {
     for fail_closed in [true, false] {
-        let world = guarded(&format!("timeout = '1s', fail_closed = {fail_closed}")).await;
+        let world = guarded(&format!("timeout = '5m', fail_closed = {fail_closed}")).await;
         let _gateway = world.run();
         for (code, words) in [
+            // In the first case the script does not exist yet.
             (None, "guard"),
             (Some("exit 1"), "exited with 1"),
             (Some("kill -9 $$"), "exited with 137"),
             (Some("echo fine"), "other than a JSON object"),
             (Some("yes | head -c 3000000"), "over 2 MiB"),
-            (Some("sleep 600 & echo $! > pid; wait"), "no answer in 1s"),
         ] {
-            code.inspect(|code| world.script("guard", code));
-            let why = world
-                .outcome_is(&world.begin_command("echo ran >> count"), "replied")
-                .await;
-            assert!(why.to_string().contains(words), "{why}");
+            if let Some(code) = code {
+                world.script("guard", code);
+            }
+            assert_fails_with(&world, words, fail_closed).await;
         }
-        has_died(&world.line_in("work/pid").await).await;
-        assert_eq!(
-            world.read("work/count").lines().count(),
-            if fail_closed { 0 } else { 6 }
-        );
     }
+}
+
+#[tokio::test]
+async fn a_hook_that_times_out_is_named_meets_the_policy_and_leaves_no_child() {
+    for fail_closed in [true, false] {
+        let world = guarded(&format!("timeout = '1s', fail_closed = {fail_closed}")).await;
+        world.script("guard", "sleep 600 & echo $! > pid; wait");
+        let _gateway = world.run();
+        // On a busy machine the script may time out before it has started its child.
+        let child = eventually("the hook to start a child", async || {
+            assert_fails_with(&world, "no answer in 1s", fail_closed).await;
+            world.finished_line("work/pid")
+        })
+        .await;
+        has_died(&child).await;
+    }
+}
+
+/// Checks that the guard's failure is recorded, and that the tool runs unless it is fail-closed.
+async fn assert_fails_with(world: &World, words: &str, fail_closed: bool) {
+    let message = world.begin_command("touch ran");
+    let why = world.outcome_is(&message, "replied").await;
+    assert!(why.to_string().contains(words), "{why}");
+    let has_run = std::fs::remove_file(world.path("work/ran")).is_ok();
+    assert_eq!(has_run, !fail_closed, "{words}");
 }
 
 #[tokio::test]

@@ -1,6 +1,8 @@
 //! Plugins that raise, hang, exit, flood or cannot load.
 
-use crate::support::{eventually, is_alive};
+use std::time::Instant;
+
+use crate::support::{NO_HOOK_TIMEOUT, has_died, is_alive};
 use crate::world::{OTHER, Process, USER, World};
 
 const FAULTY: &str = r#"
@@ -25,59 +27,79 @@ def register(ctx):
     ctx.register_hook("post_gateway_admission", admit)
 "#;
 
+/// For each value of `fail_closed`, the outcome of a message whose hook fails.
+const POLICIES: [(bool, &str); 2] = [(false, "replied"), (true, "refused")];
+
+async fn run_faulty(config: &str) -> (World, Process) {
+    let world = World::new(&format!("plugins.enabled = ['faulty']\n{config}")).await;
+    world.plugin("faulty", FAULTY);
+    let mut gateway = world.run();
+    gateway.logs("loaded from").await;
+    (world, gateway)
+}
+
+/// Checks that `text` makes the hook fail with `error`, and that the next message is handled.
+async fn assert_recovers(
+    world: &World,
+    gateway: &mut Process,
+    text: &str,
+    error: &str,
+    outcome: &str,
+) {
+    let message = world.telegram.say(USER, text);
+    let why = world.outcome_is(&message, outcome).await.to_string();
+    assert!(why.contains(error) && why.contains("\"faulty\""), "{why}");
+    gateway.logs(error).await;
+    let next = world.telegram.say(USER, "next");
+    world.outcome_is(&next, "handled").await;
+}
+
 #[tokio::test]
-async fn each_fault_is_named_meets_its_policy_and_passes() {
+async fn each_fault_is_named_and_meets_its_policy_and_the_plugin_recovers() {
     let faults = [
         ("raise", "RuntimeError: boom"),
         ("quit", "SystemExit: 3"),
         ("nonsense", "it returned {"),
         ("huge", "over the limit"),
-        ("hang", "no answer in 2s"),
         ("exit", "exit status: 3"),
     ];
-    for (closed, outcome) in [(false, "replied"), (true, "refused")] {
-        let world = World::new(&format!(
-            "plugins = {{ enabled = ['faulty'], timeout = '2s', settings.faulty.fail_closed = {closed} }}"
-        ))
-        .await;
-        world.plugin("faulty", FAULTY);
-        let mut gateway = world.run();
-        gateway.logs("loaded from").await;
-        for (text, named) in faults {
-            let why = world
-                .outcome_is(&world.telegram.say(USER, text), outcome)
-                .await
-                .to_string();
-            assert!(why.contains(named) && why.contains("\"faulty\""), "{why}");
-            gateway.logs(named).await;
-            world
-                .outcome_is(&world.telegram.say(USER, "next"), "handled")
-                .await;
+    for (fail_closed, outcome) in POLICIES {
+        let policy = format!("plugins.settings.faulty.fail_closed = {fail_closed}");
+        let (world, mut gateway) = run_faulty(&format!("{NO_HOOK_TIMEOUT}\n{policy}")).await;
+        for (text, error) in faults {
+            assert_recovers(&world, &mut gateway, text, error, outcome).await;
         }
-        assert!(
-            gateway.log().contains("in admit"),
-            "no traceback in:\n{}",
-            gateway.log()
-        );
+        let log = gateway.log();
+        assert!(log.contains("in admit"), "no traceback in:\n{log}");
+    }
+}
+
+#[tokio::test]
+async fn a_timeout_is_named_and_meets_its_policy_and_the_plugin_recovers() {
+    for (fail_closed, outcome) in POLICIES {
+        let policy = format!("plugins.settings.faulty.fail_closed = {fail_closed}");
+        let (world, mut gateway) = run_faulty(&format!("plugins.timeout = '3s'\n{policy}")).await;
+        assert_recovers(&world, &mut gateway, "hang", "no answer in 3s", outcome).await;
     }
 }
 
 #[tokio::test]
 async fn a_hung_call_and_a_flood_of_output_hurt_no_other_chat() {
-    let world = World::new("plugins.enabled = ['faulty']").await;
-    world.plugin("faulty", FAULTY);
-    let mut gateway = world.run();
+    let (world, mut gateway) = run_faulty(NO_HOOK_TIMEOUT).await;
     let hung = world.telegram.say(USER, "hang");
     world
         .why(&hung, "the hook to be under way", |why| {
             why.to_string().contains("\"faulty\"")
         })
         .await;
+    let flood_began = Instant::now();
     world.telegram.say(OTHER, "flood");
     world.telegram.wait_for("fine: flood").await;
     world.outcome_is(&hung, "pending").await;
     gateway.logs("floods its output").await;
-    assert!(gateway.log().lines().count() < 600);
+    // A plugin's share of the log is renewed every 10 s.
+    let periods = 1 + flood_began.elapsed().as_secs() as usize / 10;
+    assert!(gateway.log().lines().count() < 600 * periods);
 
     world.telegram.say(USER, "/stop");
     world.outcome_is(&hung, "cancelled").await;
@@ -85,32 +107,28 @@ async fn a_hung_call_and_a_flood_of_output_hurt_no_other_chat() {
 
 #[tokio::test]
 async fn a_frozen_process_is_replaced_and_its_children_go_with_it() {
-    let world = World::new("plugins = { enabled = ['faulty'], timeout = '2s' }").await;
-    world.plugin("faulty", FAULTY);
-    let mut gateway = world.run();
-    gateway.logs("loaded from").await;
+    let (world, mut gateway) = run_faulty("plugins.timeout = '3s'").await;
     world.telegram.say(USER, "freeze");
     gateway.logs("stopped answering").await;
+    // The new process is up, so its start takes none of the next call's 3 s.
+    gateway.logged_after("loaded from", 2).await;
     world
         .outcome_is(&world.telegram.say(USER, "next"), "handled")
         .await;
     let frozen = &world.records(1).await[0];
-    assert!(!is_alive(&frozen["pid"]) && !is_alive(&frozen["child"]));
+    has_died(&frozen["pid"]).await;
+    has_died(&frozen["child"]).await;
 }
 
 #[tokio::test]
 async fn a_killed_gateway_leaves_no_host_behind_even_a_frozen_one() {
-    let world = World::new("plugins.enabled = ['faulty']").await;
-    world.plugin("faulty", FAULTY);
-    let gateway = world.run();
+    let (world, gateway) = run_faulty(NO_HOOK_TIMEOUT).await;
     world.telegram.say(USER, "freeze");
     let frozen = &world.records(1).await[0];
     assert!(is_alive(&frozen["pid"]));
     gateway.kill().await;
-    eventually("both to end", async || {
-        (!is_alive(&frozen["pid"]) && !is_alive(&frozen["child"])).then_some(())
-    })
-    .await;
+    has_died(&frozen["pid"]).await;
+    has_died(&frozen["child"]).await;
 }
 
 #[tokio::test]
@@ -155,7 +173,7 @@ async fn an_enabled_plugin_whose_manifest_cannot_be_read_stops_the_start() {
 
 #[tokio::test]
 async fn a_call_that_waits_for_a_restart_finds_its_hook_in_changed_code() {
-    let world = World::new("plugins.enabled = ['guard']").await;
+    let world = World::new(&format!("{NO_HOOK_TIMEOUT}\nplugins.enabled = ['guard']")).await;
     world.plugin(
         "guard",
         "def register(ctx): ctx.register_hook('pre_gateway_dispatch', lambda: os._exit(1))",

@@ -7,26 +7,45 @@ use std::time::Duration;
 use lanegate::{Agent, AgentError, Answer, Gateway, Hooks, Turn, async_trait, plugin_fn};
 use tokio::sync::watch;
 
-pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
+/// How long a test waits before it fails. Only a failing test spends it, so it is generous.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
 
+/// A line of config for tests that keep a hook waiting, and do not mean it to time out.
+pub(crate) const NO_HOOK_TIMEOUT: &str = "plugins.timeout = '10m'";
+
+const FIRST_PAUSE: Duration = Duration::from_millis(10);
+const LONGEST_PAUSE: Duration = Duration::from_millis(200);
+
+/// Waits for a future, and panics if that takes longer than [`PATIENCE`].
 pub(crate) async fn patiently<T>(what: &str, wait: impl Future<Output = T>) -> T {
     tokio::time::timeout(PATIENCE, wait)
         .await
         .unwrap_or_else(|_| panic!("gave up waiting for {what}"))
 }
 
-/// For conditions that only another process can be asked about.
-pub(crate) async fn eventually<T>(what: &str, check: impl AsyncFn() -> Option<T>) -> T {
-    let mut poll = tokio::time::interval(Duration::from_millis(25));
-    patiently(what, async {
-        loop {
-            poll.tick().await;
-            if let Some(found) = check().await {
-                return found;
-            }
+/// Repeats `check` until it returns a value, with no limit.
+///
+/// The pauses grow, because many checks start a process. Without them, a waiting test would take
+/// the processor from the gateway that it waits for.
+pub(crate) async fn poll<T>(check: impl AsyncFn() -> Option<T>) -> T {
+    let mut pause = FIRST_PAUSE;
+    loop {
+        if let Some(found) = check().await {
+            return found;
         }
-    })
-    .await
+        tokio::time::sleep(pause).await;
+        pause = LONGEST_PAUSE.min(pause * 2);
+    }
+}
+
+/// Repeats `check` until it returns a value. It is for changes that send no signal.
+pub(crate) async fn eventually<T>(what: &str, check: impl AsyncFn() -> Option<T>) -> T {
+    patiently(what, poll(check)).await
+}
+
+/// Repeats `condition` until it is true.
+pub(crate) async fn wait_until(what: &str, condition: impl AsyncFn() -> bool) {
+    eventually(what, async || condition().await.then_some(())).await;
 }
 
 /// What hooks and the agent have seen, in order. It also lets a test hold them until it adds a line.

@@ -3,7 +3,7 @@
 use lanegate_testkit::Script;
 use serde_json::json;
 
-use crate::support::has_died;
+use crate::support::{eventually, has_died};
 use crate::workspace::UNASKED;
 use crate::world::{API_KEY, USER, World};
 
@@ -247,16 +247,15 @@ async fn a_timeout_and_an_exit_both_end_all_that_a_command_started() {
         ("sleep 600 & echo $! > pid", 600, 0),
         (OWN_GROUP, 1, 124),
     ] {
-        assert_eq!(
-            world
-                .call(
-                    "terminal",
-                    json!({ "command": command, "timeout": timeout })
-                )
-                .await["exit_code"],
-            code
-        );
-        has_died(&world.line_in("work/pid").await).await;
+        world.write("work/pid", "");
+        // On a busy machine the command may time out before it has started its child.
+        let child = eventually("the command to start a child", async || {
+            let args = json!({ "command": command, "timeout": timeout });
+            assert_eq!(world.call("terminal", args).await["exit_code"], code);
+            world.finished_line("work/pid")
+        })
+        .await;
+        has_died(&child).await;
     }
 }
 
@@ -288,11 +287,8 @@ async fn stop_ends_a_tool_frees_the_lane_and_spares_the_next_message_which_knows
 }
 
 #[tokio::test]
-async fn the_step_limit_and_the_deadline_each_end_a_turn_and_free_its_lane() {
-    let world = World::with_tools(&format!(
-        "{UNASKED}\nagent.max_steps = 2\nagent.timeout = '2s'"
-    ))
-    .await;
+async fn the_step_limit_ends_a_turn_and_frees_its_lane() {
+    let world = World::with_tools(&format!("{UNASKED}\nagent.max_steps = 2")).await;
     let _gateway = world.run();
     world.model.script(
         "steps are used up",
@@ -303,7 +299,14 @@ async fn the_step_limit_and_the_deadline_each_end_a_turn_and_free_its_lane() {
         .await;
     world.telegram.wait_for("my steps ran out").await;
     assert!(!world.path("work/late").exists());
+    let next = world.telegram.say(USER, "next");
+    world.outcome_is(&next, "replied").await;
+}
 
+#[tokio::test]
+async fn the_deadline_ends_a_turn_and_its_command_and_frees_its_lane() {
+    let world = World::with_tools(&format!("{UNASKED}\nagent.timeout = '5s'")).await;
+    let _gateway = world.run();
     let (hung, queued) = (
         world.begin_command(HANG),
         world.telegram.say(USER, "queued"),

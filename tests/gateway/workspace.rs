@@ -51,12 +51,14 @@ impl World {
         std::fs::read_to_string(self.path(name)).unwrap_or_default()
     }
 
-    /// Waits until a file ends in a line break.
+    /// The text of a file without its last line break, or `None` until that has been written.
+    pub(crate) fn finished_line(&self, name: &str) -> Option<String> {
+        self.read(name).strip_suffix('\n').map(str::to_owned)
+    }
+
+    /// Waits until a file ends in a line break, and returns the text before it.
     pub(crate) async fn line_in(&self, name: &str) -> String {
-        eventually(name, async || {
-            self.read(name).strip_suffix('\n').map(str::to_owned)
-        })
-        .await
+        eventually(name, async || self.finished_line(name)).await
     }
 
     /// The contents of the latest request's messages, without the system prompt.

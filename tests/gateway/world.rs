@@ -11,7 +11,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, Command};
 use tokio::sync::watch;
 
-use crate::support::{PATIENCE, eventually, patiently};
+use crate::support::{PATIENCE, eventually, patiently, poll};
 
 pub(crate) const USER: i64 = 1001;
 pub(crate) const OTHER: i64 = 1002;
@@ -173,30 +173,28 @@ impl World {
             .unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&output.stderr)))
     }
 
-    /// Waits until `why` has an entry for `message` that `holds`.
+    /// Waits until the entry for `message` in `lanegate why` meets a condition, and returns it.
     pub(crate) async fn why(
         &self,
         message: &Value,
         what: &str,
-        holds: impl Fn(&Value) -> bool,
+        condition: impl Fn(&Value) -> bool,
     ) -> Value {
-        let (chat, id) = (
-            message["chat"]["id"].to_string(),
-            message["message_id"].to_string(),
-        );
-        // Discord's and Slack's ids need no chat.
-        let filter = message["id"]
-            .as_str()
-            .or(message["ts"].as_str())
-            .map_or(vec!["why", "--chat", &chat, "--message", &id], |id| {
-                vec!["why", "--message", id]
-            });
-        eventually(what, async || {
-            self.json(&filter).await.get(0).cloned().filter(&holds)
-        })
-        .await
+        let chat = message["chat"]["id"].to_string();
+        let telegram_id = message["message_id"].to_string();
+        // Discord's and Slack's ids are unique without the chat.
+        let args = match message["id"].as_str().or(message["ts"].as_str()) {
+            Some(id) => vec!["why", "--message", id],
+            None => vec!["why", "--chat", &chat, "--message", &telegram_id],
+        };
+        let wait = poll(async || self.json(&args).await.get(0).cloned().filter(&condition));
+        match tokio::time::timeout(PATIENCE, wait).await {
+            Ok(entry) => entry,
+            Err(_) => panic!("gave up waiting for {what}: {:#}", self.json(&args).await),
+        }
     }
 
+    /// Waits until `message` has this outcome, and returns its entry in `lanegate why`.
     pub(crate) async fn outcome_is(&self, message: &Value, outcome: &str) -> Value {
         self.why(
             message,
@@ -206,16 +204,24 @@ impl World {
         .await
     }
 
-    /// Waits for the receipts too, so that a kill after this can cause no copy.
+    /// Waits until `message` has an outcome and the receipt of its last send is stored. A kill after
+    /// this causes no copy.
     pub(crate) async fn delivered(&self, message: &Value) -> Value {
-        let is_delivered = |why: &Value| {
-            why["sends"]
-                .as_array()
-                .and_then(|sends| sends.last())
-                .is_some_and(|send| send["state"] == "sent")
-        };
-        self.why(message, "its sends to be delivered", is_delivered)
-            .await
+        self.why(message, "its sends to be delivered", |why| {
+            let last_send = why["sends"].as_array().and_then(|sends| sends.last());
+            // The draft of a streamed answer is sent while its turn is still running.
+            why["outcome"] != "pending" && last_send.is_some_and(|send| send["state"] == "sent")
+        })
+        .await
+    }
+
+    /// Waits until `message` has got as far as its lane.
+    pub(crate) async fn reaches_lane(&self, message: &Value) -> Value {
+        self.why(message, "the message to reach its lane", |why| {
+            let mut stages = why["stages"].as_array().into_iter().flatten();
+            stages.any(|stage| stage["stage"] == "lane")
+        })
+        .await
     }
 
     /// Waits until `why` tells of `words`, for any recent message.

@@ -10,7 +10,8 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
-const PATIENCE: Duration = Duration::from_secs(20);
+/// How long any wait lasts. Only a failing test spends it, so it is generous.
+const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Listens on a free loopback port until it is dropped.
 pub(crate) struct Server {

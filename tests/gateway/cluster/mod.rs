@@ -12,9 +12,10 @@ use lanegate_test_support::Postgres;
 use crate::support::eventually;
 use crate::world::{Process, World};
 
-/// For tests in which no lease is meant to end.
-const LONG_LEASE: &str = "store.lease = '60s'";
-const SHORT_LEASE: &str = "store.lease = '2s'";
+/// For tests in which no lease is meant to end. It is longer than any wait of a test.
+const LONG_LEASE: &str = "store.lease = '5m'";
+/// For tests that wait for a lease to end. A live node on a busy machine must still renew it in time.
+const SHORT_LEASE: &str = "store.lease = '4s'";
 
 struct Cluster {
     world: World,
