@@ -2,38 +2,35 @@
 //!
 //!     cargo run --example session_digest
 //!
-//! Write something, then `/new` or Ctrl-D. With a model configured, the digest has a summary too.
+//! Write something, and then end the session with `/new` or Ctrl-D. If a model is configured, the
+//! digest also has a summary.
 
 use std::process::ExitCode;
 
 use lanegate::{Context, Gateway, HookResult, Reply, SessionFinalize, plugin_fn};
 
+/// How many of the transcript's latest entries the summary covers.
+const MAX_ENTRIES: usize = 100;
+
+/// Returns the notice for a session that has ended, or `None` to send nothing.
 async fn digest(end: SessionFinalize, ctx: Context) -> HookResult<Option<Reply>> {
     let session = end.session();
-    // A restart finalizes too, but the conversation goes on after it.
+    // This hook also runs when the gateway restarts, but then the conversation is not over.
     if !end.is_final() || session.turns() == 0 {
         return Ok(None);
     }
-    let transcript = ctx.transcript(session.id(), 100).await?;
-    let lines: Vec<_> = transcript
-        .iter()
-        .map(|entry| format!("{}: {}", entry.role(), entry.content()))
-        .collect();
-    let summary = ctx
-        .ask_model(&format!(
-            "Sum up this chat in one sentence.\n\n{}",
-            lines.join("\n")
-        ))
-        .await;
 
+    let mut prompt = String::from("Sum up this chat in one sentence.\n");
+    for entry in ctx.transcript(session.id(), MAX_ENTRIES).await? {
+        prompt += &format!("\n{}: {}", entry.role(), entry.content());
+    }
+    // If there is no model, or it fails, the digest goes out without a summary.
+    let summary = ctx.ask_model(&prompt).await.unwrap_or_default();
+
+    let turns = session.turns();
     let tokens = session.usage().input_tokens() + session.usage().output_tokens();
-    let counts = format!(
-        "Session over. Turns: {}, tokens: {tokens}.",
-        session.turns()
-    );
-    Ok(Some(
-        format!("{counts}\n{}", summary.unwrap_or_default()).into(),
-    ))
+    let text = format!("Session over. Turns: {turns}, tokens: {tokens}.\n{summary}");
+    Ok(Some(text.into()))
 }
 
 fn main() -> ExitCode {

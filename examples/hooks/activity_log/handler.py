@@ -8,11 +8,14 @@ from typing import Any
 
 from hermes_constants import get_hermes_home
 
-PRIVATE = {"message", "response", "args", "raw_args"}
+# These keys hold what people wrote.
+PRIVATE_KEYS = {"message", "response", "args", "raw_args"}
 
 
 def handle(event_type: str, context: dict[str, Any]) -> None:
-    facts = {key: value for key, value in context.items() if key not in PRIVATE}
-    line = json.dumps({"time": datetime.now(timezone.utc).isoformat(), "event": event_type, **facts})
-    with (get_hermes_home() / "activity.jsonl").open("a", encoding="utf-8") as log:
+    facts = {key: value for key, value in context.items() if key not in PRIVATE_KEYS}
+    now = datetime.now(timezone.utc).isoformat()
+    line = json.dumps({"time": now, "event": event_type, **facts})
+    path = get_hermes_home() / "activity.jsonl"
+    with path.open("a", encoding="utf-8") as log:
         log.write(line + "\n")

@@ -1,7 +1,9 @@
-"""Takes "later: TEXT" off the agent's hands, says "queued", and has the agent answer it after `delay_seconds`.
+"""Holds back a message that begins with "later:", and has the agent answer it after a delay.
 
-The task is stored before the chat hears "queued", and its injection has an idempotency key. So it is answered once
-and in the right thread, even if the gateway is killed in between.
+The chat gets "queued" at once. The delay is `delay_seconds` in the plugin's config, or a minute.
+
+The task is stored before "queued" is sent, and it is handed to the agent with an idempotency key.
+So it is answered once and in the right thread, even if the gateway is killed in between.
 """
 
 from __future__ import annotations
@@ -15,13 +17,15 @@ def register(ctx: Any) -> None:
     timers: set[asyncio.Task[None]] = set()
 
     async def run_when_due(key: str) -> None:
-        if task := await ctx.aio.state.get(key):
-            await asyncio.sleep(task["due"] - time.time())
-            await ctx.aio.inject(task["source"], task["text"], idempotency_key=key)
-            await ctx.aio.state.remove(key)
+        task = await ctx.aio.state.get(key)
+        if task is None:
+            return
+        await asyncio.sleep(task["due"] - time.time())
+        await ctx.aio.inject(task["source"], task["text"], idempotency_key=key)
+        await ctx.aio.state.remove(key)
 
     def schedule(key: str) -> None:
-        # The event loop keeps only a weak reference to a task.
+        # The event loop keeps only a weak reference to a task, so `timers` keeps it alive.
         timer = asyncio.create_task(run_when_due(key))
         timers.add(timer)
         timer.add_done_callback(timers.discard)
@@ -29,13 +33,19 @@ def register(ctx: Any) -> None:
     async def admit(text: str, source: dict[str, Any], inbox_id: int) -> dict[str, str] | None:
         if not text.startswith("later:"):
             return None
-        # A replay has the same inbox id, so it writes the same task again and adds none.
-        key, due = f"task/{inbox_id}", time.time() + ctx.get_config("delay_seconds", 60)
-        await ctx.aio.state.set(key, {"text": text.removeprefix("later:").strip(), "source": source, "due": due})
+        # A message that is run again after a crash keeps its inbox id, so it adds no second task.
+        key = f"task/{inbox_id}"
+        task = {
+            "text": text.removeprefix("later:").strip(),
+            "source": source,
+            "due": time.time() + ctx.get_config("delay_seconds", 60),
+        }
+        await ctx.aio.state.set(key, task)
         schedule(key)
         return {"action": "handled", "reply": "queued"}
 
     async def resume() -> None:
+        """Takes up the tasks that an earlier process left unfinished."""
         for key in await ctx.aio.state.keys("task/"):
             schedule(key)
 

@@ -6,7 +6,11 @@ from typing import Any
 
 
 def register(ctx: Any) -> None:
-    topic = {"platform": "telegram", "chat_id": ctx.get_config("chat_id"), "thread_id": ctx.get_config("topic_id")}
+    topic = {
+        "platform": "telegram",
+        "chat_id": ctx.get_config("chat_id"),
+        "thread_id": ctx.get_config("topic_id"),
+    }
     if not topic["chat_id"]:
         raise ValueError("set chat_id and topic_id under [plugins.settings.topic_alert.config]")
 
@@ -15,4 +19,5 @@ def register(ctx: Any) -> None:
             text = f"A turn failed in {session_key}. See: lanegate why {inbox_id}"
             ctx.send(topic, text, idempotency_key=str(inbox_id), markdown=False)
 
+    # Despite its name, this hook runs at the end of every turn.
     ctx.register_hook("on_session_end", alert)

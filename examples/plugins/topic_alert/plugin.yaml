@@ -1,4 +1,4 @@
 name: topic_alert
 version: 1.0.0
-description: Tells a forum topic when a turn fails.
+description: Alerts a forum topic when a turn fails.
 provides_hooks: [on_session_end]
