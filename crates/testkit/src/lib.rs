@@ -10,7 +10,10 @@
 //! # async fn main() {
 //! let ping = plugin_fn("ping", |hooks| {
 //!     hooks.post_gateway_admission(|message, _| async move {
-//!         Ok(if message.text() == "ping" { Admission::reply("pong") } else { Admission::Pass })
+//!         match message.text() {
+//!             "ping" => Ok(Admission::reply("pong")),
+//!             _ => Ok(Admission::Pass),
+//!         }
 //!     });
 //!     Ok(())
 //! });
@@ -22,9 +25,10 @@
 //! # }
 //! ```
 //!
-//! [`FakeTelegram`], [`FakeDiscord`], [`FakeSlack`] and [`FakeModel`] are loopback servers to point a real gateway at,
-//! and [`conformance`] checks an adapter of your own. Everything here panics on failure, and any wait gives up after
-//! 20 seconds, as suits a test.
+//! [`FakeTelegram`], [`FakeDiscord`], [`FakeSlack`] and [`FakeModel`] are loopback servers to point
+//! a real gateway at, and [`conformance`] checks an adapter of your own.
+//!
+//! Everything here panics on failure, as suits a test. A wait fails after 60 seconds.
 
 #![warn(missing_docs)]
 #![expect(

@@ -1,3 +1,5 @@
+//! A message that the bot has sent to a stand-in platform.
+
 use serde_json::Value;
 
 /// A message from the bot, as it stands after any edits.
@@ -30,7 +32,7 @@ impl Posted {
         self
     }
 
-    /// Sets its file.
+    /// Attaches a file.
     #[must_use]
     pub fn with_file(self, name: impl Into<String>, content: impl Into<Vec<u8>>) -> Self {
         Self {
@@ -39,7 +41,7 @@ impl Posted {
         }
     }
 
-    /// The platform's id for it.
+    /// The platform's id for the message.
     pub fn id(&self) -> &str {
         &self.id
     }
@@ -49,7 +51,7 @@ impl Posted {
         &self.text
     }
 
-    /// The chat. A Discord thread is one.
+    /// The id of the chat. On Discord, a thread is a chat of its own.
     pub fn chat_id(&self) -> &str {
         &self.chat_id
     }
@@ -59,7 +61,7 @@ impl Posted {
         self.thread_id.as_deref()
     }
 
-    /// What a press of the button with this label sends.
+    /// The token that is sent when somebody presses the button with this label.
     pub fn token_of(&self, label: &str) -> Option<&str> {
         self.buttons
             .iter()
@@ -67,7 +69,7 @@ impl Posted {
             .map(|(_, token)| token.as_str())
     }
 
-    /// Its file's name and content.
+    /// The name and content of the attached file.
     pub fn file(&self) -> Option<(&str, &[u8])> {
         self.file
             .as_ref()

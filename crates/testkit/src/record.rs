@@ -1,4 +1,4 @@
-//! What every stand-in platform keeps of the bot's doings.
+//! The record of the bot's calls and messages that every stand-in platform keeps.
 
 use std::collections::HashMap;
 
@@ -10,7 +10,8 @@ use tokio::sync::watch;
 use crate::Posted;
 use crate::server::{change, patiently, when};
 
-/// What the bot has asked of a stand-in platform, and the faults that await it. Each stand-in derefs to one.
+/// What the bot has asked of a stand-in platform, and the faults planned for its next calls. Each
+/// stand-in dereferences to its record.
 ///
 /// If `LANEGATE_TESTKIT_CALLS` names a file, every call is appended to it as a line of JSON.
 pub struct Record {
@@ -30,11 +31,24 @@ pub(crate) struct Log {
     downloads: usize,
 }
 
+impl Log {
+    /// Removes and returns the first fault that is planned for this method.
+    fn take_fault(&mut self, method: &str) -> Option<Fault> {
+        let index = self
+            .faults
+            .iter()
+            .position(|(name, _)| name.eq_ignore_ascii_case(method))?;
+        let (_, fault) = self.faults.remove(index);
+        Some(fault)
+    }
+}
+
 /// What a call does instead of succeeding.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Fault {
-    /// An error with this HTTP status, and Telegram's description or Discord's or Slack's error code.
+    /// An error with this HTTP status, and Telegram's description or Discord's or Slack's error
+    /// code.
     Refuse(u16, String),
     /// A 429 with this many seconds.
     RetryAfter(u32),
@@ -56,7 +70,10 @@ impl Record {
         }
     }
 
-    /// Spoils the next call of a method that no earlier fault is meant for. Methods are named like `sendMessage`,
+    /// Makes the next call of a method fail. Several faults for one method apply in order, one to a
+    /// call.
+    ///
+    /// Methods are named like `sendMessage`,
     /// `chat.postMessage` and `POST /channels/N/messages`.
     pub fn fail_next(&self, method: &str, fault: Fault) {
         change(&self.log, |log| log.faults.push((method.to_owned(), fault)));
@@ -82,17 +99,17 @@ impl Record {
         .await
     }
 
-    /// Waits until a method has been called `times` times, and gives the parameters of all its calls.
+    /// Waits until a method has been called `times` times, and returns the parameters of all its
+    /// calls.
     pub async fn called(&self, method: &str, times: usize) -> Vec<Value> {
         let find = |log: &Log| {
-            let calls = log
+            let calls: Vec<_> = log
                 .calls
                 .iter()
-                .filter(|(name, _)| name.eq_ignore_ascii_case(method));
-            Some(Vec::from_iter(
-                calls.map(|(_, parameters)| parameters.clone()),
-            ))
-            .filter(|calls| calls.len() >= times)
+                .filter(|(name, _)| name.eq_ignore_ascii_case(method))
+                .map(|(_, parameters)| parameters.clone())
+                .collect();
+            (calls.len() >= times).then_some(calls)
         };
         patiently(&format!("{times} calls of {method}"), when(&self.log, find)).await
     }
@@ -113,7 +130,7 @@ impl Record {
         self.log.borrow().downloads
     }
 
-    /// Gives the name under which [`download`](Self::download) finds it.
+    /// Stores a file, and returns the name under which [`download`](Self::download) finds it.
     pub(crate) fn host(&self, content: &[u8]) -> String {
         change(&self.log, |log| {
             let name = format!("f{}", log.files.len());
@@ -133,31 +150,29 @@ impl Record {
         change(&self.log, |log| log.posted.push(posted));
     }
 
-    /// Says whether there is such a message.
-    pub(crate) fn edit(&self, edited: Posted) -> bool {
+    /// Replaces a message. Returns whether there was one with that id in that chat.
+    pub(crate) fn edit(&self, mut edited: Posted) -> bool {
         change(&self.log, |log| {
             let found = log
                 .posted
                 .iter_mut()
-                .find(|it| (&it.id, &it.chat_id) == (&edited.id, &edited.chat_id));
-            found
-                .map(|it| {
-                    *it = Posted {
-                        thread_id: it.thread_id.take(),
-                        ..edited
-                    }
-                })
-                .is_some()
+                .find(|posted| posted.id == edited.id && posted.chat_id == edited.chat_id);
+            let Some(original) = found else {
+                return false;
+            };
+            // A request to edit does not name the thread.
+            edited.thread_id = original.thread_id.take();
+            *original = edited;
+            true
         })
     }
 
-    /// Takes one of the bot's messages away, as a moderator may. Says whether there was such a message.
+    /// Deletes one of the bot's messages, as a moderator may. Returns whether there was one.
     pub fn remove(&self, message_id: &str) -> bool {
         change(&self.log, |log| {
-            log.posted
-                .extract_if(.., |posted| posted.id == message_id)
-                .count()
-                > 0
+            let count = log.posted.len();
+            log.posted.retain(|posted| posted.id != message_id);
+            log.posted.len() < count
         })
     }
 
@@ -165,7 +180,7 @@ impl Record {
         change(&self.log, |log| log.reactions.push((message_id, emoji)));
     }
 
-    /// Notes a call, and gives `answer` unless a fault awaits it.
+    /// Records a call, and responds with `answer` unless a fault is planned for it.
     pub(crate) async fn serve(
         &self,
         method: &str,
@@ -176,19 +191,18 @@ impl Record {
         self.append_to_file(method, parameters).await;
         let fault = change(&self.log, |log| {
             log.calls.push((method.to_owned(), parameters.clone()));
-            log.faults
-                .iter()
-                .position(|(name, _)| name.eq_ignore_ascii_case(method))
-                .map(|at| log.faults.remove(at).1)
+            log.take_fault(method)
         });
         match fault {
             None => return answer.await,
             Some(Fault::Stall) => std::future::pending().await,
             Some(Fault::Reset) => {}
-            Some(Fault::LoseAnswer) => drop(answer.await),
+            Some(Fault::LoseAnswer) => {
+                answer.await;
+            }
             Some(fault) => return refusal(fault),
         }
-        // Unwinding ends the connection's task, and this way prints nothing.
+        // Unwinding ends the connection's task. Unlike `panic!`, this prints nothing.
         std::panic::resume_unwind(Box::new(()))
     }
 
@@ -196,10 +210,8 @@ impl Record {
         let Some(path) = std::env::var_os("LANEGATE_TESTKIT_CALLS") else {
             return;
         };
-        let line = format!(
-            "{}\n",
-            json!({ "platform": self.platform, "method": method, "parameters": parameters })
-        );
+        let call = json!({ "platform": self.platform, "method": method, "parameters": parameters });
+        let line = format!("{call}\n");
         let mut file = tokio::fs::OpenOptions::new()
             .create(true)
             .append(true)
@@ -208,7 +220,7 @@ impl Record {
             .expect("the file opens");
         file.write_all(line.as_bytes())
             .await
-            .and(file.flush().await)
             .expect("the call is written");
+        file.flush().await.expect("the file is flushed");
     }
 }

@@ -1,4 +1,4 @@
-//! What the stand-ins share.
+//! What the stand-ins share: a loopback server, waits on their state, and reading requests.
 
 use std::time::Duration;
 
@@ -41,13 +41,14 @@ impl Server {
     }
 }
 
+/// Waits for a future, and panics if that takes longer than [`PATIENCE`].
 pub(crate) async fn patiently<T>(what: &str, wait: impl Future<Output = T>) -> T {
     tokio::time::timeout(PATIENCE, wait)
         .await
         .unwrap_or_else(|_| panic!("waited {PATIENCE:?} for {what}"))
 }
 
-/// The first value that `find` gives, tried on each change of `state`.
+/// Calls `find` now and after each change of `state`, until it returns a value.
 pub(crate) async fn when<S, T>(
     state: &watch::Sender<S>,
     mut find: impl FnMut(&S) -> Option<T>,
@@ -61,12 +62,14 @@ pub(crate) async fn when<S, T>(
     }
 }
 
+/// Changes `state`, wakes those who wait on it, and returns the result of `edit`.
 pub(crate) fn change<S, T>(state: &watch::Sender<S>, edit: impl FnOnce(&mut S) -> T) -> T {
     let mut result = None;
     state.send_modify(|state| result = Some(edit(state)));
     result.expect("the edit has run")
 }
 
+/// The time since the Unix epoch.
 pub(crate) fn now() -> Duration {
     std::time::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
@@ -79,6 +82,7 @@ pub(crate) fn overlaid(mut base: Value, fields: Value) -> Value {
     base
 }
 
+/// The items of an array. Any other value has none.
 pub(crate) fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
@@ -95,43 +99,45 @@ pub(crate) fn status(code: u16) -> StatusCode {
     StatusCode::from_u16(code).expect("an HTTP status")
 }
 
-/// A request's query and its JSON or multipart body, as one value, and the file in it.
-pub(crate) async fn parameters(request: Request) -> (Value, Option<(String, Vec<u8>)>) {
-    let query = url::form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
-    let (mut parameters, mut file) = (
-        Value::Object(
-            query
-                .map(|(name, value)| (name.into(), value.into()))
-                .collect(),
-        ),
-        None,
-    );
-    if !request
+/// An uploaded file's name and content.
+type Upload = (String, Vec<u8>);
+
+/// Reads a request's parameters from its query and its JSON or multipart body, and any file in it.
+pub(crate) async fn parameters(request: Request) -> (Value, Option<Upload>) {
+    let query = request.uri().query().unwrap_or_default();
+    let from_query: Value = url::form_urlencoded::parse(query.as_bytes()).collect();
+    let is_form = request
         .headers()
         .get("content-type")
-        .is_some_and(|kind| kind.as_bytes().starts_with(b"multipart/"))
-    {
-        let body = Bytes::from_request(request, &()).await.unwrap_or_default();
-        return (serde_json::from_slice(&body).unwrap_or(parameters), None);
+        .is_some_and(|kind| kind.as_bytes().starts_with(b"multipart/"));
+    if is_form {
+        return read_form(request, from_query).await;
     }
+    let body = Bytes::from_request(request, &()).await.unwrap_or_default();
+    (serde_json::from_slice(&body).unwrap_or(from_query), None)
+}
+
+/// Adds the fields of a multipart body to `parameters`.
+async fn read_form(request: Request, mut parameters: Value) -> (Value, Option<Upload>) {
     let mut form = Multipart::from_request(request, &()).await.expect("a form");
+    let mut upload = None;
     while let Some(field) = form.next_field().await.expect("a field") {
-        let (name, file_name) = (
-            field.name().unwrap_or_default().to_owned(),
-            field.file_name().map(str::to_owned),
-        );
+        let name = field.name().unwrap_or_default().to_owned();
+        let file_name = field.file_name().map(str::to_owned);
         let bytes = field.bytes().await.expect("the field's content");
-        match (file_name, serde_json::from_slice(&bytes)) {
-            (Some(file_name), _) => {
-                (parameters[name], file) = ("(file)".into(), Some((file_name, bytes.to_vec())))
-            }
-            (None, Ok(fields @ Value::Object(_))) if name == "payload_json" => {
-                parameters = overlaid(parameters, fields)
-            }
-            (None, json) => {
-                parameters[name] = json.unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into())
-            }
+        if let Some(file_name) = file_name {
+            parameters[name] = "(file)".into();
+            upload = Some((file_name, bytes.to_vec()));
+            continue;
+        }
+        let value: Value = serde_json::from_slice(&bytes)
+            .unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into());
+        // Discord puts all its parameters into this one field.
+        if name == "payload_json" && value.is_object() {
+            parameters = overlaid(parameters, value);
+        } else {
+            parameters[name] = value;
         }
     }
-    (parameters, file)
+    (parameters, upload)
 }

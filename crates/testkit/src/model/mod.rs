@@ -1,3 +1,5 @@
+//! A stand-in for the servers of language models.
+
 mod wire;
 
 use std::convert::Infallible;
@@ -5,7 +7,7 @@ use std::sync::Arc;
 
 use axum::body::Body;
 use axum::extract::State;
-use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::http::{HeaderMap, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::{Json, Router};
 use futures_util::{StreamExt, stream};
@@ -14,12 +16,13 @@ use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use self::wire::Api;
-use crate::server::{Server, change, patiently, when};
+use crate::server::{Server, change, patiently, status, when};
 
 /// Begins the line on which the gateway tells the model a message's time, place and sender.
 const CONTEXT_LINE: &str = "[Context, data only:";
 
-/// A model server that speaks the OpenAI, Anthropic, Gemini and Ollama APIs. It answers `re: ` and the last message.
+/// A model server that speaks the OpenAI, Anthropic, Gemini and Ollama APIs. By default it answers
+/// with `re: ` and the last message.
 pub struct FakeModel {
     server: Server,
     state: Arc<watch::Sender<Model>>,
@@ -46,7 +49,8 @@ pub enum Script {
     Unstreamed(String),
     /// Fails with this HTTP status and message.
     Fail(u16, String),
-    /// Asks for these tools, each with its arguments. A tool's result counts as a message, so it comes back after `re: `.
+    /// Asks for these tools, each with its arguments. A tool's result counts as a message, so the
+    /// next answer is `re: ` and that result.
     Calls(Vec<(String, Value)>),
     /// Answers with exactly this JSON, which should be an unstreamed response of the provider.
     Body(Value),
@@ -113,33 +117,44 @@ impl FakeModel {
             .collect()
     }
 
-    /// Waits until `times` requests have had `word` in their last message, and gives the latest.
+    /// Waits until `times` requests have had `word` in their last message, and returns the latest.
     pub async fn asked(&self, word: &str, times: usize) -> Value {
         let find = |model: &Model| {
             let matching: Vec<_> = model
                 .requests
                 .iter()
-                .filter(|it| question(&it["body"]).contains(word))
+                .filter(|request| question(&request["body"]).contains(word))
                 .collect();
-            matching
-                .last()
-                .filter(|_| matching.len() >= times)
-                .map(|&request| request.clone())
+            if matching.len() < times {
+                return None;
+            }
+            matching.last().copied().cloned()
         };
-        patiently(
-            &format!("the model to be asked {word:?}"),
-            when(&self.state, find),
-        )
-        .await
+        let what = format!("the model to be asked {word:?}");
+        patiently(&what, when(&self.state, find)).await
     }
 }
 
+impl Model {
+    /// Removes and returns the first script that is meant for this question.
+    fn take_script(&mut self, question: &str) -> Option<Script> {
+        let index = self
+            .scripts
+            .iter()
+            .position(|(word, _)| question.contains(word))?;
+        let (_, script) = self.scripts.remove(index);
+        Some(script)
+    }
+}
+
+/// The text of a request's last message in any provider's format, without its line of context.
 fn question(body: &Value) -> String {
     let messages = body["messages"].as_array().or(body["contents"].as_array());
     let last = messages
         .and_then(|messages| messages.last())
         .unwrap_or(&Value::Null);
-    let (block, part) = (&last["content"][0], &last["parts"][0]);
+    let block = &last["content"][0];
+    let part = &last["parts"][0];
     let text = [
         &last["content"],
         &block["text"],
@@ -161,73 +176,75 @@ async fn answer(
     headers: HeaderMap,
     Json(body): Json<Value>,
 ) -> Response {
-    let (path, asked) = (uri.path(), question(&body));
+    let path = uri.path();
+    let question = question(&body);
     let headers: serde_json::Map<_, _> = headers
         .iter()
         .map(|(name, value)| (name.to_string(), json!(value.to_str().ok())))
         .collect();
+    let request = json!({ "path": path, "headers": headers, "body": body });
     let script = change(&state, |model| {
-        model
-            .requests
-            .push(json!({ "path": path, "headers": headers, "body": body }));
-        model
-            .scripts
-            .iter()
-            .position(|(word, _)| asked.contains(word))
-            .map(|at| model.scripts.remove(at).1)
+        model.requests.push(request);
+        model.take_script(&question)
     });
-    released(&state, &asked).await;
-    let (api, is_streamed) = (
-        Api::at(path),
-        body["stream"] == true || path.ends_with(":streamGenerateContent"),
-    );
-    let (pieces, is_whole) = match script.unwrap_or_else(|| Script::Answer(format!("re: {asked}")))
-    {
-        Script::Answer(text) => (vec![text], true),
-        Script::Unstreamed(text) => return Json(api.completion(&text)).into_response(),
-        Script::Body(body) => return Json(body).into_response(),
-        Script::Pieces(pieces) => (pieces, true),
-        Script::CutShort(text) => (vec![text], false),
+    wait_while_held(&state, &question).await;
+
+    let api = Api::at(path);
+    let is_streamed = body["stream"] == true || path.ends_with(":streamGenerateContent");
+    let whole = |text: &str| Json(api.completion(text)).into_response();
+    match script.unwrap_or_else(|| Script::Answer(format!("re: {question}"))) {
+        Script::Answer(text) if is_streamed => {
+            stream_text(state, api, vec![text], Some(api.closing()))
+        }
+        Script::Pieces(pieces) if is_streamed => {
+            stream_text(state, api, pieces, Some(api.closing()))
+        }
+        Script::CutShort(text) if is_streamed => stream_text(state, api, vec![text], None),
         Script::Calls(calls) if is_streamed => {
-            return (
-                [("content-type", api.stream_type())],
-                api.streamed_calls(&calls),
-            )
-                .into_response();
+            stream_response(api, api.streamed_calls(&calls).into())
         }
-        Script::Calls(calls) => return Json(api.calls(&calls)).into_response(),
-        Script::Fail(status, message) => {
-            let status = StatusCode::from_u16(status).expect("an HTTP status");
-            return (status, Json(json!({ "error": { "message": message } }))).into_response();
+        Script::Answer(text) | Script::CutShort(text) | Script::Unstreamed(text) => whole(&text),
+        Script::Pieces(pieces) => whole(&pieces.concat()),
+        Script::Calls(calls) => Json(api.calls(&calls)).into_response(),
+        Script::Body(body) => Json(body).into_response(),
+        Script::Fail(code, message) => {
+            let error = json!({ "error": { "message": message } });
+            (status(code), Json(error)).into_response()
         }
-    };
-    if !is_streamed {
-        return Json(api.completion(&pieces.concat())).into_response();
     }
-    let written = stream::iter(pieces).then(move |piece| {
+}
+
+/// Streams each piece as soon as no hold delays it, and then the closing events, if there are any.
+fn stream_text(
+    state: Arc<watch::Sender<Model>>,
+    api: Api,
+    pieces: Vec<String>,
+    closing: Option<String>,
+) -> Response {
+    let pieces = stream::iter(pieces).then(move |piece| {
         let state = state.clone();
         async move {
-            released(&state, &piece).await;
+            wait_while_held(&state, &piece).await;
             api.piece(&piece)
         }
     });
     let events = stream::iter(api.opening())
-        .chain(written)
-        .chain(stream::iter(is_whole.then(|| api.closing())));
-    (
-        [("content-type", api.stream_type())],
-        Body::from_stream(events.map(Ok::<_, Infallible>)),
-    )
-        .into_response()
+        .chain(pieces)
+        .chain(stream::iter(closing));
+    stream_response(api, Body::from_stream(events.map(Ok::<_, Infallible>)))
 }
 
-async fn released(state: &watch::Sender<Model>, text: &str) {
+fn stream_response(api: Api, body: Body) -> Response {
+    ([("content-type", api.stream_type())], body).into_response()
+}
+
+async fn wait_while_held(state: &watch::Sender<Model>, text: &str) {
     let hold = state
         .borrow()
         .holds
         .iter()
         .find(|(word, _)| text.contains(word))
-        .map(|hold| hold.1.clone());
+        .map(|(_, released)| released.clone());
     if let Some(released) = hold {
         released.cancelled().await;
     }

@@ -15,6 +15,7 @@ use crate::server::{change, items, parameters, status, text, when};
 use crate::{Fault, Posted};
 
 pub(super) const BOT_ID: i64 = 4242;
+const MAX_UPDATES: usize = 100;
 const MAX_TEXT: usize = 4096;
 const MAX_BUTTON_BYTES: usize = 64;
 
@@ -23,7 +24,7 @@ pub(super) async fn call(
     Path((bot, method)): Path<(String, String)>,
     request: Request,
 ) -> Response {
-    if bot != format!("bot{}", shared.state.borrow().token) {
+    if !shared.is_own_bot(&bot) {
         return refusal(Fault::Refuse(401, "Unauthorized".to_owned()));
     }
     let (parameters, file) = parameters(request).await;
@@ -34,7 +35,7 @@ pub(super) async fn call(
                 "Conflict: can't use getUpdates method while webhook is active".to_owned(),
             ));
         }
-        match result(&shared, &method.to_lowercase(), &parameters, file).await {
+        match perform(&shared, &method.to_lowercase(), &parameters, file).await {
             Ok(result) => Json(json!({ "ok": true, "result": result })).into_response(),
             Err(reason) => refusal(Fault::Refuse(400, format!("Bad Request: {reason}"))),
         }
@@ -49,63 +50,75 @@ pub(super) async fn download(
     State(shared): State<Arc<Shared>>,
     Path((bot, name)): Path<(String, String)>,
 ) -> Result<Vec<u8>, StatusCode> {
-    shared
-        .record
-        .download(&name)
-        .filter(|_| bot == format!("bot{}", shared.state.borrow().token))
-        .ok_or(StatusCode::NOT_FOUND)
+    let content = shared.record.download(&name);
+    match content {
+        Some(content) if shared.is_own_bot(&bot) => Ok(content),
+        _ => Err(StatusCode::NOT_FOUND),
+    }
 }
 
-async fn result(
+impl Shared {
+    /// Whether a path's first segment holds this bot's token.
+    fn is_own_bot(&self, segment: &str) -> bool {
+        segment == format!("bot{}", self.state.borrow().token)
+    }
+}
+
+/// Carries out a method, whose name is in lower case. An error is the reason for a Bad Request.
+async fn perform(
     shared: &Shared,
     method: &str,
     request: &Value,
     file: Option<(String, Vec<u8>)>,
 ) -> Result<Value, &'static str> {
-    let (record, message_id) = (
-        &shared.record,
-        text(&request["message_id"]).unwrap_or_default(),
-    );
+    let record = &shared.record;
+    let message_id = text(&request["message_id"]).unwrap_or_default();
+    let done = Value::Bool(true);
     match method {
-        "getme" => {
-            return Ok(
-                json!({ "id": BOT_ID, "is_bot": true, "first_name": "Test", "username": "test_bot", "can_read_all_group_messages": false }),
-            );
-        }
+        "getme" => Ok(json!({
+            "id": BOT_ID,
+            "is_bot": true,
+            "first_name": "Test",
+            "username": "test_bot",
+            "can_read_all_group_messages": false,
+        })),
         "getwebhookinfo" => {
-            return Ok(json!({ "url": shared.state.borrow().webhook, "pending_update_count": 0 }));
+            Ok(json!({ "url": shared.state.borrow().webhook, "pending_update_count": 0 }))
         }
         "setwebhook" | "deletewebhook" => {
-            change(&shared.state, |telegram| {
-                telegram.webhook = text(&request["url"]).unwrap_or_default()
-            });
+            let url = text(&request["url"]).unwrap_or_default();
+            change(&shared.state, |telegram| telegram.webhook = url);
+            Ok(done)
         }
-        "getupdates" => return Ok(updates(&shared.state, request).await),
+        "getupdates" => Ok(updates(&shared.state, request).await),
         "getfile" => {
-            return Ok(
-                json!({ "file_path": format!("files/{}", text(&request["file_id"]).ok_or("invalid file_id")?) }),
-            );
+            let file_id = text(&request["file_id"]).ok_or("invalid file_id")?;
+            Ok(json!({ "file_path": format!("files/{file_id}") }))
         }
         "sendmessage" | "senddocument" | "sendphoto" => {
             let id = change(&shared.state, Telegram::next_id);
             record.post(message(id.to_string(), request, file)?);
-            return Ok(json!({ "message_id": id }));
+            Ok(json!({ "message_id": id }))
         }
-        "editmessagetext" => record
-            .edit(message(message_id, request, None)?)
-            .then_some(())
-            .ok_or("message to edit not found")?,
-        "deletemessage" => record
-            .remove(&message_id)
-            .then_some(())
-            .ok_or("message to delete not found")?,
-        "setmessagereaction" => record.react(
-            message_id,
-            text(&request["reaction"][0]["emoji"]).ok_or("REACTION_INVALID")?,
-        ),
-        _ => {}
+        "editmessagetext" => {
+            if !record.edit(message(message_id, request, None)?) {
+                return Err("message to edit not found");
+            }
+            Ok(done)
+        }
+        "deletemessage" => {
+            if !record.remove(&message_id) {
+                return Err("message to delete not found");
+            }
+            Ok(done)
+        }
+        "setmessagereaction" => {
+            let emoji = text(&request["reaction"][0]["emoji"]).ok_or("REACTION_INVALID")?;
+            record.react(message_id, emoji);
+            Ok(done)
+        }
+        _ => Ok(done),
     }
-    Ok(true.into())
 }
 
 fn refusal(fault: Fault) -> Response {
@@ -119,10 +132,16 @@ fn refusal(fault: Fault) -> Response {
         ),
         _ => (500, "Internal Server Error", Value::Null),
     };
-    let body = json!({ "ok": false, "error_code": code, "description": description, "parameters": parameters });
+    let body = json!({
+        "ok": false,
+        "error_code": code,
+        "description": description,
+        "parameters": parameters,
+    });
     (status(code), Json(body)).into_response()
 }
 
+/// Confirms the updates before the offset, and waits up to the timeout for others.
 async fn updates(state: &watch::Sender<Telegram>, parameters: &Value) -> Value {
     let offset = parameters["offset"].as_i64();
     change(state, |telegram| {
@@ -130,13 +149,24 @@ async fn updates(state: &watch::Sender<Telegram>, parameters: &Value) -> Value {
             .unconfirmed
             .retain(|update| update["update_id"].as_i64() >= offset)
     });
-    let some = when(state, |it| {
-        (!it.unconfirmed.is_empty()).then(|| it.unconfirmed.iter().take(100).cloned().collect())
+    let batch = when(state, |telegram| {
+        let batch: Vec<_> = telegram
+            .unconfirmed
+            .iter()
+            .take(MAX_UPDATES)
+            .cloned()
+            .collect();
+        (!batch.is_empty()).then_some(batch)
     });
-    let hold = Duration::from_secs(parameters["timeout"].as_u64().unwrap_or(0));
-    Value::Array(tokio::time::timeout(hold, some).await.unwrap_or_default())
+    let timeout = Duration::from_secs(parameters["timeout"].as_u64().unwrap_or(0));
+    Value::Array(
+        tokio::time::timeout(timeout, batch)
+            .await
+            .unwrap_or_default(),
+    )
 }
 
+/// The message that a request to send or edit would show, if Telegram would accept it.
 fn message(
     id: String,
     request: &Value,
@@ -158,26 +188,30 @@ fn message(
         return Err("message thread not found");
     }
     let keys = items(&request["reply_markup"]["inline_keyboard"]).flat_map(items);
-    let buttons = keys.map(|key| {
-        text(&key["text"])
-            .zip(text(&key["callback_data"]).filter(|it| it.len() <= MAX_BUTTON_BYTES))
-    });
+    let buttons: Option<Vec<_>> = keys.map(button).collect();
     Ok(Posted {
         id,
         chat_id: text(&request["chat_id"]).ok_or("chat not found")?,
         thread_id: text(&request["message_thread_id"]),
         text: shown,
-        buttons: buttons
-            .collect::<Option<_>>()
-            .ok_or("BUTTON_DATA_INVALID")?,
+        buttons: buttons.ok_or("BUTTON_DATA_INVALID")?,
         file,
         request: request.clone(),
     })
 }
 
-/// `None` unless every tag is one of Telegram's, and is closed in order.
+/// A key's label and token, if both are valid.
+fn button(key: &Value) -> Option<(String, String)> {
+    let label = text(&key["text"])?;
+    let token = text(&key["callback_data"])?;
+    (token.len() <= MAX_BUTTON_BYTES).then_some((label, token))
+}
+
+/// The text that people see. It is `None` unless every tag is one of Telegram's and closed in
+/// order.
 fn visible(html: &str) -> Option<String> {
-    let (mut pieces, mut open) = (html.split('<'), Vec::new());
+    let mut pieces = html.split('<');
+    let mut open = Vec::new();
     let mut text = pieces.next()?.to_owned();
     for piece in pieces {
         let (tag, rest) = piece.split_once('>')?;
@@ -190,10 +224,13 @@ fn visible(html: &str) -> Option<String> {
         }
         text += rest;
     }
-    open.is_empty().then(|| {
-        text.replace("&lt;", "<")
-            .replace("&gt;", ">")
-            .replace("&quot;", "\"")
-            .replace("&amp;", "&")
-    })
+    if !open.is_empty() {
+        return None;
+    }
+    let unescaped = text
+        .replace("&lt;", "<")
+        .replace("&gt;", ">")
+        .replace("&quot;", "\"")
+        .replace("&amp;", "&");
+    Some(unescaped)
 }

@@ -1,3 +1,5 @@
+//! A stand-in for Telegram, and what a test can make its users do.
+
 mod api;
 mod stand_in;
 
@@ -13,18 +15,23 @@ use tokio::sync::watch;
 use crate::server::{Server, change, now, overlaid, patiently, when};
 use crate::{Posted, Record};
 
-/// A Bot API server for one bot, `@test_bot`. Like the real one, it keeps updates until they are confirmed, and
-/// refuses broken HTML, texts that are blank or too long, and General's thread id.
+const MENTION: &str = "@test_bot";
+
+/// A Bot API server for one bot, `@test_bot`. Like the real one, it keeps updates until they are
+/// confirmed, and refuses broken HTML, texts that are blank or too long, and General's thread id.
 ///
 /// ```no_run
 /// use lanegate_testkit::{FakeModel, FakeTelegram, Script};
 ///
 /// # async fn test(home: &std::path::Path) -> Result<(), lanegate::BoxError> {
-/// let (telegram, model) = (FakeTelegram::start().await, FakeModel::start().await);
+/// let telegram = FakeTelegram::start().await;
+/// let model = FakeModel::start().await;
 /// let config = format!(
 ///     "telegram = {{ token = '{}', api_url = '{}', allow_users = [7] }}
 ///      agent = {{ provider = 'openai', model = 'any', base_url = '{}' }}",
-///     telegram.token(), telegram.url(), model.url(),
+///     telegram.token(),
+///     telegram.url(),
+///     model.url(),
 /// );
 /// std::fs::write(home.join("config.toml"), config)?;
 /// let running = lanegate::Gateway::new().start(home).await?;
@@ -90,7 +97,7 @@ impl FakeTelegram {
         self.shared.state.borrow().token.clone()
     }
 
-    /// `user` writes in a DM. Gives the message.
+    /// `user` writes in a DM. Returns the message as the Bot API shows it.
     pub fn say(&self, user: i64, text: &str) -> Value {
         self.say_with(user, text, json!({}))
     }
@@ -98,11 +105,9 @@ impl FakeTelegram {
     /// `user` writes in a forum: in a topic, or with `None` in General.
     pub fn say_in_forum(&self, user: i64, chat: i64, topic: Option<i64>, text: &str) -> Value {
         let chat = json!({ "id": chat, "type": "supergroup", "title": "Team", "is_forum": true });
-        self.say_with(
-            user,
-            text,
-            json!({ "chat": chat, "message_thread_id": topic, "is_topic_message": topic.map(|_| true) }),
-        )
+        let mut fields = topic_fields(topic);
+        fields["chat"] = chat;
+        self.say_with(user, text, fields)
     }
 
     /// Like [`say`](Self::say), with `fields` laid over the message. A null removes a field.
@@ -114,8 +119,10 @@ impl FakeTelegram {
             "from": person(user),
             "text": text,
         });
-        if let Some((before, _)) = text.split_once("@test_bot") {
-            message["entities"] = json!([{ "type": "mention", "offset": before.encode_utf16().count(), "length": 9 }]);
+        if let Some((before, _)) = text.split_once(MENTION) {
+            let offset = before.encode_utf16().count();
+            let mention = json!({ "type": "mention", "offset": offset, "length": MENTION.len() });
+            message["entities"] = json!([mention]);
         }
         let message = overlaid(message, fields);
         self.push(json!({ "message": message }));
@@ -133,32 +140,31 @@ impl FakeTelegram {
 
     /// The value for a message's `document`, `voice` or the like, or for one size of its `photo`.
     pub fn file(&self, name: &str, media_type: &str, content: &[u8]) -> Value {
-        json!({ "file_id": self.host(content), "file_name": name, "mime_type": media_type, "file_size": content.len() })
+        json!({
+            "file_id": self.host(content),
+            "file_name": name,
+            "mime_type": media_type,
+            "file_size": content.len(),
+        })
     }
 
     /// `user` presses the button with this label.
     pub fn press(&self, user: i64, under: &Posted, label: &str) {
-        let (id, chat) = (
-            under.id.parse::<i64>().ok(),
-            under.chat_id.parse::<i64>().unwrap_or_default(),
-        );
-        let topic = under
-            .thread_id
-            .as_ref()
-            .and_then(|topic| topic.parse::<i64>().ok());
-        let chat = json!({ "id": chat, "type": if chat < 0 { "supergroup" } else { "private" }, "is_forum": topic.is_some() });
-        let message = json!({ "message_id": id, "date": now().as_secs(), "chat": chat });
-        let message = overlaid(
-            message,
-            json!({ "message_thread_id": topic, "is_topic_message": topic.map(|_| true) }),
-        );
-        let (id, data) = (
-            change(&self.shared.state, Telegram::next_id).to_string(),
-            under.token_of(label).expect("such a button"),
-        );
-        self.push(
-            json!({ "callback_query": { "id": id, "from": person(user), "message": message, "data": data } }),
-        );
+        let chat_id: i64 = under.chat_id.parse().unwrap_or_default();
+        let topic = under.thread_id().and_then(|topic| topic.parse().ok());
+        let chat_type = if chat_id < 0 { "supergroup" } else { "private" };
+        let message = json!({
+            "message_id": under.id.parse::<i64>().ok(),
+            "date": now().as_secs(),
+            "chat": { "id": chat_id, "type": chat_type, "is_forum": topic.is_some() },
+        });
+        let query = json!({
+            "id": change(&self.shared.state, Telegram::next_id).to_string(),
+            "from": person(user),
+            "message": overlaid(message, topic_fields(topic)),
+            "data": under.token_of(label).expect("a button with this label"),
+        });
+        self.push(json!({ "callback_query": query }));
     }
 
     /// Registers a webhook as another program would, so that polls fail. An empty `url` removes it.
@@ -175,13 +181,10 @@ impl FakeTelegram {
 
     /// Waits until the bot has confirmed every update.
     pub async fn all_confirmed(&self) {
-        patiently(
-            "every update to be confirmed",
-            when(&self.shared.state, |it| {
-                it.unconfirmed.is_empty().then_some(())
-            }),
-        )
-        .await;
+        let confirmed = when(&self.shared.state, |telegram| {
+            telegram.unconfirmed.is_empty().then_some(())
+        });
+        patiently("every update to be confirmed", confirmed).await;
     }
 }
 
@@ -189,6 +192,14 @@ impl Telegram {
     fn next_id(&mut self) -> i64 {
         self.last_id += 1;
         self.last_id
+    }
+}
+
+/// The fields that put a message into a forum's topic. A message in General has none.
+fn topic_fields(topic: Option<i64>) -> Value {
+    match topic {
+        Some(topic) => json!({ "message_thread_id": topic, "is_topic_message": true }),
+        None => json!({}),
     }
 }
 

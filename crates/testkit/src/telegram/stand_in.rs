@@ -1,3 +1,5 @@
+//! Lets the conformance suite drive the stand-in for Telegram.
+
 use lanegate::{Change, Gateway, async_trait};
 use serde_json::{Value, json};
 
@@ -54,13 +56,14 @@ impl StandIn for FakeTelegram {
     }
 
     async fn shown(&self, place: Place) -> Vec<Posted> {
-        let chat = topic(place)
-            .map_or(user(Person::Member), |_| FORUM)
-            .to_string();
+        let chat = match topic(place) {
+            Some(_) => FORUM.to_string(),
+            None => user(Person::Member).to_string(),
+        };
         let thread = topic(place).map(|topic| topic.to_string());
         self.posted()
             .into_iter()
-            .filter(|it| it.chat_id == chat && it.thread_id == thread)
+            .filter(|posted| posted.chat_id == chat && posted.thread_id == thread)
             .collect()
     }
 
@@ -83,9 +86,10 @@ impl StandIn for FakeTelegram {
                 let update = self.shared.state.borrow().last_update.clone();
                 self.push(update);
             }
-            Trouble::Garbage => [json!({ "new_kind": {} }), json!({ "message": 7 })]
-                .into_iter()
-                .for_each(|it| self.push(it)),
+            Trouble::Garbage => {
+                self.push(json!({ "new_kind": {} }));
+                self.push(json!({ "message": 7 }));
+            }
         }
         true
     }
@@ -112,8 +116,13 @@ impl StandIn for FakeTelegram {
     }
 
     async fn change(&self, message_id: &str, change: &Change) -> bool {
-        let (member, id) = (user(Person::Member), message_id.parse::<i64>().ok());
-        let head = json!({ "message_id": id, "date": now().as_secs(), "chat": { "id": member, "type": "private" } });
+        let member = user(Person::Member);
+        let id = message_id.parse::<i64>().ok();
+        let head = json!({
+            "message_id": id,
+            "date": now().as_secs(),
+            "chat": { "id": member, "type": "private" },
+        });
         let list = |emoji| json!([{ "type": "emoji", "emoji": emoji }]);
         let (kind, fields) = match change {
             Change::ReactionAdded(emoji) => (
