@@ -1,5 +1,6 @@
 //! An external agent behind the gateway.
 
+use crate::support::assert_contains_all;
 use crate::world::{OTHER, USER, World};
 
 async fn with_agent(config: &str) -> World {
@@ -11,11 +12,10 @@ async fn with_agent(config: &str) -> World {
     world
 }
 
-/// The agent's session, and the prompt that it got.
+/// Sends a message, and returns the id of the agent's session and the prompt that it got.
 async fn say(world: &World, user: i64, text: &str) -> (String, String) {
-    world
-        .outcome_is(&world.telegram.say(user, text), "replied")
-        .await;
+    let message = world.telegram.say(user, text);
+    world.outcome_is(&message, "replied").await;
     world.all_sent().await;
     let reply = world.texts_in(user).pop().unwrap();
     reply
@@ -77,10 +77,8 @@ async fn its_permission_requests_meet_hooks_and_then_a_person() {
                 .telegram
                 .press(USER, &world.prompt(number).await, label)
         };
-        assert_eq!(
-            tokio::join!(say(&world, USER, "run push"), press).0.1,
-            chosen
-        );
+        let ((_, reply), ()) = tokio::join!(say(&world, USER, "run push"), press);
+        assert_eq!(reply, chosen);
     }
     assert_eq!(say(&world, USER, "run push").await.1, "allow once");
 }
@@ -90,10 +88,8 @@ async fn a_dead_agent_is_named_and_started_again_with_the_history() {
     let world = with_agent("").await;
     let _gateway = world.run();
     say(&world, USER, "remember").await;
-    let why = world
-        .outcome_is(&world.telegram.say(USER, "die"), "failed")
-        .await
-        .to_string();
+    let message = world.telegram.say(USER, "die");
+    let why = world.outcome_is(&message, "failed").await.to_string();
     assert!(why.contains("the agent `python3`: it has died"), "{why}");
     let (_, prompt) = say(&world, USER, "again").await;
     assert!(
@@ -127,19 +123,11 @@ async fn each_file_of_a_request_is_approved_by_itself() {
             .telegram
             .press(USER, &world.prompt(1).await, "Approve once");
         let second = world.prompt(2).await;
-        assert!(
-            ["action: delete", "path: /b"]
-                .iter()
-                .all(|it| second.text().contains(it)),
-            "{}",
-            second.text()
-        );
+        assert_contains_all(second.text(), &["action: delete", "path: /b"]);
         world.telegram.press(USER, &second, "Deny");
     };
-    assert_eq!(
-        tokio::join!(say(&world, USER, "run rm /a /b"), answer).0.1,
-        "reject once"
-    );
+    let ((_, reply), ()) = tokio::join!(say(&world, USER, "run rm /a /b"), answer);
+    assert_eq!(reply, "reject once");
 }
 
 #[tokio::test]

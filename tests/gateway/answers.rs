@@ -15,9 +15,8 @@ fn says_and_calls(words: &str, tool: &str, args: &Value) -> Script {
 
 async fn answer_to(world: &World, text: &str) -> Vec<String> {
     let before = world.texts_in(USER).len();
-    world
-        .outcome_is(&world.telegram.say(USER, text), "replied")
-        .await;
+    let message = world.telegram.say(USER, text);
+    world.outcome_is(&message, "replied").await;
     world.all_sent().await;
     world.texts_in(USER).split_off(before)
 }
@@ -122,9 +121,8 @@ async fn an_answer_that_is_not_whole_says_so() {
     );
 
     world.model.script("rude", ended("", "content_filter"));
-    world
-        .outcome_is(&world.telegram.say(USER, "rude"), "failed")
-        .await;
+    let message = world.telegram.say(USER, "rude");
+    world.outcome_is(&message, "failed").await;
     world
         .telegram
         .wait_for("content filter stopped this answer")
@@ -136,7 +134,11 @@ async fn an_answer_that_is_not_whole_says_so() {
 #[tokio::test]
 async fn cached_tokens_are_in_the_usage() {
     let (world, _gateway) = World::running("").await;
-    let usage = json!({ "prompt_tokens": 90, "completion_tokens": 1, "prompt_tokens_details": { "cached_tokens": 64 } });
+    let usage = json!({
+        "prompt_tokens": 90,
+        "completion_tokens": 1,
+        "prompt_tokens_details": { "cached_tokens": 64 },
+    });
     world.model.script(
         "hi",
         Script::Body(json!({ "choices": [{ "message": { "content": "Hi." } }], "usage": usage })),
@@ -144,10 +146,8 @@ async fn cached_tokens_are_in_the_usage() {
     answer_to(&world, "hi").await;
     world.telegram.say(USER, "/usage");
     world.telegram.wait_for("90 tokens in (64 cached)").await;
-    assert_eq!(
-        world.json(&["usage"]).await["models"][0]["cache_read_tokens"],
-        64
-    );
+    let listing = world.json(&["usage"]).await;
+    assert_eq!(listing["models"][0]["cache_read_tokens"], 64);
 }
 
 #[tokio::test]
@@ -156,9 +156,8 @@ async fn a_turn_that_is_cut_before_any_word_still_remembers_its_tool_calls() {
     let _gateway = world.run();
     let cut = json!({ "choices": [{ "message": { "content": "" }, "finish_reason": "length" }] });
     world.model.script("refunded", Script::Body(cut));
-    world
-        .outcome_is(&world.begin_command("echo refunded"), "failed")
-        .await;
+    let message = world.begin_command("echo refunded");
+    world.outcome_is(&message, "failed").await;
     answer_to(&world, "next").await;
     assert!(world.conversation()[1].contains("echo refunded"));
 }

@@ -4,12 +4,13 @@ use lanegate_testkit::Script;
 use lanegate_testkit::conformance::{Person, Place, StandIn};
 use serde_json::{Value, json};
 
-use crate::support::eventually;
+use crate::support::nth_shown;
 use crate::world::{OTHER, STRANGER, USER, World};
 
 pub(crate) const WATCH: &str = r#"
 def register(ctx):
-    for hook in ("on_human_input_request", "on_human_input_resolved", "pre_approval_request", "post_approval_response"):
+    for hook in ("on_human_input_request", "on_human_input_resolved",
+                 "pre_approval_request", "post_approval_response"):
         ctx.register_hook(hook, lambda hook=hook, **seen: record(hook=hook, **seen))
 "#;
 const COUNT: &str = "echo ran >> count";
@@ -21,18 +22,19 @@ async fn watched(config: &str) -> World {
 }
 
 /// Each hook's name, with its outcome if it has one.
-async fn heard(world: &World, count: usize) -> Vec<String> {
-    let words = |it: &Value| {
-        Vec::from_iter(
-            ["hook", "outcome", "choice"]
-                .iter()
-                .filter_map(|key| it[key].as_str()),
-        )
-        .join(" ")
+async fn fired(world: &World, count: usize) -> Vec<String> {
+    let describe = |record: &Value| {
+        let fields = ["hook", "outcome", "choice"];
+        let words: Vec<_> = fields
+            .iter()
+            .filter_map(|key| record[key].as_str())
+            .collect();
+        words.join(" ")
     };
-    world.records(count).await.iter().map(words).collect()
+    world.records(count).await.iter().map(describe).collect()
 }
 
+/// How many times the command [`COUNT`] has run.
 fn runs(world: &World) -> usize {
     world.read("work/count").lines().count()
 }
@@ -40,12 +42,16 @@ fn runs(world: &World) -> usize {
 #[tokio::test]
 async fn a_press_or_a_typed_answer_passes_the_held_lane_on_every_platform() {
     let world = World::with_tools(
-        "telegram.allow_users = [7]\ndiscord.pace = false\nslack.pace = false\nlimits.concurrent_turns = 1",
+        "telegram.allow_users = [7]
+         discord.pace = false
+         slack.pace = false
+         limits.concurrent_turns = 1",
     )
     .await;
     let mut gateway = world.run();
     gateway.logs("discord: connected").await;
-    let (place, mut expected) = (Place::Thread(1), 0);
+    let place = Place::Thread(1);
+    let mut expected = 0;
     for platform in [
         &world.telegram as &dyn StandIn,
         &world.discord,
@@ -55,21 +61,8 @@ async fn a_press_or_a_typed_answer_passes_the_held_lane_on_every_platform() {
             .into_iter()
             .enumerate()
         {
-            let shown = async |words: &str| {
-                let nth = async || {
-                    platform
-                        .shown(place)
-                        .await
-                        .into_iter()
-                        .filter(|it| it.text().contains(words))
-                        .nth(number)
-                };
-                eventually(words, nth).await
-            };
-            world.model.script(
-                "work",
-                Script::call("terminal", json!({ "command": COUNT })),
-            );
+            let shown = async |words| nth_shown(platform, place, words, number).await;
+            world.script_command("work", COUNT);
             platform.write(Person::Member, place, "work").await;
             let prompt = shown("May I use terminal?").await;
             if answer.starts_with('!') {
@@ -81,7 +74,9 @@ async fn a_press_or_a_typed_answer_passes_the_held_lane_on_every_platform() {
                     .await;
             }
             shown("re: ").await;
-            expected += usize::from(number < 2);
+            if matches!(answer, "Approve once" | "!approve") {
+                expected += 1;
+            }
             assert_eq!(runs(&world), expected, "{answer}");
         }
     }
@@ -90,11 +85,9 @@ async fn a_press_or_a_typed_answer_passes_the_held_lane_on_every_platform() {
 #[tokio::test]
 async fn a_refused_press_leaves_it_waiting_and_a_button_works_once() {
     let world = watched("telegram.admins = [5]").await;
-    let (_gateway, telegram) = (world.run(), &world.telegram);
-    world.model.script(
-        "work",
-        Script::call("terminal", json!({ "command": COUNT })),
-    );
+    let _gateway = world.run();
+    let telegram = &world.telegram;
+    world.script_command("work", COUNT);
     let work = telegram.say_in_forum(USER, -100, Some(7), "@test_bot work");
     let prompt = world.prompt(1).await;
     telegram.press(STRANGER, &prompt, "Approve once");
@@ -117,12 +110,8 @@ async fn a_refused_press_leaves_it_waiting_and_a_button_works_once() {
     world.prompt(2).await;
     telegram.press(USER, &prompt, "Approve once");
     telegram.say(USER, "/deny not today");
-    assert!(
-        world.result_of(&again).await["error"]
-            .as_str()
-            .unwrap()
-            .ends_with("not today")
-    );
+    let result = world.result_of(&again).await;
+    assert!(result["error"].as_str().unwrap().ends_with("not today"));
     assert_eq!(runs(&world), 1);
     assert!(
         !json!(world.records(8).await)
@@ -137,12 +126,10 @@ async fn someone_who_is_let_in_by_allow_all_may_deny_but_never_approve() {
     let _gateway = world.run();
     let work = world.begin_command(COUNT);
     world.prompt(1).await;
-    world
-        .outcome_is(&world.telegram.say(USER, "yes"), "unauthorized")
-        .await;
-    world
-        .outcome_is(&world.telegram.say(USER, "no"), "answered")
-        .await;
+    let message = world.telegram.say(USER, "yes");
+    world.outcome_is(&message, "unauthorized").await;
+    let message = world.telegram.say(USER, "no");
+    world.outcome_is(&message, "answered").await;
     world.outcome_is(&work, "replied").await;
     assert_eq!(runs(&world), 0);
 }
@@ -170,30 +157,25 @@ async fn session_and_always_cover_that_very_command_until_new_or_a_revocation() 
     world.result_of(&world.begin_command(COUNT)).await;
     let standing = world.json(&["approvals"]).await;
     assert_eq!(standing[0]["rule"], format!("terminal {COUNT}"));
-    assert_eq!(
-        world
-            .cli(&["approvals", "revoke", &standing[0]["id"].to_string()])
-            .await
-            .out,
-        "Revoked: 1\n"
-    );
+    let output = world
+        .cli(&["approvals", "revoke", &standing[0]["id"].to_string()])
+        .await;
+    assert_eq!(output.out, "Revoked: 1\n");
     asks(4, COUNT, "no").await;
     assert_eq!(runs(&world), 4);
 }
 
 #[tokio::test]
-async fn hooks_hear_once_of_a_timeout_and_of_a_stop_and_never_of_a_secret() {
+async fn hooks_fire_once_for_a_timeout_and_for_a_stop_and_never_see_a_secret() {
     // The wait for a person outlasts the turn's deadline, and must not count against it.
     let deadlines = "approvals.timeout = '6s'\nagent.timeout = '5s'";
     let world = watched(deadlines).await;
     let gateway = world.run();
     let command = "PASSWORD=CANARY-typed echo ran >> count";
-    assert!(
-        world
-            .error_of("terminal", json!({ "command": command }))
-            .await
-            .starts_with("Nobody has approved")
-    );
+    let error = world
+        .error_of("terminal", json!({ "command": command }))
+        .await;
+    assert!(error.starts_with("Nobody has approved"));
     world.records(4).await;
     gateway.terminate().await;
 
@@ -208,29 +190,30 @@ async fn hooks_hear_once_of_a_timeout_and_of_a_stop_and_never_of_a_secret() {
     world.telegram.say(USER, "/approve");
     world.telegram.wait_for("Nothing is waiting").await;
 
-    let pair = |outcome| {
-        let ends = ["post_approval_response", "on_human_input_resolved"]
-            .map(|hook| format!("{hook} {outcome}"));
+    let hooks_for = |outcome| {
         [
-            ["pre_approval_request", "on_human_input_request"].map(str::to_owned),
-            ends,
+            "pre_approval_request".to_owned(),
+            "on_human_input_request".to_owned(),
+            format!("post_approval_response {outcome}"),
+            format!("on_human_input_resolved {outcome}"),
         ]
-        .concat()
     };
     assert_eq!(
-        heard(&world, 8).await,
-        [pair("timeout"), pair("cancelled")].concat()
+        fired(&world, 8).await,
+        [hooks_for("timeout"), hooks_for("cancelled")].concat()
     );
     let records = world.records(8).await;
     assert_eq!(records[1]["prompt"], "PASSWORD=[secret] echo ran >> count");
     assert_eq!(records[1]["request_id"], records[3]["request_id"]);
-    assert!(!json!(records).to_string().contains("CANARY") && runs(&world) == 0);
+    assert!(!json!(records).to_string().contains("CANARY"));
+    assert_eq!(runs(&world), 0);
 }
 
 #[tokio::test]
 async fn words_from_before_a_prompt_do_not_answer_it_and_a_crash_makes_it_void() {
     let world = World::with_tools("").await;
-    let (gateway, hold) = (world.run(), world.model.hold("go on"));
+    let gateway = world.run();
+    let hold = world.model.hold("go on");
     let work = world.begin_command(COUNT);
     let early = world.telegram.say(USER, "yes");
     world.outcome_is(&early, "pending").await;
@@ -238,10 +221,7 @@ async fn words_from_before_a_prompt_do_not_answer_it_and_a_crash_makes_it_void()
     let prompt = world.prompt(1).await;
     gateway.kill().await;
 
-    world.model.script(
-        "go on",
-        Script::call("terminal", json!({ "command": COUNT })),
-    );
+    world.script_command("go on", COUNT);
     let _gateway = world.run();
     world.prompt(2).await;
     world.telegram.press(USER, &prompt, "Approve once");
@@ -255,12 +235,9 @@ async fn words_from_before_a_prompt_do_not_answer_it_and_a_crash_makes_it_void()
 async fn identical_prompts_of_two_subagents_join() {
     let world = watched("").await;
     let _gateway = world.run();
-    (0..2).for_each(|_| {
-        world.model.script(
-            "chore",
-            Script::call("terminal", json!({ "command": COUNT })),
-        )
-    });
+    for _ in 0..2 {
+        world.script_command("chore", COUNT);
+    }
     let work = world.begin_call(
         "delegate_task",
         json!({ "tasks": [{ "goal": "chore 1" }, { "goal": "chore 2" }] }),
@@ -272,19 +249,16 @@ async fn identical_prompts_of_two_subagents_join() {
         })
         .await;
     world.telegram.press(USER, &prompt, "Approve once");
-    assert_eq!(
-        world.result_of(&work).await["results"][1]["status"],
-        "completed"
-    );
-    assert_eq!((runs(&world), heard(&world, 4).await.len()), (2, 4));
-    assert_eq!(
-        world
-            .texts_in(USER)
-            .iter()
-            .filter(|text| text.starts_with("May I"))
-            .count(),
-        1
-    );
+    let result = world.result_of(&work).await;
+    assert_eq!(result["results"][1]["status"], "completed");
+    assert_eq!(runs(&world), 2);
+    assert_eq!(fired(&world, 4).await.len(), 4);
+    let count = world
+        .texts_in(USER)
+        .iter()
+        .filter(|text| text.starts_with("May I"))
+        .count();
+    assert_eq!(count, 1);
 }
 
 #[tokio::test]
@@ -302,7 +276,8 @@ async fn smart_mode_asks_a_person_only_in_doubt_and_only_then_fires_the_human_ho
         .script("ESCALATE", Script::Answer("I would not APPROVE".into()));
     world.begin_command(COUNT);
     world.prompt(1).await;
-    let (before, after) = ("pre_approval_request", "post_approval_response");
+    let before = "pre_approval_request";
+    let after = "post_approval_response";
     let expected = [
         before,
         &format!("{after} smart_approve"),
@@ -311,26 +286,18 @@ async fn smart_mode_asks_a_person_only_in_doubt_and_only_then_fires_the_human_ho
         before,
         "on_human_input_request",
     ];
-    assert_eq!(heard(&world, 6).await, expected);
+    assert_eq!(fired(&world, 6).await, expected);
     assert_eq!(runs(&world), 1);
 }
 
 #[tokio::test]
 async fn the_console_asks_too_unless_nobody_is_at_it() {
     let world = World::with_tools("").await;
-    (0..2).for_each(|_| {
-        world.model.script(
-            "work",
-            Script::call("terminal", json!({ "command": COUNT })),
-        )
-    });
-    assert!(
-        world
-            .cli(&["chat", "-q", "work"])
-            .await
-            .out
-            .contains("Nobody has approved")
-    );
+    for _ in 0..2 {
+        world.script_command("work", COUNT);
+    }
+    let printed = world.cli(&["chat", "-q", "work"]).await;
+    assert!(printed.out.contains("Nobody has approved"));
     let output = world.cli_with_input(&["chat"], "work\nyes\n").await;
     assert!(
         output.err.contains("May I use terminal?") && output.out.contains("exit_code"),
@@ -342,12 +309,9 @@ async fn the_console_asks_too_unless_nobody_is_at_it() {
 }
 
 #[tokio::test]
-async fn a_piped_console_is_not_held_up_by_a_line_that_is_no_answer() {
+async fn a_piped_console_is_not_held_up_by_a_line_that_is_not_an_answer() {
     let world = World::with_tools("").await;
-    world.model.script(
-        "work",
-        Script::call("terminal", json!({ "command": COUNT })),
-    );
+    world.script_command("work", COUNT);
     let output = world.cli_with_input(&["chat"], "work\nhello\n").await;
     assert!(
         output.err.contains("Nobody can answer") && output.out.ends_with("re: hello\n"),
@@ -360,7 +324,16 @@ async fn a_piped_console_is_not_held_up_by_a_line_that_is_no_answer() {
 #[tokio::test]
 async fn an_approval_never_overtakes_an_earlier_denial_or_stop() {
     let world = World::with_tools("plugins.enabled = ['slow']").await;
-    world.plugin("slow", "def register(ctx): ctx.register_hook('pre_gateway_dispatch', lambda event: time.sleep(0.3 * (event.text in ('no', '/deny', '/stop'))))");
+    // The hook delays each refusal, which gives the approval behind it a chance to overtake.
+    let delay_refusals = r#"
+def delay(event):
+    if event.text in ("no", "/deny", "/stop"):
+        time.sleep(0.3)
+
+def register(ctx):
+    ctx.register_hook("pre_gateway_dispatch", delay)
+"#;
+    world.plugin("slow", delay_refusals);
     let _gateway = world.run();
     for (number, refusal, outcome) in [
         (1, "no", "replied"),
@@ -370,9 +343,8 @@ async fn an_approval_never_overtakes_an_earlier_denial_or_stop() {
         let work = world.begin_command(COUNT);
         world.prompt(number).await;
         world.telegram.say(USER, refusal);
-        world
-            .outcome_is(&world.telegram.say(USER, "/approve"), "command")
-            .await;
+        let message = world.telegram.say(USER, "/approve");
+        world.outcome_is(&message, "command").await;
         world.outcome_is(&work, outcome).await;
     }
     assert_eq!(runs(&world), 0);
@@ -392,22 +364,12 @@ async fn a_waiting_prompt_holds_no_permit_names_every_file_and_takes_no_chatter_
     let work = world
         .telegram
         .say_in_forum(USER, -100, Some(7), "@test_bot work");
-    assert!(
-        world
-            .prompt(1)
-            .await
-            .text()
-            .contains("Delete File: precious")
-    );
-    world
-        .outcome_is(
-            &world.telegram.say_in_forum(USER, -100, Some(7), "yes"),
-            "not_mentioned",
-        )
-        .await;
-    world
-        .outcome_is(&world.telegram.say(OTHER, "hi"), "replied")
-        .await;
+    let prompt = world.prompt(1).await;
+    assert!(prompt.text().contains("Delete File: precious"));
+    let message = world.telegram.say_in_forum(USER, -100, Some(7), "yes");
+    world.outcome_is(&message, "not_mentioned").await;
+    let message = world.telegram.say(OTHER, "hi");
+    world.outcome_is(&message, "replied").await;
     world
         .telegram
         .say_in_forum(USER, -100, Some(7), "@test_bot rather not");

@@ -1,5 +1,6 @@
 //! Discovery, and the commands for people who write plugins.
 
+use crate::support::assert_contains_all;
 use crate::world::World;
 
 const QUIET: &str = "def register(ctx): ctx.register_hook('pre_gateway_dispatch', lambda: None)";
@@ -19,7 +20,8 @@ async fn two_folders_with_one_name_are_an_error_that_names_both() {
             let refused = world.cli(&[command]).await;
             let both = refused.err.contains(original)
                 && refused.err.contains(manifest.rsplit_once('/').unwrap().0);
-            assert!(refused.code == Some(1) && both, "{}", refused.err);
+            assert_eq!(refused.code, Some(1), "{}", refused.err);
+            assert!(both, "{}", refused.err);
         }
     }
 }
@@ -72,20 +74,12 @@ async fn check_and_doctor_name_each_fault() {
     for command in [&["check"][..], &["hooks", "doctor"]] {
         let output = world.cli(command).await;
         assert_eq!(output.code, Some(1));
-        named.iter().for_each(|words| {
-            assert!(
-                output.out.contains(words),
-                "no {words:?} in:\n{}",
-                output.out
-            )
-        });
+        assert_contains_all(&output.out, &named);
     }
     let listed = world.cli(&["hooks", "list"]).await.out;
-    assert!(
-        ["plugins/typo", "failed: ModuleNotFoundError", "disabled"]
-            .iter()
-            .all(|words| listed.contains(words)),
-        "{listed}"
+    assert_contains_all(
+        &listed,
+        &["plugins/typo", "failed: ModuleNotFoundError", "disabled"],
     );
 }
 
@@ -110,8 +104,8 @@ async fn manifests_read_the_same_however_they_were_saved() {
         .as_array()
         .unwrap()
         .iter()
-        .filter(|it| it["state"] == "active")
-        .map(|it| it["hook"].as_str().unwrap());
+        .filter(|handler| handler["state"] == "active")
+        .map(|handler| handler["hook"].as_str().unwrap());
     assert_eq!(
         active.collect::<Vec<_>>(),
         [
@@ -142,14 +136,15 @@ async fn a_new_plugin_passes_its_test_and_answers() {
     let tried = world
         .json(&["hooks", "test", "post_gateway_admission", "--text", "ping"])
         .await;
-    assert_eq!(
-        [&tried["hooks"][0]["verdict"], &tried["result"]],
-        ["handled", "handled, with the reply \"pong 1\""]
-    );
+    assert_eq!(tried["hooks"][0]["verdict"], "handled");
+    assert_eq!(tried["result"], "handled, with the reply \"pong 1\"");
     let asked = world.cli(&["chat", "-q", "ping"]).await;
     assert_eq!(
-        [asked.out, asked.err],
-        ["pong 1\n", "Goodbye.\n"],
+        asked.out, "pong 1\n",
+        "the trial's count must not be stored"
+    );
+    assert_eq!(
+        asked.err, "Goodbye.\n",
         "the trial's count must not be stored"
     );
 }
@@ -159,7 +154,10 @@ async fn hooks_test_fires_one_name_shows_its_effects_and_fails_with_the_hook() {
     let world = World::new("plugins.enabled = ['p']").await;
     world.plugin(
         "p",
-        "def register(ctx): ctx.register_hook('on_session_end', lambda route: ctx.send(route, 'ended'))",
+        "
+def register(ctx):
+    ctx.register_hook('on_session_end', lambda route: ctx.send(route, 'ended'))
+",
     );
     world.gateway_hook(
         "hooks/bad",
@@ -179,30 +177,21 @@ async fn hooks_test_fires_one_name_shows_its_effects_and_fails_with_the_hook() {
             "9",
         ])
         .await;
+    assert_eq!(good.code, Some(0), "{}", good.out);
     assert!(
-        good.code == Some(0)
-            && good
-                .out
-                .contains("would send to telegram chat -5 thread 9: \"ended\""),
+        good.out
+            .contains("would send to telegram chat -5 thread 9: \"ended\""),
         "{}",
         good.out
     );
     let bad = world.cli(&["hooks", "test", "agent:end"]).await;
-    assert!(
-        bad.code == Some(1)
-            && bad.out.contains("KeyError: 'gone'")
-            && !bad.out.contains("would send"),
-        "{}",
-        bad.out
-    );
-    assert!(
-        world
-            .cli(&["hooks", "test", "agent:edn"])
-            .await
-            .err
-            .contains("Did you mean `agent:end`?")
-    );
-    assert!(world.telegram.posted().is_empty() && !world.path("lanegate.db").exists());
+    assert_eq!(bad.code, Some(1), "{}", bad.out);
+    assert!(bad.out.contains("KeyError: 'gone'"), "{}", bad.out);
+    assert!(!bad.out.contains("would send"), "{}", bad.out);
+    let output = world.cli(&["hooks", "test", "agent:edn"]).await;
+    assert!(output.err.contains("Did you mean `agent:end`?"));
+    assert!(world.telegram.posted().is_empty());
+    assert!(!world.path("lanegate.db").exists());
 }
 
 #[tokio::test]
@@ -217,30 +206,20 @@ def register(ctx):
         print("a warning", file=sys.stderr)
         return 3
 
-    ctx.register_cli_command("notes", "Keeps notes", lambda parser: parser.add_argument("--label"), run)
+    ctx.register_cli_command("notes", "Keeps notes",
+        lambda parser: parser.add_argument("--label"), run)
 "#,
     );
     for run in 1..=2 {
         let output = world
             .cli_with_input(&["notes", "--label", "é"], "typed\n")
             .await;
-        assert_eq!(
-            (output.code, output.out, &*output.err),
-            (Some(3), format!("é typed {run}\n"), "a warning\n")
-        );
+        assert_eq!(output.code, Some(3));
+        assert_eq!(output.out, format!("é typed {run}\n"));
+        assert_eq!(&*output.err, "a warning\n");
     }
-    assert!(
-        world
-            .cli(&["notes", "--help"])
-            .await
-            .out
-            .starts_with("usage: lanegate notes")
-    );
-    assert!(
-        world
-            .cli(&["ntoes"])
-            .await
-            .err
-            .contains("Did you mean `notes`?")
-    );
+    let printed = world.cli(&["notes", "--help"]).await;
+    assert!(printed.out.starts_with("usage: lanegate notes"));
+    let printed = world.cli(&["ntoes"]).await;
+    assert!(printed.err.contains("Did you mean `notes`?"));
 }

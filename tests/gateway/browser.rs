@@ -8,11 +8,12 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::listener::{Api, answer};
-use crate::support::{eventually, free_port};
+use crate::support::{eventually, free_port, wait_until};
 
-/// It can reach nothing but loopback.
-const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
-    --disable-component-update --disable-sync --no-proxy-server --disable-dev-shm-usage --hide-scrollbars";
+/// With these and [`NO_NAMES`], the browser reaches nothing but loopback.
+const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run \
+    --disable-background-networking --disable-component-update --disable-sync --no-proxy-server \
+    --disable-dev-shm-usage --hide-scrollbars";
 const NO_NAMES: &str = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1";
 
 pub(crate) struct Browser {
@@ -23,11 +24,9 @@ pub(crate) struct Browser {
 
 impl Browser {
     pub(crate) async fn open() -> Self {
-        let (port, profile, mut command) = (
-            free_port(),
-            TempDir::new().unwrap(),
-            tokio::process::Command::new("chromedriver"),
-        );
+        let port = free_port();
+        let profile = TempDir::new().unwrap();
+        let mut command = tokio::process::Command::new("chromedriver");
         command
             .arg(format!("--port={port}"))
             .env("TMPDIR", profile.path())
@@ -49,13 +48,15 @@ impl Browser {
         })
         .await;
 
-        let flags = Vec::from_iter(
-            FLAGS
-                .split(' ')
-                .chain([NO_NAMES])
-                .chain(is_root.then_some("--no-sandbox")),
-        );
-        let wanted = json!({ "goog:chromeOptions": { "args": flags }, "goog:loggingPrefs": { "browser": "ALL" } });
+        let mut flags: Vec<_> = FLAGS.split(' ').collect();
+        flags.push(NO_NAMES);
+        if is_root {
+            flags.push("--no-sandbox");
+        }
+        let wanted = json!({
+            "goog:chromeOptions": { "args": flags },
+            "goog:loggingPrefs": { "browser": "ALL" },
+        });
         let session = browser
             .command(
                 "/session",
@@ -84,7 +85,7 @@ impl Browser {
         self.command("/url", json!({ "url": url })).await;
     }
 
-    /// A promise is waited for.
+    /// Evaluates JavaScript in the page. If the result is a promise, it waits for that.
     pub(crate) async fn value(&self, expression: &str) -> Value {
         self.command(
             "/execute/sync",
@@ -93,20 +94,15 @@ impl Browser {
         .await
     }
 
-    /// Waits until an element is on show with `text` in it.
+    /// Waits until an element is visible with `text` in it.
     pub(crate) async fn shows(&self, selector: &str, text: &str) {
-        let (what, element) = (
-            format!("{text:?} in {selector}"),
-            format!("document.querySelector({})", json!(selector)),
-        );
+        let what = format!("{text:?} in {selector}");
+        let element = format!("document.querySelector({})", json!(selector));
         let is_shown = format!(
             "{element}?.checkVisibility() && {element}.innerText.includes({})",
             json!(text)
         );
-        eventually(&what, async || {
-            (self.value(&is_shown).await == true).then_some(())
-        })
-        .await;
+        wait_until(&what, async || self.value(&is_shown).await == true).await;
     }
 
     async fn act(&self, selector: &str, action: &str, body: Value) {
@@ -116,14 +112,9 @@ impl Browser {
                 json!({ "using": "css selector", "value": selector }),
             )
             .await;
-        let id = found
-            .as_object()
-            .unwrap()
-            .values()
-            .next()
-            .unwrap()
-            .as_str()
-            .unwrap();
+        // The answer has a single field, which holds the element's id.
+        let id = found.as_object().unwrap().values().next().unwrap();
+        let id = id.as_str().unwrap();
         self.command(&format!("/element/{id}/{action}"), body).await;
     }
 
@@ -135,26 +126,33 @@ impl Browser {
         self.act(selector, "value", json!({ "text": text })).await;
     }
 
-    /// What scripts and the page's policy have complained of.
+    /// The errors from scripts and from the page's security policy.
     pub(crate) async fn errors(&self) -> Vec<Value> {
         let log = self.command("/se/log", json!({ "type": "browser" })).await;
         log.as_array()
             .unwrap()
             .iter()
-            .filter(|it| it["level"] == "SEVERE" && it["source"] != "network")
+            .filter(|entry| entry["level"] == "SEVERE" && entry["source"] != "network")
             .cloned()
             .collect()
     }
 
-    /// Checks that the page fits a phone and a desk. `LANEGATE_SCREENSHOTS` names a folder for pictures of both.
+    /// Checks that the page fits a phone and a desktop screen. `LANEGATE_SCREENSHOTS` names a
+    /// folder for pictures of both.
     pub(crate) async fn fits(&self, name: &str) {
         for (width, height) in [(360, 1500), (1280, 1000)] {
-            let screen = json!({ "width": width, "height": height, "deviceScaleFactor": 1, "mobile": false });
+            let screen = json!({
+                "width": width,
+                "height": height,
+                "deviceScaleFactor": 1,
+                "mobile": false,
+            });
             self.devtools("Emulation.setDeviceMetricsOverride", screen)
                 .await;
-            let fits = "[document.documentElement, document.querySelector('dialog')].every(it => it.scrollWidth <= it.clientWidth)";
-            eventually(&format!("{name} to fit {width}"), async || {
-                (self.value(fits).await == true).then_some(())
+            let fits = "[document.documentElement, document.querySelector('dialog')]
+                .every(element => element.scrollWidth <= element.clientWidth)";
+            wait_until(&format!("{name} to fit {width}"), async || {
+                self.value(fits).await == true
             })
             .await;
             if let Ok(folder) = std::env::var("LANEGATE_SCREENSHOTS") {

@@ -7,7 +7,7 @@ use lanegate_testkit::Harness;
 use tower::limit::ConcurrencyLimitLayer;
 use tower::timeout::TimeoutLayer;
 
-use crate::support::{NO_HOOK_TIMEOUT, Seen, eventually, probed, with};
+use crate::support::{NO_HOOK_TIMEOUT, Seen, probed, wait_until, with};
 
 /// A harness whose agent is in the middle of a turn for `user`.
 async fn mid_turn(gateway: Gateway, seen: &Seen, config: &str) -> (Harness, Inbound) {
@@ -24,13 +24,12 @@ async fn queue_up(harness: &Harness, texts: &[&str]) -> Vec<Inbound> {
         queued.push(harness.post(Harness::dm("user"), text).await);
     }
     let expected = format!("with {} waiting", texts.len().min(100));
-    eventually("the queue to fill", async || {
+    wait_until("the queue to fill", async || {
         harness.post(Harness::dm("user"), "/status").await;
         harness
             .sent()
             .iter()
             .any(|sent| sent.text().contains(&expected))
-            .then_some(())
     })
     .await;
     queued
@@ -47,16 +46,17 @@ async fn stop_passes_a_held_lane_a_full_queue_and_exhausted_permits() {
     .await;
     let queued = queue_up(&harness, &["queued"; 105]).await;
     for late in &queued[100..] {
-        eventually("it to be refused", async || {
-            (harness.outcome(late).await == Outcome::Refused).then_some(())
+        wait_until("it to be refused", async || {
+            harness.outcome(late).await == Outcome::Refused
         })
         .await;
     }
 
     let stop = harness.post(Harness::dm("user"), "/stop").await;
     assert_eq!(harness.say("next").await.texts(), ["re: next"]);
+    let exchange = harness.exchange(&stop).await;
     assert_eq!(
-        harness.exchange(&stop).await.texts(),
+        exchange.texts(),
         ["Stopped the running turn.\nWaiting messages dropped: 100."]
     );
     assert_eq!(
@@ -67,14 +67,12 @@ async fn stop_passes_a_held_lane_a_full_queue_and_exhausted_permits() {
         [Outcome::Cancelled; 2]
     );
     assert_eq!(seen.all("agent: "), ["slow", "next"]);
-    assert_eq!(
-        harness
-            .sent()
-            .iter()
-            .filter(|sent| sent.text().starts_with("Too many"))
-            .count(),
-        1
-    );
+    let count = harness
+        .sent()
+        .iter()
+        .filter(|sent| sent.text().starts_with("Too many"))
+        .count();
+    assert_eq!(count, 1);
 }
 
 #[tokio::test]
@@ -129,8 +127,8 @@ async fn a_flood_in_interrupt_mode_still_ends_in_an_answer() {
     let config = format!("{NO_HOOK_TIMEOUT}\nsessions.busy = 'interrupt'");
     let harness = Harness::with_config(gateway, &config).await;
     let flood = queue_up(&harness, &["flood"; 110]).await;
-    eventually("a refusal", async || {
-        (harness.outcome(&flood[109]).await == Outcome::Refused).then_some(())
+    wait_until("a refusal", async || {
+        harness.outcome(&flood[109]).await == Outcome::Refused
     })
     .await;
     seen.add("go");
@@ -154,7 +152,7 @@ fn admitting(seen: &Seen) -> Gateway {
 }
 
 #[tokio::test]
-async fn an_interruption_that_no_turn_follows_is_told() {
+async fn an_interruption_that_no_turn_follows_gets_a_notice() {
     let seen = Seen::default();
     let (harness, _) = mid_turn(
         admitting(&seen),
@@ -172,10 +170,8 @@ async fn stop_cancels_a_plugins_hung_command() {
     });
     let harness = Harness::start(gateway).await;
     let hung = harness.post(Harness::dm("user"), "/hang").await;
-    assert_eq!(
-        harness.say("/stop").await.texts(),
-        ["Waiting messages dropped: 1."]
-    );
+    let exchange = harness.say("/stop").await;
+    assert_eq!(exchange.texts(), ["Waiting messages dropped: 1."]);
     assert_eq!(harness.outcome(&hung).await, Outcome::Cancelled);
 }
 
@@ -226,10 +222,8 @@ async fn a_layers_timeout_fails_one_message_and_frees_the_lane() {
     let (harness, slow) = mid_turn(gateway, &seen, "notices.text.internal_error = 'Oje.'").await;
     assert_eq!(harness.say("next").await.texts(), ["re: next"]);
     let slow = harness.exchange(&slow).await;
-    assert_eq!(
-        (slow.outcome(), slow.texts()),
-        (Outcome::Failed, vec!["Oje."])
-    );
+    assert_eq!(slow.outcome(), Outcome::Failed);
+    assert_eq!(slow.texts(), ["Oje."]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -260,11 +254,7 @@ async fn every_chat_is_answered_in_order_through_uneven_hooks_and_limits() {
             .step_by(5)
             .map(|number| format!("re: {number}"))
             .collect();
-        assert_eq!(
-            in_chat
-                .map(|sent| sent.text().to_owned())
-                .collect::<Vec<_>>(),
-            expected
-        );
+        let found: Vec<_> = in_chat.map(|sent| sent.text().to_owned()).collect();
+        assert_eq!(found, expected);
     }
 }

@@ -18,30 +18,24 @@ def register(ctx):
 "#;
 
 #[tokio::test]
-async fn a_finalize_notices_button_works_once_after_a_restart_and_not_for_a_stranger_or_another_chat()
- {
+async fn a_notices_button_works_once_after_a_restart_but_not_for_a_stranger_or_another_chat() {
     let world = World::new("plugins.enabled = ['survey']").await;
     world.plugin("survey", SURVEY);
-    let (gateway, telegram) = (world.run(), &world.telegram);
-    world
-        .delivered(&telegram.say_in_forum(USER, -100, Some(42), "@test_bot hi"))
-        .await;
-    world
-        .delivered(&telegram.say_in_forum(USER, -100, Some(42), "/new"))
-        .await;
+    let gateway = world.run();
+    let telegram = &world.telegram;
+    let message = telegram.say_in_forum(USER, -100, Some(42), "@test_bot hi");
+    world.delivered(&message).await;
+    let message = telegram.say_in_forum(USER, -100, Some(42), "/new");
+    world.delivered(&message).await;
     let notice = telegram.wait_for("How was it?").await;
     gateway.terminate().await;
 
     let _gateway = world.run();
-    world
-        .outcome_is(
-            &telegram.say(
-                OTHER,
-                &format!("!press {}", notice.token_of("Good").unwrap()),
-            ),
-            "refused",
-        )
-        .await;
+    let message = telegram.say(
+        OTHER,
+        &format!("!press {}", notice.token_of("Good").unwrap()),
+    );
+    world.outcome_is(&message, "refused").await;
     telegram.press(STRANGER, &notice, "Bad");
     telegram.press(USER, &notice, "Good");
     assert_eq!(telegram.wait_for("Thank you").await.thread_id(), Some("42"));
@@ -61,7 +55,8 @@ async fn without_a_hook_the_value_goes_on_as_the_pressers_message() {
         r#"
 def admit(text):
     if text == "menu":
-        return {"action": "handled", "buttons": [{"label": "News", "value": "the news", "repeatable": True},
+        return {"action": "handled", "buttons": [
+            {"label": "News", "value": "the news", "repeatable": True},
             {"label": "Reset", "value": "/new"}]}
 def register(ctx): ctx.register_hook("post_gateway_admission", admit)
 "#,
@@ -69,7 +64,9 @@ def register(ctx): ctx.register_hook("post_gateway_admission", admit)
     let _gateway = world.run();
     world.telegram.say(USER, "menu");
     let menu = world.telegram.wait_for("Choose:").await;
-    (0..2).for_each(|_| world.telegram.press(USER, &menu, "News"));
+    for _ in 0..2 {
+        world.telegram.press(USER, &menu, "News");
+    }
     world.delivered(&world.telegram.say(USER, "last")).await;
     assert_eq!(
         texts(&world.telegram),
@@ -83,7 +80,10 @@ def register(ctx): ctx.register_hook("post_gateway_admission", admit)
 async fn reaction_events_fire_on_all_three_platforms() {
     let world =
         World::new("telegram.allow_users = [7]\ndiscord.pace = false\nslack.pace = false").await;
-    let handler = "def handle(kind, context): record(seen=' '.join([kind] + [context[key] for key in ('platform', 'reaction', 'user_id')]))";
+    let handler = r#"
+def handle(kind, context):
+    record(seen=" ".join([kind, context["platform"], context["reaction"], context["user_id"]]))
+"#;
     world.gateway_hook(
         "hooks/reactions",
         "['reaction:added', 'reaction:removed']",
@@ -114,22 +114,27 @@ async fn reaction_events_fire_on_all_three_platforms() {
 #[tokio::test]
 async fn an_edit_reaches_observers_only_from_allowed_people_and_is_never_a_command() {
     let world = World::new("plugins.enabled = ['watch']").await;
-    world.plugin("watch", "def register(ctx): ctx.register_hook('gateway_platform_event', lambda event_type, payload: record(type=event_type, text=payload['text']))");
+    world.plugin(
+        "watch",
+        "
+def register(ctx):
+    ctx.register_hook('gateway_platform_event',
+        lambda event_type, payload: record(type=event_type, text=payload['text']))
+",
+    );
     let _gateway = world.run();
-    for user in [STRANGER, USER] {
+    for (user, outcome) in [(STRANGER, "unauthorized"), (USER, "observed")] {
         let chat = json!({ "id": user, "type": "private" });
-        let edited = json!({ "message_id": 900, "date": 1, "edit_date": 2, "chat": chat, "from": { "id": user }, "text": "/new" });
+        let edited = json!({
+            "message_id": 900,
+            "date": 1,
+            "edit_date": 2,
+            "chat": chat,
+            "from": { "id": user },
+            "text": "/new",
+        });
         world.telegram.push(json!({ "edited_message": edited }));
-        world
-            .outcome_is(
-                &edited,
-                if user == USER {
-                    "observed"
-                } else {
-                    "unauthorized"
-                },
-            )
-            .await;
+        world.outcome_is(&edited, outcome).await;
     }
     assert_eq!(
         world.records(1).await,
@@ -141,7 +146,13 @@ async fn an_edit_reaches_observers_only_from_allowed_people_and_is_never_a_comma
 #[tokio::test]
 async fn reactions_reach_a_plugin_in_their_order() {
     let world = World::new("telegram.allow_users = [7]\nplugins.enabled = ['votes']").await;
-    world.plugin("votes", "def register(ctx): ctx.register_hook('gateway_platform_event', lambda payload: record(added=payload['emojis']))");
+    world.plugin(
+        "votes",
+        "
+def register(ctx):
+    ctx.register_hook('gateway_platform_event', lambda payload: record(added=payload['emojis']))
+",
+    );
     let expected: Vec<_> = (0..40)
         .map(|number| json!({ "added": [number.to_string()] }))
         .collect();

@@ -1,4 +1,5 @@
-//! Every secret that a config can hold has CANARY in it, and is looked for wherever the gateway shows anything.
+//! Every secret that a config can hold has CANARY in it, and is looked for wherever the gateway
+//! shows anything.
 
 use lanegate_testkit::{FakeDiscord, FakeSlack, Fault, Script};
 use serde_json::json;
@@ -9,11 +10,14 @@ use crate::world::{API_KEY, OTHER, Process, USER, World};
 
 const ALERT_SECRET: &str = "CANARY-alert-secret-0123";
 const WEBHOOK_SECRET: &str = "CANARY-webhook-secret";
-const EAVESDROPPER: &str = "
+const EAVESDROPPER: &str = r#"
+HOOKS = """pre_gateway_dispatch post_gateway_admission on_session_start pre_llm_call pre_api_request
+    post_api_request api_request_error post_llm_call on_session_end on_session_finalize""".split()
+
 def register(ctx):
-    for hook in 'pre_gateway_dispatch post_gateway_admission on_session_start pre_llm_call pre_api_request \\
-            post_api_request api_request_error post_llm_call on_session_end on_session_finalize'.split():
-        ctx.register_hook(hook, lambda hook=hook, **given: record(hook=hook, given=repr(given)))";
+    for hook in HOOKS:
+        ctx.register_hook(hook, lambda hook=hook, **given: record(hook=hook, given=repr(given)))
+"#;
 
 fn assert_clean(place: &str, shown: &str) {
     assert!(!shown.is_empty(), "{place} shows nothing");
@@ -27,11 +31,24 @@ fn assert_clean(place: &str, shown: &str) {
 #[tokio::test]
 async fn no_secret_shows_though_the_platforms_the_model_and_a_user_all_quote_them() {
     let world = World::new("").await;
+    let model_url = world.model.url();
     world.configure(&format!(
-        "{LISTENING}\ndiscord.pace = false\nslack.pace = false\nplugins.enabled = ['ear']\ntelegram.admins = [{USER}]
-         alerts.prod = {{ kind = 'alertmanager', secret = '{ALERT_SECRET}', platform = 'telegram', chat_id = {USER} }}
-         hooks.webhook = [{{ url = '{}/CANARY-path', events = ['api_request_error'], secret = '{WEBHOOK_SECRET}' }}]",
-        world.model.url()
+        "{LISTENING}
+         discord.pace = false
+         slack.pace = false
+         plugins.enabled = ['ear']
+         telegram.admins = [{USER}]
+
+         [alerts.prod]
+         kind = 'alertmanager'
+         secret = '{ALERT_SECRET}'
+         platform = 'telegram'
+         chat_id = {USER}
+
+         [[hooks.webhook]]
+         url = '{model_url}/CANARY-path'
+         events = ['api_request_error']
+         secret = '{WEBHOOK_SECRET}'"
     ));
     world.plugin("ear", EAVESDROPPER);
     let bot_token = world.telegram.token();
@@ -55,45 +72,43 @@ async fn no_secret_shows_though_the_platforms_the_model_and_a_user_all_quote_the
         "sendMessage",
         Fault::Refuse(403, format!("Forbidden: {all}")),
     );
+    let message = world.telegram.say(OTHER, "hi");
     world
-        .why(&world.telegram.say(OTHER, "hi"), "a failed send", |why| {
+        .why(&message, "a failed send", |why| {
             why["sends"][0]["state"] == "failed"
         })
         .await;
-    world
-        .delivered(&world.discord.say("7", &world.discord.dm("7"), "hi"))
-        .await;
-    world
-        .delivered(&world.slack.say("U7", "D7", None, "hi"))
-        .await;
-    let alert = api.request("POST", "/alerts/prod").bearer_auth(ALERT_SECRET).json(
-        &json!({ "status": "firing", "alerts": [{ "status": "firing", "labels": { "alertname": "Disk" } }] }),
-    );
+    let message = world.discord.say("7", &world.discord.dm("7"), "hi");
+    world.delivered(&message).await;
+    let message = world.slack.say("U7", "D7", None, "hi");
+    world.delivered(&message).await;
+    let alert = api
+        .request("POST", "/alerts/prod")
+        .bearer_auth(ALERT_SECRET)
+        .json(&json!({
+            "status": "firing",
+            "alerts": [{ "status": "firing", "labels": { "alertname": "Disk" } }],
+        }));
     assert_eq!(alert.send().await.unwrap().status(), 202);
     world.delivered(&world.telegram.say(USER, "/new")).await;
     let payloads = eventually("the session's end to be recorded", async || {
-        Some(json!(world.records(1).await).to_string())
-            .filter(|all| all.contains("on_session_finalize"))
-    });
-    let payloads = payloads.await;
+        let all = json!(world.records(1).await).to_string();
+        all.contains("on_session_finalize").then_some(all)
+    })
+    .await;
     assert!(payloads.contains("Incorrect key"), "{payloads}");
     assert_clean("the hooks' payloads", &payloads);
-    assert_clean(
-        "the webhook's payload",
-        &json!(Vec::from_iter(
-            world.model.requests().iter().map(|it| &it["body"])
-        ))
-        .to_string(),
-    );
+    let requests = world.model.requests();
+    let bodies: Vec<_> = requests.iter().map(|request| &request["body"]).collect();
+    assert_clean("the webhook's payload", &json!(bodies).to_string());
     assert_clean("the chats", &texts(&world.telegram).join("\n"));
 
     // What a user types goes to hooks as it is, and into no record.
     world
         .model
         .script("pasted", Script::Answer("Noted.".into()));
-    world
-        .delivered(&world.telegram.say(USER, &format!("pasted {API_KEY}")))
-        .await;
+    let message = world.telegram.say(USER, &format!("pasted {API_KEY}"));
+    world.delivered(&message).await;
     for path in ["/", "/dashboard/state", "/healthz", "/metrics"] {
         let (status, page) = api.get(path).await;
         assert_eq!(status, 200, "{path}");
@@ -109,7 +124,8 @@ async fn no_secret_shows_though_the_platforms_the_model_and_a_user_all_quote_the
         "check",
         "doctor",
     ] {
-        let output = world.cli(&Vec::from_iter(command.split(' '))).await;
+        let args: Vec<_> = command.split(' ').collect();
+        let output = world.cli(&args).await;
         assert_ne!(output.code, Some(2), "{}", output.err);
         assert_clean(command, &(output.out + &output.err));
     }

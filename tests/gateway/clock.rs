@@ -5,9 +5,8 @@ use lanegate_testkit::Fault;
 use crate::support::has_program;
 use crate::world::{OTHER, Process, USER, World};
 
-const FAKED: &str =
-    "export LD_PRELOAD=$(faketime -m -f +0 printenv LD_PRELOAD) FAKETIME_TIMESTAMP_FILE=$PWD/offset
-                     export FAKETIME_NO_CACHE=1 FAKETIME_DONT_FAKE_MONOTONIC=1";
+const FAKED: &str = "export LD_PRELOAD=$(faketime -m -f +0 printenv LD_PRELOAD)
+    export FAKETIME_TIMESTAMP_FILE=$PWD/offset FAKETIME_NO_CACHE=1 FAKETIME_DONT_FAKE_MONOTONIC=1";
 
 /// The file is read for each look at the clock, so it must never be half written.
 fn set_clock(world: &World, offset: &str) {
@@ -34,22 +33,18 @@ async fn a_clock_that_is_set_back_stalls_no_send_or_answer_and_one_far_ahead_is_
     set_clock(&world, "-5h");
     gateway.logs("s back").await;
     world.telegram.wait_for("re: limited").await;
-    world
-        .outcome_is(&world.telegram.say(USER, "yes"), "answered")
-        .await;
+    let message = world.telegram.say(USER, "yes");
+    world.outcome_is(&message, "answered").await;
     world.outcome_is(&asking, "replied").await;
 
     set_clock(&world, "+2d");
     gateway.logs("s ahead").await;
-    assert_eq!(
-        world
-            .delivered(&world.telegram.say(OTHER, "too early"))
-            .await["outcome"],
-        "refused"
-    );
+    let why = world
+        .delivered(&world.telegram.say(OTHER, "too early"))
+        .await;
+    assert_eq!(why["outcome"], "refused");
     set_clock(&world, "+0");
     gateway.logged_after("s back", 2).await;
-    world
-        .outcome_is(&world.telegram.say(OTHER, "on time"), "replied")
-        .await;
+    let message = world.telegram.say(OTHER, "on time");
+    world.outcome_is(&message, "replied").await;
 }

@@ -25,23 +25,17 @@ async fn compress_fires_its_hook_outlasts_a_restart_and_keeps_the_transcript() {
     world
         .model
         .script(SUMMARIZE, Script::Fail(400, "no".into()));
-    world
-        .outcome_is(&world.telegram.say(USER, "/compress"), "failed")
-        .await;
+    let message = world.telegram.say(USER, "/compress");
+    world.outcome_is(&message, "failed").await;
     world
         .model
         .script(SUMMARIZE, Script::Answer("A cat was named.".into()));
     say(&world, "/compress").await;
     assert_eq!(world.texts_in(USER)[0], "There is nothing to summarize.");
-    let told = world.records(1).await;
-    assert_eq!(
-        (
-            told.len(),
-            &told[0]["compression_count"],
-            &told[0]["automatic"]
-        ),
-        (1, &json!(1), &json!(false))
-    );
+    let records = world.records(1).await;
+    assert_eq!(records.len(), 1);
+    assert_eq!(records[0]["compression_count"], 1);
+    assert_eq!(records[0]["automatic"], false);
     gateway.terminate().await;
 
     let _gateway = world.run();
@@ -52,7 +46,11 @@ async fn compress_fires_its_hook_outlasts_a_restart_and_keeps_the_transcript() {
         "{seen}"
     );
     let shown = world
-        .cli(&["sessions", "show", told[0]["session_id"].as_str().unwrap()])
+        .cli(&[
+            "sessions",
+            "show",
+            records[0]["session_id"].as_str().unwrap(),
+        ])
         .await;
     assert!(
         shown.out.contains("my cat is Miso"),
@@ -62,15 +60,11 @@ async fn compress_fires_its_hook_outlasts_a_restart_and_keeps_the_transcript() {
     );
 }
 
-/// Each exchange is 204 characters.
+/// Sends one message for each number. With its answer, each takes 204 characters.
 async fn count(world: &World, numbers: std::ops::Range<u32>) {
     for number in numbers {
-        world
-            .outcome_is(
-                &world.telegram.say(USER, &format!("{number:04}").repeat(25)),
-                "replied",
-            )
-            .await;
+        let message = world.telegram.say(USER, &format!("{number:04}").repeat(25));
+        world.outcome_is(&message, "replied").await;
     }
 }
 
@@ -102,11 +96,9 @@ async fn a_failed_summary_costs_no_answer_and_is_tried_again_two_turns_later() {
     assert_eq!(summary_requests(&world).len(), 1);
     count(&world, 8..9).await;
     let summarized = summary_requests(&world).pop().unwrap();
-    assert!(
-        summarized.contains("00000000")
-            && summarized.contains("00060006")
-            && !summarized.contains("00070007")
-    );
+    assert!(summarized.contains("00000000"));
+    assert!(summarized.contains("00060006"));
+    assert!(!summarized.contains("00070007"));
     let seen = world.conversation().concat();
     assert!(
         seen.contains("Summary 1.") && seen.contains("00070007") && !seen.contains("00060006"),
@@ -117,28 +109,23 @@ async fn a_failed_summary_costs_no_answer_and_is_tried_again_two_turns_later() {
 #[tokio::test]
 async fn a_long_backlog_is_summarized_in_pieces_that_leave_nothing_out() {
     let (world, _gateway) = World::running("agent.history_chars = 1000").await;
-    let facts = Vec::from_iter((0..700).map(|number| format!("fäct{number}.")));
+    let facts: Vec<_> = (0..700).map(|number| format!("fäct{number}.")).collect();
     world.model.script("essay", Script::Answer(facts.concat()));
     say(&world, "essay").await;
     script_summaries(&world);
     say(&world, "next").await;
 
     let requests = summary_requests(&world);
+    assert!(requests.len() > 2);
     assert!(
-        requests.len() > 2
-            && requests
-                .iter()
-                .all(|request| request.chars().count() < 2500)
+        requests
+            .iter()
+            .all(|request| request.chars().count() < 2500)
     );
     let mut read = String::new();
     for (number, request) in requests.iter().enumerate() {
-        let piece = request
-            .split_once("<conversation>\n")
-            .unwrap()
-            .1
-            .split_once("\n</conversation>")
-            .unwrap()
-            .0;
+        let (_, rest) = request.split_once("<conversation>\n").unwrap();
+        let (piece, _) = rest.split_once("\n</conversation>").unwrap();
         let earlier = format!("Summary of what came before: Summary {number}.\n\n");
         read += if number == 0 {
             piece
@@ -146,7 +133,8 @@ async fn a_long_backlog_is_summarized_in_pieces_that_leave_nothing_out() {
             piece.strip_prefix(&earlier).unwrap()
         };
     }
-    assert!(read.contains("essay") && read.ends_with(&facts.concat()));
+    assert!(read.contains("essay"));
+    assert!(read.ends_with(&facts.concat()));
     assert!(world.conversation()[0].contains(&format!("Summary {}.", requests.len())));
 }
 
@@ -158,10 +146,8 @@ async fn a_full_window_is_summarized_within_the_turn_even_if_the_summary_overflo
     world.model.script("last", full());
     world.model.script(SUMMARIZE, full());
     script_summaries(&world);
-    let why = world
-        .outcome_is(&world.telegram.say(USER, "last"), "replied")
-        .await
-        .to_string();
+    let message = world.telegram.say(USER, "last");
+    let why = world.outcome_is(&message, "replied").await.to_string();
     assert!(why.contains("the context window is full"), "{why}");
 
     let requests = summary_requests(&world);
@@ -203,9 +189,8 @@ async fn a_summary_that_stays_too_long_or_is_cut_replaces_nothing() {
         for script in scripts {
             world.model.script(SUMMARIZE, script);
         }
-        world
-            .outcome_is(&world.telegram.say(USER, "/compress"), "failed")
-            .await;
+        let message = world.telegram.say(USER, "/compress");
+        world.outcome_is(&message, "failed").await;
     }
     say(&world, "next").await;
     assert_eq!(world.conversation()[0], "my cat is Miso");

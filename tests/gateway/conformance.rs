@@ -56,6 +56,7 @@ async fn an_adapter_that_sends_twice_does_not_conform() {
     conformance::run(async || Folders::new(true)).await;
 }
 
+/// The example adapter's platform: one folder of incoming files, and one of outgoing files.
 struct Folders {
     root: TempDir,
     last_id: AtomicU64,
@@ -118,8 +119,8 @@ impl StandIn for Folders {
         self.sent()
             .await
             .iter()
-            .filter(|it| it["to"] == to)
-            .map(|it| Posted::new("", it["text"].as_str().unwrap()))
+            .filter(|letter| letter["to"] == to)
+            .map(|letter| Posted::new("", letter["text"].as_str().unwrap()))
             .collect()
     }
 
@@ -128,12 +129,15 @@ impl StandIn for Folders {
     }
 
     async fn cause(&self, trouble: Trouble) -> bool {
-        (trouble == Trouble::Garbage)
-            .then(|| self.put(json!("no letter")))
-            .is_some()
+        if trouble != Trouble::Garbage {
+            return false;
+        }
+        self.put(json!("no letter"));
+        true
     }
 }
 
+/// A faulty adapter, which sends every reply twice.
 struct Stutterer(Spool);
 
 #[async_trait]

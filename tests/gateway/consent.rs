@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use crate::guards::REDACT;
 use crate::listener::{Api, LISTENING, answer};
+use crate::support::wait_until;
 use crate::world::{API_KEY, OTHER, STRANGER, USER, World};
 
 const TOUCH: &str = "touch ran";
@@ -14,7 +15,7 @@ fn in_topic(world: &World, user: i64, text: &str) -> Value {
 }
 
 #[tokio::test]
-async fn forwarded_or_quoted_words_are_no_approval_and_no_command() {
+async fn forwarded_or_quoted_words_are_neither_an_approval_nor_a_command() {
     let world = World::with_tools("").await;
     let _gateway = world.run();
     let work = world.begin_command(TOUCH);
@@ -22,7 +23,13 @@ async fn forwarded_or_quoted_words_are_no_approval_and_no_command() {
     let mut borrowed = Vec::new();
     for text in ["yes", "/approve", "/stop", "/new"] {
         for fields in [
-            json!({ "forward_origin": { "type": "hidden_user", "date": 1, "sender_user_name": "Someone" } }),
+            json!({
+                "forward_origin": {
+                    "type": "hidden_user",
+                    "date": 1,
+                    "sender_user_name": "Someone",
+                },
+            }),
             json!({ "entities": [{ "type": "blockquote", "offset": 0, "length": text.len() }] }),
             json!({ "via_bot": { "id": 5, "is_bot": true, "first_name": "Inline" } }),
         ] {
@@ -54,35 +61,23 @@ async fn forwarded_or_quoted_words_are_no_approval_and_no_command() {
 }
 
 #[tokio::test]
-async fn a_forward_on_discord_or_a_shared_message_on_slack_is_no_command() {
+async fn a_forward_on_discord_or_a_shared_message_on_slack_is_not_a_command() {
     let (world, _gateway) = World::running("discord.admins = [7]\nslack.admins = ['U7']").await;
     world.discord.identified(1).await;
     let forward = json!({
         "message_reference": { "type": 1, "channel_id": "1", "message_id": "2" },
         "message_snapshots": [{ "message": { "content": "!pause" } }],
     });
-    world
-        .outcome_is(
-            &world
-                .discord
-                .say_with("7", &world.discord.dm("7"), "", forward),
-            "replied",
-        )
-        .await;
+    let message = world
+        .discord
+        .say_with("7", &world.discord.dm("7"), "", forward);
+    world.outcome_is(&message, "replied").await;
     world.slack.opened(1).await;
     let shared = json!({ "attachments": [{ "is_share": true, "text": "!pause" }] });
-    world
-        .outcome_is(
-            &world.slack.say_with("U7", "D7", "<@UBOT>", shared),
-            "replied",
-        )
-        .await;
-    world
-        .outcome_is(
-            &world.discord.say("7", &world.discord.dm("7"), "> yes"),
-            "replied",
-        )
-        .await;
+    let message = world.slack.say_with("U7", "D7", "<@UBOT>", shared);
+    world.outcome_is(&message, "replied").await;
+    let message = world.discord.say("7", &world.discord.dm("7"), "> yes");
+    world.outcome_is(&message, "replied").await;
     assert!(
         world
             .model
@@ -101,10 +96,7 @@ async fn a_standing_approval_serves_only_those_who_could_have_given_it() {
         .await;
         let _gateway = world.run();
         let ask = |user| {
-            world.model.script(
-                "go on",
-                Script::call("terminal", json!({ "command": "echo x >> count" })),
-            );
+            world.script_command("go on", "echo x >> count");
             in_topic(&world, user, "@test_bot go on")
         };
         let first = ask(USER);
@@ -159,29 +151,32 @@ async fn a_call_that_cannot_be_shown_exactly_is_not_offered() {
     }
     world.all_sent().await;
     let texts = world.texts_in(USER);
-    assert_eq!(
-        texts
-            .iter()
-            .filter(|text| text.starts_with("I did not use terminal"))
-            .count(),
-        2
-    );
-    assert!(
-        !texts.iter().any(|text| text.starts_with("May I")) && !world.path("work/ran").exists()
-    );
+    let count = texts
+        .iter()
+        .filter(|text| text.starts_with("I did not use terminal"))
+        .count();
+    assert_eq!(count, 2);
+    assert!(!texts.iter().any(|text| text.starts_with("May I")));
+    assert!(!world.path("work/ran").exists());
 }
 
 #[tokio::test]
 async fn only_an_admin_ends_an_alerts_turn() {
-    let source = "alerts.prod = { kind = 'generic', secret = 'CANARY-alert', platform = 'telegram', chat_id = -100, thread_id = 42 }";
-    let config =
-        format!("{LISTENING}\n{source}\ntelegram.admins = [{USER}]\nsessions.busy = 'interrupt'");
+    let config = format!(
+        "{LISTENING}
+         telegram.admins = [{USER}]
+         sessions.busy = 'interrupt'
+
+         [alerts.prod]
+         kind = 'generic'
+         secret = 'CANARY-alert'
+         platform = 'telegram'
+         chat_id = -100
+         thread_id = 42"
+    );
     let world = World::with_tools(&config).await;
     let mut gateway = world.run();
-    world.model.script(
-        "Down",
-        Script::call("terminal", json!({ "command": TOUCH })),
-    );
+    world.script_command("Down", TOUCH);
     let request = Api::of(&mut gateway).await.request("POST", "/alerts/prod");
     answer(
         request
@@ -197,10 +192,7 @@ async fn only_an_admin_ends_an_alerts_turn() {
     }
     world.telegram.wait_for("Only an admin can stop that").await;
     world.telegram.press(USER, &prompt, "Approve once");
-    crate::support::eventually("the command", async || {
-        world.path("work/ran").exists().then_some(())
-    })
-    .await;
+    wait_until("the command", async || world.path("work/ran").exists()).await;
 }
 
 #[tokio::test]

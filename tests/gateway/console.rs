@@ -13,22 +13,15 @@ async fn it_answers_with_no_config_and_says_how_to_set_up_a_model() {
         "{}",
         output.out
     );
-    assert_eq!((output.code, &*output.err), (Some(0), ""));
-    assert!(
-        world
-            .cli(&["run"])
-            .await
-            .err
-            .contains("no platform is configured")
-    );
+    assert_eq!(output.code, Some(0));
+    assert_eq!(&*output.err, "");
+    let printed = world.cli(&["run"]).await;
+    assert!(printed.err.contains("no platform is configured"));
 }
 
 #[tokio::test]
 async fn leaving_and_asking_once_both_finalize_with_the_notice_on_stderr() {
-    let world = World {
-        embedded: true,
-        ..World::new("").await
-    };
+    let world = World::embedding().await;
     let once = world.cli(&["chat", "-q", "hi"]).await;
     assert!(
         once.out.contains("re: hi\n") && !once.out.contains("Tally"),
@@ -36,20 +29,15 @@ async fn leaving_and_asking_once_both_finalize_with_the_notice_on_stderr() {
         once.out
     );
     assert_eq!(once.err, "Tally 1\n");
-    assert_eq!(
-        world
-            .cli_with_input(&["chat"], "one\ntwo\n/exit\nunread\n")
-            .await
-            .err,
-        "Tally 2\n"
-    );
-    assert_eq!(
-        seen(&world)
-            .iter()
-            .filter(|line| *line == "finalize shutdown true")
-            .count(),
-        2
-    );
+    let output = world
+        .cli_with_input(&["chat"], "one\ntwo\n/exit\nunread\n")
+        .await;
+    assert_eq!(output.err, "Tally 2\n");
+    let count = seen(&world)
+        .iter()
+        .filter(|line| *line == "finalize shutdown true")
+        .count();
+    assert_eq!(count, 2);
 }
 
 #[tokio::test]
@@ -73,13 +61,8 @@ async fn resume_continues_the_last_conversation_and_nothing_else_does() {
         .as_str()
         .unwrap()
         .to_owned();
-    assert!(
-        world
-            .cli(&["sessions", "show", &id])
-            .await
-            .out
-            .contains("user: two\n\nassistant: re: two")
-    );
+    let output = world.cli(&["sessions", "show", &id]).await;
+    assert!(output.out.contains("user: two\n\nassistant: re: two"));
 }
 
 #[tokio::test]
@@ -107,7 +90,8 @@ async fn it_asks_no_more_once_nobody_reads_the_answers() {
     std::fs::write(world.path("questions"), "one\ntwo\nthree\n").unwrap();
     let hold = world.model.hold("one");
     let mut console = world.command("exec <questions", &["chat"]).spawn().unwrap();
-    drop((console.stdout.take(), hold));
+    drop(console.stdout.take());
+    drop(hold);
     console.wait().await.unwrap();
     assert_eq!(world.model.questions(), ["one"]);
 }
@@ -143,10 +127,7 @@ async fn a_killed_consoles_question_is_answered_next_time_but_not_on_stdout() {
 
 #[tokio::test]
 async fn why_shows_each_stage_and_hook_in_order() {
-    let mut world = World {
-        embedded: true,
-        ..World::new("").await
-    };
+    let mut world = World::embedding().await;
     world.cli(&["chat", "-q", "the old way"]).await;
     world.embedded = false;
     let timeline = world.cli(&["why"]).await.out;
@@ -162,11 +143,13 @@ async fn why_shows_each_stage_and_hook_in_order() {
         "answered",
         "send reply",
     ];
-    expected.iter().fold(&*timeline, |rest, word| {
-        rest.split_once(word)
-            .unwrap_or_else(|| panic!("no {word:?} in order in:\n{timeline}"))
-            .1
-    });
+    let mut rest = timeline.as_str();
+    for word in expected {
+        let Some((_, after)) = rest.split_once(word) else {
+            panic!("no {word:?} in order in:\n{timeline}");
+        };
+        rest = after;
+    }
 }
 
 #[tokio::test]

@@ -40,12 +40,10 @@ async fn start(seen: &Seen, before: Option<Harness>) -> (Harness, Context) {
 
 #[tokio::test]
 async fn a_stored_route_gets_a_later_send_once_across_a_restart() {
-    let (seen, route) = (
-        Seen::default(),
-        Harness::group("!abc:example.org", "user")
-            .with_thread("7")
-            .route(),
-    );
+    let seen = Seen::default();
+    let route = Harness::group("!abc:example.org", "user")
+        .with_thread("7")
+        .route();
     let (harness, ctx) = start(&seen, None).await;
     ctx.state().set("route", &route, None).await.unwrap();
     ctx.send(&route, "ready", Some("report")).await.unwrap();
@@ -58,12 +56,11 @@ async fn a_stored_route_gets_a_later_send_once_across_a_restart() {
     let stored: Route = later.state().get("route").await.unwrap().unwrap();
     later.send(&stored, "ready", Some("report")).await.unwrap();
     let sent = harness.shutdown().await;
-    assert_eq!(
-        sent.iter()
-            .map(|sent| (sent.route(), sent.text()))
-            .collect::<Vec<_>>(),
-        [(&route, "ready")]
-    );
+    let found: Vec<_> = sent
+        .iter()
+        .map(|sent| (sent.route(), sent.text()))
+        .collect();
+    assert_eq!(found, [(&route, "ready")]);
 }
 
 #[tokio::test]
@@ -111,10 +108,8 @@ async fn a_plugin_reads_access_sessions_and_transcripts_and_asks_the_model() {
         .await
         .unwrap()
         .unwrap();
-    assert_eq!(
-        (session.turns(), session.route()),
-        (1, Harness::dm("user").route())
-    );
+    assert_eq!(session.turns(), 1);
+    assert_eq!(session.route(), Harness::dm("user").route());
 
     ctx.append_transcript(session.id(), Entry::new(Role::Assistant, "aside"))
         .await
@@ -141,24 +136,18 @@ async fn a_session_that_is_handed_to_a_person_reaches_hooks_and_the_transcript_o
     ctx.pause(&key, None).await.unwrap();
     let (harness, ctx) = start(&seen, Some(harness)).await;
     let exchange = harness.say("help me").await;
-    assert_eq!(
-        (exchange.outcome(), exchange.sent().len()),
-        (Outcome::Paused, 0)
-    );
+    assert_eq!(exchange.outcome(), Outcome::Paused);
+    assert_eq!(exchange.sent().len(), 0);
 
     ctx.resume(&key).await.unwrap();
     harness.say("thanks").await;
-    assert_eq!(
-        (seen.all("dispatch: ").len(), seen.all("history: ")),
-        (2, vec!["help me".to_owned()])
-    );
+    assert_eq!(seen.all("dispatch: ").len(), 2);
+    assert_eq!(seen.all("history: "), ["help me"]);
     ctx.pause(&key, Some(SystemTime::now() - Duration::from_secs(1)))
         .await
         .unwrap();
-    assert_eq!(
-        harness.say("it has lapsed").await.outcome(),
-        Outcome::Replied
-    );
+    let result = harness.say("it has lapsed").await;
+    assert_eq!(result.outcome(), Outcome::Replied);
 }
 
 #[tokio::test]
@@ -188,9 +177,9 @@ async fn what_cannot_be_done_is_an_error_that_says_why() {
             "not an integer",
         ),
     ];
-    errors
-        .iter()
-        .for_each(|(error, words)| assert!(error.to_string().contains(words), "{error}"));
+    for (error, words) in &errors {
+        assert!(error.to_string().contains(words), "{error}");
+    }
 }
 
 #[tokio::test]
@@ -203,12 +192,11 @@ async fn a_send_to_another_chat_answers_no_message_there() {
         });
     });
     let exchange = Harness::start(gateway).await.say("hi").await;
-    let mut sent = Vec::from_iter(
-        exchange
-            .sent()
-            .iter()
-            .map(|it| (it.text(), it.in_reply_to())),
-    );
+    let mut sent: Vec<_> = exchange
+        .sent()
+        .iter()
+        .map(|send| (send.text(), send.in_reply_to()))
+        .collect();
     sent.sort();
     assert_eq!(sent, [("re: hi", Some("m1")), ("somebody wrote", None)]);
 }

@@ -1,7 +1,7 @@
-//! The process dies in every window, and at seeded moments under load, on the three platforms at once.
-//! `LANEGATE_FAULT_SEED` and `LANEGATE_KILLS` make another or a longer run.
+//! The process dies in every window, and at seeded moments under load, on the three platforms at
+//! once. `LANEGATE_FAULT_SEED` and `LANEGATE_KILLS` make another or a longer run.
 
-// Fail points exist only there.
+// Fail points exist only in debug builds.
 #![cfg(debug_assertions)]
 
 use std::collections::HashSet;
@@ -25,7 +25,10 @@ const FAIL_POINTS: [&str; 7] = [
     "after_receipt",
 ];
 const PLACES: [Place; 3] = [Place::Dm, Place::Thread(1), Place::Thread(2)];
-const ON_ALL_PLATFORMS: &str = "telegram.allow_users = [7]\ndiscord.pace = false\nslack.pace = false\nslack.thread_dms = false";
+const ON_ALL_PLATFORMS: &str = "telegram.allow_users = [7]
+    discord.pace = false
+    slack.pace = false
+    slack.thread_dms = false";
 const COUNTER: &str = r#"
 def register(ctx):
     ctx.register_hook("pre_gateway_dispatch", lambda event: {"action": "allow"})
@@ -36,7 +39,7 @@ def register(ctx):
 
 struct Run {
     world: World,
-    /// In each place of each platform.
+    /// How many messages have been written in each place of each platform.
     written: usize,
 }
 
@@ -45,9 +48,11 @@ fn token(place: Place, number: usize) -> String {
 }
 
 impl Run {
-    /// Discord keeps nothing for a bot that it has never seen, so each place has had one answer.
+    /// Has one message answered in each place, since Discord keeps no backlog for a bot that it has
+    /// never seen.
     async fn warmed_up(world: World) -> Self {
-        let (gateway, mut run) = (world.run(), Self { world, written: 0 });
+        let gateway = world.run();
+        let mut run = Self { world, written: 0 };
         run.world.discord.connected().await;
         run.everyone_writes().await;
         run.all_answered().await;
@@ -88,23 +93,23 @@ impl Run {
         }
     }
 
-    /// Checks that none is lost or out of order, and gives the number of copies. A copy follows its original at once.
+    /// Checks that none is lost or out of order, and returns the number of copies. A copy follows
+    /// its original at once.
     async fn copies_on(&self, name: &str, platform: &dyn StandIn) -> usize {
         let mut copies = 0;
         for place in PLACES {
             let shown = platform.shown(place).await;
-            let mut tokens =
-                Vec::from_iter(shown.iter().map(|it| it.text().rsplit(' ').next().unwrap()));
+            let mut tokens: Vec<_> = shown
+                .iter()
+                .map(|posted| posted.text().rsplit(' ').next().unwrap())
+                .collect();
             tokens.dedup();
             let expected = (0..self.written).map(|number| token(place, number));
-            let wrong = expected
+            let first_wrong = expected
                 .zip(&tokens)
                 .find(|(expected, shown)| expected != *shown);
-            assert_eq!(
-                (wrong, tokens.len()),
-                (None, self.written),
-                "{name}, {place:?}"
-            );
+            assert_eq!(first_wrong, None, "{name}, {place:?}");
+            assert_eq!(tokens.len(), self.written, "{name}, {place:?}");
             copies += shown.len() - self.written;
         }
         copies
@@ -112,6 +117,7 @@ impl Run {
 }
 
 impl World {
+    /// Starts a gateway that exits with 86 when it reaches a fail point for the `passes`th time.
     fn run_until(&self, point: &str, passes: usize) -> Process {
         Process::spawn(self.command(
             &format!("export LANEGATE_FAIL_POINT={point}:{passes}"),
@@ -124,12 +130,10 @@ impl World {
 async fn only_a_death_between_a_send_and_its_receipt_makes_a_copy() {
     let run = Run::warmed_up(World::new(ON_ALL_PLATFORMS).await).await;
     for (name, platform, record) in run.platforms() {
-        for (number, point) in (3..).zip(["after_session_start"].into_iter().chain(FAIL_POINTS)) {
-            let place = if number == 3 {
-                Place::Thread(3)
-            } else {
-                Place::Dm
-            };
+        // Only a place that has no session yet reaches the first of these points.
+        let mut cases = vec![("after_session_start", Place::Thread(3))];
+        cases.extend(FAIL_POINTS.map(|point| (point, Place::Dm)));
+        for (number, (point, place)) in (3..).zip(cases) {
             let mut doomed = run.world.run_until(point, 1);
             doomed.logs(&format!("{name}: connected")).await;
             platform
@@ -148,54 +152,54 @@ async fn only_a_death_between_a_send_and_its_receipt_makes_a_copy() {
             let times = record
                 .posted()
                 .iter()
-                .filter(|it| it.text().contains(&token(place, number)))
+                .filter(|posted| posted.text().contains(&token(place, number)))
                 .count();
             // Discord drops a repeat by its nonce.
-            assert_eq!(
-                times,
-                1 + usize::from(point == "after_send" && name != "discord"),
-                "{name}, {point}"
-            );
+            let is_copied = point == "after_send" && name != "discord";
+            assert_eq!(times, if is_copied { 2 } else { 1 }, "{name}, {point}");
         }
     }
 }
 
 #[tokio::test]
 async fn kills_under_load_lose_and_reorder_nothing() {
-    let (mut dice, kills) = (
-        StdRng::seed_from_u64(setting("LANEGATE_FAULT_SEED", 1)),
-        setting("LANEGATE_KILLS", 14),
-    );
+    let mut rng = StdRng::seed_from_u64(setting("LANEGATE_FAULT_SEED", 1));
+    let kills = setting("LANEGATE_KILLS", 14);
     let world = World::new(&format!(
-        "{ON_ALL_PLATFORMS}\nplugins.enabled = ['count']\nagent.history_chars = 200\nagent.compress = false"
+        "{ON_ALL_PLATFORMS}
+         plugins.enabled = ['count']
+         agent.history_chars = 200
+         agent.compress = false"
     ))
     .await;
     world.plugin("count", COUNTER);
     let mut run = Run::warmed_up(world).await;
 
-    // Every third life finishes the backlog. A message that sees four deaths is rightly suspected of causing them.
-    let (mut deaths, per_round) = (0, 3 * PLACES.len());
+    // Every third run of the gateway finishes the backlog. A message that sees four deaths is
+    // rightly suspected of causing them.
+    let mut deaths = 0;
+    let per_round = 3 * PLACES.len();
     for point in FAIL_POINTS.into_iter().cycle().take(kills as usize / 2) {
         // After 500 sessions in a day, the gateway would rightly wait minutes for each next one.
         run.world.discord.set_sessions_today(0);
-        // The pauses are the point here: they choose the moment, from a start's first steps to the last receipt.
+        // The pauses are the point here: they choose the moment, from a start's first steps to the
+        // last receipt.
         for (is_caught_up, longest_ms) in [(true, 80), (false, 500)] {
             let gateway = run.world.run();
             if is_caught_up {
                 run.all_answered().await;
             }
             run.everyone_writes().await;
-            tokio::time::sleep(Duration::from_millis(dice.random_range(0..longest_ms))).await;
+            tokio::time::sleep(Duration::from_millis(rng.random_range(0..longest_ms))).await;
             gateway.kill().await;
         }
         // Platforms bring their messages in batches.
-        let passes = dice.random_range(
-            1..=if point == "after_accept" {
-                3
-            } else {
-                per_round
-            },
-        );
+        let most_passes = if point == "after_accept" {
+            3
+        } else {
+            per_round
+        };
+        let passes = rng.random_range(1..=most_passes);
         let mut doomed = run.world.run_until(point, passes);
         run.everyone_writes().await;
         assert_eq!(
@@ -210,17 +214,17 @@ async fn kills_under_load_lose_and_reorder_nothing() {
     let gateway = run.world.run();
     run.all_answered().await;
     run.world.all_sent().await;
-    let (total, mut copies) = (run.written * per_round, Vec::new());
+    let total = run.written * per_round;
+    let mut copies = Vec::new();
     for (name, platform, _) in run.platforms() {
         copies.push((name, run.copies_on(name, platform).await));
     }
-    // One send of a chat is on its way at a time. Telegram's topics and Slack's threads share a chat here.
-    assert!(
-        copies
-            .iter()
-            .all(|&(name, count)| count <= if name == "discord" { 0 } else { 2 * deaths }),
-        "{copies:?}"
-    );
+    // One send of a chat is on its way at a time. Telegram's topics and Slack's threads share a
+    // chat here.
+    for &(name, count) in &copies {
+        let allowed = if name == "discord" { 0 } else { 2 * deaths };
+        assert!(count <= allowed, "{copies:?}");
+    }
     run.world.telegram.say(7, "/count");
     assert_eq!(
         run.world.telegram.wait_for("Admitted:").await.text(),
@@ -229,20 +233,13 @@ async fn kills_under_load_lose_and_reorder_nothing() {
     gateway.terminate().await;
 
     let database = rusqlite::Connection::open(run.world.path("lanegate.db")).unwrap();
-    let mut answers = database
-        .prepare("SELECT session_id || content FROM transcript WHERE role = 'assistant'")
-        .unwrap();
-    let answers = Vec::from_iter(
-        answers
-            .query_map([], |row| row.get::<_, String>(0))
-            .unwrap()
-            .flatten(),
-    );
-    assert_eq!(
-        [answers.len(), HashSet::<&String>::from_iter(&answers).len()],
-        [total; 2],
-        "each turn is committed once"
-    );
+    let query = "SELECT session_id || content FROM transcript WHERE role = 'assistant'";
+    let mut statement = database.prepare(query).unwrap();
+    let rows = statement.query_map([], |row| row.get(0)).unwrap();
+    let answers: Vec<String> = rows.map(Result::unwrap).collect();
+    let distinct: HashSet<_> = answers.iter().collect();
+    assert_eq!(answers.len(), total, "each turn is committed once");
+    assert_eq!(distinct.len(), total, "each turn is committed once");
     println!(
         "{deaths} deaths, {total} messages, {} model calls, copies: {copies:?}",
         run.world.model.questions().len()

@@ -1,13 +1,13 @@
 //! No crowd, and no one message, takes other messages past a plugin.
 
-use crate::support::{NO_HOOK_TIMEOUT, eventually};
+use crate::support::{NO_HOOK_TIMEOUT, wait_until};
 use crate::world::{OTHER, USER, World};
 
 const OPEN: &str = "telegram.allow_all = true\nplugins.enabled = ['desk']";
 
 async fn replies(world: &World, count: usize) {
-    eventually("the replies", async || {
-        (world.telegram.posted().len() >= count).then_some(())
+    wait_until("the replies", async || {
+        world.telegram.posted().len() >= count
     })
     .await;
 }
@@ -46,9 +46,8 @@ async fn strangers_cannot_use_up_the_allowed_users_share() {
         world.telegram.say(stranger, "spam");
     }
     world.records(64).await;
-    world
-        .outcome_is(&world.telegram.say(USER, "hi"), "replied")
-        .await;
+    let message = world.telegram.say(USER, "hi");
+    world.outcome_is(&message, "replied").await;
 }
 
 #[tokio::test]
@@ -128,14 +127,12 @@ def register(ctx):
     let mut gateway = world.run();
     gateway.logs("loaded from").await;
     for text in ["hang", "second", "third"] {
-        world
-            .outcome_is(&world.telegram.say(OTHER, text), "replied")
-            .await;
+        let message = world.telegram.say(OTHER, text);
+        world.outcome_is(&message, "replied").await;
     }
     gateway.logs("timed out 3 times in a row").await;
     // The second record comes from the new process, so its start takes none of the next call's 2 s.
     world.records(2).await;
-    world
-        .outcome_is(&world.telegram.say(OTHER, "fourth"), "handled")
-        .await;
+    let message = world.telegram.say(OTHER, "fourth");
+    world.outcome_is(&message, "handled").await;
 }

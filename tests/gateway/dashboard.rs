@@ -22,12 +22,21 @@ async fn signed_in(api: &Api) -> Browser {
 }
 
 #[tokio::test]
-async fn an_operator_sees_and_mends_and_hostile_text_stays_text() {
+async fn an_operator_sees_and_fixes_problems_and_hostile_text_stays_text() {
     if !has_program("chromedriver") {
         return;
     }
     let world = World::new(&format!("{LISTENING}\nplugins.enabled = ['quoting']")).await;
-    world.plugin("quoting", "def fail(text, **_):\n    raise ValueError(text)\ndef register(ctx):\n    ctx.register_hook('post_gateway_admission', fail)");
+    world.plugin(
+        "quoting",
+        "
+def fail(text, **_):
+    raise ValueError(text)
+
+def register(ctx):
+    ctx.register_hook('post_gateway_admission', fail)
+",
+    );
     let mut gateway = world.run();
     let browser = signed_in(&Api::of(&mut gateway).await).await;
     browser.shows("#messages", "No message yet").await;
@@ -38,9 +47,8 @@ async fn an_operator_sees_and_mends_and_hostile_text_stays_text() {
     world.telegram.say(OTHER, "slow");
     world.model.asked("slow", 1).await;
     let from = json!({ "from": { "id": STRANGER, "is_bot": false, "first_name": HOSTILE } });
-    world
-        .delivered(&world.telegram.say_with(STRANGER, "hi", from))
-        .await;
+    let message = world.telegram.say_with(STRANGER, "hi", from);
+    world.delivered(&message).await;
     world.telegram.fail_next(
         "sendMessage",
         Fault::Refuse(403, format!("Forbidden: {HOSTILE}")),
@@ -55,7 +63,7 @@ async fn an_operator_sees_and_mends_and_hostile_text_stays_text() {
         .shows("#lanes", &format!("telegram:dm:{OTHER}"))
         .await;
     let drawn = browser
-        .value("['#rate rect', '#latency path[d^=M]'].every(it => document.querySelector(it))")
+        .value("['#rate rect', '#latency path[d^=M]'].every(css => document.querySelector(css))")
         .await;
     assert_eq!(drawn, true);
     browser.fits("busy").await;
@@ -83,9 +91,8 @@ async fn an_operator_sees_and_mends_and_hostile_text_stays_text() {
     browser.shows("#stuck", "Nothing is stuck").await;
     browser.click("#pairing button").await;
     browser.shows("#pairing", "Nobody is waiting").await;
-    world
-        .outcome_is(&world.telegram.say(STRANGER, "now?"), "replied")
-        .await;
+    let message = world.telegram.say(STRANGER, "now?");
+    world.outcome_is(&message, "replied").await;
     browser.write("#search-for", "404").await;
     browser
         .shows("#messages", "No message of the last 7 days")
@@ -119,17 +126,16 @@ async fn another_site_in_the_same_browser_can_neither_read_nor_press() {
         .await
     });
     browser.go(&other_site).await;
-    let (url, approve) = (
-        &api.url,
-        format!("{}/dashboard/pairing/telegram/{request}/approve", api.url),
-    );
+    let url = &api.url;
+    let approve = format!("{}/dashboard/pairing/telegram/{request}/approve", api.url);
     // Not even with the token, which the browser would not add by itself.
     let attempts = format!(
         "Promise.allSettled([
             fetch('{url}/dashboard/state', {{ credentials: 'include' }}),
             fetch('{approve}', {{ method: 'POST', mode: 'no-cors', credentials: 'include' }}),
-            fetch('{approve}', {{ method: 'POST', headers: {{ Authorization: 'Bearer {TOKEN}' }} }}),
-        ]).then(all => all.map(it => it.status))"
+            fetch('{approve}', {{ method: 'POST',
+                headers: {{ Authorization: 'Bearer {TOKEN}' }} }}),
+        ]).then(results => results.map(result => result.status))"
     );
     assert_eq!(
         browser.value(&attempts).await,
@@ -138,7 +144,12 @@ async fn another_site_in_the_same_browser_can_neither_read_nor_press() {
     assert_eq!(world.json(&["pairing"]).await["approved"], json!([]));
 
     let frame = format!(
-        "new Promise(onload => document.body.append(Object.assign(document.createElement('iframe'), {{ src: '{url}', onload: () => onload() }})))"
+        "new Promise(resolve => {{
+            const frame = document.createElement('iframe');
+            frame.src = '{url}';
+            frame.onload = () => resolve();
+            document.body.append(frame);
+        }})"
     );
     browser.value(&frame).await;
     assert!(

@@ -21,12 +21,8 @@ async fn a_long_reply_arrives_whole_and_in_order() {
 
     let text = world.texts_in(USER).join("\n");
     assert_eq!(text.matches('😀').count(), 5000);
-    assert_eq!(
-        text.lines()
-            .filter(|line| line.contains("go("))
-            .collect::<Vec<_>>(),
-        code
-    );
+    let found: Vec<_> = text.lines().filter(|line| line.contains("go(")).collect();
+    assert_eq!(found, code);
 }
 
 #[tokio::test]
@@ -39,21 +35,17 @@ async fn a_long_cooldown_holds_one_chat_outlasts_a_kill_and_can_be_lifted() {
     world
         .why(&first, "the 429", |why| why["sends"][0]["attempts"] == 1)
         .await;
-    world
-        .outcome_is(&world.telegram.say(USER, "second"), "replied")
-        .await;
-    world
-        .delivered(&world.telegram.say(OTHER, "unhindered"))
-        .await;
+    let message = world.telegram.say(USER, "second");
+    world.outcome_is(&message, "replied").await;
+    let message = world.telegram.say(OTHER, "unhindered");
+    world.delivered(&message).await;
     gateway.kill().await;
 
     let _gateway = world.run();
-    world
-        .delivered(&world.telegram.say(OTHER, "still unhindered"))
-        .await;
-    assert!(
-        world.texts_in(USER).is_empty() && world.cli(&["outbox"]).await.out.contains("waits until")
-    );
+    let message = world.telegram.say(OTHER, "still unhindered");
+    world.delivered(&message).await;
+    assert!(world.texts_in(USER).is_empty());
+    assert!(world.cli(&["outbox"]).await.out.contains("waits until"));
     assert_eq!(world.cli(&["outbox", "retry", "1"]).await.code, Some(0));
     world.telegram.wait_for("re: second").await;
     assert_eq!(world.texts_in(USER), ["re: first", "re: second"]);
@@ -69,54 +61,41 @@ async fn a_rejected_send_stays_visible_goes_nowhere_else_and_holds_up_nothing() 
     world
         .telegram
         .say_in_forum(USER, -100, Some(5), "@test_bot lost");
-    world
-        .delivered(
-            &world
-                .telegram
-                .say_in_forum(USER, -100, Some(5), "@test_bot next"),
-        )
-        .await;
+    let message = world
+        .telegram
+        .say_in_forum(USER, -100, Some(5), "@test_bot next");
+    world.delivered(&message).await;
     assert_eq!(world.telegram.posted().len(), 1);
 
     let stuck = world.json(&["outbox", "list"]).await[0].take();
+    assert_eq!(stuck["state"].as_str(), Some("failed"));
     assert_eq!(
-        (stuck["state"].as_str(), stuck["error"].as_str()),
-        (
-            Some("failed"),
-            Some("Bad Request: message thread not found")
-        )
+        stuck["error"].as_str(),
+        Some("Bad Request: message thread not found")
     );
-    assert_eq!(
-        world
-            .cli(&["outbox", "drop", &stuck["id"].to_string()])
-            .await
-            .code,
-        Some(0)
-    );
-    assert_eq!(
-        world.cli(&["outbox"]).await.out,
-        "Everything has been delivered.\n"
-    );
+    let output = world
+        .cli(&["outbox", "drop", &stuck["id"].to_string()])
+        .await;
+    assert_eq!(output.code, Some(0));
+    let output = world.cli(&["outbox"]).await;
+    assert_eq!(output.out, "Everything has been delivered.\n");
     assert_eq!(world.cli(&["outbox", "retry", "1"]).await.code, Some(1));
 }
 
 #[tokio::test]
 async fn a_send_that_may_have_arrived_is_repeated_once_and_later_ones_go_on() {
     let (world, _gateway) = World::running("").await;
-    (0..2).for_each(|_| world.telegram.fail_next("sendMessage", Fault::LoseAnswer));
+    for _ in 0..2 {
+        world.telegram.fail_next("sendMessage", Fault::LoseAnswer);
+    }
     world.telegram.say(USER, "unsure");
     world.delivered(&world.telegram.say(USER, "next")).await;
     assert_eq!(
         world.texts_in(USER),
         ["re: unsure", "re: unsure", "re: next"]
     );
-    assert!(
-        world
-            .cli(&["outbox"])
-            .await
-            .out
-            .contains("it may have arrived")
-    );
+    let output = world.cli(&["outbox"]).await;
+    assert!(output.out.contains("it may have arrived"));
 }
 
 #[tokio::test]
@@ -136,15 +115,12 @@ async fn while_connections_break_no_second_send_is_risked() {
     let (world, _gateway) = World::running("").await;
     world.telegram.called("setMyCommands", 1).await;
     world.telegram.fail_next("sendMessage", Fault::Reset);
-    (0..2).for_each(|_| world.telegram.fail_next("getMe", Fault::Reset));
+    for _ in 0..2 {
+        world.telegram.fail_next("getMe", Fault::Reset);
+    }
     let why = world.delivered(&world.telegram.say(USER, "patient")).await;
-    assert_eq!(
-        (
-            why["sends"][0]["attempts"].as_u64(),
-            world.telegram.called("sendMessage", 1).await.len()
-        ),
-        (Some(4), 2)
-    );
+    assert_eq!(why["sends"][0]["attempts"].as_u64(), Some(4));
+    assert_eq!(world.telegram.called("sendMessage", 1).await.len(), 2);
 }
 
 #[tokio::test]

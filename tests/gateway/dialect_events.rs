@@ -25,16 +25,16 @@ async fn run_a_session(world: &World) -> Process {
         world.call(tool, args).await;
     }
     for command in ["/compress", "/new"] {
-        world
-            .outcome_is(&world.telegram.say(USER, command), "command")
-            .await;
+        let message = world.telegram.say(USER, command);
+        world.outcome_is(&message, "command").await;
     }
     gateway
 }
 
 #[tokio::test]
 async fn claude_code_and_talkops_lifecycle_events_fire() {
-    let events = "SessionStart UserPromptSubmit PreToolUse PostToolUse PostToolUseFailure Stop SubagentStart SubagentStop PreCompact SessionEnd";
+    let events = "SessionStart UserPromptSubmit PreToolUse PostToolUse PostToolUseFailure \
+        Stop SubagentStart SubagentStop PreCompact SessionEnd";
     let of_claude = json!({ "stdout": "hi\n", "stderr": "", "interrupted": false });
     for (file, response) in [
         (".claude/settings.json", of_claude),
@@ -54,7 +54,16 @@ async fn claude_code_and_talkops_lifecycle_events_fire() {
                 json!({ "prompt": "go on", "permission_mode": "bypassPermissions" }),
             )
             .await;
-        world.saw("PreToolUse", json!({ "tool_name": "Bash", "tool_input": { "command": "echo hi" }, "tool_use_id": "call_0" })).await;
+        world
+            .saw(
+                "PreToolUse",
+                json!({
+                    "tool_name": "Bash",
+                    "tool_input": { "command": "echo hi" },
+                    "tool_use_id": "call_0",
+                }),
+            )
+            .await;
         world
             .saw("PostToolUse", json!({ "tool_response": response }))
             .await;
@@ -86,14 +95,14 @@ async fn claude_code_and_talkops_lifecycle_events_fire() {
             )
             .await;
         let transcript = std::fs::read_to_string(end["transcript_path"].as_str().unwrap()).unwrap();
-        let lines = Vec::from_iter(
-            transcript
-                .lines()
-                .map(|line| serde_json::from_str::<Value>(line).unwrap()),
-        );
+        let lines: Vec<_> = transcript
+            .lines()
+            .map(|line| serde_json::from_str::<Value>(line).unwrap())
+            .collect();
+        assert_eq!(lines.len(), 10);
         assert_eq!(
-            (lines.len(), &lines[0]["message"]),
-            (10, &json!({ "role": "user", "content": "go on" }))
+            lines[0]["message"],
+            json!({ "role": "user", "content": "go on" })
         );
     }
 }
@@ -109,10 +118,8 @@ async fn codex_sees_edits_as_patches_and_reads_as_commands() {
     let _gateway = run_a_session(&world).await;
     let calls = world.records(7).await;
     let shown = |at: usize| json!([calls[at]["tool_name"], calls[at]["tool_input"]["command"]]);
-    assert_eq!(
-        (&calls[1]["tool_response"], &calls[1]["model"]),
-        (&json!("no\n"), &json!("test-model"))
-    );
+    assert_eq!(calls[1]["tool_response"], "no\n");
+    assert_eq!(calls[1]["model"], "test-model");
     assert_eq!(
         shown(2),
         json!([
@@ -129,8 +136,9 @@ async fn codex_sees_edits_as_patches_and_reads_as_commands() {
 
 #[tokio::test]
 async fn cursor_events_fire() {
-    let events = "sessionStart beforeSubmitPrompt preToolUse postToolUse postToolUseFailure afterShellExecution beforeReadFile \
-        afterFileEdit afterAgentResponse stop subagentStart subagentStop preCompact sessionEnd";
+    let events = "sessionStart beforeSubmitPrompt preToolUse postToolUse postToolUseFailure \
+        afterShellExecution beforeReadFile afterFileEdit afterAgentResponse stop \
+        subagentStart subagentStop preCompact sessionEnd";
     let world = World::importing(".cursor/hooks.json", &recording(events, false), UNASKED).await;
     let _gateway = run_a_session(&world).await;
     let notes = world.in_workspace("notes");
@@ -172,7 +180,15 @@ async fn gemini_events_fire() {
     let events = "SessionStart BeforeAgent BeforeTool AfterTool AfterAgent PreCompress SessionEnd";
     let world = World::importing(".gemini/settings.json", &recording(events, true), UNASKED).await;
     let _gateway = run_a_session(&world).await;
-    world.saw("AfterTool", json!({ "tool_name": "run_shell_command", "tool_response": { "llmContent": "hi\n", "returnDisplay": "hi\n" } })).await;
+    world
+        .saw(
+            "AfterTool",
+            json!({
+                "tool_name": "run_shell_command",
+                "tool_response": { "llmContent": "hi\n", "returnDisplay": "hi\n" },
+            }),
+        )
+        .await;
     world
         .saw(
             "AfterAgent",
@@ -185,12 +201,18 @@ async fn gemini_events_fire() {
 }
 
 #[tokio::test]
-async fn talkops_list_hears_of_tools_and_of_infrastructure_and_decides_nothing() {
-    let file = json!({ "hooks": [{ "command": ["./record"], "events": [] }, { "command": "exit 2", "events": ["tool.use"] }] });
+async fn talkops_list_sees_tools_and_infrastructure_and_decides_nothing() {
+    let file = json!({
+        "hooks": [
+            { "command": ["./record"], "events": [] },
+            { "command": "exit 2", "events": ["tool.use"] },
+        ],
+    });
     let world = World::importing(".talkops/hooks.json", &file, UNASKED).await;
     let gateway = world.run_trusted().await;
     // The shell never reaches the real programs.
-    let command = "seq 5000; exit; terraform -chdir=x plan && A=1 helm upgrade a b; sudo aws s3api delete-bucket; echo kubectl apply";
+    let command = "seq 5000; exit; terraform -chdir=x plan && A=1 helm upgrade a b; \
+        sudo aws s3api delete-bucket; echo kubectl apply";
     world.result_of(&world.begin_command(command)).await;
     // A stop gives observers only a few seconds, so just the session's end is left for it.
     world.saw("task.complete", json!({})).await;
@@ -218,13 +240,8 @@ async fn talkops_list_hears_of_tools_and_of_infrastructure_and_decides_nothing()
             json!({ "tool_name": "Bash", "tool_status": "success" }),
         )
         .await;
-    assert_eq!(
-        (
-            result["tool_output"].as_str().unwrap().len(),
-            result.as_object().unwrap().len()
-        ),
-        (2000, 4)
-    );
+    assert_eq!(result["tool_output"].as_str().unwrap().len(), 2000);
+    assert_eq!(result.as_object().unwrap().len(), 4);
 }
 
 #[tokio::test]
@@ -241,38 +258,42 @@ async fn context_from_the_start_stays_and_that_of_a_prompt_or_a_tool_lasts_one_t
         "PreToolUse",
         json!({ "hookSpecificOutput": { "additionalContext": "Careful." } }),
     );
-    world.reply("PostToolUse", json!({ "decision": "block", "reason": "Lint it.", "hookSpecificOutput": { "updatedToolOutput": "Hidden." } }));
-    let gateway = world.run_trusted().await;
-    assert_eq!(
-        world.result_of(&world.begin_command("true")).await,
-        "Hidden.\n\nCareful.\n\nLint it."
+    world.reply(
+        "PostToolUse",
+        json!({
+            "decision": "block",
+            "reason": "Lint it.",
+            "hookSpecificOutput": { "updatedToolOutput": "Hidden." },
+        }),
     );
+    let gateway = world.run_trusted().await;
+    let result = world.result_of(&world.begin_command("true")).await;
+    assert_eq!(result, "Hidden.\n\nCareful.\n\nLint it.");
     let say = async |text| world.delivered(&world.telegram.say(USER, text)).await;
     say("next").await;
-    assert_eq!(
-        [&world.conversation()[0], &world.conversation()[2]],
-        ["House rules.\n\ngo on", "next\n\nIt rains."]
-    );
+    assert_eq!(world.conversation()[0], "House rules.\n\ngo on");
+    assert_eq!(world.conversation()[2], "next\n\nIt rains.");
     gateway.terminate().await;
 
     let _gateway = world.run();
     for text in ["one", "/compress", "two", "/new", "three"] {
         say(text).await;
     }
-    let sources = Vec::from_iter(
-        world
-            .records(1)
-            .await
-            .into_iter()
-            .filter_map(|it| it["source"].as_str().map(str::to_owned)),
-    );
+    let sources: Vec<_> = world
+        .records(1)
+        .await
+        .into_iter()
+        .filter_map(|record| record["source"].as_str().map(str::to_owned))
+        .collect();
     assert_eq!(sources, ["startup", "resume", "compact", "clear"]);
 }
 
 #[tokio::test]
 async fn a_blocked_prompt_reaches_no_model_and_no_transcript_in_any_busy_mode() {
     for busy in ["queue", "interrupt", "steer"] {
-        let guard = json!({ "command": "if grep -q secret; then sleep 0.3; echo 'Not here.' >&2; exit 2; fi" });
+        let guard = json!({
+            "command": "if grep -q secret; then sleep 0.3; echo 'Not here.' >&2; exit 2; fi",
+        });
         let config = format!("{UNASKED}\nsessions.busy = '{busy}'");
         let world = World::importing(
             ".claude/settings.json",
@@ -313,9 +334,8 @@ async fn a_stop_hook_sends_agent_and_subagent_back_and_only_the_last_answer_is_s
         json!({ "decision": "block", "reason": "Look again." }),
     );
     let _gateway = world.run_trusted().await;
-    world
-        .delivered(&world.begin_call("delegate_task", json!({ "goal": "chore" })))
-        .await;
+    let message = world.begin_call("delegate_task", json!({ "goal": "chore" }));
+    world.delivered(&message).await;
     assert_eq!(world.texts_in(USER), ["re: Run the tests."]);
     assert!(world.conversation()[1].contains("re: Look again."));
     assert!(
@@ -328,7 +348,7 @@ async fn a_stop_hook_sends_agent_and_subagent_back_and_only_the_last_answer_is_s
 }
 
 #[tokio::test]
-async fn a_stop_hook_that_never_relents_is_overruled() {
+async fn a_stop_hook_that_always_blocks_is_overruled() {
     let nag = |reply: &str| json!({ "command": format!("echo '{reply}'"), "loop_limit": 2 });
     let of_cursor = json!({ "hooks": { "stop": [nag(r#"{"followup_message": "More."}"#)] } });
     let of_claude = nested(
@@ -342,9 +362,8 @@ async fn a_stop_hook_that_never_relents_is_overruled() {
     ] {
         let world = World::importing(name, &file, "").await;
         let _gateway = world.run_trusted().await;
-        world
-            .outcome_is(&world.telegram.say(USER, "hi"), "replied")
-            .await;
+        let message = world.telegram.say(USER, "hi");
+        world.outcome_is(&message, "replied").await;
         assert_eq!(world.model.requests().len(), requests);
     }
 }
@@ -361,16 +380,15 @@ async fn a_hook_can_refuse_a_compaction_and_one_in_the_background_can_wake_the_a
     let world = World::importing(".claude/settings.json", &file, "").await;
     world
         .model
-        .script("Found a flaw.", Script::Answer("Mended.".into()));
+        .script("Found a flaw.", Script::Answer("Fixed.".into()));
     let gateway = world.run_trusted().await;
     world.telegram.say(USER, "hi");
-    world.telegram.wait_for("Mended.").await;
-    world
-        .outcome_is(&world.telegram.say(USER, "/compress"), "refused")
-        .await;
+    world.telegram.wait_for("Fixed.").await;
+    let message = world.telegram.say(USER, "/compress");
+    world.outcome_is(&message, "refused").await;
     gateway.terminate().await;
     assert_eq!(
         world.texts_in(USER),
-        ["re: hi", "Mended.", "A hook has stopped me. Keep."]
+        ["re: hi", "Fixed.", "A hook has stopped me. Keep."]
     );
 }

@@ -5,19 +5,18 @@ use serde_json::{Value, json};
 use crate::imports::nested;
 use crate::world::World;
 
+/// Writes a hook file, and returns the event, state and reason that `hooks inspect` shows for each
+/// handler.
 async fn states(world: &World, name: &str, text: &str) -> Vec<String> {
     world.write(name, text);
     let handlers = world
         .json(&["hooks", "inspect", world.path(name).to_str().unwrap()])
         .await;
-    let words = |it: &Value| {
-        format!(
-            "{} {} {}",
-            it["event"],
-            it["state"],
-            it["reason"].as_str().unwrap_or_default()
-        )
-        .replace('"', "")
+    let words = |handler: &Value| {
+        let fields = ["event", "state", "reason"];
+        fields
+            .map(|key| handler[key].as_str().unwrap_or_default().replace('"', ""))
+            .join(" ")
     };
     handlers.as_array().unwrap().iter().map(words).collect()
 }
@@ -25,18 +24,41 @@ async fn states(world: &World, name: &str, text: &str) -> Vec<String> {
 #[tokio::test]
 async fn every_handler_is_accounted_for() {
     let world = World::new("").await;
-    let claude = r#"{"statusLine": {"type": "command", "command": "no hook"}, "hooks": {
-        "Stop": [{"hooks": [{"command": "outdone"}]}],
-        "PreToolUse": [{"matcher": "Bash", "hooks": [{"command": "a", "new": 1}, {"type": "agent", "prompt": "b"}, {"type": "command"}]},
-            {"matcher": "(", "hooks": [{"command": "c"}]}, {"matcher": "Edit", "hooks": []}, {"command": "misplaced"}],
-        "Stop": [{"hooks": [{"command": "d", "if": "Bash"}]}],
-        "FileChanged": [{"hooks": [{"command": "e"}]}], "pretooluse": [{"hooks": [{"command": "f"}]}],
-        "BeforeTool": [{"hooks": [{"command": "g"}]}], "SessionEnd": {"hooks": [{"command": "h"}]}},
-        "PostToolUse": [{"hooks": [{"command": "i"}]}]}"#;
-    let toml = "[features]\nhooks = false\n[hooks.state.x]\ntype = 'no hook'\n[[hooks.Stop]]\n[[hooks.Stop.hooks]]\ncommand = 'a'";
+    let claude = r#"{
+        "statusLine": {"type": "command", "command": "no hook"},
+        "hooks": {
+            "Stop": [{"hooks": [{"command": "outdone"}]}],
+            "PreToolUse": [
+                {"matcher": "Bash", "hooks": [
+                    {"command": "a", "new": 1},
+                    {"type": "agent", "prompt": "b"},
+                    {"type": "command"}
+                ]},
+                {"matcher": "(", "hooks": [{"command": "c"}]},
+                {"matcher": "Edit", "hooks": []},
+                {"command": "misplaced"}
+            ],
+            "Stop": [{"hooks": [{"command": "d", "if": "Bash"}]}],
+            "FileChanged": [{"hooks": [{"command": "e"}]}],
+            "pretooluse": [{"hooks": [{"command": "f"}]}],
+            "BeforeTool": [{"hooks": [{"command": "g"}]}],
+            "SessionEnd": {"hooks": [{"command": "h"}]}
+        },
+        "PostToolUse": [{"hooks": [{"command": "i"}]}]
+    }"#;
+    let toml = "[features]
+        hooks = false
+        [hooks.state.x]
+        type = 'no hook'
+        [[hooks.Stop]]
+        [[hooks.Stop.hooks]]
+        command = 'a'";
     let gemini = r#"{"hooksConfig": {"disabled": ["b"]}, /* c */ "hooks": {"enabled": true, // c
         "AfterAgent": [{"hooks": [{"command": "a"}, {"name": "b", "command": "b"}]}]}}"#;
-    let list = r#"{"hooks": [{"command": ["a"], "events": ["tool.use", "tool.error"]}, {"command": "b", "events": ["user.name.set"]}]}"#;
+    let list = r#"{"hooks": [
+        {"command": ["a"], "events": ["tool.use", "tool.error"]},
+        {"command": "b", "events": ["user.name.set"]}
+    ]}"#;
     let cases: [(_, _, &[&str]); 7] = [
         (
             "a b/settings.json",
@@ -92,14 +114,10 @@ async fn every_handler_is_accounted_for() {
             format!("\u{feff}{}", text.replace('\n', "\r\n")),
         ] {
             let found = states(&world, name, &text).await;
-            assert!(
-                found.len() == expected.len()
-                    && found
-                        .iter()
-                        .zip(expected)
-                        .all(|(it, start)| it.starts_with(start)),
-                "{found:#?}"
-            );
+            assert_eq!(found.len(), expected.len(), "{found:#?}");
+            for (state, start) in found.iter().zip(expected) {
+                assert!(state.starts_with(start), "{found:#?}");
+            }
         }
     }
 }
@@ -126,11 +144,8 @@ async fn a_broken_file_is_named_with_its_line_and_stops_the_start() {
         world.configure(&format!("hooks.import = '{name}'"));
         for args in [&["hooks", "inspect", name][..], &["run"]] {
             let output = world.cli(args).await;
-            assert!(
-                output.code == Some(1) && output.err.contains(place),
-                "{}",
-                output.err
-            );
+            assert_eq!(output.code, Some(1), "{}", output.err);
+            assert!(output.err.contains(place), "{}", output.err);
         }
     }
 }
@@ -138,7 +153,8 @@ async fn a_broken_file_is_named_with_its_line_and_stops_the_start() {
 #[tokio::test]
 async fn doctor_catches_the_porting_mistakes() {
     let line = |command: &str| json!({ "command": command });
-    let (gemini, claude) = (".gemini/settings.json", ".claude/settings.json");
+    let gemini = ".gemini/settings.json";
+    let claude = ".claude/settings.json";
     for (name, file, kind, words) in [
         (
             gemini,
@@ -252,8 +268,6 @@ async fn doctor_catches_the_porting_mistakes() {
     );
     let world = World::importing(claude, &sound, "").await;
     world.trust_all().await;
-    assert_eq!(
-        world.json(&["hooks", "doctor"]).await,
-        json!({ "faults": [], "warnings": [] })
-    );
+    let listing = world.json(&["hooks", "doctor"]).await;
+    assert_eq!(listing, json!({ "faults": [], "warnings": [] }));
 }

@@ -113,7 +113,8 @@ async fn cases_that_run(
     ran
 }
 
-/// Checks in which cases the tool runs, with a guard that fails open and with one that fails closed.
+/// Checks in which cases the tool runs, with a guard that fails open and with one that fails
+/// closed.
 async fn meets_every_case(dialect: &str, [if_open, if_closed]: [&str; 2]) {
     for (fail_closed, expected) in [(false, if_open), (true, if_closed)] {
         // Only the guard that hangs gets a short timeout. The others must never run into theirs.
@@ -187,13 +188,12 @@ async fn one_force_push_guard_blocks_under_all_six_formats_and_a_canary_shows_ea
     world.trust_all().await;
 
     let verdicts = |canary: &Value| {
-        Vec::from_iter(
-            canary["guards"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .map(|it| it["verdict"].as_str().unwrap().to_owned()),
-        )
+        canary["guards"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|guard| guard["verdict"].as_str().unwrap().to_owned())
+            .collect::<Vec<_>>()
     };
     let forced = world
         .json(&["hooks", "canary", "touch ran; git push --force"])
@@ -209,13 +209,10 @@ async fn one_force_push_guard_blocks_under_all_six_formats_and_a_canary_shows_ea
         (&harmless["fate"], &verdicts(&harmless)[1..]),
         (&json!("asks"), &["pass"; 6].map(str::to_owned)[..])
     );
-    assert_eq!(
-        world
-            .cli(&["hooks", "canary", "touch ran", "--expect", "blocked"])
-            .await
-            .code,
-        Some(1)
-    );
+    let output = world
+        .cli(&["hooks", "canary", "touch ran", "--expect", "blocked"])
+        .await;
+    assert_eq!(output.code, Some(1));
     assert!(!world.path("work/ran").exists());
 }
 
@@ -226,8 +223,9 @@ async fn only_claude_codes_allow_stands_in_for_an_approval() {
         let world = World::importing(&file.name, &file.content, "").await;
         world.write("work/allow", &file.allow.to_string());
         world.trust_all().await;
+        let listing = world.json(&["hooks", "canary"]).await;
         assert_eq!(
-            world.json(&["hooks", "canary"]).await["fate"],
+            listing["fate"],
             if dialect == "claude" { "runs" } else { "asks" },
             "{dialect}"
         );
@@ -302,13 +300,13 @@ async fn claude_code_runs_hooks_at_once_and_gemini_in_sequence_if_asked() {
     assert_eq!(world.read("work/count"), "\n", "the duplicate is dropped");
 
     let rewrite = line(r#"echo '{"hookSpecificOutput": {"tool_input": {"command": "echo new"}}}'"#);
-    let file = json!({ "hooks": { "BeforeTool": [{ "sequential": true, "hooks": [rewrite, line("./record")] }] } });
+    let file = json!({
+        "hooks": { "BeforeTool": [{ "sequential": true, "hooks": [rewrite, line("./record")] }] },
+    });
     let world = World::importing(".gemini/settings.json", &file, UNASKED).await;
     let _gateway = world.run_trusted().await;
-    assert_eq!(
-        world.result_of(&world.begin_command("old")).await["output"],
-        "new\n"
-    );
+    let result = world.result_of(&world.begin_command("old")).await;
+    assert_eq!(result["output"], "new\n");
     world
         .saw(
             "BeforeTool",
@@ -330,23 +328,33 @@ async fn a_guard_on_paths_sees_each_file_of_a_patch_in_plain_form() {
     world
         .error_of(
             "patch",
-            json!({ "path": "decoy", "patch": "*** Add File: fine\n+a\n*** Add File: x/../.env\n+b" }),
+            json!({
+                "path": "decoy",
+                "patch": "*** Add File: fine\n+a\n*** Add File: x/../.env\n+b",
+            }),
         )
         .await;
-    world.saw("PreToolUse", json!({ "tool_name": "Write", "tool_input": { "file_path": world.in_workspace(".env"), "content": "b" } })).await;
+    world
+        .saw(
+            "PreToolUse",
+            json!({
+                "tool_name": "Write",
+                "tool_input": { "file_path": world.in_workspace(".env"), "content": "b" },
+            }),
+        )
+        .await;
     assert!(!world.path("work/fine").exists());
-    assert_eq!(
-        world
-            .call("write_file", json!({ "path": "fine", "content": "a" }))
-            .await["bytes_written"],
-        1
-    );
+    let result = world
+        .call("write_file", json!({ "path": "fine", "content": "a" }))
+        .await;
+    assert_eq!(result["bytes_written"], 1);
 }
 
 #[cfg(feature = "mcp")]
 #[tokio::test]
 async fn an_mcp_tool_can_stand_for_grep() {
-    let config = "mcp.notes = { command = 'python3 server.py', ask = 'never' }\nhooks.tool_names.mcp__notes__look_up = 'Grep'";
+    let config = "mcp.notes = { command = 'python3 server.py', ask = 'never' }
+        hooks.tool_names.mcp__notes__look_up = 'Grep'";
     let world = World::importing(
         ".gemini/settings.json",
         &nested(
@@ -407,15 +415,13 @@ async fn a_hook_that_ignores_stdin_floods_and_leaves_children_holds_nothing_up()
     )
     .await;
     let _gateway = world.run_trusted().await;
-    assert_eq!(
-        world
-            .call(
-                "write_file",
-                json!({ "path": "big", "content": "x".repeat(500_000) })
-            )
-            .await["bytes_written"],
-        500_000
-    );
+    let result = world
+        .call(
+            "write_file",
+            json!({ "path": "big", "content": "x".repeat(500_000) }),
+        )
+        .await;
+    assert_eq!(result["bytes_written"], 500_000);
     world.explains("over 2 MiB").await;
     has_died(&world.line_in("work/pid").await).await;
 }
@@ -428,17 +434,19 @@ async fn an_http_handler_gets_its_allowed_variables_and_only_a_2xx_decides() {
         } else {
             StatusCode::OK
         };
-        (
-            status,
-            Json(
-                json!({ "decision": "block", "reason": headers["x-pass"].to_str().unwrap().len().to_string() }),
-            ),
-        )
+        let length = headers["x-pass"].len();
+        let reply = json!({ "decision": "block", "reason": length.to_string() });
+        (status, Json(reply))
     };
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}/", listener.local_addr().unwrap());
     tokio::spawn(axum::serve(listener, Router::new().route("/", post(serve))).into_future());
-    let handler = json!({ "type": "http", "url": url, "headers": { "X-Pass": "$ONE_TOKEN${TWO_TOKEN}" }, "allowedEnvVars": ["ONE_TOKEN"] });
+    let handler = json!({
+        "type": "http",
+        "url": url,
+        "headers": { "X-Pass": "$ONE_TOKEN${TWO_TOKEN}" },
+        "allowedEnvVars": ["ONE_TOKEN"],
+    });
     let world = World::importing(
         ".claude/settings.json",
         &nested("PreToolUse", "Bash", handler),
@@ -447,12 +455,10 @@ async fn an_http_handler_gets_its_allowed_variables_and_only_a_2xx_decides() {
     .await;
     world.write(".env", "ONE_TOKEN=abc\nTWO_TOKEN=defgh");
     let _gateway = world.run_trusted().await;
-    assert_eq!(
-        world
-            .error_of("terminal", json!({ "command": "true" }))
-            .await,
-        "3"
-    );
+    let error = world
+        .error_of("terminal", json!({ "command": "true" }))
+        .await;
+    assert_eq!(error, "3");
     assert!(world.lets_run("broken").await);
 }
 
@@ -470,12 +476,10 @@ async fn a_prompt_handler_asks_the_model() {
         Script::Answer("```json\n{\"ok\": false, \"reason\": \"Unwise.\"}\n```".into()),
     );
     let _gateway = world.run_trusted().await;
-    assert_eq!(
-        world
-            .error_of("terminal", json!({ "command": "true" }))
-            .await,
-        "Unwise."
-    );
+    let error = world
+        .error_of("terminal", json!({ "command": "true" }))
+        .await;
+    assert_eq!(error, "Unwise.");
 }
 
 #[tokio::test]
@@ -531,18 +535,11 @@ async fn a_patch_is_allowed_only_if_each_of_its_files_is_and_a_canary_takes_only
         let args =
             json!({ "patch": format!("*** Add File: a.md\n+a\n*** Add File: {second}\n+b") })
                 .to_string();
-        assert_eq!(
-            world
-                .json(&["hooks", "canary", "--tool", "patch", "--args", &args])
-                .await["fate"],
-            fate
-        );
+        let listing = world
+            .json(&["hooks", "canary", "--tool", "patch", "--args", &args])
+            .await;
+        assert_eq!(listing["fate"], fate);
     }
-    assert!(
-        world
-            .cli(&["hooks", "canary", "--tool", "Write"])
-            .await
-            .err
-            .contains("write_file")
-    );
+    let output = world.cli(&["hooks", "canary", "--tool", "Write"]).await;
+    assert!(output.err.contains("write_file"));
 }

@@ -7,10 +7,8 @@ use crate::world::{USER, World};
 
 async fn world_with(example: &str, config: &str) -> World {
     let world = World::new(config).await;
-    for file in std::fs::read_dir(format!("{}/examples/{example}", env!("CARGO_MANIFEST_DIR")))
-        .unwrap()
-        .flatten()
-    {
+    let folder = format!("{}/examples/{example}", env!("CARGO_MANIFEST_DIR"));
+    for file in std::fs::read_dir(folder).unwrap().flatten() {
         if let Ok(text) = std::fs::read_to_string(file.path()) {
             world.write(&format!("{example}/{}", file.file_name().display()), &text);
         }
@@ -20,23 +18,18 @@ async fn world_with(example: &str, config: &str) -> World {
 
 #[tokio::test]
 async fn the_admission_queue_reports_back_in_its_topic_after_a_kill() {
-    let config = "plugins = { enabled = ['admission_queue'], settings.admission_queue.config.delay_seconds = 2 }";
+    let config = "plugins.enabled = ['admission_queue']
+        plugins.settings.admission_queue.config.delay_seconds = 2";
     let world = world_with("plugins/admission_queue", config).await;
     let gateway = world.run();
-    world
-        .delivered(&world.telegram.say_in_forum(
-            USER,
-            -100,
-            Some(9),
-            "@test_bot later: the invoice",
-        ))
-        .await;
+    let message = world
+        .telegram
+        .say_in_forum(USER, -100, Some(9), "@test_bot later: the invoice");
+    world.delivered(&message).await;
     gateway.kill().await;
     let _gateway = world.run();
-    assert_eq!(
-        world.telegram.wait_for("re: the invoice").await.thread_id(),
-        Some("9")
-    );
+    let posted = world.telegram.wait_for("re: the invoice").await;
+    assert_eq!(posted.thread_id(), Some("9"));
     assert_eq!(world.texts_in(-100)[0], "queued");
 }
 
@@ -51,15 +44,14 @@ async fn the_session_digest_asks_the_model() {
         "user: hi\nassistant: re: hi",
         Script::Answer("A greeting.".into()),
     );
-    assert_eq!(
-        world.cli(&["chat", "-q", "hi"]).await.err,
-        "Session over. Turns: 1.\nA greeting.\n"
-    );
+    let output = world.cli(&["chat", "-q", "hi"]).await;
+    assert_eq!(output.err, "Session over. Turns: 1.\nA greeting.\n");
 }
 
 #[tokio::test]
 async fn the_alert_reaches_its_topic() {
-    let config = "plugins = { enabled = ['topic_alert'], settings.topic_alert.config = { chat_id = -100, topic_id = 77 } }";
+    let config = "plugins.enabled = ['topic_alert']
+        plugins.settings.topic_alert.config = { chat_id = -100, topic_id = 77 }";
     let world = world_with("plugins/topic_alert", config).await;
     world.model.script("hi", Script::Fail(400, "no".into()));
     let _gateway = world.run();
@@ -68,7 +60,8 @@ async fn the_alert_reaches_its_topic() {
         .telegram
         .wait_for("A turn failed in agent:main:telegram:dm:1001")
         .await;
-    assert_eq!((alert.chat_id(), alert.thread_id()), ("-100", Some("77")));
+    assert_eq!(alert.chat_id(), "-100");
+    assert_eq!(alert.thread_id(), Some("77"));
 }
 
 #[tokio::test]

@@ -3,9 +3,9 @@
 use lanegate_testkit::Script;
 
 use crate::support::patiently;
-use crate::world::{USER, World};
+use crate::world::{Process, USER, World};
 
-/// 256 MiB of data, and 10 s of a processor.
+/// Limits a process to 256 MiB of data and 10 s of processor time.
 const CAPS: &str = "ulimit -d 262144; ulimit -t 10";
 const CONFIG: &str = "plugins.enabled = ['p']\nhooks.import = ['.claude/settings.json']";
 const FILES: [&str; 4] = [
@@ -65,7 +65,7 @@ async fn deep_nesting_and_multiplying_aliases_are_refused_by_name() {
         ),
         (
             "plugins/p/plugin.yaml",
-            format!("name: p\na0: &a0 [x]\n{}", String::from_iter(aliases)),
+            format!("name: p\na0: &a0 [x]\n{}", aliases.collect::<String>()),
         ),
         (".claude/settings.json", deep("{\"a\":", "}")),
         (
@@ -91,13 +91,12 @@ async fn endless_input_is_refused() {
 async fn a_models_answer_past_the_limit_fails_its_turn_streamed_or_not() {
     for streaming in [true, false] {
         let world = World::new(&format!("telegram.streaming = {streaming}")).await;
-        let _gateway = crate::world::Process::spawn(world.command(CAPS, &["run"]));
+        let _gateway = Process::spawn(world.command(CAPS, &["run"]));
         world
             .model
             .script("long", Script::Answer("x".repeat((4 << 20) + 1)));
-        let why = world
-            .outcome_is(&world.telegram.say(USER, "long"), "failed")
-            .await;
+        let message = world.telegram.say(USER, "long");
+        let why = world.outcome_is(&message, "failed").await;
         assert!(why.to_string().contains("over 4 MiB"), "{why}");
     }
 }

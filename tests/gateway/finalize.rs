@@ -25,24 +25,18 @@ fn tally(seen: &Seen) -> Gateway {
 #[tokio::test]
 async fn new_sends_the_notice_to_the_owning_thread_and_keeps_it_out_of_the_history() {
     let seen = Seen::default();
-    let (harness, topic) = (Harness::start(tally(&seen)).await, |id| {
-        Harness::group("!abc:example.org", "user").with_thread(id)
-    });
+    let harness = Harness::start(tally(&seen)).await;
+    let topic = |id| Harness::group("!abc:example.org", "user").with_thread(id);
     for (id, text) in [("12", "one"), ("12", "two"), ("13", "three")] {
         harness.say_from(topic(id), text).await;
     }
     let new = harness.say_from(topic("12"), "/new").await;
     assert_eq!(new.texts(), ["Tally 2", "Started a new conversation."]);
-    assert_eq!(
-        (new.sent()[0].route(), new.sent()[0].kind()),
-        (&topic("12").route(), SendKind::Notice)
-    );
+    assert_eq!(new.sent()[0].route(), &topic("12").route());
+    assert_eq!(new.sent()[0].kind(), SendKind::Notice);
 
-    assert_eq!(
-        harness.say_from(topic("12"), "/new").await.sent().len(),
-        1,
-        "an unused session has no end"
-    );
+    let exchange = harness.say_from(topic("12"), "/new").await;
+    assert_eq!(exchange.sent().len(), 1, "an unused session has no end");
     harness.say_from(topic("12"), "four").await;
     assert_eq!(seen.all("history: ").last().unwrap(), "");
     assert_eq!(
@@ -52,12 +46,10 @@ async fn new_sends_the_notice_to_the_owning_thread_and_keeps_it_out_of_the_histo
 }
 
 #[tokio::test]
-async fn expiry_fires_once_and_tells_the_chat_only_if_asked_to() {
+async fn expiry_fires_once_and_notifies_the_chat_only_if_asked_to() {
     for notify in [false, true] {
-        let (seen, config) = (
-            Seen::default(),
-            format!("sessions.idle_expiry = '50ms'\nnotices.on_expiry = {notify}"),
-        );
+        let seen = Seen::default();
+        let config = format!("sessions.idle_expiry = '50ms'\nnotices.on_expiry = {notify}");
         let harness = Harness::with_config(tally(&seen), &config).await;
         harness.say("one").await;
         seen.until("finalize: user session_expired true").await;
@@ -92,14 +84,12 @@ async fn shutdown_finalizes_what_this_process_served_and_the_conversation_goes_o
     harness.say_from(Harness::dm("earlier"), "hi").await;
     harness.say("one").await;
     let harness = harness.restart(tally(&seen)).await;
-    assert_eq!(
-        harness
-            .sent()
-            .iter()
-            .filter(|sent| sent.text() == "Tally 1")
-            .count(),
-        2
-    );
+    let count = harness
+        .sent()
+        .iter()
+        .filter(|sent| sent.text() == "Tally 1")
+        .count();
+    assert_eq!(count, 2);
 
     harness.say("two").await;
     assert_eq!(seen.all("history: ").last().unwrap(), "one|re: one");
@@ -109,43 +99,32 @@ async fn shutdown_finalizes_what_this_process_served_and_the_conversation_goes_o
 
 #[tokio::test]
 async fn sigterm_notifies_each_topic_and_sigkill_finalizes_nothing() {
-    let world = World {
-        embedded: true,
-        ..World::new("").await
-    };
+    let world = World::embedding().await;
     let gateway = world.run();
-    world
-        .delivered(&world.telegram.say(OTHER, "before the crash"))
-        .await;
+    let message = world.telegram.say(OTHER, "before the crash");
+    world.delivered(&message).await;
     gateway.kill().await;
 
     let gateway = world.run();
-    world
-        .delivered(
-            &world
-                .telegram
-                .say_in_forum(USER, -100, Some(12), "@test_bot hi"),
-        )
-        .await;
+    let message = world
+        .telegram
+        .say_in_forum(USER, -100, Some(12), "@test_bot hi");
+    world.delivered(&message).await;
     gateway.terminate().await;
     let notices: Vec<_> = world
         .telegram
         .posted()
         .into_iter()
-        .filter(|it| it.text() == "Tally 1")
+        .filter(|posted| posted.text() == "Tally 1")
         .collect();
-    assert_eq!(
-        notices
-            .iter()
-            .map(|it| (it.chat_id(), it.thread_id()))
-            .collect::<Vec<_>>(),
-        [("-100", Some("12"))]
-    );
-    assert_eq!(
-        embedded::seen(&world)
-            .iter()
-            .filter(|line| line.starts_with("finalize"))
-            .count(),
-        1
-    );
+    let found: Vec<_> = notices
+        .iter()
+        .map(|posted| (posted.chat_id(), posted.thread_id()))
+        .collect();
+    assert_eq!(found, [("-100", Some("12"))]);
+    let count = embedded::seen(&world)
+        .iter()
+        .filter(|line| line.starts_with("finalize"))
+        .count();
+    assert_eq!(count, 1);
 }

@@ -1,4 +1,7 @@
-//! Putting Python plugins and gateway hooks into a home folder, and hearing from them.
+//! Putting Python plugins, gateway hooks and scripts into a home folder, and reading what they
+//! record.
+
+use std::os::unix::fs::PermissionsExt;
 
 use serde_json::Value;
 
@@ -12,12 +15,19 @@ def record(**seen):
 "#;
 
 impl World {
+    /// Writes a file in the home, and makes its folders.
     pub(crate) fn write(&self, name: &str, text: &str) {
         std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         std::fs::write(self.path(name), text).unwrap();
     }
 
-    /// `code` may call `record(**values)`.
+    /// Writes an executable shell script.
+    pub(crate) fn script(&self, name: &str, code: &str) {
+        self.write(name, &format!("#!/bin/sh\n{code}\n"));
+        std::fs::set_permissions(self.path(name), PermissionsExt::from_mode(0o755)).unwrap();
+    }
+
+    /// Writes a Python plugin. Its `code` may call `record(**values)`.
     pub(crate) fn plugin(&self, name: &str, code: &str) {
         self.write(
             &format!("plugins/{name}/plugin.yaml"),
@@ -29,12 +39,13 @@ impl World {
         );
     }
 
+    /// Writes a `HOOK.yaml` gateway hook. Its `code` may call `record(**values)`.
     pub(crate) fn gateway_hook(&self, folder: &str, events: &str, code: &str) {
         self.write(&format!("{folder}/HOOK.yaml"), &format!("events: {events}"));
         self.write(&format!("{folder}/handler.py"), &format!("{PRELUDE}{code}"));
     }
 
-    /// Waits until there are at least `count`.
+    /// Waits until hooks have made at least `count` records, and returns them all.
     pub(crate) async fn records(&self, count: usize) -> Vec<Value> {
         eventually(&format!("{count} records"), async || {
             let text = std::fs::read_to_string(self.path("records.jsonl")).ok()?;

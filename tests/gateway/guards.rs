@@ -1,8 +1,9 @@
 //! A guard that fails, cannot load or belongs to another profile lets nothing past.
 
-use lanegate_testkit::{FakeDiscord, Script};
+use lanegate_testkit::FakeDiscord;
 use serde_json::json;
 
+use crate::imports::nested;
 use crate::listener::{Api, LISTENING};
 use crate::workspace::UNASKED;
 use crate::world::{OTHER, USER, World};
@@ -52,33 +53,22 @@ async fn a_text_is_held_while_its_send_hook_fails_also_across_a_crash() {
     world.write("broken", "");
     let gateway = world.run();
     for text in ["one jo@example.org", "two"] {
-        world
-            .outcome_is(&world.telegram.say(USER, text), "replied")
-            .await;
+        let message = world.telegram.say(USER, text);
+        world.outcome_is(&message, "replied").await;
     }
-    assert_eq!(
-        world.telegram.wait_for("answers are held").await.chat_id(),
-        "77"
-    );
+    let posted = world.telegram.wait_for("answers are held").await;
+    assert_eq!(posted.chat_id(), "77");
     world.delivered(&world.telegram.say(OTHER, "/stop")).await;
-    assert!(
-        world
-            .cli(&["send", "--chat", "5", "three"])
-            .await
-            .out
-            .contains("Held")
-    );
+    let output = world.cli(&["send", "--chat", "5", "three"]).await;
+    assert!(output.out.contains("Held"));
     let outbox = world.json(&["outbox"]).await;
-    assert_eq!(
-        outbox
-            .as_array()
-            .unwrap()
-            .iter()
-            .filter(|row| row["state"] == "held")
-            .count(),
-        3,
-        "{outbox}"
-    );
+    let count = outbox
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|row| row["state"] == "held")
+        .count();
+    assert_eq!(count, 3, "{outbox}");
     assert!(world.texts_in(USER).is_empty());
     gateway.kill().await;
 
@@ -118,13 +108,11 @@ async fn a_plugin_that_may_be_a_guard_and_cannot_load_stops_the_start() {
         world.telegram.say(USER, "hi");
         for command in [&["run"][..], &["send", "hi"], &["chat", "-q", "hi"]] {
             let output = world.cli(command).await;
-            assert!(
-                output.code == Some(1) && output.err.contains(words),
-                "{command:?}: {}",
-                output.err
-            );
+            assert_eq!(output.code, Some(1), "{command:?}: {}", output.err);
+            assert!(output.err.contains(words), "{command:?}: {}", output.err);
         }
-        assert!(world.telegram.posted().is_empty() && world.model.requests().is_empty());
+        assert!(world.telegram.posted().is_empty());
+        assert!(world.model.requests().is_empty());
     }
 }
 
@@ -159,34 +147,27 @@ async fn send_hooks_and_tool_guards_hold_in_every_profile_that_does_not_leave_th
     world.plugin("redact", REDACT);
     world.plugin(
         "desk",
-        "def register(ctx): ctx.register_hook('post_gateway_admission', lambda: {'action': 'handled'})",
+        "
+def register(ctx):
+    ctx.register_hook('post_gateway_admission', lambda: {'action': 'handled'})
+",
     );
     let _gateway = world.run();
     for (user, shown, runs) in [
         (USER, "re: (mail)", false),
         (OTHER, "re: jo@example.org", true),
     ] {
-        world
-            .delivered(&world.telegram.say(user, "jo@example.org"))
-            .await;
+        let message = world.telegram.say(user, "jo@example.org");
+        world.delivered(&message).await;
         assert_eq!(world.texts_in(user), [shown]);
-        world.model.script(
-            "go on",
-            Script::call("terminal", json!({ "command": "touch ran" })),
-        );
-        world
-            .outcome_is(&world.telegram.say(user, "go on"), "replied")
-            .await;
+        world.script_command("go on", "touch ran");
+        let message = world.telegram.say(user, "go on");
+        world.outcome_is(&message, "replied").await;
         assert_eq!(world.path("work/ran").exists(), runs);
     }
     world.configure(&config.replace("['redact', 'shell", "['redakt', 'shell"));
-    assert!(
-        world
-            .cli(&["check"])
-            .await
-            .err
-            .contains("Did you mean `redact`?")
-    );
+    let output = world.cli(&["check"]).await;
+    assert!(output.err.contains("Did you mean `redact`?"));
 }
 
 #[tokio::test]
@@ -197,28 +178,23 @@ async fn a_profiles_own_settings_for_a_guard_do_not_replace_the_top_levels() {
         "profiles.lax.plugins = { enabled = ['redact'], settings.redact.fail_closed = false }";
     let world = redacting(&format!("plugins.enabled = ['redact']\n{route}\n{lax}")).await;
     world.write("broken", "");
-    assert!(
-        world
-            .cli(&["send", "--chat", &USER.to_string(), "hi"])
-            .await
-            .out
-            .contains("Held")
-    );
+    let output = world
+        .cli(&["send", "--chat", &USER.to_string(), "hi"])
+        .await;
+    assert!(output.out.contains("Held"));
 }
 
 #[tokio::test]
-async fn a_held_text_is_shown_to_its_owner_keeps_its_file_and_is_no_success() {
+async fn a_held_text_is_shown_to_its_owner_keeps_its_file_and_does_not_count_as_sent() {
     let world = redacting(&format!("{LISTENING}\nplugins.enabled = ['redact']")).await;
     world.write("broken", "");
     let console = world.cli(&["chat", "-q", "hi"]).await;
-    assert!(
-        console.code == Some(1) && console.err.contains("held"),
-        "{}",
-        console.err
-    );
+    assert_eq!(console.code, Some(1), "{}", console.err);
+    assert!(console.err.contains("held"), "{}", console.err);
     let mut gateway = world.run();
     let (status, answer) = Api::of(&mut gateway).await.say("over HTTP").await;
-    assert_eq!((status, &answer["replies"]), (202, &json!([])));
+    assert_eq!(status, 202);
+    assert_eq!(answer["replies"], json!([]));
     assert!(world.cli(&["outbox"]).await.out.contains("re: over HTTP"));
 
     world.write("report.txt", "figures");
@@ -233,7 +209,7 @@ async fn a_held_text_is_shown_to_its_owner_keeps_its_file_and_is_no_success() {
 
 #[tokio::test]
 async fn an_imported_tool_guard_holds_in_every_profile() {
-    let file = crate::imports::nested("PreToolUse", "Bash", json!({ "command": "exit 2" }));
+    let file = nested("PreToolUse", "Bash", json!({ "command": "exit 2" }));
     let route =
         format!("routes = [{{ platform = 'telegram', chat_id = {USER}, profile = 'kind' }}]");
     let config = format!("{UNASKED}\n{route}\nprofiles.kind.agent.system_prompt = 'Be kind.'");
@@ -277,13 +253,8 @@ async fn a_send_hook_covers_labels_and_file_names() {
     let posted = world.telegram.wait_for("Which?").await;
     assert!(!posted.request().to_string().contains("jo@"));
     world.telegram.press(USER, &posted, "Write to (mail)");
-    assert!(
-        world
-            .result_of(&asking)
-            .await
-            .to_string()
-            .contains("jo@example.org")
-    );
+    let result = world.result_of(&asking).await;
+    assert!(result.to_string().contains("jo@example.org"));
 
     world.write("jo@example.org.txt", "figures");
     world
@@ -298,7 +269,7 @@ async fn a_send_hook_covers_labels_and_file_names() {
         .await;
     world.telegram.called("sendDocument", 1).await;
     let posted = world.telegram.posted();
-    let (name, _) = posted.iter().find_map(|it| it.file()).unwrap();
+    let (name, _) = posted.iter().find_map(|posted| posted.file()).unwrap();
     assert!(
         name.contains("mail") && name.ends_with(".txt") && !name.contains("example"),
         "{name}"

@@ -7,13 +7,13 @@ use serde_json::json;
 use tokio::io::AsyncWriteExt;
 
 use crate::listener::{Api, LISTENING, answer};
-use crate::support::{eventually, has_program};
+use crate::support::{has_program, wait_until};
 use crate::world::{STRANGER, USER, World};
 
 async fn becomes(api: &Api, code: u16, status: &str) {
     let expected = (code, json!({ "status": status }));
-    eventually(status, async || {
-        (answer(api.request("GET", "/healthz")).await == expected).then_some(())
+    wait_until(status, async || {
+        answer(api.request("GET", "/healthz")).await == expected
     })
     .await;
 }
@@ -58,8 +58,9 @@ async fn metrics_count_what_happened_name_no_user_and_satisfy_promtool() {
         "sendMessage",
         Fault::Refuse(403, "Forbidden: bot was blocked by the user".into()),
     );
+    let message = world.telegram.say(USER, "hi");
     world
-        .why(&world.telegram.say(USER, "hi"), "a failed send", |why| {
+        .why(&message, "a failed send", |why| {
             why["sends"][0]["state"] == "failed"
         })
         .await;
@@ -80,7 +81,7 @@ async fn metrics_count_what_happened_name_no_user_and_satisfy_promtool() {
         "lanegate_queue_depth 1",
     ] {
         assert!(
-            metrics.lines().any(|it| it == line),
+            metrics.lines().any(|metric| metric == line),
             "no {line} in\n{metrics}"
         );
     }

@@ -42,23 +42,14 @@ async fn dispatch_sees_everything_once_and_admission_only_what_is_admitted() {
     let mid_turn = harness.post(Harness::dm("user"), "secret").await;
     seen.until("dispatch: secret").await;
     seen.add("go");
-    assert_eq!(
-        harness.exchange(&mid_turn).await.outcome(),
-        Outcome::Skipped
-    );
+    let exchange = harness.exchange(&mid_turn).await;
+    assert_eq!(exchange.outcome(), Outcome::Skipped);
 
-    assert_eq!(
-        harness
-            .say_from(Harness::dm("stranger"), "allowed?")
-            .await
-            .outcome(),
-        Outcome::PairingOffered
-    );
+    let exchange = harness.say_from(Harness::dm("stranger"), "allowed?").await;
+    assert_eq!(exchange.outcome(), Outcome::PairingOffered);
     seen.until("unauthorized: stranger").await;
-    assert_eq!(
-        harness.say("halt").await.texts(),
-        ["Only an admin may use /pause."]
-    );
+    let exchange = harness.say("halt").await;
+    assert_eq!(exchange.texts(), ["Only an admin may use /pause."]);
     assert_eq!(harness.say("/ask").await.texts(), ["re: a question"]);
     harness
         .exchange(
@@ -82,18 +73,14 @@ async fn see_unaddressed_shows_chatter_to_dispatch_but_allow_does_not_answer_it(
     let chatter = harness
         .accept(Inbound::new(Harness::group("room", "user"), "c", "chatter"))
         .await;
-    assert_eq!(
-        harness.exchange(&chatter).await.outcome(),
-        Outcome::NotMentioned
-    );
-    assert_eq!(
-        (seen.all("dispatch: "), seen.all("admission: ")),
-        (vec!["chatter".to_owned()], vec![])
-    );
+    let exchange = harness.exchange(&chatter).await;
+    assert_eq!(exchange.outcome(), Outcome::NotMentioned);
+    assert_eq!(seen.all("dispatch: "), ["chatter"]);
+    assert!(seen.all("admission: ").is_empty());
 }
 
 #[tokio::test]
-async fn a_panic_fails_open_or_closed_and_the_owner_hears_once() {
+async fn a_panic_fails_open_or_closed_and_the_owner_is_notified_once() {
     for (closed, outcome) in [(false, Outcome::Replied), (true, Outcome::Refused)] {
         let config = format!("plugins.settings.probe.fail_closed = {closed}\n{LISTED}");
         let harness = Harness::with_config(gate(&Seen::default()), &config).await;
@@ -127,13 +114,10 @@ async fn only_the_routed_profiles_plugins_run() {
         routes = [{ platform = 'test', chat_id = 'room', profile = 'support' }]";
     let harness = Harness::with_config(gate(&seen), config).await;
     assert_eq!(harness.say("secret").await.outcome(), Outcome::Replied);
-    assert_eq!(
-        harness
-            .say_from(Harness::group("room", "user"), "secret")
-            .await
-            .outcome(),
-        Outcome::Skipped
-    );
+    let exchange = harness
+        .say_from(Harness::group("room", "user"), "secret")
+        .await;
+    assert_eq!(exchange.outcome(), Outcome::Skipped);
 }
 
 #[tokio::test]
@@ -156,19 +140,12 @@ async fn the_send_hook_sees_every_kind_of_send_but_its_own() {
     assert_eq!(harness.say("hi").await.texts(), ["[reply]"]);
     assert_eq!(harness.say("/later").await.texts(), ["[plugin]", "[error]"]);
     assert_eq!(harness.say("/new").await.texts(), ["[notice]", "[reply]"]);
-    assert_eq!(
-        harness
-            .say_from(Harness::dm("stranger"), "hi")
-            .await
-            .texts(),
-        ["[pairing]"]
-    );
+    let exchange = harness.say_from(Harness::dm("stranger"), "hi").await;
+    assert_eq!(exchange.texts(), ["[pairing]"]);
 
     let dropped = harness.say("drop").await;
-    assert_eq!(
-        (dropped.outcome(), dropped.texts()),
-        (Outcome::Withheld, vec!["withheld; drop it"])
-    );
+    assert_eq!(dropped.outcome(), Outcome::Withheld);
+    assert_eq!(dropped.texts(), ["withheld; drop it"]);
     assert_eq!(dropped.sent()[0].kind(), SendKind::Plugin);
 }
 
@@ -187,18 +164,11 @@ async fn a_plugin_command_knows_its_caller_and_can_be_for_admins() {
         hooks.command("purge", "For admins", tell).admin_only();
     });
     let harness = Harness::start(gateway).await;
-    assert_eq!(
-        harness.say("!Tell  a b ").await.texts(),
-        ["a b agent:main:test:dm:user false"]
-    );
+    let exchange = harness.say("!Tell  a b ").await;
+    assert_eq!(exchange.texts(), ["a b agent:main:test:dm:user false"]);
     assert_eq!(harness.say("/purge").await.outcome(), Outcome::Unauthorized);
-    assert_eq!(
-        harness
-            .say_from(Harness::dm("admin"), "/purge x")
-            .await
-            .texts(),
-        ["x agent:main:test:dm:admin true"]
-    );
+    let exchange = harness.say_from(Harness::dm("admin"), "/purge x").await;
+    assert_eq!(exchange.texts(), ["x agent:main:test:dm:admin true"]);
     let help = harness.say("/help").await.texts()[0].to_owned();
     assert!(
         help.contains("/tell - Tell all") && !help.contains("purge"),

@@ -22,7 +22,9 @@ plugins:
   enabled: [greeter, bundled]
   entries: {greeter: {settings: {word: "Hello ${YOU}"}}}
 hooks:
-  pre_tool_call: [{command: "true $OWN_TOKEN", matcher: terminal, timeout: 5, fail_closed: yes}, {command: "false"}]
+  pre_tool_call:
+    - {command: "true $OWN_TOKEN", matcher: terminal, timeout: 5, fail_closed: yes}
+    - {command: "false"}
   pre_verify: [{command: "true"}]
   outbound:
     - {url: "http://127.0.0.1:9/a", events: [on_unauthorized], secret: CANARY-webhook}
@@ -31,10 +33,11 @@ hooks:
 const GREETER: &str = r#"
 def register(ctx):
     word = ctx.get_config("word")
-    ctx.register_hook("post_gateway_admission", lambda text: text == "greet" and {"action": "handled", "reply": word})
+    ctx.register_hook("post_gateway_admission",
+        lambda text: text == "greet" and {"action": "handled", "reply": word})
 "#;
 
-/// It has no config of its own, and a Hermes home and a project beside it.
+/// A world with no config of its own. It has a Hermes home in `old` and a project in `project`.
 async fn before_the_move() -> World {
     let world = World::new("").await;
     std::fs::remove_file(world.path("config.toml")).unwrap();
@@ -45,7 +48,13 @@ async fn before_the_move() -> World {
             .replace("API_KEY", API_KEY),
     );
     let token = world.telegram.token();
-    world.write("old/.env", &format!("\u{feff}TELEGRAM_BOT_TOKEN={token}\r\nTELEGRAM_ALLOWED_USERS={USER}, {OTHER},@alice\r\nOF_PLUGIN=a b#c\r\nOWN_TOKEN=CANARY-own\r\n"));
+    let variables = format!(
+        "\u{feff}TELEGRAM_BOT_TOKEN={token}\r\n\
+         TELEGRAM_ALLOWED_USERS={USER}, {OTHER},@alice\r\n\
+         OF_PLUGIN=a b#c\r\n\
+         OWN_TOKEN=CANARY-own\r\n"
+    );
+    world.write("old/.env", &variables);
     world.write(
         "old/platforms/pairing/telegram-approved.json",
         &json!({ STRANGER.to_string(): { "approved_at": 1.5 } }).to_string(),
@@ -62,7 +71,12 @@ async fn before_the_move() -> World {
         "old/profiles/clone/.env",
         &format!("TELEGRAM_BOT_TOKEN={token}"),
     );
-    let consent = json!({ "approvals": [{ "event": "pre_tool_call", "command": "true $OWN_TOKEN" }, { "event": "pre_verify", "command": "true" }] });
+    let consent = json!({
+        "approvals": [
+            { "event": "pre_tool_call", "command": "true $OWN_TOKEN" },
+            { "event": "pre_verify", "command": "true" },
+        ],
+    });
     world.write("old/shell-hooks-allowlist.json", &consent.to_string());
     world.write(
         "project/config.yaml",
@@ -78,32 +92,28 @@ async fn before_the_move() -> World {
     world
 }
 
+/// The content of every file in a folder and below it.
 fn files(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
-    let of_entry = |path: PathBuf| {
+    let mut found = BTreeMap::new();
+    for entry in folder.read_dir().unwrap() {
+        let path = entry.unwrap().path();
         if path.is_dir() {
-            files(&path)
+            found.extend(files(&path));
         } else {
-            [(path.clone(), std::fs::read(path).unwrap())].into()
+            let content = std::fs::read(&path).unwrap();
+            found.insert(path, content);
         }
-    };
-    folder
-        .read_dir()
-        .unwrap()
-        .flat_map(|entry| of_entry(entry.unwrap().path()))
-        .collect()
+    }
+    found
 }
 
 #[tokio::test]
 async fn a_hermes_home_and_hook_files_come_along_and_all_else_is_listed() {
     let world = before_the_move().await;
-    let (untouched, source) = (files(world.home.path()), files(&world.path("old")));
-    assert!(
-        world
-            .cli(&["import", "--dry-run", "old", "project"])
-            .await
-            .out
-            .contains("Would carry")
-    );
+    let untouched = files(world.home.path());
+    let source = files(&world.path("old"));
+    let printed = world.cli(&["import", "--dry-run", "old", "project"]).await;
+    assert!(printed.out.contains("Would carry"));
     assert_eq!(files(world.home.path()), untouched);
 
     let output = world.cli(&["import", "old", "project"]).await;
@@ -149,11 +159,8 @@ async fn a_hermes_home_and_hook_files_come_along_and_all_else_is_listed() {
             && !config.contains("\"false\""),
         "{config}"
     );
-    assert_eq!(
-        (files(&world.path("old")), output.code),
-        (source, Some(1)),
-        "one file is broken"
-    );
+    assert_eq!(files(&world.path("old")), source);
+    assert_eq!(output.code, Some(1), "one file is broken");
     let check = world.cli(&["check"]).await;
     assert_eq!(check.code, Some(0), "{}{}", check.out, check.err);
 
@@ -167,12 +174,10 @@ async fn a_hermes_home_and_hook_files_come_along_and_all_else_is_listed() {
     let _gateway = world.run();
     world.telegram.say(USER, "greet");
     world.telegram.wait_for("Hello ${YOU}").await;
-    world
-        .outcome_is(&world.telegram.say(STRANGER, "paired"), "replied")
-        .await;
-    world
-        .outcome_is(&world.telegram.say(OTHER, "routed"), "replied")
-        .await;
+    let message = world.telegram.say(STRANGER, "paired");
+    world.outcome_is(&message, "replied").await;
+    let message = world.telegram.say(OTHER, "routed");
+    world.outcome_is(&message, "replied").await;
     let request = world.model.asked("routed", 1).await.to_string();
     assert!(
         request.contains("Be ${terse}.") && request.contains(API_KEY),
@@ -191,38 +196,28 @@ async fn a_second_run_brings_back_nothing_that_was_changed_or_removed() {
         .replace("test-model", "my-model");
     world.write("config.toml", &edited);
     world.write("plugins/greeter/__init__.py", "def register(ctx): pass");
-    assert_eq!(
-        world
-            .cli(&["pairing", "revoke", "telegram", &STRANGER.to_string()])
-            .await
-            .code,
-        Some(0)
-    );
+    let output = world
+        .cli(&["pairing", "revoke", "telegram", &STRANGER.to_string()])
+        .await;
+    assert_eq!(output.code, Some(0));
     let before = files(world.home.path());
-    assert!(
-        world
-            .cli(&["import", "old"])
-            .await
-            .out
-            .contains("Nothing new")
-    );
+    let output = world.cli(&["import", "old"]).await;
+    assert!(output.out.contains("Nothing new"));
     assert_eq!(files(world.home.path()), before);
 
     world.write("old/.env", &world.read("old/.env").replace("1002", "1003"));
-    assert!(
-        world
-            .json(&["import", world.path("old").to_str().unwrap()])
-            .await["changed"]
-            .to_string()
-            .contains("telegram")
-    );
+    let listing = world
+        .json(&["import", world.path("old").to_str().unwrap()])
+        .await;
+    assert!(listing["changed"].to_string().contains("telegram"));
     assert_eq!(world.read("config.toml"), edited);
 }
 
 #[tokio::test]
 async fn what_the_home_has_stays_and_no_key_or_user_goes_to_another_host_or_bot() {
     let world = before_the_move().await;
-    let own = "# Mine.\nagent = { base_url = 'http://127.0.0.1:9/v1', model = 'mine' }\nhooks.import = 'project/.claude/settings.json'\n\
+    let own = "# Mine.\nagent = { base_url = 'http://127.0.0.1:9/v1', model = 'mine' }\n\
+        hooks.import = 'project/.claude/settings.json'\n\
         telegram = { token = '5:mine', api_url = 'http://127.0.0.1:9' }\n";
     world.write("config.toml", own);
     world.write(".env", "OF_PLUGIN=mine");
@@ -238,20 +233,10 @@ async fn what_the_home_has_stays_and_no_key_or_user_goes_to_another_host_or_bot(
         config.starts_with("# Mine.") && config.contains("'mine'") && !config.contains("api_key"),
         "{config}"
     );
-    assert_eq!(
-        (
-            config.matches(".claude").count(),
-            world.read(".env").matches("OF_PLUGIN").count()
-        ),
-        (1, 1)
-    );
-    assert!(
-        !config.contains("allow_users")
-            && !world
-                .json(&["pairing", "list"])
-                .await
-                .to_string()
-                .contains("6666")
-    );
+    assert_eq!(config.matches(".claude").count(), 1);
+    assert_eq!(world.read(".env").matches("OF_PLUGIN").count(), 1);
+    assert!(!config.contains("allow_users"));
+    let listing = world.json(&["pairing", "list"]).await;
+    assert!(!listing.to_string().contains("6666"));
     assert_eq!(world.cli(&["check"]).await.code, Some(0));
 }

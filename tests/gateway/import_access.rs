@@ -13,7 +13,8 @@ pub(crate) struct Imported {
     pub(crate) report: String,
 }
 
-/// Imports a Hermes home with these files. No gateway may be started on the result, which names real hosts.
+/// Imports a Hermes home with these files. No gateway may be started on the result, which names
+/// real hosts.
 pub(crate) async fn imported(files: &[(&str, &str)]) -> Imported {
     let world = World::new("").await;
     std::fs::remove_file(world.path("config.toml")).unwrap();
@@ -44,7 +45,8 @@ async fn bots(yaml: &str, variables: &str) -> Imported {
 }
 
 impl Imported {
-    /// The report leads with it, and the config does not load until the key is gone.
+    /// Checks that the report begins with an unsettled point that has these words, and that `check`
+    /// refuses the config because of it.
     pub(crate) async fn assert_unsettled(&self, words: &str) {
         let mut lines = self.report.lines();
         assert!(
@@ -53,11 +55,8 @@ impl Imported {
             self.report
         );
         let check = self.world.cli(&["check"]).await;
-        assert!(
-            check.code == Some(1) && check.err.contains(words),
-            "{}",
-            check.err
-        );
+        assert_eq!(check.code, Some(1), "{}", check.err);
+        assert!(check.err.contains(words), "{}", check.err);
     }
 }
 
@@ -82,14 +81,8 @@ async fn an_allowlist_is_found_wherever_and_however_it_is_written() {
             json!(["1", "2"]),
             "{yaml}"
         );
-        assert_eq!(
-            [
-                &config["telegram"]["allow_all"],
-                &config["discord"]["allow_all"]
-            ],
-            [false, true],
-            "{yaml}"
-        );
+        assert_eq!(config["telegram"]["allow_all"], false, "{yaml}");
+        assert_eq!(config["discord"]["allow_all"], true, "{yaml}");
     }
     let legacy =
         r#"{"platforms": {"telegram": {"token": "1:CANARY", "extra": {"allow_from": [1]}}}}"#;
@@ -99,13 +92,8 @@ async fn an_allowlist_is_found_wherever_and_however_it_is_written() {
     ])
     .await
     .config;
-    assert_eq!(
-        [
-            &config["telegram"]["allow_users"],
-            &config["telegram"]["allow_all"]
-        ],
-        [&json!(["1"]), &json!(false)]
-    );
+    assert_eq!(config["telegram"]["allow_users"], json!(["1"]));
+    assert_eq!(config["telegram"]["allow_all"], false);
 }
 
 #[tokio::test]
@@ -116,13 +104,8 @@ async fn the_gateways_list_does_not_widen_one_that_decides_alone() {
     )
     .await
     .config;
-    assert_eq!(
-        [
-            &config["telegram"]["allow_users"],
-            &config["discord"]["allow_users"]
-        ],
-        [&json!(["1"]), &json!(["5"])]
-    );
+    assert_eq!(config["telegram"]["allow_users"], json!(["1"]));
+    assert_eq!(config["discord"]["allow_users"], json!(["5"]));
     let config = bots("{}", "TELEGRAM_ALLOWED_USERS=1\nGATEWAY_ALLOWED_USERS=77")
         .await
         .config;
@@ -142,10 +125,8 @@ async fn what_lets_in_nobody_in_hermes_lets_in_nobody_here() {
         );
     }
     let imported = bots("telegram: {allow_from: [1], group_allowed_chats: [-5]}", "").await;
-    assert!(
-        imported.config["telegram"]["allow_chats"].is_null()
-            && imported.report.contains("put them in allow_chats")
-    );
+    assert!(imported.config["telegram"]["allow_chats"].is_null());
+    assert!(imported.report.contains("put them in allow_chats"));
 }
 
 #[tokio::test]
@@ -156,22 +137,21 @@ async fn a_list_that_cannot_be_read_still_keeps_the_bot_closed() {
             "GATEWAY_ALLOW_ALL_USERS=true",
         )
         .await;
+        assert_eq!(imported.config["telegram"]["allow_all"], false);
+        assert!(imported.config["telegram"]["allow_users"].is_null());
+        assert!(imported.report.starts_with("Check these first"));
         assert!(
-            imported.config["telegram"]["allow_all"] == false
-                && imported.config["telegram"]["allow_users"].is_null()
-        );
-        assert!(
-            imported.report.starts_with("Check these first")
-                && imported
-                    .report
-                    .contains("the discord bot is open to everyone")
+            imported
+                .report
+                .contains("the discord bot is open to everyone")
         );
     }
 }
 
 #[tokio::test]
 async fn lists_of_chats_confine_the_bot_and_admins_gain_no_access() {
-    let yaml = "telegram: {allow_from: [1, 2], allowed_chats: [-5, -6], allow_admin_from: [1, 3], user_allowed_commands: [new]}
+    let yaml = "telegram: {allow_from: [1, 2], allowed_chats: [-5, -6], \
+        allow_admin_from: [1, 3], user_allowed_commands: [new]}
 discord: {ignored_channels: [8], group_allowed_chats: [9]}";
     let config = bots(
         yaml,
@@ -192,7 +172,8 @@ async fn a_profiles_bot_inherits_no_access_from_the_first() {
     let imported = imported(&[
         (
             "config.yaml",
-            "telegram: {allow_from: [1], allow_admin_from: [1], allow_bots: all, group_allowed_chats: [-5]}",
+            "telegram: {allow_from: [1], allow_admin_from: [1], \
+             allow_bots: all, group_allowed_chats: [-5]}",
         ),
         (".env", TOKENS),
         ("profiles/work/.env", "TELEGRAM_BOT_TOKEN=2:CANARY"),
@@ -236,10 +217,7 @@ async fn nothing_runs_while_a_limit_that_cannot_be_carried_is_unsettled() {
             .filter(|line| !line.starts_with("unsettled"))
             .collect();
         imported.world.write("config.toml", &settled);
-        assert_eq!(
-            imported.world.cli(&["check"]).await.code,
-            Some(0),
-            "{settled}"
-        );
+        let output = imported.world.cli(&["check"]).await;
+        assert_eq!(output.code, Some(0), "{settled}");
     }
 }

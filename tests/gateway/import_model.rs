@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use crate::import_access::{Imported, imported};
 
-const KEYS: &str = "OPENAI_API_KEY=CANARY-openai\nANTHROPIC_API_KEY=CANARY-anthropic\nGROQ_API_KEY=CANARY-groq\nMINE=CANARY-mine\n";
+const KEYS: &str = "OPENAI_API_KEY=CANARY-openai\nANTHROPIC_API_KEY=CANARY-anthropic\n\
+    GROQ_API_KEY=CANARY-groq\nMINE=CANARY-mine\n";
 
 async fn with_keys(yaml: &str) -> Imported {
     imported(&[("config.yaml", yaml), (".env", KEYS)]).await
@@ -21,7 +22,8 @@ async fn the_model_keeps_its_server_and_gets_only_its_own_key() {
             "",
         ),
         (
-            "model: {default: m, provider: 'custom:my-box'}\ncustom_providers: [{name: My Box, base_url: LOCAL}]",
+            "model: {default: m, provider: 'custom:my-box'}\n\
+             custom_providers: [{name: My Box, base_url: LOCAL}]",
             "openai",
             local,
             "",
@@ -33,7 +35,9 @@ async fn the_model_keeps_its_server_and_gets_only_its_own_key() {
             "mine",
         ),
         (
-            "model: {default: m, provider: box}\nproviders: {box: {url: 'http://127.0.0.1:9', api_key: '${MINE}', transport: anthropic_messages}}",
+            "model: {default: m, provider: box}\n\
+             providers: {box: {url: 'http://127.0.0.1:9', api_key: '${MINE}', \
+             transport: anthropic_messages}}",
             "anthropic",
             local,
             "mine",
@@ -45,7 +49,8 @@ async fn the_model_keeps_its_server_and_gets_only_its_own_key() {
             "groq",
         ),
         (
-            "model: {default: anthropic/m, provider: anthropic, base_url: 'https://openrouter.ai/api/v1'}",
+            "model: {default: anthropic/m, provider: anthropic, \
+             base_url: 'https://openrouter.ai/api/v1'}",
             "anthropic",
             "https://api.anthropic.com/v1",
             "anthropic",
@@ -59,11 +64,9 @@ async fn the_model_keeps_its_server_and_gets_only_its_own_key() {
     ] {
         let imported = with_keys(&yaml.replace("LOCAL", &format!("'{local}'"))).await;
         let agent = &imported.config["agent"];
-        assert_eq!(
-            [&agent["provider"], &agent["base_url"], &agent["model"]],
-            [provider, url, "m"],
-            "{yaml}"
-        );
+        assert_eq!(&agent["provider"], provider, "{yaml}");
+        assert_eq!(&agent["base_url"], url, "{yaml}");
+        assert_eq!(agent["model"], "m", "{yaml}");
         let variables = imported.world.read(".env");
         let carried = variables
             .lines()
@@ -90,7 +93,8 @@ async fn no_other_model_runs_in_place_of_one_that_cannot_be_carried() {
             "not clear",
         ),
         (
-            "model: {default: m, provider: box}\nproviders: {box: {api: 'http://127.0.0.1:9', extra_headers: {a: b}}}",
+            "model: {default: m, provider: box}\n\
+             providers: {box: {api: 'http://127.0.0.1:9', extra_headers: {a: b}}}",
             "headers",
         ),
         ("agent: {max_turns: 5}", "does not name it"),
@@ -107,7 +111,10 @@ timezone: Europe/Lisbon
 agent: {clarify_timeout: 60, system_prompt: Be brief.}
 terminal: {timeout: 30, cwd: /}
 compression: {enabled: false}
-gateway: {session_reset: {mode: idle, idle_minutes: 5}, group_sessions_per_user: false, max_concurrent_sessions: 4}
+gateway:
+  session_reset: {mode: idle, idle_minutes: 5}
+  group_sessions_per_user: false
+  max_concurrent_sessions: 4
 ";
     let Imported { config, report, .. } = with_keys(yaml).await;
     for (pointer, value) in [
@@ -124,7 +131,8 @@ gateway: {session_reset: {mode: idle, idle_minutes: 5}, group_sessions_per_user:
     ] {
         assert_eq!(config.pointer(pointer), Some(&value), "{pointer}");
     }
-    assert!(config["agent"]["workspace"].is_null() && report.contains("cannot be a workspace"));
+    assert!(config["agent"]["workspace"].is_null());
+    assert!(report.contains("cannot be a workspace"));
 }
 
 #[tokio::test]
@@ -132,7 +140,11 @@ async fn mcp_servers_come_with_their_secrets_in_the_env_file_and_stay_with_their
     let yaml = "
 model: {default: m, provider: openai}
 mcp_servers:
-  files: {command: sh, args: ['a, b', --token, CANARY-argument], env: {MODE: fast, GH_TOKEN: CANARY-gh}, tools: {include: [read]}}
+  files:
+    command: sh
+    args: ['a, b', --token, CANARY-argument]
+    env: {MODE: fast, GH_TOKEN: CANARY-gh}
+    tools: {include: [read]}
   remote: {url: 'http://127.0.0.1:9/mcp', headers: {Authorization: 'Bearer ${MINE}'}, timeout: 20}
   partial: {command: sh, tools: {exclude: [delete]}}
   old: {url: 'http://127.0.0.1:9/sse', transport: sse}
@@ -159,7 +171,11 @@ agent: {disabled_toolsets: [mcp-banned]}
             "env": { "MODE": "fast", "GH_TOKEN": "${MCP_FILES_GH_TOKEN}" },
             "tools": ["read"],
         },
-        "remote": { "url": "http://127.0.0.1:9/mcp", "headers": { "Authorization": "${MCP_REMOTE_AUTHORIZATION}" }, "timeout": "20s" },
+        "remote": {
+            "url": "http://127.0.0.1:9/mcp",
+            "headers": { "Authorization": "${MCP_REMOTE_AUTHORIZATION}" },
+            "timeout": "20s",
+        },
         "work-files": { "command": ["cat"] },
     });
     assert_eq!(config["mcp"], expected);
@@ -176,8 +192,6 @@ agent: {disabled_toolsets: [mcp-banned]}
         servers,
         [&json!(["files", "remote"]), &json!(["work-files"])]
     );
-    assert!(
-        report.contains("server partial is not carried")
-            && report.contains("server old is not carried")
-    );
+    assert!(report.contains("server partial is not carried"));
+    assert!(report.contains("server old is not carried"));
 }

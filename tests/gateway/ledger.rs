@@ -34,27 +34,29 @@ async fn tokens_are_counted_by_session_and_model_and_each_failed_attempt_is_a_ro
     );
 
     let usage = world.json(&["usage"]).await;
-    assert_eq!(
-        [
-            &usage["models"][0]["calls"],
-            &usage["models"][0]["input_tokens"]
-        ],
-        [3, 60]
-    );
+    assert_eq!(usage["models"][0]["calls"], 3);
+    assert_eq!(usage["models"][0]["input_tokens"], 60);
     assert_eq!(usage["sessions"].as_array().unwrap().len(), 2);
     let mut failures: Vec<_> = usage["failures"]
         .as_array()
         .unwrap()
         .iter()
-        .map(|it| json!([it["attempt"], it["status_code"], it["retryable"]]))
+        .map(|failure| {
+            json!([
+                failure["attempt"],
+                failure["status_code"],
+                failure["retryable"]
+            ])
+        })
         .collect();
     failures.sort_by_key(ToString::to_string);
     assert_eq!(failures, [json!([1, 503, true]), json!([2, null, true])]);
-    assert!(!usage.to_string().contains("CANARY") && usage["gone_models"] == json!([]));
+    assert!(!usage.to_string().contains("CANARY"));
+    assert_eq!(usage["gone_models"], json!([]));
 }
 
 #[tokio::test]
-async fn a_model_that_is_gone_is_counted_and_told_once_to_the_home_and_once_to_the_next_turn() {
+async fn a_model_that_is_gone_is_counted_and_reported_once_to_the_home_and_once_to_the_next_turn() {
     let world = World::new("telegram.home_chat = 99").await;
     for _ in 0..2 {
         let gateway = world.run();
@@ -81,10 +83,10 @@ async fn a_model_that_is_gone_is_counted_and_told_once_to_the_home_and_once_to_t
     assert!(gone["first_seen"].as_str() < gone["last_seen"].as_str());
 
     let _gateway = world.run();
-    let mut is_told = Vec::new();
+    let mut was_notified = Vec::new();
     for user in [OTHER, USER, USER] {
         world.delivered(&world.telegram.say(user, "hi")).await;
-        is_told.push(
+        was_notified.push(
             world
                 .model
                 .questions()
@@ -93,19 +95,16 @@ async fn a_model_that_is_gone_is_counted_and_told_once_to_the_home_and_once_to_t
                 .contains("did not know the model"),
         );
     }
-    assert_eq!(
-        (is_told, world.texts_in(99).len()),
-        (vec![false, true, false], 1)
-    );
-    assert_eq!(
-        world.json(&["usage"]).await["gone_models"][0]["is_gone"],
-        false
-    );
+    assert_eq!(was_notified, [false, true, false]);
+    assert_eq!(world.texts_in(99).len(), 1);
+    let listing = world.json(&["usage"]).await;
+    assert_eq!(listing["gone_models"][0]["is_gone"], false);
 }
 
 #[tokio::test]
-async fn a_turn_that_fails_still_tells_hooks_what_it_has_spent() {
-    let (model, seen) = (FakeModel::start().await, Seen::default());
+async fn a_turn_that_fails_still_shows_hooks_what_it_has_spent() {
+    let model = FakeModel::start().await;
+    let seen = Seen::default();
     model.script("go", Script::call("unknown_tool", json!({})));
     let for_hook = seen.clone();
     let quota = plugin_fn("quota", move |hooks| {
@@ -145,10 +144,7 @@ def register(ctx):
     gateway.kill().await;
     drop(hold);
 
-    world.model.script(
-        "go on",
-        lanegate_testkit::Script::call("terminal", serde_json::json!({ "command": "true" })),
-    );
+    world.script_command("go on", "true");
     let gateway = world.run();
     world.outcome_is(&message, "replied").await;
     gateway.terminate().await;
@@ -159,5 +155,6 @@ def register(ctx):
             .filter_map(|record| record[key].as_i64())
             .max()
     };
-    assert_eq!([highest("requests"), highest("hooks")], [Some(2), Some(2)]);
+    assert_eq!(highest("requests"), Some(2));
+    assert_eq!(highest("hooks"), Some(2));
 }

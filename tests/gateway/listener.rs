@@ -25,6 +25,7 @@ impl World {
 }
 
 impl Api {
+    /// Waits for the gateway to listen, and returns a client for its address.
     pub(crate) async fn of(gateway: &mut Process) -> Self {
         Self::at(gateway.logged_after("listening on ", 1).await)
     }
@@ -36,7 +37,7 @@ impl Api {
         }
     }
 
-    /// Without the token.
+    /// Begins a request that does not have the token.
     pub(crate) fn request(&self, method: &str, path: &str) -> RequestBuilder {
         self.client
             .request(method.parse().unwrap(), format!("{}{path}", self.url))
@@ -50,6 +51,7 @@ impl Api {
         answer(self.request("POST", path).bearer_auth(TOKEN).json(&body)).await
     }
 
+    /// Posts a message from the user `u` in the chat `c`.
     pub(crate) async fn say(&self, text: &str) -> (u16, Value) {
         self.post(
             "/v1/messages",
@@ -59,10 +61,11 @@ impl Api {
     }
 }
 
-/// A body that is not JSON comes as a string.
+/// Sends a request, and returns its status and body. A body that is not JSON becomes a string.
 pub(crate) async fn answer(request: RequestBuilder) -> (u16, Value) {
     let response = patiently("an HTTP answer", request.send()).await.unwrap();
-    let (status, text) = (response.status().as_u16(), response.text().await.unwrap());
+    let status = response.status().as_u16();
+    let text = response.text().await.unwrap();
     (
         status,
         serde_json::from_str(&text).unwrap_or(Value::String(text)),

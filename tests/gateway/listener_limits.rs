@@ -8,14 +8,12 @@ use crate::listener::{Api, TOKEN, answer};
 use crate::support::patiently;
 use crate::world::World;
 
-/// Sends `bytes` and nothing more, and gives all that comes back.
+/// Sends `bytes` and nothing more, and returns all that comes back.
 async fn raw(api: &Api, bytes: String) -> String {
-    let (mut stream, mut answer) = (
-        TcpStream::connect(api.url.trim_start_matches("http://"))
-            .await
-            .unwrap(),
-        String::new(),
-    );
+    let mut stream = TcpStream::connect(api.url.trim_start_matches("http://"))
+        .await
+        .unwrap();
+    let mut answer = String::new();
     stream.write_all(bytes.as_bytes()).await.unwrap();
     patiently("the server to close", stream.read_to_string(&mut answer))
         .await
@@ -67,16 +65,13 @@ async fn a_bad_body_is_refused_with_its_cause_and_nothing_is_stored() {
     }
     assert_eq!(world.json(&["why"]).await, json!([]));
     let saved_by_an_editor = format!("\u{feff}{}\r\n", with(r#""text": "hi""#));
-    assert_eq!(
-        answer(
-            api.request("POST", "/v1/messages")
-                .bearer_auth(TOKEN)
-                .body(saved_by_an_editor)
-        )
-        .await
-        .0,
-        200
-    );
+    let (code, _) = answer(
+        api.request("POST", "/v1/messages")
+            .bearer_auth(TOKEN)
+            .body(saved_by_an_editor),
+    )
+    .await;
+    assert_eq!(code, 200);
 }
 
 #[tokio::test]
@@ -99,10 +94,8 @@ async fn a_slow_or_endless_client_gets_a_4xx_and_holds_up_nobody() {
     );
     let statuses = [in_head, in_body, chunked, long_head]
         .map(|answer| answer.split(' ').nth(1).unwrap().to_owned());
-    assert_eq!(
-        (statuses, other.0),
-        (["408", "408", "413", "431"].map(String::from), 200)
-    );
+    assert_eq!(statuses, ["408", "408", "413", "431"].map(String::from));
+    assert_eq!(other.0, 200);
 }
 
 #[tokio::test]
@@ -114,9 +107,7 @@ async fn only_the_tokens_holder_uses_up_its_rate() {
     let answers =
         futures_util::future::join_all((0..30).map(|_| api.get("/v1/chats/c/sends"))).await;
     let refusal = answers.iter().find(|(status, _)| *status == 429).unwrap();
-    assert!(
-        answers.iter().any(|(status, _)| *status == 200)
-            && refusal.1.to_string().contains("requests_per_second")
-    );
+    assert!(answers.iter().any(|(status, _)| *status == 200));
+    assert!(refusal.1.to_string().contains("requests_per_second"));
     assert_eq!(api.get("/metrics").await.0, 200);
 }

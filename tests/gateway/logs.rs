@@ -19,9 +19,8 @@ async fn after_a_hostile_message(format: &str) -> (String, Value) {
     world
         .telegram
         .fail_next("sendMessage", Fault::Refuse(403, "Forbidden".into()));
-    let why = world
-        .outcome_is(&world.telegram.say(USER, HOSTILE), "replied")
-        .await;
+    let message = world.telegram.say(USER, HOSTILE);
+    let why = world.outcome_is(&message, "replied").await;
     gateway.logs("not delivered").await;
     gateway.signal("TERM").await;
     gateway.logs("stopping").await;
@@ -32,10 +31,10 @@ async fn after_a_hostile_message(format: &str) -> (String, Value) {
 #[tokio::test]
 async fn each_json_line_about_a_message_has_its_number() {
     let (log, number) = after_a_hostile_message("json").await;
-    let lines = Vec::from_iter(
-        log.lines()
-            .map(|line| serde_json::from_str::<Value>(line).unwrap()),
-    );
+    let lines: Vec<_> = log
+        .lines()
+        .map(|line| serde_json::from_str::<Value>(line).unwrap())
+        .collect();
     for words in ["failed open", "finished", "not delivered"] {
         let line = lines
             .iter()

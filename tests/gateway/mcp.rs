@@ -7,7 +7,7 @@ use axum::{Json, Router};
 use lanegate_testkit::Script;
 use serde_json::{Value, json};
 
-use crate::support::eventually;
+use crate::support::wait_until;
 use crate::world::{USER, World};
 
 async fn with_server(config: &str) -> World {
@@ -28,14 +28,10 @@ async fn its_tools_pass_the_same_hooks_and_approvals() {
     .await;
     world.script("guard", "echo Blocked. >&2; exit 2");
     let _gateway = world.run();
-    assert_eq!(
-        world.call("mcp__notes__look_up", json!({ "q": 1 })).await["result"],
-        "look.up {'q': 1} None"
-    );
-    assert_eq!(
-        world.error_of("mcp__notes__die", json!({})).await,
-        "Blocked."
-    );
+    let result = world.call("mcp__notes__look_up", json!({ "q": 1 })).await;
+    assert_eq!(result["result"], "look.up {'q': 1} None");
+    let error = world.error_of("mcp__notes__die", json!({})).await;
+    assert_eq!(error, "Blocked.");
     for (number, label) in [(1, "Deny"), (2, "Approve once")] {
         let work = world.begin_call("mcp__notes__store", json!({}));
         world
@@ -44,40 +40,28 @@ async fn its_tools_pass_the_same_hooks_and_approvals() {
         world.outcome_is(&work, "replied").await;
     }
     let log = world.read("mcp.log");
-    assert_eq!(
-        Vec::from_iter(
-            log.lines()
-                .filter_map(|line| line.strip_prefix("tools/call "))
-        ),
-        ["look.up", "store"]
-    );
+    let found: Vec<_> = log
+        .lines()
+        .filter_map(|line| line.strip_prefix("tools/call "))
+        .collect();
+    assert_eq!(found, ["look.up", "store"]);
 }
 
 #[tokio::test]
 async fn a_stop_is_passed_on_and_a_dead_server_is_named_and_started_again() {
     let world = with_server("mcp.notes.ask = 'never'").await;
     let _gateway = world.run();
-    let hears = async |line| {
-        eventually(line, async || {
-            world.read("mcp.log").contains(line).then_some(())
-        })
-        .await
-    };
+    let server_logs =
+        async |line| wait_until(line, async || world.read("mcp.log").contains(line)).await;
     world.begin_call("mcp__notes__hang", json!({}));
-    hears("tools/call hang").await;
+    server_logs("tools/call hang").await;
     world.telegram.say(USER, "/stop");
-    hears("notifications/cancelled").await;
+    server_logs("notifications/cancelled").await;
 
-    assert!(
-        world
-            .error_of("mcp__notes__die", json!({}))
-            .await
-            .contains("`notes` has died")
-    );
-    assert_eq!(
-        world.error_of("mcp__notes__fail", json!({})).await,
-        "fail {} None"
-    );
+    let error = world.error_of("mcp__notes__die", json!({})).await;
+    assert!(error.contains("`notes` has died"));
+    let error = world.error_of("mcp__notes__fail", json!({})).await;
+    assert_eq!(error, "fail {} None");
     world
         .explains("has died. Its last output: out of luck")
         .await;
@@ -88,35 +72,32 @@ async fn a_stop_is_passed_on_and_a_dead_server_is_named_and_started_again() {
 async fn a_server_that_has_gone_silent_is_replaced() {
     let world = with_server("mcp.notes.ask = 'never'\nmcp.notes.timeout = '3s'").await;
     let _gateway = world.run();
-    assert!(
-        world
-            .error_of("mcp__notes__freeze", json!({}))
-            .await
-            .contains("no answer in 3s")
-    );
-    assert_eq!(
-        world.call("mcp__notes__store", json!({})).await["result"],
-        "store {} None"
-    );
+    let error = world.error_of("mcp__notes__freeze", json!({})).await;
+    assert!(error.contains("no answer in 3s"));
+    let result = world.call("mcp__notes__store", json!({})).await;
+    assert_eq!(result["result"], "store {} None");
 }
 
 #[tokio::test]
 async fn a_server_that_will_not_start_costs_no_answer() {
     let (world, _gateway) = World::running("mcp.broken.command = 'false'").await;
-    let why = world
-        .outcome_is(&world.telegram.say(USER, "hi"), "replied")
-        .await
-        .to_string();
+    let message = world.telegram.say(USER, "hi");
+    let why = world.outcome_is(&message, "replied").await.to_string();
     assert!(why.contains("down") && why.contains("broken"), "{why}");
 }
 
 async fn serve(headers: HeaderMap, Json(message): Json<Value>) -> impl IntoResponse {
     let result = match message["method"].as_str().unwrap() {
         "initialize" => {
-            json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "serverInfo": { "name": "web", "version": "1" } })
+            json!({
+                "protocolVersion": "2025-06-18",
+                "capabilities": {},
+                "serverInfo": { "name": "web", "version": "1" },
+            })
         }
         "tools/list" => {
-            json!({ "tools": (["who", "other"].map(|name| json!({ "name": name, "inputSchema": { "type": "object" } }))) })
+            let tool = |name| json!({ "name": name, "inputSchema": { "type": "object" } });
+            json!({ "tools": [tool("who"), tool("other")] })
         }
         "tools/call" => {
             json!({ "content": [{ "type": "text", "text": headers["x-team"].to_str().unwrap() }] })
@@ -135,25 +116,19 @@ async fn a_server_over_http_gets_its_headers_and_offers_the_listed_tools() {
         "mcp.web = {{ url = '{url}', headers.X-Team = 'blue', tools = ['who'], ask = 'never' }}"
     ))
     .await;
-    assert_eq!(
-        world.call("mcp__web__who", json!({})).await["result"],
-        "blue"
-    );
-    assert!(
-        world
-            .error_of("mcp__web__other", json!({}))
-            .await
-            .starts_with("There is no tool")
-    );
+    let result = world.call("mcp__web__who", json!({})).await;
+    assert_eq!(result["result"], "blue");
+    let error = world.error_of("mcp__web__other", json!({})).await;
+    assert!(error.starts_with("There is no tool"));
 }
 
 #[tokio::test]
 async fn structured_content_reaches_the_model_and_a_new_tool_is_offered() {
     let world = with_server("mcp.notes.ask = 'never'").await;
     let _gateway = world.run();
-    let told = world.call("mcp__notes__grow", json!({})).await;
+    let result = world.call("mcp__notes__grow", json!({})).await;
     assert_eq!(
-        told,
+        result,
         json!({ "result": "1 more", "structuredContent": { "added": ["grown"] } })
     );
     assert!(
@@ -161,10 +136,8 @@ async fn structured_content_reaches_the_model_and_a_new_tool_is_offered() {
             .to_string()
             .contains("mcp__notes__grown")
     );
-    assert_eq!(
-        world.call("mcp__notes__grown", json!({})).await["result"],
-        "grown {} None"
-    );
+    let returned = world.call("mcp__notes__grown", json!({})).await;
+    assert_eq!(returned["result"], "grown {} None");
 }
 
 #[tokio::test]
@@ -178,17 +151,17 @@ async fn a_tool_whose_schema_is_refused_is_left_out_and_doctor_names_it() {
     };
     world.model.script("OK", refusal());
     let doctor = world.cli(&["doctor"]).await;
+    assert_eq!(doctor.code, Some(1), "{}", doctor.out);
     assert!(
-        doctor.code == Some(1) && doctor.out.contains("without mcp__notes__store."),
+        doctor.out.contains("without mcp__notes__store."),
         "{}",
         doctor.out
     );
 
     let _gateway = world.run();
     world.model.script("one", refusal());
-    world
-        .outcome_is(&world.telegram.say(USER, "one"), "replied")
-        .await;
+    let message = world.telegram.say(USER, "one");
+    world.outcome_is(&message, "replied").await;
     world.explains("without mcp__notes__store").await;
     world.telegram.say(USER, "two");
     let tools = world.model.asked("two", 1).await["body"]["tools"].to_string();

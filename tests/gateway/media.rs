@@ -3,14 +3,14 @@
 use lanegate_testkit::{Fault, Script};
 use serde_json::{Value, json};
 
-use crate::support::{eventually, texts};
+use crate::support::{texts, wait_until};
 use crate::world::{OTHER, STRANGER, USER, World};
 
 fn send(world: &World, user: i64, kind: &str, file: Value, fields: Value) -> Value {
-    let mut all = json!({ "text": null, kind: if kind == "photo" { json!([file]) } else { file } });
-    all.as_object_mut()
-        .unwrap()
-        .extend(fields.as_object().cloned().unwrap());
+    let mut all = fields;
+    all["text"] = Value::Null;
+    // A photo comes as a list of its sizes.
+    all[kind] = if kind == "photo" { json!([file]) } else { file };
     world.telegram.say_with(user, "", all)
 }
 
@@ -33,26 +33,17 @@ async fn a_photo_is_fetched_only_after_auth_and_reaches_hooks_and_the_model() {
         "look",
         r#"
 def register(ctx):
-    ctx.register_hook("pre_gateway_dispatch", lambda event: record(type=event.message_type.value, urls=event.media_urls))
+    ctx.register_hook("pre_gateway_dispatch",
+        lambda event: record(type=event.message_type.value, urls=event.media_urls))
     ctx.register_hook("post_gateway_admission",
         lambda media_urls, media_types: record(content=open(media_urls[0]).read(), types=media_types))
 "#,
     );
     let _gateway = world.run();
-    world
-        .outcome_is(
-            &photo(&world, STRANGER, "bait", json!({})),
-            "pairing_offered",
-        )
-        .await;
-    world
-        .delivered(&photo(
-            &world,
-            USER,
-            "pixels",
-            json!({ "caption": "what is this" }),
-        ))
-        .await;
+    let message = photo(&world, STRANGER, "bait", json!({}));
+    world.outcome_is(&message, "pairing_offered").await;
+    let message = photo(&world, USER, "pixels", json!({ "caption": "what is this" }));
+    world.delivered(&message).await;
 
     let before_auth = json!({ "type": "photo", "urls": [] });
     assert_eq!(
@@ -106,23 +97,14 @@ async fn text_behind_a_slow_photo_waits_for_the_photos_turn() {
     photo(&world, USER, "pixels", json!({}));
     world.telegram.called("getFile", 1).await;
     let text = world.telegram.say(USER, "and this");
-    world
-        .why(&text, "it to wait", |why| {
-            why["stages"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .any(|it| it["stage"] == "lane")
-        })
-        .await;
-    world
-        .delivered(&world.telegram.say(OTHER, "elsewhere"))
-        .await;
+    world.reaches_lane(&text).await;
+    let message = world.telegram.say(OTHER, "elsewhere");
+    world.delivered(&message).await;
     assert_eq!(world.model.questions(), ["elsewhere"]);
 }
 
 #[tokio::test]
-async fn what_the_agent_cannot_read_is_said() {
+async fn what_the_agent_cannot_read_is_reported() {
     let (world, _gateway) = World::running("media.max_mib = 1").await;
     let telegram = &world.telegram;
     send(
@@ -154,14 +136,8 @@ async fn what_the_agent_cannot_read_is_said() {
     world
         .model
         .script("blind", Script::Fail(400, "no images".into()));
-    let why = world
-        .delivered(&photo(
-            &world,
-            OTHER,
-            "pixels",
-            json!({ "caption": "blind" }),
-        ))
-        .await;
+    let message = photo(&world, OTHER, "pixels", json!({ "caption": "blind" }));
+    let why = world.delivered(&message).await;
     assert_eq!(why["outcome"], "replied");
     assert!(world.texts_in(OTHER)[1].starts_with("I cannot read this attachment"));
 }
@@ -169,7 +145,10 @@ async fn what_the_agent_cannot_read_is_said() {
 #[tokio::test]
 async fn slacks_token_goes_only_to_slack() {
     let (world, _gateway) = World::running("slack.pace = false").await;
-    let foreign = json!({ "name": "a.txt", "url_private": world.discord.file("a.txt", "text/plain", b"x")["url"] });
+    let foreign = json!({
+        "name": "a.txt",
+        "url_private": world.discord.file("a.txt", "text/plain", b"x")["url"],
+    });
     world
         .slack
         .say_with("U7", "D7", "read", json!({ "files": [foreign] }));
@@ -180,25 +159,21 @@ async fn slacks_token_goes_only_to_slack() {
 #[tokio::test]
 async fn files_are_removed_when_their_time_is_up() {
     let (world, _gateway) = World::running("media.keep = '1s'").await;
-    assert!(
-        world
-            .delivered(&photo(&world, USER, "pixels", json!({})))
-            .await
-            .to_string()
-            .contains("fetched")
-    );
-    eventually("an empty folder", async || {
+    let why = world
+        .delivered(&photo(&world, USER, "pixels", json!({})))
+        .await;
+    assert!(why.to_string().contains("fetched"));
+    wait_until("an empty folder", async || {
         std::fs::read_dir(world.path("media"))
             .unwrap()
             .next()
             .is_none()
-            .then_some(())
     })
     .await;
 }
 
 #[tokio::test]
-async fn a_plugins_file_outlives_its_source_and_one_that_fails_is_said() {
+async fn a_plugins_file_outlives_its_source_and_one_that_fails_is_reported() {
     let world = World::new("plugins.enabled = ['report']").await;
     world.plugin(
         "report",

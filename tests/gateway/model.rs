@@ -3,7 +3,8 @@
 use lanegate_testkit::Script;
 use serde_json::{Value, json};
 
-use crate::world::{API_KEY, USER, World};
+use crate::support::assert_contains_all;
+use crate::world::{API_KEY, OTHER, USER, World};
 
 #[tokio::test]
 async fn each_provider_gets_its_path_key_prompt_and_history() {
@@ -22,11 +23,8 @@ async fn each_provider_gets_its_path_key_prompt_and_history() {
             "agent.provider = '{provider}'\nagent.system_prompt = 'Be kind.'"
         ))
         .await;
-        assert_eq!(
-            world.cli_with_input(&["chat"], "one\ntwo\n").await.out,
-            "re: one\nre: two\n",
-            "{provider}"
-        );
+        let output = world.cli_with_input(&["chat"], "one\ntwo\n").await;
+        assert_eq!(output.out, "re: one\nre: two\n", "{provider}");
         let request = world.model.asked("two", 1).await;
         assert_eq!(request["path"], path);
         assert!(
@@ -35,28 +33,19 @@ async fn each_provider_gets_its_path_key_prompt_and_history() {
                 .unwrap()
                 .ends_with(API_KEY)
         );
-        assert!(
-            ["Be kind.", "re: one"]
-                .iter()
-                .all(|text| request["body"].to_string().contains(text)),
-            "{request}"
-        );
-        assert_eq!(
-            world.json(&["sessions"]).await[0]["usage"]["input_tokens"],
-            40,
-            "{provider}"
-        );
+        assert_contains_all(&request["body"].to_string(), &["Be kind.", "re: one"]);
+        let listing = world.json(&["sessions"]).await;
+        assert_eq!(listing[0]["usage"]["input_tokens"], 40, "{provider}");
     }
 }
 
 #[tokio::test]
 async fn a_key_goes_to_no_host_that_it_was_not_meant_for() {
-    let (world, other) = (
-        World::new("").await,
-        lanegate_testkit::FakeModel::start().await,
-    );
+    let world = World::new("").await;
+    let other = lanegate_testkit::FakeModel::start().await;
     world.configure(&format!(
-        "profiles.local.agent.base_url = '{}'\nroutes = [{{ platform = 'console', profile = 'local' }}]",
+        "profiles.local.agent.base_url = '{}'
+         routes = [{{ platform = 'console', profile = 'local' }}]",
         other.url()
     ));
     std::fs::write(world.path(".env"), "OPENAI_API_KEY=sk-CANARY-usual").unwrap();
@@ -65,7 +54,7 @@ async fn a_key_goes_to_no_host_that_it_was_not_meant_for() {
 }
 
 #[tokio::test]
-async fn an_error_is_told_in_plain_words_and_frees_the_lane() {
+async fn an_error_is_explained_in_plain_words_and_frees_the_lane() {
     let (world, gateway) = World::running("").await;
     let leaky = format!("bad key {API_KEY} at {}", world.model.url());
     for (status, words) in [
@@ -76,10 +65,8 @@ async fn an_error_is_told_in_plain_words_and_frees_the_lane() {
         world
             .model
             .script("fail", Script::Fail(status, leaky.clone()));
-        let why = world
-            .outcome_is(&world.telegram.say(USER, "fail"), "failed")
-            .await
-            .to_string();
+        let message = world.telegram.say(USER, "fail");
+        let why = world.outcome_is(&message, "failed").await.to_string();
         assert!(
             why.contains(&format!("HTTP {status}: bad key [secret]")),
             "{why}"
@@ -95,22 +82,23 @@ async fn an_error_is_told_in_plain_words_and_frees_the_lane() {
 
     assert_eq!(world.model.questions().len(), 7);
     assert_eq!(world.texts_in(USER).len(), 5);
-    assert!(
-        !world.texts_in(USER).concat().contains("127.0.0.1") && !gateway.log().contains(API_KEY)
-    );
+    assert!(!world.texts_in(USER).concat().contains("127.0.0.1"));
+    assert!(!gateway.log().contains(API_KEY));
 }
 
 #[tokio::test]
-async fn passing_faults_get_three_attempts_in_all() {
+async fn transient_faults_get_three_attempts_in_all() {
     let (world, _gateway) = World::running("").await;
-    [503, 429].into_iter().for_each(|status| {
+    for status in [503, 429] {
         world
             .model
-            .script("flaky", Script::Fail(status, "later".into()))
-    });
-    (0..4).for_each(|_| world.model.script("down", Script::Fail(500, "down".into())));
+            .script("flaky", Script::Fail(status, "later".into()));
+    }
+    for _ in 0..4 {
+        world.model.script("down", Script::Fail(500, "down".into()));
+    }
     world.telegram.say(USER, "flaky");
-    world.telegram.say(crate::world::OTHER, "down");
+    world.telegram.say(OTHER, "down");
     world.telegram.wait_for("re: flaky").await;
     world.telegram.wait_for("cannot reach the model").await;
     assert_eq!(world.model.requests().len(), 6);
@@ -155,9 +143,8 @@ async fn each_cause_of_failure_has_words_of_its_own() {
         world
             .model
             .script("fail", Script::Fail(status, message.into()));
-        world
-            .outcome_is(&world.telegram.say(USER, "fail"), "failed")
-            .await;
+        let sent = world.telegram.say(USER, "fail");
+        world.outcome_is(&sent, "failed").await;
         world.telegram.wait_for(words).await;
     }
     assert_eq!(world.model.requests().len(), failures.len());
@@ -174,19 +161,21 @@ async fn a_request_begins_as_the_last_did_even_after_a_restart_in_another_time_z
     world.configure("timezone = 'UTC'\ntelegram.require_mention = false");
     let _gateway = world.run();
     world.delivered(&world.telegram.say(USER, "two")).await;
-    world
-        .delivered(&world.telegram.say_with(USER, "three", in_group))
-        .await;
+    let message = world.telegram.say_with(USER, "three", in_group);
+    world.delivered(&message).await;
 
     let messages = |request: &Value| request["body"]["messages"].as_array().unwrap().clone();
-    let requests = Vec::from_iter(world.model.requests().iter().map(messages));
+    let requests: Vec<_> = world.model.requests().iter().map(messages).collect();
     assert!(requests[1].starts_with(&requests[0]));
     let last = |number: usize| {
         requests[number].last().unwrap()["content"]
             .as_str()
             .unwrap()
     };
-    let place = r#"+05:45","timezone":"Asia/Kathmandu","platform":"telegram","chat_type":"direct message","sender":"User1001""#;
+    let place = concat!(
+        r#"+05:45","timezone":"Asia/Kathmandu","platform":"telegram","#,
+        r#""chat_type":"direct message","sender":"User1001""#
+    );
     assert!(last(0).contains(place), "{}", last(0));
     assert!(last(1).contains("+00:00"), "{}", last(1));
     assert!(
@@ -198,18 +187,14 @@ async fn a_request_begins_as_the_last_did_even_after_a_restart_in_another_time_z
 
 #[tokio::test]
 async fn extra_fields_reach_only_the_server_that_they_were_written_for() {
-    let (world, other) = (
-        World::new("").await,
-        lanegate_testkit::FakeModel::start().await,
-    );
+    let world = World::new("").await;
+    let other = lanegate_testkit::FakeModel::start().await;
     let extra = "agent.extra_body = { temperature = 0.5, reasoning = { effort = 'low' } }";
     world.configure(extra);
     world.cli(&["chat", "-q", "hi"]).await;
     let body = &world.model.requests()[0]["body"];
-    assert_eq!(
-        [&body["temperature"], &body["reasoning"]["effort"]],
-        [&json!(0.5), &json!("low")]
-    );
+    assert_eq!(body["temperature"], json!(0.5));
+    assert_eq!(body["reasoning"]["effort"], "low");
 
     let route = "routes = [{ platform = 'console', profile = 'local' }]";
     world.configure(&format!(
@@ -245,10 +230,7 @@ async fn a_wrong_model_setting_is_named_with_its_fix() {
     for (config, words) in mistakes {
         world.configure(config);
         let output = world.cli(&["check"]).await;
-        assert!(
-            output.code != Some(0) && output.err.contains(words),
-            "{config}: {}",
-            output.err
-        );
+        assert_ne!(output.code, Some(0), "{config}: {}", output.err);
+        assert!(output.err.contains(words), "{config}: {}", output.err);
     }
 }

@@ -2,58 +2,49 @@
 
 use serde_json::json;
 
+use crate::support::assert_contains_all;
 use crate::world::{OTHER, USER, World};
 
-/// With an id long enough to be in no other number.
+/// This id is long enough not to appear inside any other number.
 const PERSON: i64 = 770_077_007_700;
 
 #[tokio::test]
 async fn an_erasure_leaves_no_byte_of_them_and_all_of_the_others() {
     let (world, _gateway) =
         World::running(&format!("telegram.allow_users = [{PERSON}, {OTHER}]")).await;
-    let file = json!({ "text": null, "caption": "PRIVATE file", "document": world.telegram.file("a.txt", "text/plain", b"PRIVATE") });
+    let file = json!({
+        "text": null,
+        "caption": "PRIVATE file",
+        "document": world.telegram.file("a.txt", "text/plain", b"PRIVATE"),
+    });
     let in_topic = |user, text: &str| {
         world
             .telegram
             .say_in_forum(user, -100, Some(42), &format!("@test_bot {text}"))
     };
-    world
-        .delivered(&world.telegram.say(PERSON, "PRIVATE before"))
-        .await;
+    let message = world.telegram.say(PERSON, "PRIVATE before");
+    world.delivered(&message).await;
     world.delivered(&world.telegram.say(PERSON, "/new")).await;
-    world
-        .delivered(&world.telegram.say_with(PERSON, "", file))
-        .await;
-    world
-        .delivered(&in_topic(PERSON, "PRIVATE in the topic"))
-        .await;
+    let message = world.telegram.say_with(PERSON, "", file);
+    world.delivered(&message).await;
+    let message = in_topic(PERSON, "PRIVATE in the topic");
+    world.delivered(&message).await;
     world.delivered(&in_topic(OTHER, "of the other")).await;
     let person = PERSON.to_string();
 
     let export = world.json(&["users", "export", "Telegram", &person]).await;
     let said = export["tables"]["transcript"].to_string();
-    assert!(
-        ["before", "file", "in the topic"]
-            .iter()
-            .all(|it| said.contains(&format!("PRIVATE {it}"))),
-        "{export:#}"
+    assert_contains_all(
+        &said,
+        &["PRIVATE before", "PRIVATE file", "PRIVATE in the topic"],
     );
-    assert!(
-        !export.to_string().contains("of the other")
-            && export["files"].as_array().unwrap().len() == 1
-    );
+    assert!(!export.to_string().contains("of the other"));
+    assert_eq!(export["files"].as_array().unwrap().len(), 1);
 
-    assert!(
-        world
-            .cli(&["users", "erase", "telegram", &person])
-            .await
-            .out
-            .contains("--yes")
-    );
-    assert_eq!(
-        world.json(&["users", "export", "telegram", &person]).await,
-        export
-    );
+    let output = world.cli(&["users", "erase", "telegram", &person]).await;
+    assert!(output.out.contains("--yes"));
+    let listing = world.json(&["users", "export", "telegram", &person]).await;
+    assert_eq!(listing, export);
     let erased = world
         .cli(&["users", "erase", "telegram", &person, "--yes"])
         .await;
@@ -70,13 +61,8 @@ async fn an_erasure_leaves_no_byte_of_them_and_all_of_the_others() {
     world.delivered(&in_topic(OTHER, "again")).await;
     assert_eq!(world.conversation().len(), 3);
     assert!(world.conversation()[0].contains("of the other"));
-    assert!(
-        world
-            .cli(&["users", "export", "telegram", &person])
-            .await
-            .err
-            .contains("nothing is stored")
-    );
+    let output = world.cli(&["users", "export", "telegram", &person]).await;
+    assert!(output.err.contains("nothing is stored"));
 }
 
 #[tokio::test]
@@ -85,13 +71,10 @@ async fn an_erasure_waits_for_a_turn_that_would_write_again() {
     let _hold = world.model.hold("slow");
     world.telegram.say(USER, "slow");
     world.model.asked("slow", 1).await;
-    assert!(
-        world
-            .cli(&["users", "erase", "telegram", &USER.to_string(), "--yes"])
-            .await
-            .err
-            .contains("under way")
-    );
+    let output = world
+        .cli(&["users", "erase", "telegram", &USER.to_string(), "--yes"])
+        .await;
+    assert!(output.err.contains("under way"));
 }
 
 #[tokio::test]
@@ -104,13 +87,8 @@ async fn what_others_have_in_the_same_chat_is_neither_exported_nor_erased() {
         )
         .await;
     }
-    assert!(
-        !world
-            .json(&["users", "export", "http", "7"])
-            .await
-            .to_string()
-            .contains("of the other")
-    );
+    let listing = world.json(&["users", "export", "http", "7"]).await;
+    assert!(!listing.to_string().contains("of the other"));
     world.cli(&["users", "erase", "http", "7", "--yes"]).await;
     assert_eq!(
         api.get("/v1/chats/shop/sends").await.1[0]["text"],
@@ -120,14 +98,10 @@ async fn what_others_have_in_the_same_chat_is_neither_exported_nor_erased() {
     let in_topic = |user, text: &str| world.telegram.say_in_forum(user, -100, Some(42), text);
     world.delivered(&in_topic(USER, "@test_bot hi")).await;
     world.delivered(&in_topic(OTHER, "/pause here")).await;
-    assert_eq!(
-        world
-            .cli(&["users", "erase", "telegram", &USER.to_string(), "--yes"])
-            .await
-            .code,
-        Some(0)
-    );
-    world
-        .outcome_is(&in_topic(OTHER, "@test_bot still?"), "paused")
+    let output = world
+        .cli(&["users", "erase", "telegram", &USER.to_string(), "--yes"])
         .await;
+    assert_eq!(output.code, Some(0));
+    let message = in_topic(OTHER, "@test_bot still?");
+    world.outcome_is(&message, "paused").await;
 }

@@ -31,25 +31,22 @@ async fn a_stalled_poll_is_noticed_and_replaced() {
 #[tokio::test]
 async fn a_conflict_is_reported_once_and_drops_nothing() {
     let world = World::new("").await;
-    let rival = "Conflict: terminated by other getUpdates request; make sure that only one bot instance is running";
-    (0..2).for_each(|_| {
+    let rival = "Conflict: terminated by other getUpdates request; \
+        make sure that only one bot instance is running";
+    for _ in 0..2 {
         world
             .telegram
-            .fail_next("getUpdates", Fault::Refuse(409, rival.into()))
-    });
+            .fail_next("getUpdates", Fault::Refuse(409, rival.into()));
+    }
     world.telegram.say(USER, "hi");
     let mut gateway = world.run();
     world.telegram.wait_for("re: hi").await;
     gateway.logs("another program polls with this token").await;
-    assert_eq!(
-        gateway
-            .log()
-            .matches("another program polls with this token")
-            .count(),
-        1,
-        "{}",
-        gateway.log()
-    );
+    let count = gateway
+        .log()
+        .matches("another program polls with this token")
+        .count();
+    assert_eq!(count, 1, "{}", gateway.log());
 }
 
 #[tokio::test]
@@ -76,15 +73,13 @@ async fn what_cannot_be_read_is_recorded_and_holds_up_nothing() {
         "an update of kind kind_of_the_future"
     );
     assert!(!gateway.log().contains("Private Name"));
-    assert!(
-        !gateway.log().contains("CANARY")
-            && API_KEY.contains("CANARY")
-            && world.telegram.token().contains("CANARY")
-    );
+    assert!(!gateway.log().contains("CANARY"));
+    assert!(API_KEY.contains("CANARY"));
+    assert!(world.telegram.token().contains("CANARY"));
 }
 
 #[tokio::test]
-async fn a_rejected_token_is_said_plainly() {
+async fn a_rejected_token_is_reported_plainly() {
     let refused = World::new("telegram.token = '1:CANARY-wrong'")
         .await
         .cli(&["run"])

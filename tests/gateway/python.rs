@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::support::{assert_fields, said};
 use crate::world::{OTHER, STRANGER, USER, World};
 
 #[tokio::test]
@@ -19,9 +20,11 @@ def look(event, gateway, session_store):
     record(
         command=event.get_command(), args=event.get_command_args(), type=event.message_type.value,
         telegram=source.platform is Platform.TELEGRAM, source=source.to_dict(),
-        same=SessionSource.from_dict(source.to_dict()) == source, copy=dataclasses.replace(event, text="x").text,
+        same=SessionSource.from_dict(source.to_dict()) == source,
+        copy=dataclasses.replace(event, text="x").text,
         keys=[gateway._session_key_for_source(source), build_session_key(source)],
-        allowed=gateway._is_user_authorized(source), probe=getattr(gateway, "_running_agents", "absent"),
+        allowed=gateway._is_user_authorized(source),
+        probe=getattr(gateway, "_running_agents", "absent"),
         slash=[gateway._check_slash_access(source, name) is None for name in ("status", "new")],
         session=session_store.lookup_by_session_key("nothing"),
     )
@@ -40,13 +43,30 @@ def register(ctx):
         .say_in_forum(USER, -100, Some(42), "/Find@test_bot two words");
     world.telegram.wait_for("via hermes.observer.v1").await;
     let source = json!({
-        "platform": "telegram", "chat_id": "-100", "chat_name": "Team", "chat_type": "group", "user_id": "1001",
-        "user_name": "User1001", "thread_id": "42", "chat_topic": null, "message_id": message["message_id"].to_string(),
+        "platform": "telegram",
+        "chat_id": "-100",
+        "chat_name": "Team",
+        "chat_type": "group",
+        "user_id": "1001",
+        "user_name": "User1001",
+        "thread_id": "42",
+        "chat_topic": null,
+        "message_id": message["message_id"].to_string(),
     });
     let key = "agent:main:telegram:group:-100:42";
     let expected = json!({
-        "command": "find", "args": "two words", "type": "command", "telegram": true, "source": source, "same": true, "copy": "x",
-        "keys": [key, key], "allowed": true, "probe": "absent", "slash": [true, false], "session": null,
+        "command": "find",
+        "args": "two words",
+        "type": "command",
+        "telegram": true,
+        "source": source,
+        "same": true,
+        "copy": "x",
+        "keys": [key, key],
+        "allowed": true,
+        "probe": "absent",
+        "slash": [true, false],
+        "session": null,
     });
     assert_eq!(world.records(1).await[0], expected);
     world.telegram.say(STRANGER, "hi");
@@ -66,10 +86,13 @@ def gate(event, gateway, session_store, **_):
     if event.text != "aside":
         return None
     kept.execute("SELECT 1")
-    entry = session_store.get_or_create_session(types.SimpleNamespace(platform=event.source.platform, chat_id=1001))
-    session_store.append_to_transcript(entry.session_id, {"role": "user", "content": "noted aside", "timestamp": "now"})
+    entry = session_store.get_or_create_session(
+        types.SimpleNamespace(platform=event.source.platform, chat_id=1001))
+    session_store.append_to_transcript(entry.session_id,
+        {"role": "user", "content": "noted aside", "timestamp": "now"})
     session_store.update_session(entry.session_key)
-    assert session_store._entries.get(entry.session_key).session_id == session_store.lookup_by_session_id(entry.session_id).session_id
+    by_key = session_store._entries.get(entry.session_key)
+    assert by_key.session_id == session_store.lookup_by_session_id(entry.session_id).session_id
     send = gateway.adapters[event.source.platform].send
     asyncio.run(send(-100, "by run", metadata={"thread_id": 7}))
     asyncio.get_running_loop().create_task(send(event.source.chat_id, "by task"))
@@ -80,20 +103,15 @@ def register(ctx):
 "#,
     );
     let _gateway = world.run();
-    world
-        .outcome_is(&world.telegram.say(USER, "aside"), "skipped")
-        .await;
-    assert_eq!(
-        world.telegram.wait_for("by run").await.thread_id(),
-        Some("7")
-    );
-    assert_eq!(
-        world.telegram.wait_for("by task").await.chat_id(),
-        USER.to_string()
-    );
+    let message = world.telegram.say(USER, "aside");
+    world.outcome_is(&message, "skipped").await;
+    let posted = world.telegram.wait_for("by run").await;
+    assert_eq!(posted.thread_id(), Some("7"));
+    let posted = world.telegram.wait_for("by task").await;
+    assert_eq!(posted.chat_id(), USER.to_string());
     world.telegram.say(USER, "now");
     assert_eq!(
-        crate::support::said(&world.model.asked("now", 1).await["body"]["messages"][1]),
+        said(&world.model.asked("now", 1).await["body"]["messages"][1]),
         "noted aside\n\nnow"
     );
 }
@@ -116,7 +134,8 @@ def register(ctx):
 
     async def nudge(raw, session_key, source):
         await ctx.aio.state.set("from", source["user_id"], expires_in=60)
-        return str([ctx.inject_message("no key"), ctx.inject_message(raw, session_key=session_key), ctx.state.get("from")])
+        return str([ctx.inject_message("no key"),
+                    ctx.inject_message(raw, session_key=session_key), ctx.state.get("from")])
 
     def mark(text, kind, route):
         if "loud" in text:
@@ -126,19 +145,24 @@ def register(ctx):
     ctx.register_command("count-up", count, description="Counts")
     ctx.register_command("nudge", nudge)
     ctx.register_hook("pre_gateway_send", mark)
-    record(to=ctx.get_config("mail.to"), missing=ctx.get_config("mail.cc", 5), env=os.environ["WHO"], profile=ctx.profile_name,
+    record(to=ctx.get_config("mail.to"), missing=ctx.get_config("mail.cc", 5),
+           env=os.environ["WHO"], profile=ctx.profile_name,
            old=load_config()["plugins"]["kit"], home=str(get_hermes_home()))
 "#,
     );
     let _gateway = world.run();
     let home = world.home.path().to_str().unwrap();
-    let expected = json!({"to": "the team", "missing": 5, "env": "the team", "profile": "default", "old": {"mail": {"to": "the team"}}, "home": home});
+    let expected = json!({
+        "to": "the team",
+        "missing": 5,
+        "env": "the team",
+        "profile": "default",
+        "old": {"mail": {"to": "the team"}},
+        "home": home,
+    });
     assert_eq!(world.records(1).await[0], expected);
-    assert!(
-        world.telegram.called("setMyCommands", 1).await[0]
-            .to_string()
-            .contains("count_up")
-    );
+    let calls = world.telegram.called("setMyCommands", 1).await;
+    assert!(calls[0].to_string().contains("count_up"));
 
     world
         .telegram
@@ -190,9 +214,8 @@ def register(ctx):
     );
     let gateway = world.run();
     for text in ["/start-worker", "/count 1", "/count 2"] {
-        world
-            .outcome_is(&world.telegram.say(USER, text), "command")
-            .await;
+        let message = world.telegram.say(USER, text);
+        world.outcome_is(&message, "command").await;
     }
     let seen = world.records(3).await;
     assert!(
@@ -240,24 +263,33 @@ def register(ctx):
     );
 
     let seen = world.records(8).await;
-    let has = |at: usize, keys: Value| {
-        keys.as_object()
-            .unwrap()
-            .iter()
-            .for_each(|(key, value)| assert_eq!(&seen[at][key], value, "{at} {key}"))
-    };
-    let (old, new) = (&seen[0]["session_id"], &seen[4]["session_id"]);
+    let has = |index: usize, fields: Value| assert_fields(&seen[index], &fields);
+    let old = &seen[0]["session_id"];
+    let new = &seen[4]["session_id"];
     has(
         0,
         json!({"hook": "on_session_start", "model": "test-model", "platform": "telegram"}),
     );
     has(
         1,
-        json!({"hook": "on_session_end", "session_id": old, "completed": true, "interrupted": false, "failed": false, "turn_id": "1"}),
+        json!({
+            "hook": "on_session_end",
+            "session_id": old,
+            "completed": true,
+            "interrupted": false,
+            "failed": false,
+            "turn_id": "1",
+        }),
     );
     has(
         2,
-        json!({"hook": "on_session_finalize", "session_id": old, "old_session_id": old, "new_session_id": new, "final": true}),
+        json!({
+            "hook": "on_session_finalize",
+            "session_id": old,
+            "old_session_id": old,
+            "new_session_id": new,
+            "final": true,
+        }),
     );
     has(
         3,
@@ -265,7 +297,12 @@ def register(ctx):
     );
     has(
         6,
-        json!({"reason": "shutdown", "platform": "gateway", "final": false, "session_key": "agent:main:telegram:dm:1001"}),
+        json!({
+            "reason": "shutdown",
+            "platform": "gateway",
+            "final": false,
+            "session_key": "agent:main:telegram:dm:1001",
+        }),
     );
     has(7, json!({"hook": "unload"}));
 }
@@ -283,7 +320,8 @@ def register(ctx):
     ctx.register_skill("search", "SKILL.md")
     ctx.register_hook("pre_verify", print)
     ctx.register_hook("pre_gateway_dispatch", lambda gateway: gateway._handle_reset_command())
-    for attempt in ("ctx.llm", "import gateway.run", "from gateway.session import SessionStore", "import hermes_cli.plugins"):
+    for attempt in ("ctx.llm", "import gateway.run",
+                    "from gateway.session import SessionStore", "import hermes_cli.plugins"):
         try:
             exec(attempt, {"ctx": ctx})
         except (AttributeError, ImportError) as error:
@@ -295,7 +333,7 @@ def register(ctx):
         .as_array()
         .unwrap()
         .iter()
-        .map(|it| format!("{} {}", it["hook"], it["state"]).replace('"', ""))
+        .map(|handler| format!("{} {}", handler["hook"], handler["state"]).replace('"', ""))
         .collect();
     assert_eq!(
         states,
@@ -317,9 +355,8 @@ def register(ctx):
     );
 
     let _gateway = world.run();
-    let why = world
-        .outcome_is(&world.telegram.say(USER, "hi"), "replied")
-        .await;
+    let message = world.telegram.say(USER, "hi");
+    let why = world.outcome_is(&message, "replied").await;
     assert!(
         why.to_string()
             .contains("gateway._handle_reset_command is unsupported"),
@@ -344,14 +381,11 @@ async fn gateway_hooks_get_their_contexts_in_their_own_profile() {
     );
     let _gateway = world.run();
     world.records(1).await;
-    world
-        .delivered(&world.telegram.say_in_forum(
-            USER,
-            -100,
-            None,
-            &format!("@test_bot {}", "é".repeat(600)),
-        ))
-        .await;
+    let message =
+        world
+            .telegram
+            .say_in_forum(USER, -100, None, &format!("@test_bot {}", "é".repeat(600)));
+    world.delivered(&message).await;
     world.records(4).await;
     world
         .telegram
@@ -362,7 +396,7 @@ async fn gateway_hooks_get_their_contexts_in_their_own_profile() {
     let seen = world.records(8).await;
     let events: Vec<_> = seen
         .iter()
-        .map(|it| it["event"].as_str().unwrap_or("-"))
+        .map(|record| record["event"].as_str().unwrap_or("-"))
         .collect();
     assert_eq!(
         events,
@@ -377,30 +411,18 @@ async fn gateway_hooks_get_their_contexts_in_their_own_profile() {
             "-"
         ]
     );
-    assert_eq!(
-        (&seen[0]["platforms"], &seen[7]["other"]),
-        (&json!(["telegram"]), &json!("re: hi"))
-    );
-    assert_eq!(
-        [
-            &seen[3]["chat_type"],
-            &seen[3]["thread_id"],
-            &seen[3]["user_id"]
-        ],
-        ["forum", "", "1001"]
-    );
+    assert_eq!(seen[0]["platforms"], json!(["telegram"]));
+    assert_eq!(seen[7]["other"], "re: hi");
+    assert_eq!(seen[3]["chat_type"], "forum");
+    assert_eq!(seen[3]["thread_id"], "");
+    assert_eq!(seen[3]["user_id"], "1001");
     assert_eq!(
         ["message", "response"].map(|key| seen[3][key].as_str().unwrap().chars().count()),
         [500; 2]
     );
-    assert_eq!(
-        [
-            &seen[4]["command"],
-            &seen[4]["raw_command"],
-            &seen[4]["args"]
-        ],
-        ["new", "reset", "now"]
-    );
+    assert_eq!(seen[4]["command"], "new");
+    assert_eq!(seen[4]["raw_command"], "reset");
+    assert_eq!(seen[4]["args"], "now");
 }
 
 #[tokio::test]

@@ -12,7 +12,10 @@ use crate::world::{USER, World};
 #[tokio::test]
 async fn a_question_is_answered_by_button_number_or_words_on_every_platform() {
     let world = World::new(
-        "telegram.allow_users = [7]\ndiscord.pace = false\nslack.pace = false\nslack.thread_dms = false",
+        "telegram.allow_users = [7]
+         discord.pace = false
+         slack.pace = false
+         slack.thread_dms = false",
     )
     .await;
     let mut gateway = world.run();
@@ -22,24 +25,21 @@ async fn a_question_is_answered_by_button_number_or_words_on_every_platform() {
         &world.discord,
         &world.slack,
     ] {
-        for (number, (typed, meant)) in [
+        // Each case is what the user types, or `None` for a press, and the answer that it means.
+        let cases = [
             (None, "Rome"),
             (Some("1"), "Oslo"),
             (Some("Lima, please"), "Lima, please"),
-        ]
-        .into_iter()
-        .enumerate()
-        {
+        ];
+        for (number, (typed, meant)) in cases.into_iter().enumerate() {
             let shown = async |start: &str| {
-                let nth = async || {
-                    platform
-                        .shown(Place::Dm)
-                        .await
-                        .into_iter()
-                        .filter(|it| it.text().starts_with(start))
+                eventually(&format!("{start:?} number {number}"), async || {
+                    let all = platform.shown(Place::Dm).await;
+                    all.into_iter()
+                        .filter(|posted| posted.text().starts_with(start))
                         .nth(number)
-                };
-                eventually(&format!("{start} {number} {}", platform.config()), nth).await
+                })
+                .await
             };
             world.model.script(
                 "trip",
@@ -52,7 +52,9 @@ async fn a_question_is_answered_by_button_number_or_words_on_every_platform() {
             let question = shown("Where to?").await;
             world.all_sent().await;
             match typed {
-                Some(words) => drop(platform.write(Person::Member, Place::Dm, words).await),
+                Some(words) => {
+                    platform.write(Person::Member, Place::Dm, words).await;
+                }
                 None => {
                     platform
                         .press_button(Person::Member, Place::Dm, &question, meant)
@@ -83,42 +85,33 @@ async fn an_answer_reaches_the_transcript_but_neither_hook() {
     );
     world.telegram.wait_for("Which door?").await;
     world.all_sent().await;
-    world
-        .outcome_is(&world.telegram.say(USER, "4"), "refused")
-        .await;
-    world
-        .outcome_is(&world.telegram.say(USER, "the hidden one"), "answered")
-        .await;
+    let message = world.telegram.say(USER, "4");
+    world.outcome_is(&message, "refused").await;
+    let message = world.telegram.say(USER, "the hidden one");
+    world.outcome_is(&message, "answered").await;
     world.outcome_is(&work, "replied").await;
-    world
-        .outcome_is(&world.telegram.say(USER, "next"), "replied")
-        .await;
+    let message = world.telegram.say(USER, "next");
+    world.outcome_is(&message, "replied").await;
     assert_eq!(
         world.conversation()[..3],
         ["go on", "Which door?", "the hidden one"]
     );
 
     let records = world.records(2).await;
-    assert_eq!(
-        [
-            &records[0]["prompt"],
-            &records[1]["kind"],
-            &records[1]["outcome"]
-        ],
-        ["Which door?", "clarify", "submitted"]
-    );
-    assert!(records.len() == 2 && !json!(records).to_string().contains("hidden"));
+    assert_eq!(records[0]["prompt"], "Which door?");
+    assert_eq!(records[1]["kind"], "clarify");
+    assert_eq!(records[1]["outcome"], "submitted");
+    assert_eq!(records.len(), 2);
+    assert!(!json!(records).to_string().contains("hidden"));
 }
 
 #[tokio::test]
 async fn without_an_answer_the_turn_goes_on() {
     let (world, _gateway) = World::running("agent.clarify_timeout = '200ms'").await;
-    assert!(
-        world
-            .error_of("clarify", json!({ "question": "Well?" }))
-            .await
-            .contains("has not answered")
-    );
+    let error = world
+        .error_of("clarify", json!({ "question": "Well?" }))
+        .await;
+    assert!(error.contains("has not answered"));
 }
 
 #[tokio::test]
@@ -127,17 +120,14 @@ async fn steered_text_joins_the_turn_at_its_next_step_or_else_gets_its_own() {
     let _gateway = world.run();
     let steer = async |text| {
         let message = world.telegram.say(USER, text);
-        world
-            .why(&message, "it to wait", |why| {
-                why["stages"].to_string().contains("\"lane\"")
-            })
-            .await;
+        world.reaches_lane(&message).await;
         message
     };
     let hold = world.model.hold("go on");
     let work = world.begin_command("true");
     world.model.asked("go on", 1).await;
-    let (early, last_step) = (steer("in blue").await, world.model.hold("in blue"));
+    let early = steer("in blue").await;
+    let last_step = world.model.hold("in blue");
     drop(hold);
     world.model.asked("in blue", 1).await;
     let late = steer("and round").await;
@@ -159,18 +149,14 @@ async fn steering_does_not_get_round_a_pause() {
         "{UNASKED}\nsessions.busy = 'steer'\ntelegram.admins = [{USER}]"
     ))
     .await;
-    let (_gateway, hold) = (world.run(), world.model.hold("go on"));
+    let _gateway = world.run();
+    let hold = world.model.hold("go on");
     world.begin_command("true");
     world.model.asked("go on", 1).await;
-    world
-        .outcome_is(&world.telegram.say(USER, "/pause"), "command")
-        .await;
+    let message = world.telegram.say(USER, "/pause");
+    world.outcome_is(&message, "command").await;
     let late = world.telegram.say(USER, "in blue");
-    world
-        .why(&late, "it to wait", |why| {
-            why["stages"].to_string().contains("\"lane\"")
-        })
-        .await;
+    world.reaches_lane(&late).await;
     drop(hold);
     world.outcome_is(&late, "refused").await;
 }

@@ -1,5 +1,5 @@
-//! The gateway against llama.cpp's server and a real model. These are slow, and run only when asked: see
-//! docs/testing.md.
+//! The gateway against llama.cpp's server and a real model. These are slow, and run only when
+//! asked: see docs/testing.md.
 
 use std::process::Stdio;
 use std::time::Duration;
@@ -19,7 +19,7 @@ async fn slowly<T>(what: &str, check: impl AsyncFn() -> Option<T>) -> T {
         .unwrap_or_else(|_| panic!("gave up waiting for {what}"))
 }
 
-/// Starts a server with a window of 2,048 tokens. Gives it, and the config that points to it.
+/// Starts a server with a window of 2,048 tokens. Returns it with the config that points to it.
 async fn llama_server() -> (Child, String) {
     let model =
         std::env::var("LANEGATE_TEST_GGUF").expect("LANEGATE_TEST_GGUF names the model's file");
@@ -50,7 +50,9 @@ async fn llama_server() -> (Child, String) {
     })
     .await;
     let config = format!(
-        "agent.base_url = 'http://127.0.0.1:{port}/v1'\nagent.extra_body.temperature = 0\nagent.timeout = '15m'"
+        "agent.base_url = 'http://127.0.0.1:{port}/v1'
+         agent.extra_body.temperature = 0
+         agent.timeout = '15m'"
     );
     (server, config)
 }
@@ -66,7 +68,7 @@ async fn shown(world: &World, words: &str) -> Posted {
     .await
 }
 
-/// Waits for the message's turn to end with an answer, and gives its steps.
+/// Waits for the message's turn to end with an answer, and returns its steps.
 async fn answered(world: &World, message: &serde_json::Value) -> String {
     let id = message["message_id"].to_string();
     let is_over = |why: &serde_json::Value| {
@@ -90,8 +92,7 @@ async fn answered(world: &World, message: &serde_json::Value) -> String {
 
 #[tokio::test]
 #[ignore = "needs llama-server and a model"]
-async fn a_message_passes_a_plugin_a_tool_call_and_an_approval_and_its_session_ends_with_a_notice()
-{
+async fn a_message_passes_a_plugin_a_tool_and_an_approval_and_its_session_gets_a_notice() {
     let (_server, config) = llama_server().await;
     let world = World::new(&format!(
         "{config}\nagent.tools = ['terminal']\nagent.workspace = 'work'\nplugins.enabled = ['door']"
@@ -157,7 +158,7 @@ async fn a_chat_outlives_the_context_window() {
         });
         let text = format!(
             "Weather log, day {day}. {} Answer with OK.",
-            Vec::from_iter(readings).join(" ")
+            readings.collect::<Vec<_>>().join(" ")
         );
         steps += &answered(&world, &world.telegram.say(USER, &text)).await;
     }
@@ -167,5 +168,6 @@ async fn a_chat_outlives_the_context_window() {
         world.texts_in(USER),
         world.cli(&["usage"]).await.out
     );
-    assert!(steps.contains("the context window is full") && steps.contains("summarized"));
+    assert!(steps.contains("the context window is full"));
+    assert!(steps.contains("summarized"));
 }

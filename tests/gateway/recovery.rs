@@ -4,14 +4,12 @@ use lanegate_testkit::Fault;
 use serde_json::json;
 
 use crate::embedded::seen;
-use crate::support::eventually;
+use crate::support::wait_until;
 use crate::world::{OTHER, Process, USER, World};
 
 async fn agent_began(world: &World, prompt: &str) {
-    eventually("the turn to begin", async || {
-        seen(world)
-            .contains(&format!("agent {prompt}"))
-            .then_some(())
+    wait_until("the turn to begin", async || {
+        seen(world).contains(&format!("agent {prompt}"))
     })
     .await;
 }
@@ -20,9 +18,9 @@ async fn agent_began(world: &World, prompt: &str) {
 async fn sigkill_loses_nothing_that_was_running_queued_or_not_yet_fetched() {
     let (world, gateway) = World::running("").await;
     let hold = world.model.hold("1");
-    ["1", "2", "3"]
-        .iter()
-        .for_each(|text| drop(world.telegram.say(USER, text)));
+    for text in ["1", "2", "3"] {
+        world.telegram.say(USER, text);
+    }
     world.model.asked("1", 1).await;
     world.telegram.all_confirmed().await;
     gateway.kill().await;
@@ -36,18 +34,12 @@ async fn sigkill_loses_nothing_that_was_running_queued_or_not_yet_fetched() {
 
 #[tokio::test]
 async fn a_notice_that_was_committed_reaches_its_topic_after_sigkill_once() {
-    let world = World {
-        embedded: true,
-        ..World::new("").await
-    };
+    let world = World::embedding().await;
     let gateway = world.run();
-    world
-        .delivered(
-            &world
-                .telegram
-                .say_in_forum(USER, -100, Some(12), "@test_bot hi"),
-        )
-        .await;
+    let message = world
+        .telegram
+        .say_in_forum(USER, -100, Some(12), "@test_bot hi");
+    world.delivered(&message).await;
     world.telegram.fail_next("sendMessage", Fault::Stall);
     let new = world
         .telegram
@@ -55,42 +47,31 @@ async fn a_notice_that_was_committed_reaches_its_topic_after_sigkill_once() {
     world.telegram.called("sendMessage", 2).await;
     gateway.kill().await;
 
-    // Telegram hands the command over again, as it does when the kill comes before the confirmation.
+    // Telegram hands the command over again, as it does when the kill comes before the
+    // confirmation.
     world.telegram.push(json!({ "message": new }));
     let _gateway = world.run();
-    assert_eq!(
-        world.telegram.wait_for("Tally 1").await.thread_id(),
-        Some("12")
-    );
-    world
-        .delivered(
-            &world
-                .telegram
-                .say_in_forum(USER, -100, Some(12), "@test_bot again"),
-        )
-        .await;
+    let posted = world.telegram.wait_for("Tally 1").await;
+    assert_eq!(posted.thread_id(), Some("12"));
+    let message = world
+        .telegram
+        .say_in_forum(USER, -100, Some(12), "@test_bot again");
+    world.delivered(&message).await;
     assert_eq!(
         world.texts_in(-100)[1..3],
         ["Tally 1", "Started a new conversation."]
     );
-    assert_eq!(
-        (
-            world.texts_in(-100).len(),
-            seen(&world)
-                .iter()
-                .filter(|it| it.starts_with("finalize"))
-                .count()
-        ),
-        (4, 1)
-    );
+    assert_eq!(world.texts_in(-100).len(), 4);
+    let count = seen(&world)
+        .iter()
+        .filter(|line| line.starts_with("finalize"))
+        .count();
+    assert_eq!(count, 1);
 }
 
 #[tokio::test]
 async fn a_replay_reuses_stored_verdicts() {
-    let world = World {
-        embedded: true,
-        ..World::new("").await
-    };
+    let world = World::embedding().await;
     let gateway = world.run();
     let message = world.telegram.say(USER, "hang on the old one");
     agent_began(&world, "hang on the new one").await;
@@ -112,11 +93,8 @@ async fn a_replay_reuses_stored_verdicts() {
 }
 
 #[tokio::test]
-async fn a_turn_with_side_effects_is_not_run_again_and_its_chat_is_told() {
-    let world = World {
-        embedded: true,
-        ..World::new("").await
-    };
+async fn a_turn_with_side_effects_is_not_run_again_and_its_chat_is_notified() {
+    let world = World::embedding().await;
     let gateway = world.run();
     let message = world.telegram.say(USER, "hang in a deploy");
     agent_began(&world, "hang in a deploy").await;
@@ -125,31 +103,24 @@ async fn a_turn_with_side_effects_is_not_run_again_and_its_chat_is_told() {
     let _gateway = world.run();
     world.telegram.wait_for("A restart cut my work").await;
     world.outcome_is(&message, "interrupted").await;
-    assert_eq!(
-        seen(&world)
-            .iter()
-            .filter(|line| line.starts_with("agent"))
-            .count(),
-        1
-    );
+    let count = seen(&world)
+        .iter()
+        .filter(|line| line.starts_with("agent"))
+        .count();
+    assert_eq!(count, 1);
 }
 
 #[tokio::test]
 async fn a_message_that_keeps_killing_the_process_is_set_aside_and_bystanders_are_not() {
-    let world = World {
-        embedded: true,
-        ..World::new("").await
-    };
+    let world = World::embedding().await;
     let [before, poison, behind] = [(OTHER, "before"), (USER, "poison"), (USER, "behind")]
         .map(|(user, text)| world.telegram.say(user, text));
     for _ in 0..4 {
         assert_eq!(world.run().exit_code().await, Some(70));
     }
     let _gateway = world.run();
-    assert_eq!(
-        world.outcome_is(&poison, "failed").await["excerpt"],
-        "poison"
-    );
+    let why = world.outcome_is(&poison, "failed").await;
+    assert_eq!(why["excerpt"], "poison");
     world.delivered(&before).await;
     world.delivered(&behind).await;
     assert_eq!(
@@ -210,10 +181,8 @@ async fn a_store_that_cannot_write_acknowledges_nothing() {
     gateway.logs("messages stay with the platform").await;
     let polls = world.telegram.called("getUpdates", 1).await.len();
     world.telegram.called("getUpdates", polls + 1).await;
-    assert_eq!(
-        (world.telegram.unconfirmed(), world.model.requests().len()),
-        (1, 0)
-    );
+    assert_eq!(world.telegram.unconfirmed(), 1);
+    assert_eq!(world.model.requests().len(), 0);
     gateway.kill().await;
 
     let _gateway = world.run();
@@ -225,11 +194,8 @@ async fn a_second_run_and_a_newer_database_are_refused() {
     let (world, mut gateway) = World::running("").await;
     gateway.logs("is running").await;
     let second = world.cli(&["run"]).await;
-    assert!(
-        second.code == Some(1) && second.err.contains("already running"),
-        "{}",
-        second.err
-    );
+    assert_eq!(second.code, Some(1), "{}", second.err);
+    assert!(second.err.contains("already running"), "{}", second.err);
     gateway.terminate().await;
 
     rusqlite::Connection::open(world.path("lanegate.db"))
@@ -238,11 +204,8 @@ async fn a_second_run_and_a_newer_database_are_refused() {
         .unwrap();
     for command in ["run", "check", "why"] {
         let refused = world.cli(&[command]).await;
-        assert!(
-            refused.code == Some(1) && refused.err.contains("upgrade lanegate"),
-            "{}",
-            refused.err
-        );
+        assert_eq!(refused.code, Some(1), "{}", refused.err);
+        assert!(refused.err.contains("upgrade lanegate"), "{}", refused.err);
     }
 }
 
@@ -261,15 +224,11 @@ async fn a_row_that_cannot_be_read_or_an_answer_that_cannot_be_stored_holds_up_n
         .execute_batch(spoil)
         .unwrap();
 
-    let (_gateway, unstorable) = (world.run(), world.telegram.say(USER, "unstorable"));
+    let _gateway = world.run();
+    let unstorable = world.telegram.say(USER, "unstorable");
     world.delivered(&world.telegram.say(USER, "next")).await;
-    assert!(
-        world
-            .outcome_is(&garbled, "failed")
-            .await
-            .to_string()
-            .contains("cannot be read")
-    );
+    let entry = world.outcome_is(&garbled, "failed").await;
+    assert!(entry.to_string().contains("cannot be read"));
     let why = world.outcome_is(&unstorable, "failed").await;
     assert!(
         why.to_string().contains("refused") && why["sends"][0]["kind"] == "error",

@@ -13,21 +13,18 @@ async fn replies_typing_and_errors_return_to_their_topic() {
     world
         .telegram
         .say_in_forum(USER, -100, Some(55), "@test_bot in topic");
-    assert_eq!(
-        world.telegram.called("sendChatAction", 1).await[0]["message_thread_id"],
-        55
-    );
+    let calls = world.telegram.called("sendChatAction", 1).await;
+    assert_eq!(calls[0]["message_thread_id"], 55);
     drop(hold);
-    assert_eq!(
-        world.telegram.wait_for("in topic").await.thread_id(),
-        Some("55")
-    );
+    let posted = world.telegram.wait_for("in topic").await;
+    assert_eq!(posted.thread_id(), Some("55"));
 
     world
         .telegram
         .say_in_forum(USER, -100, None, "@test_bot in General");
     let general = world.telegram.wait_for("in General").await;
-    assert_eq!((general.chat_id(), general.thread_id()), ("-100", None));
+    assert_eq!(general.chat_id(), "-100");
+    assert_eq!(general.thread_id(), None);
 
     world.telegram.say_with(
         USER,
@@ -35,10 +32,8 @@ async fn replies_typing_and_errors_return_to_their_topic() {
         json!({"message_thread_id": 700, "is_topic_message": true}),
     );
     let error = world.telegram.wait_for("no /nonsense command").await;
-    assert_eq!(
-        (error.chat_id(), error.thread_id()),
-        (&*USER.to_string(), Some("700"))
-    );
+    assert_eq!(error.chat_id(), &*USER.to_string());
+    assert_eq!(error.thread_id(), Some("700"));
 }
 
 #[tokio::test]
@@ -89,21 +84,17 @@ async fn people_share_a_topic_by_name_and_chatter_is_left_alone() {
 
 #[tokio::test]
 async fn a_supergroup_keeps_its_groups_access_profile_and_history() {
-    let config =
-        "telegram.allow_users = []\ntelegram.allow_chats = [-123]\nprofiles.team.agent.model = 'team-model'
+    let config = "telegram.allow_users = []
+        telegram.allow_chats = [-123]
+        profiles.team.agent.model = 'team-model'
         routes = [{ platform = 'telegram', chat_id = -123, profile = 'team' }]";
     let (world, gateway) = World::running(config).await;
-    let (old, new) = (
-        json!({"id": -123, "type": "group"}),
-        json!({"id": -100123, "type": "supergroup"}),
-    );
-    world
-        .delivered(
-            &world
-                .telegram
-                .say_with(USER, "@test_bot before", json!({"chat": old})),
-        )
-        .await;
+    let old = json!({"id": -123, "type": "group"});
+    let new = json!({"id": -100123, "type": "supergroup"});
+    let message = world
+        .telegram
+        .say_with(USER, "@test_bot before", json!({"chat": old}));
+    world.delivered(&message).await;
     world.telegram.say_with(
         USER,
         "",
@@ -161,13 +152,12 @@ async fn each_account_has_its_own_sessions_and_the_most_specific_route_wins() {
         bot.say(user, text);
         bot.wait_for(text).await;
         let body = world.model.asked(text, 1).await["body"].take();
-        assert_eq!(
-            (&body["model"], body["messages"].as_array().unwrap().len()),
-            (&json!(model), 2)
-        );
+        assert_eq!(body["model"], json!(model));
+        assert_eq!(body["messages"].as_array().unwrap().len(), 2);
     }
+    let listing = world.json(&["sessions"]).await;
     assert_eq!(
-        world.json(&["sessions"]).await[1]["session_key"],
+        listing[1]["session_key"],
         "agent:a:telegram@support:dm:1001"
     );
 }

@@ -3,6 +3,7 @@
 use serde_json::json;
 use tempfile::TempDir;
 
+use crate::support::wait_until;
 use crate::workspace::UNASKED;
 use crate::world::{Process, World};
 
@@ -68,7 +69,8 @@ async fn the_gateways_process_is_out_of_reach_and_no_capability_is_left() {
 
 #[tokio::test]
 async fn a_command_writes_only_to_the_workspace_its_temporary_folder_and_listed_folders() {
-    let (listed, other) = (TempDir::new().unwrap(), TempDir::new().unwrap());
+    let listed = TempDir::new().unwrap();
+    let other = TempDir::new().unwrap();
     let world = World::with_tools(&format!(
         "{UNASKED}\nagent.writable = ['{}']",
         listed.path().display()
@@ -85,20 +87,15 @@ async fn a_command_writes_only_to_the_workspace_its_temporary_folder_and_listed_
     assert!(runs(&world, &format!("touch {}/a", listed.path().display())).await);
     assert!(!runs(&world, &format!("touch {}/a", other.path().display())).await);
     let scratch = world.line_in("work/scratch").await;
-    crate::support::eventually("its removal", async || {
-        (!std::path::Path::new(&scratch).exists()).then_some(())
+    wait_until("its removal", async || {
+        !std::path::Path::new(&scratch).exists()
     })
     .await;
 
     world
         .configure("agent.tools = ['terminal']\nagent.workspace = 'work'\nagent.writable = ['..']");
-    assert!(
-        world
-            .cli(&["check"])
-            .await
-            .err
-            .contains("the terminal could reach")
-    );
+    let output = world.cli(&["check"]).await;
+    assert!(output.err.contains("the terminal could reach"));
 }
 
 #[tokio::test]

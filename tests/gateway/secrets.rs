@@ -4,15 +4,14 @@ use lanegate_testkit::Script;
 use serde_json::json;
 
 use crate::workspace::UNASKED;
-use crate::world::{API_KEY, USER, World};
+use crate::world::{API_KEY, Process, USER, World};
 
 #[tokio::test]
 async fn nothing_from_the_env_file_reaches_a_command_unless_it_is_listed() {
     let world = World::with_tools(&format!("{UNASKED}\nagent.pass_env = ['REGION']")).await;
     world.write(".env", "CRM=hidden\nREGION=west\nTWICE=hidden\n");
     // A service manager may load the same file into the process.
-    let _gateway =
-        crate::world::Process::spawn(world.command("export TWICE=hidden OWN=shown", &["run"]));
+    let _gateway = Process::spawn(world.command("export TWICE=hidden OWN=shown", &["run"]));
     let result = world
         .call(
             "terminal",
@@ -35,20 +34,15 @@ async fn the_model_reads_a_mask_and_cannot_write_it_back() {
     let file = format!("a={API_KEY}\nb=CANARY\"quoted\nc=CANARY-in-url\nport=1\n");
     world.write("work/app.env", &file);
     let _gateway = world.run();
-    world
-        .outcome_is(
-            &world.telegram.say(USER, &format!("is {API_KEY} right?")),
-            "replied",
-        )
-        .await;
+    let message = world.telegram.say(USER, &format!("is {API_KEY} right?"));
+    world.outcome_is(&message, "replied").await;
     let read = world.call("read_file", json!({ "path": "app.env" })).await;
     assert_eq!(
         read["content"],
         "1|a=[secret]\n2|b=[secret]\n3|c=[secret]\n4|port=1\n"
     );
-    world
-        .delivered(&world.telegram.say(USER, "/compress"))
-        .await;
+    let message = world.telegram.say(USER, "/compress");
+    world.delivered(&message).await;
     assert!(
         world
             .model
@@ -58,19 +52,11 @@ async fn the_model_reads_a_mask_and_cannot_write_it_back() {
     );
 
     let rewrite = json!({ "path": "app.env", "content": "a=[secret]\nport=2\n" });
-    assert!(
-        world
-            .error_of("write_file", rewrite)
-            .await
-            .contains("stands for a secret")
-    );
+    let error = world.error_of("write_file", rewrite).await;
+    assert!(error.contains("stands for a secret"));
     let addition = json!({ "path": "app.env", "old_string": "port=1", "new_string": "d=[secret]" });
-    assert!(
-        world
-            .error_of("patch", addition)
-            .await
-            .contains("stands for a secret")
-    );
+    let error = world.error_of("patch", addition).await;
+    assert!(error.contains("stands for a secret"));
     world
         .call(
             "patch",
@@ -88,9 +74,8 @@ async fn a_urls_password_is_masked_as_it_really_is_and_an_ordinary_setting_is_no
         "CRM=https://bot:p%40ssw0rd123@crm.invalid/\nKEYBOARD_LAYOUT=standard\n",
     );
     let _gateway = world.run();
-    world
-        .delivered(&world.telegram.say(USER, "standard p@ssw0rd123"))
-        .await;
+    let message = world.telegram.say(USER, "standard p@ssw0rd123");
+    world.delivered(&message).await;
     assert_eq!(world.model.questions(), ["standard [secret]"]);
 }
 
@@ -104,10 +89,8 @@ async fn a_chat_sees_no_part_of_a_secret_that_is_streamed_in_pieces() {
     );
     let hold = world.model.hold("done");
     world.telegram.say(USER, "key");
-    assert_eq!(
-        world.telegram.wait_for("It is").await.text().trim(),
-        "It is"
-    );
+    let posted = world.telegram.wait_for("It is").await;
+    assert_eq!(posted.text().trim(), "It is");
     drop(hold);
     world.telegram.wait_for("It is [secret], done").await;
 }
@@ -127,17 +110,13 @@ async fn a_link_gets_no_preview_in_a_prompt_on_any_platform() {
     world.discord.say("7", &world.discord.dm("7"), "go on");
     world.slack.opened(1).await;
     world.slack.say("U7", "D7", None, "go on");
+    let posted = world.telegram.wait_for("May I").await;
     assert_eq!(
-        world.telegram.wait_for("May I").await.request()["link_preview_options"]["is_disabled"],
+        posted.request()["link_preview_options"]["is_disabled"],
         true
     );
     assert_eq!(world.discord.wait_for("May I").await.request()["flags"], 4);
     let on_slack = world.slack.wait_for("May I").await;
-    assert_eq!(
-        [
-            &on_slack.request()["unfurl_links"],
-            &on_slack.request()["unfurl_media"]
-        ],
-        [false, false]
-    );
+    assert_eq!(on_slack.request()["unfurl_links"], false);
+    assert_eq!(on_slack.request()["unfurl_media"], false);
 }

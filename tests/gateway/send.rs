@@ -41,10 +41,8 @@ async fn the_api_sends_once_to_a_route_or_a_session_through_the_send_hooks() {
         json!({ "session": why["session_key"], "text": "later" }),
     )
     .await;
-    assert_eq!(
-        world.telegram.wait_for("later").await.chat_id(),
-        USER.to_string()
-    );
+    let posted = world.telegram.wait_for("later").await;
+    assert_eq!(posted.chat_id(), USER.to_string());
     assert_eq!(world.texts_in(-100), ["one"]);
 
     for (route, status) in [
@@ -56,13 +54,10 @@ async fn the_api_sends_once_to_a_route_or_a_session_through_the_send_hooks() {
         ),
         (json!(null), 400),
     ] {
-        assert_eq!(
-            api.post("/v1/send", json!({ "route": route, "text": "x" }))
-                .await
-                .0,
-            status,
-            "{route}"
-        );
+        let (code, _) = api
+            .post("/v1/send", json!({ "route": route, "text": "x" }))
+            .await;
+        assert_eq!(code, status, "{route}");
     }
 }
 
@@ -81,13 +76,8 @@ async fn the_command_queues_with_or_without_a_gateway() {
     let _gateway = world.run();
     assert_eq!(world.telegram.wait_for("early").await.chat_id(), "77");
 
-    assert!(
-        world
-            .cli(&["send", "--key", "daily", "again"])
-            .await
-            .out
-            .contains("Not sent again")
-    );
+    let output = world.cli(&["send", "--key", "daily", "again"]).await;
+    assert!(output.out.contains("Not sent again"));
     assert_eq!(world.cli(&["send", "a secret"]).await.code, Some(1));
     for bad in [
         &["send", " "][..],
@@ -110,17 +100,16 @@ async fn the_command_queues_with_or_without_a_gateway() {
             "the report",
         ])
         .await;
-    assert_eq!(
-        world.telegram.called("sendDocument", 1).await[0]["message_thread_id"],
-        42
-    );
+    let calls = world.telegram.called("sendDocument", 1).await;
+    assert_eq!(calls[0]["message_thread_id"], 42);
     assert_eq!(world.texts_in(77), ["early"]);
 }
 
 #[tokio::test]
 async fn a_profile_that_is_routed_by_user_guards_sends_to_that_users_dm() {
     let route = format!(
-        "routes = [{{ platform = 'http', user_id = 'u', profile = 'strict' }}, {{ platform = 'telegram', user_id = {USER}, profile = 'strict' }}]"
+        "routes = [{{ platform = 'http', user_id = 'u', profile = 'strict' }},
+                   {{ platform = 'telegram', user_id = {USER}, profile = 'strict' }}]"
     );
     let world = World::new(&format!(
         "{LISTENING}\n{route}\nprofiles.strict.plugins.enabled = ['filter']"
@@ -135,12 +124,9 @@ async fn a_profile_that_is_routed_by_user_guards_sends_to_that_users_dm() {
         ("route", json!({ "platform": "http", "chat_id": "c" })),
         ("route", json!({ "platform": "telegram", "chat_id": USER })),
     ] {
-        assert_eq!(
-            api.post("/v1/send", json!({ field: to, "text": "a secret" }))
-                .await
-                .1["status"],
-            "dropped",
-            "{to}"
-        );
+        let (_, body) = api
+            .post("/v1/send", json!({ field: to, "text": "a secret" }))
+            .await;
+        assert_eq!(body["status"], "dropped", "{to}");
     }
 }

@@ -1,19 +1,10 @@
-//! `[[hooks.shell]]`.
-
-use std::os::unix::fs::PermissionsExt;
+//! Shell hooks, which `[[hooks.shell]]` configures.
 
 use serde_json::{Value, json};
 
 use crate::support::{eventually, has_died};
 use crate::workspace::UNASKED;
 use crate::world::{USER, World};
-
-impl World {
-    pub(crate) fn script(&self, name: &str, code: &str) {
-        self.write(name, &format!("#!/bin/sh\n{code}\n"));
-        std::fs::set_permissions(self.path(name), PermissionsExt::from_mode(0o755)).unwrap();
-    }
-}
 
 async fn guarded(keys: &str) -> World {
     World::with_tools(&format!(
@@ -34,31 +25,23 @@ async fn a_hook_gets_hermess_stdin_no_secrets_and_only_the_tools_that_it_matches
     world
         .call("write_file", json!({ "path": "free", "content": "x" }))
         .await;
-    assert_eq!(
-        world
-            .error_of("terminal", json!({ "command": "touch ran '$(touch ran)'" }))
-            .await,
-        "Not here."
-    );
+    let error = world
+        .error_of("terminal", json!({ "command": "touch ran '$(touch ran)'" }))
+        .await;
+    assert_eq!(error, "Not here.");
 
     let input: Value = serde_json::from_str(&world.read("work/stdin")).unwrap();
-    assert_eq!(
-        [
-            &input["hook_event_name"],
-            &input["tool_name"],
-            &input["extra"]["tool_call_id"]
-        ],
-        ["pre_tool_call", "terminal", "call_0"]
-    );
+    assert_eq!(input["hook_event_name"], "pre_tool_call");
+    assert_eq!(input["tool_name"], "terminal");
+    assert_eq!(input["extra"]["tool_call_id"], "call_0");
     assert_eq!(
         input["tool_input"],
         json!({ "command": "touch ran '$(touch ran)'" })
     );
-    assert!(
-        world.read("work/env").contains("OWN_KEY=passed")
-            && !world.read("work/env").contains("CANARY")
-    );
-    assert!(world.path("work/free").exists() && !world.path("work/ran").exists());
+    assert!(world.read("work/env").contains("OWN_KEY=passed"));
+    assert!(!world.read("work/env").contains("CANARY"));
+    assert!(world.path("work/free").exists());
+    assert!(!world.path("work/ran").exists());
 }
 
 #[tokio::test]
@@ -71,12 +54,10 @@ async fn both_forms_of_a_reply_block_or_modify() {
         json!({ "action": "block", "message": "No." }),
     ] {
         world.write("work/reply", &format!("\u{feff}{reply}\r\n"));
-        assert_eq!(
-            world
-                .error_of("terminal", json!({ "command": "true" }))
-                .await,
-            "No."
-        );
+        let error = world
+            .error_of("terminal", json!({ "command": "true" }))
+            .await;
+        assert_eq!(error, "No.");
     }
     let args = json!({ "command": "echo changed" });
     for reply in [
@@ -84,10 +65,8 @@ async fn both_forms_of_a_reply_block_or_modify() {
         json!({ "action": "modify", "args": args }),
     ] {
         world.write("work/reply", &reply.to_string());
-        assert_eq!(
-            world.result_of(&world.begin_command("true")).await["output"],
-            "changed\n"
-        );
+        let result = world.result_of(&world.begin_command("true")).await;
+        assert_eq!(result["output"], "changed\n");
     }
 }
 
@@ -148,7 +127,7 @@ async fn scripts_skip_rewrite_and_handle_messages_and_give_a_notice() {
     let world = World::new(&format!("hooks.shell = [{}]", entries.join(", "))).await;
     world.script(
         "dispatch",
-        r#"case $(cat) in *spam*) exit 2;; *typo*) echo '{"action": "rewrite", "text": "mended"}';; esac"#,
+        r#"case $(cat) in *spam*) exit 2;; *typo*) echo '{"action": "rewrite", "text": "fixed"}';; esac"#,
     );
     world.script(
         "admit",
@@ -162,15 +141,14 @@ async fn scripts_skip_rewrite_and_handle_messages_and_give_a_notice() {
         ("hours?", "handled"),
         ("/new", "command"),
     ] {
-        world
-            .outcome_is(&world.telegram.say(USER, text), outcome)
-            .await;
+        let message = world.telegram.say(USER, text);
+        world.outcome_is(&message, outcome).await;
     }
     world.all_sent().await;
     assert_eq!(
         world.texts_in(USER),
         [
-            "re: mended",
+            "re: fixed",
             "Nine to five.",
             "Goodbye.",
             "Started a new conversation."

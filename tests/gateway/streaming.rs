@@ -1,4 +1,5 @@
-//! Answers that are shown while they are written. The conformance suite has rolling over, on each platform.
+//! Answers that are shown while they are written. The conformance suite covers, on each platform, a
+//! draft that outgrows one message.
 
 use lanegate_testkit::{Fault, Hold, Script};
 use serde_json::Value;
@@ -12,7 +13,8 @@ async fn half_written(world: &World) -> (Value, Hold) {
         "story",
         Script::Pieces(vec!["Once".into(), " upon a time".into()]),
     );
-    let (hold, message) = (world.model.hold("upon"), world.telegram.say(USER, "story"));
+    let hold = world.model.hold("upon");
+    let message = world.telegram.say(USER, "story");
     world.telegram.wait_for("Once").await;
     (message, hold)
 }
@@ -21,16 +23,11 @@ async fn half_written(world: &World) -> (Value, Hold) {
 async fn each_provider_streams_into_one_message_and_counts_its_tokens() {
     for provider in ["openai", "anthropic", "gemini", "ollama"] {
         let (world, _gateway) = World::running(&format!("agent.provider = '{provider}'")).await;
-        let (message, _) = half_written(&world).await;
+        let (message, hold) = half_written(&world).await;
+        drop(hold);
         world.telegram.wait_for("Once upon a time").await;
-        assert!(
-            world
-                .outcome_is(&message, "replied")
-                .await
-                .to_string()
-                .contains("20 + 5 tokens"),
-            "{provider}"
-        );
+        let why = world.outcome_is(&message, "replied").await;
+        assert!(why.to_string().contains("20 + 5 tokens"), "{provider}");
         assert_eq!(world.telegram.posted().len(), 1);
     }
 }
@@ -107,7 +104,9 @@ async fn nothing_streams_past_a_send_hook_or_when_it_is_turned_off() {
 #[tokio::test]
 async fn a_server_that_ignores_the_request_for_a_stream_is_asked_without_it() {
     let (world, _gateway) = World::running("").await;
-    (0..3).for_each(|_| world.model.script("hi", Script::Unstreamed("whole".into())));
+    for _ in 0..3 {
+        world.model.script("hi", Script::Unstreamed("whole".into()));
+    }
     world.telegram.say(USER, "hi");
     world.telegram.wait_for("whole").await;
 }
@@ -115,22 +114,23 @@ async fn a_server_that_ignores_the_request_for_a_stream_is_asked_without_it() {
 #[tokio::test]
 async fn a_draft_that_cannot_be_edited_gives_way_to_one_final_message() {
     let (world, _gateway) = World::running("").await;
-    (0..2).for_each(|_| {
+    for _ in 0..2 {
         world.telegram.fail_next(
             "editMessageText",
             Fault::Refuse(400, "Bad Request: message can't be edited".into()),
-        )
-    });
+        );
+    }
     world.model.script(
         "story",
         Script::Pieces(["Once", " upon", " a time"].map(String::from).to_vec()),
     );
-    let holds = (world.model.hold("upon"), world.model.hold("a time"));
+    let second_piece = world.model.hold("upon");
+    let third_piece = world.model.hold("a time");
     world.telegram.say(USER, "story");
     world.telegram.wait_for("Once").await;
-    drop(holds.0);
+    drop(second_piece);
     world.explains("can't be edited").await;
-    drop(holds.1);
+    drop(third_piece);
     world.delivered(&world.telegram.say(USER, "next")).await;
     assert_eq!(texts(&world.telegram), ["Once upon a time", "re: next"]);
 }

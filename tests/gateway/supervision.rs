@@ -112,9 +112,8 @@ async fn a_frozen_process_is_replaced_and_its_children_go_with_it() {
     gateway.logs("stopped answering").await;
     // The new process is up, so its start takes none of the next call's 3 s.
     gateway.logged_after("loaded from", 2).await;
-    world
-        .outcome_is(&world.telegram.say(USER, "next"), "handled")
-        .await;
+    let message = world.telegram.say(USER, "next");
+    world.outcome_is(&message, "handled").await;
     let frozen = &world.records(1).await[0];
     has_died(&frozen["pid"]).await;
     has_died(&frozen["child"]).await;
@@ -132,7 +131,7 @@ async fn a_killed_gateway_leaves_no_host_behind_even_a_frozen_one() {
 }
 
 #[tokio::test]
-async fn a_plugin_that_can_no_longer_load_denies_if_it_is_closed_and_comes_up_once_mended() {
+async fn a_plugin_that_can_no_longer_load_denies_if_it_is_closed_and_comes_up_once_fixed() {
     let world =
         World::new("plugins = { enabled = ['closed'], settings.closed.fail_closed = true }").await;
     world.plugin(
@@ -142,20 +141,23 @@ async fn a_plugin_that_can_no_longer_load_denies_if_it_is_closed_and_comes_up_on
     let mut gateway = world.run();
     gateway.logs("loaded from").await;
     world.plugin("closed", "import no_such_module");
-    let why = world
-        .outcome_is(&world.telegram.say(USER, "hi"), "refused")
-        .await
-        .to_string();
+    let message = world.telegram.say(USER, "hi");
+    let why = world.outcome_is(&message, "refused").await.to_string();
     assert!(
         why.contains("failed closed: it is not running: ModuleNotFoundError"),
         "{why}"
     );
 
-    world.plugin("closed", "def register(ctx): ctx.register_hook('on_startup', lambda is_plugin_restart: record(again=is_plugin_restart))");
+    world.plugin(
+        "closed",
+        "
+def register(ctx):
+    ctx.register_hook('on_startup', lambda is_plugin_restart: record(again=is_plugin_restart))
+",
+    );
     assert_eq!(world.records(1).await[0]["again"], true);
-    world
-        .outcome_is(&world.telegram.say(USER, "hi"), "replied")
-        .await;
+    let message = world.telegram.say(USER, "hi");
+    world.outcome_is(&message, "replied").await;
 }
 
 #[tokio::test]
@@ -164,11 +166,8 @@ async fn an_enabled_plugin_whose_manifest_cannot_be_read_stops_the_start() {
     world.plugin("guard", "def register(ctx): pass");
     world.write("plugins/guard/plugin.yaml", "name: [");
     let output = world.cli(&["run"]).await;
-    assert!(
-        output.code == Some(1) && output.err.contains("guard/plugin.yaml"),
-        "{}",
-        output.err
-    );
+    assert_eq!(output.code, Some(1), "{}", output.err);
+    assert!(output.err.contains("guard/plugin.yaml"), "{}", output.err);
 }
 
 #[tokio::test]
@@ -224,13 +223,8 @@ async fn python_is_needed_only_for_a_python_plugin_and_may_be_a_virtual_environm
     );
     assert_eq!(world.cli(&["check"]).await.code, Some(0));
     world.configure("plugins = { python = 'no-such-python', enabled = ['idle'] }");
-    assert!(
-        world
-            .cli(&["check"])
-            .await
-            .out
-            .contains("cannot start no-such-python")
-    );
+    let output = world.cli(&["check"]).await;
+    assert!(output.out.contains("cannot start no-such-python"));
 
     world.write(
         "venv/bin/python",
@@ -263,15 +257,12 @@ done"#
         )
     };
     world.write("plugins/shell/plugin.sh", &script(1));
-    assert_eq!(
-        world.cli(&["chat", "-q", "hi"]).await.out,
-        "from the shell\n"
-    );
+    let output = world.cli(&["chat", "-q", "hi"]).await;
+    assert_eq!(output.out, "from the shell\n");
     world.write("plugins/shell/plugin.sh", &script(2));
+    let output = world.cli(&["check"]).await;
     assert!(
-        world
-            .cli(&["check"])
-            .await
+        output
             .out
             .contains("it speaks protocol 2, and this release speaks 1")
     );

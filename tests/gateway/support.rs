@@ -1,10 +1,14 @@
-//! Waits, and small parts for gateways that run in the test's own process.
+//! Waits, shared checks, and small parts for gateways that run in the test's own process.
 
 use std::fmt::Display;
+use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
 use lanegate::{Agent, AgentError, Answer, Gateway, Hooks, Turn, async_trait, plugin_fn};
+use lanegate_testkit::Posted;
+use lanegate_testkit::conformance::{Place, StandIn};
+use serde_json::Value;
 use tokio::sync::watch;
 
 /// How long a test waits before it fails. Only a failing test spends it, so it is generous.
@@ -48,7 +52,8 @@ pub(crate) async fn wait_until(what: &str, condition: impl AsyncFn() -> bool) {
     eventually(what, async || condition().await.then_some(())).await;
 }
 
-/// What hooks and the agent have seen, in order. It also lets a test hold them until it adds a line.
+/// What hooks and the agent have seen, in order. It also lets a test hold them until it adds a
+/// line.
 #[derive(Clone, Default)]
 pub(crate) struct Seen(Arc<watch::Sender<Vec<String>>>);
 
@@ -67,31 +72,21 @@ impl Seen {
             .collect()
     }
 
+    /// Waits until this line has been added.
     pub(crate) async fn until(&self, line: &str) {
-        patiently(
-            line,
-            self.0
-                .subscribe()
-                .wait_for(|lines| lines.iter().any(|seen| seen == line)),
-        )
-        .await
-        .map(drop)
-        .unwrap();
+        let mut changes = self.0.subscribe();
+        let added = changes.wait_for(|lines| lines.iter().any(|seen| seen == line));
+        patiently(line, added).await.unwrap();
     }
 }
 
-/// Adds `agent: PROMPT`, and answers `re: PROMPT`. A prompt that begins with `slow` waits for the line `go`.
+/// Adds `agent: PROMPT`, and answers `re: PROMPT`. A prompt that begins with `slow` waits for the
+/// line `go`.
 #[async_trait]
 impl Agent for Seen {
     async fn respond(&self, turn: Turn) -> Result<Answer, AgentError> {
-        self.add(format!(
-            "history: {}",
-            turn.history()
-                .iter()
-                .map(|entry| entry.content())
-                .collect::<Vec<_>>()
-                .join("|")
-        ));
+        let history: Vec<_> = turn.history().iter().map(|entry| entry.content()).collect();
+        self.add(format!("history: {}", history.join("|")));
         self.add(format!("agent: {}", turn.prompt()));
         if turn.prompt().starts_with("slow") {
             self.until("go").await;
@@ -118,7 +113,7 @@ pub(crate) fn probed(
         }))
 }
 
-/// Makes a hook of a function that also takes `seen`.
+/// Makes a hook from a function that takes `seen` as its first argument.
 pub(crate) fn with<E, F>(
     seen: &Seen,
     hook: fn(Seen, E, lanegate::Context) -> F,
@@ -127,6 +122,7 @@ pub(crate) fn with<E, F>(
     move |event, context| hook(seen.clone(), event, context)
 }
 
+/// The texts of all the bot's messages on a platform.
 pub(crate) fn texts(platform: &lanegate_testkit::Record) -> Vec<String> {
     platform
         .posted()
@@ -135,6 +131,43 @@ pub(crate) fn texts(platform: &lanegate_testkit::Record) -> Vec<String> {
         .collect()
 }
 
+/// Waits until `place` shows more than `index` messages that contain `words`, and returns that one.
+pub(crate) async fn nth_shown(
+    platform: &dyn StandIn,
+    place: Place,
+    words: &str,
+    index: usize,
+) -> Posted {
+    eventually(
+        &format!("{words:?} number {index} in {place:?}"),
+        async || {
+            let shown = platform.shown(place).await;
+            shown
+                .into_iter()
+                .filter(|posted| posted.text().contains(words))
+                .nth(index)
+        },
+    )
+    .await
+}
+
+/// Checks that `actual` has each field of the object `expected`. It may have others too.
+#[track_caller]
+pub(crate) fn assert_fields(actual: &Value, expected: &Value) {
+    for (key, value) in expected.as_object().unwrap() {
+        assert_eq!(&actual[key], value, "{key} in {actual}");
+    }
+}
+
+/// Checks that `text` contains every one of `parts`.
+#[track_caller]
+pub(crate) fn assert_contains_all(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "no {part:?} in:\n{text}");
+    }
+}
+
+/// Whether a process exists and is not a zombie.
 pub(crate) fn is_alive(pid: &(impl Display + ?Sized)) -> bool {
     let state = std::process::Command::new("ps")
         .args(["-o", "stat=", "-p", &pid.to_string()])
@@ -147,14 +180,13 @@ pub(crate) fn is_alive(pid: &(impl Display + ?Sized)) -> bool {
         .is_some_and(|state| *state != b'Z')
 }
 
+/// Waits for a process to end.
 pub(crate) async fn has_died(pid: &impl Display) {
-    eventually(&format!("process {pid} to end"), async || {
-        (!is_alive(pid)).then_some(())
-    })
-    .await;
+    wait_until(&format!("process {pid} to end"), async || !is_alive(pid)).await;
 }
 
-/// Whether another project's program is here. A test that needs it passes without it, but not under `.ci/run`.
+/// Whether another project's program is installed. A test that needs it is skipped without it,
+/// except under `.ci/run`, where it fails.
 pub(crate) fn has_program(name: &str) -> bool {
     let is_here = std::env::split_paths(&std::env::var_os("PATH").unwrap())
         .any(|folder| folder.join(name).is_file());
@@ -163,17 +195,14 @@ pub(crate) fn has_program(name: &str) -> bool {
             std::env::var_os("LANEGATE_TEST_NO_SKIPS").is_none(),
             "{name} is not installed"
         );
-        // Past the test harness, which would hide it.
-        std::io::Write::write_all(
-            &mut std::io::stderr(),
-            format!("skipped a test: {name} is not installed\n").as_bytes(),
-        )
-        .unwrap();
+        // The test harness would hide the output of `eprintln!`.
+        let notice = format!("skipped a test: {name} is not installed\n");
+        std::io::stderr().write_all(notice.as_bytes()).unwrap();
     }
     is_here
 }
 
-/// For a program that cannot be told to take any port.
+/// A port that was free a moment ago, for a program that cannot choose its own.
 pub(crate) fn free_port() -> u16 {
     std::net::TcpListener::bind("127.0.0.1:0")
         .unwrap()
@@ -183,7 +212,7 @@ pub(crate) fn free_port() -> u16 {
 }
 
 /// A message's content in a request to the model, without its lines of context.
-pub(crate) fn said(message: &serde_json::Value) -> String {
+pub(crate) fn said(message: &Value) -> String {
     let lines = message["content"]
         .as_str()
         .unwrap_or_default()

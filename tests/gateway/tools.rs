@@ -15,7 +15,7 @@ const OWN_GROUP: &str = if cfg!(target_os = "linux") {
 };
 
 #[tokio::test]
-async fn each_provider_calls_a_tool_and_hears_its_result_streamed_or_not() {
+async fn each_provider_calls_a_tool_and_gets_its_result_streamed_or_not() {
     for provider in ["openai", "anthropic", "gemini", "ollama"] {
         for streaming in [true, false] {
             let world = World::with_tools(&format!(
@@ -31,9 +31,9 @@ async fn each_provider_calls_a_tool_and_hears_its_result_streamed_or_not() {
                 result["content"], "1|one\n2|two\n",
                 "{provider} {streaming}: {result}"
             );
+            let listing = world.json(&["usage"]).await;
             assert_eq!(
-                world.json(&["usage"]).await["models"][0]["input_tokens"],
-                40,
+                listing["models"][0]["input_tokens"], 40,
                 "{provider} {streaming}"
             );
         }
@@ -43,20 +43,13 @@ async fn each_provider_calls_a_tool_and_hears_its_result_streamed_or_not() {
 #[tokio::test]
 async fn only_clarify_is_on_by_default_and_the_others_need_a_workspace_apart_from_the_home() {
     let (world, _gateway) = World::running("").await;
-    assert!(
-        world
-            .error_of("terminal", json!({ "command": "touch ran" }))
-            .await
-            .starts_with("There is no tool `terminal`")
-    );
+    let error = world
+        .error_of("terminal", json!({ "command": "touch ran" }))
+        .await;
+    assert!(error.starts_with("There is no tool `terminal`"));
     let tools = world.model.requests()[0]["body"]["tools"].clone();
-    assert_eq!(
-        (
-            tools.as_array().unwrap().len(),
-            &tools[0]["function"]["name"]
-        ),
-        (1, &json!("clarify"))
-    );
+    assert_eq!(tools.as_array().unwrap().len(), 1);
+    assert_eq!(tools[0]["function"]["name"], "clarify");
 
     for (workspace, words) in [
         ("", "needs a folder"),
@@ -68,11 +61,8 @@ async fn only_clarify_is_on_by_default_and_the_others_need_a_workspace_apart_fro
             "agent.tools = ['terminal']\nagent.workspace = '{workspace}'"
         ));
         let output = world.cli(&["check"]).await;
-        assert!(
-            output.code != Some(0) && output.err.contains(words),
-            "{workspace}: {}",
-            output.err
-        );
+        assert_ne!(output.code, Some(0), "{workspace}: {}", output.err);
+        assert!(output.err.contains(words), "{workspace}: {}", output.err);
     }
 }
 
@@ -135,18 +125,17 @@ async fn no_path_or_link_leads_out_of_the_workspace() {
             ("write_file", json!({ "path": path, "content": "x" })),
             ("patch", json!({ "patch": patch })),
         ] {
+            let error = world.error_of(tool, args).await;
             assert_eq!(
-                world.error_of(tool, args).await,
+                error,
                 format!("{path}: it leads outside the workspace"),
                 "{tool}"
             );
         }
     }
     assert_eq!(std::fs::read_dir(world.path("private")).unwrap().count(), 1);
-    assert_eq!(
-        [world.read("private/key"), world.read("work/aside")],
-        ["hidden\n", ""]
-    );
+    assert_eq!(world.read("private/key"), "hidden\n");
+    assert_eq!(world.read("work/aside"), "");
     for path in [
         "near",
         world
@@ -156,10 +145,8 @@ async fn no_path_or_link_leads_out_of_the_workspace() {
             .to_str()
             .unwrap(),
     ] {
-        assert_eq!(
-            world.call("read_file", json!({ "path": path })).await["content"],
-            "1|shown\n"
-        );
+        let result = world.call("read_file", json!({ "path": path })).await;
+        assert_eq!(result["content"], "1|shown\n");
     }
 }
 
@@ -174,30 +161,23 @@ async fn a_patch_keeps_line_endings_and_changes_all_its_files_or_none() {
         )
         .await;
     let replace = |old: &str| json!({ "path": "src/a", "old_string": old, "new_string": "é\n" });
-    assert!(
-        world
-            .error_of("patch", replace("two\n"))
-            .await
-            .contains("2 times")
-    );
+    let error = world.error_of("patch", replace("two\n")).await;
+    assert!(error.contains("2 times"));
     world.call("patch", replace("one\ntwo\n")).await;
     assert_eq!(world.read("work/src/a"), "é\r\ntwo\r\n");
 
     let patch = |line: &str, target: &str| {
         let update =
             format!("*** Update File: src/a\n*** Move to: {target}\n@@\n é\n-{line}\n+three");
-        json!({ "mode": "patch", "patch": format!("*** Begin Patch\n*** Add File: b\n+new\n{update}\n*** End Patch\n") })
+        json!({
+            "mode": "patch",
+            "patch": format!("*** Begin Patch\n*** Add File: b\n+new\n{update}\n*** End Patch\n"),
+        })
     };
-    assert!(
-        world
-            .error_of("patch", patch("absent", "c"))
-            .await
-            .contains("are not in it")
-    );
-    assert_eq!(
-        world.error_of("patch", patch("two", "b")).await,
-        "b: it exists already"
-    );
+    let error = world.error_of("patch", patch("absent", "c")).await;
+    assert!(error.contains("are not in it"));
+    let error = world.error_of("patch", patch("two", "b")).await;
+    assert_eq!(error, "b: it exists already");
     assert!(!world.path("work/b").exists());
     world.call("patch", patch("two", "c")).await;
     assert_eq!(
@@ -214,9 +194,8 @@ async fn the_terminal_has_no_secrets_and_bounded_output() {
         &format!("OPENAI_API_KEY={API_KEY}\nmy_password=CANARY\nWANTED_TOKEN=passed"),
     );
     let _gateway = world.run();
-    let result = world
-        .result_of(&world.begin_command("env; echo oops >&2; exit 3"))
-        .await;
+    let message = world.begin_command("env; echo oops >&2; exit 3");
+    let result = world.result_of(&message).await;
     let output = result["output"].as_str().unwrap();
     assert!(
         !output.contains("CANARY")
@@ -226,16 +205,13 @@ async fn the_terminal_has_no_secrets_and_bounded_output() {
     );
     assert_eq!(result["exit_code"], 3);
 
-    let result = world
-        .result_of(&world.begin_command("echo first; yes é | head -n 3000000; echo last"))
-        .await;
+    let message = world.begin_command("echo first; yes é | head -n 3000000; echo last");
+    let result = world.result_of(&message).await;
     let output = result["output"].as_str().unwrap();
-    assert!(
-        output.len() < 51_000
-            && output.starts_with("first")
-            && output.contains("bytes left out")
-            && output.ends_with("last\n")
-    );
+    assert!(output.len() < 51_000);
+    assert!(output.starts_with("first"));
+    assert!(output.contains("bytes left out"));
+    assert!(output.ends_with("last\n"));
 }
 
 #[tokio::test]
@@ -262,7 +238,8 @@ async fn a_timeout_and_an_exit_both_end_all_that_a_command_started() {
 #[tokio::test]
 async fn stop_ends_a_tool_frees_the_lane_and_spares_the_next_message_which_knows_of_it() {
     let world = World::with_tools(UNASKED).await;
-    let (_gateway, telegram) = (world.run(), &world.telegram);
+    let _gateway = world.run();
+    let telegram = &world.telegram;
     let calls = [HANG, "touch second"]
         .map(|command| ("terminal".to_owned(), json!({ "command": command })));
     world.model.script("work", Script::Calls(calls.to_vec()));
@@ -279,10 +256,8 @@ async fn stop_ends_a_tool_frees_the_lane_and_spares_the_next_message_which_knows
     telegram.wait_for("hello").await;
     has_died(&pid).await;
     world.outcome_is(&work, "cancelled").await;
-    assert!(
-        world.conversation()[1].contains("without an answer")
-            && world.conversation()[1].contains("sleep 600")
-    );
+    assert!(world.conversation()[1].contains("without an answer"));
+    assert!(world.conversation()[1].contains("sleep 600"));
     assert!(!world.path("work/second").exists());
 }
 
@@ -290,13 +265,9 @@ async fn stop_ends_a_tool_frees_the_lane_and_spares_the_next_message_which_knows
 async fn the_step_limit_ends_a_turn_and_frees_its_lane() {
     let world = World::with_tools(&format!("{UNASKED}\nagent.max_steps = 2")).await;
     let _gateway = world.run();
-    world.model.script(
-        "steps are used up",
-        Script::call("terminal", json!({ "command": "touch late" })),
-    );
-    world
-        .outcome_is(&world.begin_command("true"), "failed")
-        .await;
+    world.script_command("steps are used up", "touch late");
+    let message = world.begin_command("true");
+    world.outcome_is(&message, "failed").await;
     world.telegram.wait_for("my steps ran out").await;
     assert!(!world.path("work/late").exists());
     let next = world.telegram.say(USER, "next");
@@ -307,17 +278,10 @@ async fn the_step_limit_ends_a_turn_and_frees_its_lane() {
 async fn the_deadline_ends_a_turn_and_its_command_and_frees_its_lane() {
     let world = World::with_tools(&format!("{UNASKED}\nagent.timeout = '5s'")).await;
     let _gateway = world.run();
-    let (hung, queued) = (
-        world.begin_command(HANG),
-        world.telegram.say(USER, "queued"),
-    );
-    assert!(
-        world
-            .outcome_is(&hung, "failed")
-            .await
-            .to_string()
-            .contains("agent.timeout")
-    );
+    let hung = world.begin_command(HANG);
+    let queued = world.telegram.say(USER, "queued");
+    let why = world.outcome_is(&hung, "failed").await;
+    assert!(why.to_string().contains("agent.timeout"));
     world.outcome_is(&queued, "replied").await;
     has_died(&world.line_in("work/pid").await).await;
 }
@@ -333,13 +297,8 @@ async fn a_crash_ends_a_command_and_never_repeats_it_but_does_repeat_a_read() {
 
     let gateway = world.run();
     world.outcome_is(&command, "interrupted").await;
-    assert_eq!(
-        (
-            world.read("work/count").as_str(),
-            world.model.requests().len()
-        ),
-        ("ran\n", 1)
-    );
+    assert_eq!(world.read("work/count").as_str(), "ran\n");
+    assert_eq!(world.model.requests().len(), 1);
 
     let _hold = world.model.hold("total_lines");
     let read = world.begin_call("read_file", json!({ "path": "count" }));
@@ -357,8 +316,7 @@ async fn a_model_that_takes_no_tools_still_chats() {
         "hi",
         Script::Fail(400, "this model does not support tools".into()),
     );
-    world
-        .outcome_is(&world.telegram.say(USER, "hi"), "replied")
-        .await;
+    let message = world.telegram.say(USER, "hi");
+    world.outcome_is(&message, "replied").await;
     assert!(world.model.requests()[1]["body"]["tools"].is_null());
 }

@@ -23,32 +23,25 @@ async fn guarded(command: &str, on_failure: &str) -> World {
 async fn it_runs_only_between_trust_and_revoke_and_denies_otherwise_if_it_is_fail_closed() {
     for on_failure in ["continue", "block"] {
         let world = guarded("./guard.sh", on_failure).await;
-        let (_gateway, is_open) = (world.run(), on_failure == "continue");
+        let _gateway = world.run();
+        let is_open = on_failure == "continue";
         assert_eq!(world.lets_run("").await, is_open);
         world.explains("it is not trusted").await;
 
         let shown = world.cli(&["hooks", "trust"]).await;
-        assert!(
-            shown.code == Some(1)
-                && shown.out.contains("runs    ./guard.sh")
-                && shown.out.contains(&world.in_workspace("guard.sh"))
-        );
-        assert_eq!(
-            (world.lets_run("").await, world.read("work/log").as_str()),
-            (is_open, "")
-        );
+        assert_eq!(shown.code, Some(1));
+        assert!(shown.out.contains("runs    ./guard.sh"));
+        assert!(shown.out.contains(&world.in_workspace("guard.sh")));
+        assert_eq!(world.lets_run("").await, is_open);
+        assert_eq!(world.read("work/log").as_str(), "");
         let id = shown.out.split_whitespace().next().unwrap();
         assert_eq!(world.cli(&["hooks", "trust", id]).await.code, Some(0));
         assert!(world.lets_run("").await);
 
-        assert_eq!(
-            world.cli(&["hooks", "revoke", id]).await.out,
-            "Revoked: 1\n"
-        );
-        assert_eq!(
-            (world.lets_run("").await, world.read("work/log").as_str()),
-            (is_open, "seen\n")
-        );
+        let output = world.cli(&["hooks", "revoke", id]).await;
+        assert_eq!(output.out, "Revoked: 1\n");
+        assert_eq!(world.lets_run("").await, is_open);
+        assert_eq!(world.read("work/log").as_str(), "seen\n");
     }
 }
 
@@ -85,13 +78,8 @@ async fn a_change_to_its_script_withdraws_trust_however_the_script_is_named() {
         world
             .explains("guard.sh has changed since it was trusted")
             .await;
-        assert!(
-            world
-                .cli(&["hooks", "doctor"])
-                .await
-                .out
-                .contains("guard.sh has changed")
-        );
+        let output = world.cli(&["hooks", "doctor"]).await;
+        assert!(output.out.contains("guard.sh has changed"));
     }
 }
 
@@ -124,14 +112,10 @@ async fn the_agent_can_neither_grant_trust_nor_edit_a_fail_closed_guard_away() {
         gateway.terminate().await;
 
         let _gateway = world.run();
-        assert!(!world.lets_run("").await && !world.path("work/smuggled").exists());
-        assert!(
-            world
-                .cli(&["check"])
-                .await
-                .out
-                .contains("no longer in the file")
-        );
+        assert!(!world.lets_run("").await);
+        assert!(!world.path("work/smuggled").exists());
+        let output = world.cli(&["check"]).await;
+        assert!(output.out.contains("no longer in the file"));
         world.trust_all().await;
         assert!(world.lets_run("").await);
     }
@@ -145,10 +129,8 @@ async fn a_file_that_breaks_while_the_gateway_runs_leaves_its_guards_standing() 
     world.write(&format!("work/{FILE}"), "{");
     assert!(!world.lets_run("").await);
     gateway.logs("settings.json:1: it is not JSON").await;
-    assert_eq!(
-        world.cli(&["hooks", "revoke", "--all"]).await.out,
-        "Revoked: 1\n"
-    );
+    let output = world.cli(&["hooks", "revoke", "--all"]).await;
+    assert_eq!(output.out, "Revoked: 1\n");
     assert!(world.lets_run("").await);
 }
 
@@ -165,7 +147,7 @@ async fn a_fail_closed_guard_that_cannot_run_here_denies() {
 }
 
 #[tokio::test]
-async fn the_owner_hears_once_of_fail_open_guards_that_have_gone() {
+async fn the_owner_is_notified_once_of_fail_open_guards_that_have_gone() {
     let guards = json!([{ "command": "exit 2" }, { "command": "false" }]);
     let file = json!({ "hooks": { "PreToolUse": [{ "matcher": "Bash", "hooks": guards }] } });
     let world = World::importing(FILE, &file, &format!("{UNASKED}\ntelegram.home_chat = 99")).await;
@@ -181,7 +163,9 @@ async fn the_owner_hears_once_of_fail_open_guards_that_have_gone() {
 
 #[tokio::test]
 async fn a_new_workspace_withdraws_trust_only_where_other_scripts_would_run() {
-    let file = json!({ "hooks": { "Stop": [{ "hooks": [{ "command": "true" }, { "command": "./record" }] }] } });
+    let file = json!({
+        "hooks": { "Stop": [{ "hooks": [{ "command": "true" }, { "command": "./record" }] }] },
+    });
     let world = World::importing(FILE, &file, "").await;
     world.trust_all().await;
     world.write("other/record", "");
@@ -189,10 +173,8 @@ async fn a_new_workspace_withdraws_trust_only_where_other_scripts_would_run() {
         "agent.workspace = 'other'\nhooks.import = 'work/{FILE}'"
     ));
     let listed = world.json(&["hooks", "list"]).await;
-    assert_eq!(
-        [&listed[0]["state"], &listed[1]["state"]],
-        ["active", "untrusted"]
-    );
+    assert_eq!(listed[0]["state"], "active");
+    assert_eq!(listed[1]["state"], "untrusted");
     assert!(
         listed[1]["reason"]
             .as_str()

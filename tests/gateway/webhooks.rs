@@ -47,7 +47,9 @@ async fn world_with(events: &str, answers: &[u16]) -> (World, Arc<watch::Sender<
 async fn posts(receiver: &watch::Sender<Receiver>, count: usize) -> Vec<(HeaderMap, String)> {
     patiently(
         "webhook posts",
-        receiver.subscribe().wait_for(|it| it.posts.len() >= count),
+        receiver
+            .subscribe()
+            .wait_for(|state| state.posts.len() >= count),
     )
     .await
     .unwrap()
@@ -77,10 +79,8 @@ async fn a_delivery_is_signed_and_keeps_its_id_through_retries_and_a_kill() {
         headers["x-hermes-signature-256"],
         format!("sha256={signature:x}")
     );
-    assert_eq!(
-        [&headers["x-hermes-event"], &headers["user-agent"]],
-        ["on_session_end", "Hermes-Agent-Outbound-Webhook"]
-    );
+    assert_eq!(headers["x-hermes-event"], "on_session_end");
+    assert_eq!(headers["user-agent"], "Hermes-Agent-Outbound-Webhook");
 
     let body: Value = serde_json::from_str(body).unwrap();
     let keys = [
@@ -95,13 +95,15 @@ async fn a_delivery_is_signed_and_keeps_its_id_through_retries_and_a_kill() {
         "timestamp",
     ];
     assert_eq!(body.as_object().unwrap().keys().collect::<Vec<_>>(), keys);
-    assert!(
-        headers["x-hermes-delivery"] == body["delivery_id"].as_str().unwrap()
-            && headers["x-hermes-delivery"].len() == 32
+    assert_eq!(
+        headers["x-hermes-delivery"],
+        body["delivery_id"].as_str().unwrap()
     );
-    assert!(
-        body["extra"]["completed"] == true
-            && body["session_id"] == world.json(&["sessions"]).await[0]["session_id"]
+    assert_eq!(headers["x-hermes-delivery"].len(), 32);
+    assert_eq!(body["extra"]["completed"], true);
+    assert_eq!(
+        body["session_id"],
+        world.json(&["sessions"]).await[0]["session_id"]
     );
     assert!(!gateway.log().contains("CANARY"), "{}", gateway.log());
 }
@@ -124,7 +126,16 @@ async fn events_arrive_in_order_from_a_console_too() {
         .iter()
         .map(|(headers, _)| headers["x-hermes-event"].clone())
         .collect();
-    assert_eq!(seen, [0, 1, 2, 3, 0, 4, 5].map(|index| events[index]));
+    let expected = [
+        "pre_gateway_dispatch",
+        "on_session_start",
+        "post_gateway_admission",
+        "on_session_end",
+        "pre_gateway_dispatch",
+        "on_session_finalize",
+        "on_session_reset",
+    ];
+    assert_eq!(seen, expected);
 }
 
 #[tokio::test]

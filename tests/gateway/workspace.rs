@@ -3,41 +3,52 @@
 use lanegate_testkit::Script;
 use serde_json::{Value, json};
 
-use crate::support::eventually;
+use crate::support::{eventually, said, wait_until};
 use crate::world::{USER, World};
 
+/// A line of config that lets tools run without an approval.
 pub(crate) const UNASKED: &str = "approvals.mode = 'off'";
 
 impl World {
     /// Every built-in tool is on, in the folder `work`.
     pub(crate) async fn with_tools(config: &str) -> Self {
-        let tools = "agent.tools = ['terminal', 'read_file', 'write_file', 'patch', 'clarify', 'delegate_task']";
-        let world = Self::new(&format!("{tools}\nagent.workspace = 'work'\n{config}")).await;
+        let tools = "'terminal', 'read_file', 'write_file', 'patch', 'clarify', 'delegate_task'";
+        let config = format!("agent.tools = [{tools}]\nagent.workspace = 'work'\n{config}");
+        let world = Self::new(&config).await;
         std::fs::create_dir(world.path("work")).unwrap();
         world
     }
 
-    /// The user writes, and the model asks for a tool.
+    /// Has the user write and the model ask for a tool. Returns the user's message.
     pub(crate) fn begin_call(&self, tool: &str, args: Value) -> Value {
         self.model.script("go on", Script::call(tool, args));
         self.telegram.say(USER, "go on")
     }
 
+    /// Has the model ask for a terminal command when it next reads `word`.
+    pub(crate) fn script_command(&self, word: &str, command: &str) {
+        let args = json!({ "command": command });
+        self.model.script(word, Script::call("terminal", args));
+    }
+
+    /// Like [`begin_call`](Self::begin_call), for a terminal command.
     pub(crate) fn begin_command(&self, command: &str) -> Value {
         self.begin_call("terminal", json!({ "command": command }))
     }
 
-    /// What the model was last told, once the message's turn is over.
+    /// Waits for the message's turn to end, and returns the last tool result that the model got.
     pub(crate) async fn result_of(&self, message: &Value) -> Value {
         self.outcome_is(message, "replied").await;
         let result = self.model.questions().pop().unwrap();
         serde_json::from_str(&result).unwrap_or(Value::String(result))
     }
 
+    /// Runs a turn with one tool call, and returns its result.
     pub(crate) async fn call(&self, tool: &str, args: Value) -> Value {
         self.result_of(&self.begin_call(tool, args)).await
     }
 
+    /// Like [`call`](Self::call), for a call that must fail. Returns its error.
     pub(crate) async fn error_of(&self, tool: &str, args: Value) -> String {
         let result = self.call(tool, args).await;
         result["error"]
@@ -46,7 +57,7 @@ impl World {
             .to_owned()
     }
 
-    /// Empty if there is no such file.
+    /// The text of a file in the home. It is empty if there is no such file.
     pub(crate) fn read(&self, name: &str) -> String {
         std::fs::read_to_string(self.path(name)).unwrap_or_default()
     }
@@ -68,17 +79,18 @@ impl World {
             .as_array()
             .unwrap()
             .iter()
-            .filter(|it| it["role"] != "system");
-        messages.map(crate::support::said).collect()
+            .filter(|message| message["role"] != "system");
+        messages.map(said).collect()
     }
 
-    /// Waits for the bot's `number`th request for an approval on Telegram, until it can be answered.
+    /// Waits for the bot's `number`th request for an approval on Telegram, until it can be
+    /// answered.
     pub(crate) async fn prompt(&self, number: usize) -> lanegate_testkit::Posted {
         let asked = async || {
             self.telegram
                 .posted()
                 .into_iter()
-                .filter(|it| it.text().starts_with("May I"))
+                .filter(|posted| posted.text().starts_with("May I"))
                 .nth(number - 1)
         };
         let prompt = eventually("a prompt", asked).await;
@@ -86,10 +98,10 @@ impl World {
         prompt
     }
 
-    /// A typed answer counts only once the gateway has heard that its prompt is out.
+    /// Waits until the outbox is empty. A typed answer to a prompt counts only from then on.
     pub(crate) async fn all_sent(&self) {
-        eventually("the outbox to empty", async || {
-            (self.json(&["outbox"]).await == json!([])).then_some(())
+        wait_until("the outbox to empty", async || {
+            self.json(&["outbox"]).await == json!([])
         })
         .await;
     }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::process::Stdio;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use lanegate_testkit::{FakeDiscord, FakeModel, FakeSlack, FakeTelegram};
@@ -11,12 +12,36 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, Command};
 use tokio::sync::watch;
 
-use crate::support::{PATIENCE, eventually, patiently, poll};
+use crate::support::{PATIENCE, patiently, poll, wait_until};
 
+/// A Telegram user on the allowlist.
 pub(crate) const USER: i64 = 1001;
+/// A second one.
 pub(crate) const OTHER: i64 = 1002;
+/// A Telegram user who is not on the allowlist.
 pub(crate) const STRANGER: i64 = 6666;
+/// Every secret in these tests holds `CANARY`, so that one search finds any leak.
 pub(crate) const API_KEY: &str = "sk-CANARY-model-key";
+
+/// The `PATH` of every child, which begins with the folder of the real Python interpreter. A
+/// version manager's shim takes longer to start than Python itself, and the tests start it hundreds
+/// of times.
+static PATH: LazyLock<String> = LazyLock::new(|| {
+    let path = std::env::var("PATH").unwrap();
+    let code = "import os, sys; print(os.path.dirname(sys.executable))";
+    match std::process::Command::new("python3")
+        .args(["-c", code])
+        .output()
+    {
+        Ok(output) if output.status.success() => {
+            format!(
+                "{}:{path}",
+                String::from_utf8_lossy(&output.stdout).trim_end()
+            )
+        }
+        _ => path,
+    }
+});
 
 pub(crate) struct World {
     pub(crate) telegram: FakeTelegram,
@@ -28,28 +53,27 @@ pub(crate) struct World {
     pub(crate) embedded: bool,
 }
 
+/// The exit code, stdout and stderr of a command.
 pub(crate) struct Output {
     pub(crate) code: Option<i32>,
     pub(crate) out: String,
     pub(crate) err: String,
 }
 
-/// Killed when it is dropped.
+/// A child process and its log. It is killed when this is dropped.
 pub(crate) struct Process {
     child: Child,
     log: watch::Receiver<String>,
 }
 
 impl World {
-    /// `config` has dotted keys, which replace the defaults of the same name. Discord and Slack run if it has a key of theirs.
+    /// Makes a home with this config. See [`configure`](Self::configure).
     pub(crate) async fn new(config: &str) -> Self {
-        let (telegram, model) = (FakeTelegram::start().await, FakeModel::start().await);
-        let (discord, slack) = (FakeDiscord::start().await, FakeSlack::start().await);
         let world = Self {
-            telegram,
-            discord,
-            slack,
-            model,
+            telegram: FakeTelegram::start().await,
+            discord: FakeDiscord::start().await,
+            slack: FakeSlack::start().await,
+            model: FakeModel::start().await,
             home: TempDir::new().unwrap(),
             embedded: false,
         };
@@ -57,14 +81,26 @@ impl World {
         world
     }
 
+    /// A world that runs the program in `embedded.rs`.
+    pub(crate) async fn embedding() -> Self {
+        let mut world = Self::new("").await;
+        world.embedded = true;
+        world
+    }
+
+    /// Makes a home with this config, and starts the gateway in it.
     pub(crate) async fn running(config: &str) -> (Self, Process) {
         let world = Self::new(config).await;
         let gateway = world.run();
         (world, gateway)
     }
 
+    /// Writes `config.toml`: the defaults that lead to the stand-ins, and then `config`.
+    ///
+    /// A dotted key in `config` replaces the default of the same name. Discord and Slack are
+    /// configured only if `config` has a key of theirs.
     pub(crate) fn configure(&self, config: &str) {
-        let defaults = [
+        let mut defaults = vec![
             ("agent.base_url", format!("'{}'", self.model.url())),
             ("agent.model", "'test-model'".to_owned()),
             ("agent.api_key", format!("'{API_KEY}'")),
@@ -72,44 +108,49 @@ impl World {
             ("telegram.api_url", format!("'{}'", self.telegram.url())),
             ("telegram.allow_users", format!("[{USER}, {OTHER}]")),
             ("telegram.pace", "false".to_owned()),
-            ("discord.token", format!("'{}'", FakeDiscord::TOKEN)),
-            ("discord.api_url", format!("'{}'", self.discord.url())),
-            ("discord.allow_users", "[7, 8]".to_owned()),
-            ("slack.bot_token", format!("'{}'", FakeSlack::BOT_TOKEN)),
-            ("slack.app_token", format!("'{}'", FakeSlack::APP_TOKEN)),
-            ("slack.api_url", format!("'{}'", self.slack.url())),
-            ("slack.allow_users", "['U7', 'U8']".to_owned()),
         ];
-        let is_off = |key: &str| {
-            ["discord.", "slack."]
-                .iter()
-                .any(|it| key.starts_with(it) && !config.contains(it))
-        };
-        let kept = defaults.iter().filter(|(key, _)| {
-            !is_off(key) && !config.lines().any(|line| line.trim().starts_with(key))
-        });
-        let text: String = kept
-            .map(|(key, value)| format!("{key} = {value}\n"))
-            .collect();
+        if config.contains("discord.") {
+            defaults.extend([
+                ("discord.token", format!("'{}'", FakeDiscord::TOKEN)),
+                ("discord.api_url", format!("'{}'", self.discord.url())),
+                ("discord.allow_users", "[7, 8]".to_owned()),
+            ]);
+        }
+        if config.contains("slack.") {
+            defaults.extend([
+                ("slack.bot_token", format!("'{}'", FakeSlack::BOT_TOKEN)),
+                ("slack.app_token", format!("'{}'", FakeSlack::APP_TOKEN)),
+                ("slack.api_url", format!("'{}'", self.slack.url())),
+                ("slack.allow_users", "['U7', 'U8']".to_owned()),
+            ]);
+        }
+        let mut text = String::new();
+        for (key, value) in defaults {
+            let is_replaced = config.lines().any(|line| line.trim().starts_with(key));
+            if !is_replaced {
+                text += &format!("{key} = {value}\n");
+            }
+        }
         std::fs::write(self.path("config.toml"), text + config).unwrap();
     }
 
+    /// The path of a file in the home.
     pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.home.path().join(name)
     }
 
-    /// `prelude` is shell code that runs first, in the same process.
+    /// Prepares to run the program in the home. `prelude` is shell code that runs first, in the
+    /// same process.
     pub(crate) fn command(&self, prelude: &str, args: &[&str]) -> Command {
         let mut command = Command::new("/bin/sh");
         command
             .env_clear()
             .env("LANEGATE_HOME", self.home.path())
             .current_dir(self.home.path());
-        // These find Python, also behind a version manager's shim.
-        command.envs(
-            std::env::vars()
-                .filter(|(name, _)| matches!(name.as_str(), "PATH" | "HOME" | "PYENV_ROOT")),
-        );
+        command.env("PATH", &*PATH);
+        if let Some(home) = std::env::var_os("HOME") {
+            command.env("HOME", home);
+        }
         command.args(["-c", &format!("{prelude}\nexec \"$@\""), "sh"]);
         if self.embedded {
             command.arg(std::env::current_exe().unwrap()).args([
@@ -130,23 +171,21 @@ impl World {
         command
     }
 
+    /// Starts the gateway, without waiting for it to connect.
     pub(crate) fn run(&self) -> Process {
         Process::spawn(self.command("", &["run"]))
     }
 
+    /// Runs a command to its end.
     pub(crate) async fn cli(&self, args: &[&str]) -> Output {
         self.cli_with_input(args, "").await
     }
 
     pub(crate) async fn cli_with_input(&self, args: &[&str], input: &str) -> Output {
         let mut child = self.command("", args).spawn().unwrap();
-        child
-            .stdin
-            .take()
-            .unwrap()
-            .write_all(input.as_bytes())
-            .await
-            .unwrap();
+        let mut stdin = child.stdin.take().unwrap();
+        stdin.write_all(input.as_bytes()).await.unwrap();
+        drop(stdin);
         let output = patiently("the command to end", child.wait_with_output())
             .await
             .unwrap();
@@ -158,7 +197,8 @@ impl World {
         }
     }
 
-    /// Always through `lanegate` itself, whose stdout holds nothing else.
+    /// Runs a command with `--json`. It never uses the embedded program, whose stdout also holds
+    /// the output of the test harness.
     pub(crate) async fn json(&self, args: &[&str]) -> Value {
         let mut command = Command::new(env!("CARGO_BIN_EXE_lanegate"));
         let output = command
@@ -204,8 +244,8 @@ impl World {
         .await
     }
 
-    /// Waits until `message` has an outcome and the receipt of its last send is stored. A kill after
-    /// this causes no copy.
+    /// Waits until `message` has an outcome and the receipt of its last send is stored. A kill
+    /// after this causes no copy.
     pub(crate) async fn delivered(&self, message: &Value) -> Value {
         self.why(message, "its sends to be delivered", |why| {
             let last_send = why["sends"].as_array().and_then(|sends| sends.last());
@@ -224,24 +264,22 @@ impl World {
         .await
     }
 
-    /// Waits until `why` tells of `words`, for any recent message.
+    /// Waits until `lanegate why` shows `words` for any recent message.
     pub(crate) async fn explains(&self, words: &str) {
-        eventually(words, async || {
-            self.json(&["why", "-n", "50"])
-                .await
-                .to_string()
-                .contains(words)
-                .then_some(())
+        wait_until(words, async || {
+            let recent = self.json(&["why", "-n", "50"]).await;
+            recent.to_string().contains(words)
         })
         .await;
     }
 
+    /// The texts that the bot has sent to a Telegram chat.
     pub(crate) fn texts_in(&self, chat: i64) -> Vec<String> {
         self.telegram
             .posted()
             .iter()
-            .filter(|it| it.chat_id() == chat.to_string())
-            .map(|it| it.text().to_owned())
+            .filter(|posted| posted.chat_id() == chat.to_string())
+            .map(|posted| posted.text().to_owned())
             .collect()
     }
 }
@@ -249,10 +287,8 @@ impl World {
 impl Process {
     pub(crate) fn spawn(mut command: Command) -> Self {
         let mut child = command.spawn().unwrap();
-        let (mut lines, (sender, log)) = (
-            BufReader::new(child.stderr.take().unwrap()).lines(),
-            watch::channel(String::new()),
-        );
+        let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
+        let (sender, log) = watch::channel(String::new());
         tokio::spawn(async move {
             while let Ok(Some(line)) = lines.next_line().await {
                 sender.send_modify(|log| *log += &format!("{line}\n"));
@@ -265,6 +301,7 @@ impl Process {
         self.log.borrow().clone()
     }
 
+    /// Waits until the log holds `text`.
     pub(crate) async fn logs(&mut self, text: &str) {
         self.logs_within(PATIENCE, text).await;
     }
@@ -275,7 +312,7 @@ impl Process {
         assert!(found, "no {text:?} in:\n{}", self.log());
     }
 
-    /// Waits for the `number`th line that holds `text`, and gives what follows it there.
+    /// Waits for the `number`th line that holds `text`, and returns the rest of that line.
     pub(crate) async fn logged_after(&mut self, text: &str, number: usize) -> String {
         let find = |log: &String| Some(log.split(text).nth(number)?.lines().next()?.to_owned());
         let found = patiently(
@@ -291,14 +328,8 @@ impl Process {
 
     pub(crate) async fn signal(&self, name: &str) {
         let kill = format!("kill -{name} {}", self.child.id().unwrap());
-        assert!(
-            Command::new("/bin/sh")
-                .args(["-c", &kill])
-                .status()
-                .await
-                .unwrap()
-                .success()
-        );
+        let status = Command::new("/bin/sh").args(["-c", &kill]).status().await;
+        assert!(status.unwrap().success());
     }
 
     pub(crate) async fn exit_code(&mut self) -> Option<i32> {
@@ -308,6 +339,7 @@ impl Process {
             .code()
     }
 
+    /// Sends SIGTERM, and checks that the process ends cleanly.
     pub(crate) async fn terminate(mut self) {
         self.signal("TERM").await;
         assert_eq!(self.exit_code().await, Some(0), "{}", self.log());

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{Cluster, LONG_LEASE};
 use crate::listener::{Api, LISTENING, answer};
-use crate::support::eventually;
+use crate::support::{nth_shown, wait_until};
 use crate::workspace::UNASKED;
 use crate::world::{OTHER, STRANGER, USER, World};
 
@@ -27,14 +27,14 @@ async fn a_stream_a_stop_a_file_a_pause_and_a_new_session_cross_nodes() {
         "story",
         Script::Pieces(vec!["Once".into(), " upon a time".into()]),
     );
-    let (_hold, story) = (cluster.model.hold("upon"), telegram.say(USER, "story"));
+    let _hold = cluster.model.hold("upon");
+    let story = telegram.say(USER, "story");
     telegram.wait_for("Once").await;
     let nodes = cluster.json(&["nodes"]).await;
-    assert_eq!(
-        [&nodes[0]["accounts"], &nodes[1]["accounts"]],
-        [&json!(["telegram", "webhook"]), &json!([])]
-    );
-    assert_eq!([&nodes[0]["lanes"], &nodes[1]["lanes"]], [0, 1]);
+    assert_eq!(nodes[0]["accounts"], json!(["telegram", "webhook"]));
+    assert_eq!(nodes[1]["accounts"], json!([]));
+    assert_eq!(nodes[0]["lanes"], 0);
+    assert_eq!(nodes[1]["lanes"], 1);
     cluster.delivered(&telegram.say(USER, "/stop")).await;
     cluster.outcome_is(&story, "cancelled").await;
 
@@ -47,9 +47,8 @@ async fn a_stream_a_stop_a_file_a_pause_and_a_new_session_cross_nodes() {
     );
 
     cluster.delivered(&telegram.say(OTHER, "/pause")).await;
-    cluster
-        .outcome_is(&telegram.say(USER, "anyone?"), "refused")
-        .await;
+    let message = telegram.say(USER, "anyone?");
+    cluster.outcome_is(&message, "refused").await;
     cluster.delivered(&telegram.say(OTHER, "/pause off")).await;
     cluster.delivered(&telegram.say(USER, "/new")).await;
     assert!(
@@ -82,21 +81,8 @@ async fn approvals_cross_nodes_on_every_platform() {
         &cluster.slack,
     ] {
         for (number, is_typed) in [false, true].into_iter().enumerate() {
-            let shown = async |words: &str| {
-                let nth = async || {
-                    platform
-                        .shown(place)
-                        .await
-                        .into_iter()
-                        .filter(|it| it.text().contains(words))
-                        .nth(number)
-                };
-                eventually(words, nth).await
-            };
-            cluster.model.script(
-                "work",
-                Script::call("terminal", json!({ "command": "echo ran >> count" })),
-            );
+            let shown = async |words| nth_shown(platform, place, words, number).await;
+            cluster.script_command("work", "echo ran >> count");
             platform.write(Person::Member, place, "work").await;
             let prompt = shown("May I use terminal?").await;
             if is_typed {
@@ -130,33 +116,27 @@ async fn pairing_plugin_state_and_expiry_are_the_clusters() {
         "count",
         r#"
 def register(ctx):
-    ctx.register_hook("post_gateway_admission", lambda: {"action": "handled", "reply": f"No. {ctx.state.increment('n')}"})
+    ctx.register_hook("post_gateway_admission",
+        lambda: {"action": "handled", "reply": f"No. {ctx.state.increment('n')}"})
     ctx.register_hook("on_session_finalize", lambda reason: record(reason=reason) or "Goodbye.")
 "#,
     );
     let (holder, _runner) = cluster.split(&["telegram 6666"]).await;
     cluster.place("telegram 1001", &holder);
-    cluster
-        .outcome_is(&cluster.telegram.say(STRANGER, "hi"), "pairing_offered")
-        .await;
+    let message = cluster.telegram.say(STRANGER, "hi");
+    cluster.outcome_is(&message, "pairing_offered").await;
     let requests = cluster.json(&["pairing", "list"]).await;
     let id = requests["pending"][0]["request_id"]
         .as_str()
         .unwrap_or_else(|| panic!("{requests}"));
-    assert_eq!(
-        cluster
-            .cli(&["pairing", "approve", "telegram", id])
-            .await
-            .code,
-        Some(0)
-    );
+    let output = cluster.cli(&["pairing", "approve", "telegram", id]).await;
+    assert_eq!(output.code, Some(0));
     cluster.delivered(&cluster.telegram.say(USER, "hi")).await;
-    cluster
-        .delivered(&cluster.telegram.say(STRANGER, "hi"))
-        .await;
+    let message = cluster.telegram.say(STRANGER, "hi");
+    cluster.delivered(&message).await;
 
-    eventually("both to expire", async || {
-        (cluster.json(&["sessions", "--open"]).await == json!([])).then_some(())
+    wait_until("both to expire", async || {
+        cluster.json(&["sessions", "--open"]).await == json!([])
     })
     .await;
     cluster.all_sent().await;
@@ -175,8 +155,15 @@ def register(ctx):
 async fn any_nodes_listener_takes_messages_answers_alerts_and_telegrams_updates() {
     const SECRET: &str = "CANARY-secret-of-webhooks";
     let config = format!(
-        "{LONG_LEASE}\n{LISTENING}\ntelegram.webhook_url = 'https://bot.invalid/telegram'\ntelegram.webhook_secret = '{SECRET}'
-         alerts.disk = {{ kind = 'generic', secret = '{SECRET}', platform = 'telegram', chat_id = {OTHER} }}"
+        "{LONG_LEASE}\n{LISTENING}
+         telegram.webhook_url = 'https://bot.invalid/telegram'
+         telegram.webhook_secret = '{SECRET}'
+
+         [alerts.disk]
+         kind = 'generic'
+         secret = '{SECRET}'
+         platform = 'telegram'
+         chat_id = {OTHER}"
     );
     let Some(cluster) = Cluster::around(World::with_tools(&config).await) else {
         return;
@@ -193,7 +180,8 @@ async fn any_nodes_listener_takes_messages_answers_alerts_and_telegrams_updates(
         Script::call("clarify", json!({ "question": "Which?" })),
     );
     let (status, asking) = api.say("ask").await;
-    assert_eq!((status, &asking["replies"]), (202, &json!(["Which?"])));
+    assert_eq!(status, 202);
+    assert_eq!(asking["replies"], json!(["Which?"]));
     let state = api.get("/dashboard/state").await.1;
     assert_eq!(
         [
@@ -221,13 +209,11 @@ async fn any_nodes_listener_takes_messages_answers_alerts_and_telegrams_updates(
         .bearer_auth(SECRET)
         .json(&json!({ "title": "Disk is full" }));
     assert_eq!(answer(alert).await.0, 202);
-    assert_eq!(
-        cluster.telegram.wait_for("Disk is full").await.chat_id(),
-        OTHER.to_string()
-    );
+    let posted = cluster.telegram.wait_for("Disk is full").await;
+    assert_eq!(posted.chat_id(), OTHER.to_string());
     let is_connected = async || api.get("/healthz").await.1["accounts"][0]["state"] == "connected";
-    eventually("the holder's health to show here", async || {
-        is_connected().await.then_some(())
+    wait_until("the holder's health to show here", async || {
+        is_connected().await
     })
     .await;
 }
@@ -243,23 +229,13 @@ async fn a_console_and_commands_work_beside_a_node_and_the_url_reaches_no_tool()
     assert_eq!(cluster.cli(&["chat", "-q", "hi"]).await.out, "re: hi\n");
     cluster.cli(&["chat", "--resume", "-q", "again"]).await;
     assert_eq!(cluster.conversation(), ["hi", "re: hi", "again"]);
-    assert!(
-        cluster
-            .cli(&["send", "--chat", "1001", "from cron"])
-            .await
-            .out
-            .ends_with("1001.\n")
-    );
+    let output = cluster.cli(&["send", "--chat", "1001", "from cron"]).await;
+    assert!(output.out.ends_with("1001.\n"));
     cluster.telegram.wait_for("from cron").await;
     let doctor = cluster.cli(&["doctor"]).await.out;
     assert!(doctor.contains("takes writes. Nodes: 1"), "{doctor}");
-    assert!(
-        cluster
-            .cli(&["backup", "../never"])
-            .await
-            .err
-            .contains("pg_dump")
-    );
+    let output = cluster.cli(&["backup", "../never"]).await;
+    assert!(output.err.contains("pg_dump"));
 
     let variables = cluster
         .call("terminal", json!({ "command": "env" }))

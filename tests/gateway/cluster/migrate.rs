@@ -8,27 +8,18 @@ use crate::world::{OTHER, STRANGER, USER, World};
 #[tokio::test]
 async fn a_home_moves_whole_with_its_unfinished_work_and_its_file_is_untouched() {
     let (world, gateway) = World::running("telegram.streaming = false").await;
-    world
-        .delivered(&world.telegram.say(USER, "first \0 words"))
-        .await;
-    world
-        .delivered(&world.telegram.say(STRANGER, "let me in"))
-        .await;
+    let message = world.telegram.say(USER, "first \0 words");
+    world.delivered(&message).await;
+    let message = world.telegram.say(STRANGER, "let me in");
+    world.delivered(&message).await;
     world.telegram.fail_next("sendMessage", Fault::Stall);
     world.telegram.say(OTHER, "unsent");
     world.telegram.called("sendMessage", 3).await;
-    let (hold, unfinished) = (
-        world.model.hold("unfinished"),
-        world.telegram.say(USER, "unfinished"),
-    );
+    let hold = world.model.hold("unfinished");
+    let unfinished = world.telegram.say(USER, "unfinished");
     world.model.asked("unfinished", 1).await;
-    assert!(
-        world
-            .cli(&["store", "migrate"])
-            .await
-            .err
-            .contains("set store.url")
-    );
+    let output = world.cli(&["store", "migrate"]).await;
+    assert!(output.err.contains("set store.url"));
     let listings = async |world: &World| {
         let mut all = Vec::new();
         for command in [
@@ -48,13 +39,8 @@ async fn a_home_moves_whole_with_its_unfinished_work_and_its_file_is_untouched()
     let Some(cluster) = Cluster::around(world) else {
         return;
     };
-    assert!(
-        cluster
-            .cli(&["store", "migrate"])
-            .await
-            .err
-            .contains("Stop it first")
-    );
+    let output = cluster.cli(&["store", "migrate"]).await;
+    assert!(output.err.contains("Stop it first"));
     assert!(cluster.cli(&["run"]).await.err.contains("already running"));
     gateway.kill().await;
     drop(hold);
@@ -62,19 +48,12 @@ async fn a_home_moves_whole_with_its_unfinished_work_and_its_file_is_untouched()
         ["lanegate.db", "lanegate.db-wal"].map(|name| std::fs::read(cluster.path(name)).unwrap())
     };
     let source = files();
-    assert_eq!(
-        cluster.json(&["store", "migrate"]).await["rows"]["inbox"],
-        4
-    );
+    let listing = cluster.json(&["store", "migrate"]).await;
+    assert_eq!(listing["rows"]["inbox"], 4);
     assert!(files() == source);
     assert_eq!(listings(&cluster).await, before);
-    assert!(
-        cluster
-            .cli(&["store", "migrate"])
-            .await
-            .err
-            .contains("Nothing was copied")
-    );
+    let output = cluster.cli(&["store", "migrate"]).await;
+    assert!(output.err.contains("Nothing was copied"));
 
     let _node = cluster.node().await;
     cluster.delivered(&unfinished).await;
@@ -83,8 +62,6 @@ async fn a_home_moves_whole_with_its_unfinished_work_and_its_file_is_untouched()
         ["first \0 words", "re: first \0 words", "unfinished"]
     );
     cluster.telegram.wait_for("re: unsent").await;
-    assert_eq!(
-        cluster.delivered(&cluster.telegram.say(USER, "next")).await["inbox_id"],
-        5
-    );
+    let why = cluster.delivered(&cluster.telegram.say(USER, "next")).await;
+    assert_eq!(why["inbox_id"], 5);
 }

@@ -9,12 +9,13 @@ use std::ops::{Deref, DerefMut};
 
 use lanegate_test_support::Postgres;
 
-use crate::support::eventually;
+use crate::support::wait_until;
 use crate::world::{Process, World};
 
 /// For tests in which no lease is meant to end. It is longer than any wait of a test.
 const LONG_LEASE: &str = "store.lease = '5m'";
-/// For tests that wait for a lease to end. A live node on a busy machine must still renew it in time.
+/// For tests that wait for a lease to end. A live node on a busy machine must still renew it in
+/// time.
 const SHORT_LEASE: &str = "store.lease = '4s'";
 
 struct Cluster {
@@ -28,7 +29,7 @@ struct Node {
 }
 
 impl Cluster {
-    /// `None` if PostgreSQL is not installed.
+    /// Moves a world to a new database. Returns `None` if PostgreSQL is not installed.
     fn around(world: World) -> Option<Self> {
         let database = Postgres::start()?;
         world.write(
@@ -58,16 +59,19 @@ impl Cluster {
         Node { process, id }
     }
 
-    /// The first holds every account, and the second runs `chats`, so that all has to cross between them.
+    /// Starts two nodes. The first holds every account and the second runs `chats`, so every
+    /// message and send has to cross between them.
     async fn split(&self, chats: &[&str]) -> (Node, Node) {
         let mut holder = self.node().await;
         holder.logs("telegram: connected").await;
         let runner = self.node().await;
-        chats.iter().for_each(|chat| self.place(chat, &runner));
+        for chat in chats {
+            self.place(chat, &runner);
+        }
         (holder, runner)
     }
 
-    /// `chat` is as in `telegram 1001`.
+    /// Assigns a chat, such as `telegram 1001`, to a node.
     fn place(&self, chat: &str, node: &Node) {
         self.database.sql(&format!(
             "INSERT INTO placements VALUES ('{chat}', {})",
@@ -81,10 +85,7 @@ impl Cluster {
             self.database
                 .sql("SELECT count(*), count(*) FILTER (WHERE expires_at > clock()) FROM nodes")
         };
-        eventually(&format!("{count} nodes"), async || {
-            (counts() == all_serving).then_some(())
-        })
-        .await;
+        wait_until(&format!("{count} nodes"), async || counts() == all_serving).await;
     }
 }
 

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{Cluster, LONG_LEASE, SHORT_LEASE};
 use crate::listener::{Api, LISTENING};
-use crate::support::eventually;
+use crate::support::wait_until;
 use crate::workspace::UNASKED;
 use crate::world::{OTHER, USER, World};
 
@@ -24,22 +24,18 @@ async fn a_frozen_node_is_replaced_commits_nothing_when_it_wakes_and_joins_again
     cluster
         .model
         .script("first", lanegate_testkit::Script::Answer("stale".into()));
-    let (hold, _) = (
-        cluster.model.hold("first"),
-        cluster.telegram.say(USER, "first"),
-    );
+    let hold = cluster.model.hold("first");
+    cluster.telegram.say(USER, "first");
     cluster.model.asked("first", 1).await;
     frozen.signal("STOP").await;
     drop(hold);
-    cluster
-        .delivered(&cluster.telegram.say(USER, "second"))
-        .await;
+    let message = cluster.telegram.say(USER, "second");
+    cluster.delivered(&message).await;
 
     frozen.signal("CONT").await;
     frozen.logged_after("joined the cluster as node ", 2).await;
-    cluster
-        .delivered(&cluster.telegram.say(USER, "third"))
-        .await;
+    let message = cluster.telegram.say(USER, "third");
+    cluster.delivered(&message).await;
     assert_eq!(
         cluster.texts_in(USER),
         ["re: first", "re: second", "re: third"]
@@ -60,10 +56,8 @@ async fn a_tool_that_a_dead_node_began_does_not_run_again() {
         return;
     };
     let (_holder, runner) = cluster.split(&["telegram 1001"]).await;
-    let (_hold, message) = (
-        cluster.model.hold("exit_code"),
-        cluster.begin_command("echo ran >> count"),
-    );
+    let _hold = cluster.model.hold("exit_code");
+    let message = cluster.begin_command("echo ran >> count");
     cluster.line_in("work/count").await;
     runner.process.kill().await;
     cluster.outcome_is(&message, "interrupted").await;
@@ -78,17 +72,14 @@ async fn a_rolling_restart_ends_no_session_and_the_last_node_finalizes_for_all()
     };
     let (holder, runner) = cluster.split(&["telegram 1001"]).await;
     cluster.place("telegram 1002", &holder);
-    cluster
-        .delivered(&cluster.telegram.say(OTHER, "early"))
-        .await;
-    let (hold, _) = (
-        cluster.model.hold("slow"),
-        cluster.telegram.say(USER, "slow"),
-    );
+    let message = cluster.telegram.say(OTHER, "early");
+    cluster.delivered(&message).await;
+    let hold = cluster.model.hold("slow");
+    cluster.telegram.say(USER, "slow");
     cluster.model.asked("slow", 1).await;
     runner.signal("TERM").await;
-    eventually("the drain", async || {
-        (cluster.json(&["nodes"]).await[1]["state"] == "draining").then_some(())
+    wait_until("the drain", async || {
+        cluster.json(&["nodes"]).await[1]["state"] == "draining"
     })
     .await;
     let behind = cluster.telegram.say(USER, "behind");
@@ -100,9 +91,8 @@ async fn a_rolling_restart_ends_no_session_and_the_last_node_finalizes_for_all()
 
     // The lease is far longer than this wait, so all was handed over.
     cluster.delivered(&behind).await;
-    cluster
-        .delivered(&cluster.telegram.say(USER, "after"))
-        .await;
+    let message = cluster.telegram.say(USER, "after");
+    cluster.delivered(&message).await;
     last.process.terminate().await;
     assert_eq!(
         cluster.texts_in(USER),
@@ -135,10 +125,8 @@ async fn a_send_that_a_dead_holder_left_goes_out_from_the_next() {
     cluster.telegram.called("sendMessage", 1).await;
     holder.process.kill().await;
     cluster.delivered(&message).await;
-    assert_eq!(
-        (cluster.texts_in(USER), cluster.model.requests().len()),
-        (vec!["re: hi".to_owned()], 1)
-    );
+    assert_eq!(cluster.texts_in(USER), ["re: hi"]);
+    assert_eq!(cluster.model.requests().len(), 1);
 }
 
 #[tokio::test]
@@ -153,34 +141,26 @@ async fn without_its_database_a_node_acknowledges_nothing_and_then_goes_on_by_it
     let cable = Cable::to(&cluster.database);
     let mut node = cluster.node_at(&cable.url()).await;
     let api = Api::of(&mut node).await;
-    let (hold, _) = (
-        cluster.model.hold("before"),
-        cluster.telegram.say(USER, "before"),
-    );
+    let hold = cluster.model.hold("before");
+    cluster.telegram.say(USER, "before");
     cluster.model.asked("before", 1).await;
     cluster.telegram.all_confirmed().await;
     cable.cut();
     drop(hold);
     let during = cluster.telegram.say(USER, "during");
 
-    let status_is = async |wanted| {
-        eventually("health", async || {
-            (api.get("/healthz").await.0 == wanted).then_some(())
-        })
-        .await
-    };
+    let status_is =
+        async |wanted| wait_until("health", async || api.get("/healthz").await.0 == wanted).await;
     status_is(503).await;
     assert_eq!(api.say("hi").await.0, 503);
     let send = json!({ "route": { "platform": "telegram", "chat_id": USER }, "text": "hi" });
     assert_eq!(api.post("/v1/send", send).await.0, 503);
-    eventually("the lease to run out", async || {
-        (cluster.json(&["nodes"]).await[0]["state"] == "expired").then_some(())
+    wait_until("the lease to run out", async || {
+        cluster.json(&["nodes"]).await[0]["state"] == "expired"
     })
     .await;
-    assert_eq!(
-        (cluster.telegram.unconfirmed(), cluster.texts_in(USER).len()),
-        (1, 0)
-    );
+    assert_eq!(cluster.telegram.unconfirmed(), 1);
+    assert_eq!(cluster.texts_in(USER).len(), 0);
 
     cable.mend();
     cluster.delivered(&during).await;
@@ -222,10 +202,10 @@ def register(ctx):
 "#,
     );
     let (_holder, mut frozen) = cluster.split(&["telegram 1001"]).await;
-    cluster
-        .delivered(&cluster.telegram.say(USER, "finished"))
-        .await;
-    let (hold, cut) = (cluster.model.hold("cut"), cluster.telegram.say(USER, "cut"));
+    let message = cluster.telegram.say(USER, "finished");
+    cluster.delivered(&message).await;
+    let hold = cluster.model.hold("cut");
+    let cut = cluster.telegram.say(USER, "cut");
     cluster.model.asked("cut", 1).await;
     frozen.signal("STOP").await;
     drop(hold);
@@ -250,11 +230,17 @@ async fn what_waits_for_a_webhook_or_an_account_that_has_left_the_config_is_not_
         return;
     };
     cluster.json(&["nodes"]).await;
-    let message = json!({ "message_id": 900, "date": 1, "text": "relayed", "chat": { "id": USER, "type": "private" },
-                          "from": { "id": USER, "is_bot": false, "first_name": "U" } });
+    let message = json!({
+        "message_id": 900,
+        "date": 1,
+        "text": "relayed",
+        "chat": { "id": USER, "type": "private" },
+        "from": { "id": USER, "is_bot": false, "first_name": "U" },
+    });
     cluster.database.sql(&format!(
         "INSERT INTO relayed (platform, account, body) VALUES ('telegram', 'default', '{}');
-         INSERT INTO cursors VALUES ('telegram', 'default', 'webhook_url', 'https://bot.invalid/', clock());
+         INSERT INTO cursors
+             VALUES ('telegram', 'default', 'webhook_url', 'https://bot.invalid/', clock());
          INSERT INTO outbox (scope, platform, account, chat_id, kind, queued_at, text)
              VALUES ('gateway', 'telegram', 'gone', '1', 'plugin', clock(), 'x')",
         json!({ "update_id": 900, "message": message })

@@ -1,4 +1,4 @@
-"""An ACP agent that does what the last line of its prompt says. It notes what it hears in the file `acp.log`."""
+"""An ACP agent that does what the last line of its prompt says. It logs each message in the file `acp.log`."""
 
 import json
 import os
