@@ -7,11 +7,11 @@ use lanegate_core::{
     InboxId, InputKind, MessageEvent, Outcome, PRESS_COMMAND, SendKind, SessionKey, SessionSource,
 };
 use lanegate_hooks::OpenStep;
+use lanegate_settings::Grant;
 use lanegate_store::StoreError;
 use lanegate_util::Millis;
 use tokio::time::timeout;
 
-use crate::directory::Grant;
 use crate::invocation::Invocation;
 use crate::prompts::{Prompt, Reach, Resolution, Said};
 use crate::{Notice, Response, Services};

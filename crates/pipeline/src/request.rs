@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use lanegate_core::{InboxId, MessageEvent, Session, SessionId, SessionRecord, TurnStart};
 use lanegate_hooks::{AdmissionVerdict, Dispatched, Occasion, OpenStep, Trace};
+use lanegate_lanes::Place;
 use lanegate_store::{CrashRecord, Pending};
 use lanegate_util::Millis;
 use parking_lot::Mutex;
@@ -12,7 +13,6 @@ use serde::{Deserialize, Serialize};
 use crate::Services;
 use crate::answers::Attempt;
 use crate::invocation::is_stop;
-use crate::lanes::Place;
 use crate::minutes::Minutes;
 
 /// A message from the inbox, with the config that it is to run under.

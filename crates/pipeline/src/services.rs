@@ -3,16 +3,15 @@
 use std::sync::{Arc, OnceLock};
 
 use lanegate_hooks::Registry;
+use lanegate_lanes::{LaneView, Lanes};
 use lanegate_metrics::Metrics;
+use lanegate_outbox::{Outbox, Webhooks};
+use lanegate_settings::{AccessRules, Moves, Router};
 use lanegate_store::{Scope, Store};
 use lanegate_util::Millis;
 use tokio_util::sync::CancellationToken;
 
-use crate::directory::{AccessRules, Moves, Router};
-use crate::lanes::{LaneView, Lanes};
-use crate::outgoing::Outbox;
 use crate::prompts::Prompts;
-use crate::webhooks::Webhooks;
 use crate::{Post, Settings};
 
 /// The gateway under one config. A message keeps the services that it began with, and a reload makes others.

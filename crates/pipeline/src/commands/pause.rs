@@ -1,10 +1,10 @@
 //! `/pause [here] [TIME | off]`.
 
 use lanegate_core::MessageEvent;
+use lanegate_settings::is_top_level;
 use lanegate_store::{StoreError, persistently};
 use lanegate_util::Millis;
 
-use crate::directory::is_top_level;
 use crate::{Notice, Services};
 
 pub(super) async fn pause(

@@ -1,11 +1,11 @@
 //! `/stop`, and `/new`, which is a stop and then a barrier in the lane.
 
 use lanegate_core::{Inbound, Outcome, Reply};
+use lanegate_lanes::Place;
+use lanegate_settings::is_top_level;
 use lanegate_store::{StoreError, persistently};
 use lanegate_util::excerpt;
 
-use crate::directory::is_top_level;
-use crate::lanes::Place;
 use crate::lifecycle::rotate_session;
 use crate::request::Job;
 use crate::{Notice, Response, Services};

@@ -2,11 +2,11 @@
 
 use lanegate_core::{ChatType, MessageEvent, Outcome, SendKind};
 use lanegate_hooks::{GatewayEvent, OpenStep};
+use lanegate_settings::Grant;
 use lanegate_store::{Chat, Offer, PairedUser, persistently};
 use lanegate_util::{Millis, excerpt};
 
 use super::loop_guard::LoopGuard;
-use crate::directory::Grant;
 use crate::request::Authorized;
 use crate::stage::{Decision, Next, Stage};
 use crate::{Notice, Outgoing, Policy, Request, Response, Services, UnknownDm};

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use lanegate_core::{Entry, MessageEvent, Outcome, Role, SendKind};
 use lanegate_hooks::Point;
+use lanegate_lanes::TurnedAway;
+use lanegate_settings::Grant;
 use lanegate_store::StoreError;
 use tokio::time::timeout;
 
-use crate::directory::Grant;
-use crate::lanes::TurnedAway;
 use crate::lifecycle::open_session;
 use crate::pauses::is_paused_here;
 use crate::prompt::prompt;

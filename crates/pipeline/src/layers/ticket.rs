@@ -6,12 +6,12 @@ use std::task::{Context, Poll};
 use futures_util::future::BoxFuture;
 use lanegate_core::SessionKey;
 use lanegate_hooks::Occasion;
+use lanegate_lanes::Place;
 use tower::{Layer, Service};
 
 use crate::answers::claim_answer;
 use crate::answers::hold_answers;
 use crate::invocation::builtin;
-use crate::lanes::Place;
 use crate::request::{Job, Request, Traced};
 
 /// Suspects of a crash stand in this lane as well as their own. No session's key looks like it.

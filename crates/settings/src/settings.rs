@@ -37,7 +37,7 @@ pub struct MediaSettings {
 }
 
 impl MediaSettings {
-    pub(crate) fn max_bytes(&self) -> usize {
+    pub fn max_bytes(&self) -> usize {
         self.max_mib.saturating_mul(1 << 20)
     }
 }
@@ -121,7 +121,7 @@ impl Policy {
         }
     }
 
-    pub(crate) fn admits_bot(&self, source: &SessionSource, addressee: Addressee) -> bool {
+    pub fn admits_bot(&self, source: &SessionSource, addressee: Addressee) -> bool {
         let names_us = addressee == Addressee::Bot || source.chat_type() == ChatType::Dm;
         self.allow_bots == AllowBots::All || (self.allow_bots == AllowBots::Mentions && names_us)
     }

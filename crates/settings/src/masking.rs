@@ -8,18 +8,18 @@ use lanegate_core::{AgentError, Answer, Entry, Reply};
 use crate::{Profile, Settings};
 
 impl Settings {
-    pub(crate) fn masked(&self, text: &str) -> String {
+    pub fn masked(&self, text: &str) -> String {
         self.secrets.redact(text).into_owned()
     }
 
-    pub(crate) fn masked_entry(&self, mut entry: Entry) -> Entry {
+    pub fn masked_entry(&self, mut entry: Entry) -> Entry {
         if let Cow::Owned(content) = self.secrets.redact(entry.content()) {
             entry.set_content(content);
         }
         entry
     }
 
-    pub(crate) fn masked_history(&self, history: Vec<Entry>) -> Vec<Entry> {
+    pub fn masked_history(&self, history: Vec<Entry>) -> Vec<Entry> {
         history
             .into_iter()
             .map(|entry| self.masked_entry(entry))
@@ -27,7 +27,7 @@ impl Settings {
     }
 
     /// With its buttons' labels and its files' names.
-    pub(crate) fn masked_reply(&self, reply: Reply) -> Reply {
+    pub fn masked_reply(&self, reply: Reply) -> Reply {
         reply.edit_texts(|text| match self.secrets.redact(text) {
             Cow::Owned(masked) => Some(masked),
             Cow::Borrowed(_) => None,

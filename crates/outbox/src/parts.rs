@@ -4,12 +4,13 @@ use std::path::Path;
 
 use lanegate_core::{Button, File, FileContent, PRESS_COMMAND, Reply, Route, SessionId};
 use lanegate_hooks::Occasion;
+use lanegate_settings::{Notice, Settings};
 use lanegate_store::{Buttons, Extras, Instead, Part};
 use lanegate_util::excerpt;
 use rand::Rng;
 use tokio::io::AsyncReadExt;
 
-use crate::{Notice, Post, Settings};
+use crate::Post;
 
 const MAX_BUTTONS: usize = 25;
 /// With its ellipsis, this is within every platform's limit.

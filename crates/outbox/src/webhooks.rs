@@ -7,15 +7,15 @@ use lanegate_store::{Commit, RETENTION, Scope, Send, StoreError};
 use crate::outgoing::Outbox;
 
 /// Writes an event to the outbox, once for each webhook that is subscribed to it.
-pub(crate) struct Webhooks<'a> {
-    pub(crate) hooks: &'a Registry,
-    pub(crate) scope: &'a Scope,
-    pub(crate) outbox: Outbox<'a>,
+pub struct Webhooks<'a> {
+    pub hooks: &'a Registry,
+    pub scope: &'a Scope,
+    pub outbox: Outbox<'a>,
 }
 
 impl Webhooks<'_> {
     /// A row for each webhook that wants `event`.
-    pub(crate) fn rows(&self, occasion: &Occasion, event: GatewayEvent<'_>) -> Vec<Send> {
+    pub fn rows(&self, occasion: &Occasion, event: GatewayEvent<'_>) -> Vec<Send> {
         let row = |(webhook, body): (String, String)| {
             let route = Route::new(self.scope.webhook_account(), webhook);
             Send {
@@ -31,7 +31,7 @@ impl Webhooks<'_> {
     }
 
     /// For an event of a message that is part of no other transaction. A replay does not announce it again.
-    pub(crate) async fn announce(
+    pub async fn announce(
         &self,
         occasion: &Occasion,
         event: GatewayEvent<'_>,

@@ -3,13 +3,13 @@
 use lanegate_core::{Access, ChatType, MessageEvent, SessionSource};
 use lanegate_store::{Store, StoreError};
 
-use super::Moves;
+use crate::Moves;
 use crate::{IdSet, Settings};
 
 /// Why a sender is let in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "snake_case")]
-pub(crate) enum Grant {
+pub enum Grant {
     Admins,
     AllowUsers,
     AllowRoles,
@@ -22,9 +22,9 @@ pub(crate) enum Grant {
 
 /// Decides who may talk to the agent, from the allowlists and the stored pairings.
 pub struct AccessRules<'a> {
-    pub(crate) settings: &'a Settings,
-    pub(crate) moves: &'a Moves,
-    pub(crate) store: &'a Store,
+    pub settings: &'a Settings,
+    pub moves: &'a Moves,
+    pub store: &'a Store,
 }
 
 impl AccessRules<'_> {
@@ -36,17 +36,14 @@ impl AccessRules<'_> {
         })
     }
 
-    pub(crate) async fn grant_for(
-        &self,
-        message: &MessageEvent,
-    ) -> Result<Option<Grant>, StoreError> {
+    pub async fn grant_for(&self, message: &MessageEvent) -> Result<Option<Grant>, StoreError> {
         match message.alert() {
             Some(_) => Ok(Some(Grant::Alerts)),
             None => self.grant(message.source()).await,
         }
     }
 
-    pub(crate) async fn grant(&self, source: &SessionSource) -> Result<Option<Grant>, StoreError> {
+    pub async fn grant(&self, source: &SessionSource) -> Result<Option<Grant>, StoreError> {
         let policy = self.settings.policy(source.account());
         let lists_user = |users: &IdSet| source.user_id().is_some_and(|user| users.contains(user));
         Ok(if lists_user(&policy.admins) {
@@ -74,7 +71,7 @@ impl AccessRules<'_> {
     }
 
     /// Whether the sender may approve their own tool calls. Someone who is let in only as one of everybody may not.
-    pub(crate) fn may_approve(&self, source: &SessionSource, grant: Option<Grant>) -> bool {
+    pub fn may_approve(&self, source: &SessionSource, grant: Option<Grant>) -> bool {
         let policy = self.settings.policy(source.account());
         match grant {
             Some(Grant::AllowUsers) => source
@@ -92,7 +89,7 @@ impl AccessRules<'_> {
         }
     }
 
-    pub(crate) fn is_admin(&self, source: &SessionSource) -> bool {
+    pub fn is_admin(&self, source: &SessionSource) -> bool {
         source
             .user_id()
             .is_some_and(|user| self.settings.policy(source.account()).admins.contains(user))

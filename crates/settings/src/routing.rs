@@ -3,13 +3,13 @@
 
 use lanegate_core::{ChatType, DEFAULT_PROFILE, KeyRules, SessionKey, SessionSource};
 
-use super::Moves;
+use crate::Moves;
 use crate::{Profile, RouteRule, Settings};
 
 /// Finds a source's profile and keys. It reads nothing from the store.
 pub struct Router<'a> {
-    pub(crate) settings: &'a Settings,
-    pub(crate) moves: &'a Moves,
+    pub settings: &'a Settings,
+    pub moves: &'a Moves,
 }
 
 impl<'a> Router<'a> {
@@ -29,7 +29,7 @@ impl<'a> Router<'a> {
     }
 
     /// For a chat whose server is not known: the profile that each server of the routes would give it.
-    pub(crate) fn possible_profiles(&self, source: &SessionSource) -> Vec<String> {
+    pub fn possible_profiles(&self, source: &SessionSource) -> Vec<String> {
         let servers = self
             .settings
             .routes
@@ -54,13 +54,13 @@ impl<'a> Router<'a> {
     }
 
     /// The key that the whole chat or thread would share. `/pause here` is stored under it.
-    pub(crate) fn chat_key(&self, source: &SessionSource) -> SessionKey {
+    pub fn chat_key(&self, source: &SessionSource) -> SessionKey {
         self.moves
             .key_under(source, KeyRules::default().group_sessions_per_user(false))
     }
 
     /// The same for the chat around a thread.
-    pub(crate) fn outer_key(&self, source: &SessionSource) -> SessionKey {
+    pub fn outer_key(&self, source: &SessionSource) -> SessionKey {
         let chat_type = if source.chat_type() == ChatType::Thread {
             ChatType::Group
         } else {
@@ -81,7 +81,7 @@ impl<'a> Router<'a> {
     }
 
     /// Whether the bot takes part in the chat at all.
-    pub(crate) fn serves_chat(&self, source: &SessionSource) -> bool {
+    pub fn serves_chat(&self, source: &SessionSource) -> bool {
         let policy = self.settings.policy(source.account());
         let is_included =
             policy.only_chats.is_empty() || self.moves.lists_chat(&policy.only_chats, source);
@@ -118,7 +118,7 @@ fn specificity(rule: &RouteRule) -> [bool; 5] {
 }
 
 /// Whether a message stands in its chat itself. On Slack such a one has a thread of its own.
-pub(crate) fn is_top_level(source: &SessionSource) -> bool {
+pub fn is_top_level(source: &SessionSource) -> bool {
     source.chat_type() != ChatType::Thread
         && (source.thread_id().is_none() || source.thread_id() == source.message_id())
 }

@@ -7,34 +7,34 @@ use lanegate_core::InboxId;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use super::QUEUE_BOUND;
+use crate::QUEUE_BOUND;
 
 #[derive(Default)]
-pub(super) struct Lane {
-    pub(super) seats: BTreeMap<InboxId, Seat>,
-    pub(super) holder: Option<InboxId>,
+pub(crate) struct Lane {
+    pub(crate) seats: BTreeMap<InboxId, Seat>,
+    pub(crate) holder: Option<InboxId>,
     /// The seats that count towards the bound.
-    pub(super) queue: BTreeSet<InboxId>,
+    pub(crate) queue: BTreeSet<InboxId>,
     /// The gateway's own commands, which are brief, and which a stop spares.
-    pub(super) commands: BTreeSet<InboxId>,
-    pub(super) strangers: BTreeSet<InboxId>,
-    pub(super) stopped_below: Option<InboxId>,
+    pub(crate) commands: BTreeSet<InboxId>,
+    pub(crate) strangers: BTreeSet<InboxId>,
+    pub(crate) stopped_below: Option<InboxId>,
     /// An interrupted message is in the transcript, and no turn has begun since.
-    pub(super) owes_answer: bool,
+    pub(crate) owes_answer: bool,
 }
 
-pub(super) struct Seat {
-    pub(super) state: State,
-    pub(super) entered_slot: bool,
+pub(crate) struct Seat {
+    pub(crate) state: State,
+    pub(crate) entered_slot: bool,
     /// Whether it cuts the running turn, once it is in the queue.
-    pub(super) interrupts: bool,
+    pub(crate) interrupts: bool,
     /// What it says into the running turn, if that takes it.
-    pub(super) steer: Option<String>,
-    pub(super) signals: Arc<Signals>,
+    pub(crate) steer: Option<String>,
+    pub(crate) signals: Arc<Signals>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum State {
+pub(crate) enum State {
     /// Not waiting for the lane: before it, holding it, or a command that needs none.
     Free,
     Queued {
@@ -52,13 +52,13 @@ pub(super) enum State {
 
 /// These belong to one message, so cancelling it can never touch the next.
 #[derive(Default)]
-pub(super) struct Signals {
-    pub(super) wake: Notify,
-    pub(super) cancel: CancellationToken,
+pub(crate) struct Signals {
+    pub(crate) wake: Notify,
+    pub(crate) cancel: CancellationToken,
 }
 
 impl Lane {
-    pub(super) fn insert(&mut self, id: InboxId, is_command: bool) -> Arc<Signals> {
+    pub(crate) fn insert(&mut self, id: InboxId, is_command: bool) -> Arc<Signals> {
         let signals = Arc::<Signals>::default();
         self.seats.insert(
             id,
@@ -74,7 +74,7 @@ impl Lane {
         signals
     }
 
-    pub(super) fn remove(&mut self, id: InboxId) {
+    pub(crate) fn remove(&mut self, id: InboxId) {
         self.seats.remove(&id);
         for set in [&mut self.queue, &mut self.commands, &mut self.strangers] {
             set.remove(&id);
@@ -85,7 +85,7 @@ impl Lane {
         self.wake_slot_line();
     }
 
-    pub(super) fn set_command(&mut self, id: InboxId, is_command: bool) {
+    pub(crate) fn set_command(&mut self, id: InboxId, is_command: bool) {
         if is_command {
             self.commands.insert(id);
             return;
@@ -100,12 +100,12 @@ impl Lane {
         }
     }
 
-    pub(super) fn state(&self, id: InboxId) -> Option<&State> {
+    pub(crate) fn state(&self, id: InboxId) -> Option<&State> {
         self.seats.get(&id).map(|seat| &seat.state)
     }
 
     /// Changes a seat's state, and wakes it.
-    pub(super) fn set_state(&mut self, id: InboxId, state: State) {
+    pub(crate) fn set_state(&mut self, id: InboxId, state: State) {
         let Some(seat) = self.seats.get_mut(&id) else {
             return;
         };
@@ -118,7 +118,7 @@ impl Lane {
         seat.signals.wake.notify_one();
     }
 
-    pub(super) fn enqueue(&mut self, id: InboxId, mergeable: bool) {
+    pub(crate) fn enqueue(&mut self, id: InboxId, mergeable: bool) {
         self.set_state(id, State::Queued { mergeable });
         self.enforce_bound();
         self.wake_front();
@@ -147,20 +147,20 @@ impl Lane {
     }
 
     /// Only a queued message counts, because one that is refused will answer nothing in the turn's place.
-    pub(super) fn is_interrupted(&self) -> bool {
+    pub(crate) fn is_interrupted(&self) -> bool {
         self.queue
             .iter()
             .any(|id| self.seats.get(id).is_some_and(|seat| seat.interrupts))
     }
 
     /// Whether a message between the two has not reached the queue yet.
-    pub(super) fn has_unplaced_between(&self, holder: InboxId, later: InboxId) -> bool {
+    pub(crate) fn has_unplaced_between(&self, holder: InboxId, later: InboxId) -> bool {
         self.seats.range(..later).any(|(id, seat)| {
             *id > holder && seat.state == State::Free && !self.commands.contains(id)
         })
     }
 
-    pub(super) fn try_hold(&mut self, id: InboxId) -> bool {
+    pub(crate) fn try_hold(&mut self, id: InboxId) -> bool {
         if self.holder.is_none() && self.seats.keys().next() == Some(&id) {
             self.holder = Some(id);
             self.set_state(id, State::Free);
@@ -169,14 +169,14 @@ impl Lane {
     }
 
     /// Wakes the first ticket: the next to run, or a holder that watches the queue.
-    pub(super) fn wake_front(&self) {
+    pub(crate) fn wake_front(&self) {
         if let Some(first) = self.seats.values().next() {
             first.signals.wake.notify_one();
         }
     }
 
     /// The first ticket, and the first command, that have yet to enter the slot.
-    pub(super) fn slot_line(&self) -> [Option<InboxId>; 2] {
+    pub(crate) fn slot_line(&self) -> [Option<InboxId>; 2] {
         let outside = |id: &&InboxId| self.seats.get(id).is_some_and(|seat| !seat.entered_slot);
         [
             self.seats.keys().find(outside).copied(),
@@ -184,7 +184,7 @@ impl Lane {
         ]
     }
 
-    pub(super) fn wake_slot_line(&self) {
+    pub(crate) fn wake_slot_line(&self) {
         for seat in self
             .slot_line()
             .into_iter()

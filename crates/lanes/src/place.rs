@@ -4,22 +4,22 @@ use std::sync::Arc;
 
 use lanegate_core::{InboxId, SessionKey};
 
-use super::Lanes;
-use super::lane::{Lane, Signals, State};
+use crate::Lanes;
+use crate::lane::{Lane, Signals, State};
 
 const STRANGERS_PER_LANE: usize = 100;
 
 /// A handle on the place that a [`Ticket`](super::Ticket) owns.
 #[derive(Clone)]
-pub(crate) struct Place {
-    pub(super) lanes: Arc<Lanes>,
-    pub(crate) key: SessionKey,
-    pub(super) id: InboxId,
-    pub(super) signals: Arc<Signals>,
+pub struct Place {
+    pub(crate) lanes: Arc<Lanes>,
+    pub key: SessionKey,
+    pub(crate) id: InboxId,
+    pub(crate) signals: Arc<Signals>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum TurnedAway {
+pub enum TurnedAway {
     QueueFull,
     Draining,
     /// The holder has taken it into its turn, and has answered.
@@ -30,7 +30,7 @@ pub(crate) enum TurnedAway {
 
 impl Place {
     /// `None` once the ticket is gone.
-    pub(super) fn with<T>(&self, act: impl FnOnce(&mut Lane) -> T) -> Option<T> {
+    pub(crate) fn with<T>(&self, act: impl FnOnce(&mut Lane) -> T) -> Option<T> {
         self.lanes
             .lanes
             .get_mut(&self.key)
@@ -39,7 +39,7 @@ impl Place {
     }
 
     /// Waits until `ready` gives a value. A wake that comes between the look and the wait is kept.
-    pub(super) async fn until<T>(
+    pub(crate) async fn until<T>(
         &self,
         mut ready: impl FnMut(&mut Lane) -> Option<T>,
     ) -> Result<T, TurnedAway> {
@@ -55,13 +55,13 @@ impl Place {
     }
 
     /// Joins the bounded queue, and waits until the lane is held or a collecting holder lets this message in.
-    pub(crate) async fn queue_for_front(&self, mergeable: bool) -> Result<(), TurnedAway> {
+    pub async fn queue_for_front(&self, mergeable: bool) -> Result<(), TurnedAway> {
         self.with(|lane| lane.enqueue(self.id, mergeable));
         self.front().await
     }
 
     /// Waits until the lane is held, outside the queue's bound.
-    pub(crate) async fn front(&self) -> Result<(), TurnedAway> {
+    pub async fn front(&self) -> Result<(), TurnedAway> {
         self.until(|lane| match lane.state(self.id) {
             Some(State::Merged) => Some(Err(TurnedAway::Steered)),
             _ if self.lanes.is_draining() => Some(Err(TurnedAway::Draining)),
@@ -74,12 +74,12 @@ impl Place {
 
     /// Waits until the tickets ahead have entered the slot. Otherwise this message could take a limit's last
     /// permit, and then wait for the lane behind one that needs it. A command waits only for commands.
-    pub(crate) async fn turn_at_slot(&self) -> Result<(), TurnedAway> {
+    pub async fn turn_at_slot(&self) -> Result<(), TurnedAway> {
         self.until(|lane| lane.slot_line().contains(&Some(self.id)).then_some(()))
             .await
     }
 
-    pub(crate) fn enter_slot(&self) {
+    pub fn enter_slot(&self) {
         self.with(|lane| {
             lane.seats
                 .entry(self.id)
@@ -89,7 +89,7 @@ impl Place {
     }
 
     /// A rewrite can make a command of a message, or a message of a command.
-    pub(crate) fn set_command(&self, is_command: bool) {
+    pub fn set_command(&self, is_command: bool) {
         self.with(|lane| {
             lane.set_command(self.id, is_command);
             lane.wake_slot_line();
@@ -97,7 +97,7 @@ impl Place {
     }
 
     /// False if the lane has its share of strangers.
-    pub(crate) fn count_as_stranger(&self) -> bool {
+    pub fn count_as_stranger(&self) -> bool {
         self.with(|lane| {
             lane.strangers.len() < STRANGERS_PER_LANE && lane.strangers.insert(self.id)
         })
@@ -105,13 +105,13 @@ impl Place {
     }
 
     /// The commands ahead, which a stop spares.
-    pub(crate) fn earlier_commands(&self) -> Vec<InboxId> {
+    pub fn earlier_commands(&self) -> Vec<InboxId> {
         self.with(|lane| lane.commands.range(..self.id).copied().collect())
             .unwrap_or_default()
     }
 
     /// Cancels every earlier message but commands and the `spared`, and says whether one of them held the lane.
-    pub(crate) fn cancel_earlier(&self, spared: &[InboxId]) -> bool {
+    pub fn cancel_earlier(&self, spared: &[InboxId]) -> bool {
         let cancel = |lane: &mut Lane| {
             lane.stopped_below = lane.stopped_below.max(Some(self.id));
             let mut was_running = false;
@@ -131,7 +131,7 @@ impl Place {
         self.with(cancel).unwrap_or(false)
     }
 
-    pub(crate) fn set_interrupts(&self) {
+    pub fn set_interrupts(&self) {
         self.with(|lane| {
             lane.seats
                 .get_mut(&self.id)
@@ -139,23 +139,23 @@ impl Place {
         });
     }
 
-    pub(crate) fn set_owes_answer(&self, owes: bool) {
+    pub fn set_owes_answer(&self, owes: bool) {
         self.with(|lane| lane.owes_answer = owes);
     }
 
     /// Whether this message is the last that could have answered an interrupted one. It says so once.
-    pub(crate) fn leaves_answer_owed(&self) -> bool {
+    pub fn leaves_answer_owed(&self) -> bool {
         let is_last = |lane: &Lane| lane.holder == Some(self.id) && lane.queue.is_empty();
         self.with(|lane| is_last(lane) && std::mem::take(&mut lane.owes_answer))
             .unwrap_or(false)
     }
 
-    pub(crate) async fn cancelled(&self) {
+    pub async fn cancelled(&self) {
         self.signals.cancel.cancelled().await;
     }
 
     /// For the holder: resolves when a message behind it wants its turn cut.
-    pub(crate) async fn interrupted(&self) {
+    pub async fn interrupted(&self) {
         if self
             .until(|lane| lane.is_interrupted().then_some(()))
             .await
@@ -165,16 +165,16 @@ impl Place {
         }
     }
 
-    pub(crate) fn is_interrupted(&self) -> bool {
+    pub fn is_interrupted(&self) -> bool {
         self.with(|lane| lane.is_interrupted()).unwrap_or(false)
     }
 
-    pub(crate) fn queue_length(&self) -> usize {
+    pub fn queue_length(&self) -> usize {
         self.with(|lane| lane.queue.len()).unwrap_or(0)
     }
 
     /// How many messages wait behind a running turn, if there is one.
-    pub(crate) fn waiting(&self) -> Option<usize> {
+    pub fn waiting(&self) -> Option<usize> {
         self.with(|lane| lane.holder.map(|_| lane.queue.len()))
             .flatten()
     }

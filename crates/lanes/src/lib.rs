@@ -14,13 +14,13 @@ use lanegate_core::{InboxId, SessionKey};
 use tokio_util::sync::CancellationToken;
 
 use self::lane::Lane;
-pub(crate) use self::place::{Place, TurnedAway};
+pub use self::place::{Place, TurnedAway};
 
 /// How many messages may wait behind a running turn.
-pub(crate) const QUEUE_BOUND: usize = 100;
+const QUEUE_BOUND: usize = 100;
 
 #[derive(Default)]
-pub(crate) struct Lanes {
+pub struct Lanes {
     lanes: DashMap<SessionKey, Lane>,
     draining: CancellationToken,
 }
@@ -33,16 +33,11 @@ pub struct LaneView {
 }
 
 /// Owns a place in a lane. Dropping it leaves the lane, however its message ended.
-pub(crate) struct Ticket(Place);
+pub struct Ticket(Place);
 
 impl Lanes {
     /// Takes a place at once, and is never refused.
-    pub(crate) fn reserve(
-        self: &Arc<Self>,
-        key: &SessionKey,
-        id: InboxId,
-        is_command: bool,
-    ) -> Ticket {
+    pub fn reserve(self: &Arc<Self>, key: &SessionKey, id: InboxId, is_command: bool) -> Ticket {
         let signals = self
             .lanes
             .entry(key.clone())
@@ -57,7 +52,7 @@ impl Lanes {
     }
 
     /// Holds a lane ahead of any message, if nothing is in it.
-    pub(crate) fn hold_if_idle(self: &Arc<Self>, key: &SessionKey) -> Option<Ticket> {
+    pub fn hold_if_idle(self: &Arc<Self>, key: &SessionKey) -> Option<Ticket> {
         let Entry::Vacant(vacant) = self.lanes.entry(key.clone()) else {
             return None;
         };
@@ -73,7 +68,7 @@ impl Lanes {
         }))
     }
 
-    pub(crate) fn survey(&self, limit: usize) -> (usize, Vec<LaneView>) {
+    pub fn survey(&self, limit: usize) -> (usize, Vec<LaneView>) {
         let views = self.lanes.iter().filter_map(|lane| {
             let first = *lane.seats.keys().next()?;
             Some(LaneView {
@@ -89,16 +84,15 @@ impl Lanes {
         (count, views)
     }
 
-    pub(crate) fn drain(&self) {
+    pub fn drain(&self) {
         self.draining.cancel();
     }
 
-    pub(crate) fn is_draining(&self) -> bool {
+    pub fn is_draining(&self) -> bool {
         self.draining.is_cancelled()
     }
 
-    #[cfg(test)]
-    pub(crate) fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.lanes.is_empty()
     }
 }

@@ -5,17 +5,17 @@ use std::ops::Bound::{Excluded, Unbounded};
 
 use lanegate_core::InboxId;
 
-use super::lane::{Lane, State};
-use super::{Place, QUEUE_BOUND, TurnedAway};
+use crate::lane::{Lane, State};
+use crate::{Place, QUEUE_BOUND, TurnedAway};
 
 impl Place {
-    pub(crate) fn is_guest(&self) -> bool {
+    pub fn is_guest(&self) -> bool {
         self.with(|lane| lane.state(self.id) == Some(&State::Guest))
             .unwrap_or(false)
     }
 
     /// For the holder: the prompts of the messages that have joined it, once no more are waiting to.
-    pub(crate) async fn gather(&self) -> Result<Vec<(InboxId, String)>, TurnedAway> {
+    pub async fn gather(&self) -> Result<Vec<(InboxId, String)>, TurnedAway> {
         self.until(|lane| self.invite_next(lane)).await
     }
 
@@ -46,7 +46,7 @@ impl Place {
     }
 
     /// For a guest: true once the holder has answered for it; false if the holder left, and it now holds the lane.
-    pub(crate) async fn join(&self, prompt: String) -> Result<bool, TurnedAway> {
+    pub async fn join(&self, prompt: String) -> Result<bool, TurnedAway> {
         self.with(|lane| {
             lane.set_state(self.id, State::Joined(prompt));
             lane.wake_front();
@@ -59,7 +59,7 @@ impl Place {
     }
 
     /// For a guest that cannot go on while the holder waits: it takes a turn of its own.
-    pub(crate) async fn step_back(&self) -> Result<(), TurnedAway> {
+    pub async fn step_back(&self) -> Result<(), TurnedAway> {
         self.with(|lane| {
             lane.set_state(self.id, State::Queued { mergeable: false });
             lane.wake_front();
@@ -68,7 +68,7 @@ impl Place {
     }
 
     /// Under `busy = "steer"`, before it joins the queue.
-    pub(crate) fn offer_steer(&self, text: String) {
+    pub fn offer_steer(&self, text: String) {
         self.with(|lane| {
             lane.seats
                 .get_mut(&self.id)
@@ -77,7 +77,7 @@ impl Place {
     }
 
     /// For the holder: the offers right behind it. None passes a message that is waiting for a turn of its own.
-    pub(crate) fn take_steered(&self) -> Vec<(InboxId, String)> {
+    pub fn take_steered(&self) -> Vec<(InboxId, String)> {
         let take = |lane: &mut Lane| {
             let mut taken = Vec::new();
             while let Some(&id) = lane
@@ -97,7 +97,7 @@ impl Place {
     }
 
     /// For the holder, after its commit.
-    pub(crate) fn release_merged(&self, merged: &[InboxId]) {
+    pub fn release_merged(&self, merged: &[InboxId]) {
         self.with(|lane| {
             merged
                 .iter()

@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use lanegate_core::{Reply, Route, SendKind, SessionId};
 use lanegate_hooks::{Filtered, Occasion, Registry};
+use lanegate_settings::Settings;
 use lanegate_store::{Commit, Extras, Held, OutboxRow, Part, Send, Store, StoreError};
 use lanegate_util::fail_point;
 
+use crate::Post;
 use crate::parts::{Renderer, tokenized};
-use crate::{Post, Settings};
 
 #[derive(Debug)]
 pub struct Outgoing {
@@ -40,10 +41,10 @@ impl Outgoing {
 
 /// Turns replies into rows of the store's outbox, commits them, and wakes their delivery.
 pub struct Outbox<'a> {
-    pub(crate) settings: &'a Settings,
-    pub(crate) hooks: &'a Registry,
-    pub(crate) store: &'a Store,
-    pub(crate) post: &'a dyn Post,
+    pub settings: &'a Settings,
+    pub hooks: &'a Registry,
+    pub store: &'a Store,
+    pub post: &'a dyn Post,
 }
 
 impl Outbox<'_> {
@@ -67,7 +68,7 @@ impl Outbox<'_> {
     }
 
     /// What the send hooks make of a reply, without the gateway's secrets.
-    pub(crate) async fn filter(
+    pub async fn filter(
         &self,
         occasion: &Occasion,
         route: &Route,
@@ -90,7 +91,7 @@ impl Outbox<'_> {
         }
     }
 
-    pub(crate) async fn rows_for(
+    pub async fn rows_for(
         &self,
         occasion: &Occasion,
         route: Route,
@@ -208,7 +209,7 @@ impl Outbox<'_> {
     }
 
     /// Unlike [`commit`](Self::commit), it fails while the store is unavailable, since a caller is waiting.
-    pub(crate) async fn queue(&self, sends: Vec<Send>) -> Result<(), StoreError> {
+    pub async fn queue(&self, sends: Vec<Send>) -> Result<(), StoreError> {
         let commit = Arc::new(Commit {
             sends,
             ..Commit::default()
@@ -222,7 +223,7 @@ impl Outbox<'_> {
     }
 
     /// Commits, however long the store is unavailable, and starts delivery. False if a stop came first.
-    pub(crate) async fn commit(&self, commit: Commit) -> Result<bool, StoreError> {
+    pub async fn commit(&self, commit: Commit) -> Result<bool, StoreError> {
         let commit = Arc::new(commit);
         fail_point("before_commit");
         let applied = self.store.commit_persistently(commit.clone()).await?;

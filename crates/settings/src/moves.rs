@@ -26,7 +26,7 @@ impl Moves {
     }
 
     /// A chat keeps the keys of its first id, so a move carries its sessions, lanes and pauses along.
-    pub(crate) fn key_under(&self, source: &SessionSource, rules: KeyRules) -> SessionKey {
+    pub fn key_under(&self, source: &SessionSource, rules: KeyRules) -> SessionKey {
         let former = self
             .former
             .get(&(source.account().clone(), source.chat_id().to_owned()));
@@ -37,7 +37,7 @@ impl Moves {
     }
 
     /// Whether any of a chat's names matches: its id, its parent's, or its id before or after a move.
-    pub(super) fn is_known_as(
+    pub(crate) fn is_known_as(
         &self,
         source: &SessionSource,
         matches: impl Fn(&str) -> bool,
@@ -50,7 +50,7 @@ impl Moves {
                 .any(|ids| ids.get(&chat).is_some_and(|id| matches(&id)))
     }
 
-    pub(crate) fn lists_chat(&self, chats: &IdSet, source: &SessionSource) -> bool {
+    pub fn lists_chat(&self, chats: &IdSet, source: &SessionSource) -> bool {
         // `*` means every group. It must not open DMs to strangers.
         if source.chat_type() == ChatType::Dm {
             return chats.names(source.chat_id());

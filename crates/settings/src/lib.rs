@@ -1,0 +1,18 @@
+//! The checked config, and what follows from it for a message: its profile, its session key, who is
+//! let in, and the wording of notices. Not stable API.
+
+mod access;
+mod masking;
+mod moves;
+mod notice;
+mod routing;
+mod settings;
+
+pub use access::{AccessRules, Grant};
+pub use moves::Moves;
+pub use notice::{Notice, Notices};
+pub use routing::{Router, is_top_level};
+pub use settings::{
+    AllowBots, ApprovalMode, Busy, IdSet, MediaSettings, Policy, Profile, RouteRule, Settings,
+    UnknownDm,
+};
