@@ -8,11 +8,10 @@ mod invocation;
 mod layers;
 mod ledger;
 mod lifecycle;
-mod minutes;
+mod model_input;
 mod outside;
 mod pauses;
 mod press;
-mod prompt;
 mod prompts;
 mod request;
 mod response;
@@ -23,6 +22,7 @@ mod stage;
 #[cfg(test)]
 mod testing;
 mod turn;
+mod turn_log;
 
 pub use arrival::{arrival, arrivals, would_answer};
 pub use commands::{may_use_command, menu};

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::Services;
 use crate::answers::Attempt;
 use crate::invocation::is_stop;
-use crate::minutes::Minutes;
+use crate::turn_log::Minutes;
 
 /// A message from the inbox, with the config that it is to run under.
 pub struct Entering {

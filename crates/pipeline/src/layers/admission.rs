@@ -3,7 +3,7 @@
 use lanegate_core::{Entry, Role, SendKind};
 use lanegate_hooks::{AdmissionVerdict, GatewayEvent};
 
-use crate::prompt::prompt;
+use crate::model_input::prompt;
 use crate::request::Prompted;
 use crate::stage::{Decision, Next, Stage};
 use crate::{Admitted, Notice, Request, Response};

@@ -10,8 +10,8 @@ use lanegate_store::StoreError;
 use tokio::time::timeout;
 
 use crate::lifecycle::open_session;
+use crate::model_input::prompt;
 use crate::pauses::is_paused_here;
-use crate::prompt::prompt;
 use crate::request::Authorized;
 use crate::stage::{Decision, Next, Stage};
 use crate::{Admitted, Busy, Fault, Notice, Outgoing, Response, Services};

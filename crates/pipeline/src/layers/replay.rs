@@ -6,7 +6,7 @@ use lanegate_core::{Entry, Outcome, Role, SendKind};
 use lanegate_store::persistently;
 use tokio::time::timeout;
 
-use crate::prompt::prompt;
+use crate::model_input::prompt;
 use crate::stage::{Decision, Next, Stage};
 use crate::{Notice, Request, Response};
 

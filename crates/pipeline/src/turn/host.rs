@@ -85,7 +85,7 @@ impl Host {
             tool_contexts: Arc::default(),
             lead_in: Arc::default(),
             earlier_rounds: Arc::default(),
-            context: crate::prompt::context(message, &services.settings.timezone),
+            context: crate::model_input::context(message, &services.settings.timezone),
         })
     }
 
