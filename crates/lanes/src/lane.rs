@@ -11,31 +11,34 @@ use crate::QUEUE_BOUND;
 
 #[derive(Default)]
 pub(crate) struct Lane {
+    /// One seat for each ticket.
     pub(crate) seats: BTreeMap<InboxId, Seat>,
     pub(crate) holder: Option<InboxId>,
-    /// The seats that count towards the bound.
+    /// The messages that wait for the lane, and so count towards [`QUEUE_BOUND`].
     pub(crate) queue: BTreeSet<InboxId>,
-    /// The gateway's own commands, which are brief, and which a stop spares.
+    /// The gateway's own commands. They are brief, so a stop does not cancel them.
     pub(crate) commands: BTreeSet<InboxId>,
     pub(crate) strangers: BTreeSet<InboxId>,
+    /// The latest stop. An earlier message is cancelled even if it enters the lane afterwards.
     pub(crate) stopped_below: Option<InboxId>,
     /// An interrupted message is in the transcript, and no turn has begun since.
     pub(crate) owes_answer: bool,
 }
 
+/// The state of one message in a lane.
 pub(crate) struct Seat {
     pub(crate) state: State,
     pub(crate) entered_slot: bool,
-    /// Whether it cuts the running turn, once it is in the queue.
+    /// Whether it interrupts the running turn, once it is in the queue.
     pub(crate) interrupts: bool,
-    /// What it says into the running turn, if that takes it.
+    /// The text that it offers to the running turn.
     pub(crate) steer: Option<String>,
     pub(crate) signals: Arc<Signals>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum State {
-    /// Not waiting for the lane: before it, holding it, or a command that needs none.
+    /// Not in the queue. It has not reached it yet, holds the lane, or is a command.
     Free,
     Queued {
         mergeable: bool,
@@ -91,10 +94,8 @@ impl Lane {
             return;
         }
         self.commands.remove(&id);
-        if let Some(seat) = self
-            .seats
-            .get(&id)
-            .filter(|_| Some(id) < self.stopped_below)
+        if Some(id) < self.stopped_below
+            && let Some(seat) = self.seats.get(&id)
         {
             seat.signals.cancel.cancel();
         }
@@ -124,29 +125,31 @@ impl Lane {
         self.wake_front();
     }
 
-    /// Whatever order messages reach the queue in, the latest are the ones that do not fit. Those behind a command
-    /// are judged when it has left, because it may be a stop that makes room for them.
+    /// Evicts the newest messages that do not fit, whatever order they reached the queue in.
+    /// Messages behind a command stay until it has left, because it may be a stop that makes room
+    /// for them.
     fn enforce_bound(&mut self) {
         // The first ticket of a free lane is about to run, and does not count.
         let about_to_run = self.holder.is_none() && self.queue.first() == self.seats.keys().next();
         let room = QUEUE_BOUND + usize::from(about_to_run);
-        if self.queue.len() > room {
-            let is_judged =
-                |id: &&InboxId| self.commands.first().is_none_or(|command| *id < command);
-            let excess: Vec<_> = self
-                .queue
-                .iter()
-                .skip(room)
-                .take_while(is_judged)
-                .copied()
-                .collect();
-            excess
-                .into_iter()
-                .for_each(|id| self.set_state(id, State::Evicted));
+        if self.queue.len() <= room {
+            return;
+        }
+        let first_command = self.commands.first();
+        let excess: Vec<_> = self
+            .queue
+            .iter()
+            .skip(room)
+            .take_while(|id| first_command.is_none_or(|command| *id < command))
+            .copied()
+            .collect();
+        for id in excess {
+            self.set_state(id, State::Evicted);
         }
     }
 
-    /// Only a queued message counts, because one that is refused will answer nothing in the turn's place.
+    /// Whether a message wants to interrupt the running turn. Only a queued message counts, because
+    /// a refused one would not give an answer in that turn's place.
     pub(crate) fn is_interrupted(&self) -> bool {
         self.queue
             .iter()
@@ -160,6 +163,7 @@ impl Lane {
         })
     }
 
+    /// Makes `id` the holder if it is first and the lane is free. Returns whether it is the holder.
     pub(crate) fn try_hold(&mut self, id: InboxId) -> bool {
         if self.holder.is_none() && self.seats.keys().next() == Some(&id) {
             self.holder = Some(id);
@@ -185,13 +189,10 @@ impl Lane {
     }
 
     pub(crate) fn wake_slot_line(&self) {
-        for seat in self
-            .slot_line()
-            .into_iter()
-            .flatten()
-            .filter_map(|id| self.seats.get(&id))
-        {
-            seat.signals.wake.notify_one();
+        for id in self.slot_line().into_iter().flatten() {
+            if let Some(seat) = self.seats.get(&id) {
+                seat.signals.wake.notify_one();
+            }
         }
     }
 }

@@ -1,4 +1,8 @@
-//! One turn per session, in inbox order. A lane exists only while a ticket is in it.
+//! Lanes make each session run one turn at a time, in inbox order. Not stable API.
+//!
+//! A message reserves a [`Ticket`] in its session's lane, and waits on the ticket's [`Place`] until
+//! it is first. It is then the lane's *holder*, until the ticket is dropped. A lane exists only
+//! while it has a ticket, so an idle session costs no memory.
 
 mod gather;
 mod lane;
@@ -19,16 +23,20 @@ pub use self::place::{Place, TurnedAway};
 /// How many messages may wait behind a running turn.
 const QUEUE_BOUND: usize = 100;
 
+/// All the lanes that have a message in them.
 #[derive(Default)]
 pub struct Lanes {
     lanes: DashMap<SessionKey, Lane>,
     draining: CancellationToken,
 }
 
+/// A snapshot of one lane, for the dashboard.
 #[derive(Clone, Debug, serde::Serialize)]
 pub struct LaneView {
     pub session_key: SessionKey,
+    /// The oldest message in the lane.
     pub first: InboxId,
+    /// How many other messages are in the lane.
     pub behind: usize,
 }
 
@@ -56,7 +64,8 @@ impl Lanes {
         let Entry::Vacant(vacant) = self.lanes.entry(key.clone()) else {
             return None;
         };
-        let (mut lane, id) = (Lane::default(), InboxId::new(0));
+        let mut lane = Lane::default();
+        let id = InboxId::new(0);
         let signals = lane.insert(id, true);
         lane.try_hold(id);
         vacant.insert(lane);
@@ -68,22 +77,25 @@ impl Lanes {
         }))
     }
 
+    /// Returns the number of lanes, and views of the `limit` lanes with the oldest messages.
     pub fn survey(&self, limit: usize) -> (usize, Vec<LaneView>) {
-        let views = self.lanes.iter().filter_map(|lane| {
-            let first = *lane.seats.keys().next()?;
-            Some(LaneView {
-                session_key: lane.key().clone(),
-                first,
-                behind: lane.seats.len() - 1,
-            })
-        });
-        let mut views = Vec::from_iter(views);
+        let mut views = Vec::new();
+        for lane in &self.lanes {
+            if let Some(&first) = lane.seats.keys().next() {
+                views.push(LaneView {
+                    session_key: lane.key().clone(),
+                    first,
+                    behind: lane.seats.len() - 1,
+                });
+            }
+        }
         let count = views.len();
         views.sort_unstable_by_key(|view| view.first);
         views.truncate(limit);
         (count, views)
     }
 
+    /// Ends every wait for a lane, now and later, with [`TurnedAway::Draining`].
     pub fn drain(&self) {
         self.draining.cancel();
     }

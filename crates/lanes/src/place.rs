@@ -18,27 +18,28 @@ pub struct Place {
     pub(crate) signals: Arc<Signals>,
 }
 
+/// Why a message stopped waiting without getting the lane.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TurnedAway {
     QueueFull,
     Draining,
     /// The holder has taken it into its turn, and has answered.
     Steered,
-    /// The ticket was dropped, which only a layer that spawns its inner future can outlive.
+    /// The ticket was dropped. This happens only under a layer that spawns its inner future.
     Gone,
 }
 
 impl Place {
-    /// `None` once the ticket is gone.
+    /// Runs `act` on the locked lane. Returns `None` if the ticket has been dropped.
     pub(crate) fn with<T>(&self, act: impl FnOnce(&mut Lane) -> T) -> Option<T> {
-        self.lanes
-            .lanes
-            .get_mut(&self.key)
-            .filter(|lane| lane.seats.contains_key(&self.id))
-            .map(|mut lane| act(&mut lane))
+        let mut lane = self.lanes.lanes.get_mut(&self.key)?;
+        if !lane.seats.contains_key(&self.id) {
+            return None;
+        }
+        Some(act(&mut lane))
     }
 
-    /// Waits until `ready` gives a value. A wake that comes between the look and the wait is kept.
+    /// Waits until `ready` returns a value. A wake-up between the check and the wait is not lost.
     pub(crate) async fn until<T>(
         &self,
         mut ready: impl FnMut(&mut Lane) -> Option<T>,
@@ -54,13 +55,14 @@ impl Place {
         }
     }
 
-    /// Joins the bounded queue, and waits until the lane is held or a collecting holder lets this message in.
+    /// Joins the bounded queue, and waits until the lane is held or a collecting holder lets this
+    /// message in.
     pub async fn queue_for_front(&self, mergeable: bool) -> Result<(), TurnedAway> {
         self.with(|lane| lane.enqueue(self.id, mergeable));
         self.front().await
     }
 
-    /// Waits until the lane is held, outside the queue's bound.
+    /// Waits until this message holds the lane, without joining the bounded queue.
     pub async fn front(&self) -> Result<(), TurnedAway> {
         self.until(|lane| match lane.state(self.id) {
             Some(State::Merged) => Some(Err(TurnedAway::Steered)),
@@ -72,23 +74,25 @@ impl Place {
         .await?
     }
 
-    /// Waits until the tickets ahead have entered the slot. Otherwise this message could take a limit's last
-    /// permit, and then wait for the lane behind one that needs it. A command waits only for commands.
+    /// Waits until the tickets ahead have entered the slot. Otherwise this message could take a
+    /// limit's last permit, and then wait for the lane behind one that needs it. A command waits
+    /// only for commands.
     pub async fn turn_at_slot(&self) -> Result<(), TurnedAway> {
         self.until(|lane| lane.slot_line().contains(&Some(self.id)).then_some(()))
             .await
     }
 
+    /// Records that this message has entered a library user's layers, so that the next one may.
     pub fn enter_slot(&self) {
         self.with(|lane| {
-            lane.seats
-                .entry(self.id)
-                .and_modify(|seat| seat.entered_slot = true);
+            if let Some(seat) = lane.seats.get_mut(&self.id) {
+                seat.entered_slot = true;
+            }
             lane.wake_slot_line();
         });
     }
 
-    /// A rewrite can make a command of a message, or a message of a command.
+    /// Sets whether this message is one of the gateway's commands, which a rewrite can change.
     pub fn set_command(&self, is_command: bool) {
         self.with(|lane| {
             lane.set_command(self.id, is_command);
@@ -96,7 +100,7 @@ impl Place {
         });
     }
 
-    /// False if the lane has its share of strangers.
+    /// Counts this message as a stranger's. Returns false if the lane already has too many.
     pub fn count_as_stranger(&self) -> bool {
         self.with(|lane| {
             lane.strangers.len() < STRANGERS_PER_LANE && lane.strangers.insert(self.id)
@@ -110,16 +114,16 @@ impl Place {
             .unwrap_or_default()
     }
 
-    /// Cancels every earlier message but commands and the `spared`, and says whether one of them held the lane.
+    /// Cancels every earlier message, except commands and those in `spared`. Returns whether a
+    /// cancelled message held the lane.
     pub fn cancel_earlier(&self, spared: &[InboxId]) -> bool {
         let cancel = |lane: &mut Lane| {
             lane.stopped_below = lane.stopped_below.max(Some(self.id));
             let mut was_running = false;
-            for (id, seat) in lane
-                .seats
-                .range(..self.id)
-                .filter(|(id, _)| !lane.commands.contains(id) && !spared.contains(id))
-            {
+            for (id, seat) in lane.seats.range(..self.id) {
+                if lane.commands.contains(id) || spared.contains(id) {
+                    continue;
+                }
                 was_running |= lane.holder == Some(*id);
                 seat.signals.cancel.cancel();
             }
@@ -131,36 +135,37 @@ impl Place {
         self.with(cancel).unwrap_or(false)
     }
 
+    /// Makes this message interrupt the running turn when it joins the queue.
     pub fn set_interrupts(&self) {
         self.with(|lane| {
-            lane.seats
-                .get_mut(&self.id)
-                .map(|seat| seat.interrupts = true)
+            if let Some(seat) = lane.seats.get_mut(&self.id) {
+                seat.interrupts = true;
+            }
         });
     }
 
+    /// Sets whether an interrupted message of this lane is still without an answer.
     pub fn set_owes_answer(&self, owes: bool) {
         self.with(|lane| lane.owes_answer = owes);
     }
 
-    /// Whether this message is the last that could have answered an interrupted one. It says so once.
+    /// Whether an interrupted message has no answer, and no message after this one could give it.
+    /// Returns true only once for each interruption.
     pub fn leaves_answer_owed(&self) -> bool {
         let is_last = |lane: &Lane| lane.holder == Some(self.id) && lane.queue.is_empty();
         self.with(|lane| is_last(lane) && std::mem::take(&mut lane.owes_answer))
             .unwrap_or(false)
     }
 
+    /// Resolves when a stop cancels this message.
     pub async fn cancelled(&self) {
         self.signals.cancel.cancelled().await;
     }
 
-    /// For the holder: resolves when a message behind it wants its turn cut.
+    /// Called by the holder. Resolves when a message behind it wants to interrupt its turn.
     pub async fn interrupted(&self) {
-        if self
-            .until(|lane| lane.is_interrupted().then_some(()))
-            .await
-            .is_err()
-        {
+        let waited = self.until(|lane| lane.is_interrupted().then_some(())).await;
+        if waited.is_err() {
             std::future::pending().await
         }
     }

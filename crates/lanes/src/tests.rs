@@ -1,3 +1,5 @@
+//! Order, bounds and stops, including random schedules on a paused clock.
+
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -14,7 +16,7 @@ fn reserve(lanes: &Arc<Lanes>, id: i64) -> Ticket {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Fate {
+enum Behavior {
     Runs,
     Skipped,
     PanicsInHook,
@@ -31,6 +33,7 @@ struct Record {
     overlaps: usize,
 }
 
+/// Marks its lane as free again when it is dropped.
 struct InTurn(Arc<Mutex<Record>>, usize);
 
 impl Drop for InTurn {
@@ -39,23 +42,23 @@ impl Drop for InTurn {
     }
 }
 
-async fn live(
+async fn run_message(
     ticket: Ticket,
     lane: usize,
-    fate: Fate,
+    behavior: Behavior,
     [hook, turn]: [Duration; 2],
     record: Arc<Mutex<Record>>,
 ) {
     let id = ticket.id.get();
-    let way = async {
+    let work = async {
         sleep(hook).await;
-        match fate {
-            Fate::Skipped => return,
-            Fate::Stops => {
+        match behavior {
+            Behavior::Skipped => return,
+            Behavior::Stops => {
                 ticket.cancel_earlier(&[]);
                 return;
             }
-            Fate::PanicsInHook => std::panic::resume_unwind(Box::new(())),
+            Behavior::PanicsInHook => std::panic::resume_unwind(Box::new(())),
             _ => ticket.queue_for_front(false).await.unwrap(),
         }
         let _in_turn = {
@@ -65,76 +68,66 @@ async fn live(
             InTurn(record.clone(), lane)
         };
         sleep(turn).await;
-        if fate == Fate::PanicsInTurn {
+        if behavior == Behavior::PanicsInTurn {
             std::panic::resume_unwind(Box::new(()));
         }
     };
     tokio::select! {
         biased;
         () = ticket.cancelled() => record.lock().cancelled.push(id),
-        () = way => {}
+        () = work => {}
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn lanes_keep_order_under_skips_stops_aborts_and_panics() {
-    use Fate::*;
+    use Behavior::*;
     for seed in 0..300 {
-        let (mut random, lanes) = (StdRng::seed_from_u64(seed), Arc::<Lanes>::default());
-        let (record, mut plan, mut tasks) =
-            (Arc::<Mutex<Record>>::default(), Vec::new(), Vec::new());
+        let mut random = StdRng::seed_from_u64(seed);
+        let lanes = Arc::<Lanes>::default();
+        let record = Arc::<Mutex<Record>>::default();
+        let mut plan = Vec::new();
+        let mut tasks = Vec::new();
         for id in 1..=40 {
-            let fate = [
-                Runs,
-                Runs,
-                Runs,
-                Runs,
-                Runs,
-                Skipped,
-                PanicsInHook,
-                PanicsInTurn,
-                Aborted,
-                Stops,
-            ][random.random_range(..10usize)];
-            let (lane, mut delay) = (random.random_range(..3usize), |most| {
-                Duration::from_millis(random.random_range(0..most))
-            });
-            let ticket = lanes.reserve(
-                &SessionKey::new(lane.to_string()),
-                InboxId::new(id),
-                fate == Stops,
+            let behavior = match random.random_range(..10usize) {
+                0..5 => Runs,
+                5 => Skipped,
+                6 => PanicsInHook,
+                7 => PanicsInTurn,
+                8 => Aborted,
+                _ => Stops,
+            };
+            let lane = random.random_range(..3usize);
+            let mut delay = |max_ms| Duration::from_millis(random.random_range(0..max_ms));
+            let key = SessionKey::new(lane.to_string());
+            let ticket = lanes.reserve(&key, InboxId::new(id), behavior == Stops);
+            let message = run_message(
+                ticket,
+                lane,
+                behavior,
+                [delay(50), delay(20)],
+                record.clone(),
             );
-            let life = live(ticket, lane, fate, [delay(50), delay(20)], record.clone());
-            tasks.push(tokio::spawn(timeout(
-                if fate == Aborted {
-                    delay(80)
-                } else {
-                    Duration::MAX
-                },
-                life,
-            )));
-            plan.push((lane, id, fate));
+            let abort_after = if behavior == Aborted {
+                delay(80)
+            } else {
+                Duration::MAX
+            };
+            tasks.push(tokio::spawn(timeout(abort_after, message)));
+            plan.push((lane, id, behavior));
             sleep(delay(10)).await;
         }
-        timeout(
-            Duration::from_secs(60),
-            futures_util::future::join_all(tasks),
-        )
-        .await
-        .expect("a lane is stuck");
+        let all_ended = futures_util::future::join_all(tasks);
+        timeout(Duration::from_secs(60), all_ended)
+            .await
+            .expect("a lane is stuck");
 
         let record = record.lock();
         assert_eq!(record.overlaps, 0, "seed {seed}");
         assert!(lanes.is_empty(), "seed {seed}");
-        for &(lane, id, fate) in &plan {
-            assert!(
-                record
-                    .began
-                    .iter()
-                    .filter(|began| began.0 == lane)
-                    .is_sorted(),
-                "seed {seed}"
-            );
+        for &(lane, id, behavior) in &plan {
+            let began_here = record.began.iter().filter(|began| began.0 == lane);
+            assert!(began_here.is_sorted(), "seed {seed}");
             let was_cancelled = record.cancelled.contains(&id);
             let has_later_stop = plan
                 .iter()
@@ -144,7 +137,7 @@ async fn lanes_keep_order_under_skips_stops_aborts_and_panics() {
                 "seed {seed}: a stop reached the later message {id}"
             );
             assert!(
-                fate != Runs || was_cancelled || record.began.contains(&(lane, id)),
+                behavior != Runs || was_cancelled || record.began.contains(&(lane, id)),
                 "seed {seed}: {id} was lost"
             );
         }
@@ -185,7 +178,8 @@ async fn a_stop_reaches_a_message_that_comes_late_or_stops_being_a_command() {
 #[tokio::test]
 async fn a_joined_message_takes_its_own_turn_if_the_holder_leaves_without_answering() {
     let lanes = Arc::<Lanes>::default();
-    let (holder, guest) = (reserve(&lanes, 1), reserve(&lanes, 2));
+    let holder = reserve(&lanes, 1);
+    let guest = reserve(&lanes, 2);
     holder.front().await.unwrap();
     let join = async {
         guest.queue_for_front(true).await.unwrap();
@@ -202,7 +196,8 @@ async fn a_joined_message_takes_its_own_turn_if_the_holder_leaves_without_answer
 
 #[tokio::test]
 async fn expiry_holds_only_an_idle_lane_and_messages_wait_for_it() {
-    let (lanes, key) = (Arc::<Lanes>::default(), SessionKey::new("lane"));
+    let lanes = Arc::<Lanes>::default();
+    let key = SessionKey::new("lane");
     let expiry = lanes.hold_if_idle(&key).unwrap();
     let message = reserve(&lanes, 1);
     assert_eq!(message.front().now_or_never(), None);

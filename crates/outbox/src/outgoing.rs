@@ -1,4 +1,5 @@
-//! The one way into the outbox. Every send passes the send hooks and its platform's formatting here.
+//! The one way into the outbox. Every send passes the send hooks and its platform's formatting
+//! here.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,17 +11,18 @@ use lanegate_store::{Commit, Extras, Held, OutboxRow, Part, Send, Store, StoreEr
 use lanegate_util::fail_point;
 
 use crate::Post;
-use crate::parts::{Renderer, tokenized};
+use crate::parts::{Renderer, assign_tokens};
 
+/// A reply that has not yet passed the send hooks.
 #[derive(Debug)]
 pub struct Outgoing {
     pub kind: SendKind,
     pub reply: Reply,
-    /// Set if it goes elsewhere than to the chat or thread of the message at hand.
+    /// Where it goes, if not to the chat or thread of the current message.
     pub elsewhere: Option<Route>,
-    /// Of the sends with one key, only the first in this span goes out.
+    /// A key and a period. Of the sends that have this key, only the first in that period goes out.
     pub once: Option<(String, Duration)>,
-    /// The conversation that its buttons belong to, if that is not the one open for the message at hand.
+    /// The session that its buttons belong to, if not the current message's session.
     pub session_id: Option<SessionId>,
     /// Further profiles whose send hooks it must pass.
     pub more_profiles: Vec<String>,
@@ -48,26 +50,29 @@ pub struct Outbox<'a> {
 }
 
 impl Outbox<'_> {
-    /// The rows for `outgoing`, without what is blank or dropped by a hook.
+    /// Runs the send hooks and returns the rows to commit. Blank and dropped replies are left out.
     pub async fn prepare(
         &self,
         occasion: &Occasion,
         origin: &Route,
-        outgoing: Vec<Outgoing>,
+        replies: Vec<Outgoing>,
     ) -> Vec<Send> {
         let mut sends = Vec::new();
-        for outgoing in outgoing.into_iter().filter(|it| !it.reply.is_blank()) {
+        for outgoing in replies {
+            if outgoing.reply.is_blank() {
+                continue;
+            }
             let route = outgoing.elsewhere.as_ref().unwrap_or(origin);
             let filtered = self.filter(occasion, route, &outgoing).await;
-            sends.extend(
-                self.rows_for(occasion, route.clone(), outgoing, filtered)
-                    .await,
-            );
+            let send = self
+                .rows_for(occasion, route.clone(), outgoing, filtered)
+                .await;
+            sends.extend(send);
         }
         sends
     }
 
-    /// What the send hooks make of a reply, without the gateway's secrets.
+    /// Runs the send hooks on a reply, and masks the gateway's secrets in what they let through.
     pub async fn filter(
         &self,
         occasion: &Occasion,
@@ -80,17 +85,19 @@ impl Outbox<'_> {
             more_profiles,
             ..
         } = outgoing;
-        match self
+        let filtered = self
             .hooks
             .filter_send(occasion, more_profiles, route, *kind, reply.clone())
-            .await
-        {
+            .await;
+        match filtered {
             Filtered::Passed(reply) if reply.is_blank() => Filtered::Dropped,
             Filtered::Passed(reply) => Filtered::Passed(self.settings.masked_reply(reply)),
             other => other,
         }
     }
 
+    /// Makes the rows for a reply from the result of [`filter`](Self::filter), unless it was
+    /// dropped.
     pub async fn rows_for(
         &self,
         occasion: &Occasion,
@@ -113,19 +120,17 @@ impl Outbox<'_> {
         let (parts, buttons) = match filtered {
             Filtered::Dropped => return None,
             Filtered::Passed(reply) => {
-                let buttons = tokenized(&reply, occasion, session_id);
-                (
-                    renderer
-                        .parts(occasion, &route, &reply, buttons.as_ref())
-                        .await,
-                    buttons,
-                )
+                let buttons = assign_tokens(&reply, occasion, session_id);
+                let parts = renderer
+                    .parts(occasion, &route, &reply, buttons.as_ref())
+                    .await;
+                (parts, buttons)
             }
             Filtered::Held(plugin) => {
                 let reply = renderer
                     .with_files_read(&route, self.settings.masked_reply(reply))
                     .await;
-                // For the owner to read. The row itself is never sent.
+                // This text is only for the owner to read, because a held row is never sent.
                 let text = reply.text().to_owned();
                 let held = Held {
                     reply,
@@ -143,14 +148,12 @@ impl Outbox<'_> {
                     held: Some(Box::new(held)),
                     ..Extras::default()
                 };
-                (
-                    vec![Part {
-                        text,
-                        extras,
-                        content: None,
-                    }],
-                    None,
-                )
+                let part = Part {
+                    text,
+                    extras,
+                    content: None,
+                };
+                (vec![part], None)
             }
         };
         Some(Send {
@@ -163,7 +166,8 @@ impl Outbox<'_> {
         })
     }
 
-    /// Puts a held row to its hooks again, and sends what they leave of it. If one still fails, gives its plugin.
+    /// Runs the send hooks on a held row again, and sends what they let through. If a hook still
+    /// fails, returns the name of its plugin.
     pub async fn release(&self, row: &OutboxRow) -> Result<Option<String>, StoreError> {
         let Some(held) = row.extras.held.as_deref().cloned() else {
             return Ok(None);
@@ -180,14 +184,15 @@ impl Outbox<'_> {
         };
         match self.filter(&occasion, &row.route, &outgoing).await {
             Filtered::Held(plugin) => return Ok(Some(plugin)),
-            Filtered::Dropped => drop(self.store.drop_sends(Some(row.id)).await?),
+            Filtered::Dropped => {
+                self.store.drop_sends(Some(row.id)).await?;
+            }
             passed => {
-                let sends = Vec::from_iter(
-                    self.rows_for(&occasion, row.route.clone(), outgoing, passed)
-                        .await,
-                );
+                let send = self
+                    .rows_for(&occasion, row.route.clone(), outgoing, passed)
+                    .await;
                 self.commit(Commit {
-                    sends,
+                    sends: send.into_iter().collect(),
                     releases: Some(row.id),
                     ..Commit::default()
                 })
@@ -197,41 +202,52 @@ impl Outbox<'_> {
         Ok(None)
     }
 
-    /// Commits one send that is part of no other transaction.
+    /// Prepares and queues one reply, in a transaction of its own.
     pub async fn send(
         &self,
         occasion: &Occasion,
         route: &Route,
         outgoing: Outgoing,
     ) -> Result<(), StoreError> {
-        self.queue(self.prepare(occasion, route, vec![outgoing]).await)
-            .await
+        let sends = self.prepare(occasion, route, vec![outgoing]).await;
+        self.queue(sends).await
     }
 
-    /// Unlike [`commit`](Self::commit), it fails while the store is unavailable, since a caller is waiting.
+    /// Commits sends and starts their delivery. Unlike [`commit`](Self::commit), it fails while the
+    /// store is unavailable, because a caller is waiting.
     pub async fn queue(&self, sends: Vec<Send>) -> Result<(), StoreError> {
         let commit = Arc::new(Commit {
             sends,
             ..Commit::default()
         });
         self.store.commit(commit.clone()).await?;
-        commit
-            .sends
-            .iter()
-            .for_each(|send| self.post.wake(&send.route));
+        self.wake_delivery(&commit);
         Ok(())
     }
 
-    /// Commits, however long the store is unavailable, and starts delivery. False if a stop came first.
+    /// Commits and starts delivery, retrying for as long as the store is unavailable. Returns false
+    /// if nothing was committed because a stop had already finished the message.
     pub async fn commit(&self, commit: Commit) -> Result<bool, StoreError> {
         let commit = Arc::new(commit);
         fail_point("before_commit");
         let applied = self.store.commit_persistently(commit.clone()).await?;
         fail_point("after_commit");
-        commit
-            .sends
-            .iter()
-            .for_each(|send| self.post.wake(&send.route));
+        self.wake_delivery(&commit);
         Ok(applied)
+    }
+
+    /// Like [`commit`](Self::commit), for a transaction that has only sends.
+    pub async fn commit_sends(&self, sends: Vec<Send>) -> Result<bool, StoreError> {
+        self.commit(Commit {
+            sends,
+            ..Commit::default()
+        })
+        .await
+    }
+
+    fn wake_delivery(&self, commit: &Commit) {
+        for send in &commit.sends {
+            self.post.wake(&send.route);
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! From a reply to outbox rows. What a platform cannot show becomes text.
+//! Splits a reply into outbox rows. Whatever a platform cannot show is sent as text.
 
 use std::path::Path;
 
@@ -20,7 +20,7 @@ const TOKEN_LETTERS: &[u8; 31] = b"abcdefghjkmnpqrstuvwxyz23456789";
 const TOKEN_LENGTH: usize = 10;
 
 /// The reply's buttons, each with a fresh token.
-pub(crate) fn tokenized(
+pub(crate) fn assign_tokens(
     reply: &Reply,
     occasion: &Occasion,
     session_id: Option<SessionId>,
@@ -32,19 +32,25 @@ pub(crate) fn tokenized(
             format_args!("{count} are over the limit of {MAX_BUTTONS}"),
         );
     }
-    let letter = |_| char::from(TOKEN_LETTERS[rand::rng().random_range(..TOKEN_LETTERS.len())]);
-    let with_token = |button: &Button| ((0..TOKEN_LENGTH).map(letter).collect(), button.clone());
-    (count > 0).then(|| Buttons {
+    if count == 0 {
+        return None;
+    }
+    let buttons = reply.buttons().iter().take(MAX_BUTTONS);
+    Some(Buttons {
         profile: occasion.profile.to_string(),
         plugin: reply.owner().map(str::to_owned),
         session_id,
-        by_token: reply
-            .buttons()
-            .iter()
-            .take(MAX_BUTTONS)
-            .map(with_token)
+        by_token: buttons
+            .map(|button| (new_token(), button.clone()))
             .collect(),
     })
+}
+
+fn new_token() -> String {
+    let mut random = rand::rng();
+    (0..TOKEN_LENGTH)
+        .map(|_| char::from(TOKEN_LETTERS[random.random_range(..TOKEN_LETTERS.len())]))
+        .collect()
 }
 
 /// Splits a reply into the parts that its platform can show.
@@ -64,69 +70,87 @@ impl Renderer<'_> {
     ) -> Vec<Part> {
         let mut parts = Vec::new();
         if let Some(emoji) = reply.reaction() {
-            parts.extend(self.in_place_of(route, emoji, Instead::React(emoji.to_owned()), None));
+            parts.extend(self.with_fallback(route, emoji, Instead::React(emoji.to_owned()), None));
         }
 
-        let (notices, buttons) = (
-            &self.settings.notices,
-            buttons.map_or(&[][..], |it| &it.by_token),
-        );
-        let mut text = if reply.text().trim().is_empty() {
+        parts.extend(self.text_with_buttons(route, reply, buttons));
+        for file in reply.files() {
+            parts.extend(self.file_parts(occasion, route, file).await);
+        }
+        parts
+    }
+
+    fn text_with_buttons(
+        &self,
+        route: &Route,
+        reply: &Reply,
+        buttons: Option<&Buttons>,
+    ) -> Vec<Part> {
+        let mut parts = if reply.text().trim().is_empty() {
             Vec::new()
         } else {
             self.text_parts(route, reply)
         };
-        let shown = |(token, button): &(String, Button)| Button::new(label(button), token);
-        if buttons.len()
-            > self
-                .post
-                .adapter(route.account())
-                .map_or(0, |adapter| adapter.max_buttons())
-        {
-            let line = |it: Button| {
-                let command = format!("!{PRESS_COMMAND} {}", it.value());
-                notices.fill(
-                    Notice::ButtonAsText,
-                    &[("label", &it.label()), ("command", &command)],
-                )
-            };
-            let lines: Vec<_> = buttons.iter().map(shown).map(line).collect();
-            text.extend(self.text_parts(route, &Reply::plain(lines.join("\n"))));
-        } else if !buttons.is_empty() {
-            if text.is_empty() {
-                let words = Some(notices.text(Notice::Choose)).filter(|words| !words.is_empty());
-                text = self.text_parts(route, &Reply::plain(words.unwrap_or("…")));
+        let mut shown = Vec::new();
+        if let Some(buttons) = buttons {
+            for (token, button) in &buttons.by_token {
+                shown.push(Button::new(label(button), token));
             }
-            text.last_mut()
-                .into_iter()
-                .for_each(|last| last.extras.buttons = buttons.iter().map(shown).collect());
         }
-        parts.extend(text);
+        if shown.is_empty() {
+            return parts;
+        }
 
-        for file in reply.files() {
-            let excuse = notices.fill(Notice::FileNotSent, &[("name", &file.name())]);
-            match self.content(route, file).await {
-                Ok(content) => parts.extend(self.in_place_of(
-                    route,
-                    &excuse,
-                    Instead::File(file.name().to_owned()),
-                    Some(content),
-                )),
-                Err(cause) => {
-                    tracing::warn!("{route}: {} was not sent: {cause}", file.name());
-                    occasion
-                        .trace
-                        .begin("file")
-                        .end_with("not sent", format_args!("{}: {cause}", file.name()));
-                    parts.extend(
-                        self.text_parts(route, &Reply::plain(excuse))
-                            .into_iter()
-                            .filter(|it| !it.text.is_empty()),
-                    );
-                }
-            }
+        let adapter = self.post.adapter(route.account());
+        if shown.len() > adapter.map_or(0, |adapter| adapter.max_buttons()) {
+            let lines: Vec<_> = shown
+                .iter()
+                .map(|button| self.button_as_text(button))
+                .collect();
+            parts.extend(self.text_parts(route, &Reply::plain(lines.join("\n"))));
+            return parts;
+        }
+        // Buttons need a message to be attached to.
+        if parts.is_empty() {
+            let text = self.settings.notices.text(Notice::Choose);
+            let text = if text.is_empty() { "…" } else { text };
+            parts = self.text_parts(route, &Reply::plain(text));
+        }
+        if let Some(last) = parts.last_mut() {
+            last.extras.buttons = shown;
         }
         parts
+    }
+
+    fn button_as_text(&self, button: &Button) -> String {
+        let command = format!("!{PRESS_COMMAND} {}", button.value());
+        self.settings.notices.fill(
+            Notice::ButtonAsText,
+            &[("label", &button.label()), ("command", &command)],
+        )
+    }
+
+    /// The row that carries a file, or else a notice that the file could not be sent.
+    async fn file_parts(&self, occasion: &Occasion, route: &Route, file: &File) -> Vec<Part> {
+        let notices = &self.settings.notices;
+        let fallback = notices.fill(Notice::FileNotSent, &[("name", &file.name())]);
+        match self.content(route, file).await {
+            Ok(content) => {
+                let instead = Instead::File(file.name().to_owned());
+                let part = self.with_fallback(route, &fallback, instead, Some(content));
+                part.into_iter().collect()
+            }
+            Err(cause) => {
+                tracing::warn!("{route}: {} was not sent: {cause}", file.name());
+                occasion
+                    .trace
+                    .begin("file")
+                    .end_with("not sent", format_args!("{}: {cause}", file.name()));
+                let mut parts = self.text_parts(route, &Reply::plain(fallback));
+                parts.retain(|part| !part.text.is_empty());
+                parts
+            }
+        }
     }
 
     fn text_parts(&self, route: &Route, reply: &Reply) -> Vec<Part> {
@@ -144,8 +168,9 @@ impl Renderer<'_> {
             .collect()
     }
 
-    /// A row whose text goes out only if the platform will not do the other thing.
-    fn in_place_of(
+    /// Makes a row for a reaction or a file. Its `fallback` text is sent only if the platform
+    /// refuses that.
+    fn with_fallback(
         &self,
         route: &Route,
         fallback: &str,
@@ -166,28 +191,23 @@ impl Renderer<'_> {
         })
     }
 
-    /// For a reply that has to wait, since a file on disk may not.
+    /// Reads the files of a held reply into memory, because they may be gone when it is released.
     pub(crate) async fn with_files_read(&self, route: &Route, reply: Reply) -> Reply {
         let mut files = Vec::new();
         for file in reply.files() {
-            let content = self.content(route, file).await;
-            files.push(content.map_or_else(
-                |_| file.clone(),
-                |bytes| File::new(file.given_name(), bytes),
-            ));
+            files.push(match self.content(route, file).await {
+                Ok(bytes) => File::new(file.given_name(), bytes),
+                Err(_) => file.clone(),
+            });
         }
         reply.with_files(files)
     }
 
     async fn content(&self, route: &Route, file: &File) -> Result<Vec<u8>, String> {
         let media = &self.settings.media;
-        if self
-            .post
-            .adapter(route.account())
-            .and_then(|adapter| adapter.files())
-            .is_none()
-        {
-            return Err(format!("{} takes no files", route.account()));
+        let adapter = self.post.adapter(route.account());
+        if adapter.and_then(|adapter| adapter.files()).is_none() {
+            return Err(format!("{} does not accept files", route.account()));
         }
         let content = match file.content() {
             FileContent::Bytes(bytes) => bytes.clone(),
@@ -206,15 +226,18 @@ impl Renderer<'_> {
 }
 
 fn label(button: &Button) -> String {
-    Some(excerpt(button.label(), MAX_LABEL_CHARS))
-        .filter(|label| !label.is_empty())
-        .unwrap_or_else(|| "…".to_owned())
+    let label = excerpt(button.label(), MAX_LABEL_CHARS);
+    if label.is_empty() {
+        "…".to_owned()
+    } else {
+        label
+    }
 }
 
 async fn read(path: &Path, at_most: usize) -> std::io::Result<Vec<u8>> {
     // Opening a pipe would wait for ever.
     if !tokio::fs::metadata(path).await?.is_file() {
-        return Err(std::io::Error::other("it is no ordinary file"));
+        return Err(std::io::Error::other("it is not a regular file"));
     }
     let mut content = Vec::new();
     tokio::fs::File::open(path)

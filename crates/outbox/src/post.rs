@@ -5,10 +5,13 @@ use lanegate_core::{Account, Adapter, Chunk, Reply, Route};
 
 /// The pipeline's view of delivery.
 pub trait Post: Send + Sync + 'static {
+    /// The account's adapter, if it has one.
     fn adapter(&self, account: &Account) -> Option<&dyn Adapter>;
+    /// Formats a reply for its platform, and splits it into messages that fit.
     fn render(&self, route: &Route, reply: &Reply) -> Vec<Chunk>;
-    /// Sends for this route have been committed.
+    /// Starts delivery, after sends for this route have been committed.
     fn wake(&self, route: &Route);
+    /// Shows the typing indicator once.
     fn typing(&self, route: &Route) -> BoxFuture<'static, ()>;
     /// The accounts that are not receiving.
     fn degraded(&self) -> Vec<Account>;

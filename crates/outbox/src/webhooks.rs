@@ -1,8 +1,9 @@
-//! Events as rows in the outbox, so that they commit together with what they tell of.
+//! Writes events as outbox rows, so that an event is committed together with the change that it
+//! reports.
 
 use lanegate_core::{Chunk, Route, SendKind};
 use lanegate_hooks::{GatewayEvent, Occasion, Registry};
-use lanegate_store::{Commit, RETENTION, Scope, Send, StoreError};
+use lanegate_store::{RETENTION, Scope, Send, StoreError};
 
 use crate::outgoing::Outbox;
 
@@ -16,21 +17,20 @@ pub struct Webhooks<'a> {
 impl Webhooks<'_> {
     /// A row for each webhook that wants `event`.
     pub fn rows(&self, occasion: &Occasion, event: GatewayEvent<'_>) -> Vec<Send> {
-        let row = |(webhook, body): (String, String)| {
+        let mut sends = Vec::new();
+        for (webhook, body) in self.hooks.webhook_bodies(&occasion.profile, event) {
             let route = Route::new(self.scope.webhook_account(), webhook);
-            Send {
+            let parts = vec![(&Chunk::new(body)).into()];
+            sends.push(Send {
                 inbox_id: occasion.inbox_id,
-                ..Send::new(route, SendKind::Webhook, vec![(&Chunk::new(body)).into()])
-            }
-        };
-        self.hooks
-            .webhook_bodies(&occasion.profile, event)
-            .into_iter()
-            .map(row)
-            .collect()
+                ..Send::new(route, SendKind::Webhook, parts)
+            });
+        }
+        sends
     }
 
-    /// For an event of a message that is part of no other transaction. A replay does not announce it again.
+    /// Commits a message's event in a transaction of its own. If the message is replayed, the event
+    /// is not sent again.
     pub async fn announce(
         &self,
         occasion: &Occasion,
@@ -38,20 +38,13 @@ impl Webhooks<'_> {
     ) -> Result<(), StoreError> {
         let mut sends = self.rows(occasion, event);
         for send in &mut sends {
-            send.once = send.inbox_id.map(|id| {
-                (
-                    format!("webhook {id} {} {}", event.name(), send.route),
-                    RETENTION,
-                )
-            });
+            if let Some(id) = send.inbox_id {
+                let key = format!("webhook {id} {} {}", event.name(), send.route);
+                send.once = Some((key, RETENTION));
+            }
         }
         if !sends.is_empty() {
-            self.outbox
-                .commit(Commit {
-                    sends,
-                    ..Commit::default()
-                })
-                .await?;
+            self.outbox.commit_sends(sends).await?;
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! The person's side: which messages answer a prompt, and who may give one.
+//! Decides which messages answer an open prompt, and who may give that answer.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,56 +13,57 @@ use lanegate_util::Millis;
 use tokio::time::timeout;
 
 use crate::invocation::Invocation;
-use crate::prompts::{Prompt, Reach, Resolution, Said};
+use crate::prompts::{ApprovalScope, Prompt, Resolution, UserAnswer};
 use crate::{Notice, Response, Services};
 
-/// Their hooks have a second, but for those of `/new`.
-const EARLIER_MESSAGES: Duration = Duration::from_secs(30);
+/// How long an answer waits for earlier answers and stops. Their hooks are limited to one second,
+/// except for the hooks of `/new`.
+const WAIT_FOR_EARLIER: Duration = Duration::from_secs(30);
 
-/// A message that speaks to open prompts. Whether its sender may is decided after Auth.
-pub(crate) struct Attempt {
+/// A message that tries to answer open prompts. Whether its sender may do so is decided after Auth.
+pub(crate) struct AnswerAttempt {
     prompts: Vec<Arc<Prompt>>,
-    said: Said,
+    answer: UserAnswer,
+    /// The answer is ordinary text, and not a command or a button press.
     is_typed: bool,
-    place: Option<Place>,
+    reservation: Option<Reservation>,
 }
 
-/// A message's place among those that are on their way to some prompts, so that a slow one is not overtaken.
-pub(crate) struct Place {
+/// A message's position among the messages that are about to act on some prompts. It keeps a slow
+/// one from being overtaken, and is given up on drop.
+pub(crate) struct Reservation {
     prompts: Vec<Arc<Prompt>>,
     id: InboxId,
 }
 
-impl Place {
-    fn take(prompts: Vec<Arc<Prompt>>, id: InboxId, is_claim: bool) -> Self {
-        prompts.iter().for_each(|prompt| {
-            prompt
-                .on_their_way
-                .send_modify(|all| all.extend([(id, is_claim)]))
-        });
+impl Reservation {
+    fn take(prompts: Vec<Arc<Prompt>>, id: InboxId, is_typed: bool) -> Self {
+        for prompt in &prompts {
+            prompt.in_flight.send_modify(|messages| {
+                messages.insert(id, is_typed);
+            });
+        }
         Self { prompts, id }
     }
 
     async fn front(&self) {
         for prompt in &self.prompts {
-            drop(
-                prompt
-                    .on_their_way
-                    .subscribe()
-                    .wait_for(|all| all.keys().next() == Some(&self.id))
-                    .await,
-            );
+            let mut in_flight = prompt.in_flight.subscribe();
+            // The sender is borrowed, so this cannot fail.
+            let _ = in_flight
+                .wait_for(|messages| messages.keys().next() == Some(&self.id))
+                .await;
         }
     }
 }
 
-impl Drop for Place {
+impl Drop for Reservation {
     fn drop(&mut self) {
-        self.prompts.iter().for_each(|prompt| {
-            prompt
-                .on_their_way
-                .send_modify(|all| all.retain(|id, _| *id != self.id))
-        });
+        for prompt in &self.prompts {
+            prompt.in_flight.send_modify(|messages| {
+                messages.remove(&self.id);
+            });
+        }
     }
 }
 
@@ -76,27 +77,29 @@ pub(crate) fn is_answer(
     read_attempt(services, source, lane, text, Millis::now()).is_some()
 }
 
-/// Called in inbox order, so that of two typed messages the first is the answer.
+/// Reads a message as an answer, if it is one. Call it in inbox order, so that the first of two
+/// typed messages is the answer.
 pub(crate) fn claim_answer(
     services: &Services,
     message: &MessageEvent,
     accepted_at: Millis,
-) -> Option<Attempt> {
+) -> Option<AnswerAttempt> {
     let may_answer = message.is_addressed()
         && !message.is_internal()
         && !message.is_forwarded()
         && message.attachments().is_empty()
         && !message.is_change();
-    let mut attempt = may_answer.then(|| {
-        read_attempt(
-            services,
-            message.source(),
-            message.session_key(),
-            message.text(),
-            accepted_at,
-        )
-    })??;
-    attempt.place = Some(Place::take(
+    if !may_answer {
+        return None;
+    }
+    let mut attempt = read_attempt(
+        services,
+        message.source(),
+        message.session_key(),
+        message.text(),
+        accepted_at,
+    )?;
+    attempt.reservation = Some(Reservation::take(
         attempt.prompts.clone(),
         message.inbox_id(),
         attempt.is_typed,
@@ -105,13 +108,13 @@ pub(crate) fn claim_answer(
 }
 
 /// Keeps later answers behind a message that stops its lane.
-pub(crate) fn hold_answers(services: &Services, stop: &MessageEvent) -> Place {
+pub(crate) fn hold_answers(services: &Services, stop: &MessageEvent) -> Reservation {
     let mut prompts = services.prompts.open();
     let may_stop = |prompt: &Prompt| {
         prompt.asker.alert().is_none() || services.access().is_admin(stop.source())
     };
     prompts.retain(|prompt| prompt.asker.session_key() == stop.session_key() && may_stop(prompt));
-    Place::take(prompts, stop.inbox_id(), false)
+    Reservation::take(prompts, stop.inbox_id(), false)
 }
 
 fn read_attempt(
@@ -120,220 +123,251 @@ fn read_attempt(
     lane: &SessionKey,
     text: &str,
     accepted_at: Millis,
-) -> Option<Attempt> {
-    let mut here = services.prompts.open();
-    here.retain(|it| {
-        (it.asker.source().account(), it.asker.source().chat_id())
-            == (source.account(), source.chat_id())
+) -> Option<AnswerAttempt> {
+    let mut prompts = services.prompts.open();
+    prompts.retain(|prompt| {
+        let asked_in = prompt.asker.source();
+        asked_in.account() == source.account() && asked_in.chat_id() == source.chat_id()
     });
-    if here.is_empty() || source.is_bot() {
+    if prompts.is_empty() || source.is_bot() {
         return None;
     }
-    let attempt = |prompts: Vec<_>, said, is_typed| {
-        (!prompts.is_empty()).then_some(Attempt {
-            prompts,
-            said,
-            is_typed,
-            place: None,
-        })
-    };
     let command = Invocation::parse(&services.hooks, source.profile(), text);
-    if let Some(Invocation { args: token, .. }) =
-        command.as_ref().filter(|it| it.name == PRESS_COMMAND)
+    if let Some(command) = &command
+        && command.name == PRESS_COMMAND
     {
-        let said = |prompt: &Prompt| {
-            prompt
-                .state
-                .lock()
-                .buttons
-                .iter()
-                .find(|(its, _)| its == token)
-                .map(|(_, said)| said.clone())
-        };
-        return here
-            .iter()
-            .find_map(|prompt| attempt(vec![prompt.clone()], said(prompt)?, false));
+        return AnswerAttempt::from_press(prompts, command.args);
     }
 
-    // Words that were written before a prompt could be seen are no answer to it.
-    here.retain(|it| {
-        it.asker.source().thread_id() == source.thread_id()
-            && it
-                .state
-                .lock()
-                .sent_at
-                .is_some_and(|sent| sent <= accepted_at)
+    // Text that was written before a prompt could be seen is not an answer to it.
+    prompts.retain(|prompt| {
+        prompt.asker.source().thread_id() == source.thread_id()
+            && prompt.sent_at().is_some_and(|sent| sent <= accepted_at)
     });
     if let Some(command) = command {
-        let (said, is_for_all) = read_command(&command)?;
-        here.retain(|prompt| prompt.kind == InputKind::Approval);
-        // Someone's own prompt comes before another person's.
-        here.sort_by_key(|prompt| prompt.asker.source().user_id() != source.user_id());
-        here.truncate(if is_for_all { usize::MAX } else { 1 });
-        return attempt(here, said, false);
+        return AnswerAttempt::from_command(prompts, &command, source);
     }
-    let is_theirs = |prompt: &Prompt| {
-        prompt.is_requester(source)
+    for prompt in prompts {
+        let is_for_sender = prompt.is_requester(source)
             || (services.access().is_admin(source)
-                && is_open_to_admins(prompt)
-                && prompt.asker.session_key() == lane)
-    };
-    let mut free = here.iter().filter(|prompt| {
-        is_theirs(prompt)
-            && !prompt
-                .on_their_way
-                .borrow()
-                .values()
-                .any(|is_typed| *is_typed)
-    });
-    free.find_map(|prompt| attempt(vec![prompt.clone()], read_words(prompt, text)?, true))
+                && is_open_to_admins(&prompt)
+                && prompt.asker.session_key() == lane);
+        if is_for_sender
+            && !prompt.has_typed_answer_in_flight()
+            && let Some(answer) = read_words(&prompt, text)
+        {
+            return Some(AnswerAttempt {
+                is_typed: true,
+                ..AnswerAttempt::new(vec![prompt], answer)
+            });
+        }
+    }
+    None
 }
 
-impl Attempt {
-    /// `None` if the prompt has ended meanwhile, and the message goes on as any other.
+impl AnswerAttempt {
+    fn new(prompts: Vec<Arc<Prompt>>, answer: UserAnswer) -> Self {
+        Self {
+            prompts,
+            answer,
+            is_typed: false,
+            reservation: None,
+        }
+    }
+
+    fn from_press(prompts: Vec<Arc<Prompt>>, token: &str) -> Option<Self> {
+        for prompt in prompts {
+            if let Some(answer) = prompt.button_answer(token) {
+                return Some(Self::new(vec![prompt], answer));
+            }
+        }
+        None
+    }
+
+    fn from_command(
+        mut prompts: Vec<Arc<Prompt>>,
+        command: &Invocation,
+        sender: &SessionSource,
+    ) -> Option<Self> {
+        let (answer, is_for_all) = read_command(command)?;
+        prompts.retain(|prompt| prompt.kind == InputKind::Approval);
+        if prompts.is_empty() {
+            return None;
+        }
+        // The sender's own prompt comes before another person's.
+        prompts.sort_by_key(|prompt| prompt.asker.source().user_id() != sender.user_id());
+        if !is_for_all {
+            prompts.truncate(1);
+        }
+        Some(Self::new(prompts, answer))
+    }
+
+    /// Answers the prompts, or refuses the sender. Returns `None` if the prompts have ended in the
+    /// meantime, in which case the message goes on like any other.
     pub(crate) async fn resolve(
         &self,
         services: &Services,
         source: &SessionSource,
         step: &mut OpenStep,
     ) -> Result<Option<Response>, StoreError> {
-        if let Some(place) = &self.place {
-            let _ = timeout(EARLIER_MESSAGES, place.front()).await;
+        if let Some(reservation) = &self.reservation {
+            let _ = timeout(WAIT_FOR_EARLIER, reservation.front()).await;
         }
-        let (notices, grant) = (
-            &services.settings.notices,
-            services.access().grant(source).await?,
-        );
-        let may_say_it =
-            services.access().may_approve(source, grant) || !matches!(self.said, Said::Approve(_));
-        let may_answer = |prompt: &&Arc<Prompt>| {
-            (grant == Some(Grant::Admins) && is_open_to_admins(prompt))
-                || (prompt.is_requester(source) && may_say_it)
+        let grant = services.access().grant(source).await?;
+        let is_admin = grant == Some(Grant::Admins);
+        let may_answer_own = services.access().may_approve(source, grant)
+            || !matches!(self.answer, UserAnswer::Approve(_));
+        let answerable: Vec<_> = self
+            .prompts
+            .iter()
+            .filter(|prompt| {
+                (is_admin && is_open_to_admins(prompt))
+                    || (prompt.is_requester(source) && may_answer_own)
+            })
+            .collect();
+
+        let decided = if answerable.is_empty() {
+            Err(self.wrong_person())
+        } else {
+            self.resolution(source, is_admin)
         };
+        let resolution = match decided {
+            Ok(resolution) => resolution,
+            Err(refusal) => {
+                step.end_with("left waiting", refusal.cause);
+                let count = self
+                    .prompts
+                    .first()
+                    .map_or(0, |prompt| prompt.choices.len());
+                let notices = &services.settings.notices;
+                let notice = notices.say(refusal.notice, &[("count", &count)]);
+                return Ok(Some(
+                    Response::new(refusal.outcome).saying(SendKind::Notice, notice),
+                ));
+            }
+        };
+
+        let mut last_resolved = None;
+        for prompt in answerable {
+            if prompt.resolve(resolution.clone()) {
+                last_resolved = Some(prompt);
+            }
+        }
+        let Some(prompt) = last_resolved else {
+            return Ok(None);
+        };
+        let asker = prompt.asker.inbox_id();
+        let result = resolution.name(prompt.kind);
+        step.end_with(
+            "answered",
+            format_args!("{} of #{asker}: {result}", prompt.kind),
+        );
+        Ok(Some(Response::new(Outcome::Answered)))
+    }
+
+    /// The refusal for a sender who may answer none of the prompts.
+    fn wrong_person(&self) -> Refusal {
         let is_question = self
             .prompts
             .iter()
             .all(|prompt| prompt.kind == InputKind::Clarify);
-        let theirs: Vec<_> = self.prompts.iter().filter(may_answer).collect();
+        if is_question {
+            Refusal {
+                notice: Notice::NotYourQuestion,
+                outcome: Outcome::Unauthorized,
+                cause: "only the person who was asked may answer",
+            }
+        } else {
+            Refusal {
+                notice: Notice::MayNotAnswer,
+                outcome: Outcome::Unauthorized,
+                cause: "only an admin or a listed requester may answer",
+            }
+        }
+    }
 
-        let mut refuse = |notice, outcome, cause: &str| {
-            step.end_with("left waiting", cause);
-            let count = self
-                .prompts
-                .first()
-                .map_or(0, |prompt| prompt.choices.len());
-            Ok(Some(Response::new(outcome).saying(
-                SendKind::Notice,
-                notices.say(notice, &[("count", &count)]),
-            )))
-        };
-        let resolution = match self.said.clone() {
-            _ if theirs.is_empty() && is_question => {
-                return refuse(
-                    Notice::NotYourQuestion,
-                    Outcome::Unauthorized,
-                    "only the person who was asked may answer",
-                );
+    fn resolution(&self, source: &SessionSource, is_admin: bool) -> Result<Resolution, Refusal> {
+        match self.answer.clone() {
+            UserAnswer::Approve(ApprovalScope::Always) if !is_admin => Err(Refusal {
+                notice: Notice::AlwaysIsForAdmins,
+                outcome: Outcome::Unauthorized,
+                cause: "only an admin may approve for always",
+            }),
+            UserAnswer::NoSuchChoice => Err(Refusal {
+                notice: Notice::NoSuchChoice,
+                outcome: Outcome::Refused,
+                cause: "there is no such choice",
+            }),
+            UserAnswer::Approve(scope) => {
+                let user = source.user_id().unwrap_or_default();
+                let approver = format!("{} {user}", source.account());
+                Ok(Resolution::Approved(scope, approver))
             }
-            _ if theirs.is_empty() => {
-                return refuse(
-                    Notice::MayNotAnswer,
-                    Outcome::Unauthorized,
-                    "only an admin or a listed requester may answer",
-                );
-            }
-            Said::Approve(Reach::Always) if grant != Some(Grant::Admins) => {
-                return refuse(
-                    Notice::AlwaysIsForAdmins,
-                    Outcome::Unauthorized,
-                    "only an admin may approve for always",
-                );
-            }
-            Said::NoSuchChoice => {
-                return refuse(
-                    Notice::NoSuchChoice,
-                    Outcome::Refused,
-                    "there is no such choice",
-                );
-            }
-            Said::Approve(reach) => Resolution::Approved(
-                reach,
-                format!(
-                    "{} {}",
-                    source.account(),
-                    source.user_id().unwrap_or_default()
-                ),
-            ),
-            Said::Deny(reason) => Resolution::Denied(reason),
-            Said::Words(words) => Resolution::Answered(words),
-        };
-        let resolved = theirs
-            .iter()
-            .filter(|prompt| prompt.resolution.set(resolution.clone()).is_ok());
-        let Some(prompt) = resolved.collect::<Vec<_>>().pop() else {
-            return Ok(None);
-        };
-        step.end_with(
-            "answered",
-            format_args!(
-                "{} of #{}: {}",
-                prompt.kind,
-                prompt.asker.inbox_id(),
-                resolution.name(prompt.kind)
-            ),
-        );
-        Ok(Some(Response::new(Outcome::Answered)))
+            UserAnswer::Deny(reason) => Ok(Resolution::Denied(reason)),
+            UserAnswer::Words(words) => Ok(Resolution::Answered(words)),
+        }
     }
 }
 
-/// A question is for the person whose message began the turn. An alert has no such person.
+/// An answer that is not accepted. The prompt stays open.
+struct Refusal {
+    notice: Notice,
+    outcome: Outcome,
+    /// The reason that `lanegate why` shows.
+    cause: &'static str,
+}
+
+/// An admin may answer any approval. A question is only for the person whose message began the
+/// turn, unless there is no such person, as with an alert.
 fn is_open_to_admins(prompt: &Prompt) -> bool {
     prompt.kind == InputKind::Approval
         || prompt.asker.source().user_id().is_none()
         || prompt.asker.alert().is_some()
 }
 
-/// What `/approve [all] [session | always]` or `/deny [all] [reason]` says, and whether to all.
-fn read_command(Invocation { name, args }: &Invocation) -> Option<(Said, bool)> {
+/// Reads `/approve [all] [session | always]` or `/deny [all] [reason]`. Returns the answer, and
+/// whether it is for all open approvals.
+fn read_command(Invocation { name, args }: &Invocation) -> Option<(UserAnswer, bool)> {
     let (first, after_first) = args.split_once(char::is_whitespace).unwrap_or((args, ""));
     let is_for_all = first.eq_ignore_ascii_case("all");
     let rest = if is_for_all { after_first.trim() } else { args };
-    let said = match (name.as_str(), rest.to_lowercase().as_str()) {
-        ("approve", "" | "once") => Said::Approve(Reach::Once),
-        ("approve", "session") => Said::Approve(Reach::Session),
-        ("approve", "always") => Said::Approve(Reach::Always),
-        ("deny", _) => Said::Deny(rest.to_owned()),
+    let answer = match (name.as_str(), rest.to_lowercase().as_str()) {
+        ("approve", "" | "once") => UserAnswer::Approve(ApprovalScope::Once),
+        ("approve", "session") => UserAnswer::Approve(ApprovalScope::Session),
+        ("approve", "always") => UserAnswer::Approve(ApprovalScope::Always),
+        ("deny", _) => UserAnswer::Deny(rest.to_owned()),
         _ => return None,
     };
-    Some((said, is_for_all))
+    Some((answer, is_for_all))
 }
 
-fn read_words(prompt: &Prompt, text: &str) -> Option<Said> {
-    let text = Some(text.trim()).filter(|text| !text.is_empty())?;
-    if prompt.kind == InputKind::Clarify {
-        let number = text
-            .trim_end_matches('.')
-            .parse::<usize>()
-            .ok()
-            .filter(|_| !prompt.choices.is_empty() && !prompt.choices.iter().any(|it| it == text));
-        let chosen = |number: usize| {
-            prompt
-                .choices
-                .get(number.wrapping_sub(1))
-                .cloned()
-                .map_or(Said::NoSuchChoice, Said::Words)
-        };
-        return Some(number.map_or_else(|| Said::Words(text.to_owned()), chosen));
+fn read_words(prompt: &Prompt, text: &str) -> Option<UserAnswer> {
+    let text = text.trim();
+    if text.is_empty() {
+        return None;
     }
-    Some(
-        match text.trim_end_matches(['.', '!']).to_lowercase().as_str() {
-            "approve" | "yes" | "y" | "ok" | "okay" | "confirm" | "👍" => {
-                Said::Approve(Reach::Once)
-            }
-            "session" | "approve session" => Said::Approve(Reach::Session),
-            "always" | "approve always" => Said::Approve(Reach::Always),
-            "deny" | "no" | "n" | "reject" | "cancel" | "👎" => Said::Deny(String::new()),
-            _ => return None,
-        },
-    )
+    if prompt.kind == InputKind::Clarify {
+        return Some(read_choice(&prompt.choices, text));
+    }
+    match text.trim_end_matches(['.', '!']).to_lowercase().as_str() {
+        "approve" | "yes" | "y" | "ok" | "okay" | "confirm" | "👍" => {
+            Some(UserAnswer::Approve(ApprovalScope::Once))
+        }
+        "session" | "approve session" => Some(UserAnswer::Approve(ApprovalScope::Session)),
+        "always" | "approve always" => Some(UserAnswer::Approve(ApprovalScope::Always)),
+        "deny" | "no" | "n" | "reject" | "cancel" | "👎" => Some(UserAnswer::Deny(String::new())),
+        _ => None,
+    }
+}
+
+/// A number picks a choice, counting from 1, unless that number is itself one of the choices.
+fn read_choice(choices: &[String], text: &str) -> UserAnswer {
+    let is_literal = choices.is_empty() || choices.iter().any(|choice| choice == text);
+    if !is_literal && let Ok(number) = text.trim_end_matches('.').parse::<usize>() {
+        return match number.checked_sub(1).and_then(|index| choices.get(index)) {
+            Some(choice) => UserAnswer::Words(choice.clone()),
+            None => UserAnswer::NoSuchChoice,
+        };
+    }
+    UserAnswer::Words(text.to_owned())
 }

@@ -1,4 +1,5 @@
-//! What is decided of a message before it is stored: its profile, its lane, and whether it is for the bot.
+//! Decides three things about a message before it is stored: its profile, its lane, and whether it
+//! is addressed to the bot.
 
 use lanegate_core::{Addressee, Change, ChatType, Inbound, SessionSource};
 use lanegate_store::{Arrival, StoreError};
@@ -17,7 +18,7 @@ pub async fn arrivals(
     for message in messages {
         let takes_part = message.addressee() == Addressee::Thread
             && takes_part(services, message.source(), &arrivals).await?;
-        arrivals.push(gate(services, message, false, takes_part));
+        arrivals.push(classify(services, message, false, takes_part));
     }
     Ok(arrivals)
 }
@@ -29,12 +30,12 @@ async fn takes_part(
     batch: &[Arrival],
 ) -> Result<bool, StoreError> {
     let lane = services.router().session_key(source);
-    // In this order, a message that finishes meanwhile has left its session behind.
+    // The inbox is read before the session, so a message that finishes in between is not missed.
     let waiting = services.store.waiting_in(lane.clone()).await?;
     let in_batch = batch
         .iter()
-        .filter(|it| it.lane == lane && it.addressed && !it.is_command)
-        .map(|it| &it.message);
+        .filter(|arrival| arrival.lane == lane && arrival.addressed && !arrival.is_command)
+        .map(|arrival| &arrival.message);
     for message in waiting.iter().chain(in_batch) {
         if message.change().is_none() && services.access().grant(message.source()).await?.is_some()
         {
@@ -46,9 +47,10 @@ async fn takes_part(
 
 /// Like [`arrivals`], for a message that no platform sent.
 pub fn arrival(services: &Services, message: Inbound, internal: bool) -> Arrival {
-    gate(services, message, internal, false)
+    classify(services, message, internal, false)
 }
 
+/// Whether a message would reach the agent if it arrived now. Hooks are not asked.
 pub async fn would_answer(services: &Services, message: Inbound) -> Result<bool, StoreError> {
     let Some(arrival) = arrivals(services, vec![message]).await?.pop() else {
         return Ok(false);
@@ -62,12 +64,11 @@ pub async fn would_answer(services: &Services, message: Inbound) -> Result<bool,
         && !is_paused_here(services, source).await?)
 }
 
-/// The one gate for all platforms. `takes_part` says that the message is in a thread where the bot has a session.
-fn gate(services: &Services, message: Inbound, internal: bool, takes_part: bool) -> Arrival {
-    let (profile, policy) = (
-        services.router().profile(message.source()),
-        services.settings.policy(message.source().account()),
-    );
+/// Applies the same rules to every platform. `takes_part` says that the message is in a thread
+/// where the bot has a session.
+fn classify(services: &Services, message: Inbound, internal: bool, takes_part: bool) -> Arrival {
+    let profile = services.router().profile(message.source());
+    let policy = services.settings.policy(message.source().account());
     let roles = message
         .source()
         .roles()
@@ -81,44 +82,42 @@ fn gate(services: &Services, message: Inbound, internal: bool, takes_part: bool)
     let message = message.with_source(source);
     let source = message.source();
 
-    let (lane, is_spoken) = (
-        services.moves.key_under(source, profile.key_rules),
-        !internal && message.change().is_none() && !message.is_forwarded(),
-    );
+    let lane = services.moves.key_under(source, profile.key_rules);
+    let is_own_words = !internal && message.change().is_none() && !message.is_forwarded();
     let is_command =
-        is_spoken && Invocation::parse(&services.hooks, &profile.name, message.text()).is_some();
-    // It passes waiting messages as a command does. A bare "yes" in a group may be meant for a person, though.
-    let is_answer = is_spoken && is_answer(services, source, &lane, message.text());
+        is_own_words && Invocation::parse(&services.hooks, &profile.name, message.text()).is_some();
+    // An answer overtakes waiting messages, as a command does. It must still be addressed to the
+    // bot, because a bare "yes" in a group may be meant for a person.
+    let is_answer = is_own_words && is_answer(services, source, &lane, message.text());
     let is_served = internal || services.router().serves_chat(source);
-    let addressed = match message.addressee() {
-        _ if !is_served => false,
-        _ if internal || source.chat_type() == ChatType::Dm => true,
-        _ if message
-            .change()
-            .is_some_and(|change| *change != Change::Edited) =>
-        {
-            true
-        }
-        Addressee::Bot => true,
-        Addressee::Other => false,
-        _ if is_command => true,
-        _ if services.moves.lists_chat(&policy.listen_only, source) => false,
-        _ => {
-            takes_part
-                || !policy.require_mention
-                || services.moves.lists_chat(&policy.free_response, source)
+    let is_listen_only = services.moves.lists_chat(&policy.listen_only, source);
+    let is_reaction_or_deletion = message
+        .change()
+        .is_some_and(|change| *change != Change::Edited);
+    let addressed = if !is_served {
+        false
+    } else if internal || source.chat_type() == ChatType::Dm || is_reaction_or_deletion {
+        true
+    } else {
+        match message.addressee() {
+            Addressee::Bot => true,
+            Addressee::Other => false,
+            _ if is_command => true,
+            _ if is_listen_only => false,
+            _ => {
+                takes_part
+                    || !policy.require_mention
+                    || services.moves.lists_chat(&policy.free_response, source)
+            }
         }
     };
-    let wanted = is_served
-        && (addressed
-            || profile.see_unaddressed
-            || services.moves.lists_chat(&policy.listen_only, source));
+    let keeps_text = is_served && (addressed || profile.see_unaddressed || is_listen_only);
     Arrival {
         lane,
         is_command: (is_command || is_answer) && addressed,
         addressed,
         internal,
-        message: if wanted {
+        message: if keeps_text {
             message
         } else {
             message.without_text()

@@ -14,15 +14,18 @@ use crate::Services;
 use crate::request::Job;
 use crate::silence::may_become_silence;
 
-/// An answer that is whole this soon after its first word costs one send and no edit.
+/// The wait before the first draft is shown. An answer that is complete by then costs one send and
+/// no edit.
 const FIRST_DELAY: Duration = Duration::from_millis(250);
-const GAP: Duration = Duration::from_secs(1);
+const EDIT_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_BYTES: usize = 1 << 20;
 
+/// The part of an answer that has been written so far.
 #[derive(Default)]
 pub(crate) struct Draft {
     text: watch::Sender<Text>,
-    /// Held while the store is written, so that an old text cannot land after the draft has been settled.
+    /// Held while the store is written, so that an old text cannot land after the draft has been
+    /// settled.
     writing: Mutex<()>,
 }
 
@@ -53,7 +56,9 @@ impl DraftHost for Draft {
     fn push(&self, more: &str) {
         self.text.send_if_modified(|text| {
             let has_room = text.lead_in.len() + text.current.len() < MAX_BYTES;
-            text.current.extend(has_room.then_some(more));
+            if has_room {
+                text.current.push_str(more);
+            }
             has_room
         });
     }
@@ -67,7 +72,7 @@ impl DraftHost for Draft {
 }
 
 impl Draft {
-    /// Has the text so far be `lead_in`, below which the agent's next words go.
+    /// Replaces the text with `lead_in`. The agent's next words go below it.
     pub(crate) fn restart_after(&self, lead_in: &str) {
         let lead_in = lead_in.chars().take(MAX_BYTES).collect();
         self.text.send_replace(Text {
@@ -82,25 +87,24 @@ impl Draft {
         self.writing.lock().await
     }
 
-    /// A send hook, a transform or a Stop hook must see text before the chat does, and a bot would answer half a message.
+    /// Returns a draft if the answer may be streamed. It may not if a send hook, a transform or a
+    /// Stop hook must see the text before the chat does, or if the sender is a bot, which would
+    /// answer half a message.
     pub(crate) fn if_wanted(services: &Services, job: &Job) -> Option<Arc<Self>> {
         let source = job.original.source();
+        let hooks = &services.hooks;
+        let profile = &job.occasion.profile;
+        let adapter = services.post.adapter(source.account());
         let is_wanted = services.settings.policy(source.account()).streaming
-            && services
-                .post
-                .adapter(source.account())
-                .is_some_and(|adapter| adapter.edits().is_some())
+            && adapter.is_some_and(|adapter| adapter.edits().is_some())
             && !source.is_bot()
-            && !services
-                .hooks
-                .has_turn_hook(&job.occasion.profile, TurnHook::TransformLlmOutput)
-            && !services
-                .hooks
-                .imports_decider(&job.occasion.profile, Point::Stop)
-            && !services.hooks.has_send_hooks(&job.occasion.profile);
+            && !hooks.has_turn_hook(profile, TurnHook::TransformLlmOutput)
+            && !hooks.imports_decider(profile, Point::Stop)
+            && !hooks.has_send_hooks(profile);
         is_wanted.then(Arc::default)
     }
 
+    /// Writes each new state of the draft to the outbox, until the future is dropped.
     pub(crate) async fn keep_showing(&self, services: &Services, job: &Job) -> Infallible {
         let route = job.original.route();
         let mut text = self.text.subscribe();
@@ -116,31 +120,28 @@ impl Draft {
             let _writing = self.writing.lock().await;
             let shown = {
                 let text = text.borrow_and_update();
-                services
-                    .settings
-                    .secrets
-                    .redact_growing(&join_paragraphs(&text.lead_in, text.visible_current()))
+                let joined = join_paragraphs(&text.lead_in, text.visible_current());
+                services.settings.secrets.redact_growing(&joined)
             };
             if !shown.trim().is_empty() {
                 let chunks = services.post.render(&route, &Reply::markdown(shown));
-                match services
-                    .store
-                    .show_draft(job.original.inbox_id(), route.clone(), chunks)
-                    .await
-                {
+                let id = job.original.inbox_id();
+                match services.store.show_draft(id, route.clone(), chunks).await {
                     Ok(()) => services.post.wake(&route),
                     Err(error) => tracing::debug!("a draft was not shown: {error}"),
                 }
-                delay = GAP;
+                delay = EDIT_INTERVAL;
             }
         }
     }
 }
 
 pub(crate) fn join_paragraphs(first: &str, second: &str) -> String {
-    match (first.is_empty(), second.trim().is_empty()) {
-        (_, true) => first.to_owned(),
-        (true, false) => second.to_owned(),
-        (false, false) => format!("{first}\n\n{}", second.trim_start_matches('\n')),
+    if second.trim().is_empty() {
+        first.to_owned()
+    } else if first.is_empty() {
+        second.to_owned()
+    } else {
+        format!("{first}\n\n{}", second.trim_start_matches('\n'))
     }
 }

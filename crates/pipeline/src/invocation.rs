@@ -22,6 +22,7 @@ pub const BUILTIN_COMMANDS: &[&str] = &[
 
 const MAX_NAME_CHARS: usize = 32;
 
+/// A command and its arguments, as someone has typed them.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Invocation<'a> {
     /// In lower case, with aliases resolved.
@@ -30,15 +31,14 @@ pub(crate) struct Invocation<'a> {
 }
 
 impl<'a> Invocation<'a> {
-    /// `/name` is a command even if it is unknown. `!name` is one only if it is known, since prose can begin so.
+    /// `/name` is a command even if it is unknown. `!name` is one only if it is known, since
+    /// ordinary text can begin with `!`.
     pub(crate) fn parse(hooks: &Registry, profile: &str, text: &'a str) -> Option<Self> {
         let mut invocation = Self::of_any_name(text)?;
-        let of_plugin = || hooks.command_name(profile, &invocation.name);
-        match BUILTIN_COMMANDS
-            .contains(&&*invocation.name)
-            .then(|| invocation.name.clone())
-            .or_else(of_plugin)
-        {
+        if BUILTIN_COMMANDS.contains(&invocation.name.as_str()) {
+            return Some(invocation);
+        }
+        match hooks.command_name(profile, &invocation.name) {
             Some(known) => invocation.name = known,
             None if text.trim_start().starts_with('!') => return None,
             None => {}
@@ -68,14 +68,17 @@ impl<'a> Invocation<'a> {
     }
 }
 
-/// The name of the gateway's own command that a message gives, if it may give one.
+/// The name of the built-in command in a message. Only a person's own words to the bot can be a
+/// command.
 pub(crate) fn builtin(message: &MessageEvent) -> Option<&'static str> {
-    let given = Invocation::of_any_name(message.text()).filter(|_| {
-        message.is_addressed()
-            && !message.is_internal()
-            && !message.is_forwarded()
-            && !message.is_change()
-    })?;
+    if !message.is_addressed()
+        || message.is_internal()
+        || message.is_forwarded()
+        || message.is_change()
+    {
+        return None;
+    }
+    let given = Invocation::of_any_name(message.text())?;
     BUILTIN_COMMANDS
         .iter()
         .copied()
@@ -92,7 +95,7 @@ mod tests {
 
     #[test]
     fn commands_are_read_as_people_type_them() {
-        let read = |text| Invocation::of_any_name(text).map(|it| (it.name, it.args));
+        let read = |text| Invocation::of_any_name(text).map(|command| (command.name, command.args));
         assert_eq!(read("  /Stop@some_bot "), Some(("stop".into(), "")));
         assert_eq!(
             read("!pause\u{a0} here 2h"),
@@ -118,12 +121,9 @@ mod tests {
             &["/Stop@some_bot", " !pause here 2h", "/approve all always"],
             |text| {
                 if let Some(Invocation { name, args }) = Invocation::of_any_name(text) {
-                    assert!(
-                        name.len() <= MAX_NAME_CHARS
-                            && name
-                                .bytes()
-                                .all(|it| it.is_ascii_graphic() && !it.is_ascii_uppercase())
-                    );
+                    assert!(name.len() <= MAX_NAME_CHARS);
+                    assert!(name.bytes().all(|byte| byte.is_ascii_graphic()));
+                    assert!(!name.bytes().any(|byte| byte.is_ascii_uppercase()));
                     assert!(text.trim_end().ends_with(args));
                 }
             },

@@ -1,4 +1,4 @@
-//! Books each model call: its tokens, or its failure.
+//! Records each model call in the store: the tokens that it used, or its failure.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,8 +11,9 @@ use lanegate_util::Millis;
 
 use crate::{Notice, Outgoing, Services};
 
-const TELL_AGAIN_AFTER: Duration = Duration::from_secs(365 * 24 * 3600);
+const NOTIFY_AGAIN_AFTER: Duration = Duration::from_secs(365 * 24 * 3600);
 
+/// Records the model calls that are made for one profile, session and message.
 #[derive(Clone)]
 pub struct Ledger {
     services: Arc<Services>,
@@ -37,17 +38,13 @@ impl Ledger {
         }
     }
 
-    pub(crate) fn book(&self, provider: &str, model: &str, usage: Usage, cached: Cached) {
+    pub(crate) fn record_usage(&self, provider: &str, model: &str, usage: Usage, cached: Cached) {
         self.services.metrics().tokens_spent(provider, model, usage);
-        let (session_id, provider, model) = (
-            self.session_id.clone(),
-            provider.to_owned(),
-            model.to_owned(),
-        );
+
         self.services.store.note_spent(Spent {
-            session_id,
-            provider,
-            model,
+            session_id: self.session_id.clone(),
+            provider: provider.to_owned(),
+            model: model.to_owned(),
             calls: 1,
             usage,
             cached,
@@ -55,15 +52,16 @@ impl Ledger {
         });
     }
 
-    /// Once for each time that the model goes, which the send's key holds.
-    async fn tell_homes(self, provider: String, model: String) -> Result<(), StoreError> {
+    /// Notifies the home chats that the provider no longer knows a model. The send's key includes
+    /// the time when the model went missing, so each such event is reported once.
+    async fn notify_home_chats(self, provider: String, model: String) -> Result<(), StoreError> {
         let services = &self.services;
         services.store.flush().await?;
         let gone = services.store.gone_models().await?;
         let Some(since) = gone
             .iter()
-            .find(|it| it.provider == provider && it.model == model)
-            .and_then(|it| it.gone_since)
+            .find(|entry| entry.provider == provider && entry.model == model)
+            .and_then(|entry| entry.gone_since)
         else {
             return Ok(());
         };
@@ -72,12 +70,9 @@ impl Ledger {
             &[("provider", &provider), ("model", &model)],
         );
         for home in services.settings.homes() {
-            let once = Some((
-                format!("model_gone {provider} {model} {} {home}", since.0),
-                TELL_AGAIN_AFTER,
-            ));
+            let key = format!("model_gone {provider} {model} {} {home}", since.0);
             let outgoing = Outgoing {
-                once,
+                once: Some((key, NOTIFY_AGAIN_AFTER)),
                 ..Outgoing::new(SendKind::Notice, words.clone())
             };
             services
@@ -96,9 +91,10 @@ impl Meter for Ledger {
                 read: reply.cache_read_tokens,
                 written: reply.cache_write_tokens,
             };
-            self.book(&call.provider, &call.model, reply.usage, cached);
+            self.record_usage(&call.provider, &call.model, reply.usage, cached);
         }
         let Some(failure) = &call.failure else { return };
+        let secrets = &self.services.settings.secrets;
         let failed = FailedCall {
             at: Millis::now(),
             session_id: self.session_id.clone(),
@@ -109,12 +105,7 @@ impl Meter for Ledger {
             reason: failure.reason.clone(),
             retryable: failure.retryable,
             attempt: call.retry_count + 1,
-            message: self
-                .services
-                .settings
-                .secrets
-                .redact(&failure.message)
-                .into_owned(),
+            message: secrets.redact(&failure.message).into_owned(),
         };
         let is_gone = failed.finds_model_gone();
         let note = format!(
@@ -123,13 +114,13 @@ impl Meter for Ledger {
         );
         self.services.store.note_failure(failed, note);
         if is_gone {
-            let telling = self
+            let notifying = self
                 .clone()
-                .tell_homes(call.provider.clone(), call.model.clone());
+                .notify_home_chats(call.provider.clone(), call.model.clone());
             tokio::spawn(async {
-                telling.await.inspect_err(|error| {
-                    tracing::warn!("the home chat was not told of a model: {error}")
-                })
+                if let Err(error) = notifying.await {
+                    tracing::warn!("the home chat was not notified of a missing model: {error}");
+                }
             });
         }
     }

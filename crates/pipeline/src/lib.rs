@@ -1,4 +1,7 @@
-//! The way of a message, as tower layers. Start at [`stack`]. Not stable API, except what `lanegate` re-exports.
+//! The stages that a message passes through between the inbox and the agent, as tower layers.
+//!
+//! Start at [`stack()`], which lists them in order. Each stage is a module of `layers`, and `turn`
+//! runs the agent. Not stable API, except for what `lanegate` re-exports.
 
 mod answers;
 mod arrival;

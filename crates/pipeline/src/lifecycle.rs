@@ -1,4 +1,4 @@
-//! How sessions open and end. Whoever starts or ends one holds its lane.
+//! Opens and ends sessions. The caller must hold the lane of a session to start or end it.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -17,29 +17,33 @@ use tokio::time::{Instant, timeout};
 
 use crate::request::Job;
 use crate::response::Rotation;
-use crate::{Outgoing, Response, Services, Settings};
+use crate::{Outgoing, Profile, Response, Services, Settings};
 
-const TOUCH_GAP: Duration = Duration::from_secs(60);
-const SERVED_LATELY: Duration = Duration::from_secs(3600);
-const FINALIZED_AT_ONCE: usize = 1000;
-const FINALIZED_AT_SHUTDOWN: u32 = 100_000;
+/// How old a session's last activity may be before a new turn updates it.
+const TOUCH_INTERVAL: Duration = Duration::from_secs(60);
+/// At shutdown, only sessions that were active within this time are finalized.
+const RECENTLY_ACTIVE: Duration = Duration::from_secs(3600);
+const FINALIZE_BATCH: usize = 1000;
+const MAX_FINALIZED_AT_SHUTDOWN: u32 = 100_000;
 
-/// How a session is torn down, and what its chat hears of it.
+/// How a session is ended.
 struct Teardown {
     reason: FinalizeReason,
+    /// False if the session continues after a restart.
     is_final: bool,
+    /// Whether the hooks' notices are sent to the chat.
     notify: bool,
-    cap: Duration,
+    /// How long the hooks may take.
+    time_limit: Duration,
 }
 
 impl Teardown {
     fn on_expiry(settings: &Settings) -> Self {
-        let notify = settings.notify_on_expiry;
         Self {
             reason: FinalizeReason::SessionExpired,
             is_final: true,
-            notify,
-            cap: Duration::MAX,
+            notify: settings.notify_on_expiry,
+            time_limit: Duration::MAX,
         }
     }
 }
@@ -49,22 +53,17 @@ pub async fn session_for(
     services: &Services,
     source: &SessionSource,
 ) -> Result<SessionRecord, StoreError> {
-    let (key, profile) = (
-        services.router().session_key(source),
-        &services.router().profile(source).name,
-    );
-    match services.store.session(key.clone()).await? {
-        Some(session) => Ok(session),
-        None => {
-            services
-                .store
-                .session_or(new_session(key, source.clone().with_profile(profile)))
-                .await
-        }
+    let key = services.router().session_key(source);
+    let profile = &services.router().profile(source).name;
+    if let Some(session) = services.store.session(key.clone()).await? {
+        return Ok(session);
     }
+    let empty = new_session(key, source.clone().with_profile(profile));
+    services.store.session_or(empty).await
 }
 
-/// The session for a message at the front of its lane, given the one that is `stored` under its key.
+/// The session for a message at the front of its lane, given the one that is `stored` under its
+/// key.
 pub(crate) async fn open_session(
     services: &Services,
     job: &Job,
@@ -79,20 +78,16 @@ pub(crate) async fn open_session(
     if !job.place.is_guest()
         && let Some(expired) = stored.take_if(has_expired)
     {
-        tear_down(
-            services,
-            &job.occasion,
-            expired,
-            Teardown::on_expiry(&services.settings),
-        )
-        .await?;
+        let teardown = Teardown::on_expiry(&services.settings);
+        tear_down(services, &job.occasion, expired, teardown).await?;
     }
 
     let session = match stored {
         Some(session) if session.started => {
-            // The commit touches it too. This covers a turn that never commits, without a write on each one.
+            // The commit touches it too. This covers a turn that never commits, without a write on
+            // each one.
             if idle_expiry.is_some()
-                || session.last_active < services.started_at.max(now - TOUCH_GAP)
+                || session.last_active < services.started_at.max(now - TOUCH_INTERVAL)
             {
                 services.store.touch_session(session.id.clone());
             }
@@ -109,13 +104,14 @@ async fn start_session(
     job: &Job,
     mut unstarted: Option<SessionRecord>,
 ) -> Result<SessionRecord, StoreError> {
-    let (message, occasion) = (&job.original, &job.occasion);
+    let message = &job.original;
+    let occasion = &job.occasion;
     let model = services.settings.profile(&occasion.profile).agent.name();
     job.notes.lock().follows_reset = unstarted.is_some();
     loop {
         let fresh = new_session(message.session_key().clone(), message.source().clone());
         let record = SessionRecord {
-            id: unstarted.map_or(fresh.id, |it| it.id),
+            id: unstarted.map_or(fresh.id, |session| session.id),
             started: true,
             ..fresh
         };
@@ -129,13 +125,14 @@ async fn start_session(
         );
         if persistently(|| services.store.start_session(record.clone(), sends.clone())).await? {
             fail_point("after_session_start");
-            sends
-                .iter()
-                .for_each(|send| services.post.wake(&send.route));
+            for send in &sends {
+                services.post.wake(&send.route);
+            }
             services.hooks.session_started(occasion, &session);
             return Ok(record);
         }
-        // A plugin has just opened one. Only the lane's holder ends sessions, so this happens once at most.
+        // A plugin has just opened one. Only the lane's holder ends sessions, so this happens once
+        // at most.
         unstarted = services
             .store
             .session(message.session_key().clone())
@@ -143,9 +140,11 @@ async fn start_session(
     }
 }
 
-/// `/new`: the response that commits the rotation and its notices together.
+/// For `/new`: returns a response that ends the session and opens the next one, in the same commit
+/// as its notices.
 pub(crate) async fn rotate_session(services: &Services, job: &Job) -> Result<Response, StoreError> {
-    let (message, reason) = (&job.original, FinalizeReason::NewSession);
+    let message = &job.original;
+    let reason = FinalizeReason::NewSession;
     let key = message.session_key().clone();
     let next = new_session(key.clone(), message.source().clone());
     let old = services
@@ -183,7 +182,7 @@ async fn finalize(
     services: &Services,
     occasion: &Occasion,
     end: &SessionFinalize,
-    cap: Duration,
+    time_limit: Duration,
 ) -> Vec<Outgoing> {
     let to_owner = |notice| Outgoing {
         elsewhere: Some(end.session().route()),
@@ -191,13 +190,13 @@ async fn finalize(
         ..Outgoing::new(SendKind::Notice, notice)
     };
     let (notices, _) = tokio::join!(
-        services.hooks.finalize(occasion, end, cap),
-        timeout(cap, tell_imported(services, occasion, end))
+        services.hooks.finalize(occasion, end, time_limit),
+        timeout(time_limit, notify_imported_hooks(services, occasion, end))
     );
     notices.into_iter().map(to_owner).collect()
 }
 
-async fn tell_imported(services: &Services, occasion: &Occasion, end: &SessionFinalize) {
+async fn notify_imported_hooks(services: &Services, occasion: &Occasion, end: &SessionFinalize) {
     services.hooks.refresh_imports(&occasion.profile).await;
     let cause = match end.reason() {
         FinalizeReason::NewSession => Cause::Cleared,
@@ -205,17 +204,12 @@ async fn tell_imported(services: &Services, occasion: &Occasion, end: &SessionFi
         _ if end.is_final() => Cause::ConsoleLeft,
         _ => Cause::Shutdown,
     };
-    let conversation = Conversation::of_end(
-        end.session(),
-        services.settings.profile(&occasion.profile).agent.name(),
-    );
+    let agent = services.settings.profile(&occasion.profile).agent.name();
+    let conversation = Arc::new(Conversation::of_end(end.session(), agent));
+    let moment = Moment::at(Point::SessionEnd, cause, "");
     services
         .hooks
-        .consult(
-            occasion,
-            &Arc::new(conversation),
-            Moment::at(Point::SessionEnd, cause, ""),
-        )
+        .consult(occasion, &conversation, moment)
         .await;
 }
 
@@ -223,38 +217,32 @@ async fn tear_down(
     services: &Services,
     occasion: &Occasion,
     session: SessionRecord,
-    how: Teardown,
+    teardown: Teardown,
 ) -> Result<(), StoreError> {
-    let (id, key, route) = (
-        session.id.clone(),
-        session.key.clone(),
-        session.source.route(),
-    );
-    let end = SessionFinalize::new(session.into(), how.reason, how.is_final, None);
-    let mut notices = finalize(services, occasion, &end, how.cap).await;
-    notices.retain(|_| how.notify);
+    let id = session.id.clone();
+    let key = session.key.clone();
+    let route = session.source.route();
+    let end = SessionFinalize::new(session.into(), teardown.reason, teardown.is_final, None);
+    let mut notices = finalize(services, occasion, &end, teardown.time_limit).await;
+    if !teardown.notify {
+        notices.clear();
+    }
     let mut sends = services.outbox().prepare(occasion, &route, notices).await;
-    sends.extend(
-        services
-            .webhooks()
-            .rows(occasion, GatewayEvent::Finalize(&end)),
-    );
-    let ending = how.is_final.then_some(Ending {
+    let event = GatewayEvent::Finalize(&end);
+    sends.extend(services.webhooks().rows(occasion, event));
+    let ending = teardown.is_final.then_some(Ending {
         key,
-        reason: how.reason,
+        reason: teardown.reason,
         next: None,
         only: Some(id),
     });
-    if services
-        .outbox()
-        .commit(Commit {
-            ending,
-            sends,
-            ..Commit::default()
-        })
-        .await?
-        && how.is_final
-    {
+    let commit = Commit {
+        ending,
+        sends,
+        ..Commit::default()
+    };
+    let is_applied = services.outbox().commit(commit).await?;
+    if is_applied && teardown.is_final {
         services.hooks.session_closed(occasion, &end);
     }
     Ok(())
@@ -267,23 +255,14 @@ async fn expire(
     idle_since: Millis,
 ) -> Result<(), StoreError> {
     // A turn may have come and gone since the session was seen idle.
-    match services
-        .store
-        .session(key)
-        .await?
-        .filter(|session| session.started && session.last_active <= idle_since)
+    if let Some(session) = services.store.session(key).await?
+        && session.started
+        && session.last_active <= idle_since
     {
-        Some(session) => {
-            tear_down(
-                services,
-                occasion,
-                session,
-                Teardown::on_expiry(&services.settings),
-            )
-            .await
-        }
-        None => Ok(()),
+        let teardown = Teardown::on_expiry(&services.settings);
+        tear_down(services, occasion, session, teardown).await?;
     }
+    Ok(())
 }
 
 /// For each idle session whose lane is free, a future that holds the lane and ends the session.
@@ -292,34 +271,33 @@ pub async fn expiries(
 ) -> Result<Vec<impl Future<Output = ()> + use<>>, StoreError> {
     let mut expiries = Vec::new();
     for profile in services.settings.all_profiles() {
-        let Some(idle) = profile.idle_expiry else {
+        let Some(idle_expiry) = profile.idle_expiry else {
             continue;
         };
-        let (scope, before) = (services.scope.clone(), Millis::now() - idle);
+        let scope = services.scope.clone();
+        let before = Millis::now() - idle_expiry;
         let idle = services
             .store
             .idle_sessions(
                 scope,
                 profile.name.to_string(),
                 before,
-                FINALIZED_AT_ONCE as u32,
+                FINALIZE_BATCH as u32,
             )
             .await?;
         let chat = |session: &SessionRecord| Chat::from(&session.source.route());
-        let own = HashSet::<_>::from_iter(
-            services
-                .store
-                .own_chats(idle.iter().map(chat).collect())
-                .await?,
-        );
-        for SessionRecord { key, .. } in idle
-            .into_iter()
-            .filter(|session| own.contains(&chat(session)))
-        {
+        let chats = idle.iter().map(chat).collect();
+        let own_chats: HashSet<_> = services.store.own_chats(chats).await?.into_iter().collect();
+        for session in idle {
+            if !own_chats.contains(&chat(&session)) {
+                continue;
+            }
+            let key = session.key;
             let Some(lane) = services.lanes.hold_if_idle(&key) else {
                 continue;
             };
-            let (services, occasion) = (services.clone(), Occasion::without_message(&profile.name));
+            let services = services.clone();
+            let occasion = Occasion::without_message(&profile.name);
             expiries.push(async move {
                 let _lane = lane;
                 if let Err(error) = expire(&services, &occasion, key, before).await {
@@ -331,65 +309,51 @@ pub async fn expiries(
     Ok(expiries)
 }
 
-/// Finalizes the sessions that were served lately and since `served_since`, with hooks that end by `deadline`. No turn is running.
+/// Finalizes the sessions that were active both recently and since `served_since`. Their hooks must
+/// end by `deadline`. Call it when no turn is running.
 pub async fn finalize_for_shutdown(
     services: &Services,
     served_since: Millis,
     deadline: Instant,
 ) -> Result<(), StoreError> {
-    // Leaving a console ends its conversation, however old. A gateway's conversations go on after the restart.
+    // Leaving a console ends its conversation, however old. A gateway's conversations go on after
+    // the restart.
     let is_final = services.scope != Scope::gateway();
     let since = if is_final {
         Millis(0)
     } else {
-        served_since.max(Millis::now() - SERVED_LATELY)
+        served_since.max(Millis::now() - RECENTLY_ACTIVE)
     };
-    let listens = |profile: &str| {
-        services
-            .hooks
-            .any(profile, |hooks| !hooks.on_session_finalize.is_empty())
-            || services.hooks.imports(profile, Point::SessionEnd)
-            || services
-                .hooks
-                .has_webhook(profile, names::ON_SESSION_FINALIZE)
-    };
-    if !is_final
-        && !services
-            .settings
-            .all_profiles()
-            .any(|profile| listens(&profile.name))
-    {
+    let has_hooks = |profile: &Profile| has_finalize_hooks(services, &profile.name);
+    if !is_final && !services.settings.all_profiles().any(has_hooks) {
         return Ok(());
     }
     let sessions = services
         .store
-        .active_sessions(services.scope.clone(), since, FINALIZED_AT_SHUTDOWN)
+        .active_sessions(services.scope.clone(), since, MAX_FINALIZED_AT_SHUTDOWN)
         .await?;
     let mut teardowns = iter(sessions)
         .map(|session| async move {
-            let occasion = Occasion::without_message(
-                &services.settings.profile(session.source.profile()).name,
-            );
-            let (notify, cap) = (
-                services.settings.notify_on_shutdown,
-                deadline - Instant::now(),
-            );
-            tear_down(
-                services,
-                &occasion,
-                session,
-                Teardown {
-                    reason: FinalizeReason::Shutdown,
-                    is_final,
-                    notify,
-                    cap,
-                },
-            )
-            .await
+            let profile = services.settings.profile(session.source.profile());
+            let occasion = Occasion::without_message(&profile.name);
+            let teardown = Teardown {
+                reason: FinalizeReason::Shutdown,
+                is_final,
+                notify: services.settings.notify_on_shutdown,
+                time_limit: deadline - Instant::now(),
+            };
+            tear_down(services, &occasion, session, teardown).await
         })
-        .buffer_unordered(FINALIZED_AT_ONCE);
+        .buffer_unordered(FINALIZE_BATCH);
     while let Some(result) = teardowns.next().await {
         result?;
     }
     Ok(())
+}
+
+fn has_finalize_hooks(services: &Services, profile: &str) -> bool {
+    let registry = &services.hooks;
+    registry.any(profile, |hooks| !hooks.on_session_finalize.is_empty())
+        || registry.imports(profile, Point::SessionEnd)
+        || registry.has_webhook(profile, names::ON_SESSION_FINALIZE)
 }

@@ -1,4 +1,4 @@
-//! How a message reads to the agent and in the transcript.
+//! Turns a message into the text that the agent reads and the transcript keeps.
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -11,10 +11,15 @@ const MAX_QUOTE_CHARS: usize = 2000;
 const MAX_NAME_CHARS: usize = 64;
 const MAX_TOPIC_CHARS: usize = 200;
 
+/// The message's text, after a line for its quote and for each attachment. In a shared session it
+/// begins with the sender's name.
 pub(crate) fn prompt(message: &MessageEvent, profile: &Profile) -> String {
-    let (source, mut lines) = (message.source(), Vec::new());
+    let source = message.source();
+    let mut lines = Vec::new();
     if let Some(quote) = message.quote() {
-        let author = quote.author().map_or_else(|| "a message".to_owned(), name);
+        let author = quote
+            .author()
+            .map_or_else(|| "a message".to_owned(), safe_name);
         lines.push(format!(
             "[Replying to {author}: \"{}\"]",
             excerpt(quote.text(), MAX_QUOTE_CHARS)
@@ -27,14 +32,14 @@ pub(crate) fn prompt(message: &MessageEvent, profile: &Profile) -> String {
         message
             .attachments()
             .iter()
-            .map(|attachment| attached(attachment, message, profile)),
+            .map(|attachment| describe_attachment(attachment, message, profile)),
     );
     let speaker = source
         .user_name()
         .or(source.user_id())
         .filter(|_| profile.key_rules.is_shared(source) && !message.is_internal());
     lines.push(match speaker {
-        Some(speaker) => format!("[{}] {}", name(speaker), message.text()),
+        Some(speaker) => format!("[{}] {}", safe_name(speaker), message.text()),
         None => message.text().to_owned(),
     });
     lines.join("\n")
@@ -57,7 +62,7 @@ pub(crate) fn context(message: &MessageEvent, timezone: &TimeZone) -> MessageCon
         chat: source
             .chat_name()
             .filter(|_| source.chat_type() != ChatType::Dm)
-            .map(name),
+            .map(safe_name),
         topic: source
             .chat_topic()
             .map(|topic| excerpt(topic, MAX_TOPIC_CHARS)),
@@ -72,15 +77,19 @@ pub(crate) fn context(message: &MessageEvent, timezone: &TimeZone) -> MessageCon
             .user_name()
             .or(source.user_id())
             .filter(|_| !message.is_internal())
-            .map(name),
+            .map(safe_name),
     }
 }
 
-fn attached(attachment: &Attachment, message: &MessageEvent, profile: &Profile) -> String {
-    let what = attachment.name().map_or_else(
-        || attachment.kind().to_owned(),
-        |name| format!("{} \"{name}\"", attachment.kind()),
-    );
+fn describe_attachment(
+    attachment: &Attachment,
+    message: &MessageEvent,
+    profile: &Profile,
+) -> String {
+    let what = match attachment.name() {
+        Some(name) => format!("{} \"{name}\"", attachment.kind()),
+        None => attachment.kind().to_owned(),
+    };
     match attachment.description() {
         Some(words) => format!("[Attached: {what}: {}]", excerpt(words, MAX_QUOTE_CHARS)),
         None if attachment.path().is_some() && profile.agent.reads(attachment) => {
@@ -92,6 +101,6 @@ fn attached(attachment: &Attachment, message: &MessageEvent, profile: &Profile) 
 }
 
 /// People choose their own names, so a name may not close its brackets or begin a line.
-fn name(chosen: &str) -> String {
+fn safe_name(chosen: &str) -> String {
     excerpt(&chosen.replace(['[', ']'], ""), MAX_NAME_CHARS)
 }

@@ -26,15 +26,16 @@ impl Recipient {
 #[strum(serialize_all = "snake_case")]
 pub enum Posted {
     Queued,
-    /// Its key has been used for that route.
+    /// Its key has already been used for that route.
     Duplicate,
-    /// Until a send hook that has failed works again.
+    /// It waits until a failed send hook works again.
     Held,
-    /// By a send hook.
+    /// A send hook has dropped it.
     Dropped,
 }
 
-/// Commits a reply that no message and no plugin has led to, under the send hooks of its chat's profile.
+/// Commits a reply that comes from neither a message nor a plugin. It passes the send hooks of its
+/// chat's profile. A repeated `key` sends nothing.
 pub async fn post_from_outside(
     services: &Services,
     to: &Recipient,
@@ -66,19 +67,21 @@ pub async fn post_from_outside(
         .outbox()
         .prepare(&occasion, route, vec![outgoing])
         .await;
-    let posted = match sends
-        .first()
-        .map(|send| send.parts.iter().any(|part| part.extras.held.is_some()))
-    {
-        None => return Ok(Posted::Dropped),
-        Some(true) => Posted::Held,
-        Some(false) => Posted::Queued,
+    let Some(send) = sends.first() else {
+        return Ok(Posted::Dropped);
     };
-    services.outbox().queue(sends).await.map(|()| posted)
+    let is_held = send.parts.iter().any(|part| part.extras.held.is_some());
+    services.outbox().queue(sends).await?;
+    Ok(if is_held {
+        Posted::Held
+    } else {
+        Posted::Queued
+    })
 }
 
-/// What `[[routes]]` may ask of a chat and a route does not hold: its server, its parent, and a DM's user. Also says
-/// whether those are known, as they are once someone has written there.
+/// Makes a source from a route, adding what `[[routes]]` can match on: the chat's server, its
+/// parent, and a DM's user. Also returns whether those are known, which they are once someone has
+/// written in the chat.
 async fn source_at(
     services: &Services,
     route: &Route,
@@ -97,9 +100,8 @@ async fn source_at(
     if let Some(parent) = known.parent_chat_id() {
         source = source.with_parent_chat(parent);
     }
-    if let Some(user) = known
-        .user_id()
-        .filter(|_| known.chat_type() == ChatType::Dm)
+    if known.chat_type() == ChatType::Dm
+        && let Some(user) = known.user_id()
     {
         source = source.with_user(user);
     }

@@ -5,7 +5,8 @@ use lanegate_store::StoreError;
 
 use crate::Services;
 
-/// The keys under which a pause holds for a source.
+/// The keys whose pause silences a source: its session, its chat or thread, and the chat around
+/// that thread.
 pub(crate) fn pause_keys(services: &Services, source: &SessionSource) -> Vec<SessionKey> {
     let mut keys = vec![
         services.router().session_key(source),

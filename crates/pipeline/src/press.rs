@@ -1,4 +1,4 @@
-//! What follows from a press that has passed Auth.
+//! Handles a button press that has passed Auth.
 
 use lanegate_core::{ButtonPress, Outcome, SendKind};
 use lanegate_hooks::{Occasion, OpenStep};
@@ -9,6 +9,7 @@ use crate::request::Authorized;
 use crate::{Notice, Response, Services};
 
 pub(crate) enum Press {
+    /// The press has been dealt with.
     Answered(Response),
     /// No hook takes the button, so this text goes on as the presser's message.
     Says(String),
@@ -20,34 +21,31 @@ pub(crate) async fn press(
     token: &str,
     step: &mut OpenStep,
 ) -> Result<Press, StoreError> {
-    let (job, message, store) = (
-        &presser.request.job,
-        &presser.request.message,
-        &services.store,
-    );
-    let (chat, token, id) = (
-        Chat::from(&message.route()),
-        token.to_lowercase(),
-        message.inbox_id(),
-    );
-    let tell = |outcome, kind, notice| {
+    let job = &presser.request.job;
+    let message = &presser.request.message;
+    let store = &services.store;
+    let chat = Chat::from(&message.route());
+    let token = token.to_lowercase();
+    let id = message.inbox_id();
+    let respond = |outcome, kind, notice| {
         Ok(Press::Answered(
             Response::new(outcome).saying(kind, services.settings.notices.say(notice, &[])),
         ))
     };
 
+    let pressed = persistently(|| store.press(chat.clone(), token.clone(), id)).await?;
     let Some(Pressed {
         button,
         profile,
         plugin,
         session_id,
-    }) = persistently(|| store.press(chat.clone(), token.clone(), id)).await?
+    }) = pressed
     else {
         step.end_with(
             "refused",
             "the button is used up, has expired, or belongs to another chat",
         );
-        return tell(Outcome::Refused, SendKind::Notice, Notice::ButtonGone);
+        return respond(Outcome::Refused, SendKind::Notice, Notice::ButtonGone);
     };
     step.end_with("pressed", excerpt(button.label(), 70));
     let Some(plugin) = plugin else {
@@ -68,11 +66,11 @@ pub(crate) async fn press(
     let press = ButtonPress::new(message.clone(), button.clone(), session, presser.is_admin);
     match services.hooks.press(&occasion, &plugin, &press).await {
         Ok(Some(replies)) => {
-            return Ok(Press::Answered(
-                replies
-                    .into_iter()
-                    .fold(Response::handled(), Response::with_reply),
-            ));
+            let mut response = Response::handled();
+            for reply in replies {
+                response = response.with_reply(reply);
+            }
+            return Ok(Press::Answered(response));
         }
         Ok(None) if services.hooks.is_loaded(&occasion.profile, &plugin) => {
             return Ok(Press::Says(button.value().to_owned()));
@@ -84,5 +82,5 @@ pub(crate) async fn press(
         Err(_) => {}
     }
     persistently(|| store.undo_press(token.clone(), id)).await?;
-    tell(Outcome::Failed, SendKind::Error, Notice::InternalError)
+    respond(Outcome::Failed, SendKind::Error, Notice::InternalError)
 }

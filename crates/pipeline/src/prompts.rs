@@ -1,4 +1,5 @@
-//! Approvals and questions that wait for a person. They live in memory, so a crash makes them void.
+//! Approvals and questions that wait for a person. They are kept only in memory, because their turn
+//! does not survive a crash either.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,7 +11,7 @@ use lanegate_util::Millis;
 use parking_lot::Mutex;
 use tokio::sync::{SetOnce, watch};
 
-/// Oldest first. There is at most one for each running turn and subagent.
+/// The open prompts, oldest first. There is at most one for each running turn and subagent.
 #[derive(Default)]
 pub struct Prompts(Mutex<Vec<Arc<Prompt>>>);
 
@@ -19,12 +20,13 @@ pub(crate) struct Prompt {
     pub(crate) kind: InputKind,
     /// The message whose turn is asking.
     pub(crate) asker: MessageEvent,
-    /// What two prompts that are the same have in common.
+    /// Equal for two prompts that ask the same thing, so that the person is asked only once.
     pub(crate) identity: String,
     pub(crate) choices: Vec<String>,
     pub(crate) state: Mutex<State>,
-    /// Answers and stops that have not acted yet, and whether each is plain words. Words after those are no answer.
-    pub(crate) on_their_way: watch::Sender<BTreeMap<InboxId, bool>>,
+    /// The answers and stops that have arrived but not yet acted, and whether each is typed text.
+    /// Text that arrives after a typed answer is an ordinary message.
+    pub(crate) in_flight: watch::Sender<BTreeMap<InboxId, bool>>,
     pub(crate) resolution: SetOnce<Resolution>,
 }
 
@@ -33,18 +35,40 @@ impl Prompt {
     pub(crate) fn is_requester(&self, source: &SessionSource) -> bool {
         source.user_id().is_some() && self.asker.source().user_id() == source.user_id()
     }
+
+    /// When the prompt was delivered, if it has been.
+    pub(crate) fn sent_at(&self) -> Option<Millis> {
+        self.state.lock().sent_at
+    }
+
+    pub(crate) fn has_typed_answer_in_flight(&self) -> bool {
+        self.in_flight.borrow().values().any(|is_typed| *is_typed)
+    }
+
+    /// The answer that the button with this token stands for.
+    pub(crate) fn button_answer(&self, token: &str) -> Option<UserAnswer> {
+        let state = self.state.lock();
+        let (_, answer) = state.buttons.iter().find(|(known, _)| known == token)?;
+        Some(answer.clone())
+    }
+
+    /// Ends the prompt. Returns false, and changes nothing, if it had already ended.
+    pub(crate) fn resolve(&self, resolution: Resolution) -> bool {
+        self.resolution.set(resolution).is_ok()
+    }
 }
 
 #[derive(Default)]
 pub(crate) struct State {
-    /// Its buttons' tokens, and what each says.
-    pub(crate) buttons: Vec<(String, Said)>,
+    /// Each button's token, and the answer that it stands for.
+    pub(crate) buttons: Vec<(String, UserAnswer)>,
     pub(crate) sent_at: Option<Millis>,
-    pub(crate) was_recalled: bool,
+    pub(crate) reminder_sent: bool,
 }
 
+/// How long an approval lasts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Reach {
+pub(crate) enum ApprovalScope {
     Once,
     Session,
     Always,
@@ -52,17 +76,18 @@ pub(crate) enum Reach {
 
 /// What a message or a press says to a prompt.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Said {
-    Approve(Reach),
+pub(crate) enum UserAnswer {
+    Approve(ApprovalScope),
     Deny(String),
     Words(String),
     NoSuchChoice,
 }
 
+/// How a prompt ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Resolution {
-    /// And by whom.
-    Approved(Reach, String),
+    /// The string names the person who approved.
+    Approved(ApprovalScope, String),
     Denied(String),
     Answered(String),
     TimedOut,
@@ -73,13 +98,13 @@ pub(crate) enum Resolution {
 }
 
 impl Resolution {
-    /// Hermes's word for it.
+    /// The name that hooks receive, which is the one that Hermes uses.
     pub(crate) fn name(&self, kind: InputKind) -> &'static str {
         let is_approval = kind == InputKind::Approval;
         match self {
-            Self::Approved(Reach::Once, _) => "once",
-            Self::Approved(Reach::Session, _) => "session",
-            Self::Approved(Reach::Always, _) => "always",
+            Self::Approved(ApprovalScope::Once, _) => "once",
+            Self::Approved(ApprovalScope::Session, _) => "session",
+            Self::Approved(ApprovalScope::Always, _) => "always",
             Self::Denied(_) => "deny",
             Self::Answered(_) => "submitted",
             Self::TimedOut if is_approval => "timeout",
@@ -101,11 +126,11 @@ impl Prompts {
         self.find(request_id).is_some()
     }
 
-    /// Whether a person can see one there.
+    /// Whether an open prompt has been delivered to this chat or thread.
     pub fn is_shown_at(&self, route: &Route) -> bool {
         self.open()
             .iter()
-            .any(|prompt| prompt.state.lock().sent_at.is_some() && prompt.asker.route() == *route)
+            .any(|prompt| prompt.sent_at().is_some() && prompt.asker.route() == *route)
     }
 
     /// The messages whose turns wait for a person who has been asked.
@@ -113,42 +138,43 @@ impl Prompts {
         let shown = self
             .open()
             .into_iter()
-            .filter(|prompt| prompt.state.lock().sent_at.is_some());
+            .filter(|prompt| prompt.sent_at().is_some());
         shown.map(|prompt| prompt.asker.inbox_id()).collect()
     }
 
     pub fn note_sent(&self, part: &PromptPart) {
-        if let Some(prompt) = self.find(&part.request_id).filter(|_| part.is_last) {
+        if let Some(prompt) = self.find(&part.request_id)
+            && part.is_last
+        {
             prompt.state.lock().sent_at = Some(Millis::now());
         }
     }
 
     pub fn note_undelivered(&self, part: &PromptPart) {
-        self.find(&part.request_id)
-            .into_iter()
-            .for_each(|prompt| drop(prompt.resolution.set(Resolution::Undelivered)));
-    }
-
-    /// For when the clock has been set back, or every answer would seem to come before its prompt.
-    pub fn rewind(&self, by: Duration) {
-        for prompt in self.open() {
-            prompt
-                .state
-                .lock()
-                .sent_at
-                .iter_mut()
-                .for_each(|at| *at = *at - by);
+        if let Some(prompt) = self.find(&part.request_id) {
+            prompt.resolve(Resolution::Undelivered);
         }
     }
 
-    /// For a console with nobody at it.
-    pub fn give_up(&self) {
-        self.open()
-            .iter()
-            .for_each(|prompt| drop(prompt.resolution.set(Resolution::Undelivered)));
+    /// Moves the delivery times back after the clock has been set back. Otherwise every answer
+    /// would seem to come before its prompt.
+    pub fn rewind(&self, by: Duration) {
+        for prompt in self.open() {
+            if let Some(at) = &mut prompt.state.lock().sent_at {
+                *at = *at - by;
+            }
+        }
     }
 
-    /// On a node, finds out which prompts have been delivered, by whichever node holds their account.
+    /// Ends every open prompt as undelivered, for a console that has no more input.
+    pub fn give_up(&self) {
+        for prompt in self.open() {
+            prompt.resolve(Resolution::Undelivered);
+        }
+    }
+
+    /// Reads from the store which prompts have been delivered, since another node may have sent
+    /// them. Does nothing unless this gateway is a node.
     pub async fn learn_deliveries(&self, store: &Store) -> Result<(), StoreError> {
         if store.node().is_none() {
             return Ok(());
@@ -156,8 +182,8 @@ impl Prompts {
         let unsent = self
             .open()
             .into_iter()
-            .filter(|prompt| prompt.state.lock().sent_at.is_none());
-        let askers = Vec::from_iter(unsent.map(|prompt| prompt.asker.inbox_id()));
+            .filter(|prompt| prompt.sent_at().is_none());
+        let askers: Vec<_> = unsent.map(|prompt| prompt.asker.inbox_id()).collect();
         if askers.is_empty() {
             return Ok(());
         }
@@ -166,7 +192,9 @@ impl Prompts {
                 continue;
             };
             match delivery {
-                PromptDelivery::Failed => drop(prompt.resolution.set(Resolution::Undelivered)),
+                PromptDelivery::Failed => {
+                    prompt.resolve(Resolution::Undelivered);
+                }
                 PromptDelivery::Sent(at) => {
                     prompt.state.lock().sent_at = Some(at);
                     store.note_asking(prompt.asker.inbox_id()).await?;
@@ -176,27 +204,33 @@ impl Prompts {
         Ok(())
     }
 
-    /// True once for each approval, when its requester says something else.
+    /// Whether the sender should be reminded of an approval that their turn is waiting for. Returns
+    /// true only once for each approval.
     pub(crate) fn is_reminder_due(&self, message: &MessageEvent) -> bool {
-        let is_ignored = |it: &&Arc<Prompt>| {
-            it.kind == InputKind::Approval
-                && it.asker.session_key() == message.session_key()
-                && it.is_requester(message.source())
-        };
-        self.open().iter().filter(is_ignored).any(|prompt| {
+        for prompt in self.open() {
+            let waits_for_sender = prompt.kind == InputKind::Approval
+                && prompt.asker.session_key() == message.session_key()
+                && prompt.is_requester(message.source());
+            if !waits_for_sender {
+                continue;
+            }
             let mut state = prompt.state.lock();
-            state.sent_at.is_some() && !std::mem::replace(&mut state.was_recalled, true)
-        })
+            if state.sent_at.is_some() && !state.reminder_sent {
+                state.reminder_sent = true;
+                return true;
+            }
+        }
+        false
     }
 
-    /// Adds a prompt, unless the same one is open already. Then it gives that one.
+    /// Adds a prompt. If an identical one is already open, returns that one instead.
     pub(crate) fn add(&self, prompt: &Arc<Prompt>) -> Option<Arc<Prompt>> {
         let mut all = self.0.lock();
-        let twin = all
+        let identical = all
             .iter()
             .find(|other| other.identity == prompt.identity && !other.resolution.initialized());
-        if let Some(twin) = twin {
-            return Some(twin.clone());
+        if let Some(identical) = identical {
+            return Some(identical.clone());
         }
         all.push(prompt.clone());
         None

@@ -1,4 +1,5 @@
-//! A message on its way. Each stage that vouches for it gives it a new type, so an unsafe order does not compile.
+//! The types of a message on its way through the stack. Each stage that checks it gives it a new
+//! type, so an unsafe order of stages does not compile.
 
 use std::sync::Arc;
 
@@ -11,9 +12,9 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::Services;
-use crate::answers::Attempt;
+use crate::answers::AnswerAttempt;
 use crate::invocation::is_stop;
-use crate::turn_log::Minutes;
+use crate::turn_log::TurnLog;
 
 /// A message from the inbox, with the config that it is to run under.
 pub struct Entering {
@@ -28,7 +29,8 @@ pub(crate) struct Traced {
     pub(crate) trace: Trace,
 }
 
-/// What stays the same for a message from Ticket on. Finish keeps it when the inner stages are cancelled.
+/// What stays the same for a message from Ticket on. Finish keeps it when the inner stages are
+/// cancelled.
 pub(crate) struct Job {
     pub(crate) services: Arc<Services>,
     /// As it arrived, before any rewrite.
@@ -37,12 +39,14 @@ pub(crate) struct Job {
     pub(crate) crash_record: CrashRecord,
     pub(crate) occasion: Occasion,
     pub(crate) place: Place,
-    /// A suspect's place in the line of suspects.
+    /// Set if the message is suspected of causing a crash. Such messages also wait for each other,
+    /// in a lane of their own.
     pub(crate) probation: Option<Place>,
-    /// Its place among its lane's reactions, edits and deletions, which wait for each other and not for turns.
+    /// Its place among its lane's reactions, edits and deletions, which wait for each other and not
+    /// for turns.
     pub(crate) among_changes: Option<Place>,
     /// Set if it answers a prompt, until Control has dealt with that.
-    pub(crate) answer: Mutex<Option<Attempt>>,
+    pub(crate) answer: Mutex<Option<AnswerAttempt>>,
     pub(crate) notes: Mutex<Notes>,
 }
 
@@ -53,12 +57,12 @@ pub(crate) struct Notes {
     pub(crate) session_id: Option<SessionId>,
     pub(crate) turn_start: Option<TurnStart>,
     pub(crate) merged: Vec<InboxId>,
-    /// Its session is the one that `/new` has made.
+    /// Its session was created by `/new`.
     pub(crate) follows_reset: bool,
     /// It wanted a tool with side effects, which a message from a restored backup does not get.
     pub(crate) is_cut_by_restore: bool,
-    pub(crate) minutes: Minutes,
-    /// By the model calls so far, for a turn that ends without an answer.
+    pub(crate) turn_log: TurnLog,
+    /// The tokens of the model calls so far, in case the turn ends without an answer.
     pub(crate) spent: lanegate_core::Usage,
 }
 
@@ -70,11 +74,12 @@ pub(crate) struct Verdicts {
 }
 
 impl Job {
+    /// Begins a line in the message's `lanegate why`.
     pub(crate) fn step(&self, stage: &str) -> OpenStep {
         self.occasion.trace.begin(stage)
     }
 
-    /// Verdicts that cannot be read are no loss: their hooks run again.
+    /// The stored verdicts. If they cannot be read, there are none, and their hooks run again.
     pub(crate) fn verdicts(&self) -> Verdicts {
         self.occasion
             .trace
@@ -99,7 +104,8 @@ pub struct Request {
 }
 
 impl Request {
-    /// A stop or an answer to a prompt. Nothing may hold it up, since what does may be waiting for it.
+    /// Whether this is a stop or an answer to a prompt. Nothing may delay such a message, because
+    /// the cause of the delay may itself be waiting for it.
     pub(crate) fn is_urgent(&self) -> bool {
         is_stop(&self.message) || self.job.answer.lock().is_some()
     }

@@ -25,7 +25,7 @@ pub struct Response {
 #[derive(Debug)]
 pub(crate) struct Rotation {
     pub(crate) ending: Ending,
-    /// Unless there was no session to end.
+    /// `None` if there was no session to end.
     pub(crate) closed: Option<SessionFinalize>,
     pub(crate) reset: SessionReset,
 }
@@ -36,7 +36,7 @@ impl Response {
         Self::new(Outcome::Handled)
     }
 
-    /// The layer turns the message away.
+    /// The layer refuses the message.
     pub fn refused() -> Self {
         Self::new(Outcome::Refused)
     }
@@ -85,12 +85,21 @@ impl Response {
         self.sending(Outgoing::new(kind, reply))
     }
 
+    pub(crate) fn with_optional_reply(self, reply: Option<impl Into<Reply>>) -> Self {
+        match reply {
+            Some(reply) => self.with_reply(reply),
+            None => self,
+        }
+    }
+
+    /// Adds an entry to the session's transcript.
     pub(crate) fn recording(mut self, entry: Entry) -> Self {
         self.entries.push(entry);
         self
     }
 }
 
+/// A failure of the gateway itself, or of a layer, while it handled a message.
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
     #[error(transparent)]

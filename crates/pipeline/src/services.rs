@@ -14,7 +14,8 @@ use tokio_util::sync::CancellationToken;
 use crate::prompts::Prompts;
 use crate::{Post, Settings};
 
-/// The gateway under one config. A message keeps the services that it began with, and a reload makes others.
+/// The gateway under one config. A message keeps the services that it began with, and a reload
+/// makes others.
 pub struct Services {
     pub settings: Settings,
     pub store: Store,
@@ -52,7 +53,7 @@ impl Services {
         }
     }
 
-    /// The same lanes, prompts and store under another config.
+    /// For a reload: makes services with the same lanes, prompts and store, but another config.
     pub fn succeeded_by(&self, settings: Settings, hooks: Arc<Registry>) -> Arc<Self> {
         let successor = Arc::new(Self {
             settings,
@@ -77,7 +78,8 @@ impl Services {
         }
     }
 
-    /// The rules that are in force now, so that a withdrawal reaches messages that are waiting.
+    /// The access rules of the latest config, so that removing someone also stops their waiting
+    /// messages.
     pub fn access(&self) -> AccessRules<'_> {
         AccessRules {
             settings: self.latest_settings(),
@@ -104,11 +106,15 @@ impl Services {
     }
 
     fn latest_settings(&self) -> &Settings {
-        let line = std::iter::successors(Some(self), |it| it.successor.get().map(Arc::as_ref));
-        &line.last().unwrap_or(self).settings
+        let mut latest = self;
+        while let Some(successor) = latest.successor.get() {
+            latest = successor;
+        }
+        &latest.settings
     }
 
-    /// Resolves when no message is left under these services, nor under earlier ones, since each holds its successor.
+    /// Resolves when no message uses these services any more. Earlier services keep their successor
+    /// alive, so by then those are unused too.
     pub fn unused(&self) -> impl Future<Output = ()> + use<> {
         self.unused.clone().cancelled_owned()
     }
@@ -117,7 +123,7 @@ impl Services {
         self.hooks.metrics()
     }
 
-    /// How many lanes hold a message, and the `limit` of them that have done so for longest.
+    /// Returns the number of busy lanes, and views of the `limit` lanes with the oldest messages.
     pub fn survey_lanes(&self, limit: usize) -> (usize, Vec<LaneView>) {
         self.lanes.survey(limit)
     }

@@ -1,10 +1,11 @@
-//! The answers by which an agent says that it has nothing to say. They are Hermes's, so prompts carry over.
+//! Recognizes the answers by which an agent says that it has nothing to say. Hermes uses the same
+//! ones, so its prompts work here too.
 
-/// These can be nothing else, in any letter case.
+/// These mean silence in any letter case.
 const MARKERS: [&str; 2] = ["[SILENT]", "NO_REPLY"];
-/// In another letter case these can be a real answer.
+/// These mean silence only in upper case. Otherwise they can be a real answer.
 const WORDS: [&str; 2] = ["SILENT", "NO REPLY"];
-/// Longer than any of them with its Markdown.
+/// Longer than any marker or word, even with Markdown around it.
 const MAX_BYTES: usize = 64;
 
 pub(crate) fn is_silence(text: &str) -> bool {
@@ -21,7 +22,7 @@ fn matches(text: &str, compare: fn(&str, &str) -> bool) -> bool {
     if text.len() > MAX_BYTES {
         return false;
     }
-    // Models dress the word in Markdown, quotation marks or a full stop.
+    // Models often add Markdown, quotation marks or a full stop.
     let bare = text.replace('\\', "");
     let bare = bare.trim_matches(|c: char| c.is_whitespace() || "*_~`\"'“”„«»「」.!。".contains(c));
     let upper = bare.to_uppercase();
@@ -34,7 +35,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_dressed_silence_word_is_silence_and_no_start_of_it_is_shown() {
+    fn a_formatted_silence_word_is_silence_and_no_start_of_it_is_shown() {
         for text in [
             "NO_REPLY",
             "**NO_REPLY**",

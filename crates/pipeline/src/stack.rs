@@ -1,3 +1,5 @@
+//! Puts the stages in order.
+
 use tower::ServiceBuilder;
 use tower::util::BoxCloneSyncService;
 
@@ -28,29 +30,32 @@ pub struct Slots {
     pub after_lane: Slot<Admitted>,
 }
 
-/// The way of a message, from the inbox to the agent. It outlasts reloads, and reads from `settings` only
-/// what takes a restart.
+/// Builds the stages that a message passes through, from the inbox to the agent. The stack is kept
+/// across reloads, so it reads only those `settings` that need a restart to change.
 pub fn stack(settings: &Settings, slots: Slots) -> Stack {
     let stack = ServiceBuilder::new()
         .layer(TraceLayer)
-        // Before anything is awaited, so that a slow hook on one message never lets the next overtake it.
+        // Before anything is awaited, so that a slow hook on one message never lets the next
+        // overtake it.
         .layer(TicketLayer)
-        // Outside Finish, so that an alert's hooks hear of the outcome that was committed.
+        // Outside Finish, so that an alert's hooks receive the outcome that was committed.
         .layer(Alerts.layer())
-        // Inside Ticket, so that the lane is held until the commit. Outside the rest, so that whatever ends them
-        // (a stop, a panic, a layer's timeout) still gets an outcome.
+        // Inside Ticket, so that the lane is held until the commit. Outside the rest, so that
+        // whatever ends them (a stop, a panic, a layer's timeout) still gets an outcome.
         .layer(Finish.layer())
         // Before any hook, because a hook may be what crashed the process.
         .layer(Replay.layer())
         .layer(Changes.layer())
-        // Before Auth and Control, so that hooks see strangers, commands and mid-turn messages alike.
+        // Before Auth and Control, so that hooks see strangers, commands and mid-turn messages
+        // alike.
         .layer(PreDispatch::new().layer())
         .layer(slots.after_pre_dispatch)
         .layer(Auth::default().layer())
         // Before Lane, so that a command never waits for the turn that it is meant to stop.
         .layer(Control.layer())
         .layer(Lane.layer())
-        // After Auth, so that no stranger's file is fetched. Inside the lane, so that a download keeps its place.
+        // After Auth, so that no stranger's file is fetched. Inside the lane, so that a download
+        // keeps its place.
         .layer(Media::new(settings).layer())
         .layer(slots.after_lane)
         .layer(Admission.layer())

@@ -1,4 +1,5 @@
-//! The tower plumbing of a stage whose work is all inside the message's own future, written once.
+//! One `Layer` and `Service` implementation for all the stages that do their work inside the
+//! message's own future.
 
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -52,7 +53,8 @@ impl<T, S> Layer<S> for StageLayer<T> {
     }
 }
 
-/// Each call clones the rest of the stack, so that must cost one count and not one for each stage.
+/// A stage and the rest of the stack. Each call clones the rest, so one `Arc` holds both, and a
+/// clone costs the same however many stages follow.
 pub(crate) struct Staged<T, S>(Arc<(Arc<T>, S)>);
 
 impl<T, S> Clone for Staged<T, S> {
@@ -66,8 +68,8 @@ impl<T: Stage, S: Next<T::Out>> Service<T::In> for Staged<T, S> {
     type Error = Fault;
     type Future = BoxFuture<'static, Decision>;
 
-    /// Readiness cannot see the request, so it would let one lane hold up all. [`Next`] readies the inner
-    /// service inside the future instead.
+    /// Readiness cannot see the request, so it would let one lane hold up all. [`Next`] readies the
+    /// inner service inside the future instead.
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Fault>> {
         Poll::Ready(Ok(()))
     }

@@ -1,4 +1,4 @@
-//! Real services around one stage at a time.
+//! A fixture with real services, for testing one stage at a time.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,16 +19,16 @@ use crate::*;
 
 pub(crate) const USER: &str = "user";
 
-pub(crate) struct Bench {
+pub(crate) struct Fixture {
     pub(crate) services: Arc<Services>,
     /// Futures that keep their tickets.
     held: Mutex<Vec<BoxFuture<'static, Decision>>>,
     _home: TempDir,
 }
 
-struct Nowhere;
+struct NoDelivery;
 
-impl Post for Nowhere {
+impl Post for NoDelivery {
     fn adapter(&self, _: &Account) -> Option<&dyn Adapter> {
         None
     }
@@ -44,11 +44,11 @@ impl Post for Nowhere {
     }
 }
 
-/// Repeats its prompt, or hangs when told to.
-struct Parrot;
+/// Repeats its prompt, or never answers if the prompt is "hang".
+struct EchoAgent;
 
 #[async_trait]
-impl Agent for Parrot {
+impl Agent for EchoAgent {
     async fn respond(&self, turn: Turn) -> Result<Answer, AgentError> {
         if turn.prompt() == "hang" {
             std::future::pending::<()>().await;
@@ -73,17 +73,14 @@ pub(crate) fn echo<R: Send + 'static>(text: fn(&R) -> String) -> impl Next<R> {
 /// An outcome, and each text that goes with it.
 pub(crate) fn said(decision: Decision) -> (Outcome, Vec<String>) {
     let response = decision.unwrap();
-    (
-        response.outcome,
-        response
-            .sends
-            .iter()
-            .map(|send| send.reply.text().to_owned())
-            .collect(),
-    )
+    let texts = response
+        .sends
+        .iter()
+        .map(|send| send.reply.text().to_owned());
+    (response.outcome, texts.collect())
 }
 
-impl Bench {
+impl Fixture {
     pub(crate) fn new() -> Self {
         Self::with(|_| {}, |_| {})
     }
@@ -102,7 +99,7 @@ impl Bench {
             routes: Vec::new(),
             default_profile: Profile {
                 name: "default".into(),
-                agent: Arc::new(Parrot),
+                agent: Arc::new(EchoAgent),
                 turn_timeout: Duration::from_secs(60),
                 history_chars: 1000,
                 compresses: false,
@@ -148,7 +145,7 @@ impl Bench {
             Store::open(home.path()).unwrap(),
             hooks,
             Scope::gateway(),
-            Arc::new(Nowhere),
+            Arc::new(NoDelivery),
         );
         Self {
             services: Arc::new(services),
@@ -159,24 +156,14 @@ impl Bench {
 
     pub(crate) async fn accept(&self, message: Inbound) -> Pending {
         let message = message.with_dedupe_key(rand::random::<u64>().to_string());
-        let (store, arrivals) = (
-            &self.services.store,
-            vec![arrival(&self.services, message, false)],
-        );
-        store
-            .accept(Intake {
-                arrivals,
-                ..Intake::new(Platform::TELEGRAM.into())
-            })
-            .await
-            .unwrap();
-        store
-            .feed(Scope::gateway())
-            .next(1000)
-            .await
-            .unwrap()
-            .pop()
-            .unwrap()
+        let store = &self.services.store;
+        let intake = Intake {
+            arrivals: vec![arrival(&self.services, message, false)],
+            ..Intake::new(Platform::TELEGRAM.into())
+        };
+        store.accept(intake).await.unwrap();
+        let mut pending = store.feed(Scope::gateway()).next(1000).await.unwrap();
+        pending.pop().unwrap()
     }
 
     pub(crate) async fn pending(&self, text: &str) -> Pending {
@@ -185,9 +172,9 @@ impl Bench {
 
     /// The request that Ticket makes. It keeps its place until [`release`](Self::release).
     pub(crate) fn ticketed(&self, pending: Pending) -> Request {
-        let mut made = None;
+        let mut captured = None;
         let inner = service_fn(|request| {
-            made = Some(request);
+            captured = Some(request);
             std::future::pending::<Decision>()
         });
         let held = TicketLayer.layer(inner).call(Traced {
@@ -196,7 +183,7 @@ impl Bench {
             trace: Trace::unrecorded(),
         });
         self.held.lock().push(held);
-        made.unwrap()
+        captured.unwrap()
     }
 
     /// Drops the oldest ticket.

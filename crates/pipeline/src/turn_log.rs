@@ -2,30 +2,36 @@
 
 use lanegate_core::{Entry, Role};
 
-/// Of a turn's latest tool calls.
+/// How many of its latest tool calls a turn remembers.
 const MAX_CALLS: usize = 30;
 
+/// What has been said and done in a turn so far.
 #[derive(Clone, Default)]
-pub(crate) struct Minutes {
+pub(crate) struct TurnLog {
     /// The prompt, steered text, and questions with their answers.
-    pub(crate) said: Vec<Entry>,
+    pub(crate) entries: Vec<Entry>,
     calls: Vec<String>,
 }
 
-impl Minutes {
+impl TurnLog {
     pub(crate) fn note_call(&mut self, summary: String) {
         self.calls.push(summary);
-        self.calls
-            .drain(..self.calls.len().saturating_sub(MAX_CALLS));
+        if self.calls.len() > MAX_CALLS {
+            self.calls.remove(0);
+        }
     }
 
-    /// A turn that ends without an answer is forgotten, unless it has used tools: the next one must know of those.
-    pub(crate) fn of_cut_turn(mut self) -> Option<Vec<Entry>> {
-        let calls = Some(self.calls.join("\n- ")).filter(|calls| !calls.is_empty())?;
+    /// What the transcript keeps if the turn ends without an answer. That is nothing, unless the
+    /// turn has used tools, which the next turn must know about.
+    pub(crate) fn into_unanswered_entries(mut self) -> Option<Vec<Entry>> {
+        let calls = self.calls.join("\n- ");
+        if calls.is_empty() {
+            return None;
+        }
         let memo = format!(
             "[This turn ended without an answer. It had begun these tool calls:\n- {calls}]"
         );
-        self.said.push(Entry::new(Role::Assistant, memo));
-        Some(self.said)
+        self.entries.push(Entry::new(Role::Assistant, memo));
+        Some(self.entries)
     }
 }

@@ -16,7 +16,7 @@ pub enum Grant {
     AllowChats,
     AllowAll,
     Pairing,
-    /// The config names the chat for an alert source.
+    /// The message is an alert, and the config names this chat for its source.
     Alerts,
 }
 
@@ -28,6 +28,7 @@ pub struct AccessRules<'a> {
 }
 
 impl AccessRules<'_> {
+    /// Whether the sender is an admin, a user, or not let in.
     pub async fn level(&self, source: &SessionSource) -> Result<Access, StoreError> {
         Ok(match self.grant(source).await? {
             Some(Grant::Admins) => Access::Admin,
@@ -36,6 +37,7 @@ impl AccessRules<'_> {
         })
     }
 
+    /// Like [`grant`](Self::grant), but an alert is always let in.
     pub async fn grant_for(&self, message: &MessageEvent) -> Result<Option<Grant>, StoreError> {
         match message.alert() {
             Some(_) => Ok(Some(Grant::Alerts)),
@@ -43,34 +45,39 @@ impl AccessRules<'_> {
         }
     }
 
+    /// Returns the first rule that lets the sender in, if any does.
     pub async fn grant(&self, source: &SessionSource) -> Result<Option<Grant>, StoreError> {
         let policy = self.settings.policy(source.account());
         let lists_user = |users: &IdSet| source.user_id().is_some_and(|user| users.contains(user));
-        Ok(if lists_user(&policy.admins) {
-            Some(Grant::Admins)
-        } else if lists_user(&policy.allow_users) {
-            Some(Grant::AllowUsers)
-        } else if source
-            .roles()
-            .iter()
-            .any(|role| policy.allow_roles.contains(role))
+        if lists_user(&policy.admins) {
+            return Ok(Some(Grant::Admins));
+        }
+        if lists_user(&policy.allow_users) {
+            return Ok(Some(Grant::AllowUsers));
+        }
+        let roles = source.roles();
+        if roles.iter().any(|role| policy.allow_roles.contains(role)) {
+            return Ok(Some(Grant::AllowRoles));
+        }
+        if self.moves.lists_chat(&policy.allow_chats, source) {
+            return Ok(Some(Grant::AllowChats));
+        }
+        if policy.allow_all {
+            return Ok(Some(Grant::AllowAll));
+        }
+        if source.chat_type() == ChatType::Dm
+            && let Some(user) = source.user_id()
         {
-            Some(Grant::AllowRoles)
-        } else if self.moves.lists_chat(&policy.allow_chats, source) {
-            Some(Grant::AllowChats)
-        } else if policy.allow_all {
-            Some(Grant::AllowAll)
-        } else if let (ChatType::Dm, Some(user)) = (source.chat_type(), source.user_id()) {
-            self.store
-                .is_paired(source.account().clone(), user.to_owned())
-                .await?
-                .then_some(Grant::Pairing)
-        } else {
-            None
-        })
+            let account = source.account().clone();
+            if self.store.is_paired(account, user.to_owned()).await? {
+                return Ok(Some(Grant::Pairing));
+            }
+        }
+        Ok(None)
     }
 
-    /// Whether the sender may approve their own tool calls. Someone who is let in only as one of everybody may not.
+    /// Whether the sender may approve their own tool calls. Someone who is let in only by `*` or
+    /// `allow_all` may not.
     pub fn may_approve(&self, source: &SessionSource, grant: Option<Grant>) -> bool {
         let policy = self.settings.policy(source.account());
         match grant {

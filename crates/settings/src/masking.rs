@@ -26,7 +26,7 @@ impl Settings {
             .collect()
     }
 
-    /// With its buttons' labels and its files' names.
+    /// Masks the reply's text, its buttons' labels and its files' names.
     pub fn masked_reply(&self, reply: Reply) -> Reply {
         reply.edit_texts(|text| match self.secrets.redact(text) {
             Cow::Owned(masked) => Some(masked),
@@ -34,7 +34,7 @@ impl Settings {
         })
     }
 
-    /// One question to a profile's agent, outside any conversation.
+    /// Asks a profile's agent one question, outside any conversation, with secrets masked.
     pub async fn ask_model(
         &self,
         profile: &Profile,

@@ -6,7 +6,7 @@ use lanegate_store::ChatMove;
 
 use crate::IdSet;
 
-/// The old and new ids of moved chats. Whatever compares chat ids asks here.
+/// The old and new ids of moved chats. All code that compares chat ids goes through this.
 #[derive(Default)]
 pub struct Moves {
     former: DashMap<(Account, String), String>,
@@ -25,7 +25,8 @@ impl Moves {
         );
     }
 
-    /// A chat keeps the keys of its first id, so a move carries its sessions, lanes and pauses along.
+    /// Returns the source's session key under `rules`. A chat keeps the keys of its first id, so
+    /// its sessions, lanes and pauses survive a move.
     pub fn key_under(&self, source: &SessionSource, rules: KeyRules) -> SessionKey {
         let former = self
             .former
@@ -36,7 +37,8 @@ impl Moves {
         )
     }
 
-    /// Whether any of a chat's names matches: its id, its parent's, or its id before or after a move.
+    /// Whether any of a chat's names matches: its id, its parent's, or its id before or after a
+    /// move.
     pub(crate) fn is_known_as(
         &self,
         source: &SessionSource,
@@ -50,6 +52,7 @@ impl Moves {
                 .any(|ids| ids.get(&chat).is_some_and(|id| matches(&id)))
     }
 
+    /// Whether `chats` includes the source's chat, under any of its ids.
     pub fn lists_chat(&self, chats: &IdSet, source: &SessionSource) -> bool {
         // `*` means every group. It must not open DMs to strangers.
         if source.chat_type() == ChatType::Dm {

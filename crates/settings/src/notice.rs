@@ -6,7 +6,8 @@ use std::fmt::Display;
 use lanegate_core::Reply;
 use strum::{EnumString, IntoStaticStr, VariantArray, VariantNames};
 
-/// A variant's name, in snake case, is its key under `[notices.text]`.
+/// A message from the gateway itself. A variant's name, in snake case, is its key under
+/// `[notices.text]`.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, Hash, EnumString, IntoStaticStr, VariantArray, VariantNames,
 )]
@@ -107,21 +108,25 @@ pub enum Notice {
 }
 
 impl Notice {
+    /// The text that is used unless the config replaces it.
     pub fn default_text(self) -> &'static str {
         match self {
             Self::QueueFull => "Too many messages are waiting. Try again shortly.",
             Self::TooOld => {
-                "I was away for over a day, and have skipped older messages. Please send them again."
+                "I was away for over a day, and have skipped older messages. Please send them \
+                 again."
             }
             Self::Paused => "I am paused for now. Please try again later.",
             Self::GuardFailed => {
                 "A required check is not working, so I cannot take this message. Try again later."
             }
             Self::Interrupted => {
-                "That interrupted my answer to your earlier message. Ask again if you still need it."
+                "That interrupted my answer to your earlier message. Ask again if you still need \
+                 it."
             }
             Self::CutByRestart => {
-                "A restart cut my work on your message. Part of it may be done; please check."
+                "A restart interrupted my work on your message. Part of it may be done; please \
+                 check."
             }
             Self::SetAside => "I could not process your message, and have set it aside.",
             Self::InternalError => "Something went wrong on my side. Please try again.",
@@ -143,7 +148,8 @@ impl Notice {
                 "My account at the model's provider is out of credit. The owner needs to add some."
             }
             Self::ModelContextFull => {
-                "That is more than the model can read at once. Try a shorter message or a smaller task."
+                "That is more than the model can read at once. Try a shorter message or a smaller \
+                 task."
             }
             Self::ModelRefusedTools => {
                 "The model does not accept my tools. The owner needs to run: lanegate doctor"
@@ -165,12 +171,15 @@ impl Notice {
                 "I don't know you yet. Give this pairing code to my owner within an hour: {code}"
             }
             Self::HomePairingRequest => {
-                "{name} (id {user}) asks to pair. To let them in: lanegate pairing approve {platform} {request}"
+                "{name} (id {user}) asks to pair. To let them in: lanegate pairing approve \
+                 {platform} {request}"
             }
             Self::HomeHookFailed => {
                 "The {hook} hook of {plugin} failed ({fault}). See: lanegate why"
             }
-            Self::UnknownCommand => "There is no /{command} command. /help lists those there are.",
+            Self::UnknownCommand => {
+                "There is no /{command} command. Use /help to list the commands."
+            }
             Self::CommandForbidden => "Only an admin may use /{command}.",
             Self::CommandBlocked => "/{command} is not available right now.",
             Self::CommandFailed => "/{command} failed. Please try again.",
@@ -179,7 +188,8 @@ impl Notice {
             Self::StoppedWaiting => "Waiting messages dropped: {count}.",
             Self::NotYourQuestion => "That question is for the person who was asked.",
             Self::ApprovalNotShown => {
-                "I did not use {tool}: part of the call would be hidden from you, so I cannot ask for approval."
+                "I did not use {tool}: part of the call would be hidden from you, so I cannot ask \
+                 for approval."
             }
             Self::StoppedWorkOf => "That ended the work for: {names}.",
             Self::AlertIsForAdmins => {
@@ -193,7 +203,7 @@ impl Notice {
             Self::PausedHere => "I will listen here, but not answer. /pause here off resumes.",
             Self::Resumed => "Resumed.",
             Self::PauseUsage => {
-                "Use /pause or /pause here, followed by nothing, a time such as 2h, or off."
+                "Use /pause or /pause here, alone or followed by off or a time such as 2h."
             }
             Self::Status => {
                 "Session: {session}\nAgent: {agent}\nTurns: {turns}\nTokens: {tokens}\nNow: {state}"
@@ -215,10 +225,12 @@ impl Notice {
             Self::HelpPause => "Pause everywhere, or /pause here; add off to resume",
             Self::HelpHelp => "List the commands",
             Self::StepLimit => {
-                "I was still at work when my steps ran out. Part of it may be done; please check."
+                "I had not finished when my steps ran out. Part of the work may be done; please \
+                 check."
             }
             Self::ApprovalRequest => {
-                "May I use {tool}?\n\n{action}\n\n{reason}Answer !approve, !approve session or !deny."
+                "May I use {tool}?\n\n{action}\n\n{reason}Answer !approve, !approve session or \
+                 !deny."
             }
             Self::ApproveOnce => "Approve once",
             Self::ApproveSession => "Approve for this session",
@@ -226,7 +238,9 @@ impl Notice {
             Self::Deny => "Deny",
             Self::Approved => "Approved.",
             Self::Denied => "Denied.",
-            Self::NobodyAnswered => "Nobody answered in time, so I go on without.",
+            Self::NobodyAnswered => {
+                "Nobody answered in time, so I will continue without an answer."
+            }
             Self::NothingToApprove => "Nothing is waiting for an approval here.",
             Self::PromptBlocked => "A hook has blocked this message. {reason}",
             Self::TurnHalted => "A hook has stopped me. {reason}",
@@ -234,10 +248,11 @@ impl Notice {
                 "I am still waiting for !approve or !deny. Your message comes after that."
             }
             Self::MayNotAnswer => {
-                "That is not yours to answer. It takes an admin, or a listed user who asked for it."
+                "You may not answer this. Only an admin, or the listed user who made the request, \
+                 may answer."
             }
             Self::AlwaysIsForAdmins => "Only an admin may approve for always.",
-            Self::ApproveUsage => "Use /approve, followed by nothing, all, session or always.",
+            Self::ApproveUsage => "Use /approve, alone or followed by all, session or always.",
             Self::NoSuchChoice => "Answer with a number from 1 to {count}, or in words.",
             Self::Compressed => "I have summarized this conversation. Its full transcript is kept.",
             Self::NothingToCompress => "There is nothing to summarize.",
@@ -268,7 +283,7 @@ impl Notice {
     }
 }
 
-/// The owner's rewordings. A blank one silences its notice.
+/// The texts that the config gives in place of the defaults. A blank text turns its notice off.
 #[derive(Clone, Debug, Default)]
 pub struct Notices(pub HashMap<Notice, String>);
 
@@ -284,18 +299,20 @@ impl Notices {
         let mut pieces = self.text(notice).split('{');
         let mut text = pieces.next().unwrap_or_default().to_owned();
         for piece in pieces {
-            let filled = piece.split_once('}').and_then(|(name, rest)| {
-                values
-                    .iter()
-                    .find(|(known, _)| *known == name)
-                    .map(|(_, value)| format!("{value}{rest}"))
-            });
-            text += &filled.unwrap_or_else(|| format!("{{{piece}"));
+            let placeholder = piece.split_once('}');
+            if let Some((name, rest)) = placeholder
+                && let Some((_, value)) = values.iter().find(|(known, _)| *known == name)
+            {
+                text += &format!("{value}{rest}");
+            } else {
+                text.push('{');
+                text += piece;
+            }
         }
         text
     }
 
-    /// Notices are plain text, because users' words appear in them.
+    /// Makes a reply from a notice. It is plain text, because people's words can appear in it.
     pub fn say(&self, notice: Notice, values: &[(&str, &dyn Display)]) -> Reply {
         let reply = Reply::plain(self.fill(notice, values));
         let quotes_others = matches!(

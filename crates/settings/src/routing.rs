@@ -13,33 +13,30 @@ pub struct Router<'a> {
 }
 
 impl<'a> Router<'a> {
+    /// The profile of the most specific route that matches, or else the default profile.
     pub fn profile(&self, source: &SessionSource) -> &'a Profile {
-        // Of equals `max_by_key` takes the last, and the first in the file should win.
+        // Among equals, `max_by_key` takes the last, but the first in the file should win.
         let rules = self
             .settings
             .routes
             .iter()
             .rev()
-            .filter(|rule| self.follows(rule, source));
-        self.settings.profile(
-            rules
-                .max_by_key(|rule| specificity(rule))
-                .map_or(DEFAULT_PROFILE, |rule| &rule.profile),
-        )
+            .filter(|rule| self.rule_matches(rule, source));
+        let best = rules.max_by_key(|rule| specificity(rule));
+        let name = best.map_or(DEFAULT_PROFILE, |rule| &rule.profile);
+        self.settings.profile(name)
     }
 
-    /// For a chat whose server is not known: the profile that each server of the routes would give it.
+    /// The profiles that a chat could have when its server is not known: one for each server that
+    /// the routes name.
     pub fn possible_profiles(&self, source: &SessionSource) -> Vec<String> {
-        let servers = self
-            .settings
-            .routes
-            .iter()
-            .filter_map(|rule| rule.guild_id.as_deref());
-        let mut profiles = Vec::from_iter(servers.map(|server| {
-            self.profile(&source.clone().with_scope(server))
-                .name
-                .to_string()
-        }));
+        let mut profiles = Vec::new();
+        for rule in &self.settings.routes {
+            if let Some(server) = rule.guild_id.as_deref() {
+                let in_server = source.clone().with_scope(server);
+                profiles.push(self.profile(&in_server).name.to_string());
+            }
+        }
         profiles.sort();
         profiles.dedup();
         profiles
@@ -59,25 +56,22 @@ impl<'a> Router<'a> {
             .key_under(source, KeyRules::default().group_sessions_per_user(false))
     }
 
-    /// The same for the chat around a thread.
+    /// Like [`chat_key`](Self::chat_key), but for the chat that contains a thread.
     pub fn outer_key(&self, source: &SessionSource) -> SessionKey {
         let chat_type = if source.chat_type() == ChatType::Thread {
             ChatType::Group
         } else {
             source.chat_type()
         };
-        let chat = SessionSource::new(
+        let mut chat = SessionSource::new(
             source.account().clone(),
             chat_type,
             source.parent_chat_id().unwrap_or(source.chat_id()),
         );
-        self.chat_key(
-            &source
-                .scope_id()
-                .into_iter()
-                .fold(chat, SessionSource::with_scope)
-                .with_profile(source.profile()),
-        )
+        if let Some(scope) = source.scope_id() {
+            chat = chat.with_scope(scope);
+        }
+        self.chat_key(&chat.with_profile(source.profile()))
     }
 
     /// Whether the bot takes part in the chat at all.
@@ -89,7 +83,7 @@ impl<'a> Router<'a> {
             || (is_included && !self.moves.lists_chat(&policy.ignore_chats, source))
     }
 
-    fn follows(&self, rule: &RouteRule, source: &SessionSource) -> bool {
+    fn rule_matches(&self, rule: &RouteRule, source: &SessionSource) -> bool {
         let fits = |wanted: &Option<String>, actual: Option<&str>| {
             wanted.is_none() || wanted.as_deref() == actual
         };
@@ -105,7 +99,7 @@ impl<'a> Router<'a> {
     }
 }
 
-/// Each field outweighs all those after it.
+/// Ranks a rule by the fields that it sets. Each field outweighs all those after it.
 fn specificity(rule: &RouteRule) -> [bool; 5] {
     [
         &rule.user_id,
@@ -117,7 +111,8 @@ fn specificity(rule: &RouteRule) -> [bool; 5] {
     .map(Option::is_some)
 }
 
-/// Whether a message stands in its chat itself. On Slack such a one has a thread of its own.
+/// Whether a message is in the chat itself, and not inside a thread. On Slack, such a message has
+/// its own id as its thread id.
 pub fn is_top_level(source: &SessionSource) -> bool {
     source.chat_type() != ChatType::Thread
         && (source.thread_id().is_none() || source.thread_id() == source.message_id())

@@ -14,6 +14,7 @@ use strum::{EnumString, VariantNames};
 
 use crate::Notices;
 
+/// Everything from the config that decides what happens to a message.
 pub struct Settings {
     pub policies: HashMap<Account, Policy>,
     pub routes: Vec<RouteRule>,
@@ -28,10 +29,11 @@ pub struct Settings {
     pub timezone: TimeZone,
 }
 
+/// Where received files are kept, and how large a file may be.
 #[derive(Clone)]
 pub struct MediaSettings {
     pub folder: PathBuf,
-    /// For one file, in either direction.
+    /// The size limit of one file, received or sent.
     pub max_mib: usize,
     pub keep: Duration,
 }
@@ -43,30 +45,33 @@ impl MediaSettings {
 }
 
 impl Settings {
-    /// An account with no policy admits nobody.
+    /// Returns the account's policy. An account that has none admits nobody.
     pub fn policy(&self, account: &Account) -> &Policy {
         static CLOSED: LazyLock<Policy> = LazyLock::new(Policy::closed);
         self.policies.get(account).unwrap_or(&CLOSED)
     }
 
-    /// A stored message may name a profile that the config has since lost. It gets the default one.
+    /// Returns the named profile, or else the default one, since a stored message may name a
+    /// profile that has been removed from the config.
     pub fn profile(&self, name: &str) -> &Profile {
         self.profiles.get(name).unwrap_or(&self.default_profile)
     }
 
-    /// Several bots may share one home chat, which should hear a thing once, and from the first of them.
+    /// The home chats, each listed once. If several bots share one, the first account in sort order
+    /// sends to it.
     pub fn homes(&self) -> Vec<&Route> {
         let mut homes: Vec<_> = self
             .policies
             .values()
             .filter_map(|policy| policy.home.as_ref())
             .collect();
-        homes.sort_by(|a, b| b.account().cmp(a.account()));
-        let homes: BTreeMap<_, _> = homes
-            .into_iter()
-            .map(|home| ((home.account().platform(), home.chat_id()), home))
-            .collect();
-        homes.into_values().collect()
+        homes.sort_by(|a, b| a.account().cmp(b.account()));
+        let mut by_chat = BTreeMap::new();
+        for home in homes {
+            let chat = (home.account().platform(), home.chat_id());
+            by_chat.entry(chat).or_insert(home);
+        }
+        by_chat.into_values().collect()
     }
 
     pub fn all_profiles(&self) -> impl Iterator<Item = &Profile> {
@@ -74,6 +79,7 @@ impl Settings {
     }
 }
 
+/// An agent, and the rules for the sessions that it serves.
 pub struct Profile {
     pub name: Arc<str>,
     pub agent: Arc<dyn Agent>,
@@ -121,9 +127,11 @@ impl Policy {
         }
     }
 
+    /// Whether `allow_bots` lets in a message that a bot has sent.
     pub fn admits_bot(&self, source: &SessionSource, addressee: Addressee) -> bool {
-        let names_us = addressee == Addressee::Bot || source.chat_type() == ChatType::Dm;
-        self.allow_bots == AllowBots::All || (self.allow_bots == AllowBots::Mentions && names_us)
+        let is_addressed = addressee == Addressee::Bot || source.chat_type() == ChatType::Dm;
+        self.allow_bots == AllowBots::All
+            || (self.allow_bots == AllowBots::Mentions && is_addressed)
     }
 }
 
@@ -150,7 +158,7 @@ impl Default for Policy {
     }
 }
 
-/// Ids or names, of which `*` stands for all.
+/// A set of ids or names, in which `*` matches everything.
 #[derive(Clone, Debug, Default)]
 pub struct IdSet(HashSet<String>);
 
@@ -163,6 +171,7 @@ impl IdSet {
         self.names(id) || self.names("*")
     }
 
+    /// Whether `id` itself is listed, and not only matched by `*`.
     pub(crate) fn names(&self, id: &str) -> bool {
         self.0.contains(id)
     }
@@ -190,6 +199,7 @@ pub struct RouteRule {
     pub profile: String,
 }
 
+/// What happens to a message that arrives during its session's turn.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, EnumString, VariantNames)]
 #[strum(serialize_all = "snake_case")]
 pub enum Busy {
@@ -200,6 +210,7 @@ pub enum Busy {
     Steer,
 }
 
+/// Who decides on a tool call that needs approval: a person, a model first, or nobody.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, EnumString, VariantNames)]
 #[strum(serialize_all = "snake_case")]
 pub enum ApprovalMode {
@@ -209,6 +220,7 @@ pub enum ApprovalMode {
     Off,
 }
 
+/// What happens to a direct message from a stranger.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, VariantNames)]
 #[strum(serialize_all = "snake_case")]
 pub enum UnknownDm {
@@ -216,6 +228,7 @@ pub enum UnknownDm {
     Ignore,
 }
 
+/// Which messages from other bots are let in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, VariantNames)]
 #[strum(serialize_all = "snake_case")]
 pub enum AllowBots {

@@ -32,10 +32,10 @@ pub(super) fn listed(services: &Services, profile: &str) -> Vec<Listed> {
         admin_only: name == "pause",
     });
     let plugins = services.hooks.commands(profile).into_iter();
-    let plugins = plugins.map(|it| Listed {
-        name: it.name,
-        description: it.description,
-        admin_only: it.admin_only,
+    let plugins = plugins.map(|command| Listed {
+        name: command.name,
+        description: command.description,
+        admin_only: command.admin_only,
     });
     builtins.into_iter().chain(plugins).collect()
 }
@@ -50,17 +50,15 @@ pub fn menu(services: &Services) -> Vec<CommandInfo> {
 }
 
 impl Listed {
-    /// For a sender who has passed Auth.
+    /// Whether a sender who has passed Auth may use this command.
     pub(super) fn is_open_to(
         &self,
         services: &Services,
         source: &SessionSource,
         is_admin: bool,
     ) -> bool {
-        let (open, name) = (
-            &services.settings.policy(source.account()).user_commands,
-            self.name.as_str(),
-        );
+        let open = &services.settings.policy(source.account()).user_commands;
+        let name = self.name.as_str();
         let is_listed = open.contains(name) || (name == "new" && open.contains("reset"));
         is_admin
             || matches!(name, "help" | "whoami" | "approve" | "deny")
@@ -68,20 +66,18 @@ impl Listed {
     }
 }
 
-/// A name that no plugin has registered follows `user_commands` too, for hooks that serve commands themselves.
+/// Whether a sender may use a command. `user_commands` also applies to a name that no plugin has
+/// registered, because a hook may serve that command itself.
 pub async fn may_use_command(
     services: &Services,
     source: &SessionSource,
     name: &str,
 ) -> Result<bool, StoreError> {
-    let (profile, text) = (
-        &services.router().profile(source).name,
-        format!("/{}", name.trim_start_matches('/')),
-    );
-    let (Some(Invocation { name, .. }), access) = (
-        Invocation::parse(&services.hooks, profile, &text),
-        services.access().level(source).await?,
-    ) else {
+    let profile = &services.router().profile(source).name;
+    let text = format!("/{}", name.trim_start_matches('/'));
+    let invocation = Invocation::parse(&services.hooks, profile, &text);
+    let access = services.access().level(source).await?;
+    let Some(Invocation { name, .. }) = invocation else {
         return Ok(false);
     };
     let known = listed(services, profile)

@@ -12,32 +12,22 @@ pub(super) async fn compress(
     services: &Arc<Services>,
     Request { job, message }: &Request,
 ) -> Decision {
-    // It is not brief like other commands, so a stop must not spare it.
+    // Unlike other commands it can take long, so a stop must be able to cancel it.
     job.place.set_command(false);
     if job.place.front().await.is_err() {
         return Ok(Response::deferred());
     }
     services.hooks.refresh_imports(&job.occasion.profile).await;
-    let compacted = match services
-        .store
-        .session(message.session_key().clone())
-        .await?
-    {
+    let session_key = message.session_key().clone();
+    let compacted = match services.store.session(session_key).await? {
         Some(session) => {
-            compact(
-                &Host::new(services, job, message, &session.id),
-                Trigger::Manual,
-            )
-            .await?
+            let host = Host::new(services, job, message, &session.id);
+            compact(&host, Trigger::Manual).await?
         }
         None => Compacted::NothingToDo,
     };
-    let say = |notice| {
-        services
-            .settings
-            .notices
-            .say(notice, &[("command", &"compress")])
-    };
+    let notices = &services.settings.notices;
+    let say = |notice| notices.say(notice, &[("command", &"compress")]);
     Ok(match compacted {
         Compacted::Done => Response::new(Outcome::Command).with_reply(say(Notice::Compressed)),
         Compacted::NothingToDo => {
@@ -47,10 +37,7 @@ pub(super) async fn compress(
             let reason = services.settings.secrets.redact(&reason);
             Response::refused().saying(
                 SendKind::Notice,
-                services
-                    .settings
-                    .notices
-                    .say(Notice::TurnHalted, &[("reason", &reason)]),
+                notices.say(Notice::TurnHalted, &[("reason", &reason)]),
             )
         }
         Compacted::Failed => {

@@ -1,4 +1,4 @@
-//! The commands that only tell.
+//! The commands that only show information: `/status`, `/usage`, `/whoami` and `/help`.
 
 use lanegate_store::{Spent, StoreError};
 
@@ -10,57 +10,42 @@ use crate::{Notice, Services};
 const MAX_MODELS: u32 = 20;
 
 pub(super) async fn status(services: &Services, job: &Job) -> Result<String, StoreError> {
-    let (message, notices, store) = (&job.original, &services.settings.notices, &services.store);
+    let message = &job.original;
+    let notices = &services.settings.notices;
+    let store = &services.store;
     let standing = store
         .standing(message.session_key().clone(), services.scope.clone())
         .await?;
     let is_paused = standing.scope_paused || is_paused_here(services, message.source()).await?;
     let state = match job.place.waiting() {
         Some(count) => notices.fill(Notice::StatusBusy, &[("count", &count)]),
-        None => notices.fill(
-            if is_paused {
-                Notice::StatusPaused
-            } else {
-                Notice::StatusIdle
-            },
-            &[],
-        ),
+        None if is_paused => notices.fill(Notice::StatusPaused, &[]),
+        None => notices.fill(Notice::StatusIdle, &[]),
     };
     let session = standing.session.as_ref();
     let usage = session.map(|session| session.usage).unwrap_or_default();
-    let mut lines = vec![
-        notices.fill(
-            Notice::Status,
-            &[
-                (
-                    "session",
-                    &session.map_or("-", |session| session.id.as_str()),
-                ),
-                (
-                    "agent",
-                    &services
-                        .settings
-                        .profile(&job.occasion.profile)
-                        .agent
-                        .name(),
-                ),
-                ("turns", &session.map_or(0, |session| session.turns)),
-                ("tokens", &(usage.input_tokens() + usage.output_tokens())),
-                ("state", &state),
-            ],
-        ),
-    ];
-    let degraded = services.post.degraded();
-    lines.extend(
-        degraded
-            .iter()
-            .map(|account| notices.fill(Notice::StatusDegraded, &[("account", account)])),
+    let session_id = session.map_or("-", |session| session.id.as_str());
+    let profile = services.settings.profile(&job.occasion.profile);
+    let summary = notices.fill(
+        Notice::Status,
+        &[
+            ("session", &session_id),
+            ("agent", &profile.agent.name()),
+            ("turns", &session.map_or(0, |session| session.turns)),
+            ("tokens", &(usage.input_tokens() + usage.output_tokens())),
+            ("state", &state),
+        ],
     );
+    let mut lines = vec![summary];
+    for account in services.post.degraded() {
+        lines.push(notices.fill(Notice::StatusDegraded, &[("account", &account)]));
+    }
     Ok(lines.join("\n"))
 }
 
 pub(super) async fn usage(services: &Services, job: &Job) -> Result<String, StoreError> {
-    let (store, notices) = (&services.store, &services.settings.notices);
+    let store = &services.store;
+    let notices = &services.settings.notices;
     let spent = match store.session(job.original.session_key().clone()).await? {
         Some(session) => {
             store
@@ -87,20 +72,19 @@ pub(super) async fn usage(services: &Services, job: &Job) -> Result<String, Stor
 }
 
 pub(super) fn whoami(services: &Services, sender: &Authorized) -> String {
-    let (message, notices) = (&sender.request.message, &services.settings.notices);
+    let message = &sender.request.message;
+    let notices = &services.settings.notices;
+    let role = if sender.is_admin {
+        Notice::RoleAdmin
+    } else {
+        Notice::RoleUser
+    };
     notices.fill(
         Notice::Whoami,
         &[
             ("user", &message.source().user_id().unwrap_or("-")),
             ("chat", &message.route()),
-            (
-                "role",
-                &notices.text(if sender.is_admin {
-                    Notice::RoleAdmin
-                } else {
-                    Notice::RoleUser
-                }),
-            ),
+            ("role", &notices.text(role)),
             ("profile", &message.source().profile()),
             ("key", message.session_key()),
         ],
@@ -109,10 +93,11 @@ pub(super) fn whoami(services: &Services, sender: &Authorized) -> String {
 
 pub(super) fn help(services: &Services, sender: &Authorized) -> String {
     let mut lines = vec![services.settings.notices.fill(Notice::Help, &[])];
-    let commands = listed(services, &sender.request.job.occasion.profile);
-    let usable = commands.iter().filter(|command| {
-        command.is_open_to(services, sender.request.message.source(), sender.is_admin)
-    });
-    lines.extend(usable.map(|command| format!("/{} - {}", command.name, command.description)));
+    let source = sender.request.message.source();
+    for command in listed(services, &sender.request.job.occasion.profile) {
+        if command.is_open_to(services, source, sender.is_admin) {
+            lines.push(format!("/{} - {}", command.name, command.description));
+        }
+    }
     lines.join("\n")
 }

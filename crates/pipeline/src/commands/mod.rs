@@ -1,4 +1,4 @@
-//! Chat commands: the checks before one runs, and the way to each.
+//! Chat commands: checks that the sender may use one, asks the hooks, and runs it.
 
 mod catalog;
 mod compress;
@@ -25,44 +25,36 @@ pub(crate) async fn run(
     invocation: Invocation<'_>,
     mut step: OpenStep,
 ) -> Decision {
-    let (occasion, name) = (&sender.request.job.occasion, &invocation.name);
+    let occasion = &sender.request.job.occasion;
+    let name = &invocation.name;
     let mut call = match permit(services, sender, &invocation, &mut step) {
         Ok(call) => call,
         Err(refusal) => return Ok(*refusal),
     };
-    match services
+    let hooks_may_decide = !matches!(name.as_str(), "stop" | "approve" | "deny");
+    let verdict = services
         .hooks
-        .judge_command(
-            occasion,
-            call.clone(),
-            !matches!(name.as_str(), "stop" | "approve" | "deny"),
-        )
-        .await
-    {
+        .judge_command(occasion, call.clone(), hooks_may_decide)
+        .await;
+    match verdict {
         CommandVerdict::Deny { reply, .. } => {
             step.end_with("refused", format_args!("a hook denied /{name}"));
-            let usual = || about(services, Notice::CommandBlocked, name);
-            return Ok(Response::refused().with_reply(reply.unwrap_or_else(usual)));
+            let default_reply = || command_notice(services, Notice::CommandBlocked, name);
+            return Ok(Response::refused().with_reply(reply.unwrap_or_else(default_reply)));
         }
         CommandVerdict::Handled { reply, .. } => {
             step.end_with("handled", format_args!("a hook took /{name}"));
-            return Ok(reply
-                .into_iter()
-                .fold(Response::new(Outcome::Command), Response::with_reply));
+            return Ok(Response::new(Outcome::Command).with_optional_reply(reply));
         }
-        // Hooks do not see the new command, so they cannot pass one round for ever.
+        // Hooks do not see the new command, so rewrites cannot loop.
         CommandVerdict::Rewrite { name, args, .. } => {
-            let known = Invocation::parse(&services.hooks, &occasion.profile, &format!("/{name}"))
-                .map(|it| it.name);
-            call = match permit(
-                services,
-                sender,
-                &Invocation {
-                    name: known.unwrap_or(name),
-                    args: &args,
-                },
-                &mut step,
-            ) {
+            let text = format!("/{name}");
+            let known = Invocation::parse(&services.hooks, &occasion.profile, &text);
+            let rewritten = Invocation {
+                name: known.map_or(name, |known| known.name),
+                args: &args,
+            };
+            call = match permit(services, sender, &rewritten, &mut step) {
                 Ok(call) => call,
                 Err(refusal) => return Ok(*refusal),
             };
@@ -76,9 +68,12 @@ pub(crate) async fn run(
 
 /// Shows `command:` hooks an `/approve` or a `/deny` that has answered a prompt.
 pub(crate) async fn observe(services: &Services, sender: &Authorized) {
-    let (job, message) = (&sender.request.job, &sender.request.job.original);
+    let job = &sender.request.job;
+    let message = &sender.request.job.original;
     let given = Invocation::parse(&services.hooks, &job.occasion.profile, message.text());
-    if let Some(Invocation { name, args }) = given.filter(|it| it.name != PRESS_COMMAND) {
+    if let Some(Invocation { name, args }) = given
+        && name != PRESS_COMMAND
+    {
         let call = CommandCall::new(message.clone(), &name, args, sender.is_admin);
         services
             .hooks
@@ -94,43 +89,38 @@ fn permit(
     Invocation { name, args }: &Invocation,
     step: &mut OpenStep,
 ) -> Result<CommandCall, Box<Response>> {
-    let (job, message) = (&sender.request.job, &sender.request.message);
+    let job = &sender.request.job;
+    let message = &sender.request.message;
     let refusal = |outcome, notice| {
-        Response::new(outcome).saying(SendKind::Notice, about(services, notice, name))
+        Response::new(outcome).saying(SendKind::Notice, command_notice(services, notice, name))
     };
     let is_for_us =
         message.source().chat_type() == ChatType::Dm || message.addressee() == Addressee::Bot;
-    Err(Box::new(
-        match catalog::listed(services, &job.occasion.profile)
-            .iter()
-            .find(|command| command.name == *name)
-        {
-            Some(command) if command.is_open_to(services, message.source(), sender.is_admin) => {
-                return Ok(CommandCall::new(
-                    message.clone(),
-                    name,
-                    args,
-                    sender.is_admin,
-                ));
-            }
-            Some(_) => {
-                step.end_with("denied", format_args!("/{name} is for admins"));
-                refusal(Outcome::Unauthorized, Notice::CommandForbidden)
-            }
-            None if is_for_us => {
-                step.end_with("unknown command", format_args!("/{name}"));
-                refusal(Outcome::Command, Notice::UnknownCommand)
-            }
-            None => {
-                step.end("another bot's command");
-                Response::new(Outcome::NotMentioned)
-            }
-        },
-    ))
+    let commands = catalog::listed(services, &job.occasion.profile);
+    let response = match commands.iter().find(|command| command.name == *name) {
+        Some(command) if command.is_open_to(services, message.source(), sender.is_admin) => {
+            let call = CommandCall::new(message.clone(), name, args, sender.is_admin);
+            return Ok(call);
+        }
+        Some(_) => {
+            step.end_with("denied", format_args!("/{name} is for admins"));
+            refusal(Outcome::Unauthorized, Notice::CommandForbidden)
+        }
+        None if is_for_us => {
+            step.end_with("unknown command", format_args!("/{name}"));
+            refusal(Outcome::Command, Notice::UnknownCommand)
+        }
+        None => {
+            step.end("another bot's command");
+            Response::new(Outcome::NotMentioned)
+        }
+    };
+    Err(Box::new(response))
 }
 
 async fn perform(services: &Arc<Services>, sender: &Authorized, call: &CommandCall) -> Decision {
     let job = &sender.request.job;
+    let notices = &services.settings.notices;
     let done =
         |text| Response::new(Outcome::Command).with_reply(Reply::plain(text).into_fixed_text());
     Ok(match call.name() {
@@ -140,16 +130,11 @@ async fn perform(services: &Arc<Services>, sender: &Authorized, call: &CommandCa
         "status" => done(info::status(services, job).await?),
         "usage" => done(info::usage(services, job).await?),
         "compress" => compress::compress(services, &sender.request).await?,
-        // One that a prompt was waiting for has not come this far.
+        // If a prompt had been waiting, Control would have taken these as its answer.
         "approve" if !matches!(call.args(), "" | "all" | "session" | "always") => {
-            done(services.settings.notices.fill(Notice::ApproveUsage, &[]))
+            done(notices.fill(Notice::ApproveUsage, &[]))
         }
-        "approve" | "deny" => done(
-            services
-                .settings
-                .notices
-                .fill(Notice::NothingToApprove, &[]),
-        ),
+        "approve" | "deny" => done(notices.fill(Notice::NothingToApprove, &[])),
         "whoami" => done(info::whoami(services, sender)),
         "help" => done(info::help(services, sender)),
         name => match services
@@ -157,18 +142,16 @@ async fn perform(services: &Arc<Services>, sender: &Authorized, call: &CommandCa
             .run_command(&job.occasion, call.clone())
             .await
         {
-            Ok(reply) => reply
-                .into_iter()
-                .fold(Response::new(Outcome::Command), Response::with_reply),
+            Ok(reply) => Response::new(Outcome::Command).with_optional_reply(reply),
             Err(_) => Response::new(Outcome::Failed).saying(
                 SendKind::Error,
-                about(services, Notice::CommandFailed, name),
+                command_notice(services, Notice::CommandFailed, name),
             ),
         },
     })
 }
 
-fn about(services: &Services, notice: Notice, command: &str) -> Reply {
+fn command_notice(services: &Services, notice: Notice, command: &str) -> Reply {
     services
         .settings
         .notices

@@ -12,7 +12,8 @@ pub(super) async fn pause(
     message: &MessageEvent,
     args: &str,
 ) -> Result<String, StoreError> {
-    let (notices, args) = (&services.settings.notices, args.to_lowercase());
+    let notices = &services.settings.notices;
+    let args = args.to_lowercase();
     let here = args.strip_prefix("here");
     let paused = if here.is_some() {
         Notice::PausedHere
@@ -29,13 +30,13 @@ pub(super) async fn pause(
     };
 
     let source = message.source();
-    let (chat, outer) = (
-        services.router().chat_key(source),
-        services.router().outer_key(source),
-    );
-    let (everywhere, own) = (services.scope.as_str(), message.session_key().as_str());
+    let chat = services.router().chat_key(source);
+    let outer = services.router().outer_key(source);
+    let everywhere = services.scope.as_str();
+    let own = message.session_key().as_str();
     let targets = match (here, notice) {
-        // Nothing may keep silent the chat that is told "resumed". A plugin may have paused the admin's own session.
+        // A chat that reads "resumed" must not stay silent, so every pause that covers it is
+        // lifted. That includes the admin's own session, which a plugin may have paused.
         (None, Notice::Resumed) => vec![everywhere, outer.as_str(), chat.as_str(), own],
         (Some(_), Notice::Resumed) => vec![outer.as_str(), chat.as_str(), own],
         (None, _) => vec![everywhere],

@@ -1,4 +1,4 @@
-//! `/stop`, and `/new`, which is a stop and then a barrier in the lane.
+//! `/stop`, and `/new`, which stops the earlier messages and then waits for the lane.
 
 use lanegate_core::{Inbound, Outcome, Reply};
 use lanegate_lanes::Place;
@@ -13,8 +13,9 @@ use crate::{Notice, Response, Services};
 const MAX_NAMES: usize = 20;
 const MAX_NAME_CHARS: usize = 64;
 
+/// What a stop has done.
 struct Stopped {
-    /// For the chat.
+    /// The lines of the reply.
     lines: Vec<String>,
     has_names: bool,
     has_spared_alert: bool,
@@ -37,11 +38,22 @@ pub(super) async fn stop(
     job: &Job,
     is_admin: bool,
 ) -> Result<Response, StoreError> {
-    // In a group where each member has a session, alerts have the chat's own lane, which nobody else could stop.
-    let of_chat = Some(services.router().chat_key(job.original.source()))
-        .filter(|key| is_admin && key != job.original.session_key());
-    let of_chat = of_chat.map(|key| services.lanes.reserve(&key, job.original.inbox_id(), true));
-    let places = [&job.place].into_iter().chain(of_chat.as_deref()).collect();
+    // In a group where each member has a session, alerts have the chat's own lane, which nobody
+    // else could stop.
+    let chat_key = services.router().chat_key(job.original.source());
+    let chat_ticket = if is_admin && chat_key != *job.original.session_key() {
+        Some(
+            services
+                .lanes
+                .reserve(&chat_key, job.original.inbox_id(), true),
+        )
+    } else {
+        None
+    };
+    let mut places = vec![&job.place];
+    if let Some(ticket) = &chat_ticket {
+        places.push(ticket);
+    }
     let mut stopped = cancel_earlier(job, places, is_admin).await?;
     if stopped.lines.is_empty() {
         stopped
@@ -77,17 +89,15 @@ pub(super) async fn new_session(
 /// In a server or a workspace, the conversation that was meant is often in a thread.
 fn thread_hint(services: &Services, job: &Job, command: &str) -> Option<String> {
     let source = job.original.source();
-    let hint = || {
-        services
-            .settings
-            .notices
-            .fill(Notice::ThreadsAreApart, &[("command", &command)])
-    };
-    (source.scope_id().is_some() && is_top_level(source)).then(hint)
+    if source.scope_id().is_none() || !is_top_level(source) {
+        return None;
+    }
+    let notices = &services.settings.notices;
+    Some(notices.fill(Notice::ThreadsAreApart, &[("command", &command)]))
 }
 
-/// Says what it dropped. The store goes first, so that no crash can bring a cancelled message back, and so that
-/// messages still waiting on disk are covered.
+/// Cancels the messages ahead of each place. They are cancelled in the store first, so that a crash
+/// cannot bring one back, and so that messages which are still waiting on disk are included.
 async fn cancel_earlier(
     job: &Job,
     places: Vec<&Place>,
@@ -101,9 +111,8 @@ async fn cancel_earlier(
     let mut ended = Vec::new();
     for place in places {
         let mut spared = place.earlier_commands();
-        for (earlier, message) in
-            persistently(|| store.unfinished_before(place.key.clone(), id)).await?
-        {
+        let unfinished = persistently(|| store.unfinished_before(place.key.clone(), id)).await?;
+        for (earlier, message) in unfinished {
             if message.is_alert() && !is_admin {
                 spared.push(earlier);
                 has_spared_alert = true;
@@ -111,6 +120,7 @@ async fn cancel_earlier(
                 ended.push(message);
             }
         }
+        // The store counts all that this stop has cancelled, in every lane so far.
         cancelled =
             persistently(|| store.cancel_before(place.key.clone(), id, spared.clone())).await?;
         was_running |= place.cancel_earlier(&spared);
@@ -124,17 +134,24 @@ async fn cancel_earlier(
         .profile(&job.occasion.profile)
         .key_rules
         .is_shared(job.original.source());
-    let names =
-        Some(senders(&ended)).filter(|names| is_shared && cancelled > 0 && !names.is_empty());
-    let has_names = names.is_some();
-    let lines = [
-        stopped_turn.then(|| notices.fill(Notice::StoppedTurn, &[])),
-        (waiting > 0).then(|| notices.fill(Notice::StoppedWaiting, &[("count", &waiting)])),
-        names.map(|names| notices.fill(Notice::StoppedWorkOf, &[("names", &names)])),
-        has_spared_alert.then(|| notices.fill(Notice::AlertIsForAdmins, &[])),
-    ];
+    let names = senders(&ended);
+    let has_names = is_shared && cancelled > 0 && !names.is_empty();
+
+    let mut lines = Vec::new();
+    if stopped_turn {
+        lines.push(notices.fill(Notice::StoppedTurn, &[]));
+    }
+    if waiting > 0 {
+        lines.push(notices.fill(Notice::StoppedWaiting, &[("count", &waiting)]));
+    }
+    if has_names {
+        lines.push(notices.fill(Notice::StoppedWorkOf, &[("names", &names)]));
+    }
+    if has_spared_alert {
+        lines.push(notices.fill(Notice::AlertIsForAdmins, &[]));
+    }
     Ok(Stopped {
-        lines: lines.into_iter().flatten().collect(),
+        lines,
         has_names,
         has_spared_alert,
     })
@@ -148,7 +165,10 @@ fn senders(messages: &[Inbound]) -> String {
             .user_name()
             .or(source.user_id())
             .map(|name| excerpt(name, MAX_NAME_CHARS));
-        if let Some(name) = name.filter(|name| !names.contains(name) && names.len() < MAX_NAMES) {
+        if let Some(name) = name
+            && !names.contains(&name)
+            && names.len() < MAX_NAMES
+        {
             names.push(name);
         }
     }

@@ -13,11 +13,10 @@ pub(crate) struct Admission;
 impl Admission {
     async fn verdict(&self, Request { job, message }: &Request) -> AdmissionVerdict {
         let hooks = &job.services.hooks;
-        if message.is_internal()
-            || !hooks.any(&job.occasion.profile, |hooks| {
-                !hooks.post_gateway_admission.is_empty()
-            })
-        {
+        let has_hooks = hooks.any(&job.occasion.profile, |hooks| {
+            !hooks.post_gateway_admission.is_empty()
+        });
+        if message.is_internal() || !has_hooks {
             return AdmissionVerdict::ToAgent;
         }
         if let Some(stored) = job.verdicts().admission {
@@ -27,8 +26,13 @@ impl Admission {
         }
         let verdict = hooks.admit(&job.occasion, message).await;
         // Files are too large to keep beside a trace, so such a hook runs again in a replay.
-        if !matches!(&verdict, AdmissionVerdict::Handled { reply: Some(reply), .. } if !reply.files().is_empty())
-        {
+        let has_files = match &verdict {
+            AdmissionVerdict::Handled {
+                reply: Some(reply), ..
+            } => !reply.files().is_empty(),
+            _ => false,
+        };
+        if !has_files {
             job.keep_verdict(|kept| kept.admission = Some(verdict.clone()));
         }
         verdict
@@ -40,7 +44,8 @@ impl Stage for Admission {
     type Out = Prompted;
 
     async fn run(&self, admitted: Admitted, next: impl Next<Prompted>) -> Decision {
-        let (services, request) = (&admitted.request.job.services, &admitted.request);
+        let services = &admitted.request.job.services;
+        let request = &admitted.request;
         let settings = &services.settings;
         let mut step = request.job.step("admission");
         let prompt = prompt(
@@ -48,12 +53,10 @@ impl Stage for Admission {
             settings.profile(&request.job.occasion.profile),
         );
         if !request.message.is_internal() {
+            let event = GatewayEvent::Admission(&request.message);
             services
                 .webhooks()
-                .announce(
-                    &request.job.occasion,
-                    GatewayEvent::Admission(&request.message),
-                )
+                .announce(&request.job.occasion, event)
                 .await?;
         }
         match self.verdict(request).await {
@@ -73,13 +76,13 @@ impl Stage for Admission {
                 let mut response = Response::handled();
                 if record {
                     response.entries.push(Entry::new(Role::User, prompt));
-                    response.entries.extend(
-                        reply
-                            .iter()
-                            .map(|reply| Entry::new(Role::Assistant, reply.text())),
-                    );
+                    if let Some(reply) = &reply {
+                        response
+                            .entries
+                            .push(Entry::new(Role::Assistant, reply.text()));
+                    }
                 }
-                Ok(reply.into_iter().fold(response, Response::with_reply))
+                Ok(response.with_optional_reply(reply))
             }
         }
     }

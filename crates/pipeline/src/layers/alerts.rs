@@ -1,10 +1,11 @@
-//! Shows an alert in its chat before the agent gets to it, and tells hooks of its beginning and its end.
+//! Shows an alert in its chat before the agent works on it, and notifies hooks when it begins and
+//! ends.
 
 use std::sync::Arc;
 
 use lanegate_core::{Alert, Outcome, SendKind};
 use lanegate_hooks::{Cause, Conversation, Moment, Point};
-use lanegate_store::{Commit, RETENTION};
+use lanegate_store::RETENTION;
 
 use crate::request::Job;
 use crate::stage::{Decision, Next, Stage};
@@ -21,13 +22,14 @@ impl Stage for Alerts {
         let Some(alert) = job.original.alert() else {
             return next.run(request).await;
         };
-        // A suspect of a crash must meet no hook before Replay has judged it.
+        // A message that may have caused a crash must not reach a hook before Replay has checked
+        // it.
         if !job.crash_record.is_suspect() {
             Box::pin(announce(&job, alert)).await;
         }
         let response = next.run(request).await?;
         if response.outcome != Outcome::Pending {
-            Box::pin(tell_hooks(
+            Box::pin(notify_hooks(
                 &job,
                 alert,
                 Point::AlertCompleted,
@@ -39,9 +41,10 @@ impl Stage for Alerts {
     }
 }
 
-/// People must hear of it even if the queue is full, or the model is down.
+/// Sends the alert to its chat. People must see it even if the queue is full or the model is down.
 async fn announce(job: &Job, alert: &Alert) {
-    let (services, mut step) = (&job.services, job.step("alert"));
+    let services = &job.services;
+    let mut step = job.step("alert");
     let Alert {
         source,
         event_type,
@@ -67,32 +70,20 @@ async fn announce(job: &Job, alert: &Alert) {
         .outbox()
         .prepare(&job.occasion, &job.original.route(), vec![notice])
         .await;
-    match services
-        .outbox()
-        .commit(Commit {
-            sends,
-            ..Commit::default()
-        })
-        .await
-    {
+    match services.outbox().commit_sends(sends).await {
         Ok(_) => step.end_with("announced", format_args!("{source}, {event_type}: {title}")),
         Err(error) => step.end_with("not announced", error),
     }
-    tell_hooks(job, alert, Point::AlertReceived, "").await;
+    notify_hooks(job, alert, Point::AlertReceived, "").await;
 }
 
-async fn tell_hooks(job: &Job, alert: &Alert, point: Point, text: &str) {
+async fn notify_hooks(job: &Job, alert: &Alert, point: Point, text: &str) {
     let hooks = &job.services.hooks;
     hooks.refresh_imports(&job.occasion.profile).await;
     let moment = Moment {
         alert: Some(alert.clone()),
         ..Moment::at(point, Cause::Unknown, text)
     };
-    hooks
-        .consult(
-            &job.occasion,
-            &Arc::new(Conversation::of_alert(job.original.session_key())),
-            moment,
-        )
-        .await;
+    let conversation = Arc::new(Conversation::of_alert(job.original.session_key()));
+    hooks.consult(&job.occasion, &conversation, moment).await;
 }

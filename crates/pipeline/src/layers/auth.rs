@@ -21,8 +21,11 @@ impl Stage for Auth {
     type Out = Authorized;
 
     async fn run(&self, request: Request, next: impl Next<Authorized>) -> Decision {
-        let (services, job, message) = (&request.job.services, &request.job, &request.message);
-        let (source, mut step) = (message.source(), job.step("auth"));
+        let services = &request.job.services;
+        let job = &request.job;
+        let message = &request.message;
+        let source = message.source();
+        let mut step = job.step("auth");
         let policy = services.settings.policy(source.account());
         let from_bot = source.is_bot() && !message.is_internal();
 
@@ -39,7 +42,7 @@ impl Stage for Auth {
                 step.end_with("denied", "the sender is a bot; see allow_bots");
                 return Ok(Response::new(Outcome::Unauthorized));
             }
-            return Self::turn_away(services, policy, message, step).await;
+            return Self::refuse_stranger(services, policy, message, step).await;
         };
         if from_bot && !self.loop_guard.admits(Chat::from(&message.route())) {
             step.end_with("refused", "bots have sent too many messages in this chat");
@@ -56,8 +59,8 @@ impl Stage for Auth {
 }
 
 impl Auth {
-    /// A stranger hears nothing, but for one code in a DM.
-    async fn turn_away(
+    /// Refuses a stranger. They get no reply, except for one pairing code in a DM.
+    async fn refuse_stranger(
         services: &Services,
         policy: &Policy,
         message: &MessageEvent,
@@ -78,15 +81,15 @@ impl Auth {
             user_name: source.user_name().map(|name| excerpt(name, 64)),
             at: Millis::now(),
         };
-        let why_not = match persistently(|| {
-            services
-                .store
-                .request_pairing(user.clone(), message.inbox_id())
-        })
-        .await?
-        {
+        let id = message.inbox_id();
+        let offer = persistently(|| services.store.request_pairing(user.clone(), id)).await?;
+        let reason = match offer {
             Offer::Code { code, request_id } => {
-                tracing::info!(account = %user.account, user = user_id, "a stranger asks to pair; see `lanegate pairing list`");
+                tracing::info!(
+                    account = %user.account,
+                    user = user_id,
+                    "a stranger asks to pair; see `lanegate pairing list`"
+                );
                 step.end("pairing offered");
                 return Ok(Self::offer(services, policy, &user, &code, &request_id));
             }
@@ -94,7 +97,7 @@ impl Auth {
             Offer::TooManyPending => "3 pairing requests are waiting already",
             Offer::LockedOut => "pairing is locked after 5 wrong codes",
         };
-        step.end_with("denied", why_not);
+        step.end_with("denied", reason);
         Ok(Response::new(Outcome::Unauthorized))
     }
 
@@ -113,11 +116,9 @@ impl Auth {
         let Some(home) = &policy.home else {
             return response;
         };
-        let (name, platform) = (
-            user.user_name.as_deref().unwrap_or(&user.user_id),
-            user.account.platform(),
-        );
-        let word = notices.say(
+        let name = user.user_name.as_deref().unwrap_or(&user.user_id);
+        let platform = user.account.platform();
+        let notice = notices.say(
             Notice::HomePairingRequest,
             &[
                 ("name", &name),
@@ -128,7 +129,7 @@ impl Auth {
         );
         response.sending(Outgoing {
             elsewhere: Some(home.clone()),
-            ..Outgoing::new(SendKind::Notice, word)
+            ..Outgoing::new(SendKind::Notice, notice)
         })
     }
 }

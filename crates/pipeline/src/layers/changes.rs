@@ -1,4 +1,5 @@
-//! Tells observers of reactions, edits and deletions. None goes further, so none can start a turn.
+//! Notifies observers of reactions, edits and deletions. These go no further, so they cannot start
+//! a turn.
 
 use lanegate_core::{Change, Outcome};
 
@@ -15,21 +16,21 @@ impl Stage for Changes {
         let Some(changed) = request.message.to_change() else {
             return next.run(request).await;
         };
-        let (services, job, message, change) = (
-            &request.job.services,
-            &request.job,
-            &request.message,
-            changed.change(),
-        );
-        let (source, mut step) = (message.source(), job.step("change"));
+        let services = &request.job.services;
+        let job = &request.job;
+        let message = &request.message;
+        let change = changed.change();
+        let source = message.source();
+        let mut step = job.step("change");
 
-        if let Some(line) = &job.among_changes
-            && line.front().await.is_err()
+        if let Some(place) = &job.among_changes
+            && place.front().await.is_err()
         {
             return Ok(Response::deferred());
         }
 
-        // Platforms do not say who deleted a message, so what counts is whether that message was let in.
+        // Platforms do not say who deleted a message, so what counts is whether that message was
+        // let in.
         let is_deletion = *change == Change::Deleted;
         let was_admitted = || {
             services

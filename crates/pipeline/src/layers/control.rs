@@ -1,8 +1,9 @@
-//! Acts without waiting for the lane: answers to prompts, commands, presses, old backlog, drain, and the busy policy.
+//! Handles whatever must not wait for the lane: old backlog, answers to prompts, button presses,
+//! commands, draining, and `busy = "interrupt"`.
 
 use std::time::Duration;
 
-use lanegate_core::{PRESS_COMMAND, SendKind};
+use lanegate_core::{MessageEvent, PRESS_COMMAND, SendKind};
 use lanegate_util::Millis;
 
 use crate::commands;
@@ -10,10 +11,10 @@ use crate::invocation::{Invocation, builtin};
 use crate::press::{Press, press};
 use crate::request::Authorized;
 use crate::stage::{Decision, Next, Stage};
-use crate::{Busy, Notice, Outgoing, Response};
+use crate::{Busy, Notice, Outgoing, Response, Services};
 
 const MAX_BACKLOG_AGE: Duration = Duration::from_secs(24 * 3600);
-const BACKLOG_NOTICE_GAP: Duration = Duration::from_secs(3600);
+const BACKLOG_NOTICE_INTERVAL: Duration = Duration::from_secs(3600);
 
 pub(crate) struct Control;
 
@@ -22,20 +23,14 @@ impl Stage for Control {
     type Out = Authorized;
 
     async fn run(&self, mut authorized: Authorized, next: impl Next<Authorized>) -> Decision {
-        let (job, message) = (
-            authorized.request.job.clone(),
-            authorized.request.message.clone(),
-        );
+        let job = authorized.request.job.clone();
+        let message = authorized.request.message.clone();
         let services = &job.services;
         let mut step = job.step("control");
-        if Millis::now().since(job.accepted_at.min(message.sent_at().into())) > MAX_BACKLOG_AGE {
+        let age = Millis::now().since(job.accepted_at.min(message.sent_at().into()));
+        if age > MAX_BACKLOG_AGE {
             step.end_with("refused", "it is over 24 hours old");
-            let once = Some((format!("too_old {}", message.route()), BACKLOG_NOTICE_GAP));
-            let notice = Outgoing::new(
-                SendKind::Notice,
-                services.settings.notices.say(Notice::TooOld, &[]),
-            );
-            return Ok(Response::refused().sending(Outgoing { once, ..notice }));
+            return Ok(too_old(services, &message));
         }
 
         let attempt = job.answer.lock().take();
@@ -48,22 +43,23 @@ impl Stage for Control {
             return Ok(response);
         }
 
-        let may_steer = message.is_addressed() && !message.is_internal();
+        let is_from_sender = message.is_addressed() && !message.is_internal();
         let command = |text| {
             Invocation::parse(&services.hooks, &job.occasion.profile, text)
-                .filter(|_| may_steer && !message.is_forwarded())
+                .filter(|_| is_from_sender && !message.is_forwarded())
         };
         let value;
         let mut invocation = command(message.text());
-        if let Some(Invocation { args, .. }) = invocation.take_if(|it| it.name == PRESS_COMMAND) {
-            value = match press(services, &authorized, args, &mut step).await? {
+        if let Some(pressed) = invocation.take_if(|command| command.name == PRESS_COMMAND) {
+            value = match press(services, &authorized, pressed.args, &mut step).await? {
                 Press::Answered(response) => return Ok(response),
                 Press::Says(value) => value,
             };
             authorized.request.message = message.clone().with_text(value.clone());
             job.place
                 .set_command(builtin(&authorized.request.message).is_some());
-            (invocation, step) = (command(&value), job.step("control"));
+            invocation = command(&value);
+            step = job.step("control");
         }
         if let Some(invocation) = invocation {
             return commands::run(services, &authorized, invocation, step).await;
@@ -72,18 +68,18 @@ impl Stage for Control {
             step.end("draining");
             return Ok(Response::deferred());
         }
-        if may_steer && services.prompts.is_reminder_due(&message) {
-            let words = Outgoing::new(
+        if is_from_sender && services.prompts.is_reminder_due(&message) {
+            let reminder = Outgoing::new(
                 SendKind::Notice,
                 services.settings.notices.say(Notice::StillWaiting, &[]),
             );
             services
                 .outbox()
-                .send(&job.occasion, &message.route(), words)
+                .send(&job.occasion, &message.route(), reminder)
                 .await?;
         }
-        // Lane refuses a message during a pause, and a refused message must not cut a turn.
-        let interrupts = may_steer
+        // Lane refuses a message during a pause, and a refused message must not interrupt a turn.
+        let interrupts = is_from_sender
             && services.settings.profile(&job.occasion.profile).busy == Busy::Interrupt
             && !services.store.is_paused(services.scope.as_str()).await?;
         if interrupts {
@@ -92,4 +88,14 @@ impl Stage for Control {
         step.end("passed");
         next.run(authorized).await
     }
+}
+
+/// A long backlog gets one notice for each chat, and not one for each message.
+fn too_old(services: &Services, message: &MessageEvent) -> Response {
+    let notice = services.settings.notices.say(Notice::TooOld, &[]);
+    let key = format!("too_old {}", message.route());
+    Response::refused().sending(Outgoing {
+        once: Some((key, BACKLOG_NOTICE_INTERVAL)),
+        ..Outgoing::new(SendKind::Notice, notice)
+    })
 }

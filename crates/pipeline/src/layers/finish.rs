@@ -3,7 +3,7 @@
 use std::panic::AssertUnwindSafe;
 
 use futures_util::FutureExt;
-use lanegate_core::{Outcome, Role, SendKind, TurnEnd};
+use lanegate_core::{Entry, Outcome, Role, SendKind, TurnEnd, Usage};
 use lanegate_hooks::GatewayEvent;
 use lanegate_store::{self as store, Activity, Commit, Send, StoreError};
 use lanegate_util::{excerpt, panic_text};
@@ -33,9 +33,10 @@ impl Stage for Finish {
             return Ok(response);
         }
         let outcome = match self.commit(&job, response, sends).await {
-            // The store takes writes, but not this one. Left pending, the message would be overtaken.
+            // The store works, but has rejected this commit. If the message stayed pending, later
+            // ones would overtake it, so it fails instead.
             Err(fault @ Fault::Store(StoreError::Failed(_))) => {
-                let (response, sends) = self.apologize(&job, fault).await;
+                let (response, sends) = self.fail(&job, fault).await;
                 self.commit(&job, response, sends).await
             }
             outcome => outcome,
@@ -52,34 +53,30 @@ impl Finish {
         request: Request,
         next: impl Next<Request>,
     ) -> (Response, Vec<Send>) {
-        let attempt = async { Ok(self.with_sends(job, next.run(request).await?).await) };
-        match caught(attempt).await {
+        let attempt = async {
+            let response = next.run(request).await?;
+            Ok(self.with_sends(job, response).await)
+        };
+        match catch_panic(attempt).await {
             Ok(decided) => decided,
-            Err(fault) => self.apologize(job, fault).await,
+            Err(fault) => self.fail(job, fault).await,
         }
     }
 
-    async fn apologize(&self, job: &Job, fault: Fault) -> (Response, Vec<Send>) {
+    /// Turns a fault into a failed outcome, with a notice if that can be prepared.
+    async fn fail(&self, job: &Job, fault: Fault) -> (Response, Vec<Send>) {
         tracing::error!("{fault}");
         job.step("finish").end_with("error", fault);
-        let apology = job
-            .services
-            .settings
-            .notices
-            .say(Notice::InternalError, &[]);
-        let tell = async {
-            Ok(self
-                .with_sends(
-                    job,
-                    Response::new(Outcome::Failed).saying(SendKind::Error, apology),
-                )
-                .await)
-        };
-        caught(tell)
+        let notices = &job.services.settings.notices;
+        let notice = notices.say(Notice::InternalError, &[]);
+        let response = Response::new(Outcome::Failed).saying(SendKind::Error, notice);
+        let attempt = async { Ok(self.with_sends(job, response).await) };
+        catch_panic(attempt)
             .await
             .unwrap_or_else(|_| (Response::new(Outcome::Failed), Vec::new()))
     }
 
+    /// Takes the replies out of a response, and turns them into outbox rows.
     async fn with_sends(&self, job: &Job, mut response: Response) -> (Response, Vec<Send>) {
         if response.outcome != Outcome::Interrupted && job.place.leaves_answer_owed() {
             response = response.saying(
@@ -88,7 +85,7 @@ impl Finish {
             );
         }
         let mut outgoing = std::mem::take(&mut response.sends);
-        if outgoing.iter().any(|send| is_status(send.kind)) && !self.hears_status(job).await {
+        if outgoing.iter().any(|send| is_status(send.kind)) && !self.may_receive_status(job).await {
             outgoing.retain(|send| send.elsewhere.is_some() || !is_status(send.kind));
         }
         let sends = job
@@ -104,19 +101,22 @@ impl Finish {
         (response, sends)
     }
 
-    /// Strangers learn nothing of the gateway's state, and bots get nothing that they might answer.
-    async fn hears_status(&self, job: &Job) -> bool {
-        let (source, authorized) = (job.original.source(), job.notes.lock().authorized);
-        job.original.is_addressed()
-            && !job.original.is_change()
-            && !source.is_bot()
-            && (authorized
-                || matches!(
-                    job.services.access().grant_for(&job.original).await,
-                    Ok(Some(_))
-                ))
+    /// Whether the sender may receive notices and errors. Strangers must learn nothing of the
+    /// gateway's state, and bots must get nothing that they might answer.
+    async fn may_receive_status(&self, job: &Job) -> bool {
+        let message = &job.original;
+        if !message.is_addressed() || message.is_change() || message.source().is_bot() {
+            return false;
+        }
+        if job.notes.lock().authorized {
+            return true;
+        }
+        let grant = job.services.access().grant_for(message).await;
+        matches!(grant, Ok(Some(_)))
     }
 
+    /// Commits the outcome, the transcript and the sends in one transaction, and then runs the
+    /// hooks that observe them. Returns the outcome that the message really has.
     async fn commit(
         &self,
         job: &Job,
@@ -130,113 +130,72 @@ impl Finish {
             rotation,
             ..
         } = response;
-        let Notes {
-            authorized,
-            session_id,
-            turn_start,
-            mut merged,
-            minutes,
-            spent,
-            ..
-        } = job.notes.lock().clone();
-        let (services, message, occasion) = (&job.services, &job.original, &job.occasion);
+        let mut notes = job.notes.lock().clone();
+        let services = &job.services;
+        let occasion = &job.occasion;
         if outcome == Outcome::Cancelled {
-            merged.clear();
+            notes.merged.clear();
         }
         let answer = entries
             .last()
             .filter(|entry| entry.role() == Role::Assistant)
             .map(|entry| entry.content().to_owned());
-        let agent = services.settings.profile(&occasion.profile).agent.name();
-        let turn_end = |outcome, answer| {
-            Some(TurnEnd::new(
-                turn_start.clone()?,
-                agent.to_owned(),
-                outcome,
-                answer,
-                turn.unwrap_or(spent),
-            ))
+        let usage = turn.unwrap_or(notes.spent);
+        let ended = turn_end(job, &notes, outcome, answer, usage);
+        let (ending, closed, reset) = match rotation {
+            Some(rotation) => (Some(rotation.ending), rotation.closed, Some(rotation.reset)),
+            None => (None, None, None),
         };
-        let ended = turn_end(outcome, answer);
-        let (ending, closed, reset) = rotation
-            .map(|it| (Some(it.ending), it.closed, Some(it.reset)))
-            .unwrap_or_default();
-        sends.extend(ended.iter().flat_map(|it| {
-            services
-                .webhooks()
-                .rows(occasion, GatewayEvent::TurnEnd(it))
-        }));
-        sends.extend(closed.iter().flat_map(|it| {
-            services
-                .webhooks()
-                .rows(occasion, GatewayEvent::Finalize(it))
-        }));
-        sends.extend(
-            reset
-                .iter()
-                .flat_map(|it| services.webhooks().rows(occasion, GatewayEvent::Reset(it))),
-        );
+        let events = [
+            ended.as_ref().map(GatewayEvent::TurnEnd),
+            closed.as_ref().map(GatewayEvent::Finalize),
+            reset.as_ref().map(GatewayEvent::Reset),
+        ];
+        for event in events.into_iter().flatten() {
+            sends.extend(services.webhooks().rows(occasion, event));
+        }
 
-        let keeps_text =
-            authorized && !matches!(outcome, Outcome::Unauthorized | Outcome::NotMentioned);
-        let finish = store::Finish {
-            id: message.inbox_id(),
-            outcome,
-            excerpt: keeps_text.then(|| {
-                excerpt(
-                    &services.settings.secrets.redact(message.text()),
-                    EXCERPT_CHARS,
-                )
-            }),
-            steps: occasion.trace.take_steps(),
-            merged: merged.clone(),
-        };
-        let activity = |entries| {
-            let user_id = message.source().user_id().unwrap_or_default().to_owned();
-            Some(Activity {
-                session_id: session_id.clone()?,
-                user_id,
-                entries,
-                turn,
-            })
-        };
-        let of_cut_turn = minutes.of_cut_turn();
+        let unanswered = std::mem::take(&mut notes.turn_log).into_unanswered_entries();
         let commit = Commit {
-            finish: Some(finish),
-            activity: activity(of_cut_turn.clone().unwrap_or(entries)),
+            finish: Some(finish_record(job, &notes, outcome)),
+            activity: activity(job, &notes, unanswered.clone().unwrap_or(entries), turn),
             ending,
             sends,
             ..Commit::default()
         };
 
-        // The lane is still held after the commit, so these events come before any of the next message's.
+        // The lane is still held after the commit, so these events come before any of the next
+        // message's.
         if services.outbox().commit(commit).await? {
-            job.place.release_merged(&merged);
+            job.place.release_merged(&notes.merged);
             if outcome == Outcome::Withheld {
                 // A draft may have to be taken back.
-                services.post.wake(&message.route());
+                services.post.wake(&job.original.route());
             }
-            ended.inspect(|ended| services.hooks.turn_ended(occasion, ended));
-            closed.inspect(|closed| services.hooks.session_closed(occasion, closed));
-            reset.inspect(|reset| services.hooks.session_reset(occasion, reset));
+            if let Some(ended) = &ended {
+                services.hooks.turn_ended(occasion, ended);
+            }
+            if let Some(closed) = &closed {
+                services.hooks.session_closed(occasion, closed);
+            }
+            if let Some(reset) = &reset {
+                services.hooks.session_reset(occasion, reset);
+            }
             return Ok(outcome);
         }
-        // A stop has finished the message already, or the holder that it was merged into has.
-        if let Some(entries) = of_cut_turn {
-            services
-                .outbox()
-                .commit(Commit {
-                    activity: activity(entries),
-                    ..Commit::default()
-                })
-                .await?;
+
+        // The message was already finished, by a stop or by the turn that it was merged into.
+        if let Some(entries) = unanswered {
+            let commit = Commit {
+                activity: activity(job, &notes, entries, turn),
+                ..Commit::default()
+            };
+            services.outbox().commit(commit).await?;
         }
-        if let Some(cut) = turn_end(Outcome::Cancelled, None) {
-            services.hooks.turn_ended(occasion, &cut);
-            services
-                .webhooks()
-                .announce(occasion, GatewayEvent::TurnEnd(&cut))
-                .await?;
+        if let Some(cancelled) = turn_end(job, &notes, Outcome::Cancelled, None, usage) {
+            services.hooks.turn_ended(occasion, &cancelled);
+            let event = GatewayEvent::TurnEnd(&cancelled);
+            services.webhooks().announce(occasion, event).await?;
         }
         Ok(if outcome == Outcome::Merged {
             outcome
@@ -246,11 +205,56 @@ impl Finish {
     }
 }
 
+/// The event for the end of the message's turn, if one had begun.
+fn turn_end(
+    job: &Job,
+    notes: &Notes,
+    outcome: Outcome,
+    answer: Option<String>,
+    usage: Usage,
+) -> Option<TurnEnd> {
+    let start = notes.turn_start.clone()?;
+    let profile = job.services.settings.profile(&job.occasion.profile);
+    let agent = profile.agent.name().to_owned();
+    Some(TurnEnd::new(start, agent, outcome, answer, usage))
+}
+
+/// What `lanegate why` will show. Text is kept only if its sender was let in and meant it for the
+/// bot.
+fn finish_record(job: &Job, notes: &Notes, outcome: Outcome) -> store::Finish {
+    let keeps_text =
+        notes.authorized && !matches!(outcome, Outcome::Unauthorized | Outcome::NotMentioned);
+    let secrets = &job.services.settings.secrets;
+    store::Finish {
+        id: job.original.inbox_id(),
+        outcome,
+        excerpt: keeps_text.then(|| excerpt(&secrets.redact(job.original.text()), EXCERPT_CHARS)),
+        steps: job.occasion.trace.take_steps(),
+        merged: notes.merged.clone(),
+    }
+}
+
+/// What the message adds to its session, if it got as far as having one.
+fn activity(
+    job: &Job,
+    notes: &Notes,
+    entries: Vec<Entry>,
+    turn: Option<Usage>,
+) -> Option<Activity> {
+    let user_id = job.original.source().user_id().unwrap_or_default();
+    Some(Activity {
+        session_id: notes.session_id.clone()?,
+        user_id: user_id.to_owned(),
+        entries,
+        turn,
+    })
+}
+
 fn is_status(kind: SendKind) -> bool {
     matches!(kind, SendKind::Notice | SendKind::Error)
 }
 
-async fn caught<T>(work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+async fn catch_panic<T>(work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
     let result = AssertUnwindSafe(work).catch_unwind().await;
     result.unwrap_or_else(|panic| Err(Fault::Panic(panic_text(&*panic).to_owned())))
 }

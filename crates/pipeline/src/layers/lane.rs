@@ -16,12 +16,13 @@ use crate::request::Authorized;
 use crate::stage::{Decision, Next, Stage};
 use crate::{Admitted, Busy, Fault, Notice, Outgoing, Response, Services};
 
-/// Hooks and turns have deadlines of their own. This frees the lane from anything else, such as a stuck layer.
-const BEYOND_THE_TURN: Duration = Duration::from_secs(3600);
-/// The rest of the queue is kept for people, whom a storm of alerts must not lock out.
-const QUEUE_FOR_ALERTS: usize = 50;
-/// A flood is told once, or the notices would hold up the answers.
-const QUEUE_NOTICE_GAP: Duration = Duration::from_secs(30);
+/// How much longer than its turn's timeout a message may hold the lane. Hooks and turns have
+/// deadlines of their own, so this is for anything else, such as a stuck layer.
+const LANE_GRACE: Duration = Duration::from_secs(3600);
+/// Alerts are refused once the queue is this long, so that they cannot lock people out.
+const MAX_QUEUE_FOR_ALERTS: usize = 50;
+/// A full queue is reported only this often, or the notices would delay the answers.
+const QUEUE_NOTICE_INTERVAL: Duration = Duration::from_secs(30);
 
 pub(crate) struct Lane;
 
@@ -35,14 +36,13 @@ impl Stage for Lane {
         next: impl Next<Admitted>,
     ) -> Decision {
         let job = request.job.clone();
-        let (services, message) = (&job.services, &request.message);
-        let (profile, notices) = (
-            services.settings.profile(&job.occasion.profile),
-            &services.settings.notices,
-        );
+        let services = &job.services;
+        let message = &request.message;
+        let profile = services.settings.profile(&job.occasion.profile);
+        let notices = &services.settings.notices;
         let mut step = job.step("lane");
 
-        if message.alert().is_some() && job.place.queue_length() >= QUEUE_FOR_ALERTS {
+        if message.alert().is_some() && job.place.queue_length() >= MAX_QUEUE_FOR_ALERTS {
             step.end_with(
                 "refused",
                 "too many messages are waiting for the agent to look into this alert",
@@ -66,7 +66,7 @@ impl Stage for Lane {
                 step.end_with("refused", "the queue is full");
                 let once = Some((
                     format!("queue_full {}", message.session_key()),
-                    QUEUE_NOTICE_GAP,
+                    QUEUE_NOTICE_INTERVAL,
                 ));
                 let notice = Outgoing::new(SendKind::Notice, notices.say(Notice::QueueFull, &[]));
                 return Ok(Response::refused().sending(Outgoing { once, ..notice }));
@@ -74,7 +74,8 @@ impl Stage for Lane {
             Err(TurnedAway::Draining | TurnedAway::Gone) => return Ok(Response::deferred()),
         }
 
-        // Access and pause may have changed while it waited, not least by a command just ahead of it.
+        // Access and pause may have changed while it waited, for example by a command just ahead of
+        // it.
         let Some(grant) = services.access().grant_for(message).await? else {
             step.end_with("denied", "access was withdrawn while it waited");
             return Ok(Response::new(Outcome::Unauthorized));
@@ -93,11 +94,11 @@ impl Stage for Lane {
         let session = open_session(services, &job, standing.session).await?;
         if !message.is_addressed() {
             step.end_with("recorded", "the chat is listen-only");
-            let heard = Entry::new(Role::User, prompt(message, profile));
-            return Ok(Response::new(Outcome::NotMentioned).recording(heard));
+            let entry = Entry::new(Role::User, prompt(message, profile));
+            return Ok(Response::new(Outcome::NotMentioned).recording(entry));
         }
         step.end("admitted");
-        let deadline = profile.turn_timeout.saturating_add(BEYOND_THE_TURN);
+        let deadline = profile.turn_timeout.saturating_add(LANE_GRACE);
         let admitted = Admitted {
             request,
             session,
@@ -109,7 +110,8 @@ impl Stage for Lane {
     }
 }
 
-/// Steered text never reaches the front of the lane, where prompt hooks run and pauses are checked.
+/// Whether a message may be added to the running turn. Such text never reaches the front of the
+/// lane, so it may not if prompt hooks or a pause would apply there.
 async fn may_steer(services: &Services, message: &MessageEvent) -> Result<bool, StoreError> {
     let has_prompt_hooks = services.hooks.imports(
         &services.settings.profile(message.source().profile()).name,

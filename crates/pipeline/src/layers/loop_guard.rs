@@ -29,6 +29,8 @@ impl Recent {
 }
 
 impl LoopGuard {
+    /// Counts a bot's message. After too many in a short time, the chat admits none until a
+    /// cooldown has passed.
     pub(super) fn admits(&self, chat: Chat) -> bool {
         let mut chats = self.0.lock();
         if chats.len() >= MAX_CHATS && !chats.contains_key(&chat) {
@@ -59,10 +61,11 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn twenty_messages_trip_one_chat_for_ten_minutes() {
-        let (guard, chat) = (LoopGuard::default(), |id: &str| Chat {
+        let guard = LoopGuard::default();
+        let chat = |id: &str| Chat {
             account: Platform::TELEGRAM.into(),
             id: id.into(),
-        });
+        };
         assert_eq!((0..30).filter(|_| guard.admits(chat("a"))).count(), 20);
         assert!(guard.admits(chat("b")));
         tokio::time::advance(Duration::from_secs(599)).await;

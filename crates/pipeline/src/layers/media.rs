@@ -1,4 +1,5 @@
-//! Fetches an admitted message's files, and tells the chat of any that the agent did not get to read.
+//! Downloads an admitted message's files, and notifies the chat of any that the agent could not
+//! read.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -12,13 +13,14 @@ use tokio::io::AsyncWriteExt;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
+use crate::request::Job;
 use crate::stage::{Decision, Next, Stage};
-use crate::{Admitted, Notice, Services, Settings};
+use crate::{Admitted, Notice, Profile, Response, Services, Settings};
 
 const MAX_FILES: usize = 20;
 /// A model gets all of a message's files in one request.
 const MAX_BYTES_IN_MESSAGE: usize = 50 << 20;
-/// Each is held in memory until it is whole.
+/// Each download is held in memory until it is complete.
 const DOWNLOADS_AT_ONCE: usize = 4;
 const DEADLINE: Duration = Duration::from_secs(120);
 
@@ -32,45 +34,12 @@ impl Stage for Media {
     type Out = Admitted;
 
     async fn run(&self, mut admitted: Admitted, next: impl Next<Admitted>) -> Decision {
-        let (job, message) = (
-            admitted.request.job.clone(),
-            admitted.request.message.clone(),
-        );
+        let job = admitted.request.job.clone();
+        let message = admitted.request.message.clone();
         if message.attachments().is_empty() {
             return next.run(admitted).await;
         }
-        let max_bytes = job.services.settings.media.max_bytes();
-        let (mut results, mut room) = (Vec::new(), max_bytes.max(MAX_BYTES_IN_MESSAGE));
-        for (number, attachment) in (1..).zip(message.attachments()) {
-            let mut step = job.step("media");
-            let result = self
-                .fetch(
-                    &job.services,
-                    &message,
-                    attachment,
-                    number,
-                    room.min(max_bytes),
-                )
-                .await;
-            room -= result
-                .as_ref()
-                .ok()
-                .filter(|it| it.path().is_some())
-                .and_then(Attachment::size)
-                .unwrap_or(0) as usize;
-            match &result {
-                Ok(it) if it.path().is_some() => step.end_with(
-                    "fetched",
-                    format_args!("{}, {} bytes", title(it), it.size().unwrap_or(0)),
-                ),
-                Ok(it) => step.end_with("no file", title(it)),
-                Err(error) => step.end_with(
-                    "not fetched",
-                    format_args!("{}: {error}", title(attachment)),
-                ),
-            }
-            results.push(result);
-        }
+        let results = self.fetch_all(&job, &message).await;
         let attachments = results
             .iter()
             .zip(message.attachments())
@@ -83,28 +52,20 @@ impl Stage for Media {
             return Ok(response);
         }
         let settings = &job.services.settings;
-        let agent = &settings.profile(&job.occasion.profile).agent;
-        let unread = results
-            .iter()
-            .zip(message.attachments())
-            .filter_map(|(result, given)| {
-                let notice = match result {
-                    Ok(it) if it.description().is_some() => return None,
-                    Ok(it)
-                        if it.path().is_some() && agent.reads(it) && !response.has_files_unread =>
-                    {
-                        return None;
-                    }
-                    Ok(_) => Notice::FileUnreadable,
-                    Err(FetchError::TooLarge) => Notice::FileTooLarge,
-                    Err(_) => Notice::FileNotFetched,
-                };
-                Some(settings.notices.fill(
-                    notice,
-                    &[("name", &title(given)), ("limit", &settings.media.max_mib)],
-                ))
-            });
-        let lines: Vec<_> = unread.collect();
+        let profile = settings.profile(&job.occasion.profile);
+        let mut lines = Vec::new();
+        for (result, given) in results.iter().zip(message.attachments()) {
+            let notice = match result {
+                Ok(fetched) if was_read(fetched, profile, &response) => continue,
+                Ok(_) => Notice::FileUnreadable,
+                Err(FetchError::TooLarge) => Notice::FileTooLarge,
+                Err(_) => Notice::FileNotFetched,
+            };
+            lines.push(settings.notices.fill(
+                notice,
+                &[("name", &title(given)), ("limit", &settings.media.max_mib)],
+            ));
+        }
         Ok(response.saying(SendKind::Notice, Reply::plain(lines.join("\n"))))
     }
 }
@@ -116,6 +77,38 @@ impl Media {
             .map(|account| (account.clone(), Semaphore::new(DOWNLOADS_AT_ONCE)))
             .collect();
         Self { downloads }
+    }
+
+    /// Fetches the attachments in order, and returns one result for each.
+    async fn fetch_all(
+        &self,
+        job: &Job,
+        message: &MessageEvent,
+    ) -> Vec<Result<Attachment, FetchError>> {
+        let max_bytes = job.services.settings.media.max_bytes();
+        let mut room = max_bytes.max(MAX_BYTES_IN_MESSAGE);
+        let mut results = Vec::new();
+        for (number, attachment) in (1..).zip(message.attachments()) {
+            let mut step = job.step("media");
+            let limit = room.min(max_bytes);
+            let result = self
+                .fetch(&job.services, message, attachment, number, limit)
+                .await;
+            match &result {
+                Ok(fetched) if fetched.path().is_some() => {
+                    let size = fetched.size().unwrap_or(0);
+                    room -= size as usize;
+                    step.end_with("fetched", format_args!("{}, {size} bytes", title(fetched)));
+                }
+                Ok(unfetched) => step.end_with("no file", title(unfetched)),
+                Err(error) => step.end_with(
+                    "not fetched",
+                    format_args!("{}: {error}", title(attachment)),
+                ),
+            }
+            results.push(result);
+        }
+        results
     }
 
     /// The attachment with its path, or as it is if there is nothing to fetch.
@@ -142,23 +135,22 @@ impl Media {
         }
         if number > MAX_FILES {
             return Err(FetchError::Failed(format!(
-                "a message may have {MAX_FILES} files"
+                "a message may have at most {MAX_FILES} files"
             )));
         }
 
-        let (_permit, mut download) = (downloads.acquire().await, Download::new(max_bytes));
-        let too_slow = |_| FetchError::Failed(format!("it took over {} s", DEADLINE.as_secs()));
+        let _permit = downloads.acquire().await;
+        let mut download = Download::new(max_bytes);
+        let too_slow = |_| FetchError::Failed(format!("timed out after {} s", DEADLINE.as_secs()));
         timeout(DEADLINE, files.fetch(attachment, &mut download))
             .await
             .map_err(too_slow)??;
-        let (name, bytes) = (
-            format!(
-                "{}-{number}-{}",
-                message.inbox_id(),
-                plain_file_name(title(attachment))
-            ),
-            download.into_bytes(),
+        let name = format!(
+            "{}-{number}-{}",
+            message.inbox_id(),
+            plain_file_name(title(attachment))
         );
+        let bytes = download.into_bytes();
         let path = Self::save(&services.settings.media.folder, &name, &bytes)
             .await
             .map_err(|error| FetchError::Failed(format!("it cannot be stored: {error}")))?;
@@ -174,10 +166,11 @@ impl Media {
         Ok(typed.stored_at(path, bytes.len()))
     }
 
-    /// It needs no sync, because a replay fetches it again.
+    /// Writes a file that only the owner can read. It is not synced, because a replay fetches it
+    /// again.
     async fn save(folder: &Path, name: &str, bytes: &[u8]) -> std::io::Result<PathBuf> {
-        let (mut folders, mut options) =
-            (tokio::fs::DirBuilder::new(), tokio::fs::OpenOptions::new());
+        let mut folders = tokio::fs::DirBuilder::new();
+        let mut options = tokio::fs::OpenOptions::new();
         #[cfg(unix)]
         {
             folders.mode(0o700);
@@ -192,8 +185,17 @@ impl Media {
             .open(&path)
             .await?;
         file.write_all(bytes).await?;
-        file.flush().await.map(|()| path)
+        file.flush().await?;
+        Ok(path)
     }
+}
+
+/// Whether the agent got the attachment, as a description or as a file.
+fn was_read(attachment: &Attachment, profile: &Profile, response: &Response) -> bool {
+    attachment.description().is_some()
+        || (attachment.path().is_some()
+            && profile.agent.reads(attachment)
+            && !response.has_files_unread)
 }
 
 fn title(attachment: &Attachment) -> &str {

@@ -1,4 +1,5 @@
-//! Runs `pre_gateway_dispatch`, and ends the way of messages that are not for the bot.
+//! Runs `pre_gateway_dispatch`, limits the messages of strangers, and ends messages that are not
+//! for the bot.
 
 use std::time::Duration;
 
@@ -14,7 +15,7 @@ const URGENT_DEADLINE: Duration = Duration::from_secs(1);
 const STRANGERS_IN_FLIGHT: usize = 1000;
 
 pub(crate) struct PreDispatch {
-    /// Held until Auth has turned the stranger away.
+    /// A stranger's message holds a permit until Auth has refused it.
     strangers: Semaphore,
 }
 
@@ -26,16 +27,18 @@ impl PreDispatch {
     }
 
     async fn verdict(&self, request: &Request, is_stranger: bool) -> Dispatched {
-        let (job, hooks) = (&request.job, &request.job.services.hooks);
-        let cap = if request.is_urgent() {
+        let job = &request.job;
+        let hooks = &request.job.services.hooks;
+        let time_limit = if request.is_urgent() {
             URGENT_DEADLINE
         } else {
             Duration::MAX
         };
-        hooks.ready(&job.occasion.profile, cap).await;
-        if !hooks.any(&job.occasion.profile, |hooks| {
+        hooks.ready(&job.occasion.profile, time_limit).await;
+        let has_hooks = hooks.any(&job.occasion.profile, |hooks| {
             !hooks.pre_gateway_dispatch.is_empty()
-        }) {
+        });
+        if !has_hooks {
             return Dispatched::Unchanged;
         }
         if let Some(stored) = job.verdicts().dispatch {
@@ -47,7 +50,9 @@ impl PreDispatch {
             is_stranger,
             ..job.occasion.clone()
         };
-        let verdict = hooks.dispatch(&occasion, &request.message, cap).await;
+        let verdict = hooks
+            .dispatch(&occasion, &request.message, time_limit)
+            .await;
         job.keep_verdict(|kept| kept.dispatch = Some(verdict.clone()));
         verdict
     }
@@ -60,10 +65,8 @@ impl Stage for PreDispatch {
     async fn run(&self, mut request: Request, next: impl Next<Request>) -> Decision {
         let job = request.job.clone();
         let services = &job.services;
-        let (message, profile) = (
-            &job.original,
-            services.settings.profile(&job.occasion.profile),
-        );
+        let message = &job.original;
+        let profile = services.settings.profile(&job.occasion.profile);
         if message.is_internal() {
             return next.run(request).await;
         }
@@ -82,30 +85,27 @@ impl Stage for PreDispatch {
                 .lists_chat(&policy.listen_only, message.source());
         let hooks_see_it = message.is_addressed() || profile.see_unaddressed;
 
-        let mut stranger = None;
+        let mut stranger_permit = None;
         if (goes_on || hooks_see_it) && services.access().grant(message.source()).await?.is_none() {
-            stranger = self
+            stranger_permit = self
                 .strangers
                 .try_acquire()
                 .ok()
                 .filter(|_| job.place.count_as_stranger());
-            if stranger.is_none() {
+            if stranger_permit.is_none() {
                 step.end_with("refused", "too many strangers' messages are waiting");
                 return Ok(Response::refused());
             }
         }
 
-        if hooks_see_it {
-            services
-                .webhooks()
-                .announce(&job.occasion, GatewayEvent::Dispatch(message))
-                .await?;
-        }
-        match if hooks_see_it {
-            self.verdict(&request, stranger.is_some()).await
+        let verdict = if hooks_see_it {
+            let event = GatewayEvent::Dispatch(message);
+            services.webhooks().announce(&job.occasion, event).await?;
+            self.verdict(&request, stranger_permit.is_some()).await
         } else {
             Dispatched::Unchanged
-        } {
+        };
+        match verdict {
             Dispatched::Skipped => {
                 step.end("skipped");
                 return Ok(Response::new(Outcome::Skipped));

@@ -1,18 +1,23 @@
-//! Decides whether a message that a crash or a restart cut may run again.
+//! Decides whether a message that a crash or a restart interrupted may run again.
+//!
+//! A message that was pending in several crashes is a *suspect*. Suspects run one at a time, so
+//! that a further crash shows which of them causes it. That one is then set aside.
 
 use std::time::Duration;
 
 use lanegate_core::{Entry, Outcome, Role, SendKind};
-use lanegate_store::persistently;
+use lanegate_store::{CrashRecord, persistently};
 use tokio::time::timeout;
 
 use crate::model_input::prompt;
 use crate::stage::{Decision, Next, Stage};
 use crate::{Notice, Request, Response};
 
-/// Two crashes often have a cause outside. So at first, suspects wait only this long for each other.
-const PROBATION_PATIENCE: Duration = Duration::from_secs(10);
-const CUT_MEMO: &str = "[A restart has cut this turn. Its tool calls may have taken effect: check before you repeat any.]";
+/// Two crashes often have an outside cause, so at first suspects wait only this long for each
+/// other.
+const PROBATION_TIMEOUT: Duration = Duration::from_secs(10);
+const RESTART_NOTE: &str = "[A restart has cut this turn. Its tool calls may have taken effect: \
+    check before you repeat any.]";
 
 pub(crate) struct Replay;
 
@@ -21,11 +26,13 @@ impl Stage for Replay {
     type Out = Request;
 
     async fn run(&self, request: Request, next: impl Next<Request>) -> Decision {
-        let (job, record) = (request.job.clone(), request.job.crash_record);
-        if record == Default::default() {
+        let job = request.job.clone();
+        let record = request.job.crash_record;
+        if record == CrashRecord::default() {
             return next.run(request).await;
         }
-        let (services, mut step) = (&job.services, job.step("replay"));
+        let services = &job.services;
+        let mut step = job.step("replay");
         let ended = |outcome, notice| {
             Response::new(outcome)
                 .saying(SendKind::Error, services.settings.notices.say(notice, &[]))
@@ -38,12 +45,12 @@ impl Stage for Replay {
         let mut is_alone = false;
         if let Some(probation) = &job.probation {
             // In a crash loop the wait ends with the turns ahead, which have deadlines.
-            let patience = if record.is_in_crash_loop() {
+            let time_limit = if record.is_in_crash_loop() {
                 Duration::MAX
             } else {
-                PROBATION_PATIENCE
+                PROBATION_TIMEOUT
             };
-            match timeout(patience, probation.front()).await {
+            match timeout(time_limit, probation.front()).await {
                 Ok(Ok(())) => is_alone = true,
                 Ok(Err(_)) => return Ok(Response::deferred()),
                 Err(_) => {
@@ -71,26 +78,19 @@ impl Stage for Replay {
                 .session(job.original.session_key().clone())
                 .await?;
             job.notes.lock().session_id = session.map(|session| session.id);
-            let asked = Entry::new(
-                Role::User,
-                prompt(
-                    &job.original,
-                    services.settings.profile(&job.occasion.profile),
-                ),
-            );
+            let profile = services.settings.profile(&job.occasion.profile);
+            let asked = Entry::new(Role::User, prompt(&job.original, profile));
             let response = ended(Outcome::Interrupted, Notice::CutByRestart);
             return Ok(response
                 .recording(asked)
-                .recording(Entry::new(Role::Assistant, CUT_MEMO)));
+                .recording(Entry::new(Role::Assistant, RESTART_NOTE)));
         }
-        step.end_with(
-            if is_alone {
-                "run again alone"
-            } else {
-                "run again"
-            },
-            format_args!("crashes: {}", record.crashes),
-        );
+        let verdict = if is_alone {
+            "run again alone"
+        } else {
+            "run again"
+        };
+        step.end_with(verdict, format_args!("crashes: {}", record.crashes));
         next.run(request).await
     }
 }

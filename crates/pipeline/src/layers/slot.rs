@@ -73,17 +73,27 @@ impl<R: Send + 'static, S: Next<R>> Layer<S> for Slot<R> {
     type Service = Slotted<R, S>;
 
     fn layer(&self, inner: S) -> Slotted<R, S> {
+        if self.is_empty() {
+            return Slotted {
+                inner,
+                layered: None,
+            };
+        }
         let rest = inner.clone();
-        let rest = Boxed::new(
-            service_fn(move |request| rest.clone().run(request)).map_err(BoxError::from),
-        );
-        let layered = (!self.0.is_empty())
-            .then(|| self.0.iter().rfold(rest, |rest, layer| layer.layer(rest)));
-        Slotted { inner, layered }
+        let rest = service_fn(move |request| rest.clone().run(request));
+        let mut layered = Boxed::new(rest.map_err(BoxError::from));
+        for layer in self.0.iter().rev() {
+            layered = layer.layer(layered);
+        }
+        Slotted {
+            inner,
+            layered: Some(layered),
+        }
     }
 }
 
-/// Readies the user's layers inside each message's own future, so that a limit there blocks no other chat.
+/// Readies the user's layers inside each message's own future, so that a limit there blocks no
+/// other chat.
 pub struct Slotted<R, S> {
     inner: S,
     layered: Option<Boxed<R>>,
@@ -147,7 +157,8 @@ impl<S: Next<Admitted>> Service<Admitted> for Slotted<Admitted, S> {
             let mut step = job.step("after_lane");
             let ready = match layered.clone().ready_oneshot().now_or_never() {
                 Some(ready) => ready,
-                // The holder that is collecting this message may have the very permit that it needs.
+                // The holder that is collecting this message may have the very permit that it
+                // needs.
                 None if job.place.is_guest() && job.place.step_back().await.is_err() => {
                     return Ok(Response::deferred());
                 }
@@ -160,7 +171,10 @@ impl<S: Next<Admitted>> Service<Admitted> for Slotted<Admitted, S> {
     }
 }
 
-/// A fault of the inner stages comes back out as it went in.
+/// Unwraps a fault of the inner stages. Any other error is a layer's own.
 fn fault(error: BoxError) -> Fault {
-    error.downcast().map_or_else(Fault::Layer, |fault| *fault)
+    match error.downcast::<Fault>() {
+        Ok(fault) => *fault,
+        Err(error) => Fault::Layer(error),
+    }
 }

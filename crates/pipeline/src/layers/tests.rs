@@ -25,7 +25,7 @@ use super::replay::Replay;
 use super::trace::TraceLayer;
 use crate::request::{Authorized, Prompted, Traced};
 use crate::stage::{Decision, Next, Stage};
-use crate::testing::{Bench, USER, dm, echo, said};
+use crate::testing::{Fixture, USER, dm, echo, said};
 use crate::*;
 
 fn requests() -> impl Next<Request> {
@@ -36,13 +36,13 @@ fn passed(text: &str) -> (Outcome, Vec<String>) {
     (Outcome::Replied, vec![text.to_owned()])
 }
 
-fn told(outcome: Outcome, notice: Notice) -> (Outcome, Vec<String>) {
+fn notified(outcome: Outcome, notice: Notice) -> (Outcome, Vec<String>) {
     (outcome, vec![notice.default_text().to_owned()])
 }
 
 #[tokio::test]
 async fn trace_stores_what_inner_stages_record() {
-    let bench = Bench::new();
+    let fixture = Fixture::new();
     let inner = service_fn(|traced: Traced| {
         traced.trace.begin("inner").end("seen");
         ready(Decision::Ok(Response::handled()))
@@ -50,33 +50,34 @@ async fn trace_stores_what_inner_stages_record() {
     TraceLayer
         .layer(inner)
         .oneshot(Entering {
-            services: bench.services.clone(),
-            pending: bench.pending("hi").await,
+            services: fixture.services.clone(),
+            pending: fixture.pending("hi").await,
         })
         .await
         .unwrap();
-    assert_eq!(bench.last_explained().await.steps[0].verdict, "seen");
+    assert_eq!(fixture.last_explained().await.steps[0].verdict, "seen");
 }
 
 #[tokio::test]
 async fn ticket_takes_the_place_before_anything_is_polled_and_leaves_on_drop() {
-    let bench = Bench::new();
-    let (_first, second) = (bench.request("a").await, bench.request("b").await);
+    let fixture = Fixture::new();
+    let _first = fixture.request("a").await;
+    let second = fixture.request("b").await;
     assert!(second.job.place.front().now_or_never().is_none());
-    bench.release();
+    fixture.release();
     assert_eq!(second.job.place.front().now_or_never(), Some(Ok(())));
-    bench.release();
-    assert!(bench.services.lanes.is_empty());
+    fixture.release();
+    assert!(fixture.services.lanes.is_empty());
 }
 
 #[tokio::test]
-async fn finish_turns_a_panic_into_a_failure_that_only_known_senders_hear_of() {
-    let bench = Bench::new();
+async fn finish_turns_a_panic_into_a_failure_that_only_known_senders_are_notified_of() {
+    let fixture = Fixture::new();
     let panics = service_fn(|_: Request| async { panic!("boom") });
     for (user, sends) in [(USER, 1), ("stranger", 0)] {
-        let request = bench.ticketed(bench.accept(Inbound::new(dm(user), "1", "hi")).await);
+        let request = fixture.ticketed(fixture.accept(Inbound::new(dm(user), "1", "hi")).await);
         Finish.layer().layer(panics).oneshot(request).await.unwrap();
-        let explained = bench.last_explained().await;
+        let explained = fixture.last_explained().await;
         assert_eq!(
             (explained.outcome, explained.sends.len()),
             (Outcome::Failed, sends)
@@ -90,15 +91,15 @@ async fn finish_turns_a_panic_into_a_failure_that_only_known_senders_hear_of() {
 
 #[tokio::test]
 async fn finish_commits_nothing_for_a_deferred_message() {
-    let bench = Bench::new();
+    let fixture = Fixture::new();
     let defers = service_fn(|_: Request| ready(Ok(Response::deferred())));
     Finish
         .layer()
         .layer(defers)
-        .oneshot(bench.request("hi").await)
+        .oneshot(fixture.request("hi").await)
         .await
         .unwrap();
-    assert_eq!(bench.last_explained().await.outcome, Outcome::Pending);
+    assert_eq!(fixture.last_explained().await.outcome, Outcome::Pending);
 }
 
 #[tokio::test]
@@ -107,23 +108,21 @@ async fn replay_runs_again_only_what_is_safe() {
         ((1, 0, false), passed("hi")),
         (
             (1, 0, true),
-            told(Outcome::Interrupted, Notice::CutByRestart),
+            notified(Outcome::Interrupted, Notice::CutByRestart),
         ),
-        ((4, 2, false), told(Outcome::Failed, Notice::SetAside)),
+        ((4, 2, false), notified(Outcome::Failed, Notice::SetAside)),
         ((6, 4, false), (Outcome::Failed, Vec::new())),
     ];
     for ((crashes, solo_runs, side_effects), expected) in cases {
-        let (bench, crash_record) = (
-            Bench::new(),
-            CrashRecord {
-                crashes,
-                solo_runs,
-                side_effects,
-            },
-        );
-        let request = bench.ticketed(lanegate_store::Pending {
+        let fixture = Fixture::new();
+        let crash_record = CrashRecord {
+            crashes,
+            solo_runs,
+            side_effects,
+        };
+        let request = fixture.ticketed(lanegate_store::Pending {
             crash_record,
-            ..bench.pending("hi").await
+            ..fixture.pending("hi").await
         });
         assert_eq!(said(Replay.run(request, requests()).await), expected);
     }
@@ -131,19 +130,19 @@ async fn replay_runs_again_only_what_is_safe() {
 
 #[tokio::test]
 async fn pre_dispatch_rewrites_text_and_never_sees_chatter() {
-    let bench = Bench::with(
+    let fixture = Fixture::with(
         |_| {},
         |hooks| hooks.pre_gateway_dispatch(|_, _| async { Ok(Dispatch::rewrite("new")) }),
     );
     let stage = PreDispatch::new();
     assert_eq!(
-        said(stage.run(bench.request("old").await, requests()).await),
+        said(stage.run(fixture.request("old").await, requests()).await),
         passed("new")
     );
 
     let group = SessionSource::new(Platform::TELEGRAM, ChatType::Group, "-1").with_user(USER);
-    let chatter = bench.ticketed(
-        bench
+    let chatter = fixture.ticketed(
+        fixture
             .accept(Inbound::new(group, "1", "private words"))
             .await,
     );
@@ -164,14 +163,14 @@ async fn pre_dispatch_rewrites_text_and_never_sees_chatter() {
 
 #[tokio::test]
 async fn pre_dispatch_bounds_the_strangers_in_a_lane_but_not_its_members() {
-    let bench = Bench::with(|_| {}, |_| {});
+    let fixture = Fixture::new();
     let stage = PreDispatch::new();
     let mut outcomes = Vec::new();
     for user in std::iter::repeat_n("stranger", 101).chain([USER]) {
         let topic = SessionSource::new(Platform::TELEGRAM, ChatType::Forum, "-1")
             .with_thread("5")
             .with_user(user);
-        let request = bench.ticketed(bench.accept(Inbound::new(topic, "1", "/help")).await);
+        let request = fixture.ticketed(fixture.accept(Inbound::new(topic, "1", "/help")).await);
         outcomes.push(said(stage.run(request, requests()).await).0);
     }
     assert_eq!(
@@ -187,17 +186,14 @@ async fn auth_admits_a_bot_only_if_it_is_listed_and_bots_are_allowed() {
         (AllowBots::Mentions, USER, Outcome::Replied),
         (AllowBots::All, "stranger", Outcome::Unauthorized),
     ] {
-        let bench = Bench::with(
-            |settings| {
-                settings
-                    .policies
-                    .values_mut()
-                    .for_each(|it| it.allow_bots = allow_bots)
-            },
-            |_| {},
-        );
-        let request = bench.ticketed(
-            bench
+        let configure = |settings: &mut Settings| {
+            for policy in settings.policies.values_mut() {
+                policy.allow_bots = allow_bots;
+            }
+        };
+        let fixture = Fixture::with(configure, |_| {});
+        let request = fixture.ticketed(
+            fixture
                 .accept(Inbound::new(dm(user).with_bot(true), "1", "hi"))
                 .await,
         );
@@ -210,58 +206,63 @@ async fn auth_admits_a_bot_only_if_it_is_listed_and_bots_are_allowed() {
 
 #[tokio::test]
 async fn control_answers_commands_refuses_old_backlog_and_defers_while_draining() {
-    let bench = Bench::new();
-    let (stage, next) = (
-        Control,
-        echo(|it: &Authorized| it.request.message.text().to_owned()),
-    );
+    let fixture = Fixture::new();
+    let stage = Control;
+    let next = echo(|sender: &Authorized| sender.request.message.text().to_owned());
     let run = async |authorized| said(stage.run(authorized, next.clone()).await);
     assert_eq!(
-        run(bench.authorized("!important").await).await,
+        run(fixture.authorized("!important").await).await,
         passed("!important")
     );
     assert_eq!(
-        run(bench.authorized("/pause").await).await.0,
+        run(fixture.authorized("/pause").await).await.0,
         Outcome::Unauthorized
     );
 
     let old = Inbound::new(dm(USER), "1", "hi")
         .with_sent_at(SystemTime::now() - Duration::from_secs(25 * 3600));
     let old = Authorized {
-        request: bench.ticketed(bench.accept(old).await),
+        request: fixture.ticketed(fixture.accept(old).await),
         is_admin: true,
     };
-    assert_eq!(run(old).await, told(Outcome::Refused, Notice::TooOld));
+    assert_eq!(run(old).await, notified(Outcome::Refused, Notice::TooOld));
 
-    bench.services.drain();
-    assert_eq!(run(bench.authorized("hi").await).await.0, Outcome::Pending);
+    fixture.services.drain();
     assert_eq!(
-        run(bench.authorized("!stop").await).await.0,
+        run(fixture.authorized("hi").await).await.0,
+        Outcome::Pending
+    );
+    assert_eq!(
+        run(fixture.authorized("!stop").await).await.0,
         Outcome::Command
     );
 }
 
 #[tokio::test]
 async fn lane_waits_for_the_front_and_then_looks_at_the_pause() {
-    let bench = Bench::new();
-    let (_first, second) = (bench.request("a").await, bench.authorized("b").await);
+    let fixture = Fixture::new();
+    let _first = fixture.request("a").await;
+    let second = fixture.authorized("b").await;
     let stage = Lane;
     let mut waiting = Box::pin(stage.run(second, echo(|_: &Admitted| String::new())));
     assert!((&mut waiting).now_or_never().is_none());
 
-    bench
+    fixture
         .services
         .store
         .pause("gateway", Millis::FOREVER)
         .await
         .unwrap();
-    bench.release();
-    assert_eq!(said(waiting.await), told(Outcome::Refused, Notice::Paused));
+    fixture.release();
+    assert_eq!(
+        said(waiting.await),
+        notified(Outcome::Refused, Notice::Paused)
+    );
 }
 
 #[tokio::test]
 async fn admission_skips_the_agent_and_records_only_when_asked() {
-    let bench = Bench::with(
+    let fixture = Fixture::with(
         |_| {},
         |hooks| {
             hooks.post_gateway_admission(|message, _| async move {
@@ -273,14 +274,15 @@ async fn admission_skips_the_agent_and_records_only_when_asked() {
             });
         },
     );
-    let (stage, next) = (Admission, echo(|it: &Prompted| it.prompt.clone()));
+    let stage = Admission;
+    let next = echo(|prompted: &Prompted| prompted.prompt.clone());
     for (text, outcome, entries) in [
         ("quiet", Outcome::Handled, 0),
         ("kept", Outcome::Handled, 2),
         ("hi", Outcome::Replied, 0),
     ] {
         let response = stage
-            .run(bench.admitted(text).await, next.clone())
+            .run(fixture.admitted(text).await, next.clone())
             .await
             .unwrap();
         assert_eq!(
@@ -292,22 +294,18 @@ async fn admission_skips_the_agent_and_records_only_when_asked() {
 
 #[tokio::test]
 async fn collect_joins_the_prompts_that_wait() {
-    let bench = Bench::with(
+    let fixture = Fixture::with(
         |settings| settings.default_profile.busy = Busy::Collect,
         |_| {},
     );
-    let (stage, next) = (Collect, echo(|it: &Prompted| it.prompt.clone()));
-    let (first, second) = (bench.prompted("a").await, bench.prompted("b").await);
+    let stage = Collect;
+    let next = echo(|prompted: &Prompted| prompted.prompt.clone());
+    let first = fixture.prompted("a").await;
+    let second = fixture.prompted("b").await;
     first.admitted.request.job.place.front().await.unwrap();
     let guest = async {
-        second
-            .admitted
-            .request
-            .job
-            .place
-            .queue_for_front(true)
-            .await
-            .unwrap();
+        let place = &second.admitted.request.job.place;
+        place.queue_for_front(true).await.unwrap();
         stage.run(second, next.clone()).await
     };
     tokio::select! {
@@ -319,14 +317,14 @@ async fn collect_joins_the_prompts_that_wait() {
 
 #[tokio::test]
 async fn the_agent_has_a_deadline_and_may_stay_silent() {
-    let bench = Bench::with(
+    let fixture = Fixture::with(
         |settings| settings.default_profile.turn_timeout = Duration::from_millis(1),
         |_| {},
     );
     let run = async |text| {
         said(
-            Agent::new(&bench.services.settings)
-                .oneshot(bench.prompted(text).await)
+            Agent::new(&fixture.services.settings)
+                .oneshot(fixture.prompted(text).await)
                 .await,
         )
     };
@@ -334,21 +332,19 @@ async fn the_agent_has_a_deadline_and_may_stay_silent() {
     assert_eq!(run(" NO_REPLY\n").await, (Outcome::Withheld, Vec::new()));
     assert_eq!(
         run("hang").await,
-        told(Outcome::Failed, Notice::ModelTimedOut)
+        notified(Outcome::Failed, Notice::ModelTimedOut)
     );
 }
 
 #[tokio::test]
-async fn a_limit_in_the_first_slot_is_entered_in_lane_order_and_stop_passes_it_by() {
-    let bench = Bench::new();
+async fn a_limit_in_the_first_slot_is_entered_in_lane_order_and_stop_bypasses_it() {
+    let fixture = Fixture::new();
     let mut slot = Slot::<Request>::default();
     slot.push(ConcurrencyLimitLayer::new(1));
     let mut service = slot.layer(requests());
-    let (first, second, stop) = (
-        bench.request("a").await,
-        bench.request("b").await,
-        bench.request("/stop").await,
-    );
+    let first = fixture.request("a").await;
+    let second = fixture.request("b").await;
+    let stop = fixture.request("/stop").await;
 
     let mut second = service.call(second);
     assert!(
@@ -362,12 +358,14 @@ async fn a_limit_in_the_first_slot_is_entered_in_lane_order_and_stop_passes_it_b
 
 #[tokio::test]
 async fn a_slots_error_is_a_fault_of_that_message() {
-    let bench = Bench::new();
+    let fixture = Fixture::new();
     let mut slot = Slot::<Admitted>::default();
     slot.push(TimeoutLayer::new(Duration::from_millis(1)));
     let stuck = service_fn(|_: Admitted| pending::<Decision>());
     assert!(matches!(
-        slot.layer(stuck).oneshot(bench.admitted("hi").await).await,
+        slot.layer(stuck)
+            .oneshot(fixture.admitted("hi").await)
+            .await,
         Err(Fault::Layer(_))
     ));
 }

@@ -1,4 +1,5 @@
-//! Takes a message's place in its lane inside `call`, and gives it up when the future ends or is dropped.
+//! Takes a message's place in its lane inside `call`, and gives it up when the future ends or is
+//! dropped.
 
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -9,12 +10,12 @@ use lanegate_hooks::Occasion;
 use lanegate_lanes::Place;
 use tower::{Layer, Service};
 
-use crate::answers::claim_answer;
-use crate::answers::hold_answers;
+use crate::answers::{claim_answer, hold_answers};
 use crate::invocation::builtin;
 use crate::request::{Job, Request, Traced};
 
-/// Suspects of a crash stand in this lane as well as their own. No session's key looks like it.
+/// Messages that are suspected of causing a crash wait in this lane as well as in their own. No
+/// session has such a key.
 const PROBATION: &str = "probation";
 
 pub(crate) struct TicketLayer;
@@ -41,29 +42,24 @@ impl<S: Service<Request, Future: Send + 'static>> Service<Traced> for Ticketing<
         self.inner.poll_ready(cx)
     }
 
-    fn call(
-        &mut self,
-        Traced {
+    fn call(&mut self, traced: Traced) -> Self::Future {
+        let Traced {
             services,
             pending,
             trace,
-        }: Traced,
-    ) -> Self::Future {
-        let (message, lanes) = (pending.message, &services.lanes);
+        } = traced;
+        let message = pending.message;
+        let lanes = &services.lanes;
         let id = message.inbox_id();
         let ticket = lanes.reserve(message.session_key(), id, builtin(&message).is_some());
         let probation = pending
             .crash_record
             .is_suspect()
             .then(|| lanes.reserve(&SessionKey::new(PROBATION), id, false));
-        let changes = || {
-            lanes.reserve(
-                &SessionKey::new(format!("changes {}", message.session_key())),
-                id,
-                false,
-            )
-        };
-        let among_changes = message.is_change().then(changes);
+        let among_changes = message.is_change().then(|| {
+            let key = SessionKey::new(format!("changes {}", message.session_key()));
+            lanes.reserve(&key, id, false)
+        });
         trace.begin("ticket").end("taken");
 
         let profile = services

@@ -1,22 +1,22 @@
-//! The turn's side: putting a prompt to the chat, and waiting.
+//! Sends an approval request or a question to the chat, and waits for the answer. The `answers`
+//! module handles the messages that reply to it.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use lanegate_core::{Button, Detail, HumanInput, InputKind, Reply, SendKind, TurnHook};
 use lanegate_hooks::{Cause, Filtered, Moment, Point};
-use lanegate_store::{Commit, PromptPart};
-use lanegate_util::made;
+use lanegate_store::PromptPart;
 use tokio::time::{sleep, timeout};
 
 use super::Host;
-use crate::prompts::{Prompt, Reach, Resolution, Said, new_id};
+use crate::prompts::{ApprovalScope, Prompt, Resolution, UserAnswer, new_id};
 use crate::{Notice, Outgoing};
 
 /// Nobody reads more than this before they approve. The longest command fits, with its folder.
 const MAX_ACTION_CHARS: usize = 25_000;
-/// How soon a prompt is put to a failing send hook again.
-const RETRY_GAP: Duration = Duration::from_secs(2);
+/// How long a prompt waits before it tries a failing send hook again.
+const RETRY_DELAY: Duration = Duration::from_secs(2);
 
 pub(super) async fn ask_approval(
     host: &Host,
@@ -25,12 +25,13 @@ pub(super) async fn ask_approval(
     action: &str,
     reason: Option<&str>,
 ) -> Resolution {
-    let (settings, notices) = (&host.services.settings, &host.services.settings.notices);
-    let reason = reason
-        .filter(|reason| !reason.is_empty())
-        .map(|reason| format!("{reason}\n\n"))
-        .unwrap_or_default();
-    let action = visible(action);
+    let settings = &host.services.settings;
+    let notices = &host.services.settings.notices;
+    let reason = match reason {
+        Some(reason) if !reason.is_empty() => format!("{reason}\n\n"),
+        _ => String::new(),
+    };
+    let action = escape_hidden(action);
     let text = notices.fill(
         Notice::ApprovalRequest,
         &[("tool", &tool), ("action", &action), ("reason", &reason)],
@@ -40,31 +41,38 @@ pub(super) async fn ask_approval(
         .policy(host.job.original.source().account())
         .admins
         .is_empty();
-    let buttons = [
-        Some((Notice::ApproveOnce, Said::Approve(Reach::Once))),
-        may_last.then_some((Notice::ApproveSession, Said::Approve(Reach::Session))),
-        (may_last && has_admins).then_some((Notice::ApproveAlways, Said::Approve(Reach::Always))),
-        Some((Notice::Deny, Said::Deny(String::new()))),
-    ];
-    let buttons = buttons
-        .into_iter()
-        .flatten()
-        .map(|(label, said)| (notices.fill(label, &[]), said))
-        .collect();
+    let button = |label, answer| (notices.fill(label, &[]), answer);
+    let mut buttons = vec![button(
+        Notice::ApproveOnce,
+        UserAnswer::Approve(ApprovalScope::Once),
+    )];
+    if may_last {
+        buttons.push(button(
+            Notice::ApproveSession,
+            UserAnswer::Approve(ApprovalScope::Session),
+        ));
+    }
+    if may_last && has_admins {
+        buttons.push(button(
+            Notice::ApproveAlways,
+            UserAnswer::Approve(ApprovalScope::Always),
+        ));
+    }
+    buttons.push(button(Notice::Deny, UserAnswer::Deny(String::new())));
     let reply = Reply::plain(text).with_fixed_labels();
-    let patience = host.profile().approval_timeout;
+    let time_limit = host.profile().approval_timeout;
     let asking = Asking {
         input,
         reply,
         buttons,
         choices: Vec::new(),
-        patience,
+        time_limit,
         must_show: action,
     };
     let resolution = ask(host, asking).await;
     if resolution == Resolution::Obscured {
         let notice = notices.say(Notice::ApprovalNotShown, &[("tool", &tool)]);
-        tell(host, notice).await;
+        host.send_notice(notice).await;
     }
     resolution
 }
@@ -74,38 +82,27 @@ pub(super) async fn ask_question(
     question: &str,
     choices: &[String],
 ) -> Result<String, String> {
-    let input = made(|it: &mut HumanInput| {
-        (it.kind, it.request_id, it.prompt) = (
-            InputKind::Clarify,
-            new_id(),
-            host.services.settings.secrets.redact_likely(question),
-        );
-    });
+    let mut input = HumanInput::default();
+    input.kind = InputKind::Clarify;
+    input.request_id = new_id();
+    input.prompt = host.services.settings.secrets.redact_likely(question);
     let numbered: String = (1..)
         .zip(choices)
         .map(|(number, choice)| format!("\n{number}. {choice}"))
         .collect();
     let buttons = choices
         .iter()
-        .map(|choice| (choice.clone(), Said::Words(choice.clone())))
+        .map(|choice| (choice.clone(), UserAnswer::Words(choice.clone())))
         .collect();
-    let (reply, patience) = (
-        Reply::plain(format!("{question}{numbered}")),
-        host.profile().clarify_timeout,
-    );
-    match ask(
-        host,
-        Asking {
-            input,
-            reply,
-            buttons,
-            choices: choices.to_vec(),
-            patience,
-            must_show: String::new(),
-        },
-    )
-    .await
-    {
+    let asking = Asking {
+        input,
+        reply: Reply::plain(format!("{question}{numbered}")),
+        buttons,
+        choices: choices.to_vec(),
+        time_limit: host.profile().clarify_timeout,
+        must_show: String::new(),
+    };
+    match ask(host, asking).await {
         Resolution::Answered(words) => Ok(words),
         _ => Err(
             "The user has not answered. Go on as best you can, and say what you assumed."
@@ -114,106 +111,101 @@ pub(super) async fn ask_question(
     }
 }
 
-/// Characters that could hide or reorder a part of a command are spelt out.
-fn visible(text: &str) -> String {
-    let is_hidden = |c: char| {
-        (c.is_control() && !matches!(c, '\n' | '\t'))
-            || matches!(c, '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}')
-    };
-    text.chars()
-        .map(|c| {
-            if is_hidden(c) {
-                c.escape_default().to_string()
-            } else {
-                c.to_string()
-            }
-        })
-        .collect()
+/// Escapes the characters that could hide or reorder a part of a command.
+fn escape_hidden(text: &str) -> String {
+    let mut escaped = String::new();
+    for c in text.chars() {
+        if is_hidden(c) {
+            escaped.extend(c.escape_default());
+        } else {
+            escaped.push(c);
+        }
+    }
+    escaped
 }
 
+fn is_hidden(c: char) -> bool {
+    match c {
+        '\n' | '\t' => false,
+        // Zero-width characters, marks that change the direction of text, and tag characters.
+        '\u{200b}'..='\u{200f}'
+        | '\u{202a}'..='\u{202e}'
+        | '\u{2060}'..='\u{2069}'
+        | '\u{feff}'
+        | '\u{e0000}'..='\u{e007f}' => true,
+        _ => c.is_control(),
+    }
+}
+
+/// A prompt that is about to be sent.
 struct Asking {
     input: HumanInput,
     reply: Reply,
-    buttons: Vec<(String, Said)>,
+    buttons: Vec<(String, UserAnswer)>,
     choices: Vec<String>,
-    patience: Duration,
+    time_limit: Duration,
     /// What the person must see exactly, or else not be asked.
     must_show: String,
 }
 
-async fn ask(
-    host: &Host,
-    Asking {
+async fn ask(host: &Host, asking: Asking) -> Resolution {
+    let Asking {
         input,
         reply,
         buttons,
         choices,
-        patience,
+        time_limit,
         must_show,
-    }: Asking,
-) -> Resolution {
-    let (services, asker) = (&host.services, &host.job.original);
-    let (request_id, identity) = (
-        input.request_id.clone(),
-        format!("{} {}\n{}", asker.inbox_id(), input.rule_key, reply.text()),
-    );
-    let own = Arc::new(Prompt {
+    } = asking;
+    let services = &host.services;
+    let asker = &host.job.original;
+    let request_id = input.request_id.clone();
+    let identity = format!("{} {}\n{}", asker.inbox_id(), input.rule_key, reply.text());
+    let prompt = Arc::new(Prompt {
         request_id,
         kind: input.kind,
         asker: asker.clone(),
         identity,
         choices,
         state: Default::default(),
-        on_their_way: Default::default(),
+        in_flight: Default::default(),
         resolution: Default::default(),
     });
-    if let Some(twin) = services.prompts.add(&own) {
-        return twin.resolution.wait().await.clone();
+    if let Some(identical) = services.prompts.add(&prompt) {
+        return identical.resolution.wait().await.clone();
     }
 
-    let open = Open::new(host, &own, input);
+    let open = OpenPrompt::new(host, &prompt, input);
     let wait = async {
-        if let Err(resolution) = show(host, &own, reply, buttons, &must_show).await {
-            drop(own.resolution.set(resolution));
+        if let Err(resolution) = show(host, &prompt, reply, buttons, &must_show).await {
+            prompt.resolve(resolution);
         }
-        own.resolution.wait().await
+        prompt.resolution.wait().await
     };
-    if timeout(patience, wait).await.is_err() {
-        drop(own.resolution.set(Resolution::TimedOut));
+    if timeout(time_limit, wait).await.is_err() {
+        prompt.resolve(Resolution::TimedOut);
     }
     drop(open);
 
-    // Said from here, so that it comes before the turn's answer.
-    let resolution = own.resolution.wait().await.clone();
+    // The notice is sent from here, so that it comes before the turn's answer.
+    let resolution = prompt.resolution.wait().await.clone();
     let notice = match resolution {
         Resolution::Approved(..) => Notice::Approved,
         Resolution::Denied(_) => Notice::Denied,
         Resolution::TimedOut => Notice::NobodyAnswered,
         _ => return resolution,
     };
-    tell(host, services.settings.notices.say(notice, &[])).await;
+    host.send_notice(services.settings.notices.say(notice, &[]))
+        .await;
     resolution
 }
 
-async fn tell(host: &Host, notice: Reply) {
-    let job = &host.job;
-    let _ = host
-        .services
-        .outbox()
-        .send(
-            &job.occasion,
-            &job.original.route(),
-            Outgoing::new(SendKind::Notice, notice),
-        )
-        .await;
-}
-
-/// An error is how the prompt ends, since nobody will see it.
+/// Commits the prompt to the outbox. If nobody will see it, the error says how the prompt ends.
 async fn show(
     host: &Host,
     prompt: &Prompt,
     mut reply: Reply,
-    buttons: Vec<(String, Said)>,
+    buttons: Vec<(String, UserAnswer)>,
     must_show: &str,
 ) -> Result<(), Resolution> {
     let services = &host.services;
@@ -227,47 +219,34 @@ async fn show(
     host.send_lead_in()
         .await
         .map_err(|_| Resolution::Undelivered)?;
-    // The text says what to type, so buttons need no stand-in.
-    if services
-        .post
-        .adapter(route.account())
-        .is_some_and(|adapter| adapter.max_buttons() >= buttons.len())
-    {
-        reply = buttons.iter().fold(reply, |reply, (label, _)| {
-            reply.with_button(Button::new(label, ""))
-        });
+    // The text says what to type, so buttons that the platform cannot show are left out.
+    let adapter = services.post.adapter(route.account());
+    if adapter.is_some_and(|adapter| adapter.max_buttons() >= buttons.len()) {
+        for (label, _) in &buttons {
+            reply = reply.with_button(Button::new(label, ""));
+        }
     }
+    let outbox = services.outbox();
+    let occasion = &host.job.occasion;
     let outgoing = Outgoing::new(SendKind::Notice, reply);
     // A prompt lives in memory, so it waits here for a failing hook, until its own time is up.
     let filtered = loop {
-        match services
-            .outbox()
-            .filter(&host.job.occasion, &route, &outgoing)
-            .await
-        {
-            Filtered::Held(_) => sleep(RETRY_GAP).await,
+        match outbox.filter(occasion, &route, &outgoing).await {
+            Filtered::Held(_) => sleep(RETRY_DELAY).await,
             Filtered::Passed(shown) if !shown.text().contains(must_show.trim()) => {
                 return Err(Resolution::Obscured);
             }
             filtered => break filtered,
         }
     };
-    let send = services
-        .outbox()
-        .rows_for(&host.job.occasion, route, outgoing, filtered)
-        .await;
+    let send = outbox.rows_for(occasion, route, outgoing, filtered).await;
     let mut send = send.ok_or(Resolution::Undelivered)?;
     // These buttons are kept here and not in the store, so they end with the prompt.
-    let tokens = send
-        .buttons
-        .take()
-        .into_iter()
-        .flat_map(|it| it.by_token)
-        .map(|(token, _)| token);
-    prompt.state.lock().buttons = tokens
-        .zip(buttons)
-        .map(|(token, (_, said))| (token, said))
-        .collect();
+    if let Some(shown) = send.buttons.take() {
+        let tokens = shown.by_token.into_iter().map(|(token, _)| token);
+        let answers = buttons.into_iter().map(|(_, answer)| answer);
+        prompt.state.lock().buttons = tokens.zip(answers).collect();
+    }
     let count = send.parts.len();
     for (number, part) in (1..).zip(&mut send.parts) {
         part.extras.prompt = Some(PromptPart {
@@ -275,27 +254,21 @@ async fn show(
             is_last: number == count,
         });
     }
-    match services
-        .outbox()
-        .commit(Commit {
-            sends: vec![send],
-            ..Commit::default()
-        })
-        .await
-    {
+    match outbox.commit_sends(vec![send]).await {
         Ok(true) => Ok(()),
         _ => Err(Resolution::Undelivered),
     }
 }
 
-/// Fires the hooks of a prompt's start, and when it is dropped those of its end, however the turn went.
-struct Open<'a> {
+/// Fires the hooks for the start of a prompt. When it is dropped, it closes the prompt and fires
+/// the hooks for its end, however the turn went.
+struct OpenPrompt<'a> {
     host: &'a Host,
     prompt: &'a Arc<Prompt>,
     input: HumanInput,
 }
 
-impl<'a> Open<'a> {
+impl<'a> OpenPrompt<'a> {
     fn new(host: &'a Host, prompt: &'a Arc<Prompt>, input: HumanInput) -> Self {
         host.open_prompts.send_modify(|count| *count += 1);
         let cause = if input.kind == InputKind::Approval {
@@ -303,7 +276,7 @@ impl<'a> Open<'a> {
         } else {
             Cause::Question
         };
-        host.mention(Point::Notification, || {
+        host.consult_in_background(Point::Notification, || {
             Moment::at(Point::Notification, cause, &input.prompt)
         });
         let open = Self {
@@ -311,25 +284,22 @@ impl<'a> Open<'a> {
             prompt,
             input,
         };
-        open.tell(TurnHook::PreApprovalRequest, TurnHook::OnHumanInputRequest);
+        open.notify(TurnHook::PreApprovalRequest, TurnHook::OnHumanInputRequest);
         open
     }
 
-    fn tell(&self, of_approvals: TurnHook, of_all: TurnHook) {
-        for hook in (self.input.kind == InputKind::Approval)
-            .then_some(of_approvals)
-            .into_iter()
-            .chain([of_all])
-        {
-            self.host
-                .tell(hook, || Detail::HumanInput(self.input.clone()));
+    fn notify(&self, approval_hook: TurnHook, input_hook: TurnHook) {
+        let detail = || Detail::HumanInput(self.input.clone());
+        if self.input.kind == InputKind::Approval {
+            self.host.notify(approval_hook, detail);
         }
+        self.host.notify(input_hook, detail);
     }
 }
 
-impl Drop for Open<'_> {
+impl Drop for OpenPrompt<'_> {
     fn drop(&mut self) {
-        drop(self.prompt.resolution.set(Resolution::Cancelled));
+        self.prompt.resolve(Resolution::Cancelled);
         self.host.services.prompts.remove(self.prompt);
         self.host
             .services
@@ -341,7 +311,7 @@ impl Drop for Open<'_> {
             .resolution
             .get()
             .map(|resolution| resolution.name(self.input.kind).to_owned());
-        self.tell(
+        self.notify(
             TurnHook::PostApprovalResponse,
             TurnHook::OnHumanInputResolved,
         );

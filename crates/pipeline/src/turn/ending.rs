@@ -1,15 +1,16 @@
-//! What the chat is told when a turn ends, with an answer or without one.
+//! Makes the response for a turn that has ended, with or without an answer.
 
 use std::time::Duration;
 
 use lanegate_core::{
     AgentError, AgentErrorKind, Answer, Ending, Entry, Outcome, Reply, Role, SendKind,
 };
-use lanegate_hooks::OpenStep;
+use lanegate_hooks::{Cause, Moment, OpenStep, Point};
 
+use super::{Host, NoAnswer};
 use crate::request::Job;
 use crate::silence::is_silence;
-use crate::{Notice, Notices, Response};
+use crate::{Notice, Notices, Response, Settings};
 
 pub(crate) fn answered(
     answer: &Answer,
@@ -29,7 +30,8 @@ pub(crate) fn answered(
     );
     let notice = ending_notice(ending).map(|notice| notices.say(notice, &[]));
     match &notice {
-        // A message that a filter stops would stop every later turn too, so it stays out of the history.
+        // A message that a filter stops would stop every later turn too, so it stays out of the
+        // history.
         Some(notice) if is_silent => {
             step.end_with("failed", format_args!("{ending}; {cost}"));
             return Response::new(Outcome::Failed).saying(SendKind::Error, notice.clone());
@@ -39,13 +41,13 @@ pub(crate) fn answered(
     }
 
     // The note of its tool calls is only for a turn that has no answer.
-    let said = std::mem::take(&mut job.notes.lock().minutes).said;
+    let log = std::mem::take(&mut job.notes.lock().turn_log);
     let mut response = Response {
-        entries: said,
+        entries: log.entries,
+        turn: Some(usage),
+        has_files_unread: answer.has_files_unread(),
         ..Response::new(Outcome::Withheld)
     };
-    response.turn = Some(usage);
-    response.has_files_unread = answer.has_files_unread();
     if !reply.text().trim().is_empty() {
         response
             .entries
@@ -54,15 +56,55 @@ pub(crate) fn answered(
     if is_silent {
         return response;
     }
-    let response = Response {
-        outcome: Outcome::Replied,
-        ..response
-    }
-    .with_reply(reply.clone());
+    response.outcome = Outcome::Replied;
+    let response = response.with_reply(reply.clone());
     match notice {
         Some(notice) => response.saying(SendKind::Notice, notice),
         None => response,
     }
+}
+
+pub(crate) fn unanswered(host: &Host, cause: NoAnswer, step: &mut OpenStep) -> Response {
+    let settings = &host.services.settings;
+    let notices = &settings.notices;
+    let (outcome, notice) = match cause {
+        NoAnswer::Agent(_) if host.job.notes.lock().is_cut_by_restore => {
+            step.end_with(
+                "interrupted",
+                "it is from a restored backup, so its tools may have run already",
+            );
+            (Outcome::Interrupted, notices.say(Notice::CutByRestart, &[]))
+        }
+        NoAnswer::Agent(error) => {
+            tracing::warn!("the turn failed: {error}");
+            step.end_with("failed", &error);
+            host.consult_in_background(Point::TurnFailed, || {
+                let text = settings.masked(&error.to_string());
+                Moment::at(Point::TurnFailed, Cause::Unknown, &text)
+            });
+            (Outcome::Failed, explain_error(&error, notices))
+        }
+        NoAnswer::Halted(reason) => {
+            return stopped_by_hook(settings, Notice::TurnHalted, &reason, step);
+        }
+        NoAnswer::Guard => {
+            step.end_with("refused", "a fail-closed hook failed");
+            (Outcome::Refused, notices.say(Notice::GuardFailed, &[]))
+        }
+    };
+    Response::new(outcome).saying(SendKind::Error, notice)
+}
+
+pub(crate) fn stopped_by_hook(
+    settings: &Settings,
+    notice: Notice,
+    reason: &str,
+    step: &mut OpenStep,
+) -> Response {
+    step.end_with("refused", "by an imported hook");
+    let reason = settings.secrets.redact(reason);
+    let notice = settings.notices.say(notice, &[("reason", &reason)]);
+    Response::refused().saying(SendKind::Notice, notice)
 }
 
 fn ending_notice(ending: Ending) -> Option<Notice> {
@@ -76,8 +118,9 @@ fn ending_notice(ending: Ending) -> Option<Notice> {
     }
 }
 
-pub(crate) fn explain_error(error: &AgentError, notices: &Notices) -> Reply {
-    // An owner's own wording for a rate limit, perhaps in another language, holds for one with a wait too.
+fn explain_error(error: &AgentError, notices: &Notices) -> Reply {
+    // If the owner has reworded only the plain rate-limit notice, perhaps into another language, it
+    // is also used when the wait is known.
     let is_reworded = |notice| notices.0.contains_key(&notice);
     let may_name_wait =
         is_reworded(Notice::ModelRateLimitedFor) || !is_reworded(Notice::ModelRateLimited);
@@ -105,11 +148,10 @@ pub(crate) fn explain_error(error: &AgentError, notices: &Notices) -> Reply {
 }
 
 fn rounded_up(wait: Duration) -> String {
-    match wait
+    let seconds = wait
         .as_secs()
-        .saturating_add(u64::from(wait.subsec_nanos() > 0))
-        .max(1)
-    {
+        .saturating_add(u64::from(wait.subsec_nanos() > 0));
+    match seconds.max(1) {
         seconds @ ..120 => format!("{seconds} s"),
         seconds @ ..7200 => format!("{} min", seconds.div_ceil(60)),
         seconds => format!("{} h", seconds.div_ceil(3600)),

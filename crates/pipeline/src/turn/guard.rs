@@ -1,4 +1,5 @@
-//! What the hooks make of a tool call. A real call and a canary both come through here.
+//! Asks the hooks about a tool call. Real calls and canaries, which only test the hooks, take the
+//! same path.
 
 use std::sync::Arc;
 
@@ -7,18 +8,19 @@ use lanegate_hooks::{Conversation, Effect, Moment, Occasion, Point, Ruling};
 
 use crate::{ApprovalMode, Services};
 
+/// What the hooks have decided about a tool call.
 #[derive(Debug)]
 pub enum Fate {
     Refused(String),
     Runs,
     NeedsApproval {
-        /// Set if a hook wants it, with what the person is told.
+        /// Set if a hook asks for the approval. It is the reason that the person is shown.
         by_hook: Option<String>,
         rule_key: Option<String>,
     },
 }
 
-/// Whoever has a call judged.
+/// How a turn or a canary reaches the imported hooks.
 pub(super) trait Caller: Sync {
     async fn consult(&self, point: Point, call: &ToolCall) -> Effect;
 }
@@ -39,7 +41,9 @@ pub(super) async fn judge(
     } else {
         caller.consult(Point::BeforeTool, call).await
     };
-    call.args = effect.args.unwrap_or_else(|| call.args.take());
+    if let Some(args) = effect.args {
+        call.args = args;
+    }
     let has_approvals = services.settings.profile(&occasion.profile).approvals != ApprovalMode::Off;
     match (ruling, effect.halt.or(effect.block), effect.ask) {
         (Ruling::Block(reason), ..) | (_, Some(reason), _) => refused(reason),
@@ -59,7 +63,8 @@ pub(super) async fn judge(
     }
 }
 
-/// Lets imported hooks answer before a person is asked. They cannot allow what another hook wants a person to see.
+/// Lets imported hooks answer before a person is asked. They cannot allow what another hook wants a
+/// person to see.
 pub(super) async fn answer_by_hook(
     caller: &impl Caller,
     call: &mut ToolCall,
@@ -69,10 +74,13 @@ pub(super) async fn answer_by_hook(
     if let Some(reason) = effect.halt.or(effect.block) {
         return Some(refused(reason));
     }
-    (effect.allows && !is_by_hook).then(|| {
-        call.args = effect.args.unwrap_or_else(|| call.args.take());
-        Fate::Runs
-    })
+    if !effect.allows || is_by_hook {
+        return None;
+    }
+    if let Some(args) = effect.args {
+        call.args = args;
+    }
+    Some(Fate::Runs)
 }
 
 fn refused(reason: String) -> Fate {
@@ -102,7 +110,8 @@ impl Caller for Canary<'_> {
     }
 }
 
-/// Every guard's step, what would become of the call, and the call as they have left it. No guard ends the round.
+/// Shows a call to every guard without running it, and goes on even after one has blocked it.
+/// Returns each guard's step, the decision, and the call as the guards have left it.
 pub async fn canary(
     services: &Services,
     message: MessageEvent,
@@ -124,14 +133,12 @@ pub async fn canary(
         &scene,
         profile.approvals != ApprovalMode::Off,
     ));
-    let (canary, needs_approval) = (
-        Canary {
-            services,
-            occasion,
-            conversation,
-        },
-        !matches!(&*call.name, "read_file" | "clarify" | "delegate_task"),
-    );
+    let canary = Canary {
+        services,
+        occasion,
+        conversation,
+    };
+    let needs_approval = !matches!(&*call.name, "read_file" | "clarify" | "delegate_task");
 
     let mut fate = judge(
         services,

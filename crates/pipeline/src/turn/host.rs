@@ -6,8 +6,8 @@ use std::sync::{Arc, OnceLock};
 
 use lanegate_core::host::{EndStep, Meter, TurnHost};
 use lanegate_core::{
-    AgentError, AgentErrorKind, ApiCall, Detail, Entry, MessageContext, MessageEvent, Role, Scene,
-    SessionId, ToolCall, ToolResult, ToolSpec, TurnHook, Usage, async_trait,
+    AgentError, AgentErrorKind, ApiCall, Detail, Entry, MessageContext, MessageEvent, Reply, Role,
+    Scene, SendKind, SessionId, ToolCall, ToolResult, ToolSpec, TurnHook, Usage, async_trait,
 };
 use lanegate_hooks::{Cause, Conversation, GatewayEvent, HookFailed, Moment, Point};
 use lanegate_store::Cached;
@@ -18,24 +18,27 @@ use tokio::sync::{SetOnce, watch};
 use super::ask::ask_question;
 use crate::draft::Draft;
 use crate::request::Job;
-use crate::{Ledger, Profile, Services};
+use crate::{Ledger, Outgoing, Profile, Services};
 
 const CALL_SUMMARY_CHARS: usize = 200;
 
 /// A call's id is unique only for one agent or subagent.
 type CallKey = (SessionId, String);
 
+/// The gateway's side of one turn. A subagent gets a copy with its own `scene`.
 #[derive(Clone)]
 pub(crate) struct Host {
     pub(crate) services: Arc<Services>,
     pub(crate) job: Arc<Job>,
-    /// A subagent's has another session id.
+    /// What hooks are told about the turn. A subagent's scene has its own session id.
     pub(crate) scene: Arc<Scene>,
-    /// The conversation's.
+    /// The conversation's session, even in a subagent.
     pub(crate) session_id: SessionId,
     ledger: Ledger,
     pub(crate) draft: Option<Arc<Draft>>,
+    /// How many prompts of this turn are waiting for a person.
     pub(crate) open_prompts: watch::Sender<usize>,
+    /// Whether the agent has reported any single model call.
     is_metered: Arc<AtomicBool>,
     pub(super) conversation: Arc<OnceLock<Arc<Conversation>>>,
     /// Set by an imported hook that ends the turn.
@@ -93,21 +96,20 @@ impl Host {
         self.services.settings.profile(&self.job.occasion.profile)
     }
 
-    pub(super) fn is_heard(&self, hook: TurnHook) -> bool {
-        let (hooks, profile) = (&self.services.hooks, &self.job.occasion.profile);
+    pub(super) fn has_listeners(&self, hook: TurnHook) -> bool {
+        let hooks = &self.services.hooks;
+        let profile = &self.job.occasion.profile;
         hooks.has_turn_hook(profile, hook) || hooks.has_webhook(profile, hook.name())
     }
 
-    /// Tells observers and webhooks, if there are any.
-    pub(crate) fn tell(&self, hook: TurnHook, detail: impl FnOnce() -> Detail) {
-        if !self.is_heard(hook) {
+    /// Notifies observers and webhooks. `detail` is called only if there are any.
+    pub(crate) fn notify(&self, hook: TurnHook, detail: impl FnOnce() -> Detail) {
+        if !self.has_listeners(hook) {
             return;
         }
-        let (services, occasion, event) = (
-            &self.services,
-            &self.job.occasion,
-            self.scene.event(detail()),
-        );
+        let services = &self.services;
+        let occasion = &self.job.occasion;
+        let event = self.scene.event(detail());
         services.hooks.observe_turn(occasion, hook, &event);
         let rows = services
             .webhooks()
@@ -117,26 +119,35 @@ impl Host {
         }
     }
 
+    /// Notifies observers, and returns the texts that the hook's callbacks give.
     pub(super) async fn texts(
         &self,
         hook: TurnHook,
         detail: impl Fn() -> Detail,
     ) -> Result<Vec<String>, HookFailed> {
-        if !self.is_heard(hook) {
+        if !self.has_listeners(hook) {
             return Ok(Vec::new());
         }
-        self.tell(hook, &detail);
+        self.notify(hook, &detail);
         self.services
             .hooks
             .turn_texts(&self.job.occasion, hook, self.scene.event(detail()))
             .await
     }
 
-    /// An agent that makes its own calls tells only their sum.
-    pub(super) fn book_unless_metered(&self, usage: Usage) {
+    /// Sends a notice to the turn's chat at once. The turn goes on even if that fails.
+    pub(super) async fn send_notice(&self, notice: Reply) {
+        let route = self.job.original.route();
+        let outgoing = Outgoing::new(SendKind::Notice, notice);
+        let outbox = self.services.outbox();
+        let _ = outbox.send(&self.job.occasion, &route, outgoing).await;
+    }
+
+    /// Records the usage of an agent that reports only a total, and not each model call.
+    pub(super) fn record_total_usage(&self, usage: Usage) {
         if usage != Usage::default() && !self.is_metered.load(Ordering::Relaxed) {
             self.ledger
-                .book("agent", &self.scene.agent, usage, Cached::default());
+                .record_usage("agent", &self.scene.agent, usage, Cached::default());
         }
     }
 }
@@ -149,38 +160,31 @@ impl Meter for Host {
             TurnHook::ApiRequestError,
         ]
         .iter()
-        .any(|hook| self.is_heard(*hook))
+        .any(|hook| self.has_listeners(*hook))
     }
 
     fn api_started(&self, call: &ApiCall) {
-        self.tell(TurnHook::PreApiRequest, || Detail::ApiCall(call.clone()));
+        self.notify(TurnHook::PreApiRequest, || Detail::ApiCall(call.clone()));
     }
 
     fn api_ended(&self, call: &ApiCall) {
         self.is_metered.store(true, Ordering::Relaxed);
         self.ledger.api_ended(call);
-        call.reply
-            .iter()
-            .for_each(|reply| self.job.notes.lock().spent += reply.usage);
-        self.tell(
-            if call.failure.is_some() {
-                TurnHook::ApiRequestError
-            } else {
-                TurnHook::PostApiRequest
-            },
-            || {
-                let mut call = call.clone();
-                if let Some(failure) = &mut call.failure {
-                    failure.message = self
-                        .services
-                        .settings
-                        .secrets
-                        .redact(&failure.message)
-                        .into_owned();
-                }
-                Detail::ApiCall(call)
-            },
-        );
+        if let Some(reply) = &call.reply {
+            self.job.notes.lock().spent += reply.usage;
+        }
+        let hook = if call.failure.is_some() {
+            TurnHook::ApiRequestError
+        } else {
+            TurnHook::PostApiRequest
+        };
+        self.notify(hook, || {
+            let mut call = call.clone();
+            if let Some(failure) = &mut call.failure {
+                failure.message = self.services.settings.masked(&failure.message);
+            }
+            Detail::ApiCall(call)
+        });
     }
 }
 
@@ -189,19 +193,12 @@ impl TurnHost for Host {
     async fn mark_side_effects(&self) -> Result<(), AgentError> {
         // Merged messages would otherwise run again on their own.
         let merged = self.job.notes.lock().merged.clone();
-        match self
-            .services
-            .store
-            .mark_side_effects(self.job.original.inbox_id(), merged)
-            .await
-        {
+        let store = &self.services.store;
+        let id = self.job.original.inbox_id();
+        match store.mark_side_effects(id, merged).await {
             Ok(true) => Ok(()),
             Ok(false) => {
-                let is_restored = self
-                    .services
-                    .store
-                    .is_restored(self.job.original.inbox_id())
-                    .await;
+                let is_restored = store.is_restored(id).await;
                 self.job.notes.lock().is_cut_by_restore = is_restored.unwrap_or(false);
                 Err(AgentError::new(
                     AgentErrorKind::Other,
@@ -226,7 +223,7 @@ impl TurnHost for Host {
     }
 
     fn observe(&self, hook: TurnHook, detail: Detail) {
-        self.tell(hook, || detail);
+        self.notify(hook, || detail);
     }
 
     async fn transform(&self, hook: TurnHook, detail: Detail, original: String) -> String {
@@ -256,46 +253,33 @@ impl TurnHost for Host {
         super::approval::clear(self, call, needs_approval).await?;
         self.consult(Point::ToolStart, || Moment::before(Point::ToolStart, call))
             .await;
-        let summary = self
-            .services
-            .settings
-            .secrets
-            .redact_likely(&format!("{} {}", call.name, call.args));
-        self.job
-            .notes
-            .lock()
-            .minutes
-            .note_call(excerpt(&summary, CALL_SUMMARY_CHARS));
+        let secrets = &self.services.settings.secrets;
+        let summary = secrets.redact_likely(&format!("{} {}", call.name, call.args));
+        let summary = excerpt(&summary, CALL_SUMMARY_CHARS);
+        self.job.notes.lock().turn_log.note_call(summary);
         Ok(())
     }
 
     async fn tool_result(&self, mut ended: ToolResult) -> String {
         ended.result = self.review_tool(&ended).await;
         let detail = Detail::ToolResult(ended.clone());
-        self.services.settings.masked(
-            &self
-                .transform(TurnHook::TransformToolResult, detail, ended.result)
-                .await,
-        )
+        let hook = TurnHook::TransformToolResult;
+        let result = self.transform(hook, detail, ended.result).await;
+        self.services.settings.masked(&result)
     }
 
     fn tool_reported(&self, ended: &ToolResult) {
         let moment = Moment::after(ended);
-        self.mention(moment.point, || moment);
+        self.consult_in_background(moment.point, || moment);
     }
 
     async fn brief_subagent(&self, goal: &str) -> Result<Vec<String>, String> {
-        let effect = self
-            .consult(Point::SubagentStart, || {
-                Moment::at(Point::SubagentStart, Cause::Subagent, goal)
-            })
-            .await;
-        effect
-            .block
-            .or(effect.halt)
-            .map_or(Ok(effect.context), |reason| {
-                Err(format!("A hook has refused it. {reason}"))
-            })
+        let moment = || Moment::at(Point::SubagentStart, Cause::Subagent, goal);
+        let effect = self.consult(Point::SubagentStart, moment).await;
+        match effect.block.or(effect.halt) {
+            Some(reason) => Err(format!("A hook has refused it. {reason}")),
+            None => Ok(effect.context),
+        }
     }
 
     async fn review_subagent(&self, report: &str, round: u32) -> Option<String> {
@@ -312,7 +296,7 @@ impl TurnHost for Host {
             Entry::new(Role::Assistant, question),
             Entry::new(Role::User, &answer),
         ];
-        self.job.notes.lock().minutes.said.extend(exchange);
+        self.job.notes.lock().turn_log.entries.extend(exchange);
         Ok(answer)
     }
 
@@ -329,10 +313,13 @@ impl TurnHost for Host {
         if !self.profile().compresses || self.scene.session_id != self.session_id {
             return None;
         }
-        let shortened = self.compacted_history(max_chars).await;
-        shortened
-            .inspect_err(|error| tracing::warn!("the history was not summarized: {error}"))
-            .ok()?
+        match self.compacted_history(max_chars).await {
+            Ok(history) => history,
+            Err(error) => {
+                tracing::warn!("the history was not summarized: {error}");
+                None
+            }
+        }
     }
 
     fn take_steered(&self) -> Vec<String> {
@@ -344,8 +331,8 @@ impl TurnHost for Host {
             let mut notes = self.job.notes.lock();
             notes.merged.extend(ids);
             notes
-                .minutes
-                .said
+                .turn_log
+                .entries
                 .extend(texts.iter().map(|text| Entry::new(Role::User, text)));
         }
         texts
@@ -364,13 +351,11 @@ impl TurnHost for Host {
             session_id: session_id.clone(),
             ..Scene::clone(&self.scene)
         });
-        (
-            Arc::new(Self {
-                scene,
-                ..self.clone()
-            }),
-            session_id,
-        )
+        let host = Self {
+            scene,
+            ..self.clone()
+        };
+        (Arc::new(host), session_id)
     }
 
     async fn recall(&self) -> Option<String> {
@@ -383,12 +368,9 @@ impl TurnHost for Host {
     }
 
     async fn remember(&self, value: &str) {
-        if let Err(error) = self
-            .services
-            .store
-            .set_agent_state(self.session_id.clone(), value.to_owned())
-            .await
-        {
+        let store = &self.services.store;
+        let session_id = self.session_id.clone();
+        if let Err(error) = store.set_agent_state(session_id, value.to_owned()).await {
             tracing::warn!("the agent's session will not be found after a restart: {error}");
         }
     }

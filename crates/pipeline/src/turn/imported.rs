@@ -1,15 +1,16 @@
-//! A turn's side of imported hooks: putting a moment to them, and doing what they want.
+//! Runs the hooks that are imported from other tools at each point of a turn, and applies their
+//! effects.
 
 use std::sync::Arc;
 
-use lanegate_core::{Reply, Scene, SendKind, ToolCall, ToolResult, ToolStatus};
+use lanegate_core::{Reply, Scene, ToolCall, ToolResult, ToolStatus};
 use lanegate_hooks::{Cause, Conversation, Effect, Moment, Point};
 use lanegate_store::Briefing;
 use lanegate_util::Millis;
 
 use super::Host;
 use super::guard::Caller;
-use crate::{ApprovalMode, Outgoing};
+use crate::ApprovalMode;
 
 impl Host {
     pub(crate) fn imports(&self, point: Point) -> bool {
@@ -18,25 +19,21 @@ impl Host {
             .imports(&self.job.occasion.profile, point)
     }
 
-    /// Their notices are sent from here. `moment` is made only if there are hooks at `point`.
+    /// Runs the imported hooks at `point`, and sends their notices. `moment` is called only if
+    /// there are any such hooks.
     pub(crate) async fn consult(&self, point: Point, moment: impl FnOnce() -> Moment) -> Effect {
         if !self.imports(point) {
             return Effect::default();
         }
-        let (services, job, mut moment) = (&self.services, &self.job, moment());
-        moment.said = job
-            .notes
-            .lock()
-            .minutes
-            .said
-            .iter()
-            .cloned()
-            .chain(moment.said)
-            .collect();
-        moment.subagent = moment
-            .subagent
-            .or((self.scene.session_id != self.session_id)
-                .then(|| self.scene.session_id.to_string()));
+        let services = &self.services;
+        let job = &self.job;
+        let mut moment = moment();
+        let mut said = job.notes.lock().turn_log.entries.clone();
+        said.append(&mut moment.said);
+        moment.said = said;
+        if moment.subagent.is_none() && self.scene.session_id != self.session_id {
+            moment.subagent = Some(self.scene.session_id.to_string());
+        }
         let conversation = self.conversation.get_or_init(|| {
             let scene = Scene {
                 session_id: self.session_id.clone(),
@@ -51,38 +48,35 @@ impl Host {
             .hooks
             .consult(&job.occasion, conversation, moment)
             .await;
-        for words in std::mem::take(&mut effect.notices)
-            .into_iter()
-            .filter(|_| !job.original.source().is_bot())
-        {
-            let notice = Outgoing::new(
-                SendKind::Notice,
-                Reply::plain(services.settings.secrets.redact(&words)),
-            );
-            drop(
-                services
-                    .outbox()
-                    .send(&job.occasion, &job.original.route(), notice)
-                    .await,
-            );
+        let notices = std::mem::take(&mut effect.notices);
+        if !job.original.source().is_bot() {
+            for text in notices {
+                let notice = Reply::plain(services.settings.secrets.redact(&text));
+                self.send_notice(notice).await;
+            }
         }
         effect
     }
 
-    /// For a point where nothing can wait for the hooks, and nothing that they say counts.
-    pub(crate) fn mention(&self, point: Point, moment: impl FnOnce() -> Moment) {
+    /// Runs the imported hooks at `point` in the background, and ignores their decisions.
+    pub(crate) fn consult_in_background(&self, point: Point, moment: impl FnOnce() -> Moment) {
         if self.imports(point) {
-            let (host, moment) = (self.clone(), moment());
-            self.services
-                .hooks
-                .detach(async move { drop(host.consult(point, || moment).await) });
+            let host = self.clone();
+            let moment = moment();
+            self.services.hooks.detach(async move {
+                host.consult(point, || moment).await;
+            });
         }
     }
 
-    /// At a stop: what the agent is to do next, if a hook sends it back and none wants it to end.
+    /// Called when the agent wants to stop. Returns its next instruction, if a hook sends it back
+    /// to work and no hook ends the turn.
     pub(super) async fn next_message(&self, moment: Moment) -> Option<String> {
         let effect = self.consult(moment.point, || moment).await;
-        let reason = effect.block.filter(|_| effect.halt.is_none())?;
+        if effect.halt.is_some() {
+            return None;
+        }
+        let reason = effect.block?;
         Some(if reason.trim().is_empty() {
             "A hook says that this is not finished. Go on.".to_owned()
         } else {
@@ -91,43 +85,35 @@ impl Host {
     }
 
     /// Never returns if a hook has ended the turn, which is then dropped.
-    pub(super) async fn heed_halt(&self, effect: Effect) -> Effect {
+    pub(super) async fn stop_if_halted(&self, effect: Effect) -> Effect {
         let Some(reason) = effect.halt else {
             return effect;
         };
-        drop(self.halt.set(reason));
+        let _ = self.halt.set(reason);
         std::future::pending().await
     }
 
-    /// What the model is told of a call, with what its hooks have to add.
+    /// A tool's result as the model will read it, with whatever the hooks have added.
     pub(super) async fn review_tool(&self, ended: &ToolResult) -> String {
         let mut effect = Effect::default();
         if ended.status != ToolStatus::Blocked
             && (self.imports(Point::AfterTool) || self.imports(Point::ToolFailed))
         {
             let moment = Moment::after(ended);
-            effect = self
-                .heed_halt(self.consult(moment.point, || moment).await)
-                .await;
+            effect = self.consult(moment.point, || moment).await;
+            effect = self.stop_if_halted(effect).await;
         }
-        let earlier = self
-            .tool_contexts
-            .lock()
-            .remove(&(self.scene.session_id.clone(), ended.call.id.clone()))
-            .unwrap_or_default();
-        let result = effect.output.unwrap_or_else(|| ended.result.clone());
-        Vec::from_iter(
-            [result]
-                .into_iter()
-                .chain(earlier)
-                .chain(effect.context)
-                .chain(effect.block),
-        )
-        .join("\n\n")
+        let key = (self.scene.session_id.clone(), ended.call.id.clone());
+        let earlier = self.tool_contexts.lock().remove(&key).unwrap_or_default();
+        let mut paragraphs = vec![effect.output.unwrap_or_else(|| ended.result.clone())];
+        paragraphs.extend(earlier);
+        paragraphs.extend(effect.context);
+        paragraphs.extend(effect.block);
+        paragraphs.join("\n\n")
     }
 
-    /// What session-start hooks have to tell the model. They run again after a restart and after a compaction.
-    /// An error is a hook's reason for ending the turn.
+    /// What session-start hooks have to tell the model. They run again after a restart and after a
+    /// compaction. An error is a hook's reason for ending the turn.
     pub(crate) async fn briefing(&self) -> Result<Option<String>, String> {
         if !self.imports(Point::SessionStart) {
             return Ok(None);
@@ -143,15 +129,17 @@ impl Host {
             Some(at) if at < self.services.started_at => Cause::Resume,
             Some(_) => return Ok(text),
         };
-        let effect = self
-            .consult(Point::SessionStart, || {
-                Moment::at(Point::SessionStart, cause, "")
-            })
-            .await;
-        effect.halt.map_or(Ok(()), Err)?;
-        let text = Some(effect.context.join("\n\n"))
-            .filter(|text| !text.is_empty())
-            .or(text);
+        let moment = || Moment::at(Point::SessionStart, cause, "");
+        let effect = self.consult(Point::SessionStart, moment).await;
+        if let Some(reason) = effect.halt {
+            return Err(reason);
+        }
+        let context = effect.context.join("\n\n");
+        let text = if context.is_empty() {
+            text
+        } else {
+            Some(context)
+        };
         if let Err(error) = store.brief(self.session_id.clone(), text.clone()).await {
             tracing::warn!("session-start hooks will run again: {error}");
         }
@@ -161,9 +149,8 @@ impl Host {
 
 impl Caller for Host {
     async fn consult(&self, point: Point, call: &ToolCall) -> Effect {
-        let mut effect = self
-            .heed_halt(Host::consult(self, point, || Moment::before(point, call)).await)
-            .await;
+        let effect = Host::consult(self, point, || Moment::before(point, call)).await;
+        let mut effect = self.stop_if_halted(effect).await;
         if !effect.context.is_empty() {
             let key = (self.scene.session_id.clone(), call.id.clone());
             self.tool_contexts

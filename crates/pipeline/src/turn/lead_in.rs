@@ -1,9 +1,9 @@
 //! What an agent says before a tool call.
 //!
-//! Those words become the start of its answer, so that the chat gets one message, and hooks see all of it. Only a
-//! question or an approval sends them early, because the person may need them to answer it.
+//! Those words become the start of its answer, so that the chat gets one message, and hooks see all
+//! of it. Only a question or an approval sends them early, because the person may need them to
+//! answer it.
 
-use futures_util::future::OptionFuture;
 use lanegate_core::{Answer, Detail, Entry, LlmCall, Reply, Role, SendKind, TurnHook};
 use lanegate_store::{Commit, StoreError};
 
@@ -45,7 +45,8 @@ impl Host {
         !self.lead_in.lock().is_empty()
     }
 
-    /// Sends the words so far as a reply of their own, so that whatever is sent next comes below them.
+    /// Sends the words so far as a reply of their own, so that whatever is sent next comes below
+    /// them.
     pub(crate) async fn send_lead_in(&self) -> Result<(), StoreError> {
         let message = &self.job.original;
         // A bot would answer half a message.
@@ -56,15 +57,14 @@ impl Host {
         if words.is_empty() && self.draft.is_none() {
             return Ok(());
         }
-        let _suspended = OptionFuture::from(self.draft.as_ref().map(|draft| draft.suspend())).await;
+        let _suspended = match &self.draft {
+            Some(draft) => Some(draft.suspend().await),
+            None => None,
+        };
         let words = self.transformed(words).await;
         if !words.is_empty() {
-            self.job
-                .notes
-                .lock()
-                .minutes
-                .said
-                .push(Entry::new(Role::Assistant, &words));
+            let entry = Entry::new(Role::Assistant, &words);
+            self.job.notes.lock().turn_log.entries.push(entry);
         }
         let reply = Outgoing::new(SendKind::Reply, Reply::markdown(words));
         let sends = self
@@ -77,7 +77,8 @@ impl Host {
             settles_draft_of: Some(message.inbox_id()),
             ..Commit::default()
         };
-        self.services.outbox().commit(commit).await.map(drop)
+        self.services.outbox().commit(commit).await?;
+        Ok(())
     }
 
     /// A hook that censors answers must see these words too. If it fails, they are not sent.
@@ -94,8 +95,11 @@ impl Host {
         let Ok(mut replacements) = self.texts(TurnHook::TransformLlmOutput, detail).await else {
             return String::new();
         };
-        Some(replacements.pop().unwrap_or(words))
-            .filter(|words| !is_silence(words))
-            .unwrap_or_default()
+        let words = replacements.pop().unwrap_or(words);
+        if is_silence(&words) {
+            String::new()
+        } else {
+            words
+        }
     }
 }

@@ -18,14 +18,14 @@ use lanegate_core::{
 };
 use lanegate_hooks::{Cause, Moment, Point};
 use lanegate_store::{History, StoreError, TurnView};
-use lanegate_util::made;
 use tokio::time::{Instant, timeout};
 
 pub(crate) use self::compact::{Compacted, Trigger, compact};
-pub(crate) use self::ending::{answered, explain_error};
+pub(crate) use self::ending::{answered, stopped_by_hook, unanswered};
 pub use self::guard::{Fate, canary};
 pub(crate) use self::host::Host;
 
+/// Why a turn has ended without an answer.
 pub(crate) enum NoAnswer {
     Agent(AgentError),
     /// A fail-closed hook has failed, so no answer may be shown.
@@ -40,41 +40,41 @@ pub(crate) async fn run(
     more_context: Vec<String>,
     History { entries, note, .. }: History,
 ) -> Result<Answer, NoAnswer> {
-    let (services, profile, scene) = (&host.services, host.profile(), &host.scene);
-    let for_hooks = [
+    let services = &host.services;
+    let profile = host.profile();
+    let scene = &host.scene;
+    let hooks_want_history = [
         TurnHook::PreLlmCall,
         TurnHook::TransformLlmOutput,
         TurnHook::PostLlmCall,
     ]
     .iter()
-    .any(|hook| host.is_heard(*hook));
-    let history = if for_hooks {
+    .any(|hook| host.has_listeners(*hook));
+    let history = if hooks_want_history {
         entries.clone()
     } else {
         Vec::new()
     };
     let llm_call = |response: Option<&str>| {
-        Detail::LlmCall(made(|it: &mut LlmCall| {
-            (it.user_message, it.history, it.response) = (
-                prompt.to_owned(),
-                history.clone(),
-                response.map(str::to_owned),
-            )
-        }))
+        let mut call = LlmCall::default();
+        call.user_message = prompt.to_owned();
+        call.history = history.clone();
+        call.response = response.map(str::to_owned);
+        Detail::LlmCall(call)
     };
 
     let contexts = host
         .texts(TurnHook::PreLlmCall, || llm_call(None))
         .await
         .map_err(|_| NoAnswer::Guard)?;
-    note.iter()
-        .for_each(|_| services.store.clear_note(scene.session_id.clone()));
-    let full_prompt = std::iter::once(prompt.to_owned())
-        .chain(contexts)
-        .chain(more_context)
-        .chain(note)
-        .collect::<Vec<_>>()
-        .join("\n\n");
+    let mut paragraphs = vec![prompt.to_owned()];
+    paragraphs.extend(contexts);
+    paragraphs.extend(more_context);
+    if let Some(note) = note {
+        services.store.clear_note(scene.session_id.clone());
+        paragraphs.push(note);
+    }
+    let full_prompt = paragraphs.join("\n\n");
     let show = async {
         let Some(draft) = &host.draft else {
             return std::future::pending().await;
@@ -83,12 +83,13 @@ pub(crate) async fn run(
     };
     let answer = tokio::select! {
         biased;
-        answer = until_content(host, full_prompt, entries) => answer,
+        answer = run_rounds(host, full_prompt, entries) => answer,
         reason = host.halt.wait() => return Err(NoAnswer::Halted(reason.clone())),
         never = show => match never {},
-        () = worked_for(host, profile.turn_timeout) => {
+        () = turn_timeout_elapsed(host, profile.turn_timeout) => {
             let limit = humantime::format_duration(profile.turn_timeout);
-            Err(AgentError::new(AgentErrorKind::TimedOut, format_args!("no answer in {limit} (agent.timeout)")))
+            let cause = format!("timed out after {limit} (agent.timeout)");
+            Err(AgentError::new(AgentErrorKind::TimedOut, cause))
         }
     };
     if answer.is_err()
@@ -97,26 +98,23 @@ pub(crate) async fn run(
     {
         tracing::warn!("the words before a failure were not sent: {error}");
     }
-    let answer = answer.map_err(NoAnswer::Agent)?;
-    host.book_unless_metered(answer.usage());
+    let mut answer = answer.map_err(NoAnswer::Agent)?;
+    host.record_total_usage(answer.usage());
 
-    let replacement = host
-        .texts(TurnHook::TransformLlmOutput, || {
-            llm_call(Some(answer.reply().text()))
-        })
-        .await;
-    let answer = replacement
-        .map_err(|_| NoAnswer::Guard)?
-        .into_iter()
-        .fold(answer, Answer::with_text);
-    host.tell(TurnHook::PostLlmCall, || {
+    let detail = || llm_call(Some(answer.reply().text()));
+    let replacements = host.texts(TurnHook::TransformLlmOutput, detail).await;
+    for text in replacements.map_err(|_| NoAnswer::Guard)? {
+        answer = answer.with_text(text);
+    }
+    host.notify(TurnHook::PostLlmCall, || {
         llm_call(Some(answer.reply().text()))
     });
     Ok(answer)
 }
 
-/// The agent's answer, once no Stop hook sends it back to work.
-async fn until_content(
+/// Runs the agent, again and again while a Stop hook sends it back to work, and returns its last
+/// answer.
+async fn run_rounds(
     host: &Arc<Host>,
     prompt: String,
     mut history: Vec<Entry>,
@@ -158,8 +156,8 @@ async fn until_content(
         host.job
             .notes
             .lock()
-            .minutes
-            .said
+            .turn_log
+            .entries
             .extend([said.clone(), prompt.clone()]);
         host.earlier_rounds
             .lock()
@@ -174,10 +172,8 @@ impl Host {
     /// The turn's history after a compaction to `max_chars`, or `None` if none has taken place.
     async fn compacted_history(&self, max_chars: usize) -> Result<Option<Vec<Entry>>, StoreError> {
         let max_chars = max_chars.min(self.profile().history_chars);
-        if !matches!(
-            compact(self, Trigger::Automatic { max_chars }).await?,
-            Compacted::Done
-        ) {
+        let compacted = compact(self, Trigger::Automatic { max_chars }).await?;
+        if !matches!(compacted, Compacted::Done) {
             return Ok(None);
         }
         let inbox_id = self.job.original.inbox_id();
@@ -188,23 +184,26 @@ impl Host {
         let TurnView::History(history) = view.await? else {
             return Ok(None);
         };
-        let briefing = self.briefing().await.unwrap_or_else(|reason| {
-            drop(self.halt.set(reason));
-            None
-        });
-        let mut entries = Vec::from_iter(briefing.map(|text| Entry::new(Role::User, text)));
+        let mut entries = Vec::new();
+        match self.briefing().await {
+            Ok(Some(text)) => entries.push(Entry::new(Role::User, text)),
+            Ok(None) => {}
+            Err(reason) => {
+                let _ = self.halt.set(reason);
+            }
+        }
         entries.extend(history.entries);
         entries.extend(self.earlier_rounds.lock().iter().cloned());
         Ok(Some(self.services.settings.masked_history(entries)))
     }
 }
 
-/// The time that a person takes to answer does not count.
-async fn worked_for(host: &Host, mut left: Duration) {
+/// Resolves when the turn has worked for `left`. Time spent waiting for a person does not count.
+async fn turn_timeout_elapsed(host: &Host, mut left: Duration) {
     let mut asking = host.open_prompts.subscribe();
     loop {
         // The sender is borrowed, so these cannot fail.
-        drop(asking.wait_for(|count| *count == 0).await);
+        let _ = asking.wait_for(|count| *count == 0).await;
         let began = Instant::now();
         if timeout(left, asking.wait_for(|count| *count > 0))
             .await

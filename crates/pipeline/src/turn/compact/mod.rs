@@ -1,4 +1,5 @@
-//! Puts a summary in place of a conversation's older part. The caller holds its lane.
+//! Replaces the older part of a conversation with a summary. The caller must hold the session's
+//! lane.
 
 mod summarizer;
 
@@ -21,7 +22,7 @@ pub(crate) enum Trigger {
 pub(crate) enum Compacted {
     Done,
     NothingToDo,
-    /// By an imported hook, for this reason.
+    /// An imported hook has refused it, for this reason.
     Refused(String),
     Failed,
 }
@@ -31,7 +32,8 @@ pub(crate) async fn compact(host: &Host, trigger: Trigger) -> Result<Compacted, 
     let profile = host.profile();
     let id = &host.session_id;
     let mut step = host.job.step("compress");
-    // The summary and the latest exchanges get a quarter each, so that half is free for the turns to come.
+    // The summary and the latest exchanges get a quarter each, so that half is free for the turns
+    // to come.
     let (summary_chars, keep_chars, cause) = match trigger {
         Trigger::Manual => (profile.history_chars / 4, 0, Cause::Manual),
         Trigger::Automatic { max_chars } => (max_chars / 4, max_chars / 4, Cause::Auto),
@@ -40,7 +42,7 @@ pub(crate) async fn compact(host: &Host, trigger: Trigger) -> Result<Compacted, 
 
     let backlog = store.backlog(id.clone(), keep_chars).await?;
     if is_automatic && backlog.is_backing_off {
-        step.end_with("put off", "the last summary failed");
+        step.end_with("postponed", "the last summary failed");
         return Ok(Compacted::Failed);
     }
     let mut summarizer = Summarizer::new(host, backlog, summary_chars);
@@ -48,12 +50,9 @@ pub(crate) async fn compact(host: &Host, trigger: Trigger) -> Result<Compacted, 
         step.end("nothing to do");
         return Ok(Compacted::NothingToDo);
     }
-    let wanted = host
-        .consult(Point::BeforeCompact, || {
-            Moment::at(Point::BeforeCompact, cause, "")
-        })
-        .await;
-    if let Some(reason) = wanted.block.or(wanted.halt) {
+    let moment = || Moment::at(Point::BeforeCompact, cause, "");
+    let effect = host.consult(Point::BeforeCompact, moment).await;
+    if let Some(reason) = effect.block.or(effect.halt) {
         step.end("refused by a hook");
         return Ok(Compacted::Refused(reason));
     }
@@ -86,15 +85,13 @@ pub(crate) async fn compact(host: &Host, trigger: Trigger) -> Result<Compacted, 
         return Ok(Compacted::Failed);
     };
 
-    host.consult(Point::AfterCompact, || {
-        Moment::at(Point::AfterCompact, cause, &summary)
-    })
-    .await;
+    let moment = || Moment::at(Point::AfterCompact, cause, &summary);
+    host.consult(Point::AfterCompact, moment).await;
     let mut compression = Compression::default();
     compression.summary = summary;
     compression.count = store.count_compaction(id.clone()).await?;
     compression.is_automatic = is_automatic;
-    host.tell(TurnHook::SessionCompress, || {
+    host.notify(TurnHook::SessionCompress, || {
         Detail::Compression(compression)
     });
     Ok(if is_complete || is_automatic {

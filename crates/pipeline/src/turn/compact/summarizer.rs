@@ -1,7 +1,7 @@
 //! Summarizes a backlog of any length, oldest first, in pieces that the model can take.
 //!
-//! Each request has the summary so far and the next piece. An entry counts as summarized only when the model has
-//! read all of it.
+//! Each request has the summary so far and the next piece. An entry counts as summarized only when
+//! the model has read all of it.
 
 use std::collections::VecDeque;
 
@@ -11,14 +11,15 @@ use lanegate_store::{Backlog, StoreError};
 use crate::silence::is_silence;
 use crate::turn::Host;
 
-const INSTRUCTION: &str = "Summarize the conversation below for the assistant that will carry it on. Keep the goals, \
-    decisions, facts, names, file paths and open questions. Write only the summary, in the conversation's language.";
+const INSTRUCTION: &str = "Summarize the conversation below for the assistant that will carry it \
+    on. Keep the goals, decisions, facts, names, file paths and open questions. Write only the \
+    summary, in the conversation's language.";
 const EARLIER: &str = "Summary of what came before";
-/// For one compaction. What is left waits for the next.
+/// The limit for one compaction. Whatever is left waits for the next one.
 const MAX_REQUESTS: u32 = 64;
 /// A model that cannot read this much is not worth asking.
 const MIN_PIECE_CHARS: usize = 400;
-/// Less than this cannot stand for a conversation.
+/// A shorter text is too little to summarize a conversation.
 const MIN_SUMMARY_CHARS: usize = 400;
 
 #[derive(Debug, thiserror::Error)]
@@ -32,11 +33,11 @@ pub(super) enum SummaryError {
     #[error("the summary is empty")]
     Empty,
     #[error("the model does not keep its summary within {0} characters")]
-    Wordy(usize),
+    SummaryTooLong(usize),
     #[error("timed out")]
     TimedOut,
     #[error("more is left than {MAX_REQUESTS} requests can cover")]
-    TooLong,
+    TooManyRequests,
 }
 
 /// An entry as the model reads it, or the rest of one.
@@ -49,8 +50,9 @@ struct Line {
 pub(super) struct Summarizer<'a> {
     host: &'a Host,
     pending: VecDeque<Line>,
-    /// The last entry that has been loaded, and the first that is not to be.
+    /// The last entry that has been loaded.
     loaded_to: i64,
+    /// The first entry that is not to be summarized.
     before: i64,
     /// The last entry that `summary` covers whole.
     read_to: i64,
@@ -95,18 +97,14 @@ impl<'a> Summarizer<'a> {
         let mut was_too_long = false;
         while self.has_work().await? {
             if self.requests == MAX_REQUESTS {
-                return Err(SummaryError::TooLong);
+                return Err(SummaryError::TooManyRequests);
             }
             let piece = self.next_piece();
             let prompt = self.prompt(&piece, was_too_long);
             self.requests += 1;
-            let answer = match self
-                .host
-                .services
-                .settings
-                .ask_model(self.host.profile(), &prompt, self.host)
-                .await
-            {
+            let host = self.host;
+            let settings = &host.services.settings;
+            let answer = match settings.ask_model(host.profile(), &prompt, host).await {
                 Err(error)
                     if error.kind() == AgentErrorKind::ContextFull && self.halve(&prompt) =>
                 {
@@ -127,7 +125,9 @@ impl<'a> Summarizer<'a> {
                 }
                 // Cutting a summary would lose what it says there, so the model gets a second try.
                 Ending::Whole if !was_too_long => was_too_long = true,
-                Ending::Whole => return Err(SummaryError::Wordy(self.max_summary_chars())),
+                Ending::Whole => {
+                    return Err(SummaryError::SummaryTooLong(self.max_summary_chars()));
+                }
                 Ending::Cut if !was_too_long && chars >= MIN_SUMMARY_CHARS => {
                     self.summary_chars = self.summary_chars.min(chars);
                     was_too_long = true;
@@ -161,13 +161,7 @@ impl<'a> Summarizer<'a> {
     /// Reads entries until there is a piece's worth, or no more.
     async fn load(&mut self) -> Result<(), StoreError> {
         let store = &self.host.services.store;
-        while self
-            .pending
-            .iter()
-            .map(|line| line.text.chars().count())
-            .sum::<usize>()
-            < self.piece_chars
-        {
+        while self.pending_chars() < self.piece_chars {
             let page = store
                 .entries_between(self.host.session_id.clone(), self.loaded_to, self.before)
                 .await?;
@@ -179,6 +173,13 @@ impl<'a> Summarizer<'a> {
             }));
         }
         Ok(())
+    }
+
+    fn pending_chars(&self) -> usize {
+        self.pending
+            .iter()
+            .map(|line| line.text.chars().count())
+            .sum()
     }
 
     /// As many whole lines as fit, or else the start of the first.
@@ -208,13 +209,15 @@ impl<'a> Summarizer<'a> {
             .map(|summary| format!("{EARLIER}: {summary}\n\n"));
         // The task is repeated at the end, or small models go on with the conversation instead.
         format!(
-            "{INSTRUCTION}\n\n<conversation>\n{}{}\n</conversation>\n\nNow write the summary, in at most {limit} characters.",
+            "{INSTRUCTION}\n\n<conversation>\n{}{}\n</conversation>\n\n\
+             Now write the summary, in at most {limit} characters.",
             earlier.unwrap_or_default(),
             piece.join("\n\n")
         )
     }
 
-    /// `prompt` did not fit in the model's window. False if no piece would.
+    /// Halves the size of a piece, after `prompt` did not fit in the model's window. Returns false
+    /// if pieces are now too small to be useful.
     fn halve(&mut self, prompt: &str) -> bool {
         self.piece_chars = self.piece_chars.min(prompt.chars().count()) / 2;
         self.summary_chars = self.summary_chars.min(self.piece_chars / 4).max(1);
