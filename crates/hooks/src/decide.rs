@@ -1,23 +1,14 @@
 //! The hooks whose answer the gateway waits for.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use lanegate_core::{
-    Admission, ButtonPress, CommandCall, CommandVerdict, Dispatch, MessageEvent, Reply,
-    SessionFinalize,
-};
+use lanegate_core::{Admission, ButtonPress, Dispatch, MessageEvent, Reply, SessionFinalize};
 use serde::{Deserialize, Serialize};
-use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 
-use crate::plugin::{Loaded, same_command};
-use crate::run::Hook;
+use crate::plugin::Loaded;
 use crate::{HookFailed, Occasion, Registry};
-
-/// How long `on_command` hooks have to decide. A slower one runs on as an observer.
-const COMMAND_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -152,103 +143,6 @@ impl Registry {
             })
         }));
         notices.await.into_iter().flatten().collect()
-    }
-
-    /// Starts every `on_command` hook that matches. If they `may_decide`, the first verdict that comes in time and
-    /// does not allow is the answer; hooks for this very command come before those for `*`.
-    pub async fn judge_command(
-        self: &Arc<Self>,
-        occasion: &Occasion,
-        call: CommandCall,
-        may_decide: bool,
-    ) -> CommandVerdict {
-        let mut hooks = self
-            .hooks(occasion, Duration::ZERO, |hooks| &hooks.on_command)
-            .await;
-        hooks.retain(|hook| {
-            hook.name
-                .strip_prefix("command:")
-                .is_some_and(|name| name == "*" || same_command(name, call.name()))
-        });
-        hooks.sort_by_key(|hook| hook.name.ends_with('*'));
-
-        // Their second begins when their processes have started.
-        join_all(
-            hooks
-                .iter()
-                .filter(|_| may_decide)
-                .map(|hook| hook.plugin.started()),
-        )
-        .await;
-        let (began, mut verdicts) = (Instant::now(), Vec::new());
-        for hook in hooks {
-            // Nothing runs past a guard that is fail-closed, so that one is waited for.
-            let patience = if hook.plugin.fail_closed {
-                hook.plugin.timeout + COMMAND_PATIENCE
-            } else {
-                COMMAND_PATIENCE
-            };
-            let (tell, verdict) = oneshot::channel();
-            verdicts.extend(may_decide.then_some((began + patience, verdict)));
-            let Ok(permit) = hook.plugin.backlog.clone().try_acquire_owned() else {
-                occasion
-                    .trace
-                    .open(&hook.name, Some(&hook.plugin.name))
-                    .end_with("dropped", "too far behind");
-                if hook.plugin.fail_closed {
-                    let _ = tell.send(CommandVerdict::deny(None));
-                }
-                continue;
-            };
-            let (registry, occasion, call) = (self.clone(), occasion.clone(), call.clone());
-            self.lasting.observers.spawn(async move {
-                let _permit = permit;
-                match registry
-                    .run(&hook, &occasion, call, hook.plugin.timeout)
-                    .await
-                {
-                    Ok((verdict, mut step)) => {
-                        let (name, verdict) = match verdict {
-                            CommandVerdict::Deny { reply, .. } => {
-                                ("deny", CommandVerdict::deny(hook.own(reply)))
-                            }
-                            CommandVerdict::Handled { reply, .. } => {
-                                ("handled", CommandVerdict::handled(hook.own(reply)))
-                            }
-                            CommandVerdict::Rewrite { .. } => ("rewrite", verdict),
-                            _ => ("allow", verdict),
-                        };
-                        step.end(name);
-                        if verdict != CommandVerdict::Allow && tell.send(verdict).is_err() {
-                            step.explain("not heeded: too late, overridden, or for /stop");
-                        }
-                    }
-                    Err(HookFailed { denies: true }) => drop(tell.send(CommandVerdict::deny(None))),
-                    Err(_) => {}
-                }
-            });
-        }
-        for (deadline, verdict) in verdicts {
-            if let Ok(Ok(verdict)) = timeout_at(deadline, verdict).await {
-                return verdict;
-            }
-        }
-        CommandVerdict::Allow
-    }
-
-    /// Runs a plugin's command, if the profile has one by that name.
-    pub async fn run_command(
-        &self,
-        occasion: &Occasion,
-        call: CommandCall,
-    ) -> Result<Option<Reply>, HookFailed> {
-        let Some((plugin, _, command)) = self.find_command(&occasion.profile, call.name()) else {
-            return Ok(None);
-        };
-        let hook = Hook::new(plugin, command.handler.name, command.handler.call, 0);
-        let (reply, mut step) = self.run(&hook, occasion, call, plugin.timeout).await?;
-        step.end("done");
-        Ok(hook.own(reply))
     }
 
     /// Runs one plugin's `on_button` hooks in order, and gives their replies. `None` if it has none.

@@ -8,8 +8,8 @@ use std::time::Duration;
 use lanegate_core::registered::Call;
 use lanegate_core::{Context, async_trait};
 
+use crate::hook::Hook;
 use crate::plugin::Loaded;
-use crate::run::Hook;
 use crate::{
     Conversation, Effect, HookFailed, LastReported, Moment, Occasion, OpenStep, PluginReport,
     Point, Registry, Standing,

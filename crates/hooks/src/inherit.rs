@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use lanegate_core::DEFAULT_PROFILE;
 
+use crate::hook::{Hook, Select};
 use crate::plugin::Loaded;
-use crate::run::{Hook, Select};
 use crate::{ImportedHooks, LeftOut, Occasion, Point, Registry};
 
 impl Registry {

@@ -9,10 +9,12 @@
 //! - [`ImportedHooks`] are other tools' hook files. They see a [`Moment`], and give an [`Effect`].
 //! - [`EventWebhooks`] post each [`GatewayEvent`] that they are subscribed to.
 
+mod chat_commands;
 pub mod command;
 mod consult;
 mod decide;
 mod event;
+mod hook;
 mod imported;
 mod inherit;
 pub mod json;
@@ -35,6 +37,7 @@ mod survey;
 #[cfg(test)]
 mod tests;
 pub mod text_file;
+mod tools;
 mod trace;
 mod turn;
 mod webhook;

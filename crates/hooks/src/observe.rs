@@ -7,8 +7,8 @@ use lanegate_core::{
     TurnEnd, TurnStart,
 };
 
+use crate::hook::{Hook, Select};
 use crate::plugin::Loaded;
-use crate::run::{Hook, Select};
 use crate::{Occasion, Registry};
 
 impl Registry {

@@ -18,7 +18,6 @@ use crate::quarantine::Quarantine;
 use crate::slots::Slots;
 use crate::{CommandHook, PluginProcess};
 
-const MAX_COMMAND_NAME: usize = 32;
 pub(crate) const MAX_WAITING_EVENTS: usize = 10_000;
 const MAX_WAITING_STRANGERS: usize = 1000;
 const REPORT_GAP: Duration = Duration::from_secs(600);
@@ -240,21 +239,4 @@ fn register(plugin: &dyn Plugin, profile: &str, config: Value) -> Result<Registe
     }))
     .map_err(|panic| fault(format!("it panicked: {}", panic_text(&*panic))))?
     .map_err(|error| fault(error.to_string()))
-}
-
-pub(crate) fn check_command_name(name: &str) -> Result<(), String> {
-    let plain = name
-        .bytes()
-        .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-'));
-    if plain && (1..=MAX_COMMAND_NAME).contains(&name.len()) {
-        return Ok(());
-    }
-    Err(format!(
-        "`{name}` is no command name; use up to {MAX_COMMAND_NAME} of a-z, 0-9, _ and -, with no slash"
-    ))
-}
-
-/// Telegram's menu cannot show a hyphen, so `a_b` also names `a-b`.
-pub(crate) fn same_command(a: &str, b: &str) -> bool {
-    a.split(['-', '_']).eq(b.split(['-', '_']))
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use lanegate_core::host::{Caller, Host};
-use lanegate_core::registered::{PluginCommand, Registered};
+use lanegate_core::registered::Registered;
 use lanegate_core::{Context, Startup};
 use lanegate_metrics::Metrics;
 use lanegate_util::Secrets;
@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::observers::Observers;
-use crate::plugin::{Loaded, check_command_name, same_command};
+use crate::plugin::Loaded;
 use crate::{EventWebhooks, ImportedHooks, LoadError, Occasion, PluginSpec};
 
 /// The top level's guards that a profile does not inherit.
@@ -198,64 +198,6 @@ impl Registry {
         self.plugins(profile)
             .iter()
             .any(|plugin| has(&plugin.hooks()))
-    }
-
-    /// The commands of a profile's plugins, without those whose names are taken.
-    pub fn commands(&self, profile: &str) -> Vec<PluginCommand> {
-        let mut usable = Vec::new();
-        for plugin in self.plugins(profile) {
-            let hooks = plugin.hooks();
-            let own = hooks
-                .commands
-                .iter()
-                .enumerate()
-                .filter(|(at, it)| self.check_command(plugin, *at, &it.name).is_ok());
-            usable.extend(own.map(|(_, command)| command.clone()));
-        }
-        usable
-    }
-
-    /// A plugin's command as it was registered, if there is one that `typed` names.
-    pub fn command_name(&self, profile: &str, typed: &str) -> Option<String> {
-        self.find_command(profile, typed)
-            .map(|(_, _, command)| command.name)
-    }
-
-    /// The first in the order of registration, with its position among its plugin's commands.
-    pub(crate) fn find_command(
-        &self,
-        profile: &str,
-        name: &str,
-    ) -> Option<(&Arc<Loaded>, usize, PluginCommand)> {
-        self.plugins(profile).iter().find_map(|plugin| {
-            let hooks = plugin.hooks();
-            let (position, command) = hooks
-                .commands
-                .iter()
-                .enumerate()
-                .find(|(_, it)| same_command(&it.name, name))?;
-            Some((plugin, position, command.clone()))
-        })
-    }
-
-    /// Why a plugin's command cannot be used, if it cannot.
-    pub(crate) fn check_command(
-        &self,
-        plugin: &Loaded,
-        position: usize,
-        name: &str,
-    ) -> Result<(), String> {
-        check_command_name(name)?;
-        let owner = match self.find_command(&plugin.profile, name) {
-            _ if self.builtin_commands.contains(&name) => "the gateway".to_owned(),
-            Some((first, at, _)) if first.name != plugin.name || at != position => {
-                format!("plugin `{}`", first.name)
-            }
-            _ => return Ok(()),
-        };
-        Err(format!(
-            "/{name} already belongs to {owner}; choose another name"
-        ))
     }
 
     pub(crate) fn plugins(&self, profile: &str) -> &[Arc<Loaded>] {

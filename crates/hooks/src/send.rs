@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use lanegate_core::{Reply, Route, SendEvent, SendKind, SendVerdict};
 
-use crate::run::Hook;
+use crate::hook::Hook;
 use crate::{HookFailed, Occasion, Registry};
 
 type SendHook = Hook<SendEvent, SendVerdict>;
