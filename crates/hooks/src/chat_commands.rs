@@ -10,16 +10,22 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 
 use crate::hook::Hook;
-use crate::plugin::Loaded;
+use crate::plugin::LoadedPlugin;
 use crate::{HookFailed, Occasion, Registry};
 
 const MAX_COMMAND_NAME: usize = 32;
-/// How long `on_command` hooks have to decide. A slower one runs on as an observer.
-const COMMAND_PATIENCE: Duration = Duration::from_secs(1);
+
+/// How long `on_command` hooks have to decide. A slower hook keeps running, but only as an
+/// observer.
+const DECISION_TIME: Duration = Duration::from_secs(1);
+
+type OnCommand = Hook<CommandCall, CommandVerdict>;
 
 impl Registry {
-    /// Starts every `on_command` hook that matches. If they `may_decide`, the first verdict that comes in time and
-    /// does not allow is the answer; hooks for this very command come before those for `*`.
+    /// Starts every `on_command` hook that matches the command.
+    ///
+    /// If the hooks `may_decide`, the result is the first verdict that comes in time and is not
+    /// "allow". Hooks for this exact command come before hooks for `*`.
     pub async fn judge_command(
         self: &Arc<Self>,
         occasion: &Occasion,
@@ -29,75 +35,78 @@ impl Registry {
         let mut hooks = self
             .hooks(occasion, Duration::ZERO, |hooks| &hooks.on_command)
             .await;
-        hooks.retain(|hook| {
-            hook.name
-                .strip_prefix("command:")
-                .is_some_and(|name| name == "*" || same_command(name, call.name()))
+        hooks.retain(|hook| match hook.name.strip_prefix("command:") {
+            Some(name) => name == "*" || same_command(name, call.name()),
+            None => false,
         });
         hooks.sort_by_key(|hook| hook.name.ends_with('*'));
 
-        // Their second begins when their processes have started.
-        join_all(
-            hooks
-                .iter()
-                .filter(|_| may_decide)
-                .map(|hook| hook.plugin.started()),
-        )
-        .await;
-        let (began, mut verdicts) = (Instant::now(), Vec::new());
-        for hook in hooks {
-            // Nothing runs past a guard that is fail-closed, so that one is waited for.
-            let patience = if hook.plugin.fail_closed {
-                hook.plugin.timeout + COMMAND_PATIENCE
-            } else {
-                COMMAND_PATIENCE
-            };
-            let (tell, verdict) = oneshot::channel();
-            verdicts.extend(may_decide.then_some((began + patience, verdict)));
-            let Ok(permit) = hook.plugin.backlog.clone().try_acquire_owned() else {
-                occasion
-                    .trace
-                    .open(&hook.name, Some(&hook.plugin.name))
-                    .end_with("dropped", "too far behind");
-                if hook.plugin.fail_closed {
-                    let _ = tell.send(CommandVerdict::deny(None));
-                }
-                continue;
-            };
-            let (registry, occasion, call) = (self.clone(), occasion.clone(), call.clone());
-            self.lasting.observers.spawn(async move {
-                let _permit = permit;
-                match registry
-                    .run(&hook, &occasion, call, hook.plugin.timeout)
-                    .await
-                {
-                    Ok((verdict, mut step)) => {
-                        let (name, verdict) = match verdict {
-                            CommandVerdict::Deny { reply, .. } => {
-                                ("deny", CommandVerdict::deny(hook.own(reply)))
-                            }
-                            CommandVerdict::Handled { reply, .. } => {
-                                ("handled", CommandVerdict::handled(hook.own(reply)))
-                            }
-                            CommandVerdict::Rewrite { .. } => ("rewrite", verdict),
-                            _ => ("allow", verdict),
-                        };
-                        step.end(name);
-                        if verdict != CommandVerdict::Allow && tell.send(verdict).is_err() {
-                            step.explain("not heeded: too late, overridden, or for /stop");
-                        }
-                    }
-                    Err(HookFailed { denies: true }) => drop(tell.send(CommandVerdict::deny(None))),
-                    Err(_) => {}
-                }
-            });
+        if may_decide {
+            // The time to decide begins only when the plugins' processes have started.
+            join_all(hooks.iter().map(|hook| hook.plugin.started())).await;
         }
-        for (deadline, verdict) in verdicts {
-            if let Ok(Ok(verdict)) = timeout_at(deadline, verdict).await {
+        let began = Instant::now();
+        let mut pending = Vec::new();
+        for hook in hooks {
+            // A command must not get past a fail-closed guard, so that guard gets its full time.
+            let allowed = if hook.plugin.fail_closed {
+                hook.plugin.timeout + DECISION_TIME
+            } else {
+                DECISION_TIME
+            };
+            let (sender, receiver) = oneshot::channel();
+            if may_decide {
+                pending.push((began + allowed, receiver));
+            } else {
+                // Closing the channel first lets the hook's step say that its verdict was ignored.
+                drop(receiver);
+            }
+            self.spawn_command_hook(hook, occasion, &call, sender);
+        }
+        for (deadline, receiver) in pending {
+            if let Ok(Ok(verdict)) = timeout_at(deadline, receiver).await {
                 return verdict;
             }
         }
         CommandVerdict::Allow
+    }
+
+    /// Runs one hook in the background. Any verdict other than "allow" goes to `sender`.
+    fn spawn_command_hook(
+        self: &Arc<Self>,
+        hook: OnCommand,
+        occasion: &Occasion,
+        call: &CommandCall,
+        sender: oneshot::Sender<CommandVerdict>,
+    ) {
+        let Ok(permit) = hook.plugin.backlog.clone().try_acquire_owned() else {
+            let mut step = occasion.trace.open(&hook.name, Some(&hook.plugin.name));
+            step.end_with("dropped", "too far behind");
+            if hook.plugin.fail_closed {
+                let _ = sender.send(CommandVerdict::deny(None));
+            }
+            return;
+        };
+        let registry = self.clone();
+        let occasion = occasion.clone();
+        let call = call.clone();
+        self.persistent.observers.spawn(async move {
+            let _permit = permit;
+            let timeout = hook.plugin.timeout;
+            match registry.run(&hook, &occasion, call, timeout).await {
+                Ok((verdict, mut step)) => {
+                    let (name, verdict) = claim_verdict(&hook, verdict);
+                    step.end(name);
+                    if verdict != CommandVerdict::Allow && sender.send(verdict).is_err() {
+                        step.explain("ignored: too late, overridden, or for /stop");
+                    }
+                }
+                Err(HookFailed { denies: true }) => {
+                    let _ = sender.send(CommandVerdict::deny(None));
+                }
+                Err(_) => {}
+            }
+        });
     }
 
     /// Runs a plugin's command, if the profile has one by that name.
@@ -112,61 +121,61 @@ impl Registry {
         let hook = Hook::new(plugin, command.handler.name, command.handler.call, 0);
         let (reply, mut step) = self.run(&hook, occasion, call, plugin.timeout).await?;
         step.end("done");
-        Ok(hook.own(reply))
+        Ok(hook.claim_reply(reply))
     }
 
-    /// The commands of a profile's plugins, without those whose names are taken.
+    /// The commands of a profile's plugins, except those whose names are invalid or taken.
     pub fn commands(&self, profile: &str) -> Vec<PluginCommand> {
         let mut usable = Vec::new();
         for plugin in self.plugins(profile) {
-            let hooks = plugin.hooks();
-            let own = hooks
-                .commands
-                .iter()
-                .enumerate()
-                .filter(|(at, it)| self.check_command(plugin, *at, &it.name).is_ok());
-            usable.extend(own.map(|(_, command)| command.clone()));
+            for (position, command) in plugin.hooks().commands.iter().enumerate() {
+                if self.check_command(plugin, position, &command.name).is_ok() {
+                    usable.push(command.clone());
+                }
+            }
         }
         usable
     }
 
-    /// A plugin's command as it was registered, if there is one that `typed` names.
+    /// The registered name of the plugin command that a person means by `typed`, if there is one.
     pub fn command_name(&self, profile: &str, typed: &str) -> Option<String> {
         self.find_command(profile, typed)
             .map(|(_, _, command)| command.name)
     }
 
-    /// The first in the order of registration, with its position among its plugin's commands.
-    pub(crate) fn find_command(
+    /// The first command that was registered with this name, with its plugin and its position among
+    /// that plugin's commands.
+    fn find_command(
         &self,
         profile: &str,
         name: &str,
-    ) -> Option<(&Arc<Loaded>, usize, PluginCommand)> {
-        self.plugins(profile).iter().find_map(|plugin| {
-            let hooks = plugin.hooks();
-            let (position, command) = hooks
-                .commands
-                .iter()
-                .enumerate()
-                .find(|(_, it)| same_command(&it.name, name))?;
-            Some((plugin, position, command.clone()))
-        })
+    ) -> Option<(&Arc<LoadedPlugin>, usize, PluginCommand)> {
+        for plugin in self.plugins(profile) {
+            for (position, command) in plugin.hooks().commands.iter().enumerate() {
+                if same_command(&command.name, name) {
+                    return Some((plugin, position, command.clone()));
+                }
+            }
+        }
+        None
     }
 
-    /// Why a plugin's command cannot be used, if it cannot.
+    /// Checks that a command's name is valid, and that nothing else has taken it.
     pub(crate) fn check_command(
         &self,
-        plugin: &Loaded,
+        plugin: &LoadedPlugin,
         position: usize,
         name: &str,
     ) -> Result<(), String> {
         check_command_name(name)?;
-        let owner = match self.find_command(&plugin.profile, name) {
-            _ if self.builtin_commands.contains(&name) => "the gateway".to_owned(),
-            Some((first, at, _)) if first.name != plugin.name || at != position => {
-                format!("plugin `{}`", first.name)
-            }
-            _ => return Ok(()),
+        let owner = if self.builtin_commands.contains(&name) {
+            "the gateway".to_owned()
+        } else if let Some((first, first_position, _)) = self.find_command(&plugin.profile, name)
+            && (first.name != plugin.name || first_position != position)
+        {
+            format!("plugin `{}`", first.name)
+        } else {
+            return Ok(());
         };
         Err(format!(
             "/{name} already belongs to {owner}; choose another name"
@@ -174,19 +183,36 @@ impl Registry {
     }
 }
 
+/// Marks the verdict's reply as the plugin's own, and returns the verdict with its name in the
+/// trace.
+fn claim_verdict(hook: &OnCommand, verdict: CommandVerdict) -> (&'static str, CommandVerdict) {
+    match verdict {
+        CommandVerdict::Deny { reply, .. } => {
+            ("deny", CommandVerdict::deny(hook.claim_reply(reply)))
+        }
+        CommandVerdict::Handled { reply, .. } => {
+            ("handled", CommandVerdict::handled(hook.claim_reply(reply)))
+        }
+        CommandVerdict::Rewrite { .. } => ("rewrite", verdict),
+        _ => ("allow", verdict),
+    }
+}
+
 fn check_command_name(name: &str) -> Result<(), String> {
-    let plain = name
+    let is_plain = name
         .bytes()
         .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-'));
-    if plain && (1..=MAX_COMMAND_NAME).contains(&name.len()) {
+    if is_plain && (1..=MAX_COMMAND_NAME).contains(&name.len()) {
         return Ok(());
     }
     Err(format!(
-        "`{name}` is no command name; use up to {MAX_COMMAND_NAME} of a-z, 0-9, _ and -, with no slash"
+        "`{name}` is not a valid command name; use up to {MAX_COMMAND_NAME} of a-z, 0-9, _ and -, \
+         with no slash"
     ))
 }
 
-/// Telegram's menu cannot show a hyphen, so `a_b` also names `a-b`.
+/// Whether two names mean one command. Telegram's menu cannot show a hyphen, so `a_b` also names
+/// `a-b`.
 fn same_command(a: &str, b: &str) -> bool {
     a.split(['-', '_']).eq(b.split(['-', '_']))
 }

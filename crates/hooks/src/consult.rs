@@ -1,24 +1,24 @@
-//! Putting a moment to a profile's imported hooks, and then to those that it inherits.
+//! Running a profile's imported hooks for a [`Moment`], and then the ones that it inherits.
 
 use std::sync::Arc;
 
 use crate::{Consultation, Conversation, Effect, ImportedHooks, Moment, Occasion, Point, Registry};
 
 impl Registry {
-    /// Whether any imported hook may run there.
+    /// Whether the profile has or inherits an imported hook for this point.
     pub fn imports(&self, profile: &str, point: Point) -> bool {
         self.imports_for(profile, point)
             .any(|files| files.has_hooks_at(point))
     }
 
-    /// Whether one may run there that is waited for, and has a say.
+    /// Whether the profile has an imported hook for this point whose answer the gateway waits for.
     pub fn imports_decider(&self, profile: &str, point: Point) -> bool {
         self.imported
             .get(profile)
             .is_some_and(|files| files.has_decider_at(point))
     }
 
-    /// Takes up changes to the profile's hook files, and to what is trusted.
+    /// Reads any changes to the profile's hook files, and to the list of trusted hooks.
     pub async fn refresh_imports(&self, profile: &str) {
         for files in self.imports_for(profile, Point::BeforeTool) {
             let files = Arc::clone(files);
@@ -26,7 +26,7 @@ impl Registry {
         }
     }
 
-    /// What the imported hooks want done at this moment.
+    /// Runs the imported hooks that match this moment, and returns what they want done.
     pub async fn consult(
         self: &Arc<Self>,
         occasion: &Occasion,
@@ -50,7 +50,7 @@ impl Registry {
             files.consult(consultation, &mut moment, &mut effect).await;
         }
         if let Some((files, skipped)) = inherited {
-            // A profile inherits what forbids, and not what waives an approval.
+            // An inherited hook can forbid a call, but it cannot waive an approval.
             let is_allowed = effect.allows;
             consultation.skipped = skipped;
             files.consult(consultation, &mut moment, &mut effect).await;

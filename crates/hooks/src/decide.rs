@@ -7,9 +7,10 @@ use lanegate_core::{Admission, ButtonPress, Dispatch, MessageEvent, Reply, Sessi
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout_at};
 
-use crate::plugin::Loaded;
-use crate::{HookFailed, Occasion, Registry};
+use crate::hook::Hook;
+use crate::{HookFailed, Occasion, OpenStep, Registry};
 
+/// What the `pre_gateway_dispatch` hooks have decided about a message.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Dispatched {
@@ -20,6 +21,7 @@ pub enum Dispatched {
     Denied,
 }
 
+/// What the `post_gateway_admission` hooks have decided about a message.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum AdmissionVerdict {
@@ -33,8 +35,10 @@ pub enum AdmissionVerdict {
 }
 
 impl Registry {
-    /// Runs every `pre_gateway_dispatch` hook at once, each for at most `cap`. The first verdict in the order of
-    /// registration decides, but a fail-closed hook that fails denies from any position.
+    /// Runs every `pre_gateway_dispatch` hook at once, each for at most `cap`.
+    ///
+    /// The first verdict in the order of registration decides. But if any fail-closed hook fails,
+    /// the message is denied.
     pub async fn dispatch(
         &self,
         occasion: &Occasion,
@@ -44,63 +48,71 @@ impl Registry {
         let hooks = self
             .hooks(occasion, cap, |hooks| &hooks.pre_gateway_dispatch)
             .await;
-        let occasion = &occasion.within(cap);
-        let runs = join_all(hooks.iter().map(|hook| async move {
-            let (verdict, mut step) = self
-                .run(
-                    hook,
-                    occasion,
-                    message.clone(),
-                    hook.plugin.timeout.min(cap),
-                )
-                .await?;
-            let (name, decision) = match verdict {
-                Dispatch::Allow => ("allow", Some(Dispatched::Unchanged)),
-                Dispatch::Rewrite { text, .. } => ("rewrite", Some(Dispatched::Rewritten(text))),
-                Dispatch::Skip { reason, .. } => {
-                    step.explain(reason);
-                    ("skip", Some(Dispatched::Skipped))
-                }
-                _ => ("abstain", None),
-            };
-            step.end(name);
-            Ok::<_, HookFailed>(decision.map(|decision| (decision, step)))
-        }))
-        .await;
-
-        let denier = hooks
+        let occasion = occasion.within(cap);
+        let runs = hooks
             .iter()
-            .zip(&runs)
-            .find(|(_, run)| matches!(run, Err(HookFailed { denies: true })));
-        let mut winner = denier.map(|(hook, _)| (&hook.plugin.name, Dispatched::Denied));
-        for (hook, run) in hooks.iter().zip(runs) {
-            match (&winner, run) {
-                (Some((name, _)), Ok(Some((_, step)))) => {
-                    step.explain(format_args!("overridden by {name}"))
-                }
-                (None, Ok(Some((decision, _)))) => winner = Some((&hook.plugin.name, decision)),
-                _ => {}
+            .map(|hook| self.run_dispatch_hook(hook, &occasion, message, cap));
+        let results = join_all(runs).await;
+
+        let mut winner = None;
+        for (hook, result) in hooks.iter().zip(&results) {
+            if let Err(HookFailed { denies: true }) = result {
+                winner = Some((&hook.plugin.name, Dispatched::Denied));
+                break;
             }
         }
-        winner.map_or(Dispatched::Unchanged, |(_, decision)| decision)
+        for (hook, result) in hooks.iter().zip(results) {
+            let Ok(Some((decision, step))) = result else {
+                continue;
+            };
+            match &winner {
+                Some((name, _)) => step.explain(format_args!("overridden by {name}")),
+                None => winner = Some((&hook.plugin.name, decision)),
+            }
+        }
+        match winner {
+            Some((_, decision)) => decision,
+            None => Dispatched::Unchanged,
+        }
+    }
+
+    /// Returns the hook's decision with its step in the trace, or `None` if the hook abstains.
+    async fn run_dispatch_hook(
+        &self,
+        hook: &Hook<MessageEvent, Dispatch>,
+        occasion: &Occasion,
+        message: &MessageEvent,
+        cap: Duration,
+    ) -> Result<Option<(Dispatched, OpenStep)>, HookFailed> {
+        let timeout = hook.plugin.timeout.min(cap);
+        let (verdict, mut step) = self.run(hook, occasion, message.clone(), timeout).await?;
+        let (name, decision) = match verdict {
+            Dispatch::Allow => ("allow", Some(Dispatched::Unchanged)),
+            Dispatch::Rewrite { text, .. } => ("rewrite", Some(Dispatched::Rewritten(text))),
+            Dispatch::Skip { reason, .. } => {
+                step.explain(reason);
+                ("skip", Some(Dispatched::Skipped))
+            }
+            _ => ("abstain", None),
+        };
+        step.end(name);
+        Ok(decision.map(|decision| (decision, step)))
     }
 
     /// Runs the `post_gateway_admission` hooks in order, until one handles the message.
     pub async fn admit(&self, occasion: &Occasion, message: &MessageEvent) -> AdmissionVerdict {
-        for hook in self
+        let hooks = self
             .hooks(occasion, Duration::MAX, |hooks| {
                 &hooks.post_gateway_admission
             })
-            .await
-        {
-            match self
-                .run(&hook, occasion, message.clone(), hook.plugin.timeout)
-                .await
-            {
+            .await;
+        for hook in hooks {
+            let timeout = hook.plugin.timeout;
+            match self.run(&hook, occasion, message.clone(), timeout).await {
                 Ok((Admission::Handled { reply, record, .. }, mut step)) => {
                     step.end("handled");
                     return AdmissionVerdict::Handled {
-                        reply: hook.own(reply),
+                        reply: hook.claim_reply(reply),
                         record,
                     };
                 }
@@ -112,7 +124,8 @@ impl Registry {
         AdmissionVerdict::ToAgent
     }
 
-    /// Runs every `on_session_finalize` hook at once, each for at most `cap`, and gives their notices in order.
+    /// Runs every `on_session_finalize` hook at once, each for at most `cap`, and returns their
+    /// notices in the order of registration.
     pub async fn finalize(
         &self,
         occasion: &Occasion,
@@ -122,61 +135,72 @@ impl Registry {
         let hooks = self
             .hooks(occasion, cap, |hooks| &hooks.on_session_finalize)
             .await;
-        let occasion = &occasion.within(cap);
-        let notices = join_all(hooks.iter().map(|hook| async move {
-            // Half the time at most goes to earlier observers, so that a stuck one cannot cost the notice.
-            let (began, allowed) = (Instant::now(), hook.plugin.timeout.min(cap));
-            let earlier = self
-                .lasting
-                .observers
-                .caught_up(&hook.plugin.name, event.session().key());
-            let _ = timeout_at(began + allowed / 2, earlier).await;
-            let left =
-                allowed.saturating_sub(Duration::from_millis(began.elapsed().as_millis() as u64));
-
-            let (notice, mut step) = self.run(hook, occasion, event.clone(), left).await.ok()?;
-            let notice = hook.own(notice);
-            step.end(if notice.is_some() { "notice" } else { "silent" });
-            notice.map(|notice| {
-                let text = notice.text().trim().to_owned();
-                notice.with_text(text)
-            })
-        }));
-        notices.await.into_iter().flatten().collect()
+        let occasion = occasion.within(cap);
+        let runs = hooks
+            .iter()
+            .map(|hook| self.run_finalize_hook(hook, &occasion, event, cap));
+        join_all(runs).await.into_iter().flatten().collect()
     }
 
-    /// Runs one plugin's `on_button` hooks in order, and gives their replies. `None` if it has none.
+    /// Waits until the plugin has seen the session's earlier events, and then asks for its notice.
+    async fn run_finalize_hook(
+        &self,
+        hook: &Hook<SessionFinalize, Option<Reply>>,
+        occasion: &Occasion,
+        event: &SessionFinalize,
+        cap: Duration,
+    ) -> Option<Reply> {
+        let began = Instant::now();
+        let allowed = hook.plugin.timeout.min(cap);
+        let observers = &self.persistent.observers;
+        let caught_up = observers.caught_up(&hook.plugin.name, event.session().key());
+        // Observers get half the time at most, so that a stuck one cannot prevent the notice.
+        let _ = timeout_at(began + allowed / 2, caught_up).await;
+        // Rounding down leaves the full time to a hook that did not have to wait.
+        let waited = Duration::from_millis(began.elapsed().as_millis() as u64);
+        let left = allowed.saturating_sub(waited);
+
+        let (notice, mut step) = self.run(hook, occasion, event.clone(), left).await.ok()?;
+        let Some(notice) = hook.claim_reply(notice) else {
+            step.end("silent");
+            return None;
+        };
+        step.end("notice");
+        let text = notice.text().trim().to_owned();
+        Some(notice.with_text(text))
+    }
+
+    /// Runs one plugin's `on_button` hooks in order, and returns their replies. Returns `None` if
+    /// the plugin has no such hook.
     pub async fn press(
         &self,
         occasion: &Occasion,
         plugin: &str,
         press: &ButtonPress,
     ) -> Result<Option<Vec<Reply>>, HookFailed> {
-        let mut replies = None;
-        for hook in self
+        let mut hooks = self
             .hooks(occasion, Duration::MAX, |hooks| &hooks.on_button)
-            .await
-        {
-            if *hook.plugin.name == *plugin {
-                let (reply, mut step) = self
-                    .run(&hook, occasion, press.clone(), hook.plugin.timeout)
-                    .await?;
-                step.end("done");
-                replies.get_or_insert_with(Vec::new).extend(hook.own(reply));
+            .await;
+        hooks.retain(|hook| *hook.plugin.name == *plugin);
+        if hooks.is_empty() {
+            return Ok(None);
+        }
+        let mut replies = Vec::new();
+        for hook in hooks {
+            let timeout = hook.plugin.timeout;
+            let (reply, mut step) = self.run(&hook, occasion, press.clone(), timeout).await?;
+            step.end("done");
+            if let Some(reply) = hook.claim_reply(reply) {
+                replies.push(reply);
             }
         }
-        Ok(replies)
+        Ok(Some(replies))
     }
 
-    /// Whether a plugin is there, and has said which hooks it has.
+    /// Whether the profile has this plugin, and the plugin has said which hooks it has.
     pub fn is_loaded(&self, profile: &str, plugin: &str) -> bool {
-        let has_loaded = |it: &Loaded| {
-            it.process
-                .as_ref()
-                .is_none_or(|process| process.has_loaded())
-        };
         self.plugins(profile)
             .iter()
-            .any(|it| *it.name == *plugin && has_loaded(it))
+            .any(|candidate| *candidate.name == *plugin && candidate.has_loaded())
     }
 }

@@ -55,5 +55,6 @@ pub trait EventWebhooks: Send + Sync {
     /// Posts a body to the webhook with this id.
     async fn post(&self, id: &str, body: &str) -> Result<Receipt, SendError>;
 
+    /// Returns a report for each webhook.
     fn reports(&self) -> Vec<PluginReport>;
 }

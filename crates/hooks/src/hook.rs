@@ -7,36 +7,32 @@ use lanegate_core::{Reply, TurnHook};
 
 use crate::Occasion;
 use crate::names::{PRE_GATEWAY_SEND, is_guard};
-use crate::plugin::Loaded;
-use crate::slots::Share;
+use crate::plugin::LoadedPlugin;
+use crate::slots::Pool;
 
-/// Picks one event's callbacks.
+/// Picks the callbacks for one event out of all that a plugin has registered.
 pub(crate) type Select<E, V> = fn(&Registered) -> &Vec<Callback<E, V>>;
 
-/// One callback, with the plugin that owns it.
+/// One callback, with the plugin that owns it. It takes an event `E` and returns a verdict `V`.
 pub(crate) struct Hook<E, V> {
-    pub(crate) plugin: Arc<Loaded>,
+    pub(crate) plugin: Arc<LoadedPlugin>,
     pub(crate) name: Arc<str>,
     pub(crate) call: Call<E, V>,
-    /// Tells it from its plugin's other callbacks, and this use of it from others for one message.
+    /// Tells this call apart from the plugin's other calls for the same message.
     pub(crate) identity: String,
 }
 
 impl<E, V> Hook<E, V> {
-    /// `position` is the callback's among its plugin's.
+    /// `position` is the callback's index among its plugin's callbacks for the same event.
     pub(crate) fn new(
-        plugin: &Arc<Loaded>,
+        plugin: &Arc<LoadedPlugin>,
         name: Arc<str>,
         call: Call<E, V>,
         position: usize,
     ) -> Self {
-        // These fire for each request or tool call, all of which a replayed turn makes anew.
-        let once_a_turn = [TurnHook::PreLlmCall, TurnHook::PostLlmCall];
-        let is_repeated = &*name == "tool"
-            || name
-                .parse()
-                .is_ok_and(|hook: TurnHook| !once_a_turn.contains(&hook));
-        let number = if is_repeated {
+        // A replayed turn makes its model requests and tool calls again, so their hooks must not be
+        // taken for the same calls as before.
+        let number = if can_repeat_in_turn(&name) {
             rand::random::<u64>()
         } else {
             position as u64
@@ -49,7 +45,33 @@ impl<E, V> Hook<E, V> {
         }
     }
 
-    pub(crate) fn known_as(&self, identity: String) -> Self {
+    /// The plugin's callbacks for one event that apply on this occasion.
+    pub(crate) fn of(
+        plugin: &Arc<LoadedPlugin>,
+        occasion: &Occasion,
+        select: Select<E, V>,
+    ) -> Vec<Self> {
+        if let Some(command) = &plugin.command
+            && let Some(tool) = &occasion.tool
+            && !command.matches(tool)
+        {
+            if occasion.is_canary && !select(&plugin.hooks()).is_empty() {
+                let stage = TurnHook::PreToolCall.name();
+                let mut step = occasion.trace.open(stage, Some(&plugin.name));
+                step.end("no match");
+            }
+            return Vec::new();
+        }
+        let mut hooks = Vec::new();
+        for (position, Callback { name, call }) in select(&plugin.hooks()).iter().enumerate() {
+            if occasion.only.as_ref().is_none_or(|only| only == name) {
+                hooks.push(Self::new(plugin, name.clone(), call.clone(), position));
+            }
+        }
+        hooks
+    }
+
+    pub(crate) fn with_identity(&self, identity: String) -> Self {
         Self {
             plugin: self.plugin.clone(),
             name: self.name.clone(),
@@ -58,70 +80,49 @@ impl<E, V> Hook<E, V> {
         }
     }
 
-    pub(crate) fn share(&self, occasion: &Occasion) -> Share {
+    /// The pool of its plugin's slots that this call takes one from.
+    pub(crate) fn pool(&self, occasion: &Occasion) -> Pool {
         if occasion.is_stranger {
-            Share::Strangers
+            Pool::Strangers
         } else if occasion.ends_by.is_some() {
-            Share::Urgent
+            Pool::Urgent
         } else if *self.name == *PRE_GATEWAY_SEND {
-            Share::Sends
+            Pool::Sends
         } else if self.decides() {
-            Share::Guards
+            Pool::Guards
         } else {
-            Share::Others
+            Pool::Others
         }
     }
 
+    /// Whether its verdict can stop something.
     pub(crate) fn decides(&self) -> bool {
         is_guard(&self.name) || self.name.starts_with("command:")
     }
 
     /// Whether its failure stops what it judges.
     pub(crate) fn fails_closed(&self) -> bool {
-        let is_closed_by_default =
-            [PRE_GATEWAY_SEND, TurnHook::PreToolCall.name()].contains(&&*self.name);
         let plugin = &self.plugin;
-        (plugin.fail_closed && (plugin.is_imported || self.decides()))
-            || (is_closed_by_default && !plugin.fails_open)
+        let name = &*self.name;
+        let is_closed_by_config = plugin.fail_closed && (plugin.is_imported || self.decides());
+        let is_closed_by_default = name == PRE_GATEWAY_SEND || name == TurnHook::PreToolCall.name();
+        is_closed_by_config || (is_closed_by_default && !plugin.fails_open)
     }
 
-    pub(crate) fn of(plugin: &Arc<Loaded>, occasion: &Occasion, select: Select<E, V>) -> Vec<Self> {
-        if plugin
-            .command
-            .as_ref()
-            .zip(occasion.tool.as_ref())
-            .is_some_and(|(command, tool)| !command.matches(tool))
-        {
-            if occasion.is_canary && !select(&plugin.hooks()).is_empty() {
-                occasion
-                    .trace
-                    .open(TurnHook::PreToolCall.name(), Some(&plugin.name))
-                    .end("no match");
-            }
-            return Vec::new();
-        }
-        let mut hooks = Vec::new();
-        for (position, callback) in select(&plugin.hooks()).iter().enumerate() {
-            if occasion
-                .only
-                .as_ref()
-                .is_none_or(|only| *only == callback.name)
-            {
-                hooks.push(Self::new(
-                    plugin,
-                    callback.name.clone(),
-                    callback.call.clone(),
-                    position,
-                ));
-            }
-        }
-        hooks
-    }
-
-    /// A reply that it gave, unless that is blank, marked so that presses of its buttons come back.
-    pub(crate) fn own(&self, reply: Option<Reply>) -> Option<Reply> {
+    /// Marks a reply as this plugin's, so that presses of its buttons come back to the plugin. A
+    /// blank reply becomes `None`.
+    pub(crate) fn claim_reply(&self, reply: Option<Reply>) -> Option<Reply> {
         reply
             .filter(|reply| !reply.is_blank())
             .map(|reply| reply.owned_by(&self.plugin.name))
+    }
+}
+
+/// Whether a callback of this name can run more than once in a turn.
+fn can_repeat_in_turn(name: &str) -> bool {
+    match name.parse() {
+        Ok(TurnHook::PreLlmCall | TurnHook::PostLlmCall) => false,
+        Ok(_) => true,
+        Err(_) => name == "tool",
     }
 }

@@ -9,7 +9,7 @@ use lanegate_core::registered::Call;
 use lanegate_core::{Context, async_trait};
 
 use crate::hook::Hook;
-use crate::plugin::Loaded;
+use crate::plugin::LoadedPlugin;
 use crate::{
     Conversation, Effect, HookFailed, LastReported, Moment, Occasion, OpenStep, PluginReport,
     Point, Registry, Standing,
@@ -23,7 +23,7 @@ pub trait ImportedHooks: Send + Sync {
     /// Whether any handler may run at this point.
     fn has_hooks_at(&self, point: Point) -> bool;
 
-    /// Whether one may run there that is waited for, and whose answer counts.
+    /// Whether a handler may run at this point whose answer the gateway waits for.
     fn has_decider_at(&self, point: Point) -> bool;
 
     /// Runs the handlers that match, and adds what they want to `effect`. A rewritten tool call is
@@ -35,20 +35,20 @@ pub trait ImportedHooks: Send + Sync {
         effect: &mut Effect,
     );
 
-    /// Takes up changes to the files, and to what is trusted. This blocks.
+    /// Reads any changes to the files, and to the list of trusted hooks. This blocks.
     fn refresh(&self);
 
     /// Logs each handler that will not run, with the reason.
     fn log_inactive(&self);
 
-    /// One for each file. `other_tools` are the names of plugins' tools.
+    /// Returns a report for each file. `other_tools` are the names of plugins' tools.
     fn reports(&self, other_tools: &[String]) -> Vec<PluginReport>;
 
-    /// One for each active handler. This reads no file.
+    /// Returns the state of each active handler, without reading any file.
     fn standings(&self) -> Vec<Standing>;
 }
 
-/// What one moment is put to imported hooks for.
+/// What imported hooks need from the registry while they handle one moment.
 #[derive(Clone, Copy)]
 pub struct Consultation<'a> {
     pub registry: &'a Arc<Registry>,
@@ -59,7 +59,7 @@ pub struct Consultation<'a> {
 }
 
 impl Consultation<'_> {
-    /// The handler's way to the gateway, outside any run of it.
+    /// A context through which the handler reaches the gateway while it is not running.
     pub fn context(&self, handler: &ImportedHandler) -> Context {
         self.registry.context(&handler.0, self.occasion, "")
     }
@@ -77,10 +77,11 @@ impl Consultation<'_> {
 }
 
 /// One handler of an imported file, with its deadline and its failure policy.
-pub struct ImportedHandler(Arc<Loaded>);
+pub struct ImportedHandler(Arc<LoadedPlugin>);
 
 impl ImportedHandler {
-    /// Handlers that share `last_reported` report their faults to the owner as one.
+    /// Handlers that share `last_reported` also share the limit on how often the owner is notified
+    /// of their faults.
     pub fn new(
         name: &str,
         profile: &Arc<str>,
@@ -88,13 +89,8 @@ impl ImportedHandler {
         fail_closed: bool,
         last_reported: &LastReported,
     ) -> Self {
-        Self(Arc::new(Loaded::imported(
-            name,
-            profile,
-            timeout,
-            fail_closed,
-            last_reported,
-        )))
+        let plugin = LoadedPlugin::imported(name, profile, timeout, fail_closed, last_reported);
+        Self(Arc::new(plugin))
     }
 
     pub fn name(&self) -> &str {
@@ -105,8 +101,10 @@ impl ImportedHandler {
         self.0.fail_closed
     }
 
-    /// Runs `call` as the hook `event`. A fault is traced, logged and reported here. A verdict is
-    /// for the caller to put into the step.
+    /// Runs `call` as the hook `event`.
+    ///
+    /// A fault is traced, logged and reported here. On success, the caller ends the step with the
+    /// verdict.
     pub async fn run<I: Clone + Send + 'static>(
         &self,
         registry: &Registry,

@@ -1,5 +1,8 @@
-//! The top level's send hooks and tool guards hold in every profile, so that routing a chat to a profile cannot take
-//! it out from under them. They run after the profile's own, and so judge what those have left.
+//! The guards that every profile inherits from the top level of the config.
+//!
+//! The top level's send hooks and tool guards apply in every profile, so that routing a chat to a
+//! profile cannot bypass them. They run after the profile's own, and so see what those have
+//! changed.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -9,17 +12,17 @@ use std::time::Duration;
 use lanegate_core::DEFAULT_PROFILE;
 
 use crate::hook::{Hook, Select};
-use crate::plugin::Loaded;
+use crate::plugin::LoadedPlugin;
 use crate::{ImportedHooks, LeftOut, Occasion, Point, Registry};
 
 impl Registry {
-    /// By profile.
+    /// Sets, for each profile by name, the guards that it does not inherit.
     pub fn leaving_out(self, left_out: BTreeMap<String, LeftOut>) -> Self {
         Self { left_out, ..self }
     }
 
     pub fn has_send_hooks(&self, profile: &str) -> bool {
-        self.guarding(profile)
+        self.own_and_inherited(profile)
             .any(|plugin| !plugin.hooks().pre_gateway_send.is_empty())
     }
 
@@ -31,30 +34,38 @@ impl Registry {
     ) -> Vec<Hook<E, V>> {
         self.ready(&occasion.profile, Duration::MAX).await;
         self.ready(DEFAULT_PROFILE, Duration::MAX).await;
-        self.guarding(&occasion.profile)
+        self.own_and_inherited(&occasion.profile)
             .flat_map(|plugin| Hook::of(plugin, occasion, select))
             .collect()
     }
 
-    fn guarding<'a>(&'a self, profile: &'a str) -> impl Iterator<Item = &'a Arc<Loaded>> {
-        let own = self.plugins(profile);
-        let top = if profile == DEFAULT_PROFILE {
-            &[]
-        } else {
-            self.plugins(DEFAULT_PROFILE)
-        };
-        let is_inherited = move |plugin: &&Arc<Loaded>| {
-            let runs_already = own.iter().any(|it| it.is_same_as(plugin));
-            let names = self
-                .left_out
-                .get(profile)
-                .map_or(&[][..], |left_out| &left_out.names);
-            !runs_already && !names.iter().any(|name| **name == *plugin.name)
-        };
-        own.iter().chain(top.iter().filter(is_inherited))
+    /// The profile's own plugins, and then the top level's plugins whose guards it inherits.
+    fn own_and_inherited<'a>(
+        &'a self,
+        profile: &'a str,
+    ) -> impl Iterator<Item = &'a Arc<LoadedPlugin>> {
+        let top_level = self.plugins(DEFAULT_PROFILE).iter();
+        let inherited = top_level.filter(move |plugin| self.inherits(profile, plugin));
+        self.plugins(profile).iter().chain(inherited)
     }
 
-    /// The top level's imported hooks, if a profile inherits them at `point`, and the files to skip among them.
+    /// Whether the profile inherits the guards of this plugin of the top level.
+    fn inherits(&self, profile: &str, plugin: &LoadedPlugin) -> bool {
+        if profile == DEFAULT_PROFILE {
+            return false;
+        }
+        if let Some(left_out) = self.left_out.get(profile)
+            && left_out.names.iter().any(|name| **name == *plugin.name)
+        {
+            return false;
+        }
+        // A plugin that the profile also has must not run twice.
+        let own_plugins = self.plugins(profile);
+        !own_plugins.iter().any(|own| own.is_same_as(plugin))
+    }
+
+    /// The top level's imported hooks, if a profile inherits them at `point`, and the files to skip
+    /// among them.
     pub(crate) fn inherited_imports(
         &self,
         profile: &str,
@@ -63,10 +74,10 @@ impl Registry {
         if profile == DEFAULT_PROFILE || !matches!(point, Point::BeforeTool | Point::Permission) {
             return None;
         }
-        let skipped = self
-            .left_out
-            .get(profile)
-            .map_or(&[][..], |left_out| &left_out.hook_files);
+        let skipped: &[PathBuf] = match self.left_out.get(profile) {
+            Some(left_out) => &left_out.hook_files,
+            None => &[],
+        };
         Some((self.imported.get(DEFAULT_PROFILE)?, skipped))
     }
 }

@@ -2,10 +2,13 @@
 
 use serde_json::Value;
 
-/// `base`, with the keys of `more` laid over it.
+/// Adds the keys of `more` to `base`, replacing any that it has. If either is not an object, `base`
+/// is returned unchanged.
 pub fn with(mut base: Value, more: Value) -> Value {
-    if let (Some(base), Value::Object(more)) = (base.as_object_mut(), more) {
-        base.extend(more);
+    if let Value::Object(fields) = &mut base
+        && let Value::Object(more) = more
+    {
+        fields.extend(more);
     }
     base
 }

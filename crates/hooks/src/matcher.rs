@@ -12,25 +12,23 @@ pub enum Matcher {
 }
 
 impl Matcher {
+    /// Matches these names and no others.
     pub fn exactly<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
-        Self::OneOf(
-            names
-                .into_iter()
-                .map(|name| name.trim().to_owned())
-                .collect(),
-        )
+        let names = names.into_iter().map(|name| name.trim().to_owned());
+        Self::OneOf(names.collect())
     }
 
-    /// A regular expression that may match any part. It can look around, as JavaScript's and Python's can.
+    /// A regular expression that may match any part of a text. It supports lookahead and
+    /// lookbehind, as JavaScript and Python do.
     pub fn anywhere(pattern: &str) -> Result<Self, String> {
-        let built = RegexBuilder::new(pattern)
+        let regex = RegexBuilder::new(pattern)
             .backtrack_limit(MAX_BACKTRACKS)
-            .build();
-        built
-            .map(Self::Pattern)
-            .map_err(|error| format!("its matcher is no regular expression: {error}"))
+            .build()
+            .map_err(|error| format!("its matcher is not a valid regular expression: {error}"))?;
+        Ok(Self::Pattern(regex))
     }
 
+    /// A regular expression that must match the whole text.
     pub fn whole(pattern: &str) -> Result<Self, String> {
         Self::anywhere(&format!("^(?:{pattern})$"))
     }
@@ -39,13 +37,15 @@ impl Matcher {
         match self {
             Self::All => true,
             Self::OneOf(names) => names.iter().any(|name| name == subject),
-            // Text that is too hard for a pattern must not get past a guard.
+            // A text that hits the backtracking limit counts as a match, so that it cannot get past
+            // a guard.
             Self::Pattern(pattern) => pattern.is_match(subject).unwrap_or(true),
         }
     }
 }
 
-/// A regular expression for text in which `*` stands for anything.
+/// Turns a text in which `*` stands for anything into a regular expression.
 pub fn wildcards(text: &str) -> String {
-    Vec::from_iter(text.split('*').map(fancy_regex::escape)).join("(?s:.*)")
+    let literals: Vec<_> = text.split('*').map(fancy_regex::escape).collect();
+    literals.join("(?s:.*)")
 }

@@ -9,6 +9,7 @@ use lanegate_core::{
 use serde_json::Value;
 use tokio::sync::Mutex;
 
+/// A point in a session or a turn at which imported hooks can run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Point {
     #[default]
@@ -31,11 +32,13 @@ pub enum Point {
     BeforeCompact,
     AfterCompact,
     AlertReceived,
-    /// Its message has an outcome, which is the moment's text.
+    /// An alert's message has an outcome, which is the moment's text.
     AlertCompleted,
 }
 
-/// What matchers tell apart outside tools. Each is written as Claude Code's word.
+/// Why a point was reached. Matchers test this at the points that have no tool.
+///
+/// Each cause converts to the word that Claude Code uses for it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum Cause {
@@ -45,7 +48,7 @@ pub enum Cause {
     Resume,
     Clear,
     Compact,
-    /// The end of the session that `/new` leaves.
+    /// The session has ended because of `/new`.
     #[strum(serialize = "clear")]
     Cleared,
     #[strum(serialize = "prompt_input_exit")]
@@ -65,6 +68,7 @@ pub enum Cause {
 }
 
 impl Point {
+    /// Whether a hook can prevent what is about to happen.
     pub fn can_be_refused(self) -> bool {
         matches!(
             self,
@@ -84,6 +88,7 @@ impl Point {
         matches!(self, Self::AfterTool | Self::ToolFailed)
     }
 
+    /// The causes that a moment at this point can have.
     pub fn causes(self) -> &'static [Cause] {
         match self {
             Self::SessionStart => &[Cause::Startup, Cause::Resume, Cause::Clear, Cause::Compact],
@@ -101,7 +106,8 @@ impl Point {
     }
 }
 
-/// One turn of a session, or its end.
+/// What imported hooks know of the session in which a moment happens. It lasts for one turn, one
+/// alert or one session's end.
 pub struct Conversation {
     pub session_id: SessionId,
     pub session_key: SessionKey,
@@ -109,21 +115,21 @@ pub struct Conversation {
     pub model: String,
     pub has_approvals: bool,
     pub began: SystemTime,
-    /// Whom a background hook may give another turn. A turn that no person began gives none, or it could go on for ever.
+    /// The source for which a background hook may start another turn. It is `None` if no person
+    /// began this turn, because hooks could otherwise start turns for ever.
     pub wakes: Option<SessionSource>,
-    /// How many of the turn's own entries the transcript's file holds, once it is written.
+    /// How many of this turn's entries are in the transcript file, or `None` if the file has not
+    /// been written yet.
     pub written: Mutex<Option<usize>>,
 }
 
 impl Conversation {
-    pub fn of_turn(
-        Scene {
+    pub fn of_turn(scene: &Scene, has_approvals: bool) -> Self {
+        let Scene {
             message,
             session_id,
             agent,
-        }: &Scene,
-        has_approvals: bool,
-    ) -> Self {
+        } = scene;
         Self {
             session_id: session_id.clone(),
             session_key: message.session_key().clone(),
@@ -136,7 +142,7 @@ impl Conversation {
         }
     }
 
-    /// An alert may come and go without a session.
+    /// The conversation of an alert. Its session id is empty, because an alert needs no session.
     pub fn of_alert(session_key: &SessionKey) -> Self {
         Self {
             session_id: SessionId::new(""),
@@ -164,19 +170,21 @@ impl Conversation {
     }
 }
 
+/// Something that is happening, in a form that belongs to no tool's hook format.
 #[derive(Clone, Debug, Default)]
 pub struct Moment {
     pub point: Point,
     pub cause: Cause,
-    /// The prompt, the answer, a subagent's goal or report, a summary, an error, or what a person is asked.
+    /// The prompt, the answer, a subagent's goal or report, a summary, an error, or what a person
+    /// is asked.
     pub text: String,
-    /// Before the tool runs, only its `call` is set.
+    /// The tool call and its result. Before the tool runs, only `call` is set.
     pub tool: Option<ToolResult>,
     /// How often hooks have sent the agent back to work.
     pub round: u32,
     /// The id of the subagent that it is about, or happens in.
     pub subagent: Option<String>,
-    /// What the store does not have yet of this turn.
+    /// The entries of this turn that are not stored yet.
     pub said: Vec<Entry>,
     pub alert: Option<Alert>,
 }
@@ -191,6 +199,7 @@ impl Moment {
         }
     }
 
+    /// A moment before a tool has run.
     pub fn before(point: Point, call: &ToolCall) -> Self {
         let mut tool = ToolResult::default();
         tool.call = call.clone();
@@ -201,7 +210,7 @@ impl Moment {
         }
     }
 
-    /// A command that exits with an error has failed.
+    /// The moment after a tool has run. A command that exits with an error counts as failed.
     pub fn after(ended: &ToolResult) -> Self {
         let mut moment = Self {
             point: Point::AfterTool,
@@ -218,18 +227,20 @@ impl Moment {
         self.tool.as_ref().map(|tool| &tool.call)
     }
 
+    /// The command line, if this is a call of the `terminal` tool.
     pub fn command(&self) -> Option<&str> {
         self.call()
             .filter(|call| call.name == "terminal")?
             .arg("command")
     }
 
-    /// The tool's result, as JSON if it is that.
+    /// The tool's result: parsed if it is JSON, and otherwise as a string.
     pub fn result(&self) -> Value {
         let text = self.tool.as_ref().map_or("", |tool| &tool.result);
         serde_json::from_str(text).unwrap_or_else(|_| text.into())
     }
 
+    /// The exit code of a `terminal` command, or 0 if there is none.
     pub fn exit_code(&self) -> i64 {
         self.command()
             .and_then(|_| self.result()["exit_code"].as_i64())
@@ -237,23 +248,25 @@ impl Moment {
     }
 }
 
-/// What hooks want done. What a point cannot do is left undone.
+/// What hooks want done. Each point ignores the parts that it does not support.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Effect {
-    /// Refuses it, with this reason. At a stop, the reason is the agent's next message.
+    /// Refuses the action, with this reason. At a stop, the reason is the agent's next message.
     pub block: Option<String>,
+    /// Asks a person for approval, with this reason.
     pub ask: Option<String>,
-    /// Stands in for an approval.
+    /// Lets the call run without an approval.
     pub allows: bool,
-    /// From a dialect, in its own form; from the registry, in the tool's.
+    /// New arguments for the call. A dialect returns them in its own form, and the registry returns
+    /// them in the tool's form.
     pub args: Option<Value>,
-    /// For the model.
+    /// Texts to show to the model.
     pub context: Vec<String>,
-    /// In place of a tool's result.
+    /// Replaces the tool's result.
     pub output: Option<String>,
-    /// Ends the turn.
+    /// Ends the turn, with this reason.
     pub halt: Option<String>,
-    /// For the chat.
+    /// Texts to send to the chat.
     pub notices: Vec<String>,
 }
 
@@ -265,43 +278,50 @@ impl Effect {
         }
     }
 
+    /// Merges in what a later hook wants.
     pub fn add(&mut self, later: Self) {
-        let joined = |own: Option<String>, other: Option<String>| match (own, other) {
-            (Some(own), Some(other)) if own != other => {
-                Some(format!("{own}\n{other}").trim().to_owned())
-            }
-            (own, other) => own.or(other),
-        };
-        self.block = joined(self.block.take(), later.block);
-        self.ask = joined(self.ask.take(), later.ask);
-        self.halt = joined(self.halt.take(), later.halt);
+        self.block = join_reasons(self.block.take(), later.block);
+        self.ask = join_reasons(self.ask.take(), later.ask);
+        self.halt = join_reasons(self.halt.take(), later.halt);
         self.allows |= later.allows;
-        self.args = later.args.or(self.args.take());
-        self.output = later.output.or(self.output.take());
+        if later.args.is_some() {
+            self.args = later.args;
+        }
+        if later.output.is_some() {
+            self.output = later.output;
+        }
         self.context.extend(later.context);
         self.notices.extend(later.notices);
     }
 
-    /// For `why`: its weightiest part.
+    /// The name of its most important part, and the reason if there is one, for `why` to show.
     pub fn verdict(&self) -> (&'static str, &str) {
-        let with_words = [
-            ("halt", &self.halt),
-            ("block", &self.block),
-            ("ask", &self.ask),
-        ];
-        let without = [
-            ("modify", self.args.is_some()),
-            ("allow", self.allows),
-            ("replace", self.output.is_some()),
-            ("context", !self.context.is_empty()),
-        ];
-        let worded = with_words
-            .into_iter()
-            .find_map(|(verdict, words)| Some((verdict, words.as_deref()?)));
-        worded
-            .or(without
-                .into_iter()
-                .find_map(|(verdict, is_so)| is_so.then_some((verdict, ""))))
-            .unwrap_or(("pass", ""))
+        if let Some(reason) = &self.halt {
+            ("halt", reason)
+        } else if let Some(reason) = &self.block {
+            ("block", reason)
+        } else if let Some(reason) = &self.ask {
+            ("ask", reason)
+        } else if self.args.is_some() {
+            ("modify", "")
+        } else if self.allows {
+            ("allow", "")
+        } else if self.output.is_some() {
+            ("replace", "")
+        } else if !self.context.is_empty() {
+            ("context", "")
+        } else {
+            ("pass", "")
+        }
+    }
+}
+
+/// Puts two hooks' reasons on separate lines, unless they are the same.
+fn join_reasons(earlier: Option<String>, later: Option<String>) -> Option<String> {
+    match (earlier, later) {
+        (Some(earlier), Some(later)) if earlier != later => {
+            Some(format!("{earlier}\n{later}").trim().to_owned())
+        }
+        (earlier, later) => earlier.or(later),
     }
 }

@@ -13,10 +13,11 @@ pub const ON_SESSION_RESET: &str = "on_session_reset";
 
 /// Whether a hook of this name can deny anything by failing.
 pub fn is_guard(name: &str) -> bool {
-    matches!(
-        name,
-        PRE_GATEWAY_DISPATCH | POST_GATEWAY_ADMISSION | PRE_GATEWAY_SEND
-    ) || name
-        .parse()
-        .is_ok_and(|hook: TurnHook| hook == TurnHook::PreToolCall || hook.gives_text())
+    match name.parse::<TurnHook>() {
+        Ok(hook) => hook == TurnHook::PreToolCall || hook.gives_text(),
+        Err(_) => matches!(
+            name,
+            PRE_GATEWAY_DISPATCH | POST_GATEWAY_ADMISSION | PRE_GATEWAY_SEND
+        ),
+    }
 }

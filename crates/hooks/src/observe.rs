@@ -8,117 +8,94 @@ use lanegate_core::{
 };
 
 use crate::hook::{Hook, Select};
-use crate::plugin::Loaded;
+use crate::observers::Place;
+use crate::plugin::LoadedPlugin;
 use crate::{Occasion, Registry};
 
 impl Registry {
+    /// Fires `on_session_start`.
     pub fn session_started(self: &Arc<Self>, occasion: &Occasion, session: &Session) {
-        self.observe(
-            occasion,
-            session.key(),
-            |hooks| &hooks.on_session_start,
-            session,
-        );
+        let key = session.key();
+        self.observe(occasion, key, |hooks| &hooks.on_session_start, session);
     }
 
+    /// Fires `on_turn_start`.
     pub fn turn_started(self: &Arc<Self>, occasion: &Occasion, turn: &TurnStart) {
-        self.observe(
-            occasion,
-            turn.message().session_key(),
-            |hooks| &hooks.on_turn_start,
-            turn,
-        );
+        let key = turn.message().session_key();
+        self.observe(occasion, key, |hooks| &hooks.on_turn_start, turn);
     }
 
+    /// Fires `on_session_end`, which despite its name fires at the end of each turn.
     pub fn turn_ended(self: &Arc<Self>, occasion: &Occasion, turn: &TurnEnd) {
-        self.observe(
-            occasion,
-            turn.message().session_key(),
-            |hooks| &hooks.on_session_end,
-            turn,
-        );
+        let key = turn.message().session_key();
+        self.observe(occasion, key, |hooks| &hooks.on_session_end, turn);
     }
 
+    /// Fires `on_session_close`.
     pub fn session_closed(self: &Arc<Self>, occasion: &Occasion, end: &SessionFinalize) {
-        self.observe(
-            occasion,
-            end.session().key(),
-            |hooks| &hooks.on_session_close,
-            end,
-        );
+        let key = end.session().key();
+        self.observe(occasion, key, |hooks| &hooks.on_session_close, end);
     }
 
+    /// Fires `on_session_reset`.
     pub fn session_reset(self: &Arc<Self>, occasion: &Occasion, reset: &SessionReset) {
-        self.observe(
-            occasion,
-            reset.message().session_key(),
-            |hooks| &hooks.on_session_reset,
-            reset,
-        );
+        let key = reset.message().session_key();
+        self.observe(occasion, key, |hooks| &hooks.on_session_reset, reset);
     }
 
+    /// Fires `on_message_change`.
     pub fn message_changed(self: &Arc<Self>, occasion: &Occasion, change: &MessageChange) {
-        self.observe(
-            occasion,
-            change.message().session_key(),
-            |hooks| &hooks.on_message_change,
-            change,
-        );
+        let key = change.message().session_key();
+        self.observe(occasion, key, |hooks| &hooks.on_message_change, change);
     }
 
+    /// Fires `on_unauthorized`.
     pub fn unauthorized(self: &Arc<Self>, occasion: &Occasion, message: &MessageEvent) {
         let occasion = &Occasion {
             is_stranger: true,
             ..occasion.clone()
         };
-        self.observe(
-            occasion,
-            message.session_key(),
-            |hooks| &hooks.on_unauthorized,
-            message,
-        );
+        let key = message.session_key();
+        self.observe(occasion, key, |hooks| &hooks.on_unauthorized, message);
     }
 
+    /// Fires `on_startup` in every profile.
     pub fn started(self: &Arc<Self>, startup: Startup) {
-        let startup = self.lasting.startup.get_or_init(|| startup);
-        self.all_plugins().for_each(|plugin| {
-            self.tell_started(plugin, &Occasion::without_message(&plugin.profile), startup)
-        });
-    }
-
-    /// A plugin's timers died with its last process, so it gets the chance to take up stored work again.
-    pub(crate) fn restarted(self: &Arc<Self>, plugin: &Arc<Loaded>) {
-        if let Some(startup) = self.lasting.startup.get() {
-            self.tell_started(
-                plugin,
-                &Occasion::without_message(&plugin.profile),
-                &startup.for_plugin_restart(),
-            );
+        let startup = self.persistent.startup.get_or_init(|| startup);
+        for plugin in self.all_plugins() {
+            let occasion = Occasion::without_message(&plugin.profile);
+            self.notify_started(plugin, &occasion, startup);
         }
     }
 
-    /// Fires `on_startup` in one profile, for a start that is made up.
+    /// Fires `on_startup` for one plugin with a new process. Its timers ended with the old process,
+    /// so it needs this chance to resume its stored work.
+    pub(crate) fn restarted(self: &Arc<Self>, plugin: &Arc<LoadedPlugin>) {
+        if let Some(startup) = self.persistent.startup.get() {
+            let occasion = Occasion::without_message(&plugin.profile);
+            self.notify_started(plugin, &occasion, &startup.for_plugin_restart());
+        }
+    }
+
+    /// Fires `on_startup` in one profile with a made-up event, to test its hooks.
     pub fn rehearse_startup(self: &Arc<Self>, occasion: &Occasion, startup: &Startup) {
         for plugin in self.plugins(&occasion.profile) {
-            self.tell_started(plugin, occasion, startup);
+            self.notify_started(plugin, occasion, startup);
         }
     }
 
-    fn tell_started(
+    fn notify_started(
         self: &Arc<Self>,
-        plugin: &Arc<Loaded>,
+        plugin: &Arc<LoadedPlugin>,
         occasion: &Occasion,
         startup: &Startup,
     ) {
-        self.tell(
-            plugin,
-            occasion,
-            &SessionKey::new(&*plugin.profile),
-            |hooks| &hooks.on_startup,
-            startup,
-        );
+        // A start belongs to no session, so it is queued under the profile's name.
+        let key = SessionKey::new(&*plugin.profile);
+        self.notify(plugin, occasion, &key, |hooks| &hooks.on_startup, startup);
     }
 
+    /// Queues an event for every plugin of the profile.
     pub(crate) fn observe<E: Clone + Send + 'static>(
         self: &Arc<Self>,
         occasion: &Occasion,
@@ -126,79 +103,82 @@ impl Registry {
         select: Select<E, ()>,
         event: &E,
     ) {
-        self.plugins(&occasion.profile)
-            .iter()
-            .for_each(|plugin| self.tell(plugin, occasion, key, select, event));
+        for plugin in self.plugins(&occasion.profile) {
+            self.notify(plugin, occasion, key, select, event);
+        }
     }
 
-    fn tell<E: Clone + Send + 'static>(
+    /// Queues an event for one plugin. If the plugin is still loading, the event waits for it.
+    fn notify<E: Clone + Send + 'static>(
         self: &Arc<Self>,
-        plugin: &Arc<Loaded>,
+        plugin: &Arc<LoadedPlugin>,
         occasion: &Occasion,
         key: &SessionKey,
         select: Select<E, ()>,
         event: &E,
     ) {
-        if plugin.known.is_cancelled() && Hook::of(plugin, occasion, select).is_empty() {
+        if plugin.hooks_known.is_cancelled() && Hook::of(plugin, occasion, select).is_empty() {
             return;
         }
-        let (registry, of, during, event) = (
-            self.clone(),
-            plugin.clone(),
-            occasion.clone(),
-            event.clone(),
-        );
-        self.in_background(plugin, occasion, key, async move {
-            of.known.cancelled().await;
-            for hook in Hook::of(&of, &during, select) {
-                if let Ok(((), mut step)) = registry
-                    .run(&hook, &during, event.clone(), of.timeout)
-                    .await
-                {
-                    step.end("done");
+        let work = {
+            let registry = self.clone();
+            let plugin = plugin.clone();
+            let occasion = occasion.clone();
+            let event = event.clone();
+            async move {
+                plugin.hooks_known.cancelled().await;
+                for hook in Hook::of(&plugin, &occasion, select) {
+                    let running = registry.run(&hook, &occasion, event.clone(), plugin.timeout);
+                    if let Ok(((), mut step)) = running.await {
+                        step.end("done");
+                    }
                 }
             }
-        });
+        };
+        self.in_background(plugin, occasion, key, work);
     }
 
-    /// Does `work` after the plugin's earlier work for that session.
+    /// Does `work` after the plugin's earlier work for the session. If too much is waiting already,
+    /// the work is dropped, and the log and the trace say so.
     pub(crate) fn in_background(
         self: &Arc<Self>,
-        plugin: &Loaded,
+        plugin: &LoadedPlugin,
         occasion: &Occasion,
         key: &SessionKey,
         work: impl Future<Output = ()> + Send + 'static,
     ) {
-        let chain = (plugin.name.clone(), key.clone());
+        let queue = (plugin.name.clone(), key.clone());
         let backlog = if occasion.is_stranger {
             &plugin.strangers_backlog
         } else {
             &plugin.backlog
         };
-        let permit = backlog.clone().try_acquire_owned().ok();
-        let Some((earlier, done)) = permit
-            .as_ref()
-            .and_then(|_| self.lasting.observers.join(chain.clone()))
-        else {
-            tracing::warn!(plugin = %plugin.name, "too far behind; an event was dropped");
-            return occasion
-                .trace
-                .open("observer", Some(&plugin.name))
-                .end_with("dropped", "too far behind");
+        let Ok(permit) = backlog.clone().try_acquire_owned() else {
+            return record_dropped_event(plugin, occasion);
+        };
+        let Some(Place { previous, done }) = self.persistent.observers.join(queue.clone()) else {
+            return record_dropped_event(plugin, occasion);
         };
         let registry = self.clone();
-        self.lasting.observers.spawn(async move {
-            let _held = (permit, done.drop_guard());
-            if let Some(earlier) = earlier {
-                earlier.cancelled().await;
+        self.persistent.observers.spawn(async move {
+            let _done = done.drop_guard();
+            let _permit = permit;
+            if let Some(previous) = previous {
+                previous.cancelled().await;
             }
             work.await;
-            registry.lasting.observers.leave(&chain);
+            registry.persistent.observers.leave(&queue);
         });
     }
 
     /// Waits until the observers have seen every event so far.
     pub async fn observers_idle(&self) {
-        self.lasting.observers.idle().await;
+        self.persistent.observers.idle().await;
     }
+}
+
+fn record_dropped_event(plugin: &LoadedPlugin, occasion: &Occasion) {
+    tracing::warn!(plugin = %plugin.name, "too far behind; an event was dropped");
+    let mut step = occasion.trace.open("observer", Some(&plugin.name));
+    step.end_with("dropped", "too far behind");
 }

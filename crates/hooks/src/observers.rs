@@ -12,37 +12,44 @@ use tracing::Instrument;
 /// Keeps one session with a stuck observer from using up its plugin's whole backlog.
 const MAX_WAITING_PER_SESSION: usize = 1000;
 
-type ChainKey = (Arc<str>, SessionKey);
+/// A plugin's name and a session's key.
+type QueueKey = (Arc<str>, SessionKey);
 
 #[derive(Default)]
 pub(crate) struct Observers {
-    chains: DashMap<ChainKey, Chain>,
+    queues: DashMap<QueueKey, Queue>,
     tasks: TaskTracker,
     stop: CancellationToken,
 }
 
-/// The events that one plugin has yet to see of one session. Each waits for the one before it.
+/// The events of one session that one plugin has not seen yet. Each waits for the one before it.
 #[derive(Default)]
-struct Chain {
+struct Queue {
     waiting: usize,
     last_done: Option<CancellationToken>,
 }
 
+/// One event's place in its queue.
+pub(crate) struct Place {
+    /// Cancelled when the event before this one has been handled.
+    pub(crate) previous: Option<CancellationToken>,
+    /// To be cancelled when this event has been handled.
+    pub(crate) done: CancellationToken,
+}
+
 impl Observers {
     pub(crate) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
-        self.tasks.spawn(
-            self.stop
-                .clone()
-                .run_until_cancelled_owned(work)
-                .in_current_span(),
-        );
+        let until_stopped = self.stop.clone().run_until_cancelled_owned(work);
+        self.tasks.spawn(until_stopped.in_current_span());
     }
 
+    /// Waits until no observer is running.
     pub(crate) async fn idle(&self) {
         self.tasks.close();
         self.tasks.wait().await;
     }
 
+    /// Lets observers run until `deadline`, and then cancels the rest.
     pub(crate) async fn stop(&self, deadline: Instant) {
         let _ = timeout_at(deadline, self.idle()).await;
         self.stop.cancel();
@@ -52,36 +59,36 @@ impl Observers {
     /// Resolves when the plugin has seen every event of the session so far.
     pub(crate) async fn caught_up(&self, plugin: &Arc<str>, key: &SessionKey) {
         let last = self
-            .chains
+            .queues
             .get(&(plugin.clone(), key.clone()))
-            .and_then(|chain| chain.last_done.clone());
+            .and_then(|queue| queue.last_done.clone());
         if let Some(done) = last {
             done.cancelled().await;
         }
     }
 
-    /// The signal to wait for, and the one to give. `None` if the chain is full.
-    pub(crate) fn join(
-        &self,
-        key: ChainKey,
-    ) -> Option<(Option<CancellationToken>, CancellationToken)> {
-        let mut chain = self.chains.entry(key).or_default();
-        (chain.waiting < MAX_WAITING_PER_SESSION).then(|| {
-            chain.waiting += 1;
-            let done = CancellationToken::new();
-            (chain.last_done.replace(done.clone()), done)
-        })
+    /// Adds an event to the end of a queue. Returns `None` if the queue is full.
+    pub(crate) fn join(&self, key: QueueKey) -> Option<Place> {
+        let mut queue = self.queues.entry(key).or_default();
+        if queue.waiting >= MAX_WAITING_PER_SESSION {
+            return None;
+        }
+        queue.waiting += 1;
+        let done = CancellationToken::new();
+        let previous = queue.last_done.replace(done.clone());
+        Some(Place { previous, done })
     }
 
-    pub(crate) fn leave(&self, key: &ChainKey) {
-        self.chains.remove_if_mut(key, |_, chain| {
-            chain.waiting -= 1;
-            chain.waiting == 0
+    /// Takes a finished event out of its queue, and removes the queue if that was the last one.
+    pub(crate) fn leave(&self, key: &QueueKey) {
+        self.queues.remove_if_mut(key, |_, queue| {
+            queue.waiting -= 1;
+            queue.waiting == 0
         });
     }
 
     #[cfg(test)]
     pub(crate) fn sessions(&self) -> usize {
-        self.chains.len()
+        self.queues.len()
     }
 }

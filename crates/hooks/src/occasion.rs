@@ -8,28 +8,31 @@ use tokio::time::Instant;
 
 use crate::Trace;
 
-/// What a hook is run for.
+/// Everything about a call of a hook other than its event: its profile, its message and its limits.
 #[derive(Clone)]
 pub struct Occasion {
     pub profile: Arc<str>,
     pub inbox_id: Option<InboxId>,
     pub trace: Trace,
+    /// The plugins whose send hooks led to this call. Those hooks do not run again inside it.
     pub inside_send_hooks: Vec<Arc<str>>,
-    /// Run only the callbacks of this name, where one event serves several.
+    /// If set, only callbacks of this name run. Some lists hold the callbacks of several hooks.
     pub only: Option<Arc<str>>,
-    /// What shell hooks' matchers are tested on.
+    /// The tool's name, for shell hooks' matchers.
     pub tool: Option<Arc<str>>,
-    /// A made-up call, which every guard is to judge, and no observer to hear of.
+    /// Whether this is a made-up call that tests the guards. Every guard judges it, and no observer
+    /// is notified.
     pub is_canary: bool,
-    /// For someone who has no access.
+    /// Whether the sender has no access.
     pub is_stranger: bool,
-    /// For something that a hook has asked for, and is waiting for.
+    /// Whether another hook has caused this call, and is waiting for it.
     pub is_nested: bool,
-    /// When the hooks must have ended, any wait for a slot or a process included.
+    /// When the hooks must have ended, including any wait for a slot or a process.
     pub ends_by: Option<Instant>,
 }
 
 impl Occasion {
+    /// For an event that belongs to no message, and so has no stored trace.
     pub fn without_message(profile: &str) -> Self {
         Self {
             profile: profile.into(),
@@ -45,7 +48,7 @@ impl Occasion {
         }
     }
 
-    /// The same, ending within `cap` from now. `Duration::MAX` sets no end.
+    /// A copy whose hooks must end within `cap` from now. `Duration::MAX` sets no limit.
     pub(crate) fn within(&self, cap: Duration) -> Self {
         Self {
             ends_by: Instant::now().checked_add(cap),

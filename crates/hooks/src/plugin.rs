@@ -20,9 +20,10 @@ use crate::{CommandHook, PluginProcess};
 
 pub(crate) const MAX_WAITING_EVENTS: usize = 10_000;
 const MAX_WAITING_STRANGERS: usize = 1000;
-const REPORT_GAP: Duration = Duration::from_secs(600);
+/// The shortest time between two notices to the owner about one plugin's faults.
+const REPORT_INTERVAL: Duration = Duration::from_secs(600);
 
-/// Where a plugin runs.
+/// A plugin's code, and how it is run.
 pub enum Code {
     Compiled(Arc<dyn Plugin>),
     Process(Arc<dyn PluginProcess>),
@@ -44,6 +45,7 @@ pub struct PluginSpec {
     pub code: Code,
     pub profile: String,
     pub timeout: Duration,
+    /// Whether a guard that fails denies what it was judging.
     pub fail_closed: bool,
     /// Whether even its tool guards and send hooks let things pass when they fail.
     pub fails_open: bool,
@@ -51,18 +53,16 @@ pub struct PluginSpec {
 }
 
 impl PluginSpec {
-    /// Two specs with one mark run the same code in the same way. `None` if it has nothing that a
-    /// reload could keep. This blocks.
-    fn mark(&self) -> Option<u64> {
+    /// A hash that is equal for two specs that run the same code in the same way. This blocks.
+    ///
+    /// It is `None` for a command hook, which has nothing that a reload could keep.
+    fn fingerprint(&self) -> Option<u64> {
         let mut hasher = DefaultHasher::new();
-        (
-            self.code.name(),
-            self.timeout,
-            self.fail_closed,
-            self.fails_open,
-            &self.config,
-        )
-            .hash(&mut hasher);
+        self.code.name().hash(&mut hasher);
+        self.timeout.hash(&mut hasher);
+        self.fail_closed.hash(&mut hasher);
+        self.fails_open.hash(&mut hasher);
+        self.config.hash(&mut hasher);
         match &self.code {
             Code::Command(_) => return None,
             Code::Compiled(_) => {}
@@ -79,11 +79,21 @@ pub struct LoadError {
     pub cause: String,
 }
 
-/// When the owner last heard of a fault.
+impl LoadError {
+    pub(crate) fn new(plugin: &str, cause: impl Into<String>) -> Self {
+        Self {
+            plugin: plugin.to_owned(),
+            cause: cause.into(),
+        }
+    }
+}
+
+/// When the owner was last notified of a fault. Clones share the time.
 #[derive(Clone, Default)]
 pub struct LastReported(Arc<Mutex<Option<Instant>>>);
 
-pub(crate) struct Loaded {
+/// A plugin in one profile, with all that the registry keeps about it while it runs.
+pub(crate) struct LoadedPlugin {
     pub(crate) name: Arc<str>,
     pub(crate) profile: Arc<str>,
     pub(crate) timeout: Duration,
@@ -93,30 +103,31 @@ pub(crate) struct Loaded {
     /// Set for an external plugin, whose hooks are replaced each time that its process loads it.
     pub(crate) process: Option<Arc<dyn PluginProcess>>,
     pub(crate) quarantine: Quarantine,
+    /// Set for a shell hook.
     pub(crate) command: Option<Arc<dyn CommandHook>>,
-    /// It stands for one handler of another tool's file, and has no hooks of its own.
+    /// Whether it stands for one handler of another tool's file, and so has no hooks of its own.
     pub(crate) is_imported: bool,
-    /// Set if each run takes a process or a thread.
+    /// Limits its concurrent calls, if each takes a process or a thread.
     pub(crate) slots: Option<Slots>,
     hooks: RwLock<Arc<Registered>>,
-    /// Cancelled once there is no more point in waiting to learn its hooks.
-    pub(crate) known: CancellationToken,
+    /// Cancelled once its hooks are known, or once messages should no longer wait for them.
+    pub(crate) hooks_known: CancellationToken,
     /// One permit for each observer event that is waiting or running.
     pub(crate) backlog: Arc<Semaphore>,
-    /// The same for strangers' events, which must not crowd out the others.
+    /// A separate backlog for strangers' events, so that they cannot crowd out the others.
     pub(crate) strangers_backlog: Arc<Semaphore>,
-    /// Its code, config and failure policy, whichever profile it runs for.
+    /// A hash of its folder, config and failure policy. It does not depend on the profile.
     behaviour: u64,
-    /// What a reload compares.
-    pub(crate) mark: Option<u64>,
-    /// Ends its process before the gateway stops.
+    /// A reload keeps the plugin running if this has not changed.
+    pub(crate) fingerprint: Option<u64>,
+    /// Cancelled to end its process while the gateway goes on running.
     pub(crate) retired: CancellationToken,
     last_reported: LastReported,
 }
 
-impl Loaded {
+impl LoadedPlugin {
     pub(crate) fn new(spec: PluginSpec) -> Result<Self, LoadError> {
-        let mark = spec.mark();
+        let fingerprint = spec.fingerprint();
         let PluginSpec {
             code,
             profile,
@@ -131,15 +142,24 @@ impl Loaded {
             Code::Process(process) => process.clone().assumed_hooks(),
             Code::Command(command) => (command.clone().hooks(fail_closed), true),
         };
-        let known = CancellationToken::new();
+        let hooks_known = CancellationToken::new();
         if is_known {
-            known.cancel();
+            hooks_known.cancel();
         }
-        let (process, command, slots) = match code {
-            Code::Compiled(_) => (None, None, None),
-            Code::Process(process) => (Some(process), None, Some(Slots::of_threads())),
-            Code::Command(command) => (None, Some(command), Some(Slots::of_processes())),
-        };
+        let mut process = None;
+        let mut command = None;
+        let mut slots = None;
+        match code {
+            Code::Compiled(_) => {}
+            Code::Process(plugin_process) => {
+                process = Some(plugin_process);
+                slots = Some(Slots::of_threads());
+            }
+            Code::Command(command_hook) => {
+                command = Some(command_hook);
+                slots = Some(Slots::of_processes());
+            }
+        }
         let folder = process.as_ref().map(|process| process.folder());
         let mut behaviour = DefaultHasher::new();
         (folder, fail_closed, fails_open, &config).hash(&mut behaviour);
@@ -156,16 +176,17 @@ impl Loaded {
             command,
             is_imported: false,
             hooks: RwLock::new(Arc::new(hooks)),
-            known,
+            hooks_known,
             backlog: Arc::new(Semaphore::new(MAX_WAITING_EVENTS)),
             strangers_backlog: Arc::new(Semaphore::new(MAX_WAITING_STRANGERS)),
             behaviour: behaviour.finish(),
-            mark,
+            fingerprint,
             retired: CancellationToken::new(),
             last_reported: LastReported::default(),
         })
     }
 
+    /// The entry for one handler of an imported hook file.
     pub(crate) fn imported(
         name: &str,
         profile: &Arc<str>,
@@ -186,17 +207,20 @@ impl Loaded {
             fails_open: !fail_closed,
             slots: Some(Slots::of_processes()),
             hooks: RwLock::default(),
-            known: CancellationToken::new(),
+            hooks_known: CancellationToken::new(),
             backlog: Arc::new(Semaphore::new(MAX_WAITING_EVENTS)),
             strangers_backlog: Arc::new(Semaphore::new(MAX_WAITING_STRANGERS)),
             behaviour: 0,
-            mark: None,
+            fingerprint: None,
             retired: CancellationToken::new(),
             last_reported: reported.clone(),
         }
     }
 
-    /// Whether both run the same code in the same way, perhaps for two profiles. Shell hooks are named by their number in each.
+    /// Whether both run the same code in the same way, perhaps for two profiles.
+    ///
+    /// Shell hooks are named by their number in each profile, so equal names in two profiles do not
+    /// mean the same hook.
     pub(crate) fn is_same_as(&self, other: &Self) -> bool {
         self.name == other.name
             && self.behaviour == other.behaviour
@@ -210,6 +234,19 @@ impl Loaded {
         }
     }
 
+    /// Whether it has said which hooks it has.
+    pub(crate) fn has_loaded(&self) -> bool {
+        match &self.process {
+            Some(process) => process.has_loaded(),
+            None => true,
+        }
+    }
+
+    /// Why its process is down, if it has one and that is down now.
+    pub(crate) fn process_fault(&self) -> Option<String> {
+        self.process.as_ref()?.fault()
+    }
+
     pub(crate) fn hooks(&self) -> Arc<Registered> {
         self.hooks.read().clone()
     }
@@ -218,10 +255,10 @@ impl Loaded {
         *self.hooks.write() = Arc::new(hooks);
     }
 
-    /// Whether the owner should hear of a fault now, or has heard of one lately.
+    /// Whether the owner should be notified of a fault now. If so, the interval starts again.
     pub(crate) fn report_is_due(&self) -> bool {
         let mut last = self.last_reported.0.lock();
-        let due = last.is_none_or(|last| last.elapsed() >= REPORT_GAP);
+        let due = last.is_none_or(|last| last.elapsed() >= REPORT_INTERVAL);
         if due {
             *last = Some(Instant::now());
         }
@@ -229,14 +266,13 @@ impl Loaded {
     }
 }
 
+/// Calls a compiled plugin's `register`. A panic in it becomes an error.
 fn register(plugin: &dyn Plugin, profile: &str, config: Value) -> Result<Registered, LoadError> {
-    let fault = |cause| LoadError {
-        plugin: plugin.name().to_owned(),
-        cause,
+    let collect = AssertUnwindSafe(|| Hooks::collect_from(plugin, profile, config));
+    let cause = match catch_unwind(collect) {
+        Ok(Ok(hooks)) => return Ok(hooks),
+        Ok(Err(error)) => error.to_string(),
+        Err(panic) => format!("it panicked: {}", panic_text(&*panic)),
     };
-    catch_unwind(AssertUnwindSafe(|| {
-        Hooks::collect_from(plugin, profile, config)
-    }))
-    .map_err(|panic| fault(format!("it panicked: {}", panic_text(&*panic))))?
-    .map_err(|error| fault(error.to_string()))
+    Err(LoadError::new(plugin.name(), cause))
 }

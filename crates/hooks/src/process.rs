@@ -11,7 +11,7 @@ use lanegate_util::Secrets;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use crate::plugin::Loaded;
+use crate::plugin::LoadedPlugin;
 use crate::{Listed, Occasion, PluginReport, Registry};
 
 /// One plugin in one profile, whose process may end and be started again at any time.
@@ -27,7 +27,7 @@ pub trait PluginProcess: Send + Sync {
     /// Changes when its code or its environment does, so that a reload restarts it. This blocks.
     fn fingerprint(&self) -> u64;
 
-    /// Its hooks until it has loaded, and whether they are certain.
+    /// The hooks to assume until it has loaded, and whether they are certain to be right.
     fn assumed_hooks(self: Arc<Self>) -> (Registered, bool);
 
     /// Whether the gateway may run without it, as far as is known.
@@ -42,7 +42,7 @@ pub trait PluginProcess: Send + Sync {
     /// Resolves once a call would not have to wait for its process.
     async fn started(&self);
 
-    /// Waits for its first process to load. Gives the fault if that fails.
+    /// Waits for its first process to load. Returns the fault if that fails.
     async fn first_attempt(&self) -> Option<String>;
 
     /// Whether any of its processes has said which hooks it has.
@@ -51,23 +51,23 @@ pub trait PluginProcess: Send + Sync {
     /// Why it is down, if it is now.
     fn fault(&self) -> Option<String>;
 
-    /// A call of this hook has ended in time.
+    /// Records that a call of this hook has ended in time.
     fn note_answer(&self, hook: &str);
 
-    /// A call of this hook has missed its deadline, which may mean that the process is stuck.
+    /// Records that a call of this hook has timed out, which may mean that the process is stuck.
     fn note_timeout(&self, hook: &Arc<str>);
 
     /// The subcommands that it adds to the command line.
     fn cli_commands(&self) -> Vec<String>;
 
-    /// Runs one of them with this process's terminal, and gives its exit code.
+    /// Runs one of its subcommands with this process's terminal, and returns the exit code.
     async fn run_cli(&self, name: &str, args: &[String]) -> Result<u8, BoxError>;
 }
 
 /// A plugin's entry in the registry, as the supervisor of its process sees it.
 pub struct PluginHandle {
     registry: Arc<Registry>,
-    plugin: Arc<Loaded>,
+    plugin: Arc<LoadedPlugin>,
     stopping: CancellationToken,
 }
 
@@ -107,7 +107,7 @@ impl PluginHandle {
         self.registry.secrets()
     }
 
-    /// For what the plugin asks of the gateway outside any hook.
+    /// The context for requests that the plugin makes outside any hook.
     pub fn context(&self) -> Context {
         let occasion = Occasion::without_message(self.profile());
         self.registry.context(&self.plugin, &occasion, "")
@@ -117,9 +117,9 @@ impl PluginHandle {
         self.plugin.replace_hooks(hooks);
     }
 
-    /// Lets through the messages that are waiting to learn which hooks it has.
+    /// Releases the messages that are waiting for the plugin to load.
     pub fn release_waiting(&self) {
-        self.plugin.known.cancel();
+        self.plugin.hooks_known.cancel();
     }
 
     /// Fires `on_startup` for a process that was not there when the gateway started.
@@ -134,24 +134,22 @@ impl PluginHandle {
 
 impl Registry {
     /// Starts the plugin's process, if it has one.
-    pub(crate) fn supervise(self: &Arc<Self>, plugin: &Arc<Loaded>) {
+    pub(crate) fn supervise(self: &Arc<Self>, plugin: &Arc<LoadedPlugin>) {
         let Some(process) = plugin.process.clone() else {
             return;
         };
         let retired = plugin.retired.clone();
-        let stopping = self.lasting.stopping.child_token();
+        let stopping = self.persistent.stopping.child_token();
         let handle = PluginHandle {
             registry: self.clone(),
             plugin: plugin.clone(),
             stopping: stopping.clone(),
         };
-        self.lasting.supervisors.spawn(async move {
+        self.persistent.supervisors.spawn(async move {
             let mut supervising = process.supervise(handle);
-            if retired
-                .run_until_cancelled(&mut supervising)
-                .await
-                .is_none()
-            {
+            let finished = retired.run_until_cancelled(&mut supervising).await;
+            if finished.is_none() {
+                // A reload has retired the plugin, and its supervisor must end the process.
                 stopping.cancel();
                 supervising.await;
             }
@@ -165,14 +163,16 @@ impl Registry {
             .collect()
     }
 
-    /// Runs one of them with this process's terminal, and gives its exit code.
+    /// Runs a plugin's subcommand with this process's terminal, and returns the exit code.
     pub async fn run_cli(&self, name: &str, args: &[String]) -> Result<u8, BoxError> {
         let process = self
             .processes()
             .find(|process| process.cli_commands().iter().any(|command| command == name))
-            .ok_or("no plugin has it")?;
-        let result = process.run_cli(name, args).await;
-        result.map_err(|error| self.secrets.redact(&error.to_string()).into_owned().into())
+            .ok_or("no plugin has this subcommand")?;
+        process.run_cli(name, args).await.map_err(|error| {
+            let redacted = self.secrets.redact(&error.to_string()).into_owned();
+            redacted.into()
+        })
     }
 
     fn processes(&self) -> impl Iterator<Item = &Arc<dyn PluginProcess>> {

@@ -1,49 +1,53 @@
 //! Finds the one call that kills a plugin's process, so that the others can still be judged.
 //!
-//! When the process dies, every open call is a suspect. Suspects run again one at a time, with no other guard beside
-//! them. The one that kills the process again has failed, and the rest then go on together.
+//! When the process dies, every open call is a suspect. Suspects run again one at a time, with no
+//! other guard beside them. The one that kills the process again has failed, and the rest then go
+//! on together.
 
 use std::time::Duration;
 
 use tokio::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard, watch};
 
-/// After this many deaths a call runs only alone, so that a stream of culprits cannot keep it waiting for ever.
+/// After this many deaths a call runs only alone. Otherwise a stream of calls that kill the process
+/// could keep it waiting for ever.
 const MAX_SHARED_DEATHS: u32 = 4;
 
-/// What else was under way when the process died.
+/// Which other calls were open when a plugin's process died.
 #[derive(Clone, Copy, Debug)]
 pub struct Death {
+    /// How many calls were open besides this one.
     pub other_calls: u32,
+    /// How many of those began after this one.
     pub newer_calls: u32,
 }
 
 #[derive(Default)]
 pub(crate) struct Quarantine {
-    /// Ordinary calls share it, and a suspect has it alone.
+    /// Ordinary calls share this lock, and a suspect holds it alone.
     process: RwLock<()>,
     culprit_found: watch::Sender<()>,
 }
 
-/// One call's attempts.
-pub(crate) struct Trial<'a> {
+/// The attempts of one call.
+pub(crate) struct Attempts<'a> {
     quarantine: &'a Quarantine,
-    /// Set while it is a suspect.
+    /// Set while the call is a suspect. The receiver changes when a culprit has been found.
     suspicion: Option<(Death, watch::Receiver<()>)>,
     is_alone: bool,
     deaths: u32,
     deaths_alone: u32,
 }
 
-/// Held during an attempt.
+/// Holds the quarantine's lock during one attempt.
 #[expect(dead_code, reason = "the guards are only held")]
-pub(crate) enum Pass<'a> {
+pub(crate) enum AttemptGuard<'a> {
     Shared(RwLockReadGuard<'a, ()>),
     Alone(RwLockWriteGuard<'a, ()>),
 }
 
 impl Quarantine {
-    pub(crate) fn trial(&self) -> Trial<'_> {
-        Trial {
+    pub(crate) fn attempts(&self) -> Attempts<'_> {
+        Attempts {
             quarantine: self,
             suspicion: None,
             is_alone: false,
@@ -53,8 +57,9 @@ impl Quarantine {
     }
 }
 
-impl<'a> Trial<'a> {
-    pub(crate) async fn enter(&mut self) -> Pass<'a> {
+impl<'a> Attempts<'a> {
+    /// Waits until the call may make its next attempt.
+    pub(crate) async fn enter(&mut self) -> AttemptGuard<'a> {
         let process = &self.quarantine.process;
         self.is_alone = false;
         if let Some((death, mut culprit_found)) = self.suspicion.take() {
@@ -68,18 +73,21 @@ impl<'a> Trial<'a> {
                 _ = culprit_found.changed(), if self.deaths < MAX_SHARED_DEATHS => {}
                 guard = alone => {
                     self.is_alone = true;
-                    return Pass::Alone(guard);
+                    return AttemptGuard::Alone(guard);
                 }
             }
         }
-        Pass::Shared(process.read().await)
+        AttemptGuard::Shared(process.read().await)
     }
 
-    /// The process has died during an attempt. Says whether the call gets another.
-    pub(crate) fn survives(&mut self, death: Death) -> bool {
+    /// Records that the process died during an attempt, and returns whether the call gets another.
+    pub(crate) fn retry_after(&mut self, death: Death) -> bool {
         self.deaths += 1;
-        self.deaths_alone += u32::from(self.is_alone);
-        // Observers and tools do not wait for a suspect, so one of those may be to blame once.
+        if self.is_alone {
+            self.deaths_alone += 1;
+        }
+        // Observers and tools run even beside a suspect. If any were open, the suspect gets one
+        // more attempt, because one of them may have killed the process.
         let is_culprit = self.is_alone && (death.other_calls == 0 || self.deaths_alone > 1);
         if is_culprit {
             self.quarantine.culprit_found.send_replace(());

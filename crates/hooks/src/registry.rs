@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use lanegate_core::host::{Caller, Host};
 use lanegate_core::registered::Registered;
 use lanegate_core::{Context, Startup};
@@ -16,38 +17,39 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::observers::Observers;
-use crate::plugin::Loaded;
+use crate::plugin::LoadedPlugin;
 use crate::{EventWebhooks, ImportedHooks, LoadError, Occasion, PluginSpec};
 
 /// The top level's guards that a profile does not inherit.
 #[derive(Clone, Debug, Default)]
 pub struct LeftOut {
-    /// Plugins, gateway hooks and shell hooks.
+    /// The names of plugins, gateway hooks and shell hooks.
     pub names: Vec<String>,
     pub hook_files: Vec<PathBuf>,
 }
 
+/// All the hooks of one config. A reload replaces it with a new one.
 #[derive(Default)]
 pub struct Registry {
-    pub(crate) profiles: BTreeMap<Arc<str>, Vec<Arc<Loaded>>>,
+    pub(crate) profiles: BTreeMap<Arc<str>, Vec<Arc<LoadedPlugin>>>,
     pub(crate) imported: BTreeMap<Arc<str>, Arc<dyn ImportedHooks>>,
     pub(crate) left_out: BTreeMap<String, LeftOut>,
     pub(crate) builtin_commands: &'static [&'static str],
     pub(crate) webhooks: Option<Arc<dyn EventWebhooks>>,
     pub(crate) secrets: Secrets,
-    pub(crate) lasting: Arc<Lasting>,
+    pub(crate) persistent: Arc<Persistent>,
 }
 
-/// What outlasts a reload.
+/// The state that each registry passes on to the next at a reload.
 #[derive(Default)]
-pub(crate) struct Lasting {
+pub(crate) struct Persistent {
     pub(crate) host: OnceLock<Weak<dyn Host>>,
     pub(crate) startup: OnceLock<Startup>,
     pub(crate) observers: Observers,
     pub(crate) supervisors: TaskTracker,
     pub(crate) stopping: CancellationToken,
     pub(crate) metrics: Metrics,
-    /// The webhooks of the registry in force.
+    /// The webhooks of the current registry.
     pub(crate) webhooks: RwLock<Option<Arc<dyn EventWebhooks>>>,
 }
 
@@ -64,28 +66,28 @@ impl Registry {
             ..Self::default()
         };
         for spec in specs {
-            let plugin = Arc::new(Loaded::new(spec)?);
+            let plugin = Arc::new(LoadedPlugin::new(spec)?);
             registry
                 .profiles
                 .entry(plugin.profile.clone())
                 .or_default()
                 .push(plugin.clone());
-            for (position, command) in plugin.hooks().commands.iter().enumerate() {
-                let checked = registry.check_command(&plugin, position, &command.name);
-                checked.map_err(|cause| LoadError {
-                    plugin: plugin.name.to_string(),
-                    cause,
-                })?;
-            }
-            for (position, tool) in plugin.hooks().tools.iter().enumerate() {
-                let checked = registry.check_tool(&plugin, position, &tool.spec);
-                checked.map_err(|cause| LoadError {
-                    plugin: plugin.name.to_string(),
-                    cause,
-                })?;
-            }
+            registry
+                .check_commands_and_tools(&plugin)
+                .map_err(|cause| LoadError::new(&plugin.name, cause))?;
         }
         Ok(registry)
+    }
+
+    fn check_commands_and_tools(&self, plugin: &LoadedPlugin) -> Result<(), String> {
+        let hooks = plugin.hooks();
+        for (position, command) in hooks.commands.iter().enumerate() {
+            self.check_command(plugin, position, &command.name)?;
+        }
+        for (position, tool) in hooks.tools.iter().enumerate() {
+            self.check_tool(plugin, position, &tool.spec)?;
+        }
+        Ok(())
     }
 
     /// Adds one profile's imported hook files.
@@ -99,21 +101,26 @@ impl Registry {
         self
     }
 
-    /// Runs it like an observer: nothing waits for it but the shutdown.
+    /// Runs `work` in the background, like an observer. Only the shutdown waits for it.
     pub fn detach(&self, work: impl Future<Output = ()> + Send + 'static) {
-        self.lasting.observers.spawn(work);
+        self.persistent.observers.spawn(work);
     }
 
-    /// Gives contexts their gateway, which holds this registry and so cannot exist before it, and starts the
-    /// external plugins' processes.
+    /// Connects the registry to its gateway, and starts the plugins' processes.
+    ///
+    /// This is separate from loading, because the gateway holds the registry and so cannot exist
+    /// before it.
     pub fn start(self: &Arc<Self>, host: Weak<dyn Host>) {
-        let _ = self.lasting.host.set(host);
+        let _ = self.persistent.host.set(host);
         self.publish();
-        self.all_plugins().for_each(|plugin| self.supervise(plugin));
+        for plugin in self.all_plugins() {
+            self.supervise(plugin);
+        }
     }
 
+    /// Makes this registry's webhooks the current ones, and logs its inactive imported hooks.
     pub(crate) fn publish(&self) {
-        self.lasting.webhooks.write().clone_from(&self.webhooks);
+        self.persistent.webhooks.write().clone_from(&self.webhooks);
         for files in self.imported.values() {
             files.log_inactive();
         }
@@ -123,7 +130,7 @@ impl Registry {
         &self.secrets
     }
 
-    /// The profile's plugins, in their order of registration.
+    /// The names of the profile's plugins, in their order of registration.
     pub fn plugin_names(&self, profile: &str) -> Vec<Arc<str>> {
         self.plugins(profile)
             .iter()
@@ -132,31 +139,32 @@ impl Registry {
     }
 
     pub fn metrics(&self) -> &Metrics {
-        &self.lasting.metrics
+        &self.persistent.metrics
     }
 
     /// Lets observers run until `deadline`, then ends the rest, and the plugins' processes.
     pub async fn stop(&self, deadline: Instant) {
-        self.lasting.observers.stop(deadline).await;
+        self.persistent.observers.stop(deadline).await;
         self.abandon();
-        self.lasting.supervisors.close();
-        self.lasting.supervisors.wait().await;
+        self.persistent.supervisors.close();
+        self.persistent.supervisors.wait().await;
     }
 
-    /// Has the plugins' processes end, without waiting for them.
+    /// Asks the plugins' processes to end, without waiting for them.
     pub fn abandon(&self) {
-        self.lasting.stopping.cancel();
+        self.persistent.stopping.cancel();
     }
 
-    /// Waits, for `cap` at most, until the profile's plugins have said which hooks they have or missed their deadlines.
+    /// Waits for at most `cap`, until each of the profile's plugins has said which hooks it has or
+    /// has missed its deadline.
     pub async fn ready(&self, profile: &str, cap: Duration) {
         let plugins = self.plugins(profile);
-        if plugins.iter().any(|plugin| !plugin.known.is_cancelled()) {
-            let _ = timeout(
-                cap,
-                futures_util::future::join_all(plugins.iter().map(|it| it.known.cancelled())),
-            )
-            .await;
+        if plugins
+            .iter()
+            .any(|plugin| !plugin.hooks_known.is_cancelled())
+        {
+            let all_known = join_all(plugins.iter().map(|plugin| plugin.hooks_known.cancelled()));
+            let _ = timeout(cap, all_known).await;
         }
     }
 
@@ -166,9 +174,10 @@ impl Registry {
             let Some(process) = &plugin.process else {
                 continue;
             };
-            // Only loading shows whether an observer's manifest has left a guard out. A slow one is not waited out.
+            // A manifest that lists only observers may have left a guard out, and only loading
+            // shows that. This wait ends at the plugin's deadline.
             if process.is_dispensable(plugin.fail_closed) {
-                plugin.known.cancelled().await;
+                plugin.hooks_known.cancelled().await;
             }
             if !process.is_dispensable(plugin.fail_closed)
                 && let Some(fault) = self.load_fault(plugin).await
@@ -176,41 +185,44 @@ impl Registry {
                 // Its supervisor has logged the traceback.
                 let fault = fault.lines().next().unwrap_or_default();
                 let cause = format!(
-                    "{fault}\nIt may be a guard, so nothing runs until it is fixed or taken out of plugins.enabled"
+                    "{fault}\nIt may be a guard, so nothing runs until it is fixed or taken out \
+                     of plugins.enabled"
                 );
-                return Err(LoadError {
-                    plugin: plugin.name.to_string(),
-                    cause,
-                });
+                return Err(LoadError::new(&plugin.name, cause));
             }
         }
         Ok(())
     }
 
+    /// Waits as [`ready`](Self::ready) does, for all profiles at once.
     pub async fn all_ready(&self, cap: Duration) {
-        futures_util::future::join_all(
-            self.profiles.keys().map(|profile| self.ready(profile, cap)),
-        )
-        .await;
+        join_all(self.profiles.keys().map(|profile| self.ready(profile, cap))).await;
     }
 
+    /// Whether `has` is true for the callbacks of any plugin of the profile.
     pub fn any(&self, profile: &str, has: impl Fn(&Registered) -> bool) -> bool {
         self.plugins(profile)
             .iter()
             .any(|plugin| has(&plugin.hooks()))
     }
 
-    pub(crate) fn plugins(&self, profile: &str) -> &[Arc<Loaded>] {
+    pub(crate) fn plugins(&self, profile: &str) -> &[Arc<LoadedPlugin>] {
         self.profiles.get(profile).map_or(&[], Vec::as_slice)
     }
 
-    pub(crate) fn all_plugins(&self) -> impl Iterator<Item = &Arc<Loaded>> {
+    pub(crate) fn all_plugins(&self) -> impl Iterator<Item = &Arc<LoadedPlugin>> {
         self.profiles.values().flatten()
     }
 
-    /// `call` tells this call of a hook from the others for the same message.
-    pub(crate) fn context(&self, plugin: &Loaded, occasion: &Occasion, call: &str) -> Context {
-        let host = self.lasting.host.get();
+    /// The context for one call of a plugin. `call` tells it apart from the plugin's other calls
+    /// for the same message.
+    pub(crate) fn context(
+        &self,
+        plugin: &LoadedPlugin,
+        occasion: &Occasion,
+        call: &str,
+    ) -> Context {
+        let host = self.persistent.host.get();
         let caller = Caller {
             plugin: plugin.name.clone(),
             profile: plugin.profile.clone(),

@@ -4,24 +4,27 @@ use std::path::PathBuf;
 
 use crate::names::is_guard;
 
+/// Whether a registered hook will run. Each state other than `Active` holds the reason.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum HookState {
     Active,
-    /// Accepted, and never called, for this reason.
+    /// It is accepted, but never called.
     Inactive(String),
-    /// A mistake, such as a misspelt name.
+    /// It has a mistake, such as a misspelt name.
     Faulty(String),
-    /// It is imported, and does not run for this reason.
+    /// It is imported, and does not run until the owner trusts it.
     Untrusted(String),
 }
 
-/// A hook by its name, a `/command`, a tool, or a call such as `register_skill(name)`.
+/// One thing that a plugin has registered: a hook, a `/command`, a tool, or a call such as
+/// `register_skill(name)`.
 #[derive(Clone, Debug)]
 pub struct Listed {
     pub name: String,
     pub state: HookState,
 }
 
+/// A description of one plugin, shell hook, imported file or webhook.
 #[derive(Debug, Default)]
 pub struct PluginReport {
     pub name: String,
@@ -34,13 +37,14 @@ pub struct PluginReport {
     /// Why it is not running, with a traceback if there is one.
     pub fault: Option<String>,
     pub hooks: Vec<Listed>,
-    /// What is found in an imported file, and whether any of its handlers is a guard.
+    /// The mistakes that were found in an imported file.
     pub faults: Vec<String>,
     pub warnings: Vec<String>,
+    /// Whether any handler of an imported file is a guard.
     pub guards: bool,
 }
 
-/// A plugin, or one imported handler, as it is at this moment.
+/// The current state of a plugin, or of one imported handler.
 #[derive(Debug, serde::Serialize)]
 pub struct Standing {
     pub name: String,

@@ -1,21 +1,25 @@
-//! The one way in which any hook is run.
+//! Running one hook: its slot, its deadline, and what happens when it fails. Every kind of hook
+//! runs through here.
 
-use std::sync::{Arc, Weak};
+use std::sync::Weak;
 use std::time::Duration;
 
-use futures_util::future::OptionFuture;
+use lanegate_core::BoxError;
 use lanegate_metrics::HookFailure;
 use lanegate_util::{Millis, excerpt, panic_text};
-use tokio::time::{Instant, timeout_at};
+use tokio::sync::SemaphorePermit;
+use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use crate::hook::{Hook, Select};
 use crate::names::PRE_GATEWAY_SEND;
+use crate::quarantine::{AttemptGuard, Attempts};
 use crate::trace::MAX_DETAIL_CHARS;
 use crate::{Death, Occasion, OpenStep, Registry};
 
-/// A hook returned an error, panicked or missed its deadline. The trace and the log have the details.
+/// A hook returned an error, panicked or missed its deadline. The trace and the log have the
+/// details.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct HookFailed {
     /// Whether the failure stops what the hook was judging.
@@ -37,13 +41,14 @@ pub enum CallError {
 #[error("{0}")]
 pub struct Untrusted(pub String);
 
+/// Why a hook gave no verdict.
 #[derive(Debug, thiserror::Error)]
 enum Fault {
     #[error("{0}")]
     Error(String),
     #[error("{0}")]
     Panic(String),
-    #[error("no answer in {}", humantime::format_duration(*.0))]
+    #[error("timed out after {}", rounded(*.0))]
     Timeout(Duration),
     #[error("{0}")]
     Untrusted(String),
@@ -51,17 +56,20 @@ enum Fault {
     Died(String, Death),
 }
 
-impl From<lanegate_core::BoxError> for Fault {
-    fn from(error: lanegate_core::BoxError) -> Self {
-        match (error.downcast_ref(), error.downcast_ref()) {
-            (Some(Untrusted(reason)), _) => Self::Untrusted(reason.clone()),
-            (_, Some(CallError::Died { cause, death })) => Self::Died(cause.clone(), *death),
-            _ => Self::Error(error.to_string()),
+impl From<BoxError> for Fault {
+    fn from(error: BoxError) -> Self {
+        if let Some(Untrusted(reason)) = error.downcast_ref() {
+            Self::Untrusted(reason.clone())
+        } else if let Some(CallError::Died { cause, death }) = error.downcast_ref() {
+            Self::Died(cause.clone(), *death)
+        } else {
+            Self::Error(error.to_string())
         }
     }
 }
 
 impl Fault {
+    /// The word that the trace shows for it.
     fn verdict(&self) -> &'static str {
         match self {
             Self::Error(_) | Self::Died(..) => "error",
@@ -73,7 +81,8 @@ impl Fault {
 }
 
 impl Registry {
-    /// The profile's callbacks for one event, after a wait of up to `cap` for plugins that are starting.
+    /// The profile's callbacks for one event, after a wait of up to `cap` for plugins that are
+    /// starting.
     pub(crate) async fn hooks<E, V>(
         &self,
         occasion: &Occasion,
@@ -87,8 +96,10 @@ impl Registry {
             .collect()
     }
 
-    /// Runs a hook for up to `deadline`. A fault is traced, logged and reported here; a verdict is for the caller
-    /// to put into the step.
+    /// Runs a hook for up to `deadline`.
+    ///
+    /// A fault is traced, logged and reported here. On success, the caller ends the step with the
+    /// verdict.
     pub(crate) async fn run<E: Clone + Send + 'static, V: Send + 'static>(
         &self,
         hook: &Hook<E, V>,
@@ -96,22 +107,20 @@ impl Registry {
         event: E,
         deadline: Duration,
     ) -> Result<(V, OpenStep), HookFailed> {
-        let mut step = occasion.trace.open(&hook.name, Some(&hook.plugin.name));
+        let plugin = &hook.plugin;
+        let metrics = self.metrics();
+        let mut step = occasion.trace.open(&hook.name, Some(&plugin.name));
         let (result, took) = self.run_to_end(hook, occasion, event, deadline).await;
-        let book = |failure| {
-            self.metrics()
-                .hook_ran(&hook.plugin.name, &hook.name, took, failure)
-        };
         let fault = match result {
             Ok(verdict) => {
-                book(None);
+                metrics.hook_ran(&plugin.name, &hook.name, took, None);
                 return Ok((verdict, step));
             }
             Err(fault) => fault,
         };
 
-        // A guard that is within its own time, but not within a stop's, must not make turns unstoppable.
-        let plugin = &hook.plugin;
+        // A `/stop` gives guards less than their own deadline. Missing that shorter one denies
+        // nothing, or a slow guard would make turns impossible to stop.
         let was_hurried = matches!(fault, Fault::Timeout(deadline) if deadline < plugin.timeout);
         let denies = hook.fails_closed() && !was_hurried;
         let policy = if denies {
@@ -119,39 +128,51 @@ impl Registry {
         } else {
             "failed open"
         };
+        let kind = fault.verdict();
         let detail = format!("{policy}: {}", self.secrets.redact(&fault.to_string()));
-        tracing::warn!(plugin = %plugin.name, hook = %hook.name, fault = fault.verdict(), "{detail}");
-        // What follows the first line is a traceback, which is for the log.
+        tracing::warn!(plugin = %plugin.name, hook = %hook.name, fault = kind, "{detail}");
+
+        // Any further lines are a traceback, which belongs only in the log.
         let detail = excerpt(detail.lines().next().unwrap_or_default(), MAX_DETAIL_CHARS);
-        step.end_with(fault.verdict(), &detail);
-        book(Some(HookFailure {
+        step.end_with(kind, &detail);
+        let failure = HookFailure {
             at: Millis::now(),
-            kind: fault.verdict(),
+            kind,
             detail,
             inbox_id: occasion.inbox_id,
-        }));
-
-        if let Some(host) = self
-            .lasting
-            .host
-            .get()
-            .and_then(Weak::upgrade)
-            .filter(|_| plugin.report_is_due())
-        {
-            let context = self.context(plugin, occasion, "");
-            let name = hook.name.clone();
-            let mut fault = fault.verdict().to_owned();
-            if denies && *name == *PRE_GATEWAY_SEND && plugin.command.is_none() {
-                fault += "; answers are held in lanegate outbox until it works";
-            }
-            let report = async move { host.report_fault(context.caller(), &name, &fault).await };
-            self.lasting.observers.spawn(report);
-        }
+        };
+        metrics.hook_ran(&plugin.name, &hook.name, took, Some(failure));
+        self.notify_owner(hook, occasion, &fault, denies);
         Err(HookFailed { denies })
     }
 
-    /// Waits for a slot and for the plugin's process, and runs a guard again if another call has killed that. Also
-    /// says how long the last attempt took.
+    /// Reports a fault to the owner in the background, unless this plugin had one reported
+    /// recently.
+    fn notify_owner<E, V>(
+        &self,
+        hook: &Hook<E, V>,
+        occasion: &Occasion,
+        fault: &Fault,
+        denies: bool,
+    ) {
+        let Some(host) = self.persistent.host.get().and_then(Weak::upgrade) else {
+            return;
+        };
+        if !hook.plugin.report_is_due() {
+            return;
+        }
+        let context = self.context(&hook.plugin, occasion, "");
+        let name = hook.name.clone();
+        let mut summary = fault.verdict().to_owned();
+        if denies && *name == *PRE_GATEWAY_SEND && hook.plugin.command.is_none() {
+            summary += "; answers are held in lanegate outbox until it works";
+        }
+        let report = async move { host.report_fault(context.caller(), &name, &summary).await };
+        self.persistent.observers.spawn(report);
+    }
+
+    /// Runs a hook once it can start, and runs a guard again if another call has killed its
+    /// process. Also returns how long the last attempt took.
     async fn run_to_end<E: Clone + Send + 'static, V: Send + 'static>(
         &self,
         hook: &Hook<E, V>,
@@ -159,19 +180,15 @@ impl Registry {
         event: E,
         deadline: Duration,
     ) -> (Result<V, Fault>, Duration) {
-        let process = hook.plugin.process.as_ref();
-        // A hook that waits for a nested call holds its own pass, so that call must not queue behind a suspect.
+        // A hook that waits for a nested call holds the quarantine's lock, so that call would
+        // deadlock if it queued behind a suspect.
         let may_repeat = hook.decides() && !occasion.is_nested && occasion.ends_by.is_none();
-        let mut trial = (may_repeat && process.is_some()).then(|| hook.plugin.quarantine.trial());
+        let mut attempts = None;
+        if may_repeat && hook.plugin.process.is_some() {
+            attempts = Some(hook.plugin.quarantine.attempts());
+        }
         loop {
-            let ready = async {
-                let slots = hook.plugin.slots.as_ref();
-                let slot =
-                    OptionFuture::from(slots.map(|slots| slots.take(hook.share(occasion)))).await;
-                let pass = OptionFuture::from(trial.as_mut().map(|trial| trial.enter())).await;
-                hook.plugin.started().await;
-                (slot, pass)
-            };
+            let ready = wait_until_ready(hook, occasion, attempts.as_mut());
             let _held = match occasion.ends_by {
                 Some(end) => match timeout_at(end, ready).await {
                     Ok(held) => held,
@@ -181,34 +198,26 @@ impl Registry {
             };
 
             let began = Instant::now();
-            let left = occasion
-                .ends_by
-                .map_or(deadline, |end| deadline.min(end - began));
+            let left = match occasion.ends_by {
+                Some(end) => deadline.min(end - began),
+                None => deadline,
+            };
             let result = self
                 .attempt(hook, occasion, event.clone(), left)
                 .await
                 .unwrap_or(Err(Fault::Timeout(deadline)));
-            match (&result, process) {
-                (Err(Fault::Died(_, death)), _)
-                    if trial.as_mut().is_some_and(|trial| trial.survives(*death)) =>
-                {
-                    continue;
-                }
-                // A tool or a command may be slow for reasons of its own.
-                (Err(Fault::Timeout(_)), Some(process))
-                    if left >= hook.plugin.timeout
-                        && !matches!(&*hook.name, "tool" | "command") =>
-                {
-                    process.note_timeout(&hook.name);
-                }
-                (Ok(_) | Err(Fault::Error(_)), Some(process)) => process.note_answer(&hook.name),
-                _ => {}
+            if let Err(Fault::Died(_, death)) = &result
+                && let Some(attempts) = &mut attempts
+                && attempts.retry_after(*death)
+            {
+                continue;
             }
+            note_process_health(hook, &result, left);
             return (result, began.elapsed());
         }
     }
 
-    /// `None` if it runs out of time.
+    /// Calls the hook once. Returns `None` if it times out.
     async fn attempt<E: Send + 'static, V: Send + 'static>(
         &self,
         hook: &Hook<E, V>,
@@ -218,16 +227,81 @@ impl Registry {
     ) -> Option<Result<V, Fault>> {
         let context = self.context(&hook.plugin, occasion, &hook.identity);
         let call = hook.call.clone();
-        // A task of its own contains a panic, and lets the deadline pass even if the hook blocks its thread.
-        let task = AbortOnDropHandle::new(tokio::spawn(
-            async move { call(event, context).await }.in_current_span(),
-        ));
-        Some(match tokio::time::timeout(deadline, task).await.ok()? {
+        let running = async move { call(event, context).await };
+        // A separate task contains a panic, and can time out even if the hook blocks its thread.
+        let task = AbortOnDropHandle::new(tokio::spawn(running.in_current_span()));
+        let result = match timeout(deadline, task).await.ok()? {
             Ok(answer) => answer.map_err(Fault::from),
-            Err(died) => Err(match died.try_into_panic() {
-                Ok(panic) => Fault::Panic(panic_text(&*panic).to_owned()),
-                Err(cancelled) => Fault::Error(cancelled.to_string()),
-            }),
-        })
+            Err(error) => match error.try_into_panic() {
+                Ok(panic) => Err(Fault::Panic(panic_text(&*panic).to_owned())),
+                Err(cancelled) => Err(Fault::Error(cancelled.to_string())),
+            },
+        };
+        Some(result)
+    }
+}
+
+/// Waits for a slot, then for the quarantine, then for the plugin's process. The caller holds the
+/// result while the hook runs.
+async fn wait_until_ready<'a, E, V>(
+    hook: &'a Hook<E, V>,
+    occasion: &Occasion,
+    attempts: Option<&mut Attempts<'a>>,
+) -> (Option<SemaphorePermit<'a>>, Option<AttemptGuard<'a>>) {
+    let slot = match &hook.plugin.slots {
+        Some(slots) => slots.take(hook.pool(occasion)).await,
+        None => None,
+    };
+    let guard = match attempts {
+        Some(attempts) => Some(attempts.enter().await),
+        None => None,
+    };
+    hook.plugin.started().await;
+    (slot, guard)
+}
+
+/// Records whether a plugin's process answered within `allowed`, so that a stuck one is restarted.
+fn note_process_health<E, V>(hook: &Hook<E, V>, result: &Result<V, Fault>, allowed: Duration) {
+    let Some(process) = &hook.plugin.process else {
+        return;
+    };
+    let had_full_time = allowed >= hook.plugin.timeout;
+    // A tool or a command may be slow for reasons of its own.
+    let may_be_slow = matches!(&*hook.name, "tool" | "command");
+    match result {
+        Ok(_) | Err(Fault::Error(_)) => process.note_answer(&hook.name),
+        Err(Fault::Timeout(_)) if had_full_time && !may_be_slow => process.note_timeout(&hook.name),
+        Err(_) => {}
+    }
+}
+
+/// A duration as a person would say it, such as "200 ms", "1.5 s" or "10 s".
+fn rounded(duration: Duration) -> String {
+    let seconds = duration.as_secs_f64();
+    let millis = (seconds * 1000.0).round();
+    if millis < 1000.0 {
+        format!("{millis} ms")
+    } else {
+        format!("{} s", (seconds * 10.0).round() / 10.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_timeout_is_shown_rounded() {
+        let cases = [
+            (Duration::from_nanos(9_999_624_136), "10 s"),
+            (Duration::from_secs(600), "600 s"),
+            (Duration::from_millis(1500), "1.5 s"),
+            (Duration::from_micros(999_700), "1 s"),
+            (Duration::from_micros(199_800), "200 ms"),
+        ];
+        for (deadline, shown) in cases {
+            let fault = Fault::Timeout(deadline);
+            assert_eq!(fault.to_string(), format!("timed out after {shown}"));
+        }
     }
 }

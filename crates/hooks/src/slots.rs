@@ -1,22 +1,23 @@
 //! How many calls of one plugin run at once.
 //!
-//! A call waits here, before its deadline begins, and not in the plugin's own queue. Otherwise a crowd could make a
-//! guard time out. Each kind of call has a share of its own, so that none can starve another.
+//! A call waits here, before its deadline begins, and not in the plugin's own queue. Otherwise many
+//! messages at once could make a guard time out. Each kind of call has its own pool of slots, so
+//! that no kind can starve another.
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 pub(crate) struct Slots {
     guards: Semaphore,
-    /// A stop, an answer to a prompt, and the hooks of a shutdown.
+    /// For a stop, an answer to a prompt, and the hooks of a shutdown.
     urgent: Semaphore,
-    /// Other hooks send, and wait for these while they hold a slot.
+    /// Send hooks need their own pool, because other hooks hold a slot while they wait for a send.
     sends: Semaphore,
     others: Semaphore,
     strangers: Semaphore,
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Share {
+pub(crate) enum Pool {
     Guards,
     Urgent,
     Sends,
@@ -25,11 +26,13 @@ pub(crate) enum Share {
 }
 
 impl Slots {
-    /// The Python host has a thread for each of these: see `MAX_THREADS` in `runner.py`.
+    /// For a plugin that runs each call on a thread. The Python host must have a thread for every
+    /// slot: see `MAX_THREADS` in `runner.py`.
     pub(crate) fn of_threads() -> Self {
         Self::new(256, 64)
     }
 
+    /// For a hook that starts a process for each call.
     pub(crate) fn of_processes() -> Self {
         Self::new(32, 8)
     }
@@ -44,13 +47,13 @@ impl Slots {
         }
     }
 
-    pub(crate) async fn take(&self, share: Share) -> Option<SemaphorePermit<'_>> {
-        let slots = match share {
-            Share::Guards => &self.guards,
-            Share::Urgent => &self.urgent,
-            Share::Sends => &self.sends,
-            Share::Others => &self.others,
-            Share::Strangers => &self.strangers,
+    pub(crate) async fn take(&self, pool: Pool) -> Option<SemaphorePermit<'_>> {
+        let slots = match pool {
+            Pool::Guards => &self.guards,
+            Pool::Urgent => &self.urgent,
+            Pool::Sends => &self.sends,
+            Pool::Others => &self.others,
+            Pool::Strangers => &self.strangers,
         };
         slots.acquire().await.ok()
     }

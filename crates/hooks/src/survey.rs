@@ -1,12 +1,11 @@
 //! Describing each plugin, imported file and webhook that the registry holds.
 
-use std::sync::Arc;
-
-use crate::plugin::Loaded;
+use crate::plugin::LoadedPlugin;
 use crate::{HookState, Listed, PluginReport, Registry, Standing};
 
 impl Registry {
-    /// Waits until each external plugin has loaded or failed to.
+    /// Describes everything in the registry. It waits until each external plugin has loaded or
+    /// failed.
     pub async fn reports(&self) -> Vec<PluginReport> {
         let mut reports = Vec::new();
         for plugin in self.all_plugins() {
@@ -30,98 +29,97 @@ impl Registry {
         reports
     }
 
-    pub(crate) async fn load_fault(&self, plugin: &Loaded) -> Option<String> {
+    /// Why the plugin cannot run, if it cannot. It waits for the plugin's first process to load.
+    pub(crate) async fn load_fault(&self, plugin: &LoadedPlugin) -> Option<String> {
         match &plugin.process {
-            Some(process) => process
-                .first_attempt()
-                .await
-                .map(|fault| self.secrets.redact(&fault).into_owned()),
-            None => plugin.command.as_ref().and_then(|command| command.defect()),
+            Some(process) => {
+                let fault = process.first_attempt().await?;
+                Some(self.secrets.redact(&fault).into_owned())
+            }
+            None => plugin.command.as_ref()?.defect(),
         }
     }
 
-    /// Unlike [`reports`](Self::reports), it waits for nothing and reads no file.
+    /// The current state of each plugin and imported handler. Unlike [`reports`](Self::reports), it
+    /// waits for nothing and reads no file.
     pub fn standings(&self) -> Vec<Standing> {
-        let of_plugin = |plugin: &Arc<Loaded>| {
-            let PluginReport {
-                name,
-                profile,
-                kind,
-                hooks,
-                ..
-            } = self.report(plugin);
-            let active = hooks
-                .into_iter()
-                .filter(|hook| hook.state == HookState::Active);
-            let fault = plugin.process.as_ref().and_then(|process| process.fault());
-            let fault = fault.map(|fault| self.secrets.redact(&fault).into_owned());
-            Standing {
-                name,
-                profile,
-                kind,
-                hooks: active.map(|hook| hook.name).collect(),
-                fault,
-            }
-        };
+        let plugins = self.all_plugins().map(|plugin| self.standing(plugin));
         let handlers = self.imported.values().flat_map(|files| files.standings());
-        self.all_plugins().map(of_plugin).chain(handlers).collect()
+        plugins.chain(handlers).collect()
     }
 
-    pub(crate) fn report(&self, plugin: &Loaded) -> PluginReport {
-        let hooks = plugin.hooks();
-        let (kind, path) = match (&plugin.process, &plugin.command) {
-            (Some(process), _) => (process.kind(), Some(process.folder().to_owned())),
-            (_, Some(command)) => ("shell hook", Some(command.program().to_owned())),
-            _ => ("compiled plugin", None),
+    fn standing(&self, plugin: &LoadedPlugin) -> Standing {
+        let report = self.report(plugin);
+        let active_hooks = report
+            .hooks
+            .into_iter()
+            .filter(|hook| hook.state == HookState::Active)
+            .map(|hook| hook.name)
+            .collect();
+        let fault = plugin
+            .process_fault()
+            .map(|fault| self.secrets.redact(&fault).into_owned());
+        Standing {
+            name: report.name,
+            profile: report.profile,
+            kind: report.kind,
+            hooks: active_hooks,
+            fault,
+        }
+    }
+
+    pub(crate) fn report(&self, plugin: &LoadedPlugin) -> PluginReport {
+        let mut report = PluginReport {
+            name: plugin.name.to_string(),
+            profile: plugin.profile.to_string(),
+            kind: "compiled plugin",
+            fail_closed: plugin.fail_closed,
+            hooks: self.list_registered(plugin),
+            ..PluginReport::default()
         };
+        if let Some(process) = &plugin.process {
+            report.kind = process.kind();
+            report.path = Some(process.folder().to_owned());
+            report.is_required = !process.is_dispensable(plugin.fail_closed);
+        } else if let Some(command) = &plugin.command {
+            report.kind = "shell hook";
+            report.path = Some(command.program().to_owned());
+        }
+        report
+    }
+
+    /// The plugin's hooks, then its commands, then its tools.
+    fn list_registered(&self, plugin: &LoadedPlugin) -> Vec<Listed> {
+        let hooks = plugin.hooks();
         let active = |name: &str| Listed {
             name: name.to_owned(),
             state: HookState::Active,
         };
-        let mut listed = plugin.process.as_ref().map_or_else(
-            || hooks.names().into_iter().map(active).collect(),
-            |process| process.listed(),
-        );
-        listed.extend(
-            hooks
-                .commands
-                .iter()
-                .enumerate()
-                .map(|(position, command)| Listed {
-                    name: format!("/{}", command.name),
-                    state: self
-                        .check_command(plugin, position, &command.name)
-                        .map_or_else(HookState::Faulty, |()| HookState::Active),
-                }),
-        );
-        listed.extend(hooks.tools.iter().enumerate().map(|(position, tool)| {
-            Listed {
-                name: format!(
-                    "tool {}{}",
-                    tool.spec.name,
-                    if tool.spec.needs_approval {
-                        " (asks first)"
-                    } else {
-                        ""
-                    }
-                ),
-                state: self
-                    .check_tool(plugin, position, &tool.spec)
-                    .map_or_else(HookState::Faulty, |()| HookState::Active),
-            }
-        }));
-        PluginReport {
-            name: plugin.name.to_string(),
-            profile: plugin.profile.to_string(),
-            kind,
-            path,
-            fail_closed: plugin.fail_closed,
-            is_required: plugin
-                .process
-                .as_ref()
-                .is_some_and(|process| !process.is_dispensable(plugin.fail_closed)),
-            hooks: listed,
-            ..PluginReport::default()
+        let mut listed = match &plugin.process {
+            Some(process) => process.listed(),
+            None => hooks.names().into_iter().map(active).collect(),
+        };
+        for (position, command) in hooks.commands.iter().enumerate() {
+            listed.push(Listed {
+                name: format!("/{}", command.name),
+                state: state_from(self.check_command(plugin, position, &command.name)),
+            });
         }
+        for (position, tool) in hooks.tools.iter().enumerate() {
+            let mut name = format!("tool {}", tool.spec.name);
+            if tool.spec.needs_approval {
+                name += " (asks first)";
+            }
+            let state = state_from(self.check_tool(plugin, position, &tool.spec));
+            listed.push(Listed { name, state });
+        }
+        listed
+    }
+}
+
+fn state_from(checked: Result<(), String>) -> HookState {
+    match checked {
+        Ok(()) => HookState::Active,
+        Err(mistake) => HookState::Faulty(mistake),
     }
 }

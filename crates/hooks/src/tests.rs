@@ -1,15 +1,20 @@
-use std::future::pending;
+//! Tests of the registry's order, deadlines and failure policies, with compiled plugins. Those that
+//! measure time use a paused clock.
+
+use std::future::{pending, ready};
 use std::sync::Arc;
 use std::time::Duration;
 
 use lanegate_core::{
-    CommandCall, MessageEvent, SessionFinalize, SessionRecord, Step, TurnEnd, TurnStart, *,
+    Admission, ChatType, CommandCall, CommandVerdict, Dispatch, FinalizeReason, HookResult, Hooks,
+    Inbound, InboxId, MessageEvent, Outcome, Platform, Reply, SendKind, SessionFinalize, SessionId,
+    SessionKey, SessionRecord, SessionSource, TurnEnd, TurnStart, Usage, plugin_fn,
 };
 use lanegate_util::{Millis, Secrets};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
-use crate::*;
+use crate::{AdmissionVerdict, Code, Dispatched, Filtered, Occasion, PluginSpec, Registry};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -32,13 +37,14 @@ fn load(specs: Vec<PluginSpec>) -> Arc<Registry> {
     Arc::new(Registry::load(specs, &["stop"], Secrets::default()).unwrap())
 }
 
-fn deciding(name: &str, after: u64, verdict: Dispatch) -> PluginSpec {
+/// A plugin whose `pre_gateway_dispatch` hook gives `verdict` after some seconds.
+fn deciding(name: &str, seconds: u64, verdict: Dispatch) -> PluginSpec {
     spec(name, move |hooks| {
         let verdict = verdict.clone();
         hooks.pre_gateway_dispatch(move |_, _| {
             let verdict = verdict.clone();
             async move {
-                sleep(Duration::from_secs(after)).await;
+                sleep(Duration::from_secs(seconds)).await;
                 Ok(verdict)
             }
         });
@@ -53,6 +59,7 @@ async fn fail<T>(how: &str) -> HookResult<T> {
     }
 }
 
+/// A plugin whose guards all fail, with an "error", a "panic" or a "timeout".
 fn broken(how: &'static str, fail_closed: bool) -> PluginSpec {
     let spec = spec("broken", move |hooks| {
         hooks.pre_gateway_dispatch(move |_, _| fail(how));
@@ -67,18 +74,10 @@ fn broken(how: &'static str, fail_closed: bool) -> PluginSpec {
 }
 
 fn message(text: &str) -> MessageEvent {
-    let inbound = Inbound::new(
-        SessionSource::new(Platform::TELEGRAM, ChatType::Dm, "7"),
-        "1",
-        text,
-    );
-    MessageEvent::new(
-        InboxId::new(1),
-        SessionKey::new("key"),
-        inbound,
-        true,
-        false,
-    )
+    let source = SessionSource::new(Platform::TELEGRAM, ChatType::Dm, "7");
+    let inbound = Inbound::new(source, "1", text);
+    let key = SessionKey::new("key");
+    MessageEvent::new(InboxId::new(1), key, inbound, true, false)
 }
 
 fn turn_end(text: &str) -> TurnEnd {
@@ -106,39 +105,34 @@ fn finalize_event() -> SessionFinalize {
     SessionFinalize::new(record.into(), FinalizeReason::NewSession, true, None)
 }
 
-fn lines(occasion: &Occasion) -> Vec<String> {
-    let line = |step: Step| {
-        format!(
-            "{} {} {}",
-            step.hook.unwrap(),
-            step.verdict,
-            step.detail.unwrap_or_default()
-        )
-    };
-    occasion
-        .trace
-        .take_steps()
-        .into_iter()
-        .map(|step| line(step).trim().to_owned())
-        .collect()
+/// Each step of the trace as "PLUGIN VERDICT DETAIL".
+fn trace_lines(occasion: &Occasion) -> Vec<String> {
+    let mut lines = Vec::new();
+    for step in occasion.trace.take_steps() {
+        let detail = step.detail.unwrap_or_default();
+        let line = format!("{} {} {detail}", step.hook.unwrap(), step.verdict);
+        lines.push(line.trim().to_owned());
+    }
+    lines
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_first_registered_verdict_decides_though_another_is_quicker() {
-    let specs = vec![
+    let registry = load(vec![
         deciding("a", 0, Dispatch::Abstain),
         deciding("b", 5, Dispatch::rewrite("new")),
         deciding("c", 4, Dispatch::skip("spam")),
-    ];
-    let (occasion, began) = (Occasion::without_message("default"), Instant::now());
+    ]);
+    let occasion = Occasion::without_message("default");
+    let began = Instant::now();
+
+    let verdict = registry
+        .dispatch(&occasion, &message("old"), Duration::MAX)
+        .await;
+
+    assert_eq!(verdict, Dispatched::Rewritten("new".into()));
     assert_eq!(
-        load(specs)
-            .dispatch(&occasion, &message("old"), Duration::MAX)
-            .await,
-        Dispatched::Rewritten("new".into())
-    );
-    assert_eq!(
-        lines(&occasion),
+        trace_lines(&occasion),
         ["a abstain", "b rewrite", "c skip overridden by b"]
     );
     assert_eq!(began.elapsed(), Duration::from_secs(5));
@@ -147,107 +141,99 @@ async fn the_first_registered_verdict_decides_though_another_is_quicker() {
 #[tokio::test(start_paused = true)]
 async fn each_fault_passes_when_open_and_denies_when_closed() {
     for how in ["error", "panic", "timeout"] {
-        for closed in [false, true] {
+        for (closed, policy) in [(false, "open"), (true, "closed")] {
             let registry = load(vec![
                 deciding("first", 0, Dispatch::Allow),
                 broken(how, closed),
             ]);
-            let (occasion, message) = (Occasion::without_message("default"), message("hi"));
-            let denied = [
-                registry.dispatch(&occasion, &message, Duration::MAX).await == Dispatched::Denied,
-                registry.admit(&occasion, &message).await == AdmissionVerdict::Denied,
-                registry
-                    .filter_send(
-                        &occasion,
-                        &[],
-                        &message.route(),
-                        SendKind::Reply,
-                        "hi".into(),
-                    )
-                    .await
-                    == crate::Filtered::Held("broken".into()),
-            ];
-            assert_eq!(denied, [closed; 3], "{how}");
-            let expected = format!(
-                "broken {how} failed {}",
-                if closed { "closed" } else { "open" }
-            );
-            assert_eq!(
-                lines(&occasion)
-                    .iter()
-                    .filter(|line| line.starts_with(&expected))
-                    .count(),
-                3
-            );
+            let occasion = Occasion::without_message("default");
+            let message = message("hi");
+            let route = message.route();
+
+            let dispatched = registry.dispatch(&occasion, &message, Duration::MAX).await;
+            let admitted = registry.admit(&occasion, &message).await;
+            let filtered = registry
+                .filter_send(&occasion, &[], &route, SendKind::Reply, "hi".into())
+                .await;
+
+            assert_eq!(dispatched == Dispatched::Denied, closed, "{how}");
+            assert_eq!(admitted == AdmissionVerdict::Denied, closed, "{how}");
+            assert_eq!(filtered == Filtered::Held("broken".into()), closed, "{how}");
+            let expected = format!("broken {how} failed {policy}");
+            let lines = trace_lines(&occasion);
+            let failures = lines.iter().filter(|line| line.starts_with(&expected));
+            assert_eq!(failures.count(), 3);
         }
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_cap_shortens_the_deadline_and_missing_it_denies_nothing() {
-    let (registry, began) = (load(vec![broken("timeout", true)]), Instant::now());
-    let verdict = registry
-        .dispatch(
-            &Occasion::without_message("default"),
-            &message("/stop"),
-            Duration::from_secs(1),
-        )
-        .await;
+    let registry = load(vec![broken("timeout", true)]);
+    let occasion = Occasion::without_message("default");
+    let cap = Duration::from_secs(1);
+    let began = Instant::now();
+
+    let verdict = registry.dispatch(&occasion, &message("/stop"), cap).await;
+
     assert_eq!(verdict, Dispatched::Unchanged);
-    assert_eq!(began.elapsed(), Duration::from_secs(1));
+    assert_eq!(began.elapsed(), cap);
+    assert_eq!(
+        trace_lines(&occasion),
+        ["broken timeout failed open: timed out after 1 s"]
+    );
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_first_handler_ends_the_admission_chain() {
     let handling = |name| {
         spec(name, |hooks| {
             hooks.post_gateway_admission(|_, _| async { Ok(Admission::reply("  ")) })
         })
     };
+    let registry = load(vec![handling("a"), handling("b")]);
     let occasion = Occasion::without_message("default");
-    let verdict = load(vec![handling("a"), handling("b")])
-        .admit(&occasion, &message("hi"))
-        .await;
-    assert_eq!(
-        verdict,
-        AdmissionVerdict::Handled {
-            reply: None,
-            record: false
-        }
-    );
-    assert_eq!(lines(&occasion), ["a handled"]);
+
+    let verdict = registry.admit(&occasion, &message("hi")).await;
+
+    let expected = AdmissionVerdict::Handled {
+        reply: None,
+        record: false,
+    };
+    assert_eq!(verdict, expected);
+    assert_eq!(trace_lines(&occasion), ["a handled"]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn observers_see_a_session_in_order_and_finalize_waits_for_them() {
     let seen = Arc::new(Mutex::new(Vec::new()));
     let registry = load(vec![spec("tally", move |hooks| {
-        let (for_turns, for_finalize) = (seen.clone(), seen.clone());
+        let seen_by_turns = seen.clone();
         hooks.on_session_end(move |turn, _| {
-            let seen = for_turns.clone();
+            let seen = seen_by_turns.clone();
             async move {
                 sleep(Duration::from_secs(turn.message().text().parse()?)).await;
                 seen.lock().push(turn.message().text().to_owned());
                 Ok(())
             }
         });
+        let seen = seen.clone();
         hooks.on_session_finalize(move |_, _| {
-            std::future::ready(Ok(Some(
-                format!(" {} ", for_finalize.lock().join(",")).into(),
-            )))
+            let notice = format!(" {} ", seen.lock().join(","));
+            ready(Ok(Some(notice.into())))
         });
     })]);
     let occasion = Occasion::without_message("default");
-    ["3", "1", "2"]
-        .into_iter()
-        .for_each(|seconds| registry.turn_ended(&occasion, &turn_end(seconds)));
-    assert_eq!(
-        registry
-            .finalize(&occasion, &finalize_event(), Duration::MAX)
-            .await,
-        [Reply::from("3,1,2")]
-    );
-    assert_eq!(registry.lasting.observers.sessions(), 0);
+
+    for seconds in ["3", "1", "2"] {
+        registry.turn_ended(&occasion, &turn_end(seconds));
+    }
+    let notices = registry
+        .finalize(&occasion, &finalize_event(), Duration::MAX)
+        .await;
+
+    assert_eq!(notices, [Reply::from("3,1,2")]);
+    assert_eq!(registry.persistent.observers.sessions(), 0);
 }
 
 #[tokio::test(start_paused = true)]
@@ -256,15 +242,19 @@ async fn a_stuck_observer_costs_no_notice_and_its_backlog_is_bounded() {
         hooks.on_session_end(|_, _| pending());
         hooks.on_session_finalize(|_, _| async { Ok(Some("bye".into())) });
     })]);
-    let (occasion, began) = (Occasion::without_message("default"), Instant::now());
-    (0..1001).for_each(|_| registry.turn_ended(&occasion, &turn_end("")));
-    assert_eq!(lines(&occasion), ["stuck dropped too far behind"]);
-    assert_eq!(
-        registry
-            .finalize(&occasion, &finalize_event(), Duration::MAX)
-            .await,
-        [Reply::from("bye")]
-    );
+    let occasion = Occasion::without_message("default");
+    let began = Instant::now();
+
+    // This is one more event than a session's queue holds.
+    for _ in 0..1001 {
+        registry.turn_ended(&occasion, &turn_end(""));
+    }
+    assert_eq!(trace_lines(&occasion), ["stuck dropped too far behind"]);
+
+    let notices = registry
+        .finalize(&occasion, &finalize_event(), Duration::MAX)
+        .await;
+    assert_eq!(notices, [Reply::from("bye")]);
     assert!(began.elapsed() < TIMEOUT);
 }
 
@@ -275,27 +265,26 @@ fn a_command_cannot_shadow_another() {
             hooks.command(name, "", |_, _| async { Ok(None) });
         })
     };
-    let fault = |specs| {
-        Registry::load(specs, &["stop"], Secrets::default())
-            .err()
-            .unwrap()
-            .to_string()
+    let load_error = |specs| {
+        let loaded = Registry::load(specs, &["stop"], Secrets::default());
+        loaded.err().unwrap().to_string()
     };
-    assert!(
-        fault(vec![with_command("a", "stop")]).contains("/stop already belongs to the gateway")
-    );
-    assert!(fault(vec![with_command("a", "/Audit")]).contains("no command name"));
-    let both = fault(vec![with_command("a", "audit"), with_command("b", "audit")]);
+
+    let builtin = load_error(vec![with_command("a", "stop")]);
+    assert!(builtin.contains("/stop already belongs to the gateway"));
+    let invalid = load_error(vec![with_command("a", "/Audit")]);
+    assert!(invalid.contains("not a valid command name"));
+    let both = load_error(vec![with_command("a", "audit"), with_command("b", "audit")]);
     assert!(both.contains("`a`") && both.contains("`b`"), "{both}");
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_command_hook_has_a_second_and_an_exact_name_comes_before_a_wildcard() {
-    let after = |seconds, verdict: CommandVerdict| {
+    let after = |millis, verdict: CommandVerdict| {
         move |_, _| {
             let verdict = verdict.clone();
             async move {
-                sleep(Duration::from_millis(seconds)).await;
+                sleep(Duration::from_millis(millis)).await;
                 Ok(verdict)
             }
         }
@@ -311,34 +300,26 @@ async fn a_command_hook_has_a_second_and_an_exact_name_comes_before_a_wildcard()
         ("stop", false, CommandVerdict::Allow, 0),
     ];
     for (name, may_decide, expected, millis) in cases {
-        let (began, call) = (
-            Instant::now(),
-            CommandCall::new(message(""), name, "", false),
-        );
-        assert_eq!(
-            registry
-                .judge_command(&Occasion::without_message("default"), call, may_decide)
-                .await,
-            expected
-        );
+        let occasion = Occasion::without_message("default");
+        let call = CommandCall::new(message(""), name, "", false);
+        let began = Instant::now();
+
+        let verdict = registry.judge_command(&occasion, call, may_decide).await;
+
+        assert_eq!(verdict, expected);
         assert_eq!(began.elapsed().as_millis(), millis);
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_fail_closed_command_hook_is_waited_for_and_denies_if_it_hangs() {
-    let hung = spec("hung", |hooks| hooks.on_command("new", |_, _| pending()));
-    let (registry, call) = (
-        load(vec![PluginSpec {
-            fail_closed: true,
-            ..hung
-        }]),
-        CommandCall::new(message(""), "new", "", false),
-    );
-    assert_eq!(
-        registry
-            .judge_command(&Occasion::without_message("default"), call, true)
-            .await,
-        CommandVerdict::deny(None)
-    );
+    let mut hung = spec("hung", |hooks| hooks.on_command("new", |_, _| pending()));
+    hung.fail_closed = true;
+    let registry = load(vec![hung]);
+    let occasion = Occasion::without_message("default");
+    let call = CommandCall::new(message(""), "new", "", false);
+
+    let verdict = registry.judge_command(&occasion, call, true).await;
+
+    assert_eq!(verdict, CommandVerdict::deny(None));
 }

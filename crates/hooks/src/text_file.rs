@@ -6,7 +6,8 @@ use std::path::Path;
 
 const MAX_BYTES: u64 = 4 << 20;
 
-/// The text of a file as any editor saves it, or `None` if there is no such file. An error is to follow its path.
+/// Reads a text file, or returns `None` if there is no such file. An error is worded to follow the
+/// file's path.
 pub fn read(path: &Path) -> Result<Option<String>, String> {
     let mut bytes = Vec::new();
     match File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)) {
@@ -18,16 +19,16 @@ pub fn read(path: &Path) -> Result<Option<String>, String> {
     decode(&bytes).map(Some)
 }
 
+/// Decodes UTF-8, or UTF-16 with a byte order mark, as editors save them.
 pub fn decode(bytes: &[u8]) -> Result<String, String> {
-    match encoding_rs::UTF_8.decode(bytes) {
-        (text, _, false) => Ok(text.into_owned()),
-        (text, _, true) => {
-            let line = 1 + text
-                .chars()
-                .take_while(|&c| c != char::REPLACEMENT_CHARACTER)
-                .filter(|&c| c == '\n')
-                .count();
-            Err(format!("line {line} is not UTF-8. Save the file as UTF-8"))
-        }
+    let (text, _, had_errors) = encoding_rs::UTF_8.decode(bytes);
+    if !had_errors {
+        return Ok(text.into_owned());
     }
+    let valid_start = text
+        .split(char::REPLACEMENT_CHARACTER)
+        .next()
+        .unwrap_or_default();
+    let line = 1 + valid_start.matches('\n').count();
+    Err(format!("line {line} is not UTF-8. Save the file as UTF-8"))
 }

@@ -3,28 +3,32 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::registered::PluginTool;
-use lanegate_core::{BUILTIN_TOOLS, Detail, Scene, ToolCall, ToolSpec};
+use lanegate_core::registered::{Call, PluginTool};
+use lanegate_core::{BUILTIN_TOOLS, Detail, Scene, ToolCall, ToolSpec, TurnEvent};
 
 use crate::hook::Hook;
-use crate::plugin::Loaded;
+use crate::plugin::LoadedPlugin;
 use crate::{Occasion, Registry};
 
+/// What a tool gives the model: its output, or the text of its error.
+type Answer = Result<String, String>;
+
 impl Registry {
-    /// The tools of a profile's plugins, without those that cannot be used.
+    /// The tools of a profile's plugins, except those that are invalid or whose names are taken.
     pub fn tools(&self, profile: &str) -> Vec<ToolSpec> {
-        let usable = |plugin: &Arc<Loaded>| {
-            let tools = plugin.hooks().tools.clone().into_iter().enumerate();
-            Vec::from_iter(
-                tools
-                    .filter(|(at, it)| self.check_tool(plugin, *at, &it.spec).is_ok())
-                    .map(|(_, it)| it.spec),
-            )
-        };
-        self.plugins(profile).iter().flat_map(usable).collect()
+        let mut usable = Vec::new();
+        for plugin in self.plugins(profile) {
+            for (position, tool) in plugin.hooks().tools.iter().enumerate() {
+                if self.check_tool(plugin, position, &tool.spec).is_ok() {
+                    usable.push(tool.spec.clone());
+                }
+            }
+        }
+        usable
     }
 
-    /// A tool's error is its answer to the model, and no fault of its plugin.
+    /// Runs a plugin's tool. An error that the tool returns is its answer to the model, and does
+    /// not count as a fault of the plugin.
     pub async fn run_tool(
         &self,
         occasion: &Occasion,
@@ -35,73 +39,70 @@ impl Registry {
         let (plugin, _, tool) = self
             .find_tool(&occasion.profile, &call.name)
             .ok_or("Its plugin no longer has this tool.")?;
-        let call_hook = tool.handler.call;
-        let answering = Arc::new(move |event, context| {
-            let running = call_hook(event, context);
-            Box::pin(async { Ok(running.await.map_err(|error| error.to_string())) }) as _
+        let handler = tool.handler.call;
+        let errors_as_answers: Call<TurnEvent<Detail>, Answer> = Arc::new(move |event, context| {
+            let running = handler(event, context);
+            Box::pin(async { Ok(running.await.map_err(|error| error.to_string())) })
         });
-        let hook = Hook::new(plugin, tool.handler.name, answering, 0);
-        let ran = self
-            .run(
-                &hook,
-                occasion,
-                scene.event(Detail::ToolCall(call.clone())),
-                deadline,
-            )
-            .await;
-        let (answer, mut step): (Result<String, String>, _) =
-            ran.map_err(|_| "The tool has crashed or run out of time.")?;
+        let hook = Hook::new(plugin, tool.handler.name, errors_as_answers, 0);
+        let event = scene.event(Detail::ToolCall(call.clone()));
+        let (answer, mut step) = self
+            .run(&hook, occasion, event, deadline)
+            .await
+            .map_err(|_| "The tool has crashed or run out of time.")?;
         step.end("done");
-        // What follows the first line is a traceback.
         answer.map_err(|error| {
-            self.secrets
-                .redact(error.lines().next().unwrap_or_default())
-                .into_owned()
+            // Any further lines are a traceback.
+            let first_line = error.lines().next().unwrap_or_default();
+            self.secrets.redact(first_line).into_owned()
         })
     }
 
-    fn find_tool(&self, profile: &str, name: &str) -> Option<(&Arc<Loaded>, usize, PluginTool)> {
-        self.plugins(profile).iter().find_map(|plugin| {
-            let hooks = plugin.hooks();
-            hooks
-                .tools
-                .iter()
-                .enumerate()
-                .find(|(_, it)| it.spec.name == name)
-                .map(|(at, tool)| (plugin, at, tool.clone()))
-        })
+    /// The first tool that was registered with this name, with its plugin and its position among
+    /// that plugin's tools.
+    fn find_tool(
+        &self,
+        profile: &str,
+        name: &str,
+    ) -> Option<(&Arc<LoadedPlugin>, usize, PluginTool)> {
+        for plugin in self.plugins(profile) {
+            for (position, tool) in plugin.hooks().tools.iter().enumerate() {
+                if tool.spec.name == name {
+                    return Some((plugin, position, tool.clone()));
+                }
+            }
+        }
+        None
     }
 
-    /// Why a plugin's tool cannot be used, if it cannot.
+    /// Checks that a tool's name and schema are valid, and that nothing else has taken its name.
     pub(crate) fn check_tool(
         &self,
-        plugin: &Loaded,
+        plugin: &LoadedPlugin,
         position: usize,
-        ToolSpec {
-            name, parameters, ..
-        }: &ToolSpec,
+        spec: &ToolSpec,
     ) -> Result<(), String> {
-        if !name.chars().all(ToolSpec::is_name_char)
-            || !(1..=ToolSpec::MAX_NAME).contains(&name.len())
-        {
+        let name = spec.name.as_str();
+        let is_plain = name.chars().all(ToolSpec::is_name_char);
+        if !is_plain || !(1..=ToolSpec::MAX_NAME).contains(&name.len()) {
             return Err(format!(
-                "`{name}` is no tool name; use up to {} letters, digits, _ and -",
+                "`{name}` is not a valid tool name; use up to {} letters, digits, _ and -",
                 ToolSpec::MAX_NAME
             ));
         }
-        if parameters["type"] != "object" {
+        if spec.parameters["type"] != "object" {
             return Err(format!(
                 r#"the parameters of the tool `{name}` must be a JSON Schema with "type": "object""#
             ));
         }
-        let owner = match self.find_tool(&plugin.profile, name) {
-            _ if BUILTIN_TOOLS.contains(&name.as_str()) || name.starts_with("mcp__") => {
-                "the gateway".to_owned()
-            }
-            Some((first, at, _)) if first.name != plugin.name || at != position => {
-                format!("plugin `{}`", first.name)
-            }
-            _ => return Ok(()),
+        let owner = if BUILTIN_TOOLS.contains(&name) || name.starts_with("mcp__") {
+            "the gateway".to_owned()
+        } else if let Some((first, first_position, _)) = self.find_tool(&plugin.profile, name)
+            && (first.name != plugin.name || first_position != position)
+        {
+            format!("plugin `{}`", first.name)
+        } else {
+            return Ok(());
         };
         Err(format!(
             "the tool name `{name}` belongs to {owner}; choose another"

@@ -14,13 +14,15 @@ const MAX_STEPS: usize = 500;
 pub(crate) const MAX_DETAIL_CHARS: usize = 500;
 const UNDER_WAY: &str = "under way";
 
-/// What is worth storing before a message is finished.
+/// The part of a trace that is stored while its message is still being handled.
 #[derive(Clone, Debug, Default)]
 pub struct Progress {
     pub steps: Vec<Step>,
+    /// The hooks' verdicts so far, for a replay to reuse.
     pub verdicts: Option<String>,
 }
 
+/// The steps of one message, as `why` shows them. Clones share the steps.
 #[derive(Clone)]
 pub struct Trace(Arc<Shared>);
 
@@ -40,24 +42,21 @@ struct State {
 }
 
 impl Trace {
-    /// Goes on from what an `earlier` run stored, for a message that was accepted `age` ago.
+    /// Continues the trace that an `earlier` run stored, for a message that was accepted `age` ago.
     pub fn new(
         mut earlier: Progress,
         age: Duration,
         secrets: Secrets,
         save: impl Fn(Progress) + Send + Sync + 'static,
     ) -> Self {
-        for step in earlier
-            .steps
-            .iter_mut()
-            .filter(|step| step.verdict == UNDER_WAY)
-        {
-            step.verdict = "cut".to_owned();
+        for step in &mut earlier.steps {
+            if step.verdict == UNDER_WAY {
+                step.verdict = "cut".to_owned();
+            }
         }
-        // Crash after crash must not crowd out the run that ends the message.
-        earlier
-            .steps
-            .drain(..earlier.steps.len().saturating_sub(MAX_STEPS / 2));
+        // Repeated crashes must leave room for the steps of the run that ends the message.
+        let excess = earlier.steps.len().saturating_sub(MAX_STEPS / 2);
+        earlier.steps.drain(..excess);
         Self(Arc::new(Shared {
             began: Instant::now(),
             age_at_beginning: age,
@@ -72,16 +71,17 @@ impl Trace {
         }))
     }
 
-    /// For work that belongs to no message.
+    /// A trace that is never saved, for work that belongs to no message.
     pub fn unrecorded() -> Self {
         Self::new(
             Progress::default(),
             Duration::ZERO,
             Secrets::default(),
-            drop,
+            |_| {},
         )
     }
 
+    /// Begins a step that belongs to no hook.
     pub fn begin(&self, stage: &str) -> OpenStep {
         self.open(stage, None)
     }
@@ -99,7 +99,9 @@ impl Trace {
         };
         let index = self.change(|Progress { steps, .. }| {
             let index = steps.len();
-            steps.extend((index < MAX_STEPS).then_some(step));
+            if index < MAX_STEPS {
+                steps.push(step);
+            }
             index
         });
         OpenStep {
@@ -109,35 +111,41 @@ impl Trace {
         }
     }
 
-    /// The steps so far, for a caller that is about to store them.
+    /// Returns the steps so far and marks them as saved, because the caller is about to store them.
     pub fn take_steps(&self) -> Vec<Step> {
         let mut state = self.0.state.lock();
         state.unsaved = false;
         state.progress.steps.clone()
     }
 
-    pub fn each_step(&self, visit: impl FnMut(&Step)) {
-        self.0.state.lock().progress.steps.iter().for_each(visit);
+    pub fn each_step(&self, mut visit: impl FnMut(&Step)) {
+        let state = self.0.state.lock();
+        for step in &state.progress.steps {
+            visit(step);
+        }
     }
 
     pub fn verdicts(&self) -> Option<String> {
         self.0.state.lock().progress.verdicts.clone()
     }
 
-    /// Has hook verdicts stored with the next save, for a replay to reuse.
+    /// Sets the hook verdicts to store with the next save, for a replay to reuse.
     pub fn keep_verdicts(&self, verdicts: String) {
         self.change(|progress| progress.verdicts = Some(verdicts));
     }
 
+    /// Waits until there is a change to save.
     pub async fn changed(&self) {
         self.0.changed.notified().await;
     }
 
+    /// Saves the trace if it has changed.
     pub fn save(&self) {
         self.save_locked(&mut self.0.state.lock());
     }
 
-    /// From now on each change saves itself, because observers outlast their message.
+    /// Saves the trace, and from now on saves each change at once, because observers can still be
+    /// running after their message has ended.
     pub fn close(&self) {
         let mut state = self.0.state.lock();
         state.closed = true;
@@ -146,7 +154,8 @@ impl Trace {
 
     // Saving under the lock keeps an older copy from overtaking a newer one.
     fn save_locked(&self, state: &mut State) {
-        if std::mem::take(&mut state.unsaved) {
+        if state.unsaved {
+            state.unsaved = false;
             (self.0.save)(state.progress.clone());
         }
     }
@@ -154,7 +163,8 @@ impl Trace {
     fn change<T>(&self, edit: impl FnOnce(&mut Progress) -> T) -> T {
         let mut state = self.0.state.lock();
         let result = edit(&mut state.progress);
-        if !std::mem::replace(&mut state.unsaved, true) {
+        if !state.unsaved {
+            state.unsaved = true;
             self.0.changed.notify_one();
         }
         if state.closed {
@@ -176,7 +186,9 @@ impl OpenStep {
         let took = self.began.take().map(|began| micros(began.elapsed()));
         self.edit(|step| {
             verdict.clone_into(&mut step.verdict);
-            step.took_us = took.unwrap_or(step.took_us);
+            if let Some(took) = took {
+                step.took_us = took;
+            }
         });
     }
 
@@ -185,17 +197,20 @@ impl OpenStep {
         self.end(verdict);
     }
 
+    /// Sets the step's detail, shortened and without secrets.
     pub fn explain(&self, detail: impl Display) {
-        let detail = excerpt(
-            &self.trace.0.secrets.redact(&detail.to_string()),
-            MAX_DETAIL_CHARS,
-        );
+        let detail = detail.to_string();
+        let detail = excerpt(&self.trace.0.secrets.redact(&detail), MAX_DETAIL_CHARS);
         self.edit(|step| step.detail = Some(detail));
     }
 
     fn edit(&self, edit: impl FnOnce(&mut Step)) {
-        self.trace
-            .change(|progress| progress.steps.get_mut(self.index).map(edit));
+        self.trace.change(|progress| {
+            // A step that began after the trace was full is not in it.
+            if let Some(step) = progress.steps.get_mut(self.index) {
+                edit(step);
+            }
+        });
     }
 }
 

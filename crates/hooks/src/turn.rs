@@ -5,10 +5,9 @@ use std::time::Duration;
 
 use lanegate_core::{Detail, Scene, ToolCall, ToolVerdict, TurnEvent, TurnHook};
 
-use crate::hook::Hook;
 use crate::{HookFailed, Occasion, Registry};
 
-/// What the `pre_tool_call` hooks say together.
+/// The combined verdict of the `pre_tool_call` hooks.
 #[derive(Debug)]
 pub enum Ruling {
     Pass,
@@ -20,75 +19,75 @@ pub enum Ruling {
 }
 
 impl Registry {
+    /// Whether any plugin of the profile has this hook, as an observer or to give a text.
     pub fn has_turn_hook(&self, profile: &str, hook: TurnHook) -> bool {
         self.any(profile, |hooks| {
-            let names = hooks
-                .turn_texts
-                .iter()
-                .map(|it| &it.name)
-                .chain(hooks.turn_observers.iter().map(|it| &it.name));
-            names.into_iter().any(|name| **name == *hook.name())
+            let texts = hooks.turn_texts.iter().map(|callback| &callback.name);
+            let observers = hooks.turn_observers.iter().map(|callback| &callback.name);
+            texts.chain(observers).any(|name| **name == *hook.name())
         })
     }
 
+    /// Queues an event of a turn for the observers that registered `hook`.
     pub fn observe_turn(
         self: &Arc<Self>,
         occasion: &Occasion,
         hook: TurnHook,
         event: &TurnEvent<Detail>,
     ) {
-        self.observe(
-            &only(occasion, hook, event),
-            event.message().session_key(),
-            |hooks| &hooks.turn_observers,
-            event,
-        );
+        let occasion = narrowed_to(occasion, hook, event);
+        let key = event.message().session_key();
+        self.observe(&occasion, key, |hooks| &hooks.turn_observers, event);
     }
 
-    /// Runs the `pre_tool_call` hooks in order, until one blocks.
+    /// Runs the `pre_tool_call` hooks in order, until one blocks. They may change the arguments in
+    /// `call`.
     pub async fn judge_tool(
         &self,
         occasion: &Occasion,
         scene: &Arc<Scene>,
         call: &mut ToolCall,
     ) -> Ruling {
-        let (mut ruling, mut block) = (Ruling::Pass, None);
-        let of_tool = Occasion {
+        let mut ruling = Ruling::Pass;
+        let mut block = None;
+        let with_tool = Occasion {
             tool: Some(call.name.as_str().into()),
             ..occasion.clone()
         };
-        for hook in self.guards(&of_tool, |hooks| &hooks.tool_guards).await {
-            let (plugin, event) = (&hook.plugin, scene.event(Detail::ToolCall(call.clone())));
+        for hook in self.guards(&with_tool, |hooks| &hooks.tool_guards).await {
+            let plugin = &hook.plugin;
+            let event = scene.event(Detail::ToolCall(call.clone()));
             match self.run(&hook, occasion, event, plugin.timeout).await {
-                Ok((ToolVerdict::Block { message, .. }, mut step)) => {
-                    step.end_with("block", &message);
-                    block = block.or(Some(message));
-                }
-                Ok((
+                Ok((verdict, mut step)) => match verdict {
+                    ToolVerdict::Block { message, .. } => {
+                        step.end_with("block", &message);
+                        block.get_or_insert(message);
+                    }
                     ToolVerdict::Ask {
                         message, rule_key, ..
-                    },
-                    mut step,
-                )) => {
-                    step.end("ask");
-                    // One hook's rule must not let pass what another wants asked.
-                    let rule_key = rule_key
-                        .filter(|_| matches!(ruling, Ruling::Pass))
-                        .map(|key| format!("{}: {key}", plugin.name));
-                    ruling = Ruling::Ask { message, rule_key };
-                }
-                Ok((ToolVerdict::Modify { args, .. }, mut step)) => {
-                    step.end("modify");
-                    if let Some((own, new)) = call.args.as_object_mut().zip(args.as_object()) {
-                        own.extend(new.clone());
+                    } => {
+                        step.end("ask");
+                        // If several hooks ask, no rule applies. An approval that was saved under
+                        // one hook's rule must not answer for another hook.
+                        let rule_key = match ruling {
+                            Ruling::Pass => rule_key.map(|key| format!("{}: {key}", plugin.name)),
+                            _ => None,
+                        };
+                        ruling = Ruling::Ask { message, rule_key };
                     }
-                }
-                Ok((_, mut step)) => step.end("pass"),
+                    ToolVerdict::Modify { args, .. } => {
+                        step.end("modify");
+                        if let Some(current) = call.args.as_object_mut()
+                            && let Some(changes) = args.as_object()
+                        {
+                            current.extend(changes.clone());
+                        }
+                    }
+                    _ => step.end("pass"),
+                },
                 Err(HookFailed { denies: true }) => {
-                    block = block.or(Some(format!(
-                        "The required check `{}` has failed.",
-                        plugin.name
-                    )))
+                    let message = format!("The required check `{}` has failed.", plugin.name);
+                    block.get_or_insert(message);
                 }
                 Err(_) => {}
             }
@@ -96,52 +95,53 @@ impl Registry {
                 break;
             }
         }
-        block.map_or(ruling, Ruling::Block)
+        match block {
+            Some(message) => Ruling::Block(message),
+            None => ruling,
+        }
     }
 
-    /// The texts that the hooks give, in order. Of a transform, only the first. An error if a fail-closed one fails.
+    /// Runs the hooks that give a text, and returns their texts in order.
+    ///
+    /// For a transform, only the first text counts. It is an error if a fail-closed hook fails.
     pub async fn turn_texts(
         &self,
         occasion: &Occasion,
         name: TurnHook,
         event: TurnEvent<Detail>,
     ) -> Result<Vec<String>, HookFailed> {
-        let mut texts = Vec::new();
         let may_be_blank = matches!(
             name,
             TurnHook::TransformToolResult | TurnHook::TransformTerminalOutput
         );
-        for hook in self
-            .hooks(&only(occasion, name, &event), Duration::MAX, |hooks| {
-                &hooks.turn_texts
-            })
-            .await
-        {
-            match self
-                .run(&hook, occasion, event.clone(), hook.plugin.timeout)
-                .await
-            {
+        let narrowed = narrowed_to(occasion, name, &event);
+        let hooks = self
+            .hooks(&narrowed, Duration::MAX, |hooks| &hooks.turn_texts)
+            .await;
+        let mut texts = Vec::new();
+        for hook in hooks {
+            let timeout = hook.plugin.timeout;
+            match self.run(&hook, occasion, event.clone(), timeout).await {
                 Ok((Some(text), mut step)) if may_be_blank || !text.trim().is_empty() => {
-                    step.end(if name.is_transform() {
-                        "replace"
-                    } else {
-                        "context"
-                    });
                     texts.push(text);
+                    if name.is_transform() {
+                        step.end("replace");
+                        break;
+                    }
+                    step.end("context");
                 }
                 Ok((_, mut step)) => step.end("pass"),
-                Err(failed @ HookFailed { denies: true }) => return Err(failed),
+                Err(failed) if failed.denies => return Err(failed),
                 Err(_) => {}
-            }
-            if name.is_transform() && !texts.is_empty() {
-                break;
             }
         }
         Ok(texts)
     }
 }
 
-fn only(occasion: &Occasion, hook: TurnHook, detail: &Detail) -> Occasion {
+/// A copy of `occasion` that selects only the callbacks for `hook`, and among shell hooks only
+/// those that match the event's tool.
+fn narrowed_to(occasion: &Occasion, hook: TurnHook, detail: &Detail) -> Occasion {
     let tool = detail
         .try_as_tool_result_ref()
         .map(|ended| ended.call.name.as_str().into());

@@ -7,7 +7,7 @@ use lanegate_core::{
     Account, Adapter, AdapterError, Inbox, Outbound, Receipt, SendError, async_trait,
 };
 
-use crate::registry::Lasting;
+use crate::registry::Persistent;
 use crate::{GatewayEvent, Registry};
 
 impl Registry {
@@ -28,15 +28,15 @@ impl Registry {
     pub fn webhook_sender(&self, account: Account) -> WebhookSender {
         WebhookSender {
             account,
-            lasting: self.lasting.clone(),
+            persistent: self.persistent.clone(),
         }
     }
 }
 
-/// Posts through the webhooks of whichever config is in force, so it outlasts a reload.
+/// Posts through the webhooks of the current config, so it keeps working after a reload.
 pub struct WebhookSender {
     account: Account,
-    lasting: Arc<Lasting>,
+    persistent: Arc<Persistent>,
 }
 
 #[async_trait]
@@ -50,14 +50,11 @@ impl Adapter for WebhookSender {
     }
 
     async fn send(&self, message: &Outbound) -> Result<Receipt, SendError> {
-        let webhooks = self.lasting.webhooks.read().clone();
-        match webhooks {
-            Some(webhooks) => {
-                webhooks
-                    .post(message.route().chat_id(), message.text())
-                    .await
-            }
-            None => Err(SendError::Rejected("the config has no webhooks".to_owned())),
-        }
+        let webhooks = self.persistent.webhooks.read().clone();
+        let Some(webhooks) = webhooks else {
+            return Err(SendError::Rejected("the config has no webhooks".to_owned()));
+        };
+        let id = message.route().chat_id();
+        webhooks.post(id, message.text()).await
     }
 }
