@@ -8,13 +8,18 @@ use crate::hermes::verdict;
 #[test]
 fn a_result_is_read_or_refused_as_every_verdict() {
     let samples = [
-        r#"{"continue": false, "stopReason": "r", "systemMessage": "m", "decision": "block", "reason": "no"}"#,
-        r#"{"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "ask", "updatedInput": {"command": "ls"},
-            "additionalContext": "c", "decision": {"behavior": "deny", "message": "m"}, "tool_input": {"a": 1}}}"#,
-        r#"{"permission": "deny", "user_message": "u", "agent_message": "a", "updated_input": {}, "followup_message": "f"}"#,
-        r#"{"action": "handled", "reply": "r", "record": true, "buttons": [{"label": "l", "value": "v"}], "reaction": "x",
+        r#"{"continue": false, "stopReason": "r", "systemMessage": "m", "decision": "block",
+            "reason": "no"}"#,
+        r#"{"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "ask",
+            "updatedInput": {"command": "ls"}, "additionalContext": "c",
+            "decision": {"behavior": "deny", "message": "m"}, "tool_input": {"a": 1}}}"#,
+        r#"{"permission": "deny", "user_message": "u", "agent_message": "a", "updated_input": {},
+            "followup_message": "f"}"#,
+        r#"{"action": "handled", "reply": "r", "record": true,
+            "buttons": [{"label": "l", "value": "v"}], "reaction": "x",
             "files": [{"name": "n", "text": "t"}]}"#,
-        r#"{"action": "rewrite", "text": "t", "args": {"a": 1}, "message": "m", "context": "c", "command_name": "n", "raw_args": "a"}"#,
+        r#"{"action": "rewrite", "text": "t", "args": {"a": 1}, "message": "m", "context": "c",
+            "command_name": "n", "raw_args": "a"}"#,
         "plain words\n{\"decision\": \"deny\"}",
     ];
     fuzz(&samples, |stdout| {
@@ -29,12 +34,11 @@ fn a_result_is_read_or_refused_as_every_verdict() {
             verdict::context(&result).err(),
             verdict::replacement(&result).err(),
         ];
-        assert!(
-            faults
-                .iter()
-                .flatten()
-                .all(|fault| fault.to_string().len() < 2000),
-            "a fault is fit for a log"
-        );
+        for fault in faults.iter().flatten() {
+            assert!(
+                fault.to_string().len() < 2000,
+                "the fault is too long for a log"
+            );
+        }
     });
 }

@@ -15,8 +15,11 @@ use serde_json::{Value, json};
 use crate::hermes::{Event, Wiring, envelope};
 
 const MAX_REASON_CHARS: usize = 400;
+/// The exit code with which a program refuses what it was asked about.
 const REFUSAL_CODE: i32 = 2;
 
+/// A program that is started for each event. It reads the event on stdin, and answers with its
+/// output and exit code.
 pub struct ShellHook {
     name: String,
     event: String,
@@ -39,35 +42,37 @@ impl ShellHook {
         }
     }
 
-    /// The pattern must match a tool's whole name.
+    /// Limits the hook to some tools. The pattern must match a tool's whole name.
     pub fn with_matcher(self, pattern: &str) -> Result<Self, String> {
-        if !matches!(
+        let has_tool = matches!(
             self.event.parse(),
             Ok(TurnHook::PreToolCall | TurnHook::PostToolCall | TurnHook::TransformToolResult)
-        ) {
+        );
+        if !has_tool {
             return Err(
                 "only pre_tool_call, post_tool_call and transform_tool_result have a tool to match"
                     .to_owned(),
             );
         }
         Ok(Self {
-            matcher: Some(whole(pattern)?),
+            matcher: Some(parse_matcher(pattern)?),
             ..self
         })
     }
 
     pub fn check_matcher(pattern: &str) -> Result<(), String> {
-        whole(pattern).map(drop)
+        parse_matcher(pattern)?;
+        Ok(())
     }
 
-    /// The registry has the deadline, and dropping this ends the program.
+    /// Runs the program once. The registry sets the deadline, and dropping the future ends the
+    /// program.
     async fn run(&self, mut params: Value, fail_closed: bool) -> HookResult<Value> {
-        let (payload, event) = (
-            params["payload"].take(),
-            params["event"].as_str().unwrap_or_default(),
-        );
-        let input = envelope(event, payload, &self.launch.folder, &self.profile).to_string() + "\n";
-        verdict(event, &run(&self.launch, &input).await?, fail_closed)
+        let payload = params["payload"].take();
+        let event = params["event"].as_str().unwrap_or_default();
+        let input = envelope(event, payload, &self.launch.folder, &self.profile);
+        let finished = run(&self.launch, &format!("{input}\n")).await?;
+        verdict(event, &finished, fail_closed)
     }
 }
 
@@ -91,16 +96,16 @@ impl CommandHook for ShellHook {
     }
 
     fn hooks(self: Arc<Self>, fail_closed: bool) -> Registered {
-        let (shell, mut hooks) = (self.clone(), Registered::default());
-        let call = Arc::new(move |params, _| {
-            let shell = shell.clone();
-            Box::pin(async move { shell.run(params, fail_closed).await }) as _
-        });
-        Wiring {
-            call,
+        let shell = self.clone();
+        let wiring = Wiring {
+            call: Arc::new(move |params, _| {
+                let shell = shell.clone();
+                Box::pin(async move { shell.run(params, fail_closed).await })
+            }),
             model: self.model.clone(),
-        }
-        .wire(&mut hooks, &self.event);
+        };
+        let mut hooks = Registered::default();
+        wiring.wire(&mut hooks, &self.event);
         hooks
     }
 }
@@ -111,7 +116,7 @@ impl From<ShellHook> for Code {
     }
 }
 
-fn whole(pattern: &str) -> Result<Matcher, String> {
+fn parse_matcher(pattern: &str) -> Result<Matcher, String> {
     if pattern == "*" {
         Ok(Matcher::All)
     } else {
@@ -119,46 +124,61 @@ fn whole(pattern: &str) -> Result<Matcher, String> {
     }
 }
 
-/// The result as a plugin would have returned it.
+/// Turns a program's exit code and output into the result that a plugin would have returned.
 fn verdict(event: &str, finished: &Finished, fail_closed: bool) -> HookResult<Value> {
-    let (output, complaint) = (
-        finished.stdout.text(),
-        excerpt(&finished.stderr.text(), MAX_REASON_CHARS),
-    );
-    let output = output.trim_start_matches('\u{feff}').trim();
-    let object = serde_json::from_str(output).ok().filter(Value::is_object);
-    let said = |key| object.as_ref().and_then(|object| object[key].as_str());
-    let refusal = refusal(
-        event,
-        said("message").or(said("reason")).unwrap_or(&complaint),
-    );
-    // For these, anything that it prints is the text, unless that is the object that the hook takes.
-    let text_key = match (event.parse(), Event::named(event)) {
-        (Ok(TurnHook::PreLlmCall), _) => Some("context"),
-        (Ok(hook), _) if hook.is_transform() => Some(""),
-        (_, Some(Event::Finalize)) => Some("message"),
-        _ => None,
-    };
-    match (finished.exit_code(), refusal, object) {
-        (REFUSAL_CODE, Some(refusal), _) => Ok(refusal),
-        (1.., Some(_), Some(object)) if !fail_closed && object != json!({}) => Ok(object),
-        (code, ..) if code != 0 => Err(format!("it exited with {code}: {complaint}").into()),
-        _ if output.is_empty() => Ok(Value::Null),
-        (_, None, _) if text_key.is_none() => Ok(Value::Null),
-        _ if !finished.stdout.is_whole() => Err(too_much_output()),
-        (.., Some(object)) if text_key != Some("") || object == json!({}) => Ok(object),
-        _ if text_key.is_some() => Ok(output.into()),
-        _ => Err(format!(
-            "it printed something other than a JSON object: {}",
-            excerpt(output, 120)
-        )
-        .into()),
+    let stdout = finished.stdout.text();
+    let stdout = stdout.trim_start_matches('\u{feff}').trim();
+    let stderr = excerpt(&finished.stderr.text(), MAX_REASON_CHARS);
+    let object = serde_json::from_str(stdout).ok().filter(Value::is_object);
+    let field = |key| object.as_ref().and_then(|object| object[key].as_str());
+    let reason = field("message").or(field("reason")).unwrap_or(&stderr);
+    let refusal = refusal(event, reason);
+    let can_refuse = refusal.is_some();
+
+    let code = finished.exit_code();
+    if code == REFUSAL_CODE
+        && let Some(refusal) = refusal
+    {
+        return Ok(refusal);
+    }
+    if code != 0 {
+        // A fail-open guard that printed a verdict still counts, even if it then exited with an
+        // error.
+        if code > 0
+            && can_refuse
+            && !fail_closed
+            && let Some(object) = object
+            && object != json!({})
+        {
+            return Ok(object);
+        }
+        return Err(format!("it exited with {code}: {stderr}").into());
+    }
+
+    let is_transform = event.parse().is_ok_and(TurnHook::is_transform);
+    let takes_text =
+        is_transform || event == TurnHook::PreLlmCall.name() || event == Event::Finalize.name();
+    let is_observer = !can_refuse && !takes_text;
+    if stdout.is_empty() || is_observer {
+        return Ok(Value::Null);
+    }
+    if !finished.stdout.is_whole() {
+        return Err(too_much_output());
+    }
+    match object {
+        // For a transform, even a JSON object is the new text. Only `{}` means "no change".
+        Some(object) if !is_transform || object == json!({}) => Ok(object),
+        _ if takes_text => Ok(stdout.into()),
+        _ => {
+            let shown = excerpt(stdout, 120);
+            Err(format!("it printed something other than a JSON object: {shown}").into())
+        }
     }
 }
 
-/// What exit code 2 means, for the events that can be refused.
+/// The verdict that exit code 2 stands for, or `None` if the event cannot be refused.
 fn refusal(event: &str, reason: &str) -> Option<Value> {
-    Some(match Event::named(event) {
+    let verdict = match Event::named(event) {
         Some(Event::Dispatch) => json!({ "action": "skip", "reason": reason }),
         Some(Event::Admission) => json!({ "action": "handled", "reply": reason }),
         Some(Event::Send) => json!({ "action": "drop" }),
@@ -167,5 +187,6 @@ fn refusal(event: &str, reason: &str) -> Option<Value> {
         }
         _ if event.starts_with("command:") => json!({ "decision": "deny", "message": reason }),
         _ => return None,
-    })
+    };
+    Some(verdict)
 }

@@ -6,16 +6,21 @@ use hmac::{Hmac, Mac};
 use lanegate_core::{BoxError, Receipt, SendError, TurnHook, async_trait};
 use lanegate_hooks::{EventWebhooks, GatewayEvent, HookState, Listed, PluginReport};
 use lanegate_util::causes;
+use reqwest::redirect::Policy;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 use tokio::sync::OnceCell;
+use tokio::task::spawn_blocking;
 use url::Url;
 
 use crate::hermes::{self, Event, payload, turn};
 
-/// No `Debug`: the URL can be as secret as the secret.
+/// The longest wait that a receiver can ask for with `Retry-After`.
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
+
+/// One outgoing webhook. It does not implement `Debug`, because its URL can hold a secret too.
 pub struct Webhook {
-    /// What its rows in the outbox are addressed to.
+    /// The address of its rows in the outbox.
     pub id: String,
     pub profile: String,
     pub url: Url,
@@ -25,22 +30,17 @@ pub struct Webhook {
 }
 
 impl Webhook {
-    /// An id that stays the same when the config is reordered, and shows no more of the URL than its host.
+    /// An id that stays the same when the config is reordered, and shows no more of the URL than
+    /// its host.
     pub fn default_id(profile: &str, url: &Url) -> String {
         let hash = format!("{:x}", Sha256::digest(format!("{profile} {url}")));
         format!("{}-{hash:.8}", url.host_str().unwrap_or_default())
     }
 
+    /// Whether a webhook that is subscribed to this event would ever be called.
     pub fn state_of(event: &str) -> HookState {
-        use Event::*;
-        let is_carried = matches!(
-            Event::named(event),
-            Some(Dispatch | Admission | Finalize | SessionStart | TurnEnd | Reset | Unauthorized)
-        ) || event
-            .parse()
-            .is_ok_and(|hook: TurnHook| !hook.is_transform());
         match hermes::state_of(event) {
-            HookState::Active if !is_carried => HookState::Faulty(format!(
+            HookState::Active if !is_carried(event) => HookState::Faulty(format!(
                 "webhooks do not carry `{event}`; docs/webhooks.md lists their events"
             )),
             state => state,
@@ -86,43 +86,34 @@ impl Webhooks {
         })
     }
 
-    async fn request(&self, webhook: &Webhook, body: &str) -> Result<reqwest::Response, BoxError> {
+    async fn client(&self) -> Result<&reqwest::Client, BoxError> {
         // A redirect would take a signed body to a host that the config does not name.
-        let build = || {
-            reqwest::Client::builder()
-                .redirect(reqwest::redirect::Policy::none())
-                .build()
-        };
-        let client = self.client.get_or_try_init(async || {
-            Ok::<_, BoxError>(tokio::task::spawn_blocking(build).await??)
-        });
-        let signature = Hmac::<Sha256>::new_from_slice(webhook.secret.as_bytes())
-            .map_err(|error| error.to_string())?;
+        let build = || reqwest::Client::builder().redirect(Policy::none()).build();
+        // Building a client reads the system's certificates, which blocks.
+        self.client
+            .get_or_try_init(async || Ok(spawn_blocking(build).await??))
+            .await
+    }
+
+    async fn request(&self, webhook: &Webhook, body: &str) -> Result<reqwest::Response, BoxError> {
+        let signature = signature(&webhook.secret, body)?;
         let fields: Value = serde_json::from_str(body)?;
-        let request = (client.await?.post(webhook.url.clone()))
+        let event = fields["hook_event_name"].as_str().unwrap_or_default();
+        let delivery_id = fields["delivery_id"].as_str().unwrap_or_default();
+        let client = self.client().await?;
+        let response = client
+            .post(webhook.url.clone())
             .header("Content-Type", "application/json")
             .header("User-Agent", "Hermes-Agent-Outbound-Webhook")
-            .header(
-                "X-Hermes-Event",
-                fields["hook_event_name"].as_str().unwrap_or_default(),
-            )
-            .header(
-                "X-Hermes-Delivery",
-                fields["delivery_id"].as_str().unwrap_or_default(),
-            )
-            .header(
-                "X-Hermes-Signature-256",
-                format!(
-                    "sha256={:x}",
-                    signature.chain_update(body).finalize().into_bytes()
-                ),
-            )
-            .timeout(webhook.timeout);
-        Ok(request
+            .header("X-Hermes-Event", event)
+            .header("X-Hermes-Delivery", delivery_id)
+            .header("X-Hermes-Signature-256", signature)
+            .timeout(webhook.timeout)
             .body(body.to_owned())
             .send()
             .await
-            .map_err(reqwest::Error::without_url)?)
+            .map_err(reqwest::Error::without_url)?;
+        Ok(response)
     }
 }
 
@@ -142,7 +133,8 @@ impl EventWebhooks for Webhooks {
         self.all.iter().map(Webhook::report).collect()
     }
 
-    /// The delivery id lets a receiver drop copies, so a post that may have arrived is simply tried again.
+    /// The delivery id lets a receiver drop copies, so a post that may have arrived is simply tried
+    /// again.
     async fn post(&self, id: &str, body: &str) -> Result<Receipt, SendError> {
         let Some(webhook) = self.all.iter().find(|webhook| webhook.id == id) else {
             return Err(SendError::Rejected(
@@ -153,14 +145,14 @@ impl EventWebhooks for Webhooks {
             .request(webhook, body)
             .await
             .map_err(|error| SendError::NotSent(causes(&*error)))?;
-        let wait = response
+        let retry_after = response
             .headers()
             .get("retry-after")
             .and_then(|seconds| seconds.to_str().ok()?.parse().ok());
-        match (response.status().as_u16(), wait) {
+        match (response.status().as_u16(), retry_after) {
             (200..300, _) => Ok(Receipt::default()),
             (429, Some(seconds)) => Err(SendError::RetryAfter(
-                Duration::from_secs(seconds).min(Duration::from_secs(3600)),
+                Duration::from_secs(seconds).min(MAX_RETRY_AFTER),
             )),
             (status @ (408 | 429 | 500..), _) => Err(SendError::NotSent(format!("HTTP {status}"))),
             (status @ 300..400, _) => Err(SendError::Rejected(format!(
@@ -169,6 +161,30 @@ impl EventWebhooks for Webhooks {
             (status, _) => Err(SendError::Rejected(format!("HTTP {status}"))),
         }
     }
+}
+
+/// Whether webhooks can be subscribed to this event.
+fn is_carried(event: &str) -> bool {
+    if let Ok(hook) = event.parse::<TurnHook>() {
+        return !hook.is_transform();
+    }
+    let carried = [
+        Event::Dispatch,
+        Event::Admission,
+        Event::Finalize,
+        Event::SessionStart,
+        Event::TurnEnd,
+        Event::Reset,
+        Event::Unauthorized,
+    ];
+    Event::named(event).is_some_and(|event| carried.contains(&event))
+}
+
+fn signature(secret: &str, body: &str) -> Result<String, BoxError> {
+    let mut mac =
+        Hmac::<Sha256>::new_from_slice(secret.as_bytes()).map_err(|error| error.to_string())?;
+    mac.update(body.as_bytes());
+    Ok(format!("sha256={:x}", mac.finalize().into_bytes()))
 }
 
 /// The JSON of one delivery, with a fresh id.

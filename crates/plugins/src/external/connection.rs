@@ -14,27 +14,35 @@ use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
-use super::lines::{Chatter, next_line};
+use super::lines::{OutputLog, next_line};
 use super::methods::{Methods, NoSuchMethod};
 
 const MAX_FRAME_BYTES: u64 = 8 << 20;
 const OUTGOING_QUEUE: usize = 1024;
 const MAX_REQUESTS_FROM_PLUGIN: usize = 1024;
+const MAX_WRITE_BATCH: usize = 64;
+const MAX_ERROR_CHARS: usize = 16_000;
+
+// These are the error codes of JSON-RPC.
+const METHOD_NOT_FOUND: i32 = -32601;
+const SERVER_ERROR: i32 = -32000;
 
 pub(super) type Answer = Result<Value, CallError>;
 
 pub(super) struct Connection {
     outgoing: mpsc::Sender<Value>,
     next_id: AtomicU64,
-    /// The error says why the connection is closed.
+    /// The calls that have no answer yet, by id. Once the connection is closed, the cause.
     waiting: Mutex<Result<BTreeMap<u64, oneshot::Sender<Answer>>, String>>,
-    /// Notified when a call is given up after about this long, which may mean that the whole process is stuck.
+    /// Notified when a call is abandoned after `overdue_after` or longer, which may mean that the
+    /// whole process is stuck.
     pub(super) overdue: Notify,
     overdue_after: Duration,
 }
 
 impl Connection {
-    /// The future writes what is queued until the pipe breaks. Dropping it closes the pipe.
+    /// Returns the connection, and a future that writes `preamble` and then each queued message
+    /// until the pipe breaks. Dropping that future closes the pipe.
     pub(super) fn open(
         mut input: impl AsyncWrite + Unpin,
         preamble: String,
@@ -50,9 +58,10 @@ impl Connection {
             overdue_after: deadline / 2,
         };
         let write = async move {
-            let (mut text, mut batch) = (preamble, Vec::new());
+            let mut text = preamble;
+            let mut batch = Vec::new();
             while input.write_all(text.as_bytes()).await.is_ok()
-                && queue.recv_many(&mut batch, 64).await > 0
+                && queue.recv_many(&mut batch, MAX_WRITE_BATCH).await > 0
             {
                 text = batch
                     .drain(..)
@@ -63,38 +72,41 @@ impl Connection {
         (Arc::new(connection), write)
     }
 
-    /// Dropping the future tells the plugin to cancel.
+    /// Calls a method of the plugin. Dropping the future asks the plugin to cancel the call.
     pub(super) async fn request(&self, method: &str, params: Value) -> Answer {
-        let (id, (sender, answer)) = (
-            self.next_id.fetch_add(1, Ordering::Relaxed),
-            oneshot::channel(),
-        );
-        // A call that comes too late cannot be what killed the process.
-        let too_late = |cause: &mut String| CallError::Died {
-            cause: cause.clone(),
-            death: Death {
-                other_calls: 1,
-                newer_calls: 0,
-            },
-        };
-        self.waiting
-            .lock()
-            .as_mut()
-            .map_err(too_late)?
-            .insert(id, sender);
-        let _call = Call {
+        let id = self.next_id.fetch_add(1, Ordering::Relaxed);
+        let answer = self.register_call(id)?;
+        let _cancel = CancelOnDrop {
             connection: self,
             id,
             began: Instant::now(),
         };
+        let request = json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params });
         // If the pipe is broken, `close` is about to answer with the cause.
-        let _ = self
-            .outgoing
-            .send(json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params }))
-            .await;
+        let _ = self.outgoing.send(request).await;
         answer
             .await
             .map_err(|closed| CallError::Refused(closed.to_string()))?
+    }
+
+    /// Adds a call to those that are waiting, and returns the receiver for its answer.
+    fn register_call(&self, id: u64) -> Result<oneshot::Receiver<Answer>, CallError> {
+        match &mut *self.waiting.lock() {
+            Ok(calls) => {
+                let (sender, receiver) = oneshot::channel();
+                calls.insert(id, sender);
+                Ok(receiver)
+            }
+            // A call that comes after the end cannot have killed the process, so it is reported as
+            // if another call had been open.
+            Err(cause) => Err(CallError::Died {
+                cause: cause.clone(),
+                death: Death {
+                    other_calls: 1,
+                    newer_calls: 0,
+                },
+            }),
+        }
     }
 
     pub(super) fn has_open_calls(&self) -> bool {
@@ -104,6 +116,7 @@ impl Connection {
             .is_ok_and(|calls| !calls.is_empty())
     }
 
+    /// Fails every open call, and every later one, with this cause.
     pub(super) fn close(&self, cause: &str) {
         let calls =
             std::mem::replace(&mut *self.waiting.lock(), Err(cause.to_owned())).unwrap_or_default();
@@ -120,63 +133,69 @@ impl Connection {
         }
     }
 
-    /// Reads until the plugin's output ends. A line that is no message is only something that it printed.
+    /// Reads answers and serves requests until the plugin's output ends. A line that is not a
+    /// JSON-RPC message is logged as something that the plugin printed.
     pub(super) async fn read(
         &self,
         output: impl AsyncRead + Unpin,
         methods: &Arc<Methods>,
-        mut chatter: Chatter,
+        mut output_log: OutputLog,
     ) {
-        let (mut reader, mut requests) = (BufReader::new(output), JoinSet::new());
+        let mut reader = BufReader::new(output);
+        let mut requests = JoinSet::new();
         while let Some(line) = next_line(&mut reader, MAX_FRAME_BYTES).await {
-            let Some(mut message) = serde_json::from_slice::<Value>(&line)
-                .ok()
-                .filter(|it| it["jsonrpc"] == "2.0")
-            else {
-                chatter.log(&line);
+            let Some(message) = parse_message(&line) else {
+                output_log.log(&line);
                 continue;
             };
-            let Some(method) = message["method"].as_str().map(str::to_owned) else {
-                self.settle(message);
-                continue;
-            };
-            while requests.try_join_next().is_some() {}
-            let (outgoing, methods, is_full) = (
-                self.outgoing.clone(),
-                methods.clone(),
-                requests.len() >= MAX_REQUESTS_FROM_PLUGIN,
-            );
-            if is_full {
-                let _ = outgoing.try_send(response(
-                    &message["id"],
-                    Err(
-                        format!("{MAX_REQUESTS_FROM_PLUGIN} requests are under way already").into(),
-                    ),
-                ));
-                continue;
+            match message["method"].as_str().map(str::to_owned) {
+                Some(method) => self.spawn_request(&mut requests, methods, method, message),
+                None => self.deliver_answer(message),
             }
-            requests.spawn(async move {
-                let answer = methods.serve(&method, message["params"].take()).await;
-                if !message["id"].is_null() {
-                    let _ = outgoing.send(response(&message["id"], answer)).await;
-                }
-            });
         }
     }
 
-    fn settle(&self, mut message: Value) {
+    /// Serves one of the plugin's requests in a new task, unless too many are running.
+    fn spawn_request(
+        &self,
+        requests: &mut JoinSet<()>,
+        methods: &Arc<Methods>,
+        method: String,
+        mut message: Value,
+    ) {
+        // A finished task counts towards the set's length until it is joined.
+        while requests.try_join_next().is_some() {}
+        if requests.len() >= MAX_REQUESTS_FROM_PLUGIN {
+            let error = format!("{MAX_REQUESTS_FROM_PLUGIN} requests are under way already");
+            let refusal = response(&message["id"], Err(error.into()));
+            let _ = self.outgoing.try_send(refusal);
+            return;
+        }
+        let outgoing = self.outgoing.clone();
+        let methods = methods.clone();
+        requests.spawn(async move {
+            let answer = methods.serve(&method, message["params"].take()).await;
+            if !message["id"].is_null() {
+                let _ = outgoing.send(response(&message["id"], answer)).await;
+            }
+        });
+    }
+
+    /// Passes an answer to the call that is waiting for it, if that is still waiting.
+    fn deliver_answer(&self, mut message: Value) {
         let Some(sender) = message["id"].as_u64().and_then(|id| self.take(id)) else {
             return;
         };
-        let _ = sender.send(match &message["error"] {
-            Value::Null => Ok(message["result"].take()),
-            error => {
-                let message = error["message"]
-                    .as_str()
-                    .unwrap_or("an error with no message");
-                Err(CallError::Refused(message.chars().take(16_000).collect()))
-            }
-        });
+        let answer = if message["error"].is_null() {
+            Ok(message["result"].take())
+        } else {
+            let text = message["error"]["message"]
+                .as_str()
+                .unwrap_or("an error with no message");
+            let shortened = text.chars().take(MAX_ERROR_CHARS).collect();
+            Err(CallError::Refused(shortened))
+        };
+        let _ = sender.send(answer);
     }
 
     fn take(&self, id: u64) -> Option<oneshot::Sender<Answer>> {
@@ -184,36 +203,46 @@ impl Connection {
     }
 }
 
+fn parse_message(line: &[u8]) -> Option<Value> {
+    let message = serde_json::from_slice::<Value>(line).ok();
+    message.filter(|message| message["jsonrpc"] == "2.0")
+}
+
 fn response(id: &Value, answer: HookResult<Value>) -> Value {
     match answer {
         Ok(result) => json!({ "jsonrpc": "2.0", "id": id, "result": result }),
         Err(error) => {
             let code = if error.is::<NoSuchMethod>() {
-                -32601
+                METHOD_NOT_FOUND
             } else {
-                -32000
+                SERVER_ERROR
             };
-            json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": error.to_string() } })
+            json!({
+                "jsonrpc": "2.0",
+                "id": id,
+                "error": { "code": code, "message": error.to_string() },
+            })
         }
     }
 }
 
-struct Call<'a> {
+/// Cancels a call in the plugin if it is dropped before the answer has come.
+struct CancelOnDrop<'a> {
     connection: &'a Connection,
     id: u64,
     began: Instant,
 }
 
-impl Drop for Call<'_> {
+impl Drop for CancelOnDrop<'_> {
     fn drop(&mut self) {
         let connection = self.connection;
-        if connection.take(self.id).is_some() {
-            let _ = connection.outgoing.try_send(
-                json!({ "jsonrpc": "2.0", "method": "cancel", "params": { "id": self.id } }),
-            );
-            if self.began.elapsed() >= connection.overdue_after {
-                connection.overdue.notify_one();
-            }
+        if connection.take(self.id).is_none() {
+            return;
+        }
+        let cancel = json!({ "jsonrpc": "2.0", "method": "cancel", "params": { "id": self.id } });
+        let _ = connection.outgoing.try_send(cancel);
+        if self.began.elapsed() >= connection.overdue_after {
+            connection.overdue.notify_one();
         }
     }
 }

@@ -14,18 +14,17 @@ const LINES_PER_WINDOW: usize = 500;
 const WINDOW: Duration = Duration::from_secs(10);
 const FLOOD_PAUSE: Duration = Duration::from_millis(1);
 
-/// The next line, or its first `limit` bytes if it is longer. `None` at the end.
+/// Reads the next line, or only its first `limit` bytes if it is longer. Returns `None` at the end.
 pub(super) async fn next_line(
     reader: &mut (impl AsyncBufRead + Unpin),
     limit: u64,
 ) -> Option<Vec<u8>> {
     let mut line = Vec::new();
-    (&mut *reader)
-        .take(limit)
-        .read_until(b'\n', &mut line)
-        .await
-        .ok()
-        .filter(|size| *size > 0)?;
+    let mut limited = (&mut *reader).take(limit);
+    if limited.read_until(b'\n', &mut line).await.ok()? == 0 {
+        return None;
+    }
+    // Skip the rest of a line that is too long.
     let mut at_end = line.ends_with(b"\n");
     while !at_end {
         let rest = reader.fill_buf().await.ok()?;
@@ -37,15 +36,15 @@ pub(super) async fn next_line(
     Some(line)
 }
 
-/// Passes what a plugin prints to the log, up to a rate.
-pub(super) struct Chatter {
+/// Copies what a plugin prints to the log, with a limit on the rate.
+pub(super) struct OutputLog {
     plugin: String,
     has_terminal: Arc<AtomicBool>,
     window_began: Instant,
     lines: usize,
 }
 
-impl Chatter {
+impl OutputLog {
     pub(super) fn new(plugin: &str, has_terminal: &Arc<AtomicBool>) -> Self {
         Self {
             plugin: plugin.to_owned(),
@@ -55,32 +54,39 @@ impl Chatter {
         }
     }
 
-    /// False if the line was dropped.
+    /// Logs one line. Returns false if the line was over the limit, and so was dropped.
     pub(super) fn log(&mut self, line: &[u8]) -> bool {
         if self.window_began.elapsed() >= WINDOW {
-            (self.window_began, self.lines) = (Instant::now(), 0);
+            self.window_began = Instant::now();
+            self.lines = 0;
         }
         self.lines += 1;
         if self.lines <= LINES_PER_WINDOW {
             let line = excerpt(&String::from_utf8_lossy(line), MAX_LOG_LINE_CHARS);
-            // A subcommand logs only warnings, and its user should see what the plugin's logger and children say.
+            // Only warnings are shown while a subcommand runs, and its user should see what the
+            // plugin's logger and child processes print.
             if self.has_terminal.load(Ordering::Relaxed) {
                 tracing::warn!(plugin = %self.plugin, "{line}");
             } else {
                 tracing::info!(plugin = %self.plugin, "{line}");
             }
         } else if self.lines == LINES_PER_WINDOW + 1 {
-            tracing::warn!(plugin = %self.plugin, "it floods its output, which is dropped for up to 10 s");
+            tracing::warn!(
+                plugin = %self.plugin,
+                "it floods its output, which is dropped for up to 10 s"
+            );
         }
         self.lines <= LINES_PER_WINDOW
     }
 
-    /// Logs `output` until it ends, and gives its last line, which often says why.
+    /// Logs `output` until it ends. Returns the last line, which often says why the process ended.
     pub(super) async fn follow(mut self, output: impl AsyncRead + Unpin) -> String {
-        let (mut reader, mut last) = (BufReader::with_capacity(1 << 16, output), Vec::new());
+        let mut reader = BufReader::with_capacity(1 << 16, output);
+        let mut last = Vec::new();
         while let Some(line) = next_line(&mut reader, MAX_LOG_LINE_BYTES).await {
             if !self.log(&line) {
-                // Dropping by the pipeful, with a pause, makes a flood cost the plugin's time and not ours.
+                // Drop all the buffered lines at once and then pause, so that a flood slows the
+                // plugin down and not the gateway.
                 let whole_lines = reader
                     .buffer()
                     .iter()

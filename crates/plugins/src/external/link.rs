@@ -1,4 +1,4 @@
-//! What callbacks hold on to while a plugin's processes come and go.
+//! The link between a plugin's callbacks and whichever of its processes is running.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -16,10 +16,11 @@ use super::connection::Connection;
 /// When one hook has missed this many deadlines in a row, the plugin is probably deadlocked.
 pub(super) const MAX_TIMEOUTS: u32 = 3;
 
+/// The state of one external plugin that is kept when its process is restarted.
 pub(super) struct Link {
     pub(super) external: External,
     pub(super) status: watch::Sender<Status>,
-    /// What the last process that loaded said of itself.
+    /// What the last process that loaded has registered.
     pub(super) offer: Mutex<Offer>,
     /// The first process's fault, or `None` if it loaded.
     pub(super) first_attempt: SetOnce<Option<String>>,
@@ -27,23 +28,26 @@ pub(super) struct Link {
     pub(super) has_terminal: Arc<AtomicBool>,
     /// Whether it has registered a guard that cannot run here.
     pub(super) has_lost_guard: AtomicBool,
-    /// By hook, since its last answer.
+    /// For each hook, how often it has timed out since it last answered.
     pub(super) timeouts: Mutex<HashMap<Arc<str>, u32>>,
+    /// Notified when a hook reaches [`MAX_TIMEOUTS`].
     pub(super) is_stuck: Notify,
 }
 
 #[derive(Clone)]
 pub(super) enum Status {
-    /// Calls wait.
+    /// The process is starting, and calls wait for it.
     Starting,
     Up(Arc<Connection>),
     /// Calls fail at once, with this cause.
     Down(String),
 }
 
+/// What a call is for.
 #[derive(Clone)]
 pub(super) enum Target {
-    /// By name, not position: a call may wait for a new process, whose code registers other hooks.
+    /// The `nth` hook of this name. Its position among all hooks would not do, because a call may
+    /// wait for a new process that registers different hooks.
     Hook {
         name: String,
         nth: usize,
@@ -63,6 +67,15 @@ pub(super) struct Offer {
     pub(super) cli_commands: Vec<OfferedCommand>,
     pub(super) tools: Vec<OfferedTool>,
     pub(super) inactive: Vec<String>,
+}
+
+impl Offer {
+    /// The position among all its hooks of the `nth` hook with this name.
+    fn handler_index(&self, name: &str, nth: usize) -> Option<usize> {
+        let hooks = self.hooks.iter().enumerate();
+        let (index, _) = hooks.filter(|(_, offered)| *offered == name).nth(nth)?;
+        Some(index)
+    }
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -99,7 +112,7 @@ impl Link {
         }
     }
 
-    /// Waits while its process is starting.
+    /// The connection to its current process. This waits while the process is starting.
     pub(super) async fn connection(&self) -> HookResult<Arc<Connection>> {
         let status = self
             .status
@@ -109,11 +122,10 @@ impl Link {
             .clone();
         match status {
             Status::Up(connection) => Ok(connection),
-            Status::Down(cause) => Err(format!(
-                "it is not running: {}",
-                cause.lines().next().unwrap_or_default()
-            )
-            .into()),
+            Status::Down(cause) => {
+                let first_line = cause.lines().next().unwrap_or_default();
+                Err(format!("it is not running: {first_line}").into())
+            }
             Status::Starting => Err("it is starting".into()),
         }
     }
@@ -125,13 +137,8 @@ impl Link {
             Target::Tool => "tool",
             Target::Cli => "cli",
             Target::Hook { name, nth } => {
-                let offer = self.offer.lock();
-                let mut handlers = offer
-                    .hooks
-                    .iter()
-                    .enumerate()
-                    .filter(|(_, offered)| *offered == name);
-                let Some((handler, _)) = handlers.nth(*nth) else {
+                let Some(handler) = self.offer.lock().handler_index(name, *nth) else {
+                    // The current process no longer has this hook.
                     return Ok(Value::Null);
                 };
                 params["handler"] = handler.into();

@@ -1,5 +1,7 @@
-//! What a plugin may ask of the gateway. Each method is one call on the [`Context`] that a Rust plugin gets.
+//! What a plugin may ask of the gateway. Each method is one call on the [`Context`] that a Rust
+//! plugin gets.
 
+use std::io::{BufRead, Read};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, UNIX_EPOCH};
@@ -13,31 +15,38 @@ use tokio::io::{AsyncWrite, AsyncWriteExt};
 
 use crate::hermes::{payload, verdict};
 
+/// About 3,000 years. A much larger number could overflow a time.
 const MAX_SECONDS: f64 = 1e11;
+const MAX_INPUT_LINE_BYTES: u64 = 1 << 20;
 
+/// Serves the requests of one plugin's process.
 pub(super) struct Methods {
     pub(super) context: Context,
     pub(super) has_terminal: Arc<AtomicBool>,
 }
 
-/// Goes out with each call and comes back with each request, so that the gateway keeps nothing between the two.
+/// The fields of a [`Caller`] that differ between calls: `inbox_id`, `inside_send_hooks`, `node`
+/// and `call`.
+type Token = (Option<InboxId>, Vec<String>, Option<i64>, String);
+
+/// The [`Token`] that is sent with each call. The plugin sends it back with each request, so the
+/// gateway has to remember nothing in between.
 pub(super) fn token(caller: &Caller) -> Value {
-    json!([
-        caller.inbox_id,
-        caller
-            .inside_send_hooks
-            .iter()
-            .map(|name| &**name)
-            .collect::<Vec<_>>(),
-        caller.node,
-        caller.call,
-    ])
+    let inside_send_hooks: Vec<&str> = caller.inside_send_hooks.iter().map(Arc::as_ref).collect();
+    json!([caller.inbox_id, inside_send_hooks, caller.node, caller.call])
 }
 
 #[derive(Debug, thiserror::Error)]
 #[error("no such method: {0}")]
 pub(super) struct NoSuchMethod(String);
 
+impl NoSuchMethod {
+    fn named(method: &str) -> Self {
+        Self(excerpt(method, 60))
+    }
+}
+
+/// The parameters of one request. An error in one of them names it.
 struct Params(Value);
 
 impl Params {
@@ -49,24 +58,25 @@ impl Params {
         self.get(name)
     }
 
-    fn seconds(&self, name: &str) -> HookResult<Option<Duration>> {
-        Ok(self
-            .get::<Option<f64>>(name)?
-            .map(|seconds| Duration::from_secs_f64(seconds.clamp(0.0, MAX_SECONDS))))
+    fn optional<T: DeserializeOwned>(&self, name: &str) -> HookResult<Option<T>> {
+        self.get(name)
     }
 
-    /// A route or a source, whose ids people also write as numbers.
+    fn seconds(&self, name: &str) -> HookResult<Option<Duration>> {
+        let seconds = self.optional::<f64>(name)?;
+        Ok(seconds.map(|seconds| Duration::from_secs_f64(seconds.clamp(0.0, MAX_SECONDS))))
+    }
+
+    /// Reads a route or a source. Plugins also write ids as numbers, and a missing one as "".
     fn place<T: DeserializeOwned>(&self, name: &str) -> HookResult<T> {
         let mut place = self.0[name].clone();
-        for value in place
-            .as_object_mut()
-            .into_iter()
-            .flat_map(|fields| fields.values_mut())
-        {
-            match value {
-                Value::Number(id) => *value = id.to_string().into(),
-                Value::String(text) if text.is_empty() => *value = Value::Null,
-                _ => {}
+        if let Some(fields) = place.as_object_mut() {
+            for value in fields.values_mut() {
+                match value {
+                    Value::Number(id) => *value = id.to_string().into(),
+                    Value::String(text) if text.is_empty() => *value = Value::Null,
+                    _ => {}
+                }
             }
         }
         Self(json!({ name: place })).get(name)
@@ -75,151 +85,139 @@ impl Params {
     fn source(&self) -> HookResult<SessionSource> {
         self.place("source")
     }
+
+    fn reply(&self) -> HookResult<Reply> {
+        let text = self.text("text")?;
+        let reply = if self.0["markdown"] == false {
+            Reply::plain(text)
+        } else {
+            Reply::markdown(text)
+        };
+        verdict::with_extras(reply, &self.0)
+    }
 }
 
 impl Methods {
     pub(super) async fn serve(&self, method: &str, params: Value) -> HookResult<Value> {
         let params = Params(params);
-        let (inbox_id, inside, node, call): (Option<InboxId>, Vec<String>, _, _) =
-            params.get::<Option<_>>("context")?.unwrap_or_default();
-        let inside_send_hooks = inside.into_iter().map(Into::into).collect();
-        let caller = Caller {
-            inbox_id,
-            call,
-            node,
-            inside_send_hooks,
-            ..self.context.caller().clone()
-        };
-        let ctx = self.context.with_caller(caller);
-        let once = params.get::<Option<String>>("idempotency_key")?;
+        let ctx = self.context_for(&params)?;
+        let idempotency_key = params.optional::<String>("idempotency_key")?;
+        let idempotency_key = idempotency_key.as_deref();
 
-        Ok(match method {
+        let result = match method {
             "send" => {
-                let (route, text) = (params.place::<Route>("route")?, params.text("text")?);
-                let reply = if params.0["markdown"] == false {
-                    Reply::plain(text)
-                } else {
-                    Reply::markdown(text)
-                };
-                json!(
-                    ctx.send(
-                        &route,
-                        verdict::furnished(reply, &params.0)?,
-                        once.as_deref()
-                    )
-                    .await?
-                )
+                let route: Route = params.place("route")?;
+                json!(ctx.send(&route, params.reply()?, idempotency_key).await?)
             }
             "inject_message" => {
-                json!(
-                    ctx.inject_message(&params.source()?, &params.text("text")?, once.as_deref())
-                        .await?
-                )
+                let source = params.source()?;
+                let text = params.text("text")?;
+                json!(ctx.inject_message(&source, &text, idempotency_key).await?)
             }
             "ask_model" => json!(ctx.ask_model(&params.text("prompt")?).await?),
-            "access" => json!(match ctx.access(&params.source()?).await? {
-                Access::Admin => "admin",
-                Access::User => "user",
-                _ => "denied",
-            }),
-            "may_use_command" => json!(
-                ctx.may_use_command(&params.source()?, &params.text("name")?)
-                    .await?
-            ),
+            "access" => match ctx.access(&params.source()?).await? {
+                Access::Admin => json!("admin"),
+                Access::User => json!("user"),
+                _ => json!("denied"),
+            },
+            "may_use_command" => {
+                let source = params.source()?;
+                json!(ctx.may_use_command(&source, &params.text("name")?).await?)
+            }
             "session_key" => json!(ctx.session_key(&params.source()?)?),
             "session" => {
-                json!(
-                    ctx.session(&params.get("session_key")?)
-                        .await?
-                        .as_ref()
-                        .map(payload::session)
-                )
+                let session = ctx.session(&params.get("session_key")?).await?;
+                json!(session.as_ref().map(payload::session))
             }
             "session_by_id" => {
-                json!(
-                    ctx.session_by_id(&params.get("session_id")?)
-                        .await?
-                        .as_ref()
-                        .map(payload::session)
-                )
+                let session = ctx.session_by_id(&params.get("session_id")?).await?;
+                json!(session.as_ref().map(payload::session))
             }
             "open_session" => payload::session(&ctx.open_session(&params.source()?).await?),
-            "transcript" => json!(
-                ctx.transcript(
-                    &params.get("session_id")?,
-                    params.get::<Option<_>>("limit")?.unwrap_or(100)
-                )
-                .await?
-            ),
+            "transcript" => {
+                let session_id = params.get("session_id")?;
+                let limit = params.optional("limit")?.unwrap_or(100);
+                json!(ctx.transcript(&session_id, limit).await?)
+            }
             "append_transcript" => {
                 let entry = Entry::new(params.get("role")?, params.text("content")?);
-                json!(
-                    ctx.append_transcript(&params.get("session_id")?, entry)
-                        .await?
-                )
+                let session_id = params.get("session_id")?;
+                json!(ctx.append_transcript(&session_id, entry).await?)
             }
-            "pause" => json!(
-                ctx.pause(
-                    &params.get("session_key")?,
-                    params.seconds("until")?.map(|since| UNIX_EPOCH + since)
-                )
-                .await?
-            ),
+            "pause" => {
+                let session_key = params.get("session_key")?;
+                let until = params.seconds("until")?.map(|since| UNIX_EPOCH + since);
+                json!(ctx.pause(&session_key, until).await?)
+            }
             "resume" => json!(ctx.resume(&params.get("session_key")?).await?),
-            "state_get" => ctx
-                .state()
-                .get(&params.text("key")?)
-                .await?
-                .unwrap_or_else(|| params.0["default"].clone()),
-            "state_keys" => json!(
-                ctx.state()
-                    .keys(params.0["prefix"].as_str().unwrap_or_default())
-                    .await?
-            ),
-            "state_set" => json!(
-                ctx.state()
-                    .set(
-                        &params.text("key")?,
-                        &params.0["value"],
-                        params.seconds("expires_in")?
-                    )
-                    .await?
-            ),
-            "state_remove" => json!(ctx.state().remove(&params.text("key")?).await?),
-            "state_increment" => {
-                let by = params.get::<Option<_>>("by")?.unwrap_or(1);
-                json!(
-                    ctx.state()
-                        .increment(&params.text("key")?, by, params.seconds("expires_in")?)
-                        .await?
-                )
-            }
             "print" | "read_line" if !self.has_terminal.load(Ordering::Relaxed) => {
                 return Err("only a subcommand has a terminal".into());
             }
             "print" if params.0["stream"] == "stderr" => {
-                print(tokio::io::stderr(), &params.text("text")?).await?
+                json!(print(tokio::io::stderr(), &params.text("text")?).await?)
             }
-            "print" => print(tokio::io::stdout(), &params.text("text")?).await?,
+            "print" => json!(print(tokio::io::stdout(), &params.text("text")?).await?),
             "read_line" => json!(tokio::task::spawn_blocking(read_line).await??),
-            _ => return Err(NoSuchMethod(excerpt(method, 60)).into()),
-        })
+            _ if method.starts_with("state_") => serve_state(&ctx, method, &params).await?,
+            _ => return Err(NoSuchMethod::named(method).into()),
+        };
+        Ok(result)
+    }
+
+    /// The context of the call that a request belongs to, rebuilt from the request's token.
+    fn context_for(&self, params: &Params) -> HookResult<Context> {
+        let token: Token = params.optional("context")?.unwrap_or_default();
+        let (inbox_id, inside_send_hooks, node, call) = token;
+        let caller = Caller {
+            inbox_id,
+            call,
+            node,
+            inside_send_hooks: inside_send_hooks.into_iter().map(Arc::from).collect(),
+            ..self.context.caller().clone()
+        };
+        Ok(self.context.with_caller(caller))
     }
 }
 
-async fn print(mut stream: impl AsyncWrite + Unpin, text: &str) -> std::io::Result<Value> {
+/// Serves the methods for a plugin's stored state.
+async fn serve_state(ctx: &Context, method: &str, params: &Params) -> HookResult<Value> {
+    let state = ctx.state();
+    let result = match method {
+        "state_get" => match state.get(&params.text("key")?).await? {
+            Some(value) => value,
+            None => params.0["default"].clone(),
+        },
+        "state_keys" => {
+            let prefix = params.0["prefix"].as_str().unwrap_or_default();
+            json!(state.keys(prefix).await?)
+        }
+        "state_set" => {
+            let key = params.text("key")?;
+            let expires_in = params.seconds("expires_in")?;
+            json!(state.set(&key, &params.0["value"], expires_in).await?)
+        }
+        "state_remove" => json!(state.remove(&params.text("key")?).await?),
+        "state_increment" => {
+            let by = params.optional("by")?.unwrap_or(1);
+            let key = params.text("key")?;
+            let expires_in = params.seconds("expires_in")?;
+            json!(state.increment(&key, by, expires_in).await?)
+        }
+        _ => return Err(NoSuchMethod::named(method).into()),
+    };
+    Ok(result)
+}
+
+async fn print(mut stream: impl AsyncWrite + Unpin, text: &str) -> std::io::Result<()> {
     stream.write_all(text.as_bytes()).await?;
-    stream.flush().await.map(|()| Value::Null)
+    stream.flush().await
 }
 
 fn read_line() -> std::io::Result<String> {
-    use std::io::{BufRead, Read};
     let mut line = String::new();
-    std::io::stdin()
-        .lock()
-        .take(1 << 20)
-        .read_line(&mut line)
-        .map(|_| line)
+    let mut input = std::io::stdin().lock().take(MAX_INPUT_LINE_BYTES);
+    input.read_line(&mut line)?;
+    Ok(line)
 }
 
 #[cfg(test)]
@@ -229,12 +227,16 @@ mod tests {
     #[test]
     fn a_fuzzed_request_ends_in_an_error_and_never_in_a_panic() {
         let samples = [
-            r#"{"method": "send", "params": {"context": [1, ["p"], 2], "route": {"platform": "telegram", "chat_id": 1, "thread_id": ""},
+            r#"{"method": "send", "params": {"context": [1, ["p"], 2],
+                "route": {"platform": "telegram", "chat_id": 1, "thread_id": ""},
                 "text": "t", "buttons": [{"label": "l"}], "idempotency_key": "k"}}"#,
-            r#"{"method": "inject_message", "params": {"source": {"platform": "slack", "chat_id": "C", "chat_type": "dm"}, "text": "t"}}"#,
+            r#"{"method": "inject_message", "params": {
+                "source": {"platform": "slack", "chat_id": "C", "chat_type": "dm"},
+                "text": "t"}}"#,
             r#"{"method": "pause", "params": {"session_key": "k", "until": 1e9}}"#,
             r#"{"method": "state_increment", "params": {"key": "k", "by": 2, "expires_in": 0.5}}"#,
-            r#"{"method": "append_transcript", "params": {"session_id": "s", "role": "user", "content": "c", "limit": 3}}"#,
+            r#"{"method": "append_transcript",
+                "params": {"session_id": "s", "role": "user", "content": "c", "limit": 3}}"#,
         ];
         let caller = Caller {
             call: String::new(),

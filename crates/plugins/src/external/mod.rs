@@ -1,4 +1,5 @@
-//! Plugins that run in a child process of their own. `docs/protocol.md` describes what passes between the two.
+//! Plugins that run in a child process of their own. `docs/protocol.md` describes what passes
+//! between the two.
 
 mod bridge;
 mod connection;
@@ -15,32 +16,36 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-/// A folder's plugin or gateway hook, ready to be started for one profile. No `Debug`: `env` holds secrets.
+/// A plugin or gateway hook in a folder, ready to be started for one profile.
+///
+/// It does not implement `Debug`, because `env` holds secrets.
 #[derive(Hash)]
 pub struct External {
     pub name: String,
     pub folder: PathBuf,
     pub format: Format,
     pub program: Program,
-    /// Set if it is known beforehand that it cannot load.
+    /// Why it cannot load, if that is known before it is started.
     pub defect: Option<String>,
     pub home: PathBuf,
-    /// Laid over the gateway's own environment.
+    /// Variables to add to the gateway's own environment.
     pub env: Vec<(String, String)>,
     /// The name of the profile's agent.
     pub model: String,
-    /// What `initialize` tells it of the gateway.
+    /// The facts about the gateway that are sent with `initialize`.
     pub gateway: Value,
 }
 
+/// The kind of manifest that the folder has.
 #[derive(Clone, Debug, Hash)]
 pub enum Format {
     /// `plugin.yaml`, with the hooks that it says it provides.
     Plugin { declared: Vec<String> },
-    /// `HOOK.yaml`.
+    /// `HOOK.yaml`, with the events that it lists.
     GatewayHook { events: Vec<String> },
 }
 
+/// What is started as the plugin's process.
 #[derive(Clone, Debug, Hash)]
 pub enum Program {
     /// An interpreter, to run the Python host that is built in.

@@ -42,7 +42,7 @@ impl PluginProcess for Link {
         fingerprint(&self.external)
     }
 
-    /// A plugin that never loads fails in these hooks, so that `why` names it.
+    /// Calls of these hooks fail if the plugin never loads, so that `why` names the plugin.
     fn assumed_hooks(self: Arc<Self>) -> (Registered, bool) {
         let wire = |hooks| {
             self.wire(&Offer {
@@ -59,8 +59,9 @@ impl PluginProcess for Link {
             .filter(|name| is_guard(name))
             .cloned()
             .collect();
-        // A manifest can be out of date, so messages meet the plugin whatever it says.
-        if !guards.iter().any(|name| name != Event::Send.name()) {
+        // A manifest can be out of date, so incoming messages must reach the plugin even if it
+        // declares no guard for them.
+        if guards.iter().all(|name| name == Event::Send.name()) {
             guards.push(Event::Dispatch.name().to_owned());
         }
         (wire(guards), false)
@@ -74,33 +75,35 @@ impl PluginProcess for Link {
         };
         match &self.external.format {
             Format::GatewayHook { .. } => true,
-            Format::Plugin { .. } if fail_closed || self.has_lost_guard.load(Ordering::Relaxed) => {
-                false
-            }
             Format::Plugin { declared } => {
-                !declared.is_empty() && declared.iter().all(only_observes)
+                let must_load = fail_closed || self.has_lost_guard.load(Ordering::Relaxed);
+                !must_load && !declared.is_empty() && declared.iter().all(only_observes)
             }
         }
     }
 
     fn listed(&self) -> Vec<Listed> {
         let offer = self.offer.lock();
-        let hooks = offer.hooks.iter().map(|name| Listed {
-            name: name.clone(),
-            state: state_of(name),
-        });
-        let subcommands = offer.cli_commands.iter().map(|it| Listed {
-            name: format!("lanegate {}", it.name),
-            state: HookState::Active,
-        });
-        let unsupported = |call: &String| Listed {
-            name: call.clone(),
-            state: HookState::Inactive("unsupported in Lanegate".to_owned()),
-        };
-        hooks
-            .chain(subcommands)
-            .chain(offer.inactive.iter().map(unsupported))
-            .collect()
+        let mut listed = Vec::new();
+        for name in &offer.hooks {
+            listed.push(Listed {
+                name: name.clone(),
+                state: state_of(name),
+            });
+        }
+        for command in &offer.cli_commands {
+            listed.push(Listed {
+                name: format!("lanegate {}", command.name),
+                state: HookState::Active,
+            });
+        }
+        for call in &offer.inactive {
+            listed.push(Listed {
+                name: call.clone(),
+                state: HookState::Inactive("unsupported in Lanegate".to_owned()),
+            });
+        }
+        listed
     }
 
     fn has_loaded(&self) -> bool {
@@ -153,6 +156,9 @@ impl PluginProcess for Link {
         self.has_terminal.store(true, Ordering::Relaxed);
         let params = json!({ "name": name, "args": args });
         let code = self.call(&Target::Cli, params).await?;
-        Ok(code.as_i64().map_or(0, |code| code.try_into().unwrap_or(1)))
+        match code.as_i64() {
+            Some(code) => Ok(u8::try_from(code).unwrap_or(1)),
+            None => Ok(0),
+        }
     }
 }

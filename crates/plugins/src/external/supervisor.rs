@@ -1,34 +1,40 @@
 //! Keeps one plugin's process running.
 
 use std::pin::pin;
+use std::process::ExitStatus;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use lanegate_hooks::{HookState, PluginHandle};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::connection::Connection;
-use super::lines::Chatter;
+use super::lines::OutputLog;
 use super::link::{Link, MAX_TIMEOUTS, Offer, Status};
 use super::methods::Methods;
 use super::{Format, process};
+use crate::hermes;
 
 const PROTOCOL: u32 = 1;
+/// The pause before the first restart. Each further restart doubles it.
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const MAX_PAUSE: Duration = Duration::from_secs(30);
-/// Calls wait out a pause up to this long. During a longer one they fail at once, so that no chat is held up.
-const WAITED_PAUSE: Duration = Duration::from_secs(1);
-/// A process that has run for this long starts the pauses afresh.
-const STEADY: Duration = Duration::from_secs(30);
+/// Calls wait for a restart if its pause is no longer than this. During a longer pause they fail at
+/// once, so that no chat has to wait.
+const SHORT_PAUSE: Duration = Duration::from_secs(1);
+/// Once a process has run for this long, the pause goes back to [`FIRST_PAUSE`].
+const STABLE_AFTER: Duration = Duration::from_secs(30);
 /// How much longer than its deadline a plugin may take to load. Messages do not wait for this.
-const SLOW_LOAD: Duration = Duration::from_secs(30);
+const EXTRA_LOAD_TIME: Duration = Duration::from_secs(30);
 const PING_DEADLINE: Duration = Duration::from_secs(3);
+/// How long a process has to exit by itself when the gateway stops.
 const EXIT_GRACE: Duration = Duration::from_secs(2);
-const LAST_WORDS: Duration = Duration::from_millis(100);
-/// Hermes has these, by which a plugin can block or censor.
+/// How long to wait for the exit status and the last line of a process that is ending.
+const EXIT_DETAILS_WAIT: Duration = Duration::from_millis(100);
+/// Calls with which a Hermes plugin can block or redact, and which Lanegate does not support.
 const UNSUPPORTED_GUARDS: [&str; 2] = ["register_middleware", "register_redaction_patterns"];
 
 struct Supervisor {
@@ -45,122 +51,141 @@ pub(super) async fn supervise(link: Arc<Link>, plugin: PluginHandle) {
         }
         None => supervisor.keep_running().await,
     };
-    supervisor.give_up_waiting(cause);
+    supervisor.mark_down(cause);
 }
 
 impl Supervisor {
+    /// Restarts the process each time that it ends, until the plugin is stopped. Returns the cause
+    /// for later calls to fail with.
     async fn keep_running(&self) -> String {
-        let (mut pause, mut last_fault, stopping) =
-            (FIRST_PAUSE, String::new(), self.plugin.stopping());
+        let stopping = self.plugin.stopping();
+        let mut pause = FIRST_PAUSE;
+        let mut last_fault = String::new();
         while !stopping.is_cancelled() {
             let began = Instant::now();
             let (fault, connection) = self.run_once().await;
             let had_loaded = matches!(*self.link.status.borrow(), Status::Up(_));
-            if began.elapsed() >= STEADY {
+            let timeouts = std::mem::take(&mut *self.link.timeouts.lock());
+            let was_busy = !timeouts.is_empty()
+                || connection
+                    .as_deref()
+                    .is_some_and(Connection::has_open_calls);
+
+            if began.elapsed() >= STABLE_AFTER {
                 pause = FIRST_PAUSE;
             }
-            // If messages could lengthen the pause, a few that kill or hang the plugin would let the next ones past it.
-            let has_timed_out = !std::mem::take(&mut *self.link.timeouts.lock()).is_empty();
-            let was_busy = has_timed_out
-                || connection
-                    .as_ref()
-                    .is_some_and(|connection| connection.has_open_calls());
-            if had_loaded && was_busy {
-                pause = pause.min(WAITED_PAUSE);
+            if !had_loaded {
+                // A plugin that cannot even load is unlikely to work a moment later.
+                pause = pause.max(SHORT_PAUSE);
+            } else if was_busy {
+                // Messages must not be able to lengthen the pause. Otherwise a few that kill or
+                // hang the plugin would let the next ones get past it.
+                pause = pause.min(SHORT_PAUSE);
             }
-            if had_loaded && pause <= WAITED_PAUSE {
+
+            if had_loaded && pause <= SHORT_PAUSE {
                 self.link.status.send_replace(Status::Starting);
             } else {
-                self.give_up_waiting(fault.clone());
+                self.mark_down(fault.clone());
             }
-            // Only now, so that the message behind a failed one finds the new status.
-            connection.inspect(|connection| connection.close(&fault));
+            // Open calls fail only now, so that the message behind a failed one finds the new
+            // status.
+            if let Some(connection) = connection {
+                connection.close(&fault);
+            }
             if !stopping.is_cancelled() && (had_loaded || fault != last_fault) {
-                let what = if had_loaded {
-                    "it will be restarted"
-                } else {
-                    "cannot load"
-                };
-                tracing::error!(plugin = %self.plugin.name(), "{what}: {}", self.plugin.secrets().redact(&fault));
+                self.log_fault(&fault, had_loaded);
             }
             last_fault = fault;
-            // What cannot even load will not be mended in a moment.
-            pause = if had_loaded {
-                pause
-            } else {
-                pause.max(WAITED_PAUSE)
-            };
+
             stopping.run_until_cancelled(sleep(pause)).await;
             pause = (pause * 2).min(MAX_PAUSE);
         }
         "it has been stopped".to_owned()
     }
 
-    fn give_up_waiting(&self, cause: String) {
+    fn log_fault(&self, fault: &str, had_loaded: bool) {
+        let summary = if had_loaded {
+            "it will be restarted"
+        } else {
+            "cannot load"
+        };
+        let fault = self.plugin.secrets().redact(fault);
+        tracing::error!(plugin = %self.plugin.name(), "{summary}: {fault}");
+    }
+
+    /// Makes calls fail with this cause, including those that are waiting for the plugin.
+    fn mark_down(&self, cause: String) {
         self.link.status.send_replace(Status::Down(cause.clone()));
         let _ = self.link.first_attempt.set(Some(cause));
         self.plugin.release_waiting();
     }
 
-    /// One process from its start to its end, and why it ended.
+    /// Runs one process from its start to its end. Returns why it ended, and its connection if it
+    /// started at all.
     async fn run_once(&self) -> (String, Option<Arc<Connection>>) {
         let (mut process, pipes) = match process::start(&self.link.external) {
             Ok(started) => started,
             Err(fault) => return (fault, None),
         };
-        let name = self.plugin.name();
-        let context = self.plugin.context();
         let methods = Arc::new(Methods {
-            context,
+            context: self.plugin.context(),
             has_terminal: self.link.has_terminal.clone(),
         });
+        let new_log = || OutputLog::new(self.plugin.name(), &self.link.has_terminal);
         let (connection, write) =
             Connection::open(pipes.input, pipes.preamble, self.plugin.timeout());
-        let write = AbortOnDropHandle::new(tokio::spawn(write));
-        let last_line = AbortOnDropHandle::new(tokio::spawn(
-            Chatter::new(name, &self.link.has_terminal).follow(pipes.log),
-        ));
+        let writer = AbortOnDropHandle::new(tokio::spawn(write));
+        let logger = AbortOnDropHandle::new(tokio::spawn(new_log().follow(pipes.log)));
 
         let fault = tokio::select! {
             biased;
             fault = self.load_and_watch(&connection) => Some(fault),
-            () = connection.read(pipes.output, &methods, Chatter::new(name, &self.link.has_terminal)) => None,
+            () = connection.read(pipes.output, &methods, new_log()) => None,
             _ = process.child.wait() => None,
             () = self.plugin.stopping().cancelled() => {
-                // The end of its input is its cue to clean up.
-                drop(write);
+                // Closing its input asks the plugin to clean up and exit.
+                drop(writer);
                 let _ = timeout(EXIT_GRACE, process.child.wait()).await;
                 None
             }
         };
-        let status = timeout(LAST_WORDS, process.child.wait()).await;
+        let status = match timeout(EXIT_DETAILS_WAIT, process.child.wait()).await {
+            Ok(Ok(status)) => Some(status),
+            _ => None,
+        };
+        // This kills whatever is left of the process group, which ends its stderr.
         drop(process);
-        let last_line = timeout(LAST_WORDS, last_line)
-            .await
-            .ok()
-            .and_then(Result::ok)
-            .filter(|line| !line.is_empty());
-        let fault = fault.unwrap_or_else(|| {
-            let how = status.ok().and_then(Result::ok).map_or_else(
-                || "closed its output".to_owned(),
-                |status| format!("ended ({status})"),
-            );
-            format!(
-                "its process {how}{}",
-                last_line
-                    .map(|line| format!("; its last line was: {line}"))
-                    .unwrap_or_default()
-            )
-        });
+        let last_line = match timeout(EXIT_DETAILS_WAIT, logger).await {
+            Ok(Ok(line)) => line,
+            _ => String::new(),
+        };
+        let fault = fault.unwrap_or_else(|| describe_exit(status, &last_line));
         (fault, Some(connection))
     }
 
-    /// Returns only with a fault.
+    /// Loads the plugin, and then watches that it keeps answering. It returns only with a fault.
     async fn load_and_watch(&self, connection: &Arc<Connection>) -> String {
         let offer = match self.initialize(connection).await {
             Ok(offer) => offer,
             Err(fault) => return fault,
         };
+        self.mark_up(connection, offer);
+        tokio::select! {
+            () = until_unresponsive(connection) => {
+                "its process stopped answering, and was killed".to_owned()
+            }
+            () = self.link.is_stuck.notified() => {
+                format!(
+                    "one of its hooks timed out {MAX_TIMEOUTS} times in a row, so its process \
+                     was killed"
+                )
+            }
+        }
+    }
+
+    /// Registers what a process offers, and lets calls through to it.
+    fn mark_up(&self, connection: &Arc<Connection>, offer: Offer) {
         let has_missed_startup = self.link.first_attempt.initialized()
             || matches!(*self.link.status.borrow(), Status::Down(_));
         self.plugin.replace_hooks(self.link.wire(&offer));
@@ -174,55 +199,12 @@ impl Supervisor {
         if has_missed_startup {
             self.plugin.restarted();
         }
-
-        // One slow call is that call's trouble. A process that answers nothing is everyone's.
-        let is_silent = async {
-            loop {
-                connection.overdue.notified().await;
-                if timeout(PING_DEADLINE, connection.request("ping", json!({})))
-                    .await
-                    .is_err()
-                {
-                    break;
-                }
-            }
-        };
-        tokio::select! {
-            () = is_silent => "its process stopped answering, and was killed".to_owned(),
-            () = self.link.is_stuck.notified() => {
-                format!("one of its hooks timed out {MAX_TIMEOUTS} times in a row, so its process was killed")
-            }
-        }
     }
 
+    /// Sends `initialize`, and checks what the plugin offers in its answer.
     async fn initialize(&self, connection: &Connection) -> Result<Offer, String> {
-        let (link, external) = (&self.link, &self.link.external);
-        let mut setup = json!({
-            "protocol": PROTOCOL,
-            "name": external.name,
-            "profile": self.plugin.profile(),
-            "path": external.folder.to_string_lossy(),
-            "config": self.plugin.config(),
-            "gateway": external.gateway,
-        });
-        if let Format::GatewayHook { events } = &external.format {
-            setup["events"] = json!(events);
-        }
-        let mut answer = pin!(connection.request("initialize", setup));
-        let answer = match timeout(self.plugin.timeout(), &mut answer).await {
-            Ok(answer) => answer,
-            Err(_) => {
-                let slow = format!(
-                    "it has not loaded in {}",
-                    humantime::format_duration(self.plugin.timeout())
-                );
-                tracing::warn!(plugin = %self.plugin.name(), "{slow}; messages wait for it no longer");
-                link.status.send_replace(Status::Down(slow.clone()));
-                self.plugin.release_waiting();
-                timeout(SLOW_LOAD, answer).await.map_err(|_| slow)?
-            }
-        };
-        let offer: Offer = serde_json::from_value(answer.map_err(|error| error.to_string())?)
+        let answer = self.wait_for_load(connection).await?;
+        let offer: Offer = serde_json::from_value(answer)
             .map_err(|error| format!("its answer to `initialize` is wrong: {error}"))?;
         if offer.protocol != PROTOCOL {
             return Err(format!(
@@ -231,21 +213,57 @@ impl Supervisor {
             ));
         }
         if let Some(fault) = self.lost_guard(&offer) {
-            link.has_lost_guard.store(true, Ordering::Relaxed);
+            self.link.has_lost_guard.store(true, Ordering::Relaxed);
             return Err(fault);
         }
         Ok(offer)
     }
 
-    /// A guard that would be accepted and never run, if the plugin has one and the owner has not allowed that.
+    /// A plugin that misses its deadline gets [`EXTRA_LOAD_TIME`], but calls fail in the meantime.
+    async fn wait_for_load(&self, connection: &Connection) -> Result<Value, String> {
+        let deadline = self.plugin.timeout();
+        let mut request = pin!(connection.request("initialize", self.initialize_params()));
+        let answer = match timeout(deadline, &mut request).await {
+            Ok(answer) => answer,
+            Err(_) => {
+                let deadline = humantime::format_duration(deadline);
+                let fault = format!("it has not loaded in {deadline}");
+                let name = self.plugin.name();
+                tracing::warn!(plugin = %name, "{fault}; messages no longer wait for it");
+                self.link.status.send_replace(Status::Down(fault.clone()));
+                self.plugin.release_waiting();
+                timeout(EXTRA_LOAD_TIME, request).await.map_err(|_| fault)?
+            }
+        };
+        answer.map_err(|error| error.to_string())
+    }
+
+    fn initialize_params(&self) -> Value {
+        let external = &self.link.external;
+        let mut params = json!({
+            "protocol": PROTOCOL,
+            "name": external.name,
+            "profile": self.plugin.profile(),
+            "path": external.folder.to_string_lossy(),
+            "config": self.plugin.config(),
+            "gateway": external.gateway,
+        });
+        if let Format::GatewayHook { events } = &external.format {
+            params["events"] = json!(events);
+        }
+        params
+    }
+
+    /// Describes a guard that the plugin has registered but that would never run, unless the owner
+    /// has allowed the plugin to fail open.
     fn lost_guard(&self, offer: &Offer) -> Option<String> {
         let is_gateway_hook = matches!(self.link.external.format, Format::GatewayHook { .. });
         if self.plugin.fails_open() || (is_gateway_hook && !self.plugin.is_fail_closed()) {
             return None;
         }
         for name in &offer.hooks {
-            if let HookState::Faulty(fault) = crate::hermes::state_of(name)
-                && (self.plugin.is_fail_closed() || crate::hermes::resembles_guard(name))
+            if let HookState::Faulty(fault) = hermes::state_of(name)
+                && (self.plugin.is_fail_closed() || hermes::resembles_guard(name))
             {
                 return Some(fault);
             }
@@ -256,14 +274,15 @@ impl Supervisor {
                 .any(|guard| call.starts_with(guard))
         })?;
         Some(format!(
-            "it calls {call}, which may be a guard and cannot run here. To load it without that, set \
-             plugins.settings.{}.fail_closed = false",
+            "it calls {call}, which may be a guard and cannot run here. To load it without that, \
+             set plugins.settings.{}.fail_closed = false",
             self.plugin.name()
         ))
     }
 
     fn log_loaded(&self) {
-        let (report, mut inactive) = (self.plugin.report(), Vec::new());
+        let report = self.plugin.report();
+        let mut inactive = Vec::new();
         for hook in report.hooks {
             match hook.state {
                 HookState::Active => {}
@@ -271,11 +290,34 @@ impl Supervisor {
                 HookState::Faulty(fault) => tracing::warn!(plugin = %report.name, "{fault}"),
             }
         }
-        let inactive = if inactive.is_empty() {
-            String::new()
-        } else {
-            format!("; inactive: {}", inactive.join(", "))
-        };
-        tracing::info!(plugin = %report.name, "loaded from {}{inactive}", self.link.external.folder.display());
+        let mut message = format!("loaded from {}", self.link.external.folder.display());
+        if !inactive.is_empty() {
+            message += &format!("; inactive: {}", inactive.join(", "));
+        }
+        tracing::info!(plugin = %report.name, "{message}");
     }
+}
+
+/// Pings the process whenever a call is overdue, and resolves once a ping gets no answer.
+///
+/// One slow call affects only itself, but a process that answers nothing affects every chat.
+async fn until_unresponsive(connection: &Connection) {
+    loop {
+        connection.overdue.notified().await;
+        let ping = connection.request("ping", json!({}));
+        if timeout(PING_DEADLINE, ping).await.is_err() {
+            return;
+        }
+    }
+}
+
+fn describe_exit(status: Option<ExitStatus>, last_line: &str) -> String {
+    let mut description = match status {
+        Some(status) => format!("its process ended ({status})"),
+        None => "its process closed its output".to_owned(),
+    };
+    if !last_line.is_empty() {
+        description += &format!("; its last line was: {last_line}");
+    }
+    description
 }

@@ -1,4 +1,5 @@
-//! Hermes's dialect: the names of events, their payloads, and the shapes of verdicts. It only translates.
+//! Hermes's dialect: the names of events, their payloads, and the shapes of verdicts. It only
+//! translates.
 
 pub(crate) mod payload;
 pub(crate) mod turn;
@@ -16,7 +17,8 @@ use strum::{EnumString, IntoStaticStr, VariantArray};
 
 pub(crate) use self::wiring::Wiring;
 
-/// The events that have a source here, but for `command:NAME` and those inside a turn, which are [`TurnHook`]s.
+/// The events that Lanegate fires, except `command:NAME` and those inside a turn, which are
+/// [`TurnHook`]s.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr, VariantArray)]
 pub enum Event {
     #[strum(serialize = "pre_gateway_dispatch")]
@@ -63,12 +65,30 @@ pub enum Event {
     ReactionRemoved,
 }
 
-/// Hermes has these too. A plugin may register them, and nothing fires them.
-const WITHOUT_SOURCE: &str = "
-    pre_verify pre_auxiliary_call post_auxiliary_call transform_api_error_classification agent_loop_stopped pre_command
-    on_stream_start on_stream_delta on_stream_end on_interim_message pre_transcription on_skill_lifecycle
-    on_room_member_activity kanban_task_claimed kanban_task_completed kanban_task_blocked on_kanban_worker_spawned
-    on_kanban_worker_exited on_kanban_worker_stale_claim on_kanban_task_updated on_kanban_dispatch_tick";
+/// The events of Hermes that Lanegate does not have. A plugin may still register them.
+const NEVER_FIRED: &[&str] = &[
+    "pre_verify",
+    "pre_auxiliary_call",
+    "post_auxiliary_call",
+    "transform_api_error_classification",
+    "agent_loop_stopped",
+    "pre_command",
+    "on_stream_start",
+    "on_stream_delta",
+    "on_stream_end",
+    "on_interim_message",
+    "pre_transcription",
+    "on_skill_lifecycle",
+    "on_room_member_activity",
+    "kanban_task_claimed",
+    "kanban_task_completed",
+    "kanban_task_blocked",
+    "on_kanban_worker_spawned",
+    "on_kanban_worker_exited",
+    "on_kanban_worker_stale_claim",
+    "on_kanban_task_updated",
+    "on_kanban_dispatch_tick",
+];
 
 impl Event {
     pub fn named(name: &str) -> Option<Self> {
@@ -79,6 +99,7 @@ impl Event {
         self.into()
     }
 
+    /// The names of these events, and of those inside a turn.
     pub fn names() -> impl Iterator<Item = &'static str> {
         Self::VARIANTS
             .iter()
@@ -87,17 +108,19 @@ impl Event {
     }
 }
 
-/// The events of one enum that a name or a `prefix:*` stands for.
+/// The variants of `E` that a name or a `prefix:*` stands for.
 fn matching<E: VariantArray + Copy + Into<&'static str>>(pattern: &str) -> impl Iterator<Item = E> {
-    let prefix = pattern
-        .strip_suffix('*')
-        .filter(|prefix| prefix.ends_with(':'));
-    let matches =
-        move |name: &str| prefix.map_or(name == pattern, |prefix| name.starts_with(prefix));
     E::VARIANTS
         .iter()
         .copied()
-        .filter(move |event| matches((*event).into()))
+        .filter(move |&event| pattern_matches(pattern, event.into()))
+}
+
+fn pattern_matches(pattern: &str, name: &str) -> bool {
+    match pattern.strip_suffix('*') {
+        Some(prefix) if prefix.ends_with(':') => name.starts_with(prefix),
+        _ => name == pattern,
+    }
 }
 
 fn is_command_pattern(name: &str) -> bool {
@@ -105,53 +128,60 @@ fn is_command_pattern(name: &str) -> bool {
         .is_some_and(|command| !command.is_empty())
 }
 
-/// What becomes of a hook that is registered under `name`.
+/// Whether a hook that is registered under `name` will run.
 pub fn state_of(name: &str) -> HookState {
-    if is_command_pattern(name)
-        || matching::<Event>(name).count() + matching::<TurnHook>(name).count() > 0
-    {
+    if is_command_pattern(name) || Event::names().any(|known| pattern_matches(name, known)) {
         return HookState::Active;
     }
-    if WITHOUT_SOURCE.split_whitespace().any(|known| known == name) {
+    if NEVER_FIRED.contains(&name) {
         return HookState::Inactive("nothing in Lanegate fires it".to_owned());
     }
-    let hint = match name {
-        "*" => ". A wildcard needs a prefix, as in `agent:*`".to_owned(),
-        _ => did_you_mean(
-            name,
-            Event::names()
-                .chain(WITHOUT_SOURCE.split_whitespace())
-                .chain(["command:*"]),
-        ),
+    let hint = if name == "*" {
+        ". A wildcard needs a prefix, as in `agent:*`".to_owned()
+    } else {
+        let mut known: Vec<_> = Event::names().collect();
+        known.extend(NEVER_FIRED);
+        known.push("command:*");
+        did_you_mean(name, known)
     };
     HookState::Faulty(format!("unknown hook `{name}`{hint}"))
 }
 
-/// Whether an unknown name may be meant for a guard: it is named like one, or is a slip of the keys away from one.
+/// Whether an unknown name may be meant for a guard: it is a typo of a guard's name, or it is close
+/// to no name and begins as guards' names do.
 pub(crate) fn resembles_guard(name: &str) -> bool {
     let name = name.trim().to_lowercase();
-    let is_near = |known: &str| strsim::damerau_levenshtein(&name, known) <= 2;
-    match Event::names()
-        .filter(|known| is_near(known))
-        .collect::<Vec<_>>()
-    {
-        near if near.is_empty() => ["pre", "before", "transform"]
-            .iter()
-            .any(|start| name.starts_with(start)),
-        near => near.into_iter().any(is_guard),
+    let similar: Vec<_> = Event::names()
+        .filter(|known| strsim::damerau_levenshtein(&name, known) <= 2)
+        .collect();
+    if similar.is_empty() {
+        let prefixes = ["pre", "before", "transform"];
+        prefixes.iter().any(|prefix| name.starts_with(prefix))
+    } else {
+        similar.into_iter().any(is_guard)
     }
 }
 
-/// An event as shell hooks and webhooks get it.
+/// An event as shell hooks and webhooks get it. A few keys of the payload move to the top level,
+/// and the rest stay under `extra`.
 pub(crate) fn envelope(event: &str, mut extra: Value, cwd: &Path, profile: &str) -> Value {
-    let is_of_tool = extra.get("tool_name").is_some();
     let mut take = |key: &str| extra.as_object_mut().and_then(|fields| fields.remove(key));
-    let (tool_name, tool_input) = (take("tool_name"), is_of_tool.then(|| take("args")));
+    let tool_name = take("tool_name");
+    let tool_input = if tool_name.is_some() {
+        take("args")
+    } else {
+        None
+    };
     let session_id = take("session_id")
         .filter(Value::is_string)
         .unwrap_or_else(|| "".into());
     json!({
-        "hook_event_name": event, "tool_name": tool_name, "tool_input": tool_input, "session_id": session_id,
-        "cwd": cwd.to_string_lossy(), "profile": profile, "extra": extra,
+        "hook_event_name": event,
+        "tool_name": tool_name,
+        "tool_input": tool_input,
+        "session_id": session_id,
+        "cwd": cwd.to_string_lossy(),
+        "profile": profile,
+        "extra": extra,
     })
 }

@@ -1,4 +1,5 @@
-//! What each event looks like as JSON. `docs/payloads.md` lists the keys, and which of them Hermes lacks.
+//! What each event looks like as JSON. `docs/payloads.md` lists the keys, and which of them Hermes
+//! lacks.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -13,10 +14,17 @@ use serde_json::{Value, json};
 /// Gateway hooks get only the start of a message or an answer.
 const PREVIEW_CHARS: usize = 500;
 
+/// The keys that say in which chat and session something happens.
 fn place(key: &SessionKey, source: &SessionSource) -> Value {
-    json!({ "session_key": key, "platform": source.platform(), "source": source, "route": source.route() })
+    json!({
+        "session_key": key,
+        "platform": source.platform(),
+        "source": source,
+        "route": source.route(),
+    })
 }
 
+/// The keys that every event about a message has.
 pub(super) fn about(message: &MessageEvent) -> Value {
     with(
         place(message.session_key(), message.source()),
@@ -32,15 +40,10 @@ pub(super) fn seconds(time: SystemTime) -> f64 {
 
 /// For `pre_gateway_dispatch` and `on_unauthorized`.
 pub(crate) fn message(message: &MessageEvent) -> Value {
-    let plain_kind = if message.text().starts_with('/') && !message.is_forwarded() {
-        "command"
-    } else {
-        "text"
-    };
     let quote = message.quote();
     let event = json!({
         "text": message.text(),
-        "message_type": message.attachments().first().map_or(plain_kind, |attachment| attachment.kind()),
+        "message_type": message_type(message),
         "source": message.source(),
         "is_bot": message.source().is_bot(),
         "message_id": message.message_id(),
@@ -48,7 +51,11 @@ pub(crate) fn message(message: &MessageEvent) -> Value {
         "reply_to_text": quote.map(|quote| quote.text()),
         "reply_to_author_name": quote.and_then(|quote| quote.author()),
         "internal": message.is_internal(),
-        "metadata": { "addressed": message.is_addressed(), "forwarded": message.is_forwarded(), "attachments": attachments(message) },
+        "metadata": {
+            "addressed": message.is_addressed(),
+            "forwarded": message.is_forwarded(),
+            "attachments": attachments(message),
+        },
         "timestamp": seconds(message.sent_at()),
     });
     with(
@@ -57,27 +64,50 @@ pub(crate) fn message(message: &MessageEvent) -> Value {
     )
 }
 
+fn message_type(message: &MessageEvent) -> &str {
+    if let Some(attachment) = message.attachments().first() {
+        attachment.kind()
+    } else if message.text().starts_with('/') && !message.is_forwarded() {
+        "command"
+    } else {
+        "text"
+    }
+}
+
 pub(crate) fn admission(message: &MessageEvent) -> Value {
-    let more = json!({ "message_id": message.message_id(), "text": message.text(), "attachments": attachments(message) });
+    let more = json!({
+        "message_id": message.message_id(),
+        "text": message.text(),
+        "attachments": attachments(message),
+    });
     with(with(about(message), more), media(message))
 }
 
-/// The files that have been fetched.
+/// The paths and types of the message's files that have been downloaded.
 fn media(message: &MessageEvent) -> Value {
-    let fetched = message
-        .attachments()
-        .iter()
-        .filter_map(|it| Some((it.path()?.to_string_lossy(), it.media_type())));
-    let (paths, types): (Vec<_>, Vec<_>) = fetched.unzip();
+    let mut paths = Vec::new();
+    let mut types = Vec::new();
+    for attachment in message.attachments() {
+        if let Some(path) = attachment.path() {
+            paths.push(path.to_string_lossy());
+            types.push(attachment.media_type());
+        }
+    }
     json!({ "media_urls": paths, "media_types": types })
 }
 
 fn attachments(message: &MessageEvent) -> Value {
-    let described = |it: &Attachment| {
-        let path = it.path().map(|path| path.to_string_lossy());
-        json!({ "kind": it.kind(), "name": it.name(), "media_type": it.media_type(), "size": it.size(), "path": path })
+    let describe = |attachment: &Attachment| {
+        let path = attachment.path().map(|path| path.to_string_lossy());
+        json!({
+            "kind": attachment.kind(),
+            "name": attachment.name(),
+            "media_type": attachment.media_type(),
+            "size": attachment.size(),
+            "path": path,
+        })
     };
-    message.attachments().iter().map(described).collect()
+    message.attachments().iter().map(describe).collect()
 }
 
 pub(crate) fn press(press: &ButtonPress) -> Value {
@@ -93,7 +123,8 @@ pub(crate) fn press(press: &ButtonPress) -> Value {
 }
 
 pub(crate) fn platform_event(changed: &MessageChange) -> Value {
-    let (message, source) = (changed.message(), changed.message().source());
+    let message = changed.message();
+    let source = message.source();
     let (event_type, more) = match changed.change() {
         Change::ReactionAdded(emoji) => (
             "reaction",
@@ -109,16 +140,21 @@ pub(crate) fn platform_event(changed: &MessageChange) -> Value {
         ),
         _ => ("message_deleted", Value::Null),
     };
-    let ids = json!({ "chat_id": source.chat_id(), "message_id": message.message_id(), "thread_id": source.thread_id() });
+    let ids = json!({
+        "chat_id": source.chat_id(),
+        "message_id": message.message_id(),
+        "thread_id": source.thread_id(),
+    });
     with(
         about(message),
         json!({ "event_type": event_type, "payload": with(ids, more) }),
     )
 }
 
-/// Hermes has these on Slack alone, and so in Slack's words.
+/// Hermes has reaction events only on Slack, so their keys are Slack's.
 pub(crate) fn gateway_reaction(changed: &MessageChange, emoji: &str) -> Value {
-    let (message, source) = (changed.message(), changed.message().source());
+    let message = changed.message();
+    let source = message.source();
     let more = json!({
         "reaction": emoji,
         "item_user_id": changed.author_id(),
@@ -159,7 +195,12 @@ pub(crate) fn session_start(session: &Session, model: &str) -> Value {
 }
 
 fn turn(message: &MessageEvent, session_id: &SessionId, model: &str) -> Value {
-    let ids = json!({ "session_id": session_id, "task_id": session_id, "turn_id": message.inbox_id().to_string(), "model": model });
+    let ids = json!({
+        "session_id": session_id,
+        "task_id": session_id,
+        "turn_id": message.inbox_id().to_string(),
+        "model": model,
+    });
     with(about(message), ids)
 }
 
@@ -171,20 +212,20 @@ pub(crate) fn turn_start(start: &TurnStart, model: &str) -> Value {
 }
 
 pub(crate) fn turn_end(end: &TurnEnd) -> Value {
-    let how = json!({
+    let more = json!({
         "completed": matches!(end.outcome(), Outcome::Replied | Outcome::Withheld),
         "interrupted": matches!(end.outcome(), Outcome::Cancelled | Outcome::Interrupted),
         "failed": end.outcome() == Outcome::Failed,
         "turn_exit_reason": end.outcome(),
         "usage": end.usage(),
     });
-    with(turn(end.message(), end.session_id(), end.agent()), how)
+    with(turn(end.message(), end.session_id(), end.agent()), more)
 }
 
 /// For `on_session_finalize` and `on_session_close`.
 pub(crate) fn finalize(end: &SessionFinalize) -> Value {
     let session = end.session();
-    let how = json!({
+    let more = json!({
         "session_id": session.id(),
         "reason": end.reason(),
         "final": end.is_final(),
@@ -198,12 +239,21 @@ pub(crate) fn finalize(end: &SessionFinalize) -> Value {
         FinalizeReason::Shutdown if !end.is_final() => json!({ "platform": "gateway" }),
         _ => Value::Null,
     };
-    with(with(place(session.key(), session.source()), how), by_reason)
+    with(
+        with(place(session.key(), session.source()), more),
+        by_reason,
+    )
 }
 
 pub(crate) fn reset(reset: &SessionReset) -> Value {
-    let (old, new) = (reset.old_session_id(), reset.new_session_id());
-    let ids = json!({ "session_id": new, "reason": FinalizeReason::NewSession, "old_session_id": old, "new_session_id": new });
+    let old = reset.old_session_id();
+    let new = reset.new_session_id();
+    let ids = json!({
+        "session_id": new,
+        "reason": FinalizeReason::NewSession,
+        "old_session_id": old,
+        "new_session_id": new,
+    });
     with(about(reset.message()), ids)
 }
 
@@ -229,7 +279,7 @@ pub(crate) fn session(session: &Session) -> Value {
     )
 }
 
-/// What the contexts of `HOOK.yaml` events have in common.
+/// The keys that all `HOOK.yaml` events have.
 fn gateway_base(key: &SessionKey, source: &SessionSource) -> Value {
     json!({ "platform": source.platform(), "user_id": source.user_id(), "session_key": key })
 }
@@ -254,10 +304,14 @@ pub(crate) fn gateway_reset(reset: &SessionReset) -> Value {
 
 fn gateway_agent(message: &MessageEvent, session_id: &SessionId) -> Value {
     let source = message.source();
-    let is_general = |thread: &&str| source.chat_type() == ChatType::Forum && *thread == "1";
+    let thread_id = match source.thread_id() {
+        // This is the General topic of a Telegram forum, which counts as no thread.
+        Some("1") if source.chat_type() == ChatType::Forum => "",
+        thread_id => thread_id.unwrap_or_default(),
+    };
     let more = json!({
         "chat_id": source.chat_id(),
-        "thread_id": source.thread_id().filter(|thread| !is_general(thread)).unwrap_or_default(),
+        "thread_id": thread_id,
         "chat_type": source.chat_type(),
         "session_id": session_id,
         "message": preview(message.text()),
@@ -280,15 +334,16 @@ pub(crate) fn gateway_agent_end(end: &TurnEnd) -> Value {
 }
 
 pub(crate) fn gateway_command(call: &CommandCall) -> Value {
-    let word = call
-        .message()
-        .text()
-        .split_whitespace()
-        .next()
-        .unwrap_or_default()
-        .trim_start_matches(['/', '!']);
+    let text = call.message().text();
+    let first_word = text.split_whitespace().next().unwrap_or_default();
+    let word = first_word.trim_start_matches(['/', '!']);
     let typed = word.split('@').next().unwrap_or_default().to_lowercase();
-    let more = json!({ "command": call.name(), "raw_command": typed, "args": call.args(), "raw_args": call.args() });
+    let more = json!({
+        "command": call.name(),
+        "raw_command": typed,
+        "args": call.args(),
+        "raw_args": call.args(),
+    });
     with(gateway_base(call.session_key(), call.source()), more)
 }
 

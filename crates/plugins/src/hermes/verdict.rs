@@ -1,4 +1,5 @@
-//! Reading what a hook returned. Nonsense is an error, so that it has a name and the failure policy applies.
+//! Reading what a hook returned. A result that makes no sense is an error, so that the trace shows
+//! it and the failure policy applies.
 
 use std::path::Path;
 
@@ -11,7 +12,7 @@ use serde_json::Value;
 const MAX_TEXT_BYTES: usize = 1 << 20;
 const REPLY_KEYS: [&str; 4] = ["message", "buttons", "files", "reaction"];
 
-/// The word under `key`, which is empty if the hook had nothing to say.
+/// The word under `key`, in lower case. It is empty if the hook returned no verdict.
 fn word(result: &Value, key: &str, expected: &str) -> HookResult<String> {
     match (result, &result[key]) {
         (Value::Null | Value::Bool(false), _) => Ok(String::new()),
@@ -19,88 +20,97 @@ fn word(result: &Value, key: &str, expected: &str) -> HookResult<String> {
             Ok(String::new())
         }
         (_, Value::String(word)) => Ok(word.trim().to_lowercase()),
-        _ => nonsense(result, expected),
+        _ => unexpected(result, expected),
     }
 }
 
-fn nonsense<T>(result: &Value, expected: &str) -> HookResult<T> {
-    Err(format!(
-        "it returned {}; expected nothing, or {expected}",
-        excerpt(&result.to_string(), 120)
-    )
-    .into())
+fn unexpected<T>(result: &Value, expected: &str) -> HookResult<T> {
+    let shown = excerpt(&result.to_string(), 120);
+    Err(format!("it returned {shown}; expected nothing, or {expected}").into())
 }
 
+/// The value if it is a string. One that is too long is an error.
 fn text(value: &Value) -> HookResult<Option<&str>> {
-    match value.as_str() {
-        Some(text) if text.len() > MAX_TEXT_BYTES => Err(format!(
-            "it returned {} bytes of text; the limit is 1 MiB",
-            text.len()
-        )
-        .into()),
-        text => Ok(text),
+    let Some(text) = value.as_str() else {
+        return Ok(None);
+    };
+    let size = text.len();
+    if size > MAX_TEXT_BYTES {
+        return Err(format!("it returned {size} bytes of text; the limit is 1 MiB").into());
     }
+    Ok(Some(text))
 }
 
 /// The text under `key`, with the buttons, files and reaction beside it.
 fn reply(result: &Value, key: &str) -> HookResult<Option<Reply>> {
-    let reply = furnished(text(&result[key])?.unwrap_or_default().into(), result)?;
-    Ok(Some(reply).filter(|reply| !reply.is_blank()))
+    let text = text(&result[key])?.unwrap_or_default();
+    let reply = with_extras(text.into(), result)?;
+    Ok(unless_blank(reply))
 }
 
-/// Adds the `buttons`, `files` and `reaction` of `fields`.
-pub(crate) fn furnished(mut reply: Reply, fields: &Value) -> HookResult<Reply> {
-    let items = |key: &str| match &fields[key] {
-        Value::Null => &[],
-        Value::Array(items) => items.as_slice(),
-        single => std::slice::from_ref(single),
-    };
-    for item in items("buttons") {
-        let label = item
+fn unless_blank(reply: Reply) -> Option<Reply> {
+    if reply.is_blank() { None } else { Some(reply) }
+}
+
+/// Adds the `buttons`, `files` and `reaction` of `fields` to a reply.
+pub(crate) fn with_extras(mut reply: Reply, fields: &Value) -> HookResult<Reply> {
+    for item in as_list(&fields["buttons"]) {
+        reply = reply.with_button(button(item)?);
+    }
+    for item in as_list(&fields["files"]) {
+        let path = item
             .as_str()
-            .or(item["label"].as_str())
-            .filter(|label| !label.trim().is_empty());
-        let (Some(label), Value::Null | Value::String(_)) = (label, &item["value"]) else {
-            return Err(
-                r#"a button is a label, or has a "label" and a "value" that are both text"#.into(),
-            );
-        };
-        let button = Button::new(label, text(&item["value"])?.unwrap_or(label));
-        reply = reply.with_button(if item["repeatable"] == true {
-            button.repeatable()
-        } else {
-            button
-        });
+            .filter(|path| Path::new(path).is_absolute())
+            .ok_or("a file is given by its absolute path")?;
+        reply = reply.with_file(File::at(path));
     }
-    for item in items("files") {
-        let path = item.as_str().filter(|path| Path::new(path).is_absolute());
-        reply = reply.with_file(File::at(
-            path.ok_or("a file is given by its absolute path")?,
-        ));
+    if let Some(emoji) = fields["reaction"].as_str() {
+        reply = reply.with_reaction(emoji);
     }
-    Ok(fields["reaction"]
-        .as_str()
-        .into_iter()
-        .fold(reply, Reply::with_reaction))
+    Ok(reply)
 }
 
+/// A single value counts as a list of one.
+fn as_list(value: &Value) -> &[Value] {
+    match value {
+        Value::Null => &[],
+        Value::Array(items) => items,
+        single => std::slice::from_ref(single),
+    }
+}
+
+fn button(item: &Value) -> HookResult<Button> {
+    let label = item.as_str().or(item["label"].as_str()).unwrap_or_default();
+    let value = &item["value"];
+    if label.trim().is_empty() || !(value.is_null() || value.is_string()) {
+        return Err(
+            r#"a button is a label, or has a "label" and a "value" that are both text"#.into(),
+        );
+    }
+    let mut button = Button::new(label, text(value)?.unwrap_or(label));
+    if item["repeatable"] == true {
+        button = button.repeatable();
+    }
+    Ok(button)
+}
+
+/// For observers, which may return anything.
 pub(crate) fn ignored(_: &Value) -> HookResult {
     Ok(())
 }
 
 pub(crate) fn dispatch(result: &Value) -> HookResult<Dispatch> {
     let expected = r#"an "action" of "skip", "allow", or "rewrite" with a "text""#;
-    match (
-        word(result, "action", expected)?.as_str(),
-        text(&result["text"])?,
-    ) {
+    let action = word(result, "action", expected)?;
+    match (action.as_str(), text(&result["text"])?) {
         ("", _) => Ok(Dispatch::Abstain),
         ("allow", _) => Ok(Dispatch::Allow),
-        ("skip", _) => Ok(Dispatch::skip(
-            result["reason"].as_str().unwrap_or("no reason given"),
-        )),
+        ("skip", _) => {
+            let reason = result["reason"].as_str().unwrap_or("no reason given");
+            Ok(Dispatch::skip(reason))
+        }
         ("rewrite", Some(text)) => Ok(Dispatch::rewrite(text)),
-        _ => nonsense(result, expected),
+        _ => unexpected(result, expected),
     }
 }
 
@@ -109,27 +119,27 @@ pub(crate) fn admission(result: &Value) -> HookResult<Admission> {
     match word(result, "action", expected)?.as_str() {
         "" | "pass" | "allow" | "continue" => Ok(Admission::Pass),
         "handled" => {
-            let handled = reply(result, "reply")?.map_or_else(Admission::handled, Admission::reply);
-            Ok(if result["record"] == true {
-                handled.recorded()
-            } else {
-                handled
-            })
+            let mut handled = match reply(result, "reply")? {
+                Some(reply) => Admission::reply(reply),
+                None => Admission::handled(),
+            };
+            if result["record"] == true {
+                handled = handled.recorded();
+            }
+            Ok(handled)
         }
-        _ => nonsense(result, expected),
+        _ => unexpected(result, expected),
     }
 }
 
 pub(crate) fn send(result: &Value) -> HookResult<SendVerdict> {
     let expected = r#"an "action" of "drop", or "rewrite" with a "text""#;
-    match (
-        word(result, "action", expected)?.as_str(),
-        text(&result["text"])?,
-    ) {
+    let action = word(result, "action", expected)?;
+    match (action.as_str(), text(&result["text"])?) {
         ("" | "pass" | "allow", _) => Ok(SendVerdict::Pass),
         ("drop" | "skip", _) => Ok(SendVerdict::Drop),
         ("rewrite", Some(text)) => Ok(SendVerdict::rewrite(text)),
-        _ => nonsense(result, expected),
+        _ => unexpected(result, expected),
     }
 }
 
@@ -137,46 +147,37 @@ pub(crate) fn send(result: &Value) -> HookResult<SendVerdict> {
 pub(crate) fn message(result: &Value) -> HookResult<Option<Reply>> {
     match result {
         Value::Null | Value::Bool(false) => Ok(None),
-        Value::String(_) => Ok(text(result)?
-            .map(Reply::from)
-            .filter(|reply| !reply.is_blank())),
+        Value::String(_) => Ok(text(result)?.map(Reply::from).and_then(unless_blank)),
         Value::Object(fields)
             if fields.is_empty() || REPLY_KEYS.iter().any(|key| fields.contains_key(*key)) =>
         {
             reply(result, "message")
         }
-        _ => nonsense(result, r#"a string, or a "message""#),
+        _ => unexpected(result, r#"a string, or a "message""#),
     }
 }
 
-/// Most handlers of `command:*` only log, and Hermes lets them return anything.
+/// The verdict of a `command:` hook. A result without a decision allows the command, because most
+/// such hooks only log, and Hermes lets them return anything.
 pub(crate) fn command(result: &Value) -> HookResult<CommandVerdict> {
-    let decision = result["decision"]
-        .as_str()
-        .unwrap_or_default()
-        .trim()
-        .to_lowercase();
-    let name = result["command_name"]
-        .as_str()
-        .unwrap_or_default()
-        .trim()
-        .trim_start_matches('/');
-    match decision.as_str() {
+    let expected =
+        r#"a "decision" of "allow", "deny", "handled", or "rewrite" with a "command_name""#;
+    let field = |key: &str| result[key].as_str().unwrap_or_default().trim();
+    let name = field("command_name").trim_start_matches('/');
+    match field("decision").to_lowercase().as_str() {
         "" | "allow" => Ok(CommandVerdict::Allow),
         "deny" => Ok(CommandVerdict::deny(reply(result, "message")?)),
         "handled" => Ok(CommandVerdict::handled(reply(result, "message")?)),
-        "rewrite" if !name.is_empty() => Ok(CommandVerdict::rewrite(
-            name,
-            text(&result["raw_args"])?.unwrap_or_default().trim(),
-        )),
-        _ => nonsense(
-            result,
-            r#"a "decision" of "allow", "deny", "handled", or "rewrite" with a "command_name""#,
-        ),
+        "rewrite" if !name.is_empty() => {
+            let args = text(&result["raw_args"])?.unwrap_or_default();
+            Ok(CommandVerdict::rewrite(name, args.trim()))
+        }
+        _ => unexpected(result, expected),
     }
 }
 
-/// Takes Hermes's `action`, and the `decision` that it has from Claude Code.
+/// The verdict of a `pre_tool_call` hook: Hermes's `action`, or the `decision` that Hermes has
+/// adopted from Claude Code.
 pub(crate) fn tool(result: &Value) -> HookResult<ToolVerdict> {
     let expected = r#"an "action" of "block", "approve", or "modify" with "args""#;
     let has_action = result.get("decision").is_none() || !result["action"].is_null();
@@ -186,42 +187,40 @@ pub(crate) fn tool(result: &Value) -> HookResult<ToolVerdict> {
     let args = [&result["args"], &result["tool_input"]]
         .into_iter()
         .find(|args| args.is_object());
-    match (
-        word(
-            result,
-            if has_action { "action" } else { "decision" },
-            expected,
-        )?
-        .as_str(),
-        args,
-    ) {
+    let key = if has_action { "action" } else { "decision" };
+    match (word(result, key, expected)?.as_str(), args) {
         ("block" | "deny", _) => Ok(ToolVerdict::block(message)),
+        // As an action, "approve" asks a person. As a decision, it lets the call pass.
         ("approve", _) if has_action => Ok(ToolVerdict::ask(message, result["rule_key"].as_str())),
         ("ask", _) => Ok(ToolVerdict::ask(message, None)),
         ("" | "allow" | "pass" | "continue" | "approve", _) => Ok(ToolVerdict::Pass),
         ("modify", Some(args)) => Ok(ToolVerdict::modify(args.clone())),
-        _ => nonsense(result, expected),
+        _ => unexpected(result, expected),
     }
 }
 
+/// The text that a `pre_llm_call` hook adds for the model.
 pub(crate) fn context(result: &Value) -> HookResult<Option<String>> {
     replacement(result.get("context").unwrap_or(result))
-        .or_else(|_| nonsense(result, r#"a string, or a "context""#))
+        .or_else(|_| unexpected(result, r#"a string, or a "context""#))
 }
 
+/// The text that a transform puts in place of the original.
 pub(crate) fn replacement(result: &Value) -> HookResult<Option<String>> {
     match result {
         Value::Null | Value::Bool(false) => Ok(None),
         Value::Object(fields) if fields.is_empty() => Ok(None),
         Value::String(_) => Ok(text(result)?.map(str::to_owned)),
-        _ => nonsense(result, "a string"),
+        _ => unexpected(result, "a string"),
     }
 }
 
+/// A tool's output. Anything but a string is given to the model as JSON.
 pub(crate) fn tool_text(result: &Value) -> HookResult<String> {
-    Ok(result
-        .as_str()
-        .map_or_else(|| result.to_string(), str::to_owned))
+    match result {
+        Value::String(text) => Ok(text.clone()),
+        other => Ok(other.to_string()),
+    }
 }
 
 #[cfg(test)]
@@ -248,12 +247,9 @@ mod tests {
             json!({"action": "block"}),
             json!({"action": "rewrite", "text": 5}),
         ] {
-            assert!(
-                dispatch(&nonsense).is_err()
-                    && admission(&nonsense).is_err()
-                    && send(&nonsense).is_err(),
-                "{nonsense}"
-            );
+            assert!(dispatch(&nonsense).is_err(), "{nonsense}");
+            assert!(admission(&nonsense).is_err(), "{nonsense}");
+            assert!(send(&nonsense).is_err(), "{nonsense}");
         }
     }
 

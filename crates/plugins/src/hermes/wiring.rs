@@ -1,4 +1,5 @@
-//! From a hook's name to callbacks for the registry, for any hook that takes and gives JSON.
+//! Makes the registry's typed callbacks for a hook that takes and returns JSON, from the hook's
+//! name.
 
 use std::sync::Arc;
 
@@ -8,10 +9,11 @@ use serde_json::{Value, json};
 
 use super::{Event, is_command_pattern, matching, payload, turn, verdict};
 
+/// Reads a verdict from what a hook returned.
 type Read<V> = fn(&Value) -> HookResult<V>;
 
 pub(crate) struct Wiring {
-    /// Takes an object with the `event` and its `payload`.
+    /// Calls the hook with an object that has the `event` and its `payload`.
     pub(crate) call: Call<Value, Value>,
     /// The name of the profile's agent.
     pub(crate) model: String,
@@ -20,17 +22,19 @@ pub(crate) struct Wiring {
 impl Wiring {
     /// Adds a callback for each event that a name or a `prefix:*` stands for.
     pub(crate) fn wire(&self, hooks: &mut Registered, pattern: &str) {
-        matching(pattern).for_each(|event| self.wire_event(hooks, event));
-        matching(pattern).for_each(|hook| self.wire_turn_hook(hooks, hook));
+        for event in matching::<Event>(pattern) {
+            self.wire_event(hooks, event);
+        }
+        for hook in matching::<TurnHook>(pattern) {
+            self.wire_turn_hook(hooks, hook);
+        }
         if is_command_pattern(pattern) {
             let params = |call: &CommandCall| {
-                Some(
-                    json!({ "event": format!("command:{}", call.name()), "payload": payload::gateway_command(call) }),
-                )
+                let event = format!("command:{}", call.name());
+                Some(json!({ "event": event, "payload": payload::gateway_command(call) }))
             };
-            hooks
-                .on_command
-                .push(self.callback(pattern, params, verdict::command));
+            let callback = self.callback(pattern, params, verdict::command);
+            hooks.on_command.push(callback);
         }
     }
 
@@ -38,115 +42,134 @@ impl Wiring {
         let payload = move |event: &_| turn::payload(hook, event);
         match hook {
             TurnHook::PreToolCall => {
-                hooks
-                    .tool_guards
-                    .push(self.hook(hook, payload, verdict::tool))
+                let callback = self.hook(hook, payload, verdict::tool);
+                hooks.tool_guards.push(callback);
             }
             TurnHook::PreLlmCall => {
-                hooks
-                    .turn_texts
-                    .push(self.hook(hook, payload, verdict::context))
+                let callback = self.hook(hook, payload, verdict::context);
+                hooks.turn_texts.push(callback);
             }
             _ if hook.is_transform() => {
-                hooks
-                    .turn_texts
-                    .push(self.hook(hook, payload, verdict::replacement))
+                let callback = self.hook(hook, payload, verdict::replacement);
+                hooks.turn_texts.push(callback);
             }
-            _ => hooks.turn_observers.push(self.observer(hook, payload)),
+            _ => {
+                let callback = self.observer(hook, payload);
+                hooks.turn_observers.push(callback);
+            }
         }
     }
 
     fn wire_event(&self, hooks: &mut Registered, event: Event) {
         let model = self.model.clone();
         match event {
-            Event::Dispatch => hooks.pre_gateway_dispatch.push(self.hook(
-                event,
-                payload::message,
-                verdict::dispatch,
-            )),
-            Event::Admission => hooks.post_gateway_admission.push(self.hook(
-                event,
-                payload::admission,
-                verdict::admission,
-            )),
+            Event::Dispatch => {
+                let callback = self.hook(event, payload::message, verdict::dispatch);
+                hooks.pre_gateway_dispatch.push(callback);
+            }
+            Event::Admission => {
+                let callback = self.hook(event, payload::admission, verdict::admission);
+                hooks.post_gateway_admission.push(callback);
+            }
             Event::Send => {
-                hooks
-                    .pre_gateway_send
-                    .push(self.hook(event, payload::send, verdict::send))
+                let callback = self.hook(event, payload::send, verdict::send);
+                hooks.pre_gateway_send.push(callback);
             }
-            Event::Finalize => hooks.on_session_finalize.push(self.hook(
-                event,
-                payload::finalize,
-                verdict::message,
-            )),
-            Event::SessionStart => hooks
-                .on_session_start
-                .push(self.observer(event, move |it| payload::session_start(it, &model))),
-            Event::TurnStart => hooks
-                .on_turn_start
-                .push(self.observer(event, move |it| payload::turn_start(it, &model))),
-            Event::TurnEnd => hooks
-                .on_session_end
-                .push(self.observer(event, payload::turn_end)),
-            Event::Close => hooks
-                .on_session_close
-                .push(self.observer(event, payload::finalize)),
-            Event::Reset => hooks
-                .on_session_reset
-                .push(self.observer(event, payload::reset)),
-            Event::Unauthorized => hooks
-                .on_unauthorized
-                .push(self.observer(event, payload::message)),
+            Event::Finalize => {
+                let callback = self.hook(event, payload::finalize, verdict::message);
+                hooks.on_session_finalize.push(callback);
+            }
+            Event::SessionStart => {
+                let callback = self.observer(event, move |session| {
+                    payload::session_start(session, &model)
+                });
+                hooks.on_session_start.push(callback);
+            }
+            Event::TurnStart => {
+                let callback =
+                    self.observer(event, move |start| payload::turn_start(start, &model));
+                hooks.on_turn_start.push(callback);
+            }
+            Event::TurnEnd => {
+                let callback = self.observer(event, payload::turn_end);
+                hooks.on_session_end.push(callback);
+            }
+            Event::Close => {
+                let callback = self.observer(event, payload::finalize);
+                hooks.on_session_close.push(callback);
+            }
+            Event::Reset => {
+                let callback = self.observer(event, payload::reset);
+                hooks.on_session_reset.push(callback);
+            }
+            Event::Unauthorized => {
+                let callback = self.observer(event, payload::message);
+                hooks.on_unauthorized.push(callback);
+            }
             Event::Button => {
-                hooks
-                    .on_button
-                    .push(self.hook(event, payload::press, verdict::message))
+                let callback = self.hook(event, payload::press, verdict::message);
+                hooks.on_button.push(callback);
             }
-            Event::PlatformEvent => hooks
-                .on_message_change
-                .push(self.observer(event, payload::platform_event)),
+            Event::PlatformEvent => {
+                let callback = self.observer(event, payload::platform_event);
+                hooks.on_message_change.push(callback);
+            }
             Event::ReactionAdded | Event::ReactionRemoved => {
-                let params = move |changed: &MessageChange| match (changed.change(), event) {
-                    (Change::ReactionAdded(emoji), Event::ReactionAdded)
-                    | (Change::ReactionRemoved(emoji), Event::ReactionRemoved) => Some(
-                        json!({ "event": event.name(), "payload": payload::gateway_reaction(changed, emoji) }),
-                    ),
-                    _ => None,
-                };
-                hooks
-                    .on_message_change
-                    .push(self.callback(event.name(), params, verdict::ignored));
+                hooks.on_message_change.push(self.reaction_observer(event));
             }
-            Event::Startup => hooks
-                .on_startup
-                .push(self.observer(event, payload::startup)),
-            Event::GatewaySessionStart => hooks
-                .on_session_start
-                .push(self.observer(event, payload::gateway_session)),
-            Event::GatewaySessionEnd => hooks
-                .on_session_close
-                .push(self.observer(event, payload::gateway_session_end)),
-            Event::GatewaySessionReset => hooks
-                .on_session_reset
-                .push(self.observer(event, payload::gateway_reset)),
-            Event::GatewayAgentStart => hooks
-                .on_turn_start
-                .push(self.observer(event, payload::gateway_agent_start)),
-            Event::GatewayAgentEnd => hooks
-                .on_session_end
-                .push(self.observer(event, payload::gateway_agent_end)),
-            Event::GatewayStartup => {
-                // Such handlers announce the start, which neither a console nor a restarted process should repeat.
-                let params = move |startup: &Startup| {
-                    let payload = json!({ "platforms": startup.platforms() });
-                    let is_the_start = !startup.is_console() && !startup.is_plugin_restart();
-                    is_the_start.then(|| json!({ "event": event.name(), "payload": payload }))
-                };
-                hooks
-                    .on_startup
-                    .push(self.callback(event.name(), params, verdict::ignored));
+            Event::Startup => {
+                let callback = self.observer(event, payload::startup);
+                hooks.on_startup.push(callback);
             }
+            Event::GatewaySessionStart => {
+                let callback = self.observer(event, payload::gateway_session);
+                hooks.on_session_start.push(callback);
+            }
+            Event::GatewaySessionEnd => {
+                let callback = self.observer(event, payload::gateway_session_end);
+                hooks.on_session_close.push(callback);
+            }
+            Event::GatewaySessionReset => {
+                let callback = self.observer(event, payload::gateway_reset);
+                hooks.on_session_reset.push(callback);
+            }
+            Event::GatewayAgentStart => {
+                let callback = self.observer(event, payload::gateway_agent_start);
+                hooks.on_turn_start.push(callback);
+            }
+            Event::GatewayAgentEnd => {
+                let callback = self.observer(event, payload::gateway_agent_end);
+                hooks.on_session_end.push(callback);
+            }
+            Event::GatewayStartup => hooks.on_startup.push(self.gateway_startup_observer()),
         }
+    }
+
+    /// The callback for `reaction:added` or `reaction:removed`, which ignores other changes.
+    fn reaction_observer(&self, event: Event) -> Callback<MessageChange, ()> {
+        let params = move |changed: &MessageChange| {
+            let emoji = match (event, changed.change()) {
+                (Event::ReactionAdded, Change::ReactionAdded(emoji)) => emoji,
+                (Event::ReactionRemoved, Change::ReactionRemoved(emoji)) => emoji,
+                _ => return None,
+            };
+            let payload = payload::gateway_reaction(changed, emoji);
+            Some(json!({ "event": event.name(), "payload": payload }))
+        };
+        self.callback(event.name(), params, verdict::ignored)
+    }
+
+    /// The callback for `gateway:startup`. Such handlers usually announce the start, so they do not
+    /// run for a console or for a restarted plugin.
+    fn gateway_startup_observer(&self) -> Callback<Startup, ()> {
+        let name = Event::GatewayStartup.name();
+        let params = move |startup: &Startup| {
+            if startup.is_console() || startup.is_plugin_restart() {
+                return None;
+            }
+            Some(json!({ "event": name, "payload": { "platforms": startup.platforms() } }))
+        };
+        self.callback(name, params, verdict::ignored)
     }
 
     fn observer<E>(
@@ -164,14 +187,12 @@ impl Wiring {
         read: Read<V>,
     ) -> Callback<E, V> {
         let name = event.into();
-        self.callback(
-            name,
-            move |it: &E| Some(json!({ "event": name, "payload": payload(it) })),
-            read,
-        )
+        let params = move |event: &E| Some(json!({ "event": name, "payload": payload(event) }));
+        self.callback(name, params, read)
     }
 
-    /// With no `params` there is no call, and the result is null.
+    /// A callback that calls the hook with `params`, and reads its result. If `params` returns
+    /// `None`, the hook is not called, and the result is null.
     pub(crate) fn callback<E, V: 'static>(
         &self,
         name: &str,
@@ -179,18 +200,17 @@ impl Wiring {
         read: Read<V>,
     ) -> Callback<E, V> {
         let call = self.call.clone();
-        let call = Arc::new(move |event: E, context: Context| {
-            let result = params(&event).map(|params| call(params, context));
-            Box::pin(async move {
-                let Some(result) = result else {
-                    return read(&Value::Null);
-                };
-                read(&result.await?)
-            }) as _
-        });
         Callback {
             name: name.into(),
-            call,
+            call: Arc::new(move |event: E, context: Context| {
+                let running = params(&event).map(|params| call(params, context));
+                Box::pin(async move {
+                    match running {
+                        Some(running) => read(&running.await?),
+                        None => read(&Value::Null),
+                    }
+                })
+            }),
         }
     }
 }
