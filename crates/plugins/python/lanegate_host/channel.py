@@ -14,6 +14,9 @@ from typing import Any
 Json = dict[str, Any]
 
 MAX_FRAME_BYTES = 8 << 20
+MAX_ERROR_CHARS = 16000
+# This is the code of JSON-RPC for an error of the server.
+SERVER_ERROR = -32000
 
 
 class GatewayError(RuntimeError):
@@ -21,23 +24,26 @@ class GatewayError(RuntimeError):
 
 
 class Channel:
-    """Takes stdin and stdout for itself. After that, neither `print` nor a child process can reach them."""
+    """The connection to the gateway.
+
+    It takes stdin and stdout for itself, so that neither `print` nor a child process can disturb the protocol.
+    """
 
     def __init__(self) -> None:
         self._input = os.fdopen(os.dup(0), "rb")
         self._output = os.fdopen(os.dup(1), "wb")
-        with open(os.devnull) as nothing:
-            os.dup2(nothing.fileno(), 0)
+        with open(os.devnull) as devnull:
+            os.dup2(devnull.fileno(), 0)
         os.dup2(2, 1)
         sys.stdout = sys.stderr
         self.is_loading = True
         self._is_closed = False
-        self._writing = threading.Lock()
+        self._write_lock = threading.Lock()
         self._ids = itertools.count(1)
         self._waiting: dict[int, Future[Any]] = {}
 
     def calls(self) -> Iterator[Json]:
-        """The gateway's requests and notifications, until it closes the channel. Answers go to their futures."""
+        """Yields the gateway's requests and notifications until the channel closes. Answers go to their futures."""
         for line in self._input:
             message = json.loads(line)
             if "method" in message:
@@ -52,34 +58,38 @@ class Channel:
     def request(self, method: str, params: Json) -> Future[Any]:
         if self._is_closed:
             raise GatewayError("the gateway has stopped")
-        number = next(self._ids)
-        frame = _frame({"id": number, "method": method, "params": params}, strict=True)
+        call_id = next(self._ids)
+        frame = _frame({"id": call_id, "method": method, "params": params}, strict=True)
         future: Future[Any] = Future()
-        # Once it is sent it cannot be taken back, so it must not be cancellable either.
+        # A request cannot be taken back once it is sent, so its future must not be cancellable.
         future.set_running_or_notify_cancel()
-        self._waiting[number] = future
+        self._waiting[call_id] = future
         self._write(frame)
         return future
 
-    def answer(self, number: int, result: object) -> None:
+    def answer(self, call_id: int, result: object) -> None:
         try:
-            frame = _frame({"id": number, "result": result}, strict=False)
+            frame = _frame({"id": call_id, "result": result}, strict=False)
         except (TypeError, ValueError, RecursionError) as error:
-            self.refuse(number, f"it returned what cannot be sent as JSON: {error}")
+            self.refuse(call_id, f"it returned something that cannot be sent as JSON: {error}")
         else:
             self._write(frame)
 
-    def refuse(self, number: int, message: str) -> None:
-        self._write(_frame({"id": number, "error": {"code": -32000, "message": message[:16000]}}, strict=True))
+    def refuse(self, call_id: int, message: str) -> None:
+        error = {"code": SERVER_ERROR, "message": message[:MAX_ERROR_CHARS]}
+        self._write(_frame({"id": call_id, "error": error}, strict=True))
 
     def _write(self, frame: bytes) -> None:
-        with self._writing:
+        with self._write_lock:
             self._output.write(frame)
             self._output.flush()
 
 
 def _frame(message: Json, strict: bool) -> bytes:
-    """What a hook returns is not `strict`: an odd object in it travels as its repr, for the gateway to name."""
+    """Encodes one message as a line.
+
+    Without `strict`, an object that is not JSON is sent as its repr, so that the gateway can show it in an error.
+    """
 
     def default(value: object) -> object:
         if isinstance(value, os.PathLike):

@@ -1,4 +1,4 @@
-"""The `ctx` that `register` gets."""
+"""The `ctx` that a plugin's `register` function gets, and the record of what it registers."""
 
 from __future__ import annotations
 
@@ -34,7 +34,10 @@ class Handler:
         self._names = {parameter.name for parameter in parameters}
 
     def wanted(self, available: Json) -> Json:
-        return available if self._takes_all else {name: available[name] for name in self._names & available.keys()}
+        """Returns the arguments among `available` that the callback accepts."""
+        if self._takes_all:
+            return available
+        return {name: available[name] for name in self._names & available.keys()}
 
 
 @dataclass
@@ -58,6 +61,8 @@ class CliCommand:
 
 
 class Registered:
+    """Everything that the plugin has registered."""
+
     def __init__(self) -> None:
         self.hooks: list[Handler] = []
         self.commands: dict[str, Command] = {}
@@ -67,6 +72,7 @@ class Registered:
         self.on_unload: list[Callback] = []
 
     def describe(self) -> Json:
+        """Returns it in the form of the answer to `initialize`."""
         return {
             "hooks": [hook.name for hook in self.hooks],
             "commands": [
@@ -82,6 +88,8 @@ class Registered:
 
 
 class PluginContext(Remote):
+    """Hermes's plugin context, together with Lanegate's own methods."""
+
     def __init__(self, channel: Channel, registered: Registered, setup: Json) -> None:
         super().__init__(channel)
         self.aio = Remote(channel, awaitable=True)
@@ -105,9 +113,8 @@ class PluginContext(Remote):
     ) -> None:
         self._check_is_loading("register_command")
         name = name.strip().lstrip("/").lower().replace(" ", "-")
-        self._registered.commands[name] = Command(
-            Handler(name, handler), str(description or args_hint), bool(admin_only)
-        )
+        command = Command(Handler(name, handler), str(description or args_hint), bool(admin_only))
+        self._registered.commands[name] = command
 
     def register_tool(
         self,
@@ -130,11 +137,16 @@ class PluginContext(Remote):
                 raise TypeError(f"register_tool has no argument {keyword}. Did you mean needs_approval?")
         if handler is None:
             raise TypeError(f"the tool {name} has no handler")
-        if not all(map(os.environ.get, requires_env or [])) or (check_fn and not check_fn()):
+        has_env = all(os.environ.get(variable) for variable in requires_env or [])
+        if not has_env or (check_fn and not check_fn()):
             self._registered.inactive.append(f"register_tool({name}), whose check_fn or requires_env is not met")
             return
-        function = (schema or {}).get("function", schema or {})
-        parameters = function if "properties" in function else function.get("parameters") or {"properties": {}}
+        # The schema is OpenAI's whole tool, or only its "function", or only that function's parameters.
+        schema = schema or {}
+        function = schema.get("function", schema)
+        parameters = function
+        if "properties" not in function:
+            parameters = function.get("parameters") or {"properties": {}}
         offer = {
             "name": str(name),
             "description": str(function.get("description") or description),
@@ -158,15 +170,18 @@ class PluginContext(Remote):
 
     def get_config(self, key: str | None = None, default: object = None) -> Any:
         """A value of `[plugins.settings.NAME.config]` by its dotted key, or the whole table."""
+        if key is None:
+            return self._config
+        path = [key] if key in self._config else key.split(".")
         value: Any = self._config
-        for part in [] if key is None else [key] if key in self._config else key.split("."):
+        for part in path:
             if not isinstance(value, dict) or part not in value:
                 return default
             value = value[part]
         return value
 
     def inject_message(self, content: str, role: str = "user", session_key: str | None = None) -> bool:
-        """As in Hermes's gateway, this is False without the key of an open session whose user still has access."""
+        """As in Hermes, returns False unless the key names an open session whose user still has access."""
         session = self.session(session_key) if session_key else None
         if session is None or self.access(session["source"]) == "denied":
             return False
@@ -174,6 +189,7 @@ class PluginContext(Remote):
         return True
 
     def __getattr__(self, name: str) -> Callback:
+        """Accepts any other `register_` call and records it as inactive, so that the plugin still loads."""
         if not name.startswith("register_"):
             raise AttributeError(explain(f"ctx.{name}"))
 

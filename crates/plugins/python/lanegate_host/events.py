@@ -11,6 +11,18 @@ from typing import Any
 from .channel import Json
 from .unsupported import Partial
 
+# A source's dict always has these keys. It has the others only if they are set.
+_REQUIRED_SOURCE_KEYS = {
+    "platform",
+    "chat_id",
+    "chat_name",
+    "chat_type",
+    "user_id",
+    "user_name",
+    "thread_id",
+    "chat_topic",
+}
+
 
 class Platform(Enum):
     LOCAL = "local"
@@ -26,11 +38,12 @@ class Platform(Enum):
 
     @classmethod
     def _missing_(cls, value: object) -> Platform | None:
-        """A program can add an adapter under any name."""
+        """Makes a member for an unknown platform, because a program can add an adapter under any name."""
         if not isinstance(value, str):
             return None
         member = object.__new__(cls)
-        member._name_, member._value_ = value.upper(), value.lower()
+        member._name_ = value.upper()
+        member._value_ = value.lower()
         return cls._value2member_map_.setdefault(value.lower(), member)  # type: ignore[return-value]
 
 
@@ -74,17 +87,27 @@ class SessionSource(Partial):
     is_bot: bool = False
 
     def to_dict(self) -> Json:
-        names = [item.name for item in dataclasses.fields(self) if item.name != "is_bot"]
-        always = names[: names.index("user_id_alt")]
-        values = {name: getattr(self, name) for name in names if name in always or getattr(self, name)}
-        # Plugins that build a source often give ids as numbers.
-        plain = {name: str(value) if isinstance(value, int) else value for name, value in values.items()}
-        return {**plain, "platform": getattr(self.platform, "value", self.platform)}
+        values: Json = {}
+        for item in dataclasses.fields(self):
+            if item.name == "is_bot":
+                continue
+            value = getattr(self, item.name)
+            if item.name in _REQUIRED_SOURCE_KEYS or value:
+                # Plugins that build a source often give ids as numbers.
+                values[item.name] = str(value) if isinstance(value, int) else value
+        values["platform"] = _platform_name(self.platform)
+        return values
 
     @classmethod
     def from_dict(cls, data: Json) -> SessionSource:
         known = {item.name: data[item.name] for item in dataclasses.fields(cls) if item.name in data}
-        return cls(**{**known, "platform": Platform(getattr(data["platform"], "value", data["platform"]))})
+        known["platform"] = Platform(_platform_name(data["platform"]))
+        return cls(**known)
+
+
+def _platform_name(platform: object) -> object:
+    """Plugins give a platform as an enum member or as its name."""
+    return getattr(platform, "value", platform)
 
 
 @dataclass
@@ -118,9 +141,12 @@ class MessageEvent(Partial):
     def from_payload(cls, data: Json) -> MessageEvent:
         source = dataclasses.replace(SessionSource.from_dict(data["source"]), is_bot=data["is_bot"])
         known = {item.name: data[item.name] for item in dataclasses.fields(cls) if item.name in data}
-        known.update(source=source, user_id=source.user_id, user_name=source.user_name)
         known.update(
-            message_type=MessageType(data["message_type"]), timestamp=datetime.fromtimestamp(data["timestamp"])
+            source=source,
+            user_id=source.user_id,
+            user_name=source.user_name,
+            message_type=MessageType(data["message_type"]),
+            timestamp=datetime.fromtimestamp(data["timestamp"]),
         )
         return cls(**known)
 
@@ -128,11 +154,17 @@ class MessageEvent(Partial):
         return self.text.startswith("/") and not self.metadata.get("forwarded")
 
     def get_command(self) -> str | None:
-        word = self.text.split()[0][1:].partition("@")[0].lower() if self.is_command() else ""
-        return word if word and "/" not in word else None
+        if not self.is_command():
+            return None
+        first_word = self.text.split()[0]
+        name = first_word[1:].partition("@")[0].lower()
+        return name if name and "/" not in name else None
 
     def get_command_args(self) -> str:
-        return "".join(self.text.split(maxsplit=1)[1:]) if self.is_command() else self.text
+        if not self.is_command():
+            return self.text
+        parts = self.text.split(maxsplit=1)
+        return parts[1] if len(parts) > 1 else ""
 
 
 @dataclass
@@ -156,13 +188,19 @@ def build_session_key(
     thread_sessions_per_user: bool = False,
     profile: str | None = None,
 ) -> str:
-    """By the rules given. `gateway._session_key_for_source` knows the configured ones, and chats that have moved."""
+    """Builds a key by the rules in the arguments.
+
+    `gateway._session_key_for_source` uses the configured rules instead, and knows of chats that have moved.
+    """
     profile = profile or source.profile or "default"
     namespace = {"default": "main", "main": "main~"}.get(profile, profile)
     platform = source.platform.value + (f"@{source.account}" if source.account else "")
-    user, is_dm = source.user_id_alt or source.user_id, source.chat_type == "dm"
+    user = source.user_id_alt or source.user_id
+    is_dm = source.chat_type == "dm"
     per_user = not is_dm and group_sessions_per_user and (thread_sessions_per_user or not source.thread_id)
     workspace = source.scope_id if source.platform is Platform.SLACK else None
     chat = source.chat_id or (user if is_dm else None)
-    parts = ["agent", namespace, platform, source.chat_type, workspace, chat, source.thread_id, per_user and user]
+    parts = ["agent", namespace, platform, source.chat_type, workspace, chat, source.thread_id]
+    if per_user:
+        parts.append(user)
     return ":".join(str(part) for part in parts if part)

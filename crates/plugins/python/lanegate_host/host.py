@@ -27,8 +27,8 @@ from .runtime import ROUTE, Gateway
 PROTOCOL = 1
 # Hermes calls these on its event loop. It calls the others on threads, where `asyncio.run` works.
 ON_THE_LOOP = {"pre_gateway_dispatch", "post_gateway_admission"}
-# Only these have a result, so nothing else that a callback returns has to be JSON.
-DECIDING = (
+# Only the events that begin like this have a result. What other callbacks return is dropped, and need not be JSON.
+DECIDING_PREFIXES = (
     "pre_gateway_",
     "post_gateway_",
     "on_session_finalize",
@@ -41,16 +41,21 @@ DECIDING = (
 
 
 class Host:
+    """Holds the one plugin of this process, and passes the gateway's calls to it."""
+
     def __init__(self) -> None:
         self.channel = Channel()
         self.runner = Runner(self.channel)
         self.registered = Registered()
 
     def listen(self) -> NoReturn:
-        """On a thread of its own, so that answers and cancels arrive while the plugin keeps the loop busy."""
+        """Serves calls until the channel closes, and then ends the process.
+
+        It runs on its own thread, so that answers and cancellations arrive while the plugin keeps the loop busy.
+        """
         try:
             for message in self.channel.calls():
-                self._take(message["method"], message.get("id", 0), message["params"])
+                self._dispatch(message["method"], message.get("id", 0), message["params"])
             for callback in self.registered.on_unload:
                 try:
                     callback()
@@ -60,40 +65,39 @@ class Host:
         finally:
             os._exit(0)
 
-    def _take(self, method: str, number: int, params: Json) -> None:
+    def _dispatch(self, method: str, call_id: int, params: Json) -> None:
         CALL.set(Call(params.get("context")))
         ROUTE.set(params.get("payload", {}).get("route"))
         try:
             if method == "initialize":
-                self.runner.loop.call_soon_threadsafe(self._initialize, number, params)
+                self.runner.loop.call_soon_threadsafe(self._initialize, call_id, params)
             elif method == "hook":
-                self._hook(number, self.registered.hooks[params["handler"]], params["event"], params["payload"])
+                handler = self.registered.hooks[params["handler"]]
+                self._hook(call_id, handler, params["event"], params["payload"])
             elif method == "command":
-                self._call_with_args(
-                    number, self.registered.commands[params["name"]].handler, params["payload"], sees_loop=True
-                )
+                handler = self.registered.commands[params["name"]].handler
+                self._call_with_args(call_id, handler, params["payload"], sees_loop=True)
             elif method == "tool":
-                self._call_with_args(
-                    number, self.registered.tools[params["name"]].handler, params["payload"], sees_loop=False
-                )
+                handler = self.registered.tools[params["name"]].handler
+                self._call_with_args(call_id, handler, params["payload"], sees_loop=False)
             elif method == "cli":
-                self._cli(number, params["name"], params["args"])
+                self._cli(call_id, params["name"], params["args"])
             elif method == "cancel":
                 self.runner.cancel(params["id"])
             elif method == "ping":
-                self.runner.loop.call_soon_threadsafe(self.channel.answer, number, None)
-            elif number:
-                self.channel.refuse(number, f"no such method: {method}")
+                self.runner.loop.call_soon_threadsafe(self.channel.answer, call_id, None)
+            elif call_id:
+                self.channel.refuse(call_id, f"no such method: {method}")
         except Exception as error:
-            self.channel.refuse(number, describe(error))
+            self.channel.refuse(call_id, describe(error))
 
-    def _initialize(self, number: int, setup: Json) -> None:
+    def _initialize(self, call_id: int, setup: Json) -> None:
         try:
             self._load(setup)
             self.channel.is_loading = False
-            self.channel.answer(number, {"protocol": PROTOCOL, **self.registered.describe()})
+            self.channel.answer(call_id, {"protocol": PROTOCOL, **self.registered.describe()})
         except BaseException as error:
-            self.channel.refuse(number, describe(error))
+            self.channel.refuse(call_id, describe(error))
 
     def _load(self, setup: Json) -> None:
         imports.install(setup["name"], setup["config"])
@@ -101,23 +105,25 @@ class Host:
         context = PluginContext(self.channel, self.registered, setup)
         self.gateway = Gateway(context, context.aio, setup["gateway"])
         self.is_gateway_hook = "events" in setup
-        name, folder = "hermes_plugins." + re.sub(r"\W", "_", setup["name"]), Path(setup["path"])
+        module_name = "hermes_plugins." + re.sub(r"\W", "_", setup["name"])
+        folder = Path(setup["path"])
         if self.is_gateway_hook:
-            handle = _function(_import(name, folder / "handler.py"), "handle")
+            handle = _function(_import(module_name, folder / "handler.py"), "handle")
             self.registered.hooks += [Handler(event, handle) for event in setup["events"]]
         else:
-            _function(_import(name, folder / "__init__.py"), "register")(context)
+            register = _function(_import(module_name, folder / "__init__.py"), "register")
+            register(context)
 
-    def _hook(self, number: int, handler: Handler, event: str, payload: Json) -> None:
+    def _hook(self, call_id: int, handler: Handler, event: str, payload: Json) -> None:
         def call() -> Any:
             if self.is_gateway_hook:
                 result = handler.callback(event, payload)
             else:
                 result = handler.callback(**handler.wanted(self._arguments(event, payload)))
-            return result if event.startswith(DECIDING) else _without_result(result)
+            return result if event.startswith(DECIDING_PREFIXES) else _without_result(result)
 
         sees_loop = self.is_gateway_hook or event in ON_THE_LOOP
-        self.runner.start(number, call, is_async=handler.is_async, sees_loop=sees_loop)
+        self.runner.start(call_id, call, is_async=handler.is_async, sees_loop=sees_loop)
 
     def _arguments(self, event: str, payload: Json) -> Json:
         arguments = {**payload, "telemetry_schema_version": "hermes.observer.v1"}
@@ -127,25 +133,27 @@ class Host:
             arguments.update(gateway=self.gateway, session_store=self.gateway.session_store)
         return arguments
 
-    def _call_with_args(self, number: int, handler: Handler, payload: Json, sees_loop: bool) -> None:
-        """Hermes passes the arguments by position. The rest is there for a handler that names it."""
+    def _call_with_args(self, call_id: int, handler: Handler, payload: Json, sees_loop: bool) -> None:
+        """Passes `args` by position, as Hermes does, and the rest by name if the handler accepts it."""
         args = payload.pop("args")
         payload.pop(handler.first_parameter, None)
         self.runner.start(
-            number,
+            call_id,
             lambda: handler.callback(args, **handler.wanted(payload)),
             is_async=handler.is_async,
             sees_loop=sees_loop,
         )
 
-    def _cli(self, number: int, name: str, words: list[str]) -> None:
+    def _cli(self, call_id: int, name: str, words: list[str]) -> None:
         command = self.registered.cli_commands[name]
         self.runner.start(
-            number, lambda: terminal.run(self.channel, name, command, words), is_async=False, sees_loop=False
+            call_id, lambda: terminal.run(self.channel, name, command, words), is_async=False, sees_loop=False
         )
 
 
 def _without_result(result: Any) -> Any:
+    """Drops a result. An awaitable one is still awaited."""
+
     async def finish() -> None:
         await result
 
@@ -156,23 +164,32 @@ def _import(name: str, file: Path) -> ModuleType:
     spec = importlib.util.spec_from_file_location(name, file, submodule_search_locations=[str(file.parent)])
     if spec is None or spec.loader is None or not file.is_file():
         raise ImportError(f"{file} is missing")
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    module = importlib.util.module_from_spec(spec)
+    sys.modules[name] = module
     spec.loader.exec_module(module)
     return module
 
 
 def _function(module: ModuleType, name: str) -> Any:
-    if not callable(function := getattr(module, name, None)):
+    function = getattr(module, name, None)
+    if not callable(function):
         raise ImportError(f"{module.__file__} defines no {name}()")
     return function
 
 
-def main() -> None:
-    # A supervisor may signal every process at once, and finalize hooks have yet to run. The gateway ends this one.
+def _ignore_stop_signals() -> None:
+    """Leaves it to the gateway to end this process.
+
+    A service manager may signal every process at once, before the finalize hooks have run.
+    """
     for stop in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stop, lambda *_: None)
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
+
+
+def main() -> None:
+    _ignore_stop_signals()
     host = Host()
     allow_asyncio_run_on_threads()
     pass_calls_to_threads()
@@ -180,6 +197,6 @@ def main() -> None:
     asyncio.set_event_loop(host.runner.loop)
     threading.Thread(target=host.listen, name="channel", daemon=True).start()
     while True:
-        # A task of the plugin's that calls sys.exit() ends only itself.
+        # If one of the plugin's tasks calls sys.exit(), only that task ends.
         with contextlib.suppress(SystemExit):
             host.runner.loop.run_forever()

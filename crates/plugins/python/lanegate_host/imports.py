@@ -1,4 +1,4 @@
-"""The few Hermes modules that plugins import. Any other says by name that it is unsupported."""
+"""Stand-ins for the few Hermes modules that plugins import. Importing any other raises an error that names it."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ from .unsupported import BasePlatformAdapter, explain, merge_pending_message_eve
 HERMES_PACKAGES = {"agent", "cron", "gateway", "hermes_cli", "hermes_state", "hermes_time", "run_agent", "tools"}
 
 
-class _Refuser:
-    """Stands last among the finders, so that a real package with one of these names still wins."""
+class _UnsupportedFinder:
+    """Refuses Hermes's other modules. It is the last finder, so a real package with the same name is still found."""
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
         package = name.partition(".")[0]
@@ -27,16 +27,21 @@ class _Refuser:
 
 
 def _missing(module: str, name: str) -> NoReturn:
-    # Python itself probes for dunders. For the rest, `from x import y` would swallow an AttributeError's text.
-    raise AttributeError(name) if name.startswith("__") else ImportError(explain(f"{module}.{name}"))
+    # Python itself looks for names such as `__file__`, and expects an AttributeError.
+    if name.startswith("__"):
+        raise AttributeError(name)
+    # `from x import y` would discard the text of an AttributeError.
+    raise ImportError(explain(f"{module}.{name}"))
 
 
 def install(plugin: str, config: Json) -> None:
+    """Makes the stand-in modules importable."""
+
     def get_hermes_home() -> Path:
         return Path(os.environ["HERMES_HOME"])
 
     def load_config() -> Json:
-        """Only this plugin's own table, in both places where Hermes's config has had it."""
+        """Returns only this plugin's own settings, in both places where versions of Hermes keep them."""
         own = copy.deepcopy(config)
         return {"plugins": {"enabled": [plugin], "entries": {plugin: {"settings": own}}, plugin: own}}
 
@@ -59,18 +64,22 @@ def install(plugin: str, config: Json) -> None:
         "gateway.platforms.event": message_types,
     }
     for name, members in modules.items():
-        module = sys.modules[name] = ModuleType(name)
+        module = ModuleType(name)
+        sys.modules[name] = module
         module.__dict__.update(members, __path__=[])
         if name != "hermes_plugins":
             module.__dict__["__getattr__"] = functools.partial(_missing, name)
         parent, _, child = name.rpartition(".")
         if parent:
             setattr(sys.modules[parent], child, module)
-    sys.meta_path.append(_Refuser())
+    sys.meta_path.append(_UnsupportedFinder())
 
 
 def share_sqlite_connections() -> None:
-    """In Hermes a gateway callback always runs on one thread, so plugins keep a connection between calls."""
+    """Lets any thread use a SQLite connection.
+
+    In Hermes a gateway callback always runs on one thread, so plugins keep a connection between calls.
+    """
     try:
         import sqlite3
     except ImportError:

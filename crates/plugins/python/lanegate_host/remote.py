@@ -17,20 +17,23 @@ from .events import SessionSource
 
 @dataclass
 class Call:
-    """A hook call, by the gateway's token for it."""
+    """One call from the gateway. Its token goes back with each request that the call makes."""
 
     token: object = None
     is_over: bool = False
 
 
-# Tasks and threads inherit it, so that a later send still belongs to its message.
+# The current call. Tasks and threads inherit it, so that a later send still belongs to its message.
 CALL: ContextVar[Call | None] = ContextVar("lanegate_call", default=None)
 
 REQUEST_TIMEOUT_S = 900
 
 
 class Remote:
-    """With `awaitable`, every method returns something to await, and so does not block the event loop."""
+    """Makes requests to the gateway.
+
+    With `awaitable`, every method returns something to await, and so does not block the event loop.
+    """
 
     def __init__(self, channel: Channel, awaitable: bool = False) -> None:
         self._channel = channel
@@ -42,9 +45,9 @@ class Remote:
             if method == "send" and self._channel.is_loading:
                 raise RuntimeError("a send would wait for this plugin to load; send from an on_startup hook")
             if method == "ask_model" and not self._channel.is_loading:
-                raise RuntimeError("this would hold up every async callback; use `await ctx.aio.ask_model(...)`")
+                raise RuntimeError("this would block every async callback; use `await ctx.aio.ask_model(...)`")
         call = CALL.get() or Call()
-        # A worker that a hook once started must not count all its later work as that one message's.
+        # A worker that a hook has started can outlive the call. Its later increments do not belong to that message.
         token = None if call.is_over and method == "state_increment" else call.token
         future = self._channel.request(method, {**params, "context": token})
         return asyncio.wrap_future(future) if self._awaitable else future.result(REQUEST_TIMEOUT_S)
@@ -60,22 +63,28 @@ class Remote:
         files: Sequence[str | os.PathLike[str]] = (),
         reaction: str | None = None,
     ) -> Any:
-        extras = {"buttons": buttons, "files": files, "reaction": reaction}
         return self.request(
-            "send", route=route, text=text, idempotency_key=idempotency_key, markdown=markdown, **extras
+            "send",
+            route=route,
+            text=text,
+            idempotency_key=idempotency_key,
+            markdown=markdown,
+            buttons=buttons,
+            files=files,
+            reaction=reaction,
         )
 
     def inject(self, source: Any, text: str, idempotency_key: str | None = None) -> Any:
-        return self.request("inject_message", source=_plain(source), text=text, idempotency_key=idempotency_key)
+        return self.request("inject_message", source=_source_dict(source), text=text, idempotency_key=idempotency_key)
 
     def access(self, source: Any) -> Any:
-        return self.request("access", source=_plain(source))
+        return self.request("access", source=_source_dict(source))
 
     def may_use_command(self, source: Any, name: str) -> Any:
-        return self.request("may_use_command", source=_plain(source), name=name)
+        return self.request("may_use_command", source=_source_dict(source), name=name)
 
     def session_key(self, source: Any) -> Any:
-        return self.request("session_key", source=_plain(source))
+        return self.request("session_key", source=_source_dict(source))
 
     def session(self, session_key: str) -> Any:
         return self.request("session", session_key=session_key)
@@ -84,7 +93,7 @@ class Remote:
         return self.request("session_by_id", session_id=session_id)
 
     def open_session(self, source: Any) -> Any:
-        return self.request("open_session", source=_plain(source))
+        return self.request("open_session", source=_source_dict(source))
 
     def transcript(self, session_id: str, limit: int = 100) -> Any:
         return self.request("transcript", session_id=session_id, limit=limit)
@@ -104,6 +113,8 @@ class Remote:
 
 
 class State:
+    """The plugin's values in the gateway's store."""
+
     def __init__(self, remote: Remote) -> None:
         self._request = remote.request
 
@@ -123,6 +134,6 @@ class State:
         return self._request("state_increment", key=key, by=by, expires_in=expires_in)
 
 
-def _plain(source: Any) -> Any:
-    """Plugins also pass objects of their own that merely have a source's attributes."""
+def _source_dict(source: Any) -> Any:
+    """Accepts a dict, a `SessionSource`, or any object of the plugin's own that has the same attributes."""
     return source if isinstance(source, dict) else SessionSource.from_dict(vars(source)).to_dict()

@@ -16,14 +16,18 @@ from typing import Any
 from .channel import Channel
 from .remote import CALL
 
-# Enough for every call that the gateway sends at once, and for the abandoned ones. So no call waits here.
+# This covers every call that the gateway can send at once, and the abandoned ones, so no call waits for a thread.
 MAX_THREADS = 1200
-# A thread cannot be killed. When this many have outlived their calls, only a restart gets them back.
+# A thread cannot be killed. When this many are still running after their calls were cancelled, the process restarts.
 MAX_ABANDONED = 64
+EXIT_TEMPORARY_FAILURE = 75
 
 
 class SharedLoop(asyncio.SelectorEventLoop):
-    """Hermes runs gateway callbacks on its loop, so they schedule tasks on it. Here they do that from threads."""
+    """An event loop on which other threads can schedule work.
+
+    Hermes runs gateway callbacks on its loop, so they expect to schedule tasks on it. Here they run on threads.
+    """
 
     def call_soon(self, callback: Any, *args: Any, context: Any = None) -> asyncio.Handle:  # type: ignore[override]
         if threading.current_thread() is threading.main_thread():
@@ -33,33 +37,38 @@ class SharedLoop(asyncio.SelectorEventLoop):
     def call_at(self, when: float, callback: Any, *args: Any, context: Any = None) -> asyncio.TimerHandle:  # type: ignore[override]
         handle = super().call_at(when, callback, *args, context=context)
         if threading.current_thread() is not threading.main_thread():
+            # Wake the loop, so that it sees the new timer.
             self.call_soon_threadsafe(lambda: None)
         return handle
 
 
 def allow_asyncio_run_on_threads() -> None:
-    """A thread only seems to have the shared loop running, so `asyncio.run` may as well work there too."""
+    """Lets `asyncio.run` work on a callback's thread, where the shared loop only appears to be running."""
     run = asyncio.run
 
-    def run_aside(main: Any, **options: Any) -> Any:
-        seen = asyncio._get_running_loop()
-        if not isinstance(seen, SharedLoop) or threading.current_thread() is threading.main_thread():
+    def run_on_own_loop(main: Any, **options: Any) -> Any:
+        running = asyncio._get_running_loop()
+        if not isinstance(running, SharedLoop) or threading.current_thread() is threading.main_thread():
             return run(main, **options)
         asyncio._set_running_loop(None)
         try:
             return run(main, **options)
         finally:
-            asyncio._set_running_loop(seen)
+            asyncio._set_running_loop(running)
 
-    asyncio.run = run_aside
+    asyncio.run = run_on_own_loop
 
 
 def pass_calls_to_threads() -> None:
-    """A send hook's thread must be known as the hook's, or the hook would see its own sends without end."""
+    """Makes each new thread inherit the current call.
+
+    Otherwise a send hook that sends from a thread would be called for its own sends, without end.
+    """
     start = threading.Thread.start
 
     def start_within_call(thread: threading.Thread) -> None:
-        call, run = CALL.get(), thread.run
+        call = CALL.get()
+        run = thread.run
 
         def run_within_call() -> None:
             CALL.set(call)
@@ -72,6 +81,8 @@ def pass_calls_to_threads() -> None:
 
 
 class Runner:
+    """Runs the plugin's callbacks, and answers each call unless the gateway has cancelled it."""
+
     def __init__(self, channel: Channel) -> None:
         self.loop = SharedLoop()
         self._channel = channel
@@ -80,68 +91,76 @@ class Runner:
         self._running: dict[int, Future[Any] | None] = {}
         self._abandoned: set[Future[Any]] = set()
 
-    def start(self, number: int, work: Callable[[], Any], *, is_async: bool, sees_loop: bool) -> None:
-        """Answers call `number` with what `work` gives, awaited if need be."""
+    def start(self, call_id: int, work: Callable[[], Any], *, is_async: bool, sees_loop: bool) -> None:
+        """Answers the call with the result of `work`, which is awaited if it is awaitable.
+
+        With `sees_loop`, a sync callback finds the shared loop as the running one, as it would in Hermes.
+        """
         context = contextvars.copy_context()
         with self._lock:
-            self._running[number] = None
+            self._running[call_id] = None
         if is_async:
-            self._call(number, work, sees_loop=False)
+            self._call(call_id, work, sees_loop=False)
         else:
-            self._track(number, self._threads.submit(context.run, self._call, number, work, sees_loop), replace=False)
+            future = self._threads.submit(context.run, self._call, call_id, work, sees_loop)
+            self._track(call_id, future, replace=False)
 
-    def cancel(self, number: int) -> None:
+    def cancel(self, call_id: int) -> None:
         with self._lock:
-            future = self._running.pop(number, None)
+            future = self._running.pop(call_id, None)
         if future and not future.cancel():
             self._abandoned = {other for other in self._abandoned if not other.done()} | {future}
             if len(self._abandoned) >= MAX_ABANDONED:
                 print(f"{MAX_ABANDONED} callbacks are stuck past their deadlines; restarting", file=sys.stderr)
-                os._exit(75)
+                os._exit(EXIT_TEMPORARY_FAILURE)
 
-    def _call(self, number: int, work: Callable[[], Any], sees_loop: bool) -> None:
+    def _call(self, call_id: int, work: Callable[[], Any], sees_loop: bool) -> None:
         try:
             asyncio._set_running_loop(self.loop if sees_loop else None)
             result = work()
         except BaseException as error:
-            self._fail(number, error)
+            self._fail(call_id, error)
         else:
             if inspect.isawaitable(result):
-                task = asyncio.run_coroutine_threadsafe(self._await(number, result), self.loop)
-                self._track(number, task, replace=True)
+                task = asyncio.run_coroutine_threadsafe(self._await(call_id, result), self.loop)
+                self._track(call_id, task, replace=True)
             else:
-                self._succeed(number, result)
+                self._succeed(call_id, result)
 
-    async def _await(self, number: int, work: Awaitable[Any]) -> None:
+    async def _await(self, call_id: int, work: Awaitable[Any]) -> None:
         try:
-            self._succeed(number, await work)
+            self._succeed(call_id, await work)
         # Even SystemExit ends only this call.
         except BaseException as error:
-            self._fail(number, error)
+            self._fail(call_id, error)
 
-    def _track(self, number: int, future: Future[Any], replace: bool) -> None:
+    def _track(self, call_id: int, future: Future[Any], replace: bool) -> None:
+        """Records the future that cancels a call, unless the call has ended already."""
         with self._lock:
-            if number in self._running and (replace or self._running[number] is None):
-                self._running[number] = future
+            if call_id in self._running and (replace or self._running[call_id] is None):
+                self._running[call_id] = future
 
-    def _is_wanted(self, number: int) -> bool:
+    def _end_call(self, call_id: int) -> bool:
+        """Marks the call as over, and returns whether the gateway still wants its answer."""
         if call := CALL.get():
             call.is_over = True
         with self._lock:
-            return self._running.pop(number, self) is not self
+            is_wanted = call_id in self._running
+            self._running.pop(call_id, None)
+        return is_wanted
 
-    def _succeed(self, number: int, result: object) -> None:
-        if self._is_wanted(number):
-            self._channel.answer(number, result)
+    def _succeed(self, call_id: int, result: object) -> None:
+        if self._end_call(call_id):
+            self._channel.answer(call_id, result)
 
-    def _fail(self, number: int, error: BaseException) -> None:
-        if self._is_wanted(number):
-            self._channel.refuse(number, describe(error))
+    def _fail(self, call_id: int, error: BaseException) -> None:
+        if self._end_call(call_id):
+            self._channel.refuse(call_id, describe(error))
 
 
 def describe(error: BaseException) -> str:
     """The error on one line, and then its traceback without the host's own frames."""
     summary = traceback.format_exception_only(type(error), error)[-1].strip()
     parts = traceback.format_exception(type(error), error, error.__traceback__)
-    theirs = (part for part in parts if not part.startswith(('  File "<lanegate_host', '  File "<frozen')))
-    return f"{summary}\n{''.join(theirs).rstrip()}"
+    plugin_parts = (part for part in parts if not part.startswith(('  File "<lanegate_host', '  File "<frozen')))
+    return f"{summary}\n{''.join(plugin_parts).rstrip()}"

@@ -12,7 +12,7 @@ from .events import Platform, SendResult, SessionSource
 from .remote import Remote
 from .unsupported import Partial, explain
 
-# The route of the message at hand. Hermes has one bot for each platform, so a plugin never names the account.
+# The route of the current message. Hermes has one bot for each platform, so a plugin never names the account.
 ROUTE: ContextVar[Json | None] = ContextVar("lanegate_route", default=None)
 
 
@@ -27,10 +27,13 @@ class Adapter(Partial):
     async def send(
         self, chat_id: object, content: str, reply_to: object = None, metadata: Json | None = None
     ) -> SendResult:
-        """Success means that the outbox has it, so there is no message id yet."""
-        at_hand = ROUTE.get() or {}
-        account = at_hand.get("account", "default") if at_hand.get("platform") == self.platform.value else self._account
-        thread = (metadata or {}).get("thread_id") or (metadata or {}).get("message_thread_id")
+        """Success means that the message is in the outbox, so the result has no message id."""
+        current = ROUTE.get() or {}
+        account = self._account
+        if current.get("platform") == self.platform.value:
+            account = current.get("account", "default")
+        metadata = metadata or {}
+        thread = metadata.get("thread_id") or metadata.get("message_thread_id")
         route = {"platform": self.platform.value, "account": account, "chat_id": chat_id, "thread_id": thread}
         try:
             await self._remote.send(route, content)
@@ -58,15 +61,18 @@ class SessionEntry(Partial):
 def _entry(session: Json | None) -> SessionEntry | None:
     if session is None:
         return None
-    origin, read, written = (
-        SessionSource.from_dict(session["source"]),
-        session["input_tokens"],
-        session["output_tokens"],
-    )
-    created, updated = (datetime.fromtimestamp(session[name]) for name in ("created_at", "last_active"))
-    key, number = session["session_key"], session["session_id"]
+    origin = SessionSource.from_dict(session["source"])
     return SessionEntry(
-        key, number, origin, origin.platform, origin.chat_type, created, updated, read, written, read + written
+        session_key=session["session_key"],
+        session_id=session["session_id"],
+        origin=origin,
+        platform=origin.platform,
+        chat_type=origin.chat_type,
+        created_at=datetime.fromtimestamp(session["created_at"]),
+        updated_at=datetime.fromtimestamp(session["last_active"]),
+        input_tokens=session["input_tokens"],
+        output_tokens=session["output_tokens"],
+        total_tokens=session["input_tokens"] + session["output_tokens"],
     )
 
 
@@ -121,7 +127,7 @@ class SessionStore(Partial):
         return self._remote.transcript(session_id, 1000)
 
     def update_session(self, session_key: str, **changes: object) -> None:
-        """An append has counted as activity already, and token counts are the gateway's own."""
+        """Does nothing, because an append already counts as activity, and only the gateway sets token counts."""
         if changes:
             raise NotImplementedError(explain(f"update_session({', '.join(changes)})"))
 
@@ -155,5 +161,5 @@ class Gateway(Partial):
         return self._remote.session_key(source)
 
     def _check_slash_access(self, source: SessionSource, command: str) -> str | None:
-        """None if the sender may use the command."""
+        """Returns the text of the refusal, or None if the sender may use the command."""
         return None if self._remote.may_use_command(source, command) else f"You may not use /{command}."

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import asyncio
+import inspect
 import io
 import sys
 
 from .channel import Channel
 from .context import CliCommand
 
-PIECE_CHARS = 1 << 18
+CHUNK_CHARS = 1 << 18
 
 
 class _Stream(io.TextIOBase):
+    """One of the gateway's standard streams, reached through the channel."""
+
     encoding = "utf-8"
 
     def __init__(self, channel: Channel, name: str) -> None:
@@ -19,8 +23,9 @@ class _Stream(io.TextIOBase):
         self._name = name
 
     def write(self, text: str) -> int:
-        for start in range(0, len(text), PIECE_CHARS):
-            self._channel.request("print", {"stream": self._name, "text": text[start : start + PIECE_CHARS]}).result()
+        for start in range(0, len(text), CHUNK_CHARS):
+            chunk = text[start : start + CHUNK_CHARS]
+            self._channel.request("print", {"stream": self._name, "text": chunk}).result()
         return len(text)
 
     def readline(self, size: int = -1) -> str:  # type: ignore[override]
@@ -31,21 +36,28 @@ class _Stream(io.TextIOBase):
 
 
 def run(channel: Channel, name: str, command: CliCommand, words: list[str]) -> int:
-    """The exit code."""
+    """Runs the subcommand with the arguments in `words`, and returns its exit code."""
+    # Most processes run no subcommand, so they need not load this.
     import argparse
-    import asyncio
-    import inspect
 
-    sys.stdin, sys.stdout, sys.stderr = (_Stream(channel, stream) for stream in ("stdin", "stdout", "stderr"))
+    sys.stdin = _Stream(channel, "stdin")
+    sys.stdout = _Stream(channel, "stdout")
+    sys.stderr = _Stream(channel, "stderr")
     parser = argparse.ArgumentParser(prog=f"lanegate {name}", description=command.help)
     command.setup(parser)
     try:
         arguments = parser.parse_args(words)
-        handler = getattr(arguments, "func", command.handler) or (lambda _: parser.print_help())
+        handler = getattr(arguments, "func", command.handler)
+        if not handler:
+            parser.print_help()
+            return 0
         result = handler(arguments)
-        result = asyncio.run(result) if inspect.iscoroutine(result) else result
+        if inspect.iscoroutine(result):
+            result = asyncio.run(result)
     except SystemExit as stop:
         if isinstance(stop.code, str):
             print(stop.code, file=sys.stderr)
-        result = 1 if isinstance(stop.code, str) else stop.code
+            return 1
+        result = stop.code
+    # A bool is also an int, but it is not an exit code.
     return result if type(result) is int else 0

@@ -1,4 +1,4 @@
-"""What Hermes has and Lanegate does not. The errors are of the kinds that plugins probe for."""
+"""Errors for what Hermes has and Lanegate does not. They have the types that plugins catch to test for a feature."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ class Partial:
 
 
 class BasePlatformAdapter:
-    """A platform plugin subclasses this when it is imported, and its hooks should load all the same."""
+    """Can be subclassed but not instantiated, so that the hooks of a platform plugin still load."""
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         raise NotImplementedError(explain("a platform adapter in Python"))
