@@ -2,7 +2,7 @@
 //!
 //! Each store stands for a node. A test ends a lease by editing its row, instead of waiting.
 
-use lanegate_core::{Account, FinalizeReason};
+use lanegate_core::{Account, FinalizeReason, Health};
 
 use super::*;
 
@@ -195,4 +195,65 @@ async fn nodes_that_race_lose_no_increment_and_end_a_session_once() {
     let (by_a, by_b) = tokio::join!(commit(&a, expiry()), commit(&b, expiry()));
     assert_ne!(by_a, by_b);
     assert_eq!(a.undelivered(10).await.unwrap().len(), 1);
+}
+
+#[tokio::test]
+async fn a_node_reports_its_chats_lanes_and_health() {
+    let Some(server) = Postgres::start() else {
+        return;
+    };
+    let store = node(&server).await;
+    store.take_over(telegram()).await.unwrap();
+    accept(&store, &[("1", "1", "a"), ("1", "2", "b")]).await;
+    assert!(store.is_running(Scope::gateway()).await.unwrap());
+    assert_eq!(store.own_chats(vec![chat("1")]).await.unwrap(), [chat("1")]);
+    let first = InboxId::new(1);
+    assert_eq!(
+        store.busy_lanes(10).await.unwrap(),
+        [(SessionKey::new("1"), first, 1)]
+    );
+    assert!(
+        !store
+            .was_taken_from(store.node().unwrap(), first)
+            .await
+            .unwrap()
+    );
+
+    let health = Some(Health::Degraded("no network".into()));
+    let beat = store.beat(vec![(Platform::TELEGRAM.into(), health.clone())]);
+    assert_eq!(beat.await.unwrap().holdings[0].health, health);
+}
+
+#[tokio::test]
+async fn a_prompt_is_reported_once_delivered_and_its_rest_can_be_withdrawn() {
+    let Some(server) = Postgres::start() else {
+        return;
+    };
+    let store = node(&server).await;
+    accept(&store, &[("1", "1", "a")]).await;
+    let asker = InboxId::new(1);
+    for request_id in ["delivered", "withdrawn"] {
+        let mut prompt = reply(1, "1", "May I?");
+        prompt.finish = None;
+        prompt.sends[0].parts[0].extras.prompt = Some(PromptPart {
+            request_id: request_id.into(),
+            is_last: true,
+        });
+        commit(&store, prompt).await;
+    }
+    let row = store.undelivered(1).await.unwrap().remove(0);
+    store
+        .record_attempt(&row, Attempt::Sent { receipt: None })
+        .await
+        .unwrap();
+    let deliveries = store.prompt_deliveries(vec![asker]).await.unwrap();
+    assert!(matches!(&deliveries[..], [(id, PromptDelivery::Sent(_))] if id == "delivered"));
+
+    let is_asking = async || store.explain(Filter::default(), 1).await.unwrap()[0].is_asking;
+    store.note_asking(asker).await.unwrap();
+    assert!(is_asking().await);
+    store.withdraw_prompt(asker, "withdrawn".into());
+    store.flush().await.unwrap();
+    assert!(!is_asking().await);
+    assert!(store.undelivered(1).await.unwrap().is_empty());
 }

@@ -316,3 +316,51 @@ async fn unfinished_messages_can_be_looked_up() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_clean_stop_leaves_no_sign_of_a_crash() {
+    for (store, _guard) in back_ends() {
+        let scope = Scope::console("local");
+        store.begin_run(scope.clone()).await.unwrap();
+        store.probe().await.unwrap();
+        assert!(store.is_running(scope.clone()).await.unwrap());
+        store.end_run(scope.clone()).await.unwrap();
+        assert!(!store.begin_run(scope).await.unwrap());
+    }
+}
+
+#[tokio::test]
+async fn a_pending_message_keeps_its_verdicts_when_solo_runs_are_cleared() {
+    for (store, _guard) in back_ends() {
+        accept(&store, &[("1", "1", "a")]).await;
+        let id = InboxId::new(1);
+        store.note_progress(id, Vec::new(), Some("{}".into()));
+        store.mark_solo_run(id).await.unwrap();
+        store.clear_solo_runs(Scope::gateway()).await.unwrap();
+
+        assert!(!store.is_restored(id).await.unwrap());
+        let message = pending(&store).await.remove(0);
+        assert_eq!(message.verdicts.as_deref(), Some("{}"));
+        assert_eq!(message.crash_record.solo_runs, 0);
+    }
+}
+
+#[tokio::test]
+async fn merged_and_unreadable_messages_get_their_outcomes() {
+    for (store, _guard) in back_ends() {
+        accept(&store, &[("1", "1", "a"), ("1", "2", "b"), ("1", "3", "c")]).await;
+        let mut answer = reply(1, "1", "both");
+        answer.finish.as_mut().unwrap().merged = vec![InboxId::new(2)];
+        commit(&store, answer).await;
+        let spoil = "UPDATE inbox SET body = 'not JSON' WHERE id = 3";
+        store.db.write(|db| db.run(spoil, ())).await.unwrap();
+        assert!(pending(&store).await.is_empty());
+
+        let explained = store.explain(Filter::default(), 3).await.unwrap();
+        let outcomes: Vec<_> = explained.iter().map(|message| message.outcome).collect();
+        assert_eq!(
+            outcomes,
+            [Outcome::Replied, Outcome::Merged, Outcome::Failed]
+        );
+    }
+}

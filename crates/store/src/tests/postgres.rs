@@ -170,3 +170,19 @@ async fn a_commit_whose_answer_is_lost_counts_once() {
     cable.mend();
     assert_eq!(accept(&store, &[("1", "2", "b")]).await, 1);
 }
+
+#[tokio::test]
+async fn a_home_is_copied_once_and_its_numbers_go_on() {
+    let Some(server) = Postgres::start() else {
+        return;
+    };
+    let (local, home) = fresh();
+    accept(&local, &[("1", "1", "copied")]).await;
+    let shared = connect(&server.url()).unwrap();
+    let copy = async || shared.copy_from(home.path(), Arc::new(|_, _| {})).await;
+    assert!(copy().await.unwrap().contains(&("inbox".to_owned(), 1)));
+    assert!(matches!(copy().await, Err(StoreError::Refused(_))));
+
+    accept(&shared, &[("1", "2", "new")]).await;
+    assert_eq!(texts(&pending(&shared).await), ["copied", "new"]);
+}

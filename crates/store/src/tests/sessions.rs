@@ -83,3 +83,18 @@ async fn an_approval_holds_for_its_session_until_it_is_revoked() {
         assert!(!holds_in("s").await);
     }
 }
+
+#[tokio::test]
+async fn a_touch_and_a_cleared_note_are_stored_with_the_next_write() {
+    for (store, _guard) in back_ends() {
+        let id = open_session(&store, source("1")).await;
+        let age = "UPDATE sessions SET last_active = 0, note = 'old'";
+        store.db.write(|db| db.run(age, ())).await.unwrap();
+        store.touch_session(id.clone());
+        store.clear_note(id);
+        store.flush().await.unwrap();
+
+        let updated = "SELECT 1 FROM sessions WHERE last_active > 0 AND note IS NULL";
+        assert!(store.db.read(|db| db.exists(updated, ())).await.unwrap());
+    }
+}

@@ -55,3 +55,20 @@ async fn state_expires_and_belongs_to_one_plugin() {
         assert_eq!(store.state("a".into(), "t/3".into()).await.unwrap(), None);
     }
 }
+
+#[tokio::test]
+async fn state_is_found_by_a_word_until_it_is_removed() {
+    for (store, _guard) in back_ends() {
+        store
+            .set_state("p".into(), "owner".into(), "\"ada\"".into(), None)
+            .await
+            .unwrap();
+        let found = async || store.state_mentioning("ada".into()).await.unwrap();
+        assert_eq!(found().await, [("p".to_owned(), "owner".to_owned())]);
+        store
+            .remove_state("p".into(), "owner".into())
+            .await
+            .unwrap();
+        assert!(found().await.is_empty());
+    }
+}
