@@ -7,7 +7,7 @@ use futures_util::future::try_join_all;
 use tokio::time::{interval, sleep, timeout};
 
 use crate::gateway::{Cost, Gateway, QUESTION};
-use crate::outside::{Outside, PATIENCE, UNANSWERABLE};
+use crate::stand_in::{Outside, PATIENCE, UNANSWERABLE};
 use crate::{Result, percentile};
 
 const ROUNDS: u64 = 6;

@@ -10,7 +10,7 @@ use futures_util::future::try_join_all;
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
-use crate::outside::Outside;
+use crate::stand_in::Outside;
 use crate::{Result, percentile};
 
 pub(crate) const QUESTION: &str = "Is the deploy of the billing service done?";

@@ -5,7 +5,7 @@
 mod cases;
 mod gateway;
 mod layers;
-mod outside;
+mod stand_in;
 
 use std::time::Duration;
 
