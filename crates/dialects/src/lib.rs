@@ -1,5 +1,5 @@
-//! Runs the hook files of other tools, such as Claude Code, Codex and Cursor, where they lie. Not
-//! stable API.
+//! Runs the hook files of other tools, such as Claude Code, Codex and Cursor, without converting
+//! them. Not stable API.
 //!
 //! A [`Dialect`] translates between one tool's format and the neutral events of `lanegate-hooks`.
 //! Reading a file, matching, trust and running a handler are shared by all dialects. A profile's

@@ -1,11 +1,12 @@
-//! Claude Code's `if`: one permission rule, such as `Bash(git push:*)` or `Edit(*.ts)`.
+//! Claude Code's `if` key, which limits a handler to the tool calls that match one permission
+//! rule, such as `Bash(git push:*)` or `Edit(*.ts)`.
 
 use std::path::Path;
 
 use lanegate_hooks::matcher::{Matcher, wildcards};
 
 use super::shell_line::{self, without_wrappers};
-use super::tools::Shown;
+use super::tools::ToolView;
 
 #[derive(Debug)]
 pub(crate) struct Condition {
@@ -13,16 +14,17 @@ pub(crate) struct Condition {
     argument: Argument,
 }
 
+/// What the part of a rule in brackets requires.
 #[derive(Debug)]
 enum Argument {
     Any,
     Command(Matcher),
-    /// With the start that its path is taken from.
-    Path(Matcher, Start),
+    Path(Matcher, Base),
 }
 
+/// The directory that a path rule is relative to.
 #[derive(Debug)]
-enum Start {
+enum Base {
     Root,
     Home,
     Project,
@@ -30,82 +32,93 @@ enum Start {
 
 impl Condition {
     pub(crate) fn parse(rule: &str) -> Result<Self, String> {
-        let (tool, inside) = match rule.trim().split_once('(') {
-            Some((tool, rest)) => (
-                tool.trim(),
-                rest.strip_suffix(')')
-                    .ok_or("its `if` has no closing bracket")?
-                    .trim(),
-            ),
-            None => (rule.trim(), "*"),
-        };
+        let (tool, pattern) = split_rule(rule.trim())?;
         let argument = match tool {
-            _ if inside == "*" => Argument::Any,
-            "Bash" => Argument::Command(
-                match inside.strip_suffix(":*").or(inside.strip_suffix(" *")) {
-                    Some(start) => Matcher::whole(&format!("{}(?s: .*)?", wildcards(start)))?,
-                    None => Matcher::whole(&wildcards(inside))?,
-                },
-            ),
-            "Read" | "Edit" | "Write" => path_rule(inside)?,
-            // The hook can tell for itself.
+            _ if pattern == "*" => Argument::Any,
+            "Bash" => command_rule(pattern)?,
+            "Read" | "Edit" | "Write" => path_rule(pattern)?,
+            // For other tools the hook always runs, and can check the arguments itself.
             _ => Argument::Any,
         };
         let tool = match tool {
             "Edit" => Matcher::exactly(["Edit", "Write"]),
+            // The name of an MCP server matches all of its tools.
             _ => Matcher::whole(&format!("{}(?:__.*)?", wildcards(tool)))?,
         };
         Ok(Self { tool, argument })
     }
 
-    pub(crate) fn holds(&self, tool: &Shown, project: &Path) -> bool {
+    pub(crate) fn holds(&self, tool: &ToolView, project: &Path) -> bool {
+        if !tool.names.iter().any(|name| self.tool.matches(name)) {
+            return false;
+        }
         let text = |key: &str| tool.input[key].as_str().unwrap_or_default();
-        tool.names.iter().any(|name| self.tool.matches(name))
-            && match &self.argument {
-                Argument::Any => true,
-                Argument::Command(matcher) => {
-                    let line = shell_line::split(text("command"));
-                    let mut forms = line
-                        .commands
-                        .iter()
-                        .flat_map(|words| [words, without_wrappers(words)]);
-                    !line.is_certain || forms.any(|words| matcher.matches(&words.join(" ")))
-                }
-                Argument::Path(matcher, start) => {
-                    let start = match start {
-                        Start::Root => "/".into(),
-                        Start::Home => std::env::home_dir().unwrap_or_default(),
-                        Start::Project => project.to_owned(),
-                    };
-                    let path = Path::new(text("file_path"));
-                    matcher.matches(&path.strip_prefix(start).unwrap_or(path).to_string_lossy())
-                }
+        match &self.argument {
+            Argument::Any => true,
+            Argument::Command(matcher) => may_run(text("command"), matcher),
+            Argument::Path(matcher, base) => {
+                let base = match base {
+                    Base::Root => "/".into(),
+                    Base::Home => std::env::home_dir().unwrap_or_default(),
+                    Base::Project => project.to_owned(),
+                };
+                let path = Path::new(text("file_path"));
+                let relative = path.strip_prefix(base).unwrap_or(path);
+                matcher.matches(&relative.to_string_lossy())
             }
+        }
     }
 }
 
-/// As in `.gitignore`.
-fn path_rule(rule: &str) -> Result<Argument, String> {
-    let starts = [
-        ("//", Start::Root),
-        ("~/", Start::Home),
-        ("./", Start::Project),
-        ("/", Start::Project),
-    ];
-    let anchored = starts
-        .into_iter()
-        .find_map(|(prefix, start)| Some((rule.strip_prefix(prefix)?.to_owned(), start)));
-    let (glob, start) = anchored.unwrap_or_else(|| (format!("**/{rule}"), Start::Project));
-    let escaped = fancy_regex::escape(glob.trim_end_matches('/'));
-    let pattern = escaped
+/// Whether a shell line could run a matching command. When in doubt it could, so the guard runs.
+fn may_run(line: &str, matcher: &Matcher) -> bool {
+    let line = shell_line::split(line);
+    let matches = |words: &[String]| matcher.matches(&words.join(" "));
+    !line.is_certain
+        || line
+            .commands
+            .iter()
+            .any(|words| matches(words) || matches(without_wrappers(words)))
+}
+
+/// Splits `Tool(pattern)` into its two parts. A bare `Tool` has the pattern `*`.
+fn split_rule(rule: &str) -> Result<(&str, &str), String> {
+    let Some((tool, rest)) = rule.split_once('(') else {
+        return Ok((rule, "*"));
+    };
+    let pattern = rest
+        .strip_suffix(')')
+        .ok_or("its `if` has no closing bracket")?;
+    Ok((tool.trim(), pattern.trim()))
+}
+
+/// A pattern that ends in `:*` or ` *` matches the command with any further arguments, or none.
+fn command_rule(pattern: &str) -> Result<Argument, String> {
+    let regex = match pattern.strip_suffix(":*").or(pattern.strip_suffix(" *")) {
+        Some(prefix) => format!("{}(?s: .*)?", wildcards(prefix)),
+        None => wildcards(pattern),
+    };
+    Ok(Argument::Command(Matcher::whole(&regex)?))
+}
+
+/// A path pattern works like a line of `.gitignore`.
+fn path_rule(pattern: &str) -> Result<Argument, String> {
+    let (glob, base) = if let Some(rest) = pattern.strip_prefix("//") {
+        (rest.to_owned(), Base::Root)
+    } else if let Some(rest) = pattern.strip_prefix("~/") {
+        (rest.to_owned(), Base::Home)
+    } else if let Some(rest) = pattern.strip_prefix("./").or(pattern.strip_prefix('/')) {
+        (rest.to_owned(), Base::Project)
+    } else {
+        (format!("**/{pattern}"), Base::Project)
+    };
+    let regex = fancy_regex::escape(glob.trim_end_matches('/'))
         .replace(r"\*\*/", "(?:.*/)?")
         .replace(r"\*\*", ".*")
         .replace(r"\*", "[^/]*")
         .replace(r"\?", "[^/]");
-    Ok(Argument::Path(
-        Matcher::whole(&format!("{pattern}(?:/.*)?"))?,
-        start,
-    ))
+    let matcher = Matcher::whole(&format!("{regex}(?:/.*)?"))?;
+    Ok(Argument::Path(matcher, base))
 }
 
 #[cfg(test)]
@@ -148,15 +161,12 @@ mod tests {
             ("Read(//p/.env)", "Read", "/p/.env", true),
             ("mcp__notes", "mcp__notes__add", "", true),
         ] {
-            let mut shown = Shown::default();
-            (shown.names, shown.input) = (
-                vec![tool.to_owned()],
-                json!({ "command": argument, "file_path": argument }),
-            );
+            let mut view = ToolView::default();
+            view.names = vec![tool.to_owned()];
+            view.input = json!({ "command": argument, "file_path": argument });
+            let condition = Condition::parse(rule).unwrap();
             assert_eq!(
-                Condition::parse(rule)
-                    .unwrap()
-                    .holds(&shown, Path::new("/p")),
+                condition.holds(&view, Path::new("/p")),
                 holds,
                 "{rule} on {argument}"
             );

@@ -1,4 +1,4 @@
-//! What a dialect writes a hook's stdin from, and reads its verdict from.
+//! The inputs of a dialect's two translations: the facts for a hook's stdin, and the hook's output.
 
 use std::path::Path;
 
@@ -6,69 +6,77 @@ use lanegate_hooks::{Conversation, Moment, Point};
 use lanegate_util::excerpt;
 use serde_json::Value;
 
-use super::tools::Shown;
+use super::tools::{ToolView, absolute};
 
+/// Everything that a dialect can put on a hook's stdin.
 pub(crate) struct Facts<'a> {
     pub(crate) event: &'static str,
     pub(crate) moment: &'a Moment,
-    /// The dialect's word for the moment's cause.
+    /// The dialect's name for the moment's cause.
     pub(crate) cause: &'static str,
     pub(crate) conversation: &'a Conversation,
-    /// Blank outside tools.
-    pub(crate) tool: &'a Shown,
+    /// Empty if the event is not about a tool.
+    pub(crate) tool: &'a ToolView,
     pub(crate) project: &'a Path,
+    /// The path of the transcript file.
     pub(crate) transcript: &'a str,
-    /// Of the file that is about to be read, for the events that show it.
+    /// The content of the file that is about to be read, for the events that include it.
     pub(crate) content: &'a str,
-    /// An MCP tool's server: its `url` or its `command`.
+    /// For an MCP tool, an object with the `url` or `command` of its server.
     pub(crate) server: &'a Value,
 }
 
 impl Facts<'_> {
-    /// Where the command is to run, or else the project.
+    /// The working directory of the agent's command, or the project if there is no command.
     pub(super) fn cwd(&self) -> String {
-        let workdir = self
-            .moment
-            .command()
-            .and(self.moment.call())
-            .and_then(|call| call.arg("workdir"));
-        super::tools::absolute(self.project, workdir.unwrap_or_default())
+        let workdir = match self.moment.call() {
+            Some(call) if self.moment.command().is_some() => call.arg("workdir"),
+            _ => None,
+        };
+        absolute(self.project, workdir.unwrap_or_default())
     }
 
     pub(super) fn call_id(&self) -> &str {
         self.moment.call().map_or("", |call| &call.id)
     }
 
-    pub(super) fn millis(&self) -> u128 {
-        self.moment
-            .tool
-            .as_ref()
-            .map_or(0, |tool| tool.duration.as_millis())
+    /// How long the tool ran.
+    pub(super) fn duration_ms(&self) -> u128 {
+        match &self.moment.tool {
+            Some(tool) => tool.duration.as_millis(),
+            None => 0,
+        }
     }
 
-    /// A tool's result, without the object around it.
+    /// The text of the tool's result, without the JSON object around it.
     pub(super) fn output(&self) -> String {
         let result = self.moment.result();
-        let text = [
+        let candidates = [
             &result,
             &result["output"],
             &result["content"],
             &result["result"],
-        ]
-        .into_iter()
-        .find_map(Value::as_str);
-        text.map_or_else(|| result.to_string(), str::to_owned)
+        ];
+        match candidates.into_iter().find_map(Value::as_str) {
+            Some(text) => text.to_owned(),
+            None => result.to_string(),
+        }
     }
 
+    /// Why the tool failed, if it did.
     pub(super) fn error(&self) -> Option<String> {
-        let own = self.moment.tool.as_ref()?.error.clone();
-        let of_command = || format!("Exit code {}\n{}", self.moment.exit_code(), self.output());
-        (self.moment.point == Point::ToolFailed).then(|| own.unwrap_or_else(of_command))
+        if self.moment.point != Point::ToolFailed {
+            return None;
+        }
+        Some(match &self.moment.tool.as_ref()?.error {
+            Some(error) => error.clone(),
+            None => format!("Exit code {}\n{}", self.moment.exit_code(), self.output()),
+        })
     }
 }
 
-/// A hook that has run. Its streams are trimmed.
-pub(crate) struct Ended<'a> {
+/// What a finished hook returned, and what it ran for. Both streams are trimmed.
+pub(crate) struct HookOutput<'a> {
     pub(crate) event: &'static str,
     pub(crate) point: Point,
     pub(crate) fail_closed: bool,
@@ -77,33 +85,34 @@ pub(crate) struct Ended<'a> {
     pub(crate) stderr: &'a str,
 }
 
-impl Ended<'_> {
+impl HookOutput<'_> {
+    /// Its stdout, if that is a JSON object.
     pub(super) fn object(&self) -> Option<Value> {
-        object(self.stdout)
+        parse_object(self.stdout)
     }
 
-    pub(super) fn bad_exit<T>(&self) -> Result<T, String> {
-        Err(format!(
+    /// The error for an exit code that means failure.
+    pub(super) fn exit_error(&self) -> String {
+        format!(
             "it exited with {}: {}",
             self.code,
             excerpt(self.stderr, 400)
-        ))
+        )
     }
 
-    pub(super) fn bad_output<T>(&self) -> Result<T, String> {
-        Err(format!(
-            "it printed something other than a JSON object: {}",
-            excerpt(self.stdout, 120)
-        ))
+    /// The error for stdout that should have been a JSON object.
+    pub(super) fn format_error(&self) -> String {
+        let stdout = excerpt(self.stdout, 120);
+        format!("it printed something other than a JSON object: {stdout}")
     }
 }
 
-pub(super) fn object(text: &str) -> Option<Value> {
+pub(super) fn parse_object(text: &str) -> Option<Value> {
     serde_json::from_str(text).ok().filter(Value::is_object)
 }
 
-/// The first of them that is a string with something in it.
-pub(super) fn words<const N: usize>(values: [&Value; N]) -> Option<String> {
+/// The first of `values` that is a string and is not blank.
+pub(super) fn first_text<const N: usize>(values: [&Value; N]) -> Option<String> {
     values
         .into_iter()
         .filter_map(Value::as_str)

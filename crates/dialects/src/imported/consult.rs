@@ -1,24 +1,37 @@
-//! Which handlers a moment concerns, in what order they run, and what they want together.
+//! Picks the handlers that match a moment, runs them in order, and combines their effects.
 
 use std::sync::Arc;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use lanegate_hooks::{Consultation, Effect, HookFailed, Moment};
+use lanegate_hooks::{Consultation, Effect, HookFailed, Moment, Occasion, Registry};
+use serde_json::Value;
 
 use super::group::Group;
 use super::invoke::Invocation;
 use super::{Installed, transcript};
-use crate::dialect::tools::{self, Shown};
+use crate::dialect::tools::{self, ToolView};
 use crate::dialect::{Event, Subject};
 
-/// A handler, with the one of its events that is happening.
-type Match<'a> = (&'a Arc<Installed>, &'static Event);
+/// A handler, and the event that it matches.
+#[derive(Clone, Copy)]
+struct Match<'a> {
+    installed: &'a Arc<Installed>,
+    event: &'static Event,
+}
+
+impl Match<'_> {
+    fn is_in_background(&self) -> bool {
+        self.event.is_observer || self.installed.handler.is_in_background()
+    }
+}
 
 /// One moment on its way through the handlers of a profile's files.
 pub(super) struct Round<'a> {
     pub(super) consultation: Consultation<'a>,
+    /// A rewrite changes the tool call in here, so that later handlers see the new arguments.
     pub(super) moment: &'a mut Arc<Moment>,
+    /// The combined effect of the handlers so far.
     pub(super) effect: &'a mut Effect,
 }
 
@@ -30,137 +43,142 @@ impl Round<'_> {
             let mut allows_each = true;
             for tool in self.views(&group.handlers[0]) {
                 self.effect.allows = false;
-                self.run_matching(group, tool).await;
+                self.run_group(group, tool).await;
                 allows_each &= self.effect.allows;
             }
             self.effect.allows = was_allowed || allows_each;
         }
     }
 
-    /// One `None` outside tools.
-    fn views(&self, Installed { handler, site, .. }: &Installed) -> Vec<Option<Shown>> {
-        let shown = |call| {
-            tools::show(handler.dialect, call, &site.project, &site.tool_names)
-                .into_iter()
-                .map(Some)
-                .collect()
-        };
-        self.moment.call().map_or_else(|| vec![None], shown)
+    /// Whether the call is a made-up one, whose only purpose is to test the guards.
+    fn is_canary(&self) -> bool {
+        self.consultation.occasion.is_canary
     }
 
-    async fn run_matching(&mut self, group: &Group, mut tool: Option<Shown>) {
-        // A canary also tells of the handlers that do not match.
-        let shown = tool
-            .as_ref()
-            .filter(|_| !self.consultation.occasion.is_canary);
-        let handlers = shown.map_or_else(
-            || group.handlers.clone(),
-            |it| group.candidates(self.moment.point, &it.names),
+    /// The tool call in the handler's dialect, or a single `None` if the moment has no tool call.
+    fn views(&self, installed: &Installed) -> Vec<Option<ToolView>> {
+        let Some(call) = self.moment.call() else {
+            return vec![None];
+        };
+        let site = &installed.site;
+        let views = tools::views(
+            installed.handler.dialect,
+            call,
+            &site.project,
+            &site.tool_names,
         );
-        let (detached, awaited): (Vec<Match>, Vec<Match>) = self
+        views.into_iter().map(Some).collect()
+    }
+
+    async fn run_group(&mut self, group: &Group, mut tool: Option<ToolView>) {
+        // A canary also reports the handlers that do not match, so it has to look at all of them.
+        let handlers = match &tool {
+            Some(tool) if !self.is_canary() => group.candidates(self.moment.point, &tool.names),
+            _ => group.handlers.clone(),
+        };
+        let (background, awaited): (Vec<_>, Vec<_>) = self
             .matching(&handlers, tool.as_ref())
             .into_iter()
-            .partition(|(it, event)| event.is_observer || it.handler.is_in_background());
-        // A canary's call is made up, so nothing that only keeps a record must hear of it.
-        for found in detached
-            .into_iter()
-            .filter(|_| !self.consultation.occasion.is_canary)
-        {
-            let running = self.running(found, tool.as_ref()).await;
-            self.consultation.in_background(&found.0.registered, async {
-                running.await;
-            });
+            .partition(Match::is_in_background);
+
+        // Background hooks often keep a record, and a made-up call must not end up in it.
+        if !self.is_canary() {
+            for found in background {
+                let run = self.prepare(found, tool.as_ref()).await;
+                self.consultation
+                    .in_background(&found.installed.registered, async {
+                        run.execute().await;
+                    });
+            }
         }
 
-        let is_sequential = |(it, _): &Match| {
-            it.handler.definition.sequential && it.handler.dialect.options.contains(&"sequential")
-        };
-        let is_serial =
-            group.handlers[0].handler.dialect.is_serial || awaited.iter().any(is_sequential);
-        for batch in awaited.chunks(if is_serial { 1 } else { usize::MAX }) {
-            let is_decided = self.effect.halt.is_some()
-                || (self.effect.block.is_some() && !self.moment.point.is_stop());
-            if is_decided && !self.consultation.occasion.is_canary {
+        let is_serial = group.handlers[0].handler.dialect.is_serial
+            || awaited
+                .iter()
+                .any(|found| found.installed.handler.is_sequential());
+        let batch_size = if is_serial { 1 } else { usize::MAX };
+        for batch in awaited.chunks(batch_size) {
+            if self.is_decided() && !self.is_canary() {
                 return;
             }
-            let (mut all, mut effect) = (FuturesUnordered::new(), Effect::default());
-            for found in batch {
-                let running = self.running(*found, tool.as_ref()).await;
-                all.push(running);
-            }
-            // So the rewrite that ends last wins, as it does in the originals.
-            while let Some(later) = all.next().await {
-                effect.add(later);
-            }
-            if let Some((wanted, shown)) = effect
-                .args
-                .take()
-                .zip(tool.as_ref())
-                .filter(|_| self.moment.point.can_be_refused())
+            let mut effect = self.run_together(batch, tool.as_ref()).await;
+            if let Some(wanted) = effect.args.take()
+                && let Some(view) = &tool
+                && self.moment.point.can_be_refused()
+                && let Some(new_view) = self.rewrite(batch[0].installed, view, &wanted)
             {
-                tool = self.rewrite(batch[0].0, shown, &wanted).or(tool);
+                tool = Some(new_view);
             }
             self.effect.add(effect);
         }
     }
 
-    /// Gives the call as later hooks are to see it, if that has changed.
+    /// Whether later handlers can be skipped. At a stop, a block only sends the agent back to
+    /// work, so the others still run.
+    fn is_decided(&self) -> bool {
+        self.effect.halt.is_some() || (self.effect.block.is_some() && !self.moment.point.is_stop())
+    }
+
+    /// Runs handlers at the same time, and combines their effects in the order in which they
+    /// finish. So the last rewrite to finish wins, as it does in the original tools.
+    async fn run_together(&self, batch: &[Match<'_>], tool: Option<&ToolView>) -> Effect {
+        let mut running = FuturesUnordered::new();
+        for found in batch {
+            let run = self.prepare(*found, tool).await;
+            running.push(run.execute());
+        }
+        let mut combined = Effect::default();
+        while let Some(effect) = running.next().await {
+            combined.add(effect);
+        }
+        combined
+    }
+
+    /// Applies the arguments that a hook wants, or blocks the call if they cannot be translated.
+    /// Returns the view for later hooks, or `None` if they can keep the old one.
     fn rewrite(
         &mut self,
         installed: &Installed,
-        shown: &Shown,
-        wanted: &serde_json::Value,
-    ) -> Option<Shown> {
+        view: &ToolView,
+        wanted: &Value,
+    ) -> Option<ToolView> {
         let call = &mut Arc::make_mut(self.moment).tool.as_mut()?.call;
-        match shown.rewritten(installed.handler.dialect, call, wanted) {
+        match view.rewritten(installed.handler.dialect, call, wanted) {
             Ok(args) if args == call.args => return None,
-            Ok(args) => (call.args, self.effect.args) = (args.clone(), Some(args)),
+            Ok(args) => {
+                call.args = args.clone();
+                self.effect.args = Some(args);
+            }
             Err(refusal) => self.effect.add(Effect::blocking(refusal)),
         }
-        self.views(installed).pop()?
+        self.views(installed).pop().flatten()
     }
 
-    fn matching<'a>(&self, handlers: &'a [Arc<Installed>], tool: Option<&Shown>) -> Vec<Match<'a>> {
-        let (moment, mut found) = (&**self.moment, Vec::<Match>::new());
-        for installed in handlers
-            .iter()
-            .filter(|installed| !self.consultation.skipped.contains(&installed.site.path))
-        {
-            let handler = &installed.handler;
-            let is_happening = |event: &&&Event| {
-                event.points.contains(&moment.point)
-                    && installed.takes_part()
-                    && (event.when)(moment, tool)
-            };
-            for event in handler.events.iter().filter(is_happening) {
-                let matches = match event.subject {
-                    Subject::None => true,
-                    Subject::Tool => tool.is_some_and(|tool| {
-                        tool.names.iter().any(|name| handler.matcher.matches(name))
-                    }),
-                    Subject::Command => handler
-                        .matcher
-                        .matches(moment.command().unwrap_or_default()),
-                    Subject::Cause => handler.matcher.matches(handler.dialect.word(moment.cause)),
-                    Subject::Constant(word) => handler.matcher.matches(word),
-                };
-                if matches
-                    && handler
-                        .condition
-                        .as_ref()
-                        .zip(tool)
-                        .is_none_or(|(rule, tool)| rule.holds(tool, &installed.site.project))
-                {
-                    found.extend(
-                        (!found
-                            .iter()
-                            .any(|(earlier, _)| stands_for(earlier, installed)))
-                        .then_some((installed, *event)),
-                    );
-                } else if self.consultation.occasion.is_canary {
-                    self.consultation
-                        .occasion
-                        .trace
+    fn matching<'a>(
+        &self,
+        handlers: &'a [Arc<Installed>],
+        tool: Option<&ToolView>,
+    ) -> Vec<Match<'a>> {
+        let moment: &Moment = self.moment;
+        let mut found: Vec<Match> = Vec::new();
+        for installed in handlers {
+            if self.consultation.skipped.contains(&installed.site.path) || !installed.takes_part() {
+                continue;
+            }
+            for &event in &installed.handler.events {
+                if !event.points.contains(&moment.point) || !(event.when)(moment, tool) {
+                    continue;
+                }
+                if passes_filters(installed, event, moment, tool) {
+                    if !found
+                        .iter()
+                        .any(|earlier| is_duplicate(earlier.installed, installed))
+                    {
+                        found.push(Match { installed, event });
+                    }
+                } else if self.is_canary() {
+                    let trace = &self.consultation.occasion.trace;
+                    trace
                         .open(event.name, Some(installed.name()))
                         .end("no match");
                 }
@@ -169,88 +187,127 @@ impl Round<'_> {
         found
     }
 
-    /// The run itself, which needs nothing of this consultation.
-    async fn running(
-        &self,
-        (installed, event): Match<'_>,
-        tool: Option<&Shown>,
-    ) -> impl Future<Output = Effect> + Send + use<> {
-        let (registry, occasion, installed) = (
-            self.consultation.registry.clone(),
-            self.consultation.occasion.clone(),
-            installed.clone(),
-        );
-        let (conversation, moment, tool) = (
-            self.consultation.conversation.clone(),
-            self.moment.clone(),
-            tool.cloned().unwrap_or_default(),
-        );
-        let mut transcript = String::new();
-        if !installed.handler.dialect.only_observes && installed.granted.is_ok() {
-            let context = self.consultation.context(&installed.registered);
-            match transcript::write(&installed.site.home, &conversation, &moment.said, &context)
-                .await
-            {
-                Ok(path) => transcript = path.to_string_lossy().into_owned(),
-                Err(error) => tracing::warn!("hooks get no transcript: {error}"),
-            }
-        }
-        async move {
-            let is_out_of_rounds =
-                moment.point.is_stop() && u64::from(moment.round) >= installed.handler.max_rounds();
-            let call =
-                Arc::new(|invocation: Invocation, context| Box::pin(invocation.run(context)) as _);
-            let invocation = Invocation {
-                installed: installed.clone(),
-                event,
-                conversation,
-                moment,
-                tool,
+    async fn prepare(&self, found: Match<'_>, tool: Option<&ToolView>) -> Run {
+        let transcript = self.write_transcript(found.installed).await;
+        Run {
+            registry: self.consultation.registry.clone(),
+            occasion: self.consultation.occasion.clone(),
+            invocation: Invocation {
+                installed: found.installed.clone(),
+                event: found.event,
+                conversation: self.consultation.conversation.clone(),
+                moment: self.moment.clone(),
+                tool: tool.cloned().unwrap_or_default(),
                 transcript,
-            };
-            match installed
-                .registered
-                .run(&registry, &occasion, event.name, call, invocation)
-                .await
-            {
-                Ok((mut effect, mut step)) => {
-                    match (effect.block.take_if(|_| is_out_of_rounds), effect.verdict()) {
-                        (Some(_), _) => {
-                            tracing::warn!(
-                                "{} has sent the agent back too often, so the answer stands",
-                                installed.name()
-                            );
-                            step.end_with("overruled", "it has sent the agent back too often");
-                        }
-                        (None, (verdict, "")) => step.end(verdict),
-                        (None, (verdict, words)) => {
-                            step.end_with(verdict, registry.secrets().redact(words))
-                        }
-                    }
-                    effect
-                }
-                Err(HookFailed { denies: true }) => Effect::blocking(format!(
-                    "The required check `{}` has failed.",
-                    installed.name()
-                )),
-                Err(_) => Effect::default(),
+            },
+        }
+    }
+
+    /// Updates the transcript file and returns its path. The path is empty if the handler does not
+    /// get a transcript.
+    async fn write_transcript(&self, installed: &Installed) -> String {
+        if installed.handler.dialect.only_observes || installed.granted.is_err() {
+            return String::new();
+        }
+        let context = self.consultation.context(&installed.registered);
+        let conversation = self.consultation.conversation;
+        match transcript::write(
+            &installed.site.home,
+            conversation,
+            &self.moment.said,
+            &context,
+        )
+        .await
+        {
+            Ok(path) => path.to_string_lossy().into_owned(),
+            Err(error) => {
+                tracing::warn!("cannot write the transcript for hooks: {error}");
+                String::new()
             }
         }
     }
 }
 
-/// Whether a later handler is a duplicate that its dialect drops.
-fn stands_for(earlier: &Installed, later: &Installed) -> bool {
-    let traits = |it: &Installed| {
-        (
-            it.granted.is_ok(),
-            it.is_fail_closed(),
-            it.handler.is_in_background(),
-        )
+/// A handler that is ready to run. It borrows nothing, so it can go on in the background.
+struct Run {
+    registry: Arc<Registry>,
+    occasion: Occasion,
+    invocation: Invocation,
+}
+
+impl Run {
+    /// Runs the handler under its deadline and failure policy, and records the result for `why`.
+    async fn execute(self) -> Effect {
+        let Self {
+            registry,
+            occasion,
+            invocation,
+        } = self;
+        let installed = invocation.installed.clone();
+        let event = invocation.event.name;
+        let is_out_of_rounds = invocation.moment.point.is_stop()
+            && u64::from(invocation.moment.round) >= installed.handler.max_rounds();
+        let name = installed.name();
+
+        let call =
+            Arc::new(|invocation: Invocation, context| Box::pin(invocation.run(context)) as _);
+        let result = installed
+            .registered
+            .run(&registry, &occasion, event, call, invocation)
+            .await;
+        let (mut effect, mut step) = match result {
+            Ok(finished) => finished,
+            Err(HookFailed { denies: true }) => {
+                return Effect::blocking(format!("The required check `{name}` has failed."));
+            }
+            Err(HookFailed { denies: false }) => return Effect::default(),
+        };
+
+        if is_out_of_rounds && effect.block.is_some() {
+            effect.block = None;
+            tracing::warn!("{name} has sent the agent back too often, so the answer is kept");
+            step.end_with("overruled", "it has sent the agent back too often");
+        } else {
+            match effect.verdict() {
+                (verdict, "") => step.end(verdict),
+                (verdict, reason) => step.end_with(verdict, registry.secrets().redact(reason)),
+            }
+        }
+        effect
+    }
+}
+
+/// Whether the handler's `matcher` and its `if` both accept the moment.
+fn passes_filters(
+    installed: &Installed,
+    event: &Event,
+    moment: &Moment,
+    tool: Option<&ToolView>,
+) -> bool {
+    let handler = &installed.handler;
+    let matcher = &handler.matcher;
+    let matches = match event.subject {
+        Subject::None => true,
+        Subject::Tool => {
+            tool.is_some_and(|tool| tool.names.iter().any(|name| matcher.matches(name)))
+        }
+        Subject::Command => matcher.matches(moment.command().unwrap_or_default()),
+        Subject::Cause => matcher.matches(handler.dialect.cause_name(moment.cause)),
+        Subject::Constant(word) => matcher.matches(word),
     };
+    match (&handler.condition, tool) {
+        (Some(condition), Some(tool)) => matches && condition.holds(tool, &installed.site.project),
+        _ => matches,
+    }
+}
+
+/// Whether `later` would do the same as `earlier`, in a dialect that runs such handlers only once.
+fn is_duplicate(earlier: &Installed, later: &Installed) -> bool {
     later.handler.dialect.drops_duplicates
         && earlier.handler.runner == later.handler.runner
         && earlier.handler.option("env") == later.handler.option("env")
         && earlier.site.plugin_root() == later.site.plugin_root()
-        && traits(earlier) == traits(later)
+        && earlier.granted.is_ok() == later.granted.is_ok()
+        && earlier.is_fail_closed() == later.is_fail_closed()
+        && earlier.handler.is_in_background() == later.handler.is_in_background()
 }

@@ -1,4 +1,6 @@
-//! A profile's imported files as they stand now. They are read again when they or the record of trust change.
+//! The current state of a profile's hook files.
+//!
+//! They are read again whenever one of them or the trust file changes.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -8,60 +10,69 @@ use lanegate_hooks::{LastReported, Point};
 use parking_lot::{Mutex, RwLock};
 
 use super::group::Group;
-use super::installed::Entry;
+use super::installed::Import;
 use super::{FileError, HookFile, Installed, Site, TrustFile};
 
+/// A file's modification time and size, or `None` if it is missing.
+type Stamp = Option<(SystemTime, u64)>;
+
+/// The result of reading all the files once.
 #[derive(Default)]
 pub(super) struct Contents {
-    /// Those of one dialect stand together, since they run together.
+    /// Handlers of the same dialect are next to each other, because they run together.
     pub(super) handlers: Vec<Arc<Installed>>,
     pub(super) groups: Vec<Group>,
-    /// Where any of them may run.
+    /// The points at which any handler can run.
     pub(super) points: Vec<Point>,
-    pub(super) with_denials: Vec<Arc<Site>>,
+    /// The files that have `permissions.deny` rules.
+    pub(super) with_deny_rules: Vec<PathBuf>,
 }
 
+/// What the files looked like when they were last read.
 #[derive(Default)]
-struct Seen {
-    /// Each file's time and size, and then the record's.
-    stamps: Vec<Option<(SystemTime, u64)>>,
-    /// Each file's last text that could be read.
+struct LastRead {
+    /// One for each hook file, and then one for the trust file.
+    stamps: Vec<Stamp>,
+    /// The last valid text of each hook file.
     texts: Vec<String>,
 }
 
+/// The hook files of one profile.
 pub struct HookFiles {
     pub(crate) profile: Arc<str>,
-    pub(super) entries: Vec<Entry>,
+    pub(super) imports: Vec<Import>,
     contents: RwLock<Arc<Contents>>,
-    seen: Mutex<Seen>,
+    last_read: Mutex<LastRead>,
 }
 
 impl HookFiles {
+    /// Reads each site's file, and the trust file. Fails if any of them is not valid.
     pub fn load(profile: &str, sites: Vec<Site>) -> Result<Self, FileError> {
-        let (profile, paths) = (
-            Arc::<str>::from(profile),
-            Vec::from_iter(sites.iter().map(|site| site.path.clone())),
-        );
-        let entry = |site: Site| Entry {
-            label: label(&site.path, &paths),
-            site: Arc::new(site),
-            profile: profile.clone(),
-            reported: LastReported::default(),
-        };
+        let profile = Arc::<str>::from(profile);
+        let paths: Vec<_> = sites.iter().map(|site| site.path.clone()).collect();
+        let mut imports = Vec::new();
+        for site in sites {
+            imports.push(Import {
+                label: label(&site.path, &paths),
+                site: Arc::new(site),
+                profile: profile.clone(),
+                reported: LastReported::default(),
+            });
+        }
         let files = Self {
-            entries: sites.into_iter().map(entry).collect(),
             profile,
+            imports,
             contents: RwLock::default(),
-            seen: Mutex::default(),
+            last_read: Mutex::default(),
         };
-        files
-            .read_changes()
-            .into_iter()
-            .flatten()
-            .next()
-            .map_or(Ok(files), Err)
+        let errors = files.read_changes().unwrap_or_default();
+        match errors.into_iter().next() {
+            Some(error) => Err(error),
+            None => Ok(files),
+        }
     }
 
+    /// Every handler, including those that cannot run or are not trusted.
     pub fn handlers(&self) -> Vec<Arc<Installed>> {
         self.contents().handlers.clone()
     }
@@ -70,87 +81,106 @@ impl HookFiles {
         self.contents.read().clone()
     }
 
-    /// `None` if nothing has changed. A file that cannot be read counts as it last was. This blocks.
+    /// Reads the files again and returns their errors, or returns `None` if nothing has changed.
+    /// A file with an error keeps its last valid content. This blocks on the disk.
     pub(super) fn read_changes(&self) -> Option<Vec<FileError>> {
-        let (home, mut seen) = (&self.entries.first()?.site.home, self.seen.lock());
-        let stamp = |path: &Path| {
-            path.metadata()
-                .ok()
-                .and_then(|it| Some((it.modified().ok()?, it.len())))
-        };
-        let now = Vec::from_iter(
-            self.entries
-                .iter()
-                .map(|it| stamp(&it.site.path))
-                .chain([stamp(&TrustFile::path(home))]),
-        );
-        if std::mem::replace(&mut seen.stamps, now) == seen.stamps {
+        let home = &self.imports.first()?.site.home;
+        let mut last_read = self.last_read.lock();
+
+        let mut stamps: Vec<_> = self
+            .imports
+            .iter()
+            .map(|import| stamp(&import.site.path))
+            .collect();
+        stamps.push(stamp(&TrustFile::path(home)));
+        if stamps == last_read.stamps {
             return None;
         }
+        last_read.stamps = stamps;
         let trust = match TrustFile::read(home) {
             Ok(trust) => trust,
             Err(error) => return Some(vec![error]),
         };
 
-        let (mut contents, mut errors) = (Contents::default(), Vec::new());
-        seen.texts.resize(self.entries.len(), String::new());
-        for (entry @ Entry { site, .. }, last) in self.entries.iter().zip(&mut seen.texts) {
-            let parse = |text: &str| HookFile::parse(&site.path, text, site.dialect);
-            let fresh = HookFile::text(&site.path)
-                .and_then(|text| parse(&text).inspect(|_| *last = text.clone()));
-            let Some(file) = fresh
-                .map_err(|error| errors.push(error))
-                .ok()
-                .or_else(|| parse(last).ok())
-            else {
-                continue;
-            };
-            contents
-                .with_denials
-                .extend(file.has_denials.then(|| site.clone()));
-            contents
-                .handlers
-                .extend(entry.install(file, &trust).into_iter().map(Arc::new));
+        let mut contents = Contents::default();
+        let mut errors = Vec::new();
+        last_read.texts.resize(self.imports.len(), String::new());
+        for (import, last_text) in self.imports.iter().zip(&mut last_read.texts) {
+            let site = &import.site;
+            let file = read_and_remember(site, last_text).or_else(|error| {
+                errors.push(error);
+                HookFile::parse(&site.path, last_text, site.dialect)
+            });
+            let Ok(file) = file else { continue };
+            if file.has_deny_rules {
+                contents.with_deny_rules.push(site.path.clone());
+            }
+            let handlers = import.install(file, &trust);
+            contents.handlers.extend(handlers.into_iter().map(Arc::new));
         }
-        let first_of = |it: &Installed| {
-            self.entries
-                .iter()
-                .position(|entry| entry.site.dialect.name == it.site.dialect.name)
-        };
         contents
             .handlers
-            .sort_by_key(|it| (first_of(it), it.handler.dialect.only_observes));
-        let events = contents
-            .handlers
-            .iter()
-            .filter(|it| it.takes_part())
-            .flat_map(|it| &it.handler.events);
-        for point in events.flat_map(|event| event.points) {
-            contents
-                .points
-                .extend((!contents.points.contains(point)).then_some(point));
-        }
+            .sort_by_key(|installed| self.run_order(installed));
+        contents.points = points_of(&contents.handlers);
         contents.groups = Group::all_of(&contents.handlers);
         *self.contents.write() = Arc::new(contents);
         Some(errors)
     }
+
+    /// Dialects run in the order of their first files. Within one, a list of observers comes last.
+    fn run_order(&self, installed: &Installed) -> (Option<usize>, bool) {
+        let first_file = self
+            .imports
+            .iter()
+            .position(|import| import.site.dialect.name == installed.site.dialect.name);
+        (first_file, installed.handler.dialect.only_observes)
+    }
 }
 
-/// The shortest end of a path that is no other's, and that begins with a name rather than `hooks` or a version.
+fn stamp(path: &Path) -> Stamp {
+    let metadata = path.metadata().ok()?;
+    Some((metadata.modified().ok()?, metadata.len()))
+}
+
+/// Reads a site's file, and stores its text in `last_text` if it is valid.
+fn read_and_remember(site: &Site, last_text: &mut String) -> Result<HookFile, FileError> {
+    let text = HookFile::read_text(&site.path)?;
+    let file = HookFile::parse(&site.path, &text, site.dialect)?;
+    *last_text = text;
+    Ok(file)
+}
+
+fn points_of(handlers: &[Arc<Installed>]) -> Vec<Point> {
+    let mut points = Vec::new();
+    for installed in handlers.iter().filter(|installed| installed.takes_part()) {
+        for point in installed
+            .handler
+            .events
+            .iter()
+            .flat_map(|event| event.points)
+        {
+            if !points.contains(point) {
+                points.push(*point);
+            }
+        }
+    }
+    points
+}
+
+/// A short name for a file: the shortest end of its path that includes a folder and is unique among
+/// `all`. It does not begin with `hooks` or a version number, since those tell the reader nothing.
 fn label(path: &Path, all: &[PathBuf]) -> String {
-    let parts = Vec::from_iter(path.iter());
-    let is_telling = |end: &PathBuf| {
+    let parts: Vec<_> = path.iter().collect();
+    for length in 2..=parts.len() {
+        let end: PathBuf = parts[parts.len() - length..].iter().collect();
         let is_vague = end.starts_with("hooks")
             || end
                 .to_string_lossy()
                 .starts_with(|c: char| c.is_ascii_digit());
-        !is_vague && all.iter().filter(|other| other.ends_with(end)).count() == 1
-    };
-    let mut ends = (0..parts.len().saturating_sub(1))
-        .rev()
-        .map(|from| PathBuf::from_iter(&parts[from..]));
-    ends.find(is_telling)
-        .unwrap_or_else(|| path.to_owned())
-        .display()
-        .to_string()
+        let is_unique = all.iter().filter(|other| other.ends_with(&end)).count() == 1;
+        if is_unique && !is_vague {
+            return end.display().to_string();
+        }
+    }
+    path.display().to_string()
 }

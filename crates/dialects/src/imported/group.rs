@@ -1,4 +1,4 @@
-//! The handlers of one dialect and style, which run together.
+//! Groups the handlers that run together: those of the same dialect and file style.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -6,57 +6,60 @@ use std::sync::Arc;
 use lanegate_hooks::Point;
 use parking_lot::Mutex;
 
-use super::Installed;
-use crate::dialect::{Event, Subject};
+use super::{Handler, Installed};
+use crate::dialect::Subject;
 
-/// An external agent can name tools without end.
-const MAX_REMEMBERED: usize = 1000;
+/// The cache needs a limit, because an external agent can use any number of tool names.
+const MAX_CACHED: usize = 1000;
 
 type Handlers = Arc<[Arc<Installed>]>;
 
 pub(super) struct Group {
     /// Never empty.
     pub(super) handlers: Handlers,
-    by_tool: Mutex<HashMap<(Point, Vec<String>), Handlers>>,
+    /// The results of [`Group::candidates`].
+    cache: Mutex<HashMap<(Point, Vec<String>), Handlers>>,
 }
 
 impl Group {
-    /// Those of one group must stand together.
+    /// Splits `handlers` into groups. The handlers of each group must be next to each other.
     pub(super) fn all_of(handlers: &[Arc<Installed>]) -> Vec<Self> {
-        let style = |it: &Installed| (it.handler.dialect.name, it.handler.dialect.only_observes);
-        let groups = handlers.chunk_by(|a, b| style(a) == style(b));
-        groups
+        let style = |installed: &Installed| {
+            let dialect = installed.handler.dialect;
+            (dialect.name, dialect.only_observes)
+        };
+        handlers
+            .chunk_by(|a, b| style(a) == style(b))
             .map(|handlers| Self {
                 handlers: handlers.into(),
-                by_tool: Mutex::default(),
+                cache: Mutex::default(),
             })
             .collect()
     }
 
-    /// Leaves out the handlers that a tool's names alone rule out. The answer is kept, since a hundred patterns that
-    /// have gone cold in the processor's cache cost more than the rest of a call.
+    /// The handlers that could match a tool with these names.
+    ///
+    /// The result is cached, because trying a hundred patterns that have left the processor's cache
+    /// costs more than the rest of a call.
     pub(super) fn candidates(&self, point: Point, names: &[String]) -> Handlers {
-        let mut by_tool = self.by_tool.lock();
-        if by_tool.len() >= MAX_REMEMBERED {
-            by_tool.clear();
+        let mut cache = self.cache.lock();
+        if cache.len() >= MAX_CACHED {
+            cache.clear();
         }
-        let may_match = |Installed { handler, .. }: &Installed| {
-            let is_named = || names.iter().any(|name| handler.matcher.matches(name));
-            let fits = |event: &&Event| {
-                event.points.contains(&point) && (event.subject != Subject::Tool || is_named())
-            };
-            handler.events.iter().any(fits)
-        };
-        let sift = || {
+        let candidates = cache.entry((point, names.to_vec())).or_insert_with(|| {
             self.handlers
                 .iter()
-                .filter(|it| may_match(it))
+                .filter(|installed| could_match(&installed.handler, point, names))
                 .cloned()
                 .collect()
-        };
-        by_tool
-            .entry((point, names.to_vec()))
-            .or_insert_with(sift)
-            .clone()
+        });
+        candidates.clone()
     }
+}
+
+fn could_match(handler: &Handler, point: Point, names: &[String]) -> bool {
+    let matches_name = || names.iter().any(|name| handler.matcher.matches(name));
+    handler.events.iter().any(|event| {
+        event.points.contains(&point) && (event.subject != Subject::Tool || matches_name())
+    })
 }

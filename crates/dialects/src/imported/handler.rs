@@ -1,4 +1,4 @@
-//! One handler of a hook file, and what it asks for.
+//! One handler of a hook file: its events, its filters, what it runs, and its timeout.
 
 use std::time::Duration;
 
@@ -13,60 +13,82 @@ use crate::dialect::{DIALECTS, Dialect, Event, Subject};
 
 const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 const PROMPT_TIMEOUT: Duration = Duration::from_secs(30);
-/// How often in a row a handler may send the agent back to work.
-const ROUNDS: u64 = 8;
-const ROUNDS_WITH_LOOP_LIMIT: u64 = 5;
-const MAX_ROUNDS: u64 = 100;
+/// How many times in a row a handler may send the agent back to work.
+const DEFAULT_ROUNDS: u64 = 8;
+/// The same, in a dialect where a handler can set its own `loop_limit`.
+const DEFAULT_LOOP_LIMIT: u64 = 5;
+const MAX_LOOP_LIMIT: u64 = 100;
 
-/// All that the file says about a handler. Trust is bound to it.
+/// Everything that the file says about a handler.
+///
+/// It is stored in the trust file and hashed into ids, so the fields must keep their names and
+/// their order.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Definition {
-    /// Empty in a list, whose handlers name their own.
+    /// Empty when `hooks` is a list, because there each handler names its own events.
     pub(super) event: String,
     pub(super) matcher: Value,
     pub(super) sequential: bool,
-    /// The file's own variables.
+    /// The variables that the file sets for all its handlers.
     pub(super) env: Value,
     pub(super) handler: Value,
 }
 
 impl Definition {
-    /// As it is recorded and shown: without the values of secrets, which may change without a word.
+    /// A copy without the values of secrets, for storing and showing. A secret can therefore be
+    /// rotated without trusting the handler again.
     pub(super) fn masked(&self) -> Self {
         let mut masked = self.clone();
-        let tables = [Some(&mut masked.env), masked.handler.get_mut("env")]
-            .into_iter()
-            .flatten()
-            .filter_map(Value::as_object_mut);
-        tables
-            .flatten()
-            .filter(|(name, _)| is_named_like_secret(name))
-            .for_each(|(_, value)| *value = "[secret]".into());
+        mask_secrets(&mut masked.env);
+        if let Some(env) = masked.handler.get_mut("env") {
+            mask_secrets(env);
+        }
         masked
     }
 }
 
+fn mask_secrets(env: &mut Value) {
+    let Value::Object(variables) = env else {
+        return;
+    };
+    for (name, value) in variables {
+        if is_named_like_secret(name) {
+            *value = "[secret]".into();
+        }
+    }
+}
+
+/// Whether a handler can run, and if not, why.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum State {
+    /// It runs, once it is trusted.
     Active,
-    /// Its own tool runs it, and we cannot.
+    /// The original tool would run it, but Lanegate cannot.
     Unsupported(String),
-    /// A mistake, for which its own tool would not run it either.
+    /// It has a mistake, so the original tool would not run it either.
     Ignored(String),
-    /// On purpose.
+    /// A setting in the file turns it off.
     Off(String),
 }
 
+/// What a handler runs.
 #[derive(Debug, PartialEq)]
 pub(super) enum Runner {
+    /// A command line for the dialect's shell.
     Line(String),
+    /// A program and its arguments, run without a shell.
     Argv(Vec<String>),
+    /// A URL to post the event to.
     Http(String),
+    /// A question for the model.
     Prompt(String),
+    /// Nothing, because the handler is invalid or unsupported.
     None,
 }
 
+/// One handler, as its file defines it.
 pub struct Handler {
+    /// The line of the file at which it begins.
     pub line: usize,
     pub state: State,
     pub(super) dialect: &'static Dialect,
@@ -76,8 +98,8 @@ pub struct Handler {
     pub(super) condition: Option<Condition>,
     pub(super) runner: Runner,
     pub(super) timeout: Duration,
-    /// The other keys of its group.
-    pub(super) stray_keys: Vec<String>,
+    /// The keys of its group that mean nothing. `hooks doctor` looks for typos among them.
+    pub(super) unknown_group_keys: Vec<String>,
 }
 
 impl Handler {
@@ -92,28 +114,28 @@ impl Handler {
             condition: None,
             runner: Runner::None,
             timeout: PROMPT_TIMEOUT,
-            stray_keys: Vec::new(),
+            unknown_group_keys: Vec::new(),
         };
-        // Each is tried, so that a fail-closed handler with a fault still knows what it guards.
+        // Every step runs even after an error, so that a fail-closed handler with a mistake still
+        // knows what it guards. The first error becomes its state.
         let steps = [
             handler.read_events(),
             handler.read_runner(),
             handler.read_filters(),
             handler.read_timeout(),
         ];
-        handler.state = steps
-            .into_iter()
-            .find_map(Result::err)
-            .unwrap_or(State::Active);
+        if let Some(state) = steps.into_iter().find_map(Result::err) {
+            handler.state = state;
+        }
         handler
     }
 
-    /// One of the optional keys, if its dialect has that.
+    /// The value of an optional key, if the dialect supports that key.
     pub(super) fn option(&self, key: &str) -> Option<&Value> {
-        self.definition
-            .handler
-            .get(key)
-            .filter(|_| self.dialect.options.contains(&key))
+        if !self.dialect.has_option(key) {
+            return None;
+        }
+        self.definition.handler.get(key)
     }
 
     pub(super) fn is_on(&self, key: &str) -> bool {
@@ -124,6 +146,12 @@ impl Handler {
         self.is_on("async") || self.is_on("asyncRewake")
     }
 
+    /// Whether its group asks for handlers to run one after another.
+    pub(super) fn is_sequential(&self) -> bool {
+        self.definition.sequential && self.dialect.has_option("sequential")
+    }
+
+    /// Whether it can block an action.
     pub(super) fn is_guard(&self) -> bool {
         !self.is_in_background() && self.events.iter().any(|event| event.is_guard())
     }
@@ -132,37 +160,43 @@ impl Handler {
         self.is_on("failClosed") || self.option("onFailure").is_some_and(|word| word == "block")
     }
 
+    /// How many times in a row it may send the agent back to work.
     pub(super) fn max_rounds(&self) -> u64 {
-        let usual = if self.dialect.options.contains(&"loop_limit") {
-            ROUNDS_WITH_LOOP_LIMIT
-        } else {
-            ROUNDS
-        };
-        self.option("loop_limit").map_or(usual, |limit| {
-            limit.as_u64().unwrap_or(MAX_ROUNDS).min(MAX_ROUNDS)
-        })
-    }
-
-    pub(super) fn event_names(&self) -> Vec<&str> {
-        match (
-            self.definition.event.as_str(),
-            &self.definition.handler["events"],
-        ) {
-            ("", Value::Array(names)) => names
-                .iter()
-                .map(|name| name.as_str().unwrap_or_default())
-                .collect(),
-            ("", name) => name.as_str().into_iter().collect(),
-            (name, _) => vec![name],
+        if !self.dialect.has_option("loop_limit") {
+            return DEFAULT_ROUNDS;
+        }
+        match self.option("loop_limit") {
+            Some(limit) => limit.as_u64().unwrap_or(MAX_LOOP_LIMIT).min(MAX_LOOP_LIMIT),
+            None => DEFAULT_LOOP_LIMIT,
         }
     }
 
-    pub fn event(&self) -> String {
-        Some(self.event_names().join(", "))
-            .filter(|names| !names.is_empty())
-            .unwrap_or_else(|| "*".to_owned())
+    /// The names of its events as the file has them. No names means every event.
+    pub(super) fn event_names(&self) -> Vec<&str> {
+        if !self.definition.event.is_empty() {
+            return vec![&self.definition.event];
+        }
+        match &self.definition.handler["events"] {
+            Value::Array(names) => names
+                .iter()
+                .map(|name| name.as_str().unwrap_or_default())
+                .collect(),
+            Value::String(name) => vec![name],
+            _ => Vec::new(),
+        }
     }
 
+    /// The names of its events for display, or `*` if it has every event.
+    pub fn event(&self) -> String {
+        let names = self.event_names().join(", ");
+        if names.is_empty() {
+            "*".to_owned()
+        } else {
+            names
+        }
+    }
+
+    /// Its matcher, unless that matches everything.
     pub fn pattern(&self) -> Option<&str> {
         self.definition
             .matcher
@@ -170,7 +204,7 @@ impl Handler {
             .filter(|pattern| !matches!(pattern.trim(), "" | "*"))
     }
 
-    /// What it runs, in words.
+    /// What it runs, for display. For a command, this is a line of shell.
     pub fn action(&self) -> String {
         match &self.runner {
             Runner::Line(line) => line.clone(),
@@ -183,7 +217,12 @@ impl Handler {
         }
     }
 
-    /// For `hooks inspect`.
+    /// Whether it runs a program, as opposed to a request or a prompt.
+    pub(super) fn is_command(&self) -> bool {
+        matches!(self.runner, Runner::Line(_) | Runner::Argv(_))
+    }
+
+    /// Its entry in the JSON output of `hooks inspect`.
     pub fn describe(&self) -> Value {
         let (state, reason) = match &self.state {
             State::Active => ("active", None),
@@ -191,74 +230,86 @@ impl Handler {
             State::Ignored(reason) | State::Off(reason) => ("ignored", Some(reason)),
         };
         json!({
-            "event": self.event(), "state": state, "reason": reason, "line": self.line, "dialect": self.dialect.name,
-            "matcher": self.pattern(), "runs": self.action(), "timeout_ms": self.timeout.as_millis(),
+            "event": self.event(),
+            "state": state,
+            "reason": reason,
+            "line": self.line,
+            "dialect": self.dialect.name,
+            "matcher": self.pattern(),
+            "runs": self.action(),
+            "timeout_ms": self.timeout.as_millis(),
             "fail_closed": self.says_fail_closed() && self.is_guard(),
         })
     }
 
     fn read_events(&mut self) -> Result<(), State> {
-        let (dialect, names) = (self.dialect, self.event_names());
-        let events = Vec::from_iter(
-            dialect
-                .events
-                .iter()
-                .filter(|event| names.is_empty() || names.contains(&event.name)),
-        );
-        let fault = names
-            .first()
-            .filter(|_| events.is_empty())
-            .map(|name| without_event(dialect, name));
+        let names = self.event_names();
+        let events: Vec<_> = self
+            .dialect
+            .events
+            .iter()
+            .filter(|event| names.is_empty() || names.contains(&event.name))
+            .collect();
+        if events.is_empty()
+            && let Some(name) = names.first()
+        {
+            return Err(unknown_event(self.dialect, name));
+        }
         self.events = events;
-        fault.map_or(Ok(()), Err)
+        Ok(())
     }
 
     fn read_runner(&mut self) -> Result<(), State> {
-        let handler = &self.definition.handler;
-        let text = |key: &str| {
-            let text = handler[key].as_str().filter(|text| !text.trim().is_empty());
-            text.map(str::to_owned)
-                .ok_or_else(|| State::Ignored(format!("it needs a `{key}`, as a string")))
-        };
-        let strings = |list: &Value| {
-            Vec::<String>::deserialize(list)
-                .map_err(|_| State::Ignored("its arguments must be a list of strings".to_owned()))
-        };
-        self.runner = match (
-            handler["type"].as_str().unwrap_or("command"),
-            self.option("args"),
-        ) {
-            (kind @ ("http" | "prompt" | "agent" | "mcp_tool"), _)
-                if !self.dialect.types.contains(&kind) =>
+        let kind = self.definition.handler["type"]
+            .as_str()
+            .unwrap_or("command");
+        self.runner = match kind {
+            "command" => self.read_command()?,
+            "http" | "prompt" | "agent" | "mcp_tool"
+                if !self.dialect.handler_types.contains(&kind) =>
             {
                 return Err(State::Unsupported(format!(
-                    "handlers of the type `{kind}` do not run here in this format"
+                    "Lanegate does not run `{kind}` handlers in this format"
                 )));
             }
-            ("command", _) if self.option("shell").is_some_and(|shell| shell != "bash") => {
-                return Err(State::Unsupported("only bash runs hooks here".to_owned()));
-            }
-            ("command", Some(args)) => {
-                Runner::Argv([vec![text("command")?], strings(args)?].concat())
-            }
-            ("command", _)
-                if handler["command"][0].is_string() && self.dialect.options.contains(&"argv") =>
-            {
-                Runner::Argv(strings(&handler["command"])?)
-            }
-            ("command", _) => Runner::Line(text("command")?),
-            ("http", _) => Runner::Http(text("url")?),
-            ("prompt", _) => Runner::Prompt(text("prompt")?),
-            (kind, _) => {
+            "http" => Runner::Http(self.required_text("url")?),
+            "prompt" => Runner::Prompt(self.required_text("prompt")?),
+            _ => {
+                let hint = did_you_mean(kind, ["command"]);
                 return Err(State::Ignored(format!(
-                    "`{kind}` is no type of handler{}",
-                    did_you_mean(kind, ["command"])
+                    "`{kind}` is not a handler type{hint}"
                 )));
             }
         };
         Ok(())
     }
 
+    fn read_command(&self) -> Result<Runner, State> {
+        if self.option("shell").is_some_and(|shell| shell != "bash") {
+            return Err(State::Unsupported(
+                "bash is the only supported shell".to_owned(),
+            ));
+        }
+        if let Some(args) = self.option("args") {
+            let mut words = vec![self.required_text("command")?];
+            words.extend(strings(args)?);
+            return Ok(Runner::Argv(words));
+        }
+        let command = &self.definition.handler["command"];
+        if command[0].is_string() && self.dialect.has_option("argv") {
+            return Ok(Runner::Argv(strings(command)?));
+        }
+        Ok(Runner::Line(self.required_text("command")?))
+    }
+
+    fn required_text(&self, key: &str) -> Result<String, State> {
+        match self.definition.handler[key].as_str() {
+            Some(text) if !text.trim().is_empty() => Ok(text.to_owned()),
+            _ => Err(State::Ignored(format!("it needs a `{key}`, as a string"))),
+        }
+    }
+
+    /// Reads the `matcher` and the `if`.
     fn read_filters(&mut self) -> Result<(), State> {
         let subject = self
             .events
@@ -267,63 +318,69 @@ impl Handler {
         if !self.definition.matcher.is_string() && !self.definition.matcher.is_null() {
             return Err(State::Ignored("its matcher must be a string".to_owned()));
         }
-        if let Some(pattern) = self.pattern().filter(|_| subject != Subject::None) {
+        if subject != Subject::None
+            && let Some(pattern) = self.pattern()
+        {
             self.matcher = (self.dialect.matcher)(pattern, subject).map_err(State::Ignored)?;
         }
-        match self.option("if").and_then(Value::as_str) {
-            Some(_) if subject != Subject::Tool => {
-                return Err(State::Ignored("`if` never holds outside tools".to_owned()));
+        if let Some(rule) = self.option("if").and_then(Value::as_str) {
+            if subject != Subject::Tool {
+                let reason = "`if` never matches on an event without a tool";
+                return Err(State::Ignored(reason.to_owned()));
             }
-            rule => {
-                self.condition = rule
-                    .map(Condition::parse)
-                    .transpose()
-                    .map_err(State::Ignored)?
-            }
+            self.condition = Some(Condition::parse(rule).map_err(State::Ignored)?);
         }
         Ok(())
     }
 
     fn read_timeout(&mut self) -> Result<(), State> {
         if !matches!(self.runner, Runner::Prompt(_)) {
-            self.timeout = (self.dialect.usual_timeout)(
-                self.events
-                    .first()
-                    .map_or(Point::default(), |event| event.points[0]),
-            );
+            let point = self
+                .events
+                .first()
+                .map_or(Point::default(), |event| event.points[0]);
+            self.timeout = (self.dialect.default_timeout)(point);
         }
-        let written = &self.definition.handler["timeout"];
-        let Some(unit) = self
-            .dialect
-            .timeout_unit
-            .filter(|_| !written.is_null() && written != 0)
-        else {
+        let Some(unit) = self.dialect.timeout_unit else {
             return Ok(());
         };
-        let count = written
-            .as_f64()
-            .or_else(|| written.as_str()?.trim().parse().ok());
-        let time =
-            count.and_then(|count| Duration::try_from_secs_f64(count * unit.as_secs_f64()).ok());
-        self.timeout = time
-            .ok_or_else(|| State::Ignored("its timeout must be a number".to_owned()))?
-            .min(MAX_TIMEOUT);
+        let written = &self.definition.handler["timeout"];
+        if written.is_null() || written == 0 {
+            return Ok(());
+        }
+        let Some(timeout) = parse_duration(written, unit) else {
+            return Err(State::Ignored("its timeout must be a number".to_owned()));
+        };
+        self.timeout = timeout.min(MAX_TIMEOUT);
         Ok(())
     }
 }
 
-/// Why a name that is none of a dialect's events here never fires.
-pub(super) fn without_event(dialect: &Dialect, name: &str) -> State {
-    if dialect
-        .without_source
-        .split_whitespace()
-        .any(|known| known == name)
-    {
+fn strings(list: &Value) -> Result<Vec<String>, State> {
+    Vec::deserialize(list)
+        .map_err(|_| State::Ignored("its arguments must be a list of strings".to_owned()))
+}
+
+/// Reads a number of `unit`s. The number may be in quotes.
+fn parse_duration(value: &Value, unit: Duration) -> Option<Duration> {
+    let count: f64 = match value {
+        Value::String(text) => text.trim().parse().ok()?,
+        _ => value.as_f64()?,
+    };
+    Duration::try_from_secs_f64(count * unit.as_secs_f64()).ok()
+}
+
+/// The state of a handler whose event is not in the dialect's table.
+pub(super) fn unknown_event(dialect: &Dialect, name: &str) -> State {
+    if dialect.unsupported_events.contains(&name) {
         return State::Unsupported(format!("nothing in Lanegate fires {name}"));
     }
     let hint = match DIALECTS.iter().find(|other| other.event(name).is_some()) {
         Some(other) => format!(", but of {}", other.name),
         None => did_you_mean(name, dialect.events.iter().map(|event| event.name)),
     };
-    State::Ignored(format!("`{name}` is no event of {}{hint}", dialect.name))
+    State::Ignored(format!(
+        "`{name}` is not an event of {}{hint}",
+        dialect.name
+    ))
 }

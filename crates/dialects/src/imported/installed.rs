@@ -1,206 +1,227 @@
-//! A handler where it runs, with its trust.
+//! Joins each handler with the place where it runs and with its trust.
 
 use std::sync::Arc;
 
 use lanegate_hooks::{ImportedHandler, LastReported};
+use serde_json::{Map, Value};
 
-use super::scripts::{self, Marks, Scripts};
+use super::handler::Definition;
+use super::scripts::{Fingerprints, Scripts};
 use super::trust::Grant;
 use super::{Handler, HookFile, Site, State, Trust, TrustFile};
 
+/// The keys that [`Installed::settings`] leaves out, because they are shown separately or have no
+/// effect.
+const NOT_SETTINGS: [&str; 8] = [
+    "type",
+    "command",
+    "args",
+    "url",
+    "prompt",
+    "matcher",
+    "events",
+    "statusMessage",
+];
+
+/// A handler in one profile, with its trust.
 pub struct Installed {
     pub handler: Handler,
     pub site: Arc<Site>,
-    /// It was trusted, and its file no longer has it. Until the owner has seen that, a guard counts as failing.
+    /// Whether it was trusted and has since left its file. Such a guard counts as failing until the
+    /// owner has confirmed the change.
     pub is_gone: bool,
     pub(super) registered: ImportedHandler,
     pub(super) scripts: Scripts,
+    /// The handler and its scripts at the time when the file was read.
     pub(super) as_loaded: Grant,
-    /// The scripts that it was trusted with, or why it is not.
-    pub(crate) granted: Result<Marks, Trust>,
+    /// The scripts as they were when the handler was trusted, or why it is not trusted.
+    pub(crate) granted: Result<Fingerprints, Trust>,
 }
 
-/// An imported file in one profile.
-pub(super) struct Entry {
+/// One imported file in one profile.
+pub(super) struct Import {
     pub(super) site: Arc<Site>,
     pub(super) profile: Arc<str>,
-    /// The end of its path, enough to tell it from the others.
+    /// The end of the file's path, long enough to tell it from the other files.
     pub(super) label: String,
-    /// Shared, so that the owner hears once of a file, and not of each handler.
+    /// The handlers share this, so that the owner is notified once for the whole file.
     pub(super) reported: LastReported,
 }
 
-impl Entry {
-    pub(super) fn install(&self, file: HookFile, trust: &TrustFile) -> Vec<Installed> {
-        let site = &self.site;
-        let grants = Vec::from_iter(
-            trust
-                .trusted
-                .iter()
-                .filter(|it| it.file == site.path && it.dialect == site.dialect.name),
-        );
-        let written = Vec::from_iter(
-            file.handlers
-                .iter()
-                .filter(|it| it.state == State::Active)
-                .map(|it| it.definition.masked()),
-        );
-        let mut stale = Vec::from_iter(
-            grants
-                .iter()
-                .map(|grant| &grant.definition)
-                .filter(|it| !written.contains(it)),
-        );
-        stale.dedup();
+/// What the trust file says about one hook file.
+struct FileTrust<'a> {
+    grants: Vec<&'a Grant>,
+    /// The trusted definitions that are no longer active in the file.
+    gone: Vec<&'a Definition>,
+}
 
-        let install = |handler: Handler, is_gone: bool| {
-            let (definition, scripts) = (handler.definition.masked(), Scripts::of(site, &handler));
-            let marks = scripts::marks(&scripts.found);
-            let same = Vec::from_iter(
-                grants
-                    .iter()
-                    .filter(|grant| grant.definition == definition && !is_gone),
-            );
-            // In another project it is the same hook, if it runs the very same scripts.
-            let granted = match same
-                .iter()
-                .find(|it| it.project == site.project)
-                .or(same.iter().find(|it| it.scripts == marks))
-            {
-                Some(grant) => Ok(grant.scripts.clone()),
-                None if !same.is_empty() => Err(Trust::Withdrawn(
-                    "its project, which is agent.workspace,".to_owned(),
-                )),
-                None if stale.iter().any(|it| it.event == definition.event) => {
-                    Err(Trust::Withdrawn(site.path.display().to_string()))
-                }
-                None => Err(Trust::Never),
+impl<'a> FileTrust<'a> {
+    fn new(trust: &'a TrustFile, site: &Site, file: &HookFile) -> Self {
+        let grants: Vec<_> = trust
+            .trusted
+            .iter()
+            .filter(|grant| grant.file == site.path && grant.dialect == site.dialect.name)
+            .collect();
+        let active: Vec<_> = file
+            .handlers
+            .iter()
+            .filter(|handler| handler.state == State::Active)
+            .map(|handler| handler.definition.masked())
+            .collect();
+        let mut gone: Vec<_> = grants
+            .iter()
+            .map(|grant| &grant.definition)
+            .filter(|definition| !active.contains(definition))
+            .collect();
+        gone.dedup();
+        Self { grants, gone }
+    }
+
+    /// The scripts that a handler was trusted with, or why it is not trusted.
+    fn look_up(&self, loaded: &Grant, is_gone: bool) -> Result<Fingerprints, Trust> {
+        let same: Vec<_> = self
+            .grants
+            .iter()
+            .filter(|grant| grant.definition == loaded.definition && !is_gone)
+            .collect();
+        let in_this_project = same.iter().find(|grant| grant.project == loaded.project);
+        // A grant for another project counts too, if the handler runs exactly the same scripts.
+        let with_same_scripts = same.iter().find(|grant| grant.scripts == loaded.scripts);
+        if let Some(grant) = in_this_project.or(with_same_scripts) {
+            return Ok(grant.scripts.clone());
+        }
+        if !same.is_empty() {
+            return Err(Trust::Withdrawn(
+                "its project, which is agent.workspace,".to_owned(),
+            ));
+        }
+        // If a trusted handler of the same event has gone, this is probably its edited form.
+        if self
+            .gone
+            .iter()
+            .any(|gone| gone.event == loaded.definition.event)
+        {
+            return Err(Trust::Withdrawn(loaded.file.display().to_string()));
+        }
+        Err(Trust::Never)
+    }
+}
+
+impl Import {
+    /// The handlers of `file`, followed by the trusted ones that have gone from it.
+    pub(super) fn install(&self, file: HookFile, trust: &TrustFile) -> Vec<Installed> {
+        let trust = FileTrust::new(trust, &self.site, &file);
+        let mut all = Vec::new();
+        for handler in file.handlers {
+            all.push(self.install_handler(handler, false, &trust));
+        }
+        for &definition in &trust.gone {
+            let dialect = match self.site.dialect.list_style {
+                Some(list_style) if definition.event.is_empty() => list_style,
+                _ => self.site.dialect,
             };
-            let fail_closed =
-                handler.is_guard() && (handler.says_fail_closed() || site.fail_closed);
-            let name = format!(
-                "{}:{}",
-                self.label,
-                if is_gone {
-                    "gone".to_owned()
-                } else {
-                    handler.line.to_string()
-                }
-            );
-            let (file, dialect, project) = (
-                site.path.clone(),
-                site.dialect.name.to_owned(),
-                site.project.clone(),
-            );
-            Installed {
-                registered: ImportedHandler::new(
-                    &name,
-                    &self.profile,
-                    handler.timeout,
-                    fail_closed,
-                    &self.reported,
-                ),
-                as_loaded: Grant {
-                    file,
-                    dialect,
-                    project,
-                    definition,
-                    scripts: marks,
-                },
-                site: site.clone(),
-                handler,
-                is_gone,
-                scripts,
-                granted,
-            }
+            let handler = Handler::new(dialect, definition.clone(), 0);
+            all.push(self.install_handler(handler, true, &trust));
+        }
+        all
+    }
+
+    fn install_handler(&self, handler: Handler, is_gone: bool, trust: &FileTrust) -> Installed {
+        let site = &self.site;
+        let scripts = Scripts::of(site, &handler);
+        let as_loaded = Grant {
+            file: site.path.clone(),
+            dialect: site.dialect.name.to_owned(),
+            project: site.project.clone(),
+            definition: handler.definition.masked(),
+            scripts: scripts.fingerprints(),
         };
-        let gone = stale.iter().map(|&definition| {
-            let dialect = site
-                .dialect
-                .list_style
-                .filter(|_| definition.event.is_empty())
-                .unwrap_or(site.dialect);
-            install(Handler::new(dialect, definition.clone(), 0), true)
-        });
-        file.handlers
-            .into_iter()
-            .map(|handler| install(handler, false))
-            .chain(gone)
-            .collect()
+        let name = if is_gone {
+            format!("{}:gone", self.label)
+        } else {
+            format!("{}:{}", self.label, handler.line)
+        };
+        let fail_closed = handler.is_guard() && (handler.says_fail_closed() || site.fail_closed);
+        Installed {
+            registered: ImportedHandler::new(
+                &name,
+                &self.profile,
+                handler.timeout,
+                fail_closed,
+                &self.reported,
+            ),
+            granted: trust.look_up(&as_loaded, is_gone),
+            site: site.clone(),
+            handler,
+            is_gone,
+            scripts,
+            as_loaded,
+        }
     }
 }
 
 impl Installed {
-    /// What `why` calls it.
+    /// Its name in `why` and in the log: the end of its file's path, and its line.
     pub fn name(&self) -> &str {
         self.registered.name()
     }
 
+    /// The id that `hooks trust` takes. It changes when the handler or one of its scripts does.
     pub fn id(&self) -> String {
         self.as_loaded.id()
     }
 
+    /// Whether it denies what it guards when it fails or cannot run.
     pub fn is_fail_closed(&self) -> bool {
         self.registered.is_fail_closed()
     }
 
-    /// As it was when its file was read.
+    /// Whether it was trusted at the time when its file was read.
     pub fn trust(&self) -> Trust {
         self.trust_with(&self.as_loaded.scripts)
     }
 
-    /// Each script's path, and whether it is there.
+    /// The path of each of its scripts, and whether that file exists.
     pub fn scripts(&self) -> impl Iterator<Item = (&str, bool)> {
         self.as_loaded
             .scripts
             .iter()
-            .map(|(path, mark)| (path.as_str(), mark.is_some()))
+            .map(|(path, fingerprint)| (path.as_str(), fingerprint.is_some()))
     }
 
-    /// All else that its file says about it, and that trust covers.
-    pub fn settings(&self) -> serde_json::Map<String, serde_json::Value> {
+    /// The other settings that trust covers, besides its event, matcher and action.
+    pub fn settings(&self) -> Map<String, Value> {
         let definition = &self.as_loaded.definition;
-        let mut rest = definition.handler.as_object().cloned().unwrap_or_default();
-        rest.retain(|key, _| {
-            ![
-                "type",
-                "command",
-                "args",
-                "url",
-                "prompt",
-                "matcher",
-                "events",
-                "statusMessage",
-            ]
-            .contains(&key.as_str())
-        });
-        rest.extend(
-            (!definition.env.is_null())
-                .then(|| ("the file's env".to_owned(), definition.env.clone())),
-        );
-        rest
-    }
-
-    pub(super) fn trust_with(&self, now: &Marks) -> Trust {
-        match &self.granted {
-            Err(trust) => trust.clone(),
-            Ok(then) => match now
-                .keys()
-                .chain(then.keys())
-                .find(|path| now.get(*path) != then.get(*path))
-            {
-                Some(path) => Trust::Withdrawn(path.clone()),
-                None => Trust::Given,
-            },
+        let mut settings = definition.handler.as_object().cloned().unwrap_or_default();
+        settings.retain(|key, _| !NOT_SETTINGS.contains(&key.as_str()));
+        if !definition.env.is_null() {
+            settings.insert("the file's env".to_owned(), definition.env.clone());
         }
+        settings
     }
 
-    /// What it runs that trust cannot be bound to.
+    /// Whether it is trusted, given the current fingerprints of its scripts.
+    pub(super) fn trust_with(&self, current: &Fingerprints) -> Trust {
+        let trusted = match &self.granted {
+            Ok(trusted) => trusted,
+            Err(reason) => return reason.clone(),
+        };
+        for path in current.keys().chain(trusted.keys()) {
+            if current.get(path) != trusted.get(path) {
+                return Trust::Withdrawn(path.clone());
+            }
+        }
+        Trust::Given
+    }
+
+    /// The programs and scripts that trust cannot cover, because their paths are known only when
+    /// the handler runs.
     pub fn unbound(&self) -> &[String] {
         &self.scripts.unbound
     }
 
-    /// One that cannot run takes part only in order to deny, or to tell that a guard has gone.
+    /// Whether events reach it. A handler that cannot run still gets them if it must deny, or if
+    /// it is a guard whose removal must be reported.
     pub(super) fn takes_part(&self) -> bool {
         match self.handler.state {
             State::Off(_) => false,

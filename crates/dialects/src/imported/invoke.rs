@@ -1,4 +1,4 @@
-//! Running one handler for one event.
+//! Runs one handler for one event: as a command, an HTTP request, or a question to the model.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -13,13 +13,17 @@ use tokio::sync::OnceCell;
 
 use super::handler::Runner;
 use super::site::expand;
-use super::{Installed, State, Trust, scripts};
-use crate::dialect::tools::Shown;
-use crate::dialect::{Ended, Event, Facts, Variable};
+use super::{Installed, State, Trust};
+use crate::dialect::tools::ToolView;
+use crate::dialect::{Event, Facts, HookOutput};
 
+/// The limit for each reason, notice and piece of context from a hook.
 const MAX_TEXT_CHARS: usize = 10_000;
+/// The limit for a text that replaces a tool's result.
+const MAX_TOOL_OUTPUT_CHARS: usize = 100_000;
+/// The largest file whose content a hook is shown.
 const MAX_CONTENT_BYTES: u64 = 20 << 20;
-const PROMPT_FORM: &str =
+const ANSWER_FORMAT: &str =
     r#"Answer with JSON alone: {"ok": true}, or {"ok": false, "reason": "why not"}."#;
 
 static CLIENT: OnceCell<reqwest::Client> = OnceCell::const_new();
@@ -30,183 +34,145 @@ pub(super) struct Invocation {
     pub(super) event: &'static Event,
     pub(super) conversation: Arc<Conversation>,
     pub(super) moment: Arc<Moment>,
-    pub(super) tool: Shown,
+    pub(super) tool: ToolView,
+    /// The path of the transcript file.
     pub(super) transcript: String,
 }
 
+/// What a command or a request returned.
+#[derive(Default)]
+struct RawOutput {
+    code: i32,
+    stdout: String,
+    stderr: String,
+}
+
 impl Invocation {
-    /// The registry has the deadline, and dropping this ends the program.
+    /// The registry enforces the deadline by dropping this future, which kills the program.
     pub(super) async fn run(self, context: Context) -> HookResult<Effect> {
-        let Self {
-            installed,
-            event,
-            conversation,
-            moment,
-            tool,
-            transcript,
-        } = &self;
-        let (handler, site) = (&installed.handler, &installed.site);
+        let handler = &self.installed.handler;
         if let State::Unsupported(reason) | State::Ignored(reason) = &handler.state {
             return Err(reason.as_str().into());
         }
         let content = self.prepare().await?;
-        let server = tool
-            .mcp()
-            .and_then(|(server, _)| site.servers.get(server))
-            .unwrap_or(&Value::Null);
-        let (cause, project) = (handler.dialect.word(moment.cause), &site.project);
-        let facts = Facts {
-            event: event.name,
-            moment,
-            cause,
-            conversation,
-            tool,
-            project,
-            transcript,
-            content: &content,
-            server,
-        };
+        let facts = self.facts(&content);
         let input = (handler.dialect.stdin)(&facts).to_string();
 
-        let (code, stdout, stderr) = match (
-            &handler.runner,
-            site.launch(handler, site.variables(handler, Some(&facts))),
-        ) {
-            (Runner::Prompt(prompt), _) => return ask_model(&context, prompt, &input).await,
-            (Runner::Http(url), _) => (0, self.post(url, input).await?, String::new()),
-            (_, Some(launch)) => {
-                // `read` in a script needs the line break, which TalkOps's list leaves out.
-                let input = if handler.dialect.only_observes {
-                    input
-                } else {
-                    input + "\n"
-                };
-                let finished = command::run(&launch, &input).await?;
-                if finished.exit_code() == 0 && !finished.stdout.is_whole() && !event.is_observer {
-                    return Err(command::too_much_output());
-                }
-                (
-                    finished.exit_code(),
-                    finished.stdout.text(),
-                    finished.stderr.text(),
-                )
-            }
-            _ => return Err("it has nothing to run".into()),
+        let raw = match &handler.runner {
+            Runner::Prompt(prompt) => return ask_model(&context, prompt, &input).await,
+            Runner::Http(url) => RawOutput {
+                stdout: self.post(url, input).await?,
+                ..RawOutput::default()
+            },
+            _ => self.run_command(&facts, input).await?,
         };
-        let (stdout, stderr) = (stdout.trim_start_matches('\u{feff}').trim(), stderr.trim());
-        if let Some(source) = conversation
-            .wakes
-            .as_ref()
-            .filter(|_| code == 2 && handler.is_on("asyncRewake"))
+        let output = HookOutput {
+            event: self.event.name,
+            point: self.moment.point,
+            fail_closed: self.installed.is_fail_closed(),
+            code: raw.code,
+            stdout: raw.stdout.trim_start_matches('\u{feff}').trim(),
+            stderr: raw.stderr.trim(),
+        };
+
+        if output.code == 2
+            && handler.is_on("asyncRewake")
+            && let Some(source) = &self.conversation.wakes
         {
-            let lead = handler.definition.handler["rewakeMessage"]
-                .as_str()
-                .unwrap_or("A hook in the background reports:");
-            let text = format!(
-                "{lead}\n{}",
-                cut(if stderr.is_empty() { stdout } else { stderr })
-            );
-            context.inject_message(source, &text, None).await?;
+            context
+                .inject_message(source, &self.wake_message(&output), None)
+                .await?;
             return Ok(Effect::default());
         }
-        let ended = Ended {
-            event: event.name,
-            point: moment.point,
-            fail_closed: installed.is_fail_closed(),
-            code,
-            stdout,
-            stderr,
-        };
-        let mut effect = (handler.dialect.reply)(&ended)?;
-        let texts = effect
-            .context
-            .iter_mut()
-            .chain(&mut effect.notices)
-            .chain(&mut effect.block)
-            .chain(&mut effect.ask);
-        texts
-            .chain(&mut effect.halt)
-            .for_each(|text| *text = cut(text));
-        effect.output = effect
-            .output
-            .map(|output| output.chars().take(10 * MAX_TEXT_CHARS).collect());
+        let mut effect = (handler.dialect.reply)(&output)?;
+        limit_texts(&mut effect);
         Ok(effect)
     }
 
-    /// All that touches the disk: the check of its scripts, its folder for data, and the content that it is shown.
+    /// Does the work that blocks on the disk: checks that the scripts are still trusted, and
+    /// creates the plugin's data folder. Returns the content of the tool's file, if the event
+    /// includes it.
     async fn prepare(&self) -> HookResult<String> {
-        let (installed, shown) = (
-            self.installed.clone(),
-            self.tool.input["file_path"].as_str().map(str::to_owned),
-        );
-        let shown = shown.filter(|_| self.event.shows_content);
+        let installed = self.installed.clone();
+        let file_to_show = match self.tool.input["file_path"].as_str() {
+            Some(path) if self.event.shows_content => Some(path.to_owned()),
+            _ => None,
+        };
         let prepare = move || -> HookResult<String> {
-            let site = &installed.site;
-            match installed.trust_with(&scripts::marks(&installed.scripts.found)) {
-                Trust::Given => {}
-                lacking => return Err(Untrusted(lacking.to_string()).into()),
+            let trust = installed.trust_with(&installed.scripts.fingerprints());
+            if trust != Trust::Given {
+                return Err(Untrusted(trust.to_string()).into());
             }
-            if site.plugin_root().is_some()
-                && site
-                    .dialect
-                    .variables
-                    .iter()
-                    .any(|(_, it)| *it == Variable::PluginData)
-            {
+            let site = &installed.site;
+            if site.needs_data_folder() {
                 std::fs::create_dir_all(site.data_folder())?;
             }
-            Ok(shown
-                .and_then(|path| content_within(&site.project, Path::new(&path)))
-                .unwrap_or_default())
+            let content =
+                file_to_show.and_then(|path| read_within(&site.project, Path::new(&path)));
+            Ok(content.unwrap_or_default())
         };
         tokio::task::spawn_blocking(prepare).await?
     }
 
+    fn facts<'a>(&'a self, content: &'a str) -> Facts<'a> {
+        let site = &self.installed.site;
+        let server = self
+            .tool
+            .mcp()
+            .and_then(|(server, _)| site.servers.get(server));
+        Facts {
+            event: self.event.name,
+            moment: &self.moment,
+            cause: self.installed.handler.dialect.cause_name(self.moment.cause),
+            conversation: &self.conversation,
+            tool: &self.tool,
+            project: &site.project,
+            transcript: &self.transcript,
+            content,
+            server: server.unwrap_or(&Value::Null),
+        }
+    }
+
+    async fn run_command(&self, facts: &Facts<'_>, mut input: String) -> HookResult<RawOutput> {
+        let Installed { handler, site, .. } = &*self.installed;
+        let Some(launch) = site.launch(handler, site.variables(handler, Some(facts))) else {
+            return Err("it has nothing to run".into());
+        };
+        // A script's `read` needs a final line break. Only TalkOps's list style sends none.
+        if !handler.dialect.only_observes {
+            input.push('\n');
+        }
+        let finished = command::run(&launch, &input).await?;
+        if finished.exit_code() == 0 && !finished.stdout.is_whole() && !self.event.is_observer {
+            return Err(command::too_much_output());
+        }
+        Ok(RawOutput {
+            code: finished.exit_code(),
+            stdout: finished.stdout.text(),
+            stderr: finished.stderr.text(),
+        })
+    }
+
+    /// Posts `input` to `url`, and returns the body of the response.
     async fn post(&self, url: &str, input: String) -> HookResult<String> {
-        let (handler, site) = (
-            &self.installed.handler.definition.handler,
-            &self.installed.site,
-        );
-        let build = || {
-            reqwest::Client::builder()
-                .redirect(reqwest::redirect::Policy::none())
-                .pool_idle_timeout(Duration::from_secs(4))
-                .build()
-        };
-        let client = CLIENT
-            .get_or_try_init(|| async {
-                Ok::<_, BoxError>(tokio::task::spawn_blocking(build).await??)
-            })
-            .await?;
-        // The owner has trusted this very list, so it may name secrets.
-        let allowed = |name: &str| {
-            let is_listed = handler["allowedEnvVars"]
-                .as_array()
-                .is_some_and(|names| names.iter().any(|it| it == name));
-            Some(
-                site.env
-                    .get(name)
-                    .or(site.withheld.get(name))
-                    .filter(|_| is_listed)
-                    .cloned()
-                    .unwrap_or_default(),
-            )
-        };
-        let headers = handler["headers"].as_object().into_iter().flatten();
-        let request = headers.fold(
-            client.post(url).header("content-type", "application/json"),
-            |request, (name, value)| {
-                request.header(name, expand(value.as_str().unwrap_or_default(), allowed))
-            },
-        );
+        let mut request = client()
+            .await?
+            .post(url)
+            .header("content-type", "application/json");
+        if let Some(headers) = self.installed.handler.definition.handler["headers"].as_object() {
+            for (name, template) in headers {
+                let template = template.as_str().unwrap_or_default();
+                let value = expand(template, |name| Some(self.header_variable(name)));
+                request = request.header(name, value);
+            }
+        }
+        // The URL can contain a secret.
         let without_url = |error: reqwest::Error| causes(&error.without_url());
-        let (mut response, mut body) = (
-            request.body(input).send().await.map_err(without_url)?,
-            Vec::new(),
-        );
+        let mut response = request.body(input).send().await.map_err(without_url)?;
         if !response.status().is_success() {
             return Err(format!("it answered with HTTP {}", response.status().as_u16()).into());
         }
+        let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(without_url)? {
             body.extend(chunk);
             if body.len() > MAX_OUTPUT_BYTES {
@@ -215,6 +181,45 @@ impl Invocation {
         }
         Ok(String::from_utf8_lossy(&body).into_owned())
     }
+
+    /// The value of a variable in a header, which is empty unless `allowedEnvVars` lists it. That
+    /// list may name secrets, because the owner trusted it together with the handler.
+    fn header_variable(&self, name: &str) -> String {
+        let Installed { handler, site, .. } = &*self.installed;
+        let allowed = handler.definition.handler["allowedEnvVars"].as_array();
+        if !allowed.is_some_and(|names| names.iter().any(|listed| listed == name)) {
+            return String::new();
+        }
+        let value = site.env.get(name).or(site.withheld.get(name));
+        value.cloned().unwrap_or_default()
+    }
+
+    /// The message with which an `asyncRewake` hook gives the agent another turn.
+    fn wake_message(&self, output: &HookOutput) -> String {
+        let heading = self.installed.handler.definition.handler["rewakeMessage"]
+            .as_str()
+            .unwrap_or("A hook in the background reports:");
+        let report = if output.stderr.is_empty() {
+            output.stdout
+        } else {
+            output.stderr
+        };
+        format!("{heading}\n{}", truncated(report, MAX_TEXT_CHARS))
+    }
+}
+
+/// The client that all HTTP handlers share.
+async fn client() -> Result<&'static reqwest::Client, BoxError> {
+    let build = || {
+        reqwest::Client::builder()
+            .redirect(reqwest::redirect::Policy::none())
+            .pool_idle_timeout(Duration::from_secs(4))
+            .build()
+    };
+    // Building a client reads the system's certificates from the disk.
+    CLIENT
+        .get_or_try_init(|| async { Ok(tokio::task::spawn_blocking(build).await??) })
+        .await
 }
 
 async fn ask_model(context: &Context, prompt: &str, input: &str) -> HookResult<Effect> {
@@ -224,36 +229,49 @@ async fn ask_model(context: &Context, prompt: &str, input: &str) -> HookResult<E
         format!("{prompt}\n\n{input}")
     };
     let answer = context
-        .ask_model(&format!("{prompt}\n\n{PROMPT_FORM}"))
+        .ask_model(&format!("{prompt}\n\n{ANSWER_FORMAT}"))
         .await?;
-    // Models like to put a fence round it.
-    let object: Value = serde_json::from_str(
-        answer
-            .trim_start_matches(|c| c != '{')
-            .trim_end_matches(|c| c != '}'),
-    )
-    .unwrap_or_default();
-    match object["ok"].as_bool() {
+    // Models often put a code fence around the JSON.
+    let json = answer
+        .trim_start_matches(|c| c != '{')
+        .trim_end_matches(|c| c != '}');
+    let verdict: Value = serde_json::from_str(json).unwrap_or_default();
+    match verdict["ok"].as_bool() {
         Some(true) => Ok(Effect::default()),
-        Some(false) => Ok(Effect::blocking(cut(object["reason"]
-            .as_str()
-            .unwrap_or_default()))),
+        Some(false) => {
+            let reason = verdict["reason"].as_str().unwrap_or_default();
+            Ok(Effect::blocking(truncated(reason, MAX_TEXT_CHARS)))
+        }
         None => Err(format!("the model gave no verdict: {}", excerpt(&answer, 120)).into()),
     }
 }
 
-/// Only what the tool itself could read.
-fn content_within(project: &Path, path: &Path) -> Option<String> {
-    let path = path
-        .canonicalize()
-        .ok()
-        .filter(|path| path.starts_with(project))?;
-    path.metadata()
-        .ok()
-        .filter(|about| about.is_file() && about.len() <= MAX_CONTENT_BYTES)?;
+/// Reads a file only if it is inside `project`, so that a hook sees no more than the tool could.
+fn read_within(project: &Path, path: &Path) -> Option<String> {
+    let path = path.canonicalize().ok()?;
+    if !path.starts_with(project) {
+        return None;
+    }
+    let metadata = path.metadata().ok()?;
+    if !metadata.is_file() || metadata.len() > MAX_CONTENT_BYTES {
+        return None;
+    }
     std::fs::read_to_string(path).ok()
 }
 
-fn cut(text: &str) -> String {
-    text.chars().take(MAX_TEXT_CHARS).collect()
+fn limit_texts(effect: &mut Effect) {
+    for text in effect.context.iter_mut().chain(&mut effect.notices) {
+        *text = truncated(text, MAX_TEXT_CHARS);
+    }
+    let reasons = [&mut effect.block, &mut effect.ask, &mut effect.halt];
+    for reason in reasons.into_iter().flatten() {
+        *reason = truncated(reason, MAX_TEXT_CHARS);
+    }
+    if let Some(output) = &mut effect.output {
+        *output = truncated(output, MAX_TOOL_OUTPUT_CHARS);
+    }
+}
+
+fn truncated(text: &str, max_chars: usize) -> String {
+    text.chars().take(max_chars).collect()
 }

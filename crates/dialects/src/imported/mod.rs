@@ -1,4 +1,7 @@
-//! Other tools' hook files, read in place.
+//! Loads and runs the hook files that `hooks.import` lists. All dialects share this code.
+//!
+//! A [`HookFile`] is parsed into [`Handler`]s. Each handler, with its [`Site`] and its [`Trust`],
+//! becomes an [`Installed`]. [`HookFiles`] holds all of those for one profile.
 
 mod consult;
 mod doctor;
@@ -10,6 +13,7 @@ mod installed;
 mod invoke;
 mod registered;
 mod scripts;
+mod search;
 mod site;
 mod transcript;
 mod tree;
@@ -22,7 +26,7 @@ pub use self::installed::Installed;
 pub use self::site::Site;
 pub use self::trust::{Trust, TrustFile};
 
-/// A hook file or the record of trust cannot be used. The text begins with its path.
+/// A hook file or the trust file cannot be used. The message begins with the file's path.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct FileError(String);

@@ -1,4 +1,4 @@
-//! A profile's hook files as the registry sees them.
+//! Connects a profile's hook files to the hook registry.
 
 use std::sync::Arc;
 
@@ -47,7 +47,7 @@ impl ImportedHooks for HookFiles {
             return;
         };
         for error in errors {
-            tracing::warn!("its hooks stay as they were: {error}");
+            tracing::warn!("keeping the hooks that were loaded before: {error}");
         }
         self.log_inactive();
     }
@@ -57,15 +57,15 @@ impl ImportedHooks for HookFiles {
             let reason = match (&installed.handler.state, installed.trust()) {
                 (State::Off(_), _) | (State::Active, Trust::Given) => continue,
                 (State::Unsupported(reason) | State::Ignored(reason), _) => reason.clone(),
-                (_, lacking) => lacking.to_string(),
+                (State::Active, untrusted) => untrusted.to_string(),
             };
-            let so = if installed.is_fail_closed() {
+            let consequence = if installed.is_fail_closed() {
                 "denies what it guards"
             } else {
                 "does not run"
             };
             tracing::warn!(
-                "the {} hook {} {so}: {reason}",
+                "the {} hook {} {consequence}: {reason}",
                 installed.handler.event(),
                 installed.name()
             );

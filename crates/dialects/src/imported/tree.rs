@@ -1,4 +1,7 @@
-//! JSON or TOML as it is written: in order, with lines, and with keys that stand twice.
+//! Parses JSON or TOML into a tree that keeps what `serde` would lose: line numbers and duplicate
+//! keys.
+
+use std::collections::HashSet;
 
 use jsonc_parser::common::Ranged;
 use jsonc_parser::{CollectOptions, ParseOptions, ast};
@@ -19,9 +22,30 @@ pub(super) enum Kind {
     Plain(Value),
 }
 
-/// A line, and what is wrong there.
-type Fault = (usize, String);
+/// One key of a table, with its value.
+pub(super) struct Field<'a> {
+    pub(super) key: &'a str,
+    pub(super) node: &'a Node,
+    /// Whether the same key appears again later. Only the last one counts.
+    pub(super) is_overridden: bool,
+}
 
+/// A problem at one line of a file.
+pub(super) struct LineError {
+    pub(super) line: usize,
+    pub(super) message: String,
+}
+
+impl LineError {
+    pub(super) fn new(line: usize, message: impl Into<String>) -> Self {
+        Self {
+            line,
+            message: message.into(),
+        }
+    }
+}
+
+/// The byte offset of each line break in a text.
 struct Lines(Vec<usize>);
 
 impl Lines {
@@ -29,68 +53,69 @@ impl Lines {
         Self(text.match_indices('\n').map(|(offset, _)| offset).collect())
     }
 
-    fn at(&self, offset: usize) -> usize {
+    fn line_at(&self, offset: usize) -> usize {
         1 + self.0.partition_point(|end| *end < offset)
     }
+}
 
-    fn of_json(&self, value: ast::Value, depth: usize) -> Result<Node, Fault> {
-        let (line, inner) = (self.at(value.start()), |value| {
-            self.of_json(value, depth + 1)
-        });
-        let kind = match value {
-            _ if depth > MAX_DEPTH => {
-                return Err((line, format!("it is nested over {MAX_DEPTH} deep")));
-            }
-            ast::Value::Object(object) => {
-                let fields = object
-                    .properties
-                    .into_iter()
-                    .map(|it| Ok((it.name.into_string(), inner(it.value)?)));
-                Kind::Table(fields.collect::<Result<_, Fault>>()?)
-            }
-            ast::Value::Array(array) => Kind::List(
-                array
-                    .elements
-                    .into_iter()
-                    .map(inner)
-                    .collect::<Result<_, _>>()?,
-            ),
-            plain => Kind::Plain(plain.into()),
-        };
-        Ok(Node { line, kind })
+fn json_node(value: ast::Value, lines: &Lines, depth: usize) -> Result<Node, LineError> {
+    let line = lines.line_at(value.start());
+    if depth > MAX_DEPTH {
+        let message = format!("it is nested more than {MAX_DEPTH} levels deep");
+        return Err(LineError::new(line, message));
     }
-
-    /// The parser bounds the depth.
-    fn of_toml(&self, value: &Spanned<DeValue>) -> Node {
-        let kind = match value.get_ref() {
-            DeValue::Table(table) => Kind::Table(
-                table
-                    .iter()
-                    .map(|(key, value)| (key.get_ref().to_string(), self.of_toml(value)))
-                    .collect(),
-            ),
-            DeValue::Array(items) => {
-                Kind::List(items.iter().map(|item| self.of_toml(item)).collect())
+    let kind = match value {
+        ast::Value::Object(object) => {
+            let mut fields = Vec::new();
+            for property in object.properties {
+                let node = json_node(property.value, lines, depth + 1)?;
+                fields.push((property.name.into_string(), node));
             }
-            DeValue::String(text) => Kind::Plain(text.to_string().into()),
-            DeValue::Boolean(truth) => Kind::Plain((*truth).into()),
-            DeValue::Integer(number) => Kind::Plain(
-                i64::from_str_radix(number.as_str(), number.radix())
-                    .ok()
-                    .into(),
-            ),
-            DeValue::Float(number) => Kind::Plain(number.as_str().parse::<f64>().ok().into()),
-            DeValue::Datetime(time) => Kind::Plain(time.to_string().into()),
-        };
-        Node {
-            line: self.at(value.span().start),
-            kind,
+            Kind::Table(fields)
         }
+        ast::Value::Array(array) => {
+            let mut items = Vec::new();
+            for element in array.elements {
+                items.push(json_node(element, lines, depth + 1)?);
+            }
+            Kind::List(items)
+        }
+        plain => Kind::Plain(plain.into()),
+    };
+    Ok(Node { line, kind })
+}
+
+/// This needs no limit on depth, because the TOML parser has one.
+fn toml_node(value: &Spanned<DeValue>, lines: &Lines) -> Node {
+    let kind = match value.get_ref() {
+        DeValue::Table(table) => {
+            let mut fields = Vec::new();
+            for (key, value) in table {
+                fields.push((key.get_ref().to_string(), toml_node(value, lines)));
+            }
+            Kind::Table(fields)
+        }
+        DeValue::Array(items) => {
+            Kind::List(items.iter().map(|item| toml_node(item, lines)).collect())
+        }
+        DeValue::String(text) => Kind::Plain(text.to_string().into()),
+        DeValue::Boolean(boolean) => Kind::Plain((*boolean).into()),
+        DeValue::Integer(number) => {
+            let number = i64::from_str_radix(number.as_str(), number.radix());
+            Kind::Plain(number.ok().into())
+        }
+        DeValue::Float(number) => Kind::Plain(number.as_str().parse::<f64>().ok().into()),
+        DeValue::Datetime(time) => Kind::Plain(time.to_string().into()),
+    };
+    Node {
+        line: lines.line_at(value.span().start),
+        kind,
     }
 }
 
 impl Node {
-    pub(super) fn from_json(text: &str, allow_comments: bool) -> Result<Self, Fault> {
+    /// Parses strict JSON, with comments if they are allowed. An empty text is an empty table.
+    pub(super) fn from_json(text: &str, allow_comments: bool) -> Result<Self, LineError> {
         let options = ParseOptions {
             allow_comments,
             allow_loose_object_property_names: false,
@@ -103,56 +128,57 @@ impl Node {
             allow_non_finite_numbers: false,
             allow_extended_string_escapes: false,
         };
-        let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &options);
-        let value = parsed
+        let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &options)
             .map_err(|error| {
-                (
-                    error.line_display(),
-                    format!("it is not JSON: {}", error.kind()),
-                )
-            })?
-            .value;
-        value.map_or(
-            Ok(Self {
+                let message = format!("it is not JSON: {}", error.kind());
+                LineError::new(error.line_display(), message)
+            })?;
+        match parsed.value {
+            Some(value) => json_node(value, &Lines::new(text), 0),
+            None => Ok(Self {
                 line: 1,
                 kind: Kind::Table(Vec::new()),
             }),
-            |value| Lines::new(text).of_json(value, 0),
-        )
+        }
     }
 
-    pub(super) fn from_toml(text: &str) -> Result<Self, Fault> {
+    pub(super) fn from_toml(text: &str) -> Result<Self, LineError> {
         let lines = Lines::new(text);
-        let fault = |error: toml::de::Error| {
-            (
-                lines.at(error.span().unwrap_or_default().start),
-                format!("it is not TOML: {}", error.message()),
-            )
-        };
-        Ok(lines.of_toml(&Spanned::new(
-            0..0,
-            DeValue::Table(DeTable::parse(text).map_err(fault)?.into_inner()),
-        )))
+        let table = DeTable::parse(text).map_err(|error| {
+            let line = lines.line_at(error.span().unwrap_or_default().start);
+            LineError::new(line, format!("it is not TOML: {}", error.message()))
+        })?;
+        let root = Spanned::new(0..0, DeValue::Table(table.into_inner()));
+        Ok(toml_node(&root, &lines))
     }
 
-    /// Each key with its value, and whether it counts: of two that are the same, the later does.
-    pub(super) fn fields(&self) -> Vec<(&str, &Self, bool)> {
-        let Kind::Table(fields) = &self.kind else {
+    /// The fields of a table, in order. Any other node has none.
+    pub(super) fn fields(&self) -> Vec<Field<'_>> {
+        let Kind::Table(entries) = &self.kind else {
             return Vec::new();
         };
-        let mut seen = std::collections::HashSet::new();
-        let mut marked = Vec::from_iter(
-            fields
-                .iter()
-                .rev()
-                .map(|(key, node)| (key.as_str(), node, seen.insert(key))),
-        );
-        marked.reverse();
-        marked
+        let mut later_keys = HashSet::new();
+        let mut fields = Vec::new();
+        for (key, node) in entries.iter().rev() {
+            let is_overridden = !later_keys.insert(key);
+            fields.push(Field {
+                key,
+                node,
+                is_overridden,
+            });
+        }
+        fields.reverse();
+        fields
     }
 
+    /// Whether this is a table with the given key, ignoring case.
     pub(super) fn has(&self, key: &str) -> bool {
-        matches!(&self.kind, Kind::Table(fields) if fields.iter().any(|(its, _)| its.eq_ignore_ascii_case(key)))
+        let Kind::Table(entries) = &self.kind else {
+            return false;
+        };
+        entries
+            .iter()
+            .any(|(name, _)| name.eq_ignore_ascii_case(key))
     }
 
     pub(super) fn value(&self) -> Value {

@@ -1,4 +1,6 @@
-//! Which handlers the owner has let run. It is kept in the home folder, which no file tool can reach.
+//! Records which handlers the owner has allowed to run.
+//!
+//! The record is in the gateway's home directory, which the agent's file tools cannot reach.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -11,17 +13,19 @@ use sha2::{Digest, Sha256};
 use super::FileError;
 use super::handler::Definition;
 use super::installed::Installed;
-use super::scripts::Marks;
+use super::scripts::Fingerprints;
 
 const VERSION: u32 = 1;
+const ID_LENGTH: usize = 12;
 
+/// Whether a handler is trusted.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Trust {
     #[error("it is trusted")]
     Given,
     #[error("it is not trusted; see `lanegate hooks trust`")]
     Never,
-    /// With what has changed.
+    /// It was trusted, but something has changed since. The text names what.
     #[error("{0} has changed since it was trusted; see `lanegate hooks trust`")]
     Withdrawn(String),
 }
@@ -33,35 +37,28 @@ pub(super) struct Grant {
     pub(super) dialect: String,
     pub(super) project: PathBuf,
     pub(super) definition: Definition,
-    pub(super) scripts: Marks,
+    pub(super) scripts: Fingerprints,
 }
 
 impl Grant {
-    /// Short enough to type. Any change gives another.
+    /// A hash that is short enough to type. Any change to the handler gives a different one.
     pub(super) fn id(&self) -> String {
-        format!(
-            "{:x}",
-            Sha256::digest(
-                json!([
-                    format!("{:?}", (&self.file, &self.project)),
-                    self.definition,
-                    self.scripts
-                ])
-                .to_string()
-            )
-        )
-        .chars()
-        .take(12)
-        .collect()
+        // The `Debug` form also works for paths that are not UTF-8, which JSON cannot hold.
+        let paths = format!("{:?}", (&self.file, &self.project));
+        let hashed = json!([paths, self.definition, self.scripts]).to_string();
+        let hex = format!("{:x}", Sha256::digest(hashed));
+        hex.chars().take(ID_LENGTH).collect()
     }
 
-    /// Whether it is for the same handler, in whatever project.
-    fn is_for(&self, other: &Self) -> bool {
-        (&self.file, &self.dialect, &self.definition)
-            == (&other.file, &other.dialect, &other.definition)
+    /// Whether both grants are for the same handler, in any project.
+    fn is_same_handler(&self, other: &Self) -> bool {
+        self.file == other.file
+            && self.dialect == other.dialect
+            && self.definition == other.definition
     }
 }
 
+/// The contents of `trusted-hooks.json`.
 #[derive(Serialize, Deserialize)]
 pub struct TrustFile {
     version: u32,
@@ -73,62 +70,67 @@ impl TrustFile {
         home.join("trusted-hooks.json")
     }
 
+    /// Reads the trust file in `home`. If there is none, nothing is trusted.
     pub fn read(home: &Path) -> Result<Self, FileError> {
         let path = Self::path(home);
-        let fault = |cause: String| {
+        let unusable = |cause: String| {
             FileError(format!(
                 "{}: {cause}. Remove it, and trust the hooks again",
                 path.display()
             ))
         };
-        let Some(text) = text_file::read(&path).map_err(fault)? else {
+        let Some(text) = text_file::read(&path).map_err(unusable)? else {
             return Ok(Self {
                 version: VERSION,
                 trusted: Vec::new(),
             });
         };
-        match serde_json::from_str::<Self>(&text).map_err(|error| fault(error.to_string()))? {
-            file if file.version > VERSION => {
-                Err(fault("a newer release has written it".to_owned()))
-            }
-            file => Ok(file),
+        let file: Self =
+            serde_json::from_str(&text).map_err(|error| unusable(error.to_string()))?;
+        if file.version > VERSION {
+            return Err(unusable("a newer release has written it".to_owned()));
         }
+        Ok(file)
     }
 
-    /// Trusts it as it was when it was loaded, which is what the owner has been shown.
+    /// Trusts a handler as it was when it was loaded, which is what the owner was shown. For a
+    /// handler that has gone from its file, this accepts the removal.
     pub fn trust(&mut self, handler: &Installed) {
-        let own = &handler.as_loaded;
+        if handler.is_gone {
+            self.revoke(handler);
+            return;
+        }
+        let new = &handler.as_loaded;
         self.trusted
-            .retain(|it| !it.is_for(own) || (it.project != own.project && !handler.is_gone));
-        self.trusted
-            .extend((!handler.is_gone).then(|| handler.as_loaded.clone()));
+            .retain(|old| !(old.is_same_handler(new) && old.project == new.project));
+        self.trusted.push(new.clone());
     }
 
-    /// Says whether it was trusted in any form.
-    pub fn revoke(&mut self, Installed { as_loaded, .. }: &Installed) -> bool {
+    /// Revokes trust in a handler, for every project. Returns whether there was any to revoke.
+    pub fn revoke(&mut self, handler: &Installed) -> bool {
+        let count_before = self.trusted.len();
         self.trusted
-            .extract_if(.., |it| it.is_for(as_loaded))
-            .count()
-            > 0
+            .retain(|grant| !grant.is_same_handler(&handler.as_loaded));
+        self.trusted.len() < count_before
     }
 
-    /// Says how many there were, those of files that are no longer imported too.
+    /// Revokes all trust, even for files that are no longer imported. Returns how many handlers
+    /// were trusted.
     pub fn revoke_all(&mut self) -> usize {
         std::mem::take(&mut self.trusted).len()
     }
 
+    /// Replaces the trust file in `home` in one step.
     pub fn save(&self, home: &Path) -> Result<(), FileError> {
+        let path = Self::path(home);
         let write = || -> std::io::Result<()> {
             let mut file = tempfile::NamedTempFile::new_in(home)?;
             file.write_all(&serde_json::to_vec_pretty(self)?)?;
             file.as_file().sync_all()?;
-            Ok(file.persist(Self::path(home)).map(drop)?)
+            file.persist(&path)?;
+            Ok(())
         };
-        write().map_err(|error| {
-            FileError(format!(
-                "{}: cannot be written: {error}",
-                Self::path(home).display()
-            ))
-        })
+        write()
+            .map_err(|error| FileError(format!("{}: cannot be written: {error}", path.display())))
     }
 }

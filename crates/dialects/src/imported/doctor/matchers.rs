@@ -1,4 +1,4 @@
-//! Events and matchers that can never match.
+//! Finds events that never fire and matchers that can never match.
 
 use lanegate_core::BUILTIN_TOOLS;
 use lanegate_hooks::Point;
@@ -6,35 +6,43 @@ use lanegate_hooks::matcher::Matcher;
 
 use super::Findings;
 use crate::dialect::{DIALECTS, Dialect, Subject};
-use crate::imported::handler::without_event;
+use crate::imported::handler::unknown_event;
 use crate::imported::{Installed, State};
 
-/// What `hooks.tool_names` is for.
-const BORROWED_TOOLS: [&str; 5] = ["Glob", "Grep", "LS", "WebFetch", "WebSearch"];
+/// Tools of Claude Code that Lanegate lacks. `hooks.tool_names` can map other tools to them.
+const MAPPABLE_TOOLS: [&str; 5] = ["Glob", "Grep", "LS", "WebFetch", "WebSearch"];
 
 impl Installed {
-    pub(super) fn check_matcher(&self, found: &mut Findings, other_tools: &[String]) {
-        let (handler, dialect) = (&self.handler, self.handler.dialect);
-        for name in handler
-            .event_names()
-            .into_iter()
-            .filter(|name| dialect.event(name).is_none())
-        {
-            match without_event(dialect, name) {
-                State::Ignored(reason) => found.faults.push(reason),
-                _ => found
-                    .warnings
-                    .push(format!("nothing in Lanegate fires {name}")),
+    /// A handler with several events is active as long as one is known. This reports the others.
+    pub(super) fn check_events(&self, findings: &mut Findings) {
+        let dialect = self.handler.dialect;
+        for name in self.handler.event_names() {
+            if dialect.event(name).is_some() {
+                continue;
+            }
+            match unknown_event(dialect, name) {
+                State::Ignored(reason) => findings.fault(reason),
+                _ => findings.warn(format!("nothing in Lanegate fires {name}")),
             }
         }
-        let Some((pattern, event)) = handler.pattern().zip(handler.events.first()) else {
+    }
+
+    pub(super) fn check_matcher(&self, findings: &mut Findings, other_tools: &[String]) {
+        let handler = &self.handler;
+        let Some(pattern) = handler.pattern() else {
+            return;
+        };
+        let Some(event) = handler.events.first() else {
             return;
         };
         let subjects: Vec<&str> = match event.subject {
             Subject::None => {
-                return found
-                    .warnings
-                    .push(format!("its matcher `{pattern}` is ignored on this event"));
+                findings.warn(format!("its matcher `{pattern}` is ignored on this event"));
+                return;
+            }
+            Subject::Tool => {
+                self.check_tool_matcher(findings, pattern, other_tools);
+                return;
             }
             Subject::Command => return,
             Subject::Constant(word) => vec![word],
@@ -42,93 +50,111 @@ impl Installed {
                 .points
                 .iter()
                 .flat_map(|point| point.causes())
-                .map(|cause| dialect.word(*cause))
+                .map(|cause| handler.dialect.cause_name(*cause))
                 .collect(),
-            Subject::Tool => return self.check_tool_matcher(found, pattern, other_tools),
         };
-        if !subjects
-            .iter()
-            .any(|subject| handler.matcher.matches(subject))
-        {
-            let words = format!(
-                "its matcher `{pattern}` can never match: it is compared with {}",
-                subjects.join(", ")
-            );
-            // These have more causes in the original.
-            let is_sound = matches!(
-                event.points[0],
-                Point::SubagentStart
-                    | Point::SubagentStop
-                    | Point::Notification
-                    | Point::TurnFailed
-            );
-            if is_sound {
-                found.warnings.push(words)
-            } else {
-                found.faults.push(words)
+        if self.matches_any(&subjects) {
+            return;
+        }
+        let message = format!(
+            "its matcher `{pattern}` can never match: it is compared with {}",
+            subjects.join(", ")
+        );
+        match event.points[0] {
+            // The original tools have more causes for these, so the matcher may be right there.
+            Point::SubagentStart
+            | Point::SubagentStop
+            | Point::Notification
+            | Point::TurnFailed => {
+                findings.warn(message);
             }
+            _ => findings.fault(message),
         }
     }
 
-    fn check_tool_matcher(&self, found: &mut Findings, pattern: &str, other_tools: &[String]) {
-        let (dialect, matcher) = (self.handler.dialect, &self.handler.matcher);
-        let names = |dialect: &'static Dialect, ours: &'static str| {
-            let own = dialect
-                .tools
-                .iter()
-                .find(|row| row.ours == ours)
-                .map(|row| row.names.to_vec());
-            own.unwrap_or_else(|| vec![ours])
-        };
-        let here = Vec::from_iter(BUILTIN_TOOLS.iter().flat_map(|ours| names(dialect, ours)));
-        let mut added = self
-            .site
-            .tool_names
+    fn check_tool_matcher(&self, findings: &mut Findings, pattern: &str, other_tools: &[String]) {
+        let dialect = self.handler.dialect;
+        let aliases = &self.site.tool_names;
+        let builtin: Vec<_> = BUILTIN_TOOLS
+            .iter()
+            .flat_map(|tool| names_in(dialect, tool))
+            .collect();
+        let added: Vec<_> = aliases
             .values()
             .chain(other_tools)
-            .map(String::as_str);
-        let is_of_server = match matcher {
-            Matcher::OneOf(names) => names.iter().any(|name| name.matches("__").count() > 1),
-            _ => pattern.to_lowercase().contains("mcp") || !self.site.servers.is_empty(),
-        };
-        if is_of_server
-            || here.iter().any(|name| matcher.matches(name))
-            || added.any(|name| matcher.matches(name))
+            .map(String::as_str)
+            .collect();
+        if self.may_match_mcp_tool(pattern)
+            || self.matches_any(&builtin)
+            || self.matches_any(&added)
         {
             return;
         }
-        if let Some(tool) = BORROWED_TOOLS.into_iter().find(|tool| {
-            names(dialect, tool)
-                .iter()
-                .any(|name| matcher.matches(name))
-        }) {
-            let is_mapped = self.site.tool_names.values().any(|name| name == tool);
-            let mend = format!(
-                "its matcher `{pattern}` needs a tool that hooks.tool_names maps to {tool}"
-            );
-            return found.warnings.extend((!is_mapped).then_some(mend));
+
+        let mappable = MAPPABLE_TOOLS
+            .into_iter()
+            .find(|tool| self.matches_any(&names_in(dialect, tool)));
+        if let Some(tool) = mappable {
+            if !aliases.values().any(|name| name == tool) {
+                findings.warn(format!(
+                    "its matcher `{pattern}` needs a tool that hooks.tool_names maps to {tool}"
+                ));
+            }
+            return;
         }
+
+        let problem = format!("its matcher `{pattern}` can never match");
         if pattern.starts_with("Bash(") {
-            return found.faults.push(format!(
-                "its matcher `{pattern}` can never match: a matcher takes names, and `if` takes such a rule"
+            findings.fault(format!(
+                "{problem}: a matcher takes tool names, and `if` takes rules like this"
+            ));
+        } else if let Some(tool) = self.intended_tool() {
+            let name = names_in(dialect, tool)[0];
+            findings.fault(format!("{problem}: this format calls the tool {name}"));
+        } else {
+            findings.warn(format!(
+                "{problem}: the tools here are {}",
+                builtin.join(", ")
             ));
         }
-        let meant = BUILTIN_TOOLS.into_iter().find(|ours| {
-            let mut elsewhere = DIALECTS
-                .into_iter()
-                .flat_map(|other| names(other, ours))
-                .chain([*ours]);
-            elsewhere.any(|name| matcher.matches(name) || matcher.matches(&name.to_lowercase()))
-        });
-        match meant {
-            Some(ours) => found.faults.push(format!(
-                "its matcher `{pattern}` can never match: this format calls the tool {}",
-                names(dialect, ours)[0]
-            )),
-            None => found.warnings.push(format!(
-                "its matcher `{pattern}` can never match: the tools here are {}",
-                here.join(", ")
-            )),
+    }
+
+    /// The tools of MCP servers are not known here, so this can only guess.
+    fn may_match_mcp_tool(&self, pattern: &str) -> bool {
+        match &self.handler.matcher {
+            Matcher::OneOf(names) => names.iter().any(|name| name.matches("__").count() > 1),
+            _ => pattern.to_lowercase().contains("mcp") || !self.site.servers.is_empty(),
         }
+    }
+
+    /// The built-in tool that the matcher names in another format, or in lower case.
+    fn intended_tool(&self) -> Option<&'static str> {
+        for tool in BUILTIN_TOOLS {
+            let mut names = vec![tool];
+            for dialect in DIALECTS {
+                names.extend(names_in(dialect, tool));
+            }
+            if names
+                .iter()
+                .any(|name| self.matches_any(&[name, &name.to_lowercase()]))
+            {
+                return Some(tool);
+            }
+        }
+        None
+    }
+
+    fn matches_any(&self, subjects: &[&str]) -> bool {
+        subjects
+            .iter()
+            .any(|subject| self.handler.matcher.matches(subject))
+    }
+}
+
+/// The names that `dialect` has for one of Lanegate's tools. There is always at least one.
+fn names_in(dialect: &Dialect, own_name: &'static str) -> Vec<&'static str> {
+    match dialect.tool(own_name) {
+        Some(tool) => tool.names.to_vec(),
+        None => vec![own_name],
     }
 }
