@@ -1,7 +1,8 @@
 //! What an imported hook costs beyond its own command: `cargo bench --bench command_hooks`.
 //!
-//! The clock spans all that a tool call does for imported hooks: matching, the check of trust, stdin, the process and
-//! its watchdog, the reply and the trace. Each call begins a turn, and so also writes the transcript's file.
+//! The time covers all that a tool call does for imported hooks: matching, checking trust, writing
+//! stdin, the process and its watchdog, reading the reply, and the trace. Each call begins a turn,
+//! so it also writes the transcript file.
 
 use std::path::Path;
 use std::process::Stdio;
@@ -14,50 +15,76 @@ use lanegate::{
 use lanegate_core::{DEFAULT_PROFILE, KeyRules, MessageEvent, Scene};
 use lanegate_dialects::{Dialect, HookFiles, Site, TrustFile};
 use lanegate_hooks::{Conversation, Moment, Occasion, Point, Registry};
-use lanegate_util::made;
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 
 const RUNS: usize = 1000;
 const LINE: &str = ". ./guard.sh";
-const SCRIPT: &str = r#"read -r _; echo '{"hookSpecificOutput": {"permissionDecision": "deny", "permissionDecisionReason": "No."}, "decision": "deny"}'"#;
+const SCRIPT: &str = concat!(
+    r#"read -r _; echo '{"hookSpecificOutput": "#,
+    r#"{"permissionDecision": "deny", "permissionDecisionReason": "No."}, "decision": "deny"}'"#,
+);
 
-/// Each with its event, its name for the terminal, and its shell.
-const DIALECTS: [(&str, &str, &str, [&str; 2]); 5] = [
-    ("claude", "PreToolUse", "Bash", ["/bin/bash", "-c"]),
-    ("codex", "PreToolUse", "Bash", ["/bin/sh", "-lc"]),
-    ("cursor", "preToolUse", "Shell", ["/bin/bash", "-c"]),
-    (
-        "gemini",
-        "BeforeTool",
-        "run_shell_command",
-        ["/bin/bash", "-c"],
-    ),
-    ("talkops", "PreToolUse", "Bash", ["/bin/sh", "-c"]),
+/// How to write a guard on the terminal tool in one dialect.
+struct Case {
+    dialect: &'static str,
+    event: &'static str,
+    terminal_tool: &'static str,
+    /// The shell that runs this dialect's hooks, and its flag for a command line.
+    shell: [&'static str; 2],
+}
+
+const CASES: [Case; 5] = [
+    Case {
+        dialect: "claude",
+        event: "PreToolUse",
+        terminal_tool: "Bash",
+        shell: ["/bin/bash", "-c"],
+    },
+    Case {
+        dialect: "codex",
+        event: "PreToolUse",
+        terminal_tool: "Bash",
+        shell: ["/bin/sh", "-lc"],
+    },
+    Case {
+        dialect: "cursor",
+        event: "preToolUse",
+        terminal_tool: "Shell",
+        shell: ["/bin/bash", "-c"],
+    },
+    Case {
+        dialect: "gemini",
+        event: "BeforeTool",
+        terminal_tool: "run_shell_command",
+        shell: ["/bin/bash", "-c"],
+    },
+    Case {
+        dialect: "talkops",
+        event: "PreToolUse",
+        terminal_tool: "Bash",
+        shell: ["/bin/sh", "-c"],
+    },
 ];
 
-fn trusted(
+/// A registry with one trusted guard for each of `matchers`.
+fn registry_with(
     folder: &Path,
-    dialect: &str,
-    event: &str,
+    case: &Case,
     matchers: &[String],
 ) -> Result<Arc<Registry>, BoxError> {
-    let entry = |matcher| json!({ "matcher": matcher, "command": LINE });
-    let in_group = |matcher| {
-        if dialect == "cursor" {
-            entry(matcher)
-        } else {
-            json!({ "matcher": matcher, "hooks": [{ "command": LINE }] })
-        }
+    let entry = |matcher| match case.dialect {
+        "cursor" => json!({ "matcher": matcher, "command": LINE }),
+        _ => json!({ "matcher": matcher, "hooks": [{ "command": LINE }] }),
     };
-    let (path, dialect) = (
-        folder.join("hooks.json"),
-        Dialect::named(dialect).ok_or("no such dialect")?,
-    );
+    let entries: Value = matchers.iter().map(entry).collect();
+    let path = folder.join("hooks.json");
     std::fs::write(
         &path,
-        json!({ "hooks": { event: matchers.iter().map(in_group).collect::<Value>() } }).to_string(),
+        json!({ "hooks": { case.event: entries } }).to_string(),
     )?;
+
+    let dialect = Dialect::named(case.dialect).ok_or("no such dialect")?;
     let load = || {
         let site = Site {
             path: path.clone(),
@@ -73,65 +100,57 @@ fn trusted(
         };
         HookFiles::load(DEFAULT_PROFILE, vec![site])
     };
-    let mut record = TrustFile::read(folder)?;
-    record.revoke_all();
-    record.save(folder)?;
-    load()?
-        .handlers()
-        .iter()
-        .for_each(|handler| record.trust(handler));
-    record.save(folder)?;
-    Ok(Arc::new(
-        Registry::default().with_imports(Arc::new(load()?)),
-    ))
+
+    // Forget the previous case's guards, or they would count as removed from the file.
+    let mut trust_file = TrustFile::read(folder)?;
+    trust_file.revoke_all();
+    trust_file.save(folder)?;
+    for handler in load()?.handlers() {
+        trust_file.trust(&handler);
+    }
+    trust_file.save(folder)?;
+    let registry = Registry::default().with_imports(Arc::new(load()?));
+    Ok(Arc::new(registry))
 }
 
-async fn consult(registry: &Arc<Registry>, must_block: bool) -> Result<Duration, BoxError> {
+/// Times the hooks of one call to the terminal tool.
+async fn time_hooks(registry: &Arc<Registry>, must_block: bool) -> Result<Duration, BoxError> {
     let source = SessionSource::new(Platform::CONSOLE, ChatType::Dm, "local");
     let key = KeyRules::default().key(&source);
-    let message = MessageEvent::new(
-        InboxId::new(1),
-        key,
-        Inbound::new(source, "1", "hi"),
-        true,
-        false,
-    );
+    let inbound = Inbound::new(source, "1", "hi");
     let scene = Scene {
-        message,
+        message: MessageEvent::new(InboxId::new(1), key, inbound, true, false),
         session_id: SessionId::new("bench"),
         agent: "model".to_owned(),
     };
-    let call = made(|it: &mut ToolCall| {
-        (it.name, it.args) = ("terminal".to_owned(), json!({ "command": "ls" }))
-    });
-    let (occasion, began) = (Occasion::without_message(DEFAULT_PROFILE), Instant::now());
+    let mut call = ToolCall::default();
+    call.name = "terminal".to_owned();
+    call.args = json!({ "command": "ls" });
+    let occasion = Occasion::without_message(DEFAULT_PROFILE);
+
+    let began = Instant::now();
     let conversation = Arc::new(Conversation::of_turn(&scene, true));
-    let effect = registry
-        .consult(
-            &occasion,
-            &conversation,
-            Moment::before(Point::BeforeTool, &call),
-        )
-        .await;
-    (effect.block.is_some() == must_block)
-        .then(|| began.elapsed())
-        .ok_or_else(|| format!("unexpected: {effect:?}").into())
+    let moment = Moment::before(Point::BeforeTool, &call);
+    let effect = registry.consult(&occasion, &conversation, moment).await;
+    if effect.block.is_some() != must_block {
+        return Err(format!("unexpected: {effect:?}").into());
+    }
+    Ok(began.elapsed())
 }
 
-async fn spawn(folder: &Path, [shell, flag]: [&str; 2]) -> Result<Duration, BoxError> {
-    let (mut command, began) = (tokio::process::Command::new(shell), Instant::now());
+/// Times the guard's command alone, without the gateway.
+async fn time_command(folder: &Path, [shell, flag]: [&str; 2]) -> Result<Duration, BoxError> {
+    let mut command = tokio::process::Command::new(shell);
+    let began = Instant::now();
     command.args([flag, LINE]).current_dir(folder).env_clear();
     let mut child = command
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .spawn()?;
-    child
-        .stdin
-        .take()
-        .ok_or("no stdin")?
-        .write_all(b"{}\n")
-        .await?;
+    let mut stdin = child.stdin.take().ok_or("no stdin")?;
+    stdin.write_all(b"{}\n").await?;
+    drop(stdin);
     child.wait_with_output().await?;
     Ok(began.elapsed())
 }
@@ -152,27 +171,29 @@ async fn main() -> Result<(), BoxError> {
         "{:<10}{:>12}{:>12}{:>12}{:>22}",
         "medians", "bare spawn", "as a hook", "added", "100 that do not match"
     );
-    for (dialect, event, terminal, shell) in DIALECTS {
-        let others = Vec::from_iter((0..50).flat_map(|number| {
-            [
-                format!("Edit|Write{number}"),
-                format!("^mcp__s{number}__.*"),
-            ]
-        }));
-        let unmatched = trusted(folder, dialect, event, &others)?;
-        let matched = trusted(folder, dialect, event, &[terminal.to_owned()])?;
-        let [mut bare, mut hooked, mut missed]: [Vec<Duration>; 3] = Default::default();
-        // They take turns, so that whatever else the machine does falls on all alike.
+    let mut other_tools = Vec::new();
+    for number in 0..50 {
+        other_tools.push(format!("Edit|Write{number}"));
+        other_tools.push(format!("^mcp__s{number}__.*"));
+    }
+    for case in CASES {
+        let unmatched = registry_with(folder, &case, &other_tools)?;
+        let matched = registry_with(folder, &case, &[case.terminal_tool.to_owned()])?;
+        let mut bare = Vec::new();
+        let mut hooked = Vec::new();
+        let mut missed = Vec::new();
+        // The three take turns, so that other load on the machine affects them equally.
         for _ in 0..RUNS {
-            bare.push(spawn(folder, shell).await?);
-            hooked.push(consult(&matched, true).await?);
-            missed.push(consult(&unmatched, false).await?);
+            bare.push(time_command(folder, case.shell).await?);
+            hooked.push(time_hooks(&matched, true).await?);
+            missed.push(time_hooks(&unmatched, false).await?);
         }
-        let [bare, hooked, missed] = [bare, hooked, missed].map(median_micros);
-        println!(
-            "{dialect:<10}{bare:>9.0} µs{hooked:>9.0} µs{:>9.0} µs{missed:>19.1} µs",
-            hooked - bare
-        );
+        let bare = median_micros(bare);
+        let hooked = median_micros(hooked);
+        let missed = median_micros(missed);
+        let added = hooked - bare;
+        let dialect = case.dialect;
+        println!("{dialect:<10}{bare:>9.0} µs{hooked:>9.0} µs{added:>9.0} µs{missed:>19.1} µs");
     }
     Ok(())
 }

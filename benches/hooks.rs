@@ -1,7 +1,8 @@
 //! What a hook that does nothing adds to a message: `cargo bench --bench hooks`.
 //!
-//! Each message goes through the real pipeline and store. The clock runs from the moment that it holds its lane
-//! until the agent is called, which spans `post_gateway_admission` and leaves out the two disk syncs.
+//! Each message goes through the real pipeline and store. It is timed from the moment that it is
+//! first in its lane until the agent is called. That covers `post_gateway_admission`, and leaves
+//! out the two disk syncs.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -17,6 +18,7 @@ use tower::util::MapRequestLayer;
 const ROUNDS: usize = 20;
 const MESSAGES_PER_ROUND: usize = 150;
 
+/// An agent that records how long each message took to reach it from the front of its lane.
 #[derive(Clone, Default)]
 struct Stopwatch {
     began: Arc<Mutex<Option<Instant>>>,
@@ -26,8 +28,11 @@ struct Stopwatch {
 #[async_trait]
 impl Agent for Stopwatch {
     async fn respond(&self, _: Turn) -> Result<Answer, AgentError> {
-        let lap = self.began.lock().take().map(|began| began.elapsed());
-        self.laps.lock().extend(lap);
+        let began = self.began.lock().take();
+        if let Some(began) = began {
+            let lap = began.elapsed();
+            self.laps.lock().push(lap);
+        }
         Ok(Answer::new("ok"))
     }
 }
@@ -44,41 +49,83 @@ impl Stopwatch {
     }
 }
 
-async fn with_python(watch: &Stopwatch, definition: &str) -> Result<Harness, BoxError> {
-    let harness = Harness::start(watch.gateway()).await;
-    let folder = harness.home().join("plugins/noop");
-    std::fs::create_dir_all(&folder)?;
-    std::fs::write(folder.join("plugin.yaml"), "name: noop")?;
-    let code = format!(
-        "{definition} noop(**kwargs): pass\ndef register(ctx): ctx.register_hook('post_gateway_admission', noop)"
-    );
-    std::fs::write(folder.join("__init__.py"), code)?;
-    let config = std::fs::read_to_string(harness.home().join("config.toml"))?;
-    std::fs::write(
-        harness.home().join("config.toml"),
-        format!("plugins.enabled = ['noop']\n{config}"),
-    )?;
-    Ok(harness.restart(watch.gateway()).await)
+/// A running gateway with one kind of hook, and its measurements.
+struct Case {
+    name: &'static str,
+    harness: Harness,
+    watch: Stopwatch,
+    /// The time of each message from start to finish.
+    totals: Vec<Duration>,
 }
 
-/// The name and resident MiB of each child process. Only Linux has these files.
-fn children() -> Vec<(String, f64)> {
-    let statuses = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-    let child = |status: String| {
-        let field = |name| {
-            status
-                .lines()
-                .find_map(|line| line.strip_prefix(name)?.split_whitespace().next())
-        };
-        (field("PPid:")?.parse() == Ok(std::process::id())).then_some(())?;
-        Some((
-            field("Name:")?.to_owned(),
-            field("VmRSS:")?.parse::<f64>().ok()? / 1024.0,
-        ))
+impl Case {
+    async fn start(name: &'static str, configure: impl FnOnce(Gateway) -> Gateway) -> Self {
+        let watch = Stopwatch::default();
+        Self {
+            name,
+            harness: Harness::start(configure(watch.gateway())).await,
+            watch,
+            totals: Vec::new(),
+        }
+    }
+
+    /// Starts a gateway with a Python plugin. `keyword` is `def` or `async def`.
+    async fn start_python(name: &'static str, keyword: &str) -> Result<Self, BoxError> {
+        let mut case = Self::start(name, |gateway| gateway).await;
+        let folder = case.harness.home().join("plugins/noop");
+        std::fs::create_dir_all(&folder)?;
+        std::fs::write(folder.join("plugin.yaml"), "name: noop")?;
+        let code = format!(
+            "{keyword} noop(**kwargs): pass\n\
+             def register(ctx): ctx.register_hook('post_gateway_admission', noop)"
+        );
+        std::fs::write(folder.join("__init__.py"), code)?;
+
+        let config_path = case.harness.home().join("config.toml");
+        let config = std::fs::read_to_string(&config_path)?;
+        std::fs::write(config_path, format!("plugins.enabled = ['noop']\n{config}"))?;
+        case.harness = case.harness.restart(case.watch.gateway()).await;
+        Ok(case)
+    }
+
+    async fn run_round(&mut self, round: usize) {
+        for number in 0..MESSAGES_PER_ROUND {
+            let user = Harness::dm(&format!("{round}-{}", number / 5));
+            let began = Instant::now();
+            self.harness.post(user, "hello").await;
+            self.harness.settled().await;
+            self.totals.push(began.elapsed());
+        }
+    }
+}
+
+/// Prints the memory of each child process. This reads `/proc`, so it works only on Linux.
+fn print_children() {
+    let Ok(processes) = std::fs::read_dir("/proc") else {
+        return;
     };
-    statuses
-        .filter_map(|process| child(std::fs::read_to_string(process.path().join("status")).ok()?))
-        .collect()
+    for process in processes.flatten() {
+        if let Ok(status) = std::fs::read_to_string(process.path().join("status"))
+            && let Some((name, mib)) = child_memory(&status)
+        {
+            println!("child process {name}: {mib:.1} MiB");
+        }
+    }
+}
+
+/// The name and resident MiB in a process's `status` file, if it is a child of this process.
+fn child_memory(status: &str) -> Option<(&str, f64)> {
+    let field = |name| {
+        status
+            .lines()
+            .find_map(|line| line.strip_prefix(name)?.split_whitespace().next())
+    };
+    let parent: u32 = field("PPid:")?.parse().ok()?;
+    if parent != std::process::id() {
+        return None;
+    }
+    let kib: f64 = field("VmRSS:")?.parse().ok()?;
+    Some((field("Name:")?, kib / 1024.0))
 }
 
 fn median_micros(times: &mut [Duration]) -> f64 {
@@ -90,39 +137,21 @@ fn median_micros(times: &mut [Duration]) -> f64 {
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
-    let [none, rust, sync, asynchronous]: [Stopwatch; 4] = Default::default();
     let noop = plugin_fn("noop", |hooks| {
         hooks.post_gateway_admission(|_, _| async { Ok(Admission::Pass) });
         Ok(())
     });
-    let cases = [
-        ("no hook", Harness::start(none.gateway()).await, none),
-        (
-            "Rust",
-            Harness::start(rust.gateway().plugin(noop)).await,
-            rust,
-        ),
-        ("Python, def", with_python(&sync, "def").await?, sync),
-        (
-            "Python, async def",
-            with_python(&asynchronous, "async def").await?,
-            asynchronous,
-        ),
+    let mut cases = [
+        Case::start("no hook", |gateway| gateway).await,
+        Case::start("Rust", |gateway| gateway.plugin(noop)).await,
+        Case::start_python("Python, def", "def").await?,
+        Case::start_python("Python, async def", "async def").await?,
     ];
 
-    // The cases take turns, so that whatever else the machine does falls on all of them alike.
-    let mut whole = vec![Vec::new(); cases.len()];
+    // The cases take turns, so that other load on the machine affects them equally.
     for round in 0..ROUNDS {
-        for ((_, harness, _), whole) in cases.iter().zip(&mut whole) {
-            for number in 0..MESSAGES_PER_ROUND {
-                let (user, began) = (
-                    Harness::dm(&format!("{round}-{}", number / 5)),
-                    Instant::now(),
-                );
-                harness.post(user, "hello").await;
-                harness.settled().await;
-                whole.push(began.elapsed());
-            }
+        for case in &mut cases {
+            case.run_round(round).await;
         }
     }
 
@@ -130,17 +159,14 @@ async fn main() -> Result<(), BoxError> {
         "{:<20}{:>16}{:>12}{:>18}",
         "medians", "lane to agent", "added", "whole message"
     );
-    let mut floor = None;
-    for ((name, _, watch), whole) in cases.iter().zip(&mut whole) {
-        let median = median_micros(&mut watch.laps.lock());
-        let added = median - *floor.get_or_insert(median);
-        println!(
-            "{name:<20}{median:>13.1} µs{added:>9.1} µs{:>15.0} µs",
-            median_micros(whole)
-        );
+    let baseline = median_micros(&mut cases[0].watch.laps.lock());
+    for case in &mut cases {
+        let name = case.name;
+        let median = median_micros(&mut case.watch.laps.lock());
+        let added = median - baseline;
+        let total = median_micros(&mut case.totals);
+        println!("{name:<20}{median:>13.1} µs{added:>9.1} µs{total:>15.0} µs");
     }
-    children()
-        .iter()
-        .for_each(|(name, mib)| println!("child process {name}: {mib:.1} MiB"));
+    print_children();
     Ok(())
 }

@@ -1,4 +1,6 @@
-//! Where two states are compared, they take turns, so that a machine whose speed drifts favours neither.
+//! The scenarios of the benchmark.
+//!
+//! When two setups are compared, they take turns. So a machine whose speed drifts favours neither.
 
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
@@ -7,14 +9,33 @@ use futures_util::future::try_join_all;
 use tokio::time::{interval, sleep, timeout};
 
 use crate::gateway::{Cost, Gateway, QUESTION};
-use crate::stand_in::{Outside, PATIENCE, UNANSWERABLE};
+use crate::stand_in::{DEADLINE, StandIn, UNANSWERABLE};
 use crate::{Result, percentile};
 
 const ROUNDS: u64 = 6;
 const FIRST_CHAT: u64 = 1000;
 
+/// One of the gateways in a comparison, with what its turns have cost so far.
+struct Setup {
+    name: String,
+    gateway: Gateway,
+    cost: Cost,
+}
+
+impl Setup {
+    fn new(name: String, gateway: Gateway) -> Self {
+        Self {
+            name,
+            gateway,
+            cost: Cost::default(),
+        }
+    }
+}
+
+/// The time from starting the process to its first answer, and its memory when idle.
 pub(crate) async fn restart() -> Result {
-    let (mut gateway, mut times) = (Gateway::start("").await?, Vec::new());
+    let mut gateway = Gateway::start("").await?;
+    let mut times = Vec::new();
     for _ in 0..5 {
         times.push(gateway.restart().await?);
     }
@@ -27,6 +48,7 @@ pub(crate) async fn restart() -> Result {
     Ok(())
 }
 
+/// Throughput and latency with many chats at once.
 pub(crate) async fn load() -> Result {
     let gateway = Gateway::start("").await?;
     let cost = gateway
@@ -39,133 +61,152 @@ pub(crate) async fn load() -> Result {
     Ok(())
 }
 
-/// Each turn is in another of the stored sessions, spread over all of them, which no cache is kind to.
+/// Whether a turn costs more when more sessions are stored. Each turn goes to a different session,
+/// far from the last one, which is the worst case for caches.
 pub(crate) async fn sessions() -> Result {
+    const SIZES: [u64; 2] = [10_000, 100_000];
     const TURNS_PER_ROUND: u64 = 5000;
+    /// A prime, so that stepping by it visits every session.
     const STRIDE: u64 = 7919;
-    let mut stores = Vec::new();
-    for size in [10_000, 100_000] {
+    let mut setups = Vec::new();
+    for size in SIZES {
         let gateway = Gateway::start("").await?;
         gateway
             .converse(size, 1, |number| FIRST_CHAT + number)
             .await?;
-        stores.push((size, gateway, Cost::default()));
+        setups.push(Setup::new(format!("{size} sessions"), gateway));
     }
     for round in 0..ROUNDS {
-        for (size, gateway, cost) in &mut stores {
-            let chat = |number| FIRST_CHAT + (round * TURNS_PER_ROUND + number) * STRIDE % *size;
-            cost.add(gateway.converse(TURNS_PER_ROUND, 1, chat).await?);
+        for (setup, size) in setups.iter_mut().zip(SIZES) {
+            let chat = |number| FIRST_CHAT + (round * TURNS_PER_ROUND + number) * STRIDE % size;
+            let cost = setup.gateway.converse(TURNS_PER_ROUND, 1, chat).await?;
+            setup.cost.add(cost);
         }
     }
-    compare(
-        stores
-            .into_iter()
-            .map(|(size, gateway, cost)| (format!("{size} sessions"), gateway, cost)),
-    )
+    print_comparison(&setups)
 }
 
+/// Whether a turn costs more while thousands of others are waiting for the model.
 pub(crate) async fn waiting() -> Result {
     const CHATS_PER_ROUND: u64 = 500;
-    let mut gateways = Vec::new();
+    let mut setups = Vec::new();
     for count in [0, 5000] {
         let gateway = Gateway::start("limits.concurrent_turns = 10000").await?;
-        let mut unanswered = gateway.outside.unanswered.subscribe();
-        for number in 1..=count {
-            gateway.outside.say(1_000_000 + number, UNANSWERABLE);
-            // In steps, or connections would overflow the stand-in's backlog.
-            if number % 100 == 0 {
-                let asked = timeout(PATIENCE, unanswered.wait_for(|asked| *asked >= number)).await;
-                asked.map_err(|_| "each waiting turn needs a socket: try `ulimit -n 16384`")??;
-            }
-        }
-        gateways.push((format!("{count} turns waiting"), gateway, Cost::default()));
+        start_waiting_turns(&gateway.stand_in, count).await?;
+        setups.push(Setup::new(format!("{count} turns waiting"), gateway));
     }
     for round in 0..ROUNDS {
-        for (_, gateway, cost) in &mut gateways {
+        for setup in &mut setups {
             let chat = |number| FIRST_CHAT + round * CHATS_PER_ROUND + number;
-            cost.add(gateway.converse(CHATS_PER_ROUND, 10, chat).await?);
+            let cost = setup.gateway.converse(CHATS_PER_ROUND, 10, chat).await?;
+            setup.cost.add(cost);
         }
     }
-    compare(gateways)
+    print_comparison(&setups)
 }
 
-fn compare(states: impl IntoIterator<Item = (String, Gateway, Cost)>) -> Result {
-    let mut base = None;
-    for (name, gateway, cost) in states {
-        let times = cost.cpu_ms_per_turn() / *base.get_or_insert(cost.cpu_ms_per_turn());
-        println!(
-            "  {name}: {cost}, {:.1} MiB; CPU × {times:.2}",
-            gateway.resident_mib()?
-        );
+async fn start_waiting_turns(stand_in: &StandIn, count: u64) -> Result {
+    let mut unanswered = stand_in.unanswered.subscribe();
+    for number in 1..=count {
+        stand_in.say(1_000_000 + number, UNANSWERABLE);
+        // Wait after each hundred, or the connections would overflow the stand-in's backlog.
+        if number % 100 == 0 {
+            timeout(DEADLINE, unanswered.wait_for(|asked| *asked >= number))
+                .await
+                .map_err(|_| "each waiting turn needs a socket: try `ulimit -n 16384`")??;
+        }
     }
     Ok(())
 }
 
-/// 20 chats write five times a second, beside one that floods. Its messages are answered too, and at once.
+/// Prints each setup's cost, and its CPU time relative to the first setup's.
+fn print_comparison(setups: &[Setup]) -> Result {
+    let baseline = setups[0].cost.cpu_ms_per_turn();
+    for Setup {
+        name,
+        gateway,
+        cost,
+    } in setups
+    {
+        let ratio = cost.cpu_ms_per_turn() / baseline;
+        let mib = gateway.resident_mib()?;
+        println!("  {name}: {cost}, {mib:.1} MiB; CPU × {ratio:.2}");
+    }
+    Ok(())
+}
+
+/// The latency of 20 chats that each write five times a second, while another chat floods the
+/// gateway. The flood's messages are answered too, without delay.
 pub(crate) async fn flood() -> Result {
-    let (gateway, mut chats) = (Gateway::start("").await?, (FIRST_CHAT..).step_by(100));
+    let gateway = Gateway::start("").await?;
+    let stand_in = &gateway.stand_in;
     let mut floods = [0, 100, 500].map(|per_second| (per_second, Vec::new()));
+    let mut chat = FIRST_CHAT;
     for _ in 0..ROUNDS {
-        for ((per_second, latencies), chat) in floods.iter_mut().zip(&mut chats) {
+        for (per_second, latencies) in &mut floods {
+            let flooding = keep_flooding(stand_in, chat, *per_second);
             tokio::select! {
-                calm = chat_calmly(&gateway.outside, chat + 1) => latencies.extend(calm?),
-                never = keep_flooding(&gateway.outside, chat, *per_second), if *per_second > 0 => match never {},
+                calm = chat_calmly(stand_in, chat + 1) => latencies.extend(calm?),
+                never = flooding, if *per_second > 0 => match never {},
             }
+            chat += 100;
             sleep(Duration::from_secs(1)).await;
         }
     }
     for (per_second, latencies) in floods {
-        let [median, p99] = [50, 99].map(|rank| percentile(latencies.clone(), rank));
+        let median = percentile(latencies.clone(), 50);
+        let p99 = percentile(latencies, 99);
         println!("  beside {per_second} messages a second: median {median:.1?}, p99 {p99:.1?}");
     }
     Ok(())
 }
 
-async fn chat_calmly(outside: &Outside, first_chat: u64) -> Result<Vec<Duration>> {
-    let chat = async |chat| -> Result<_> {
+async fn chat_calmly(stand_in: &StandIn, first_chat: u64) -> Result<Vec<Duration>> {
+    let talk = async |chat| -> Result<_> {
         let mut latencies = Vec::new();
         for _ in 0..25 {
             sleep(Duration::from_millis(rand::random_range(0..400))).await;
-            latencies.push(outside.turn(chat, QUESTION).await?);
+            latencies.push(stand_in.turn(chat, QUESTION).await?);
         }
         Ok(latencies)
     };
-    Ok(try_join_all((first_chat..first_chat + 20).map(&chat))
-        .await?
-        .concat())
+    let chats = first_chat..first_chat + 20;
+    let latencies = try_join_all(chats.map(&talk)).await?;
+    Ok(latencies.concat())
 }
 
-async fn keep_flooding(outside: &Outside, chat: u64, per_second: u32) -> Infallible {
+async fn keep_flooding(stand_in: &StandIn, chat: u64, per_second: u32) -> Infallible {
     let mut pace = interval(Duration::from_secs(1) / per_second);
     loop {
         pace.tick().await;
-        outside.say(chat, QUESTION);
+        stand_in.say(chat, QUESTION);
     }
 }
 
-/// 100 new chats a second have a turn. Half end their session with `/new`, and the others' expires.
+/// Whether memory grows over time. Each second, 100 new chats have one turn. Half of them end their
+/// session with `/new`, and the other sessions expire.
 pub(crate) async fn churn() -> Result {
-    let (gateway, began) = (
-        Gateway::start("sessions.idle_expiry = '10s'").await?,
-        Instant::now(),
-    );
-    let (mut chats, mut pace) = (FIRST_CHAT.., interval(Duration::from_millis(100)));
+    let gateway = Gateway::start("sessions.idle_expiry = '10s'").await?;
+    let began = Instant::now();
+    let mut next_chat = FIRST_CHAT;
+    let mut pace = interval(Duration::from_millis(100));
     let visit = async |chat| -> Result {
-        gateway.outside.turn(chat, QUESTION).await?;
+        gateway.stand_in.turn(chat, QUESTION).await?;
         if chat % 2 == 0 {
-            gateway.outside.turn(chat, "/new").await?;
+            gateway.stand_in.turn(chat, "/new").await?;
         }
         Ok(())
     };
     for minute in 1..=20 {
         while began.elapsed() < Duration::from_secs(60 * minute) {
             pace.tick().await;
-            try_join_all(chats.by_ref().take(10).map(&visit)).await?;
+            try_join_all((next_chat..next_chat + 10).map(&visit)).await?;
+            next_chat += 10;
         }
         println!(
             "  minute {minute}: {:.1} MiB, {} sessions so far",
             gateway.resident_mib()?,
-            chats.start - FIRST_CHAT
+            next_chat - FIRST_CHAT
         );
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! The binary in a home of its own, and what it uses of the machine.
+//! Runs the binary in a temporary home, and measures its CPU time and memory.
 
 use std::process::Stdio;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use futures_util::future::try_join_all;
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
-use crate::stand_in::Outside;
+use crate::stand_in::StandIn;
 use crate::{Result, percentile};
 
 pub(crate) const QUESTION: &str = "Is the deploy of the billing service done?";
@@ -18,12 +18,12 @@ const CHATS_AT_ONCE: usize = 50;
 const TICKS_PER_SECOND: u32 = 100;
 
 pub(crate) struct Gateway {
-    pub(crate) outside: Arc<Outside>,
+    pub(crate) stand_in: Arc<StandIn>,
     process: Child,
     home: TempDir,
 }
 
-/// What a number of turns took.
+/// The time and CPU that a number of turns took.
 #[derive(Default)]
 pub(crate) struct Cost {
     latencies: Vec<Duration>,
@@ -32,29 +32,29 @@ pub(crate) struct Cost {
 }
 
 impl Gateway {
-    /// Its defaults, but for `config`, and for sends that are neither paced nor streamed.
+    /// Starts the gateway and waits for its first answer. It has the default settings plus
+    /// `config`, except that sends are neither paced nor streamed.
     pub(crate) async fn start(config: &str) -> Result<Self> {
-        // The system's folder for temporary files may be in memory, where a sync is free.
-        let ((outside, url), home) = (
-            Outside::start().await?,
-            TempDir::new_in(env!("CARGO_TARGET_TMPDIR"))?,
-        );
+        let (stand_in, url) = StandIn::start().await?;
+        // The system's temporary directory may be in memory, where a sync costs nothing.
+        let home = TempDir::new_in(env!("CARGO_TARGET_TMPDIR"))?;
         let config = format!(
             "agent = {{ base_url = '{url}/v1', model = 'bench', api_key = 'none' }}
-             telegram = {{ token = '7:bench', api_url = '{url}', allow_all = true, pace = false, streaming = false }}
+             telegram = {{ token = '7:bench', api_url = '{url}', allow_all = true, \
+                 pace = false, streaming = false }}
              {config}"
         );
         fs::write(home.path().join("config.toml"), config)?;
         let process = run(&home)?;
-        outside.turn(1, QUESTION).await?;
+        stand_in.turn(1, QUESTION).await?;
         Ok(Self {
-            outside,
+            stand_in,
             process,
             home,
         })
     }
 
-    /// Stops it cleanly, and gives the time from the next start to its first answer.
+    /// Stops the gateway cleanly, and returns the time from the next start to its first answer.
     pub(crate) async fn restart(&mut self) -> Result<Duration> {
         Command::new("kill")
             .arg(self.id()?.to_string())
@@ -63,7 +63,7 @@ impl Gateway {
         self.process.wait().await?;
         let began = Instant::now();
         self.process = run(&self.home)?;
-        self.outside.turn(1, QUESTION).await?;
+        self.stand_in.turn(1, QUESTION).await?;
         Ok(began.elapsed())
     }
 
@@ -71,24 +71,28 @@ impl Gateway {
         command(&self.home)
     }
 
-    /// Has `count` conversations of `turns` each, 50 at a time. `chat` says where the nth is held.
+    /// Holds `count` conversations of `turns` turns each, 50 at a time. `chat` maps a
+    /// conversation's number to its chat id.
     pub(crate) async fn converse(
         &self,
         count: u64,
         turns: usize,
         chat: impl Fn(u64) -> u64,
     ) -> Result<Cost> {
-        let (next, began, cpu) = (AtomicU64::new(0), Instant::now(), self.cpu()?);
+        let next = AtomicU64::new(0);
+        let began = Instant::now();
+        let cpu_before = self.cpu()?;
         let talk = async || -> Result<_> {
             let mut latencies = Vec::new();
-            while let Some(number) =
-                Some(next.fetch_add(1, Ordering::Relaxed)).filter(|it| *it < count)
-            {
+            loop {
+                let number = next.fetch_add(1, Ordering::Relaxed);
+                if number >= count {
+                    return Ok(latencies);
+                }
                 for _ in 0..turns {
-                    latencies.push(self.outside.turn(chat(number), QUESTION).await?);
+                    latencies.push(self.stand_in.turn(chat(number), QUESTION).await?);
                 }
             }
-            Ok(latencies)
         };
         let latencies = try_join_all((0..CHATS_AT_ONCE).map(|_| talk()))
             .await?
@@ -96,7 +100,7 @@ impl Gateway {
         Ok(Cost {
             latencies,
             wall: began.elapsed(),
-            cpu: self.cpu()? - cpu,
+            cpu: self.cpu()? - cpu_before,
         })
     }
 
@@ -112,16 +116,13 @@ impl Gateway {
 
     fn cpu(&self) -> Result<Duration> {
         let stat = self.proc_file("stat")?;
-        let user_and_system = stat
-            .rsplit(')')
-            .next()
-            .unwrap_or_default()
-            .split_whitespace()
-            .skip(11)
-            .take(2);
-        let ticks = user_and_system
-            .map(str::parse::<u64>)
-            .sum::<std::result::Result<u64, _>>()?;
+        // The user time and the system time are the 12th and 13th fields after the process's name,
+        // which is in brackets and can contain spaces.
+        let after_name = stat.rsplit(')').next().unwrap_or_default();
+        let mut ticks = 0;
+        for field in after_name.split_whitespace().skip(11).take(2) {
+            ticks += field.parse::<u64>()?;
+        }
         Ok(Duration::from_secs(ticks) / TICKS_PER_SECOND)
     }
 
@@ -164,11 +165,10 @@ impl Cost {
 
 impl fmt::Display for Cost {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let (rate, cpu) = (
-            self.latencies.len() as f64 / self.wall.as_secs_f64(),
-            self.cpu_ms_per_turn(),
-        );
-        let [median, p99] = [50, 99].map(|rank| percentile(self.latencies.clone(), rank));
+        let rate = self.latencies.len() as f64 / self.wall.as_secs_f64();
+        let cpu = self.cpu_ms_per_turn();
+        let median = percentile(self.latencies.clone(), 50);
+        let p99 = percentile(self.latencies.clone(), 99);
         write!(
             out,
             "{rate:.0} turns/s, {cpu:.3} ms of CPU a turn, median {median:.1?}, p99 {p99:.1?}"

@@ -1,4 +1,4 @@
-//! What each layer costs a message on an idle gateway, as its own trace has it.
+//! The time that a message spends in each layer of an idle gateway, according to its trace.
 
 use std::time::Duration;
 
@@ -21,10 +21,30 @@ struct Stage {
     took_us: u64,
 }
 
+impl Stage {
+    fn end_us(&self) -> u64 {
+        self.at_us + self.took_us
+    }
+}
+
+impl Message {
+    /// The time of the stage at `index`. It is counted from the end of the previous stage, so that
+    /// it includes the layers that record no stage of their own.
+    fn time_of(&self, index: usize) -> Option<Duration> {
+        let stage = self.stages.get(index)?;
+        let began = match index {
+            0 => stage.at_us,
+            _ => self.stages[index - 1].end_us(),
+        };
+        Some(Duration::from_micros(stage.end_us().saturating_sub(began)))
+    }
+}
+
 pub(crate) async fn report() -> Result {
-    let (gateway, mut latencies) = (Gateway::start("").await?, Vec::new());
+    let gateway = Gateway::start("").await?;
+    let mut latencies = Vec::new();
     for number in 0..TURNS {
-        latencies.push(gateway.outside.turn(100 + number / 10, QUESTION).await?);
+        latencies.push(gateway.stand_in.turn(100 + number / 10, QUESTION).await?);
     }
     let why = gateway
         .command()
@@ -32,28 +52,13 @@ pub(crate) async fn report() -> Result {
         .output()
         .await?;
     let messages: Vec<Message> = serde_json::from_slice(&why.stdout)?;
-    for (place, Stage { stage, .. }) in messages
-        .first()
-        .ok_or("no message is stored")?
-        .stages
-        .iter()
-        .enumerate()
-    {
-        // From the end of the one before, so that the layers that leave no step are counted too.
-        let cost = |Message { stages }: &Message| {
-            let (this, before) = (
-                stages.get(place)?,
-                place.checked_sub(1).map(|before| &stages[before]),
-            );
-            let began = before.map_or(this.at_us, |before| before.at_us + before.took_us);
-            Some(Duration::from_micros(
-                (this.at_us + this.took_us).saturating_sub(began),
-            ))
-        };
-        println!(
-            "  {stage}: {} µs",
-            percentile(messages.iter().filter_map(cost).collect(), 50).as_micros()
-        );
+    let first = messages.first().ok_or("no message is stored")?;
+    for (index, Stage { stage, .. }) in first.stages.iter().enumerate() {
+        let times = messages
+            .iter()
+            .filter_map(|message| message.time_of(index))
+            .collect();
+        println!("  {stage}: {} µs", percentile(times, 50).as_micros());
     }
     println!(
         "  the whole turn, with the platform and both commits: {:.2?}",

@@ -1,6 +1,7 @@
-//! The whole binary under load: `cargo bench --bench gateway [-- CASE…]`. It reads `/proc`, so it needs Linux.
+//! Measures the whole binary under load: `cargo bench --bench gateway [-- CASE…]`.
 //!
-//! `LANEGATE_BINARY` names another build to measure. `churn` takes 20 minutes, and runs only when it is named.
+//! It reads `/proc`, so it needs Linux. Set `LANEGATE_BINARY` to measure another build. The case
+//! `churn` takes 20 minutes, so it runs only when you name it.
 
 mod cases;
 mod gateway;
@@ -11,21 +12,20 @@ use std::time::Duration;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
-const USUAL: [&str; 6] = ["restart", "load", "layers", "sessions", "waiting", "flood"];
+const DEFAULT_CASES: [&str; 6] = ["restart", "load", "layers", "sessions", "waiting", "flood"];
 
-/// One thread, which leaves the other cores to the gateway.
+/// This uses one thread, to leave the other cores to the gateway.
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result {
-    let named = Vec::from_iter(
-        std::env::args()
-            .skip(1)
-            .filter(|word| !word.starts_with('-')),
-    );
-    for case in if named.is_empty() {
-        USUAL.map(str::to_owned).to_vec()
-    } else {
-        named
-    } {
+    // Cargo adds flags of its own, such as `--bench`.
+    let mut names: Vec<_> = std::env::args()
+        .skip(1)
+        .filter(|arg| !arg.starts_with('-'))
+        .collect();
+    if names.is_empty() {
+        names = DEFAULT_CASES.map(str::to_owned).to_vec();
+    }
+    for case in names {
         println!("\n{case}");
         match case.as_str() {
             "restart" => cases::restart().await?,
@@ -35,7 +35,11 @@ async fn main() -> Result {
             "waiting" => cases::waiting().await?,
             "flood" => cases::flood().await?,
             "churn" => cases::churn().await?,
-            _ => return Err(format!("the cases are {}, and churn", USUAL.join(", ")).into()),
+            _ => {
+                return Err(
+                    format!("the cases are {}, and churn", DEFAULT_CASES.join(", ")).into(),
+                );
+            }
         }
     }
     Ok(())

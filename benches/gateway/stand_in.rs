@@ -1,4 +1,6 @@
-//! Telegram and a model, on loopback. Unlike the testkit's, these keep no record, so they cost the same all along.
+//! A stand-in for Telegram and a model, on loopback.
+//!
+//! Unlike the stand-ins of the testkit, it keeps no record, so it does not slow down over time.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
@@ -14,17 +16,18 @@ use tokio::time::timeout;
 
 use crate::Result;
 
-/// The model never answers a message that holds this.
+/// The model never answers a message that contains this word.
 pub(crate) const UNANSWERABLE: &str = "unanswerable";
-pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
+pub(crate) const DEADLINE: Duration = Duration::from_secs(60);
 const UPDATES_PER_POLL: usize = 100;
 
 #[derive(Default)]
-pub(crate) struct Outside {
+pub(crate) struct StandIn {
     updates: Mutex<Updates>,
     arrived: Notify,
+    /// For each chat, the turn that is waiting for an answer.
     awaited: Mutex<HashMap<u64, oneshot::Sender<()>>>,
-    /// How many requests the model is sitting on.
+    /// How many requests the model has left unanswered.
     pub(crate) unanswered: watch::Sender<u64>,
 }
 
@@ -34,13 +37,11 @@ struct Updates {
     unconfirmed: VecDeque<Value>,
 }
 
-impl Outside {
-    /// Also gives its URL.
+impl StandIn {
+    /// Starts the server, and returns it with its URL.
     pub(crate) async fn start() -> Result<(Arc<Self>, String)> {
-        let (this, listener) = (
-            Arc::<Self>::default(),
-            tokio::net::TcpListener::bind("127.0.0.1:0").await?,
-        );
+        let this = Arc::<Self>::default();
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
         let url = format!("http://{}", listener.local_addr()?);
         let routes = Router::new()
             .route("/v1/chat/completions", post(model))
@@ -49,13 +50,12 @@ impl Outside {
         Ok((this, url))
     }
 
+    /// Sends a message to the bot, without waiting for an answer.
     pub(crate) fn say(&self, chat: u64, text: &str) {
         let mut updates = self.updates.lock();
         updates.last_id += 1;
-        let (id, user) = (
-            updates.last_id,
-            json!({ "id": chat, "is_bot": false, "first_name": "User" }),
-        );
+        let id = updates.last_id;
+        let user = json!({ "id": chat, "is_bot": false, "first_name": "User" });
         let date = std::time::UNIX_EPOCH
             .elapsed()
             .unwrap_or_default()
@@ -69,55 +69,63 @@ impl Outside {
         self.arrived.notify_one();
     }
 
-    /// The time from a message's arrival to its answer's.
+    /// Sends a message to the bot, and returns the time until its answer arrives.
     pub(crate) async fn turn(&self, chat: u64, text: &str) -> Result<Duration> {
-        let ((answered, answer), began) = (oneshot::channel(), Instant::now());
+        let (answered, answer) = oneshot::channel();
+        let began = Instant::now();
         self.awaited.lock().insert(chat, answered);
         self.say(chat, text);
-        timeout(PATIENCE, answer)
+        timeout(DEADLINE, answer)
             .await
             .map_err(|_| format!("chat {chat} got no answer"))??;
         Ok(began.elapsed())
     }
 
+    /// Answers `getUpdates`: waits up to 10 s for updates from `offset` on.
     async fn poll(&self, offset: u64) -> Vec<Value> {
         loop {
-            let batch = {
-                let waiting = &mut self.updates.lock().unconfirmed;
-                while waiting
-                    .pop_front_if(|update| update["update_id"].as_u64() < Some(offset))
-                    .is_some()
-                {}
-                Vec::from_iter(waiting.iter().take(UPDATES_PER_POLL).cloned())
-            };
-            if !batch.is_empty()
-                || timeout(Duration::from_secs(10), self.arrived.notified())
-                    .await
-                    .is_err()
-            {
+            let batch = self.updates_from(offset);
+            if !batch.is_empty() {
                 return batch;
             }
+            let arrival = timeout(Duration::from_secs(10), self.arrived.notified());
+            if arrival.await.is_err() {
+                return Vec::new();
+            }
         }
+    }
+
+    /// Drops the updates that `offset` confirms, and returns the next ones.
+    fn updates_from(&self, offset: u64) -> Vec<Value> {
+        let unconfirmed = &mut self.updates.lock().unconfirmed;
+        while let Some(update) = unconfirmed.front()
+            && update["update_id"].as_u64() < Some(offset)
+        {
+            unconfirmed.pop_front();
+        }
+        unconfirmed.iter().take(UPDATES_PER_POLL).cloned().collect()
     }
 }
 
 async fn telegram(
-    State(outside): State<Arc<Outside>>,
+    State(stand_in): State<Arc<StandIn>>,
     Path((_, method)): Path<(String, String)>,
     Json(request): Json<Value>,
 ) -> Json<Value> {
     let result = match method.to_lowercase().as_str() {
         "getme" => json!({ "id": 7, "is_bot": true, "first_name": "Bot", "username": "bench_bot" }),
         "getwebhookinfo" => json!({ "url": "" }),
-        "getupdates" => outside
+        "getupdates" => stand_in
             .poll(request["offset"].as_u64().unwrap_or(0))
             .await
             .into(),
         "sendmessage" => {
-            let awaited = request["chat_id"]
-                .as_u64()
-                .and_then(|chat| outside.awaited.lock().remove(&chat));
-            awaited.map(|answered| answered.send(()));
+            if let Some(chat) = request["chat_id"].as_u64()
+                && let Some(answered) = stand_in.awaited.lock().remove(&chat)
+            {
+                // This fails only if the turn has stopped waiting.
+                let _ = answered.send(());
+            }
             json!({ "message_id": 1 })
         }
         _ => json!(true),
@@ -125,13 +133,17 @@ async fn telegram(
     Json(json!({ "ok": true, "result": result }))
 }
 
-async fn model(State(outside): State<Arc<Outside>>, request: String) -> Json<Value> {
+async fn model(State(stand_in): State<Arc<StandIn>>, request: String) -> Json<Value> {
     if request.contains(UNANSWERABLE) {
-        outside.unanswered.send_modify(|count| *count += 1);
+        stand_in.unanswered.send_modify(|count| *count += 1);
         std::future::pending::<()>().await;
     }
-    let choice = json!({ "finish_reason": "stop", "message": { "role": "assistant", "content": "It is **done**." } });
-    Json(
-        json!({ "model": "bench", "choices": [choice], "usage": { "prompt_tokens": 9, "completion_tokens": 4 } }),
-    )
+    Json(json!({
+        "model": "bench",
+        "choices": [{
+            "finish_reason": "stop",
+            "message": { "role": "assistant", "content": "It is **done**." },
+        }],
+        "usage": { "prompt_tokens": 9, "completion_tokens": 4 },
+    }))
 }
