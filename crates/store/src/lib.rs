@@ -24,6 +24,7 @@ mod personal;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod recovery;
+mod relay;
 mod retention;
 mod scope;
 mod sessions;

@@ -6,7 +6,6 @@
 mod nodes;
 pub(crate) mod placement;
 mod prompts;
-mod relay;
 
 use std::time::Duration;
 
