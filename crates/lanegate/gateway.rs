@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use lanegate_adapter::connector::Connector;
 use lanegate_assembly::Extensions;
 use lanegate_assembly::assemble::assemble;
 use lanegate_assembly::running::Prepared;
@@ -12,19 +13,27 @@ use lanegate_core::{Adapter, Agent, BoxError, Plugin};
 use lanegate_pipeline::{Admitted, Request, Response, SlotService};
 use tower::{Layer, Service};
 
-use crate::{Error, Running};
+use crate::{Error, Running, platforms};
 
 /// A gateway that has not started, with what your program adds to it. All else comes from the config file.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 #[must_use]
 pub struct Gateway {
-    extensions: Extensions,
+    pub(crate) extensions: Extensions,
+}
+
+impl Default for Gateway {
+    fn default() -> Self {
+        Self::new()
+    }
 }
 
 impl Gateway {
-    /// The gateway that the `lanegate` binary runs.
+    /// The gateway that the `lanegate` binary runs, with the built-in platforms.
     pub fn new() -> Self {
-        Self::default()
+        platforms::add_to(Self {
+            extensions: Extensions::default(),
+        })
     }
 
     /// Adds a plugin. Plugins run in every profile, in the order added, unless the config has `plugins.enabled`.
@@ -33,7 +42,15 @@ impl Gateway {
         self
     }
 
-    /// Adds a platform account. Its access is set under `[adapters.PLATFORM]`; without that, it admits nobody.
+    /// Adds a platform whose accounts are set up in the config, under `[NAME]`. It replaces an
+    /// earlier connector of the same name, built-in or not. See [`connector`](crate::connector).
+    pub fn connector(mut self, connector: impl Connector) -> Self {
+        self.extensions.connectors.add(connector);
+        self
+    }
+
+    /// Adds one account that your program has set up itself. Its access is set under
+    /// `[adapters.PLATFORM]`. Without that table, it admits nobody.
     pub fn adapter(mut self, adapter: impl Adapter) -> Self {
         self.extensions.adapters.push(Arc::new(adapter));
         self

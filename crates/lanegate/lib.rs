@@ -1,8 +1,8 @@
 //! A gateway between chat platforms and an AI agent, which loses nothing that it accepted and can explain what
 //! became of every message.
 //!
-//! A program that adds plugins, layers, an adapter or an agent to a [`Gateway`] gets the whole `lanegate` command
-//! line with them:
+//! A program that adds plugins, layers, a platform or an agent to a [`Gateway`] gets the whole
+//! `lanegate` command line with them:
 //!
 //! ```no_run
 //! use lanegate::{Admission, Gateway, plugin_fn};
@@ -27,20 +27,26 @@
 #![warn(missing_docs)]
 
 mod gateway;
+mod platforms;
 mod running;
 
 pub use gateway::Gateway;
+#[doc(inline)]
+pub use lanegate_adapter as kit;
+#[doc(inline)]
+pub use lanegate_adapter::connector;
 pub use lanegate_core::{
-    Access, Account, Adapter, AdapterError, Addressee, Admission, Agent, AgentError,
+    Access, Account, Adapter, AdapterData, AdapterError, Addressee, Admission, Agent, AgentError,
     AgentErrorKind, AgentStep, Answer, ApiCall, ApiFailure, ApiReply, Attachment, Batch, BoxError,
     Button, ButtonPress, Change, ChatType, Chunk, CommandCall, CommandInfo, CommandOptions,
     CommandVerdict, Compression, Context, ContextError, Dispatch, Download, Draft, Edits, Entry,
-    FetchError, File, Files, FinalizeReason, Health, HookResult, Hooks, HumanInput, Inbound, Inbox,
-    InboxError, InboxId, InputKind, LlmCall, MessageChange, MessageEvent, Outbound, Outcome, Pace,
-    Platform, Plugin, Quote, Reactions, Receipt, Reply, Role, Route, SendError, SendEvent,
-    SendKind, SendVerdict, Session, SessionFinalize, SessionId, SessionKey, SessionReset,
-    SessionSource, Startup, State, Subagent, TerminalOutput, ToolCall, ToolOptions, ToolResult,
-    ToolStatus, ToolVerdict, Turn, TurnEnd, TurnEvent, TurnStart, Usage, async_trait, plugin_fn,
+    FetchError, File, Files, FinalizeReason, Finding, Health, HookResult, Hooks, HumanInput,
+    Inbound, Inbox, InboxError, InboxId, InputKind, LlmCall, MessageChange, MessageEvent, Outbound,
+    Outcome, Pace, Platform, Plugin, Quote, Reactions, Receipt, Reply, Role, Route, SendError,
+    SendEvent, SendKind, SendVerdict, Session, SessionFinalize, SessionId, SessionKey,
+    SessionReset, SessionSource, Startup, State, Subagent, TerminalOutput, ToolCall, ToolOptions,
+    ToolResult, ToolStatus, ToolVerdict, Turn, TurnEnd, TurnEvent, TurnStart, Usage, async_trait,
+    plugin_fn,
 };
 pub use running::{Error, Running};
 
@@ -67,3 +73,8 @@ pub use running::{Error, Running};
 pub mod layer {
     pub use lanegate_pipeline::{Admitted, Request, Response, SlotService};
 }
+
+/// Runs the code in the guide as a test, so that it stays right.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/adapters.md")]
+struct AdaptersGuide;

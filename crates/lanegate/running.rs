@@ -1,5 +1,7 @@
 //! A gateway that has started.
 
+use std::net::SocketAddr;
+
 use lanegate_core::{Outcome, Route};
 
 /// Why a gateway could not start, or had to stop. Its text names the cause and how to fix it.
@@ -16,6 +18,12 @@ impl Running {
     /// there is no listener to take messages.
     pub async fn failed(&self) -> Error {
         Error(self.0.failed().await)
+    }
+
+    /// The address of `http.public_listen`, if that is set. It has the real port if the config
+    /// says 0.
+    pub fn public_address(&self) -> Option<SocketAddr> {
+        self.0.server.as_ref()?.public_address()
     }
 
     /// Waits until every accepted message has an outcome, and no send is due.

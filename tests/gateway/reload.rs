@@ -7,7 +7,7 @@ use crate::support::{has_died, is_alive};
 use crate::world::{OTHER, Process, STRANGER, USER, World};
 
 /// Gives the rest of the line in which the gateway tells how it went.
-async fn reload(gateway: &mut Process) -> String {
+pub(crate) async fn reload(gateway: &mut Process) -> String {
     let earlier = gateway.log().matches(" config is ").count();
     gateway.signal("HUP").await;
     gateway.logged_after(" config is ", earlier + 1).await
@@ -120,13 +120,11 @@ async fn what_takes_a_restart_is_named_and_a_new_token_holds_at_once() {
         .replace(TOKEN, "CANARY-another-token-0123")
         .replace(":0", ":1");
     world.configure(&format!(
-        "{config}\ntelegram.poll_timeout = '5s'\nlimits.concurrent_turns = 3\ndiscord.admins = [7]"
+        "{config}\nlimits.concurrent_turns = 3\nhttp.public_listen = '127.0.0.1:0'"
     ));
     let said = reload(&mut gateway).await;
     assert!(
-        said.ends_with(
-            "http.listen, limits.concurrent_turns, telegram.poll_timeout, the account discord"
-        ),
+        said.ends_with("take a restart: http.listen, http.public_listen, limits.concurrent_turns"),
         "{said}"
     );
     assert_eq!(api.get("/metrics").await.0, 401);
@@ -148,6 +146,55 @@ async fn what_takes_a_restart_is_named_and_a_new_token_holds_at_once() {
         )
         .await;
     assert_eq!(why["excerpt"], "[secret] [secret]");
+}
+
+#[tokio::test]
+async fn an_account_comes_changes_and_goes_while_the_others_keep_running() {
+    let (world, mut gateway) = World::running("").await;
+    gateway.logs("telegram: connected").await;
+    let ask_on_discord = async |text| {
+        let message = world.discord.say("7", &world.discord.dm("7"), text);
+        world.delivered(&message).await;
+    };
+
+    world.configure("discord.admins = [7]");
+    assert_eq!(reload(&mut gateway).await, "reloaded");
+    gateway.logs("discord: connected").await;
+    ask_on_discord("added").await;
+
+    // A policy key is not part of the adapter's config, and neither is another spelling of a value.
+    world.configure("discord.admins = [8]\ndiscord.auto_thread = 'yes'");
+    reload(&mut gateway).await;
+    assert!(!gateway.log().contains("restarted"), "{}", gateway.log());
+    world.configure("discord.auto_thread = false");
+    reload(&mut gateway).await;
+    gateway.logged_after("discord: connected", 2).await;
+    ask_on_discord("rebuilt").await;
+
+    world.configure("");
+    reload(&mut gateway).await;
+    assert!(gateway.log().contains("discord: removed"));
+    world
+        .delivered(&world.telegram.say(USER, "still here"))
+        .await;
+    assert_eq!(gateway.log().matches("telegram: signed in").count(), 1);
+}
+
+#[tokio::test]
+async fn a_new_token_revives_a_stopped_bot_with_the_sends_that_wait_for_it() {
+    let (world, mut gateway, _) = World::listening("telegram.token = '1:revoked'").await;
+    gateway.logs("telegram has stopped").await;
+    let user = USER.to_string();
+    let queued = world
+        .cli(&["send", "--platform", "telegram", "--chat", &user, "waiting"])
+        .await;
+    assert_eq!(queued.code, Some(0), "{}", queued.err);
+    gateway.logs("will try again").await;
+
+    world.configure(LISTENING);
+    assert_eq!(reload(&mut gateway).await, "reloaded");
+    world.delivered(&world.telegram.say(USER, "hi")).await;
+    assert_eq!(world.texts_in(USER), ["waiting", "re: hi"]);
 }
 
 #[tokio::test]

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use futures_util::future::OptionFuture;
+use lanegate_config::Platforms;
 use lanegate_core::{Outcome, Route};
 use lanegate_runtime::{Parts, Runtime};
 use lanegate_server::{Listener, Server};
@@ -30,11 +31,7 @@ impl Prepared {
     /// For every platform, as opposed to one console.
     pub fn gateway(mut assembly: Assembly, home: &Path) -> Result<Self> {
         if assembly.adapters.is_empty() {
-            return refuse(format!(
-                "no platform is configured. Add a [telegram], [discord] or [slack] section to {}; with no such \
-                 file, a variable such as TELEGRAM_BOT_TOKEN is enough. `lanegate init` asks for one",
-                home.join(lanegate_config::FILE).display()
-            ));
+            return refuse(no_platform(&assembly.platforms, home));
         }
         assembly
             .warnings
@@ -76,6 +73,31 @@ impl Prepared {
             _lock: self.lock,
         })
     }
+}
+
+fn no_platform(platforms: &Platforms, home: &Path) -> String {
+    let tables: Vec<_> = platforms
+        .names()
+        .iter()
+        .map(|name| format!("[{name}]"))
+        .collect();
+    let Some((last, others)) = tables.split_last() else {
+        return "no platform is configured, and this program has no connector".to_owned();
+    };
+    let tables = match others {
+        [] => last.clone(),
+        _ => format!("{} or {last}", others.join(", ")),
+    };
+    let path = home.join(lanegate_config::FILE);
+    let mut message = format!(
+        "no platform is configured. Add a {tables} section to {}",
+        path.display()
+    );
+    let mut descriptors = platforms.descriptors.iter();
+    if let Some(variable) = descriptors.find_map(|descriptor| descriptor.main_key()?.variable) {
+        message += &format!("; with no such file, a variable such as {variable} is enough");
+    }
+    message + ". `lanegate init` asks for one"
 }
 
 /// A gateway at work. End it with [`shutdown`](Self::shutdown); dropping it counts as a crash, and loses nothing.

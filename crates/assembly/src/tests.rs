@@ -13,7 +13,7 @@ use crate::assemble::{Assembly, assemble_from};
 
 /// Files as `(name, bytes)`. An error has the home folder taken out.
 fn build(
-    gateway: Extensions,
+    mut gateway: Extensions,
     files: &[(&str, &[u8])],
     variables: &[(&str, &str)],
 ) -> Result<Assembly, String> {
@@ -25,7 +25,17 @@ fn build(
         .iter()
         .map(|(name, value)| (name.to_string(), value.to_string()))
         .collect();
-    let assembly = Config::load(home.path(), environment)
+    gateway
+        .connectors
+        .add(lanegate_telegram::connector::TelegramConnector);
+    gateway
+        .connectors
+        .add(lanegate_discord::connector::DiscordConnector);
+    gateway
+        .connectors
+        .add(lanegate_slack::connector::SlackConnector);
+    gateway.connectors.note_not_built("pigeon");
+    let assembly = Config::load(home.path(), environment, gateway.connectors.platforms())
         .map_err(Into::into)
         .and_then(|config| assemble_from(gateway, &config));
     assembly.map_err(|error| {
@@ -267,6 +277,15 @@ fn mixed_up_tokens_and_keys_of_another_platform_are_named() {
             "[telegram]\ntoken = 't'\nauto_thread = true",
             "belongs to [discord]",
         ),
+        (
+            "[telegram]\nbot_token = 't'",
+            "belongs to [slack]. Here it is called token",
+        ),
+        (
+            "[adapters.own]\ntoken = 't'",
+            "belongs to [telegram] or [discord]",
+        ),
+        ("[pigeon]", "built without lanegate's `pigeon` feature"),
     ];
     for (config, expected) in cases {
         let error = build(Extensions::default(), &[(FILE, config.as_bytes())], &[])

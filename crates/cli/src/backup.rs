@@ -4,8 +4,10 @@ use std::io;
 use std::path::Path;
 
 use lanegate_assembly::error::{Error, Result, refuse};
+use lanegate_config::Platforms;
 use lanegate_config::disk::{copy_file, copy_into, private_folder};
 use lanegate_config::storage::Storage;
+use lanegate_core::Platform;
 use lanegate_store::{Scope, ScopeLock, Store};
 
 use super::report::Report;
@@ -57,7 +59,7 @@ pub(crate) fn backup(home: &Path, folder: &Path) -> Result<Report> {
     )))
 }
 
-pub(crate) fn restore(home: &Path, folder: &Path) -> Result<Report> {
+pub(crate) fn restore(platforms: &Platforms, home: &Path, folder: &Path) -> Result<Report> {
     if !Store::exists(folder) {
         return refuse(format!(
             "{} has no lanegate.db. Name a folder that `lanegate backup` has made",
@@ -77,10 +79,25 @@ pub(crate) fn restore(home: &Path, folder: &Path) -> Result<Report> {
     Store::skip_numbers(home)?;
     let runtime = tokio::runtime::Builder::new_current_thread().build()?;
     let store = Store::open(home)?;
-    let unfinished = runtime.block_on(store.note_restore())?;
+    let mut with_history = platforms.descriptors.clone();
+    with_history.retain(|descriptor| descriptor.drops_cursors_on_restore);
+    let names = with_history
+        .iter()
+        .map(|descriptor| Platform::new(descriptor.name));
+    let unfinished = runtime.block_on(store.note_restore(names.collect()))?;
     let waiting = runtime.block_on(store.depths())?.sends_pending;
     let mut report = Report::line(format!("Restored into {}.", home.display()));
-    report.push("Catch-up starts from the next start. What was written on Discord between the backup and then is skipped, answered or not.");
+    if !with_history.is_empty() {
+        let titles: Vec<_> = with_history
+            .iter()
+            .map(|descriptor| descriptor.title)
+            .collect();
+        report.push(format!(
+            "Catch-up starts from the next start. What was written on {} between the backup and \
+             then is skipped, answered or not.",
+            titles.join(" or ")
+        ));
+    }
     if waiting > 0 {
         report.push(format!(
             "Sends that were waiting at the backup: {waiting}. If they have gone out since, remove them with `lanegate outbox drop --all`."

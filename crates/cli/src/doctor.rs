@@ -1,9 +1,10 @@
 //! `lanegate doctor`.
 
 use std::collections::BTreeMap;
-use std::net::TcpListener;
+use std::net::{SocketAddr, TcpListener};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use lanegate_assembly::Extensions;
@@ -11,12 +12,14 @@ use lanegate_assembly::assemble::{Assembly, assemble};
 use lanegate_assembly::error::Result;
 use lanegate_config::ENV_FILE;
 use lanegate_config::storage::Storage;
-use lanegate_core::{Agent, Finding, HTTP_PLATFORM, ToolSpec};
+use lanegate_core::{Account, Adapter, Agent, Finding, HTTP_PLATFORM, ToolSpec};
 use lanegate_util::Secrets;
 use serde_json::{Value, json};
 
 use super::hooks::Examined;
 use super::report::Report;
+
+const EXAMINE_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -58,7 +61,7 @@ pub(crate) fn doctor(gateway: Extensions, home: &Path, args: &Args) -> Result<Re
                 assembly.warnings.drain(..).map(Finding::Warning),
             ));
             findings.extend(runtime.block_on(platforms(&assembly)));
-            let of_listener = about("http", listener(&assembly, is_running));
+            let of_listener = about("http", listeners(&assembly, is_running));
             let agents = assembly
                 .settings
                 .all_profiles()
@@ -125,7 +128,12 @@ async fn platforms(assembly: &Assembly) -> Findings {
         .iter()
         .filter(|adapter| adapter.account().platform().as_str() != HTTP_PLATFORM);
     let examined = chats.map(async |adapter| {
-        let (account, mut findings) = (adapter.account(), adapter.examine().await);
+        let account = adapter.account();
+        let mut findings = examine(&**adapter).await;
+        if assembly.built.get(&account).is_some_and(|built| built.needs_listener) {
+            let path = webhook_path(&account);
+            findings.push(Finding::Fine(format!("its webhook is at {path} on the listener")));
+        }
         if assembly.settings.policy(&account).admins.is_empty() {
             let words = "it has no admin, so nobody can /pause or approve for others. Put the id from /whoami into `admins`";
             findings.push(Finding::Warning(words.to_owned()));
@@ -133,6 +141,26 @@ async fn platforms(assembly: &Assembly) -> Findings {
         about(&account.to_string(), findings)
     });
     join_all(examined).await.concat()
+}
+
+/// Runs an adapter's own checks.
+pub(crate) async fn examine(adapter: &dyn Adapter) -> Vec<Finding> {
+    let findings = tokio::time::timeout(EXAMINE_TIMEOUT, adapter.examine()).await;
+    findings.unwrap_or_else(|_| {
+        let seconds = EXAMINE_TIMEOUT.as_secs();
+        vec![Finding::Fault(format!(
+            "its checks timed out after {seconds} s"
+        ))]
+    })
+}
+
+pub(crate) fn webhook_path(account: &Account) -> String {
+    let platform = account.platform();
+    if account.is_default() {
+        format!("/platforms/{platform}")
+    } else {
+        format!("/platforms/{platform}/{}", account.name())
+    }
 }
 
 async fn examine_agents(
@@ -155,21 +183,40 @@ async fn examine_agents(
     join_all(examined).await.concat()
 }
 
-fn listener(assembly: &Assembly, is_running: bool) -> Option<Finding> {
-    let address = assembly.endpoints.http.as_ref()?.listen;
-    Some(match TcpListener::bind(address) {
-        Err(error) if !(is_running && error.kind() == std::io::ErrorKind::AddrInUse) => {
-            Finding::Fault(format!(
-                "cannot listen on {address}: {error}. Free it, or change http.listen"
+fn listeners(assembly: &Assembly, is_running: bool) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    if let Some(http) = &assembly.endpoints.http {
+        let address = http.listen;
+        let usable = if address.ip().is_loopback() {
+            Finding::Fine(format!(
+                "the dashboard is at http://{address}/ while the gateway runs"
             ))
-        }
-        _ if !address.ip().is_loopback() => Finding::Warning(format!(
-            "{address} speaks plain HTTP beyond this machine. Put a proxy with TLS in front, or the token can be read on the way"
-        )),
-        _ => Finding::Fine(format!(
-            "the dashboard is at http://{address}/ while the gateway runs"
-        )),
-    })
+        } else {
+            Finding::Warning(format!(
+                "{address} speaks plain HTTP beyond this machine. Put a proxy with TLS in front, \
+                 or the token can be read on the way"
+            ))
+        };
+        findings.push(bind_failure(address, "http.listen", is_running).unwrap_or(usable));
+    }
+    if let Some(address) = assembly.endpoints.public_listen {
+        let usable = Finding::Fine(format!(
+            "http://{address} takes webhooks and alerts while the gateway runs. \
+             Platforms need a proxy with TLS in front of it"
+        ));
+        findings.push(bind_failure(address, "http.public_listen", is_running).unwrap_or(usable));
+    }
+    findings
+}
+
+fn bind_failure(address: SocketAddr, key: &str, is_running: bool) -> Option<Finding> {
+    let error = TcpListener::bind(address).err()?;
+    if is_running && error.kind() == std::io::ErrorKind::AddrInUse {
+        return None;
+    }
+    Some(Finding::Fault(format!(
+        "cannot listen on {address}: {error}. Free it, or change {key}"
+    )))
 }
 
 fn hooks(assembly: Assembly) -> (Vec<Finding>, ToolsByProfile) {

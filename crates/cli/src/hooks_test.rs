@@ -2,6 +2,7 @@
 
 use lanegate_assembly::assemble::Assembly;
 use lanegate_assembly::error::{Result, refuse};
+use lanegate_config::Platforms;
 use lanegate_core::{
     Addressee, BUILTIN_TOOLS, ChatType, FinalizeReason, Inbound, InboxId, MessageEvent, Platform,
     SessionSource, Step, ToolCall,
@@ -83,10 +84,11 @@ pub(crate) fn with_sample(
     }
     // What a plugin prints, and its tracebacks, are what its author is here for.
     logging::init(Level::INFO, assembly.settings.secrets.clone());
+    let message = inbound(&assembly.platforms, made, text);
     offline::in_sandbox(assembly, async |runtime| {
         let services = runtime.services();
         services.hooks.reports().await;
-        let routed = lanegate_pipeline::arrival(&services, inbound(made, text), false).message;
+        let routed = lanegate_pipeline::arrival(&services, message, false).message;
         let routed = made
             .profile
             .iter()
@@ -220,11 +222,17 @@ fn object(text: &str) -> std::result::Result<Value, &'static str> {
         .ok_or("expected a JSON object")
 }
 
-fn inbound(args: &Made, text: &str) -> Inbound {
+fn inbound(platforms: &Platforms, args: &Made, text: &str) -> Inbound {
     let platform = Platform::new(&args.platform);
+    let is_forum = |chat: &str, thread: &str| {
+        platforms.find(platform.as_str()).is_some_and(|descriptor| {
+            let source = (descriptor.chat_source)(platform.clone().into(), chat, Some(thread));
+            source.chat_type() == ChatType::Forum
+        })
+    };
     let chat_type = match (&args.chat, &args.thread) {
         (None, _) => ChatType::Dm,
-        (Some(_), Some(_)) if platform == Platform::TELEGRAM => ChatType::Forum,
+        (Some(chat), Some(thread)) if is_forum(chat, thread) => ChatType::Forum,
         (Some(_), _) => ChatType::Group,
     };
     let source = SessionSource::new(

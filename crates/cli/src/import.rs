@@ -27,10 +27,11 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn import(gateway: Extensions, home: &Path, args: Args) -> Result<Report> {
+    let platforms = gateway.connectors.platforms();
     let plan = if args.paths.is_empty() && args.hermes.is_none() {
-        Plan::of_usual_places()?
+        Plan::of_usual_places(platforms)?
     } else {
-        Plan::of(&args.paths, args.hermes.as_deref())?
+        Plan::of(platforms, &args.paths, args.hermes.as_deref())?
     };
     let Outcome {
         carried,

@@ -34,10 +34,11 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use lanegate_assembly::Extensions;
 use lanegate_assembly::console::printable;
 use lanegate_assembly::error::{Result, refuse};
+use lanegate_config::Platforms;
 use lanegate_config::storage::Storage;
 use lanegate_store::{Scope, ScopeLock, Store};
 
@@ -112,7 +113,8 @@ enum Command {
 }
 
 pub fn main(gateway: Extensions, args: Vec<OsString>) -> ExitCode {
-    let cli = match Cli::try_parse_from(args) {
+    let matches = command_line(gateway.connectors.platforms()).try_get_matches_from(args);
+    let cli = match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => cli,
         Err(usage) => {
             let _ = usage.print();
@@ -129,6 +131,11 @@ pub fn main(gateway: Extensions, args: Vec<OsString>) -> ExitCode {
     })
 }
 
+/// The commands, with what `init` takes from the program's platforms.
+fn command_line(platforms: &Platforms) -> clap::Command {
+    Cli::command().mut_subcommand("init", |command| init::with_platforms(command, platforms))
+}
+
 fn dispatch(gateway: Extensions, cli: Cli) -> Result<ExitCode> {
     let Some(home) = cli
         .home
@@ -136,6 +143,7 @@ fn dispatch(gateway: Extensions, cli: Cli) -> Result<ExitCode> {
     else {
         return refuse("there is no home directory to keep state in; pass --home DIR");
     };
+    let platforms = gateway.connectors.platforms();
     let report = match cli
         .command
         .unwrap_or_else(|| Command::Chat(chat::Args::default()))
@@ -147,11 +155,11 @@ fn dispatch(gateway: Extensions, cli: Cli) -> Result<ExitCode> {
         Command::Doctor(args) => doctor::doctor(gateway, &home, &args),
         Command::Send(args) => send::send(gateway, &home, args),
         Command::Backup { folder } => backup::backup(&home, &folder),
-        Command::Restore { folder } => backup::restore(&home, &folder),
+        Command::Restore { folder } => backup::restore(platforms, &home, &folder),
         Command::Store(args) => store::store(&home, &args),
         Command::Nodes(args) => on_store(&home, async |store| nodes::nodes(store, &args).await),
-        Command::Completions { shell } => Ok(completions(shell)),
-        Command::Schema => Ok(Report::verbatim(lanegate_config::JSON_SCHEMA)),
+        Command::Completions { shell } => Ok(completions(platforms, shell)),
+        Command::Schema => schema(platforms),
         Command::Users(args) => {
             on_store(&home, async |store| users::users(store, &home, args).await)
         }
@@ -175,9 +183,15 @@ fn dispatch(gateway: Extensions, cli: Cli) -> Result<ExitCode> {
     Ok(report?.print()?)
 }
 
-fn completions(shell: clap_complete::Shell) -> Report {
+fn schema(platforms: &Platforms) -> Result<Report> {
+    platforms.check()?;
+    let schema = lanegate_config::json_schema(platforms);
+    Ok(Report::verbatim(format!("{schema:#}\n")))
+}
+
+fn completions(platforms: &Platforms, shell: clap_complete::Shell) -> Report {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "lanegate", &mut script);
+    clap_complete::generate(shell, &mut command_line(platforms), "lanegate", &mut script);
     Report::verbatim(String::from_utf8_lossy(&script))
 }
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::{Environment, variables};
+use crate::variables::Variable;
 
 const MAX_SHOWN_KEY: usize = 200;
 
@@ -21,6 +21,23 @@ pub(crate) struct Document {
     /// `None` for the text that stands for the environment.
     path: Option<PathBuf>,
     text: String,
+    /// The variables that this text stands for, if it is not a file.
+    variables: Vec<Variable>,
+}
+
+/// A mistake, with the part of the text that it is in.
+pub(crate) struct Mistake {
+    pub(crate) span: Range<usize>,
+    pub(crate) message: String,
+}
+
+impl Mistake {
+    pub(crate) fn new(span: Range<usize>, message: impl Into<String>) -> Self {
+        Self {
+            span,
+            message: message.into(),
+        }
+    }
 }
 
 /// A key, with where it and its value are written.
@@ -35,16 +52,20 @@ impl Document {
         Self {
             path: Some(path),
             text,
+            variables: Vec::new(),
         }
     }
 
-    pub(crate) fn from_variables(environment: &Environment) -> Self {
-        let set = variables::all().filter(|it| it.is_in_use(environment));
+    pub(crate) fn from_variables(mut variables: Vec<Variable>) -> Self {
+        variables.retain(|variable| variable.is_in_use);
+        let mut text = String::new();
+        for Variable { name, key, .. } in &variables {
+            text += &format!("{key} = \"${{{name}}}\"\n");
+        }
         Self {
             path: None,
-            text: set
-                .map(|it| format!("{} = \"${{{}}}\"\n", it.key, it.name))
-                .collect(),
+            text,
+            variables,
         }
     }
 
@@ -142,9 +163,10 @@ impl Document {
                         .count()
                 )
             }
-            _ => variables::all()
-                .find(|it| self.path.is_none() && it.key == key)
-                .map_or_else(|| self.origin(), |it| it.name),
+            _ => match self.variables.iter().find(|variable| variable.key == key) {
+                Some(variable) => variable.name.clone(),
+                None => self.origin(),
+            },
         };
         let is_named = key.is_empty() || self.path.is_none();
         ConfigError {

@@ -4,6 +4,8 @@
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use crate::Platforms;
+
 /// A folder under `profiles/` makes a profile, even if the file has nothing to say about it.
 pub(crate) fn add_profiles(root: &mut DeTable, names: Vec<String>) {
     fn ensure<'a, 'i>(parent: &'a mut DeTable<'i>, name: String) -> Option<&'a mut DeTable<'i>> {
@@ -15,14 +17,18 @@ pub(crate) fn add_profiles(root: &mut DeTable, names: Vec<String>) {
     }
 }
 
-pub(crate) fn inherit(root: &mut DeTable) {
-    for platform in ["telegram", "discord", "slack"] {
-        table_mut(root, platform).into_iter().for_each(to_accounts);
+pub(crate) fn inherit(root: &mut DeTable, platforms: &Platforms) {
+    for descriptor in &platforms.descriptors {
+        if let Some(table) = table_mut(root, descriptor.name) {
+            let kept = descriptor.keys.iter().filter(|key| !key.is_inherited);
+            to_accounts(table, kept.map(|key| key.name).collect());
+        }
     }
-    table_mut(root, "adapters")
-        .into_iter()
-        .flat_map(tables_mut)
-        .for_each(to_accounts);
+    if let Some(adapters) = table_mut(root, "adapters") {
+        for table in tables_mut(adapters) {
+            to_accounts(table, Vec::new());
+        }
+    }
 
     let top = root.clone();
     for profile in table_mut(root, "profiles").into_iter().flat_map(tables_mut) {
@@ -71,17 +77,13 @@ fn agent_key(scope: &DeTable, key: &str) -> Option<String> {
     )
 }
 
-fn to_accounts(platform: &mut DeTable) {
+fn to_accounts(platform: &mut DeTable, mut not_inherited: Vec<&str>) {
+    not_inherited.push("accounts");
     let shared = platform.clone();
-    for account in table_mut(platform, "accounts")
-        .into_iter()
-        .flat_map(tables_mut)
-    {
-        fill(
-            account,
-            &shared,
-            &["token", "bot_token", "app_token", "webhook_url", "accounts"],
-        );
+    if let Some(accounts) = table_mut(platform, "accounts") {
+        for account in tables_mut(accounts) {
+            fill(account, &shared, &not_inherited);
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Makes `config/config.schema.json` from the config's types. The binary only prints that file.
+//! Makes `base.schema.json` from the config's types. The binary adds its connectors' tables to it.
 
 use std::borrow::Cow;
 
@@ -101,20 +101,17 @@ fn without_nulls(schema: &mut Schema) {
 }
 
 #[test]
-fn the_published_schema_is_that_of_the_types() {
+fn the_base_schema_is_that_of_the_types() {
     let settings = SchemaSettings::draft07()
         .with_transform(schemars::transform::RecursiveTransform(without_nulls));
     let mut schema = settings.into_generator().into_root_schema_for::<File>();
     schema.insert("title".into(), "Lanegate's config.toml".into());
     if std::env::var_os("UPDATE_SCHEMA").is_some() {
-        let path = concat!(
-            env!("CARGO_MANIFEST_DIR"),
-            "/../../config/config.schema.json"
-        );
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/base.schema.json");
         return std::fs::write(path, serde_json::to_string_pretty(&schema).unwrap() + "\n")
             .unwrap();
     }
-    let published: Value = serde_json::from_str(super::JSON_SCHEMA).unwrap();
+    let published: Value = serde_json::from_str(crate::full_schema::BASE).unwrap();
     assert!(
         published == *schema.as_value(),
         "run this test with UPDATE_SCHEMA=1, and commit the file"

@@ -6,16 +6,20 @@ mod document;
 pub mod edit;
 mod environment;
 mod expand;
+mod fields;
+mod full_schema;
 mod inherit;
 #[cfg(test)]
 mod json_schema;
+pub mod platforms;
 pub mod schema;
 pub mod storage;
 mod suggest;
 pub mod text_file;
 pub mod values;
-mod variables;
+pub mod variables;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 pub use lanegate_util::did_you_mean;
@@ -23,35 +27,44 @@ use serde::Deserialize;
 use toml::de::{DeTable, Deserializer};
 
 pub use self::document::ConfigError;
-use self::document::Document;
+use self::document::{Document, Mistake};
 pub use self::environment::{Environment, assignment};
-use self::variables::Variable;
+pub use self::full_schema::json_schema;
+use self::platforms::PlatformTable;
+pub use self::platforms::Platforms;
+use self::variables::{Variable, set_variables};
 use crate::storage::Storage;
 
 pub const FILE: &str = "config.toml";
 pub const ENV_FILE: &str = ".env";
-pub const JSON_SCHEMA: &str = include_str!("../config.schema.json");
 
 /// A config that has the right shape. Whether it makes sense is for `assemble` to say, through [`fault`](Self::fault).
 pub struct Config {
     pub file: schema::File,
+    /// The tables of the connectors that the file sets up, by platform.
+    pub platform_tables: BTreeMap<&'static str, PlatformTable>,
     /// The same with no types, for a reload to compare.
     pub values: toml::Table,
     pub environment: Environment,
     /// Absolute, because plugins run in other folders.
     pub home: PathBuf,
     document: Document,
+    variables: Vec<Variable>,
 }
 
 impl Config {
-    pub fn load(home: &Path, mut environment: Environment) -> Result<Self, ConfigError> {
+    pub fn load(
+        home: &Path,
+        mut environment: Environment,
+        platforms: &Platforms,
+    ) -> Result<Self, ConfigError> {
         environment.add_file(&home.join(ENV_FILE))?;
         let path = home.join(FILE);
         let document = match text_file::read(&path)? {
             Some(text) => Document::file(path, text),
-            None => Document::from_variables(&environment),
+            None => Document::from_variables(set_variables(platforms, &environment)),
         };
-        Self::read(home, document, environment, None)
+        Self::read(home, document, environment, platforms, None)
     }
 
     /// One table alone, whatever is wrong with the others' values. `None` if the file does not have it.
@@ -67,7 +80,15 @@ impl Config {
         };
         let mut environment = Environment::of_process();
         environment.add_file(&home.join(ENV_FILE))?;
-        Self::read(home, Document::file(path, text), environment, Some(name)).map(Some)
+        let document = Document::file(path, text);
+        Self::read(
+            home,
+            document,
+            environment,
+            &Platforms::default(),
+            Some(name),
+        )
+        .map(Some)
     }
 
     /// For a text that has yet to be saved in `home`.
@@ -75,21 +96,20 @@ impl Config {
         home: &Path,
         text: String,
         environment: Environment,
+        platforms: &Platforms,
     ) -> Result<Self, ConfigError> {
-        Self::read(
-            home,
-            Document::file(home.join(FILE), text),
-            environment,
-            None,
-        )
+        let document = Document::file(home.join(FILE), text);
+        Self::read(home, document, environment, platforms, None)
     }
 
     fn read(
         home: &Path,
         document: Document,
         environment: Environment,
+        platforms: &Platforms,
         only: Option<&str>,
     ) -> Result<Self, ConfigError> {
+        platforms.check()?;
         let mut tree =
             DeTable::parse(document.text()).map_err(|error| document.syntax_error(&error))?;
         if let Some(name) = only {
@@ -101,14 +121,20 @@ impl Config {
         expand::expand(tree.get_mut(), &environment)
             .map_err(|(span, message)| document.error_in(span, &message))?;
         inherit::add_profiles(tree.get_mut(), crate::discover::profile_names(home));
-        inherit::inherit(tree.get_mut());
+        inherit::inherit(tree.get_mut(), platforms);
         let values = toml::Table::deserialize(Deserializer::from(tree.clone())).unwrap_or_default();
-        let file = schema::File::deserialize(Deserializer::from(tree)).map_err(|error| {
-            let message = suggest::improve(&environment.secrets([]).redact(error.message()));
-            document.error_in(error.span().unwrap_or_default(), &message)
-        })?;
+        let locate = |mistake: Mistake| {
+            let message = suggest::improve(&environment.secrets([]).redact(&mistake.message));
+            document.error_in(mistake.span, &message)
+        };
+        let platform_tables = platforms.take_tables(tree.get_mut()).map_err(locate)?;
+        let file = schema::File::deserialize(Deserializer::from(tree))
+            .map_err(|error| Mistake::new(error.span().unwrap_or_default(), error.message()))
+            .map_err(locate)?;
         Ok(Self {
             file,
+            platform_tables,
+            variables: set_variables(platforms, &environment),
             values,
             environment,
             home: std::path::absolute(home).unwrap_or_else(|_| home.to_owned()),
@@ -117,19 +143,14 @@ impl Config {
     }
 
     /// The file's text, or that which the usual variables stand for.
-    pub fn text(home: &Path) -> Result<String, ConfigError> {
+    pub fn text(home: &Path, platforms: &Platforms) -> Result<String, ConfigError> {
         let mut environment = Environment::of_process();
         environment.add_file(&home.join(ENV_FILE))?;
-        Ok(text_file::read(&home.join(FILE))?
-            .unwrap_or_else(|| Document::from_variables(&environment).text().to_owned()))
-    }
-
-    /// The variables that count without a file, each with the key that it stands for.
-    pub fn variables_in_use(environment: &Environment) -> Vec<(String, String)> {
-        variables::all()
-            .filter(|it| it.is_in_use(environment))
-            .map(|it| (it.name, it.key))
-            .collect()
+        if let Some(text) = text_file::read(&home.join(FILE))? {
+            return Ok(text);
+        }
+        let document = Document::from_variables(set_variables(platforms, &environment));
+        Ok(document.text().to_owned())
     }
 
     /// For other programs: without secrets, the database's included, unless `passed` lists them.
@@ -156,14 +177,16 @@ impl Config {
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        // A platform's table falls back on its tokens' variables.
-        let set = variables::all()
-            .filter(|it| !it.name.ends_with("_TOKEN") && self.environment.get(&it.name).is_some());
-        set.filter(|it| self.document.ignores(&it.name))
-            .map(|Variable { name, key, .. }| {
-                format!("{name} is ignored, because {FILE} exists. To use it, add {key} = \"${{{name}}}\"")
-            })
-            .collect()
+        let mut warnings = Vec::new();
+        for variable in &self.variables {
+            let Variable { name, key, .. } = variable;
+            if !variable.is_fallback && self.document.ignores(name) {
+                warnings.push(format!(
+                    "{name} is ignored, because {FILE} exists. To use it, add {key} = \"${{{name}}}\""
+                ));
+            }
+        }
+        warnings
     }
 
     /// Whether it comes from a file that has something in it.

@@ -24,12 +24,6 @@ pub struct File {
     pub approvals: Approvals,
     /// MCP servers, by name.
     pub mcp: BTreeMap<String, Mcp>,
-    /// A Telegram bot.
-    pub telegram: Option<Platform>,
-    /// A Discord bot.
-    pub discord: Option<Platform>,
-    /// A Slack app.
-    pub slack: Option<Platform>,
     /// Access to the adapters that your program adds, by platform.
     pub adapters: BTreeMap<String, Platform>,
     /// Who shares a conversation, and when it ends.
@@ -144,7 +138,6 @@ pub struct Approvals {
 #[derive(Deserialize)]
 #[cfg_attr(test, derive(JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "a table, as in [mcp.NAME]")]
-#[cfg_attr(not(feature = "mcp"), expect(dead_code, reason = "it is only refused"))]
 pub struct Mcp {
     /// A server on stdio.
     pub command: Option<Words>,
@@ -161,30 +154,11 @@ pub struct Mcp {
     pub timeout: Option<Span>,
 }
 
-#[derive(Deserialize)]
+/// One account on a platform, and who may use it.
+#[derive(Default, Deserialize)]
 #[cfg_attr(test, derive(JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub struct Platform {
-    /// Telegram's or Discord's bot token.
-    pub token: Option<Text>,
-    /// Slack's token that begins with xoxb-.
-    pub bot_token: Option<Text>,
-    /// Slack's token that begins with xapp-.
-    pub app_token: Option<Text>,
-    /// Instead of the platform's own.
-    pub api_url: Option<WebUrl>,
-    /// Telegram: from 1s to 50s.
-    pub poll_timeout: Option<Span>,
-    /// Telegram: a public URL that leads to the listener, instead of polling.
-    pub webhook_url: Option<WebUrl>,
-    /// Telegram: what it is to send with each update.
-    pub webhook_secret: Option<Text>,
-    /// Discord: whether a message in a channel gets a thread.
-    pub auto_thread: Option<Flag>,
-    /// Slack: whether a top-level message in a channel begins a thread.
-    pub reply_in_thread: Option<Flag>,
-    /// Slack: the same in DMs.
-    pub thread_dms: Option<Flag>,
     /// These users, in any chat. "*" is everyone.
     pub allow_users: Option<List>,
     /// Every member, in these chats only.
@@ -193,7 +167,7 @@ pub struct Platform {
     pub only_chats: Option<List>,
     /// Groups and channels that the bot takes no part in.
     pub ignore_chats: Option<List>,
-    /// Members with one of these Discord roles.
+    /// Members with one of these roles, on a platform that has roles.
     pub allow_roles: Option<List>,
     /// Everyone, everywhere.
     pub allow_all: Option<Flag>,
@@ -223,6 +197,25 @@ pub struct Platform {
     /// Further bots, by name. They inherit these keys.
     #[serde(default)]
     pub accounts: BTreeMap<String, Platform>,
+}
+
+impl Platform {
+    /// The items of the list called `key`, or `None` if there is no such list.
+    pub fn list(&self, key: &str) -> Option<&[String]> {
+        let list = match key {
+            "allow_users" => &self.allow_users,
+            "allow_chats" => &self.allow_chats,
+            "only_chats" => &self.only_chats,
+            "ignore_chats" => &self.ignore_chats,
+            "allow_roles" => &self.allow_roles,
+            "admins" => &self.admins,
+            "user_commands" => &self.user_commands,
+            "free_response" => &self.free_response,
+            "listen_only" => &self.listen_only,
+            _ => return None,
+        };
+        Some(list.as_ref().map_or(&[], |list| &list.0))
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -375,8 +368,10 @@ pub struct Store {
 #[cfg_attr(test, derive(JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub struct Http {
-    /// An address and a port, as in 127.0.0.1:8642. Without it, nothing listens.
+    /// An address and a port, as in 127.0.0.1:8642, for every route.
     pub listen: Option<Text>,
+    /// A second address, which serves only platforms' webhooks and alerts. It needs no token.
+    pub public_listen: Option<Text>,
     /// The bearer token for the API, the metrics and the dashboard.
     pub token: Option<Text>,
     /// For the token's holders together.

@@ -2,29 +2,42 @@
 
 use super::did_you_mean;
 
-/// Rewords serde's "unknown field `a`, expected one of `b`, `c`".
-pub(crate) fn improve(message: &str) -> String {
-    let mut quoted = message.split('`').skip(1).step_by(2);
-    let (Some(wrong), known) = (quoted.next(), quoted.collect::<Vec<_>>()) else {
-        return message.to_owned();
-    };
-    if message.starts_with("unknown field `timezone`") {
-        return "this key belongs to no table; move it to the top of the file, above the first [heading]"
+/// The message for a key that is none of `known`.
+pub(crate) fn unknown_key(wrong: &str, known: &[&str]) -> String {
+    if wrong == "timezone" {
+        return "this key belongs to no table; move it to the top of the file, above the first \
+                [heading]"
             .to_owned();
     }
-    let problem = if message.starts_with("unknown field") {
-        "unknown key".to_owned()
-    } else if message.starts_with("unknown variant") {
-        format!("`{wrong}` is not a choice")
-    } else {
-        let message = message.replace("missing field", "it needs the key");
-        return message.replace(
+    with_suggestion("unknown key", wrong, known)
+}
+
+/// Rewords serde's messages, such as "unknown field `a`, expected one of `b`, `c`".
+pub(crate) fn improve(message: &str) -> String {
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    let Some(wrong) = quoted.next() else {
+        return message.to_owned();
+    };
+    let known: Vec<_> = quoted.collect();
+    if message.starts_with("unknown field") {
+        return unknown_key(wrong, &known);
+    }
+    if message.starts_with("unknown variant") {
+        return with_suggestion(&format!("`{wrong}` is not a choice"), wrong, &known);
+    }
+    message
+        .replace("missing field", "it needs the key")
+        .replace(
             "invalid type: map, expected a sequence",
             "it is a list: write its heading in [[double brackets]]",
-        );
-    };
-    match did_you_mean(wrong, known.iter().copied()) {
-        hint if hint.is_empty() => format!("{problem}. Here you can use: {}", known.join(", ")),
-        hint => problem + &hint,
+        )
+}
+
+fn with_suggestion(problem: &str, wrong: &str, known: &[&str]) -> String {
+    let hint = did_you_mean(wrong, known.iter().copied());
+    if hint.is_empty() {
+        format!("{problem}. Here you can use: {}", known.join(", "))
+    } else {
+        format!("{problem}{hint}")
     }
 }

@@ -1,70 +1,86 @@
 //! The variables that stand for keys when there is no config file. Most have Hermes's names.
 
-use super::Environment;
+use lanegate_adapter::connector::{Descriptor, Key};
 
-/// Each name follows its platform's, as in `SLACK_ALLOWED_USERS`.
-type Names = &'static [(&'static str, &'static str)];
+use crate::{Environment, Platforms};
 
-const SHARED: Names = &[
-    ("API_URL", "api_url"),
-    ("ALLOWED_USERS", "allow_users"),
-    ("ALLOW_ALL_USERS", "allow_all"),
-    ("ALLOW_BOTS", "allow_bots"),
-    ("HOME_CHANNEL", "home_chat"),
-    ("REQUIRE_MENTION", "require_mention"),
-    ("ADMINS", "admins"),
-];
-const PLATFORMS: &[(&str, Names)] = &[
-    #[cfg(feature = "telegram")]
-    (
-        "telegram",
-        &[
-            ("BOT_TOKEN", "token"),
-            ("GROUP_ALLOWED_CHATS", "allow_chats"),
-            ("FREE_RESPONSE_CHATS", "free_response"),
-        ],
-    ),
-    #[cfg(feature = "discord")]
-    (
-        "discord",
-        &[
-            ("BOT_TOKEN", "token"),
-            ("ALLOWED_ROLES", "allow_roles"),
-            ("AUTO_THREAD", "auto_thread"),
-            ("FREE_RESPONSE_CHANNELS", "free_response"),
-        ],
-    ),
-    #[cfg(feature = "slack")]
-    (
-        "slack",
-        &[
-            ("BOT_TOKEN", "bot_token"),
-            ("APP_TOKEN", "app_token"),
-            ("FREE_RESPONSE_CHANNELS", "free_response"),
-        ],
-    ),
+/// The policy keys that have a variable on every platform. Its name begins with the platform's, and
+/// ends as given here.
+const POLICY_VARIABLES: [(&str, &str); 6] = [
+    ("allow_users", "ALLOWED_USERS"),
+    ("allow_all", "ALLOW_ALL_USERS"),
+    ("allow_bots", "ALLOW_BOTS"),
+    ("home_chat", "HOME_CHANNEL"),
+    ("require_mention", "REQUIRE_MENTION"),
+    ("admins", "ADMINS"),
 ];
 
-pub(crate) struct Variable {
-    pub(crate) name: String,
-    pub(crate) key: String,
-    platform: &'static str,
+/// A variable that is set, and stands for a key.
+pub struct Variable {
+    pub name: String,
+    /// With its table, as in `pager.token`.
+    pub key: String,
+    /// Whether its platform runs without a config file.
+    pub is_in_use: bool,
+    /// Whether it also counts when a config file leaves the key out.
+    pub is_fallback: bool,
 }
 
-impl Variable {
-    /// A platform's variables count only beside its token.
-    pub(crate) fn is_in_use(&self, environment: &Environment) -> bool {
-        let token = format!("{}_BOT_TOKEN", self.platform.to_uppercase());
-        environment.get(&self.name).is_some() && environment.get(&token).is_some()
+/// The variable that counts if a table leaves `key` out.
+pub fn fallback_variable(key: &Key) -> Option<&'static str> {
+    key.variable
+        .filter(|_| key.is_required || key.kind.is_secret())
+}
+
+/// Every platform's variables that are set.
+pub fn set_variables(platforms: &Platforms, environment: &Environment) -> Vec<Variable> {
+    let mut variables = Vec::new();
+    for descriptor in &platforms.descriptors {
+        let is_in_use = is_switched_on(descriptor, environment);
+        let mut add = |key: &str, name: &str, is_fallback: bool| {
+            if environment.get(name).is_some() {
+                variables.push(Variable {
+                    name: name.to_owned(),
+                    key: format!("{}.{key}", descriptor.name),
+                    is_in_use,
+                    is_fallback,
+                });
+            }
+        };
+        for key in &descriptor.keys {
+            if let Some(name) = key.variable {
+                add(key.name, name, fallback_variable(key).is_some());
+            }
+        }
+        for (key, name) in &descriptor.policy_variables {
+            add(key, name, false);
+        }
+        for (key, ending) in POLICY_VARIABLES {
+            if !descriptor
+                .policy_variables
+                .iter()
+                .any(|(own, _)| *own == key)
+            {
+                add(
+                    key,
+                    &format!("{}_{ending}", descriptor.name.to_uppercase()),
+                    false,
+                );
+            }
+        }
     }
+    variables
 }
 
-pub(crate) fn all() -> impl Iterator<Item = Variable> {
-    PLATFORMS.iter().flat_map(|(platform, own)| {
-        own.iter().chain(SHARED).map(move |(name, key)| Variable {
-            name: format!("{}_{name}", platform.to_uppercase()),
-            key: format!("{platform}.{key}"),
-            platform,
-        })
-    })
+/// A platform's variables count only beside that of its main key. If it has no main key, any of its
+/// own keys will do.
+fn is_switched_on(descriptor: &Descriptor, environment: &Environment) -> bool {
+    let is_set = |key: &Key| {
+        key.variable
+            .is_some_and(|name| environment.get(name).is_some())
+    };
+    match descriptor.main_key() {
+        Some(key) => is_set(key),
+        None => descriptor.keys.iter().any(is_set),
+    }
 }

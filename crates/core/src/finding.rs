@@ -1,6 +1,14 @@
 //! The results of `lanegate doctor`.
 
-/// One result of checking a platform or an agent.
+/// One line of `lanegate doctor`: the result of checking a platform or an agent. An adapter gives
+/// them in [`Adapter::examine`](crate::Adapter::examine). The config's secrets are masked in them.
+///
+/// ```
+/// use lanegate_core::Finding;
+///
+/// let finding = Finding::Fault("the token was rejected. Make a new one in the portal".to_owned());
+/// assert!(finding.is_fault());
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Finding {

@@ -1,8 +1,10 @@
+//! Where an adapter puts what it receives.
+
 use std::fmt;
 use std::sync::Arc;
 
 use crate::host::InboxHost;
-use crate::{CommandInfo, Inbound};
+use crate::{AdapterData, CommandInfo, Inbound};
 
 /// Where an [`Adapter`](crate::Adapter) puts what it receives.
 #[derive(Clone)]
@@ -40,6 +42,26 @@ impl Inbox {
     pub async fn commands(&self) -> Vec<CommandInfo> {
         self.0.commands().await
     }
+
+    /// The adapter's own stored values. A connector gets the same handle when it builds the
+    /// adapter, so that it can also use them to send.
+    pub fn data(&self) -> AdapterData {
+        self.0.data()
+    }
+
+    /// Records that a message which the platform had accepted did not arrive after all.
+    /// `message_id` is the id in its [`Receipt`](crate::Receipt).
+    ///
+    /// `lanegate why` and `lanegate outbox` then show it as failed, with `reason`. It is not sent
+    /// again. The result is false if no such message was sent in the last 7 days.
+    pub async fn delivery_failed(
+        &self,
+        chat_id: &str,
+        message_id: &str,
+        reason: &str,
+    ) -> Result<bool, InboxError> {
+        self.0.delivery_failed(chat_id, message_id, reason).await
+    }
 }
 
 impl fmt::Debug for Inbox {
@@ -54,7 +76,9 @@ impl fmt::Debug for Inbox {
 /// # use lanegate_core::{Batch, Inbound, Inbox, InboxError};
 /// async fn take(inbox: &Inbox, page: Vec<Inbound>, next_page: &str) -> Result<(), InboxError> {
 ///     let mut batch = Batch::default();
-///     page.into_iter().for_each(|message| batch.push(message));
+///     for message in page {
+///         batch.push(message);
+///     }
 ///     batch.set_cursor("page", next_page);
 ///     inbox.accept(batch).await
 /// }
@@ -118,7 +142,7 @@ pub enum Health {
     Degraded(String),
 }
 
-/// The store could not take a batch. Nothing of it was kept; offer it again later.
+/// The store could not do what an adapter asked. Nothing was changed, so it can try again later.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct InboxError(pub(crate) String);
@@ -134,10 +158,6 @@ impl Batch {
 /// For the gateway itself.
 #[doc(hidden)]
 impl Inbox {
-    pub fn host(&self) -> &dyn InboxHost {
-        &*self.0
-    }
-
     pub fn new(host: Arc<dyn InboxHost>) -> Self {
         Self(host)
     }

@@ -29,16 +29,18 @@ mod plugin;
 pub mod registered;
 mod reply;
 mod route;
+mod secret;
 mod session;
 mod source;
 mod state;
 mod step;
 mod turn;
 mod verdict;
+pub mod webhook;
 
 pub use adapter::{
-    Adapter, AdapterError, Chunk, CommandInfo, Download, Edits, FetchError, Files, Outbound, Pace,
-    Reactions, Receipt, SendError,
+    Adapter, AdapterData, AdapterError, Chunk, CommandInfo, Download, Edits, FetchError, Files,
+    Outbound, Pace, Reactions, Receipt, SendError,
 };
 pub use agent::{Agent, AgentError, AgentErrorKind, Answer, Draft, Turn, Usage};
 pub use async_trait::async_trait;
@@ -56,6 +58,7 @@ pub use outcome::Outcome;
 pub use plugin::{CommandOptions, HookResult, Hooks, Plugin, plugin_fn};
 pub use reply::{Reply, SendKind};
 pub use route::{Account, Route};
+pub use secret::Secret;
 pub use session::{Entry, Role, Session};
 pub use source::{ChatType, SessionSource};
 pub use state::State;

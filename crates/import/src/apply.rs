@@ -35,7 +35,7 @@ pub fn apply(plan: &Plan, home: &Path, is_dry_run: bool) -> Result<Outcome> {
     let mut variables = Environment::default();
     variables.add_file(&env_path)?;
     // A first config file ends the reading of the usual variables, so it takes over those that are in use.
-    let before = Config::text(home)?;
+    let before = Config::text(home, &plan.platforms)?;
     let Ok(config) = before.parse() else {
         return refuse(format!(
             "{} is not TOML; `lanegate check` names the line",

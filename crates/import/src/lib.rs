@@ -8,6 +8,7 @@ mod hook_files;
 use std::path::{Path, PathBuf};
 
 use lanegate_assembly::error::{Result, refuse};
+use lanegate_config::Platforms;
 use lanegate_store::PairedUser;
 use serde_json::Value;
 
@@ -40,6 +41,8 @@ struct Bot {
 
 #[derive(Default)]
 pub struct Plan {
+    /// The platforms that this program has.
+    platforms: Platforms,
     items: Vec<Item>,
     /// Differences in who may do what or in what is guarded, and files that cannot be read.
     pub warnings: Vec<String>,
@@ -50,9 +53,26 @@ pub struct Plan {
 }
 
 impl Plan {
+    fn new(platforms: &Platforms) -> Self {
+        Self {
+            platforms: platforms.clone(),
+            ..Self::default()
+        }
+    }
+
+    /// The names of the platforms whose bots can be carried from Hermes.
+    fn hermes_platforms(&self) -> Vec<&'static str> {
+        let descriptors = self.platforms.descriptors.iter();
+        descriptors
+            .filter(|descriptor| descriptor.hermes.is_some())
+            .map(|descriptor| descriptor.name)
+            .collect()
+    }
+
     /// From the user's home, the current folder and Hermes's usual home.
-    pub fn of_usual_places() -> Result<Self> {
-        let (mut plan, users_home) = (Self::default(), std::env::home_dir());
+    pub fn of_usual_places(platforms: &Platforms) -> Result<Self> {
+        let mut plan = Self::new(platforms);
+        let users_home = std::env::home_dir();
         let hermes = std::env::var_os("HERMES_HOME")
             .map(PathBuf::from)
             .or(users_home.as_ref().map(|home| home.join(".hermes")));
@@ -72,15 +92,15 @@ impl Plan {
     }
 
     /// Each is a hook file, a Hermes home, or a folder with other tools' folders in it.
-    pub fn of(paths: &[PathBuf], hermes: Option<&Path>) -> Result<Self> {
-        let mut plan = Self::default();
+    pub fn of(platforms: &Platforms, paths: &[PathBuf], hermes: Option<&Path>) -> Result<Self> {
+        let mut plan = Self::new(platforms);
         if let Some(home) = hermes {
             hermes::read(&existing(home)?, &mut plan);
         }
         for path in paths {
             match existing(path)? {
                 file if file.is_file() => hook_files::add(&file, &mut plan),
-                folder if hermes::is_home(&folder) => {
+                folder if hermes::is_home(&folder, &plan.hermes_platforms()) => {
                     hermes::read(&folder, &mut plan);
                     hook_files::find(&folder, &mut plan);
                 }

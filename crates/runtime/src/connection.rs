@@ -5,54 +5,84 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use lanegate_core::{Adapter, AdapterError, Health, Inbox};
+use lanegate_core::{Account, Adapter, AdapterError, Health, Inbox};
 use lanegate_util::panic_text;
-use tokio::time::{Instant, sleep};
-use tokio_util::task::AbortOnDropHandle;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::backoff::backoff;
 use crate::ingest::Ingest;
 use crate::shared::Shared;
+use crate::webhook::Backlog;
 
 /// Whether `!name` in a group is a command depends on the plugins, so receiving waits this long for them.
 const PLUGIN_START: Duration = Duration::from_secs(2);
 const MAX_DELAY: Duration = Duration::from_secs(30);
 /// A connection that breaks sooner counts as one more failure, so that one that keeps breaking slows down too.
 const STABLE_AFTER: Duration = Duration::from_secs(30);
+/// How long the requests that were stored earlier may go before what `receive` brings.
+const BACKLOG_HEAD_START: Duration = Duration::from_secs(1);
 
 /// The error says why the adapter gave up.
 pub(crate) async fn receive(shared: Arc<Shared>, adapter: Arc<dyn Adapter>) -> Result<(), String> {
     shared.services().hooks.all_ready(PLUGIN_START).await;
-    let receive = || on_own_task(&shared, adapter.clone());
+    let receive = || until_stopped(&shared, &*adapter);
     match shared.outlets.membership() {
         Some(membership) => membership.while_holding(&adapter.account(), receive).await,
         None => receive().await,
     }
 }
 
-async fn on_own_task(shared: &Arc<Shared>, adapter: Arc<dyn Adapter>) -> Result<(), String> {
+async fn until_stopped(shared: &Arc<Shared>, adapter: &dyn Adapter) -> Result<(), String> {
     let account = adapter.account();
     shared.outlets.forget_health(&account);
+    let run = AssertUnwindSafe(receive_and_ingest(shared, &account, adapter));
+    let reason = match run.catch_unwind().await {
+        Ok(Ok(())) => return Ok(()),
+        Ok(Err(error)) => error.to_string(),
+        Err(panic) => format!("its adapter panicked: {}", panic_text(&*panic)),
+    };
+    tracing::error!("{account} has stopped: {reason}");
+    shared
+        .outlets
+        .set_health(&account, &Health::Degraded(reason.clone()));
+    Err(format!("{account}: {reason}"))
+}
+
+/// Runs the adapter's `receive`, and beside it the `ingest` of its webhook.
+async fn receive_and_ingest(
+    shared: &Arc<Shared>,
+    account: &Account,
+    adapter: &dyn Adapter,
+) -> Result<(), AdapterError> {
     let inbox = Inbox::new(Arc::new(Ingest {
         shared: shared.clone(),
         account: account.clone(),
     }));
-    let task = tokio::spawn(async move {
-        let report = |error: &AdapterError| inbox.report(Health::Degraded(error.to_string()));
-        AssertUnwindSafe(reconnecting(|| adapter.receive(inbox.clone()), report))
-            .catch_unwind()
-            .await
-    });
-    let fault = match AbortOnDropHandle::new(task).await {
-        Ok(Ok(Err(error))) => error.to_string(),
-        Ok(Err(panic)) => format!("its adapter panicked: {}", panic_text(&*panic)),
-        Ok(Ok(Ok(()))) | Err(_) => return Ok(()),
+    let report = |error: &AdapterError| inbox.report(Health::Degraded(error.to_string()));
+    let receive = reconnecting(|| adapter.receive(inbox.clone()), report);
+    let Some(webhook) = adapter.webhook() else {
+        return receive.await;
     };
-    tracing::error!("{account} has stopped: {fault}");
-    shared
-        .outlets
-        .set_health(&account, &Health::Degraded(fault.clone()));
-    Err(format!("{account}: {fault}"))
+
+    let backlog = Backlog {
+        shared,
+        account,
+        webhook,
+        inbox: &inbox,
+    };
+    let caught_up = Notify::new();
+    let receive_later = async {
+        // A request that fails must not hold `receive` back for long, or an outage would go
+        // unreported.
+        let _ = timeout(BACKLOG_HEAD_START, caught_up.notified()).await;
+        receive.await
+    };
+    tokio::select! {
+        // After `Ok`, requests still come.
+        Err(error) = receive_later => Err(error),
+        never = backlog.keep_ingesting(&caught_up) => match never {},
+    }
 }
 
 async fn reconnecting<F>(

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use lanegate_core::host::InboxHost;
-use lanegate_core::{Account, Health, Inbound, InboxId};
+use lanegate_core::webhook::{Request, Webhook};
+use lanegate_core::{Account, Adapter, Health, Inbound, InboxId};
 use lanegate_pipeline::Services;
 use lanegate_store::{Intake, Store, StoreError};
 use tokio::sync::watch;
@@ -12,6 +13,7 @@ use tokio::time::timeout;
 use crate::ingest::Ingest;
 use crate::runtime::POLL;
 use crate::shared::Shared;
+use crate::webhook::storable;
 
 #[derive(Clone)]
 pub struct Handle(pub(crate) Arc<Shared>);
@@ -57,6 +59,24 @@ impl Handle {
             .await?;
         self.0.schedule.notify_one();
         Ok(stored > 0)
+    }
+
+    /// Stores a request that `webhook` has accepted, for the node that holds its account. Returns
+    /// false if too many are waiting.
+    pub async fn relay(
+        &self,
+        account: Account,
+        webhook: &dyn Webhook,
+        request: &Request,
+    ) -> Result<bool, StoreError> {
+        let request = storable(request, webhook, &self.services().settings.secrets);
+        let is_stored = self.store().relay(account, request).await?;
+        self.0.relayed.notify_waiters();
+        Ok(is_stored)
+    }
+
+    pub fn adapter(&self, account: &Account) -> Option<Arc<dyn Adapter>> {
+        Some(self.0.outlets.get(account)?.adapter.clone())
     }
 
     pub fn serves(&self, account: &Account) -> bool {

@@ -5,21 +5,44 @@ use std::time::Duration;
 
 use lanegate_core::host::InboxHost;
 use lanegate_core::{
-    Account, BatchParts, CommandInfo, Health, Inbound, InboxError, Outcome, async_trait,
+    Account, AdapterData, BatchParts, CommandInfo, Health, Inbound, InboxError, Outcome,
+    async_trait,
 };
-use lanegate_store::{ChatMove, Intake};
-use lanegate_util::fail_point;
-use tokio::time::timeout;
+use lanegate_store::{Chat, ChatMove, Intake, StoreError};
+use lanegate_util::{excerpt, fail_point};
+use tokio::time::{Instant, timeout_at};
 
-use crate::runtime::POLL;
+use crate::data::DataStore;
 use crate::shared::Shared;
 
-/// Up to this many, `join_all` begins their deliveries in order.
-const RELAYED_AT_ONCE: u32 = 30;
+/// A platform may report a failure before the gateway has stored the receipt of that send.
+const RECEIPT_WAIT: Duration = Duration::from_secs(3);
 
 pub(crate) struct Ingest {
     pub(crate) shared: Arc<Shared>,
     pub(crate) account: Account,
+}
+
+impl Ingest {
+    /// Marks a send as failed. While the chat has a send under way, it waits for that receipt too.
+    async fn fail_sent(&self, chat: Chat, receipt: &str, reason: &str) -> Result<bool, StoreError> {
+        let store = &self.shared.store;
+        let deadline = Instant::now() + RECEIPT_WAIT;
+        loop {
+            let progress = self.shared.progress.notified();
+            let is_sending = store.next_send(chat.clone()).await?.is_some();
+            if store
+                .fail_sent(chat.clone(), receipt.to_owned(), reason.to_owned())
+                .await?
+            {
+                return Ok(true);
+            }
+            if !is_sending || Instant::now() >= deadline {
+                return Ok(false);
+            }
+            let _ = timeout_at(deadline, progress).await;
+        }
+    }
 }
 
 #[async_trait]
@@ -110,33 +133,32 @@ impl InboxHost for Ingest {
         }
     }
 
-    async fn relayed(&self) -> Result<Vec<(i64, String)>, InboxError> {
-        let store = &self.shared.patient_store;
-        if !store.is_shared() {
-            return Ok(Vec::new());
-        }
-        store
-            .relayed(self.account.clone(), RELAYED_AT_ONCE)
-            .await
-            .map_err(InboxError::new)
+    fn data(&self) -> AdapterData {
+        let host = DataStore::default();
+        host.open(&self.shared.store);
+        AdapterData::new(Arc::new(host), self.account.clone())
     }
 
-    async fn await_relayed(&self) -> Result<(), InboxError> {
-        loop {
-            let hinted = self.shared.relayed.notified();
-            if !self.relayed().await?.is_empty() {
-                return Ok(());
-            }
-            let _ = timeout(POLL, hinted).await;
-        }
-    }
-
-    async fn forget_relayed(&self, numbers: Vec<i64>) -> Result<(), InboxError> {
-        self.shared
-            .patient_store
-            .forget_relayed(numbers)
+    async fn delivery_failed(
+        &self,
+        chat_id: &str,
+        message_id: &str,
+        reason: &str,
+    ) -> Result<bool, InboxError> {
+        let chat = Chat {
+            account: self.account.clone(),
+            id: chat_id.to_owned(),
+        };
+        let reason = excerpt(&self.shared.services().settings.secrets.redact(reason), 300);
+        let is_found = self
+            .fail_sent(chat, message_id, &reason)
             .await
-            .map_err(InboxError::new)
+            .map_err(InboxError::new)?;
+        if is_found {
+            let account = &self.account;
+            tracing::error!("{account}: a message did not arrive, see `lanegate outbox`: {reason}");
+        }
+        Ok(is_found)
     }
 
     async fn commands(&self) -> Vec<CommandInfo> {

@@ -3,17 +3,21 @@
 mod backoff;
 mod cluster;
 mod connection;
+mod data;
 mod delivery;
 mod handle;
 mod host;
 mod housekeeping;
 mod ingest;
 mod outlets;
+mod receivers;
 mod runtime;
 mod scheduler;
 mod shared;
 mod shutdown;
+mod webhook;
 mod work;
 
+pub use data::DataStore;
 pub use handle::{Handle, Watch};
 pub use runtime::{Parts, Runtime, RuntimeError};

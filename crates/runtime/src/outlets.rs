@@ -1,7 +1,7 @@
 //! The adapters by account, with what is known of each one's health and limits.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use dashmap::DashMap;
@@ -25,7 +25,7 @@ const TYPING_AT_ONCE: usize = 80;
 const TYPING_TIMEOUT: Duration = Duration::from_secs(4);
 
 pub(crate) struct Outlets {
-    by_account: HashMap<Account, Outlet>,
+    first_generation: Generation,
     /// Chats that must be left alone until then, by typing too.
     pub(crate) cooldowns: DashMap<Chat, Millis>,
     wakes: mpsc::Sender<Chat>,
@@ -35,13 +35,40 @@ pub(crate) struct Outlets {
     membership: Option<Arc<Membership>>,
 }
 
+/// The accounts from one reload that changes them until the next.
+///
+/// [`Post::adapter`] lends an adapter for as long as the outlets live, so a generation is followed
+/// by the next and is never freed.
+#[derive(Default)]
+struct Generation {
+    by_account: HashMap<Account, Outlet>,
+    next: OnceLock<Box<Generation>>,
+}
+
 pub(crate) struct Outlet {
     pub(crate) adapter: Arc<dyn Adapter>,
+    /// It passes to the account's next adapter, because the platform's limits stay the same.
+    pub(crate) state: Arc<AccountState>,
+}
+
+pub(crate) struct AccountState {
     pub(crate) sends: Semaphore,
     typing: Arc<Semaphore>,
     pub(crate) send_pacer: Pacer,
     pub(crate) edit_pacer: Pacer,
     health: Mutex<Option<Health>>,
+}
+
+impl Default for AccountState {
+    fn default() -> Self {
+        Self {
+            sends: Semaphore::new(SENDS_AT_ONCE),
+            typing: Arc::new(Semaphore::new(TYPING_AT_ONCE)),
+            send_pacer: Pacer::new(),
+            edit_pacer: Pacer::new(),
+            health: Mutex::new(None),
+        }
+    }
 }
 
 /// Spaces out one kind of request.
@@ -72,22 +99,10 @@ impl Pacer {
 }
 
 impl Outlets {
-    pub(crate) fn new(adapters: &[Arc<dyn Adapter>], store: &Store, is_node: bool) -> Arc<Self> {
-        let outlet = |adapter: &Arc<dyn Adapter>| Outlet {
-            adapter: adapter.clone(),
-            sends: Semaphore::new(SENDS_AT_ONCE),
-            typing: Arc::new(Semaphore::new(TYPING_AT_ONCE)),
-            send_pacer: Pacer::new(),
-            edit_pacer: Pacer::new(),
-            health: Mutex::new(None),
-        };
-        let by_account = adapters
-            .iter()
-            .map(|adapter| (adapter.account(), outlet(adapter)))
-            .collect();
+    pub(crate) fn new(store: &Store, is_node: bool) -> Arc<Self> {
         let (wakes, woken) = mpsc::channel(WAKE_QUEUE);
         Arc::new(Self {
-            by_account,
+            first_generation: Generation::default(),
             cooldowns: DashMap::new(),
             wakes,
             woken: woken.into(),
@@ -96,21 +111,54 @@ impl Outlets {
         })
     }
 
+    /// Serves these adapters from now on, and no others. Calls must not overlap.
+    pub(crate) fn set_adapters<'a>(&self, adapters: impl Iterator<Item = &'a Arc<dyn Adapter>>) {
+        let current = self.current();
+        let mut next = Generation::default();
+        let mut has_new = false;
+        for adapter in adapters {
+            let account = adapter.account();
+            let earlier = current.by_account.get(&account);
+            has_new |= earlier.is_none_or(|earlier| !Arc::ptr_eq(&earlier.adapter, adapter));
+            let outlet = Outlet {
+                adapter: adapter.clone(),
+                state: earlier
+                    .map(|earlier| earlier.state.clone())
+                    .unwrap_or_default(),
+            };
+            next.by_account.insert(account, outlet);
+        }
+        if has_new || next.by_account.len() != current.by_account.len() {
+            let _ = current.next.set(Box::new(next));
+        }
+    }
+
+    fn current(&self) -> &Generation {
+        let mut generation = &self.first_generation;
+        while let Some(next) = generation.next.get() {
+            generation = next;
+        }
+        generation
+    }
+
     pub(crate) fn membership(&self) -> Option<&Arc<Membership>> {
         self.membership.as_ref()
     }
 
     /// Whether it is this process that may receive and send for the account, at this moment.
     pub(crate) fn holds(&self, account: &Account) -> bool {
-        // Any node may fail the sends of an account that has left the config.
-        let is_unserved =
-            |membership: &Membership| self.get(account).is_none() && membership.is_free(account);
-        self.membership()
-            .is_none_or(|membership| membership.holds(account) || is_unserved(membership))
+        let Some(membership) = self.membership() else {
+            return true;
+        };
+        match self.get(account) {
+            Some(_) => membership.holds(account),
+            // Any node may fail the sends of an account that has left the config.
+            None => membership.is_free(account),
+        }
     }
 
     pub(crate) fn to_serve(&self) -> Vec<Account> {
-        self.by_account.keys().cloned().collect()
+        self.current().by_account.keys().cloned().collect()
     }
 
     /// A wake-up that does not fit is made up for by the next poll.
@@ -121,27 +169,30 @@ impl Outlets {
     }
 
     pub(crate) fn get(&self, account: &Account) -> Option<&Outlet> {
-        self.by_account.get(account)
+        self.current().by_account.get(account)
     }
 
     /// `None` for an account that has not reported yet.
     pub(crate) fn health(&self) -> Vec<(Account, Option<Health>)> {
-        let is_chat = |account: &Account| {
-            ![WEBHOOK_PLATFORM, HTTP_PLATFORM].contains(&account.platform().as_str())
-        };
-        let chats = self
-            .by_account
-            .iter()
-            .filter(|(account, _)| is_chat(account));
-        let health = |account: &Account, outlet: &Outlet| match self.membership() {
-            Some(membership) if !membership.holds(account) => membership.health(account),
-            _ => outlet.health.lock().clone(),
-        };
-        let mut all = Vec::from_iter(
-            chats.map(|(account, outlet)| (account.clone(), health(account, outlet))),
-        );
+        let mut all = Vec::new();
+        for (account, outlet) in &self.current().by_account {
+            if [WEBHOOK_PLATFORM, HTTP_PLATFORM].contains(&account.platform().as_str()) {
+                continue;
+            }
+            let health = match self.membership() {
+                Some(membership) if !membership.holds(account) => membership.health(account),
+                _ => outlet.state.health.lock().clone(),
+            };
+            all.push((account.clone(), health));
+        }
         all.sort_by(|a, b| a.0.cmp(&b.0));
         all
+    }
+
+    /// Whether the account's adapter in this process has reported that it is not receiving.
+    pub(crate) fn is_degraded(&self, account: &Account) -> bool {
+        self.get(account)
+            .is_some_and(|outlet| matches!(*outlet.state.health.lock(), Some(Health::Degraded(_))))
     }
 
     pub(crate) fn own_health(&self) -> Vec<(Account, Option<Health>)> {
@@ -152,15 +203,15 @@ impl Outlets {
     }
 
     pub(crate) fn forget_health(&self, account: &Account) {
-        self.get(account)
-            .into_iter()
-            .for_each(|outlet| *outlet.health.lock() = None);
+        if let Some(outlet) = self.get(account) {
+            *outlet.state.health.lock() = None;
+        }
     }
 
     /// Says whether that is news.
     pub(crate) fn set_health(&self, account: &Account, health: &Health) -> bool {
         self.get(account).is_some_and(|outlet| {
-            outlet.health.lock().replace(health.clone()).as_ref() != Some(health)
+            outlet.state.health.lock().replace(health.clone()).as_ref() != Some(health)
         })
     }
 }
@@ -192,11 +243,9 @@ impl Post for Outlets {
             .get(&route.into())
             .is_some_and(|until| *until > Millis::now());
         let outlet = self.get(route.account()).filter(|_| !cooling);
-        let place = outlet.and_then(|it| {
-            Some((
-                it.adapter.clone(),
-                it.typing.clone().try_acquire_owned().ok()?,
-            ))
+        let place = outlet.and_then(|outlet| {
+            let permit = outlet.state.typing.clone().try_acquire_owned().ok()?;
+            Some((outlet.adapter.clone(), permit))
         });
         let route = route.clone();
         Box::pin(async move {

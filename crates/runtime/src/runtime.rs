@@ -46,7 +46,9 @@ pub enum RuntimeError {
 /// A running gateway. Dropping it is a crash in all but name; [`shutdown`](Self::shutdown) is the orderly way.
 pub struct Runtime {
     shared: Arc<Shared>,
-    deaf: Arc<SetOnce<String>>,
+    all_failed: Arc<SetOnce<String>>,
+    /// Sends outgoing webhooks. It is served beside the platforms' adapters.
+    webhook_sender: Arc<dyn Adapter>,
     tasks: JoinSet<()>,
     _host: Arc<dyn Host>,
 }
@@ -74,8 +76,10 @@ impl Runtime {
         adapters: &[Arc<dyn Adapter>],
         is_node: bool,
     ) -> Result<Self, StoreError> {
-        let webhooks: Arc<dyn Adapter> = Arc::new(hooks.webhook_sender(scope.webhook_account()));
-        let outlets = Outlets::new(&[adapters, &[webhooks]].concat(), &store, is_node);
+        let webhook_sender: Arc<dyn Adapter> =
+            Arc::new(hooks.webhook_sender(scope.webhook_account()));
+        let outlets = Outlets::new(&store, is_node);
+        outlets.set_adapters(adapters.iter().chain([&webhook_sender]));
         let services = Services::new(
             settings,
             store.patient(),
@@ -89,7 +93,8 @@ impl Runtime {
         shared.services().hooks.start(Arc::downgrade(&host));
         Ok(Self {
             shared,
-            deaf: Arc::default(),
+            all_failed: Arc::default(),
+            webhook_sender,
             tasks: JoinSet::new(),
             _host: host,
         })
@@ -125,7 +130,8 @@ impl Runtime {
         if after_crash {
             tracing::warn!("the last run did not stop cleanly; its unfinished messages run again");
         }
-        let (shared, tasks) = (runtime.shared.clone(), &mut runtime.tasks);
+        let shared = runtime.shared.clone();
+        let tasks = &mut runtime.tasks;
         adapters
             .retain(|adapter| (*adapter.account().platform() == Platform::CONSOLE) == is_console);
         let platforms: BTreeSet<_> = adapters
@@ -138,6 +144,7 @@ impl Runtime {
             platforms.into_iter().collect(),
         ));
 
+        shared.receiving.send_replace(adapters);
         tasks.spawn(housekeeping::watch_clock(shared.clone()));
         tasks.spawn(housekeeping::prune(shared.clone()));
         tasks.spawn(housekeeping::prune_media(shared.clone()));
@@ -145,8 +152,7 @@ impl Runtime {
         let work = Work {
             shared: shared.clone(),
             stack,
-            adapters,
-            deaf: runtime.deaf.clone(),
+            all_failed: runtime.all_failed.clone(),
         };
         match shared.outlets.membership() {
             Some(membership) => drop(tasks.spawn(cluster::serve(work, membership.clone()))),
@@ -164,12 +170,26 @@ impl Runtime {
     }
 
     /// Puts another config in force for the messages that begin from now on. An error leaves all as it was.
-    pub async fn reload(&self, settings: Settings, hooks: Registry) -> Result<(), LoadError> {
+    ///
+    /// An adapter that is in use already keeps running. Any other takes its account over, with the
+    /// sends that wait for it.
+    pub async fn reload(
+        &self,
+        settings: Settings,
+        hooks: Registry,
+        adapters: Vec<Arc<dyn Adapter>>,
+    ) -> Result<(), LoadError> {
         let earlier = self.services();
         let hooks = hooks.succeeding(&earlier.hooks).await?;
         self.shared
             .replace_services(earlier.succeeded_by(settings, hooks.clone()));
-        let (unused, retire) = (earlier.unused(), hooks.take_over(&earlier.hooks));
+        // After the services, so that a new account's first message finds its policy.
+        self.shared
+            .outlets
+            .set_adapters(adapters.iter().chain([&self.webhook_sender]));
+        self.shared.receiving.send_replace(adapters);
+        let unused = earlier.unused();
+        let retire = hooks.take_over(&earlier.hooks);
         tokio::spawn(until(self.shared.cut_turns.clone(), async {
             unused.await;
             retire.await;
@@ -185,12 +205,22 @@ impl Runtime {
     pub async fn failed(&self) -> RuntimeError {
         tokio::select! {
             error = self.store().damaged() => error.into(),
-            faults = self.deaf.wait() => RuntimeError::NoAdapterLeft(faults.clone()),
+            faults = self.all_failed.wait() => RuntimeError::NoAdapterLeft(faults.clone()),
         }
     }
 
-    /// Whether a message is unfinished, or a send is due.
+    /// Whether a webhook's request or a send is due, or a message is unfinished.
     pub async fn has_work(&self) -> Result<bool, StoreError> {
+        // Requests come first, because they turn into messages.
+        let adapters = self.shared.receiving.borrow().clone();
+        for adapter in adapters
+            .iter()
+            .filter(|adapter| adapter.webhook().is_some())
+        {
+            if !self.store().relayed(adapter.account(), 1).await?.is_empty() {
+                return Ok(true);
+            }
+        }
         self.store()
             .has_work(self.shared.scope.clone(), Millis::now())
             .await

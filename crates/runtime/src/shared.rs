@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use dashmap::DashMap;
-use lanegate_core::InboxId;
+use lanegate_core::{Adapter, InboxId};
 use lanegate_pipeline::Services;
 use lanegate_store::{Scope, Store, StoreError};
 use parking_lot::RwLock;
@@ -22,13 +22,15 @@ pub(crate) struct Shared {
     pub(crate) patient_store: Store,
     pub(crate) scope: Scope,
     pub(crate) outlets: Arc<Outlets>,
+    /// The adapters that are to receive. Each reload sets them.
+    pub(crate) receiving: watch::Sender<Vec<Arc<dyn Adapter>>>,
     /// A message has been accepted, or one has left room.
     pub(crate) schedule: Notify,
     /// A message or a send has ended.
     pub(crate) progress: Notify,
     /// The same for single messages, so that a crowd of waiting requests is not woken by each.
     pub(crate) watched: DashMap<InboxId, watch::Sender<()>>,
-    /// Another node has taken a webhook's request.
+    /// A webhook's request has been stored, on this node or another.
     pub(crate) relayed: Notify,
     /// Shared while a prompt's delivery is being stored. Ingest waits for it, so that no answer overtakes that.
     pub(crate) prompt_receipts: tokio::sync::RwLock<()>,
@@ -47,6 +49,7 @@ impl Shared {
             scope: services.scope.clone(),
             services: RwLock::new(services),
             outlets,
+            receiving: watch::Sender::default(),
             schedule: Notify::new(),
             progress: Notify::new(),
             watched: DashMap::new(),

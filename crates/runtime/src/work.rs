@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use futures_util::future::join_all;
-use lanegate_core::Adapter;
 use lanegate_pipeline::Stack;
 use tokio::sync::SetOnce;
 use tokio::task::JoinSet;
@@ -12,14 +10,13 @@ use tokio_util::task::TaskTracker;
 
 use crate::runtime::until;
 use crate::shared::Shared;
-use crate::{connection, delivery, housekeeping, scheduler};
+use crate::{delivery, housekeeping, receivers, scheduler};
 
 pub(crate) struct Work {
     pub(crate) shared: Arc<Shared>,
     pub(crate) stack: Stack,
-    pub(crate) adapters: Vec<Arc<dyn Adapter>>,
     /// Set to the reasons when every adapter has failed.
-    pub(crate) deaf: Arc<SetOnce<String>>,
+    pub(crate) all_failed: Arc<SetOnce<String>>,
 }
 
 /// All that is begun under one lease. Without a cluster, a process has one.
@@ -44,18 +41,11 @@ impl Work {
         tasks.spawn(term.until_cut(housekeeping::expire_sessions(shared.clone(), term.clone())));
         tasks.spawn(term.until_cut(delivery::release_held(shared.clone())));
         tasks.spawn(delivery::run(shared.clone(), term.clone()));
-
-        let receivers = self
-            .adapters
-            .iter()
-            .map(|adapter| connection::receive(shared.clone(), adapter.clone()));
-        let (receivers, deaf) = (join_all(receivers), self.deaf.clone());
-        tasks.spawn(async move {
-            let faults: Option<Vec<_>> = receivers.await.into_iter().map(Result::err).collect();
-            if let Some(faults) = faults.filter(|faults| !faults.is_empty()) {
-                let _ = deaf.set(faults.join("\n"));
-            }
-        });
+        tasks.spawn(receivers::supervise(
+            shared.clone(),
+            term.tasks.clone(),
+            self.all_failed.clone(),
+        ));
         term
     }
 }

@@ -17,8 +17,10 @@ use tokio_util::sync::CancellationToken;
 use super::messages::MAX_WAIT;
 use super::request::READ_DEADLINE;
 
-/// With those that are being turned away, this stays under the usual limit of 1,024 open files.
+/// Both listeners together, with the connections that they are turning away, stay under the usual
+/// limit of 1,024 open files.
 pub(crate) const MAX_CONNECTIONS: usize = 512;
+pub(crate) const MAX_PUBLIC_CONNECTIONS: usize = 256;
 const MAX_TURNED_AWAY: usize = 64;
 const MAX_HEAD_BYTES: usize = 32 << 10;
 /// After this a connection takes no further request, which also ends one whose client has stopped reading.
@@ -26,8 +28,14 @@ const MAX_AGE: Duration = Duration::from_secs(600);
 const LINGER: Duration = Duration::from_secs(1);
 const CLOSE_DEADLINE: Duration = Duration::from_secs(2);
 
-pub(crate) async fn accept(listener: TcpListener, routes: Router, closing: CancellationToken) {
-    let (mut served, mut turned_away) = (JoinSet::new(), JoinSet::new());
+pub(crate) async fn accept(
+    listener: TcpListener,
+    routes: Router,
+    max_connections: usize,
+    closing: CancellationToken,
+) {
+    let mut served = JoinSet::new();
+    let mut turned_away = JoinSet::new();
     while let Some(accepted) = closing.run_until_cancelled(listener.accept()).await {
         while served
             .try_join_next()
@@ -35,11 +43,11 @@ pub(crate) async fn accept(listener: TcpListener, routes: Router, closing: Cance
             .is_some()
         {}
         match accepted {
-            Ok((stream, _)) if served.len() < MAX_CONNECTIONS => {
+            Ok((stream, _)) if served.len() < max_connections => {
                 served.spawn(serve(stream, routes.clone(), closing.clone()));
             }
             Ok((stream, _)) if turned_away.len() < MAX_TURNED_AWAY => {
-                let why = format!("{MAX_CONNECTIONS} connections are open already");
+                let why = format!("{max_connections} connections are open already");
                 turned_away.spawn(close(stream, Some((StatusCode::TOO_MANY_REQUESTS, why))));
             }
             Ok(_) => {}

@@ -6,17 +6,16 @@ mod dashboard;
 mod guard;
 mod health;
 mod messages;
+mod platforms;
 mod problem;
 mod rate;
 mod request;
 mod send;
-#[cfg(feature = "telegram")]
-mod telegram;
 pub mod views;
 
 use std::collections::BTreeMap;
 use std::io;
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 
 use axum::Router;
@@ -28,8 +27,8 @@ use lanegate_runtime::Handle;
 use lanegate_util::Millis;
 use parking_lot::RwLock;
 use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::AbortOnDropHandle;
 
 use self::health::StoreCheck;
 pub use self::messages::ApiChats;
@@ -46,10 +45,11 @@ pub struct HttpSettings {
 #[derive(Default)]
 pub struct Endpoints {
     pub http: Option<HttpSettings>,
+    /// The address of the listener that serves only webhooks and alerts.
+    pub public_listen: Option<SocketAddr>,
     pub alerts: BTreeMap<String, Source>,
-    /// By account.
-    #[cfg(feature = "telegram")]
-    pub telegram: BTreeMap<String, Arc<lanegate_telegram::Webhook>>,
+    /// The platforms whose webhooks are served at `/NAME` too.
+    pub short_paths: Vec<&'static str>,
 }
 
 /// What the routes share.
@@ -72,7 +72,18 @@ impl App {
     }
 }
 
-fn routes(app: Arc<App>) -> Router {
+/// The routes whose requests bring a proof of their own, and need no token.
+fn routes_with_own_proof(app: &App) -> Router<Arc<App>> {
+    platforms::routes(&app.endpoints().short_paths).route("/alerts/{name}", post(alerts::post))
+}
+
+fn public_routes(app: Arc<App>) -> Router {
+    let routes = routes_with_own_proof(&app)
+        .fallback(async || Problem::not_found("this address serves only webhooks and alerts"));
+    finish(routes, app)
+}
+
+fn all_routes(app: Arc<App>) -> Router {
     let behind_token = Router::new()
         .route("/metrics", get(health::metrics))
         .route("/openapi.json", get(dashboard::openapi))
@@ -88,54 +99,55 @@ fn routes(app: Arc<App>) -> Router {
         .route("/dashboard/outbox/{id}/retry", post(dashboard::retry))
         .route("/dashboard/outbox/{id}/drop", post(dashboard::drop_send))
         .route_layer(from_fn_with_state(app.clone(), guard::require_token));
-    let with_own_proof = Router::new().route("/alerts/{name}", post(alerts::post));
-    #[cfg(feature = "telegram")]
-    let with_own_proof = with_own_proof
-        .route("/telegram", post(telegram::post))
-        .route("/telegram/{account}", post(telegram::post));
-
-    Router::new()
+    let routes = Router::new()
         .route("/healthz", get(health::healthz))
         .merge(dashboard::page())
         .merge(behind_token)
-        .merge(with_own_proof)
+        .merge(routes_with_own_proof(&app))
         .fallback(async || {
             Problem::not_found("there is no such route; GET /openapi.json lists them")
-        })
+        });
+    finish(routes, app)
+}
+
+fn finish(routes: Router<Arc<App>>, app: Arc<App>) -> Router {
+    routes
         .method_not_allowed_fallback(async || Problem::wrong_method())
         .layer(map_response(guard::with_safe_headers))
         .with_state(app)
 }
 
-/// Bound before anything else starts, so that a port in use is a plain error.
+/// The sockets. They are bound before anything else starts, so that a port in use is a plain error.
 pub struct Listener {
-    socket: std::net::TcpListener,
+    main: Option<TcpListener>,
+    public: Option<TcpListener>,
     endpoints: Endpoints,
 }
 
 /// Dropping it cuts every connection.
 pub struct Server {
     app: Arc<App>,
-    accepting: AbortOnDropHandle<()>,
+    accepting: JoinSet<()>,
+    public_address: Option<SocketAddr>,
 }
 
 impl Listener {
+    /// Returns `None` if the config has no address to listen on.
     pub fn bind(endpoints: Endpoints) -> io::Result<Option<Self>> {
-        let Some(address) = endpoints.http.as_ref().map(|http| http.listen) else {
+        let main_address = endpoints.http.as_ref().map(|http| http.listen);
+        let main = bind(main_address, "http.listen")?;
+        let public = bind(endpoints.public_listen, "http.public_listen")?;
+        if main.is_none() && public.is_none() {
             return Ok(None);
-        };
-        match std::net::TcpListener::bind(address) {
-            Ok(socket) => Ok(Some(Self { socket, endpoints })),
-            Err(error) => Err(io::Error::other(format!(
-                "cannot listen on {address}: {error}. Free it, or change http.listen"
-            ))),
         }
+        Ok(Some(Self {
+            main,
+            public,
+            endpoints,
+        }))
     }
 
     pub fn serve(self, gateway: Handle) -> io::Result<Server> {
-        self.socket.set_nonblocking(true)?;
-        let socket = tokio::net::TcpListener::from_std(self.socket)?;
-        tracing::info!("listening on http://{}", socket.local_addr()?);
         let app = Arc::new(App {
             gateway,
             endpoints: RwLock::new(Arc::new(self.endpoints)),
@@ -145,32 +157,70 @@ impl Listener {
             closing: CancellationToken::new(),
             started_at: Millis::now(),
         });
-        let accepting = tokio::spawn(connections::accept(
-            socket,
-            routes(app.clone()),
-            app.closing.clone(),
-        ));
-        Ok(Server {
-            app,
-            accepting: AbortOnDropHandle::new(accepting),
-        })
+        let mut server = Server {
+            app: app.clone(),
+            accepting: JoinSet::new(),
+            public_address: None,
+        };
+        if let Some(socket) = self.main {
+            let routes = all_routes(app.clone());
+            let address = server.accept_on(socket, routes, connections::MAX_CONNECTIONS)?;
+            tracing::info!("listening on http://{address}");
+        }
+        if let Some(socket) = self.public {
+            let routes = public_routes(app);
+            let address = server.accept_on(socket, routes, connections::MAX_PUBLIC_CONNECTIONS)?;
+            tracing::info!("taking webhooks and alerts on http://{address}");
+            server.public_address = Some(address);
+        }
+        Ok(server)
+    }
+}
+
+fn bind(address: Option<SocketAddr>, key: &str) -> io::Result<Option<TcpListener>> {
+    let Some(address) = address else {
+        return Ok(None);
+    };
+    match TcpListener::bind(address) {
+        Ok(socket) => Ok(Some(socket)),
+        Err(error) => Err(io::Error::other(format!(
+            "cannot listen on {address}: {error}. Free it, or change {key}"
+        ))),
     }
 }
 
 impl Server {
-    /// Telegram's webhooks belong to adapters, which a reload does not replace.
+    fn accept_on(
+        &mut self,
+        socket: TcpListener,
+        routes: Router,
+        max_connections: usize,
+    ) -> io::Result<SocketAddr> {
+        let address = socket.local_addr()?;
+        socket.set_nonblocking(true)?;
+        let socket = tokio::net::TcpListener::from_std(socket)?;
+        let closing = self.app.closing.clone();
+        self.accepting.spawn(connections::accept(
+            socket,
+            routes,
+            max_connections,
+            closing,
+        ));
+        Ok(address)
+    }
+
+    pub fn public_address(&self) -> Option<SocketAddr> {
+        self.public_address
+    }
+
+    /// Takes up a reloaded config. The addresses stay as they were.
     pub fn reconfigure(&self, endpoints: Endpoints) {
-        #[cfg(feature = "telegram")]
-        let endpoints = Endpoints {
-            telegram: self.app.endpoints().telegram.clone(),
-            ..endpoints
-        };
         *self.app.endpoints.write() = Arc::new(endpoints);
     }
 
     /// Lets the requests under way have their answers.
-    pub async fn close(self) {
+    pub async fn close(mut self) {
         self.app.closing.cancel();
-        drop(self.accepting.await);
+        while self.accepting.join_next().await.is_some() {}
     }
 }

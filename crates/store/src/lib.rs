@@ -3,6 +3,7 @@
 //! Each method of [`Store`] is one whole transaction over plain data, and SQL stays behind it. It is written once, and
 //! runs on SQLite or on PostgreSQL.
 
+mod adapters;
 mod approvals;
 mod buttons;
 mod cluster;
@@ -54,6 +55,7 @@ pub use personal::Footprint;
 #[cfg(feature = "postgres")]
 pub use postgres::Address;
 pub use recovery::CrashRecord;
+pub use relay::{MAX_RELAYED, Relayed};
 pub use retention::RETENTION;
 pub use scope::Scope;
 pub use sessions::{SessionListing, Standing, TurnView, new_session};

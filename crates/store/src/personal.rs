@@ -3,10 +3,11 @@
 use lanegate_core::{ChatType, Platform, SessionSource};
 use serde_json::{Map, Value};
 
-use crate::db::{self, Connection, Json, Params, Row};
+use crate::db::{self, Connection, Dialect, Json, Params, Row};
 use crate::{Result, Store};
 
-/// Where one person's rows are. Finding that reads whole tables, so it is done before the write that erases them.
+/// Where one person's rows are. Finding that reads whole tables, so it is done before the write
+/// that erases them.
 #[derive(Clone, Debug)]
 pub struct Footprint {
     platform: Platform,
@@ -21,67 +22,106 @@ pub struct Footprint {
     chats: Vec<String>,
 }
 
-/// Each statement takes the whole footprint, and this gives names to its parts.
-const THEIRS: &str = "
-    WITH messages AS (SELECT value FROM json_each(?3) AS value),
-         own AS (SELECT value FROM json_each(?4) AS value),
-         shared AS (SELECT value FROM json_each(?5) AS value),
-         dms AS (SELECT value FROM json_each(?6) AS value)";
-const OF_PERSON: &str = "platform = ?1 AND user_id = ?2";
+const OF_PERSON: &str = "platform = $1 AND user_id = $2";
 const OF_SESSION: &str = "session_id IN (SELECT * FROM own)";
+const OF_DM: &str = "platform = $1 AND chat_id IN (SELECT * FROM dms)";
 
-/// A table, the rows of it that are theirs, and the columns that are exported. Sessions come after what refers to them.
-const TABLES: &[(&str, &str, &str)] = &[
-    (
-        "inbox",
-        "id IN (SELECT * FROM messages)",
-        "id, account, chat_id, thread_id, message_id, accepted_at, outcome, excerpt, body, steps",
-    ),
-    (
-        "outbox",
-        "id IN (SELECT id FROM outbox WHERE inbox_id IN (SELECT * FROM messages)
-                UNION SELECT id FROM outbox WHERE platform = ?1 AND chat_id IN (SELECT * FROM dms))",
-        "id, inbox_id, account, chat_id, kind, state, queued_at,
-         CASE WHEN platform = ?1 AND chat_id IN (SELECT * FROM dms) THEN text END AS text",
-    ),
-    (
-        "transcript",
-        "session_id IN (SELECT * FROM own UNION SELECT * FROM shared) AND (user_id = ?2 OR session_id IN (SELECT * FROM own))",
-        "id, session_id, role, at, content, context",
-    ),
-    ("usage", OF_SESSION, "*"),
-    (
-        "model_failures",
-        "session_id IN (SELECT * FROM own) OR inbox_id IN (SELECT * FROM messages)",
-        "at, provider, model, status, message",
-    ),
-    ("approvals", OF_SESSION, "at, session_id, label"),
-    (
-        "buttons",
-        "session_id IN (SELECT * FROM own) OR (platform = ?1 AND chat_id IN (SELECT * FROM dms))",
-        "created_at, chat_id, button",
-    ),
-    (
-        "pauses",
-        "target IN (SELECT key FROM sessions WHERE id IN (SELECT * FROM own)) AND instr(target, ?2) > 0",
-        "*",
-    ),
-    ("plugin_increments", "inbox_id IN (SELECT * FROM messages)", "*"),
-    (
-        "sessions",
-        "id IN (SELECT * FROM own)",
-        "id, key, source, turns, created_at, last_active, ended_at, summary",
-    ),
-    ("paired_users", OF_PERSON, "account, user_name, approved_at"),
-    ("pairing_requests", OF_PERSON, "account, user_name, created_at"),
-];
+/// The start of each statement. It gives names to the lists among the footprint's parameters.
+fn with_lists(dialect: Dialect) -> String {
+    format!(
+        "WITH messages AS (SELECT value FROM {}),
+              own AS (SELECT value FROM {}),
+              shared AS (SELECT value FROM {}),
+              dms AS (SELECT value FROM {})",
+        dialect.list("$3"),
+        dialect.list("$4"),
+        dialect.list("$5"),
+        dialect.list("$6"),
+    )
+}
 
-/// What stays for others' sake loses their name. A summary is made again from the rest of its transcript.
-const UNNAMINGS: &[&str] = &[
-    "UPDATE sessions SET summary = NULL, summarized_to = 0, agent_state = NULL WHERE id IN (SELECT * FROM shared)",
-    "UPDATE approvals SET granted_by = '(erased)'
-     WHERE instr(granted_by, ?1) = 1 AND substr(granted_by, instr(granted_by, ' ') + 1) = ?2",
-];
+/// A table that holds something about people.
+struct Table {
+    name: &'static str,
+    /// The condition for the rows that are this person's.
+    theirs: String,
+    exported_columns: &'static str,
+}
+
+/// Sessions come after the tables that refer to them.
+fn tables(dialect: Dialect) -> Vec<Table> {
+    let position = dialect.position_function();
+    let table = |name, theirs: &str, exported_columns| Table {
+        name,
+        theirs: theirs.to_owned(),
+        exported_columns,
+    };
+    vec![
+        table(
+            "inbox",
+            "id IN (SELECT * FROM messages)",
+            "id, account, chat_id, thread_id, message_id, accepted_at, outcome, excerpt, body, steps",
+        ),
+        table(
+            "outbox",
+            &format!(
+                "id IN (SELECT id FROM outbox WHERE inbox_id IN (SELECT * FROM messages)
+                        UNION SELECT id FROM outbox WHERE {OF_DM})"
+            ),
+            "id, inbox_id, account, chat_id, kind, state, queued_at,
+             CASE WHEN platform = $1 AND chat_id IN (SELECT * FROM dms) THEN text END AS text",
+        ),
+        table(
+            "transcript",
+            &format!(
+                "session_id IN (SELECT * FROM own UNION SELECT * FROM shared)
+                 AND (user_id = $2 OR {OF_SESSION})"
+            ),
+            "id, session_id, role, at, content, context",
+        ),
+        table("usage", OF_SESSION, "*"),
+        table(
+            "model_failures",
+            &format!("{OF_SESSION} OR inbox_id IN (SELECT * FROM messages)"),
+            "at, provider, model, status, message",
+        ),
+        table("approvals", OF_SESSION, "at, session_id, label"),
+        table(
+            "buttons",
+            &format!("{OF_SESSION} OR ({OF_DM})"),
+            "created_at, chat_id, button",
+        ),
+        table(
+            "pauses",
+            &format!(
+                "target IN (SELECT key FROM sessions WHERE id IN (SELECT * FROM own))
+                 AND {position}(target, $2) > 0"
+            ),
+            "*",
+        ),
+        table(
+            "plugin_increments",
+            "inbox_id IN (SELECT * FROM messages)",
+            "*",
+        ),
+        table(
+            "adapter_data",
+            OF_DM,
+            "set_at, account, chat_id, key, value",
+        ),
+        table(
+            "sessions",
+            "id IN (SELECT * FROM own)",
+            "id, key, source, turns, created_at, last_active, ended_at, summary",
+        ),
+        table("paired_users", OF_PERSON, "account, user_name, approved_at"),
+        table(
+            "pairing_requests",
+            OF_PERSON,
+            "account, user_name, created_at",
+        ),
+    ]
+}
 
 impl Footprint {
     fn params(&self) -> impl Params {
@@ -104,79 +144,121 @@ impl Store {
 
     /// Their rows, by table.
     pub async fn export(&self, of: Footprint) -> Result<Map<String, Value>> {
-        self.db
-            .read(move |db| {
-                let rows = |&(table, theirs, columns): &(&str, &str, &str)| {
-                    let sql =
-                        format!("{THEIRS} SELECT {columns} FROM {table} WHERE {theirs} ORDER BY 1");
-                    Ok((
-                        table.to_owned(),
-                        db.all(&sql, of.params(), as_object)?.into(),
-                    ))
-                };
-                TABLES.iter().map(rows).collect()
-            })
-            .await
+        self.db.read(move |db| export(db, &of)).await
     }
 
     pub async fn erase(&self, of: Footprint) -> Result<()> {
-        self.db
-            .write(move |db| {
-                let change = |sql: &str| db.change(&format!("{THEIRS} {sql}"), of.params()).map(drop);
-                of.shared_sessions.iter().try_for_each(|id| unname_source(db, id, &of.user))?;
-                if db.is_shared() {
-                    change("DELETE FROM placements WHERE instr(chat, ?1) = 1 AND substr(chat, instr(chat, ' ') + 1) IN (SELECT * FROM dms)")?;
-                }
-                UNNAMINGS.iter().try_for_each(|sql| change(sql))?;
-                TABLES
-                    .iter()
-                    .try_for_each(|(table, theirs, _)| change(&format!("DELETE FROM {table} WHERE {theirs}")))
-            })
-            .await
+        self.db.write(move |db| erase(db, &of)).await
     }
 
     /// The plugins and keys of state that holds `word`. Only a plugin knows what its state is about.
     pub async fn state_mentioning(&self, word: String) -> Result<Vec<(String, String)>> {
-        let sql = "SELECT plugin, key FROM plugin_state WHERE instr(key, ?1) > 0 OR instr(value, ?1) > 0 LIMIT 1000";
         self.db
-            .read(move |db| db.all(sql, [word], |row| row.tuple()))
+            .read(move |db| {
+                let position = db.dialect().position_function();
+                let sql = format!(
+                    "SELECT plugin, key FROM plugin_state
+                     WHERE {position}(key, $1) > 0 OR {position}(value, $1) > 0 LIMIT 1000"
+                );
+                db.all(&sql, [word], |row| row.tuple())
+            })
             .await
     }
 }
 
+fn export(db: &Connection, of: &Footprint) -> Result<Map<String, Value>> {
+    let with_lists = with_lists(db.dialect());
+    let mut exported = Map::new();
+    for table in tables(db.dialect()) {
+        let Table {
+            name,
+            theirs,
+            exported_columns,
+        } = table;
+        let sql =
+            format!("{with_lists} SELECT {exported_columns} FROM {name} WHERE {theirs} ORDER BY 1");
+        exported.insert(
+            name.to_owned(),
+            db.all(&sql, of.params(), as_object)?.into(),
+        );
+    }
+    Ok(exported)
+}
+
+fn erase(db: &Connection, of: &Footprint) -> Result<()> {
+    let with_lists = with_lists(db.dialect());
+    let position = db.dialect().position_function();
+    let run = |sql: &str| db.run(&format!("{with_lists} {sql}"), of.params());
+
+    // What stays for the sake of others loses their name. A summary is made again from the rest of
+    // its transcript.
+    for session_id in &of.shared_sessions {
+        unname_source(db, session_id, &of.user)?;
+    }
+    run(
+        "UPDATE sessions SET summary = NULL, summarized_to = 0, agent_state = NULL
+         WHERE id IN (SELECT * FROM shared)",
+    )?;
+    run(&format!(
+        "UPDATE approvals SET granted_by = '(erased)'
+         WHERE {position}(granted_by, $1) = 1
+           AND substr(granted_by, {position}(granted_by, ' ') + 1) = $2"
+    ))?;
+
+    if db.is_shared() {
+        run("DELETE FROM placements
+             WHERE strpos(chat, $1) = 1
+               AND substr(chat, strpos(chat, ' ') + 1) IN (SELECT * FROM dms)")?;
+    }
+    for Table { name, theirs, .. } in tables(db.dialect()) {
+        run(&format!("DELETE FROM {name} WHERE {theirs}"))?;
+    }
+    Ok(())
+}
+
 fn footprint(db: &Connection, platform: Platform, user: String) -> Result<Footprint> {
-    let person = (platform.as_str(), user.as_str());
-    let messages: Vec<(i64, bool)> = db.all(
-        "SELECT id, outcome IS NULL FROM inbox INDEXED BY inbox_by_user WHERE platform = ? AND user_id = ? ORDER BY id",
-        person,
-        |row| row.tuple(),
-    )?;
-    let candidates: Vec<(String, Json<SessionSource>, bool, bool)> = db.all(
+    let dialect = db.dialect();
+    let sql = format!(
+        "SELECT id, outcome IS NULL FROM {} WHERE platform = $1 AND user_id = $2 ORDER BY id",
+        dialect.indexed("inbox", "inbox_by_user")
+    );
+    let messages: Vec<(i64, bool)> = db.all(&sql, (platform.as_str(), &user), |row| row.tuple())?;
+    let sql = format!(
         "SELECT id, source,
-                EXISTS (SELECT 1 FROM transcript WHERE session_id = sessions.id AND user_id = ?1),
-                EXISTS (SELECT 1 FROM transcript WHERE session_id = sessions.id AND user_id != ?1)
-         FROM sessions WHERE instr(source, ?2) > 0 OR id IN (SELECT session_id FROM transcript WHERE user_id = ?1)",
-        (&user, Json(&user)),
-        |row| row.tuple(),
-    )?;
-    let (mut own_sessions, mut shared_sessions, mut chats) = (Vec::new(), Vec::new(), Vec::new());
-    for (id, Json(source), has_spoken, others_have) in candidates {
+                EXISTS (SELECT 1 FROM transcript WHERE session_id = sessions.id AND user_id = $1),
+                EXISTS (SELECT 1 FROM transcript WHERE session_id = sessions.id AND user_id != $1)
+         FROM sessions
+         WHERE {}(source, $2) > 0 OR id IN (SELECT session_id FROM transcript WHERE user_id = $1)",
+        dialect.position_function()
+    );
+    let candidates: Vec<(String, Json<SessionSource>, bool, bool)> =
+        db.all(&sql, (&user, Json(&user)), |row| row.tuple())?;
+    let others_in_chat = format!(
+        "SELECT 1 FROM {} WHERE chat_id = $1 AND platform = $2 AND user_id != $3",
+        dialect.indexed("inbox", "inbox_by_chat")
+    );
+
+    let mut own_sessions = Vec::new();
+    let mut shared_sessions = Vec::new();
+    let mut chats = Vec::new();
+    for (id, Json(source), has_spoken, others_have_spoken) in candidates {
         let has_begun_it = source.user_id() == Some(&user);
         if *source.platform() != platform || !(has_begun_it || has_spoken) {
             continue;
         }
-        let others = "SELECT 1 FROM inbox INDEXED BY inbox_by_chat WHERE chat_id = ? AND platform = ? AND user_id != ?";
         if source.chat_type() == ChatType::Dm
-            && !db.exists(others, (source.chat_id(), person.0, person.1))?
+            && !db.exists(
+                &others_in_chat,
+                (source.chat_id(), platform.as_str(), &user),
+            )?
         {
             chats.push(source.chat_id().to_owned());
         }
-        if has_begun_it && !others_have {
-            &mut own_sessions
+        if has_begun_it && !others_have_spoken {
+            own_sessions.push(id);
         } else {
-            &mut shared_sessions
+            shared_sessions.push(id);
         }
-        .push(id);
     }
     Ok(Footprint {
         unfinished: messages
@@ -194,17 +276,17 @@ fn footprint(db: &Connection, platform: Platform, user: String) -> Result<Footpr
 
 fn unname_source(db: &Connection, session_id: &str, user: &str) -> Result<()> {
     let source = db.value::<Json<Map<String, Value>>>(
-        "SELECT source FROM sessions WHERE id = ?",
+        "SELECT source FROM sessions WHERE id = $1",
         [session_id],
     )?;
     let Some(Json(mut source)) =
-        source.filter(|Json(it)| it.get("user_id").is_some_and(|id| id == user))
+        source.filter(|Json(source)| source.get("user_id").is_some_and(|id| id == user))
     else {
         return Ok(());
     };
     source.retain(|key, _| !key.starts_with("user_"));
     db.run(
-        "UPDATE sessions SET source = ? WHERE id = ?",
+        "UPDATE sessions SET source = $1 WHERE id = $2",
         (Json(source), session_id),
     )
 }

@@ -1,6 +1,6 @@
 //! What a crash leaves behind.
 
-use lanegate_core::{Account, InboxId, WEBHOOK_PLATFORM};
+use lanegate_core::{Account, InboxId, Platform, WEBHOOK_PLATFORM};
 
 use crate::db::Connection;
 use crate::{Result, Scope, Store};
@@ -43,80 +43,68 @@ impl Store {
     /// Marks the scope as running, and says whether its last process crashed.
     pub async fn begin_run(&self, scope: Scope) -> Result<bool> {
         self.db
-            .write_unsynced(move |db| {
-                let scope = scope.as_str();
-                let crashed =
-                    db.change("INSERT INTO running VALUES (?) ON CONFLICT DO NOTHING", [scope])? == 0;
-                if crashed {
-                    db.change(
-                        "UPDATE inbox SET crashes = crashes + 1 WHERE scope = ? AND outcome IS NULL",
-                        [scope],
-                    )?;
-                }
-                // A clean stop clears every suspect. A culprit clears the others.
-                let culprit = "SELECT 1 FROM inbox WHERE scope = ? AND outcome IS NULL AND solo_runs >= ?";
-                if !crashed || db.exists(culprit, (scope, SOLO_RUNS_TO_BLAME))? {
-                    db.change(
-                        "UPDATE inbox SET crashes = 0, solo_runs = 0
-                         WHERE scope = ? AND outcome IS NULL AND crashes > 0 AND (solo_runs < ? OR NOT ?)",
-                        (scope, SOLO_RUNS_TO_BLAME, crashed),
-                    )?;
-                }
-                Ok(crashed)
-            })
+            .write_unsynced(move |db| begin_run(db, scope.as_str()))
             .await
     }
 
+    /// Records a clean stop.
     pub async fn end_run(&self, scope: Scope) -> Result<()> {
         self.db
             .write(move |db| {
-                // A console may never be opened again, so the gateway takes over the webhooks that it leaves.
-                db.change(
-                    "UPDATE outbox SET scope = ?2, account = ?3 WHERE scope = ?1 AND ?1 != ?2 AND platform = ?4 AND state IN ('pending', 'failed')",
-                    (scope.as_str(), Scope::gateway().as_str(), Account::DEFAULT_NAME, WEBHOOK_PLATFORM),
+                // A console may never be opened again, so the gateway takes over the webhooks that
+                // it leaves.
+                db.run(
+                    "UPDATE outbox SET scope = $2, account = $3
+                     WHERE scope = $1 AND $1 != $2 AND platform = $4
+                       AND state IN ('pending', 'failed')",
+                    (
+                        scope.as_str(),
+                        Scope::gateway().as_str(),
+                        Account::DEFAULT_NAME,
+                        WEBHOOK_PLATFORM,
+                    ),
                 )?;
-                db.change("DELETE FROM running WHERE scope = ?", [scope.as_str()]).map(drop)
+                db.run("DELETE FROM running WHERE scope = $1", [scope.as_str()])
             })
             .await
     }
 
     pub async fn mark_solo_run(&self, id: InboxId) -> Result<()> {
-        let sql = "UPDATE inbox SET solo_runs = solo_runs + 1 WHERE id = ?";
-        self.db
-            .write(move |db| db.change(sql, [id.get()]).map(drop))
-            .await
+        let sql = "UPDATE inbox SET solo_runs = solo_runs + 1 WHERE id = $1";
+        self.db.write(move |db| db.run(sql, [id.get()])).await
     }
 
-    /// For when suspects stop waiting for each other, so that a crash would prove nothing about any one.
+    /// For when suspects stop waiting for each other, so that a crash would prove nothing about any
+    /// one of them.
     pub async fn clear_solo_runs(&self, scope: Scope) -> Result<()> {
-        let sql =
-            "UPDATE inbox SET solo_runs = 0 WHERE scope = ?1 AND outcome IS NULL AND solo_runs > 0
-                   AND (?2 IS NULL OR node = ?2)";
+        let sql = "UPDATE inbox SET solo_runs = 0
+                   WHERE scope = $1 AND outcome IS NULL AND solo_runs > 0
+                     AND ($2 IS NULL OR node = $2)";
         let node = self.node();
         self.db
-            .write(move |db| db.change(sql, (scope.as_str(), node)).map(drop))
+            .write(move |db| db.run(sql, (scope.as_str(), node)))
             .await
     }
 
     /// Whether a message was unfinished in a backup that has been restored.
     pub async fn is_restored(&self, id: InboxId) -> Result<bool> {
-        self.db
-            .read(move |db| {
-                db.exists(
-                    "SELECT 1 FROM inbox WHERE id = ? AND is_restored",
-                    [id.get()],
-                )
-            })
-            .await
+        let sql = "SELECT 1 FROM inbox WHERE id = $1 AND is_restored";
+        self.db.read(move |db| db.exists(sql, [id.get()])).await
     }
 
-    /// After a restore: what has happened since the backup is unknown, and must not happen again.
+    /// After a restore, what has happened since the backup is unknown, and must not happen again.
     ///
-    /// Discord's cursors go, so that its history is read from now on. Says how many messages are unfinished.
-    pub async fn note_restore(&self) -> Result<usize> {
+    /// The cursors of the platforms `with_history` are dropped, so that their history is read from
+    /// now on. Returns how many messages are unfinished.
+    pub async fn note_restore(&self, with_history: Vec<Platform>) -> Result<usize> {
         self.db
-            .write(|db| {
-                db.run("DELETE FROM cursors WHERE platform = 'discord'", ())?;
+            .write(move |db| {
+                for platform in &with_history {
+                    db.run(
+                        "DELETE FROM cursors WHERE platform = $1",
+                        [platform.as_str()],
+                    )?;
+                }
                 db.change(
                     "UPDATE inbox SET is_restored = TRUE WHERE outcome IS NULL",
                     (),
@@ -125,20 +113,44 @@ impl Store {
             .await
     }
 
-    /// Marks a turn's messages. False if it has been cancelled or [restored](Self::is_restored), and must do nothing more.
+    /// Marks a turn's messages. Returns false if the turn has been cancelled or
+    /// [restored](Self::is_restored), and must do nothing more.
     pub async fn mark_side_effects(&self, id: InboxId, merged: Vec<InboxId>) -> Result<bool> {
-        let mark = |db: &Connection, id: InboxId| {
-            db.change("UPDATE inbox SET side_effects = TRUE WHERE id = ? AND finished_at IS NULL AND NOT is_restored", [id.get()])
-        };
+        let sql = "UPDATE inbox SET side_effects = TRUE
+                   WHERE id = $1 AND finished_at IS NULL AND NOT is_restored";
         self.db
             .write(move |db| {
-                let is_live = mark(db, id)? == 1;
-                merged
-                    .into_iter()
-                    .filter(|_| is_live)
-                    .try_for_each(|id| mark(db, id).map(drop))?;
-                Ok(is_live)
+                if db.change(sql, [id.get()])? == 0 {
+                    return Ok(false);
+                }
+                for id in merged {
+                    db.run(sql, [id.get()])?;
+                }
+                Ok(true)
             })
             .await
     }
+}
+
+fn begin_run(db: &Connection, scope: &str) -> Result<bool> {
+    let crashed = db.change(
+        "INSERT INTO running VALUES ($1) ON CONFLICT DO NOTHING",
+        [scope],
+    )? == 0;
+    if crashed {
+        db.run(
+            "UPDATE inbox SET crashes = crashes + 1 WHERE scope = $1 AND outcome IS NULL",
+            [scope],
+        )?;
+    }
+    // A clean stop clears every suspect. A culprit clears the others.
+    let culprit = "SELECT 1 FROM inbox WHERE scope = $1 AND outcome IS NULL AND solo_runs >= $2";
+    if !crashed || db.exists(culprit, (scope, SOLO_RUNS_TO_BLAME))? {
+        db.run(
+            "UPDATE inbox SET crashes = 0, solo_runs = 0
+             WHERE scope = $1 AND outcome IS NULL AND crashes > 0 AND (solo_runs < $2 OR NOT $3)",
+            (scope, SOLO_RUNS_TO_BLAME, crashed),
+        )?;
+    }
+    Ok(crashed)
 }

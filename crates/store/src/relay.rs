@@ -1,36 +1,168 @@
-//! Webhook bodies that any node has taken, on their way to the one that holds their account.
+//! Webhook requests on their way from the node that answered them to their account's adapter.
 
 use lanegate_core::Account;
+use lanegate_core::webhook::Request;
+use lanegate_util::Millis;
+use serde::{Deserialize, Serialize};
 
+use crate::db::{Connection, Json, Row};
 use crate::{Hint, Result, Store};
 
+/// How many requests may wait for one account.
+pub const MAX_RELAYED: u32 = 10_000;
+
+/// A stored request.
+#[derive(Clone, Debug)]
+pub struct Relayed {
+    pub id: i64,
+    pub request: Request,
+    pub received_at: Millis,
+    /// How often it has failed and been set aside.
+    pub postponed: u32,
+}
+
+/// All of a request but its body.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Head {
+    is_get: bool,
+    headers: Vec<(String, String)>,
+    query: Vec<(String, String)>,
+}
+
 impl Store {
-    pub async fn relay(&self, account: Account, body: String) -> Result<()> {
-        let sql = "INSERT INTO relayed (platform, account, body) VALUES (?, ?, ?)";
-        let stored = self
+    /// Stores a request. Returns false, and stores nothing, if [`MAX_RELAYED`] are waiting already.
+    pub async fn relay(&self, account: Account, request: Request) -> Result<bool> {
+        // The intake lock makes the numbers visible in order.
+        let is_stored = self
             .db
-            .take_in(move |db| db.run(sql, (account.platform().as_str(), account.name(), body)));
-        stored.await.inspect(|()| self.hint(Hint::Relayed))
+            .take_in(move |db| insert(db, &account, &request))
+            .await?;
+        self.hint(Hint::Relayed);
+        Ok(is_stored)
     }
 
-    /// The oldest, with their numbers.
-    pub async fn relayed(&self, account: Account, limit: u32) -> Result<Vec<(i64, String)>> {
-        let sql =
-            "SELECT id, body FROM relayed WHERE platform = ? AND account = ? ORDER BY id LIMIT ?";
+    /// The oldest requests that are due.
+    pub async fn relayed(&self, account: Account, limit: u32) -> Result<Vec<Relayed>> {
+        let sql = "SELECT id, body, binary_body, head, received_at, postponed FROM relayed
+                   WHERE platform = $1 AND account = $2 AND not_before <= $3
+                   ORDER BY id LIMIT $4";
         self.db
             .read(move |db| {
+                let platform = account.platform().as_str();
                 db.all(
                     sql,
-                    (account.platform().as_str(), account.name(), limit),
-                    |row| row.tuple(),
+                    (platform, account.name(), Millis::now().0, limit),
+                    read,
                 )
             })
             .await
     }
 
-    pub async fn forget_relayed(&self, numbers: Vec<i64>) -> Result<()> {
+    /// Sets a request aside, so that later ones come first.
+    pub async fn postpone_relayed(&self, id: i64, not_before: Millis) -> Result<()> {
+        let sql = "UPDATE relayed SET postponed = postponed + 1, not_before = $1 WHERE id = $2";
         self.db
-            .write(move |db| db.run("DELETE FROM relayed WHERE id = ANY (?)", [numbers]))
+            .write_unsynced(move |db| db.run(sql, (not_before.0, id)))
             .await
+    }
+
+    /// It needs no sync, because a request that is ingested twice only brings copies.
+    pub async fn forget_relayed(&self, id: i64) -> Result<()> {
+        let sql = "DELETE FROM relayed WHERE id = $1";
+        self.db.write_unsynced(move |db| db.run(sql, [id])).await
+    }
+}
+
+fn insert(db: &Connection, account: &Account, request: &Request) -> Result<bool> {
+    let platform = account.platform().as_str();
+    let sql = "SELECT count(*) FROM relayed WHERE platform = $1 AND account = $2";
+    let waiting: u32 = db.value(sql, (platform, account.name()))?.unwrap_or(0);
+    if waiting >= MAX_RELAYED {
+        return Ok(false);
+    }
+
+    let owned = |(name, value): (&str, &str)| (name.to_owned(), value.to_owned());
+    let head = Head {
+        is_get: request.is_get(),
+        headers: request.headers().map(owned).collect(),
+        query: request.query_pairs().map(owned).collect(),
+    };
+    let (text, bytes) = match str::from_utf8(request.body()) {
+        Ok(text) => (text, None),
+        Err(_) => ("", Some(request.body().to_vec())),
+    };
+    db.run(
+        "INSERT INTO relayed (platform, account, body, binary_body, head, received_at)
+         VALUES ($1, $2, $3, $4, $5, $6)",
+        (
+            platform,
+            account.name(),
+            text,
+            bytes,
+            Json(head),
+            Millis::now().0,
+        ),
+    )?;
+    Ok(true)
+}
+
+fn read(row: &Row) -> Result<Relayed> {
+    let text: String = row.get(1)?;
+    let bytes: Option<Vec<u8>> = row.get(2)?;
+    let Json::<Head>(head) = row.get(3)?;
+    let mut request = if head.is_get {
+        Request::get()
+    } else {
+        Request::post(bytes.unwrap_or(text.into_bytes()))
+    };
+    for (name, value) in head.headers {
+        request = request.with_header(&name, value);
+    }
+    for (name, value) in head.query {
+        request = request.with_query(name, value);
+    }
+    Ok(Relayed {
+        id: row.get(0)?,
+        request,
+        received_at: Millis(row.get(4)?),
+        postponed: row.get(5)?,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use lanegate_core::Platform;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn requests_come_back_whole_and_one_account_cannot_fill_the_store() {
+        let home = tempfile::tempdir().unwrap();
+        let store = Store::open(home.path()).unwrap();
+        let account = Account::from(Platform::new("pager"));
+        let requests = [
+            Request::post([0xff, 0x00]).with_header("x-event", "page"),
+            Request::get().with_query("text", "é"),
+        ];
+        for request in &requests {
+            assert!(store.relay(account.clone(), request.clone()).await.unwrap());
+        }
+        let stored = store.relayed(account.clone(), 10).await.unwrap();
+        let stored: Vec<_> = stored.into_iter().map(|row| row.request).collect();
+        assert_eq!(stored, requests);
+
+        let fill = "WITH RECURSIVE numbers (n) AS
+                        (SELECT 3 UNION ALL SELECT n + 1 FROM numbers WHERE n < $1)
+                    INSERT INTO relayed (platform, account, body, received_at)
+                    SELECT 'pager', 'default', '', 0 FROM numbers";
+        store
+            .db
+            .write(move |db| db.run(fill, [MAX_RELAYED]))
+            .await
+            .unwrap();
+        assert!(!store.relay(account, Request::get()).await.unwrap());
+        let other = Account::new(Platform::new("pager"), "other");
+        assert!(store.relay(other, Request::get()).await.unwrap());
     }
 }

@@ -11,51 +11,68 @@ use crate::{Result, Store};
 pub const RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
 const FAILURE_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
 const CURSOR_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
+const CHAT_DATA_LIFETIME: Duration = Duration::from_secs(365 * 24 * 3600);
 
-/// Each statement with the age past which it deletes. The large tables go in slices, so that turns commit between them.
+/// Each statement with the age past which it deletes. The large tables go in slices, so that turns
+/// commit between them.
 const SWEEPS: &[(&str, Duration)] = &[
     (
-        "DELETE FROM inbox WHERE finished_at < ?
+        "DELETE FROM inbox WHERE finished_at < $1
            AND id IN (SELECT id FROM inbox WHERE outcome IS NOT NULL ORDER BY id LIMIT 1000)",
         RETENTION,
     ),
     (
-        "DELETE FROM outbox WHERE settled_at < ?
+        "DELETE FROM outbox WHERE settled_at < $1
            AND id IN (SELECT id FROM outbox WHERE state IN ('sent', 'dropped') ORDER BY id LIMIT 1000)",
         RETENTION,
     ),
     (
-        "DELETE FROM plugin_increments WHERE at < ?
+        "DELETE FROM plugin_increments WHERE at < $1
            AND inbox_id IN (SELECT inbox_id FROM plugin_increments ORDER BY inbox_id LIMIT 1000)",
         RETENTION,
     ),
     (
-        "DELETE FROM plugin_state WHERE expires_at < ?1
-           AND (plugin, key) IN (SELECT plugin, key FROM plugin_state WHERE expires_at < ?1 LIMIT 1000)",
+        "DELETE FROM plugin_state WHERE expires_at < $1
+           AND (plugin, key) IN (SELECT plugin, key FROM plugin_state WHERE expires_at < $1 LIMIT 1000)",
         Duration::ZERO,
     ),
     (
-        "DELETE FROM send_keys WHERE expires_at < ?1 AND key IN (SELECT key FROM send_keys WHERE expires_at < ?1 LIMIT 1000)",
+        "DELETE FROM send_keys WHERE expires_at < $1
+           AND key IN (SELECT key FROM send_keys WHERE expires_at < $1 LIMIT 1000)",
         Duration::ZERO,
     ),
     (
-        "DELETE FROM buttons WHERE token IN (SELECT token FROM buttons WHERE created_at < ? LIMIT 1000)",
+        "DELETE FROM buttons
+         WHERE token IN (SELECT token FROM buttons WHERE created_at < $1 LIMIT 1000)",
         RETENTION,
     ),
     (
-        "DELETE FROM model_failures WHERE at < ? AND id IN (SELECT id FROM model_failures ORDER BY id LIMIT 1000)",
+        "DELETE FROM model_failures WHERE at < $1
+           AND id IN (SELECT id FROM model_failures ORDER BY id LIMIT 1000)",
         FAILURE_LIFETIME,
     ),
     (
-        "DELETE FROM approvals WHERE EXISTS (SELECT 1 FROM sessions WHERE sessions.id = session_id AND ended_at < ?)",
+        "DELETE FROM approvals
+         WHERE EXISTS (SELECT 1 FROM sessions WHERE sessions.id = session_id AND ended_at < $1)",
         RETENTION,
     ),
-    ("DELETE FROM cursors WHERE moved_at < ?", CURSOR_LIFETIME),
-    ("DELETE FROM pauses WHERE until < ?", Duration::ZERO),
-    ("DELETE FROM pairing_requests WHERE created_at < ?", CODE_LIFETIME),
+    (
+        "DELETE FROM relayed WHERE id IN (SELECT id FROM relayed WHERE received_at < $1 LIMIT 100)",
+        RETENTION,
+    ),
+    (
+        "DELETE FROM adapter_data WHERE (platform, account, chat_id, key) IN
+           (SELECT platform, account, chat_id, key FROM adapter_data
+            WHERE chat_id != '' AND set_at < $1 LIMIT 1000)",
+        CHAT_DATA_LIFETIME,
+    ),
+    ("DELETE FROM cursors WHERE moved_at < $1", CURSOR_LIFETIME),
+    ("DELETE FROM pauses WHERE until < $1", Duration::ZERO),
+    ("DELETE FROM pairing_requests WHERE created_at < $1", CODE_LIFETIME),
 ];
 
-/// Under the intake lock, so that no chat is placed meanwhile. Writers' marks are on the database's clock, and are kept for a week.
+/// These run under the intake lock, so that no chat is placed meanwhile. Writers' marks are on the
+/// database's clock, and are kept for a week.
 const SWEEPS_OF_CLUSTER: &[&str] = &[
     "DELETE FROM writers WHERE at < clock() - 7 * 24 * 3600 * 1000",
     "DELETE FROM placements WHERE node NOT IN (SELECT id FROM nodes)

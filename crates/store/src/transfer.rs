@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::db::{Connection, Row, Value};
 use crate::{Result, Store, StoreError, sqlite};
 
-/// Is told the rows copied so far, and the rows in all.
+/// Called with the number of rows copied so far, and the number in all.
 pub type Progress = Arc<dyn Fn(u64, u64) + Send + Sync>;
 
 impl Store {
@@ -49,7 +49,8 @@ fn copy(
         .into_iter()
         .map(|table| Ok((count(source, &table)?, table)))
         .collect::<Result<Vec<(i64, _)>>>()?;
-    let (total, mut done) = (tables.iter().map(|(rows, _)| rows.unsigned_abs()).sum(), 0);
+    let total = tables.iter().map(|(rows, _)| rows.unsigned_abs()).sum();
+    let mut done = 0;
     for (rows, table) in &tables {
         copy_table(source, target, table, &mut || {
             done += 1;
@@ -73,16 +74,22 @@ fn copy_table(
     table: &str,
     copied: &mut dyn FnMut(),
 ) -> Result<()> {
-    let own: Vec<String> = source.all("SELECT name FROM pragma_table_info(?)", [table], |row| {
-        row.get(0)
-    })?;
-    let sql = "SELECT column_name::text, data_type::text, is_identity = 'YES' FROM information_schema.columns
-               WHERE table_schema = 'lanegate' AND table_name = ? AND column_name = ANY (?)";
+    let own: Vec<String> =
+        source.all("SELECT name FROM pragma_table_info($1)", [table], |row| {
+            row.get(0)
+        })?;
+    let sql = "SELECT column_name::text, data_type::text, is_identity = 'YES'
+               FROM information_schema.columns
+               WHERE table_schema = 'lanegate' AND table_name = $1 AND column_name = ANY ($2)";
     let columns: Vec<(String, String, bool)> = target.all(sql, (table, own), |row| row.tuple())?;
-    let names = Vec::from_iter(columns.iter().map(|(name, ..)| name.as_str())).join(", ");
+    let names: Vec<_> = columns.iter().map(|(name, ..)| name.as_str()).collect();
+    let names = names.join(", ");
+    let parameters: Vec<_> = (1..=columns.len())
+        .map(|number| format!("${number}"))
+        .collect();
     let insert = format!(
         "INSERT INTO {table} ({names}) VALUES ({})",
-        vec!["?"; columns.len()].join(", ")
+        parameters.join(", ")
     );
     let typed = |row: &Row, (column, (_, kind, _)): (usize, &(String, String, bool))| {
         Ok(match kind.as_str() {
@@ -111,11 +118,12 @@ fn copy_table(
     // Numbers are never given twice, not even those of rows that have been pruned.
     if columns.iter().any(|(.., is_numbered)| *is_numbered) {
         let sql = format!(
-            "SELECT max(coalesce((SELECT max(id) FROM {table}), 0), coalesce((SELECT seq FROM sqlite_sequence WHERE name = ?), 0))"
+            "SELECT max(coalesce((SELECT max(id) FROM {table}), 0),
+                        coalesce((SELECT seq FROM sqlite_sequence WHERE name = $1), 0))"
         );
         let next = source.value::<i64>(&sql, [table])?.unwrap_or(0) + 1;
         target.run(
-            "SELECT setval(pg_get_serial_sequence(?, 'id'), ?, false)",
+            "SELECT setval(pg_get_serial_sequence($1, 'id'), $2, false)",
             (table, next),
         )?;
     }

@@ -67,6 +67,13 @@ async fn commands_flags_and_arguments() {
 
 #[tokio::test]
 async fn config_keys_and_their_choices() {
+    /// A definition's name. Each platform's table, such as `Platform-slack`, also counts as a
+    /// `Platform`, which stands for any of them.
+    fn names(definition: &str) -> impl Iterator<Item = &str> {
+        let family = definition.split_once('-').map(|(family, _)| family);
+        [Some(definition), family].into_iter().flatten()
+    }
+
     /// A table that is used in many places is listed once, under its definition's name.
     fn walk(path: &str, schema: &Value, found: &mut BTreeSet<String>) {
         let entries = |key: &str| schema[key].as_object().into_iter().flatten();
@@ -74,7 +81,11 @@ async fn config_keys_and_their_choices() {
             found.insert(format!("{path}.{key}"));
             walk(&format!("{path}.{key}"), inner, found);
         }
-        entries("definitions").for_each(|(name, inner)| walk(name, inner, found));
+        for (definition, inner) in entries("definitions") {
+            for name in names(definition) {
+                walk(name, inner, found);
+            }
+        }
         found.extend(
             schema["enum"]
                 .as_array()
@@ -82,12 +93,14 @@ async fn config_keys_and_their_choices() {
                 .flatten()
                 .map(|choice| format!("{path} = {choice}")),
         );
-        found.extend(
-            schema["$ref"]
-                .as_str()
-                .and_then(|it| it.rsplit('/').next())
-                .map(|name| format!("{path}: {name}")),
-        );
+        if let Some(reference) = schema["$ref"].as_str() {
+            let definition = reference.trim_start_matches("#/definitions/");
+            // The accounts of a `Platform` are those of any platform.
+            let is_family = path.starts_with("Platform.");
+            for name in names(definition).filter(|name| !(is_family && name.contains('-'))) {
+                found.insert(format!("{path}: {name}"));
+            }
+        }
         let lists = ["allOf", "anyOf", "oneOf"]
             .into_iter()
             .filter_map(|key| schema[key].as_array())

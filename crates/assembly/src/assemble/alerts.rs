@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use lanegate_alerts::Source;
-use lanegate_config::{ConfigError, did_you_mean, schema};
-use lanegate_core::{Account, ChatType, Platform, SessionSource};
+use lanegate_config::{ConfigError, Platforms, did_you_mean, schema};
+use lanegate_core::{Account, ChatType, HTTP_PLATFORM, Platform, SessionSource};
 use lanegate_pipeline::Policy;
 
 use super::{Assembler, text};
@@ -15,6 +15,7 @@ const PROMPT: &str =
 impl Assembler<'_> {
     pub(super) fn alerts(
         &mut self,
+        platforms: &Platforms,
         policies: &HashMap<Account, Policy>,
     ) -> Result<BTreeMap<String, Source>, ConfigError> {
         let mut sources = BTreeMap::new();
@@ -44,7 +45,7 @@ impl Assembler<'_> {
                 name: name.clone(),
                 sender: table.kind.0,
                 secret: self.own_secret(&format!("{key}.secret"), table.secret.0.clone())?,
-                chat: chat(account, table),
+                chat: chat(platforms, account, table),
                 events: table.events.clone().map(|list| list.0),
                 prompt: text(&table.prompt).unwrap_or_else(|| PROMPT.to_owned()),
             };
@@ -55,25 +56,20 @@ impl Assembler<'_> {
 }
 
 /// As the platform's adapter would describe it, so that what people write in that thread joins the alerts' session.
-fn chat(account: Account, table: &schema::AlertSource) -> SessionSource {
-    let (id, thread) = (
-        table.chat_id.0.as_str(),
-        text(&table.thread_id).filter(|thread| !thread.is_empty()),
-    );
-    let chat = match (account.platform().as_str(), &thread) {
-        ("discord", Some(thread)) => {
-            SessionSource::new(account, ChatType::Thread, thread).with_parent_chat(id)
-        }
-        ("telegram", _) if !id.starts_with(['-', '@']) => {
-            SessionSource::new(account, ChatType::Dm, id)
-        }
-        ("telegram", Some(_)) => SessionSource::new(account, ChatType::Forum, id),
-        ("slack", _) if id.starts_with('D') => SessionSource::new(account, ChatType::Dm, id),
-        ("http", _) => SessionSource::new(account, ChatType::Dm, id),
-        _ => SessionSource::new(account, ChatType::Group, id),
+fn chat(platforms: &Platforms, account: Account, table: &schema::AlertSource) -> SessionSource {
+    let id = table.chat_id.0.as_str();
+    let thread = text(&table.thread_id).filter(|thread| !thread.is_empty());
+    let platform = account.platform().as_str();
+    let mut chat = match platforms.find(platform) {
+        Some(descriptor) => (descriptor.chat_source)(account, id, thread.as_deref()),
+        None if platform == HTTP_PLATFORM => SessionSource::new(account, ChatType::Dm, id),
+        None => SessionSource::new(account, ChatType::Group, id),
     };
-    let chat = thread.into_iter().fold(chat, SessionSource::with_thread);
-    text(&table.guild_id)
-        .into_iter()
-        .fold(chat, SessionSource::with_scope)
+    if let Some(thread) = thread {
+        chat = chat.with_thread(thread);
+    }
+    if let Some(guild) = text(&table.guild_id) {
+        chat = chat.with_scope(guild);
+    }
+    chat
 }

@@ -16,21 +16,11 @@ const HARD_TO_GUESS: usize = 16;
 
 impl Assembler<'_> {
     pub(super) fn http(&mut self) -> Result<Option<HttpSettings>, ConfigError> {
-        let (config, http) = (self.config, &self.config.file.http);
-        let Some(listen) = text(&http.listen).filter(|listen| !listen.is_empty()) else {
+        let config = self.config;
+        let http = &config.file.http;
+        let Some(listen) = self.address("http.listen", &http.listen)? else {
             return Ok(None);
         };
-        let local = |port: &str| Some(SocketAddr::from((Ipv4Addr::LOCALHOST, port.parse().ok()?)));
-        let listen = listen
-            .parse()
-            .ok()
-            .or_else(|| local(listen.strip_prefix("localhost:").unwrap_or(&listen)));
-        let listen = listen.ok_or_else(|| {
-            config.fault(
-                "http.listen",
-                r#"expected an IP address and a port, as in "127.0.0.1:8642""#,
-            )
-        })?;
 
         let usual = config
             .environment
@@ -48,6 +38,29 @@ impl Assembler<'_> {
                 .requests_per_second
                 .map_or(REQUESTS_PER_SECOND, |count| count.0),
         }))
+    }
+
+    /// Reads an address to listen on. A port alone, or after `localhost:`, is on loopback.
+    pub(super) fn address(
+        &self,
+        key: &str,
+        written: &Option<Text>,
+    ) -> Result<Option<SocketAddr>, ConfigError> {
+        let Some(address) = text(written).filter(|address| !address.is_empty()) else {
+            return Ok(None);
+        };
+        if let Ok(port) = address
+            .strip_prefix("localhost:")
+            .unwrap_or(&address)
+            .parse()
+        {
+            return Ok(Some(SocketAddr::from((Ipv4Addr::LOCALHOST, port))));
+        }
+        let message = r#"expected an IP address and a port, as in "127.0.0.1:8642""#;
+        address
+            .parse()
+            .map(Some)
+            .map_err(|_| self.config.fault(key, message))
     }
 
     /// Checks a secret that stands between the network and the gateway, and keeps it out of the logs.
@@ -68,11 +81,12 @@ impl Assembler<'_> {
     }
 
     pub(super) fn require_listener(&self, key: &str) -> Result<(), ConfigError> {
-        let listen = text(&self.config.file.http.listen).filter(|listen| !listen.is_empty());
-        listen.map(drop).ok_or_else(|| {
-            self.config
-                .fault(key, "this needs a listener; set http.listen and http.token")
-        })
+        if self.endpoints.http.is_some() || self.endpoints.public_listen.is_some() {
+            return Ok(());
+        }
+        let message =
+            "this needs a listener; set http.public_listen, or http.listen and http.token";
+        Err(self.config.fault(key, message))
     }
 
     /// The token's holder vouches for the user.

@@ -1,11 +1,8 @@
 //! From the config and a program's additions to the parts of a gateway. Nothing here connects or writes.
 
+mod accounts;
 mod agents;
 mod alerts;
-#[cfg(any(feature = "telegram", feature = "discord", feature = "slack"))]
-mod bots;
-#[cfg(feature = "discord")]
-mod discord;
 mod http;
 mod imports;
 mod inherit;
@@ -16,10 +13,6 @@ mod plugins;
 mod programs;
 mod sandbox;
 mod shell;
-#[cfg(feature = "slack")]
-mod slack;
-#[cfg(feature = "telegram")]
-mod telegram;
 mod timezone;
 mod tools;
 mod webhooks;
@@ -32,7 +25,7 @@ use std::time::Duration;
 use lanegate_config::discover::Found;
 use lanegate_config::storage::Storage;
 use lanegate_config::values::{Flag, Text};
-use lanegate_config::{Config, ConfigError, Environment, did_you_mean, schema};
+use lanegate_config::{Config, ConfigError, Environment, Platforms, did_you_mean, schema};
 use lanegate_core::{Account, Adapter, Agent, DEFAULT_PROFILE, KeyRules, Platform};
 use lanegate_dialects::HookFiles;
 use lanegate_hooks::Registry;
@@ -40,12 +33,13 @@ use lanegate_pipeline::{
     BUILTIN_COMMANDS, MediaSettings, Notice, Notices, Policy, Profile, RouteRule, Settings, Slots,
 };
 use lanegate_plugins::Webhooks;
-use lanegate_runtime::Parts;
+use lanegate_runtime::{DataStore, Parts};
 use lanegate_server::Endpoints;
 use lanegate_store::{Scope, Store};
 use lanegate_util::Secrets;
 
 use crate::Extensions;
+use crate::connectors::Built;
 use crate::error::Result;
 
 const TURN_TIMEOUT: Duration = Duration::from_secs(600);
@@ -66,6 +60,12 @@ pub struct Assembly {
     /// Each profile's imported hook files, which `hooks` holds too.
     pub hook_files: Vec<Arc<HookFiles>>,
     pub adapters: Vec<Arc<dyn Adapter>>,
+    /// Those of the adapters that connectors have built.
+    pub built: BTreeMap<Account, Built>,
+    /// Where they keep their own values, once it has been given the store.
+    pub data: Arc<DataStore>,
+    /// The platforms that the program has, whether the config uses them or not.
+    pub platforms: Platforms,
     pub slots: Slots,
     pub endpoints: Endpoints,
     pub warnings: Vec<String>,
@@ -77,6 +77,7 @@ pub struct Assembly {
 
 impl Assembly {
     pub fn into_parts(self, store: Store, scope: Scope) -> Parts {
+        self.data.open(&store);
         Parts {
             settings: self.settings,
             store,
@@ -108,13 +109,20 @@ struct Assembler<'a> {
     all_secrets: Secrets,
     warnings: Vec<String>,
     endpoints: Endpoints,
+    built: BTreeMap<Account, Built>,
+    data: Arc<DataStore>,
     /// By name. Profiles share them.
     #[cfg(feature = "mcp")]
     servers: BTreeMap<String, Arc<lanegate_agent::McpServer>>,
 }
 
 pub fn assemble(gateway: Extensions, home: &Path) -> Result<Assembly> {
-    assemble_from(gateway, &Config::load(home, Environment::of_process())?)
+    let config = Config::load(
+        home,
+        Environment::of_process(),
+        gateway.connectors.platforms(),
+    )?;
+    assemble_from(gateway, &config)
 }
 
 pub fn assemble_from(gateway: Extensions, config: &Config) -> Result<Assembly> {
@@ -125,6 +133,8 @@ pub fn assemble_from(gateway: Extensions, config: &Config) -> Result<Assembly> {
         all_secrets: Secrets::default(),
         warnings: config.warnings(),
         endpoints: Endpoints::default(),
+        built: BTreeMap::new(),
+        data: Arc::default(),
         #[cfg(feature = "mcp")]
         servers: BTreeMap::new(),
     };
@@ -149,12 +159,15 @@ pub fn assemble_from(gateway: Extensions, config: &Config) -> Result<Assembly> {
         );
     }
     assembler.endpoints.http = assembler.http()?;
+    assembler.endpoints.public_listen =
+        assembler.address("http.public_listen", &file.http.public_listen)?;
     // A layer may judge answers, and a streamed one would be shown before it could.
     let streams =
         gateway.slots.after_pre_dispatch.is_empty() && gateway.slots.after_lane.is_empty();
-    let (policies, adapters) = assembler.platforms(gateway.adapters, streams)?;
+    let (policies, adapters) =
+        assembler.platforms(&gateway.connectors, gateway.adapters, streams)?;
     let routes = assembler.routes(&policies)?;
-    assembler.endpoints.alerts = assembler.alerts(&policies)?;
+    assembler.endpoints.alerts = assembler.alerts(gateway.connectors.platforms(), &policies)?;
     let mut accounts: Vec<_> = adapters.iter().map(|adapter| adapter.account()).collect();
     accounts.push(Platform::CONSOLE.into());
     let scopes: Vec<_> = std::iter::once((&top, &default_profile))
@@ -210,6 +223,9 @@ pub fn assemble_from(gateway: Extensions, config: &Config) -> Result<Assembly> {
         hooks,
         hook_files,
         adapters,
+        built: assembler.built,
+        data: assembler.data,
+        platforms: gateway.connectors.platforms().clone(),
         slots: gateway.slots,
         endpoints: assembler.endpoints,
         dormant,
@@ -222,6 +238,13 @@ impl<'a> Assembler<'a> {
     fn warn(&mut self, key: &str, message: impl AsRef<str>) {
         self.warnings
             .push(self.config.fault(key, message).to_string());
+    }
+
+    /// The error for a table that needs the Cargo feature of the same name.
+    #[cfg(not(all(feature = "acp", feature = "mcp")))]
+    fn not_built(&self, feature: &str) -> ConfigError {
+        let message = format!("this program was built without lanegate's `{feature}` feature");
+        self.config.fault(feature, message)
     }
 
     fn refuse_unsettled(&self, table: &str, reason: &Option<Text>) -> Result<(), ConfigError> {

@@ -10,6 +10,7 @@ use lanegate_pipeline::{IdSet, Policy};
 use lanegate_server::ApiChats;
 
 use super::{Assembler, flag, text};
+use crate::connectors::Connectors;
 use crate::console;
 use crate::error::{Result, refuse};
 
@@ -20,28 +21,26 @@ pub(super) struct Section<'a> {
     pub(super) table: &'a schema::Platform,
 }
 
-pub(super) type Bot<'a> = (Section<'a>, Arc<dyn Adapter>);
 type Platforms = (HashMap<Account, Policy>, Vec<Arc<dyn Adapter>>);
 
 impl<'a> Assembler<'a> {
     /// `streams` is the default of each account's `streaming`.
     pub(super) fn platforms(
         &mut self,
+        connectors: &Connectors,
         own_adapters: Vec<Arc<dyn Adapter>>,
         streams: bool,
     ) -> Result<Platforms> {
         let mut policies = HashMap::from([(Platform::CONSOLE.into(), console::policy())]);
         let mut adapters = Vec::new();
-        let file = &self.config.file;
-        for (name, table) in [
-            ("telegram", &file.telegram),
-            ("discord", &file.discord),
-            ("slack", &file.slack),
-        ] {
-            let Some(table) = table else { continue };
-            for (section, adapter) in
-                self.bots(name, self.sections(Platform::new(name), name, table)?)?
-            {
+        for (descriptor, builder) in connectors.iter() {
+            if descriptor.has_short_webhook_path {
+                self.endpoints.short_paths.push(descriptor.name);
+            }
+            let Some(table) = self.config.platform_tables.get(descriptor.name) else {
+                continue;
+            };
+            for (section, built) in self.accounts(descriptor, builder, table)? {
                 let is_open = flag(section.table.allow_all, false)
                     || ids(&section.table.allow_users).contains("*");
                 if is_open {
@@ -50,15 +49,14 @@ impl<'a> Assembler<'a> {
                         section.account
                     ));
                 }
-                policies.insert(
-                    section.account,
-                    policy(&adapter.account(), section.table, streams),
-                );
-                adapters.push(adapter);
+                let policy = policy(&section.account, section.table, streams);
+                policies.insert(section.account.clone(), policy);
+                adapters.push(built.adapter.clone());
+                self.built.insert(section.account, built);
             }
         }
 
-        if self.require_listener("http").is_ok() {
+        if self.endpoints.http.is_some() {
             policies.insert(ApiChats.account(), self.http_policy());
             adapters.push(Arc::new(ApiChats));
         }
@@ -113,7 +111,7 @@ impl<'a> Assembler<'a> {
     }
 
     /// A platform's own table, and then its accounts'.
-    fn sections(
+    pub(super) fn sections(
         &self,
         platform: Platform,
         key: &str,
@@ -141,64 +139,8 @@ impl<'a> Assembler<'a> {
         }
         for section in &sections {
             self.refuse_unsettled(&section.key, &section.table.unsettled)?;
-            self.refuse_foreign_keys(section)?;
         }
         Ok(sections)
-    }
-
-    fn refuse_foreign_keys(&self, Section { key, table, .. }: &Section) -> Result<(), ConfigError> {
-        let owners: [(_, _, &[&str]); 10] = [
-            ("token", table.token.is_some(), &["telegram", "discord"]),
-            ("bot_token", table.bot_token.is_some(), &["slack"]),
-            ("app_token", table.app_token.is_some(), &["slack"]),
-            (
-                "api_url",
-                table.api_url.is_some(),
-                &["telegram", "discord", "slack"],
-            ),
-            ("poll_timeout", table.poll_timeout.is_some(), &["telegram"]),
-            ("webhook_url", table.webhook_url.is_some(), &["telegram"]),
-            (
-                "webhook_secret",
-                table.webhook_secret.is_some(),
-                &["telegram"],
-            ),
-            ("auto_thread", table.auto_thread.is_some(), &["discord"]),
-            (
-                "reply_in_thread",
-                table.reply_in_thread.is_some(),
-                &["slack"],
-            ),
-            ("thread_dms", table.thread_dms.is_some(), &["slack"]),
-        ];
-        let top = key.split('.').next().unwrap_or_default();
-        let Some((name, _, owners)) = owners
-            .iter()
-            .find(|(_, is_set, owners)| *is_set && !owners.contains(&top))
-        else {
-            return Ok(());
-        };
-        let hint = match (top, *name) {
-            ("slack", "token") => ". Slack has bot_token and app_token",
-            ("telegram" | "discord", "bot_token") => ". Here it is called token",
-            _ => "",
-        };
-        Err(self.config.fault(
-            &format!("{key}.{name}"),
-            format!("this key belongs to [{}]{hint}", owners.join("] or [")),
-        ))
-    }
-
-    #[cfg(not(any(feature = "telegram", feature = "discord", feature = "slack")))]
-    fn bots(&self, platform: &str, _: Vec<Section<'a>>) -> Result<Vec<Bot<'a>>, ConfigError> {
-        Err(self.not_built(platform))
-    }
-
-    pub(super) fn not_built(&self, platform: &str) -> ConfigError {
-        self.config.fault(
-            platform,
-            format!("this program was built without lanegate's `{platform}` feature"),
-        )
     }
 }
 
@@ -215,9 +157,6 @@ pub(super) fn command_names(list: &List) -> IdSet {
 
 fn policy(account: &Account, table: &schema::Platform, streams: bool) -> Policy {
     let usual = Policy::default();
-    let home = text(&table.home_chat)
-        .filter(|chat| !chat.is_empty())
-        .map(|chat| Route::new(account.clone(), chat));
     Policy {
         allow_users: ids(&table.allow_users),
         allow_chats: ids(&table.allow_chats),
@@ -231,11 +170,7 @@ fn policy(account: &Account, table: &schema::Platform, streams: bool) -> Policy 
             .user_commands
             .as_ref()
             .map_or(usual.user_commands, command_names),
-        home: home.map(|home| {
-            text(&table.home_thread)
-                .into_iter()
-                .fold(home, Route::with_thread)
-        }),
+        home: home(account, table),
         unknown_dm: table.unknown_dm.map_or(usual.unknown_dm, |choice| choice.0),
         require_mention: flag(table.require_mention, usual.require_mention),
         free_response: ids(&table.free_response),
@@ -243,4 +178,13 @@ fn policy(account: &Account, table: &schema::Platform, streams: bool) -> Policy 
         streaming: flag(table.streaming, streams),
         pace: flag(table.pace, usual.pace),
     }
+}
+
+fn home(account: &Account, table: &schema::Platform) -> Option<Route> {
+    let chat = text(&table.home_chat).filter(|chat| !chat.is_empty())?;
+    let route = Route::new(account.clone(), chat);
+    Some(match text(&table.home_thread) {
+        Some(thread) => route.with_thread(thread),
+        None => route,
+    })
 }

@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use lanegate_assembly::error::{Result, refuse};
-use lanegate_config::{Config, ENV_FILE, Environment, assignment, disk, edit, text_file};
+use lanegate_config::variables::{Variable, set_variables};
+use lanegate_config::{
+    Config, ENV_FILE, Environment, Platforms, assignment, disk, edit, text_file,
+};
 use toml_edit::{DocumentMut, Item};
 
 use super::ask::say;
@@ -22,7 +25,7 @@ pub(super) struct Draft {
 }
 
 impl Draft {
-    pub(super) fn open(home: &Path, may_replace: bool) -> Result<Self> {
+    pub(super) fn open(home: &Path, platforms: &Platforms, may_replace: bool) -> Result<Self> {
         let (mut saved, mut environment) = (Environment::default(), Environment::of_process());
         saved.add_file(&home.join(ENV_FILE))?;
         environment.add_file(&home.join(ENV_FILE))?;
@@ -30,7 +33,7 @@ impl Draft {
             .map(|text| text.parse::<DocumentMut>());
         let Ok(original) = original.transpose() else {
             // Loading it names the line, and does not quote it.
-            return Config::load(home, environment)
+            return Config::load(home, environment, platforms)
                 .map_err(Into::into)
                 .and_then(|_| refuse("config.toml is not TOML"));
         };
@@ -146,20 +149,24 @@ impl Draft {
         Ok(())
     }
 
-    pub(super) fn config(&mut self) -> Result<Config> {
+    pub(super) fn config(&mut self, platforms: &Platforms) -> Result<Config> {
         // Variables that counted without a file would be ignored beside one.
-        for (name, key) in Config::variables_in_use(&self.environment) {
-            if let Some(value) = self
-                .variable(&name)
-                .filter(|_| self.original.is_none() && !self.has(&key))
+        for variable in set_variables(platforms, &self.environment) {
+            let Variable { name, key, .. } = &variable;
+            if variable.is_in_use
+                && self.original.is_none()
+                && !self.has(key)
+                && let Some(value) = self.variable(name)
             {
-                self.set_secret(&key, &name, &value)?;
+                self.set_secret(key, name, &value)?;
             }
         }
+        let text = self.document.to_string();
         Ok(Config::of_text(
             &self.home,
-            self.document.to_string(),
+            text,
             self.environment.clone(),
+            platforms,
         )?)
     }
 

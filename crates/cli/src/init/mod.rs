@@ -9,36 +9,38 @@ mod platform;
 use std::path::Path;
 use std::time::Duration;
 
+use lanegate_adapter::connector::Descriptor;
 use lanegate_assembly::Extensions;
 use lanegate_assembly::assemble::{Assembly, assemble_from};
 use lanegate_assembly::error::{Error, Result, refuse};
-use lanegate_core::{Finding, Platform};
+use lanegate_config::Platforms;
+use lanegate_core::{Account, Finding, Platform};
 use tokio::runtime::Runtime;
 
 use self::ask::{Asker, say};
 use self::draft::Draft;
+use super::doctor::webhook_path;
 use super::report::Report;
 
 const MAX_TRIES: usize = 5;
 
 #[derive(clap::Args)]
-#[command(
-    after_help = "What no flag gives is asked for. The usual variables, such as TELEGRAM_BOT_TOKEN and \
-    OPENAI_API_KEY, stand in for flags, and keep secrets out of the process list."
-)]
 pub(super) struct Args {
-    /// [default: telegram]
-    #[arg(long, value_parser = platform::PLATFORMS, ignore_case = true)]
+    /// The platform to set up [default: the first one]
+    #[arg(long, ignore_case = true)]
     platform: Option<String>,
     /// The bot's token
     #[arg(long)]
     token: Option<String>,
-    /// Slack's token for Socket Mode, which begins with xapp-
+    /// The app's token, on a platform that has one beside the bot's
     #[arg(long, value_name = "TOKEN")]
     app_token: Option<String>,
-    /// Instead of the platform's own
+    /// A server to use instead of the platform's own
     #[arg(long, value_name = "URL")]
     api_url: Option<String>,
+    /// Any other key of the platform. Repeat it for several
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
     /// `other` is any server with OpenAI's API; under `none`, messages are only repeated
     #[arg(long, value_parser = model::CHOICES, ignore_case = true)]
     provider: Option<String>,
@@ -68,6 +70,21 @@ pub(super) struct Args {
     force: bool,
 }
 
+/// Adds the program's platforms to the command's choices and help.
+pub(super) fn with_platforms(command: clap::Command, platforms: &Platforms) -> clap::Command {
+    let mut descriptors = platforms.descriptors.iter();
+    let mut examples = "OPENAI_API_KEY".to_owned();
+    if let Some(variable) = descriptors.find_map(|descriptor| descriptor.main_key()?.variable) {
+        examples = format!("{variable} and {examples}");
+    }
+    command
+        .mut_arg("platform", |arg| arg.value_parser(platforms.names()))
+        .after_help(format!(
+            "What no flag gives is asked for. The usual variables, such as {examples}, stand in \
+             for flags, and keep secrets out of the process list."
+        ))
+}
+
 struct Setup<'a> {
     gateway: &'a Extensions,
     args: Args,
@@ -79,30 +96,52 @@ struct Setup<'a> {
 pub(super) fn init(gateway: &Extensions, home: &Path, args: Args) -> Result<Report> {
     let has_answers = [&args.token, &args.provider, &args.model, &args.admin]
         .iter()
-        .any(|it| it.is_some());
+        .any(|answer| answer.is_some())
+        || !args.set.is_empty();
     let mut setup = Setup {
         gateway,
         asker: Asker::new(has_answers || args.offline),
-        draft: Draft::open(home, args.force)?,
+        draft: Draft::open(home, gateway.connectors.platforms(), args.force)?,
         runtime: tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?,
         args,
     };
-    let platform = setup.platform()?;
-    setup.model()?;
+    // The listener comes first, because a platform may need it.
     setup.listener()?;
+    let descriptor = setup.platform()?;
+    setup.model()?;
     // Saved now, so that nothing has to be typed again if the wait for the owner is cut short.
-    setup.assemble()?;
+    let platform = descriptor.name;
+    let account = Account::from(Platform::new(platform));
+    let has_webhook = setup
+        .assemble()?
+        .built
+        .get(&account)
+        .is_some_and(|built| built.needs_listener);
     setup.draft.save()?;
-    let has_admin = setup.owner(&platform)?;
+    // A code could not arrive by webhook, because nothing listens yet.
+    let may_wait = !setup.args.offline && !has_webhook;
+    let has_admin = setup.owner(descriptor, may_wait)?;
     setup.draft.save()?;
 
     let mut report = Report::line(format!(
         "The config is in {}, and its secrets in .env beside it.",
         setup.draft.path().display()
     ));
-    if !has_admin {
+    if has_webhook {
+        report.push(format!(
+            "Give {} a public HTTPS address that leads to {} on the listener.",
+            descriptor.title,
+            webhook_path(&account)
+        ));
+    }
+    if !has_admin && has_webhook {
+        report.push(format!(
+            "{platform} has no admin yet. Write to the running bot, find your id with \
+             `lanegate why`, and run `lanegate init --admin ID`."
+        ));
+    } else if !has_admin {
         report.push(format!(
             "{platform} has no admin yet. Run `lanegate init` again while no gateway runs, or with --admin ID."
         ));
@@ -122,12 +161,13 @@ pub(super) fn init(gateway: &Extensions, home: &Path, args: Args) -> Result<Repo
             format!("--home {} ", home.display())
         }
     ));
-    Ok(report.failing_if(!has_admin && !setup.args.offline))
+    Ok(report.failing_if(!has_admin && may_wait))
 }
 
 impl Setup<'_> {
     fn assemble(&mut self) -> Result<Assembly> {
-        assemble_from(self.gateway.clone(), &self.draft.config()?)
+        let config = self.draft.config(self.gateway.connectors.platforms())?;
+        assemble_from(self.gateway.clone(), &config)
     }
 
     /// Tries the draft as it stands, and has `ask_again` change it for as long as there are faults.
@@ -186,19 +226,20 @@ impl Setup<'_> {
     }
 
     /// False if there is none in the end.
-    fn owner(&mut self, platform: &Platform) -> Result<bool> {
-        let (assembly, account) = (self.assemble()?, platform.clone().into());
+    fn owner(&mut self, descriptor: &Descriptor, may_wait: bool) -> Result<bool> {
+        let platform = descriptor.name;
+        let account = Account::from(Platform::new(platform));
+        let assembly = self.assemble()?;
         let has_admin = !assembly.settings.policy(&account).admins.is_empty();
         let (user, chat) = match self.args.admin.as_deref().map(str::trim) {
             Some(user) if assembly.settings.policy(&account).admins.contains(user) => {
                 return Ok(true);
             }
-            // Only on Telegram is a DM's id that of its user.
             Some(user) => (
                 user.to_owned(),
-                (*platform == Platform::TELEGRAM).then(|| user.to_owned()),
+                descriptor.dm_id_is_user_id.then(|| user.to_owned()),
             ),
-            None if has_admin || self.args.offline => return Ok(has_admin),
+            None if has_admin || !may_wait => return Ok(has_admin),
             None => {
                 say("Saved. If you leave now, `lanegate init` goes on from here.\n");
                 let meeting = owner::meet(assembly, self.draft.home(), account, self.args.wait);

@@ -8,8 +8,8 @@ use lanegate_assembly::assemble::Assembly;
 use lanegate_assembly::error::{Result, refuse};
 use lanegate_core::host::InboxHost;
 use lanegate_core::{
-    Account, Adapter, BatchParts, ChatType, CommandInfo, Health, Inbound, Inbox, InboxError,
-    SessionSource, async_trait,
+    Account, Adapter, AdapterData, BatchParts, ChatType, CommandInfo, Health, Inbound, Inbox,
+    InboxError, SessionSource, async_trait,
 };
 use lanegate_runtime::Runtime;
 use lanegate_store::{Scope, ScopeLock};
@@ -143,6 +143,21 @@ impl InboxHost for Lookout {
 
     fn report(&self, health: Health) {
         self.inbox.report(health);
+    }
+
+    fn data(&self) -> AdapterData {
+        self.inbox.data()
+    }
+
+    async fn delivery_failed(
+        &self,
+        chat_id: &str,
+        message_id: &str,
+        reason: &str,
+    ) -> Result<bool, InboxError> {
+        self.inbox
+            .delivery_failed(chat_id, message_id, reason)
+            .await
     }
 
     async fn commands(&self) -> Vec<CommandInfo> {

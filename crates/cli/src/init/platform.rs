@@ -1,157 +1,219 @@
-//! The first step: a platform, and its tokens.
+//! The first step: a platform, and the keys that its connector asks for.
 
+use lanegate_adapter::connector::{Descriptor, Key};
 use lanegate_assembly::assemble::Assembly;
-use lanegate_assembly::error::Result;
+use lanegate_assembly::error::{Result, refuse};
 use lanegate_core::{Account, Platform};
 
 use super::Setup;
 use super::ask::{Question, say};
+use crate::doctor;
 
-struct Token {
-    platform: &'static str,
-    key: &'static str,
-    variable: &'static str,
-    flag: &'static str,
-    question: &'static str,
-}
+/// For a platform that needs a listener, if the config has none.
+const PUBLIC_LISTEN: &str = "127.0.0.1:8643";
 
-pub(super) const PLATFORMS: [&str; 3] = ["telegram", "discord", "slack"];
-const TOKENS: [Token; 4] = [
-    Token {
-        platform: "telegram",
-        key: "telegram.token",
-        variable: "TELEGRAM_BOT_TOKEN",
-        flag: "--token",
-        question: "The token that @BotFather gives for /newbot",
-    },
-    Token {
-        platform: "discord",
-        key: "discord.token",
-        variable: "DISCORD_BOT_TOKEN",
-        flag: "--token",
-        question: "The token from the Bot page at https://discord.com/developers/applications",
-    },
-    Token {
-        platform: "slack",
-        key: "slack.bot_token",
-        variable: "SLACK_BOT_TOKEN",
-        flag: "--token",
-        question: "The app's bot token, xoxb-…, from OAuth & Permissions",
-    },
-    Token {
-        platform: "slack",
-        key: "slack.app_token",
-        variable: "SLACK_APP_TOKEN",
-        flag: "--app-token",
-        question: "Its app-level token, xapp-…, from Basic Information",
-    },
-];
-
-impl Setup<'_> {
-    pub(super) fn platform(&mut self) -> Result<Platform> {
-        let platform = self.choose_platform()?;
-        let variable = format!("{}_API_URL", platform.as_str().to_uppercase());
-        let usual_url = self
-            .draft
-            .variable(&variable)
-            .filter(|_| !self.draft.has(platform.as_str()));
-        let key = format!("{platform}.api_url");
-        match (self.args.api_url.as_deref().map(str::trim), usual_url) {
-            (Some(given), usual) if usual.as_deref() != Some(given) => {
-                self.draft.set(&key, given)?
-            }
-            (_, Some(usual)) => self.draft.set_secret(&key, &variable, &usual)?,
-            _ => {}
+impl<'a> Setup<'a> {
+    pub(super) fn platform(&mut self) -> Result<&'a Descriptor> {
+        let descriptor = self.choose_platform()?;
+        let given = self.given_values(descriptor)?;
+        let is_new = !self.draft.has(descriptor.name);
+        for key in &descriptor.keys {
+            let value = given.iter().rfind(|(name, _)| *name == key.name);
+            self.fill(
+                descriptor,
+                key,
+                value.map(|(_, value)| value.as_str()),
+                is_new,
+            )?;
         }
-        let tokens = Vec::from_iter(
-            TOKENS
-                .iter()
-                .filter(|token| token.platform == platform.as_str()),
-        );
-        for token in &tokens {
-            let given = if token.flag == "--token" {
-                &self.args.token
-            } else {
-                &self.args.app_token
-            };
-            match given.clone().or(self.draft.variable(token.variable)) {
-                _ if given.is_none() && self.draft.has(token.key) => {}
-                Some(value) => self
-                    .draft
-                    .set_secret(token.key, token.variable, value.trim())?,
-                None => self.ask_token(token, None)?,
-            }
-        }
+        self.add_listener_if_needed(descriptor)?;
 
-        say(if self.args.offline {
-            ""
-        } else {
-            "Trying the bot…\n"
-        });
-        let account = Account::from(platform.clone());
-        let examine = async |assembly: &Assembly| match assembly
-            .adapters
-            .iter()
-            .find(|it| it.account() == account)
-        {
-            Some(adapter) => adapter.examine().await,
+        if !self.args.offline {
+            say("Trying the bot…\n");
+        }
+        let account = Account::from(Platform::new(descriptor.name));
+        let examine = async |assembly: &Assembly| match assembly.built.get(&account) {
+            Some(built) => doctor::examine(&*built.adapter).await,
             None => Vec::new(),
         };
         self.until_it_works(examine, |setup| {
-            tokens
-                .iter()
-                .try_for_each(|it| setup.ask_token(it, Some(String::new())))
+            for key in descriptor.keys.iter().filter(|key| is_asked(key)) {
+                setup.ask_key(descriptor, key, true)?;
+            }
+            Ok(())
         })?;
-        Ok(platform)
+        Ok(descriptor)
     }
 
-    fn choose_platform(&mut self) -> Result<Platform> {
-        let is_known = |token: &&Token| {
-            self.draft.has(token.key) || self.draft.variable(token.variable).is_some()
+    fn choose_platform(&mut self) -> Result<&'a Descriptor> {
+        let platforms = self.gateway.connectors.platforms();
+        let all = &platforms.descriptors;
+        let Some(first) = all.first() else {
+            return refuse("this program has no connector, so there is no platform to set up");
         };
-        let usual = TOKENS
-            .iter()
-            .find(is_known)
-            .map_or("telegram", |token| token.platform)
-            .to_owned();
-        let name = match (
-            &self.args.platform,
-            self.args.token.as_deref().map(str::trim),
-        ) {
-            (Some(name), _) => name.clone(),
-            (None, Some(token)) if token.starts_with("xoxb-") => "slack".to_owned(),
-            (None, Some(token)) if token.contains('.') && !token.contains(':') => {
-                "discord".to_owned()
-            }
-            (None, Some(_)) => "telegram".to_owned(),
-            (None, None) => {
-                let text = "Platform: telegram, discord or slack";
-                self.asker.choose(
-                    Question {
-                        text,
-                        flag: "--platform",
-                        usual: Some(usual),
-                    },
-                    &PLATFORMS,
-                )?
-            }
+        let name = if let Some(name) = &self.args.platform {
+            name.to_lowercase()
+        } else if let Some(token) = &self.args.token {
+            let owner = all
+                .iter()
+                .find(|descriptor| (descriptor.recognizes_token)(token.trim()));
+            return Ok(owner.unwrap_or(first));
+        } else {
+            let known = all.iter().find(|descriptor| self.has_begun(descriptor));
+            let names = platforms.names();
+            let question = Question {
+                text: &format!("Platform: {}", alternatives(&names)),
+                flag: "--platform",
+                usual: Some(known.unwrap_or(first).name.to_owned()),
+            };
+            self.asker.choose(question, &names)?
         };
-        Ok(Platform::new(&name))
+        Ok(platforms.find(&name).unwrap_or(first))
     }
 
-    /// A blank answer, where `usual` allows one, changes nothing.
-    fn ask_token(&mut self, token: &Token, usual: Option<String>) -> Result<()> {
-        match self
-            .asker
-            .ask_secret(Question {
-                text: token.question,
-                flag: token.flag,
-                usual,
-            })?
-            .as_str()
-        {
-            "" => Ok(()),
-            value => self.draft.set_secret(token.key, token.variable, value),
+    /// Whether the config or a variable has one of the platform's required keys already.
+    fn has_begun(&self, descriptor: &Descriptor) -> bool {
+        let mut required = descriptor.keys.iter().filter(|key| key.is_required);
+        required.any(|key| self.draft.has(&path(descriptor, key)) || self.variable(key).is_some())
+    }
+
+    fn variable(&self, key: &Key) -> Option<String> {
+        self.draft.variable(key.variable?)
+    }
+
+    /// The values that flags give, by key.
+    fn given_values(&self, descriptor: &Descriptor) -> Result<Vec<(&'static str, String)>> {
+        let args = &self.args;
+        let platform = descriptor.name;
+        let mut values = Vec::new();
+        let flags = [
+            ("--token", &args.token),
+            ("--app-token", &args.app_token),
+            ("--api-url", &args.api_url),
+        ];
+        for (flag, value) in flags {
+            let Some(value) = value else { continue };
+            let Some(key) = descriptor
+                .keys
+                .iter()
+                .find(|key| flag_for(descriptor, key) == flag)
+            else {
+                return refuse(format!("{platform} takes no {flag}"));
+            };
+            values.push((key.name, value.trim().to_owned()));
         }
+        for assignment in &args.set {
+            // The error does not quote it, because it may be a secret that lacks its key.
+            let Some((name, value)) = assignment.split_once('=') else {
+                return refuse("write --set as KEY=VALUE");
+            };
+            let Some(key) = descriptor.find_key(name.trim()) else {
+                let names: Vec<_> = descriptor.keys.iter().map(|key| key.name).collect();
+                return refuse(format!(
+                    "for {platform}, --set takes {}",
+                    alternatives(&names)
+                ));
+            };
+            values.push((key.name, value.trim().to_owned()));
+        }
+        Ok(values)
+    }
+
+    /// Sets a key from its flag, or else from its variable, or else by asking.
+    fn fill(
+        &mut self,
+        descriptor: &Descriptor,
+        key: &Key,
+        given: Option<&str>,
+        is_new_table: bool,
+    ) -> Result<()> {
+        let path = path(descriptor, key);
+        if given.is_none() && self.draft.has(&path) {
+            return Ok(());
+        }
+        // A table that exists already has been ignoring the variables of its optional keys.
+        if (is_new_table || is_asked(key))
+            && let Some(name) = key.variable
+            && let Some(value) = self.variable(key)
+            && given.is_none_or(|given| given == value)
+        {
+            return self.draft.set_secret(&path, name, &value);
+        }
+        match given {
+            Some(value) => self.set_key(descriptor, key, value),
+            None if is_asked(key) => self.ask_key(descriptor, key, !key.is_required),
+            None => Ok(()),
+        }
+    }
+
+    /// A blank answer, where one is allowed, changes nothing.
+    fn ask_key(&mut self, descriptor: &Descriptor, key: &Key, may_be_blank: bool) -> Result<()> {
+        let question = Question {
+            text: key.question.unwrap_or(key.name),
+            flag: &flag_for(descriptor, key),
+            usual: may_be_blank.then(String::new),
+        };
+        let answer = if key.kind.is_secret() {
+            self.asker.ask_secret(question)?
+        } else {
+            self.asker.ask(question)?
+        };
+        if answer.is_empty() {
+            return Ok(());
+        }
+        self.set_key(descriptor, key, &answer)
+    }
+
+    fn set_key(&mut self, descriptor: &Descriptor, key: &Key, value: &str) -> Result<()> {
+        let path = path(descriptor, key);
+        if !key.kind.is_secret() {
+            return self.draft.set(&path, value);
+        }
+        let usual_name = path.replace('.', "_").to_uppercase();
+        self.draft
+            .set_secret(&path, key.variable.unwrap_or(&usual_name), value)
+    }
+
+    fn add_listener_if_needed(&mut self, descriptor: &Descriptor) -> Result<()> {
+        let asks_for_one = |key: &Key| key.needs_listener && self.draft.has(&path(descriptor, key));
+        let is_needed = descriptor.needs_listener || descriptor.keys.iter().any(asks_for_one);
+        if is_needed && !self.draft.has("http.listen") && !self.draft.has("http.public_listen") {
+            say(&format!(
+                "The gateway will take webhooks on {PUBLIC_LISTEN}.\n"
+            ));
+            self.draft.set("http.public_listen", PUBLIC_LISTEN)?;
+        }
+        Ok(())
+    }
+}
+
+fn is_asked(key: &Key) -> bool {
+    key.is_required || key.question.is_some()
+}
+
+fn path(descriptor: &Descriptor, key: &Key) -> String {
+    format!("{}.{}", descriptor.name, key.name)
+}
+
+/// The flag that gives a key's value. `--token` is for the first secret that is asked for.
+fn flag_for(descriptor: &Descriptor, key: &Key) -> String {
+    let token = descriptor
+        .keys
+        .iter()
+        .find(|key| key.kind.is_secret() && is_asked(key));
+    match key.name {
+        name if token.is_some_and(|token| token.name == name) => "--token".to_owned(),
+        "app_token" => "--app-token".to_owned(),
+        "api_url" => "--api-url".to_owned(),
+        name => format!("--set {name}=VALUE"),
+    }
+}
+
+/// As in "a, b or c".
+fn alternatives(names: &[&str]) -> String {
+    match names {
+        [] => "nothing".to_owned(),
+        [only] => (*only).to_owned(),
+        [others @ .., last] => format!("{} or {last}", others.join(", ")),
     }
 }

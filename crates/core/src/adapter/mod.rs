@@ -1,6 +1,7 @@
 //! The contract between the gateway and a platform.
 
 mod capability;
+mod data;
 mod outbound;
 
 use std::time::Duration;
@@ -8,7 +9,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 pub use self::capability::{Download, Edits, FetchError, Files, Reactions};
+pub use self::data::AdapterData;
 pub use self::outbound::{Cause, Chunk, Outbound, Pace, Receipt, SendError};
+use crate::webhook::Webhook;
 use crate::{Account, Finding, Inbox, Reply, Route};
 
 /// One bot account on one platform. Access, order, retries, backoff and pacing are the gateway's work, not the
@@ -97,14 +100,25 @@ pub trait Adapter: Send + Sync + 'static {
         None
     }
 
-    /// Tries its tokens and settings, and receives nothing.
-    #[doc(hidden)]
+    /// Its way to take requests from the platform over HTTP. An adapter that receives only in this
+    /// way reports [`Health::Connected`](crate::Health::Connected) in [`receive`](Self::receive),
+    /// and returns `Ok`.
+    fn webhook(&self) -> Option<&dyn Webhook> {
+        None
+    }
+
+    /// Its checks for `lanegate doctor` and `lanegate init`, such as whether the platform accepts
+    /// the token. It has 60 seconds.
+    ///
+    /// A gateway may be running on the same account meanwhile, so it must receive no message and
+    /// change nothing. [`AdapterData`] is not available here.
     async fn examine(&self) -> Vec<Finding> {
         Vec::new()
     }
 }
 
-/// Why [`Adapter::receive`] ended. Its text should name the cause and the mend, and hold no secret.
+/// Why [`Adapter::receive`] ended. Its text should name the cause and how to fix it, and hold no
+/// secret.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct AdapterError {
@@ -113,7 +127,8 @@ pub struct AdapterError {
 }
 
 impl AdapterError {
-    /// A fault that only the owner can mend, such as a rejected token. The account stops.
+    /// A problem that only the owner can fix, such as a rejected token. The account stops until the
+    /// next reload or start.
     pub fn fatal(message: impl Into<String>) -> Self {
         Self {
             message: message.into(),
@@ -121,7 +136,7 @@ impl AdapterError {
         }
     }
 
-    /// A fault that may pass, such as a dropped socket. The gateway connects again, with backoff.
+    /// A transient problem, such as a dropped socket. The gateway connects again, with backoff.
     pub fn passing(message: impl Into<String>) -> Self {
         Self::fatal(message).with_retry_after(Duration::ZERO)
     }

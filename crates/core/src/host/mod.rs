@@ -9,8 +9,8 @@ use async_trait::async_trait;
 
 pub use self::turn::{EndStep, Meter, TurnHost};
 use crate::{
-    Access, BatchParts, CommandInfo, ContextError, Entry, Health, Inbound, InboxError, InboxId,
-    Reply, Route, Session, SessionId, SessionKey, SessionSource,
+    Access, Account, AdapterData, BatchParts, CommandInfo, ContextError, Entry, Health, Inbound,
+    InboxError, InboxId, Reply, Route, Session, SessionId, SessionKey, SessionSource,
 };
 
 type Result<T, E = ContextError> = std::result::Result<T, E>;
@@ -94,20 +94,30 @@ pub trait InboxHost: Send + Sync + 'static {
     async fn would_answer(&self, message: Inbound) -> Result<bool, InboxError>;
     fn report(&self, health: Health);
     async fn commands(&self) -> Vec<CommandInfo>;
+    fn data(&self) -> AdapterData;
+    async fn delivery_failed(
+        &self,
+        chat_id: &str,
+        message_id: &str,
+        reason: &str,
+    ) -> Result<bool, InboxError>;
+}
 
-    /// The oldest of the webhook bodies that nodes have taken for this account, with their numbers.
-    async fn relayed(&self) -> Result<Vec<(i64, String)>, InboxError> {
-        Ok(Vec::new())
-    }
+/// Where one value of an adapter is stored.
+#[derive(Clone, Debug)]
+pub struct DataKey {
+    pub account: Account,
+    /// Empty for a value of the account itself.
+    pub chat_id: String,
+    pub key: String,
+}
 
-    /// Resolves when there is one.
-    async fn await_relayed(&self) -> Result<(), InboxError> {
-        std::future::pending().await
-    }
-
-    async fn forget_relayed(&self, _numbers: Vec<i64>) -> Result<(), InboxError> {
-        Ok(())
-    }
+/// What stands behind [`AdapterData`]. Values are JSON.
+#[async_trait]
+pub trait DataHost: Send + Sync + 'static {
+    async fn get(&self, key: DataKey) -> Result<Option<String>, InboxError>;
+    async fn set(&self, key: DataKey, json: String) -> Result<(), InboxError>;
+    async fn remove(&self, key: DataKey) -> Result<(), InboxError>;
 }
 
 pub trait DraftHost: Send + Sync + 'static {

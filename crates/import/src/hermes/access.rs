@@ -1,5 +1,7 @@
 //! Who may use a bot, and where. Nobody gets more here than they had in Hermes.
 
+use lanegate_adapter::connector::UserLists;
+
 use super::bot::BotSettings;
 use super::source::{Source, flag, says_something, scalar};
 
@@ -39,7 +41,7 @@ impl BotSettings<'_, '_> {
             .iter()
             .filter(|user| !is_sole_list && (*user != "*" || own_users.is_none()));
         let users = Vec::from_iter(own_users.iter().flatten().chain(for_gateway).cloned());
-        let mut chats = if platform == "telegram" {
+        let mut chats = if self.hermes.has_allowed_groups {
             self.listed("GROUP_ALLOWED_CHATS", "group_allowed_chats")
         } else {
             Vec::new()
@@ -47,11 +49,11 @@ impl BotSettings<'_, '_> {
         if is_sole_list && !chats.is_empty() && !users.iter().any(|user| user == "*") {
             let chats = std::mem::take(&mut chats).join(", ");
             self.source.warn(format!(
-                "telegram.allow_from also decides in groups, so group_allowed_chats ({chats}) let in nobody else. \
-                 To let in all their members, put them in allow_chats"
+                "{platform}.allow_from also decides in groups, so group_allowed_chats ({chats}) \
+                 let in nobody else. To let in all their members, put them in allow_chats"
             ));
         }
-        let roles = if platform == "discord" {
+        let roles = if self.hermes.has_allowed_roles {
             self.listed("ALLOWED_ROLES", "allowed_roles")
         } else {
             Vec::new()
@@ -103,7 +105,7 @@ impl BotSettings<'_, '_> {
         self.read_admins(|admin| is_open || users.iter().any(|user| user == admin));
         self.set_ids("allow_users", users);
         self.set_ids("allow_chats", chats);
-        if platform == "discord" {
+        if self.hermes.has_allowed_roles {
             self.set_ids("allow_roles", roles);
         }
     }
@@ -113,11 +115,12 @@ impl BotSettings<'_, '_> {
         let in_variable = self.variable_list("ALLOWED_USERS");
         let setting = self.key("allow_from");
         let written = self.source.words(&setting);
-        // Hermes's Telegram bot checks both. Its others read the file only if the variable is not set.
-        if self.platform == "telegram" {
+        if self.hermes.user_lists == UserLists::VariableAndKey {
             if written.is_empty() && !setting.is_null() {
-                self.source
-                    .warn("telegram.allow_from is empty, which lets in nobody");
+                self.source.warn(format!(
+                    "{}.allow_from is empty, which lets in nobody",
+                    self.platform
+                ));
                 return (Some(written), true);
             }
             return (
@@ -128,7 +131,7 @@ impl BotSettings<'_, '_> {
         let users = [in_variable, written]
             .into_iter()
             .find(|list| !list.is_empty());
-        let is_sole_list = self.platform == "discord" && users.is_some();
+        let is_sole_list = self.hermes.user_lists == UserLists::OwnAlone && users.is_some();
         (users, is_sole_list)
     }
 
@@ -174,7 +177,8 @@ impl BotSettings<'_, '_> {
     }
 
     /// The lists that keep it in or out of some chats.
-    pub(super) fn read_places(&mut self, word_for_chats: &str) {
+    pub(super) fn read_places(&mut self) {
+        let word_for_chats = self.hermes.word_for_chats;
         let allowed_key = format!("allowed_{word_for_chats}");
         let in_variable = self.variable_list(&allowed_key);
         let written = self.list(&allowed_key);

@@ -1,5 +1,6 @@
 //! One bot's settings, on their way from Hermes's names to ours.
 
+use lanegate_adapter::connector::Hermes;
 use serde_json::Value;
 
 use super::source::{Source, flag, scalar};
@@ -7,6 +8,7 @@ use super::source::{Source, flag, scalar};
 pub(super) struct BotSettings<'a, 'b> {
     pub(super) source: &'a mut Source<'b>,
     pub(super) platform: &'static str,
+    pub(super) hermes: &'a Hermes,
     /// For its table here.
     pub(super) keys: Vec<(&'static str, Value)>,
     /// The limits on its use that could not be carried. It must not run without them.
@@ -48,13 +50,9 @@ impl BotSettings<'_, '_> {
 
     /// Hermes also takes names in its lists. Gives the ids, and then the names.
     pub(super) fn split_ids(&self, listed: Vec<String>) -> (Vec<String>, Vec<String>) {
-        let is_slack_id = |id: &str| {
-            id.chars()
-                .all(|c| c.is_ascii_uppercase() || c.is_ascii_digit())
-        };
-        listed.into_iter().partition(|id| {
-            id == "*" || id.parse::<i64>().is_ok() || (self.platform == "slack" && is_slack_id(id))
-        })
+        listed
+            .into_iter()
+            .partition(|entry| entry == "*" || (self.hermes.is_id)(entry))
     }
 
     /// For a list that grants something, which is safe to carry in part.
@@ -71,19 +69,21 @@ impl BotSettings<'_, '_> {
     }
 
     /// When and where it answers, and where its owner is.
-    pub(super) fn read_behaviour(&mut self, word_for_chats: &str, streaming: Option<bool>) {
+    pub(super) fn read_behaviour(&mut self, streaming: Option<bool>) {
         let written = flag(&self.key("require_mention"));
         let variable = flag(&self.variable("REQUIRE_MENTION").into());
-        let is_telegram = self.platform == "telegram";
-        let top_level = if is_telegram {
+        let hermes = self.hermes;
+        let top_level = if hermes.is_mention_optional {
             flag(&self.source.take("require_mention"))
         } else {
             None
         };
-        // Hermes's Telegram bot needs no mention unless it is told to.
-        let needs_mention = written.or(variable).or(top_level).unwrap_or(!is_telegram);
+        let needs_mention = written
+            .or(variable)
+            .or(top_level)
+            .unwrap_or(!hermes.is_mention_optional);
         self.keys.push(("require_mention", needs_mention.into()));
-        let free = format!("free_response_{word_for_chats}");
+        let free = format!("free_response_{}", hermes.word_for_chats);
         let free = self.listed(&free, &free);
         self.set_ids("free_response", free);
 
@@ -104,28 +104,15 @@ impl BotSettings<'_, '_> {
                 .take(&format!("display.platforms.{}.streaming", self.platform)),
         );
         self.set("streaming", own_streaming.or(streaming));
-        let switches: &[_] = match self.platform {
-            "discord" => &[("auto_thread", "auto_thread")],
-            "slack" => &[
-                ("reply_in_thread", "reply_in_thread"),
-                ("dm_top_level_threads_as_sessions", "thread_dms"),
-            ],
-            _ => &[],
-        };
-        for (theirs, ours) in switches {
+        for (theirs, ours) in &hermes.flags {
             let is_on = flag(&self.setting(theirs, theirs));
             self.set(ours, is_on);
         }
-        if is_telegram {
-            // A Bot API server of one's own. Hermes writes its address up to the token.
-            let server = self.key("base_url");
-            let server = self.source.text(&server);
-            self.set(
-                "api_url",
-                server
-                    .as_deref()
-                    .map(|url| url.strip_suffix("/bot").unwrap_or(url)),
-            );
+        for (theirs, ours, ending) in &hermes.urls {
+            let written = self.key(theirs);
+            if let Some(url) = self.source.text(&written) {
+                self.set(ours, Some(url.strip_suffix(ending).unwrap_or(&url)));
+            }
         }
     }
 

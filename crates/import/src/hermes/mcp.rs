@@ -43,7 +43,7 @@ pub(super) fn carry(source: &mut Source) -> Vec<String> {
 /// The servers that some platform's toolsets leave out.
 fn withheld(source: &mut Source, servers: &Map<String, Value>) -> Vec<String> {
     let mut withheld = toolsets(source, "agent.disabled_toolsets");
-    for platform in ["telegram", "discord", "slack"] {
+    for platform in source.plan.hermes_platforms() {
         let toolsets = toolsets(source, &format!("platform_toolsets.{platform}"));
         let has_none = toolsets.iter().any(|name| name == "no_mcp");
         if has_none || toolsets.iter().any(|name| servers.contains_key(name)) {

@@ -31,7 +31,7 @@ const STORES: [&str; 6] = [
 ];
 
 /// Many a project has a `config.yaml`, and its hooks and secrets must not be taken for Hermes's.
-pub(super) fn is_home(folder: &Path) -> bool {
+pub(super) fn is_home(folder: &Path, platforms: &[&str]) -> bool {
     let config = text_file::read(&folder.join("config.yaml"))
         .ok()
         .flatten()
@@ -43,16 +43,10 @@ pub(super) fn is_home(folder: &Path) -> bool {
         })
     };
     let has_own_keys = has_key(&"model")
-        && [
-            "gateway",
-            "approvals",
-            "platforms",
-            "telegram",
-            "discord",
-            "slack",
-        ]
-        .iter()
-        .any(has_key);
+        && ["gateway", "approvals", "platforms"]
+            .iter()
+            .chain(platforms)
+            .any(has_key);
     let is_named_so = folder.file_name().is_some_and(|name| {
         name.to_string_lossy()
             .trim_start_matches('.')
@@ -68,7 +62,7 @@ pub(super) fn is_home(folder: &Path) -> bool {
 
 /// All of it, or nothing if a part cannot be read.
 pub(super) fn read(home: &Path, plan: &mut Plan) {
-    let mut own = Plan::default();
+    let mut own = Plan::new(&plan.platforms);
     match read_into(home, &mut own) {
         Ok(()) => {
             plan.items.append(&mut own.items);

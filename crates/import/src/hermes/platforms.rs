@@ -1,5 +1,6 @@
 //! Bots, their tokens and their pairings.
 
+use lanegate_adapter::connector::Descriptor;
 use lanegate_core::{Account, Platform};
 use lanegate_hooks::text_file;
 use lanegate_store::PairedUser;
@@ -11,31 +12,29 @@ use super::bot::BotSettings;
 use super::source::{Source, flag, scalar};
 use crate::{Bot, Item, UNSETTLED, literal};
 
-/// Each with the keys of its tokens, whose variables end in `BOT_TOKEN` and `APP_TOKEN`, and its word for chats.
-const PLATFORMS: [(&str, &[&str], &str); 3] = [
-    ("telegram", &["token"], "chats"),
-    ("discord", &["token"], "channels"),
-    ("slack", &["bot_token", "app_token"], "channels"),
-];
-
 /// A profile's bot becomes a further account, which needs the platform to be `running`, and a route.
 pub(super) fn carry(source: &mut Source, running: &[&str]) -> Vec<&'static str> {
     let gateway = GatewayAccess::read(source);
     let streaming = flag(&source.take_gateway("streaming.enabled"));
     let mut carried = Vec::new();
-    for (platform, token_keys, word_for_chats) in PLATFORMS {
+    for descriptor in source.plan.platforms.descriptors.clone() {
+        let Some(hermes) = &descriptor.hermes else {
+            continue;
+        };
+        let platform = descriptor.name;
         let mut bot = BotSettings {
             source,
             platform,
+            hermes,
             keys: Vec::new(),
             unsettled: Vec::new(),
         };
-        let Some(tokens) = bot.tokens(token_keys, running) else {
+        let Some(tokens) = bot.tokens(&descriptor, running) else {
             continue;
         };
         bot.read_people(&gateway);
-        bot.read_places(word_for_chats);
-        bot.read_behaviour(word_for_chats, streaming);
+        bot.read_places();
+        bot.read_behaviour(streaming);
         let mut keys = bot.keys;
         if !bot.unsettled.is_empty() {
             keys.insert(
@@ -74,52 +73,52 @@ pub(super) fn carry(source: &mut Source, running: &[&str]) -> Vec<&'static str> 
     carried
 }
 
+/// A required key, the variable that is to hold it here, and its value.
+type Token = (&'static str, String, String);
+
 impl BotSettings<'_, '_> {
-    fn tokens(
-        &mut self,
-        keys: &[&'static str],
-        running: &[&str],
-    ) -> Option<Vec<(&'static str, String, String)>> {
+    /// The values of the required keys. `None` if there is no bot, or it cannot be carried.
+    fn tokens(&mut self, descriptor: &Descriptor, running: &[&str]) -> Option<Vec<Token>> {
         let platform = self.platform;
+        // The main key can also be in the file, where Hermes always calls it `token`.
         let written = self.key("token");
-        let written = self.source.text(&written);
-        let tokens = [
-            Some(self.variable("BOT_TOKEN").or(written)?),
-            self.variable("APP_TOKEN"),
-        ];
-        let is_same = |item: &Item| matches!(item, Item::Bot(bot) if bot.tokens.first().map(|(.., token)| token) == tokens[0].as_ref());
-        let fault = match flag(&self.key("enabled")) {
-            _ if keys.len() > tokens.iter().flatten().count() => "it has no app token",
-            _ if self.source.profile.is_some() && !running.contains(&platform) => {
-                "the top level has no bot there to add it to"
+        let mut written = self.source.text(&written);
+        let mut tokens = Vec::new();
+        let mut missing = None;
+        for key in descriptor.keys.iter().filter(|key| key.is_required) {
+            let usual_name = format!("{platform}_{}", key.name).to_uppercase();
+            let variable = key.variable.unwrap_or(&usual_name);
+            match self.source.variables.remove(variable).or(written.take()) {
+                Some(value) => tokens.push((key.name, self.source.variable_name(variable), value)),
+                None if tokens.is_empty() => return None,
+                None => missing = Some(key.name.replace('_', " ")),
             }
-            _ if tokens[0].as_ref().is_some_and(|token| token.contains(',')) => {
-                "it has several tokens; give each an account"
-            }
-            Some(false) => "it is switched off",
-            _ if self.source.plan.items.iter().any(is_same) => {
-                "another profile has its token; send chats here with a route"
-            }
-            _ => {
-                let named = keys
-                    .iter()
-                    .zip(["BOT_TOKEN", "APP_TOKEN"])
-                    .zip(tokens.into_iter().flatten());
-                return Some(
-                    named
-                        .map(|((key, name), token)| {
-                            (
-                                *key,
-                                self.source.variable_name(&format!("{platform}_{name}")),
-                                token,
-                            )
-                        })
-                        .collect(),
-                );
-            }
+        }
+
+        let (.., main_token) = tokens.first()?;
+        let is_switched_off = flag(&self.key("enabled")) == Some(false);
+        let has_same_token = |item: &Item| match item {
+            Item::Bot(bot) => bot
+                .tokens
+                .first()
+                .is_some_and(|(.., token)| token == main_token),
+            _ => false,
+        };
+        let reason = if let Some(missing) = &missing {
+            &format!("it has no {missing}")
+        } else if self.source.profile.is_some() && !running.contains(&platform) {
+            "the top level has no bot there to add it to"
+        } else if main_token.contains(',') {
+            "it has several tokens; give each an account"
+        } else if is_switched_off {
+            "it is switched off"
+        } else if self.source.plan.items.iter().any(has_same_token) {
+            "another profile has its token; send chats here with a route"
+        } else {
+            return Some(tokens);
         };
         self.source
-            .warn(format!("the {platform} bot is not carried: {fault}"));
+            .warn(format!("the {platform} bot is not carried: {reason}"));
         None
     }
 }

@@ -9,8 +9,6 @@ use serde_json::{Value, json};
 
 use crate::{Item, Plan};
 
-/// Variables that set up Hermes's own gateway, and that no plugin needs.
-const OF_THE_GATEWAY: [&str; 4] = ["TELEGRAM_", "DISCORD_", "SLACK_", "GATEWAY_"];
 const LEGACY_FILE: &str = "gateway.json";
 
 pub(super) struct Source<'a> {
@@ -207,6 +205,11 @@ impl<'a> Source<'a> {
 
     /// Carries the variables that plugins may need, and tells of all else that is still here.
     pub(super) fn finish(mut self) {
+        // Such variables set up Hermes's own gateway, and no plugin needs them.
+        let mut gateway_prefixes = vec!["GATEWAY_".to_owned()];
+        for platform in self.plan.hermes_platforms() {
+            gateway_prefixes.push(format!("{}_", platform.to_uppercase()));
+        }
         let fits =
             |value: &str| !value.contains('\n') && (!value.contains('"') || !value.contains('\''));
         let (carried, left): (Vec<_>, Vec<_>) = std::mem::take(&mut self.variables)
@@ -214,7 +217,9 @@ impl<'a> Source<'a> {
             .partition(|(name, value)| {
                 self.profile.is_none()
                     && fits(value)
-                    && !OF_THE_GATEWAY.iter().any(|prefix| name.starts_with(prefix))
+                    && !gateway_prefixes
+                        .iter()
+                        .any(|prefix| name.starts_with(prefix))
             });
         self.plan.items.extend(
             carried

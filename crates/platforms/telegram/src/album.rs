@@ -17,6 +17,7 @@ const MAX_PARTS: usize = 10;
 /// One poll holds no more, so older parts have been confirmed.
 const REMEMBERED_PARTS: usize = 100;
 
+#[derive(Default)]
 pub(crate) struct Albums {
     /// How many parts each album in the last poll had, and since when.
     growth: HashMap<String, (usize, Instant)>,
@@ -29,12 +30,15 @@ pub(crate) struct Albums {
 
 impl Albums {
     pub(crate) fn new(cursor: &str) -> Self {
-        let committed_parts = cursor.split_whitespace().map(str::to_owned).collect();
-        Self {
-            growth: HashMap::new(),
-            committed_parts,
-            given: HashSet::new(),
-        }
+        let mut albums = Self::default();
+        albums.reload(cursor);
+        albums
+    }
+
+    /// Goes back to what the store has committed, and remembers only how each album has grown.
+    pub(crate) fn reload(&mut self, cursor: &str) {
+        self.committed_parts = cursor.split_whitespace().map(str::to_owned).collect();
+        self.given.clear();
     }
 
     /// The updates to commit now, and the id of the first that has to wait.
@@ -82,10 +86,6 @@ impl Albums {
         });
         self.given.extend(ready.iter().map(id));
         (ready, held.iter().find_map(id))
-    }
-
-    pub(crate) fn forget_given(&mut self) {
-        self.given.clear();
     }
 
     /// The cursor to commit with `ready`, if that holds an album.

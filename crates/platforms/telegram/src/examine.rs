@@ -43,7 +43,7 @@ pub(crate) async fn examine(telegram: &Telegram) -> Vec<Finding> {
         .ok()
         .and_then(|url| url.host_str().map(str::to_owned))
         .unwrap_or_default();
-    findings.push(match (telegram.webhook.as_ref(), info.url.as_str()) {
+    findings.push(match (telegram.registration.as_ref(), info.url.as_str()) {
         (None, "") => Finding::Fine("no webhook stands in the way of polling".to_owned()),
         (None, _) => Finding::Fault(format!(
             "a webhook to {host} takes the bot's updates, so it cannot poll. Stop that program, and call the Bot \

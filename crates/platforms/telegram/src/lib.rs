@@ -1,11 +1,13 @@
-//! The Telegram adapter. Not stable API.
+//! Lanegate's connector for Telegram, which receives by polling or by webhook. Not stable API.
 
 mod album;
 mod api;
+pub mod connector;
 mod examine;
 mod fault;
 mod files;
 mod format;
+mod held;
 mod poll;
 mod receive;
 mod send;
@@ -16,6 +18,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+use lanegate_adapter::connector::Webhook;
 use lanegate_core::{
     Account, Adapter, AdapterError, Chunk, Edits, Files, Finding, Inbox, Outbound, Pace, Reactions,
     Receipt, Reply, Route, SendError, async_trait,
@@ -24,41 +27,47 @@ use tokio::sync::OnceCell;
 use url::Url;
 
 use crate::api::Api;
+use crate::held::HeldUpdates;
+use crate::receive::PressAnswers;
 use crate::update::Me;
-pub use crate::webhook::{Undelivered, Webhook};
+use crate::webhook::Registration;
 
 /// Telegram allows about a message a second in a chat, 20 a minute in a group, and 30 a second in all.
 const CHAT_GAP: Duration = Duration::from_secs(1);
 const GROUP_GAP: Duration = Duration::from_secs(3);
 const ACCOUNT_GAP: Duration = Duration::from_millis(34);
 
-pub struct Telegram {
+struct Telegram {
     account: Account,
     api: Arc<Api>,
     poll_timeout: Duration,
-    webhook: Option<Arc<Webhook>>,
+    /// `None` if the bot polls.
+    registration: Option<Registration>,
     me: OnceCell<Me>,
     has_menu: AtomicBool,
+    held: HeldUpdates,
+    press_answers: PressAnswers,
 }
 
 impl Telegram {
     /// Connects to nothing yet.
-    pub fn new(account: Account, token: String, api_url: Url, poll_timeout: Duration) -> Self {
-        let api = Arc::new(Api::new(token, api_url));
+    fn new(
+        account: Account,
+        token: String,
+        api_url: Url,
+        poll_timeout: Duration,
+        registration: Option<Registration>,
+    ) -> Self {
         Self {
             account,
-            api,
+            api: Arc::new(Api::new(token, api_url)),
             poll_timeout,
-            webhook: None,
+            registration,
             me: OnceCell::new(),
             has_menu: AtomicBool::new(false),
+            held: HeldUpdates::default(),
+            press_answers: PressAnswers::default(),
         }
-    }
-
-    /// Has it receive through `webhook`, if there is one, instead of polling.
-    #[must_use]
-    pub fn with_webhook(self, webhook: Option<Arc<Webhook>>) -> Self {
-        Self { webhook, ..self }
     }
 }
 
@@ -109,6 +118,11 @@ impl Adapter for Telegram {
 
     fn reactions(&self) -> Option<&dyn Reactions> {
         Some(&*self.api)
+    }
+
+    /// A bot that polls has one too, for the updates that were stored before it began to poll.
+    fn webhook(&self) -> Option<&dyn Webhook> {
+        Some(self)
     }
 
     async fn examine(&self) -> Vec<Finding> {

@@ -7,13 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use teloxide_core::requests::Payload;
-use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
 use crate::Telegram;
 use crate::album::{self, Albums};
 use crate::fault::Fault;
-use crate::receive::answer_presses;
 use crate::update::{self, Me};
 
 /// How far past its own timeout a poll may run before it counts as stalled.
@@ -42,13 +40,13 @@ pub(crate) async fn poll_forever(
     inbox: &Inbox,
     me: &Me,
 ) -> Result<(), AdapterError> {
-    crate::webhook::leave(telegram, inbox, me).await?;
     let mut albums = Albums::new(&inbox.cursor(album::CURSOR).await?.unwrap_or_default());
     // The offset is not stored, and is sent only until it has been heard. After an idle week Telegram picks update
     // ids at random, and an old offset could confirm new messages unseen. Deduplication absorbs the repeats.
-    let (mut offset, mut answers) = (None, JoinSet::new());
+    let mut offset = None;
     loop {
-        let (began, updates) = (Instant::now(), poll(telegram, offset).await?);
+        let began = Instant::now();
+        let updates = poll(telegram, offset).await?;
         let last = updates
             .iter()
             .filter_map(|update| update["update_id"].as_i64())
@@ -56,12 +54,11 @@ pub(crate) async fn poll_forever(
         let (ready, first_held) = albums.sift(updates);
         if !ready.is_empty() {
             let mut batch = update::batch(&telegram.account, me, &ready);
-            albums
-                .cursor_after(&ready)
-                .into_iter()
-                .for_each(|parts| batch.set_cursor(album::CURSOR, parts));
+            if let Some(parts) = albums.cursor_after(&ready) {
+                batch.set_cursor(album::CURSOR, parts);
+            }
             inbox.accept(batch).await?;
-            answer_presses(telegram, &ready, &mut answers);
+            telegram.press_answers.start(&telegram.api, &ready);
         }
         inbox.report(Health::Connected);
         offset = first_held.or(last.map(|last| last.saturating_add(1)));

@@ -1,49 +1,75 @@
 //! What polling and the webhook share: signing in, the command menu, and answering presses.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use lanegate_core::{AdapterError, Health, Inbox};
 use lanegate_util::excerpt;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use teloxide_core::payloads::SetMyCommands;
 use teloxide_core::types::BotCommand;
 use tokio::task::JoinSet;
 
-use crate::Telegram;
-use crate::api::CALL_DEADLINE;
+use crate::api::{Api, CALL_DEADLINE};
 use crate::fault::Fault;
 use crate::poll::poll_forever;
+use crate::update::Me;
+use crate::{Telegram, held, webhook};
 
 const MAX_PRESSES_TO_ANSWER: usize = 100;
 const MAX_MENU_COMMANDS: usize = 100;
 
 pub(crate) async fn run(telegram: &Telegram, inbox: &Inbox) -> Result<(), AdapterError> {
-    let sign_in = async || {
+    let me = sign_in(telegram, inbox).await?;
+    let receive = async {
+        match &telegram.registration {
+            Some(registration) => registration.maintain(&telegram.api, inbox).await,
+            None => {
+                webhook::unregister(telegram, inbox).await?;
+                poll_forever(telegram, inbox, me).await
+            }
+        }
+    };
+    tokio::try_join!(
+        receive,
+        held::keep_releasing(telegram, inbox),
+        publish_menu(telegram, inbox)
+    )?;
+    Ok(())
+}
+
+/// Asks Telegram who the bot is, unless that is known already.
+pub(crate) async fn sign_in<'a>(telegram: &'a Telegram, inbox: &Inbox) -> Result<&'a Me, Fault> {
+    let ask = async || {
         let me = telegram.api.me().await?;
         inbox.report(Health::Connected);
         tracing::info!("{}: signed in as @{}", telegram.account, me.username);
-        Ok::<_, Fault>(me)
+        Ok(me)
     };
-    let me = telegram.me.get_or_try_init(sign_in).await?;
-    let receive = async {
-        match &telegram.webhook {
-            Some(webhook) => webhook.run(telegram, inbox, me).await,
-            None => poll_forever(telegram, inbox, me).await,
-        }
-    };
-    tokio::try_join!(receive, publish_menu(telegram, inbox)).map(drop)
+    telegram.me.get_or_try_init(ask).await
 }
 
-/// A pressed button shows a spinner until this call. Nothing else depends on it.
-pub(crate) fn answer_presses(telegram: &Telegram, updates: &[Value], answers: &mut JoinSet<()>) {
-    while answers.try_join_next().is_some() {}
-    let presses = updates
-        .iter()
-        .filter_map(|update| update["callback_query"]["id"].as_str());
-    for id in presses.take(MAX_PRESSES_TO_ANSWER.saturating_sub(answers.len())) {
-        let (api, request) = (telegram.api.clone(), json!({ "callback_query_id": id }));
-        answers
-            .spawn(async move { drop(api.post::<Value>("answerCallbackQuery", &request).await) });
+/// The calls that acknowledge pressed buttons. A button shows a spinner until then, and nothing
+/// else depends on them.
+#[derive(Default)]
+pub(crate) struct PressAnswers(Mutex<JoinSet<()>>);
+
+impl PressAnswers {
+    /// Starts a call for each press among `updates`.
+    pub(crate) fn start(&self, api: &Arc<Api>, updates: &[Value]) {
+        let mut calls = self.0.lock();
+        while calls.try_join_next().is_some() {}
+        let presses = updates
+            .iter()
+            .filter_map(|update| update["callback_query"]["id"].as_str());
+        for id in presses.take(MAX_PRESSES_TO_ANSWER.saturating_sub(calls.len())) {
+            let api = api.clone();
+            let request = json!({ "callback_query_id": id });
+            calls.spawn(async move {
+                let _ = api.post::<Value>("answerCallbackQuery", &request).await;
+            });
+        }
     }
 }
 

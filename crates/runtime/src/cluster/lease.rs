@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use lanegate_core::Account;
 use lanegate_store::{Beat, StoreError};
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
@@ -15,11 +16,12 @@ const BEATS_PER_LEASE: u32 = 6;
 
 /// Ends when the lease is lost. A takeover can be long, so it runs beside the beats.
 pub(super) async fn keep(shared: &Shared, membership: &Membership) {
-    let (is_needed, has_taken) = (Notify::new(), Notify::new());
+    let is_needed = Notify::new();
+    let has_taken = Notify::new();
     let take_over = async {
         loop {
             is_needed.notified().await;
-            match shared.store.take_over(shared.outlets.to_serve()).await {
+            match take_and_release(shared, membership).await {
                 Ok(()) => shared.schedule.notify_one(),
                 Err(error) => tracing::debug!("cannot take over yet: {error}"),
             }
@@ -32,10 +34,37 @@ pub(super) async fn keep(shared: &Shared, membership: &Membership) {
     }
 }
 
+/// Takes over from dead nodes, and makes this node's accounts match its config.
+async fn take_and_release(shared: &Shared, membership: &Membership) -> Result<(), StoreError> {
+    let removed = removed_accounts(shared, membership);
+    if !removed.is_empty() {
+        shared.store.release_accounts(removed).await?;
+    }
+    shared.store.take_over(shared.outlets.to_serve()).await
+}
+
+/// Those that this node still holds, though a reload has taken them out of its config.
+fn removed_accounts(shared: &Shared, membership: &Membership) -> Vec<Account> {
+    let mut held = membership.held();
+    held.retain(|account| shared.outlets.get(account).is_none());
+    held
+}
+
+fn has_accounts_to_move(shared: &Shared, membership: &Membership) -> bool {
+    shared
+        .outlets
+        .to_serve()
+        .iter()
+        .any(|account| membership.is_free(account))
+        || !removed_accounts(shared, membership).is_empty()
+}
+
 async fn beat(shared: &Shared, membership: &Membership, is_needed: &Notify, has_taken: &Notify) {
-    let (store, accounts) = (&shared.store, shared.outlets.to_serve());
+    let store = &shared.store;
     let lease = store.lease().unwrap_or_default();
-    let (mut known_moves, mut was_failing, mut is_on_time) = (0, false, true);
+    let mut known_moves = 0;
+    let mut was_failing = false;
+    let mut is_on_time = true;
     loop {
         let began = Instant::now();
         match store.beat(shared.outlets.own_health()).await {
@@ -53,9 +82,7 @@ async fn beat(shared: &Shared, membership: &Membership, is_needed: &Notify, has_
                     membership.renew(store.node(), holdings, began + lease);
                 }
                 // Not after a beat that a takeover has brought forward, or one that cannot succeed yet would spin.
-                if is_on_time
-                    && (has_dead || accounts.iter().any(|account| membership.is_free(account)))
-                {
+                if is_on_time && (has_dead || has_accounts_to_move(shared, membership)) {
                     is_needed.notify_one();
                 }
             }

@@ -64,6 +64,16 @@ impl Membership {
         self.0.borrow().held_until(account).is_some()
     }
 
+    /// The accounts that the store lists as this node's.
+    pub(super) fn held(&self) -> Vec<Account> {
+        let view = self.0.borrow();
+        let own = view
+            .holdings
+            .iter()
+            .filter(|holding| Some(holding.node) == view.node);
+        own.map(|holding| holding.account.clone()).collect()
+    }
+
     /// As its holder has reported it.
     pub(crate) fn health(&self, account: &Account) -> Option<Health> {
         self.0.borrow().holder(account)?.health.clone()

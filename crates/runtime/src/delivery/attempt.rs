@@ -8,6 +8,10 @@ pub(super) async fn attempt(
     store: &Store,
     row: &OutboxRow,
 ) -> Result<Receipt, SendError> {
+    if was_sent_and_emptied(row) {
+        let reason = "it failed after it was sent, and the text of a sent message is not kept";
+        return Err(SendError::Rejected(reason.to_owned()));
+    }
     let message = outbound(row, 0);
     let repeatable = |error| match error {
         SendError::Unconfirmed(cause) => SendError::NotSent(cause),
@@ -53,6 +57,15 @@ pub(super) async fn attempt(
             files.send_file(&message, name, &content).await
         }
     }
+}
+
+/// Such a row is pending again after its adapter has reported a late failure, and the owner has
+/// asked for a retry.
+fn was_sent_and_emptied(row: &OutboxRow) -> bool {
+    row.receipt.is_some()
+        && row.text.is_empty()
+        && row.extras.instead.is_none()
+        && row.error.is_some()
 }
 
 /// The key holds the time as well, because another home that uses the same bot numbers its rows from 1 too.

@@ -143,20 +143,22 @@ async fn send(shared: &Shared, row: &OutboxRow) -> Option<(Result<Receipt, SendE
         Pace::default()
     };
     if row.receipt.is_some() {
-        outlet.edit_pacer.take(pace.edits()).await;
+        outlet.state.edit_pacer.take(pace.edits()).await;
     }
-    let _permit = outlet.sends.acquire().await;
-    outlet.send_pacer.take(pace.account()).await;
+    let _permit = outlet.state.sends.acquire().await;
+    outlet.state.send_pacer.take(pace.account()).await;
     if !shared.outlets.holds(account) {
         return None;
     }
+    // A reload may have replaced the adapter during the wait.
+    let adapter = &shared.outlets.get(account)?.adapter;
 
     let deadline = if matches!(row.extras.instead, Some(Instead::File(_))) {
         UPLOAD_TIMEOUT
     } else {
         SEND_TIMEOUT
     };
-    let result = timeout(deadline, attempt(&*outlet.adapter, &shared.store, row)).await;
+    let result = timeout(deadline, attempt(&**adapter, &shared.store, row)).await;
     Some((
         result.unwrap_or_else(|_| {
             Err(SendError::Unconfirmed(
@@ -173,7 +175,14 @@ fn draft_must_wait(shared: &Shared, row: &OutboxRow) -> Option<Duration> {
         .outlets
         .get(row.route.account())
         .filter(|_| row.is_draft && row.receipt.is_some())?;
-    Some(outlet.edit_pacer.wait().max(outlet.send_pacer.wait())).filter(|wait| !wait.is_zero())
+    Some(
+        outlet
+            .state
+            .edit_pacer
+            .wait()
+            .max(outlet.state.send_pacer.wait()),
+    )
+    .filter(|wait| !wait.is_zero())
 }
 
 /// The file's row stays in the outbox, and its text says that it was not sent.

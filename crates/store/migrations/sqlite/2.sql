@@ -14,3 +14,27 @@ CREATE INDEX outbox_held ON outbox (not_before) WHERE state = 'held';
 
 -- It was unfinished in a backup that has been restored, so its tools may have run since.
 ALTER TABLE inbox ADD COLUMN is_restored INTEGER NOT NULL DEFAULT 0;
+
+-- Webhook requests that have been verified and answered, until their adapter has ingested them.
+CREATE TABLE relayed (
+    id          INTEGER PRIMARY KEY AUTOINCREMENT,
+    platform    TEXT NOT NULL,
+    account     TEXT NOT NULL,
+    body        TEXT NOT NULL,
+    binary_body BLOB,                       -- instead of body, if that is not UTF-8
+    head        TEXT NOT NULL DEFAULT '{}', -- JSON: the method, the query and some headers
+    received_at INTEGER NOT NULL,
+    postponed   INTEGER NOT NULL DEFAULT 0, -- how often it has failed and been set aside
+    not_before  INTEGER NOT NULL DEFAULT 0
+) STRICT;
+CREATE INDEX relayed_by_account ON relayed (platform, account, id);
+
+CREATE TABLE adapter_data (
+    platform TEXT NOT NULL,
+    account  TEXT NOT NULL,
+    chat_id  TEXT NOT NULL, -- empty for a value of the account itself
+    key      TEXT NOT NULL,
+    set_at   INTEGER NOT NULL,
+    value    TEXT NOT NULL, -- JSON
+    PRIMARY KEY (platform, account, chat_id, key)
+) STRICT;

@@ -3,6 +3,7 @@
 //! A node's row is its lease. Chats and accounts point at a node, every write of a node begins by locking its row, and
 //! nothing that it holds moves before that row is deleted. So whatever a node commits, it commits as the holder.
 
+mod accounts;
 mod nodes;
 pub(crate) mod placement;
 mod prompts;

@@ -17,6 +17,7 @@ mod abilities;
 mod basics;
 mod report;
 mod trial;
+mod webhook;
 
 use std::panic::AssertUnwindSafe;
 
@@ -26,6 +27,7 @@ use lanegate::{Change, Gateway, async_trait};
 
 pub use self::report::{Ability, Report};
 use self::trial::Trial;
+pub use self::webhook::WebhookSender;
 use crate::Posted;
 
 const CASES_AT_ONCE: usize = 4;
@@ -85,8 +87,14 @@ pub trait StandIn: Send + Sync + 'static {
     /// The tables of `config.toml` that point the adapter here and let [`Person::Member`] in.
     fn config(&self) -> String;
 
-    /// A gateway with the adapter added. It is asked for again after each restart.
+    /// A gateway with the adapter or its connector added. It is asked for again after each restart.
     fn gateway(&self) -> Gateway;
+
+    /// What sends the platform's requests, if the adapter receives by webhook. The suite then gives
+    /// the gateway a listener, and points the sender at it after each start.
+    fn webhook(&self) -> Option<&WebhookSender> {
+        None
+    }
 
     /// Waits for the bot's first connection, on a platform that keeps nothing from before it.
     async fn connected(&self) {}

@@ -15,6 +15,7 @@ use crate::Posted;
 use crate::server::{change, patiently, when};
 
 const CONFIG: &str = "media.max_mib = 1\n";
+const LISTENER: &str = "http.public_listen = '127.0.0.1:0'\n";
 const POLL: Duration = Duration::from_millis(10);
 
 pub(super) struct Trial {
@@ -42,11 +43,12 @@ pub(super) struct Memory {
 impl Trial {
     pub(super) async fn start(platform: Box<dyn StandIn>) -> Self {
         let home = TempDir::new().expect("a temporary folder");
-        std::fs::write(
-            home.path().join("config.toml"),
-            CONFIG.to_owned() + &platform.config(),
-        )
-        .expect("the config is written");
+        let mut config = CONFIG.to_owned();
+        if platform.webhook().is_some() {
+            config += LISTENER;
+        }
+        config += &platform.config();
+        std::fs::write(home.path().join("config.toml"), config).expect("the config is written");
         let mut trial = Self {
             platform,
             bot: Bot::default(),
@@ -95,11 +97,17 @@ impl Trial {
             .plugin(plugin)
             .start(self.home.path())
             .await;
-        self.running =
-            Some(started.unwrap_or_else(|error| panic!("the gateway did not start: {error}")));
+        let running = started.unwrap_or_else(|error| panic!("the gateway did not start: {error}"));
+        if let Some(webhook) = self.platform.webhook() {
+            webhook.aim_at(running.public_address());
+        }
+        self.running = Some(running);
     }
 
     pub(super) async fn stop(&mut self) {
+        if let Some(webhook) = self.platform.webhook() {
+            webhook.aim_at(None);
+        }
         if let Some(running) = self.running.take() {
             running.shutdown().await.expect("the gateway stops");
         }
