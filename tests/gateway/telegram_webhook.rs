@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::listener::{Api, LISTENING, answer};
+use crate::reload::reload;
 use crate::world::{USER, World};
 
 const SECRET: &str = "CANARY-telegram-webhook";
@@ -90,6 +91,36 @@ async fn an_album_that_comes_part_by_part_is_one_message_even_through_a_kill() {
             "{texts:?}"
         );
     }
+}
+
+#[tokio::test]
+async fn a_reload_turns_the_webhook_on_and_off_at_both_of_its_paths() {
+    let (world, mut gateway, api) = World::listening("").await;
+    let message = world.telegram.say(USER, "polled");
+    world.delivered(&message).await;
+    assert_eq!(deliver(&api, SECRET, &message).await, 404);
+
+    world.configure(&format!("{LISTENING}\n{WEBHOOK}"));
+    reload(&mut gateway).await;
+    world.telegram.called("setWebhook", 1).await;
+    let message = world.telegram.say(USER, "pushed");
+    let request = api
+        .request("POST", "/platforms/telegram")
+        .header("X-Telegram-Bot-Api-Secret-Token", SECRET)
+        .json(&json!({ "update_id": message["message_id"], "message": message }));
+    assert_eq!(answer(request).await.0, 200);
+    assert_eq!(deliver(&api, SECRET, &message).await, 200);
+    world.delivered(&message).await;
+
+    world.configure(LISTENING);
+    reload(&mut gateway).await;
+    world
+        .delivered(&world.telegram.say(USER, "polled again"))
+        .await;
+    assert_eq!(
+        world.texts_in(USER),
+        ["re: polled", "re: pushed", "re: polled again"]
+    );
 }
 
 #[tokio::test]
