@@ -143,6 +143,48 @@ paths:
                   status: { type: string, enum: [accepted, duplicate] }
                   message_id: { type: string, description: For `lanegate why --message`. }
         default: { $ref: "#/components/responses/Problem" }
+  /platforms/{platform}:
+    get:
+      operationId: getPlatformWebhook
+      summary: Answers a platform's check of its webhook. The connector verifies the request.
+      security: []
+      parameters:
+        - { name: platform, in: path, required: true, schema: { type: string } }
+      responses:
+        "200": { description: "It is on disk, or the connector has answered it." }
+        default: { $ref: "#/components/responses/Problem" }
+    post:
+      operationId: postPlatformWebhook
+      summary: Takes a platform's event for its first account. The connector verifies the request.
+      security: []
+      parameters:
+        - { name: platform, in: path, required: true, schema: { type: string } }
+      requestBody: { $ref: "#/components/requestBodies/Foreign" }
+      responses:
+        "200": { description: "It is on disk, or the connector has answered it." }
+        default: { $ref: "#/components/responses/Problem" }
+  /platforms/{platform}/{account}:
+    get:
+      operationId: getPlatformAccountWebhook
+      summary: The same check for a further account.
+      security: []
+      parameters:
+        - { name: platform, in: path, required: true, schema: { type: string } }
+        - { name: account, in: path, required: true, schema: { type: string } }
+      responses:
+        "200": { description: "It is on disk, or the connector has answered it." }
+        default: { $ref: "#/components/responses/Problem" }
+    post:
+      operationId: postPlatformAccountWebhook
+      summary: Takes an event for a further account.
+      security: []
+      parameters:
+        - { name: platform, in: path, required: true, schema: { type: string } }
+        - { name: account, in: path, required: true, schema: { type: string } }
+      requestBody: { $ref: "#/components/requestBodies/Foreign" }
+      responses:
+        "200": { description: "It is on disk, or the connector has answered it." }
+        default: { $ref: "#/components/responses/Problem" }
   /telegram:
     post:
       operationId: postTelegramUpdate
