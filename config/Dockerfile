@@ -4,7 +4,7 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .
-RUN cargo install --locked --path . --root /out
+RUN cargo build --locked --profile dist
 
 FROM debian:bookworm-slim
 # Python is for plugins. tini reaps what hooks and tools leave behind, and passes signals on.
@@ -13,7 +13,7 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --create-home --home-dir /data --skel /dev/null lanegate \
     && chmod 700 /data
-COPY --from=build /out/bin/lanegate /usr/local/bin/
+COPY --from=build /src/target/dist/lanegate /usr/local/bin/
 USER 10001
 ENV LANEGATE_HOME=/data
 VOLUME /data
