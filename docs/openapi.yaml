@@ -342,6 +342,6 @@ components:
             type: object
             required: [error]
             properties:
-              error: { type: string, description: "The cause, and the mend." }
+              error: { type: string, description: "The cause, and how to fix it." }
         text/plain:
           schema: { type: string, description: For a path or a query that cannot be read. }

@@ -92,7 +92,7 @@ async fn a_refused_press_leaves_it_waiting_and_a_button_works_once() {
     let prompt = world.prompt(1).await;
     telegram.press(STRANGER, &prompt, "Approve once");
     telegram.press(OTHER, &prompt, "Approve once");
-    telegram.wait_for("not yours to answer").await;
+    telegram.wait_for("You may not answer this").await;
     telegram.press(USER, &prompt, "Approve always");
     telegram
         .wait_for("Only an admin may approve for always")

@@ -64,18 +64,18 @@ async fn every_handler_is_accounted_for() {
             "a b/settings.json",
             claude,
             &[
-                "Stop ignored its key stands twice",
+                "Stop ignored its key appears twice",
                 "PreToolUse active",
                 "PreToolUse unsupported",
                 "PreToolUse ignored it needs a `command`",
                 "PreToolUse ignored its matcher is no",
-                "PreToolUse ignored it must stand in a group",
+                "PreToolUse ignored it must be in a group",
                 "Stop ignored `if` never",
                 "FileChanged unsupported",
-                "pretooluse ignored `pretooluse` is no event of claude. Did you mean `PreToolUse`",
-                "BeforeTool ignored `BeforeTool` is no event of claude, but of gemini",
+                "pretooluse ignored `pretooluse` is not an event of claude. Did you mean `PreToolUse`",
+                "BeforeTool ignored `BeforeTool` is not an event of claude, but of gemini",
                 "SessionEnd ignored its event must hold a list",
-                "PostToolUse ignored its event stands outside",
+                "PostToolUse ignored its event is outside",
             ],
         ),
         (
@@ -104,7 +104,7 @@ async fn every_handler_is_accounted_for() {
         (
             ".talkops/by-tool.json",
             r#"{"hooks": {"Bash": {"pre": {"command": "a ${input.command}"}}}}"#,
-            &["Bash ignored its key is no event"],
+            &["Bash ignored its key is not an event"],
         ),
         (".claude/empty.json", " \n", &[]),
     ];

@@ -73,7 +73,7 @@ async fn a_server_that_has_gone_silent_is_replaced() {
     let world = with_server("mcp.notes.ask = 'never'\nmcp.notes.timeout = '3s'").await;
     let _gateway = world.run();
     let error = world.error_of("mcp__notes__freeze", json!({})).await;
-    assert!(error.contains("no answer in 3s"));
+    assert!(error.contains("timed out after 3 s"));
     let result = world.call("mcp__notes__store", json!({})).await;
     assert_eq!(result["result"], "store {} None");
 }

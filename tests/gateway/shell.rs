@@ -99,7 +99,7 @@ async fn a_hook_that_times_out_is_named_meets_the_policy_and_leaves_no_child() {
         let _gateway = world.run();
         // On a busy machine the script may time out before it has started its child.
         let child = eventually("the hook to start a child", async || {
-            assert_fails_with(&world, "no answer in 1s", fail_closed).await;
+            assert_fails_with(&world, "timed out after 1 s", fail_closed).await;
             world.finished_line("work/pid")
         })
         .await;
@@ -173,7 +173,7 @@ async fn check_names_a_wrong_event_matcher_or_program() {
         ("event = 'pre_toolcall', command = 'true'", "pre_tool_call"),
         (
             "event = 'pre_tool_call', command = 'true', matcher = '('",
-            "no regular expression",
+            "not a valid regular expression",
         ),
         (
             "event = 'pre_tool_call', command = 'true', matcher = 'Bash'",

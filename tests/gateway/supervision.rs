@@ -79,7 +79,7 @@ async fn a_timeout_is_named_and_meets_its_policy_and_the_plugin_recovers() {
     for (fail_closed, outcome) in POLICIES {
         let policy = format!("plugins.settings.faulty.fail_closed = {fail_closed}");
         let (world, mut gateway) = run_faulty(&format!("plugins.timeout = '3s'\n{policy}")).await;
-        assert_recovers(&world, &mut gateway, "hang", "no answer in 3s", outcome).await;
+        assert_recovers(&world, &mut gateway, "hang", "timed out after 3 s", outcome).await;
     }
 }
 

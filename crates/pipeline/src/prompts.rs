@@ -173,6 +173,16 @@ impl Prompts {
         }
     }
 
+    /// Ends the prompts of a stopped message at once. Its turn only notices the stop when it next
+    /// runs, and an answer could come before that.
+    pub(crate) fn cancel(&self, asker: InboxId) {
+        for prompt in self.open() {
+            if prompt.asker.inbox_id() == asker {
+                prompt.resolve(Resolution::Cancelled);
+            }
+        }
+    }
+
     /// Reads from the store which prompts have been delivered, since another node may have sent
     /// them. Does nothing unless this gateway is a node.
     pub async fn learn_deliveries(&self, store: &Store) -> Result<(), StoreError> {

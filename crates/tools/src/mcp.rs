@@ -191,9 +191,9 @@ impl McpServer {
             Err(_) => {
                 self.state.lock().await.check_due = Some(Instant::now());
                 return Err(format!(
-                    "The MCP server `{server}` gave no answer in {:?}. The call may have \
+                    "The MCP server `{server}` timed out after {} s. The call may have \
                      taken effect.",
-                    self.timeout
+                    self.timeout.as_secs_f32()
                 ));
             }
         };

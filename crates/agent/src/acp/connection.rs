@@ -56,7 +56,7 @@ pub(super) struct Connection {
 }
 
 enum Process {
-    Running(Server),
+    Running(Box<Server>),
     Ended { last_words: String },
 }
 
@@ -74,7 +74,7 @@ impl Connection {
         let (server, stdin, stdout) = launch.serve()?;
         let listeners = Listeners::default();
         let ended = CancellationToken::new();
-        let process = Arc::new(Mutex::new(Process::Running(server)));
+        let process = Arc::new(Mutex::new(Process::Running(Box::new(server))));
 
         let (ready, is_ready) = oneshot::channel();
         let streams = ByteStreams::new(stdin.compat_write(), stdout.compat());

@@ -112,11 +112,13 @@ async fn cancel_earlier(
     for place in places {
         let mut spared = place.earlier_commands();
         let unfinished = persistently(|| store.unfinished_before(place.key.clone(), id)).await?;
+        let mut stopped_ids = Vec::new();
         for (earlier, message) in unfinished {
             if message.is_alert() && !is_admin {
                 spared.push(earlier);
                 has_spared_alert = true;
             } else if !spared.contains(&earlier) {
+                stopped_ids.push(earlier);
                 ended.push(message);
             }
         }
@@ -124,6 +126,9 @@ async fn cancel_earlier(
         cancelled =
             persistently(|| store.cancel_before(place.key.clone(), id, spared.clone())).await?;
         was_running |= place.cancel_earlier(&spared);
+        for stopped in stopped_ids {
+            job.services.prompts.cancel(stopped);
+        }
     }
 
     let settings = &job.services.settings;
