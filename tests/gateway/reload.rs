@@ -198,6 +198,23 @@ async fn a_new_token_revives_a_stopped_bot_with_the_sends_that_wait_for_it() {
 }
 
 #[tokio::test]
+async fn an_account_that_a_reload_has_added_fetches_files() {
+    let world = World::new("").await;
+    world.write("config.toml", &format!("agent.kind = 'echo'\n{LISTENING}"));
+    let mut gateway = world.run();
+    gateway.logs("is running").await;
+    world.configure(LISTENING);
+    reload(&mut gateway).await;
+
+    let document = world.telegram.file("a.txt", "text/plain", b"x");
+    let message = world
+        .telegram
+        .say_with(USER, "", json!({ "text": null, "document": document }));
+    let why = world.delivered(&message).await;
+    assert!(why["stages"].to_string().contains(r#""fetched""#), "{why}");
+}
+
+#[tokio::test]
 async fn an_open_approval_can_still_be_given_and_a_new_guard_holds() {
     let world = World::with_tools("").await;
     let mut gateway = world.run();

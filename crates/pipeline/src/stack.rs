@@ -56,7 +56,7 @@ pub fn stack(settings: &Settings, slots: Slots) -> Stack {
         .layer(Lane.layer())
         // After Auth, so that no stranger's file is fetched. Inside the lane, so that a download
         // keeps its place.
-        .layer(Media::new(settings).layer())
+        .layer(Media::default().layer())
         .layer(slots.after_lane)
         .layer(Admission.layer())
         // After Admission, so that hooks see each message before any are merged.

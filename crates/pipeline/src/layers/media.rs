@@ -3,19 +3,21 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use lanegate_core::{
     Account, Attachment, Download, FetchError, MessageEvent, Outcome, Reply, SendKind,
 };
 use lanegate_util::plain_file_name;
+use parking_lot::Mutex;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use crate::request::Job;
 use crate::stage::{Decision, Next, Stage};
-use crate::{Admitted, Notice, Profile, Response, Services, Settings};
+use crate::{Admitted, Notice, Profile, Response, Services};
 
 const MAX_FILES: usize = 20;
 /// A model gets all of a message's files in one request.
@@ -24,9 +26,10 @@ const MAX_BYTES_IN_MESSAGE: usize = 50 << 20;
 const DOWNLOADS_AT_ONCE: usize = 4;
 const DEADLINE: Duration = Duration::from_secs(120);
 
+#[derive(Default)]
 pub(crate) struct Media {
     /// By account, so that a slow platform holds up no other.
-    downloads: HashMap<Account, Semaphore>,
+    downloads: Mutex<HashMap<Account, Arc<Semaphore>>>,
 }
 
 impl Stage for Media {
@@ -71,12 +74,13 @@ impl Stage for Media {
 }
 
 impl Media {
-    pub(crate) fn new(settings: &Settings) -> Self {
-        let accounts = settings.policies.keys();
-        let downloads = accounts
-            .map(|account| (account.clone(), Semaphore::new(DOWNLOADS_AT_ONCE)))
-            .collect();
-        Self { downloads }
+    /// Made on first use, because a reload can add an account.
+    fn downloads_of(&self, account: &Account) -> Arc<Semaphore> {
+        let mut downloads = self.downloads.lock();
+        let entry = downloads.entry(account.clone());
+        entry
+            .or_insert_with(|| Arc::new(Semaphore::new(DOWNLOADS_AT_ONCE)))
+            .clone()
     }
 
     /// Fetches the attachments in order, and returns one result for each.
@@ -125,9 +129,7 @@ impl Media {
             .post
             .adapter(account)
             .and_then(|adapter| adapter.files());
-        let (Some(files), Some(downloads), Some(_)) =
-            (files, self.downloads.get(account), attachment.reference())
-        else {
+        let (Some(files), Some(_)) = (files, attachment.reference()) else {
             return Ok(attachment.clone());
         };
         if attachment.size() > Some(max_bytes as u64) {
@@ -139,7 +141,7 @@ impl Media {
             )));
         }
 
-        let _permit = downloads.acquire().await;
+        let _permit = self.downloads_of(account).acquire_owned().await;
         let mut download = Download::new(max_bytes);
         let too_slow = |_| FetchError::Failed(format!("timed out after {} s", DEADLINE.as_secs()));
         timeout(DEADLINE, files.fetch(attachment, &mut download))
