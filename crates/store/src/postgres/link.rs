@@ -12,7 +12,7 @@ use tokio::runtime::Runtime;
 use tokio_postgres::{Client, Error, Statement};
 
 use super::server::Server;
-use super::translate;
+use super::values::{to_sql, type_of};
 use crate::db::{Dialect, Row, Session, Value};
 use crate::{Result, StoreError};
 
@@ -132,11 +132,8 @@ impl Open {
         if let Some(statement) = self.statements.get(sql) {
             return Ok((statement.clone(), values));
         }
-        let kinds: Vec<_> = values.iter().map(translate::kind).collect();
-        let statement = self
-            .client
-            .prepare_typed(&translate::statement(sql), &kinds)
-            .await?;
+        let types: Vec<_> = values.iter().map(type_of).collect();
+        let statement = self.client.prepare_typed(sql, &types).await?;
         self.statements.insert(sql.to_owned(), statement.clone());
         Ok((statement, values))
     }
@@ -157,7 +154,7 @@ impl Open {
 }
 
 async fn answer(client: &Client, (statement, values): Call) -> Result<Answer, Error> {
-    let params = values.into_iter().map(translate::native);
+    let params = values.into_iter().map(to_sql);
     let mut stream = pin!(client.query_raw(&statement, params).await?);
     let rows = stream.as_mut().try_collect().await?;
     let changed = stream.rows_affected().unwrap_or(0) as usize;

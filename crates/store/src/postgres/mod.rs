@@ -7,7 +7,7 @@ mod link;
 mod schema;
 mod server;
 mod tls;
-mod translate;
+mod values;
 mod writer;
 
 use std::sync::Arc;

@@ -19,16 +19,19 @@ impl Sqlite {
         // To SQLite, `$2` is only a name. It numbers the names in the order in which they appear.
         for index in 1..=statement.parameter_count() {
             let name = statement.parameter_name(index).unwrap_or("?");
-            let number = name
-                .strip_prefix('$')
-                .map_or(Some(index), |digits| digits.parse().ok());
-            let Some(value) = number.and_then(|number| values.get(number.checked_sub(1)?)) else {
+            let Some(value) = value_named(name, values) else {
                 return Err(rusqlite::Error::InvalidParameterName(name.to_owned()));
             };
             statement.raw_bind_parameter(index, value)?;
         }
         Ok(statement)
     }
+}
+
+/// The value of the parameter `name`, which has the form `$N`.
+fn value_named<'a>(name: &str, values: &'a [Value]) -> Option<&'a Value> {
+    let number: usize = name.strip_prefix('$')?.parse().ok()?;
+    values.get(number.checked_sub(1)?)
 }
 
 impl Session for Sqlite {

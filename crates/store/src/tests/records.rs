@@ -69,8 +69,8 @@ async fn a_parameter_gets_its_value_by_number_wherever_it_stands() {
                 .db
                 .read(move |db| db.value::<String>(sql, ("a", "b", "c")))
         };
-        let joined = join("SELECT $3 || $1 || $3").await.unwrap();
-        assert_eq!(joined.as_deref(), Some("cac"));
+        let joined = join("SELECT $3 || $1 || $3 || ' instr(?)'").await.unwrap();
+        assert_eq!(joined.as_deref(), Some("cac instr(?)"));
         assert!(join("SELECT $1 || $4").await.is_err());
     }
 }
