@@ -1,7 +1,7 @@
-//! Lanegate's durable state. Not stable API.
+//! Lanegate's durable state. This crate is not a stable API.
 //!
-//! Each method of [`Store`] is one whole transaction over plain data, and SQL stays behind it. It is written once, and
-//! runs on SQLite or on PostgreSQL.
+//! Each method of [`Store`] is one whole transaction over plain data, and no SQL leaves this crate.
+//! The statements are written once, and run on both SQLite and PostgreSQL.
 
 mod adapters;
 mod approvals;
@@ -71,7 +71,7 @@ pub struct Store {
 }
 
 impl Store {
-    /// Opens the database in `home`, making both if need be. This blocks.
+    /// Opens the database in `home`, and creates both if they are missing. This blocks.
     pub fn open(home: &Path) -> Result<Self> {
         Ok(Self {
             db: db::Database::new(sqlite::open(home)?),
@@ -86,12 +86,14 @@ impl Store {
         })
     }
 
-    /// Reads every page of the database in `home`, if there is one, and changes nothing. This blocks.
+    /// Checks every page of the database in `home`, if there is one, without changing it. This
+    /// blocks.
     pub fn verify(home: &Path) -> Result<()> {
         sqlite::verify(home)
     }
 
-    /// Resolves if the database is found damaged while in use. From then on, nothing is written to it.
+    /// Resolves if the database is found to be damaged while it is in use. From then on, nothing is
+    /// written to it.
     pub async fn damaged(&self) -> StoreError {
         self.db.damaged().await
     }

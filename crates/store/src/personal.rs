@@ -1,4 +1,4 @@
-//! All that is stored about one person: reading it out, and erasing it.
+//! Finds, exports and erases all that is stored about one person.
 
 use lanegate_core::{ChatType, Platform, SessionSource};
 use serde_json::{Map, Value};
@@ -12,10 +12,10 @@ use crate::{Result, Store};
 pub struct Footprint {
     platform: Platform,
     user: String,
-    /// In order.
+    /// The ids of their messages, in order.
     pub messages: Vec<i64>,
     pub unfinished: usize,
-    /// Those in which nobody else has spoken.
+    /// The sessions that they began, and in which nobody else has spoken.
     pub own_sessions: Vec<String>,
     pub shared_sessions: Vec<String>,
     /// The DMs in which nobody else has written.
@@ -60,7 +60,8 @@ fn tables(dialect: Dialect) -> Vec<Table> {
         table(
             "inbox",
             "id IN (SELECT * FROM messages)",
-            "id, account, chat_id, thread_id, message_id, accepted_at, outcome, excerpt, body, steps",
+            "id, account, chat_id, thread_id, message_id, accepted_at, outcome, excerpt,
+             body, steps",
         ),
         table(
             "outbox",
@@ -151,7 +152,8 @@ impl Store {
         self.db.write(move |db| erase(db, &of)).await
     }
 
-    /// The plugins and keys of state that holds `word`. Only a plugin knows what its state is about.
+    /// The plugins and keys whose state contains `word`. Only a plugin knows what its state is
+    /// about, so this is the most that the store can say.
     pub async fn state_mentioning(&self, word: String) -> Result<Vec<(String, String)>> {
         self.db
             .read(move |db| {
@@ -193,7 +195,7 @@ fn erase(db: &Connection, of: &Footprint) -> Result<()> {
     // What stays for the sake of others loses their name. A summary is made again from the rest of
     // its transcript.
     for session_id in &of.shared_sessions {
-        unname_source(db, session_id, &of.user)?;
+        remove_from_source(db, session_id, &of.user)?;
     }
     run(
         "UPDATE sessions SET summary = NULL, summarized_to = 0, agent_state = NULL
@@ -217,93 +219,97 @@ fn erase(db: &Connection, of: &Footprint) -> Result<()> {
 }
 
 fn footprint(db: &Connection, platform: Platform, user: String) -> Result<Footprint> {
-    let dialect = db.dialect();
+    let mut footprint = Footprint {
+        platform,
+        user,
+        messages: Vec::new(),
+        unfinished: 0,
+        own_sessions: Vec::new(),
+        shared_sessions: Vec::new(),
+        chats: Vec::new(),
+    };
+    find_messages(db, &mut footprint)?;
+    find_sessions(db, &mut footprint)?;
+    Ok(footprint)
+}
+
+fn find_messages(db: &Connection, footprint: &mut Footprint) -> Result<()> {
+    let inbox = db.dialect().indexed("inbox", "inbox_by_user");
     let sql = format!(
-        "SELECT id, outcome IS NULL FROM {} WHERE platform = $1 AND user_id = $2 ORDER BY id",
-        dialect.indexed("inbox", "inbox_by_user")
+        "SELECT id, outcome IS NULL FROM {inbox} WHERE platform = $1 AND user_id = $2 ORDER BY id"
     );
-    let messages: Vec<(i64, bool)> = db.all(&sql, (platform.as_str(), &user), |row| row.tuple())?;
+    let params = (footprint.platform.as_str(), &footprint.user);
+    let messages: Vec<(i64, bool)> = db.all(&sql, params, |row| row.tuple())?;
+    for (id, is_unfinished) in messages {
+        footprint.messages.push(id);
+        if is_unfinished {
+            footprint.unfinished += 1;
+        }
+    }
+    Ok(())
+}
+
+fn find_sessions(db: &Connection, footprint: &mut Footprint) -> Result<()> {
+    let user = &footprint.user;
+    let position = db.dialect().position_function();
     let sql = format!(
         "SELECT id, source,
                 EXISTS (SELECT 1 FROM transcript WHERE session_id = sessions.id AND user_id = $1),
                 EXISTS (SELECT 1 FROM transcript WHERE session_id = sessions.id AND user_id != $1)
          FROM sessions
-         WHERE {}(source, $2) > 0 OR id IN (SELECT session_id FROM transcript WHERE user_id = $1)",
-        dialect.position_function()
+         WHERE {position}(source, $2) > 0
+            OR id IN (SELECT session_id FROM transcript WHERE user_id = $1)"
     );
     let candidates: Vec<(String, Json<SessionSource>, bool, bool)> =
-        db.all(&sql, (&user, Json(&user)), |row| row.tuple())?;
-    let others_in_chat = format!(
-        "SELECT 1 FROM {} WHERE chat_id = $1 AND platform = $2 AND user_id != $3",
-        dialect.indexed("inbox", "inbox_by_chat")
-    );
-
-    let mut own_sessions = Vec::new();
-    let mut shared_sessions = Vec::new();
-    let mut chats = Vec::new();
+        db.all(&sql, (user, Json(user)), |row| row.tuple())?;
     for (id, Json(source), has_spoken, others_have_spoken) in candidates {
-        let has_begun_it = source.user_id() == Some(&user);
-        if *source.platform() != platform || !(has_begun_it || has_spoken) {
+        let has_begun_it = source.user_id() == Some(user);
+        if *source.platform() != footprint.platform || !(has_begun_it || has_spoken) {
             continue;
         }
-        if source.chat_type() == ChatType::Dm
-            && !db.exists(
-                &others_in_chat,
-                (source.chat_id(), platform.as_str(), &user),
-            )?
-        {
-            chats.push(source.chat_id().to_owned());
+        if source.chat_type() == ChatType::Dm && !others_have_written(db, &source, user)? {
+            footprint.chats.push(source.chat_id().to_owned());
         }
         if has_begun_it && !others_have_spoken {
-            own_sessions.push(id);
+            footprint.own_sessions.push(id);
         } else {
-            shared_sessions.push(id);
+            footprint.shared_sessions.push(id);
         }
     }
-    Ok(Footprint {
-        unfinished: messages
-            .iter()
-            .filter(|(_, is_unfinished)| *is_unfinished)
-            .count(),
-        messages: messages.into_iter().map(|(id, _)| id).collect(),
-        own_sessions,
-        shared_sessions,
-        chats,
-        platform,
-        user,
-    })
+    Ok(())
 }
 
-fn unname_source(db: &Connection, session_id: &str, user: &str) -> Result<()> {
-    let source = db.value::<Json<Map<String, Value>>>(
-        "SELECT source FROM sessions WHERE id = $1",
-        [session_id],
-    )?;
-    let Some(Json(mut source)) =
-        source.filter(|Json(source)| source.get("user_id").is_some_and(|id| id == user))
-    else {
+/// Whether anyone but `user` has written in the chat of `source`.
+fn others_have_written(db: &Connection, source: &SessionSource, user: &str) -> Result<bool> {
+    let inbox = db.dialect().indexed("inbox", "inbox_by_chat");
+    let sql =
+        format!("SELECT 1 FROM {inbox} WHERE chat_id = $1 AND platform = $2 AND user_id != $3");
+    db.exists(&sql, (source.chat_id(), source.platform().as_str(), user))
+}
+
+/// Removes the user's id and name from a session's source, if it is theirs.
+fn remove_from_source(db: &Connection, session_id: &str, user: &str) -> Result<()> {
+    let sql = "SELECT source FROM sessions WHERE id = $1";
+    let Some(Json(mut source)) = db.value::<Json<Map<String, Value>>>(sql, [session_id])? else {
         return Ok(());
     };
+    if source.get("user_id").is_none_or(|id| id != user) {
+        return Ok(());
+    }
     source.retain(|key, _| !key.starts_with("user_"));
-    db.run(
-        "UPDATE sessions SET source = $1 WHERE id = $2",
-        (Json(source), session_id),
-    )
+    let sql = "UPDATE sessions SET source = $1 WHERE id = $2";
+    db.run(sql, (Json(source), session_id))
 }
 
 fn as_object(row: &Row) -> Result<Value> {
-    let field = |(column, name)| {
+    let mut object = Map::new();
+    for (column, name) in row.names().into_iter().enumerate() {
         let value = match row.cell(column)? {
             db::Value::Number(number) => number.into(),
             db::Value::Text(text) => text.into(),
             _ => Value::Null,
         };
-        Ok((name, value))
-    };
-    row.names()
-        .into_iter()
-        .enumerate()
-        .map(field)
-        .collect::<Result<Map<_, _>>>()
-        .map(Value::Object)
+        object.insert(name, value);
+    }
+    Ok(Value::Object(object))
 }

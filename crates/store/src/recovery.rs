@@ -1,4 +1,4 @@
-//! What a crash leaves behind.
+//! Recovery after a crash or a restore, and finding the message that causes crashes.
 
 use lanegate_core::{Account, InboxId, Platform, WEBHOOK_PLATFORM};
 
@@ -24,7 +24,8 @@ impl CrashRecord {
         self.crashes >= CRASHES_TO_SUSPECT
     }
 
-    /// Whether crashes have gone on for so long that finding their cause comes before a quick recovery.
+    /// Whether crashes have gone on for so long that finding their cause matters more than a quick
+    /// recovery.
     pub fn is_in_crash_loop(self) -> bool {
         self.crashes >= 2 * CRASHES_TO_SUSPECT
     }

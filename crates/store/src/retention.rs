@@ -1,9 +1,10 @@
-//! Forgetting what is no longer needed.
+//! Deletes the rows that are no longer needed.
 
 use std::time::Duration;
 
 use lanegate_util::Millis;
 
+use crate::db::Connection;
 use crate::pairing::CODE_LIFETIME;
 use crate::{Result, Store};
 
@@ -13,8 +14,8 @@ const FAILURE_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
 const CURSOR_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
 const CHAT_DATA_LIFETIME: Duration = Duration::from_secs(365 * 24 * 3600);
 
-/// Each statement with the age past which it deletes. The large tables go in slices, so that turns
-/// commit between them.
+/// Each statement, with the age past which it deletes. The large tables are swept in slices, so
+/// that turns can commit in between.
 const SWEEPS: &[(&str, Duration)] = &[
     (
         "DELETE FROM inbox WHERE finished_at < $1
@@ -23,7 +24,8 @@ const SWEEPS: &[(&str, Duration)] = &[
     ),
     (
         "DELETE FROM outbox WHERE settled_at < $1
-           AND id IN (SELECT id FROM outbox WHERE state IN ('sent', 'dropped') ORDER BY id LIMIT 1000)",
+           AND id IN (SELECT id FROM outbox WHERE state IN ('sent', 'dropped')
+                      ORDER BY id LIMIT 1000)",
         RETENTION,
     ),
     (
@@ -33,7 +35,8 @@ const SWEEPS: &[(&str, Duration)] = &[
     ),
     (
         "DELETE FROM plugin_state WHERE expires_at < $1
-           AND (plugin, key) IN (SELECT plugin, key FROM plugin_state WHERE expires_at < $1 LIMIT 1000)",
+           AND (plugin, key) IN (SELECT plugin, key FROM plugin_state
+                                 WHERE expires_at < $1 LIMIT 1000)",
         Duration::ZERO,
     ),
     (
@@ -68,30 +71,32 @@ const SWEEPS: &[(&str, Duration)] = &[
     ),
     ("DELETE FROM cursors WHERE moved_at < $1", CURSOR_LIFETIME),
     ("DELETE FROM pauses WHERE until < $1", Duration::ZERO),
-    ("DELETE FROM pairing_requests WHERE created_at < $1", CODE_LIFETIME),
+    (
+        "DELETE FROM pairing_requests WHERE created_at < $1",
+        CODE_LIFETIME,
+    ),
 ];
 
-/// These run under the intake lock, so that no chat is placed meanwhile. Writers' marks are on the
-/// database's clock, and are kept for a week.
+/// These run under the intake lock, so that no chat is placed meanwhile. The rows of `writers` use
+/// the database's clock, and are kept for a week.
 const SWEEPS_OF_CLUSTER: &[&str] = &[
     "DELETE FROM writers WHERE at < clock() - 7 * 24 * 3600 * 1000",
     "DELETE FROM placements WHERE node NOT IN (SELECT id FROM nodes)
-       AND chat IN (SELECT chat FROM placements WHERE node NOT IN (SELECT id FROM nodes) LIMIT 1000)",
+       AND chat IN (SELECT chat FROM placements WHERE node NOT IN (SELECT id FROM nodes)
+                    LIMIT 1000)",
 ];
 
 impl Store {
-    /// Pending messages, undelivered sends and transcripts are never pruned.
+    /// Deletes what has expired. Pending messages, undelivered sends and transcripts always stay.
     pub async fn prune(&self, now: Millis) -> Result<()> {
         for &(sql, age) in SWEEPS {
-            while self
-                .db
-                .write_unsynced(move |db| db.change(sql, [(now - age).0]))
-                .await?
-                > 0
-            {}
+            let sweep = move |db: &Connection| db.change(sql, [(now - age).0]);
+            while self.db.write_unsynced(sweep).await? > 0 {}
         }
-        for &sql in SWEEPS_OF_CLUSTER.iter().filter(|_| self.is_shared()) {
-            while self.db.take_in(move |db| db.change(sql, ())).await? > 0 {}
+        if self.is_shared() {
+            for &sql in SWEEPS_OF_CLUSTER {
+                while self.db.take_in(move |db| db.change(sql, ())).await? > 0 {}
+            }
         }
         Ok(())
     }

@@ -6,13 +6,16 @@ use std::sync::Arc;
 use crate::db::{Connection, Row, Value};
 use crate::{Result, Store, StoreError, sqlite};
 
-/// Called with the number of rows copied so far, and the number in all.
+/// Is called with the number of rows copied so far, and the total.
 pub type Progress = Arc<dyn Fn(u64, u64) + Send + Sync>;
 
 impl Store {
-    /// Copies all of it in one transaction, or nothing. Gives each table's rows, which have been counted on both sides.
+    /// Copies all of the database in `home` in one transaction, or nothing. Gives the number of
+    /// rows in each table, which has been checked on both sides.
     pub async fn copy_from(&self, home: &Path, progress: Progress) -> Result<Vec<(String, i64)>> {
-        self.lease().ok_or(StoreError::NotShared)?;
+        if !self.is_shared() {
+            return Err(StoreError::NotShared);
+        }
         // Checking every page takes longer than a transaction may stand idle.
         sqlite::verify(home)?;
         let home: PathBuf = home.to_owned();
@@ -27,105 +30,125 @@ fn copy(
     target: &Connection,
     progress: &dyn Fn(u64, u64),
 ) -> Result<Vec<(String, i64)>> {
-    let count = |db: &Connection, table: &str| {
-        Ok(db
-            .value(&format!("SELECT count(*) FROM {table}"), ())?
-            .unwrap_or(0))
-    };
     target.run("SET LOCAL idle_in_transaction_session_timeout = 0", ())?;
-    // A health check may have left its mark.
-    target.change("DELETE FROM send_keys WHERE key = 'probe'", ())?;
-    let sql = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%' ORDER BY name";
+    let sql = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'
+               ORDER BY name";
     let names: Vec<String> = source.all(sql, (), |row| row.get(0))?;
-    for table in names.iter().map(String::as_str).chain(["nodes"]) {
-        if target.exists(&format!("SELECT 1 FROM {table}"), ())? {
-            return Err(StoreError::Refused(format!(
-                "the PostgreSQL database is in use: its table `{table}` has rows. Nothing was copied. Name an empty database"
-            )));
-        }
-    }
+    require_empty(target, &names)?;
 
-    let tables = names
-        .into_iter()
-        .map(|table| Ok((count(source, &table)?, table)))
-        .collect::<Result<Vec<(i64, _)>>>()?;
-    let total = tables.iter().map(|(rows, _)| rows.unsigned_abs()).sum();
+    let mut tables = Vec::new();
+    for table in names {
+        let rows = count_rows(source, &table)?;
+        tables.push((table, rows));
+    }
+    let total = tables.iter().map(|(_, rows)| rows.unsigned_abs()).sum();
     let mut done = 0;
-    for (rows, table) in &tables {
+    for (table, rows) in &tables {
         copy_table(source, target, table, &mut || {
             done += 1;
             progress(done, total);
         })?;
-        if count(target, table)? != *rows {
+        if count_rows(target, table)? != *rows {
             return Err(StoreError::Refused(format!(
                 "the table `{table}` has changed meanwhile. Nothing was copied"
             )));
         }
     }
-    Ok(tables
-        .into_iter()
-        .map(|(rows, table)| (table, rows))
-        .collect())
+    Ok(tables)
+}
+
+fn require_empty(target: &Connection, tables: &[String]) -> Result<()> {
+    // A health check may have left this row.
+    target.run("DELETE FROM send_keys WHERE key = 'probe'", ())?;
+    for table in tables.iter().map(String::as_str).chain(["nodes"]) {
+        if target.exists(&format!("SELECT 1 FROM {table}"), ())? {
+            return Err(StoreError::Refused(format!(
+                "the PostgreSQL database is in use: its table `{table}` has rows. Nothing was \
+                 copied. Name an empty database"
+            )));
+        }
+    }
+    Ok(())
+}
+
+fn count_rows(db: &Connection, table: &str) -> Result<i64> {
+    let count = db.value(&format!("SELECT count(*) FROM {table}"), ())?;
+    Ok(count.unwrap_or(0))
+}
+
+/// A column as PostgreSQL describes it.
+struct Column {
+    name: String,
+    data_type: String,
+    is_identity: bool,
+}
+
+impl Column {
+    /// Reads a cell of a SQLite row as a value of this column's type.
+    fn read(&self, row: &Row, index: usize) -> Result<Value> {
+        Ok(match self.data_type.as_str() {
+            "boolean" => Value::Bool(row.get(index)?),
+            "bigint" => Value::Number(row.get(index)?),
+            "bytea" => Value::Bytes(row.get(index)?),
+            _ => Value::Text(row.get(index)?),
+        })
+    }
+}
+
+/// The columns that the table has in both databases.
+fn common_columns(source: &Connection, target: &Connection, table: &str) -> Result<Vec<Column>> {
+    let sql = "SELECT name FROM pragma_table_info($1)";
+    let names: Vec<String> = source.all(sql, [table], |row| row.get(0))?;
+    let sql = "SELECT column_name::text, data_type::text, is_identity = 'YES'
+               FROM information_schema.columns
+               WHERE table_schema = 'lanegate' AND table_name = $1 AND column_name = ANY ($2)";
+    target.all(sql, (table, names), |row| {
+        let (name, data_type, is_identity) = row.tuple()?;
+        Ok(Column {
+            name,
+            data_type,
+            is_identity,
+        })
+    })
 }
 
 fn copy_table(
     source: &Connection,
     target: &Connection,
     table: &str,
-    copied: &mut dyn FnMut(),
+    on_row: &mut dyn FnMut(),
 ) -> Result<()> {
-    let own: Vec<String> =
-        source.all("SELECT name FROM pragma_table_info($1)", [table], |row| {
-            row.get(0)
-        })?;
-    let sql = "SELECT column_name::text, data_type::text, is_identity = 'YES'
-               FROM information_schema.columns
-               WHERE table_schema = 'lanegate' AND table_name = $1 AND column_name = ANY ($2)";
-    let columns: Vec<(String, String, bool)> = target.all(sql, (table, own), |row| row.tuple())?;
-    let names: Vec<_> = columns.iter().map(|(name, ..)| name.as_str()).collect();
+    let columns = common_columns(source, target, table)?;
+    let names: Vec<&str> = columns.iter().map(|column| column.name.as_str()).collect();
     let names = names.join(", ");
-    let parameters: Vec<_> = (1..=columns.len())
+    let parameters: Vec<String> = (1..=columns.len())
         .map(|number| format!("${number}"))
         .collect();
-    let insert = format!(
-        "INSERT INTO {table} ({names}) VALUES ({})",
-        parameters.join(", ")
-    );
-    let typed = |row: &Row, (column, (_, kind, _)): (usize, &(String, String, bool))| {
-        Ok(match kind.as_str() {
-            "boolean" => Value::Truth(row.get(column)?),
-            "bigint" => Value::Number(row.get(column)?),
-            "bytea" => Value::Bytes(row.get(column)?),
-            _ => Value::Text(row.get(column)?),
-        })
-    };
-    source.query(
-        &format!("SELECT {names} FROM {table}"),
-        Vec::new(),
-        &mut |row| {
-            copied();
-            target.defer(
-                &insert,
-                columns
-                    .iter()
-                    .enumerate()
-                    .map(|column| typed(row, column))
-                    .collect::<Result<_>>()?,
-            )
-        },
-    )?;
+    let parameters = parameters.join(", ");
+    let select = format!("SELECT {names} FROM {table}");
+    let insert = format!("INSERT INTO {table} ({names}) VALUES ({parameters})");
+    source.query(&select, Vec::new(), &mut |row| {
+        on_row();
+        let mut values = Vec::new();
+        for (index, column) in columns.iter().enumerate() {
+            values.push(column.read(row, index)?);
+        }
+        target.run(&insert, values)
+    })?;
 
-    // Numbers are never given twice, not even those of rows that have been pruned.
-    if columns.iter().any(|(.., is_numbered)| *is_numbered) {
-        let sql = format!(
-            "SELECT max(coalesce((SELECT max(id) FROM {table}), 0),
-                        coalesce((SELECT seq FROM sqlite_sequence WHERE name = $1), 0))"
-        );
-        let next = source.value::<i64>(&sql, [table])?.unwrap_or(0) + 1;
-        target.run(
-            "SELECT setval(pg_get_serial_sequence($1, 'id'), $2, false)",
-            (table, next),
-        )?;
+    if columns.iter().any(|column| column.is_identity) {
+        continue_numbering(source, target, table)?;
     }
     Ok(())
+}
+
+/// Makes sure that no id is given twice, not even that of a row that has been pruned.
+fn continue_numbering(source: &Connection, target: &Connection, table: &str) -> Result<()> {
+    let sql = format!(
+        "SELECT max(coalesce((SELECT max(id) FROM {table}), 0),
+                    coalesce((SELECT seq FROM sqlite_sequence WHERE name = $1), 0))"
+    );
+    let last_id: i64 = source.value(&sql, [table])?.unwrap_or(0);
+    let sql = "SELECT setval(pg_get_serial_sequence($1, 'id'), $2, false)";
+    target.run(sql, (table, last_id + 1))
 }

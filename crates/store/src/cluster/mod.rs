@@ -1,7 +1,8 @@
-//! What only a store that nodes share can do. The SQL here is PostgreSQL's.
+//! What lets several nodes share one store. The SQL here runs only on PostgreSQL.
 //!
-//! A node's row is its lease. Chats and accounts point at a node, every write of a node begins by locking its row, and
-//! nothing that it holds moves before that row is deleted. So whatever a node commits, it commits as the holder.
+//! A node's row is its lease. Chats and accounts point at a node, every write of a node begins by
+//! locking its row, and nothing that it holds moves before that row is deleted. So a node can
+//! commit only while it still holds the chats and accounts that it is changing.
 
 mod accounts;
 mod nodes;
@@ -42,7 +43,8 @@ impl Store {
         self.db.node()
     }
 
-    /// A handle whose calls, on a node, wait while the database is away, so that a turn goes on afterwards instead of failing.
+    /// A handle whose calls, on a node, wait for the end of a database outage. A turn that uses it
+    /// goes on afterwards, instead of failing.
     #[must_use]
     pub fn patient(&self) -> Self {
         let mut store = self.clone();
@@ -56,7 +58,7 @@ impl Store {
         }
     }
 
-    /// Every node's, this one's included.
+    /// The hints of every node, including this one.
     pub fn hints(&self) -> Option<broadcast::Receiver<Hint>> {
         self.db
             .sharing()

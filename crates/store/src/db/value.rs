@@ -12,7 +12,7 @@ use crate::{Result, StoreError};
 /// A parameter or a cell. A null keeps its type, because PostgreSQL needs each parameter's type.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Value {
-    Truth(Option<bool>),
+    Bool(Option<bool>),
     Number(Option<i64>),
     Text(Option<String>),
     Bytes(Option<Vec<u8>>),
@@ -46,7 +46,7 @@ macro_rules! params_as {
 }
 
 params_as! {
-    bool => Truth(bool::clone),
+    bool => Bool(bool::clone),
     i64 => Number(i64::clone),
     u32 => Number(|number: &u32| i64::from(*number)),
     u16 => Number(|number: &u16| i64::from(*number)),
@@ -147,8 +147,8 @@ impl Column for Value {
 
 impl Column for bool {
     fn of(value: Value) -> Result<Self> {
-        if let Value::Truth(Some(truth)) = value {
-            Ok(truth)
+        if let Value::Bool(Some(flag)) = value {
+            Ok(flag)
         } else {
             Ok(i64::of(value)? != 0)
         }
@@ -204,7 +204,7 @@ impl Column for Vec<u8> {
 impl<T: Column> Column for Option<T> {
     fn of(value: Value) -> Result<Self> {
         match value {
-            Value::Truth(None) | Value::Number(None) | Value::Text(None) | Value::Bytes(None) => {
+            Value::Bool(None) | Value::Number(None) | Value::Text(None) | Value::Bytes(None) => {
                 Ok(None)
             }
             value => T::of(value).map(Some),

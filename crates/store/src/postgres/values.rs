@@ -13,7 +13,7 @@ const ESCAPED_ESCAPE: &str = "\u{fdd0}1";
 
 pub(super) fn type_of(value: &Value) -> Type {
     match value {
-        Value::Truth(_) => Type::BOOL,
+        Value::Bool(_) => Type::BOOL,
         Value::Number(_) => Type::INT8,
         Value::Text(_) => Type::TEXT,
         Value::Bytes(_) => Type::BYTEA,
@@ -24,7 +24,7 @@ pub(super) fn type_of(value: &Value) -> Type {
 
 pub(super) fn to_sql(value: Value) -> Box<dyn ToSql + Send + Sync> {
     match value {
-        Value::Truth(truth) => Box::new(truth),
+        Value::Bool(flag) => Box::new(flag),
         Value::Number(number) => Box::new(number),
         Value::Text(text) => Box::new(text.map(escaped)),
         Value::Bytes(bytes) => Box::new(bytes),
@@ -53,7 +53,7 @@ impl Cells for tokio_postgres::Row {
     fn cell(&self, column: usize) -> Result<Value> {
         let kind = self.columns().get(column).map(|column| column.type_());
         Ok(match kind {
-            Some(&Type::BOOL) => Value::Truth(get(self, column)?),
+            Some(&Type::BOOL) => Value::Bool(get(self, column)?),
             Some(&Type::INT8) => Value::Number(get(self, column)?),
             Some(&Type::BYTEA) => Value::Bytes(get(self, column)?),
             _ => Value::Text(get::<&str>(self, column)?.map(unescaped)),

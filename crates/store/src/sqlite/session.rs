@@ -91,7 +91,7 @@ impl Cells for rusqlite::Row<'_> {
 impl ToSql for Value {
     fn to_sql(&self, target: Assign) -> rusqlite::Result<()> {
         match self {
-            Self::Truth(truth) => truth.to_sql(target),
+            Self::Bool(flag) => flag.to_sql(target),
             Self::Number(number) => number.to_sql(target),
             Self::Text(text) => text.to_sql(target),
             Self::Bytes(bytes) => bytes.to_sql(target),

@@ -364,3 +364,17 @@ async fn merged_and_unreadable_messages_get_their_outcomes() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_restored_message_may_have_no_side_effects() {
+    for (store, _guard) in back_ends() {
+        accept(&store, &[("1", "1", "a")]).await;
+        let id = InboxId::new(1);
+        assert_eq!(
+            store.note_restore(vec![Platform::DISCORD]).await.unwrap(),
+            1
+        );
+        assert!(store.is_restored(id).await.unwrap());
+        assert!(!store.mark_side_effects(id, Vec::new()).await.unwrap());
+    }
+}
