@@ -104,27 +104,27 @@ mod tests {
 
     #[tokio::test]
     async fn each_chat_has_a_limit_of_its_own_and_only_a_chats_values_expire() {
-        let home = tempfile::tempdir().unwrap();
-        let store = Store::open(home.path()).unwrap();
-        let put = |key| store.set_adapter_value(key, "1".to_owned());
-        for number in 0..MAX_KEYS {
-            put(key("7", number)).await.unwrap();
-        }
-        assert!(put(key("7", MAX_KEYS)).await.is_err());
-        put(key("7", 0)).await.unwrap();
-        put(key("", MAX_KEYS)).await.unwrap();
-        store.remove_adapter_value(key("7", 1)).await.unwrap();
-        put(key("7", MAX_KEYS)).await.unwrap();
+        for (store, _guard) in crate::tests::back_ends() {
+            let put = |key| store.set_adapter_value(key, "1".to_owned());
+            for number in 0..MAX_KEYS {
+                put(key("7", number)).await.unwrap();
+            }
+            assert!(put(key("7", MAX_KEYS)).await.is_err());
+            put(key("7", 0)).await.unwrap();
+            put(key("", MAX_KEYS)).await.unwrap();
+            store.remove_adapter_value(key("7", 1)).await.unwrap();
+            put(key("7", MAX_KEYS)).await.unwrap();
 
-        let two_years = Duration::from_secs(2 * 365 * 24 * 3600);
-        store.prune(Millis::now() + two_years).await.unwrap();
-        assert_eq!(store.adapter_value(key("7", 0)).await.unwrap(), None);
-        assert!(
-            store
-                .adapter_value(key("", MAX_KEYS))
-                .await
-                .unwrap()
-                .is_some()
-        );
+            let two_years = Duration::from_secs(2 * 365 * 24 * 3600);
+            store.prune(Millis::now() + two_years).await.unwrap();
+            assert_eq!(store.adapter_value(key("7", 0)).await.unwrap(), None);
+            assert!(
+                store
+                    .adapter_value(key("", MAX_KEYS))
+                    .await
+                    .unwrap()
+                    .is_some()
+            );
+        }
     }
 }

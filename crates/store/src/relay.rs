@@ -138,31 +138,40 @@ mod tests {
 
     #[tokio::test]
     async fn requests_come_back_whole_and_one_account_cannot_fill_the_store() {
-        let home = tempfile::tempdir().unwrap();
-        let store = Store::open(home.path()).unwrap();
-        let account = Account::from(Platform::new("pager"));
-        let requests = [
-            Request::post([0xff, 0x00]).with_header("x-event", "page"),
-            Request::get().with_query("text", "é"),
-        ];
-        for request in &requests {
-            assert!(store.relay(account.clone(), request.clone()).await.unwrap());
-        }
-        let stored = store.relayed(account.clone(), 10).await.unwrap();
-        let stored: Vec<_> = stored.into_iter().map(|row| row.request).collect();
-        assert_eq!(stored, requests);
+        for (store, _guard) in crate::tests::back_ends() {
+            let account = Account::from(Platform::new("pager"));
+            let requests = [
+                Request::post([0xff, 0x00]).with_header("x-event", "page"),
+                Request::get().with_query("text", "é"),
+            ];
+            for request in &requests {
+                assert!(store.relay(account.clone(), request.clone()).await.unwrap());
+            }
+            let stored = store.relayed(account.clone(), 10).await.unwrap();
+            let stored: Vec<_> = stored.into_iter().map(|row| row.request).collect();
+            assert_eq!(stored, requests);
 
-        let fill = "WITH RECURSIVE numbers (n) AS
+            let fill = "WITH RECURSIVE numbers (n) AS
                         (SELECT 3 UNION ALL SELECT n + 1 FROM numbers WHERE n < $1)
                     INSERT INTO relayed (platform, account, body, received_at)
                     SELECT 'pager', 'default', '', 0 FROM numbers";
-        store
-            .db
-            .write(move |db| db.run(fill, [MAX_RELAYED]))
-            .await
-            .unwrap();
-        assert!(!store.relay(account, Request::get()).await.unwrap());
-        let other = Account::new(Platform::new("pager"), "other");
-        assert!(store.relay(other, Request::get()).await.unwrap());
+            store
+                .db
+                .write(move |db| db.run(fill, [MAX_RELAYED]))
+                .await
+                .unwrap();
+            assert!(!store.relay(account, Request::get()).await.unwrap());
+            let other = Account::new(Platform::new("pager"), "other");
+            assert!(store.relay(other.clone(), Request::get()).await.unwrap());
+
+            let due = async || store.relayed(other.clone(), 10).await.unwrap();
+            let id = due().await[0].id;
+            store.postpone_relayed(id, Millis::FOREVER).await.unwrap();
+            assert!(due().await.is_empty());
+            store.postpone_relayed(id, Millis(0)).await.unwrap();
+            assert_eq!(due().await[0].postponed, 2);
+            store.forget_relayed(id).await.unwrap();
+            assert!(due().await.is_empty());
+        }
     }
 }

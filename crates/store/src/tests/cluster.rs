@@ -222,6 +222,8 @@ async fn a_node_reports_its_chats_lanes_and_health() {
     let health = Some(Health::Degraded("no network".into()));
     let beat = store.beat(vec![(Platform::TELEGRAM.into(), health.clone())]);
     assert_eq!(beat.await.unwrap().holdings[0].health, health);
+    store.release_accounts(telegram()).await.unwrap();
+    assert!(store.beat(Vec::new()).await.unwrap().holdings.is_empty());
 }
 
 #[tokio::test]

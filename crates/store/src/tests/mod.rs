@@ -33,7 +33,7 @@ fn fresh() -> (Store, TempDir) {
 
 /// A new store on SQLite and then one on PostgreSQL, each with the folder or server that must
 /// outlive it. The output of a failing test says which of the two it had reached.
-fn back_ends() -> impl Iterator<Item = (Store, Box<dyn Any>)> {
+pub(crate) fn back_ends() -> impl Iterator<Item = (Store, Box<dyn Any>)> {
     let openers = [
         on_sqlite,
         #[cfg(feature = "postgres")]

@@ -129,3 +129,21 @@ async fn one_press_uses_a_button_until_it_is_undone() {
         assert!(press("1", 2).await);
     }
 }
+
+#[tokio::test]
+async fn a_send_can_fail_after_its_receipt() {
+    for (store, _guard) in back_ends() {
+        enqueue(&store, to_telegram("a")).await;
+        let row = store.undelivered(1).await.unwrap().remove(0);
+        let receipt = Some("m1".to_owned());
+        store
+            .record_attempt(&row, Attempt::Sent { receipt })
+            .await
+            .unwrap();
+
+        let fail = |receipt: &str| store.fail_sent(chat("1"), receipt.into(), "bounced".into());
+        assert!(!fail("m2").await.unwrap());
+        assert!(fail("m1").await.unwrap());
+        assert_eq!(store.depths().await.unwrap().sends_failed, 1);
+    }
+}
