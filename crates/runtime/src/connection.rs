@@ -10,7 +10,7 @@ use lanegate_util::panic_text;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::backoff::backoff;
+use crate::backoff;
 use crate::ingest::Ingest;
 use crate::shared::Shared;
 use crate::webhook::Backlog;
@@ -92,7 +92,7 @@ async fn reconnecting<F>(
 where
     F: Future<Output = Result<(), AdapterError>>,
 {
-    let mut failures = 0u32;
+    let mut delays = backoff::delays(MAX_DELAY);
     loop {
         let began = Instant::now();
         let Err(error) = connect().await else {
@@ -103,10 +103,10 @@ where
         };
         report(&error);
         if began.elapsed() >= STABLE_AFTER {
-            failures = 0;
+            delays = backoff::delays(MAX_DELAY);
         }
-        sleep(least.max(backoff(failures, MAX_DELAY))).await;
-        failures = failures.saturating_add(1);
+        let delay = delays.next().unwrap_or(MAX_DELAY);
+        sleep(delay.max(least)).await;
     }
 }
 

@@ -12,7 +12,7 @@ use lanegate_util::{Millis, Secrets, excerpt, panic_text};
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
-use crate::backoff::backoff;
+use crate::backoff;
 use crate::runtime::POLL;
 use crate::shared::Shared;
 
@@ -108,7 +108,7 @@ impl Backlog<'_> {
             if relayed.postponed > 0 || (failures >= TRIES_IN_ORDER - 1 && !is_outage) {
                 return Err(reason);
             }
-            sleep(backoff(failures, MAX_DELAY_IN_ORDER)).await;
+            sleep(backoff::delay_after(failures, MAX_DELAY_IN_ORDER)).await;
             failures = failures.saturating_add(1);
         }
     }
@@ -132,7 +132,7 @@ impl Backlog<'_> {
         let is_old = now.since(relayed.received_at) > GIVE_UP_AFTER;
         if !is_old || relayed.postponed < LEAST_POSTPONEMENTS {
             tracing::warn!("{account}: webhook request {id} is set aside for later: {reason}");
-            let delay = backoff(relayed.postponed + TRIES_IN_ORDER, MAX_POSTPONEMENT);
+            let delay = backoff::delay_after(relayed.postponed + TRIES_IN_ORDER, MAX_POSTPONEMENT);
             return Ok(store.postpone_relayed(id, now + delay).await?);
         }
 

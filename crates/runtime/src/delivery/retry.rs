@@ -6,7 +6,7 @@ use lanegate_core::{Receipt, SendError};
 use lanegate_store::{Attempt, OutboxRow};
 use lanegate_util::{Millis, Secrets, excerpt};
 
-use crate::backoff::backoff;
+use crate::backoff;
 
 const LEAST_COOLDOWN: Duration = Duration::from_millis(500);
 const MAX_DELAY: Duration = Duration::from_secs(60);
@@ -28,7 +28,7 @@ pub(super) fn judge(
         }
         Err(fault) => fault,
     };
-    let backoff = backoff(row.attempts, MAX_DELAY);
+    let backoff = backoff::delay_after(row.attempts, MAX_DELAY);
     let wait = match fault {
         _ if now.since(row.queued_at) > GIVE_UP_AFTER && row.attempts >= LEAST_ATTEMPTS => None,
         SendError::RetryAfter(wait) => Some((*wait).max(LEAST_COOLDOWN)),
