@@ -1,21 +1,23 @@
 //! `POST /alerts/NAME`.
 
-use std::time::Duration;
+use std::num::NonZeroU32;
 
 use axum::Json;
 use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode};
+use governor::Quota;
 use lanegate_alerts::{Received, Sender, Source, Unverified};
 use lanegate_core::{Batch, Inbox};
 use lanegate_util::Millis;
 use serde_json::{Value, json};
 
 use super::problem::{Problem, Result};
+use super::rate::{Counted, LOG_QUOTA};
 use super::{App, Shared, request};
 
 /// Most senders do not try again after a 429, so this is far above what people could read.
-const ALERTS_PER_MINUTE: u32 = 600;
+const ALERTS_PER_MINUTE: NonZeroU32 = NonZeroU32::new(600).unwrap();
 
 type Answer = (StatusCode, Json<Value>);
 
@@ -40,8 +42,8 @@ pub(crate) async fn post(
     // Anyone can cause these lines, so they are few.
     if let Err(Problem(_, why)) = &taken
         && app
-            .rates
-            .admits(&format!("log {name}"), 1, Duration::from_secs(10))
+            .rate_limits
+            .allow(Counted::AlertLog(name.clone()), LOG_QUOTA)
     {
         tracing::warn!("an alert for {name} was refused: {why}");
     }
@@ -58,11 +60,11 @@ async fn take(
     source
         .verify(headers, &bytes, Millis::now())
         .map_err(|Unverified(why)| Problem::unauthorized(why))?;
-    if !app.rates.admits(
-        &format!("alerts {}", source.name),
-        ALERTS_PER_MINUTE,
-        Duration::from_secs(60),
-    ) {
+    let quota = Quota::per_minute(ALERTS_PER_MINUTE);
+    if !app
+        .rate_limits
+        .allow(Counted::Alerts(source.name.to_string()), quota)
+    {
         return Err(Problem::too_many(format!(
             "this source is over {ALERTS_PER_MINUTE} alerts a minute"
         )));

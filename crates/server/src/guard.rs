@@ -3,15 +3,17 @@
 //! The token travels only in a header that a script must set. There is no cookie for a browser to add by itself, and no
 //! CORS header, so another site's page can neither read a route nor post to one.
 
-use std::time::Duration;
+use std::num::NonZeroU32;
 
 use axum::extract::{Request, State};
 use axum::http::{HeaderMap, HeaderValue};
 use axum::middleware::Next;
 use axum::response::Response;
+use governor::Quota;
 use lanegate_alerts::{bearer, same};
 
 use super::problem::{Problem, Result};
+use super::rate::Counted;
 use super::{Endpoints, Shared};
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
@@ -49,12 +51,13 @@ pub(crate) async fn require_token(
     let rate = rate
         .ok_or_else(|| Problem::unauthorized("send http.token as `Authorization: Bearer TOKEN`"))?;
     // A busy client of the API must not blind the operator.
-    let door = if request.uri().path().starts_with("/v1/") {
-        "api"
+    let counted = if request.uri().path().starts_with("/v1/") {
+        Counted::Api
     } else {
-        "views"
+        Counted::Monitoring
     };
-    if !app.rates.admits(door, rate, Duration::from_secs(1)) {
+    let quota = Quota::per_second(NonZeroU32::new(rate).unwrap_or(NonZeroU32::MIN));
+    if !app.rate_limits.allow(counted, quota) {
         return Err(Problem::too_many(format!(
             "this is over http.requests_per_second = {rate}"
         )));

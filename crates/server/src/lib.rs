@@ -33,7 +33,7 @@ use tokio_util::sync::CancellationToken;
 use self::health::StoreCheck;
 pub use self::messages::ApiChats;
 use self::problem::Problem;
-use self::rate::Rates;
+use self::rate::RateLimits;
 
 pub struct HttpSettings {
     pub listen: SocketAddr,
@@ -56,7 +56,7 @@ pub struct Endpoints {
 struct App {
     gateway: Handle,
     endpoints: RwLock<Arc<Endpoints>>,
-    rates: Rates,
+    rate_limits: RateLimits,
     store_check: StoreCheck,
     /// One permit for each request that waits for an answer.
     waiting: Semaphore,
@@ -151,7 +151,7 @@ impl Listener {
         let app = Arc::new(App {
             gateway,
             endpoints: RwLock::new(Arc::new(self.endpoints)),
-            rates: Rates::default(),
+            rate_limits: RateLimits::default(),
             store_check: StoreCheck::default(),
             waiting: Semaphore::new(connections::MAX_CONNECTIONS / 2),
             closing: CancellationToken::new(),

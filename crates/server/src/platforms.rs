@@ -16,10 +16,10 @@ use serde::Deserialize;
 use tokio::time::timeout;
 
 use super::problem::{Problem, Result};
+use super::rate::{Counted, LOG_QUOTA};
 use super::{App, Shared, request};
 
 const VERIFY_TIMEOUT: Duration = Duration::from_secs(10);
-const LOG_GAP: Duration = Duration::from_secs(10);
 
 type HttpRequest = axum::extract::Request;
 
@@ -107,8 +107,8 @@ async fn serve(
     };
     // Anyone can cause these lines, so their rate is limited.
     if app
-        .rates
-        .admits(&format!("log webhook {account}"), 1, LOG_GAP)
+        .rate_limits
+        .allow(Counted::WebhookLog(account.clone()), LOG_QUOTA)
     {
         tracing::warn!("a request for {account} was refused: {}", problem.1);
     }
