@@ -27,7 +27,7 @@ const BACKLOG_HEAD_START: Duration = Duration::from_secs(1);
 pub(crate) async fn receive(shared: Arc<Shared>, adapter: Arc<dyn Adapter>) -> Result<(), String> {
     shared.services().hooks.all_ready(PLUGIN_START).await;
     let receive = || until_stopped(&shared, &*adapter);
-    match shared.outlets.membership() {
+    match shared.accounts.membership() {
         Some(membership) => membership.while_holding(&adapter.account(), receive).await,
         None => receive().await,
     }
@@ -35,7 +35,7 @@ pub(crate) async fn receive(shared: Arc<Shared>, adapter: Arc<dyn Adapter>) -> R
 
 async fn until_stopped(shared: &Arc<Shared>, adapter: &dyn Adapter) -> Result<(), String> {
     let account = adapter.account();
-    shared.outlets.forget_health(&account);
+    shared.accounts.forget_health(&account);
     let run = AssertUnwindSafe(receive_and_ingest(shared, &account, adapter));
     let reason = match run.catch_unwind().await {
         Ok(Ok(())) => return Ok(()),
@@ -44,7 +44,7 @@ async fn until_stopped(shared: &Arc<Shared>, adapter: &dyn Adapter) -> Result<()
     };
     tracing::error!("{account} has stopped: {reason}");
     shared
-        .outlets
+        .accounts
         .set_health(&account, &Health::Degraded(reason.clone()));
     Err(format!("{account}: {reason}"))
 }

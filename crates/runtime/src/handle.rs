@@ -76,16 +76,16 @@ impl Handle {
     }
 
     pub fn adapter(&self, account: &Account) -> Option<Arc<dyn Adapter>> {
-        Some(self.0.outlets.get(account)?.adapter.clone())
+        Some(self.0.accounts.get(account)?.adapter.clone())
     }
 
     pub fn serves(&self, account: &Account) -> bool {
-        self.0.outlets.get(account).is_some()
+        self.0.accounts.get(account).is_some()
     }
 
     /// Of each platform account. `None` until its adapter has reported.
     pub fn health(&self) -> Vec<(Account, Option<Health>)> {
-        self.0.outlets.health()
+        self.0.accounts.health()
     }
 
     pub fn is_stopping(&self) -> bool {

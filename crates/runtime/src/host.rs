@@ -54,7 +54,7 @@ impl PluginHost {
     fn check_account(&self, account: &Account) -> Result<()> {
         // A webhook's adapter would sign whatever it was given.
         let is_chat = account.platform().as_str() != WEBHOOK_PLATFORM;
-        if (is_chat && self.0.outlets.get(account).is_some())
+        if (is_chat && self.0.accounts.get(account).is_some())
             || *account.platform() == Platform::CONSOLE
         {
             return Ok(());

@@ -25,7 +25,7 @@ pub(crate) async fn expire_sessions(shared: Arc<Shared>, term: Term) {
                 drop(
                     shared
                         .turns
-                        .spawn(shared.expiries.track_future(term.until_cut(expiry))),
+                        .spawn(shared.expiries.track_future(term.until_cancelled(expiry))),
                 )
             }),
             Err(error) => tracing::error!("cannot look for idle sessions: {error}"),
@@ -89,7 +89,7 @@ pub(crate) async fn watch_clock(shared: Arc<Shared>) {
                 "the clock has jumped {seconds} s ahead, so messages, sessions and pauses count as that much older"
             );
         } else if back >= CLOCK_JUMP {
-            shared.outlets.cooldowns.alter_all(|_, until| until - back);
+            shared.accounts.cooldowns.alter_all(|_, until| until - back);
             shared.services().prompts.rewind(back);
             if let Err(error) = shared.store.rewind_sends(shared.scope.clone(), back).await {
                 tracing::warn!("waiting sends were not brought forward: {error}");

@@ -1,5 +1,6 @@
 //! Everything around the pipeline: ingest, scheduling, delivery, recovery and shutdown. Not stable API.
 
+mod accounts;
 mod backoff;
 mod cluster;
 mod connection;
@@ -9,7 +10,7 @@ mod handle;
 mod host;
 mod housekeeping;
 mod ingest;
-mod outlets;
+mod pacer;
 mod receivers;
 mod runtime;
 mod scheduler;

@@ -14,8 +14,8 @@ use tokio::sync::SetOnce;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use crate::accounts::Accounts;
 use crate::host::PluginHost;
-use crate::outlets::Outlets;
 use crate::shared::Shared;
 use crate::work::Work;
 use crate::{Handle, cluster, housekeeping, shutdown};
@@ -78,16 +78,16 @@ impl Runtime {
     ) -> Result<Self, StoreError> {
         let webhook_sender: Arc<dyn Adapter> =
             Arc::new(hooks.webhook_sender(scope.webhook_account()));
-        let outlets = Outlets::new(&store, is_node);
-        outlets.set_adapters(adapters.iter().chain([&webhook_sender]));
+        let accounts = Accounts::new(&store, is_node);
+        accounts.set_adapters(adapters.iter().chain([&webhook_sender]));
         let services = Services::new(
             settings,
             store.patient(),
             Arc::new(hooks),
             scope,
-            outlets.clone(),
+            accounts.clone(),
         );
-        let shared = Arc::new(Shared::new(Arc::new(services), store, outlets));
+        let shared = Arc::new(Shared::new(Arc::new(services), store, accounts));
         shared.learn_chat_moves().await?;
         let host: Arc<dyn Host> = Arc::new(PluginHost(shared.clone()));
         shared.services().hooks.start(Arc::downgrade(&host));
@@ -154,7 +154,7 @@ impl Runtime {
             stack,
             all_failed: runtime.all_failed.clone(),
         };
-        match shared.outlets.membership() {
+        match shared.accounts.membership() {
             Some(membership) => drop(tasks.spawn(cluster::serve(work, membership.clone()))),
             None => drop(work.begin(tasks)),
         }
@@ -185,12 +185,12 @@ impl Runtime {
             .replace_services(earlier.succeeded_by(settings, hooks.clone()));
         // After the services, so that a new account's first message finds its policy.
         self.shared
-            .outlets
+            .accounts
             .set_adapters(adapters.iter().chain([&self.webhook_sender]));
         self.shared.receiving.send_replace(adapters);
         let unused = earlier.unused();
         let retire = hooks.take_over(&earlier.hooks);
-        tokio::spawn(until(self.shared.cut_turns.clone(), async {
+        tokio::spawn(until(self.shared.cancel_turns.clone(), async {
             unused.await;
             retire.await;
         }));
@@ -228,7 +228,7 @@ impl Runtime {
 
     /// Resolves when there is no such work.
     pub async fn settled(&self) -> Result<(), StoreError> {
-        self.shared.until_not(|| self.has_work()).await
+        self.shared.wait_while(|| self.has_work()).await
     }
 
     /// Resolves when there is no such work but one turn that waits for a person. Says whether there is that.
@@ -243,16 +243,16 @@ impl Runtime {
             Ok::<_, StoreError>(is_held_up)
         };
         self.shared
-            .until_not(|| async { Ok(!is_asking().await? && self.has_work().await?) })
+            .wait_while(|| async { Ok(!is_asking().await? && self.has_work().await?) })
             .await?;
         is_asking().await
     }
 
     /// Drains turns, finalizes sessions and flushes the outbox.
     pub async fn shutdown(mut self) -> Result<(), StoreError> {
-        shutdown::wind_down(&self.shared).await;
+        shutdown::stop_in_order(&self.shared).await;
         self.tasks.shutdown().await;
-        match self.shared.outlets.membership() {
+        match self.shared.accounts.membership() {
             Some(_) => Ok(()),
             None => self.store().end_run(self.shared.scope.clone()).await,
         }
@@ -261,7 +261,7 @@ impl Runtime {
 
 impl Drop for Runtime {
     fn drop(&mut self) {
-        self.shared.cut_turns.cancel();
+        self.shared.cancel_turns.cancel();
         self.shared.services().hooks.abandon();
     }
 }

@@ -69,7 +69,7 @@ async fn start_batch(
             }),
         );
         let (turns, shared, general) = (&shared.turns, shared.clone(), general.clone());
-        turns.spawn(term.until_cut(async move {
+        turns.spawn(term.until_cancelled(async move {
             if let Err(fault) = answer.await {
                 tracing::error!(inbox_id = id.get(), "left unfinished: {fault}");
             }

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::outlets::Outlets;
+use crate::accounts::Accounts;
 use crate::runtime::POLL;
 
 pub(crate) struct Shared {
@@ -21,7 +21,7 @@ pub(crate) struct Shared {
     /// The same, but on a node its calls wait while the database is away.
     pub(crate) patient_store: Store,
     pub(crate) scope: Scope,
-    pub(crate) outlets: Arc<Outlets>,
+    pub(crate) accounts: Arc<Accounts>,
     /// The adapters that are to receive. Each reload sets them.
     pub(crate) receiving: watch::Sender<Vec<Arc<dyn Adapter>>>,
     /// A message has been accepted, or one has left room.
@@ -38,17 +38,17 @@ pub(crate) struct Shared {
     pub(crate) expiries: TaskTracker,
     /// Everything that holds a lane or waits for one.
     pub(crate) turns: TaskTracker,
-    pub(crate) cut_turns: CancellationToken,
+    pub(crate) cancel_turns: CancellationToken,
 }
 
 impl Shared {
-    pub(crate) fn new(services: Arc<Services>, store: Store, outlets: Arc<Outlets>) -> Self {
+    pub(crate) fn new(services: Arc<Services>, store: Store, accounts: Arc<Accounts>) -> Self {
         Self {
             store,
             patient_store: services.store.clone(),
             scope: services.scope.clone(),
             services: RwLock::new(services),
-            outlets,
+            accounts,
             receiving: watch::Sender::default(),
             schedule: Notify::new(),
             progress: Notify::new(),
@@ -58,7 +58,7 @@ impl Shared {
             deliveries: TaskTracker::new(),
             expiries: TaskTracker::new(),
             turns: TaskTracker::new(),
-            cut_turns: CancellationToken::new(),
+            cancel_turns: CancellationToken::new(),
         }
     }
 
@@ -77,7 +77,7 @@ impl Shared {
         Ok(())
     }
 
-    pub(crate) async fn until_not<F>(&self, busy: impl Fn() -> F) -> Result<(), StoreError>
+    pub(crate) async fn wait_while<F>(&self, busy: impl Fn() -> F) -> Result<(), StoreError>
     where
         F: Future<Output = Result<bool, StoreError>>,
     {

@@ -15,9 +15,9 @@ pub(crate) const FLUSH: Duration = Duration::from_secs(10);
 /// For a commit to return, after the deadline of the work that leads to it.
 pub(crate) const COMMIT_GRACE: Duration = Duration::from_secs(3);
 
-pub(crate) async fn wind_down(shared: &Shared) {
+pub(crate) async fn stop_in_order(shared: &Shared) {
     drain(shared).await;
-    let (membership, deadline) = (shared.outlets.membership(), Instant::now() + FINALIZE);
+    let (membership, deadline) = (shared.accounts.membership(), Instant::now() + FINALIZE);
     // While another node lives, conversations go on there, and it sends what is waiting.
     let served_since = match membership {
         Some(_) => cluster::begin_leaving(shared).await,
@@ -40,7 +40,7 @@ async fn drain(shared: &Shared) {
     shared.services().drain();
     shared.turns.close();
     let finish = async {
-        if shared.outlets.membership().is_some() {
+        if shared.accounts.membership().is_some() {
             // The store knows nothing of an expiry that is under way, and would let its chat move.
             shared.expiries.close();
             shared.expiries.wait().await;
@@ -54,7 +54,7 @@ async fn drain(shared: &Shared) {
             "cutting unfinished turns; the next start takes them up"
         );
     }
-    shared.cut_turns.cancel();
+    shared.cancel_turns.cancel();
     let _ = timeout(COMMIT_GRACE, shared.turns.wait()).await;
 }
 
@@ -79,7 +79,7 @@ async fn flush(shared: &Shared) {
             .await?
             .is_empty())
     };
-    if !matches!(timeout(FLUSH, shared.until_not(unsent)).await, Ok(Ok(()))) {
+    if !matches!(timeout(FLUSH, shared.wait_while(unsent)).await, Ok(Ok(()))) {
         tracing::warn!("some sends are left for the next start; see `lanegate outbox`");
     }
 }

@@ -103,7 +103,7 @@ impl Backlog<'_> {
                 return Ok(());
             };
             // While the platform is unreachable, every request would fail. They keep their order.
-            let is_outage = self.shared.outlets.is_degraded(self.account)
+            let is_outage = self.shared.accounts.is_degraded(self.account)
                 && Millis::now().since(relayed.received_at) < GIVE_UP_AFTER;
             if relayed.postponed > 0 || (failures >= TRIES_IN_ORDER - 1 && !is_outage) {
                 return Err(reason);

@@ -30,16 +30,18 @@ impl Work {
     pub(crate) fn begin(&self, tasks: &mut JoinSet<()>) -> Term {
         let shared = &self.shared;
         let term = Term {
-            cut: shared.cut_turns.child_token(),
+            cut: shared.cancel_turns.child_token(),
             tasks: TaskTracker::new(),
         };
-        tasks.spawn(term.until_cut(scheduler::run(
+        tasks.spawn(term.until_cancelled(scheduler::run(
             shared.clone(),
             term.clone(),
             self.stack.clone(),
         )));
-        tasks.spawn(term.until_cut(housekeeping::expire_sessions(shared.clone(), term.clone())));
-        tasks.spawn(term.until_cut(delivery::release_held(shared.clone())));
+        tasks.spawn(
+            term.until_cancelled(housekeeping::expire_sessions(shared.clone(), term.clone())),
+        );
+        tasks.spawn(term.until_cancelled(delivery::release_held(shared.clone())));
         tasks.spawn(delivery::run(shared.clone(), term.clone()));
         tasks.spawn(receivers::supervise(
             shared.clone(),
@@ -51,7 +53,7 @@ impl Work {
 }
 
 impl Term {
-    pub(crate) fn until_cut<F: Future<Output = ()>>(
+    pub(crate) fn until_cancelled<F: Future<Output = ()>>(
         &self,
         work: F,
     ) -> impl Future<Output = ()> + use<F> {

@@ -12,7 +12,7 @@ pub(super) async fn follow(shared: &Shared) {
         match hints.recv().await {
             // An error means that some were missed.
             Ok(Hint::Inbox) | Err(_) => shared.schedule.notify_one(),
-            Ok(Hint::Send(route)) => shared.outlets.wake_here(&route),
+            Ok(Hint::Send(route)) => shared.accounts.wake_here(&route),
             Ok(Hint::Progress(id)) => shared.note_progress(Some(id)),
             Ok(Hint::Relayed) => shared.relayed.notify_waiters(),
         }

@@ -40,20 +40,20 @@ async fn take_and_release(shared: &Shared, membership: &Membership) -> Result<()
     if !removed.is_empty() {
         shared.store.release_accounts(removed).await?;
     }
-    shared.store.take_over(shared.outlets.to_serve()).await
+    shared.store.take_over(shared.accounts.configured()).await
 }
 
 /// Those that this node still holds, though a reload has taken them out of its config.
 fn removed_accounts(shared: &Shared, membership: &Membership) -> Vec<Account> {
     let mut held = membership.held();
-    held.retain(|account| shared.outlets.get(account).is_none());
+    held.retain(|account| shared.accounts.get(account).is_none());
     held
 }
 
 fn has_accounts_to_move(shared: &Shared, membership: &Membership) -> bool {
     shared
-        .outlets
-        .to_serve()
+        .accounts
+        .configured()
         .iter()
         .any(|account| membership.is_free(account))
         || !removed_accounts(shared, membership).is_empty()
@@ -67,7 +67,7 @@ async fn beat(shared: &Shared, membership: &Membership, is_needed: &Notify, has_
     let mut is_on_time = true;
     loop {
         let began = Instant::now();
-        match store.beat(shared.outlets.own_health()).await {
+        match store.beat(shared.accounts.own_health()).await {
             Ok(Beat {
                 holdings,
                 has_dead,

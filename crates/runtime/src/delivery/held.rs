@@ -33,7 +33,7 @@ async fn release_due(shared: &Shared) -> Result<(), StoreError> {
         .held_sends(shared.scope.clone(), AT_ONCE)
         .await?
     {
-        if shared.outlets.holds(row.route.account()) {
+        if shared.accounts.holds(row.route.account()) {
             by_chat.entry(Chat::from(&row.route)).or_default().push(row);
         }
     }

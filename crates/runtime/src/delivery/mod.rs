@@ -21,12 +21,12 @@ use crate::work::Term;
 const MAX_WORKERS: usize = 10_000;
 
 pub(crate) async fn run(shared: Arc<Shared>, term: Term) {
-    let mut wakes = shared.outlets.woken.lock().await;
+    let mut wakes = shared.accounts.woken.lock().await;
     let mut workers = Workers {
         shared: shared.clone(),
         term,
         tasks: JoinSet::new(),
-        woken_meanwhile: HashMap::new(),
+        active: HashMap::new(),
     };
     let mut poll = interval(POLL);
     poll.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -34,13 +34,13 @@ pub(crate) async fn run(shared: Arc<Shared>, term: Term) {
         tokio::select! {
             Some(chat) = wakes.recv() => workers.wake(chat),
             Some(Ok(chat)) = workers.tasks.join_next() => {
-                if workers.woken_meanwhile.remove(&chat) == Some(true) {
+                if workers.active.remove(&chat) == Some(true) {
                     workers.wake(chat);
                 }
             }
             _ = poll.tick() => {
                 let now = Millis::now();
-                shared.outlets.cooldowns.retain(|_, until| *until > now);
+                shared.accounts.cooldowns.retain(|_, until| *until > now);
                 match shared.patient_store.due_chats(shared.scope.clone(), now + POLL).await {
                     Ok(chats) => chats.into_iter().for_each(|chat| workers.wake(chat)),
                     Err(error) => tracing::error!("cannot read the outbox: {error}"),
@@ -55,18 +55,18 @@ struct Workers {
     term: Term,
     tasks: JoinSet<Chat>,
     /// The chats that have a worker. One that is woken while it ends must be followed by another.
-    woken_meanwhile: HashMap<Chat, bool>,
+    active: HashMap<Chat, bool>,
 }
 
 impl Workers {
     fn wake(&mut self, chat: Chat) {
-        if let Some(woken) = self.woken_meanwhile.get_mut(&chat) {
+        if let Some(woken) = self.active.get_mut(&chat) {
             *woken = true;
         } else if self.tasks.len() < MAX_WORKERS
             && chat.scope() == self.shared.scope
-            && self.shared.outlets.holds(&chat.account)
+            && self.shared.accounts.holds(&chat.account)
         {
-            self.woken_meanwhile.insert(chat.clone(), false);
+            self.active.insert(chat.clone(), false);
             let shared = self.shared.clone();
             let worker = async move {
                 if let Err(error) = worker::deliver(&shared, &chat).await {

@@ -25,7 +25,7 @@ const DRAFT_RECHECK: Duration = Duration::from_millis(250);
 
 /// Ends when nothing is due soon. A long cooldown costs no task: the poll starts another worker in time.
 pub(super) async fn deliver(shared: &Shared, chat: &Chat) -> Result<(), StoreError> {
-    while shared.outlets.holds(&chat.account)
+    while shared.accounts.holds(&chat.account)
         && let Some(NextSend { row, has_more }) =
             shared.patient_store.next_send(chat.clone()).await?
     {
@@ -40,7 +40,7 @@ pub(super) async fn deliver(shared: &Shared, chat: &Chat) -> Result<(), StoreErr
         }
 
         // On a node, the prompt may be another's, which learns of its delivery from the store.
-        let is_node = shared.outlets.membership().is_some();
+        let is_node = shared.accounts.membership().is_some();
         let prompt = row.extras.prompt.as_ref().filter(|_| !is_node);
         if prompt.is_some_and(|part| !services.prompts.is_open(&part.request_id)) {
             services.store.drop_sends(Some(row.id)).await?;
@@ -78,7 +78,7 @@ pub(super) async fn deliver(shared: &Shared, chat: &Chat) -> Result<(), StoreErr
                     "{}: will try again: {error}",
                     row.route
                 );
-                shared.outlets.cooldowns.insert(chat.clone(), *not_before);
+                shared.accounts.cooldowns.insert(chat.clone(), *not_before);
                 "retry"
             }
             Attempt::Failed { error } => {
@@ -128,7 +128,7 @@ pub(super) async fn deliver(shared: &Shared, chat: &Chat) -> Result<(), StoreErr
 /// `None` if the account has left this node before the row's turn came.
 async fn send(shared: &Shared, row: &OutboxRow) -> Option<(Result<Receipt, SendError>, Pace)> {
     let account = row.route.account();
-    let Some(outlet) = shared.outlets.get(account) else {
+    let Some(entry) = shared.accounts.get(account) else {
         return Some((
             Err(SendError::Rejected(format!(
                 "{account} is not in the config"
@@ -138,20 +138,20 @@ async fn send(shared: &Shared, row: &OutboxRow) -> Option<(Result<Receipt, SendE
     };
     let is_paced = shared.services().settings.policy(account).pace;
     let pace = if is_paced {
-        outlet.adapter.pace(&row.route)
+        entry.adapter.pace(&row.route)
     } else {
         Pace::default()
     };
     if row.receipt.is_some() {
-        outlet.state.edit_pacer.take(pace.edits()).await;
+        entry.state.edit_pacer.take(pace.edits()).await;
     }
-    let _permit = outlet.state.sends.acquire().await;
-    outlet.state.send_pacer.take(pace.account()).await;
-    if !shared.outlets.holds(account) {
+    let _permit = entry.state.sends.acquire().await;
+    entry.state.send_pacer.take(pace.account()).await;
+    if !shared.accounts.holds(account) {
         return None;
     }
     // A reload may have replaced the adapter during the wait.
-    let adapter = &shared.outlets.get(account)?.adapter;
+    let adapter = &shared.accounts.get(account)?.adapter;
 
     let deadline = if matches!(row.extras.instead, Some(Instead::File(_))) {
         UPLOAD_TIMEOUT
@@ -171,16 +171,16 @@ async fn send(shared: &Shared, row: &OutboxRow) -> Option<(Result<Receipt, SendE
 
 /// The edit of a draft takes only a moment that is free, so that no final answer queues behind drafts.
 fn draft_must_wait(shared: &Shared, row: &OutboxRow) -> Option<Duration> {
-    let outlet = shared
-        .outlets
+    let entry = shared
+        .accounts
         .get(row.route.account())
         .filter(|_| row.is_draft && row.receipt.is_some())?;
     Some(
-        outlet
+        entry
             .state
             .edit_pacer
             .wait()
-            .max(outlet.state.send_pacer.wait()),
+            .max(entry.state.send_pacer.wait()),
     )
     .filter(|wait| !wait.is_zero())
 }

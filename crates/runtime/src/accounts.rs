@@ -14,9 +14,10 @@ use lanegate_store::{Chat, Hint, Store};
 use lanegate_util::Millis;
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, mpsc};
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{sleep, timeout};
 
 use crate::cluster::Membership;
+use crate::pacer::Pacer;
 
 const SENDS_AT_ONCE: usize = 64;
 const WAKE_QUEUE: usize = 4096;
@@ -24,7 +25,7 @@ const WAKE_QUEUE: usize = 4096;
 const TYPING_AT_ONCE: usize = 80;
 const TYPING_TIMEOUT: Duration = Duration::from_secs(4);
 
-pub(crate) struct Outlets {
+pub(crate) struct Accounts {
     first_generation: Generation,
     /// Chats that must be left alone until then, by typing too.
     pub(crate) cooldowns: DashMap<Chat, Millis>,
@@ -37,15 +38,15 @@ pub(crate) struct Outlets {
 
 /// The accounts from one reload that changes them until the next.
 ///
-/// [`Post::adapter`] lends an adapter for as long as the outlets live, so a generation is followed
+/// [`Post::adapter`] lends an adapter for as long as the accounts live, so a generation is followed
 /// by the next and is never freed.
 #[derive(Default)]
 struct Generation {
-    by_account: HashMap<Account, Outlet>,
+    by_account: HashMap<Account, AccountEntry>,
     next: OnceLock<Box<Generation>>,
 }
 
-pub(crate) struct Outlet {
+pub(crate) struct AccountEntry {
     pub(crate) adapter: Arc<dyn Adapter>,
     /// It passes to the account's next adapter, because the platform's limits stay the same.
     pub(crate) state: Arc<AccountState>,
@@ -71,34 +72,7 @@ impl Default for AccountState {
     }
 }
 
-/// Spaces out one kind of request.
-pub(crate) struct Pacer(Mutex<Instant>);
-
-impl Pacer {
-    fn new() -> Self {
-        Self(Mutex::new(Instant::now()))
-    }
-
-    /// How long until the next free moment.
-    pub(crate) fn wait(&self) -> Duration {
-        *self.0.lock() - Instant::now()
-    }
-
-    /// Waits for the next free moment, and keeps `gap` after it clear.
-    pub(crate) async fn take(&self, gap: Duration) {
-        let turn = {
-            let mut next = self.0.lock();
-            let turn = Instant::now().max(*next);
-            *next = turn + gap;
-            turn
-        };
-        if turn > Instant::now() {
-            sleep_until(turn).await;
-        }
-    }
-}
-
-impl Outlets {
+impl Accounts {
     pub(crate) fn new(store: &Store, is_node: bool) -> Arc<Self> {
         let (wakes, woken) = mpsc::channel(WAKE_QUEUE);
         Arc::new(Self {
@@ -120,13 +94,13 @@ impl Outlets {
             let account = adapter.account();
             let earlier = current.by_account.get(&account);
             has_new |= earlier.is_none_or(|earlier| !Arc::ptr_eq(&earlier.adapter, adapter));
-            let outlet = Outlet {
+            let entry = AccountEntry {
                 adapter: adapter.clone(),
                 state: earlier
                     .map(|earlier| earlier.state.clone())
                     .unwrap_or_default(),
             };
-            next.by_account.insert(account, outlet);
+            next.by_account.insert(account, entry);
         }
         if has_new || next.by_account.len() != current.by_account.len() {
             let _ = current.next.set(Box::new(next));
@@ -157,7 +131,7 @@ impl Outlets {
         }
     }
 
-    pub(crate) fn to_serve(&self) -> Vec<Account> {
+    pub(crate) fn configured(&self) -> Vec<Account> {
         self.current().by_account.keys().cloned().collect()
     }
 
@@ -168,20 +142,20 @@ impl Outlets {
         }
     }
 
-    pub(crate) fn get(&self, account: &Account) -> Option<&Outlet> {
+    pub(crate) fn get(&self, account: &Account) -> Option<&AccountEntry> {
         self.current().by_account.get(account)
     }
 
     /// `None` for an account that has not reported yet.
     pub(crate) fn health(&self) -> Vec<(Account, Option<Health>)> {
         let mut all = Vec::new();
-        for (account, outlet) in &self.current().by_account {
+        for (account, entry) in &self.current().by_account {
             if [WEBHOOK_PLATFORM, HTTP_PLATFORM].contains(&account.platform().as_str()) {
                 continue;
             }
             let health = match self.membership() {
                 Some(membership) if !membership.holds(account) => membership.health(account),
-                _ => outlet.state.health.lock().clone(),
+                _ => entry.state.health.lock().clone(),
             };
             all.push((account.clone(), health));
         }
@@ -192,7 +166,7 @@ impl Outlets {
     /// Whether the account's adapter in this process has reported that it is not receiving.
     pub(crate) fn is_degraded(&self, account: &Account) -> bool {
         self.get(account)
-            .is_some_and(|outlet| matches!(*outlet.state.health.lock(), Some(Health::Degraded(_))))
+            .is_some_and(|entry| matches!(*entry.state.health.lock(), Some(Health::Degraded(_))))
     }
 
     pub(crate) fn own_health(&self) -> Vec<(Account, Option<Health>)> {
@@ -203,28 +177,28 @@ impl Outlets {
     }
 
     pub(crate) fn forget_health(&self, account: &Account) {
-        if let Some(outlet) = self.get(account) {
-            *outlet.state.health.lock() = None;
+        if let Some(entry) = self.get(account) {
+            *entry.state.health.lock() = None;
         }
     }
 
     /// Says whether that is news.
     pub(crate) fn set_health(&self, account: &Account, health: &Health) -> bool {
-        self.get(account).is_some_and(|outlet| {
-            outlet.state.health.lock().replace(health.clone()).as_ref() != Some(health)
+        self.get(account).is_some_and(|entry| {
+            entry.state.health.lock().replace(health.clone()).as_ref() != Some(health)
         })
     }
 }
 
-impl Post for Outlets {
+impl Post for Accounts {
     fn adapter(&self, account: &Account) -> Option<&dyn Adapter> {
-        self.get(account).map(|outlet| &*outlet.adapter)
+        self.get(account).map(|entry| &*entry.adapter)
     }
 
     fn render(&self, route: &Route, reply: &Reply) -> Vec<Chunk> {
         let chunks = self
             .get(route.account())
-            .map(|outlet| outlet.adapter.render(reply));
+            .map(|entry| entry.adapter.render(reply));
         chunks
             .filter(|chunks| !chunks.is_empty())
             .unwrap_or_else(|| vec![Chunk::new(reply.text())])
@@ -242,10 +216,10 @@ impl Post for Outlets {
             .cooldowns
             .get(&route.into())
             .is_some_and(|until| *until > Millis::now());
-        let outlet = self.get(route.account()).filter(|_| !cooling);
-        let place = outlet.and_then(|outlet| {
-            let permit = outlet.state.typing.clone().try_acquire_owned().ok()?;
-            Some((outlet.adapter.clone(), permit))
+        let entry = self.get(route.account()).filter(|_| !cooling);
+        let place = entry.and_then(|entry| {
+            let permit = entry.state.typing.clone().try_acquire_owned().ok()?;
+            Some((entry.adapter.clone(), permit))
         });
         let route = route.clone();
         Box::pin(async move {
