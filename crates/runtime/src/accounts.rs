@@ -13,7 +13,7 @@ use lanegate_pipeline::Post;
 use lanegate_store::{Chat, Hint, Store};
 use lanegate_util::Millis;
 use parking_lot::Mutex;
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::{sleep, timeout};
 
 use crate::cluster::Membership;
@@ -21,25 +21,27 @@ use crate::pacer::Pacer;
 
 const SENDS_AT_ONCE: usize = 64;
 const WAKE_QUEUE: usize = 4096;
-/// Each keeps its place for [`TYPING_TIMEOUT`], so thousands of slow turns cannot spend an account's rate limit.
+/// The limit on an account's typing indicators. Each counts for [`TYPING_TIMEOUT`], so thousands of
+/// slow turns cannot use up the account's rate limit.
 const TYPING_AT_ONCE: usize = 80;
 const TYPING_TIMEOUT: Duration = Duration::from_secs(4);
 
 pub(crate) struct Accounts {
     first_generation: Generation,
-    /// Chats that must be left alone until then, by typing too.
+    /// Chats that must get no request before the given time, not even a typing indicator.
     pub(crate) cooldowns: DashMap<Chat, Millis>,
     wakes: mpsc::Sender<Chat>,
+    /// The chats that have something new to send.
     pub(crate) woken: tokio::sync::Mutex<mpsc::Receiver<Chat>>,
     store: Store,
     /// `None` unless this process is a node.
     membership: Option<Arc<Membership>>,
 }
 
-/// The accounts from one reload that changes them until the next.
+/// The set of accounts between two reloads that change it.
 ///
-/// [`Post::adapter`] lends an adapter for as long as the accounts live, so a generation is followed
-/// by the next and is never freed.
+/// [`Post::adapter`] lends an adapter for as long as [`Accounts`] lives, so a generation is
+/// followed by the next and is never freed.
 #[derive(Default)]
 struct Generation {
     by_account: HashMap<Account, AccountEntry>,
@@ -48,7 +50,7 @@ struct Generation {
 
 pub(crate) struct AccountEntry {
     pub(crate) adapter: Arc<dyn Adapter>,
-    /// It passes to the account's next adapter, because the platform's limits stay the same.
+    /// It is kept when the adapter is replaced, because the platform's limits stay the same.
     pub(crate) state: Arc<AccountState>,
 }
 
@@ -135,7 +137,8 @@ impl Accounts {
         self.current().by_account.keys().cloned().collect()
     }
 
-    /// A wake-up that does not fit is made up for by the next poll.
+    /// Wakes the chat's worker, if this process holds its account. If the queue is full, the next
+    /// poll finds the chat.
     pub(crate) fn wake_here(&self, route: &Route) {
         if self.holds(route.account()) {
             let _ = self.wakes.try_send(route.into());
@@ -146,7 +149,7 @@ impl Accounts {
         self.current().by_account.get(account)
     }
 
-    /// `None` for an account that has not reported yet.
+    /// The health of each platform account. It is `None` until the adapter has reported.
     pub(crate) fn health(&self) -> Vec<(Account, Option<Health>)> {
         let mut all = Vec::new();
         for (account, entry) in &self.current().by_account {
@@ -169,6 +172,7 @@ impl Accounts {
             .is_some_and(|entry| matches!(*entry.state.health.lock(), Some(Health::Degraded(_))))
     }
 
+    /// The health of the accounts that this process holds.
     pub(crate) fn own_health(&self) -> Vec<(Account, Option<Health>)> {
         self.health()
             .into_iter()
@@ -182,11 +186,28 @@ impl Accounts {
         }
     }
 
-    /// Says whether that is news.
+    /// Records an account's health, and returns whether it has changed.
     pub(crate) fn set_health(&self, account: &Account, health: &Health) -> bool {
-        self.get(account).is_some_and(|entry| {
-            entry.state.health.lock().replace(health.clone()).as_ref() != Some(health)
-        })
+        let Some(entry) = self.get(account) else {
+            return false;
+        };
+        let earlier = entry.state.health.lock().replace(health.clone());
+        earlier.as_ref() != Some(health)
+    }
+
+    /// Returns `None` if the chat is in a cooldown, or the account shows too many typing
+    /// indicators.
+    fn reserve_typing(&self, route: &Route) -> Option<(Arc<dyn Adapter>, OwnedSemaphorePermit)> {
+        let is_in_cooldown = self
+            .cooldowns
+            .get(&route.into())
+            .is_some_and(|until| *until > Millis::now());
+        if is_in_cooldown {
+            return None;
+        }
+        let entry = self.get(route.account())?;
+        let permit = entry.state.typing.clone().try_acquire_owned().ok()?;
+        Some((entry.adapter.clone(), permit))
     }
 }
 
@@ -196,12 +217,13 @@ impl Post for Accounts {
     }
 
     fn render(&self, route: &Route, reply: &Reply) -> Vec<Chunk> {
-        let chunks = self
-            .get(route.account())
-            .map(|entry| entry.adapter.render(reply));
-        chunks
-            .filter(|chunks| !chunks.is_empty())
-            .unwrap_or_else(|| vec![Chunk::new(reply.text())])
+        if let Some(entry) = self.get(route.account()) {
+            let chunks = entry.adapter.render(reply);
+            if !chunks.is_empty() {
+                return chunks;
+            }
+        }
+        vec![Chunk::new(reply.text())]
     }
 
     fn wake(&self, route: &Route) {
@@ -212,31 +234,24 @@ impl Post for Accounts {
     }
 
     fn typing(&self, route: &Route) -> BoxFuture<'static, ()> {
-        let cooling = self
-            .cooldowns
-            .get(&route.into())
-            .is_some_and(|until| *until > Millis::now());
-        let entry = self.get(route.account()).filter(|_| !cooling);
-        let place = entry.and_then(|entry| {
-            let permit = entry.state.typing.clone().try_acquire_owned().ok()?;
-            Some((entry.adapter.clone(), permit))
-        });
+        let Some((adapter, permit)) = self.reserve_typing(route) else {
+            return Box::pin(async {});
+        };
         let route = route.clone();
         Box::pin(async move {
-            if let Some((adapter, _place)) = place {
-                let _ = tokio::join!(
-                    timeout(TYPING_TIMEOUT, adapter.typing(&route)),
-                    sleep(TYPING_TIMEOUT)
-                );
-            }
+            let _permit = permit;
+            let _ = tokio::join!(
+                timeout(TYPING_TIMEOUT, adapter.typing(&route)),
+                sleep(TYPING_TIMEOUT)
+            );
         })
     }
 
     fn degraded(&self) -> Vec<Account> {
-        let degraded = self
-            .health()
+        self.health()
             .into_iter()
-            .filter(|(_, health)| matches!(health, Some(Health::Degraded(_))));
-        degraded.map(|(account, _)| account).collect()
+            .filter(|(_, health)| matches!(health, Some(Health::Degraded(_))))
+            .map(|(account, _)| account)
+            .collect()
     }
 }

@@ -1,4 +1,4 @@
-//! Keeps each adapter receiving: the one backoff for connections.
+//! Keeps each adapter receiving, and reconnects it with backoff.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -15,15 +15,17 @@ use crate::ingest::Ingest;
 use crate::shared::Shared;
 use crate::webhook::Backlog;
 
-/// Whether `!name` in a group is a command depends on the plugins, so receiving waits this long for them.
+/// Whether `!name` in a group is a command depends on the plugins, so receiving waits this long for
+/// them.
 const PLUGIN_START: Duration = Duration::from_secs(2);
 const MAX_DELAY: Duration = Duration::from_secs(30);
-/// A connection that breaks sooner counts as one more failure, so that one that keeps breaking slows down too.
+/// The backoff starts again only after a connection has lasted this long, so that one which keeps
+/// breaking also slows down.
 const STABLE_AFTER: Duration = Duration::from_secs(30);
-/// How long the requests that were stored earlier may go before what `receive` brings.
+/// How long `receive` is delayed at most, so that stored webhook requests are ingested first.
 const BACKLOG_HEAD_START: Duration = Duration::from_secs(1);
 
-/// The error says why the adapter gave up.
+/// Receives for one account. An error says why the adapter has stopped.
 pub(crate) async fn receive(shared: Arc<Shared>, adapter: Arc<dyn Adapter>) -> Result<(), String> {
     shared.services().hooks.all_ready(PLUGIN_START).await;
     let receive = || until_stopped(&shared, &*adapter);
@@ -79,12 +81,13 @@ async fn receive_and_ingest(
         receive.await
     };
     tokio::select! {
-        // After `Ok`, requests still come.
+        // Webhook requests still arrive after `receive` has returned `Ok`.
         Err(error) = receive_later => Err(error),
         never = backlog.keep_ingesting(&caught_up) => match never {},
     }
 }
 
+/// Calls `connect` again after each transient error.
 async fn reconnecting<F>(
     connect: impl Fn() -> F,
     report: impl Fn(&AdapterError),
@@ -117,17 +120,15 @@ mod tests {
     use super::*;
 
     #[tokio::test(start_paused = true)]
-    async fn waits_double_to_a_cap_begin_again_after_a_stable_connection_and_heed_the_platform() {
-        let (starts, began) = (Mutex::new(Vec::new()), Instant::now());
+    async fn delays_double_to_a_cap_reset_after_a_stable_connection_and_obey_the_platform() {
+        let starts = Mutex::new(Vec::new());
+        let began = Instant::now();
         let connect = || async {
             starts.lock().push(began.elapsed().as_secs_f64());
             let attempt = starts.lock().len();
-            sleep(if attempt == 10 {
-                STABLE_AFTER
-            } else {
-                Duration::ZERO
-            })
-            .await;
+            if attempt == 10 {
+                sleep(STABLE_AFTER).await;
+            }
             Err(match attempt {
                 11 => AdapterError::passing("limited").with_retry_after(Duration::from_secs(500)),
                 12 => AdapterError::fatal("bad token"),
@@ -145,12 +146,9 @@ mod tests {
             .map(|pair| pair[1] - pair[0])
             .collect();
         let expected = [0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 30.0, 30.0, 30.0];
-        assert!(
-            gaps.iter()
-                .zip(expected)
-                .all(|(gap, it)| (0.74..1.26).contains(&(gap / it))),
-            "{gaps:?}"
-        );
+        for (gap, expected) in gaps.iter().zip(expected) {
+            assert!((0.74..1.26).contains(&(gap / expected)), "{gaps:?}");
+        }
         assert!(gaps[9] < 31.0 && gaps[10] >= 499.9, "{gaps:?}");
     }
 }

@@ -11,7 +11,7 @@ use lanegate_store::Store;
 pub struct DataStore(OnceLock<Store>);
 
 impl DataStore {
-    /// Only the first call counts.
+    /// Connects it to the store. Later calls do nothing.
     pub fn open(&self, store: &Store) {
         self.0.get_or_init(|| store.clone());
     }

@@ -1,4 +1,4 @@
-//! A gateway as the things around it see it: the listener, the console and the set-up.
+//! The interface that the listener, the console and `lanegate init` have to a running gateway.
 
 use std::sync::Arc;
 
@@ -15,10 +15,11 @@ use crate::runtime::POLL;
 use crate::shared::Shared;
 use crate::webhook::storable;
 
+/// A handle on a running gateway. It is cheap to clone.
 #[derive(Clone)]
 pub struct Handle(pub(crate) Arc<Shared>);
 
-/// Follows one message.
+/// Waits for the progress of one message. See [`Handle::watch`].
 pub struct Watch {
     shared: Arc<Shared>,
     id: InboxId,
@@ -26,6 +27,7 @@ pub struct Watch {
 }
 
 impl Handle {
+    /// The services of the current config.
     pub fn services(&self) -> Arc<Services> {
         self.0.services()
     }
@@ -34,7 +36,7 @@ impl Handle {
         &self.0.store
     }
 
-    /// What stands behind the inbox of an account's adapter.
+    /// The gateway's side of an account's [`Inbox`](lanegate_core::Inbox).
     pub fn ingest(&self, account: Account) -> Arc<dyn InboxHost> {
         Arc::new(Ingest {
             shared: self.0.clone(),
@@ -42,7 +44,7 @@ impl Handle {
         })
     }
 
-    /// Commits a message that no adapter has brought. False if it is a copy.
+    /// Commits a message that did not come through an adapter. Returns false if it is a duplicate.
     pub async fn accept(&self, message: Inbound, is_internal: bool) -> Result<bool, StoreError> {
         let account = message.source().account().clone();
         let arrivals = vec![lanegate_pipeline::arrival(
@@ -79,11 +81,12 @@ impl Handle {
         Some(self.0.accounts.get(account)?.adapter.clone())
     }
 
+    /// Whether the gateway has an adapter for the account.
     pub fn serves(&self, account: &Account) -> bool {
         self.0.accounts.get(account).is_some()
     }
 
-    /// Of each platform account. `None` until its adapter has reported.
+    /// The health of each platform account. It is `None` until the adapter has reported.
     pub fn health(&self) -> Vec<(Account, Option<Health>)> {
         self.0.accounts.health()
     }
@@ -110,7 +113,8 @@ impl Watch {
 
 impl Drop for Watch {
     fn drop(&mut self) {
-        // Its own receiver must be gone before the count, or two that end together would each leave it to the other.
+        // Drop this receiver before checking for others. Otherwise two watches that end together
+        // could each leave the removal to the other.
         self.changes = watch::channel(()).1;
         self.shared
             .watched

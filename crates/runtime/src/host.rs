@@ -1,4 +1,4 @@
-//! What stands behind a plugin's context.
+//! The gateway's side of a plugin's [`Context`](lanegate_core::Context).
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -33,26 +33,30 @@ impl PluginHost {
         &self.0.patient_store
     }
 
-    /// A hook may run on after its node has lost its lease and joined again. If its message has gone to another node
-    /// meanwhile, the hook has run there too, and this run is stale.
+    /// Refuses a write from a stale hook. A hook may still be running after its node has lost its
+    /// lease and joined again. If its message went to another node meanwhile, the hook has also run
+    /// there.
     async fn check_fence(&self, caller: &Caller) -> Result<()> {
-        let earlier = caller.node.filter(|node| Some(*node) != self.node());
-        match earlier.zip(caller.inbox_id) {
-            Some((node, id))
-                if self
-                    .patient_store()
-                    .was_taken_from(node, id)
-                    .await
-                    .map_err(stored)? =>
-            {
-                Err(stored(StoreError::Fenced))
-            }
-            _ => Ok(()),
+        let (Some(node), Some(id)) = (caller.node, caller.inbox_id) else {
+            return Ok(());
+        };
+        if self.node() == Some(node) {
+            return Ok(());
         }
+        let was_taken = self
+            .patient_store()
+            .was_taken_from(node, id)
+            .await
+            .map_err(store_error)?;
+        if was_taken {
+            return Err(store_error(StoreError::Fenced));
+        }
+        Ok(())
     }
 
     fn check_account(&self, account: &Account) -> Result<()> {
-        // A webhook's adapter would sign whatever it was given.
+        // Plugins must not send to outgoing webhooks, whose adapter would sign whatever it was
+        // given.
         let is_chat = account.platform().as_str() != WEBHOOK_PLATFORM;
         if (is_chat && self.0.accounts.get(account).is_some())
             || *account.platform() == Platform::CONSOLE
@@ -81,10 +85,10 @@ impl Host for PluginHost {
         self.check_fence(caller).await?;
         self.check_account(route.account())?;
         check_text(reply.text())?;
-        let once = key
-            .map(|key| own_key(caller, key))
-            .transpose()?
-            .map(|key| (key, RETENTION));
+        let once = match key {
+            Some(key) => Some((own_key(caller, key)?, RETENTION)),
+            None => None,
+        };
         let outgoing = Outgoing {
             once,
             ..Outgoing::new(SendKind::Plugin, reply.owned_by(&caller.plugin))
@@ -93,7 +97,7 @@ impl Host for PluginHost {
             .outbox()
             .send(&occasion(caller), route, outgoing)
             .await
-            .map_err(stored)
+            .map_err(store_error)
     }
 
     async fn inject_message(
@@ -106,15 +110,16 @@ impl Host for PluginHost {
         self.check_fence(caller).await?;
         self.check_account(to.account())?;
         check_text(text)?;
-        let id = own_key(
-            caller,
-            &key.map_or_else(|| format!("{:016x}", rand::random::<u64>()), str::to_owned),
-        )?;
+        let id = match key {
+            Some(key) => own_key(caller, key)?,
+            None => own_key(caller, &format!("{:016x}", rand::random::<u64>()))?,
+        };
+        let message = Inbound::new(to.clone(), id, text);
         Handle(self.0.clone())
-            .accept(Inbound::new(to.clone(), id, text), true)
+            .accept(message, true)
             .await
-            .map(drop)
-            .map_err(stored)
+            .map_err(store_error)?;
+        Ok(())
     }
 
     async fn ask_model(&self, caller: &Caller, prompt: &str) -> Result<String> {
@@ -136,14 +141,14 @@ impl Host for PluginHost {
         self.patient_store()
             .state(caller.plugin.clone(), checked_key(key)?)
             .await
-            .map_err(stored)
+            .map_err(store_error)
     }
 
     async fn state_keys(&self, caller: &Caller, prefix: &str) -> Result<Vec<String>> {
         self.patient_store()
             .state_keys(caller.plugin.clone(), checked_key(prefix)?)
             .await
-            .map_err(stored)
+            .map_err(store_error)
     }
 
     async fn state_set(
@@ -158,7 +163,7 @@ impl Host for PluginHost {
         self.patient_store()
             .set_state(caller.plugin.clone(), checked_key(key)?, json, ttl)
             .await
-            .map_err(stored)
+            .map_err(store_error)
     }
 
     async fn state_remove(&self, caller: &Caller, key: &str) -> Result<()> {
@@ -166,7 +171,7 @@ impl Host for PluginHost {
         self.patient_store()
             .remove_state(caller.plugin.clone(), checked_key(key)?)
             .await
-            .map_err(stored)
+            .map_err(store_error)
     }
 
     async fn state_increment(
@@ -185,18 +190,22 @@ impl Host for PluginHost {
             caller.inbox_id.map(|id| (id, caller.call.clone())),
         );
         sum.await
-            .map_err(stored)?
+            .map_err(store_error)?
             .ok_or_else(|| ContextError::Invalid(format!("state `{key}` is not an integer")))
     }
 
     async fn access(&self, source: &SessionSource) -> Result<Access> {
-        self.services().access().level(source).await.map_err(stored)
+        self.services()
+            .access()
+            .level(source)
+            .await
+            .map_err(store_error)
     }
 
     async fn may_use_command(&self, source: &SessionSource, name: &str) -> Result<bool> {
         lanegate_pipeline::may_use_command(&self.services(), source, name)
             .await
-            .map_err(stored)
+            .map_err(store_error)
     }
 
     fn session_key(&self, source: &SessionSource) -> SessionKey {
@@ -204,12 +213,12 @@ impl Host for PluginHost {
     }
 
     async fn session(&self, key: &SessionKey) -> Result<Option<Session>> {
-        Ok(self
+        let record = self
             .patient_store()
             .session(key.clone())
             .await
-            .map_err(stored)?
-            .map(Session::from))
+            .map_err(store_error)?;
+        Ok(record.map(Session::from))
     }
 
     async fn session_by_id(&self, id: &SessionId) -> Result<Option<Session>> {
@@ -217,7 +226,7 @@ impl Host for PluginHost {
             .patient_store()
             .find_session(id.to_string())
             .await
-            .map_err(stored)?;
+            .map_err(store_error)?;
         Ok(found
             .filter(|found| found.session.id == *id)
             .map(|found| found.session.into()))
@@ -227,14 +236,14 @@ impl Host for PluginHost {
         lanegate_pipeline::session_for(&self.services(), source)
             .await
             .map(Session::from)
-            .map_err(stored)
+            .map_err(store_error)
     }
 
     async fn transcript(&self, id: &SessionId, limit: usize) -> Result<Vec<Entry>> {
         self.patient_store()
             .transcript(id.clone(), limit)
             .await
-            .map_err(stored)
+            .map_err(store_error)
     }
 
     async fn append_transcript(&self, caller: &Caller, id: &SessionId, entry: Entry) -> Result<()> {
@@ -244,10 +253,11 @@ impl Host for PluginHost {
             .patient_store()
             .append_transcript(id.clone(), entry)
             .await
-            .map_err(stored)?;
-        known
-            .then_some(())
-            .ok_or_else(|| ContextError::Invalid(format!("there is no session {id}")))
+            .map_err(store_error)?;
+        if !known {
+            return Err(ContextError::Invalid(format!("there is no session {id}")));
+        }
+        Ok(())
     }
 
     async fn pause(
@@ -260,7 +270,7 @@ impl Host for PluginHost {
         self.patient_store()
             .pause(key.as_str(), until.map_or(Millis::FOREVER, Millis::from))
             .await
-            .map_err(stored)
+            .map_err(store_error)
     }
 
     async fn resume(&self, caller: &Caller, key: &SessionKey) -> Result<()> {
@@ -268,12 +278,12 @@ impl Host for PluginHost {
         self.patient_store()
             .pause(key.as_str(), Millis(0))
             .await
-            .map_err(stored)
+            .map_err(store_error)
     }
 
     async fn report_fault(&self, caller: &Caller, event: &str, fault: &str) {
         let settings = &self.services().settings;
-        let words = settings.notices.say(
+        let notice = settings.notices.say(
             Notice::HomeHookFailed,
             &[
                 ("hook", &event),
@@ -282,7 +292,7 @@ impl Host for PluginHost {
             ],
         );
         for home in settings.homes() {
-            let outgoing = Outgoing::new(SendKind::Notice, words.clone());
+            let outgoing = Outgoing::new(SendKind::Notice, notice.clone());
             // The plugin's own send hook may be what is failing.
             let mut occasion = occasion(caller);
             occasion.inside_send_hooks.push(caller.plugin.clone());
@@ -292,7 +302,7 @@ impl Host for PluginHost {
                 .send(&occasion, home, outgoing)
                 .await
             {
-                tracing::warn!("the home chat was not told of a hook's fault: {error}");
+                tracing::warn!("cannot notify the home chat of a failed hook: {error}");
             }
         }
     }
@@ -307,13 +317,14 @@ fn occasion(caller: &Caller) -> Occasion {
     }
 }
 
-/// An idempotency key that no other plugin, and nothing of the gateway's, can equal.
+/// Prefixes an idempotency key, so that it cannot collide with another plugin's or the gateway's.
 fn own_key(caller: &Caller, key: &str) -> Result<String> {
     Ok(format!("plugin:{}:{}", caller.plugin, checked_key(key)?))
 }
 
 fn checked_key(key: &str) -> Result<String> {
-    check_size("key", key, MAX_KEY_BYTES).map(|()| key.to_owned())
+    check_size("key", key, MAX_KEY_BYTES)?;
+    Ok(key.to_owned())
 }
 
 fn check_text(text: &str) -> Result<()> {
@@ -330,6 +341,6 @@ fn check_size(what: &str, text: &str, limit: usize) -> Result<()> {
     )))
 }
 
-fn stored(error: StoreError) -> ContextError {
+fn store_error(error: StoreError) -> ContextError {
     ContextError::Store(error.to_string())
 }

@@ -1,4 +1,4 @@
-//! Work that the clock starts.
+//! Periodic work: expiring sessions, pruning old data, and watching the clock.
 
 use std::io;
 use std::sync::Arc;
@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use lanegate_pipeline::{MediaSettings, expiries};
 use lanegate_util::Millis;
+use tokio::fs::DirEntry;
 use tokio::time::{Instant, sleep};
 
 use crate::runtime::POLL;
@@ -21,13 +22,12 @@ pub(crate) async fn expire_sessions(shared: Arc<Shared>, term: Term) {
     while !shared.turns.is_closed() {
         match expiries(&shared.services()).await {
             Ok(_) if shared.turns.is_closed() => {}
-            Ok(due) => due.into_iter().for_each(|expiry| {
-                drop(
-                    shared
-                        .turns
-                        .spawn(shared.expiries.track_future(term.until_cancelled(expiry))),
-                )
-            }),
+            Ok(due) => {
+                for expiry in due {
+                    let expiry = shared.expiries.track_future(term.until_cancelled(expiry));
+                    shared.turns.spawn(expiry);
+                }
+            }
             Err(error) => tracing::error!("cannot look for idle sessions: {error}"),
         }
         sleep(POLL).await;
@@ -48,51 +48,59 @@ pub(crate) async fn prune_media(shared: Arc<Shared>) {
     sleep(FIRST_PRUNE).await;
     loop {
         let media = shared.services().settings.media.clone();
-        match remove_old_files(&media).await {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                tracing::warn!("old media files were not removed: {error}")
-            }
-            _ => {}
+        if let Err(error) = remove_old_files(&media).await
+            && error.kind() != io::ErrorKind::NotFound
+        {
+            tracing::warn!("old media files were not removed: {error}");
         }
         sleep(media.keep.clamp(POLL, PRUNE_GAP)).await;
     }
 }
 
+/// Goes on after a file that cannot be removed, and returns the first such error.
 async fn remove_old_files(media: &MediaSettings) -> io::Result<()> {
-    let (mut files, mut result) = (tokio::fs::read_dir(&media.folder).await?, Ok(()));
+    let mut files = tokio::fs::read_dir(&media.folder).await?;
+    let mut result = Ok(());
     while let Some(file) = files.next_entry().await? {
-        let written = file
-            .metadata()
-            .await
-            .ok()
-            .filter(|it| it.is_file())
-            .and_then(|it| it.modified().ok());
-        if written.is_some_and(|at| at.elapsed().is_ok_and(|age| age > media.keep)) {
+        if file_age(&file).await.is_some_and(|age| age > media.keep) {
             result = result.and(tokio::fs::remove_file(file.path()).await);
         }
     }
     result
 }
 
-/// Deadlines run on the monotonic clock, but what is stored is on the wall's. When that is set back, waits that have
-/// begun must not grow by as much.
+/// The time since a regular file was last written.
+async fn file_age(file: &DirEntry) -> Option<Duration> {
+    let metadata = file.metadata().await.ok()?;
+    if !metadata.is_file() {
+        return None;
+    }
+    metadata.modified().ok()?.elapsed().ok()
+}
+
+/// Notices when the system clock jumps. Stored times follow that clock, so when it is set back, the
+/// waits that have begun are moved back with it.
 pub(crate) async fn watch_clock(shared: Arc<Shared>) {
-    let (mut wall, mut steady) = (Millis::now(), Instant::now());
+    let mut wall = Millis::now();
+    let mut monotonic = Instant::now();
     loop {
         sleep(POLL).await;
-        let expected = wall + steady.elapsed();
-        (wall, steady) = (Millis::now(), Instant::now());
-        let (ahead, back) = (wall.since(expected), expected.since(wall));
+        let expected = wall + monotonic.elapsed();
+        wall = Millis::now();
+        monotonic = Instant::now();
+        let ahead = wall.since(expected);
+        let back = expected.since(wall);
         if ahead >= CLOCK_JUMP {
             let seconds = ahead.as_secs();
             tracing::warn!(
-                "the clock has jumped {seconds} s ahead, so messages, sessions and pauses count as that much older"
+                "the clock has jumped {seconds} s ahead, so messages, sessions and pauses count \
+                 as that much older"
             );
         } else if back >= CLOCK_JUMP {
             shared.accounts.cooldowns.alter_all(|_, until| until - back);
             shared.services().prompts.rewind(back);
             if let Err(error) = shared.store.rewind_sends(shared.scope.clone(), back).await {
-                tracing::warn!("waiting sends were not brought forward: {error}");
+                tracing::warn!("cannot adjust the times of waiting sends: {error}");
             }
             tracing::warn!("the clock has jumped {} s back", back.as_secs());
         }

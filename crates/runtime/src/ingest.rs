@@ -1,4 +1,5 @@
-//! The adapters' side: storing what they receive.
+//! The gateway's side of an adapter's [`Inbox`](lanegate_core::Inbox), which stores what it
+//! receives.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -48,25 +49,28 @@ impl Ingest {
 #[async_trait]
 impl InboxHost for Ingest {
     async fn accept(&self, batch: BatchParts) -> Result<(), InboxError> {
-        let (services, account) = (&self.shared.services(), &self.account);
-        if let Some(foreign) = batch
-            .messages
-            .iter()
-            .map(|it| it.source().account())
-            .find(|it| *it != account)
-        {
-            return Err(InboxError::new(format!(
-                "the adapter of {account} offered a message of {foreign}"
-            )));
+        let services = &self.shared.services();
+        let account = &self.account;
+        for message in &batch.messages {
+            let other = message.source().account();
+            if other != account {
+                return Err(InboxError::new(format!(
+                    "the adapter of {account} offered a message of {other}"
+                )));
+            }
         }
-        let moved = |(old_id, new_id)| ChatMove {
-            account: account.clone(),
-            old_id,
-            new_id,
-        };
-        let moves: Vec<_> = batch.moves.into_iter().map(moved).collect();
-        // First, because this batch may hold the chat's first message under its new id.
-        moves.iter().for_each(|moved| services.moves.note(moved));
+        let mut moves = Vec::new();
+        for (old_id, new_id) in batch.moves {
+            let moved = ChatMove {
+                account: account.clone(),
+                old_id,
+                new_id,
+            };
+            // This comes first, because the batch may hold the chat's first message under its new
+            // id.
+            services.moves.note(&moved);
+            moves.push(moved);
+        }
 
         if !batch.passed_over.is_empty() {
             services.metrics().count_messages(
@@ -84,18 +88,17 @@ impl InboxHost for Ingest {
             moves,
             cursors: batch.cursors,
         };
+        // Taking the lock waits until the receipts of prompts that were just sent are stored.
         drop(self.shared.prompt_receipts.write().await);
-        intake
-            .arrivals
-            .iter()
-            .for_each(|_| fail_point("before_accept"));
-        if services
+        for _ in &intake.arrivals {
+            fail_point("before_accept");
+        }
+        let stored = services
             .store
             .accept(intake)
             .await
-            .map_err(InboxError::new)?
-            > 0
-        {
+            .map_err(InboxError::new)?;
+        if stored > 0 {
             fail_point("after_accept");
             self.shared.schedule.notify_one();
         }

@@ -1,4 +1,7 @@
-//! Everything around the pipeline: ingest, scheduling, delivery, recovery and shutdown. Not stable API.
+//! Runs everything around the pipeline: receiving, scheduling, delivery, recovery and shutdown.
+//!
+//! [`Runtime`] starts and stops a gateway. The listener and the console use it through a
+//! [`Handle`]. This crate is not stable API.
 
 mod accounts;
 mod backoff;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
-/// Spaces out one kind of request.
+/// Spaces out one kind of request. It holds the earliest time for the next one.
 pub(crate) struct Pacer(Mutex<Instant>);
 
 impl Pacer {
@@ -18,7 +18,7 @@ impl Pacer {
         *self.0.lock() - Instant::now()
     }
 
-    /// Waits for the next free moment, and keeps `gap` after it clear.
+    /// Waits for the next free moment, and reserves `gap` after it.
     pub(crate) async fn take(&self, gap: Duration) {
         let turn = {
             let mut next = self.0.lock();

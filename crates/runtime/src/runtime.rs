@@ -1,4 +1,4 @@
-//! Starting and stopping.
+//! Starts, reloads and stops a gateway.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -20,54 +20,60 @@ use crate::shared::Shared;
 use crate::work::Work;
 use crate::{Handle, cluster, housekeeping, shutdown};
 
-/// Other processes write to the store too, and send no wake-up.
+/// How often tasks look at the store. Other processes write to it too, and send no wake-up.
 pub(crate) const POLL: Duration = Duration::from_secs(1);
 
+/// What a [`Runtime`] is made from.
 pub struct Parts {
     pub settings: Settings,
     pub store: Store,
     pub hooks: Registry,
     pub scope: Scope,
-    /// Those outside the scope only format what plugins send to them.
+    /// Adapters outside the scope do not receive or send. They only format what plugins send.
     pub adapters: Vec<Arc<dyn Adapter>>,
     pub slots: Slots,
 }
 
+/// Why a gateway could not start, or had to stop.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum RuntimeError {
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error(transparent)]
     Plugin(#[from] LoadError),
+    /// Every adapter has failed, for these reasons.
     #[error("{0}")]
     NoAdapterLeft(String),
 }
 
-/// A running gateway. Dropping it is a crash in all but name; [`shutdown`](Self::shutdown) is the orderly way.
+/// A running gateway. End it with [`shutdown`](Self::shutdown). Dropping it counts as a crash.
 pub struct Runtime {
     shared: Arc<Shared>,
     all_failed: Arc<SetOnce<String>>,
     /// Sends outgoing webhooks. It is served beside the platforms' adapters.
     webhook_sender: Arc<dyn Adapter>,
     tasks: JoinSet<()>,
+    /// Plugins hold only weak references to it, so their contexts stop working when it is dropped.
     _host: Arc<dyn Host>,
 }
 
 impl Runtime {
-    /// Plugins with a working context, but nothing received, run or sent: for checking and testing them.
-    pub async fn offline(
-        Parts {
+    /// Loads the plugins with a working context, but receives, runs and sends nothing. This is for
+    /// checking and testing them.
+    pub async fn offline(parts: Parts) -> Result<Self, StoreError> {
+        let Parts {
             settings,
             store,
             hooks,
             scope,
             adapters,
             ..
-        }: Parts,
-    ) -> Result<Self, StoreError> {
+        } = parts;
         Self::wire(settings, store, hooks, scope, &adapters, false).await
     }
 
+    /// Connects the parts, and starts to load the plugins. A node has not joined its cluster yet,
+    /// so nothing here may depend on [`Store::node`].
     async fn wire(
         settings: Settings,
         store: Store,
@@ -100,16 +106,16 @@ impl Runtime {
         })
     }
 
-    pub async fn start(
-        Parts {
+    /// Loads the plugins, recovers from any crash, and starts to receive, run and send.
+    pub async fn start(parts: Parts) -> Result<Self, RuntimeError> {
+        let Parts {
             settings,
             store,
             hooks,
             scope,
             mut adapters,
             slots,
-        }: Parts,
-    ) -> Result<Self, RuntimeError> {
+        } = parts;
         let is_console = scope != Scope::gateway();
         let is_node = store.is_shared() && !is_console;
         let mut runtime = Self::wire(
@@ -121,11 +127,13 @@ impl Runtime {
             is_node,
         )
         .await?;
-        // Before the run is recorded, or each refused start would count as a crash against the waiting messages.
+        // This comes before the run is recorded. Otherwise each refused start would count as a
+        // crash against the waiting messages.
         runtime.services().hooks.require_guards().await?;
-        let after_crash = match is_node {
-            true => cluster::join(&store).await?,
-            false => store.begin_run(scope.clone()).await?,
+        let after_crash = if is_node {
+            cluster::join(&store).await?
+        } else {
+            store.begin_run(scope.clone()).await?
         };
         if after_crash {
             tracing::warn!("the last run did not stop cleanly; its unfinished messages run again");
@@ -154,13 +162,15 @@ impl Runtime {
             stack,
             all_failed: runtime.all_failed.clone(),
         };
-        match shared.accounts.membership() {
-            Some(membership) => drop(tasks.spawn(cluster::serve(work, membership.clone()))),
-            None => drop(work.begin(tasks)),
+        if let Some(membership) = shared.accounts.membership() {
+            tasks.spawn(cluster::serve(work, membership.clone()));
+        } else {
+            work.begin(tasks);
         }
         Ok(runtime)
     }
 
+    /// The services of the current config.
     pub fn services(&self) -> Arc<Services> {
         self.shared.services()
     }
@@ -169,7 +179,8 @@ impl Runtime {
         Handle(self.shared.clone())
     }
 
-    /// Puts another config in force for the messages that begin from now on. An error leaves all as it was.
+    /// Applies a new config to the messages that begin from now on. After an error, nothing has
+    /// changed.
     ///
     /// An adapter that is in use already keeps running. Any other takes its account over, with the
     /// sends that wait for it.
@@ -183,7 +194,7 @@ impl Runtime {
         let hooks = hooks.succeeding(&earlier.hooks).await?;
         self.shared
             .replace_services(earlier.succeeded_by(settings, hooks.clone()));
-        // After the services, so that a new account's first message finds its policy.
+        // The services are replaced first, so that a new account's first message finds its policy.
         self.shared
             .accounts
             .set_adapters(adapters.iter().chain([&self.webhook_sender]));
@@ -201,11 +212,11 @@ impl Runtime {
         &self.shared.store
     }
 
-    /// Resolves when the gateway can do no more good: its store is damaged, or every adapter has failed.
+    /// Resolves when the gateway cannot go on: its store is damaged, or every adapter has failed.
     pub async fn failed(&self) -> RuntimeError {
         tokio::select! {
             error = self.store().damaged() => error.into(),
-            faults = self.all_failed.wait() => RuntimeError::NoAdapterLeft(faults.clone()),
+            reasons = self.all_failed.wait() => RuntimeError::NoAdapterLeft(reasons.clone()),
         }
     }
 
@@ -213,11 +224,10 @@ impl Runtime {
     pub async fn has_work(&self) -> Result<bool, StoreError> {
         // Requests come first, because they turn into messages.
         let adapters = self.shared.receiving.borrow().clone();
-        for adapter in adapters
-            .iter()
-            .filter(|adapter| adapter.webhook().is_some())
-        {
-            if !self.store().relayed(adapter.account(), 1).await?.is_empty() {
+        for adapter in &adapters {
+            if adapter.webhook().is_some()
+                && !self.store().relayed(adapter.account(), 1).await?.is_empty()
+            {
                 return Ok(true);
             }
         }
@@ -226,21 +236,22 @@ impl Runtime {
             .await
     }
 
-    /// Resolves when there is no such work.
+    /// Resolves when [`has_work`](Self::has_work) is false.
     pub async fn settled(&self) -> Result<(), StoreError> {
         self.shared.wait_while(|| self.has_work()).await
     }
 
-    /// Resolves when there is no such work but one turn that waits for a person. Says whether there is that.
+    /// Resolves when there is no work, or when a turn waits for a person's answer at this route.
+    /// Returns true in the second case.
     pub async fn settled_or_asking(&self, at: &Route) -> Result<bool, StoreError> {
         let services = &self.shared.services();
         let is_asking = async || {
-            let is_held_up = services.prompts.is_shown_at(at)
+            let is_waiting = services.prompts.is_shown_at(at)
                 && !self
                     .store()
                     .has_pending_control(services.scope.clone())
                     .await?;
-            Ok::<_, StoreError>(is_held_up)
+            Ok::<_, StoreError>(is_waiting)
         };
         self.shared
             .wait_while(|| async { Ok(!is_asking().await? && self.has_work().await?) })
@@ -266,6 +277,7 @@ impl Drop for Runtime {
     }
 }
 
-pub(crate) async fn until(cut: CancellationToken, work: impl Future<Output = ()>) {
-    cut.run_until_cancelled(work).await;
+/// Runs `work` until it ends or `cancel` is cancelled.
+pub(crate) async fn until(cancel: CancellationToken, work: impl Future<Output = ()>) {
+    cancel.run_until_cancelled(work).await;
 }

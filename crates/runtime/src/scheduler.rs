@@ -14,64 +14,75 @@ use crate::shared::Shared;
 use crate::work::Term;
 
 const IN_FLIGHT: usize = 10_000;
-/// For commands once the rest is used up. It is above the bound on strangers, who therefore cannot fill it.
+/// Extra room for commands, used when the rest is full. It is above the limit on strangers'
+/// messages, so strangers cannot fill it.
 const COMMANDS_IN_FLIGHT: usize = 2_000;
 const BATCH: usize = 256;
 
+/// One permit for each message that may be in memory.
+struct Capacity {
+    general: Arc<Semaphore>,
+    commands: Arc<Semaphore>,
+}
+
 pub(crate) async fn run(shared: Arc<Shared>, term: Term, mut stack: Stack) {
     let mut feed = shared.patient_store.feed(shared.scope.clone());
-    let rooms = [IN_FLIGHT, COMMANDS_IN_FLIGHT].map(|size| Arc::new(Semaphore::new(size)));
+    let capacity = Capacity {
+        general: Arc::new(Semaphore::new(IN_FLIGHT)),
+        commands: Arc::new(Semaphore::new(COMMANDS_IN_FLIGHT)),
+    };
     loop {
-        let more = start_batch(&shared, &term, &mut feed, &mut stack, &rooms)
-            .await
-            .unwrap_or_else(|error| {
-                tracing::error!("cannot read the inbox: {error}");
-                false
-            });
-        if !more {
-            let _ = timeout(POLL, shared.schedule.notified()).await;
+        match start_batch(&shared, &term, &mut feed, &mut stack, &capacity).await {
+            Ok(true) => continue,
+            Ok(false) => {}
+            Err(error) => tracing::error!("cannot read the inbox: {error}"),
         }
+        let _ = timeout(POLL, shared.schedule.notified()).await;
     }
 }
 
-/// Says whether there may be more to start at once.
+/// Starts the next messages. Returns whether more may be ready to start.
 async fn start_batch(
     shared: &Arc<Shared>,
     term: &Term,
     feed: &mut Feed,
     stack: &mut Stack,
-    [general, commands]: &[Arc<Semaphore>; 2],
+    capacity: &Capacity,
 ) -> Result<bool, StoreError> {
+    let Capacity { general, commands } = capacity;
     let is_full = general.available_permits() == 0;
-    let room = if is_full { commands } else { general };
-    let limit = room.available_permits().min(BATCH);
+    let permits = if is_full { commands } else { general };
+    let limit = permits.available_permits().min(BATCH);
     let batch = if is_full {
         feed.next_commands(limit).await?
     } else {
         feed.next(limit).await?
     };
     let more = limit > 0 && batch.len() == limit;
-    // After the batch was read, so that an answer in it finds its prompt sent.
+    // This comes after reading the batch, so that an answer in it finds its prompt marked as sent.
     let services = shared.services();
     if let Err(error) = services.prompts.learn_deliveries(&services.store).await {
-        tracing::error!("cannot read what became of prompts: {error}");
+        tracing::error!("cannot read whether prompts were delivered: {error}");
     }
 
     for pending in batch {
         // Only this task takes permits, and it has counted them.
-        let permit = room.clone().try_acquire_owned();
+        let permit = permits.clone().try_acquire_owned();
         let is_awaited = pending.message.source().platform().as_str() == HTTP_PLATFORM;
-        let (id, answer) = (
-            pending.message.inbox_id(),
-            stack.call(Entering {
-                services: shared.services(),
-                pending,
-            }),
-        );
-        let (turns, shared, general) = (&shared.turns, shared.clone(), general.clone());
+        let id = pending.message.inbox_id();
+        let answer = stack.call(Entering {
+            services: shared.services(),
+            pending,
+        });
+        let turns = &shared.turns;
+        let shared = shared.clone();
+        let general = general.clone();
         turns.spawn(term.until_cancelled(async move {
-            if let Err(fault) = answer.await {
-                tracing::error!(inbox_id = id.get(), "left unfinished: {fault}");
+            if let Err(error) = answer.await {
+                tracing::error!(
+                    inbox_id = id.get(),
+                    "the message is left unfinished: {error}"
+                );
             }
             drop(permit);
             if general.available_permits() <= BATCH {

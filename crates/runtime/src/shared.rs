@@ -18,23 +18,27 @@ use crate::runtime::POLL;
 pub(crate) struct Shared {
     services: RwLock<Arc<Services>>,
     pub(crate) store: Store,
-    /// The same, but on a node its calls wait while the database is away.
+    /// The same store, but on a node its calls wait while the database is unreachable.
     pub(crate) patient_store: Store,
     pub(crate) scope: Scope,
     pub(crate) accounts: Arc<Accounts>,
     /// The adapters that are to receive. Each reload sets them.
     pub(crate) receiving: watch::Sender<Vec<Arc<dyn Adapter>>>,
-    /// A message has been accepted, or one has left room.
+    /// Wakes the scheduler: a message was accepted, or there is room for another.
     pub(crate) schedule: Notify,
-    /// A message or a send has ended.
+    /// Notified when a message or a send has ended.
     pub(crate) progress: Notify,
-    /// The same for single messages, so that a crowd of waiting requests is not woken by each.
+    /// Like `progress`, but for single messages, so that each one does not wake every waiting
+    /// request.
     pub(crate) watched: DashMap<InboxId, watch::Sender<()>>,
-    /// A webhook's request has been stored, on this node or another.
+    /// Notified when a webhook's request has been stored, on this node or another.
     pub(crate) relayed: Notify,
-    /// Shared while a prompt's delivery is being stored. Ingest waits for it, so that no answer overtakes that.
+    /// Held for reading while a prompt's receipt is being stored. Incoming messages wait for it, so
+    /// that an answer cannot be stored before the receipt of its prompt.
     pub(crate) prompt_receipts: tokio::sync::RwLock<()>,
+    /// The workers that send.
     pub(crate) deliveries: TaskTracker,
+    /// The tasks that end idle sessions.
     pub(crate) expiries: TaskTracker,
     /// Everything that holds a lane or waits for one.
     pub(crate) turns: TaskTracker,
@@ -62,7 +66,8 @@ impl Shared {
         }
     }
 
-    /// Those in force. Holding them keeps the plugins running that a reload has replaced.
+    /// The services of the current config. Holding them keeps their plugins running, even after a
+    /// reload has replaced those.
     pub(crate) fn services(&self) -> Arc<Services> {
         self.services.read().clone()
     }
@@ -71,12 +76,17 @@ impl Shared {
         *self.services.write() = services;
     }
 
+    /// Reads from the store which chats have changed their id.
     pub(crate) async fn learn_chat_moves(&self) -> Result<(), StoreError> {
-        let (moves, services) = (self.store.chat_moves().await?, self.services());
-        moves.iter().for_each(|moved| services.moves.note(moved));
+        let moves = self.store.chat_moves().await?;
+        let services = self.services();
+        for moved in &moves {
+            services.moves.note(moved);
+        }
         Ok(())
     }
 
+    /// Waits until `busy` returns false. It is asked again after each progress, and at every poll.
     pub(crate) async fn wait_while<F>(&self, busy: impl Fn() -> F) -> Result<(), StoreError>
     where
         F: Future<Output = Result<bool, StoreError>>,
@@ -90,9 +100,10 @@ impl Shared {
         }
     }
 
-    pub(crate) fn note_progress(&self, of: Option<InboxId>) {
+    /// Wakes those who wait for any progress, and those who watch `message`.
+    pub(crate) fn note_progress(&self, message: Option<InboxId>) {
         self.progress.notify_waiters();
-        if let Some(watchers) = of.and_then(|id| self.watched.get(&id)) {
+        if let Some(watchers) = message.and_then(|id| self.watched.get(&id)) {
             watchers.send_replace(());
         }
     }

@@ -1,4 +1,4 @@
-//! Stopping in order. Each step has a deadline, and what is left stays in the store.
+//! Stops a gateway step by step. Each step has a deadline, and unfinished work stays in the store.
 
 use std::time::Duration;
 
@@ -12,13 +12,14 @@ use crate::shared::Shared;
 const DRAIN: Duration = Duration::from_secs(20);
 const FINALIZE: Duration = Duration::from_secs(10);
 pub(crate) const FLUSH: Duration = Duration::from_secs(10);
-/// For a commit to return, after the deadline of the work that leads to it.
+/// The extra time that a commit gets, after the deadline of the work that leads to it.
 pub(crate) const COMMIT_GRACE: Duration = Duration::from_secs(3);
 
 pub(crate) async fn stop_in_order(shared: &Shared) {
     drain(shared).await;
-    let (membership, deadline) = (shared.accounts.membership(), Instant::now() + FINALIZE);
-    // While another node lives, conversations go on there, and it sends what is waiting.
+    let membership = shared.accounts.membership();
+    let deadline = Instant::now() + FINALIZE;
+    // If another node is running, it continues the conversations and sends what is waiting.
     let served_since = match membership {
         Some(_) => cluster::begin_leaving(shared).await,
         None => Some(shared.services().started_at),
@@ -35,7 +36,8 @@ pub(crate) async fn stop_in_order(shared: &Shared) {
     }
 }
 
-/// Adapters and the scheduler go on meanwhile, so that /stop can end a turn that holds up the drain.
+/// Waits for the running turns. Adapters and the scheduler go on meanwhile, so that `/stop` can end
+/// a turn that delays the shutdown.
 async fn drain(shared: &Shared) {
     shared.services().drain();
     shared.turns.close();
@@ -51,7 +53,7 @@ async fn drain(shared: &Shared) {
     if timeout(DRAIN, finish).await.is_err() {
         tracing::warn!(
             count = shared.turns.len(),
-            "cutting unfinished turns; the next start takes them up"
+            "stopping unfinished turns; the next start recovers them"
         );
     }
     shared.cancel_turns.cancel();
@@ -72,14 +74,12 @@ async fn finalize(shared: &Shared, served_since: Millis, deadline: Instant) {
 
 async fn flush(shared: &Shared) {
     let due_by = Millis::now() + FLUSH;
-    let unsent = || async {
-        Ok(!shared
-            .store
-            .due_chats(shared.scope.clone(), due_by)
-            .await?
-            .is_empty())
+    let has_unsent = || async {
+        let chats = shared.store.due_chats(shared.scope.clone(), due_by).await?;
+        Ok(!chats.is_empty())
     };
-    if !matches!(timeout(FLUSH, shared.wait_while(unsent)).await, Ok(Ok(()))) {
+    let flushed = timeout(FLUSH, shared.wait_while(has_unsent)).await;
+    if !matches!(flushed, Ok(Ok(()))) {
         tracing::warn!("some sends are left for the next start; see `lanegate outbox`");
     }
 }

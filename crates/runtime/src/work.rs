@@ -12,6 +12,7 @@ use crate::runtime::until;
 use crate::shared::Shared;
 use crate::{delivery, housekeeping, receivers, scheduler};
 
+/// What is needed to start those tasks, which a node does again for each new lease.
 pub(crate) struct Work {
     pub(crate) shared: Arc<Shared>,
     pub(crate) stack: Stack,
@@ -19,18 +20,19 @@ pub(crate) struct Work {
     pub(crate) all_failed: Arc<SetOnce<String>>,
 }
 
-/// All that is begun under one lease. Without a cluster, a process has one.
+/// The tasks that were started under one lease. Outside a cluster, a process has a single term.
 #[derive(Clone)]
 pub(crate) struct Term {
-    cut: CancellationToken,
+    cancel: CancellationToken,
     pub(crate) tasks: TaskTracker,
 }
 
 impl Work {
+    /// Starts a new term, and spawns its tasks into `tasks`.
     pub(crate) fn begin(&self, tasks: &mut JoinSet<()>) -> Term {
         let shared = &self.shared;
         let term = Term {
-            cut: shared.cancel_turns.child_token(),
+            cancel: shared.cancel_turns.child_token(),
             tasks: TaskTracker::new(),
         };
         tasks.spawn(term.until_cancelled(scheduler::run(
@@ -53,15 +55,17 @@ impl Work {
 }
 
 impl Term {
+    /// Makes `work` part of this term: it is dropped when the term ends or turns are cancelled.
     pub(crate) fn until_cancelled<F: Future<Output = ()>>(
         &self,
         work: F,
     ) -> impl Future<Output = ()> + use<F> {
-        self.tasks.track_future(until(self.cut.clone(), work))
+        self.tasks.track_future(until(self.cancel.clone(), work))
     }
 
+    /// Cancels the term's work, and waits until all of it is gone.
     pub(crate) async fn end(self) {
-        self.cut.cancel();
+        self.cancel.cancel();
         self.tasks.close();
         self.tasks.wait().await;
     }

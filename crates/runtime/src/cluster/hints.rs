@@ -1,4 +1,5 @@
-//! Waking whatever another node's hint is for. Each of those also polls.
+//! Wakes local tasks when another node sends a hint. Each of them also polls, so a lost hint only
+//! causes a delay.
 
 use lanegate_store::Hint;
 

@@ -10,26 +10,27 @@ use tokio::time::{Instant, timeout};
 use super::Membership;
 use crate::shared::Shared;
 
-/// Each beat also looks for dead nodes, so this is what a takeover adds to the lease.
+/// The time between heartbeats. Each one also looks for dead nodes, so a takeover begins at most
+/// this long after a lease has ended.
 const BEAT_GAP: Duration = Duration::from_millis(500);
 const BEATS_PER_LEASE: u32 = 6;
 
-/// Ends when the lease is lost. A takeover can be long, so it runs beside the beats.
+/// Renews the lease until it is lost. A takeover can take long, so it runs beside the heartbeats.
 pub(super) async fn keep(shared: &Shared, membership: &Membership) {
-    let is_needed = Notify::new();
-    let has_taken = Notify::new();
+    let takeover_needed = Notify::new();
+    let takeover_ended = Notify::new();
     let take_over = async {
         loop {
-            is_needed.notified().await;
+            takeover_needed.notified().await;
             match take_and_release(shared, membership).await {
                 Ok(()) => shared.schedule.notify_one(),
                 Err(error) => tracing::debug!("cannot take over yet: {error}"),
             }
-            has_taken.notify_one();
+            takeover_ended.notify_one();
         }
     };
     tokio::select! {
-        () = beat(shared, membership, &is_needed, &has_taken) => {}
+        () = beat(shared, membership, &takeover_needed, &takeover_ended) => {}
         () = take_over => {}
     }
 }
@@ -43,7 +44,7 @@ async fn take_and_release(shared: &Shared, membership: &Membership) -> Result<()
     shared.store.take_over(shared.accounts.configured()).await
 }
 
-/// Those that this node still holds, though a reload has taken them out of its config.
+/// The accounts that this node still holds, though a reload has removed them from its config.
 fn removed_accounts(shared: &Shared, membership: &Membership) -> Vec<Account> {
     let mut held = membership.held();
     held.retain(|account| shared.accounts.get(account).is_none());
@@ -59,7 +60,12 @@ fn has_accounts_to_move(shared: &Shared, membership: &Membership) -> bool {
         || !removed_accounts(shared, membership).is_empty()
 }
 
-async fn beat(shared: &Shared, membership: &Membership, is_needed: &Notify, has_taken: &Notify) {
+async fn beat(
+    shared: &Shared,
+    membership: &Membership,
+    takeover_needed: &Notify,
+    takeover_ended: &Notify,
+) {
     let store = &shared.store;
     let lease = store.lease().unwrap_or_default();
     let mut known_moves = 0;
@@ -73,27 +79,31 @@ async fn beat(shared: &Shared, membership: &Membership, is_needed: &Notify, has_
                 has_dead,
                 chat_moves,
             }) => {
-                if std::mem::take(&mut was_failing) {
+                if was_failing {
+                    was_failing = false;
                     tracing::info!("the lease is renewed again");
                 }
-                // A chat's lanes must have their names before this node receives for it.
+                // This node must know a moved chat's first id, which names its lanes, before it
+                // receives for that chat.
                 if chat_moves == known_moves || shared.learn_chat_moves().await.is_ok() {
                     known_moves = chat_moves;
                     membership.renew(store.node(), holdings, began + lease);
                 }
-                // Not after a beat that a takeover has brought forward, or one that cannot succeed yet would spin.
+                // A heartbeat that directly follows a takeover starts no new one. Otherwise a
+                // takeover that cannot succeed yet would run in a busy loop.
                 if is_on_time && (has_dead || has_accounts_to_move(shared, membership)) {
-                    is_needed.notify_one();
+                    takeover_needed.notify_one();
                 }
             }
             Err(StoreError::Fenced) => return,
-            Err(error) if !std::mem::replace(&mut was_failing, true) => {
-                tracing::error!("cannot renew the lease: {error}");
+            Err(error) => {
+                if !was_failing {
+                    tracing::error!("cannot renew the lease: {error}");
+                }
+                was_failing = true;
             }
-            Err(_) => {}
         }
-        is_on_time = timeout(BEAT_GAP.min(lease / BEATS_PER_LEASE), has_taken.notified())
-            .await
-            .is_err();
+        let gap = BEAT_GAP.min(lease / BEATS_PER_LEASE);
+        is_on_time = timeout(gap, takeover_ended.notified()).await.is_err();
     }
 }

@@ -1,4 +1,4 @@
-//! What this node knows of the cluster, as of its last beat.
+//! What this node knows of the cluster, as of its last heartbeat.
 
 use lanegate_core::{Account, Health};
 use lanegate_store::Holding;
@@ -12,7 +12,7 @@ pub(crate) struct Membership(watch::Sender<View>);
 struct View {
     node: Option<i64>,
     holdings: Vec<Holding>,
-    /// Counted from before the beat was sent, so it never ends later than the store's.
+    /// It is counted from before the heartbeat was sent, so it never ends later than in the store.
     lease_ends: Option<Instant>,
     has_let_go: bool,
 }
@@ -28,7 +28,7 @@ impl View {
         let is_ours = !self.has_let_go
             && self
                 .holder(account)
-                .is_some_and(|it| Some(it.node) == self.node);
+                .is_some_and(|holding| Some(holding.node) == self.node);
         self.lease_ends
             .filter(|end| is_ours && Instant::now() < *end)
     }
@@ -37,24 +37,23 @@ impl View {
 impl Membership {
     pub(super) fn renew(&self, node: Option<i64>, holdings: Vec<Holding>, lease_ends: Instant) {
         self.0.send_modify(|view| {
-            *view = View {
-                node,
-                holdings,
-                lease_ends: Some(lease_ends),
-                ..*view
-            }
+            view.node = node;
+            view.holdings = holdings;
+            view.lease_ends = Some(lease_ends);
         });
     }
 
+    /// Marks the lease as lost, until the next renewal.
     pub(super) fn forget(&self) {
         self.0.send_modify(|view| view.lease_ends = None);
     }
 
-    /// For good: it is about to leave.
+    /// Gives up every account permanently, because the node is about to leave.
     pub(super) fn let_go(&self) {
         self.0.send_modify(|view| view.has_let_go = true);
     }
 
+    /// Whether no node holds the account, and this one could take it.
     pub(crate) fn is_free(&self, account: &Account) -> bool {
         let view = self.0.borrow();
         !view.has_let_go && view.lease_ends.is_some() && view.holder(account).is_none()
@@ -74,7 +73,7 @@ impl Membership {
         own.map(|holding| holding.account.clone()).collect()
     }
 
-    /// As its holder has reported it.
+    /// The account's health, as the node that holds it has reported.
     pub(crate) fn health(&self, account: &Account) -> Option<Health> {
         self.0.borrow().holder(account)?.health.clone()
     }
@@ -87,10 +86,9 @@ impl Membership {
     ) -> F::Output {
         let mut view = self.0.subscribe();
         loop {
-            drop(
-                view.wait_for(|view| view.held_until(account).is_some())
-                    .await,
-            );
+            let _ = view
+                .wait_for(|view| view.held_until(account).is_some())
+                .await;
             let lost = async {
                 while let Some(end) = { view.borrow_and_update().held_until(account) } {
                     let _ = timeout_at(end, view.changed()).await;
@@ -118,11 +116,9 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn an_account_is_served_only_under_a_lease_that_has_not_run_out() {
-        let (membership, account, serving) = (
-            Membership::default(),
-            Account::from(Platform::TELEGRAM),
-            Arc::new(()),
-        );
+        let membership = Membership::default();
+        let account = Account::from(Platform::TELEGRAM);
+        let serving = Arc::new(());
         let renew = |holder| {
             let holdings = vec![Holding {
                 account: account.clone(),
@@ -139,12 +135,12 @@ mod tests {
             let _serving = serving.clone();
             std::future::pending::<()>().await;
         };
-        let story = async {
+        let scenario = async {
             renew(2);
             assert!(!is_served_after(1).await, "it is another node's");
             renew(1);
             assert!(is_served_after(2).await);
-            assert!(!is_served_after(2).await, "no beat has come through");
+            assert!(!is_served_after(2).await, "the lease was not renewed");
             renew(1);
             assert!(is_served_after(1).await);
             membership.let_go();
@@ -153,7 +149,7 @@ mod tests {
         };
         tokio::select! {
             () = membership.while_holding(&account, serve) => unreachable!(),
-            () = story => {}
+            () = scenario => {}
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Being one node among several. Nodes never talk to each other: all of this goes through the store.
+//! Runs the gateway as one node of a cluster. Nodes communicate only through the store.
 
 mod hints;
 mod lease;
@@ -6,7 +6,7 @@ mod membership;
 
 use std::sync::Arc;
 
-use lanegate_store::StoreError;
+use lanegate_store::{Store, StoreError};
 use lanegate_util::Millis;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -17,8 +17,8 @@ use crate::shared::Shared;
 use crate::shutdown::{COMMIT_GRACE, FLUSH};
 use crate::work::Work;
 
-/// Says whether it has found a dead node's work.
-pub(crate) async fn join(store: &lanegate_store::Store) -> Result<bool, StoreError> {
+/// Joins the cluster. Returns whether a dead node has left unfinished work.
+pub(crate) async fn join(store: &Store) -> Result<bool, StoreError> {
     let name = format!(
         "{}:{}",
         gethostname::gethostname().to_string_lossy(),
@@ -40,7 +40,8 @@ pub(crate) async fn serve(work: Work, membership: Arc<Membership>) {
             () = hints::follow(shared) => {}
         }
         membership.forget();
-        // Whatever began under the old lease must be gone before there is a new one to commit under.
+        // Whatever began under the old lease must be gone before there is a new one to commit
+        // under.
         tasks.shutdown().await;
         term.end().await;
         if shared.turns.is_closed() {
@@ -57,7 +58,7 @@ pub(crate) async fn serve(work: Work, membership: Arc<Membership>) {
     }
 }
 
-/// If no other node is left, gives the time since when the cluster has been up.
+/// Marks this node as leaving. If it is the last one, returns the time when the cluster started.
 pub(crate) async fn begin_leaving(shared: &Shared) -> Option<Millis> {
     timeout(COMMIT_GRACE, shared.store.begin_leaving())
         .await
@@ -65,15 +66,16 @@ pub(crate) async fn begin_leaving(shared: &Shared) -> Option<Millis> {
         .ok()?
 }
 
-/// Sends that are on their way get their receipts first, or the next holder would repeat them.
+/// Leaves the cluster. It first waits for the receipts of sends under way, or the account's next
+/// holder would repeat them.
 pub(crate) async fn leave(shared: &Shared, membership: &Membership) {
     membership.let_go();
     shared.deliveries.close();
     let _ = timeout(FLUSH, shared.deliveries.wait()).await;
-    if !matches!(
-        timeout(COMMIT_GRACE, shared.store.leave()).await,
-        Ok(Ok(()) | Err(StoreError::Fenced))
-    ) {
-        tracing::warn!("the store is away, so other nodes take over when this one's lease ends");
+    let left = timeout(COMMIT_GRACE, shared.store.leave()).await;
+    if !matches!(left, Ok(Ok(()) | Err(StoreError::Fenced))) {
+        tracing::warn!(
+            "cannot reach the store, so other nodes take over when this one's lease ends"
+        );
     }
 }

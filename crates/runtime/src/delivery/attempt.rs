@@ -1,6 +1,6 @@
 //! One attempt at one row: a new message, an edit, a file or a reaction.
 
-use lanegate_core::{Adapter, Outbound, Receipt, SendError};
+use lanegate_core::{Adapter, Edits, Outbound, Receipt, SendError};
 use lanegate_store::{Instead, OutboxRow, Store};
 
 pub(super) async fn attempt(
@@ -13,49 +13,72 @@ pub(super) async fn attempt(
         return Err(SendError::Rejected(reason.to_owned()));
     }
     let message = outbound(row, 0);
-    let repeatable = |error| match error {
-        SendError::Unconfirmed(cause) => SendError::NotSent(cause),
-        other => other,
-    };
-    match (
-        &row.extras.instead,
-        row.receipt.as_deref().zip(adapter.edits()),
-    ) {
+    let edits = adapter.edits();
+    match (&row.extras.instead, row.receipt.as_deref().zip(edits)) {
         (None, None) => adapter.send(&message).await,
-        (None, Some((id, edits))) => match edits.edit(id, &message).await {
-            // Someone may have deleted the draft, and the answer must still arrive.
-            Err(SendError::Rejected(_)) if !row.is_draft => {
-                let sent = adapter.send(&outbound(row, row.revision)).await?;
-                let _ = edits.delete(&row.route, id).await;
-                Ok(sent)
-            }
-            edited => edited.map(|()| Receipt::new(id)).map_err(repeatable),
-        },
+        (None, Some((id, edits))) => edit(adapter, edits, row, id, &message).await,
         (Some(Instead::Delete), None) => Ok(Receipt::default()),
-        (Some(Instead::Delete), Some((id, edits))) => edits
-            .delete(&row.route, id)
-            .await
-            .map(|()| Receipt::default())
-            .map_err(repeatable),
-        (Some(Instead::React(emoji)), _) => {
-            let Some((id, reactions)) = message.in_reply_to().zip(adapter.reactions()) else {
-                return adapter.send(&message).await;
-            };
-            match reactions.react(&row.route, id, emoji).await {
-                Err(SendError::Rejected(_)) => adapter.send(&message).await,
-                reacted => reacted.map(|()| Receipt::default()).map_err(repeatable),
-            }
+        (Some(Instead::Delete), Some((id, edits))) => {
+            edits.delete(&row.route, id).await.map_err(safe_to_repeat)?;
+            Ok(Receipt::default())
         }
+        (Some(Instead::React(emoji)), _) => react(adapter, &message, emoji).await,
         (Some(Instead::File(name)), _) => {
-            let files = adapter
-                .files()
-                .ok_or_else(|| SendError::Rejected("the adapter takes no files".to_owned()))?;
+            let Some(files) = adapter.files() else {
+                return Err(SendError::Rejected(
+                    "the adapter cannot send files".to_owned(),
+                ));
+            };
             let content = store
                 .content(row.id)
                 .await
                 .map_err(|error| SendError::NotSent(error.to_string()))?;
             files.send_file(&message, name, &content).await
         }
+    }
+}
+
+async fn edit(
+    adapter: &dyn Adapter,
+    edits: &dyn Edits,
+    row: &OutboxRow,
+    message_id: &str,
+    message: &Outbound,
+) -> Result<Receipt, SendError> {
+    match edits.edit(message_id, message).await {
+        Ok(()) => Ok(Receipt::new(message_id)),
+        // Someone may have deleted the draft, and the answer must still arrive.
+        Err(SendError::Rejected(_)) if !row.is_draft => {
+            let sent = adapter.send(&outbound(row, row.revision)).await?;
+            let _ = edits.delete(&row.route, message_id).await;
+            Ok(sent)
+        }
+        Err(error) => Err(safe_to_repeat(error)),
+    }
+}
+
+/// Puts the emoji on the message that is being answered. If that is impossible, sends it as text.
+async fn react(
+    adapter: &dyn Adapter,
+    message: &Outbound,
+    emoji: &str,
+) -> Result<Receipt, SendError> {
+    let (Some(id), Some(reactions)) = (message.in_reply_to(), adapter.reactions()) else {
+        return adapter.send(message).await;
+    };
+    match reactions.react(message.route(), id, emoji).await {
+        Ok(()) => Ok(Receipt::default()),
+        Err(SendError::Rejected(_)) => adapter.send(message).await,
+        Err(error) => Err(safe_to_repeat(error)),
+    }
+}
+
+/// Repeating an edit, a deletion or a reaction does no harm, so an unconfirmed one counts as not
+/// sent.
+fn safe_to_repeat(error: SendError) -> SendError {
+    match error {
+        SendError::Unconfirmed(cause) => SendError::NotSent(cause),
+        other => other,
     }
 }
 
@@ -68,7 +91,8 @@ fn was_sent_and_emptied(row: &OutboxRow) -> bool {
         && row.error.is_some()
 }
 
-/// The key holds the time as well, because another home that uses the same bot numbers its rows from 1 too.
+/// The row as an adapter gets it. The idempotency key includes the time, because another gateway
+/// that uses the same bot also numbers its rows from 1.
 fn outbound(row: &OutboxRow, generation: u32) -> Outbound {
     let key = format!(
         "{:x}-{:x}-{:x}",

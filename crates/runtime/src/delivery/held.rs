@@ -1,4 +1,4 @@
-//! Tries the sends that wait for a failing send hook again.
+//! Retries the sends that are held because a send hook has failed.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -14,7 +14,8 @@ use crate::shared::Shared;
 
 const AT_ONCE: u32 = 200;
 const MAX_DELAY: Duration = Duration::from_secs(60);
-/// After this a row waits for `lanegate outbox retry`, since its text may be what makes the hook fail.
+/// After this time a row waits for `lanegate outbox retry`, since its text may be what makes the
+/// hook fail.
 const GIVE_UP_AFTER: Duration = Duration::from_secs(24 * 3600);
 
 pub(crate) async fn release_held(shared: Arc<Shared>) {
@@ -28,30 +29,26 @@ pub(crate) async fn release_held(shared: Arc<Shared>) {
 
 async fn release_due(shared: &Shared) -> Result<(), StoreError> {
     let mut by_chat: HashMap<Chat, Vec<OutboxRow>> = HashMap::new();
-    for row in shared
+    let held = shared
         .store
         .held_sends(shared.scope.clone(), AT_ONCE)
-        .await?
-    {
+        .await?;
+    for row in held {
         if shared.accounts.holds(row.route.account()) {
             by_chat.entry(Chat::from(&row.route)).or_default().push(row);
         }
     }
-    let round = Millis::now();
-    join_all(
-        by_chat
-            .into_values()
-            .map(|rows| release_in_order(shared, rows, round)),
-    )
-    .await
-    .into_iter()
-    .collect()
+    let now = Millis::now();
+    let chats = by_chat
+        .into_values()
+        .map(|rows| release_in_order(shared, rows, now));
+    join_all(chats).await.into_iter().collect()
 }
 
 async fn release_in_order(
     shared: &Shared,
     rows: Vec<OutboxRow>,
-    round: Millis,
+    now: Millis,
 ) -> Result<(), StoreError> {
     let mut next_try = None;
     for row in rows {
@@ -59,24 +56,20 @@ async fn release_in_order(
             shared.note_progress(row.inbox_id);
             continue;
         };
-        // The wait grows with the row's age, and a chat's rows share the first one's, so that they keep their order.
-        let age = round.since(row.queued_at);
-        let not_before = match age > GIVE_UP_AFTER {
-            true => Millis::FOREVER,
-            false => *next_try.get_or_insert(round + (age / 10).min(MAX_DELAY)),
+        // The delay grows with the row's age. A chat's rows all use the first row's delay, so that
+        // they keep their order.
+        let age = now.since(row.queued_at);
+        let not_before = if age > GIVE_UP_AFTER {
+            Millis::FOREVER
+        } else {
+            *next_try.get_or_insert(now + (age / 10).min(MAX_DELAY))
         };
-        let error = format!("the send hook of {plugin} has failed");
-        shared
-            .store
-            .record_attempt(
-                &row,
-                Attempt::Retry {
-                    not_before,
-                    error,
-                    unconfirmed: false,
-                },
-            )
-            .await?;
+        let retry = Attempt::Retry {
+            not_before,
+            error: format!("the send hook of {plugin} has failed"),
+            unconfirmed: false,
+        };
+        shared.store.record_attempt(&row, retry).await?;
     }
     Ok(())
 }

@@ -1,4 +1,5 @@
-//! Empties the outbox: one worker for each chat that has something due, so that no chat waits for another.
+//! Empties the outbox: one worker for each chat that has something due, so that no chat waits for
+//! another.
 
 mod attempt;
 mod held;
@@ -38,14 +39,7 @@ pub(crate) async fn run(shared: Arc<Shared>, term: Term) {
                     workers.wake(chat);
                 }
             }
-            _ = poll.tick() => {
-                let now = Millis::now();
-                shared.accounts.cooldowns.retain(|_, until| *until > now);
-                match shared.patient_store.due_chats(shared.scope.clone(), now + POLL).await {
-                    Ok(chats) => chats.into_iter().for_each(|chat| workers.wake(chat)),
-                    Err(error) => tracing::error!("cannot read the outbox: {error}"),
-                }
-            }
+            _ = poll.tick() => workers.wake_due().await,
         }
     }
 }
@@ -54,31 +48,50 @@ struct Workers {
     shared: Arc<Shared>,
     term: Term,
     tasks: JoinSet<Chat>,
-    /// The chats that have a worker. One that is woken while it ends must be followed by another.
+    /// The chats that have a worker, and whether each was woken again meanwhile. If so, another
+    /// worker follows, because the first may have missed the new row.
     active: HashMap<Chat, bool>,
 }
 
 impl Workers {
-    fn wake(&mut self, chat: Chat) {
-        if let Some(woken) = self.active.get_mut(&chat) {
-            *woken = true;
-        } else if self.tasks.len() < MAX_WORKERS
-            && chat.scope() == self.shared.scope
-            && self.shared.accounts.holds(&chat.account)
-        {
-            self.active.insert(chat.clone(), false);
-            let shared = self.shared.clone();
-            let worker = async move {
-                if let Err(error) = worker::deliver(&shared, &chat).await {
-                    tracing::error!("cannot use the outbox: {error}");
+    /// Wakes each chat that has a send due before the next poll.
+    async fn wake_due(&mut self) {
+        let shared = &self.shared;
+        let now = Millis::now();
+        shared.accounts.cooldowns.retain(|_, until| *until > now);
+        let due = shared
+            .patient_store
+            .due_chats(shared.scope.clone(), now + POLL)
+            .await;
+        match due {
+            Ok(chats) => {
+                for chat in chats {
+                    self.wake(chat);
                 }
-                chat
-            };
-            self.tasks.spawn(
-                self.term
-                    .tasks
-                    .track_future(self.shared.deliveries.track_future(worker)),
-            );
+            }
+            Err(error) => tracing::error!("cannot read the outbox: {error}"),
         }
+    }
+
+    fn wake(&mut self, chat: Chat) {
+        if let Some(is_woken_again) = self.active.get_mut(&chat) {
+            *is_woken_again = true;
+            return;
+        }
+        let may_start = self.tasks.len() < MAX_WORKERS
+            && chat.scope() == self.shared.scope
+            && self.shared.accounts.holds(&chat.account);
+        if !may_start {
+            return;
+        }
+        self.active.insert(chat.clone(), false);
+        let shared = self.shared.clone();
+        let worker = self.shared.deliveries.track_future(async move {
+            if let Err(error) = worker::deliver(&shared, &chat).await {
+                tracing::error!("cannot use the outbox: {error}");
+            }
+            chat
+        });
+        self.tasks.spawn(self.term.tasks.track_future(worker));
     }
 }

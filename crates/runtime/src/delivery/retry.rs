@@ -1,4 +1,4 @@
-//! The one retry layer for sends: what follows from each way that an attempt can end.
+//! Decides whether and when a send is tried again. No other layer retries sends.
 
 use std::time::Duration;
 
@@ -11,39 +11,39 @@ use crate::backoff;
 const LEAST_COOLDOWN: Duration = Duration::from_millis(500);
 const MAX_DELAY: Duration = Duration::from_secs(60);
 const GIVE_UP_AFTER: Duration = Duration::from_secs(24 * 3600);
-/// A row may have grown old untried, while the gateway was down.
+/// Even an old row gets this many attempts, since it may have waited while the gateway was down.
 const LEAST_ATTEMPTS: u32 = 10;
 
-pub(super) fn judge(
+pub(super) fn classify(
     row: &OutboxRow,
     result: &Result<Receipt, SendError>,
     now: Millis,
     secrets: &Secrets,
 ) -> Attempt {
-    let fault = match result {
+    let failure = match result {
         Ok(receipt) => {
             return Attempt::Sent {
                 receipt: receipt.message_id().map(str::to_owned),
             };
         }
-        Err(fault) => fault,
+        Err(failure) => failure,
     };
     let backoff = backoff::delay_after(row.attempts, MAX_DELAY);
-    let wait = match fault {
+    let wait = match failure {
         _ if now.since(row.queued_at) > GIVE_UP_AFTER && row.attempts >= LEAST_ATTEMPTS => None,
         SendError::RetryAfter(wait) => Some((*wait).max(LEAST_COOLDOWN)),
         SendError::ChatMoved(_) if row.attempts == 0 => Some(Duration::ZERO),
         SendError::NotSent(_) | SendError::ChatMoved(_) => Some(backoff),
-        // Delivery is at least once, but each further try could be a further copy.
+        // It is tried only once more, because each attempt could deliver another copy.
         SendError::Unconfirmed(_) if row.unconfirmed == 0 => Some(backoff),
         _ => None,
     };
-    let error = excerpt(&secrets.redact(&fault.to_string()), 300);
+    let error = excerpt(&secrets.redact(&failure.to_string()), 300);
     match wait {
         Some(wait) => Attempt::Retry {
             not_before: now + wait,
             error,
-            unconfirmed: matches!(fault, SendError::Unconfirmed(_)),
+            unconfirmed: matches!(failure, SendError::Unconfirmed(_)),
         },
         None => Attempt::Failed { error },
     }
@@ -56,8 +56,13 @@ mod tests {
 
     use super::*;
 
-    /// How long a row waits after `fault`, or `None` if it has failed for good.
-    fn wait(fault: SendError, attempts: u32, unconfirmed: u32, age: Duration) -> Option<Duration> {
+    /// How long a row waits after `failure`, or `None` if it has failed for good.
+    fn wait(
+        failure: SendError,
+        attempts: u32,
+        unconfirmed: u32,
+        age: Duration,
+    ) -> Option<Duration> {
         let row = OutboxRow {
             id: 1,
             route: Route::new(Platform::TELEGRAM, "7"),
@@ -78,7 +83,7 @@ mod tests {
             extras: Default::default(),
         };
         let now = Millis(0) + age;
-        match judge(&row, &Err(fault), now, &Secrets::default()) {
+        match classify(&row, &Err(failure), now, &Secrets::default()) {
             Attempt::Retry { not_before, .. } => Some(not_before.since(now)),
             _ => None,
         }
