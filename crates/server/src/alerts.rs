@@ -1,4 +1,4 @@
-//! `POST /alerts/NAME`.
+//! `POST /alerts/NAME`, which turns another service's alert into a message.
 
 use std::num::NonZeroU32;
 
@@ -19,119 +19,107 @@ use super::{App, Shared, request};
 /// Most senders do not try again after a 429, so this is far above what people could read.
 const ALERTS_PER_MINUTE: NonZeroU32 = NonZeroU32::new(600).unwrap();
 
-type Answer = (StatusCode, Json<Value>);
+/// What became of an alert that was not refused.
+struct Handled {
+    /// Its label in the metrics.
+    result: &'static str,
+    status: StatusCode,
+    body: Value,
+}
+
+impl Handled {
+    fn ignored(body: Value) -> Self {
+        Self {
+            result: "ignored",
+            status: StatusCode::OK,
+            body,
+        }
+    }
+}
 
 pub(crate) async fn post(
     State(app): Shared,
     Path(name): Path<String>,
     headers: HeaderMap,
     body: Body,
-) -> Result<Answer> {
+) -> Result<(StatusCode, Json<Value>)> {
     let endpoints = app.endpoints();
-    let source = endpoints
-        .alerts
-        .get(&name)
-        .ok_or_else(|| Problem::not_found("the config has no such [alerts.NAME]"))?;
-    let taken = take(&app, source, &headers, body).await;
-    let result = match &taken {
-        Ok((result, _)) => result,
+    let Some(source) = endpoints.alerts.get(&name) else {
+        return Err(Problem::not_found("the config has no such [alerts.NAME]"));
+    };
+    let handled = handle(&app, source, &headers, body).await;
+    let result = match &handled {
+        Ok(handled) => handled.result,
         Err(Problem(StatusCode::UNAUTHORIZED, _)) => "unverified",
         Err(_) => "refused",
     };
     app.gateway.services().metrics().alert_came(&name, result);
-    // Anyone can cause these lines, so they are few.
-    if let Err(Problem(_, why)) = &taken
+    // Anyone can cause these lines, so their rate is limited.
+    if let Err(Problem(_, reason)) = &handled
         && app
             .rate_limits
             .allow(Counted::AlertLog(name.clone()), LOG_QUOTA)
     {
-        tracing::warn!("an alert for {name} was refused: {why}");
+        tracing::warn!("an alert for {name} was refused: {reason}");
     }
-    taken.map(|(_, answer)| answer)
+    handled.map(|handled| (handled.status, Json(handled.body)))
 }
 
-async fn take(
-    app: &App,
-    source: &Source,
-    headers: &HeaderMap,
-    body: Body,
-) -> Result<(&'static str, Answer)> {
+async fn handle(app: &App, source: &Source, headers: &HeaderMap, body: Body) -> Result<Handled> {
     let bytes = request::bytes(body).await?;
     source
         .verify(headers, &bytes, Millis::now())
-        .map_err(|Unverified(why)| Problem::unauthorized(why))?;
-    let quota = Quota::per_minute(ALERTS_PER_MINUTE);
+        .map_err(|Unverified(reason)| Problem::unauthorized(reason))?;
+    let counted = Counted::Alerts(source.name.clone());
     if !app
         .rate_limits
-        .allow(Counted::Alerts(source.name.to_string()), quota)
+        .allow(counted, Quota::per_minute(ALERTS_PER_MINUTE))
     {
         return Err(Problem::too_many(format!(
             "this source is over {ALERTS_PER_MINUTE} alerts a minute"
         )));
     }
-    if !app.gateway.serves(source.chat.account()) {
-        let why = format!(
-            "{} is new in the config, and takes a restart",
-            source.chat.account()
-        );
-        return Err(Problem(StatusCode::SERVICE_UNAVAILABLE, why));
+    let account = source.chat.account();
+    if !app.gateway.serves(account) {
+        let reason = format!("the gateway has no account {account}");
+        return Err(Problem(StatusCode::SERVICE_UNAVAILABLE, reason));
     }
-    // A new webhook on GitHub sends a form unless it is told otherwise.
-    let is_form = source.sender == Sender::GitHub && bytes.starts_with(b"payload=");
-    let in_form = url::form_urlencoded::parse(&bytes)
-        .take(is_form.into())
-        .next();
-    let body = request::json(
-        in_form
-            .as_ref()
-            .map_or(&bytes, |(_, payload)| payload.as_bytes()),
-    )?;
 
-    let (result, id) = match source
-        .receive(headers, &body)
-        .map_err(Problem::bad_request)?
-    {
-        Received::Challenge(challenge) => {
-            return Ok((
-                "ignored",
-                (StatusCode::OK, Json(json!({ "challenge": challenge }))),
-            ));
-        }
+    let payload = parse(source, &bytes)?;
+    let received = source.receive(headers, &payload);
+    match received.map_err(Problem::bad_request)? {
+        Received::Challenge(challenge) => Ok(Handled::ignored(json!({ "challenge": challenge }))),
         Received::Alert(message) => {
             let id = message.message_id().to_owned();
-            (
-                if app.gateway.accept(*message, true).await? {
-                    "accepted"
-                } else {
-                    "duplicate"
-                },
-                id,
-            )
+            let is_new = app.gateway.accept(*message, true).await?;
+            let result = if is_new { "accepted" } else { "duplicate" };
+            Ok(Handled {
+                result,
+                status: StatusCode::ACCEPTED,
+                body: json!({ "status": result, "message_id": id }),
+            })
         }
         Received::PassedOver { id, reason } => {
-            let (mut batch, inbox) = (
-                Batch::default(),
-                Inbox::new(app.gateway.ingest(source.chat.account().clone())),
-            );
+            let mut batch = Batch::default();
             batch.pass_over(&id, Some(source.chat.chat_id()), &reason);
+            let inbox = Inbox::new(app.gateway.ingest(account.clone()));
             inbox
                 .accept(batch)
                 .await
                 .map_err(|_| Problem::not_stored())?;
-            return Ok((
-                "ignored",
-                (
-                    StatusCode::OK,
-                    Json(json!({ "status": "ignored", "reason": reason })),
-                ),
-            ));
+            let body = json!({ "status": "ignored", "reason": reason });
+            Ok(Handled::ignored(body))
         }
-    };
-    Ok((
-        result,
-        (
-            StatusCode::ACCEPTED,
-            Json(json!({ "status": result, "message_id": id })),
-        ),
-    ))
+    }
+}
+
+/// Reads the body as JSON. By default, GitHub sends it inside a form.
+fn parse(source: &Source, body: &[u8]) -> Result<Value> {
+    if source.sender == Sender::GitHub
+        && body.starts_with(b"payload=")
+        && let Some((_, payload)) = url::form_urlencoded::parse(body).next()
+    {
+        return request::json(payload.as_bytes());
+    }
+    request::json(body)
 }

@@ -23,7 +23,8 @@ pub(crate) const MAX_CONNECTIONS: usize = 512;
 pub(crate) const MAX_PUBLIC_CONNECTIONS: usize = 256;
 const MAX_TURNED_AWAY: usize = 64;
 const MAX_HEAD_BYTES: usize = 32 << 10;
-/// After this a connection takes no further request, which also ends one whose client has stopped reading.
+/// After this time a connection takes no further request. That also ends one whose client has
+/// stopped reading.
 const MAX_AGE: Duration = Duration::from_secs(600);
 const LINGER: Duration = Duration::from_secs(1);
 const CLOSE_DEADLINE: Duration = Duration::from_secs(2);
@@ -37,18 +38,15 @@ pub(crate) async fn accept(
     let mut served = JoinSet::new();
     let mut turned_away = JoinSet::new();
     while let Some(accepted) = closing.run_until_cancelled(listener.accept()).await {
-        while served
-            .try_join_next()
-            .or_else(|| turned_away.try_join_next())
-            .is_some()
-        {}
+        while served.try_join_next().is_some() {}
+        while turned_away.try_join_next().is_some() {}
         match accepted {
             Ok((stream, _)) if served.len() < max_connections => {
                 served.spawn(serve(stream, routes.clone(), closing.clone()));
             }
             Ok((stream, _)) if turned_away.len() < MAX_TURNED_AWAY => {
-                let why = format!("{max_connections} connections are open already");
-                turned_away.spawn(close(stream, Some((StatusCode::TOO_MANY_REQUESTS, why))));
+                let reason = format!("{max_connections} connections are open already");
+                turned_away.spawn(close(stream, Some((StatusCode::TOO_MANY_REQUESTS, reason))));
             }
             Ok(_) => {}
             Err(error) => {
@@ -58,7 +56,7 @@ pub(crate) async fn accept(
         }
     }
     drop(listener);
-    drop(timeout(CLOSE_DEADLINE, served.join_all()).await);
+    let _ = timeout(CLOSE_DEADLINE, served.join_all()).await;
 }
 
 async fn serve(mut stream: TcpStream, routes: Router, closing: CancellationToken) {
@@ -79,34 +77,36 @@ async fn serve(mut stream: TcpStream, routes: Router, closing: CancellationToken
             }
         }
     };
-    let too_slow = |_| {
-        (
-            StatusCode::REQUEST_TIMEOUT,
-            format!("no whole request came in {READ_DEADLINE:?}"),
-        )
+    let refusal = match ended {
+        Err(error) if error.is_timeout() => {
+            let seconds = READ_DEADLINE.as_secs();
+            let reason = format!("no complete request arrived in {seconds} s");
+            Some((StatusCode::REQUEST_TIMEOUT, reason))
+        }
+        _ => None,
     };
-    close(
-        stream,
-        ended.err().filter(hyper::Error::is_timeout).map(too_slow),
-    )
-    .await;
+    close(stream, refusal).await;
 }
 
-/// Closing with unread bytes would reset the connection, and the client would never see why it was refused.
+/// Sends any refusal, and then discards what the client still sends. Closing with unread bytes
+/// would reset the connection, and the client would never see why it was refused.
 async fn close(mut stream: TcpStream, refusal: Option<(StatusCode, String)>) {
-    let farewell = async {
-        if let Some((status, why)) = refusal {
-            let body = serde_json::json!({ "error": why }).to_string();
-            let head = format!(
-                "content-type: application/json\r\ncontent-length: {}\r\nconnection: close",
-                body.len()
+    let finish = async {
+        if let Some((status, reason)) = refusal {
+            let body = serde_json::json!({ "error": reason }).to_string();
+            let length = body.len();
+            let response = format!(
+                "HTTP/1.1 {status}\r\n\
+                 content-type: application/json\r\n\
+                 content-length: {length}\r\n\
+                 connection: close\r\n\
+                 \r\n\
+                 {body}"
             );
-            stream
-                .write_all(format!("HTTP/1.1 {status}\r\n{head}\r\n\r\n{body}").as_bytes())
-                .await?;
+            stream.write_all(response.as_bytes()).await?;
             stream.shutdown().await?;
         }
         tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
     };
-    drop(timeout(LINGER, farewell).await);
+    let _ = timeout(LINGER, finish).await;
 }

@@ -1,15 +1,14 @@
-//! The dashboard's files, and the routes that only it uses. The files hold no data, so they need no token.
-
-use std::sync::Arc;
+//! The dashboard's files, and the routes that only it uses. The files hold no data, so they need no
+//! token.
 
 use axum::extract::{Path, Query, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 use axum::{Json, Router};
 use lanegate_core::{InboxId, Platform};
-use lanegate_metrics::{HookTally, SLOT};
+use lanegate_metrics::{Metrics, SLOT};
 use lanegate_pipeline::LaneView;
-use lanegate_store::{Approval, Explanation, Filter, OutboxRow};
+use lanegate_store::{Approval, Explanation, Filter, NodeListing, OutboxRow, Store};
 use lanegate_util::Millis;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -50,14 +49,12 @@ const OPENAPI: &str = include_str!("../openapi.yaml");
 const ROWS: u32 = 40;
 
 pub(crate) fn page<S: Clone + Send + Sync + 'static>() -> Router<S> {
-    FILES
-        .into_iter()
-        .fold(Router::new(), |routes, (path, media_type, text)| {
-            routes.route(
-                path,
-                get(move || async move { ([(CONTENT_TYPE, media_type)], text) }),
-            )
-        })
+    let mut routes = Router::new();
+    for (path, media_type, text) in FILES {
+        let serve = move || async move { ([(CONTENT_TYPE, media_type)], text) };
+        routes = routes.route(path, get(serve));
+    }
+    routes
 }
 
 pub(crate) async fn openapi() -> Json<Value> {
@@ -70,9 +67,11 @@ pub(crate) struct Search {
     user: Option<String>,
 }
 
-/// Every query here walks an index and has a limit, so an open page costs the same however much is stored.
+/// All that the dashboard shows. Every query uses an index and has a limit, so an open page costs
+/// the same however much is stored.
 pub(crate) async fn state(State(app): Shared, Query(search): Query<Search>) -> Result<Json<Value>> {
-    let (store, services) = (app.gateway.store(), app.gateway.services());
+    let store = app.gateway.store();
+    let services = app.gateway.services();
     let filter = Filter {
         chat_id: search.chat,
         user_id: search.user,
@@ -84,33 +83,15 @@ pub(crate) async fn state(State(app): Shared, Query(search): Query<Search>) -> R
         store.depths(),
         store.pairings()
     )?;
-    let (nodes, metrics) = (
-        if store.is_shared() {
-            store.nodes().await?
-        } else {
-            Vec::new()
-        },
-        services.metrics(),
-    );
-    let (lane_count, lanes) = match store.is_shared() {
-        true => {
-            let view = |(session_key, first, behind): (_, _, u32)| LaneView {
-                session_key,
-                first,
-                behind: behind as usize,
-            };
-            let count = nodes.iter().map(|node| node.lanes as usize).sum();
-            (
-                count,
-                store
-                    .busy_lanes(ROWS)
-                    .await?
-                    .into_iter()
-                    .map(view)
-                    .collect(),
-            )
-        }
-        false => services.survey_lanes(ROWS as usize),
+    let nodes = if store.is_shared() {
+        store.nodes().await?
+    } else {
+        Vec::new()
+    };
+    let (lane_count, lanes) = if store.is_shared() {
+        cluster_lanes(store, &nodes).await?
+    } else {
+        services.survey_lanes(ROWS as usize)
     };
     let mut asking = services.prompts.askers();
     asking.extend(
@@ -120,81 +101,98 @@ pub(crate) async fn state(State(app): Shared, Query(search): Query<Search>) -> R
             .map(|message| message.inbox_id),
     );
 
-    let in_brief = |message: &Explanation| {
-        let mut view = views::message(message);
-        view["stages"] = json!(
-            message
-                .steps
-                .iter()
-                .rfind(|step| step.verdict == "under way")
-                .as_slice()
-        );
-        view["sends"] = message
-            .sends
-            .iter()
-            .map(|send| json!({ "state": send.state }))
-            .collect();
-        view
-    };
-    let tally = |((plugin, hook), tally): ((Arc<str>, Arc<str>), HookTally)| json!({ "plugin": &*plugin, "hook": &*hook, "tally": tally });
-    let without_text = |send| {
-        views::send(&OutboxRow {
-            text: String::new(),
-            ..send
-        })
-    };
+    let metrics = services.metrics();
+    let messages: Value = messages.iter().rev().map(message_summary).collect();
+    let nodes: Value = nodes.iter().map(views::node).collect();
+    let pairing: Value = requests
+        .iter()
+        .map(|request| views::paired_user(&request.user, Some(&request.request_id)))
+        .collect();
+    let stuck: Value = stuck.into_iter().map(send_without_text).collect();
     Ok(Json(json!({
         "version": env!("CARGO_PKG_VERSION"),
         "now": Millis::now(),
         "started_at": app.started_at,
-        "health": app.vitals().await.as_json(),
-        "depths": { "queued": depths.queued, "pending": depths.sends_pending, "failed": depths.sends_failed },
+        "health": app.health().await.as_json(),
+        "depths": {
+            "queued": depths.queued,
+            "pending": depths.sends_pending,
+            "failed": depths.sends_failed,
+        },
         "timeline": { "slot_ms": SLOT.as_millis(), "intervals": metrics.timeline() },
-        "messages": Value::from_iter(messages.iter().rev().map(in_brief)),
+        "messages": messages,
         "lanes": { "count": lane_count, "oldest": lanes, "asking": asking },
-        "nodes": { "own": store.node(), "all": Value::from_iter(nodes.iter().map(views::node)) },
+        "nodes": { "own": store.node(), "all": nodes },
         "plugins": services.hooks.standings(),
-        "hook_runs": Value::from_iter(metrics.hook_tallies().into_iter().map(tally)),
-        "pairing": Value::from_iter(requests.iter().map(|it| views::paired_user(&it.user, Some(&it.request_id)))),
-        "stuck": Value::from_iter(stuck.into_iter().map(without_text)),
+        "hook_runs": hook_runs(metrics),
+        "pairing": pairing,
+        "stuck": stuck,
     })))
 }
 
+/// The number of busy lanes on all nodes, and the oldest of them.
+async fn cluster_lanes(store: &Store, nodes: &[NodeListing]) -> Result<(usize, Vec<LaneView>)> {
+    let count = nodes.iter().map(|node| node.lanes as usize).sum();
+    let mut lanes = Vec::new();
+    for (session_key, first, behind) in store.busy_lanes(ROWS).await? {
+        lanes.push(LaneView {
+            session_key,
+            first,
+            behind: behind as usize,
+        });
+    }
+    Ok((count, lanes))
+}
+
+/// A message for the list: with only the stage that is under way, and only the state of each send.
+fn message_summary(message: &Explanation) -> Value {
+    let current = message
+        .steps
+        .iter()
+        .rfind(|step| step.verdict == "under way");
+    let mut view = views::message(message);
+    view["stages"] = json!(current.as_slice());
+    view["sends"] = message
+        .sends
+        .iter()
+        .map(|send| json!({ "state": send.state }))
+        .collect();
+    view
+}
+
+fn send_without_text(mut send: OutboxRow) -> Value {
+    send.text.clear();
+    views::send(&send)
+}
+
+fn hook_runs(metrics: &Metrics) -> Vec<Value> {
+    let mut runs = Vec::new();
+    for ((plugin, hook), tally) in metrics.hook_tallies() {
+        runs.push(json!({ "plugin": &*plugin, "hook": &*hook, "tally": tally }));
+    }
+    runs
+}
+
 pub(crate) async fn message(State(app): Shared, Path(id): Path<i64>) -> Result<Json<Value>> {
-    let found = app
-        .gateway
-        .store()
-        .explain(
-            Filter {
-                inbox_id: Some(InboxId::new(id)),
-                ..Filter::default()
-            },
-            1,
-        )
-        .await?;
-    let unknown = || Problem::not_found(format!("there is no message #{id} from the last 7 days"));
-    found
-        .first()
-        .map(views::message)
-        .map(Json)
-        .ok_or_else(unknown)
+    match app.explain(InboxId::new(id)).await? {
+        Some(message) => Ok(Json(views::message(&message))),
+        None => Err(Problem::not_found(format!(
+            "there is no message #{id} from the last 7 days"
+        ))),
+    }
 }
 
 pub(crate) async fn approve(
     State(app): Shared,
     Path((platform, id)): Path<(String, String)>,
 ) -> Result<Json<Value>> {
-    // An unknown id would count as a wrong code, and a page that is out of date could lock pairing.
-    let (store, gone) = (app.gateway.store(), || {
-        Problem::not_found("that request is no longer waiting")
-    });
-    store
-        .pairings()
-        .await?
-        .0
-        .iter()
-        .find(|request| request.request_id == id)
-        .ok_or_else(gone)?;
+    let store = app.gateway.store();
+    let gone = || Problem::not_found("that request is no longer waiting");
+    // An unknown id would count as a wrong code, so a page that is out of date could lock pairing.
+    let (requests, _) = store.pairings().await?;
+    if !requests.iter().any(|request| request.request_id == id) {
+        return Err(gone());
+    }
     let Approval::Approved(user) = store
         .approve_pairing(Platform::new(&platform), id, Millis::now())
         .await?
@@ -214,7 +212,8 @@ pub(crate) async fn drop_send(State(app): Shared, Path(id): Path<i64>) -> Result
 }
 
 fn changed(count: usize) -> Result<Json<Value>> {
-    (count > 0)
-        .then(|| Json(json!({})))
-        .ok_or_else(|| Problem::not_found("that send is no longer waiting"))
+    if count == 0 {
+        return Err(Problem::not_found("that send is no longer waiting"));
+    }
+    Ok(Json(json!({})))
 }

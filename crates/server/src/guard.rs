@@ -1,7 +1,8 @@
 //! The token, and the headers that keep other sites out.
 //!
-//! The token travels only in a header that a script must set. There is no cookie for a browser to add by itself, and no
-//! CORS header, so another site's page can neither read a route nor post to one.
+//! The token travels only in a header that a script must set. There is no cookie for a browser to
+//! add by itself, and no CORS header, so another site's page can neither read a route nor post to
+//! one.
 
 use std::num::NonZeroU32;
 
@@ -16,8 +17,9 @@ use super::problem::{Problem, Result};
 use super::rate::Counted;
 use super::{Endpoints, Shared};
 
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
-    base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+    connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+    require-trusted-types-for 'script'";
 const SAFE_HEADERS: [(&str, &str); 6] = [
     ("content-security-policy", POLICY),
     ("cross-origin-resource-policy", "same-origin"),
@@ -28,29 +30,29 @@ const SAFE_HEADERS: [(&str, &str); 6] = [
 ];
 
 pub(crate) fn has_token(endpoints: &Endpoints, headers: &HeaderMap) -> bool {
-    endpoints
-        .http
-        .as_ref()
-        .zip(bearer(headers))
-        .is_some_and(|(http, given)| same(given, &http.token))
+    match (&endpoints.http, bearer(headers)) {
+        (Some(http), Some(given)) => same(given, &http.token),
+        _ => false,
+    }
 }
 
+/// Lets a request through if it has the token and is within the rate limit.
 pub(crate) async fn require_token(
     State(app): Shared,
     request: Request,
     next: Next,
 ) -> Result<Response> {
-    let rate = {
-        let endpoints = app.endpoints();
-        endpoints
-            .http
-            .as_ref()
-            .filter(|_| has_token(&endpoints, request.headers()))
-            .map(|http| http.requests_per_second)
+    let endpoints = app.endpoints();
+    let rate = match &endpoints.http {
+        Some(http) if has_token(&endpoints, request.headers()) => http.requests_per_second,
+        _ => {
+            return Err(Problem::unauthorized(
+                "send http.token as `Authorization: Bearer TOKEN`",
+            ));
+        }
     };
-    let rate = rate
-        .ok_or_else(|| Problem::unauthorized("send http.token as `Authorization: Bearer TOKEN`"))?;
-    // A busy client of the API must not blind the operator.
+    // The API is counted separately, so that a busy client cannot lock the operator out of the
+    // dashboard and the metrics.
     let counted = if request.uri().path().starts_with("/v1/") {
         Counted::Api
     } else {

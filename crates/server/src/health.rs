@@ -9,6 +9,7 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
 use lanegate_core::{Account, Health};
 use lanegate_metrics::Levels;
+use lanegate_store::Store;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
@@ -17,118 +18,140 @@ use super::guard::has_token;
 use super::{App, Shared};
 
 const PROBE_DEADLINE: Duration = Duration::from_secs(2);
-/// Anyone may ask, so that must not make more than one write in this time.
+/// The least time between two test writes. Anyone can ask for the health, and must not be able to
+/// flood the store.
 const PROBE_GAP: Duration = Duration::from_secs(1);
 
-/// When the store was last tried, and its fault.
+/// The last test write to the store, if there has been one.
 #[derive(Default)]
-pub(crate) struct StoreCheck(Mutex<Option<(Instant, Option<String>)>>);
+pub(crate) struct StoreCheck(Mutex<Option<Probe>>);
 
-pub(crate) struct Vitals {
+struct Probe {
+    ended_at: Instant,
+    error: Option<String>,
+}
+
+impl StoreCheck {
+    /// Why the store cannot write, or `None` if it can.
+    async fn error(&self, store: &Store) -> Option<String> {
+        let mut last = self.0.lock().await;
+        if let Some(probe) = &*last
+            && probe.ended_at.elapsed() < PROBE_GAP
+        {
+            return probe.error.clone();
+        }
+        let error = match timeout(PROBE_DEADLINE, store.probe()).await {
+            Ok(written) => written.err().map(|error| error.to_string()),
+            Err(_) => Some(format!(
+                "a write timed out after {} s; another program may hold the database",
+                PROBE_DEADLINE.as_secs()
+            )),
+        };
+        *last = Some(Probe {
+            ended_at: Instant::now(),
+            error: error.clone(),
+        });
+        error
+    }
+}
+
+pub(crate) struct HealthReport {
     store_fault: Option<String>,
     accounts: Vec<(Account, Option<Health>)>,
     is_stopping: bool,
 }
 
 impl App {
-    pub(crate) async fn vitals(&self) -> Vitals {
-        let mut last = self.store_check.0.lock().await;
-        if last
-            .as_ref()
-            .is_none_or(|(at, _)| at.elapsed() >= PROBE_GAP)
-        {
-            let fault = match timeout(PROBE_DEADLINE, self.gateway.store().probe()).await {
-                Ok(written) => written.err().map(|error| error.to_string()),
-                Err(_) => Some(format!(
-                    "a write has taken over {PROBE_DEADLINE:?}; another program may hold the database"
-                )),
-            };
-            *last = Some((Instant::now(), fault));
+    pub(crate) async fn health(&self) -> HealthReport {
+        let store_fault = self.store_check.error(self.gateway.store()).await;
+        let secrets = &self.gateway.services().settings.secrets;
+        let mut accounts = self.gateway.health();
+        for (_, health) in &mut accounts {
+            if let Some(Health::Degraded(reason)) = health {
+                *reason = secrets.redact(reason).into_owned();
+            }
         }
-        let secrets = self.gateway.services().settings.secrets.clone();
-        let redacted = |(account, health)| match health {
-            Some(Health::Degraded(why)) => (
-                account,
-                Some(Health::Degraded(secrets.redact(&why).into_owned())),
-            ),
-            health => (account, health),
-        };
-        Vitals {
-            store_fault: last.as_ref().and_then(|(_, fault)| fault.clone()),
-            accounts: self.gateway.health().into_iter().map(redacted).collect(),
+        HealthReport {
+            store_fault,
+            accounts,
             is_stopping: self.gateway.is_stopping(),
         }
     }
 }
 
-impl Vitals {
+impl HealthReport {
     fn status(&self) -> &'static str {
-        match self {
-            Self {
-                store_fault: Some(_),
-                ..
-            } => "store_down",
-            Self {
-                is_stopping: true, ..
-            } => "stopping",
-            _ if self.accounts.iter().any(|(_, health)| is_deaf(health)) => "platform_deaf",
-            _ => "ok",
+        if self.store_fault.is_some() {
+            "store_down"
+        } else if self.is_stopping {
+            "stopping"
+        } else if self
+            .accounts
+            .iter()
+            .any(|(_, health)| is_disconnected(health))
+        {
+            "platform_deaf"
+        } else {
+            "ok"
         }
     }
 
     pub(crate) fn as_json(&self) -> Value {
-        let account = |(account, health): &(Account, _)| {
+        let mut accounts = Vec::new();
+        for (account, health) in &self.accounts {
             let (state, reason) = match health {
                 None => ("connecting", None),
                 Some(Health::Degraded(reason)) => ("deaf", Some(reason)),
                 Some(_) => ("connected", None),
             };
-            json!({ "platform": account.platform(), "account": account.name(), "state": state, "reason": reason })
-        };
-        let accounts = Value::from_iter(self.accounts.iter().map(account));
+            accounts.push(json!({
+                "platform": account.platform(),
+                "account": account.name(),
+                "state": state,
+                "reason": reason,
+            }));
+        }
         json!({ "status": self.status(), "store_fault": self.store_fault, "accounts": accounts })
     }
 }
 
-fn is_deaf(health: &Option<Health>) -> bool {
+fn is_disconnected(health: &Option<Health>) -> bool {
     matches!(health, Some(Health::Degraded(_)))
 }
 
-/// Only the token's holder is told the reasons.
+/// Anyone gets the status. Only a request with the token also gets the reasons.
 pub(crate) async fn healthz(State(app): Shared, headers: HeaderMap) -> impl IntoResponse {
-    let vitals = app.vitals().await;
+    let report = app.health().await;
     let body = if has_token(&app.endpoints(), &headers) {
-        vitals.as_json()
+        report.as_json()
     } else {
-        json!({ "status": vitals.status() })
+        json!({ "status": report.status() })
     };
-    (
-        if vitals.status() == "ok" {
-            StatusCode::OK
-        } else {
-            StatusCode::SERVICE_UNAVAILABLE
-        },
-        Json(body),
-    )
+    let status = if report.status() == "ok" {
+        StatusCode::OK
+    } else {
+        StatusCode::SERVICE_UNAVAILABLE
+    };
+    (status, Json(body))
 }
 
 pub(crate) async fn metrics(State(app): Shared) -> impl IntoResponse {
-    let (vitals, depths) = (app.vitals().await, app.gateway.store().depths().await);
-    let (is_store_up, services) = (
-        vitals.store_fault.is_none() && depths.is_ok(),
-        app.gateway.services(),
-    );
+    let report = app.health().await;
+    let depths = app.gateway.store().depths().await;
+    let is_store_up = report.store_fault.is_none() && depths.is_ok();
     let depths = depths.unwrap_or_default();
+    let services = app.gateway.services();
+    let (lane_count, _) = services.survey_lanes(0);
     let levels = Levels {
         queued: depths.queued.into(),
         sends_pending: depths.sends_pending.into(),
         sends_failed: depths.sends_failed.into(),
-        lanes: services.survey_lanes(0).0 as u64,
+        lanes: lane_count as u64,
         is_store_up,
-        accounts_up: vitals
+        accounts_up: report
             .accounts
             .into_iter()
-            .map(|(account, health)| (account, !is_deaf(&health)))
+            .map(|(account, health)| (account, !is_disconnected(&health)))
             .collect(),
     };
     (

@@ -1,4 +1,7 @@
-//! The listener: health, metrics, the API, webhooks and the dashboard. `docs/openapi.yaml` describes each route.
+//! The gateway's HTTP listener: health, metrics, the API, webhooks, alerts and the dashboard.
+//!
+//! [`Listener::bind`] opens the sockets, and [`Listener::serve`] starts to answer on them.
+//! `docs/openapi.yaml` describes each route.
 
 mod alerts;
 mod connections;
@@ -23,7 +26,9 @@ use axum::extract::State;
 use axum::middleware::{from_fn_with_state, map_response};
 use axum::routing::{get, post};
 use lanegate_alerts::Source;
+use lanegate_core::InboxId;
 use lanegate_runtime::Handle;
+use lanegate_store::{Explanation, Filter, StoreError};
 use lanegate_util::Millis;
 use parking_lot::RwLock;
 use tokio::sync::Semaphore;
@@ -35,18 +40,20 @@ pub use self::messages::ApiChats;
 use self::problem::Problem;
 use self::rate::RateLimits;
 
+/// The `[http]` table of the config.
 pub struct HttpSettings {
     pub listen: SocketAddr,
     pub token: String,
     pub requests_per_second: u32,
 }
 
-/// All that the config lets in.
+/// Everything that the config has the listener serve.
 #[derive(Default)]
 pub struct Endpoints {
     pub http: Option<HttpSettings>,
     /// The address of the listener that serves only webhooks and alerts.
     pub public_listen: Option<SocketAddr>,
+    /// The sources of alerts, by name.
     pub alerts: BTreeMap<String, Source>,
     /// The platforms whose webhooks are served at `/NAME` too.
     pub short_paths: Vec<&'static str>,
@@ -70,15 +77,25 @@ impl App {
     fn endpoints(&self) -> Arc<Endpoints> {
         self.endpoints.read().clone()
     }
+
+    /// What became of one message, if the store still has it.
+    async fn explain(&self, id: InboxId) -> Result<Option<Explanation>, StoreError> {
+        let filter = Filter {
+            inbox_id: Some(id),
+            ..Filter::default()
+        };
+        let found = self.gateway.store().explain(filter, 1).await?;
+        Ok(found.into_iter().next())
+    }
 }
 
-/// The routes whose requests bring a proof of their own, and need no token.
-fn routes_with_own_proof(app: &App) -> Router<Arc<App>> {
+/// The routes that need no token, because each request has its own signature or secret.
+fn webhook_and_alert_routes(app: &App) -> Router<Arc<App>> {
     platforms::routes(&app.endpoints().short_paths).route("/alerts/{name}", post(alerts::post))
 }
 
 fn public_routes(app: Arc<App>) -> Router {
-    let routes = routes_with_own_proof(&app)
+    let routes = webhook_and_alert_routes(&app)
         .fallback(async || Problem::not_found("this address serves only webhooks and alerts"));
     finish(routes, app)
 }
@@ -103,7 +120,7 @@ fn all_routes(app: Arc<App>) -> Router {
         .route("/healthz", get(health::healthz))
         .merge(dashboard::page())
         .merge(behind_token)
-        .merge(routes_with_own_proof(&app))
+        .merge(webhook_and_alert_routes(&app))
         .fallback(async || {
             Problem::not_found("there is no such route; GET /openapi.json lists them")
         });
@@ -124,7 +141,7 @@ pub struct Listener {
     endpoints: Endpoints,
 }
 
-/// Dropping it cuts every connection.
+/// A listener that is serving. Dropping it closes every connection at once.
 pub struct Server {
     app: Arc<App>,
     accepting: JoinSet<()>,
@@ -147,6 +164,7 @@ impl Listener {
         }))
     }
 
+    /// Starts to accept connections.
     pub fn serve(self, gateway: Handle) -> io::Result<Server> {
         let app = Arc::new(App {
             gateway,
@@ -209,16 +227,17 @@ impl Server {
         Ok(address)
     }
 
+    /// The address of `http.public_listen`, with the real port if the config says 0.
     pub fn public_address(&self) -> Option<SocketAddr> {
         self.public_address
     }
 
-    /// Takes up a reloaded config. The addresses stay as they were.
+    /// Applies a reloaded config. The addresses do not change.
     pub fn reconfigure(&self, endpoints: Endpoints) {
         *self.app.endpoints.write() = Arc::new(endpoints);
     }
 
-    /// Lets the requests under way have their answers.
+    /// Stops accepting connections, and lets the requests under way finish.
     pub async fn close(mut self) {
         self.app.closing.cancel();
         while self.accepting.join_next().await.is_some() {}

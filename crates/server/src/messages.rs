@@ -1,4 +1,4 @@
-//! `POST /v1/messages`: HTTP as a platform, whose messages take the same way as any other's.
+//! `POST /v1/messages`, which makes HTTP a platform. Its messages go through the whole pipeline.
 
 use std::time::Duration;
 
@@ -11,10 +11,10 @@ use lanegate_core::{
     Account, Adapter, AdapterError, ChatType, HTTP_PLATFORM, Inbound, Inbox, InboxId, Outbound,
     Outcome, Platform, Receipt, SendError, SessionSource, async_trait,
 };
-use lanegate_store::{Chat, DeliveryState, Explanation, Filter, OutboxRow};
+use lanegate_store::{Chat, DeliveryState, Explanation, OutboxRow};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 
 use super::problem::{Problem, Result};
 use super::request::{self, Id};
@@ -24,7 +24,8 @@ use crate::views;
 pub(crate) const MAX_WAIT: Duration = Duration::from_secs(300);
 const MAX_LISTED: u32 = 100;
 
-/// A send to one of these chats is delivered by staying in the store, where its client fetches it.
+/// The adapter of the platform `http`. It leaves each send in the store, where the client fetches
+/// it.
 pub struct ApiChats;
 
 #[async_trait]
@@ -65,90 +66,71 @@ pub(crate) async fn post(
     headers: HeaderMap,
     body: Body,
 ) -> Result<(StatusCode, Json<Value>)> {
-    let Message {
-        chat_id,
-        user_id,
-        text,
-        user_name,
-        idempotency_key,
-        wait_seconds,
-    } = request::fields(body).await?;
-    let key = request::idempotency_key(idempotency_key, &headers)?;
+    let message: Message = request::fields(body).await?;
+    let key = request::idempotency_key(message.idempotency_key, &headers)?;
     let key = key.unwrap_or_else(|| format!("{:032x}", rand::random::<u128>()));
-    let source =
-        SessionSource::new(ApiChats.account(), ChatType::Dm, chat_id.0).with_user(user_id.0);
-    let source = user_name
-        .into_iter()
-        .fold(source, |source, name| source.with_user_name(name.0));
+    let mut source = SessionSource::new(ApiChats.account(), ChatType::Dm, message.chat_id.0)
+        .with_user(message.user_id.0);
+    if let Some(name) = message.user_name {
+        source = source.with_user_name(name.0);
+    }
 
-    let wait = wait_seconds.map_or(MAX_WAIT, |seconds| {
-        Duration::from_secs(seconds).min(MAX_WAIT)
-    });
-    let crowded = |_| {
-        Problem::too_many(
+    let wait = message
+        .wait_seconds
+        .map_or(MAX_WAIT, Duration::from_secs)
+        .min(MAX_WAIT);
+    let permits = if wait.is_zero() { 0 } else { 1 };
+    let Ok(_permit) = app.waiting.try_acquire_many(permits) else {
+        return Err(Problem::too_many(
             "too many requests are waiting for answers. Try again, or set wait_seconds to 0",
-        )
+        ));
     };
-    let _waiting = app
-        .waiting
-        .try_acquire_many((!wait.is_zero()).into())
-        .map_err(crowded)?;
     let chat = Chat::from(&source.route());
-    let is_new = app
-        .gateway
-        .accept(Inbound::new(source, &key, request::not_blank(text)?), false)
-        .await?;
-    let id = app
-        .gateway
-        .store()
-        .stored_as(chat, key.clone())
-        .await?
-        .ok_or_else(gone)?;
+    let inbound = Inbound::new(source, &key, request::not_blank(message.text)?);
+    let is_new = app.gateway.accept(inbound, false).await?;
+    let stored = app.gateway.store().stored_as(chat, key.clone()).await?;
+    let id = stored.ok_or_else(gone)?;
 
-    let message = outcome(&app, id, Instant::now() + wait).await?;
-    let is_reply = |send: &&OutboxRow| {
-        send.route == message.route
-            && !matches!(send.state, DeliveryState::Dropped | DeliveryState::Held)
+    let explanation = wait_for_outcome(&app, id, Instant::now() + wait).await?;
+    let status = if is_complete(&explanation) {
+        StatusCode::OK
+    } else {
+        StatusCode::ACCEPTED
     };
     let answer = json!({
-        "outcome": message.outcome,
-        "replies": Vec::from_iter(message.sends.iter().filter(is_reply).map(|send| &send.text)),
+        "outcome": explanation.outcome,
+        "replies": replies(&explanation),
         "inbox_id": id,
         "idempotency_key": key,
         "duplicate": !is_new,
     });
-    let is_held = message
-        .sends
-        .iter()
-        .any(|send| send.state == DeliveryState::Held);
-    let is_complete = message.outcome != Outcome::Pending && !is_held;
-    Ok((
-        if is_complete {
-            StatusCode::OK
-        } else {
-            StatusCode::ACCEPTED
-        },
-        Json(answer),
-    ))
+    Ok((status, Json(answer)))
 }
 
-/// Waits for it, but not while its turn waits for a person, who can only be asked through this very answer.
-async fn outcome(app: &App, id: InboxId, deadline: Instant) -> Result<Explanation> {
+/// Whether the message has an outcome, and no failing send hook holds back one of its sends.
+fn is_complete(message: &Explanation) -> bool {
+    let is_held = |send: &OutboxRow| send.state == DeliveryState::Held;
+    message.outcome != Outcome::Pending && !message.sends.iter().any(is_held)
+}
+
+/// The texts that were sent to the message's own chat.
+fn replies(message: &Explanation) -> Vec<&str> {
+    message
+        .sends
+        .iter()
+        .filter(|send| send.route == message.route)
+        .filter(|send| !matches!(send.state, DeliveryState::Dropped | DeliveryState::Held))
+        .map(|send| send.text.as_str())
+        .collect()
+}
+
+/// Waits until the message has an outcome. It stops early if the turn asks a person something,
+/// because the question can only reach them in this response.
+async fn wait_for_outcome(app: &App, id: InboxId, deadline: Instant) -> Result<Explanation> {
     let mut watch = app.gateway.watch(id);
     loop {
         let is_asking = app.gateway.services().prompts.askers().contains(&id);
-        let found = app
-            .gateway
-            .store()
-            .explain(
-                Filter {
-                    inbox_id: Some(id),
-                    ..Filter::default()
-                },
-                1,
-            )
-            .await?;
-        let message = found.into_iter().next().ok_or_else(gone)?;
+        let message = app.explain(id).await?.ok_or_else(gone)?;
         if message.outcome != Outcome::Pending
             || is_asking
             || message.is_asking
@@ -157,10 +139,7 @@ async fn outcome(app: &App, id: InboxId, deadline: Instant) -> Result<Explanatio
         {
             return Ok(message);
         }
-        drop(
-            tokio::time::timeout_at(deadline, app.closing.run_until_cancelled(watch.changed()))
-                .await,
-        );
+        let _ = timeout_at(deadline, app.closing.run_until_cancelled(watch.changed())).await;
     }
 }
 
@@ -168,14 +147,15 @@ fn gone() -> Problem {
     Problem(StatusCode::GONE, "the message has been erased".to_owned())
 }
 
-/// For what comes after a request has ended, such as a plugin's follow-up or a finalize notice.
+/// Lists a chat's sends. A client needs this for what is sent after its request has ended, such as
+/// a plugin's follow-up or a finalize notice.
 pub(crate) async fn sends(
     State(app): Shared,
     Path(chat_id): Path<String>,
     page: Result<Query<Page>, QueryRejection>,
 ) -> Result<Json<Value>> {
     let after = page
-        .map_err(|_| Problem::bad_request("the one parameter is `after`, the id of a send"))?
+        .map_err(|_| Problem::bad_request("the only parameter is `after`, the id of a send"))?
         .after;
     let sends = app
         .gateway

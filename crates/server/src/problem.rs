@@ -1,4 +1,4 @@
-//! A refusal, as `{"error": "the cause and the mend"}`.
+//! Error responses, as `{"error": "the cause, and how to fix it"}`.
 
 use axum::Json;
 use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
@@ -12,16 +12,16 @@ pub(crate) struct Problem(pub(crate) StatusCode, pub(crate) String);
 pub(crate) type Result<T, E = Problem> = std::result::Result<T, E>;
 
 impl Problem {
-    pub(crate) fn bad_request(why: impl Into<String>) -> Self {
-        Self(StatusCode::BAD_REQUEST, why.into())
+    pub(crate) fn bad_request(reason: impl Into<String>) -> Self {
+        Self(StatusCode::BAD_REQUEST, reason.into())
     }
 
-    pub(crate) fn unauthorized(why: impl Into<String>) -> Self {
-        Self(StatusCode::UNAUTHORIZED, why.into())
+    pub(crate) fn unauthorized(reason: impl Into<String>) -> Self {
+        Self(StatusCode::UNAUTHORIZED, reason.into())
     }
 
-    pub(crate) fn not_found(why: impl Into<String>) -> Self {
-        Self(StatusCode::NOT_FOUND, why.into())
+    pub(crate) fn not_found(reason: impl Into<String>) -> Self {
+        Self(StatusCode::NOT_FOUND, reason.into())
     }
 
     pub(crate) fn wrong_method() -> Self {
@@ -31,15 +31,15 @@ impl Problem {
         )
     }
 
-    pub(crate) fn too_many(why: impl Into<String>) -> Self {
-        Self(StatusCode::TOO_MANY_REQUESTS, why.into())
+    pub(crate) fn too_many(reason: impl Into<String>) -> Self {
+        Self(StatusCode::TOO_MANY_REQUESTS, reason.into())
     }
 
-    /// The store's own words name files, so they go to the log alone.
+    /// The store's own error can name files, so it goes only to the log.
     pub(crate) fn not_stored() -> Self {
         Self(
             StatusCode::SERVICE_UNAVAILABLE,
-            "the store is not working, and nothing was taken. Try again".to_owned(),
+            "the store is not working, and nothing was stored. Try again".to_owned(),
         )
     }
 }
@@ -54,16 +54,16 @@ impl From<StoreError> for Problem {
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let mut response = (self.0, Json(json!({ "error": self.1 }))).into_response();
-        let header = match self.0 {
-            StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, "Bearer")),
-            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
-                Some((RETRY_AFTER, "1"))
+        let headers = response.headers_mut();
+        match self.0 {
+            StatusCode::UNAUTHORIZED => {
+                headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
             }
-            _ => None,
-        };
-        response
-            .headers_mut()
-            .extend(header.map(|(name, value)| (name, HeaderValue::from_static(value))));
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
+                headers.insert(RETRY_AFTER, HeaderValue::from_static("1"));
+            }
+            _ => {}
+        }
         response
     }
 }

@@ -13,7 +13,7 @@ use tokio::time::timeout;
 
 use super::problem::{Problem, Result};
 
-/// For a request's head, and again for its body.
+/// The time that a client has to send a request's head, and again for its body.
 pub(crate) const READ_DEADLINE: Duration = Duration::from_secs(5);
 const MAX_BODY_BYTES: usize = 1 << 20;
 const MAX_ID_BYTES: usize = 256;
@@ -34,40 +34,45 @@ pub(crate) async fn bytes(body: Body) -> Result<Bytes> {
         Ok(Err(_)) => Err(Problem::bad_request("the body was cut short")),
         Err(_) => Err(Problem(
             StatusCode::REQUEST_TIMEOUT,
-            format!("the body did not come in {READ_DEADLINE:?}"),
+            format!("the body did not arrive in {} s", READ_DEADLINE.as_secs()),
         )),
     }
 }
 
 pub(crate) fn json(bytes: &[u8]) -> Result<Value> {
-    // `curl -d @file` sends a file as its editor has saved it.
+    // `curl -d @file` sends a file as its editor has saved it, perhaps with a byte order mark.
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-    serde_json::from_slice(bytes).map_err(|error| match error.to_string() {
-        deep if deep.starts_with("recursion limit") => {
+    serde_json::from_slice(bytes).map_err(|error| {
+        if error.to_string().starts_with("recursion limit") {
             Problem::bad_request("the body's nesting is over the limit of 127")
+        } else {
+            Problem::bad_request(format!("the body is not JSON in UTF-8: {error}"))
         }
-        other => Problem::bad_request(format!("the body is not JSON in UTF-8: {other}")),
     })
 }
 
+/// Reads a body that is a JSON object. An error names the field that is wrong.
 pub(crate) async fn fields<T: DeserializeOwned>(body: Body) -> Result<T> {
-    let object = Some(json(&bytes(body).await?)?).filter(Value::is_object);
-    let object = object.ok_or_else(|| Problem::bad_request("the body must be a JSON object"))?;
+    let object = json(&bytes(body).await?)?;
+    if !object.is_object() {
+        return Err(Problem::bad_request("the body must be a JSON object"));
+    }
     serde_path_to_error::deserialize(object).map_err(|error| {
         Problem::bad_request(excerpt(error.to_string().trim_start_matches(".: "), 400))
     })
 }
 
-/// From the body, or else from the `Idempotency-Key` header.
+/// The key from the body, or else from the `Idempotency-Key` header.
 pub(crate) fn idempotency_key(in_body: Option<Id>, headers: &HeaderMap) -> Result<Option<String>> {
-    let of_header = |value: &axum::http::HeaderValue| {
-        Id::try_from(String::from_utf8_lossy(value.as_bytes()).into_owned())
-            .map_err(|why| Problem::bad_request(format!("Idempotency-Key: {why}")))
+    if let Some(key) = in_body {
+        return Ok(Some(key.0));
+    }
+    let Some(header) = headers.get("idempotency-key") else {
+        return Ok(None);
     };
-    let key = in_body
-        .map(Ok)
-        .or_else(|| headers.get("idempotency-key").map(of_header));
-    Ok(key.transpose()?.map(|key| key.0))
+    let key = Id::try_from(String::from_utf8_lossy(header.as_bytes()).into_owned())
+        .map_err(|reason| Problem::bad_request(format!("Idempotency-Key: {reason}")))?;
+    Ok(Some(key.0))
 }
 
 /// A string or a whole number that names something.
@@ -97,7 +102,8 @@ impl<'de> Deserialize<'de> for Id {
 }
 
 pub(crate) fn not_blank(text: String) -> Result<String> {
-    Some(text)
-        .filter(|text| !text.trim().is_empty())
-        .ok_or_else(|| Problem::bad_request("text: it is blank"))
+    if text.trim().is_empty() {
+        return Err(Problem::bad_request("text: it is blank"));
+    }
+    Ok(text)
 }

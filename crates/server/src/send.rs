@@ -1,4 +1,4 @@
-//! `POST /v1/send`.
+//! `POST /v1/send`, which puts a reply into the outbox.
 
 use std::time::Duration;
 
@@ -12,13 +12,13 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::Shared;
 use super::problem::{Problem, Result};
 use super::request::{self, Id};
+use super::{App, Shared};
 
-/// Above the usual deadline of a send hook.
+/// This is longer than the usual deadline of a send hook.
 const DEADLINE: Duration = Duration::from_secs(60);
-const LATE: &str = "the send was not stored in time. Try again, with the same idempotency key";
+const TIMED_OUT: &str = "the send was not stored in time. Try again, with the same idempotency key";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -32,7 +32,8 @@ struct Send {
     idempotency_key: Option<Id>,
 }
 
-/// A [`Route`] as it is stored, but its ids may be numbers. A misspelt `thread_id` must not widen the audience.
+/// A [`Route`] as a client writes it, where ids may be numbers. Unknown fields are refused, because
+/// a misspelt `thread_id` would send to the whole chat.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct WrittenRoute {
@@ -42,57 +43,32 @@ struct WrittenRoute {
     thread_id: Option<Id>,
 }
 
+impl From<WrittenRoute> for Route {
+    fn from(written: WrittenRoute) -> Self {
+        let name = match &written.account {
+            Some(name) => &name.0,
+            None => Account::DEFAULT_NAME,
+        };
+        let account = Account::new(Platform::new(&written.platform.0), name);
+        let route = Route::new(account, written.chat_id.0);
+        match written.thread_id {
+            Some(thread) => route.with_thread(thread.0),
+            None => route,
+        }
+    }
+}
+
 pub(crate) async fn post(
     State(app): Shared,
     headers: HeaderMap,
     body: Body,
 ) -> Result<(StatusCode, Json<Value>)> {
-    let Send {
-        route,
-        session,
-        text,
-        plain,
-        idempotency_key,
-    } = request::fields(body).await?;
-    let (key, text) = (
-        request::idempotency_key(idempotency_key, &headers)?,
-        request::not_blank(text)?,
-    );
-    let to = match (route, session) {
-        (
-            Some(WrittenRoute {
-                platform,
-                account,
-                chat_id,
-                thread_id,
-            }),
-            None,
-        ) => {
-            let name = account
-                .as_ref()
-                .map_or(Account::DEFAULT_NAME, |name| &name.0);
-            let chat = Route::new(Account::new(Platform::new(&platform.0), name), chat_id.0);
-            Recipient::Route(
-                thread_id
-                    .into_iter()
-                    .fold(chat, |chat, thread| chat.with_thread(thread.0)),
-            )
-        }
-        (None, Some(name)) => {
-            let unknown = || {
-                Problem::not_found("no session has that id or key; `lanegate sessions` lists them")
-            };
-            Recipient::Session(
-                app.gateway
-                    .store()
-                    .find_session(name)
-                    .await?
-                    .ok_or_else(unknown)?
-                    .session
-                    .source
-                    .into(),
-            )
-        }
+    let send: Send = request::fields(body).await?;
+    let key = request::idempotency_key(send.idempotency_key, &headers)?;
+    let text = request::not_blank(send.text)?;
+    let to = match (send.route, send.session) {
+        (Some(route), None) => Recipient::Route(route.into()),
+        (None, Some(name)) => find_session(&app, name).await?,
         _ => return Err(Problem::bad_request("give either a `route` or a `session`")),
     };
     let route = to.route();
@@ -105,12 +81,13 @@ pub(crate) async fn post(
         )));
     }
 
-    let reply = if plain {
+    let reply = if send.plain {
         Reply::plain(text)
     } else {
         Reply::markdown(text)
     };
-    // A node's send would wait for the store to return, and the client should hear at once.
+    // On a node, a send waits while the store is unreachable. Check first, so that the client gets
+    // an error at once.
     if app.gateway.store().is_shared() {
         app.gateway.store().flush().await?;
     }
@@ -121,7 +98,7 @@ pub(crate) async fn post(
     );
     let posted = posting
         .await
-        .map_err(|_| Problem(StatusCode::SERVICE_UNAVAILABLE, LATE.to_owned()))??;
+        .map_err(|_| Problem(StatusCode::SERVICE_UNAVAILABLE, TIMED_OUT.to_owned()))??;
     let status = if posted == Posted::Dropped {
         StatusCode::OK
     } else {
@@ -131,4 +108,13 @@ pub(crate) async fn post(
         status,
         Json(json!({ "status": posted.to_string(), "route": route })),
     ))
+}
+
+async fn find_session(app: &App, id_or_key: String) -> Result<Recipient> {
+    match app.gateway.store().find_session(id_or_key).await? {
+        Some(found) => Ok(Recipient::Session(found.session.source.into())),
+        None => Err(Problem::not_found(
+            "no session has that id or key; `lanegate sessions` lists them",
+        )),
+    }
 }

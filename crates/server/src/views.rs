@@ -1,9 +1,10 @@
 //! The JSON forms that the command line and the listener share.
 
-use lanegate_store::{Explanation, OutboxRow, PairedUser};
+use lanegate_store::{Explanation, NodeListing, OutboxRow, PairedUser};
 use lanegate_util::Millis;
 use serde_json::{Value, json};
 
+/// A message, with its stages and sends.
 pub fn message(message: &Explanation) -> Value {
     json!({
         "inbox_id": message.inbox_id,
@@ -24,6 +25,7 @@ pub fn message(message: &Explanation) -> Value {
     })
 }
 
+/// A row of the outbox.
 pub fn send(send: &OutboxRow) -> Value {
     json!({
         "id": send.id,
@@ -41,6 +43,7 @@ pub fn send(send: &OutboxRow) -> Value {
     })
 }
 
+/// A paired user, or with `request_id`, one who waits for approval.
 pub fn paired_user(user: &PairedUser, request_id: Option<&str>) -> Value {
     json!({
         "platform": user.account.platform(),
@@ -52,14 +55,17 @@ pub fn paired_user(user: &PairedUser, request_id: Option<&str>) -> Value {
     })
 }
 
+/// A time in RFC 3339, or null.
 pub fn json_time(at: impl Into<Option<Millis>>) -> Value {
-    json!(
-        at.into()
-            .map(|at| humantime::format_rfc3339_millis(at.min(Millis::FOREVER).into()).to_string())
-    )
+    let Some(at) = at.into() else {
+        return Value::Null;
+    };
+    let time = humantime::format_rfc3339_millis(at.min(Millis::FOREVER).into());
+    Value::String(time.to_string())
 }
 
-pub fn node(node: &lanegate_store::NodeListing) -> Value {
+/// A node of the cluster.
+pub fn node(node: &NodeListing) -> Value {
     json!({
         "id": node.id,
         "process": node.name,
@@ -68,6 +74,6 @@ pub fn node(node: &lanegate_store::NodeListing) -> Value {
         "lease_left_ms": node.lease_left_ms,
         "lanes": node.lanes,
         "unfinished": node.messages,
-        "accounts": Vec::from_iter(node.accounts.iter().map(ToString::to_string)),
+        "accounts": node.accounts.iter().map(ToString::to_string).collect::<Value>(),
     })
 }
