@@ -1,8 +1,10 @@
-// The token, and requests that bear it. Paths are relative, so that a proxy can serve the page under any prefix.
+// The token, and the requests that carry it. Paths are relative, so that a proxy can serve the page
+// under any prefix.
 
 const KEY = "lanegate-token";
 const DEADLINE_MS = 8000;
 
+/** The gateway has answered with an error status. */
 export class Refusal extends Error {
   constructor(status, message) {
     super(message);
@@ -13,7 +15,8 @@ export class Refusal extends Error {
 export const token = () => sessionStorage.getItem(KEY) ?? localStorage.getItem(KEY);
 
 export function signIn(value, remember) {
-  (remember ? localStorage : sessionStorage).setItem(KEY, value);
+  const storage = remember ? localStorage : sessionStorage;
+  storage.setItem(KEY, value);
 }
 
 export function signOut() {
@@ -22,10 +25,11 @@ export function signOut() {
 }
 
 export async function call(path, method = "GET") {
-  // No token has other characters, and a header cannot hold them.
+  // A real token has only printable ASCII characters, and `fetch` would throw on others.
   if (!/^[!-~]+$/.test(token() ?? "")) throw new Refusal(401, "");
   const headers = { Authorization: `Bearer ${token()}` };
-  const response = await fetch(path, { method, headers, signal: AbortSignal.timeout(DEADLINE_MS) });
+  const signal = AbortSignal.timeout(DEADLINE_MS);
+  const response = await fetch(path, { method, headers, signal });
   const body = await response.json().catch(() => ({}));
   if (!response.ok) throw new Refusal(response.status, body.error ?? `HTTP ${response.status}`);
   return body;

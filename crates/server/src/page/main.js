@@ -1,54 +1,73 @@
-// Signing in, asking for the state every two seconds, and the page's buttons.
+// Signs in, fetches the gateway's state every two seconds, and handles the page's buttons.
 
 import { Refusal, call, signIn, signOut, token } from "./api.js";
-import { badge, byId, clock, el, fill, span } from "./dom.js";
+import { badge, byId, clock, duration, el, fill } from "./dom.js";
 import * as panels from "./panels.js";
 import { drawLatency, drawRate } from "./plot.js";
 import { waterfall } from "./waterfall.js";
 
-const GAP_MS = 2000;
-/** A tab in the background only has to keep its title true. */
-const HIDDEN_GAP_MS = 20000;
+const REFRESH_MS = 2000;
+/** A tab in the background only has to keep its title up to date. */
+const HIDDEN_REFRESH_MS = 20000;
 const STATUS = {
   ok: ["Healthy", "good"],
-  platform_deaf: ["A platform is deaf", "bad"],
+  platform_deaf: ["A platform is disconnected", "bad"],
   store_down: ["The store cannot write", "bad"],
   stopping: ["Stopping", "warn"],
 };
+const PANELS = ["platforms", "figures", "pairing", "stuck", "lanes", "hooks"];
 
 const main = document.querySelector("main");
-const view = { state: null, round: 0, timer: null, toastTimer: null, search: "", isPaused: false };
+const view = {
+  state: null,
+  /** Counts the refreshes, so that a late answer cannot replace a newer one. */
+  round: 0,
+  timer: null,
+  toastTimer: null,
+  search: "",
+  isPaused: false,
+};
 
-const openMessage = () => /^#(\d+)$/.exec(location.hash)?.[1];
+const openMessageId = () => /^#(\d+)$/.exec(location.hash)?.[1];
 
 async function refresh() {
   clearTimeout(view.timer);
   const round = ++view.round;
   const state = await call(`dashboard/state${view.search}`).catch((error) => error);
   if (round !== view.round) return;
-  if (state instanceof Refusal && state.status === 401) return askForToken(token() ? "That token is not the gateway's." : "");
-  view.timer = setTimeout(refresh, document.hidden ? HIDDEN_GAP_MS : GAP_MS);
-  state instanceof Error ? showOutage(state) : show(state);
+  if (state instanceof Refusal && state.status === 401) {
+    askForToken(token() ? "That token is not the gateway's." : "");
+    return;
+  }
+  view.timer = setTimeout(refresh, document.hidden ? HIDDEN_REFRESH_MS : REFRESH_MS);
+  if (state instanceof Error) {
+    showOutage(state);
+  } else {
+    show(state);
+  }
 }
 
 function showSignedIn(isSignedIn) {
-  main.hidden = byId("sign-out").hidden = !isSignedIn;
+  main.hidden = !isSignedIn;
+  byId("sign-out").hidden = !isSignedIn;
   byId("sign-in").hidden = isSignedIn;
 }
 
-function askForToken(why) {
+function askForToken(reason) {
   const hadToken = view.state !== null;
   signOut();
-  // Loading the page again is the sure way to leave nothing of the gateway in it.
+  // Reloading is the surest way to remove all of the gateway's data from the page.
   if (hadToken) return location.reload();
   showSignedIn(false);
-  byId("refusal").textContent = why;
+  byId("refusal").textContent = reason;
   byId("token").focus();
 }
 
-function showStatus(words, toneName, attention = 0) {
-  fill(byId("status"), [badge(words, toneName)]);
-  document.title = `${attention ? `(${attention}) ` : ""}${toneName === "good" ? "" : `${words} · `}Lanegate`;
+function showStatus(text, tone, attention = 0) {
+  fill(byId("status"), [badge(text, tone)]);
+  const waiting = attention ? `(${attention}) ` : "";
+  const problem = tone === "good" ? "" : `${text} · `;
+  document.title = `${waiting}${problem}Lanegate`;
 }
 
 function showOutage(error) {
@@ -62,8 +81,9 @@ function show(state) {
   showSignedIn(true);
   main.classList.remove("stale");
   showStatus(...STATUS[state.health.status], state.pairing.length + state.stuck.length);
-  byId("about").textContent = `${state.version}, up ${span(Math.max(1000, state.now - state.started_at))}`;
-  for (const name of ["platforms", "figures", "pairing", "stuck", "lanes", "hooks"]) fill(byId(name), panels[name](state));
+  const uptime = duration(Math.max(1000, state.now - state.started_at));
+  byId("about").textContent = `${state.version}, up ${uptime}`;
+  for (const name of PANELS) fill(byId(name), panels[name](state));
   if (!view.isPaused) fill(byId("messages"), panels.messages(state, view.search !== ""));
   drawPlots();
   showMessage();
@@ -76,25 +96,32 @@ function drawPlots() {
 }
 
 async function showMessage() {
-  const id = openMessage();
+  const id = openMessageId();
   if (!id || !view.state) return byId("why").close();
   const message = await call(`dashboard/messages/${id}`).catch((error) => error);
-  if (id !== openMessage()) return;
+  if (id !== openMessageId()) return;
   const isKnown = !(message instanceof Error);
   byId("why-title").replaceChildren(`Message #${id} `, isKnown ? badge(message.outcome) : "");
-  fill(byId("why-body"), isKnown ? waterfall(message, view.state.now) : [el("p", message.message)]);
+  const body = isKnown ? waterfall(message, view.state.now) : [el("p", message.message)];
+  fill(byId("why-body"), body);
   if (!byId("why").open) byId("why").showModal();
 }
 
-function toast(words) {
+function toast(text) {
   clearTimeout(view.toastTimer);
-  Object.assign(byId("toast"), { textContent: words, hidden: false });
+  byId("toast").textContent = text;
+  byId("toast").hidden = false;
   view.toastTimer = setTimeout(() => (byId("toast").hidden = true), 4000);
 }
 
 async function press({ post, done, confirm: question }) {
   if (question && !confirm(question)) return;
-  toast(await call(post, "POST").then(() => done, (error) => error.message));
+  try {
+    await call(post, "POST");
+    toast(done);
+  } catch (error) {
+    toast(error.message);
+  }
   refresh();
 }
 
@@ -106,7 +133,8 @@ function setPaused(isPaused) {
 }
 
 function search() {
-  const [by, id] = [byId("search-by").value, byId("search-for").value.trim()];
+  const by = byId("search-by").value;
+  const id = byId("search-for").value.trim();
   view.search = id && by !== "number" ? `?${new URLSearchParams({ [by]: id })}` : "";
   setPaused(false);
 }
@@ -129,8 +157,12 @@ byId("search").addEventListener("submit", (event) => {
 byId("search").addEventListener("input", search);
 byId("pause").addEventListener("click", () => setPaused(!view.isPaused));
 byId("sign-out").addEventListener("click", () => askForToken(""));
-byId("why").addEventListener("close", () => openMessage() && history.replaceState(null, "", location.pathname));
+byId("why").addEventListener("close", () => {
+  if (openMessageId()) history.replaceState(null, "", location.pathname);
+});
 addEventListener("hashchange", showMessage);
 addEventListener("resize", drawPlots);
-document.addEventListener("visibilitychange", () => document.hidden || !token() || refresh());
+document.addEventListener("visibilitychange", () => {
+  if (!document.hidden && token()) refresh();
+});
 refresh();

@@ -1,53 +1,80 @@
-// One message's `lanegate why`, drawn.
+// Draws what `lanegate why` says about one message, as a chart of its stages and sends over time.
 
-import { badge, el, foreign, place, span, tone } from "./dom.js";
+import { badge, chatName, duration, el, isolated, toneOf } from "./dom.js";
 
-/** Each stage, hook and send, with its start and its length in milliseconds since the message was accepted. */
-function rows(message, now) {
-  const since = (time) => Math.max(0, (time ? Date.parse(time) : now) - Date.parse(message.accepted_at));
-  const stages = message.stages.map((step) => {
-    const at = step.at_us / 1000;
-    const took = step.verdict === "under way" ? Math.max(0, since(message.finished_at) - at) : step.took_us / 1000;
-    return { name: step.stage, plugin: step.hook, verdict: step.verdict, detail: step.detail, at, took };
-  });
-  const sends = message.sends.map((send) => {
-    const at = since(send.queued_at);
-    const elsewhere = place(send.route) === place(message) ? null : `to ${place(send.route)}`;
-    const detail = [elsewhere, send.state === "sent" ? null : send.error].filter(Boolean).join(": ");
-    return { name: `send ${send.kind}`, verdict: send.state, detail, at, took: Math.max(0, since(send.settled_at) - at) };
-  });
-  const wait = stages.slice(0, 1).map((first) => ({ name: "inbox", verdict: "stored", at: 0, took: first.at }));
-  return [...wait, ...stages, ...sends];
+/** The milliseconds from the message's acceptance to `time`, or to `now` if there is no time. */
+function sinceAccepted(message, time, now) {
+  const end = time ? Date.parse(time) : now;
+  return Math.max(0, end - Date.parse(message.accepted_at));
 }
 
-function drawn(row, total) {
-  const bar = el(`i.${tone(row.verdict) === "plain" ? "good" : tone(row.verdict)}`);
+function stageRow(step, message, now) {
+  const at = step.at_us / 1000;
+  let took = step.took_us / 1000;
+  if (step.verdict === "under way") {
+    took = Math.max(0, sinceAccepted(message, message.finished_at, now) - at);
+  }
+  const { stage: name, hook: plugin, verdict, detail } = step;
+  return { name, plugin, verdict, detail, at, took };
+}
+
+function sendRow(send, message, now) {
+  const at = sinceAccepted(message, send.queued_at, now);
+  const took = Math.max(0, sinceAccepted(message, send.settled_at, now) - at);
+  const details = [];
+  if (chatName(send.route) !== chatName(message)) details.push(`to ${chatName(send.route)}`);
+  if (send.state !== "sent" && send.error) details.push(send.error);
+  return { name: `send ${send.kind}`, verdict: send.state, detail: details.join(": "), at, took };
+}
+
+/** Each stage, hook and send. `at` is its start and `took` its length, in milliseconds. */
+function rowsOf(message, now) {
+  const rows = message.stages.map((step) => stageRow(step, message, now));
+  if (rows.length) rows.unshift({ name: "inbox", verdict: "stored", at: 0, took: rows[0].at });
+  return [...rows, ...message.sends.map((send) => sendRow(send, message, now))];
+}
+
+function drawRow(row, total) {
+  const tone = toneOf(row.verdict);
+  const bar = el(`i.${tone === "plain" ? "good" : tone}`);
   bar.style.left = `min(${(100 * row.at) / total}%, 100% - 3px)`;
   bar.style.width = `${(100 * row.took) / total}%`;
+  const aside = (text) => (text ? el("span.quiet", " ", isolated(text)) : null);
   return el(
     row.plugin ? "li.of-hook" : "li",
-    el("span.name", row.name, row.plugin && el("span.quiet", " ", foreign(row.plugin))),
+    el("span.name", row.name, aside(row.plugin)),
     el("span.track", bar),
-    el("span.took", span(row.took)),
-    el("span.verdict", badge(row.verdict), row.detail ? el("span.quiet", " ", foreign(row.detail)) : null),
+    el("span.took", duration(row.took)),
+    el("span.verdict", badge(row.verdict), aside(row.detail)),
   );
 }
 
+function chart(rows) {
+  if (!rows.length) return el("p.quiet", "No stage has been recorded yet.");
+  const total = Math.max(0.001, ...rows.map((row) => row.at + row.took));
+  const bars = rows.map((row) => drawRow(row, total));
+  const axis = el("li.axis", el("span.track", el("span", "0"), el("span", duration(total))));
+  return el("ol.waterfall", bars, axis);
+}
+
+function facts(message) {
+  const values = {
+    Accepted: new Date(message.accepted_at).toLocaleString(),
+    Chat: chatName(message),
+    User: message.user_id,
+    Session: message.session_key,
+    "Ended by": message.ended_by && `#${message.ended_by}`,
+  };
+  const list = el("dl");
+  for (const [name, value] of Object.entries(values)) {
+    if (value) list.append(el("dt", name), el("dd", isolated(value)));
+  }
+  return list;
+}
+
 export function waterfall(message, now) {
-  const all = rows(message, now);
-  const total = Math.max(0.001, ...all.map((row) => row.at + row.took));
-  const facts = [
-    ["Accepted", new Date(message.accepted_at).toLocaleString()],
-    ["Chat", place(message)],
-    ["User", message.user_id],
-    ["Session", message.session_key],
-    ["Ended by", message.ended_by && `#${message.ended_by}`],
-  ].filter(([, value]) => value);
-  return [
-    message.excerpt ? el("blockquote", foreign(message.excerpt)) : el("p.quiet", "No text is shown for this message."),
-    el("dl", facts.flatMap(([name, value]) => [el("dt", name), el("dd", foreign(value))])),
-    all.length
-      ? el("ol.waterfall", all.map((row) => drawn(row, total)), el("li.axis", el("span.track", el("span", "0"), el("span", span(total)))))
-      : el("p.quiet", "No stage has been recorded yet."),
-  ];
+  const excerpt = message.excerpt
+    ? el("blockquote", isolated(message.excerpt))
+    : el("p.quiet", "No text is shown for this message.");
+  return [excerpt, facts(message), chart(rowsOf(message, now))];
 }
