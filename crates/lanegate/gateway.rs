@@ -11,11 +11,13 @@ use lanegate_assembly::assemble::assemble;
 use lanegate_assembly::running::Prepared;
 use lanegate_core::{Adapter, Agent, BoxError, Plugin};
 use lanegate_pipeline::{Admitted, Request, Response, SlotService};
+use tokio::task::spawn_blocking;
 use tower::{Layer, Service};
 
 use crate::{Error, Running, platforms};
 
-/// A gateway that has not started, with what your program adds to it. All else comes from the config file.
+/// Builds a gateway. Add your plugins, platforms, layers or agent, and then call
+/// [`main`](Self::main) or [`start`](Self::start). Everything else comes from the config file.
 #[derive(Clone)]
 #[must_use]
 pub struct Gateway {
@@ -36,7 +38,8 @@ impl Gateway {
         })
     }
 
-    /// Adds a plugin. Plugins run in every profile, in the order added, unless the config has `plugins.enabled`.
+    /// Adds a plugin. Plugins run in every profile, in the order added, unless the config has
+    /// `plugins.enabled`.
     pub fn plugin(mut self, plugin: impl Plugin) -> Self {
         self.extensions.plugins.push(Arc::new(plugin));
         self
@@ -62,10 +65,12 @@ impl Gateway {
         self
     }
 
-    /// Adds a layer between `pre_gateway_dispatch` and Auth. It sees strangers and commands, but not `/stop`.
+    /// Adds a layer that runs after `pre_gateway_dispatch`, and before access is checked. It sees
+    /// messages from strangers, and all commands except `/stop`.
     ///
-    /// The first layer added is outermost. It is readied inside each message's own future, so tower's limits and
-    /// timeouts work here. An error fails that one message, and its chat is told.
+    /// The first layer added is outermost. Each message waits for the layer to be ready inside its
+    /// own future, so tower's limits and timeouts work here. An error fails only that message, and
+    /// its chat is notified.
     pub fn layer_after_pre_dispatch<L>(mut self, layer: L) -> Self
     where
         L: Layer<SlotService<Request>> + Send + Sync + 'static,
@@ -77,8 +82,8 @@ impl Gateway {
         self
     }
 
-    /// Adds a layer inside the lane, around `post_gateway_admission` and the agent. It sees no commands, and a
-    /// message's files have been fetched by then.
+    /// Adds a layer around `post_gateway_admission` and the agent. The messages of one session
+    /// reach it one at a time, after their files have been fetched. It sees no commands.
     ///
     /// ```
     /// use std::time::Duration;
@@ -102,7 +107,8 @@ impl Gateway {
         self
     }
 
-    /// Runs the command line. Call it from a plain `fn main`: it starts its own tokio runtime and logger.
+    /// Runs the command line. Call it from a plain `fn main`: it starts its own tokio runtime and
+    /// logger.
     pub fn main(self) -> ExitCode {
         self.main_from(std::env::args_os())
     }
@@ -112,7 +118,8 @@ impl Gateway {
         lanegate_cli::main(self.extensions, args.into_iter().map(Into::into).collect())
     }
 
-    /// Starts what `lanegate --home HOME run` would, on your tokio runtime, with no logger or signal handler.
+    /// Starts the gateway on your tokio runtime, as `lanegate --home HOME run` would. It installs
+    /// no logger and no signal handler.
     ///
     /// ```no_run
     /// # async fn serve() -> Result<(), lanegate::BoxError> {
@@ -127,14 +134,12 @@ impl Gateway {
     pub async fn start(self, home: impl Into<PathBuf>) -> Result<Running, Error> {
         let home = home.into();
         let start = async {
-            let prepared = tokio::task::spawn_blocking(move || {
-                Prepared::gateway(assemble(self.extensions, &home)?, &home)
-            });
-            prepared
+            // Reading the config and the plugins' folders blocks.
+            let prepare = move || Prepared::gateway(assemble(self.extensions, &home)?, &home);
+            let prepared = spawn_blocking(prepare)
                 .await
-                .map_err(std::io::Error::other)??
-                .start()
-                .await
+                .map_err(std::io::Error::other)??;
+            prepared.start().await
         };
         start.await.map(Running).map_err(Error)
     }

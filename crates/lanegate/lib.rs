@@ -1,5 +1,5 @@
-//! A gateway between chat platforms and an AI agent, which loses nothing that it accepted and can explain what
-//! became of every message.
+//! A gateway between chat platforms and an AI agent. It loses no message that it has accepted, and
+//! can explain what happened to each one.
 //!
 //! A program that adds plugins, layers, a platform or an agent to a [`Gateway`] gets the whole
 //! `lanegate` command line with them:
@@ -13,7 +13,8 @@
 //!             let Some(problem) = message.text().strip_prefix("ticket:") else {
 //!                 return Ok(Admission::Pass);
 //!             };
-//!             ctx.state().set(&format!("ticket/{}", message.inbox_id()), problem, None).await?;
+//!             let key = format!("ticket/{}", message.inbox_id());
+//!             ctx.state().set(&key, problem, None).await?;
 //!             Ok(Admission::reply("Filed."))
 //!         });
 //!         Ok(())
@@ -22,7 +23,9 @@
 //! }
 //! ```
 //!
-//! [`Hooks`] lists what a plugin can see and decide, and [`Context`] what it can do.
+//! [`Hooks`] lists what a plugin can see and decide, and [`Context`] what it can do. To add a
+//! platform, start at [`connector`]. To answer with your own code, implement [`Agent`]. To add
+//! tower middleware, see [`layer`].
 
 #![warn(missing_docs)]
 
@@ -50,9 +53,11 @@ pub use lanegate_core::{
 };
 pub use running::{Error, Running};
 
-/// What your own layers work with. See [`Gateway::layer_after_pre_dispatch`].
+/// The types that your own tower layers work with. Add a layer with
+/// [`Gateway::layer_after_pre_dispatch`] or [`Gateway::layer_after_lane`].
 ///
-/// The rest of the stack is a [`SlotService`](layer::SlotService), whose error is a [`BoxError`].
+/// A layer wraps the rest of the pipeline, which is a [`SlotService`](layer::SlotService) whose
+/// error is a [`BoxError`].
 ///
 /// ```
 /// use lanegate::Gateway;

@@ -31,12 +31,14 @@ impl Running {
         self.0.settled().await.map_err(Error)
     }
 
-    /// What became of a message in the last 7 days, by its chat and the platform's id for it.
+    /// The outcome of a message from the last 7 days, found by its chat and the platform's id for
+    /// it.
     pub async fn outcome(&self, chat: &Route, message_id: &str) -> Result<Option<Outcome>, Error> {
         self.0.outcome(chat, message_id).await.map_err(Error)
     }
 
-    /// Lets turns end for up to 20 s, finalizes sessions, and sends what is waiting for up to 10 s.
+    /// Stops the gateway. It waits up to 20 s for running turns, finalizes sessions, and then
+    /// spends up to 10 s sending what is in the outbox.
     pub async fn shutdown(self) -> Result<(), Error> {
         self.0.shutdown().await.map_err(Error)
     }

@@ -1,3 +1,5 @@
+//! The [`Agent`] trait, with what an agent is given and what it returns.
+
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,7 +10,7 @@ use serde::Serialize;
 use crate::host::{DraftHost, Meter, TurnHost};
 use crate::{Attachment, Entry, Finding, MessageEvent, Reply, SessionId, ToolSpec};
 
-/// What answers messages. The gateway stops a turn by dropping its future.
+/// Answers messages, usually with a model. The gateway stops a turn by dropping its future.
 ///
 /// ```
 /// use lanegate_core::{Agent, AgentError, Answer, Turn, async_trait};
@@ -18,7 +20,8 @@ use crate::{Attachment, Entry, Finding, MessageEvent, Reply, SessionId, ToolSpec
 /// #[async_trait]
 /// impl Agent for Counter {
 ///     async fn respond(&self, turn: Turn) -> Result<Answer, AgentError> {
-///         Ok(Answer::new(format!("That was {} words.", turn.prompt().split_whitespace().count())))
+///         let words = turn.prompt().split_whitespace().count();
+///         Ok(Answer::new(format!("That was {words} words.")))
 ///     }
 /// }
 /// ```
@@ -29,19 +32,21 @@ pub trait Agent: Send + Sync + 'static {
         "agent"
     }
 
-    /// Runs one turn. A session has one at a time.
+    /// Runs one turn. A session has only one turn at a time.
     async fn respond(&self, turn: Turn) -> Result<Answer, AgentError>;
 
-    /// Whether it can read a file that has been fetched. If not, the chat and the prompt both say so.
+    /// Whether it can read a file that has been fetched. If not, the chat is notified, and the
+    /// prompt says that the file was not read.
     fn reads(&self, _attachment: &Attachment) -> bool {
         false
     }
 
-    /// Answers a plugin's one question, with no history and no tools.
+    /// Answers a question from [`Context::ask_model`](crate::Context::ask_model), with no history
+    /// and no tools. By default it returns an error.
     async fn complete(&self, _prompt: &str) -> Result<String, AgentError> {
         Err(AgentError::new(
             AgentErrorKind::Other,
-            "this agent answers only turns, and no questions of plugins",
+            "this agent does not answer questions from plugins",
         ))
     }
 
@@ -54,7 +59,7 @@ pub trait Agent: Send + Sync + 'static {
         self.complete(prompt).await.map(Answer::new)
     }
 
-    /// Tries whatever it depends on.
+    /// Checks what the agent depends on, for `lanegate doctor`.
     #[doc(hidden)]
     async fn examine(&self, _plugin_tools: Vec<ToolSpec>) -> Vec<Finding> {
         Vec::new()
@@ -73,13 +78,14 @@ pub struct Turn {
 }
 
 impl Turn {
-    /// The text to answer: the message with its quote, its sender's name in a shared session, and any messages
-    /// that were collected with it.
+    /// The text to answer: the message with its quote, its sender's name in a shared session, and
+    /// any messages that were collected with it.
     pub fn prompt(&self) -> &str {
         self.prompt.content()
     }
 
-    /// The conversation so far, oldest first, within `agent.history_chars`. A summary may stand for its older part.
+    /// The conversation so far, oldest first, within `agent.history_chars`. A summary may stand for
+    /// its older part.
     pub fn history(&self) -> &[Entry] {
         &self.history
     }
@@ -89,7 +95,7 @@ impl Turn {
         &self.message
     }
 
-    /// The conversation.
+    /// The id of the conversation.
     pub fn session_id(&self) -> &SessionId {
         &self.session_id
     }
@@ -99,8 +105,11 @@ impl Turn {
         self.draft.as_ref()
     }
 
-    /// Call this before doing anything that must not happen twice, and go on only if it succeeds. A turn that a
-    /// crash cuts after this mark is not run again; its chat is told instead.
+    /// Records that the turn is about to do something that must not happen twice. Go on only if
+    /// this succeeds.
+    ///
+    /// If the gateway crashes after this call, the turn does not run again. Its chat is notified
+    /// instead.
     pub async fn mark_side_effects(&self) -> Result<(), AgentError> {
         self.host.mark_side_effects().await
     }
@@ -114,17 +123,19 @@ impl fmt::Debug for Turn {
     }
 }
 
-/// The Markdown that a chat sees while a turn runs. The turn's [`Answer`] then takes its place.
+/// The partial answer that a chat sees while a turn runs, in Markdown. The turn's [`Answer`]
+/// replaces it at the end.
 #[derive(Clone)]
 pub struct Draft(pub(crate) Arc<dyn DraftHost>);
 
 impl Draft {
-    /// Adds text. It never waits: the gateway shows what there is about once a second.
+    /// Adds text. It never waits. The gateway updates the chat about once a second.
     pub fn push(&self, text: &str) {
         self.0.push(text);
     }
 
-    /// Begins again, as after a failed attempt. The chat keeps the old text until there is new.
+    /// Starts the draft again, for example after a failed attempt. The chat shows the old text
+    /// until there is new text.
     pub fn clear(&self) {
         self.0.clear();
     }
@@ -156,13 +167,14 @@ impl Answer {
         }
     }
 
-    /// Says what it cost.
+    /// Sets the tokens that the turn used.
     #[must_use]
     pub fn with_usage(self, usage: Usage) -> Self {
         Self { usage, ..self }
     }
 
-    /// Says that it was made without the turn's files after all, which the chat is then told.
+    /// Records that the agent could not read the turn's files after all. The chat is notified of
+    /// that.
     #[must_use]
     pub fn with_files_unread(self) -> Self {
         Self {
@@ -176,12 +188,12 @@ impl Answer {
         self.has_unread
     }
 
-    /// What the chat is told.
+    /// The reply that is sent to the chat.
     pub fn reply(&self) -> &Reply {
         &self.reply
     }
 
-    /// What it cost.
+    /// The tokens that the turn used.
     pub fn usage(&self) -> Usage {
         self.usage
     }
@@ -221,7 +233,7 @@ impl std::ops::AddAssign for Usage {
     }
 }
 
-/// The class of an [`AgentError`], which chooses the words that the chat sees.
+/// The class of an [`AgentError`]. It decides which notice the chat gets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum AgentErrorKind {
@@ -271,13 +283,13 @@ impl AgentError {
         }
     }
 
-    /// Its class.
+    /// The class of the error.
     pub fn kind(&self) -> AgentErrorKind {
         self.kind
     }
 }
 
-/// For the gateway itself.
+/// For the gateway's own crates. This is not stable API.
 #[doc(hidden)]
 impl Turn {
     pub fn new(
@@ -308,7 +320,7 @@ impl Turn {
     }
 }
 
-/// For the gateway itself.
+/// For the gateway's own crates. This is not stable API.
 #[doc(hidden)]
 impl Answer {
     pub fn with_text(mut self, text: String) -> Self {
@@ -326,7 +338,7 @@ impl Answer {
     }
 }
 
-/// For the gateway itself.
+/// For the gateway's own crates. This is not stable API.
 #[doc(hidden)]
 impl AgentError {
     /// How long the provider has asked us to wait.
@@ -340,7 +352,7 @@ impl AgentError {
     }
 }
 
-/// How an answer has ended. The chat is told of any but a whole one.
+/// How an answer has ended. The chat is notified unless it is `Whole`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display)]
 #[doc(hidden)]
 pub enum Ending {

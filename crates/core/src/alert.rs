@@ -2,11 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-/// What a message that stands for an alert carries beside its text. All but `source` is the sender's word.
+/// The details of an alert, which its message carries beside the text. All but `source` come from
+/// the sender, unchecked.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[doc(hidden)]
 pub struct Alert {
-    /// Its name in the config.
+    /// The source's name in the config.
     pub source: String,
     pub provider: String,
     pub delivery_id: String,

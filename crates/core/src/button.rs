@@ -1,12 +1,15 @@
+//! Buttons under a reply, and their presses.
+
 use serde::{Deserialize, Serialize};
 
 use crate::{MessageEvent, Session, SessionSource};
 
 /// A choice under a [`Reply`](crate::Reply). It works for 7 days, in the chat that it was sent to.
 ///
-/// A press is authorized like a message. It goes to the [`on_button`](crate::Hooks::on_button) hook of the plugin
-/// that sent the button; if there is none, the value goes on as the presser's message. The first press uses up all
-/// of a reply's buttons but the [repeatable](Self::repeatable) ones.
+/// Access is checked for a press as for a message. The press goes to the
+/// [`on_button`](crate::Hooks::on_button) hook of the plugin that sent the button. If there is no
+/// such hook, the button's value becomes a message from the person who pressed it. After the first
+/// press, only the reply's [repeatable](Self::repeatable) buttons still work.
 ///
 /// ```
 /// # use lanegate_core::{Button, Hooks, Reply};
@@ -14,7 +17,10 @@ use crate::{MessageEvent, Session, SessionSource};
 /// hooks.command("deploy", "Deploy main", |_, _| async {
 ///     Ok(Some(Reply::plain("Where to?").with_button(Button::new("Staging", "staging"))))
 /// });
-/// hooks.on_button(|press, _| async move { Ok(Some(format!("Deploying to {}.", press.button().value()).into())) });
+/// hooks.on_button(|press, _| async move {
+///     let target = press.button().value();
+///     Ok(Some(format!("Deploying to {target}.").into()))
+/// });
 /// # }
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,7 +32,8 @@ pub struct Button {
 }
 
 impl Button {
-    /// A button that shows the first 70 characters of `label`. Its `value` stays in the gateway, so nobody can forge it.
+    /// A button that shows the first 70 characters of `label`. Its `value` stays in the gateway, so
+    /// nobody can forge it.
     pub fn new(label: impl Into<String>, value: impl Into<String>) -> Self {
         Self {
             label: label.into(),
@@ -44,12 +51,12 @@ impl Button {
         }
     }
 
-    /// What it shows.
+    /// The text on the button.
     pub fn label(&self) -> &str {
         &self.label
     }
 
-    /// What a press gives back.
+    /// The value that a press passes to the plugin.
     pub fn value(&self) -> &str {
         &self.value
     }
@@ -85,18 +92,19 @@ impl ButtonPress {
         &self.button
     }
 
-    /// The conversation that sent the button, open or ended. A send that belonged to no conversation has none.
+    /// The conversation that sent the button, open or ended. A send that belonged to no
+    /// conversation has none.
     pub fn session(&self) -> Option<&Session> {
         self.session.as_ref()
     }
 
-    /// Whether the presser is an admin.
+    /// Whether the person who pressed is an admin.
     pub fn is_admin(&self) -> bool {
         self.is_admin
     }
 }
 
-/// For the gateway itself.
+/// For the gateway's own crates. This is not stable API.
 #[doc(hidden)]
 impl ButtonPress {
     pub fn new(

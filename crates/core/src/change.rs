@@ -1,3 +1,5 @@
+//! Reactions, edits and deletions.
+
 use serde::{Deserialize, Serialize};
 
 use crate::MessageEvent;
@@ -35,19 +37,19 @@ impl MessageChange {
         &self.change
     }
 
-    /// The changed message's id and, after an edit, its new text. Its source says who made the change, where the
-    /// platform tells.
+    /// The changed message: its id and, after an edit, its new text. Its source says who made the
+    /// change, if the platform reports that.
     pub fn message(&self) -> &MessageEvent {
         &self.message
     }
 
-    /// Who wrote the changed message, where the platform tells.
+    /// Who wrote the changed message, if the platform reports that.
     pub fn author_id(&self) -> Option<&str> {
         self.author_id.as_deref()
     }
 }
 
-/// For the gateway itself.
+/// For the gateway's own crates. This is not stable API.
 #[doc(hidden)]
 impl MessageChange {
     pub fn new(message: MessageEvent, change: Change) -> Self {

@@ -1,3 +1,5 @@
+//! The [`Context`] through which a plugin acts.
+
 use std::fmt;
 use std::sync::{Arc, Weak};
 use std::time::SystemTime;
@@ -33,7 +35,7 @@ pub enum ContextError {
     /// The gateway has stopped.
     #[error("the gateway has stopped")]
     Stopped,
-    /// The request cannot be met as it stands.
+    /// The request is invalid, for example because a value is too large.
     #[error("{0}")]
     Invalid(String),
     /// The store failed, and nothing was changed.
@@ -64,14 +66,17 @@ impl Context {
         &self.caller.profile
     }
 
-    /// Commits a reply to the outbox, from where it is delivered even across a crash.
+    /// Puts a reply into the outbox, and returns once it is on disk. It is then delivered even
+    /// after a crash.
     ///
-    /// Of this plugin's sends with one `idempotency_key`, only the first in 7 days goes out.
+    /// If this plugin has already used the same `idempotency_key` in the last 7 days, nothing is
+    /// sent.
     ///
     /// ```
     /// # use lanegate_core::{Context, HookResult, Route};
     /// async fn report_is_ready(ctx: &Context, job: &str) -> HookResult {
-    ///     let route: Route = ctx.state().get(&format!("job/{job}")).await?.ok_or("no such job")?;
+    ///     let stored = ctx.state().get(&format!("job/{job}")).await?;
+    ///     let route: Route = stored.ok_or("no such job")?;
     ///     Ok(ctx.send(&route, "Your report is ready.", Some(job)).await?)
     /// }
     /// ```
@@ -86,9 +91,11 @@ impl Context {
             .await
     }
 
-    /// Queues `text` for the agent in the session of `source`, whose access is checked again.
+    /// Queues `text` for the agent, as a message in the session of `source`. The sender's access is
+    /// checked again.
     ///
-    /// It skips the dispatch and admission hooks, never interrupts, and never runs as a command.
+    /// The message skips the dispatch and admission hooks, never interrupts a turn, and never runs
+    /// as a command.
     pub async fn inject_message(
         &self,
         source: &SessionSource,
@@ -119,7 +126,7 @@ impl Context {
         self.host()?.may_use_command(source, name).await
     }
 
-    /// The key that a message from `source` would get.
+    /// The session key that a message from `source` would get.
     pub fn session_key(&self, source: &SessionSource) -> Result<SessionKey, ContextError> {
         Ok(self.host()?.session_key(source))
     }
@@ -129,13 +136,13 @@ impl Context {
         self.host()?.session(key).await
     }
 
-    /// A conversation, open or ended.
+    /// The conversation with this id, whether it is open or has ended.
     pub async fn session_by_id(&self, id: &SessionId) -> Result<Option<Session>, ContextError> {
         self.host()?.session_by_id(id).await
     }
 
-    /// The conversation that a message from `source` would join. If there is none, an empty one is stored, so
-    /// that its transcript can be added to before any message is admitted.
+    /// The conversation that a message from `source` would join. If there is none, an empty one is
+    /// created, so that you can add to its transcript before the first message.
     pub async fn open_session(&self, source: &SessionSource) -> Result<Session, ContextError> {
         self.host()?.open_session(source).await
     }
@@ -165,8 +172,9 @@ impl Context {
         self.host()?.ask_model(&self.caller, prompt).await
     }
 
-    /// Hands a session to a person, until a time or until [`resume`](Self::resume). Its messages still reach
-    /// hooks and the transcript, and the agent stays silent.
+    /// Pauses the agent in a session, so that a person can take over. The pause lasts until the
+    /// given time, or until [`resume`](Self::resume). Messages still reach hooks and the
+    /// transcript.
     pub async fn pause(
         &self,
         key: &SessionKey,
@@ -175,7 +183,7 @@ impl Context {
         self.host()?.pause(&self.caller, key, until).await
     }
 
-    /// Hands a session back to the agent.
+    /// Ends a [pause](Self::pause), so that the agent answers again.
     pub async fn resume(&self, key: &SessionKey) -> Result<(), ContextError> {
         self.host()?.resume(&self.caller, key).await
     }
@@ -189,7 +197,7 @@ impl fmt::Debug for Context {
     }
 }
 
-/// For the gateway itself.
+/// For the gateway's own crates. This is not stable API.
 #[doc(hidden)]
 impl Context {
     pub fn new(host: Option<Weak<dyn Host>>, caller: Caller) -> Self {

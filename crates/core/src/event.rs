@@ -1,4 +1,4 @@
-//! What hooks are told of messages, commands, turns and sends.
+//! The events that hooks get for messages, commands, turns and sends.
 
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -8,7 +8,7 @@ use crate::{
     SendKind, SessionId, SessionKey, SessionSource, Usage,
 };
 
-/// An accepted message. Clones share one copy.
+/// A message that the gateway has accepted, as hooks see it. It is cheap to clone.
 #[derive(Clone, Debug)]
 pub struct MessageEvent {
     pub(crate) inbox_id: InboxId,
@@ -19,12 +19,13 @@ pub struct MessageEvent {
 }
 
 impl MessageEvent {
-    /// The message's number. A hook may run again after a crash; this is what it deduplicates by.
+    /// The message's number. A hook may run again for the same message after a crash, and can
+    /// detect that by this number.
     pub fn inbox_id(&self) -> InboxId {
         self.inbox_id
     }
 
-    /// The key of its lane.
+    /// The key of the message's session.
     pub fn session_key(&self) -> &SessionKey {
         &self.session_key
     }
@@ -54,7 +55,7 @@ impl MessageEvent {
         self.inbound.quote()
     }
 
-    /// What came with it.
+    /// The files and other things that came with it.
     pub fn attachments(&self) -> &[Attachment] {
         self.inbound.attachments()
     }
@@ -64,7 +65,8 @@ impl MessageEvent {
         self.inbound.sent_at()
     }
 
-    /// False for group chatter, which hooks see only with `plugins.see_unaddressed`.
+    /// Whether it is meant for the bot. Hooks see other group messages only if
+    /// `plugins.see_unaddressed` is set.
     pub fn is_addressed(&self) -> bool {
         self.addressed
     }
@@ -80,7 +82,7 @@ impl MessageEvent {
     }
 }
 
-/// A use of a command.
+/// A chat command that someone has sent, such as `/new`.
 #[derive(Clone, Debug)]
 pub struct CommandCall {
     pub(crate) message: MessageEvent,
@@ -100,7 +102,7 @@ impl CommandCall {
         self.message.source()
     }
 
-    /// The key of its lane.
+    /// The key of the session that the command was used in.
     pub fn session_key(&self) -> &SessionKey {
         self.message.session_key()
     }
@@ -121,7 +123,8 @@ impl CommandCall {
     }
 }
 
-/// Something that is about to be committed to the outbox.
+/// A reply that is about to enter the outbox, as
+/// [`Hooks::pre_gateway_send`](crate::Hooks::pre_gateway_send) sees it.
 #[derive(Clone, Debug)]
 pub struct SendEvent {
     pub(crate) route: Route,
@@ -131,8 +134,8 @@ pub struct SendEvent {
 }
 
 impl SendEvent {
-    /// `text` for the message itself. Each of its buttons' labels then follows as a `button`, and each of its files'
-    /// names as a `file_name`.
+    /// Which part of the reply this event is about: `text`, `button` or `file_name`. The hook runs
+    /// first for the text, then for each button's label, and then for each file's name.
     pub fn part(&self) -> &str {
         self.part
     }
@@ -147,7 +150,7 @@ impl SendEvent {
         self.kind
     }
 
-    /// All of it, with any buttons and files.
+    /// The whole reply, with any buttons and files.
     pub fn reply(&self) -> &Reply {
         &self.reply
     }
@@ -171,7 +174,7 @@ impl TurnStart {
         &self.message
     }
 
-    /// The conversation.
+    /// The id of the conversation.
     pub fn session_id(&self) -> &SessionId {
         &self.session_id
     }
@@ -193,7 +196,7 @@ impl TurnEnd {
         &self.start.message
     }
 
-    /// The conversation.
+    /// The id of the conversation.
     pub fn session_id(&self) -> &SessionId {
         &self.start.session_id
     }
@@ -219,7 +222,7 @@ impl TurnEnd {
     }
 }
 
-/// For the gateway itself.
+/// For the gateway's own crates. This is not stable API.
 #[doc(hidden)]
 impl MessageEvent {
     pub fn new(
@@ -249,14 +252,11 @@ impl MessageEvent {
 
     /// The message as a change to an earlier one, if it is that.
     pub fn to_change(&self) -> Option<MessageChange> {
-        let (change, author_id) = (
-            self.inbound.change()?.clone(),
-            self.inbound.author_id.clone(),
-        );
+        let change = self.inbound.change()?.clone();
         Some(MessageChange {
             message: self.clone(),
             change,
-            author_id,
+            author_id: self.inbound.author_id.clone(),
         })
     }
 
@@ -274,7 +274,7 @@ impl MessageEvent {
     }
 }
 
-/// For the gateway itself.
+/// For the gateway's own crates. This is not stable API.
 #[doc(hidden)]
 impl CommandCall {
     pub fn new(message: MessageEvent, name: &str, args: &str, is_admin: bool) -> Self {
@@ -287,7 +287,7 @@ impl CommandCall {
     }
 }
 
-/// For the gateway itself.
+/// For the gateway's own crates. This is not stable API.
 #[doc(hidden)]
 impl SendEvent {
     pub fn new(route: Route, kind: SendKind, part: &'static str, reply: Reply) -> Self {
@@ -300,7 +300,7 @@ impl SendEvent {
     }
 }
 
-/// For the gateway itself.
+/// For the gateway's own crates. This is not stable API.
 #[doc(hidden)]
 impl TurnStart {
     pub fn new(message: MessageEvent, session_id: SessionId) -> Self {
@@ -311,7 +311,7 @@ impl TurnStart {
     }
 }
 
-/// For the gateway itself.
+/// For the gateway's own crates. This is not stable API.
 #[doc(hidden)]
 impl TurnEnd {
     pub fn new(

@@ -1,3 +1,5 @@
+//! The names and ids of platforms, messages and sessions.
+
 use std::borrow::Cow;
 use std::fmt;
 
@@ -18,7 +20,7 @@ impl Platform {
     /// Slack.
     pub const SLACK: Self = Self(Cow::Borrowed("slack"));
 
-    /// Names a platform, whatever the letter case.
+    /// The platform with this name, which is trimmed and put in lower case.
     pub fn new(name: &str) -> Self {
         Self(Cow::Owned(name.trim().to_lowercase()))
     }
@@ -58,7 +60,8 @@ impl fmt::Display for InboxId {
     }
 }
 
-/// Names a lane and the conversations held in it. It is opaque: to reach its chat, use a [`Route`](crate::Route).
+/// Identifies a session, such as one person's DM with the bot. Its messages are answered one at a
+/// time. Do not parse it: to reach its chat, use a [`Route`](crate::Route).
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct SessionKey(String);

@@ -11,7 +11,8 @@ use crate::{AdapterData, CommandInfo, Inbound};
 pub struct Inbox(pub(crate) Arc<dyn InboxHost>);
 
 impl Inbox {
-    /// Commits a batch, or a single message, to disk. Acknowledge it to the platform only if this succeeds.
+    /// Commits a batch, or a single message, to disk. Acknowledge it to the platform only if this
+    /// succeeds.
     pub async fn accept(&self, batch: impl Into<Batch>) -> Result<(), InboxError> {
         self.0.accept(batch.into().0).await
     }
@@ -21,19 +22,22 @@ impl Inbox {
         self.0.cursor(name).await
     }
 
-    /// The names and values of the cursors that moved last, latest first. One that stands still for 30 days is forgotten.
+    /// The names and values of the cursors that changed last, newest first. A cursor that does not
+    /// change for 30 days is forgotten.
     pub async fn recent_cursors(&self, limit: usize) -> Result<Vec<(String, String)>, InboxError> {
         self.0.recent_cursors(limit).await
     }
 
-    /// Whether `message` is for the bot, from an allowed sender, and no command. Ask before doing anything that
-    /// people can see, such as opening a thread for it. Hooks may still turn it away.
+    /// Whether `message` is addressed to the bot, is from an allowed sender, and is not a command.
+    /// Ask before doing anything that people can see, such as opening a thread for it. Hooks may
+    /// still refuse it.
     pub async fn would_answer(&self, message: &Inbound) -> Result<bool, InboxError> {
         self.0.would_answer(message.clone()).await
     }
 
-    /// Says how the connection is doing, for `/status` and the log. Repeats are not logged again. Report
-    /// [`Health::Connected`] on hearing from the platform, which is also how health learns that the account works.
+    /// Reports the state of the connection, for `/status`, `/healthz` and the log. Report
+    /// [`Health::Connected`] whenever you hear from the platform. A report that repeats the last
+    /// one is not logged.
     pub fn report(&self, health: Health) {
         self.0.report(health);
     }
@@ -70,7 +74,7 @@ impl fmt::Debug for Inbox {
     }
 }
 
-/// What one poll or event brought. It is committed whole or not at all.
+/// Everything that one poll or event brought. It is stored completely or not at all.
 ///
 /// ```
 /// # use lanegate_core::{Batch, Inbound, Inbox, InboxError};
@@ -92,7 +96,8 @@ impl Batch {
         self.0.messages.push(message);
     }
 
-    /// Records an update that is no message or cannot be read, so that `lanegate why` can account for it.
+    /// Records an update that is not a message or cannot be read, so that `lanegate why` can
+    /// explain it.
     pub fn pass_over(&mut self, update_id: &str, chat_id: Option<&str>, reason: &str) {
         self.0.passed_over.push(PassedOver {
             update_id: update_id.to_owned(),
@@ -147,7 +152,7 @@ pub enum Health {
 #[error("{0}")]
 pub struct InboxError(pub(crate) String);
 
-/// For the gateway itself.
+/// For the gateway's own crates. This is not stable API.
 #[doc(hidden)]
 impl Batch {
     pub fn parts(&self) -> &BatchParts {
@@ -155,7 +160,7 @@ impl Batch {
     }
 }
 
-/// For the gateway itself.
+/// For the gateway's own crates. This is not stable API.
 #[doc(hidden)]
 impl Inbox {
     pub fn new(host: Arc<dyn InboxHost>) -> Self {
@@ -163,7 +168,7 @@ impl Inbox {
     }
 }
 
-/// For the gateway itself.
+/// For the gateway's own crates. This is not stable API.
 #[doc(hidden)]
 impl InboxError {
     pub fn new(cause: impl fmt::Display) -> Self {

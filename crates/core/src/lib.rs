@@ -1,7 +1,20 @@
-//! The vocabulary of Lanegate: where a message comes from, where a reply goes, what hooks are told, and the
-//! [`Adapter`], [`Agent`] and [`Plugin`] traits. Nothing here does I/O.
+//! The types and traits that Lanegate's plugins, adapters and agents are written with.
 //!
-//! The `lanegate` crate re-exports all of it. Depend on this crate alone to publish a plugin or an adapter.
+//! A [`Plugin`] adds [`Hooks`], which see what happens and can change it. Each hook gets a
+//! [`Context`], through which it sends replies and stores data.
+//!
+//! An [`Adapter`] connects one bot to a chat platform. It puts each [`Inbound`] message into an
+//! [`Inbox`], and sends each [`Outbound`] one. The modules [`webhook`] and [`markup`] help with
+//! that.
+//!
+//! An [`Agent`] is given a [`Turn`], and returns an [`Answer`].
+//!
+//! A [`SessionSource`] says who wrote a message and where, and a [`Route`] says where a [`Reply`]
+//! goes. The messages that share a [`SessionKey`] wait in one queue, their *lane*, and are answered
+//! one at a time.
+//!
+//! Nothing here does I/O. Programs use these types through the `lanegate` crate. A published plugin
+//! or adapter needs only this one.
 
 #![warn(missing_docs)]
 
@@ -18,7 +31,6 @@ pub mod host;
 mod ids;
 mod inbox;
 mod lifecycle;
-#[doc(hidden)]
 pub mod markup;
 mod media;
 mod message;

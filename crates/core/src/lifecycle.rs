@@ -1,4 +1,4 @@
-//! What hooks are told of sessions ending and of the gateway starting.
+//! The events that hooks get when a session ends or the gateway starts.
 
 use serde::Serialize;
 
@@ -18,7 +18,7 @@ pub enum FinalizeReason {
     Shutdown,
 }
 
-/// A session that is being torn down.
+/// A session that is being finalized, because it has ended or the gateway is stopping.
 #[derive(Clone, Debug)]
 pub struct SessionFinalize {
     pub(crate) session: Session,
@@ -33,12 +33,13 @@ impl SessionFinalize {
         &self.session
     }
 
-    /// Why.
+    /// Why the session is being finalized.
     pub fn reason(&self) -> FinalizeReason {
         self.reason
     }
 
-    /// False when the gateway stops: the conversation goes on after the restart, and is finalized again.
+    /// Whether the conversation is over. It is false when the gateway stops, because the
+    /// conversation continues after the restart, and is finalized again later.
     pub fn is_final(&self) -> bool {
         self.is_final
     }
@@ -105,7 +106,7 @@ impl Startup {
     }
 }
 
-/// For the gateway itself.
+/// For the gateway's own crates. This is not stable API.
 #[doc(hidden)]
 impl SessionFinalize {
     pub fn new(
@@ -123,7 +124,7 @@ impl SessionFinalize {
     }
 }
 
-/// For the gateway itself.
+/// For the gateway's own crates. This is not stable API.
 #[doc(hidden)]
 impl SessionReset {
     pub fn new(message: MessageEvent, old: Option<SessionId>, new: SessionId) -> Self {
@@ -135,7 +136,7 @@ impl SessionReset {
     }
 }
 
-/// For the gateway itself.
+/// For the gateway's own crates. This is not stable API.
 #[doc(hidden)]
 impl Startup {
     pub fn new(is_console: bool, after_crash: bool, platforms: Vec<Platform>) -> Self {

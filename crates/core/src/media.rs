@@ -28,7 +28,8 @@ impl Attachment {
         }
     }
 
-    /// A file whose kind follows from its media type: `photo`, `audio`, `video`, or else `document`.
+    /// A file whose kind follows from its media type: `photo`, `audio`, `video`, or else
+    /// `document`.
     pub fn of_type(media_type: &str) -> Self {
         let kind = match media_type.split('/').next() {
             Some("image") => "photo",
@@ -47,7 +48,8 @@ impl Attachment {
         }
     }
 
-    /// Sets its media type, such as `image/png`. Parameters are left out, and so is a malformed type.
+    /// Sets its media type, such as `image/png`. Parameters are left out, and so is a malformed
+    /// type.
     #[must_use]
     pub fn with_media_type(self, media_type: &str) -> Self {
         let essence = media_type
@@ -66,7 +68,8 @@ impl Attachment {
         }
     }
 
-    /// Sets the size that the platform states, by which a large file is refused without a download.
+    /// Sets the size that the platform reports. With it, a file that is too large is refused
+    /// without a download.
     #[must_use]
     pub fn with_size(self, bytes: u64) -> Self {
         Self {
@@ -75,7 +78,8 @@ impl Attachment {
         }
     }
 
-    /// Sets what [`Files::fetch`](crate::Files::fetch) needs to download it, such as an id or a URL.
+    /// Sets what [`Files::fetch`](crate::Files::fetch) needs to download it, such as an id or a
+    /// URL.
     #[must_use]
     pub fn with_reference(self, reference: impl Into<String>) -> Self {
         Self {
@@ -84,7 +88,7 @@ impl Attachment {
         }
     }
 
-    /// Puts into words something that is no file, such as a location. The agent reads those words.
+    /// Describes something that is not a file, such as a location. The agent reads the description.
     #[must_use]
     pub fn with_description(self, words: impl Into<String>) -> Self {
         Self {
@@ -93,7 +97,7 @@ impl Attachment {
         }
     }
 
-    /// Its kind.
+    /// Its kind, such as `photo`, `voice` or `document`.
     pub fn kind(&self) -> &str {
         &self.kind
     }
@@ -115,28 +119,29 @@ impl Attachment {
         self.size
     }
 
-    /// The adapter's handle on it.
+    /// The id or URL that the adapter needs to download it.
     pub fn reference(&self) -> Option<&str> {
         self.reference.as_deref()
     }
 
-    /// What it is in words, if it is no file.
+    /// Its description, if it is not a file.
     pub fn description(&self) -> Option<&str> {
         self.description.as_deref()
     }
 
-    /// Where it is on disk, for as long as `media.keep` says. It is fetched at the front of its lane, so
-    /// `pre_gateway_dispatch` and commands never see a path.
+    /// Where the file is on disk, for as long as `media.keep` says. It is fetched when its message
+    /// reaches the front of its lane, so `pre_gateway_dispatch` and commands never see a path.
     pub fn path(&self) -> Option<&Path> {
         self.path.as_deref()
     }
 }
 
-/// A file to send with a [`Reply`](crate::Reply). If it cannot be sent, the chat is told so.
+/// A file to send with a [`Reply`](crate::Reply). If it cannot be sent, the chat is notified.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct File {
     name: String,
-    /// Before it was made safe, which can hide an address or a secret from what looks for one.
+    /// The name before unusual characters were removed. Removing them could hide an address or a
+    /// secret from a hook that looks for one.
     #[serde(default)]
     pub(crate) given_name: String,
     pub(crate) content: FileContent,
@@ -180,7 +185,7 @@ impl File {
     }
 }
 
-/// For the gateway itself.
+/// For the gateway's own crates. This is not stable API.
 #[doc(hidden)]
 impl File {
     pub fn content(&self) -> &FileContent {
@@ -197,7 +202,7 @@ impl File {
     }
 }
 
-/// For the gateway itself.
+/// For the gateway's own crates. This is not stable API.
 #[doc(hidden)]
 impl Attachment {
     pub fn stored_at(mut self, path: PathBuf, size: usize) -> Self {

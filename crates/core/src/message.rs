@@ -1,3 +1,5 @@
+//! A message as it comes from a platform.
+
 use std::time::SystemTime;
 
 use lanegate_util::Millis;
@@ -17,7 +19,7 @@ pub enum Addressee {
     Bot,
     /// Another bot, as in `/stop@other_bot`.
     Other,
-    /// Those in its thread, which includes the bot once it has a session there.
+    /// The people in its thread. That includes the bot, once it has a session there.
     Thread,
 }
 
@@ -64,7 +66,7 @@ impl Quote {
     }
 }
 
-/// A message as an adapter hands it over.
+/// A message that an adapter has received, ready for [`Inbox::accept`](crate::Inbox::accept).
 ///
 /// ```
 /// use lanegate_core::{Addressee, ChatType, Inbound, Platform, SessionSource};
@@ -89,7 +91,8 @@ pub struct Inbound {
     change_key: Option<String>,
 }
 
-/// The form in which the store keeps a message. Having it apart keeps that form out of the public API.
+/// The form in which the store keeps a message. It is a separate type, so that this form is not
+/// public API.
 #[derive(Serialize, Deserialize)]
 pub struct StoredInbound(#[serde(with = "Fields")] pub Inbound);
 
@@ -119,7 +122,8 @@ struct Fields {
 }
 
 impl Inbound {
-    /// A message sent just now. A second one with the same account, chat and `message_id` is dropped as a copy.
+    /// A message that was sent just now. A second one with the same account, chat and `message_id`
+    /// is dropped as a duplicate.
     pub fn new(
         source: SessionSource,
         message_id: impl Into<String>,
@@ -141,13 +145,15 @@ impl Inbound {
         }
     }
 
-    /// A press of the button whose [value](crate::Outbound::buttons) is `token`. `press_id` tells it from other presses.
+    /// A press of the button whose [value](crate::Outbound::buttons) is `token`. `press_id` must be
+    /// different for each press.
     pub fn press(source: SessionSource, press_id: impl Into<String>, token: &str) -> Self {
         Self::new(source, press_id, format!("/{PRESS_COMMAND} {token}"))
             .with_addressee(Addressee::Bot)
     }
 
-    /// Makes this a change to the message with its id, instead of a new message. `event_id` tells it from other changes.
+    /// Makes this a change to the earlier message with the same id, instead of a new message.
+    /// `event_id` must be different for each change.
     #[must_use]
     pub fn with_change(self, change: Change, event_id: &str) -> Self {
         Self {
@@ -181,7 +187,8 @@ impl Inbound {
         Self { addressee, ..self }
     }
 
-    /// Sets when the platform received it, by which old backlog is refused.
+    /// Sets when the platform received it. The gateway uses this to refuse messages that are too
+    /// old.
     #[must_use]
     pub fn with_sent_at(self, time: SystemTime) -> Self {
         Self {
@@ -199,8 +206,8 @@ impl Inbound {
         }
     }
 
-    /// Says whether its text is someone else's, which the sender has forwarded or quoted. Such a text is never a
-    /// command, an approval or the answer to a question.
+    /// Says whether its text is someone else's, which the sender has forwarded or quoted. Such a
+    /// text is never a command, an approval or the answer to a question.
     #[must_use]
     pub fn with_forwarded(self, is_forwarded: bool) -> Self {
         Self {
@@ -221,7 +228,8 @@ impl Inbound {
         self
     }
 
-    /// Recognizes copies within the chat by `key`, for platforms whose message ids can repeat.
+    /// Detects duplicates within the chat by `key` instead of the message's id. Use it for a
+    /// platform whose ids can repeat.
     #[must_use]
     pub fn with_dedupe_key(self, key: impl Into<String>) -> Self {
         Self {
@@ -260,17 +268,17 @@ impl Inbound {
         self.quote.as_ref()
     }
 
-    /// What came with it.
+    /// The files and other things that came with it.
     pub fn attachments(&self) -> &[Attachment] {
         &self.attachments
     }
 
-    /// What has happened to the message, unless it is new.
+    /// What has happened to the earlier message, or `None` if this is a new one.
     pub fn change(&self) -> Option<&Change> {
         self.change.as_ref()
     }
 
-    /// What a copy of it has in common with it.
+    /// The key by which its duplicates are detected.
     pub fn dedupe_key(&self) -> &str {
         self.change_key
             .as_deref()
@@ -279,7 +287,7 @@ impl Inbound {
     }
 }
 
-/// For the gateway itself.
+/// For the gateway's own crates. This is not stable API.
 #[doc(hidden)]
 impl Inbound {
     pub fn routed_to(self, profile: &str) -> Self {
@@ -288,7 +296,9 @@ impl Inbound {
     }
 
     pub fn without_text(mut self) -> Self {
-        (self.text, self.quote, self.attachments) = Default::default();
+        self.text = String::new();
+        self.quote = None;
+        self.attachments = Vec::new();
         self
     }
 

@@ -1,6 +1,7 @@
-//! When and where a message was written, and by whom, as a model is told it.
+//! The time, place and sender that a model sees with a message.
 //!
-//! It is stored with the transcript's entry. Each request can then repeat it exactly, which a provider's cache needs.
+//! They are stored with the transcript's entry, so that each request repeats them exactly. A
+//! provider's cache depends on that.
 
 use serde::{Deserialize, Serialize};
 

@@ -1,3 +1,5 @@
+//! The ways in which a message can end.
+
 use serde::{Deserialize, Serialize};
 
 /// What became of a message.
@@ -37,20 +39,20 @@ pub enum Outcome {
     Unauthorized,
     /// Its sender is unknown, and was given a pairing code.
     PairingOffered,
-    /// Its session is in a person's hands; it went into the transcript.
+    /// Its session is paused for a person to answer. It went into the transcript.
     Paused,
     /// `/stop` or `/new` dropped it.
     Cancelled,
-    /// A newer message or a crash cut its turn.
+    /// A newer message or a crash interrupted its turn.
     Interrupted,
-    /// A limit, a pause, a layer or a fail-closed hook turned it away.
+    /// A limit, a pause, a layer or a fail-closed hook refused it.
     Refused,
     /// Something went wrong.
     Failed,
     /// It answered an approval or a question.
     Answered,
-    /// It was a reaction, an edit or a deletion, and observers were told.
+    /// It was a reaction, an edit or a deletion, and observers were notified.
     Observed,
-    /// It was no message: a service event, or an update that could not be read.
+    /// It was not a message, but a service event or an update that could not be read.
     Ignored,
 }

@@ -1,3 +1,5 @@
+//! The [`Plugin`] trait, and the hooks for messages, commands and sessions.
+
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
@@ -10,7 +12,8 @@ use crate::{
     SessionReset, Startup, TurnEnd, TurnStart,
 };
 
-/// What a hook returns. An error, a panic and a missed deadline all go to the plugin's failure policy.
+/// What a hook returns. An error counts as a failure of the hook, as does a panic or a missed
+/// deadline. The plugin's `fail_closed` setting decides what happens then.
 pub type HookResult<T = ()> = Result<T, BoxError>;
 
 /// A named set of hooks and commands. [`plugin_fn`] makes one from a closure.
@@ -18,8 +21,8 @@ pub trait Plugin: Send + Sync + 'static {
     /// The name by which the config file, the logs and `lanegate why` know it.
     fn name(&self) -> &str;
 
-    /// Adds its hooks. This runs once for each profile that enables the plugin, and for `lanegate check`, so it
-    /// should start no work. An error stops the gateway from starting.
+    /// Adds its hooks. This runs once for each profile that enables the plugin, and for
+    /// `lanegate check`, so it should start no work. An error stops the gateway from starting.
     fn register(&self, hooks: &mut Hooks) -> HookResult;
 }
 
@@ -58,7 +61,10 @@ where
     FromFn(name.to_owned(), register)
 }
 
-/// Where a plugin adds its hooks for one profile. Each hook is given its event and a [`Context`].
+/// Where a plugin adds its hooks, commands and tools, for one profile.
+///
+/// Each hook is an async closure that gets its event and a [`Context`]. A hook that *observes*
+/// returns nothing, and cannot change what happens.
 pub struct Hooks {
     pub(crate) profile: String,
     pub(crate) config: Value,
@@ -102,7 +108,10 @@ impl Hooks {
         T::deserialize(&self.config).map_err(|error| format!("its config is wrong: {error}").into())
     }
 
-    /// Sees every message addressed to the bot before Auth does: strangers', commands and mid-turn ones too.
+    /// Runs for every message that is addressed to the bot, before access is checked. It may drop
+    /// or rewrite the message.
+    ///
+    /// It also sees messages from strangers, commands, and messages that arrive during a turn.
     ///
     /// ```
     /// # use lanegate_core::{Dispatch, Hooks};
@@ -127,7 +136,8 @@ impl Hooks {
             .push(named("pre_gateway_dispatch", hook));
     }
 
-    /// Sees each admitted message inside its lane, and may handle it in the agent's place.
+    /// Runs for each allowed message just before the agent would, and may handle it instead. The
+    /// messages of one session reach it one at a time. [`plugin_fn`] has an example.
     pub fn post_gateway_admission<F>(
         &mut self,
         hook: impl Fn(MessageEvent, Context) -> F + Send + Sync + 'static,
@@ -139,7 +149,8 @@ impl Hooks {
             .push(named("post_gateway_admission", hook));
     }
 
-    /// Sees all text before it enters the outbox, except what this hook sends itself.
+    /// Runs for all text before it enters the outbox, and may rewrite or drop it. It does not run
+    /// for messages that are sent from inside this hook.
     ///
     /// ```
     /// # use lanegate_core::{Hooks, SendVerdict};
@@ -160,14 +171,18 @@ impl Hooks {
             .push(named("pre_gateway_send", hook));
     }
 
-    /// Runs when a session is torn down. A reply goes to the chat that owns it, and not into the transcript.
+    /// Runs when a session ends, and when the gateway stops. A reply goes to the session's chat,
+    /// and is not added to the transcript.
     ///
     /// ```
-    /// # use lanegate_core::{Hooks};
+    /// # use lanegate_core::Hooks;
     /// # fn register(hooks: &mut Hooks) {
     /// hooks.on_session_finalize(|ending, _| async move {
     ///     let turns = ending.session().turns();
-    ///     Ok(ending.is_final().then(|| format!("Closed after {turns} turns.").into()))
+    ///     if !ending.is_final() {
+    ///         return Ok(None);
+    ///     }
+    ///     Ok(Some(format!("Closed after {turns} turns.").into()))
     /// });
     /// # }
     /// ```
@@ -182,8 +197,10 @@ impl Hooks {
             .push(named("on_session_finalize", hook));
     }
 
-    /// Sees the command `name`, or with `*` every command, once its sender is known to be allowed to use it. It has
-    /// 1 s to decide, and then the command runs. For `/stop` it only observes.
+    /// Runs before the command `name`, or before every command if `name` is `*`. It runs only if
+    /// the sender may use the command.
+    ///
+    /// It has 1 s to decide, and then the command runs. For `/stop` it only observes.
     ///
     /// ```
     /// # use lanegate_core::{CommandVerdict, Hooks};
@@ -205,8 +222,9 @@ impl Hooks {
             .push(named(&format!("command:{name}"), hook));
     }
 
-    /// Takes the presses of this plugin's [buttons](crate::Button). A reply goes to the chat or thread of the press.
-    /// It does not wait for a running turn. If it fails, the buttons can be pressed again.
+    /// Handles the presses of this plugin's [buttons](crate::Button). A reply goes to the chat or
+    /// thread of the press. It does not wait for a running turn. If it fails, the buttons can be
+    /// pressed again.
     pub fn on_button<F>(&mut self, hook: impl Fn(ButtonPress, Context) -> F + Send + Sync + 'static)
     where
         F: Future<Output = HookResult<Option<Reply>>> + Send + 'static,
@@ -214,7 +232,8 @@ impl Hooks {
         self.registered.on_button.push(named("on_button", hook));
     }
 
-    /// Observes allowed users' reactions, and edits and deletions of the messages that they wrote to the bot.
+    /// Observes allowed users' reactions, and edits and deletions of the messages that they wrote
+    /// to the bot.
     pub fn on_message_change<F>(
         &mut self,
         hook: impl Fn(MessageChange, Context) -> F + Send + Sync + 'static,
@@ -238,7 +257,7 @@ impl Hooks {
             .push(named("on_turn_start", hook));
     }
 
-    /// Observes a session that has ended for good, after that is committed.
+    /// Observes the final end of a session, after that has been stored.
     pub fn on_session_close<F>(
         &mut self,
         hook: impl Fn(SessionFinalize, Context) -> F + Send + Sync + 'static,
@@ -287,7 +306,7 @@ impl Hooks {
             .push(named("on_session_reset", hook));
     }
 
-    /// Observes each message that Auth turns away.
+    /// Observes each message that is refused because its sender has no access.
     pub fn on_unauthorized<F>(
         &mut self,
         hook: impl Fn(MessageEvent, Context) -> F + Send + Sync + 'static,
@@ -299,7 +318,7 @@ impl Hooks {
             .push(named("on_unauthorized", hook));
     }
 
-    /// Runs when the gateway or a console starts: the place to take up stored work again.
+    /// Runs when the gateway or a console starts. Use it to resume work that the plugin has stored.
     pub fn on_startup<F>(&mut self, hook: impl Fn(Startup, Context) -> F + Send + Sync + 'static)
     where
         F: Future<Output = HookResult> + Send + 'static,
@@ -307,8 +326,8 @@ impl Hooks {
         self.registered.on_startup.push(named("on_startup", hook));
     }
 
-    /// Adds the chat command `/name`, also written `!name`. A name has up to 32 lower-case letters, digits, `_`
-    /// and `-`. The command does not wait for a running turn.
+    /// Adds the chat command `/name`, also written `!name`. A name has up to 32 lower-case letters,
+    /// digits, `_` and `-`. The command does not wait for a running turn.
     ///
     /// ```
     /// # use lanegate_core::{CommandCall, Context, Hooks};
@@ -342,14 +361,14 @@ impl Hooks {
 pub struct CommandOptions<'a>(&'a mut PluginCommand);
 
 impl CommandOptions<'_> {
-    /// Keeps the command for admins.
+    /// Allows only admins to use the command.
     pub fn admin_only(&mut self) -> &mut Self {
         self.0.admin_only = true;
         self
     }
 }
 
-/// For the gateway itself.
+/// For the gateway's own crates. This is not stable API.
 #[doc(hidden)]
 impl Hooks {
     pub fn collect_from(

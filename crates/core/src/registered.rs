@@ -37,7 +37,7 @@ pub struct Registered {
     pub on_unauthorized: Vec<Callback<MessageEvent, ()>>,
     pub on_startup: Vec<Callback<Startup, ()>>,
     pub tool_guards: Vec<Callback<TurnEvent<Detail>, ToolVerdict>>,
-    /// This and the next hold several hooks each, which their names tell apart.
+    /// This list and the next each hold several kinds of hook, which differ in their names.
     pub turn_texts: Vec<Callback<TurnEvent<Detail>, Option<String>>>,
     pub turn_observers: Vec<Callback<TurnEvent<Detail>, ()>>,
     pub commands: Vec<PluginCommand>,

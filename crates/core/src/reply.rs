@@ -1,3 +1,5 @@
+//! What the gateway or a plugin says in a chat.
+
 use serde::{Deserialize, Serialize};
 
 use crate::{Button, Chunk, File, markup};
@@ -92,13 +94,14 @@ impl Reply {
         &self.files
     }
 
-    /// Its reaction.
+    /// The emoji to put on the message that is being answered.
     pub fn reaction(&self) -> Option<&str> {
         self.reaction.as_deref()
     }
 
-    /// The text as it is written, in chunks of at most `max_length` UTF-16 units. Cuts fall between paragraphs, lines
-    /// or words where they can, and a fenced block of Markdown is closed before a cut and opened again after it.
+    /// Splits the text, as it is written, into chunks of at most `max_length` UTF-16 units. Cuts
+    /// fall between paragraphs, lines or words where they can. A fenced code block is closed before
+    /// a cut and opened again after it.
     ///
     /// ```
     /// let chunks = lanegate_core::Reply::plain("one two three").split(8);
@@ -147,11 +150,11 @@ impl From<&str> for Reply {
 pub enum SendKind {
     /// The answer to a message, from the agent, an admission hook or a command.
     Reply,
-    /// The gateway's own word, or a finalize hook's.
+    /// A notice from the gateway, or the reply of a finalize hook.
     Notice,
     /// A pairing code for a stranger.
     Pairing,
-    /// Word that a message could not be answered.
+    /// A notice that a message could not be answered.
     Error,
     /// A plugin's [`Context::send`](crate::Context::send).
     Plugin,
@@ -159,10 +162,10 @@ pub enum SendKind {
     Webhook,
 }
 
-/// For the gateway itself.
+/// For the gateway's own crates. This is not stable API.
 #[doc(hidden)]
 impl Reply {
-    /// Has the presses of the reply's buttons go back to `plugin`.
+    /// Sends the presses of the reply's buttons to `plugin`.
     pub fn owned_by(mut self, plugin: &str) -> Self {
         self.plugin = (!self.buttons().is_empty()).then(|| plugin.to_owned());
         self
@@ -172,7 +175,8 @@ impl Reply {
         self.plugin.as_deref()
     }
 
-    /// Marks a reply as the gateway's own words, with nothing in it from a model, a hook or a person.
+    /// Marks a reply as the gateway's own words, with nothing in it from a model, a hook or a
+    /// person.
     pub fn into_fixed_text(mut self) -> Self {
         self.authorship.is_fixed = true;
         self
@@ -190,10 +194,11 @@ impl Reply {
 
     /// Its buttons' labels, unless they are the gateway's own.
     pub fn chosen_labels(&mut self) -> Vec<&mut String> {
-        let is_chosen = !self.authorship.has_fixed_labels;
+        if self.authorship.has_fixed_labels {
+            return Vec::new();
+        }
         self.buttons
             .iter_mut()
-            .filter(|_| is_chosen)
             .map(|button| &mut button.label)
             .collect()
     }

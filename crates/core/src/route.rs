@@ -1,3 +1,5 @@
+//! Bot accounts, and the routes that replies take.
+
 use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize};
@@ -67,7 +69,8 @@ impl fmt::Display for Account {
     }
 }
 
-/// Where a send goes: an account, a chat and perhaps a thread. It can be stored as JSON and used much later.
+/// Where a send goes: an account, a chat and perhaps a thread. It can be stored as JSON and used
+/// much later.
 ///
 /// ```
 /// use lanegate_core::{Platform, Route};
@@ -122,8 +125,9 @@ impl Route {
 impl fmt::Display for Route {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} chat {}", self.account, self.chat_id)?;
-        self.thread_id
-            .iter()
-            .try_for_each(|thread| write!(f, " thread {thread}"))
+        if let Some(thread) = &self.thread_id {
+            write!(f, " thread {thread}")?;
+        }
+        Ok(())
     }
 }

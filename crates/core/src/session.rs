@@ -1,3 +1,5 @@
+//! Conversations and their transcripts.
+
 use std::time::SystemTime;
 
 use lanegate_util::Millis;
@@ -15,7 +17,7 @@ impl Session {
         &self.0.id
     }
 
-    /// The key of its lane.
+    /// Its session key, which stays the same after `/new`.
     pub fn key(&self) -> &SessionKey {
         &self.0.key
     }
@@ -68,7 +70,7 @@ pub enum Role {
 pub struct Entry {
     role: Role,
     pub(crate) content: String,
-    /// For the model alone.
+    /// The time, place and sender, which only the model sees.
     #[serde(skip)]
     pub(crate) context: Option<Box<MessageContext>>,
 }
@@ -100,7 +102,7 @@ impl Entry {
     }
 }
 
-/// For the gateway itself.
+/// For the gateway's own crates. This is not stable API.
 #[doc(hidden)]
 impl Entry {
     pub fn context(&self) -> Option<&MessageContext> {

@@ -1,3 +1,5 @@
+//! A plugin's stored values.
+
 use std::time::Duration;
 
 use serde::Serialize;
@@ -5,7 +7,8 @@ use serde::de::DeserializeOwned;
 
 use crate::{Context, ContextError};
 
-/// A plugin's own keys and values, kept in the store as JSON. Each write is on disk when it returns.
+/// A plugin's own keys and values, kept in the store as JSON. Get it from [`Context::state`]. Each
+/// write is on disk when it returns.
 ///
 /// A key has at most 512 bytes, and a value 1 MiB.
 #[derive(Clone, Debug)]
@@ -23,7 +26,7 @@ impl State {
         self.0.host()?.state_keys(&self.0.caller, prefix).await
     }
 
-    /// Stores `value` under `key`, for `expires_in` or for good.
+    /// Stores `value` under `key`. It expires after `expires_in`, or never if that is `None`.
     pub async fn set(
         &self,
         key: &str,
@@ -39,16 +42,16 @@ impl State {
             .await
     }
 
-    /// Forgets `key`.
+    /// Removes `key`, if it exists.
     pub async fn remove(&self, key: &str) -> Result<(), ContextError> {
         self.0.host()?.state_remove(&self.0.caller, key).await
     }
 
-    /// Adds `by` to a counter, and gives the sum. A new counter starts at 0 and lasts for `expires_in`. It is an
-    /// integer like any other value, which `get`, `set` and `remove` work on.
+    /// Adds `by` to a counter, and returns the sum. A new counter starts at 0 and expires after
+    /// `expires_in`. It is an ordinary integer value, so `get`, `set` and `remove` work on it.
     ///
-    /// Where the context belongs to a message, it counts once per message and key: a hook that runs again
-    /// after a crash gets the same sum as before.
+    /// In a hook that runs for a message, it counts once for each message and key. So a hook that
+    /// runs again after a crash gets the same sum as before.
     ///
     /// ```
     /// # use std::time::Duration;
@@ -57,7 +60,10 @@ impl State {
     /// hooks.post_gateway_admission(|message, ctx| async move {
     ///     let key = format!("asked/{}", message.session_key());
     ///     let asked = ctx.state().increment(&key, 1, Some(Duration::from_hours(24))).await?;
-    ///     Ok(if asked > 50 { Admission::reply("That is all for today.") } else { Admission::Pass })
+    ///     if asked > 50 {
+    ///         return Ok(Admission::reply("That is all for today."));
+    ///     }
+    ///     Ok(Admission::Pass)
     /// });
     /// # }
     /// ```

@@ -1,3 +1,5 @@
+//! The decisions that hooks return.
+
 use crate::Reply;
 
 /// What a `pre_gateway_dispatch` hook decides. The first plugin that does not abstain wins.
@@ -45,7 +47,7 @@ pub enum Admission {
     /// The plugin has dealt with the message.
     #[non_exhaustive]
     Handled {
-        /// What the chat is told.
+        /// The reply to send, if any.
         reply: Option<Reply>,
         /// Whether the exchange goes into the transcript.
         record: bool,
@@ -53,7 +55,7 @@ pub enum Admission {
 }
 
 impl Admission {
-    /// Consumes the message without a word.
+    /// Handles the message without a reply. The agent does not run.
     pub fn handled() -> Self {
         Self::Handled {
             reply: None,
@@ -61,7 +63,7 @@ impl Admission {
         }
     }
 
-    /// Consumes the message, and answers it.
+    /// Handles the message with this reply. The agent does not run.
     pub fn reply(reply: impl Into<Reply>) -> Self {
         Self::Handled {
             reply: Some(reply.into()),
@@ -105,7 +107,7 @@ impl SendVerdict {
     }
 }
 
-/// What an `on_command` hook decides. The first that does not allow wins.
+/// What an `on_command` hook decides. The first verdict other than `Allow` wins.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum CommandVerdict {
@@ -114,13 +116,13 @@ pub enum CommandVerdict {
     /// Refuse the command.
     #[non_exhaustive]
     Deny {
-        /// What the chat is told, instead of the usual notice.
+        /// The reply to send instead of the usual notice.
         reply: Option<Reply>,
     },
     /// The hook has done the command's work.
     #[non_exhaustive]
     Handled {
-        /// What the chat is told.
+        /// The reply to send, if any.
         reply: Option<Reply>,
     },
     /// Run another command, if the sender may use that one.
@@ -134,12 +136,12 @@ pub enum CommandVerdict {
 }
 
 impl CommandVerdict {
-    /// Refuses the command.
+    /// Refuses the command, with `reply` or else the usual notice.
     pub fn deny(reply: Option<Reply>) -> Self {
         Self::Deny { reply }
     }
 
-    /// Takes the command's place.
+    /// Says that the hook has done the command's work, so the command does not run.
     pub fn handled(reply: Option<Reply>) -> Self {
         Self::Handled { reply }
     }

@@ -8,11 +8,13 @@ use serde::de::DeserializeOwned;
 use crate::{AdapterError, Inbox};
 
 /// Takes the requests that a platform sends to `/platforms/NAME`, or to `/platforms/NAME/ACCOUNT`
-/// for a further account. An adapter offers it through [`Adapter::webhook`](crate::Adapter::webhook).
+/// for a further account. An adapter offers it through
+/// [`Adapter::webhook`](crate::Adapter::webhook).
 ///
-/// A request takes two steps. The gateway stores it between them, and answers the platform with 200
-/// as soon as it is on disk. So a slow step does not make the platform wait, a crash loses nothing,
-/// and in a cluster a request may reach any node.
+/// A request is handled in two steps, [`verify`](Self::verify) and [`ingest`](Self::ingest). The
+/// gateway stores it between them, and answers the platform with 200 as soon as it is on disk. So a
+/// slow `ingest` does not make the platform wait, a crash loses nothing, and in a cluster a request
+/// may reach any node.
 ///
 /// ```
 /// use lanegate_core::webhook::{Request, Verdict, Webhook};

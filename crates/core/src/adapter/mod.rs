@@ -14,20 +14,24 @@ pub use self::outbound::{Cause, Chunk, Outbound, Pace, Receipt, SendError};
 use crate::webhook::Webhook;
 use crate::{Account, Finding, Inbox, Reply, Route};
 
-/// One bot account on one platform. Access, order, retries, backoff and pacing are the gateway's work, not the
-/// adapter's. What an adapter cannot do, the gateway does in text.
+/// Connects one bot account to its platform.
+///
+/// The gateway handles access, order, retries, backoff and pacing, so an adapter does not have to.
+/// If an adapter lacks an optional ability, such as buttons, the gateway uses text instead.
 ///
 /// ```
 /// use lanegate_core::{
-///     Account, Adapter, AdapterError, ChatType, Inbound, Inbox, Outbound, Platform, Receipt, SendError,
-///     SessionSource, async_trait,
+///     Account, Adapter, AdapterError, ChatType, Inbound, Inbox, Outbound, Platform, Receipt,
+///     SendError, SessionSource, async_trait,
 /// };
 /// # struct Page { id: String, from: String, text: String }
 /// # struct Client;
 /// # impl Client {
 /// #     async fn next(&self) -> Result<Page, String> { Err("closed".into()) }
 /// #     async fn confirm(&self, _: &str) {}
-/// #     async fn post(&self, _: &str, _: &str) -> Result<String, String> { Err("closed".into()) }
+/// #     async fn post(&self, _: &str, _: &str) -> Result<String, String> {
+/// #         Err("closed".into())
+/// #     }
 /// # }
 ///
 /// struct Pager(Client);
@@ -41,7 +45,8 @@ use crate::{Account, Finding, Inbox, Reply, Route};
 ///     async fn receive(&self, inbox: Inbox) -> Result<(), AdapterError> {
 ///         loop {
 ///             let page = self.0.next().await.map_err(AdapterError::passing)?;
-///             let source = SessionSource::new(self.account(), ChatType::Dm, &page.from).with_user(&page.from);
+///             let source = SessionSource::new(self.account(), ChatType::Dm, &page.from)
+///                 .with_user(&page.from);
 ///             inbox.accept(Inbound::new(source, &page.id, page.text)).await?;
 ///             self.0.confirm(&page.id).await;
 ///         }
@@ -58,16 +63,18 @@ pub trait Adapter: Send + Sync + 'static {
     /// The account that it serves.
     fn account(&self) -> Account;
 
-    /// Connects, and hands messages to `inbox` until the gateway drops the future. It acknowledges a message to the
-    /// platform only after [`Inbox::accept`] succeeds. After a [passing](AdapterError::passing) error it is called
-    /// again. `Ok` says that it has no more to receive, and goes on sending.
+    /// Connects, and hands messages to `inbox` until the gateway drops the future. Acknowledge a
+    /// message to the platform only after [`Inbox::accept`] succeeds.
+    ///
+    /// After a [transient](AdapterError::passing) error, it is called again. Return `Ok` if there
+    /// is nothing more to receive. The gateway then still sends through the adapter.
     async fn receive(&self, inbox: Inbox) -> Result<(), AdapterError>;
 
     /// Makes one attempt to send one chunk.
     async fn send(&self, message: &Outbound) -> Result<Receipt, SendError>;
 
-    /// Formats a reply's text as the chunks that [`send`](Self::send) will be given. By default it is one chunk,
-    /// unchanged; for a platform with a limit, see [`Reply::split`].
+    /// Formats a reply's text as the chunks that [`send`](Self::send) will be given. By default it
+    /// is one chunk, unchanged; for a platform with a limit, see [`Reply::split`].
     fn render(&self, reply: &Reply) -> Vec<Chunk> {
         vec![Chunk::new(reply.text())]
     }
@@ -80,35 +87,37 @@ pub trait Adapter: Send + Sync + 'static {
     /// Shows that an answer is on its way. It is called every 4 seconds during a turn.
     async fn typing(&self, _route: &Route) {}
 
-    /// How many [buttons](Outbound::buttons) one message can show. A reply with more lists them as commands to type.
+    /// How many [buttons](Outbound::buttons) one message can show. A reply with more lists them as
+    /// commands to type.
     fn max_buttons(&self) -> usize {
         0
     }
 
-    /// Its way to change a sent message. Without one, answers do not stream.
+    /// The ability to change sent messages. Without it, answers do not stream.
     fn edits(&self) -> Option<&dyn Edits> {
         None
     }
 
-    /// Its way to fetch and send files. Without one, the chat is told that a file could not be opened or sent.
+    /// The ability to fetch and send files. Without it, the chat is notified that a file could not
+    /// be opened or sent.
     fn files(&self) -> Option<&dyn Files> {
         None
     }
 
-    /// Its way to react to a message. Without one, the emoji is sent as text.
+    /// The ability to react to a message. Without it, the emoji is sent as text.
     fn reactions(&self) -> Option<&dyn Reactions> {
         None
     }
 
-    /// Its way to take requests from the platform over HTTP. An adapter that receives only in this
-    /// way reports [`Health::Connected`](crate::Health::Connected) in [`receive`](Self::receive),
-    /// and returns `Ok`.
+    /// The ability to receive HTTP requests from the platform. An adapter that receives only in
+    /// this way reports [`Health::Connected`](crate::Health::Connected) in
+    /// [`receive`](Self::receive), and returns `Ok`.
     fn webhook(&self) -> Option<&dyn Webhook> {
         None
     }
 
-    /// Its checks for `lanegate doctor` and `lanegate init`, such as whether the platform accepts
-    /// the token. It has 60 seconds.
+    /// Runs the adapter's checks for `lanegate doctor` and `lanegate init`, such as whether the
+    /// platform accepts the token. It has 60 seconds. By default there are no checks.
     ///
     /// A gateway may be running on the same account meanwhile, so it must receive no message and
     /// change nothing. [`AdapterData`] is not available here.
@@ -141,7 +150,7 @@ impl AdapterError {
         Self::fatal(message).with_retry_after(Duration::ZERO)
     }
 
-    /// Has the gateway wait at least this long, and then connect again.
+    /// Makes the gateway wait at least this long, and then connect again.
     #[must_use]
     pub fn with_retry_after(self, wait: Duration) -> Self {
         Self {
@@ -150,7 +159,7 @@ impl AdapterError {
         }
     }
 
-    /// The least wait before the next connection, or `None` if there is to be none.
+    /// The shortest wait before connecting again, or `None` if the error is fatal.
     pub fn retry_after(&self) -> Option<Duration> {
         self.retry_after
     }
@@ -181,7 +190,7 @@ impl CommandInfo {
     }
 }
 
-/// For the gateway itself.
+/// For the gateway's own crates. This is not stable API.
 #[doc(hidden)]
 impl CommandInfo {
     pub fn new(name: &str, description: &str) -> Self {

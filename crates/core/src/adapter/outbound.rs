@@ -22,7 +22,7 @@ impl Chunk {
     }
 }
 
-/// One chunk from the outbox.
+/// One message for an adapter to send: a [`Chunk`] of a reply, with its route and buttons.
 #[derive(Clone, Debug)]
 pub struct Outbound {
     pub(crate) id: i64,
@@ -41,8 +41,9 @@ impl Outbound {
         self.id
     }
 
-    /// At most 25 ASCII characters that are the same on each attempt, and differ for every other message. A streamed
-    /// answer may have grown between two attempts.
+    /// A key for platforms that can detect a repeated send. It has at most 25 ASCII characters, is
+    /// the same on each attempt, and differs for every other message. The text of a streamed answer
+    /// may have grown between two attempts.
     pub fn idempotency_key(&self) -> &str {
         &self.idempotency_key
     }
@@ -67,14 +68,14 @@ impl Outbound {
         self.is_plain
     }
 
-    /// Whether its links may get a preview. A preview fetches the link, which must not happen to one that stands in a
-    /// request for approval, an alert or another notice.
+    /// Whether its links may get a preview. A preview fetches the link, which must not happen for a
+    /// link in an approval request, an alert or another notice.
     pub fn allows_previews(&self) -> bool {
         matches!(self.kind, SendKind::Reply | SendKind::Plugin)
     }
 
-    /// The buttons to show under it. Each value is a token of at most 16 ASCII characters, which a press hands to
-    /// [`Inbound::press`](crate::Inbound::press).
+    /// The buttons to show under it. Each button's value is a token of at most 16 ASCII characters.
+    /// When one is pressed, pass its token to [`Inbound::press`](crate::Inbound::press).
     pub fn buttons(&self) -> &[Button] {
         &self.buttons
     }
@@ -88,7 +89,8 @@ impl Outbound {
     }
 }
 
-/// The platform's word that it took a chunk.
+/// The platform's confirmation that it has accepted a message. Use `Receipt::default()` if the
+/// platform gives no id.
 #[derive(Clone, Debug, Default)]
 pub struct Receipt {
     message_id: Option<String>,
@@ -102,13 +104,14 @@ impl Receipt {
         }
     }
 
-    /// That id, if the platform gave one.
+    /// The platform's id for the new message, if it gave one.
     pub fn message_id(&self) -> Option<&str> {
         self.message_id.as_deref()
     }
 }
 
-/// Why a send did not succeed, which decides what the gateway does next. Keep secrets out of the texts.
+/// Why a send did not succeed, which decides what the gateway does next. Keep secrets out of the
+/// texts.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum SendError {
@@ -121,7 +124,8 @@ pub enum SendError {
     /// It may have been delivered: it is sent once more at most.
     #[error("it may have arrived: {0}")]
     Unconfirmed(String),
-    /// The platform will never take it: it stays in `lanegate outbox`, and later chunks go on.
+    /// The platform will never accept it. It stays in `lanegate outbox`, and later chunks are still
+    /// sent.
     #[error("{0}")]
     Rejected(String),
     /// The chat now has this id: its sessions, settings and sends follow it.
@@ -129,7 +133,7 @@ pub enum SendError {
     ChatMoved(String),
 }
 
-/// The least time between sends.
+/// The shortest gaps that a platform allows between sends.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Pace {
     chat: Duration,
@@ -138,7 +142,8 @@ pub struct Pace {
 }
 
 impl Pace {
-    /// The gap between two sends to one chat, and between any two sends of the account. An edit counts as a send.
+    /// The gap between two sends to one chat, and between any two sends of the account. An edit
+    /// counts as a send.
     pub fn new(chat: Duration, account: Duration) -> Self {
         Self {
             chat,
@@ -169,7 +174,7 @@ impl Pace {
     }
 }
 
-/// For the gateway itself.
+/// For the gateway's own crates. This is not stable API.
 #[doc(hidden)]
 impl Outbound {
     #[expect(clippy::too_many_arguments, reason = "one for each field")]
@@ -204,7 +209,7 @@ impl Outbound {
 #[derive(Clone, Debug)]
 #[doc(hidden)]
 pub struct Cause {
-    /// The platform's.
+    /// The platform's id for that message.
     pub message_id: String,
     pub is_in_same_chat: bool,
 }

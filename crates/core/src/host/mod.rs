@@ -1,4 +1,4 @@
-//! The gateway's side of the handles that user code holds.
+//! The traits that the gateway implements for the handles that user code holds. Not stable API.
 
 mod turn;
 
@@ -21,16 +21,20 @@ pub struct Caller {
     pub plugin: Arc<str>,
     pub profile: Arc<str>,
     pub inbox_id: Option<InboxId>,
-    /// Tells one call of a hook from the others for that message, and is the same when the message is replayed.
+    /// Distinguishes this call of a hook from the others for the same message. It is the same when
+    /// the message is replayed.
     pub call: String,
     /// In a cluster, the id that this process had when the hook was called.
     pub node: Option<i64>,
-    /// The plugins whose send hooks led to this call. Its sends pass them by, so that no loop can form.
+    /// The plugins whose send hooks led to this call. Those hooks do not run on its sends, so no
+    /// loop can form.
     pub inside_send_hooks: Vec<Arc<str>>,
 }
 
+/// The gateway's side of a [`Context`](crate::Context) and its [`State`](crate::State).
 #[async_trait]
 pub trait Host: Send + Sync + 'static {
+    /// This process's current id in its cluster, if it is in one.
     fn node(&self) -> Option<i64>;
     async fn send(
         &self,
@@ -82,10 +86,11 @@ pub trait Host: Send + Sync + 'static {
     ) -> Result<()>;
     async fn resume(&self, caller: &Caller, key: &SessionKey) -> Result<()>;
 
-    /// Tells the owner that one of the caller's hooks failed.
+    /// Notifies the owner that one of the caller's hooks has failed.
     async fn report_fault(&self, caller: &Caller, event: &str, fault: &str);
 }
 
+/// The gateway's side of an [`Inbox`](crate::Inbox).
 #[async_trait]
 pub trait InboxHost: Send + Sync + 'static {
     async fn accept(&self, batch: BatchParts) -> Result<(), InboxError>;
@@ -112,7 +117,7 @@ pub struct DataKey {
     pub key: String,
 }
 
-/// What stands behind [`AdapterData`]. Values are JSON.
+/// The gateway's side of [`AdapterData`]. Values are JSON.
 #[async_trait]
 pub trait DataHost: Send + Sync + 'static {
     async fn get(&self, key: DataKey) -> Result<Option<String>, InboxError>;
@@ -120,6 +125,7 @@ pub trait DataHost: Send + Sync + 'static {
     async fn remove(&self, key: DataKey) -> Result<(), InboxError>;
 }
 
+/// The gateway's side of a [`Draft`](crate::Draft).
 pub trait DraftHost: Send + Sync + 'static {
     fn push(&self, text: &str);
     fn clear(&self);

@@ -8,7 +8,7 @@ use crate::{
     AgentError, ApiCall, Detail, Entry, SessionId, ToolCall, ToolResult, ToolSpec, TurnHook,
 };
 
-/// Hears of each attempt at a model call.
+/// Is notified of each attempt at a model request.
 pub trait Meter: Send + Sync {
     /// Whether anyone will read [`ApiCall::body`].
     fn wants_bodies(&self) -> bool {
@@ -21,41 +21,45 @@ pub trait Meter: Send + Sync {
 /// Ends a line of `why` with a verdict and a detail. Dropping it marks the line as cut.
 pub type EndStep = Box<dyn FnOnce(&str, &str) + Send + Sync>;
 
-/// The gateway's side of a turn. An error that is text is for the model.
+/// The gateway's side of a turn. Where an error is a `String`, it is meant for the model.
 #[async_trait]
 pub trait TurnHost: Meter + 'static {
     async fn mark_side_effects(&self) -> Result<(), AgentError>;
+    /// Begins a line of `lanegate why`.
     fn step(&self, stage: &str, detail: &str) -> EndStep;
     fn observe(&self, hook: TurnHook, detail: Detail);
-    /// What the hooks make of `original`, which `detail` holds.
+    /// Runs a transform hook on `original`, which is a text in `detail`, and returns the result.
     async fn transform(&self, hook: TurnHook, detail: Detail, original: String) -> String;
 
     fn plugin_tools(&self) -> Vec<ToolSpec>;
     async fn run_plugin_tool(&self, call: &ToolCall) -> Result<String, String>;
     /// Runs `pre_tool_call`, which may change the call, and then gets any approval.
     async fn clear_tool(&self, call: &mut ToolCall, needs_approval: bool) -> Result<(), String>;
-    /// What the model is told of a call, after every hook.
+    /// The result that the model gets for a call, after every hook has run.
     async fn tool_result(&self, ended: ToolResult) -> String;
-    /// An external agent has told of a call's end, which hooks can only hear of.
+    /// Reports the end of a tool call that an external agent ran. Hooks can only observe it.
     fn tool_reported(&self, ended: &ToolResult);
     async fn ask(&self, question: &str, choices: &[String]) -> Result<String, String>;
 
-    /// Takes the agent's words before a tool call. They begin its answer, or go before a question that comes first.
+    /// Takes the text that the agent wrote before a tool call. It begins the answer, or goes before
+    /// a question if that is sent first.
     fn lead_in(&self, words: &str);
     /// `text` as a user's entry, with the time and place of this turn.
     fn user_entry(&self, text: &str) -> Entry;
     /// The turn's history again, summarized to about `max_chars`. `None` if it cannot be.
     async fn summarize_history(&self, max_chars: usize) -> Option<Vec<Entry>>;
 
-    /// What has been said into the turn since the last call, under `busy = "steer"`.
+    /// The messages that have arrived since the last call, under `busy = "steer"`.
     fn take_steered(&self) -> Vec<String>;
     /// A host whose events have a session id of their own, and that id.
     fn for_subagent(&self) -> (Arc<dyn TurnHost>, SessionId);
-    /// Of a subagent's own host: what hooks add to its task, or why it may not start.
+    /// On a subagent's host: returns what hooks add to its task, or why it may not start.
     async fn brief_subagent(&self, goal: &str) -> Result<Vec<String>, String>;
-    /// Of the same: its next message, if a hook sends it back to work.
+    /// On a subagent's host: returns its next message, if a hook sends it back to work.
     async fn review_subagent(&self, report: &str, round: u32) -> Option<String>;
-    /// One stored value for the conversation, such as an external agent's own id for it.
+    /// Reads the one value that is stored for the conversation, such as an external agent's own id
+    /// for it.
     async fn recall(&self) -> Option<String>;
+    /// Stores the value that [`recall`](Self::recall) reads.
     async fn remember(&self, value: &str);
 }

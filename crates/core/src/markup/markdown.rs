@@ -1,4 +1,7 @@
-//! Markdown to spans. What not every platform can show (headings, lists, tables) becomes text that reads the same.
+//! Parses Markdown into spans. Headings, lists and tables become ordinary text, because not every
+//! platform can show them.
+
+use std::mem::discriminant;
 
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 
@@ -10,7 +13,7 @@ const MAX_URL_BYTES: usize = 2048;
 pub(super) fn parse(markdown: &str) -> Vec<Span> {
     let options =
         Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TABLES | Options::ENABLE_TASKLISTS;
-    let mut page = Page::default();
+    let mut builder = SpanBuilder::default();
     let follows_word = |at| {
         markdown
             .get(..at)
@@ -20,37 +23,36 @@ pub(super) fn parse(markdown: &str) -> Vec<Span> {
         match event {
             // In 2*3*4 the stars are arithmetic, though CommonMark reads them as emphasis.
             Event::Start(Tag::Emphasis) if follows_word(source.start) => {
-                page.write("*");
-                page.open(None, "*".to_owned());
+                builder.write("*");
+                builder.open(None, "*".to_owned());
             }
-            Event::Start(tag) => page.start(tag),
-            Event::End(tag) => page.end(tag),
-            // HTML in an answer is something to read, never markup.
-            Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => page.write(&text),
+            Event::Start(tag) => builder.start(tag),
+            Event::End(tag) => builder.end(tag),
+            // HTML in an answer is shown as text.
+            Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => builder.write(&text),
             Event::Code(code) => {
-                page.open(Some(Style::Code), String::new());
-                page.write(&code);
-                page.close();
+                builder.open(Some(Style::Code), String::new());
+                builder.write(&code);
+                builder.close();
             }
-            Event::SoftBreak | Event::HardBreak => page.write("\n"),
-            Event::TaskListMarker(done) => page.write(if done { "☑ " } else { "☐ " }),
+            Event::SoftBreak | Event::HardBreak => builder.write("\n"),
+            Event::TaskListMarker(done) => builder.write(if done { "☑ " } else { "☐ " }),
             Event::Rule => {
-                page.gap(2);
-                page.write("———");
-                page.gap(2);
+                builder.gap(2);
+                builder.write("———");
+                builder.gap(2);
             }
             _ => {}
         }
     }
-    page.spans
+    builder.spans
 }
 
 #[derive(Default)]
-struct Page {
+struct SpanBuilder {
     spans: Vec<Span>,
     styles: Vec<Style>,
-    /// For each open element: whether it added a style, and the text that follows it.
-    open: Vec<(bool, String)>,
+    open: Vec<OpenElement>,
     /// For each open list, its next number.
     lists: Vec<Option<u64>>,
     /// Line breaks that are due before the next text.
@@ -60,9 +62,17 @@ struct Page {
     cells_in_row: usize,
 }
 
-impl Page {
+/// An element that has started and not yet ended.
+struct OpenElement {
+    added_style: bool,
+    /// Text to write after its content.
+    suffix: String,
+}
+
+impl SpanBuilder {
     fn start(&mut self, tag: Tag) {
-        let (mut style, mut suffix) = (None, String::new());
+        let mut style = None;
+        let mut suffix = String::new();
         match tag {
             Tag::Paragraph | Tag::HtmlBlock | Tag::Table(_) => self.gap(2),
             Tag::Heading { .. } => style = self.block(Style::Bold),
@@ -83,7 +93,9 @@ impl Page {
                 style = matches!(tag, Tag::TableHead).then_some(Style::Bold);
             }
             Tag::TableCell => {
-                self.write(if self.cells_in_row > 0 { " | " } else { "" });
+                if self.cells_in_row > 0 {
+                    self.write(" | ");
+                }
                 self.cells_in_row += 1;
             }
             Tag::Strong => style = Some(Style::Bold),
@@ -94,7 +106,8 @@ impl Page {
                 ..
             } => {}
             Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => {
-                // Other schemes are shown, not linked: tg:// could ping a user, and a relative link is refused.
+                // Other schemes are shown, not linked: tg:// could ping a user, and a relative link
+                // is refused.
                 let is_web = dest_url.starts_with("https://") || dest_url.starts_with("http://");
                 if is_web && dest_url.len() <= MAX_URL_BYTES {
                     style = Some(Style::Link((&*dest_url).into()));
@@ -110,10 +123,8 @@ impl Page {
     fn end(&mut self, tag: TagEnd) {
         match tag {
             TagEnd::CodeBlock | TagEnd::HtmlBlock => {
-                if let Some(last) = self
-                    .spans
-                    .last_mut()
-                    .filter(|last| last.text.ends_with('\n'))
+                if let Some(last) = self.spans.last_mut()
+                    && last.text.ends_with('\n')
                 {
                     last.text.pop();
                 }
@@ -122,7 +133,9 @@ impl Page {
             TagEnd::Paragraph | TagEnd::Heading(_) | TagEnd::BlockQuote(_) | TagEnd::Table => {
                 self.gap(2)
             }
-            TagEnd::List(_) => drop(self.lists.pop()),
+            TagEnd::List(_) => {
+                self.lists.pop();
+            }
             TagEnd::Item => self.after_bullet = false,
             TagEnd::Link | TagEnd::Image => self.name_empty_link(),
             _ => {}
@@ -139,14 +152,18 @@ impl Page {
         self.gap(1);
         let indent = "  ".repeat(self.lists.len().saturating_sub(1).min(MAX_INDENT));
         let marker = match self.lists.last_mut() {
-            Some(Some(number)) => format!("{}.", std::mem::replace(number, *number + 1)),
+            Some(Some(number)) => {
+                let marker = format!("{number}.");
+                *number += 1;
+                marker
+            }
             _ => "•".to_owned(),
         };
         self.write(&format!("{indent}{marker} "));
         self.after_bullet = true;
     }
 
-    /// A link with no text would vanish.
+    /// Shows the URL of a link that has no text, which would otherwise vanish.
     fn name_empty_link(&mut self) {
         if let Some(link @ Style::Link(url)) = &self.styles.last().cloned()
             && !self
@@ -158,27 +175,34 @@ impl Page {
         }
     }
 
-    /// No platform nests a style in its own kind. Leaving those out also bounds the depth.
+    /// Starts an element. A style inside one of the same kind is left out, because no platform can
+    /// nest them. That also bounds the depth.
     fn open(&mut self, style: Option<Style>, suffix: String) {
-        let is_new = |style: &Style| {
-            !self
-                .styles
-                .iter()
-                .any(|it| std::mem::discriminant(it) == std::mem::discriminant(style))
-        };
-        let style = style.filter(is_new);
-        self.open.push((style.is_some(), suffix));
-        self.styles.extend(style);
+        let mut added_style = false;
+        if let Some(style) = style {
+            let kind = discriminant(&style);
+            if !self.styles.iter().any(|open| discriminant(open) == kind) {
+                self.styles.push(style);
+                added_style = true;
+            }
+        }
+        self.open.push(OpenElement {
+            added_style,
+            suffix,
+        });
     }
 
     fn close(&mut self) {
-        if let Some((added_style, suffix)) = self.open.pop() {
-            self.styles
-                .truncate(self.styles.len() - usize::from(added_style));
-            self.write(&suffix);
+        let Some(element) = self.open.pop() else {
+            return;
+        };
+        if element.added_style {
+            self.styles.pop();
         }
+        self.write(&element.suffix);
     }
 
+    /// Asks for at least this many line breaks before the next text.
     fn gap(&mut self, breaks: usize) {
         if !self.after_bullet {
             self.breaks = self.breaks.max(breaks);
@@ -190,17 +214,22 @@ impl Page {
             return;
         }
         let breaks = std::mem::take(&mut self.breaks);
-        if let Some(last) = self.spans.last().filter(|_| breaks > 0) {
-            // Between blocks, only a quote that holds both goes on.
+        if breaks > 0
+            && let Some(last) = self.spans.last()
+        {
+            // The gap between two blocks has no style, unless both are inside one quote.
             let quoted = last.styles.contains(&Style::Quote) && self.styles.contains(&Style::Quote);
-            self.push(
-                &"\n".repeat(breaks),
-                quoted.then_some(Style::Quote).into_iter().collect(),
-            );
+            let styles = if quoted {
+                vec![Style::Quote]
+            } else {
+                Vec::new()
+            };
+            self.push(&"\n".repeat(breaks), styles);
         }
         self.after_bullet = false;
         let mut styles = self.styles.clone();
-        // Platforms allow nothing but a quote around code. Of a link and code, the link is worth more.
+        // Platforms allow no style but a quote around code. Code inside a link loses its own style,
+        // because the link matters more.
         if styles.iter().any(|style| matches!(style, Style::Link(_))) {
             styles.retain(|style| *style != Style::Code);
         } else if styles.contains(&Style::Code) {
@@ -220,6 +249,7 @@ impl Page {
     }
 }
 
+/// The language that a code block names, cut to characters that are safe in any markup.
 pub(super) fn language(kind: &CodeBlockKind) -> String {
     let CodeBlockKind::Fenced(info) = kind else {
         return String::new();

@@ -1,7 +1,33 @@
-//! From a reply to chunks in a platform's own markup.
+//! Turns a [`Reply`] into chunks that are written in a platform's own markup and fit its messages.
 //!
-//! Markdown is parsed once, into spans of text that each know their styles. The spans are split, and only then
-//! written by the platform, so no cut can fall inside a tag, an entity or a code fence.
+//! Use it in [`Adapter::render`](crate::Adapter::render). If the platform reads Markdown itself,
+//! call [`split_source`] or [`Reply::split`]. Otherwise describe its markup in a [`Dialect`].
+//!
+//! Markdown is parsed once, into [`Span`]s of text that each know their styles. The spans are split
+//! first and written afterwards, so no cut can fall inside a tag, an entity or a code fence.
+//! Headings become bold text, and lists and tables become plain lines.
+//!
+//! ```
+//! use lanegate_core::Reply;
+//! use lanegate_core::markup::{Dialect, Span, Style};
+//!
+//! /// Writes a markup that has only `[b]` for bold.
+//! fn write(spans: &[Span]) -> String {
+//!     let mut text = String::new();
+//!     for span in spans {
+//!         if span.styles.contains(&Style::Bold) {
+//!             text += &format!("[b]{}[/b]", span.text);
+//!         } else {
+//!             text += &span.text;
+//!         }
+//!     }
+//!     text
+//! }
+//!
+//! let dialect = Dialect { max_length: 500, write: &write, length: str::len };
+//! let chunks = dialect.render(&Reply::markdown("The build is **green**."));
+//! assert_eq!(chunks[0].text(), "The build is [b]green[/b].");
+//! ```
 
 mod markdown;
 mod source;
@@ -14,22 +40,31 @@ use std::sync::Arc;
 pub use self::source::split_source;
 use crate::{Chunk, Reply};
 
+/// A way to show text.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Style {
+    /// Bold text. Headings and a table's header are bold too.
     Bold,
+    /// Italic text.
     Italic,
+    /// Text with a line through it.
     Struck,
+    /// Code within a line.
     Code,
-    /// With its language, which may be empty.
+    /// A block of code, with the name of its language. The name may be empty.
     CodeBlock(Arc<str>),
+    /// A link to this URL, which starts with `http://` or `https://`.
     Link(Arc<str>),
+    /// A quoted block.
     Quote,
 }
 
+/// A piece of text that has the same styles throughout.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Span {
+    /// The text. It is not escaped.
     pub text: String,
-    /// Outermost first.
+    /// Its styles, outermost first. No kind of style appears twice.
     pub styles: Vec<Style>,
 }
 
@@ -42,28 +77,38 @@ impl Span {
     }
 }
 
-/// How a platform writes spans, and how much of that one message holds.
+/// A platform's markup, and the size of its messages. The [module](self) has an example.
 pub struct Dialect<'a> {
+    /// The greatest [`length`](Self::length) that one message may have.
     pub max_length: usize,
+    /// Writes one chunk's spans in the platform's markup. It must escape their text, and close
+    /// every style that it opens. It may be called several times for one chunk.
     pub write: &'a dyn Fn(&[Span]) -> String,
-    /// The length that the platform counts for what `write` gave.
+    /// Measures what [`write`](Self::write) returned, in the way that the platform counts.
     pub length: fn(&str) -> usize,
 }
 
 impl Dialect<'_> {
+    /// Writes a reply's text as chunks that each fit one message. A blank text gives no chunk.
+    ///
+    /// Cuts fall between paragraphs, lines or words where they can. If the markup alone is too long
+    /// for a message, that chunk is written without styles.
     pub fn render(&self, reply: &Reply) -> Vec<Chunk> {
-        let parsed = reply.is_markdown().then(|| markdown::parse(reply.text()));
-        // Some Markdown, such as an empty fence, shows as nothing. Then its source is all there is to send.
-        split::split(
-            &parsed
-                .filter(|spans| !is_blank(spans))
-                .unwrap_or_else(|| vec![Span::plain(reply.text())]),
-            self,
-        )
+        let mut spans = Vec::new();
+        if reply.is_markdown() {
+            spans = markdown::parse(reply.text());
+        }
+        // A plain reply is sent as it is. So is Markdown that shows as nothing, such as an empty
+        // code block.
+        if is_blank(&spans) {
+            spans = vec![Span::plain(reply.text())];
+        }
+        split::split(&spans, self)
     }
 }
 
-/// How many outer styles two neighbours have in common.
+/// How many of their outer styles two neighbouring spans have in common. In a markup with nested
+/// tags, those tags stay open, and only the rest are closed and opened.
 pub fn shared_depth(before: &[Style], after: &[Style]) -> usize {
     before
         .iter()
@@ -72,6 +117,7 @@ pub fn shared_depth(before: &[Style], after: &[Style]) -> usize {
         .count()
 }
 
+/// The length of a text in UTF-16 code units, which is how most platforms count.
 pub fn utf16_length(text: &str) -> usize {
     text.encode_utf16().count()
 }
@@ -80,12 +126,10 @@ fn is_blank(spans: &[Span]) -> bool {
     spans.iter().all(|span| span.text.trim().is_empty())
 }
 
-/// Whether a text is nothing but a quotation, as Markdown, Discord and Slack write one.
+/// Whether the whole text is a quotation: each line that is not empty starts with `>`, or the text
+/// starts with `>>>`. Use it for [`Inbound::with_forwarded`](crate::Inbound::with_forwarded).
 pub fn is_quotation(text: &str) -> bool {
     let text = text.trim();
-    text.starts_with(">>>")
-        || (!text.is_empty()
-            && text
-                .lines()
-                .all(|line| line.is_empty() || line.starts_with('>')))
+    let is_quoted = |line: &str| line.is_empty() || line.starts_with('>');
+    text.starts_with(">>>") || (!text.is_empty() && text.lines().all(is_quoted))
 }

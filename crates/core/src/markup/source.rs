@@ -1,40 +1,47 @@
-//! For platforms that read Markdown themselves: the text stays as it is written, and only code fences are mended.
+//! Splits a reply for a platform that reads Markdown itself.
 
 use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag, TagEnd};
 
 use super::{Dialect, Span, Style, markdown, split, utf16_length};
 use crate::{Chunk, Reply};
 
-/// `escape` is applied to a plain reply, so that the platform reads no Markdown in it.
+/// Splits a reply into chunks of at most `max_length` UTF-16 units, for a platform that reads
+/// Markdown itself.
+///
+/// Markdown stays as it is written, except that a code block is closed before a cut and opened
+/// again after it. A [plain](Reply::plain) reply goes through `escape`, which must keep the
+/// platform from reading Markdown in it.
 pub fn split_source(reply: &Reply, max_length: usize, escape: fn(&str) -> String) -> Vec<Chunk> {
     let text = reply.text();
     if reply.is_markdown() && utf16_length(text) <= max_length {
         return vec![Chunk::new(text)];
     }
-    let write = |spans: &[Span]| {
-        if reply.is_markdown() {
-            write(spans)
-        } else {
-            escape(&write(spans))
-        }
-    };
     let spans = if reply.is_markdown() {
         fences(text)
     } else {
         vec![Span::plain(text)]
     };
-    split::split(
-        &spans,
-        &Dialect {
-            max_length,
-            write: &write,
-            length: utf16_length,
-        },
-    )
+    let write = |spans: &[Span]| {
+        let written = write(spans);
+        if reply.is_markdown() {
+            written
+        } else {
+            escape(&written)
+        }
+    };
+    let dialect = Dialect {
+        max_length,
+        write: &write,
+        length: utf16_length,
+    };
+    split::split(&spans, &dialect)
 }
 
+/// Makes a span of each fenced code block, and a plain span of the source between them.
 fn fences(text: &str) -> Vec<Span> {
-    let (mut spans, mut copied, mut block) = (Vec::new(), 0, None);
+    let mut spans = Vec::new();
+    let mut copied = 0;
+    let mut block = None;
     for (event, source) in Parser::new(text).into_offset_iter() {
         match (event, &mut block) {
             (Event::Start(Tag::CodeBlock(ref kind @ CodeBlockKind::Fenced(ref info))), _) => {
@@ -67,21 +74,20 @@ fn fences(text: &str) -> Vec<Span> {
 }
 
 fn write(spans: &[Span]) -> String {
-    let written = |span: &Span| match span.styles.first() {
-        Some(Style::CodeBlock(language)) => {
-            let longest = span
-                .text
-                .split(|c| c != '`')
-                .map(str::len)
-                .max()
-                .unwrap_or(0);
-            let fence = "`".repeat(3.max(longest + 1));
-            format!(
-                "{fence}{language}\n{}\n{fence}",
-                span.text.strip_suffix('\n').unwrap_or(&span.text)
-            )
+    let mut text = String::new();
+    for span in spans {
+        match span.styles.first() {
+            Some(Style::CodeBlock(language)) => text += &fenced(&span.text, language),
+            _ => text += &span.text,
         }
-        _ => span.text.clone(),
-    };
-    spans.iter().map(written).collect()
+    }
+    text
+}
+
+/// Puts code in a fence that is longer than any run of backticks in it.
+fn fenced(code: &str, language: &str) -> String {
+    let longest = code.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(3.max(longest + 1));
+    let code = code.strip_suffix('\n').unwrap_or(code);
+    format!("{fence}{language}\n{code}\n{fence}")
 }

@@ -5,36 +5,54 @@ use unicode_segmentation::UnicodeSegmentation;
 use super::{Dialect, Span, Style, is_blank, shared_depth};
 use crate::Chunk;
 
-/// Telegram ignores a message's entities past the hundredth, and refuses one whose links are too long in all.
+/// Telegram ignores a message's entities past the hundredth, and refuses one whose links are too
+/// long in all.
 const MAX_ENTITIES: usize = 100;
 const MAX_LINK_BYTES: usize = 8192;
 
-/// A place between two characters: a span, and the length in bytes of its text before that.
-type Position = (usize, usize);
+/// A place between two characters.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Position {
+    /// The index of a span.
+    span: usize,
+    /// The number of bytes of that span's text before the place.
+    offset: usize,
+}
+
+impl Position {
+    fn new(span: usize, offset: usize) -> Self {
+        Self { span, offset }
+    }
+}
 
 /// Places to cut, from worst to best.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Seam {
+enum Boundary {
     Word,
     Line,
     Paragraph,
 }
 
-/// Chunks that the dialect's messages hold. They have all the text, but for line breaks at a cut and chunks that
-/// would be blank, which platforms refuse.
+/// Splits spans into chunks that fit the dialect's messages. All the text is kept, except for line
+/// breaks at a cut, and for blank chunks, which platforms refuse.
 pub(super) fn split(spans: &[Span], dialect: &Dialect) -> Vec<Chunk> {
-    let (mut chunks, mut start) = (Vec::new(), (0, 0));
-    while start.0 < spans.len() {
+    let mut chunks = Vec::new();
+    let mut start = Position::new(0, 0);
+    while start.span < spans.len() {
         let (end, written) = fit(spans, start, dialect);
-        chunks.extend(written.map(Chunk::new));
+        if let Some(text) = written {
+            chunks.push(Chunk::new(text));
+        }
         start = end;
     }
     chunks
 }
 
-/// Markup and escapes can count towards the limit, so the text's share shrinks until the written chunk fits.
+/// Writes the chunk that begins at `start`, unless it is blank, and returns where it ends. Markup
+/// and escapes can count towards the limit, so it takes less text until the written chunk fits.
 fn fit(spans: &[Span], start: Position, dialect: &Dialect) -> (Position, Option<String>) {
-    let (mut limit, mut is_styled) = (dialect.max_length.max(1), true);
+    let mut limit = dialect.max_length.max(1);
+    let mut is_styled = true;
     loop {
         let end = cut(spans, start, limit);
         let mut chunk = between(spans, start, end);
@@ -42,82 +60,89 @@ fn fit(spans: &[Span], start: Position, dialect: &Dialect) -> (Position, Option<
         if is_blank(&chunk) {
             return (end, None);
         }
-        chunk
-            .iter_mut()
-            .filter(|_| !is_styled)
-            .for_each(|span| span.styles.clear());
+        if !is_styled {
+            for span in &mut chunk {
+                span.styles.clear();
+            }
+        }
         let written = (dialect.write)(&chunk);
-        match ((dialect.length)(&written), limit) {
-            (length, 2..) if length > dialect.max_length => {
-                limit = (limit * dialect.max_length / length).max(1)
-            }
-            // The markup alone, such as a long link, leaves no room.
-            (length, _) if length > dialect.max_length && is_styled => {
-                (limit, is_styled) = (dialect.max_length.max(1), false)
-            }
-            _ => return (end, Some(written)),
+        let length = (dialect.length)(&written);
+        let is_too_long = length > dialect.max_length;
+        if is_too_long && limit > 1 {
+            limit = (limit * dialect.max_length / length).max(1);
+        } else if is_too_long && is_styled {
+            // The markup alone, such as a long link, leaves no room. Start again without it.
+            limit = dialect.max_length.max(1);
+            is_styled = false;
+        } else {
+            return (end, Some(written));
         }
     }
 }
 
-/// Where the chunk from `start` ends: in its second half at a paragraph, else a line, else a word; or where it is full.
+/// Finds the end of the chunk that begins at `start`. It prefers the end of a paragraph in the
+/// chunk's second half, then of a line, then of a word. Otherwise it cuts where the chunk is full.
 fn cut(spans: &[Span], start: Position, limit: usize) -> Position {
-    let (mut length, mut entities, mut link_bytes) = (0, 0, 0);
-    let mut best: Option<(Seam, Position)> = None;
-    let (mut open, mut after_line): (&[Style], _) = (&[], false);
+    let mut length = 0;
+    let mut entities = 0;
+    let mut link_bytes = 0;
+    let mut best: Option<(Boundary, Position)> = None;
+    let mut open_styles: &[Style] = &[];
+    let mut after_line = false;
 
-    for (index, span) in spans.iter().enumerate().skip(start.0) {
-        let from = if index == start.0 { start.1 } else { 0 };
-        for style in span.styles.iter().skip(shared_depth(open, &span.styles)) {
+    for (index, span) in spans.iter().enumerate().skip(start.span) {
+        for style in span
+            .styles
+            .iter()
+            .skip(shared_depth(open_styles, &span.styles))
+        {
             entities += 1;
-            link_bytes += if let Style::Link(url) = style {
-                url.len()
-            } else {
-                0
-            };
+            if let Style::Link(url) = style {
+                link_bytes += url.len();
+            }
         }
-        if index > start.0 && (entities > MAX_ENTITIES || link_bytes > MAX_LINK_BYTES) {
-            return best.map_or((index, 0), |(_, position)| position);
+        if index > start.span && (entities > MAX_ENTITIES || link_bytes > MAX_LINK_BYTES) {
+            return best.map_or(Position::new(index, 0), |(_, position)| position);
         }
-        open = &span.styles;
+        open_styles = &span.styles;
 
         let is_code = matches!(span.styles.last(), Some(Style::CodeBlock(_)));
-        let (mut offset, mut code_line) = (from, None);
-        for piece in pieces(tail(span, from), limit) {
+        let mut here = start.max(Position::new(index, 0));
+        let mut code_line = None;
+        for piece in pieces(tail(span, here.offset), limit) {
             length += piece.encode_utf16().count();
-            if length > limit && (index, offset) != start {
-                // A line of code is better moved to the next chunk whole than cut in two, however short that leaves this.
-                return best
-                    .max(code_line)
-                    .map_or((index, offset), |(_, position)| position);
+            if length > limit && here != start {
+                // A line of code moves to the next chunk whole, even if that leaves this one short.
+                return best.max(code_line).map_or(here, |(_, position)| position);
             }
-            offset += piece.len();
-            let seam = match piece {
-                "\n" | "\r\n" if after_line => Some(Seam::Paragraph),
-                "\n" | "\r\n" => Some(Seam::Line),
-                " " => Some(Seam::Word),
+            here.offset += piece.len();
+            let boundary = match piece {
+                "\n" | "\r\n" if after_line => Some(Boundary::Paragraph),
+                "\n" | "\r\n" => Some(Boundary::Line),
+                " " => Some(Boundary::Word),
                 _ => None,
             };
-            after_line = seam >= Some(Seam::Line);
+            after_line = matches!(boundary, Some(Boundary::Line | Boundary::Paragraph));
             if length >= limit / 2 {
-                best = best.max(seam.map(|seam| (seam, (index, offset))));
+                best = best.max(boundary.map(|boundary| (boundary, here)));
             } else if is_code && after_line {
-                code_line = Some((Seam::Line, (index, offset)));
+                code_line = Some((Boundary::Line, here));
             }
         }
     }
-    (spans.len(), 0)
+    Position::new(spans.len(), 0)
 }
 
-/// What a reader sees as one character, such as a flag or a letter with its accents. A heap of accents that is
-/// longer than a message comes apart.
+/// Splits text into graphemes: what a reader sees as one character, such as a flag or a letter with
+/// its accents. A grapheme that is longer than a message is split further.
 fn pieces(text: &str, limit: usize) -> impl Iterator<Item = &str> {
-    // Looking no further than a message can reach keeps such a heap from being scanned again for every chunk.
-    let text = text
-        .split_at(text.ceil_char_boundary(limit.saturating_mul(4) + 8))
-        .0;
+    // Look no further than a message can reach, or a huge grapheme would be scanned again for every
+    // chunk.
+    let end = text.ceil_char_boundary(limit.saturating_mul(4) + 8);
+    let (text, _) = text.split_at(end);
     text.graphemes(true).flat_map(move |whole| {
         let too_long = whole.len() > limit && whole.encode_utf16().count() > limit;
+        // This yields each `char` if it is too long, and otherwise the whole grapheme.
         whole.split_inclusive(move |_| too_long)
     })
 }
@@ -127,24 +152,23 @@ fn tail(span: &Span, from: usize) -> &str {
 }
 
 fn between(spans: &[Span], start: Position, end: Position) -> Vec<Span> {
-    let covered = spans
-        .iter()
-        .enumerate()
-        .take(end.0 + 1)
-        .skip(start.0)
-        .map(|(index, span)| {
-            let from = if index == start.0 { start.1 } else { 0 };
-            let to = if index == end.0 {
-                end.1
-            } else {
-                span.text.len()
-            };
-            Span {
-                text: span.text.get(from..to).unwrap_or_default().to_owned(),
+    let mut covered = Vec::new();
+    for (index, span) in spans.iter().enumerate().take(end.span + 1).skip(start.span) {
+        let from = if index == start.span { start.offset } else { 0 };
+        let to = if index == end.span {
+            end.offset
+        } else {
+            span.text.len()
+        };
+        let text = span.text.get(from..to).unwrap_or_default();
+        if !text.is_empty() {
+            covered.push(Span {
+                text: text.to_owned(),
                 styles: span.styles.clone(),
-            }
-        });
-    covered.filter(|span| !span.text.is_empty()).collect()
+            });
+        }
+    }
+    covered
 }
 
 fn trim_line_breaks(chunk: &mut Vec<Span>) {

@@ -1,3 +1,5 @@
+//! Tests of splitting replies into chunks.
+
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
@@ -32,7 +34,7 @@ fn markup_that_leaves_no_room_is_dropped_but_not_its_text() {
     let write = |spans: &[Span]| {
         spans
             .iter()
-            .map(|it| "#".repeat(50 * it.styles.len()) + &it.text)
+            .map(|span| "#".repeat(50 * span.styles.len()) + &span.text)
             .collect()
     };
     let chunks = Dialect {

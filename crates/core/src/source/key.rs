@@ -1,3 +1,5 @@
+//! The rules that turn a source into a session key.
+
 use super::{ChatType, SessionSource};
 use crate::{Platform, SessionKey};
 
@@ -41,7 +43,8 @@ impl KeyRules {
         self.key_in_chat(source, &source.chat_id)
     }
 
-    /// For a chat whose id has changed, and which keeps the keys of its first.
+    /// The key as if the source were in the chat `chat_id`. A chat whose id has changed keeps the
+    /// keys of its first id.
     pub fn key_in_chat(self, source: &SessionSource, chat_id: &str) -> SessionKey {
         source.key_in_chat(chat_id, self)
     }
@@ -66,19 +69,19 @@ impl SessionSource {
             ChatType::Channel => "channel",
             ChatType::Thread => "thread",
         };
-        let workspace = self
-            .scope_id()
-            .filter(|_| *self.platform() == Platform::SLACK);
+        let workspace = if *self.platform() == Platform::SLACK {
+            self.scope_id()
+        } else {
+            None
+        };
         let chat = match chat_id {
             "" if self.chat_type == ChatType::Dm => self.participant(),
             "" => None,
             chat_id => Some(chat_id),
         };
         let mut key = format!("agent:{namespace}:{}:{kind}", self.account);
-        for part in [workspace, chat, self.thread_id(), self.key_user(rules)]
-            .into_iter()
-            .flatten()
-        {
+        let parts = [workspace, chat, self.thread_id(), self.key_user(rules)];
+        for part in parts.into_iter().flatten() {
             key.push(':');
             key.push_str(part);
         }
@@ -86,12 +89,18 @@ impl SessionSource {
     }
 
     fn participant(&self) -> Option<&str> {
-        self.rare.user_id_alt.as_deref().or(self.user_id())
+        self.passthrough.user_id_alt.as_deref().or(self.user_id())
     }
 
+    /// The sender's id, if each sender has a separate session here.
     fn key_user(&self, rules: KeyRules) -> Option<&str> {
-        let apart = rules.group_per_user && (self.thread_id.is_none() || rules.thread_per_user);
-        self.participant()
-            .filter(|_| apart && self.chat_type != ChatType::Dm)
+        let is_per_user = self.chat_type != ChatType::Dm
+            && rules.group_per_user
+            && (self.thread_id.is_none() || rules.thread_per_user);
+        if is_per_user {
+            self.participant()
+        } else {
+            None
+        }
     }
 }

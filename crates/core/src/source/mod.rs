@@ -1,3 +1,5 @@
+//! The sender and the chat of a message.
+
 mod key;
 #[cfg(test)]
 mod tests;
@@ -28,14 +30,17 @@ pub enum ChatType {
 
 /// Who wrote a message, and where.
 ///
-/// It serializes as Hermes's `SessionSource.to_dict()`, plus `account` for a platform's further bots and any
-/// `roles`. That form does not say whether the chat is a forum or the sender a bot. Neither changes its session,
-/// its route or what an injected message may do, so a plugin can store it for later.
+/// It serializes as Hermes's `SessionSource.to_dict()`, with `account` and `roles` added where they
+/// are set. A plugin can store that form and use it later. The form does not say whether the chat
+/// is a forum or the sender is a bot, but neither affects the session, the route, or what an
+/// injected message may do.
 ///
 /// ```
 /// use lanegate_core::{ChatType, Platform, SessionSource};
 ///
-/// let source = SessionSource::new(Platform::TELEGRAM, ChatType::Forum, "-100").with_thread("42").with_user("7");
+/// let source = SessionSource::new(Platform::TELEGRAM, ChatType::Forum, "-100")
+///     .with_thread("42")
+///     .with_user("7");
 /// assert_eq!(source.route().thread_id(), Some("42"));
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,7 +60,7 @@ pub struct SessionSource {
     profile: Option<String>,
     is_bot: bool,
     roles: Vec<String>,
-    rare: wire::Rare,
+    passthrough: wire::Passthrough,
 }
 
 impl SessionSource {
@@ -80,7 +85,7 @@ impl SessionSource {
             profile: None,
             is_bot: false,
             roles: Vec::new(),
-            rare: wire::Rare::default(),
+            passthrough: wire::Passthrough::default(),
         }
     }
 
@@ -108,7 +113,8 @@ impl SessionSource {
         Self { is_bot, ..self }
     }
 
-    /// Sets the sender's roles in this chat, by id. The gateway keeps only those that `allow_roles` lists.
+    /// Sets the sender's roles in this chat, by id. The gateway keeps only those that `allow_roles`
+    /// lists.
     #[must_use]
     pub fn with_roles(self, roles: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self {

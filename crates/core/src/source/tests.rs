@@ -1,14 +1,16 @@
+//! Tests of session keys, and of a source's serialized forms.
+
 use super::wire::StoredSource;
 use super::*;
 
-fn from(platform: Platform, chat_type: ChatType, chat: &str) -> SessionSource {
+fn from_user(platform: Platform, chat_type: ChatType, chat: &str) -> SessionSource {
     SessionSource::new(platform, chat_type, chat).with_user("7")
 }
 
 #[test]
 fn keys_equal_those_of_hermes() {
     use ChatType::*;
-    let telegram = |kind, chat| from(Platform::TELEGRAM, kind, chat);
+    let telegram = |kind, chat| from_user(Platform::TELEGRAM, kind, chat);
     let usual = KeyRules::default();
     let cases = [
         (telegram(Dm, "7"), usual, "main:telegram:dm:7"),
@@ -40,17 +42,17 @@ fn keys_equal_those_of_hermes() {
             "main:telegram:group:-100:42:7",
         ),
         (
-            from(Platform::DISCORD, Group, "20").with_scope("G"),
+            from_user(Platform::DISCORD, Group, "20").with_scope("G"),
             usual,
             "main:discord:group:20:7",
         ),
         (
-            from(Platform::DISCORD, Thread, "30").with_thread("30"),
+            from_user(Platform::DISCORD, Thread, "30").with_thread("30"),
             usual,
             "main:discord:thread:30:30",
         ),
         (
-            from(Platform::SLACK, Group, "C1")
+            from_user(Platform::SLACK, Group, "C1")
                 .with_thread("1.5")
                 .with_scope("T1"),
             usual,
@@ -79,14 +81,15 @@ fn keys_equal_those_of_hermes() {
 
 #[test]
 fn the_serde_form_is_to_dict() {
-    let source = from(Platform::TELEGRAM, ChatType::Forum, "-100")
+    let source = from_user(Platform::TELEGRAM, ChatType::Forum, "-100")
         .with_thread("42")
         .with_scope("G")
         .with_message_id("9")
         .with_bot(true);
     let expected = concat!(
-        r#"{"platform":"telegram","chat_id":"-100","chat_name":null,"chat_type":"group","user_id":"7","#,
-        r#""user_name":null,"thread_id":"42","chat_topic":null,"scope_id":"G","guild_id":"G","message_id":"9"}"#
+        r#"{"platform":"telegram","chat_id":"-100","chat_name":null,"chat_type":"group","#,
+        r#""user_id":"7","user_name":null,"thread_id":"42","chat_topic":null,"#,
+        r#""scope_id":"G","guild_id":"G","message_id":"9"}"#
     );
     assert_eq!(serde_json::to_string(&source).unwrap(), expected);
 }
@@ -115,7 +118,8 @@ fn a_further_account_shows_in_key_source_and_route() {
 
 #[test]
 fn the_stored_form_loses_nothing() {
-    let source = from(Platform::new("Matrix"), ChatType::Forum, "!abc:example.org").with_bot(true);
+    let source =
+        from_user(Platform::new("Matrix"), ChatType::Forum, "!abc:example.org").with_bot(true);
     let json = serde_json::to_string(&StoredSource(source.clone())).unwrap();
     let read = serde_json::from_str::<StoredSource>(&json).unwrap().0;
     assert_eq!(read, source);

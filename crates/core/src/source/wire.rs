@@ -9,7 +9,7 @@ use crate::{Account, DEFAULT_PROFILE, Platform};
 
 /// Fields of Hermes's form that only have to survive a round trip.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(super) struct Rare {
+pub(super) struct Passthrough {
     pub(super) user_id_alt: Option<String>,
     chat_id_alt: Option<String>,
     auto_thread_created: bool,
@@ -73,16 +73,16 @@ impl Dict {
             user_name: source.user_name,
             thread_id: source.thread_id,
             chat_topic: source.chat_topic,
-            user_id_alt: source.rare.user_id_alt,
-            chat_id_alt: source.rare.chat_id_alt,
+            user_id_alt: source.passthrough.user_id_alt,
+            chat_id_alt: source.passthrough.chat_id_alt,
             guild_id: source.scope_id.clone(),
             scope_id: source.scope_id,
             parent_chat_id: source.parent_chat_id,
             message_id: source.message_id,
             profile: source.profile,
-            auto_thread_created: source.rare.auto_thread_created,
-            auto_thread_initial_name: source.rare.auto_thread_initial_name,
-            prospective_thread_id: source.rare.prospective_thread_id,
+            auto_thread_created: source.passthrough.auto_thread_created,
+            auto_thread_initial_name: source.passthrough.auto_thread_initial_name,
+            prospective_thread_id: source.passthrough.prospective_thread_id,
             is_bot: source.is_bot,
             roles: source.roles,
         }
@@ -124,7 +124,7 @@ impl From<Dict> for SessionSource {
             profile: dict.profile.filter(|name| name != DEFAULT_PROFILE),
             is_bot: dict.is_bot,
             roles: dict.roles,
-            rare: Rare {
+            passthrough: Passthrough {
                 user_id_alt: dict.user_id_alt,
                 chat_id_alt: dict.chat_id_alt,
                 auto_thread_created: dict.auto_thread_created,

@@ -4,20 +4,23 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::registered::{Callback, PluginTool};
+use crate::registered::{Call, Callback, PluginTool};
 use crate::{
     AgentStep, ApiCall, Compression, Context, Detail, HookResult, Hooks, HumanInput, LlmCall,
     Subagent, TerminalOutput, ToolCall, ToolResult, ToolSpec, ToolVerdict, TurnEvent, TurnHook,
 };
 
 impl Hooks {
-    /// Gives the agent a tool. `parameters` is the JSON Schema of its arguments. The model is told the handler's text,
-    /// or its error. A name has up to 64 letters, digits, `_` and `-`.
+    /// Gives the agent a tool. `parameters` is the JSON Schema of its arguments. The model gets the
+    /// text that `handler` returns, or its error. A name has up to 64 letters, digits, `_` and `-`.
     ///
     /// ```
-    /// # use lanegate_core::{Hooks};
+    /// # use lanegate_core::Hooks;
     /// # fn register(hooks: &mut Hooks) {
-    /// let schema = serde_json::json!({ "type": "object", "properties": { "key": { "type": "string" } } });
+    /// let schema = serde_json::json!({
+    ///     "type": "object",
+    ///     "properties": { "key": { "type": "string" } },
+    /// });
     /// hooks
     ///     .tool("recall", "Look up a stored note", schema, |call, ctx| async move {
     ///         let note = ctx.state().get(call.arg("key").ok_or("`key` is missing")?).await?;
@@ -41,23 +44,22 @@ impl Hooks {
             ..typed(TurnHook::PreToolCall, Detail::try_as_tool_call_ref, handler)
         };
         let spec = ToolSpec::new(name, description, parameters);
-        ToolOptions(
-            &mut self
-                .registered
-                .tools
-                .push_mut(PluginTool { spec, handler })
-                .spec,
-        )
+        let tool = self.registered.tools.push_mut(PluginTool { spec, handler });
+        ToolOptions(&mut tool.spec)
     }
 
-    /// Sees each tool call before any approval, and may block it, change it, or have a person asked.
+    /// Runs for each tool call, before any approval. It may block the call, change its arguments,
+    /// or require a person's approval.
     ///
     /// ```
     /// # use lanegate_core::{Hooks, ToolVerdict};
     /// # fn register(hooks: &mut Hooks) {
     /// hooks.pre_tool_call(|call, _| async move {
-    ///     let forces = call.name == "terminal" && call.arg("command").is_some_and(|it| it.contains("--force"));
-    ///     Ok(if forces { ToolVerdict::block("Nothing is forced here.") } else { ToolVerdict::Pass })
+    ///     let command = call.arg("command").unwrap_or_default();
+    ///     if call.name == "terminal" && command.contains("--force") {
+    ///         return Ok(ToolVerdict::block("--force is not allowed here."));
+    ///     }
+    ///     Ok(ToolVerdict::Pass)
     /// });
     /// # }
     /// ```
@@ -74,7 +76,7 @@ impl Hooks {
         ));
     }
 
-    /// May replace a command's output. The first text wins.
+    /// May replace the output of a terminal command. The first hook that returns a text wins.
     pub fn transform_terminal_output<F>(
         &mut self,
         hook: impl Fn(TurnEvent<TerminalOutput>, Context) -> F + Send + Sync + 'static,
@@ -88,7 +90,8 @@ impl Hooks {
         ));
     }
 
-    /// May replace what the model is told of a tool call. The first text wins.
+    /// May replace the result that the model gets for a tool call. The first hook that returns a
+    /// text wins.
     pub fn transform_tool_result<F>(
         &mut self,
         hook: impl Fn(TurnEvent<ToolResult>, Context) -> F + Send + Sync + 'static,
@@ -102,7 +105,8 @@ impl Hooks {
         ));
     }
 
-    /// Runs once before each turn. Its text is added to the prompt, and stays out of the transcript.
+    /// Runs once before each turn. A text that it returns is added to the prompt, but not to the
+    /// transcript.
     pub fn pre_llm_call<F>(
         &mut self,
         hook: impl Fn(TurnEvent<LlmCall>, Context) -> F + Send + Sync + 'static,
@@ -116,7 +120,8 @@ impl Hooks {
         ));
     }
 
-    /// May replace a turn's answer. The first text that is not blank wins. Answers then do not stream.
+    /// May replace a turn's answer. The first hook that returns a text that is not blank wins.
+    /// While such a hook is registered, answers do not stream.
     pub fn transform_llm_output<F>(
         &mut self,
         hook: impl Fn(TurnEvent<LlmCall>, Context) -> F + Send + Sync + 'static,
@@ -172,7 +177,7 @@ impl Hooks {
         ));
     }
 
-    /// Observes each attempt that succeeds.
+    /// Observes each request to the model that succeeds.
     pub fn post_api_request<F>(
         &mut self,
         hook: impl Fn(TurnEvent<ApiCall>, Context) -> F + Send + Sync + 'static,
@@ -186,7 +191,7 @@ impl Hooks {
         ));
     }
 
-    /// Observes each attempt that fails, even if a retry makes up for it.
+    /// Observes each failed attempt at a request to the model, even if a retry then succeeds.
     pub fn api_request_error<F>(
         &mut self,
         hook: impl Fn(TurnEvent<ApiCall>, Context) -> F + Send + Sync + 'static,
@@ -242,7 +247,7 @@ impl Hooks {
         ));
     }
 
-    /// Observes the end of each such approval.
+    /// Observes the end of each approval that a person or a model was asked for.
     pub fn post_approval_response<F>(
         &mut self,
         hook: impl Fn(TurnEvent<HumanInput>, Context) -> F + Send + Sync + 'static,
@@ -270,7 +275,8 @@ impl Hooks {
         ));
     }
 
-    /// Observes the end of each, exactly once.
+    /// Observes the end of each approval and question that a person was asked. It runs exactly once
+    /// for each.
     pub fn on_human_input_resolved<F>(
         &mut self,
         hook: impl Fn(TurnEvent<HumanInput>, Context) -> F + Send + Sync + 'static,
@@ -298,7 +304,8 @@ impl Hooks {
         ));
     }
 
-    /// Observes each compaction. In Hermes it is `session:compress`.
+    /// Observes each time that a summary replaces the older part of a conversation. In Hermes it is
+    /// `session:compress`.
     pub fn on_session_compress<F>(
         &mut self,
         hook: impl Fn(TurnEvent<Compression>, Context) -> F + Send + Sync + 'static,
@@ -317,20 +324,22 @@ impl Hooks {
 pub struct ToolOptions<'a>(&'a mut ToolSpec);
 
 impl ToolOptions<'_> {
-    /// Has it approved like the terminal.
+    /// Makes its calls need approval, by the same rules as the `terminal` tool.
     pub fn needs_approval(&mut self) -> &mut Self {
         self.0.needs_approval = true;
         self
     }
 
-    /// Says that it changes nothing, so a turn that has used it may run again after a crash.
+    /// Declares that the tool changes nothing, so a turn that has used it may run again after a
+    /// crash.
     pub fn read_only(&mut self) -> &mut Self {
         self.0.is_read_only = true;
         self
     }
 }
 
-/// The gateway gives each hook only its own kind of detail.
+/// Wraps a hook that takes one kind of [`Detail`] as a callback that takes any. The gateway calls
+/// it only with the right kind.
 fn typed<T: Clone + 'static, V: 'static, F>(
     name: TurnHook,
     pick: fn(&Detail) -> Option<&T>,
@@ -339,18 +348,15 @@ fn typed<T: Clone + 'static, V: 'static, F>(
 where
     F: Future<Output = HookResult<V>> + Send + 'static,
 {
-    let call = Arc::new(move |event: TurnEvent<Detail>, context| {
-        let detail = pick(&event).cloned().map(Arc::new);
-        let running = detail.map(|detail| {
-            hook(
-                TurnEvent {
-                    scene: event.scene,
-                    detail,
-                },
-                context,
-            )
-        });
-        Box::pin(async { running.ok_or("it was given another hook's event")?.await }) as _
+    let call: Call<TurnEvent<Detail>, V> = Arc::new(move |event, context| {
+        let Some(detail) = pick(&event).cloned() else {
+            return Box::pin(async { Err("it was given another hook's event".into()) });
+        };
+        let event = TurnEvent {
+            scene: event.scene,
+            detail: Arc::new(detail),
+        };
+        Box::pin(hook(event, context))
     });
     Callback {
         name: name.name().into(),

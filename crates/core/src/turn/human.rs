@@ -1,22 +1,25 @@
+//! Approvals and questions, which a turn waits for a person to answer.
+
 /// What a person is asked for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum InputKind {
-    /// Leave to use a tool.
+    /// Permission to use a tool.
     #[default]
     Approval,
     /// The answer to a question.
     Clarify,
 }
 
-/// An approval or a question. Secrets are taken out of its texts, and it never holds what a person has typed.
+/// A request for an approval, or a question. Secrets are removed from its texts, and it never holds
+/// a person's answer.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct HumanInput {
-    /// Which of the two it is.
+    /// Whether it is an approval or a question.
     pub kind: InputKind,
-    /// The same in the request and in its resolution.
+    /// An id that is the same in the request's event and in the event for its end.
     pub request_id: String,
     /// The question, or what is to be run.
     pub prompt: String,
@@ -28,7 +31,8 @@ pub struct HumanInput {
     pub tool_call_id: String,
     /// Whether a model has decided in a person's place.
     pub is_screened: bool,
-    /// Once an approval has ended: `once`, `session`, `always`, `deny`, `timeout`, `cancelled`, `notify_failed`,
-    /// `smart_approve` or `smart_deny`. For a question: `submitted`, `timed_out`, `cancelled` or `undelivered`.
+    /// Once an approval has ended: `once`, `session`, `always`, `deny`, `timeout`, `cancelled`,
+    /// `notify_failed`, `smart_approve` or `smart_deny`. For a question: `submitted`, `timed_out`,
+    /// `cancelled` or `undelivered`.
     pub outcome: Option<String>,
 }

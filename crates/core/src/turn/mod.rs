@@ -1,4 +1,4 @@
-//! What happens inside a turn, as hooks are told of it. These are plain data, and may gain fields.
+//! The events that hooks get inside a turn. They are plain data, and may gain fields.
 
 mod hooks;
 mod human;
@@ -16,7 +16,8 @@ pub use self::scene::{BUILTIN_TOOLS, Detail, Scene, ToolSpec, TurnHook};
 pub use self::tool::{TerminalOutput, ToolCall, ToolResult, ToolStatus, ToolVerdict};
 use crate::{MessageEvent, SessionId};
 
-/// Something that happens in a turn, which it derefs to, with the turn that it happens in.
+/// An event inside a turn. It dereferences to the details `T`, such as a [`ToolCall`], and its own
+/// methods describe the turn.
 #[derive(Debug)]
 pub struct TurnEvent<T> {
     pub(crate) scene: Arc<Scene>,
@@ -29,7 +30,7 @@ impl<T> TurnEvent<T> {
         &self.scene.message
     }
 
-    /// The conversation. Inside a subagent, it is the subagent's own id.
+    /// The id of the conversation. Inside a subagent, it is the subagent's own id.
     pub fn session_id(&self) -> &SessionId {
         &self.scene.session_id
     }

@@ -1,3 +1,5 @@
+//! Events about model requests, subagents and summaries.
+
 use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
@@ -20,23 +22,24 @@ pub struct LlmCall {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct ApiCall {
-    /// The same for each attempt at the request.
+    /// The request's id, which is the same for each attempt.
     pub id: String,
-    /// Such as `openai`.
+    /// The provider, such as `openai`.
     pub provider: String,
     /// The model that is asked for.
     pub model: String,
-    /// Without any password.
+    /// The provider's URL, without any password.
     pub base_url: String,
     /// The request's number in its turn, from 1.
     pub number: u32,
     /// How many attempts have gone before.
     pub retry_count: u32,
-    /// How many may follow the first.
+    /// How many attempts may follow the first.
     pub max_retries: u32,
-    /// When this one began.
+    /// When this attempt began.
     pub started_at: SystemTime,
-    /// The request in the form of OpenAI's chat completions, whatever the provider, and without files.
+    /// The request in the form of OpenAI's chat completions, whatever the provider, and without
+    /// files.
     pub body: Value,
     /// How long it took, once it has ended.
     pub duration: Duration,
@@ -77,13 +80,13 @@ pub struct ApiReply {
     pub text: String,
     /// The tools that it wants used.
     pub tool_calls: Vec<ToolCall>,
-    /// Its tokens, the next three included.
+    /// The tokens that it used, including those counted in the next three fields.
     pub usage: Usage,
     /// Input tokens that came from the provider's cache.
     pub cache_read_tokens: u64,
-    /// Input tokens that went into it.
+    /// Input tokens that were written to the provider's cache.
     pub cache_write_tokens: u64,
-    /// Output tokens that were not shown.
+    /// Output tokens that the model used for reasoning, and did not show.
     pub reasoning_tokens: u64,
 }
 
@@ -91,11 +94,12 @@ pub struct ApiReply {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct ApiFailure {
-    /// The HTTP status, if it came to one.
+    /// The HTTP status, if there was a response.
     pub status: Option<u16>,
-    /// Such as `auth`, `billing`, `model_not_found`, `rate_limit`, `context_overflow` or `server_error`.
+    /// The class of the failure, such as `auth`, `billing`, `model_not_found`, `rate_limit`,
+    /// `context_overflow` or `server_error`.
     pub reason: String,
-    /// The provider's words.
+    /// The provider's error message.
     pub message: String,
     /// Whether the same request may succeed later.
     pub retryable: bool,
@@ -111,7 +115,7 @@ pub struct AgentStep {
     pub calls: Vec<ToolCall>,
 }
 
-/// A task that `delegate_task` has handed on.
+/// A subagent, which works on a task that it was given through `delegate_task`.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Subagent {
@@ -129,14 +133,15 @@ pub struct Subagent {
     pub duration: Duration,
 }
 
-/// A summary that has taken the place of a conversation's older part. The transcript still has all of it.
+/// A summary that has replaced the older part of a conversation. The transcript still has the full
+/// text.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Compression {
     /// What the agent sees from now on.
     pub summary: String,
-    /// How often this conversation has been compressed, now included.
+    /// How many times this conversation has been compressed, including this time.
     pub count: u32,
-    /// False for `/compress`.
+    /// Whether the gateway started it. It is false after `/compress`.
     pub is_automatic: bool,
 }

@@ -1,4 +1,4 @@
-//! The hooks inside a turn, and what each is told.
+//! The names of the hooks inside a turn, and the data that the gateway passes to them.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use crate::{
     TerminalOutput, ToolCall, ToolResult, TurnEvent,
 };
 
-/// Each is known by Hermes's name.
+/// A hook inside a turn. Its name is the one that Hermes uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "snake_case")]
 #[doc(hidden)]
@@ -54,6 +54,7 @@ impl TurnHook {
     }
 }
 
+/// The details of any event inside a turn.
 #[derive(Clone, Debug, EnumTryAs)]
 #[doc(hidden)]
 pub enum Detail {
@@ -86,6 +87,7 @@ impl Scene {
     }
 }
 
+/// A tool, as it is described to a model.
 #[derive(Clone, Debug)]
 #[doc(hidden)]
 pub struct ToolSpec {
@@ -97,7 +99,7 @@ pub struct ToolSpec {
 }
 
 impl ToolSpec {
-    /// What every provider takes.
+    /// The longest name that every provider accepts.
     pub const MAX_NAME: usize = 64;
 
     pub fn new(name: &str, description: &str, parameters: Value) -> Self {

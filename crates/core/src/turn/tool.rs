@@ -1,23 +1,25 @@
+//! Tool calls, their results, and what a hook can decide about them.
+
 use std::time::Duration;
 
 use serde_json::Value;
 
-/// The agent's wish to use a tool.
+/// The agent's request to use a tool.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct ToolCall {
     /// The model's id for the call.
     pub id: String,
-    /// Such as `terminal` or `mcp__github__search`.
+    /// The tool's name, such as `terminal` or `mcp__github__search`.
     pub name: String,
-    /// An object.
+    /// The arguments, as a JSON object.
     pub args: Value,
-    /// The [`ApiCall`](crate::ApiCall) whose answer held it.
+    /// The id of the [`ApiCall`](crate::ApiCall) in which the model asked for it.
     pub api_request_id: String,
 }
 
 impl ToolCall {
-    /// An argument that is a string.
+    /// The argument with this name, if it is a string.
     pub fn arg(&self, name: &str) -> Option<&str> {
         self.args[name].as_str()
     }
@@ -33,21 +35,22 @@ pub enum ToolVerdict {
     /// Do not run it.
     #[non_exhaustive]
     Block {
-        /// What the model is told.
+        /// The reason that the model gets.
         message: String,
     },
     /// Run it only if a person approves, whatever `approvals.mode` says.
     #[non_exhaustive]
     Ask {
-        /// What the person is told.
+        /// The reason that the person sees.
         message: String,
-        /// What an approval for the session or for always is to cover, instead of this very call.
+        /// What an approval for the session or for always covers. If it is `None`, that is this
+        /// exact call.
         rule_key: Option<String>,
     },
-    /// Go on with these arguments laid over the call's.
+    /// Go on with some arguments replaced.
     #[non_exhaustive]
     Modify {
-        /// An object.
+        /// A JSON object. Each of its keys replaces the argument of that name.
         args: Value,
     },
 }
@@ -68,7 +71,7 @@ impl ToolVerdict {
         }
     }
 
-    /// Replaces the arguments that the object `args` has.
+    /// Replaces each argument that is a key of the JSON object `args`.
     pub fn modify(args: Value) -> Self {
         Self::Modify { args }
     }
@@ -79,13 +82,13 @@ impl ToolVerdict {
 #[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum ToolStatus {
-    /// It ran. A command's exit code may still tell of a failure.
+    /// It ran. A command may still have failed, which its exit code shows.
     Ok,
     /// It is unknown, its arguments are wrong, or it failed.
     Error,
     /// A hook or a person refused it.
     Blocked,
-    /// Its turn was cut.
+    /// Its turn was stopped.
     #[default]
     Cancelled,
 }
@@ -96,13 +99,13 @@ pub enum ToolStatus {
 pub struct ToolResult {
     /// The call, with any modified arguments.
     pub call: ToolCall,
-    /// What the model is told. From a built-in tool and for any failure, it is JSON.
+    /// The result that the model gets. It is JSON for a built-in tool, and for any failure.
     pub result: String,
     /// How long the tool itself ran.
     pub duration: Duration,
     /// How it ended.
     pub status: ToolStatus,
-    /// Why, unless that is [`Ok`](ToolStatus::Ok).
+    /// What went wrong, unless the status is [`Ok`](ToolStatus::Ok).
     pub error: Option<String>,
 }
 
@@ -112,8 +115,8 @@ pub struct ToolResult {
 pub struct TerminalOutput {
     /// The command.
     pub command: String,
-    /// Both of its streams, with the middle of a long output left out.
+    /// Its standard output and standard error. The middle of a long output is left out.
     pub output: String,
-    /// 124 after a timeout, and above 128 after a signal.
+    /// Its exit code. That is 124 after a timeout, and above 128 after a signal.
     pub exit_code: i32,
 }
