@@ -14,7 +14,7 @@ use teloxide_core::{Bot, RequestError};
 use tokio::time::timeout;
 use url::Url;
 
-use crate::fault::{self, Fault};
+use crate::errors::{self, Fault};
 use crate::update::Me;
 
 pub(crate) const CALL_DEADLINE: Duration = Duration::from_secs(15);
@@ -85,7 +85,7 @@ impl Api {
                 .get("retry-after")
                 .and_then(|seconds| seconds.to_str().ok()?.parse().ok());
             let status = response.status().as_u16();
-            fault::read_answer(
+            errors::read_answer(
                 status,
                 wait,
                 &response.text().await.map_err(RequestError::from)?,

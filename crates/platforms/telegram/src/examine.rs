@@ -4,7 +4,7 @@ use lanegate_core::Finding;
 use url::Url;
 
 use crate::Telegram;
-use crate::fault::Fault;
+use crate::errors::Fault;
 
 const PRIVACY: &str = "privacy mode is on, so in groups the bot sees only commands and replies to it. For mentions, \
     send /setprivacy to @BotFather, choose Disable, and add the bot to each group again; or make it an admin there";

@@ -7,7 +7,7 @@ use reqwest_012::multipart::{Form, Part};
 use serde_json::{Value, json};
 
 use crate::api::Api;
-use crate::fault::Fault;
+use crate::errors::Fault;
 use crate::send::{Sent, target};
 
 const UPLOAD_DEADLINE: Duration = Duration::from_secs(240);

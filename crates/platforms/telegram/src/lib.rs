@@ -3,8 +3,8 @@
 mod album;
 mod api;
 pub mod connector;
+mod errors;
 mod examine;
-mod fault;
 mod files;
 mod format;
 mod held;

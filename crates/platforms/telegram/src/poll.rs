@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::Telegram;
 use crate::album::{self, Albums};
-use crate::fault::Fault;
+use crate::errors::Fault;
 use crate::update::{self, Me};
 
 /// How far past its own timeout a poll may run before it counts as stalled.

@@ -12,7 +12,7 @@ use teloxide_core::types::BotCommand;
 use tokio::task::JoinSet;
 
 use crate::api::{Api, CALL_DEADLINE};
-use crate::fault::Fault;
+use crate::errors::Fault;
 use crate::poll::poll_forever;
 use crate::update::Me;
 use crate::{Telegram, held, webhook};

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::api::Api;
-use crate::fault::Fault;
+use crate::errors::Fault;
 use crate::format;
 use crate::update::GENERAL_TOPIC;
 

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use crate::api::Api;
-use crate::fault::Fault;
+use crate::errors::Fault;
 use crate::poll::salvage_one;
 use crate::{Telegram, held, update};
 
