@@ -1,22 +1,23 @@
-//! Spans to Telegram's HTML.
+//! Writes styled text as Telegram's HTML.
 
-use lanegate_core::markup::{Span, Style, shared_depth};
+use lanegate_adapter::markup::{Span, Style, shared_depth};
 
-/// Every tag that it opens, it closes.
+/// Returns HTML in which every tag is closed.
 pub(super) fn write(spans: &[Span]) -> String {
-    let (mut html, mut open): (_, &[Style]) = (String::new(), &[]);
+    let mut html = String::new();
+    let mut open: &[Style] = &[];
     for span in spans {
         let kept = shared_depth(open, &span.styles);
-        html.extend(open.iter().skip(kept).rev().map(closing));
-        html.extend(span.styles.iter().skip(kept).map(opening));
+        html.extend(open.iter().skip(kept).rev().map(closing_tag));
+        html.extend(span.styles.iter().skip(kept).map(opening_tag));
         html += &escape(&span.text);
         open = &span.styles;
     }
-    html.extend(open.iter().rev().map(closing));
+    html.extend(open.iter().rev().map(closing_tag));
     html
 }
 
-/// The text that [`write`]'s output shows.
+/// Returns the text that people see of HTML from [`write()`].
 pub(crate) fn without_tags(html: &str) -> String {
     let text: String = html
         .split('<')
@@ -27,7 +28,7 @@ pub(crate) fn without_tags(html: &str) -> String {
         .replace("&amp;", "&")
 }
 
-fn opening(style: &Style) -> String {
+fn opening_tag(style: &Style) -> String {
     match style {
         Style::Bold => "<b>".to_owned(),
         Style::Italic => "<i>".to_owned(),
@@ -40,7 +41,7 @@ fn opening(style: &Style) -> String {
     }
 }
 
-fn closing(style: &Style) -> &'static str {
+fn closing_tag(style: &Style) -> &'static str {
     match style {
         Style::Bold => "</b>",
         Style::Italic => "</i>",

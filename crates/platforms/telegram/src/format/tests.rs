@@ -1,3 +1,5 @@
+//! Tests of how Markdown is written as HTML and split.
+
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
@@ -5,16 +7,17 @@ use rand::{Rng, SeedableRng};
 use super::*;
 
 fn chunks(markdown: &str) -> Vec<String> {
-    within(markdown, MAX_LENGTH)
+    chunks_within(markdown, MAX_LENGTH)
 }
 
-fn within(markdown: &str, limit: usize) -> Vec<String> {
+fn chunks_within(markdown: &str, limit: usize) -> Vec<String> {
     render(&Reply::markdown(markdown), limit)
         .iter()
         .map(|chunk| chunk.text().to_owned())
         .collect()
 }
 
+/// The length as Telegram counts it.
 fn units(html: &str) -> usize {
     without_tags(html).encode_utf16().count()
 }
@@ -71,19 +74,16 @@ fn plain_text_is_only_escaped() {
 
 #[test]
 fn length_is_counted_in_utf16_and_no_emoji_comes_apart() {
-    assert_eq!(
-        chunks(&"😀".repeat(5000))
-            .iter()
-            .map(|it| units(it))
-            .collect::<Vec<_>>(),
-        [4096, 4096, 1808]
-    );
+    let lengths: Vec<_> = chunks(&"😀".repeat(5000))
+        .iter()
+        .map(|chunk| units(chunk))
+        .collect();
+    assert_eq!(lengths, [4096, 4096, 1808]);
+
     let family = "👨‍👩‍👧";
-    assert!(
-        chunks(&format!("x{}", family.repeat(1000)))
-            .iter()
-            .all(|chunk| chunk.ends_with(family))
-    );
+    for chunk in chunks(&format!("x{}", family.repeat(1000))) {
+        assert!(chunk.ends_with(family));
+    }
 }
 
 #[test]
@@ -93,38 +93,28 @@ fn a_long_code_block_is_reopened_with_its_language_and_cut_between_lines() {
         .collect();
     let chunks = chunks(&format!("```python\n{}\n```", lines.join("\n")));
     assert!(chunks.len() > 2);
-    assert!(
-        chunks
-            .iter()
-            .all(|it| it.starts_with("<pre><code class=\"language-python\">")
-                && it.ends_with("</code></pre>"))
-    );
-    assert_eq!(
-        chunks
-            .iter()
-            .map(|it| without_tags(it))
-            .collect::<Vec<_>>()
-            .join("\n"),
-        lines.join("\n")
-    );
+    for chunk in &chunks {
+        assert!(chunk.starts_with("<pre><code class=\"language-python\">"));
+        assert!(chunk.ends_with("</code></pre>"));
+    }
+    let texts: Vec<_> = chunks.iter().map(|chunk| without_tags(chunk)).collect();
+    assert_eq!(texts.join("\n"), lines.join("\n"));
 }
 
 #[test]
 fn a_short_code_block_is_not_cut_for_a_long_paragraph_behind_it() {
     let chunks = chunks(&format!("```\na\nb\n```\n{}", "word ".repeat(1000)));
-    assert!(chunks[0].starts_with("<pre>a\nb</pre>\n\nword") && chunks[1].starts_with("word"));
+    assert!(chunks[0].starts_with("<pre>a\nb</pre>\n\nword"));
+    assert!(chunks[1].starts_with("word"));
 }
 
 #[test]
 fn no_chunk_has_more_entities_than_telegram_shows() {
-    let chunks = chunks(&"**a** ".repeat(250));
-    assert_eq!(
-        chunks
-            .iter()
-            .map(|chunk| chunk.matches("<b>").count())
-            .collect::<Vec<_>>(),
-        [100, 100, 50]
-    );
+    let entities: Vec<_> = chunks(&"**a** ".repeat(250))
+        .iter()
+        .map(|chunk| chunk.matches("<b>").count())
+        .collect();
+    assert_eq!(entities, [100, 100, 50]);
 }
 
 #[test]
@@ -135,24 +125,31 @@ fn pathological_input_still_advances() {
         format!("{} deep", ">".repeat(20_000)),
     ] {
         let chunks = chunks(&text);
-        assert!(!chunks.is_empty() && chunks.iter().all(|chunk| units(chunk) <= MAX_LENGTH));
+        assert!(!chunks.is_empty());
+        assert!(chunks.iter().all(|chunk| units(chunk) <= MAX_LENGTH));
     }
 }
 
 fn is_balanced(html: &str) -> bool {
     let mut open = Vec::new();
-    let mut tags = html
-        .split('<')
-        .skip(1)
-        .map(|piece| piece.split(['>', ' ']).next().unwrap());
-    let nests = tags.all(|tag| match tag.strip_prefix('/') {
-        Some(name) => open.pop() == Some(name),
-        None => {
+    for piece in html.split('<').skip(1) {
+        let tag = piece.split(['>', ' ']).next().unwrap();
+        if let Some(name) = tag.strip_prefix('/') {
+            if open.pop() != Some(name) {
+                return false;
+            }
+        } else {
             open.push(tag);
-            true
         }
-    });
-    nests && open.is_empty()
+    }
+    open.is_empty()
+}
+
+/// What people see of the chunks, without white space.
+fn visible_characters(chunks: &[String]) -> String {
+    let mut text: String = chunks.iter().map(|chunk| without_tags(chunk)).collect();
+    text.retain(|c| !c.is_whitespace());
+    text
 }
 
 #[test]
@@ -193,18 +190,13 @@ fn any_markdown_splits_into_valid_chunks_that_keep_its_text() {
         "\t",
         "\\",
     ];
-    let ink = |text: &str| {
-        text.chars()
-            .filter(|c| !c.is_whitespace())
-            .collect::<String>()
-    };
     for seed in 0..2000 {
         let mut random = StdRng::seed_from_u64(seed);
         let source: String = (0..random.random_range(1..150))
             .map(|_| *pieces.choose(&mut random).unwrap())
             .collect();
         let limit = random.random_range(4..120);
-        let chunks = within(&source, limit);
+        let chunks = chunks_within(&source, limit);
         for chunk in &chunks {
             assert!(
                 units(chunk) <= limit && is_balanced(chunk),
@@ -215,12 +207,12 @@ fn any_markdown_splits_into_valid_chunks_that_keep_its_text() {
                 "seed {seed}: a blank chunk"
             );
         }
-        let shown: String = chunks.iter().map(|chunk| without_tags(chunk)).collect();
-        let whole: String = within(&source, 100_000)
-            .iter()
-            .map(|chunk| without_tags(chunk))
-            .collect();
-        assert_eq!(ink(&shown), ink(&whole), "seed {seed}");
+        let whole = chunks_within(&source, 100_000);
+        assert_eq!(
+            visible_characters(&chunks),
+            visible_characters(&whole),
+            "seed {seed}"
+        );
     }
 }
 
@@ -228,7 +220,8 @@ fn any_markdown_splits_into_valid_chunks_that_keep_its_text() {
 fn fuzzed_markdown_fits_and_closes_its_tags() {
     lanegate_test_support::fuzz(lanegate_test_support::MARKDOWN, |text| {
         for html in chunks(text) {
-            assert!(units(&html) <= MAX_LENGTH && !without_tags(&html).trim().is_empty());
+            assert!(units(&html) <= MAX_LENGTH);
+            assert!(!without_tags(&html).trim().is_empty());
             assert_eq!(
                 html.matches('<').count(),
                 2 * html.matches("</").count(),
