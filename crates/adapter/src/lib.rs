@@ -43,7 +43,6 @@
 pub mod connector;
 mod failure;
 mod http;
-mod legacy;
 mod websocket;
 
 #[doc(inline)]
@@ -55,6 +54,4 @@ pub use reqwest;
 
 pub use self::failure::{Failure, FailureKind};
 pub use self::http::{HttpClient, Response, Transfer};
-#[doc(hidden)]
-pub use self::legacy::{Client, download, network_cause, save};
 pub use self::websocket::{Message, WebSocket};

@@ -1,7 +1,8 @@
-//! An album comes as one update for each part, in any number of polls, and nothing says which part is the last.
+//! Holds back the parts of an album until all have arrived.
 //!
-//! Its parts are left unconfirmed until it has stopped growing, so a crash loses none. What follows it in its chat
-//! waits too, which keeps the order. Other chats go on.
+//! An album comes as one update for each part, in any number of polls, and nothing says which part
+//! is the last. Its parts are left unconfirmed until it has stopped growing, so a crash loses none.
+//! Later updates in the same chat wait too, which keeps their order. Other chats do not wait.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::time::Duration;
@@ -9,23 +10,33 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use crate::update::{album_of, body};
+use crate::update::{album_of, body_of, id_of};
 
+/// The cursor that lists the most recently committed parts.
 pub(crate) const CURSOR: &str = "album_parts";
+/// An album is complete when it has had no new part for this long.
 const QUIET: Duration = Duration::from_secs(1);
+/// Telegram allows no more parts in an album.
 const MAX_PARTS: usize = 10;
-/// One poll holds no more, so older parts have been confirmed.
+/// One poll holds no more updates than this, so older parts have been confirmed.
 const REMEMBERED_PARTS: usize = 100;
 
 #[derive(Default)]
 pub(crate) struct Albums {
-    /// How many parts each album in the last poll had, and since when.
-    growth: HashMap<String, (usize, Instant)>,
-    /// An album is known by its first part, so deduplication alone would miss a repeat that lacks that part, and
-    /// drop a late part that came with it.
+    /// The size of each album in the last poll.
+    sizes: HashMap<String, Size>,
+    /// The gateway recognizes a duplicate album by its first part alone. It would miss a duplicate
+    /// that lacks that part, and drop a late part that comes together with it.
     committed_parts: VecDeque<String>,
-    /// Updates behind a held one come again with each poll.
-    given: HashSet<Option<i64>>,
+    /// The ids of updates that were ready while an earlier one was held back. They cannot be
+    /// confirmed yet, so they come again with each poll.
+    released: HashSet<Option<i64>>,
+}
+
+/// How many parts an album has, and when it reached that number.
+struct Size {
+    parts: usize,
+    since: Instant,
 }
 
 impl Albums {
@@ -38,69 +49,96 @@ impl Albums {
     /// Goes back to what the store has committed, and remembers only how each album has grown.
     pub(crate) fn reload(&mut self, cursor: &str) {
         self.committed_parts = cursor.split_whitespace().map(str::to_owned).collect();
-        self.given.clear();
+        self.released.clear();
     }
 
-    /// The updates to commit now, and the id of the first that has to wait.
-    pub(crate) fn sift(&mut self, mut updates: Vec<Value>) -> (Vec<Value>, Option<i64>) {
-        let id = |update: &Value| update["update_id"].as_i64();
-        self.given
-            .retain(|given| updates.iter().any(|update| id(update) == *given));
-        updates.retain(|it| {
-            !self.given.contains(&id(it))
-                && part(it).is_none_or(|it| !self.committed_parts.contains(&it))
-        });
+    /// Returns the updates to commit now, and the id of the first one that has to wait.
+    pub(crate) fn select_ready(&mut self, mut updates: Vec<Value>) -> (Vec<Value>, Option<i64>) {
+        self.released
+            .retain(|id| updates.iter().any(|update| id_of(update) == *id));
+        updates.retain(|update| self.is_new(update));
+        let now = Instant::now();
+        self.measure(&updates, now);
 
-        let (now, earlier) = (Instant::now(), std::mem::take(&mut self.growth));
-        for album in updates.iter().filter_map(album_of) {
-            self.growth.entry(album).or_insert((0, now)).0 += 1;
-        }
-        for (album, growth) in &mut self.growth {
-            *growth = earlier
-                .get(album)
-                .filter(|before| before.0 == growth.0)
-                .copied()
-                .unwrap_or(*growth);
-        }
-
-        let (mut waiting_chats, mut ready_albums) = (HashSet::new(), HashSet::new());
-        let (ready, held): (Vec<_>, Vec<_>) = updates.into_iter().partition(|update| {
-            let (raw, album) = (body(update).1, album_of(update));
-            let chat = raw["chat"]["id"]
-                .as_i64()
-                .or(raw["message"]["chat"]["id"].as_i64());
-            // An album goes whole, even if another in its chat began in the middle of it.
-            if album
-                .as_ref()
-                .is_some_and(|album| ready_albums.contains(album))
-            {
-                return true;
+        let mut ready = Vec::new();
+        let mut first_held = None;
+        let mut ready_albums = HashSet::new();
+        let mut waiting_chats = HashSet::new();
+        for update in updates {
+            let chat = chat_of(&update);
+            let mut is_ready = !waiting_chats.contains(&chat);
+            if let Some(album) = album_of(&update) {
+                if is_ready && self.is_complete(&album, now) {
+                    ready_albums.insert(album.clone());
+                }
+                // An album is released whole, even if another began between its parts.
+                is_ready = ready_albums.contains(&album);
             }
-            let growth = album.as_ref().and_then(|album| self.growth.get(album));
-            if growth.is_some_and(|(parts, since)| *parts < MAX_PARTS && now < *since + QUIET) {
+            if is_ready {
+                self.released.insert(id_of(&update));
+                ready.push(update);
+            } else {
                 waiting_chats.insert(chat);
+                first_held = first_held.or(id_of(&update));
             }
-            let is_ready = !waiting_chats.contains(&chat);
-            ready_albums.extend(album.filter(|_| is_ready));
-            is_ready
-        });
-        self.given.extend(ready.iter().map(id));
-        (ready, held.iter().find_map(id))
+        }
+        (ready, first_held)
     }
 
-    /// The cursor to commit with `ready`, if that holds an album.
+    /// Returns the cursor to commit with `ready`, if there is an album among those updates.
     pub(crate) fn cursor_after(&mut self, ready: &[Value]) -> Option<String> {
-        let parts: Vec<_> = ready.iter().filter_map(part).collect();
-        let has_parts = !parts.is_empty();
+        let parts: Vec<_> = ready.iter().filter_map(part_name).collect();
+        if parts.is_empty() {
+            return None;
+        }
         self.committed_parts.extend(parts);
-        self.committed_parts
-            .drain(..self.committed_parts.len().saturating_sub(REMEMBERED_PARTS));
-        has_parts.then(|| self.committed_parts.make_contiguous().join(" "))
+        while self.committed_parts.len() > REMEMBERED_PARTS {
+            self.committed_parts.pop_front();
+        }
+        Some(self.committed_parts.make_contiguous().join(" "))
+    }
+
+    fn is_new(&self, update: &Value) -> bool {
+        let is_committed =
+            part_name(update).is_some_and(|part| self.committed_parts.contains(&part));
+        !is_committed && !self.released.contains(&id_of(update))
+    }
+
+    /// Counts the parts of each album, and forgets the albums that are not among `updates`.
+    fn measure(&mut self, updates: &[Value], now: Instant) {
+        let mut counts: HashMap<String, usize> = HashMap::new();
+        for album in updates.iter().filter_map(album_of) {
+            *counts.entry(album).or_default() += 1;
+        }
+        let earlier_sizes = std::mem::take(&mut self.sizes);
+        for (album, parts) in counts {
+            let since = match earlier_sizes.get(&album) {
+                Some(earlier) if earlier.parts == parts => earlier.since,
+                _ => now,
+            };
+            self.sizes.insert(album, Size { parts, since });
+        }
+    }
+
+    fn is_complete(&self, album: &str, now: Instant) -> bool {
+        self.sizes
+            .get(album)
+            .is_none_or(|size| size.parts >= MAX_PARTS || now >= size.since + QUIET)
     }
 }
 
-fn part(update: &Value) -> Option<String> {
-    album_of(update).map(|album| format!("{album}/{}", body(update).1["message_id"]))
+/// A name for the update, if it is a part of an album.
+fn part_name(update: &Value) -> Option<String> {
+    let album = album_of(update)?;
+    Some(format!("{album}/{}", body_of(update)["message_id"]))
+}
+
+fn chat_of(update: &Value) -> Option<i64> {
+    let body = body_of(update);
+    // A button press has no chat of its own, but the message with the button does.
+    body["chat"]["id"]
+        .as_i64()
+        .or(body["message"]["chat"]["id"].as_i64())
 }
 
 #[cfg(test)]
@@ -110,17 +148,14 @@ mod tests {
     use super::*;
 
     fn update(id: i64, chat: i64, album: Option<&str>) -> Value {
-        json!({ "update_id": id, "message": { "message_id": id, "chat": { "id": chat }, "media_group_id": album } })
+        let message = json!({ "message_id": id, "chat": { "id": chat }, "media_group_id": album });
+        json!({ "update_id": id, "message": message })
     }
 
-    fn ids((ready, held): (Vec<Value>, Option<i64>)) -> (Vec<i64>, Option<i64>) {
-        (
-            ready
-                .iter()
-                .map(|update| update["update_id"].as_i64().unwrap())
-                .collect(),
-            held,
-        )
+    /// Returns the ids of the updates that are ready, and the id of the first that waits.
+    fn select(albums: &mut Albums, poll: &[Value]) -> (Vec<i64>, Option<i64>) {
+        let (ready, first_held) = albums.select_ready(poll.to_vec());
+        (ready.iter().filter_map(id_of).collect(), first_held)
     }
 
     #[tokio::test(start_paused = true)]
@@ -131,20 +166,31 @@ mod tests {
             update(2, 8, None),
             update(3, 7, None),
         ];
-        assert_eq!(ids(albums.sift(poll.clone())), (vec![2], Some(1)));
+        assert_eq!(select(&mut albums, &poll), (vec![2], Some(1)));
         tokio::time::advance(QUIET).await;
         poll.push(update(4, 7, Some("a")));
-        assert_eq!(ids(albums.sift(poll.clone())), (vec![], Some(1)));
+        assert_eq!(select(&mut albums, &poll), (vec![], Some(1)));
         tokio::time::advance(QUIET).await;
-        assert_eq!(ids(albums.sift(poll)), (vec![1, 3, 4], None));
+        assert_eq!(select(&mut albums, &poll), (vec![1, 3, 4], None));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_album_is_released_whole_when_another_begins_between_its_parts() {
+        let mut albums = Albums::new("");
+        let mut poll = vec![update(1, 7, Some("a")), update(3, 7, Some("a"))];
+        assert_eq!(select(&mut albums, &poll), (vec![], Some(1)));
+        tokio::time::advance(QUIET).await;
+        poll.insert(1, update(2, 7, Some("b")));
+        assert_eq!(select(&mut albums, &poll), (vec![1, 3], Some(2)));
     }
 
     #[tokio::test(start_paused = true)]
     async fn after_a_restart_only_a_late_part_is_new() {
         let poll: Vec<_> = (1..=3).map(|id| update(id, 7, Some("a"))).collect();
-        let mut albums = Albums::new(&Albums::new("").cursor_after(&poll[..2]).unwrap());
-        assert_eq!(ids(albums.sift(poll.clone())), (vec![], Some(3)));
+        let cursor = Albums::new("").cursor_after(&poll[..2]).unwrap();
+        let mut albums = Albums::new(&cursor);
+        assert_eq!(select(&mut albums, &poll), (vec![], Some(3)));
         tokio::time::advance(QUIET).await;
-        assert_eq!(ids(albums.sift(poll)), (vec![3], None));
+        assert_eq!(select(&mut albums, &poll), (vec![3], None));
     }
 }

@@ -1,146 +1,127 @@
-//! The Bot API through teloxide, with payloads of our own: teloxide's typed `Message` silently loses the text of
-//! any message that holds something newer than it knows.
+//! Calls to Telegram's Bot API. Each makes one attempt, because Lanegate does the retrying.
+//!
+//! Every URL contains the bot's token, so none may reach an error or the log.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use lanegate_adapter::Client;
-use reqwest_012::RequestBuilder;
+use lanegate_adapter::connector::{Secret, Url};
+use lanegate_adapter::reqwest::RequestBuilder;
+use lanegate_adapter::reqwest::multipart::Form;
+use lanegate_adapter::{Failure, FailureKind, HttpClient, Transfer};
+use lanegate_core::{FetchError, SendError};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
-use teloxide_core::requests::{JsonRequest, Payload};
-use teloxide_core::{Bot, RequestError};
-use tokio::time::timeout;
-use url::Url;
+use serde_json::json;
 
-use crate::errors::{self, Fault};
+use crate::errors::{self, NOT_FOUND};
 use crate::update::Me;
 
-pub(crate) const CALL_DEADLINE: Duration = Duration::from_secs(15);
-const SEND_DEADLINE: Duration = Duration::from_secs(20);
+const GET_ME_TIMEOUT: Duration = Duration::from_secs(15);
+const CALL_TIMEOUT: Duration = Duration::from_secs(20);
+const UPLOAD_TIMEOUT: Duration = Duration::from_secs(240);
 
-#[derive(Serialize)]
-struct GetMe {}
-
-impl Payload for GetMe {
-    type Output = Me;
-    const NAME: &str = "getMe";
-}
-
-/// No `Debug` here, which would print the token.
 pub(crate) struct Api {
-    token: String,
+    http: HttpClient,
     url: Url,
-    client: Client,
-    /// The last call to end got no answer from the Bot API.
-    in_doubt: AtomicBool,
+    token: Secret,
+    /// Whether the call that ended last got no answer from the Bot API.
+    is_in_doubt: AtomicBool,
 }
 
 impl Api {
-    pub(crate) fn new(token: String, mut url: Url) -> Self {
-        // teloxide appends to the path, which would double a trailing slash.
-        if let Ok(mut path) = url.path_segments_mut() {
-            path.pop_if_empty();
-        }
+    pub(crate) fn new(token: Secret, url: Url) -> Self {
         Self {
-            token,
+            http: HttpClient::new("Telegram"),
             url,
-            client: Client::default(),
-            in_doubt: AtomicBool::new(false),
+            token,
+            is_in_doubt: AtomicBool::new(false),
         }
     }
 
-    pub(crate) async fn call<P>(&self, payload: P, deadline: Duration) -> Result<P::Output, Fault>
-    where
-        P: Payload<Output: DeserializeOwned> + Serialize + 'static,
-    {
-        let bot = Bot::with_client(&self.token, self.client().await?).set_api_url(self.url.clone());
-        let request = JsonRequest::new(bot, payload);
-        self.watched(deadline, async { Ok(request.await?) }).await
-    }
-
-    /// Like [`call`](Self::call), but past teloxide's request code, which hides the HTTP status and sleeps 10 s on a
-    /// server error. For a send, the status is what tells whether a repeat is safe.
-    pub(crate) async fn post<T: DeserializeOwned>(
+    /// Calls a method that takes JSON, and returns its result.
+    pub(crate) async fn call<T: DeserializeOwned>(
         &self,
         method: &str,
-        parameters: &Value,
-    ) -> Result<T, Fault> {
-        self.post_with(method, SEND_DEADLINE, |request| request.json(parameters))
-            .await
+        parameters: &impl Serialize,
+    ) -> Result<T, Failure> {
+        self.call_within(CALL_TIMEOUT, method, parameters).await
     }
 
-    pub(crate) async fn post_with<T: DeserializeOwned>(
+    /// Like [`call`](Self::call), with another timeout.
+    pub(crate) async fn call_within<T: DeserializeOwned>(
+        &self,
+        timeout: Duration,
+        method: &str,
+        parameters: &impl Serialize,
+    ) -> Result<T, Failure> {
+        let request = self.request(method).await?.json(parameters);
+        self.execute(request.timeout(timeout)).await
+    }
+
+    /// Calls a method that takes a file, and returns its result.
+    pub(crate) async fn upload<T: DeserializeOwned>(
         &self,
         method: &str,
-        deadline: Duration,
-        body: impl FnOnce(RequestBuilder) -> RequestBuilder,
-    ) -> Result<T, Fault> {
-        let request = body(self.client().await?.post(self.url_of(&[], method)));
-        self.watched(deadline, async {
-            let response = request.send().await.map_err(RequestError::from)?;
-            let wait = response
-                .headers()
-                .get("retry-after")
-                .and_then(|seconds| seconds.to_str().ok()?.parse().ok());
-            let status = response.status().as_u16();
-            errors::read_answer(
-                status,
-                wait,
-                &response.text().await.map_err(RequestError::from)?,
-            )
-        })
-        .await
+        form: Form,
+    ) -> Result<T, Failure> {
+        let request = self.request(method).await?.multipart(form);
+        self.execute(request.timeout(UPLOAD_TIMEOUT)).await
     }
 
-    async fn watched<T>(
-        &self,
-        deadline: Duration,
-        call: impl Future<Output = Result<T, Fault>>,
-    ) -> Result<T, Fault> {
-        let silence = |_| Fault::Silent(format!("no answer in {} s", deadline.as_secs()));
-        let result = timeout(deadline, call).await.map_err(silence).flatten();
-        self.in_doubt.store(
-            matches!(result, Err(Fault::Silent(_) | Fault::Unreadable(_))),
-            Ordering::Relaxed,
-        );
-        if matches!(result, Err(Fault::Silent(_))) {
-            self.client.renew();
+    /// Starts to download a `file_path` that `getFile` has returned.
+    pub(crate) async fn download(&self, path: &str) -> Result<Transfer, FetchError> {
+        let request = self.http.get(self.url_of(&["file"], path)).await?;
+        self.http.download(request).await
+    }
+
+    /// Asks who the bot is, which also tests the token.
+    pub(crate) async fn me(&self) -> Result<Me, Failure> {
+        match self.call_within(GET_ME_TIMEOUT, "getMe", &json!({})).await {
+            // Telegram answers "Not Found" if the token does not even have the form of one.
+            Err(failure) if failure.has_code(NOT_FOUND) => Err(errors::bad_token()),
+            result => result,
         }
+    }
+
+    /// Before a send, tests a connection that is in doubt with a harmless call.
+    ///
+    /// A send that is lost in a broken connection may have arrived, so the gateway repeats it only
+    /// once. A send that is held back here can wait until any outage is over.
+    pub(crate) async fn check_connection(&self) -> Result<(), SendError> {
+        if self.is_in_doubt.load(Ordering::Relaxed)
+            && let Err(failure) = self.me().await
+        {
+            return Err(SendError::NotSent(failure.to_string()));
+        }
+        Ok(())
+    }
+
+    async fn request(&self, method: &str) -> Result<RequestBuilder, Failure> {
+        self.http.post(self.url_of(&[], method)).await
+    }
+
+    /// Sends a request, and notes whether the Bot API has answered it.
+    async fn execute<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Failure> {
+        let result = self.http.send(request).await.and_then(|response| {
+            let body = String::from_utf8_lossy(response.body());
+            errors::read_result(response.status().as_u16(), response.retry_after(), &body)
+        });
+        let is_unconfirmed = result
+            .as_ref()
+            .is_err_and(|failure| *failure.kind() == FailureKind::Unconfirmed);
+        self.is_in_doubt.store(is_unconfirmed, Ordering::Relaxed);
         result
-    }
-
-    pub(crate) async fn me(&self) -> Result<Me, Fault> {
-        self.call(GetMe {}, CALL_DEADLINE).await
-    }
-
-    /// Tries a connection that is in doubt with a harmless call. A send that vanished in it might have arrived,
-    /// and could be repeated only once; one that is held back can wait out any outage.
-    pub(crate) async fn check_connection(&self) -> Result<(), Fault> {
-        if self.in_doubt.load(Ordering::Relaxed) {
-            self.me().await.map(drop)
-        } else {
-            Ok(())
-        }
-    }
-
-    /// The request for a `file_path` that `getFile` gave.
-    pub(crate) async fn file(&self, path: &str) -> Result<RequestBuilder, Fault> {
-        Ok(self.client().await?.get(self.url_of(&["file"], path)))
     }
 
     fn url_of(&self, before_token: &[&str], after_token: &str) -> Url {
         let mut url = self.url.clone();
         if let Ok(mut path) = url.path_segments_mut() {
-            path.extend(before_token)
-                .push(&format!("bot{}", self.token))
+            path.pop_if_empty()
+                .extend(before_token)
+                .push(&format!("bot{}", self.token.expose()))
                 .extend(after_token.split('/'));
         }
         url
-    }
-
-    async fn client(&self) -> Result<reqwest_012::Client, Fault> {
-        self.client.get().await.map_err(Fault::Unreachable)
     }
 }

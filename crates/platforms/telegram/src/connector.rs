@@ -74,8 +74,7 @@ impl Connector for TelegramConnector {
     }
 
     fn build(&self, config: Config, cx: &BuildContext) -> Result<Arc<dyn Adapter>, ConfigError> {
-        let token = config.token.expose();
-        if let Some(rest) = token.strip_prefix("bot")
+        if let Some(rest) = config.token.expose().strip_prefix("bot")
             && rest.starts_with(|c: char| c.is_ascii_digit())
         {
             let message = "leave out the leading `bot`, which belongs to the API's URLs";
@@ -96,7 +95,7 @@ impl Connector for TelegramConnector {
         };
         Ok(Arc::new(Telegram::new(
             cx.account().clone(),
-            token.to_owned(),
+            config.token,
             config.api_url,
             config.poll_timeout,
             registration,

@@ -1,166 +1,175 @@
-//! What a failed call means.
+//! Telegram's errors, and what to tell the owner about them.
 
 use std::time::Duration;
 
-use lanegate_core::{AdapterError, SendError};
+use lanegate_adapter::Failure;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use teloxide_core::{ApiError, RequestError};
 
-/// Each poll ends the rival's, so asking again quickly would keep both from working.
-const CONFLICT_PAUSE: Duration = Duration::from_secs(3);
+/// The code of the failure when Telegram does not know the token's form, or the method.
+pub(crate) const NOT_FOUND: &str = "not_found";
+/// The code of the failure when a successful response does not have the expected form.
+pub(crate) const UNREADABLE: &str = "unreadable";
 
-/// A failed call. No text in it holds the token or a user's words.
-pub(crate) enum Fault {
-    BadToken,
-    /// Another poller, or a webhook.
-    Conflict(String),
-    RetryAfter(Duration),
-    Moved(i64),
-    /// Telegram understood the request, and will never accept it.
-    Refused(String),
-    /// The request did not get there, or Telegram failed on it.
-    Unreachable(String),
-    /// The request left, and no answer came back.
-    Silent(String),
-    /// An answer in an unexpected form, which may hold users' words.
-    Unreadable(Box<str>),
-}
+/// Each poll ends the other program's poll, so a quick retry would keep both from working.
+const CONFLICT_WAIT: Duration = Duration::from_secs(3);
+/// The wait after a rate limit that does not name one.
+const DEFAULT_WAIT: Duration = Duration::from_secs(5);
 
-/// The answer may be a proxy's instead of Telegram's, so the status comes first.
-pub(crate) fn read_answer<T: DeserializeOwned>(
+/// How Telegram's descriptions of a conflict begin.
+const CONFLICTS: &[&str] = &["Conflict", "can't use getUpdates"];
+/// How Telegram's descriptions begin when it will never accept a request.
+const REJECTIONS: &[&str] = &[
+    "Bad Request",
+    "Forbidden",
+    "Unauthorized",
+    "Request Entity Too Large",
+];
+
+/// Reads the result of a call from its response. `retry_after` comes from the response's header.
+///
+/// A failure quotes nothing of the body but Telegram's description, since the rest may contain
+/// what users wrote.
+pub(crate) fn read_result<T: DeserializeOwned>(
     status: u16,
-    retry_after: Option<u64>,
+    retry_after: Option<Duration>,
     body: &str,
-) -> Result<T, Fault> {
-    #[derive(serde::Deserialize)]
+) -> Result<T, Failure> {
+    #[derive(Deserialize)]
     struct Success<T> {
         ok: bool,
         result: T,
     }
-    if let (200, Ok(Success { ok: true, result })) = (status, serde_json::from_str(body)) {
+
+    if status == 200
+        && let Ok(Success { ok: true, result }) = serde_json::from_str(body)
+    {
         return Ok(result);
     }
-    let answer: Value = serde_json::from_str(body).unwrap_or_default();
-    let words = answer["description"]
-        .as_str()
-        .map_or_else(|| format!("HTTP {status}"), str::to_owned);
-    let wait = answer["parameters"]["retry_after"].as_u64().or(retry_after);
-    Err(
-        match (status, answer["parameters"]["migrate_to_chat_id"].as_i64()) {
-            (200, _) if answer["ok"] != false => Fault::Unreadable(body.into()),
-            (_, Some(chat)) => Fault::Moved(chat),
-            (429, _) => Fault::RetryAfter(Duration::from_secs(wait.unwrap_or(5))),
-            (401, _) => Fault::BadToken,
-            (504, _) => Fault::Silent(words),
-            (500.., _) => Fault::Unreachable(words),
-            _ => Fault::from_words(words),
-        },
+    let body: Value = serde_json::from_str(body).unwrap_or_default();
+    Err(classify(status, retry_after, &body))
+}
+
+/// Whether Telegram has rejected a request with a description that contains `words`, which must be
+/// in lower case. Telegram has no error codes that tell its rejections apart.
+pub(crate) fn is_rejected_with(failure: &Failure, words: &str) -> bool {
+    failure.is_rejected() && failure.to_string().to_lowercase().contains(words)
+}
+
+pub(crate) fn bad_token() -> Failure {
+    Failure::unauthorized(
+        "Telegram rejected the bot token. Get one from @BotFather, and set it as `token` or in \
+         the variable that `token` names. If you have set api_url, check that too",
     )
 }
 
-impl From<RequestError> for Fault {
-    fn from(error: RequestError) -> Self {
-        match error {
-            RequestError::RetryAfter(seconds) => Self::RetryAfter(seconds.duration()),
-            RequestError::MigrateToChatId(chat) => Self::Moved(chat.0),
-            RequestError::Api(ApiError::InvalidToken) => Self::BadToken,
-            RequestError::Api(ApiError::Unknown(words)) => Self::from_words(words),
-            RequestError::Api(known) => Self::from_words(known.to_string()),
-            RequestError::Network(error) => {
-                let cause = lanegate_adapter::network_cause(&error);
-                if error.is_connect() {
-                    Self::Unreachable(cause)
-                } else {
-                    Self::Silent(cause)
-                }
-            }
-            RequestError::InvalidJson { raw, .. } => Self::Unreadable(raw),
-            RequestError::Io(error) => Self::Unreachable(error.to_string()),
+/// The response may come from a proxy, which sends no description, so the status is read first.
+fn classify(status: u16, retry_after: Option<Duration>, body: &Value) -> Failure {
+    let is_telegram_error = body["ok"] == false;
+    if status == 200 && !is_telegram_error {
+        let message = "the answer is not from the Bot API; check api_url and any proxy";
+        return Failure::unconfirmed(message).with_code(UNREADABLE);
+    }
+    let parameters = &body["parameters"];
+    if let Some(new_id) = parameters["migrate_to_chat_id"].as_i64() {
+        return Failure::chat_moved(new_id.to_string());
+    }
+    let description = match body["description"].as_str() {
+        Some(description) => description.to_owned(),
+        None => format!("HTTP {status}"),
+    };
+    match status {
+        429 => {
+            let wait = parameters["retry_after"].as_u64().map(Duration::from_secs);
+            Failure::rate_limited("Telegram", wait.or(retry_after).unwrap_or(DEFAULT_WAIT))
         }
+        401 if is_telegram_error => bad_token(),
+        504 => Failure::unconfirmed(format!(
+            "the connection to Telegram stalled or broke: {description}"
+        )),
+        500.. => cannot_reach(&description),
+        _ => classify_description(&description),
     }
 }
 
-impl From<Fault> for SendError {
-    fn from(fault: Fault) -> Self {
-        match fault {
-            Fault::RetryAfter(wait) => Self::RetryAfter(wait),
-            Fault::Moved(chat) => Self::ChatMoved(chat.to_string()),
-            Fault::Refused(words) => Self::Rejected(words),
-            Fault::Silent(_) | Fault::Unreadable(_) => Self::Unconfirmed(fault.to_string()),
-            _ => Self::NotSent(fault.to_string()),
-        }
+fn classify_description(description: &str) -> Failure {
+    let begins_with = |starts: &[&str]| starts.iter().any(|start| description.starts_with(start));
+    if begins_with(CONFLICTS) {
+        conflict(description)
+    } else if description.starts_with("Unauthorized") && description.contains("token") {
+        bad_token()
+    } else if begins_with(REJECTIONS) {
+        Failure::rejected(description)
+    } else if description == "Not Found" {
+        cannot_reach(description).with_code(NOT_FOUND)
+    } else {
+        cannot_reach(description)
     }
 }
 
-impl From<Fault> for AdapterError {
-    fn from(fault: Fault) -> Self {
-        let error = Self::fatal(fault.to_string());
-        match fault {
-            Fault::BadToken => error,
-            Fault::RetryAfter(wait) => error.with_retry_after(wait),
-            Fault::Conflict(_) => error.with_retry_after(CONFLICT_PAUSE),
-            _ => error.with_retry_after(Duration::ZERO),
-        }
-    }
+fn conflict(description: &str) -> Failure {
+    let message = if description.contains("webhook") {
+        "the bot has a webhook, so it cannot poll. Remove it with the Bot API's deleteWebhook"
+    } else {
+        "conflict (409): another program polls with this token. Stop it, or use another bot"
+    };
+    Failure::unavailable(message).with_retry_after(CONFLICT_WAIT)
 }
 
-impl Fault {
-    /// teloxide drops the status code, but Telegram's descriptions begin with its name.
-    fn from_words(words: String) -> Self {
-        let begins = |names: &[&str]| names.iter().any(|name| words.starts_with(name));
-        if begins(&["Conflict", "can't use getUpdates"]) {
-            Self::Conflict(words)
-        } else if begins(&["Unauthorized"]) && words.contains("token") {
-            Self::BadToken
-        } else if begins(&[
-            "Bad Request",
-            "Forbidden",
-            "Unauthorized",
-            "Request Entity Too Large",
-        ]) {
-            Self::Refused(words)
-        } else {
-            Self::Unreachable(words)
-        }
-    }
-}
-
-impl std::fmt::Display for Fault {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::BadToken => {
-                f.write_str("Telegram rejected the bot token. Get one from @BotFather, set it as `token` or in the variable that this names, and check any api_url")
-            }
-            Self::Conflict(words) if words.contains("webhook") => f.write_str(
-                "the bot has a webhook, so it cannot poll. Remove it with the Bot API's deleteWebhook",
-            ),
-            Self::Conflict(_) => f.write_str(
-                "conflict (409): another program polls with this token. Stop it, or use another bot",
-            ),
-            Self::RetryAfter(wait) => write!(f, "rate-limited for {} s", wait.as_secs()),
-            Self::Moved(chat) => write!(f, "the chat moved to {chat}"),
-            Self::Refused(words) => f.write_str(words),
-            Self::Unreachable(cause) => write!(f, "cannot reach Telegram: {cause}"),
-            Self::Silent(cause) => write!(f, "the connection to Telegram stalled or broke: {cause}"),
-            Self::Unreadable(_) => {
-                f.write_str("the answer is not from the Bot API; check api_url and any proxy")
-            }
-        }
-    }
+fn cannot_reach(cause: &str) -> Failure {
+    Failure::unavailable(format!("cannot reach Telegram: {cause}"))
 }
 
 #[cfg(test)]
 mod tests {
+    use lanegate_adapter::FailureKind;
+    use serde_json::json;
+
     use super::*;
+
+    fn telegram_error(status: u16, description: &str, parameters: Value) -> Failure {
+        let body = json!({ "ok": false, "description": description, "parameters": parameters });
+        read_result::<i64>(status, None, &body.to_string()).unwrap_err()
+    }
 
     #[test]
     fn a_proxys_answer_is_read_by_its_status() {
-        let read = |status, wait| read_answer::<i64>(status, wait, "<html>").unwrap_err();
-        assert!(matches!(read(502, None), Fault::Unreachable(_)));
-        assert!(matches!(read(403, None), Fault::Unreachable(_)));
-        assert!(matches!(read(504, None), Fault::Silent(_)));
-        assert!(matches!(read(200, None), Fault::Unreadable(_)));
-        assert!(matches!(read(429, Some(3)), Fault::RetryAfter(wait) if wait.as_secs() == 3));
+        let read = |status, wait| read_result::<i64>(status, wait, "<html>").unwrap_err();
+        for status in [401, 403, 404, 502] {
+            assert!(read(status, None).is_unavailable(), "{status}");
+        }
+        assert!(!read(404, None).has_code(NOT_FOUND));
+        assert_eq!(*read(504, None).kind(), FailureKind::Unconfirmed);
+        assert_eq!(*read(200, None).kind(), FailureKind::Unconfirmed);
+        assert!(read(200, None).has_code(UNREADABLE));
+
+        let wait = Some(Duration::from_secs(3));
+        assert_eq!(*read(429, wait).kind(), FailureKind::RateLimited);
+        assert_eq!(read(429, wait).retry_after(), wait);
+    }
+
+    #[test]
+    fn telegrams_errors_are_read_by_their_description() {
+        let read = |status, description| telegram_error(status, description, Value::Null);
+        assert_eq!(*read(401, "Unauthorized").kind(), FailureKind::Unauthorized);
+        assert!(read(404, "Not Found").has_code(NOT_FOUND));
+        assert!(read(500, "Internal Server Error").is_unavailable());
+
+        let too_big = read(400, "Bad Request: file is too big");
+        assert!(is_rejected_with(&too_big, "too big"));
+
+        let conflict = read(409, "Conflict: terminated by other getUpdates request");
+        assert!(conflict.is_unavailable());
+        assert_eq!(conflict.retry_after(), Some(CONFLICT_WAIT));
+    }
+
+    #[test]
+    fn an_errors_parameters_give_the_wait_and_the_new_chat() {
+        let limited = telegram_error(429, "Too Many Requests", json!({ "retry_after": 7 }));
+        assert_eq!(limited.retry_after(), Some(Duration::from_secs(7)));
+
+        let moved = telegram_error(400, "Bad Request", json!({ "migrate_to_chat_id": -1009 }));
+        assert_eq!(*moved.kind(), FailureKind::ChatMoved("-1009".to_owned()));
     }
 }

@@ -1,36 +1,31 @@
-use std::time::Duration;
+//! Downloading the files that users send, and uploading the files of a reply.
 
+use lanegate_adapter::reqwest::multipart::{Form, Part};
 use lanegate_core::{
     Attachment, Download, FetchError, Files, Outbound, Receipt, SendError, async_trait,
 };
-use reqwest_012::multipart::{Form, Part};
 use serde_json::{Value, json};
 
 use crate::api::Api;
-use crate::errors::Fault;
-use crate::send::{Sent, target};
+use crate::errors::is_rejected_with;
+use crate::send::{Sent, Target};
 
-const UPLOAD_DEADLINE: Duration = Duration::from_secs(240);
+const PHOTO_EXTENSIONS: &[&str] = &[".jpg", ".jpeg", ".png"];
 
 #[async_trait]
 impl Files for Api {
     async fn fetch(&self, attachment: &Attachment, into: &mut Download) -> Result<(), FetchError> {
-        let failed = |fault| match fault {
-            Fault::Refused(words) if words.contains("too big") => FetchError::TooLarge,
-            fault => FetchError::Failed(fault.to_string()),
+        let request = json!({ "file_id": attachment.reference() });
+        let file: Value = match self.call("getFile", &request).await {
+            Err(failure) if is_rejected_with(&failure, "too big") => {
+                return Err(FetchError::TooLarge);
+            }
+            result => result?,
         };
-        let file: Value = self
-            .post("getFile", &json!({ "file_id": attachment.reference() }))
-            .await
-            .map_err(failed)?;
-        let path = file["file_path"]
-            .as_str()
-            .ok_or_else(|| FetchError::Failed("Telegram gave no path".to_owned()))?;
-        lanegate_adapter::save(
-            lanegate_adapter::download(self.file(path).await.map_err(failed)?).await?,
-            into,
-        )
-        .await
+        let Some(path) = file["file_path"].as_str() else {
+            return Err(FetchError::Failed("Telegram gave no path".to_owned()));
+        };
+        self.download(path).await?.save(into).await
     }
 
     async fn send_file(
@@ -39,35 +34,35 @@ impl Files for Api {
         name: &str,
         content: &[u8],
     ) -> Result<Receipt, SendError> {
-        self.check_connection()
-            .await
-            .map_err(|fault| SendError::NotSent(fault.to_string()))?;
-        let target = target(message.route())?;
-        let upload = |method, field| {
-            let text = |value: &Value| {
-                value
-                    .as_str()
-                    .map_or_else(|| value.to_string(), str::to_owned)
-            };
-            let fields = target.as_object().into_iter().flatten();
-            let form = fields.fold(Form::new(), |form, (key, value)| {
-                form.text(key.clone(), text(value))
-            });
-            let file = Part::bytes(content.to_vec()).file_name(name.to_owned());
-            self.post_with::<Sent>(method, UPLOAD_DEADLINE, move |request| {
-                request.multipart(form.part(field, file))
-            })
-        };
-        if [".jpg", ".jpeg", ".png"]
-            .iter()
-            .any(|ending| name.to_lowercase().ends_with(ending))
-        {
-            match upload("sendPhoto", "photo").await {
-                // A photo has limits of size and shape that a document has not.
-                Err(Fault::Refused(_)) => {}
-                sent => return Ok(sent?.into()),
+        self.check_connection().await?;
+        let target = Target::of(message.route())?;
+        if is_photo(name) {
+            let form = form(&target, "photo", name, content);
+            match self.upload::<Sent>("sendPhoto", form).await {
+                // A photo has limits of size and shape that a document does not have.
+                Err(failure) if failure.is_rejected() => {}
+                result => return Ok(result?.into()),
             }
         }
-        Ok(upload("sendDocument", "document").await?.into())
+        let form = form(&target, "document", name, content);
+        let sent: Sent = self.upload("sendDocument", form).await?;
+        Ok(sent.into())
     }
+}
+
+fn is_photo(name: &str) -> bool {
+    let name = name.to_lowercase();
+    PHOTO_EXTENSIONS
+        .iter()
+        .any(|extension| name.ends_with(extension))
+}
+
+/// The body of an upload, with the file in `field`.
+fn form(target: &Target, field: &'static str, name: &str, content: &[u8]) -> Form {
+    let mut form = Form::new().text("chat_id", target.chat_id.to_owned());
+    if let Some(topic) = target.topic {
+        form = form.text("message_thread_id", topic.to_string());
+    }
+    let file = Part::bytes(content.to_vec()).file_name(name.to_owned());
+    form.part(field, file)
 }

@@ -17,9 +17,10 @@ use crate::{Telegram, update};
 const CURSOR: &str = "webhook_held";
 const MAX_HELD: usize = 1000;
 
+/// What the webhook's requests share with the task that releases albums.
 #[derive(Default)]
 pub(crate) struct HeldUpdates {
-    /// Its lock is held from reading the cursors until they are written again.
+    /// This lock is held from reading the cursors until they are written again.
     albums: Mutex<Albums>,
     /// Notified when an update has been held back.
     added: Notify,
@@ -53,7 +54,7 @@ pub(crate) async fn until_empty(telegram: &Telegram, inbox: &Inbox) -> Result<()
     Ok(())
 }
 
-/// Commits all that need not wait, and returns how many updates still do.
+/// Commits every update that is ready, and returns how many still wait.
 async fn commit_ready(
     telegram: &Telegram,
     inbox: &Inbox,
@@ -65,18 +66,20 @@ async fn commit_ready(
     let was_held: Vec<Value> = serde_json::from_str(&stored).unwrap_or_default();
 
     let mut updates = was_held.clone();
-    updates.extend(new);
+    if let Some(update) = new {
+        updates.push(update);
+    }
     if updates.is_empty() {
         return Ok(0);
     }
-    updates.sort_by_key(update_id);
-    updates.dedup_by_key(|update| update_id(update));
+    updates.sort_by_key(update::id_of);
+    updates.dedup_by_key(|update| update::id_of(update));
 
     albums.reload(&inbox.cursor(album::CURSOR).await?.unwrap_or_default());
-    let (mut ready, first_held) = albums.sift(updates.clone());
+    let (mut ready, first_held) = albums.select_ready(updates.clone());
     let mut held = updates;
     held.retain(|update| {
-        first_held.is_some() && update_id(update) >= first_held && !ready.contains(update)
+        first_held.is_some() && update::id_of(update) >= first_held && !ready.contains(update)
     });
     // An album in two pieces is better than a cursor that grows without limit.
     if held.len() > MAX_HELD {
@@ -95,8 +98,4 @@ async fn commit_ready(
     }
     telegram.press_answers.start(&telegram.api, &ready);
     Ok(held.len())
-}
-
-fn update_id(update: &Value) -> Option<i64> {
-    update["update_id"].as_i64()
 }

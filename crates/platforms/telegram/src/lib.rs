@@ -1,4 +1,8 @@
 //! Lanegate's connector for Telegram, which receives by polling or by webhook. Not stable API.
+//!
+//! It calls the Bot API through the HTTP client of `lanegate-adapter`, and reads updates as plain
+//! JSON. Telegram often adds new kinds of content, and a strictly typed message would lose the text
+//! that comes with them.
 
 mod album;
 mod api;
@@ -18,13 +22,12 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use lanegate_adapter::connector::Webhook;
+use lanegate_adapter::connector::{Secret, Url, Webhook};
 use lanegate_core::{
     Account, Adapter, AdapterError, Chunk, Edits, Files, Finding, Inbox, Outbound, Pace, Reactions,
     Receipt, Reply, Route, SendError, async_trait,
 };
 use tokio::sync::OnceCell;
-use url::Url;
 
 use crate::api::Api;
 use crate::held::HeldUpdates;
@@ -32,11 +35,14 @@ use crate::receive::PressAnswers;
 use crate::update::Me;
 use crate::webhook::Registration;
 
-/// Telegram allows about a message a second in a chat, 20 a minute in a group, and 30 a second in all.
+// Telegram allows about one message a second in a chat, 20 a minute in a group, and 30 a second
+// for the whole bot.
 const CHAT_GAP: Duration = Duration::from_secs(1);
 const GROUP_GAP: Duration = Duration::from_secs(3);
 const ACCOUNT_GAP: Duration = Duration::from_millis(34);
+const MAX_BUTTONS: usize = 100;
 
+/// One bot's adapter.
 struct Telegram {
     account: Account,
     api: Arc<Api>,
@@ -44,16 +50,17 @@ struct Telegram {
     /// `None` if the bot polls.
     registration: Option<Registration>,
     me: OnceCell<Me>,
+    /// Whether the command menu has been published, which a reconnection need not repeat.
     has_menu: AtomicBool,
     held: HeldUpdates,
     press_answers: PressAnswers,
 }
 
 impl Telegram {
-    /// Connects to nothing yet.
+    /// Makes the adapter, without any I/O.
     fn new(
         account: Account,
-        token: String,
+        token: Secret,
         api_url: Url,
         poll_timeout: Duration,
         registration: Option<Registration>,
@@ -90,14 +97,9 @@ impl Adapter for Telegram {
     }
 
     fn pace(&self, route: &Route) -> Pace {
-        Pace::new(
-            if route.chat_id().starts_with('-') {
-                GROUP_GAP
-            } else {
-                CHAT_GAP
-            },
-            ACCOUNT_GAP,
-        )
+        let is_group = route.chat_id().starts_with('-');
+        let chat_gap = if is_group { GROUP_GAP } else { CHAT_GAP };
+        Pace::new(chat_gap, ACCOUNT_GAP)
     }
 
     async fn typing(&self, route: &Route) {
@@ -105,7 +107,7 @@ impl Adapter for Telegram {
     }
 
     fn max_buttons(&self) -> usize {
-        100
+        MAX_BUTTONS
     }
 
     fn edits(&self) -> Option<&dyn Edits> {
@@ -120,7 +122,7 @@ impl Adapter for Telegram {
         Some(&*self.api)
     }
 
-    /// A bot that polls has one too, for the updates that were stored before it began to poll.
+    /// A bot that polls has a webhook too, for requests that were stored before it began to poll.
     fn webhook(&self) -> Option<&dyn Webhook> {
         Some(self)
     }

@@ -2,23 +2,22 @@
 
 use std::time::Duration;
 
+use lanegate_adapter::Failure;
 use lanegate_core::{AdapterError, Health, Inbox};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use teloxide_core::requests::Payload;
 use tokio::time::{Instant, sleep_until};
 
 use crate::Telegram;
 use crate::album::{self, Albums};
-use crate::errors::Fault;
 use crate::update::{self, Me};
 
 /// How far past its own timeout a poll may run before it counts as stalled.
 const STALL_MARGIN: Duration = Duration::from_secs(10);
-/// Keeps a server that does not hold polls open from making this loop spin.
+/// The least time between empty polls, in case a server does not hold them open.
 const EMPTY_POLL_GAP: Duration = Duration::from_millis(100);
-/// While an album is unconfirmed, each poll returns at once.
+/// The least time between polls while an album is unconfirmed, since each then returns at once.
 pub(crate) const ALBUM_POLL_GAP: Duration = Duration::from_millis(200);
 
 #[derive(Serialize)]
@@ -30,28 +29,21 @@ struct GetUpdates {
     allowed_updates: &'static [&'static str],
 }
 
-impl Payload for GetUpdates {
-    type Output = Vec<Value>;
-    const NAME: &str = "getUpdates";
-}
-
 pub(crate) async fn poll_forever(
     telegram: &Telegram,
     inbox: &Inbox,
     me: &Me,
 ) -> Result<(), AdapterError> {
     let mut albums = Albums::new(&inbox.cursor(album::CURSOR).await?.unwrap_or_default());
-    // The offset is not stored, and is sent only until it has been heard. After an idle week Telegram picks update
-    // ids at random, and an old offset could confirm new messages unseen. Deduplication absorbs the repeats.
+    // The offset is not stored, and is sent only until Telegram has received it. After an idle week
+    // Telegram picks update ids at random, so an old offset could confirm messages that were never
+    // read. The gateway drops the duplicates that this causes.
     let mut offset = None;
     loop {
         let began = Instant::now();
         let updates = poll(telegram, offset).await?;
-        let last = updates
-            .iter()
-            .filter_map(|update| update["update_id"].as_i64())
-            .next_back();
-        let (ready, first_held) = albums.sift(updates);
+        let last_id = updates.iter().rev().find_map(update::id_of);
+        let (ready, first_held) = albums.select_ready(updates);
         if !ready.is_empty() {
             let mut batch = update::batch(&telegram.account, me, &ready);
             if let Some(parts) = albums.cursor_after(&ready) {
@@ -61,69 +53,74 @@ pub(crate) async fn poll_forever(
             telegram.press_answers.start(&telegram.api, &ready);
         }
         inbox.report(Health::Connected);
-        offset = first_held.or(last.map(|last| last.saturating_add(1)));
-        match (first_held, last) {
-            (Some(_), _) => sleep_until(began + ALBUM_POLL_GAP).await,
-            (None, None) => sleep_until(began + EMPTY_POLL_GAP).await,
-            (None, Some(_)) => {}
+
+        if first_held.is_some() {
+            offset = first_held;
+            sleep_until(began + ALBUM_POLL_GAP).await;
+        } else if let Some(last_id) = last_id {
+            offset = Some(last_id.saturating_add(1));
+        } else {
+            offset = None;
+            sleep_until(began + EMPTY_POLL_GAP).await;
         }
     }
 }
 
-async fn poll(telegram: &Telegram, offset: Option<i64>) -> Result<Vec<Value>, Fault> {
-    let hold = telegram.poll_timeout;
+/// Confirms the updates before `offset`, and waits for those that follow.
+async fn poll(telegram: &Telegram, offset: Option<i64>) -> Result<Vec<Value>, Failure> {
+    let wait = telegram.poll_timeout;
     let request = GetUpdates {
         offset,
-        timeout: hold.as_secs(),
+        timeout: wait.as_secs(),
         allowed_updates: update::KINDS,
     };
-    match telegram
-        .api
-        .call(request, hold + STALL_MARGIN.min(hold))
-        .await
-    {
-        Err(Fault::Unreadable(raw)) => salvage(&raw).ok_or(Fault::Unreadable(raw)),
-        updates => updates,
-    }
+    let timeout = wait + STALL_MARGIN.min(wait);
+    let api = &telegram.api;
+    let updates: Vec<Box<RawValue>> = api.call_within(timeout, "getUpdates", &request).await?;
+    Ok(parse_each(&updates))
 }
 
-/// One update with half a surrogate pair fails the whole answer. Read them apart, and keep such a one's id.
-fn salvage(answer: &str) -> Option<Vec<Value>> {
-    #[derive(Deserialize)]
-    struct Answer<'a> {
-        #[serde(borrow)]
-        result: Vec<&'a RawValue>,
-    }
-    let updates = serde_json::from_str::<Answer>(answer)
-        .ok()?
-        .result
-        .into_iter()
-        .map(RawValue::get);
-    Some(updates.filter_map(salvage_one).collect())
+/// Parses the updates one by one, so that one that cannot be read does not fail the others.
+fn parse_each(updates: &[Box<RawValue>]) -> Vec<Value> {
+    updates
+        .iter()
+        .filter_map(|update| parse_update(update.get()))
+        .collect()
 }
 
-pub(crate) fn salvage_one(update: &str) -> Option<Value> {
+/// Parses one update. If it cannot be read, for example because it has half of a surrogate pair,
+/// only its id is kept, so that it can be recorded and confirmed.
+pub(crate) fn parse_update(json: &str) -> Option<Value> {
     #[derive(Deserialize)]
-    struct Id {
+    struct OnlyId {
         update_id: i64,
     }
-    let id_alone =
-        |_| serde_json::from_str(update).map(|id: Id| json!({ "update_id": id.update_id }));
-    serde_json::from_str(update).or_else(id_alone).ok()
+
+    if let Ok(update) = serde_json::from_str(json) {
+        return Some(update);
+    }
+    let OnlyId { update_id } = serde_json::from_str(json).ok()?;
+    Some(json!({ "update_id": update_id }))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::errors::read_result;
+
+    fn read(body: &str) -> Option<Vec<Value>> {
+        let updates: Vec<Box<RawValue>> = read_result(200, None, body).ok()?;
+        Some(parse_each(&updates))
+    }
 
     #[test]
     fn one_unreadable_update_does_not_take_its_neighbours_along() {
-        let answer = r#"{"ok":true,"result":[{"update_id":1,"message":{"text":"\ud83d"}},{"update_id":2,"x":1}]}"#;
-        let expected = [
-            serde_json::json!({"update_id": 1}),
-            serde_json::json!({"update_id": 2, "x": 1}),
-        ];
-        assert_eq!(salvage(answer).unwrap(), expected);
-        assert_eq!(salvage("<html>Bad Gateway</html>"), None);
+        let body = r#"{"ok": true, "result": [
+            {"update_id": 1, "message": {"text": "\ud83d"}},
+            {"update_id": 2, "x": 1}
+        ]}"#;
+        let expected = [json!({"update_id": 1}), json!({"update_id": 2, "x": 1})];
+        assert_eq!(read(body).unwrap(), expected);
+        assert_eq!(read("<html>Bad Gateway</html>"), None);
     }
 }

@@ -3,22 +3,21 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use lanegate_core::{AdapterError, Health, Inbox};
-use lanegate_util::excerpt;
+use lanegate_adapter::{Failure, excerpt};
+use lanegate_core::{AdapterError, CommandInfo, Health, Inbox};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use teloxide_core::payloads::SetMyCommands;
-use teloxide_core::types::BotCommand;
 use tokio::task::JoinSet;
 
-use crate::api::{Api, CALL_DEADLINE};
-use crate::errors::Fault;
+use crate::api::Api;
 use crate::poll::poll_forever;
 use crate::update::Me;
 use crate::{Telegram, held, webhook};
 
 const MAX_PRESSES_TO_ANSWER: usize = 100;
 const MAX_MENU_COMMANDS: usize = 100;
+/// Telegram allows 256 characters, and a shortened description ends with one more.
+const MAX_DESCRIPTION_CHARS: usize = 255;
 
 pub(crate) async fn run(telegram: &Telegram, inbox: &Inbox) -> Result<(), AdapterError> {
     let me = sign_in(telegram, inbox).await?;
@@ -40,7 +39,7 @@ pub(crate) async fn run(telegram: &Telegram, inbox: &Inbox) -> Result<(), Adapte
 }
 
 /// Asks Telegram who the bot is, unless that is known already.
-pub(crate) async fn sign_in<'a>(telegram: &'a Telegram, inbox: &Inbox) -> Result<&'a Me, Fault> {
+pub(crate) async fn sign_in<'a>(telegram: &'a Telegram, inbox: &Inbox) -> Result<&'a Me, Failure> {
     let ask = async || {
         let me = telegram.api.me().await?;
         inbox.report(Health::Connected);
@@ -59,6 +58,7 @@ impl PressAnswers {
     /// Starts a call for each press among `updates`.
     pub(crate) fn start(&self, api: &Arc<Api>, updates: &[Value]) {
         let mut calls = self.0.lock();
+        // Calls that have ended no longer count towards the limit.
         while calls.try_join_next().is_some() {}
         let presses = updates
             .iter()
@@ -67,7 +67,7 @@ impl PressAnswers {
             let api = api.clone();
             let request = json!({ "callback_query_id": id });
             calls.spawn(async move {
-                let _ = api.post::<Value>("answerCallbackQuery", &request).await;
+                let _ = api.call::<Value>("answerCallbackQuery", &request).await;
             });
         }
     }
@@ -77,28 +77,32 @@ async fn publish_menu(telegram: &Telegram, inbox: &Inbox) -> Result<(), AdapterE
     if telegram.has_menu.load(Ordering::Relaxed) {
         return Ok(());
     }
-    let commands = inbox
-        .commands()
-        .await
-        .into_iter()
+    let commands = inbox.commands().await;
+    let entries: Vec<Value> = commands
+        .iter()
         .take(MAX_MENU_COMMANDS)
-        .map(|command| {
-            let description = Some(command.description().trim())
-                .filter(|text| !text.is_empty())
-                .unwrap_or(command.name());
-            // The menu takes no hyphen, and the gateway reads an underscore as one.
-            BotCommand::new(command.name().replace('-', "_"), excerpt(description, 255))
-        });
-    match telegram
-        .api
-        .call(SetMyCommands::new(commands), CALL_DEADLINE)
-        .await
-    {
+        .map(menu_entry)
+        .collect();
+    let request = json!({ "commands": entries });
+    match telegram.api.call::<Value>("setMyCommands", &request).await {
         Ok(_) => telegram.has_menu.store(true, Ordering::Relaxed),
-        Err(fault) => tracing::warn!(
-            "{}: the command menu was not updated: {fault}",
+        Err(failure) => tracing::warn!(
+            "{}: the command menu was not updated: {failure}",
             telegram.account
         ),
     }
     Ok(())
+}
+
+fn menu_entry(command: &CommandInfo) -> Value {
+    // Telegram refuses an empty description.
+    let description = match command.description().trim() {
+        "" => command.name(),
+        description => description,
+    };
+    json!({
+        // The menu allows no hyphen, and the gateway reads an underscore as one.
+        "command": command.name().replace('-', "_"),
+        "description": excerpt(description, MAX_DESCRIPTION_CHARS),
+    })
 }

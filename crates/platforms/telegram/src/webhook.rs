@@ -1,38 +1,40 @@
 //! Webhook mode: checking Telegram's requests, and keeping the webhook registered.
 
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use lanegate_adapter::connector::{Request, Secret, Url, Verdict, Webhook};
+use lanegate_adapter::{Failure, FailureKind, excerpt};
 use lanegate_core::{AdapterError, Batch, Health, Inbox, async_trait};
-use lanegate_util::{Millis, excerpt};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use crate::api::Api;
-use crate::errors::Fault;
-use crate::poll::salvage_one;
+use crate::poll::parse_update;
 use crate::{Telegram, held, update};
 
-/// The URL that this home has last registered.
+/// The cursor with the URL that this gateway last registered.
 const URL_CURSOR: &str = "webhook_url";
 const SECRET_HEADER: &str = "X-Telegram-Bot-Api-Secret-Token";
 const CHECK_GAP: Duration = Duration::from_secs(20);
 /// Telegram tries a failing webhook again about once a minute.
 const ERROR_IS_RECENT_FOR: Duration = Duration::from_secs(180);
 
-/// Where Telegram is to send updates, and the secret that it is to send with them.
+/// Where Telegram should send updates, and the secret that it should send with them.
 pub(crate) struct Registration {
     pub(crate) url: Url,
     pub(crate) secret: Secret,
 }
 
+/// The result of `getWebhookInfo`.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct WebhookInfo {
+    /// Empty if the bot has no webhook.
     pub(crate) url: String,
     pending_update_count: u64,
-    last_error_date: i64,
+    /// In seconds since the Unix epoch.
+    last_error_date: u64,
     last_error_message: String,
 }
 
@@ -61,7 +63,7 @@ impl Webhook for Telegram {
 }
 
 fn update_in(request: &Request) -> Option<Value> {
-    let update = salvage_one(&String::from_utf8_lossy(request.body()))?;
+    let update = parse_update(&String::from_utf8_lossy(request.body()))?;
     update["update_id"].is_i64().then_some(update)
 }
 
@@ -80,9 +82,14 @@ impl Registration {
                     let message = "another program has changed the bot's webhook";
                     return Err(AdapterError::passing(message));
                 }
-                Ok(info) => info.trouble().map_or(Health::Connected, Health::Degraded),
-                Err(Fault::BadToken) => return Err(Fault::BadToken.into()),
-                Err(fault) => Health::Degraded(fault.to_string()),
+                Ok(info) => match info.delivery_problem() {
+                    Some(problem) => Health::Degraded(problem),
+                    None => Health::Connected,
+                },
+                Err(failure) if *failure.kind() == FailureKind::Unauthorized => {
+                    return Err(failure.into());
+                }
+                Err(failure) => Health::Degraded(failure.to_string()),
             };
             inbox.report(health);
         }
@@ -94,18 +101,18 @@ impl Registration {
             "secret_token": self.secret.expose(),
             "allowed_updates": update::KINDS,
         });
-        match api.post::<Value>("setWebhook", &request).await {
+        match api.call::<Value>("setWebhook", &request).await {
             Ok(_) => Ok(()),
-            Err(Fault::Refused(reason)) => Err(AdapterError::passing(format!(
-                "Telegram has refused webhook_url: {reason}"
+            Err(failure) if failure.is_rejected() => Err(AdapterError::passing(format!(
+                "Telegram has refused webhook_url: {failure}"
             ))),
-            Err(fault) => Err(fault.into()),
+            Err(failure) => Err(failure.into()),
         }
     }
 }
 
-/// Before polling, removes a webhook that this home has set, and commits the updates that it has
-/// left waiting. Another program's webhook is left alone.
+/// Before polling, removes a webhook that this gateway has set, and commits the updates from it
+/// that are still held back. Another program's webhook is left alone.
 pub(crate) async fn unregister(telegram: &Telegram, inbox: &Inbox) -> Result<(), AdapterError> {
     let own_url = inbox.cursor(URL_CURSOR).await?.unwrap_or_default();
     if own_url.is_empty() {
@@ -113,7 +120,7 @@ pub(crate) async fn unregister(telegram: &Telegram, inbox: &Inbox) -> Result<(),
     }
     let api = &telegram.api;
     if api.webhook_info().await?.url == own_url {
-        api.post::<Value>("deleteWebhook", &json!({})).await?;
+        api.call::<Value>("deleteWebhook", &json!({})).await?;
     }
     held::until_empty(telegram, inbox).await?;
     remember_url(inbox, "").await
@@ -127,9 +134,10 @@ async fn remember_url(inbox: &Inbox, url: &str) -> Result<(), AdapterError> {
 
 impl WebhookInfo {
     /// Why Telegram cannot deliver, if it has recently failed to.
-    pub(crate) fn trouble(&self) -> Option<String> {
-        let failed_at = Millis(self.last_error_date.saturating_mul(1000));
-        let is_recent = Millis::now().since(failed_at) < ERROR_IS_RECENT_FOR;
+    pub(crate) fn delivery_problem(&self) -> Option<String> {
+        let now = UNIX_EPOCH.elapsed().unwrap_or_default();
+        let failed_at = Duration::from_secs(self.last_error_date);
+        let is_recent = now.saturating_sub(failed_at) < ERROR_IS_RECENT_FOR;
         if !is_recent || self.pending_update_count == 0 {
             return None;
         }
@@ -142,7 +150,7 @@ impl WebhookInfo {
 }
 
 impl Api {
-    pub(crate) async fn webhook_info(&self) -> Result<WebhookInfo, Fault> {
-        self.post("getWebhookInfo", &json!({})).await
+    pub(crate) async fn webhook_info(&self) -> Result<WebhookInfo, Failure> {
+        self.call("getWebhookInfo", &json!({})).await
     }
 }

@@ -1,20 +1,20 @@
+//! Tests of how updates become messages.
+
 use lanegate_core::{Attachment, KeyRules, Platform};
 use serde_json::json;
 
 use super::*;
 
 fn read(updates: &[Value]) -> Batch {
-    batch(
-        &Platform::TELEGRAM.into(),
-        &Me {
-            can_read_all_group_messages: None,
-            id: 99,
-            username: "Our_Bot".into(),
-        },
-        updates,
-    )
+    let me = Me {
+        can_read_all_group_messages: None,
+        id: 99,
+        username: "Our_Bot".into(),
+    };
+    batch(&Platform::TELEGRAM.into(), &me, updates)
 }
 
+/// An update with a message in a group, in which `fields` replace the usual ones.
 fn update(fields: Value) -> Value {
     let mut message = json!({
         "message_id": 5, "date": 1, "text": "hi",
@@ -34,10 +34,8 @@ fn message(fields: Value) -> Inbound {
 
 #[test]
 fn only_real_topics_are_threads() {
-    let (forum, private) = (
-        json!({"id": -100, "type": "supergroup", "is_forum": true}),
-        json!({"id": 7, "type": "private"}),
-    );
+    let forum = json!({"id": -100, "type": "supergroup", "is_forum": true});
+    let private = json!({"id": 7, "type": "private"});
     let cases = [
         (json!({"message_thread_id": 42}), "group:-100:7"),
         (
@@ -65,6 +63,7 @@ fn only_real_topics_are_threads() {
 #[test]
 fn the_addressee_is_read_from_mentions_commands_and_replies() {
     let mention = |offset| json!([{"type": "mention", "offset": offset, "length": 8}]);
+    let topic_creation = json!({"from": {"id": 99}, "forum_topic_created": {"name": "Ours"}});
     let cases = [
         (json!({"text": "@our_bot, hi"}), Addressee::Bot, "hi"),
         (json!({"text": "@our_bot"}), Addressee::Bot, "@our_bot"),
@@ -99,7 +98,7 @@ fn the_addressee_is_read_from_mentions_commands_and_replies() {
             "hi",
         ),
         (
-            json!({"reply_to_message": {"from": {"id": 99}, "forum_topic_created": {"name": "Ours"}}}),
+            json!({"reply_to_message": topic_creation}),
             Addressee::Anyone,
             "hi",
         ),
@@ -118,43 +117,30 @@ fn a_reply_carries_the_quoted_part_or_the_whole() {
         whole.quote(),
         Some(&Quote::new("4", "the whole text").with_author("First Last"))
     );
-    assert_eq!(
-        message(json!({"reply_to_message": replied, "quote": {"text": "whole"}}))
-            .quote()
-            .unwrap()
-            .text(),
-        "whole"
-    );
+    let part = message(json!({"reply_to_message": replied, "quote": {"text": "whole"}}));
+    assert_eq!(part.quote().unwrap().text(), "whole");
 }
 
 #[test]
 fn an_anonymous_admin_is_the_chat_and_neither_a_user_nor_a_bot() {
     let placeholder = json!({"id": 1087968824, "is_bot": true, "first_name": "Group"});
-    let message = message(
-        json!({"from": placeholder, "sender_chat": {"id": -100, "type": "supergroup", "title": "Team"}}),
-    );
-    assert_eq!(
-        (
-            message.source().user_id(),
-            message.source().user_name(),
-            message.source().is_bot()
-        ),
-        (None, Some("Team"), false)
-    );
+    let chat = json!({"id": -100, "type": "supergroup", "title": "Team"});
+    let message = message(json!({"from": placeholder, "sender_chat": chat}));
+    assert_eq!(message.source().user_id(), None);
+    assert_eq!(message.source().user_name(), Some("Team"));
+    assert!(!message.source().is_bot());
 }
 
 #[test]
 fn captions_and_rich_messages_keep_their_words() {
-    let photo = message(
-        json!({"text": null, "caption": "look", "photo": [{"file_id": "small"}, {"file_id": "big"}]}),
-    );
+    let sizes = json!([{"file_id": "small"}, {"file_id": "big"}]);
+    let photo = message(json!({"text": null, "caption": "look", "photo": sizes}));
     let biggest = Attachment::of_type("image/jpeg")
         .with_name("photo.jpg")
         .with_reference("big");
-    assert_eq!(
-        (photo.text(), photo.attachments()),
-        ("look", &[biggest][..])
-    );
+    assert_eq!(photo.text(), "look");
+    assert_eq!(photo.attachments(), [biggest]);
+
     let place = message(json!({"text": null, "location": {"latitude": 1.5, "longitude": 2}}));
     assert_eq!(
         place.attachments()[0].description(),
@@ -171,7 +157,7 @@ fn captions_and_rich_messages_keep_their_words() {
 }
 
 #[test]
-fn what_is_no_message_is_recorded_without_its_content() {
+fn an_update_that_is_not_a_message_is_recorded_without_its_content() {
     let batch = read(&[
         update(json!({"text": null, "forum_topic_closed": {}, "message_thread_id": 98})),
         update(json!({"date": "First Last"})),
@@ -181,7 +167,8 @@ fn what_is_no_message_is_recorded_without_its_content() {
         json!(null),
     ]);
     let parts = batch.parts();
-    assert_eq!((parts.messages.len(), parts.passed_over.len()), (0, 6));
+    assert!(parts.messages.is_empty());
+    assert_eq!(parts.passed_over.len(), 6);
     assert!(
         parts
             .passed_over
@@ -189,4 +176,22 @@ fn what_is_no_message_is_recorded_without_its_content() {
             .all(|update| !update.reason.contains("First"))
     );
     assert_eq!(parts.moves, [("-100".to_owned(), "-1009".to_owned())]);
+}
+
+#[test]
+fn an_album_is_one_message_with_the_text_and_files_of_all_its_parts() {
+    let part = |caption: Option<&str>, file: &str| {
+        let photo = json!([{"file_id": file}]);
+        update(json!({"text": null, "media_group_id": "g", "caption": caption, "photo": photo}))
+    };
+    let batch = read(&[
+        part(None, "a"),
+        update(json!({"text": "between"})),
+        part(Some("@our_bot look"), "b"),
+    ]);
+    let messages = &batch.parts().messages;
+    let texts: Vec<_> = messages.iter().map(Inbound::text).collect();
+    assert_eq!(texts, ["look", "between"]);
+    assert_eq!(messages[0].addressee(), Addressee::Bot);
+    assert_eq!(messages[0].attachments().len(), 2);
 }

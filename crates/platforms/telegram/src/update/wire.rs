@@ -1,12 +1,19 @@
-//! The few fields of an update that have to be right. All else is read leniently.
+//! The few fields of an update that have to be right. The others are read as loose JSON.
 
 use serde::Deserialize;
 
+/// The bot itself, as `getMe` describes it.
 #[derive(Deserialize)]
 pub(crate) struct Me {
     pub(super) id: i64,
     pub(crate) username: String,
     pub(crate) can_read_all_group_messages: Option<bool>,
+}
+
+impl Me {
+    pub(super) fn is_named(&self, name: &str) -> bool {
+        name.eq_ignore_ascii_case(&self.username)
+    }
 }
 
 #[derive(Deserialize)]
@@ -15,6 +22,7 @@ pub(super) struct Message {
     pub(super) date: u32,
     pub(super) chat: Chat,
     pub(super) from: Option<User>,
+    /// The chat in whose name it was sent, by a channel or an anonymous admin.
     pub(super) sender_chat: Option<Names>,
     pub(super) message_thread_id: Option<i64>,
     #[serde(default)]
@@ -25,10 +33,18 @@ pub(super) struct Message {
 
 impl Message {
     pub(super) fn author(&self) -> Option<String> {
-        self.sender_chat
-            .as_ref()
-            .or(self.from.as_ref().map(|user| &user.names))?
-            .shown()
+        match &self.sender_chat {
+            Some(chat) => chat.display_name(),
+            None => self.from.as_ref()?.names.display_name(),
+        }
+    }
+
+    /// The chat's old and new id, if this message says that a group has become a supergroup.
+    pub(super) fn migration(&self) -> Option<(i64, i64)> {
+        match self.migrate_to_chat_id {
+            Some(new) => Some((self.chat.id, new)),
+            None => Some((self.migrate_from_chat_id?, self.chat.id)),
+        }
     }
 }
 
@@ -52,6 +68,7 @@ pub(super) struct User {
     names: Names,
 }
 
+/// A group's title, or a person's names.
 #[derive(Deserialize)]
 pub(super) struct Names {
     title: Option<String>,
@@ -60,12 +77,14 @@ pub(super) struct Names {
 }
 
 impl Names {
-    pub(super) fn shown(&self) -> Option<String> {
-        let person = [&self.first_name, &self.last_name]
-            .into_iter()
-            .flatten()
-            .cloned()
-            .reduce(|a, b| format!("{a} {b}"));
-        self.title.clone().or(person)
+    pub(super) fn display_name(&self) -> Option<String> {
+        if let Some(title) = &self.title {
+            return Some(title.clone());
+        }
+        match (&self.first_name, &self.last_name) {
+            (Some(first), Some(last)) => Some(format!("{first} {last}")),
+            (Some(name), None) | (None, Some(name)) => Some(name.clone()),
+            (None, None) => None,
+        }
     }
 }
