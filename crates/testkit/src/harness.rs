@@ -1,3 +1,5 @@
+//! A whole gateway for testing plugins and agents, without any chat platform.
+
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -13,22 +15,25 @@ use crate::server::{patiently, when};
 
 /// A gateway in a temporary home, on a platform called `test` that records what is sent.
 ///
-/// Unless the config says otherwise, the echo agent answers, everyone is allowed, and the user `admin` is an admin.
-/// The platform has text and buttons. Nothing streams, and files and reactions arrive in words.
+/// Unless the config says otherwise, the echo agent answers, everyone is allowed, and the user
+/// `admin` is an admin. The platform has text and buttons. Answers are not streamed, and files and
+/// reactions are sent as text.
 pub struct Harness {
     running: Running,
-    bench: Bench,
+    fixture: Fixture,
 }
 
-/// What outlasts a restart.
-struct Bench {
+/// The parts of a harness that are kept across a restart.
+struct Fixture {
     home: TempDir,
-    wire: Arc<watch::Sender<Wire>>,
+    shared: Arc<watch::Sender<Shared>>,
     next_id: AtomicU64,
 }
 
+/// What the test shares with the adapter.
 #[derive(Default)]
-struct Wire {
+struct Shared {
+    /// `None` until the gateway has started the adapter.
     inbox: Option<Inbox>,
     sent: Vec<Outbound>,
 }
@@ -41,13 +46,13 @@ pub struct Exchange {
 }
 
 impl Exchange {
-    /// Its outcome.
+    /// The message's outcome.
     pub fn outcome(&self) -> Outcome {
         self.outcome
     }
 
-    /// What was sent because of it, in order: replies, notices, and what its hooks sent. An injected message has an
-    /// exchange of its own.
+    /// What was sent because of the message, in order: replies, notices, and what its hooks sent.
+    /// An injected message has an exchange of its own.
     pub fn sent(&self) -> &[Outbound] {
         &self.sent
     }
@@ -59,35 +64,32 @@ impl Exchange {
 }
 
 impl Harness {
-    /// Starts `gateway` with no config of yours.
+    /// Starts `gateway` with the default config.
     pub async fn start(gateway: Gateway) -> Self {
         Self::with_config(gateway, "").await
     }
 
-    /// Starts `gateway` with this `config.toml`. A table `[adapters.test]` replaces the usual access whole.
+    /// Starts `gateway` with this `config.toml`. If it has a table `[adapters.test]`, that replaces
+    /// all of the default access rules.
     pub async fn with_config(gateway: Gateway, config: &str) -> Self {
         let given: toml::Table = toml::from_str(config).expect("the config is TOML");
         let mut config = config.to_owned();
-        // Said outright, or a key in the environment would choose a real model.
+        // Without this, an API key in the environment would choose a real model.
         if !given.contains_key("agent") {
             config += "\n[agent]\nkind = 'echo'";
         }
-        if given
-            .get("adapters")
-            .and_then(|adapters| adapters.get("test"))
-            .is_none()
-        {
+        let adapters = given.get("adapters");
+        if adapters.and_then(|adapters| adapters.get("test")).is_none() {
             config += "\n[adapters.test]\nallow_all = true\nadmins = ['admin']";
         }
         let home = TempDir::new().expect("a temporary folder");
         std::fs::write(home.path().join("config.toml"), config).expect("the config is written");
-        Bench {
+        let fixture = Fixture {
             home,
-            wire: Arc::default(),
+            shared: Arc::default(),
             next_id: AtomicU64::new(1),
-        }
-        .start(gateway)
-        .await
+        };
+        fixture.start(gateway).await
     }
 
     /// A DM with `user`.
@@ -107,25 +109,32 @@ impl Harness {
 
     /// Like [`say`](Self::say), from any source. In a group the message mentions the bot.
     pub async fn say_from(&self, source: SessionSource, text: &str) -> Exchange {
-        self.exchange(&self.post(source, text).await).await
+        let message = self.post(source, text).await;
+        self.exchange(&message).await
     }
 
-    /// Has a message accepted, and waits for no more than that.
+    /// Gives the gateway a message, and waits only until it is stored.
     pub async fn post(&self, source: SessionSource, text: &str) -> Inbound {
-        self.accept(Inbound::new(source, self.next_id(), text).with_addressee(Addressee::Bot))
-            .await
+        let message = Inbound::new(source, self.next_id(), text).with_addressee(Addressee::Bot);
+        self.accept(message).await
     }
 
-    /// Presses the latest button with this label as `user` in a DM, and waits like [`say`](Self::say).
+    /// Presses the latest button with this label as `user` in a DM, and waits like
+    /// [`say`](Self::say).
     ///
     /// ```
     /// # use lanegate::{Button, Gateway, Reply, plugin_fn};
     /// # #[tokio::main(flavor = "current_thread")]
     /// # async fn main() {
     /// let menu = plugin_fn("menu", |hooks| {
-    ///     let tea = Reply::plain("What will it be?").with_button(Button::new("Tea", "tea"));
-    ///     hooks.command("order", "Order a drink", move |_, _| std::future::ready(Ok(Some(tea.clone()))));
-    ///     hooks.on_button(|press, _| async move { Ok(Some(format!("One {}.", press.button().value()).into())) });
+    ///     hooks.command("order", "Order a drink", |_, _| async {
+    ///         let offer = Reply::plain("What will it be?");
+    ///         Ok(Some(offer.with_button(Button::new("Tea", "tea"))))
+    ///     });
+    ///     hooks.on_button(|press, _| async move {
+    ///         let drink = press.button().value();
+    ///         Ok(Some(Reply::plain(format!("One {drink}."))))
+    ///     });
     ///     Ok(())
     /// });
     /// let harness = lanegate_testkit::Harness::start(Gateway::new().plugin(menu)).await;
@@ -140,34 +149,25 @@ impl Harness {
     /// Like [`press`](Self::press), from any source.
     pub async fn press_from(&self, source: SessionSource, label: &str) -> Exchange {
         let sent = self.sent();
-        let in_chat = sent
+        let button = sent
             .iter()
-            .filter(|it| it.route().chat_id() == source.chat_id());
-        let button = in_chat
+            .filter(|message| message.route().chat_id() == source.chat_id())
             .flat_map(Outbound::buttons)
-            .rfind(|it| it.label() == label);
-        let token = button
-            .unwrap_or_else(|| panic!("the chat has no button {label:?}"))
-            .value();
-        self.exchange(
-            &self
-                .accept(Inbound::press(source, self.next_id(), token))
-                .await,
-        )
-        .await
+            .rfind(|button| button.label() == label)
+            .unwrap_or_else(|| panic!("the chat has no button {label:?}"));
+        let press = Inbound::press(source, self.next_id(), button.value());
+        let press = self.accept(press).await;
+        self.exchange(&press).await
     }
 
     fn next_id(&self) -> String {
-        format!("m{}", self.bench.next_id.fetch_add(1, Ordering::Relaxed))
+        format!("m{}", self.fixture.next_id.fetch_add(1, Ordering::Relaxed))
     }
 
     /// Like [`post`](Self::post), for a message that you have built.
     pub async fn accept(&self, message: Inbound) -> Inbound {
-        let inbox = patiently(
-            "the adapter to start",
-            when(&self.bench.wire, |wire| wire.inbox.clone()),
-        )
-        .await;
+        let started = when(&self.fixture.shared, |shared| shared.inbox.clone());
+        let inbox = patiently("the adapter to start", started).await;
         inbox
             .accept(message.clone())
             .await
@@ -185,11 +185,12 @@ impl Harness {
     /// Waits until the gateway has nothing left to do, and says what became of `message`.
     pub async fn exchange(&self, message: &Inbound) -> Exchange {
         self.settled().await;
-        let is_its = |sent: &Outbound| {
-            sent.cause()
-                .is_some_and(|it| it.message_id == message.message_id())
-        };
-        let sent = self.sent().into_iter().filter(is_its).collect();
+        let mut sent = self.sent();
+        sent.retain(|outbound| {
+            outbound
+                .cause()
+                .is_some_and(|cause| cause.message_id == message.message_id())
+        });
         Exchange {
             outcome: self.outcome(message).await,
             sent,
@@ -198,75 +199,73 @@ impl Harness {
 
     /// A message's outcome at this moment.
     pub async fn outcome(&self, message: &Inbound) -> Outcome {
-        let outcome = self
-            .running
-            .outcome(&message.source().route(), message.message_id())
-            .await;
-        outcome
+        let route = message.source().route();
+        self.running
+            .outcome(&route, message.message_id())
+            .await
             .expect("the store is readable")
             .expect("the message was accepted")
     }
 
-    /// Everything that has been sent, before restarts too.
+    /// Everything that has been sent, including before any restart.
     pub fn sent(&self) -> Vec<Outbound> {
-        self.bench.wire.borrow().sent.clone()
+        self.fixture.shared.borrow().sent.clone()
     }
 
     /// Waits for a send that contains `text`.
     pub async fn wait_for(&self, text: &str) -> Outbound {
-        let find = |wire: &Wire| {
-            wire.sent
+        let find = |shared: &Shared| {
+            shared
+                .sent
                 .iter()
                 .find(|sent| sent.text().contains(text))
                 .cloned()
         };
-        patiently(
-            &format!("a send with {text:?}"),
-            when(&self.bench.wire, find),
-        )
-        .await
+        let found = when(&self.fixture.shared, find);
+        patiently(&format!("a send with {text:?}"), found).await
     }
 
-    /// The home folder, for `lanegate --home` to look into.
+    /// The home folder, which you can pass to `lanegate --home`.
     pub fn home(&self) -> &Path {
-        self.bench.home.path()
+        self.fixture.home.path()
     }
 
     /// Shuts down, and starts `gateway` on the same home.
     pub async fn restart(self, gateway: Gateway) -> Self {
         self.running.shutdown().await.expect("the gateway stops");
-        self.bench.start(gateway).await
+        self.fixture.start(gateway).await
     }
 
-    /// Shuts down, and gives everything that was sent, with the notices of finalize hooks at the end.
+    /// Shuts down, and returns everything that was sent. The notices of finalize hooks come last.
     pub async fn shutdown(self) -> Vec<Outbound> {
         self.running.shutdown().await.expect("the gateway stops");
-        self.bench.wire.borrow().sent.clone()
+        self.fixture.shared.borrow().sent.clone()
     }
 }
 
-impl Bench {
+impl Fixture {
     async fn start(self, gateway: Gateway) -> Harness {
-        self.wire.send_modify(|wire| wire.inbox = None);
+        self.shared.send_modify(|shared| shared.inbox = None);
         let started = gateway
-            .adapter(Recorder(self.wire.clone()))
+            .adapter(Recorder(self.shared.clone()))
             .start(self.home.path())
             .await;
         Harness {
             running: started.unwrap_or_else(|error| panic!("the gateway did not start: {error}")),
-            bench: self,
+            fixture: self,
         }
     }
 }
 
-impl Drop for Bench {
-    /// The inbox holds the gateway, which holds the adapter, which holds this.
+impl Drop for Fixture {
+    /// Breaks a reference cycle: the inbox holds the gateway, whose adapter holds the inbox.
     fn drop(&mut self) {
-        self.wire.send_modify(|wire| wire.inbox = None);
+        self.shared.send_modify(|shared| shared.inbox = None);
     }
 }
 
-struct Recorder(Arc<watch::Sender<Wire>>);
+/// The adapter of the platform `test`.
+struct Recorder(Arc<watch::Sender<Shared>>);
 
 #[async_trait]
 impl Adapter for Recorder {
@@ -275,12 +274,13 @@ impl Adapter for Recorder {
     }
 
     async fn receive(&self, inbox: Inbox) -> Result<(), AdapterError> {
-        self.0.send_modify(|wire| wire.inbox = Some(inbox));
+        self.0.send_modify(|shared| shared.inbox = Some(inbox));
         Ok(())
     }
 
     async fn send(&self, message: &Outbound) -> Result<Receipt, SendError> {
-        self.0.send_modify(|wire| wire.sent.push(message.clone()));
+        self.0
+            .send_modify(|shared| shared.sent.push(message.clone()));
         Ok(Receipt::default())
     }
 

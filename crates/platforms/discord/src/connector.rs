@@ -103,7 +103,7 @@ fn chat_source(account: Account, chat_id: &str, thread_id: Option<&str>) -> Sess
     }
 }
 
-/// A token is parts of base64 with dots between them.
+/// Discord's tokens have dots. Telegram's have a colon, and Slack's begin with `xox`.
 fn is_token(token: &str) -> bool {
     token.contains('.') && !token.contains(':') && !token.starts_with("xox")
 }

@@ -1,6 +1,6 @@
-//! What every adapter must do.
+//! The cases that every adapter must pass.
 
-use super::trial::{Trial, prose};
+use super::trial::{Trial, has_same_words, prose};
 use super::{Ability, Person, Place, Trouble};
 
 const DM: Place = Place::Dm;
@@ -14,22 +14,20 @@ pub(super) async fn a_burst_is_answered_once_and_in_order(trial: &mut Trial) {
     for text in &said {
         trial.say(DM, text).await;
     }
-    // Had the bot heard its own answers, their turns would come before this one.
-    trial.shows(DM, "re: message 14").await;
+    // If the bot received its own answers, their turns would come before that of "last".
+    trial.wait_for(DM, "re: message 14").await;
     trial.exchange(DM, "last").await;
     said.push("last".to_owned());
-    assert_eq!(trial.heard(), said);
-    assert_eq!(
-        trial.texts(DM).await,
-        Vec::from_iter(said.iter().map(|text| format!("re: {text}")))
-    );
+    assert_eq!(trial.received(), said);
+    let answers: Vec<_> = said.iter().map(|text| format!("re: {text}")).collect();
+    assert_eq!(trial.texts(DM).await, answers);
 }
 
 pub(super) async fn replies_and_notices_stay_in_their_thread(trial: &mut Trial) {
     trial.exchange(ONE, "first").await;
     trial.exchange(TWO, "second").await;
     trial.say(ONE, "!new").await;
-    trial.shows(ONE, "Farewell").await;
+    trial.wait_for(ONE, "Farewell").await;
     trial.settled().await;
     assert_eq!(trial.texts(TWO).await, ["re: second"]);
     assert_eq!(
@@ -39,30 +37,23 @@ pub(super) async fn replies_and_notices_stay_in_their_thread(trial: &mut Trial) 
 }
 
 pub(super) async fn a_stranger_reaches_no_agent(trial: &mut Trial) {
-    trial
-        .platform
-        .write(Person::Stranger, DM, "let me in")
-        .await;
-    trial
-        .platform
-        .write(Person::Stranger, ONE, "let me in")
-        .await;
+    for place in [DM, ONE] {
+        trial
+            .platform
+            .write(Person::Stranger, place, "let me in")
+            .await;
+    }
     trial.exchange(ONE, "hello").await;
-    assert_eq!(
-        (trial.heard(), trial.texts(ONE).await),
-        (vec!["hello".to_owned()], vec!["re: hello".to_owned()])
-    );
+    assert_eq!(trial.received(), ["hello"]);
+    assert_eq!(trial.texts(ONE).await, ["re: hello"]);
 }
 
 pub(super) async fn a_long_reply_arrives_whole(trial: &mut Trial) {
     trial.say(ONE, "long").await;
-    trial.shows(ONE, "end").await;
+    trial.wait_for(ONE, "end").await;
     let shown = trial.texts(ONE).await;
     assert!(
-        shown
-            .join(" ")
-            .split_whitespace()
-            .eq((prose(2000) + "end").split_whitespace()),
+        has_same_words(&shown, &(prose(2000) + "end")),
         "words were lost or changed"
     );
     assert_eq!(trial.platform.count_shown().await, shown.len());
@@ -80,7 +71,7 @@ pub(super) async fn a_message_during_downtime_is_answered_once(trial: &mut Trial
     );
 }
 
-pub(super) async fn passing_trouble_loses_and_copies_nothing(trial: &mut Trial) {
+pub(super) async fn transient_trouble_loses_and_duplicates_nothing(trial: &mut Trial) {
     let mut expected = vec!["re: calm".to_owned()];
     trial.exchange(DM, "calm").await;
     for trouble in [
@@ -90,8 +81,8 @@ pub(super) async fn passing_trouble_loses_and_copies_nothing(trial: &mut Trial) 
         Trouble::Outage,
         Trouble::Disconnection,
     ] {
-        let could = trial.platform.cause(trouble).await;
-        if trial.tried(could, Ability::Surviving(trouble)) {
+        let is_supported = trial.platform.cause(trouble).await;
+        if trial.tried(is_supported, Ability::Surviving(trouble)) {
             trial.say(DM, &format!("in {trouble:?}")).await;
             trial.exchange(DM, &format!("after {trouble:?}")).await;
             expected.extend([
@@ -104,8 +95,8 @@ pub(super) async fn passing_trouble_loses_and_copies_nothing(trial: &mut Trial) 
 }
 
 pub(super) async fn a_refused_send_goes_nowhere_else(trial: &mut Trial) {
-    let could = trial.platform.cause(Trouble::Refusal).await;
-    if trial.tried(could, Ability::Surviving(Trouble::Refusal)) {
+    let is_supported = trial.platform.cause(Trouble::Refusal).await;
+    if trial.tried(is_supported, Ability::Surviving(Trouble::Refusal)) {
         trial.say(ONE, "refused").await;
         trial.exchange(ONE, "taken").await;
         assert_eq!(trial.platform.count_shown().await, 1);

@@ -1,7 +1,7 @@
 //! Checks that an [`Adapter`](lanegate::Adapter) keeps the gateway's promises.
 //!
-//! Write a [`StandIn`] for the platform's side, and give [`run`] a way to make one. Each case starts a real gateway
-//! on a stand-in of its own, so the adapter is tried as it will be used.
+//! Write a [`StandIn`] that plays the platform, and give [`run`] a way to make one. Each case
+//! starts a real gateway with a stand-in of its own, so the adapter is tested as it will be used.
 //!
 //! ```no_run
 //! use lanegate_testkit::FakeDiscord;
@@ -32,7 +32,7 @@ use crate::Posted;
 
 const CASES_AT_ONCE: usize = 4;
 
-/// Who acts.
+/// Who writes a message or presses a button.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Person {
@@ -42,7 +42,7 @@ pub enum Person {
     Stranger,
 }
 
-/// Where it happens.
+/// The chat that a message is in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Place {
@@ -55,39 +55,41 @@ pub enum Place {
 impl Place {
     /// The thread's number, unless it is a DM.
     pub fn thread(self) -> Option<u8> {
-        if let Self::Thread(number) = self {
-            Some(number)
-        } else {
-            None
+        match self {
+            Self::Dm => None,
+            Self::Thread(number) => Some(number),
         }
     }
 }
 
-/// What platforms do to bots.
+/// A problem that a platform can cause for a bot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Trouble {
-    /// The next send is told to wait for a second.
+    /// The next send gets a rate limit of one second.
     RateLimit,
-    /// The next send meets a server that is down.
+    /// The next send finds the server down.
     Outage,
-    /// The next send is refused for good, as in a locked thread.
+    /// The next send is refused permanently, as in a locked thread.
     Refusal,
     /// The connection that brings messages breaks.
     Disconnection,
     /// The last message is delivered again.
     Redelivery,
-    /// Events come that are malformed or of unknown kinds.
+    /// The bot receives events that are malformed or of unknown kinds.
     Garbage,
 }
 
-/// A platform's side of the wire. What has a default is optional: the cases that need it are reported as untried.
+/// Plays a platform and its users for the adapter under test.
+///
+/// The methods with a default are optional. Without them, the [`Report`] lists the abilities that
+/// need them as untried.
 #[async_trait]
 pub trait StandIn: Send + Sync + 'static {
     /// The tables of `config.toml` that point the adapter here and let [`Person::Member`] in.
     fn config(&self) -> String;
 
-    /// A gateway with the adapter or its connector added. It is asked for again after each restart.
+    /// A gateway with the adapter or its connector added. It is called again for each restart.
     fn gateway(&self) -> Gateway;
 
     /// What sends the platform's requests, if the adapter receives by webhook. The suite then gives
@@ -96,24 +98,24 @@ pub trait StandIn: Send + Sync + 'static {
         None
     }
 
-    /// Waits for the bot's first connection, on a platform that keeps nothing from before it.
+    /// Waits for the bot's first connection. It is needed if the platform drops earlier messages.
     async fn connected(&self) {}
 
-    /// Writes to the bot, with a mention where one is needed, and gives the message's id.
+    /// Writes to the bot, with a mention where one is needed, and returns the message's id.
     async fn write(&self, person: Person, place: Place, text: &str) -> String;
 
-    /// The bot's messages in a place as they stand, oldest first. A DM is the member's.
+    /// The bot's messages in a place, after any edits, oldest first. The DM is the member's.
     async fn shown(&self, place: Place) -> Vec<Posted>;
 
-    /// How many messages of the bot there are in all, wherever they went.
+    /// How many messages the bot has in all chats together.
     async fn count_shown(&self) -> usize;
 
-    /// Causes this once and gives true, or gives false if the platform has no such trouble.
+    /// Causes the trouble once. Returns false if the platform has no such trouble.
     async fn cause(&self, _trouble: Trouble) -> bool {
         false
     }
 
-    /// Like [`write`](Self::write), with a text file. Says whether the platform has files.
+    /// Like [`write`](Self::write), with a text file. Returns false if the platform has no files.
     async fn write_with_file(
         &self,
         _person: Person,
@@ -125,10 +127,12 @@ pub trait StandIn: Send + Sync + 'static {
         false
     }
 
-    /// Presses one of the buttons that [`shown`](Self::shown) gave. It is not called if that gives none.
+    /// Presses a button under a message from [`shown`](Self::shown). It is called only if that
+    /// message has buttons.
     async fn press_button(&self, _person: Person, _place: Place, _under: &Posted, _label: &str) {}
 
-    /// Has the member change a message in their DM. An edit's new text is `edited`. Says whether bots are told of this.
+    /// Makes the member change a message in their DM. An edit's new text is `edited`. Returns false
+    /// if the platform does not notify bots of such a change.
     async fn change(&self, _message_id: &str, _change: &Change) -> bool {
         false
     }
@@ -141,6 +145,7 @@ pub trait StandIn: Send + Sync + 'static {
 
 type Case = for<'a> fn(&'a mut Trial) -> BoxFuture<'a, ()>;
 
+/// Pairs each case with its name.
 macro_rules! cases {
     ($($module:ident::$name:ident),* $(,)?) => {
         &[$((stringify!($name), |trial| $module::$name(trial).boxed())),*]
@@ -153,7 +158,7 @@ const CASES: &[(&str, Case)] = cases![
     basics::a_stranger_reaches_no_agent,
     basics::a_long_reply_arrives_whole,
     basics::a_message_during_downtime_is_answered_once,
-    basics::passing_trouble_loses_and_copies_nothing,
+    basics::transient_trouble_loses_and_duplicates_nothing,
     basics::a_refused_send_goes_nowhere_else,
     abilities::a_streamed_answer_ends_as_exactly_its_final_text,
     abilities::files_come_in_under_a_plain_name_and_a_limit,
@@ -162,31 +167,36 @@ const CASES: &[(&str, Case)] = cases![
     abilities::changes_are_observed_and_start_no_turn,
 ];
 
+struct CaseResult {
+    name: &'static str,
+    has_passed: bool,
+    untried: Vec<Ability>,
+}
+
 /// Runs every case, and panics with the names of those that fail.
 pub async fn run<S: StandIn>(start: impl AsyncFn() -> S) -> Report {
     let start = &start;
     let run_case = |&(name, case): &(&'static str, Case)| async move {
         let mut trial = Trial::start(Box::new(start().await)).await;
-        let has_passed = AssertUnwindSafe(case(&mut trial))
-            .catch_unwind()
-            .await
-            .is_ok();
-        ((!has_passed).then_some(name), trial.end().await)
+        let result = AssertUnwindSafe(case(&mut trial)).catch_unwind().await;
+        CaseResult {
+            name,
+            has_passed: result.is_ok(),
+            untried: trial.end().await,
+        }
     };
-    let results: Vec<_> = stream::iter(CASES)
-        .map(run_case)
-        .buffered(CASES_AT_ONCE)
-        .collect()
-        .await;
-    let failed: Vec<_> = results.iter().filter_map(|(failed, _)| *failed).collect();
+    let mut results = stream::iter(CASES).map(run_case).buffered(CASES_AT_ONCE);
+    let mut failed = Vec::new();
+    let mut untried = Vec::new();
+    while let Some(result) = results.next().await {
+        if !result.has_passed {
+            failed.push(result.name);
+        }
+        untried.extend(result.untried);
+    }
     assert!(
         failed.is_empty(),
         "the adapter failed these cases: {failed:#?}"
     );
-    Report {
-        untried: results
-            .into_iter()
-            .flat_map(|(_, untried)| untried)
-            .collect(),
-    }
+    Report { untried }
 }

@@ -1,6 +1,8 @@
+//! What a run of the suite could and could not test.
+
 use super::Trouble;
 
-/// What a platform, its adapter or its stand-in may lack.
+/// An optional feature, which a platform, its adapter or its stand-in may lack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Ability {
@@ -12,19 +14,19 @@ pub enum Ability {
     SendingFiles,
     /// Putting an emoji on a message.
     Reacting,
-    /// Showing buttons, and hearing presses.
+    /// Showing buttons, and receiving presses.
     Buttons,
-    /// Hearing of reactions.
+    /// Receiving the reactions of users.
     SeeingReactions,
-    /// Hearing of edits.
+    /// Receiving the edits of users.
     SeeingEdits,
-    /// Hearing of deletions.
+    /// Learning that a user has deleted a message.
     SeeingDeletions,
-    /// Getting over this.
+    /// Recovering from this trouble.
     Surviving(Trouble),
 }
 
-/// What a run that has passed could not try.
+/// The result of a run that has passed. It lists the abilities that could not be tested.
 #[derive(Debug)]
 pub struct Report {
     pub(super) untried: Vec<Ability>,
@@ -34,14 +36,17 @@ impl Report {
     /// Panics unless the run has tried each of these.
     #[track_caller]
     pub fn require(&self, abilities: impl IntoIterator<Item = Ability>) {
-        let missing = Vec::from_iter(abilities.into_iter().filter(|it| self.untried.contains(it)));
+        let missing: Vec<_> = abilities
+            .into_iter()
+            .filter(|ability| self.untried.contains(ability))
+            .collect();
         assert!(
             missing.is_empty(),
             "the adapter or its stand-in lacks {missing:?}"
         );
     }
 
-    /// All that it has not tried. Later releases may try more, and so list more.
+    /// The abilities that the run has not tried. Later releases may try more, and so list more.
     pub fn untried(&self) -> &[Ability] {
         &self.untried
     }

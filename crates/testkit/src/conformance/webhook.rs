@@ -36,7 +36,8 @@ struct Queue {
 }
 
 impl WebhookSender {
-    /// `path` is the webhook's, such as `/platforms/pager`. Call it inside a tokio runtime.
+    /// Makes a sender for the webhook at `path`, such as `/platforms/pager`. Call it inside a tokio
+    /// runtime.
     pub fn new(path: &str) -> Self {
         let queue: Arc<watch::Sender<Queue>> = Arc::default();
         let task = tokio::spawn(keep_sending(path.to_owned(), queue.clone()));
@@ -64,7 +65,8 @@ impl WebhookSender {
         self.send(last.expect("a request was sent before")).await;
     }
 
-    pub(super) fn aim_at(&self, address: Option<SocketAddr>) {
+    /// Sets where the gateway listens, or `None` while it is down.
+    pub(super) fn set_address(&self, address: Option<SocketAddr>) {
         self.queue.send_modify(|queue| queue.address = address);
     }
 }
