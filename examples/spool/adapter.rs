@@ -1,4 +1,4 @@
-//! A platform that is two folders. Anything that can write a file can talk to the bot.
+//! A platform that is only two folders. Any program that can write a file can talk to the bot.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -12,16 +12,17 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::fs;
 
-const POLL: Duration = Duration::from_millis(50);
+const POLL_GAP: Duration = Duration::from_millis(50);
 const MAX_LENGTH: usize = 1000;
 
-/// Reads `in/*.json` in the order of their names, and writes `out/*.json`.
+/// Inside the given folder, reads `in/*.json` in the order of their names, and writes `out/*.json`.
 pub(crate) struct Spool(pub(crate) PathBuf);
 
+/// The content of a file in `in`.
 #[derive(Deserialize)]
 struct Letter {
     user: String,
-    /// Without one, it is a DM.
+    /// The group that it was written in. A letter without a room is a DM.
     room: Option<String>,
     text: String,
 }
@@ -33,39 +34,30 @@ impl Adapter for Spool {
     }
 
     async fn receive(&self, inbox: Inbox) -> Result<(), AdapterError> {
-        let failing = |error: io::Error| {
+        let failed = |error: io::Error| {
             AdapterError::passing(format!("cannot use {}: {error}", self.0.display()))
         };
         loop {
-            for path in letters(&self.0.join("in")).await.map_err(failing)? {
-                inbox
-                    .accept(self.read(&path, &fs::read(&path).await.map_err(failing)?))
-                    .await?;
-                // This is the acknowledgement. After a crash just before it, the gateway knows the copy by its id.
-                fs::remove_file(&path).await.map_err(failing)?;
+            for path in letters(&self.0.join("in")).await.map_err(failed)? {
+                let content = fs::read(&path).await.map_err(failed)?;
+                inbox.accept(self.parse(&path, &content)).await?;
+                // The file is removed only after the gateway has stored it. After a crash between
+                // the two steps it is read again, and the gateway drops the duplicate by its id.
+                fs::remove_file(&path).await.map_err(failed)?;
             }
             inbox.report(Health::Connected);
-            tokio::time::sleep(POLL).await;
+            tokio::time::sleep(POLL_GAP).await;
         }
     }
 
     async fn send(&self, message: &Outbound) -> Result<Receipt, SendError> {
-        let (name, letter) = (
-            format!("{:012}", message.id()),
-            json!({ "to": message.route().chat_id(), "text": message.text() }),
-        );
-        let (folder, unsent) = (self.0.join("out"), |error: io::Error| {
-            SendError::NotSent(error.to_string())
-        });
-        // A reader never sees half a file, and a second attempt replaces the first.
-        fs::create_dir_all(&folder).await.map_err(unsent)?;
-        fs::write(folder.join(&name), letter.to_string())
-            .await
-            .map_err(unsent)?;
-        fs::rename(folder.join(&name), folder.join(format!("{name}.json")))
-            .await
-            .map_err(unsent)?;
-        Ok(Receipt::new(name))
+        // The id is the same for each attempt, so a retry replaces the file and makes no duplicate.
+        let name = format!("{:012}", message.id());
+        let letter = json!({ "to": message.route().chat_id(), "text": message.text() });
+        match self.write(&name, &letter.to_string()).await {
+            Ok(()) => Ok(Receipt::new(name)),
+            Err(error) => Err(SendError::NotSent(error.to_string())),
+        }
     }
 
     fn render(&self, reply: &Reply) -> Vec<Chunk> {
@@ -74,31 +66,46 @@ impl Adapter for Spool {
 }
 
 impl Spool {
-    fn read(&self, path: &Path, content: &[u8]) -> Batch {
-        let (id, mut batch) = (
-            path.file_stem().unwrap_or_default().to_string_lossy(),
-            Batch::default(),
-        );
-        match serde_json::from_slice(content) {
-            Ok(Letter { user, room, text }) => {
-                let (chat_type, chat) =
-                    room.map_or((ChatType::Dm, user.clone()), |room| (ChatType::Group, room));
-                let source = SessionSource::new(self.account(), chat_type, chat).with_user(user);
-                batch.push(Inbound::new(source, id, text).with_addressee(Addressee::Bot));
-            }
-            Err(_) => batch.pass_over(&id, None, "a file that is not JSON with a user and a text"),
-        }
+    /// Makes a message of a file, with the file's name as its id.
+    fn parse(&self, path: &Path, content: &[u8]) -> Batch {
+        let id = path.file_stem().unwrap_or_default().to_string_lossy();
+        let mut batch = Batch::default();
+        let Ok(Letter { user, room, text }) = serde_json::from_slice(content) else {
+            batch.pass_over(&id, None, "a file that is not JSON with a user and a text");
+            return batch;
+        };
+        let chat = match room {
+            Some(room) => SessionSource::new(self.account(), ChatType::Group, room),
+            None => SessionSource::new(self.account(), ChatType::Dm, user.clone()),
+        };
+        let source = chat.with_user(user);
+        batch.push(Inbound::new(source, id, text).with_addressee(Addressee::Bot));
         batch
+    }
+
+    /// Writes `out/NAME.json` under another name first, so that no reader sees half of it.
+    async fn write(&self, name: &str, content: &str) -> io::Result<()> {
+        let folder = self.0.join("out");
+        let unfinished = folder.join(name);
+        fs::create_dir_all(&folder).await?;
+        fs::write(&unfinished, content).await?;
+        fs::rename(&unfinished, folder.join(format!("{name}.json"))).await
     }
 }
 
+/// Lists the JSON files in `folder` by name, and creates the folder if it is missing.
 pub(crate) async fn letters(folder: &Path) -> io::Result<Vec<PathBuf>> {
     fs::create_dir_all(folder).await?;
-    let (mut entries, mut paths) = (fs::read_dir(folder).await?, Vec::new());
+    let mut entries = fs::read_dir(folder).await?;
+    let mut paths = Vec::new();
     while let Some(entry) = entries.next_entry().await? {
-        paths.extend(
-            Some(entry.path()).filter(|path| path.extension().is_some_and(|it| it == "json")),
-        );
+        let path = entry.path();
+        if path
+            .extension()
+            .is_some_and(|extension| extension == "json")
+        {
+            paths.push(path);
+        }
     }
     paths.sort();
     Ok(paths)

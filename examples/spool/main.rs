@@ -1,9 +1,10 @@
-//! An adapter of your own, written on the public API alone. `tests/gateway/conformance.rs` puts it through the suite.
+//! An adapter of your own that uses only the public API. `tests/gateway/conformance.rs` runs the
+//! conformance suite on it.
 //!
 //!     cargo run --example spool
 //!
-//! With no arguments it answers one letter in a temporary folder. With any, it is the whole `lanegate` command line,
-//! and uses `./spool`. Access is set under `[adapters.spool]`.
+//! Without arguments, it answers one letter in a temporary folder. With arguments, it is the whole
+//! `lanegate` command line, and uses the folder `./spool`. Set access under `[adapters.spool]`.
 
 mod adapter;
 
@@ -22,6 +23,7 @@ fn main() -> Result<ExitCode, BoxError> {
     Ok(ExitCode::SUCCESS)
 }
 
+/// Writes one letter to the bot, and prints its answer.
 async fn demo() -> Result<(), BoxError> {
     let folder = tempfile::tempdir()?;
     let home = folder.path();
