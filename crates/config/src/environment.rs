@@ -7,13 +7,24 @@ use lanegate_util::{Secrets, is_named_like_secret};
 
 use super::{ConfigError, text_file};
 
-/// No program works without these, and the process has its own.
+/// Every program needs these. If the process has set one, it never counts as coming from `.env`.
 const BASIC: [&str; 5] = ["PATH", "HOME", "LANG", "TZ", "USER"];
 
+/// Words that make an ordinary variable look like a secret, as in `KEYBOARD_LAYOUT`.
+const HARMLESS_WORDS: [&str; 6] = [
+    "KEYBOARD",
+    "KEYMAP",
+    "KEYWORD",
+    "KEYRING_BACKEND",
+    "TOKENIZER",
+    "MAX_TOKENS",
+];
+
+/// The variables that the config can refer to.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Environment {
     values: BTreeMap<String, String>,
-    /// The names in `.env`, also where the process has been given the same variable.
+    /// The names in `.env`, including those that the process has set too.
     in_file: BTreeSet<String>,
 }
 
@@ -26,30 +37,15 @@ impl FromIterator<(String, String)> for Environment {
     }
 }
 
-/// Not named like a secret, or only by chance, as `KEYBOARD_LAYOUT` is. Its value must not be masked in every answer.
-fn is_ordinary_setting(name: &str) -> bool {
-    let mut rest = name.to_uppercase();
-    for word in [
-        "KEYBOARD",
-        "KEYMAP",
-        "KEYWORD",
-        "KEYRING_BACKEND",
-        "TOKENIZER",
-        "MAX_TOKENS",
-    ] {
-        rest = rest.replace(word, "");
-    }
-    !is_named_like_secret(&rest)
-}
-
 impl Environment {
+    /// The variables of this process. Any that are not Unicode are left out.
     pub fn of_process() -> Self {
         std::env::vars_os()
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
             .collect()
     }
 
-    /// A blank variable counts as unset.
+    /// Returns the trimmed value of a variable. A blank variable counts as unset.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.values
             .get(name)
@@ -65,7 +61,7 @@ impl Environment {
         self.values.clone().into_iter().collect()
     }
 
-    /// Without those that are named like secrets, unless `passed` lists them.
+    /// Returns the variables without those that are named like secrets, unless `passed` lists them.
     pub(crate) fn stripped(&self, passed: &[String]) -> Vec<(String, String)> {
         self.variables()
             .into_iter()
@@ -85,82 +81,90 @@ impl Environment {
         self.in_file.contains(name)
     }
 
-    /// The values of variables that are named like secrets, the passwords in URLs, and `others`.
+    /// Returns the values to mask: those of variables that are named like secrets, the passwords
+    /// in URLs, and `others`.
     pub fn secrets(&self, others: impl IntoIterator<Item = String>) -> Secrets {
-        let mut values = Vec::from_iter(others);
+        let mut secrets: Vec<_> = others.into_iter().collect();
         for (name, value) in &self.values {
             let value = value.trim();
-            // Such as SSH_KEY_PATH, which only says where a secret is.
-            let is_place = Path::new(value).is_absolute() && Path::new(value).exists();
-            if !is_ordinary_setting(name) && !is_place {
-                values.push(value.to_owned());
+            // A variable such as SSH_KEY_PATH only says where a secret is.
+            let is_path = Path::new(value).is_absolute() && Path::new(value).exists();
+            if names_a_secret(name) && !is_path {
+                secrets.push(value.to_owned());
             }
-            if let Some(password) = url::Url::parse(value)
-                .ok()
-                .as_ref()
-                .and_then(url::Url::password)
+            if let Ok(url) = url::Url::parse(value)
+                && let Some(password) = url.password()
             {
-                values.push(
-                    percent_encoding::percent_decode_str(password)
-                        .decode_utf8_lossy()
-                        .into_owned(),
-                );
-                values.push(password.to_owned());
+                let decoded = percent_encoding::percent_decode_str(password).decode_utf8_lossy();
+                secrets.push(decoded.into_owned());
+                secrets.push(password.to_owned());
             }
         }
-        Secrets::new(values)
+        Secrets::new(secrets)
     }
 
-    /// Adds what the process has not set. The files that Hermes users bring hold unquoted spaces and `$`, which the
-    /// shell-like dotenv crates refuse or expand, so values are taken as they stand.
+    /// Adds the variables of a `.env` file. A variable that is already set keeps its value.
     pub fn add_file(&mut self, path: &Path) -> Result<(), ConfigError> {
-        let text = text_file::read(path)?.unwrap_or_default();
-        let mut from_file = BTreeMap::new();
-        for (number, line) in (1..)
-            .zip(text.lines().map(str::trim))
-            .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
-        {
-            let fault = |message: &str| ConfigError {
-                place: format!("{}:{number}", path.display()),
-                message: message.to_owned(),
-            };
-            let (name, value) =
-                assignment(line).ok_or_else(|| fault("write one NAME=value on each line"))?;
-            let value = unquoted(value).ok_or_else(|| {
-                fault(&format!(
-                    "`{name}`: put straight quotes at both ends of the value, or none"
-                ))
-            })?;
-            from_file.insert(name, value);
+        for (name, value) in read_file(path)? {
+            let is_set = self.get(&name).is_some();
+            if !(is_set && BASIC.contains(&name.as_str())) {
+                self.in_file.insert(name.clone());
+            }
+            if !is_set {
+                self.values.insert(name, value);
+            }
         }
-        let is_own = |name: &str| BASIC.contains(&name) && self.get(name).is_some();
-        let names = Vec::from_iter(
-            from_file
-                .keys()
-                .filter(|name| !is_own(name))
-                .map(|name| (*name).to_owned()),
-        );
-        self.in_file.extend(names);
-        from_file.retain(|name, _| self.get(name).is_none());
-        self.values.extend(
-            from_file
-                .into_iter()
-                .map(|(name, value)| (name.to_owned(), value.to_owned())),
-        );
         Ok(())
     }
 }
 
-pub fn assignment(line: &str) -> Option<(&str, &str)> {
-    let (name, value) = line
-        .strip_prefix("export ")
-        .unwrap_or(line)
-        .split_once('=')?;
-    let name = name.trim();
-    (!name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'))
-        .then_some((name, value))
+/// Whether a variable's value must be masked. Masking an ordinary value would remove it from every
+/// answer, so a name that looks like a secret only by chance does not count.
+fn names_a_secret(name: &str) -> bool {
+    let mut rest = name.to_uppercase();
+    for word in HARMLESS_WORDS {
+        rest = rest.replace(word, "");
+    }
+    is_named_like_secret(&rest)
 }
 
+/// Parses a `.env` file, and takes each value literally. The dotenv crates do not fit, because they
+/// refuse the unquoted spaces and expand the `$` that the files of Hermes users contain.
+fn read_file(path: &Path) -> Result<BTreeMap<String, String>, ConfigError> {
+    let text = text_file::read(path)?.unwrap_or_default();
+    let mut variables = BTreeMap::new();
+    for (number, line) in (1..).zip(text.lines()) {
+        let line = line.trim();
+        if line.is_empty() || line.starts_with('#') {
+            continue;
+        }
+        let error = |message: &str| ConfigError {
+            place: format!("{}:{number}", path.display()),
+            message: message.to_owned(),
+        };
+        let Some((name, value)) = assignment(line) else {
+            return Err(error("write one NAME=value on each line"));
+        };
+        let Some(value) = unquoted(value) else {
+            return Err(error(&format!(
+                "`{name}`: put straight quotes at both ends of the value, or none"
+            )));
+        };
+        variables.insert(name.to_owned(), value.to_owned());
+    }
+    Ok(variables)
+}
+
+/// Splits a line of `.env` into its name and all that follows the `=`.
+pub fn assignment(line: &str) -> Option<(&str, &str)> {
+    let line = line.strip_prefix("export ").unwrap_or(line);
+    let (name, value) = line.split_once('=')?;
+    let name = name.trim();
+    let is_valid = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    is_valid.then_some((name, value))
+}
+
+/// Removes a value's quotes, and any comment after it. Returns `None` if it is badly quoted.
 fn unquoted(value: &str) -> Option<&str> {
     let mut chars = value.trim().chars();
     match chars.next() {
@@ -169,9 +173,15 @@ fn unquoted(value: &str) -> Option<&str> {
             (rest.is_empty() || rest.trim_start().starts_with('#')).then_some(inside)
         }
         Some('“' | '‘') => None,
-        _ => [" #", "\t#"]
-            .iter()
-            .try_fold(value, |value, comment| value.split(comment).next())
-            .map(str::trim),
+        _ => Some(without_comment(value).trim()),
     }
+}
+
+fn without_comment(mut value: &str) -> &str {
+    for marker in [" #", "\t#"] {
+        if let Some((before, _)) = value.split_once(marker) {
+            value = before;
+        }
+    }
+    value
 }

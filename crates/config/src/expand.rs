@@ -1,31 +1,37 @@
-//! `${NAME}` in strings. It is done on parsed values, so a variable's text can never become TOML.
-
-use std::ops::Range;
+//! Replaces `${NAME}` in strings.
+//!
+//! This works on parsed values, so a variable's text can never be read as TOML.
 
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::{Environment, did_you_mean};
+use crate::document::Mistake;
+use crate::{Environment, did_you_mean};
 
-type Fault = (Range<usize>, String);
+/// How similar a variable's name must be for it to be suggested. An environment has many unrelated
+/// names, so this is stricter than for keys.
+const MIN_SIMILARITY: f64 = 0.93;
 
-pub(crate) fn expand(table: &mut DeTable, environment: &Environment) -> Result<(), Fault> {
-    table
-        .iter_mut()
-        .try_for_each(|(_, value)| expand_value(value, environment))
+pub(crate) fn expand(table: &mut DeTable, environment: &Environment) -> Result<(), Mistake> {
+    for (_, value) in table.iter_mut() {
+        expand_value(value, environment)?;
+    }
+    Ok(())
 }
 
-fn expand_value(value: &mut Spanned<DeValue>, environment: &Environment) -> Result<(), Fault> {
+fn expand_value(value: &mut Spanned<DeValue>, environment: &Environment) -> Result<(), Mistake> {
     let span = value.span();
     match value.get_mut() {
         DeValue::String(text) => {
-            *text = expand_text(text, environment)
-                .map_err(|message| (span, message))?
-                .into()
+            let expanded =
+                expand_text(text, environment).map_err(|message| Mistake::new(span, message))?;
+            *text = expanded.into();
         }
-        DeValue::Array(items) => items
-            .iter_mut()
-            .try_for_each(|item| expand_value(item, environment))?,
+        DeValue::Array(items) => {
+            for item in items.iter_mut() {
+                expand_value(item, environment)?;
+            }
+        }
         DeValue::Table(table) => expand(table, environment)?,
         _ => {}
     }
@@ -36,6 +42,7 @@ fn expand_text(mut rest: &str, environment: &Environment) -> Result<String, Stri
     let mut text = String::new();
     while let Some((before, after)) = rest.split_once("${") {
         text += before;
+        // `$${` stands for a literal `${`.
         if before.ends_with('$') {
             text.push('{');
             rest = after;
@@ -46,18 +53,21 @@ fn expand_text(mut rest: &str, environment: &Environment) -> Result<String, Stri
             .ok_or("a `${` is not closed. For a literal one, write `$${`")?;
         let name = name.trim();
         if !environment.is_set(name) {
-            let hint = did_you_mean(
-                name,
-                environment
-                    .names()
-                    .filter(|known| strsim::jaro(known, &name.to_uppercase()) > 0.93),
-            );
-            return Err(format!(
-                "${{{name}}} is not set. Set it in the environment, or in .env in the home folder{hint}"
-            ));
+            return Err(not_set(name, environment));
         }
         text += environment.get(name).unwrap_or_default();
         rest = after;
     }
     Ok(text + rest)
+}
+
+fn not_set(name: &str, environment: &Environment) -> String {
+    let wanted = name.to_uppercase();
+    let similar = environment
+        .names()
+        .filter(|known| strsim::jaro(known, &wanted) > MIN_SIMILARITY);
+    let hint = did_you_mean(name, similar);
+    format!(
+        "${{{name}}} is not set. Set it in the environment, or in .env in the home folder{hint}"
+    )
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Deserializer, forward_to_deserialize_any};
 /// The names of a struct's fields. serde gives them to a deserializer, and nowhere else.
 pub(crate) fn field_names<T: for<'de> Deserialize<'de>>() -> &'static [&'static str] {
     let mut names: &[&str] = &[];
+    // This always fails, but only after the names have been recorded.
     let _ = T::deserialize(Recorder(&mut names));
     names
 }

@@ -30,12 +30,9 @@ fn table(descriptor: &Descriptor, own_name: &str, policy: &Value) -> Value {
     for key in &descriptor.keys {
         properties.insert(key.name.to_owned(), property(key));
     }
-    properties.extend(
-        policy["properties"]
-            .as_object()
-            .cloned()
-            .unwrap_or_default(),
-    );
+    if let Some(policy_keys) = policy["properties"].as_object() {
+        properties.extend(policy_keys.clone());
+    }
     let mut table = policy.clone();
     table["properties"] = properties.into();
     table["properties"]["accounts"]["additionalProperties"] = reference(own_name);

@@ -1,83 +1,44 @@
-//! Accounts take their platform's keys, and profiles the top level's. A copied value keeps its place in the file,
-//! so an error in it still points to where it is written.
+//! Copies a platform's keys into its accounts, and the top level's keys into profiles.
+//!
+//! A copied value keeps its position in the file, so an error in it points to where it is written.
 
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use crate::Platforms;
 
-/// A folder under `profiles/` makes a profile, even if the file has nothing to say about it.
+/// Adds an empty table for each of these profiles that the file does not mention. A folder under
+/// `profiles/` is enough to make a profile.
 pub(crate) fn add_profiles(root: &mut DeTable, names: Vec<String>) {
-    fn ensure<'a, 'i>(parent: &'a mut DeTable<'i>, name: String) -> Option<&'a mut DeTable<'i>> {
-        let entry = parent.entry(Spanned::new(0..0, name.into()));
-        as_table_mut(entry.or_insert_with(|| Spanned::new(0..0, DeValue::Table(DeTable::new()))))
-    }
     for name in names {
-        ensure(root, "profiles".to_owned()).and_then(|profiles| ensure(profiles, name));
+        if let Some(profiles) = ensure_table(root, "profiles".to_owned()) {
+            ensure_table(profiles, name);
+        }
     }
 }
 
 pub(crate) fn inherit(root: &mut DeTable, platforms: &Platforms) {
     for descriptor in &platforms.descriptors {
         if let Some(table) = table_mut(root, descriptor.name) {
-            let kept = descriptor.keys.iter().filter(|key| !key.is_inherited);
-            to_accounts(table, kept.map(|key| key.name).collect());
+            let not_inherited = descriptor.keys.iter().filter(|key| !key.is_inherited);
+            fill_accounts(table, not_inherited.map(|key| key.name).collect());
         }
     }
     if let Some(adapters) = table_mut(root, "adapters") {
         for table in tables_mut(adapters) {
-            to_accounts(table, Vec::new());
+            fill_accounts(table, Vec::new());
         }
     }
 
     let top = root.clone();
-    for profile in table_mut(root, "profiles").into_iter().flat_map(tables_mut) {
-        // A key must never be sent to a host that it was not written beside.
-        let changes = |key, default| {
-            agent_key(profile, key)
-                .is_some_and(|own| own != agent_key(&top, key).as_deref().unwrap_or(default))
-        };
-        let own_agent_keys: &[&str] = match (changes("provider", "openai"), changes("base_url", ""))
-        {
-            (true, _) => &["api_key", "base_url", "model", "media", "api", "extra_body"],
-            (false, true) => &["api_key", "api", "extra_body"],
-            (false, false) => &[],
-        };
-
-        for (section, own_keys) in [
-            ("agent", own_agent_keys),
-            ("approvals", &[]),
-            ("sessions", &[]),
-            ("plugins", &["enabled"]),
-        ] {
-            let Some((name, value)) = top.get_key_value(section) else {
-                continue;
-            };
-            let empty = || Spanned::new(value.span(), DeValue::Table(DeTable::new()));
-            let own = profile.entry(name.clone()).or_insert_with(empty);
-            if let (DeValue::Table(own), DeValue::Table(inherited)) =
-                (own.get_mut(), value.get_ref())
-            {
-                fill(own, inherited, own_keys);
-            }
+    if let Some(profiles) = table_mut(root, "profiles") {
+        for profile in tables_mut(profiles) {
+            fill_profile(profile, &top);
         }
     }
 }
 
-fn agent_key(scope: &DeTable, key: &str) -> Option<String> {
-    Some(
-        scope
-            .get("agent")?
-            .get_ref()
-            .get(key)?
-            .get_ref()
-            .as_str()?
-            .trim()
-            .to_lowercase(),
-    )
-}
-
-fn to_accounts(platform: &mut DeTable, mut not_inherited: Vec<&str>) {
+fn fill_accounts(platform: &mut DeTable, mut not_inherited: Vec<&str>) {
     not_inherited.push("accounts");
     let shared = platform.clone();
     if let Some(accounts) = table_mut(platform, "accounts") {
@@ -87,18 +48,72 @@ fn to_accounts(platform: &mut DeTable, mut not_inherited: Vec<&str>) {
     }
 }
 
-/// Copies what `table` lacks from `defaults`, at every depth.
-fn fill<'i>(table: &mut DeTable<'i>, defaults: &DeTable<'i>, except: &[&str]) {
-    for (name, default) in defaults
-        .iter()
-        .filter(|(name, _)| !except.contains(&name.get_ref().as_ref()))
-    {
-        match (table.get_mut(name).map(Spanned::get_mut), default.get_ref()) {
-            (None, _) => drop(table.insert(name.clone(), default.clone())),
-            (Some(DeValue::Table(own)), DeValue::Table(default)) => fill(own, default, &[]),
-            _ => {}
+fn fill_profile<'i>(profile: &mut DeTable<'i>, top: &DeTable<'i>) {
+    let sections = [
+        ("agent", agent_keys_not_inherited(profile, top)),
+        ("approvals", &[]),
+        ("sessions", &[]),
+        ("plugins", &["enabled"]),
+    ];
+    for (section, not_inherited) in sections {
+        let Some((name, value)) = top.get_key_value(section) else {
+            continue;
+        };
+        let empty = || Spanned::new(value.span(), DeValue::Table(DeTable::new()));
+        let own = profile.entry(name.clone()).or_insert_with(empty);
+        if let DeValue::Table(own) = own.get_mut()
+            && let DeValue::Table(inherited) = value.get_ref()
+        {
+            fill(own, inherited, not_inherited);
         }
     }
+}
+
+/// An API key must never be sent to a host that it was not written for. So a profile that changes
+/// the provider or the URL does not inherit the keys that belong with them.
+fn agent_keys_not_inherited(profile: &DeTable, top: &DeTable) -> &'static [&'static str] {
+    let changes = |key: &str, default: &str| {
+        let inherited = agent_value(top, key).unwrap_or_else(|| default.to_owned());
+        agent_value(profile, key).is_some_and(|own| own != inherited)
+    };
+    if changes("provider", "openai") {
+        &["api_key", "base_url", "model", "media", "api", "extra_body"]
+    } else if changes("base_url", "") {
+        &["api_key", "api", "extra_body"]
+    } else {
+        &[]
+    }
+}
+
+/// The text of a key under `agent`, trimmed and in lower case.
+fn agent_value(scope: &DeTable, key: &str) -> Option<String> {
+    let agent = scope.get("agent")?.get_ref();
+    let text = agent.get(key)?.get_ref().as_str()?;
+    Some(text.trim().to_lowercase())
+}
+
+/// Copies what `table` lacks from `defaults`, at every depth.
+fn fill<'i>(table: &mut DeTable<'i>, defaults: &DeTable<'i>, except: &[&str]) {
+    for (name, default) in defaults {
+        if except.contains(&name.get_ref().as_ref()) {
+            continue;
+        }
+        let Some(own) = table.get_mut(name) else {
+            table.insert(name.clone(), default.clone());
+            continue;
+        };
+        if let DeValue::Table(own) = own.get_mut()
+            && let DeValue::Table(default) = default.get_ref()
+        {
+            fill(own, default, &[]);
+        }
+    }
+}
+
+/// Returns the table called `name`, and adds it if it is missing.
+fn ensure_table<'a, 'i>(parent: &'a mut DeTable<'i>, name: String) -> Option<&'a mut DeTable<'i>> {
+    let entry = parent.entry(Spanned::new(0..0, name.into()));
+    as_table_mut(entry.or_insert_with(|| Spanned::new(0..0, DeValue::Table(DeTable::new()))))
 }
 
 fn table_mut<'a, 'i>(parent: &'a mut DeTable<'i>, name: &str) -> Option<&'a mut DeTable<'i>> {

@@ -1,4 +1,6 @@
-//! Makes `base.schema.json` from the config's types. The binary adds its connectors' tables to it.
+//! Makes `base.schema.json` from the config's types. This module is compiled only for tests.
+//!
+//! The binary adds its connectors' tables to that file, in `full_schema`.
 
 use std::borrow::Cow;
 
@@ -32,10 +34,25 @@ described! {
     Text: { "type": ["string", "integer", "boolean"] },
     List: { "type": ["array", "string", "integer"], "items": { "type": ["string", "integer"] } },
     Words: { "type": ["array", "string"], "items": { "type": ["string", "integer"] } },
-    Flag: { "type": ["boolean", "string"], "pattern": format!("^(true|false|yes|no|on|off|1|0)$|{VARIABLE}") },
-    Count: { "type": ["integer", "string"], "minimum": 1, "pattern": format!("^[0-9]+$|{VARIABLE}") },
-    Span: { "type": "string", "pattern": format!("^[0-9.]+ ?[A-Za-z]|{VARIABLE}"), "examples": ["30s", "5m", "2h"] },
-    SpanOrOff: { "type": ["string", "boolean"], "pattern": format!("[A-Za-z]|{VARIABLE}"), "examples": ["off", "30m", "7d"] },
+    Flag: {
+        "type": ["boolean", "string"],
+        "pattern": format!("^(true|false|yes|no|on|off|1|0)$|{VARIABLE}"),
+    },
+    Count: {
+        "type": ["integer", "string"],
+        "minimum": 1,
+        "pattern": format!("^[0-9]+$|{VARIABLE}"),
+    },
+    Span: {
+        "type": "string",
+        "pattern": format!("^[0-9.]+ ?[A-Za-z]|{VARIABLE}"),
+        "examples": ["30s", "5m", "2h"],
+    },
+    SpanOrOff: {
+        "type": ["string", "boolean"],
+        "pattern": format!("[A-Za-z]|{VARIABLE}"),
+        "examples": ["off", "30m", "7d"],
+    },
     WebUrl: { "type": "string", "pattern": format!("^https?://|{VARIABLE}") },
 }
 
@@ -50,13 +67,14 @@ impl<T: VariantNames> JsonSchema for Choice<T> {
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         let either_case = |letter: char| format!("[{letter}{}]", letter.to_ascii_uppercase());
-        let words = Vec::from_iter(
-            T::VARIANTS
-                .iter()
-                .map(|word| String::from_iter(word.chars().map(either_case))),
-        );
+        let words: Vec<String> = T::VARIANTS
+            .iter()
+            .map(|word| word.chars().map(either_case).collect())
+            .collect();
         let pattern = format!("^({})$|{VARIABLE}", words.join("|"));
-        json_schema!({ "anyOf": [{ "enum": T::VARIANTS }, { "type": "string", "pattern": pattern }] })
+        json_schema!({
+            "anyOf": [{ "enum": T::VARIANTS }, { "type": "string", "pattern": pattern }]
+        })
     }
 }
 
@@ -72,17 +90,19 @@ impl<T: JsonSchema> JsonSchema for OneOrMore<T> {
 }
 
 pub(crate) fn notice_texts(_: &mut SchemaGenerator) -> Schema {
-    let text = |name: &&str| {
-        (
-            name.to_string(),
-            json!({ "type": "string", "default": name.parse::<Notice>().unwrap().default_text() }),
-        )
-    };
-    let texts = Map::from_iter(Notice::VARIANTS.iter().map(text));
+    let mut texts = Map::new();
+    for &name in Notice::VARIANTS {
+        let default = name.parse::<Notice>().unwrap().default_text();
+        texts.insert(
+            name.to_owned(),
+            json!({ "type": "string", "default": default }),
+        );
+    }
     json_schema!({ "type": "object", "properties": texts, "additionalProperties": false })
 }
 
-/// TOML has no null, and draft 7 reads nothing that stands beside a bare reference.
+/// Removes null from an optional value, because TOML has none. What remains is wrapped in `allOf`,
+/// because draft 7 ignores a description that is next to a bare reference.
 fn without_nulls(schema: &mut Schema) {
     if let Some([only, null]) = schema
         .get("anyOf")
@@ -93,11 +113,9 @@ fn without_nulls(schema: &mut Schema) {
         schema.insert("allOf".into(), json!([only]));
         schema.remove("anyOf");
     }
-    schema
-        .get_mut("type")
-        .and_then(Value::as_array_mut)
-        .into_iter()
-        .for_each(|kinds| kinds.retain(|it| it != "null"));
+    if let Some(Value::Array(types)) = schema.get_mut("type") {
+        types.retain(|name| name != "null");
+    }
 }
 
 #[test]
@@ -108,8 +126,9 @@ fn the_base_schema_is_that_of_the_types() {
     schema.insert("title".into(), "Lanegate's config.toml".into());
     if std::env::var_os("UPDATE_SCHEMA").is_some() {
         let path = concat!(env!("CARGO_MANIFEST_DIR"), "/base.schema.json");
-        return std::fs::write(path, serde_json::to_string_pretty(&schema).unwrap() + "\n")
-            .unwrap();
+        let text = serde_json::to_string_pretty(&schema).unwrap();
+        std::fs::write(path, text + "\n").unwrap();
+        return;
     }
     let published: Value = serde_json::from_str(crate::full_schema::BASE).unwrap();
     assert!(

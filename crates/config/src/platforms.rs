@@ -158,8 +158,12 @@ impl Platforms {
         let Some(here) = here.filter(|_| is_a_main_key) else {
             return Some(message);
         };
-        let required = here.keys.iter().filter(|key| key.is_required);
-        let required: Vec<_> = required.map(|key| key.name).collect();
+        let required: Vec<_> = here
+            .keys
+            .iter()
+            .filter(|key| key.is_required)
+            .map(|key| key.name)
+            .collect();
         Some(match required.as_slice() {
             [] => message,
             [only] => format!("{message}. Here it is called {only}"),
@@ -272,7 +276,7 @@ pub fn read_text(key: &Key, text: &str) -> Result<Value, String> {
     normalize(key.kind, text.into()).map_err(|error| error.message().to_owned())
 }
 
-/// From any form that the owner may write, to the one form that serde reads for the kind's type.
+/// Converts any form that the owner may write to the one form that serde reads for the kind's type.
 fn normalize(kind: Kind, value: toml::Value) -> Result<Value, toml::de::Error> {
     Ok(match kind {
         Kind::Text | Kind::Secret | Kind::WebhookSecret | Kind::Password => {

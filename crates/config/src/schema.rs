@@ -1,4 +1,7 @@
-//! The shape of `config.toml`. Its comments are the JSON Schema's descriptions; `assemble` supplies the defaults.
+//! The shape of `config.toml`.
+//!
+//! The doc comments here are published as the descriptions in the JSON Schema. The defaults are in
+//! `lanegate-assembly`.
 
 use std::collections::{BTreeMap, HashMap};
 

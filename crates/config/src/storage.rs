@@ -1,5 +1,6 @@
 //! `[store]`: which database a home uses.
 
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -7,34 +8,37 @@ use lanegate_store::{Store, StoreError};
 
 use crate::{Config, ConfigError};
 
-const LEASE: Duration = Duration::from_secs(15);
-const LEASES: std::ops::RangeInclusive<Duration> =
-    Duration::from_secs(1)..=Duration::from_secs(3600);
+const DEFAULT_LEASE: Duration = Duration::from_secs(15);
+const LEASE_RANGE: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(3600);
 
+/// Where a gateway keeps its data.
 pub enum Storage {
+    /// A SQLite file in this home folder.
     Sqlite(PathBuf),
+    /// A PostgreSQL server, and the length of each node's lease.
     #[cfg(feature = "postgres")]
     Postgres(Box<lanegate_store::Address>, Duration),
 }
 
 impl Storage {
-    /// Reads no other table, so it works in a shell that lacks the gateway's other secrets.
+    /// Reads only `[store]`, so it works in a shell that lacks the gateway's other secrets.
     pub fn of_home(home: &Path) -> Result<Self, ConfigError> {
-        Config::load_table(home, "store")?.map_or_else(
-            || Ok(Self::Sqlite(home.to_owned())),
-            |config| Self::of(&config),
-        )
+        match Config::load_table(home, "store")? {
+            Some(config) => Self::of(&config),
+            None => Ok(Self::Sqlite(home.to_owned())),
+        }
     }
 
     pub fn of(config: &Config) -> Result<Self, ConfigError> {
         let store = &config.file.store;
-        let lease = store.lease.map_or(LEASE, |span| span.0);
-        if !LEASES.contains(&lease) {
+        let lease = store.lease.map_or(DEFAULT_LEASE, |span| span.0);
+        if !LEASE_RANGE.contains(&lease) {
             return Err(config.fault("store.lease", "expected a time from 1s to 1h"));
         }
         match store.url.as_ref().map(|url| url.0.as_str()) {
             None => Ok(Self::Sqlite(config.home.clone())),
-            // With an empty variable, each node would quietly serve the same bots from a database of its own.
+            // If this meant SQLite, an empty variable would make each node serve the same bots
+            // from a database of its own.
             Some("") => Err(config.fault(
                 "store.url",
                 "it is empty. Give a URL, or leave the key out for SQLite",
@@ -42,7 +46,7 @@ impl Storage {
             #[cfg(feature = "postgres")]
             Some(url) => match lanegate_store::Address::parse(url) {
                 Ok(address) => Ok(Self::Postgres(Box::new(address), lease)),
-                Err(fault) => Err(config.fault("store.url", fault)),
+                Err(problem) => Err(config.fault("store.url", problem)),
             },
             #[cfg(not(feature = "postgres"))]
             Some(_) => {
@@ -51,6 +55,7 @@ impl Storage {
         }
     }
 
+    /// Whether several nodes can use it at once.
     pub fn is_shared(&self) -> bool {
         !matches!(self, Self::Sqlite(_))
     }
@@ -63,7 +68,7 @@ impl Storage {
         }
     }
 
-    /// Reads every page of SQLite's file, and connects to nothing. This blocks.
+    /// Checks every page of SQLite's file, and blocks meanwhile. It does not connect to PostgreSQL.
     pub fn verify(&self) -> Result<(), StoreError> {
         match self {
             Self::Sqlite(home) => Store::verify(home),
@@ -72,7 +77,7 @@ impl Storage {
         }
     }
 
-    /// This blocks.
+    /// Opens the file, or connects to the server. This blocks.
     pub fn open(&self) -> Result<Store, StoreError> {
         match self {
             Self::Sqlite(home) => Store::open(home),

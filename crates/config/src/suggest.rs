@@ -1,4 +1,4 @@
-//! Naming the nearest right word.
+//! Messages about unknown keys and choices, which suggest the nearest known word.
 
 use super::did_you_mean;
 
@@ -14,6 +14,7 @@ pub(crate) fn unknown_key(wrong: &str, known: &[&str]) -> String {
 
 /// Rewords serde's messages, such as "unknown field `a`, expected one of `b`, `c`".
 pub(crate) fn improve(message: &str) -> String {
+    // Every second piece is between backticks.
     let mut quoted = message.split('`').skip(1).step_by(2);
     let Some(wrong) = quoted.next() else {
         return message.to_owned();

@@ -1,4 +1,7 @@
-//! Values, in the forms that people write them and that variables can hold.
+//! The types of the config's values.
+//!
+//! Each accepts the forms that people commonly write. Each also accepts a string, because that is
+//! all that a `${NAME}` can give.
 
 use std::str::FromStr;
 use std::time::Duration;
@@ -10,7 +13,7 @@ use url::Url;
 
 const MAX_DURATION: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
-/// A string, a whole number or a truth value, as trimmed text.
+/// A string, a whole number or a boolean, as trimmed text.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Text(pub String);
 
@@ -24,7 +27,7 @@ fn text<E: Error>(value: toml::Value) -> Result<String, E> {
     match value {
         toml::Value::String(text) => Ok(text.trim().to_owned()),
         toml::Value::Integer(number) => Ok(number.to_string()),
-        toml::Value::Boolean(truth) => Ok(truth.to_string()),
+        toml::Value::Boolean(flag) => Ok(flag.to_string()),
         other => Err(E::custom(format!(
             "expected a string or a whole number, not this {}",
             other.type_str()
@@ -32,29 +35,30 @@ fn text<E: Error>(value: toml::Value) -> Result<String, E> {
     }
 }
 
-/// An array, or one string with commas.
+/// Reads an array. Any other value counts as an array with one item.
+fn items<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<toml::Value>, D::Error> {
+    match toml::Value::deserialize(deserializer)? {
+        toml::Value::Array(items) => Ok(items),
+        single => Ok(vec![single]),
+    }
+}
+
+/// An array, or one string. Commas, semicolons and spaces separate the items.
 #[derive(Clone, Debug, Default)]
 pub struct List(pub Vec<String>);
 
 impl<'de> Deserialize<'de> for List {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let items = match toml::Value::deserialize(deserializer)? {
-            toml::Value::Array(items) => items,
-            single => vec![single],
-        };
-        let texts = items
-            .into_iter()
-            .map(text)
-            .collect::<Result<Vec<_>, D::Error>>()?;
-        let words = texts
-            .iter()
-            .flat_map(|text| text.split(|c: char| matches!(c, ',' | ';') || c.is_whitespace()));
-        Ok(Self(
-            words
-                .filter(|word| !word.is_empty())
-                .map(str::to_owned)
-                .collect(),
-        ))
+        let is_separator = |c: char| matches!(c, ',' | ';') || c.is_whitespace();
+        let mut words = Vec::new();
+        for item in items(deserializer)? {
+            for word in text::<D::Error>(item)?.split(is_separator) {
+                if !word.is_empty() {
+                    words.push(word.to_owned());
+                }
+            }
+        }
+        Ok(Self(words))
     }
 }
 
@@ -69,25 +73,17 @@ impl<T> Default for OneOrMore<T> {
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for OneOrMore<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let items = match toml::Value::deserialize(deserializer)? {
-            toml::Value::Array(items) => items,
-            single => vec![single],
-        };
-        let as_table = |item: toml::Value| {
+        let mut tables = Vec::new();
+        for mut item in items(deserializer)? {
             if item.is_str() {
-                toml::Table::from_iter([("path".to_owned(), item)]).into()
-            } else {
-                item
+                let mut table = toml::Table::new();
+                table.insert("path".to_owned(), item);
+                item = table.into();
             }
-        };
-        let read = |item| {
-            T::deserialize(as_table(item)).map_err(|error| D::Error::custom(error.message()))
-        };
-        items
-            .into_iter()
-            .map(read)
-            .collect::<Result<_, _>>()
-            .map(Self)
+            let table = T::deserialize(item).map_err(|error| D::Error::custom(error.message()))?;
+            tables.push(table);
+        }
+        Ok(Self(tables))
     }
 }
 
@@ -97,26 +93,22 @@ pub struct Words(pub Vec<String>);
 
 impl<'de> Deserialize<'de> for Words {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let exact = |item| {
-            if let toml::Value::String(word) = item {
-                Ok(word)
-            } else {
-                text(item)
-            }
+        let untrimmed = |item| match item {
+            toml::Value::String(word) => Ok(word),
+            other => text::<D::Error>(other),
         };
-        match toml::Value::deserialize(deserializer)? {
-            toml::Value::Array(items) => items
-                .into_iter()
-                .map(exact)
-                .collect::<Result<_, _>>()
-                .map(Self),
+        let words = match toml::Value::deserialize(deserializer)? {
+            toml::Value::Array(items) => {
+                items.into_iter().map(untrimmed).collect::<Result<_, _>>()?
+            }
             line => shlex::split(&text::<D::Error>(line)?)
-                .map(Self)
-                .ok_or_else(|| D::Error::custom("a quotation mark is not closed")),
-        }
+                .ok_or_else(|| D::Error::custom("a quotation mark is not closed"))?,
+        };
+        Ok(Self(words))
     }
 }
 
+/// A boolean. It may also be written as yes or no, on or off, or 1 or 0.
 #[derive(Clone, Copy, Debug)]
 pub struct Flag(pub bool);
 
@@ -136,17 +128,16 @@ pub struct Count(pub u32);
 
 impl<'de> Deserialize<'de> for Count {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let count = Text::deserialize(deserializer)?
-            .0
-            .parse()
-            .ok()
-            .filter(|count| (1..=100_000_000).contains(count));
-        count
-            .map(Self)
-            .ok_or_else(|| D::Error::custom("expected a whole number from 1 to 100000000"))
+        match Text::deserialize(deserializer)?.0.parse() {
+            Ok(count @ 1..=100_000_000) => Ok(Self(count)),
+            _ => Err(D::Error::custom(
+                "expected a whole number from 1 to 100000000",
+            )),
+        }
     }
 }
 
+/// A length of time with its unit, such as `30s`. It cannot be zero.
 #[derive(Clone, Copy, Debug)]
 pub struct Span(pub Duration);
 
@@ -156,7 +147,7 @@ impl<'de> Deserialize<'de> for Span {
     }
 }
 
-/// A time, or `off`.
+/// A length of time, or `off`.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SpanOrOff(pub Option<Duration>);
 
@@ -170,13 +161,13 @@ impl<'de> Deserialize<'de> for SpanOrOff {
 }
 
 fn span<E: Error>(text: &str) -> Result<Duration, E> {
-    // Lower case first: humantime would read "30M" as months.
-    let time = humantime::parse_duration(&text.to_lowercase())
-        .ok()
-        .filter(|time| !time.is_zero() && *time <= MAX_DURATION);
-    time.ok_or_else(|| {
-        E::custom(r#"expected a time with its unit, such as "30s", "5m" or "2h", up to 10 years"#)
-    })
+    // The text is put in lower case, because humantime would read "30M" as months.
+    match humantime::parse_duration(&text.to_lowercase()) {
+        Ok(time) if !time.is_zero() && time <= MAX_DURATION => Ok(time),
+        _ => Err(E::custom(
+            r#"expected a time with its unit, such as "30s", "5m" or "2h", up to 10 years"#,
+        )),
+    }
 }
 
 /// One of an enum's variants, in any letter case.
@@ -193,6 +184,7 @@ impl<'de, T: FromStr + VariantNames> Deserialize<'de> for Choice<T> {
     }
 }
 
+/// An HTTP or HTTPS URL.
 #[derive(Clone, Debug)]
 pub struct WebUrl(pub Url);
 
@@ -200,11 +192,10 @@ impl FromStr for WebUrl {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let url = Url::parse(text)
-            .ok()
-            .filter(|url| matches!(url.scheme(), "http" | "https"));
-        url.map(Self)
-            .ok_or("expected a URL that begins with http:// or https://")
+        match Url::parse(text) {
+            Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(Self(url)),
+            _ => Err("expected a URL that begins with http:// or https://"),
+        }
     }
 }
 

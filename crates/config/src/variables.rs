@@ -18,7 +18,7 @@ const POLICY_VARIABLES: [(&str, &str); 6] = [
 /// A variable that is set, and stands for a key.
 pub struct Variable {
     pub name: String,
-    /// With its table, as in `pager.token`.
+    /// The key with its table, as in `pager.token`.
     pub key: String,
     /// Whether its platform runs without a config file.
     pub is_in_use: bool,
@@ -56,24 +56,18 @@ pub fn set_variables(platforms: &Platforms, environment: &Environment) -> Vec<Va
             add(key, name, false);
         }
         for (key, ending) in POLICY_VARIABLES {
-            if !descriptor
-                .policy_variables
-                .iter()
-                .any(|(own, _)| *own == key)
-            {
-                add(
-                    key,
-                    &format!("{}_{ending}", descriptor.name.to_uppercase()),
-                    false,
-                );
+            let mut renamed = descriptor.policy_variables.iter();
+            if !renamed.any(|(renamed_key, _)| *renamed_key == key) {
+                let name = format!("{}_{ending}", descriptor.name.to_uppercase());
+                add(key, &name, false);
             }
         }
     }
     variables
 }
 
-/// A platform's variables count only beside that of its main key. If it has no main key, any of its
-/// own keys will do.
+/// A platform's variables count only if the variable of its main key is set. If it has no main key,
+/// the variable of any of its own keys is enough.
 fn is_switched_on(descriptor: &Descriptor, environment: &Environment) -> bool {
     let is_set = |key: &Key| {
         key.variable

@@ -1,4 +1,4 @@
-//! `plugin.yaml` and `HOOK.yaml`. Keys that we have no use for are left alone, since Hermes has many.
+//! Reads `plugin.yaml` and `HOOK.yaml`. Unknown keys are ignored, because Hermes has many more.
 
 use std::path::Path;
 
@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 use super::{Found, file_name};
 use crate::text_file;
 
+/// The files that make a folder a plugin, or a gateway hook.
 pub(super) struct Kind {
     pub(super) manifest: &'static str,
     /// The Python file that goes with it.
@@ -33,80 +34,80 @@ impl Kind {
     }
 }
 
+/// Reads the manifest at `path`. Any problem with it is recorded in the result's `defect`.
 pub(super) fn read(kind: &Kind, folder: &Path, path: &Path) -> Found {
-    let (fields, mut defect) = match fields(path) {
+    let (fields, mut defect) = match read_fields(path) {
         Ok(fields) => (fields, None),
         Err(defect) => (Map::new(), Some(defect)),
     };
     let list = |key: &str| fields.get(key).map(words).unwrap_or_default();
-    let events: Vec<_> = list("events")
-        .iter()
-        .map(|event| event.to_lowercase())
-        .collect();
-    if kind.is_hook && events.is_empty() {
-        let hint = did_you_mean(
-            "events",
-            fields
-                .keys()
-                .map(String::as_str)
-                .filter(|key| *key != "events"),
-        );
-        let found = hint.replace("Did you mean", "It has").replace('?', "");
-        defect.get_or_insert_with(|| {
-            format!(
-                "{}: it needs `events`, such as `events: [agent:end]`{found}",
-                path.display()
-            )
-        });
-    }
+    let format = if kind.is_hook {
+        let events: Vec<_> = list("events")
+            .iter()
+            .map(|event| event.to_lowercase())
+            .collect();
+        if events.is_empty() && defect.is_none() {
+            defect = Some(missing_events(path, &fields));
+        }
+        Format::GatewayHook { events }
+    } else {
+        Format::Plugin {
+            declared: list("provides_hooks"),
+        }
+    };
+    let name = fields.get("name").and_then(scalar);
     Found {
-        name: fields
-            .get("name")
-            .and_then(scalar)
-            .unwrap_or_else(|| file_name(folder)),
+        name: name.unwrap_or_else(|| file_name(folder)),
         folder: folder.to_owned(),
-        format: if kind.is_hook {
-            Format::GatewayHook { events }
-        } else {
-            Format::Plugin {
-                declared: list("provides_hooks"),
-            }
-        },
-        command: match fields.get("command") {
-            Some(Value::Array(parts)) => parts.iter().filter_map(scalar).collect(),
-            line => line
-                .and_then(Value::as_str)
-                .unwrap_or_default()
-                .split_whitespace()
-                .map(str::to_owned)
-                .collect(),
-        },
+        format,
+        command: command(&fields),
         requires_env: list("requires_env"),
         defect,
     }
 }
 
-fn fields(path: &Path) -> Result<Map<String, Value>, String> {
+/// The message for a hook without events. It names a key that may be a misspelling of `events`.
+fn missing_events(path: &Path, fields: &Map<String, Value>) -> String {
+    let other_keys = fields
+        .keys()
+        .map(String::as_str)
+        .filter(|key| *key != "events");
+    let hint = did_you_mean("events", other_keys)
+        .replace("Did you mean", "It has")
+        .replace('?', "");
+    format!(
+        "{}: it needs `events`, such as `events: [agent:end]`{hint}",
+        path.display()
+    )
+}
+
+fn command(fields: &Map<String, Value>) -> Vec<String> {
+    match fields.get("command") {
+        Some(Value::Array(parts)) => parts.iter().filter_map(scalar).collect(),
+        Some(Value::String(line)) => line.split_whitespace().map(str::to_owned).collect(),
+        _ => Vec::new(),
+    }
+}
+
+/// Returns the top-level fields, with their keys in lower case.
+fn read_fields(path: &Path) -> Result<Map<String, Value>, String> {
     let text = text_file::read(path)
         .map_err(|error| error.to_string())?
         .unwrap_or_default();
     let parsed = serde_saphyr::from_str::<Option<Map<String, Value>>>(&text).map_err(|error| {
-        // What follows the first line is a picture of the place.
+        // The lines after the first one only illustrate where the error is.
         let cause = error.without_snippet().to_string();
+        let cause = cause.lines().next().unwrap_or_default();
         let hint = if text.contains('\u{a0}') {
             ". Replace its no-break spaces with plain ones"
         } else {
             ""
         };
-        format!(
-            "{}: {}{hint}",
-            path.display(),
-            cause.lines().next().unwrap_or_default()
-        )
+        format!("{}: {cause}{hint}", path.display())
     })?;
     Ok(parsed
+        .unwrap_or_default()
         .into_iter()
-        .flatten()
         .map(|(key, value)| (key.trim().to_lowercase(), value))
         .collect())
 }
@@ -119,7 +120,8 @@ fn scalar(value: &Value) -> Option<String> {
     }
 }
 
-/// A list, or one string with commas. An item may be a table with a `name`, or `agent: end` typed with a space.
+/// Reads a list, or one string with commas. An item may be a table with a `name`. It may also be
+/// `agent: end`, which YAML reads as a table because of the space.
 fn words(value: &Value) -> Vec<String> {
     match value {
         Value::Array(items) => items.iter().flat_map(words).collect(),
@@ -129,8 +131,8 @@ fn words(value: &Value) -> Vec<String> {
             .map(|(key, value)| format!("{key}:{}", scalar(value).unwrap_or_default()))
             .collect(),
         _ => scalar(value)
-            .iter()
-            .flat_map(|text| text.split(','))
+            .unwrap_or_default()
+            .split(',')
             .map(|word| word.trim().to_owned())
             .filter(|word| !word.is_empty())
             .collect(),

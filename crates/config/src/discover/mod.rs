@@ -1,4 +1,4 @@
-//! Finding plugins and gateway hooks in the home folder, or a profile's.
+//! Finds the plugins and gateway hooks in the home folder, or in a profile's folder.
 
 mod manifest;
 
@@ -20,14 +20,16 @@ pub struct Found {
     pub defect: Option<String>,
 }
 
+/// What [`scan`] has found.
 #[derive(Default)]
 pub struct Scan {
     pub plugins: Vec<Found>,
     pub hooks: Vec<Found>,
-    /// Words about what looks like a plugin or a hook, and is none.
+    /// A warning for each folder that cannot be read, or that has code but no manifest.
     pub strays: Vec<String>,
 }
 
+/// The folder that contains a profile's `plugins` and `hooks` folders.
 pub fn profile_folder(home: &Path, profile: &str) -> PathBuf {
     if profile == DEFAULT_PROFILE {
         home.to_owned()
@@ -36,16 +38,17 @@ pub fn profile_folder(home: &Path, profile: &str) -> PathBuf {
     }
 }
 
+/// The names of the profiles that have a folder for plugins or for hooks.
 pub fn profile_names(home: &Path) -> Vec<String> {
-    let folders = entries(&home.join("profiles"))
+    entries(&home.join("profiles"))
         .unwrap_or_default()
-        .into_iter();
-    folders
+        .into_iter()
         .filter(|folder| folder.join("plugins").is_dir() || folder.join("hooks").is_dir())
         .map(|folder| file_name(&folder))
         .collect()
 }
 
+/// Reads the manifests under `plugins` and `hooks` in `root`.
 pub fn scan(root: &Path) -> Scan {
     let mut scan = Scan::default();
     // Plugins may be sorted into one level of folders, as in Hermes.
@@ -87,7 +90,7 @@ impl Scan {
     }
 }
 
-/// In order of name, without what tools leave behind.
+/// Lists a folder in order of name, without the folders that git, Python and macOS add.
 pub fn entries(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
     let mut paths = folder
         .read_dir()?
@@ -103,6 +106,7 @@ pub fn entries(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
+/// The last part of a path, as text.
 pub fn file_name(path: &Path) -> String {
     path.file_name()
         .unwrap_or_default()
