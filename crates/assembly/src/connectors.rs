@@ -37,12 +37,12 @@ impl Connectors {
         self.platforms.not_built.push(name);
     }
 
-    /// What they have described.
+    /// The connectors' descriptors, which are needed to read the config.
     pub fn platforms(&self) -> &Platforms {
         &self.platforms
     }
 
-    /// In the order in which they were added.
+    /// Returns the connectors in the order in which they were added.
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&Descriptor, &dyn Builder)> {
         let descriptors = self.platforms.descriptors.iter();
         descriptors
@@ -89,6 +89,7 @@ fn deserialize<C: Connector>(values: &Value) -> Result<C::Config, ConfigError> {
     })
 }
 
+/// A connector's config that can be compared without knowing its type.
 trait AnyConfig: Any + Send + Sync {
     fn equals(&self, other: &dyn Any) -> bool;
 }

@@ -1,6 +1,6 @@
 //! The terminal as a platform.
 
-use std::io::IsTerminal;
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -29,11 +29,8 @@ pub fn message(chat_id: &str, text: &str) -> Inbound {
         .elapsed()
         .unwrap_or_default()
         .as_micros();
-    Inbound::new(
-        SessionSource::new(Platform::CONSOLE, ChatType::Dm, chat_id).with_user(USER),
-        id.to_string(),
-        text,
-    )
+    let source = SessionSource::new(Platform::CONSOLE, ChatType::Dm, chat_id).with_user(USER);
+    Inbound::new(source, id.to_string(), text)
 }
 
 /// Prints replies on stdout, and all else on stderr.
@@ -42,7 +39,7 @@ pub struct Console {
     pub question_id: Option<String>,
     /// Set when nobody reads the answers any more.
     pub is_closed: Arc<AtomicBool>,
-    /// Where files are put.
+    /// Where the files that the gateway sends are saved.
     pub folder: PathBuf,
 }
 
@@ -61,24 +58,16 @@ impl Adapter for Console {
         let was_asked =
             self.question_id.is_none() || self.question_id.as_deref() == message.in_reply_to();
         let printed = if message.kind() == SendKind::Reply && was_asked {
-            print(
-                tokio::io::stdout(),
-                std::io::stdout().is_terminal(),
-                message.text(),
-            )
-            .await
+            let is_terminal = io::stdout().is_terminal();
+            print(tokio::io::stdout(), is_terminal, message.text()).await
         } else {
-            print(
-                tokio::io::stderr(),
-                std::io::stderr().is_terminal(),
-                message.text(),
-            )
-            .await
+            let is_terminal = io::stderr().is_terminal();
+            print(tokio::io::stderr(), is_terminal, message.text()).await
         };
-        self.is_closed.fetch_or(printed.is_err(), Ordering::Relaxed);
-        printed
-            .map(|()| Receipt::default())
-            .map_err(|error| SendError::Rejected(error.to_string()))
+        if printed.is_err() {
+            self.is_closed.store(true, Ordering::Relaxed);
+        }
+        receipt(printed)
     }
 
     fn files(&self) -> Option<&dyn Files> {
@@ -104,16 +93,17 @@ impl Files for Console {
         let save = async {
             tokio::fs::create_dir_all(&self.folder).await?;
             tokio::fs::write(&path, content).await?;
-            print(
-                tokio::io::stderr(),
-                true,
-                &format!("File: {}", path.display()),
-            )
-            .await
+            let notice = format!("File: {}", path.display());
+            print(tokio::io::stderr(), true, &notice).await
         };
-        save.await
-            .map(|()| Receipt::default())
-            .map_err(|error| SendError::Rejected(error.to_string()))
+        receipt(save.await)
+    }
+}
+
+fn receipt(written: io::Result<()>) -> Result<Receipt, SendError> {
+    match written {
+        Ok(()) => Ok(Receipt::default()),
+        Err(error) => Err(SendError::Rejected(error.to_string())),
     }
 }
 
@@ -121,7 +111,7 @@ async fn print(
     mut stream: impl AsyncWrite + Unpin,
     is_terminal: bool,
     text: &str,
-) -> std::io::Result<()> {
+) -> io::Result<()> {
     let text = if is_terminal {
         printable(text)
     } else {
@@ -133,11 +123,13 @@ async fn print(
     stream.flush().await
 }
 
-/// Text that others wrote, without the characters that would steer a terminal.
+/// Removes the characters that could control a terminal or reorder its text.
 pub fn printable(text: &str) -> String {
-    let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.replace(
-        |c: char| (c.is_control() && !matches!(c, '\n' | '\t')) || reorders(c),
-        "",
-    )
+    let is_unsafe = |c: char| match c {
+        '\n' | '\t' => false,
+        // These change the direction of the text.
+        '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => true,
+        _ => c.is_control(),
+    };
+    text.replace(is_unsafe, "")
 }

@@ -24,15 +24,19 @@ pub enum Error {
     Inbox(#[from] lanegate_core::InboxError),
     #[error(transparent)]
     Io(#[from] std::io::Error),
-    #[error("a gateway is already running on {}. Stop it first, or give this one another --home", .0.display())]
+    #[error(
+        "a gateway is already running on {}. Stop it first, or give this one another --home",
+        .0.display()
+    )]
     AlreadyRunning(PathBuf),
-    /// What was asked cannot be done as it stands.
+    /// The request cannot be carried out. The text tells the user why.
     #[error("{0}")]
     Refused(String),
 }
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// Returns [`Error::Refused`] with this reason.
 pub fn refuse<T>(why: impl Into<String>) -> Result<T> {
     Err(Error::Refused(why.into()))
 }

@@ -1,4 +1,4 @@
-//! Putting a changed config in force in a running gateway.
+//! Applies a changed config to a running gateway.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -24,27 +24,30 @@ const NEED_A_RESTART: [[&str; 2]; 5] = [
     ["store", "lease"],
 ];
 
+/// Remembers what a gateway runs with, so that a reload replaces only what has changed.
 pub struct Reloader {
-    gateway: Extensions,
+    extensions: Extensions,
     at_start: Arc<Config>,
-    in_force: Arc<Config>,
+    current: Arc<Config>,
     /// The accounts that connectors have built, as they run now.
     built: BTreeMap<Account, Built>,
     /// The program's own adapters and the API's, which no reload changes.
     fixed_adapters: Vec<Arc<dyn Adapter>>,
-    /// The logger's. A secret that has left the file may still be in use, or valid.
+    /// The secrets that the logger masks. None is ever removed, because a secret that has left the
+    /// file may still be valid.
     secrets: Secrets,
 }
 
 impl Reloader {
-    pub fn load(gateway: Extensions, home: &Path, secrets: Secrets) -> Result<(Self, Assembly)> {
-        let (config, assembly) = read(gateway.clone(), home, &secrets)?;
+    /// Reads the config for the first time, and adds its secrets to `secrets`.
+    pub fn load(extensions: Extensions, home: &Path, secrets: Secrets) -> Result<(Self, Assembly)> {
+        let (config, assembly) = read(extensions.clone(), home, &secrets)?;
         let mut fixed_adapters = assembly.adapters.clone();
         fixed_adapters.retain(|adapter| !assembly.built.contains_key(&adapter.account()));
         let reloader = Self {
-            gateway,
+            extensions,
             at_start: config.clone(),
-            in_force: config,
+            current: config,
             built: assembly.built.clone(),
             fixed_adapters,
             secrets,
@@ -52,17 +55,18 @@ impl Reloader {
         Ok((reloader, assembly))
     }
 
-    /// Returns the keys that have changed but need a restart. After an error, nothing has changed.
+    /// Reads the config again and applies it. Returns the keys that have changed but need a
+    /// restart. After an error, nothing has changed.
     pub async fn reload(&mut self, running: &Running) -> Result<Vec<String>> {
-        let gateway = self.gateway.clone();
-        let home = self.in_force.home.clone();
+        let extensions = self.extensions.clone();
+        let home = self.current.home.clone();
         let secrets = self.secrets.clone();
-        let reading = tokio::task::spawn_blocking(move || read(gateway, &home, &secrets));
+        let reading = tokio::task::spawn_blocking(move || read(extensions, &home, &secrets));
         let (config, mut assembly) = reading.await.map_err(std::io::Error::other)??;
         // A file that a deployment is replacing would read as a config with no access rules and no
         // guards.
-        if self.in_force.is_written() && !config.is_written() {
-            return refuse(format!("{} is missing or empty", self.in_force.origin()));
+        if self.current.is_written() && !config.is_written() {
+            return refuse(format!("{} is missing or empty", self.current.origin()));
         }
 
         let runtime = &running.runtime;
@@ -89,19 +93,17 @@ impl Reloader {
             tracing::warn!("{warning}");
         }
         self.built = assembly.built;
-        self.in_force = config;
+        self.current = config;
         Ok(self.keys_that_need_a_restart())
     }
 
-    /// An agent holds processes: an external agent with its sessions, and MCP servers.
+    /// Puts the running agent back wherever its config is the same. A new one would restart its MCP
+    /// servers, and an external agent would lose its sessions.
     fn keep_unchanged_agents(&self, config: &Config, earlier: &Settings, settings: &mut Settings) {
-        for profile in settings
-            .profiles
-            .values_mut()
-            .chain([&mut settings.default_profile])
-        {
+        let named = settings.profiles.values_mut();
+        for profile in named.chain([&mut settings.default_profile]) {
             if let Some(old) = earlier.all_profiles().find(|old| old.name == profile.name)
-                && agent_of(config, &profile.name) == agent_of(&self.in_force, &profile.name)
+                && has_same_agent(&self.current, config, &profile.name)
             {
                 profile.agent = old.agent.clone();
             }
@@ -130,39 +132,45 @@ impl Reloader {
     fn keys_that_need_a_restart(&self) -> Vec<String> {
         NEED_A_RESTART
             .iter()
-            .filter(|path| at(&self.at_start.values, *path) != at(&self.in_force.values, *path))
+            .filter(|path| differs(&self.at_start, &self.current, *path))
             .map(|path| path.join("."))
             .collect()
     }
 }
 
-fn read(gateway: Extensions, home: &Path, secrets: &Secrets) -> Result<(Arc<Config>, Assembly)> {
+fn read(extensions: Extensions, home: &Path, secrets: &Secrets) -> Result<(Arc<Config>, Assembly)> {
     let config = Config::load(
         home,
         Environment::of_process(),
-        gateway.connectors.platforms(),
+        extensions.connectors.platforms(),
     )?;
-    let assembly = assemble_from(gateway, &config)?;
+    let assembly = assemble_from(extensions, &config)?;
     secrets.absorb(&assembly.settings.secrets);
     assembly.settings.secrets.absorb(secrets);
     Ok((Arc::new(config), assembly))
 }
 
-/// All that a profile's agent is made from.
-fn agent_of<'a>(config: &'a Config, profile: &str) -> ([Option<&'a Value>; 3], &'a Environment) {
-    let own = if profile == DEFAULT_PROFILE {
-        &["agent"][..]
+/// Whether two configs agree on everything that a profile's agent is made from.
+fn has_same_agent(old: &Config, new: &Config, profile: &str) -> bool {
+    let agent_table: &[&str] = if profile == DEFAULT_PROFILE {
+        &["agent"]
     } else {
         &["profiles", profile, "agent"]
     };
-    (
-        [own, &["mcp"], &["agent", "tool_timeout"]].map(|path| at(&config.values, path)),
-        &config.environment,
-    )
+    // The top level's `tool_timeout` is the default for every MCP server.
+    let paths = [agent_table, &["mcp"], &["agent", "tool_timeout"]];
+    old.environment == new.environment && !paths.iter().any(|path| differs(old, new, path))
 }
 
-fn at<'a>(values: &'a Table, path: &[&str]) -> Option<&'a Value> {
+fn differs(old: &Config, new: &Config, path: &[&str]) -> bool {
+    value_at(&old.values, path) != value_at(&new.values, path)
+}
+
+fn value_at<'a>(values: &'a Table, path: &[&str]) -> Option<&'a Value> {
     let (first, rest) = path.split_first()?;
-    rest.iter()
-        .try_fold(values.get(*first)?, |value, key| value.get(key))
+    let mut value = values.get(*first)?;
+    for key in rest {
+        value = value.get(key)?;
+    }
+    Some(value)
 }

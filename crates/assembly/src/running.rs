@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use futures_util::future::OptionFuture;
 use lanegate_config::Platforms;
 use lanegate_core::{Outcome, Route};
 use lanegate_runtime::{Parts, Runtime};
@@ -12,7 +11,8 @@ use lanegate_store::{Filter, Scope, ScopeLock, Store};
 use crate::assemble::Assembly;
 use crate::error::{Error, Result, refuse};
 
-/// A gateway with its store open and its scope locked. Making one blocks; starting it does not.
+/// A gateway with its store open and its scope locked. Preparing one blocks the thread, and
+/// starting it does not.
 pub struct Prepared {
     parts: Parts,
     lock: ScopeLock,
@@ -28,27 +28,29 @@ impl Prepared {
         }
     }
 
-    /// For every platform, as opposed to one console.
+    /// Prepares a gateway that serves every configured platform, rather than one console.
     pub fn gateway(mut assembly: Assembly, home: &Path) -> Result<Self> {
         if assembly.adapters.is_empty() {
             return refuse(no_platform(&assembly.platforms, home));
         }
-        assembly
-            .warnings
-            .iter()
-            .for_each(|warning| tracing::warn!("{warning}"));
+        for warning in &assembly.warnings {
+            tracing::warn!("{warning}");
+        }
         let scope = Scope::gateway();
-        // Nodes may share a home. It is free unless a gateway still runs on its SQLite file, with the same bots.
-        let lock = match assembly.storage.is_shared() {
-            true => ScopeLock::try_share(home, &scope)?,
-            false => ScopeLock::try_acquire(home, &scope)?,
+        // Several nodes may share a home. The shared lock still fails while a gateway runs on the
+        // home's SQLite file, since that one would serve the same bots.
+        let lock = if assembly.storage.is_shared() {
+            ScopeLock::try_share(home, &scope)?
+        } else {
+            ScopeLock::try_acquire(home, &scope)?
         };
         let lock = lock.ok_or_else(|| Error::AlreadyRunning(home.to_owned()))?;
         let listener = Listener::bind(std::mem::take(&mut assembly.endpoints))?;
         let store = assembly.storage.open()?;
         if store.is_shared() && Store::exists(home) {
             tracing::warn!(
-                "store.url is set, so lanegate.db is not used. Once `lanegate store migrate` has copied it, move lanegate.db* away"
+                "store.url is set, so lanegate.db is not used. \
+                 Once `lanegate store migrate` has copied it, move lanegate.db* away"
             );
         }
         Ok(Self {
@@ -100,7 +102,8 @@ fn no_platform(platforms: &Platforms, home: &Path) -> String {
     message + ". `lanegate init` asks for one"
 }
 
-/// A gateway at work. End it with [`shutdown`](Self::shutdown); dropping it counts as a crash, and loses nothing.
+/// A running gateway. End it with [`shutdown`](Self::shutdown). Dropping it counts as a crash,
+/// which loses no message.
 pub struct Running {
     pub runtime: Runtime,
     pub server: Option<Server>,
@@ -108,8 +111,8 @@ pub struct Running {
 }
 
 impl Running {
-    /// Resolves if the gateway can do no more good: the store is damaged, or every adapter has failed and no
-    /// listener is left to take messages.
+    /// Resolves if the gateway cannot go on: the store is damaged, or every adapter has failed and
+    /// no listener is left to take messages.
     pub async fn failed(&self) -> Error {
         self.runtime.failed().await.into()
     }
@@ -128,20 +131,19 @@ impl Running {
             message_id: Some(message_id.to_owned()),
             ..Filter::default()
         };
-        let found = self
-            .runtime
-            .store()
-            .explain(filter, 1)
-            .await
-            .map_err(Error::from)?;
+        let found = self.runtime.store().explain(filter, 1).await?;
         Ok(found.first().map(|message| message.outcome))
     }
 
-    /// Lets turns end for up to 20 s, finalizes sessions, and sends what is waiting for up to 10 s.
+    /// Gives running turns up to 20 s to end, finalizes sessions, and then spends up to 10 s on
+    /// sending the messages that are waiting.
     pub async fn shutdown(self) -> Result<(), Error> {
-        // The listener goes last: it brings `/stop` during the drain, and gives waiting requests their answers.
+        // The listener closes last. Until then it can receive `/stop`, and answer the requests
+        // that are waiting.
         let stopped = self.runtime.shutdown().await;
-        OptionFuture::from(self.server.map(Server::close)).await;
+        if let Some(server) = self.server {
+            server.close().await;
+        }
         stopped.map_err(Error::from)
     }
 }

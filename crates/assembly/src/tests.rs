@@ -3,46 +3,46 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_config::{Config, FILE};
+use lanegate_config::{Config, Environment, FILE};
 use lanegate_core::{Account, Platform, Plugin, plugin_fn};
+use lanegate_discord::connector::DiscordConnector;
 use lanegate_pipeline::{Busy, Notice};
+use lanegate_slack::connector::SlackConnector;
+use lanegate_telegram::connector::TelegramConnector;
 use strum::VariantArray;
 
 use crate::Extensions;
 use crate::assemble::{Assembly, assemble_from};
 
-/// Files as `(name, bytes)`. An error has the home folder taken out.
+/// Assembles a home folder that has these files, each given as `(name, bytes)`. The folder's path
+/// is removed from an error.
 fn build(
-    mut gateway: Extensions,
+    mut extensions: Extensions,
     files: &[(&str, &[u8])],
     variables: &[(&str, &str)],
 ) -> Result<Assembly, String> {
     let home = tempfile::tempdir().unwrap();
-    files
-        .iter()
-        .for_each(|(name, bytes)| std::fs::write(home.path().join(name), bytes).unwrap());
-    let environment = variables
-        .iter()
-        .map(|(name, value)| (name.to_string(), value.to_string()))
-        .collect();
-    gateway
-        .connectors
-        .add(lanegate_telegram::connector::TelegramConnector);
-    gateway
-        .connectors
-        .add(lanegate_discord::connector::DiscordConnector);
-    gateway
-        .connectors
-        .add(lanegate_slack::connector::SlackConnector);
-    gateway.connectors.note_not_built("pigeon");
-    let assembly = Config::load(home.path(), environment, gateway.connectors.platforms())
-        .map_err(Into::into)
-        .and_then(|config| assemble_from(gateway, &config));
-    assembly.map_err(|error| {
-        error
-            .to_string()
-            .replace(&format!("{}/", home.path().display()), "")
-    })
+    for (name, bytes) in files {
+        std::fs::write(home.path().join(name), bytes).unwrap();
+    }
+    let mut environment = Environment::default();
+    for (name, value) in variables {
+        environment.set(name, value);
+    }
+    extensions.connectors.add(TelegramConnector);
+    extensions.connectors.add(DiscordConnector);
+    extensions.connectors.add(SlackConnector);
+    extensions.connectors.note_not_built("pigeon");
+
+    let without_home = |error: String| error.replace(&format!("{}/", home.path().display()), "");
+    let config = Config::load(home.path(), environment, extensions.connectors.platforms())
+        .map_err(|error| without_home(error.to_string()))?;
+    assemble_from(extensions, &config).map_err(|error| without_home(error.to_string()))
+}
+
+/// The same for a program that adds nothing of its own.
+fn build_plain(files: &[(&str, &[u8])], variables: &[(&str, &str)]) -> Result<Assembly, String> {
+    build(Extensions::default(), files, variables)
 }
 
 fn having(plugins: Vec<Arc<dyn Plugin>>) -> Extensions {
@@ -53,8 +53,7 @@ fn having(plugins: Vec<Arc<dyn Plugin>>) -> Extensions {
 }
 
 fn read(config: &str) -> Result<Assembly, String> {
-    build(
-        Extensions::default(),
+    build_plain(
         &[(FILE, config.as_bytes())],
         &[("MY_TOKEN", "1:canary-canary")],
     )
@@ -82,7 +81,7 @@ fn utf16(text: &str) -> Vec<u8> {
 }
 
 #[test]
-fn a_fault_names_its_line_key_and_mend() {
+fn an_error_names_its_line_and_key_and_how_to_fix_it() {
     let cases = [
         (
             "[telegram]\n\nalow_users = [1]",
@@ -135,7 +134,7 @@ fn a_fault_names_its_line_key_and_mend() {
         ),
         (
             "[notices.text]\nstatus_busy = '{cuont}'",
-            "config.toml:2: `notices.text.status_busy`: {cuont} is no placeholder",
+            "config.toml:2: `notices.text.status_busy`: {cuont} is not a placeholder",
         ),
         (
             "[plugins]\nenabled = ['ghost']",
@@ -146,8 +145,10 @@ fn a_fault_names_its_line_key_and_mend() {
             "config.toml:1: `hooks.webhook.1.secret`: a webhook needs a secret",
         ),
         (
-            "[[hooks.webhook]]\nurl = 'http://127.0.0.1:1'\nsecret = 's'\nevents = ['on_sesion_end']",
-            "config.toml:4: `hooks.webhook.1.events`: unknown hook `on_sesion_end`. Did you mean `on_session_end`?",
+            "[[hooks.webhook]]\nurl = 'http://127.0.0.1:1'\nsecret = 's'\n\
+             events = ['on_sesion_end']",
+            "config.toml:4: `hooks.webhook.1.events`: unknown hook `on_sesion_end`. \
+             Did you mean `on_session_end`?",
         ),
     ];
     for (config, expected) in cases {
@@ -157,7 +158,7 @@ fn a_fault_names_its_line_key_and_mend() {
 }
 
 #[test]
-fn a_fault_never_shows_a_secret() {
+fn an_error_never_shows_a_secret() {
     for config in [
         "telegram = '${MY_TOKEN}'",
         "[sessions]\nbusy = '${MY_TOKEN}'",
@@ -170,7 +171,13 @@ fn a_fault_never_shows_a_secret() {
 
 #[test]
 fn files_read_the_same_however_they_were_saved() {
-    let config = "[telegram]\ntoken = '${T}'\nallow_users = [7, ' 8 ', '${IDS}']\n[sessions]\nbusy = ' Collect'\nidle_expiry = '30M'\n";
+    let config = "\
+        [telegram]\n\
+        token = '${T}'\n\
+        allow_users = [7, ' 8 ', '${IDS}']\n\
+        [sessions]\n\
+        busy = ' Collect'\n\
+        idle_expiry = '30M'\n";
     let env = "# bot\nexport T = \"1:abc\" # note\nIDS=9, 10 \n";
     let forms: [fn(&str) -> Vec<u8>; 3] = [
         |text| text.into(),
@@ -178,28 +185,20 @@ fn files_read_the_same_however_they_were_saved() {
         utf16,
     ];
     for save in forms {
-        let settings = build(
-            Extensions::default(),
-            &[(FILE, &save(config)), (".env", &save(env))],
-            &[],
-        )
-        .unwrap()
-        .settings;
-        assert!(["7", "8", "9", "10"].iter().all(|id| {
-            settings
-                .policy(&Platform::TELEGRAM.into())
-                .allow_users
-                .contains(id)
-        }));
+        let settings = build_plain(&[(FILE, &save(config)), (".env", &save(env))], &[])
+            .unwrap()
+            .settings;
+        let policy = settings.policy(&Platform::TELEGRAM.into());
+        for id in ["7", "8", "9", "10"] {
+            assert!(policy.allow_users.contains(id), "{id}");
+        }
         assert_eq!(settings.default_profile.busy, Busy::Collect);
         assert_eq!(
             settings.default_profile.idle_expiry,
             Some(Duration::from_secs(1800))
         );
     }
-    let error = build(Extensions::default(), &[(FILE, b"#\n# caf\xe9")], &[])
-        .err()
-        .unwrap();
+    let error = build_plain(&[(FILE, b"#\n# caf\xe9")], &[]).err().unwrap();
     assert_eq!(
         error,
         "config.toml: line 2 is not UTF-8. Save the file as UTF-8"
@@ -213,8 +212,7 @@ fn the_usual_variables_are_enough_without_a_file() {
         ("TELEGRAM_ALLOWED_USERS", "7,8"),
         ("ANTHROPIC_API_KEY", "key"),
     ];
-    let assembly = build(
-        Extensions::default(),
+    let assembly = build_plain(
         &[(".env", b"LANEGATE_MODEL=mine\nTELEGRAM_ALLOWED_USERS=9")],
         &variables,
     )
@@ -227,28 +225,16 @@ fn the_usual_variables_are_enough_without_a_file() {
         users.contains("8") && !users.contains("9"),
         "the process's variables win"
     );
-    assert_eq!(
-        (
-            assembly.adapters.len(),
-            assembly.settings.default_profile.agent.name()
-        ),
-        (1, "mine")
-    );
+    assert_eq!(assembly.adapters.len(), 1);
+    assert_eq!(assembly.settings.default_profile.agent.name(), "mine");
 
-    let error = build(
-        Extensions::default(),
-        &[],
-        &[variables[0], ("TELEGRAM_ALLOW_ALL_USERS", "maybe")],
-    )
-    .err()
-    .unwrap();
+    let error = build_plain(&[], &[variables[0], ("TELEGRAM_ALLOW_ALL_USERS", "maybe")])
+        .err()
+        .unwrap();
     assert_eq!(error, "TELEGRAM_ALLOW_ALL_USERS: expected true or false");
-    assert!(
-        build(Extensions::default(), &[(FILE, b"")], &variables)
-            .unwrap()
-            .adapters
-            .is_empty()
-    );
+
+    let with_file = build_plain(&[(FILE, b"")], &variables).unwrap();
+    assert!(with_file.adapters.is_empty());
 }
 
 #[test]
@@ -288,24 +274,24 @@ fn mixed_up_tokens_and_keys_of_another_platform_are_named() {
         ("[pigeon]", "built without lanegate's `pigeon` feature"),
     ];
     for (config, expected) in cases {
-        let error = build(Extensions::default(), &[(FILE, config.as_bytes())], &[])
-            .map(drop)
-            .unwrap_err();
+        let error = build_plain(&[(FILE, config.as_bytes())], &[])
+            .err()
+            .expect(config);
         assert!(error.contains(expected), "{error}");
     }
 }
 
 #[test]
 fn settings_that_would_do_nothing_are_warned_of() {
-    let config = b"routes = [{platform = 'telegram', chat_id = '@team', profile = 'default'}]\n[telegram]\ntoken = 't'\nadmins = [-100]";
-    let warnings = build(
-        Extensions::default(),
-        &[(FILE, config)],
-        &[("TELEGRAM_ALLOWED_USERS", "7")],
-    )
-    .unwrap()
-    .warnings
-    .join("\n");
+    let config = b"
+        routes = [{platform = 'telegram', chat_id = '@team', profile = 'default'}]
+        [telegram]
+        token = 't'
+        admins = [-100]";
+    let warnings = build_plain(&[(FILE, config)], &[("TELEGRAM_ALLOWED_USERS", "7")])
+        .unwrap()
+        .warnings
+        .join("\n");
     for expected in [
         "TELEGRAM_ALLOWED_USERS is ignored",
         "`-100` matches nothing. It is a group's id",
@@ -318,12 +304,7 @@ fn settings_that_would_do_nothing_are_warned_of() {
 #[test]
 fn a_variables_text_stays_text() {
     let config = b"[agent]\nbase_url = 'http://127.0.0.1:1'\nmodel = '${M} $${M}'";
-    let assembly = build(
-        Extensions::default(),
-        &[(FILE, config), (".env", b"M=a'$b${c}#")],
-        &[],
-    )
-    .unwrap();
+    let assembly = build_plain(&[(FILE, config), (".env", b"M=a'$b${c}#")], &[]).unwrap();
     assert_eq!(
         assembly.settings.default_profile.agent.name(),
         "a'$b${c}# ${M}"
@@ -333,7 +314,15 @@ fn a_variables_text_stays_text() {
 #[test]
 fn accounts_and_profiles_inherit_but_no_key_crosses_providers() {
     let shared = "[agent]\napi_key = 'k'\nmodel = 'm'\n[sessions]\nbusy = 'collect'\n";
-    let accounts = "[telegram]\ntoken = 'a'\nadmins = [1]\nallow_all = true\n[telegram.accounts.b]\ntoken = 'b'\nallow_all = false\n";
+    let accounts = "
+        [telegram]
+        token = 'a'
+        admins = [1]
+        allow_all = true
+        [telegram.accounts.b]
+        token = 'b'
+        allow_all = false
+    ";
     let settings = read(&format!(
         "{shared}{accounts}[profiles.p.agent]\nmodel = 'other'"
     ))
@@ -341,13 +330,8 @@ fn accounts_and_profiles_inherit_but_no_key_crosses_providers() {
     .settings;
     let account = settings.policy(&Account::new(Platform::TELEGRAM, "b"));
     assert!(account.admins.contains("1") && !account.allow_all);
-    assert_eq!(
-        (
-            settings.profile("p").agent.name(),
-            settings.profile("p").busy
-        ),
-        ("other", Busy::Collect)
-    );
+    assert_eq!(settings.profile("p").agent.name(), "other");
+    assert_eq!(settings.profile("p").busy, Busy::Collect);
 
     let error = read(&format!("{shared}[profiles.p.agent]\nprovider = 'gemini'"))
         .err()
@@ -366,7 +350,7 @@ async fn plugins_run_where_they_are_enabled() {
             .reports()
             .await
             .iter()
-            .map(|it| format!("{}/{}", it.profile, it.name))
+            .map(|report| format!("{}/{}", report.profile, report.name))
             .collect::<Vec<_>>()
     };
     let everywhere = with_plugins("[profiles.p]").unwrap();
@@ -386,12 +370,9 @@ async fn plugins_run_where_they_are_enabled() {
 #[test]
 fn two_plugins_with_one_name_are_an_error() {
     let audit = || plugin_fn("audit", |_| Ok(()));
-    assert!(
-        build(having(vec![Arc::new(audit()), Arc::new(audit())]), &[], &[])
-            .err()
-            .unwrap()
-            .contains("two plugins are named `audit`")
-    );
+    let extensions = having(vec![Arc::new(audit()), Arc::new(audit())]);
+    let error = build(extensions, &[], &[]).err().unwrap();
+    assert!(error.contains("two plugins are named `audit`"), "{error}");
 }
 
 #[test]
@@ -400,19 +381,6 @@ fn the_example_configs_load_with_and_without_their_commented_keys() {
         include_str!("../../../config/config.example.toml"),
         include_str!("../../../config/three-platforms.toml"),
     ];
-    let uncommented = |example: &str| -> String {
-        example
-            .lines()
-            .map(|line| {
-                format!(
-                    "{}\n",
-                    line.strip_prefix('#')
-                        .filter(|it| !it.starts_with(' '))
-                        .unwrap_or(line)
-                )
-            })
-            .collect()
-    };
     let variables = [
         ("TELEGRAM_BOT_TOKEN", "1:a"),
         ("SUPPORT_BOT_TOKEN", "2:b"),
@@ -425,17 +393,27 @@ fn the_example_configs_load_with_and_without_their_commented_keys() {
         ("SLACK_BOT_TOKEN", "xoxb-1"),
         ("SLACK_APP_TOKEN", "xapp-1"),
     ];
-    for config in examples
-        .into_iter()
-        .flat_map(|example| [example.to_owned(), uncommented(example)])
-    {
-        let gateway = having(vec![Arc::new(plugin_fn("daily_quota", |_| Ok(())))]);
-        let workspace = tempfile::tempdir().unwrap();
-        let config = config.replace("/srv/work", workspace.path().to_str().unwrap());
-        build(gateway, &[(FILE, config.as_bytes())], &variables)
-            .map(drop)
-            .unwrap();
+    for example in examples {
+        for config in [example.to_owned(), uncommented(example)] {
+            let extensions = having(vec![Arc::new(plugin_fn("daily_quota", |_| Ok(())))]);
+            let workspace = tempfile::tempdir().unwrap();
+            let config = config.replace("/srv/work", workspace.path().to_str().unwrap());
+            build(extensions, &[(FILE, config.as_bytes())], &variables).unwrap();
+        }
     }
+}
+
+/// In the examples, `#key` is a key that is switched off, and `# text` is a real comment.
+fn uncommented(example: &str) -> String {
+    let mut text = String::new();
+    for line in example.lines() {
+        text += match line.strip_prefix('#') {
+            Some(key) if !key.starts_with(' ') => key,
+            _ => line,
+        };
+        text.push('\n');
+    }
+    text
 }
 
 #[test]

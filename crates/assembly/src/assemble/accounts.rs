@@ -1,14 +1,15 @@
 //! Builds the accounts of one connector from its tables.
 
 use lanegate_adapter::connector::{BuildContext, Descriptor, IdKind, Key, Kind};
-use lanegate_config::ConfigError;
 use lanegate_config::platforms::{PlatformTable, Values, read_text};
 use lanegate_config::variables::fallback_variable;
+use lanegate_config::{Config, ConfigError};
 use lanegate_core::{AdapterData, Platform};
 use serde_json::Value;
 
-use super::platforms::Section;
-use super::{Assembler, misspelt_secret, text};
+use super::Assembler;
+use super::platforms::{Section, sections};
+use super::values::{misspelt_secret, non_empty};
 use crate::connectors::{Builder, Built};
 
 /// The policy keys that list ids, which a connector may check.
@@ -31,7 +32,7 @@ impl<'a> Assembler<'a> {
         let platform = Platform::new(descriptor.name);
         let mut accounts = Vec::new();
         let mut earlier = Vec::new();
-        for section in self.sections(platform, descriptor.name, &table.policy)? {
+        for section in sections(self.config, platform, descriptor.name, &table.policy)? {
             let written = table.account_values.get(section.account.name());
             let values = self.complete(descriptor, &section, written.unwrap_or(&table.values))?;
             let lacks_main_key = descriptor
@@ -65,10 +66,10 @@ impl<'a> Assembler<'a> {
     ) -> Result<Values, ConfigError> {
         let mut values = Values::new();
         for key in &descriptor.keys {
-            let value = match (written.get(key.name), self.fallback(key, section)) {
+            let value = match (written.get(key.name), fallback(self.config, key, section)) {
                 (Some(value), _) => value.clone(),
                 (None, Some(text)) => read_text(key, text)
-                    .map_err(|message| self.error_in(section, key.name, &message))?,
+                    .map_err(|message| section.error(self.config, key.name, &message))?,
                 (None, None) => continue,
             };
             if value == "" && (key.is_required || key.kind.is_secret()) {
@@ -88,20 +89,6 @@ impl<'a> Assembler<'a> {
             values.insert((*name).to_owned(), items.into());
         }
         Ok(values)
-    }
-
-    /// The text that stands for a key that the file leaves out.
-    fn fallback<'k>(&self, key: &'k Key, section: &Section) -> Option<&'k str>
-    where
-        'a: 'k,
-    {
-        if (section.account.is_default() || key.is_inherited)
-            && let Some(variable) = fallback_variable(key)
-            && let Some(value) = self.config.environment.get(variable)
-        {
-            return Some(value);
-        }
-        key.default.as_deref()
     }
 
     /// Returns whether the account needs a listener.
@@ -124,7 +111,7 @@ impl<'a> Assembler<'a> {
         Ok(false)
     }
 
-    /// `earlier` are the values of the platform's other accounts.
+    /// Checks the value of one key. `earlier` are the values of the platform's other accounts.
     fn check_value(
         &mut self,
         key: &Key,
@@ -134,7 +121,7 @@ impl<'a> Assembler<'a> {
     ) -> Result<(), ConfigError> {
         let Some(value) = values.get(key.name) else {
             if key.is_required {
-                return Err(self.error_in(section, key.name, &missing(key)));
+                return Err(section.error(self.config, key.name, &missing(key)));
             }
             return Ok(());
         };
@@ -142,10 +129,14 @@ impl<'a> Assembler<'a> {
             (Kind::Secret, Value::String(secret)) => {
                 // Guides often show a token as it stands in the Authorization header.
                 if secret.to_lowercase().starts_with("bot ") {
-                    return Err(self.error_in(section, key.name, "leave out the leading `Bot `"));
+                    return Err(section.error(
+                        self.config,
+                        key.name,
+                        "leave out the leading `Bot `",
+                    ));
                 }
                 if let Some(message) = misspelt_secret(secret) {
-                    return Err(self.error_in(section, key.name, message));
+                    return Err(section.error(self.config, key.name, message));
                 }
             }
             (Kind::WebhookSecret, Value::String(secret)) => {
@@ -153,16 +144,13 @@ impl<'a> Assembler<'a> {
             }
             _ => {}
         }
-        if key.is_unique
-            && earlier
-                .iter()
-                .any(|other| other.get(key.name) == Some(value))
-        {
+        let has_same_value = |other: &Values| other.get(key.name) == Some(value);
+        if key.is_unique && earlier.iter().any(has_same_value) {
             let message = format!(
                 "another account has this {}; each needs a bot of its own",
                 key.name
             );
-            return Err(self.error_in(section, key.name, &message));
+            return Err(section.error(self.config, key.name, &message));
         }
         Ok(())
     }
@@ -178,7 +166,7 @@ impl<'a> Assembler<'a> {
         let cx = BuildContext::new(account.clone(), self.config.home.clone(), data);
         let built = builder.build_from(values, &cx).map_err(|error| {
             let secrets = self.config.environment.secrets(self.secrets.clone());
-            self.error_in(section, error.key(), &secrets.redact(error.message()))
+            section.error(self.config, error.key(), &secrets.redact(error.message()))
         })?;
         let served = built.adapter.account();
         if served != *account {
@@ -188,17 +176,10 @@ impl<'a> Assembler<'a> {
         Ok(built)
     }
 
-    /// An error about one key of an account, or about its whole table if `key` is empty.
-    fn error_in(&self, section: &Section, key: &str, message: &str) -> ConfigError {
-        let path = format!("{}.{key}", section.key);
-        self.config.fault(path.trim_end_matches('.'), message)
-    }
-
     fn check_listed_ids(&mut self, descriptor: &Descriptor, section: &Section) {
         let Section { key, table, .. } = section;
         // A bot can send to a public name, though no message comes with one.
-        if let Some(home) = text(&table.home_chat)
-            && !home.is_empty()
+        if let Some(home) = non_empty(&table.home_chat)
             && !home.starts_with('@')
         {
             self.check_id(descriptor, &format!("{key}.home_chat"), IdKind::Chat, &home);
@@ -230,12 +211,23 @@ impl<'a> Assembler<'a> {
         }
     }
 
-    /// Anyone can take a free name, so only ids count.
+    /// Warns of a value that is not an id. Names never match, because anyone can take a free name.
     fn check_id(&mut self, descriptor: &Descriptor, key: &str, kind: IdKind, id: &str) {
         if let Err(reason) = (descriptor.check_id)(kind, id) {
             self.warn(key, format!("`{id}` matches nothing. {reason}"));
         }
     }
+}
+
+/// The text that stands for a key that the file leaves out.
+fn fallback<'a>(config: &'a Config, key: &'a Key, section: &Section) -> Option<&'a str> {
+    if (section.account.is_default() || key.is_inherited)
+        && let Some(variable) = fallback_variable(key)
+        && let Some(value) = config.environment.get(variable)
+    {
+        return Some(value);
+    }
+    key.default.as_deref()
 }
 
 fn missing(key: &Key) -> String {

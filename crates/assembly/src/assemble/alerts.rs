@@ -1,4 +1,4 @@
-//! `[alerts.NAME]`.
+//! `[alerts.NAME]`: the senders of alerts, and the chats that their alerts go to.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -7,7 +7,8 @@ use lanegate_config::{ConfigError, Platforms, did_you_mean, schema};
 use lanegate_core::{Account, ChatType, HTTP_PLATFORM, Platform, SessionSource};
 use lanegate_pipeline::Policy;
 
-use super::{Assembler, text};
+use super::Assembler;
+use super::values::{check_name, non_empty, text};
 
 const PROMPT: &str =
     "Look into it. Say briefly what has happened, how much it matters, and what to do next.";
@@ -21,25 +22,19 @@ impl Assembler<'_> {
         let mut sources = BTreeMap::new();
         for (name, table) in &self.config.file.alerts {
             let key = format!("alerts.{name}");
-            self.check_name(&key, name)?;
+            check_name(self.config, &key, name)?;
             self.require_listener(&key)?;
             let account = text(&table.account).unwrap_or_else(|| Account::DEFAULT_NAME.to_owned());
             let account = Account::new(Platform::new(&table.platform.0), &account);
             if !policies.contains_key(&account) || *account.platform() == Platform::CONSOLE {
-                let hint = did_you_mean(
-                    &table.platform.0,
-                    policies.keys().map(|it| it.platform().as_str()),
-                );
-                return Err(self.config.fault(
-                    &format!("{key}.platform"),
-                    format!("{account} is not configured{hint}"),
-                ));
+                let known = policies.keys().map(|account| account.platform().as_str());
+                let hint = did_you_mean(&table.platform.0, known);
+                let message = format!("{account} is not configured{hint}");
+                return Err(self.config.fault(&format!("{key}.platform"), message));
             }
             if table.chat_id.0.is_empty() {
-                return Err(self.config.fault(
-                    &format!("{key}.chat_id"),
-                    "name the chat that is to get the alerts",
-                ));
+                let message = "name the chat that is to get the alerts";
+                return Err(self.config.fault(&format!("{key}.chat_id"), message));
             }
             let source = Source {
                 name: name.clone(),
@@ -55,10 +50,11 @@ impl Assembler<'_> {
     }
 }
 
-/// As the platform's adapter would describe it, so that what people write in that thread joins the alerts' session.
+/// Describes the alerts' chat as the platform's adapter would. What people write in that chat then
+/// joins the same session as the alerts.
 fn chat(platforms: &Platforms, account: Account, table: &schema::AlertSource) -> SessionSource {
     let id = table.chat_id.0.as_str();
-    let thread = text(&table.thread_id).filter(|thread| !thread.is_empty());
+    let thread = non_empty(&table.thread_id);
     let platform = account.platform().as_str();
     let mut chat = match platforms.find(platform) {
         Some(descriptor) => (descriptor.chat_source)(account, id, thread.as_deref()),

@@ -1,80 +1,50 @@
-//! `[http]`.
+//! `[http]`: the listeners, their token, and who may use the API.
 
 use std::net::{Ipv4Addr, SocketAddr};
 
-use lanegate_config::ConfigError;
 use lanegate_config::values::Text;
+use lanegate_config::{Config, ConfigError};
 use lanegate_pipeline::{IdSet, Policy};
 use lanegate_server::HttpSettings;
 use lanegate_util::Secrets;
 
+use super::Assembler;
 use super::platforms::{command_names, ids};
-use super::{Assembler, misspelt_secret, text};
+use super::values::{misspelt_secret, non_empty, text};
 
 const REQUESTS_PER_SECOND: u32 = 1000;
+/// A secret shorter than this gets a warning.
 const HARD_TO_GUESS: usize = 16;
 
 impl Assembler<'_> {
-    pub(super) fn http(&mut self) -> Result<Option<HttpSettings>, ConfigError> {
+    /// Sets the addresses to listen on.
+    pub(super) fn listeners(&mut self) -> Result<(), ConfigError> {
         let config = self.config;
         let http = &config.file.http;
-        let Some(listen) = self.address("http.listen", &http.listen)? else {
-            return Ok(None);
-        };
-
-        let usual = config
-            .environment
-            .get("LANEGATE_HTTP_TOKEN")
-            .map(|token| Text(token.to_owned()));
-        let Some(token) = text(&http.token.clone().or(usual)).filter(|token| !token.is_empty())
-        else {
-            let message = r#"a listener needs a token, as in token = "${LANEGATE_HTTP_TOKEN}". `openssl rand -hex 24` makes one"#;
-            return Err(config.fault("http.token", message));
-        };
-        Ok(Some(HttpSettings {
-            listen,
-            token: self.own_secret("http.token", token)?,
-            requests_per_second: http
-                .requests_per_second
-                .map_or(REQUESTS_PER_SECOND, |count| count.0),
-        }))
-    }
-
-    /// Reads an address to listen on. A port alone, or after `localhost:`, is on loopback.
-    pub(super) fn address(
-        &self,
-        key: &str,
-        written: &Option<Text>,
-    ) -> Result<Option<SocketAddr>, ConfigError> {
-        let Some(address) = text(written).filter(|address| !address.is_empty()) else {
-            return Ok(None);
-        };
-        if let Ok(port) = address
-            .strip_prefix("localhost:")
-            .unwrap_or(&address)
-            .parse()
-        {
-            return Ok(Some(SocketAddr::from((Ipv4Addr::LOCALHOST, port))));
+        if let Some(listen) = address(config, "http.listen", &http.listen)? {
+            let requests_per_second = http.requests_per_second;
+            self.endpoints.http = Some(HttpSettings {
+                listen,
+                token: self.own_secret("http.token", token(config)?)?,
+                requests_per_second: requests_per_second
+                    .map_or(REQUESTS_PER_SECOND, |count| count.0),
+            });
         }
-        let message = r#"expected an IP address and a port, as in "127.0.0.1:8642""#;
-        address
-            .parse()
-            .map(Some)
-            .map_err(|_| self.config.fault(key, message))
+        self.endpoints.public_listen = address(config, "http.public_listen", &http.public_listen)?;
+        Ok(())
     }
 
-    /// Checks a secret that stands between the network and the gateway, and keeps it out of the logs.
+    /// Checks a secret that protects the gateway from the network, and keeps it out of the logs.
     pub(super) fn own_secret(&mut self, key: &str, secret: String) -> Result<String, ConfigError> {
-        if let Some(mend) = misspelt_secret(&secret) {
-            return Err(self.config.fault(key, mend));
+        if let Some(problem) = misspelt_secret(&secret) {
+            return Err(self.config.fault(key, problem));
         }
-        let mend = format!("Use {HARD_TO_GUESS} random characters or more");
-        match secret.len() {
-            ..Secrets::MIN_LEN => {
-                return Err(self.config.fault(key, format!("it is too short. {mend}")));
-            }
-            Secrets::MIN_LEN..HARD_TO_GUESS => self.warn(key, format!("it may be guessed. {mend}")),
-            _ => {}
+        let advice = format!("Use {HARD_TO_GUESS} random characters or more");
+        if secret.len() < Secrets::MIN_LEN {
+            return Err(self.config.fault(key, format!("it is too short. {advice}")));
+        }
+        if secret.len() < HARD_TO_GUESS {
+            self.warn(key, format!("it may be guessed. {advice}"));
         }
         self.secrets.push(secret.clone());
         Ok(secret)
@@ -88,22 +58,54 @@ impl Assembler<'_> {
             "this needs a listener; set http.public_listen, or http.listen and http.token";
         Err(self.config.fault(key, message))
     }
+}
 
-    /// The token's holder vouches for the user.
-    pub(super) fn http_policy(&self) -> Policy {
-        let http = &self.config.file.http;
-        Policy {
-            allow_users: if http.allow_users.is_some() {
-                ids(&http.allow_users)
-            } else {
-                IdSet::everything()
-            },
-            admins: ids(&http.admins),
-            user_commands: http
-                .user_commands
-                .as_ref()
-                .map_or_else(IdSet::everything, command_names),
-            ..Policy::closed()
+/// Who may use the API. Whoever holds the token vouches for the user, so by default all may.
+pub(super) fn api_policy(config: &Config) -> Policy {
+    let http = &config.file.http;
+    Policy {
+        allow_users: if http.allow_users.is_some() {
+            ids(&http.allow_users)
+        } else {
+            IdSet::everything()
+        },
+        admins: ids(&http.admins),
+        user_commands: http
+            .user_commands
+            .as_ref()
+            .map_or_else(IdSet::everything, command_names),
+        ..Policy::closed()
+    }
+}
+
+fn token(config: &Config) -> Result<String, ConfigError> {
+    let from_variable = config.environment.get("LANEGATE_HTTP_TOKEN");
+    match text(&config.file.http.token).or(from_variable.map(str::to_owned)) {
+        Some(token) if !token.is_empty() => Ok(token),
+        _ => {
+            let message = "a listener needs a token, as in token = \"${LANEGATE_HTTP_TOKEN}\". \
+                           `openssl rand -hex 24` makes one";
+            Err(config.fault("http.token", message))
         }
     }
+}
+
+/// Reads an address to listen on. A port alone, or after `localhost:`, is on loopback.
+fn address(
+    config: &Config,
+    key: &str,
+    written: &Option<Text>,
+) -> Result<Option<SocketAddr>, ConfigError> {
+    let Some(address) = non_empty(written) else {
+        return Ok(None);
+    };
+    let port = address.strip_prefix("localhost:").unwrap_or(&address);
+    if let Ok(port) = port.parse() {
+        return Ok(Some(SocketAddr::from((Ipv4Addr::LOCALHOST, port))));
+    }
+    let message = r#"expected an IP address and a port, as in "127.0.0.1:8642""#;
+    address
+        .parse()
+        .map(Some)
+        .map_err(|_| config.fault(key, message))
 }

@@ -1,121 +1,107 @@
-//! `hooks.import`.
+//! `hooks.import`: other tools' hook files, which are read where they are.
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
-use lanegate_config::values::OneOrMore;
-use lanegate_config::{ConfigError, in_users_home, schema};
+use lanegate_config::{Config, ConfigError, schema};
 use lanegate_dialects::{DIALECTS, Dialect, HookFiles, Site};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{Assembler, Sections, flag, text};
+use super::Sections;
+use super::programs::mcp_command;
+use super::tools::workspace;
+use super::values::{flag, items, resolve_path, text};
 
-impl Assembler<'_> {
-    /// `None` if the profile imports nothing.
-    pub(super) fn imported_hooks(
-        &self,
-        sections: &Sections,
-    ) -> Result<Option<HookFiles>, ConfigError> {
-        let (key, OneOrMore(entries)) = (
-            format!("{}hooks.import", sections.prefix),
-            &sections.hooks.import,
-        );
-        let mut sites: Vec<Site> = Vec::new();
-        for entry in entries {
-            let site = self.site(sections, &key, entry)?;
-            if sites.iter().any(|other| other.path == site.path) {
-                return Err(self
-                    .config
-                    .fault(&key, format!("{} is listed twice", site.path.display())));
-            }
-            sites.push(site);
+/// Loads a profile's hook files. Returns `None` if it imports none.
+pub(super) fn hook_files(
+    config: &Config,
+    sections: &Sections,
+) -> Result<Option<HookFiles>, ConfigError> {
+    let key = sections.key("hooks.import");
+    let mut sites: Vec<Site> = Vec::new();
+    for entry in &sections.hooks.import.0 {
+        let site = site(config, sections, entry)?;
+        if sites.iter().any(|other| other.path == site.path) {
+            return Err(config.fault(&key, format!("{} is listed twice", site.path.display())));
         }
-        let load = |sites| {
-            HookFiles::load(sections.name, sites)
-                .map_err(|error| self.config.fault(&key, error.to_string()))
-        };
-        Some(sites)
-            .filter(|sites| !sites.is_empty())
-            .map(load)
-            .transpose()
+        sites.push(site);
     }
+    if sites.is_empty() {
+        return Ok(None);
+    }
+    match HookFiles::load(sections.name, sites) {
+        Ok(files) => Ok(Some(files)),
+        Err(error) => Err(config.fault(&key, error.to_string())),
+    }
+}
 
-    pub(super) fn site(
-        &self,
-        sections: &Sections,
-        key: &str,
-        entry: &schema::Import,
-    ) -> Result<Site, ConfigError> {
-        let (config, written) = (self.config, &entry.path.0);
-        let path: PathBuf = in_users_home(written)
-            .unwrap_or_else(|| config.home.join(written))
-            .components()
-            .collect();
-        // Trust goes by the path, which must not depend on how the home folder was spelt.
-        let path = path
-            .parent()
-            .and_then(|folder| folder.canonicalize().ok())
-            .zip(path.file_name())
-            .map_or(path.clone(), |(folder, name)| {
-                if Dialect::of_path(&folder).name == Dialect::of_path(&path).name {
-                    folder.join(name)
-                } else {
-                    path.clone()
-                }
-            });
-        let unknown = || {
+/// Describes where one hook file is, and what its hooks run with.
+pub(super) fn site(
+    config: &Config,
+    sections: &Sections,
+    entry: &schema::Import,
+) -> Result<Site, ConfigError> {
+    let path: PathBuf = resolve_path(config, &entry.path.0).components().collect();
+    let path = in_canonical_folder(&path).unwrap_or(path);
+    let dialect = match text(&entry.dialect) {
+        Some(name) => Dialect::named(&name).ok_or_else(|| {
+            let known = DIALECTS.map(|dialect| dialect.name).join(", ");
             config.fault(
-                key,
-                format!(
-                    "a dialect is one of {}",
-                    DIALECTS.map(|it| it.name).join(", ")
-                ),
+                &sections.key("hooks.import"),
+                format!("a dialect is one of {known}"),
             )
-        };
-        let dialect = text(&entry.dialect).map_or(Ok(Dialect::of_path(&path)), |name| {
-            Dialect::named(&name).ok_or_else(unknown)
-        })?;
+        })?,
+        None => Dialect::of_path(&path),
+    };
 
-        let passed = entry.pass_env.as_ref().map_or(&[][..], |list| &list.0);
-        let env = std::collections::BTreeMap::from_iter(config.stripped_environment(passed));
-        let withheld = config
-            .environment
-            .variables()
-            .into_iter()
-            .filter(|(name, _)| !env.contains_key(name))
-            .collect();
-        let secrets = config.environment.secrets([]);
-        let server = |(name, table): (&String, &schema::Mcp)| {
-            let command = table
-                .command
-                .iter()
-                .chain(&table.args)
-                .flat_map(|words| words.0.clone());
-            let (key, place) = table
-                .url
-                .as_ref()
-                .map_or(("command", Vec::from_iter(command).join(" ")), |url| {
-                    ("url", url.0.to_string())
-                });
-            (name.clone(), json!({ key: secrets.redact_likely(&place) }))
-        };
-        Ok(Site {
-            project: self
-                .workspace(sections)?
-                .unwrap_or_else(|| Site::project_of(&path)),
-            home: config.home.clone(),
-            pass_env: passed.to_vec(),
-            fail_closed: flag(entry.fail_closed, false),
-            tool_names: sections
-                .hooks
-                .tool_names
-                .iter()
-                .map(|(tool, name)| (tool.clone(), name.0.clone()))
-                .collect(),
-            servers: config.file.mcp.iter().map(server).collect(),
-            path,
-            dialect,
-            env,
-            withheld,
-        })
+    let pass_env = items(&entry.pass_env);
+    let env: BTreeMap<_, _> = config.stripped_environment(pass_env).into_iter().collect();
+    let withheld = config
+        .environment
+        .variables()
+        .into_iter()
+        .filter(|(name, _)| !env.contains_key(name))
+        .collect();
+    let tool_names = sections
+        .hooks
+        .tool_names
+        .iter()
+        .map(|(tool, name)| (tool.clone(), name.0.clone()))
+        .collect();
+    Ok(Site {
+        project: workspace(config, sections)?.unwrap_or_else(|| Site::project_of(&path)),
+        home: config.home.clone(),
+        pass_env: pass_env.to_vec(),
+        fail_closed: flag(entry.fail_closed, false),
+        tool_names,
+        servers: describe_servers(config),
+        path,
+        dialect,
+        env,
+        withheld,
+    })
+}
+
+/// Resolves the links in a file's folder. Trust is recorded by path, so the path must not depend on
+/// how the home folder was written. Returns `None` if the result would suggest another dialect.
+fn in_canonical_folder(path: &Path) -> Option<PathBuf> {
+    let folder = path.parent()?.canonicalize().ok()?;
+    if Dialect::of_path(&folder).name != Dialect::of_path(path).name {
+        return None;
     }
+    Some(folder.join(path.file_name()?))
+}
+
+/// Each MCP server's URL or command, without secrets, as hooks get to see it.
+fn describe_servers(config: &Config) -> BTreeMap<String, Value> {
+    let secrets = config.environment.secrets([]);
+    let mut servers = BTreeMap::new();
+    for (name, table) in &config.file.mcp {
+        let description = match &table.url {
+            Some(url) => json!({ "url": secrets.redact_likely(url.0.as_str()) }),
+            None => json!({ "command": secrets.redact_likely(&mcp_command(table).join(" ")) }),
+        };
+        servers.insert(name.clone(), description);
+    }
+    servers
 }

@@ -1,121 +1,109 @@
-//! `[mcp.NAME]`.
+//! `[mcp.NAME]`: the MCP servers, which all profiles share.
 
 use std::sync::Arc;
 
 use lanegate_agent::{McpAsk, McpServer, McpTransport};
-use lanegate_config::{ConfigError, did_you_mean, schema};
+use lanegate_config::values::{List, Text};
+use lanegate_config::{Config, ConfigError, did_you_mean, schema};
 use lanegate_core::ToolSpec;
 use strum::VariantNames;
 
-use super::{Assembler, Sections, text, tools};
+use super::programs::mcp_command;
+use super::values::text;
+use super::{Assembler, Sections, tools};
+
+/// A header whose name contains one of these holds a secret.
+const SECRET_HEADER_WORDS: [&str; 3] = ["auth", "key", "token"];
 
 impl Assembler<'_> {
     pub(super) fn mcp_servers(&mut self) -> Result<(), ConfigError> {
         let file = &self.config.file;
         for (name, table) in &file.mcp {
             let key = format!("mcp.{name}");
-            if !name.chars().all(ToolSpec::is_name_char)
-                || name.contains("__")
-                || !(1..=32).contains(&name.len())
-            {
-                return Err(self.config.fault(
-                    &key,
-                    "a name may have up to 32 letters, digits, - and single _",
-                ));
+            if !is_valid_name(name) {
+                let message = "a name may have up to 32 letters, digits, - and single _";
+                return Err(self.config.fault(&key, message));
             }
-            let unknown = |_| {
-                self.config.fault(
-                    &format!("{key}.ask"),
-                    format!("expected one of {}", McpAsk::VARIANTS.join(", ")),
-                )
-            };
-            let ask = text(&table.ask)
-                .map_or(Ok(McpAsk::default()), |word| word.to_lowercase().parse())
-                .map_err(unknown)?;
-            let (only, timeout) = (
-                table.tools.clone().map(|list| list.0),
-                table
-                    .timeout
-                    .map_or(tools::timeout(&file.agent), |span| span.0),
-            );
-            let server = McpServer::new(name, self.transport(&key, table)?, ask, only, timeout);
+            let ask = ask(self.config, &key, table)?;
+            let transport = self.transport(&key, table)?;
+            let only_tools = table.tools.clone().map(|list| list.0);
+            let timeout = table
+                .timeout
+                .map_or(tools::timeout(&file.agent), |span| span.0);
+            let server = McpServer::new(name, transport, ask, only_tools, timeout);
             self.servers.insert(name.clone(), Arc::new(server));
         }
         Ok(())
     }
 
+    /// The servers that a profile's `agent.mcp` lists. Without that key, it gets all of them.
     pub(super) fn servers_of(
         &self,
         sections: &Sections,
     ) -> Result<Vec<Arc<McpServer>>, ConfigError> {
-        let Some(names) = &sections.agent.mcp else {
+        let Some(List(names)) = &sections.agent.mcp else {
             return Ok(self.servers.values().cloned().collect());
         };
-        if let Some(unknown) = names
-            .0
-            .iter()
-            .find(|name| !self.servers.contains_key(*name))
-        {
+        if let Some(unknown) = names.iter().find(|name| !self.servers.contains_key(*name)) {
             let hint = did_you_mean(unknown, self.servers.keys().map(String::as_str));
-            return Err(self.config.fault(
-                &format!("{}agent.mcp", sections.prefix),
-                format!("there is no [mcp.{unknown}]{hint}"),
-            ));
+            let message = format!("there is no [mcp.{unknown}]{hint}");
+            return Err(self.config.fault(&sections.key("agent.mcp"), message));
         }
         Ok(self
             .servers
             .iter()
-            .filter(|(name, _)| names.0.contains(name))
+            .filter(|(name, _)| names.contains(name))
             .map(|(_, server)| server.clone())
             .collect())
     }
 
     fn transport(&mut self, key: &str, table: &schema::Mcp) -> Result<McpTransport, ConfigError> {
         match (&table.command, &table.url) {
-            (Some(command), None) => {
-                let words: Vec<_> = command
-                    .0
-                    .iter()
-                    .chain(table.args.iter().flat_map(|args| &args.0))
-                    .cloned()
-                    .collect();
-                let mut launch = self.launch(
-                    key,
-                    &words,
-                    self.config.home.clone(),
-                    &table.pass_env,
-                    &table.env,
-                )?;
-                self.without_env_file(&mut launch.env, &table.pass_env, &table.env);
-                launch
-                    .defect()
-                    .into_iter()
-                    .for_each(|defect| self.warn(&format!("{key}.command"), defect));
-                Ok(McpTransport::Stdio(launch))
+            (Some(_), None) => {
+                let words = mcp_command(table);
+                let folder = self.config.home.clone();
+                self.launch_for_model(key, &words, folder, &table.pass_env, &table.env)
+                    .map(McpTransport::Stdio)
             }
-            (None, Some(url)) => {
-                let headers: Vec<_> = table
-                    .headers
-                    .iter()
-                    .flatten()
-                    .map(|(name, value)| (name.clone(), value.0.clone()))
-                    .collect();
-                let credentials = headers.iter().filter(|(name, _)| {
-                    ["auth", "key", "token"]
-                        .iter()
-                        .any(|word| name.to_lowercase().contains(word))
-                });
-                self.secrets.extend(
-                    credentials
-                        .filter_map(|(_, value)| value.rsplit(' ').next())
-                        .map(str::to_owned),
-                );
-                Ok(McpTransport::Http {
-                    url: url.0.to_string(),
-                    headers,
-                })
-            }
+            (None, Some(url)) => Ok(McpTransport::Http {
+                url: url.0.to_string(),
+                headers: self.headers(table),
+            }),
             _ => Err(self.config.fault(key, "give either a command or a url")),
         }
     }
+
+    /// Returns a server's headers, and notes the secrets in them for masking.
+    fn headers(&mut self, table: &schema::Mcp) -> Vec<(String, String)> {
+        let mut headers = Vec::new();
+        for (name, Text(value)) in table.headers.iter().flatten() {
+            let lower_name = name.to_lowercase();
+            let is_secret = SECRET_HEADER_WORDS
+                .iter()
+                .any(|word| lower_name.contains(word));
+            // In a value such as `Bearer abc`, the secret is the last word.
+            if is_secret && let Some(secret) = value.rsplit(' ').next() {
+                self.secrets.push(secret.to_owned());
+            }
+            headers.push((name.clone(), value.clone()));
+        }
+        headers
+    }
+}
+
+/// The name becomes part of each tool's name, in which `__` is the separator.
+fn is_valid_name(name: &str) -> bool {
+    (1..=32).contains(&name.len())
+        && name.chars().all(ToolSpec::is_name_char)
+        && !name.contains("__")
+}
+
+fn ask(config: &Config, key: &str, table: &schema::Mcp) -> Result<McpAsk, ConfigError> {
+    let Some(word) = text(&table.ask) else {
+        return Ok(McpAsk::default());
+    };
+    word.to_lowercase().parse().map_err(|_| {
+        let message = format!("expected one of {}", McpAsk::VARIANTS.join(", "));
+        config.fault(&format!("{key}.ask"), message)
+    })
 }

@@ -4,12 +4,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use lanegate_config::values::List;
-use lanegate_config::{ConfigError, did_you_mean, schema};
+use lanegate_config::{Config, ConfigError, did_you_mean, schema};
 use lanegate_core::{Account, Adapter, HTTP_PLATFORM, Platform, Route, WEBHOOK_PLATFORM};
 use lanegate_pipeline::{IdSet, Policy};
 use lanegate_server::ApiChats;
 
-use super::{Assembler, flag, text};
+use super::Assembler;
+use super::http::api_policy;
+use super::values::{check_name, flag, items, non_empty, refuse_unsettled, text};
 use crate::connectors::Connectors;
 use crate::console;
 use crate::error::{Result, refuse};
@@ -21,16 +23,25 @@ pub(super) struct Section<'a> {
     pub(super) table: &'a schema::Platform,
 }
 
-type Platforms = (HashMap<Account, Policy>, Vec<Arc<dyn Adapter>>);
+impl Section<'_> {
+    /// An error about one key of the account, or about its whole table if `key` is empty.
+    pub(super) fn error(&self, config: &Config, key: &str, message: &str) -> ConfigError {
+        let path = format!("{}.{key}", self.key);
+        config.fault(path.trim_end_matches('.'), message)
+    }
+}
 
-impl<'a> Assembler<'a> {
-    /// `streams` is the default of each account's `streaming`.
+type Policies = HashMap<Account, Policy>;
+
+impl Assembler<'_> {
+    /// Returns the policy and the adapter of every account: those of the connectors, the API's, and
+    /// the program's `own_adapters`. `streams` is the default of each account's `streaming`.
     pub(super) fn platforms(
         &mut self,
         connectors: &Connectors,
         own_adapters: Vec<Arc<dyn Adapter>>,
         streams: bool,
-    ) -> Result<Platforms> {
+    ) -> Result<(Policies, Vec<Arc<dyn Adapter>>)> {
         let mut policies = HashMap::from([(Platform::CONSOLE.into(), console::policy())]);
         let mut adapters = Vec::new();
         for (descriptor, builder) in connectors.iter() {
@@ -57,95 +68,106 @@ impl<'a> Assembler<'a> {
         }
 
         if self.endpoints.http.is_some() {
-            policies.insert(ApiChats.account(), self.http_policy());
+            policies.insert(ApiChats.account(), api_policy(self.config));
             adapters.push(Arc::new(ApiChats));
         }
 
-        let sections = self.own_sections(&own_adapters)?;
-        for adapter in own_adapters {
-            let account = adapter.account();
-            let section = sections.iter().find(|section| section.account == account);
-            if section.is_none() {
-                self.warnings.push(format!(
-                    "{account} admits nobody, because [adapters.{}] does not cover it",
-                    account.platform()
-                ));
-            }
-            let policy = section.map_or_else(Policy::closed, |section| {
-                policy(&account, section.table, streams)
-            });
-            if [Platform::CONSOLE.as_str(), HTTP_PLATFORM, WEBHOOK_PLATFORM]
-                .contains(&account.platform().as_str())
-                || policies.insert(account.clone(), policy).is_some()
-            {
+        self.add_own_policies(&own_adapters, streams, &mut policies)?;
+        adapters.extend(own_adapters);
+        Ok((policies, adapters))
+    }
+
+    /// Adds the policies of the program's own adapters, from the tables under `[adapters]`.
+    fn add_own_policies(
+        &mut self,
+        adapters: &[Arc<dyn Adapter>],
+        streams: bool,
+        policies: &mut Policies,
+    ) -> Result<()> {
+        let accounts: Vec<_> = adapters.iter().map(|adapter| adapter.account()).collect();
+        let sections = own_sections(self.config, &accounts)?;
+        for account in accounts {
+            let platform = account.platform();
+            if is_reserved(platform) || policies.contains_key(&account) {
                 return refuse(format!(
                     "two adapters serve {account}; give one of them another name"
                 ));
             }
-            adapters.push(adapter);
+            let policy = match sections.iter().find(|section| section.account == account) {
+                Some(section) => policy(&account, section.table, streams),
+                None => {
+                    self.warnings.push(format!(
+                        "{account} admits nobody, because [adapters.{platform}] does not cover it"
+                    ));
+                    Policy::closed()
+                }
+            };
+            policies.insert(account, policy);
         }
-        Ok((policies, adapters))
-    }
-
-    /// The tables under `[adapters]`, each of which must belong to an adapter that the program added.
-    fn own_sections(&self, adapters: &[Arc<dyn Adapter>]) -> Result<Vec<Section<'a>>, ConfigError> {
-        let accounts: Vec<_> = adapters.iter().map(|adapter| adapter.account()).collect();
-        let mut sections = Vec::new();
-        for (name, table) in &self.config.file.adapters {
-            let (platform, key) = (Platform::new(name), format!("adapters.{name}"));
-            if !accounts
-                .iter()
-                .any(|account| *account.platform() == platform)
-            {
-                let hint = did_you_mean(
-                    name,
-                    accounts.iter().map(|account| account.platform().as_str()),
-                );
-                return Err(self
-                    .config
-                    .fault(&key, format!("this program has no such adapter{hint}")));
-            }
-            sections.extend(self.sections(platform, &key, table)?);
-        }
-        Ok(sections)
-    }
-
-    /// A platform's own table, and then its accounts'.
-    pub(super) fn sections(
-        &self,
-        platform: Platform,
-        key: &str,
-        table: &'a schema::Platform,
-    ) -> Result<Vec<Section<'a>>, ConfigError> {
-        let mut sections = vec![Section {
-            account: platform.clone().into(),
-            key: key.to_owned(),
-            table,
-        }];
-        for (name, table) in &table.accounts {
-            let key = format!("{key}.accounts.{name}");
-            self.check_name(&key, name)?;
-            if !table.accounts.is_empty() {
-                return Err(self.config.fault(
-                    &format!("{key}.accounts"),
-                    "an account cannot have accounts",
-                ));
-            }
-            sections.push(Section {
-                account: Account::new(platform.clone(), name),
-                key,
-                table,
-            });
-        }
-        for section in &sections {
-            self.refuse_unsettled(&section.key, &section.table.unsettled)?;
-        }
-        Ok(sections)
+        Ok(())
     }
 }
 
+/// Whether the gateway serves this platform itself.
+fn is_reserved(platform: &Platform) -> bool {
+    [Platform::CONSOLE.as_str(), HTTP_PLATFORM, WEBHOOK_PLATFORM].contains(&platform.as_str())
+}
+
+/// Returns the tables under `[adapters]`. Each must be for the platform of one of `accounts`.
+fn own_sections<'a>(
+    config: &'a Config,
+    accounts: &[Account],
+) -> Result<Vec<Section<'a>>, ConfigError> {
+    let known: Vec<_> = accounts
+        .iter()
+        .map(|account| account.platform().as_str())
+        .collect();
+    let mut all = Vec::new();
+    for (name, table) in &config.file.adapters {
+        let platform = Platform::new(name);
+        let key = format!("adapters.{name}");
+        if !known.contains(&platform.as_str()) {
+            let hint = did_you_mean(name, known);
+            return Err(config.fault(&key, format!("this program has no such adapter{hint}")));
+        }
+        all.extend(sections(config, platform, &key, table)?);
+    }
+    Ok(all)
+}
+
+/// Returns a platform's own table, and then those of its accounts.
+pub(super) fn sections<'a>(
+    config: &Config,
+    platform: Platform,
+    key: &str,
+    table: &'a schema::Platform,
+) -> Result<Vec<Section<'a>>, ConfigError> {
+    let mut sections = vec![Section {
+        account: platform.clone().into(),
+        key: key.to_owned(),
+        table,
+    }];
+    for (name, table) in &table.accounts {
+        let key = format!("{key}.accounts.{name}");
+        check_name(config, &key, name)?;
+        if !table.accounts.is_empty() {
+            let message = "an account cannot have accounts";
+            return Err(config.fault(&format!("{key}.accounts"), message));
+        }
+        sections.push(Section {
+            account: Account::new(platform.clone(), name),
+            key,
+            table,
+        });
+    }
+    for section in &sections {
+        refuse_unsettled(config, &section.key, &section.table.unsettled)?;
+    }
+    Ok(sections)
+}
+
 pub(super) fn ids(list: &Option<List>) -> IdSet {
-    list.iter().flat_map(|list| &list.0).collect()
+    items(list).iter().collect()
 }
 
 pub(super) fn command_names(list: &List) -> IdSet {
@@ -156,32 +178,36 @@ pub(super) fn command_names(list: &List) -> IdSet {
 }
 
 fn policy(account: &Account, table: &schema::Platform, streams: bool) -> Policy {
-    let usual = Policy::default();
+    let default = Policy::default();
     Policy {
         allow_users: ids(&table.allow_users),
         allow_chats: ids(&table.allow_chats),
         only_chats: ids(&table.only_chats),
         ignore_chats: ids(&table.ignore_chats),
         allow_roles: ids(&table.allow_roles),
-        allow_all: flag(table.allow_all, usual.allow_all),
-        allow_bots: table.allow_bots.map_or(usual.allow_bots, |choice| choice.0),
+        allow_all: flag(table.allow_all, default.allow_all),
+        allow_bots: table
+            .allow_bots
+            .map_or(default.allow_bots, |choice| choice.0),
         admins: ids(&table.admins),
         user_commands: table
             .user_commands
             .as_ref()
-            .map_or(usual.user_commands, command_names),
+            .map_or(default.user_commands, command_names),
         home: home(account, table),
-        unknown_dm: table.unknown_dm.map_or(usual.unknown_dm, |choice| choice.0),
-        require_mention: flag(table.require_mention, usual.require_mention),
+        unknown_dm: table
+            .unknown_dm
+            .map_or(default.unknown_dm, |choice| choice.0),
+        require_mention: flag(table.require_mention, default.require_mention),
         free_response: ids(&table.free_response),
         listen_only: ids(&table.listen_only),
         streaming: flag(table.streaming, streams),
-        pace: flag(table.pace, usual.pace),
+        pace: flag(table.pace, default.pace),
     }
 }
 
 fn home(account: &Account, table: &schema::Platform) -> Option<Route> {
-    let chat = text(&table.home_chat).filter(|chat| !chat.is_empty())?;
+    let chat = non_empty(&table.home_chat)?;
     let route = Route::new(account.clone(), chat);
     Some(match text(&table.home_thread) {
         Some(thread) => route.with_thread(thread),

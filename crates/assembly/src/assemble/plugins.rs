@@ -5,16 +5,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_config::discover::{self, Found};
-use lanegate_config::{ConfigError, did_you_mean};
-use lanegate_core::{Account, Plugin};
+use lanegate_config::discover::{self, Found, Scan};
+use lanegate_config::{Config, ConfigError, did_you_mean};
+use lanegate_core::{Account, DEFAULT_PROFILE, Plugin};
 use lanegate_hooks::{Code, PluginSpec};
 use lanegate_pipeline::Profile;
 use lanegate_plugins::{External, Format, Program};
 use serde_json::json;
 
 use super::programs::program_path;
-use super::{Assembler, Sections, flag, text};
+use super::values::{flag, text};
+use super::{Assembler, Sections};
 use crate::error::{Result, refuse};
 
 const HOOK_TIMEOUT: Duration = Duration::from_secs(30);
@@ -43,251 +44,254 @@ impl Available<'_> {
 }
 
 impl Assembler<'_> {
-    /// `scopes` begins with the default profile. Also gives the folders' plugins that no profile enables.
+    /// Returns the plugins and gateway hooks to run, and the plugins in folders that no profile
+    /// enables. `scopes` begins with the default profile.
     pub(super) fn plugins(
         &mut self,
         compiled: &[Arc<dyn Plugin>],
         scopes: &[(&Sections, &Profile)],
         accounts: &[Account],
     ) -> Result<(Vec<PluginSpec>, Vec<Found>)> {
-        let scan = |(sections, _): &(&Sections, _)| {
-            discover::scan(&discover::profile_folder(&self.config.home, sections.name))
-        };
-        let scans: Vec<_> = scopes.iter().map(scan).collect();
-        let (mut specs, mut used) = (Vec::new(), Vec::new());
+        let config = self.config;
+        let scans: Vec<_> = scopes
+            .iter()
+            .map(|(sections, _)| {
+                discover::scan(&discover::profile_folder(&config.home, sections.name))
+            })
+            .collect();
 
-        for (position, (&(sections, profile), own)) in scopes.iter().zip(&scans).enumerate() {
-            let from_home = scans
-                .iter()
-                .take(position.min(1))
-                .flat_map(|home| &home.plugins);
-            let in_folders = from_home.chain(&own.plugins).map(Available::InFolder);
-            let available: Vec<_> = compiled
-                .iter()
-                .map(Available::Compiled)
-                .chain(in_folders)
-                .collect();
-            let hooks: Vec<_> = own.hooks.iter().map(Available::InFolder).collect();
-            refuse_twins("plugins", &available)?;
-            refuse_twins("gateway hooks", &hooks)?;
+        let mut specs = Vec::new();
+        let mut used_folders = Vec::new();
+        // Every profile can enable the compiled plugins, and those of the top level's folder.
+        let mut shared: Vec<_> = compiled.iter().map(Available::Compiled).collect();
+        for (&(sections, profile), scan) in scopes.iter().zip(&scans) {
+            let mut available = shared.clone();
+            available.extend(scan.plugins.iter().map(Available::InFolder));
+            let hooks: Vec<_> = scan.hooks.iter().map(Available::InFolder).collect();
+            refuse_duplicates("plugins", &available)?;
+            refuse_duplicates("gateway hooks", &hooks)?;
 
-            // Being in the hooks folder is all the enabling that a gateway hook needs.
-            for plugin in self.enabled(sections, &available)?.into_iter().chain(hooks) {
-                let code = match plugin {
-                    Available::Compiled(plugin) => Code::Compiled(plugin.clone()),
+            let mut running = enabled(config, sections, &available)?;
+            // A gateway hook needs no enabling. It is enough that it is in the hooks folder.
+            running.extend(hooks);
+            for plugin in running {
+                let spec = match plugin {
+                    Available::Compiled(plugin) => spec(Code::Compiled(plugin.clone()), sections),
                     Available::InFolder(found) => {
-                        used.push(&found.folder);
-                        self.external(found, sections, profile, accounts).into()
+                        used_folders.push(&found.folder);
+                        let code = external(config, found, sections, profile, accounts);
+                        let spec = spec(code.into(), sections);
+                        refuse_unreadable_guard(&spec, found)?;
+                        spec
                     }
                 };
-                let settings = sections.plugins.settings.get(code.name());
-                let fail_closed = flag(settings.and_then(|it| it.fail_closed), false);
-                if let (
-                    true,
-                    Available::InFolder(Found {
-                        defect: Some(defect),
-                        ..
-                    }),
-                ) = (fail_closed, plugin)
-                {
-                    return refuse(format!(
-                        "`{}` is fail-closed, and without its manifest nobody knows what it guards. {defect}",
-                        code.name()
-                    ));
-                }
-                specs.push(PluginSpec {
-                    profile: sections.name.to_owned(),
-                    timeout: settings
-                        .and_then(|it| it.timeout)
-                        .or(sections.plugins.timeout)
-                        .map_or(HOOK_TIMEOUT, |span| span.0),
-                    fail_closed,
-                    fails_open: !flag(settings.and_then(|it| it.fail_closed), true),
-                    config: settings
-                        .map(|it| it.config.clone())
-                        .unwrap_or_default()
-                        .into(),
-                    code,
-                });
+                specs.push(spec);
+            }
+            if sections.name == DEFAULT_PROFILE {
+                shared = available;
             }
         }
+        check_settings(config, scopes, &all_names(compiled, &scans))?;
 
-        let in_folders = || scans.iter().flat_map(|scan| &scan.plugins);
-        let hook_names: Vec<_> = scans
+        self.warn_of_unused(compiled, &specs);
+        let dormant: Vec<_> = scans
             .iter()
-            .flat_map(|scan| &scan.hooks)
-            .map(registered_name)
-            .collect();
-        let names = compiled
-            .iter()
-            .map(|plugin| plugin.name())
-            .chain(in_folders().map(|found| found.name.as_str()));
-        self.check_settings(
-            scopes,
-            &names
-                .chain(hook_names.iter().map(String::as_str))
-                .collect::<Vec<_>>(),
-        )?;
-        for name in compiled
-            .iter()
-            .map(|plugin| plugin.name())
-            .filter(|name| !specs.iter().any(|spec| spec.code.name() == *name))
-        {
-            self.warn(
-                "plugins.enabled",
-                format!("plugin `{name}` is part of this program, but no profile enables it"),
-            );
-        }
-        let dormant: Vec<_> = in_folders()
-            .filter(|found| !used.contains(&&found.folder))
+            .flat_map(|scan| &scan.plugins)
+            .filter(|found| !used_folders.contains(&&found.folder))
             .cloned()
             .collect();
-        for Found {
-            name,
-            folder,
-            defect,
-            ..
-        } in &dormant
-        {
-            let mend = defect
-                .clone()
-                .unwrap_or_else(|| format!("To run it, add \"{name}\" to plugins.enabled"));
-            self.warnings.push(format!(
-                "plugin `{name}` in {} is present but not enabled. {mend}",
-                folder.display()
-            ));
+        self.warnings.extend(dormant.iter().map(dormant_warning));
+        for scan in &scans {
+            self.warnings.extend_from_slice(&scan.strays);
         }
-        self.warnings
-            .extend(scans.iter().flat_map(|scan| scan.strays.clone()));
         Ok((specs, dormant))
     }
 
-    /// What the profile's `enabled` names. If neither it nor the top level has that key, the compiled plugins.
-    fn enabled<'p>(
-        &self,
-        sections: &Sections,
-        available: &[Available<'p>],
-    ) -> Result<Vec<Available<'p>>, ConfigError> {
-        let Some(list) = &sections.plugins.enabled else {
-            let by_default = |it: &Available| {
-                matches!(it, Available::Compiled(_)) && self.config.file.plugins.enabled.is_none()
-            };
-            return Ok(available.iter().copied().filter(by_default).collect());
-        };
-        let fault = |message: String| {
-            self.config
-                .fault(&format!("{}plugins.enabled", sections.prefix), message)
-        };
-        let find = |(position, name): (usize, &String)| {
-            if list.0.iter().take(position).any(|earlier| earlier == name) {
-                return Err(fault(format!("`{name}` is listed twice")));
+    fn warn_of_unused(&mut self, compiled: &[Arc<dyn Plugin>], specs: &[PluginSpec]) {
+        for plugin in compiled {
+            let name = plugin.name();
+            if !specs.iter().any(|spec| spec.code.name() == name) {
+                let message =
+                    format!("plugin `{name}` is part of this program, but no profile enables it");
+                self.warn("plugins.enabled", message);
             }
-            let by_folder = |it: &&Available| matches!(it, Available::InFolder(found) if found.folder.ends_with(name));
-            available
-                .iter()
-                .copied()
-                .find(|it| it.name() == name)
-                .ok_or_else(|| match available.iter().find(by_folder) {
-                    Some(plugin) => fault(format!(
-                        "the plugin in the folder `{name}` is named `{}`; enable that",
-                        plugin.name()
-                    )),
-                    None => fault(format!(
-                        "there is no plugin `{name}` in this program or in {}{}",
-                        discover::profile_folder(&self.config.home, sections.name)
-                            .join("plugins")
-                            .display(),
-                        did_you_mean(name, available.iter().map(Available::name))
-                    )),
-                })
-        };
-        list.0.iter().enumerate().map(find).collect()
-    }
-
-    /// A misspelt name would quietly leave a guard failing open.
-    fn check_settings(
-        &self,
-        scopes: &[(&Sections, &Profile)],
-        known: &[&str],
-    ) -> Result<(), ConfigError> {
-        for (
-            Sections {
-                prefix, plugins, ..
-            },
-            _,
-        ) in scopes
-        {
-            if let Some(name) = plugins
-                .settings
-                .keys()
-                .find(|name| !known.contains(&name.as_str()))
-            {
-                let message = format!(
-                    "there is no plugin `{name}`{}",
-                    did_you_mean(name, known.iter().copied())
-                );
-                return Err(self
-                    .config
-                    .fault(&format!("{prefix}plugins.settings.{name}"), message));
-            }
-        }
-        Ok(())
-    }
-
-    fn external(
-        &self,
-        found: &Found,
-        sections: &Sections,
-        profile: &Profile,
-        accounts: &[Account],
-    ) -> External {
-        let (home, environment, sessions) = (
-            &self.config.home,
-            &self.config.environment,
-            sections.sessions,
-        );
-        let unset: Vec<_> = found
-            .requires_env
-            .iter()
-            .map(String::as_str)
-            .filter(|name| environment.get(name).is_none())
-            .collect();
-        let lacks_env = (!unset.is_empty()).then(|| {
-            format!(
-                "its requires_env names {}. Set it in the environment, or in .env in the home folder",
-                unset.join(", ")
-            )
-        });
-        External {
-            name: registered_name(found),
-            folder: found.folder.clone(),
-            format: found.format.clone(),
-            program: match found.command.split_first() {
-                Some((program, args)) => {
-                    Program::Command(program_path(&found.folder, program).into(), args.to_vec())
-                }
-                None => Program::Python(interpreter(
-                    home,
-                    text(&sections.plugins.python)
-                        .as_deref()
-                        .unwrap_or("python3"),
-                )),
-            },
-            defect: found.defect.clone().or(lacks_env),
-            home: home.clone(),
-            env: environment.variables(),
-            model: profile.agent.name().to_owned(),
-            gateway: json!({
-                "version": env!("CARGO_PKG_VERSION"),
-                "accounts": accounts,
-                "group_sessions_per_user": flag(sessions.group_sessions_per_user, true),
-                "thread_sessions_per_user": flag(sessions.thread_sessions_per_user, false),
-            }),
         }
     }
 }
 
-/// Gateway hooks have names of their own, apart from plugins'.
+/// Returns the plugins that the profile's `enabled` lists. If neither the profile nor the top level
+/// has that key, returns the compiled plugins.
+fn enabled<'p>(
+    config: &Config,
+    sections: &Sections,
+    available: &[Available<'p>],
+) -> Result<Vec<Available<'p>>, ConfigError> {
+    let Some(names) = &sections.plugins.enabled else {
+        if config.file.plugins.enabled.is_some() {
+            return Ok(Vec::new());
+        }
+        let is_compiled = |plugin: &Available| matches!(plugin, Available::Compiled(_));
+        return Ok(available.iter().copied().filter(is_compiled).collect());
+    };
+    let key = sections.key("plugins.enabled");
+    let mut enabled: Vec<Available> = Vec::new();
+    for name in &names.0 {
+        if enabled.iter().any(|plugin| plugin.name() == name) {
+            return Err(config.fault(&key, format!("`{name}` is listed twice")));
+        }
+        let Some(plugin) = available.iter().find(|plugin| plugin.name() == name) else {
+            return Err(config.fault(&key, not_found(config, sections, name, available)));
+        };
+        enabled.push(*plugin);
+    }
+    Ok(enabled)
+}
+
+/// The message for a name in `plugins.enabled` that no plugin has.
+fn not_found(config: &Config, sections: &Sections, name: &str, available: &[Available]) -> String {
+    for plugin in available {
+        if let Available::InFolder(found) = plugin
+            && found.folder.ends_with(name)
+        {
+            let own_name = &found.name;
+            return format!("the plugin in the folder `{name}` is named `{own_name}`; enable that");
+        }
+    }
+    let folder = discover::profile_folder(&config.home, sections.name).join("plugins");
+    let hint = did_you_mean(name, available.iter().map(Available::name));
+    format!(
+        "there is no plugin `{name}` in this program or in {}{hint}",
+        folder.display()
+    )
+}
+
+/// Combines a plugin's code with the profile's `plugins.settings` for it.
+fn spec(code: Code, sections: &Sections) -> PluginSpec {
+    let settings = sections.plugins.settings.get(code.name());
+    let fail_closed = settings.and_then(|settings| settings.fail_closed);
+    let timeout = settings
+        .and_then(|settings| settings.timeout)
+        .or(sections.plugins.timeout);
+    let config = settings.map(|settings| settings.config.clone());
+    PluginSpec {
+        profile: sections.name.to_owned(),
+        timeout: timeout.map_or(HOOK_TIMEOUT, |span| span.0),
+        // If the key is not written, both are false, and each hook keeps its own default.
+        fail_closed: flag(fail_closed, false),
+        fails_open: !flag(fail_closed, true),
+        config: config.unwrap_or_default().into(),
+        code,
+    }
+}
+
+fn refuse_unreadable_guard(spec: &PluginSpec, found: &Found) -> Result<()> {
+    match &found.defect {
+        Some(defect) if spec.fail_closed => refuse(format!(
+            "`{}` is fail-closed, and without its manifest nobody knows what it guards. {defect}",
+            spec.code.name()
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// The name of every plugin and gateway hook, whether it is enabled or not.
+fn all_names(compiled: &[Arc<dyn Plugin>], scans: &[Scan]) -> Vec<String> {
+    let mut names: Vec<_> = compiled
+        .iter()
+        .map(|plugin| plugin.name().to_owned())
+        .collect();
+    let plugins = scans.iter().flat_map(|scan| &scan.plugins);
+    let hooks = scans.iter().flat_map(|scan| &scan.hooks);
+    names.extend(plugins.chain(hooks).map(registered_name));
+    names
+}
+
+/// Refuses settings for an unknown plugin. A misspelt name would silently leave a guard fail-open.
+fn check_settings(
+    config: &Config,
+    scopes: &[(&Sections, &Profile)],
+    known: &[String],
+) -> Result<(), ConfigError> {
+    for (sections, _) in scopes {
+        for name in sections.plugins.settings.keys() {
+            if !known.contains(name) {
+                let key = sections.key(&format!("plugins.settings.{name}"));
+                let hint = did_you_mean(name, known.iter().map(String::as_str));
+                return Err(config.fault(&key, format!("there is no plugin `{name}`{hint}")));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn dormant_warning(found: &Found) -> String {
+    let name = &found.name;
+    let advice = match &found.defect {
+        Some(defect) => defect.clone(),
+        None => format!("To run it, add \"{name}\" to plugins.enabled"),
+    };
+    format!(
+        "plugin `{name}` in {} is present but not enabled. {advice}",
+        found.folder.display()
+    )
+}
+
+/// Describes how to run a plugin or a gateway hook that is in a folder.
+fn external(
+    config: &Config,
+    found: &Found,
+    sections: &Sections,
+    profile: &Profile,
+    accounts: &[Account],
+) -> External {
+    let program = match found.command.split_first() {
+        Some((program, args)) => {
+            Program::Command(program_path(&found.folder, program).into(), args.to_vec())
+        }
+        None => {
+            let python = text(&sections.plugins.python);
+            Program::Python(interpreter(
+                &config.home,
+                python.as_deref().unwrap_or("python3"),
+            ))
+        }
+    };
+    let sessions = sections.sessions;
+    External {
+        name: registered_name(found),
+        folder: found.folder.clone(),
+        format: found.format.clone(),
+        program,
+        defect: found
+            .defect
+            .clone()
+            .or_else(|| missing_variables(config, found)),
+        home: config.home.clone(),
+        env: config.environment.variables(),
+        model: profile.agent.name().to_owned(),
+        gateway: json!({
+            "version": env!("CARGO_PKG_VERSION"),
+            "accounts": accounts,
+            "group_sessions_per_user": flag(sessions.group_sessions_per_user, true),
+            "thread_sessions_per_user": flag(sessions.thread_sessions_per_user, false),
+        }),
+    }
+}
+
+/// Returns a message if a variable that the manifest requires is not set.
+fn missing_variables(config: &Config, found: &Found) -> Option<String> {
+    let mut missing = found.requires_env.clone();
+    missing.retain(|name| config.environment.get(name).is_none());
+    if missing.is_empty() {
+        return None;
+    }
+    Some(format!(
+        "its requires_env names {}. Set it in the environment, or in .env in the home folder",
+        missing.join(", ")
+    ))
+}
+
+/// A gateway hook's name gets a prefix, so that it cannot clash with a plugin's.
 fn registered_name(found: &Found) -> String {
     match found.format {
         Format::Plugin { .. } => found.name.clone(),
@@ -295,20 +299,22 @@ fn registered_name(found: &Found) -> String {
     }
 }
 
-fn refuse_twins(what: &str, all: &[Available]) -> Result<()> {
+fn refuse_duplicates(what: &str, all: &[Available]) -> Result<()> {
     let mut seen = HashMap::new();
     for plugin in all {
-        if let Some(twin) = seen.insert(plugin.name(), plugin) {
-            let (name, first, second) = (plugin.name(), twin.place(), plugin.place());
+        if let Some(earlier) = seen.insert(plugin.name(), plugin) {
             return refuse(format!(
-                "two {what} are named `{name}`: one in {first}, and one in {second}. Move one away, or rename it"
+                "two {what} are named `{}`: one in {}, and one in {}. Move one away, or rename it",
+                plugin.name(),
+                earlier.place(),
+                plugin.place()
             ));
         }
     }
     Ok(())
 }
 
-/// `setting` is an interpreter, or the folder of a virtual environment.
+/// Finds Python. `setting` is an interpreter, or the folder of a virtual environment.
 fn interpreter(home: &Path, setting: &str) -> PathBuf {
     let path = program_path(home, setting);
     let in_environment =

@@ -1,14 +1,17 @@
-//! `[[hooks.shell]]`.
+//! `[[hooks.shell]]`: programs that get an event on stdin.
 
 use std::time::Duration;
 
-use lanegate_config::ConfigError;
+use lanegate_config::{ConfigError, schema};
 use lanegate_core::BUILTIN_TOOLS;
 use lanegate_hooks::{CommandHook, HookState, PluginSpec};
 use lanegate_pipeline::Profile;
 use lanegate_plugins::{ShellHook, hermes};
+use lanegate_process::Launch;
 
-use super::{Assembler, Sections, flag, text};
+use super::tools::workspace;
+use super::values::{flag, non_empty, text};
+use super::{Assembler, Sections};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -20,75 +23,85 @@ impl Assembler<'_> {
     ) -> Result<Vec<PluginSpec>, ConfigError> {
         let mut specs: Vec<PluginSpec> = Vec::new();
         for (number, entry) in (1..).zip(&sections.hooks.shell) {
-            let (key, event) = (
-                format!("{}hooks.shell.{number}", sections.prefix),
-                entry.event.0.to_lowercase().replace(":/", ":"),
-            );
-            match hermes::state_of(&event) {
-                HookState::Active => {}
-                HookState::Inactive(reason) | HookState::Untrusted(reason) => {
-                    self.warn(&format!("{key}.event"), reason)
-                }
-                HookState::Faulty(fault) => {
-                    return Err(self.config.fault(&format!("{key}.event"), fault));
-                }
-            }
-            let folder = self
-                .workspace(sections)?
-                .unwrap_or_else(|| self.config.home.clone());
-            let mut launch =
-                self.launch(&key, &entry.command.0, folder, &entry.pass_env, &entry.env)?;
-            launch
-                .env
-                .extend(["HERMES_HOME", "LANEGATE_HOME"].map(|name| {
-                    (
-                        name.to_owned(),
-                        self.config.home.to_string_lossy().into_owned(),
-                    )
-                }));
+            let key = sections.key(&format!("hooks.shell.{number}"));
+            let event = self.shell_event(&key, entry)?;
+            let launch = self.shell_launch(&key, entry, sections)?;
 
-            if self
-                .workspace(sections)?
-                .is_some_and(|workspace| launch.program.starts_with(workspace))
-            {
-                self.warn(
-                    &format!("{key}.command"),
-                    "it lies in the workspace, where the agent can change it",
-                );
-            }
-
-            let name = format!(
-                "shell:{}",
-                text(&entry.name).unwrap_or_else(|| number.to_string())
-            );
+            let label = text(&entry.name).unwrap_or_else(|| number.to_string());
+            let name = format!("shell:{label}");
             if specs.iter().any(|spec| spec.code.name() == name) {
-                return Err(self
-                    .config
-                    .fault(&format!("{key}.name"), "another shell hook has this name"));
+                let message = "another shell hook has this name";
+                return Err(self.config.fault(&format!("{key}.name"), message));
             }
             let mut hook = ShellHook::new(name, event, launch, sections.name, profile.agent.name());
-            if let Some(pattern) = text(&entry.matcher).filter(|pattern| !pattern.is_empty()) {
-                let key = format!("{key}.matcher");
-                hook = hook
-                    .with_matcher(&pattern)
-                    .map_err(|fault| self.config.fault(&key, fault))?;
-                let could_be_others = pattern.contains("mcp") || sections.plugins.enabled.is_some();
-                if !could_be_others && !BUILTIN_TOOLS.iter().any(|tool| hook.matches(tool)) {
-                    self.warn(
-                        &key,
-                        format!("it matches none of {}", BUILTIN_TOOLS.join(", ")),
-                    );
-                }
+            if let Some(pattern) = non_empty(&entry.matcher) {
+                hook = self.add_matcher(hook, &format!("{key}.matcher"), &pattern, sections)?;
             }
+            let fail_closed = flag(entry.fail_closed, false);
             specs.push(PluginSpec {
                 code: hook.into(),
                 profile: sections.name.to_owned(),
                 timeout: entry.timeout.map_or(TIMEOUT, |span| span.0),
-                fail_closed: flag(entry.fail_closed, false),
-                fails_open: !flag(entry.fail_closed, false),
+                fail_closed,
+                fails_open: !fail_closed,
                 config: serde_json::Value::Null,
             });
         }
         Ok(specs)
+    }
+
+    fn shell_event(&mut self, key: &str, entry: &schema::ShellHook) -> Result<String, ConfigError> {
+        let key = format!("{key}.event");
+        // `command:/new` means the same as `command:new`.
+        let event = entry.event.0.to_lowercase().replace(":/", ":");
+        match hermes::state_of(&event) {
+            HookState::Active => {}
+            HookState::Inactive(reason) | HookState::Untrusted(reason) => self.warn(&key, reason),
+            HookState::Faulty(problem) => return Err(self.config.fault(&key, problem)),
+        }
+        Ok(event)
+    }
+
+    fn shell_launch(
+        &mut self,
+        key: &str,
+        entry: &schema::ShellHook,
+        sections: &Sections,
+    ) -> Result<Launch, ConfigError> {
+        let home = &self.config.home;
+        let workspace = workspace(self.config, sections)?;
+        let folder = workspace.as_ref().unwrap_or(home).clone();
+        let mut launch = self.launch(key, &entry.command.0, folder, &entry.pass_env, &entry.env)?;
+        for name in ["HERMES_HOME", "LANEGATE_HOME"] {
+            launch
+                .env
+                .push((name.to_owned(), home.to_string_lossy().into_owned()));
+        }
+        if workspace.is_some_and(|workspace| launch.program.starts_with(workspace)) {
+            let message = "it is in the workspace, where the agent can change it";
+            self.warn(&format!("{key}.command"), message);
+        }
+        Ok(launch)
+    }
+
+    fn add_matcher(
+        &mut self,
+        hook: ShellHook,
+        key: &str,
+        pattern: &str,
+        sections: &Sections,
+    ) -> Result<ShellHook, ConfigError> {
+        let hook = hook
+            .with_matcher(pattern)
+            .map_err(|problem| self.config.fault(key, problem))?;
+        // The tools of plugins and MCP servers are not known until they have started.
+        let may_match_others = pattern.contains("mcp") || sections.plugins.enabled.is_some();
+        if !may_match_others && !BUILTIN_TOOLS.iter().any(|tool| hook.matches(tool)) {
+            self.warn(
+                key,
+                format!("it matches none of {}", BUILTIN_TOOLS.join(", ")),
+            );
+        }
+        Ok(hook)
     }
 }

@@ -3,39 +3,33 @@
 use jiff::tz::{self, TimeZone};
 use lanegate_config::{Config, ConfigError, did_you_mean};
 
+use super::values::non_empty;
+
 pub(super) fn timezone(config: &Config) -> Result<TimeZone, ConfigError> {
-    let Some(name) = config
-        .file
-        .timezone
-        .as_ref()
-        .map(|text| &text.0)
-        .filter(|name| !name.is_empty())
-    else {
-        // A container often has none.
+    let Some(name) = non_empty(&config.file.timezone) else {
+        // A container often has no time zone of its own.
         return Ok(TimeZone::try_system().unwrap_or(TimeZone::UTC));
     };
     let name = name.replace(' ', "_");
     TimeZone::get(&name).map_err(|_| {
-        let known = Vec::from_iter(tz::db().available().map(|zone| zone.to_string()));
-        let city = format!("/{}", name.to_lowercase());
-        let hint = match known
-            .iter()
-            .find(|zone| zone.to_lowercase().ends_with(&city))
-        {
-            Some(zone) => format!(". Did you mean `{zone}`?"),
-            None => did_you_mean(
-                &name,
-                known
-                    .iter()
-                    .map(String::as_str)
-                    .filter(|zone| zone.contains('/')),
-            ),
-        };
-        config.fault(
-            "timezone",
-            format!(
-                r#"`{name}` is not a time zone's name, such as "Europe/Lisbon" or "UTC"{hint}"#
-            ),
-        )
+        let hint = suggestion(&name);
+        let message = format!(
+            r#"`{name}` is not a time zone's name, such as "Europe/Lisbon" or "UTC"{hint}"#
+        );
+        config.fault("timezone", message)
     })
+}
+
+/// Suggests the zone of a city with this name, or else a zone with a similar name.
+fn suggestion(name: &str) -> String {
+    let zones: Vec<_> = tz::db().available().map(|zone| zone.to_string()).collect();
+    let city = format!("/{}", name.to_lowercase());
+    if let Some(zone) = zones
+        .iter()
+        .find(|zone| zone.to_lowercase().ends_with(&city))
+    {
+        return format!(". Did you mean `{zone}`?");
+    }
+    let with_region = zones.iter().filter(|zone| zone.contains('/'));
+    did_you_mean(name, with_region.map(String::as_str))
 }

@@ -1,81 +1,77 @@
-//! `[[hooks.webhook]]`.
+//! `[[hooks.webhook]]`: URLs that get signed events.
 
 use std::time::Duration;
 
-use lanegate_config::ConfigError;
+use lanegate_config::{Config, ConfigError, schema};
 use lanegate_hooks::HookState;
 use lanegate_plugins::Webhook;
 
-use super::{Assembler, Sections, text};
+use super::values::non_empty;
+use super::{Assembler, Sections};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
-/// Below the outbox's own deadline for a send, past which a repeat would count as a possible copy.
+/// This is below the outbox's own deadline for a send. After that deadline, a retry would count as
+/// a possible duplicate.
 const MAX_TIMEOUT: Duration = Duration::from_secs(50);
 
 impl Assembler<'_> {
-    pub(super) fn webhooks<'s>(
+    /// Adds a profile's webhooks to those of the profiles before it.
+    pub(super) fn add_webhooks(
         &mut self,
-        scopes: impl Iterator<Item = &'s Sections<'s>>,
-    ) -> Result<Vec<Webhook>, ConfigError> {
-        let mut webhooks: Vec<Webhook> = Vec::new();
-        for Sections {
-            name: profile,
-            prefix,
-            hooks,
-            ..
-        } in scopes
-        {
-            for (number, entry) in (1..).zip(&hooks.webhook) {
-                let fault = |key: &str, message: &str| {
-                    self.config
-                        .fault(&format!("{prefix}hooks.webhook.{number}.{key}"), message)
-                };
-                let Some(secret) = text(&entry.secret).filter(|secret| !secret.is_empty()) else {
-                    return Err(fault(
-                        "secret",
-                        r#"a webhook needs a secret to sign with, as in secret = "${WEBHOOK_SECRET}""#,
-                    ));
-                };
-                if entry.events.0.is_empty() {
-                    return Err(fault(
-                        "events",
-                        r#"name at least one, as in events = ["on_session_end"]"#,
-                    ));
-                }
-                for event in &entry.events.0 {
-                    if let HookState::Faulty(message) = Webhook::state_of(event) {
-                        return Err(fault("events", &message));
-                    }
-                }
-                let timeout = entry.timeout.map_or(TIMEOUT, |span| span.0);
-                if timeout > MAX_TIMEOUT {
-                    return Err(fault("timeout", "expected a time of up to 50s"));
-                }
-                let url = entry.url.0.clone();
-                let id = text(&entry.name)
-                    .filter(|name| !name.is_empty())
-                    .unwrap_or_else(|| Webhook::default_id(profile, &url));
-                if webhooks.iter().any(|other| other.id == id) {
-                    return Err(fault(
-                        "name",
-                        "another webhook has this name or this URL; give each a name of its own",
-                    ));
-                }
-                self.secrets.extend(
-                    [secret.clone()]
-                        .into_iter()
-                        .chain(url.password().map(str::to_owned)),
-                );
-                webhooks.push(Webhook {
-                    id,
-                    profile: (*profile).to_owned(),
-                    url,
-                    secret,
-                    events: entry.events.0.clone(),
-                    timeout,
-                });
+        sections: &Sections,
+        webhooks: &mut Vec<Webhook>,
+    ) -> Result<(), ConfigError> {
+        for (number, entry) in (1..).zip(&sections.hooks.webhook) {
+            let key = sections.key(&format!("hooks.webhook.{number}"));
+            let webhook = webhook(self.config, &key, sections.name, entry)?;
+            if webhooks.iter().any(|other| other.id == webhook.id) {
+                let message =
+                    "another webhook has this name or this URL; give each a name of its own";
+                return Err(self.config.fault(&format!("{key}.name"), message));
             }
+            self.secrets.push(webhook.secret.clone());
+            if let Some(password) = webhook.url.password() {
+                self.secrets.push(password.to_owned());
+            }
+            webhooks.push(webhook);
         }
-        Ok(webhooks)
+        Ok(())
     }
+}
+
+fn webhook(
+    config: &Config,
+    key: &str,
+    profile: &str,
+    entry: &schema::Webhook,
+) -> Result<Webhook, ConfigError> {
+    let error = |name: &str, message: &str| config.fault(&format!("{key}.{name}"), message);
+    let Some(secret) = non_empty(&entry.secret) else {
+        let message =
+            r#"a webhook needs a secret to sign with, as in secret = "${WEBHOOK_SECRET}""#;
+        return Err(error("secret", message));
+    };
+    let events = entry.events.0.clone();
+    if events.is_empty() {
+        let message = r#"name at least one, as in events = ["on_session_end"]"#;
+        return Err(error("events", message));
+    }
+    for event in &events {
+        if let HookState::Faulty(message) = Webhook::state_of(event) {
+            return Err(error("events", &message));
+        }
+    }
+    let timeout = entry.timeout.map_or(TIMEOUT, |span| span.0);
+    if timeout > MAX_TIMEOUT {
+        return Err(error("timeout", "expected a time of up to 50s"));
+    }
+    let url = entry.url.0.clone();
+    Ok(Webhook {
+        id: non_empty(&entry.name).unwrap_or_else(|| Webhook::default_id(profile, &url)),
+        profile: profile.to_owned(),
+        url,
+        secret,
+        events,
+        timeout,
+    })
 }
