@@ -1,4 +1,6 @@
-//! Carrying a plan out. Each item is carried once, so what the user later changes or removes stays that way.
+//! Carries out a plan.
+//!
+//! Each item is carried over only once, so whatever the owner later changes or removes stays so.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -6,177 +8,194 @@ use std::path::Path;
 use lanegate_assembly::error::{Result, refuse};
 use lanegate_config::disk::{copy_whole, replace};
 use lanegate_config::storage::Storage;
-use lanegate_config::{Config, Environment, FILE, edit, text_file};
-use lanegate_util::Secrets;
+use lanegate_config::{Config, ENV_FILE, Environment, FILE, edit, text_file};
 use serde_json::json;
-use sha2::{Digest, Sha256};
+use toml_edit::DocumentMut;
 
-use super::draft::Draft;
-use super::{Bot, Item, Plan, UNSETTLED};
+use crate::Plan;
+use crate::draft::Draft;
+use crate::item::{Bot, Item, UNSETTLED};
 
-/// By name, a mark of each item as it was when it was carried.
-const RECORD: &str = "imported.json";
+const RECORD_FILE: &str = "imported.json";
 
+/// The mark that each item had when it was carried over, by the item's name.
+type Record = BTreeMap<String, String>;
+
+/// What became of a plan's items, which are given by name.
 #[derive(Default)]
 pub struct Outcome {
+    /// Added by this run.
     pub carried: Vec<String>,
-    /// The home folder has its own.
+    /// Not added, because the home folder has its own.
     pub kept: Vec<String>,
-    /// Carried before, and since changed in the source.
+    /// Added by an earlier run, and changed in the source since then.
     pub changed: Vec<String>,
+    /// How many were added by an earlier run, and have not changed.
     pub carried_before: usize,
-    /// What keeps the config from loading until the owner has decided it.
+    /// What the owner must decide before the config loads.
     pub unsettled: Vec<String>,
 }
 
+/// Adds the plan's items to `home`. A dry run gives the same outcome, but writes nothing.
 pub fn apply(plan: &Plan, home: &Path, is_dry_run: bool) -> Result<Outcome> {
-    let (config_path, env_path, record_path) =
-        (home.join(FILE), home.join(".env"), home.join(RECORD));
+    let config_path = home.join(FILE);
     let mut variables = Environment::default();
-    variables.add_file(&env_path)?;
-    // A first config file ends the reading of the usual variables, so it takes over those that are in use.
-    let before = Config::text(home, &plan.platforms)?;
-    let Ok(config) = before.parse() else {
+    variables.add_file(&home.join(ENV_FILE))?;
+    // The usual variables stop counting once a config file exists. So a first config file starts
+    // with the keys of those that are in use.
+    let old_config = Config::text(home, &plan.platforms)?;
+    let Ok(config) = old_config.parse() else {
         return refuse(format!(
             "{} is not TOML; `lanegate check` names the line",
             config_path.display()
         ));
     };
-    let mut record: BTreeMap<String, String> = serde_json::from_str(
-        text_file::read(&record_path)?.as_deref().unwrap_or("{}"),
-    )
-    .or_else(|error| {
-        refuse(format!(
-            "{}: {error}. Remove it to import everything anew",
-            record_path.display()
-        ))
-    })?;
-
-    let mut draft = Draft {
-        home,
-        config,
-        variables,
-        new_variables: Vec::new(),
+    let mut import = Import {
+        draft: Draft {
+            home,
+            config,
+            variables,
+            new_variables: Vec::new(),
+        },
+        record: read_record(&home.join(RECORD_FILE))?,
+        outcome: Outcome::default(),
+        carried: Vec::new(),
     };
-    let (mut outcome, mut carried, mut waiting) = (
-        Outcome::default(),
-        Vec::new(),
-        Vec::from_iter(plan.items.iter().rev()),
-    );
-    while let Some(item) = waiting.pop() {
-        let (name, mark) = (item.name(), item.mark());
-        match record.get(&name) {
-            Some(earlier) if *earlier == mark => outcome.carried_before += 1,
-            Some(_) => outcome.changed.push(name),
-            None if draft.take(item) => {
-                record.insert(name.clone(), mark);
-                outcome.carried.push(name);
-                carried.push(item);
-            }
-            None => outcome.kept.push(name),
-        }
-        match item {
-            Item::Bot(bot) if draft.has(bot) => waiting.extend(bot.belongings.iter().rev()),
-            Item::Bot(bot) => outcome.kept.extend(
-                bot.belongings
-                    .iter()
-                    .map(|it| format!("{}, which is for another bot", it.name())),
-            ),
-            _ => {}
-        }
-    }
     for item in &plan.items {
-        let (Item::Keys(table, _) | Item::Bot(Bot { table, .. })) = item else {
-            continue;
-        };
-        let reason =
-            edit::find(&draft.config, table).and_then(|table| table.get(UNSETTLED)?.as_str());
-        let line = reason.map(|reason| format!("[{}] {reason}", table.join(".")));
-        outcome
-            .unsettled
-            .extend(line.filter(|line| !outcome.unsettled.contains(line)));
+        import.consider(item);
     }
+
+    let Import {
+        draft,
+        record,
+        mut outcome,
+        carried,
+    } = import;
+    outcome.unsettled = unsettled(plan, &draft.config);
     outcome.carried.retain(|name| !name.ends_with(UNSETTLED));
     if is_dry_run || carried.is_empty() {
         return Ok(outcome);
     }
 
-    // The config comes after what it refers to, and the record last, so a run that is cut short can be repeated.
-    let (store, runtime) = (
-        Storage::of_home(home)?.open()?,
-        tokio::runtime::Builder::new_current_thread().build()?,
-    );
-    for item in carried {
+    // The config is written after all that it refers to, and the record last. So an interrupted run
+    // can simply be repeated.
+    save_folders_and_pairings(home, &carried)?;
+    append_variables(&home.join(ENV_FILE), &draft.new_variables)?;
+    let new_config = draft.config.to_string();
+    if new_config != old_config {
+        replace(&config_path, &new_config)?;
+    }
+    replace(&home.join(RECORD_FILE), &format!("{:#}\n", json!(record)))?;
+    Ok(outcome)
+}
+
+/// An import that is being worked out in memory.
+struct Import<'a> {
+    draft: Draft<'a>,
+    record: Record,
+    outcome: Outcome,
+    carried: Vec<&'a Item>,
+}
+
+impl<'a> Import<'a> {
+    /// Decides what becomes of an item, and of the items that depend on it.
+    fn consider(&mut self, item: &'a Item) {
+        let name = item.name();
+        let mark = item.mark();
+        if let Some(earlier) = self.record.get(&name) {
+            if *earlier == mark {
+                self.outcome.carried_before += 1;
+            } else {
+                self.outcome.changed.push(name);
+            }
+        } else if self.draft.add(item) {
+            self.record.insert(name.clone(), mark);
+            self.outcome.carried.push(name);
+            self.carried.push(item);
+        } else {
+            self.outcome.kept.push(name);
+        }
+
+        let Item::Bot(bot) = item else {
+            return;
+        };
+        let is_configured = self.draft.has_bot(bot);
+        for dependent in &bot.dependents {
+            if is_configured {
+                self.consider(dependent);
+            } else {
+                let line = format!("{}, which is for another bot", dependent.name());
+                self.outcome.kept.push(line);
+            }
+        }
+    }
+}
+
+fn read_record(path: &Path) -> Result<Record> {
+    let Some(text) = text_file::read(path)? else {
+        return Ok(Record::new());
+    };
+    serde_json::from_str(&text).or_else(|error| {
+        refuse(format!(
+            "{}: {error}. Remove it to import everything again",
+            path.display()
+        ))
+    })
+}
+
+/// Returns a line for each of the plan's tables that has the `unsettled` key in `config`.
+fn unsettled(plan: &Plan, config: &DocumentMut) -> Vec<String> {
+    let mut lines = Vec::new();
+    for item in &plan.items {
+        let (Item::Keys(path, _) | Item::Bot(Bot { table: path, .. })) = item else {
+            continue;
+        };
+        let reason = edit::find(config, path).and_then(|table| table.get(UNSETTLED)?.as_str());
+        if let Some(reason) = reason {
+            let line = format!("[{}] {reason}", path.join("."));
+            if !lines.contains(&line) {
+                lines.push(line);
+            }
+        }
+    }
+    lines
+}
+
+fn save_folders_and_pairings(home: &Path, items: &[&Item]) -> Result<()> {
+    let store = Storage::of_home(home)?.open()?;
+    let runtime = tokio::runtime::Builder::new_current_thread().build()?;
+    for item in items {
         match item {
             Item::Folder(from, to) => copy_whole(from, &home.join(to))?,
             Item::Pairing(user) => runtime.block_on(store.add_pairing(user.clone()))?,
             _ => {}
         }
     }
-    if !draft.new_variables.is_empty() {
-        let mut text = text_file::read(&env_path)?.unwrap_or_default();
-        text.extend((!text.is_empty() && !text.ends_with('\n')).then_some('\n'));
-        text.extend(
-            draft
-                .new_variables
-                .iter()
-                .map(|(name, value)| assignment(name, value)),
-        );
-        replace(&env_path, &text)?;
-    }
-    if draft.config.to_string() != before {
-        replace(&config_path, &draft.config.to_string())?;
-    }
-    replace(&record_path, &format!("{:#}\n", json!(record)))?;
-    Ok(outcome)
+    Ok(())
 }
 
+fn append_variables(path: &Path, variables: &[(String, String)]) -> Result<()> {
+    if variables.is_empty() {
+        return Ok(());
+    }
+    let mut text = text_file::read(path)?.unwrap_or_default();
+    if !text.is_empty() && !text.ends_with('\n') {
+        text.push('\n');
+    }
+    for (name, value) in variables {
+        text += &assignment(name, value);
+    }
+    replace(path, &text)?;
+    Ok(())
+}
+
+/// A line for `.env`. That format has no escapes, so a value is put in quotes that it does not use.
 fn assignment(name: &str, value: &str) -> String {
-    match (value.contains([' ', '#', '"']), value.contains('\'')) {
-        (_, true) => format!("{name}=\"{value}\"\n"),
-        (true, _) => format!("{name}='{value}'\n"),
-        _ => format!("{name}={value}\n"),
-    }
-}
-
-impl Item {
-    /// For the report and the record. It holds no secret.
-    fn name(&self) -> String {
-        match self {
-            Self::Keys(table, keys) => {
-                let set = keys
-                    .iter()
-                    .filter(|(_, value)| !value.is_null())
-                    .map(|(key, _)| *key);
-                [table.as_slice(), &[Vec::from_iter(set).join(", ")]]
-                    .concat()
-                    .join(".")
-            }
-            Self::Entry(list, entry) => {
-                format!(
-                    "{}: {}",
-                    list.join("."),
-                    Secrets::default().redact_likely(&edit::entry_name(entry))
-                )
-            }
-            Self::Variable(name, _) => format!(".env: {name}"),
-            Self::Folder(_, to) => to.display().to_string(),
-            Self::Pairing(user) => format!("pairing: {} {}", user.account, user.user_id),
-            Self::Bot(bot) => format!("{}: its token, and who may use it", bot.table.join(".")),
-        }
-    }
-
-    fn mark(&self) -> String {
-        let content = match self {
-            Self::Keys(_, keys) => json!(keys),
-            Self::Entry(_, entry) => entry.clone(),
-            Self::Variable(_, value) => json!(value),
-            Self::Bot(bot) => json!([bot.tokens, bot.keys]),
-            Self::Folder(..) | Self::Pairing(_) => return String::new(),
-        };
-        format!("{:x}", Sha256::digest(content.to_string()))
-            .chars()
-            .take(8)
-            .collect()
+    if value.contains('\'') {
+        format!("{name}=\"{value}\"\n")
+    } else if value.contains([' ', '#', '"']) {
+        format!("{name}='{value}'\n")
+    } else {
+        format!("{name}={value}\n")
     }
 }

@@ -1,51 +1,63 @@
-//! Finding other tools' hook files. They stay where they are.
+//! Finds other tools' hook files. They stay where they are, and `hooks.import` refers to them.
 
 use std::path::{Path, PathBuf};
 
 use lanegate_config::discover;
 use lanegate_dialects::{DIALECTS, Dialect, HookFile, State};
-use lanegate_hooks::text_file;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Item, Plan, literal};
+use crate::Plan;
+use crate::item::{Item, literal};
+use crate::values::{fields, read_json};
 
+/// Adds the hook files of every tool, plugin and extension that has its settings in `folder`.
 pub(crate) fn find(folder: &Path, plan: &mut Plan) {
-    let of_dialect = |dialect: &'static Dialect| {
-        let own = format!(".{}", dialect.name);
-        let own = if folder.ends_with(&own) {
+    let mut candidates = Vec::new();
+    for dialect in DIALECTS {
+        let name = format!(".{}", dialect.name);
+        let tool_folder = if folder.ends_with(&name) {
             folder.to_owned()
         } else {
-            folder.join(own)
+            folder.join(name)
         };
-        dialect.files.iter().map(move |file| own.join(file))
-    };
-    let extensions = discover::entries(&folder.join(".gemini/extensions")).unwrap_or_default();
-    let roots = [claude_plugins(folder), extensions, vec![folder.to_owned()]].concat();
-    let of_plugins = roots.into_iter().map(|root| root.join("hooks/hooks.json"));
-    DIALECTS
-        .into_iter()
-        .flat_map(of_dialect)
-        .chain(of_plugins)
-        .filter(|file| file.symlink_metadata().is_ok())
-        .for_each(|file| add(&file, plan));
-}
+        for file in dialect.files {
+            candidates.push(tool_folder.join(file));
+        }
+    }
 
-/// In the folders that these tools have been told to use instead of their own.
-pub(crate) fn find_moved(plan: &mut Plan) {
-    for (variable, name) in [("CLAUDE_CONFIG_DIR", "claude"), ("CODEX_HOME", "codex")] {
-        let folder = std::env::var_os(variable).and_then(|folder| std::path::absolute(folder).ok());
-        let Some((folder, dialect)) = folder.zip(Dialect::named(name)) else {
-            continue;
-        };
-        dialect
-            .files
-            .iter()
-            .map(|file| folder.join(file))
-            .filter(|file| file.is_file())
-            .for_each(|file| add_as(&file, dialect, plan));
+    let mut plugins = claude_plugins(folder);
+    plugins.extend(discover::entries(&folder.join(".gemini/extensions")).unwrap_or_default());
+    // The folder may be a plugin itself.
+    plugins.push(folder.to_owned());
+    for plugin in plugins {
+        candidates.push(plugin.join("hooks/hooks.json"));
+    }
+
+    for file in candidates {
+        if file.symlink_metadata().is_ok() {
+            add(&file, plan);
+        }
     }
 }
 
+/// Adds the hook files of the tools whose folder a variable has moved from its usual place.
+pub(crate) fn find_moved(plan: &mut Plan) {
+    for (variable, name) in [("CLAUDE_CONFIG_DIR", "claude"), ("CODEX_HOME", "codex")] {
+        if let Some(folder) = std::env::var_os(variable)
+            && let Ok(folder) = std::path::absolute(folder)
+            && let Some(dialect) = Dialect::named(name)
+        {
+            for file in dialect.files {
+                let file = folder.join(file);
+                if file.is_file() {
+                    add_as(&file, dialect, plan);
+                }
+            }
+        }
+    }
+}
+
+/// Adds one hook file, in the dialect that its path suggests.
 pub(crate) fn add(path: &Path, plan: &mut Plan) {
     add_as(path, Dialect::of_path(path), plan);
 }
@@ -67,38 +79,32 @@ fn add_as(path: &Path, dialect: &'static Dialect, plan: &mut Plan) {
             ));
         }
     }
-    let (list, file) = (
-        vec!["hooks".to_owned(), "import".to_owned()],
-        literal(&path.to_string_lossy()),
-    );
+    if handlers.is_empty() {
+        return;
+    }
+    let file = literal(&path.to_string_lossy());
     let entry = if Dialect::of_path(path).name == dialect.name {
         file
     } else {
         json!({ "path": file, "dialect": dialect.name })
     };
-    plan.items
-        .extend((!handlers.is_empty()).then_some(Item::Entry(list, entry)));
+    let list = vec!["hooks".to_owned(), "import".to_owned()];
+    plan.items.push(Item::Entry(list, entry));
 }
 
-/// The folders of those that are installed and enabled.
+/// The folders of the Claude Code plugins that are installed and enabled.
 fn claude_plugins(folder: &Path) -> Vec<PathBuf> {
-    let read = |name: &str| -> Option<Value> {
-        serde_json::from_str(&text_file::read(&folder.join(".claude").join(name)).ok()??).ok()
-    };
-    let (settings, installed) = (
-        read("settings.json").unwrap_or_default(),
-        read("plugins/installed_plugins.json").unwrap_or_default(),
-    );
-    let enabled = installed["plugins"]
-        .as_object()
-        .into_iter()
-        .flatten()
-        .filter(|(name, _)| settings["enabledPlugins"][name] == true);
-    enabled
-        .filter_map(|(_, copies)| {
-            copies.get(0).unwrap_or(copies)["installPath"]
-                .as_str()
-                .map(PathBuf::from)
-        })
-        .collect()
+    let settings = read_json(&folder.join(".claude/settings.json"));
+    let installed = read_json(&folder.join(".claude/plugins/installed_plugins.json"));
+    let mut folders = Vec::new();
+    for (name, copies) in fields(&installed["plugins"]) {
+        // The file has either a list of installed copies, or a single one.
+        let copy = copies.get(0).unwrap_or(copies);
+        if settings["enabledPlugins"][name] == true
+            && let Some(path) = copy["installPath"].as_str()
+        {
+            folders.push(path.into());
+        }
+    }
+    folders
 }

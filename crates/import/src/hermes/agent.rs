@@ -7,20 +7,25 @@ use lanegate_config::in_users_home;
 use lanegate_hooks::text_file;
 use serde_json::Value;
 
-use super::source::{Source, flag, scalar};
-use crate::{Item, literal};
+use super::source::Source;
+use crate::item::{Item, literal};
+use crate::values::{flag, scalar};
 
-/// Hermes's key, and our table and key.
+/// Settings that are a number: Hermes's key, and then Lanegate's table and key.
 const COUNTS: [(&str, &str, &str); 2] = [
     ("agent.max_turns", "agent", "max_steps"),
     ("model.max_tokens", "agent", "max_tokens"),
 ];
+/// The same for settings that are a number of seconds.
 const SECONDS: [(&str, &str, &str); 4] = [
     ("agent.gateway_timeout", "agent", "timeout"),
     ("agent.clarify_timeout", "agent", "clarify_timeout"),
     ("terminal.timeout", "agent", "tool_timeout"),
     ("approvals.timeout", "approvals", "timeout"),
 ];
+
+/// How the `SOUL.md` that Hermes installs begins.
+const DEFAULT_SOUL: &str = "You are Hermes Agent, an intelligent";
 
 pub(super) fn carry(source: &mut Source) {
     carry_system_prompt(source);
@@ -31,18 +36,13 @@ pub(super) fn carry(source: &mut Source) {
         source.set(table, key, count(&value));
     }
     for (theirs, table, key) in SECONDS {
-        let value = source.take(theirs);
-        source.set(
-            table,
-            key,
-            count(&value).map(|seconds| format!("{seconds}s")),
-        );
+        let seconds = count(&source.take(theirs));
+        source.set(table, key, seconds.map(|seconds| format!("{seconds}s")));
     }
     let compresses = flag(&source.take("compression.enabled"));
     source.set("agent", "compress", compresses);
-    if let Some(mode) = source
-        .take_text("approvals.mode")
-        .filter(|mode| mode != "manual")
+    if let Some(mode) = source.take_text("approvals.mode")
+        && mode != "manual"
     {
         source.warn(format!(
             "approvals.mode: {mode}. Here a person is asked, until you set it yourself"
@@ -55,21 +55,19 @@ pub(super) fn carry(source: &mut Source) {
 }
 
 fn carry_system_prompt(source: &mut Source) {
-    let soul = text_file::read(&source.folder.join("SOUL.md"))
-        .ok()
-        .flatten();
-    let own_soul = soul.filter(|text| !text.starts_with("You are Hermes Agent, an intelligent"));
-    let parts = own_soul
-        .into_iter()
-        .chain(scalar(&source.take("agent.system_prompt")));
-    let prompt = Vec::from_iter(parts.map(|part| part.trim().to_owned())).join("\n\n");
-    source.set(
-        "agent",
-        "system_prompt",
-        Some(prompt.trim())
-            .filter(|prompt| !prompt.is_empty())
-            .map(literal),
-    );
+    let mut parts = Vec::new();
+    if let Ok(Some(soul)) = text_file::read(&source.folder.join("SOUL.md"))
+        && !soul.starts_with(DEFAULT_SOUL)
+        && !soul.trim().is_empty()
+    {
+        parts.push(soul.trim().to_owned());
+    }
+    if let Some(prompt) = scalar(&source.take("agent.system_prompt")) {
+        parts.push(prompt);
+    }
+    if !parts.is_empty() {
+        source.set("agent", "system_prompt", Some(literal(&parts.join("\n\n"))));
+    }
 }
 
 fn carry_workspace(source: &mut Source) {
@@ -80,7 +78,7 @@ fn carry_workspace(source: &mut Source) {
         return;
     };
     let folder = in_users_home(&written).unwrap_or_else(|| written.clone().into());
-    // From a folder that holds a home, tools could read its secrets.
+    // If the workspace contained a home folder, the tools could read that home's secrets.
     let holds = |home: &Path| home.starts_with(&folder);
     let is_private = holds(&source.folder) || std::env::home_dir().is_some_and(|home| holds(&home));
     if folder.is_absolute() && folder.is_dir() && !is_private {
@@ -93,14 +91,13 @@ fn carry_workspace(source: &mut Source) {
 }
 
 fn carry_sessions(source: &mut Source) {
-    match source
-        .take_text("display.busy_input_mode")
-        .map(|word| word.to_lowercase())
-    {
-        Some(word) if !["queue", "interrupt", "steer"].contains(&word.as_str()) => {
-            source.leave(format!("display.busy_input_mode: {word}"));
+    if let Some(mode) = source.take_text("display.busy_input_mode") {
+        let mode = mode.to_lowercase();
+        if matches!(mode.as_str(), "queue" | "interrupt" | "steer") {
+            source.set("sessions", "busy", Some(mode));
+        } else {
+            source.leave(format!("display.busy_input_mode: {mode}"));
         }
-        word => source.set("sessions", "busy", word),
     }
     for key in ["group_sessions_per_user", "thread_sessions_per_user"] {
         let is_on = flag(&source.take_gateway(key));
@@ -108,28 +105,22 @@ fn carry_sessions(source: &mut Source) {
     }
     let reset = scalar(&source.take_gateway("session_reset.mode"));
     let minutes = count(&source.take_gateway("session_reset.idle_minutes")).unwrap_or(1440);
-    let expires = matches!(reset.as_deref(), Some("idle" | "both"));
-    source.set(
-        "sessions",
-        "idle_expiry",
-        expires.then(|| format!("{minutes}m")),
-    );
+    if matches!(reset.as_deref(), Some("idle" | "both")) {
+        source.set("sessions", "idle_expiry", Some(format!("{minutes}m")));
+    }
     if matches!(reset.as_deref(), Some("daily" | "both")) {
         source.leave("session_reset: there is no daily reset here");
     }
 }
 
-/// What a profile cannot have for itself.
+/// Carries over the settings that apply to the whole gateway, and that a profile cannot have.
 fn carry_gateway(source: &mut Source) {
     let at_once = count(&source.take_gateway("max_concurrent_sessions"));
     source.set("limits", "concurrent_turns", at_once);
     let written = source.take_text("timezone");
     match source.variable("HERMES_TIMEZONE").or(written) {
         Some(name) if TimeZone::get(&name).is_ok() => {
-            source
-                .plan
-                .items
-                .push(Item::Keys(Vec::new(), vec![("timezone", name.into())]));
+            source.add(Item::Keys(Vec::new(), vec![("timezone", name.into())]));
         }
         Some(name) => source.leave(format!("timezone: there is no {name}")),
         None => {}

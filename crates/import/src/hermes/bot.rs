@@ -1,32 +1,36 @@
-//! One bot's settings, on their way from Hermes's names to ours.
+//! Translates one bot's settings from Hermes's names to Lanegate's.
 
 use lanegate_adapter::connector::Hermes;
 use serde_json::Value;
 
-use super::source::{Source, flag, scalar};
+use super::source::Source;
+use crate::item::Keys;
+use crate::values::{flag, scalar};
 
 pub(super) struct BotSettings<'a, 'b> {
     pub(super) source: &'a mut Source<'b>,
     pub(super) platform: &'static str,
     pub(super) hermes: &'a Hermes,
-    /// For its table here.
-    pub(super) keys: Vec<(&'static str, Value)>,
-    /// The limits on its use that could not be carried. It must not run without them.
+    /// The keys for the bot's table in Lanegate's config.
+    pub(super) keys: Keys,
+    /// The restrictions that could not be carried over. The bot must not run without them.
     pub(super) unsettled: Vec<String>,
 }
 
 impl BotSettings<'_, '_> {
+    /// Takes the platform's variable with this ending, such as `TELEGRAM_ALLOWED_USERS`.
     pub(super) fn variable(&mut self, ending: &str) -> Option<String> {
         self.source
             .variables
             .remove(&format!("{}_{ending}", self.platform).to_uppercase())
     }
 
+    /// Takes one of the platform's settings from the file.
     pub(super) fn key(&mut self, key: &str) -> Value {
         self.source.take_platform(self.platform, key)
     }
 
-    /// A variable outranks the file.
+    /// Takes a setting that can be in a variable or in the file. The variable wins.
     pub(super) fn setting(&mut self, variable: &str, key: &str) -> Value {
         let written = self.key(key);
         self.variable(variable).map_or(written, Value::from)
@@ -42,20 +46,21 @@ impl BotSettings<'_, '_> {
         self.source.words(&value)
     }
 
-    /// A list that is in a variable, or else in the file.
+    /// Takes a [`setting`](Self::setting) that is a list.
     pub(super) fn listed(&mut self, variable: &str, key: &str) -> Vec<String> {
         let value = self.setting(variable, key);
         self.source.words(&value)
     }
 
-    /// Hermes also takes names in its lists. Gives the ids, and then the names.
+    /// Splits a list into its ids and its names. Hermes accepts both, and Lanegate only ids.
     pub(super) fn split_ids(&self, listed: Vec<String>) -> (Vec<String>, Vec<String>) {
         listed
             .into_iter()
             .partition(|entry| entry == "*" || (self.hermes.is_id)(entry))
     }
 
-    /// For a list that grants something, which is safe to carry in part.
+    /// Sets a list to its ids, and warns of its names. This is safe only for a list that grants
+    /// something, since leaving an entry out then grants less.
     pub(super) fn set_ids(&mut self, key: &'static str, listed: Vec<String>) {
         let (ids, names) = self.split_ids(listed);
         if !names.is_empty() {
@@ -68,41 +73,14 @@ impl BotSettings<'_, '_> {
         self.keys.push((key, ids.into()));
     }
 
-    /// When and where it answers, and where its owner is.
+    /// Reads when and where the bot answers, and where its owner is notified.
     pub(super) fn read_behaviour(&mut self, streaming: Option<bool>) {
-        let written = flag(&self.key("require_mention"));
-        let variable = flag(&self.variable("REQUIRE_MENTION").into());
         let hermes = self.hermes;
-        let top_level = if hermes.is_mention_optional {
-            flag(&self.source.take("require_mention"))
-        } else {
-            None
-        };
-        let needs_mention = written
-            .or(variable)
-            .or(top_level)
-            .unwrap_or(!hermes.is_mention_optional);
-        self.keys.push(("require_mention", needs_mention.into()));
-        let free = format!("free_response_{}", hermes.word_for_chats);
-        let free = self.listed(&free, &free);
-        self.set_ids("free_response", free);
+        self.read_mentions();
+        self.read_home_chat();
 
-        let home = self.setting("HOME_CHANNEL", "home_channel");
-        self.variable("HOME_CHANNEL_NAME");
-        let thread = self
-            .variable("HOME_CHANNEL_THREAD_ID")
-            .or(scalar(&home["thread_id"]));
-        self.set(
-            "home_chat",
-            self.source.text(home.get("chat_id").unwrap_or(&home)),
-        );
-        self.set("home_thread", thread);
-
-        let own_streaming = flag(
-            &self
-                .source
-                .take(&format!("display.platforms.{}.streaming", self.platform)),
-        );
+        let key = format!("display.platforms.{}.streaming", self.platform);
+        let own_streaming = flag(&self.source.take(&key));
         self.set("streaming", own_streaming.or(streaming));
         for (theirs, ours) in &hermes.flags {
             let is_on = flag(&self.setting(theirs, theirs));
@@ -116,7 +94,37 @@ impl BotSettings<'_, '_> {
         }
     }
 
+    fn read_mentions(&mut self) {
+        let written = flag(&self.key("require_mention"));
+        let variable = flag(&self.variable("REQUIRE_MENTION").into());
+        let default = if self.hermes.is_mention_optional {
+            flag(&self.source.take("require_mention")).unwrap_or(false)
+        } else {
+            true
+        };
+        let needs_mention = written.or(variable).unwrap_or(default);
+        self.keys.push(("require_mention", needs_mention.into()));
+
+        let key = format!("free_response_{}", self.hermes.word_for_chats);
+        let chats = self.listed(&key, &key);
+        self.set_ids("free_response", chats);
+    }
+
+    fn read_home_chat(&mut self) {
+        let home = self.setting("HOME_CHANNEL", "home_channel");
+        // The name is only a label. It is taken so that it is not reported as left behind.
+        self.variable("HOME_CHANNEL_NAME");
+        let chat = self.source.text(home.get("chat_id").unwrap_or(&home));
+        let thread = self
+            .variable("HOME_CHANNEL_THREAD_ID")
+            .or(scalar(&home["thread_id"]));
+        self.set("home_chat", chat);
+        self.set("home_thread", thread);
+    }
+
     fn set(&mut self, key: &'static str, value: Option<impl Into<Value>>) {
-        self.keys.extend(value.map(|value| (key, value.into())));
+        if let Some(value) = value {
+            self.keys.push((key, value.into()));
+        }
     }
 }

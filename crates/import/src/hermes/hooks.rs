@@ -1,106 +1,73 @@
 //! Plugins, gateway hooks, shell hooks and webhooks.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
+use lanegate_config::discover::{self, Found, Scan};
+use lanegate_config::in_users_home;
 use lanegate_config::values::WebUrl;
-use lanegate_config::{discover, in_users_home};
 use lanegate_core::DEFAULT_PROFILE;
 use lanegate_hooks::{HookState, text_file};
-use lanegate_plugins::{Webhook, hermes};
+use lanegate_plugins::{ShellHook, Webhook, hermes};
 use lanegate_util::is_named_like_secret;
 use serde_json::{Value, json};
 
-use super::source::{Source, flag, scalar, words};
-use crate::{Item, literal, literal_table};
+use super::source::Source;
+use crate::item::{Item, literal, literal_table};
+use crate::values::{fields, flag, read_json, scalar, words};
+
+const MAX_SHELL_SECONDS: f64 = 300.0;
+const MAX_WEBHOOK_SECONDS: f64 = 50.0;
 
 pub(super) fn carry(source: &mut Source) {
-    carry_folders(source);
-    let accepts_all = flag(&source.take("hooks_auto_accept")) == Some(true)
-        || source.variables.contains_key("HERMES_ACCEPT_HOOKS");
-    let consents = text_file::read(&source.folder.join("shell-hooks-allowlist.json"))
-        .ok()
-        .flatten();
-    let consents: Value = consents
-        .and_then(|text| serde_json::from_str(&text).ok())
-        .unwrap_or_default();
-    for (event, entries) in source.take("hooks").as_object().into_iter().flatten() {
-        let Some(entries) = entries.as_array() else {
-            source.leave(format!("hooks.{event}"));
+    let scan = discover::scan(&source.folder);
+    carry_folders(source, &scan);
+    carry_enabled(source, &scan.plugins);
+    carry_hooks(source);
+}
+
+fn carry_folders(source: &mut Source, scan: &Scan) {
+    let target = discover::profile_folder(Path::new(""), source.profile.unwrap_or(DEFAULT_PROFILE));
+    source.plan.left.extend_from_slice(&scan.strays);
+    for found in scan.plugins.iter().chain(&scan.hooks) {
+        if let Some(defect) = &found.defect {
+            source.plan.warnings.push(defect.clone());
             continue;
-        };
-        for (number, entry) in (1..).zip(entries) {
-            let is_this = |it: &Value| it["event"] == *event && it["command"] == entry["command"];
-            let is_refused = !accepts_all
-                && consents["approvals"]
-                    .as_array()
-                    .is_some_and(|all| !all.iter().any(is_this));
-            let (list, converted) = match event.as_str() {
-                "outbound" => ("hooks.webhook", webhook(source, number, entry)),
-                _ if is_refused => ("", Err("it was never approved in Hermes".to_owned())),
-                _ => ("hooks.shell", shell_hook(source, event, number, entry)),
-            };
-            match converted {
-                Ok(converted) => source
-                    .plan
-                    .items
-                    .push(Item::Entry(source.path(list), converted)),
-                Err(fault) => {
-                    source.warn(format!("hooks.{event} {number} is not carried: {fault}"))
-                }
-            }
         }
+        let relative = found
+            .folder
+            .strip_prefix(&source.folder)
+            .unwrap_or(Path::new(""));
+        source.add(Item::Folder(found.folder.clone(), target.join(relative)));
     }
 }
 
-fn carry_folders(source: &mut Source) {
-    let scan = discover::scan(&source.folder);
-    let (enabled, disabled) = (
-        words(&source.take("plugins.enabled")),
-        words(&source.take("plugins.disabled")),
-    );
-    let target = discover::profile_folder(Path::new(""), source.profile.unwrap_or(DEFAULT_PROFILE));
-    let inside = |folder: &Path| {
-        folder
-            .strip_prefix(&source.folder)
-            .map(PathBuf::from)
-            .unwrap_or_default()
-    };
-    source.plan.left.extend(scan.strays);
-    for found in scan.plugins.iter().chain(&scan.hooks) {
-        match &found.defect {
-            Some(defect) => source.plan.warnings.push(defect.clone()),
-            None => source.plan.items.push(Item::Folder(
-                found.folder.clone(),
-                target.join(inside(&found.folder)),
-            )),
-        }
-    }
+/// Enables the plugins that Hermes has enabled, with their settings.
+fn carry_enabled(source: &mut Source, plugins: &[Found]) {
+    let enabled = words(&source.take("plugins.enabled"));
+    let disabled = words(&source.take("plugins.disabled"));
     for name in enabled.iter().filter(|name| !disabled.contains(name)) {
-        let Some(found) = scan
-            .plugins
-            .iter()
-            .find(|it| it.defect.is_none() && (it.name == *name || it.folder.ends_with(name)))
-        else {
+        let is_this_plugin = |found: &&Found| {
+            found.defect.is_none() && (found.name == *name || found.folder.ends_with(name))
+        };
+        let Some(found) = plugins.iter().find(is_this_plugin) else {
             source.warn(format!(
                 "the plugin {name} is not carried: it is not in the plugins folder"
             ));
             continue;
         };
-        source.plan.items.push(Item::Entry(
+        source.add(Item::Entry(
             source.path("plugins.enabled"),
             literal(&found.name),
         ));
+
         let places = [
-            format!("plugins.entries.{name}.settings"),
-            format!("plugins.{name}"),
+            source.take(&format!("plugins.entries.{name}.settings")),
+            source.take(&format!("plugins.{name}")),
         ];
-        if let Some(settings) = places
-            .map(|place| source.take(&place))
-            .into_iter()
-            .find(Value::is_object)
-        {
-            let table = [source.path("plugins.settings"), vec![found.name.clone()]].concat();
-            source.plan.items.push(Item::Keys(
+        if let Some(settings) = places.into_iter().find(Value::is_object) {
+            let mut table = source.path("plugins.settings");
+            table.push(found.name.clone());
+            source.add(Item::Keys(
                 table,
                 vec![("config", literal_table(&settings))],
             ));
@@ -108,68 +75,114 @@ fn carry_folders(source: &mut Source) {
     }
 }
 
+/// Carries over the `hooks` section, which has webhooks under `outbound` and shell hooks by event.
+fn carry_hooks(source: &mut Source) {
+    let approvals = take_approvals(source);
+    for (event, entries) in fields(&source.take("hooks")) {
+        let Some(entries) = entries.as_array() else {
+            source.leave(format!("hooks.{event}"));
+            continue;
+        };
+        for (number, entry) in (1..).zip(entries) {
+            let item = if event == "outbound" {
+                webhook(source, number, entry)
+            } else if is_approved(approvals.as_deref(), event, entry) {
+                shell_hook(source, event, number, entry)
+            } else {
+                Err("it was never approved in Hermes".to_owned())
+            };
+            match item {
+                Ok(item) => source.add(item),
+                Err(reason) => {
+                    source.warn(format!("hooks.{event} {number} is not carried: {reason}"));
+                }
+            }
+        }
+    }
+}
+
+/// The shell hooks that the owner has approved in Hermes. Returns `None` if all count as approved.
+fn take_approvals(source: &mut Source) -> Option<Vec<Value>> {
+    let accepts_all = flag(&source.take("hooks_auto_accept")) == Some(true)
+        || source.variables.contains_key("HERMES_ACCEPT_HOOKS");
+    if accepts_all {
+        return None;
+    }
+    let allowlist = read_json(&source.folder.join("shell-hooks-allowlist.json"));
+    allowlist["approvals"].as_array().cloned()
+}
+
+fn is_approved(approvals: Option<&[Value]>, event: &str, entry: &Value) -> bool {
+    let Some(approvals) = approvals else {
+        return true;
+    };
+    approvals
+        .iter()
+        .any(|approval| approval["event"] == event && approval["command"] == entry["command"])
+}
+
+/// Converts a shell hook, or says why it cannot be carried over.
 fn shell_hook(
     source: &mut Source,
     event: &str,
     number: usize,
     entry: &Value,
-) -> Result<Value, String> {
+) -> Result<Item, String> {
     if let HookState::Faulty(reason) | HookState::Inactive(reason) = hermes::state_of(event) {
         return Err(reason);
     }
     let command = scalar(&entry["command"])
         .filter(|line| shlex::split(line).is_some())
-        .ok_or("it has no whole command")?;
+        .ok_or("its command is missing, or has a quotation mark that is not closed")?;
     let matcher = scalar(&entry["matcher"]).filter(|_| event.ends_with("_tool_call"));
     if let Some(pattern) = &matcher {
-        lanegate_plugins::ShellHook::check_matcher(pattern)?;
+        ShellHook::check_matcher(pattern)?;
     }
     let timeout = entry["timeout"]
         .as_f64()
         .filter(|seconds| *seconds >= 1.0)
-        .map(|seconds| format!("{}s", seconds.min(300.0) as u64));
-    let says_so = ["fail_closed", "failClosed"]
+        .map(|seconds| format!("{}s", seconds.min(MAX_SHELL_SECONDS) as u64));
+    let asks_to_fail_closed = ["fail_closed", "failClosed"]
         .iter()
         .any(|key| flag(&entry[key]) == Some(true));
-    let (fail_closed, matcher) = (
-        (event == "pre_tool_call" && says_so).then_some(true),
-        matcher.as_deref().map(literal),
-    );
-    let is_read = |key: &str| {
-        ["command", "matcher", "fail_closed", "failClosed"].contains(&key)
-            || (key == "timeout" && timeout.is_some())
-    };
-    for key in entry
-        .as_object()
-        .into_iter()
-        .flat_map(|fields| fields.keys())
-        .filter(|key| !is_read(key))
-    {
-        source.leave(format!("hooks.{event} {number} goes without its `{key}`"));
+    let fail_closed = asks_to_fail_closed && event == "pre_tool_call";
+
+    for (key, _) in fields(entry) {
+        let is_carried = match key.as_str() {
+            "command" | "matcher" | "fail_closed" | "failClosed" => true,
+            "timeout" => timeout.is_some(),
+            _ => false,
+        };
+        if !is_carried {
+            source.leave(format!("hooks.{event} {number} goes without its `{key}`"));
+        }
     }
-    let pass_env = Some(secrets_named_by(source, &command)).filter(|names| !names.is_empty());
-    Ok(
-        json!({ "event": event, "matcher": matcher, "command": literal(&command), "timeout": timeout, "fail_closed": fail_closed, "pass_env": pass_env }),
-    )
+    let pass_env = secrets_named_by(source, &command);
+    let hook = json!({
+        "event": event,
+        "matcher": matcher.as_deref().map(literal),
+        "command": literal(&command),
+        "timeout": timeout,
+        "fail_closed": fail_closed.then_some(true),
+        "pass_env": (!pass_env.is_empty()).then_some(pass_env),
+    });
+    Ok(Item::Entry(source.path("hooks.shell"), hook))
 }
 
-/// In Hermes a hook has them all. Here it gets those that its command or its scripts name.
+/// The secret variables that a command or its scripts mention. In Hermes a hook gets every secret,
+/// and here it gets only these.
 fn secrets_named_by(source: &Source, command: &str) -> Vec<String> {
-    let script = |word: &String| {
-        Some(in_users_home(word).unwrap_or_else(|| word.into()))
-            .filter(|path| path.is_absolute() && path.is_file())
-    };
-    let scripts = shlex::split(command)
-        .unwrap_or_default()
-        .iter()
-        .filter_map(script)
-        .collect::<Vec<_>>();
-    let text = String::from_iter(
-        scripts
-            .iter()
-            .filter_map(|path| text_file::read(path).ok()?)
-            .chain([command.to_owned()]),
-    );
+    let mut text = String::new();
+    for word in shlex::split(command).unwrap_or_default() {
+        let path = in_users_home(&word).unwrap_or_else(|| word.into());
+        if path.is_absolute()
+            && path.is_file()
+            && let Ok(Some(script)) = text_file::read(&path)
+        {
+            text += &script;
+        }
+    }
+    text += command;
     source
         .variables
         .keys()
@@ -178,7 +191,8 @@ fn secrets_named_by(source: &Source, command: &str) -> Vec<String> {
         .collect()
 }
 
-fn webhook(source: &mut Source, number: usize, entry: &Value) -> Result<Value, String> {
+/// Converts an outbound webhook, or says why it cannot be carried over.
+fn webhook(source: &mut Source, number: usize, entry: &Value) -> Result<Item, String> {
     let url = scalar(&entry["url"]).unwrap_or_default();
     url.parse::<WebUrl>()?;
     let from_variable =
@@ -186,32 +200,37 @@ fn webhook(source: &mut Source, number: usize, entry: &Value) -> Result<Value, S
     let secret = from_variable
         .or(scalar(&entry["secret"]))
         .ok_or("it has no secret, and nothing is sent unsigned here")?;
-    let (events, others): (Vec<_>, Vec<_>) = words(&entry["events"])
+    let (events, mut dropped): (Vec<_>, Vec<_>) = words(&entry["events"])
         .into_iter()
-        .partition(|it| Webhook::state_of(it) == HookState::Active);
+        .partition(|event| Webhook::state_of(event) == HookState::Active);
     if events.is_empty() {
         return Err("none of its events is sent here".to_owned());
     }
-    let lacks = Vec::from_iter(
-        others
-            .into_iter()
-            .chain(scalar(&entry["matcher"]).map(|_| "its matcher".to_owned())),
-    );
-    if !lacks.is_empty() {
+    if scalar(&entry["matcher"]).is_some() {
+        dropped.push("its matcher".to_owned());
+    }
+    if !dropped.is_empty() {
         source.leave(format!(
             "hooks.outbound {number} goes without {}",
-            lacks.join(", ")
+            dropped.join(", ")
         ));
     }
-    let own = scalar(&entry["name"]).unwrap_or_else(|| format!("hermes-{number}"));
-    let name = source
-        .profile
-        .map_or(own.clone(), |profile| format!("{profile}-{own}"));
+
+    let own_name = scalar(&entry["name"]).unwrap_or_else(|| format!("hermes-{number}"));
+    let secret = source.secret(&format!("WEBHOOK_{own_name}_SECRET"), secret);
+    let name = match source.profile {
+        Some(profile) => format!("{profile}-{own_name}"),
+        None => own_name,
+    };
     let timeout = entry["timeout"]
         .as_f64()
-        .map(|seconds| format!("{}s", seconds.clamp(1.0, 50.0) as u64));
-    let secret = source.secret(&format!("WEBHOOK_{own}_SECRET"), secret);
-    Ok(
-        json!({ "name": literal(&name), "url": literal(&url), "events": events, "secret": secret, "timeout": timeout }),
-    )
+        .map(|seconds| format!("{}s", seconds.clamp(1.0, MAX_WEBHOOK_SECONDS) as u64));
+    let webhook = json!({
+        "name": literal(&name),
+        "url": literal(&url),
+        "events": events,
+        "secret": secret,
+        "timeout": timeout,
+    });
+    Ok(Item::Entry(source.path("hooks.webhook"), webhook))
 }

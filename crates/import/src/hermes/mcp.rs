@@ -1,77 +1,75 @@
-//! MCP servers. One is carried only if its tools can be offered as narrowly as they were.
+//! MCP servers. A server is carried over only if that offers no tool that Hermes held back.
 
 use lanegate_core::ToolSpec;
 use lanegate_util::{Secrets, is_named_like_secret};
 use serde_json::{Map, Value};
 
-use super::source::{Source, flag, says_something, scalar, words};
-use crate::{Item, literal};
+use super::source::Source;
+use crate::item::{Item, Keys, literal};
+use crate::values::{fields, flag, has_content, scalar, words};
 
 const MAX_NAME_CHARS: usize = 32;
 
-/// Gives the names of the servers that it has carried.
+/// Returns the names of the servers that were carried over.
 pub(super) fn carry(source: &mut Source) -> Vec<String> {
     let Value::Object(servers) = source.take("mcp_servers") else {
         return Vec::new();
     };
     let withheld = withheld(source, &servers);
     let mut carried = Vec::new();
-    for (name, server) in servers
-        .iter()
-        .filter(|(_, server)| flag(&server["enabled"]) != Some(false))
-    {
-        let own_name = free_name(source, name);
+    for (name, server) in &servers {
+        if flag(&server["enabled"]) == Some(false) {
+            continue;
+        }
+        let new_name = free_name(source, name);
         let keys = if withheld.contains(name) {
             Err("Hermes keeps it from some of its bots, and here all would get it")
         } else {
-            keys(source, &own_name, server)
+            keys(source, &new_name, server)
         };
         match keys {
             Ok(keys) => {
-                source
-                    .plan
-                    .items
-                    .push(Item::Keys(vec!["mcp".to_owned(), own_name.clone()], keys));
-                carried.push(own_name);
+                source.add(Item::Keys(vec!["mcp".to_owned(), new_name.clone()], keys));
+                carried.push(new_name);
             }
-            Err(fault) => source.warn(format!("the MCP server {name} is not carried: {fault}")),
+            Err(reason) => source.warn(format!("the MCP server {name} is not carried: {reason}")),
         }
     }
     carried
 }
 
-/// The servers that some platform's toolsets leave out.
+/// The servers that are disabled, or that some platform's toolsets leave out.
 fn withheld(source: &mut Source, servers: &Map<String, Value>) -> Vec<String> {
     let mut withheld = toolsets(source, "agent.disabled_toolsets");
     for platform in source.plan.hermes_platforms() {
         let toolsets = toolsets(source, &format!("platform_toolsets.{platform}"));
-        let has_none = toolsets.iter().any(|name| name == "no_mcp");
-        if has_none || toolsets.iter().any(|name| servers.contains_key(name)) {
-            withheld.extend(
-                servers
-                    .keys()
-                    .filter(|name| has_none || !toolsets.contains(name))
-                    .cloned(),
-            );
+        let allows_none = toolsets.iter().any(|name| name == "no_mcp");
+        // A platform that names no server at all gets every one.
+        let names_some = toolsets.iter().any(|name| servers.contains_key(name));
+        for name in servers.keys() {
+            if allows_none || (names_some && !toolsets.contains(name)) {
+                withheld.push(name.clone());
+            }
         }
     }
     withheld
 }
 
-/// A server's toolset goes by its name, with or without `mcp-` before it.
+/// Takes a list of toolsets. A server's toolset may have `mcp-` before the server's name, so such a
+/// name is returned in both forms.
 fn toolsets(source: &mut Source, key: &str) -> Vec<String> {
-    let mut names = words(&source.take(key));
-    names.extend(
-        names
-            .clone()
-            .iter()
-            .filter_map(|name| name.strip_prefix("mcp-"))
-            .map(str::to_owned),
-    );
+    let mut names = Vec::new();
+    for name in words(&source.take(key)) {
+        if let Some(server) = name.strip_prefix("mcp-") {
+            names.push(server.to_owned());
+        }
+        names.push(name);
+    }
     names
 }
 
-/// Profiles share the names of servers here.
+/// A valid name for the server. Here all profiles share one set of names, so a name that is already
+/// taken gets the profile's name before it.
 fn free_name(source: &Source, name: &str) -> String {
     let is_taken = |item: &Item| matches!(item, Item::Keys(table, _) if *table == ["mcp", name]);
     let name = match source.profile {
@@ -85,81 +83,72 @@ fn free_name(source: &Source, name: &str) -> String {
         .collect()
 }
 
-fn keys(
-    source: &mut Source,
-    name: &str,
-    server: &Value,
-) -> Result<Vec<(&'static str, Value)>, &'static str> {
+/// Returns the keys for `[mcp.NAME]`, or the reason why the server cannot be carried over.
+fn keys(source: &mut Source, name: &str, server: &Value) -> Result<Keys, &'static str> {
     let tools = words(&server["tools"]["include"]);
-    if tools.is_empty() && says_something(&server["tools"]["exclude"]) {
+    if tools.is_empty() && has_content(&server["tools"]["exclude"]) {
         return Err("it excludes some tools. Add it by hand, and list the others in `tools`");
     }
-    if server["transport"] == "sse" || says_something(&server["auth"]) {
+    if server["transport"] == "sse" || has_content(&server["auth"]) {
         return Err("only stdio and streamable HTTP without a sign-in work here");
     }
+    // Each null keeps these keys out of a table that already uses the other transport.
+    let mut keys = if let Some(url) = scalar(&server["url"]) {
+        let is_secret = url.contains(['?', '@']);
+        vec![
+            (
+                "url",
+                value(source, &format!("MCP_{name}_URL"), &url, is_secret),
+            ),
+            ("headers", table(source, name, &server["headers"])),
+            ("command", Value::Null),
+        ]
+    } else if let Some(program) = scalar(&server["command"]) {
+        vec![
+            ("command", command(source, name, &program, &server["args"])),
+            ("env", table(source, name, &server["env"])),
+            ("url", Value::Null),
+        ]
+    } else {
+        return Err("it has neither a command nor a url");
+    };
+    let tools = (!tools.is_empty()).then_some(tools);
     let timeout = server["timeout"]
         .as_u64()
         .filter(|seconds| *seconds > 0)
         .map(|seconds| format!("{seconds}s"));
-    let mut keys = match (scalar(&server["url"]), scalar(&server["command"])) {
-        (Some(url), _) => vec![
-            (
-                "url",
-                value(
-                    source,
-                    &format!("MCP_{name}_URL"),
-                    &url,
-                    url.contains(['?', '@']),
-                ),
-            ),
-            ("headers", table(source, name, &server["headers"])),
-            ("command", Value::Null),
-        ],
-        (None, Some(program)) => {
-            let mut command = vec![literal(&source.expand(&program))];
-            let mut follows_secret_flag = false;
-            for (number, argument) in (1..).zip(arguments(&server["args"])) {
-                let is_secret = follows_secret_flag || holds_secret(&argument);
-                follows_secret_flag = argument.starts_with('-')
-                    && is_named_like_secret(&argument)
-                    && !argument.contains('=');
-                command.push(value(
-                    source,
-                    &format!("MCP_{name}_ARGUMENT_{number}"),
-                    &argument,
-                    is_secret,
-                ));
-            }
-            vec![
-                ("command", command.into()),
-                ("env", table(source, name, &server["env"])),
-                ("url", Value::Null),
-            ]
-        }
-        (None, None) => return Err("it has neither a command nor a url"),
-    };
-    keys.push((
-        "tools",
-        Some(tools).filter(|tools| !tools.is_empty()).into(),
-    ));
+    keys.push(("tools", tools.into()));
     keys.push(("timeout", timeout.into()));
     Ok(keys)
 }
 
-/// A list, also one that has been saved as a JSON string.
+/// A server's program and arguments as one list, with any secret moved to `.env`.
+fn command(source: &mut Source, server: &str, program: &str, args: &Value) -> Value {
+    let mut command = vec![literal(&source.expand(program))];
+    let mut follows_secret_flag = false;
+    for (number, argument) in (1..).zip(arguments(args)) {
+        let is_secret = follows_secret_flag || holds_secret(&argument);
+        let variable = format!("MCP_{server}_ARGUMENT_{number}");
+        command.push(value(source, &variable, &argument, is_secret));
+        follows_secret_flag =
+            argument.starts_with('-') && is_named_like_secret(&argument) && !argument.contains('=');
+    }
+    command.into()
+}
+
+/// Reads a list of arguments, which may have been saved as a string of JSON.
 fn arguments(written: &Value) -> Vec<String> {
     let parsed = written
         .as_str()
         .and_then(|text| serde_json::from_str::<Value>(text).ok());
-    let list = parsed.as_ref().unwrap_or(written).as_array();
-    let text = |item: &Value| {
-        item.as_str()
-            .map_or_else(|| item.to_string(), str::to_owned)
+    let Value::Array(items) = parsed.as_ref().unwrap_or(written) else {
+        return scalar(written).into_iter().collect();
     };
-    list.map_or_else(
-        || Vec::from_iter(scalar(written)),
-        |items| items.iter().map(text).collect(),
-    )
+    let text = |item: &Value| match item {
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    };
+    items.iter().map(text).collect()
 }
 
 fn holds_secret(argument: &str) -> bool {
@@ -170,17 +159,15 @@ fn holds_secret(argument: &str) -> bool {
     has_password || is_secret_flag || Secrets::default().redact_likely(argument) != argument
 }
 
-/// A server's variables or headers.
+/// Converts a server's variables or headers. Returns null if there are none.
 fn table(source: &mut Source, server: &str, written: &Value) -> Value {
     let mut table = Map::new();
-    for (key, text) in written.as_object().into_iter().flatten() {
+    for (key, text) in fields(written) {
         let text = scalar(text).unwrap_or_default();
         let is_secret =
             is_named_like_secret(key) || key.to_lowercase().contains("auth") || holds_secret(&text);
-        table.insert(
-            key.clone(),
-            value(source, &format!("MCP_{server}_{key}"), &text, is_secret),
-        );
+        let variable = format!("MCP_{server}_{key}");
+        table.insert(key.clone(), value(source, &variable, &text, is_secret));
     }
     if table.is_empty() {
         Value::Null
@@ -189,7 +176,8 @@ fn table(source: &mut Source, server: &str, written: &Value) -> Value {
     }
 }
 
-/// A secret, and whatever was in `.env`, goes to `.env` as `variable`.
+/// Converts one text for the config. If it is a secret, or any of it came from Hermes's `.env`, it
+/// goes into `.env` as `variable`, and the config refers to that.
 fn value(source: &mut Source, variable: &str, written: &str, is_secret: bool) -> Value {
     let text = source.expand(written);
     if text.contains("${") {

@@ -1,12 +1,16 @@
-//! The model. It is carried as it was, or marked for the owner to settle; another one never runs in its place.
+//! The model.
+//!
+//! It is either carried over exactly, or marked for the owner to settle. Another model never runs
+//! in its place.
 
 use lanegate_agent::Provider;
 use lanegate_config::values::WebUrl;
 use serde_json::Value;
 use url::Url;
 
-use super::source::{Source, flag, says_something, scalar};
-use crate::{Item, UNSETTLED, literal, literal_table};
+use super::source::Source;
+use crate::item::{Item, Keys, UNSETTLED, literal, literal_table};
+use crate::values::{flag, has_content, scalar};
 
 /// A provider that Hermes knows by name.
 struct Hosted {
@@ -18,8 +22,8 @@ struct Hosted {
     prefixes: &'static [&'static str],
 }
 
-/// With no provider named, the first that has a key counts.
-const HOSTED: [Hosted; 6] = [
+/// If Hermes names no provider, it uses the first of these that has a key.
+static HOSTED: [Hosted; 6] = [
     Hosted {
         names: &["openrouter"],
         provider: Provider::OpenAi,
@@ -57,10 +61,10 @@ const HOSTED: [Hosted; 6] = [
         prefixes: &["XAI"],
     },
 ];
+/// The providers whose address comes from `base_url`.
 const OWN_SERVERS: [&str; 6] = ["auto", "custom", "lmstudio", "ollama", "vllm", "llamacpp"];
 
 /// What Hermes's `model` section, and the named provider that it points to, say.
-#[derive(Default)]
 struct Written {
     provider: String,
     model: Option<String>,
@@ -70,7 +74,7 @@ struct Written {
     extra_body: Value,
 }
 
-/// These belong together, or a key could go to a host that it was not meant for.
+/// These are decided together, so that a key never goes to a host that it was not meant for.
 struct Endpoint {
     provider: Provider,
     url: String,
@@ -82,33 +86,26 @@ pub(super) fn carry(source: &mut Source) {
     let keys = match model_keys(source) {
         Ok(None) => return,
         Ok(Some(keys)) => keys,
-        Err(fault) => {
+        Err(problem) => {
             let reason =
-                format!("Hermes's model was not carried: {fault}. Name a model in this table");
+                format!("Hermes's model was not carried: {problem}. Name a model in this table");
+            let mut keys = vec![(UNSETTLED, literal(&reason))];
             // The nulls keep this out of a table that names a model already.
-            let unset =
-                ["kind", "provider", "base_url", "model", "api_key"].map(|key| (key, Value::Null));
-            [(UNSETTLED, literal(&reason))]
-                .into_iter()
-                .chain(unset)
-                .collect()
+            for key in ["kind", "provider", "base_url", "model", "api_key"] {
+                keys.push((key, Value::Null));
+            }
+            keys
         }
     };
-    source
-        .plan
-        .items
-        .push(Item::Keys(source.path("agent"), keys));
+    source.add(Item::Keys(source.path("agent"), keys));
 }
 
-/// `None` if Hermes has no model, and nothing by which one would be chosen here.
-fn model_keys(source: &mut Source) -> Result<Option<Vec<(&'static str, Value)>>, String> {
+/// Returns `None` if Hermes has no model, and no setting by which Lanegate would choose one.
+fn model_keys(source: &mut Source) -> Result<Option<Keys>, String> {
     let mut written = Written::read(source);
     written.follow_named_provider(source)?;
     let Some(model) = written.model.clone() else {
-        let has_key = HOSTED
-            .iter()
-            .any(|hosted| hosted.variable(source, "API_KEY").is_some());
-        let has_some_model = has_key
+        let has_some_model = Hosted::first_with_key(source).is_some()
             || written.provider != "auto"
             || written.url.is_some()
             || source.folder.join("auth.json").is_file();
@@ -122,7 +119,7 @@ fn model_keys(source: &mut Source) -> Result<Option<Vec<(&'static str, Value)>>,
     endpoint
         .url
         .parse::<WebUrl>()
-        .map_err(|fault| format!("base_url: {fault}"))?;
+        .map_err(|problem| format!("base_url: {problem}"))?;
     let api = match (endpoint.provider, written.api_mode.as_deref()) {
         (Provider::OpenAi, Some("codex_responses")) => "responses".into(),
         (_, None | Some("chat_completions" | "codex_responses" | "anthropic_messages")) => {
@@ -145,11 +142,13 @@ fn model_keys(source: &mut Source) -> Result<Option<Vec<(&'static str, Value)>>,
 
 impl Written {
     fn read(source: &mut Source) -> Self {
-        let [provider, url, key, api_mode, default, model] = [
-            "provider", "base_url", "api_key", "api_mode", "default", "model",
-        ]
-        .map(|key| source.take_text(&format!("model.{key}")));
-        let mut model = default.or(model);
+        let provider = source.take_text("model.provider");
+        let url = source.take_text("model.base_url");
+        let key = source.take_text("model.api_key");
+        let api_mode = source.take_text("model.api_mode");
+        // Both keys are taken, so that neither is reported as left behind.
+        let default = source.take_text("model.default");
+        let mut model = default.or(source.take_text("model.model"));
         if source.is_plain("model") {
             model = source.take_text("model");
         }
@@ -166,11 +165,7 @@ impl Written {
 
     /// Takes over the entry of `providers` or `custom_providers` that it names, if there is one.
     fn follow_named_provider(&mut self, source: &mut Source) -> Result<(), String> {
-        if self.provider == "auto"
-            || HOSTED
-                .iter()
-                .any(|hosted| hosted.names.contains(&self.provider.as_str()))
-        {
+        if self.provider == "auto" || Hosted::named(&self.provider).is_some() {
             return Ok(());
         }
         let name = self
@@ -178,18 +173,17 @@ impl Written {
             .strip_prefix("custom:")
             .unwrap_or(&self.provider)
             .to_owned();
-        let is_named = |text: Option<String>| text.is_some_and(|text| normalized(&text) == name);
-        let is_meant = |key: &str, entry: &Value| {
-            flag(&entry["enabled"]) != Some(false)
-                && (normalized(key) == name || is_named(scalar(&entry["name"])))
+        let matches = |key: &str, entry: &Value| {
+            let has_name = scalar(&entry["name"]).is_some_and(|text| normalized(&text) == name);
+            flag(&entry["enabled"]) != Some(false) && (has_name || normalized(key) == name)
         };
         let Some(entry) = ["providers", "custom_providers"]
             .iter()
-            .find_map(|list| source.take_entry(list, is_meant))
+            .find_map(|list| source.take_entry(list, matches))
         else {
             return Ok(());
         };
-        if says_something(&entry["extra_headers"]) {
+        if has_content(&entry["extra_headers"]) {
             return Err(format!("the provider {name} needs extra headers"));
         }
         let text = |keys: &[&str]| keys.iter().find_map(|key| source.text(&entry[*key]));
@@ -198,18 +192,20 @@ impl Written {
             .as_ref()
             .and_then(|name| source.variable(name))
             .or(text(&["api_key"]));
-        if let (Some(variable), None) = (&key_variable, &key) {
+        if key.is_none()
+            && let Some(variable) = &key_variable
+        {
             return Err(format!(
                 "{variable}, the key of the provider {name}, is not in .env"
             ));
         }
+        let Some(url) = text(&["api", "url", "base_url"]) else {
+            return Err(format!("the provider {name} has no address"));
+        };
         *self = Self {
             provider: "custom".to_owned(),
             model: self.model.take().or(text(&["default_model", "model"])),
-            url: Some(
-                text(&["api", "url", "base_url"])
-                    .ok_or_else(|| format!("the provider {name} has no address"))?,
-            ),
+            url: Some(url),
             key,
             api_mode: text(&["api_mode", "transport"]),
             extra_body: entry["extra_body"].clone(),
@@ -218,10 +214,7 @@ impl Written {
     }
 
     fn endpoint(&self, source: &Source, model: String) -> Result<Endpoint, String> {
-        if let Some(hosted) = HOSTED
-            .iter()
-            .find(|hosted| hosted.names.contains(&self.provider.as_str()))
-        {
+        if let Some(hosted) = Hosted::named(&self.provider) {
             return self.hosted_endpoint(source, hosted, model);
         }
         if !OWN_SERVERS.contains(&self.provider.as_str()) {
@@ -231,23 +224,17 @@ impl Written {
             return Ok(self.own_endpoint(source, url, model));
         }
         if let Some(url) = source.variable("OPENAI_BASE_URL") {
-            let endpoint = self.own_endpoint(source, &url, model);
-            return Ok(Endpoint {
-                key: endpoint.key.clone().or(source.variable("OPENAI_API_KEY")),
-                ..endpoint
-            });
+            let mut endpoint = self.own_endpoint(source, &url, model);
+            if endpoint.key.is_none() {
+                endpoint.key = source.variable("OPENAI_API_KEY");
+            }
+            return Ok(endpoint);
         }
         if self.provider != "auto" {
             return Err(format!("the provider {} has no base_url", self.provider));
         }
-        let hosted = HOSTED
-            .iter()
-            .find(|hosted| hosted.variable(source, "API_KEY").is_some());
-        self.hosted_endpoint(
-            source,
-            hosted.ok_or("no provider has a key in .env")?,
-            model,
-        )
+        let hosted = Hosted::first_with_key(source).ok_or("no provider has a key in .env")?;
+        self.hosted_endpoint(source, hosted, model)
     }
 
     fn hosted_endpoint(
@@ -259,15 +246,12 @@ impl Written {
         let key = self.key.clone().or(hosted.variable(source, "API_KEY"));
         let key =
             key.ok_or_else(|| format!("there is no {}_API_KEY in .env", hosted.prefixes[0]))?;
-        // Hermes keeps the address of an earlier provider, and writes some without their version.
-        let is_a_providers =
-            |url: &String| HOSTED.iter().any(|hosted| host(hosted.url) == host(url));
-        let own_url = self
-            .url
-            .clone()
+        // An address on a known provider's host is ignored. Hermes leaves that of an earlier
+        // provider in the file, and writes some without their version.
+        let own_url = [self.url.clone(), hosted.variable(source, "BASE_URL")]
             .into_iter()
-            .chain(hosted.variable(source, "BASE_URL"))
-            .find(|url| !is_a_providers(url));
+            .flatten()
+            .find(|url| Hosted::at_host(&host(url)).is_none());
         let url = match (own_url, hosted.provider) {
             (None, _) => hosted.url.to_owned(),
             (Some(url), Provider::OpenAi) => url,
@@ -279,12 +263,11 @@ impl Written {
                 ));
             }
         };
-        let prefix = format!("{}/", hosted.names[0]);
-        let model = model
-            .strip_prefix(&prefix)
-            .filter(|_| prefix != "openrouter/")
-            .unwrap_or(&model)
-            .to_owned();
+        // Hermes allows `provider/model`. At OpenRouter, such a prefix is part of the model's name.
+        let model = match model.strip_prefix(&format!("{}/", hosted.names[0])) {
+            Some(bare) if hosted.names[0] != "openrouter" => bare.to_owned(),
+            _ => model,
+        };
         Ok(Endpoint {
             provider: hosted.provider,
             url,
@@ -293,30 +276,13 @@ impl Written {
         })
     }
 
-    /// A key in `.env` goes only to the host that it is named after, as `GROQ_API_KEY` to `api.groq.com`.
     fn own_endpoint(&self, source: &Source, url: &str, model: String) -> Endpoint {
         let host = host(url);
-        let key = match HOSTED.iter().find(|hosted| self::host(hosted.url) == host) {
-            Some(hosted) => hosted.variable(source, "API_KEY"),
-            None => {
-                let is_hosteds = |name: &String| {
-                    HOSTED
-                        .iter()
-                        .any(|hosted| hosted.prefixes.contains(&name.as_str()))
-                };
-                let vendor = host
-                    .rsplit('.')
-                    .nth(1)
-                    .map(str::to_uppercase)
-                    .filter(|name| !is_hosteds(name));
-                vendor.and_then(|vendor| source.variable(&format!("{vendor}_API_KEY")))
-            }
-        };
+        let key = self.key.clone().or_else(|| key_for_host(source, &host));
         let speaks_anthropic = match &self.api_mode {
             Some(mode) => mode == "anthropic_messages",
             None => host == "api.anthropic.com" || has_anthropics_path(url),
         };
-        let key = self.key.clone().or(key);
         if speaks_anthropic {
             Endpoint {
                 provider: Provider::Anthropic,
@@ -336,11 +302,42 @@ impl Written {
 }
 
 impl Hosted {
+    fn named(name: &str) -> Option<&'static Self> {
+        HOSTED.iter().find(|hosted| hosted.names.contains(&name))
+    }
+
+    fn at_host(name: &str) -> Option<&'static Self> {
+        HOSTED.iter().find(|hosted| host(hosted.url) == name)
+    }
+
+    fn first_with_key(source: &Source) -> Option<&'static Self> {
+        HOSTED
+            .iter()
+            .find(|hosted| hosted.variable(source, "API_KEY").is_some())
+    }
+
     fn variable(&self, source: &Source, ending: &str) -> Option<String> {
         self.prefixes
             .iter()
             .find_map(|prefix| source.variable(&format!("{prefix}_{ending}")))
     }
+}
+
+/// Finds a host's key in `.env`. A key goes only to the host that it is named after, as
+/// `GROQ_API_KEY` goes to `api.groq.com`.
+fn key_for_host(source: &Source, host: &str) -> Option<String> {
+    if let Some(hosted) = Hosted::at_host(host) {
+        return hosted.variable(source, "API_KEY");
+    }
+    let vendor = host.rsplit('.').nth(1)?.to_uppercase();
+    // A known provider's key must not go to a host that only shares its name.
+    if HOSTED
+        .iter()
+        .any(|hosted| hosted.prefixes.contains(&vendor.as_str()))
+    {
+        return None;
+    }
+    source.variable(&format!("{vendor}_API_KEY"))
 }
 
 fn normalized(name: &str) -> String {
@@ -358,7 +355,7 @@ fn has_anthropics_path(url: &str) -> bool {
     with_version(url).ends_with("/anthropic/v1")
 }
 
-/// Anthropic's SDK adds the version itself.
+/// Makes a URL end in `/v1`. Hermes may leave that out, because Anthropic's SDK adds it.
 fn with_version(url: &str) -> String {
     format!("{}/v1", url.trim_end_matches('/').trim_end_matches("/v1"))
 }

@@ -1,19 +1,25 @@
 //! Bots, their tokens and their pairings.
 
+use std::path::Path;
+
 use lanegate_adapter::connector::Descriptor;
 use lanegate_core::{Account, Platform};
 use lanegate_hooks::text_file;
 use lanegate_store::PairedUser;
 use lanegate_util::Millis;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::access::GatewayAccess;
 use super::bot::BotSettings;
-use super::source::{Source, flag, scalar};
-use crate::{Bot, Item, UNSETTLED, literal};
+use super::source::Source;
+use crate::item::{Bot, Item, Keys, Token, UNSETTLED, literal};
+use crate::values::{flag, scalar};
 
-/// A profile's bot becomes a further account, which needs the platform to be `running`, and a route.
-pub(super) fn carry(source: &mut Source, running: &[&str]) -> Vec<&'static str> {
+/// Returns the platforms whose bots were carried over.
+///
+/// A profile's bot becomes a further account of its platform, with a route to that profile. So the
+/// platform must be one of `top_platforms`, on which the top level has a bot.
+pub(super) fn carry(source: &mut Source, top_platforms: &[&str]) -> Vec<&'static str> {
     let gateway = GatewayAccess::read(source);
     let streaming = flag(&source.take_gateway("streaming.enabled"));
     let mut carried = Vec::new();
@@ -29,56 +35,56 @@ pub(super) fn carry(source: &mut Source, running: &[&str]) -> Vec<&'static str> 
             keys: Vec::new(),
             unsettled: Vec::new(),
         };
-        let Some(tokens) = bot.tokens(&descriptor, running) else {
+        let Some(tokens) = bot.tokens(&descriptor, top_platforms) else {
             continue;
         };
         bot.read_people(&gateway);
         bot.read_places();
         bot.read_behaviour(streaming);
-        let mut keys = bot.keys;
-        if !bot.unsettled.is_empty() {
-            keys.insert(
-                0,
-                (
-                    UNSETTLED,
-                    literal(&format!("In Hermes, {}", bot.unsettled.join("; "))),
-                ),
-            );
-        }
-        let mut table = vec![platform.to_owned()];
-        let mut account = Account::from(Platform::new(platform));
-        let mut belongings = Vec::new();
-        if let Some(profile) = source.profile {
-            table.extend(["accounts".to_owned(), profile.to_owned()]);
-            account = Account::new(Platform::new(platform), profile);
-            belongings.push(Item::Entry(
-                vec!["routes".to_owned()],
-                json!({ "platform": platform, "account": profile, "profile": profile }),
-            ));
-        }
-        // An account would inherit what it leaves out, and so let in the first bot's users.
-        let keys = keys
-            .into_iter()
-            .filter(|(_, value)| source.profile.is_some() || *value != json!([]))
-            .collect();
-        belongings.extend(pairings(source, &account));
-        source.plan.items.push(Item::Bot(Bot {
-            table,
-            tokens,
-            keys,
-            belongings,
-        }));
+        let keys = bot.into_keys();
+        add_bot(source, platform, tokens, keys);
         carried.push(platform);
     }
     carried
 }
 
-/// A required key, the variable that is to hold it here, and its value.
-type Token = (&'static str, String, String);
+fn add_bot(source: &mut Source, platform: &'static str, tokens: Vec<Token>, keys: Keys) {
+    let mut table = vec![platform.to_owned()];
+    let mut account = Account::from(Platform::new(platform));
+    let mut dependents = Vec::new();
+    if let Some(profile) = source.profile {
+        table.extend(["accounts".to_owned(), profile.to_owned()]);
+        account = Account::new(Platform::new(platform), profile);
+        let route = json!({ "platform": platform, "account": profile, "profile": profile });
+        dependents.push(Item::Entry(vec!["routes".to_owned()], route));
+    }
+    dependents.extend(pairings(source, &account));
+    source.add(Item::Bot(Bot {
+        table,
+        tokens,
+        keys,
+        dependents,
+    }));
+}
 
 impl BotSettings<'_, '_> {
-    /// The values of the required keys. `None` if there is no bot, or it cannot be carried.
-    fn tokens(&mut self, descriptor: &Descriptor, running: &[&str]) -> Option<Vec<Token>> {
+    fn into_keys(self) -> Keys {
+        let mut keys = self.keys;
+        if !self.unsettled.is_empty() {
+            let reason = format!("In Hermes, {}", self.unsettled.join("; "));
+            keys.insert(0, (UNSETTLED, literal(&reason)));
+        }
+        // A further account keeps its empty lists. Without them it would inherit the first bot's
+        // lists, and so let in that bot's users.
+        if self.source.profile.is_none() {
+            keys.retain(|(_, value)| *value != json!([]));
+        }
+        keys
+    }
+
+    /// Takes the values of the required keys. Returns `None` if there is no bot, or if it cannot
+    /// be carried over.
+    fn tokens(&mut self, descriptor: &Descriptor, top_platforms: &[&str]) -> Option<Vec<Token>> {
         let platform = self.platform;
         // The main key can also be in the file, where Hermes always calls it `token`.
         let written = self.key("token");
@@ -89,24 +95,28 @@ impl BotSettings<'_, '_> {
             let usual_name = format!("{platform}_{}", key.name).to_uppercase();
             let variable = key.variable.unwrap_or(&usual_name);
             match self.source.variables.remove(variable).or(written.take()) {
-                Some(value) => tokens.push((key.name, self.source.variable_name(variable), value)),
+                Some(value) => tokens.push(Token {
+                    key: key.name,
+                    variable: self.source.variable_name(variable),
+                    value,
+                }),
                 None if tokens.is_empty() => return None,
                 None => missing = Some(key.name.replace('_', " ")),
             }
         }
 
-        let (.., main_token) = tokens.first()?;
+        let main_token = &tokens.first()?.value;
         let is_switched_off = flag(&self.key("enabled")) == Some(false);
         let has_same_token = |item: &Item| match item {
             Item::Bot(bot) => bot
                 .tokens
                 .first()
-                .is_some_and(|(.., token)| token == main_token),
+                .is_some_and(|token| token.value == *main_token),
             _ => false,
         };
         let reason = if let Some(missing) = &missing {
             &format!("it has no {missing}")
-        } else if self.source.profile.is_some() && !running.contains(&platform) {
+        } else if self.source.profile.is_some() && !top_platforms.contains(&platform) {
             "the top level has no bot there to add it to"
         } else if main_token.contains(',') {
             "it has several tokens; give each an account"
@@ -123,31 +133,37 @@ impl BotSettings<'_, '_> {
     }
 }
 
+/// The users whom the owner has approved by pairing. Hermes has kept them in two places.
 fn pairings(source: &mut Source, account: &Account) -> Vec<Item> {
-    let mut approved = serde_json::Map::new();
+    let file = format!("{}-approved.json", account.platform());
+    let mut approved = Map::new();
     for folder in ["pairing", "platforms/pairing"] {
-        let path = source
-            .folder
-            .join(folder)
-            .join(format!("{}-approved.json", account.platform()));
-        let parse = |text: String| {
-            serde_json::from_str::<serde_json::Map<_, _>>(&text).map_err(|error| error.to_string())
-        };
-        match text_file::read(&path).and_then(|text| text.map(parse).transpose()) {
-            Ok(more) => approved.extend(more.unwrap_or_default()),
-            Err(fault) => source.plan.leave(&path, fault),
+        let path = source.folder.join(folder).join(&file);
+        match read_approved(&path) {
+            Ok(users) => approved.extend(users),
+            Err(problem) => source.plan.leave(&path, problem),
         }
     }
-    let pairing = |(user_id, about): (String, Value)| {
-        let at = about["approved_at"]
-            .as_f64()
-            .map_or_else(Millis::now, |seconds| Millis((seconds * 1000.0) as i64));
-        Item::Pairing(PairedUser {
+
+    let mut pairings = Vec::new();
+    for (user_id, details) in approved {
+        let at = match details["approved_at"].as_f64() {
+            Some(seconds) => Millis((seconds * 1000.0) as i64),
+            None => Millis::now(),
+        };
+        pairings.push(Item::Pairing(PairedUser {
             account: account.clone(),
             user_id,
-            user_name: scalar(&about["user_name"]),
+            user_name: scalar(&details["user_name"]),
             at,
-        })
-    };
-    approved.into_iter().map(pairing).collect()
+        }));
+    }
+    pairings
+}
+
+fn read_approved(path: &Path) -> Result<Map<String, Value>, String> {
+    match text_file::read(path)? {
+        Some(text) => serde_json::from_str(&text).map_err(|error| error.to_string()),
+        None => Ok(Map::new()),
+    }
 }

@@ -5,22 +5,25 @@ use std::path::{Path, PathBuf};
 
 use lanegate_assembly::error::{Result, refuse};
 use lanegate_config::{Environment, text_file};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use crate::{Item, Plan};
+use crate::Plan;
+use crate::item::Item;
+use crate::values::{fields, has_content, scalar, words};
 
 const LEGACY_FILE: &str = "gateway.json";
 
+/// The settings that have not been carried over yet, and the plan that they go into.
 pub(super) struct Source<'a> {
     pub(super) folder: PathBuf,
     pub(super) profile: Option<&'a str>,
     pub(super) plan: &'a mut Plan,
-    /// Those that have not been taken yet.
+    /// The variables that have not been taken yet.
     pub(super) variables: BTreeMap<String, String>,
-    /// Any of them may stand in a setting as `${NAME}`.
+    /// Every variable, taken or not, since a setting may refer to any of them as `${NAME}`.
     all_variables: BTreeMap<String, String>,
     config: Value,
-    /// `gateway.json`, which holds where `config.yaml` is silent.
+    /// `gateway.json`, whose settings apply where `config.yaml` has none.
     legacy: Value,
 }
 
@@ -30,45 +33,23 @@ impl<'a> Source<'a> {
         profile: Option<&'a str>,
         plan: &'a mut Plan,
     ) -> Result<Self> {
-        let (path, mut environment) = (folder.join("config.yaml"), Environment::default());
+        let mut environment = Environment::default();
         environment.add_file(&folder.join(".env"))?;
-        let text = text_file::read(&path)?.unwrap_or_default();
-        // Hermes's parser lets the later of two keys win.
-        let options = serde_saphyr::options! { duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins, strict_booleans: true };
-        let mut config = match serde_saphyr::from_str_with_options::<Option<serde_json::Map<_, _>>>(
-            &text, options,
-        ) {
-            Ok(config) => config.unwrap_or_default(),
-            Err(error) => {
-                return refuse(format!(
-                    "{}: {}",
-                    path.display(),
-                    error
-                        .without_snippet()
-                        .to_string()
-                        .lines()
-                        .next()
-                        .unwrap_or_default()
-                ));
-            }
-        };
+        let mut variables: BTreeMap<_, _> = environment.variables().into_iter().collect();
+        variables.retain(|_, value| !value.is_empty());
 
-        let mut variables = BTreeMap::from_iter(
-            environment
-                .variables()
-                .into_iter()
-                .filter(|(_, value)| !value.is_empty()),
-        );
-        // Hermes makes variables of these.
-        config.retain(|key, value| {
-            let as_variable = scalar(value).filter(|_| {
-                key.chars()
-                    .all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
-            });
-            as_variable
-                .map(|value| variables.entry(key.clone()).or_insert(value).len())
-                .is_none()
-        });
+        let mut config = Map::new();
+        for (key, value) in read_yaml(&folder.join("config.yaml"))? {
+            match scalar(&value) {
+                // Hermes turns a top-level key in capitals into a variable, unless `.env` has it.
+                Some(text) if is_variable_name(&key) => {
+                    variables.entry(key).or_insert(text);
+                }
+                _ => {
+                    config.insert(key, value);
+                }
+            }
+        }
         Ok(Self {
             folder: folder.to_owned(),
             profile,
@@ -80,12 +61,12 @@ impl<'a> Source<'a> {
         })
     }
 
-    /// Removes the value at a dotted key. Null if there is none.
+    /// Removes and returns the value at a dotted key. It is null if there is none.
     pub(super) fn take(&mut self, key: &str) -> Value {
         take_from(&mut self.config, key)
     }
 
-    /// With each `${NAME}` filled in. `None` if one of them has no value.
+    /// Removes the value at a dotted key, and returns it as [`text`](Self::text).
     pub(super) fn take_text(&mut self, key: &str) -> Option<String> {
         let value = self.take(key);
         self.text(&value)
@@ -96,26 +77,28 @@ impl<'a> Source<'a> {
         scalar(&self.config[key]).is_some()
     }
 
-    /// Removes one entry of a top-level table or list. A list's entries have an empty key.
+    /// Removes the first entry of a top-level table or list that `matches` accepts. It is given
+    /// each entry's key and value. In a list, the key is empty.
     pub(super) fn take_entry(
         &mut self,
         section: &str,
-        is_meant: impl Fn(&str, &Value) -> bool,
+        matches: impl Fn(&str, &Value) -> bool,
     ) -> Option<Value> {
         let entry = match self.config.get_mut(section)? {
             Value::Object(entries) => {
-                entries
+                let (_, entry) = entries
                     .iter_mut()
-                    .find(|(key, entry)| is_meant(key, entry))?
-                    .1
+                    .find(|(key, entry)| matches(key, entry))?;
+                entry
             }
-            Value::Array(entries) => entries.iter_mut().find(|entry| is_meant("", entry))?,
+            Value::Array(entries) => entries.iter_mut().find(|entry| matches("", entry))?,
             _ => return None,
         };
         Some(entry.take())
     }
 
-    /// A gateway's setting can stand at the top level, under `gateway` and in `gateway.json`. The first one counts.
+    /// Removes a gateway setting from the top level, from `gateway` and from `gateway.json`, and
+    /// returns the first of those that is set.
     pub(super) fn take_gateway(&mut self, key: &str) -> Value {
         let places = [
             self.take(key),
@@ -125,7 +108,8 @@ impl<'a> Source<'a> {
         first_set(places)
     }
 
-    /// A platform's setting, from the place that counts most.
+    /// Removes a platform's setting from every place where it can be, and returns the value that
+    /// Hermes would use.
     pub(super) fn take_platform(&mut self, platform: &str, key: &str) -> Value {
         first_set([
             self.take(&format!("{platform}.{key}")),
@@ -144,6 +128,7 @@ impl<'a> Source<'a> {
         text
     }
 
+    /// A scalar with each `${NAME}` filled in. Returns `None` if one of them has no value.
     pub(super) fn text(&self, value: &Value) -> Option<String> {
         Some(self.expand(&scalar(value)?)).filter(|text| !text.contains("${"))
     }
@@ -160,23 +145,29 @@ impl<'a> Source<'a> {
         self.all_variables.get(name).cloned()
     }
 
-    /// A table's path in our config.
+    /// The path that one of this profile's tables has in Lanegate's config.
     pub(super) fn path(&self, table: &str) -> Vec<String> {
-        let of_profile = self.profile.into_iter().flat_map(|name| ["profiles", name]);
-        of_profile
-            .chain(table.split('.'))
-            .map(str::to_owned)
-            .collect()
+        let mut path = match self.profile {
+            Some(name) => vec!["profiles".to_owned(), name.to_owned()],
+            None => Vec::new(),
+        };
+        path.extend(table.split('.').map(str::to_owned));
+        path
     }
 
+    /// Plans to set one key of this profile, if there is a value.
     pub(super) fn set(&mut self, table: &str, key: &'static str, value: Option<impl Into<Value>>) {
-        let path = self.path(table);
-        self.plan
-            .items
-            .extend(value.map(|value| Item::Keys(path, vec![(key, value.into())])));
+        if let Some(value) = value {
+            self.add(Item::Keys(self.path(table), vec![(key, value.into())]));
+        }
     }
 
-    /// Profiles share `.env`, so their variables get a prefix.
+    pub(super) fn add(&mut self, item: Item) {
+        self.plan.items.push(item);
+    }
+
+    /// The name for a variable in Lanegate's `.env`. Profiles share that file, so a profile's
+    /// variables get a prefix.
     pub(super) fn variable_name(&self, name: &str) -> String {
         let prefix = self
             .profile
@@ -187,72 +178,94 @@ impl<'a> Source<'a> {
             .replace(|c: char| !c.is_ascii_alphanumeric(), "_")
     }
 
-    /// Puts it into `.env`, and gives the reference for the config.
+    /// Plans to put a secret into `.env`, and returns the `${NAME}` that refers to it.
     pub(super) fn secret(&mut self, name: &str, value: String) -> Value {
         let name = self.variable_name(name);
-        self.plan.items.push(Item::Variable(name.clone(), value));
+        self.add(Item::Variable(name.clone(), value));
         json!(format!("${{{name}}}"))
     }
 
+    /// Reports a setting that is not carried over.
     pub(super) fn leave(&mut self, what: impl AsRef<str>) {
         self.plan.leave(&self.folder.join("config.yaml"), what);
     }
 
-    /// For a difference in who may do what, or in what is guarded.
+    /// Reports a difference in who may do what, or in what is guarded.
     pub(super) fn warn(&mut self, what: impl AsRef<str>) {
         self.plan.warn(&self.folder.join("config.yaml"), what);
     }
 
-    /// Carries the variables that plugins may need, and tells of all else that is still here.
+    /// Carries over the variables that plugins may need, and reports everything else that remains.
     pub(super) fn finish(mut self) {
-        // Such variables set up Hermes's own gateway, and no plugin needs them.
-        let mut gateway_prefixes = vec!["GATEWAY_".to_owned()];
-        for platform in self.plan.hermes_platforms() {
-            gateway_prefixes.push(format!("{}_", platform.to_uppercase()));
-        }
-        let fits =
-            |value: &str| !value.contains('\n') && (!value.contains('"') || !value.contains('\''));
-        let (carried, left): (Vec<_>, Vec<_>) = std::mem::take(&mut self.variables)
-            .into_iter()
-            .partition(|(name, value)| {
-                self.profile.is_none()
-                    && fits(value)
-                    && !gateway_prefixes
-                        .iter()
-                        .any(|prefix| name.starts_with(prefix))
-            });
-        self.plan.items.extend(
-            carried
-                .into_iter()
-                .map(|(name, value)| Item::Variable(name, value)),
-        );
-        if !left.is_empty() {
-            self.plan.leave(
-                &self.folder.join(".env"),
-                Vec::from_iter(left.into_iter().map(|(name, _)| name)).join(", "),
-            );
-        }
+        self.carry_variables();
         self.take("_config_version");
-        if says_something(&self.take("approvals.deny")) {
+        if has_content(&self.take("approvals.deny")) {
             self.warn(
                 "approvals.deny: those commands are not refused here. A shell hook can do that",
             );
         }
-        if let Some(backend) = self
-            .take_text("terminal.backend")
-            .filter(|backend| backend != "local")
+        if let Some(backend) = self.take_text("terminal.backend")
+            && backend != "local"
         {
             self.warn(format!(
-                "terminal.backend: there is no {backend} sandbox here; the terminal runs on this machine"
+                "terminal.backend: there is no {backend} sandbox here; \
+                 the terminal runs on this machine"
             ));
         }
-        for (file, settings) in [
-            ("config.yaml", self.config.take()),
-            (LEGACY_FILE, self.legacy.take()),
-        ] {
-            for setting in remaining(&settings) {
+        for (file, settings) in [("config.yaml", &self.config), (LEGACY_FILE, &self.legacy)] {
+            for setting in remaining(settings) {
                 self.plan.leave(&self.folder.join(file), setting);
             }
+        }
+    }
+
+    fn carry_variables(&mut self) {
+        // Variables with these prefixes set up Hermes's own gateway, and no plugin needs them.
+        let mut gateway_prefixes = vec!["GATEWAY_".to_owned()];
+        for platform in self.plan.hermes_platforms() {
+            gateway_prefixes.push(format!("{}_", platform.to_uppercase()));
+        }
+        let mut left = Vec::new();
+        for (name, value) in std::mem::take(&mut self.variables) {
+            let is_for_gateway = gateway_prefixes
+                .iter()
+                .any(|prefix| name.starts_with(prefix));
+            if self.profile.is_none() && !is_for_gateway && fits_env_file(&value) {
+                self.add(Item::Variable(name, value));
+            } else {
+                left.push(name);
+            }
+        }
+        if !left.is_empty() {
+            self.plan.leave(&self.folder.join(".env"), left.join(", "));
+        }
+    }
+}
+
+fn is_variable_name(key: &str) -> bool {
+    key.chars()
+        .all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
+}
+
+/// `.env` has no escapes, so a value must be one line, and must not use both kinds of quote.
+fn fits_env_file(value: &str) -> bool {
+    let has_both_quotes = value.contains('"') && value.contains('\'');
+    !has_both_quotes && !value.contains('\n')
+}
+
+fn read_yaml(path: &Path) -> Result<Map<String, Value>> {
+    let text = text_file::read(path)?.unwrap_or_default();
+    let options = serde_saphyr::options! {
+        // Hermes's parser lets the later of two keys win.
+        duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
+        strict_booleans: true
+    };
+    match serde_saphyr::from_str_with_options::<Option<Map<_, _>>>(&text, options) {
+        Ok(config) => Ok(config.unwrap_or_default()),
+        Err(error) => {
+            let cause = error.without_snippet().to_string();
+            let cause = cause.lines().next().unwrap_or_default();
+            refuse(format!("{}: {cause}", path.display()))
         }
     }
 }
@@ -285,71 +298,29 @@ fn first_set(values: impl IntoIterator<Item = Value>) -> Value {
         .unwrap_or_default()
 }
 
-/// A line for each section that still says something, with the keys in it.
+/// Returns a line for each section that still has a value, with the keys that remain in it.
 fn remaining(settings: &Value) -> Vec<String> {
     let mut lines = Vec::new();
-    for (key, value) in settings
-        .as_object()
-        .into_iter()
-        .flatten()
-        .filter(|(_, value)| says_something(value))
-    {
-        if matches!(key.as_str(), "gateway" | "platforms") && value.is_object() {
-            lines.extend(
-                remaining(value)
-                    .into_iter()
-                    .map(|line| format!("{key}.{line}")),
-            );
+    for (key, value) in fields(settings) {
+        if !has_content(value) {
             continue;
         }
-        let inner = value
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter(|(_, value)| says_something(value));
-        match Vec::from_iter(inner.map(|(key, _)| key.as_str())).join(", ") {
-            none if none.is_empty() => lines.push(key.clone()),
-            inner => lines.push(format!("{key}: {inner}")),
+        if matches!(key.as_str(), "gateway" | "platforms") && value.is_object() {
+            for line in remaining(value) {
+                lines.push(format!("{key}.{line}"));
+            }
+            continue;
+        }
+        let inner_keys: Vec<_> = fields(value)
+            .filter(|(_, value)| has_content(value))
+            .map(|(key, _)| key.as_str())
+            .collect();
+        let inner_keys = inner_keys.join(", ");
+        if inner_keys.is_empty() {
+            lines.push(key.clone());
+        } else {
+            lines.push(format!("{key}: {inner_keys}"));
         }
     }
     lines
-}
-
-pub(super) fn says_something(value: &Value) -> bool {
-    match value {
-        Value::Object(fields) => fields.values().any(says_something),
-        Value::Array(items) => items.iter().any(says_something),
-        plain => scalar(plain).is_some(),
-    }
-}
-
-pub(super) fn scalar(value: &Value) -> Option<String> {
-    match value {
-        Value::String(text) => Some(text.trim().to_owned()).filter(|text| !text.is_empty()),
-        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
-        _ => None,
-    }
-}
-
-/// A list, one string with commas, or a list that `hermes config set` has saved as a string.
-pub(super) fn words(value: &Value) -> Vec<String> {
-    let items = value
-        .as_array()
-        .map_or_else(|| vec![value], |items| items.iter().collect());
-    let text = Vec::from_iter(items.into_iter().filter_map(scalar)).join(",");
-    let is_wrapping = |c: char| c.is_whitespace() || matches!(c, '[' | ']' | '"' | '\'');
-    text.split(',')
-        .map(|word| word.trim_matches(is_wrapping))
-        .filter(|word| !word.is_empty())
-        .map(str::to_owned)
-        .collect()
-}
-
-pub(super) fn is_true(word: &str) -> bool {
-    matches!(word.to_lowercase().as_str(), "true" | "1" | "yes" | "on")
-}
-
-/// YAML as Hermes reads it also has `yes` and `no`.
-pub(super) fn flag(value: &Value) -> Option<bool> {
-    scalar(value).map(|word| is_true(&word))
 }
