@@ -1,9 +1,9 @@
 //! `lanegate init`.
 
+mod admin;
 mod ask;
 mod draft;
 mod model;
-mod owner;
 mod platform;
 
 use std::path::Path;
@@ -242,7 +242,7 @@ impl Setup<'_> {
             None if has_admin || !may_wait => return Ok(has_admin),
             None => {
                 say("Saved. If you leave now, `lanegate init` goes on from here.\n");
-                let meeting = owner::meet(assembly, self.draft.home(), account, self.args.wait);
+                let meeting = admin::meet(assembly, self.draft.home(), account, self.args.wait);
                 let Some((user, chat)) = self.runtime.block_on(meeting)? else {
                     return Ok(false);
                 };

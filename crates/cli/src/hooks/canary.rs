@@ -6,8 +6,8 @@ use lanegate_core::Step;
 use lanegate_pipeline::{Fate, canary as send_canary};
 use serde_json::json;
 
-use super::hooks_test::{self, Made};
-use super::report::Report;
+use super::test::{self, Made};
+use crate::report::Report;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -22,7 +22,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn canary(assembly: Assembly, args: Args, as_object: bool) -> Result<Report> {
-    hooks_test::with_sample(
+    test::with_sample(
         assembly,
         &args.made,
         &args.command,
@@ -69,7 +69,7 @@ pub(crate) fn canary(assembly: Assembly, args: Args, as_object: bool) -> Result<
                 .failing_if(is_unexpected));
             }
             let row = |step: &Step| {
-                let [_, _, _, verdict] = super::why::step_row(step);
+                let [_, _, _, verdict] = crate::why::step_row(step);
                 [
                     step.hook.clone().unwrap_or_default(),
                     step.stage.clone(),

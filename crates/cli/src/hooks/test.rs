@@ -15,9 +15,9 @@ use lanegate_util::did_you_mean;
 use serde_json::{Value, json};
 use tracing::Level;
 
-use super::offline;
+use crate::offline;
 use super::rehearse::{Sample, rehearse};
-use super::report::Report;
+use crate::report::Report;
 use crate::logging;
 
 #[derive(clap::Args)]
@@ -194,7 +194,7 @@ pub(crate) fn test(assembly: Assembly, args: Args, as_object: bool) -> Result<Re
                 .failing_if(has_failed));
             }
             let row = |step: &Step| {
-                let [_, _, _, verdict] = super::why::step_row(step);
+                let [_, _, _, verdict] = crate::why::step_row(step);
                 [
                     step.hook.clone().unwrap_or_default(),
                     step.stage.clone(),

@@ -7,7 +7,7 @@ use lanegate_dialects::{DIALECTS, Dialect, Handler, HookFile};
 use lanegate_util::excerpt;
 use serde_json::Value;
 
-use super::report::Report;
+use crate::report::Report;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

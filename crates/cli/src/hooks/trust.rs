@@ -10,7 +10,7 @@ use lanegate_dialects::{Installed, State, Trust, TrustFile};
 use lanegate_hooks::ImportedHooks;
 use serde_json::{Value, json};
 
-use super::report::Report;
+use crate::report::Report;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

@@ -1,5 +1,11 @@
 //! `lanegate hooks`.
 
+mod canary;
+mod inspect;
+mod rehearse;
+mod test;
+mod trust;
+
 use std::collections::BTreeMap;
 use std::path::Path;
 
@@ -11,8 +17,8 @@ use lanegate_core::{DEFAULT_PROFILE, ToolSpec};
 use lanegate_hooks::{HookState, Listed, PluginReport};
 use serde_json::{Value, json};
 
-use super::report::Report;
-use super::{hooks_canary, hooks_inspect, hooks_test, hooks_trust, offline};
+use crate::report::Report;
+use crate::offline;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -28,28 +34,28 @@ enum Action {
     /// List each hook, where it was loaded from, and its state (the default)
     List,
     /// Fire an event with a made-up message, and show each verdict and time. Nothing is sent or stored
-    Test(Box<hooks_test::Args>),
+    Test(Box<test::Args>),
     /// Name every fault, with its mend. A fault exits with 1
     Doctor,
     /// Account for each handler in another tool's hook file, without running any
-    Inspect(hooks_inspect::Args),
+    Inspect(inspect::Args),
     /// Show what imported hooks run, and let them. With no argument it asks, or without a terminal only shows
-    Trust(hooks_trust::Args),
+    Trust(trust::Args),
     /// Take back the trust in imported hooks
-    Revoke(hooks_trust::Args),
+    Revoke(trust::Args),
     /// Put a tool call to every guard without running it, and show which blocks it
-    Canary(Box<hooks_canary::Args>),
+    Canary(Box<canary::Args>),
 }
 
 pub(crate) fn hooks(gateway: Extensions, home: &Path, args: Args) -> Result<Report> {
     let assembly = || assemble(gateway, home);
     Ok(match args.action.unwrap_or(Action::List) {
         Action::List => Examined::new(assembly()?)?.list(args.json),
-        Action::Test(test) => hooks_test::test(assembly()?, *test, args.json)?,
-        Action::Inspect(inspect) => hooks_inspect::inspect(&inspect, args.json)?,
-        Action::Trust(chosen) => hooks_trust::trust(&assembly()?, home, &chosen, args.json)?,
-        Action::Revoke(chosen) => hooks_trust::revoke(assembly, home, &chosen, args.json)?,
-        Action::Canary(canary) => hooks_canary::canary(assembly()?, *canary, args.json)?,
+        Action::Test(test) => test::test(assembly()?, *test, args.json)?,
+        Action::Inspect(inspect) => inspect::inspect(&inspect, args.json)?,
+        Action::Trust(chosen) => trust::trust(&assembly()?, home, &chosen, args.json)?,
+        Action::Revoke(chosen) => trust::revoke(assembly, home, &chosen, args.json)?,
+        Action::Canary(canary) => canary::canary(assembly()?, *canary, args.json)?,
         Action::Doctor if args.json => Examined::new(assembly()?)?.diagnose_in_json(),
         Action::Doctor => Examined::new(assembly()?)?.diagnose(Report::default()),
     })
