@@ -1,11 +1,11 @@
-//! `lanegate approvals`.
+//! `lanegate approvals`: the approvals that last longer than one tool call.
 
 use lanegate_assembly::error::{Result, refuse};
 use lanegate_server::views::json_time;
 use lanegate_store::{StandingApproval, Store};
 use serde_json::{Value, json};
 
-use super::report::{Report, time};
+use crate::report::{Report, time};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -20,8 +20,9 @@ pub(crate) struct Args {
 enum Action {
     /// List what runs without asking (the default)
     List,
-    /// Have it asked for again
+    /// Remove an approval, so that the agent has to ask again
     Revoke {
+        /// The approval's id, from the list
         #[arg(required_unless_present = "all")]
         id: Option<i64>,
         /// Every approval
@@ -31,37 +32,66 @@ enum Action {
 }
 
 pub(crate) async fn approvals(store: &Store, args: Args) -> Result<Report> {
-    if let Some(Action::Revoke { id, .. }) = args.action {
-        return match (store.revoke_approvals(id).await?, id) {
-            (0, Some(id)) => refuse(format!(
-                "there is no approval {id}; `lanegate approvals` lists them"
-            )),
-            (count, _) if args.json => Ok(Report::json(json!({ "revoked": count }))),
-            (count, _) => Ok(Report::line(format!("Revoked: {count}"))),
-        };
+    match args.action.unwrap_or(Action::List) {
+        Action::List => list(store, args.json).await,
+        Action::Revoke { id, .. } => revoke(store, id, args.json).await,
     }
-    let (approvals, mut report) = (store.standing_approvals().await?, Report::default());
-    let session = |it: &StandingApproval| Some(it.session_id.clone()).filter(|id| !id.is_empty());
-    if args.json {
-        let object = |it: &StandingApproval| json!({ "id": it.id, "profile": it.profile, "session_id": session(it), "rule": it.label, "granted_by": it.granted_by, "at": json_time(it.at) });
-        return Ok(Report::json(
-            approvals.iter().map(object).collect::<Value>(),
+}
+
+/// Revokes every approval if there is no `id`.
+async fn revoke(store: &Store, id: Option<i64>, as_json: bool) -> Result<Report> {
+    let count = store.revoke_approvals(id).await?;
+    if let Some(id) = id
+        && count == 0
+    {
+        return refuse(format!(
+            "there is no approval {id}; `lanegate approvals` lists them"
         ));
     }
-    let row = |it: &StandingApproval| {
-        [
-            it.id.to_string(),
-            it.profile.clone(),
-            session(it).unwrap_or_else(|| "always".to_owned()),
-            it.granted_by.clone(),
-            time(it.at),
-            it.label.clone(),
-        ]
-    };
+    if as_json {
+        return Ok(Report::json(json!({ "revoked": count })));
+    }
+    Ok(Report::line(format!("Revoked: {count}")))
+}
+
+async fn list(store: &Store, as_json: bool) -> Result<Report> {
+    let approvals = store.standing_approvals().await?;
+    if as_json {
+        let objects: Vec<_> = approvals.iter().map(to_json).collect();
+        return Ok(Report::json(objects));
+    }
+    let mut report = Report::default();
     report.listing(
         ["ID", "PROFILE", "FOR", "BY", "AT", "COVERS"],
-        approvals.iter().map(row).collect(),
-        "Nothing is approved beyond once.",
+        approvals.iter().map(row),
+        "There are no lasting approvals.",
     );
     Ok(report)
+}
+
+/// `None` for an approval that holds in every session.
+fn session_id(approval: &StandingApproval) -> Option<&str> {
+    Some(approval.session_id.as_str()).filter(|id| !id.is_empty())
+}
+
+fn to_json(approval: &StandingApproval) -> Value {
+    json!({
+        "id": approval.id,
+        "profile": approval.profile,
+        "session_id": session_id(approval),
+        "rule": approval.label,
+        "granted_by": approval.granted_by,
+        "at": json_time(approval.at),
+    })
+}
+
+fn row(approval: &StandingApproval) -> [String; 6] {
+    [
+        approval.id.to_string(),
+        approval.profile.clone(),
+        session_id(approval).unwrap_or("always").to_owned(),
+        approval.granted_by.clone(),
+        time(approval.at),
+        approval.label.clone(),
+    ]
 }

@@ -10,15 +10,16 @@ use lanegate_config::storage::Storage;
 use lanegate_core::Platform;
 use lanegate_store::{Scope, ScopeLock, Store};
 
-use super::report::Report;
+use crate::report::Report;
 
-/// Copies that are made again when they are needed.
-const PASSING: [&str; 2] = ["media", "transcripts"];
+/// These folders hold copies that are made again when they are needed, so a backup skips them.
+const CACHE_FOLDERS: [&str; 2] = ["media", "transcripts"];
 
 pub(crate) fn backup(home: &Path, folder: &Path) -> Result<Report> {
     if Storage::of_home(home)?.is_shared() {
         return refuse(
-            "store.url is set. Back the database up with `pg_dump --schema=lanegate URL`, and copy the home folder",
+            "store.url is set. Back the database up with `pg_dump --schema=lanegate URL`, \
+             and copy the home folder",
         );
     }
     if !Store::exists(home) {
@@ -28,28 +29,28 @@ pub(crate) fn backup(home: &Path, folder: &Path) -> Result<Report> {
         ));
     }
     let folder = std::path::absolute(folder)?;
-    let Some(parent) = folder
-        .parent()
-        .filter(|_| folder.symlink_metadata().is_err())
-    else {
-        return refuse(format!(
-            "{} exists already. Name a new folder",
-            folder.display()
-        ));
+    let exists = folder.symlink_metadata().is_ok();
+    let parent = match folder.parent() {
+        Some(parent) if !exists => parent,
+        _ => {
+            return refuse(format!(
+                "{} exists already. Name a new folder",
+                folder.display()
+            ));
+        }
     };
-    let existing = parent
+    let nearest_existing = parent
         .ancestors()
-        .find_map(|above| above.canonicalize().ok())
+        .find_map(|ancestor| ancestor.canonicalize().ok())
         .unwrap_or_default();
-    if existing.starts_with(home.canonicalize()?) {
+    if nearest_existing.starts_with(home.canonicalize()?) {
         return refuse("a backup inside the home would be lost with it. Name a folder elsewhere");
     }
-    // It appears whole or not at all.
+    // The copy gets its name only when it is complete, so a backup is never half there.
     let unwritable =
         |error| Error::Refused(format!("cannot write in {}: {error}", parent.display()));
-    let partial = private_folder(parent)
-        .and_then(|()| tempfile::tempdir_in(parent))
-        .map_err(unwritable)?;
+    private_folder(parent).map_err(unwritable)?;
+    let partial = tempfile::tempdir_in(parent).map_err(unwritable)?;
     let copy = partial.path().join("home");
     copy_home(home, &copy)?;
     std::fs::rename(copy, &folder).map_err(unwritable)?;
@@ -67,11 +68,13 @@ pub(crate) fn restore(platforms: &Platforms, home: &Path, folder: &Path) -> Resu
         ));
     }
     Store::verify(folder)?;
-    let _lock = ScopeLock::try_acquire(home, &Scope::gateway())?
-        .ok_or_else(|| Error::AlreadyRunning(home.to_owned()))?;
+    let Some(_lock) = ScopeLock::try_acquire(home, &Scope::gateway())? else {
+        return Err(Error::AlreadyRunning(home.to_owned()));
+    };
     if Store::exists(home) {
         return refuse(format!(
-            "{} has a database, which a restore never replaces. Move its lanegate.db* files away, or choose another --home",
+            "{} has a database, which a restore never replaces. \
+             Move its lanegate.db* files away, or choose another --home",
             home.display()
         ));
     }
@@ -79,33 +82,36 @@ pub(crate) fn restore(platforms: &Platforms, home: &Path, folder: &Path) -> Resu
     Store::skip_numbers(home)?;
     let runtime = tokio::runtime::Builder::new_current_thread().build()?;
     let store = Store::open(home)?;
-    let mut with_history = platforms.descriptors.clone();
-    with_history.retain(|descriptor| descriptor.drops_cursors_on_restore);
-    let names = with_history
-        .iter()
-        .map(|descriptor| Platform::new(descriptor.name));
-    let unfinished = runtime.block_on(store.note_restore(names.collect()))?;
+    // These platforms offer their history at a start. The backup's place in that history is out of
+    // date, and would make the gateway answer messages twice.
+    let mut with_history = Vec::new();
+    let mut titles = Vec::new();
+    for descriptor in &platforms.descriptors {
+        if descriptor.drops_cursors_on_restore {
+            with_history.push(Platform::new(descriptor.name));
+            titles.push(descriptor.title);
+        }
+    }
+    let unfinished = runtime.block_on(store.note_restore(with_history))?;
     let waiting = runtime.block_on(store.depths())?.sends_pending;
     let mut report = Report::line(format!("Restored into {}.", home.display()));
-    if !with_history.is_empty() {
-        let titles: Vec<_> = with_history
-            .iter()
-            .map(|descriptor| descriptor.title)
-            .collect();
+    if !titles.is_empty() {
         report.push(format!(
-            "Catch-up starts from the next start. What was written on {} between the backup and \
-             then is skipped, answered or not.",
+            "What was written on {} between the backup and the next start is skipped, \
+             whether or not it was answered.",
             titles.join(" or ")
         ));
     }
     if waiting > 0 {
         report.push(format!(
-            "Sends that were waiting at the backup: {waiting}. If they have gone out since, remove them with `lanegate outbox drop --all`."
+            "Sends that were waiting at the backup: {waiting}. \
+             If they have gone out since, remove them with `lanegate outbox drop --all`."
         ));
     }
     if unfinished > 0 {
         report.push(format!(
-            "Messages that were unfinished at the backup: {unfinished}. They are answered again, but no tool with side effects runs for them."
+            "Messages that were unfinished at the backup: {unfinished}. \
+             They are answered again, but no tool with side effects runs for them."
         ));
     }
     if !kept.is_empty() {
@@ -117,36 +123,38 @@ pub(crate) fn restore(platforms: &Platforms, home: &Path, folder: &Path) -> Resu
     Ok(report)
 }
 
-/// Overwrites nothing, and gives the paths that it has left alone for that reason.
+/// Copies a home without overwriting anything. Returns the paths that existed already.
 fn copy_home(from: &Path, to: &Path) -> Result<Vec<String>> {
     private_folder(to)?;
-    let is_wanted = |name: &str| !Store::owns(name) && !PASSING.contains(&name);
+    let is_wanted = |name: &str| !Store::owns(name) && !CACHE_FOLDERS.contains(&name);
     let kept = copy_missing(from, to, &is_wanted)?;
     Store::snapshot(from, to)?;
     Ok(kept)
 }
 
-/// A plugin that is there already is left whole, so that two versions of it are never mixed.
+/// Copies the entries of `from` that `to` lacks. Returns the paths that existed already.
 fn copy_missing(from: &Path, to: &Path, is_wanted: &dyn Fn(&str) -> bool) -> Result<Vec<String>> {
-    let (mut kept, holds_plugins) = (
-        Vec::new(),
-        from.ends_with("plugins") || from.ends_with("hooks"),
-    );
+    // An existing plugin's folder is not merged with the copy, which would mix two versions of it.
+    let holds_plugins = from.ends_with("plugins") || from.ends_with("hooks");
+    let mut kept = Vec::new();
     for entry in from.read_dir()? {
         let name = entry?.file_name();
-        let (source, target) = (from.join(&name), to.join(&name));
+        if !is_wanted(&name.to_string_lossy()) {
+            continue;
+        }
+        let source = from.join(&name);
+        let target = to.join(&name);
         let failed = |error: io::Error| {
             Error::Refused(format!("{} cannot be copied: {error}", source.display()))
         };
-        match (source.is_dir(), target.exists()) {
-            _ if !is_wanted(&name.to_string_lossy()) => {}
-            (true, true) if !holds_plugins && target.is_dir() => {
-                kept.extend(copy_missing(&source, &target, &|_| true)?)
-            }
-            (_, true) => kept.push(target.display().to_string()),
-            (true, false) => copy_into(&source, &target).map_err(failed)?,
-            (false, false) if source.is_file() => copy_file(&source, &target).map_err(failed)?,
-            (false, false) => {}
+        if source.is_dir() && target.is_dir() && !holds_plugins {
+            kept.extend(copy_missing(&source, &target, &|_| true)?);
+        } else if target.exists() {
+            kept.push(target.display().to_string());
+        } else if source.is_dir() {
+            copy_into(&source, &target).map_err(failed)?;
+        } else if source.is_file() {
+            copy_file(&source, &target).map_err(failed)?;
         }
     }
     Ok(kept)

@@ -1,6 +1,6 @@
-//! `lanegate chat`.
+//! `lanegate chat`: a gateway of its own, whose only chat is the terminal.
 
-use std::io::{BufRead, IsTerminal, Read, Write};
+use std::io::{self, BufRead, IsTerminal, Read, Write};
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -18,16 +18,17 @@ use sha2::{Digest, Sha256};
 use tokio::sync::mpsc;
 use tracing::Level;
 
-use super::run::shut_down;
-use super::signals::{Signals, Stop};
-use crate::logging;
+use crate::logging::{self, Format};
+use crate::run::shut_down;
+use crate::signals::{Signals, Stop};
 
 const MAX_CONSOLES: usize = 64;
 const MAX_LINE_BYTES: u64 = 1 << 20;
+const MAX_LISTED_SENDS: u32 = 10_000;
 
 #[derive(Default, clap::Args)]
 pub(crate) struct Args {
-    /// Ask once: the answer goes to stdout, and notices to stderr
+    /// Ask one question and exit. The answer goes to stdout, and notices to stderr
     #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
     query: Option<String>,
     /// Continue the last console conversation
@@ -35,113 +36,115 @@ pub(crate) struct Args {
     resume: bool,
 }
 
-pub(crate) fn chat(gateway: Extensions, home: &Path, args: Args) -> Result<ExitCode> {
-    if args
-        .query
-        .as_ref()
-        .is_some_and(|text| text.trim().is_empty())
+pub(crate) fn chat(extensions: Extensions, home: &Path, args: Args) -> Result<ExitCode> {
+    if let Some(text) = &args.query
+        && text.trim().is_empty()
     {
         return refuse("-q needs some text to ask");
     }
-    let mut assembly = assemble(gateway, home)?;
-    logging::init(Level::WARN, assembly.settings.secrets.clone());
+    let mut assembly = assemble(extensions, home)?;
+    let _log = logging::init(Format::Text, Level::WARN, assembly.settings.secrets.clone());
     let store = assembly.storage.open()?;
 
-    super::serve(store.clone(), async {
+    crate::block_on_gateway(store.clone(), async {
         let mut signals = Signals::new()?;
         let (chat_id, lock) = if args.resume {
-            resume(&store, home).await?
+            resume_chat(&store, home).await?
         } else {
-            begin(&store, home).await?
+            new_chat(&store, home).await?
         };
         let question = args.query.map(|text| console::message(&chat_id, &text));
-        let question_id = question
-            .as_ref()
-            .map(|question| question.message_id().to_owned());
         let agent = assembly.settings.default_profile.agent.name().to_owned();
-        let is_closed = Arc::<AtomicBool>::default();
-        let folder = assembly.settings.media.folder.clone();
-        assembly.adapters.push(Arc::new(Console {
-            question_id,
+        let is_closed = Arc::new(AtomicBool::new(false));
+        let console = Console {
+            question_id: question
+                .as_ref()
+                .map(|message| message.message_id().to_owned()),
             is_closed: is_closed.clone(),
-            folder,
-        }));
-        let running = Prepared::new(assembly, store, Scope::console(&chat_id), lock)
-            .start()
-            .await?;
+            folder: assembly.settings.media.folder.clone(),
+        };
+        assembly.adapters.push(Arc::new(console));
+        let prepared = Prepared::new(assembly, store, Scope::console(&chat_id), lock);
+        let running = prepared.start().await?;
 
         let chat = Chat {
             inbox: Inbox::new(running.runtime.handle().ingest(Platform::CONSOLE.into())),
             running: &running,
             chat_id,
             is_closed,
+            is_terminal: io::stdin().is_terminal(),
         };
         let result = match question {
             Some(question) => chat.ask(question, &mut signals).await,
-            None => chat
-                .converse(&agent, &mut signals)
-                .await
-                .map(|()| ExitCode::SUCCESS),
+            None => {
+                let result = chat.converse(&agent, &mut signals).await;
+                result.map(|()| ExitCode::SUCCESS)
+            }
         };
         let stopped = shut_down(running, &mut signals).await;
-        result.and_then(|code| stopped.map(|()| code))
+        let code = result?;
+        stopped?;
+        Ok(code)
     })
 }
 
-/// Only a lock in the home keeps two consoles out of one chat, so homes that share a store have different chats.
-fn first_chat(store: &Store, home: &Path) -> Result<String> {
+/// The chat id of this home's first console.
+///
+/// Only a lock file in the home keeps two consoles out of one chat. So homes that share a store
+/// must use different ids.
+fn first_chat_id(store: &Store, home: &Path) -> Result<String> {
     if !store.is_shared() {
         return Ok("local".to_owned());
     }
-    let place = Sha256::new()
+    let hash = Sha256::new()
         .chain_update(gethostname::gethostname().as_encoded_bytes())
-        .chain_update(home.canonicalize()?.as_os_str().as_encoded_bytes());
-    Ok(format!("local-{:.8}", hex::encode(place.finalize())))
+        .chain_update(home.canonicalize()?.as_os_str().as_encoded_bytes())
+        .finalize();
+    Ok(format!("local-{:.8}", hex::encode(hash)))
 }
 
-/// Each open console has a chat of its own, so that scripts can ask side by side.
-async fn begin(store: &Store, home: &Path) -> Result<(String, ScopeLock)> {
-    let first = first_chat(store, home)?;
+/// Locks a free chat. Each open console has its own, so that scripts can ask at the same time.
+async fn new_chat(store: &Store, home: &Path) -> Result<(String, ScopeLock)> {
+    let first = first_chat_id(store, home)?;
     for number in 1..=MAX_CONSOLES {
         let chat_id = if number == 1 {
             first.clone()
         } else {
             format!("{first}-{number}")
         };
-        let Some(lock) = ScopeLock::try_acquire(home, &Scope::console(&chat_id))? else {
-            continue;
-        };
-        // A console that was killed has left its conversation open.
-        for session in store
-            .active_sessions(Scope::console(&chat_id), Millis(0), 100)
-            .await?
-        {
-            let ending = Ending {
-                key: session.key,
-                reason: FinalizeReason::Shutdown,
-                next: None,
-                only: None,
-            };
-            store
-                .commit(Arc::new(Commit {
-                    ending: Some(ending),
-                    ..Commit::default()
-                }))
-                .await?;
+        if let Some(lock) = ScopeLock::try_acquire(home, &Scope::console(&chat_id))? {
+            end_open_sessions(store, &chat_id).await?;
+            return Ok((chat_id, lock));
         }
-        return Ok((chat_id, lock));
     }
     refuse(format!(
         "{MAX_CONSOLES} consoles are open on this home already; close one"
     ))
 }
 
-async fn resume(store: &Store, home: &Path) -> Result<(String, ScopeLock)> {
-    let Some(session) = store
-        .last_console_session(&first_chat(store, home)?)
-        .await?
-    else {
-        return begin(store, home).await;
+/// Ends the conversations that a killed console has left open.
+async fn end_open_sessions(store: &Store, chat_id: &str) -> Result<()> {
+    let scope = Scope::console(chat_id);
+    for session in store.active_sessions(scope, Millis(0), 100).await? {
+        let commit = Commit {
+            ending: Some(Ending {
+                key: session.key,
+                reason: FinalizeReason::Shutdown,
+                next: None,
+                only: None,
+            }),
+            ..Commit::default()
+        };
+        store.commit(Arc::new(commit)).await?;
+    }
+    Ok(())
+}
+
+/// Locks the chat of the last conversation, and opens that conversation again.
+async fn resume_chat(store: &Store, home: &Path) -> Result<(String, ScopeLock)> {
+    let first = first_chat_id(store, home)?;
+    let Some(session) = store.last_console_session(&first).await? else {
+        return new_chat(store, home).await;
     };
     let chat_id = session.source.chat_id();
     let Some(lock) = ScopeLock::try_acquire(home, &Scope::console(chat_id))? else {
@@ -151,93 +154,29 @@ async fn resume(store: &Store, home: &Path) -> Result<(String, ScopeLock)> {
     Ok((chat_id.to_owned(), lock))
 }
 
-const MAX_LISTED_SENDS: u32 = 10_000;
-
 struct Chat<'a> {
     running: &'a Running,
     inbox: Inbox,
     chat_id: String,
+    /// Set once nobody reads stdout any more.
     is_closed: Arc<AtomicBool>,
+    is_terminal: bool,
 }
 
 impl Chat<'_> {
-    async fn say(&self, text: &str) -> Result<()> {
-        Ok(self
-            .inbox
-            .accept(console::message(&self.chat_id, text))
-            .await?)
-    }
-
-    fn is_asking(&self) -> bool {
-        self.running
-            .runtime
-            .services()
-            .prompts
-            .is_shown_at(&self.route())
-    }
-
-    fn route(&self) -> Route {
-        Route::new(Platform::CONSOLE, &self.chat_id)
-    }
-
-    /// Says whether a failing send hook holds something for this console.
-    async fn warn_of_held_text(&self) -> Result<bool> {
-        let rows = self
-            .running
-            .runtime
-            .store()
-            .undelivered(MAX_LISTED_SENDS)
-            .await?;
-        let is_held = rows
-            .iter()
-            .any(|row| row.state == DeliveryState::Held && row.route == self.route());
-        if is_held {
+    /// Asks one question, and fails if it gets no answer.
+    async fn ask(&self, question: Inbound, signals: &mut Signals) -> Result<ExitCode> {
+        self.inbox.accept(question.clone()).await?;
+        self.finish_without_input(signals).await?;
+        if self.has_held_answer().await? {
             hint(
                 "An answer is held, because a send hook has failed. `lanegate outbox` shows it.\n",
             );
-        }
-        Ok(is_held)
-    }
-
-    /// With no more input, each approval and question goes unanswered.
-    async fn finish_alone(&self, signals: &mut Signals) -> Result<()> {
-        while self.wait(signals).await?.is_none() && self.is_asking() {
-            hint("Nobody can answer that here.\n");
-            self.running.runtime.services().prompts.give_up();
-        }
-        Ok(())
-    }
-
-    /// Waits for all answers, or for a prompt. A signal stops the turn, which would otherwise run again in the next console.
-    async fn wait(&self, signals: &mut Signals) -> Result<Option<Stop>> {
-        let route = self.route();
-        let stop = tokio::select! {
-            settled = self.running.runtime.settled_or_asking(&route) => return Ok(settled.map(|_| None)?),
-            error = self.running.failed() => return Err(error),
-            stop = signals.next() => stop,
-        };
-        self.stop(stop, signals).await
-    }
-
-    async fn stop(&self, stop: Stop, signals: &mut Signals) -> Result<Option<Stop>> {
-        self.say("/stop").await?;
-        tokio::select! {
-            settled = self.running.runtime.settled() => Ok(settled.map(|()| Some(stop))?),
-            _ = signals.next() => Ok(Some(Stop::Terminate)),
-        }
-    }
-
-    async fn ask(&self, question: Inbound, signals: &mut Signals) -> Result<ExitCode> {
-        self.inbox.accept(question.clone()).await?;
-        self.finish_alone(signals).await?;
-        if self.warn_of_held_text().await? {
             return Ok(ExitCode::FAILURE);
         }
-        let outcome = self
-            .running
-            .outcome(&question.source().route(), question.message_id())
-            .await;
-        match outcome?.unwrap_or(Outcome::Pending) {
+        let route = question.source().route();
+        let outcome = self.running.outcome(&route, question.message_id()).await?;
+        match outcome.unwrap_or(Outcome::Pending) {
             Outcome::Replied | Outcome::Handled | Outcome::Command | Outcome::Withheld => {
                 Ok(ExitCode::SUCCESS)
             }
@@ -248,90 +187,186 @@ impl Chat<'_> {
         }
     }
 
+    /// Sends each line of stdin as a message, until the input ends or the person leaves.
     async fn converse(&self, agent: &str, signals: &mut Signals) -> Result<()> {
-        let (is_terminal, mut lines) = (std::io::stdin().is_terminal(), read_lines());
-        if is_terminal {
+        let mut lines = read_lines();
+        if self.is_terminal {
             hint(&format!(
-                "Lanegate, with {agent}. /help lists commands, Ctrl-C stops a turn or leaves, and Ctrl-D leaves.\n"
+                "Lanegate, with {agent}. /help lists commands, Ctrl-C stops a turn or leaves, \
+                 and Ctrl-D leaves.\n"
             ));
         }
         loop {
-            // A person may write during a turn. A script's lines go one by one, or its /new would cancel its questions.
+            // A person may write during a turn. A script's lines are sent one by one, because its
+            // /new would otherwise cancel the questions before it.
             let typed_ahead = tokio::select! {
                 biased;
-                Some(line) = lines.recv(), if is_terminal => Some(line),
+                Some(line) = lines.recv(), if self.is_terminal => Some(line),
                 stop = self.wait(signals) => match stop? {
-                    Some(stop) if stop != Stop::Interrupt || !is_terminal => return Ok(()),
+                    Some(stop) if self.ends_chat(stop) => return Ok(()),
                     _ => None,
                 },
             };
             if self.is_closed.load(Ordering::Relaxed) {
                 return Ok(());
             }
-            if is_terminal && typed_ahead.is_none() {
-                hint("> ");
-            }
             let line = match typed_ahead {
-                Some(line) => Some(line),
-                None => tokio::select! {
-                    line = lines.recv() => line,
-                    stop = signals.next() => match self.is_asking() {
-                        true if self.stop(stop, signals).await? == Some(Stop::Interrupt) && is_terminal => continue,
-                        _ => None,
-                    },
+                Some(line) => line?,
+                None => match self.next_input(&mut lines, signals).await? {
+                    Input::Line(line) => line,
+                    Input::PromptCancelled => continue,
+                    Input::End => break,
                 },
             };
-            match line
-                .transpose()?
-                .as_deref()
-                .map(|line| line.trim_start_matches('\u{feff}').trim())
-            {
-                None => break,
-                Some("/exit" | "/quit") if self.running.runtime.has_work().await? => {
-                    self.say("/stop").await?;
-                    return self.wait(signals).await.map(drop);
-                }
-                Some("/exit" | "/quit") => return Ok(()),
-                Some("") => {}
-                Some(text) => self.say(text).await?,
+            match line.trim_start_matches('\u{feff}').trim() {
+                "" => {}
+                "/exit" | "/quit" => return self.leave(signals).await,
+                text => self.send(text).await?,
             }
         }
-        hint(if is_terminal { "\n" } else { "" });
-        if self.is_asking() {
-            self.finish_alone(signals).await
-        } else {
-            Ok(())
+        if self.is_terminal {
+            hint("\n");
         }
+        if self.has_open_prompt() {
+            self.finish_without_input(signals).await?;
+        }
+        Ok(())
+    }
+
+    /// Waits for a line while no turn runs, or while a turn waits at a prompt.
+    async fn next_input(&self, lines: &mut Lines, signals: &mut Signals) -> Result<Input> {
+        if self.is_terminal {
+            hint("> ");
+        }
+        let stop = tokio::select! {
+            line = lines.recv() => return Ok(line.transpose()?.map_or(Input::End, Input::Line)),
+            stop = signals.next() => stop,
+        };
+        if self.has_open_prompt() {
+            let stop = self.stop_turn(stop, signals).await?;
+            if !self.ends_chat(stop) {
+                return Ok(Input::PromptCancelled);
+            }
+        }
+        Ok(Input::End)
+    }
+
+    /// On a terminal, Ctrl-C during a turn stops only that turn.
+    fn ends_chat(&self, stop: Stop) -> bool {
+        stop != Stop::Interrupt || !self.is_terminal
+    }
+
+    async fn leave(&self, signals: &mut Signals) -> Result<()> {
+        if self.running.runtime.has_work().await? {
+            self.send("/stop").await?;
+            self.wait(signals).await?;
+        }
+        Ok(())
+    }
+
+    /// Waits for all answers, and leaves each approval and question unanswered.
+    async fn finish_without_input(&self, signals: &mut Signals) -> Result<()> {
+        while self.wait(signals).await?.is_none() && self.has_open_prompt() {
+            hint("Nobody can answer that here.\n");
+            self.running.runtime.services().prompts.give_up();
+        }
+        Ok(())
+    }
+
+    /// Waits for all answers, or for a prompt. If a signal comes first, it is returned, and the
+    /// turn is stopped so that it does not run again in the next console.
+    async fn wait(&self, signals: &mut Signals) -> Result<Option<Stop>> {
+        let route = self.route();
+        let stop = tokio::select! {
+            settled = self.running.runtime.settled_or_asking(&route) => {
+                settled?;
+                return Ok(None);
+            }
+            error = self.running.failed() => return Err(error),
+            stop = signals.next() => stop,
+        };
+        Ok(Some(self.stop_turn(stop, signals).await?))
+    }
+
+    /// Returns `stop` once the turn has stopped, or `Terminate` if a second signal comes first.
+    async fn stop_turn(&self, stop: Stop, signals: &mut Signals) -> Result<Stop> {
+        self.send("/stop").await?;
+        tokio::select! {
+            settled = self.running.runtime.settled() => {
+                settled?;
+                Ok(stop)
+            }
+            _ = signals.next() => Ok(Stop::Terminate),
+        }
+    }
+
+    async fn send(&self, text: &str) -> Result<()> {
+        let message = console::message(&self.chat_id, text);
+        Ok(self.inbox.accept(message).await?)
+    }
+
+    fn has_open_prompt(&self) -> bool {
+        let services = self.running.runtime.services();
+        services.prompts.is_shown_at(&self.route())
+    }
+
+    /// Whether a failing send hook is holding back something for this console.
+    async fn has_held_answer(&self) -> Result<bool> {
+        let store = self.running.runtime.store();
+        let sends = store.undelivered(MAX_LISTED_SENDS).await?;
+        let route = self.route();
+        Ok(sends
+            .iter()
+            .any(|send| send.state == DeliveryState::Held && send.route == route))
+    }
+
+    fn route(&self) -> Route {
+        Route::new(Platform::CONSOLE, &self.chat_id)
     }
 }
 
-fn hint(text: &str) {
-    let _ = std::io::stderr().write_all(text.as_bytes());
+enum Input {
+    Line(String),
+    /// The person pressed Ctrl-C instead of answering a prompt.
+    PromptCancelled,
+    End,
 }
 
-/// A thread of its own, because a read from stdin cannot be cancelled and would hold up the exit.
-fn read_lines() -> mpsc::Receiver<Result<String>> {
-    let (lines, receiver) = mpsc::channel(1);
+fn hint(text: &str) {
+    let _ = io::stderr().write_all(text.as_bytes());
+}
+
+type Lines = mpsc::Receiver<Result<String>>;
+
+/// Reads stdin on a thread of its own, because a read cannot be cancelled and would delay the exit.
+fn read_lines() -> Lines {
+    let (sender, receiver) = mpsc::channel(1);
     std::thread::spawn(move || {
         for number in 1.. {
-            let mut bytes = Vec::new();
-            let line = match std::io::stdin()
-                .lock()
-                .take(MAX_LINE_BYTES + 1)
-                .read_until(b'\n', &mut bytes)
-            {
-                Ok(0) => return,
-                Ok(size) if size as u64 > MAX_LINE_BYTES => {
-                    refuse(format!("line {number} is over the limit of 1 MiB"))
-                }
-                Ok(_) => String::from_utf8(bytes)
-                    .or_else(|_| refuse(format!("line {number} of the input is not UTF-8"))),
-                Err(error) => Err(error.into()),
+            let Some(line) = read_line(number).transpose() else {
+                return;
             };
-            if lines.blocking_send(line).is_err() {
+            if sender.blocking_send(line).is_err() {
                 return;
             }
         }
     });
     receiver
+}
+
+/// Returns `None` at the end of the input.
+fn read_line(number: u64) -> Result<Option<String>> {
+    let mut bytes = Vec::new();
+    let mut input = io::stdin().lock().take(MAX_LINE_BYTES + 1);
+    let size = input.read_until(b'\n', &mut bytes)?;
+    if size == 0 {
+        return Ok(None);
+    }
+    if size as u64 > MAX_LINE_BYTES {
+        return refuse(format!("line {number} is over the limit of 1 MiB"));
+    }
+    match String::from_utf8(bytes) {
+        Ok(line) => Ok(Some(line)),
+        Err(_) => refuse(format!("line {number} of the input is not UTF-8")),
+    }
 }

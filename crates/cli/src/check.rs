@@ -1,14 +1,14 @@
-//! `lanegate check`.
+//! `lanegate check`: loads everything that `run` would, but connects to no platform or model.
 
 use std::path::Path;
 
 use lanegate_assembly::Extensions;
-use lanegate_assembly::assemble::assemble;
+use lanegate_assembly::assemble::{Assembly, assemble};
 use lanegate_assembly::error::Result;
 use serde_json::json;
 
-use super::hooks::Examined;
-use super::report::Report;
+use crate::hooks::Inventory;
+use crate::report::Report;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -17,24 +17,33 @@ pub(crate) struct Args {
     json: bool,
 }
 
-pub(crate) fn check(gateway: Extensions, home: &Path, args: &Args) -> Result<Report> {
-    let assembly = assemble(gateway, home)
-        .and_then(|assembly| Ok(assembly.storage.verify().map(|()| assembly)?));
-    let assembly = match (assembly, args.json) {
-        (Ok(assembly), true) => return Ok(Examined::new(assembly)?.diagnose_in_json()),
-        (Err(fault), true) => {
-            return Ok(
-                Report::json(json!({ "faults": [fault.to_string()], "warnings": [] }))
-                    .failing_if(true),
-            );
+pub(crate) fn check(extensions: Extensions, home: &Path, args: &Args) -> Result<Report> {
+    let assembly = match load(extensions, home) {
+        Ok(assembly) => assembly,
+        Err(fault) if args.json => {
+            let object = json!({ "faults": [fault.to_string()], "warnings": [] });
+            return Ok(Report::json(object).failing_if(true));
         }
-        (assembly, false) => assembly?,
+        Err(fault) => return Err(fault),
     };
+    if args.json {
+        return Ok(Inventory::load(assembly)?.diagnose_in_json());
+    }
+    let report = summary(&assembly, home);
+    Ok(Inventory::load(assembly)?.diagnose(report))
+}
 
+fn load(extensions: Extensions, home: &Path) -> Result<Assembly> {
+    let assembly = assemble(extensions, home)?;
+    assembly.storage.verify()?;
+    Ok(assembly)
+}
+
+fn summary(assembly: &Assembly, home: &Path) -> Report {
     let mut report = Report::line(format!("Config from {}", assembly.origin));
     if !home.is_dir() {
         report.push(format!(
-            "Home {} does not exist yet; the first run makes it",
+            "Home {} does not exist yet; the first run creates it",
             home.display()
         ));
     }
@@ -44,24 +53,16 @@ pub(crate) fn check(gateway: Extensions, home: &Path, args: &Args) -> Result<Rep
         .iter()
         .map(|adapter| adapter.account().to_string())
         .collect();
-    report.push(format!(
-        "Platforms: {}",
-        if accounts.is_empty() {
-            "only the console".to_owned()
-        } else {
-            accounts.join(", ")
-        }
-    ));
-    for profile in assembly.settings.all_profiles() {
-        let powers = assembly
-            .powers
-            .get(&*profile.name)
-            .map_or("", String::as_str);
-        report.push(format!(
-            "Profile {}: agent {}{powers}",
-            profile.name,
-            profile.agent.name()
-        ));
+    if accounts.is_empty() {
+        report.push("Platforms: only the console");
+    } else {
+        report.push(format!("Platforms: {}", accounts.join(", ")));
     }
-    Ok(Examined::new(assembly)?.diagnose(report))
+    for profile in assembly.settings.all_profiles() {
+        let name = &*profile.name;
+        let agent = profile.agent.name();
+        let powers = assembly.powers.get(name).map_or("", String::as_str);
+        report.push(format!("Profile {name}: agent {agent}{powers}"));
+    }
+    report
 }

@@ -1,4 +1,4 @@
-//! `lanegate doctor`.
+//! `lanegate doctor`: tries every part of the gateway for real, and reports what it finds.
 
 use std::collections::BTreeMap;
 use std::net::{SocketAddr, TcpListener};
@@ -14,21 +14,22 @@ use lanegate_config::ENV_FILE;
 use lanegate_config::storage::Storage;
 use lanegate_core::{Account, Adapter, Agent, Finding, HTTP_PLATFORM, ToolSpec};
 use lanegate_util::Secrets;
-use serde_json::{Value, json};
+use serde_json::json;
+use tokio::runtime::Runtime;
 
-use super::hooks::Examined;
-use super::report::Report;
+use crate::hooks::Inventory;
+use crate::report::Report;
 
 const EXAMINE_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Print an array of findings
+    /// Print a JSON array of findings
     #[arg(long)]
     json: bool,
 }
 
-/// Each with the part of the gateway that it is about.
+/// Findings, each with the name of the part of the gateway that it is about.
 type Findings = Vec<(String, Finding)>;
 
 type ToolsByProfile = BTreeMap<String, Vec<ToolSpec>>;
@@ -40,107 +41,107 @@ fn about(part: &str, findings: impl IntoIterator<Item = Finding>) -> Findings {
         .collect()
 }
 
-pub(crate) fn doctor(gateway: Extensions, home: &Path, args: &Args) -> Result<Report> {
+pub(crate) fn doctor(extensions: Extensions, home: &Path, args: &Args) -> Result<Report> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
-    let (of_store, is_running) = runtime
-        .block_on(store(home))
-        .unwrap_or_else(|fault| (vec![Finding::Fault(fault.to_string())], false));
-    let (mut findings, mut secrets) = (about("config", loose_secrets(home)), Secrets::default());
-    match assemble(gateway, home) {
-        Err(fault) => findings.extend(about("config", [Finding::Fault(fault.to_string())])),
-        Ok(mut assembly) => {
-            secrets = assembly.settings.secrets.clone();
-            findings.extend(about(
-                "config",
-                [Finding::Fine(format!("read from {}", assembly.origin))],
-            ));
-            findings.extend(about(
-                "config",
-                assembly.warnings.drain(..).map(Finding::Warning),
-            ));
-            findings.extend(runtime.block_on(platforms(&assembly)));
-            let of_listener = about("http", listeners(&assembly, is_running));
-            let agents = assembly
-                .settings
-                .all_profiles()
-                .map(|profile| (profile.name.to_string(), profile.agent.clone()));
-            let agents = Vec::from_iter(agents);
-            // The plugins go first, because a turn offers their tools to the model too.
-            let (of_hooks, plugin_tools) = hooks(assembly);
-            findings.extend(runtime.block_on(examine_agents(&agents, &plugin_tools)));
-            findings.extend(of_listener);
-            findings.extend(about("hooks", of_hooks));
+    let mut is_running = false;
+    let store_findings = match runtime.block_on(store(home)) {
+        Ok(examined) => {
+            is_running = examined.is_running;
+            examined.findings
         }
+        Err(fault) => vec![Finding::Fault(fault.to_string())],
+    };
+    let mut findings = about("config", readable_secrets(home));
+    let mut secrets = Secrets::default();
+    match assemble(extensions, home) {
+        Ok(assembly) => {
+            secrets = assembly.settings.secrets.clone();
+            findings.extend(examine_assembly(&runtime, assembly, is_running));
+        }
+        Err(fault) => findings.extend(about("config", [Finding::Fault(fault.to_string())])),
     }
-    findings.extend(about("store", of_store));
+    findings.extend(about("store", store_findings));
+    Ok(report(&findings, &secrets, args.json))
+}
 
+fn report(findings: &Findings, secrets: &Secrets, as_json: bool) -> Report {
     let faults = findings
         .iter()
         .filter(|(_, finding)| finding.is_fault())
         .count();
-    let rows = findings.iter().map(|(part, it)| {
-        [
-            it.state().to_owned(),
-            part.clone(),
-            secrets.redact(it.text()).into_owned(),
-        ]
-    });
-    if args.json {
-        let objects =
-            rows.map(|[state, part, text]| json!({ "state": state, "part": part, "text": text }));
-        return Ok(Report::json(Value::from_iter(objects)).failing_if(faults > 0));
+    if as_json {
+        let mut objects = Vec::new();
+        for (part, finding) in findings {
+            let text = secrets.redact(finding.text());
+            objects.push(json!({ "state": finding.state(), "part": part, "text": text }));
+        }
+        return Report::json(objects).failing_if(faults > 0);
     }
-    let (mut report, width) = (
-        Report::default(),
-        findings
-            .iter()
-            .map(|(part, _)| part.len())
-            .max()
-            .unwrap_or(0),
-    );
-    rows.for_each(|[state, part, text]| {
-        report.push(format!(
-            "{state:8} {part:width$}  {}",
-            text.replace('\n', "\n    ")
-        ))
-    });
-    report.push(if faults == 0 {
-        "No faults found.".to_owned()
-    } else {
-        format!("Faults found: {faults}")
-    });
-    Ok(report.failing_if(faults > 0))
+    // This is not a table, because a finding may have several lines.
+    let width = findings
+        .iter()
+        .map(|(part, _)| part.len())
+        .max()
+        .unwrap_or(0);
+    let mut report = Report::default();
+    for (part, finding) in findings {
+        let text = secrets.redact(finding.text()).replace('\n', "\n    ");
+        report.push(format!("{:8} {part:width$}  {text}", finding.state()));
+    }
+    report.with_fault_count(faults)
+}
+
+fn examine_assembly(runtime: &Runtime, mut assembly: Assembly, is_running: bool) -> Findings {
+    let mut config = vec![Finding::Fine(format!("read from {}", assembly.origin))];
+    // The warnings are taken out, so that they are not repeated with those of the hooks.
+    config.extend(assembly.warnings.drain(..).map(Finding::Warning));
+    let mut findings = about("config", config);
+    findings.extend(runtime.block_on(platforms(&assembly)));
+
+    let listener_findings = listeners(&assembly, is_running);
+    let agents: Vec<_> = assembly
+        .settings
+        .all_profiles()
+        .map(|profile| (profile.name.to_string(), profile.agent.clone()))
+        .collect();
+    // The plugins are loaded first, because a turn offers their tools to the model too.
+    let (hook_findings, plugin_tools) = hooks(assembly);
+    findings.extend(runtime.block_on(examine_agents(&agents, &plugin_tools)));
+    findings.extend(about("http", listener_findings));
+    findings.extend(about("hooks", hook_findings));
+    findings
 }
 
 async fn platforms(assembly: &Assembly) -> Findings {
     if assembly.adapters.is_empty() {
-        return about(
-            "platform",
-            [Finding::Fault(
-                "none is configured; `lanegate init` sets one up".to_owned(),
-            )],
-        );
+        let text = "none is configured; `lanegate init` sets one up";
+        return about("platform", [Finding::Fault(text.to_owned())]);
     }
-    let chats = assembly
+    let checks = assembly
         .adapters
         .iter()
-        .filter(|adapter| adapter.account().platform().as_str() != HTTP_PLATFORM);
-    let examined = chats.map(async |adapter| {
-        let account = adapter.account();
-        let mut findings = examine(&**adapter).await;
-        if assembly.built.get(&account).is_some_and(|built| built.needs_listener) {
-            let path = webhook_path(&account);
-            findings.push(Finding::Fine(format!("its webhook is at {path} on the listener")));
-        }
-        if assembly.settings.policy(&account).admins.is_empty() {
-            let words = "it has no admin, so nobody can /pause or approve for others. Put the id from /whoami into `admins`";
-            findings.push(Finding::Warning(words.to_owned()));
-        }
-        about(&account.to_string(), findings)
-    });
-    join_all(examined).await.concat()
+        .filter(|adapter| adapter.account().platform().as_str() != HTTP_PLATFORM)
+        .map(|adapter| examine_account(assembly, &**adapter));
+    join_all(checks).await.concat()
+}
+
+async fn examine_account(assembly: &Assembly, adapter: &dyn Adapter) -> Findings {
+    let account = adapter.account();
+    let mut findings = examine(adapter).await;
+    if has_webhook(assembly, &account) {
+        let path = webhook_path(&account);
+        findings.push(Finding::Fine(format!(
+            "its webhook is at {path} on the listener"
+        )));
+    }
+    if assembly.settings.policy(&account).admins.is_empty() {
+        let text = "it has no admin, so nobody can /pause or approve for others. \
+                    Put the id from /whoami into `admins`";
+        findings.push(Finding::Warning(text.to_owned()));
+    }
+    about(&account.to_string(), findings)
 }
 
 /// Runs an adapter's own checks.
@@ -152,6 +153,11 @@ pub(crate) async fn examine(adapter: &dyn Adapter) -> Vec<Finding> {
             "its checks timed out after {seconds} s"
         ))]
     })
+}
+
+pub(crate) fn has_webhook(assembly: &Assembly, account: &Account) -> bool {
+    let built = assembly.built.get(account);
+    built.is_some_and(|built| built.needs_listener)
 }
 
 pub(crate) fn webhook_path(account: &Account) -> String {
@@ -173,12 +179,8 @@ async fn examine_agents(
         } else {
             format!("agent {profile}")
         };
-        about(
-            &part,
-            agent
-                .examine(plugin_tools.get(profile).cloned().unwrap_or_default())
-                .await,
-        )
+        let tools = plugin_tools.get(profile).cloned().unwrap_or_default();
+        about(&part, agent.examine(tools).await)
     });
     join_all(examined).await.concat()
 }
@@ -194,7 +196,7 @@ fn listeners(assembly: &Assembly, is_running: bool) -> Vec<Finding> {
         } else {
             Finding::Warning(format!(
                 "{address} speaks plain HTTP beyond this machine. Put a proxy with TLS in front, \
-                 or the token can be read on the way"
+                 or others on the network can read the token"
             ))
         };
         findings.push(bind_failure(address, "http.listen", is_running).unwrap_or(usable));
@@ -209,6 +211,7 @@ fn listeners(assembly: &Assembly, is_running: bool) -> Vec<Finding> {
     findings
 }
 
+/// A fault if the address cannot be used. A gateway that is running may be using it already.
 fn bind_failure(address: SocketAddr, key: &str, is_running: bool) -> Option<Finding> {
     let error = TcpListener::bind(address).err()?;
     if is_running && error.kind() == std::io::ErrorKind::AddrInUse {
@@ -219,9 +222,10 @@ fn bind_failure(address: SocketAddr, key: &str, is_running: bool) -> Option<Find
     )))
 }
 
+/// Also returns the tools that plugins add.
 fn hooks(assembly: Assembly) -> (Vec<Finding>, ToolsByProfile) {
-    let examined = match Examined::new(assembly) {
-        Ok(examined) => examined,
+    let inventory = match Inventory::load(assembly) {
+        Ok(inventory) => inventory,
         Err(fault) => {
             return (
                 vec![Finding::Fault(fault.to_string())],
@@ -229,75 +233,83 @@ fn hooks(assembly: Assembly) -> (Vec<Finding>, ToolsByProfile) {
             );
         }
     };
-    let faults = examined.faults();
-    let fine = faults.is_empty().then(|| {
-        Finding::Fine(format!(
-            "plugins and hook files that load: {}",
-            examined.count()
-        ))
-    });
-    let warnings = examined.warnings().into_iter().map(Finding::Warning);
-    let findings = fine
-        .into_iter()
-        .chain(warnings)
-        .chain(faults.into_iter().map(Finding::Fault))
-        .collect();
-    (findings, examined.tools)
+    let faults = inventory.faults();
+    let mut findings = Vec::new();
+    if faults.is_empty() {
+        let count = inventory.plugin_count();
+        findings.push(Finding::Fine(format!(
+            "plugins and hook files that load: {count}"
+        )));
+    }
+    findings.extend(inventory.warnings().into_iter().map(Finding::Warning));
+    findings.extend(faults.into_iter().map(Finding::Fault));
+    (findings, inventory.tools)
 }
 
-/// Also says whether a gateway is running on it.
-async fn store(home: &Path) -> Result<(Vec<Finding>, bool)> {
+struct ExaminedStore {
+    findings: Vec<Finding>,
+    /// Whether a gateway is running on the store.
+    is_running: bool,
+}
+
+async fn store(home: &Path) -> Result<ExaminedStore> {
     if !home.is_dir() {
-        return Ok((
-            vec![Finding::Fine(format!(
-                "the first run makes {}",
-                home.display()
-            ))],
-            false,
-        ));
+        let text = format!("the first run creates {}", home.display());
+        return Ok(ExaminedStore {
+            findings: vec![Finding::Fine(text)],
+            is_running: false,
+        });
     }
     let storage = Storage::of_home(home)?;
     storage.verify()?;
     let store = storage.open()?;
     store.probe().await?;
-    let (depths, is_running) = (store.depths().await?, super::is_served(&store, home).await?);
-    let mut findings = vec![Finding::Fine(match storage.is_shared() {
-        true => format!(
+    let depths = store.depths().await?;
+    let is_running = crate::is_gateway_running(&store, home).await?;
+
+    let health = if storage.is_shared() {
+        format!(
             "{storage} takes writes. Nodes: {}",
             store.nodes().await?.len()
-        ),
-        false => "every page is sound, and it takes writes".to_owned(),
-    })];
+        )
+    } else {
+        "the database is intact, and it takes writes".to_owned()
+    };
+    let mut findings = vec![Finding::Fine(health)];
     if depths.sends_failed > 0 {
-        let words = format!(
+        findings.push(Finding::Warning(format!(
             "sends that have failed: {}. `lanegate outbox` shows why, and retries them",
             depths.sends_failed
-        );
-        findings.push(Finding::Warning(words));
+        )));
     }
-    if !is_running && depths.queued + depths.sends_pending > 0 {
-        let words = format!(
-            "messages and sends that wait for `lanegate run`: {}",
-            depths.queued + depths.sends_pending
-        );
-        findings.push(Finding::Fine(words));
+    let waiting = depths.queued + depths.sends_pending;
+    if !is_running && waiting > 0 {
+        findings.push(Finding::Fine(format!(
+            "messages and sends that wait for `lanegate run`: {waiting}"
+        )));
     }
-    Ok((findings, is_running))
-}
-
-#[cfg(unix)]
-fn loose_secrets(home: &Path) -> Option<Finding> {
-    let path = home.join(ENV_FILE);
-    let is_loose = std::os::unix::fs::MetadataExt::mode(&path.metadata().ok()?) & 0o007 != 0;
-    is_loose.then(|| {
-        Finding::Warning(format!(
-            "others can read {0}. Run: chmod 600 {0}",
-            path.display()
-        ))
+    Ok(ExaminedStore {
+        findings,
+        is_running,
     })
 }
 
+/// A warning if every user of the machine has access to `.env`.
+#[cfg(unix)]
+fn readable_secrets(home: &Path) -> Option<Finding> {
+    use std::os::unix::fs::MetadataExt;
+
+    let path = home.join(ENV_FILE);
+    if path.metadata().ok()?.mode() & 0o007 == 0 {
+        return None;
+    }
+    let path = path.display();
+    Some(Finding::Warning(format!(
+        "others can read {path}. Run: chmod 600 {path}"
+    )))
+}
+
 #[cfg(not(unix))]
-fn loose_secrets(_: &Path) -> Option<Finding> {
+fn readable_secrets(_: &Path) -> Option<Finding> {
     None
 }

@@ -1,4 +1,7 @@
-//! The command line.
+//! Lanegate's command line.
+//!
+//! Each command has a module with its arguments and its code. Most return a `Report`, which is
+//! printed here. The `lanegate` crate calls [`main`] from `Gateway::main`.
 
 mod approvals;
 mod backup;
@@ -28,6 +31,7 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use lanegate_assembly::Extensions;
@@ -54,15 +58,15 @@ struct Cli {
 enum Command {
     /// Chat in the terminal, through the whole pipeline
     Chat(chat::Args),
-    /// Set up a bot and a model, try both, and make you its admin
+    /// Set up a bot and a model, try both, and become the bot's admin
     Init(Box<init::Args>),
     /// Run the gateway until SIGTERM or Ctrl-C. SIGHUP reloads the config
     Run(run::Args),
     /// Check the config, the plugins and the database, without connecting
     Check(check::Args),
-    /// Try the tokens, the model, the store and the hooks, and name the mend for each fault
+    /// Try the tokens, the model, the store and the hooks. Report each problem and how to fix it
     Doctor(doctor::Args),
-    /// Put a message into the outbox, from a script or cron
+    /// Send a message from a script or cron
     Send(send::Args),
     /// Show what each stage and hook did with recent messages
     Why(why::Args),
@@ -72,31 +76,32 @@ enum Command {
     Sessions(sessions::Args),
     /// List, retry and drop what has not been delivered
     Outbox(outbox::Args),
-    /// Show tokens by session and model, failed model calls, and models that are gone
+    /// Show tokens by session and model, failed model calls, and models that no longer exist
     Usage(usage::Args),
-    /// List and revoke approvals for a session or for always
+    /// List and revoke the approvals that last for a session, or always
     Approvals(approvals::Args),
     /// List, test, trust and examine hooks of every kind
     Hooks(hooks::Args),
-    /// Bring along a Hermes home, and the hook files of Claude Code, Codex, Cursor, Gemini CLI and TalkOps
+    /// Import a Hermes home, or the hook files of Claude Code, Codex, Cursor, Gemini CLI and
+    /// TalkOps
     Import(import::Args),
-    /// Start a new plugin
+    /// Create a new plugin
     Plugins(plugins::Args),
     /// Export or erase what is stored about one person
     Users(users::Args),
-    /// Copy the home folder, database and all, while the gateway runs
+    /// Copy the home folder and its database. The gateway may keep running
     Backup {
         /// A folder that does not exist yet
         folder: PathBuf,
     },
-    /// Fill a home that has no database from a backup
+    /// Restore a backup into a home that has no database
     Restore {
-        /// What `backup` has made
+        /// A folder that `lanegate backup` has made
         folder: PathBuf,
     },
     /// Move a home from SQLite to PostgreSQL
     Store(store::Args),
-    /// List the nodes of a cluster, and what each holds
+    /// List the nodes of a cluster, and the work that each one has
     Nodes(nodes::Args),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
@@ -104,11 +109,12 @@ enum Command {
     Schema,
     /// A subcommand that a plugin adds.
     #[command(external_subcommand)]
-    OfPlugin(Vec<String>),
+    Plugin(Vec<String>),
 }
 
-pub fn main(gateway: Extensions, args: Vec<OsString>) -> ExitCode {
-    let matches = command_line(gateway.connectors.platforms()).try_get_matches_from(args);
+/// Runs the command that `args` names. The first argument is the program's name.
+pub fn main(extensions: Extensions, args: Vec<OsString>) -> ExitCode {
+    let matches = command_line(extensions.connectors.platforms()).try_get_matches_from(args);
     let cli = match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => cli,
         Err(usage) => {
@@ -116,39 +122,39 @@ pub fn main(gateway: Extensions, args: Vec<OsString>) -> ExitCode {
             return ExitCode::from(if usage.use_stderr() { 2 } else { 0 });
         }
     };
-    dispatch(gateway, cli).unwrap_or_else(|error| {
-        let _ = writeln!(
-            std::io::stderr(),
-            "error: {}",
-            printable(&error.to_string())
-        );
-        ExitCode::FAILURE
-    })
+    match dispatch(extensions, cli) {
+        Ok(code) => code,
+        Err(error) => {
+            let message = printable(&error.to_string());
+            let _ = writeln!(std::io::stderr(), "error: {message}");
+            ExitCode::FAILURE
+        }
+    }
 }
 
-/// The commands, with what `init` takes from the program's platforms.
+/// The definition of all commands. That of `init` depends on the program's platforms.
 fn command_line(platforms: &Platforms) -> clap::Command {
     Cli::command().mut_subcommand("init", |command| init::with_platforms(command, platforms))
 }
 
-fn dispatch(gateway: Extensions, cli: Cli) -> Result<ExitCode> {
-    let Some(home) = cli
-        .home
-        .or_else(|| Some(std::env::home_dir()?.join(".lanegate")))
-    else {
+/// The home to use if none is named.
+fn default_home() -> Option<PathBuf> {
+    Some(std::env::home_dir()?.join(".lanegate"))
+}
+
+fn dispatch(extensions: Extensions, cli: Cli) -> Result<ExitCode> {
+    let Some(home) = cli.home.or_else(default_home) else {
         return refuse("there is no home directory to keep state in; pass --home DIR");
     };
-    let platforms = gateway.connectors.platforms();
-    let report = match cli
-        .command
-        .unwrap_or_else(|| Command::Chat(chat::Args::default()))
-    {
-        Command::Chat(args) => return chat::chat(gateway, &home, args),
-        Command::Init(args) => init::init(&gateway, &home, *args),
-        Command::Run(args) => return run::run(gateway, &home, &args),
-        Command::Check(args) => check::check(gateway, &home, &args),
-        Command::Doctor(args) => doctor::doctor(gateway, &home, &args),
-        Command::Send(args) => send::send(gateway, &home, args),
+    let platforms = extensions.connectors.platforms();
+    let command = cli.command.unwrap_or(Command::Chat(chat::Args::default()));
+    let report = match command {
+        Command::Chat(args) => return chat::chat(extensions, &home, args),
+        Command::Init(args) => init::init(&extensions, &home, *args),
+        Command::Run(args) => return run::run(extensions, &home, &args),
+        Command::Check(args) => check::check(extensions, &home, &args),
+        Command::Doctor(args) => doctor::doctor(extensions, &home, &args),
+        Command::Send(args) => send::send(extensions, &home, args),
         Command::Backup { folder } => backup::backup(&home, &folder),
         Command::Restore { folder } => backup::restore(platforms, &home, &folder),
         Command::Store(args) => store::store(&home, &args),
@@ -158,10 +164,10 @@ fn dispatch(gateway: Extensions, cli: Cli) -> Result<ExitCode> {
         Command::Users(args) => {
             on_store(&home, async |store| users::users(store, &home, args).await)
         }
-        Command::Hooks(args) => hooks::hooks(gateway, &home, args),
-        Command::Import(args) => import::import(gateway, &home, args),
+        Command::Hooks(args) => hooks::hooks(extensions, &home, args),
+        Command::Import(args) => import::import(extensions, &home, args),
         Command::Plugins(args) => plugins::plugins(&home, args),
-        Command::OfPlugin(words) => return plugins::subcommand(gateway, &home, &words),
+        Command::Plugin(words) => return plugins::subcommand(extensions, &home, &words),
         Command::Why(args) => on_store(&home, async |store| why::why(store, args).await),
         Command::Pairing(args) => {
             on_store(&home, async |store| pairing::pairing(store, args).await)
@@ -190,7 +196,7 @@ fn completions(platforms: &Platforms, shell: clap_complete::Shell) -> Report {
     Report::verbatim(String::from_utf8_lossy(&script))
 }
 
-/// These commands need no more of the config than `[store]`.
+/// Runs a command that needs only the store, so it works even if the rest of the config is broken.
 fn on_store(home: &Path, command: impl AsyncFnOnce(&Store) -> Result<Report>) -> Result<Report> {
     if !home.is_dir() {
         return refuse(format!(
@@ -205,23 +211,26 @@ fn on_store(home: &Path, command: impl AsyncFnOnce(&Store) -> Result<Report>) ->
         .block_on(command(&store))
 }
 
-/// Whether a gateway is at work on the home. The store is asked first, so as not to take the lock from one that is starting.
-async fn is_served(store: &Store, home: &Path) -> Result<bool> {
-    Ok(store.is_running(Scope::gateway()).await?
-        && (store.is_shared() || ScopeLock::try_acquire(home, &Scope::gateway())?.is_none()))
+/// Whether a gateway is running on the home.
+async fn is_gateway_running(store: &Store, home: &Path) -> Result<bool> {
+    // The store is asked first, so that a gateway that is starting never finds its lock taken.
+    if !store.is_running(Scope::gateway()).await? {
+        return Ok(false);
+    }
+    Ok(store.is_shared() || ScopeLock::try_acquire(home, &Scope::gateway())?.is_none())
 }
 
-/// Runs a gateway's whole life.
-fn serve<T>(store: Store, life: impl Future<Output = Result<T>>) -> Result<T> {
-    // A second worker keeps deadlines working on one core, while a careless hook blocks the first.
+/// Runs `future` on a runtime that suits a gateway, and closes the store afterwards.
+fn block_on_gateway<T>(store: Store, future: impl Future<Output = Result<T>>) -> Result<T> {
+    // Even one core gets two workers, so that deadlines still work while a hook blocks one of them.
     let workers = std::thread::available_parallelism().map_or(2, |cores| cores.get().max(2));
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(workers)
         .enable_all()
         .build()?;
-    let result = runtime.block_on(life);
-    runtime.shutdown_timeout(std::time::Duration::from_secs(1));
-    // The last handle, dropped outside the runtime, closes the database properly.
+    let result = runtime.block_on(future);
+    runtime.shutdown_timeout(Duration::from_secs(1));
+    // The database closes cleanly only if its last handle is dropped outside the runtime.
     drop(store);
     result
 }

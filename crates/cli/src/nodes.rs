@@ -1,15 +1,14 @@
-//! `lanegate nodes`.
+//! `lanegate nodes`: the gateways that share a store.
 
 use lanegate_assembly::error::Result;
 use lanegate_server::views;
 use lanegate_store::{NodeListing, Store};
-use serde_json::Value;
 
-use super::report::{Report, time};
+use crate::report::{Report, time};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Print an array of nodes
+    /// Print a JSON array of nodes
     #[arg(long)]
     json: bool,
 }
@@ -17,22 +16,9 @@ pub(crate) struct Args {
 pub(crate) async fn nodes(store: &Store, args: &Args) -> Result<Report> {
     let nodes = store.nodes().await?;
     if args.json {
-        return Ok(Report::json(Value::from_iter(
-            nodes.iter().map(views::node),
-        )));
+        let objects: Vec<_> = nodes.iter().map(views::node).collect();
+        return Ok(Report::json(objects));
     }
-    let row = |node: &NodeListing| {
-        [
-            node.id.to_string(),
-            node.name.clone(),
-            node.state.clone(),
-            time(node.joined_at),
-            format!("{:.1}s", node.lease_left_ms as f64 / 1000.0),
-            node.lanes.to_string(),
-            node.messages.to_string(),
-            Vec::from_iter(node.accounts.iter().map(ToString::to_string)).join(", "),
-        ]
-    };
     let headings = [
         "NODE",
         "PROCESS",
@@ -46,8 +32,22 @@ pub(crate) async fn nodes(store: &Store, args: &Args) -> Result<Report> {
     let mut report = Report::default();
     report.listing(
         headings,
-        nodes.iter().map(row).collect(),
+        nodes.iter().map(row),
         "No node is running. `lanegate run` starts one.",
     );
     Ok(report)
+}
+
+fn row(node: &NodeListing) -> [String; 8] {
+    let accounts: Vec<_> = node.accounts.iter().map(ToString::to_string).collect();
+    [
+        node.id.to_string(),
+        node.name.clone(),
+        node.state.clone(),
+        time(node.joined_at),
+        format!("{:.1}s", node.lease_left_ms as f64 / 1000.0),
+        node.lanes.to_string(),
+        node.messages.to_string(),
+        accounts.join(", "),
+    ]
 }

@@ -1,4 +1,4 @@
-//! Loading the plugins without running the gateway.
+//! Loads the plugins without running the gateway, for commands that need their hooks.
 
 use std::time::Duration;
 
@@ -8,31 +8,29 @@ use lanegate_runtime::Runtime;
 use lanegate_store::{Scope, Store};
 use tokio::time::Instant;
 
-const OBSERVERS_END: Duration = Duration::from_secs(5);
+/// How long observer hooks get to finish after the command.
+const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Plugins act on `store`. What they send waits in its outbox.
+/// Runs `action` with plugins that use `store`. Whatever they send waits in its outbox.
 pub(crate) fn with_store<T>(
     assembly: Assembly,
     store: Store,
-    act: impl AsyncFnOnce(&Runtime) -> Result<T>,
+    action: impl AsyncFnOnce(&Runtime) -> Result<T>,
 ) -> Result<T> {
-    super::serve(store.clone(), async {
+    crate::block_on_gateway(store.clone(), async {
         let runtime = Runtime::offline(assembly.into_parts(store, Scope::gateway())).await?;
-        let result = act(&runtime).await;
-        runtime
-            .services()
-            .hooks
-            .stop(Instant::now() + OBSERVERS_END)
-            .await;
+        let result = action(&runtime).await;
+        let deadline = Instant::now() + STOP_TIMEOUT;
+        runtime.services().hooks.stop(deadline).await;
         result
     })
 }
 
-/// Plugins act on an empty store that is thrown away afterwards.
-pub(crate) fn in_sandbox<T>(
+/// Runs `action` with plugins that use an empty store, which is deleted afterwards.
+pub(crate) fn with_temporary_store<T>(
     assembly: Assembly,
-    act: impl AsyncFnOnce(&Runtime) -> Result<T>,
+    action: impl AsyncFnOnce(&Runtime) -> Result<T>,
 ) -> Result<T> {
     let folder = tempfile::tempdir()?;
-    with_store(assembly, Store::open(folder.path())?, act)
+    with_store(assembly, Store::open(folder.path())?, action)
 }

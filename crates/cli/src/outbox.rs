@@ -1,12 +1,11 @@
-//! `lanegate outbox`.
+//! `lanegate outbox`: the sends that have not been delivered.
 
 use lanegate_assembly::error::{Result, refuse};
 use lanegate_server::views;
 use lanegate_store::{DeliveryState, OutboxRow, Store};
 use lanegate_util::{Millis, excerpt};
-use serde_json::Value;
 
-use super::report::{Report, time};
+use crate::report::{Report, time};
 
 const MAX_LISTED: u32 = 1000;
 
@@ -14,7 +13,7 @@ const MAX_LISTED: u32 = 1000;
 pub(crate) struct Args {
     #[command(subcommand)]
     action: Option<Action>,
-    /// Print the list as an array
+    /// Print the list as a JSON array
     #[arg(long, global = true)]
     json: bool,
 }
@@ -24,14 +23,14 @@ enum Action {
     /// List the oldest 1000 sends that are waiting or have failed (the default)
     List,
     /// Try again now
-    Retry(Which),
-    /// Give up for good
-    Drop(Which),
+    Retry(Selection),
+    /// Stop trying, and never deliver it
+    Drop(Selection),
 }
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
-struct Which {
+struct Selection {
     /// The row's id
     id: Option<i64>,
     /// Every row that is waiting or has failed
@@ -40,47 +39,54 @@ struct Which {
 }
 
 pub(crate) async fn outbox(store: &Store, args: Args) -> Result<Report> {
-    let (count, id, done) = match args.action.unwrap_or(Action::List) {
-        Action::List => return Ok(list(store.undelivered(MAX_LISTED).await?, args.json)),
-        Action::Retry(Which { id, .. }) => (store.retry_sends(id).await?, id, "Due again"),
-        Action::Drop(Which { id, .. }) => (store.drop_sends(id).await?, id, "Dropped"),
-    };
-    match (count, id) {
-        (0, Some(id)) => refuse(format!(
-            "no undelivered send has the id {id}; `lanegate outbox` lists them"
-        )),
-        _ => Ok(Report::line(format!("{done}: {count}"))),
+    match args.action.unwrap_or(Action::List) {
+        Action::List => Ok(list(&store.undelivered(MAX_LISTED).await?, args.json)),
+        Action::Retry(Selection { id, .. }) => {
+            count_changed("Due again", store.retry_sends(id).await?, id)
+        }
+        Action::Drop(Selection { id, .. }) => {
+            count_changed("Dropped", store.drop_sends(id).await?, id)
+        }
     }
 }
 
-fn list(sends: Vec<OutboxRow>, as_array: bool) -> Report {
-    if as_array {
-        return Report::json(sends.iter().map(views::send).collect::<Value>());
+/// Reports how many sends were changed. It is an error if `id` named one that does not exist.
+fn count_changed(label: &str, count: usize, id: Option<i64>) -> Result<Report> {
+    match id {
+        Some(id) if count == 0 => refuse(format!(
+            "no undelivered send has the id {id}; `lanegate outbox` lists them"
+        )),
+        _ => Ok(Report::line(format!("{label}: {count}"))),
     }
-    let row = |send: &OutboxRow| {
-        let is_parked = send.state == DeliveryState::Pending && send.not_before > Millis::now();
-        [
-            send.id.to_string(),
-            if is_parked {
-                format!("waits until {}", time(send.not_before))
-            } else {
-                send.state.to_string()
-            },
-            send.route.to_string(),
-            send.kind.to_string(),
-            send.attempts.to_string(),
-            excerpt(&send.text, 30),
-            send.error.clone().unwrap_or_default(),
-        ]
-    };
-    let (mut report, headings) = (
-        Report::default(),
-        ["ID", "STATE", "TO", "KIND", "TRIES", "TEXT", "LAST ERROR"],
-    );
+}
+
+fn list(sends: &[OutboxRow], as_json: bool) -> Report {
+    if as_json {
+        let objects: Vec<_> = sends.iter().map(views::send).collect();
+        return Report::json(objects);
+    }
+    let mut report = Report::default();
     report.listing(
-        headings,
-        sends.iter().map(row).collect(),
+        ["ID", "STATE", "TO", "KIND", "TRIES", "TEXT", "LAST ERROR"],
+        sends.iter().map(row),
         "Everything has been delivered.",
     );
     report
+}
+
+fn row(send: &OutboxRow) -> [String; 7] {
+    let state = if send.state == DeliveryState::Pending && send.not_before > Millis::now() {
+        format!("waits until {}", time(send.not_before))
+    } else {
+        send.state.to_string()
+    };
+    [
+        send.id.to_string(),
+        state,
+        send.route.to_string(),
+        send.kind.to_string(),
+        send.attempts.to_string(),
+        excerpt(&send.text, 30),
+        send.error.clone().unwrap_or_default(),
+    ]
 }

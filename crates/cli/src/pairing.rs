@@ -1,4 +1,6 @@
-//! `lanegate pairing`. A running gateway reads the store on each check, so these take effect at once.
+//! `lanegate pairing`: giving strangers access, and taking it away.
+//!
+//! A running gateway reads the store for each message, so these changes take effect at once.
 
 use lanegate_assembly::error::{Result, refuse};
 use lanegate_core::Platform;
@@ -7,7 +9,7 @@ use lanegate_store::{Approval, PairedUser, Store};
 use lanegate_util::Millis;
 use serde_json::{Value, json};
 
-use super::report::{Report, time};
+use crate::report::{Report, time};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -22,15 +24,18 @@ pub(crate) struct Args {
 enum Action {
     /// List waiting requests and paired users (the default)
     List,
-    /// Open DMs to the stranger who was given CODE
+    /// Let the stranger who was given CODE write to the bot in DMs
     Approve {
+        /// The platform's name, such as telegram
         platform: String,
         /// The code that the stranger got, or a request id from the list
         code: String,
     },
     /// Take a paired user's access away
     Revoke {
+        /// The platform's name, such as telegram
         platform: String,
+        /// The user's id on that platform
         user: String,
         /// Only on this bot account
         #[arg(long, value_name = "NAME")]
@@ -43,73 +48,81 @@ enum Action {
 pub(crate) async fn pairing(store: &Store, args: Args) -> Result<Report> {
     match args.action.unwrap_or(Action::List) {
         Action::List => list(store, args.json).await,
-        Action::Approve { platform, code } => {
-            match store
-                .approve_pairing(Platform::new(&platform), code, Millis::now())
-                .await?
-            {
-                Approval::Approved(user) => Ok(Report::line(format!(
-                    "{} (id {}) may now write to {} in DMs.",
-                    name(&user),
-                    user.user_id,
-                    user.account
-                ))),
-                Approval::Unknown { tries_left } => refuse(format!(
-                    "no waiting request on {platform} has that code; codes last an hour. Tries left before pairing locks: {tries_left}"
-                )),
-                Approval::LockedOut { until } => refuse(format!(
-                    "pairing on {platform} is locked until {} after 5 wrong codes. A request id from `lanegate pairing list` still works",
-                    time(until)
-                )),
-            }
-        }
+        Action::Approve { platform, code } => approve(store, &platform, code).await,
         Action::Revoke {
             platform,
             user,
             account,
-        } => {
-            match store
-                .revoke_pairing(Platform::new(&platform), account, user.trim().to_owned())
-                .await?
-            {
-                0 => refuse(format!(
-                    "{user} is not paired on {platform}. A user in allow_users is removed in the config"
-                )),
-                _ => Ok(Report::line(format!(
-                    "{user} is no longer paired on {platform}."
-                ))),
-            }
+        } => revoke(store, &platform, &user, account).await,
+        Action::ClearPending => {
+            let count = store.clear_pairing_requests().await?;
+            Ok(Report::line(format!("Requests forgotten: {count}")))
         }
-        Action::ClearPending => Ok(Report::line(format!(
-            "Requests forgotten: {}",
-            store.clear_pairing_requests().await?
-        ))),
     }
 }
 
-async fn list(store: &Store, as_object: bool) -> Result<Report> {
-    let (requests, paired) = store.pairings().await?;
-    if as_object {
-        return Ok(Report::json(json!({
-            "pending": requests.iter().map(|it| paired_user(&it.user, Some(&it.request_id))).collect::<Value>(),
-            "approved": paired.iter().map(|user| paired_user(user, None)).collect::<Value>(),
-        })));
+async fn approve(store: &Store, platform: &str, code: String) -> Result<Report> {
+    let approval = store
+        .approve_pairing(Platform::new(platform), code, Millis::now())
+        .await?;
+    match approval {
+        Approval::Approved(user) => Ok(Report::line(format!(
+            "{} (id {}) may now write to {} in DMs.",
+            name(&user),
+            user.user_id,
+            user.account
+        ))),
+        Approval::Unknown { tries_left } => refuse(format!(
+            "no waiting request on {platform} has that code; codes last an hour. \
+             Tries left before pairing locks: {tries_left}"
+        )),
+        Approval::LockedOut { until } => refuse(format!(
+            "pairing on {platform} is locked until {} after 5 wrong codes. \
+             A request id from `lanegate pairing list` still works",
+            time(until)
+        )),
     }
-    let row = |user: &PairedUser, state: String| {
-        [
-            user.account.to_string(),
-            user.user_id.clone(),
-            name(user).to_owned(),
-            time(user.at),
-            state,
-        ]
-    };
-    let waiting = requests
-        .iter()
-        .map(|it| row(&it.user, format!("waiting, request {}", it.request_id)));
-    let rows = waiting
-        .chain(paired.iter().map(|user| row(user, "approved".to_owned())))
-        .collect();
+}
+
+async fn revoke(
+    store: &Store,
+    platform: &str,
+    user: &str,
+    account: Option<String>,
+) -> Result<Report> {
+    let count = store
+        .revoke_pairing(Platform::new(platform), account, user.trim().to_owned())
+        .await?;
+    if count == 0 {
+        return refuse(format!(
+            "{user} is not paired on {platform}. To remove a user from allow_users, edit the config"
+        ));
+    }
+    Ok(Report::line(format!(
+        "{user} is no longer paired on {platform}."
+    )))
+}
+
+async fn list(store: &Store, as_json: bool) -> Result<Report> {
+    let (requests, paired) = store.pairings().await?;
+    if as_json {
+        let pending: Value = requests
+            .iter()
+            .map(|request| paired_user(&request.user, Some(&request.request_id)))
+            .collect();
+        let approved: Value = paired.iter().map(|user| paired_user(user, None)).collect();
+        return Ok(Report::json(
+            json!({ "pending": pending, "approved": approved }),
+        ));
+    }
+    let mut rows = Vec::new();
+    for request in &requests {
+        let state = format!("waiting, request {}", request.request_id);
+        rows.push(row(&request.user, state));
+    }
+    for user in &paired {
+        rows.push(row(user, "approved".to_owned()));
+    }
     let mut report = Report::default();
     report.listing(
         ["ACCOUNT", "USER", "NAME", "SINCE", "STATE"],
@@ -117,6 +130,16 @@ async fn list(store: &Store, as_object: bool) -> Result<Report> {
         "Nobody is paired or waiting.",
     );
     Ok(report)
+}
+
+fn row(user: &PairedUser, state: String) -> [String; 5] {
+    [
+        user.account.to_string(),
+        user.user_id.clone(),
+        name(user).to_owned(),
+        time(user.at),
+        state,
+    ]
 }
 
 fn name(user: &PairedUser) -> &str {

@@ -1,20 +1,20 @@
 //! `lanegate plugins`, and the subcommands that plugins add.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::CommandFactory;
 use lanegate_assembly::Extensions;
 use lanegate_assembly::assemble::assemble;
-use lanegate_assembly::error::{Error, Result, refuse};
+use lanegate_assembly::error::{Result, refuse};
 use lanegate_config::discover;
 use lanegate_core::DEFAULT_PROFILE;
 use lanegate_util::did_you_mean;
 use tracing::Level;
 
-use super::report::Report;
-use super::{Cli, offline};
-use crate::logging;
+use crate::logging::{self, Format};
+use crate::report::Report;
+use crate::{Cli, offline};
 
 const SCAFFOLD: [(&str, &str); 3] = [
     ("plugin.yaml", include_str!("../scaffold/plugin.yaml")),
@@ -32,6 +32,7 @@ pub(crate) struct Args {
 enum Action {
     /// Write a working Python plugin, with its test, into the home folder
     New {
+        /// The plugin's name, which is also the name of its folder
         name: String,
         /// Put it in this profile's folder
         #[arg(long, default_value = DEFAULT_PROFILE, value_name = "NAME")]
@@ -39,89 +40,100 @@ enum Action {
     },
 }
 
-pub(crate) fn plugins(
-    home: &Path,
-    Args {
-        action: Action::New { name, profile },
-    }: Args,
-) -> Result<Report> {
-    let is_plain = |name: &str| {
-        name.starts_with(char::is_alphanumeric)
-            && name
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
-    };
-    if !is_plain(&name) || !is_plain(&profile) {
-        return refuse("a name begins with a letter or digit, and may also hold _ and -");
+pub(crate) fn plugins(home: &Path, args: Args) -> Result<Report> {
+    let Action::New { name, profile } = args.action;
+    if !is_valid_name(&name) || !is_valid_name(&profile) {
+        return refuse("a name must begin with a letter or digit, and may also contain _ and -");
     }
     let root = discover::profile_folder(home, &profile);
     let folder = root.join("plugins").join(&name);
-    let twin = [&*root, home]
-        .into_iter()
-        .flat_map(|root| discover::scan(root).plugins)
-        .find(|found| found.name == name);
-    if let Some(taken) = twin
-        .map(|found| found.folder)
-        .or(folder.exists().then(|| folder.clone()))
-    {
+    let existing = find_plugin(&root, &name).or_else(|| find_plugin(home, &name));
+    if existing.is_some() || folder.exists() {
         return refuse(format!(
             "{} exists already; choose another name",
-            taken.display()
+            existing.unwrap_or(folder).display()
         ));
     }
-    // The home folder must get its mode, even when this is the first command that is run.
+    // The home folder must be private, even if this is the first command that is run.
     lanegate_config::disk::private_folder(home)?;
     std::fs::create_dir_all(&folder)?;
     for (file, text) in SCAFFOLD {
         std::fs::write(folder.join(file), text.replace("PLUGIN_NAME", &name))?;
     }
-    let (table, option) = match profile.as_str() {
-        DEFAULT_PROFILE => (String::new(), String::new()),
-        profile => (
-            format!("profiles.{profile}."),
-            format!(" --profile {profile}"),
-        ),
-    };
-    Ok(Report::line(format!(
-        "Wrote {folder}. Enable it in {config}:\n\n    [{table}plugins]\n    enabled = [\"{name}\"]\n\nThen try it:\n\n    \
-         python3 {folder}/test_plugin.py\n    lanegate hooks test post_gateway_admission --text ping{option}",
-        folder = folder.display(),
-        config = home.join(lanegate_config::FILE).display(),
-    )))
+    Ok(next_steps(home, &folder, &name, &profile))
 }
 
-/// It acts on the real store, and a running gateway delivers what it sends.
-pub(crate) fn subcommand(gateway: Extensions, home: &Path, words: &[String]) -> Result<ExitCode> {
+fn is_valid_name(name: &str) -> bool {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+    name.starts_with(char::is_alphanumeric) && name.chars().all(is_allowed)
+}
+
+/// The folder of the plugin under `root` that has this name.
+fn find_plugin(root: &Path, name: &str) -> Option<PathBuf> {
+    let plugins = discover::scan(root).plugins;
+    let found = plugins.into_iter().find(|found| found.name == name)?;
+    Some(found.folder)
+}
+
+fn next_steps(home: &Path, folder: &Path, name: &str, profile: &str) -> Report {
+    let mut table = "plugins".to_owned();
+    let mut command = "lanegate hooks test post_gateway_admission --text ping".to_owned();
+    if profile != DEFAULT_PROFILE {
+        table = format!("profiles.{profile}.plugins");
+        command += &format!(" --profile {profile}");
+    }
+    let folder = folder.display();
+    let config = home.join(lanegate_config::FILE);
+    let mut report = Report::line(format!(
+        "Wrote {folder}. Enable it in {}:",
+        config.display()
+    ));
+    report.push(format!("\n    [{table}]\n    enabled = [\"{name}\"]"));
+    report.push("\nThen try it:");
+    report.push(format!(
+        "\n    python3 {folder}/test_plugin.py\n    {command}"
+    ));
+    report
+}
+
+/// Runs a subcommand that a plugin adds. It uses the real store, and a running gateway delivers
+/// what it sends.
+pub(crate) fn subcommand(
+    extensions: Extensions,
+    home: &Path,
+    words: &[String],
+) -> Result<ExitCode> {
     let Some((name, args)) = words.split_first() else {
         return refuse("name a command");
     };
-    let unknown = |of_plugins: &[String]| {
-        let own = Cli::command();
-        let known = own
-            .get_subcommands()
-            .map(clap::Command::get_name)
-            .chain(of_plugins.iter().map(String::as_str));
-        refuse(format!(
-            "there is no command `{name}`; `lanegate --help` and `lanegate hooks list` show those there are{}",
-            did_you_mean(name, known)
-        ))
-    };
     if !home.is_dir() {
-        return unknown(&[]);
+        return refuse(unknown_command(name, &[]));
     }
-    let assembly = assemble(gateway, home)?;
-    logging::init(Level::WARN, assembly.settings.secrets.clone());
+    let assembly = assemble(extensions, home)?;
+    let _log = logging::init(Format::Text, Level::WARN, assembly.settings.secrets.clone());
     let store = assembly.storage.open()?;
     offline::with_store(assembly, store, async |runtime| {
         let hooks = &runtime.services().hooks;
+        // This waits until every plugin has loaded.
         hooks.reports().await;
-        if !hooks.cli_commands().contains(name) {
-            return unknown(&hooks.cli_commands());
+        let commands = hooks.cli_commands();
+        if !commands.contains(name) {
+            return refuse(unknown_command(name, &commands));
         }
-        hooks
-            .run_cli(name, args)
-            .await
-            .map(ExitCode::from)
-            .map_err(|error| Error::Refused(error.to_string()))
+        match hooks.run_cli(name, args).await {
+            Ok(code) => Ok(ExitCode::from(code)),
+            Err(error) => refuse(error.to_string()),
+        }
     })
+}
+
+fn unknown_command(name: &str, plugin_commands: &[String]) -> String {
+    let cli = Cli::command();
+    let built_in = cli.get_subcommands().map(clap::Command::get_name);
+    let known = built_in.chain(plugin_commands.iter().map(String::as_str));
+    format!(
+        "there is no command `{name}`; \
+         `lanegate --help` and `lanegate hooks list` show the commands{}",
+        did_you_mean(name, known)
+    )
 }

@@ -1,4 +1,4 @@
-//! What a command prints.
+//! What a command prints. It is collected first, so that an error never follows half a result.
 
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
@@ -6,7 +6,9 @@ use std::process::ExitCode;
 use lanegate_assembly::console::printable;
 use lanegate_util::Millis;
 use serde_json::Value;
+use tabwriter::TabWriter;
 
+/// A command's output, and whether it exits with a failure.
 #[derive(Default)]
 pub(crate) struct Report {
     text: String,
@@ -21,10 +23,10 @@ impl Report {
     }
 
     pub(crate) fn json(value: impl Into<Value>) -> Self {
-        Self::verbatim(serde_json::to_string_pretty(&value.into()).unwrap_or_default() + "\n")
+        Self::verbatim(format!("{:#}\n", value.into()))
     }
 
-    /// For what is ours, such as a script, and must come out as it is.
+    /// For text that must be printed unchanged, such as a script. Control characters stay in it.
     pub(crate) fn verbatim(text: impl Into<String>) -> Self {
         Self {
             text: text.into(),
@@ -36,6 +38,7 @@ impl Report {
         &self.text
     }
 
+    /// Adds a line, without its control characters.
     pub(crate) fn push(&mut self, line: impl AsRef<str>) {
         self.text += printable(line.as_ref()).trim_end();
         self.text.push('\n');
@@ -43,38 +46,41 @@ impl Report {
 
     /// Adds rows with their columns aligned.
     pub(crate) fn table<const N: usize>(&mut self, rows: impl IntoIterator<Item = [String; N]>) {
-        // A name with a line break in it must not pass for another row.
-        let rows: Vec<_> = rows
-            .into_iter()
-            .map(|row| row.map(|cell| cell.replace('\n', " ")))
-            .collect();
-        let widths: [usize; N] = std::array::from_fn(|column| {
-            rows.iter()
-                .map(|row| row[column].chars().count())
-                .max()
-                .unwrap_or(0)
-        });
-        for row in &rows {
-            self.push(
-                row.iter()
-                    .zip(widths)
-                    .map(|(cell, width)| format!("{cell:width$}  "))
-                    .collect::<String>(),
-            );
+        let mut table = TabWriter::new(Vec::new()).minwidth(0).padding(2);
+        for row in rows {
+            // Writing to memory cannot fail.
+            let _ = writeln!(table, "{}", tab_separated(&row));
+        }
+        let aligned = table.into_inner().unwrap_or_default();
+        for line in String::from_utf8_lossy(&aligned).lines() {
+            self.push(line);
         }
     }
 
-    /// A table under headings, or `if_empty`.
+    /// Adds a table with headings, or the line `if_empty` if there are no rows.
     pub(crate) fn listing<const N: usize>(
         &mut self,
         headings: [&str; N],
-        rows: Vec<[String; N]>,
+        rows: impl IntoIterator<Item = [String; N]>,
         if_empty: &str,
     ) {
-        if rows.is_empty() {
-            return self.push(if_empty);
+        let mut table = vec![headings.map(str::to_owned)];
+        table.extend(rows);
+        if table.len() == 1 {
+            self.push(if_empty);
+        } else {
+            self.table(table);
         }
-        self.table([headings.map(str::to_owned)].into_iter().chain(rows));
+    }
+
+    /// Adds the last line of a command that looks for faults, and fails if there are any.
+    pub(crate) fn with_fault_count(mut self, count: usize) -> Self {
+        if count == 0 {
+            self.push("No faults found.");
+        } else {
+            self.push(format!("Faults found: {count}"));
+        }
+        self.failing_if(count > 0)
     }
 
     /// Makes the command exit with 1.
@@ -84,17 +90,69 @@ impl Report {
 
     pub(crate) fn print(self) -> io::Result<ExitCode> {
         match io::stdout().write_all(self.text.as_bytes()) {
-            // A reader such as `head` may leave early.
+            // A reader such as `head` may leave early, which is not an error.
             Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error),
-            _ => Ok(if self.has_failed {
-                ExitCode::FAILURE
-            } else {
-                ExitCode::SUCCESS
-            }),
+            _ if self.has_failed => Ok(ExitCode::FAILURE),
+            _ => Ok(ExitCode::SUCCESS),
         }
     }
 }
 
+/// Joins a row's cells with tabs.
+///
+/// Cells hold text that people chose, such as names. A line break in one would look like a new row,
+/// and a tab or a wide gap like a new column, so each becomes one space. A cell keeps its indent.
+/// The last cell also keeps its gaps, since no column follows it and it may be an exact command.
+fn tab_separated(row: &[String]) -> String {
+    let Some((last, others)) = row.split_last() else {
+        return String::new();
+    };
+    let mut line = String::new();
+    for cell in others {
+        let cell = printable(cell);
+        let words: Vec<_> = cell.split_whitespace().collect();
+        line.extend(cell.chars().take_while(|&character| character == ' '));
+        line += &words.join(" ");
+        line.push('\t');
+    }
+    line + &printable(last).replace(char::is_whitespace, " ")
+}
+
+/// Formats a time as RFC 3339, to the second.
 pub(crate) fn time(at: Millis) -> String {
     humantime::format_rfc3339_seconds(at.min(Millis::FOREVER).into()).to_string()
+}
+
+/// Formats `text: detail`, or only `text` if there is no detail.
+pub(crate) fn with_detail(text: &str, detail: Option<&str>) -> String {
+    match detail {
+        Some(detail) => format!("{text}: {detail}"),
+        None => text.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn table<const N: usize>(rows: &[[&str; N]]) -> String {
+        let mut report = Report::default();
+        report.table(rows.iter().map(|row| row.map(str::to_owned)));
+        report.text
+    }
+
+    #[test]
+    fn columns_line_up_by_their_width_on_the_screen() {
+        let text = table(&[["  太郎", "", "a"], ["  Ann", "", "b"]]);
+        assert_eq!(text, "  太郎    a\n  Ann     b\n");
+    }
+
+    #[test]
+    fn a_cell_cannot_look_like_another_row_or_column() {
+        let text = table(&[
+            ["a\tb\nc   d\u{2028}\u{1b}e", "rm  x\n\ty"],
+            ["Ann", "approved"],
+        ]);
+        assert_eq!(text, "a b c d e  rm  x  y\nAnn        approved\n");
+    }
 }

@@ -1,4 +1,4 @@
-//! `lanegate run`.
+//! `lanegate run`: the gateway itself, with its signals and its log.
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -11,8 +11,8 @@ use lanegate_util::Secrets;
 use tokio::sync::Notify;
 use tracing::Level;
 
-use super::signals::{Signals, Stop};
 use crate::logging::{self, Format};
+use crate::signals::{Signals, Stop};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -27,10 +27,10 @@ pub(crate) struct Args {
     log_format: Format,
 }
 
-pub(crate) fn run(gateway: Extensions, home: &Path, args: &Args) -> Result<ExitCode> {
+pub(crate) fn run(extensions: Extensions, home: &Path, args: &Args) -> Result<ExitCode> {
     let secrets = Secrets::default();
-    logging::init_as(args.log_format, Level::INFO, secrets.clone());
-    match serve(gateway, home, secrets) {
+    let _log = logging::init(args.log_format, Level::INFO, secrets.clone());
+    match serve(extensions, home, secrets) {
         // Whatever collects the log expects JSON on the last line too.
         Err(error) if args.log_format == Format::Json => {
             tracing::error!("{error}");
@@ -40,15 +40,17 @@ pub(crate) fn run(gateway: Extensions, home: &Path, args: &Args) -> Result<ExitC
     }
 }
 
-fn serve(gateway: Extensions, home: &Path, secrets: Secrets) -> Result<()> {
-    let (reloader, assembly) = Reloader::load(gateway, home, secrets)?;
+fn serve(extensions: Extensions, home: &Path, secrets: Secrets) -> Result<()> {
+    let (reloader, assembly) = Reloader::load(extensions, home, secrets)?;
     let agent = assembly.settings.default_profile.agent.name().to_owned();
     let prepared = Prepared::gateway(assembly, home)?;
 
-    super::serve(prepared.store().clone(), async {
-        let (mut signals, hangups) = (Signals::new()?, Notify::new());
+    crate::block_on_gateway(prepared.store().clone(), async {
+        let mut signals = Signals::new()?;
+        let hangups = Notify::new();
         let running = prepared.start().await?;
-        tracing::info!(home = %home.display(), agent, "lanegate {} is running", env!("CARGO_PKG_VERSION"));
+        let version = env!("CARGO_PKG_VERSION");
+        tracing::info!(home = %home.display(), agent, "lanegate {version} is running");
         let stop = async {
             while signals.next().await == Stop::Hangup {
                 hangups.notify_one();
@@ -61,7 +63,10 @@ fn serve(gateway: Extensions, home: &Path, secrets: Secrets) -> Result<()> {
         };
         tracing::info!("stopping; Ctrl-C stops at once, and loses nothing");
         let stopped = shut_down(running, &mut signals).await;
-        failure.map_or(stopped, Err)
+        match failure {
+            Some(error) => Err(error),
+            None => stopped,
+        }
     })
 }
 
@@ -73,25 +78,27 @@ async fn keep_reloading(
     loop {
         hangups.notified().await;
         match reloader.reload(running).await {
-            Ok(held_back) if held_back.is_empty() => tracing::info!("the config is reloaded"),
-            Ok(held_back) => {
+            Ok(needs_restart) if needs_restart.is_empty() => {
+                tracing::info!("the config is reloaded")
+            }
+            Ok(needs_restart) => {
                 tracing::warn!(
                     "the config is reloaded, but these take a restart: {}",
-                    held_back.join(", ")
+                    needs_restart.join(", ")
                 )
             }
             Err(error) => {
-                tracing::error!("the new config is refused, and the old one goes on: {error}")
+                tracing::error!("the new config is refused, so the old one stays in use: {error}")
             }
         }
     }
 }
 
-/// Only Ctrl-C cuts this short, because supervisors may well send SIGTERM twice.
+/// Shuts down in order. Only Ctrl-C cuts this short, because a supervisor may send SIGTERM twice.
 pub(crate) async fn shut_down(running: Running, signals: &mut Signals) -> Result<()> {
     let interrupted = async { while signals.next().await != Stop::Interrupt {} };
     tokio::select! {
         stopped = running.shutdown() => stopped,
-        () = interrupted => refuse("stopped at once; the next start takes up what is unfinished"),
+        () = interrupted => refuse("stopped at once; the next start continues the unfinished work"),
     }
 }

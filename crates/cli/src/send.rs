@@ -1,4 +1,4 @@
-//! `lanegate send`.
+//! `lanegate send`: putting a message into the outbox, for a running gateway to deliver.
 
 use std::io::{IsTerminal, Read};
 use std::path::{Path, PathBuf};
@@ -12,32 +12,33 @@ use lanegate_util::did_you_mean;
 use serde_json::json;
 use tracing::Level;
 
-use super::report::Report;
-use super::{is_served, offline};
-use crate::logging;
+use crate::logging::{self, Format};
+use crate::report::Report;
+use crate::{offline, sessions};
 
 const MAX_TEXT_BYTES: u64 = 1 << 20;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Markdown. Without it, or as -, it is read from stdin. Put -- before one that begins with a hyphen
+    /// The text, in Markdown. If it is left out or is -, it is read from stdin. Put -- before a
+    /// text that begins with a hyphen
     text: Option<String>,
-    /// It may be left out if the config has only one
+    /// The platform to send on. It may be left out if the config has only one
     #[arg(long, value_name = "NAME")]
     platform: Option<String>,
-    /// One of the platform's further bots
+    /// The bot account to send from, if the platform has several
     #[arg(long, value_name = "NAME", default_value = Account::DEFAULT_NAME)]
     account: String,
-    /// [default: the platform's home_chat]
+    /// The chat to send to [default: the platform's home_chat]
     #[arg(long, value_name = "ID", allow_hyphen_values = true)]
     chat: Option<String>,
     /// A thread or topic of that chat
     #[arg(long, value_name = "ID", requires = "chat")]
     thread: Option<String>,
-    /// Send to where this session is held, by its id or its key
+    /// Send to the chat of the session with this id or key
     #[arg(long, value_name = "ID", conflicts_with_all = ["platform", "account", "chat"])]
     session: Option<String>,
-    /// Of the sends to one chat with this key, only the first in 7 days goes out
+    /// Skip this send if the chat has had one with the same key in the last 7 days
     #[arg(long)]
     key: Option<String>,
     /// Attach a file
@@ -51,118 +52,106 @@ pub(crate) struct Args {
     json: bool,
 }
 
-/// It loads the plugins, because their send hooks hold for every send.
-pub(crate) fn send(gateway: Extensions, home: &Path, args: Args) -> Result<Report> {
-    let assembly = assemble(gateway, home)?;
+/// This loads the plugins, because their send hooks apply to every send.
+pub(crate) fn send(extensions: Extensions, home: &Path, args: Args) -> Result<Report> {
+    let assembly = assemble(extensions, home)?;
     let reply = reply(&args, assembly.settings.media.max_mib)?;
-    let accounts = Vec::from_iter(assembly.adapters.iter().map(|adapter| adapter.account()));
-    logging::init(Level::WARN, assembly.settings.secrets.clone());
+    let accounts: Vec<_> = assembly
+        .adapters
+        .iter()
+        .map(|adapter| adapter.account())
+        .collect();
+    let _log = logging::init(Format::Text, Level::WARN, assembly.settings.secrets.clone());
     let store = assembly.storage.open()?;
     offline::with_store(assembly, store, async |runtime| {
-        let (services, store) = (runtime.services(), runtime.store());
-        let to = match &args.session {
-            Some(name) => match store.find_session(name.clone()).await? {
-                Some(found) => Recipient::Session(found.session.source.into()),
-                None => {
-                    return refuse(format!(
-                        "no session has the id or key {name}; `lanegate sessions` lists them"
-                    ));
-                }
-            },
+        let services = runtime.services();
+        let store = runtime.store();
+        let recipient = match &args.session {
+            Some(name) => {
+                let session = sessions::find(store, name).await?.session;
+                Recipient::Session(session.source.into())
+            }
             None => Recipient::Route(route(&args, &accounts, &services.settings)?),
         };
-        let route = to.route();
+        let route = recipient.route();
         require_configured(route.account(), &accounts)?;
         services.hooks.require_guards().await?;
+        let key = args.key.as_deref();
         let posted =
-            lanegate_pipeline::post_from_outside(&services, &to, reply, args.key.as_deref())
-                .await?;
-        let report = match posted {
-            _ if args.json => Report::json(json!({ "status": posted.to_string(), "route": route })),
-            Posted::Queued if is_served(store, home).await? => {
-                Report::line(format!("Queued for {route}."))
-            }
-            Posted::Queued => Report::line(format!(
-                "Queued for {route}. It goes out when `lanegate run` starts."
-            )),
-            Posted::Held => Report::line(format!(
-                "Held for {route}: a pre_gateway_send hook has failed. It goes out when that works."
-            )),
-            Posted::Duplicate => Report::line(format!(
-                "Not sent again: {route} has had a send with this key."
-            )),
-            Posted::Dropped => Report::line("Not sent: a pre_gateway_send hook has dropped it."),
+            lanegate_pipeline::post_from_outside(&services, &recipient, reply, key).await?;
+        let report = if args.json {
+            Report::json(json!({ "status": posted.to_string(), "route": route }))
+        } else {
+            Report::line(match posted {
+                Posted::Queued if crate::is_gateway_running(store, home).await? => {
+                    format!("Queued for {route}.")
+                }
+                Posted::Queued => {
+                    format!("Queued for {route}. It goes out when `lanegate run` starts.")
+                }
+                Posted::Held => format!(
+                    "Held for {route}: a pre_gateway_send hook has failed. \
+                     It goes out when that hook works."
+                ),
+                Posted::Duplicate => {
+                    format!("Not sent again: {route} has had a send with this key.")
+                }
+                Posted::Dropped => "Not sent: a pre_gateway_send hook has dropped it.".to_owned(),
+            })
         };
         Ok(report.failing_if(posted == Posted::Dropped))
     })
 }
 
 fn route(args: &Args, accounts: &[Account], settings: &Settings) -> Result<Route> {
-    let mut platforms = Vec::from_iter(
-        accounts
-            .iter()
-            .map(Account::platform)
-            .filter(|it| it.as_str() != HTTP_PLATFORM),
-    );
-    platforms.dedup();
-    let platform = match (&args.platform, &platforms[..]) {
-        (Some(name), _) => Platform::new(name),
-        (None, [only]) => (*only).clone(),
-        (None, []) => return refuse("no platform is configured; `lanegate init` sets one up"),
-        (None, _) => return refuse("the config has several platforms; name one with --platform"),
+    let platform = match &args.platform {
+        Some(name) => Platform::new(name),
+        None => only_platform(accounts)?,
     };
     let account = Account::new(platform, &args.account);
     require_configured(&account, accounts)?;
-    match (
-        args.chat
-            .as_deref()
-            .map(str::trim)
-            .filter(|chat| !chat.is_empty()),
-        &settings.policy(&account).home,
-    ) {
-        (Some(chat), _) => Ok(args
-            .thread
-            .iter()
-            .fold(Route::new(account, chat), Route::with_thread)),
-        // An unset variable in a script must not send its text elsewhere.
-        (None, Some(home)) if args.chat.is_none() => Ok(home.clone()),
-        (None, Some(_)) => refuse("--chat is blank"),
-        (None, None) => refuse(format!(
+    let home_chat = settings.policy(&account).home.clone();
+    match (args.chat.as_deref().map(str::trim), home_chat) {
+        (None, Some(home_chat)) => Ok(home_chat),
+        // If a script's variable is unset, its text must not go to the home chat instead.
+        (Some(""), Some(_)) => refuse("--chat is blank"),
+        (None | Some(""), None) => refuse(format!(
             "name a chat with --chat, or set home_chat for {account}"
         )),
+        (Some(chat), _) => {
+            let mut route = Route::new(account, chat);
+            if let Some(thread) = &args.thread {
+                route = route.with_thread(thread);
+            }
+            Ok(route)
+        }
+    }
+}
+
+fn only_platform(accounts: &[Account]) -> Result<Platform> {
+    let mut platforms: Vec<_> = accounts.iter().map(Account::platform).collect();
+    platforms.retain(|platform| platform.as_str() != HTTP_PLATFORM);
+    platforms.dedup();
+    match platforms[..] {
+        [only] => Ok(only.clone()),
+        [] => refuse("no platform is configured; `lanegate init` sets one up"),
+        _ => refuse("the config has several platforms; name one with --platform"),
     }
 }
 
 fn require_configured(account: &Account, accounts: &[Account]) -> Result<()> {
-    let (name, known) = (
-        account.platform().as_str(),
-        accounts.iter().map(|it| it.platform().as_str()),
-    );
     if accounts.contains(account) {
-        Ok(())
-    } else {
-        refuse(format!(
-            "{account} is not in the config{}",
-            did_you_mean(name, known)
-        ))
+        return Ok(());
     }
+    let known = accounts.iter().map(|known| known.platform().as_str());
+    let suggestion = did_you_mean(account.platform().as_str(), known);
+    refuse(format!("{account} is not in the config{suggestion}"))
 }
 
 fn reply(args: &Args, max_mib: usize) -> Result<Reply> {
     let text = match args.text.as_deref() {
         None if !args.file.is_empty() || std::io::stdin().is_terminal() => String::new(),
-        None | Some("-") => {
-            let mut bytes = Vec::new();
-            if std::io::stdin()
-                .take(MAX_TEXT_BYTES + 1)
-                .read_to_end(&mut bytes)? as u64
-                > MAX_TEXT_BYTES
-            {
-                return refuse("the text is over the limit of 1 MiB; send it with --file");
-            }
-            lanegate_hooks::text_file::decode(&bytes)
-                .or_else(|why| refuse(format!("stdin: {why}")))?
-        }
+        None | Some("-") => read_stdin()?,
         Some(text) => text.to_owned(),
     };
     let mut reply = if args.plain {
@@ -171,21 +160,36 @@ fn reply(args: &Args, max_mib: usize) -> Result<Reply> {
         Reply::markdown(text)
     };
     for path in &args.file {
-        let file = path
-            .metadata()
-            .or_else(|error| refuse(format!("{}: {error}", path.display())))?;
-        let size = file.is_file().then_some(file.len());
-        if !size.is_some_and(|size| (1..=(max_mib as u64) << 20).contains(&size)) {
-            return refuse(format!(
-                "{} must be a file of 1 byte to media.max_mib = {max_mib}",
-                path.display()
-            ));
-        }
-        reply = reply.with_file(File::at(path));
+        reply = reply.with_file(attachment(path, max_mib)?);
     }
     if reply.is_blank() {
-        refuse("there is nothing to send. Give a text, pipe one in, or add --file")
-    } else {
-        Ok(reply)
+        return refuse("there is nothing to send. Give a text, pipe one in, or add --file");
     }
+    Ok(reply)
+}
+
+fn read_stdin() -> Result<String> {
+    let mut bytes = Vec::new();
+    let size = std::io::stdin()
+        .take(MAX_TEXT_BYTES + 1)
+        .read_to_end(&mut bytes)?;
+    if size as u64 > MAX_TEXT_BYTES {
+        return refuse("the text is over the limit of 1 MiB; send it with --file");
+    }
+    lanegate_hooks::text_file::decode(&bytes).or_else(|error| refuse(format!("stdin: {error}")))
+}
+
+fn attachment(path: &Path, max_mib: usize) -> Result<File> {
+    let metadata = match path.metadata() {
+        Ok(metadata) => metadata,
+        Err(error) => return refuse(format!("{}: {error}", path.display())),
+    };
+    let max_bytes = (max_mib as u64) << 20;
+    if !metadata.is_file() || metadata.len() == 0 || metadata.len() > max_bytes {
+        return refuse(format!(
+            "{} must be a file that is not empty and not larger than media.max_mib = {max_mib}",
+            path.display()
+        ));
+    }
+    Ok(File::at(path))
 }

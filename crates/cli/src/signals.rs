@@ -1,4 +1,4 @@
-//! Requests to stop.
+//! The signals that ask the program to stop or to reload.
 
 use std::io;
 
@@ -10,29 +10,33 @@ pub(crate) enum Stop {
     /// Ctrl-C.
     Interrupt,
     Terminate,
+    /// `run` reloads its config instead of stopping.
     Hangup,
 }
 
-/// Listens from the moment that it is made, so that a signal during start-up is not lost.
+/// Listens from the moment that it is created, so that a signal during start-up is not lost.
 #[cfg(unix)]
-pub(crate) struct Signals([Signal; 3]);
+pub(crate) struct Signals {
+    interrupt: Signal,
+    terminate: Signal,
+    hangup: Signal,
+}
 
 #[cfg(unix)]
 impl Signals {
     pub(crate) fn new() -> io::Result<Self> {
-        Ok(Self([
-            signal(SignalKind::interrupt())?,
-            signal(SignalKind::terminate())?,
-            signal(SignalKind::hangup())?,
-        ]))
+        Ok(Self {
+            interrupt: signal(SignalKind::interrupt())?,
+            terminate: signal(SignalKind::terminate())?,
+            hangup: signal(SignalKind::hangup())?,
+        })
     }
 
     pub(crate) async fn next(&mut self) -> Stop {
-        let [interrupt, terminate, hangup] = &mut self.0;
         tokio::select! {
-            _ = interrupt.recv() => Stop::Interrupt,
-            _ = terminate.recv() => Stop::Terminate,
-            _ = hangup.recv() => Stop::Hangup,
+            _ = self.interrupt.recv() => Stop::Interrupt,
+            _ = self.terminate.recv() => Stop::Terminate,
+            _ = self.hangup.recv() => Stop::Hangup,
         }
     }
 }

@@ -1,11 +1,11 @@
-//! `lanegate usage`.
+//! `lanegate usage`: tokens used, model calls that failed, and models that were not found.
 
 use lanegate_assembly::error::Result;
 use lanegate_server::views::json_time;
 use lanegate_store::{FailedCall, GoneModel, Spent, Store};
 use serde_json::{Value, json};
 
-use super::report::{Report, time};
+use crate::report::{Report, time};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -21,13 +21,12 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn usage(store: &Store, args: Args) -> Result<Report> {
-    let (models, gone) = (store.spent_by_model().await?, store.gone_models().await?);
-    let sessions = store.spent(args.session.clone(), args.limit).await?;
-    let models = if args.session.is_some() {
-        Vec::new()
-    } else {
-        models
+    let models = match args.session {
+        Some(_) => Vec::new(),
+        None => store.spent_by_model().await?,
     };
+    let gone = store.gone_models().await?;
+    let sessions = store.spent(args.session.clone(), args.limit).await?;
     let failures = store.failed_calls(args.session, args.limit).await?;
     if args.json {
         return Ok(Report::json(json!({
@@ -38,114 +37,118 @@ pub(crate) async fn usage(store: &Store, args: Args) -> Result<Report> {
         })));
     }
 
-    let row = |it: &Spent, session: &str| {
-        let (input, output) = (
-            it.usage.input_tokens().to_string(),
-            it.usage.output_tokens().to_string(),
-        );
-        [
-            session.to_owned(),
-            it.provider.clone(),
-            it.model.clone(),
-            it.calls.to_string(),
-            input,
-            it.cached.read.to_string(),
-            output,
-            time(it.last_at),
-        ]
-    };
-    let of_sessions = sessions.iter().map(|it| {
-        row(
-            it,
-            if it.session_id.is_empty() {
-                "(plugins)"
-            } else {
-                &it.session_id
-            },
-        )
-    });
-    let (mut report, rows) = (
-        Report::default(),
-        of_sessions
-            .chain(models.iter().map(|it| row(it, "(all)")))
-            .collect(),
-    );
-    report.listing(
-        [
-            "SESSION", "PROVIDER", "MODEL", "CALLS", "IN", "CACHED", "OUT", "LAST",
-        ],
-        rows,
-        "No tokens have been used.",
-    );
+    let mut rows = Vec::new();
+    for spent in &sessions {
+        let session = non_empty(&spent.session_id).unwrap_or("(plugins)");
+        rows.push(spent_row(spent, session));
+    }
+    for spent in &models {
+        rows.push(spent_row(spent, "(all)"));
+    }
+    let mut report = Report::default();
+    let headings = [
+        "SESSION", "PROVIDER", "MODEL", "CALLS", "IN", "CACHED", "OUT", "LAST",
+    ];
+    report.listing(headings, rows, "No tokens have been used.");
     if !failures.is_empty() {
-        let row = |it: &FailedCall| {
-            [
-                time(it.at),
-                it.model.clone(),
-                it.reason.clone(),
-                it.attempt.to_string(),
-                it.message.clone(),
-            ]
-        };
+        let headings = ["FAILED AT", "MODEL", "REASON", "ATTEMPT", "MESSAGE"];
         report.push("");
-        report.listing(
-            ["FAILED AT", "MODEL", "REASON", "ATTEMPT", "MESSAGE"],
-            failures.iter().map(row).collect(),
-            "",
-        );
+        report.listing(headings, failures.iter().map(failure_row), "");
     }
     if !gone.is_empty() {
-        let row = |it: &GoneModel| {
-            let state = if it.gone_since.is_some() {
-                "gone"
-            } else {
-                "answers again"
-            };
-            [
-                it.model.clone(),
-                it.provider.clone(),
-                it.count.to_string(),
-                time(it.first_seen),
-                time(it.last_seen),
-                state.to_owned(),
-            ]
-        };
+        let headings = [
+            "NOT FOUND",
+            "PROVIDER",
+            "TIMES",
+            "FIRST SEEN",
+            "LAST SEEN",
+            "NOW",
+        ];
         report.push("");
-        report.listing(
-            [
-                "NOT FOUND",
-                "PROVIDER",
-                "TIMES",
-                "FIRST SEEN",
-                "LAST SEEN",
-                "NOW",
-            ],
-            gone.iter().map(row).collect(),
-            "",
-        );
+        report.listing(headings, gone.iter().map(gone_row), "");
     }
     Ok(report)
 }
 
-fn spent_json(it: &Spent) -> Value {
+/// The store has an empty session id for a call that belongs to no session.
+fn non_empty(session_id: &str) -> Option<&str> {
+    Some(session_id).filter(|id| !id.is_empty())
+}
+
+fn spent_row(spent: &Spent, session: &str) -> [String; 8] {
+    [
+        session.to_owned(),
+        spent.provider.clone(),
+        spent.model.clone(),
+        spent.calls.to_string(),
+        spent.usage.input_tokens().to_string(),
+        spent.cached.read.to_string(),
+        spent.usage.output_tokens().to_string(),
+        time(spent.last_at),
+    ]
+}
+
+fn spent_json(spent: &Spent) -> Value {
     json!({
-        "session_id": Some(&it.session_id).filter(|id| !id.is_empty()), "provider": it.provider, "model": it.model, "calls": it.calls,
-        "input_tokens": it.usage.input_tokens(), "output_tokens": it.usage.output_tokens(), "last_at": json_time(it.last_at),
-        "cache_read_tokens": it.cached.read, "cache_write_tokens": it.cached.written,
+        "session_id": non_empty(&spent.session_id),
+        "provider": spent.provider,
+        "model": spent.model,
+        "calls": spent.calls,
+        "input_tokens": spent.usage.input_tokens(),
+        "output_tokens": spent.usage.output_tokens(),
+        "last_at": json_time(spent.last_at),
+        "cache_read_tokens": spent.cached.read,
+        "cache_write_tokens": spent.cached.written,
     })
 }
 
-fn failure_json(it: &FailedCall) -> Value {
+fn failure_row(call: &FailedCall) -> [String; 5] {
+    [
+        time(call.at),
+        call.model.clone(),
+        call.reason.clone(),
+        call.attempt.to_string(),
+        call.message.clone(),
+    ]
+}
+
+fn failure_json(call: &FailedCall) -> Value {
     json!({
-        "at": json_time(it.at), "session_id": Some(&it.session_id).filter(|id| !id.is_empty()), "inbox_id": it.inbox_id,
-        "provider": it.provider, "model": it.model, "status_code": it.status, "reason": it.reason, "retryable": it.retryable,
-        "attempt": it.attempt, "message": it.message,
+        "at": json_time(call.at),
+        "session_id": non_empty(&call.session_id),
+        "inbox_id": call.inbox_id,
+        "provider": call.provider,
+        "model": call.model,
+        "status_code": call.status,
+        "reason": call.reason,
+        "retryable": call.retryable,
+        "attempt": call.attempt,
+        "message": call.message,
     })
 }
 
-fn gone_json(it: &GoneModel) -> Value {
+fn gone_row(gone: &GoneModel) -> [String; 6] {
+    let state = match gone.gone_since {
+        Some(_) => "gone",
+        None => "answers again",
+    };
+    [
+        gone.model.clone(),
+        gone.provider.clone(),
+        gone.count.to_string(),
+        time(gone.first_seen),
+        time(gone.last_seen),
+        state.to_owned(),
+    ]
+}
+
+fn gone_json(gone: &GoneModel) -> Value {
     json!({
-        "provider": it.provider, "model": it.model, "count": it.count, "first_seen": json_time(it.first_seen),
-        "last_seen": json_time(it.last_seen), "is_gone": it.gone_since.is_some(),
+        "provider": gone.provider,
+        "model": gone.model,
+        "count": gone.count,
+        "first_seen": json_time(gone.first_seen),
+        "last_seen": json_time(gone.last_seen),
+        "is_gone": gone.gone_since.is_some(),
     })
 }

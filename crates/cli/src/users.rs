@@ -1,4 +1,4 @@
-//! `lanegate users`.
+//! `lanegate users`: exporting and erasing what is stored about one person.
 
 use std::path::{Path, PathBuf};
 
@@ -7,26 +7,26 @@ use lanegate_core::Platform;
 use lanegate_store::{Footprint, Store};
 use serde_json::{Map, Value, json};
 
-use super::report::Report;
+use crate::report::Report;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(subcommand)]
     action: Action,
-    /// Print what is erased as JSON. An export always is
+    /// Print what is erased as JSON. An export is always JSON
     #[arg(long, global = true)]
     json: bool,
 }
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Print their messages, transcripts, sessions and pairings as JSON
+    /// Print a person's messages, transcripts, sessions and pairings as JSON
     Export(Person),
-    /// Delete all of that, and their files. Without --yes, only show what would go
+    /// Delete a person's data and files. Without --yes, only show what would be deleted
     Erase {
         #[command(flatten)]
         person: Person,
-        /// Do it. It cannot be undone
+        /// Really delete it. This cannot be undone
         #[arg(long)]
         yes: bool,
     },
@@ -34,69 +34,57 @@ enum Action {
 
 #[derive(clap::Args)]
 struct Person {
+    /// The platform's name, such as telegram
     platform: String,
-    /// Their id there, as `lanegate why` shows it
+    /// The person's id on that platform, as `lanegate why` shows it
     user: String,
 }
 
 pub(crate) async fn users(store: &Store, home: &Path, args: Args) -> Result<Report> {
     let (Action::Export(person) | Action::Erase { person, .. }) = &args.action;
-    let (platform, user) = (
-        Platform::new(&person.platform),
-        person.user.trim().to_owned(),
-    );
+    let platform = Platform::new(&person.platform);
+    let user = person.user.trim().to_owned();
     let footprint = store.footprint(platform.clone(), user.clone()).await?;
-    let (files, rows) = (
-        files(home, &footprint),
-        store.export(footprint.clone()).await?,
-    );
-    let sizes = rows
-        .iter()
-        .map(|(table, rows)| (table.clone(), rows.as_array().map_or(0, Vec::len)));
-    let counts = Vec::from_iter(
-        sizes
-            .chain([("files".to_owned(), files.len())])
-            .filter(|(_, count)| *count > 0),
-    );
+    let files = files_of(home, &footprint);
+    let tables = store.export(footprint.clone()).await?;
+    let counts = count_items(&tables, &files);
     if counts.is_empty() {
         return refuse(format!(
             "nothing is stored about {user} on {platform}; `lanegate why` shows users' ids"
         ));
     }
     let state = store.state_mentioning(user.clone()).await?;
-    let state_json = Value::from_iter(
-        state
-            .iter()
-            .map(|(plugin, key)| json!({ "plugin": plugin, "key": key })),
-    );
+    let state_json: Vec<_> = state
+        .iter()
+        .map(|(plugin, key)| json!({ "plugin": plugin, "key": key }))
+        .collect();
 
     let Action::Erase { yes, .. } = args.action else {
-        let files = Vec::from_iter(files.iter().map(|path| path.to_string_lossy()));
-        let about = json!({ "platform": platform, "user_id": user, "tables": rows, "files": files, "plugin_state": state_json });
-        return Ok(Report::json(about));
+        let files: Vec<_> = files.iter().map(|path| path.to_string_lossy()).collect();
+        return Ok(Report::json(json!({
+            "platform": platform,
+            "user_id": user,
+            "tables": tables,
+            "files": files,
+            "plugin_state": state_json,
+        })));
     };
     if yes {
         erase(store, home, footprint, &files).await?;
     }
     if args.json {
-        let counts = Map::from_iter(
-            counts
-                .into_iter()
-                .map(|(table, count)| (table, count.into())),
-        );
-        return Ok(Report::json(
-            json!({ "erased": yes, "counts": counts, "plugin_state": state_json }),
-        ));
+        let object = json!({ "erased": yes, "counts": counts, "plugin_state": state_json });
+        return Ok(Report::json(object));
     }
     let mut report = Report::line(if yes {
         "Erased:"
     } else {
-        "This would be erased, for good. To do it, add --yes"
+        "This would be erased permanently. To do it, add --yes"
     });
     report.table(
         counts
-            .into_iter()
-            .map(|(table, count)| [format!("  {table}"), count.to_string()]),
+            .iter()
+            .map(|(name, count)| [format!("  {name}"), count.to_string()]),
     );
     for (plugin, key) in state {
         report.push(format!(
@@ -106,45 +94,70 @@ pub(crate) async fn users(store: &Store, home: &Path, args: Args) -> Result<Repo
     Ok(report)
 }
 
+/// The number of rows in each table, and of files. Counts of zero are left out.
+fn count_items(tables: &Map<String, Value>, files: &[PathBuf]) -> Map<String, Value> {
+    let mut counts = Map::new();
+    for (table, rows) in tables {
+        let count = rows.as_array().map_or(0, Vec::len);
+        if count > 0 {
+            counts.insert(table.clone(), count.into());
+        }
+    }
+    if !files.is_empty() {
+        counts.insert("files".to_owned(), files.len().into());
+    }
+    counts
+}
+
 async fn erase(store: &Store, home: &Path, footprint: Footprint, files: &[PathBuf]) -> Result<()> {
-    if footprint.unfinished > 0 && super::is_served(store, home).await? {
+    if footprint.unfinished > 0 && crate::is_gateway_running(store, home).await? {
         return refuse(
-            "a message of theirs is under way, and would be written again. Wait for it, or stop the gateway",
+            "a message of theirs is under way, and would be written again. \
+             Wait for it, or stop the gateway",
         );
     }
-    // Files first, because only the rows tell whose they are.
-    files.iter().try_for_each(std::fs::remove_file)?;
+    // The files go first, because only the rows say whose they are.
+    for file in files {
+        std::fs::remove_file(file)?;
+    }
     store.erase(footprint).await?;
     if !store.is_shared() && !Store::clear_log(home)? {
         return refuse(
-            "it is erased, but lanegate.db-wal is in use and may hold the text until the gateway stops",
+            "it is erased, but lanegate.db-wal is in use \
+             and may hold the text until the gateway stops",
         );
     }
     Ok(())
 }
 
-/// What they have sent, and the copies of transcripts that hooks are given.
-fn files(home: &Path, footprint: &Footprint) -> Vec<PathBuf> {
-    let is_theirs = |path: &PathBuf| {
-        let number = path
-            .file_name()
-            .and_then(|name| name.to_str()?.split_once('-')?.0.parse().ok());
-        number.is_some_and(|number| footprint.messages.binary_search(&number).is_ok())
-    };
-    let media = home
-        .join("media")
-        .read_dir()
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|file| file.path());
-    let sessions = footprint
+/// The files that a person has sent, and the copies of their transcripts that hooks were given.
+fn files_of(home: &Path, footprint: &Footprint) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    if let Ok(entries) = home.join("media").read_dir() {
+        for entry in entries.flatten() {
+            let path = entry.path();
+            if let Some(number) = message_number(&path)
+                && footprint.messages.binary_search(&number).is_ok()
+            {
+                files.push(path);
+            }
+        }
+    }
+    for id in footprint
         .own_sessions
         .iter()
-        .chain(&footprint.shared_sessions);
-    let transcripts = sessions.map(|id| home.join("transcripts").join(format!("{id}.jsonl")));
-    media
-        .filter(is_theirs)
-        .chain(transcripts.filter(|path| path.exists()))
-        .collect()
+        .chain(&footprint.shared_sessions)
+    {
+        let path = home.join("transcripts").join(format!("{id}.jsonl"));
+        if path.exists() {
+            files.push(path);
+        }
+    }
+    files
+}
+
+/// The name of a media file begins with the number of its message and a hyphen.
+fn message_number(path: &Path) -> Option<i64> {
+    let (number, _) = path.file_name()?.to_str()?.split_once('-')?;
+    number.parse().ok()
 }

@@ -1,91 +1,104 @@
-//! `lanegate hooks canary`.
+//! `lanegate hooks canary`: asking every guard about a tool call that is never run.
 
 use lanegate_assembly::assemble::Assembly;
 use lanegate_assembly::error::Result;
 use lanegate_core::Step;
-use lanegate_pipeline::{Fate, canary as send_canary};
-use serde_json::json;
+use lanegate_pipeline::Fate;
+use lanegate_runtime::Runtime;
+use serde_json::{Value, json};
 
-use super::test::{self, Made};
-use crate::report::Report;
+use super::sample::{Sample, SampleArgs, with_sample};
+use crate::report::{Report, with_detail};
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(super) struct Args {
     /// The terminal command to try. It is never run
     #[arg(default_value = "echo canary")]
     command: String,
-    /// Exit with 1 unless it is this
+    /// Exit with 1 if the result is not this one
     #[arg(long, value_parser = ["blocked", "allowed"])]
     expect: Option<String>,
     #[command(flatten)]
-    made: Made,
+    sample: SampleArgs,
 }
 
-pub(crate) fn canary(assembly: Assembly, args: Args, as_object: bool) -> Result<Report> {
-    test::with_sample(
-        assembly,
-        &args.made,
-        &args.command,
-        async |runtime, sample| {
-            let tried = sample.call.args.clone();
-            let (steps, fate, call) = send_canary(
-                &runtime.services(),
-                sample.message,
-                &sample.session,
-                sample.call,
-            )
-            .await;
-            let (word, mut result) = match &fate {
-                Fate::Refused(reason) => ("blocked", format!("blocked: {reason}")),
-                Fate::NeedsApproval { .. } => (
-                    "asks",
-                    "not blocked; it would wait for an approval".to_owned(),
-                ),
-                Fate::Runs => (
-                    "runs",
-                    "not blocked; it would run without an approval".to_owned(),
-                ),
-            };
-            if call.args != tried {
-                result += &format!(", as {}", call.args);
-            }
-            let is_unexpected = args
-                .expect
-                .as_deref()
-                .is_some_and(|expected| (expected == "blocked") != (word == "blocked"));
-            let has_blocked = |step: &Step| {
-                matches!(step.verdict.as_str(), "block" | "halt")
-                    || step
-                        .detail
-                        .as_deref()
-                        .is_some_and(|it| it.starts_with("failed closed"))
-            };
-            if as_object {
-                let guard = |step: &Step| json!({ "guard": step.hook, "event": step.stage, "blocked": has_blocked(step), "verdict": step.verdict, "detail": step.detail });
-                let guards = Vec::from_iter(steps.iter().map(guard));
-                return Ok(Report::json(
-                    json!({ "guards": guards, "fate": word, "result": result }),
-                )
-                .failing_if(is_unexpected));
-            }
-            let row = |step: &Step| {
-                let [_, _, _, verdict] = crate::why::step_row(step);
-                [
-                    step.hook.clone().unwrap_or_default(),
-                    step.stage.clone(),
-                    if has_blocked(step) { "yes" } else { "no" }.to_owned(),
-                    verdict,
-                ]
-            };
-            let mut report =
-                Report::line(format!("Trying {} {tried}, without running it", call.name));
-            report.listing(
-                ["GUARD", "EVENT", "BLOCKED", "VERDICT"],
-                steps.iter().map(row).collect(),
-                "No hook guards tools.",
-            );
-            report.push(format!("Result: {result}"));
-            Ok(report.failing_if(is_unexpected))
-        },
-    )
+pub(super) fn canary(assembly: Assembly, args: &Args, as_json: bool) -> Result<Report> {
+    let action =
+        async |runtime: &Runtime, sample| Ok(try_call(runtime, sample, args, as_json).await);
+    with_sample(assembly, &args.sample, &args.command, action)
+}
+
+async fn try_call(runtime: &Runtime, sample: Sample, args: &Args, as_json: bool) -> Report {
+    let original_args = sample.call.args.clone();
+    let services = runtime.services();
+    let (steps, fate, call) =
+        lanegate_pipeline::canary(&services, sample.message, &sample.session, sample.call).await;
+    let mut result = describe(&fate);
+    if call.args != original_args {
+        result += &format!(", as {}", call.args);
+    }
+    let is_blocked = matches!(fate, Fate::Refused(_));
+    let is_unexpected = match args.expect.as_deref() {
+        Some("blocked") => !is_blocked,
+        Some(_) => is_blocked,
+        None => false,
+    };
+
+    if as_json {
+        let guards: Vec<_> = steps.iter().map(to_json).collect();
+        let object = json!({ "guards": guards, "fate": name(&fate), "result": result });
+        return Report::json(object).failing_if(is_unexpected);
+    }
+    let mut report = Report::line(format!(
+        "Trying {} {original_args}, without running it",
+        call.name
+    ));
+    report.listing(
+        ["GUARD", "EVENT", "BLOCKED", "VERDICT"],
+        steps.iter().map(row),
+        "No hook guards tools.",
+    );
+    report.push(format!("Result: {result}"));
+    report.failing_if(is_unexpected)
+}
+
+fn name(fate: &Fate) -> &'static str {
+    match fate {
+        Fate::Refused(_) => "blocked",
+        Fate::NeedsApproval { .. } => "asks",
+        Fate::Runs => "runs",
+    }
+}
+
+fn describe(fate: &Fate) -> String {
+    match fate {
+        Fate::Refused(reason) => format!("blocked: {reason}"),
+        Fate::NeedsApproval { .. } => "not blocked; it would wait for an approval".to_owned(),
+        Fate::Runs => "not blocked; it would run without an approval".to_owned(),
+    }
+}
+
+fn has_blocked(step: &Step) -> bool {
+    let detail = step.detail.as_deref().unwrap_or_default();
+    matches!(step.verdict.as_str(), "block" | "halt") || detail.starts_with("failed closed")
+}
+
+fn to_json(step: &Step) -> Value {
+    json!({
+        "guard": step.hook,
+        "event": step.stage,
+        "blocked": has_blocked(step),
+        "verdict": step.verdict,
+        "detail": step.detail,
+    })
+}
+
+fn row(step: &Step) -> [String; 4] {
+    let blocked = if has_blocked(step) { "yes" } else { "no" };
+    [
+        step.hook.clone().unwrap_or_default(),
+        step.stage.clone(),
+        blocked.to_owned(),
+        with_detail(&step.verdict, step.detail.as_deref()),
+    ]
 }

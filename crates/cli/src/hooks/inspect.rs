@@ -1,4 +1,4 @@
-//! `lanegate hooks inspect`.
+//! `lanegate hooks inspect`: how Lanegate reads another tool's hook file.
 
 use std::path::PathBuf;
 
@@ -7,51 +7,42 @@ use lanegate_dialects::{DIALECTS, Dialect, Handler, HookFile};
 use lanegate_util::excerpt;
 use serde_json::Value;
 
-use crate::report::Report;
+use crate::report::{Report, with_detail};
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(super) struct Args {
     /// A hook file of Claude Code, Codex, Cursor, Gemini CLI or TalkOps
     file: PathBuf,
-    /// Its format [default: by the tool's folder in its path, else claude]
+    /// The file's format [default: guessed from its path, or else claude]
     #[arg(long, ignore_case = true, value_parser = DIALECTS.map(|dialect| dialect.name))]
     dialect: Option<String>,
 }
 
-pub(crate) fn inspect(args: &Args, as_array: bool) -> Result<Report> {
+pub(super) fn inspect(args: &Args, as_json: bool) -> Result<Report> {
     let path = std::path::absolute(&args.file)?;
-    let dialect = args
-        .dialect
-        .as_deref()
-        .and_then(Dialect::named)
-        .unwrap_or_else(|| Dialect::of_path(&path));
-    let handlers: Vec<_> = HookFile::read(&path, dialect)?
-        .handlers
-        .iter()
-        .map(Handler::describe)
-        .collect();
-    if as_array {
+    let named = args.dialect.as_deref().and_then(Dialect::named);
+    let dialect = named.unwrap_or_else(|| Dialect::of_path(&path));
+    let file = HookFile::read(&path, dialect)?;
+    let handlers: Vec<_> = file.handlers.iter().map(Handler::describe).collect();
+    if as_json {
         return Ok(Report::json(handlers));
     }
-    let row = |handler: &Value| {
-        let cell = |key: &str| handler[key].as_str().unwrap_or("-").to_owned();
-        let state = handler["reason"].as_str().map_or_else(
-            || cell("state"),
-            |reason| format!("{}: {reason}", cell("state")),
-        );
-        [
-            handler["line"].to_string(),
-            cell("event"),
-            excerpt(&cell("matcher"), 30),
-            excerpt(&cell("runs"), 50),
-            state,
-        ]
-    };
     let mut report = Report::line(format!("Format: {}", dialect.name));
     report.listing(
         ["LINE", "EVENT", "MATCHER", "RUNS", "STATE"],
-        handlers.iter().map(row).collect(),
+        handlers.iter().map(row),
         "It has no handlers.",
     );
     Ok(report)
+}
+
+fn row(handler: &Value) -> [String; 5] {
+    let cell = |key: &str| handler[key].as_str().unwrap_or("-");
+    [
+        handler["line"].to_string(),
+        cell("event").to_owned(),
+        excerpt(cell("matcher"), 30),
+        excerpt(cell("runs"), 50),
+        with_detail(cell("state"), handler["reason"].as_str()),
+    ]
 }

@@ -1,5 +1,6 @@
-//! `lanegate hooks trust` and `revoke`.
+//! `lanegate hooks trust` and `revoke`. An imported hook runs only after its owner has trusted it.
 
+use std::collections::HashSet;
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::sync::Arc;
@@ -8,12 +9,13 @@ use lanegate_assembly::assemble::Assembly;
 use lanegate_assembly::error::{Result, refuse};
 use lanegate_dialects::{Installed, State, Trust, TrustFile};
 use lanegate_hooks::ImportedHooks;
+use lanegate_util::Secrets;
 use serde_json::{Value, json};
 
 use crate::report::Report;
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(super) struct Args {
     /// A handler's id as `hooks trust` shows it, or an imported file
     #[arg(value_name = "ID_OR_FILE")]
     chosen: Vec<String>,
@@ -23,202 +25,228 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    fn among(&self, handlers: &[Arc<Installed>]) -> Result<Vec<Arc<Installed>>> {
-        let names = |word: &String, it: &Installed| {
-            *word == it.id()
-                || word == it.name()
-                || Path::new(word)
-                    .canonicalize()
-                    .is_ok_and(|path| it.site.path.canonicalize().is_ok_and(|its| its == path))
-        };
-        if let Some(unknown) = self
-            .chosen
-            .iter()
-            .find(|word| !handlers.iter().any(|it| names(word, it)))
-        {
-            return refuse(format!(
-                "`{unknown}` is no file in hooks.import, and no handler has this id now. `lanegate hooks trust` shows them"
-            ));
+    fn has_selection(&self) -> bool {
+        self.all || !self.chosen.is_empty()
+    }
+
+    /// The handlers that the arguments name, or all of them if they name none.
+    fn select(&self, handlers: &[Arc<Installed>]) -> Result<Vec<Arc<Installed>>> {
+        for word in &self.chosen {
+            if !handlers.iter().any(|handler| is_named(handler, word)) {
+                return refuse(format!(
+                    "`{word}` is not a file in hooks.import, and no handler has this id now. \
+                     `lanegate hooks trust` shows them"
+                ));
+            }
         }
-        Ok(handlers
-            .iter()
-            .filter(|it| self.chosen.is_empty() || self.chosen.iter().any(|word| names(word, it)))
-            .cloned()
-            .collect())
+        let mut selected = handlers.to_vec();
+        if !self.chosen.is_empty() {
+            selected.retain(|handler| self.chosen.iter().any(|word| is_named(handler, word)));
+        }
+        Ok(selected)
     }
 }
 
-/// Profiles that import one file share its trust.
+/// Whether `word` is the handler's id, its name or the path of its file.
+fn is_named(handler: &Installed, word: &str) -> bool {
+    if word == handler.id() || word == handler.name() {
+        return true;
+    }
+    match (
+        Path::new(word).canonicalize(),
+        handler.site.path.canonicalize(),
+    ) {
+        (Ok(named), Ok(actual)) => named == actual,
+        _ => false,
+    }
+}
+
+/// Lists each imported handler once. Profiles that import the same file share its trust.
 fn imported(assembly: &Assembly) -> Vec<Arc<Installed>> {
     let mut hook_files = assembly.hook_files.clone();
     hook_files.sort_by(|a, b| a.profile().cmp(b.profile()));
-    let mut all: Vec<_> = hook_files
-        .iter()
-        .flat_map(|files| files.handlers())
-        .collect();
-    let mut seen = std::collections::HashSet::new();
-    all.retain(|it| (it.is_gone || it.handler.state == State::Active) && seen.insert(it.id()));
-    all
+    let mut seen = HashSet::new();
+    let mut handlers = Vec::new();
+    for installed in hook_files.iter().flat_map(|files| files.handlers()) {
+        let needs_trust = installed.is_gone || installed.handler.state == State::Active;
+        if needs_trust && seen.insert(installed.id()) {
+            handlers.push(installed);
+        }
+    }
+    handlers
 }
 
-pub(crate) fn trust(
+pub(super) fn trust(
     assembly: &Assembly,
     home: &Path,
     args: &Args,
-    as_object: bool,
+    as_json: bool,
 ) -> Result<Report> {
-    let (all, is_told) = (imported(assembly), args.all || !args.chosen.is_empty());
-    let mut waiting = args.among(&all)?;
-    waiting.retain(|it| it.trust() != Trust::Given);
-    let asks = !is_told && !as_object && io::stdin().is_terminal();
-    let (mut record, mut report, mut trusted) =
-        (TrustFile::read(home)?, Report::default(), Vec::new());
-    for installed in &waiting {
-        describe(installed, assembly, &mut report);
-        let answer = if asks {
-            answer_to(std::mem::take(&mut report), installed.is_gone)?
-        } else {
-            Some(is_told)
-        };
-        let Some(agrees) = answer else { break };
-        if agrees {
-            record.trust(installed);
-            trusted.push(installed.id());
-        }
-        // Ctrl-C must not undo the answers so far.
-        if agrees && asks {
-            record.save(home)?;
-        }
-    }
-    if !trusted.is_empty() {
-        record.save(home)?;
-    }
+    let secrets = &assembly.settings.secrets;
+    let all = imported(assembly);
+    let mut waiting = args.select(&all)?;
+    waiting.retain(|handler| handler.trust() != Trust::Given);
+    let is_interactive = !args.has_selection() && !as_json && io::stdin().is_terminal();
 
-    let left = waiting.len() - trusted.len();
-    if as_object {
-        let object = |it: &Arc<Installed>| {
-            let scripts: Value = it.scripts().map(|(path, _)| path).collect();
-            let is_trusted = trusted.contains(&it.id());
-            let runs = assembly
-                .settings
-                .secrets
-                .redact(&it.handler.action())
-                .into_owned();
-            json!({ "id": it.id(), "file": it.site.path.to_string_lossy(), "event": it.handler.event(), "runs": runs, "scripts": scripts, "gone": it.is_gone, "trusted": is_trusted })
-        };
-        return Ok(Report::json(waiting.iter().map(object).collect::<Value>()).failing_if(left > 0));
-    }
-    report.push(match trusted.len() {
-        0 if all.is_empty() => "No hooks are imported. `lanegate import` finds them.".to_owned(),
-        0 if left == 0 => "All are trusted already.".to_owned(),
-        0 if !asks => {
-            format!("Not trusted: {left}. Run this again with their ids, a file, or --all.")
+    let mut record = TrustFile::read(home)?;
+    let mut trusted = 0;
+    if is_interactive {
+        trusted = ask_about_each(&waiting, &mut record, home, secrets)?;
+    } else if args.has_selection() && !waiting.is_empty() {
+        for handler in &waiting {
+            record.trust(handler);
         }
-        count => format!("Trusted: {count}. A running gateway takes that up with its next turn."),
+        record.save(home)?;
+        trusted = waiting.len();
+    }
+    let untrusted = waiting.len() - trusted;
+
+    if as_json {
+        let object = |handler: &Arc<Installed>| to_json(handler, args.has_selection(), secrets);
+        let objects: Vec<_> = waiting.iter().map(object).collect();
+        return Ok(Report::json(objects).failing_if(untrusted > 0));
+    }
+    let mut report = Report::default();
+    if !is_interactive {
+        for handler in &waiting {
+            describe(handler, secrets, &mut report);
+        }
+    }
+    report.push(match trusted {
+        0 if all.is_empty() => "No hooks are imported. `lanegate import` finds them.".to_owned(),
+        0 if untrusted == 0 => "All are trusted already.".to_owned(),
+        0 if !is_interactive => {
+            format!("Not trusted: {untrusted}. Run this again with their ids, a file, or --all.")
+        }
+        count => format!("Trusted: {count}. A running gateway applies this from its next turn."),
     });
-    Ok(report.failing_if(left > 0))
+    Ok(report.failing_if(untrusted > 0))
 }
 
-fn describe(installed: &Installed, assembly: &Assembly, report: &mut Report) {
-    let (handler, site) = (&installed.handler, &installed.site);
-    let place = if installed.is_gone {
-        "gone from".to_owned()
+/// Returns how many handlers the person has trusted.
+fn ask_about_each(
+    handlers: &[Arc<Installed>],
+    record: &mut TrustFile,
+    home: &Path,
+    secrets: &Secrets,
+) -> Result<usize> {
+    let mut trusted = 0;
+    for handler in handlers {
+        let mut description = Report::default();
+        describe(handler, secrets, &mut description);
+        description.print()?;
+        let question = if handler.is_gone {
+            "Accept that?"
+        } else {
+            "Trust it?"
+        };
+        match ask(question)?.as_deref() {
+            None | Some("q") => break,
+            Some("y" | "yes") => {
+                // Each answer is saved at once, so that Ctrl-C does not undo it.
+                record.trust(handler);
+                record.save(home)?;
+                trusted += 1;
+            }
+            Some(_) => {}
+        }
+    }
+    Ok(trusted)
+}
+
+/// Returns the answer in lower case, or `None` at the end of the input.
+fn ask(question: &str) -> io::Result<Option<String>> {
+    write!(io::stdout(), "{question} [y/N/q] ")?;
+    io::stdout().flush()?;
+    let line = io::stdin().lines().next().transpose()?;
+    Ok(line.map(|line| line.trim().to_lowercase()))
+}
+
+/// Shows all that the owner needs to judge a handler.
+fn describe(installed: &Installed, secrets: &Secrets, report: &mut Report) {
+    let handler = &installed.handler;
+    let mut heading = format!("{}  {}", installed.id(), handler.event());
+    if let Some(pattern) = handler.pattern() {
+        heading += &format!(" for {pattern}");
+    }
+    let path = installed.site.path.display();
+    if installed.is_gone {
+        report.push(format!("{heading}, gone from {path}"));
     } else {
-        format!("line {} of", handler.line)
-    };
-    let matching = handler
-        .pattern()
-        .map(|pattern| format!(" for {pattern}"))
-        .unwrap_or_default();
-    report.push(format!(
-        "{}  {}{matching}, {place} {}",
-        installed.id(),
-        handler.event(),
-        site.path.display()
-    ));
-    let mut line = |label: &str, text: &str| {
-        report.push(format!(
-            "  {label:<8}{}",
-            assembly
-                .settings
-                .secrets
-                .redact(text)
-                .replace('\n', "\n          ")
-        ));
+        report.push(format!("{heading}, line {} of {path}", handler.line));
+    }
+
+    let mut detail = |label: &str, text: &str| {
+        let text = secrets.redact(text).replace('\n', "\n          ");
+        report.push(format!("  {label:<8}{text}"));
     };
     if installed.is_gone {
-        line("ran", &handler.action());
-        return line("", "Trusting accepts that it no longer runs.");
+        detail("ran", &handler.action());
+        detail("", "Trusting accepts that it no longer runs.");
+        return;
     }
-    line("runs", &handler.action());
-    line("in", &site.folder().to_string_lossy());
-    installed
-        .settings()
-        .iter()
-        .for_each(|(key, value)| line("with", &format!("{key} = {value}")));
-    installed.scripts().for_each(|(path, is_there)| {
-        line(
-            "script",
-            &format!("{path}{}", if is_there { "" } else { " (missing)" }),
-        )
-    });
-    installed.unbound().iter().for_each(|word| {
-        line(
+    detail("runs", &handler.action());
+    detail("in", &installed.site.folder().to_string_lossy());
+    for (key, value) in installed.settings() {
+        detail("with", &format!("{key} = {value}"));
+    }
+    for (path, exists) in installed.scripts() {
+        let note = if exists { "" } else { " (missing)" };
+        detail("script", &format!("{path}{note}"));
+    }
+    for word in installed.unbound() {
+        detail(
             "unbound",
             &format!("{word}: a change to it would go unnoticed"),
-        )
-    });
-    if let Trust::Withdrawn(changed) = installed.trust() {
-        line("changed", &changed);
+        );
+    }
+    if let Trust::Withdrawn(change) = installed.trust() {
+        detail("changed", &change);
     }
 }
 
-/// `None` to leave the rest as it is.
-fn answer_to(shown: Report, is_gone: bool) -> Result<Option<bool>> {
-    shown.print()?;
-    write!(
-        io::stdout(),
-        "{} [y/N/q] ",
-        if is_gone { "Accept that?" } else { "Trust it?" }
-    )?;
-    io::stdout().flush()?;
-    let answer = io::stdin()
-        .lines()
-        .next()
-        .transpose()?
-        .map(|line| line.trim().to_lowercase());
-    Ok(answer
-        .filter(|answer| answer != "q")
-        .map(|answer| matches!(answer.as_str(), "y" | "yes")))
+fn to_json(installed: &Installed, is_trusted: bool, secrets: &Secrets) -> Value {
+    let scripts: Vec<_> = installed.scripts().map(|(path, _)| path).collect();
+    let action = installed.handler.action();
+    json!({
+        "id": installed.id(),
+        "file": installed.site.path.to_string_lossy(),
+        "event": installed.handler.event(),
+        "runs": secrets.redact(&action),
+        "scripts": scripts,
+        "gone": installed.is_gone,
+        "trusted": is_trusted,
+    })
 }
 
-/// `--all` works even if the config does not.
-pub(crate) fn revoke(
+/// The config is loaded only if it is needed, so that `--all` works even with a broken one.
+pub(super) fn revoke(
     assemble: impl FnOnce() -> Result<Assembly>,
     home: &Path,
     args: &Args,
-    as_object: bool,
+    as_json: bool,
 ) -> Result<Report> {
-    if !args.all && args.chosen.is_empty() {
+    if !args.has_selection() {
         return refuse(
             "name a handler's id from `lanegate hooks list`, an imported file, or --all",
         );
     }
     let mut record = TrustFile::read(home)?;
-    let count = if args.all {
-        record.revoke_all()
+    let mut count = 0;
+    if args.all {
+        count = record.revoke_all();
     } else {
-        args.among(&imported(&assemble()?))?
-            .iter()
-            .filter(|it| record.revoke(it))
-            .count()
-    };
+        for handler in args.select(&imported(&assemble()?))? {
+            if record.revoke(&handler) {
+                count += 1;
+            }
+        }
+    }
     if count > 0 {
         record.save(home)?;
     }
-    Ok(if as_object {
-        Report::json(json!({ "revoked": count }))
-    } else {
-        Report::line(format!("Revoked: {count}"))
-    })
+    if as_json {
+        return Ok(Report::json(json!({ "revoked": count })));
+    }
+    Ok(Report::line(format!("Revoked: {count}")))
 }

@@ -1,9 +1,10 @@
-//! The last step: whoever sends the bot a code from this terminal is its admin.
+//! The last step of `init`: whoever sends the bot the code from this terminal becomes its admin.
 
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use lanegate_adapter::connector::Descriptor;
 use lanegate_assembly::assemble::Assembly;
 use lanegate_assembly::error::{Result, refuse};
 use lanegate_core::host::InboxHost;
@@ -18,114 +19,174 @@ use tokio::sync::SetOnce;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::ask::say;
+use super::{Setup, default_account};
 
-const RETRY_GAP: Duration = Duration::from_secs(3);
-/// For the adapter to acknowledge the code's message.
-const ACKNOWLEDGEMENT: Duration = Duration::from_millis(300);
+const RETRY_DELAY: Duration = Duration::from_secs(3);
+/// How long the adapter gets to acknowledge the message with the code.
+const ACKNOWLEDGE_TIME: Duration = Duration::from_millis(300);
 
-/// Stands before the real inbox, so that whatever else arrives meanwhile is kept for the gateway's first run.
-struct Lookout {
-    inbox: Arc<dyn InboxHost>,
-    code: String,
-    owner: SetOnce<SessionSource>,
+struct Admin {
+    user_id: String,
+    /// The id of their DM with the bot, if it is known.
+    chat_id: Option<String>,
 }
 
-/// The owner's id and that of their DM, or `None` if no code has come in time.
-pub(super) async fn meet(
+impl Setup<'_> {
+    /// Returns whether the platform has an admin in the end.
+    pub(super) fn set_up_admin(&mut self, descriptor: &Descriptor, may_wait: bool) -> Result<bool> {
+        let account = default_account(descriptor);
+        let assembly = self.assemble()?;
+        let admins = &assembly.settings.policy(&account).admins;
+        let admin = match self.args.admin.as_deref().map(str::trim) {
+            Some(user_id) if admins.contains(user_id) => return Ok(true),
+            Some(user_id) => Admin {
+                user_id: user_id.to_owned(),
+                chat_id: descriptor.dm_id_is_user_id.then(|| user_id.to_owned()),
+            },
+            None if !admins.is_empty() => return Ok(true),
+            None if !may_wait => return Ok(false),
+            None => {
+                say("Saved. If you leave now, `lanegate init` goes on from here.");
+                let waiting = wait_for_code(assembly, self.draft.home(), account, self.args.wait);
+                match self.runtime.block_on(waiting)? {
+                    Some(admin) => admin,
+                    None => return Ok(false),
+                }
+            }
+        };
+        self.add_admin(descriptor.name, &admin)?;
+        Ok(true)
+    }
+
+    fn add_admin(&mut self, platform: &str, admin: &Admin) -> Result<()> {
+        self.draft
+            .append(&format!("{platform}.admins"), &admin.user_id)?;
+        let home_chat = format!("{platform}.home_chat");
+        if let Some(chat_id) = &admin.chat_id
+            && !self.draft.has(&home_chat)
+        {
+            self.draft.set(&home_chat, chat_id)?;
+        }
+        // The config only warns about an id that cannot be a user's. Here that is an error.
+        let complaint = format!("`{}` matches nothing", admin.user_id);
+        for warning in self.assemble()?.warnings {
+            if warning.contains(&complaint) {
+                return refuse(format!("no admin was added. {warning}"));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Shows a code, and returns whoever sends it to the bot in time.
+async fn wait_for_code(
     assembly: Assembly,
     home: &Path,
     account: Account,
     wait: Duration,
-) -> Result<Option<(String, String)>> {
-    let Some(adapter) = assembly
-        .adapters
-        .iter()
-        .find(|it| it.account() == account)
+) -> Result<Option<Admin>> {
+    let mut adapters = assembly.adapters.iter();
+    let Some(adapter) = adapters
+        .find(|adapter| adapter.account() == account)
         .cloned()
     else {
         return Ok(None);
     };
-    let (lock, store) = (
-        ScopeLock::try_acquire(home, &Scope::gateway())?,
-        assembly.storage.open()?,
-    );
+    let lock = ScopeLock::try_acquire(home, &Scope::gateway())?;
+    let store = assembly.storage.open()?;
     if lock.is_none() || (store.is_shared() && store.is_running(Scope::gateway()).await?) {
-        say("A gateway is running on this home, so the bot cannot wait for a code.\n");
+        say("A gateway is running on this home, so the bot cannot wait for a code.");
         return Ok(None);
     }
     let runtime = Runtime::offline(assembly.into_parts(store, Scope::gateway())).await?;
     let code = format!("{:08}", rand::random_range(0..100_000_000));
     say(&format!(
-        "To become its admin, send the bot this code in a direct message: {code}\n"
+        "To become its admin, send the bot this code in a direct message: {code}"
     ));
-    let lookout = Arc::new(Lookout {
+    let watcher = Arc::new(CodeWatcher {
         inbox: runtime.handle().ingest(account),
         code,
-        owner: SetOnce::new(),
+        sender: SetOnce::new(),
     });
 
-    let met = async {
-        lookout.owner.wait().await;
-        sleep(ACKNOWLEDGEMENT).await;
+    let received = async {
+        watcher.sender.wait().await;
+        sleep(ACKNOWLEDGE_TIME).await;
     };
     let fault = tokio::select! {
-        _ = timeout(wait, met) => None,
-        fault = keep_receiving(&*adapter, lookout.clone()) => Some(fault),
+        _ = timeout(wait, received) => None,
+        fault = keep_receiving(&*adapter, watcher.clone()) => Some(fault),
     };
     runtime.services().hooks.stop(Instant::now()).await;
-    let Some((owner, id)) = lookout
-        .owner
-        .get()
-        .and_then(|owner| Some((owner, owner.user_id()?)))
-    else {
-        say(if fault.is_none() {
-            "No code has come.\n"
-        } else {
-            ""
-        });
-        return fault.map_or(Ok(None), refuse);
-    };
-    say(&format!(
-        "  ok: {} (id {id}) is the admin\n",
-        excerpt(owner.user_name().unwrap_or(id), 64)
-    ));
-    Ok(Some((id.to_owned(), owner.chat_id().to_owned())))
+
+    if let Some(sender) = watcher.sender.get()
+        && let Some(user_id) = sender.user_id()
+    {
+        let name = excerpt(sender.user_name().unwrap_or(user_id), 64);
+        say(&format!("  ok: {name} (id {user_id}) is the admin"));
+        return Ok(Some(Admin {
+            user_id: user_id.to_owned(),
+            chat_id: Some(sender.chat_id().to_owned()),
+        }));
+    }
+    if let Some(fault) = fault {
+        return refuse(fault);
+    }
+    say("No code has arrived.");
+    Ok(None)
 }
 
-/// Gives the fault that has ended it.
-async fn keep_receiving(adapter: &dyn Adapter, lookout: Arc<Lookout>) -> String {
+/// Receives messages until there is an error that a retry cannot fix, and returns that error.
+async fn keep_receiving(adapter: &dyn Adapter, watcher: Arc<CodeWatcher>) -> String {
     loop {
-        match adapter.receive(Inbox::new(lookout.clone())).await {
+        match adapter.receive(Inbox::new(watcher.clone())).await {
             Err(fault) if fault.retry_after().is_none() => return fault.to_string(),
-            Err(fault) => say(&format!("  warning: {fault}\n")),
+            Err(fault) => say(&format!("  warning: {fault}")),
             Ok(()) => {}
         }
-        sleep(RETRY_GAP).await;
+        sleep(RETRY_DELAY).await;
+    }
+}
+
+/// An inbox that looks for the code. It passes everything on to the real inbox, so that other
+/// messages are kept for the gateway's first run.
+struct CodeWatcher {
+    inbox: Arc<dyn InboxHost>,
+    code: String,
+    /// The first person who has sent the code.
+    sender: SetOnce<SessionSource>,
+}
+
+impl CodeWatcher {
+    /// Whether this is a person's new DM, and its last word is the code.
+    fn is_code(&self, message: &Inbound) -> bool {
+        let source = message.source();
+        message.text().split_whitespace().next_back() == Some(&self.code)
+            && source.chat_type() == ChatType::Dm
+            && !source.is_bot()
+            && message.change().is_none()
     }
 }
 
 #[async_trait]
-impl InboxHost for Lookout {
+impl InboxHost for CodeWatcher {
     async fn accept(&self, mut batch: BatchParts) -> Result<(), InboxError> {
-        let mut owner = None;
+        let mut sender = None;
         for message in &mut batch.messages {
-            let source = message.source().clone();
-            let has_code = message.text().split_whitespace().next_back() == Some(&self.code);
-            if has_code
-                && source.chat_type() == ChatType::Dm
-                && !source.is_bot()
-                && message.change().is_none()
-            {
-                // The first run answers it with the list of commands, and the model never sees a code.
+            if self.is_code(message) {
+                // It is stored as /start, so that the first run answers with the list of commands
+                // and the model never sees the code.
+                let source = message.source().clone();
                 let greeting = Inbound::new(source.clone(), message.message_id(), "/start");
                 *message = greeting.with_dedupe_key(message.dedupe_key());
-                owner.get_or_insert(source);
+                sender.get_or_insert(source);
             }
         }
         self.inbox.accept(batch).await?;
-        owner
-            .into_iter()
-            .for_each(|owner| drop(self.owner.set(owner)));
+        if let Some(sender) = sender {
+            // This fails if someone else has sent the code first.
+            let _ = self.sender.set(sender);
+        }
         Ok(())
     }
 

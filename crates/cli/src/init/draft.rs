@@ -1,6 +1,8 @@
-//! `config.toml` and `.env` as they are to be. What stands in them already is kept, comments included.
+//! The new `config.toml` and `.env`, before they are saved. Whatever the files contain already is
+//! kept, including comments.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use lanegate_assembly::error::{Result, refuse};
@@ -12,13 +14,15 @@ use toml_edit::{DocumentMut, Item};
 
 use super::ask::say;
 
+/// Keys are written with dots, as in `agent.model`.
 pub(super) struct Draft {
     home: PathBuf,
     /// `None` if there was no file.
     original: Option<DocumentMut>,
     document: DocumentMut,
-    /// What `.env` alone has.
+    /// The variables in `.env` on disk.
     saved: Environment,
+    /// Those, the variables of the process, and the secrets that have been set since.
     environment: Environment,
     to_save: BTreeMap<String, String>,
     may_replace: bool,
@@ -26,16 +30,17 @@ pub(super) struct Draft {
 
 impl Draft {
     pub(super) fn open(home: &Path, platforms: &Platforms, may_replace: bool) -> Result<Self> {
-        let (mut saved, mut environment) = (Environment::default(), Environment::of_process());
-        saved.add_file(&home.join(ENV_FILE))?;
-        environment.add_file(&home.join(ENV_FILE))?;
-        let original = text_file::read(&home.join(lanegate_config::FILE))?
-            .map(|text| text.parse::<DocumentMut>());
-        let Ok(original) = original.transpose() else {
-            // Loading it names the line, and does not quote it.
-            return Config::load(home, environment, platforms)
-                .map_err(Into::into)
-                .and_then(|_| refuse("config.toml is not TOML"));
+        let env_file = home.join(ENV_FILE);
+        let mut saved = Environment::default();
+        saved.add_file(&env_file)?;
+        let mut environment = Environment::of_process();
+        environment.add_file(&env_file)?;
+
+        let text = text_file::read(&home.join(lanegate_config::FILE))?;
+        let Ok(original) = text.map(|text| text.parse::<DocumentMut>()).transpose() else {
+            // The parser's error quotes the line, which may hold a secret. The loader's does not.
+            Config::load(home, environment, platforms)?;
+            return refuse("config.toml is not valid TOML");
         };
         let document = original.clone().unwrap_or_default();
         Ok(Self {
@@ -69,10 +74,10 @@ impl Draft {
         edit::find(&self.document, &parts(key)).is_some()
     }
 
+    /// Whether the file had the key before `init` began.
     pub(super) fn had(&self, key: &str) -> bool {
-        self.original
-            .iter()
-            .any(|original| edit::find(original, &parts(key)).is_some())
+        let original = self.original.as_ref();
+        original.is_some_and(|original| edit::find(original, &parts(key)).is_some())
     }
 
     pub(super) fn text(&self, key: &str) -> Option<String> {
@@ -89,18 +94,27 @@ impl Draft {
         }
     }
 
+    /// Removes a key. That takes `--force` if the file had it before.
     pub(super) fn unset(&mut self, key: &str) -> Result<()> {
-        self.refuse_if(self.had(key), key)
-            .map(|()| self.remove(key))
+        if self.had(key) {
+            self.require_force(key)?;
+        }
+        self.remove(key);
+        Ok(())
     }
 
+    /// Removes a key, even without `--force`.
     pub(super) fn remove(&mut self, key: &str) {
         let (table, name) = key.rsplit_once('.').unwrap_or_default();
-        edit::table(&mut self.document, &parts(table)).map(|table| table.remove(name));
+        if let Some(table) = edit::table(&mut self.document, &parts(table)) {
+            table.remove(name);
+        }
     }
 
     fn replace(&mut self, key: &str, item: Item) -> Result<()> {
-        self.refuse_if(self.had(key), key)?;
+        if self.had(key) {
+            self.require_force(key)?;
+        }
         let (table, name) = key.rsplit_once('.').unwrap_or_default();
         let Some(table) = edit::table(&mut self.document, &parts(table)) else {
             return refuse(format!("`{table}` in config.toml is not a table"));
@@ -109,30 +123,28 @@ impl Draft {
         Ok(())
     }
 
-    /// Adds to a list.
-    pub(super) fn add(&mut self, key: &str, entry: &str) -> Result<()> {
+    /// Adds an entry to a list, and creates the list if needed.
+    pub(super) fn append(&mut self, key: &str, entry: &str) -> Result<()> {
         if !self.has(key) {
             return self.replace(key, toml_edit::value(toml_edit::Array::from_iter([entry])));
         }
-        let added = edit::append(&mut self.document, &parts(key), &entry.into());
-        added.map_or_else(
-            || refuse(format!("`{key}` in config.toml is not a list")),
-            Ok,
-        )
+        match edit::append(&mut self.document, &parts(key), &entry.into()) {
+            Some(()) => Ok(()),
+            None => refuse(format!("`{key}` in config.toml is not a list")),
+        }
     }
 
-    /// The value goes into `.env`, and the key names its variable.
+    /// Puts the value into `.env` as `variable`, and makes the key refer to that variable.
     pub(super) fn set_secret(&mut self, key: &str, variable: &str, value: &str) -> Result<()> {
-        self.refuse_if(
-            self.saved.get(variable).is_some_and(|saved| saved != value),
-            variable,
-        )?;
+        if self.saved.get(variable).is_some_and(|saved| saved != value) {
+            self.require_force(variable)?;
+        }
         if Environment::of_process()
             .get(variable)
             .is_some_and(|exported| exported != value)
         {
             say(&format!(
-                "  warning: this shell has another {variable}, which wins over .env. Unset it\n"
+                "  warning: this shell has another {variable}, which overrides .env. Unset it"
             ));
         }
         self.environment.set(variable, value);
@@ -140,8 +152,9 @@ impl Draft {
         self.set(key, &format!("${{{variable}}}"))
     }
 
-    pub(super) fn refuse_if(&self, would_replace: bool, name: &str) -> Result<()> {
-        if would_replace && !self.may_replace {
+    /// Fails unless the key or variable `name` may be replaced.
+    pub(super) fn require_force(&self, name: &str) -> Result<()> {
+        if !self.may_replace {
             return refuse(format!(
                 "nothing was saved: {name} has another value already. Add --force to replace it"
             ));
@@ -150,7 +163,8 @@ impl Draft {
     }
 
     pub(super) fn config(&mut self, platforms: &Platforms) -> Result<Config> {
-        // Variables that counted without a file would be ignored beside one.
+        // Some variables work only while there is no config file. A new file must refer to them, or
+        // they would stop working.
         for variable in set_variables(platforms, &self.environment) {
             let Variable { name, key, .. } = &variable;
             if variable.is_in_use
@@ -170,39 +184,43 @@ impl Draft {
         )?)
     }
 
-    /// `.env` goes first, so that the config never names a variable that is not there.
     pub(super) fn save(&self) -> Result<()> {
-        let path = self.home.join(ENV_FILE);
-        let old = text_file::read(&path)?.unwrap_or_default();
-        let new = BTreeMap::from_iter(
-            self.to_save
-                .iter()
-                .filter(|(name, value)| self.saved.get(name) != Some(value)),
-        );
-        let is_replaced = |line: &str| {
-            assignment(line.trim()).is_some_and(|(name, _)| new.keys().any(|it| *it == name))
-        };
-        let kept = old
-            .lines()
-            .filter(|line| !is_replaced(line))
-            .map(|line| format!("{line}\n"));
-        let text = String::from_iter(
-            kept.chain(new.iter().map(|(name, value)| format!("{name}={value}\n"))),
-        );
+        let old = text_file::read(&self.home.join(ENV_FILE))?.unwrap_or_default();
+        match self.write_files(&self.updated_env_file(&old)) {
+            Ok(()) => Ok(()),
+            Err(error) => refuse(format!("cannot write in {}: {error}", self.home.display())),
+        }
+    }
 
-        let write = || {
-            disk::private_folder(&self.home)?;
-            #[cfg(unix)]
-            if path.exists() {
-                std::fs::set_permissions(
-                    &path,
-                    std::os::unix::fs::PermissionsExt::from_mode(0o600),
-                )?;
+    /// Returns the text of `.env` with the new and changed variables at its end.
+    fn updated_env_file(&self, old: &str) -> String {
+        let mut changed = self.to_save.clone();
+        changed.retain(|name, value| self.saved.get(name) != Some(value.as_str()));
+        let mut text = String::new();
+        for line in old.lines() {
+            let is_replaced =
+                assignment(line.trim()).is_some_and(|(name, _)| changed.contains_key(name));
+            if !is_replaced {
+                text += &format!("{line}\n");
             }
-            disk::replace(&path, &text)?;
-            disk::replace(&self.path(), &self.document.to_string())
-        };
-        write().or_else(|error| refuse(format!("cannot write in {}: {error}", self.home.display())))
+        }
+        for (name, value) in &changed {
+            text += &format!("{name}={value}\n");
+        }
+        text
+    }
+
+    fn write_files(&self, env_text: &str) -> io::Result<()> {
+        disk::private_folder(&self.home)?;
+        let env_file = self.home.join(ENV_FILE);
+        #[cfg(unix)]
+        if env_file.exists() {
+            use std::os::unix::fs::PermissionsExt;
+            std::fs::set_permissions(&env_file, std::fs::Permissions::from_mode(0o600))?;
+        }
+        // `.env` is written first, so that the config never refers to a missing variable.
+        disk::replace(&env_file, env_text)?;
+        disk::replace(&self.path(), &self.document.to_string())
     }
 }
 

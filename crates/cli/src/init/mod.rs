@@ -1,4 +1,4 @@
-//! `lanegate init`.
+//! `lanegate init`: sets up a platform, a model and an admin, and tries each before it is saved.
 
 mod admin;
 mod ask;
@@ -15,14 +15,16 @@ use lanegate_assembly::assemble::{Assembly, assemble_from};
 use lanegate_assembly::error::{Error, Result, refuse};
 use lanegate_config::Platforms;
 use lanegate_core::{Account, Finding, Platform};
+use lanegate_util::Secrets;
 use tokio::runtime::Runtime;
 
 use self::ask::{Asker, say};
 use self::draft::Draft;
-use super::doctor::webhook_path;
-use super::report::Report;
+use crate::doctor::{has_webhook, webhook_path};
+use crate::report::Report;
 
 const MAX_TRIES: usize = 5;
+const HTTP_TOKEN: &str = "LANEGATE_HTTP_TOKEN";
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -41,7 +43,8 @@ pub(super) struct Args {
     /// Any other key of the platform. Repeat it for several
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
-    /// `other` is any server with OpenAI's API; under `none`, messages are only repeated
+    /// The model's provider. `other` is any server with OpenAI's API. With `none`, the bot only
+    /// repeats messages
     #[arg(long, value_parser = model::CHOICES, ignore_case = true)]
     provider: Option<String>,
     /// The model's name
@@ -57,12 +60,13 @@ pub(super) struct Args {
     #[arg(long, value_name = "ID")]
     admin: Option<String>,
     /// How long to wait for that code
-    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "TIME", default_value = "5m")]
+    #[arg(value_parser = humantime::parse_duration)]
     wait: Duration,
     /// Turn on the dashboard and the API, with a new token
     #[arg(long, value_name = "ADDRESS", num_args = 0..=1, default_missing_value = "127.0.0.1:8642")]
     http: Option<String>,
-    /// Connect to nothing: try no token, and wait for no code
+    /// Do not connect to anything: do not try the tokens, or wait for a code
     #[arg(long)]
     offline: bool,
     /// Replace values that the config or .env has already
@@ -80,187 +84,158 @@ pub(super) fn with_platforms(command: clap::Command, platforms: &Platforms) -> c
     command
         .mut_arg("platform", |arg| arg.value_parser(platforms.names()))
         .after_help(format!(
-            "What no flag gives is asked for. The usual variables, such as {examples}, stand in \
-             for flags, and keep secrets out of the process list."
+            "It asks for whatever the flags leave out. The usual variables, such as {examples}, \
+             can replace flags, and keep secrets out of the process list."
         ))
 }
 
+/// The state of one run of `init`. Each step adds its methods in a module of its own.
 struct Setup<'a> {
-    gateway: &'a Extensions,
+    extensions: &'a Extensions,
     args: Args,
     asker: Asker,
     draft: Draft,
     runtime: Runtime,
 }
 
-pub(super) fn init(gateway: &Extensions, home: &Path, args: Args) -> Result<Report> {
-    let has_answers = [&args.token, &args.provider, &args.model, &args.admin]
-        .iter()
-        .any(|answer| answer.is_some())
-        || !args.set.is_empty();
+pub(super) fn init(extensions: &Extensions, home: &Path, args: Args) -> Result<Report> {
+    let has_flags = args.token.is_some()
+        || args.provider.is_some()
+        || args.model.is_some()
+        || args.admin.is_some()
+        || !args.set.is_empty()
+        || args.offline;
     let mut setup = Setup {
-        gateway,
-        asker: Asker::new(has_answers || args.offline),
-        draft: Draft::open(home, gateway.connectors.platforms(), args.force)?,
+        extensions,
+        asker: Asker::new(has_flags),
+        draft: Draft::open(home, extensions.connectors.platforms(), args.force)?,
         runtime: tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?,
         args,
     };
     // The listener comes first, because a platform may need it.
-    setup.listener()?;
-    let descriptor = setup.platform()?;
-    setup.model()?;
-    // Saved now, so that nothing has to be typed again if the wait for the owner is cut short.
-    let platform = descriptor.name;
-    let account = Account::from(Platform::new(platform));
-    let has_webhook = setup
-        .assemble()?
-        .built
-        .get(&account)
-        .is_some_and(|built| built.needs_listener);
+    setup.set_up_listener()?;
+    let descriptor = setup.set_up_platform()?;
+    setup.set_up_model()?;
+    let account = default_account(descriptor);
+    let has_webhook = has_webhook(&setup.assemble()?, &account);
+    // Saving now means that nothing has to be typed again if the wait for the admin is cut short.
     setup.draft.save()?;
-    // A code could not arrive by webhook, because nothing listens yet.
+    // A code cannot arrive by webhook, because nothing listens yet.
     let may_wait = !setup.args.offline && !has_webhook;
-    let has_admin = setup.owner(descriptor, may_wait)?;
+    let has_admin = setup.set_up_admin(descriptor, may_wait)?;
     setup.draft.save()?;
 
-    let mut report = Report::line(format!(
-        "The config is in {}, and its secrets in .env beside it.",
-        setup.draft.path().display()
-    ));
-    if has_webhook {
-        report.push(format!(
-            "Give {} a public HTTPS address that leads to {} on the listener.",
-            descriptor.title,
-            webhook_path(&account)
-        ));
-    }
-    if !has_admin && has_webhook {
-        report.push(format!(
-            "{platform} has no admin yet. Write to the running bot, find your id with \
-             `lanegate why`, and run `lanegate init --admin ID`."
-        ));
-    } else if !has_admin {
-        report.push(format!(
-            "{platform} has no admin yet. Run `lanegate init` again while no gateway runs, or with --admin ID."
-        ));
-    }
-    if let Some(http) = setup.assemble()?.endpoints.http {
-        report.push(format!(
-            "The dashboard will be at http://{}/, behind LANEGATE_HTTP_TOKEN from .env.",
-            http.listen
-        ));
-    }
-    let is_usual = std::env::home_dir().is_some_and(|user| user.join(".lanegate") == home);
-    report.push(format!(
-        "Start or restart it with: lanegate {}run",
-        if is_usual {
-            String::new()
-        } else {
-            format!("--home {} ", home.display())
-        }
-    ));
+    let report = setup.next_steps(descriptor, has_webhook, has_admin)?;
     Ok(report.failing_if(!has_admin && may_wait))
 }
 
+fn default_account(descriptor: &Descriptor) -> Account {
+    Account::from(Platform::new(descriptor.name))
+}
+
 impl Setup<'_> {
+    /// Builds the gateway that the draft describes, without starting it.
     fn assemble(&mut self) -> Result<Assembly> {
-        let config = self.draft.config(self.gateway.connectors.platforms())?;
-        assemble_from(self.gateway.clone(), &config)
+        let config = self.draft.config(self.extensions.connectors.platforms())?;
+        assemble_from(self.extensions.clone(), &config)
     }
 
-    /// Tries the draft as it stands, and has `ask_again` change it for as long as there are faults.
+    /// Examines the draft, and lets `ask_again` change it for as long as there are faults.
     fn until_it_works(
         &mut self,
         examine: impl AsyncFn(&Assembly) -> Vec<Finding>,
         ask_again: impl Fn(&mut Self) -> Result<()>,
     ) -> Result<()> {
-        for tries in 1.. {
-            let (findings, secrets) = match self.assemble() {
-                // The line that it names is in a file that is not saved yet.
-                Err(Error::Config(fault)) => {
-                    (vec![Finding::Fault(fault.message)], Default::default())
-                }
-                Err(fault) => return Err(fault),
-                Ok(_) if self.args.offline => break,
-                Ok(assembly) => (
-                    self.runtime.block_on(examine(&assembly)),
-                    assembly.settings.secrets,
-                ),
-            };
-            findings.iter().for_each(|it| {
-                say(&format!(
-                    "  {}: {}\n",
-                    it.state(),
-                    secrets.redact(it.text())
-                ))
-            });
-            if !findings.iter().any(Finding::is_fault) {
-                break;
-            }
+        let mut tries = 1;
+        while !self.works(&examine)? {
             if !self.asker.is_asking() || tries == MAX_TRIES {
                 return refuse(
-                    "nothing was saved. Mend that and run it again, or add --offline to try nothing",
+                    "nothing was saved. Fix that and run it again, \
+                     or add --offline to skip the checks",
                 );
             }
-            say("Mend that, and try again. Enter keeps what you gave.\n");
+            say("Fix that, and try again. Press Enter to keep an earlier answer.");
             self.draft.allow_replacing();
             ask_again(self)?;
+            tries += 1;
         }
         Ok(())
     }
 
-    fn listener(&mut self) -> Result<()> {
+    /// Examines the draft once, and shows the findings.
+    fn works(&mut self, examine: &impl AsyncFn(&Assembly) -> Vec<Finding>) -> Result<bool> {
+        let mut secrets = Secrets::default();
+        let findings = match self.assemble() {
+            // The error's line number is left out, because the file is not saved yet.
+            Err(Error::Config(fault)) => vec![Finding::Fault(fault.message)],
+            Err(error) => return Err(error),
+            Ok(_) if self.args.offline => Vec::new(),
+            Ok(assembly) => {
+                secrets = assembly.settings.secrets.clone();
+                self.runtime.block_on(examine(&assembly))
+            }
+        };
+        for finding in &findings {
+            let text = secrets.redact(finding.text());
+            say(&format!("  {}: {text}", finding.state()));
+        }
+        Ok(!findings.iter().any(Finding::is_fault))
+    }
+
+    fn set_up_listener(&mut self) -> Result<()> {
         let Some(address) = &self.args.http else {
             return Ok(());
         };
-        self.draft.set("http.listen", address.as_str())?;
+        self.draft.set("http.listen", address)?;
         if !self.draft.has("http.token") {
-            let token = self.draft.variable("LANEGATE_HTTP_TOKEN");
+            let token = self.draft.variable(HTTP_TOKEN);
             let token = token.unwrap_or_else(|| hex::encode(rand::random::<[u8; 24]>()));
-            self.draft
-                .set_secret("http.token", "LANEGATE_HTTP_TOKEN", &token)?;
+            self.draft.set_secret("http.token", HTTP_TOKEN, &token)?;
         }
         Ok(())
     }
 
-    /// False if there is none in the end.
-    fn owner(&mut self, descriptor: &Descriptor, may_wait: bool) -> Result<bool> {
-        let platform = descriptor.name;
-        let account = Account::from(Platform::new(platform));
-        let assembly = self.assemble()?;
-        let has_admin = !assembly.settings.policy(&account).admins.is_empty();
-        let (user, chat) = match self.args.admin.as_deref().map(str::trim) {
-            Some(user) if assembly.settings.policy(&account).admins.contains(user) => {
-                return Ok(true);
-            }
-            Some(user) => (
-                user.to_owned(),
-                descriptor.dm_id_is_user_id.then(|| user.to_owned()),
-            ),
-            None if has_admin || !may_wait => return Ok(has_admin),
-            None => {
-                say("Saved. If you leave now, `lanegate init` goes on from here.\n");
-                let meeting = admin::meet(assembly, self.draft.home(), account, self.args.wait);
-                let Some((user, chat)) = self.runtime.block_on(meeting)? else {
-                    return Ok(false);
-                };
-                (user, Some(chat))
-            }
+    fn next_steps(
+        &mut self,
+        descriptor: &Descriptor,
+        has_webhook: bool,
+        has_admin: bool,
+    ) -> Result<Report> {
+        let mut report = Report::line(format!(
+            "The config is in {}, and its secrets in .env beside it.",
+            self.draft.path().display()
+        ));
+        if has_webhook {
+            report.push(format!(
+                "Give {} a public HTTPS address that leads to {} on the listener.",
+                descriptor.title,
+                webhook_path(&default_account(descriptor))
+            ));
+        }
+        if !has_admin {
+            let advice = if has_webhook {
+                "Write to the running bot, find your id with `lanegate why`, \
+                 and run `lanegate init --admin ID`."
+            } else {
+                "Run `lanegate init` again while no gateway runs, or with --admin ID."
+            };
+            report.push(format!("{} has no admin yet. {advice}", descriptor.name));
+        }
+        if let Some(http) = self.assemble()?.endpoints.http {
+            report.push(format!(
+                "The dashboard will be at http://{}/. Its token is {HTTP_TOKEN} in .env.",
+                http.listen
+            ));
+        }
+        let home = self.draft.home();
+        let command = if crate::default_home().as_deref() == Some(home) {
+            "lanegate run".to_owned()
+        } else {
+            format!("lanegate --home {} run", home.display())
         };
-        self.draft.add(&format!("{platform}.admins"), &user)?;
-        let home_chat = format!("{platform}.home_chat");
-        if let Some(chat) = chat.filter(|_| !self.draft.has(&home_chat)) {
-            self.draft.set(&home_chat, chat.as_str())?;
-        }
-        let warnings = self.assemble()?.warnings;
-        match warnings
-            .iter()
-            .find(|warning| warning.contains(&format!("`{user}` matches nothing")))
-        {
-            Some(warning) => refuse(format!("no admin was added. {warning}")),
-            None => Ok(true),
-        }
+        report.push(format!("Start or restart it with: {command}"));
+        Ok(report)
     }
 }

@@ -1,4 +1,4 @@
-//! The second step: a model.
+//! The second step of `init`: choosing a model.
 
 use lanegate_agent::Provider;
 use lanegate_assembly::assemble::Assembly;
@@ -9,11 +9,12 @@ use super::Setup;
 use super::ask::{Question, say};
 
 pub(super) const CHOICES: [&str; 6] = ["openai", "anthropic", "gemini", "ollama", "other", "none"];
-/// Not the provider's usual variable, whose key must never go to another host.
+/// The variable for the key of an `other` server. It is not OpenAI's own variable, because that
+/// key must never go to another host.
 const OTHER_KEY: &str = "LANEGATE_MODEL_KEY";
 
-/// What flags have answered.
-#[derive(Default)]
+/// The answers that flags have given.
+#[derive(Default, PartialEq)]
 struct Given {
     provider: Option<String>,
     base_url: Option<String>,
@@ -21,201 +22,210 @@ struct Given {
     model: Option<String>,
 }
 
+struct Choice {
+    provider: Provider,
+    /// Whether it is some other server that speaks the provider's API.
+    is_other: bool,
+    /// Whether the draft has this choice already, so that its values can serve as defaults.
+    is_unchanged: bool,
+}
+
 impl Setup<'_> {
-    pub(super) fn model(&mut self) -> Result<()> {
-        let flags = [
-            &self.args.provider,
-            &self.args.base_url,
-            &self.args.api_key,
-            &self.args.model,
-        ];
-        let has_flags = flags.iter().any(|flag| flag.is_some());
-        let [provider, base_url, api_key, model] =
-            flags.map(|flag| flag.as_deref().map(|it| it.trim().to_owned()));
-        if has_flags || !self.draft.has("agent") || self.is_echo() {
-            self.ask_model(Given {
-                provider,
-                base_url,
-                api_key,
-                model,
-            })?;
-        }
-        say(if self.args.offline {
-            ""
-        } else {
-            "Trying the model…\n"
-        });
-        let examine = async |assembly: &Assembly| {
-            assembly
-                .settings
-                .default_profile
-                .agent
-                .examine(Vec::new())
-                .await
+    pub(super) fn set_up_model(&mut self) -> Result<()> {
+        let trimmed = |flag: &Option<String>| flag.as_deref().map(|text| text.trim().to_owned());
+        let given = Given {
+            provider: trimmed(&self.args.provider),
+            base_url: trimmed(&self.args.base_url),
+            api_key: trimmed(&self.args.api_key),
+            model: trimmed(&self.args.model),
         };
-        self.until_it_works(examine, |setup| setup.ask_model(Given::default()))
+        if given != Given::default() || !self.draft.has("agent") || self.is_echo() {
+            self.fill_agent(given)?;
+        }
+        if !self.args.offline {
+            say("Trying the model…");
+        }
+        let examine = async |assembly: &Assembly| {
+            let agent = &assembly.settings.default_profile.agent;
+            agent.examine(Vec::new()).await
+        };
+        self.until_it_works(examine, |setup| setup.fill_agent(Given::default()))
     }
 
-    fn ask_model(&mut self, given: Given) -> Result<()> {
-        let choice = match given.provider {
-            Some(choice) => choice,
+    /// Fills in `[agent]`, and asks for whatever is not given.
+    fn fill_agent(&mut self, given: Given) -> Result<()> {
+        let name = match given.provider {
+            Some(name) => name.to_lowercase(),
             None if given.base_url.is_some() => "other".to_owned(),
-            None => {
-                let text = "Model: openai, anthropic, gemini, ollama, other (a server with OpenAI's API) or none";
-                let usual = if self.is_echo() && !self.asker.is_asking() {
-                    "none".to_owned()
-                } else {
-                    self.likely_choice()
-                };
-                self.asker.choose(
-                    Question {
-                        text,
-                        flag: "--provider",
-                        usual: Some(usual),
-                    },
-                    &CHOICES,
-                )?
+            None => self.ask_provider()?,
+        };
+        if name == "none" {
+            if self.draft.had("agent") && !self.is_echo() {
+                self.draft.require_force("agent")?;
+            }
+            return self.draft.set("agent.kind", "echo");
+        }
+        let is_other = name == "other";
+        let provider = match name.parse() {
+            _ if is_other => Provider::OpenAi,
+            Ok(provider) => provider,
+            Err(_) => {
+                return refuse(format!(
+                    "the provider must be one of {}",
+                    CHOICES.join(", ")
+                ));
             }
         };
-        let (provider, is_other) = match choice.to_lowercase().as_str() {
-            "none" => {
-                self.draft
-                    .refuse_if(self.draft.had("agent") && !self.is_echo(), "agent")?;
-                return self.draft.set("agent.kind", "echo");
-            }
-            "other" => (Provider::OpenAi, true),
-            name => (
-                name.parse().or_else(|_| {
-                    refuse(format!("the provider is one of {}", CHOICES.join(", ")))
-                })?,
-                false,
-            ),
+        let choice = Choice {
+            provider,
+            is_other,
+            is_unchanged: name.eq_ignore_ascii_case(&self.likely_choice()),
         };
-        let is_as_before = choice.eq_ignore_ascii_case(&self.likely_choice());
-        let before = |setup: &Self, key| setup.draft.text(key).filter(|_| is_as_before);
-        let (url_before, model_before) =
-            (before(self, "agent.base_url"), before(self, "agent.model"));
-        let (has_key_before, name) = (
-            before(self, "agent.api_key").is_some(),
-            provider.to_string(),
-        );
+
+        let kind = self.draft.text("agent.kind");
         if self.is_echo() {
             self.draft.remove("agent.kind");
-        } else if self
-            .draft
-            .text("agent.kind")
-            .is_some_and(|kind| kind != "model")
-        {
+        } else if kind.is_some_and(|kind| kind != "model") {
             self.draft.unset("agent.kind")?;
         }
-        self.draft.set("agent.provider", &name)?;
+        self.draft.set("agent.provider", &provider.to_string())?;
+        self.fill_base_url(&choice, given.base_url)?;
+        self.fill_api_key(&choice, given.api_key)?;
+        self.fill_model_name(&choice, given.model)
+    }
 
-        let usual_url = url_before.or(self
-            .draft
-            .variable(&format!("{}_BASE_URL", name.to_uppercase())));
-        let base_url = match given.base_url {
-            None if is_other => {
-                let text = "Its URL, up to and including /v1";
-                Some(self.asker.ask(Question {
-                    text,
-                    flag: "--base-url",
-                    usual: usual_url,
-                })?)
-            }
-            None if provider == Provider::Ollama => {
-                let usual = usual_url.or(Some(provider.default_url().to_owned()));
-                Some(self.asker.ask(Question {
-                    text: "Its URL",
-                    flag: "--base-url",
-                    usual,
-                })?)
-            }
-            url => url.or(usual_url),
+    fn ask_provider(&mut self) -> Result<String> {
+        let default = if self.is_echo() && !self.asker.is_asking() {
+            "none".to_owned()
+        } else {
+            self.likely_choice()
         };
-        match base_url {
-            Some(url) => self.draft.set("agent.base_url", &url)?,
-            None => self.draft.unset("agent.base_url")?,
-        }
+        let question = Question {
+            text: "Model: openai, anthropic, gemini, ollama, \
+                   other (a server with OpenAI's API) or none",
+            flag: "--provider",
+            default: Some(default),
+        };
+        self.asker.choose(&question, &CHOICES)
+    }
 
-        if let Some(variable) = if is_other {
-            Some(OTHER_KEY)
+    fn fill_base_url(&mut self, choice: &Choice, given: Option<String>) -> Result<()> {
+        let variable = format!("{}_BASE_URL", choice.provider).to_uppercase();
+        let known = self
+            .earlier_value(choice, "agent.base_url")
+            .or_else(|| self.draft.variable(&variable));
+        let url = if given.is_some() {
+            given
+        } else if choice.is_other {
+            Some(self.asker.ask(&Question {
+                text: "Its URL, up to and including /v1",
+                flag: "--base-url",
+                default: known,
+            })?)
+        } else if choice.provider == Provider::Ollama {
+            Some(self.asker.ask(&Question {
+                text: "Its URL",
+                flag: "--base-url",
+                default: known.or_else(|| Some(choice.provider.default_url().to_owned())),
+            })?)
         } else {
-            provider.key_variable()
-        } {
-            let known = self.draft.variable(variable);
-            let usual = (is_other || has_key_before || known.is_some()).then(String::new);
-            let text = match (&known, is_other) {
-                (Some(_), _) => format!("Its key, or Enter for the one in {variable}"),
-                (None, true) => "Its key, if it needs one".to_owned(),
-                (None, false) => "Its key".to_owned(),
-            };
-            let typed = given.api_key.map_or_else(
-                || {
-                    self.asker.ask_secret(Question {
-                        text: &text,
-                        flag: "--api-key",
-                        usual,
-                    })
-                },
-                Ok,
-            )?;
-            match Some(typed)
-                .filter(|key| !key.is_empty())
-                .or(known.filter(|_| !has_key_before))
-            {
-                Some(key) => self.draft.set_secret("agent.api_key", variable, &key)?,
-                None if has_key_before => {}
-                None => self.draft.unset("agent.api_key")?,
+            known
+        };
+        match url {
+            Some(url) => self.draft.set("agent.base_url", &url),
+            None => self.draft.unset("agent.base_url"),
+        }
+    }
+
+    fn fill_api_key(&mut self, choice: &Choice, given: Option<String>) -> Result<()> {
+        let variable = match choice.provider.key_variable() {
+            _ if choice.is_other => OTHER_KEY,
+            Some(variable) => variable,
+            None => return self.draft.unset("agent.api_key"),
+        };
+        let has_earlier_key = self.earlier_value(choice, "agent.api_key").is_some();
+        let known = self.draft.variable(variable);
+        let answer = match given {
+            Some(key) => key,
+            None => {
+                let text = match known {
+                    Some(_) => format!("Its key, or Enter for the one in {variable}"),
+                    None if choice.is_other => "Its key, if it needs one".to_owned(),
+                    None => "Its key".to_owned(),
+                };
+                let may_be_blank = choice.is_other || has_earlier_key || known.is_some();
+                self.asker.ask_secret(&Question {
+                    text: &text,
+                    flag: "--api-key",
+                    default: may_be_blank.then(String::new),
+                })?
             }
+        };
+        if !answer.is_empty() {
+            self.draft.set_secret("agent.api_key", variable, &answer)
+        } else if has_earlier_key {
+            Ok(())
+        } else if let Some(key) = known {
+            self.draft.set_secret("agent.api_key", variable, &key)
         } else {
-            self.draft.unset("agent.api_key")?;
+            self.draft.unset("agent.api_key")
         }
+    }
 
-        let usual = model_before.or(self.draft.variable("LANEGATE_MODEL"));
-        let usual = usual.or(provider
-            .default_model()
-            .filter(|_| !is_other)
-            .map(str::to_owned));
-        let model = given.model.map_or_else(
-            || {
-                self.asker.ask(Question {
-                    text: "The model's name",
-                    flag: "--model",
-                    usual,
-                })
-            },
-            Ok,
-        )?;
+    fn fill_model_name(&mut self, choice: &Choice, given: Option<String>) -> Result<()> {
+        if let Some(model) = given {
+            return self.draft.set("agent.model", &model);
+        }
+        let mut default = self
+            .earlier_value(choice, "agent.model")
+            .or_else(|| self.draft.variable("LANEGATE_MODEL"));
+        if default.is_none() && !choice.is_other {
+            default = choice.provider.default_model().map(str::to_owned);
+        }
+        let model = self.asker.ask(&Question {
+            text: "The model's name",
+            flag: "--model",
+            default,
+        })?;
         self.draft.set("agent.model", &model)
     }
 
-    fn is_echo(&self) -> bool {
-        self.draft
-            .text("agent.kind")
-            .is_some_and(|kind| kind.eq_ignore_ascii_case("echo"))
+    /// The draft's value for a key, unless it was meant for another provider.
+    fn earlier_value(&self, choice: &Choice, key: &str) -> Option<String> {
+        if choice.is_unchanged {
+            self.draft.text(key)
+        } else {
+            None
+        }
     }
 
-    /// What the draft has, or else the first provider whose key is at hand.
+    fn is_echo(&self) -> bool {
+        let kind = self.draft.text("agent.kind");
+        kind.is_some_and(|kind| kind.eq_ignore_ascii_case("echo"))
+    }
+
+    /// The choice that the draft has, or else the first provider whose key is in a variable.
     fn likely_choice(&self) -> String {
-        let has_key = |it: &&Provider| {
-            it.key_variable()
-                .is_some_and(|name| self.draft.variable(name).is_some())
-        };
-        let provider = self
-            .draft
-            .text("agent.provider")
-            .map(|name| name.to_lowercase());
-        let uses_usual_key =
-            self.draft.text("agent.api_key").as_deref() == Some("${OPENAI_API_KEY}");
-        match provider {
+        let provider = self.draft.text("agent.provider");
+        let api_key = self.draft.text("agent.api_key");
+        let is_other =
+            self.draft.has("agent.base_url") && api_key.as_deref() != Some("${OPENAI_API_KEY}");
+        match provider.map(|name| name.to_lowercase()) {
             Some(name) if name != "openai" => name,
-            _ if self.draft.has("agent.base_url") && !uses_usual_key => "other".to_owned(),
+            _ if is_other => "other".to_owned(),
             Some(name) => name,
-            None => Provider::VARIANTS
-                .iter()
-                .find(has_key)
-                .unwrap_or(&Provider::OpenAi)
-                .to_string(),
+            None => self.provider_with_key().to_string(),
         }
+    }
+
+    fn provider_with_key(&self) -> Provider {
+        for provider in Provider::VARIANTS {
+            if let Some(variable) = provider.key_variable()
+                && self.draft.variable(variable).is_some()
+            {
+                return *provider;
+            }
+        }
+        Provider::OpenAi
     }
 }

@@ -1,37 +1,33 @@
-//! The first step: a platform, and the keys that its connector asks for.
+//! The first step of `init`: choosing a platform, and filling in the keys of its connector.
+
+use std::collections::HashMap;
 
 use lanegate_adapter::connector::{Descriptor, Key};
 use lanegate_assembly::assemble::Assembly;
 use lanegate_assembly::error::{Result, refuse};
-use lanegate_core::{Account, Platform};
 
-use super::Setup;
 use super::ask::{Question, say};
+use super::{Setup, default_account};
 use crate::doctor;
 
-/// For a platform that needs a listener, if the config has none.
+/// The address for webhooks, if a platform needs a listener and the config has none.
 const PUBLIC_LISTEN: &str = "127.0.0.1:8643";
 
 impl<'a> Setup<'a> {
-    pub(super) fn platform(&mut self) -> Result<&'a Descriptor> {
+    pub(super) fn set_up_platform(&mut self) -> Result<&'a Descriptor> {
         let descriptor = self.choose_platform()?;
         let given = self.given_values(descriptor)?;
         let is_new = !self.draft.has(descriptor.name);
         for key in &descriptor.keys {
-            let value = given.iter().rfind(|(name, _)| *name == key.name);
-            self.fill(
-                descriptor,
-                key,
-                value.map(|(_, value)| value.as_str()),
-                is_new,
-            )?;
+            let value = given.get(key.name).map(String::as_str);
+            self.fill(descriptor, key, value, is_new)?;
         }
         self.add_listener_if_needed(descriptor)?;
 
         if !self.args.offline {
-            say("Trying the bot…\n");
+            say("Trying the bot…");
         }
-        let account = Account::from(Platform::new(descriptor.name));
+        let account = default_account(descriptor);
         let examine = async |assembly: &Assembly| match assembly.built.get(&account) {
             Some(built) => doctor::examine(&*built.adapter).await,
             None => Vec::new(),
@@ -46,7 +42,7 @@ impl<'a> Setup<'a> {
     }
 
     fn choose_platform(&mut self) -> Result<&'a Descriptor> {
-        let platforms = self.gateway.connectors.platforms();
+        let platforms = self.extensions.connectors.platforms();
         let all = &platforms.descriptors;
         let Some(first) = all.first() else {
             return refuse("this program has no connector, so there is no platform to set up");
@@ -59,20 +55,22 @@ impl<'a> Setup<'a> {
                 .find(|descriptor| (descriptor.recognizes_token)(token.trim()));
             return Ok(owner.unwrap_or(first));
         } else {
-            let known = all.iter().find(|descriptor| self.has_begun(descriptor));
+            let known = all
+                .iter()
+                .find(|descriptor| self.is_partly_configured(descriptor));
             let names = platforms.names();
             let question = Question {
                 text: &format!("Platform: {}", alternatives(&names)),
                 flag: "--platform",
-                usual: Some(known.unwrap_or(first).name.to_owned()),
+                default: Some(known.unwrap_or(first).name.to_owned()),
             };
-            self.asker.choose(question, &names)?
+            self.asker.choose(&question, &names)?
         };
         Ok(platforms.find(&name).unwrap_or(first))
     }
 
     /// Whether the config or a variable has one of the platform's required keys already.
-    fn has_begun(&self, descriptor: &Descriptor) -> bool {
+    fn is_partly_configured(&self, descriptor: &Descriptor) -> bool {
         let mut required = descriptor.keys.iter().filter(|key| key.is_required);
         required.any(|key| self.draft.has(&path(descriptor, key)) || self.variable(key).is_some())
     }
@@ -82,10 +80,10 @@ impl<'a> Setup<'a> {
     }
 
     /// The values that flags give, by key.
-    fn given_values(&self, descriptor: &Descriptor) -> Result<Vec<(&'static str, String)>> {
+    fn given_values(&self, descriptor: &Descriptor) -> Result<HashMap<&'static str, String>> {
         let args = &self.args;
         let platform = descriptor.name;
-        let mut values = Vec::new();
+        let mut values = HashMap::new();
         let flags = [
             ("--token", &args.token),
             ("--app-token", &args.app_token),
@@ -100,7 +98,7 @@ impl<'a> Setup<'a> {
             else {
                 return refuse(format!("{platform} takes no {flag}"));
             };
-            values.push((key.name, value.trim().to_owned()));
+            values.insert(key.name, value.trim().to_owned());
         }
         for assignment in &args.set {
             // The error does not quote it, because it may be a secret that lacks its key.
@@ -114,7 +112,7 @@ impl<'a> Setup<'a> {
                     alternatives(&names)
                 ));
             };
-            values.push((key.name, value.trim().to_owned()));
+            values.insert(key.name, value.trim().to_owned());
         }
         Ok(values)
     }
@@ -131,7 +129,8 @@ impl<'a> Setup<'a> {
         if given.is_none() && self.draft.has(&path) {
             return Ok(());
         }
-        // A table that exists already has been ignoring the variables of its optional keys.
+        // An existing table has worked without the variables of its optional keys, so they are not
+        // added to it.
         if (is_new_table || is_asked(key))
             && let Some(name) = key.variable
             && let Some(value) = self.variable(key)
@@ -151,12 +150,12 @@ impl<'a> Setup<'a> {
         let question = Question {
             text: key.question.unwrap_or(key.name),
             flag: &flag_for(descriptor, key),
-            usual: may_be_blank.then(String::new),
+            default: may_be_blank.then(String::new),
         };
         let answer = if key.kind.is_secret() {
-            self.asker.ask_secret(question)?
+            self.asker.ask_secret(&question)?
         } else {
-            self.asker.ask(question)?
+            self.asker.ask(&question)?
         };
         if answer.is_empty() {
             return Ok(());
@@ -169,9 +168,9 @@ impl<'a> Setup<'a> {
         if !key.kind.is_secret() {
             return self.draft.set(&path, value);
         }
-        let usual_name = path.replace('.', "_").to_uppercase();
+        let default_variable = path.replace('.', "_").to_uppercase();
         self.draft
-            .set_secret(&path, key.variable.unwrap_or(&usual_name), value)
+            .set_secret(&path, key.variable.unwrap_or(&default_variable), value)
     }
 
     fn add_listener_if_needed(&mut self, descriptor: &Descriptor) -> Result<()> {
@@ -179,7 +178,7 @@ impl<'a> Setup<'a> {
         let is_needed = descriptor.needs_listener || descriptor.keys.iter().any(asks_for_one);
         if is_needed && !self.draft.has("http.listen") && !self.draft.has("http.public_listen") {
             say(&format!(
-                "The gateway will take webhooks on {PUBLIC_LISTEN}.\n"
+                "The gateway will take webhooks on {PUBLIC_LISTEN}."
             ));
             self.draft.set("http.public_listen", PUBLIC_LISTEN)?;
         }
@@ -209,7 +208,7 @@ fn flag_for(descriptor: &Descriptor, key: &Key) -> String {
     }
 }
 
-/// As in "a, b or c".
+/// Joins names as in "a, b or c".
 fn alternatives(names: &[&str]) -> String {
     match names {
         [] => "nothing".to_owned(),

@@ -1,158 +1,101 @@
-//! Logs on stderr, with secrets taken out at the last moment, whichever crate wrote them.
+//! The log, which goes to stderr. Secrets are masked just before a line is written, so it does not
+//! matter which crate logged them.
 
-use std::fmt::Debug;
+mod json;
+mod output;
+
 use std::io::{self, Write};
-use std::time::SystemTime;
 
 use lanegate_assembly::console::printable;
 use lanegate_pipeline::OUTCOMES_LOG;
 use lanegate_util::Secrets;
-use serde_json::{Map, Value};
-use tracing::field::{Field, Visit};
-use tracing::span::{Attributes, Id};
-use tracing::{Event, Level, Subscriber};
-use tracing_subscriber::filter::{LevelFilter, Targets};
-use tracing_subscriber::layer::{Context, Layer};
+use tracing::Level;
+use tracing_subscriber::filter::{LevelFilter, ParseError, Targets};
 use tracing_subscriber::prelude::*;
-use tracing_subscriber::registry::LookupSpan;
 
-/// They log whole replies, and the gateway reports their errors itself.
-const TALKATIVE: [&str; 2] = ["agent_client_protocol", "rmcp"];
+use self::json::JsonLines;
+use self::output::{FlushGuard, Output};
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+/// These crates log whole replies, and the gateway reports their errors itself.
+const SILENCED_CRATES: [&str; 2] = ["agent_client_protocol", "rmcp"];
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Format {
-    #[default]
+    /// Lines for people to read
     Text,
     /// One object on each line, and one line for each message's outcome
     Json,
 }
 
-pub(crate) fn init(default: Level, secrets: Secrets) {
-    init_as(Format::Text, default, secrets);
-}
-
-/// Does nothing if the program has a logger of its own.
-pub(crate) fn init_as(format: Format, default: Level, secrets: Secrets) {
-    let wanted = std::env::var("RUST_LOG")
-        .ok()
-        .filter(|filter| !filter.trim().is_empty());
-    let parsed = wanted.map(|filter| filter.replace(' ', "").parse::<Targets>());
-    let filter = parsed
-        .as_ref()
-        .and_then(|parsed| parsed.as_ref().ok())
-        .cloned();
-    let (json, text) = match format {
-        Format::Json => (Some(JsonLines(secrets)), None),
+/// Starts the log, unless the program has a logger of its own. `RUST_LOG` overrides `level`.
+///
+/// Keep the guard until the command has finished. Dropping it writes the lines that still wait.
+pub(crate) fn init(format: Format, level: Level, secrets: Secrets) -> FlushGuard {
+    let (output, guard) = Output::start(io::stderr());
+    let layer = match format {
+        Format::Json => JsonLines { output, secrets }.boxed(),
         Format::Text => {
-            let lines = tracing_subscriber::fmt::layer().with_target(false);
-            (
-                None,
-                Some(lines.with_writer(move || TextLine(secrets.clone()))),
-            )
+            let writer = TextLines { output, secrets };
+            tracing_subscriber::fmt::layer()
+                .with_target(false)
+                .with_writer(move || writer.clone())
+                .boxed()
         }
     };
-    let usual = || {
-        Targets::new()
-            .with_default(default)
-            .with_targets(TALKATIVE.map(|name| (name, LevelFilter::OFF)))
-            .with_targets((format == Format::Json).then_some((OUTCOMES_LOG, Level::DEBUG)))
+    let requested = requested_filter();
+    let filter = match &requested {
+        Some(Ok(filter)) => filter.clone(),
+        _ => default_filter(format, level),
     };
-    let logger = tracing_subscriber::registry()
-        .with(json)
-        .with(text)
-        .with(filter.unwrap_or_else(usual));
+    let logger = tracing_subscriber::registry().with(layer).with(filter);
     if logger.try_init().is_ok() {
-        // A plugin's panic may quote anything.
+        // A plugin's panic may quote a secret, so it must be masked like any other line.
         std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
     }
-    if let Some(Err(error)) = parsed {
+    if let Some(Err(error)) = requested {
         tracing::warn!("RUST_LOG is ignored: {error}");
     }
+    guard
 }
 
-fn write_line(line: String) {
-    // A closed or full stderr is no reason to stop answering.
-    let _ = io::stderr().write_all((line + "\n").as_bytes());
+/// The filter in `RUST_LOG`, if that is set.
+fn requested_filter() -> Option<Result<Targets, ParseError>> {
+    let filter = std::env::var("RUST_LOG").ok()?;
+    if filter.trim().is_empty() {
+        return None;
+    }
+    Some(filter.replace(' ', "").parse())
 }
 
-/// Each event arrives as one write, so no secret can be cut in two.
-struct TextLine(Secrets);
+fn default_filter(format: Format, level: Level) -> Targets {
+    let mut filter = Targets::new().with_default(level);
+    for name in SILENCED_CRATES {
+        filter = filter.with_target(name, LevelFilter::OFF);
+    }
+    if format == Format::Json {
+        filter = filter.with_target(OUTCOMES_LOG, Level::DEBUG);
+    }
+    filter
+}
 
-impl Write for TextLine {
+/// Takes secrets and control characters out of the text log. Each event arrives as one write, so a
+/// secret is never split between two.
+#[derive(Clone)]
+struct TextLines {
+    output: Output,
+    secrets: Secrets,
+}
+
+impl Write for TextLines {
     fn write(&mut self, event: &[u8]) -> io::Result<usize> {
-        // Further lines are indented, so that nobody's text can pass for an event.
-        write_line(
-            self.0
-                .redact(printable(&String::from_utf8_lossy(event)).trim_end())
-                .replace('\n', "\n    "),
-        );
+        let text = printable(&String::from_utf8_lossy(event));
+        let text = self.secrets.redact(text.trim_end());
+        // Further lines are indented, so that a person's text cannot look like an event.
+        self.output.write_line(text.replace('\n', "\n    "));
         Ok(event.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
-    }
-}
-
-/// tracing-subscriber's own JSON would hide a secret with a quotation mark from redaction, and nest the message's id.
-struct JsonLines(Secrets);
-
-struct Fields<'a>(Map<String, Value>, &'a Secrets);
-
-impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for JsonLines {
-    fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
-        let mut fields = Fields(Map::new(), &self.0);
-        attributes.record(&mut fields);
-        if let Some(span) = context.span(id) {
-            span.extensions_mut().insert(fields.0);
-        }
-    }
-
-    fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
-        let time = humantime::format_rfc3339_micros(SystemTime::now()).to_string();
-        let head = [
-            ("time", time.into()),
-            ("level", event.metadata().level().as_str().into()),
-            ("inbox_id", Value::Null),
-        ];
-        let mut fields = Fields(
-            head.into_iter()
-                .map(|(name, value)| (name.to_owned(), value))
-                .collect(),
-            &self.0,
-        );
-        for span in context
-            .event_scope(event)
-            .into_iter()
-            .flat_map(|scope| scope.from_root())
-        {
-            fields.0.extend(
-                span.extensions()
-                    .get::<Map<String, Value>>()
-                    .cloned()
-                    .unwrap_or_default(),
-            );
-        }
-        event.record(&mut fields);
-        write_line(Value::Object(fields.0).to_string());
-    }
-}
-
-impl Visit for Fields<'_> {
-    fn record_i64(&mut self, field: &Field, value: i64) {
-        self.0.insert(field.name().to_owned(), value.into());
-    }
-
-    fn record_u64(&mut self, field: &Field, value: u64) {
-        self.0.insert(field.name().to_owned(), value.into());
-    }
-
-    fn record_str(&mut self, field: &Field, value: &str) {
-        self.0
-            .insert(field.name().to_owned(), self.1.redact(value).into());
-    }
-
-    fn record_debug(&mut self, field: &Field, value: &dyn Debug) {
-        self.record_str(field, &format!("{value:?}"));
     }
 }

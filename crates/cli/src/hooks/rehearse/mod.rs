@@ -1,4 +1,5 @@
-//! Firing one event with a made-up message, for `hooks test`.
+//! Fires one event with a sample message, for `hooks test`. Each method here returns a description
+//! of what the gateway would do next.
 
 mod turn;
 
@@ -7,214 +8,241 @@ use std::time::Duration;
 
 use lanegate_core::{
     Button, ButtonPress, Change, CommandCall, CommandVerdict, FinalizeReason, MessageChange,
-    MessageEvent, Outcome, Reply, Scene, SendKind, Session, SessionFinalize, SessionId,
-    SessionReset, Startup, Step, ToolCall, TurnEnd, TurnStart, Usage,
+    MessageEvent, Outcome, Reply, SendKind, Session, SessionFinalize, SessionId, SessionReset,
+    Startup, Step, ToolCall, TurnEnd, TurnStart, Usage,
 };
 use lanegate_dialects::Dialect;
 use lanegate_hooks::{AdmissionVerdict, Dispatched, Filtered, Occasion, Registry};
 use lanegate_plugins::hermes::Event;
 
-pub(crate) struct Sample {
-    pub(crate) message: MessageEvent,
-    pub(crate) session: Session,
-    pub(crate) reason: FinalizeReason,
-    /// For the hooks around a tool.
-    pub(crate) call: ToolCall,
+use super::sample::Sample;
+
+struct Rehearsal<'a> {
+    hooks: &'a Arc<Registry>,
+    occasion: Occasion,
+    message: MessageEvent,
+    session: Session,
+    call: ToolCall,
+    /// Why the session ends, for the events at its end.
+    reason: FinalizeReason,
 }
 
-/// Each hook's step, and in words what the gateway would then do. `None` if no event has that name.
-pub(crate) async fn rehearse(
+/// Returns each hook's step and what the gateway would then do, or `None` if no event has the name.
+pub(super) async fn rehearse(
     hooks: &Arc<Registry>,
     name: &str,
     sample: Sample,
+    reason: FinalizeReason,
 ) -> Option<(Vec<Step>, String)> {
-    let Sample {
-        message,
-        session,
+    let mut rehearsal = Rehearsal {
+        hooks,
+        occasion: Occasion {
+            inbox_id: Some(sample.message.inbox_id()),
+            ..Occasion::without_message(sample.message.source().profile())
+        },
+        message: sample.message,
+        session: sample.session,
+        call: sample.call,
         reason,
-        call: tool_call,
-    } = sample;
-    let (profile, id) = (message.source().profile(), session.id().clone());
-    let mut occasion = Occasion {
-        inbox_id: Some(message.inbox_id()),
-        ..Occasion::without_message(profile)
     };
-    let call = |name| CommandCall::new(message.clone(), name, message.text(), true);
-    let turn = TurnStart::new(message.clone(), id.clone());
-    let next = SessionId::new(format!("{id}_next"));
-    let is_new = reason == FinalizeReason::NewSession;
-    let end = SessionFinalize::new(
-        session.clone(),
-        reason,
-        reason != FinalizeReason::Shutdown,
-        is_new.then(|| next.clone()),
-    );
-
     let result = if let Some(command) = name.strip_prefix('/') {
-        let command = hooks.command_name(profile, command)?;
-        let reply = hooks
-            .run_command(&occasion, call(&command))
-            .await
-            .ok()
-            .flatten();
-        reply.map_or_else(
-            || "no reply".to_owned(),
-            |reply| format!("replies {}", shown(&reply)),
-        )
+        rehearsal.run_command(command).await?
     } else if let Some(command) = name.strip_prefix("command:") {
-        let with = |reply: Option<Reply>| {
-            reply
-                .map(|it| format!(", with the reply {}", shown(&it)))
-                .unwrap_or_default()
+        rehearsal.judge_command(command).await
+    } else if let Ok(hook) = name.parse() {
+        rehearsal.turn_hook(hook).await
+    } else if let Some(point) = Dialect::point_of(name) {
+        rehearsal.imported_hooks(point).await
+    } else {
+        rehearsal.occasion.only = Some(name.into());
+        rehearsal.event(Event::named(name)?).await
+    };
+    hooks.observers_idle().await;
+    Some((rehearsal.occasion.trace.take_steps(), result))
+}
+
+impl Rehearsal<'_> {
+    /// Returns `None` if no plugin has the command.
+    async fn run_command(&self, name: &str) -> Option<String> {
+        let name = self.hooks.command_name(self.profile(), name)?;
+        let call = self.command_call(&name);
+        Some(match self.hooks.run_command(&self.occasion, call).await {
+            Ok(Some(reply)) => format!("replies {}", describe(&reply)),
+            _ => "no reply".to_owned(),
+        })
+    }
+
+    async fn judge_command(&self, name: &str) -> String {
+        let with_reply = |verdict: &str, reply: Option<Reply>| match reply {
+            Some(reply) => format!("{verdict}, with the reply {}", describe(&reply)),
+            None => verdict.to_owned(),
         };
-        match hooks.judge_command(&occasion, call(command), true).await {
-            CommandVerdict::Deny { reply, .. } => format!("denied{}", with(reply)),
-            CommandVerdict::Handled { reply, .. } => format!("handled{}", with(reply)),
+        let call = self.command_call(name);
+        match self.hooks.judge_command(&self.occasion, call, true).await {
+            CommandVerdict::Deny { reply, .. } => with_reply("denied", reply),
+            CommandVerdict::Handled { reply, .. } => with_reply("handled", reply),
             CommandVerdict::Rewrite { name, args, .. } => format!("it runs as /{name} {args}"),
             _ => "the command runs".to_owned(),
         }
-    } else if let Ok(hook) = name.parse() {
-        let scene = Scene {
-            message: message.clone(),
-            session_id: id,
-            agent: "model".to_owned(),
-        };
-        turn::rehearse_in_turn(hooks, &occasion, hook, &Arc::new(scene), tool_call).await
-    } else if let Some(point) = Dialect::point_of(name) {
-        let scene = Scene {
-            message: message.clone(),
-            session_id: id,
-            agent: "model".to_owned(),
-        };
-        turn::rehearse_imported(hooks, &occasion, point, &scene, tool_call).await
-    } else {
-        occasion.only = Some(name.into());
-        match Event::named(name)? {
-            Event::Dispatch => match hooks.dispatch(&occasion, &message, Duration::MAX).await {
-                Dispatched::Unchanged => "the message goes on".to_owned(),
-                Dispatched::Rewritten(text) => format!("the message goes on as {text:?}"),
-                Dispatched::Skipped => "the message is skipped".to_owned(),
-                Dispatched::Denied => "the message is refused".to_owned(),
-            },
-            Event::Admission => match hooks.admit(&occasion, &message).await {
-                AdmissionVerdict::ToAgent => "the message goes to the agent".to_owned(),
-                AdmissionVerdict::Handled {
-                    reply: Some(reply), ..
-                } => {
-                    format!("handled, with the reply {}", shown(&reply))
-                }
-                AdmissionVerdict::Handled { reply: None, .. } => {
-                    "handled, with no reply".to_owned()
-                }
-                AdmissionVerdict::Denied => "the message is refused".to_owned(),
-            },
-            Event::Send => {
-                let route = message.route();
-                match hooks
-                    .filter_send(
-                        &occasion,
-                        &[],
-                        &route,
-                        SendKind::Reply,
-                        message.text().into(),
-                    )
-                    .await
-                {
-                    Filtered::Passed(reply) => format!("sends {:?}", reply.text()),
-                    Filtered::Dropped => "nothing is sent".to_owned(),
-                    Filtered::Held(plugin) => {
-                        format!("the text is held until the hook of {plugin} works")
-                    }
-                }
-            }
-            Event::Finalize => {
-                let notices = hooks.finalize(&occasion, &end, Duration::MAX).await;
-                format!(
-                    "notices: [{}]",
-                    Vec::from_iter(notices.iter().map(shown)).join(", ")
-                )
-            }
-            Event::Button => {
-                let button = Button::new(message.text(), message.text());
-                let (press, mut replies) = (
-                    ButtonPress::new(message.clone(), button, Some(session), true),
-                    Vec::new(),
-                );
-                for plugin in hooks.plugin_names(profile) {
-                    replies.extend(
-                        hooks
-                            .press(&occasion, &plugin, &press)
-                            .await
-                            .into_iter()
-                            .flatten()
-                            .flatten(),
-                    );
-                }
-                format!(
-                    "replies: [{}]",
-                    Vec::from_iter(replies.iter().map(shown)).join(", ")
-                )
-            }
-            observed => {
-                let changed = |change| {
-                    hooks.message_changed(&occasion, &MessageChange::new(message.clone(), change))
-                };
-                match observed {
-                    Event::SessionStart | Event::GatewaySessionStart => {
-                        hooks.session_started(&occasion, &session)
-                    }
-                    Event::TurnStart | Event::GatewayAgentStart => {
-                        hooks.turn_started(&occasion, &turn)
-                    }
-                    Event::TurnEnd | Event::GatewayAgentEnd => {
-                        let answer = Some("An answer.".to_owned());
-                        let end = TurnEnd::new(
-                            turn,
-                            "model".to_owned(),
-                            Outcome::Replied,
-                            answer,
-                            Usage::default(),
-                        );
-                        hooks.turn_ended(&occasion, &end);
-                    }
-                    Event::Close | Event::GatewaySessionEnd => {
-                        hooks.session_closed(&occasion, &end)
-                    }
-                    Event::Reset | Event::GatewaySessionReset => {
-                        hooks.session_reset(
-                            &occasion,
-                            &SessionReset::new(message.clone(), Some(id), next),
-                        );
-                    }
-                    Event::PlatformEvent => changed(Change::Edited),
-                    Event::ReactionAdded => changed(Change::ReactionAdded("👍".to_owned())),
-                    Event::ReactionRemoved => changed(Change::ReactionRemoved("👍".to_owned())),
-                    Event::Unauthorized => hooks.unauthorized(&occasion, &message),
-                    _ => {
-                        let startup =
-                            Startup::new(false, false, vec![message.source().platform().clone()]);
-                        hooks.rehearse_startup(&occasion, &startup);
-                    }
-                }
+    }
+
+    async fn event(&self, event: Event) -> String {
+        match event {
+            Event::Dispatch => self.dispatch().await,
+            Event::Admission => self.admit().await,
+            Event::Send => self.send().await,
+            Event::Finalize => self.finalize().await,
+            Event::Button => self.press().await,
+            event => {
+                self.notify_observers(event);
                 "observed".to_owned()
             }
         }
-    };
-    hooks.observers_idle().await;
-    Some((occasion.trace.take_steps(), result))
+    }
+
+    async fn dispatch(&self) -> String {
+        let hooks = self.hooks;
+        match hooks
+            .dispatch(&self.occasion, &self.message, Duration::MAX)
+            .await
+        {
+            Dispatched::Unchanged => "the message goes on".to_owned(),
+            Dispatched::Rewritten(text) => format!("the message goes on as {text:?}"),
+            Dispatched::Skipped => "the message is skipped".to_owned(),
+            Dispatched::Denied => "the message is refused".to_owned(),
+        }
+    }
+
+    async fn admit(&self) -> String {
+        match self.hooks.admit(&self.occasion, &self.message).await {
+            AdmissionVerdict::ToAgent => "the message goes to the agent".to_owned(),
+            AdmissionVerdict::Handled { reply, .. } => match reply {
+                Some(reply) => format!("handled, with the reply {}", describe(&reply)),
+                None => "handled, with no reply".to_owned(),
+            },
+            AdmissionVerdict::Denied => "the message is refused".to_owned(),
+        }
+    }
+
+    async fn send(&self) -> String {
+        let route = self.message.route();
+        let reply = self.message.text().into();
+        let filtered = self
+            .hooks
+            .filter_send(&self.occasion, &[], &route, SendKind::Reply, reply)
+            .await;
+        match filtered {
+            Filtered::Passed(reply) => format!("sends {:?}", reply.text()),
+            Filtered::Dropped => "nothing is sent".to_owned(),
+            Filtered::Held(plugin) => format!("the text is held until the hook of {plugin} works"),
+        }
+    }
+
+    async fn finalize(&self) -> String {
+        let end = self.session_end();
+        let notices = self
+            .hooks
+            .finalize(&self.occasion, &end, Duration::MAX)
+            .await;
+        format!("notices: {}", describe_all(&notices))
+    }
+
+    async fn press(&self) -> String {
+        let text = self.message.text();
+        let button = Button::new(text, text);
+        let session = Some(self.session.clone());
+        let press = ButtonPress::new(self.message.clone(), button, session, true);
+        let mut replies = Vec::new();
+        for plugin in self.hooks.plugin_names(self.profile()) {
+            if let Ok(Some(more)) = self.hooks.press(&self.occasion, &plugin, &press).await {
+                replies.extend(more);
+            }
+        }
+        format!("replies: {}", describe_all(&replies))
+    }
+
+    fn notify_observers(&self, event: Event) {
+        let hooks = self.hooks;
+        let occasion = &self.occasion;
+        let change_message = |change| {
+            let change = MessageChange::new(self.message.clone(), change);
+            hooks.message_changed(occasion, &change);
+        };
+        match event {
+            Event::SessionStart | Event::GatewaySessionStart => {
+                hooks.session_started(occasion, &self.session);
+            }
+            Event::TurnStart | Event::GatewayAgentStart => {
+                hooks.turn_started(occasion, &self.turn_start());
+            }
+            Event::TurnEnd | Event::GatewayAgentEnd => hooks.turn_ended(occasion, &self.turn_end()),
+            Event::Close | Event::GatewaySessionEnd => {
+                hooks.session_closed(occasion, &self.session_end());
+            }
+            Event::Reset | Event::GatewaySessionReset => {
+                let old = Some(self.session.id().clone());
+                let reset = SessionReset::new(self.message.clone(), old, self.next_session_id());
+                hooks.session_reset(occasion, &reset);
+            }
+            Event::PlatformEvent => change_message(Change::Edited),
+            Event::ReactionAdded => change_message(Change::ReactionAdded("👍".to_owned())),
+            Event::ReactionRemoved => change_message(Change::ReactionRemoved("👍".to_owned())),
+            Event::Unauthorized => hooks.unauthorized(occasion, &self.message),
+            _ => {
+                let platforms = vec![self.message.source().platform().clone()];
+                hooks.rehearse_startup(occasion, &Startup::new(false, false, platforms));
+            }
+        }
+    }
+
+    fn profile(&self) -> &str {
+        self.message.source().profile()
+    }
+
+    fn command_call(&self, name: &str) -> CommandCall {
+        CommandCall::new(self.message.clone(), name, self.message.text(), true)
+    }
+
+    fn turn_start(&self) -> TurnStart {
+        TurnStart::new(self.message.clone(), self.session.id().clone())
+    }
+
+    fn turn_end(&self) -> TurnEnd {
+        TurnEnd::new(
+            self.turn_start(),
+            "model".to_owned(),
+            Outcome::Replied,
+            Some("An answer.".to_owned()),
+            Usage::default(),
+        )
+    }
+
+    fn next_session_id(&self) -> SessionId {
+        SessionId::new(format!("{}_next", self.session.id()))
+    }
+
+    fn session_end(&self) -> SessionFinalize {
+        let is_final = self.reason != FinalizeReason::Shutdown;
+        let next = (self.reason == FinalizeReason::NewSession).then(|| self.next_session_id());
+        SessionFinalize::new(self.session.clone(), self.reason, is_final, next)
+    }
 }
 
-fn shown(reply: &Reply) -> String {
-    let buttons = reply
-        .buttons()
-        .iter()
-        .map(|button| format!(" + button {:?}", button.label()));
-    let files = reply
-        .files()
-        .iter()
-        .map(|file| format!(" + file {:?}", file.name()));
-    let extras = buttons
-        .chain(files)
-        .chain(reply.reaction().map(|emoji| format!(" + reaction {emoji}")));
-    format!("{:?}{}", reply.text(), extras.collect::<String>())
+fn describe(reply: &Reply) -> String {
+    let mut text = format!("{:?}", reply.text());
+    for button in reply.buttons() {
+        text += &format!(" + button {:?}", button.label());
+    }
+    for file in reply.files() {
+        text += &format!(" + file {:?}", file.name());
+    }
+    if let Some(emoji) = reply.reaction() {
+        text += &format!(" + reaction {emoji}");
+    }
+    text
+}
+
+fn describe_all(replies: &[Reply]) -> String {
+    let described: Vec<_> = replies.iter().map(describe).collect();
+    format!("[{}]", described.join(", "))
 }

@@ -1,142 +1,170 @@
-//! Made-up events from inside a turn.
+//! Samples of the events that happen inside a turn.
 
 use std::sync::Arc;
 
 use lanegate_core::{
     AgentStep, ApiCall, ApiFailure, ApiReply, Compression, Detail, HumanInput, LlmCall, Scene,
-    Subagent, TerminalOutput, ToolCall, ToolResult, ToolStatus, TurnHook,
+    Subagent, TerminalOutput, ToolResult, ToolStatus, TurnHook,
 };
-use lanegate_hooks::{Conversation, Moment, Occasion, Point, Registry, Ruling};
-use lanegate_util::made;
+use lanegate_hooks::{Conversation, Moment, Point, Ruling};
 use serde_json::json;
 
-/// Fires the imported hooks of every dialect at that point.
-pub(super) async fn rehearse_imported(
-    hooks: &Arc<Registry>,
-    occasion: &Occasion,
-    point: Point,
-    scene: &Scene,
-    call: ToolCall,
-) -> String {
-    let (text, mut moment) = (
-        scene.message.text(),
-        Moment::at(point, point.causes()[0], scene.message.text()),
-    );
-    if matches!(
-        point,
-        Point::BeforeTool | Point::Permission | Point::ToolStart
-    ) || point.is_after_tool()
-    {
-        moment.tool = detail(TurnHook::PostToolCall, text.to_owned(), call).try_as_tool_result();
-    }
-    let effect = hooks
-        .consult(
-            occasion,
-            &Arc::new(Conversation::of_turn(scene, true)),
-            moment,
-        )
-        .await;
-    let (verdict, words) = effect.verdict();
-    let more = [words.to_owned()]
-        .into_iter()
-        .chain(effect.args.iter().map(ToString::to_string))
-        .chain(effect.context.clone());
-    more.filter(|text| !text.is_empty())
-        .fold(verdict.to_owned(), |all, text| format!("{all}: {text}"))
-}
+use super::Rehearsal;
 
-pub(super) async fn rehearse_in_turn(
-    hooks: &Arc<Registry>,
-    occasion: &Occasion,
-    hook: TurnHook,
-    scene: &Arc<Scene>,
-    mut call: ToolCall,
-) -> String {
-    if hook == TurnHook::PreToolCall {
-        return match hooks.judge_tool(occasion, scene, &mut call).await {
-            Ruling::Pass => {
-                format!("{} goes on to any approval, with {}", call.name, call.args)
-            }
+impl Rehearsal<'_> {
+    /// Fires the imported hooks of every dialect at this point.
+    pub(super) async fn imported_hooks(&self, point: Point) -> String {
+        let mut moment = Moment::at(point, point.causes()[0], self.message.text());
+        let is_before_tool = matches!(
+            point,
+            Point::BeforeTool | Point::Permission | Point::ToolStart
+        );
+        if is_before_tool || point.is_after_tool() {
+            moment.tool = Some(self.tool_result());
+        }
+        let conversation = Arc::new(Conversation::of_turn(&self.scene(), true));
+        let effect = self
+            .hooks
+            .consult(&self.occasion, &conversation, moment)
+            .await;
+
+        let (verdict, reason) = effect.verdict();
+        let mut parts = vec![verdict.to_owned(), reason.to_owned()];
+        if let Some(args) = &effect.args {
+            parts.push(args.to_string());
+        }
+        parts.extend_from_slice(&effect.context);
+        parts.retain(|part| !part.is_empty());
+        parts.join(": ")
+    }
+
+    pub(super) async fn turn_hook(&self, hook: TurnHook) -> String {
+        let scene = Arc::new(self.scene());
+        if hook == TurnHook::PreToolCall {
+            return self.judge_tool(&scene).await;
+        }
+        let event = scene.event(self.detail(hook));
+        if !hook.gives_text() {
+            self.hooks.observe_turn(&self.occasion, hook, &event);
+            return "observed".to_owned();
+        }
+        let Ok(texts) = self.hooks.turn_texts(&self.occasion, hook, event).await else {
+            return "refused".to_owned();
+        };
+        let text = texts.join("\n\n");
+        if text.is_empty() {
+            "nothing changes".to_owned()
+        } else if hook.is_transform() {
+            format!("replaced by {text:?}")
+        } else {
+            format!("the prompt gains {text:?}")
+        }
+    }
+
+    async fn judge_tool(&self, scene: &Arc<Scene>) -> String {
+        let mut call = self.call.clone();
+        match self
+            .hooks
+            .judge_tool(&self.occasion, scene, &mut call)
+            .await
+        {
+            Ruling::Pass => format!("{} goes on to any approval, with {}", call.name, call.args),
             Ruling::Ask { message, .. } => format!("a person is asked: {message:?}"),
             Ruling::Block(message) => format!("blocked: {message:?}"),
-        };
+        }
     }
-    let event = scene.event(detail(hook, scene.message.text().to_owned(), call));
-    if !hook.gives_text() {
-        hooks.observe_turn(occasion, hook, &event);
-        return "observed".to_owned();
+
+    fn scene(&self) -> Scene {
+        Scene {
+            message: self.message.clone(),
+            session_id: self.session.id().clone(),
+            agent: "model".to_owned(),
+        }
     }
-    match hooks
-        .turn_texts(occasion, hook, event)
-        .await
-        .map(|texts| texts.join("\n\n"))
-    {
-        Err(_) => "refused".to_owned(),
-        Ok(text) if text.is_empty() => "nothing changes".to_owned(),
-        Ok(text) => {
-            format!(
-                "{} {text:?}",
-                if hook.is_transform() {
-                    "replaced by"
-                } else {
-                    "the prompt gains"
+
+    fn tool_result(&self) -> ToolResult {
+        let mut result = ToolResult::default();
+        result.call = self.call.clone();
+        result.result = json!({ "output": self.message.text() }).to_string();
+        result.status = ToolStatus::Ok;
+        result
+    }
+
+    /// What the hook is given, with the message's text wherever a text is needed.
+    fn detail(&self, hook: TurnHook) -> Detail {
+        let text = self.message.text().to_owned();
+        match hook {
+            TurnHook::PreToolCall => Detail::ToolCall(self.call.clone()),
+            TurnHook::PostToolCall | TurnHook::TransformToolResult => {
+                Detail::ToolResult(self.tool_result())
+            }
+            TurnHook::TransformTerminalOutput => {
+                let mut terminal = TerminalOutput::default();
+                terminal.command = text.clone();
+                terminal.output = text;
+                Detail::TerminalOutput(terminal)
+            }
+            TurnHook::PreLlmCall | TurnHook::TransformLlmOutput | TurnHook::PostLlmCall => {
+                let mut call = LlmCall::default();
+                call.user_message = text.clone();
+                if hook != TurnHook::PreLlmCall {
+                    call.response = Some(text);
                 }
-            )
+                Detail::LlmCall(call)
+            }
+            TurnHook::PreApiRequest | TurnHook::PostApiRequest | TurnHook::ApiRequestError => {
+                Detail::ApiCall(api_call(hook, text))
+            }
+            TurnHook::SubagentStart | TurnHook::SubagentStop => {
+                let mut subagent = Subagent::default();
+                subagent.goal = text;
+                if hook == TurnHook::SubagentStop {
+                    subagent.status = Some("completed".to_owned());
+                }
+                Detail::Subagent(subagent)
+            }
+            TurnHook::PreApprovalRequest | TurnHook::OnHumanInputRequest => {
+                let mut input = HumanInput::default();
+                input.prompt = text;
+                Detail::HumanInput(input)
+            }
+            TurnHook::PostApprovalResponse | TurnHook::OnHumanInputResolved => {
+                let mut input = HumanInput::default();
+                input.prompt = text;
+                input.outcome = Some("once".to_owned());
+                Detail::HumanInput(input)
+            }
+            TurnHook::AgentStep => {
+                let mut step = AgentStep::default();
+                step.iteration = 1;
+                step.calls = vec![self.call.clone()];
+                Detail::AgentStep(step)
+            }
+            TurnHook::SessionCompress => {
+                let mut compression = Compression::default();
+                compression.summary = text;
+                compression.count = 1;
+                Detail::Compression(compression)
+            }
         }
     }
 }
 
-fn detail(hook: TurnHook, text: String, call: ToolCall) -> Detail {
-    use TurnHook as Hook;
-    match hook {
-        Hook::PreToolCall => Detail::ToolCall(call),
-        Hook::PostToolCall | Hook::TransformToolResult => {
-            Detail::ToolResult(made(|it: &mut ToolResult| {
-                (it.call, it.result, it.status) =
-                    (call, json!({ "output": text }).to_string(), ToolStatus::Ok)
-            }))
-        }
-        Hook::TransformTerminalOutput => Detail::TerminalOutput(made(|it: &mut TerminalOutput| {
-            (it.command, it.output) = (text.clone(), text)
-        })),
-        Hook::PreLlmCall | Hook::TransformLlmOutput | Hook::PostLlmCall => {
-            Detail::LlmCall(made(|it: &mut LlmCall| {
-                (it.user_message, it.response) =
-                    (text.clone(), (hook != Hook::PreLlmCall).then_some(text))
-            }))
-        }
-        Hook::PreApiRequest | Hook::PostApiRequest | Hook::ApiRequestError => {
-            Detail::ApiCall(made(|it: &mut ApiCall| {
-                (it.provider, it.model) = ("openai".to_owned(), "model".to_owned());
-                it.body =
-                    json!({ "model": "model", "messages": [{ "role": "user", "content": text }] });
-                it.reply = (hook == Hook::PostApiRequest)
-                    .then(|| made(|reply: &mut ApiReply| reply.text = text));
-                let gone = |failure: &mut ApiFailure| {
-                    (failure.status, failure.reason) = (Some(404), "model_not_found".to_owned())
-                };
-                it.failure = (hook == Hook::ApiRequestError).then(|| made(gone));
-            }))
-        }
-        Hook::SubagentStart | Hook::SubagentStop => Detail::Subagent(made(|it: &mut Subagent| {
-            (it.goal, it.status) = (
-                text,
-                (hook == Hook::SubagentStop).then(|| "completed".to_owned()),
-            )
-        })),
-        Hook::PreApprovalRequest | Hook::OnHumanInputRequest => {
-            Detail::HumanInput(made(|it: &mut HumanInput| it.prompt = text))
-        }
-        Hook::PostApprovalResponse | Hook::OnHumanInputResolved => {
-            Detail::HumanInput(made(|it: &mut HumanInput| {
-                (it.prompt, it.outcome) = (text, Some("once".to_owned()))
-            }))
-        }
-        Hook::AgentStep => Detail::AgentStep(made(|it: &mut AgentStep| {
-            (it.iteration, it.calls) = (1, vec![call])
-        })),
-        Hook::SessionCompress => Detail::Compression(made(|it: &mut Compression| {
-            (it.summary, it.count) = (text, 1)
-        })),
+fn api_call(hook: TurnHook, text: String) -> ApiCall {
+    let mut call = ApiCall::default();
+    call.provider = "openai".to_owned();
+    call.model = "model".to_owned();
+    call.body = json!({ "model": "model", "messages": [{ "role": "user", "content": text }] });
+    if hook == TurnHook::PostApiRequest {
+        let mut reply = ApiReply::default();
+        reply.text = text;
+        call.reply = Some(reply);
     }
+    if hook == TurnHook::ApiRequestError {
+        let mut failure = ApiFailure::default();
+        failure.status = Some(404);
+        failure.reason = "model_not_found".to_owned();
+        call.failure = Some(failure);
+    }
+    call
 }
