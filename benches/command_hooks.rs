@@ -14,7 +14,7 @@ use lanegate::{
 };
 use lanegate_core::{DEFAULT_PROFILE, KeyRules, MessageEvent, Scene};
 use lanegate_dialects::{Dialect, HookFiles, Site, TrustFile};
-use lanegate_hooks::{Conversation, Moment, Occasion, Point, Registry};
+use lanegate_hooks::{Conversation, HookContext, Moment, Point, Registry};
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 
@@ -126,12 +126,12 @@ async fn time_hooks(registry: &Arc<Registry>, must_block: bool) -> Result<Durati
     let mut call = ToolCall::default();
     call.name = "terminal".to_owned();
     call.args = json!({ "command": "ls" });
-    let occasion = Occasion::without_message(DEFAULT_PROFILE);
+    let hook_context = HookContext::without_message(DEFAULT_PROFILE);
 
     let began = Instant::now();
     let conversation = Arc::new(Conversation::of_turn(&scene, true));
     let moment = Moment::before(Point::BeforeTool, &call);
-    let effect = registry.consult(&occasion, &conversation, moment).await;
+    let effect = registry.consult(&hook_context, &conversation, moment).await;
     if effect.block.is_some() != must_block {
         return Err(format!("unexpected: {effect:?}").into());
     }

@@ -101,7 +101,10 @@ async fn a_turn_with_side_effects_is_not_run_again_and_its_chat_is_notified() {
     gateway.kill().await;
 
     let _gateway = world.run();
-    world.telegram.wait_for("A restart interrupted my work").await;
+    world
+        .telegram
+        .wait_for("A restart interrupted my work")
+        .await;
     world.outcome_is(&message, "interrupted").await;
     let count = seen(&world)
         .iter()

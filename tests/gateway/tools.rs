@@ -55,7 +55,7 @@ async fn only_clarify_is_on_by_default_and_the_others_need_a_workspace_apart_fro
         ("", "needs a folder"),
         (".", "gateway's own config"),
         ("..", "gateway's own config"),
-        ("nowhere", "is no folder"),
+        ("nowhere", "is not a directory"),
     ] {
         world.configure(&format!(
             "agent.tools = ['terminal']\nagent.workspace = '{workspace}'"

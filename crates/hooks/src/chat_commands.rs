@@ -11,7 +11,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::hook::Hook;
 use crate::plugin::LoadedPlugin;
-use crate::{HookFailed, Occasion, Registry};
+use crate::{HookContext, HookFailed, Registry};
 
 const MAX_COMMAND_NAME: usize = 32;
 
@@ -28,12 +28,12 @@ impl Registry {
     /// "allow". Hooks for this exact command come before hooks for `*`.
     pub async fn judge_command(
         self: &Arc<Self>,
-        occasion: &Occasion,
+        hook_context: &HookContext,
         call: CommandCall,
         may_decide: bool,
     ) -> CommandVerdict {
         let mut hooks = self
-            .hooks(occasion, Duration::ZERO, |hooks| &hooks.on_command)
+            .hooks(hook_context, Duration::ZERO, |hooks| &hooks.on_command)
             .await;
         hooks.retain(|hook| match hook.name.strip_prefix("command:") {
             Some(name) => name == "*" || same_command(name, call.name()),
@@ -61,7 +61,7 @@ impl Registry {
                 // Closing the channel first lets the hook's step say that its verdict was ignored.
                 drop(receiver);
             }
-            self.spawn_command_hook(hook, occasion, &call, sender);
+            self.spawn_command_hook(hook, hook_context, &call, sender);
         }
         for (deadline, receiver) in pending {
             if let Ok(Ok(verdict)) = timeout_at(deadline, receiver).await {
@@ -75,12 +75,12 @@ impl Registry {
     fn spawn_command_hook(
         self: &Arc<Self>,
         hook: OnCommand,
-        occasion: &Occasion,
+        hook_context: &HookContext,
         call: &CommandCall,
         sender: oneshot::Sender<CommandVerdict>,
     ) {
         let Ok(permit) = hook.plugin.backlog.clone().try_acquire_owned() else {
-            let mut step = occasion.trace.open(&hook.name, Some(&hook.plugin.name));
+            let mut step = hook_context.trace.open(&hook.name, Some(&hook.plugin.name));
             step.end_with("dropped", "too far behind");
             if hook.plugin.fail_closed {
                 let _ = sender.send(CommandVerdict::deny(None));
@@ -88,12 +88,12 @@ impl Registry {
             return;
         };
         let registry = self.clone();
-        let occasion = occasion.clone();
+        let hook_context = hook_context.clone();
         let call = call.clone();
         self.persistent.observers.spawn(async move {
             let _permit = permit;
             let timeout = hook.plugin.timeout;
-            match registry.run(&hook, &occasion, call, timeout).await {
+            match registry.run(&hook, &hook_context, call, timeout).await {
                 Ok((verdict, mut step)) => {
                     let (name, verdict) = claim_verdict(&hook, verdict);
                     step.end(name);
@@ -112,14 +112,15 @@ impl Registry {
     /// Runs a plugin's command, if the profile has one by that name.
     pub async fn run_command(
         &self,
-        occasion: &Occasion,
+        hook_context: &HookContext,
         call: CommandCall,
     ) -> Result<Option<Reply>, HookFailed> {
-        let Some((plugin, _, command)) = self.find_command(&occasion.profile, call.name()) else {
+        let Some((plugin, _, command)) = self.find_command(&hook_context.profile, call.name())
+        else {
             return Ok(None);
         };
         let hook = Hook::new(plugin, command.handler.name, command.handler.call, 0);
-        let (reply, mut step) = self.run(&hook, occasion, call, plugin.timeout).await?;
+        let (reply, mut step) = self.run(&hook, hook_context, call, plugin.timeout).await?;
         step.end("done");
         Ok(hook.claim_reply(reply))
     }

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::{Consultation, Conversation, Effect, ImportedHooks, Moment, Occasion, Point, Registry};
+use crate::{
+    Consultation, Conversation, Effect, HookContext, ImportedHooks, Moment, Point, Registry,
+};
 
 impl Registry {
     /// Whether the profile has or inherits an imported hook for this point.
@@ -29,12 +31,12 @@ impl Registry {
     /// Runs the imported hooks that match this moment, and returns what they want done.
     pub async fn consult(
         self: &Arc<Self>,
-        occasion: &Occasion,
+        hook_context: &HookContext,
         conversation: &Arc<Conversation>,
         moment: Moment,
     ) -> Effect {
-        let own = self.imported.get(&*occasion.profile);
-        let inherited = self.inherited_imports(&occasion.profile, moment.point);
+        let own = self.imported.get(&*hook_context.profile);
+        let inherited = self.inherited_imports(&hook_context.profile, moment.point);
         let mut effect = Effect::default();
         if own.is_none() && inherited.is_none() {
             return effect;
@@ -42,7 +44,7 @@ impl Registry {
         let mut moment = Arc::new(moment);
         let mut consultation = Consultation {
             registry: self,
-            occasion,
+            hook_context,
             conversation,
             skipped: &[],
         };

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout_at};
 
 use crate::hook::Hook;
-use crate::{HookFailed, Occasion, OpenStep, Registry};
+use crate::{HookContext, HookFailed, OpenStep, Registry};
 
 /// What the `pre_gateway_dispatch` hooks have decided about a message.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,17 +41,17 @@ impl Registry {
     /// the message is denied.
     pub async fn dispatch(
         &self,
-        occasion: &Occasion,
+        hook_context: &HookContext,
         message: &MessageEvent,
         cap: Duration,
     ) -> Dispatched {
         let hooks = self
-            .hooks(occasion, cap, |hooks| &hooks.pre_gateway_dispatch)
+            .hooks(hook_context, cap, |hooks| &hooks.pre_gateway_dispatch)
             .await;
-        let occasion = occasion.within(cap);
+        let hook_context = hook_context.within(cap);
         let runs = hooks
             .iter()
-            .map(|hook| self.run_dispatch_hook(hook, &occasion, message, cap));
+            .map(|hook| self.run_dispatch_hook(hook, &hook_context, message, cap));
         let results = join_all(runs).await;
 
         let mut winner = None;
@@ -80,12 +80,14 @@ impl Registry {
     async fn run_dispatch_hook(
         &self,
         hook: &Hook<MessageEvent, Dispatch>,
-        occasion: &Occasion,
+        hook_context: &HookContext,
         message: &MessageEvent,
         cap: Duration,
     ) -> Result<Option<(Dispatched, OpenStep)>, HookFailed> {
         let timeout = hook.plugin.timeout.min(cap);
-        let (verdict, mut step) = self.run(hook, occasion, message.clone(), timeout).await?;
+        let (verdict, mut step) = self
+            .run(hook, hook_context, message.clone(), timeout)
+            .await?;
         let (name, decision) = match verdict {
             Dispatch::Allow => ("allow", Some(Dispatched::Unchanged)),
             Dispatch::Rewrite { text, .. } => ("rewrite", Some(Dispatched::Rewritten(text))),
@@ -100,15 +102,22 @@ impl Registry {
     }
 
     /// Runs the `post_gateway_admission` hooks in order, until one handles the message.
-    pub async fn admit(&self, occasion: &Occasion, message: &MessageEvent) -> AdmissionVerdict {
+    pub async fn admit(
+        &self,
+        hook_context: &HookContext,
+        message: &MessageEvent,
+    ) -> AdmissionVerdict {
         let hooks = self
-            .hooks(occasion, Duration::MAX, |hooks| {
+            .hooks(hook_context, Duration::MAX, |hooks| {
                 &hooks.post_gateway_admission
             })
             .await;
         for hook in hooks {
             let timeout = hook.plugin.timeout;
-            match self.run(&hook, occasion, message.clone(), timeout).await {
+            match self
+                .run(&hook, hook_context, message.clone(), timeout)
+                .await
+            {
                 Ok((Admission::Handled { reply, record, .. }, mut step)) => {
                     step.end("handled");
                     return AdmissionVerdict::Handled {
@@ -128,17 +137,17 @@ impl Registry {
     /// notices in the order of registration.
     pub async fn finalize(
         &self,
-        occasion: &Occasion,
+        hook_context: &HookContext,
         event: &SessionFinalize,
         cap: Duration,
     ) -> Vec<Reply> {
         let hooks = self
-            .hooks(occasion, cap, |hooks| &hooks.on_session_finalize)
+            .hooks(hook_context, cap, |hooks| &hooks.on_session_finalize)
             .await;
-        let occasion = occasion.within(cap);
+        let hook_context = hook_context.within(cap);
         let runs = hooks
             .iter()
-            .map(|hook| self.run_finalize_hook(hook, &occasion, event, cap));
+            .map(|hook| self.run_finalize_hook(hook, &hook_context, event, cap));
         join_all(runs).await.into_iter().flatten().collect()
     }
 
@@ -146,7 +155,7 @@ impl Registry {
     async fn run_finalize_hook(
         &self,
         hook: &Hook<SessionFinalize, Option<Reply>>,
-        occasion: &Occasion,
+        hook_context: &HookContext,
         event: &SessionFinalize,
         cap: Duration,
     ) -> Option<Reply> {
@@ -160,7 +169,10 @@ impl Registry {
         let waited = Duration::from_millis(began.elapsed().as_millis() as u64);
         let left = allowed.saturating_sub(waited);
 
-        let (notice, mut step) = self.run(hook, occasion, event.clone(), left).await.ok()?;
+        let (notice, mut step) = self
+            .run(hook, hook_context, event.clone(), left)
+            .await
+            .ok()?;
         let Some(notice) = hook.claim_reply(notice) else {
             step.end("silent");
             return None;
@@ -174,12 +186,12 @@ impl Registry {
     /// the plugin has no such hook.
     pub async fn press(
         &self,
-        occasion: &Occasion,
+        hook_context: &HookContext,
         plugin: &str,
         press: &ButtonPress,
     ) -> Result<Option<Vec<Reply>>, HookFailed> {
         let mut hooks = self
-            .hooks(occasion, Duration::MAX, |hooks| &hooks.on_button)
+            .hooks(hook_context, Duration::MAX, |hooks| &hooks.on_button)
             .await;
         hooks.retain(|hook| *hook.plugin.name == *plugin);
         if hooks.is_empty() {
@@ -188,7 +200,9 @@ impl Registry {
         let mut replies = Vec::new();
         for hook in hooks {
             let timeout = hook.plugin.timeout;
-            let (reply, mut step) = self.run(&hook, occasion, press.clone(), timeout).await?;
+            let (reply, mut step) = self
+                .run(&hook, hook_context, press.clone(), timeout)
+                .await?;
             step.end("done");
             if let Some(reply) = hook.claim_reply(reply) {
                 replies.push(reply);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use lanegate_core::registered::{Call, Callback, Registered};
 use lanegate_core::{Reply, TurnHook};
 
-use crate::Occasion;
+use crate::HookContext;
 use crate::names::{PRE_GATEWAY_SEND, is_guard};
 use crate::plugin::LoadedPlugin;
 use crate::slots::Pool;
@@ -45,26 +45,26 @@ impl<E, V> Hook<E, V> {
         }
     }
 
-    /// The plugin's callbacks for one event that apply on this occasion.
+    /// The plugin's callbacks for one event that apply on this hook context.
     pub(crate) fn of(
         plugin: &Arc<LoadedPlugin>,
-        occasion: &Occasion,
+        hook_context: &HookContext,
         select: Select<E, V>,
     ) -> Vec<Self> {
         if let Some(command) = &plugin.command
-            && let Some(tool) = &occasion.tool
+            && let Some(tool) = &hook_context.tool
             && !command.matches(tool)
         {
-            if occasion.is_canary && !select(&plugin.hooks()).is_empty() {
+            if hook_context.is_canary && !select(&plugin.hooks()).is_empty() {
                 let stage = TurnHook::PreToolCall.name();
-                let mut step = occasion.trace.open(stage, Some(&plugin.name));
+                let mut step = hook_context.trace.open(stage, Some(&plugin.name));
                 step.end("no match");
             }
             return Vec::new();
         }
         let mut hooks = Vec::new();
         for (position, Callback { name, call }) in select(&plugin.hooks()).iter().enumerate() {
-            if occasion.only.as_ref().is_none_or(|only| only == name) {
+            if hook_context.only.as_ref().is_none_or(|only| only == name) {
                 hooks.push(Self::new(plugin, name.clone(), call.clone(), position));
             }
         }
@@ -81,10 +81,10 @@ impl<E, V> Hook<E, V> {
     }
 
     /// The pool of its plugin's slots that this call takes one from.
-    pub(crate) fn pool(&self, occasion: &Occasion) -> Pool {
-        if occasion.is_stranger {
+    pub(crate) fn pool(&self, hook_context: &HookContext) -> Pool {
+        if hook_context.is_stranger {
             Pool::Strangers
-        } else if occasion.ends_by.is_some() {
+        } else if hook_context.ends_by.is_some() {
             Pool::Urgent
         } else if *self.name == *PRE_GATEWAY_SEND {
             Pool::Sends

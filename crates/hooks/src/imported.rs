@@ -11,7 +11,7 @@ use lanegate_core::{Context, async_trait};
 use crate::hook::Hook;
 use crate::plugin::LoadedPlugin;
 use crate::{
-    Conversation, Effect, HookFailed, LastReported, Moment, Occasion, OpenStep, PluginReport,
+    Conversation, Effect, HookContext, HookFailed, LastReported, Moment, OpenStep, PluginReport,
     Point, Registry, Standing,
 };
 
@@ -52,7 +52,7 @@ pub trait ImportedHooks: Send + Sync {
 #[derive(Clone, Copy)]
 pub struct Consultation<'a> {
     pub registry: &'a Arc<Registry>,
-    pub occasion: &'a Occasion,
+    pub hook_context: &'a HookContext,
     pub conversation: &'a Arc<Conversation>,
     /// The files whose hooks are not to run.
     pub skipped: &'a [PathBuf],
@@ -61,7 +61,7 @@ pub struct Consultation<'a> {
 impl Consultation<'_> {
     /// A context through which the handler reaches the gateway while it is not running.
     pub fn context(&self, handler: &ImportedHandler) -> Context {
-        self.registry.context(&handler.0, self.occasion, "")
+        self.registry.context(&handler.0, self.hook_context, "")
     }
 
     /// Does `work` without waiting for it, after the handler's earlier work for this session.
@@ -72,7 +72,7 @@ impl Consultation<'_> {
     ) {
         let key = &self.conversation.session_key;
         self.registry
-            .in_background(&handler.0, self.occasion, key, work);
+            .in_background(&handler.0, self.hook_context, key, work);
     }
 }
 
@@ -108,12 +108,14 @@ impl ImportedHandler {
     pub async fn run<I: Clone + Send + 'static>(
         &self,
         registry: &Registry,
-        occasion: &Occasion,
+        hook_context: &HookContext,
         event: &str,
         call: Call<I, Effect>,
         input: I,
     ) -> Result<(Effect, OpenStep), HookFailed> {
         let hook = Hook::new(&self.0, event.into(), call, 0);
-        registry.run(&hook, occasion, input, self.0.timeout).await
+        registry
+            .run(&hook, hook_context, input, self.0.timeout)
+            .await
     }
 }

@@ -13,7 +13,7 @@ use lanegate_core::DEFAULT_PROFILE;
 
 use crate::hook::{Hook, Select};
 use crate::plugin::LoadedPlugin;
-use crate::{ImportedHooks, LeftOut, Occasion, Point, Registry};
+use crate::{HookContext, ImportedHooks, LeftOut, Point, Registry};
 
 impl Registry {
     /// Sets, for each profile by name, the guards that it does not inherit.
@@ -29,13 +29,13 @@ impl Registry {
     /// The profile's own callbacks for an event, and then those that it inherits.
     pub(crate) async fn guards<E, V>(
         &self,
-        occasion: &Occasion,
+        hook_context: &HookContext,
         select: Select<E, V>,
     ) -> Vec<Hook<E, V>> {
-        self.ready(&occasion.profile, Duration::MAX).await;
+        self.ready(&hook_context.profile, Duration::MAX).await;
         self.ready(DEFAULT_PROFILE, Duration::MAX).await;
-        self.own_and_inherited(&occasion.profile)
-            .flat_map(|plugin| Hook::of(plugin, occasion, select))
+        self.own_and_inherited(&hook_context.profile)
+            .flat_map(|plugin| Hook::of(plugin, hook_context, select))
             .collect()
     }
 

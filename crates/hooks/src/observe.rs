@@ -10,61 +10,61 @@ use lanegate_core::{
 use crate::hook::{Hook, Select};
 use crate::observers::Place;
 use crate::plugin::LoadedPlugin;
-use crate::{Occasion, Registry};
+use crate::{HookContext, Registry};
 
 impl Registry {
     /// Fires `on_session_start`.
-    pub fn session_started(self: &Arc<Self>, occasion: &Occasion, session: &Session) {
+    pub fn session_started(self: &Arc<Self>, hook_context: &HookContext, session: &Session) {
         let key = session.key();
-        self.observe(occasion, key, |hooks| &hooks.on_session_start, session);
+        self.observe(hook_context, key, |hooks| &hooks.on_session_start, session);
     }
 
     /// Fires `on_turn_start`.
-    pub fn turn_started(self: &Arc<Self>, occasion: &Occasion, turn: &TurnStart) {
+    pub fn turn_started(self: &Arc<Self>, hook_context: &HookContext, turn: &TurnStart) {
         let key = turn.message().session_key();
-        self.observe(occasion, key, |hooks| &hooks.on_turn_start, turn);
+        self.observe(hook_context, key, |hooks| &hooks.on_turn_start, turn);
     }
 
     /// Fires `on_session_end`, which despite its name fires at the end of each turn.
-    pub fn turn_ended(self: &Arc<Self>, occasion: &Occasion, turn: &TurnEnd) {
+    pub fn turn_ended(self: &Arc<Self>, hook_context: &HookContext, turn: &TurnEnd) {
         let key = turn.message().session_key();
-        self.observe(occasion, key, |hooks| &hooks.on_session_end, turn);
+        self.observe(hook_context, key, |hooks| &hooks.on_session_end, turn);
     }
 
     /// Fires `on_session_close`.
-    pub fn session_closed(self: &Arc<Self>, occasion: &Occasion, end: &SessionFinalize) {
+    pub fn session_closed(self: &Arc<Self>, hook_context: &HookContext, end: &SessionFinalize) {
         let key = end.session().key();
-        self.observe(occasion, key, |hooks| &hooks.on_session_close, end);
+        self.observe(hook_context, key, |hooks| &hooks.on_session_close, end);
     }
 
     /// Fires `on_session_reset`.
-    pub fn session_reset(self: &Arc<Self>, occasion: &Occasion, reset: &SessionReset) {
+    pub fn session_reset(self: &Arc<Self>, hook_context: &HookContext, reset: &SessionReset) {
         let key = reset.message().session_key();
-        self.observe(occasion, key, |hooks| &hooks.on_session_reset, reset);
+        self.observe(hook_context, key, |hooks| &hooks.on_session_reset, reset);
     }
 
     /// Fires `on_message_change`.
-    pub fn message_changed(self: &Arc<Self>, occasion: &Occasion, change: &MessageChange) {
+    pub fn message_changed(self: &Arc<Self>, hook_context: &HookContext, change: &MessageChange) {
         let key = change.message().session_key();
-        self.observe(occasion, key, |hooks| &hooks.on_message_change, change);
+        self.observe(hook_context, key, |hooks| &hooks.on_message_change, change);
     }
 
     /// Fires `on_unauthorized`.
-    pub fn unauthorized(self: &Arc<Self>, occasion: &Occasion, message: &MessageEvent) {
-        let occasion = &Occasion {
+    pub fn unauthorized(self: &Arc<Self>, hook_context: &HookContext, message: &MessageEvent) {
+        let hook_context = &HookContext {
             is_stranger: true,
-            ..occasion.clone()
+            ..hook_context.clone()
         };
         let key = message.session_key();
-        self.observe(occasion, key, |hooks| &hooks.on_unauthorized, message);
+        self.observe(hook_context, key, |hooks| &hooks.on_unauthorized, message);
     }
 
     /// Fires `on_startup` in every profile.
     pub fn started(self: &Arc<Self>, startup: Startup) {
         let startup = self.persistent.startup.get_or_init(|| startup);
         for plugin in self.all_plugins() {
-            let occasion = Occasion::without_message(&plugin.profile);
-            self.notify_started(plugin, &occasion, startup);
+            let hook_context = HookContext::without_message(&plugin.profile);
+            self.notify_started(plugin, &hook_context, startup);
         }
     }
 
@@ -72,39 +72,45 @@ impl Registry {
     /// so it needs this chance to resume its stored work.
     pub(crate) fn restarted(self: &Arc<Self>, plugin: &Arc<LoadedPlugin>) {
         if let Some(startup) = self.persistent.startup.get() {
-            let occasion = Occasion::without_message(&plugin.profile);
-            self.notify_started(plugin, &occasion, &startup.for_plugin_restart());
+            let hook_context = HookContext::without_message(&plugin.profile);
+            self.notify_started(plugin, &hook_context, &startup.for_plugin_restart());
         }
     }
 
     /// Fires `on_startup` in one profile with a made-up event, to test its hooks.
-    pub fn rehearse_startup(self: &Arc<Self>, occasion: &Occasion, startup: &Startup) {
-        for plugin in self.plugins(&occasion.profile) {
-            self.notify_started(plugin, occasion, startup);
+    pub fn rehearse_startup(self: &Arc<Self>, hook_context: &HookContext, startup: &Startup) {
+        for plugin in self.plugins(&hook_context.profile) {
+            self.notify_started(plugin, hook_context, startup);
         }
     }
 
     fn notify_started(
         self: &Arc<Self>,
         plugin: &Arc<LoadedPlugin>,
-        occasion: &Occasion,
+        hook_context: &HookContext,
         startup: &Startup,
     ) {
         // A start belongs to no session, so it is queued under the profile's name.
         let key = SessionKey::new(&*plugin.profile);
-        self.notify(plugin, occasion, &key, |hooks| &hooks.on_startup, startup);
+        self.notify(
+            plugin,
+            hook_context,
+            &key,
+            |hooks| &hooks.on_startup,
+            startup,
+        );
     }
 
     /// Queues an event for every plugin of the profile.
     pub(crate) fn observe<E: Clone + Send + 'static>(
         self: &Arc<Self>,
-        occasion: &Occasion,
+        hook_context: &HookContext,
         key: &SessionKey,
         select: Select<E, ()>,
         event: &E,
     ) {
-        for plugin in self.plugins(&occasion.profile) {
-            self.notify(plugin, occasion, key, select, event);
+        for plugin in self.plugins(&hook_context.profile) {
+            self.notify(plugin, hook_context, key, select, event);
         }
     }
 
@@ -112,30 +118,30 @@ impl Registry {
     fn notify<E: Clone + Send + 'static>(
         self: &Arc<Self>,
         plugin: &Arc<LoadedPlugin>,
-        occasion: &Occasion,
+        hook_context: &HookContext,
         key: &SessionKey,
         select: Select<E, ()>,
         event: &E,
     ) {
-        if plugin.hooks_known.is_cancelled() && Hook::of(plugin, occasion, select).is_empty() {
+        if plugin.hooks_known.is_cancelled() && Hook::of(plugin, hook_context, select).is_empty() {
             return;
         }
         let work = {
             let registry = self.clone();
             let plugin = plugin.clone();
-            let occasion = occasion.clone();
+            let hook_context = hook_context.clone();
             let event = event.clone();
             async move {
                 plugin.hooks_known.cancelled().await;
-                for hook in Hook::of(&plugin, &occasion, select) {
-                    let running = registry.run(&hook, &occasion, event.clone(), plugin.timeout);
+                for hook in Hook::of(&plugin, &hook_context, select) {
+                    let running = registry.run(&hook, &hook_context, event.clone(), plugin.timeout);
                     if let Ok(((), mut step)) = running.await {
                         step.end("done");
                     }
                 }
             }
         };
-        self.in_background(plugin, occasion, key, work);
+        self.in_background(plugin, hook_context, key, work);
     }
 
     /// Does `work` after the plugin's earlier work for the session. If too much is waiting already,
@@ -143,21 +149,21 @@ impl Registry {
     pub(crate) fn in_background(
         self: &Arc<Self>,
         plugin: &LoadedPlugin,
-        occasion: &Occasion,
+        hook_context: &HookContext,
         key: &SessionKey,
         work: impl Future<Output = ()> + Send + 'static,
     ) {
         let queue = (plugin.name.clone(), key.clone());
-        let backlog = if occasion.is_stranger {
+        let backlog = if hook_context.is_stranger {
             &plugin.strangers_backlog
         } else {
             &plugin.backlog
         };
         let Ok(permit) = backlog.clone().try_acquire_owned() else {
-            return record_dropped_event(plugin, occasion);
+            return record_dropped_event(plugin, hook_context);
         };
         let Some(Place { previous, done }) = self.persistent.observers.join(queue.clone()) else {
-            return record_dropped_event(plugin, occasion);
+            return record_dropped_event(plugin, hook_context);
         };
         let registry = self.clone();
         self.persistent.observers.spawn(async move {
@@ -177,8 +183,8 @@ impl Registry {
     }
 }
 
-fn record_dropped_event(plugin: &LoadedPlugin, occasion: &Occasion) {
+fn record_dropped_event(plugin: &LoadedPlugin, hook_context: &HookContext) {
     tracing::warn!(plugin = %plugin.name, "too far behind; an event was dropped");
-    let mut step = occasion.trace.open("observer", Some(&plugin.name));
+    let mut step = hook_context.trace.open("observer", Some(&plugin.name));
     step.end_with("dropped", "too far behind");
 }

@@ -12,7 +12,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::plugin::LoadedPlugin;
-use crate::{Listed, Occasion, PluginReport, Registry};
+use crate::{HookContext, Listed, PluginReport, Registry};
 
 /// One plugin in one profile, whose process may end and be started again at any time.
 #[async_trait]
@@ -109,8 +109,8 @@ impl PluginHandle {
 
     /// The context for requests that the plugin makes outside any hook.
     pub fn context(&self) -> Context {
-        let occasion = Occasion::without_message(self.profile());
-        self.registry.context(&self.plugin, &occasion, "")
+        let hook_context = HookContext::without_message(self.profile());
+        self.registry.context(&self.plugin, &hook_context, "")
     }
 
     pub fn replace_hooks(&self, hooks: Registered) {

@@ -18,7 +18,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::observers::Observers;
 use crate::plugin::LoadedPlugin;
-use crate::{EventWebhooks, ImportedHooks, LoadError, Occasion, PluginSpec};
+use crate::{EventWebhooks, HookContext, ImportedHooks, LoadError, PluginSpec};
 
 /// The top level's guards that a profile does not inherit.
 #[derive(Clone, Debug, Default)]
@@ -219,17 +219,17 @@ impl Registry {
     pub(crate) fn context(
         &self,
         plugin: &LoadedPlugin,
-        occasion: &Occasion,
+        hook_context: &HookContext,
         call: &str,
     ) -> Context {
         let host = self.persistent.host.get();
         let caller = Caller {
             plugin: plugin.name.clone(),
             profile: plugin.profile.clone(),
-            inbox_id: occasion.inbox_id,
+            inbox_id: hook_context.inbox_id,
             call: call.to_owned(),
             node: host.and_then(|host| host.upgrade()?.node()),
-            inside_send_hooks: occasion.inside_send_hooks.clone(),
+            inside_send_hooks: hook_context.inside_send_hooks.clone(),
         };
         Context::new(host.cloned(), caller)
     }

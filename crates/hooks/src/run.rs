@@ -16,7 +16,7 @@ use crate::hook::{Hook, Select};
 use crate::names::PRE_GATEWAY_SEND;
 use crate::quarantine::{AttemptGuard, Attempts};
 use crate::trace::MAX_DETAIL_CHARS;
-use crate::{Death, Occasion, OpenStep, Registry};
+use crate::{Death, HookContext, OpenStep, Registry};
 
 /// A hook returned an error, panicked or missed its deadline. The trace and the log have the
 /// details.
@@ -85,14 +85,14 @@ impl Registry {
     /// starting.
     pub(crate) async fn hooks<E, V>(
         &self,
-        occasion: &Occasion,
+        hook_context: &HookContext,
         cap: Duration,
         select: Select<E, V>,
     ) -> Vec<Hook<E, V>> {
-        self.ready(&occasion.profile, cap).await;
-        self.plugins(&occasion.profile)
+        self.ready(&hook_context.profile, cap).await;
+        self.plugins(&hook_context.profile)
             .iter()
-            .flat_map(|plugin| Hook::of(plugin, occasion, select))
+            .flat_map(|plugin| Hook::of(plugin, hook_context, select))
             .collect()
     }
 
@@ -103,14 +103,14 @@ impl Registry {
     pub(crate) async fn run<E: Clone + Send + 'static, V: Send + 'static>(
         &self,
         hook: &Hook<E, V>,
-        occasion: &Occasion,
+        hook_context: &HookContext,
         event: E,
         deadline: Duration,
     ) -> Result<(V, OpenStep), HookFailed> {
         let plugin = &hook.plugin;
         let metrics = self.metrics();
-        let mut step = occasion.trace.open(&hook.name, Some(&plugin.name));
-        let (result, took) = self.run_to_end(hook, occasion, event, deadline).await;
+        let mut step = hook_context.trace.open(&hook.name, Some(&plugin.name));
+        let (result, took) = self.run_to_end(hook, hook_context, event, deadline).await;
         let fault = match result {
             Ok(verdict) => {
                 metrics.hook_ran(&plugin.name, &hook.name, took, None);
@@ -139,10 +139,10 @@ impl Registry {
             at: Millis::now(),
             kind,
             detail,
-            inbox_id: occasion.inbox_id,
+            inbox_id: hook_context.inbox_id,
         };
         metrics.hook_ran(&plugin.name, &hook.name, took, Some(failure));
-        self.notify_owner(hook, occasion, &fault, denies);
+        self.notify_owner(hook, hook_context, &fault, denies);
         Err(HookFailed { denies })
     }
 
@@ -151,7 +151,7 @@ impl Registry {
     fn notify_owner<E, V>(
         &self,
         hook: &Hook<E, V>,
-        occasion: &Occasion,
+        hook_context: &HookContext,
         fault: &Fault,
         denies: bool,
     ) {
@@ -161,7 +161,7 @@ impl Registry {
         if !hook.plugin.report_is_due() {
             return;
         }
-        let context = self.context(&hook.plugin, occasion, "");
+        let context = self.context(&hook.plugin, hook_context, "");
         let name = hook.name.clone();
         let mut summary = fault.verdict().to_owned();
         if denies && *name == *PRE_GATEWAY_SEND && hook.plugin.command.is_none() {
@@ -176,20 +176,21 @@ impl Registry {
     async fn run_to_end<E: Clone + Send + 'static, V: Send + 'static>(
         &self,
         hook: &Hook<E, V>,
-        occasion: &Occasion,
+        hook_context: &HookContext,
         event: E,
         deadline: Duration,
     ) -> (Result<V, Fault>, Duration) {
         // A hook that waits for a nested call holds the quarantine's lock, so that call would
         // deadlock if it queued behind a suspect.
-        let may_repeat = hook.decides() && !occasion.is_nested && occasion.ends_by.is_none();
+        let may_repeat =
+            hook.decides() && !hook_context.is_nested && hook_context.ends_by.is_none();
         let mut attempts = None;
         if may_repeat && hook.plugin.process.is_some() {
             attempts = Some(hook.plugin.quarantine.attempts());
         }
         loop {
-            let ready = wait_until_ready(hook, occasion, attempts.as_mut());
-            let _held = match occasion.ends_by {
+            let ready = wait_until_ready(hook, hook_context, attempts.as_mut());
+            let _held = match hook_context.ends_by {
                 Some(end) => match timeout_at(end, ready).await {
                     Ok(held) => held,
                     Err(_) => return (Err(Fault::Timeout(deadline)), Duration::ZERO),
@@ -198,12 +199,12 @@ impl Registry {
             };
 
             let began = Instant::now();
-            let left = match occasion.ends_by {
+            let left = match hook_context.ends_by {
                 Some(end) => deadline.min(end - began),
                 None => deadline,
             };
             let result = self
-                .attempt(hook, occasion, event.clone(), left)
+                .attempt(hook, hook_context, event.clone(), left)
                 .await
                 .unwrap_or(Err(Fault::Timeout(deadline)));
             if let Err(Fault::Died(_, death)) = &result
@@ -221,11 +222,11 @@ impl Registry {
     async fn attempt<E: Send + 'static, V: Send + 'static>(
         &self,
         hook: &Hook<E, V>,
-        occasion: &Occasion,
+        hook_context: &HookContext,
         event: E,
         deadline: Duration,
     ) -> Option<Result<V, Fault>> {
-        let context = self.context(&hook.plugin, occasion, &hook.identity);
+        let context = self.context(&hook.plugin, hook_context, &hook.identity);
         let call = hook.call.clone();
         let running = async move { call(event, context).await };
         // A separate task contains a panic, and can time out even if the hook blocks its thread.
@@ -245,11 +246,11 @@ impl Registry {
 /// result while the hook runs.
 async fn wait_until_ready<'a, E, V>(
     hook: &'a Hook<E, V>,
-    occasion: &Occasion,
+    hook_context: &HookContext,
     attempts: Option<&mut Attempts<'a>>,
 ) -> (Option<SemaphorePermit<'a>>, Option<AttemptGuard<'a>>) {
     let slot = match &hook.plugin.slots {
-        Some(slots) => slots.take(hook.pool(occasion)).await,
+        Some(slots) => slots.take(hook.pool(hook_context)).await,
         None => None,
     };
     let guard = match attempts {

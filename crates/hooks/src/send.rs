@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use lanegate_core::{Reply, Route, SendEvent, SendKind, SendVerdict};
 
 use crate::hook::Hook;
-use crate::{HookFailed, Occasion, Registry};
+use crate::{HookContext, HookFailed, Registry};
 
 type SendHook = Hook<SendEvent, SendVerdict>;
 
@@ -22,33 +22,33 @@ pub enum Filtered {
 struct Filter<'a> {
     registry: &'a Registry,
     hook: SendHook,
-    occasion: Occasion,
+    hook_context: HookContext,
     route: &'a Route,
     kind: SendKind,
 }
 
 impl Registry {
-    /// Runs the hooks of the occasion's profile in order, and then any others that `more_profiles`
+    /// Runs the hooks of the hook context's profile in order, and then any others that `more_profiles`
     /// have.
     pub async fn filter_send(
         &self,
-        occasion: &Occasion,
+        hook_context: &HookContext,
         more_profiles: &[String],
         route: &Route,
         kind: SendKind,
         mut reply: Reply,
     ) -> Filtered {
-        for hook in self.send_hooks(occasion, more_profiles).await {
+        for hook in self.send_hooks(hook_context, more_profiles).await {
             let plugin = hook.plugin.clone();
-            if occasion.inside_send_hooks.contains(&plugin.name) {
+            if hook_context.inside_send_hooks.contains(&plugin.name) {
                 continue;
             }
-            let mut inside = occasion.clone();
+            let mut inside = hook_context.clone();
             inside.inside_send_hooks.push(plugin.name.clone());
             let filter = Filter {
                 registry: self,
                 hook,
-                occasion: inside,
+                hook_context: inside,
                 route,
                 kind,
             };
@@ -67,15 +67,21 @@ impl Registry {
     }
 
     /// The send hooks of all these profiles. A plugin that several of them have is included once.
-    async fn send_hooks(&self, occasion: &Occasion, more_profiles: &[String]) -> Vec<SendHook> {
-        let mut hooks = self.guards(occasion, |hooks| &hooks.pre_gateway_send).await;
+    async fn send_hooks(
+        &self,
+        hook_context: &HookContext,
+        more_profiles: &[String],
+    ) -> Vec<SendHook> {
+        let mut hooks = self
+            .guards(hook_context, |hooks| &hooks.pre_gateway_send)
+            .await;
         for profile in more_profiles {
-            let occasion = Occasion {
+            let hook_context = HookContext {
                 profile: profile.as_str().into(),
-                ..occasion.clone()
+                ..hook_context.clone()
             };
             let mut more = self
-                .guards(&occasion, |hooks| &hooks.pre_gateway_send)
+                .guards(&hook_context, |hooks| &hooks.pre_gateway_send)
                 .await;
             more.retain(|new| !hooks.iter().any(|old| old.plugin.is_same_as(&new.plugin)));
             hooks.append(&mut more);
@@ -134,7 +140,7 @@ impl Filter<'_> {
         let event = SendEvent::new(self.route.clone(), self.kind, part, reply);
         let (verdict, mut step) = self
             .registry
-            .run(&hook, &self.occasion, event, hook.plugin.timeout)
+            .run(&hook, &self.hook_context, event, hook.plugin.timeout)
             .await?;
         let (name, text) = match verdict {
             SendVerdict::Rewrite { text, .. } => ("rewrite", Some(text)),

@@ -14,7 +14,7 @@ use lanegate_util::{Millis, Secrets};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
-use crate::{AdmissionVerdict, Code, Dispatched, Filtered, Occasion, PluginSpec, Registry};
+use crate::{AdmissionVerdict, Code, Dispatched, Filtered, HookContext, PluginSpec, Registry};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -106,9 +106,9 @@ fn finalize_event() -> SessionFinalize {
 }
 
 /// Each step of the trace as "PLUGIN VERDICT DETAIL".
-fn trace_lines(occasion: &Occasion) -> Vec<String> {
+fn trace_lines(hook_context: &HookContext) -> Vec<String> {
     let mut lines = Vec::new();
-    for step in occasion.trace.take_steps() {
+    for step in hook_context.trace.take_steps() {
         let detail = step.detail.unwrap_or_default();
         let line = format!("{} {} {detail}", step.hook.unwrap(), step.verdict);
         lines.push(line.trim().to_owned());
@@ -123,16 +123,16 @@ async fn the_first_registered_verdict_decides_though_another_is_quicker() {
         deciding("b", 5, Dispatch::rewrite("new")),
         deciding("c", 4, Dispatch::skip("spam")),
     ]);
-    let occasion = Occasion::without_message("default");
+    let hook_context = HookContext::without_message("default");
     let began = Instant::now();
 
     let verdict = registry
-        .dispatch(&occasion, &message("old"), Duration::MAX)
+        .dispatch(&hook_context, &message("old"), Duration::MAX)
         .await;
 
     assert_eq!(verdict, Dispatched::Rewritten("new".into()));
     assert_eq!(
-        trace_lines(&occasion),
+        trace_lines(&hook_context),
         ["a abstain", "b rewrite", "c skip overridden by b"]
     );
     assert_eq!(began.elapsed(), Duration::from_secs(5));
@@ -146,21 +146,23 @@ async fn each_fault_passes_when_open_and_denies_when_closed() {
                 deciding("first", 0, Dispatch::Allow),
                 broken(how, closed),
             ]);
-            let occasion = Occasion::without_message("default");
+            let hook_context = HookContext::without_message("default");
             let message = message("hi");
             let route = message.route();
 
-            let dispatched = registry.dispatch(&occasion, &message, Duration::MAX).await;
-            let admitted = registry.admit(&occasion, &message).await;
+            let dispatched = registry
+                .dispatch(&hook_context, &message, Duration::MAX)
+                .await;
+            let admitted = registry.admit(&hook_context, &message).await;
             let filtered = registry
-                .filter_send(&occasion, &[], &route, SendKind::Reply, "hi".into())
+                .filter_send(&hook_context, &[], &route, SendKind::Reply, "hi".into())
                 .await;
 
             assert_eq!(dispatched == Dispatched::Denied, closed, "{how}");
             assert_eq!(admitted == AdmissionVerdict::Denied, closed, "{how}");
             assert_eq!(filtered == Filtered::Held("broken".into()), closed, "{how}");
             let expected = format!("broken {how} failed {policy}");
-            let lines = trace_lines(&occasion);
+            let lines = trace_lines(&hook_context);
             let failures = lines.iter().filter(|line| line.starts_with(&expected));
             assert_eq!(failures.count(), 3);
         }
@@ -170,16 +172,18 @@ async fn each_fault_passes_when_open_and_denies_when_closed() {
 #[tokio::test(start_paused = true)]
 async fn a_cap_shortens_the_deadline_and_missing_it_denies_nothing() {
     let registry = load(vec![broken("timeout", true)]);
-    let occasion = Occasion::without_message("default");
+    let hook_context = HookContext::without_message("default");
     let cap = Duration::from_secs(1);
     let began = Instant::now();
 
-    let verdict = registry.dispatch(&occasion, &message("/stop"), cap).await;
+    let verdict = registry
+        .dispatch(&hook_context, &message("/stop"), cap)
+        .await;
 
     assert_eq!(verdict, Dispatched::Unchanged);
     assert_eq!(began.elapsed(), cap);
     assert_eq!(
-        trace_lines(&occasion),
+        trace_lines(&hook_context),
         ["broken timeout failed open: timed out after 1 s"]
     );
 }
@@ -192,16 +196,16 @@ async fn the_first_handler_ends_the_admission_chain() {
         })
     };
     let registry = load(vec![handling("a"), handling("b")]);
-    let occasion = Occasion::without_message("default");
+    let hook_context = HookContext::without_message("default");
 
-    let verdict = registry.admit(&occasion, &message("hi")).await;
+    let verdict = registry.admit(&hook_context, &message("hi")).await;
 
     let expected = AdmissionVerdict::Handled {
         reply: None,
         record: false,
     };
     assert_eq!(verdict, expected);
-    assert_eq!(trace_lines(&occasion), ["a handled"]);
+    assert_eq!(trace_lines(&hook_context), ["a handled"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -223,13 +227,13 @@ async fn observers_see_a_session_in_order_and_finalize_waits_for_them() {
             ready(Ok(Some(notice.into())))
         });
     })]);
-    let occasion = Occasion::without_message("default");
+    let hook_context = HookContext::without_message("default");
 
     for seconds in ["3", "1", "2"] {
-        registry.turn_ended(&occasion, &turn_end(seconds));
+        registry.turn_ended(&hook_context, &turn_end(seconds));
     }
     let notices = registry
-        .finalize(&occasion, &finalize_event(), Duration::MAX)
+        .finalize(&hook_context, &finalize_event(), Duration::MAX)
         .await;
 
     assert_eq!(notices, [Reply::from("3,1,2")]);
@@ -242,17 +246,17 @@ async fn a_stuck_observer_costs_no_notice_and_its_backlog_is_bounded() {
         hooks.on_session_end(|_, _| pending());
         hooks.on_session_finalize(|_, _| async { Ok(Some("bye".into())) });
     })]);
-    let occasion = Occasion::without_message("default");
+    let hook_context = HookContext::without_message("default");
     let began = Instant::now();
 
     // This is one more event than a session's queue holds.
     for _ in 0..1001 {
-        registry.turn_ended(&occasion, &turn_end(""));
+        registry.turn_ended(&hook_context, &turn_end(""));
     }
-    assert_eq!(trace_lines(&occasion), ["stuck dropped too far behind"]);
+    assert_eq!(trace_lines(&hook_context), ["stuck dropped too far behind"]);
 
     let notices = registry
-        .finalize(&occasion, &finalize_event(), Duration::MAX)
+        .finalize(&hook_context, &finalize_event(), Duration::MAX)
         .await;
     assert_eq!(notices, [Reply::from("bye")]);
     assert!(began.elapsed() < TIMEOUT);
@@ -300,11 +304,13 @@ async fn a_command_hook_has_a_second_and_an_exact_name_comes_before_a_wildcard()
         ("stop", false, CommandVerdict::Allow, 0),
     ];
     for (name, may_decide, expected, millis) in cases {
-        let occasion = Occasion::without_message("default");
+        let hook_context = HookContext::without_message("default");
         let call = CommandCall::new(message(""), name, "", false);
         let began = Instant::now();
 
-        let verdict = registry.judge_command(&occasion, call, may_decide).await;
+        let verdict = registry
+            .judge_command(&hook_context, call, may_decide)
+            .await;
 
         assert_eq!(verdict, expected);
         assert_eq!(began.elapsed().as_millis(), millis);
@@ -316,10 +322,10 @@ async fn a_fail_closed_command_hook_is_waited_for_and_denies_if_it_hangs() {
     let mut hung = spec("hung", |hooks| hooks.on_command("new", |_, _| pending()));
     hung.fail_closed = true;
     let registry = load(vec![hung]);
-    let occasion = Occasion::without_message("default");
+    let hook_context = HookContext::without_message("default");
     let call = CommandCall::new(message(""), "new", "", false);
 
-    let verdict = registry.judge_command(&occasion, call, true).await;
+    let verdict = registry.judge_command(&hook_context, call, true).await;
 
     assert_eq!(verdict, CommandVerdict::deny(None));
 }

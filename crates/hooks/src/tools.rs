@@ -8,7 +8,7 @@ use lanegate_core::{BUILTIN_TOOLS, Detail, Scene, ToolCall, ToolSpec, TurnEvent}
 
 use crate::hook::Hook;
 use crate::plugin::LoadedPlugin;
-use crate::{Occasion, Registry};
+use crate::{HookContext, Registry};
 
 /// What a tool gives the model: its output, or the text of its error.
 type Answer = Result<String, String>;
@@ -31,13 +31,13 @@ impl Registry {
     /// not count as a fault of the plugin.
     pub async fn run_tool(
         &self,
-        occasion: &Occasion,
+        hook_context: &HookContext,
         scene: &Arc<Scene>,
         call: &ToolCall,
         deadline: Duration,
     ) -> Result<String, String> {
         let (plugin, _, tool) = self
-            .find_tool(&occasion.profile, &call.name)
+            .find_tool(&hook_context.profile, &call.name)
             .ok_or("Its plugin no longer has this tool.")?;
         let handler = tool.handler.call;
         let errors_as_answers: Call<TurnEvent<Detail>, Answer> = Arc::new(move |event, context| {
@@ -47,7 +47,7 @@ impl Registry {
         let hook = Hook::new(plugin, tool.handler.name, errors_as_answers, 0);
         let event = scene.event(Detail::ToolCall(call.clone()));
         let (answer, mut step) = self
-            .run(&hook, occasion, event, deadline)
+            .run(&hook, hook_context, event, deadline)
             .await
             .map_err(|_| "The tool has crashed or run out of time.")?;
         step.end("done");

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use lanegate_core::{Detail, Scene, ToolCall, ToolVerdict, TurnEvent, TurnHook};
 
-use crate::{HookFailed, Occasion, Registry};
+use crate::{HookContext, HookFailed, Registry};
 
 /// The combined verdict of the `pre_tool_call` hooks.
 #[derive(Debug)]
@@ -31,33 +31,33 @@ impl Registry {
     /// Queues an event of a turn for the observers that registered `hook`.
     pub fn observe_turn(
         self: &Arc<Self>,
-        occasion: &Occasion,
+        hook_context: &HookContext,
         hook: TurnHook,
         event: &TurnEvent<Detail>,
     ) {
-        let occasion = narrowed_to(occasion, hook, event);
+        let hook_context = narrowed_to(hook_context, hook, event);
         let key = event.message().session_key();
-        self.observe(&occasion, key, |hooks| &hooks.turn_observers, event);
+        self.observe(&hook_context, key, |hooks| &hooks.turn_observers, event);
     }
 
     /// Runs the `pre_tool_call` hooks in order, until one blocks. They may change the arguments in
     /// `call`.
     pub async fn judge_tool(
         &self,
-        occasion: &Occasion,
+        hook_context: &HookContext,
         scene: &Arc<Scene>,
         call: &mut ToolCall,
     ) -> Ruling {
         let mut ruling = Ruling::Pass;
         let mut block = None;
-        let with_tool = Occasion {
+        let with_tool = HookContext {
             tool: Some(call.name.as_str().into()),
-            ..occasion.clone()
+            ..hook_context.clone()
         };
         for hook in self.guards(&with_tool, |hooks| &hooks.tool_guards).await {
             let plugin = &hook.plugin;
             let event = scene.event(Detail::ToolCall(call.clone()));
-            match self.run(&hook, occasion, event, plugin.timeout).await {
+            match self.run(&hook, hook_context, event, plugin.timeout).await {
                 Ok((verdict, mut step)) => match verdict {
                     ToolVerdict::Block { message, .. } => {
                         step.end_with("block", &message);
@@ -91,7 +91,7 @@ impl Registry {
                 }
                 Err(_) => {}
             }
-            if block.is_some() && !occasion.is_canary {
+            if block.is_some() && !hook_context.is_canary {
                 break;
             }
         }
@@ -106,7 +106,7 @@ impl Registry {
     /// For a transform, only the first text counts. It is an error if a fail-closed hook fails.
     pub async fn turn_texts(
         &self,
-        occasion: &Occasion,
+        hook_context: &HookContext,
         name: TurnHook,
         event: TurnEvent<Detail>,
     ) -> Result<Vec<String>, HookFailed> {
@@ -114,14 +114,14 @@ impl Registry {
             name,
             TurnHook::TransformToolResult | TurnHook::TransformTerminalOutput
         );
-        let narrowed = narrowed_to(occasion, name, &event);
+        let narrowed = narrowed_to(hook_context, name, &event);
         let hooks = self
             .hooks(&narrowed, Duration::MAX, |hooks| &hooks.turn_texts)
             .await;
         let mut texts = Vec::new();
         for hook in hooks {
             let timeout = hook.plugin.timeout;
-            match self.run(&hook, occasion, event.clone(), timeout).await {
+            match self.run(&hook, hook_context, event.clone(), timeout).await {
                 Ok((Some(text), mut step)) if may_be_blank || !text.trim().is_empty() => {
                     texts.push(text);
                     if name.is_transform() {
@@ -139,15 +139,15 @@ impl Registry {
     }
 }
 
-/// A copy of `occasion` that selects only the callbacks for `hook`, and among shell hooks only
+/// A copy of `hook_context` that selects only the callbacks for `hook`, and among shell hooks only
 /// those that match the event's tool.
-fn narrowed_to(occasion: &Occasion, hook: TurnHook, detail: &Detail) -> Occasion {
+fn narrowed_to(hook_context: &HookContext, hook: TurnHook, detail: &Detail) -> HookContext {
     let tool = detail
         .try_as_tool_result_ref()
         .map(|ended| ended.call.name.as_str().into());
-    Occasion {
+    HookContext {
         only: Some(hook.name().into()),
         tool,
-        ..occasion.clone()
+        ..hook_context.clone()
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lanegate_core::{Reply, Route, SendKind, SessionId};
-use lanegate_hooks::{Filtered, Occasion, Registry};
+use lanegate_hooks::{Filtered, HookContext, Registry};
 use lanegate_settings::Settings;
 use lanegate_store::{Commit, Extras, Held, OutboxRow, Part, Send, Store, StoreError};
 use lanegate_util::fail_point;
@@ -53,7 +53,7 @@ impl Outbox<'_> {
     /// Runs the send hooks and returns the rows to commit. Blank and dropped replies are left out.
     pub async fn prepare(
         &self,
-        occasion: &Occasion,
+        hook_context: &HookContext,
         origin: &Route,
         replies: Vec<Outgoing>,
     ) -> Vec<Send> {
@@ -63,9 +63,9 @@ impl Outbox<'_> {
                 continue;
             }
             let route = outgoing.elsewhere.as_ref().unwrap_or(origin);
-            let filtered = self.filter(occasion, route, &outgoing).await;
+            let filtered = self.filter(hook_context, route, &outgoing).await;
             let send = self
-                .rows_for(occasion, route.clone(), outgoing, filtered)
+                .rows_for(hook_context, route.clone(), outgoing, filtered)
                 .await;
             sends.extend(send);
         }
@@ -75,7 +75,7 @@ impl Outbox<'_> {
     /// Runs the send hooks on a reply, and masks the gateway's secrets in what they let through.
     pub async fn filter(
         &self,
-        occasion: &Occasion,
+        hook_context: &HookContext,
         route: &Route,
         outgoing: &Outgoing,
     ) -> Filtered {
@@ -87,7 +87,7 @@ impl Outbox<'_> {
         } = outgoing;
         let filtered = self
             .hooks
-            .filter_send(occasion, more_profiles, route, *kind, reply.clone())
+            .filter_send(hook_context, more_profiles, route, *kind, reply.clone())
             .await;
         match filtered {
             Filtered::Passed(reply) if reply.is_blank() => Filtered::Dropped,
@@ -100,7 +100,7 @@ impl Outbox<'_> {
     /// dropped.
     pub async fn rows_for(
         &self,
-        occasion: &Occasion,
+        hook_context: &HookContext,
         route: Route,
         outgoing: Outgoing,
         filtered: Filtered,
@@ -120,9 +120,9 @@ impl Outbox<'_> {
         let (parts, buttons) = match filtered {
             Filtered::Dropped => return None,
             Filtered::Passed(reply) => {
-                let buttons = assign_tokens(&reply, occasion, session_id);
+                let buttons = assign_tokens(&reply, hook_context, session_id);
                 let parts = renderer
-                    .parts(occasion, &route, &reply, buttons.as_ref())
+                    .parts(hook_context, &route, &reply, buttons.as_ref())
                     .await;
                 (parts, buttons)
             }
@@ -135,9 +135,9 @@ impl Outbox<'_> {
                 let held = Held {
                     reply,
                     plugin,
-                    profile: occasion.profile.to_string(),
+                    profile: hook_context.profile.to_string(),
                     more_profiles,
-                    inside_send_hooks: occasion
+                    inside_send_hooks: hook_context
                         .inside_send_hooks
                         .iter()
                         .map(ToString::to_string)
@@ -161,7 +161,7 @@ impl Outbox<'_> {
             kind,
             parts,
             buttons,
-            inbox_id: occasion.inbox_id,
+            inbox_id: hook_context.inbox_id,
             once,
         })
     }
@@ -172,24 +172,24 @@ impl Outbox<'_> {
         let Some(held) = row.extras.held.as_deref().cloned() else {
             return Ok(None);
         };
-        let occasion = Occasion {
+        let hook_context = HookContext {
             inbox_id: row.inbox_id,
             inside_send_hooks: held.inside_send_hooks.into_iter().map(Into::into).collect(),
-            ..Occasion::without_message(&self.settings.profile(&held.profile).name)
+            ..HookContext::without_message(&self.settings.profile(&held.profile).name)
         };
         let outgoing = Outgoing {
             session_id: held.session_id,
             more_profiles: held.more_profiles,
             ..Outgoing::new(row.kind, held.reply)
         };
-        match self.filter(&occasion, &row.route, &outgoing).await {
+        match self.filter(&hook_context, &row.route, &outgoing).await {
             Filtered::Held(plugin) => return Ok(Some(plugin)),
             Filtered::Dropped => {
                 self.store.drop_sends(Some(row.id)).await?;
             }
             passed => {
                 let send = self
-                    .rows_for(&occasion, row.route.clone(), outgoing, passed)
+                    .rows_for(&hook_context, row.route.clone(), outgoing, passed)
                     .await;
                 self.commit(Commit {
                     sends: send.into_iter().collect(),
@@ -205,11 +205,11 @@ impl Outbox<'_> {
     /// Prepares and queues one reply, in a transaction of its own.
     pub async fn send(
         &self,
-        occasion: &Occasion,
+        hook_context: &HookContext,
         route: &Route,
         outgoing: Outgoing,
     ) -> Result<(), StoreError> {
-        let sends = self.prepare(occasion, route, vec![outgoing]).await;
+        let sends = self.prepare(hook_context, route, vec![outgoing]).await;
         self.queue(sends).await
     }
 

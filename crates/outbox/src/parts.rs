@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use lanegate_core::{Button, File, FileContent, PRESS_COMMAND, Reply, Route, SessionId};
-use lanegate_hooks::Occasion;
+use lanegate_hooks::HookContext;
 use lanegate_settings::{Notice, Settings};
 use lanegate_store::{Buttons, Extras, Instead, Part};
 use lanegate_util::excerpt;
@@ -22,12 +22,12 @@ const TOKEN_LENGTH: usize = 10;
 /// The reply's buttons, each with a fresh token.
 pub(crate) fn assign_tokens(
     reply: &Reply,
-    occasion: &Occasion,
+    hook_context: &HookContext,
     session_id: Option<SessionId>,
 ) -> Option<Buttons> {
     let count = reply.buttons().len();
     if count > MAX_BUTTONS {
-        occasion.trace.begin("buttons").end_with(
+        hook_context.trace.begin("buttons").end_with(
             "cut",
             format_args!("{count} are over the limit of {MAX_BUTTONS}"),
         );
@@ -37,7 +37,7 @@ pub(crate) fn assign_tokens(
     }
     let buttons = reply.buttons().iter().take(MAX_BUTTONS);
     Some(Buttons {
-        profile: occasion.profile.to_string(),
+        profile: hook_context.profile.to_string(),
         plugin: reply.owner().map(str::to_owned),
         session_id,
         by_token: buttons
@@ -63,7 +63,7 @@ impl Renderer<'_> {
     /// The reaction, then the text with its buttons, then the files.
     pub(crate) async fn parts(
         &self,
-        occasion: &Occasion,
+        hook_context: &HookContext,
         route: &Route,
         reply: &Reply,
         buttons: Option<&Buttons>,
@@ -75,7 +75,7 @@ impl Renderer<'_> {
 
         parts.extend(self.text_with_buttons(route, reply, buttons));
         for file in reply.files() {
-            parts.extend(self.file_parts(occasion, route, file).await);
+            parts.extend(self.file_parts(hook_context, route, file).await);
         }
         parts
     }
@@ -131,7 +131,12 @@ impl Renderer<'_> {
     }
 
     /// The row that carries a file, or else a notice that the file could not be sent.
-    async fn file_parts(&self, occasion: &Occasion, route: &Route, file: &File) -> Vec<Part> {
+    async fn file_parts(
+        &self,
+        hook_context: &HookContext,
+        route: &Route,
+        file: &File,
+    ) -> Vec<Part> {
         let notices = &self.settings.notices;
         let fallback = notices.fill(Notice::FileNotSent, &[("name", &file.name())]);
         match self.content(route, file).await {
@@ -142,7 +147,7 @@ impl Renderer<'_> {
             }
             Err(cause) => {
                 tracing::warn!("{route}: {} was not sent: {cause}", file.name());
-                occasion
+                hook_context
                     .trace
                     .begin("file")
                     .end_with("not sent", format_args!("{}: {cause}", file.name()));

@@ -2,7 +2,7 @@
 //! reports.
 
 use lanegate_core::{Chunk, Route, SendKind};
-use lanegate_hooks::{GatewayEvent, Occasion, Registry};
+use lanegate_hooks::{GatewayEvent, HookContext, Registry};
 use lanegate_store::{RETENTION, Scope, Send, StoreError};
 
 use crate::outgoing::Outbox;
@@ -16,13 +16,13 @@ pub struct Webhooks<'a> {
 
 impl Webhooks<'_> {
     /// A row for each webhook that wants `event`.
-    pub fn rows(&self, occasion: &Occasion, event: GatewayEvent<'_>) -> Vec<Send> {
+    pub fn rows(&self, hook_context: &HookContext, event: GatewayEvent<'_>) -> Vec<Send> {
         let mut sends = Vec::new();
-        for (webhook, body) in self.hooks.webhook_bodies(&occasion.profile, event) {
+        for (webhook, body) in self.hooks.webhook_bodies(&hook_context.profile, event) {
             let route = Route::new(self.scope.webhook_account(), webhook);
             let parts = vec![(&Chunk::new(body)).into()];
             sends.push(Send {
-                inbox_id: occasion.inbox_id,
+                inbox_id: hook_context.inbox_id,
                 ..Send::new(route, SendKind::Webhook, parts)
             });
         }
@@ -33,10 +33,10 @@ impl Webhooks<'_> {
     /// is not sent again.
     pub async fn announce(
         &self,
-        occasion: &Occasion,
+        hook_context: &HookContext,
         event: GatewayEvent<'_>,
     ) -> Result<(), StoreError> {
-        let mut sends = self.rows(occasion, event);
+        let mut sends = self.rows(hook_context, event);
         for send in &mut sends {
             if let Some(id) = send.inbox_id {
                 let key = format!("webhook {id} {} {}", event.name(), send.route);

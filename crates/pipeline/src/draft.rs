@@ -93,7 +93,7 @@ impl Draft {
     pub(crate) fn if_wanted(services: &Services, job: &Job) -> Option<Arc<Self>> {
         let source = job.original.source();
         let hooks = &services.hooks;
-        let profile = &job.occasion.profile;
+        let profile = &job.hook_context.profile;
         let adapter = services.post.adapter(source.account());
         let is_wanted = services.settings.policy(source.account()).streaming
             && adapter.is_some_and(|adapter| adapter.edits().is_some())

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use lanegate_core::host::Meter;
 use lanegate_core::{ApiCall, InboxId, SendKind, SessionId, Usage};
-use lanegate_hooks::Occasion;
+use lanegate_hooks::HookContext;
 use lanegate_store::{Cached, FailedCall, Spent, StoreError};
 use lanegate_util::Millis;
 
@@ -77,7 +77,7 @@ impl Ledger {
             };
             services
                 .outbox()
-                .send(&Occasion::without_message(&self.profile), home, outgoing)
+                .send(&HookContext::without_message(&self.profile), home, outgoing)
                 .await?;
         }
         Ok(())

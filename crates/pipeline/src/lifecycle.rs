@@ -10,7 +10,7 @@ use lanegate_core::{
     FinalizeReason, Outcome, SendKind, Session, SessionFinalize, SessionKey, SessionRecord,
     SessionReset, SessionSource,
 };
-use lanegate_hooks::{Cause, Conversation, GatewayEvent, Moment, Occasion, Point, names};
+use lanegate_hooks::{Cause, Conversation, GatewayEvent, HookContext, Moment, Point, names};
 use lanegate_store::{Chat, Commit, Ending, Scope, StoreError, new_session, persistently};
 use lanegate_util::{Millis, fail_point};
 use tokio::time::{Instant, timeout};
@@ -70,7 +70,10 @@ pub(crate) async fn open_session(
     mut stored: Option<SessionRecord>,
 ) -> Result<SessionRecord, StoreError> {
     let now = Millis::now();
-    let idle_expiry = services.settings.profile(&job.occasion.profile).idle_expiry;
+    let idle_expiry = services
+        .settings
+        .profile(&job.hook_context.profile)
+        .idle_expiry;
     let has_expired = |session: &mut SessionRecord| {
         session.started
             && idle_expiry.is_some_and(|idle| job.accepted_at.since(session.last_active) >= idle)
@@ -79,7 +82,7 @@ pub(crate) async fn open_session(
         && let Some(expired) = stored.take_if(has_expired)
     {
         let teardown = Teardown::on_expiry(&services.settings);
-        tear_down(services, &job.occasion, expired, teardown).await?;
+        tear_down(services, &job.hook_context, expired, teardown).await?;
     }
 
     let session = match stored {
@@ -105,8 +108,12 @@ async fn start_session(
     mut unstarted: Option<SessionRecord>,
 ) -> Result<SessionRecord, StoreError> {
     let message = &job.original;
-    let occasion = &job.occasion;
-    let model = services.settings.profile(&occasion.profile).agent.name();
+    let hook_context = &job.hook_context;
+    let model = services
+        .settings
+        .profile(&hook_context.profile)
+        .agent
+        .name();
     job.notes.lock().follows_reset = unstarted.is_some();
     loop {
         let fresh = new_session(message.session_key().clone(), message.source().clone());
@@ -117,7 +124,7 @@ async fn start_session(
         };
         let session = Session::from(record.clone());
         let sends = services.webhooks().rows(
-            occasion,
+            hook_context,
             GatewayEvent::SessionStart {
                 session: &session,
                 model,
@@ -128,7 +135,7 @@ async fn start_session(
             for send in &sends {
                 services.post.wake(&send.route);
             }
-            services.hooks.session_started(occasion, &session);
+            services.hooks.session_started(hook_context, &session);
             return Ok(record);
         }
         // A plugin has just opened one. Only the lane's holder ends sessions, so this happens once
@@ -162,7 +169,7 @@ pub(crate) async fn rotate_session(services: &Services, job: &Job) -> Result<Res
 
     let mut response = Response::new(Outcome::Command);
     if let Some(closed) = &closed {
-        response.sends = finalize(services, &job.occasion, closed, Duration::MAX).await;
+        response.sends = finalize(services, &job.hook_context, closed, Duration::MAX).await;
     }
     response.rotation = Some(Box::new(Rotation {
         ending: Ending {
@@ -180,7 +187,7 @@ pub(crate) async fn rotate_session(services: &Services, job: &Job) -> Result<Res
 /// The one place where `on_session_finalize` fires, whatever the reason.
 async fn finalize(
     services: &Services,
-    occasion: &Occasion,
+    hook_context: &HookContext,
     end: &SessionFinalize,
     time_limit: Duration,
 ) -> Vec<Outgoing> {
@@ -190,32 +197,43 @@ async fn finalize(
         ..Outgoing::new(SendKind::Notice, notice)
     };
     let (notices, _) = tokio::join!(
-        services.hooks.finalize(occasion, end, time_limit),
-        timeout(time_limit, notify_imported_hooks(services, occasion, end))
+        services.hooks.finalize(hook_context, end, time_limit),
+        timeout(
+            time_limit,
+            notify_imported_hooks(services, hook_context, end)
+        )
     );
     notices.into_iter().map(to_owner).collect()
 }
 
-async fn notify_imported_hooks(services: &Services, occasion: &Occasion, end: &SessionFinalize) {
-    services.hooks.refresh_imports(&occasion.profile).await;
+async fn notify_imported_hooks(
+    services: &Services,
+    hook_context: &HookContext,
+    end: &SessionFinalize,
+) {
+    services.hooks.refresh_imports(&hook_context.profile).await;
     let cause = match end.reason() {
         FinalizeReason::NewSession => Cause::Cleared,
         FinalizeReason::SessionExpired => Cause::Expired,
         _ if end.is_final() => Cause::ConsoleLeft,
         _ => Cause::Shutdown,
     };
-    let agent = services.settings.profile(&occasion.profile).agent.name();
+    let agent = services
+        .settings
+        .profile(&hook_context.profile)
+        .agent
+        .name();
     let conversation = Arc::new(Conversation::of_end(end.session(), agent));
     let moment = Moment::at(Point::SessionEnd, cause, "");
     services
         .hooks
-        .consult(occasion, &conversation, moment)
+        .consult(hook_context, &conversation, moment)
         .await;
 }
 
 async fn tear_down(
     services: &Services,
-    occasion: &Occasion,
+    hook_context: &HookContext,
     session: SessionRecord,
     teardown: Teardown,
 ) -> Result<(), StoreError> {
@@ -223,13 +241,16 @@ async fn tear_down(
     let key = session.key.clone();
     let route = session.source.route();
     let end = SessionFinalize::new(session.into(), teardown.reason, teardown.is_final, None);
-    let mut notices = finalize(services, occasion, &end, teardown.time_limit).await;
+    let mut notices = finalize(services, hook_context, &end, teardown.time_limit).await;
     if !teardown.notify {
         notices.clear();
     }
-    let mut sends = services.outbox().prepare(occasion, &route, notices).await;
+    let mut sends = services
+        .outbox()
+        .prepare(hook_context, &route, notices)
+        .await;
     let event = GatewayEvent::Finalize(&end);
-    sends.extend(services.webhooks().rows(occasion, event));
+    sends.extend(services.webhooks().rows(hook_context, event));
     let ending = teardown.is_final.then_some(Ending {
         key,
         reason: teardown.reason,
@@ -243,14 +264,14 @@ async fn tear_down(
     };
     let is_applied = services.outbox().commit(commit).await?;
     if is_applied && teardown.is_final {
-        services.hooks.session_closed(occasion, &end);
+        services.hooks.session_closed(hook_context, &end);
     }
     Ok(())
 }
 
 async fn expire(
     services: &Services,
-    occasion: &Occasion,
+    hook_context: &HookContext,
     key: SessionKey,
     idle_since: Millis,
 ) -> Result<(), StoreError> {
@@ -260,7 +281,7 @@ async fn expire(
         && session.last_active <= idle_since
     {
         let teardown = Teardown::on_expiry(&services.settings);
-        tear_down(services, occasion, session, teardown).await?;
+        tear_down(services, hook_context, session, teardown).await?;
     }
     Ok(())
 }
@@ -297,10 +318,10 @@ pub async fn expiries(
                 continue;
             };
             let services = services.clone();
-            let occasion = Occasion::without_message(&profile.name);
+            let hook_context = HookContext::without_message(&profile.name);
             expiries.push(async move {
                 let _lane = lane;
-                if let Err(error) = expire(&services, &occasion, key, before).await {
+                if let Err(error) = expire(&services, &hook_context, key, before).await {
                     tracing::error!("a session could not expire: {error}");
                 }
             });
@@ -335,14 +356,14 @@ pub async fn finalize_for_shutdown(
     let mut teardowns = iter(sessions)
         .map(|session| async move {
             let profile = services.settings.profile(session.source.profile());
-            let occasion = Occasion::without_message(&profile.name);
+            let hook_context = HookContext::without_message(&profile.name);
             let teardown = Teardown {
                 reason: FinalizeReason::Shutdown,
                 is_final,
                 notify: services.settings.notify_on_shutdown,
                 time_limit: deadline - Instant::now(),
             };
-            tear_down(services, &occasion, session, teardown).await
+            tear_down(services, &hook_context, session, teardown).await
         })
         .buffer_unordered(FINALIZE_BATCH);
     while let Some(result) = teardowns.next().await {

@@ -1,7 +1,7 @@
 //! Sends that come from outside the gateway, through its command line or its API.
 
 use lanegate_core::{ChatType, Reply, Route, SendKind, SessionSource};
-use lanegate_hooks::Occasion;
+use lanegate_hooks::HookContext;
 use lanegate_store::{RETENTION, StoreError};
 
 use crate::{Outgoing, Services};
@@ -53,7 +53,7 @@ pub async fn post_from_outside(
         Recipient::Session(source) => ((**source).clone(), true),
         Recipient::Route(route) => source_at(services, route).await?,
     };
-    let occasion = Occasion::without_message(&services.router().profile(&source).name);
+    let hook_context = HookContext::without_message(&services.router().profile(&source).name);
     let outgoing = Outgoing {
         once: key.map(|key| (key, RETENTION)),
         more_profiles: if is_complete {
@@ -65,7 +65,7 @@ pub async fn post_from_outside(
     };
     let sends = services
         .outbox()
-        .prepare(&occasion, route, vec![outgoing])
+        .prepare(&hook_context, route, vec![outgoing])
         .await;
     let Some(send) = sends.first() else {
         return Ok(Posted::Dropped);

@@ -1,7 +1,7 @@
 //! Handles a button press that has passed Auth.
 
 use lanegate_core::{ButtonPress, Outcome, SendKind};
-use lanegate_hooks::{Occasion, OpenStep};
+use lanegate_hooks::{HookContext, OpenStep};
 use lanegate_store::{Chat, Pressed, StoreError, persistently};
 use lanegate_util::excerpt;
 
@@ -59,12 +59,12 @@ pub(crate) async fn press(
             .map(|found| found.session.into()),
         None => None,
     };
-    let occasion = Occasion {
+    let hook_context = HookContext {
         profile: profile.into(),
-        ..job.occasion.clone()
+        ..job.hook_context.clone()
     };
     let press = ButtonPress::new(message.clone(), button.clone(), session, presser.is_admin);
-    match services.hooks.press(&occasion, &plugin, &press).await {
+    match services.hooks.press(&hook_context, &plugin, &press).await {
         Ok(Some(replies)) => {
             let mut response = Response::handled();
             for reply in replies {
@@ -72,7 +72,7 @@ pub(crate) async fn press(
             }
             return Ok(Press::Answered(response));
         }
-        Ok(None) if services.hooks.is_loaded(&occasion.profile, &plugin) => {
+        Ok(None) if services.hooks.is_loaded(&hook_context.profile, &plugin) => {
             return Ok(Press::Says(button.value().to_owned()));
         }
         // A value that was meant for a hook must not reach the agent.

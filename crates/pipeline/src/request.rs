@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use lanegate_core::{InboxId, MessageEvent, Session, SessionId, SessionRecord, TurnStart};
-use lanegate_hooks::{AdmissionVerdict, Dispatched, Occasion, OpenStep, Trace};
+use lanegate_hooks::{AdmissionVerdict, Dispatched, HookContext, OpenStep, Trace};
 use lanegate_lanes::Place;
 use lanegate_store::{CrashRecord, Pending};
 use lanegate_util::Millis;
@@ -37,7 +37,7 @@ pub(crate) struct Job {
     pub(crate) original: MessageEvent,
     pub(crate) accepted_at: Millis,
     pub(crate) crash_record: CrashRecord,
-    pub(crate) occasion: Occasion,
+    pub(crate) hook_context: HookContext,
     pub(crate) place: Place,
     /// Set if the message is suspected of causing a crash. Such messages also wait for each other,
     /// in a lane of their own.
@@ -76,12 +76,12 @@ pub(crate) struct Verdicts {
 impl Job {
     /// Begins a line in the message's `lanegate why`.
     pub(crate) fn step(&self, stage: &str) -> OpenStep {
-        self.occasion.trace.begin(stage)
+        self.hook_context.trace.begin(stage)
     }
 
     /// The stored verdicts. If they cannot be read, there are none, and their hooks run again.
     pub(crate) fn verdicts(&self) -> Verdicts {
-        self.occasion
+        self.hook_context
             .trace
             .verdicts()
             .and_then(|json| serde_json::from_str(&json).ok())
@@ -92,7 +92,7 @@ impl Job {
         let mut verdicts = self.verdicts();
         set(&mut verdicts);
         if let Ok(json) = serde_json::to_string(&verdicts) {
-            self.occasion.trace.keep_verdicts(json);
+            self.hook_context.trace.keep_verdicts(json);
         }
     }
 }

@@ -8,7 +8,7 @@ use lanegate_core::{
     Access, Account, AgentError, AgentErrorKind, ContextError, Entry, Inbound, Platform, Reply,
     Route, SendKind, Session, SessionId, SessionKey, SessionSource, WEBHOOK_PLATFORM, async_trait,
 };
-use lanegate_hooks::Occasion;
+use lanegate_hooks::HookContext;
 use lanegate_pipeline::{Ledger, Notice, Outgoing, Services};
 use lanegate_store::{RETENTION, Store, StoreError};
 use lanegate_util::Millis;
@@ -95,7 +95,7 @@ impl Host for PluginHost {
         };
         self.services()
             .outbox()
-            .send(&occasion(caller), route, outgoing)
+            .send(&hook_context(caller), route, outgoing)
             .await
             .map_err(store_error)
     }
@@ -294,12 +294,12 @@ impl Host for PluginHost {
         for home in settings.homes() {
             let outgoing = Outgoing::new(SendKind::Notice, notice.clone());
             // The plugin's own send hook may be what is failing.
-            let mut occasion = occasion(caller);
-            occasion.inside_send_hooks.push(caller.plugin.clone());
+            let mut hook_context = hook_context(caller);
+            hook_context.inside_send_hooks.push(caller.plugin.clone());
             if let Err(error) = self
                 .services()
                 .outbox()
-                .send(&occasion, home, outgoing)
+                .send(&hook_context, home, outgoing)
                 .await
             {
                 tracing::warn!("cannot notify the home chat of a failed hook: {error}");
@@ -308,12 +308,12 @@ impl Host for PluginHost {
     }
 }
 
-fn occasion(caller: &Caller) -> Occasion {
-    Occasion {
+fn hook_context(caller: &Caller) -> HookContext {
+    HookContext {
         inbox_id: caller.inbox_id,
         inside_send_hooks: caller.inside_send_hooks.clone(),
         is_nested: true,
-        ..Occasion::without_message(&caller.profile)
+        ..HookContext::without_message(&caller.profile)
     }
 }
 

@@ -56,7 +56,7 @@ impl Cable {
         crate::postgres::url(self.port)
     }
 
-    /// Ends every connection, and lets no other through until [`Cable::mend`] is called.
+    /// Ends every connection, and lets no other through until [`Cable::reconnect`] is called.
     pub fn cut(&self) {
         self.state.is_cut.store(true, SeqCst);
         for socket in self.state.sockets.lock().unwrap().drain(..) {
@@ -65,7 +65,7 @@ impl Cable {
     }
 
     /// Lets connections through again.
-    pub fn mend(&self) {
+    pub fn reconnect(&self) {
         self.state.is_cut.store(false, SeqCst);
     }
 

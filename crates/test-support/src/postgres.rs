@@ -41,16 +41,11 @@ impl Postgres {
         let folder = TempDir::new().unwrap();
         let user = (folder.path().metadata().unwrap().uid() == 0).then_some(NOBODY);
         chown(folder.path(), user, user).unwrap();
-        let port = TcpListener::bind("127.0.0.1:0")
-            .unwrap()
-            .local_addr()
-            .unwrap()
-            .port();
-        let server = Self {
+        let mut server = Self {
             programs,
             folder,
             user,
-            port,
+            port: 0,
         };
 
         std::fs::write(server.path("password"), PASSWORD).unwrap();
@@ -63,6 +58,10 @@ impl Postgres {
             "--no-sync",
         ];
         server.run("initdb", options);
+        // Chosen as late as possible, since another test can take a free port meanwhile.
+        let probe = TcpListener::bind("127.0.0.1:0").unwrap();
+        server.port = probe.local_addr().unwrap().port();
+        drop(probe);
         server.restart("");
         Some(server)
     }

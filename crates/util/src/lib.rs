@@ -11,10 +11,3 @@ pub use fail_point::fail_point;
 pub use secrets::{Secrets, is_named_like_secret};
 pub use text::{causes, did_you_mean, excerpt, panic_text, plain_file_name};
 pub use time::Millis;
-
-/// For plain data that can gain fields, and so has no literal outside its crate.
-pub fn made<T: Default>(fill: impl FnOnce(&mut T)) -> T {
-    let mut value = T::default();
-    fill(&mut value);
-    value
-}

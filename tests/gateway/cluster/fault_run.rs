@@ -137,7 +137,7 @@ impl Run {
                 self.nodes[victim] = self.cluster.node_at(&self.cables[victim].url()).await
             }
             Fault::Freeze => self.nodes[victim].signal("CONT").await,
-            _ => self.cables[victim].mend(),
+            _ => self.cables[victim].reconnect(),
         }
         self.cluster.has_nodes(3).await;
     }

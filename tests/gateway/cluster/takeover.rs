@@ -162,7 +162,7 @@ async fn without_its_database_a_node_acknowledges_nothing_and_then_goes_on_by_it
     assert_eq!(cluster.telegram.unconfirmed(), 1);
     assert_eq!(cluster.texts_in(USER).len(), 0);
 
-    cable.mend();
+    cable.reconnect();
     cluster.delivered(&during).await;
     status_is(200).await;
     assert_eq!(cluster.texts_in(USER), ["re: before", "re: during"]);

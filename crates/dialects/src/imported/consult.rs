@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use lanegate_hooks::{Consultation, Effect, HookFailed, Moment, Occasion, Registry};
+use lanegate_hooks::{Consultation, Effect, HookContext, HookFailed, Moment, Registry};
 use serde_json::Value;
 
 use super::group::Group;
@@ -52,7 +52,7 @@ impl Round<'_> {
 
     /// Whether the call is a made-up one, whose only purpose is to test the guards.
     fn is_canary(&self) -> bool {
-        self.consultation.occasion.is_canary
+        self.consultation.hook_context.is_canary
     }
 
     /// The tool call in the handler's dialect, or a single `None` if the moment has no tool call.
@@ -177,7 +177,7 @@ impl Round<'_> {
                         found.push(Match { installed, event });
                     }
                 } else if self.is_canary() {
-                    let trace = &self.consultation.occasion.trace;
+                    let trace = &self.consultation.hook_context.trace;
                     trace
                         .open(event.name, Some(installed.name()))
                         .end("no match");
@@ -191,7 +191,7 @@ impl Round<'_> {
         let transcript = self.write_transcript(found.installed).await;
         Run {
             registry: self.consultation.registry.clone(),
-            occasion: self.consultation.occasion.clone(),
+            hook_context: self.consultation.hook_context.clone(),
             invocation: Invocation {
                 installed: found.installed.clone(),
                 event: found.event,
@@ -231,7 +231,7 @@ impl Round<'_> {
 /// A handler that is ready to run. It borrows nothing, so it can go on in the background.
 struct Run {
     registry: Arc<Registry>,
-    occasion: Occasion,
+    hook_context: HookContext,
     invocation: Invocation,
 }
 
@@ -240,7 +240,7 @@ impl Run {
     async fn execute(self) -> Effect {
         let Self {
             registry,
-            occasion,
+            hook_context,
             invocation,
         } = self;
         let installed = invocation.installed.clone();
@@ -253,7 +253,7 @@ impl Run {
             Arc::new(|invocation: Invocation, context| Box::pin(invocation.run(context)) as _);
         let result = installed
             .registered
-            .run(&registry, &occasion, event, call, invocation)
+            .run(&registry, &hook_context, event, call, invocation)
             .await;
         let (mut effect, mut step) = match result {
             Ok(finished) => finished,

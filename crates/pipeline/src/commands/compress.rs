@@ -17,7 +17,10 @@ pub(super) async fn compress(
     if job.place.front().await.is_err() {
         return Ok(Response::deferred());
     }
-    services.hooks.refresh_imports(&job.occasion.profile).await;
+    services
+        .hooks
+        .refresh_imports(&job.hook_context.profile)
+        .await;
     let session_key = message.session_key().clone();
     let compacted = match services.store.session(session_key).await? {
         Some(session) => {

@@ -25,7 +25,7 @@ pub(super) async fn status(services: &Services, job: &Job) -> Result<String, Sto
     let session = standing.session.as_ref();
     let usage = session.map(|session| session.usage).unwrap_or_default();
     let session_id = session.map_or("-", |session| session.id.as_str());
-    let profile = services.settings.profile(&job.occasion.profile);
+    let profile = services.settings.profile(&job.hook_context.profile);
     let summary = notices.fill(
         Notice::Status,
         &[
@@ -94,7 +94,7 @@ pub(super) fn whoami(services: &Services, sender: &Authorized) -> String {
 pub(super) fn help(services: &Services, sender: &Authorized) -> String {
     let mut lines = vec![services.settings.notices.fill(Notice::Help, &[])];
     let source = sender.request.message.source();
-    for command in listed(services, &sender.request.job.occasion.profile) {
+    for command in listed(services, &sender.request.job.hook_context.profile) {
         if command.is_open_to(services, source, sender.is_admin) {
             lines.push(format!("/{} - {}", command.name, command.description));
         }

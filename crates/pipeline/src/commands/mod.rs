@@ -25,7 +25,7 @@ pub(crate) async fn run(
     invocation: Invocation<'_>,
     mut step: OpenStep,
 ) -> Decision {
-    let occasion = &sender.request.job.occasion;
+    let hook_context = &sender.request.job.hook_context;
     let name = &invocation.name;
     let mut call = match permit(services, sender, &invocation, &mut step) {
         Ok(call) => call,
@@ -34,7 +34,7 @@ pub(crate) async fn run(
     let hooks_may_decide = !matches!(name.as_str(), "stop" | "approve" | "deny");
     let verdict = services
         .hooks
-        .judge_command(occasion, call.clone(), hooks_may_decide)
+        .judge_command(hook_context, call.clone(), hooks_may_decide)
         .await;
     match verdict {
         CommandVerdict::Deny { reply, .. } => {
@@ -49,7 +49,7 @@ pub(crate) async fn run(
         // Hooks do not see the new command, so rewrites cannot loop.
         CommandVerdict::Rewrite { name, args, .. } => {
             let text = format!("/{name}");
-            let known = Invocation::parse(&services.hooks, &occasion.profile, &text);
+            let known = Invocation::parse(&services.hooks, &hook_context.profile, &text);
             let rewritten = Invocation {
                 name: known.map_or(name, |known| known.name),
                 args: &args,
@@ -70,14 +70,14 @@ pub(crate) async fn run(
 pub(crate) async fn observe(services: &Services, sender: &Authorized) {
     let job = &sender.request.job;
     let message = &sender.request.job.original;
-    let given = Invocation::parse(&services.hooks, &job.occasion.profile, message.text());
+    let given = Invocation::parse(&services.hooks, &job.hook_context.profile, message.text());
     if let Some(Invocation { name, args }) = given
         && name != PRESS_COMMAND
     {
         let call = CommandCall::new(message.clone(), &name, args, sender.is_admin);
         services
             .hooks
-            .judge_command(&job.occasion, call, false)
+            .judge_command(&job.hook_context, call, false)
             .await;
     }
 }
@@ -96,7 +96,7 @@ fn permit(
     };
     let is_for_us =
         message.source().chat_type() == ChatType::Dm || message.addressee() == Addressee::Bot;
-    let commands = catalog::listed(services, &job.occasion.profile);
+    let commands = catalog::listed(services, &job.hook_context.profile);
     let response = match commands.iter().find(|command| command.name == *name) {
         Some(command) if command.is_open_to(services, message.source(), sender.is_admin) => {
             let call = CommandCall::new(message.clone(), name, args, sender.is_admin);
@@ -139,7 +139,7 @@ async fn perform(services: &Arc<Services>, sender: &Authorized, call: &CommandCa
         "help" => done(info::help(services, sender)),
         name => match services
             .hooks
-            .run_command(&job.occasion, call.clone())
+            .run_command(&job.hook_context, call.clone())
             .await
         {
             Ok(reply) => Response::new(Outcome::Command).with_optional_reply(reply),

@@ -136,7 +136,7 @@ async fn cancel_earlier(
     let stopped_turn = was_running && cancelled > 0;
     let waiting = cancelled - usize::from(stopped_turn);
     let is_shared = settings
-        .profile(&job.occasion.profile)
+        .profile(&job.hook_context.profile)
         .key_rules
         .is_shared(job.original.source());
     let names = senders(&ended);

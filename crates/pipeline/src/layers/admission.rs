@@ -13,7 +13,7 @@ pub(crate) struct Admission;
 impl Admission {
     async fn verdict(&self, Request { job, message }: &Request) -> AdmissionVerdict {
         let hooks = &job.services.hooks;
-        let has_hooks = hooks.any(&job.occasion.profile, |hooks| {
+        let has_hooks = hooks.any(&job.hook_context.profile, |hooks| {
             !hooks.post_gateway_admission.is_empty()
         });
         if message.is_internal() || !has_hooks {
@@ -24,7 +24,7 @@ impl Admission {
                 .end("stored verdict reused");
             return stored;
         }
-        let verdict = hooks.admit(&job.occasion, message).await;
+        let verdict = hooks.admit(&job.hook_context, message).await;
         // Files are too large to keep beside a trace, so such a hook runs again in a replay.
         let has_files = match &verdict {
             AdmissionVerdict::Handled {
@@ -50,13 +50,13 @@ impl Stage for Admission {
         let mut step = request.job.step("admission");
         let prompt = prompt(
             &request.message,
-            settings.profile(&request.job.occasion.profile),
+            settings.profile(&request.job.hook_context.profile),
         );
         if !request.message.is_internal() {
             let event = GatewayEvent::Admission(&request.message);
             services
                 .webhooks()
-                .announce(&request.job.occasion, event)
+                .announce(&request.job.hook_context, event)
                 .await?;
         }
         match self.verdict(request).await {

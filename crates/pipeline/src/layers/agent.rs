@@ -54,7 +54,7 @@ impl Service<Prompted> for Agent {
             // first.
             let has_passed = SetOnce::new();
             let hooks = &job.services.hooks;
-            if !hooks.imports_decider(&job.occasion.profile, Point::Prompt) {
+            if !hooks.imports_decider(&job.hook_context.profile, Point::Prompt) {
                 let _ = has_passed.set(());
             }
             let interrupted = async {
@@ -92,7 +92,7 @@ impl Agent {
         let session = &admitted.session;
         let services = &job.services;
         let message = admitted.message();
-        let profile = services.settings.profile(&job.occasion.profile);
+        let profile = services.settings.profile(&job.hook_context.profile);
         let permit = self.permits.acquire().await;
         if services.lanes.is_draining() {
             return Ok(Response::deferred());
@@ -120,9 +120,12 @@ impl Agent {
         // send hook.
         services
             .hooks
-            .ready(&job.occasion.profile, Duration::MAX)
+            .ready(&job.hook_context.profile, Duration::MAX)
             .await;
-        services.hooks.refresh_imports(&job.occasion.profile).await;
+        services
+            .hooks
+            .refresh_imports(&job.hook_context.profile)
+            .await;
         let host = Host::new(services, job, message, &session.id);
         if history.is_cut && profile.compresses {
             let max_chars = profile.history_chars;
@@ -153,7 +156,7 @@ impl Agent {
         let _ = has_passed.set(());
 
         let start = TurnStart::new(message.clone(), session.id.clone());
-        services.hooks.turn_started(&job.occasion, &start);
+        services.hooks.turn_started(&job.hook_context, &start);
         job.notes.lock().turn_start = Some(start);
         job.notes
             .lock()

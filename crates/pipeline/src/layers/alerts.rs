@@ -68,7 +68,7 @@ async fn announce(job: &Job, alert: &Alert) {
     };
     let sends = services
         .outbox()
-        .prepare(&job.occasion, &job.original.route(), vec![notice])
+        .prepare(&job.hook_context, &job.original.route(), vec![notice])
         .await;
     match services.outbox().commit_sends(sends).await {
         Ok(_) => step.end_with("announced", format_args!("{source}, {event_type}: {title}")),
@@ -79,11 +79,13 @@ async fn announce(job: &Job, alert: &Alert) {
 
 async fn notify_hooks(job: &Job, alert: &Alert, point: Point, text: &str) {
     let hooks = &job.services.hooks;
-    hooks.refresh_imports(&job.occasion.profile).await;
+    hooks.refresh_imports(&job.hook_context.profile).await;
     let moment = Moment {
         alert: Some(alert.clone()),
         ..Moment::at(point, Cause::Unknown, text)
     };
     let conversation = Arc::new(Conversation::of_alert(job.original.session_key()));
-    hooks.consult(&job.occasion, &conversation, moment).await;
+    hooks
+        .consult(&job.hook_context, &conversation, moment)
+        .await;
 }

@@ -33,10 +33,10 @@ impl Stage for Auth {
         let Some(grant) =
             grant.filter(|_| !from_bot || policy.admits_bot(source, message.addressee()))
         else {
-            services.hooks.unauthorized(&job.occasion, message);
+            services.hooks.unauthorized(&job.hook_context, message);
             services
                 .webhooks()
-                .announce(&job.occasion, GatewayEvent::Unauthorized(message))
+                .announce(&job.hook_context, GatewayEvent::Unauthorized(message))
                 .await?;
             if grant.is_some() {
                 step.end_with("denied", "the sender is a bot; see allow_bots");

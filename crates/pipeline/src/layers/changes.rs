@@ -48,7 +48,7 @@ impl Stage for Changes {
             return Ok(Response::new(Outcome::Unauthorized));
         }
         step.end_with("observed", change);
-        services.hooks.message_changed(&job.occasion, &changed);
+        services.hooks.message_changed(&job.hook_context, &changed);
         Ok(Response::new(Outcome::Observed))
     }
 }

@@ -14,7 +14,12 @@ impl Stage for Collect {
 
     async fn run(&self, mut prompted: Prompted, next: impl Next<Prompted>) -> Decision {
         let job = prompted.admitted.request.job.clone();
-        if job.services.settings.profile(&job.occasion.profile).busy != Busy::Collect
+        if job
+            .services
+            .settings
+            .profile(&job.hook_context.profile)
+            .busy
+            != Busy::Collect
             || job.original.is_internal()
         {
             return next.run(prompted).await;

@@ -45,7 +45,7 @@ impl Stage for Control {
 
         let is_from_sender = message.is_addressed() && !message.is_internal();
         let command = |text| {
-            Invocation::parse(&services.hooks, &job.occasion.profile, text)
+            Invocation::parse(&services.hooks, &job.hook_context.profile, text)
                 .filter(|_| is_from_sender && !message.is_forwarded())
         };
         let value;
@@ -75,12 +75,12 @@ impl Stage for Control {
             );
             services
                 .outbox()
-                .send(&job.occasion, &message.route(), reminder)
+                .send(&job.hook_context, &message.route(), reminder)
                 .await?;
         }
         // Lane refuses a message during a pause, and a refused message must not interrupt a turn.
         let interrupts = is_from_sender
-            && services.settings.profile(&job.occasion.profile).busy == Busy::Interrupt
+            && services.settings.profile(&job.hook_context.profile).busy == Busy::Interrupt
             && !services.store.is_paused(services.scope.as_str()).await?;
         if interrupts {
             job.place.set_interrupts();

@@ -91,7 +91,7 @@ impl Finish {
         let sends = job
             .services
             .outbox()
-            .prepare(&job.occasion, &job.original.route(), outgoing)
+            .prepare(&job.hook_context, &job.original.route(), outgoing)
             .await;
         if response.outcome == Outcome::Replied
             && sends.iter().all(|send| send.kind != SendKind::Reply)
@@ -132,7 +132,7 @@ impl Finish {
         } = response;
         let mut notes = job.notes.lock().clone();
         let services = &job.services;
-        let occasion = &job.occasion;
+        let hook_context = &job.hook_context;
         if outcome == Outcome::Cancelled {
             notes.merged.clear();
         }
@@ -152,7 +152,7 @@ impl Finish {
             reset.as_ref().map(GatewayEvent::Reset),
         ];
         for event in events.into_iter().flatten() {
-            sends.extend(services.webhooks().rows(occasion, event));
+            sends.extend(services.webhooks().rows(hook_context, event));
         }
 
         let unanswered = std::mem::take(&mut notes.turn_log).into_unanswered_entries();
@@ -173,13 +173,13 @@ impl Finish {
                 services.post.wake(&job.original.route());
             }
             if let Some(ended) = &ended {
-                services.hooks.turn_ended(occasion, ended);
+                services.hooks.turn_ended(hook_context, ended);
             }
             if let Some(closed) = &closed {
-                services.hooks.session_closed(occasion, closed);
+                services.hooks.session_closed(hook_context, closed);
             }
             if let Some(reset) = &reset {
-                services.hooks.session_reset(occasion, reset);
+                services.hooks.session_reset(hook_context, reset);
             }
             return Ok(outcome);
         }
@@ -193,9 +193,9 @@ impl Finish {
             services.outbox().commit(commit).await?;
         }
         if let Some(cancelled) = turn_end(job, &notes, Outcome::Cancelled, None, usage) {
-            services.hooks.turn_ended(occasion, &cancelled);
+            services.hooks.turn_ended(hook_context, &cancelled);
             let event = GatewayEvent::TurnEnd(&cancelled);
-            services.webhooks().announce(occasion, event).await?;
+            services.webhooks().announce(hook_context, event).await?;
         }
         Ok(if outcome == Outcome::Merged {
             outcome
@@ -214,7 +214,7 @@ fn turn_end(
     usage: Usage,
 ) -> Option<TurnEnd> {
     let start = notes.turn_start.clone()?;
-    let profile = job.services.settings.profile(&job.occasion.profile);
+    let profile = job.services.settings.profile(&job.hook_context.profile);
     let agent = profile.agent.name().to_owned();
     Some(TurnEnd::new(start, agent, outcome, answer, usage))
 }
@@ -229,7 +229,7 @@ fn finish_record(job: &Job, notes: &Notes, outcome: Outcome) -> store::Finish {
         id: job.original.inbox_id(),
         outcome,
         excerpt: keeps_text.then(|| excerpt(&secrets.redact(job.original.text()), EXCERPT_CHARS)),
-        steps: job.occasion.trace.take_steps(),
+        steps: job.hook_context.trace.take_steps(),
         merged: notes.merged.clone(),
     }
 }

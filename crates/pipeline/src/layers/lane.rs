@@ -38,7 +38,7 @@ impl Stage for Lane {
         let job = request.job.clone();
         let services = &job.services;
         let message = &request.message;
-        let profile = services.settings.profile(&job.occasion.profile);
+        let profile = services.settings.profile(&job.hook_context.profile);
         let notices = &services.settings.notices;
         let mut step = job.step("lane");
 

@@ -55,7 +55,7 @@ impl Stage for Media {
             return Ok(response);
         }
         let settings = &job.services.settings;
-        let profile = settings.profile(&job.occasion.profile);
+        let profile = settings.profile(&job.hook_context.profile);
         let mut lines = Vec::new();
         for (result, given) in results.iter().zip(message.attachments()) {
             let notice = match result {

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use lanegate_core::{Outcome, SendKind};
-use lanegate_hooks::{Dispatched, GatewayEvent, Occasion};
+use lanegate_hooks::{Dispatched, GatewayEvent, HookContext};
 use tokio::sync::Semaphore;
 
 use crate::invocation::builtin;
@@ -34,8 +34,8 @@ impl PreDispatch {
         } else {
             Duration::MAX
         };
-        hooks.ready(&job.occasion.profile, time_limit).await;
-        let has_hooks = hooks.any(&job.occasion.profile, |hooks| {
+        hooks.ready(&job.hook_context.profile, time_limit).await;
+        let has_hooks = hooks.any(&job.hook_context.profile, |hooks| {
             !hooks.pre_gateway_dispatch.is_empty()
         });
         if !has_hooks {
@@ -46,12 +46,12 @@ impl PreDispatch {
                 .end("stored verdict reused");
             return stored;
         }
-        let occasion = Occasion {
+        let hook_context = HookContext {
             is_stranger,
-            ..job.occasion.clone()
+            ..job.hook_context.clone()
         };
         let verdict = hooks
-            .dispatch(&occasion, &request.message, time_limit)
+            .dispatch(&hook_context, &request.message, time_limit)
             .await;
         job.keep_verdict(|kept| kept.dispatch = Some(verdict.clone()));
         verdict
@@ -66,7 +66,7 @@ impl Stage for PreDispatch {
         let job = request.job.clone();
         let services = &job.services;
         let message = &job.original;
-        let profile = services.settings.profile(&job.occasion.profile);
+        let profile = services.settings.profile(&job.hook_context.profile);
         if message.is_internal() {
             return next.run(request).await;
         }
@@ -100,7 +100,10 @@ impl Stage for PreDispatch {
 
         let verdict = if hooks_see_it {
             let event = GatewayEvent::Dispatch(message);
-            services.webhooks().announce(&job.occasion, event).await?;
+            services
+                .webhooks()
+                .announce(&job.hook_context, event)
+                .await?;
             self.verdict(&request, stranger_permit.is_some()).await
         } else {
             Dispatched::Unchanged

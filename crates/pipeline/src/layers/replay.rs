@@ -78,7 +78,7 @@ impl Stage for Replay {
                 .session(job.original.session_key().clone())
                 .await?;
             job.notes.lock().session_id = session.map(|session| session.id);
-            let profile = services.settings.profile(&job.occasion.profile);
+            let profile = services.settings.profile(&job.hook_context.profile);
             let asked = Entry::new(Role::User, prompt(&job.original, profile));
             let response = ended(Outcome::Interrupted, Notice::CutByRestart);
             return Ok(response

@@ -153,7 +153,7 @@ async fn pre_dispatch_rewrites_text_and_never_sees_chatter() {
     );
     assert_eq!(job.original.text(), "");
     assert!(
-        job.occasion
+        job.hook_context
             .trace
             .take_steps()
             .iter()

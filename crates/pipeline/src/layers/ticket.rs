@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 
 use futures_util::future::BoxFuture;
 use lanegate_core::SessionKey;
-use lanegate_hooks::Occasion;
+use lanegate_hooks::HookContext;
 use lanegate_lanes::Place;
 use tower::{Layer, Service};
 
@@ -72,10 +72,10 @@ impl<S: Service<Request, Future: Send + 'static>> Service<Traced> for Ticketing<
             original: message.clone(),
             accepted_at: pending.accepted_at,
             crash_record: pending.crash_record,
-            occasion: Occasion {
+            hook_context: HookContext {
                 inbox_id: Some(id),
                 trace,
-                ..Occasion::without_message(&profile)
+                ..HookContext::without_message(&profile)
             },
             place: Place::clone(&ticket),
             probation: probation.as_deref().cloned(),

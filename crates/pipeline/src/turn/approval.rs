@@ -35,7 +35,7 @@ pub(super) async fn clear(
     host.notify(TurnHook::PreToolCall, || Detail::ToolCall(call.clone()));
     let fate = guard::judge(
         services,
-        &host.job.occasion,
+        &host.job.hook_context,
         &host.scene,
         host,
         call,

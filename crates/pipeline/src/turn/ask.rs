@@ -227,11 +227,11 @@ async fn show(
         }
     }
     let outbox = services.outbox();
-    let occasion = &host.job.occasion;
+    let hook_context = &host.job.hook_context;
     let outgoing = Outgoing::new(SendKind::Notice, reply);
     // A prompt lives in memory, so it waits here for a failing hook, until its own time is up.
     let filtered = loop {
-        match outbox.filter(occasion, &route, &outgoing).await {
+        match outbox.filter(hook_context, &route, &outgoing).await {
             Filtered::Held(_) => sleep(RETRY_DELAY).await,
             Filtered::Passed(shown) if !shown.text().contains(must_show.trim()) => {
                 return Err(Resolution::Obscured);
@@ -239,7 +239,9 @@ async fn show(
             filtered => break filtered,
         }
     };
-    let send = outbox.rows_for(occasion, route, outgoing, filtered).await;
+    let send = outbox
+        .rows_for(hook_context, route, outgoing, filtered)
+        .await;
     let mut send = send.ok_or(Resolution::Undelivered)?;
     // These buttons are kept here and not in the store, so they end with the prompt.
     if let Some(shown) = send.buttons.take() {

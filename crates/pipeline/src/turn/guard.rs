@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use lanegate_core::{MessageEvent, Scene, Session, Step, ToolCall};
-use lanegate_hooks::{Conversation, Effect, Moment, Occasion, Point, Ruling};
+use lanegate_hooks::{Conversation, Effect, HookContext, Moment, Point, Ruling};
 
 use crate::{ApprovalMode, Services};
 
@@ -28,14 +28,14 @@ pub(super) trait Caller: Sync {
 /// Plugins and shell hooks come first, then imported hooks. Each may change the call.
 pub(super) async fn judge(
     services: &Services,
-    occasion: &Occasion,
+    hook_context: &HookContext,
     scene: &Arc<Scene>,
     caller: &impl Caller,
     call: &mut ToolCall,
     needs_approval: bool,
 ) -> Fate {
-    let ruling = services.hooks.judge_tool(occasion, scene, call).await;
-    let is_settled = matches!(ruling, Ruling::Block(_)) && !occasion.is_canary;
+    let ruling = services.hooks.judge_tool(hook_context, scene, call).await;
+    let is_settled = matches!(ruling, Ruling::Block(_)) && !hook_context.is_canary;
     let effect = if is_settled {
         Effect::default()
     } else {
@@ -44,7 +44,8 @@ pub(super) async fn judge(
     if let Some(args) = effect.args {
         call.args = args;
     }
-    let has_approvals = services.settings.profile(&occasion.profile).approvals != ApprovalMode::Off;
+    let has_approvals =
+        services.settings.profile(&hook_context.profile).approvals != ApprovalMode::Off;
     match (ruling, effect.halt.or(effect.block), effect.ask) {
         (Ruling::Block(reason), ..) | (_, Some(reason), _) => refused(reason),
         (Ruling::Ask { message, rule_key }, _, None) => Fate::NeedsApproval {
@@ -93,7 +94,7 @@ fn refused(reason: String) -> Fate {
 
 struct Canary<'a> {
     services: &'a Services,
-    occasion: Occasion,
+    hook_context: HookContext,
     conversation: Arc<Conversation>,
 }
 
@@ -102,7 +103,7 @@ impl Caller for Canary<'_> {
         self.services
             .hooks
             .consult(
-                &self.occasion,
+                &self.hook_context,
                 &self.conversation,
                 Moment::before(point, call),
             )
@@ -119,10 +120,10 @@ pub async fn canary(
     mut call: ToolCall,
 ) -> (Vec<Step>, Fate, ToolCall) {
     let profile = services.settings.profile(message.source().profile());
-    let occasion = Occasion {
+    let hook_context = HookContext {
         inbox_id: Some(message.inbox_id()),
         is_canary: true,
-        ..Occasion::without_message(&profile.name)
+        ..HookContext::without_message(&profile.name)
     };
     let scene = Arc::new(Scene {
         message,
@@ -135,14 +136,14 @@ pub async fn canary(
     ));
     let canary = Canary {
         services,
-        occasion,
+        hook_context,
         conversation,
     };
     let needs_approval = !matches!(&*call.name, "read_file" | "clarify" | "delegate_task");
 
     let mut fate = judge(
         services,
-        &canary.occasion,
+        &canary.hook_context,
         &scene,
         &canary,
         &mut call,
@@ -154,5 +155,5 @@ pub async fn canary(
             .await
             .unwrap_or(fate);
     }
-    (canary.occasion.trace.take_steps(), fate, call)
+    (canary.hook_context.trace.take_steps(), fate, call)
 }

@@ -61,7 +61,7 @@ impl Host {
     ) -> Arc<Self> {
         let agent = services
             .settings
-            .profile(&job.occasion.profile)
+            .profile(&job.hook_context.profile)
             .agent
             .name()
             .to_owned();
@@ -76,9 +76,9 @@ impl Host {
             session_id: session_id.clone(),
             ledger: Ledger::new(
                 services,
-                &job.occasion.profile,
+                &job.hook_context.profile,
                 Some(session_id),
-                job.occasion.inbox_id,
+                job.hook_context.inbox_id,
             ),
             draft: Draft::if_wanted(services, job),
             open_prompts: watch::Sender::new(0),
@@ -93,12 +93,14 @@ impl Host {
     }
 
     pub(crate) fn profile(&self) -> &Profile {
-        self.services.settings.profile(&self.job.occasion.profile)
+        self.services
+            .settings
+            .profile(&self.job.hook_context.profile)
     }
 
     pub(super) fn has_listeners(&self, hook: TurnHook) -> bool {
         let hooks = &self.services.hooks;
-        let profile = &self.job.occasion.profile;
+        let profile = &self.job.hook_context.profile;
         hooks.has_turn_hook(profile, hook) || hooks.has_webhook(profile, hook.name())
     }
 
@@ -108,12 +110,12 @@ impl Host {
             return;
         }
         let services = &self.services;
-        let occasion = &self.job.occasion;
+        let hook_context = &self.job.hook_context;
         let event = self.scene.event(detail());
-        services.hooks.observe_turn(occasion, hook, &event);
+        services.hooks.observe_turn(hook_context, hook, &event);
         let rows = services
             .webhooks()
-            .rows(occasion, GatewayEvent::InTurn(hook, &event));
+            .rows(hook_context, GatewayEvent::InTurn(hook, &event));
         if !rows.is_empty() {
             services.store.enqueue_later(rows);
         }
@@ -131,7 +133,7 @@ impl Host {
         self.notify(hook, &detail);
         self.services
             .hooks
-            .turn_texts(&self.job.occasion, hook, self.scene.event(detail()))
+            .turn_texts(&self.job.hook_context, hook, self.scene.event(detail()))
             .await
     }
 
@@ -140,7 +142,7 @@ impl Host {
         let route = self.job.original.route();
         let outgoing = Outgoing::new(SendKind::Notice, notice);
         let outbox = self.services.outbox();
-        let _ = outbox.send(&self.job.occasion, &route, outgoing).await;
+        let _ = outbox.send(&self.job.hook_context, &route, outgoing).await;
     }
 
     /// Records the usage of an agent that reports only a total, and not each model call.
@@ -234,14 +236,14 @@ impl TurnHost for Host {
     }
 
     fn plugin_tools(&self) -> Vec<ToolSpec> {
-        self.services.hooks.tools(&self.job.occasion.profile)
+        self.services.hooks.tools(&self.job.hook_context.profile)
     }
 
     async fn run_plugin_tool(&self, call: &ToolCall) -> Result<String, String> {
         self.services
             .hooks
             .run_tool(
-                &self.job.occasion,
+                &self.job.hook_context,
                 &self.scene,
                 call,
                 self.profile().tool_timeout,

@@ -16,7 +16,7 @@ impl Host {
     pub(crate) fn imports(&self, point: Point) -> bool {
         self.services
             .hooks
-            .imports(&self.job.occasion.profile, point)
+            .imports(&self.job.hook_context.profile, point)
     }
 
     /// Runs the imported hooks at `point`, and sends their notices. `moment` is called only if
@@ -46,7 +46,7 @@ impl Host {
         });
         let mut effect = services
             .hooks
-            .consult(&job.occasion, conversation, moment)
+            .consult(&job.hook_context, conversation, moment)
             .await;
         let notices = std::mem::take(&mut effect.notices);
         if !job.original.source().is_bot() {

@@ -70,7 +70,7 @@ impl Host {
         let sends = self
             .services
             .outbox()
-            .prepare(&self.job.occasion, &message.route(), vec![reply])
+            .prepare(&self.job.hook_context, &message.route(), vec![reply])
             .await;
         let commit = Commit {
             sends,

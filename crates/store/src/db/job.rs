@@ -19,10 +19,6 @@ pub(crate) trait Transaction<T>:
 impl<T, F: FnOnce(&Connection) -> Result<T> + Clone + Send + 'static> Transaction<T> for F {}
 
 /// A queued transaction, with the conditions under which it commits.
-#[cfg_attr(
-    not(feature = "postgres"),
-    expect(dead_code, reason = "one writer needs no locks and no fence")
-)]
 pub(crate) struct Job {
     /// Whether its commit must be synced to disk.
     pub(crate) is_synced: bool,

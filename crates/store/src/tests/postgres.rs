@@ -167,7 +167,7 @@ async fn a_commit_whose_answer_is_lost_counts_once() {
         store.accept(intake(&[("1", "2", "b")])).await,
         Err(StoreError::Unavailable(_))
     ));
-    cable.mend();
+    cable.reconnect();
     assert_eq!(accept(&store, &[("1", "2", "b")]).await, 1);
 }
 

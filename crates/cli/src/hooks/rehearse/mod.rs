@@ -12,14 +12,14 @@ use lanegate_core::{
     Startup, Step, ToolCall, TurnEnd, TurnStart, Usage,
 };
 use lanegate_dialects::Dialect;
-use lanegate_hooks::{AdmissionVerdict, Dispatched, Filtered, Occasion, Registry};
+use lanegate_hooks::{AdmissionVerdict, Dispatched, Filtered, HookContext, Registry};
 use lanegate_plugins::hermes::Event;
 
 use super::sample::Sample;
 
 struct Rehearsal<'a> {
     hooks: &'a Arc<Registry>,
-    occasion: Occasion,
+    hook_context: HookContext,
     message: MessageEvent,
     session: Session,
     call: ToolCall,
@@ -36,9 +36,9 @@ pub(super) async fn rehearse(
 ) -> Option<(Vec<Step>, String)> {
     let mut rehearsal = Rehearsal {
         hooks,
-        occasion: Occasion {
+        hook_context: HookContext {
             inbox_id: Some(sample.message.inbox_id()),
-            ..Occasion::without_message(sample.message.source().profile())
+            ..HookContext::without_message(sample.message.source().profile())
         },
         message: sample.message,
         session: sample.session,
@@ -54,11 +54,11 @@ pub(super) async fn rehearse(
     } else if let Some(point) = Dialect::point_of(name) {
         rehearsal.imported_hooks(point).await
     } else {
-        rehearsal.occasion.only = Some(name.into());
+        rehearsal.hook_context.only = Some(name.into());
         rehearsal.event(Event::named(name)?).await
     };
     hooks.observers_idle().await;
-    Some((rehearsal.occasion.trace.take_steps(), result))
+    Some((rehearsal.hook_context.trace.take_steps(), result))
 }
 
 impl Rehearsal<'_> {
@@ -66,10 +66,12 @@ impl Rehearsal<'_> {
     async fn run_command(&self, name: &str) -> Option<String> {
         let name = self.hooks.command_name(self.profile(), name)?;
         let call = self.command_call(&name);
-        Some(match self.hooks.run_command(&self.occasion, call).await {
-            Ok(Some(reply)) => format!("replies {}", describe(&reply)),
-            _ => "no reply".to_owned(),
-        })
+        Some(
+            match self.hooks.run_command(&self.hook_context, call).await {
+                Ok(Some(reply)) => format!("replies {}", describe(&reply)),
+                _ => "no reply".to_owned(),
+            },
+        )
     }
 
     async fn judge_command(&self, name: &str) -> String {
@@ -78,7 +80,11 @@ impl Rehearsal<'_> {
             None => verdict.to_owned(),
         };
         let call = self.command_call(name);
-        match self.hooks.judge_command(&self.occasion, call, true).await {
+        match self
+            .hooks
+            .judge_command(&self.hook_context, call, true)
+            .await
+        {
             CommandVerdict::Deny { reply, .. } => with_reply("denied", reply),
             CommandVerdict::Handled { reply, .. } => with_reply("handled", reply),
             CommandVerdict::Rewrite { name, args, .. } => format!("it runs as /{name} {args}"),
@@ -103,7 +109,7 @@ impl Rehearsal<'_> {
     async fn dispatch(&self) -> String {
         let hooks = self.hooks;
         match hooks
-            .dispatch(&self.occasion, &self.message, Duration::MAX)
+            .dispatch(&self.hook_context, &self.message, Duration::MAX)
             .await
         {
             Dispatched::Unchanged => "the message goes on".to_owned(),
@@ -114,7 +120,7 @@ impl Rehearsal<'_> {
     }
 
     async fn admit(&self) -> String {
-        match self.hooks.admit(&self.occasion, &self.message).await {
+        match self.hooks.admit(&self.hook_context, &self.message).await {
             AdmissionVerdict::ToAgent => "the message goes to the agent".to_owned(),
             AdmissionVerdict::Handled { reply, .. } => match reply {
                 Some(reply) => format!("handled, with the reply {}", describe(&reply)),
@@ -129,7 +135,7 @@ impl Rehearsal<'_> {
         let reply = self.message.text().into();
         let filtered = self
             .hooks
-            .filter_send(&self.occasion, &[], &route, SendKind::Reply, reply)
+            .filter_send(&self.hook_context, &[], &route, SendKind::Reply, reply)
             .await;
         match filtered {
             Filtered::Passed(reply) => format!("sends {:?}", reply.text()),
@@ -142,7 +148,7 @@ impl Rehearsal<'_> {
         let end = self.session_end();
         let notices = self
             .hooks
-            .finalize(&self.occasion, &end, Duration::MAX)
+            .finalize(&self.hook_context, &end, Duration::MAX)
             .await;
         format!("notices: {}", describe_all(&notices))
     }
@@ -154,7 +160,7 @@ impl Rehearsal<'_> {
         let press = ButtonPress::new(self.message.clone(), button, session, true);
         let mut replies = Vec::new();
         for plugin in self.hooks.plugin_names(self.profile()) {
-            if let Ok(Some(more)) = self.hooks.press(&self.occasion, &plugin, &press).await {
+            if let Ok(Some(more)) = self.hooks.press(&self.hook_context, &plugin, &press).await {
                 replies.extend(more);
             }
         }
@@ -163,34 +169,36 @@ impl Rehearsal<'_> {
 
     fn notify_observers(&self, event: Event) {
         let hooks = self.hooks;
-        let occasion = &self.occasion;
+        let hook_context = &self.hook_context;
         let change_message = |change| {
             let change = MessageChange::new(self.message.clone(), change);
-            hooks.message_changed(occasion, &change);
+            hooks.message_changed(hook_context, &change);
         };
         match event {
             Event::SessionStart | Event::GatewaySessionStart => {
-                hooks.session_started(occasion, &self.session);
+                hooks.session_started(hook_context, &self.session);
             }
             Event::TurnStart | Event::GatewayAgentStart => {
-                hooks.turn_started(occasion, &self.turn_start());
+                hooks.turn_started(hook_context, &self.turn_start());
             }
-            Event::TurnEnd | Event::GatewayAgentEnd => hooks.turn_ended(occasion, &self.turn_end()),
+            Event::TurnEnd | Event::GatewayAgentEnd => {
+                hooks.turn_ended(hook_context, &self.turn_end())
+            }
             Event::Close | Event::GatewaySessionEnd => {
-                hooks.session_closed(occasion, &self.session_end());
+                hooks.session_closed(hook_context, &self.session_end());
             }
             Event::Reset | Event::GatewaySessionReset => {
                 let old = Some(self.session.id().clone());
                 let reset = SessionReset::new(self.message.clone(), old, self.next_session_id());
-                hooks.session_reset(occasion, &reset);
+                hooks.session_reset(hook_context, &reset);
             }
             Event::PlatformEvent => change_message(Change::Edited),
             Event::ReactionAdded => change_message(Change::ReactionAdded("👍".to_owned())),
             Event::ReactionRemoved => change_message(Change::ReactionRemoved("👍".to_owned())),
-            Event::Unauthorized => hooks.unauthorized(occasion, &self.message),
+            Event::Unauthorized => hooks.unauthorized(hook_context, &self.message),
             _ => {
                 let platforms = vec![self.message.source().platform().clone()];
-                hooks.rehearse_startup(occasion, &Startup::new(false, false, platforms));
+                hooks.rehearse_startup(hook_context, &Startup::new(false, false, platforms));
             }
         }
     }

@@ -25,7 +25,7 @@ impl Rehearsal<'_> {
         let conversation = Arc::new(Conversation::of_turn(&self.scene(), true));
         let effect = self
             .hooks
-            .consult(&self.occasion, &conversation, moment)
+            .consult(&self.hook_context, &conversation, moment)
             .await;
 
         let (verdict, reason) = effect.verdict();
@@ -45,10 +45,10 @@ impl Rehearsal<'_> {
         }
         let event = scene.event(self.detail(hook));
         if !hook.gives_text() {
-            self.hooks.observe_turn(&self.occasion, hook, &event);
+            self.hooks.observe_turn(&self.hook_context, hook, &event);
             return "observed".to_owned();
         }
-        let Ok(texts) = self.hooks.turn_texts(&self.occasion, hook, event).await else {
+        let Ok(texts) = self.hooks.turn_texts(&self.hook_context, hook, event).await else {
             return "refused".to_owned();
         };
         let text = texts.join("\n\n");
@@ -65,7 +65,7 @@ impl Rehearsal<'_> {
         let mut call = self.call.clone();
         match self
             .hooks
-            .judge_tool(&self.occasion, scene, &mut call)
+            .judge_tool(&self.hook_context, scene, &mut call)
             .await
         {
             Ruling::Pass => format!("{} goes on to any approval, with {}", call.name, call.args),

@@ -10,7 +10,7 @@ use crate::Trace;
 
 /// Everything about a call of a hook other than its event: its profile, its message and its limits.
 #[derive(Clone)]
-pub struct Occasion {
+pub struct HookContext {
     pub profile: Arc<str>,
     pub inbox_id: Option<InboxId>,
     pub trace: Trace,
@@ -31,7 +31,7 @@ pub struct Occasion {
     pub ends_by: Option<Instant>,
 }
 
-impl Occasion {
+impl HookContext {
     /// For an event that belongs to no message, and so has no stored trace.
     pub fn without_message(profile: &str) -> Self {
         Self {
