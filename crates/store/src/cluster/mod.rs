@@ -44,11 +44,11 @@ impl Store {
     }
 
     /// A handle whose calls, on a node, wait for the end of a database outage. A turn that uses it
-    /// goes on afterwards, instead of failing.
+    /// goes on afterwards, instead of failing. The handle may be made before the node has joined.
     #[must_use]
     pub fn patient(&self) -> Self {
         let mut store = self.clone();
-        store.db.is_patient = self.node().is_some();
+        store.db.is_patient = true;
         store
     }
 

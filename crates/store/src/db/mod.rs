@@ -62,7 +62,7 @@ pub(crate) struct Database {
     backend: Arc<Backend>,
     /// How many writes have been dropped because their queue was full.
     dropped: Arc<AtomicU64>,
-    /// Whether calls wait for the end of an outage, instead of failing.
+    /// Whether a node's calls wait for the end of an outage, instead of failing.
     pub(crate) is_patient: bool,
 }
 
@@ -200,8 +200,9 @@ impl Database {
     ) -> Result<T> {
         // The id is read once, so that work begun under a lost lease cannot commit under the next.
         let node = self.node();
+        let may_retry = self.is_patient && node.is_some();
         loop {
-            let retry = self.is_patient.then(|| transaction.clone());
+            let retry = may_retry.then(|| transaction.clone());
             let (mut job, result) = Job::new(transaction);
             job.is_synced = is_synced;
             job.locks = locks.clone();
