@@ -211,7 +211,7 @@ impl Renderer<'_> {
     async fn content(&self, route: &Route, file: &File) -> Result<Vec<u8>, String> {
         let media = &self.settings.media;
         let adapter = self.post.adapter(route.account());
-        if adapter.and_then(|adapter| adapter.files()).is_none() {
+        if adapter.is_none_or(|adapter| adapter.files().is_none()) {
             return Err(format!("{} does not accept files", route.account()));
         }
         let content = match file.content() {

@@ -1,12 +1,14 @@
 //! What the pipeline needs from the code that delivers its sends.
 
+use std::sync::Arc;
+
 use futures_util::future::BoxFuture;
 use lanegate_core::{Account, Adapter, Chunk, Reply, Route};
 
 /// The pipeline's view of delivery.
 pub trait Post: Send + Sync + 'static {
     /// The account's adapter, if it has one.
-    fn adapter(&self, account: &Account) -> Option<&dyn Adapter>;
+    fn adapter(&self, account: &Account) -> Option<Arc<dyn Adapter>>;
     /// Formats a reply for its platform, and splits it into messages that fit.
     fn render(&self, route: &Route, reply: &Reply) -> Vec<Chunk>;
     /// Starts delivery, after sends for this route have been committed.

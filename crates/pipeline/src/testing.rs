@@ -29,7 +29,7 @@ pub(crate) struct Fixture {
 struct NoDelivery;
 
 impl Post for NoDelivery {
-    fn adapter(&self, _: &Account) -> Option<&dyn Adapter> {
+    fn adapter(&self, _: &Account) -> Option<Arc<dyn Adapter>> {
         None
     }
     fn render(&self, _: &Route, reply: &Reply) -> Vec<Chunk> {

@@ -1,7 +1,7 @@
 //! The adapters by account, with what is known of each one's health and limits.
 
 use std::collections::HashMap;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use dashmap::DashMap;
@@ -12,7 +12,7 @@ use lanegate_core::{
 use lanegate_pipeline::Post;
 use lanegate_store::{Chat, Hint, Store};
 use lanegate_util::Millis;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::{sleep, timeout};
 
@@ -27,7 +27,7 @@ const TYPING_AT_ONCE: usize = 80;
 const TYPING_TIMEOUT: Duration = Duration::from_secs(4);
 
 pub(crate) struct Accounts {
-    first_generation: Generation,
+    by_account: RwLock<HashMap<Account, AccountEntry>>,
     /// Chats that must get no request before the given time, not even a typing indicator.
     pub(crate) cooldowns: DashMap<Chat, Millis>,
     wakes: mpsc::Sender<Chat>,
@@ -38,16 +38,7 @@ pub(crate) struct Accounts {
     membership: Option<Arc<Membership>>,
 }
 
-/// The set of accounts between two reloads that change it.
-///
-/// [`Post::adapter`] lends an adapter for as long as [`Accounts`] lives, so a generation is
-/// followed by the next and is never freed.
-#[derive(Default)]
-struct Generation {
-    by_account: HashMap<Account, AccountEntry>,
-    next: OnceLock<Box<Generation>>,
-}
-
+#[derive(Clone)]
 pub(crate) struct AccountEntry {
     pub(crate) adapter: Arc<dyn Adapter>,
     /// It is kept when the adapter is replaced, because the platform's limits stay the same.
@@ -78,7 +69,7 @@ impl Accounts {
     pub(crate) fn new(store: &Store, is_node: bool) -> Arc<Self> {
         let (wakes, woken) = mpsc::channel(WAKE_QUEUE);
         Arc::new(Self {
-            first_generation: Generation::default(),
+            by_account: RwLock::default(),
             cooldowns: DashMap::new(),
             wakes,
             woken: woken.into(),
@@ -89,32 +80,20 @@ impl Accounts {
 
     /// Serves these adapters from now on, and no others. Calls must not overlap.
     pub(crate) fn set_adapters<'a>(&self, adapters: impl Iterator<Item = &'a Arc<dyn Adapter>>) {
-        let current = self.current();
-        let mut next = Generation::default();
-        let mut has_new = false;
+        let mut next = HashMap::new();
         for adapter in adapters {
             let account = adapter.account();
-            let earlier = current.by_account.get(&account);
-            has_new |= earlier.is_none_or(|earlier| !Arc::ptr_eq(&earlier.adapter, adapter));
             let entry = AccountEntry {
                 adapter: adapter.clone(),
-                state: earlier
-                    .map(|earlier| earlier.state.clone())
+                state: self
+                    .get(&account)
+                    .map(|earlier| earlier.state)
                     .unwrap_or_default(),
             };
-            next.by_account.insert(account, entry);
+            next.insert(account, entry);
         }
-        if has_new || next.by_account.len() != current.by_account.len() {
-            let _ = current.next.set(Box::new(next));
-        }
-    }
-
-    fn current(&self) -> &Generation {
-        let mut generation = &self.first_generation;
-        while let Some(next) = generation.next.get() {
-            generation = next;
-        }
-        generation
+        // The earlier adapters are dropped after the lock is released.
+        let _earlier = std::mem::replace(&mut *self.by_account.write(), next);
     }
 
     pub(crate) fn membership(&self) -> Option<&Arc<Membership>> {
@@ -134,7 +113,7 @@ impl Accounts {
     }
 
     pub(crate) fn configured(&self) -> Vec<Account> {
-        self.current().by_account.keys().cloned().collect()
+        self.by_account.read().keys().cloned().collect()
     }
 
     /// Wakes the chat's worker, if this process holds its account. If the queue is full, the next
@@ -145,14 +124,14 @@ impl Accounts {
         }
     }
 
-    pub(crate) fn get(&self, account: &Account) -> Option<&AccountEntry> {
-        self.current().by_account.get(account)
+    pub(crate) fn get(&self, account: &Account) -> Option<AccountEntry> {
+        self.by_account.read().get(account).cloned()
     }
 
     /// The health of each platform account. It is `None` until the adapter has reported.
     pub(crate) fn health(&self) -> Vec<(Account, Option<Health>)> {
         let mut all = Vec::new();
-        for (account, entry) in &self.current().by_account {
+        for (account, entry) in self.by_account.read().iter() {
             if [WEBHOOK_PLATFORM, HTTP_PLATFORM].contains(&account.platform().as_str()) {
                 continue;
             }
@@ -207,13 +186,13 @@ impl Accounts {
         }
         let entry = self.get(route.account())?;
         let permit = entry.state.typing.clone().try_acquire_owned().ok()?;
-        Some((entry.adapter.clone(), permit))
+        Some((entry.adapter, permit))
     }
 }
 
 impl Post for Accounts {
-    fn adapter(&self, account: &Account) -> Option<&dyn Adapter> {
-        self.get(account).map(|entry| &*entry.adapter)
+    fn adapter(&self, account: &Account) -> Option<Arc<dyn Adapter>> {
+        self.get(account).map(|entry| entry.adapter)
     }
 
     fn render(&self, route: &Route, reply: &Reply) -> Vec<Chunk> {

@@ -78,7 +78,7 @@ impl Handle {
     }
 
     pub fn adapter(&self, account: &Account) -> Option<Arc<dyn Adapter>> {
-        Some(self.0.accounts.get(account)?.adapter.clone())
+        Some(self.0.accounts.get(account)?.adapter)
     }
 
     /// Whether the gateway has an adapter for the account.

@@ -125,10 +125,8 @@ impl Media {
         max_bytes: usize,
     ) -> Result<Attachment, FetchError> {
         let account = message.source().account();
-        let files = services
-            .post
-            .adapter(account)
-            .and_then(|adapter| adapter.files());
+        let adapter = services.post.adapter(account);
+        let files = adapter.as_ref().and_then(|adapter| adapter.files());
         let (Some(files), Some(_)) = (files, attachment.reference()) else {
             return Ok(attachment.clone());
         };

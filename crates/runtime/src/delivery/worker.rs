@@ -145,14 +145,14 @@ async fn send(shared: &Shared, row: &OutboxRow) -> Option<Tried> {
         return None;
     }
     // A reload may have replaced the adapter during the wait.
-    let adapter = &shared.accounts.get(account)?.adapter;
+    let adapter = shared.accounts.get(account)?.adapter;
 
     let deadline = if is_file(row) {
         UPLOAD_TIMEOUT
     } else {
         SEND_TIMEOUT
     };
-    let result = match timeout(deadline, attempt(&**adapter, &shared.store, row)).await {
+    let result = match timeout(deadline, attempt(&*adapter, &shared.store, row)).await {
         Ok(result) => result,
         Err(_) => Err(SendError::Unconfirmed(
             "the platform did not answer".to_owned(),
@@ -208,7 +208,7 @@ fn draft_must_wait(shared: &Shared, row: &OutboxRow) -> Option<Duration> {
     if !row.is_draft || row.receipt.is_none() {
         return None;
     }
-    let state = &shared.accounts.get(row.route.account())?.state;
+    let state = shared.accounts.get(row.route.account())?.state;
     let wait = state.edit_pacer.wait().max(state.send_pacer.wait());
     (!wait.is_zero()).then_some(wait)
 }
