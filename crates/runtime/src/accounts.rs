@@ -15,6 +15,8 @@ use lanegate_util::Millis;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::{sleep, timeout};
+use tokio_util::task::TaskTracker;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use crate::cluster::Membership;
 use crate::pacer::Pacer;
@@ -30,6 +32,8 @@ pub(crate) struct Accounts {
     by_account: RwLock<HashMap<Account, AccountEntry>>,
     /// Chats that must get no request before the given time, not even a typing indicator.
     pub(crate) cooldowns: DashMap<Chat, Millis>,
+    /// The workers that send for each account. They may outlive its entry.
+    workers: DashMap<Account, TaskTracker>,
     wakes: mpsc::Sender<Chat>,
     /// The chats that have something new to send.
     pub(crate) woken: tokio::sync::Mutex<mpsc::Receiver<Chat>>,
@@ -71,6 +75,7 @@ impl Accounts {
         Arc::new(Self {
             by_account: RwLock::default(),
             cooldowns: DashMap::new(),
+            workers: DashMap::new(),
             wakes,
             woken: woken.into(),
             store: store.clone(),
@@ -108,8 +113,20 @@ impl Accounts {
         match self.get(account) {
             Some(_) => membership.holds(account),
             // Any node may fail the sends of an account that has left the config.
-            None => membership.is_free(account),
+            None => membership.is_abandoned(account),
         }
+    }
+
+    /// Counts a worker for the account, until the token is dropped.
+    pub(crate) fn count_worker(&self, account: &Account) -> TaskTrackerToken {
+        self.workers.entry(account.clone()).or_default().token()
+    }
+
+    /// Whether one of the account's sends may be under way, or its result not stored yet.
+    pub(crate) fn has_workers(&self, account: &Account) -> bool {
+        self.workers
+            .get(account)
+            .is_some_and(|workers| !workers.is_empty())
     }
 
     pub(crate) fn configured(&self) -> Vec<Account> {

@@ -45,9 +45,12 @@ async fn take_and_release(shared: &Shared, membership: &Membership) -> Result<()
 }
 
 /// The accounts that this node still holds, though a reload has removed them from its config.
+/// One with a send under way is left out, because its next holder would repeat that send.
 fn removed_accounts(shared: &Shared, membership: &Membership) -> Vec<Account> {
     let mut held = membership.held();
-    held.retain(|account| shared.accounts.get(account).is_none());
+    held.retain(|account| {
+        shared.accounts.get(account).is_none() && !shared.accounts.has_workers(account)
+    });
     held
 }
 

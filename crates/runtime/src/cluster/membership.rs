@@ -1,5 +1,7 @@
 //! What this node knows of the cluster, as of its last heartbeat.
 
+use std::collections::HashMap;
+
 use lanegate_core::{Account, Health};
 use lanegate_store::Holding;
 use tokio::sync::watch;
@@ -15,6 +17,8 @@ struct View {
     /// It is counted from before the heartbeat was sent, so it never ends later than in the store.
     lease_ends: Option<Instant>,
     has_let_go: bool,
+    /// Until when each account that has had a holder is left for another node to take.
+    reserved_until: HashMap<Account, Instant>,
 }
 
 impl View {
@@ -37,6 +41,11 @@ impl View {
 impl Membership {
     pub(super) fn renew(&self, node: Option<i64>, holdings: Vec<Holding>, lease_ends: Instant) {
         self.0.send_modify(|view| {
+            let now = Instant::now();
+            view.reserved_until.retain(|_, until| now < *until);
+            for earlier in view.holdings.drain(..) {
+                view.reserved_until.insert(earlier.account, lease_ends);
+            }
             view.node = node;
             view.holdings = holdings;
             view.lease_ends = Some(lease_ends);
@@ -57,6 +66,11 @@ impl Membership {
     pub(crate) fn is_free(&self, account: &Account) -> bool {
         let view = self.0.borrow();
         !view.has_let_go && view.lease_ends.is_some() && view.holder(account).is_none()
+    }
+
+    /// Whether the account is free, and no node has taken it within a lease of its release.
+    pub(crate) fn is_abandoned(&self, account: &Account) -> bool {
+        self.is_free(account) && !self.0.borrow().reserved_until.contains_key(account)
     }
 
     pub(crate) fn holds(&self, account: &Account) -> bool {
@@ -113,6 +127,30 @@ mod tests {
     use tokio::time::sleep;
 
     use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_released_account_is_left_to_the_other_nodes_for_one_lease() {
+        let lease = Duration::from_secs(3);
+        let membership = Membership::default();
+        let account = Account::from(Platform::TELEGRAM);
+        let renew = |holdings| membership.renew(Some(1), holdings, Instant::now() + lease);
+        renew(Vec::new());
+        assert!(membership.is_abandoned(&account), "it never had a holder");
+
+        renew(vec![Holding {
+            account: account.clone(),
+            node: 1,
+            health: None,
+        }]);
+        renew(Vec::new());
+        sleep(lease / 2).await;
+        renew(Vec::new());
+        assert!(membership.is_free(&account) && !membership.is_abandoned(&account));
+
+        sleep(lease).await;
+        renew(Vec::new());
+        assert!(membership.is_abandoned(&account));
+    }
 
     #[tokio::test(start_paused = true)]
     async fn an_account_is_served_only_under_a_lease_that_has_not_run_out() {

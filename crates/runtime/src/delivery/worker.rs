@@ -27,6 +27,8 @@ const DRAFT_RECHECK: Duration = Duration::from_millis(250);
 /// Sends the chat's rows until none is due soon. A long cooldown needs no task, because the poll
 /// starts another worker in time.
 pub(super) async fn deliver(shared: &Shared, chat: &Chat) -> Result<(), StoreError> {
+    // This comes before the check below, so that the account cannot be released in between.
+    let _worker = shared.accounts.count_worker(&chat.account);
     while shared.accounts.holds(&chat.account)
         && let Some(NextSend { row, has_more }) =
             shared.patient_store.next_send(chat.clone()).await?
@@ -128,6 +130,10 @@ async fn send_catching_panics(shared: &Shared, row: &OutboxRow) -> Option<Tried>
 async fn send(shared: &Shared, row: &OutboxRow) -> Option<Tried> {
     let account = row.route.account();
     let Some(entry) = shared.accounts.get(account) else {
+        // A reload may have removed it just now, and another node may still serve it.
+        if !shared.accounts.holds(account) {
+            return None;
+        }
         return Some(Tried::rejected(format!("{account} is not in the config")));
     };
     let is_paced = shared.services().settings.policy(account).pace;
