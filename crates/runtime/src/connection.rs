@@ -45,9 +45,7 @@ async fn until_stopped(shared: &Arc<Shared>, adapter: &dyn Adapter) -> Result<()
         Err(panic) => format!("its adapter panicked: {}", panic_text(&*panic)),
     };
     tracing::error!("{account} has stopped: {reason}");
-    shared
-        .accounts
-        .set_health(&account, &Health::Degraded(reason.clone()));
+    shared.set_health(&account, &Health::Degraded(reason.clone()));
     Err(format!("{account}: {reason}"))
 }
 

@@ -128,7 +128,7 @@ impl InboxHost for Ingest {
     }
 
     fn report(&self, health: Health) {
-        if self.shared.accounts.set_health(&self.account, &health) {
+        if self.shared.set_health(&self.account, &health) {
             match health {
                 Health::Degraded(reason) => tracing::warn!("{}: {reason}", self.account),
                 _ => tracing::info!("{}: connected", self.account),

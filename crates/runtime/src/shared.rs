@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use dashmap::DashMap;
-use lanegate_core::{Adapter, InboxId};
+use lanegate_core::{Account, Adapter, Health, InboxId};
 use lanegate_pipeline::Services;
 use lanegate_store::{Scope, Store, StoreError};
 use parking_lot::RwLock;
@@ -74,6 +74,16 @@ impl Shared {
 
     pub(crate) fn replace_services(&self, services: Arc<Services>) {
         *self.services.write() = services;
+    }
+
+    /// Records an account's health, and returns whether it has changed. Secrets are masked first,
+    /// because a node writes the text to the store.
+    pub(crate) fn set_health(&self, account: &Account, health: &Health) -> bool {
+        let mut health = health.clone();
+        if let Health::Degraded(reason) = &mut health {
+            *reason = self.services().settings.secrets.redact(reason).into_owned();
+        }
+        self.accounts.set_health(account, &health)
     }
 
     /// Reads from the store which chats have changed their id.
