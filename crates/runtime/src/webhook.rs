@@ -92,6 +92,10 @@ impl Backlog<'_> {
                     Err(reason) => self.set_aside(&relayed, &reason).await?,
                 }
                 self.shared.note_progress(None);
+                // A request that has failed before may be slow, so new ones get their turn first.
+                if relayed.postponed > 0 {
+                    break;
+                }
             }
         }
     }

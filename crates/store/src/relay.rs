@@ -42,11 +42,11 @@ impl Store {
         Ok(is_stored)
     }
 
-    /// The oldest requests that are due.
+    /// The oldest requests that are due. Those that have been set aside come last.
     pub async fn relayed(&self, account: Account, limit: u32) -> Result<Vec<Relayed>> {
         let sql = "SELECT id, body, binary_body, head, received_at, postponed FROM relayed
                    WHERE platform = $1 AND account = $2 AND not_before <= $3
-                   ORDER BY id LIMIT $4";
+                   ORDER BY postponed > 0, id LIMIT $4";
         self.db
             .read(move |db| {
                 let platform = account.platform().as_str();
@@ -135,6 +135,20 @@ mod tests {
     use lanegate_core::Platform;
 
     use super::*;
+
+    #[tokio::test]
+    async fn new_requests_come_before_those_that_were_set_aside() {
+        let home = tempfile::tempdir().unwrap();
+        let store = Store::open(home.path()).unwrap();
+        let account = Account::from(Platform::new("pager"));
+        for _ in 0..3 {
+            store.relay(account.clone(), Request::get()).await.unwrap();
+        }
+        store.postpone_relayed(1, Millis(0)).await.unwrap();
+        let due = store.relayed(account, 10).await.unwrap();
+        let ids: Vec<_> = due.iter().map(|relayed| relayed.id).collect();
+        assert_eq!(ids, [2, 3, 1]);
+    }
 
     #[tokio::test]
     async fn requests_come_back_whole_and_one_account_cannot_fill_the_store() {
