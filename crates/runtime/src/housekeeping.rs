@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lanegate_pipeline::{MediaSettings, expiries};
+use lanegate_store::{Scope, StoreError};
 use lanegate_util::Millis;
 use tokio::fs::DirEntry;
 use tokio::time::{Instant, sleep};
@@ -40,8 +41,35 @@ pub(crate) async fn prune(shared: Arc<Shared>) {
         if let Err(error) = shared.store.prune(Millis::now()).await {
             tracing::warn!("old records were not pruned: {error}");
         }
+        if shared.scope == Scope::gateway()
+            && let Err(error) = prune_requests(&shared).await
+        {
+            tracing::warn!("old webhook requests were not pruned: {error}");
+        }
         sleep(PRUNE_GAP).await;
     }
+}
+
+/// Deletes the old webhook requests that no adapter will ingest. The others are left to their
+/// backlog, which records each one that it drops.
+async fn prune_requests(shared: &Shared) -> Result<(), StoreError> {
+    for account in shared.store.accounts_with_relayed().await? {
+        let entry = shared.accounts.get(&account);
+        let has_webhook = entry.is_some_and(|entry| entry.adapter.webhook().is_some());
+        if has_webhook || !shared.accounts.holds(&account) {
+            continue;
+        }
+        let count = shared
+            .store
+            .prune_relayed(account.clone(), Millis::now())
+            .await?;
+        if count > 0 {
+            tracing::warn!(
+                "{account} has no webhook in the config; old requests for it were deleted: {count}"
+            );
+        }
+    }
+    Ok(())
 }
 
 pub(crate) async fn prune_media(shared: Arc<Shared>) {

@@ -5,8 +5,8 @@ use lanegate_core::webhook::Request;
 use lanegate_util::Millis;
 use serde::{Deserialize, Serialize};
 
-use crate::db::{Connection, Json, Row};
-use crate::{Hint, Result, Store};
+use crate::db::{Connection, Json, Row, account_at};
+use crate::{Hint, RETENTION, Result, Store};
 
 /// How many requests may wait for one account.
 pub const MAX_RELAYED: u32 = 10_000;
@@ -72,6 +72,32 @@ impl Store {
         let sql = "DELETE FROM relayed WHERE id = $1";
         self.db.write_unsynced(move |db| db.run(sql, [id])).await
     }
+
+    /// The accounts that have stored requests.
+    pub async fn accounts_with_relayed(&self) -> Result<Vec<Account>> {
+        let sql = "SELECT DISTINCT platform, account FROM relayed";
+        self.db
+            .read(move |db| db.all(sql, (), |row| account_at(row, 0)))
+            .await
+    }
+
+    /// Deletes the account's requests that are older than [`RETENTION`], and returns how many.
+    pub async fn prune_relayed(&self, account: Account, now: Millis) -> Result<usize> {
+        let sql = "DELETE FROM relayed WHERE id IN (
+                       SELECT id FROM relayed
+                       WHERE platform = $1 AND account = $2 AND received_at < $3 LIMIT 100)";
+        let sweep = move |db: &Connection| {
+            let platform = account.platform().as_str();
+            db.change(sql, (platform, account.name(), (now - RETENTION).0))
+        };
+        let mut total = 0;
+        loop {
+            match self.db.write_unsynced(sweep.clone()).await? {
+                0 => return Ok(total),
+                deleted => total += deleted,
+            }
+        }
+    }
 }
 
 fn insert(db: &Connection, account: &Account, request: &Request) -> Result<bool> {
@@ -135,6 +161,24 @@ mod tests {
     use lanegate_core::Platform;
 
     use super::*;
+
+    #[tokio::test]
+    async fn old_requests_are_pruned_only_for_the_account_that_is_named() {
+        let home = tempfile::tempdir().unwrap();
+        let store = Store::open(home.path()).unwrap();
+        let kept = Account::new(Platform::new("pager"), "kept");
+        let removed = Account::new(Platform::new("pager"), "removed");
+        for account in [&kept, &removed] {
+            store.relay(account.clone(), Request::get()).await.unwrap();
+        }
+        let now = Millis::now();
+        assert_eq!(store.prune_relayed(removed.clone(), now).await.unwrap(), 0);
+
+        let later = now + RETENTION * 2;
+        store.prune(later).await.unwrap();
+        assert_eq!(store.prune_relayed(removed, later).await.unwrap(), 1);
+        assert_eq!(store.accounts_with_relayed().await.unwrap(), [kept]);
+    }
 
     #[tokio::test]
     async fn new_requests_come_before_those_that_were_set_aside() {

@@ -60,10 +60,6 @@ const SWEEPS: &[(&str, Duration)] = &[
         RETENTION,
     ),
     (
-        "DELETE FROM relayed WHERE id IN (SELECT id FROM relayed WHERE received_at < $1 LIMIT 100)",
-        RETENTION,
-    ),
-    (
         "DELETE FROM adapter_data WHERE (platform, account, chat_id, key) IN
            (SELECT platform, account, chat_id, key FROM adapter_data
             WHERE chat_id != '' AND set_at < $1 LIMIT 1000)",
