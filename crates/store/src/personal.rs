@@ -14,7 +14,11 @@ pub struct Footprint {
     user: String,
     /// The ids of their messages, in order.
     pub messages: Vec<i64>,
+    /// How many of their messages are unfinished. This includes `stored_requests`.
     pub unfinished: usize,
+    /// How many waiting webhook requests contain their id. These are neither exported nor erased,
+    /// because one request may hold the messages of several people.
+    pub stored_requests: usize,
     /// The sessions that they began, and in which nobody else has spoken.
     pub own_sessions: Vec<String>,
     pub shared_sessions: Vec<String>,
@@ -224,11 +228,13 @@ fn footprint(db: &Connection, platform: Platform, user: String) -> Result<Footpr
         user,
         messages: Vec::new(),
         unfinished: 0,
+        stored_requests: 0,
         own_sessions: Vec::new(),
         shared_sessions: Vec::new(),
         chats: Vec::new(),
     };
     find_messages(db, &mut footprint)?;
+    find_requests(db, &mut footprint)?;
     find_sessions(db, &mut footprint)?;
     Ok(footprint)
 }
@@ -246,6 +252,19 @@ fn find_messages(db: &Connection, footprint: &mut Footprint) -> Result<()> {
             footprint.unfinished += 1;
         }
     }
+    Ok(())
+}
+
+fn find_requests(db: &Connection, footprint: &mut Footprint) -> Result<()> {
+    let position = db.dialect().position_function();
+    let sql = format!(
+        "SELECT count(*) FROM relayed
+         WHERE platform = $1 AND ({position}(body, $2) > 0 OR {position}(head, $2) > 0)"
+    );
+    let params = (footprint.platform.as_str(), &footprint.user);
+    let count: u32 = db.value(&sql, params)?.unwrap_or(0);
+    footprint.stored_requests = count as usize;
+    footprint.unfinished += footprint.stored_requests;
     Ok(())
 }
 

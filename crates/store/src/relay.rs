@@ -163,6 +163,27 @@ mod tests {
     use super::*;
 
     #[tokio::test]
+    async fn a_request_with_a_persons_id_counts_as_unfinished_and_is_not_erased() {
+        let home = tempfile::tempdir().unwrap();
+        let store = Store::open(home.path()).unwrap();
+        let pager = Platform::new("pager");
+        for (platform, request) in [
+            (pager.clone(), Request::post("from ann and bob")),
+            (pager.clone(), Request::get().with_query("from", "ann")),
+            (pager.clone(), Request::post("from bob")),
+            (Platform::TELEGRAM, Request::post("from ann")),
+        ] {
+            store.relay(platform.into(), request).await.unwrap();
+        }
+        let footprint = store.footprint(pager.clone(), "ann".into()).await.unwrap();
+        assert_eq!(footprint.stored_requests, 2);
+        assert_eq!(footprint.unfinished, 2);
+
+        store.erase(footprint).await.unwrap();
+        assert_eq!(store.relayed(pager.into(), 10).await.unwrap().len(), 3);
+    }
+
+    #[tokio::test]
     async fn old_requests_are_pruned_only_for_the_account_that_is_named() {
         let home = tempfile::tempdir().unwrap();
         let store = Store::open(home.path()).unwrap();
