@@ -114,6 +114,24 @@ async fn a_bad_file_or_a_broken_plugin_changes_nothing() {
 }
 
 #[tokio::test]
+async fn a_webhook_whose_listener_is_not_open_is_refused() {
+    let webhook = "http.public_listen = '127.0.0.1:0'\n\
+                   telegram.webhook_url = 'https://127.0.0.1/telegram'\n\
+                   telegram.webhook_secret = 'CANARY-telegram-webhook'";
+    for listener in ["", LISTENING] {
+        let (world, mut gateway) = World::running(listener).await;
+        world.delivered(&world.telegram.say(USER, "before")).await;
+        world.configure(&format!("{listener}\n{webhook}"));
+        let said = reload(&mut gateway).await;
+        assert!(
+            said.starts_with("refused") && said.contains("http.public_listen is not open yet"),
+            "{said}"
+        );
+        world.delivered(&world.telegram.say(USER, "after")).await;
+    }
+}
+
+#[tokio::test]
 async fn what_takes_a_restart_is_named_and_a_new_token_holds_at_once() {
     let (world, mut gateway, api) = World::listening("").await;
     let config = LISTENING

@@ -69,6 +69,8 @@ impl Reloader {
             return refuse(format!("{} is missing or empty", self.current.origin()));
         }
 
+        self.check_listeners(&assembly, running)?;
+
         let runtime = &running.runtime;
         self.keep_unchanged_agents(
             &config,
@@ -95,6 +97,37 @@ impl Reloader {
         self.built = assembly.built;
         self.current = config;
         Ok(self.keys_that_need_a_restart())
+    }
+
+    /// Refuses to start an account whose webhook would lead to a listener that is not open. It
+    /// would receive nothing.
+    fn check_listeners(&self, assembly: &Assembly, running: &Running) -> Result<()> {
+        let wants_public = assembly.endpoints.public_listen.is_some();
+        let is_open = running
+            .server
+            .as_ref()
+            .is_some_and(|server| !wants_public || server.public_address().is_some());
+        if is_open {
+            return Ok(());
+        }
+        let key = if wants_public {
+            "http.public_listen"
+        } else {
+            "http.listen"
+        };
+        for (account, new) in &assembly.built {
+            let is_unchanged = self
+                .built
+                .get(account)
+                .is_some_and(|old| old.has_config_of(new));
+            if new.needs_listener && !is_unchanged {
+                return refuse(format!(
+                    "{account} receives by webhook, but the listener of {key} is not open yet. \
+                     Restart the gateway to open it"
+                ));
+            }
+        }
+        Ok(())
     }
 
     /// Puts the running agent back wherever its config is the same. A new one would restart its MCP
