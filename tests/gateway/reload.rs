@@ -132,6 +132,18 @@ async fn a_webhook_whose_listener_is_not_open_is_refused() {
 }
 
 #[tokio::test]
+async fn a_short_webhook_secret_is_refused_only_once_it_is_used() {
+    let polling = format!("{LISTENING}\ntelegram.webhook_secret = 'zq7'");
+    let (world, mut gateway) = World::running(&polling).await;
+    world.delivered(&world.telegram.say(USER, "hi")).await;
+    world.configure(&format!(
+        "{polling}\ntelegram.webhook_url = 'https://127.0.0.1/telegram'"
+    ));
+    let said = reload(&mut gateway).await;
+    assert!(said.contains("it is too short"), "{said}");
+}
+
+#[tokio::test]
 async fn what_takes_a_restart_is_named_and_a_new_token_holds_at_once() {
     let (world, mut gateway, api) = World::listening("").await;
     let config = LISTENING

@@ -44,7 +44,11 @@ impl<'a> Assembler<'a> {
             }
             let needs_listener = self.check_listener(descriptor, &section, &values)?;
             for key in &descriptor.keys {
-                self.check_value(key, &section, &values, &earlier)?;
+                // An account that polls may have a secret left over, which protects nothing.
+                let is_unused = matches!(key.kind, Kind::WebhookSecret) && !needs_listener;
+                if key.is_required || !is_unused {
+                    self.check_value(key, &section, &values, &earlier)?;
+                }
             }
             let mut built = self.build(builder, &section, values.clone())?;
             built.needs_listener = needs_listener;
