@@ -8,7 +8,7 @@ use lanegate_config::Platforms;
 use lanegate_config::disk::{copy_file, copy_into, private_folder};
 use lanegate_config::storage::Storage;
 use lanegate_core::Platform;
-use lanegate_store::{Scope, ScopeLock, Store};
+use lanegate_store::{Restored, Scope, ScopeLock, Store};
 
 use crate::report::Report;
 
@@ -92,7 +92,10 @@ pub(crate) fn restore(platforms: &Platforms, home: &Path, folder: &Path) -> Resu
             titles.push(descriptor.title);
         }
     }
-    let unfinished = runtime.block_on(store.note_restore(with_history))?;
+    let Restored {
+        unfinished,
+        deleted_requests,
+    } = runtime.block_on(store.note_restore(with_history))?;
     let waiting = runtime.block_on(store.depths())?.sends_pending;
     let mut report = Report::line(format!("Restored into {}.", home.display()));
     if !titles.is_empty() {
@@ -112,6 +115,12 @@ pub(crate) fn restore(platforms: &Platforms, home: &Path, folder: &Path) -> Resu
         report.push(format!(
             "Messages that were unfinished at the backup: {unfinished}. \
              They are answered again, but no tool with side effects runs for them."
+        ));
+    }
+    if deleted_requests > 0 {
+        report.push(format!(
+            "Webhook requests that were waiting at the backup: {deleted_requests}. \
+             They are deleted, because they may have been answered since."
         ));
     }
     if !kept.is_empty() {

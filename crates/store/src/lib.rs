@@ -54,7 +54,7 @@ pub use pairing::{Approval, Offer, PairedUser, PairingRequest};
 pub use personal::Footprint;
 #[cfg(feature = "postgres")]
 pub use postgres::Address;
-pub use recovery::CrashRecord;
+pub use recovery::{CrashRecord, Restored};
 pub use relay::{MAX_RELAYED, Relayed};
 pub use retention::RETENTION;
 pub use scope::Scope;

@@ -40,6 +40,15 @@ impl CrashRecord {
     }
 }
 
+/// What was under way in a backup that has been restored.
+#[derive(Clone, Copy, Debug)]
+pub struct Restored {
+    /// How many messages had no outcome.
+    pub unfinished: usize,
+    /// How many webhook requests were waiting for their adapter.
+    pub deleted_requests: usize,
+}
+
 impl Store {
     /// Marks the scope as running, and says whether its last process crashed.
     pub async fn begin_run(&self, scope: Scope) -> Result<bool> {
@@ -96,8 +105,8 @@ impl Store {
     /// After a restore, what has happened since the backup is unknown, and must not happen again.
     ///
     /// The cursors of the platforms `with_history` are dropped, so that their history is read from
-    /// now on. Returns how many messages are unfinished.
-    pub async fn note_restore(&self, with_history: Vec<Platform>) -> Result<usize> {
+    /// now on. Stored webhook requests are deleted, because they would run as new messages.
+    pub async fn note_restore(&self, with_history: Vec<Platform>) -> Result<Restored> {
         self.db
             .write(move |db| {
                 for platform in &with_history {
@@ -106,10 +115,11 @@ impl Store {
                         [platform.as_str()],
                     )?;
                 }
-                db.change(
-                    "UPDATE inbox SET is_restored = TRUE WHERE outcome IS NULL",
-                    (),
-                )
+                let mark = "UPDATE inbox SET is_restored = TRUE WHERE outcome IS NULL";
+                Ok(Restored {
+                    unfinished: db.change(mark, ())?,
+                    deleted_requests: db.change("DELETE FROM relayed", ())?,
+                })
             })
             .await
     }

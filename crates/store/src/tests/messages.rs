@@ -370,10 +370,15 @@ async fn a_restored_message_may_have_no_side_effects() {
     for (store, _guard) in back_ends() {
         accept(&store, &[("1", "1", "a")]).await;
         let id = InboxId::new(1);
-        assert_eq!(
-            store.note_restore(vec![Platform::DISCORD]).await.unwrap(),
-            1
-        );
+        let request = lanegate_core::webhook::Request::get();
+        store
+            .relay(Platform::TELEGRAM.into(), request)
+            .await
+            .unwrap();
+        let restored = store.note_restore(vec![Platform::DISCORD]).await.unwrap();
+        assert_eq!(restored.unfinished, 1);
+        assert_eq!(restored.deleted_requests, 1);
+        assert!(store.accounts_with_relayed().await.unwrap().is_empty());
         assert!(store.is_restored(id).await.unwrap());
         assert!(!store.mark_side_effects(id, Vec::new()).await.unwrap());
     }
