@@ -164,55 +164,55 @@ mod tests {
 
     #[tokio::test]
     async fn a_request_with_a_persons_id_counts_as_unfinished_and_is_not_erased() {
-        let home = tempfile::tempdir().unwrap();
-        let store = Store::open(home.path()).unwrap();
-        let pager = Platform::new("pager");
-        for (platform, request) in [
-            (pager.clone(), Request::post("from ann and bob")),
-            (pager.clone(), Request::get().with_query("from", "ann")),
-            (pager.clone(), Request::post("from bob")),
-            (Platform::TELEGRAM, Request::post("from ann")),
-        ] {
-            store.relay(platform.into(), request).await.unwrap();
-        }
-        let footprint = store.footprint(pager.clone(), "ann".into()).await.unwrap();
-        assert_eq!(footprint.stored_requests, 2);
-        assert_eq!(footprint.unfinished, 2);
+        for (store, _guard) in crate::tests::back_ends() {
+            let pager = Platform::new("pager");
+            for (platform, request) in [
+                (pager.clone(), Request::post("from ann and bob")),
+                (pager.clone(), Request::get().with_query("from", "ann")),
+                (pager.clone(), Request::post("from bob")),
+                (Platform::TELEGRAM, Request::post("from ann")),
+            ] {
+                store.relay(platform.into(), request).await.unwrap();
+            }
+            let footprint = store.footprint(pager.clone(), "ann".into()).await.unwrap();
+            assert_eq!(footprint.stored_requests, 2);
+            assert_eq!(footprint.unfinished, 2);
 
-        store.erase(footprint).await.unwrap();
-        assert_eq!(store.relayed(pager.into(), 10).await.unwrap().len(), 3);
+            store.erase(footprint).await.unwrap();
+            assert_eq!(store.relayed(pager.into(), 10).await.unwrap().len(), 3);
+        }
     }
 
     #[tokio::test]
     async fn old_requests_are_pruned_only_for_the_account_that_is_named() {
-        let home = tempfile::tempdir().unwrap();
-        let store = Store::open(home.path()).unwrap();
-        let kept = Account::new(Platform::new("pager"), "kept");
-        let removed = Account::new(Platform::new("pager"), "removed");
-        for account in [&kept, &removed] {
-            store.relay(account.clone(), Request::get()).await.unwrap();
-        }
-        let now = Millis::now();
-        assert_eq!(store.prune_relayed(removed.clone(), now).await.unwrap(), 0);
+        for (store, _guard) in crate::tests::back_ends() {
+            let kept = Account::new(Platform::new("pager"), "kept");
+            let removed = Account::new(Platform::new("pager"), "removed");
+            for account in [&kept, &removed] {
+                store.relay(account.clone(), Request::get()).await.unwrap();
+            }
+            let now = Millis::now();
+            assert_eq!(store.prune_relayed(removed.clone(), now).await.unwrap(), 0);
 
-        let later = now + RETENTION * 2;
-        store.prune(later).await.unwrap();
-        assert_eq!(store.prune_relayed(removed, later).await.unwrap(), 1);
-        assert_eq!(store.accounts_with_relayed().await.unwrap(), [kept]);
+            let later = now + RETENTION * 2;
+            store.prune(later).await.unwrap();
+            assert_eq!(store.prune_relayed(removed, later).await.unwrap(), 1);
+            assert_eq!(store.accounts_with_relayed().await.unwrap(), [kept]);
+        }
     }
 
     #[tokio::test]
     async fn new_requests_come_before_those_that_were_set_aside() {
-        let home = tempfile::tempdir().unwrap();
-        let store = Store::open(home.path()).unwrap();
-        let account = Account::from(Platform::new("pager"));
-        for _ in 0..3 {
-            store.relay(account.clone(), Request::get()).await.unwrap();
+        for (store, _guard) in crate::tests::back_ends() {
+            let account = Account::from(Platform::new("pager"));
+            for _ in 0..3 {
+                store.relay(account.clone(), Request::get()).await.unwrap();
+            }
+            store.postpone_relayed(1, Millis(0)).await.unwrap();
+            let due = store.relayed(account, 10).await.unwrap();
+            let ids: Vec<_> = due.iter().map(|relayed| relayed.id).collect();
+            assert_eq!(ids, [2, 3, 1]);
         }
-        store.postpone_relayed(1, Millis(0)).await.unwrap();
-        let due = store.relayed(account, 10).await.unwrap();
-        let ids: Vec<_> = due.iter().map(|relayed| relayed.id).collect();
-        assert_eq!(ids, [2, 3, 1]);
     }
 
     #[tokio::test]
