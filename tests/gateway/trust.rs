@@ -115,7 +115,7 @@ async fn the_agent_can_neither_grant_trust_nor_edit_a_fail_closed_guard_away() {
         assert!(!world.lets_run("").await);
         assert!(!world.path("work/smuggled").exists());
         let output = world.cli(&["check"]).await;
-        assert!(output.out.contains("no longer in the file"));
+        assert!(output.out.contains("has been changed or removed"));
         world.trust_all().await;
         assert!(world.lets_run("").await);
     }

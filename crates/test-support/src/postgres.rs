@@ -45,7 +45,8 @@ impl Postgres {
             programs,
             folder,
             user,
-            port: 0,
+            // `initdb` wants a valid port, but does not open it.
+            port: 5432,
         };
 
         std::fs::write(server.path("password"), PASSWORD).unwrap();
