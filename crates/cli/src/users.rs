@@ -48,7 +48,8 @@ pub(crate) async fn users(store: &Store, home: &Path, args: Args) -> Result<Repo
     let files = files_of(home, &footprint);
     let tables = store.export(footprint.clone()).await?;
     let counts = count_items(&tables, &files);
-    if counts.is_empty() {
+    let stored_requests = footprint.stored_requests;
+    if counts.is_empty() && stored_requests == 0 {
         return refuse(format!(
             "nothing is stored about {user} on {platform}; `lanegate why` shows users' ids"
         ));
@@ -67,13 +68,19 @@ pub(crate) async fn users(store: &Store, home: &Path, args: Args) -> Result<Repo
             "tables": tables,
             "files": files,
             "plugin_state": state_json,
+            "waiting_requests": stored_requests,
         })));
     };
     if yes {
         erase(store, home, footprint, &files).await?;
     }
     if args.json {
-        let object = json!({ "erased": yes, "counts": counts, "plugin_state": state_json });
+        let object = json!({
+            "erased": yes,
+            "counts": counts,
+            "plugin_state": state_json,
+            "waiting_requests": stored_requests,
+        });
         return Ok(Report::json(object));
     }
     let mut report = Report::line(if yes {
@@ -89,6 +96,12 @@ pub(crate) async fn users(store: &Store, home: &Path, args: Args) -> Result<Repo
     for (plugin, key) in state {
         report.push(format!(
             "Left to the plugin `{plugin}`: its state {key:?} holds that id."
+        ));
+    }
+    if stored_requests > 0 {
+        report.push(format!(
+            "Not erased: webhook requests that hold that id and wait to be read: \
+             {stored_requests}. Erase again after the gateway has run."
         ));
     }
     Ok(report)
