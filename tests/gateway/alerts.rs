@@ -1,6 +1,6 @@
 //! Alert webhooks.
 
-use hmac::{Hmac, Mac};
+use hmac::{Hmac, KeyInit, Mac};
 use serde_json::{Value, json};
 
 use crate::listener::{Api, LISTENING, answer};

@@ -11,7 +11,7 @@ use lanegate_test_support::setting;
 use lanegate_testkit::Record;
 use lanegate_testkit::conformance::{Person, Place, StandIn};
 use rand::rngs::StdRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 
 use crate::world::{Process, World};
 

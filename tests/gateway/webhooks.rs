@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use axum::http::{HeaderMap, StatusCode};
-use hmac::{Hmac, Mac};
+use hmac::{Hmac, KeyInit, Mac};
 use serde_json::Value;
 use tokio::sync::watch;
 
@@ -77,7 +77,7 @@ async fn a_delivery_is_signed_and_keeps_its_id_through_retries_and_a_kill() {
         .into_bytes();
     assert_eq!(
         headers["x-hermes-signature-256"],
-        format!("sha256={signature:x}")
+        format!("sha256={}", hex::encode(signature))
     );
     assert_eq!(headers["x-hermes-event"], "on_session_end");
     assert_eq!(headers["user-agent"], "Hermes-Agent-Outbound-Webhook");

@@ -242,7 +242,7 @@ fn without_noise(value: &Value) -> Value {
 }
 
 pub(crate) fn digest(text: &str) -> String {
-    format!("{:.24x}", Sha256::digest(text))
+    hex::encode(&Sha256::digest(text)[..12])
 }
 
 /// A header's value, or an empty string if it is missing.

@@ -50,8 +50,8 @@ impl State {
     /// Adds `by` to a counter, and returns the sum. A new counter starts at 0 and expires after
     /// `expires_in`. It is an ordinary integer value, so `get`, `set` and `remove` work on it.
     ///
-    /// In a hook that runs for a message, it counts once for each message and key. So a hook that
-    /// runs again after a crash gets the same sum as before.
+    /// One call of a hook counts only once for each key. So a hook that runs again after a crash
+    /// gets the same sum as before.
     ///
     /// ```
     /// # use std::time::Duration;

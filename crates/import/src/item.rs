@@ -89,7 +89,7 @@ impl Item {
             }
             Self::Folder(..) | Self::Pairing(_) => return String::new(),
         };
-        let hash = format!("{:x}", Sha256::digest(content.to_string()));
+        let hash = hex::encode(Sha256::digest(content.to_string()));
         hash.chars().take(8).collect()
     }
 }

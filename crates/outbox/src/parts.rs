@@ -7,7 +7,7 @@ use lanegate_hooks::HookContext;
 use lanegate_settings::{Notice, Settings};
 use lanegate_store::{Buttons, Extras, Instead, Part};
 use lanegate_util::excerpt;
-use rand::Rng;
+use rand::RngExt;
 use tokio::io::AsyncReadExt;
 
 use crate::Post;

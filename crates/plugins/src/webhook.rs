@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use hmac::{Hmac, Mac};
+use hmac::{Hmac, KeyInit, Mac};
 use lanegate_core::{BoxError, Receipt, SendError, TurnHook, async_trait};
 use lanegate_hooks::{EventWebhooks, GatewayEvent, HookState, Listed, PluginReport};
 use lanegate_util::causes;
@@ -33,7 +33,7 @@ impl Webhook {
     /// An id that stays the same when the config is reordered, and shows no more of the URL than
     /// its host.
     pub fn default_id(profile: &str, url: &Url) -> String {
-        let hash = format!("{:x}", Sha256::digest(format!("{profile} {url}")));
+        let hash = hex::encode(Sha256::digest(format!("{profile} {url}")));
         format!("{}-{hash:.8}", url.host_str().unwrap_or_default())
     }
 
@@ -184,7 +184,8 @@ fn signature(secret: &str, body: &str) -> Result<String, BoxError> {
     let mut mac =
         Hmac::<Sha256>::new_from_slice(secret.as_bytes()).map_err(|error| error.to_string())?;
     mac.update(body.as_bytes());
-    Ok(format!("sha256={:x}", mac.finalize().into_bytes()))
+    let signature = hex::encode(mac.finalize().into_bytes());
+    Ok(format!("sha256={signature}"))
 }
 
 /// The JSON of one delivery, with a fresh id.

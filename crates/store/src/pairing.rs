@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use lanegate_core::{Account, InboxId, Platform};
 use lanegate_util::Millis;
-use rand::Rng;
+use rand::RngExt;
 use sha2::{Digest, Sha256};
 
 use crate::db::{Connection, Row, account_at};

@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, IteratorRandom};
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
 const MAX_CHARS: usize = 12_000;
@@ -109,7 +109,7 @@ fn edited(text: &str, samples: &[&str], rng: &mut StdRng) -> String {
             prefixed.extend(&chars[place.clone()]);
             prefixed
         }
-        _ => ODD.chars().choose_multiple(rng, 2),
+        _ => ODD.chars().sample(rng, 2),
     };
     chars.splice(place, replacement);
     chars.into_iter().take(MAX_CHARS).collect()

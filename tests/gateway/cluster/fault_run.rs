@@ -6,7 +6,7 @@ use std::time::Duration;
 use lanegate_test_support::{Cable, setting};
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 
 use super::{Cluster, Node, SHORT_LEASE};
 use crate::support::{patiently, said, wait_until};

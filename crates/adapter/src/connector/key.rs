@@ -82,7 +82,8 @@ impl Key {
     }
 
     /// A [`Secret`](super::Secret) that the owner chooses, and with which requests prove where
-    /// they come from. Fewer than 8 characters are refused, and fewer than 16 get a warning.
+    /// they come from. If the key is required or the account needs a listener, fewer than 8
+    /// characters are refused, and fewer than 16 get a warning.
     pub fn webhook_secret(name: &'static str) -> Self {
         Self::new(name, Kind::WebhookSecret)
     }

@@ -6,6 +6,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
+use digest_io::IoWrapper;
 use sha2::{Digest, Sha256};
 
 use super::handler::Handler;
@@ -307,7 +308,7 @@ fn fingerprint(path: &Path) -> Option<String> {
         let modified = humantime::format_rfc3339_nanos(modified);
         return Some(format!("{} bytes at {modified}", metadata.len()));
     }
-    let mut hash = Sha256::new();
+    let mut hash = IoWrapper(Sha256::new());
     std::io::copy(&mut File::open(path).ok()?, &mut hash).ok()?;
-    Some(format!("{:x}", hash.finalize()))
+    Some(hex::encode(hash.0.finalize()))
 }

@@ -46,7 +46,7 @@ impl Grant {
         // The `Debug` form also works for paths that are not UTF-8, which JSON cannot hold.
         let paths = format!("{:?}", (&self.file, &self.project));
         let hashed = json!([paths, self.definition, self.scripts]).to_string();
-        let hex = format!("{:x}", Sha256::digest(hashed));
+        let hex = hex::encode(Sha256::digest(hashed));
         hex.chars().take(ID_LENGTH).collect()
     }
 

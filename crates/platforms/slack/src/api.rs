@@ -4,8 +4,7 @@ use lanegate_adapter::reqwest::header::CONTENT_TYPE;
 use lanegate_adapter::reqwest::{RequestBuilder, StatusCode};
 use lanegate_adapter::{Failure, FailureKind, HttpClient, Response};
 use serde::Serialize;
-use serde_json::Value;
-use slack_morphism::api::{SlackApiAppsConnectionOpenRequest, SlackApiAppsConnectionOpenResponse};
+use serde_json::{Value, json};
 use url::Url;
 
 use crate::Settings;
@@ -52,14 +51,12 @@ impl Api {
 
     /// Asks for the URL of a new socket. It contains a ticket, so it must not be logged.
     pub(crate) async fn socket_url(&self) -> Result<Url, Failure> {
-        let request = SlackApiAppsConnectionOpenRequest::new();
         let result = self
-            .post_as(&self.app_token, "apps.connections.open", &request)
+            .post_as(&self.app_token, "apps.connections.open", &json!({}))
             .await
             .map_err(blame_app_token)?;
-        let opened: SlackApiAppsConnectionOpenResponse =
-            serde_json::from_value(result).map_err(|_| not_slack())?;
-        Ok(opened.url.0)
+        let url = result["url"].as_str().ok_or_else(not_slack)?;
+        url.parse().map_err(|_| not_slack())
     }
 
     async fn get_request(&self, method: &str) -> Result<RequestBuilder, Failure> {

@@ -1,6 +1,6 @@
 //! Converts the payload of an envelope into Lanegate's message.
 //!
-//! Payloads are read field by field, and not into slack-morphism's structs, so that one unexpected
+//! Payloads are read field by field, and not into structs, so that one unexpected
 //! field cannot make a whole message unreadable.
 
 use std::time::SystemTime;

@@ -51,7 +51,7 @@ impl Connector for TelegramConnector {
             .needs_listener()
             .help("A public URL that leads to the listener. With it, the bot does not poll.");
         let webhook_secret = Key::webhook_secret("webhook_secret")
-            .help("What Telegram is to send with each update, as proof.");
+            .help("A secret that Telegram sends with each update, to prove where it comes from.");
         let hermes = Hermes::new("chats")
             .user_lists(UserLists::VariableAndKey)
             .allowed_groups()
