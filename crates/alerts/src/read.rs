@@ -113,24 +113,27 @@ fn alertmanager(body: &Value) -> Option<Report> {
 fn github(headers: &HeaderMap, body: &Value) -> Option<Report> {
     let event = first_text([&header(headers, "x-github-event").into()])?;
     let id = first_text([&header(headers, "x-github-delivery").into()])?;
-    let subject = GITHUB_SUBJECTS
-        .iter()
-        .map(|key| &body[key])
-        .find(|subject| subject.is_object())
-        .unwrap_or(&Value::Null);
+    let subject = github_subject(&event, body);
     let advisory = &subject["security_advisory"];
     let rule = &subject["rule"];
-    let outcome = first_text([&subject["conclusion"], &subject["state"]]);
+    let outcome = first_text([
+        &subject["conclusion"],
+        &subject["state"],
+        &subject["status"],
+    ]);
     let default_severity = match outcome.as_deref() {
-        Some("failure" | "error" | "timed_out" | "startup_failure") => "error",
+        Some("failure" | "error" | "errored" | "timed_out" | "startup_failure") => "error",
         _ => "info",
     };
     let name = first_text([
         &subject["title"],
+        // The `name` of a commit's status is that of its repository.
+        &subject["context"],
         &subject["name"],
         &advisory["summary"],
         &rule["description"],
         &subject["message"],
+        &subject["environment"],
     ]);
     let repository = first_text([&body["repository"]["full_name"]]);
 
@@ -152,6 +155,21 @@ fn github(headers: &HeaderMap, body: &Value) -> Option<Report> {
         incident_id: first_text([&subject["number"], &subject["id"]]),
         details,
     })
+}
+
+/// The object that an event is about. Others may stand beside it, such as the workflow that is
+/// still running beside a deployment that has failed.
+fn github_subject<'a>(event: &str, body: &'a Value) -> &'a Value {
+    match event {
+        "status" => body,
+        "page_build" => &body["build"],
+        _ if body[event].is_object() && event != "repository" => &body[event],
+        _ => GITHUB_SUBJECTS
+            .iter()
+            .map(|key| &body[key])
+            .find(|subject| subject.is_object())
+            .unwrap_or(&Value::Null),
+    }
 }
 
 fn pagerduty(event: &Value) -> Option<Report> {
@@ -251,4 +269,46 @@ pub(crate) fn header<'a>(headers: &'a HeaderMap, name: &str) -> &'a str {
         .get(name)
         .and_then(|value| value.to_str().ok())
         .unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_github_events_severity_is_that_of_its_own_subject() {
+        let running = json!({ "name": "Release", "status": "in_progress", "conclusion": null });
+        let failed = json!({ "name": "Release", "conclusion": "failure" });
+        let deployed = |state| json!({ "state": state, "environment": "production" });
+        let cases = [
+            (
+                "deployment_status",
+                json!({ "deployment_status": deployed("failure"), "workflow_run": running }),
+                ("error", "o/r: production"),
+            ),
+            (
+                "deployment_status",
+                json!({ "deployment_status": deployed("success"), "check_run": failed }),
+                ("info", "o/r: production"),
+            ),
+            (
+                "status",
+                json!({ "name": "o/r", "context": "ci/build", "state": "error" }),
+                ("error", "o/r: ci/build"),
+            ),
+            (
+                "page_build",
+                json!({ "build": { "status": "errored" } }),
+                ("error", "o/r"),
+            ),
+        ];
+        for (event, mut body, expected) in cases {
+            body["repository"] = json!({ "full_name": "o/r" });
+            let mut headers = HeaderMap::new();
+            headers.insert("x-github-event", event.parse().unwrap());
+            headers.insert("x-github-delivery", "d1".parse().unwrap());
+            let report = github(&headers, &body).unwrap();
+            assert_eq!((&*report.severity, &*report.title), expected, "{event}");
+        }
+    }
 }
