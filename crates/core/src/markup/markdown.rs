@@ -1,25 +1,28 @@
-//! Parses Markdown into spans. Headings, lists and tables become ordinary text, because not every
-//! platform can show them.
+//! Parses Markdown into spans. Headings and lists become ordinary text, because not every platform
+//! can show them.
 
 use std::mem::discriminant;
 
-use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
+use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag, TagEnd};
 
-use super::{Span, Style};
+use super::repair::separate_stars;
+use super::{OPTIONS, Span, Style, keep_literals, replace_tables};
 
 const MAX_INDENT: usize = 8;
 const MAX_URL_BYTES: usize = 2048;
+/// Stands between stars and punctuation while a text is parsed. Unicode keeps it for such uses.
+const SEPARATOR: char = '\u{fdd1}';
 
 pub(super) fn parse(markdown: &str) -> Vec<Span> {
-    let options =
-        Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TABLES | Options::ENABLE_TASKLISTS;
+    let markdown = replace_tables(&keep_literals(markdown));
+    let markdown = &separate_stars(&markdown, SEPARATOR);
     let mut builder = SpanBuilder::default();
     let follows_word = |at| {
         markdown
             .get(..at)
             .is_some_and(|before: &str| before.ends_with(|c: char| c.is_ascii_alphanumeric()))
     };
-    for (event, source) in Parser::new_ext(markdown, options).into_offset_iter() {
+    for (event, source) in Parser::new_ext(markdown, OPTIONS).into_offset_iter() {
         match event {
             // In 2*3*4 the stars are arithmetic, though CommonMark reads them as emphasis.
             Event::Start(Tag::Emphasis) if follows_word(source.start) => {
@@ -29,7 +32,9 @@ pub(super) fn parse(markdown: &str) -> Vec<Span> {
             Event::Start(tag) => builder.start(tag),
             Event::End(tag) => builder.end(tag),
             // HTML in an answer is shown as text.
-            Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => builder.write(&text),
+            Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => {
+                builder.write(&text.replace(SEPARATOR, ""));
+            }
             Event::Code(code) => {
                 builder.open(Some(Style::Code), String::new());
                 builder.write(&code);
@@ -59,7 +64,6 @@ struct SpanBuilder {
     breaks: usize,
     /// Set after a list's bullet, which its paragraph must follow on the same line.
     after_bullet: bool,
-    cells_in_row: usize,
 }
 
 /// An element that has started and not yet ended.
@@ -74,7 +78,7 @@ impl SpanBuilder {
         let mut style = None;
         let mut suffix = String::new();
         match tag {
-            Tag::Paragraph | Tag::HtmlBlock | Tag::Table(_) => self.gap(2),
+            Tag::Paragraph | Tag::HtmlBlock => self.gap(2),
             Tag::Heading { .. } => style = self.block(Style::Bold),
             Tag::BlockQuote(_) => style = self.block(Style::Quote),
             Tag::CodeBlock(kind) => {
@@ -87,17 +91,6 @@ impl SpanBuilder {
                 self.lists.push(first);
             }
             Tag::Item => self.bullet(),
-            Tag::TableHead | Tag::TableRow => {
-                self.gap(1);
-                self.cells_in_row = 0;
-                style = matches!(tag, Tag::TableHead).then_some(Style::Bold);
-            }
-            Tag::TableCell => {
-                if self.cells_in_row > 0 {
-                    self.write(" | ");
-                }
-                self.cells_in_row += 1;
-            }
             Tag::Strong => style = Some(Style::Bold),
             Tag::Emphasis => style = Some(Style::Italic),
             Tag::Strikethrough => style = Some(Style::Struck),
@@ -108,9 +101,10 @@ impl SpanBuilder {
             Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => {
                 // Other schemes are shown, not linked: tg:// could ping a user, and a relative link
                 // is refused.
+                let dest_url = dest_url.replace(SEPARATOR, "");
                 let is_web = dest_url.starts_with("https://") || dest_url.starts_with("http://");
                 if is_web && dest_url.len() <= MAX_URL_BYTES {
-                    style = Some(Style::Link((&*dest_url).into()));
+                    style = Some(Style::Link(dest_url.into()));
                 } else if !dest_url.is_empty() {
                     suffix = format!(" ({dest_url})");
                 }
@@ -130,9 +124,7 @@ impl SpanBuilder {
                 }
                 self.gap(2);
             }
-            TagEnd::Paragraph | TagEnd::Heading(_) | TagEnd::BlockQuote(_) | TagEnd::Table => {
-                self.gap(2)
-            }
+            TagEnd::Paragraph | TagEnd::Heading(_) | TagEnd::BlockQuote(_) => self.gap(2),
             TagEnd::List(_) => {
                 self.lists.pop();
             }

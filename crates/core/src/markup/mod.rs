@@ -1,11 +1,13 @@
 //! Turns a [`Reply`] into chunks that are written in a platform's own markup and fit its messages.
 //!
 //! Use it in [`Adapter::render`](crate::Adapter::render). If the platform reads Markdown itself,
-//! call [`split_source`] or [`Reply::split`]. Otherwise describe its markup in a [`Dialect`].
+//! call [`split_source`] or [`Reply::split`], after whichever of [`keep_literals`],
+//! [`allow_cjk_emphasis`] and [`replace_tables`] it needs. Otherwise describe its markup in a
+//! [`Dialect`], which does all three.
 //!
 //! Markdown is parsed once, into [`Span`]s of text that each know their styles. The spans are split
 //! first and written afterwards, so no cut can fall inside a tag, an entity or a code fence.
-//! Headings become bold text, and lists and tables become plain lines.
+//! Headings become bold text, and lists become plain lines.
 //!
 //! ```
 //! use lanegate_core::Reply;
@@ -30,20 +32,30 @@
 //! ```
 
 mod markdown;
+mod repair;
 mod source;
 mod split;
+mod table;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 
+use pulldown_cmark::Options;
+
+pub use self::repair::{allow_cjk_emphasis, keep_literals};
 pub use self::source::split_source;
+pub use self::table::{has_table, replace_tables};
 use crate::{Chunk, Reply};
+
+const OPTIONS: Options = Options::ENABLE_STRIKETHROUGH
+    .union(Options::ENABLE_TABLES)
+    .union(Options::ENABLE_TASKLISTS);
 
 /// A way to show text.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Style {
-    /// Bold text. Headings and a table's header are bold too.
+    /// Bold text. Headings are bold too.
     Bold,
     /// Italic text.
     Italic,
@@ -120,6 +132,18 @@ pub fn shared_depth(before: &[Style], after: &[Style]) -> usize {
 /// The length of a text in UTF-16 code units, which is how most platforms count.
 pub fn utf16_length(text: &str) -> usize {
     text.encode_utf16().count()
+}
+
+/// Escapes the characters that could style a piece of text within a line.
+fn escape(text: &str) -> String {
+    let mut escaped = String::new();
+    for c in text.chars() {
+        if "\\*_~`[<".contains(c) {
+            escaped.push('\\');
+        }
+        escaped.push(c);
+    }
+    escaped
 }
 
 fn is_blank(spans: &[Span]) -> bool {

@@ -85,7 +85,7 @@ fn write(spans: &[Span]) -> String {
 }
 
 /// Puts code in a fence that is longer than any run of backticks in it.
-fn fenced(code: &str, language: &str) -> String {
+pub(super) fn fenced(code: &str, language: &str) -> String {
     let longest = code.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(3.max(longest + 1));
     let code = code.strip_suffix('\n').unwrap_or(code);

@@ -88,3 +88,88 @@ fn any_source_splits_into_chunks_that_fit_and_keep_its_words() {
         }
     }
 }
+
+/// Renders with `<..>` around bold text, and a link's address in braces.
+fn shown(markdown: &str) -> String {
+    let write = |spans: &[Span]| {
+        let mut text = String::new();
+        for span in spans {
+            text += &match span.styles.last() {
+                Some(Style::Bold) => format!("<{}>", span.text),
+                Some(Style::Link(url)) => format!("{}{{{url}}}", span.text),
+                _ => span.text.clone(),
+            };
+        }
+        text
+    };
+    let dialect = Dialect {
+        max_length: 1000,
+        write: &write,
+        length: str::len,
+    };
+    texts(&dialect.render(&markdown.into())).concat()
+}
+
+#[test]
+fn bold_begins_and_ends_beside_cjk_punctuation() {
+    assert_eq!(shown("**注意：**请先备份。"), "<注意：>请先备份。");
+    assert_eq!(
+        shown("**「甲」**和**「乙」**です"),
+        "<「甲」>和<「乙」>です"
+    );
+    assert_eq!(shown("**중요(필수)**입니다"), "<중요(필수)>입니다");
+    assert_eq!(
+        shown("注意：**重要**。3~5天，7~9天"),
+        "注意：<重要>。3~5天，7~9天"
+    );
+    assert_eq!(allow_cjk_emphasis("`注：**意`"), "`注：**意`");
+}
+
+#[test]
+fn names_with_underscores_survive() {
+    for text in [
+        "see pkg/__init__.py and __main__.py",
+        "call __repr__ or x.__len__()",
+        "in __MACOSX__/a and src/__tests__/__snapshots__/b",
+    ] {
+        assert_eq!(shown(text), text);
+    }
+    assert_eq!(
+        shown("__Very bold__ and __Note__."),
+        "<Very bold> and <Note>."
+    );
+    assert_eq!(keep_literals("`__init__`"), "`__init__`");
+}
+
+#[test]
+fn a_link_that_chats_would_drop_shows_its_address() {
+    assert_eq!(
+        shown("[the **app**](http://localhost:3000/a_b_c.d), <http://db/x>"),
+        "the <app> (http://localhost:3000/a_b_c.d), http://db/x"
+    );
+    assert_eq!(shown("[a](http://127.0.0.1/)"), "a{http://127.0.0.1/}");
+}
+
+#[test]
+fn a_narrow_table_is_aligned_by_the_width_of_its_characters() {
+    let table = "Prices:\n\n| 名前 | n |\n|---|--:|\n| **a** | 10 |\n| b \\| c |\n\nDone.";
+    assert_eq!(
+        replace_tables(table),
+        "Prices:\n\n```\n名前    n\n-----  --\na      10\nb | c\n```\n\nDone."
+    );
+    assert_eq!(
+        replace_tables("> |a|b|\n> |-|-|\n> |1|2|"),
+        "> ```\n> a  b\n> -  -\n> 1  2\n> ```"
+    );
+}
+
+#[test]
+fn a_table_that_is_wide_or_has_links_becomes_a_list() {
+    let table = "| Name | Page |\n|---|---|\n| A | [docs](https://a.example) |\n| B | |";
+    assert_eq!(
+        shown(table),
+        "• <Name>: A\n  • <Page>: docs{https://a.example}\n• <Name>: B"
+    );
+    let wide = format!("| Name | Note |\n|---|---|\n| A | {} |", "x".repeat(60));
+    assert!(replace_tables(&wide).starts_with("- **Name**: A\n  - **Note**: xxx"));
+}

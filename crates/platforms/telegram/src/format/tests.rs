@@ -52,7 +52,7 @@ fn markdown_becomes_telegrams_html() {
             "• a\n  • b\n• ☑ c\n\n3. d\n4. e",
         ),
         ("> a\n>\n> > b\n\nc", "<blockquote>a\n\nb</blockquote>\n\nc"),
-        ("|a|b|\n|-|-|\n|1|2|", "<b>a | b</b>\n1 | 2"),
+        ("|a|b|\n|-|-|\n|1|2|", "<pre>a  b\n-  -\n1  2</pre>"),
         ("**bold `code`**", "<b>bold </b><code>code</code>"),
         ("snake_case_name 2 * 3 * 4", "snake_case_name 2 * 3 * 4"),
         ("```\n```", "```\n```"),
