@@ -45,11 +45,11 @@ pub use lanegate_core::{
     CommandVerdict, Compression, Context, ContextError, Dispatch, Download, Draft, Edits, Entry,
     FetchError, File, Files, FinalizeReason, Finding, Health, HookResult, Hooks, HumanInput,
     Inbound, Inbox, InboxError, InboxId, InputKind, LlmCall, MessageChange, MessageEvent, Outbound,
-    Outcome, Pace, Platform, Plugin, Quote, Reactions, Receipt, Reply, Role, Route, SendError,
-    SendEvent, SendKind, SendVerdict, Session, SessionFinalize, SessionId, SessionKey,
-    SessionReset, SessionSource, Startup, State, Subagent, TerminalOutput, ToolCall, ToolOptions,
-    ToolResult, ToolStatus, ToolVerdict, Turn, TurnEnd, TurnEvent, TurnStart, Usage, async_trait,
-    plugin_fn,
+    Outcome, Pace, Part, PartKind, Platform, Plugin, Quote, Reactions, Receipt, Reply, Role, Route,
+    SendError, SendEvent, SendKind, SendVerdict, Session, SessionFinalize, SessionId, SessionKey,
+    SessionReset, SessionSource, Startup, State, Status, Statuses, Streams, Subagent,
+    TerminalOutput, Thread, Threads, ToolCall, ToolOptions, ToolResult, ToolStatus, ToolVerdict,
+    Turn, TurnEnd, TurnEvent, TurnStart, Usage, async_trait, plugin_fn,
 };
 pub use running::{Error, Running};
 

@@ -54,7 +54,7 @@ async fn a_reply_chain_stays_in_the_groups_session_and_carries_its_quote() {
     assert_eq!(said(&messages[1]), "first");
     assert_eq!(
         said(&messages[3]),
-        "[Replying to User1001: \"@test_bot first\"]\nsecond"
+        "[Replying to User1001:]\n> @test_bot first\nsecond"
     );
 }
 

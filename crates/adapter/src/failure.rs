@@ -178,7 +178,15 @@ impl From<Failure> for AdapterError {
 
 impl From<Failure> for FetchError {
     fn from(failure: Failure) -> Self {
-        Self::Failed(failure.message)
+        match failure.kind {
+            FailureKind::RateLimited | FailureKind::Unavailable | FailureKind::Unconfirmed => {
+                Self::Transient {
+                    reason: failure.message,
+                    retry_after: failure.retry_after,
+                }
+            }
+            _ => Self::Failed(failure.message),
+        }
     }
 }
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use crate::{
-    Addressee, Alert, Attachment, Inbound, InboxId, MessageChange, Outcome, Quote, Reply, Route,
-    SendKind, SessionId, SessionKey, SessionSource, Usage,
+    Addressee, Alert, Attachment, Inbound, InboxId, MessageChange, Outcome, Part, Quote, Reply,
+    Route, SendKind, SessionId, SessionKey, SessionSource, Usage,
 };
 
 /// A message that the gateway has accepted, as hooks see it. It is cheap to clone.
@@ -55,9 +55,21 @@ impl MessageEvent {
         self.inbound.quote()
     }
 
+    /// All that people saw of it: the sender's words, and what they quoted or forwarded, each with
+    /// its author and files.
+    pub fn parts(&self) -> Vec<Part> {
+        self.inbound.parts()
+    }
+
     /// The files and other things that came with it.
     pub fn attachments(&self) -> &[Attachment] {
         self.inbound.attachments()
+    }
+
+    /// Its [attachments](Self::attachments), and then those of the message that it replies to.
+    pub fn all_attachments(&self) -> impl Iterator<Item = &Attachment> {
+        let quoted = self.quote().map(Quote::attachments).unwrap_or_default();
+        self.attachments().iter().chain(quoted)
     }
 
     /// When the platform received it.
@@ -242,7 +254,13 @@ impl MessageEvent {
     }
 
     pub fn with_text(mut self, text: String) -> Self {
-        Arc::make_mut(&mut self.inbound).text = text;
+        Arc::make_mut(&mut self.inbound).rewrite(text);
+        self
+    }
+
+    /// Adds the words of a voice note, as a part and at the end of the text.
+    pub fn with_speech(mut self, words: &str) -> Self {
+        Arc::make_mut(&mut self.inbound).add_speech(words);
         self
     }
 
@@ -264,8 +282,14 @@ impl MessageEvent {
         self.inbound.change().is_some()
     }
 
-    pub fn with_attachments(mut self, attachments: Vec<Attachment>) -> Self {
-        Arc::make_mut(&mut self.inbound).attachments = attachments;
+    /// Replaces [`all_attachments`](Self::all_attachments), which must be given in the same order.
+    pub fn with_attachments(mut self, mut attachments: Vec<Attachment>) -> Self {
+        let inbound = Arc::make_mut(&mut self.inbound);
+        if let Some(quote) = &mut inbound.quote {
+            let own = attachments.len().saturating_sub(quote.attachments.len());
+            quote.attachments = attachments.split_off(own);
+        }
+        inbound.attachments = attachments;
         self
     }
 

@@ -36,6 +36,7 @@ mod media;
 mod message;
 mod message_context;
 mod outcome;
+mod part;
 mod plugin;
 #[doc(hidden)]
 pub mod registered;
@@ -52,7 +53,7 @@ pub mod webhook;
 
 pub use adapter::{
     Adapter, AdapterData, AdapterError, Chunk, CommandInfo, Download, Edits, FetchError, Files,
-    Outbound, Pace, Reactions, Receipt, SendError,
+    Outbound, Pace, Reactions, Receipt, SendError, Status, Statuses, Streams, Thread, Threads,
 };
 pub use agent::{Agent, AgentError, AgentErrorKind, Answer, Draft, Turn, Usage};
 pub use async_trait::async_trait;
@@ -65,8 +66,9 @@ pub use ids::{InboxId, Platform, SessionId, SessionKey};
 pub use inbox::{Batch, Health, Inbox, InboxError};
 pub use lifecycle::{FinalizeReason, SessionFinalize, SessionReset, Startup};
 pub use media::{Attachment, File};
-pub use message::{Addressee, Inbound, Quote};
+pub use message::{Addressee, Inbound};
 pub use outcome::Outcome;
+pub use part::{Part, PartKind, Quote};
 pub use plugin::{CommandOptions, HookResult, Hooks, Plugin, plugin_fn};
 pub use reply::{Reply, SendKind};
 pub use route::{Account, Route};
@@ -83,7 +85,7 @@ pub use verdict::{Admission, CommandVerdict, Dispatch, SendVerdict};
 // The gateway's own crates need these too. They are not stable API.
 #[doc(hidden)]
 pub use {
-    adapter::Cause,
+    adapter::{Cause, OutboundFields},
     agent::Ending,
     alert::Alert,
     button::PRESS_COMMAND,

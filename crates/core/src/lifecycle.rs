@@ -1,11 +1,11 @@
 //! The events that hooks get when a session ends or the gateway starts.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{MessageEvent, Platform, Session, SessionId};
 
 /// Why a session is finalized.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 #[non_exhaustive]

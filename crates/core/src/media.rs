@@ -15,6 +15,9 @@ pub struct Attachment {
     size: Option<u64>,
     reference: Option<String>,
     description: Option<String>,
+    /// The index of the message's part that it belongs to, unless it is the sender's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) part: Option<usize>,
     #[serde(skip)]
     pub(crate) path: Option<PathBuf>,
 }

@@ -5,7 +5,9 @@ use std::time::SystemTime;
 use lanegate_util::Millis;
 use serde::{Deserialize, Serialize};
 
-use crate::{Alert, Attachment, Change, PRESS_COMMAND, SessionSource, StoredSource};
+use crate::{
+    Alert, Attachment, Change, PRESS_COMMAND, Part, PartKind, Quote, SessionSource, StoredSource,
+};
 
 /// Whom a message outside a DM speaks to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,49 +25,6 @@ pub enum Addressee {
     Thread,
 }
 
-/// The message that another one replies to.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Quote {
-    message_id: String,
-    text: String,
-    author: Option<String>,
-}
-
-impl Quote {
-    /// The quoted part of a message, or all of its text.
-    pub fn new(message_id: impl Into<String>, text: impl Into<String>) -> Self {
-        Self {
-            message_id: message_id.into(),
-            text: text.into(),
-            author: None,
-        }
-    }
-
-    /// Sets its author's display name.
-    #[must_use]
-    pub fn with_author(self, name: impl Into<String>) -> Self {
-        Self {
-            author: Some(name.into()),
-            ..self
-        }
-    }
-
-    /// The platform's id for the quoted message.
-    pub fn message_id(&self) -> &str {
-        &self.message_id
-    }
-
-    /// The quoted text.
-    pub fn text(&self) -> &str {
-        &self.text
-    }
-
-    /// Its author's display name.
-    pub fn author(&self) -> Option<&str> {
-        self.author.as_deref()
-    }
-}
-
 /// A message that an adapter has received, ready for [`Inbox::accept`](crate::Inbox::accept).
 ///
 /// ```
@@ -78,7 +37,8 @@ impl Quote {
 #[derive(Clone, Debug)]
 pub struct Inbound {
     source: StoredSource,
-    pub(crate) text: String,
+    text: String,
+    parts: Vec<Part>,
     addressee: Addressee,
     sent_at: Millis,
     pub(crate) quote: Option<Quote>,
@@ -101,6 +61,8 @@ pub struct StoredInbound(#[serde(with = "Fields")] pub Inbound);
 struct Fields {
     source: StoredSource,
     text: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    parts: Vec<Part>,
     addressee: Addressee,
     sent_at: Millis,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -132,6 +94,7 @@ impl Inbound {
         Self {
             source: StoredSource(source.with_message_id(message_id)),
             text: text.into(),
+            parts: Vec::new(),
             addressee: Addressee::Anyone,
             sent_at: Millis::now(),
             quote: None,
@@ -218,12 +181,34 @@ impl Inbound {
 
     /// Whether its text is forwarded or quoted, and not the sender's own.
     pub fn is_forwarded(&self) -> bool {
-        self.is_forwarded
+        let has_kind = |kind| self.parts.iter().any(|part| part.kind() == kind);
+        let has_own_words = self
+            .parts
+            .iter()
+            .any(|part| part.kind() == PartKind::Words && !part.text.trim().is_empty());
+        let has_others_words = has_kind(PartKind::Forward) || has_kind(PartKind::Card);
+        self.is_forwarded || (has_others_words && !has_own_words)
     }
 
-    /// Adds an attachment.
+    /// Adds a [part](Part). A message that has any part other than a title or a gap must have
+    /// parts for all its words, because the agent then reads those in place of its text.
+    ///
+    /// Hooks, commands and answers still go by the text. So the text should have all the words too,
+    /// with the sender's own first, and other people's on lines that begin with `> `.
     #[must_use]
-    pub fn with_attachment(mut self, attachment: Attachment) -> Self {
+    pub fn with_part(mut self, mut part: Part) -> Self {
+        for mut attachment in part.attachments.drain(..) {
+            attachment.part = Some(self.parts.len());
+            self.attachments.push(attachment);
+        }
+        self.parts.push(part);
+        self
+    }
+
+    /// Adds a file of the sender's own.
+    #[must_use]
+    pub fn with_attachment(mut self, mut attachment: Attachment) -> Self {
+        attachment.part = None;
         self.attachments.push(attachment);
         self
     }
@@ -268,7 +253,79 @@ impl Inbound {
         self.quote.as_ref()
     }
 
-    /// The files and other things that came with it.
+    /// All that people saw of it, each part with its files. The message that it replies to comes
+    /// first.
+    pub fn parts(&self) -> Vec<Part> {
+        let mut parts = self.parts.clone();
+        if let Some(part) = self.part_for_text() {
+            parts.push(part);
+        }
+        for attachment in &self.attachments {
+            let own = || parts.iter().position(|part| part.kind() == PartKind::Words);
+            match attachment
+                .part
+                .filter(|index| *index < parts.len())
+                .or_else(own)
+            {
+                Some(index) => parts[index].attachments.push(attachment.clone()),
+                None => parts.push(Part::words("").with_attachment(attachment.clone())),
+            }
+        }
+        if let Some(quote) = &self.quote {
+            parts.insert(0, quote.to_part());
+        }
+        parts
+    }
+
+    /// The part that stands for the text, unless the adapter has given parts for it.
+    fn part_for_text(&self) -> Option<Part> {
+        if self.text.is_empty() || self.parts.iter().any(is_in_text) {
+            None
+        } else if self.is_forwarded {
+            Some(Part::forward(&self.text))
+        } else {
+            Some(Part::words(&self.text))
+        }
+    }
+
+    /// Replaces the text, and with it the words of the parts that it stands for. Otherwise the agent
+    /// would still read what a hook has taken out. Those parts keep their authors and files.
+    pub(crate) fn rewrite(&mut self, text: String) {
+        if text == self.text {
+            return;
+        }
+        self.is_forwarded = self.is_forwarded();
+        let mut has_parts_for_text = false;
+        for part in self.parts.iter_mut().filter(|part| is_in_text(part)) {
+            part.text.clear();
+            has_parts_for_text = true;
+        }
+        let is_own = !self.is_forwarded;
+        let takes_text =
+            |part: &&mut Part| is_in_text(part) && (part.kind() == PartKind::Words) == is_own;
+        match self.parts.iter_mut().find(takes_text) {
+            Some(part) => part.text.clone_from(&text),
+            None if !has_parts_for_text => {}
+            None if is_own => self.parts.push(Part::words(&text)),
+            None => self.parts.push(Part::forward(&text)),
+        }
+        self.text = text;
+    }
+
+    /// Adds the words of a voice note, as a part and at the end of the text.
+    pub(crate) fn add_speech(&mut self, words: &str) {
+        if let Some(part) = self.part_for_text() {
+            self.parts.push(part);
+        }
+        self.parts.push(Part::new(PartKind::Speech, words));
+        if !self.text.is_empty() {
+            self.text.push('\n');
+        }
+        self.text += words;
+    }
+
+    /// The files and other things that came with it, including those of what it forwards. Those of
+    /// the message that it replies to are in its [`quote`](Self::quote).
     pub fn attachments(&self) -> &[Attachment] {
         &self.attachments
     }
@@ -287,6 +344,11 @@ impl Inbound {
     }
 }
 
+/// Whether a message's text has this part's words too.
+fn is_in_text(part: &Part) -> bool {
+    !matches!(part.kind(), PartKind::Title | PartKind::Gap)
+}
+
 /// For the gateway's own crates. This is not stable API.
 #[doc(hidden)]
 impl Inbound {
@@ -297,6 +359,7 @@ impl Inbound {
 
     pub fn without_text(mut self) -> Self {
         self.text = String::new();
+        self.parts = Vec::new();
         self.quote = None;
         self.attachments = Vec::new();
         self
@@ -309,5 +372,78 @@ impl Inbound {
 
     pub fn is_alert(&self) -> bool {
         self.alert.is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{ChatType, Platform};
+
+    fn message(text: &str) -> Inbound {
+        let source = SessionSource::new(Platform::SLACK, ChatType::Dm, "D1");
+        Inbound::new(source, "1", text)
+    }
+
+    fn outline(message: &Inbound) -> Vec<String> {
+        let line = |part: &Part| {
+            let files = part.attachments().len();
+            format!("{} {:?} {files}", part.kind(), part.text())
+        };
+        message.parts().iter().map(line).collect()
+    }
+
+    fn shared() -> Inbound {
+        let forward = Part::forward("call 555").with_attachment(Attachment::new("photo"));
+        message("see <@U2>\n> call 555")
+            .with_part(Part::words("see @Bob"))
+            .with_part(forward)
+    }
+
+    #[test]
+    fn a_message_without_parts_gets_them_from_its_text_quote_and_files() {
+        let quote = Quote::new("0", "earlier").with_attachment(Attachment::new("photo"));
+        let message = message("hi")
+            .with_quote(quote)
+            .with_part(Part::gap("a story"))
+            .with_attachment(Attachment::new("voice"));
+        assert_eq!(
+            outline(&message),
+            [
+                r#"reply "earlier" 1"#,
+                r#"gap "a story" 0"#,
+                r#"words "hi" 1"#
+            ]
+        );
+        assert_eq!(message.attachments().len(), 1);
+    }
+
+    #[test]
+    fn parts_keep_their_files_in_the_store() {
+        let json = serde_json::to_string(&StoredInbound(shared())).unwrap();
+        let StoredInbound(read) = serde_json::from_str(&json).unwrap();
+        assert_eq!(
+            outline(&read),
+            [r#"words "see @Bob" 0"#, r#"forward "call 555" 1"#]
+        );
+    }
+
+    #[test]
+    fn what_a_rewrite_takes_out_of_the_text_is_in_no_part() {
+        let mut message = shared();
+        message.rewrite("see <@U2>\n> call ***".to_owned());
+        assert_eq!(
+            outline(&message),
+            [r#"words "see <@U2>\n> call ***" 0"#, r#"forward "" 1"#]
+        );
+    }
+
+    #[test]
+    fn a_message_with_only_other_peoples_words_stays_forwarded_after_a_rewrite() {
+        let mut message = message("/new").with_part(Part::card("/new"));
+        assert!(message.is_forwarded());
+        message.rewrite("/stop".to_owned());
+        assert!(message.is_forwarded());
+        assert_eq!(outline(&message), [r#"card "/stop" 0"#]);
     }
 }

@@ -26,6 +26,8 @@ pub struct Outgoing {
     pub session_id: Option<SessionId>,
     /// Further profiles whose send hooks it must pass.
     pub more_profiles: Vec<String>,
+    /// Whether it is said in the agent's name from outside, so that the agent must learn of it.
+    pub is_announcement: bool,
 }
 
 impl Outgoing {
@@ -37,6 +39,7 @@ impl Outgoing {
             once: None,
             session_id: None,
             more_profiles: Vec::new(),
+            is_announcement: false,
         }
     }
 }
@@ -111,11 +114,16 @@ impl Outbox<'_> {
             once,
             session_id,
             more_profiles,
+            is_announcement,
             ..
         } = outgoing;
         let renderer = Renderer {
             settings: self.settings,
             post: self.post,
+        };
+        let announcement = match &filtered {
+            Filtered::Passed(reply) if is_announcement => Some(as_announced(reply)),
+            _ => None,
         };
         let (parts, buttons) = match filtered {
             Filtered::Dropped => return None,
@@ -143,6 +151,7 @@ impl Outbox<'_> {
                         .map(ToString::to_string)
                         .collect(),
                     session_id,
+                    is_announcement,
                 };
                 let extras = Extras {
                     held: Some(Box::new(held)),
@@ -163,6 +172,7 @@ impl Outbox<'_> {
             buttons,
             inbox_id: hook_context.inbox_id,
             once,
+            announcement,
         })
     }
 
@@ -180,6 +190,7 @@ impl Outbox<'_> {
         let outgoing = Outgoing {
             session_id: held.session_id,
             more_profiles: held.more_profiles,
+            is_announcement: held.is_announcement,
             ..Outgoing::new(row.kind, held.reply)
         };
         match self.filter(&hook_context, &row.route, &outgoing).await {
@@ -250,4 +261,13 @@ impl Outbox<'_> {
             self.post.wake(&send.route);
         }
     }
+}
+
+/// A reply's text, with a line for each of its files.
+fn as_announced(reply: &Reply) -> String {
+    let mut text = reply.text().to_owned();
+    for file in reply.files() {
+        text += &format!("\n[File: {}]", file.name());
+    }
+    text
 }

@@ -159,18 +159,13 @@ impl Renderer<'_> {
     }
 
     fn text_parts(&self, route: &Route, reply: &Reply) -> Vec<Part> {
-        let extras = Extras {
-            is_plain: !reply.is_markdown(),
-            ..Extras::default()
-        };
-        self.post
-            .render(route, reply)
-            .iter()
-            .map(|chunk| Part {
-                extras: extras.clone(),
-                ..chunk.into()
-            })
-            .collect()
+        let mut parts = Vec::new();
+        for chunk in self.post.render(route, reply) {
+            let mut part = Part::from(&chunk);
+            part.extras.is_plain = !reply.is_markdown();
+            parts.push(part);
+        }
+        parts
     }
 
     /// Makes a row for a reaction or a file. Its `fallback` text is sent only if the platform

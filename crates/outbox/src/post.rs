@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use lanegate_core::{Account, Adapter, Chunk, Reply, Route};
+use lanegate_core::{Account, Adapter, Chunk, Reply, Route, Status};
 
 /// The pipeline's view of delivery.
 pub trait Post: Send + Sync + 'static {
@@ -15,6 +15,9 @@ pub trait Post: Send + Sync + 'static {
     fn wake(&self, route: &Route);
     /// Shows the typing indicator once.
     fn typing(&self, route: &Route) -> BoxFuture<'static, ()>;
+    /// Shows a status in the platform's own way. The result is false if the platform has none
+    /// there, or has refused it.
+    fn status(&self, route: &Route, status: Status) -> BoxFuture<'static, bool>;
     /// The accounts that are not receiving.
     fn degraded(&self) -> Vec<Account>;
 }

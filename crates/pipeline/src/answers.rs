@@ -249,7 +249,7 @@ impl AnswerAttempt {
 
         let mut last_resolved = None;
         for prompt in answerable {
-            if prompt.resolve(resolution.clone()) {
+            if prompt.resolve_by(resolution.clone(), source) {
                 last_resolved = Some(prompt);
             }
         }

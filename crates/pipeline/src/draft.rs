@@ -1,12 +1,12 @@
 //! Showing an answer while it is being written.
 
 use std::convert::Infallible;
-use std::sync::Arc;
 use std::time::Duration;
 
 use lanegate_core::host::DraftHost;
-use lanegate_core::{Reply, TurnHook};
+use lanegate_core::{Reply, Route, TurnHook};
 use lanegate_hooks::Point;
+use lanegate_store::Part;
 use tokio::sync::{Mutex, MutexGuard, watch};
 use tokio::time::sleep;
 
@@ -87,23 +87,6 @@ impl Draft {
         self.writing.lock().await
     }
 
-    /// Returns a draft if the answer may be streamed. It may not if a send hook, a transform or a
-    /// Stop hook must see the text before the chat does, or if the sender is a bot, which would
-    /// answer half a message.
-    pub(crate) fn if_wanted(services: &Services, job: &Job) -> Option<Arc<Self>> {
-        let source = job.original.source();
-        let hooks = &services.hooks;
-        let profile = &job.hook_context.profile;
-        let adapter = services.post.adapter(source.account());
-        let is_wanted = services.settings.policy(source.account()).streaming
-            && adapter.is_some_and(|adapter| adapter.edits().is_some())
-            && !source.is_bot()
-            && !hooks.has_turn_hook(profile, TurnHook::TransformLlmOutput)
-            && !hooks.imports_decider(profile, Point::Stop)
-            && !hooks.has_send_hooks(profile);
-        is_wanted.then(Arc::default)
-    }
-
     /// Writes each new state of the draft to the outbox, until the future is dropped.
     pub(crate) async fn keep_showing(&self, services: &Services, job: &Job) -> Infallible {
         let route = job.original.route();
@@ -124,9 +107,9 @@ impl Draft {
                 services.settings.secrets.redact_growing(&joined)
             };
             if !shown.trim().is_empty() {
-                let chunks = services.post.render(&route, &Reply::markdown(shown));
+                let parts = parts_of(services, &route, shown);
                 let id = job.original.inbox_id();
-                match services.store.show_draft(id, route.clone(), chunks).await {
+                match services.store.show_draft(id, route.clone(), parts).await {
                     Ok(()) => services.post.wake(&route),
                     Err(error) => tracing::debug!("a draft was not shown: {error}"),
                 }
@@ -134,6 +117,34 @@ impl Draft {
             }
         }
     }
+}
+
+/// Whether an answer may be shown before it is complete. It may not if a send hook, a transform or
+/// a Stop hook must see the text before the chat does, or if the sender is a bot, which would
+/// answer half a message.
+pub(crate) fn may_stream(job: &Job) -> bool {
+    let services = &job.services;
+    let source = job.original.source();
+    let hooks = &services.hooks;
+    let profile = &job.hook_context.profile;
+    let adapter = services.post.adapter(source.account());
+    services.settings.policy(source.account()).streaming
+        && adapter.is_some_and(|adapter| adapter.edits().is_some())
+        && !source.is_bot()
+        && !hooks.has_turn_hook(profile, TurnHook::TransformLlmOutput)
+        && !hooks.imports_decider(profile, Point::Stop)
+        && !hooks.has_send_hooks(profile)
+}
+
+/// The outbox rows for a draft's text. Only the last one is still growing.
+fn parts_of(services: &Services, route: &Route, text: String) -> Vec<Part> {
+    let chunks = services.post.render(route, &Reply::markdown(text));
+    let mut parts: Vec<Part> = chunks.iter().map(Part::from).collect();
+    let adapter = services.post.adapter(route.account());
+    if let Some(last) = parts.last_mut() {
+        last.extras.is_growing = adapter.is_some_and(|adapter| adapter.streams(route).is_some());
+    }
+    parts
 }
 
 pub(crate) fn join_paragraphs(first: &str, second: &str) -> String {

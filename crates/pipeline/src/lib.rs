@@ -5,6 +5,7 @@
 
 mod answers;
 mod arrival;
+mod background;
 mod commands;
 mod draft;
 mod invocation;
@@ -15,6 +16,7 @@ mod model_input;
 mod outside;
 mod pauses;
 mod press;
+mod progress;
 mod prompts;
 mod request;
 mod response;

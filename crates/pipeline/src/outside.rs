@@ -61,6 +61,7 @@ pub async fn post_from_outside(
         } else {
             services.router().possible_profiles(&source)
         },
+        is_announcement: true,
         ..Outgoing::new(SendKind::Reply, reply)
     };
     let sends = services

@@ -6,10 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lanegate_core::{InboxId, InputKind, MessageEvent, Route, SessionSource};
-use lanegate_store::{PromptDelivery, PromptPart, Store, StoreError};
+use lanegate_store::{Part, PromptDelivery, PromptPart, Store, StoreError};
 use lanegate_util::Millis;
 use parking_lot::Mutex;
 use tokio::sync::{SetOnce, watch};
+
+use crate::model_input::safe_name;
 
 /// The open prompts, oldest first. There is at most one for each running turn and subagent.
 #[derive(Default)]
@@ -56,6 +58,16 @@ impl Prompt {
     pub(crate) fn resolve(&self, resolution: Resolution) -> bool {
         self.resolution.set(resolution).is_ok()
     }
+
+    /// Like [`resolve`](Self::resolve), and remembers who has decided.
+    pub(crate) fn resolve_by(&self, resolution: Resolution, person: &SessionSource) -> bool {
+        let mut state = self.state.lock();
+        let is_first = self.resolve(resolution);
+        if is_first {
+            state.decider = person.user_name().or(person.user_id()).map(safe_name);
+        }
+        is_first
+    }
 }
 
 #[derive(Default)]
@@ -64,6 +76,19 @@ pub(crate) struct State {
     pub(crate) buttons: Vec<(String, UserAnswer)>,
     pub(crate) sent_at: Option<Millis>,
     pub(crate) reminder_sent: bool,
+    /// Set if the platform can change the prompt's message.
+    pub(crate) shown: Option<Shown>,
+    /// The name of the person who has answered.
+    pub(crate) decider: Option<String>,
+}
+
+/// A prompt as it was sent.
+#[derive(Clone)]
+pub(crate) struct Shown {
+    /// Its text after the send hooks, if that has fitted in one message.
+    pub(crate) whole_text: Option<String>,
+    /// Its last message, without the buttons.
+    pub(crate) last_part: Part,
 }
 
 /// How long an approval lasts.

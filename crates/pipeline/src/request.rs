@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use lanegate_core::{InboxId, MessageEvent, Session, SessionId, SessionRecord, TurnStart};
+use lanegate_core::{Entry, InboxId, MessageEvent, Session, SessionId, SessionRecord, TurnStart};
 use lanegate_hooks::{AdmissionVerdict, Dispatched, HookContext, OpenStep, Trace};
 use lanegate_lanes::Place;
 use lanegate_store::{CrashRecord, Pending};
@@ -62,6 +62,11 @@ pub(crate) struct Notes {
     /// It wanted a tool with side effects, which a message from a restored backup does not get.
     pub(crate) is_cut_by_restore: bool,
     pub(crate) turn_log: TurnLog,
+    /// What the agent was told before the prompt, and the last announcement in that.
+    pub(crate) background: Option<Entry>,
+    pub(crate) heard_to: Option<i64>,
+    /// The id and the tool's name of each call that is running.
+    pub(crate) running_tools: Vec<(String, String)>,
     /// The tokens of the model calls so far, in case the turn ends without an answer.
     pub(crate) spent: lanegate_core::Usage,
 }

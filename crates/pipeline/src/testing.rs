@@ -39,6 +39,9 @@ impl Post for NoDelivery {
     fn typing(&self, _: &Route) -> BoxFuture<'static, ()> {
         Box::pin(async {})
     }
+    fn status(&self, _: &Route, _: lanegate_core::Status) -> BoxFuture<'static, bool> {
+        Box::pin(async { false })
+    }
     fn degraded(&self) -> Vec<Account> {
         Vec::new()
     }

@@ -7,7 +7,8 @@ use std::time::Duration;
 use dashmap::DashMap;
 use futures_util::future::BoxFuture;
 use lanegate_core::{
-    Account, Adapter, Chunk, HTTP_PLATFORM, Health, Reply, Route, WEBHOOK_PLATFORM,
+    Account, Adapter, Chunk, HTTP_PLATFORM, Health, Reply, Route, SendError, Status,
+    WEBHOOK_PLATFORM,
 };
 use lanegate_pipeline::Post;
 use lanegate_store::{Chat, Hint, Store};
@@ -240,6 +241,24 @@ impl Post for Accounts {
                 timeout(TYPING_TIMEOUT, adapter.typing(&route)),
                 sleep(TYPING_TIMEOUT)
             );
+        })
+    }
+
+    fn status(&self, route: &Route, status: Status) -> BoxFuture<'static, bool> {
+        let Some(entry) = self.get(route.account()) else {
+            return Box::pin(async { false });
+        };
+        let route = route.clone();
+        Box::pin(async move {
+            let Some(statuses) = entry.adapter.statuses(&route) else {
+                return false;
+            };
+            let show = async {
+                let _permit = entry.state.typing.acquire().await;
+                statuses.show(&route, &status).await
+            };
+            let result = timeout(TYPING_TIMEOUT, show).await;
+            !matches!(result, Ok(Err(SendError::Rejected(_))))
         })
     }
 

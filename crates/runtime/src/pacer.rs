@@ -18,16 +18,36 @@ impl Pacer {
         *self.0.lock() - Instant::now()
     }
 
-    /// Waits for the next free moment, and reserves `gap` after it.
-    pub(crate) async fn take(&self, gap: Duration) {
+    /// Waits for the next free moment, and reserves `gap` after it. Up to `burst` requests may go
+    /// ahead of their moments.
+    pub(crate) async fn take(&self, gap: Duration, burst: u32) {
         let turn = {
             let mut next = self.0.lock();
-            let turn = Instant::now().max(*next);
-            *next = turn + gap;
-            turn
+            let moment = Instant::now().max(*next);
+            *next = moment + gap;
+            moment.checked_sub(gap * burst).unwrap_or_else(Instant::now)
         };
         if turn > Instant::now() {
             sleep_until(turn).await;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_burst_goes_at_once_and_is_made_up_for_afterwards() {
+        let gap = Duration::from_secs(1);
+        let pacer = Pacer::new();
+        let began = Instant::now();
+        for _ in 0..4 {
+            pacer.take(gap, 3).await;
+        }
+        assert_eq!(began.elapsed(), Duration::ZERO);
+        assert_eq!(pacer.wait(), gap * 4);
+        pacer.take(gap, 3).await;
+        assert_eq!(began.elapsed(), gap);
     }
 }

@@ -84,7 +84,10 @@ pub enum Notice {
     Deny,
     Approved,
     Denied,
+    Answered,
     NobodyAnswered,
+    ToolRunning,
+    Thinking,
     PromptBlocked,
     TurnHalted,
     StillWaiting,
@@ -238,6 +241,9 @@ impl Notice {
             Self::Deny => "Deny",
             Self::Approved => "Approved.",
             Self::Denied => "Denied.",
+            Self::Answered => "Answered.",
+            Self::ToolRunning => "Running {tool}…",
+            Self::Thinking => "Thinking…",
             Self::NobodyAnswered => {
                 "Nobody answered in time, so I will continue without an answer."
             }

@@ -13,7 +13,8 @@ use lanegate_util::Millis;
 
 use crate::db::{Connection, Dialect, Json};
 use crate::{
-    Buttons, Extras, Result, Scope, Store, buttons, drafts, inbox, persistently, sessions,
+    Buttons, Extras, Result, Scope, Store, background, buttons, drafts, inbox, persistently,
+    sessions,
 };
 
 /// Changes that are stored together.
@@ -51,6 +52,8 @@ pub struct Activity {
     pub entries: Vec<Entry>,
     /// Set if the agent completed a turn.
     pub turn: Option<Usage>,
+    /// The last [announcement](Send::announcement) that `entries` tell of.
+    pub heard_to: Option<i64>,
 }
 
 /// Ends the session that is open under a key.
@@ -74,6 +77,8 @@ pub struct Send {
     pub inbox_id: Option<InboxId>,
     /// A key and a time span. Of the sends with that key, only the first in the span goes out.
     pub once: Option<(String, Duration)>,
+    /// Its text, if it is said in the agent's name from outside, so that the agent must learn of it.
+    pub announcement: Option<String>,
 }
 
 /// One row of the outbox.
@@ -94,6 +99,7 @@ impl Send {
             buttons: None,
             inbox_id: None,
             once: None,
+            announcement: None,
         }
     }
 }
@@ -108,7 +114,10 @@ impl From<&Chunk> for Part {
     fn from(chunk: &Chunk) -> Self {
         Self {
             text: chunk.text().to_owned(),
-            extras: Extras::default(),
+            extras: Extras {
+                format: chunk.format().map(str::to_owned),
+                ..Extras::default()
+            },
             content: None,
         }
     }
@@ -182,9 +191,9 @@ fn apply(db: &Connection, commit: &Commit) -> Result<bool> {
             } => {}
             Finished::Now {
                 may_have_drafts: true,
-            } => draft_rows = drafts::rows_of(db, finish.id)?,
+            } => draft_rows = drafts::settle(db, finish.id)?,
             Finished::Earlier => {
-                for row in drafts::rows_of(db, finish.id)? {
+                for row in drafts::settle(db, finish.id)? {
                     drafts::close(db, row, Outcome::Cancelled)?;
                 }
                 return Ok(false);
@@ -200,7 +209,7 @@ fn apply(db: &Connection, commit: &Commit) -> Result<bool> {
         if !inbox::is_unfinished(db, id)? {
             return Ok(false);
         }
-        draft_rows = drafts::rows_of(db, id)?;
+        draft_rows = drafts::settle(db, id)?;
     }
     if let Some(Ending { only: Some(id), .. }) = &commit.ending
         && !sessions::is_open(db, id)?
@@ -293,6 +302,9 @@ fn enqueue_over_drafts(
         if db.change(claim, (key, (now + *span).0, now.0))? == 0 {
             return Ok(());
         }
+    }
+    if let Some(text) = &send.announcement {
+        background::announce(db, &send.route, text, now)?;
     }
     if let Some(buttons) = &send.buttons {
         buttons::register(db, send, buttons, now)?;

@@ -8,6 +8,12 @@ use serde::{Deserialize, Serialize};
 #[serde(default)]
 pub struct Extras {
     pub is_plain: bool,
+    /// The adapter's name for the format of the text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub format: Option<String>,
+    /// Marks the last row of a draft, if its platform can stream it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_growing: bool,
     /// The buttons, each with its token in place of its value.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub buttons: Vec<Button>,
@@ -30,6 +36,8 @@ pub struct Held {
     pub more_profiles: Vec<String>,
     pub inside_send_hooks: Vec<String>,
     pub session_id: Option<SessionId>,
+    #[serde(default)]
+    pub is_announcement: bool,
 }
 
 /// Marks a row of an approval or a question, which is worth sending only while that is open.
@@ -48,4 +56,6 @@ pub enum Instead {
     React(String),
     /// Removes the message that the row sent as a draft.
     Delete,
+    /// Gives the row's text to the message that it has sent. If there is none, nothing is sent.
+    Amend,
 }

@@ -1,10 +1,10 @@
 //! What an agent sees of a transcript: a summary of its older part, and the entries after that.
 
-use lanegate_core::{Entry, MessageContext, Role, SessionId};
+use lanegate_core::{Entry, FinalizeReason, MessageContext, Role, SessionId};
 use lanegate_util::Millis;
 
 use crate::db::{Connection, Json, Row, Word};
-use crate::{Result, Store};
+use crate::{Announcement, Result, Store};
 
 const PAGE: u32 = 100;
 /// After failures, the gap between two attempts at a summary is at most 2 to this power turns.
@@ -20,6 +20,10 @@ pub struct History {
     pub is_cut: bool,
     /// A note for the agent, which only the next turn gets.
     pub note: Option<String>,
+    /// What was sent to the chat from outside, which the agent does not know yet.
+    pub announcements: Vec<Announcement>,
+    /// Why the last session under the same key has ended. It is read only until the first turn.
+    pub earlier_ending: Option<FinalizeReason>,
 }
 
 /// What a new summary would stand for: the old one, and the entries between two numbers.
@@ -183,6 +187,8 @@ pub(crate) fn history(
         entries,
         is_cut,
         note,
+        announcements: Vec::new(),
+        earlier_ending: None,
     })
 }
 

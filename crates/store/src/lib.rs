@@ -4,7 +4,9 @@
 //! The statements are written once, and run on both SQLite and PostgreSQL.
 
 mod adapters;
+mod amend;
 mod approvals;
+mod background;
 mod buttons;
 mod cluster;
 mod commit;
@@ -37,7 +39,9 @@ mod transfer;
 
 use std::path::Path;
 
+pub use amend::Amendment;
 pub use approvals::StandingApproval;
+pub use background::{Announcement, Fate};
 pub use buttons::{Buttons, Pressed};
 pub use cluster::{Beat, Hint, Holding, Joined, NodeListing, PromptDelivery};
 pub use commit::{Activity, Commit, Ending, Finish, Part, Send};
@@ -49,7 +53,7 @@ pub use health::Depths;
 pub use history::{Backlog, Briefing, History};
 pub use inbox::{Arrival, ChatMove, Intake};
 pub use ledger::{Cached, FailedCall, GoneModel, Spent};
-pub use outbox::{Attempt, Chat, DeliveryState, NextSend, OutboxRow};
+pub use outbox::{Attempt, Chat, DeliveryState, NextSend, OutboxRow, STREAM_PREFIX};
 pub use pairing::{Approval, Offer, PairedUser, PairingRequest};
 pub use personal::Footprint;
 #[cfg(feature = "postgres")]

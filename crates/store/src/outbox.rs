@@ -17,7 +17,16 @@ const SELECT: &str = "
            EXISTS (SELECT 1 FROM inbox
                    WHERE inbox.id = inbox_id AND inbox.platform = outbox.platform
                      AND inbox.account = outbox.account AND inbox.chat_id = outbox.chat_id),
-           draft, revision, extras";
+           draft, revision, extras,
+           (SELECT user_id FROM inbox WHERE inbox.id = inbox_id),
+           kind = 'reply'
+             AND EXISTS (SELECT 1 FROM inbox WHERE inbox.id = inbox_id AND NOT internal)
+             AND NOT EXISTS (SELECT 1 FROM outbox earlier
+                             WHERE earlier.inbox_id = outbox.inbox_id AND earlier.id < outbox.id
+                               AND earlier.kind = 'reply')";
+
+/// The start of a row's receipt while the row is shown as a stream, and not yet as a message.
+pub const STREAM_PREFIX: &str = "stream:";
 
 /// Matches the undelivered row with the id `$1`, or all of them if that is NULL. Unlike an `OR`,
 /// a range can use the primary key.
@@ -126,7 +135,7 @@ impl Store {
             db.first(&sql, params, |row| {
                 Ok(NextSend {
                     row: outbox_row(row)?,
-                    has_more: row.get(21)?,
+                    has_more: row.get(23)?,
                 })
             })
         };
@@ -155,6 +164,7 @@ impl Store {
             is_draft,
             ..
         } = *row;
+        let may_be_revised = is_draft || row.extras.prompt.is_some();
         let now = Millis::now().0;
         let record = move |db: &Connection| match attempt {
             Attempt::Sent { receipt } => {
@@ -163,10 +173,10 @@ impl Store {
                     UPDATE outbox
                     SET state = 'sent', attempts = attempts + 1, settled_at = $1, receipt = $2,
                         text = CASE WHEN draft OR platform = 'http' THEN text ELSE '' END,
-                        extras = NULL, content = NULL
+                        extras = CASE WHEN draft THEN extras END, content = NULL
                     WHERE id = $3 AND revision = $4";
                 db.run(if_unchanged, params)?;
-                if is_draft {
+                if may_be_revised {
                     let if_revised = "UPDATE outbox SET attempts = 0, settled_at = $1, receipt = $2
                                       WHERE id = $3 AND revision != $4";
                     db.run(if_revised, params)?;
@@ -293,8 +303,8 @@ impl Store {
 fn next_send_query(is_node: bool) -> String {
     const PENDING_IN_CHAT: &str =
         "scope = $1 AND platform = $2 AND account = $3 AND chat_id = $4 AND state = 'pending'";
-    const PARTS_OF_DRAFT: &str =
-        "SELECT 1 FROM outbox part WHERE part.inbox_id = outbox.inbox_id AND part.draft";
+    const PARTS_OF_DRAFT: &str = "SELECT 1 FROM outbox part
+         WHERE part.inbox_id = outbox.inbox_id AND part.draft AND part.kind = outbox.kind";
 
     let has_lease = if is_node {
         "EXISTS (SELECT 1 FROM nodes WHERE nodes.id = $6 AND expires_at > clock())"
@@ -344,7 +354,15 @@ pub(crate) fn sends_of(db: &Connection, id: InboxId) -> Result<Vec<OutboxRow>> {
 }
 
 fn outbox_row(row: &Row) -> Result<OutboxRow> {
-    let is_in_same_chat = row.get(17)?;
+    let cause = match row.get(16)? {
+        Some(message_id) => Some(Cause {
+            message_id,
+            user_id: row.get(21)?,
+            is_in_same_chat: row.get(17)?,
+            begins_answer: row.get(22)?,
+        }),
+        None => None,
+    };
     let extras: Extras = row
         .get::<Option<Json<_>>>(20)?
         .map(|extras| extras.0)
@@ -367,10 +385,7 @@ fn outbox_row(row: &Row) -> Result<OutboxRow> {
         receipt: row.get(13)?,
         error: row.get::<Option<String>>(14)?.or(why_held),
         inbox_id: row.get::<Option<_>>(15)?.map(InboxId::new),
-        cause: row.get::<Option<_>>(16)?.map(|message_id| Cause {
-            message_id,
-            is_in_same_chat,
-        }),
+        cause,
         is_draft: row.get(18)?,
         revision: row.get(19)?,
         extras,

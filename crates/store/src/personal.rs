@@ -84,6 +84,7 @@ fn tables(dialect: Dialect) -> Vec<Table> {
             ),
             "id, session_id, role, at, content, context",
         ),
+        table("announcements", OF_DM, "at, account, chat_id, text"),
         table("usage", OF_SESSION, "*"),
         table(
             "model_failures",

@@ -65,6 +65,11 @@ const SWEEPS: &[(&str, Duration)] = &[
             WHERE chat_id != '' AND set_at < $1 LIMIT 1000)",
         CHAT_DATA_LIFETIME,
     ),
+    (
+        "DELETE FROM announcements WHERE at < $1
+           AND id IN (SELECT id FROM announcements ORDER BY id LIMIT 1000)",
+        RETENTION,
+    ),
     ("DELETE FROM cursors WHERE moved_at < $1", CURSOR_LIFETIME),
     ("DELETE FROM pauses WHERE until < $1", Duration::ZERO),
     (

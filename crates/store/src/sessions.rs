@@ -10,7 +10,7 @@ use lanegate_util::Millis;
 use crate::db::{Connection, Json, Row, Word};
 use crate::history::{History, history};
 use crate::ledger::capped;
-use crate::{Activity, Chat, Ending, Result, Scope, Send, Store, commit};
+use crate::{Activity, Chat, Ending, Result, Scope, Send, Store, background, commit};
 
 /// The columns that [`listing`] reads. [`session`] reads all but the last.
 const SELECT: &str = "
@@ -236,19 +236,32 @@ impl Store {
             let sql = format!(
                 "SELECT summary, coalesce(summarized_to, 0), note,
                         EXISTS (SELECT 1 FROM {list} CROSS JOIN pauses
-                                WHERE target = value AND until > $2)
+                                WHERE target = value AND until > $2),
+                        EXISTS (SELECT 1 FROM announcements said
+                                WHERE said.chat_id = inbox.chat_id AND said.id > heard_to),
+                        (SELECT end_reason FROM sessions earlier
+                         WHERE sessions.turns = 0 AND earlier.key = sessions.key
+                           AND earlier.ended_at IS NOT NULL
+                         ORDER BY earlier.ended_at DESC LIMIT 1)
                  FROM inbox LEFT JOIN sessions ON sessions.id = $3
                  WHERE inbox.id = $4 AND finished_at IS NULL"
             );
             let params = (pauses, Millis::now().0, session_id.as_str(), id.get());
-            let found = db.first(&sql, params, |row| Ok((row.tuple()?, row.get(3)?)))?;
-            let Some((head, is_paused)) = found else {
+            let read = |row: &Row| Ok((row.tuple()?, row.get(3)?, row.get(4)?, row.get(5)?));
+            let Some((head, is_paused, may_have_announcements, earlier_ending)) =
+                db.first(&sql, params, read)?
+            else {
                 return Ok(TurnView::Cancelled);
             };
             if is_paused {
                 return Ok(TurnView::Paused);
             }
-            history(db, &session_id, head, max_chars).map(TurnView::History)
+            let mut history = history(db, &session_id, head, max_chars)?;
+            history.earlier_ending = Option::map(earlier_ending, |Word(reason)| reason);
+            if may_have_announcements {
+                history.announcements = background::unheard(db, id, &session_id)?;
+            }
+            Ok(TurnView::History(history))
         };
         self.db.read(view).await
     }
@@ -301,7 +314,8 @@ pub(crate) fn record(db: &Connection, activity: &Activity, now: Millis) -> Resul
         )?;
     }
     let sql = "UPDATE sessions SET turns = turns + $1, input_tokens = input_tokens + $2,
-                                   output_tokens = output_tokens + $3, last_active = $4
+                                   output_tokens = output_tokens + $3, last_active = $4,
+                                   heard_to = coalesce($6, heard_to)
                WHERE id = $5";
     let usage = activity.turn.unwrap_or_default();
     let params = (
@@ -310,6 +324,7 @@ pub(crate) fn record(db: &Connection, activity: &Activity, now: Millis) -> Resul
         capped(usage.output_tokens()),
         now.0,
         activity.session_id.as_str(),
+        activity.heard_to,
     );
     db.run(sql, params)
 }

@@ -11,7 +11,7 @@ use agent_client_protocol::v1::schema::{
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use lanegate_core::host::TurnHost;
-use lanegate_core::{Answer, Ending, ToolCall, ToolStatus, Turn};
+use lanegate_core::{Answer, Ending, Role, ToolCall, ToolStatus, Turn};
 use lanegate_model::{Annotator, defused};
 use lanegate_tools::Record;
 use serde_json::{Value, json};
@@ -128,16 +128,23 @@ fn ending_of(stop_reason: &Value) -> Ending {
     }
 }
 
-/// The prompt's text, with the paths of its files. A new session also gets the history.
+/// The prompt's text, with the paths of its files. It begins with the part of the history that the
+/// agent has not seen: all of it in a new session, and otherwise what came after its last answer.
 fn prompt(turn: &Turn, is_new_session: bool) -> String {
+    let history = turn.history();
+    let last_answer = history
+        .iter()
+        .rposition(|entry| entry.role() == Role::Assistant);
+    let seen = match last_answer {
+        Some(index) if !is_new_session => index + 1,
+        _ => 0,
+    };
     let mut paragraphs = Vec::new();
-    if is_new_session {
-        for entry in turn.history() {
-            paragraphs.push(format!("[Earlier, {}] {}", entry.role(), entry.content()));
-        }
+    for entry in history.iter().skip(seen) {
+        paragraphs.push(format!("[Earlier, {}] {}", entry.role(), entry.content()));
     }
     paragraphs.push(turn.prompt().to_owned());
-    for attachment in turn.message().attachments() {
+    for attachment in turn.message().all_attachments() {
         if let Some(path) = attachment.path() {
             paragraphs.push(format!("[The attachment is at {}]", path.display()));
         }
@@ -280,6 +287,7 @@ impl Progress<'_> {
         let (known, record) = self.calls.entry(id.to_owned()).or_insert_with(|| {
             let mut record = Record::new(host, tool::call(update));
             record.start();
+            host.tool_began(&record.result.call);
             (json!({}), Some(record))
         });
         if let Some(fields) = update.as_object() {

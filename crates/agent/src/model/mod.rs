@@ -61,9 +61,10 @@ impl Model {
     }
 
     /// Reads the attachments that the model accepts. If one cannot be read, all are left out.
-    async fn attach_files(&self, conversation: &mut Conversation, attachments: &[Attachment]) {
-        let readable: Vec<_> = attachments
-            .iter()
+    async fn attach_files(&self, conversation: &mut Conversation, turn: &Turn) {
+        let readable: Vec<_> = turn
+            .message()
+            .all_attachments()
             .filter(|file| file.path().is_some() && self.reads(file))
             .cloned()
             .collect();
@@ -97,8 +98,7 @@ impl Agent for Model {
         );
         conversation.history = turn.history().to_vec();
         conversation.cache_key = Some(turn.session_id().to_string());
-        self.attach_files(&mut conversation, turn.message().attachments())
-            .await;
+        self.attach_files(&mut conversation, &turn).await;
 
         let mut work = Work::for_turn(self, turn.host(), turn.draft());
         let conclusion = work.run(&mut conversation).await?;

@@ -3,14 +3,18 @@
 mod capability;
 mod data;
 mod outbound;
+mod thread;
 
 use std::time::Duration;
 
 use async_trait::async_trait;
 
-pub use self::capability::{Download, Edits, FetchError, Files, Reactions};
+pub use self::capability::{
+    Download, Edits, FetchError, Files, Reactions, Status, Statuses, Streams,
+};
 pub use self::data::AdapterData;
-pub use self::outbound::{Cause, Chunk, Outbound, Pace, Receipt, SendError};
+pub use self::outbound::{Cause, Chunk, Outbound, OutboundFields, Pace, Receipt, SendError};
+pub use self::thread::{Thread, Threads};
 use crate::webhook::Webhook;
 use crate::{Account, Finding, Inbox, Reply, Route};
 
@@ -95,6 +99,23 @@ pub trait Adapter: Send + Sync + 'static {
 
     /// The ability to change sent messages. Without it, answers do not stream.
     fn edits(&self) -> Option<&dyn Edits> {
+        None
+    }
+
+    /// The platform's own way to show an answer while it grows at `route`. It needs
+    /// [`edits`](Self::edits) too, which are used without it and whenever it is refused.
+    fn streams(&self, _route: &Route) -> Option<&dyn Streams> {
+        None
+    }
+
+    /// The platform's own line at `route` for what the bot is doing. Without it, the gateway uses
+    /// [`typing`](Self::typing), and names a slow tool in a message that it deletes afterwards.
+    fn statuses(&self, _route: &Route) -> Option<&dyn Statuses> {
+        None
+    }
+
+    /// The ability to read what was written in a thread before the bot was called into it.
+    fn threads(&self) -> Option<&dyn Threads> {
         None
     }
 

@@ -8,12 +8,29 @@ use crate::{Button, Route, SendKind};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Chunk {
     text: String,
+    format: Option<&'static str>,
 }
 
 impl Chunk {
     /// A chunk of text.
     pub fn new(text: impl Into<String>) -> Self {
-        Self { text: text.into() }
+        Self {
+            text: text.into(),
+            format: None,
+        }
+    }
+
+    /// Says which format the text is in, on a platform that has several. The name is the adapter's
+    /// own, and comes back in [`Outbound::format`], perhaps after an upgrade.
+    #[must_use]
+    pub fn with_format(mut self, name: &'static str) -> Self {
+        self.format = Some(name);
+        self
+    }
+
+    /// The name of its format, if it has been given one.
+    pub fn format(&self) -> Option<&'static str> {
+        self.format
     }
 
     /// Its text.
@@ -24,68 +41,83 @@ impl Chunk {
 
 /// One message for an adapter to send: a [`Chunk`] of a reply, with its route and buttons.
 #[derive(Clone, Debug)]
-pub struct Outbound {
-    pub(crate) id: i64,
-    pub(crate) idempotency_key: String,
-    pub(crate) route: Route,
-    pub(crate) kind: SendKind,
-    pub(crate) text: String,
-    pub(crate) is_plain: bool,
-    pub(crate) buttons: Vec<Button>,
-    pub(crate) cause: Option<Cause>,
-}
+pub struct Outbound(OutboundFields);
 
 impl Outbound {
     /// Its number in the outbox.
     pub fn id(&self) -> i64 {
-        self.id
+        self.0.id
     }
 
     /// A key for platforms that can detect a repeated send. It has at most 25 ASCII characters, is
     /// the same on each attempt, and differs for every other message. The text of a streamed answer
     /// may have grown between two attempts.
     pub fn idempotency_key(&self) -> &str {
-        &self.idempotency_key
+        &self.0.idempotency_key
     }
 
     /// Where it goes. Never send it anywhere else.
     pub fn route(&self) -> &Route {
-        &self.route
+        &self.0.route
     }
 
     /// Why it is sent.
     pub fn kind(&self) -> SendKind {
-        self.kind
+        self.0.kind
     }
 
     /// The chunk, as [`Adapter::render`](crate::Adapter::render) made it.
     pub fn text(&self) -> &str {
-        &self.text
+        &self.0.text
     }
 
     /// Whether it is part of a [plain](crate::Reply::plain) reply.
     pub fn is_plain(&self) -> bool {
-        self.is_plain
+        self.0.is_plain
+    }
+
+    /// The name that its chunk was given with [`Chunk::with_format`].
+    pub fn format(&self) -> Option<&str> {
+        self.0.format.as_deref()
+    }
+
+    /// Whether it should arrive without a sound or a notification.
+    pub fn is_silent(&self) -> bool {
+        self.0.is_silent
     }
 
     /// Whether its links may get a preview. A preview fetches the link, which must not happen for a
     /// link in an approval request, an alert or another notice.
     pub fn allows_previews(&self) -> bool {
-        matches!(self.kind, SendKind::Reply | SendKind::Plugin)
+        matches!(self.0.kind, SendKind::Reply | SendKind::Plugin)
     }
 
     /// The buttons to show under it. Each button's value is a token of at most 16 ASCII characters.
     /// When one is pressed, pass its token to [`Inbound::press`](crate::Inbound::press).
     pub fn buttons(&self) -> &[Button] {
-        &self.buttons
+        &self.0.buttons
     }
 
-    /// The platform's id for the message that it answers, if that is in the same chat.
+    /// The platform's id for the message that it answers, if that is in the same chat. It may also
+    /// be the id of a press or of a command, or one that the gateway has made up.
     pub fn in_reply_to(&self) -> Option<&str> {
-        self.cause
-            .as_ref()
-            .filter(|cause| cause.is_in_same_chat)
-            .map(|cause| cause.message_id.as_str())
+        Some(&self.cause_in_chat()?.message_id)
+    }
+
+    /// The platform's id for the sender of [that message](Self::in_reply_to).
+    pub fn recipient_id(&self) -> Option<&str> {
+        self.cause_in_chat()?.user_id.as_deref()
+    }
+
+    /// Whether it is the first chunk of the answer to a person's [message](Self::in_reply_to). In a
+    /// group, show such a chunk as a reply to that message.
+    pub fn begins_answer(&self) -> bool {
+        self.cause_in_chat()
+            .is_some_and(|cause| cause.begins_answer)
+    }
+
+    fn cause_in_chat(&self) -> Option<&Cause> {
+        self.0.cause.as_ref().filter(|cause| cause.is_in_same_chat)
     }
 }
 
@@ -139,6 +171,7 @@ pub struct Pace {
     chat: Duration,
     account: Duration,
     edits: Duration,
+    edit_burst: u32,
 }
 
 impl Pace {
@@ -149,6 +182,7 @@ impl Pace {
             chat,
             account,
             edits: Duration::ZERO,
+            edit_burst: 0,
         }
     }
 
@@ -156,6 +190,18 @@ impl Pace {
     #[must_use]
     pub fn with_edits(self, edits: Duration) -> Self {
         Self { edits, ..self }
+    }
+
+    /// Lets this many edits go ahead of their gap, on a platform that allows bursts. Only the last
+    /// edits of answers use them, and the gap is made up for afterwards.
+    #[must_use]
+    pub fn with_edit_burst(self, edit_burst: u32) -> Self {
+        Self { edit_burst, ..self }
+    }
+
+    /// How many edits may go ahead of their gap.
+    pub fn edit_burst(self) -> u32 {
+        self.edit_burst
     }
 
     /// The gap within one chat.
@@ -177,32 +223,28 @@ impl Pace {
 /// For the gateway's own crates. This is not stable API.
 #[doc(hidden)]
 impl Outbound {
-    #[expect(clippy::too_many_arguments, reason = "one for each field")]
-    pub fn new(
-        id: i64,
-        idempotency_key: String,
-        route: Route,
-        kind: SendKind,
-        text: String,
-        is_plain: bool,
-        buttons: Vec<Button>,
-        cause: Option<Cause>,
-    ) -> Self {
-        Self {
-            id,
-            idempotency_key,
-            route,
-            kind,
-            text,
-            is_plain,
-            buttons,
-            cause,
-        }
+    pub fn new(fields: OutboundFields) -> Self {
+        Self(fields)
     }
 
     pub fn cause(&self) -> Option<&Cause> {
-        self.cause.as_ref()
+        self.0.cause.as_ref()
     }
+}
+
+#[derive(Clone, Debug)]
+#[doc(hidden)]
+pub struct OutboundFields {
+    pub id: i64,
+    pub idempotency_key: String,
+    pub route: Route,
+    pub kind: SendKind,
+    pub text: String,
+    pub format: Option<String>,
+    pub is_plain: bool,
+    pub is_silent: bool,
+    pub buttons: Vec<Button>,
+    pub cause: Option<Cause>,
 }
 
 /// The message that has led to a send.
@@ -211,5 +253,8 @@ impl Outbound {
 pub struct Cause {
     /// The platform's id for that message.
     pub message_id: String,
+    pub user_id: Option<String>,
     pub is_in_same_chat: bool,
+    /// Whether the send is the first reply to it, and it has come from the platform.
+    pub begins_answer: bool,
 }

@@ -37,6 +37,8 @@ pub trait TurnHost: Meter + 'static {
     async fn clear_tool(&self, call: &mut ToolCall, needs_approval: bool) -> Result<(), String>;
     /// The result that the model gets for a call, after every hook has run.
     async fn tool_result(&self, ended: ToolResult) -> String;
+    /// Reports the start of a tool call that an external agent runs.
+    fn tool_began(&self, _call: &ToolCall) {}
     /// Reports the end of a tool call that an external agent ran. Hooks can only observe it.
     fn tool_reported(&self, ended: &ToolResult);
     async fn ask(&self, question: &str, choices: &[String]) -> Result<String, String>;

@@ -3,7 +3,7 @@
 use lanegate_core::{Entry, Role, SendKind};
 use lanegate_hooks::{AdmissionVerdict, GatewayEvent};
 
-use crate::model_input::prompt;
+use crate::model_input;
 use crate::request::Prompted;
 use crate::stage::{Decision, Next, Stage};
 use crate::{Admitted, Notice, Request, Response};
@@ -47,11 +47,11 @@ impl Stage for Admission {
         let services = &admitted.request.job.services;
         let request = &admitted.request;
         let settings = &services.settings;
+        let profile = settings.profile(&request.job.hook_context.profile);
+        let reading = model_input::read(&request.message, profile);
+        reading.explain(&request.job);
+        let prompt = reading.text;
         let mut step = request.job.step("admission");
-        let prompt = prompt(
-            &request.message,
-            settings.profile(&request.job.hook_context.profile),
-        );
         if !request.message.is_internal() {
             let event = GatewayEvent::Admission(&request.message);
             services

@@ -5,23 +5,19 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use futures_util::future::{BoxFuture, OptionFuture};
+use futures_util::future::BoxFuture;
 use lanegate_core::host::TurnHost;
-use lanegate_core::{Entry, Outcome, Role, Route, TurnStart};
+use lanegate_core::{Entry, Outcome, Role, TurnStart};
 use lanegate_hooks::{Cause, Moment, OpenStep, Point};
 use lanegate_store::TurnView;
 use tokio::sync::{Semaphore, SemaphorePermit, SetOnce};
-use tokio::time::sleep;
 use tower::Service;
 
 use crate::pauses::pause_keys;
 use crate::request::Prompted;
 use crate::stage::Decision;
 use crate::turn::{self, Compacted, Host, Trigger, answered, compact, stopped_by_hook, unanswered};
-use crate::{Fault, Notice, Response, Services, Settings};
-
-const TYPING_DELAY: Duration = Duration::from_millis(300);
-const TYPING_INTERVAL: Duration = Duration::from_secs(4);
+use crate::{Fault, Notice, Response, Settings, background, progress};
 
 #[derive(Clone)]
 pub(crate) struct Agent {
@@ -47,7 +43,7 @@ impl Service<Prompted> for Agent {
             let is_owed_a_turn = job.original.is_internal() && job.place.is_interrupted();
             // Files are shown to the agent in their own turn only, so interrupting it would lose
             // them.
-            let has_files = !job.original.attachments().is_empty();
+            let has_files = job.original.all_attachments().next().is_some();
             // Only an admin's /stop ends an alert's turn.
             let interruptible = !is_owed_a_turn && !has_files && job.original.alert().is_none();
             // An interrupted prompt goes into the transcript, so it must have passed its hooks
@@ -65,12 +61,14 @@ impl Service<Prompted> for Agent {
                 biased;
                 () = interrupted, if interruptible => {}
                 decision = this.run(&prompted, &has_passed, &mut step) => return decision,
-                () = Self::keep_typing(&job.services, job.original.route()) => {}
+                never = progress::keep_showing(job) => match never {},
             }
             job.place.set_owes_answer(true);
             step.end_with("interrupted", "by a later message; the next turn sees both");
-            Ok(Response::new(Outcome::Interrupted)
-                .recording(Entry::new(Role::User, &prompted.prompt)))
+            let mut response = Response::new(Outcome::Interrupted);
+            // A thread's past is fetched only for a session that is still empty.
+            response.entries.extend(job.notes.lock().background.clone());
+            Ok(response.recording(Entry::new(Role::User, &prompted.prompt)))
         })
     }
 }
@@ -137,6 +135,12 @@ impl Agent {
             }
         }
 
+        if let Some(entry) = background::gather(job, &history).await? {
+            let last_announcement = history.announcements.last().map(|last| last.id);
+            host.add_background(entry.clone(), last_announcement);
+            history.entries.push(entry);
+        }
+
         let settings = &services.settings;
         match host.briefing().await {
             Ok(Some(text)) => history.entries.insert(0, Entry::new(Role::User, text)),
@@ -188,15 +192,6 @@ impl Agent {
             drop(permit);
             let _ = asking.wait_for(|count| *count == 0).await;
             permit = self.permits.acquire().await.ok();
-        }
-    }
-
-    async fn keep_typing(services: &Services, route: Route) {
-        sleep(TYPING_DELAY).await;
-        loop {
-            let typing =
-                (!services.prompts.is_shown_at(&route)).then(|| services.post.typing(&route));
-            tokio::join!(OptionFuture::from(typing), sleep(TYPING_INTERVAL));
         }
     }
 }

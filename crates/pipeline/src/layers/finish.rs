@@ -168,8 +168,8 @@ impl Finish {
         // message's.
         if services.outbox().commit(commit).await? {
             job.place.release_merged(&notes.merged);
-            if outcome == Outcome::Withheld {
-                // A draft may have to be taken back.
+            if outcome != Outcome::Replied && ended.is_some() {
+                // A draft may have to be finished or taken back.
                 services.post.wake(&job.original.route());
             }
             if let Some(ended) = &ended {
@@ -245,6 +245,10 @@ fn activity(
     Some(Activity {
         session_id: notes.session_id.clone()?,
         user_id: user_id.to_owned(),
+        // A turn that leaves nothing in the transcript must be told the same again.
+        heard_to: notes
+            .heard_to
+            .filter(|_| entries.first() == notes.background.as_ref()),
         entries,
         turn,
     })

@@ -50,8 +50,9 @@ impl Stage for Lane {
             return Ok(Response::refused());
         }
         // Only text can join another message's turn.
-        let is_typed =
-            message.is_addressed() && !message.is_internal() && message.attachments().is_empty();
+        let is_typed = message.is_addressed()
+            && !message.is_internal()
+            && message.all_attachments().next().is_none();
         let mergeable = profile.busy == Busy::Collect && is_typed;
         if profile.busy == Busy::Steer && is_typed && may_steer(services, message).await? {
             job.place.offer_steer(prompt(message, profile));

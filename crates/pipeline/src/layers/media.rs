@@ -39,13 +39,13 @@ impl Stage for Media {
     async fn run(&self, mut admitted: Admitted, next: impl Next<Admitted>) -> Decision {
         let job = admitted.request.job.clone();
         let message = admitted.request.message.clone();
-        if message.attachments().is_empty() {
+        if message.all_attachments().next().is_none() {
             return next.run(admitted).await;
         }
         let results = self.fetch_all(&job, &message).await;
         let attachments = results
             .iter()
-            .zip(message.attachments())
+            .zip(message.all_attachments())
             .map(|(result, given)| result.as_ref().unwrap_or(given).clone());
         admitted.request.message = message.clone().with_attachments(attachments.collect());
 
@@ -57,6 +57,7 @@ impl Stage for Media {
         let settings = &job.services.settings;
         let profile = settings.profile(&job.hook_context.profile);
         let mut lines = Vec::new();
+        // The sender did not choose to send a quoted message's files, so those get no notice.
         for (result, given) in results.iter().zip(message.attachments()) {
             let notice = match result {
                 Ok(fetched) if was_read(fetched, profile, &response) => continue,
@@ -92,7 +93,7 @@ impl Media {
         let max_bytes = job.services.settings.media.max_bytes();
         let mut room = max_bytes.max(MAX_BYTES_IN_MESSAGE);
         let mut results = Vec::new();
-        for (number, attachment) in (1..).zip(message.attachments()) {
+        for (number, attachment) in (1..).zip(message.all_attachments()) {
             let mut step = job.step("media");
             let limit = room.min(max_bytes);
             let result = self

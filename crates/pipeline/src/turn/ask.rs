@@ -9,8 +9,8 @@ use lanegate_hooks::{Cause, Filtered, Moment, Point};
 use lanegate_store::PromptPart;
 use tokio::time::{sleep, timeout};
 
-use super::Host;
-use crate::prompts::{ApprovalScope, Prompt, Resolution, UserAnswer, new_id};
+use super::{Host, settled};
+use crate::prompts::{ApprovalScope, Prompt, Resolution, Shown, UserAnswer, new_id};
 use crate::{Notice, Outgoing};
 
 /// Nobody reads more than this before they approve. The longest command fits, with its folder.
@@ -187,16 +187,9 @@ async fn ask(host: &Host, asking: Asking) -> Resolution {
     }
     drop(open);
 
-    // The notice is sent from here, so that it comes before the turn's answer.
+    // This is done here, so that it comes before the turn's answer.
     let resolution = prompt.resolution.wait().await.clone();
-    let notice = match resolution {
-        Resolution::Approved(..) => Notice::Approved,
-        Resolution::Denied(_) => Notice::Denied,
-        Resolution::TimedOut => Notice::NobodyAnswered,
-        _ => return resolution,
-    };
-    host.send_notice(services.settings.notices.say(notice, &[]))
-        .await;
+    settled::show_ending(host, &prompt, &resolution).await;
     resolution
 }
 
@@ -221,6 +214,9 @@ async fn show(
         .map_err(|_| Resolution::Undelivered)?;
     // The text says what to type, so buttons that the platform cannot show are left out.
     let adapter = services.post.adapter(route.account());
+    let can_edit = adapter
+        .as_ref()
+        .is_some_and(|adapter| adapter.edits().is_some());
     if adapter.is_some_and(|adapter| adapter.max_buttons() >= buttons.len()) {
         for (label, _) in &buttons {
             reply = reply.with_button(Button::new(label, ""));
@@ -239,6 +235,10 @@ async fn show(
             filtered => break filtered,
         }
     };
+    let text = match &filtered {
+        Filtered::Passed(shown) => shown.text().to_owned(),
+        _ => String::new(),
+    };
     let send = outbox
         .rows_for(hook_context, route, outgoing, filtered)
         .await;
@@ -250,6 +250,13 @@ async fn show(
         prompt.state.lock().buttons = tokens.zip(answers).collect();
     }
     let count = send.parts.len();
+    if can_edit && let Some(mut last_part) = send.parts.last().cloned() {
+        last_part.extras.buttons.clear();
+        prompt.state.lock().shown = Some(Shown {
+            whole_text: (count == 1).then_some(text),
+            last_part,
+        });
+    }
     for (number, part) in (1..).zip(&mut send.parts) {
         part.extras.prompt = Some(PromptPart {
             request_id: prompt.request_id.clone(),
@@ -307,6 +314,9 @@ impl Drop for OpenPrompt<'_> {
             .services
             .store
             .withdraw_prompt(self.prompt.asker.inbox_id(), self.prompt.request_id.clone());
+        if self.prompt.resolution.get() == Some(&Resolution::Cancelled) {
+            settled::remove_buttons(self.host, self.prompt);
+        }
         self.host.open_prompts.send_modify(|count| *count -= 1);
         self.input.outcome = self
             .prompt

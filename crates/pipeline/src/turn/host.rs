@@ -16,11 +16,13 @@ use parking_lot::Mutex;
 use tokio::sync::{SetOnce, watch};
 
 use super::ask::ask_question;
-use crate::draft::Draft;
+use crate::draft::{Draft, may_stream};
 use crate::request::Job;
 use crate::{Ledger, Outgoing, Profile, Services};
 
 const CALL_SUMMARY_CHARS: usize = 200;
+const TOOL_NAME_CHARS: usize = 64;
+const MAX_RUNNING_TOOLS: usize = 100;
 
 /// A call's id is unique only for one agent or subagent.
 type CallKey = (SessionId, String);
@@ -47,7 +49,8 @@ pub(crate) struct Host {
     pub(super) tool_contexts: Arc<Mutex<HashMap<CallKey, Vec<String>>>>,
     /// The agent's words before its tool calls, until they are sent.
     pub(super) lead_in: Arc<Mutex<String>>,
-    /// The exchanges of this turn after which a Stop hook has sent the agent back to work.
+    /// What comes between the stored history and the prompt: the background, and the exchanges
+    /// after which a Stop hook has sent the agent back to work.
     pub(super) earlier_rounds: Arc<Mutex<Vec<Entry>>>,
     context: MessageContext,
 }
@@ -80,7 +83,7 @@ impl Host {
                 Some(session_id),
                 job.hook_context.inbox_id,
             ),
-            draft: Draft::if_wanted(services, job),
+            draft: may_stream(job).then(Arc::default),
             open_prompts: watch::Sender::new(0),
             is_metered: Arc::default(),
             conversation: Arc::default(),
@@ -96,6 +99,20 @@ impl Host {
         self.services
             .settings
             .profile(&self.job.hook_context.profile)
+    }
+
+    /// Keeps what the agent is told before the prompt, for the transcript.
+    pub(crate) fn add_background(&self, entry: Entry, last_announcement: Option<i64>) {
+        self.earlier_rounds.lock().push(entry.clone());
+        let mut notes = self.job.notes.lock();
+        notes.turn_log.entries.push(entry.clone());
+        notes.background = Some(entry);
+        notes.heard_to = last_announcement;
+    }
+
+    fn tool_ended(&self, call: &ToolCall) {
+        let running = &mut self.job.notes.lock().running_tools;
+        running.retain(|(id, _)| *id != call.id);
     }
 
     pub(super) fn has_listeners(&self, hook: TurnHook) -> bool {
@@ -259,10 +276,12 @@ impl TurnHost for Host {
         let summary = secrets.redact_likely(&format!("{} {}", call.name, call.args));
         let summary = excerpt(&summary, CALL_SUMMARY_CHARS);
         self.job.notes.lock().turn_log.note_call(summary);
+        self.tool_began(call);
         Ok(())
     }
 
     async fn tool_result(&self, mut ended: ToolResult) -> String {
+        self.tool_ended(&ended.call);
         ended.result = self.review_tool(&ended).await;
         let detail = Detail::ToolResult(ended.clone());
         let hook = TurnHook::TransformToolResult;
@@ -270,7 +289,19 @@ impl TurnHost for Host {
         self.services.settings.masked(&result)
     }
 
+    fn tool_began(&self, call: &ToolCall) {
+        let name = self.services.settings.secrets.redact_likely(&call.name);
+        let running = &mut self.job.notes.lock().running_tools;
+        running.retain(|(id, _)| *id != call.id);
+        // An external agent may never report the ends of its calls.
+        if running.len() == MAX_RUNNING_TOOLS {
+            running.remove(0);
+        }
+        running.push((call.id.clone(), excerpt(&name, TOOL_NAME_CHARS)));
+    }
+
     fn tool_reported(&self, ended: &ToolResult) {
+        self.tool_ended(&ended.call);
         let moment = Moment::after(ended);
         self.consult_in_background(moment.point, || moment);
     }

@@ -8,6 +8,7 @@ mod guard;
 mod host;
 mod imported;
 mod lead_in;
+mod settled;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -5,7 +5,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use lanegate_core::{
     Attachment, ButtonPress, Change, ChatType, CommandCall, FinalizeReason, MessageChange,
-    MessageEvent, Outcome, SendEvent, Session, SessionFinalize, SessionId, SessionKey,
+    MessageEvent, Outcome, Part, SendEvent, Session, SessionFinalize, SessionId, SessionKey,
     SessionReset, SessionSource, Startup, TurnEnd, TurnStart,
 };
 use lanegate_hooks::json::with;
@@ -54,7 +54,8 @@ pub(crate) fn message(message: &MessageEvent) -> Value {
         "metadata": {
             "addressed": message.is_addressed(),
             "forwarded": message.is_forwarded(),
-            "attachments": attachments(message),
+            "attachments": attachments(message.attachments()),
+            "parts": parts(message),
         },
         "timestamp": seconds(message.sent_at()),
     });
@@ -78,7 +79,8 @@ pub(crate) fn admission(message: &MessageEvent) -> Value {
     let more = json!({
         "message_id": message.message_id(),
         "text": message.text(),
-        "attachments": attachments(message),
+        "attachments": attachments(message.attachments()),
+        "parts": parts(message),
     });
     with(with(about(message), more), media(message))
 }
@@ -96,7 +98,19 @@ fn media(message: &MessageEvent) -> Value {
     json!({ "media_urls": paths, "media_types": types })
 }
 
-fn attachments(message: &MessageEvent) -> Value {
+fn parts(message: &MessageEvent) -> Value {
+    let describe = |part: &Part| {
+        json!({
+            "kind": part.kind(),
+            "text": part.text(),
+            "author": part.author(),
+            "attachments": attachments(part.attachments()),
+        })
+    };
+    message.parts().iter().map(describe).collect()
+}
+
+fn attachments(attachments: &[Attachment]) -> Value {
     let describe = |attachment: &Attachment| {
         let path = attachment.path().map(|path| path.to_string_lossy());
         json!({
@@ -107,7 +121,7 @@ fn attachments(message: &MessageEvent) -> Value {
             "path": path,
         })
     };
-    message.attachments().iter().map(describe).collect()
+    attachments.iter().map(describe).collect()
 }
 
 pub(crate) fn press(press: &ButtonPress) -> Value {

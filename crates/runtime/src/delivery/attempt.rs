@@ -1,7 +1,7 @@
-//! One attempt at one row: a new message, an edit, a file or a reaction.
+//! One attempt at one row: a new message, a stream, an edit, a file or a reaction.
 
-use lanegate_core::{Adapter, Edits, Outbound, Receipt, SendError};
-use lanegate_store::{Instead, OutboxRow, Store};
+use lanegate_core::{Adapter, Edits, Outbound, OutboundFields, Receipt, SendError, SendKind};
+use lanegate_store::{Instead, OutboxRow, STREAM_PREFIX, Store};
 
 pub(super) async fn attempt(
     adapter: &dyn Adapter,
@@ -13,15 +13,24 @@ pub(super) async fn attempt(
         return Err(SendError::Rejected(reason.to_owned()));
     }
     let message = outbound(row, 0);
-    let edits = adapter.edits();
-    match (&row.extras.instead, row.receipt.as_deref().zip(edits)) {
+    let receipt = row.receipt.as_deref();
+    if let Some(stream_id) = receipt.and_then(|receipt| receipt.strip_prefix(STREAM_PREFIX)) {
+        return continue_stream(adapter, row, stream_id, &message).await;
+    }
+    match (&row.extras.instead, receipt.zip(adapter.edits())) {
+        (None, None) if row.extras.is_growing => start_stream(adapter, &message).await,
         (None, None) => adapter.send(&message).await,
         (None, Some((id, edits))) => edit(adapter, edits, row, id, &message).await,
-        (Some(Instead::Delete), None) => Ok(Receipt::default()),
+        (Some(Instead::Delete | Instead::Amend), None) => Ok(Receipt::default()),
         (Some(Instead::Delete), Some((id, edits))) => {
             edits.delete(&row.route, id).await.map_err(safe_to_repeat)?;
             Ok(Receipt::default())
         }
+        (Some(Instead::Amend), Some((id, edits))) => match edits.edit(id, &message).await {
+            // The message was delivered, and someone may have deleted it since.
+            Ok(()) | Err(SendError::Rejected(_)) => Ok(Receipt::new(id)),
+            Err(error) => Err(safe_to_repeat(error)),
+        },
         (Some(Instead::React(emoji)), _) => react(adapter, &message, emoji).await,
         (Some(Instead::File(name)), _) => {
             let Some(files) = adapter.files() else {
@@ -36,6 +45,58 @@ pub(super) async fn attempt(
             files.send_file(&message, name, &content).await
         }
     }
+}
+
+/// Begins a stream, or else sends an ordinary message, which is then edited.
+async fn start_stream(adapter: &dyn Adapter, message: &Outbound) -> Result<Receipt, SendError> {
+    let Some(streams) = adapter.streams(message.route()) else {
+        return adapter.send(message).await;
+    };
+    match streams.start(message).await {
+        Ok(stream_id) => Ok(stream_receipt(&stream_id)),
+        Err(SendError::Rejected(_)) => adapter.send(message).await,
+        Err(error) => Err(error),
+    }
+}
+
+/// Updates, finishes or discards the stream that a row has begun.
+async fn continue_stream(
+    adapter: &dyn Adapter,
+    row: &OutboxRow,
+    stream_id: &str,
+    message: &Outbound,
+) -> Result<Receipt, SendError> {
+    let is_deletion = row.extras.instead == Some(Instead::Delete);
+    let streams = match adapter.streams(&row.route) {
+        Some(streams) => streams,
+        // A reload has replaced the adapter with one that does not stream.
+        None if is_deletion => return Ok(Receipt::default()),
+        None => return adapter.send(message).await,
+    };
+    if is_deletion {
+        let discarded = streams.discard(&row.route, stream_id).await;
+        discarded.map_err(safe_to_repeat)?;
+        return Ok(Receipt::default());
+    }
+    if row.extras.is_growing {
+        match streams.update(stream_id, message).await {
+            Ok(()) => return Ok(stream_receipt(stream_id)),
+            Err(SendError::Rejected(_)) => {}
+            Err(error) => return Err(safe_to_repeat(error)),
+        }
+    }
+    match streams.finish(stream_id, message).await {
+        Err(SendError::Rejected(_)) => {
+            let sent = adapter.send(&outbound(row, row.revision)).await?;
+            let _ = streams.discard(&row.route, stream_id).await;
+            Ok(sent)
+        }
+        result => result,
+    }
+}
+
+fn stream_receipt(stream_id: &str) -> Receipt {
+    Receipt::new(format!("{STREAM_PREFIX}{stream_id}"))
 }
 
 async fn edit(
@@ -98,14 +159,17 @@ fn outbound(row: &OutboxRow, generation: u32) -> Outbound {
         "{:x}-{:x}-{:x}",
         row.id, row.queued_at.0 as u32, generation as u16
     );
-    Outbound::new(
-        row.id,
-        key,
-        row.route.clone(),
-        row.kind,
-        row.text.clone(),
-        row.extras.is_plain,
-        row.extras.buttons.clone(),
-        row.cause.clone(),
-    )
+    Outbound::new(OutboundFields {
+        id: row.id,
+        idempotency_key: key,
+        route: row.route.clone(),
+        kind: row.kind,
+        text: row.text.clone(),
+        format: row.extras.format.clone(),
+        is_plain: row.extras.is_plain,
+        // This is the message that names a turn's running tool.
+        is_silent: row.is_draft && row.kind == SendKind::Notice,
+        buttons: row.extras.buttons.clone(),
+        cause: row.cause.clone(),
+    })
 }

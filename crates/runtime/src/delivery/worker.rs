@@ -143,10 +143,11 @@ async fn send(shared: &Shared, row: &OutboxRow) -> Option<Tried> {
         Pace::default()
     };
     if row.receipt.is_some() {
-        entry.state.edit_pacer.take(pace.edits()).await;
+        let pacer = &entry.state.edit_pacer;
+        pacer.take(pace.edits(), pace.edit_burst()).await;
     }
     let _permit = entry.state.sends.acquire().await;
-    entry.state.send_pacer.take(pace.account()).await;
+    entry.state.send_pacer.take(pace.account(), 0).await;
     if !shared.accounts.holds(account) {
         return None;
     }

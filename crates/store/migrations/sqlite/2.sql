@@ -38,3 +38,19 @@ CREATE TABLE adapter_data (
     value    TEXT NOT NULL, -- JSON
     PRIMARY KEY (platform, account, chat_id, key)
 ) STRICT;
+
+-- What was sent to a chat in the agent's name from outside, such as by `lanegate send`.
+CREATE TABLE announcements (
+    id        INTEGER PRIMARY KEY AUTOINCREMENT,
+    platform  TEXT NOT NULL,
+    account   TEXT NOT NULL,
+    chat_id   TEXT NOT NULL,
+    thread_id TEXT,
+    at        INTEGER NOT NULL,
+    text      TEXT NOT NULL
+) STRICT;
+CREATE INDEX announcements_by_chat ON announcements (chat_id, id);
+
+-- The last announcement that the session's agent has been told of.
+ALTER TABLE sessions ADD COLUMN heard_to INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX sessions_ended ON sessions (key, ended_at) WHERE ended_at IS NOT NULL;

@@ -5,13 +5,12 @@ use lanegate_util::Millis;
 use super::*;
 
 async fn show(store: &Store, id: i64, texts: &[&str]) {
-    let chunks = texts.iter().copied().map(Chunk::new).collect();
+    let parts = texts
+        .iter()
+        .map(|text| Part::from(&Chunk::new(*text)))
+        .collect();
     store
-        .show_draft(
-            InboxId::new(id),
-            Route::new(Platform::TELEGRAM, "1"),
-            chunks,
-        )
+        .show_draft(InboxId::new(id), Route::new(Platform::TELEGRAM, "1"), parts)
         .await
         .unwrap();
 }

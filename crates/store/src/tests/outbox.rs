@@ -65,6 +65,7 @@ async fn a_held_send_is_released_once() {
     for (store, _guard) in back_ends() {
         let mut held = to_telegram("");
         held.parts[0].extras.held = Some(Box::new(Held {
+            is_announcement: false,
             reply: Reply::from("a"),
             plugin: "guard".into(),
             profile: "main".into(),

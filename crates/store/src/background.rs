@@ -1,0 +1,122 @@
+//! What an agent may learn beside its transcript: what was sent to its chat from outside, and which
+//! of a thread's earlier messages it may read.
+
+use lanegate_core::{InboxId, Outcome, Route, SendKind, SessionId, Step};
+use lanegate_util::Millis;
+
+use crate::db::{Connection, Json, Row, Word};
+use crate::{Chat, Result, Store};
+
+const MAX_ANNOUNCEMENTS: u32 = 10;
+
+/// Something that was sent to a chat in the agent's name, from outside the gateway.
+#[derive(Clone, Debug)]
+pub struct Announcement {
+    pub id: i64,
+    pub at: Millis,
+    pub text: String,
+}
+
+/// What the gateway has done with a message.
+#[derive(Debug)]
+pub struct Fate {
+    pub outcome: Outcome,
+    pub steps: Vec<Step>,
+}
+
+impl Store {
+    /// The fates of messages, each given by its chat and id. A message has none if it never arrived,
+    /// or has been forgotten.
+    pub async fn fates(&self, messages: Vec<(Chat, String)>) -> Result<Vec<Option<Fate>>> {
+        let find = move |db: &Connection| {
+            let inbox = db.dialect().indexed("inbox", "inbox_by_message");
+            // Later rows with the same id are its edits and reactions.
+            let sql = format!(
+                "SELECT coalesce(outcome, 'pending'), steps FROM {inbox}
+                 WHERE message_id = $1 AND platform = $2 AND account = $3 AND chat_id = $4
+                 ORDER BY id LIMIT 1"
+            );
+            let mut fates = Vec::new();
+            for (chat, message_id) in &messages {
+                let platform = chat.account.platform().as_str();
+                let params = (message_id, platform, chat.account.name(), &chat.id);
+                fates.push(db.first(&sql, params, fate)?);
+            }
+            Ok(fates)
+        };
+        self.db.read(find).await
+    }
+
+    /// Why the bot has sent the message with this id, if that is still known.
+    pub async fn kind_of_sent(&self, chat: Chat, message_id: String) -> Result<Option<SendKind>> {
+        let sql = "SELECT kind FROM outbox
+                   WHERE receipt = $1 AND platform = $2 AND account = $3 AND chat_id = $4
+                   ORDER BY id DESC LIMIT 1";
+        let find = move |db: &Connection| {
+            let platform = chat.account.platform().as_str();
+            let params = (&message_id, platform, chat.account.name(), &chat.id);
+            Ok(db.value(sql, params)?.map(|Word(kind)| kind))
+        };
+        self.db.read(find).await
+    }
+}
+
+fn fate(row: &Row) -> Result<Fate> {
+    let steps: Option<Json<_>> = row.get(1)?;
+    Ok(Fate {
+        outcome: row.get::<Word<_>>(0)?.0,
+        steps: steps.map(|Json(steps)| steps).unwrap_or_default(),
+    })
+}
+
+pub(crate) fn announce(db: &Connection, route: &Route, text: &str, now: Millis) -> Result<()> {
+    let sql = "INSERT INTO announcements (platform, account, chat_id, thread_id, at, text)
+               VALUES ($1, $2, $3, $4, $5, $6)";
+    let account = route.account();
+    let params = (
+        account.platform().as_str(),
+        account.name(),
+        route.chat_id(),
+        route.thread_id(),
+        now.0,
+        text,
+    );
+    db.run(sql, params)
+}
+
+/// The latest announcements in a message's chat or thread that no session under its key has heard,
+/// oldest first. A thread also hears what was sent to its chat in the last day, because on some
+/// platforms the answer to that begins a thread.
+pub(crate) fn unheard(
+    db: &Connection,
+    id: InboxId,
+    session_id: &SessionId,
+) -> Result<Vec<Announcement>> {
+    let sql = "
+        SELECT said.id, said.at, said.text
+        FROM inbox JOIN announcements said USING (platform, account, chat_id)
+        JOIN sessions ON sessions.id = $2
+        WHERE inbox.id = $1
+          AND (said.thread_id = inbox.thread_id
+               OR said.thread_id IS NULL
+                  AND (inbox.thread_id IS NULL OR said.at > inbox.accepted_at - 24 * 3600 * 1000))
+          AND said.id > sessions.heard_to
+          AND said.id > (SELECT coalesce(max(heard_to), 0) FROM sessions earlier
+                         WHERE earlier.key = sessions.key AND earlier.ended_at IS NOT NULL)
+        ORDER BY said.id DESC LIMIT $3";
+    let read = |row: &Row| {
+        let (id, at, text) = row.tuple()?;
+        Ok(Announcement {
+            id,
+            at: Millis(at),
+            text,
+        })
+    };
+    let mut latest = db.all(
+        sql,
+        (id.get(), session_id.as_str(), MAX_ANNOUNCEMENTS),
+        read,
+    )?;
+    latest.reverse();
+    Ok(latest)
+}
