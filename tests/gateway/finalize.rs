@@ -74,7 +74,8 @@ async fn a_message_that_comes_after_the_idle_time_starts_afresh_but_a_long_turn_
     harness.say_from(Harness::dm("idle"), "two").await;
     let mut histories = seen.all("history: ");
     histories.sort();
-    assert_eq!(histories, ["", "", "", "slow|re: slow"]);
+    assert!(histories.remove(2).contains("has expired"));
+    assert_eq!(histories, ["", "", "slow|re: slow"]);
 }
 
 #[tokio::test]

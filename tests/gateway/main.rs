@@ -4,6 +4,7 @@
 #![cfg(all(unix, feature = "discord", feature = "slack", feature = "telegram"))]
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
+mod abilities;
 mod access;
 #[cfg(feature = "acp")]
 mod acp;
@@ -12,6 +13,7 @@ mod answers;
 mod api;
 mod approvals;
 mod authoring;
+mod background;
 mod backup;
 mod browser;
 mod busy;

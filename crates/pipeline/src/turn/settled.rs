@@ -15,7 +15,8 @@ pub(super) async fn show_ending(host: &Host, prompt: &Prompt, resolution: &Resol
     let notice = match resolution {
         Resolution::Approved(..) => Notice::Approved,
         Resolution::Denied(_) => Notice::Denied,
-        Resolution::Answered(_) => Notice::Answered,
+        // A typed answer is there for all to see.
+        Resolution::Answered(_) if !prompt.choices.is_empty() => Notice::Answered,
         // Nobody is looking at the prompt, and an edit makes no sound.
         Resolution::TimedOut => {
             remove_buttons(host, prompt);
