@@ -258,9 +258,10 @@ impl MessageEvent {
         self
     }
 
-    /// Adds the words of a voice note, as a part and at the end of the text.
-    pub fn with_speech(mut self, words: &str) -> Self {
-        Arc::make_mut(&mut self.inbound).add_speech(words);
+    /// Adds the words of the voice note at this index in [`all_attachments`](Self::all_attachments).
+    /// They count as the sender's own only if the note does.
+    pub fn with_speech(mut self, attachment_index: usize, words: &str) -> Self {
+        Arc::make_mut(&mut self.inbound).add_speech(attachment_index, words);
         self
     }
 

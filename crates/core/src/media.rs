@@ -110,7 +110,8 @@ impl Attachment {
         self.name.as_deref()
     }
 
-    /// Its media type as its sender or the platform states it, or `application/octet-stream`.
+    /// Its media type, or `application/octet-stream`. Until the file has a [`path`](Self::path),
+    /// this is what its sender or the platform states. From then on, its bytes decide.
     pub fn media_type(&self) -> &str {
         self.media_type
             .as_deref()
@@ -127,7 +128,8 @@ impl Attachment {
         self.reference.as_deref()
     }
 
-    /// Its description, if it is not a file.
+    /// Its description, if it is not a file. For a voice note, this says whether it has been
+    /// transcribed.
     pub fn description(&self) -> Option<&str> {
         self.description.as_deref()
     }

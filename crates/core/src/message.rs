@@ -182,10 +182,11 @@ impl Inbound {
     /// Whether its text is forwarded or quoted, and not the sender's own.
     pub fn is_forwarded(&self) -> bool {
         let has_kind = |kind| self.parts.iter().any(|part| part.kind() == kind);
-        let has_own_words = self
+        let has_typed_words = self
             .parts
             .iter()
             .any(|part| part.kind() == PartKind::Words && !part.text.trim().is_empty());
+        let has_own_words = has_typed_words || has_kind(PartKind::Speech);
         let has_others_words = has_kind(PartKind::Forward) || has_kind(PartKind::Card);
         self.is_forwarded || (has_others_words && !has_own_words)
     }
@@ -312,16 +313,43 @@ impl Inbound {
         self.text = text;
     }
 
-    /// Adds the words of a voice note, as a part and at the end of the text.
-    pub(crate) fn add_speech(&mut self, words: &str) {
+    /// Adds the words of a voice note. The index counts the message's attachments, and then those
+    /// of the message that it replies to.
+    ///
+    /// The sender's own speech becomes a part. Someone else's joins the part or the quote that
+    /// brought the note, and so is marked and bounded like the rest of that person's words.
+    pub(crate) fn add_speech(&mut self, attachment_index: usize, words: &str) {
+        let marked = format!("[Transcribed from speech] {words}");
+        let Some(attachment) = self.attachments.get(attachment_index) else {
+            if let Some(quote) = self.quote.take() {
+                self.quote = Some(with_line(quote, &marked));
+            }
+            return;
+        };
+        let owner = attachment.part;
         if let Some(part) = self.part_for_text() {
             self.parts.push(part);
         }
-        self.parts.push(Part::new(PartKind::Speech, words));
-        if !self.text.is_empty() {
-            self.text.push('\n');
+        let is_own = match owner.and_then(|index| self.parts.get_mut(index)) {
+            Some(part) if part.kind() == PartKind::Words => true,
+            Some(part) if is_in_text(part) => {
+                push_line(&mut part.text, &marked);
+                false
+            }
+            None if !self.is_forwarded => true,
+            _ => {
+                self.parts.push(Part::forward(marked));
+                false
+            }
+        };
+        if is_own {
+            self.parts.push(Part::new(PartKind::Speech, words));
+            push_line(&mut self.text, words);
+        } else {
+            for line in words.lines() {
+                push_line(&mut self.text, &format!("> {line}"));
+            }
         }
-        self.text += words;
     }
 
     /// The files and other things that came with it, including those of what it forwards. Those of
@@ -342,6 +370,25 @@ impl Inbound {
             .or(self.dedupe_key.as_deref())
             .unwrap_or(self.message_id())
     }
+}
+
+fn push_line(text: &mut String, line: &str) {
+    if !text.is_empty() {
+        text.push('\n');
+    }
+    text.push_str(line);
+}
+
+/// The quote with one more line of text.
+fn with_line(quote: Quote, line: &str) -> Quote {
+    let mut text = quote.text().to_owned();
+    push_line(&mut text, line);
+    let mut longer = Quote::new(quote.message_id(), text);
+    if let Some(author) = quote.author() {
+        longer = longer.with_author(author);
+    }
+    longer.attachments = quote.attachments;
+    longer
 }
 
 /// Whether a message's text has this part's words too.
@@ -425,6 +472,42 @@ mod tests {
         assert_eq!(
             outline(&read),
             [r#"words "see @Bob" 0"#, r#"forward "call 555" 1"#]
+        );
+    }
+
+    #[test]
+    fn speech_belongs_to_whoever_its_voice_note_belongs_to() {
+        let voice = || Attachment::new("voice");
+        let mut message = message("listen")
+            .with_quote(Quote::new("0", "").with_attachment(voice()))
+            .with_part(Part::words("listen"))
+            .with_part(Part::forward("").with_attachment(voice()))
+            .with_attachment(voice());
+        for (index, words) in ["theirs", "mine", "earlier"].into_iter().enumerate() {
+            message.add_speech(index, words);
+        }
+        assert_eq!(message.text(), "listen\n> theirs\nmine");
+        assert_eq!(
+            outline(&message),
+            [
+                r#"reply "[Transcribed from speech] earlier" 1"#,
+                r#"words "listen" 1"#,
+                r#"forward "[Transcribed from speech] theirs" 1"#,
+                r#"speech "mine" 0"#
+            ]
+        );
+    }
+
+    #[test]
+    fn speech_in_a_forwarded_message_without_parts_is_not_the_senders() {
+        let mut message = message("")
+            .with_forwarded(true)
+            .with_attachment(Attachment::new("voice"));
+        message.add_speech(0, "theirs");
+        assert_eq!(message.text(), "> theirs");
+        assert_eq!(
+            outline(&message)[0],
+            r#"forward "[Transcribed from speech] theirs" 0"#
         );
     }
 
