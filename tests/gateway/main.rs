@@ -81,6 +81,7 @@ mod telegram_webhook;
 mod tools;
 mod trust;
 mod turn_hooks;
+mod voice;
 mod webhooks;
 mod workspace;
 mod world;

@@ -1,9 +1,11 @@
 //! Files on their way to hooks and models, and back.
 
-use lanegate_testkit::{Fault, Script};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use lanegate_testkit::{FakeModel, Fault, Script};
 use serde_json::{Value, json};
 
-use crate::support::{texts, wait_until};
+use crate::support::{assert_contains_all, texts, wait_until};
 use crate::world::{OTHER, STRANGER, USER, World};
 
 fn send(world: &World, user: i64, kind: &str, file: Value, fields: Value) -> Value {
@@ -14,16 +16,63 @@ fn send(world: &World, user: i64, kind: &str, file: Value, fields: Value) -> Val
     world.telegram.say_with(user, "", all)
 }
 
+/// Bytes that begin as a JPEG does.
+fn jpeg(content: &str) -> Vec<u8> {
+    [b"\xff\xd8\xff", content.as_bytes()].concat()
+}
+
 fn photo(world: &World, user: i64, content: &str, fields: Value) -> Value {
-    send(
-        world,
-        user,
-        "photo",
-        world
-            .telegram
-            .file("x.jpg", "image/jpeg", content.as_bytes()),
-        fields,
-    )
+    let file = world.telegram.file("x.jpg", "image/jpeg", &jpeg(content));
+    send(world, user, "photo", file, fields)
+}
+
+/// Sends a document, and returns the model's request about it.
+async fn request_about(world: &World, name: &str, stated_type: &str, content: &[u8]) -> String {
+    let file = world.telegram.file(name, stated_type, content);
+    let message = send(world, USER, "document", file, json!({}));
+    world.delivered(&message).await;
+    let request = world.model.asked(name, 1).await;
+    let messages = request["body"]["messages"].as_array().unwrap();
+    messages.last().unwrap().to_string()
+}
+
+#[tokio::test]
+async fn a_file_is_known_by_its_bytes_and_not_by_its_stated_type() {
+    let (world, _gateway) = World::running("").await;
+    let png = b"\x89PNG\r\n\x1a\n\0\0";
+    let request = request_about(&world, "shot.dat", "text/plain", png).await;
+    assert!(request.contains("data:image/png;base64,"), "{request}");
+
+    let request = request_about(&world, "app.ts", "video/mp2t", b"let a = 4711;").await;
+    assert!(request.contains("let a = 4711;"), "{request}");
+
+    let utf16: Vec<u8> = "\u{feff}echo größe"
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    let request = request_about(&world, "run.ps1", "application/x-powershell", &utf16).await;
+    assert!(request.contains("echo größe"), "{request}");
+    assert_eq!(world.texts_in(USER).len(), 3);
+
+    let request = request_about(&world, "fake.png", "image/png", b"\0\x01\x02\x03").await;
+    assert!(!request.contains("base64"), "{request}");
+    assert!(request.contains("You cannot open it"), "{request}");
+    let notice = "I cannot read this attachment: fake.png";
+    world.telegram.wait_for(notice).await;
+}
+
+#[tokio::test]
+async fn a_download_is_retried_and_why_shows_it() {
+    let (world, _gateway) = World::running("").await;
+    world.telegram.fail_next("getFile", Fault::RetryAfter(1));
+    world.telegram.fail_next("getFile", Fault::Reset);
+    let file = world.telegram.file("a.txt", "text/plain", b"contents");
+    let message = send(&world, USER, "document", file, json!({}));
+    let stages = world.delivered(&message).await["stages"].to_string();
+    assert_eq!(stages.matches(r#""retried""#).count(), 2, "{stages}");
+    assert_contains_all(&stages, &["a.txt, after 1s", "a.txt, 8 bytes, text/plain"]);
+    assert!(world.model.questions()[0].contains("contents"));
+    assert_eq!(world.texts_in(USER).len(), 1);
 }
 
 #[tokio::test]
@@ -36,7 +85,7 @@ def register(ctx):
     ctx.register_hook("pre_gateway_dispatch",
         lambda event: record(type=event.message_type.value, urls=event.media_urls))
     ctx.register_hook("post_gateway_admission",
-        lambda media_urls, media_types: record(content=open(media_urls[0]).read(), types=media_types))
+        lambda media_urls, media_types: record(content=open(media_urls[0], "rb").read()[3:].decode(), types=media_types))
 "#,
     );
     let _gateway = world.run();
@@ -57,7 +106,7 @@ def register(ctx):
     assert!(
         world.model.requests()[0]
             .to_string()
-            .contains("data:image/jpeg;base64,cGl4ZWxz")
+            .contains("data:image/jpeg;base64,/9j/cGl4ZWxz")
     );
     assert_eq!(world.telegram.downloads(), 1);
 }
@@ -83,8 +132,8 @@ async fn an_album_is_one_message_even_across_polls_and_a_crash() {
     world.telegram.all_confirmed().await;
     let request = world.model.asked("compare", 1).await.to_string();
     assert!(
-        ["b25l", "dHdv", "c2l4"]
-            .map(|part| request.find(part).unwrap())
+        ["one", "two", "six"]
+            .map(|content| request.find(&STANDARD.encode(jpeg(content))).unwrap())
             .is_sorted()
     );
     assert_eq!(world.texts_in(USER).len(), 1);
@@ -111,7 +160,7 @@ async fn what_the_agent_cannot_read_is_reported() {
         &world,
         USER,
         "voice",
-        telegram.file("note.ogg", "audio/ogg", b"sound"),
+        telegram.file("note.ogg", "audio/ogg", &FakeModel::voice_note("hello")),
         json!({}),
     );
     telegram.wait_for("I cannot read this attachment").await;

@@ -190,9 +190,18 @@ fn has_same_agent(old: &Config, new: &Config, profile: &str) -> bool {
     } else {
         &["profiles", profile, "agent"]
     };
+    let agent_keys = |config: &Config| {
+        let table = value_at(&config.values, agent_table).and_then(Value::as_table);
+        let mut keys = table.cloned().unwrap_or_default();
+        // The transcriber is not part of the agent.
+        keys.remove("transcription");
+        keys
+    };
     // The top level's `tool_timeout` is the default for every MCP server.
-    let paths = [agent_table, &["mcp"], &["agent", "tool_timeout"]];
-    old.environment == new.environment && !paths.iter().any(|path| differs(old, new, path))
+    let paths: [&[&str]; 2] = [&["mcp"], &["agent", "tool_timeout"]];
+    old.environment == new.environment
+        && agent_keys(old) == agent_keys(new)
+        && !paths.iter().any(|path| differs(old, new, path))
 }
 
 fn differs(old: &Config, new: &Config, path: &[&str]) -> bool {

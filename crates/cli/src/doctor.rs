@@ -99,6 +99,7 @@ fn examine_assembly(runtime: &Runtime, mut assembly: Assembly, is_running: bool)
     config.extend(assembly.warnings.drain(..).map(Finding::Warning));
     let mut findings = about("config", config);
     findings.extend(runtime.block_on(platforms(&assembly)));
+    findings.extend(runtime.block_on(transcribers(&assembly)));
 
     let listener_findings = listeners(&assembly, is_running);
     let agents: Vec<_> = assembly
@@ -167,6 +168,22 @@ pub(crate) fn webhook_path(account: &Account) -> String {
     } else {
         format!("/platforms/{platform}/{}", account.name())
     }
+}
+
+async fn transcribers(assembly: &Assembly) -> Findings {
+    let settings = &assembly.settings;
+    let examined = settings.all_profiles().map(async |profile| {
+        let Some(transcriber) = &profile.transcriber else {
+            return Findings::new();
+        };
+        let part = if settings.profiles.is_empty() {
+            "transcription".to_owned()
+        } else {
+            format!("transcription {}", profile.name)
+        };
+        about(&part, [transcriber.examine().await])
+    });
+    join_all(examined).await.concat()
 }
 
 async fn examine_agents(

@@ -49,8 +49,9 @@ fn fill_accounts(platform: &mut DeTable, mut not_inherited: Vec<&str>) {
 }
 
 fn fill_profile<'i>(profile: &mut DeTable<'i>, top: &DeTable<'i>) {
+    let agent_keys = agent_keys_not_inherited(profile, top);
     let sections = [
-        ("agent", agent_keys_not_inherited(profile, top)),
+        ("agent", agent_keys.as_slice()),
         ("approvals", &[]),
         ("sessions", &[]),
         ("plugins", &["enabled"]),
@@ -70,19 +71,29 @@ fn fill_profile<'i>(profile: &mut DeTable<'i>, top: &DeTable<'i>) {
 }
 
 /// An API key must never be sent to a host that it was not written for. So a profile that changes
-/// the provider or the URL does not inherit the keys that belong with them.
-fn agent_keys_not_inherited(profile: &DeTable, top: &DeTable) -> &'static [&'static str] {
+/// the provider or the URL does not inherit the keys that belong with them. Nor do its
+/// voice notes go to the top level's service.
+fn agent_keys_not_inherited(profile: &DeTable, top: &DeTable) -> Vec<&'static str> {
     let changes = |key: &str, default: &str| {
         let inherited = agent_value(top, key).unwrap_or_else(|| default.to_owned());
         agent_value(profile, key).is_some_and(|own| own != inherited)
     };
-    if changes("provider", "openai") {
-        &["api_key", "base_url", "model", "media", "api", "extra_body"]
-    } else if changes("base_url", "") {
-        &["api_key", "api", "extra_body"]
-    } else {
-        &[]
+    let mut keys = Vec::new();
+    let changes_provider = changes("provider", "openai");
+    if changes_provider {
+        keys.extend(["base_url", "model", "media"]);
     }
+    if changes_provider || changes("base_url", "") {
+        keys.extend(["api_key", "api", "extra_body", "transcription"]);
+    } else if transcription_url(profile).is_some() {
+        keys.push("transcription");
+    }
+    keys
+}
+
+fn transcription_url<'a, 'i>(scope: &'a DeTable<'i>) -> Option<&'a Spanned<DeValue<'i>>> {
+    let agent = scope.get("agent")?.get_ref();
+    agent.get("transcription")?.get_ref().get("base_url")
 }
 
 /// The text of a key under `agent`, trimmed and in lower case.

@@ -102,6 +102,8 @@ pub struct Agent {
     pub request_timeout: Option<Span>,
     /// The kinds of file that the model gets: image, pdf, text, audio, video.
     pub media: Option<List>,
+    /// The service that turns voice notes into text.
+    pub transcription: Option<Transcription>,
     /// Of terminal, read_file, write_file, patch, clarify and delegate_task.
     pub tools: Option<List>,
     /// The MCP servers whose tools it gets. By default all.
@@ -126,6 +128,22 @@ pub struct Agent {
     pub command: Option<Words>,
     pub pass_env: Option<List>,
     pub env: Option<BTreeMap<String, Text>>,
+}
+
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(JsonSchema))]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub struct Transcription {
+    /// A server with OpenAI's /audio/transcriptions, up to and including /v1.
+    pub base_url: WebUrl,
+    /// By default "whisper-1".
+    pub model: Option<Text>,
+    /// By default none. The agent's key is not used.
+    pub api_key: Option<Text>,
+    /// The spoken language as an ISO 639-1 code, such as "pt". By default the server chooses.
+    pub language: Option<Text>,
+    /// For one request.
+    pub timeout: Option<Span>,
 }
 
 #[derive(Default, Deserialize)]

@@ -5,10 +5,12 @@ use std::time::Duration;
 use lanegate_core::BoxError;
 use lanegate_util::causes;
 use reqwest::header::{CONTENT_TYPE, HeaderValue};
+use reqwest::multipart::Form;
 use reqwest::redirect::{Action, Attempt, Policy};
-use reqwest::{Response, Url};
+use reqwest::{RequestBuilder, Response, Url};
 use tokio::sync::OnceCell;
 
+use crate::TranscriptionSettings;
 use crate::failure::{Cause, Failure};
 use crate::wire::Request;
 
@@ -44,12 +46,26 @@ impl Http {
             value.set_sensitive(true);
             post = post.header(name, value);
         }
-        let response = post.send().await.map_err(Failure::of_network)?;
-        if response.status().is_success() {
-            Ok(response)
-        } else {
-            Err(read_failure(response).await)
+        finish(post, "agent.base_url").await
+    }
+
+    /// Sends a form to an endpoint of the transcription service.
+    pub(crate) async fn send_form(
+        &self,
+        settings: &TranscriptionSettings,
+        path: &str,
+        form: Form,
+    ) -> Result<Response, Failure> {
+        let mut post = self
+            .client()
+            .await?
+            .post(endpoint(&settings.base_url, path))
+            .timeout(settings.timeout)
+            .multipart(form);
+        if let Some(api_key) = &settings.api_key {
+            post = post.bearer_auth(api_key);
         }
+        finish(post, "agent.transcription.base_url").await
     }
 
     async fn client(&self) -> Result<&reqwest::Client, Failure> {
@@ -102,11 +118,21 @@ fn within_host(attempt: Attempt) -> Action {
     }
 }
 
-async fn read_failure(mut response: Response) -> Failure {
+/// Sends a request. `url_key` is the config's key for its server, which an error may name.
+async fn finish(request: RequestBuilder, url_key: &str) -> Result<Response, Failure> {
+    let response = request.send().await.map_err(Failure::of_network)?;
+    if response.status().is_success() {
+        Ok(response)
+    } else {
+        Err(read_failure(response, url_key).await)
+    }
+}
+
+async fn read_failure(mut response: Response, url_key: &str) -> Failure {
     let status = response.status();
     if status.is_redirection() {
         let detail = format!(
-            "HTTP {}: a redirect to another server; set agent.base_url to that",
+            "HTTP {}: a redirect to another server; set {url_key} to that",
             status.as_u16()
         );
         return Failure::new(Cause::Unusable, detail);

@@ -4,6 +4,8 @@
 //! A [`Conversation`] belongs to no provider. [`Client`] writes it in the format of one [`Api`],
 //! sends it, retries where that can help, and returns a [`Completion`] or a [`Failure`]. This crate
 //! runs no tools: the loop that does is in `lanegate-agent`.
+//!
+//! [`TranscriptionClient`] asks a model for the words of a voice note.
 
 mod client;
 mod context;
@@ -16,6 +18,7 @@ mod quirks;
 mod reasoning;
 mod response;
 mod settings;
+mod transcription;
 mod window;
 mod wire;
 
@@ -26,5 +29,6 @@ pub use failure::{Cause, Failure, Overflow, Report};
 pub use media::{Binary, File, MediaKind};
 pub use provider::Provider;
 pub use settings::{Api, ClientSettings, OpenAiApi};
+pub use transcription::{TranscriptionClient, TranscriptionSettings};
 pub use window::{MAX_RESULT_BYTES, Window};
 pub use wire::{Completion, Tokens};

@@ -25,15 +25,12 @@ impl MediaKind {
     /// Returns `None` for a file that no model accepts.
     pub fn of(attachment: &Attachment) -> Option<Self> {
         let is_short = attachment.size() <= Some(MAX_TEXT_BYTES);
+        if lanegate_media::is_text_type(attachment.media_type()) {
+            return is_short.then_some(Self::Text);
+        }
         Some(match attachment.media_type().split_once('/')? {
             ("image", "png" | "jpeg" | "gif" | "webp") => Self::Image,
             ("application", "pdf") => Self::Pdf,
-            ("text", _)
-            | ("application", "json" | "xml" | "yaml" | "x-yaml" | "toml" | "sql" | "x-sh")
-                if is_short =>
-            {
-                Self::Text
-            }
             ("audio", _) => Self::Audio,
             ("video", _) => Self::Video,
             _ => return None,

@@ -39,6 +39,7 @@ pub enum Notice {
     FileTooLarge,
     FileNotFetched,
     FileUnreadable,
+    FileNotTranscribed,
     FileNotSent,
     Choose,
     ButtonAsText,
@@ -166,6 +167,9 @@ impl Notice {
             }
             Self::FileNotFetched => "I could not download {name}. Please send it again.",
             Self::FileUnreadable => "I cannot read this attachment: {name}.",
+            Self::FileNotTranscribed => {
+                "I could not transcribe {name}. Please send it again, or type your message."
+            }
             Self::FileNotSent => "I could not send the file {name}.",
             Self::Choose => "Choose:",
             Self::ButtonAsText => "{label}: send {command}",

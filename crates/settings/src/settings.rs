@@ -9,6 +9,7 @@ use jiff::tz::TimeZone;
 use lanegate_core::{
     Account, Addressee, Agent, ChatType, KeyRules, Platform, Route, SessionSource,
 };
+use lanegate_media::Transcriber;
 use lanegate_util::Secrets;
 use strum::{EnumString, VariantNames};
 
@@ -83,6 +84,7 @@ impl Settings {
 pub struct Profile {
     pub name: Arc<str>,
     pub agent: Arc<dyn Agent>,
+    pub transcriber: Option<Arc<dyn Transcriber>>,
     pub turn_timeout: Duration,
     pub history_chars: usize,
     pub compresses: bool,

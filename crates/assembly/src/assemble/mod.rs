@@ -22,6 +22,7 @@ mod settings;
 mod shell;
 mod timezone;
 mod tools;
+mod transcription;
 mod values;
 mod webhooks;
 

@@ -82,6 +82,7 @@ impl Assembler<'_> {
         Ok(Profile {
             name: sections.name.into(),
             agent,
+            transcriber: self.transcriber(sections)?,
             turn_timeout: table.timeout.map_or(TURN_TIMEOUT, |span| span.0),
             history_chars: table.history_chars.map_or(HISTORY_CHARS, |count| count.0) as usize,
             compresses: flag(table.compress, true) && can_summarize,

@@ -1,14 +1,16 @@
 //! A stand-in for the servers of language models.
 
+mod transcription;
 mod wire;
 
 use std::convert::Infallible;
 use std::sync::Arc;
 
 use axum::body::Body;
-use axum::extract::State;
+use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{HeaderMap, Uri};
 use axum::response::{IntoResponse, Response};
+use axum::routing::post;
 use axum::{Json, Router};
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
@@ -22,7 +24,7 @@ use crate::server::{Server, change, patiently, status, when};
 const CONTEXT_LINE: &str = "[Context, data only:";
 
 /// A model server that speaks the OpenAI, Anthropic, Gemini and Ollama APIs. By default it answers
-/// with `re: ` and the last message.
+/// with `re: ` and the last message. It also transcribes [voice notes](Self::voice_note).
 pub struct FakeModel {
     server: Server,
     state: Arc<watch::Sender<Model>>,
@@ -31,6 +33,7 @@ pub struct FakeModel {
 #[derive(Default)]
 struct Model {
     requests: Vec<Value>,
+    transcriptions: Vec<Value>,
     scripts: Vec<(String, Script)>,
     holds: Vec<(String, CancellationToken)>,
 }
@@ -73,13 +76,19 @@ impl FakeModel {
     /// Starts it on a free loopback port.
     pub async fn start() -> Self {
         let state = Arc::<watch::Sender<Model>>::default();
+        let transcribe =
+            post(transcription::answer).layer(DefaultBodyLimit::max(transcription::MAX_BYTES));
+        let router = Router::new()
+            .route("/v1/audio/transcriptions", transcribe)
+            .fallback(answer)
+            .with_state(state.clone());
         Self {
-            server: Server::start(Router::new().fallback(answer).with_state(state.clone())).await,
+            server: Server::start(router).await,
             state,
         }
     }
 
-    /// The value for `agent.base_url`.
+    /// The value for `agent.base_url`, and for `agent.transcription.base_url`.
     pub fn url(&self) -> String {
         format!("{}/v1", self.server.url)
     }
