@@ -103,6 +103,7 @@ impl Fixture {
             default_profile: Profile {
                 name: "default".into(),
                 agent: Arc::new(EchoAgent),
+                transcriber: None,
                 turn_timeout: Duration::from_secs(60),
                 history_chars: 1000,
                 compresses: false,

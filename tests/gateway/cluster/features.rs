@@ -38,12 +38,13 @@ async fn a_stream_a_stop_a_file_a_pause_and_a_new_session_cross_nodes() {
     cluster.delivered(&telegram.say(USER, "/stop")).await;
     cluster.outcome_is(&story, "cancelled").await;
 
-    let photo = json!({ "text": null, "photo": [telegram.file("x.jpg", "image/jpeg", b"pixels")] });
+    let file = telegram.file("x.jpg", "image/jpeg", b"\xff\xd8\xffpixels");
+    let photo = json!({ "text": null, "photo": [file] });
     cluster.delivered(&telegram.say_with(USER, "", photo)).await;
     assert!(
         cluster.model.requests()[1]
             .to_string()
-            .contains("base64,cGl4ZWxz")
+            .contains("base64,/9j/cGl4ZWxz")
     );
 
     cluster.delivered(&telegram.say(OTHER, "/pause")).await;
