@@ -10,6 +10,8 @@ use lanegate_core::{Account, Adapter, ChatType, SessionSource};
 use serde::Deserialize;
 
 use crate::Telegram;
+use crate::api::Api;
+use crate::update::DIRECT_PREFIX;
 use crate::webhook::Registration;
 
 const MAX_SECRET_BYTES: usize = 256;
@@ -23,7 +25,9 @@ pub struct TelegramConnector;
 pub struct Config {
     token: Secret,
     api_url: Url,
+    local_files: Option<String>,
     poll_timeout: Duration,
+    rich_messages: bool,
     webhook_url: Option<Url>,
     webhook_secret: Option<Secret>,
 }
@@ -43,6 +47,11 @@ impl Connector for TelegramConnector {
             .default("https://api.telegram.org")
             .variable("TELEGRAM_API_URL")
             .help("A Bot API server to use instead of Telegram's own.");
+        let local_files = Key::text("local_files")
+            .help("The directory of a Bot API server in --local mode, from which files are read.");
+        let rich_messages = Key::flag("rich_messages")
+            .default(true)
+            .help("Whether an answer with a table is sent as a rich message.");
         let poll_timeout = Key::duration("poll_timeout")
             .default("20s")
             .help("How long Telegram may hold a poll open, from 1s to 50s.");
@@ -61,7 +70,9 @@ impl Connector for TelegramConnector {
         Descriptor::new("telegram", "Telegram")
             .key(token)
             .key(api_url)
+            .key(local_files)
             .key(poll_timeout)
+            .key(rich_messages)
             .key(webhook_url)
             .key(webhook_secret)
             .policy_variable("allow_chats", "TELEGRAM_GROUP_ALLOWED_CHATS")
@@ -93,13 +104,14 @@ impl Connector for TelegramConnector {
             }),
             None => None,
         };
-        Ok(Arc::new(Telegram::new(
-            cx.account().clone(),
-            config.token,
-            config.api_url,
-            config.poll_timeout,
+        let api = Api::new(config.token, config.api_url);
+        let local_files = config.local_files.filter(|folder| !folder.is_empty());
+        Ok(Arc::new(Telegram {
             registration,
-        )))
+            local_files: local_files.map(|folder| cx.home().join(folder)),
+            draws_tables: config.rich_messages,
+            ..Telegram::new(cx.account().clone(), api, config.poll_timeout)
+        }))
     }
 }
 
@@ -129,7 +141,7 @@ fn check_id(kind: IdKind, id: &str) -> Result<(), &'static str> {
 fn chat_source(account: Account, chat_id: &str, thread_id: Option<&str>) -> SessionSource {
     let chat_type = if !chat_id.starts_with(['-', '@']) {
         ChatType::Dm
-    } else if thread_id.is_some() {
+    } else if thread_id.is_some_and(|id| !id.starts_with(DIRECT_PREFIX)) {
         ChatType::Forum
     } else {
         ChatType::Group

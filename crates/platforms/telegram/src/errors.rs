@@ -101,7 +101,7 @@ fn classify_description(description: &str) -> Failure {
         bad_token()
     } else if begins_with(REJECTIONS) {
         Failure::rejected(description)
-    } else if description == "Not Found" {
+    } else if description.starts_with("Not Found") {
         cannot_reach(description).with_code(NOT_FOUND)
     } else {
         cannot_reach(description)
@@ -154,6 +154,7 @@ mod tests {
         let read = |status, description| telegram_error(status, description, Value::Null);
         assert_eq!(*read(401, "Unauthorized").kind(), FailureKind::Unauthorized);
         assert!(read(404, "Not Found").has_code(NOT_FOUND));
+        assert!(read(404, "Not Found: method not found").has_code(NOT_FOUND));
         assert!(read(500, "Internal Server Error").is_unavailable());
 
         let too_big = read(400, "Bad Request: file is too big");

@@ -4,34 +4,39 @@
 //! JSON. Telegram often adds new kinds of content, and a strictly typed message would lose the text
 //! that comes with them.
 
-mod album;
 mod api;
 pub mod connector;
+mod drafts;
 mod errors;
 mod examine;
 mod files;
 mod format;
+mod gather;
 mod held;
 mod poll;
 mod receive;
+mod replies;
 mod send;
 mod update;
 mod webhook;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use lanegate_adapter::connector::{Secret, Url, Webhook};
+use lanegate_adapter::connector::Webhook;
 use lanegate_core::{
     Account, Adapter, AdapterError, Chunk, Edits, Files, Finding, Inbox, Outbound, Pace, Reactions,
-    Receipt, Reply, Route, SendError, async_trait,
+    Receipt, Reply, Route, SendError, Streams, async_trait,
 };
 use tokio::sync::OnceCell;
 
 use crate::api::Api;
+use crate::drafts::Drafts;
 use crate::held::HeldUpdates;
 use crate::receive::PressAnswers;
+use crate::replies::Replies;
 use crate::update::Me;
 use crate::webhook::Registration;
 
@@ -49,31 +54,38 @@ struct Telegram {
     poll_timeout: Duration,
     /// `None` if the bot polls.
     registration: Option<Registration>,
+    /// The directory in which a Bot API server on this machine keeps its files.
+    local_files: Option<PathBuf>,
+    /// Whether the config allows rich messages.
+    draws_tables: bool,
+    /// Whether the server has shown that it is too old for rich messages.
+    lacks_rich_messages: AtomicBool,
     me: OnceCell<Me>,
     /// Whether the command menu has been published, which a reconnection need not repeat.
     has_menu: AtomicBool,
     held: HeldUpdates,
     press_answers: PressAnswers,
+    replies: Replies,
+    drafts: Drafts,
 }
 
 impl Telegram {
     /// Makes the adapter, without any I/O.
-    fn new(
-        account: Account,
-        token: Secret,
-        api_url: Url,
-        poll_timeout: Duration,
-        registration: Option<Registration>,
-    ) -> Self {
+    fn new(account: Account, api: Api, poll_timeout: Duration) -> Self {
         Self {
             account,
-            api: Arc::new(Api::new(token, api_url)),
+            api: Arc::new(api),
             poll_timeout,
-            registration,
+            registration: None,
+            local_files: None,
+            draws_tables: false,
+            lacks_rich_messages: AtomicBool::new(false),
             me: OnceCell::new(),
             has_menu: AtomicBool::new(false),
             held: HeldUpdates::default(),
             press_answers: PressAnswers::default(),
+            replies: Replies::default(),
+            drafts: Drafts::default(),
         }
     }
 }
@@ -89,11 +101,15 @@ impl Adapter for Telegram {
     }
 
     async fn send(&self, message: &Outbound) -> Result<Receipt, SendError> {
-        self.api.send(message).await
+        self.send_text(message).await
     }
 
     fn render(&self, reply: &Reply) -> Vec<Chunk> {
-        format::render(reply, format::MAX_LENGTH)
+        if self.draws_tables {
+            format::render_with_tables(reply)
+        } else {
+            format::render(reply, format::MAX_LENGTH)
+        }
     }
 
     fn pace(&self, route: &Route) -> Pace {
@@ -103,7 +119,7 @@ impl Adapter for Telegram {
     }
 
     async fn typing(&self, route: &Route) {
-        self.api.typing(route).await;
+        tokio::join!(self.api.typing(route), self.refresh_draft(route));
     }
 
     fn max_buttons(&self) -> usize {
@@ -111,11 +127,15 @@ impl Adapter for Telegram {
     }
 
     fn edits(&self) -> Option<&dyn Edits> {
-        Some(&*self.api)
+        Some(self)
+    }
+
+    fn streams(&self, route: &Route) -> Option<&dyn Streams> {
+        self.drafts.are_possible_at(route).then_some(self)
     }
 
     fn files(&self) -> Option<&dyn Files> {
-        Some(&*self.api)
+        Some(self)
     }
 
     fn reactions(&self) -> Option<&dyn Reactions> {

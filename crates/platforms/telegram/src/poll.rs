@@ -9,16 +9,14 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until};
 
-use crate::Telegram;
-use crate::album::{self, Albums};
-use crate::update::{self, Me};
+use crate::{Telegram, held, update};
 
 /// How far past its own timeout a poll may run before it counts as stalled.
 const STALL_MARGIN: Duration = Duration::from_secs(10);
 /// The least time between empty polls, in case a server does not hold them open.
 const EMPTY_POLL_GAP: Duration = Duration::from_millis(100);
-/// The least time between polls while an album is unconfirmed, since each then returns at once.
-pub(crate) const ALBUM_POLL_GAP: Duration = Duration::from_millis(200);
+/// Telegram holds a poll open this long if it repeats the last offset, whatever its timeout.
+const REPEATED_POLL_WAIT: Duration = Duration::from_secs(3);
 
 #[derive(Serialize)]
 struct GetUpdates {
@@ -29,52 +27,53 @@ struct GetUpdates {
     allowed_updates: &'static [&'static str],
 }
 
-pub(crate) async fn poll_forever(
-    telegram: &Telegram,
-    inbox: &Inbox,
-    me: &Me,
-) -> Result<(), AdapterError> {
-    let mut albums = Albums::new(&inbox.cursor(album::CURSOR).await?.unwrap_or_default());
+pub(crate) async fn poll_forever(telegram: &Telegram, inbox: &Inbox) -> Result<(), AdapterError> {
+    telegram.held.forget().await;
+    // Messages from before a restart may be held, and then the first poll must not wait long.
+    let mut due = held::is_any_stored(inbox).await?.then(Instant::now);
     // The offset is not stored, and is sent only until Telegram has received it. After an idle week
     // Telegram picks update ids at random, so an old offset could confirm messages that were never
     // read. The gateway drops the duplicates that this causes.
     let mut offset = None;
     loop {
         let began = Instant::now();
-        let updates = poll(telegram, offset).await?;
+        let updates = poll(telegram, offset, due).await?;
         let last_id = updates.iter().rev().find_map(update::id_of);
-        let (ready, first_held) = albums.select_ready(updates);
-        if !ready.is_empty() {
-            let mut batch = update::batch(&telegram.account, me, &ready);
-            if let Some(parts) = albums.cursor_after(&ready) {
-                batch.set_cursor(album::CURSOR, parts);
-            }
-            inbox.accept(batch).await?;
-            telegram.press_answers.start(&telegram.api, &ready);
-        }
+        // More updates may have come while these were on their way.
+        let heard_until = if updates.is_empty() {
+            Instant::now()
+        } else {
+            began
+        };
+        due = held::commit(telegram, inbox, updates, heard_until).await?;
         inbox.report(Health::Connected);
 
-        if first_held.is_some() {
-            offset = first_held;
-            sleep_until(began + ALBUM_POLL_GAP).await;
-        } else if let Some(last_id) = last_id {
-            offset = Some(last_id.saturating_add(1));
-        } else {
-            offset = None;
+        offset = last_id.map(|id| id.saturating_add(1));
+        if offset.is_none() {
             sleep_until(began + EMPTY_POLL_GAP).await;
         }
     }
 }
 
-/// Confirms the updates before `offset`, and waits for those that follow.
-async fn poll(telegram: &Telegram, offset: Option<i64>) -> Result<Vec<Value>, Failure> {
+/// Confirms the updates before `offset`, and waits for those that follow. The wait ends early if a
+/// held message is `due`.
+async fn poll(
+    telegram: &Telegram,
+    offset: Option<i64>,
+    due: Option<Instant>,
+) -> Result<Vec<Value>, Failure> {
     let wait = telegram.poll_timeout;
+    let mut seconds = wait.as_secs();
+    if let Some(due) = due {
+        let left = due.saturating_duration_since(Instant::now());
+        seconds = seconds.min(left.as_secs_f64().ceil() as u64);
+    }
     let request = GetUpdates {
         offset,
-        timeout: wait.as_secs(),
+        timeout: seconds,
         allowed_updates: update::KINDS,
     };
-    let timeout = wait + STALL_MARGIN.min(wait);
+    let timeout = wait.max(REPEATED_POLL_WAIT) + STALL_MARGIN.min(wait);
     let api = &telegram.api;
     let updates: Vec<Box<RawValue>> = api.call_within(timeout, "getUpdates", &request).await?;
     Ok(parse_each(&updates))

@@ -20,13 +20,13 @@ const MAX_MENU_COMMANDS: usize = 100;
 const MAX_DESCRIPTION_CHARS: usize = 255;
 
 pub(crate) async fn run(telegram: &Telegram, inbox: &Inbox) -> Result<(), AdapterError> {
-    let me = sign_in(telegram, inbox).await?;
+    sign_in(telegram, inbox).await?;
     let receive = async {
         match &telegram.registration {
             Some(registration) => registration.maintain(&telegram.api, inbox).await,
             None => {
                 webhook::unregister(telegram, inbox).await?;
-                poll_forever(telegram, inbox, me).await
+                poll_forever(telegram, inbox).await
             }
         }
     };

@@ -1,5 +1,7 @@
 //! Sending, editing and deleting messages, and reacting to them.
 
+use std::sync::atomic::Ordering;
+
 use lanegate_adapter::Failure;
 use lanegate_core::{Button, Edits, Outbound, Reactions, Receipt, Route, SendError, async_trait};
 use serde::Deserialize;
@@ -7,9 +9,12 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::api::Api;
-use crate::errors::is_rejected_with;
-use crate::format;
-use crate::update::GENERAL_TOPIC;
+use crate::errors::{NOT_FOUND, is_rejected_with};
+use crate::update::{DIRECT_PREFIX, GENERAL_TOPIC};
+use crate::{Telegram, format};
+
+const NOT_MODIFIED: &str = "message is not modified";
+const REPLY_NOT_FOUND: &str = "message to be replied not found";
 
 /// Telegram cuts labels short when a row of buttons has more characters than this.
 const MAX_CHARS_IN_ROW: usize = 30;
@@ -27,55 +32,58 @@ impl From<Sent> for Receipt {
     }
 }
 
-/// Where a new message goes.
-pub(crate) struct Target<'a> {
-    pub(crate) chat_id: &'a str,
-    pub(crate) topic: Option<i64>,
-}
-
-impl<'a> Target<'a> {
-    pub(crate) fn of(route: &'a Route) -> Result<Self, SendError> {
-        let topic = match route.thread_id() {
-            // Telegram refuses the id of the General topic. A message without a topic goes there.
-            None | Some(GENERAL_TOPIC) => None,
-            Some(id) => Some(parse_id(id, "topic")?),
+/// The parameters that say where a new message goes.
+pub(crate) fn target(route: &Route) -> Result<Value, SendError> {
+    let mut parameters = json!({ "chat_id": chat_parameter(route.chat_id()) });
+    // Telegram refuses the id of the General topic. A message without a topic goes there.
+    if let Some(id) = route.thread_id().filter(|id| *id != GENERAL_TOPIC) {
+        let (name, number) = match id.strip_prefix(DIRECT_PREFIX) {
+            Some(number) => ("direct_messages_topic_id", number),
+            None => ("message_thread_id", id),
         };
-        Ok(Self {
-            chat_id: route.chat_id(),
-            topic,
-        })
+        parameters[name] = parse_id(number, "topic")?.into();
     }
-
-    fn parameters(&self) -> Value {
-        let mut parameters = json!({ "chat_id": chat_parameter(self.chat_id) });
-        if let Some(topic) = self.topic {
-            parameters["message_thread_id"] = topic.into();
-        }
-        parameters
-    }
+    Ok(parameters)
 }
 
-impl Api {
-    pub(crate) async fn send(&self, message: &Outbound) -> Result<Receipt, SendError> {
-        self.check_connection().await?;
-        let request = Target::of(message.route())?.parameters();
-        let sent: Sent = self.write_text("sendMessage", request, message).await?;
-        Ok(sent.into())
+impl Telegram {
+    pub(crate) async fn send_text(&self, message: &Outbound) -> Result<Receipt, SendError> {
+        let write = |request| self.write("sendRichMessage", "sendMessage", request, message);
+        self.post(message, write).await
     }
 
-    pub(crate) async fn typing(&self, route: &Route) {
-        if let Ok(target) = Target::of(route) {
-            let mut request = target.parameters();
-            request["action"] = "typing".into();
-            let _ = self.call::<Value>("sendChatAction", &request).await;
-        }
-    }
-
-    /// Adds the text and the buttons of `message` to `request`, and calls `method` with it. If
-    /// Telegram rejects the formatting, it tries again with plain text.
-    async fn write_text<T: DeserializeOwned>(
+    /// Posts a new message of any kind. `send` is given the parameters that all kinds share.
+    pub(crate) async fn post<F: Future<Output = Result<Sent, Failure>>>(
         &self,
-        method: &str,
+        message: &Outbound,
+        send: impl Fn(Value) -> F,
+    ) -> Result<Receipt, SendError> {
+        self.api.check_connection().await?;
+        let mut request = target(message.route())?;
+        if message.is_silent() {
+            request["disable_notification"] = true.into();
+        }
+        let reply = self.replies.reply_for(message);
+        if let Some(reply) = reply {
+            request["reply_parameters"] = reply.parameters();
+        }
+        let mut result = send(request.clone()).await;
+        if result.as_ref().is_err_and(is_reply_missing)
+            && let Some(reply) = reply.and_then(|reply| reply.fallback())
+        {
+            request["reply_parameters"] = reply.parameters();
+            result = send(request).await;
+        }
+        self.drafts.note_message(message.route());
+        Ok(result?.into())
+    }
+
+    /// Adds the text and the buttons of `message` to `request`, and calls one of the methods with
+    /// it. An edit without buttons removes those that the message had.
+    async fn write<T: DeserializeOwned>(
+        &self,
+        rich_method: &str,
+        text_method: &str,
         mut request: Value,
         message: &Outbound,
     ) -> Result<T, Failure> {
@@ -83,16 +91,72 @@ impl Api {
             request["reply_markup"] = keyboard(message.buttons());
         }
         if !message.allows_previews() {
+            // A rich message has no such option, so these messages are never rich.
             request["link_preview_options"] = json!({ "is_disabled": true });
+        } else if let Some(result) = self.write_rich(rich_method, &request, message).await {
+            return result;
         }
+        self.api.write_html(text_method, request, message).await
+    }
+
+    /// Tries a rich message. Returns `None` if nothing was posted, and ordinary text should be.
+    async fn write_rich<T: DeserializeOwned>(
+        &self,
+        method: &str,
+        request: &Value,
+        message: &Outbound,
+    ) -> Option<Result<T, Failure>> {
+        if self.lacks_rich_messages.load(Ordering::Relaxed) {
+            return None;
+        }
+        let html = format::rich_html(message)?;
+        let mut request = request.clone();
+        request["rich_message"] = json!({ "html": html });
+        let failure = match self.api.call(method, &request).await {
+            Ok(result) => return Some(Ok(result)),
+            Err(failure) => failure,
+        };
+        // An older server does not know the method, or ignores the parameter of an edit.
+        if failure.has_code(NOT_FOUND) || is_rejected_with(&failure, "message text is empty") {
+            self.lacks_rich_messages.store(true, Ordering::Relaxed);
+        }
+        let was_not_posted = failure.is_rejected() || failure.is_unavailable();
+        if was_not_posted && !is_rejected_with(&failure, NOT_MODIFIED) {
+            tracing::debug!("{}: a rich message was refused: {failure}", self.account);
+            return None;
+        }
+        Some(Err(failure))
+    }
+}
+
+impl Api {
+    pub(crate) async fn typing(&self, route: &Route) {
+        // A channel's direct messages have no typing indicator.
+        if let Ok(mut request) = target(route)
+            && request["direct_messages_topic_id"].is_null()
+        {
+            request["action"] = "typing".into();
+            let _ = self.call::<Value>("sendChatAction", &request).await;
+        }
+    }
+
+    /// Adds the text of `message` to `request`, and calls `method` with it. If Telegram rejects the
+    /// formatting, it tries again with plain text.
+    pub(crate) async fn write_html<T: DeserializeOwned>(
+        &self,
+        method: &str,
+        mut request: Value,
+        message: &Outbound,
+    ) -> Result<T, Failure> {
+        let html = format::ordinary_html(message);
         let mut html_request = request.clone();
-        html_request["text"] = message.text().into();
+        html_request["text"] = html.as_str().into();
         html_request["parse_mode"] = "HTML".into();
         match self.call(method, &html_request).await {
             // Telegram calls formatting an "entity" or "entities". Nothing was posted, so a second
             // attempt makes no duplicate.
             Err(failure) if is_rejected_with(&failure, "entit") => {
-                request["text"] = format::without_tags(message.text()).into();
+                request["text"] = format::without_tags(&html).into();
                 self.call(method, &request).await
             }
             result => result,
@@ -101,16 +165,17 @@ impl Api {
 }
 
 #[async_trait]
-impl Edits for Api {
+impl Edits for Telegram {
     async fn edit(&self, message_id: &str, message: &Outbound) -> Result<(), SendError> {
         let request = message_parameters(message.route(), message_id)?;
-        let result = self.write_text("editMessageText", request, message).await;
-        ignore_rejection(result, "message is not modified")
+        let method = "editMessageText";
+        let result = self.write(method, method, request, message).await;
+        ignore_rejection(result, NOT_MODIFIED)
     }
 
     async fn delete(&self, route: &Route, message_id: &str) -> Result<(), SendError> {
         let request = message_parameters(route, message_id)?;
-        let result = self.call("deleteMessage", &request).await;
+        let result = self.api.call("deleteMessage", &request).await;
         ignore_rejection(result, "message to delete not found")
     }
 }
@@ -125,6 +190,10 @@ impl Reactions for Api {
         self.call::<Value>("setMessageReaction", &request).await?;
         Ok(())
     }
+}
+
+fn is_reply_missing(failure: &Failure) -> bool {
+    is_rejected_with(failure, REPLY_NOT_FOUND)
 }
 
 /// Counts a rejection with these words as a success, because it means that nothing is left to do.

@@ -111,8 +111,8 @@ impl Registration {
     }
 }
 
-/// Before polling, removes a webhook that this gateway has set, and commits the updates from it
-/// that are still held back. Another program's webhook is left alone.
+/// Before polling, removes a webhook that this gateway has set. Another program's webhook is left
+/// alone.
 pub(crate) async fn unregister(telegram: &Telegram, inbox: &Inbox) -> Result<(), AdapterError> {
     let own_url = inbox.cursor(URL_CURSOR).await?.unwrap_or_default();
     if own_url.is_empty() {
@@ -122,7 +122,6 @@ pub(crate) async fn unregister(telegram: &Telegram, inbox: &Inbox) -> Result<(),
     if api.webhook_info().await?.url == own_url {
         api.call::<Value>("deleteWebhook", &json!({})).await?;
     }
-    held::until_empty(telegram, inbox).await?;
     remember_url(inbox, "").await
 }
 

@@ -230,3 +230,48 @@ fn fuzzed_markdown_fits_and_closes_its_tags() {
         }
     });
 }
+
+#[test]
+fn a_rich_message_obeys_nothing_but_markdown() {
+    let markdown = "# Plans\n$5 or $6 <u>x</u>\nin pkg/__init__.py ![](https://e.org/a.png) \
+        [you](tg://user?id=1)\n\n|a|b|\n|-|-:|\n|**1**<br>2|`<`|";
+    let expected = "<h1>Plans</h1><p>$5 or $6 &lt;u&gt;x&lt;/u&gt;<br>in pkg/__init__.py \
+        <a href=\"https://e.org/a.png\">https://e.org/a.png</a> you (tg://user?id=1)</p>\
+        <table bordered><tr><th>a</th><th align=\"right\">b</th></tr>\
+        <tr><td><b>1</b><br>2</td><td align=\"right\"><code>&lt;</code></td></tr></table>";
+    assert_eq!(rich::write(markdown).unwrap(), expected);
+
+    let too_wide = format!("{}\n{}", "|a".repeat(21), "|-".repeat(21));
+    let too_long = format!("|a|\n|-|\n{}", "|1|\n".repeat(500));
+    assert_eq!(rich::write(&too_wide), None);
+    assert_eq!(rich::write(&too_long), None);
+}
+
+#[test]
+fn only_a_table_that_also_fits_an_ordinary_message_stays_markdown() {
+    let formats = |text: String| -> Vec<_> {
+        let chunks = render_with_tables(&Reply::markdown(text));
+        chunks.iter().map(Chunk::format).collect()
+    };
+    let table = "|a|b|\n|-|-|\n|1|2|\n";
+    let words = "word ".repeat(1000);
+    assert_eq!(formats("**no** table".to_owned()), [None]);
+    assert_eq!(formats(format!("a\n\n{table}\nb")), [Some(MARKDOWN)]);
+    assert_eq!(
+        formats(format!("{words}\n\n{table}")),
+        [None, None, Some(MARKDOWN)]
+    );
+    let long_table = format!("{table}{}", "|a cell|another cell|\n".repeat(300));
+    assert_eq!(formats(long_table), [None, None]);
+}
+
+#[test]
+fn fuzzed_markdown_is_cut_into_sections_without_loss() {
+    lanegate_test_support::fuzz(lanegate_test_support::MARKDOWN, |text| {
+        assert_eq!(rich::sections(text, 20).concat(), text);
+        if let Some(html) = rich::write(text) {
+            let html = html.replace("<br>", "").replace("<hr/>", "");
+            assert_eq!(html.matches('<').count(), 2 * html.matches("</").count());
+        }
+    });
+}

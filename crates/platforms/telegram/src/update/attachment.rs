@@ -3,6 +3,8 @@
 use lanegate_core::Attachment;
 use serde_json::Value;
 
+use super::content::Content;
+use super::entities::Formatted;
 use super::items;
 
 /// The fields that hold an attachment. The first that is present counts, because an animation also
@@ -28,13 +30,45 @@ const KINDS: &[&str] = &[
     "voice",
 ];
 
-pub(super) fn attachment(message: &Value) -> Option<Attachment> {
-    let kind = *KINDS.iter().find(|kind| !message[kind].is_null())?;
-    let content = &message[kind];
-    match describe(kind, content) {
-        Some(description) => Some(Attachment::new(kind).with_description(description)),
-        None => Some(file(kind, content)),
+/// Adds what `holder` has attached to `content`, and returns whether there is anything. Messages,
+/// rich blocks, paid media and the media of polls all use the same fields.
+pub(super) fn read(holder: &Value, content: &mut Content) -> bool {
+    if holder["voice_note"].is_object() {
+        content
+            .attachments
+            .push(file("voice", &holder["voice_note"]));
+        return true;
     }
+    let Some(&kind) = KINDS.iter().find(|kind| !holder[kind].is_null()) else {
+        return false;
+    };
+    let raw = &holder[kind];
+    content.attachments.push(match describe(kind, raw) {
+        Some(description) => Attachment::new(kind).with_description(description),
+        None if raw["photo"].is_array() => file("photo", &raw["photo"]),
+        None => file(kind, raw),
+    });
+
+    if holder["live_photo"].is_object() {
+        content.add_gap("the video of a live photo");
+    }
+    match kind {
+        "story" => content.add_gap("a story"),
+        "paid_media" => {
+            for media in items(&raw["paid_media"]) {
+                if !read(media, content) {
+                    content.add_gap("paid media that the bot has not bought");
+                }
+            }
+        }
+        "poll" => {
+            for media in poll_media(raw) {
+                read(media, content);
+            }
+        }
+        _ => {}
+    }
+    true
 }
 
 fn file(kind: &str, content: &Value) -> Attachment {
@@ -50,6 +84,10 @@ fn file(kind: &str, content: &Value) -> Attachment {
     }
     if let Some(name) = file["file_name"].as_str().or(usual_name) {
         attachment = attachment.with_name(name);
+    }
+    let track = join_fields(file, &["performer", "title"]);
+    if attachment.name().is_none() && !track.is_empty() {
+        attachment = attachment.with_name(&track);
     }
     if let Some(media_type) = file["mime_type"].as_str().or(usual_type) {
         attachment = attachment.with_media_type(media_type);
@@ -78,13 +116,21 @@ fn describe(kind: &str, content: &Value) -> Option<String> {
             let address = join_fields(content, &["title", "address"]);
             format!("{address}, {}", coordinates(&content["location"]))
         }
-        "contact" => join_fields(content, &["first_name", "last_name", "phone_number"]),
+        "contact" => join_fields(
+            content,
+            &["first_name", "last_name", "phone_number", "vcard"],
+        ),
+        "game" => {
+            let game = join_fields(content, &["title", "description"]);
+            join_texts(vec![game, formatted(content, "text")])
+        }
+        "paid_media" => format!("sold for {} Telegram Stars", content["star_count"]),
         "dice" => {
             let emoji = content["emoji"].as_str().unwrap_or_default();
             format!("{emoji} {}", content["value"])
         }
-        "poll" => join_list(&content["question"], &content["options"]),
-        "checklist" => join_list(&content["title"], &content["tasks"]),
+        "poll" => poll(content),
+        "checklist" => checklist(content),
         "sticker" => content["emoji"].as_str()?.to_owned(),
         _ => return None,
     };
@@ -105,11 +151,51 @@ fn join_fields(content: &Value, names: &[&str]) -> String {
     values.join(", ")
 }
 
-fn join_list(heading: &Value, list: &Value) -> String {
-    let mut texts = Vec::new();
-    if let Some(heading) = heading.as_str() {
-        texts.push(heading);
+fn poll(poll: &Value) -> String {
+    let mut texts = vec![formatted(poll, "question")];
+    for (index, option) in items(&poll["options"]).enumerate() {
+        let mut text = formatted(option, "text");
+        if let Some(votes @ 1..) = option["voter_count"].as_u64() {
+            text += &format!(" (votes: {votes})");
+        }
+        if items(&poll["correct_option_ids"]).any(|id| *id == index) {
+            text += " (correct)";
+        }
+        texts.push(text);
     }
-    texts.extend(items(list).filter_map(|item| item["text"].as_str()));
+    for field in ["description", "explanation"] {
+        if poll[field].is_string() {
+            texts.push(format!("{field}: {}", formatted(poll, field)));
+        }
+    }
+    for media in poll_media(poll) {
+        texts.extend(media["link"]["url"].as_str().map(str::to_owned));
+    }
+    join_texts(texts)
+}
+
+fn poll_media(poll: &Value) -> Vec<&Value> {
+    let mut media = vec![&poll["media"], &poll["explanation_media"]];
+    media.extend(items(&poll["options"]).map(|option| &option["media"]));
+    media
+}
+
+fn checklist(checklist: &Value) -> String {
+    let mut texts = vec![formatted(checklist, "title")];
+    for task in items(&checklist["tasks"]) {
+        let is_done = task["completion_date"].as_u64().unwrap_or_default() > 0;
+        let state = if is_done { " (done)" } else { "" };
+        texts.push(formatted(task, "text") + state);
+    }
+    join_texts(texts)
+}
+
+/// A field as Markdown. Its entities are in a field of the same name that ends in `_entities`.
+fn formatted(object: &Value, field: &str) -> String {
+    Formatted::new(&object[field], &object[format!("{field}_entities")]).markdown()
+}
+
+fn join_texts(mut texts: Vec<String>) -> String {
+    texts.retain(|text| !text.is_empty());
     texts.join(" / ")
 }

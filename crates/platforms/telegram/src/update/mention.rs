@@ -3,36 +3,41 @@
 use lanegate_core::Addressee;
 use serde_json::Value;
 
-use super::{Me, entities_of};
+use super::entities::Formatted;
+use super::quote::replied_message;
+use super::{Me, rich};
 
-/// Returns the addressee, and the text without a leading `@bot` or a command's `@bot`.
-pub(super) fn addressing(
-    me: &Me,
-    message: &Value,
-    text: &str,
-    replied: Option<&Value>,
-) -> (Addressee, String) {
+/// Whom a message with this text speaks to.
+pub(super) fn addressee(me: &Me, message: &Value, text: &str) -> Addressee {
     let after_mention = strip_leading_mention(me, text);
-    let plain_text = match after_mention {
+    if let Some(command) = AddressedCommand::parse(after_mention.unwrap_or(text)) {
+        return if me.is_named(command.bot) {
+            Addressee::Bot
+        } else {
+            Addressee::Other
+        };
+    }
+    let replies_to_me =
+        replied_message(message).is_some_and(|replied| replied["from"]["id"] == me.id);
+    if after_mention.is_some() || replies_to_me || mentions(me, message) {
+        Addressee::Bot
+    } else {
+        Addressee::Anyone
+    }
+}
+
+/// The text without a leading `@bot` or a command's `@bot`.
+pub(super) fn without_own_name(me: &Me, text: &str) -> String {
+    let rest = match strip_leading_mention(me, text) {
         // A mention that stands alone is kept, so that the message is not empty.
         None | Some("") => text,
         Some(rest) => rest,
     };
-
-    if let Some(command) = AddressedCommand::parse(plain_text) {
-        if !me.is_named(command.bot) {
-            return (Addressee::Other, text.to_owned());
-        }
-        return (Addressee::Bot, format!("/{}{}", command.name, command.rest));
+    match AddressedCommand::parse(rest) {
+        Some(command) if me.is_named(command.bot) => format!("/{}{}", command.name, command.rest),
+        Some(_) => text.to_owned(),
+        None => rest.to_owned(),
     }
-
-    let replies_to_me = replied.is_some_and(|replied| replied["from"]["id"] == me.id);
-    let addressee = if after_mention.is_some() || replies_to_me || mentions(me, message, text) {
-        Addressee::Bot
-    } else {
-        Addressee::Anyone
-    };
-    (addressee, plain_text.to_owned())
 }
 
 /// A command that names its bot, such as `/pause@our_bot here`.
@@ -66,19 +71,7 @@ fn split_name(text: &str) -> (&str, &str) {
 }
 
 /// This reads the entities, because a search of the text would also find e-mail addresses and code.
-fn mentions(me: &Me, message: &Value, text: &str) -> bool {
-    let units: Vec<u16> = text.encode_utf16().collect();
-    entities_of(message).any(|entity| match entity["type"].as_str() {
-        Some("mention") => entity_text(entity, &units)
-            .is_some_and(|mention| me.is_named(mention.trim_start_matches('@'))),
-        Some("text_mention") => entity["user"]["id"] == me.id,
-        _ => false,
-    })
-}
-
-/// The part of a text, given in UTF-16 units, that an entity covers.
-fn entity_text(entity: &Value, units: &[u16]) -> Option<String> {
-    let offset = usize::try_from(entity["offset"].as_u64()?).ok()?;
-    let length = usize::try_from(entity["length"].as_u64()?).ok()?;
-    String::from_utf16(units.get(offset..)?.get(..length)?).ok()
+fn mentions(me: &Me, message: &Value) -> bool {
+    Formatted::of(message).mentions(me.id, |name| me.is_named(name))
+        || rich::mentions(&message["rich_message"], me)
 }

@@ -1,6 +1,7 @@
 //! The few fields of an update that have to be right. The others are read as loose JSON.
 
 use serde::Deserialize;
+use serde_json::Value;
 
 /// The bot itself, as `getMe` describes it.
 #[derive(Deserialize)]
@@ -87,4 +88,9 @@ impl Names {
             (None, None) => None,
         }
     }
+}
+
+/// The display name of a user or a chat.
+pub(super) fn name_of(user_or_chat: &Value) -> Option<String> {
+    Names::deserialize(user_or_chat).ok()?.display_name()
 }

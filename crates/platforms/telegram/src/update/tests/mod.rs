@@ -1,6 +1,8 @@
 //! Tests of how updates become messages.
 
-use lanegate_core::{Attachment, KeyRules, Platform};
+mod parts;
+
+use lanegate_core::{Attachment, KeyRules, Platform, Quote};
 use serde_json::json;
 
 use super::*;
