@@ -77,6 +77,8 @@ mod slack;
 mod streaming;
 mod supervision;
 mod support;
+mod telegram_answers;
+mod telegram_messages;
 mod telegram_webhook;
 mod tools;
 mod trust;

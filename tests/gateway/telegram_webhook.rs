@@ -94,6 +94,23 @@ async fn an_album_that_comes_part_by_part_is_one_message_even_through_a_kill() {
 }
 
 #[tokio::test]
+async fn a_paste_that_comes_piece_by_piece_is_one_message() {
+    let (world, _gateway, api) = World::listening(WEBHOOK).await;
+    let full = "x".repeat(4096);
+    let pieces = [&full, &full, "the end"].map(|text| world.telegram.say(USER, text));
+    for piece in [&pieces[0], &pieces[0], &pieces[1], &pieces[2], &pieces[2]] {
+        assert_eq!(deliver(&api, SECRET, piece).await, 200);
+    }
+    let last = world.telegram.say(USER, &"y".repeat(4000));
+    assert_eq!(deliver(&api, SECRET, &last).await, 200);
+    world.delivered(&last).await;
+    assert_eq!(
+        world.model.questions(),
+        [format!("{full}{full}the end"), "y".repeat(4000)]
+    );
+}
+
+#[tokio::test]
 async fn a_reload_turns_the_webhook_on_and_off_at_both_of_its_paths() {
     let (world, mut gateway, api) = World::listening("").await;
     let message = world.telegram.say(USER, "polled");

@@ -1,7 +1,7 @@
 //! The stand-in's side of the Bot API.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::Json;
 use axum::extract::{Path, Request, State};
@@ -10,14 +10,17 @@ use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use super::{Shared, Telegram};
-use crate::server::{change, items, parameters, status, text, when};
-use crate::{Fault, Posted};
+use super::{Shared, Telegram, messages};
+use crate::Fault;
+use crate::server::{change, parameters, status, text, when};
 
 pub(super) const BOT_ID: i64 = 4242;
-const MAX_UPDATES: usize = 100;
-const MAX_TEXT: usize = 4096;
-const MAX_BUTTON_BYTES: usize = 64;
+const MAX_UPDATES: u64 = 100;
+const MAX_DOWNLOAD_BYTES: usize = 20 << 20;
+/// A poll that repeats the last one's offset within this time gets at most one update.
+const REPEAT_GETS_ONE_UPDATE: Duration = Duration::from_millis(500);
+/// A poll that repeats the last one's offset within this time waits at least as long.
+const REPEAT_WAITS: Duration = Duration::from_secs(3);
 
 pub(super) async fn call(
     State(shared): State<Arc<Shared>>,
@@ -34,6 +37,9 @@ pub(super) async fn call(
                 409,
                 "Conflict: can't use getUpdates method while webhook is active".to_owned(),
             ));
+        }
+        if !shared.state.borrow().has_method(&method.to_lowercase()) {
+            return refusal(Fault::Refuse(404, "Not Found: method not found".to_owned()));
         }
         match perform(&shared, &method.to_lowercase(), &parameters, file).await {
             Ok(result) => Json(json!({ "ok": true, "result": result })).into_response(),
@@ -64,6 +70,16 @@ impl Shared {
     }
 }
 
+impl Telegram {
+    fn has_method(&self, method: &str) -> bool {
+        match method {
+            "sendmessagedraft" => self.has_drafts,
+            "sendrichmessage" => self.has_rich_messages,
+            _ => true,
+        }
+    }
+}
+
 /// Carries out a method, whose name is in lower case. An error is the reason for a Bad Request.
 async fn perform(
     shared: &Shared,
@@ -91,21 +107,12 @@ async fn perform(
             Ok(done)
         }
         "getupdates" => Ok(updates(&shared.state, request).await),
-        "getfile" => {
-            let file_id = text(&request["file_id"]).ok_or("invalid file_id")?;
-            Ok(json!({ "file_path": format!("files/{file_id}") }))
+        "getfile" => file_path(shared, request),
+        "sendmessage" | "sendrichmessage" | "senddocument" | "sendphoto" => {
+            messages::send(shared, request, file)
         }
-        "sendmessage" | "senddocument" | "sendphoto" => {
-            let id = change(&shared.state, Telegram::next_id);
-            record.post(message(id.to_string(), request, file)?);
-            Ok(json!({ "message_id": id }))
-        }
-        "editmessagetext" => {
-            if !record.edit(message(message_id, request, None)?) {
-                return Err("message to edit not found");
-            }
-            Ok(done)
-        }
+        "sendmessagedraft" => messages::draft(shared, request).map(|()| done),
+        "editmessagetext" => messages::edit(shared, request).map(|()| done),
         "deletemessage" => {
             if !record.remove(&message_id) {
                 return Err("message to delete not found");
@@ -143,22 +150,33 @@ fn refusal(fault: Fault) -> Response {
 
 /// Confirms the updates before the offset, and waits up to the timeout for others.
 async fn updates(state: &watch::Sender<Telegram>, parameters: &Value) -> Value {
-    let offset = parameters["offset"].as_i64();
-    change(state, |telegram| {
+    let offset = parameters["offset"].as_i64().unwrap_or_default();
+    let mut limit = parameters["limit"].as_u64().unwrap_or(MAX_UPDATES);
+    let mut timeout = Duration::from_secs(parameters["timeout"].as_u64().unwrap_or(0));
+    let last_poll = change(state, |telegram| {
         telegram
             .unconfirmed
-            .retain(|update| update["update_id"].as_i64() >= offset)
+            .retain(|update| update["update_id"].as_i64() >= Some(offset));
+        telegram.last_poll.replace((offset, Instant::now()))
     });
+    if let Some((last_offset, began)) = last_poll
+        && last_offset == offset
+    {
+        if began.elapsed() < REPEAT_GETS_ONE_UPDATE {
+            limit = 1;
+        }
+        if began.elapsed() < REPEAT_WAITS {
+            timeout = timeout.max(REPEAT_WAITS);
+        }
+    }
     let batch = when(state, |telegram| {
-        let batch: Vec<_> = telegram
-            .unconfirmed
-            .iter()
-            .take(MAX_UPDATES)
-            .cloned()
-            .collect();
+        let count = limit.clamp(1, MAX_UPDATES) as usize;
+        let batch: Vec<_> = telegram.unconfirmed.iter().take(count).cloned().collect();
         (!batch.is_empty()).then_some(batch)
     });
-    let timeout = Duration::from_secs(parameters["timeout"].as_u64().unwrap_or(0));
+    if state.borrow().stalls_empty_polls {
+        return Value::Array(batch.await);
+    }
     Value::Array(
         tokio::time::timeout(timeout, batch)
             .await
@@ -166,71 +184,14 @@ async fn updates(state: &watch::Sender<Telegram>, parameters: &Value) -> Value {
     )
 }
 
-/// The message that a request to send or edit would show, if Telegram would accept it.
-fn message(
-    id: String,
-    request: &Value,
-    file: Option<(String, Vec<u8>)>,
-) -> Result<Posted, &'static str> {
-    let source = request["text"].as_str().unwrap_or_default();
-    let shown = if request["parse_mode"] == "HTML" {
-        visible(source).ok_or("can't parse entities")?
-    } else {
-        source.to_owned()
+fn file_path(shared: &Shared, request: &Value) -> Result<Value, &'static str> {
+    let file_id = text(&request["file_id"]).unwrap_or_default();
+    let log = shared.record.log.borrow();
+    let content = log.files.get(&file_id).ok_or("invalid file_id")?;
+    let path = match &shared.state.borrow().local_files {
+        Some(folder) => folder.join(&file_id).display().to_string(),
+        None if content.len() > MAX_DOWNLOAD_BYTES => return Err("file is too big"),
+        None => format!("files/{file_id}"),
     };
-    if shown.trim().is_empty() && file.is_none() {
-        return Err("message text is empty");
-    }
-    if shown.encode_utf16().count() > MAX_TEXT {
-        return Err("message is too long");
-    }
-    if request["message_thread_id"] == 1 {
-        return Err("message thread not found");
-    }
-    let keys = items(&request["reply_markup"]["inline_keyboard"]).flat_map(items);
-    let buttons: Option<Vec<_>> = keys.map(button).collect();
-    Ok(Posted {
-        id,
-        chat_id: text(&request["chat_id"]).ok_or("chat not found")?,
-        thread_id: text(&request["message_thread_id"]),
-        text: shown,
-        buttons: buttons.ok_or("BUTTON_DATA_INVALID")?,
-        file,
-        request: request.clone(),
-    })
-}
-
-/// A key's label and token, if both are valid.
-fn button(key: &Value) -> Option<(String, String)> {
-    let label = text(&key["text"])?;
-    let token = text(&key["callback_data"])?;
-    (token.len() <= MAX_BUTTON_BYTES).then_some((label, token))
-}
-
-/// The text that people see. It is `None` unless every tag is one of Telegram's and closed in
-/// order.
-fn visible(html: &str) -> Option<String> {
-    let mut pieces = html.split('<');
-    let mut open = Vec::new();
-    let mut text = pieces.next()?.to_owned();
-    for piece in pieces {
-        let (tag, rest) = piece.split_once('>')?;
-        match (tag.strip_prefix('/'), tag.split(' ').next()?) {
-            (Some(name), _) if open.pop() == Some(name) => {}
-            (None, name @ ("b" | "i" | "u" | "s" | "a" | "code" | "pre" | "blockquote")) => {
-                open.push(name)
-            }
-            _ => return None,
-        }
-        text += rest;
-    }
-    if !open.is_empty() {
-        return None;
-    }
-    let unescaped = text
-        .replace("&lt;", "<")
-        .replace("&gt;", ">")
-        .replace("&quot;", "\"")
-        .replace("&amp;", "&");
-    Some(unescaped)
+    Ok(json!({ "file_id": file_id, "file_path": path }))
 }

@@ -1,24 +1,34 @@
 //! A stand-in for Telegram, and what a test can make its users do.
 
 mod api;
+mod messages;
 mod stand_in;
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::ops::Deref;
+use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use axum::Router;
 use axum::routing::{get, post};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use crate::server::{Server, change, now, overlaid, patiently, when};
+use crate::server::{Server, change, now, overlaid, patiently, text, when};
 use crate::{Posted, Record};
 
 const MENTION: &str = "@test_bot";
+const DRAFT_LIFETIME: Duration = Duration::from_secs(30);
 
 /// A Bot API server for one bot, `@test_bot`. Like the real one, it keeps updates until they are
 /// confirmed, and refuses broken HTML, texts that are blank or too long, and General's thread id.
+/// It also refuses an edit that changes nothing, a reply to a message that is gone, and a send to
+/// a channel's direct messages that names no topic. A poll that soon repeats its offset gets one
+/// update only.
+///
+/// Like an older server, it has no [drafts](Self::enable_drafts) and no
+/// [rich messages](Self::enable_rich_messages) until they are turned on.
 ///
 /// ```no_run
 /// use lanegate_testkit::{FakeModel, FakeTelegram, Script};
@@ -58,7 +68,25 @@ struct Telegram {
     last_id: i64,
     unconfirmed: VecDeque<Value>,
     last_update: Value,
+    /// The offset of the last poll, and when it began.
+    last_poll: Option<(i64, Instant)>,
     webhook: String,
+    stalls_empty_polls: bool,
+    has_drafts: bool,
+    has_rich_messages: bool,
+    local_files: Option<PathBuf>,
+    /// The last draft in each chat, by the chat's id.
+    drafts: HashMap<String, Draft>,
+    /// The ids of the chat and the message, for each message that a person has sent.
+    written: HashSet<(String, String)>,
+    /// The ids of the chats that hold a channel's direct messages.
+    direct_chats: HashSet<String>,
+}
+
+struct Draft {
+    text: String,
+    request: Value,
+    shown_at: Instant,
 }
 
 impl Deref for FakeTelegram {
@@ -133,6 +161,9 @@ impl FakeTelegram {
     pub fn push(&self, mut update: Value) {
         change(&self.shared.state, |telegram| {
             update["update_id"] = telegram.next_id().into();
+            telegram.note(&update["message"]);
+            telegram.note(&update["message"]["reply_to_message"]);
+            telegram.note(&update["channel_post"]);
             telegram.last_update = update.clone();
             telegram.unconfirmed.push_back(update);
         });
@@ -167,10 +198,74 @@ impl FakeTelegram {
         self.push(json!({ "callback_query": query }));
     }
 
+    /// Someone deletes a message that [`say`](Self::say) has returned. Telegram does not tell bots.
+    pub fn delete(&self, message: &Value) {
+        if let Some(key) = key_of(message) {
+            change(&self.shared.state, |telegram| telegram.written.remove(&key));
+        }
+    }
+
+    /// Makes `sendMessageDraft` work. An answer in a DM then grows as a [draft](Self::draft), which
+    /// is not among the [posted](Record::posted) messages.
+    pub fn enable_drafts(&self) {
+        change(&self.shared.state, |telegram| telegram.has_drafts = true);
+    }
+
+    /// Makes `sendRichMessage` work. In the text of such a message, tabs divide a table's cells.
+    pub fn enable_rich_messages(&self) {
+        change(&self.shared.state, |telegram| {
+            telegram.has_rich_messages = true
+        });
+    }
+
+    /// Makes `getFile` answer with a path in `folder`, as a server in `--local` mode does. The path
+    /// ends with the `file_id`, and the test must put the file there.
+    pub fn enable_local_mode(&self, folder: impl Into<PathBuf>) {
+        change(&self.shared.state, |telegram| {
+            telegram.local_files = Some(folder.into())
+        });
+    }
+
+    /// The draft that `user` sees. It lasts for 30 seconds, or until the bot sends them a message.
+    pub fn draft(&self, user: i64) -> Option<String> {
+        let telegram = self.shared.state.borrow();
+        Some(telegram.draft(user)?.text.clone())
+    }
+
+    /// Waits until `user` sees a draft that contains `text`.
+    pub async fn wait_for_draft(&self, user: i64, text: &str) {
+        let shown = when(&self.shared.state, |telegram| {
+            telegram.draft(user)?.text.contains(text).then_some(())
+        });
+        patiently(&format!("a draft with {text:?}"), shown).await;
+    }
+
+    /// `user` presses the stop button of the draft that they see.
+    pub fn stop_draft(&self, user: i64) {
+        let draft = change(&self.shared.state, |telegram| {
+            telegram.drafts.remove(&user.to_string())
+        });
+        let request = draft.map(|draft| draft.request).unwrap_or_default();
+        assert_eq!(request["can_stop"], true, "a draft with a stop button");
+        let stopped = overlaid(
+            json!({ "chat": { "id": user, "type": "private" }, "draft_id": request["draft_id"] }),
+            json!({ "message_thread_id": request["message_thread_id"] }),
+        );
+        self.push(json!({ "stopped_message_generation": stopped }));
+    }
+
     /// Registers a webhook as another program would, so that polls fail. An empty `url` removes it.
     pub fn set_webhook(&self, url: &str) {
         change(&self.shared.state, |telegram| {
             url.clone_into(&mut telegram.webhook)
+        });
+    }
+
+    /// Makes a poll that finds no update stay open past its timeout, until one comes. The gateway
+    /// then goes on waiting for the rest of an album, however slow the test is.
+    pub fn stall_polls_when_empty(&self, stalls: bool) {
+        change(&self.shared.state, |telegram| {
+            telegram.stalls_empty_polls = stalls
         });
     }
 
@@ -193,6 +288,27 @@ impl Telegram {
         self.last_id += 1;
         self.last_id
     }
+
+    /// Remembers a person's message, and what kind of chat it is in.
+    fn note(&mut self, message: &Value) {
+        let Some(key) = key_of(message) else {
+            return;
+        };
+        if message["chat"]["is_direct_messages"] == true {
+            self.direct_chats.insert(key.0.clone());
+        }
+        self.written.insert(key);
+    }
+
+    fn draft(&self, user: i64) -> Option<&Draft> {
+        let draft = self.drafts.get(&user.to_string())?;
+        (draft.shown_at.elapsed() < DRAFT_LIFETIME).then_some(draft)
+    }
+}
+
+/// The ids of a message's chat and of the message.
+fn key_of(message: &Value) -> Option<(String, String)> {
+    text(&message["chat"]["id"]).zip(text(&message["message_id"]))
 }
 
 /// The fields that put a message into a forum's topic. A message in General has none.
