@@ -1,27 +1,32 @@
 //! A stand-in for Discord.
 
 mod gateway;
+mod messages;
 mod rest;
 mod stand_in;
+mod state;
 mod wire;
 
-use std::collections::HashMap;
 use std::ops::Deref;
 use std::sync::Arc;
+use std::time::Instant;
 
 use axum::Router;
 use axum::routing::{any, get};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use self::gateway::Gateway;
-use crate::server::{Server, change, now, overlaid, patiently, when};
+use self::gateway::Sharding;
+use self::state::Discord;
+use crate::server::{Server, change, overlaid, patiently, when};
 use crate::{Cut, Posted, Record};
 
-/// Discord's REST API and gateway, for one bot in one server.
+/// Discord's REST API and gateway, for one bot.
 ///
 /// Like the real service, it replays events only to a resumed session, keeps each channel's
-/// history, ignores a repeated nonce, and refuses texts that are blank or too long.
+/// history, ignores a repeated nonce, and refuses texts that are blank or too long. It checks
+/// replies, buttons and shards, and refuses an acknowledgement that takes over 3 seconds. It resumes
+/// a session only at the address that it gave for that.
 pub struct FakeDiscord {
     server: Server,
     shared: Arc<Shared>,
@@ -30,17 +35,6 @@ pub struct FakeDiscord {
 struct Shared {
     record: Record,
     state: watch::Sender<Discord>,
-}
-
-#[derive(Default)]
-struct Discord {
-    socket_url: String,
-    last_id: u64,
-    channels: HashMap<String, Value>,
-    history: Vec<Value>,
-    by_nonce: HashMap<String, Value>,
-    roles: HashMap<String, Vec<String>>,
-    gateway: Gateway,
 }
 
 impl Deref for FakeDiscord {
@@ -71,6 +65,7 @@ impl FakeDiscord {
         });
         let routes = Router::new()
             .route("/socket", get(gateway::upgrade))
+            .route("/socket/resume", get(gateway::upgrade))
             .route("/attachments/{name}", get(rest::download))
             .route("/api/v10/{*path}", any(rest::call));
         let server = Server::start(routes.with_state(shared.clone())).await;
@@ -102,9 +97,62 @@ impl FakeDiscord {
     pub fn open_thread(&self, parent: &str) -> String {
         self.with_state(|discord| {
             let id = discord.next_id();
-            discord.open_thread(&id, parent);
+            discord.open_thread(&id, parent, "1");
             id
         })
+    }
+
+    /// Has `user` open a thread for a message, and returns its id.
+    pub fn open_thread_for(&self, user: &str, message: &Value) -> String {
+        let id = message["id"].as_str().expect("a message");
+        let channel = message["channel_id"].as_str().expect("a message");
+        self.with_state(|discord| discord.open_thread_for(channel, id, user));
+        id.to_owned()
+    }
+
+    /// Has `user` write a post in the forum, and returns its first message, which has its id.
+    pub fn write_post(&self, user: &str, title: &str, text: &str) -> Value {
+        self.with_state(|discord| {
+            let id = discord.next_id();
+            let fields = json!({ "name": title, "owner_id": user });
+            discord.announce(overlaid(wire::thread(&id, Self::FORUM), fields));
+            discord.write(user, &id, text, json!({ "id": id }))
+        })
+    }
+
+    /// Puts the bot into another server, from its next session on. Returns its text channel's id.
+    pub fn add_server(&self, id: &str) -> String {
+        self.with_state(|discord| {
+            let channel_id = discord.next_id();
+            let mut channel = wire::channel(&channel_id, wire::TEXT);
+            channel["guild_id"] = id.into();
+            discord.channels.insert(channel_id.clone(), channel);
+            discord.other_guilds.push(id.to_owned());
+            channel_id
+        })
+    }
+
+    /// Takes a message out of its channel's history, without an event.
+    pub fn forget(&self, message: &Value) {
+        self.with_state(|discord| discord.history.retain(|kept| kept["id"] != message["id"]));
+    }
+
+    /// Takes the permission Read Message History from the bot, in all servers.
+    pub fn deny_history(&self) {
+        self.with_state(|discord| discord.is_history_denied = true);
+    }
+
+    /// Makes the URLs of all files so far expire. A message that is fetched has new ones.
+    pub fn expire_files(&self) {
+        self.with_state(|discord| {
+            let old = format!("?hm={}&", discord.file_signature);
+            discord.file_signature += 1;
+            let new = format!("?hm={}&", discord.file_signature);
+            for message in &mut discord.history {
+                let renewed = message.to_string().replace(&old, &new);
+                *message = serde_json::from_str(&renewed).expect("JSON");
+            }
+        });
     }
 
     /// Like [`open_thread`](Self::open_thread), but sends no event, so the bot has to look it up.
@@ -155,7 +203,9 @@ impl FakeDiscord {
 
     /// An item for a message's `attachments`.
     pub fn file(&self, name: &str, media_type: &str, content: &[u8]) -> Value {
-        let url = format!("{}/attachments/{}", self.url(), self.host(content));
+        let signature = self.with_state(|discord| discord.file_signature);
+        let hosted = self.host(content);
+        let url = format!("{}/attachments/{hosted}?hm={signature}&", self.url());
         json!({
             "id": "1",
             "filename": name,
@@ -202,6 +252,20 @@ impl FakeDiscord {
         self.with_state(|discord| discord.gateway.cut(how));
     }
 
+    /// Like [`cut`](Self::cut), for one shard alone.
+    pub fn cut_shard(&self, shard: u64, how: Cut) {
+        self.with_state(|discord| discord.gateway.cut_shard(shard, how));
+    }
+
+    /// Requires this many shards, of which `max_concurrency` may identify in 5 seconds.
+    pub fn require_shards(&self, shards: u64, max_concurrency: u64) {
+        let sharding = Sharding {
+            shards,
+            max_concurrency,
+        };
+        self.with_state(|discord| discord.gateway.sharding = sharding);
+    }
+
     /// Ends every socket when the bot identifies or resumes, until this is called with `None`.
     pub fn refuse_sessions(&self, how: Option<Cut>) {
         self.with_state(|discord| discord.gateway.refusal = how);
@@ -234,7 +298,10 @@ impl FakeDiscord {
 
     fn interact(&self, user: &str, channel: &str, fields: Value) {
         self.with_state(|discord| {
-            let base = wire::interaction(&discord.next_id(), channel);
+            let id = discord.next_id();
+            let mut base = wire::interaction(&id, channel);
+            base["channel"] = discord.channels.get(channel).cloned().unwrap_or_default();
+            discord.interactions.insert(id, Some(Instant::now()));
             let mut interaction =
                 overlaid(overlaid(base, fields), discord.guild_fields(user, channel));
             if interaction["member"].is_null() {
@@ -246,51 +313,5 @@ impl FakeDiscord {
 
     fn with_state<T>(&self, edit: impl FnOnce(&mut Discord) -> T) -> T {
         change(&self.shared.state, edit)
-    }
-}
-
-impl Discord {
-    /// Ids hold their time. This one is 1 ms ahead of the clock, so that it is later than any time
-    /// that the bot has already recorded.
-    fn next_id(&mut self) -> String {
-        let millis = u64::try_from(now().as_millis()).unwrap_or_default() - wire::EPOCH_MILLIS;
-        self.last_id = (self.last_id + 1).max((millis + 1) << 22);
-        self.last_id.to_string()
-    }
-
-    fn open_thread(&mut self, id: &str, parent: &str) -> Value {
-        let thread = wire::thread(id, parent);
-        self.channels.insert(id.to_owned(), thread.clone());
-        self.gateway.dispatch("THREAD_CREATE", thread.clone());
-        thread
-    }
-
-    fn write(&mut self, user: &str, channel: &str, text: &str, fields: Value) -> Value {
-        let message = overlaid(wire::message(&self.next_id(), user, channel, text), fields);
-        self.channels.get_mut(channel).expect("such a channel")["last_message_id"] =
-            message["id"].clone();
-        self.history.push(message.clone());
-        self.gateway.dispatch(
-            "MESSAGE_CREATE",
-            overlaid(message.clone(), self.guild_fields(user, channel)),
-        );
-        message
-    }
-
-    /// The fields that an event in a server has, and that history lacks.
-    fn guild_fields(&self, user: &str, channel: &str) -> Value {
-        let in_guild = self
-            .channels
-            .get(channel)
-            .is_some_and(|channel| channel["type"] != wire::DM);
-        if in_guild {
-            json!({ "guild_id": FakeDiscord::GUILD, "member": self.member(user) })
-        } else {
-            json!({})
-        }
-    }
-
-    fn member(&self, user: &str) -> Value {
-        wire::member(user, self.roles.get(user).map_or(&[], Vec::as_slice))
     }
 }

@@ -1,29 +1,33 @@
 //! The stand-in's side of Discord's REST API.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Json;
 use axum::extract::{Path, Request, State};
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
-use super::{Discord, FakeDiscord, Shared, wire};
-use crate::server::{change, items, parameters, status, text};
-use crate::{Fault, Posted, Record};
+use super::{Discord, FakeDiscord, Shared, messages};
+use crate::server::{change, parameters, status};
+use crate::{Fault, Record};
 
-const MAX_CONTENT: usize = 2000;
-const MAX_NONCE: usize = 25;
+const ACKNOWLEDGEMENT_DEADLINE: Duration = Duration::from_secs(3);
+const MAX_THREAD_NAME: usize = 100;
 const SESSIONS_A_DAY: usize = 1000;
 const MESSAGE_CONTENT_FLAG: u32 = 1 << 19;
 const UNKNOWN_CHANNEL: Refusal = (404, 10003);
-const UNKNOWN_MESSAGE: Refusal = (404, 10008);
-const INVALID_FORM: Refusal = (400, 50035);
+pub(super) const UNKNOWN_MESSAGE: Refusal = (404, 10008);
+const UNKNOWN_INTERACTION: Refusal = (404, 10062);
+const ALREADY_ACKNOWLEDGED: Refusal = (400, 40060);
+const MISSING_ACCESS: Refusal = (403, 50001);
+pub(super) const INVALID_FORM: Refusal = (400, 50035);
 const THREAD_EXISTS: Refusal = (400, 160_004);
 const UNKNOWN_ROUTE: Refusal = (404, 0);
 
 /// An HTTP status and an error code.
-type Refusal = (u16, u32);
+pub(super) type Refusal = (u16, u32);
 
 struct Call<'a> {
     /// The method and the path, with `N` for each id, as in `POST /channels/N/messages`.
@@ -85,12 +89,18 @@ fn split_path(path: &str) -> (String, Vec<&str>) {
     (pattern, ids)
 }
 
-/// Discord keeps files on another host, which must not get the token. So a request with one fails.
+/// Discord keeps files on another host, which must not get the token. So a request with one fails,
+/// as does one whose signature has expired.
 pub(super) async fn download(
     State(shared): State<Arc<Shared>>,
     Path(name): Path<String>,
+    uri: Uri,
     headers: HeaderMap,
 ) -> Result<Vec<u8>, StatusCode> {
+    let signature = format!("hm={}&", shared.state.borrow().file_signature);
+    if uri.query() != Some(&signature) {
+        return Err(StatusCode::NOT_FOUND);
+    }
     shared
         .record
         .download(&name)
@@ -122,12 +132,6 @@ fn answer(discord: &mut Discord, record: &Record, call: Call) -> Result<Value, R
     if call.route.contains(" /channels/") && channel.is_err() {
         return Err(UNKNOWN_CHANNEL);
     }
-    let holds = |channel: &str, id: &str| {
-        discord
-            .history
-            .iter()
-            .any(|message| message["channel_id"] == channel && message["id"] == id)
-    };
     match (call.route, call.ids.as_slice()) {
         ("GET /gateway/bot", _) => {
             let remaining = SESSIONS_A_DAY.saturating_sub(discord.gateway.sessions_today);
@@ -135,8 +139,13 @@ fn answer(discord: &mut Discord, record: &Record, call: Call) -> Result<Value, R
                 "total": SESSIONS_A_DAY,
                 "remaining": remaining,
                 "reset_after": 86_400_000,
+                "max_concurrency": discord.gateway.sharding.max_concurrency,
             });
-            Ok(json!({ "url": discord.socket_url, "shards": 1, "session_start_limit": limit }))
+            Ok(json!({
+                "url": discord.socket_url,
+                "shards": discord.gateway.sharding.shards,
+                "session_start_limit": limit,
+            }))
         }
         ("GET /users/@me", _) => Ok(json!({ "id": FakeDiscord::BOT, "username": "test_bot" })),
         ("GET /users/@me/guilds", _) => {
@@ -147,102 +156,64 @@ fn answer(discord: &mut Discord, record: &Record, call: Call) -> Result<Value, R
         }
         ("GET /channels/N", _) => channel,
         ("GET /guilds/N/members/N", [_, user]) => Ok(discord.member(user)),
-        ("GET /channels/N/messages", [channel]) => Ok(page(discord, channel, call.parameters)),
-        ("POST /channels/N/messages", _) => create(discord, record, call),
+        ("GET /channels/N/messages", [channel]) => {
+            messages::page(discord, channel, call.parameters)
+        }
+        ("POST /channels/N/messages", [channel]) => {
+            messages::create(discord, record, channel, call.parameters, call.file)
+        }
+        ("GET /channels/N/messages/N", [channel, _]) if !discord.may_read_history(channel) => {
+            Err(MISSING_ACCESS)
+        }
         (_, [channel, message, ..])
-            if call.route.contains("/messages/N") && !holds(channel, message) =>
+            if call.route.contains("/messages/N")
+                && discord.message(channel, message).is_none() =>
         {
             Err(UNKNOWN_MESSAGE)
         }
+        ("GET /channels/N/messages/N", [channel, id]) => {
+            discord.message(channel, id).cloned().ok_or(UNKNOWN_MESSAGE)
+        }
         ("PATCH /channels/N/messages/N", [channel, id]) => {
-            let edited = posted(id, channel, call.parameters, None)?;
-            let mut message = wire::message(id, FakeDiscord::BOT, channel, &edited.text);
-            if !record.edit(edited) {
-                return Err(UNKNOWN_MESSAGE);
-            }
-            message["edited_timestamp"] = message["timestamp"].clone();
-            discord.gateway.dispatch("MESSAGE_UPDATE", message.clone());
-            Ok(message)
+            messages::edit(discord, record, channel, id, call.parameters)
         }
         ("DELETE /channels/N/messages/N", [_, id]) => {
             if !record.remove(id) {
                 return Err(UNKNOWN_MESSAGE);
             }
+            discord.history.retain(|message| message["id"] != *id);
             Ok(Value::Null)
         }
         ("POST /channels/N/messages/N/threads", [_, id]) if discord.channels.contains_key(*id) => {
             Err(THREAD_EXISTS)
         }
         ("POST /channels/N/messages/N/threads", [parent, id]) => {
-            Ok(discord.open_thread(id, parent))
+            let name = call.parameters["name"].as_str().unwrap_or_default();
+            if !(1..=MAX_THREAD_NAME).contains(&name.chars().count()) {
+                return Err(INVALID_FORM);
+            }
+            Ok(discord.open_thread_for(parent, id, FakeDiscord::BOT))
         }
         ("PUT /channels/N/messages/N/reactions/N/@me", [_, id, emoji]) => {
             record.react((*id).to_owned(), (*emoji).to_owned());
             Ok(Value::Null)
         }
         ("PUT /applications/N/commands", _) => Ok(json!([])),
-        ("POST /channels/N/typing" | "POST /interactions/N/N/callback", _) => Ok(Value::Null),
+        ("POST /channels/N/typing", _) => Ok(Value::Null),
+        ("POST /interactions/N/N/callback", [id, _]) => acknowledge(discord, id),
         _ => Err(UNKNOWN_ROUTE),
     }
 }
 
-/// One page of history, newest first. With `after`, it is the oldest messages that follow that id.
-fn page(discord: &Discord, channel: &str, query: &Value) -> Value {
-    let number = |value: &Value| value.as_str()?.parse::<u64>().ok();
-    let after = number(&query["after"]);
-    let limit = number(&query["limit"]).unwrap_or(50).min(100) as usize;
-    let mut found: Vec<_> = discord
-        .history
-        .iter()
-        .filter(|message| message["channel_id"] == channel && number(&message["id"]) > after)
-        .collect();
-    if after.is_some() {
-        found.truncate(limit);
+/// An interaction takes one response, within 3 seconds.
+fn acknowledge(discord: &mut Discord, id: &str) -> Result<Value, Refusal> {
+    let sent_at = discord
+        .interactions
+        .get_mut(id)
+        .ok_or(UNKNOWN_INTERACTION)?;
+    if sent_at.ok_or(ALREADY_ACKNOWLEDGED)?.elapsed() > ACKNOWLEDGEMENT_DEADLINE {
+        return Err(UNKNOWN_INTERACTION);
     }
-    found.into_iter().rev().take(limit).cloned().collect()
-}
-
-fn create(discord: &mut Discord, record: &Record, call: Call) -> Result<Value, Refusal> {
-    let channel = call.ids.concat();
-    let nonce = text(&call.parameters["nonce"]).unwrap_or_default();
-    if call.parameters["enforce_nonce"] == true
-        && let Some(first) = discord.by_nonce.get(&nonce)
-    {
-        return Ok(first.clone());
-    }
-    if nonce.len() > MAX_NONCE {
-        return Err(INVALID_FORM);
-    }
-    let posted = posted("", &channel, call.parameters, call.file)?;
-    let message = discord.write(FakeDiscord::BOT, &channel, &posted.text, json!({}));
-    record.post(Posted {
-        id: text(&message["id"]).unwrap_or_default(),
-        ..posted
-    });
-    discord.by_nonce.insert(nonce, message.clone());
-    Ok(message)
-}
-
-fn posted(
-    id: &str,
-    channel: &str,
-    request: &Value,
-    file: Option<(String, Vec<u8>)>,
-) -> Result<Posted, Refusal> {
-    let content = request["content"].as_str().unwrap_or_default().trim();
-    if (content.is_empty() && file.is_none()) || content.chars().count() > MAX_CONTENT {
-        return Err(INVALID_FORM);
-    }
-    let buttons = items(&request["components"]).flat_map(|row| items(&row["components"]));
-    let buttons = buttons
-        .map(|button| text(&button["label"]).zip(text(&button["custom_id"])))
-        .collect::<Option<_>>()
-        .ok_or(INVALID_FORM)?;
-    Ok(Posted {
-        chat_id: channel.to_owned(),
-        buttons,
-        file,
-        request: request.clone(),
-        ..Posted::new(id, content)
-    })
+    *sent_at = None;
+    Ok(Value::Null)
 }

@@ -21,7 +21,7 @@ impl FakeDiscord {
         };
         self.with_state(|discord| {
             if !discord.channels.contains_key(&thread) {
-                discord.open_thread(&thread, Self::CHANNEL);
+                discord.open_thread(&thread, Self::CHANNEL, "1");
             }
         });
         thread

@@ -13,6 +13,8 @@ pub(super) const FORUM: u8 = 15;
 
 /// The start of 2015, from which the time in an id is counted.
 pub(super) const EPOCH_MILLIS: u64 = 1_420_070_400_000;
+/// Follows the gateway's address, to make the one at which a session is resumed.
+pub(super) const RESUME_PATH: &str = "/resume";
 const TIME: &str = "2026-01-01T00:00:00Z";
 
 pub(super) fn user(id: &str) -> Value {
@@ -97,21 +99,25 @@ pub(super) fn interaction(id: &str, channel: &str) -> Value {
     })
 }
 
-pub(super) fn ready(socket_url: &str) -> Value {
+pub(super) fn ready(socket_url: &str, session_id: &str, guilds: &[&str]) -> Value {
+    let guilds: Value = guilds
+        .iter()
+        .map(|id| json!({ "id": id, "unavailable": true }))
+        .collect();
     json!({
         "v": 10,
         "user": user(FakeDiscord::BOT),
-        "guilds": [{ "id": FakeDiscord::GUILD, "unavailable": true }],
-        "session_id": "session",
-        "resume_gateway_url": socket_url,
+        "guilds": guilds,
+        "session_id": session_id,
+        "resume_gateway_url": format!("{socket_url}{RESUME_PATH}"),
         "application": { "id": FakeDiscord::BOT, "flags": 0 },
     })
 }
 
 /// The bot's own role has the id 550.
-pub(super) fn guild<'a>(all: impl Iterator<Item = &'a Value>) -> Value {
+pub(super) fn guild<'a>(id: &str, all: impl Iterator<Item = &'a Value>) -> Value {
     let (threads, channels): (Vec<_>, Vec<_>) = all
-        .filter(|channel| channel["type"] != DM)
+        .filter(|channel| channel["guild_id"] == id)
         .partition(|channel| channel["type"] == THREAD);
     let role = json!({
         "id": "550",
@@ -126,7 +132,7 @@ pub(super) fn guild<'a>(all: impl Iterator<Item = &'a Value>) -> Value {
         "position": 1,
     });
     json!({
-        "id": FakeDiscord::GUILD,
+        "id": id,
         "name": "Team",
         "owner_id": "1",
         "preferred_locale": "en-US",
