@@ -122,6 +122,50 @@ async fn slash_commands_are_registered_acknowledged_and_answered_in_their_channe
 }
 
 #[tokio::test]
+async fn a_command_is_acknowledged_while_an_earlier_event_is_stuck() {
+    let (world, gateway) = connected("").await;
+    let discord = &world.discord;
+    discord.fail_next(OPEN_THREAD, Fault::Stall);
+    discord.say("8", CHANNEL, "<@9000> slow");
+    discord.command("7", &discord.dm("7"), "whoami", "");
+    discord.called("POST /interactions/N/N/callback", 1).await;
+    assert!(!gateway.log().contains("no thread was opened"));
+    assert!(discord.posted().is_empty());
+}
+
+#[tokio::test]
+async fn an_answer_in_a_channel_is_a_reply_whenever_discord_allows_that() {
+    let (world, _gateway) = connected("discord.auto_thread = false").await;
+    let discord = &world.discord;
+    let ask = async |channel: &str, words: &str| {
+        let question = discord.say("7", channel, &format!("<@9000> {words}"));
+        world.delivered(&question).await;
+        let requests = discord.called(CREATE, 1).await;
+        (question, requests.last().unwrap().clone())
+    };
+    let (question, request) = ask(CHANNEL, "one").await;
+    assert_eq!(request["message_reference"]["message_id"], question["id"]);
+    assert_eq!(request["allowed_mentions"], json!({ "parse": [] }));
+    let (_, request) = ask(&discord.dm("7"), "two").await;
+    assert!(request["message_reference"].is_null());
+
+    let hold = world.model.hold("three");
+    let question = discord.say("7", CHANNEL, "<@9000> three");
+    world.model.asked("three", 1).await;
+    discord.forget(&question);
+    drop(hold);
+    world.delivered(&question).await;
+
+    discord.deny_history();
+    let (_, request) = ask(CHANNEL, "four").await;
+    assert!(request["message_reference"].is_null());
+    assert_eq!(
+        texts(discord),
+        ["re: one", "re: two", "re: three", "re: four"]
+    );
+}
+
+#[tokio::test]
 async fn a_burst_is_stored_in_the_order_of_its_events() {
     let (world, _gateway) = connected("").await;
     let said: Vec<_> = (0..1000)

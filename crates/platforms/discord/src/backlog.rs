@@ -5,6 +5,9 @@
 //! earlier message is missing. A channel without a cursor is read from the checkpoint: the time up
 //! to which the bot has received everything.
 //!
+//! All shards share the checkpoint, so that it outlasts a change in their number. It is the time
+//! that the slowest of them has reached.
+//!
 //! Discord does not list a bot's DMs, so the checkpoint says nothing about them. A DM without a
 //! cursor is read for one day back.
 //!
@@ -17,6 +20,7 @@ use hashlink::LruCache;
 use lanegate_adapter::Failure;
 use lanegate_adapter::reqwest::Method;
 use lanegate_core::{Batch, ChatType, Inbox, InboxError};
+use parking_lot::Mutex;
 use serde_json::Value;
 use serenity::model::id::{ChannelId, GuildId};
 use tokio::time::Instant;
@@ -26,6 +30,7 @@ use crate::endpoint::Endpoint;
 use crate::json::{id, items};
 use crate::message::id_at;
 use crate::rest::Rest;
+use crate::shards::Shard;
 
 // The names of the stored cursors.
 const CHECKPOINT: &str = "heard_until";
@@ -49,7 +54,30 @@ enum Progress {
     Failed,
 }
 
-pub(crate) struct Backlog {
+/// The time up to which each shard has stored everything, once it has caught up.
+pub(crate) struct Checkpoints(Mutex<Vec<Option<u64>>>);
+
+impl Checkpoints {
+    pub(crate) fn new(shards: usize) -> Self {
+        Self(Mutex::new(vec![None; shards]))
+    }
+
+    /// The time that all shards will have reached when `shard` has reached `time`.
+    fn common(&self, shard: Shard, time: u64) -> Option<u64> {
+        let mut common = time;
+        for (id, reached) in self.0.lock().iter().enumerate() {
+            if id != shard.id {
+                common = common.min((*reached)?);
+            }
+        }
+        Some(common)
+    }
+}
+
+/// The backlog of one shard's session.
+pub(crate) struct Backlog<'a> {
+    shard: Shard,
+    checkpoints: &'a Checkpoints,
     /// The checkpoint when the session opened. It is `None` on the bot's first run, which reads no
     /// history.
     stored_checkpoint: Option<u64>,
@@ -70,9 +98,11 @@ pub(crate) struct Backlog {
     seen: LruCache<u64, ()>,
 }
 
-impl Backlog {
+impl<'a> Backlog<'a> {
     pub(crate) async fn load(
         inbox: &Inbox,
+        checkpoints: &'a Checkpoints,
+        shard: Shard,
         guilds: &Value,
         opened_at: SystemTime,
     ) -> Result<Self, InboxError> {
@@ -95,6 +125,8 @@ impl Backlog {
             not_before += GUILD_WAIT;
         }
         Ok(Self {
+            shard,
+            checkpoints,
             stored_checkpoint: read_cursor(inbox, CHECKPOINT).await?,
             next_checkpoint: id_at(opened_at),
             has_written_checkpoint: false,
@@ -131,9 +163,11 @@ impl Backlog {
             .get(&channel)
             .copied()
             .or(self.stored_checkpoint);
+        // With several shards, the queue may begin full of the others' channels.
+        let capacity = MAX_CHANNELS * self.shard.count.min(2);
         if last_read.is_some_and(|last_read| last_read >= last_message) {
             self.note_caught_up(channel);
-        } else if self.waiting.len() < MAX_CHANNELS && !self.waiting.contains(&channel) {
+        } else if self.waiting.len() < capacity && !self.waiting.contains(&channel) {
             self.waiting.push_back(channel);
         }
     }
@@ -199,16 +233,28 @@ impl Backlog {
         self.stored_checkpoint.is_none() && !self.has_written_checkpoint
     }
 
-    /// Moves the checkpoint, unless a channel may still have unread history.
+    /// Moves the checkpoint, unless a channel of any shard may still have unread history.
     pub(crate) fn checkpoint(&mut self, batch: &mut Batch) {
-        let is_first = self.needs_first_checkpoint();
-        if is_first {
-            batch.set_cursor(FIRST_RUN, self.next_checkpoint.to_string());
-        }
-        if is_first || (self.waiting.is_empty() && self.awaited_guilds.is_empty()) {
+        if self.needs_first_checkpoint() {
             self.has_written_checkpoint = true;
+            batch.set_cursor(FIRST_RUN, self.next_checkpoint.to_string());
             batch.set_cursor(CHECKPOINT, self.next_checkpoint.to_string());
+        } else if self.has_caught_up()
+            && let Some(common) = self.checkpoints.common(self.shard, self.next_checkpoint)
+        {
+            batch.set_cursor(CHECKPOINT, common.to_string());
         }
+    }
+
+    /// Tells the other shards how far this one is. Call it when all its messages are stored.
+    pub(crate) fn note_committed(&self) {
+        if self.has_caught_up() {
+            self.checkpoints.0.lock()[self.shard.id] = Some(self.next_checkpoint);
+        }
+    }
+
+    fn has_caught_up(&self) -> bool {
+        self.waiting.is_empty() && self.awaited_guilds.is_empty()
     }
 
     /// The id after which a channel's messages are unread, or `None` if no history is to be read.

@@ -3,15 +3,17 @@
 use lanegate_adapter::{Failure, Response, excerpt};
 
 pub(crate) const UNKNOWN_MESSAGE: &str = "10008";
+/// The errors with which Discord may refuse a reply, and still accept an ordinary message: its
+/// question is gone, a system message or invalid, or the bot may not read the channel's history.
+pub(crate) const REPLY_REFUSED: [&str; 4] = [UNKNOWN_MESSAGE, "50021", "50035", "160002"];
 pub(crate) const THREAD_EXISTS: &str = "160004";
 
 pub(crate) const BAD_TOKEN: &str = "Discord rejected the token. In the Developer Portal, open the \
     application's Bot page, press Reset Token, and put the new one into the config";
 pub(crate) const NO_INTENT: &str = "Discord refused the Message Content intent. In the Developer \
     Portal, open the application's Bot page, and turn on Message Content Intent under Privileged \
-    Gateway Intents";
-pub(crate) const TOO_MANY_SERVERS: &str =
-    "the bot is in too many servers for one connection. Lanegate does not shard";
+    Gateway Intents. From 10,000 users on, Discord must approve it each year";
+pub(crate) const WRONG_SHARDS: &str = "Discord refused the number of shards that it had asked for";
 pub(crate) const NOT_DISCORD: &str = "the answer is not Discord's; check api_url";
 
 /// Classifies a response that is neither a success nor a rate limit.

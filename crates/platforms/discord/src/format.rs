@@ -1,13 +1,31 @@
-//! Discord reads Markdown itself, so a reply is only split.
+//! Discord reads Markdown itself, so a reply changes only where Discord would show it wrongly.
 
-use lanegate_adapter::markup::split_source;
+use lanegate_adapter::markup::{keep_literals, replace_tables, split_source};
 use lanegate_core::{Chunk, Reply};
 
 /// Counted in UTF-16 units, which is never less than Discord counts.
 const MAX_LENGTH: usize = 2000;
 
 pub(crate) fn render(reply: &Reply) -> Vec<Chunk> {
-    split_source(reply, MAX_LENGTH, escape)
+    if !reply.is_markdown() {
+        return split_source(reply, MAX_LENGTH, escape);
+    }
+    let kept = unescape_addresses(&keep_literals(reply.text()), reply.text());
+    split_source(&Reply::markdown(replace_tables(&kept)), MAX_LENGTH, escape)
+}
+
+/// Takes out the backslashes that were added to addresses, since Discord makes them part of a link.
+fn unescape_addresses(escaped: &str, original: &str) -> String {
+    let mut text = String::new();
+    for word in escaped.split_inclusive(char::is_whitespace) {
+        match word.split_once("://") {
+            Some((scheme, address)) if address.contains('\\') && !original.contains(word) => {
+                text += &format!("{scheme}://{}", address.replace('\\', ""));
+            }
+            _ => text += word,
+        }
+    }
+    text
 }
 
 /// Escapes Markdown, so that the text shows as it is written.
@@ -43,6 +61,22 @@ mod tests {
         ));
         let expected = "\\# a\\_b \\*c\\* \\[d](e) \\<@1>\n\\> see https://x.org/a_b - ok";
         assert_eq!(chunks, [Chunk::new(expected)]);
+    }
+
+    #[test]
+    fn tables_paths_and_local_links_stay_readable() {
+        for (written, sent) in [
+            (
+                "| A | B |\n|---|---|\n| 1 | 2 |",
+                "```\nA  B\n-  -\n1  2\n```",
+            ),
+            ("see pkg/__init__.py", r"see pkg/\_\_init\_\_.py"),
+            ("https://x.org/__init__.py", "https://x.org/__init__.py"),
+            ("[app](http://localhost/a_b)", "app (http://localhost/a_b)"),
+            (r"`grep 'http://a\.b'`", r"`grep 'http://a\.b'`"),
+        ] {
+            assert_eq!(render(&Reply::markdown(written)), [Chunk::new(sent)]);
+        }
     }
 
     #[test]

@@ -16,3 +16,8 @@ pub(crate) fn id<Id: FromStr>(value: &Value) -> Option<Id> {
 pub(crate) fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
+
+/// A string that is not blank.
+pub(crate) fn words(value: &Value) -> Option<&str> {
+    value.as_str().filter(|text| !text.trim().is_empty())
+}

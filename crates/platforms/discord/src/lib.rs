@@ -1,11 +1,13 @@
 //! The Discord adapter. Not stable API.
 //!
-//! `gateway` keeps the WebSocket session alive, `receive` stores its events in order, and `backlog`
-//! reads from history what was written while no session was open. `rest` makes every HTTP request.
+//! `shards` opens a session for each shard. `gateway` keeps a session's WebSocket alive, `receive`
+//! stores its events in order, and `backlog` reads from history what was written while no session
+//! was open. `rest` makes every request to the API.
 
 mod backlog;
 pub mod connector;
 mod directory;
+mod download;
 mod endpoint;
 mod errors;
 mod examine;
@@ -18,6 +20,8 @@ mod message;
 mod receive;
 mod rest;
 mod send;
+mod shards;
+mod thread;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -25,10 +29,15 @@ use std::time::Duration;
 
 use lanegate_core::{
     Account, Adapter, AdapterError, Chunk, Edits, Files, Finding, Inbox, Outbound, Pace, Reactions,
-    Receipt, Reply, Route, SendError, async_trait,
+    Receipt, Reply, Route, SendError, Threads, async_trait,
 };
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+use tokio::time::Instant;
 use url::Url;
 
+use crate::directory::{Channel, Directory};
+use crate::message::Reader;
 use crate::rest::Rest;
 
 /// Discord allows 50 requests a second in all. Each channel's own limit comes in headers.
@@ -54,6 +63,11 @@ pub struct Discord {
     account: Account,
     settings: Settings,
     rest: Arc<Rest>,
+    directory: Directory,
+    /// The bot's user id.
+    bot_id: OnceCell<String>,
+    /// When a session was last begun. The next must keep its distance, even after a reconnection.
+    last_identify: Mutex<Option<Instant>>,
     /// Whether the slash commands have been registered since the start.
     has_menu: AtomicBool,
 }
@@ -66,7 +80,19 @@ impl Discord {
             account,
             settings,
             rest,
+            directory: Directory::new(),
+            bot_id: OnceCell::new(),
+            last_identify: Mutex::new(None),
             has_menu: AtomicBool::new(false),
+        }
+    }
+
+    fn reader<'a>(&'a self, bot_id: &'a str, channel: &'a Channel) -> Reader<'a> {
+        Reader {
+            account: &self.account,
+            bot_id,
+            directory: &self.directory,
+            channel,
         }
     }
 }
@@ -78,11 +104,11 @@ impl Adapter for Discord {
     }
 
     async fn receive(&self, inbox: Inbox) -> Result<(), AdapterError> {
-        receive::run(self, &inbox).await
+        Err(shards::run(self, &inbox).await)
     }
 
     async fn send(&self, message: &Outbound) -> Result<Receipt, SendError> {
-        self.rest.send(message).await
+        self.send_text(message).await
     }
 
     fn render(&self, reply: &Reply) -> Vec<Chunk> {
@@ -106,7 +132,11 @@ impl Adapter for Discord {
     }
 
     fn files(&self) -> Option<&dyn Files> {
-        Some(&*self.rest)
+        Some(self)
+    }
+
+    fn threads(&self) -> Option<&dyn Threads> {
+        Some(self)
     }
 
     fn reactions(&self) -> Option<&dyn Reactions> {

@@ -22,6 +22,8 @@ pub(crate) struct Bucket {
     method: Method,
     endpoint: Discriminant<Endpoint>,
     resource: Option<u64>,
+    /// The global limit does not apply to the responses to interactions.
+    is_under_global: bool,
 }
 
 impl Bucket {
@@ -30,6 +32,7 @@ impl Bucket {
             method: method.clone(),
             endpoint: discriminant(endpoint),
             resource: endpoint.resource(),
+            is_under_global: !matches!(endpoint, Endpoint::Callback(..)),
         }
     }
 }
@@ -51,7 +54,8 @@ impl Limits {
     /// How long a request in this bucket has to wait.
     pub(crate) fn wait(&mut self, bucket: &Bucket) -> Duration {
         let own = self.buckets.get(bucket).copied();
-        match own.max(self.global) {
+        let global = self.global.filter(|_| bucket.is_under_global);
+        match own.max(global) {
             Some(reset) => reset.saturating_duration_since(Instant::now()),
             None => Duration::ZERO,
         }
@@ -113,6 +117,9 @@ mod tests {
         limits.update(&posts_in(3), 429, &HeaderMap::new(), &global);
         assert_eq!(limits.wait(&posts_in(1)).as_millis(), 2500);
         assert_eq!(limits.wait(&posts_in(2)).as_millis(), 1000);
+        let callback = Endpoint::Callback(1.into(), "token".to_owned());
+        let callback = Bucket::new(&Method::POST, &callback);
+        assert_eq!(limits.wait(&callback), Duration::ZERO);
 
         tokio::time::advance(Duration::from_secs(3)).await;
         assert_eq!(limits.wait(&posts_in(1)), Duration::ZERO);

@@ -3,19 +3,21 @@
 use std::str::FromStr;
 use std::time::{Duration, Instant};
 
+use lanegate_adapter::Failure;
 use lanegate_adapter::reqwest::multipart::{Form, Part};
 use lanegate_adapter::reqwest::{Method, RequestBuilder};
 use lanegate_core::{
-    Attachment, Button, Download, Edits, FetchError, Files, Outbound, Reactions, Receipt, Route,
-    SendError, async_trait,
+    Attachment, Button, ChatType, Download, Edits, FetchError, Files, Outbound, Reactions, Receipt,
+    Route, SendError, async_trait,
 };
 use serde_json::{Value, json};
 use serenity::model::application::ComponentType;
 use serenity::model::channel::MessageFlags;
-use serenity::model::id::ChannelId;
+use serenity::model::id::{ChannelId, MessageId};
 
+use crate::Discord;
 use crate::endpoint::Endpoint;
-use crate::errors::{NOT_DISCORD, UNKNOWN_MESSAGE};
+use crate::errors::{NOT_DISCORD, REPLY_REFUSED, UNKNOWN_MESSAGE};
 use crate::json::id;
 use crate::rest::Rest;
 
@@ -26,19 +28,83 @@ const GREY_BUTTON: u8 = 2;
 const NONCE_LIFETIME: Duration = Duration::from_secs(120);
 const UPLOAD_TIMEOUT: Duration = Duration::from_secs(240);
 
-impl Rest {
-    pub(crate) async fn send(&self, message: &Outbound) -> Result<Receipt, SendError> {
-        let endpoint = Endpoint::Messages(channel_of(message.route())?);
-        let body = with_nonce(message_body(message), message);
-        let created = self.json(Method::POST, endpoint, &body).await?;
+impl Discord {
+    pub(crate) async fn send_text(&self, message: &Outbound) -> Result<Receipt, SendError> {
+        let channel = channel_of(message.route())?;
+        let body = message_body(message);
+        let created = self.create(channel, message, body, None).await?;
         let message_id = id_of_created(&created)?;
         // A repeated nonce returns the first message, and a streamed answer may have grown since.
         if let Some(shown) = created["content"].as_str()
             && shown.trim() != message.text().trim()
         {
-            self.edit(message_id, message).await?;
+            self.rest.edit(message_id, message).await?;
         }
         Ok(Receipt::new(message_id))
+    }
+
+    /// Creates a message, as a reply if it begins an answer and Discord allows that.
+    async fn create(
+        &self,
+        channel: ChannelId,
+        message: &Outbound,
+        mut body: Value,
+        upload: Option<Upload<'_>>,
+    ) -> Result<Value, Failure> {
+        // The nonce makes Discord ignore a repeat of the request.
+        body["nonce"] = message.idempotency_key().into();
+        body["enforce_nonce"] = true.into();
+        if message.is_silent() {
+            let flags = body["flags"].as_u64().unwrap_or(0);
+            body["flags"] = (flags | MessageFlags::SUPPRESS_NOTIFICATIONS.bits()).into();
+        }
+        if let Some(question) = self.question_of(channel, message).await {
+            let mut reply = body.clone();
+            reply["message_reference"] =
+                json!({ "message_id": question.to_string(), "fail_if_not_exists": false });
+            match self.rest.post_message(channel, &reply, upload).await {
+                Err(failure) if REPLY_REFUSED.iter().any(|code| failure.has_code(code)) => {}
+                result => return result,
+            }
+        }
+        self.rest.post_message(channel, &body, upload).await
+    }
+
+    /// The message to show this one as a reply to. A DM needs none, and nor does the first answer
+    /// in a thread that begins with its question.
+    async fn question_of(&self, channel: ChannelId, message: &Outbound) -> Option<MessageId> {
+        let question: MessageId = message.in_reply_to()?.parse().ok()?;
+        if !message.begins_answer() || question.get() == channel.get() {
+            return None;
+        }
+        let channel = self.directory.channel(&self.rest, channel).await.ok()?;
+        (channel.chat_type() != ChatType::Dm).then_some(question)
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Upload<'a> {
+    name: &'a str,
+    content: &'a [u8],
+}
+
+impl Rest {
+    async fn post_message(
+        &self,
+        channel: ChannelId,
+        body: &Value,
+        upload: Option<Upload<'_>>,
+    ) -> Result<Value, Failure> {
+        let endpoint = Endpoint::Messages(channel);
+        let Some(Upload { name, content }) = upload else {
+            return self.json(Method::POST, endpoint, body).await;
+        };
+        let file = Part::bytes(content.to_vec()).file_name(name.to_owned());
+        let form = Form::new()
+            .text("payload_json", body.to_string())
+            .part("files[0]", file);
+        let complete = |request: RequestBuilder| request.multipart(form).timeout(UPLOAD_TIMEOUT);
+        self.call(Method::POST, endpoint, complete).await
     }
 
     pub(crate) async fn typing(&self, route: &Route) {
@@ -92,12 +158,10 @@ impl Reactions for Rest {
 }
 
 #[async_trait]
-impl Files for Rest {
-    /// An attachment's URL is signed, so the request does not need the token.
+impl Files for Discord {
     async fn fetch(&self, attachment: &Attachment, into: &mut Download) -> Result<(), FetchError> {
-        let url = attachment.reference().unwrap_or_default();
-        let request = self.http.get(url).await?;
-        self.http.download(request).await?.save(into).await
+        let reference = attachment.reference().unwrap_or_default();
+        self.rest.download(reference, into).await
     }
 
     async fn send_file(
@@ -106,19 +170,15 @@ impl Files for Rest {
         name: &str,
         content: &[u8],
     ) -> Result<Receipt, SendError> {
-        let endpoint = Endpoint::Messages(channel_of(message.route())?);
+        let channel = channel_of(message.route())?;
         let body = json!({
             "attachments": [{ "id": "0", "filename": name }],
             "allowed_mentions": no_pings(),
         });
-        let file = Part::bytes(content.to_vec()).file_name(name.to_owned());
-        let form = Form::new()
-            .text("payload_json", with_nonce(body, message).to_string())
-            .part("files[0]", file);
-        let upload = |request: RequestBuilder| request.multipart(form).timeout(UPLOAD_TIMEOUT);
+        let upload = Upload { name, content };
 
         let started = Instant::now();
-        match self.call(Method::POST, endpoint, upload).await {
+        match self.create(channel, message, body, Some(upload)).await {
             Ok(created) => Ok(Receipt::new(id_of_created(&created)?)),
             // An upload can outlast its nonce, and then each further attempt could make a copy.
             Err(failure) if failure.is_unavailable() && started.elapsed() >= NONCE_LIFETIME => {
@@ -129,11 +189,12 @@ impl Files for Rest {
     }
 }
 
-/// The value of `allowed_mentions` with which a message pings nobody.
+/// The value of `allowed_mentions` with which a message pings nobody, even as a reply.
 pub(crate) fn no_pings() -> Value {
     json!({ "parse": [] })
 }
 
+/// It always has `components`, because an edit without that field would keep the old buttons.
 fn message_body(message: &Outbound) -> Value {
     let rows: Vec<Value> = message
         .buttons()
@@ -162,13 +223,6 @@ fn button_row(buttons: &[Button]) -> Value {
         }));
     }
     json!({ "type": ComponentType::ActionRow, "components": components })
-}
-
-/// Makes Discord ignore a repeat of the request.
-fn with_nonce(mut body: Value, message: &Outbound) -> Value {
-    body["nonce"] = message.idempotency_key().into();
-    body["enforce_nonce"] = true.into();
-    body
 }
 
 fn id_of_created(created: &Value) -> Result<&str, SendError> {

@@ -2,19 +2,20 @@
 //!
 //! A task identifies, sends heartbeats, and resumes the session when its socket breaks. It queues
 //! the events in order, so a slow store delays no heartbeat. When the session cannot be resumed,
-//! the task ends with an error, and Lanegate opens a new session after its usual backoff.
+//! the task ends with an error, and a new session is opened after a backoff.
 //!
 //! The protocol is described at <https://docs.discord.com/developers/events/gateway>.
 
-mod budget;
+mod heartbeat;
 #[cfg(test)]
 mod tests;
 
 use std::convert::Infallible;
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use lanegate_adapter::reqwest::header::HeaderMap;
-use lanegate_adapter::{Failure, HttpClient, Message, WebSocket};
+use lanegate_adapter::{Failure, Message, WebSocket};
 use lanegate_core::AdapterError;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -22,11 +23,14 @@ use serenity::constants::{GATEWAY_VERSION, Opcode, close_codes};
 use serenity::model::gateway::GatewayIntents;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at, timeout};
+use tokio::time::{Instant, timeout};
 use url::Url;
 
-pub(crate) use self::budget::wait_for_session;
-use crate::errors::{BAD_TOKEN, NO_INTENT, TOO_MANY_SERVERS};
+use self::heartbeat::Heartbeat;
+use crate::errors::{BAD_TOKEN, NO_INTENT, WRONG_SHARDS};
+use crate::interaction::{Acknowledger, Unacknowledged};
+use crate::rest::Rest;
+use crate::shards::Shard;
 
 const INTENTS: GatewayIntents = GatewayIntents::GUILDS
     .union(GatewayIntents::GUILD_MESSAGES)
@@ -39,18 +43,21 @@ const INVALID_API_VERSION: u16 = 4012;
 const ENDED: &str = "the connection to Discord has ended";
 /// With more events than this waiting, the session ends, and the next one catches up from history.
 const MAX_WAITING_EVENTS: usize = 10_000;
+const READY_TIMEOUT: Duration = Duration::from_secs(60);
 const HELLO_TIMEOUT: Duration = Duration::from_secs(15);
 /// A socket that breaks again this soon after a resume ends the session.
 const MIN_RESUME_GAP: Duration = Duration::from_secs(30);
-/// Discord allows 120 messages a minute, so no real heartbeat interval is shorter than this.
-const MIN_HEARTBEAT: Duration = Duration::from_millis(500);
-const MAX_HEARTBEAT: Duration = Duration::from_secs(600);
 
 /// What a session delivers.
 pub(crate) enum Event {
     Dispatch {
         name: String,
         data: Value,
+    },
+    /// A slash command or a press, whose acknowledgement is already on a timer.
+    Interaction {
+        data: Value,
+        unacknowledged: Unacknowledged,
     },
     /// A frame that is not a Gateway payload.
     Malformed,
@@ -60,16 +67,21 @@ pub(crate) enum Event {
 
 /// The events of one session. Dropping it closes the socket.
 pub(crate) struct Events {
+    pub(crate) shard: Shard,
+    pub(crate) opened_at: SystemTime,
     queue: mpsc::Receiver<Event>,
     _task: JoinSet<()>,
 }
 
 impl Events {
     /// Opens a session at `url`.
-    pub(crate) fn open(http: HttpClient, url: Url, token: String) -> Self {
+    pub(crate) fn open(rest: Arc<Rest>, url: Url, token: String, shard: Shard) -> Self {
+        let opened_at = SystemTime::now();
         let (events, queue) = mpsc::channel(MAX_WAITING_EVENTS);
         let mut client = Client {
-            http,
+            acknowledger: Acknowledger::new(rest.clone()),
+            rest,
+            shard,
             token,
             url,
             session_id: None,
@@ -82,7 +94,27 @@ impl Events {
             let error = client.run().await;
             let _ = client.events.send(Event::Ended(error)).await;
         });
-        Self { queue, _task: task }
+        Self {
+            shard,
+            opened_at,
+            queue,
+            _task: task,
+        }
+    }
+
+    /// Returns the data of the `READY` event.
+    pub(crate) async fn wait_for_ready(&mut self) -> Result<Value, AdapterError> {
+        let ready = async {
+            loop {
+                match self.next().await {
+                    Event::Dispatch { name, data } if name == "READY" => return Ok(data),
+                    Event::Ended(error) => return Err(error),
+                    _ => {}
+                }
+            }
+        };
+        let too_slow = |_| AdapterError::passing("Discord has not opened the session");
+        timeout(READY_TIMEOUT, ready).await.map_err(too_slow)?
     }
 
     pub(crate) async fn next(&mut self) -> Event {
@@ -132,7 +164,7 @@ impl Disconnect {
             close_codes::INVALID_GATEWAY_INTENTS | close_codes::DISALLOWED_GATEWAY_INTENTS => {
                 fatal(NO_INTENT)
             }
-            close_codes::INVALID_SHARD | close_codes::SHARDING_REQUIRED => fatal(TOO_MANY_SERVERS),
+            close_codes::INVALID_SHARD | close_codes::SHARDING_REQUIRED => fatal(WRONG_SHARDS),
             INVALID_API_VERSION => {
                 fatal("Discord no longer supports this version of its API. Update Lanegate")
             }
@@ -150,7 +182,9 @@ impl From<Failure> for Disconnect {
 
 /// The state of a session, which outlives its sockets.
 struct Client {
-    http: HttpClient,
+    rest: Arc<Rest>,
+    acknowledger: Acknowledger,
+    shard: Shard,
     token: String,
     /// Where the next socket connects. `READY` replaces it with the address for resuming.
     url: Url,
@@ -185,7 +219,7 @@ impl Client {
     async fn run_socket(&mut self) -> Result<Infallible, Disconnect> {
         let mut url = self.url.clone();
         url.set_query(Some(&format!("v={GATEWAY_VERSION}&encoding=json")));
-        let mut socket = WebSocket::connect(&self.http, &url, HeaderMap::new()).await?;
+        let mut socket = WebSocket::connect(&self.rest.http, &url, HeaderMap::new()).await?;
         let Ok(hello) = timeout(HELLO_TIMEOUT, wait_for_hello(&mut socket)).await else {
             return Err(Disconnect::resumable("Discord's socket does not answer"));
         };
@@ -244,6 +278,13 @@ impl Client {
         if name == "READY" || name == "RESUMED" {
             self.is_established = true;
         }
+        if name == "INTERACTION_CREATE" {
+            let unacknowledged = self.acknowledger.schedule(&data);
+            return self.deliver(Event::Interaction {
+                data,
+                unacknowledged,
+            });
+        }
         self.deliver(Event::Dispatch { name, data })
     }
 
@@ -268,6 +309,7 @@ impl Client {
         let identify = json!({
             "token": self.token,
             "intents": INTENTS.bits(),
+            "shard": [self.shard.id, self.shard.count],
             "properties": {
                 "os": std::env::consts::OS,
                 "browser": "lanegate",
@@ -279,38 +321,6 @@ impl Client {
 
     fn heartbeat(&self) -> String {
         encode(Opcode::Heartbeat, self.sequence.into())
-    }
-}
-
-/// The schedule of one socket's heartbeats.
-struct Heartbeat {
-    timer: Interval,
-    is_acknowledged: bool,
-}
-
-impl Heartbeat {
-    fn new(period: Duration) -> Self {
-        let period = period.clamp(MIN_HEARTBEAT, MAX_HEARTBEAT);
-        // Discord asks for a random first delay, so that clients do not all beat at once.
-        let first = Instant::now() + period.mul_f64(rand::random());
-        let mut timer = interval_at(first, period);
-        timer.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        Self {
-            timer,
-            is_acknowledged: true,
-        }
-    }
-
-    /// Waits until the next heartbeat is due. Fails if the last one has not been acknowledged.
-    async fn wait_until_due(&mut self) -> Result<(), Disconnect> {
-        self.timer.tick().await;
-        if !self.is_acknowledged {
-            return Err(Disconnect::resumable(
-                "Discord's socket has stopped responding",
-            ));
-        }
-        self.is_acknowledged = false;
-        Ok(())
     }
 }
 

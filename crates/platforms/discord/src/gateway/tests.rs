@@ -4,6 +4,7 @@ use futures_util::{SinkExt, StreamExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_tungstenite::{WebSocketStream, accept_async};
 
+use super::heartbeat::MAX_HEARTBEAT;
 use super::*;
 
 struct Server {
@@ -52,15 +53,14 @@ impl Socket {
 async fn ready(heartbeat: Duration) -> (Events, Socket, Server) {
     let first = Server::start().await;
     let second = Server::start().await;
-    let events = Events::open(
-        HttpClient::new("Discord"),
-        first.url.clone(),
-        "token".into(),
-    );
+    let rest = Arc::new(Rest::new("token", &first.url));
+    let shard = Shard { id: 1, count: 2 };
+    let events = Events::open(rest, first.url.clone(), "token".into(), shard);
     let mut socket = first.accept(heartbeat).await;
 
     let identify = socket.expect(2).await;
     assert_eq!(identify["token"], "token");
+    assert_eq!(identify["shard"], json!([1, 2]));
     assert_eq!(
         identify["intents"],
         1 | 1 << 9 | 1 << 10 | 1 << 12 | 1 << 13 | 1 << 15

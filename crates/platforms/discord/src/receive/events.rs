@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::Session;
 use crate::directory::Channel;
-use crate::interaction;
+use crate::interaction::{self, Unacknowledged};
 use crate::json::{id, items};
 
 impl Session<'_> {
@@ -19,8 +19,12 @@ impl Session<'_> {
             "MESSAGE_DELETE" | "MESSAGE_DELETE_BULK" => self.on_deletion(data).await?,
             "MESSAGE_REACTION_ADD" => self.on_reaction(data, Change::ReactionAdded).await?,
             "MESSAGE_REACTION_REMOVE" => self.on_reaction(data, Change::ReactionRemoved).await?,
-            "INTERACTION_CREATE" => self.on_interaction(data).await?,
             "GUILD_CREATE" => self.on_guild(data),
+            "GUILD_ROLE_CREATE" | "GUILD_ROLE_UPDATE" => {
+                if let Some(guild) = id(&data["guild_id"]) {
+                    self.directory.note_role(guild, &data["role"], &self.me);
+                }
+            }
             "CHANNEL_CREATE" | "THREAD_CREATE" => {
                 self.directory.note_channel(data, None);
                 // This also comes when the bot is added to an old thread. What was written there
@@ -87,7 +91,9 @@ impl Session<'_> {
         for channel in &channels {
             self.directory.note_channel(channel, Some(guild));
         }
-        self.directory.note_roles(guild, &data["roles"], &self.me);
+        for role in items(&data["roles"]) {
+            self.directory.note_role(guild, role, &self.me);
+        }
         self.backlog.note_guild(guild, &channels);
     }
 
@@ -170,14 +176,25 @@ impl Session<'_> {
         Ok(())
     }
 
-    async fn on_interaction(&mut self, data: &Value) -> Result<(), AdapterError> {
+    pub(super) async fn on_interaction(
+        &mut self,
+        data: &Value,
+        unacknowledged: Unacknowledged,
+    ) -> Result<(), AdapterError> {
+        // History has no interactions, so one must not be lost to a failed look-up of its channel.
+        if let Some(channel_id) = id(&data["channel_id"])
+            && self.directory.cached(channel_id).is_none()
+        {
+            self.directory
+                .note_channel(&data["channel"], id(&data["guild_id"]));
+        }
         let Some(channel) = self.channel_of(data).await? else {
             return Ok(());
         };
         match interaction::read(&self.discord.account, &channel, data) {
-            Some((inbound, acknowledgement)) => {
+            Some(inbound) => {
                 self.batch.push(inbound);
-                self.acknowledgements.push(acknowledgement);
+                self.unacknowledged.push(unacknowledged);
             }
             None => self.pass_over(
                 Some(channel.id),

@@ -2,7 +2,7 @@
 
 use lanegate_adapter::reqwest::Method;
 use lanegate_adapter::{Failure, excerpt};
-use lanegate_core::{AdapterError, Addressee, Inbound, InboxError};
+use lanegate_core::{AdapterError, Addressee, Inbound, InboxError, Part, PartKind};
 use serde_json::{Value, json};
 use serenity::model::id::{ChannelId, MessageId};
 
@@ -10,9 +10,9 @@ use super::Session;
 use crate::backlog::History;
 use crate::directory::Channel;
 use crate::endpoint::Endpoint;
-use crate::errors::THREAD_EXISTS;
+use crate::errors::{THREAD_EXISTS, UNKNOWN_MESSAGE};
 use crate::json::id;
-use crate::message::{self, Me};
+use crate::message::REPLY;
 
 const MAX_THREAD_NAME_CHARS: usize = 48;
 
@@ -100,6 +100,10 @@ impl Session<'_> {
         let store_failure = |error: InboxError| Failure::unavailable(error.to_string());
         let rest = &self.discord.rest;
         let channel = self.directory.channel(rest, channel_id).await?;
+        // A cursor does not say which server its channel is in, so every shard has queued it.
+        if !self.shard.receives(channel.guild) {
+            return Ok((channel, History::default()));
+        }
         let last_read = self.backlog.last_read(self.inbox, &channel).await;
         let mut missed = match last_read.map_err(store_failure)? {
             Some(after) => History::fetch(rest, channel_id, after).await?,
@@ -153,13 +157,21 @@ impl Session<'_> {
     }
 
     /// Converts a message. The error says why it is ignored.
-    pub(super) fn read(&self, channel: &Channel, raw: &Value) -> Result<Inbound, &'static str> {
-        let source = channel.source(&self.discord.account, &raw["author"], &raw["member"]);
-        let me = Me {
-            id: &self.me,
-            role: self.directory.own_role(channel),
+    pub(super) fn read(&self, channel: &Channel, raw: &Value) -> Result<Inbound, String> {
+        self.discord.reader(&self.me, channel).read(raw)
+    }
+
+    /// Reads a reply again, together with the message that Discord has left out of it.
+    async fn read_with_referenced(&self, channel: &Channel, raw: &Value) -> Option<Inbound> {
+        let referenced = id(&raw["message_reference"]["message_id"])?;
+        let endpoint = Endpoint::Message(channel.id, referenced);
+        let mut completed = raw.clone();
+        completed["referenced_message"] = match self.discord.rest.get(endpoint).await {
+            Ok(message) => message,
+            Err(failure) if failure.has_code(UNKNOWN_MESSAGE) => Value::Null,
+            Err(_) => return None,
         };
-        message::read(source, me, raw)
+        self.read(channel, &completed).ok()
     }
 
     async fn add_message(&mut self, channel: &Channel, raw: &Value) -> Result<(), AdapterError> {
@@ -168,10 +180,17 @@ impl Session<'_> {
             Err(reason) => {
                 let message_id = raw["id"].as_str().unwrap_or_default();
                 self.batch
-                    .pass_over(message_id, Some(&channel.id.to_string()), reason);
+                    .pass_over(message_id, Some(&channel.id.to_string()), &reason);
                 return Ok(());
             }
         };
+        if raw["type"] == REPLY
+            && raw.get("referenced_message").is_none()
+            && self.inbox.would_answer(&inbound).await?
+            && let Some(completed) = self.read_with_referenced(channel, raw).await
+        {
+            inbound = completed;
+        }
         if self.wants_thread(channel, raw)
             && self.inbox.would_answer(&inbound).await?
             && let Some(thread) = self.open_thread(channel, &inbound).await
@@ -190,7 +209,7 @@ impl Session<'_> {
             .free_response
             .iter()
             .any(|listed| listed == "*" || *listed == channel.id.to_string());
-        let is_reply = raw["referenced_message"].is_object();
+        let is_reply = raw["type"] == REPLY || raw["referenced_message"].is_object();
         settings.auto_thread && channel.can_hold_threads() && !is_free_response && !is_reply
     }
 
@@ -199,7 +218,11 @@ impl Session<'_> {
         let message_id: MessageId = message.message_id().parse().ok()?;
         // A thread that is opened for a message has that message's id.
         let thread_id = ChannelId::new(message_id.get());
-        let mut name = excerpt(message.text(), MAX_THREAD_NAME_CHARS);
+        // A thread's name shows a mention as it is typed, so it is made from a part with names.
+        let parts = message.parts();
+        let first_words = parts.iter().find(|part| part.kind() == PartKind::Words);
+        let words = first_words.map_or(message.text(), Part::text);
+        let mut name = excerpt(words, MAX_THREAD_NAME_CHARS);
         if name.is_empty() {
             name.push('…');
         }
@@ -217,6 +240,6 @@ impl Session<'_> {
                 return None;
             }
         }
-        Some(channel.thread(thread_id, &name))
+        Some(channel.thread(thread_id, &name, &self.me))
     }
 }

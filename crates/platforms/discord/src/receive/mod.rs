@@ -3,97 +3,98 @@
 mod events;
 mod messages;
 
+use std::convert::Infallible;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use lanegate_core::{AdapterError, Batch, Health, Inbox};
+use lanegate_core::{AdapterError, Batch, Inbox};
 use serde_json::Value;
 use serenity::model::id::ChannelId;
-use tokio::task::JoinSet;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
 use crate::Discord;
-use crate::backlog::Backlog;
+use crate::backlog::{Backlog, Checkpoints};
 use crate::directory::Directory;
-use crate::gateway::{self, Event, Events};
-use crate::interaction::{self, Acknowledgement};
+use crate::gateway::{Event, Events};
+use crate::interaction::{self, Unacknowledged};
 use crate::json::id;
+use crate::shards::Shard;
 
-const READY_TIMEOUT: Duration = Duration::from_secs(60);
 /// Events that are already waiting are added to one commit for this long at most.
 const MAX_BATCH_TIME: Duration = Duration::from_millis(20);
-const MAX_ACKNOWLEDGEMENTS_IN_FLIGHT: usize = 100;
 
-struct Session<'a> {
+pub(crate) struct Session<'a> {
     discord: &'a Discord,
     inbox: &'a Inbox,
+    shard: Shard,
     /// The bot's user id.
     me: String,
-    directory: Directory,
-    backlog: Backlog,
+    directory: &'a Directory,
+    backlog: Backlog<'a>,
     /// What the next commit stores.
     batch: Batch,
-    /// These are sent once the batch is committed.
-    acknowledgements: Vec<Acknowledgement>,
-    acknowledgements_in_flight: JoinSet<()>,
+    /// The interactions in the batch.
+    unacknowledged: Vec<Unacknowledged>,
     opened_at: SystemTime,
     generated_ids: u64,
 }
 
-/// Opens a session, and stores its events until it ends.
-pub(crate) async fn run(discord: &Discord, inbox: &Inbox) -> Result<(), AdapterError> {
-    let url = gateway::wait_for_session(&discord.rest, inbox).await?;
-    let opened_at = SystemTime::now();
-    let mut events = Events::open(
-        discord.rest.http.clone(),
-        url,
-        discord.settings.token.clone(),
-    );
-    let Ok(ready) = timeout(READY_TIMEOUT, wait_for_ready(&mut events)).await else {
-        return Err(AdapterError::passing("Discord has not opened the session"));
-    };
-    let ready = ready?;
+impl<'a> Session<'a> {
+    /// `ready` is the data of the session's `READY` event.
+    pub(crate) async fn open(
+        discord: &'a Discord,
+        inbox: &'a Inbox,
+        checkpoints: &'a Checkpoints,
+        events: &Events,
+        ready: &Value,
+    ) -> Result<Self, AdapterError> {
+        let shard = events.shard;
+        let opened_at = events.opened_at;
+        let me: String = id(&ready["user"]["id"]).unwrap_or_default();
+        let _ = discord.bot_id.set(me.clone());
+        let backlog = Backlog::load(inbox, checkpoints, shard, &ready["guilds"], opened_at).await?;
+        let mut session = Self {
+            discord,
+            inbox,
+            shard,
+            me,
+            directory: &discord.directory,
+            backlog,
+            batch: Batch::default(),
+            unacknowledged: Vec::new(),
+            opened_at,
+            generated_ids: 0,
+        };
+        session.commit().await?;
+        Ok(session)
+    }
 
-    let mut session = Session {
-        discord,
-        inbox,
-        me: id(&ready["user"]["id"]).unwrap_or_default(),
-        directory: Directory::new(),
-        backlog: Backlog::load(inbox, &ready["guilds"], opened_at).await?,
-        batch: Batch::default(),
-        acknowledgements: Vec::new(),
-        acknowledgements_in_flight: JoinSet::new(),
-        opened_at,
-        generated_ids: 0,
-    };
-    session.commit().await?;
-    inbox.report(Health::Connected);
-    let name = ready["user"]["username"].as_str().unwrap_or_default();
-    tracing::info!("{}: signed in as {name}", discord.account);
-
-    let register_commands = async {
-        if let Some(application) = id(&ready["application"]["id"]) {
-            interaction::register_commands(discord, inbox, application).await;
+    /// Stores the session's events until it ends. The first shard also registers the commands.
+    pub(crate) async fn run(
+        mut self,
+        events: Events,
+        ready: &Value,
+    ) -> Result<Infallible, AdapterError> {
+        let discord = self.discord;
+        let inbox = self.inbox;
+        let is_first = self.shard.id == 0;
+        if is_first {
+            let name = ready["user"]["username"].as_str().unwrap_or_default();
+            tracing::info!("{}: signed in as {name}", discord.account);
         }
-        Ok(())
-    };
-    tokio::try_join!(session.run(events), register_commands)?;
-    Ok(())
-}
-
-/// Returns the data of the `READY` event.
-async fn wait_for_ready(events: &mut Events) -> Result<Value, AdapterError> {
-    loop {
-        match events.next().await {
-            Event::Dispatch { name, data } if name == "READY" => return Ok(data),
-            Event::Ended(error) => return Err(error),
-            _ => {}
+        let register_commands = async {
+            if is_first && let Some(application) = id(&ready["application"]["id"]) {
+                interaction::register_commands(discord, inbox, application).await;
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            ended = self.handle_all(events) => ended,
+            never = register_commands => never,
         }
     }
-}
 
-impl Session<'_> {
     /// Handles events, and catches up on history whenever no event is waiting.
-    async fn run(&mut self, mut events: Events) -> Result<(), AdapterError> {
+    async fn handle_all(&mut self, mut events: Events) -> Result<Infallible, AdapterError> {
         loop {
             tokio::select! {
                 biased;
@@ -123,6 +124,10 @@ impl Session<'_> {
     async fn handle(&mut self, event: Event) -> Result<(), AdapterError> {
         match event {
             Event::Dispatch { name, data } => self.dispatch(&name, &data).await?,
+            Event::Interaction {
+                data,
+                unacknowledged,
+            } => self.on_interaction(&data, unacknowledged).await?,
             Event::Malformed => self.pass_over(None, "a frame that cannot be read"),
             Event::Ended(error) => {
                 self.commit().await?;
@@ -134,25 +139,15 @@ impl Session<'_> {
 
     async fn commit(&mut self) -> Result<(), AdapterError> {
         // The bot's own messages and edits come back as events, and should cost no write.
-        if self.batch.is_empty() && !self.backlog.needs_first_checkpoint() {
-            return Ok(());
+        if !self.batch.is_empty() || self.backlog.needs_first_checkpoint() {
+            self.backlog.checkpoint(&mut self.batch);
+            self.inbox.accept(std::mem::take(&mut self.batch)).await?;
         }
-        self.backlog.checkpoint(&mut self.batch);
-        self.inbox.accept(std::mem::take(&mut self.batch)).await?;
-        self.send_acknowledgements();
+        self.backlog.note_committed();
+        for interaction in self.unacknowledged.drain(..) {
+            interaction.acknowledge();
+        }
         Ok(())
-    }
-
-    /// Those over the limit are dropped. Their interactions are stored, and are still answered.
-    fn send_acknowledgements(&mut self) {
-        let in_flight = &mut self.acknowledgements_in_flight;
-        // Finished tasks count towards the length until they are joined.
-        while in_flight.try_join_next().is_some() {}
-        let room = MAX_ACKNOWLEDGEMENTS_IN_FLIGHT - in_flight.len();
-        for acknowledgement in self.acknowledgements.drain(..).take(room) {
-            let rest = self.discord.rest.clone();
-            in_flight.spawn(async move { acknowledgement.send(&rest).await });
-        }
     }
 
     /// Makes a unique id for an event that has none.
@@ -162,7 +157,8 @@ impl Session<'_> {
             .opened_at
             .duration_since(UNIX_EPOCH)
             .unwrap_or_default();
-        format!("{}-{}", opened_at.as_millis(), self.generated_ids)
+        let millis = opened_at.as_millis();
+        format!("{millis}-{}-{}", self.shard.id, self.generated_ids)
     }
 
     /// Records an ignored event, for `lanegate why`.
