@@ -3,7 +3,7 @@
 use lanegate_testkit::{FakeDiscord, Fault, Script};
 use serde_json::json;
 
-use crate::support::texts;
+use crate::support::{texts, wait_until};
 use crate::world::{Process, World};
 
 pub(crate) const CHANNEL: &str = FakeDiscord::CHANNEL;
@@ -163,6 +163,28 @@ async fn an_answer_in_a_channel_is_a_reply_whenever_discord_allows_that() {
         texts(discord),
         ["re: one", "re: two", "re: three", "re: four"]
     );
+}
+
+#[tokio::test]
+async fn a_settled_prompt_loses_its_buttons_and_a_running_tool_is_named_silently() {
+    let world = World::with_tools("discord.pace = false").await;
+    let mut gateway = world.run();
+    gateway.logs("discord: connected").await;
+    let discord = &world.discord;
+    world.script_command("work", "until [ -e done ]; do sleep 0.1; done");
+    let message = discord.say("7", &discord.dm("7"), "work");
+    let prompt = discord.wait_for("May I use terminal?").await;
+    discord.press("7", &prompt, "Approve once");
+
+    let progress = discord.wait_for("Running terminal").await;
+    assert_eq!(progress.request()["flags"], 1 << 12 | 1 << 2);
+    std::fs::write(world.path("work/done"), "").unwrap();
+    world.delivered(&message).await;
+    wait_until("the prompt to lose its buttons", async || {
+        discord.posted()[0].token_of("Approve once").is_none()
+    })
+    .await;
+    assert_eq!(discord.posted()[0].id(), prompt.id());
 }
 
 #[tokio::test]

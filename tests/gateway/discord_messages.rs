@@ -36,6 +36,26 @@ async fn a_long_paste_is_read_even_after_its_url_has_expired() {
 }
 
 #[tokio::test]
+async fn a_download_that_fails_for_a_moment_is_tried_again() {
+    let (world, _gateway) = connected("").await;
+    let discord = &world.discord;
+    for status in [429, 503] {
+        let content = format!("survived {status}");
+        let file = discord.file("a.txt", "text/plain", content.as_bytes());
+        discord.fail_next_download(status);
+        // With the message gone, only a second attempt at the same URL can succeed.
+        discord.fail_next(
+            "GET /channels/N/messages/N",
+            Fault::Refuse(404, "10008".into()),
+        );
+        let message = discord.say_with("7", &discord.dm("7"), "", json!({ "attachments": [file] }));
+        world.delivered(&message).await;
+        let request = world.model.requests().pop().unwrap();
+        assert!(request.to_string().contains(&content), "{request}");
+    }
+}
+
+#[tokio::test]
 async fn a_quoted_message_that_discord_left_out_is_fetched_with_its_file_but_not_for_a_stranger() {
     let (world, _gateway) = connected("").await;
     let discord = &world.discord;

@@ -1,5 +1,6 @@
 //! Downloads files. Their URLs are signed, so the requests do not have the bot's token.
 
+use lanegate_adapter::Transfer;
 use lanegate_core::{Download, FetchError};
 use serde_json::Value;
 
@@ -16,7 +17,7 @@ impl Rest {
         into: &mut Download,
     ) -> Result<(), FetchError> {
         let (url, origin) = Origin::split(reference);
-        let refusal = match self.http.download(self.http.get(url).await?).await {
+        let refusal = match self.start_download(url).await {
             Ok(transfer) => return transfer.save(into).await,
             Err(refusal @ FetchError::Failed(_)) => refusal,
             Err(error) => return Err(error),
@@ -35,9 +36,27 @@ impl Rest {
         let Some(renewed) = find_url(&message, unsigned(url)) else {
             return Err(refusal);
         };
-        let request = self.http.get(renewed).await?;
-        self.http.download(request).await?.save(into).await
+        self.start_download(renewed).await?.save(into).await
     }
+
+    async fn start_download(&self, url: &str) -> Result<Transfer, FetchError> {
+        let request = self.http.get(url).await?;
+        match self.http.download(request).await {
+            Err(FetchError::Failed(reason)) if names_transient_status(&reason) => {
+                Err(FetchError::Transient {
+                    reason,
+                    retry_after: None,
+                })
+            }
+            result => result,
+        }
+    }
+}
+
+/// The HTTP client gives a refused download's status only as text.
+fn names_transient_status(reason: &str) -> bool {
+    let status = reason.strip_prefix("HTTP ").map(str::parse::<u16>);
+    matches!(status, Some(Ok(408 | 429 | 500..)))
 }
 
 /// Finds the URL, anywhere in a message, that is `address` with a signature. The JSON parser has

@@ -142,6 +142,11 @@ impl FakeDiscord {
         self.with_state(|discord| discord.is_history_denied = true);
     }
 
+    /// Makes the next download of a file fail with this HTTP status.
+    pub fn fail_next_download(&self, status: u16) {
+        self.with_state(|discord| discord.download_fault = Some(status));
+    }
+
     /// Makes the URLs of all files so far expire. A message that is fetched has new ones.
     pub fn expire_files(&self) {
         self.with_state(|discord| {

@@ -97,6 +97,9 @@ pub(super) async fn download(
     uri: Uri,
     headers: HeaderMap,
 ) -> Result<Vec<u8>, StatusCode> {
+    if let Some(code) = change(&shared.state, |discord| discord.download_fault.take()) {
+        return Err(status(code));
+    }
     let signature = format!("hm={}&", shared.state.borrow().file_signature);
     if uri.query() != Some(&signature) {
         return Err(StatusCode::NOT_FOUND);

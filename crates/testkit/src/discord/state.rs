@@ -25,6 +25,8 @@ pub(super) struct Discord {
     pub(super) is_history_denied: bool,
     /// The signature that a file's URL must have. It changes when the URLs expire.
     pub(super) file_signature: u32,
+    /// The HTTP status with which the next download fails.
+    pub(super) download_fault: Option<u16>,
     pub(super) gateway: Gateway,
 }
 
