@@ -35,10 +35,12 @@ oauth_config:
       - groups:history
       - groups:read
       - im:history
+      - im:read
       - mpim:history
       - mpim:read
       - reactions:read
       - reactions:write
+      - usergroups:read
       - users:read
 settings:
   event_subscriptions:

@@ -15,7 +15,7 @@ const JSON_UTF8: &str = "application/json; charset=utf-8";
 
 pub(crate) struct Api {
     pub(crate) http: HttpClient,
-    pub(crate) url: Url,
+    url: Url,
     pub(crate) bot_token: String,
     app_token: String,
 }
@@ -57,6 +57,14 @@ impl Api {
             .map_err(blame_app_token)?;
         let url = result["url"].as_str().ok_or_else(not_slack)?;
         url.parse().map_err(|_| not_slack())
+    }
+
+    /// Whether a URL from a payload may be given the bot token, or an answer.
+    pub(crate) fn is_slacks(&self, url: &Url) -> bool {
+        let is_slack_host = url
+            .domain()
+            .is_some_and(|host| host.ends_with(".slack.com"));
+        (url.scheme() == "https" && is_slack_host) || url.origin() == self.url.origin()
     }
 
     async fn get_request(&self, method: &str) -> Result<RequestBuilder, Failure> {

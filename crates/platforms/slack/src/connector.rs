@@ -70,6 +70,7 @@ impl Connector for SlackConnector {
             .check_ids(check_id)
             .chat_source(chat_source)
             .recognizes_token(|token| token.starts_with("xoxb-"))
+            .drops_cursors_on_restore()
             .hermes(hermes)
     }
 

@@ -1,17 +1,14 @@
 //! Converts the payload of an envelope into Lanegate's message.
-//!
-//! Payloads are read field by field, and not into structs, so that one unexpected
-//! field cannot make a whole message unreadable.
 
 use std::time::SystemTime;
 
 use lanegate_adapter::excerpt;
-use lanegate_core::{Addressee, Change, ChatType, Inbound, SessionSource};
+use lanegate_core::{Addressee, Change, Inbound, SessionSource};
 use serde_json::Value;
 
-use crate::message::{self, Me};
-use crate::names::Names;
-use crate::{Slack, mrkdwn};
+use crate::message::{self, Converter, Me};
+use crate::names::Purpose;
+use crate::{Slack, tags};
 
 /// `/lanegate status` stands for `/status`. Slack reserves some names, and delivers only the
 /// commands that the app's manifest lists.
@@ -22,21 +19,12 @@ const ANY_COMMAND: &str = "/lanegate";
 type ReadResult = Result<Option<Inbound>, String>;
 
 pub(crate) struct Reader<'a> {
-    slack: &'a Slack,
-    me: Me,
-    names: Names,
+    pub(crate) slack: &'a Slack,
+    pub(crate) me: &'a Me,
 }
 
-impl<'a> Reader<'a> {
-    pub(crate) fn new(slack: &'a Slack, me: Me) -> Self {
-        Self {
-            slack,
-            me,
-            names: Names::new(),
-        }
-    }
-
-    pub(crate) async fn read(&mut self, kind: &str, payload: &Value) -> ReadResult {
+impl Reader<'_> {
+    pub(crate) async fn read(&self, kind: &str, payload: &Value) -> ReadResult {
         if payload.is_null() {
             return Err("a frame that cannot be read".to_owned());
         }
@@ -49,7 +37,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    async fn event(&mut self, team: &str, event: &Value) -> ReadResult {
+    async fn event(&self, team: &str, event: &Value) -> ReadResult {
         let channel = &event["channel"];
         let kind = event["type"].as_str().unwrap_or_default();
         let subtype = event["subtype"].as_str().unwrap_or_default();
@@ -77,24 +65,15 @@ impl<'a> Reader<'a> {
         }
     }
 
-    async fn message(&mut self, team: &str, channel: &Value, raw: &Value) -> ReadResult {
+    async fn message(&self, team: &str, channel: &Value, raw: &Value) -> ReadResult {
         if self.me.wrote(raw) {
             return Ok(None);
         }
-        let mut source = self.source(team, channel, raw["user"].as_str()).await?;
-        let begins_thread = match source.chat_type() {
-            ChatType::Dm => self.slack.settings.thread_dms,
-            _ => self.slack.settings.reply_in_thread,
-        };
-        if let Some(thread) = message::thread_of(raw) {
-            source = source.with_thread(thread);
-        } else if begins_thread && let Some(ts) = raw["ts"].as_str() {
-            source = source.with_thread(ts);
-        }
-        message::read(source, &self.me, raw).map(Some)
+        let converter = self.converter(team, channel)?;
+        converter.convert_event(raw).await.map(Some)
     }
 
-    async fn edit(&mut self, team: &str, channel: &Value, raw: &Value) -> ReadResult {
+    async fn edit(&self, team: &str, channel: &Value, raw: &Value) -> ReadResult {
         // Without a time of editing, Slack has only added a preview or counted a reply.
         let Some(edited_at) = raw["edited"]["ts"].as_str() else {
             return Ok(None);
@@ -107,7 +86,7 @@ impl<'a> Reader<'a> {
         Ok(Some(edit.with_sent_at(SystemTime::now())))
     }
 
-    async fn deletion(&mut self, team: &str, event: &Value) -> ReadResult {
+    async fn deletion(&self, team: &str, event: &Value) -> ReadResult {
         let deleted = &event["previous_message"];
         if self.me.wrote(deleted) {
             return Ok(None);
@@ -129,7 +108,7 @@ impl<'a> Reader<'a> {
 
     /// The source has no thread, because Slack does not say which thread a reaction is in.
     async fn reaction(
-        &mut self,
+        &self,
         team: &str,
         event: &Value,
         change: fn(String) -> Change,
@@ -151,11 +130,11 @@ impl<'a> Reader<'a> {
         Ok(Some(reaction))
     }
 
-    async fn command(&mut self, team: &str, payload: &Value) -> ReadResult {
+    async fn command(&self, team: &str, payload: &Value) -> ReadResult {
         let unreadable = "an unreadable command";
         let id = payload["trigger_id"].as_str().ok_or(unreadable)?;
         let name = payload["command"].as_str().ok_or(unreadable)?;
-        let arguments = mrkdwn::read(payload["text"].as_str().unwrap_or_default().trim());
+        let arguments = tags::as_typed(payload["text"].as_str().unwrap_or_default().trim());
         let text = match (name, arguments.as_str()) {
             (ANY_COMMAND, "") => "/help".to_owned(),
             (ANY_COMMAND, command) => format!("/{}", command.trim_start_matches(['/', '!'])),
@@ -163,11 +142,12 @@ impl<'a> Reader<'a> {
         };
         let user = payload["user_id"].as_str();
         let source = self.source(team, &payload["channel_id"], user).await?;
+        self.slack.remember_response_url(id, payload);
         let command = Inbound::new(source, id, text.trim_end()).with_addressee(Addressee::Bot);
         Ok(Some(command))
     }
 
-    async fn press(&mut self, team: &str, payload: &Value) -> ReadResult {
+    async fn press(&self, team: &str, payload: &Value) -> ReadResult {
         let unreadable = "an unreadable press";
         let action = &payload["actions"][0];
         let pressed_at = action["action_ts"].as_str().ok_or(unreadable)?;
@@ -177,44 +157,38 @@ impl<'a> Reader<'a> {
         if let Some(thread) = message::thread_of(&payload["message"]) {
             source = source.with_thread(thread);
         }
-        Ok(Some(Inbound::press(
-            source,
-            format!("press:{pressed_at}"),
-            button,
-        )))
+        let id = format!("press:{pressed_at}");
+        // Such a message has come through a response URL, and so must the reply to its button.
+        if payload["container"]["is_ephemeral"] == true {
+            self.slack.remember_response_url(&id, payload);
+        }
+        Ok(Some(Inbound::press(source, id, button)))
     }
 
     async fn source(
-        &mut self,
+        &self,
         team: &str,
         channel: &Value,
         user: Option<&str>,
     ) -> Result<SessionSource, &'static str> {
-        let channel = channel
-            .as_str()
-            .ok_or("an event without a readable channel")?;
-        // A DM of several people has another prefix. It counts as a group, so that pairing and the
-        // rule on mentions treat it as one.
-        let chat_type = if channel.starts_with('D') {
-            ChatType::Dm
-        } else {
-            ChatType::Group
-        };
-        let api = &self.slack.api;
-        let mut source =
-            SessionSource::new(self.slack.account.clone(), chat_type, channel).with_scope(team);
-        if let Some(user) = user {
-            source = source.with_user(user);
-            if let Some(name) = self.names.of_user(api, user).await {
-                source = source.with_user_name(name);
-            }
-        }
-        if chat_type == ChatType::Group
-            && let Some(name) = self.names.of_channel(api, channel).await
-        {
-            source = source.with_chat_name(name);
-        }
-        Ok(source)
+        let converter = self.converter(team, channel)?;
+        converter.look_up(user, Vec::new(), Purpose::Envelope).await;
+        Ok(converter.source(user))
+    }
+
+    fn converter<'a>(
+        &'a self,
+        team: &'a str,
+        channel: &'a Value,
+    ) -> Result<Converter<'a>, &'static str> {
+        Ok(Converter {
+            slack: self.slack,
+            me: self.me,
+            team,
+            channel: channel
+                .as_str()
+                .ok_or("an event without a readable channel")?,
+        })
     }
 }
 

@@ -15,10 +15,12 @@ const USEFUL: &[&str] = &[
     "files:write",
     "groups:history",
     "groups:read",
+    "im:read",
     "mpim:history",
     "mpim:read",
     "reactions:read",
     "reactions:write",
+    "usergroups:read",
     "users:read",
 ];
 

@@ -11,16 +11,33 @@ use serde_json::json;
 use url::Url;
 
 use crate::api::Api;
+use crate::content::{FILE_ID_PREFIX, download_url};
 use crate::errors::not_slack;
+use crate::json::filled;
 
 const UPLOAD_TIMEOUT: Duration = Duration::from_secs(300);
+/// The stated type of a canvas, which is downloaded as HTML.
+const CANVAS_TYPE: &str = "application/vnd.slack-docs";
 
 #[async_trait]
 impl Files for Api {
     async fn fetch(&self, attachment: &Attachment, into: &mut Download) -> Result<(), FetchError> {
-        let url = match attachment.reference().map(Url::parse) {
-            Some(Ok(url)) if self.may_receive_token(&url) => url,
-            _ => return Err(FetchError::Failed("it is not kept by Slack".to_owned())),
+        let not_kept = || FetchError::Failed("it is not kept by Slack".to_owned());
+        let mut address = attachment.reference().ok_or_else(not_kept)?;
+        let mut media_type = attachment.media_type();
+        let described;
+        if let Some(id) = address.strip_prefix(FILE_ID_PREFIX) {
+            described = self.get("files.info", &[("file", id)]).await?;
+            let file = &described["file"];
+            address = download_url(file).ok_or_else(not_kept)?;
+            media_type = file["mimetype"].as_str().unwrap_or(media_type);
+            if let Some(name) = filled(&file["name"]) {
+                into.set_name(name);
+            }
+        }
+        let url = match Url::parse(address) {
+            Ok(url) if self.is_slacks(&url) => url,
+            _ => return Err(not_kept()),
         };
         let request = self
             .http
@@ -35,7 +52,8 @@ impl Files for Api {
             .get(CONTENT_TYPE)
             .is_some_and(|content_type| content_type.as_bytes().starts_with(b"text/html"));
         let was_redirected = *transfer.url() != url;
-        if is_html && (was_redirected || !attachment.media_type().starts_with("text/")) {
+        let may_be_html = media_type.starts_with("text/") || media_type == CANVAS_TYPE;
+        if is_html && (was_redirected || !may_be_html) {
             return Err(FetchError::Failed(
                 "Slack did not hand it over. Does the app have the scope files:read?".to_owned(),
             ));
@@ -67,14 +85,6 @@ impl Files for Api {
 }
 
 impl Api {
-    /// A download needs the bot token, which must go to no host but Slack's.
-    fn may_receive_token(&self, url: &Url) -> bool {
-        let is_slack_host = url
-            .domain()
-            .is_some_and(|host| host.ends_with(".slack.com"));
-        (url.scheme() == "https" && is_slack_host) || url.origin() == self.url.origin()
-    }
-
     /// Uploads a file without sharing it, and returns its id.
     async fn upload(&self, name: &str, content: &[u8]) -> Result<String, Failure> {
         let length = content.len().to_string();

@@ -3,15 +3,16 @@
 //! A mention arrives as both a `message` and an `app_mention` event, in either order. So both must
 //! give the same result.
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
-
 use lanegate_adapter::excerpt;
-use lanegate_adapter::markup::is_quotation;
-use lanegate_core::{Addressee, Attachment, Inbound, SessionSource};
+use lanegate_core::{Addressee, ChatType, Inbound, SessionSource};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::mrkdwn;
+use crate::Slack;
+use crate::content::Content;
+use crate::json::filled;
+use crate::names::{Names, Purpose, Subject};
+use crate::ts::Ts;
 
 /// The subtypes of messages that a person or an app wrote. Slack itself writes the others.
 const WRITTEN_SUBTYPES: [&str; 4] = [
@@ -20,7 +21,10 @@ const WRITTEN_SUBTYPES: [&str; 4] = [
     "me_message",
     "bot_message",
 ];
+/// It posts what people have set up, such as reminders, so it counts as a bot.
 const SLACKBOT: &str = "USLACKBOT";
+/// The author of Slack's own notices.
+const SYSTEM_USER: &str = "USLACK";
 
 /// The bot's identity, as `auth.test` returns it.
 #[derive(Deserialize)]
@@ -30,6 +34,8 @@ pub(crate) struct Me {
     #[serde(default)]
     pub(crate) team: String,
     pub(crate) team_id: String,
+    /// The address of the workspace.
+    pub(crate) url: Option<String>,
     user_id: String,
     bot_id: Option<String>,
 }
@@ -53,12 +59,147 @@ pub(crate) fn thread_of(raw: &Value) -> Option<&str> {
     raw["thread_ts"].as_str().filter(|root| raw["ts"] != *root)
 }
 
-/// Converts a message. The error says why it is ignored.
-pub(crate) fn read(mut source: SessionSource, me: &Me, raw: &Value) -> Result<Inbound, String> {
-    if let Some(subtype) = raw["subtype"].as_str()
+/// Converts the messages of one channel, with the names that have been looked up.
+pub(crate) struct Converter<'a> {
+    pub(crate) slack: &'a Slack,
+    pub(crate) me: &'a Me,
+    pub(crate) team: &'a str,
+    pub(crate) channel: &'a str,
+}
+
+impl Converter<'_> {
+    /// Looks up the names of the channel, of a user, and of what `mentioned` lists.
+    pub(crate) async fn look_up(
+        &self,
+        user: Option<&str>,
+        mentioned: Vec<Subject>,
+        purpose: Purpose,
+    ) {
+        let mut subjects = Vec::new();
+        subjects.extend(user.map(|id| Subject::User(id.to_owned())));
+        if self.chat_type() == ChatType::Group {
+            subjects.push(Subject::Channel(self.channel.to_owned()));
+        }
+        subjects.extend(mentioned);
+        let Slack { names, api, .. } = self.slack;
+        names.look_up(api, &subjects, purpose).await;
+    }
+
+    /// Converts a message from an event. The error says why it is ignored.
+    pub(crate) async fn convert_event(&self, raw: &Value) -> Result<Inbound, String> {
+        let content = Content::read(raw);
+        let purpose = if is_through_app(raw) {
+            Purpose::Sender
+        } else {
+            Purpose::Envelope
+        };
+        self.look_up(raw["user"].as_str(), content.subjects(), purpose)
+            .await;
+        self.convert(raw, content)
+    }
+
+    /// Converts messages from history, each as its event would have been.
+    pub(crate) async fn convert_all(&self, messages: &[Value]) -> Vec<Result<Inbound, String>> {
+        let mut through_apps = Vec::new();
+        let mut authors = Vec::new();
+        let mut mentioned = Vec::new();
+        let mut contents = Vec::new();
+        for raw in messages {
+            let author = filled(&raw["user"]).map(|id| Subject::User(id.to_owned()));
+            if is_through_app(raw) {
+                through_apps.extend(author);
+            } else {
+                authors.extend(author);
+            }
+            let content = Content::read(raw);
+            mentioned.extend(content.subjects());
+            contents.push(content);
+        }
+        if !messages.is_empty() {
+            let subjects = [through_apps, authors, mentioned].concat();
+            self.look_up(None, subjects, Purpose::History).await;
+        }
+        let mut converted = Vec::new();
+        for (raw, content) in messages.iter().zip(contents) {
+            converted.push(self.convert(raw, content));
+        }
+        converted
+    }
+
+    fn convert(&self, raw: &Value, content: Content) -> Result<Inbound, String> {
+        let settings = &self.slack.settings;
+        let begins_thread = match self.chat_type() {
+            ChatType::Dm => settings.thread_dms,
+            _ => settings.reply_in_thread,
+        };
+        let mut source = self.source(raw["user"].as_str());
+        if let Some(thread) = thread_of(raw) {
+            source = source.with_thread(thread);
+        } else if begins_thread && let Some(ts) = raw["ts"].as_str() {
+            source = source.with_thread(ts);
+        }
+        read(source, self.me, raw, content, &self.slack.names)
+    }
+
+    /// A DM of several people has another prefix. It counts as a group, so that pairing and the
+    /// rule on mentions treat it as one.
+    fn chat_type(&self) -> ChatType {
+        if self.channel.starts_with('D') {
+            ChatType::Dm
+        } else {
+            ChatType::Group
+        }
+    }
+
+    pub(crate) fn source(&self, user: Option<&str>) -> SessionSource {
+        let names = &self.slack.names;
+        let account = self.slack.account.clone();
+        let mut source =
+            SessionSource::new(account, self.chat_type(), self.channel).with_scope(self.team);
+        if let Some(user) = user {
+            source = source.with_user(user);
+            if let Some(name) = names.of_user(user).name {
+                source = source.with_user_name(name);
+            }
+        }
+        let channel = Subject::Channel(self.channel.to_owned());
+        if self.chat_type() == ChatType::Group
+            && let Some(name) = names.profile(&channel).name
+        {
+            source = source.with_chat_name(name);
+        }
+        source
+    }
+}
+
+/// Whether an app has posted it for a user. That is the app's own bot, or else a person.
+fn is_through_app(raw: &Value) -> bool {
+    raw["bot_id"].is_string() && raw["user"].is_string() && raw["subtype"] != "bot_message"
+}
+
+fn is_from_bot(raw: &Value, names: &Names) -> bool {
+    match raw["user"].as_str() {
+        Some(SLACKBOT) => true,
+        // While Slack has not said which it is, it counts as a bot, so that bots cannot loop.
+        Some(user) if is_through_app(raw) => !names.of_user(user).is_person,
+        _ => raw["bot_id"].is_string(),
+    }
+}
+
+fn read(
+    mut source: SessionSource,
+    me: &Me,
+    raw: &Value,
+    mut content: Content,
+    names: &Names,
+) -> Result<Inbound, String> {
+    if let Some(subtype) = filled(&raw["subtype"])
         && !WRITTEN_SUBTYPES.contains(&subtype)
     {
         return Err(format!("a system message of kind {}", excerpt(subtype, 60)));
+    }
+    if raw["user"] == SYSTEM_USER {
+        return Err("a notice from Slack itself".to_owned());
     }
     let ts = raw["ts"]
         .as_str()
@@ -68,43 +209,40 @@ pub(crate) fn read(mut source: SessionSource, me: &Me, raw: &Value) -> Result<In
             .as_str()
             .ok_or("a message without an author")?;
         source = source.with_user(bot_id);
-        if let Some(name) = raw["username"].as_str() {
+        if let Some(name) = filled(&raw["username"]).or(filled(&raw["bot_profile"]["name"])) {
             source = source.with_user_name(name);
         }
     }
-    let text = text_of(me, raw);
-    if text.trim().is_empty() && items(&raw["files"]).next().is_none() {
+    if content.is_empty() {
         return Err("a message with nothing readable in it".to_owned());
     }
 
-    let is_bot = raw["bot_id"].is_string() || raw["user"] == SLACKBOT;
-    let is_forwarded = !is_bot && is_quotation(&text);
-    let mut inbound = Inbound::new(source.with_bot(is_bot), ts, text)
-        .with_addressee(addressee(me, raw, is_bot))
-        .with_forwarded(is_forwarded);
-    if let Some(time) = time_of(ts) {
-        inbound = inbound.with_sent_at(time);
-    }
-    for file in items(&raw["files"]) {
-        inbound = inbound.with_attachment(attachment(file));
-    }
-    Ok(inbound)
-}
-
-/// A `ts` begins with the seconds since 1970.
-fn time_of(ts: &str) -> Option<SystemTime> {
-    let seconds: u32 = ts.split('.').next()?.parse().ok()?;
-    Some(UNIX_EPOCH + Duration::from_secs(seconds.into()))
-}
-
-fn addressee(me: &Me, raw: &Value, is_bot: bool) -> Addressee {
-    if raw["type"] == "app_mention" || me.is_mentioned_in(raw["text"].as_str().unwrap_or_default())
+    let is_bot = is_from_bot(raw, names);
+    let addressee = addressee(me, raw, &content, is_bot);
+    // A mention that stands alone is kept, so that the message is not empty.
+    if let Some(rest) = after_leading_mention(me, &content.own_text)
+        && (!rest.is_empty() || !content.other_text().is_empty())
     {
+        content.own_text = rest.to_owned();
+    }
+    if content.own_text.starts_with(['!', '/']) {
+        content.drop_previews();
+    }
+    let inbound = content
+        .into_inbound(source.with_bot(is_bot), ts, names)
+        .with_addressee(addressee);
+    Ok(match Ts::parse(ts) {
+        Some(ts) => inbound.with_sent_at(ts.time()),
+        None => inbound,
+    })
+}
+
+fn addressee(me: &Me, raw: &Value, content: &Content, is_bot: bool) -> Addressee {
+    if raw["type"] == "app_mention" || me.is_mentioned_in(&content.own_text) {
         return Addressee::Bot;
     }
     // Apps also write in blocks and attachments. A person's attachments are other people's words.
-    let is_mentioned_under = |key: &str| me.is_mentioned_in(&raw[key].to_string());
-    if is_bot && (is_mentioned_under("blocks") || is_mentioned_under("attachments")) {
+    if is_bot && me.is_mentioned_in(&content.other_text()) {
         return Addressee::Bot;
     }
     match thread_of(raw) {
@@ -112,23 +250,6 @@ fn addressee(me: &Me, raw: &Value, is_bot: bool) -> Addressee {
         Some(_) => Addressee::Thread,
         None => Addressee::Anyone,
     }
-}
-
-/// The sender's own text, followed by whatever they attached as quotations.
-fn text_of(me: &Me, raw: &Value) -> String {
-    let mut paragraphs = quoted_cards(raw);
-    let mut own = raw["text"].as_str().unwrap_or_default();
-    // A mention that stands alone is kept, so that the message is not empty.
-    if let Some(rest) = after_leading_mention(me, own)
-        && (!rest.is_empty() || !paragraphs.is_empty())
-    {
-        own = rest;
-    }
-    let own = mrkdwn::read(own);
-    if !own.is_empty() {
-        paragraphs.insert(0, own);
-    }
-    paragraphs.join("\n")
 }
 
 /// If a text begins with a mention of the bot, returns what follows it.
@@ -140,57 +261,9 @@ fn after_leading_mention<'a>(me: &Me, text: &'a str) -> Option<&'a str> {
     Some(rest.trim_start_matches([',', ':']).trim_start())
 }
 
-/// The texts of shared messages and of apps' cards. Every line is quoted, so that someone else's
-/// words cannot be a command.
-fn quoted_cards(raw: &Value) -> Vec<String> {
-    let mut quotations = Vec::new();
-    for card in items(&raw["attachments"]) {
-        let is_link_preview = card["is_share"] != true && !card["from_url"].is_null();
-        if is_link_preview {
-            continue;
-        }
-        for key in ["pretext", "title", "text"] {
-            if let Some(text) = card[key].as_str()
-                && !text.is_empty()
-            {
-                quotations.push(format!("> {}", mrkdwn::read(text).replace('\n', "\n> ")));
-            }
-        }
-    }
-    quotations
-}
-
-fn attachment(file: &Value) -> Attachment {
-    let media_type = file["mimetype"].as_str().unwrap_or_default();
-    let mut attachment = match file["subtype"].as_str() {
-        Some("slack_audio") => Attachment::new("voice").with_media_type(media_type),
-        _ => Attachment::of_type(media_type),
-    };
-    if let Some(name) = file["name"].as_str() {
-        attachment = attachment.with_name(name);
-    }
-    if let Some(size) = file["size"].as_u64() {
-        attachment = attachment.with_size(size);
-    }
-    let url = file["url_private_download"]
-        .as_str()
-        .or(file["url_private"].as_str());
-    if let Some(url) = url
-        && file["is_external"] != true
-    {
-        attachment = attachment.with_reference(url);
-    }
-    attachment
-}
-
-/// The items of an array. Any other value has none.
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
 #[cfg(test)]
 mod tests {
-    use lanegate_core::{ChatType, Platform};
+    use lanegate_core::Platform;
     use serde_json::json;
 
     use super::*;
@@ -239,7 +312,7 @@ mod tests {
         for (mut raw, addressee, text) in cases {
             raw["ts"] = "2.2".into();
             let source = SessionSource::new(Platform::SLACK, ChatType::Group, "C1").with_user("U1");
-            let inbound = read(source, &me, &raw).unwrap();
+            let inbound = read(source, &me, &raw, Content::read(&raw), &Names::new()).unwrap();
             assert_eq!((inbound.addressee(), inbound.text()), (addressee, text));
         }
     }

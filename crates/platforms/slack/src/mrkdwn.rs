@@ -1,62 +1,50 @@
-//! Writes and reads mrkdwn, which is Slack's own markup.
+//! Writes mrkdwn, which is Slack's own markup.
 
 use lanegate_adapter::markup::{Dialect, Span, Style, shared_depth, utf16_length};
 use lanegate_core::{Chunk, Reply};
 
 /// The limit of a section block. Any chunk may be sent as one, because buttons require blocks.
-const MAX_LENGTH: usize = 3000;
+pub(crate) const MAX_LENGTH: usize = 3000;
+/// `chat.update` refuses a text of more bytes than this, whatever its number of characters.
+const MAX_BYTES: usize = 4000;
 
 pub(crate) fn render(reply: &Reply) -> Vec<Chunk> {
     let dialect = Dialect {
         max_length: MAX_LENGTH,
         write: &write,
-        length: utf16_length,
+        length,
     };
     dialect.render(reply)
 }
 
+/// Converts one chunk of Markdown, however long the result is.
+pub(crate) fn from_markdown(markdown: &str) -> String {
+    let dialect = Dialect {
+        max_length: MAX_LENGTH * 100,
+        write: &write,
+        length,
+    };
+    let chunks = dialect.render(&Reply::markdown(markdown));
+    let texts: Vec<&str> = chunks.iter().map(Chunk::text).collect();
+    texts.join("\n")
+}
+
+/// Measures a text so that it is within both of Slack's limits if it is within [`MAX_LENGTH`].
+pub(crate) fn length(text: &str) -> usize {
+    utf16_length(text).max((text.len() * MAX_LENGTH).div_ceil(MAX_BYTES))
+}
+
 /// Escapes Slack's control characters, which also disables `<!channel>` and every other ping.
-fn escape(text: &str) -> String {
+pub(crate) fn escape(text: &str) -> String {
     text.replace('&', "&amp;")
         .replace('<', "&lt;")
         .replace('>', "&gt;")
 }
 
-/// Returns a text as its sender typed it.
-pub(crate) fn read(text: &str) -> String {
-    let mut pieces = text.split('<');
-    let mut typed = pieces.next().unwrap_or_default().to_owned();
-    for piece in pieces {
-        match piece.split_once('>') {
-            Some((tag, rest)) => {
-                typed += &read_tag(tag);
-                typed += rest;
-            }
-            None => {
-                typed.push('<');
-                typed += piece;
-            }
-        }
-    }
-    typed
-        .replace("&lt;", "<")
+pub(crate) fn unescape(text: &str) -> String {
+    text.replace("&lt;", "<")
         .replace("&gt;", ">")
         .replace("&amp;", "&")
-}
-
-/// Reads what stands between `<` and `>`: a mention or a link, and perhaps `|` and a label.
-fn read_tag(tag: &str) -> String {
-    let (target, label) = tag.split_once('|').unwrap_or((tag, ""));
-    match (target.chars().next(), label) {
-        // A person's mention stays as it is, because the id is all that it reliably has.
-        (Some('@'), _) | (Some('#'), "") => format!("<{target}>"),
-        (Some('#'), channel) => format!("#{channel}"),
-        (Some('!'), "") => target.replacen('!', "@", 1),
-        (Some('!'), label) => label.to_owned(),
-        (_, "") => target.to_owned(),
-        (_, label) if target.ends_with(label) => label.to_owned(),
-        (_, label) => format!("{label} ({target})"),
-    }
 }
 
 fn write(spans: &[Span]) -> String {
@@ -102,10 +90,22 @@ impl Writer {
     }
 
     fn write_text(&mut self, text: &str, styles: &[Style]) {
-        if !text.is_empty() {
-            self.set_styles(styles);
-            self.text += &escape(text);
+        if text.is_empty() {
+            return;
         }
+        // Slack sees a mark only at the edge of a word, and these scripts put no spaces there.
+        let kept = shared_depth(&self.open, styles);
+        let is_marked = |style: &Style| !mark(style).is_empty();
+        let closes = self.open.iter().skip(kept).any(is_marked);
+        let opens = styles.iter().skip(kept).any(is_marked);
+        let needs_space = (opens && self.text.ends_with(is_east_asian))
+            || (closes && text.starts_with(is_east_asian));
+        if needs_space {
+            self.set_styles(&styles[..kept]);
+            self.text.push(' ');
+        }
+        self.set_styles(styles);
+        self.text += &escape(text);
     }
 
     /// Closes and opens marks, so that exactly the `wanted` styles are open.
@@ -127,6 +127,14 @@ impl Writer {
             self.open.push(style.clone());
         }
     }
+}
+
+/// Whether it is a letter or a punctuation mark of Chinese, Japanese or Korean.
+fn is_east_asian(c: char) -> bool {
+    matches!(
+        c,
+        '\u{2e80}'..='\u{d7ff}' | '\u{f900}'..='\u{faff}' | '\u{ff00}'..='\u{ffef}'
+    )
 }
 
 /// Those of `styles` that are written with an opening and a closing mark.
@@ -175,6 +183,7 @@ mod tests {
     fn markdown_becomes_mrkdwn() {
         let cases = [
             ("**a _b_** ~~c~~ `d<e`", "*a _b_* ~c~ `d&lt;e`"),
+            ("これは**「大事」**です", "これは *「大事」* です"),
             ("**one\ntwo**", "*one*\n*two*"),
             ("> a\n> **b**\n\nc", "> a\n> *b*\n\nc"),
             (
@@ -206,23 +215,13 @@ mod tests {
     }
 
     #[test]
-    fn what_people_type_is_given_back() {
-        let sent = "a &lt; b &amp;amp; <http://x.org|x.org> <https://y.org|docs> <#C1|ops> \
-            <!here> <@U1> <mailto:a@b.c|a@b.c>";
-        assert_eq!(
-            read(sent),
-            "a < b &amp; x.org docs (https://y.org) #ops @here <@U1> a@b.c"
-        );
-    }
-
-    #[test]
     fn fuzzed_markdown_fits_and_pings_nobody() {
         lanegate_test_support::fuzz(lanegate_test_support::MARKDOWN, |text| {
-            read(text);
+            crate::tags::as_typed(text);
             let replies = [Reply::markdown(text), Reply::plain(text)];
             for chunk in replies.iter().flat_map(render) {
                 let written = chunk.text();
-                assert!(utf16_length(written) <= MAX_LENGTH);
+                assert!(utf16_length(written) <= MAX_LENGTH && written.len() <= MAX_BYTES);
                 assert!(!written.trim().is_empty());
                 for ping in ["<!", "<@", "<#"] {
                     assert!(!written.contains(ping), "{written}");

@@ -1,25 +1,39 @@
-//! Sends, edits and reactions. Each makes one attempt, because Lanegate does the retrying.
+//! Sends, edits and reactions. Lanegate does the retrying.
 
 use lanegate_adapter::Failure;
-use lanegate_core::{Button, Edits, Outbound, Reactions, Receipt, Route, SendError, async_trait};
+use lanegate_core::{Edits, Outbound, Reactions, Receipt, Route, SendError, async_trait};
 use serde_json::{Value, json};
 
-use crate::api::Api;
+use crate::layout::{self, Layout};
+use crate::markdown::is_markdown;
+use crate::ts::Ts;
+use crate::{Slack, emoji, respond};
 
-/// How many elements one `actions` block holds.
-pub(crate) const MAX_BUTTONS: usize = 25;
+/// Slack turns Markdown into blocks, and refuses it with these codes if they break its limits.
+const REFUSED_MARKDOWN: [&str; 4] = [
+    "invalid_blocks",
+    "invalid_blocks_format",
+    "msg_blocks_too_long",
+    "msg_too_long",
+];
 
-impl Api {
-    pub(crate) async fn send(&self, message: &Outbound) -> Result<Receipt, SendError> {
+impl Slack {
+    pub(crate) async fn post(&self, message: &Outbound) -> Result<Receipt, SendError> {
         let route = message.route();
-        let posted = self
-            .post("chat.postMessage", &post_request(message))
-            .await?;
-        let Some(ts) = posted["ts"].as_str() else {
-            return Err(SendError::Unconfirmed(
-                "Slack gave the message no ts".to_owned(),
-            ));
+        let request = |layout: Layout| {
+            let mut request = layout.into_new_message(message);
+            request["channel"] = route.chat_id().into();
+            if let Some(thread) = route.thread_id() {
+                request["thread_ts"] = thread.into();
+            }
+            request
         };
+        let result = self.write("chat.postMessage", message, Layout::basic, request);
+        let posted = match result.await {
+            Ok(posted) => posted,
+            Err(failure) => return self.respond_instead(message, failure).await,
+        };
+        let ts = ts_of(&posted)?;
         // Slack may post a reply to a deleted thread in the channel itself, for everyone to see.
         let is_top_level =
             posted["message"].is_object() && posted["message"]["thread_ts"].is_null();
@@ -32,45 +46,92 @@ impl Api {
         }
         Ok(Receipt::new(ts))
     }
+
+    /// Calls `method` with the message as Markdown. If it is not in Markdown, or Slack cannot draw
+    /// it, the `basic` layout is used.
+    async fn write(
+        &self,
+        method: &str,
+        message: &Outbound,
+        basic: fn(&Outbound) -> Layout,
+        request: impl Fn(Layout) -> Value,
+    ) -> Result<Value, Failure> {
+        if is_markdown(message) {
+            let layout = Layout::markdown(message, self.link_to_question(message).await);
+            match self.api.post(method, &request(layout)).await {
+                Err(failure) if REFUSED_MARKDOWN.iter().any(|code| failure.has_code(code)) => {}
+                result => return result,
+            }
+        }
+        self.api.post(method, &request(basic(message))).await
+    }
+
+    /// Slack has no replies outside threads. So there an answer in a channel begins with a link to
+    /// its question, which pings nobody.
+    async fn link_to_question(&self, message: &Outbound) -> Option<Value> {
+        let route = message.route();
+        let channel = route.chat_id();
+        if !message.begins_answer() || route.thread_id().is_some() || channel.starts_with('D') {
+            return None;
+        }
+        let question = Ts::parse(message.in_reply_to()?)?;
+        let workspace = self.me().await.ok()?.url.as_deref()?.trim_end_matches('/');
+        let digits = question.to_string().replace('.', "");
+        let asker = self.names.of_user(message.recipient_id()?).name;
+        let label = format!("↩ {}", asker.unwrap_or_default());
+        let url = format!("{workspace}/archives/{channel}/p{digits}");
+        Some(layout::link_line(&url, label.trim_end()))
+    }
 }
 
 #[async_trait]
-impl Edits for Api {
+impl Edits for Slack {
     async fn edit(&self, ts: &str, message: &Outbound) -> Result<(), SendError> {
-        // An update has no `mrkdwn` switch, so only a block keeps its text plain.
-        let blocks = if message.is_plain() || !message.buttons().is_empty() {
-            blocks(message)
-        } else {
-            Vec::new()
+        if respond::is_response(ts) {
+            let reason = "the answer to a slash command cannot be edited";
+            return Err(SendError::Rejected(reason.to_owned()));
+        }
+        // An empty list of blocks removes those that the message has, and its buttons with them.
+        let request = |layout: Layout| {
+            json!({
+                "channel": message.route().chat_id(),
+                "ts": ts,
+                "text": layout.text,
+                "blocks": layout.blocks,
+                "parse": "none",
+            })
         };
-        let request = json!({
-            "channel": message.route().chat_id(),
-            "ts": ts,
-            "text": message.text(),
-            "blocks": blocks,
-            "parse": "none",
-        });
-        self.post("chat.update", &request).await?;
+        self.write("chat.update", message, Layout::basic_for_edit, request)
+            .await?;
         Ok(())
     }
 
     async fn delete(&self, route: &Route, ts: &str) -> Result<(), SendError> {
+        // Only its recipient sees a response, and it goes away by itself.
+        if respond::is_response(ts) {
+            return Ok(());
+        }
         let request = json!({ "channel": route.chat_id(), "ts": ts });
-        let result = self.post("chat.delete", &request).await;
+        let result = self.api.post("chat.delete", &request).await;
         ignore_code(result, "message_not_found")
     }
 }
 
 #[async_trait]
-impl Reactions for Api {
+impl Reactions for Slack {
     async fn react(&self, route: &Route, ts: &str, emoji: &str) -> Result<(), SendError> {
-        let name = emojis::get(emoji)
-            .and_then(|emoji| emoji.shortcode())
-            .unwrap_or(emoji.trim_matches(':'));
+        let name = emoji::name(emoji);
         let request = json!({ "channel": route.chat_id(), "timestamp": ts, "name": name });
-        let result = self.post("reactions.add", &request).await;
+        let result = self.api.post("reactions.add", &request).await;
         ignore_code(result, "already_reacted")
     }
+}
+
+/// The id of the message that a call has made.
+pub(crate) fn ts_of(result: &Value) -> Result<&str, Failure> {
+    result["ts"]
+        .as_str()
+        .ok_or_else(|| Failure::unconfirmed("Slack gave the message no ts"))
 }
 
 /// Treats one error code as a success, for codes that say that the work is already done.
@@ -79,51 +140,4 @@ fn ignore_code(result: Result<Value, Failure>, code: &str) -> Result<(), SendErr
         Err(failure) if !failure.has_code(code) => Err(failure.into()),
         _ => Ok(()),
     }
-}
-
-fn post_request(message: &Outbound) -> Value {
-    let mut request = json!({
-        "channel": message.route().chat_id(),
-        "text": message.text(),
-        "mrkdwn": !message.is_plain(),
-    });
-    if let Some(thread) = message.route().thread_id() {
-        request["thread_ts"] = thread.into();
-    }
-    if !message.buttons().is_empty() {
-        request["blocks"] = blocks(message).into();
-    }
-    if !message.allows_previews() {
-        request["unfurl_links"] = false.into();
-        request["unfurl_media"] = false.into();
-    }
-    request
-}
-
-fn blocks(message: &Outbound) -> Vec<Value> {
-    let text = if message.is_plain() {
-        plain_text(message.text())
-    } else {
-        // Without `verbatim`, Slack turns "@here" into a ping.
-        json!({ "type": "mrkdwn", "text": message.text(), "verbatim": true })
-    };
-    let mut blocks = vec![json!({ "type": "section", "text": text })];
-    if !message.buttons().is_empty() {
-        let buttons: Vec<Value> = message.buttons().iter().map(button).collect();
-        blocks.push(json!({ "type": "actions", "elements": buttons }));
-    }
-    blocks
-}
-
-fn button(button: &Button) -> Value {
-    json!({
-        "type": "button",
-        "text": plain_text(button.label()),
-        "action_id": button.value(),
-        "value": button.value(),
-    })
-}
-
-fn plain_text(text: &str) -> Value {
-    json!({ "type": "plain_text", "text": text })
 }

@@ -7,6 +7,7 @@
 //! The protocol is described at <https://docs.slack.dev/apis/events-api/using-socket-mode>.
 
 use std::pin::Pin;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use lanegate_adapter::reqwest::header::HeaderMap;
@@ -16,7 +17,7 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::time::{Instant, timeout};
 
-use crate::api::Api;
+use crate::Slack;
 
 /// A dead socket is given up after four pings, and so after 20 s.
 const PING_PERIOD: Duration = Duration::from_secs(5);
@@ -31,7 +32,7 @@ const SOCKET_MODE_OFF: &str =
 
 /// The connection of one app, which may be over two sockets for a while.
 pub(crate) struct Connection<'a> {
-    api: &'a Api,
+    slack: &'a Slack,
     current: Current<'a>,
     /// The socket that Slack is about to close.
     old: Option<WebSocket>,
@@ -55,17 +56,17 @@ pub(crate) struct Envelope {
 
 /// What a socket has received.
 enum Frame {
-    Hello,
+    Hello { connections: u64 },
     Disconnect { reason: String },
     Envelope(Envelope),
 }
 
 impl<'a> Connection<'a> {
     /// Opens a socket, and waits for Slack's greeting.
-    pub(crate) async fn open(api: &'a Api) -> Result<Self, AdapterError> {
+    pub(crate) async fn open(slack: &'a Slack) -> Result<Self, AdapterError> {
         Ok(Self {
-            api,
-            current: Current::Open(Box::new(open_socket(api).await?)),
+            slack,
+            current: Current::Open(Box::new(open_socket(slack).await?)),
             old: None,
             renewed_at: None,
         })
@@ -82,13 +83,13 @@ impl<'a> Connection<'a> {
                         envelope.is_from_old_socket = true;
                         return Ok(envelope);
                     }
-                    Ok(Frame::Hello | Frame::Disconnect { .. }) => {}
+                    Ok(Frame::Hello { .. } | Frame::Disconnect { .. }) => {}
                     Err(_) => self.old = None,
                 },
                 frame = self.current.receive() => match frame? {
                     Frame::Envelope(envelope) => return Ok(envelope),
                     Frame::Disconnect { reason } => self.renew(&reason)?,
-                    Frame::Hello => {}
+                    Frame::Hello { .. } => {}
                 },
             }
         }
@@ -122,7 +123,7 @@ impl<'a> Connection<'a> {
             return Err(disconnected(reason));
         }
         self.renewed_at = Some(Instant::now());
-        let opening = Current::Opening(Box::pin(open_socket(self.api)));
+        let opening = Current::Opening(Box::pin(open_socket(self.slack)));
         if let Current::Open(socket) = std::mem::replace(&mut self.current, opening) {
             self.old = Some(*socket);
         }
@@ -142,18 +143,37 @@ impl Current<'_> {
     }
 }
 
-async fn open_socket(api: &Api) -> Result<WebSocket, AdapterError> {
+async fn open_socket(slack: &Slack) -> Result<WebSocket, AdapterError> {
+    let api = &slack.api;
     let url = api.socket_url().await?;
     let mut socket = WebSocket::connect(&api.http, &url, HeaderMap::new()).await?;
     let Ok(first) = timeout(HELLO_TIMEOUT, receive(&mut socket)).await else {
         return Err(AdapterError::passing("Slack's socket does not answer"));
     };
     match first? {
-        Frame::Hello => Ok(socket.with_pings(PING_PERIOD)),
+        Frame::Hello { connections } => {
+            warn_of_rivals(slack, connections);
+            Ok(socket.with_pings(PING_PERIOD))
+        }
         Frame::Disconnect { reason } => Err(disconnected(&reason)),
         Frame::Envelope(_) => Err(AdapterError::passing(
             "Slack's socket did not send a greeting",
         )),
+    }
+}
+
+/// Slack gives each event to only one of the app's sockets, whichever program has opened it.
+fn warn_of_rivals(slack: &Slack, connections: u64) {
+    // Slack still counts a socket that is being replaced, or that has broken without its knowledge.
+    let had_socket = slack.has_opened_socket.swap(true, Ordering::Relaxed);
+    let own = if had_socket { 2 } else { 1 };
+    if connections > own {
+        tracing::warn!(
+            "{}: Slack counts {connections} connections for this app. Unless the gateway has only \
+             just restarted, another program takes some of the messages. Stop that program, or \
+             give it its own app",
+            slack.account
+        );
     }
 }
 
@@ -173,6 +193,7 @@ async fn receive(socket: &mut WebSocket) -> Result<Frame, Failure> {
     struct Head {
         r#type: String,
         reason: String,
+        num_connections: u64,
         envelope_id: Option<String>,
     }
 
@@ -184,7 +205,9 @@ async fn receive(socket: &mut WebSocket) -> Result<Frame, Failure> {
     };
     let head: Head = serde_json::from_str(&text).unwrap_or_default();
     Ok(match head.r#type.as_str() {
-        "hello" => Frame::Hello,
+        "hello" => Frame::Hello {
+            connections: head.num_connections,
+        },
         "disconnect" => Frame::Disconnect {
             reason: head.reason,
         },
