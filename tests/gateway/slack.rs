@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lanegate_testkit::{Cut, Fault, Script};
+use lanegate_testkit::{Cut, FakeSlack, Fault, Script};
 use serde_json::json;
 
 use crate::support::texts;
@@ -219,4 +219,40 @@ async fn a_half_open_socket_is_noticed_by_its_pings() {
     let message = world.slack.say("U7", "D7", None, "meanwhile");
     gateway.logs_within(Duration::from_secs(90), "WARN").await;
     world.delivered(&message).await;
+}
+
+#[tokio::test]
+async fn another_programs_connection_is_reported() {
+    let world = World::new(SLACK).await;
+    world.slack.connect_rival();
+    let mut gateway = world.run();
+    gateway.logs("another program takes some").await;
+}
+
+#[tokio::test]
+async fn a_command_outside_the_bots_channels_is_answered_to_its_sender_alone() {
+    let world = World::new(SLACK).await;
+    let gateway = Process::spawn(world.command("export RUST_LOG=trace", &["run"]));
+    world.slack.leave("C9");
+    world.slack.command("U7", "C9", "/whoami", "");
+    let answer = world.slack.wait_for("User: U7").await;
+    assert_eq!(answer.request()["response_type"], "ephemeral");
+    assert!(!gateway.log().contains("CANARY"), "{}", gateway.log());
+}
+
+#[tokio::test]
+async fn a_response_url_on_another_host_is_not_used() {
+    let (world, _gateway) = World::running(SLACK).await;
+    let other = FakeSlack::start().await;
+    world.slack.leave("C9");
+    let command = json!({
+        "user_id": "U7",
+        "channel_id": "C9",
+        "command": "/whoami",
+        "trigger_id": "1.2.3",
+        "response_url": format!("{}/chat.postMessage", other.url()),
+    });
+    world.slack.deliver("slash_commands", command);
+    // Had the URL been used, its refusal would be part of the reason.
+    world.explains("/invite it (not_in_channel)\"").await;
 }

@@ -9,12 +9,12 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{Html, IntoResponse, Response};
 use serde_json::{Value, json};
 
-use super::{FakeSlack, Shared, Slack};
-use crate::server::{change, items, overlaid, parameters, status, text};
+use super::{FakeSlack, Shared, Slack, chat, history};
+use crate::server::{change, overlaid, parameters, status, text};
 use crate::{Fault, Posted, Record};
 
-const MAX_TEXT: usize = 4000;
-const MAX_SECTION: usize = 3000;
+/// Some common names of emoji that Slack does not share with GitHub.
+const GITHUB_ONLY_EMOJI: [&str; 4] = ["thinking", "robot", "hugs", "roll_eyes"];
 
 pub(super) async fn call(
     State(shared): State<Arc<Shared>>,
@@ -34,8 +34,10 @@ pub(super) async fn call(
         let result = change(&shared.state, |slack| {
             answer(slack, &shared.record, &method, &parameters)
         });
+        let scopes = [("x-oauth-scopes", shared.state.borrow().workspace.scopes())];
         match result {
-            Ok(fields) => Json(overlaid(json!({ "ok": true }), fields)).into_response(),
+            Ok(fields) => (scopes, Json(overlaid(json!({ "ok": true }), fields))).into_response(),
+            Err("ratelimited") => refusal(Fault::RetryAfter(10)),
             Err(code) => refusal(Fault::Refuse(200, code.to_owned())),
         }
     };
@@ -67,6 +69,21 @@ pub(super) async fn upload(
     });
 }
 
+/// A command's response URL, which needs no token.
+pub(super) async fn respond(
+    State(shared): State<Arc<Shared>>,
+    Path(command): Path<String>,
+    Json(body): Json<Value>,
+) -> (StatusCode, &'static str) {
+    let result = change(&shared.state, |slack| {
+        chat::respond(slack, &shared.record, &command, &body)
+    });
+    match result {
+        Ok(_) => (StatusCode::OK, "ok"),
+        Err(code) => (StatusCode::NOT_FOUND, code),
+    }
+}
+
 fn has_token(headers: &HeaderMap, token: &str) -> bool {
     headers
         .get("authorization")
@@ -86,29 +103,45 @@ fn refusal(fault: Fault) -> Response {
 }
 
 /// The fields of a successful result, or an error code.
-type Answer = Result<Value, &'static str>;
+pub(super) type Answer = Result<Value, &'static str>;
 
 fn answer(slack: &mut Slack, record: &Record, method: &str, request: &Value) -> Answer {
     let field = |name| required(request, name);
+    slack.workspace.check_access(method, request)?;
     match method {
         "apps.connections.open" => Ok(json!({ "url": slack.socket_url })),
         "auth.test" => Ok(json!({
+            "url": "https://team.slack.com/",
             "team": "Team",
             "user": "bot",
             "team_id": "T1",
             "user_id": FakeSlack::BOT,
             "bot_id": "B1",
         })),
-        "users.info" => Ok(json!({ "user": { "name": field("user")?.to_lowercase() } })),
+        "users.info" => Ok(json!({ "user": slack.workspace.user(&field("user")?) })),
+        "usergroups.list" => slack.workspace.groups(),
+        "files.info" => slack.workspace.file(request),
+        "users.conversations" => history::channels(slack, request),
+        "conversations.history" => history::top_level(slack, request),
+        "conversations.replies" => history::replies(slack, request),
         "conversations.info" => {
             Ok(json!({ "channel": { "name": field("channel")?.to_lowercase() } }))
         }
-        "chat.postMessage" => post(slack, record, request),
-        "chat.update" => changed_if(record.edit(posted(field("ts")?, request)?)),
-        "chat.delete" => changed_if(record.remove(&field("ts")?)),
+        "chat.postMessage" => chat::post(slack, record, request),
+        "chat.update" => chat::update(slack, record, request),
+        "chat.delete" => chat::delete(slack, record, request),
+        "chat.startStream" => chat::start_stream(slack, record, request),
+        "chat.appendStream" => chat::append_stream(slack, record, request),
+        "chat.stopStream" => chat::stop_stream(slack, record, request),
+        "assistant.threads.setStatus" | "agents.sessions.setStatus" => {
+            for name in ["channel_id", "thread_ts", "status"] {
+                field(name)?;
+            }
+            Ok(json!({}))
+        }
         "reactions.add" => {
             let name = field("name")?;
-            if !name.is_ascii() {
+            if !name.is_ascii() || GITHUB_ONLY_EMOJI.contains(&name.as_str()) {
                 return Err("invalid_name");
             }
             record.react(field("timestamp")?, name);
@@ -123,16 +156,8 @@ fn answer(slack: &mut Slack, record: &Record, method: &str, request: &Value) -> 
     }
 }
 
-fn required(request: &Value, name: &str) -> Result<String, &'static str> {
+pub(super) fn required(request: &Value, name: &str) -> Result<String, &'static str> {
     text(&request[name]).ok_or("invalid_arguments")
-}
-
-fn changed_if(was_found: bool) -> Answer {
-    if was_found {
-        Ok(json!({}))
-    } else {
-        Err("message_not_found")
-    }
 }
 
 fn complete_upload(slack: &mut Slack, record: &Record, request: &Value) -> Answer {
@@ -148,56 +173,4 @@ fn complete_upload(slack: &mut Slack, record: &Record, request: &Value) -> Answe
         ..message
     });
     Ok(json!({}))
-}
-
-fn post(slack: &mut Slack, record: &Record, request: &Value) -> Answer {
-    let mut posted = posted(slack.next_ts(), request)?;
-    // A reply to a deleted thread shows in the channel.
-    if let Some(thread) = &posted.thread_id
-        && slack.deleted_threads.contains(thread)
-    {
-        posted.thread_id = None;
-    }
-    let message = json!({
-        "type": "message",
-        "user": FakeSlack::BOT,
-        "bot_id": "B1",
-        "text": request["text"],
-        "ts": posted.id,
-    });
-    let message = overlaid(
-        message,
-        json!({ "thread_ts": posted.thread_id, "channel": posted.chat_id }),
-    );
-    slack.push(message.clone());
-    record.post(posted);
-    Ok(json!({ "ts": message["ts"], "message": message }))
-}
-
-fn posted(id: String, request: &Value) -> Result<Posted, &'static str> {
-    let source = request["text"]
-        .as_str()
-        .filter(|text| !text.is_empty())
-        .ok_or("no_text")?;
-    let has_blocks = !request["blocks"][0].is_null();
-    let limit = if has_blocks { MAX_SECTION } else { MAX_TEXT };
-    if source.chars().count() > limit {
-        return Err("msg_too_long");
-    }
-    let buttons = items(&request["blocks"]).flat_map(|block| items(&block["elements"]));
-    Ok(Posted {
-        id,
-        chat_id: text(&request["channel"]).ok_or("channel_not_found")?,
-        thread_id: text(&request["thread_ts"]),
-        text: source
-            .replace("&lt;", "<")
-            .replace("&gt;", ">")
-            .replace("&amp;", "&"),
-        buttons: buttons
-            .map(|button| text(&button["text"]["text"]).zip(text(&button["value"])))
-            .collect::<Option<_>>()
-            .ok_or("invalid_blocks")?,
-        file: None,
-        request: request.clone(),
-    })
 }

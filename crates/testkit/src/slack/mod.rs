@@ -1,7 +1,10 @@
 //! A stand-in for Slack.
 
 mod api;
+mod chat;
+mod history;
 mod stand_in;
+mod workspace;
 
 use std::collections::HashMap;
 use std::ops::Deref;
@@ -14,6 +17,8 @@ use axum::routing::{any, get, post};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
+use self::chat::Messages;
+use self::workspace::Workspace;
 use crate::server::{Server, change, now, overlaid, patiently, when};
 use crate::socket::{self, Socket, SocketEvent};
 use crate::{Cut, Posted, Record};
@@ -22,6 +27,9 @@ use crate::{Cut, Posted, Record};
 ///
 /// Each new socket gets the envelopes that have not been acknowledged. The bot's own messages come
 /// back to it as events. Channels whose ids begin with `D` are DMs.
+///
+/// It keeps a history, and enforces Slack's scopes, its limits on lengths and its rules for streams.
+/// The text of a [`Posted`] is what people see, without escapes and zero-width spaces.
 pub struct FakeSlack {
     server: Server,
     shared: Arc<Shared>,
@@ -36,14 +44,21 @@ struct Shared {
 struct Slack {
     url: String,
     socket_url: String,
-    counter: u32,
+    /// The latest `ts`, in microseconds.
+    clock: u128,
     /// The newest socket.
     socket: Option<Socket>,
     sockets_opened: usize,
+    /// The sockets that have not ended, including those of other programs.
+    connections: usize,
     unacknowledged: Vec<Value>,
     last_said: Value,
     deleted_threads: Vec<String>,
     uploads: HashMap<String, Vec<u8>>,
+    /// Every message, as its event.
+    history: Vec<Value>,
+    messages: Messages,
+    workspace: Workspace,
 }
 
 impl Deref for FakeSlack {
@@ -72,6 +87,7 @@ impl FakeSlack {
             .route("/link", get(upgrade))
             .route("/files/{name}", get(api::download))
             .route("/upload/{id}", post(api::upload))
+            .route("/respond/{id}", post(api::respond))
             .route("/api/{method}", any(api::call));
         let server = Server::start(routes.with_state(shared.clone())).await;
         let socket_url = format!(
@@ -132,13 +148,16 @@ impl FakeSlack {
 
     /// Has `user` send a slash command, such as `/new`.
     pub fn command(&self, user: &str, channel: &str, command: &str, text: &str) {
+        let id = format!("1.{}", self.next_ts());
+        self.with_state(|slack| slack.messages.expect_responses(&id, channel));
         let payload = json!({
             "team_id": "T1",
             "user_id": user,
             "channel_id": channel,
             "command": command,
             "text": text,
-            "trigger_id": self.next_ts(),
+            "trigger_id": id,
+            "response_url": format!("{}/respond/{id}?CANARY-response", self.server.url),
         });
         self.deliver("slash_commands", payload);
     }
@@ -200,6 +219,22 @@ impl FakeSlack {
         self.shared.state.borrow().unacknowledged.len()
     }
 
+    /// Stops resending the envelopes that have not been acknowledged, as Slack does after about 5
+    /// minutes. Their messages stay in the history.
+    pub fn stop_resending(&self) {
+        self.with_state(|slack| slack.unacknowledged.clear());
+    }
+
+    /// Counts another program's socket for the app from now on.
+    pub fn connect_rival(&self) {
+        self.with_state(|slack| slack.connections += 1);
+    }
+
+    /// Ends every stream, as Slack does after about 5 minutes.
+    pub fn expire_streams(&self) {
+        self.with_state(|slack| slack.messages.expire_streams());
+    }
+
     /// Waits until the bot has acknowledged every envelope.
     pub async fn all_acknowledged(&self) {
         let is_done = |slack: &Slack| slack.unacknowledged.is_empty().then_some(());
@@ -213,11 +248,12 @@ impl FakeSlack {
 
 impl Slack {
     fn next_ts(&mut self) -> String {
-        self.counter += 1;
-        format!("{}.{:06}", now().as_secs(), self.counter)
+        self.clock = now().as_micros().max(self.clock + 1);
+        format!("{}.{:06}", self.clock / 1_000_000, self.clock % 1_000_000)
     }
 
     fn push(&mut self, event: Value) {
+        history::note(&mut self.history, &event);
         let payload = json!({
             "type": "event_callback",
             "team_id": "T1",
@@ -242,7 +278,8 @@ impl Slack {
     fn handle(&mut self, socket: &Socket, event: SocketEvent) {
         match event {
             SocketEvent::Opened => {
-                socket.send(json!({ "type": "hello" }));
+                self.connections += 1;
+                socket.send(json!({ "type": "hello", "num_connections": self.connections }));
                 for envelope in &self.unacknowledged {
                     socket.send(envelope);
                 }
@@ -257,9 +294,11 @@ impl Slack {
 }
 
 async fn upgrade(State(shared): State<Arc<Shared>>, request: WebSocketUpgrade) -> Response {
-    request.on_upgrade(move |stream| {
-        socket::serve(stream, move |socket, event| {
+    request.on_upgrade(move |stream| async move {
+        socket::serve(stream, |socket, event| {
             change(&shared.state, |slack| slack.handle(socket, event));
         })
+        .await;
+        change(&shared.state, |slack| slack.connections -= 1);
     })
 }
