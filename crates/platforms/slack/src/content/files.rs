@@ -4,7 +4,7 @@ use lanegate_core::Attachment;
 use serde_json::Value;
 
 use super::Piece;
-use super::blocks::literal;
+use super::blocks::{self, literal};
 use crate::json::{filled, items};
 
 /// Begins the reference of a file whose address must be asked for. Other references are URLs.
@@ -61,6 +61,7 @@ fn read_labels(file: &Value, piece: &mut Piece) {
     if let Some(description) = filled(&file["alt_txt"]) {
         piece.add_line(literal(description));
     }
+    blocks::read(&file["blocks"], piece);
 }
 
 /// Slack makes a title from the file's name, with other punctuation and without the extension.

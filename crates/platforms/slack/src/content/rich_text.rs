@@ -13,21 +13,23 @@ const MAX_INDENT: u64 = 8;
 pub(super) fn read(block: &Value, piece: &mut Piece) {
     let mut paragraphs = Vec::new();
     for element in items(&block["elements"]) {
-        let paragraph = match element["type"].as_str().unwrap_or_default() {
-            "rich_text_section" => inline(element, piece),
-            "rich_text_list" => list(element, piece),
-            "rich_text_preformatted" => format!("```\n{}\n```", inline(element, piece)),
-            "rich_text_quote" => {
-                format!("&gt; {}", inline(element, piece).replace('\n', "\n&gt; "))
-            }
-            kind => {
-                piece.add_unknown("a paragraph", kind);
-                inline(element, piece)
-            }
-        };
-        paragraphs.push(paragraph.trim_end_matches('\n').to_owned());
+        let text = paragraph(element, piece);
+        paragraphs.push(text.trim_end_matches('\n').to_owned());
     }
     piece.add_line(paragraphs.join("\n"));
+}
+
+fn paragraph(element: &Value, piece: &mut Piece) -> String {
+    match element["type"].as_str().unwrap_or_default() {
+        "rich_text_section" => inline(element, piece),
+        "rich_text_list" => list(element, piece),
+        "rich_text_preformatted" => format!("```\n{}\n```", inline(element, piece)),
+        "rich_text_quote" => format!("&gt; {}", inline(element, piece).replace('\n', "\n&gt; ")),
+        kind => {
+            piece.add_unknown("a paragraph", kind);
+            inline(element, piece)
+        }
+    }
 }
 
 fn list(list: &Value, piece: &mut Piece) -> String {
@@ -37,7 +39,11 @@ fn list(list: &Value, piece: &mut Piece) -> String {
     let mut lines = Vec::new();
     for item in items(&list["elements"]) {
         number = number.saturating_add(1);
-        let words = inline(item, piece);
+        let words = if item["elements"].is_array() {
+            inline(item, piece)
+        } else {
+            element_text(item, piece)
+        };
         if list["style"] == "ordered" {
             lines.push(format!("{indent}{number}. {words}"));
         } else {
@@ -94,6 +100,7 @@ fn element_text(element: &Value, piece: &mut Piece) -> String {
             piece.add_gap("the canvas behind a link");
             linked(field("text"))
         }
+        kind if kind.starts_with("rich_text_") => format!("\n{}\n", paragraph(element, piece)),
         kind => {
             piece.add_unknown("an element", kind);
             linked(field("text"))

@@ -47,6 +47,16 @@ fn rich_text_is_read_only_where_it_says_more_than_the_text() {
 }
 
 #[test]
+fn a_list_inside_a_quotation_is_read() {
+    let item = json!({ "elements": [{ "type": "text", "text": "first" }] });
+    let list = json!({ "type": "rich_text_list", "elements": [item] });
+    let quote = json!({ "type": "rich_text_quote", "elements": [list] });
+    let message = read(&json!({ "blocks": [{ "type": "rich_text", "elements": [quote] }] }));
+    assert!(message.text().contains("> - first"), "{}", message.text());
+    assert!(message.is_forwarded());
+}
+
+#[test]
 fn a_pasted_table_is_the_senders_own() {
     let link = rich_text(json!([{ "type": "link", "url": "https://x.org", "text": "a" }]));
     let rows = json!([
