@@ -98,6 +98,8 @@ pub struct Agent {
     pub extra_body: Option<serde_json::Map<String, serde_json::Value>>,
     /// For a whole turn, without its waits for a person.
     pub timeout: Option<Span>,
+    /// How long a turn waits for a model that does not answer, or `off`.
+    pub outage_patience: Option<SpanOrOff>,
     /// For one call to the model.
     pub request_timeout: Option<Span>,
     /// The kinds of file that the model gets: image, pdf, text, audio, video.

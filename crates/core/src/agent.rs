@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::host::{DraftHost, Meter, TurnHost};
 use crate::{Attachment, Entry, Finding, MessageEvent, Reply, SessionId, ToolSpec};
@@ -200,7 +200,7 @@ impl Answer {
 }
 
 /// A count of model tokens.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
     input_tokens: u64,
     output_tokens: u64,

@@ -294,6 +294,10 @@ impl MessageEvent {
         self
     }
 
+    pub fn inbound(&self) -> &Inbound {
+        &self.inbound
+    }
+
     pub fn alert(&self) -> Option<&Alert> {
         self.inbound.alert.as_deref()
     }

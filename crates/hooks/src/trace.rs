@@ -118,6 +118,17 @@ impl Trace {
         state.progress.steps.clone()
     }
 
+    /// Gives a verdict to every step that is under way, in place of "cut" if it is dropped now.
+    pub fn end_open_steps(&self, verdict: &str) {
+        self.change(|progress| {
+            for step in &mut progress.steps {
+                if step.verdict == UNDER_WAY && step.hook.is_none() {
+                    verdict.clone_into(&mut step.verdict);
+                }
+            }
+        });
+    }
+
     pub fn each_step(&self, mut visit: impl FnMut(&Step)) {
         let state = self.0.state.lock();
         for step in &state.progress.steps {
@@ -216,9 +227,13 @@ impl OpenStep {
 
 impl Drop for OpenStep {
     fn drop(&mut self) {
-        if self.began.is_some() {
-            self.end("cut");
-        }
+        let Some(began) = self.began else { return };
+        self.edit(|step| {
+            step.took_us = micros(began.elapsed());
+            if step.verdict == UNDER_WAY {
+                step.verdict = "cut".to_owned();
+            }
+        });
     }
 }
 

@@ -23,6 +23,8 @@ pub(crate) struct Lane {
     pub(crate) stopped_below: Option<InboxId>,
     /// An interrupted message is in the transcript, and no turn has begun since.
     pub(crate) owes_answer: bool,
+    /// The holder, if its turn has had to wait for a person or for the model.
+    pub(crate) parked: Option<InboxId>,
 }
 
 /// The state of one message in a lane.

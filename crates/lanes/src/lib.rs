@@ -2,13 +2,15 @@
 //!
 //! A message reserves a [`Ticket`] in its session's lane, and waits on the ticket's [`Place`] until
 //! it is first. It is then the lane's *holder*, until the ticket is dropped. A lane exists only
-//! while it has a ticket, so an idle session costs no memory.
+//! while it has a ticket, so an idle session costs no memory. A lane whose holder has a long wait
+//! ahead can be [unloaded](Place::unload), and be built again later.
 
 mod gather;
 mod lane;
 mod place;
 #[cfg(test)]
 mod tests;
+mod unload;
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -19,6 +21,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::lane::Lane;
 pub use self::place::{Place, TurnedAway};
+pub use self::unload::Disturbance;
 
 /// How many messages may wait behind a running turn.
 const QUEUE_BOUND: usize = 100;
@@ -100,6 +103,19 @@ impl Lanes {
         self.draining.cancel();
     }
 
+    /// Resolves when the lanes begin to [drain](Self::drain).
+    pub async fn draining(&self) {
+        self.draining.cancelled().await;
+    }
+
+    /// The messages that are in a lane.
+    pub fn seated(&self, key: &SessionKey) -> Vec<InboxId> {
+        match self.lanes.get(key) {
+            Some(lane) => lane.seats.keys().copied().collect(),
+            None => Vec::new(),
+        }
+    }
+
     pub fn is_draining(&self) -> bool {
         self.draining.is_cancelled()
     }
@@ -119,9 +135,6 @@ impl Deref for Ticket {
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        self.0.lanes.lanes.remove_if_mut(&self.0.key, |_, lane| {
-            lane.remove(self.0.id);
-            lane.seats.is_empty()
-        });
+        self.0.leave();
     }
 }

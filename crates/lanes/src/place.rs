@@ -25,7 +25,7 @@ pub enum TurnedAway {
     Draining,
     /// The holder has taken it into its turn, and has answered.
     Steered,
-    /// The ticket was dropped. This happens only under a layer that spawns its inner future.
+    /// The lane was unloaded, or the ticket was dropped under a layer that spawns its inner future.
     Gone,
 }
 
@@ -33,10 +33,26 @@ impl Place {
     /// Runs `act` on the locked lane. Returns `None` if the ticket has been dropped.
     pub(crate) fn with<T>(&self, act: impl FnOnce(&mut Lane) -> T) -> Option<T> {
         let mut lane = self.lanes.lanes.get_mut(&self.key)?;
-        if !lane.seats.contains_key(&self.id) {
+        if !self.is_in(&lane) {
             return None;
         }
         Some(act(&mut lane))
+    }
+
+    /// A lane that was unloaded and built again has a seat with the same id, but not this one.
+    pub(crate) fn is_in(&self, lane: &Lane) -> bool {
+        let seat = lane.seats.get(&self.id);
+        seat.is_some_and(|seat| Arc::ptr_eq(&seat.signals, &self.signals))
+    }
+
+    /// Gives up the place now, instead of when its ticket is dropped.
+    pub fn leave(&self) {
+        self.lanes.lanes.remove_if_mut(&self.key, |_, lane| {
+            if self.is_in(lane) {
+                lane.remove(self.id);
+            }
+            lane.seats.is_empty()
+        });
     }
 
     /// Waits until `ready` returns a value. A wake-up between the check and the wait is not lost.

@@ -47,7 +47,8 @@ pub struct Received {
 }
 
 /// What went wrong with a file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Problem {
     TooLarge,
     NotFetched,

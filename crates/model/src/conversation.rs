@@ -4,6 +4,7 @@
 use std::borrow::Cow;
 
 use lanegate_core::{Entry, Role, ToolSpec};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::context::{Annotator, defused};
@@ -40,7 +41,7 @@ pub struct Step {
 }
 
 /// An assistant's message.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Said {
     pub text: String,
     pub calls: Vec<Call>,
@@ -50,14 +51,14 @@ pub struct Said {
 }
 
 /// An assistant's message in the format of the API that wrote it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Native {
     pub(crate) api: crate::Api,
     pub(crate) message: Value,
 }
 
 /// A tool call that the model has asked for.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Call {
     pub(crate) id: String,
     pub(crate) name: String,

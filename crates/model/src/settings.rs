@@ -32,7 +32,10 @@ pub enum OpenAiApi {
 }
 
 /// A format of requests and answers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize, strum::Display,
+)]
+#[serde(rename_all = "snake_case")]
 pub enum Api {
     #[strum(to_string = "the Responses API")]
     Responses,

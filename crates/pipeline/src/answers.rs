@@ -8,12 +8,14 @@ use lanegate_core::{
 };
 use lanegate_hooks::OpenStep;
 use lanegate_settings::Grant;
-use lanegate_store::StoreError;
-use lanegate_util::Millis;
+use lanegate_store::{StoreError, persistently};
+use lanegate_util::{Millis, fail_point};
 use tokio::time::timeout;
 
 use crate::invocation::Invocation;
-use crate::prompts::{ApprovalScope, Prompt, Resolution, UserAnswer};
+use crate::model_input::safe_name;
+use crate::prompts::{ApprovalScope, Decision, Prompt, Resolution, UserAnswer};
+use crate::request::Job;
 use crate::{Notice, Response, Services};
 
 /// How long an answer waits for earlier answers and stops. Their hooks are limited to one second,
@@ -206,10 +208,11 @@ impl AnswerAttempt {
     /// meantime, in which case the message goes on like any other.
     pub(crate) async fn resolve(
         &self,
-        services: &Services,
-        source: &SessionSource,
+        job: &Job,
         step: &mut OpenStep,
     ) -> Result<Option<Response>, StoreError> {
+        let services = &job.services;
+        let source = job.original.source();
         if let Some(reservation) = &self.reservation {
             let _ = timeout(WAIT_FOR_EARLIER, reservation.front()).await;
         }
@@ -247,9 +250,16 @@ impl AnswerAttempt {
             }
         };
 
+        let decision = Decision {
+            resolution: resolution.clone(),
+            decider: source.user_name().or(source.user_id()).map(safe_name),
+        };
         let mut last_resolved = None;
         for prompt in answerable {
-            if prompt.resolve_by(resolution.clone(), source) {
+            if prompt.is_stored && !prompt.resolution.initialized() {
+                store_decision(job, prompt, &decision).await?;
+            }
+            if prompt.decide(decision.clone()) {
                 last_resolved = Some(prompt);
             }
         }
@@ -307,6 +317,18 @@ impl AnswerAttempt {
             UserAnswer::Words(words) => Ok(Resolution::Answered(words)),
         }
     }
+}
+
+/// Puts an answer into the prompt's journal, before the message that gives it is finished.
+async fn store_decision(job: &Job, prompt: &Prompt, decision: &Decision) -> Result<(), StoreError> {
+    let json = serde_json::to_string(decision).unwrap_or_default();
+    job.keep_verdict(|kept| kept.has_answered = true);
+    job.hook_context.trace.save();
+    let store = &job.services.store;
+    let asker = prompt.asker.inbox_id();
+    persistently(|| store.decide(asker, prompt.request_id.clone(), json.clone())).await?;
+    fail_point("after_decision");
+    Ok(())
 }
 
 /// An answer that is not accepted. The prompt stays open.

@@ -1,17 +1,16 @@
-//! Approvals and questions that wait for a person. They are kept only in memory, because their turn
-//! does not survive a crash either.
+//! Approvals and questions that wait for a person. These are the ones in memory. A prompt that is
+//! in a [journal](crate::journal) comes and goes with its turn.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::{InboxId, InputKind, MessageEvent, Route, SessionSource};
+use lanegate_core::{HumanInput, InboxId, InputKind, MessageEvent, Route, SessionSource};
 use lanegate_store::{Part, PromptDelivery, PromptPart, Store, StoreError};
 use lanegate_util::Millis;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use tokio::sync::{SetOnce, watch};
-
-use crate::model_input::safe_name;
 
 /// The open prompts, oldest first. There is at most one for each running turn and subagent.
 #[derive(Default)]
@@ -20,19 +19,80 @@ pub struct Prompts(Mutex<Vec<Arc<Prompt>>>);
 pub(crate) struct Prompt {
     pub(crate) request_id: String,
     pub(crate) kind: InputKind,
+    /// What hooks are told of it.
+    pub(crate) input: HumanInput,
     /// The message whose turn is asking.
     pub(crate) asker: MessageEvent,
     /// Equal for two prompts that ask the same thing, so that the person is asked only once.
     pub(crate) identity: String,
     pub(crate) choices: Vec<String>,
+    /// Whether it is in its turn's journal. Its answer must then be stored too.
+    pub(crate) is_stored: bool,
     pub(crate) state: Mutex<State>,
+    pub(crate) delivered: SetOnce<()>,
     /// The answers and stops that have arrived but not yet acted, and whether each is typed text.
     /// Text that arrives after a typed answer is an ordinary message.
     pub(crate) in_flight: watch::Sender<BTreeMap<InboxId, bool>>,
     pub(crate) resolution: SetOnce<Resolution>,
 }
 
+/// A person's answer to a prompt.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Decision {
+    pub(crate) resolution: Resolution,
+    /// That person's name.
+    pub(crate) decider: Option<String>,
+}
+
 impl Prompt {
+    /// A prompt that lasts only as long as the future that waits for it.
+    pub(crate) fn new(
+        input: HumanInput,
+        asker: &MessageEvent,
+        choices: Vec<String>,
+        identity: String,
+    ) -> Self {
+        Self {
+            request_id: input.request_id.clone(),
+            kind: input.kind,
+            input,
+            asker: asker.clone(),
+            identity,
+            choices,
+            is_stored: false,
+            state: Mutex::default(),
+            delivered: SetOnce::new(),
+            in_flight: watch::Sender::default(),
+            resolution: SetOnce::new(),
+        }
+    }
+
+    /// A prompt for a journal.
+    pub(crate) fn stored(input: HumanInput, asker: &MessageEvent, choices: Vec<String>) -> Self {
+        let identity = new_id();
+        Self {
+            is_stored: true,
+            ..Self::new(input, asker, choices, identity)
+        }
+    }
+
+    pub(crate) fn noun(&self) -> &'static str {
+        match self.kind {
+            InputKind::Approval => "approval",
+            _ => "answer to a question",
+        }
+    }
+
+    pub(crate) fn note_sent(&self, at: Millis) {
+        self.state.lock().sent_at = Some(at);
+        let _ = self.delivered.set(());
+    }
+
+    /// Whether a message has answered it, or is about to.
+    pub(crate) fn is_being_answered(&self) -> bool {
+        self.resolution.initialized() || !self.in_flight.borrow().is_empty()
+    }
+
     /// Whether this is the person whose message began the turn.
     pub(crate) fn is_requester(&self, source: &SessionSource) -> bool {
         source.user_id().is_some() && self.asker.source().user_id() == source.user_id()
@@ -60,11 +120,11 @@ impl Prompt {
     }
 
     /// Like [`resolve`](Self::resolve), and remembers who has decided.
-    pub(crate) fn resolve_by(&self, resolution: Resolution, person: &SessionSource) -> bool {
+    pub(crate) fn decide(&self, decision: Decision) -> bool {
         let mut state = self.state.lock();
-        let is_first = self.resolve(resolution);
+        let is_first = self.resolve(decision.resolution);
         if is_first {
-            state.decider = person.user_name().or(person.user_id()).map(safe_name);
+            state.decider = decision.decider;
         }
         is_first
     }
@@ -83,7 +143,7 @@ pub(crate) struct State {
 }
 
 /// A prompt as it was sent.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Shown {
     /// Its text after the send hooks, if that has fitted in one message.
     pub(crate) whole_text: Option<String>,
@@ -92,7 +152,8 @@ pub(crate) struct Shown {
 }
 
 /// How long an approval lasts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum ApprovalScope {
     Once,
     Session,
@@ -100,7 +161,8 @@ pub(crate) enum ApprovalScope {
 }
 
 /// What a message or a press says to a prompt.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum UserAnswer {
     Approve(ApprovalScope),
     Deny(String),
@@ -109,7 +171,8 @@ pub(crate) enum UserAnswer {
 }
 
 /// How a prompt ended.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Resolution {
     /// The string names the person who approved.
     Approved(ApprovalScope, String),
@@ -171,7 +234,7 @@ impl Prompts {
         if let Some(prompt) = self.find(&part.request_id)
             && part.is_last
         {
-            prompt.state.lock().sent_at = Some(Millis::now());
+            prompt.note_sent(Millis::now());
         }
     }
 
@@ -208,17 +271,16 @@ impl Prompts {
         }
     }
 
-    /// Reads from the store which prompts have been delivered, since another node may have sent
-    /// them. Does nothing unless this gateway is a node.
+    /// Reads from the store which prompts have been delivered. Another node may have sent them, or
+    /// this process before it had loaded them.
     pub async fn learn_deliveries(&self, store: &Store) -> Result<(), StoreError> {
-        if store.node().is_none() {
-            return Ok(());
+        let is_node = store.node().is_some();
+        let mut askers = Vec::new();
+        for prompt in self.open() {
+            if prompt.sent_at().is_none() && (is_node || prompt.is_stored) {
+                askers.push((prompt.asker.inbox_id(), prompt.request_id.clone()));
+            }
         }
-        let unsent = self
-            .open()
-            .into_iter()
-            .filter(|prompt| prompt.sent_at().is_none());
-        let askers: Vec<_> = unsent.map(|prompt| prompt.asker.inbox_id()).collect();
         if askers.is_empty() {
             return Ok(());
         }
@@ -231,17 +293,18 @@ impl Prompts {
                     prompt.resolve(Resolution::Undelivered);
                 }
                 PromptDelivery::Sent(at) => {
-                    prompt.state.lock().sent_at = Some(at);
-                    store.note_asking(prompt.asker.inbox_id()).await?;
+                    prompt.note_sent(at);
+                    if is_node {
+                        store.note_asking(prompt.asker.inbox_id()).await?;
+                    }
                 }
             }
         }
         Ok(())
     }
 
-    /// Whether the sender should be reminded of an approval that their turn is waiting for. Returns
-    /// true only once for each approval.
-    pub(crate) fn is_reminder_due(&self, message: &MessageEvent) -> bool {
+    /// The id of an approval that the sender's turn waits for, and of which they should be reminded.
+    pub(crate) fn due_reminder(&self, message: &MessageEvent) -> Option<String> {
         for prompt in self.open() {
             let waits_for_sender = prompt.kind == InputKind::Approval
                 && prompt.asker.session_key() == message.session_key()
@@ -252,10 +315,10 @@ impl Prompts {
             let mut state = prompt.state.lock();
             if state.sent_at.is_some() && !state.reminder_sent {
                 state.reminder_sent = true;
-                return true;
+                return Some(prompt.request_id.clone());
             }
         }
-        false
+        None
     }
 
     /// Adds a prompt. If an identical one is already open, returns that one instead.

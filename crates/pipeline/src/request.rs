@@ -6,6 +6,7 @@ use std::sync::Arc;
 use lanegate_core::{Entry, InboxId, MessageEvent, Session, SessionId, SessionRecord, TurnStart};
 use lanegate_hooks::{AdmissionVerdict, Dispatched, HookContext, OpenStep, Trace};
 use lanegate_lanes::Place;
+use lanegate_media::Problem;
 use lanegate_store::{CrashRecord, Pending};
 use lanegate_util::Millis;
 use parking_lot::Mutex;
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use crate::Services;
 use crate::answers::AnswerAttempt;
 use crate::invocation::is_stop;
+use crate::journal::{Begun, Journal};
 use crate::turn_log::TurnLog;
 
 /// A message from the inbox, with the config that it is to run under.
@@ -48,6 +50,12 @@ pub(crate) struct Job {
     /// Set if it answers a prompt, until Control has dealt with that.
     pub(crate) answer: Mutex<Option<AnswerAttempt>>,
     pub(crate) notes: Mutex<Notes>,
+    pub(crate) journal: Mutex<Journal>,
+    /// Whether its turn has begun earlier, and goes on from its journal. The stages before the agent
+    /// have then seen it already.
+    pub(crate) is_resumed: bool,
+    /// Whether it has found its lane held by a turn that has had to wait.
+    pub(crate) is_behind_parked_turn: bool,
 }
 
 /// How far a message got.
@@ -61,7 +69,16 @@ pub(crate) struct Notes {
     pub(crate) follows_reset: bool,
     /// It wanted a tool with side effects, which a message from a restored backup does not get.
     pub(crate) is_cut_by_restore: bool,
+    /// It has been loaded from its journal, perhaps for a message that is about to act on it.
+    pub(crate) is_just_loaded: bool,
+    /// What went wrong with each of its attachments.
+    pub(crate) file_problems: Vec<Option<Problem>>,
     pub(crate) turn_log: TurnLog,
+    /// The agent's words before its tool calls, until they are sent.
+    pub(crate) lead_in: String,
+    /// What comes between the stored history and the prompt: the background, and the exchanges
+    /// after which a Stop hook has sent the agent back to work.
+    pub(crate) earlier_rounds: Vec<Entry>,
     /// What the agent was told before the prompt, and the last announcement in that.
     pub(crate) background: Option<Entry>,
     pub(crate) heard_to: Option<i64>,
@@ -76,12 +93,26 @@ pub(crate) struct Notes {
 pub(crate) struct Verdicts {
     pub(crate) dispatch: Option<Dispatched>,
     pub(crate) admission: Option<AdmissionVerdict>,
+    /// Its age has been checked. From then on it waits for a parked turn, which does not age it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_timely: bool,
+    /// It has answered a prompt, which may be gone when the message is replayed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) has_answered: bool,
 }
 
 impl Job {
     /// Begins a line in the message's `lanegate why`.
     pub(crate) fn step(&self, stage: &str) -> OpenStep {
         self.hook_context.trace.begin(stage)
+    }
+
+    /// What its turn was started with, if that was in an earlier run.
+    pub(crate) fn resumed(&self) -> Option<Begun> {
+        if !self.is_resumed {
+            return None;
+        }
+        self.journal.lock().begun.clone()
     }
 
     /// The stored verdicts. If they cannot be read, there are none, and their hooks run again.

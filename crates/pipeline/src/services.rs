@@ -9,6 +9,7 @@ use lanegate_outbox::{Outbox, Webhooks};
 use lanegate_settings::{AccessRules, Moves, Router};
 use lanegate_store::{Scope, Store};
 use lanegate_util::Millis;
+use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::prompts::Prompts;
@@ -25,6 +26,8 @@ pub struct Services {
     pub(crate) lanes: Arc<Lanes>,
     pub moves: Arc<Moves>,
     pub prompts: Arc<Prompts>,
+    /// Held while messages enter the stack, and while a lane is [unloaded](crate::parked).
+    pub loading: Arc<Mutex<()>>,
     pub started_at: Millis,
     successor: OnceLock<Arc<Self>>,
     unused: CancellationToken,
@@ -47,6 +50,7 @@ impl Services {
             lanes: Arc::default(),
             moves: Arc::default(),
             prompts: Arc::default(),
+            loading: Arc::default(),
             started_at: Millis::now(),
             successor: OnceLock::new(),
             unused: CancellationToken::new(),
@@ -64,6 +68,7 @@ impl Services {
             lanes: self.lanes.clone(),
             moves: self.moves.clone(),
             prompts: self.prompts.clone(),
+            loading: self.loading.clone(),
             started_at: self.started_at,
             successor: OnceLock::new(),
             unused: CancellationToken::new(),

@@ -105,6 +105,7 @@ impl Fixture {
                 agent: Arc::new(EchoAgent),
                 transcriber: None,
                 turn_timeout: Duration::from_secs(60),
+                outage_patience: Duration::ZERO,
                 history_chars: 1000,
                 compresses: false,
                 tool_timeout: Duration::from_secs(60),
@@ -166,7 +167,12 @@ impl Fixture {
             ..Intake::new(Platform::TELEGRAM.into())
         };
         store.accept(intake).await.unwrap();
-        let mut pending = store.feed(Scope::gateway()).next(1000).await.unwrap();
+        let mut pending = store
+            .feed(Scope::gateway())
+            .next(1000)
+            .await
+            .unwrap()
+            .messages;
         pending.pop().unwrap()
     }
 

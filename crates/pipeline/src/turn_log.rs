@@ -10,7 +10,7 @@ const MAX_CALLS: usize = 30;
 pub(crate) struct TurnLog {
     /// The prompt, steered text, and questions with their answers.
     pub(crate) entries: Vec<Entry>,
-    calls: Vec<String>,
+    pub(crate) calls: Vec<String>,
 }
 
 impl TurnLog {

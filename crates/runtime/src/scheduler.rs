@@ -1,12 +1,14 @@
 //! Feeds the stack from the inbox, in order, with a bound on what is in memory.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use lanegate_core::HTTP_PLATFORM;
-use lanegate_pipeline::{Entering, Stack};
-use lanegate_store::{Feed, Hint, StoreError};
+use lanegate_pipeline::{Entering, Services, Stack, parked};
+use lanegate_store::{Feed, Hint, Pending, StoreError};
+use lanegate_util::Millis;
 use tokio::sync::Semaphore;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 use tower::Service;
 
 use crate::runtime::POLL;
@@ -17,22 +19,38 @@ const IN_FLIGHT: usize = 10_000;
 /// Extra room for commands, used when the rest is full. It is above the limit on strangers'
 /// messages, so strangers cannot fill it.
 const COMMANDS_IN_FLIGHT: usize = 2_000;
+/// Extra room for parked turns that are due, and, when the rest is full, for the messages of chats
+/// that have no queue.
+const QUIET_IN_FLIGHT: usize = 2_000;
 const BATCH: usize = 256;
+/// The least time between two looks for what may use the room for quiet chats.
+const QUIET_INTERVAL: Duration = Duration::from_millis(500);
 
-/// One permit for each message that may be in memory.
-struct Capacity {
+struct Scheduler {
+    shared: Arc<Shared>,
+    term: Term,
+    stack: Stack,
+    feed: Feed,
+    // Each has one permit for each message that may be in memory.
     general: Arc<Semaphore>,
     commands: Arc<Semaphore>,
+    quiet: Arc<Semaphore>,
+    next_quiet_look: Instant,
 }
 
-pub(crate) async fn run(shared: Arc<Shared>, term: Term, mut stack: Stack) {
-    let mut feed = shared.patient_store.feed(shared.scope.clone());
-    let capacity = Capacity {
+pub(crate) async fn run(shared: Arc<Shared>, term: Term, stack: Stack) {
+    let mut scheduler = Scheduler {
+        feed: shared.patient_store.feed(shared.scope.clone()),
+        shared: shared.clone(),
+        term,
+        stack,
         general: Arc::new(Semaphore::new(IN_FLIGHT)),
         commands: Arc::new(Semaphore::new(COMMANDS_IN_FLIGHT)),
+        quiet: Arc::new(Semaphore::new(QUIET_IN_FLIGHT)),
+        next_quiet_look: Instant::now(),
     };
     loop {
-        match start_batch(&shared, &term, &mut feed, &mut stack, &capacity).await {
+        match scheduler.start_more().await {
             Ok(true) => continue,
             Ok(false) => {}
             Err(error) => tracing::error!("cannot read the inbox: {error}"),
@@ -41,58 +59,101 @@ pub(crate) async fn run(shared: Arc<Shared>, term: Term, mut stack: Stack) {
     }
 }
 
-/// Starts the next messages. Returns whether more may be ready to start.
-async fn start_batch(
-    shared: &Arc<Shared>,
-    term: &Term,
-    feed: &mut Feed,
-    stack: &mut Stack,
-    capacity: &Capacity,
-) -> Result<bool, StoreError> {
-    let Capacity { general, commands } = capacity;
-    let is_full = general.available_permits() == 0;
-    let permits = if is_full { commands } else { general };
-    let limit = permits.available_permits().min(BATCH);
-    let batch = if is_full {
-        feed.next_commands(limit).await?
-    } else {
-        feed.next(limit).await?
-    };
-    let more = limit > 0 && batch.len() == limit;
-    // This comes after reading the batch, so that an answer in it finds its prompt marked as sent.
-    let services = shared.services();
-    if let Err(error) = services.prompts.learn_deliveries(&services.store).await {
-        tracing::error!("cannot read whether prompts were delivered: {error}");
+impl Scheduler {
+    /// Returns whether more may be ready to start.
+    async fn start_more(&mut self) -> Result<bool, StoreError> {
+        let services = self.shared.services();
+        let _loading = services.loading.lock().await;
+        let mut has_more = self.start_next(&services).await?;
+        if Instant::now() >= self.next_quiet_look {
+            has_more |= self.start_quiet(&services).await?;
+        }
+        Ok(has_more)
     }
 
-    for pending in batch {
-        // Only this task takes permits, and it has counted them.
-        let permit = permits.clone().try_acquire_owned();
-        let is_awaited = pending.message.source().platform().as_str() == HTTP_PLATFORM;
-        let id = pending.message.inbox_id();
-        let answer = stack.call(Entering {
-            services: shared.services(),
-            pending,
-        });
-        let turns = &shared.turns;
-        let shared = shared.clone();
-        let general = general.clone();
-        turns.spawn(term.until_cancelled(async move {
-            if let Err(error) = answer.await {
-                tracing::error!(
-                    inbox_id = id.get(),
-                    "the message is left unfinished: {error}"
-                );
-            }
-            drop(permit);
-            if general.available_permits() <= BATCH {
-                shared.schedule.notify_one();
-            }
-            shared.note_progress(Some(id));
-            if is_awaited {
-                shared.store.hint(Hint::Progress(id));
-            }
-        }));
+    /// Starts the next messages, after the parked turns that they concern.
+    async fn start_next(&mut self, services: &Services) -> Result<bool, StoreError> {
+        let is_full = self.general.available_permits() == 0;
+        let permits = if is_full {
+            &self.commands
+        } else {
+            &self.general
+        }
+        .clone();
+        let limit = permits.available_permits().min(BATCH);
+        let mark = self.feed.mark();
+        let page = if is_full {
+            self.feed.next_commands(limit).await?
+        } else {
+            self.feed.next(limit).await?
+        };
+        let has_more = page.is_full;
+        // This comes after the read, so that an answer in it finds its prompt marked as sent.
+        if let Err(error) = services.prompts.learn_deliveries(&services.store).await {
+            tracing::error!("cannot read whether prompts were delivered: {error}");
+        }
+        let messages = parked::with_turns_of(services, &self.feed, page, mark).await;
+        self.start(messages, &permits);
+        Ok(has_more)
     }
-    Ok(more)
+
+    /// Starts the parked turns that are due, and the messages of quiet chats if those find no room.
+    async fn start_quiet(&mut self, services: &Services) -> Result<bool, StoreError> {
+        let permits = self.quiet.clone();
+        let room = || permits.available_permits().min(BATCH);
+        let mark = self.feed.mark();
+        let due = self.feed.due_turns(Millis::now(), room()).await?;
+        let woken = parked::fire_timers(services, &self.feed, due, mark).await?;
+        let has_more = woken.len() >= BATCH;
+        self.start(woken, &permits);
+
+        // A full memory frees one place at a time, and those go to the oldest messages.
+        if self.general.available_permits() < BATCH && room() > 0 {
+            let page = self.feed.next_quiet(room()).await?;
+            let messages = parked::with_turns_of(services, &self.feed, page, mark).await;
+            self.start(messages, &permits);
+        }
+        if !has_more {
+            self.next_quiet_look = Instant::now() + QUIET_INTERVAL;
+        }
+        Ok(has_more)
+    }
+
+    fn start(&mut self, messages: Vec<Pending>, permits: &Arc<Semaphore>) {
+        // All take their places before any runs. Otherwise a turn could be gone again before the
+        // answer for which it was loaded has found its prompt.
+        let mut tasks = Vec::new();
+        for pending in messages {
+            // The reads were limited to the free permits, but a turn that a message wakes, and the
+            // queue behind that, may have to do without.
+            let permit = permits.clone().try_acquire_owned();
+            let is_awaited = pending.message.source().platform().as_str() == HTTP_PLATFORM;
+            let id = pending.message.inbox_id();
+            let answer = self.stack.call(Entering {
+                services: self.shared.services(),
+                pending,
+            });
+            let shared = self.shared.clone();
+            let general = self.general.clone();
+            tasks.push(self.term.until_cancelled(async move {
+                if let Err(error) = answer.await {
+                    tracing::error!(
+                        inbox_id = id.get(),
+                        "the message is left unfinished: {error}"
+                    );
+                }
+                drop(permit);
+                if general.available_permits() <= BATCH {
+                    shared.schedule.notify_one();
+                }
+                shared.note_progress(Some(id));
+                if is_awaited {
+                    shared.store.hint(Hint::Progress(id));
+                }
+            }));
+        }
+        for task in tasks {
+            self.shared.turns.spawn(task);
+        }
+    }
 }

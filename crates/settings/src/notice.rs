@@ -25,6 +25,7 @@ pub enum Notice {
     ModelNotFound,
     ModelRateLimited,
     ModelUnavailable,
+    ModelAway,
     ModelRejected,
     ModelTimedOut,
     ModelFailed,
@@ -141,6 +142,10 @@ impl Notice {
                 "The provider does not know my model. The owner needs to check its name and URL."
             }
             Self::ModelRateLimited => "The model is over its rate limit. Try again in a while.",
+            Self::ModelAway => {
+                "The model is not answering right now. I will keep trying, and answer when it is \
+                 back. Send /stop to give up."
+            }
             Self::ModelUnavailable => "I cannot reach the model right now. Try again in a while.",
             Self::ModelRejected => {
                 "The model refused this request. Try again, or start over with /new."

@@ -86,6 +86,8 @@ pub struct Profile {
     pub agent: Arc<dyn Agent>,
     pub transcriber: Option<Arc<dyn Transcriber>>,
     pub turn_timeout: Duration,
+    /// How long a turn waits for a model that does not answer. It may be zero.
+    pub outage_patience: Duration,
     pub history_chars: usize,
     pub compresses: bool,
     pub tool_timeout: Duration,

@@ -10,11 +10,12 @@ use lanegate_core::{
     SessionRecord, Step, Usage, WEBHOOK_PLATFORM,
 };
 use lanegate_util::Millis;
+use serde::{Deserialize, Serialize};
 
 use crate::db::{Connection, Dialect, Json};
 use crate::{
-    Buttons, Extras, Result, Scope, Store, background, buttons, drafts, inbox, persistently,
-    sessions,
+    Buttons, Extras, JournalWrite, Result, Scope, Store, background, buttons, drafts, inbox,
+    persistently, sessions, turns,
 };
 
 /// Changes that are stored together.
@@ -29,6 +30,7 @@ pub struct Commit {
     pub settles_draft_of: Option<InboxId>,
     /// A held outbox row, which `sends` replace.
     pub releases: Option<i64>,
+    pub journal: Option<JournalWrite>,
 }
 
 /// The outcome of a message.
@@ -40,6 +42,7 @@ pub struct Finish {
     pub steps: Vec<Step>,
     /// Later messages that were answered with this one.
     pub merged: Vec<InboxId>,
+    pub has_journal: bool,
 }
 
 /// What a message added to its session.
@@ -82,7 +85,7 @@ pub struct Send {
 }
 
 /// One row of the outbox.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Part {
     pub text: String,
     pub extras: Extras,
@@ -184,7 +187,15 @@ impl Store {
 fn apply(db: &Connection, commit: &Commit) -> Result<bool> {
     let now = Millis::now();
     let mut draft_rows = VecDeque::new();
+    if let Some(journal) = &commit.journal
+        && !turns::write(db, journal)?
+    {
+        return Ok(false);
+    }
     if let Some(finish) = &commit.finish {
+        if finish.has_journal {
+            turns::delete(db, finish.id)?;
+        }
         match finish_message(db, finish, now)? {
             Finished::Now {
                 may_have_drafts: false,

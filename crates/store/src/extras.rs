@@ -45,6 +45,9 @@ pub struct Held {
 pub struct PromptPart {
     pub request_id: String,
     pub is_last: bool,
+    /// Whether the prompt is in a journal, and so may be open without being in memory.
+    #[serde(default)]
+    pub is_stored: bool,
 }
 
 /// What a row does instead of sending its text, which is then only the fallback.

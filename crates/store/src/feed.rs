@@ -1,11 +1,17 @@
 //! Hands pending messages to the scheduler, in order.
 
+use std::collections::BTreeSet;
+
 use lanegate_core::{InboxId, MessageEvent, Outcome, SessionKey, Step, StoredInbound};
 use lanegate_util::Millis;
 
 use crate::db::{Connection, Json, Params, Row};
 use crate::inbox::ingest_step;
-use crate::{CrashRecord, Result, Scope, Store, StoreError};
+use crate::{CrashRecord, Result, Scope, Store, StoreError, StoredJournal, turns};
+
+/// The columns that [`pending`] reads.
+const COLUMNS: &str = "inbox.id, inbox.lane, body, addressed, internal, accepted_at, crashes,
+                       solo_runs, side_effects, steps, verdicts";
 
 /// An accepted message that has no outcome yet.
 #[derive(Clone, Debug)]
@@ -16,10 +22,40 @@ pub struct Pending {
     /// The trace that an earlier run of the message stored.
     pub steps: Vec<Step>,
     pub verdicts: Option<String>,
+    /// The journal that an earlier run has left. Only [`Feed::load`] reads it.
+    pub journal: Option<StoredJournal>,
+    /// Whether [`Feed::turns_near`] may find anything for it.
+    pub is_near_turn: bool,
+}
+
+/// A turn that has a journal. It may or may not be in memory.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct StoredTurn {
+    pub id: InboxId,
+    pub lane: SessionKey,
+}
+
+/// What one read of the inbox has found.
+#[derive(Debug, Default)]
+pub struct Page {
+    pub messages: Vec<Pending>,
+    /// Turns that are not parked, and are to go on from their journals.
+    pub turns: Vec<StoredTurn>,
+    /// Whether the read has reached its limit.
+    pub is_full: bool,
+}
+
+/// Which messages a read takes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Pick {
+    All,
+    Commands,
+    FirstInLane,
 }
 
 /// Hands out each pending message once, in the order of its lane. It covers one scope, or in a
-/// cluster the messages of this node.
+/// cluster the messages of this node. Parked turns are left on disk until they are
+/// [loaded](Self::load).
 pub struct Feed {
     store: Store,
     scope: Scope,
@@ -28,6 +64,21 @@ pub struct Feed {
     through: i64,
     /// The position of the last command that [`next_commands`](Self::next_commands) has read.
     commands_through: i64,
+    /// The positions of the unfinished messages that [`next_quiet`](Self::next_quiet) has read.
+    ahead: BTreeSet<i64>,
+}
+
+/// A point in a feed, up to which every message has been handed out.
+#[derive(Clone, Copy, Debug)]
+pub struct Mark(i64);
+
+/// One row of a read.
+struct Found {
+    position: i64,
+    turn: StoredTurn,
+    /// `None` if it has no journal.
+    is_parked: Option<bool>,
+    pending: Result<Pending>,
 }
 
 impl Store {
@@ -39,66 +90,192 @@ impl Store {
             node,
             through: 0,
             commands_through: 0,
+            ahead: BTreeSet::new(),
         }
     }
 }
 
 impl Feed {
-    pub async fn next(&mut self, limit: usize) -> Result<Vec<Pending>> {
-        let (last_position, batch) = self.read(false, limit).await?;
-        self.through = last_position.unwrap_or(self.through);
-        Ok(batch)
+    pub async fn next(&mut self, limit: usize) -> Result<Page> {
+        let mut rows = self.read(Pick::All, limit).await?;
+        let is_full = limit > 0 && rows.len() == limit;
+        let through = rows.last().map_or(self.through, |last| last.position);
+        rows.retain(|row| !self.ahead.contains(&row.position));
+        let page = self.page(rows, is_full).await?;
+        self.through = through;
+        self.ahead.retain(|position| *position > through);
+        Ok(page)
     }
 
     /// The next commands only, so that they can overtake the messages that wait on disk.
-    pub async fn next_commands(&mut self, limit: usize) -> Result<Vec<Pending>> {
-        let (last_position, batch) = self.read(true, limit).await?;
-        self.commands_through = last_position.unwrap_or(self.commands_through);
-        Ok(batch)
+    pub async fn next_commands(&mut self, limit: usize) -> Result<Page> {
+        let rows = self.read(Pick::Commands, limit).await?;
+        let is_full = limit > 0 && rows.len() == limit;
+        let through = rows
+            .last()
+            .map_or(self.commands_through, |last| last.position);
+        let page = self.page(rows, is_full).await?;
+        self.commands_through = through;
+        Ok(page)
     }
 
-    /// Gives the next messages, and the position of the last row that was read.
-    async fn read(&self, commands_only: bool, limit: usize) -> Result<(Option<i64>, Vec<Pending>)> {
-        // A message that comes from another node keeps its old id, and gets a new `place`.
-        let (position, is_own) = match self.node {
-            Some(_) => ("place", "node = $6"),
-            None => ("id", "scope = $1"),
+    /// The next messages that have nothing ahead of them in their lanes, so that they can overtake
+    /// the queues of busy chats. It looks at every message that waits on disk.
+    pub async fn next_quiet(&mut self, limit: usize) -> Result<Page> {
+        let mut rows = self
+            .read(Pick::FirstInLane, self.ahead.len() + limit)
+            .await?;
+        let last = rows.last().map_or(0, |last| last.position);
+        let is_complete = rows.len() < self.ahead.len() + limit;
+        let mut ahead: BTreeSet<i64> = rows.iter().map(|row| row.position).collect();
+        if !is_complete {
+            ahead.extend(self.ahead.range(last..));
+        }
+        rows.retain(|row| !self.ahead.contains(&row.position));
+        let page = self.page(rows, false).await?;
+        self.ahead = ahead;
+        Ok(page)
+    }
+
+    pub fn mark(&self) -> Mark {
+        Mark(self.through)
+    }
+
+    /// The column that orders the feed, and the condition for its rows, with the scope as `$1` and
+    /// the node as `$2`. A message that comes from another node keeps its id, and gets a new `place`.
+    fn own_rows(&self) -> (&'static str, &'static str) {
+        match self.node {
+            Some(_) => ("place", "node = $2"),
+            None => ("inbox.id", "scope = $1"),
+        }
+    }
+
+    async fn read(&self, pick: Pick, limit: usize) -> Result<Vec<Found>> {
+        let (position, is_own) = self.own_rows();
+        let is_wanted = match pick {
+            Pick::All => format!("(NOT is_command OR {position} > $4)"),
+            Pick::Commands => format!("is_command AND {position} > $4"),
+            Pick::FirstInLane => "
+                NOT is_command AND addressed AND is_parked IS NOT TRUE
+                AND NOT EXISTS (SELECT 1 FROM inbox earlier
+                                WHERE earlier.lane = inbox.lane AND earlier.id < inbox.id
+                                  AND earlier.outcome IS NULL)"
+                .to_owned(),
         };
         let params = (
             self.scope.as_str(),
+            self.node,
             self.through,
             self.commands_through,
-            commands_only,
             limit as i64,
-            self.node,
         )
             .values();
         let read_rows = move |db: &Connection| {
             let inbox = db.dialect().indexed("inbox", "inbox_pending");
             let sql = format!(
-                "SELECT id, lane, body, addressed, internal, accepted_at, crashes, solo_runs,
-                        side_effects, steps, verdicts, {position} AS position
-                 FROM {inbox}
-                 WHERE {is_own} AND outcome IS NULL AND {position} > $2
-                   AND CASE WHEN is_command THEN {position} > $3 ELSE NOT $4 END
+                "SELECT {COLUMNS}, {position} AS position, is_parked,
+                        EXISTS (SELECT 1 FROM turns near WHERE near.lane = inbox.lane)
+                          OR is_command
+                             AND EXISTS (SELECT 1 FROM turns near
+                                         WHERE near.chat_id = inbox.chat_id)
+                 FROM {inbox} LEFT JOIN turns ON inbox_id = inbox.id
+                 WHERE {is_own} AND outcome IS NULL AND {position} > $3 AND ended_by IS NULL
+                   AND {is_wanted}
                  ORDER BY position LIMIT $5"
             );
-            db.all(&sql, params, |row| {
-                let position: i64 = row.get(11)?;
-                Ok((position, InboxId::new(row.get(0)?), pending(row)))
-            })
+            db.all(&sql, params, found)
         };
+        self.store.db.read(read_rows).await
+    }
 
-        let mut last_position = None;
-        let mut batch = Vec::new();
-        for (position, id, pending) in self.store.db.read(read_rows).await? {
-            last_position = Some(position);
+    async fn page(&self, rows: Vec<Found>, is_full: bool) -> Result<Page> {
+        let mut page = Page {
+            is_full,
+            ..Page::default()
+        };
+        for row in rows {
+            match (row.is_parked, row.pending) {
+                (Some(true), _) => {}
+                (Some(false), _) => page.turns.push(row.turn),
+                (None, Ok(pending)) => page.messages.push(pending),
+                (None, Err(error)) => self.set_aside(row.turn.id, &error).await?,
+            }
+        }
+        Ok(page)
+    }
+
+    /// The turns that these messages may affect: those in their lanes, and for a command also the
+    /// others in its thread.
+    pub async fn turns_near(&self, ids: Vec<InboxId>) -> Result<Vec<StoredTurn>> {
+        let sql = "
+            SELECT inbox_id, turns.lane FROM inbox JOIN turns ON turns.lane = inbox.lane
+            WHERE inbox.id = $1 AND inbox_id < $1
+            UNION
+            SELECT inbox_id, turns.lane
+            FROM inbox command JOIN turns ON turns.chat_id = command.chat_id
+            JOIN inbox asker ON asker.id = inbox_id
+            WHERE command.id = $1 AND command.is_command AND inbox_id < $1
+              AND asker.platform = command.platform AND asker.account = command.account
+              AND asker.thread_id IS NOT DISTINCT FROM command.thread_id
+            ORDER BY 1 LIMIT 1000";
+        let find = move |db: &Connection| {
+            let mut turns = Vec::new();
+            for id in &ids {
+                turns.extend(db.all(sql, [id.get()], stored_turn)?);
+            }
+            Ok(turns)
+        };
+        self.store.db.read(find).await
+    }
+
+    /// The parked turns whose timers are due, beginning with the one that is the most overdue.
+    pub async fn due_turns(&self, now: Millis, limit: usize) -> Result<Vec<StoredTurn>> {
+        let (_, is_own) = self.own_rows();
+        let sql = format!(
+            "SELECT inbox.id, lane FROM timers CROSS JOIN inbox
+             WHERE due_at <= $3 AND inbox.id = inbox_id AND {is_own}
+             ORDER BY due_at LIMIT $4"
+        );
+        let params = (self.scope.as_str(), self.node, now.0, limit as i64).values();
+        self.store
+            .db
+            .read(move |db| db.all(&sql, params, stored_turn))
+            .await
+    }
+
+    /// Reads a turn with its journal, and then the messages behind it that were handed out before
+    /// `mark`. Those have left the memory together with it. A finished turn gives nothing.
+    pub async fn load(&self, turn: StoredTurn, mark: Mark) -> Result<Vec<Pending>> {
+        let (position, _) = self.own_rows();
+        let sql = format!(
+            "SELECT {COLUMNS} FROM inbox
+             WHERE lane = $1 AND outcome IS NULL AND ended_by IS NULL
+               AND (id = $2 OR id > $2 AND {position} <= $3)
+             ORDER BY id LIMIT 1000"
+        );
+        let load = move |db: &Connection| {
+            let Some(journal) = turns::read(db, turn.id)? else {
+                return Ok((None, Vec::new()));
+            };
+            let params = (turn.lane.as_str(), turn.id.get(), mark.0);
+            let rows = db.all(&sql, params, |row| {
+                Ok((InboxId::new(row.get(0)?), pending(row)))
+            })?;
+            Ok((Some((turn.id, journal)), rows))
+        };
+        let (mut journal, rows) = self.store.db.read(load).await?;
+        let mut messages = Vec::new();
+        for (id, pending) in rows {
+            let own_journal = journal.take_if(|(owner, _)| *owner == id);
             match pending {
-                Ok(pending) => batch.push(pending),
+                Ok(pending) => messages.push(Pending {
+                    journal: own_journal.map(|(_, journal)| journal),
+                    ..pending
+                }),
                 Err(error) => self.set_aside(id, &error).await?,
             }
         }
-        Ok((last_position, batch))
+        Ok(messages)
     }
 
     /// Marks an unreadable message as failed, so that it does not stop every chat. Keeps its body.
@@ -113,9 +290,32 @@ impl Feed {
                    WHERE id = $3 AND outcome IS NULL";
         self.store
             .db
-            .write(move |db| db.run(sql, (Millis::now().0, Json(steps), id.get())))
+            .write(move |db| {
+                turns::delete(db, id)?;
+                db.run(sql, (Millis::now().0, Json(steps), id.get()))
+            })
             .await
     }
+}
+
+fn stored_turn(row: &Row) -> Result<StoredTurn> {
+    Ok(StoredTurn {
+        id: InboxId::new(row.get(0)?),
+        lane: SessionKey::new(row.get::<String>(1)?),
+    })
+}
+
+fn found(row: &Row) -> Result<Found> {
+    let is_near_turn = row.get(13)?;
+    Ok(Found {
+        position: row.get(11)?,
+        turn: stored_turn(row)?,
+        is_parked: row.get(12)?,
+        pending: pending(row).map(|pending| Pending {
+            is_near_turn,
+            ..pending
+        }),
+    })
 }
 
 fn pending(row: &Row) -> Result<Pending> {
@@ -135,5 +335,7 @@ fn pending(row: &Row) -> Result<Pending> {
             .map(|steps| steps.0)
             .unwrap_or_default(),
         verdicts: row.get(10)?,
+        journal: None,
+        is_near_turn: false,
     })
 }

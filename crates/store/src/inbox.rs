@@ -9,7 +9,7 @@ use lanegate_util::Millis;
 
 use crate::cluster::placement;
 use crate::db::{Connection, Json, Params, Row, account_at};
-use crate::{Chat, Hint, Result, Scope, Store};
+use crate::{Chat, Hint, Result, Scope, Store, turns};
 
 /// A message with what ingest has worked out about it.
 #[derive(Clone, Debug)]
@@ -174,6 +174,7 @@ impl Store {
                    AND id NOT IN (SELECT value FROM {list})"
             );
             db.run(&sql, (lane.as_str(), stop.get(), Millis::now().0, spared))?;
+            turns::delete_finished(db, lane.as_str())?;
 
             // A stop that is replayed must still report what its first run cancelled.
             let sql = "SELECT count(*) FROM inbox WHERE ended_by = $1";

@@ -4,7 +4,6 @@
 //! The statements are written once, and run on both SQLite and PostgreSQL.
 
 mod adapters;
-mod amend;
 mod approvals;
 mod background;
 mod buttons;
@@ -26,6 +25,7 @@ mod pauses;
 mod personal;
 #[cfg(feature = "postgres")]
 mod postgres;
+mod prompts;
 mod recovery;
 mod relay;
 mod retention;
@@ -36,19 +36,19 @@ mod state;
 #[cfg(test)]
 mod tests;
 mod transfer;
+mod turns;
 
 use std::path::Path;
 
-pub use amend::Amendment;
 pub use approvals::StandingApproval;
 pub use background::{Announcement, Fate};
 pub use buttons::{Buttons, Pressed};
-pub use cluster::{Beat, Hint, Holding, Joined, NodeListing, PromptDelivery};
+pub use cluster::{Beat, Hint, Holding, Joined, NodeListing};
 pub use commit::{Activity, Commit, Ending, Finish, Part, Send};
 pub use error::{StoreError, persistently};
 pub use explain::{Explanation, Filter};
 pub use extras::{Extras, Held, Instead, PromptPart};
-pub use feed::{Feed, Pending};
+pub use feed::{Feed, Mark, Page, Pending, StoredTurn};
 pub use health::Depths;
 pub use history::{Backlog, Briefing, History};
 pub use inbox::{Arrival, ChatMove, Intake};
@@ -58,6 +58,7 @@ pub use pairing::{Approval, Offer, PairedUser, PairingRequest};
 pub use personal::Footprint;
 #[cfg(feature = "postgres")]
 pub use postgres::Address;
+pub use prompts::{Amendment, PromptDelivery};
 pub use recovery::{CrashRecord, Restored};
 pub use relay::{MAX_RELAYED, Relayed};
 pub use retention::RETENTION;
@@ -65,6 +66,7 @@ pub use scope::Scope;
 pub use sessions::{SessionListing, Standing, TurnView, new_session};
 pub use sqlite::{FORMAT_VERSION, ScopeLock};
 pub use transfer::Progress;
+pub use turns::{JournalWrite, StoredJournal};
 
 type Result<T, E = StoreError> = std::result::Result<T, E>;
 

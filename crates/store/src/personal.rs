@@ -84,6 +84,17 @@ fn tables(dialect: Dialect) -> Vec<Table> {
             ),
             "id, session_id, role, at, content, context",
         ),
+        table(
+            "turns",
+            "inbox_id IN (SELECT * FROM messages)",
+            "inbox_id, state",
+        ),
+        table("journal", "inbox_id IN (SELECT * FROM messages)", "*"),
+        table(
+            "timers",
+            "inbox_id IN (SELECT * FROM messages)",
+            "inbox_id, due_at",
+        ),
         table("announcements", OF_DM, "at, account, chat_id, text"),
         table("usage", OF_SESSION, "*"),
         table(

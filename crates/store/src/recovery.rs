@@ -3,15 +3,21 @@
 use lanegate_core::{Account, InboxId, Platform, WEBHOOK_PLATFORM};
 
 use crate::db::Connection;
-use crate::{Result, Scope, Store};
+use crate::{Result, Scope, Store, turns};
 
 /// One crash is bad luck. A message that was pending through this many may be their cause.
 const CRASHES_TO_SUSPECT: u32 = 2;
 pub(crate) const SOLO_RUNS_TO_BLAME: u32 = 2;
+/// Matches the pending messages that may have caused a crash, because they did more than wait.
+pub(crate) const WAS_AT_WORK: &str =
+    "NOT is_idle AND NOT EXISTS (SELECT 1 FROM turns WHERE inbox_id = inbox.id AND is_parked)";
+/// Takes back the solo run of each message that was only waiting for the model.
+pub(crate) const ACQUIT_IDLE: &str = "UPDATE inbox SET solo_runs = solo_runs - 1
+                                      WHERE outcome IS NULL AND is_idle AND solo_runs > 0";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct CrashRecord {
-    /// Crashes while the message was pending.
+    /// Crashes while the message was pending, and was not just waiting for a person or the model.
     pub crashes: u32,
     /// Runs that it began as the only suspect, and did not finish.
     pub solo_runs: u32,
@@ -106,6 +112,7 @@ impl Store {
     ///
     /// The cursors of the platforms `with_history` are dropped, so that their history is read from
     /// now on. Stored webhook requests are deleted, because they would run as new messages.
+    /// Journals are deleted too, so that an old approval cannot be given again.
     pub async fn note_restore(&self, with_history: Vec<Platform>) -> Result<Restored> {
         self.db
             .write(move |db| {
@@ -115,6 +122,7 @@ impl Store {
                         [platform.as_str()],
                     )?;
                 }
+                turns::void_all(db)?;
                 let mark = "UPDATE inbox SET is_restored = TRUE WHERE outcome IS NULL";
                 Ok(Restored {
                     unfinished: db.change(mark, ())?,
@@ -149,11 +157,15 @@ fn begin_run(db: &Connection, scope: &str) -> Result<bool> {
         [scope],
     )? == 0;
     if crashed {
-        db.run(
-            "UPDATE inbox SET crashes = crashes + 1 WHERE scope = $1 AND outcome IS NULL",
-            [scope],
-        )?;
+        db.run(&format!("{ACQUIT_IDLE} AND scope = $1"), [scope])?;
+        let sql = format!(
+            "UPDATE inbox SET crashes = crashes + 1
+             WHERE scope = $1 AND outcome IS NULL AND {WAS_AT_WORK}"
+        );
+        db.run(&sql, [scope])?;
     }
+    let sql = "UPDATE inbox SET is_idle = FALSE WHERE scope = $1 AND outcome IS NULL AND is_idle";
+    db.run(sql, [scope])?;
     // A clean stop clears every suspect. A culprit clears the others.
     let culprit = "SELECT 1 FROM inbox WHERE scope = $1 AND outcome IS NULL AND solo_runs >= $2";
     if !crashed || db.exists(culprit, (scope, SOLO_RUNS_TO_BLAME))? {

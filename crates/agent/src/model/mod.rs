@@ -5,6 +5,7 @@
 
 mod ask;
 mod examine;
+mod journal;
 mod refused;
 mod settings;
 mod subagent;

@@ -1,14 +1,20 @@
 //! The tool loop, for a turn or for a subagent in it.
 
+use std::convert::Infallible;
+use std::ops::ControlFlow;
+use std::time::Duration;
+
 use lanegate_core::host::TurnHost;
 use lanegate_core::{
-    AgentError, AgentErrorKind, AgentStep, Detail, Draft, Ending, ToolCall, TurnHook, Usage,
+    AgentError, AgentErrorKind, AgentStep, Detail, Draft, Ending, TurnHook, Usage,
 };
-use lanegate_model::{Answered, Asker, Conversation, MAX_RESULT_BYTES, Step};
+use lanegate_model::{Answered, Asker, Conversation, MAX_RESULT_BYTES};
 use lanegate_tools::Offered;
+use tokio::time::sleep;
 
 use super::Model;
 use super::ask::Ask;
+use super::journal::{OpenStep, Position, Record};
 use super::subagent::Subagents;
 
 const LAST_STEP: &str =
@@ -17,6 +23,8 @@ const CUT_CALLS: &str =
     "[Your message was cut at the length limit, inside its last tool call. Write less at a time.]";
 /// How many steps of a turn may be cut at the length limit. Each one costs a whole `max_tokens`.
 const MAX_CUT_STEPS: u32 = 2;
+/// A request that takes longer is noted as a wait, which costs two writes.
+const IDLE_AFTER: Duration = Duration::from_millis(500);
 
 /// One run of the tool loop.
 pub(super) struct Work<'a> {
@@ -58,59 +66,40 @@ impl<'a> Work<'a> {
         }
     }
 
-    /// Asks the model and runs the tools that it calls, until it answers without a call.
+    /// Asks the model and runs the tools that it calls, until it answers without a call. A turn
+    /// begins where its journal ends.
     pub(super) async fn run(
         &mut self,
         conversation: &mut Conversation,
     ) -> Result<Conclusion, AgentError> {
         let max_steps = self.model.settings.max_steps;
         let toolbox = &self.model.settings.toolbox;
+        let mut position = Position::read(self.host.open_journal())?;
+        conversation.steps.append(&mut position.steps);
         let mut offered = toolbox.offer(self.host, self.is_subagent).await;
         conversation.tools = self.model.usable_tools(&offered);
-        let mut cut_steps = 0;
-        for number in 1..=max_steps {
-            let Answered {
-                completion,
-                mut reply,
-            } = self.ask(conversation, &offered, number).await?;
-            let is_cut = matches!(completion.ending, Ending::Cut | Ending::WindowFull);
-            cut_steps += u32::from(is_cut);
-            let may_call =
-                completion.ending == Ending::Whole || (is_cut && cut_steps <= MAX_CUT_STEPS);
-            if reply.tool_calls.is_empty() || !may_call {
-                return Ok(Conclusion {
-                    text: reply.text,
-                    ending: completion.ending,
-                });
-            }
-            if !self.is_subagent {
-                self.host.lead_in(&reply.text);
-            }
+        let first = conversation.steps.len() as u32 + 1;
+        for number in first..=max_steps {
+            conversation.forget_old_results(MAX_RESULT_BYTES);
+            let mut step = match position.open.take() {
+                Some(step) => step,
+                None => {
+                    let answered = self.ask(conversation, &offered, number).await?;
+                    match self.open_step(answered, &mut position.cut_steps) {
+                        ControlFlow::Continue(step) => step,
+                        ControlFlow::Break(conclusion) => return Ok(conclusion),
+                    }
+                }
+            };
             if number == max_steps {
                 break;
             }
 
-            let mut follow_up = Vec::new();
-            if is_cut && let Some(last) = reply.tool_calls.last_mut() {
-                // Some servers close the JSON of a call that was cut. Turning it into a string
-                // makes the call fail instead of running with half its arguments.
-                last.args = last.args.to_string().into();
-                follow_up.push(CUT_CALLS.to_owned());
-            }
-            let results = self.call_tools(&offered, reply.tool_calls, number).await?;
-            if !self.is_subagent {
-                follow_up.extend(self.host.take_steered());
-            }
-            if number + 1 == max_steps {
-                follow_up.push(LAST_STEP.to_owned());
-            }
-            let follow_up = (!follow_up.is_empty()).then(|| follow_up.join("\n\n"));
-            conversation.steps.push(Step {
-                said: completion.said,
-                results,
-                follow_up,
-            });
-            conversation.forget_old_results(MAX_RESULT_BYTES);
+            self.call_tools(&offered, &mut step, number).await?;
+            let follow_up = self.follow_up(&step, number + 1 == max_steps);
+            self.host
+                .add_step(Record::FollowUp(follow_up.clone()).to_json());
+            conversation.steps.push(step.close(follow_up));
             // Some servers have a tool that switches on more of them, for the model to use at once.
             if offered.is_outdated() {
                 offered = toolbox.offer(self.host, self.is_subagent).await;
@@ -127,36 +116,106 @@ impl<'a> Work<'a> {
         offered: &Offered<'_>,
         number: u32,
     ) -> Result<Answered, AgentError> {
+        let host = self.host;
         let asker = Asker {
-            meter: self.host,
+            meter: host,
             wants_stream: self.draft.is_some(),
             draft: self.draft,
         };
-        let mut ask = Ask::new(self.model, asker, offered, Some(self.host));
-        let answered = ask.run(conversation, number).await;
+        let mut ask = Ask::new(self.model, asker, offered, Some(host));
+        let mut is_idle = false;
+        let become_idle = async {
+            sleep(IDLE_AFTER).await;
+            is_idle = true;
+            host.set_idle(true).await;
+            std::future::pending::<Infallible>().await
+        };
+        let answered = tokio::select! {
+            biased;
+            answered = ask.run(conversation, number) => answered,
+            never = become_idle => match never {},
+        };
+        if is_idle {
+            host.set_idle(false).await;
+        }
         self.usage += ask.usage;
         Ok(answered?)
     }
 
+    /// Begins a step with the model's message, or ends the loop if that has no call to run.
+    fn open_step(
+        &self,
+        Answered {
+            completion,
+            mut reply,
+        }: Answered,
+        cut_steps: &mut u32,
+    ) -> ControlFlow<Conclusion, OpenStep> {
+        let is_cut = matches!(completion.ending, Ending::Cut | Ending::WindowFull);
+        *cut_steps += u32::from(is_cut);
+        let may_call =
+            completion.ending == Ending::Whole || (is_cut && *cut_steps <= MAX_CUT_STEPS);
+        if reply.tool_calls.is_empty() || !may_call {
+            return ControlFlow::Break(Conclusion {
+                text: reply.text,
+                ending: completion.ending,
+            });
+        }
+        if !self.is_subagent {
+            self.host.lead_in(&reply.text);
+        }
+        if is_cut && let Some(last) = reply.tool_calls.last_mut() {
+            // Some servers close the JSON of a call that was cut. Turning it into a string makes
+            // the call fail instead of running with half its arguments.
+            last.args = last.args.to_string().into();
+        }
+        let step = OpenStep {
+            said: completion.said,
+            calls: reply.tool_calls,
+            is_cut,
+            results: Vec::new(),
+        };
+        self.host.add_step(Record::Calls(step.clone()).to_json());
+        ControlFlow::Continue(step)
+    }
+
+    /// Runs those of the step's calls that have no result yet.
     async fn call_tools(
         &mut self,
         offered: &Offered<'_>,
-        calls: Vec<ToolCall>,
+        step: &mut OpenStep,
         number: u32,
-    ) -> Result<Vec<String>, AgentError> {
+    ) -> Result<(), AgentError> {
         let subagents = Subagents::new(self.model, self.host);
-        let mut results = Vec::new();
-        for call in &calls {
+        for call in step.calls.iter().skip(step.results.len()) {
             self.tool_names.push(call.name.clone());
-            results.push(offered.call(self.host, &subagents, call.clone()).await?);
+            let result = offered.call(self.host, &subagents, call.clone()).await?;
+            let record = Record::Result(result.clone());
+            self.host.add_result(record.to_json()).await?;
+            step.results.push(result);
         }
         self.usage += subagents.into_usage();
 
-        let mut step = AgentStep::default();
-        step.iteration = number;
-        step.calls = calls;
+        let mut ended = AgentStep::default();
+        ended.iteration = number;
+        ended.calls = step.calls.clone();
         self.host
-            .observe(TurnHook::AgentStep, Detail::AgentStep(step));
-        Ok(results)
+            .observe(TurnHook::AgentStep, Detail::AgentStep(ended));
+        Ok(())
+    }
+
+    /// What the model is told after a step's results.
+    fn follow_up(&self, step: &OpenStep, is_last_with_tools: bool) -> Option<String> {
+        let mut paragraphs = Vec::new();
+        if step.is_cut {
+            paragraphs.push(CUT_CALLS.to_owned());
+        }
+        if !self.is_subagent {
+            paragraphs.extend(self.host.take_steered());
+        }
+        if is_last_with_tools {
+            paragraphs.push(LAST_STEP.to_owned());
+        }
+        (!paragraphs.is_empty()).then(|| paragraphs.join("\n\n"))
     }
 }

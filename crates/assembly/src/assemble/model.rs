@@ -22,13 +22,14 @@ const ENDPOINTS: [&str; 4] = [
     "/api/chat",
 ];
 /// Keys that are easily written below the wrong heading, and that no provider has.
-const AGENT_KEYS: [&str; 12] = [
+const AGENT_KEYS: [&str; 13] = [
     "api",
     "api_key",
     "base_url",
     "system_prompt",
     "history_chars",
     "request_timeout",
+    "outage_patience",
     "media",
     "workspace",
     "max_steps",

@@ -11,6 +11,7 @@ use super::values::{check_name, flag};
 use super::{Assembler, tools};
 
 const TURN_TIMEOUT: Duration = Duration::from_secs(600);
+const OUTAGE_PATIENCE: Duration = Duration::from_secs(1800);
 const APPROVAL_TIMEOUT: Duration = Duration::from_secs(300);
 const CLARIFY_TIMEOUT: Duration = Duration::from_secs(600);
 const HISTORY_CHARS: u32 = 60_000;
@@ -84,6 +85,9 @@ impl Assembler<'_> {
             agent,
             transcriber: self.transcriber(sections)?,
             turn_timeout: table.timeout.map_or(TURN_TIMEOUT, |span| span.0),
+            outage_patience: table
+                .outage_patience
+                .map_or(OUTAGE_PATIENCE, |limit| limit.0.unwrap_or_default()),
             history_chars: table.history_chars.map_or(HISTORY_CHARS, |count| count.0) as usize,
             compresses: flag(table.compress, true) && can_summarize,
             tool_timeout: tools::timeout(table),

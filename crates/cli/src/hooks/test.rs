@@ -64,7 +64,7 @@ async fn effects(store: &Store, route: &Route) -> Result<Vec<String>> {
     for send in store.undelivered(100).await? {
         effects.push(format!("would send to {}: {:?}", send.route, send.text));
     }
-    for injected in store.feed(Scope::of(route)).next(100).await? {
+    for injected in store.feed(Scope::of(route)).next(100).await?.messages {
         effects.push(format!("would inject {:?}", injected.message.text()));
     }
     Ok(effects)

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use serde_json::Value;
 
 use crate::{
     AgentError, ApiCall, Detail, Entry, SessionId, ToolCall, ToolResult, ToolSpec, TurnHook,
@@ -25,6 +26,19 @@ pub type EndStep = Box<dyn FnOnce(&str, &str) + Send + Sync>;
 #[async_trait]
 pub trait TurnHost: Meter + 'static {
     async fn mark_side_effects(&self) -> Result<(), AgentError>;
+    /// Says that the agent can resume its turn from a journal, and returns the steps that are in
+    /// that already. From then on, the gateway may drop the turn while it waits, and run it again.
+    fn open_journal(&self) -> Vec<Value> {
+        Vec::new()
+    }
+    /// Adds a step to the journal. It is stored with the turn's next commit.
+    fn add_step(&self, _step: Value) {}
+    /// Adds the result of a tool call to the journal, and stores it.
+    async fn add_result(&self, _step: Value) -> Result<(), AgentError> {
+        Ok(())
+    }
+    /// Says whether the turn only waits for the model.
+    async fn set_idle(&self, _is_idle: bool) {}
     /// Begins a line of `lanegate why`.
     fn step(&self, stage: &str, detail: &str) -> EndStep;
     fn observe(&self, hook: TurnHook, detail: Detail);

@@ -1,7 +1,10 @@
 //! Approvals and questions, which a turn waits for a person to answer.
 
+use serde::{Deserialize, Serialize};
+
 /// What a person is asked for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum InputKind {
@@ -14,7 +17,8 @@ pub enum InputKind {
 
 /// A request for an approval, or a question. Secrets are removed from its texts, and it never holds
 /// a person's answer.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct HumanInput {
     /// Whether it is an approval or a question.

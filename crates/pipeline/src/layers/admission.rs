@@ -3,6 +3,7 @@
 use lanegate_core::{Entry, Role, SendKind};
 use lanegate_hooks::{AdmissionVerdict, GatewayEvent};
 
+use crate::journal::Begun;
 use crate::model_input;
 use crate::request::Prompted;
 use crate::stage::{Decision, Next, Stage};
@@ -44,6 +45,9 @@ impl Stage for Admission {
     type Out = Prompted;
 
     async fn run(&self, admitted: Admitted, next: impl Next<Prompted>) -> Decision {
+        if let Some(Begun { prompt, .. }) = admitted.request.job.resumed() {
+            return next.run(Prompted { admitted, prompt }).await;
+        }
         let services = &admitted.request.job.services;
         let request = &admitted.request;
         let settings = &services.settings;

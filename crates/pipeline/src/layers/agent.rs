@@ -1,4 +1,4 @@
-//! The innermost service: takes a global permit, and runs the turn.
+//! The innermost service: runs a turn to its end, through any waits on the way.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -6,18 +6,17 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use lanegate_core::host::TurnHost;
-use lanegate_core::{Entry, Outcome, Role, TurnStart};
-use lanegate_hooks::{Cause, Moment, OpenStep, Point};
-use lanegate_store::TurnView;
+use lanegate_core::{Entry, Outcome, Role};
+use lanegate_hooks::{OpenStep, Point};
 use tokio::sync::{Semaphore, SemaphorePermit, SetOnce};
 use tower::Service;
 
-use crate::pauses::pause_keys;
-use crate::request::Prompted;
+use super::lane::access_withdrawn;
+use crate::journal::{self, Waited};
+use crate::request::{Job, Prompted};
 use crate::stage::Decision;
-use crate::turn::{self, Compacted, Host, Trigger, answered, compact, stopped_by_hook, unanswered};
-use crate::{Fault, Notice, Response, Settings, background, progress};
+use crate::turn::{self, Host, Prepared, answered, unanswered};
+use crate::{Fault, Response, Settings, progress};
 
 #[derive(Clone)]
 pub(crate) struct Agent {
@@ -35,41 +34,7 @@ impl Service<Prompted> for Agent {
     }
 
     fn call(&mut self, prompted: Prompted) -> Self::Future {
-        let this = self.clone();
-        Box::pin(async move {
-            let job = &prompted.admitted.request.job;
-            let mut step = job.step("agent");
-            // A later message must not replace an injected one whose turn has not begun.
-            let is_owed_a_turn = job.original.is_internal() && job.place.is_interrupted();
-            // Files are shown to the agent in their own turn only, so interrupting it would lose
-            // them.
-            let has_files = job.original.all_attachments().next().is_some();
-            // Only an admin's /stop ends an alert's turn.
-            let interruptible = !is_owed_a_turn && !has_files && job.original.alert().is_none();
-            // An interrupted prompt goes into the transcript, so it must have passed its hooks
-            // first.
-            let has_passed = SetOnce::new();
-            let hooks = &job.services.hooks;
-            if !hooks.imports_decider(&job.hook_context.profile, Point::Prompt) {
-                let _ = has_passed.set(());
-            }
-            let interrupted = async {
-                has_passed.wait().await;
-                job.place.interrupted().await;
-            };
-            tokio::select! {
-                biased;
-                () = interrupted, if interruptible => {}
-                decision = this.run(&prompted, &has_passed, &mut step) => return decision,
-                never = progress::keep_showing(job) => match never {},
-            }
-            job.place.set_owes_answer(true);
-            step.end_with("interrupted", "by a later message; the next turn sees both");
-            let mut response = Response::new(Outcome::Interrupted);
-            // A thread's past is fetched only for a session that is still empty.
-            response.entries.extend(job.notes.lock().background.clone());
-            Ok(response.recording(Entry::new(Role::User, &prompted.prompt)))
-        })
+        Box::pin(self.clone().serve(prompted))
     }
 }
 
@@ -80,106 +45,104 @@ impl Agent {
         }
     }
 
-    async fn run(
+    async fn serve(self, prompted: Prompted) -> Decision {
+        let job = &prompted.admitted.request.job;
+        // A later message must not replace an injected one whose turn has not begun.
+        let is_owed_a_turn =
+            job.original.is_internal() && !job.is_resumed && job.place.is_interrupted();
+        // Only an admin's /stop ends an alert's turn.
+        let may_be_interrupted = !is_owed_a_turn && job.original.alert().is_none();
+        loop {
+            let is_waiting = job.journal.lock().is_waiting();
+            if is_waiting
+                && let Some(response) = Box::pin(wait(&prompted, may_be_interrupted)).await?
+            {
+                return Ok(response);
+            }
+            // This is boxed so that its memory is freed during a wait.
+            let work = Box::pin(self.work_unless_interrupted(&prompted, may_be_interrupted));
+            if let Some(response) = work.await? {
+                return Ok(response);
+            }
+        }
+    }
+
+    /// Returns `None` if the turn has to wait.
+    async fn work_unless_interrupted(
         &self,
-        Prompted { admitted, prompt }: &Prompted,
+        prompted: &Prompted,
+        may_be_interrupted: bool,
+    ) -> Result<Option<Response>, Fault> {
+        let job = &prompted.admitted.request.job;
+        // The model has not seen the files yet, so interrupting the turn would lose them.
+        let has_files = job.original.all_attachments().next().is_some();
+        // An interrupted prompt goes into the transcript, so it must have passed its hooks first.
+        let has_passed = SetOnce::new();
+        let hooks = &job.services.hooks;
+        if !hooks.imports_decider(&job.hook_context.profile, Point::Prompt) {
+            let _ = has_passed.set(());
+        }
+        let interruption = async {
+            has_passed.wait().await;
+            job.place.interrupted().await;
+        };
+        let mut step = job.step("agent");
+        tokio::select! {
+            biased;
+            () = interruption, if may_be_interrupted && !has_files => {}
+            worked = self.work(prompted, &has_passed, &mut step) => return worked,
+            never = progress::keep_showing(job) => match never {},
+        }
+        step.end_with("interrupted", "by a later message; the next turn sees both");
+        Ok(Some(interrupted(job, &prompted.prompt)))
+    }
+
+    async fn work(
+        &self,
+        prompted: &Prompted,
         has_passed: &SetOnce<()>,
         step: &mut OpenStep,
-    ) -> Decision {
-        let job = &admitted.request.job;
-        let session = &admitted.session;
+    ) -> Result<Option<Response>, Fault> {
+        let job = &prompted.admitted.request.job;
         let services = &job.services;
-        let message = admitted.message();
-        let profile = services.settings.profile(&job.hook_context.profile);
         let permit = self.permits.acquire().await;
         if services.lanes.is_draining() {
-            return Ok(Response::deferred());
+            return Ok(Some(Response::deferred()));
         }
-
         job.place.set_owes_answer(false);
-        let pauses = pause_keys(services, message.source());
-        let view = || {
-            services.store.turn_view(
-                message.inbox_id(),
-                session.id.clone(),
-                pauses.clone(),
-                profile.history_chars,
-            )
-        };
-        let mut history = match view().await? {
-            TurnView::History(history) => history,
-            TurnView::Cancelled => return Ok(Response::new(Outcome::Cancelled)),
-            TurnView::Paused => {
-                step.end_with("paused", "a person has this session");
-                return Ok(Response::new(Outcome::Paused).recording(Entry::new(Role::User, prompt)));
-            }
-        };
         // An injected message has met no hook yet, and a plugin that is still starting may have a
         // send hook.
-        services
-            .hooks
-            .ready(&job.hook_context.profile, Duration::MAX)
-            .await;
-        services
-            .hooks
-            .refresh_imports(&job.hook_context.profile)
-            .await;
-        let host = Host::new(services, job, message, &session.id);
-        if history.is_cut && profile.compresses {
-            let max_chars = profile.history_chars;
-            let compacted = compact(&host, Trigger::Automatic { max_chars }).await?;
-            if matches!(compacted, Compacted::Done)
-                && let TurnView::History(shorter) = view().await?
-            {
-                history = shorter;
-            }
-        }
+        let profile = &job.hook_context.profile;
+        services.hooks.ready(profile, Duration::MAX).await;
+        services.hooks.refresh_imports(profile).await;
 
-        if let Some(entry) = background::gather(job, &history).await? {
-            let last_announcement = history.announcements.last().map(|last| last.id);
-            host.add_background(entry.clone(), last_announcement);
-            history.entries.push(entry);
-        }
-
-        let settings = &services.settings;
-        match host.briefing().await {
-            Ok(Some(text)) => history.entries.insert(0, Entry::new(Role::User, text)),
-            Ok(None) => {}
-            Err(reason) => return Ok(stopped_by_hook(settings, Notice::TurnHalted, &reason, step)),
-        }
-        let moment = || Moment::at(Point::Prompt, Cause::Unknown, prompt);
-        let checked = host.consult(Point::Prompt, moment).await;
-        if let Some(reason) = checked.block.or(checked.halt) {
-            return Ok(stopped_by_hook(
-                settings,
-                Notice::PromptBlocked,
-                &reason,
-                step,
-            ));
-        }
+        let admitted = &prompted.admitted;
+        let host = Host::new(services, job, admitted.message(), &admitted.session.id);
+        let start = match turn::prepare(&host, &prompted.prompt, step).await? {
+            Prepared::Ready(start) => start,
+            Prepared::Ended(response) => return Ok(Some(response)),
+        };
         let _ = has_passed.set(());
-
-        let start = TurnStart::new(message.clone(), session.id.clone());
-        services.hooks.turn_started(&job.hook_context, &start);
-        job.notes.lock().turn_start = Some(start);
-        job.notes
-            .lock()
-            .turn_log
-            .entries
-            .push(host.user_entry(prompt));
         let ended = tokio::select! {
             biased;
-            ended = turn::run(&host, prompt, checked.context, history) => ended,
+            ended = turn::run(&host, &prompted.prompt, start) => ended,
             never = self.release_permit_while_asking(permit.ok(), &host) => match never {},
         };
+        let agent = host.profile().agent.name();
         Ok(match ended {
-            Ok(answer) => answered(&answer, job, profile.agent.name(), &settings.notices, step),
-            Err(cause) => unanswered(&host, cause, step),
+            Ok(answer) => Some(answered(
+                &answer,
+                job,
+                agent,
+                &services.settings.notices,
+                step,
+            )),
+            Err(cause) => unanswered(&host, cause, step).await?,
         })
     }
 
-    /// Gives the permit back while the turn waits for a person, so that other turns can run. When
-    /// the answer comes, the turn goes on at once, without waiting to get a permit again.
+    /// Gives the permit back while a turn that cannot be parked waits for a person, so that other
+    /// turns can run. When the answer comes, the turn goes on without waiting to get a permit again.
     async fn release_permit_while_asking<'a>(
         &'a self,
         mut permit: Option<SemaphorePermit<'a>>,
@@ -194,4 +157,36 @@ impl Agent {
             permit = self.permits.acquire().await.ok();
         }
     }
+}
+
+/// Waits for a person or for the model. Returns `None` if the turn can go on.
+async fn wait(prompted: &Prompted, may_be_interrupted: bool) -> Result<Option<Response>, Fault> {
+    let job = &prompted.admitted.request.job;
+    match journal::wait(job, may_be_interrupted).await? {
+        Waited::OnDisk => return Ok(Some(Response::deferred())),
+        Waited::Interrupted => return Ok(Some(interrupted(job, &prompted.prompt))),
+        Waited::Over => {}
+    }
+    if job
+        .services
+        .access()
+        .grant_for(&job.original)
+        .await?
+        .is_none()
+    {
+        return Ok(Some(access_withdrawn(job)));
+    }
+    if !turn::take_answer(job).await? {
+        return Ok(Some(Response::new(Outcome::Cancelled)));
+    }
+    Ok(None)
+}
+
+/// Leaves the prompt in the transcript, for the turn of the message that has interrupted it.
+fn interrupted(job: &Job, prompt: &str) -> Response {
+    job.place.set_owes_answer(true);
+    let mut response = Response::new(Outcome::Interrupted);
+    // A thread's past is fetched only for a session that is still empty.
+    response.entries.extend(job.notes.lock().background.clone());
+    response.recording(Entry::new(Role::User, prompt))
 }

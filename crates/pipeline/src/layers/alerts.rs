@@ -24,7 +24,7 @@ impl Stage for Alerts {
         };
         // A message that may have caused a crash must not reach a hook before Replay has checked
         // it.
-        if !job.crash_record.is_suspect() {
+        if !job.crash_record.is_suspect() && !job.is_resumed {
             Box::pin(announce(&job, alert)).await;
         }
         let response = next.run(request).await?;

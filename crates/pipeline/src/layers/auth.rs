@@ -25,6 +25,11 @@ impl Stage for Auth {
         let job = &request.job;
         let message = &request.message;
         let source = message.source();
+        // Lane checks access again, and a turn that goes on must not be offered a pairing code.
+        if job.is_resumed {
+            let is_admin = services.access().is_admin(source);
+            return next.run(Authorized { request, is_admin }).await;
+        }
         let mut step = job.step("auth");
         let policy = services.settings.policy(source.account());
         let from_bot = source.is_bot() && !message.is_internal();

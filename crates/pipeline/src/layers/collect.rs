@@ -21,6 +21,7 @@ impl Stage for Collect {
             .busy
             != Busy::Collect
             || job.original.is_internal()
+            || job.is_resumed
         {
             return next.run(prompted).await;
         }

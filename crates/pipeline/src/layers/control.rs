@@ -3,7 +3,8 @@
 
 use std::time::Duration;
 
-use lanegate_core::{MessageEvent, PRESS_COMMAND, SendKind};
+use lanegate_core::{MessageEvent, Outcome, PRESS_COMMAND, SendKind};
+use lanegate_store::RETENTION;
 use lanegate_util::Millis;
 
 use crate::commands;
@@ -26,18 +27,32 @@ impl Stage for Control {
         let job = authorized.request.job.clone();
         let message = authorized.request.message.clone();
         let services = &job.services;
+        if job.is_resumed {
+            return next.run(authorized).await;
+        }
         let mut step = job.step("control");
-        let age = Millis::now().since(job.accepted_at.min(message.sent_at().into()));
-        if age > MAX_BACKLOG_AGE {
+        let verdicts = job.verdicts();
+        let sent_at = job.accepted_at.min(message.sent_at().into());
+        let age = if job.is_behind_parked_turn {
+            job.accepted_at.since(sent_at)
+        } else {
+            Millis::now().since(sent_at)
+        };
+        if age > MAX_BACKLOG_AGE && !verdicts.is_timely {
             step.end_with("refused", "it is over 24 hours old");
             return Ok(too_old(services, &message));
         }
+        if job.is_behind_parked_turn {
+            job.keep_verdict(|kept| kept.is_timely = true);
+        }
 
         let attempt = job.answer.lock().take();
+        if attempt.is_none() && verdicts.has_answered {
+            step.end_with("answered", "before a restart");
+            return Ok(Response::new(Outcome::Answered));
+        }
         if let Some(attempt) = attempt
-            && let Some(response) = attempt
-                .resolve(services, message.source(), &mut step)
-                .await?
+            && let Some(response) = attempt.resolve(&job, &mut step).await?
         {
             commands::observe(services, &authorized).await;
             return Ok(response);
@@ -68,11 +83,12 @@ impl Stage for Control {
             step.end("draining");
             return Ok(Response::deferred());
         }
-        if is_from_sender && services.prompts.is_reminder_due(&message) {
-            let reminder = Outgoing::new(
-                SendKind::Notice,
-                services.settings.notices.say(Notice::StillWaiting, &[]),
-            );
+        if is_from_sender && let Some(request_id) = services.prompts.due_reminder(&message) {
+            let notice = services.settings.notices.say(Notice::StillWaiting, &[]);
+            let reminder = Outgoing {
+                once: Some((format!("still_waiting {request_id}"), RETENTION)),
+                ..Outgoing::new(SendKind::Notice, notice)
+            };
             services
                 .outbox()
                 .send(&job.hook_context, &message.route(), reminder)

@@ -10,7 +10,7 @@ use lanegate_util::{excerpt, panic_text};
 
 use crate::request::{Job, Notes};
 use crate::stage::{Decision, Next, Stage};
-use crate::{Fault, Notice, Request, Response};
+use crate::{Fault, Notice, Request, Response, turn};
 
 const EXCERPT_CHARS: usize = 120;
 
@@ -28,10 +28,13 @@ impl Stage for Finish {
             decided = self.decide(&job, request, next) => decided,
         };
         if response.outcome == Outcome::Pending {
-            job.step("finish")
-                .end_with("deferred", "the gateway is stopping");
+            if job.services.lanes.is_draining() {
+                job.step("finish")
+                    .end_with("deferred", "the gateway is stopping");
+            }
             return Ok(response);
         }
+        turn::abandon_prompt(&job);
         let outcome = match self.commit(&job, response, sends).await {
             // The store works, but has rejected this commit. If the message stayed pending, later
             // ones would overtake it, so it fails instead.
@@ -231,6 +234,7 @@ fn finish_record(job: &Job, notes: &Notes, outcome: Outcome) -> store::Finish {
         excerpt: keeps_text.then(|| excerpt(&secrets.redact(job.original.text()), EXCERPT_CHARS)),
         steps: job.hook_context.trace.take_steps(),
         merged: notes.merged.clone(),
+        has_journal: job.journal.lock().is_stored,
     }
 }
 

@@ -12,9 +12,9 @@ use tokio::time::timeout;
 use crate::lifecycle::open_session;
 use crate::model_input::prompt;
 use crate::pauses::is_paused_here;
-use crate::request::Authorized;
+use crate::request::{Authorized, Job};
 use crate::stage::{Decision, Next, Stage};
-use crate::{Admitted, Busy, Fault, Notice, Outgoing, Response, Services};
+use crate::{Admitted, Busy, Fault, Notice, Outgoing, Request, Response, Services};
 
 /// How much longer than its turn's timeout a message may hold the lane. Hooks and turns have
 /// deadlines of their own, so this is for anything else, such as a stuck layer.
@@ -35,6 +35,9 @@ impl Stage for Lane {
         Authorized { request, .. }: Authorized,
         next: impl Next<Admitted>,
     ) -> Decision {
+        if request.job.is_resumed {
+            return resume(request, next).await;
+        }
         let job = request.job.clone();
         let services = &job.services;
         let message = &request.message;
@@ -72,7 +75,11 @@ impl Stage for Lane {
                 let notice = Outgoing::new(SendKind::Notice, notices.say(Notice::QueueFull, &[]));
                 return Ok(Response::refused().sending(Outgoing { once, ..notice }));
             }
-            Err(TurnedAway::Draining | TurnedAway::Gone) => return Ok(Response::deferred()),
+            Err(TurnedAway::Draining) => return Ok(Response::deferred()),
+            Err(TurnedAway::Gone) => {
+                step.end_with("waits on disk", "behind a parked turn");
+                return Ok(Response::deferred());
+            }
         }
 
         // Access and pause may have changed while it waited, for example by a command just ahead of
@@ -99,16 +106,52 @@ impl Stage for Lane {
             return Ok(Response::new(Outcome::NotMentioned).recording(entry));
         }
         step.end("admitted");
-        let deadline = profile.turn_timeout.saturating_add(LANE_GRACE);
         let admitted = Admitted {
             request,
             session,
             is_admin: grant == Grant::Admins,
         };
-        timeout(deadline, next.run(admitted))
-            .await
-            .map_err(|_| Fault::LaneDeadline(deadline))?
+        hold_lane(admitted, next).await
     }
+}
+
+/// Admits a turn that goes on from its journal, unless its sender has lost access meanwhile.
+async fn resume(request: Request, next: impl Next<Admitted>) -> Decision {
+    let job = request.job.clone();
+    let services = &job.services;
+    if job.place.front().await.is_err() {
+        return Ok(Response::deferred());
+    }
+    let Some(grant) = services.access().grant_for(&job.original).await? else {
+        return Ok(access_withdrawn(&job));
+    };
+    let stored = services
+        .store
+        .session(job.original.session_key().clone())
+        .await?;
+    let admitted = Admitted {
+        session: open_session(services, &job, stored).await?,
+        request,
+        is_admin: grant == Grant::Admins,
+    };
+    hold_lane(admitted, next).await
+}
+
+pub(super) fn access_withdrawn(job: &Job) -> Response {
+    job.step("lane")
+        .end_with("denied", "access was withdrawn while it waited");
+    Response::new(Outcome::Unauthorized)
+}
+
+async fn hold_lane(admitted: Admitted, next: impl Next<Admitted>) -> Decision {
+    let job = &admitted.request.job;
+    let profile = job.services.settings.profile(&job.hook_context.profile);
+    // A turn that cannot be unloaded spends its waits here too.
+    let waits = profile.approval_timeout + profile.clarify_timeout + profile.outage_patience;
+    let deadline = profile.turn_timeout.saturating_add(waits + LANE_GRACE);
+    timeout(deadline, next.run(admitted))
+        .await
+        .map_err(|_| Fault::LaneDeadline(deadline))?
 }
 
 /// Whether a message may be added to the running turn. Such text never reaches the front of the

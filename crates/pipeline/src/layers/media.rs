@@ -22,8 +22,13 @@ impl Stage for Media {
             return next.run(admitted).await;
         }
         let job = admitted.request.job.clone();
-        let Received { message, problems } = self.receive(&admitted).await;
-        admitted.request.message = message.clone();
+        if !job.is_resumed {
+            let Received { message, problems } = self.receive(&admitted).await;
+            admitted.request.message = message;
+            job.notes.lock().file_problems = problems;
+        }
+        let message = admitted.message().clone();
+        let problems = job.notes.lock().file_problems.clone();
 
         let response = next.run(admitted).await?;
         // A plugin that handles a message speaks for itself.

@@ -67,6 +67,10 @@ impl Stage for PreDispatch {
         let services = &job.services;
         let message = &job.original;
         let profile = services.settings.profile(&job.hook_context.profile);
+        if let Some(begun) = job.resumed() {
+            request.message = begun.message;
+            return next.run(request).await;
+        }
         if message.is_internal() {
             return next.run(request).await;
         }

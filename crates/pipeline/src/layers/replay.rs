@@ -79,11 +79,11 @@ impl Stage for Replay {
                 .await?;
             job.notes.lock().session_id = session.map(|session| session.id);
             let profile = services.settings.profile(&job.hook_context.profile);
-            let asked = Entry::new(Role::User, prompt(&job.original, profile));
-            let response = ended(Outcome::Interrupted, Notice::CutByRestart);
-            return Ok(response
-                .recording(asked)
-                .recording(Entry::new(Role::Assistant, RESTART_NOTE)));
+            let log = std::mem::take(&mut job.notes.lock().turn_log);
+            let asked = || vec![Entry::new(Role::User, prompt(&job.original, profile))];
+            let mut response = ended(Outcome::Interrupted, Notice::CutByRestart);
+            response.entries = log.into_unanswered_entries().unwrap_or_else(asked);
+            return Ok(response.recording(Entry::new(Role::Assistant, RESTART_NOTE)));
         }
         let verdict = if is_alone {
             "run again alone"

@@ -126,6 +126,7 @@ impl<S: Next<Request>> Service<Request> for Slotted<Request, S> {
             job.place.enter_slot();
             return self.inner.clone().run(request);
         }
+        job.journal.lock().stays_in_memory = true;
         Box::pin(async move {
             let mut step = job.step("after_pre_dispatch");
             if job.place.turn_at_slot().await.is_err() {
@@ -153,6 +154,7 @@ impl<S: Next<Admitted>> Service<Admitted> for Slotted<Admitted, S> {
             return self.inner.clone().run(admitted);
         };
         let job = admitted.request.job.clone();
+        job.journal.lock().stays_in_memory = true;
         Box::pin(async move {
             let mut step = job.step("after_lane");
             let ready = match layered.clone().ready_oneshot().now_or_never() {

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use lanegate_core::{Detail, HumanInput, ToolCall, TurnHook};
+use lanegate_core::{Detail, HumanInput, InputKind, ToolCall, TurnHook};
 use lanegate_store::{StandingApproval, StoreError};
 use lanegate_util::{Millis, excerpt};
 use tokio::time::timeout;
@@ -12,6 +12,7 @@ use super::Host;
 use super::ask::ask_approval;
 use super::guard::{self, Fate};
 use crate::ApprovalMode;
+use crate::journal::Subject;
 use crate::prompts::{self, ApprovalScope, Resolution};
 
 /// How much of a file's content or of an edit is shown, since those stay in the workspace. Every
@@ -30,18 +31,34 @@ pub(super) async fn clear(
     call: &mut ToolCall,
     needs_approval: bool,
 ) -> Result<(), String> {
-    let services = &host.services;
-    let profile = host.profile();
-    host.notify(TurnHook::PreToolCall, || Detail::ToolCall(call.clone()));
+    let decided = host.decisions();
+    if decided.approval.is_none() && decided.question.is_none() {
+        host.notify(TurnHook::PreToolCall, || Detail::ToolCall(call.clone()));
+    }
+    if let Some((subject, resolution)) = &decided.approval {
+        host.job
+            .step("approval")
+            .end(resolution.name(InputKind::Approval));
+        if !matches!(resolution, Resolution::Approved(..)) {
+            call.args = subject.args.clone();
+            return Err(refusal(resolution));
+        }
+    }
+
+    // After a wait, the guards judge the call again, because they or their rules may have changed.
+    let job = &host.job;
     let fate = guard::judge(
-        services,
-        &host.job.hook_context,
+        &host.services,
+        &job.hook_context,
         &host.scene,
         host,
         call,
         needs_approval,
     )
     .await;
+    if host.has_journal() {
+        job.journal.lock().call = Some(call.clone());
+    }
     let (by_hook, rule) = match fate {
         Fate::Refused(reason) => return Err(reason),
         Fate::Runs => return Ok(()),
@@ -56,7 +73,37 @@ pub(super) async fn clear(
             (Some(message), format!("hook {key}"))
         }
     };
+    let subject = Subject {
+        args: call.args.clone(),
+        rule,
+        is_by_hook: by_hook.is_some(),
+        is_repeat: decided.approval.is_some(),
+    };
+    if let Some((approved, resolution)) = decided.approval
+        && covers(&approved, &subject)
+    {
+        call.args = approved.args;
+        return act_on(host, resolution, &approved.rule).await;
+    }
+    get_approval(host, call, by_hook, subject).await
+}
 
+/// Whether an approval still holds for a call that the guards have judged again. A person is asked
+/// only twice, because a guard may change the call in a new way each time.
+fn covers(approved: &Subject, now: &Subject) -> bool {
+    approved.is_repeat || (approved.args == now.args && (approved.is_by_hook || !now.is_by_hook))
+}
+
+/// `by_hook` is the reason of a hook that asks for the approval.
+async fn get_approval(
+    host: &Host,
+    call: &mut ToolCall,
+    by_hook: Option<String>,
+    subject: Subject,
+) -> Result<(), String> {
+    let services = &host.services;
+    let profile = host.profile();
+    let rule = subject.rule.clone();
     let mut step = host.job.step("approval");
     // Outsiders write an alert's text, so its turn may use neither standing approvals nor a model's
     // approval.
@@ -95,37 +142,39 @@ pub(super) async fn clear(
         );
     }
 
-    let resolution =
-        ask_approval(host, input.clone(), &call.name, &action, by_hook.as_deref()).await;
-    step.end(resolution.name(input.kind));
+    let reason = by_hook.as_deref();
+    let resolution = ask_approval(host, input, &call.name, &action, reason, subject).await;
+    step.end(resolution.name(InputKind::Approval));
+    act_on(host, resolution, &rule).await
+}
+
+async fn act_on(host: &Host, resolution: Resolution, rule: &str) -> Result<(), String> {
+    let Resolution::Approved(scope, granted_by) = resolution else {
+        return Err(refusal(&resolution));
+    };
+    if scope != ApprovalScope::Once && host.job.original.alert().is_none() {
+        store_approval(host, rule, scope, granted_by).await;
+    }
+    Ok(())
+}
+
+/// What the model is told of a call that was not approved.
+fn refusal(resolution: &Resolution) -> String {
     match resolution {
-        Resolution::Approved(scope, _) if scope == ApprovalScope::Once || is_for_alert => Ok(()),
-        Resolution::Approved(scope, granted_by) => {
-            store_approval(host, &rule, &input.rule_key, scope, granted_by).await;
-            Ok(())
+        Resolution::Denied(reason) => {
+            format!("The user has denied this call. Do not try it in another way. {reason}")
         }
-        Resolution::Denied(reason) => Err(format!(
-            "The user has denied this call. Do not try it in another way. {reason}"
-        )),
-        Resolution::Obscured => Err(
-            "This call cannot be shown whole to the user, so nobody could approve it. \
-            It is too long, or it holds a secret or something else that is kept out of the chat."
-                .to_owned(),
-        ),
-        _ => Err(
-            "Nobody has approved this call. Do not try it again unless the user asks.".to_owned(),
-        ),
+        Resolution::Obscured => "This call cannot be shown whole to the user, so nobody could \
+            approve it. It is too long, or it holds a secret or something else that is kept out of \
+            the chat."
+            .to_owned(),
+        _ => "Nobody has approved this call. Do not try it again unless the user asks.".to_owned(),
     }
 }
 
-/// Stores an approval for the session or for always. `label` is the rule without any secrets.
-async fn store_approval(
-    host: &Host,
-    rule: &str,
-    label: &str,
-    scope: ApprovalScope,
-    granted_by: String,
-) {
+/// Stores an approval for the session or for always.
+async fn store_approval(host: &Host, rule: &str, scope: ApprovalScope, granted_by: String) {
+    let label = host.services.settings.secrets.redact_likely(rule);
     let session_id = if scope == ApprovalScope::Session {
         host.session_id.to_string()
     } else {
@@ -135,7 +184,7 @@ async fn store_approval(
         id: 0,
         profile: host.profile().name.to_string(),
         session_id,
-        label: excerpt(label, 200),
+        label: excerpt(&label, 200),
         granted_by,
         at: Millis::now(),
     };

@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use lanegate_core::{Button, Detail, HumanInput, InputKind, Reply, SendKind, TurnHook};
 use lanegate_hooks::{Cause, Filtered, Moment, Point};
-use lanegate_store::PromptPart;
+use lanegate_store::{PromptPart, Send};
 use tokio::time::{sleep, timeout};
 
-use super::{Host, settled};
+use super::{Host, settled, stored_prompt};
+use crate::journal::Subject;
 use crate::prompts::{ApprovalScope, Prompt, Resolution, Shown, UserAnswer, new_id};
 use crate::{Notice, Outgoing};
 
@@ -24,6 +25,7 @@ pub(super) async fn ask_approval(
     tool: &str,
     action: &str,
     reason: Option<&str>,
+    subject: Subject,
 ) -> Resolution {
     let settings = &host.services.settings;
     let notices = &host.services.settings.notices;
@@ -61,15 +63,16 @@ pub(super) async fn ask_approval(
     buttons.push(button(Notice::Deny, UserAnswer::Deny(String::new())));
     let reply = Reply::plain(text).with_fixed_labels();
     let time_limit = host.profile().approval_timeout;
-    let asking = Asking {
+    let asked = Question {
         input,
         reply,
         buttons,
         choices: Vec::new(),
         time_limit,
         must_show: action,
+        subject: Some(subject),
     };
-    let resolution = ask(host, asking).await;
+    let resolution = ask(host, asked).await;
     if resolution == Resolution::Obscured {
         let notice = notices.say(Notice::ApprovalNotShown, &[("tool", &tool)]);
         host.send_notice(notice).await;
@@ -94,15 +97,21 @@ pub(super) async fn ask_question(
         .iter()
         .map(|choice| (choice.clone(), UserAnswer::Words(choice.clone())))
         .collect();
-    let asking = Asking {
+    let asked = Question {
         input,
         reply: Reply::plain(format!("{question}{numbered}")),
         buttons,
         choices: choices.to_vec(),
         time_limit: host.profile().clarify_timeout,
         must_show: String::new(),
+        subject: None,
     };
-    match ask(host, asking).await {
+    let decided = host.decisions().question;
+    let resolution = match decided {
+        Some(resolution) => resolution,
+        None => ask(host, asked).await,
+    };
+    match resolution {
         Resolution::Answered(words) => Ok(words),
         _ => Err(
             "The user has not answered. Go on as best you can, and say what you assumed."
@@ -138,47 +147,54 @@ fn is_hidden(c: char) -> bool {
 }
 
 /// A prompt that is about to be sent.
-struct Asking {
-    input: HumanInput,
+pub(super) struct Question {
+    pub(super) input: HumanInput,
     reply: Reply,
     buttons: Vec<(String, UserAnswer)>,
-    choices: Vec<String>,
-    time_limit: Duration,
+    pub(super) choices: Vec<String>,
+    pub(super) time_limit: Duration,
     /// What the person must see exactly, or else not be asked.
     must_show: String,
+    pub(super) subject: Option<Subject>,
 }
 
-async fn ask(host: &Host, asking: Asking) -> Resolution {
-    let Asking {
-        input,
-        reply,
-        buttons,
-        choices,
-        time_limit,
-        must_show,
-    } = asking;
+/// Asks, and waits for the answer. In a turn that can be parked, this returns only if nobody could
+/// be asked. Otherwise the turn runs again after the answer, and finds that in its journal.
+async fn ask(host: &Host, question: Question) -> Resolution {
+    if host.can_park() {
+        return stored_prompt::ask(host, question).await;
+    }
     let services = &host.services;
     let asker = &host.job.original;
-    let request_id = input.request_id.clone();
-    let identity = format!("{} {}\n{}", asker.inbox_id(), input.rule_key, reply.text());
-    let prompt = Arc::new(Prompt {
-        request_id,
-        kind: input.kind,
-        asker: asker.clone(),
+    let input = question.input.clone();
+    let identity = format!(
+        "{} {}\n{}",
+        asker.inbox_id(),
+        input.rule_key,
+        question.reply.text()
+    );
+    let prompt = Arc::new(Prompt::new(
+        input,
+        asker,
+        question.choices.clone(),
         identity,
-        choices,
-        state: Default::default(),
-        in_flight: Default::default(),
-        resolution: Default::default(),
-    });
+    ));
     if let Some(identical) = services.prompts.add(&prompt) {
         return identical.resolution.wait().await.clone();
     }
 
-    let open = OpenPrompt::new(host, &prompt, input);
+    let open = OpenPrompt::new(host, &prompt);
+    let time_limit = question.time_limit;
     let wait = async {
-        if let Err(resolution) = show(host, &prompt, reply, buttons, &must_show).await {
-            prompt.resolve(resolution);
+        match rows(host, &prompt, question).await {
+            Ok(send) => {
+                if !matches!(services.outbox().commit_sends(vec![send]).await, Ok(true)) {
+                    prompt.resolve(Resolution::Undelivered);
+                }
+            }
+            Err(resolution) => {
+                prompt.resolve(resolution);
+            }
         }
         prompt.resolution.wait().await
     };
@@ -193,14 +209,18 @@ async fn ask(host: &Host, asking: Asking) -> Resolution {
     resolution
 }
 
-/// Commits the prompt to the outbox. If nobody will see it, the error says how the prompt ends.
-async fn show(
+/// Makes the prompt's outbox rows. If nobody will see it, the error says how the prompt ends.
+pub(super) async fn rows(
     host: &Host,
     prompt: &Prompt,
-    mut reply: Reply,
-    buttons: Vec<(String, UserAnswer)>,
-    must_show: &str,
-) -> Result<(), Resolution> {
+    question: Question,
+) -> Result<Send, Resolution> {
+    let Question {
+        mut reply,
+        buttons,
+        must_show,
+        ..
+    } = question;
     let services = &host.services;
     let route = prompt.asker.route();
     if prompt.asker.source().is_bot() && prompt.kind == InputKind::Clarify {
@@ -225,7 +245,7 @@ async fn show(
     let outbox = services.outbox();
     let hook_context = &host.job.hook_context;
     let outgoing = Outgoing::new(SendKind::Notice, reply);
-    // A prompt lives in memory, so it waits here for a failing hook, until its own time is up.
+    // A held row would have no buttons, so this waits for a failing hook until its own time is up.
     let filtered = loop {
         match outbox.filter(hook_context, &route, &outgoing).await {
             Filtered::Held(_) => sleep(RETRY_DELAY).await,
@@ -261,71 +281,83 @@ async fn show(
         part.extras.prompt = Some(PromptPart {
             request_id: prompt.request_id.clone(),
             is_last: number == count,
+            is_stored: prompt.is_stored,
         });
     }
-    match outbox.commit_sends(vec![send]).await {
-        Ok(true) => Ok(()),
-        _ => Err(Resolution::Undelivered),
-    }
+    Ok(send)
 }
 
-/// Fires the hooks for the start of a prompt. When it is dropped, it closes the prompt and fires
-/// the hooks for its end, however the turn went.
+/// Fires the hooks for the start of a prompt.
+pub(super) fn announce(host: &Host, prompt: &Prompt) {
+    let input = &prompt.input;
+    let cause = if input.kind == InputKind::Approval {
+        Cause::Approval
+    } else {
+        Cause::Question
+    };
+    host.consult_in_background(Point::Notification, || {
+        Moment::at(Point::Notification, cause, &input.prompt)
+    });
+    notify(
+        host,
+        input,
+        TurnHook::PreApprovalRequest,
+        TurnHook::OnHumanInputRequest,
+    );
+}
+
+/// Takes a prompt out of the open ones and out of the outbox. If it has not ended, it is cancelled.
+pub(super) fn withdraw(host: &Host, prompt: &Arc<Prompt>) {
+    let services = &host.services;
+    prompt.resolve(Resolution::Cancelled);
+    services.prompts.remove(prompt);
+    services
+        .store
+        .withdraw_prompt(prompt.asker.inbox_id(), prompt.request_id.clone());
+}
+
+/// Fires the hooks for the end of a prompt.
+pub(super) fn announce_end(host: &Host, prompt: &Prompt) {
+    let mut input = prompt.input.clone();
+    let resolution = prompt.resolution.get();
+    input.outcome = resolution.map(|resolution| resolution.name(input.kind).to_owned());
+    notify(
+        host,
+        &input,
+        TurnHook::PostApprovalResponse,
+        TurnHook::OnHumanInputResolved,
+    );
+}
+
+fn notify(host: &Host, input: &HumanInput, approval_hook: TurnHook, input_hook: TurnHook) {
+    let detail = || Detail::HumanInput(input.clone());
+    if input.kind == InputKind::Approval {
+        host.notify(approval_hook, detail);
+    }
+    host.notify(input_hook, detail);
+}
+
+/// A prompt that a future waits for. Dropping it ends the prompt, however the turn went.
 struct OpenPrompt<'a> {
     host: &'a Host,
     prompt: &'a Arc<Prompt>,
-    input: HumanInput,
 }
 
 impl<'a> OpenPrompt<'a> {
-    fn new(host: &'a Host, prompt: &'a Arc<Prompt>, input: HumanInput) -> Self {
+    fn new(host: &'a Host, prompt: &'a Arc<Prompt>) -> Self {
         host.open_prompts.send_modify(|count| *count += 1);
-        let cause = if input.kind == InputKind::Approval {
-            Cause::Approval
-        } else {
-            Cause::Question
-        };
-        host.consult_in_background(Point::Notification, || {
-            Moment::at(Point::Notification, cause, &input.prompt)
-        });
-        let open = Self {
-            host,
-            prompt,
-            input,
-        };
-        open.notify(TurnHook::PreApprovalRequest, TurnHook::OnHumanInputRequest);
-        open
-    }
-
-    fn notify(&self, approval_hook: TurnHook, input_hook: TurnHook) {
-        let detail = || Detail::HumanInput(self.input.clone());
-        if self.input.kind == InputKind::Approval {
-            self.host.notify(approval_hook, detail);
-        }
-        self.host.notify(input_hook, detail);
+        announce(host, prompt);
+        Self { host, prompt }
     }
 }
 
 impl Drop for OpenPrompt<'_> {
     fn drop(&mut self) {
-        self.prompt.resolve(Resolution::Cancelled);
-        self.host.services.prompts.remove(self.prompt);
-        self.host
-            .services
-            .store
-            .withdraw_prompt(self.prompt.asker.inbox_id(), self.prompt.request_id.clone());
+        withdraw(self.host, self.prompt);
         if self.prompt.resolution.get() == Some(&Resolution::Cancelled) {
             settled::remove_buttons(self.host, self.prompt);
         }
         self.host.open_prompts.send_modify(|count| *count -= 1);
-        self.input.outcome = self
-            .prompt
-            .resolution
-            .get()
-            .map(|resolution| resolution.name(self.input.kind).to_owned());
-        self.notify(
-            TurnHook::PostApprovalResponse,
-            TurnHook::OnHumanInputResolved,
-        );
+        announce_end(self.host, self.prompt);
     }
 }

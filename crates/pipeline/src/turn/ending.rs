@@ -6,8 +6,9 @@ use lanegate_core::{
     AgentError, AgentErrorKind, Answer, Ending, Entry, Outcome, Reply, Role, SendKind,
 };
 use lanegate_hooks::{Cause, Moment, OpenStep, Point};
+use lanegate_store::StoreError;
 
-use super::{Host, NoAnswer};
+use super::{Host, NoAnswer, outage};
 use crate::request::Job;
 use crate::silence::is_silence;
 use crate::{Notice, Notices, Response, Settings};
@@ -64,35 +65,85 @@ pub(crate) fn answered(
     }
 }
 
-pub(crate) fn unanswered(host: &Host, cause: NoAnswer, step: &mut OpenStep) -> Response {
+/// The response for a turn that has no answer. It is `None` if the turn is to wait and go on.
+pub(crate) async fn unanswered(
+    host: &Host,
+    cause: NoAnswer,
+    step: &mut OpenStep,
+) -> Result<Option<Response>, StoreError> {
     let settings = &host.services.settings;
     let notices = &settings.notices;
-    let (outcome, notice) = match cause {
+    let ended =
+        |outcome, notice| Response::new(outcome).saying(SendKind::Error, notices.say(notice, &[]));
+    let response = match cause {
+        NoAnswer::Asked => {
+            step.end("asked");
+            return Ok(None);
+        }
         NoAnswer::Agent(_) if host.job.notes.lock().is_cut_by_restore => {
             step.end_with(
                 "interrupted",
                 "it is from a restored backup, so its tools may have run already",
             );
-            (Outcome::Interrupted, notices.say(Notice::CutByRestart, &[]))
+            send_last_words(host).await;
+            ended(Outcome::Interrupted, Notice::CutByRestart)
         }
         NoAnswer::Agent(error) => {
-            tracing::warn!("the turn failed: {error}");
-            step.end_with("failed", &error);
-            host.consult_in_background(Point::TurnFailed, || {
-                let text = settings.masked(&error.to_string());
-                Moment::at(Point::TurnFailed, Cause::Unknown, &text)
-            });
-            (Outcome::Failed, explain_error(&error, notices))
+            if let Some(delay) = outage::park(host, &error).await? {
+                let next = rounded_up(delay);
+                step.end_with("no model", format_args!("trying again in {next}: {error}"));
+                return Ok(None);
+            }
+            failed(host, &error, step).await
         }
-        NoAnswer::Halted(reason) => {
-            return stopped_by_hook(settings, Notice::TurnHalted, &reason, step);
+        NoAnswer::TooSlow => {
+            let limit = humantime::format_duration(host.profile().turn_timeout);
+            let cause = format!("timed out after {limit} (agent.timeout)");
+            failed(
+                host,
+                &AgentError::new(AgentErrorKind::TimedOut, cause),
+                step,
+            )
+            .await
         }
+        NoAnswer::Halted(reason) => stopped_by_hook(settings, Notice::TurnHalted, &reason, step),
         NoAnswer::Guard => {
             step.end_with("refused", "a fail-closed hook failed");
-            (Outcome::Refused, notices.say(Notice::GuardFailed, &[]))
+            ended(Outcome::Refused, Notice::GuardFailed)
         }
     };
-    Response::new(outcome).saying(SendKind::Error, notice)
+    Ok(Some(response))
+}
+
+async fn send_last_words(host: &Host) {
+    if host.has_lead_in()
+        && let Err(error) = host.send_lead_in().await
+    {
+        tracing::warn!("the words before a failure were not sent: {error}");
+    }
+}
+
+async fn failed(host: &Host, error: &AgentError, step: &mut OpenStep) -> Response {
+    let settings = &host.services.settings;
+    send_last_words(host).await;
+    tracing::warn!("the turn failed: {error}");
+    step.end_with("failed", error);
+    host.consult_in_background(Point::TurnFailed, || {
+        let text = settings.masked(&error.to_string());
+        Moment::at(Point::TurnFailed, Cause::Unknown, &text)
+    });
+    let notice = explain_error(error, &settings.notices);
+    let mut response = Response::new(Outcome::Failed).saying(SendKind::Error, notice);
+    // The question stays, so that "try again" works. But one that is itself the cause would make
+    // every later turn fail too.
+    let may_be_its_fault = matches!(
+        error.kind(),
+        AgentErrorKind::Rejected | AgentErrorKind::ContextFull | AgentErrorKind::Filtered
+    );
+    if !may_be_its_fault {
+        response.entries = host.job.notes.lock().turn_log.entries.clone();
+    }
+    response
 }
 
 pub(crate) fn stopped_by_hook(

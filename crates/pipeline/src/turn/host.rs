@@ -10,15 +10,17 @@ use lanegate_core::{
     Scene, SendKind, SessionId, ToolCall, ToolResult, ToolSpec, TurnHook, Usage, async_trait,
 };
 use lanegate_hooks::{Cause, Conversation, GatewayEvent, HookFailed, Moment, Point};
-use lanegate_store::Cached;
+use lanegate_store::{Cached, Scope};
 use lanegate_util::excerpt;
 use parking_lot::Mutex;
+use serde_json::Value;
 use tokio::sync::{SetOnce, watch};
 
 use super::ask::ask_question;
 use crate::draft::{Draft, may_stream};
+use crate::journal::Decisions;
 use crate::request::Job;
-use crate::{Ledger, Outgoing, Profile, Services};
+use crate::{Ledger, Outgoing, Profile, Services, journal};
 
 const CALL_SUMMARY_CHARS: usize = 200;
 const TOOL_NAME_CHARS: usize = 64;
@@ -47,11 +49,8 @@ pub(crate) struct Host {
     pub(super) halt: Arc<SetOnce<String>>,
     /// What imported hooks have said before a call, for its result.
     pub(super) tool_contexts: Arc<Mutex<HashMap<CallKey, Vec<String>>>>,
-    /// The agent's words before its tool calls, until they are sent.
-    pub(super) lead_in: Arc<Mutex<String>>,
-    /// What comes between the stored history and the prompt: the background, and the exchanges
-    /// after which a Stop hook has sent the agent back to work.
-    pub(super) earlier_rounds: Arc<Mutex<Vec<Entry>>>,
+    /// Set when the turn has stored a prompt. The agent's future is then dropped.
+    pub(super) has_asked: Arc<SetOnce<()>>,
     context: MessageContext,
 }
 
@@ -68,6 +67,10 @@ impl Host {
             .agent
             .name()
             .to_owned();
+        let draft: Option<Arc<Draft>> = may_stream(job).then(Arc::default);
+        if let Some(draft) = &draft {
+            draft.restart_after(&job.notes.lock().lead_in);
+        }
         Arc::new(Self {
             services: services.clone(),
             job: job.clone(),
@@ -83,14 +86,13 @@ impl Host {
                 Some(session_id),
                 job.hook_context.inbox_id,
             ),
-            draft: may_stream(job).then(Arc::default),
+            draft,
             open_prompts: watch::Sender::new(0),
             is_metered: Arc::default(),
             conversation: Arc::default(),
             halt: Arc::default(),
             tool_contexts: Arc::default(),
-            lead_in: Arc::default(),
-            earlier_rounds: Arc::default(),
+            has_asked: Arc::default(),
             context: crate::model_input::context(message, &services.settings.timezone),
         })
     }
@@ -103,11 +105,31 @@ impl Host {
 
     /// Keeps what the agent is told before the prompt, for the transcript.
     pub(crate) fn add_background(&self, entry: Entry, last_announcement: Option<i64>) {
-        self.earlier_rounds.lock().push(entry.clone());
         let mut notes = self.job.notes.lock();
+        notes.earlier_rounds.push(entry.clone());
         notes.turn_log.entries.push(entry.clone());
         notes.background = Some(entry);
         notes.heard_to = last_announcement;
+    }
+
+    /// Whether this is the host of the turn's own agent, and that keeps a journal. A subagent runs
+    /// inside a tool call, which cannot be resumed.
+    pub(super) fn has_journal(&self) -> bool {
+        self.scene.session_id == self.session_id && self.job.journal.lock().is_open
+    }
+
+    /// Whether the turn can wait on disk. A console's turn cannot, because the console may never be
+    /// opened again.
+    pub(super) fn can_park(&self) -> bool {
+        self.has_journal() && self.services.scope == Scope::gateway()
+    }
+
+    /// What people have decided about the current call, before the turn was resumed.
+    pub(super) fn decisions(&self) -> Decisions {
+        if !self.has_journal() {
+            return Decisions::default();
+        }
+        self.job.journal.lock().decisions.clone()
     }
 
     fn tool_ended(&self, call: &ToolCall) {
@@ -191,6 +213,7 @@ impl Meter for Host {
         self.ledger.api_ended(call);
         if let Some(reply) = &call.reply {
             self.job.notes.lock().spent += reply.usage;
+            self.job.journal.lock().outage = None;
         }
         let hook = if call.failure.is_some() {
             TurnHook::ApiRequestError
@@ -214,17 +237,60 @@ impl TurnHost for Host {
         let merged = self.job.notes.lock().merged.clone();
         let store = &self.services.store;
         let id = self.job.original.inbox_id();
-        match store.mark_side_effects(id, merged).await {
+        let has_journal = self.job.journal.lock().is_open;
+        let marked = if has_journal {
+            journal::save_before_side_effects(&self.job).await
+        } else {
+            store.mark_side_effects(id, merged).await
+        };
+        match marked {
             Ok(true) => Ok(()),
             Ok(false) => {
                 let is_restored = store.is_restored(id).await;
                 self.job.notes.lock().is_cut_by_restore = is_restored.unwrap_or(false);
-                Err(AgentError::new(
-                    AgentErrorKind::Other,
-                    "the turn has been stopped",
-                ))
+                Err(stopped())
             }
             Err(error) => Err(AgentError::new(AgentErrorKind::Other, error)),
+        }
+    }
+
+    fn open_journal(&self) -> Vec<Value> {
+        if self.scene.session_id != self.session_id {
+            return Vec::new();
+        }
+        let mut journal = self.job.journal.lock();
+        journal.is_open = true;
+        journal.steps.clone()
+    }
+
+    fn add_step(&self, step: Value) {
+        if self.has_journal() {
+            self.job.journal.lock().steps.push(step);
+        }
+    }
+
+    async fn add_result(&self, step: Value) -> Result<(), AgentError> {
+        if !self.has_journal() {
+            return Ok(());
+        }
+        {
+            let mut journal = self.job.journal.lock();
+            journal.steps.push(step);
+            journal.call = None;
+            journal.decisions = Decisions::default();
+        }
+        match journal::save(&self.job, Vec::new()).await {
+            Ok(true) => Ok(()),
+            Ok(false) => Err(stopped()),
+            Err(error) => Err(AgentError::new(AgentErrorKind::Other, error)),
+        }
+    }
+
+    async fn set_idle(&self, is_idle: bool) {
+        if self.has_journal() {
+            let id = self.job.original.inbox_id();
+            // If this fails, a crash is only blamed less exactly.
+            let _ = self.services.store.set_idle(id, is_idle).await;
         }
     }
 
@@ -232,8 +298,11 @@ impl TurnHost for Host {
         let mut step = self.job.step(stage);
         let secrets = self.services.settings.secrets.clone();
         step.explain(secrets.redact_likely(detail));
+        let has_asked = self.has_asked.clone();
         Box::new(move |verdict, detail| {
-            if detail.is_empty() {
+            if has_asked.initialized() {
+                step.end("asked")
+            } else if detail.is_empty() {
                 step.end(verdict)
             } else {
                 step.end_with(verdict, secrets.redact_likely(detail))
@@ -242,7 +311,10 @@ impl TurnHost for Host {
     }
 
     fn observe(&self, hook: TurnHook, detail: Detail) {
-        self.notify(hook, || detail);
+        // A call that is dropped while its turn is parked has not ended.
+        if !self.has_asked.initialized() {
+            self.notify(hook, || detail);
+        }
     }
 
     async fn transform(&self, hook: TurnHook, detail: Detail, original: String) -> String {
@@ -275,7 +347,10 @@ impl TurnHost for Host {
         let secrets = &self.services.settings.secrets;
         let summary = secrets.redact_likely(&format!("{} {}", call.name, call.args));
         let summary = excerpt(&summary, CALL_SUMMARY_CHARS);
-        self.job.notes.lock().turn_log.note_call(summary);
+        let is_repeat = self.has_journal() && self.job.journal.lock().decisions.question.is_some();
+        if !is_repeat {
+            self.job.notes.lock().turn_log.note_call(summary);
+        }
         self.tool_began(call);
         Ok(())
     }
@@ -407,4 +482,8 @@ impl TurnHost for Host {
             tracing::warn!("the agent's session will not be found after a restart: {error}");
         }
     }
+}
+
+fn stopped() -> AgentError {
+    AgentError::new(AgentErrorKind::Other, "the turn has been stopped")
 }

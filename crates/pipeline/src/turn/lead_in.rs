@@ -17,18 +17,18 @@ const MAX_BYTES: usize = 4 << 20;
 
 impl Host {
     pub(super) fn add_lead_in(&self, words: &str) {
-        let mut lead_in = self.lead_in.lock();
+        let lead_in = &mut self.job.notes.lock().lead_in;
         if !is_silence(words) && lead_in.len() < MAX_BYTES {
-            *lead_in = join_paragraphs(&lead_in, words.trim());
+            *lead_in = join_paragraphs(lead_in, words.trim());
         }
         if let Some(draft) = &self.draft {
-            draft.restart_after(&lead_in);
+            draft.restart_after(lead_in);
         }
     }
 
     /// The answer, below the words that have not been sent yet.
     pub(super) fn with_lead_in(&self, answer: Answer) -> Answer {
-        let lead_in = std::mem::take(&mut *self.lead_in.lock());
+        let lead_in = std::mem::take(&mut self.job.notes.lock().lead_in);
         if lead_in.is_empty() {
             return answer;
         }
@@ -42,7 +42,7 @@ impl Host {
     }
 
     pub(super) fn has_lead_in(&self) -> bool {
-        !self.lead_in.lock().is_empty()
+        !self.job.notes.lock().lead_in.is_empty()
     }
 
     /// Sends the words so far as a reply of their own, so that whatever is sent next comes below
@@ -53,7 +53,7 @@ impl Host {
         if message.source().is_bot() {
             return Ok(());
         }
-        let words = std::mem::take(&mut *self.lead_in.lock());
+        let words = std::mem::take(&mut self.job.notes.lock().lead_in);
         if words.is_empty() && self.draft.is_none() {
             return Ok(());
         }

@@ -8,42 +8,51 @@ mod guard;
 mod host;
 mod imported;
 mod lead_in;
+mod outage;
+mod prepare;
 mod settled;
+mod stored_prompt;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use lanegate_core::host::TurnHost;
-use lanegate_core::{
-    AgentError, AgentErrorKind, Answer, Detail, Entry, LlmCall, Role, Turn, TurnHook, Usage,
-};
+use lanegate_core::{AgentError, Answer, Detail, Entry, LlmCall, Role, Turn, TurnHook, Usage};
 use lanegate_hooks::{Cause, Moment, Point};
-use lanegate_store::{History, StoreError, TurnView};
+use lanegate_store::{StoreError, TurnView};
 use tokio::time::{Instant, timeout};
 
 pub(crate) use self::compact::{Compacted, Trigger, compact};
 pub(crate) use self::ending::{answered, stopped_by_hook, unanswered};
 pub use self::guard::{Fate, canary};
 pub(crate) use self::host::Host;
+use self::prepare::Start;
+pub(crate) use self::prepare::{Prepared, prepare};
+pub(crate) use self::stored_prompt::{abandon_prompt, take_answer};
+use crate::journal::Begun;
 
 /// Why a turn has ended without an answer.
 pub(crate) enum NoAnswer {
     Agent(AgentError),
+    /// It has worked for longer than `agent.timeout`.
+    TooSlow,
+    /// It has stored a prompt, and waits for a person.
+    Asked,
     /// A fail-closed hook has failed, so no answer may be shown.
     Guard,
     /// An imported hook has ended it, for this reason.
     Halted(String),
 }
 
-pub(crate) async fn run(
-    host: &Arc<Host>,
-    prompt: &str,
-    more_context: Vec<String>,
-    History { entries, note, .. }: History,
-) -> Result<Answer, NoAnswer> {
+/// Runs the agent from the start, or from where its journal ends.
+pub(crate) async fn run(host: &Arc<Host>, prompt: &str, start: Start) -> Result<Answer, NoAnswer> {
+    let Start {
+        history: entries,
+        context,
+        note,
+    } = start;
     let services = &host.services;
-    let profile = host.profile();
-    let scene = &host.scene;
+    let job = &host.job;
     let hooks_want_history = [
         TurnHook::PreLlmCall,
         TurnHook::TransformLlmOutput,
@@ -64,43 +73,49 @@ pub(crate) async fn run(
         Detail::LlmCall(call)
     };
 
-    let contexts = host
-        .texts(TurnHook::PreLlmCall, || llm_call(None))
-        .await
-        .map_err(|_| NoAnswer::Guard)?;
-    let mut paragraphs = vec![prompt.to_owned()];
-    paragraphs.extend(contexts);
-    paragraphs.extend(more_context);
-    if let Some(note) = note {
-        services.store.clear_note(scene.session_id.clone());
-        paragraphs.push(note);
-    }
-    let full_prompt = paragraphs.join("\n\n");
+    let begun = job.journal.lock().begun.clone();
+    let spent_earlier = match begun {
+        Some(_) => job.notes.lock().spent,
+        None => Usage::default(),
+    };
+    let begun = match begun {
+        Some(begun) => begun,
+        None => {
+            let from_plugins = host.texts(TurnHook::PreLlmCall, || llm_call(None)).await;
+            let mut paragraphs = vec![prompt.to_owned()];
+            paragraphs.extend(from_plugins.map_err(|_| NoAnswer::Guard)?);
+            paragraphs.extend(context);
+            paragraphs.extend(host.take_note(note));
+            let begun = Begun {
+                message: host.scene.message.clone(),
+                prompt: prompt.to_owned(),
+                asked: host.user_entry(&paragraphs.join("\n\n")),
+                round: 0,
+            };
+            job.journal.lock().begun = Some(begun.clone());
+            begun
+        }
+    };
     let show = async {
         let Some(draft) = &host.draft else {
             return std::future::pending().await;
         };
-        draft.keep_showing(services, &host.job).await
+        draft.keep_showing(services, job).await
     };
-    let answer = tokio::select! {
+    let mut answer = tokio::select! {
         biased;
-        answer = run_rounds(host, full_prompt, entries) => answer,
+        answer = run_rounds(host, begun, entries) => answer.map_err(NoAnswer::Agent)?,
         reason = host.halt.wait() => return Err(NoAnswer::Halted(reason.clone())),
+        _ = host.has_asked.wait() => return Err(NoAnswer::Asked),
         never = show => match never {},
-        () = turn_timeout_elapsed(host, profile.turn_timeout) => {
-            let limit = humantime::format_duration(profile.turn_timeout);
-            let cause = format!("timed out after {limit} (agent.timeout)");
-            Err(AgentError::new(AgentErrorKind::TimedOut, cause))
+        () = turn_timeout_elapsed(host, host.profile().turn_timeout) => {
+            return Err(NoAnswer::TooSlow);
         }
     };
-    if answer.is_err()
-        && host.has_lead_in()
-        && let Err(error) = host.send_lead_in().await
-    {
-        tracing::warn!("the words before a failure were not sent: {error}");
-    }
-    let mut answer = answer.map_err(NoAnswer::Agent)?;
     host.record_total_usage(answer.usage());
+    let mut usage = answer.usage();
+    usage += spent_earlier;
+    answer = answer.with_usage(usage);
 
     let detail = || llm_call(Some(answer.reply().text()));
     let replacements = host.texts(TurnHook::TransformLlmOutput, detail).await;
@@ -117,14 +132,14 @@ pub(crate) async fn run(
 /// answer.
 async fn run_rounds(
     host: &Arc<Host>,
-    prompt: String,
+    begun: Begun,
     mut history: Vec<Entry>,
 ) -> Result<Answer, AgentError> {
     let scene = &host.scene;
     let settings = &host.services.settings;
-    let mut prompt = host.user_entry(&prompt);
+    let mut prompt = begun.asked;
     let mut usage = Usage::default();
-    let mut round = 0;
+    let mut round = begun.round;
     loop {
         let earlier = host
             .imports(Point::Stop)
@@ -154,15 +169,13 @@ async fn run_rounds(
             return Ok(answer.with_usage(usage));
         };
         prompt = Entry::new(Role::User, more);
-        host.job
-            .notes
-            .lock()
+        host.job.journal.lock().begin_round(prompt.clone());
+        let mut notes = host.job.notes.lock();
+        notes
             .turn_log
             .entries
             .extend([said.clone(), prompt.clone()]);
-        host.earlier_rounds
-            .lock()
-            .extend([asked.clone(), said.clone()]);
+        notes.earlier_rounds.extend([asked.clone(), said.clone()]);
         history = earlier;
         history.extend([asked, said]);
         round += 1;
@@ -170,6 +183,14 @@ async fn run_rounds(
 }
 
 impl Host {
+    /// Passes on a note that the store has kept for this turn, and deletes it there.
+    fn take_note(&self, note: Option<String>) -> Option<String> {
+        if note.is_some() {
+            self.services.store.clear_note(self.session_id.clone());
+        }
+        note
+    }
+
     /// The turn's history after a compaction to `max_chars`, or `None` if none has taken place.
     async fn compacted_history(&self, max_chars: usize) -> Result<Option<Vec<Entry>>, StoreError> {
         let max_chars = max_chars.min(self.profile().history_chars);
@@ -194,7 +215,7 @@ impl Host {
             }
         }
         entries.extend(history.entries);
-        entries.extend(self.earlier_rounds.lock().iter().cloned());
+        entries.extend(self.job.notes.lock().earlier_rounds.clone());
         Ok(Some(self.services.settings.masked_history(entries)))
     }
 }

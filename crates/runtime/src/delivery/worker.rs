@@ -51,7 +51,9 @@ pub(super) async fn deliver(shared: &Shared, chat: &Chat) -> Result<(), StoreErr
         } else {
             row.extras.prompt.as_ref()
         };
-        if own_prompt.is_some_and(|part| !services.prompts.is_open(&part.request_id)) {
+        if own_prompt
+            .is_some_and(|part| !part.is_stored && !services.prompts.is_open(&part.request_id))
+        {
             services.store.drop_sends(Some(row.id)).await?;
             shared.note_progress(row.inbox_id);
             continue;

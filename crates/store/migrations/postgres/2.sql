@@ -42,3 +42,33 @@ CREATE INDEX announcements_by_chat ON announcements (chat_id, id);
 
 ALTER TABLE sessions ADD COLUMN heard_to BIGINT NOT NULL DEFAULT 0;
 CREATE INDEX sessions_ended ON sessions (key, ended_at) WHERE ended_at IS NOT NULL;
+
+ALTER TABLE inbox ADD COLUMN is_idle BOOLEAN NOT NULL DEFAULT FALSE;
+
+CREATE TABLE turns (
+    inbox_id   BIGINT PRIMARY KEY,
+    lane       TEXT NOT NULL,
+    chat_id    TEXT NOT NULL,
+    is_parked  BOOLEAN NOT NULL DEFAULT FALSE,
+    request_id TEXT,
+    decision   TEXT,
+    state      TEXT NOT NULL
+);
+CREATE INDEX turns_by_lane ON turns (lane);
+CREATE INDEX turns_by_chat ON turns (chat_id);
+
+CREATE TABLE journal (
+    inbox_id BIGINT NOT NULL,
+    number   BIGINT NOT NULL,
+    step     TEXT NOT NULL,
+    PRIMARY KEY (inbox_id, number)
+);
+
+CREATE TABLE timers (
+    kind     TEXT NOT NULL,
+    key      TEXT NOT NULL,
+    due_at   BIGINT NOT NULL,
+    inbox_id BIGINT,
+    PRIMARY KEY (kind, key)
+);
+CREATE INDEX timers_due ON timers (due_at);

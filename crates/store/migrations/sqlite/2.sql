@@ -54,3 +54,36 @@ CREATE INDEX announcements_by_chat ON announcements (chat_id, id);
 -- The last announcement that the session's agent has been told of.
 ALTER TABLE sessions ADD COLUMN heard_to INTEGER NOT NULL DEFAULT 0;
 CREATE INDEX sessions_ended ON sessions (key, ended_at) WHERE ended_at IS NOT NULL;
+
+-- Its turn only waits for the model, so a crash does not count against it.
+ALTER TABLE inbox ADD COLUMN is_idle INTEGER NOT NULL DEFAULT 0;
+
+-- An unfinished turn that has called a tool or had to wait. A pending message whose ended_by is set
+-- has been merged into such a turn.
+CREATE TABLE turns (
+    inbox_id   INTEGER PRIMARY KEY,
+    lane       TEXT NOT NULL,
+    chat_id    TEXT NOT NULL,
+    is_parked  INTEGER NOT NULL DEFAULT 0, -- it need not be loaded until a timer or a message wakes it
+    request_id TEXT,                       -- the approval or question that it waits for
+    decision   TEXT,                       -- JSON: the answer to that
+    state      TEXT NOT NULL               -- JSON
+) STRICT;
+CREATE INDEX turns_by_lane ON turns (lane);
+CREATE INDEX turns_by_chat ON turns (chat_id);
+
+CREATE TABLE journal (
+    inbox_id INTEGER NOT NULL,
+    number   INTEGER NOT NULL,
+    step     TEXT NOT NULL, -- JSON: a message of the model, or a tool's result
+    PRIMARY KEY (inbox_id, number)
+) STRICT;
+
+CREATE TABLE timers (
+    kind     TEXT NOT NULL,
+    key      TEXT NOT NULL,
+    due_at   INTEGER NOT NULL,
+    inbox_id INTEGER,       -- the parked turn that it wakes
+    PRIMARY KEY (kind, key)
+) STRICT;
+CREATE INDEX timers_due ON timers (due_at);

@@ -7,7 +7,6 @@
 mod accounts;
 mod nodes;
 pub(crate) mod placement;
-mod prompts;
 
 use std::time::Duration;
 
@@ -16,7 +15,6 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::broadcast;
 
 pub use self::nodes::{Beat, Holding, Joined, NodeListing};
-pub use self::prompts::PromptDelivery;
 use crate::Store;
 
 /// Tells other nodes where to look, sooner than their next poll would. It may be lost.

@@ -5,7 +5,7 @@ use lanegate_util::Millis;
 
 use super::placement;
 use crate::db::{Connection, Row, account_at};
-use crate::recovery::SOLO_RUNS_TO_BLAME;
+use crate::recovery::{ACQUIT_IDLE, SOLO_RUNS_TO_BLAME, WAS_AT_WORK};
 use crate::{Hint, Result, Store, StoreError};
 
 /// Matches the nodes whose lease has ended. `$1` is the length of a lease: after the database
@@ -264,9 +264,10 @@ fn remove_dead_nodes(db: &Connection, lease_ms: i64, except: Option<i64>) -> Res
     );
     let dead: Vec<i64> = db.all(&sql, (lease_ms, except), |row| row.get(0))?;
 
-    // As after the crash of a single process, the crash counts against every pending message. But
+    // As after the crash of a single process, the crash counts against every message at work. But
     // if one message is the proven cause, the others are cleared.
-    let sql = "
+    let sql = format!(
+        "
         WITH theirs AS (SELECT * FROM inbox WHERE node = $1 AND outcome IS NULL),
              cleared AS (SELECT id FROM theirs
                          WHERE solo_runs < $2
@@ -274,9 +275,12 @@ fn remove_dead_nodes(db: &Connection, lease_ms: i64, except: Option<i64>) -> Res
         UPDATE inbox
         SET crashes = CASE WHEN id IN (SELECT id FROM cleared) THEN 0 ELSE crashes + 1 END,
             solo_runs = CASE WHEN id IN (SELECT id FROM cleared) THEN 0 ELSE solo_runs END
-        WHERE node = $1 AND outcome IS NULL";
+        WHERE node = $1 AND outcome IS NULL AND {WAS_AT_WORK}"
+    );
+    let acquit = format!("{ACQUIT_IDLE} AND node = $1");
     for node in &dead {
-        db.run(sql, (node, SOLO_RUNS_TO_BLAME))?;
+        db.run(&acquit, [node])?;
+        db.run(&sql, (node, SOLO_RUNS_TO_BLAME))?;
     }
     Ok(!dead.is_empty())
 }

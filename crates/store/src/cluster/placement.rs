@@ -10,7 +10,7 @@ use lanegate_core::{InboxId, SessionKey};
 
 use crate::db::{Connection, Row, chat_at};
 use crate::inbox::chat_moves;
-use crate::{Chat, ChatMove, Result, Scope, Store};
+use crate::{Chat, ChatMove, Result, Scope, Store, prompts};
 
 impl Store {
     /// Those of `chats` that belong to this node. A chat that has no node is placed first.
@@ -159,11 +159,13 @@ pub(super) fn reassign_orphans(db: &Connection) -> Result<()> {
     let orphans = db.all(sql, [Scope::gateway().as_str()], read)?;
     let nodes = place(db, orphans.iter().map(|(_, chat)| chat.clone()))?;
 
-    let sql = "UPDATE inbox SET node = $1, place = DEFAULT, is_asking = FALSE WHERE id = $2";
-    let mut ids = Vec::new();
+    let sql = "UPDATE inbox
+               SET node = $1, place = DEFAULT, is_idle = FALSE,
+                   is_asking = is_asking AND id IN (SELECT inbox_id FROM turns WHERE is_parked)
+               WHERE id = $2";
     for (id, chat) in orphans {
         db.run(sql, (nodes.get(&chat), id.get()))?;
-        ids.push(id);
+        prompts::withdraw_unstored(db, id)?;
     }
-    super::prompts::withdraw_all(db, ids)
+    Ok(())
 }

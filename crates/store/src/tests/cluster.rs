@@ -75,12 +75,12 @@ async fn a_dead_nodes_work_moves_in_order_and_it_can_commit_nothing() {
     // Its feed is past the numbers that it is about to inherit.
     let mut feed = successor.feed(Scope::gateway());
     accept(&successor, &[("2", "1", "own")]).await;
-    assert_eq!(texts(&feed.next(10).await.unwrap()), ["own"]);
+    assert_eq!(texts(&feed.next(10).await.unwrap().messages), ["own"]);
 
     take_over_from(&frozen, &server).await;
     successor.take_over(telegram()).await.unwrap();
     accept(&successor, &[("1", "3", "third")]).await;
-    let batch = feed.next(10).await.unwrap();
+    let batch = feed.next(10).await.unwrap().messages;
     assert_eq!(texts(&batch), ["first", "second", "third"]);
     let crashes: Vec<_> = batch
         .iter()
@@ -240,6 +240,7 @@ async fn a_prompt_is_reported_once_delivered_and_its_rest_can_be_withdrawn() {
         prompt.sends[0].parts[0].extras.prompt = Some(PromptPart {
             request_id: request_id.into(),
             is_last: true,
+            is_stored: false,
         });
         commit(&store, prompt).await;
     }
@@ -248,7 +249,13 @@ async fn a_prompt_is_reported_once_delivered_and_its_rest_can_be_withdrawn() {
         .record_attempt(&row, Attempt::Sent { receipt: None })
         .await
         .unwrap();
-    let deliveries = store.prompt_deliveries(vec![asker]).await.unwrap();
+    let deliveries = store
+        .prompt_deliveries(vec![
+            (asker, "delivered".into()),
+            (asker, "withdrawn".into()),
+        ])
+        .await
+        .unwrap();
     assert!(matches!(&deliveries[..], [(id, PromptDelivery::Sent(_))] if id == "delivered"));
 
     let is_asking = async || store.explain(Filter::default(), 1).await.unwrap()[0].is_asking;

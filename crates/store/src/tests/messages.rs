@@ -55,16 +55,23 @@ async fn commands_can_pass_the_backlog_and_nothing_comes_twice() {
         )
         .await;
         let mut feed = store.feed(Scope::gateway());
-        assert_eq!(texts(&feed.next(1).await.unwrap()), ["a"]);
-        assert_eq!(texts(&feed.next_commands(1).await.unwrap()), ["/x"]);
-        assert_eq!(texts(&feed.next(10).await.unwrap()), ["b", "c", "/y"]);
-        assert!(feed.next_commands(10).await.unwrap().is_empty());
+        assert_eq!(texts(&feed.next(1).await.unwrap().messages), ["a"]);
+        assert_eq!(
+            texts(&feed.next_commands(1).await.unwrap().messages),
+            ["/x"]
+        );
+        assert_eq!(
+            texts(&feed.next(10).await.unwrap().messages),
+            ["b", "c", "/y"]
+        );
+        assert!(feed.next_commands(10).await.unwrap().messages.is_empty());
         assert!(
             store
                 .feed(Scope::console("local"))
                 .next(10)
                 .await
                 .unwrap()
+                .messages
                 .is_empty()
         );
     }

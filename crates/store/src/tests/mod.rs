@@ -101,6 +101,7 @@ fn reply(id: i64, chat: &str, text: &str) -> Commit {
     let route = Route::new(Platform::TELEGRAM, chat);
     Commit {
         finish: Some(Finish {
+            has_journal: false,
             id,
             outcome: Outcome::Replied,
             excerpt: None,
@@ -120,7 +121,12 @@ async fn commit(store: &Store, commit: Commit) -> bool {
 }
 
 async fn pending(store: &Store) -> Vec<Pending> {
-    store.feed(Scope::gateway()).next(100).await.unwrap()
+    store
+        .feed(Scope::gateway())
+        .next(100)
+        .await
+        .unwrap()
+        .messages
 }
 
 fn texts(batch: &[Pending]) -> Vec<&str> {

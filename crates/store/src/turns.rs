@@ -1,0 +1,180 @@
+//! The journals of unfinished turns, from which they go on after a wait or a crash.
+//!
+//! The store does not read a journal. It only knows whether its turn is *parked*: waiting on disk,
+//! until a timer or another message wakes it.
+
+use lanegate_core::InboxId;
+use lanegate_util::Millis;
+
+use crate::db::{Connection, Params};
+use crate::prompts::{self, PromptDelivery};
+use crate::{Result, Store};
+
+/// A change to a turn's journal.
+#[derive(Debug)]
+pub struct JournalWrite {
+    pub id: InboxId,
+    pub state: String,
+    /// How many of the stored steps stay. `new_steps` replace the rest.
+    pub kept_steps: u32,
+    pub new_steps: Vec<String>,
+    /// The prompt that the turn now waits for.
+    pub request_id: Option<String>,
+    /// Later messages that the turn has taken in.
+    pub merged: Vec<InboxId>,
+    /// Whether a tool with side effects has begun, and has no result yet.
+    pub side_effects: bool,
+}
+
+/// A journal as it was last written.
+#[derive(Clone, Debug)]
+pub struct StoredJournal {
+    pub state: String,
+    pub steps: Vec<String>,
+    /// The answer to the prompt that it waits for.
+    pub decision: Option<String>,
+    /// How the delivery of that prompt has ended, if it has.
+    pub delivery: Option<PromptDelivery>,
+}
+
+impl Store {
+    /// Marks a turn as parked, and sets the timer that wakes it at the latest.
+    pub async fn park(&self, id: InboxId, due_at: Millis) -> Result<()> {
+        let park = move |db: &Connection| {
+            let sql = "UPDATE turns SET is_parked = TRUE WHERE inbox_id = $1 AND decision IS NULL";
+            if db.change(sql, [id.get()])? == 0 {
+                return Ok(());
+            }
+            // It has come this far, so it is not what has crashed the process.
+            let sql = "UPDATE inbox
+                       SET crashes = 0, solo_runs = 0,
+                           is_asking = EXISTS (SELECT 1 FROM turns
+                                               WHERE inbox_id = $1 AND request_id IS NOT NULL)
+                       WHERE id = $1";
+            db.run(sql, [id.get()])?;
+            let sql = "INSERT INTO timers (kind, key, due_at, inbox_id) VALUES ('turn', $1, $2, $3)
+                       ON CONFLICT (kind, key) DO UPDATE SET due_at = $2";
+            db.run(sql, (id.to_string(), due_at.0, id.get()))
+        };
+        self.db.write_unsynced(park).await
+    }
+
+    /// Marks turns as no longer parked, and deletes their timers.
+    pub async fn unpark(&self, ids: Vec<InboxId>) -> Result<()> {
+        let unpark_all = move |db: &Connection| {
+            for id in &ids {
+                unpark(db, *id)?;
+            }
+            Ok(())
+        };
+        self.db.write_unsynced(unpark_all).await
+    }
+
+    /// Stores the answer to the prompt that a turn waits for, unless it has one.
+    pub async fn decide(&self, id: InboxId, request_id: String, decision: String) -> Result<()> {
+        let sql = "UPDATE turns SET decision = $1
+                   WHERE inbox_id = $2 AND request_id = $3 AND decision IS NULL";
+        let decide = move |db: &Connection| {
+            if db.change(sql, (&decision, id.get(), &request_id))? > 0 {
+                unpark(db, id)?;
+            }
+            Ok(())
+        };
+        self.db.write(decide).await
+    }
+
+    /// Records whether a turn only waits for the model, so that a crash would not be its fault.
+    pub async fn set_idle(&self, id: InboxId, is_idle: bool) -> Result<()> {
+        let sql = "UPDATE inbox SET is_idle = $1 WHERE id = $2";
+        self.db
+            .write_unsynced(move |db| db.run(sql, (is_idle, id.get())))
+            .await
+    }
+}
+
+fn unpark(db: &Connection, id: InboxId) -> Result<()> {
+    let sql = "UPDATE turns SET is_parked = FALSE WHERE inbox_id = $1";
+    db.run(sql, [id.get()])?;
+    let sql = "UPDATE inbox SET is_asking = FALSE WHERE id = $1 AND is_asking";
+    db.run(sql, [id.get()])?;
+    let sql = "DELETE FROM timers WHERE kind = 'turn' AND key = $1";
+    db.run(sql, [id.to_string()])
+}
+
+/// Gives false, and stores nothing, if the message has been finished. A message from a restored
+/// backup may not begin side effects either, because it may have had them since.
+pub(crate) fn write(db: &Connection, write: &JournalWrite) -> Result<bool> {
+    let id = write.id.get();
+    let sql = "UPDATE inbox SET side_effects = $1
+               WHERE id = $2 AND finished_at IS NULL AND NOT (is_restored AND $1)";
+    if db.change(sql, (write.side_effects, id))? == 0 {
+        return Ok(false);
+    }
+    let sql = "INSERT INTO turns (inbox_id, lane, chat_id, request_id, state)
+               SELECT id, lane, chat_id, $2, $3 FROM inbox WHERE id = $1
+               ON CONFLICT (inbox_id) DO UPDATE SET request_id = $2, state = $3, decision = NULL";
+    db.run(sql, (id, &write.request_id, &write.state))?;
+
+    let sql = "DELETE FROM journal WHERE inbox_id = $1 AND number >= $2";
+    db.run(sql, (id, write.kept_steps))?;
+    let rows = (write.kept_steps..)
+        .zip(&write.new_steps)
+        .map(|(number, step)| (id, number, step).values());
+    db.execute("INSERT INTO journal VALUES ($1, $2, $3)", rows.collect())?;
+
+    let sql = "UPDATE inbox SET ended_by = $1 WHERE id = $2 AND finished_at IS NULL";
+    for merged in &write.merged {
+        db.run(sql, (id, merged.get()))?;
+    }
+    Ok(true)
+}
+
+pub(crate) fn read(db: &Connection, id: InboxId) -> Result<Option<StoredJournal>> {
+    let sql = "SELECT state, request_id, decision FROM turns WHERE inbox_id = $1";
+    let found: Option<(String, Option<String>, Option<String>)> =
+        db.first(sql, [id.get()], |row| row.tuple())?;
+    let Some((state, request_id, decision)) = found else {
+        return Ok(None);
+    };
+    let delivery = match request_id {
+        Some(request_id) => prompts::delivery(db, id, &request_id)?,
+        None => None,
+    };
+    let sql = "SELECT step FROM journal WHERE inbox_id = $1 ORDER BY number";
+    Ok(Some(StoredJournal {
+        state,
+        steps: db.all(sql, [id.get()], |row| row.get(0))?,
+        decision,
+        delivery,
+    }))
+}
+
+/// Deletes a turn's journal and its timer, and drops what is unsent of its prompt.
+pub(crate) fn delete(db: &Connection, id: InboxId) -> Result<()> {
+    prompts::withdraw_all(db, id)?;
+    unpark(db, id)?;
+    db.run("DELETE FROM journal WHERE inbox_id = $1", [id.get()])?;
+    db.run("DELETE FROM turns WHERE inbox_id = $1", [id.get()])
+}
+
+/// Deletes the journals of a lane's finished messages.
+pub(crate) fn delete_finished(db: &Connection, lane: &str) -> Result<()> {
+    let sql = "SELECT id FROM turns JOIN inbox ON id = inbox_id
+               WHERE turns.lane = $1 AND finished_at IS NOT NULL";
+    for id in db.all(sql, [lane], |row| row.get(0))? {
+        delete(db, InboxId::new(id))?;
+    }
+    Ok(())
+}
+
+/// Deletes every journal. Their messages then end like turns that a crash has cut in a tool call.
+pub(crate) fn void_all(db: &Connection) -> Result<()> {
+    let sql = "UPDATE inbox SET side_effects = TRUE, ended_by = NULL
+               WHERE outcome IS NULL
+                 AND (ended_by IS NOT NULL OR id IN (SELECT inbox_id FROM turns))";
+    db.run(sql, ())?;
+    for id in db.all("SELECT inbox_id FROM turns", (), |row| row.get(0))? {
+        delete(db, InboxId::new(id))?;
+    }
+    Ok(())
+}
