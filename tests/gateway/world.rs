@@ -306,6 +306,11 @@ impl Process {
         self.logs_within(PATIENCE, text).await;
     }
 
+    /// Like [`logs`](Self::logs), for a process that may end first.
+    pub(crate) async fn logs_or_ends(&mut self, text: &str) {
+        let _ = patiently(text, self.log.wait_for(|log| log.contains(text))).await;
+    }
+
     pub(crate) async fn logs_within(&mut self, patience: Duration, text: &str) {
         let wait = tokio::time::timeout(patience, self.log.wait_for(|log| log.contains(text)));
         let found = matches!(wait.await, Ok(Ok(_)));

@@ -119,8 +119,15 @@ impl HttpClient {
     pub async fn download(&self, request: RequestBuilder) -> Result<Transfer, FetchError> {
         let transfer = self.start(request, DOWNLOAD_TIMEOUT).await?;
         let status = transfer.response.status();
+        let reason = format!("HTTP {}", status.as_u16());
+        if status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error() {
+            return Err(FetchError::Transient {
+                reason,
+                retry_after: retry_after(transfer.headers()),
+            });
+        }
         if !status.is_success() {
-            return Err(FetchError::Failed(format!("HTTP {}", status.as_u16())));
+            return Err(FetchError::Failed(reason));
         }
         Ok(transfer)
     }

@@ -31,7 +31,6 @@ impl Files for Telegram {
         }
         match self.api.download(&path).await {
             Ok(transfer) => transfer.save(into).await,
-            Err(FetchError::Failed(reason)) if is_server_trouble(&reason) => Err(transient(reason)),
             Err(FetchError::Failed(reason)) if is_local => Err(FetchError::Failed(format!(
                 "{reason}. The Bot API server keeps its files on disk; name its directory in \
                  local_files"
@@ -89,11 +88,6 @@ fn fetch_error(failure: Failure) -> FetchError {
     } else {
         failure.into()
     }
-}
-
-/// Whether a download has failed with a status that may pass.
-fn is_server_trouble(reason: &str) -> bool {
-    reason == "HTTP 429" || reason.starts_with("HTTP 5")
 }
 
 fn transient(reason: String) -> FetchError {
