@@ -120,7 +120,7 @@ impl HttpClient {
         let transfer = self.start(request, DOWNLOAD_TIMEOUT).await?;
         let status = transfer.response.status();
         let reason = format!("HTTP {}", status.as_u16());
-        if status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error() {
+        if matches!(status.as_u16(), 408 | 429 | 500..) {
             return Err(FetchError::Transient {
                 reason,
                 retry_after: retry_after(transfer.headers()),
@@ -234,8 +234,7 @@ impl Response {
 
     /// The wait that the `Retry-After` header gives in seconds.
     pub fn retry_after(&self) -> Option<Duration> {
-        let seconds = self.header(RETRY_AFTER.as_str())?.parse().ok()?;
-        Duration::try_from_secs_f64(seconds).ok()
+        retry_after(&self.headers)
     }
 
     /// Classifies the response by its status alone. Use it when the body does not have one of the
@@ -252,6 +251,11 @@ impl Response {
             _ => Failure::unavailable(message),
         }
     }
+}
+
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let seconds = headers.get(RETRY_AFTER)?.to_str().ok()?.parse().ok()?;
+    Duration::try_from_secs_f64(seconds).ok()
 }
 
 /// A response whose body has not been read yet, from [`HttpClient::download`].

@@ -148,7 +148,8 @@ async fn readable(job: &Job, thread: &Thread) -> Result<Vec<String>, StoreError>
     let ids = messages
         .iter()
         .map(|message| (chat(message), message.message_id().to_owned()));
-    let fates = services.store.fates(ids.collect()).await?;
+    let parent = job.original.source().parent_chat_id().map(str::to_owned);
+    let fates = services.store.fates(ids.collect(), parent).await?;
     let has_hooks = services.hooks.any(&job.hook_context.profile, |hooks| {
         !hooks.pre_gateway_dispatch.is_empty() || !hooks.post_gateway_admission.is_empty()
     });

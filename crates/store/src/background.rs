@@ -26,20 +26,32 @@ pub struct Fate {
 
 impl Store {
     /// The fates of messages, each given by its chat and id. A message has none if it never arrived,
-    /// or has been forgotten.
-    pub async fn fates(&self, messages: Vec<(Chat, String)>) -> Result<Vec<Option<Fate>>> {
+    /// or has been forgotten. A thread's first message may have arrived in the thread or in its
+    /// `parent_chat_id`.
+    pub async fn fates(
+        &self,
+        messages: Vec<(Chat, String)>,
+        parent_chat_id: Option<String>,
+    ) -> Result<Vec<Option<Fate>>> {
         let find = move |db: &Connection| {
             let inbox = db.dialect().indexed("inbox", "inbox_by_message");
             // Later rows with the same id are its edits and reactions.
             let sql = format!(
                 "SELECT coalesce(outcome, 'pending'), steps FROM {inbox}
-                 WHERE message_id = $1 AND platform = $2 AND account = $3 AND chat_id = $4
+                 WHERE message_id = $1 AND platform = $2 AND account = $3
+                   AND chat_id IN ($4, $1, $5)
                  ORDER BY id LIMIT 1"
             );
             let mut fates = Vec::new();
             for (chat, message_id) in &messages {
                 let platform = chat.account.platform().as_str();
-                let params = (message_id, platform, chat.account.name(), &chat.id);
+                let params = (
+                    message_id,
+                    platform,
+                    chat.account.name(),
+                    &chat.id,
+                    &parent_chat_id,
+                );
                 fates.push(db.first(&sql, params, fate)?);
             }
             Ok(fates)

@@ -41,22 +41,8 @@ impl Rest {
 
     async fn start_download(&self, url: &str) -> Result<Transfer, FetchError> {
         let request = self.http.get(url).await?;
-        match self.http.download(request).await {
-            Err(FetchError::Failed(reason)) if names_transient_status(&reason) => {
-                Err(FetchError::Transient {
-                    reason,
-                    retry_after: None,
-                })
-            }
-            result => result,
-        }
+        self.http.download(request).await
     }
-}
-
-/// The HTTP client gives a refused download's status only as text.
-fn names_transient_status(reason: &str) -> bool {
-    let status = reason.strip_prefix("HTTP ").map(str::parse::<u16>);
-    matches!(status, Some(Ok(408 | 429 | 500..)))
 }
 
 /// Finds the URL, anywhere in a message, that is `address` with a signature. The JSON parser has
