@@ -25,7 +25,9 @@ async fn the_agent_hears_once_of_what_was_sent_in_its_name_also_before_any_sessi
     send(&world, "The backup failed.").await;
     assert!(!given(&world, OTHER, "hi").await.contains("backup"));
     // The usual answer would repeat it.
-    world.model.script("retry it", Script::Answer("Done.".into()));
+    world
+        .model
+        .script("retry it", Script::Answer("Done.".into()));
     for text in ["retry it", "thanks"] {
         let messages = given(&world, USER, text).await;
         assert_eq!(messages.matches("The backup failed.").count(), 1);

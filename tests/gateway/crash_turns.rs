@@ -44,13 +44,27 @@ async fn complete(
     Json(body): Json<Value>,
 ) -> Result<Json<Value>, StatusCode> {
     let count_down = |left: u32| left.checked_sub(1);
-    if failures.fetch_update(Ordering::Relaxed, Ordering::Relaxed, count_down).is_ok() {
+    if failures
+        .fetch_update(Ordering::Relaxed, Ordering::Relaxed, count_down)
+        .is_ok()
+    {
         return Err(StatusCode::SERVICE_UNAVAILABLE);
     }
     let messages = body["messages"].as_array().unwrap();
-    let asked = messages.iter().rposition(|message| message["role"] == "user").unwrap();
-    let token = messages[asked]["content"].as_str().unwrap().split_whitespace().last().unwrap();
-    let done = messages[asked..].iter().filter(|message| message["role"] == "tool").count();
+    let asked = messages
+        .iter()
+        .rposition(|message| message["role"] == "user")
+        .unwrap();
+    let token = messages[asked]["content"]
+        .as_str()
+        .unwrap()
+        .split_whitespace()
+        .last()
+        .unwrap();
+    let done = messages[asked..]
+        .iter()
+        .filter(|message| message["role"] == "tool")
+        .count();
     let message = if done < 2 {
         let arguments = json!({ "command": format!("echo {token}-{done} >> ran") }).to_string();
         let function = json!({ "name": "terminal", "arguments": arguments });
@@ -58,7 +72,9 @@ async fn complete(
     } else {
         json!({ "content": format!("done {token}") })
     };
-    Ok(Json(json!({ "choices": [{ "message": message, "finish_reason": "stop" }] })))
+    Ok(Json(
+        json!({ "choices": [{ "message": message, "finish_reason": "stop" }] }),
+    ))
 }
 
 struct Run {
@@ -108,7 +124,9 @@ impl Run {
     /// Approves every new prompt.
     fn approve(&mut self) {
         for posted in self.world.telegram.posted() {
-            if posted.token_of("Approve once").is_some() && self.pressed.insert(posted.id().to_owned()) {
+            if posted.token_of("Approve once").is_some()
+                && self.pressed.insert(posted.id().to_owned())
+            {
                 let user = posted.chat_id().parse().unwrap();
                 self.world.telegram.press(user, &posted, "Approve once");
             }
@@ -157,7 +175,10 @@ impl Run {
                 let id = message["message_id"].to_string();
                 loop {
                     self.approve();
-                    let why = self.world.json(&["why", "--chat", &chat, "--message", &id]).await;
+                    let why = self
+                        .world
+                        .json(&["why", "--chat", &chat, "--message", &id])
+                        .await;
                     if why[0].is_object() && why[0]["outcome"] != "pending" {
                         break;
                     }
@@ -165,9 +186,19 @@ impl Run {
             }
         };
         let finished = timeout(PATIENCE * 2, finish).await;
-        assert!(finished.is_ok(), "{:#}\n{}", self.world.json(&["why", "-n", "30"]).await, gateway.log());
+        assert!(
+            finished.is_ok(),
+            "{:#}\n{}",
+            self.world.json(&["why", "-n", "30"]).await,
+            gateway.log()
+        );
         wait_until("the outbox to empty", async || {
-            !self.world.json(&["outbox"]).await.to_string().contains("pending")
+            !self
+                .world
+                .json(&["outbox"])
+                .await
+                .to_string()
+                .contains("pending")
         })
         .await;
         gateway.terminate().await;
@@ -184,14 +215,23 @@ impl Run {
         let mut cut = 0;
         for (user, messages) in USERS.into_iter().zip(&self.written) {
             let texts = self.world.texts_in(user);
-            let mut answers: Vec<_> = texts.iter().filter(|text| text.starts_with("done ")).collect();
+            let mut answers: Vec<_> = texts
+                .iter()
+                .filter(|text| text.starts_with("done "))
+                .collect();
             answers.dedup();
-            assert!(answers.is_sorted_by_key(|text| number_in(text)), "{answers:?}");
+            assert!(
+                answers.is_sorted_by_key(|text| number_in(text)),
+                "{answers:?}"
+            );
             let mut cut_here = 0;
             for message in messages {
                 let token = message["text"].as_str().unwrap();
                 if answers.contains(&&format!("done {token}")) {
-                    assert!((0..2).all(|step| distinct.contains(&*format!("{token}-{step}"))), "{token}");
+                    assert!(
+                        (0..2).all(|step| distinct.contains(&*format!("{token}-{step}"))),
+                        "{token}"
+                    );
                     answered += 1;
                 } else {
                     self.world.outcome_is(message, "interrupted").await;
@@ -227,7 +267,8 @@ async fn kill_repeatedly(store: &str, kills: u64) {
         if rng.random() {
             run.live(point, rng.random_range(1..=8), LONGEST_LIFE).await;
         } else {
-            run.live("none", 1, Duration::from_millis(rng.random_range(0..400))).await;
+            run.live("none", 1, Duration::from_millis(rng.random_range(0..400)))
+                .await;
         }
         // A message that is at work in four deaths is rightly suspected of causing them.
         if kill % 3 == 0 {

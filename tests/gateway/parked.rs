@@ -15,7 +15,11 @@ pub(crate) async fn on_both_stores(test: impl AsyncFn(&str)) {
     if cfg!(feature = "postgres")
         && let Some(server) = Postgres::start()
     {
-        test(&format!("store = {{ url = '{}', lease = '3s' }}", server.url())).await;
+        test(&format!(
+            "store = {{ url = '{}', lease = '3s' }}",
+            server.url()
+        ))
+        .await;
     }
 }
 
@@ -46,7 +50,11 @@ async fn watched(config: &str) -> (World, Process) {
 async fn input_hooks(world: &World, count: usize) -> Vec<String> {
     let mut fired = Vec::new();
     for record in world.records(count).await {
-        if let Some(hook) = record["hook"].as_str().unwrap().strip_prefix("on_human_input_") {
+        if let Some(hook) = record["hook"]
+            .as_str()
+            .unwrap()
+            .strip_prefix("on_human_input_")
+        {
             let outcome = record["outcome"].as_str().unwrap_or_default();
             fired.push(format!("{hook} {outcome}").trim().to_owned());
         }
@@ -59,7 +67,9 @@ async fn a_press_during_a_crash_counts_and_no_finished_tool_or_hook_runs_again()
     on_both_stores(async |store| {
         let (world, gateway) = watched(store).await;
         let message = world.begin_two_commands();
-        world.telegram.press(USER, &world.prompt(1).await, "Approve once");
+        world
+            .telegram
+            .press(USER, &world.prompt(1).await, "Approve once");
         let second = world.prompt(2).await;
         world.records(6).await;
         gateway.kill().await;
@@ -174,7 +184,10 @@ async fn a_timer_ends_a_prompt_that_nobody_answers() {
         let (world, _gateway) = watched(&format!("approvals.timeout = '3s'\n{store}")).await;
         let result = world.result_of(&world.begin_command("touch ran")).await;
         assert!(result.to_string().contains("Nobody has approved"));
-        assert_eq!(input_hooks(&world, 4).await, ["request", "resolved timeout"]);
+        assert_eq!(
+            input_hooks(&world, 4).await,
+            ["request", "resolved timeout"]
+        );
     })
     .await;
 }
@@ -241,7 +254,13 @@ async fn a_crash_after_a_tool_has_finished_goes_on_from_its_result() {
     gateway.kill().await;
     drop(hold);
     let _gateway = world.run();
-    assert!(world.result_of(&message).await.to_string().contains("output!"));
+    assert!(
+        world
+            .result_of(&message)
+            .await
+            .to_string()
+            .contains("output!")
+    );
     assert_eq!(world.read("work/ran"), "x\n");
 }
 
@@ -308,7 +327,9 @@ async fn a_turn_waits_for_the_model_through_a_crash_and_its_chat_is_told_once() 
 /// Has the model fail `times` requests. One attempt of a turn makes three.
 fn fail(world: &World, word: &str, times: usize) {
     for _ in 0..times {
-        world.model.script(word, Script::Fail(503, "overloaded".into()));
+        world
+            .model
+            .script(word, Script::Fail(503, "overloaded".into()));
     }
 }
 
@@ -335,9 +356,13 @@ async fn a_question_stays_in_the_history_when_patience_ends_unless_it_was_reject
     fail(&world, "parcel", 6);
     world.model.script("poison", Script::Fail(400, "no".into()));
     for text in ["poison", "parcel 4711"] {
-        world.outcome_is(&world.telegram.say(USER, text), "failed").await;
+        world
+            .outcome_is(&world.telegram.say(USER, text), "failed")
+            .await;
     }
-    world.delivered(&world.telegram.say(USER, "try again")).await;
+    world
+        .delivered(&world.telegram.say(USER, "try again"))
+        .await;
     let conversation = world.conversation().concat();
     assert!(conversation.contains("4711") && !conversation.contains("poison"));
 }
