@@ -210,7 +210,7 @@ async fn hooks_fire_once_for_a_timeout_and_for_a_stop_and_never_see_a_secret() {
 }
 
 #[tokio::test]
-async fn words_from_before_a_prompt_do_not_answer_it_and_a_crash_makes_it_void() {
+async fn words_from_before_a_prompt_do_not_answer_it_even_after_a_crash() {
     let world = World::with_tools("").await;
     let gateway = world.run();
     let hold = world.model.hold("go on");
@@ -218,13 +218,10 @@ async fn words_from_before_a_prompt_do_not_answer_it_and_a_crash_makes_it_void()
     let early = world.telegram.say(USER, "yes");
     world.outcome_is(&early, "pending").await;
     drop(hold);
-    let prompt = world.prompt(1).await;
+    world.prompt(1).await;
     gateway.kill().await;
 
-    world.script_command("go on", COUNT);
     let _gateway = world.run();
-    world.prompt(2).await;
-    world.telegram.press(USER, &prompt, "Approve once");
     world.telegram.say(USER, "no");
     world.outcome_is(&work, "replied").await;
     world.outcome_is(&early, "replied").await;

@@ -55,7 +55,7 @@ async fn a_key_goes_to_no_host_that_it_was_not_meant_for() {
 
 #[tokio::test]
 async fn an_error_is_explained_in_plain_words_and_frees_the_lane() {
-    let (world, gateway) = World::running("").await;
+    let (world, gateway) = World::running("agent.outage_patience = 'off'").await;
     let leaky = format!("bad key {API_KEY} at {}", world.model.url());
     for (status, words) in [
         (401, "refused my key"),
@@ -88,7 +88,7 @@ async fn an_error_is_explained_in_plain_words_and_frees_the_lane() {
 
 #[tokio::test]
 async fn transient_faults_get_three_attempts_in_all() {
-    let (world, _gateway) = World::running("").await;
+    let (world, _gateway) = World::running("agent.outage_patience = 'off'").await;
     for status in [503, 429] {
         world
             .model
@@ -106,7 +106,8 @@ async fn transient_faults_get_three_attempts_in_all() {
 
 #[tokio::test]
 async fn a_hung_model_times_out_and_the_queue_goes_on() {
-    let (world, _gateway) = World::running("agent.request_timeout = '3s'").await;
+    let (world, _gateway) =
+        World::running("agent.outage_patience = 'off'\nagent.request_timeout = '3s'").await;
     let _hold = world.model.hold("hang");
     world.telegram.say(USER, "hang");
     world.telegram.say(USER, "queued");
@@ -119,7 +120,9 @@ async fn a_hung_model_times_out_and_the_queue_goes_on() {
 
 #[tokio::test]
 async fn each_cause_of_failure_has_words_of_its_own() {
-    let (world, _gateway) = World::running("agent.tools = ['clarify', 'delegate_task']").await;
+    let (world, _gateway) =
+        World::running("agent.outage_patience = 'off'\nagent.tools = ['clarify', 'delegate_task']")
+            .await;
     let failures = [
         (402, "Insufficient credits", "out of credit"),
         (429, "Please try again in 8m24s.", "Try again in 9 min."),

@@ -294,10 +294,13 @@ async fn a_restore_voids_a_parked_turn() {
     let prompt = world.prompt(1).await;
     world.parked(&message, 1).await;
     gateway.terminate().await;
-    for args in [["backup", "copy"], ["restore", "copy"]] {
-        let output = world.cli(&args).await;
-        assert_eq!(output.code, Some(0), "{}", output.err);
-    }
+    let backups = tempfile::TempDir::new().unwrap();
+    let folder = backups.path().join("one");
+    let folder = folder.to_str().unwrap();
+    assert_eq!(world.cli(&["backup", folder]).await.code, Some(0));
+    std::fs::remove_file(world.path("lanegate.db")).unwrap();
+    let restored = world.cli(&["restore", folder]).await;
+    assert_eq!(restored.code, Some(0), "{}", restored.err);
     let _gateway = world.run();
     world.telegram.press(USER, &prompt, "Approve once");
     world.outcome_is(&message, "interrupted").await;

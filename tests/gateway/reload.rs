@@ -246,7 +246,7 @@ async fn an_account_that_a_reload_has_added_fetches_files() {
 }
 
 #[tokio::test]
-async fn an_open_approval_can_still_be_given_and_a_new_guard_holds() {
+async fn an_open_approval_can_still_be_given_but_a_new_guard_holds_for_it_too() {
     let world = World::with_tools("").await;
     let mut gateway = world.run();
     let asking = world.begin_command("echo ran");
@@ -260,7 +260,11 @@ async fn an_open_approval_can_still_be_given_and_a_new_guard_holds() {
     );
     assert_eq!(reload(&mut gateway).await, "reloaded");
     world.telegram.say(USER, "/approve");
-    assert_eq!(world.result_of(&asking).await["exit_code"], 0);
+    assert!(
+        world.result_of(&asking).await["error"]
+            .to_string()
+            .contains("No")
+    );
     assert!(
         world
             .error_of("terminal", json!({ "command": "true" }))

@@ -287,7 +287,7 @@ async fn the_deadline_ends_a_turn_and_its_command_and_frees_its_lane() {
 }
 
 #[tokio::test]
-async fn a_crash_ends_a_command_and_never_repeats_it_but_does_repeat_a_read() {
+async fn a_crash_ends_a_command_and_never_repeats_it_but_goes_on_after_a_read() {
     let world = World::with_tools(UNASKED).await;
     let gateway = world.run();
     let command = world.begin_command(&format!("echo ran >> count; {HANG}"));
@@ -300,11 +300,12 @@ async fn a_crash_ends_a_command_and_never_repeats_it_but_does_repeat_a_read() {
     assert_eq!(world.read("work/count").as_str(), "ran\n");
     assert_eq!(world.model.requests().len(), 1);
 
-    let _hold = world.model.hold("total_lines");
+    let hold = world.model.hold("total_lines");
     let read = world.begin_call("read_file", json!({ "path": "count" }));
     world.model.asked("total_lines", 1).await;
     assert!(world.conversation()[1].contains("A restart has cut this turn"));
     gateway.kill().await;
+    drop(hold);
     let _gateway = world.run();
     world.outcome_is(&read, "replied").await;
 }

@@ -127,6 +127,9 @@ pub(crate) async fn watch_clock(shared: Arc<Shared>) {
         } else if back >= CLOCK_JUMP {
             shared.accounts.cooldowns.alter_all(|_, until| until - back);
             shared.services().prompts.rewind(back);
+            if let Err(error) = shared.patient_store.rewind_turns(back).await {
+                tracing::error!("parked turns will wake late: {error}");
+            }
             if let Err(error) = shared.store.rewind_sends(shared.scope.clone(), back).await {
                 tracing::warn!("cannot adjust the times of waiting sends: {error}");
             }

@@ -3,6 +3,8 @@
 //! The store does not read a journal. It only knows whether its turn is *parked*: waiting on disk,
 //! until a timer or another message wakes it.
 
+use std::time::Duration;
+
 use lanegate_core::InboxId;
 use lanegate_util::Millis;
 
@@ -31,6 +33,8 @@ pub struct JournalWrite {
 pub struct StoredJournal {
     pub state: String,
     pub steps: Vec<String>,
+    /// False once its timer has fired.
+    pub is_parked: bool,
     /// The answer to the prompt that it waits for.
     pub decision: Option<String>,
     /// How the delivery of that prompt has ended, if it has.
@@ -83,6 +87,26 @@ impl Store {
         self.db.write(decide).await
     }
 
+    /// Moves the times of waiting turns back, after the system's clock has been set back. Otherwise
+    /// their timers would be late, and every answer would seem to come before its prompt.
+    pub async fn rewind_turns(&self, by: Duration) -> Result<()> {
+        const REWINDS: [&str; 3] = [
+            "UPDATE timers SET due_at = due_at - $1 WHERE kind = 'turn' AND due_at > $2",
+            "UPDATE outbox SET settled_at = settled_at - $1
+             WHERE inbox_id IN (SELECT inbox_id FROM turns) AND settled_at > $2",
+            "UPDATE inbox SET accepted_at = accepted_at - $1
+             WHERE lane IN (SELECT lane FROM turns) AND outcome IS NULL AND accepted_at > $2",
+        ];
+        let Millis(by_ms) = Millis(0) + by;
+        let rewind = move |db: &Connection| {
+            for sql in REWINDS {
+                db.run(sql, (by_ms, Millis::now().0))?;
+            }
+            Ok(())
+        };
+        self.db.write(rewind).await
+    }
+
     /// Records whether a turn only waits for the model, so that a crash would not be its fault.
     pub async fn set_idle(&self, id: InboxId, is_idle: bool) -> Result<()> {
         let sql = "UPDATE inbox SET is_idle = $1 WHERE id = $2";
@@ -130,10 +154,10 @@ pub(crate) fn write(db: &Connection, write: &JournalWrite) -> Result<bool> {
 }
 
 pub(crate) fn read(db: &Connection, id: InboxId) -> Result<Option<StoredJournal>> {
-    let sql = "SELECT state, request_id, decision FROM turns WHERE inbox_id = $1";
-    let found: Option<(String, Option<String>, Option<String>)> =
+    let sql = "SELECT state, request_id, decision, is_parked FROM turns WHERE inbox_id = $1";
+    let found: Option<(String, Option<String>, Option<String>, bool)> =
         db.first(sql, [id.get()], |row| row.tuple())?;
-    let Some((state, request_id, decision)) = found else {
+    let Some((state, request_id, decision, is_parked)) = found else {
         return Ok(None);
     };
     let delivery = match request_id {
@@ -144,6 +168,7 @@ pub(crate) fn read(db: &Connection, id: InboxId) -> Result<Option<StoredJournal>
     Ok(Some(StoredJournal {
         state,
         steps: db.all(sql, [id.get()], |row| row.get(0))?,
+        is_parked,
         decision,
         delivery,
     }))

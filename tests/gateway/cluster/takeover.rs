@@ -56,8 +56,7 @@ async fn a_tool_that_a_dead_node_began_does_not_run_again() {
         return;
     };
     let (_holder, runner) = cluster.split(&["telegram 1001"]).await;
-    let _hold = cluster.model.hold("exit_code");
-    let message = cluster.begin_command("echo ran >> count");
+    let message = cluster.begin_command("echo ran >> count; sleep 600");
     cluster.line_in("work/count").await;
     runner.process.kill().await;
     cluster.outcome_is(&message, "interrupted").await;

@@ -134,7 +134,10 @@ pub(crate) fn restore(
     original: &MessageEvent,
     stored: &StoredJournal,
 ) -> Result<Restored, serde_json::Error> {
-    let state: State = serde_json::from_str(&stored.state)?;
+    let mut state: State = serde_json::from_str(&stored.state)?;
+    if let Some(outage) = state.outage.as_mut().filter(|_| !stored.is_parked) {
+        outage.retry = None;
+    }
     let steps = stored.steps.iter().map(|step| serde_json::from_str(step));
     let message = admitted_message(original, state.message, state.paths);
     let asking = match state.asking {
