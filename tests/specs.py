@@ -13,7 +13,15 @@ from typing import Any
 from jsonschema import Draft202012Validator
 
 Json = Any
-NEWER_THAN_SLACKS_SPEC = {"apps.connections.open", "files.completeUploadExternal", "files.getUploadURLExternal"}
+NEWER_THAN_SLACKS_SPEC = {
+    "apps.connections.open",
+    "assistant.threads.setStatus",
+    "chat.appendStream",
+    "chat.startStream",
+    "chat.stopStream",
+    "files.completeUploadExternal",
+    "files.getUploadURLExternal",
+}
 TELEGRAM_SCALARS = {"Integer": int, "String": str, "Boolean": bool, "InputFile": str}
 
 

@@ -9,7 +9,7 @@ use futures_util::future::try_join_all;
 use tokio::time::{interval, sleep, timeout};
 
 use crate::gateway::{Cost, Gateway, QUESTION};
-use crate::stand_in::{DEADLINE, StandIn, UNANSWERABLE};
+use crate::stand_in::{DEADLINE, StandIn, UNANSWERABLE, UNCLEAR};
 use crate::{Result, percentile};
 
 const ROUNDS: u64 = 6;
@@ -103,6 +103,36 @@ pub(crate) async fn waiting() -> Result {
         }
     }
     print_comparison(&setups)
+}
+
+/// The memory and the idle CPU time that 100,000 turns add while they wait for a person.
+pub(crate) async fn parked() -> Result {
+    const TURNS: u64 = 100_000;
+    const AT_ONCE: u64 = 50;
+    const QUIET_TIME: Duration = Duration::from_secs(10);
+    let gateway = Gateway::start("").await?;
+    let report = async |name: &str| -> Result {
+        sleep(QUIET_TIME).await;
+        let before = gateway.cpu()?;
+        sleep(QUIET_TIME).await;
+        let idle = gateway.cpu()? - before;
+        let mib = gateway.resident_mib()?;
+        println!("{name}: {mib:.1} MiB, {idle:.0?} of CPU in {QUIET_TIME:?} without messages");
+        Ok(())
+    };
+    // The first load fills the caches and the allocator's pools, which parked turns do not add to.
+    gateway
+        .converse(1000, 1, |number| FIRST_CHAT + number)
+        .await?;
+    report("no turn parked").await?;
+    let ask = async |first: u64| -> Result {
+        for number in (first..TURNS).step_by(AT_ONCE as usize) {
+            gateway.stand_in.turn(1_000_000 + number, UNCLEAR).await?;
+        }
+        Ok(())
+    };
+    try_join_all((0..AT_ONCE).map(ask)).await?;
+    report(&format!("{TURNS} turns parked")).await
 }
 
 async fn start_waiting_turns(stand_in: &StandIn, count: u64) -> Result {

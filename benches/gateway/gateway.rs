@@ -39,7 +39,8 @@ impl Gateway {
         // The system's temporary directory may be in memory, where a sync costs nothing.
         let home = TempDir::new_in(env!("CARGO_TARGET_TMPDIR"))?;
         let config = format!(
-            "agent = {{ base_url = '{url}/v1', model = 'bench', api_key = 'none' }}
+            "agent = {{ base_url = '{url}/v1', model = 'bench', api_key = 'none', \
+                 clarify_timeout = '1d' }}
              telegram = {{ token = '7:bench', api_url = '{url}', allow_all = true, \
                  pace = false, streaming = false }}
              {config}"
@@ -114,7 +115,7 @@ impl Gateway {
         Ok(kib.parse::<f64>()? / 1024.0)
     }
 
-    fn cpu(&self) -> Result<Duration> {
+    pub(crate) fn cpu(&self) -> Result<Duration> {
         let stat = self.proc_file("stat")?;
         // The user time and the system time are the 12th and 13th fields after the process's name,
         // which is in brackets and can contain spaces.

@@ -12,7 +12,9 @@ use std::time::Duration;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
-const DEFAULT_CASES: [&str; 6] = ["restart", "load", "layers", "sessions", "waiting", "flood"];
+const DEFAULT_CASES: [&str; 7] = [
+    "restart", "load", "layers", "sessions", "waiting", "parked", "flood",
+];
 
 /// This uses one thread, to leave the other cores to the gateway.
 #[tokio::main(flavor = "current_thread")]
@@ -33,6 +35,7 @@ async fn main() -> Result {
             "layers" => layers::report().await?,
             "sessions" => cases::sessions().await?,
             "waiting" => cases::waiting().await?,
+            "parked" => cases::parked().await?,
             "flood" => cases::flood().await?,
             "churn" => cases::churn().await?,
             _ => {

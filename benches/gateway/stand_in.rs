@@ -18,6 +18,8 @@ use crate::Result;
 
 /// The model never answers a message that contains this word.
 pub(crate) const UNANSWERABLE: &str = "unanswerable";
+/// The model asks the person a question when a message contains this word.
+pub(crate) const UNCLEAR: &str = "unclear request";
 pub(crate) const DEADLINE: Duration = Duration::from_secs(60);
 const UPDATES_PER_POLL: usize = 100;
 
@@ -138,12 +140,15 @@ async fn model(State(stand_in): State<Arc<StandIn>>, request: String) -> Json<Va
         stand_in.unanswered.send_modify(|count| *count += 1);
         std::future::pending::<()>().await;
     }
+    let message = if request.contains(UNCLEAR) {
+        let function = json!({ "name": "clarify", "arguments": r#"{"question": "Which?"}"# });
+        json!({ "tool_calls": [{ "id": "call", "type": "function", "function": function }] })
+    } else {
+        json!({ "role": "assistant", "content": "It is **done**." })
+    };
     Json(json!({
         "model": "bench",
-        "choices": [{
-            "finish_reason": "stop",
-            "message": { "role": "assistant", "content": "It is **done**." },
-        }],
+        "choices": [{ "finish_reason": "stop", "message": message }],
         "usage": { "prompt_tokens": 9, "completion_tokens": 4 },
     }))
 }

@@ -149,6 +149,8 @@ async fn each_cause_of_failure_has_words_of_its_own() {
         let sent = world.telegram.say(USER, "fail");
         world.outcome_is(&sent, "failed").await;
         world.telegram.wait_for(words).await;
+        // With a history, a full window would be shortened instead.
+        world.delivered(&world.telegram.say(USER, "/new")).await;
     }
     assert_eq!(world.model.requests().len(), failures.len());
     assert_eq!(world.json(&["usage"]).await["gone_models"], json!([]));

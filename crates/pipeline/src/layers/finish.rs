@@ -141,7 +141,7 @@ impl Finish {
         }
         let answer = entries
             .last()
-            .filter(|entry| entry.role() == Role::Assistant)
+            .filter(|entry| entry.role() == Role::Assistant && outcome != Outcome::Failed)
             .map(|entry| entry.content().to_owned());
         let usage = turn.unwrap_or(notes.spent);
         let ended = turn_end(job, &notes, outcome, answer, usage);

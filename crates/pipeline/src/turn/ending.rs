@@ -13,6 +13,8 @@ use crate::request::Job;
 use crate::silence::is_silence;
 use crate::{Notice, Notices, Response, Settings};
 
+const FAILURE_NOTE: &str = "[This turn failed, so the message above got no answer.]";
+
 pub(crate) fn answered(
     answer: &Answer,
     job: &Job,
@@ -142,6 +144,9 @@ async fn failed(host: &Host, error: &AgentError, step: &mut OpenStep) -> Respons
     );
     if !may_be_its_fault {
         response.entries = host.job.notes.lock().turn_log.entries.clone();
+        response
+            .entries
+            .push(Entry::new(Role::Assistant, FAILURE_NOTE));
     }
     response
 }
