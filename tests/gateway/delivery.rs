@@ -83,10 +83,10 @@ async fn a_rejected_send_stays_visible_goes_nowhere_else_and_holds_up_nothing() 
 }
 
 #[tokio::test]
-async fn a_send_that_may_have_arrived_is_repeated_once_and_later_ones_go_on() {
+async fn a_send_that_may_have_arrived_is_repeated_through_an_outage_and_keeps_its_place() {
     let (world, _gateway) = World::running("").await;
-    for _ in 0..2 {
-        world.telegram.fail_next("sendMessage", Fault::LoseAnswer);
+    for fault in [Fault::LoseAnswer, Fault::Reset, Fault::Reset] {
+        world.telegram.fail_next("sendMessage", fault);
     }
     world.telegram.say(USER, "unsure");
     world.delivered(&world.telegram.say(USER, "next")).await;
@@ -95,7 +95,24 @@ async fn a_send_that_may_have_arrived_is_repeated_once_and_later_ones_go_on() {
         ["re: unsure", "re: unsure", "re: next"]
     );
     let output = world.cli(&["outbox"]).await;
-    assert!(output.out.contains("it may have arrived"));
+    assert_eq!(output.out, "Everything has been delivered.\n");
+}
+
+#[tokio::test]
+async fn a_send_that_always_times_out_is_given_up_once_another_has_arrived() {
+    let world = World::new(&format!("telegram.home_chat = {USER}")).await;
+    for _ in 0..20 {
+        world.telegram.fail_next("sendDocument", Fault::Reset);
+    }
+    world.write("report.txt", "figures");
+    world.cli(&["send", "--file", "report.txt", ""]).await;
+    world.cli(&["send", "behind it"]).await;
+    let mut gateway = world.run();
+    gateway.logs("not delivered").await;
+    assert_eq!(world.texts_in(USER)[0], "behind it");
+    assert_eq!(world.telegram.called("sendDocument", 1).await.len(), 5);
+    let output = world.cli(&["outbox"]).await;
+    assert!(output.out.contains("it may have arrived"), "{}", output.out);
 }
 
 #[tokio::test]

@@ -76,6 +76,7 @@ mod routing;
 mod sandbox;
 mod secrets;
 mod send;
+mod send_queue;
 mod shell;
 mod slack;
 mod slack_answers;

@@ -8,27 +8,36 @@ use hmac::{Hmac, KeyInit, Mac};
 use serde_json::Value;
 use tokio::sync::watch;
 
-use crate::support::patiently;
+use crate::support::{patiently, wait_until};
 use crate::world::{USER, World};
 
 #[derive(Default)]
 struct Receiver {
     /// The statuses of the next answers. After them it is 200.
     answers: VecDeque<u16>,
+    /// A body that holds this text always gets status 500.
+    chokes_on: Option<&'static str>,
     posts: Vec<(HeaderMap, String)>,
+    accepted: Vec<String>,
 }
 
 async fn world_with(events: &str, answers: &[u16]) -> (World, Arc<watch::Sender<Receiver>>) {
     let receiver = Arc::new(watch::Sender::new(Receiver {
         answers: answers.iter().copied().collect(),
-        posts: Vec::new(),
+        ..Receiver::default()
     }));
     let shared = receiver.clone();
     let answer = move |headers: HeaderMap, body: String| {
         let mut status = 200;
         shared.send_modify(|receiver| {
+            status = match receiver.chokes_on {
+                Some(text) if body.contains(text) => 500,
+                _ => receiver.answers.pop_front().unwrap_or(200),
+            };
+            if status == 200 {
+                receiver.accepted.push(body.clone());
+            }
             receiver.posts.push((headers, body));
-            status = receiver.answers.pop_front().unwrap_or(200);
         });
         std::future::ready((
             StatusCode::from_u16(status).unwrap(),
@@ -37,7 +46,8 @@ async fn world_with(events: &str, answers: &[u16]) -> (World, Arc<watch::Sender<
     };
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let config = format!(
-        "[[hooks.webhook]]\nurl = 'http://{}/CANARY-path'\nevents = {events}\nsecret = 's3'",
+        "[[hooks.webhook]]\nurl = 'http://{}/CANARY-path'\nevents = {events}\nsecret = 's3'\n\
+         name = 'audit'",
         listener.local_addr().unwrap()
     );
     tokio::spawn(async { axum::serve(listener, axum::Router::new().fallback(answer)).await });
@@ -164,4 +174,52 @@ async fn the_gateway_takes_over_what_a_console_could_not_deliver() {
     let _gateway = world.run();
     let posts = posts(&receiver, 2).await;
     assert_eq!(posts[0].1, posts[1].1);
+}
+
+/// An event for each number, whose body is `{"n":1}` and so on.
+const NUMBERED_EVENTS: &str = "'webhook', 'audit', 'webhook', json_object('n', n)";
+
+/// Waits until the receiver has taken `count` numbered events, and returns their numbers.
+async fn accepted(receiver: &watch::Sender<Receiver>, count: usize) -> Vec<u64> {
+    wait_until("events", async || receiver.borrow().accepted.len() >= count).await;
+    let mut numbers = Vec::new();
+    for body in &receiver.borrow().accepted {
+        let body: Value = serde_json::from_str(body).unwrap();
+        numbers.push(body["n"].as_u64().unwrap());
+    }
+    numbers
+}
+
+#[tokio::test]
+async fn an_event_that_always_fails_is_set_aside_and_still_retried() {
+    let (world, receiver) = world_with("['on_session_end']", &[]).await;
+    receiver.send_modify(|receiver| receiver.chokes_on = Some(":2}"));
+    world.fill_outbox(5, NUMBERED_EVENTS).await;
+    let _gateway = world.run();
+    assert_eq!(accepted(&receiver, 4).await, [1, 3, 4, 5]);
+    assert!(world.cli(&["outbox"]).await.out.contains("HTTP 500"));
+
+    receiver.send_modify(|receiver| receiver.chokes_on = None);
+    assert_eq!(accepted(&receiver, 5).await, [1, 3, 4, 5, 2]);
+}
+
+#[tokio::test]
+async fn a_receiver_that_was_down_gets_its_events_in_order() {
+    // The fourth post is the second event, which is tried to see whether only the first one fails.
+    let (world, receiver) = world_with("['on_session_end']", &[503; 4]).await;
+    world.fill_outbox(4, NUMBERED_EVENTS).await;
+    let _gateway = world.run();
+    assert_eq!(accepted(&receiver, 4).await, [1, 2, 3, 4]);
+}
+
+#[tokio::test]
+async fn a_dead_webhooks_oldest_events_are_dropped_and_the_log_says_so() {
+    let (world, receiver) = world_with("['on_session_end']", &[]).await;
+    receiver.send_modify(|receiver| receiver.chokes_on = Some(""));
+    world.fill_outbox(10_007, NUMBERED_EVENTS).await;
+    let mut gateway = world.run();
+    gateway
+        .logs("audit has over 10000 undelivered events, so its oldest 7 are dropped")
+        .await;
+    assert_eq!(world.json(&["outbox", "list"]).await[0]["id"], 8);
 }

@@ -15,19 +15,22 @@ use lanegate_store::{Chat, Hint, Store};
 use lanegate_util::Millis;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use crate::cluster::Membership;
+use crate::delivery::{Reach, SendQueue};
 use crate::pacer::Pacer;
 
-const SENDS_AT_ONCE: usize = 64;
 const WAKE_QUEUE: usize = 4096;
 /// The limit on an account's typing indicators. Each counts for [`TYPING_TIMEOUT`], so thousands of
 /// slow turns cannot use up the account's rate limit.
 const TYPING_AT_ONCE: usize = 80;
 const TYPING_TIMEOUT: Duration = Duration::from_secs(4);
+/// An adapter that has reconnected may say so only when its long poll returns. One that has said
+/// nothing for this long is still failing.
+const RECOVERY_REPORT: Duration = Duration::from_secs(120);
 
 pub(crate) struct Accounts {
     by_account: RwLock<HashMap<Account, AccountEntry>>,
@@ -51,21 +54,23 @@ pub(crate) struct AccountEntry {
 }
 
 pub(crate) struct AccountState {
-    pub(crate) sends: Semaphore,
+    pub(crate) sends: SendQueue,
+    pub(crate) reach: Mutex<Reach>,
     typing: Arc<Semaphore>,
-    pub(crate) send_pacer: Pacer,
     pub(crate) edit_pacer: Pacer,
     health: Mutex<Option<Health>>,
+    health_reported_at: Mutex<Instant>,
 }
 
 impl Default for AccountState {
     fn default() -> Self {
         Self {
-            sends: Semaphore::new(SENDS_AT_ONCE),
+            sends: SendQueue::new(),
+            reach: Mutex::default(),
             typing: Arc::new(Semaphore::new(TYPING_AT_ONCE)),
-            send_pacer: Pacer::new(),
             edit_pacer: Pacer::new(),
             health: Mutex::new(None),
+            health_reported_at: Mutex::new(Instant::now()),
         }
     }
 }
@@ -169,6 +174,21 @@ impl Accounts {
             .is_some_and(|entry| matches!(*entry.state.health.lock(), Some(Health::Degraded(_))))
     }
 
+    /// If this process cannot receive for the account, or its sends to several chats fail, the
+    /// latest time at which that was known to be so.
+    pub(crate) fn last_unreachable(&self, account: &Account) -> Option<Instant> {
+        let state = self.get(account)?.state;
+        let last_failed_send = state.reach.lock().last_down();
+        if !self.is_degraded(account) {
+            return last_failed_send;
+        }
+        let reported_at = *state.health_reported_at.lock();
+        if reported_at.elapsed() > RECOVERY_REPORT {
+            return Some(Instant::now());
+        }
+        last_failed_send.max(Some(reported_at))
+    }
+
     /// The health of the accounts that this process holds.
     pub(crate) fn own_health(&self) -> Vec<(Account, Option<Health>)> {
         self.health()
@@ -180,6 +200,7 @@ impl Accounts {
     pub(crate) fn forget_health(&self, account: &Account) {
         if let Some(entry) = self.get(account) {
             *entry.state.health.lock() = None;
+            *entry.state.reach.lock() = Reach::default();
         }
     }
 
@@ -188,7 +209,14 @@ impl Accounts {
         let Some(entry) = self.get(account) else {
             return false;
         };
+        *entry.state.health_reported_at.lock() = Instant::now();
         let earlier = entry.state.health.lock().replace(health.clone());
+        if matches!(
+            (&earlier, health),
+            (Some(Health::Degraded(_)), Health::Connected)
+        ) {
+            entry.state.reach.lock().note_reconnection();
+        }
         earlier.as_ref() != Some(health)
     }
 

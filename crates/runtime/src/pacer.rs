@@ -19,17 +19,19 @@ impl Pacer {
     }
 
     /// Waits for the next free moment, and reserves `gap` after it. Up to `burst` requests may go
-    /// ahead of their moments.
-    pub(crate) async fn take(&self, gap: Duration, burst: u32) {
+    /// ahead of their moments. Returns whether it had to wait.
+    pub(crate) async fn take(&self, gap: Duration, burst: u32) -> bool {
         let turn = {
             let mut next = self.0.lock();
             let moment = Instant::now().max(*next);
             *next = moment + gap;
             moment.checked_sub(gap * burst).unwrap_or_else(Instant::now)
         };
-        if turn > Instant::now() {
+        let must_wait = turn > Instant::now();
+        if must_wait {
             sleep_until(turn).await;
         }
+        must_wait
     }
 }
 

@@ -55,6 +55,7 @@ pub enum Notice {
     NewSession,
     StoppedTurn,
     StoppedWaiting,
+    StoppedAnswer,
     StoppedWorkOf,
     AlertIsForAdmins,
     NothingToStop,
@@ -197,6 +198,7 @@ impl Notice {
             Self::CommandFailed => "/{command} failed. Please try again.",
             Self::NewSession => "Started a new conversation.",
             Self::StoppedTurn => "Stopped the running turn.",
+            Self::StoppedAnswer => "Stopped sending the answer.",
             Self::StoppedWaiting => "Waiting messages dropped: {count}.",
             Self::NotYourQuestion => "That question is for the person who was asked.",
             Self::ApprovalNotShown => {

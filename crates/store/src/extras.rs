@@ -23,6 +23,10 @@ pub struct Extras {
     pub prompt: Option<PromptPart>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub held: Option<Box<Held>>,
+    /// Marks a webhook's event that keeps failing while its receiver takes others. Between its
+    /// attempts it is held, so that they need not wait for it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_set_aside: bool,
 }
 
 /// A reply that waits for a failing send hook, with all that is needed to run the hooks again.

@@ -30,13 +30,16 @@ mod recovery;
 mod relay;
 mod retention;
 mod scope;
+mod send_order;
 mod sessions;
 mod sqlite;
 mod state;
+mod stopped_answers;
 #[cfg(test)]
 mod tests;
 mod transfer;
 mod turns;
+mod webhook_events;
 
 use std::path::Path;
 
@@ -53,7 +56,7 @@ pub use health::Depths;
 pub use history::{Backlog, Briefing, History};
 pub use inbox::{Arrival, ChatMove, Intake};
 pub use ledger::{Cached, FailedCall, GoneModel, Spent};
-pub use outbox::{Attempt, Chat, DeliveryState, NextSend, OutboxRow, STREAM_PREFIX};
+pub use outbox::{Attempt, Chat, DeliveryState, OutboxRow, STREAM_PREFIX};
 pub use pairing::{Approval, Offer, PairedUser, PairingRequest};
 pub use personal::Footprint;
 #[cfg(feature = "postgres")]
@@ -63,10 +66,12 @@ pub use recovery::{CrashRecord, Restored};
 pub use relay::{MAX_RELAYED, Relayed};
 pub use retention::RETENTION;
 pub use scope::Scope;
+pub use send_order::{DueChat, NextSend, Priority, Sweep, TryFirst};
 pub use sessions::{SessionListing, Standing, TurnView, new_session};
 pub use sqlite::{FORMAT_VERSION, ScopeLock};
 pub use transfer::Progress;
 pub use turns::{JournalWrite, StoredJournal};
+pub use webhook_events::DroppedEvents;
 
 type Result<T, E = StoreError> = std::result::Result<T, E>;
 

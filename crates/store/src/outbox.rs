@@ -10,7 +10,7 @@ use crate::db::{Connection, Dialect, Json, Row, Word, chat_at, route_at};
 use crate::{Extras, Result, Scope, Store, drafts};
 
 /// The columns that [`outbox_row`] reads.
-const SELECT: &str = "
+pub(crate) const SELECT: &str = "
     SELECT id, platform, account, chat_id, thread_id, kind, state, text, attempts, unconfirmed,
            queued_at, not_before, settled_at, receipt, error, inbox_id,
            (SELECT message_id FROM inbox WHERE inbox.id = inbox_id),
@@ -62,7 +62,8 @@ impl From<&Route> for Chat {
 pub enum DeliveryState {
     Pending,
     Sent,
-    /// It waits for a send hook that has failed.
+    /// It waits without holding up its chat: for a send hook that has failed, or as a webhook's
+    /// event that has been [set aside](Extras::is_set_aside).
     Held,
     Failed,
     Dropped,
@@ -90,13 +91,6 @@ pub struct OutboxRow {
     pub extras: Extras,
 }
 
-#[derive(Debug)]
-pub struct NextSend {
-    pub row: OutboxRow,
-    /// Whether the chat has other rows pending.
-    pub has_more: bool,
-}
-
 /// How one attempt to send ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Attempt {
@@ -114,34 +108,6 @@ pub enum Attempt {
 }
 
 impl Store {
-    /// The chat's oldest pending send, whether it is due or not.
-    ///
-    /// Edits to the last part of a draft come after other sends and take turns with each other,
-    /// or a long answer would hold up the chat. An edit that has to wait for a cooldown holds up
-    /// the chat like any other row. No part of a draft is shown behind one that was refused.
-    pub async fn next_send(&self, chat: Chat) -> Result<Option<NextSend>> {
-        let node = self.db.node();
-        let sql = next_send_query(node.is_some());
-        let find = move |db: &Connection| {
-            let scope = chat.scope();
-            let params = (
-                scope.as_str(),
-                chat.account.platform().as_str(),
-                chat.account.name(),
-                &chat.id,
-                Millis::now().0,
-                node,
-            );
-            db.first(&sql, params, |row| {
-                Ok(NextSend {
-                    row: outbox_row(row)?,
-                    has_more: row.get(23)?,
-                })
-            })
-        };
-        self.db.read(find).await
-    }
-
     /// The bytes of a row that sends a file.
     pub async fn content(&self, id: i64) -> Result<Vec<u8>> {
         let sql = "SELECT content FROM outbox WHERE id = $1 AND content IS NOT NULL";
@@ -150,7 +116,8 @@ impl Store {
             .await
     }
 
-    /// The chats whose oldest pending send is due by `time`.
+    /// The chats whose oldest pending send is due by `time`. It reads every pending row, so a
+    /// poll uses [`sweep_chats`](Self::sweep_chats) instead.
     pub async fn due_chats(&self, scope: Scope, time: Millis) -> Result<Vec<Chat>> {
         self.db.read(move |db| due_chats(db, &scope, time)).await
     }
@@ -165,6 +132,7 @@ impl Store {
             ..
         } = *row;
         let may_be_revised = is_draft || row.extras.prompt.is_some();
+        let is_set_aside = row.extras.is_set_aside;
         let now = Millis::now().0;
         let record = move |db: &Connection| match attempt {
             Attempt::Sent { receipt } => {
@@ -190,9 +158,11 @@ impl Store {
             } => {
                 let sql = "UPDATE outbox
                            SET attempts = attempts + 1, unconfirmed = unconfirmed + $1,
-                               not_before = $2, error = $3
+                               not_before = $2, error = $3,
+                               state = CASE WHEN $5 AND state = 'pending' THEN 'held' ELSE state END
                            WHERE id = $4";
-                db.run(sql, (i64::from(unconfirmed), not_before.0, error, id))
+                let unconfirmed = i64::from(unconfirmed);
+                db.run(sql, (unconfirmed, not_before.0, error, id, is_set_aside))
             }
             Attempt::Failed { error } => {
                 let sql = "UPDATE outbox
@@ -209,7 +179,7 @@ impl Store {
         self.db.write_locked(locks, false, record).await
     }
 
-    /// The held sends that are due for another try at their hooks, oldest first.
+    /// The held sends that are due for another try, oldest first.
     pub async fn held_sends(&self, scope: Scope, limit: u32) -> Result<Vec<OutboxRow>> {
         let find = move |db: &Connection| {
             let outbox = db.dialect().indexed("outbox", "outbox_held");
@@ -298,37 +268,6 @@ impl Store {
     }
 }
 
-/// The query of [`Store::next_send`]. `$1` to `$4` name the chat, `$5` is the time, and `$6` is the
-/// node.
-fn next_send_query(is_node: bool) -> String {
-    const PENDING_IN_CHAT: &str =
-        "scope = $1 AND platform = $2 AND account = $3 AND chat_id = $4 AND state = 'pending'";
-    const PARTS_OF_DRAFT: &str = "SELECT 1 FROM outbox part
-         WHERE part.inbox_id = outbox.inbox_id AND part.draft AND part.kind = outbox.kind";
-
-    let has_lease = if is_node {
-        "EXISTS (SELECT 1 FROM nodes WHERE nodes.id = $6 AND expires_at > clock())"
-    } else {
-        "TRUE"
-    };
-    let is_behind_refused_part = format!(
-        "draft AND EXISTS ({PARTS_OF_DRAFT} AND part.id < outbox.id AND part.state = 'failed')"
-    );
-    let is_due_edit_of_last_part = format!(
-        "draft AND receipt IS NOT NULL AND not_before <= $5
-         AND NOT EXISTS ({PARTS_OF_DRAFT} AND part.id > outbox.id)"
-    );
-    let candidates =
-        format!("SELECT id FROM outbox WHERE {PENDING_IN_CHAT} AND NOT ({is_behind_refused_part})");
-    let oldest = format!("{candidates} AND NOT ({is_due_edit_of_last_part}) ORDER BY id LIMIT 1");
-    let stalest_edit = format!("{candidates} AND not_before <= $5 ORDER BY settled_at LIMIT 1");
-    format!(
-        "{SELECT},
-         EXISTS (SELECT 1 FROM outbox other WHERE {PENDING_IN_CHAT} AND other.id != outbox.id)
-         FROM outbox WHERE {has_lease} AND id = coalesce(({oldest}), ({stalest_edit}))"
-    )
-}
-
 /// A query for the ids of all undelivered sends. It has three parts so that each can use an index.
 fn undelivered_ids(dialect: Dialect) -> String {
     let by_pending = dialect.indexed("outbox", "outbox_pending");
@@ -353,7 +292,7 @@ pub(crate) fn sends_of(db: &Connection, id: InboxId) -> Result<Vec<OutboxRow>> {
     db.all(&sql, [id.get()], outbox_row)
 }
 
-fn outbox_row(row: &Row) -> Result<OutboxRow> {
+pub(crate) fn outbox_row(row: &Row) -> Result<OutboxRow> {
     let cause = match row.get(16)? {
         Some(message_id) => Some(Cause {
             message_id,

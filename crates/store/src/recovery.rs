@@ -72,7 +72,7 @@ impl Store {
                 db.run(
                     "UPDATE outbox SET scope = $2, account = $3
                      WHERE scope = $1 AND $1 != $2 AND platform = $4
-                       AND state IN ('pending', 'failed')",
+                       AND state IN ('pending', 'failed', 'held')",
                     (
                         scope.as_str(),
                         Scope::gateway().as_str(),

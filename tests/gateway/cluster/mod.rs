@@ -2,6 +2,7 @@
 
 mod fault_run;
 mod features;
+mod handover;
 mod migrate;
 mod takeover;
 

@@ -153,7 +153,7 @@ pub enum SendError {
     /// It was certainly not delivered, and may be later: it is retried for 24 hours.
     #[error("{0}")]
     NotSent(String),
-    /// It may have been delivered: it is sent once more at most.
+    /// It may have been delivered: it is repeated sparingly, because each attempt may be a copy.
     #[error("it may have arrived: {0}")]
     Unconfirmed(String),
     /// The platform will never accept it. It stays in `lanegate outbox`, and later chunks are still

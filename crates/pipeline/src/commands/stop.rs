@@ -3,7 +3,7 @@
 use lanegate_core::{Inbound, Outcome, Reply};
 use lanegate_lanes::Place;
 use lanegate_settings::is_top_level;
-use lanegate_store::{StoreError, persistently};
+use lanegate_store::{Chat, StoreError, persistently};
 use lanegate_util::excerpt;
 
 use crate::lifecycle::rotate_session;
@@ -54,7 +54,12 @@ pub(super) async fn stop(
     if let Some(ticket) = &chat_ticket {
         places.push(ticket);
     }
-    let mut stopped = cancel_earlier(job, places, is_admin).await?;
+    let mut stopped = cancel_earlier(job, &places, is_admin).await?;
+    // This comes second, so that it catches an answer that was committed just before the stop.
+    if drop_answers(job, &places, is_admin).await? {
+        let notices = &services.settings.notices;
+        stopped.lines.push(notices.fill(Notice::StoppedAnswer, &[]));
+    }
     if stopped.lines.is_empty() {
         stopped
             .lines
@@ -69,7 +74,7 @@ pub(super) async fn new_session(
     job: &Job,
     is_admin: bool,
 ) -> Result<Response, StoreError> {
-    let mut stopped = cancel_earlier(job, vec![&job.place], is_admin).await?;
+    let mut stopped = cancel_earlier(job, &[&job.place], is_admin).await?;
     // The alert is being looked into in this session, so the session stays.
     if stopped.has_spared_alert {
         return Ok(Response::new(Outcome::Command).with_reply(stopped.reply()));
@@ -100,7 +105,7 @@ fn thread_hint(services: &Services, job: &Job, command: &str) -> Option<String> 
 /// cannot bring one back, and so that messages which are still waiting on disk are included.
 async fn cancel_earlier(
     job: &Job,
-    places: Vec<&Place>,
+    places: &[&Place],
     is_admin: bool,
 ) -> Result<Stopped, StoreError> {
     let id = job.original.inbox_id();
@@ -160,6 +165,20 @@ async fn cancel_earlier(
         has_names,
         has_spared_alert,
     })
+}
+
+/// Drops the unsent parts of the answers in these lanes, and returns whether there were any.
+async fn drop_answers(job: &Job, places: &[&Place], is_admin: bool) -> Result<bool, StoreError> {
+    let store = &job.services.store;
+    let chat = Chat::from(&job.original.route());
+    let id = job.original.inbox_id();
+    let mut dropped = 0;
+    for place in places {
+        dropped +=
+            persistently(|| store.drop_answers(chat.clone(), place.key.clone(), id, is_admin))
+                .await?;
+    }
+    Ok(dropped > 0)
 }
 
 /// Each name once, in the order of their first messages.

@@ -87,7 +87,7 @@ impl Api {
     /// Before a send, tests a connection that is in doubt with a harmless call.
     ///
     /// A send that is lost in a broken connection may have arrived, so the gateway repeats it only
-    /// once. A send that is held back here can wait until any outage is over.
+    /// a few times. A send that is held back here can wait out any outage.
     pub(crate) async fn check_connection(&self) -> Result<(), SendError> {
         if self.is_in_doubt.load(Ordering::Relaxed)
             && let Err(failure) = self.me().await

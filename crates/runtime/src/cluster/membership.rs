@@ -1,6 +1,6 @@
 //! What this node knows of the cluster, as of its last heartbeat.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use lanegate_core::{Account, Health};
 use lanegate_store::Holding;
@@ -17,6 +17,8 @@ struct View {
     /// It is counted from before the heartbeat was sent, so it never ends later than in the store.
     lease_ends: Option<Instant>,
     has_let_go: bool,
+    /// The accounts that this node has stopped serving, and is about to release.
+    giving_up: HashSet<Account>,
     /// Until when each account that has had a holder is left for another node to take.
     reserved_until: HashMap<Account, Instant>,
 }
@@ -30,6 +32,7 @@ impl View {
 
     fn held_until(&self, account: &Account) -> Option<Instant> {
         let is_ours = !self.has_let_go
+            && !self.giving_up.contains(account)
             && self
                 .holder(account)
                 .is_some_and(|holding| Some(holding.node) == self.node);
@@ -46,6 +49,10 @@ impl Membership {
             for earlier in view.holdings.drain(..) {
                 view.reserved_until.insert(earlier.account, lease_ends);
             }
+            view.giving_up.retain(|account| {
+                let mut own = holdings.iter().filter(|held| Some(held.node) == node);
+                own.any(|held| held.account == *account)
+            });
             view.node = node;
             view.holdings = holdings;
             view.lease_ends = Some(lease_ends);
@@ -60,6 +67,17 @@ impl Membership {
     /// Gives up every account permanently, because the node is about to leave.
     pub(super) fn let_go(&self) {
         self.0.send_modify(|view| view.has_let_go = true);
+    }
+
+    /// Stops serving an account, so that it can be released.
+    pub(super) fn give_up(&self, account: Account) {
+        self.0.send_modify(|view| {
+            view.giving_up.insert(account);
+        });
+    }
+
+    pub(super) fn is_giving_up(&self, account: &Account) -> bool {
+        self.0.borrow().giving_up.contains(account)
     }
 
     /// Whether no node holds the account, and this one could take it.

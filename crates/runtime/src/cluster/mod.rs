@@ -1,5 +1,6 @@
 //! Runs the gateway as one node of a cluster. Nodes communicate only through the store.
 
+mod handover;
 mod hints;
 mod lease;
 mod membership;

@@ -1,4 +1,5 @@
-//! Retries the sends that are held because a send hook has failed.
+//! Retries the rows that are held: sends whose hook has failed, and webhooks' events that have been
+//! set aside.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -52,6 +53,11 @@ async fn release_in_order(
 ) -> Result<(), StoreError> {
     let mut next_try = None;
     for row in rows {
+        if row.extras.is_set_aside {
+            shared.store.release_event(row.id).await?;
+            shared.accounts.wake_here(&row.route);
+            continue;
+        }
         let Some(plugin) = shared.services().outbox().release(&row).await? else {
             shared.note_progress(row.inbox_id);
             continue;

@@ -2,21 +2,33 @@
 
 use std::time::Duration;
 
-use lanegate_core::{Receipt, SendError};
-use lanegate_store::{Attempt, OutboxRow};
+use lanegate_core::{Receipt, SendError, SendKind};
+use lanegate_store::{Attempt, OutboxRow, TryFirst};
 use lanegate_util::{Millis, Secrets, excerpt};
 
+use super::reach::Evidence;
 use crate::backoff;
 
 const LEAST_COOLDOWN: Duration = Duration::from_millis(500);
 const MAX_DELAY: Duration = Duration::from_secs(60);
+/// Each attempt at an event that has been set aside holds up the others, so those become rare.
+const MAX_DELAY_SET_ASIDE: Duration = Duration::from_secs(3600);
 const GIVE_UP_AFTER: Duration = Duration::from_secs(24 * 3600);
 /// Even an old row gets this many attempts, since it may have waited while the gateway was down.
 const LEAST_ATTEMPTS: u32 = 10;
+/// How many copies a message may make while other sends work, and how many otherwise.
+const MAX_UNCONFIRMED_ALONE: u32 = 3;
+const MAX_UNCONFIRMED: u32 = 12;
+/// After this many failures, the row behind a chat's message or a webhook's event is tried.
+const UNCONFIRMED_TO_LOOK_BEHIND: u32 = 4;
+const FAILURES_TO_LOOK_BEHIND: u32 = 3;
+/// After this many failures, the events right behind probably fail for the same reason.
+const FAILURES_TO_TRY_NEWEST: u32 = 6;
 
 pub(super) fn classify(
     row: &OutboxRow,
     result: &Result<Receipt, SendError>,
+    evidence: Evidence,
     now: Millis,
     secrets: &Secrets,
 ) -> Attempt {
@@ -28,14 +40,20 @@ pub(super) fn classify(
         }
         Err(failure) => failure,
     };
-    let backoff = backoff::delay_after(row.attempts, MAX_DELAY);
+    let max_delay = if row.extras.is_set_aside {
+        MAX_DELAY_SET_ASIDE
+    } else {
+        MAX_DELAY
+    };
+    let backoff = backoff::delay_after(row.attempts, max_delay);
     let wait = match failure {
         _ if now.since(row.queued_at) > GIVE_UP_AFTER && row.attempts >= LEAST_ATTEMPTS => None,
         SendError::RetryAfter(wait) => Some((*wait).max(LEAST_COOLDOWN)),
         SendError::ChatMoved(_) if row.attempts == 0 => Some(Duration::ZERO),
         SendError::NotSent(_) | SendError::ChatMoved(_) => Some(backoff),
-        // It is tried only once more, because each attempt could deliver another copy.
-        SendError::Unconfirmed(_) if row.unconfirmed == 0 => Some(backoff),
+        SendError::Unconfirmed(_) if may_risk_a_copy(row.unconfirmed + 1, evidence) => {
+            Some(backoff)
+        }
         _ => None,
     };
     let error = excerpt(&secrets.redact(&failure.to_string()), 300);
@@ -49,15 +67,59 @@ pub(super) fn classify(
     }
 }
 
+fn may_risk_a_copy(unconfirmed: u32, evidence: Evidence) -> bool {
+    match evidence {
+        Evidence::Working => unconfirmed < MAX_UNCONFIRMED_ALONE,
+        Evidence::OthersFail | Evidence::Unknown => unconfirmed < MAX_UNCONFIRMED,
+        Evidence::Disconnected => true,
+    }
+}
+
+/// Whether a row that has just failed again should let one later row of its chat go ahead, and
+/// which. If that one arrives, the fault lies with this row and not with the receiver.
+pub(super) fn look_behind(
+    row: &OutboxRow,
+    failure: &SendError,
+    evidence: Evidence,
+) -> Option<TryFirst> {
+    let failures = row.attempts + 1;
+    match failure {
+        SendError::NotSent(_) if row.kind == SendKind::Webhook && !row.extras.is_set_aside => {
+            match failures {
+                ..FAILURES_TO_LOOK_BEHIND => None,
+                FAILURES_TO_TRY_NEWEST.. => Some(TryFirst::Newest),
+                _ => Some(TryFirst::Oldest),
+            }
+        }
+        SendError::Unconfirmed(_)
+            if evidence == Evidence::Unknown
+                && row.unconfirmed + 1 >= UNCONFIRMED_TO_LOOK_BEHIND =>
+        {
+            Some(TryFirst::Oldest)
+        }
+        _ => None,
+    }
+}
+
 #[cfg(test)]
 mod tests {
-    use lanegate_core::{Platform, Route, SendKind};
+    use lanegate_core::{Platform, Route};
     use lanegate_store::DeliveryState;
 
     use super::*;
 
     /// How long a row waits after `failure`, or `None` if it has failed for good.
     fn wait(
+        failure: SendError,
+        attempts: u32,
+        unconfirmed: u32,
+        age: Duration,
+    ) -> Option<Duration> {
+        wait_given(Evidence::Unknown, failure, attempts, unconfirmed, age)
+    }
+
+    fn wait_given(
+        evidence: Evidence,
         failure: SendError,
         attempts: u32,
         unconfirmed: u32,
@@ -83,7 +145,7 @@ mod tests {
             extras: Default::default(),
         };
         let now = Millis(0) + age;
-        match classify(&row, &Err(failure), now, &Secrets::default()) {
+        match classify(&row, &Err(failure), evidence, now, &Secrets::default()) {
             Attempt::Retry { not_before, .. } => Some(not_before.since(now)),
             _ => None,
         }
@@ -100,10 +162,20 @@ mod tests {
     }
 
     #[test]
-    fn what_may_have_arrived_is_sent_once_more() {
-        let silence = || SendError::Unconfirmed("timed out".into());
-        assert!(wait(silence(), 5, 0, Duration::ZERO).is_some());
-        assert_eq!(wait(silence(), 1, 1, Duration::ZERO), None);
+    fn what_may_have_arrived_is_repeated_for_longer_the_more_it_looks_like_an_outage() {
+        let is_last_attempt = |evidence, attempt: u32| {
+            let silence = SendError::Unconfirmed("timed out".into());
+            wait_given(evidence, silence, attempt - 1, attempt - 1, Duration::ZERO).is_none()
+        };
+        for (evidence, last) in [
+            (Evidence::Working, Some(3)),
+            (Evidence::Unknown, Some(12)),
+            (Evidence::OthersFail, Some(12)),
+            (Evidence::Disconnected, None),
+        ] {
+            let found = (1..100).find(|&attempt| is_last_attempt(evidence, attempt));
+            assert_eq!(found, last, "{evidence:?}");
+        }
     }
 
     #[test]

@@ -1,268 +1,237 @@
-//! Sends one chat's rows in order.
+//! Sends one chat's rows in order, each when the account's queue gives it a turn.
 
-use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::pin;
 use std::time::Duration;
 
-use futures_util::FutureExt;
-use lanegate_core::{InboxId, Pace, Receipt, Route, SendError, SendKind};
-use lanegate_pipeline::Services;
-use lanegate_store::{
-    Attempt, Chat, ChatMove, Commit, Extras, Hint, Instead, Intake, NextSend, OutboxRow, Part,
-    Send, StoreError, persistently,
-};
-use lanegate_util::{Millis, fail_point, panic_text};
-use tokio::time::{sleep, timeout};
+use lanegate_core::{Pace, SendKind};
+use lanegate_store::{Chat, NextSend, OutboxRow, Priority, StoreError, TryFirst};
+use lanegate_util::Millis;
+use tokio::sync::Notify;
+use tokio::time::sleep;
 
-use super::attempt::attempt;
-use super::retry::classify;
+use super::queue::Turn;
+use super::send::{Settled, Tried, own_prompt, send, settle};
+use crate::accounts::{AccountEntry, AccountState};
 use crate::runtime::POLL;
 use crate::shared::Shared;
 
-const SEND_TIMEOUT: Duration = Duration::from_secs(60);
-const UPLOAD_TIMEOUT: Duration = Duration::from_secs(300);
 /// How soon a worker whose draft has to wait looks for other rows.
 const DRAFT_RECHECK: Duration = Duration::from_millis(250);
 
-/// Sends the chat's rows until none is due soon. A long cooldown needs no task, because the poll
-/// starts another worker in time.
-pub(super) async fn deliver(shared: &Shared, chat: &Chat) -> Result<(), StoreError> {
-    // This comes before the check below, so that the account cannot be released in between.
-    let _worker = shared.accounts.count_worker(&chat.account);
-    while shared.accounts.holds(&chat.account)
-        && let Some(NextSend { row, has_more }) =
-            shared.patient_store.next_send(chat.clone()).await?
-    {
-        let services = shared.services();
-        let wait = row.not_before.since(Millis::now());
-        if wait > POLL {
+struct Worker<'a> {
+    shared: &'a Shared,
+    chat: &'a Chat,
+    new_rows: &'a Notify,
+    /// A row that keeps failing, while one of the rows behind it is being tried instead.
+    overtaken: Option<(i64, TryFirst)>,
+}
+
+/// What the worker does after one step.
+enum Then {
+    Continue,
+    Stop,
+}
+
+/// Sends the chat's rows until none is due soon. A long wait needs no task, because the poll starts
+/// another worker in time.
+pub(super) async fn deliver(
+    shared: &Shared,
+    chat: &Chat,
+    new_rows: &Notify,
+) -> Result<(), StoreError> {
+    // This comes before any check that the account is held, so that it cannot be released in
+    // between.
+    let _counted = shared.accounts.count_worker(&chat.account);
+    let mut worker = Worker {
+        shared,
+        chat,
+        new_rows,
+        overtaken: None,
+    };
+    while let Some(next) = worker.read().await? {
+        if let Then::Stop = worker.step(next).await? {
             break;
+        }
+    }
+    Ok(())
+}
+
+impl Worker<'_> {
+    /// The row to send next. There is none if the account has left this node.
+    async fn read(&self) -> Result<Option<NextSend>, StoreError> {
+        if !self.shared.accounts.holds(&self.chat.account) {
+            return Ok(None);
+        }
+        let store = &self.shared.patient_store;
+        let Some((id, first)) = self.overtaken else {
+            return store.next_send(self.chat.clone()).await;
+        };
+        let behind = store.send_behind(self.chat.clone(), id, first).await?;
+        // A receiver of events drops copies, but a chat shows them.
+        Ok(behind.filter(|next| next.row.kind == SendKind::Webhook || next.row.attempts == 0))
+    }
+
+    async fn step(&mut self, next: NextSend) -> Result<Then, StoreError> {
+        let shared = self.shared;
+        let account = &self.chat.account;
+        let wait = next.row.not_before.since(Millis::now());
+        if wait > POLL {
+            return Ok(Then::Stop);
         }
         if !wait.is_zero() {
             sleep(wait).await;
-            continue;
+            return Ok(Then::Continue);
         }
-
-        // On a node, the prompt may belong to another node, which learns of its delivery from the
-        // store.
-        let is_node = shared.accounts.membership().is_some();
-        let own_prompt = if is_node {
-            None
-        } else {
-            row.extras.prompt.as_ref()
+        if self.is_closed_prompt(&next.row) {
+            shared.patient_store.drop_sends(Some(next.row.id)).await?;
+            shared.note_progress(next.row.inbox_id);
+            return Ok(Then::Continue);
+        }
+        let Some(entry) = shared.accounts.get(account) else {
+            // A reload may have removed it just now, and another node may still serve it.
+            if shared.accounts.holds(account) {
+                let tried = Tried::rejected(format!("{account} is not in the config"));
+                settle(shared, &next.row, tried).await?;
+            }
+            return Ok(Then::Continue);
         };
-        if own_prompt
-            .is_some_and(|part| !part.is_stored && !services.prompts.is_open(&part.request_id))
-        {
-            services.store.drop_sends(Some(row.id)).await?;
-            shared.note_progress(row.inbox_id);
-            continue;
-        }
-        if let Some(wait) = draft_must_wait(shared, &row) {
-            sleep(wait.min(DRAFT_RECHECK)).await;
-            continue;
-        }
-
-        fail_point("before_send");
-        let Some(Tried { result, pace }) = send_catching_panics(shared, &row).await else {
-            break;
-        };
-        fail_point("after_send");
-        let attempt = classify(&row, &result, Millis::now(), &services.settings.secrets);
-        if let Some(part) = own_prompt {
-            match attempt {
-                Attempt::Sent { .. } => services.prompts.note_sent(part),
-                Attempt::Failed { .. } => services.prompts.note_undelivered(part),
-                Attempt::Retry { .. } => {}
+        let pace = catch_unwind(AssertUnwindSafe(|| self.pace(&entry, &next.row)));
+        match pace.map_err(|panic| Tried::panicked(&*panic)) {
+            Ok(pace) => self.send_in_turn(&entry.state, next, pace).await,
+            Err(tried) => {
+                settle(shared, &next.row, tried).await?;
+                Ok(Then::Continue)
             }
         }
-        report(&services, &row, &attempt);
-        if let Attempt::Retry { not_before, .. } = attempt {
-            shared.accounts.cooldowns.insert(chat.clone(), not_before);
-        }
-        // The next row waits for this receipt, so that a crash can repeat one row at most.
-        record(shared, &row, &attempt).await?;
-        fail_point("after_receipt");
+    }
 
-        if matches!(attempt, Attempt::Failed { .. }) && is_file(&row) {
-            notify_of_unsent_file(shared, &row).await?;
+    async fn send_in_turn(
+        &mut self,
+        state: &AccountState,
+        mut next: NextSend,
+        pace: Pace,
+    ) -> Result<Then, StoreError> {
+        if let Some(wait) = draft_must_wait(state, &next.row) {
+            sleep(wait.min(DRAFT_RECHECK)).await;
+            return Ok(Then::Continue);
         }
-        if let Err(SendError::ChatMoved(new_id)) = result {
-            follow_move(shared, &row, new_id).await?;
+        let is_kept_back = next.row.unconfirmed > 0 && !state.reach.lock().may_repeat();
+        if is_kept_back || !state.sends.has_room(next.priority) {
+            return Ok(Then::Stop);
         }
-        shared.note_progress(row.inbox_id);
+        let is_edit = next.row.receipt.is_some();
+        let has_waited_to_edit =
+            is_edit && state.edit_pacer.take(pace.edits(), pace.edit_burst()).await;
+        let Some(turn) = self.wait_for_turn(state, next.priority, pace).await? else {
+            return Ok(Then::Continue);
+        };
+        // The row is read last, because it may have been dropped or revised during the wait.
+        if turn.has_waited || has_waited_to_edit {
+            next = match self.read().await? {
+                Some(fresh) if self.may_use_turn(&fresh.row, is_edit) => fresh,
+                Some(_) => return Ok(Then::Continue),
+                None => return Ok(Then::Stop),
+            };
+        }
+
+        let shared = self.shared;
+        let row = &next.row;
+        // A reload may have replaced the adapter during the wait.
+        let Some(entry) = shared.accounts.get(&self.chat.account) else {
+            return Ok(Then::Continue);
+        };
+        if !shared.accounts.holds(&self.chat.account)
+            || (row.unconfirmed > 0 && !state.reach.lock().claim_repeat())
+        {
+            return Ok(Then::Stop);
+        }
+        let slot = turn.begin_send();
+        let tried = send(shared, &entry, row).await;
+        drop(slot);
+        let settled = settle(shared, row, tried).await?;
+        self.update_order(row, &settled).await?;
         if !pace.chat().is_zero() {
             sleep(pace.chat()).await;
         }
         // A row that was added meanwhile brings its own wake-up.
-        if !has_more && !row.is_draft && matches!(attempt, Attempt::Sent { .. }) {
-            break;
+        if settled.is_sent && !next.has_more && !row.is_draft {
+            return Ok(Then::Stop);
+        }
+        Ok(Then::Continue)
+    }
+
+    /// Returns `None` if a more urgent row has come, with which the chat gets a better place.
+    async fn wait_for_turn<'q>(
+        &self,
+        state: &'q AccountState,
+        priority: Priority,
+        pace: Pace,
+    ) -> Result<Option<Turn<'q>>, StoreError> {
+        let mut turn = pin!(state.sends.turn(priority, pace.account()));
+        loop {
+            tokio::select! {
+                biased;
+                turn = &mut turn => return Ok(Some(turn)),
+                () = self.new_rows.notified(), if priority != Priority::Answer => {}
+            }
+            if self
+                .read()
+                .await?
+                .is_none_or(|next| next.priority < priority)
+            {
+                return Ok(None);
+            }
         }
     }
-    Ok(())
-}
 
-/// The result of one attempt, and the pace that the chat must keep after it.
-struct Tried {
-    result: Result<Receipt, SendError>,
-    pace: Pace,
-}
-
-impl Tried {
-    fn rejected(reason: String) -> Self {
-        Self {
-            result: Err(SendError::Rejected(reason)),
-            pace: Pace::default(),
-        }
+    /// Whether a row can be sent in a turn that was taken for another, or for its earlier state.
+    fn may_use_turn(&self, row: &OutboxRow, is_turn_for_edit: bool) -> bool {
+        row.not_before <= Millis::now()
+            && (is_turn_for_edit || row.receipt.is_none())
+            && !self.is_closed_prompt(row)
     }
-}
 
-async fn send_catching_panics(shared: &Shared, row: &OutboxRow) -> Option<Tried> {
-    match AssertUnwindSafe(send(shared, row)).catch_unwind().await {
-        Ok(tried) => tried,
-        Err(panic) => {
-            let reason = format!("the adapter panicked: {}", panic_text(&*panic));
-            Some(Tried::rejected(reason))
-        }
-    }
-}
-
-/// Waits until the account's pace allows a send, and makes one attempt. Returns `None` if the
-/// account has left this node meanwhile.
-async fn send(shared: &Shared, row: &OutboxRow) -> Option<Tried> {
-    let account = row.route.account();
-    let Some(entry) = shared.accounts.get(account) else {
-        // A reload may have removed it just now, and another node may still serve it.
-        if !shared.accounts.holds(account) {
-            return None;
-        }
-        return Some(Tried::rejected(format!("{account} is not in the config")));
-    };
-    let is_paced = shared.services().settings.policy(account).pace;
-    let pace = if is_paced {
-        entry.adapter.pace(&row.route)
-    } else {
-        Pace::default()
-    };
-    if row.receipt.is_some() {
-        let pacer = &entry.state.edit_pacer;
-        pacer.take(pace.edits(), pace.edit_burst()).await;
-    }
-    let _permit = entry.state.sends.acquire().await;
-    entry.state.send_pacer.take(pace.account(), 0).await;
-    if !shared.accounts.holds(account) {
-        return None;
-    }
-    // A reload may have replaced the adapter during the wait.
-    let adapter = shared.accounts.get(account)?.adapter;
-
-    let deadline = if is_file(row) {
-        UPLOAD_TIMEOUT
-    } else {
-        SEND_TIMEOUT
-    };
-    let result = match timeout(deadline, attempt(&*adapter, &shared.store, row)).await {
-        Ok(result) => result,
-        Err(_) => Err(SendError::Unconfirmed(
-            "the platform did not answer".to_owned(),
-        )),
-    };
-    Some(Tried { result, pace })
-}
-
-fn is_file(row: &OutboxRow) -> bool {
-    matches!(row.extras.instead, Some(Instead::File(_)))
-}
-
-/// Counts an attempt in the metrics, and logs it if it has failed.
-fn report(services: &Services, row: &OutboxRow, attempt: &Attempt) {
-    let inbox_id = row.inbox_id.map(InboxId::get);
-    let route = &row.route;
-    let result = match attempt {
-        Attempt::Sent { .. } => "sent",
-        Attempt::Retry { error, .. } => {
-            tracing::warn!(inbox_id, send = row.id, "{route}: will try again: {error}");
-            "retry"
-        }
-        Attempt::Failed { error } => {
-            tracing::error!(
-                inbox_id,
-                send = row.id,
-                "{route}: not delivered, see `lanegate outbox`: {error}"
+    /// Lets one later row overtake a row that keeps failing, and returns to the usual order after
+    /// that. If a webhook has taken the later event, it need not wait for the failing one any more.
+    async fn update_order(&mut self, row: &OutboxRow, settled: &Settled) -> Result<(), StoreError> {
+        if self.overtaken.take().is_none() {
+            self.overtaken = settled.look_behind.map(|first| (row.id, first));
+        } else if settled.is_sent && row.kind == SendKind::Webhook {
+            let store = &self.shared.patient_store;
+            let count = store.set_events_aside(self.chat.clone(), row.id).await?;
+            tracing::warn!(
+                count,
+                "{}: events that keep failing are set aside, and later ones go first",
+                row.route
             );
-            "failed"
         }
-    };
-    services
-        .metrics()
-        .send_tried(route.account().platform(), result);
-}
-
-/// Stores the result of an attempt.
-async fn record(shared: &Shared, row: &OutboxRow, attempt: &Attempt) -> Result<(), StoreError> {
-    let write = persistently(|| shared.patient_store.record_attempt(row, attempt.clone()));
-    if shared.accounts.membership().is_some() && row.extras.prompt.is_some() {
-        let _before_any_answer = shared.prompt_receipts.read().await;
-        write.await?;
-        shared.store.hint(Hint::Inbox);
-    } else {
-        write.await?;
+        Ok(())
     }
-    Ok(())
+
+    fn is_closed_prompt(&self, row: &OutboxRow) -> bool {
+        own_prompt(self.shared, row).is_some_and(|part| {
+            !part.is_stored && !self.shared.services().prompts.is_open(&part.request_id)
+        })
+    }
+
+    fn pace(&self, entry: &AccountEntry, row: &OutboxRow) -> Pace {
+        let services = self.shared.services();
+        if services.settings.policy(&self.chat.account).pace {
+            entry.adapter.pace(&row.route)
+        } else {
+            Pace::default()
+        }
+    }
 }
 
 /// How long the edit of a draft must wait. It only uses a moment that is free, so that no final
 /// answer queues behind drafts.
-fn draft_must_wait(shared: &Shared, row: &OutboxRow) -> Option<Duration> {
+fn draft_must_wait(state: &AccountState, row: &OutboxRow) -> Option<Duration> {
     if !row.is_draft || row.receipt.is_none() {
         return None;
     }
-    let state = shared.accounts.get(row.route.account())?.state;
-    let wait = state.edit_pacer.wait().max(state.send_pacer.wait());
+    let for_pace = state.sends.free_in().unwrap_or(DRAFT_RECHECK);
+    let wait = state.edit_pacer.wait().max(for_pace);
     (!wait.is_zero()).then_some(wait)
-}
-
-/// Sends the text of a file's row, which says that the file could not be sent. The row itself stays
-/// in the outbox.
-async fn notify_of_unsent_file(shared: &Shared, row: &OutboxRow) -> Result<(), StoreError> {
-    let mut parts = Vec::new();
-    if !row.text.trim().is_empty() {
-        parts.push(Part {
-            text: row.text.clone(),
-            extras: Extras {
-                instead: None,
-                ..row.extras.clone()
-            },
-            content: None,
-        });
-    }
-    let notice = Send {
-        inbox_id: row.inbox_id,
-        ..Send::new(row.route.clone(), SendKind::Error, parts)
-    };
-    let commit = Commit {
-        sends: vec![notice],
-        ..Commit::default()
-    };
-    shared.store.commit_persistently(Arc::new(commit)).await?;
-    Ok(())
-}
-
-/// Records that the row's chat has a new id, and wakes the worker for that id.
-async fn follow_move(shared: &Shared, row: &OutboxRow, new_id: String) -> Result<(), StoreError> {
-    let services = shared.services();
-    let account = row.route.account();
-    let moved = ChatMove {
-        account: account.clone(),
-        old_id: row.route.chat_id().to_owned(),
-        new_id,
-    };
-    let intake = Intake {
-        moves: vec![moved.clone()],
-        ..Intake::new(account.clone())
-    };
-    services.store.accept(intake).await?;
-    services.moves.note(&moved);
-    services.post.wake(&Route::new(moved.account, moved.new_id));
-    Ok(())
 }

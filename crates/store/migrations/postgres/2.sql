@@ -12,6 +12,9 @@ CREATE INDEX outbox_held ON outbox (not_before) WHERE state = 'held';
 
 ALTER TABLE inbox ADD COLUMN is_restored BOOLEAN NOT NULL DEFAULT FALSE;
 
+-- The nodes whose end has counted as a crash against the message, as in '(3)(7)'.
+ALTER TABLE inbox ADD COLUMN lost_with TEXT NOT NULL DEFAULT '';
+
 ALTER TABLE relayed ADD COLUMN binary_body BYTEA;
 ALTER TABLE relayed ADD COLUMN head TEXT NOT NULL DEFAULT '{}';
 ALTER TABLE relayed ADD COLUMN received_at BIGINT NOT NULL DEFAULT clock();

@@ -1,4 +1,4 @@
-//! Giving up accounts that a reload has taken out of this node's config.
+//! Giving up accounts that this node no longer has in its config, or cannot reach.
 
 use lanegate_core::Account;
 

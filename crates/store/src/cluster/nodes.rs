@@ -33,6 +33,8 @@ pub struct Holding {
 pub struct Beat {
     pub holdings: Vec<Holding>,
     pub has_dead: bool,
+    /// Whether another node is serving.
+    pub has_peers: bool,
     pub chat_moves: u32,
 }
 
@@ -60,8 +62,12 @@ impl Store {
     pub async fn join(&self, name: String) -> Result<Joined> {
         let lease = self.lease_ms()?;
         let sharing = self.db.sharing().ok_or(StoreError::NotShared)?;
+        let earlier_node = self.node();
         let join = move |db: &Connection| {
             let after_crash = remove_dead_nodes(db, lease, None)?;
+            if let Some(earlier_node) = earlier_node {
+                take_back_crash(db, earlier_node)?;
+            }
             let sql = "INSERT INTO nodes (name, joined_at, cluster_since, expires_at)
                        SELECT $1, $2, coalesce(min(cluster_since), $2), clock() + $3
                        FROM nodes WHERE state != 'leaving'
@@ -92,10 +98,12 @@ impl Store {
             }
             let sql = format!(
                 "SELECT EXISTS (SELECT 1 FROM nodes WHERE {IS_DEAD}),
+                        EXISTS (SELECT 1 FROM nodes
+                                WHERE id != $2 AND state = 'serving' AND expires_at > clock()),
                         (SELECT count(*) FROM chat_moves)"
             );
-            let (has_dead, chat_moves) = db
-                .first(&sql, [lease], |row| row.tuple())?
+            let (has_dead, has_peers, chat_moves) = db
+                .first(&sql, (lease, node), |row| row.tuple())?
                 .unwrap_or_default();
             if has_dead {
                 disconnect_dead_nodes(db, lease)?;
@@ -103,6 +111,7 @@ impl Store {
             Ok(Beat {
                 holdings: holdings(db)?,
                 has_dead,
+                has_peers,
                 chat_moves,
             })
         };
@@ -274,13 +283,28 @@ fn remove_dead_nodes(db: &Connection, lease_ms: i64, except: Option<i64>) -> Res
                            AND EXISTS (SELECT 1 FROM theirs WHERE solo_runs >= $2))
         UPDATE inbox
         SET crashes = CASE WHEN id IN (SELECT id FROM cleared) THEN 0 ELSE crashes + 1 END,
-            solo_runs = CASE WHEN id IN (SELECT id FROM cleared) THEN 0 ELSE solo_runs END
+            solo_runs = CASE WHEN id IN (SELECT id FROM cleared) THEN 0 ELSE solo_runs END,
+            lost_with = lost_with || $3
         WHERE node = $1 AND outcome IS NULL AND {WAS_AT_WORK}"
     );
     let acquit = format!("{ACQUIT_IDLE} AND node = $1");
     for node in &dead {
         db.run(&acquit, [node])?;
-        db.run(&sql, (node, SOLO_RUNS_TO_BLAME))?;
+        db.run(&sql, (node, SOLO_RUNS_TO_BLAME, lost_with(*node)))?;
     }
     Ok(!dead.is_empty())
+}
+
+/// A node's entry in the column `lost_with`.
+fn lost_with(node: i64) -> String {
+    format!("({node})")
+}
+
+/// A process that joins again had only lost its lease, so none of its messages has crashed it.
+fn take_back_crash(db: &Connection, node: i64) -> Result<()> {
+    let sql = "UPDATE inbox
+               SET crashes = greatest(crashes - 1, 0), solo_runs = greatest(solo_runs - 1, 0),
+                   lost_with = replace(lost_with, $1, '')
+               WHERE outcome IS NULL AND strpos(lost_with, $1) > 0";
+    db.run(sql, [lost_with(node)])
 }

@@ -114,6 +114,25 @@ async fn a_dead_nodes_work_moves_in_order_and_it_can_commit_nothing() {
 }
 
 #[tokio::test]
+async fn a_node_that_joins_again_takes_back_only_its_own_crash() {
+    let Some(server) = Postgres::start() else {
+        return;
+    };
+    let frozen = node(&server).await;
+    accept(&frozen, &[("1", "1", "innocent")]).await;
+    let dead = node(&server).await;
+    take_over_from(&frozen, &server).await;
+    take_over_from(&dead, &server).await;
+    let crashes = || server.sql("SELECT crashes FROM inbox");
+    assert_eq!(crashes(), "2");
+
+    let _restarted = node(&server).await;
+    assert_eq!(crashes(), "2");
+    frozen.join("test".into()).await.unwrap();
+    assert_eq!(crashes(), "1");
+}
+
+#[tokio::test]
 async fn a_draining_node_keeps_only_the_chats_that_it_has_begun() {
     let Some(server) = Postgres::start() else {
         return;

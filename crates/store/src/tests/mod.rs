@@ -10,6 +10,7 @@ mod pairing;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod records;
+mod send_order;
 mod sessions;
 mod state;
 
