@@ -43,6 +43,7 @@ mod discord_shards;
 mod doctor;
 mod embedded;
 mod examples;
+mod fallback;
 mod file_limits;
 mod finalize;
 mod folders;
@@ -61,6 +62,7 @@ mod logs;
 #[cfg(feature = "mcp")]
 mod mcp;
 mod media;
+mod memory;
 mod model;
 mod parked;
 mod personal;

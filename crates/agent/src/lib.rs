@@ -15,4 +15,4 @@ pub use lanegate_model::{MediaKind, OpenAiApi, Provider};
 pub use lanegate_tools::{Builtin, Toolbox, Workspace};
 #[cfg(feature = "mcp")]
 pub use lanegate_tools::{McpAsk, McpServer, McpTransport};
-pub use model::{Model, ModelSettings};
+pub use model::{BackendSettings, Model, ModelSettings};

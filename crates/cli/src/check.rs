@@ -63,6 +63,10 @@ fn summary(assembly: &Assembly, home: &Path) -> Report {
         let agent = profile.agent.name();
         let powers = assembly.powers.get(name).map_or("", String::as_str);
         report.push(format!("Profile {name}: agent {agent}{powers}"));
+        let fallbacks = profile.agent.fallbacks().join(", then ");
+        if !fallbacks.is_empty() {
+            report.push(format!("Profile {name}: falls back to {fallbacks}"));
+        }
         if let Some(transcriber) = &profile.transcriber {
             let model = transcriber.name();
             report.push(format!("Profile {name}: voice notes go to {model}"));

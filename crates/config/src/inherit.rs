@@ -72,7 +72,7 @@ fn fill_profile<'i>(profile: &mut DeTable<'i>, top: &DeTable<'i>) {
 
 /// An API key must never be sent to a host that it was not written for. So a profile that changes
 /// the provider or the URL does not inherit the keys that belong with them. Nor do its
-/// voice notes go to the top level's service.
+/// conversations go to the top level's fallbacks, or its voice notes to the top level's service.
 fn agent_keys_not_inherited(profile: &DeTable, top: &DeTable) -> Vec<&'static str> {
     let changes = |key: &str, default: &str| {
         let inherited = agent_value(top, key).unwrap_or_else(|| default.to_owned());
@@ -84,7 +84,7 @@ fn agent_keys_not_inherited(profile: &DeTable, top: &DeTable) -> Vec<&'static st
         keys.extend(["base_url", "model", "media"]);
     }
     if changes_provider || changes("base_url", "") {
-        keys.extend(["api_key", "api", "extra_body", "transcription"]);
+        keys.extend(["api_key", "api", "extra_body", "fallback", "transcription"]);
     } else if transcription_url(profile).is_some() {
         keys.push("transcription");
     }

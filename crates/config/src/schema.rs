@@ -104,6 +104,8 @@ pub struct Agent {
     pub request_timeout: Option<Span>,
     /// The kinds of file that the model gets: image, pdf, text, audio, video.
     pub media: Option<List>,
+    /// The models to ask, in order, when this one fails.
+    pub fallback: Option<Vec<Fallback>>,
     /// The service that turns voice notes into text.
     pub transcription: Option<Transcription>,
     /// Of terminal, read_file, write_file, patch, clarify and delegate_task.
@@ -130,6 +132,30 @@ pub struct Agent {
     pub command: Option<Words>,
     pub pass_env: Option<List>,
     pub env: Option<BTreeMap<String, Text>>,
+}
+
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(JsonSchema))]
+#[serde(deny_unknown_fields, expecting = "a table under [[agent.fallback]]")]
+pub struct Fallback {
+    /// By default "openai", which covers compatible servers.
+    pub provider: Option<Choice<Provider>>,
+    /// Which of OpenAI's two APIs to use. By default whichever the server wants.
+    pub api: Option<Choice<OpenAiApi>>,
+    /// Up to and including /v1. By default the provider's own.
+    pub base_url: Option<WebUrl>,
+    /// The model's name at its provider.
+    pub model: Text,
+    /// By default none. The agent's key is not used.
+    pub api_key: Option<Text>,
+    /// The longest answer.
+    pub max_tokens: Option<Count>,
+    /// More fields for each request to the model, in its provider's own names.
+    pub extra_body: Option<serde_json::Map<String, serde_json::Value>>,
+    /// For one call to the model.
+    pub request_timeout: Option<Span>,
+    /// The kinds of file that the model gets: image, pdf, text, audio, video.
+    pub media: Option<List>,
 }
 
 #[derive(Deserialize)]

@@ -6,8 +6,10 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::host::{DraftHost, Meter, TurnHost};
+use crate::memory::Memory;
 use crate::{Attachment, Entry, Finding, MessageEvent, Reply, SessionId, ToolSpec};
 
 /// Answers messages, usually with a model. The gateway stops a turn by dropping its future.
@@ -57,6 +59,18 @@ pub trait Agent: Send + Sync + 'static {
         _meter: &dyn Meter,
     ) -> Result<Answer, AgentError> {
         self.complete(prompt).await.map(Answer::new)
+    }
+
+    /// What later turns should remember of a turn that had these files, and wrote this journal.
+    #[doc(hidden)]
+    fn memory_of(&self, _files: &[&Attachment], _journal: &[Value]) -> Memory {
+        Memory::default()
+    }
+
+    /// The names of the models that answer when the first cannot, for `lanegate check`.
+    #[doc(hidden)]
+    fn fallbacks(&self) -> Vec<&str> {
+        Vec::new()
     }
 
     /// Checks what the agent depends on, for `lanegate doctor`.

@@ -33,6 +33,8 @@ mod inbox;
 mod lifecycle;
 pub mod markup;
 mod media;
+#[doc(hidden)]
+pub mod memory;
 mod message;
 mod message_context;
 mod outcome;

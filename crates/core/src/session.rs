@@ -1,10 +1,12 @@
 //! Conversations and their transcripts.
 
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use lanegate_util::Millis;
 use serde::{Deserialize, Serialize};
 
+use crate::memory::Memory;
 use crate::{MessageContext, Route, SessionId, SessionKey, SessionSource, Usage};
 
 /// One conversation, as it stood when it was looked up.
@@ -73,6 +75,9 @@ pub struct Entry {
     /// The time, place and sender, which only the model sees.
     #[serde(skip)]
     pub(crate) context: Option<Box<MessageContext>>,
+    /// The pictures and tool calls of the turn that this entry began.
+    #[serde(skip)]
+    memory: Option<Arc<Memory>>,
 }
 
 impl PartialEq for Entry {
@@ -88,6 +93,7 @@ impl Entry {
             role,
             content: content.into(),
             context: None,
+            memory: None,
         }
     }
 
@@ -112,6 +118,18 @@ impl Entry {
     pub fn with_context(mut self, context: Option<MessageContext>) -> Self {
         self.context = context.map(Box::new);
         self
+    }
+
+    pub fn memory(&self) -> Option<&Memory> {
+        self.memory.as_deref()
+    }
+
+    pub fn memory_mut(&mut self) -> Option<&mut Memory> {
+        self.memory.as_mut().map(Arc::make_mut)
+    }
+
+    pub fn set_memory(&mut self, memory: Option<Memory>) {
+        self.memory = memory.filter(|memory| !memory.is_empty()).map(Arc::new);
     }
 
     /// Changes what an entry says, and keeps its context.

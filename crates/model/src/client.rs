@@ -14,6 +14,7 @@ use crate::failure::Failure;
 use crate::http::Http;
 use crate::quirks::Quirks;
 use crate::reasoning::{LoneClose, ReasoningFilter};
+use crate::stall::{Habits, Watch};
 use crate::wire::{self, Completion, Request};
 use crate::{Api, ClientSettings, response};
 
@@ -27,6 +28,9 @@ pub struct Asker<'a> {
     pub wants_stream: bool,
     /// Where a stream's words are shown.
     pub draft: Option<&'a Draft>,
+    /// How much time failed attempts and the waits between them may take. The time in which words
+    /// arrive does not count.
+    pub patience: Duration,
 }
 
 /// The model's answer to one request.
@@ -41,6 +45,7 @@ pub struct Client {
     settings: ClientSettings,
     http: Http,
     quirks: Mutex<Quirks>,
+    habits: Habits,
     /// Whether the model's last answer began with reasoning that had only a closing tag.
     omits_opening_tag: AtomicBool,
 }
@@ -49,8 +54,9 @@ impl Client {
     pub fn new(settings: ClientSettings) -> Self {
         Self {
             quirks: Mutex::new(Quirks::new(&settings)),
+            habits: Habits::default(),
+            http: Http::new(settings.connect_timeout),
             settings,
-            http: Http::default(),
             omits_opening_tag: AtomicBool::new(false),
         }
     }
@@ -74,11 +80,19 @@ impl Client {
             .with_min_delay(FIRST_DELAY)
             .with_jitter();
         let mut delays = backoff.with_max_times(RETRIES as usize).build();
+        let mut patience = asker.patience;
         loop {
-            let failure = match self
-                .metered_attempt(conversation, &quirks, &mut call, asker)
-                .await
-            {
+            let request = Request {
+                settings: &self.settings,
+                quirks: &quirks,
+                conversation,
+                is_streamed: asker.wants_stream && !quirks.refuses_streams,
+            };
+            let watch = self.habits.watch(&request);
+            let result = self
+                .metered_attempt(&request, &watch, &mut call, asker)
+                .await;
+            let failure = match result {
                 Ok(answered) => {
                     quirks.refuses_reasoning = false;
                     if quirks != known_quirks {
@@ -89,12 +103,8 @@ impl Client {
                 Err(failure) => failure,
             };
             call.retry_count += 1;
-            let has_reasoning = conversation
-                .steps
-                .iter()
-                .any(|step| step.said.native.is_some());
             if quirks.adapt(&failure, &self.settings)
-                || (has_reasoning && quirks.drop_reasoning(&failure))
+                || quirks.drop_reasoning(&failure, conversation)
             {
                 tracing::info!(
                     "asking the model again in the form that its server wants: {failure}"
@@ -109,6 +119,12 @@ impl Client {
                 return Err(failure);
             };
             let wait = failure.wait.unwrap_or(delay);
+            // The next attempt will probably take as long to fail as this one did.
+            let lost = watch.time_lost();
+            match patience.checked_sub(lost + wait) {
+                Some(left) if left >= lost => patience = left,
+                _ => return Err(failure),
+            }
             tracing::warn!("asking the model again in {wait:.1?}: {failure}");
             tokio::time::sleep(wait).await;
         }
@@ -132,8 +148,8 @@ impl Client {
 
     async fn metered_attempt(
         &self,
-        conversation: &Conversation,
-        quirks: &Quirks,
+        request: &Request<'_>,
+        watch: &Watch,
         call: &mut ApiCall,
         asker: Asker<'_>,
     ) -> Result<Answered, Failure> {
@@ -143,14 +159,14 @@ impl Client {
         asker.meter.api_started(call);
 
         let began = Instant::now();
-        let is_streamed = asker.wants_stream && !quirks.refuses_streams;
-        let request = Request {
-            settings: &self.settings,
-            quirks,
-            conversation,
-            is_streamed,
+        let result = tokio::select! {
+            biased;
+            result = self.attempt(request, watch, asker.draft) => result,
+            failure = watch.stalled() => {
+                self.habits.note_stall(watch);
+                Err(failure)
+            }
         };
-        let result = self.attempt(&request, asker.draft).await;
         let result = result.map(|completion| Answered {
             reply: self.reply_of(&completion, &call.id),
             completion,
@@ -168,6 +184,7 @@ impl Client {
     async fn attempt(
         &self,
         request: &Request<'_>,
+        watch: &Watch,
         draft: Option<&Draft>,
     ) -> Result<Completion, Failure> {
         let response = self.http.send(request).await?;
@@ -178,13 +195,16 @@ impl Client {
         };
         let mut preview = draft.map(|draft| Preview::new(draft, lone_close));
         let mut show = |words: &str| {
+            watch.note_line(words);
             if let Some(preview) = &mut preview {
                 preview.push(words);
             }
         };
         let mut completion = response::read(response, request.quirks.api, &mut show).await?;
 
+        self.habits.note_answer(watch, &completion);
         self.remove_reasoning(&mut completion, lone_close);
+        request.sign(&mut completion.said);
         Ok(completion)
     }
 

@@ -1,16 +1,14 @@
 //! A conversation in a form that belongs to no provider. The `wire` modules write it in each one's
 //! own.
 
-use std::borrow::Cow;
+use std::collections::HashMap;
 
-use lanegate_core::{Entry, Role, ToolSpec};
+use lanegate_core::memory::Picture;
+use lanegate_core::{Entry, ToolSpec};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::context::{Annotator, defused};
 use crate::media::File;
-
-const FILES_UNREAD: &str = "[You cannot open the attached files, and the sender is told so.]";
 
 /// Everything that one request tells the model.
 #[derive(Clone)]
@@ -19,6 +17,8 @@ pub struct Conversation {
     pub tools: Vec<ToolSpec>,
     /// The earlier turns.
     pub history: Vec<Entry>,
+    /// Those of the earlier turns' pictures that the model gets.
+    pub pictures: HashMap<Picture, File>,
     pub prompt: Entry,
     /// The prompt's attachments.
     pub files: Vec<File>,
@@ -45,8 +45,10 @@ pub struct Step {
 pub struct Said {
     pub text: String,
     pub calls: Vec<Call>,
-    /// The message as it came, with any signed reasoning. Only the API that wrote it can take it
-    /// back.
+    /// Names the model that wrote it.
+    #[serde(default)]
+    pub(crate) author: String,
+    /// The message as it came, with any signed reasoning. Only its author can take it back.
     pub(crate) native: Option<Native>,
 }
 
@@ -55,6 +57,9 @@ pub struct Said {
 pub(crate) struct Native {
     pub(crate) api: crate::Api,
     pub(crate) message: Value,
+    /// A fingerprint of all that came before the message when it was written.
+    #[serde(default)]
+    pub(crate) prefix: u64,
 }
 
 /// A tool call that the model has asked for.
@@ -66,19 +71,13 @@ pub struct Call {
     pub(crate) args: Value,
 }
 
-/// A message as every API has it.
-pub(crate) enum Message<'a> {
-    User { text: String, files: &'a [File] },
-    Assistant(Cow<'a, Said>),
-    Results(Vec<(&'a Call, &'a str)>),
-}
-
 impl Conversation {
     pub fn new(system: &str, prompt: Entry) -> Self {
         Self {
             system: system.trim().to_owned(),
             tools: Vec::new(),
             history: Vec::new(),
+            pictures: HashMap::new(),
             prompt,
             files: Vec::new(),
             has_files_unread: false,
@@ -92,70 +91,15 @@ impl Conversation {
         self.files.clear();
         self.has_files_unread = true;
     }
+}
 
-    /// The history's messages, which the next turn will repeat, and then this turn's.
-    pub(crate) fn messages(&self) -> (Vec<Message<'_>>, Vec<Message<'_>>) {
-        let mut earlier = self.entries_as_messages();
-        let mut current = Vec::new();
-        if let Some(Message::User { mut text, .. }) =
-            earlier.pop_if(|last| matches!(last, Message::User { .. }))
-        {
-            for file in &self.files {
-                if let File::Text(content) = file {
-                    join(&mut text, &defused(content));
-                }
-            }
-            if self.has_files_unread {
-                join(&mut text, FILES_UNREAD);
-            }
-            current.push(Message::User {
-                text,
-                files: &self.files,
-            });
+impl Native {
+    pub(crate) fn new(api: crate::Api, message: Value) -> Self {
+        Self {
+            api,
+            message,
+            prefix: 0,
         }
-        for step in &self.steps {
-            current.push(Message::Assistant(Cow::Borrowed(&step.said)));
-            if !step.results.is_empty() {
-                let results = step.results.iter().map(String::as_str);
-                current.push(Message::Results(
-                    step.said.calls.iter().zip(results).collect(),
-                ));
-            }
-            if let Some(text) = &step.follow_up {
-                current.push(Message::User {
-                    text: defused(text),
-                    files: &[],
-                });
-            }
-        }
-        (earlier, current)
-    }
-
-    /// Neighbours with one role become one message, because the chat templates of many local models
-    /// refuse them.
-    fn entries_as_messages(&self) -> Vec<Message<'_>> {
-        let mut annotator = Annotator::default();
-        let mut messages = Vec::new();
-        let history = self
-            .history
-            .iter()
-            .filter(|entry| !entry.content().trim().is_empty());
-        for entry in history.chain([&self.prompt]) {
-            match (entry.role(), messages.last_mut()) {
-                (Role::Assistant, Some(Message::Assistant(said))) => {
-                    join(&mut said.to_mut().text, entry.content());
-                }
-                (Role::Assistant, _) => {
-                    messages.push(Message::Assistant(Cow::Owned(Said::plain(entry.content()))));
-                }
-                (_, Some(Message::User { text, .. })) => join(text, &annotator.annotate(entry)),
-                (_, _) => messages.push(Message::User {
-                    text: annotator.annotate(entry),
-                    files: &[],
-                }),
-            }
-        }
-        messages
     }
 }
 
@@ -178,9 +122,4 @@ impl Call {
             Value::Object(Default::default())
         }
     }
-}
-
-fn join(text: &mut String, more: &str) {
-    text.push_str("\n\n");
-    text.push_str(more);
 }

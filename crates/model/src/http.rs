@@ -18,13 +18,26 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REDIRECTS: usize = 5;
 const MAX_ERROR_BYTES: usize = 64 << 10;
 
-#[derive(Default)]
 pub(crate) struct Http {
+    connect_timeout: Duration,
     /// Made on first use, because it reads the system's certificates.
     client: OnceCell<reqwest::Client>,
 }
 
+impl Default for Http {
+    fn default() -> Self {
+        Self::new(CONNECT_TIMEOUT)
+    }
+}
+
 impl Http {
+    pub(crate) fn new(connect_timeout: Duration) -> Self {
+        Self {
+            connect_timeout,
+            client: OnceCell::new(),
+        }
+    }
+
     /// Sends the request. A successful response is returned with its body still unread.
     pub(crate) async fn send(&self, request: &Request<'_>) -> Result<Response, Failure> {
         let settings = request.settings;
@@ -69,10 +82,11 @@ impl Http {
     }
 
     async fn client(&self) -> Result<&reqwest::Client, Failure> {
-        let build = || -> Result<reqwest::Client, BoxError> {
+        let connect_timeout = self.connect_timeout;
+        let build = move || -> Result<reqwest::Client, BoxError> {
             let builder = reqwest::Client::builder()
                 .user_agent(concat!("lanegate/", env!("CARGO_PKG_VERSION")))
-                .connect_timeout(CONNECT_TIMEOUT)
+                .connect_timeout(connect_timeout)
                 .redirect(Policy::custom(within_host))
                 .retry(reqwest::retry::never());
             Ok(builder.build()?)

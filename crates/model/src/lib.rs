@@ -7,17 +7,21 @@
 //!
 //! [`TranscriptionClient`] asks a model for the words of a voice note.
 
+mod authorship;
 mod client;
 mod context;
 mod conversation;
 mod failure;
 mod http;
 mod media;
+mod messages;
+mod past;
 mod provider;
 mod quirks;
 mod reasoning;
 mod response;
 mod settings;
+mod stall;
 mod transcription;
 mod window;
 mod wire;

@@ -1,8 +1,11 @@
 //! Which files a model takes, and in what form.
 
+use std::sync::Arc;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use lanegate_core::Attachment;
+use lanegate_core::memory::Picture;
 use lanegate_util::Secrets;
 
 /// About 50,000 tokens.
@@ -52,7 +55,7 @@ pub struct Binary {
     pub(crate) kind: MediaKind,
     pub(crate) media_type: String,
     pub(crate) name: String,
-    pub(crate) base64: String,
+    pub(crate) base64: Arc<str>,
 }
 
 impl File {
@@ -75,8 +78,26 @@ impl File {
             kind,
             media_type: real_type.unwrap_or(attachment.media_type()).to_owned(),
             name: name.to_owned(),
-            base64: STANDARD.encode(bytes),
+            base64: STANDARD.encode(bytes).into(),
         }))
+    }
+
+    /// Reads an earlier turn's picture, if this node still has it. This blocks.
+    pub fn read_picture(picture: &Picture) -> Option<Self> {
+        // After a backup has been restored, the path may belong to another message's file.
+        if std::fs::metadata(&picture.path).ok()?.len() != picture.size {
+            return None;
+        }
+        let attachment = Attachment::of_type(&picture.media_type)
+            .stored_at(picture.path.clone(), picture.size.try_into().ok()?);
+        Self::read(&attachment, &Secrets::default())
+    }
+
+    pub fn kind(&self) -> MediaKind {
+        match self {
+            Self::Text(_) => MediaKind::Text,
+            Self::Binary(binary) => binary.kind,
+        }
     }
 }
 

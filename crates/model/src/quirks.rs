@@ -4,6 +4,7 @@
 //! proxies. So a server's refusal is read, the request is changed, and the change is kept once it
 //! has worked.
 
+use crate::conversation::Conversation;
 use crate::failure::{Cause, Failure, Overflow};
 use crate::{Api, ClientSettings};
 
@@ -21,6 +22,8 @@ pub(crate) struct Quirks {
     /// The server does not take its own reasoning back. This holds for one request only, because a
     /// signature is also refused when the messages before it have been shortened.
     pub(crate) refuses_reasoning: bool,
+    /// The server takes back only the reasoning of the current turn.
+    pub(crate) refuses_earlier_reasoning: bool,
     /// The server wants `reasoning_content` on every assistant message, as DeepSeek does.
     pub(crate) wants_reasoning_content: bool,
     /// The server takes no user's message directly after a tool's result, as with Mistral's models.
@@ -38,6 +41,7 @@ impl Quirks {
             refuses_streams: false,
             refuses_cache_marks: false,
             refuses_reasoning: false,
+            refuses_earlier_reasoning: false,
             wants_reasoning_content: false,
             wants_assistant_after_results: false,
             wants_max_completion_tokens: settings.is_openai_itself(),
@@ -102,8 +106,13 @@ impl Quirks {
         true
     }
 
-    /// The last resort for a request that carries reasoning: the model can go on without it.
-    pub(crate) fn drop_reasoning(&mut self, failure: &Failure) -> bool {
+    /// The last resort for a request that carries reasoning: the model can go on without it. That
+    /// of the earlier turns goes first.
+    pub(crate) fn drop_reasoning(
+        &mut self,
+        failure: &Failure,
+        conversation: &Conversation,
+    ) -> bool {
         let is_about_reasoning = failure.report.has_any(&[
             "reasoning",
             "thinking",
@@ -111,8 +120,15 @@ impl Quirks {
             "encrypted",
             "extra_content",
         ]);
-        let is_new =
-            failure.cause == Cause::Rejected && is_about_reasoning && !self.refuses_reasoning;
+        if failure.cause != Cause::Rejected || !is_about_reasoning {
+            return false;
+        }
+        if conversation.has_earlier_reasoning() && !self.refuses_earlier_reasoning {
+            self.refuses_earlier_reasoning = true;
+            return true;
+        }
+        let steps = &conversation.steps;
+        let is_new = !self.refuses_reasoning && steps.iter().any(|step| step.said.native.is_some());
         self.refuses_reasoning |= is_new;
         is_new
     }

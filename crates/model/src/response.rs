@@ -24,7 +24,7 @@ const MAX_STREAM_BYTES: usize = 32 * MAX_ANSWER_BYTES;
 const MEASURE_EVERY: usize = 32 << 10;
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Reads the answer. If it is streamed, `on_text` is called with each new piece of its text.
+/// Reads the answer. If it is streamed, `on_text` is called for each line, with the new text in it.
 pub(crate) async fn read(
     response: Response,
     api: Api,
@@ -92,11 +92,11 @@ async fn read_stream(
                     return Err(failure);
                 }
                 wire.fold(&mut partial, event);
-                on_text(&std::mem::take(&mut partial.new_text));
             }
             Some(Event::Done) => partial.is_closed = true,
             None => {}
         }
+        on_text(&std::mem::take(&mut partial.new_text));
         if partial.is_closed {
             lines.drain();
             return Ok(wire.assemble(partial));

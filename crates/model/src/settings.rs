@@ -1,5 +1,6 @@
 //! Which server and model a client talks to, and through which API.
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 use reqwest::Url;
@@ -19,6 +20,7 @@ pub struct ClientSettings {
     /// Fields that are merged into the body of each request.
     pub extra_body: Map<String, Value>,
     pub request_timeout: Duration,
+    pub connect_timeout: Duration,
     /// Whether requests may carry audio. Of OpenAI's two APIs, only chat completions accepts it.
     pub takes_audio: bool,
 }
@@ -69,6 +71,23 @@ impl ClientSettings {
         self.base_url
             .host_str()
             .is_some_and(|host| host == "api.openai.com" || host.ends_with(".api.openai.com"))
+    }
+
+    /// Whether the server seems to be on this machine or its own network.
+    pub(crate) fn is_local(&self) -> bool {
+        let host = self.base_url.host_str().unwrap_or_default();
+        // Public servers have names and TLS.
+        self.base_url.scheme() == "http"
+            || host.parse::<IpAddr>().is_ok()
+            || !host.contains('.')
+            || [".local", ".internal", ".lan", ".ts.net"]
+                .iter()
+                .any(|ending| host.ends_with(ending))
+    }
+
+    /// Names this model on this server, in the messages that it writes.
+    pub(crate) fn author(&self) -> String {
+        format!("{} at {}", self.model, self.public_url())
     }
 
     /// The base URL without the parts that may be secret.

@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use lanegate_core::memory::Memory;
 use lanegate_core::{Entry, Role};
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -138,14 +139,15 @@ impl Conversation {
             .max(capacity.saturating_sub(self.base_size()) / 2)
     }
 
-    /// How many characters of this history take up `bytes`.
+    /// How many characters of this history's words take up `bytes`.
     pub fn history_chars_in(&self, bytes: usize) -> usize {
         let chars: usize = self
             .history
             .iter()
             .map(|entry| entry.content().chars().count())
             .sum();
-        chars.saturating_mul(bytes) / self.history_size().max(1)
+        let size: usize = self.history.iter().map(words_size).sum();
+        chars.saturating_mul(bytes) / size.max(1)
     }
 
     /// Leaves out the oldest history and tool results until the rest is within `capacity`, as far
@@ -161,6 +163,13 @@ impl Conversation {
         }
         let room = self.history_room(capacity);
         let mut size = self.history_size();
+        // The earlier turns' pictures and tool calls go before any of their words.
+        for entry in &mut self.history {
+            if size > room {
+                size -= memory_size(entry);
+                entry.set_memory(None);
+            }
+        }
         let mut dropped = 0;
         // Providers want a user to speak first.
         for entry in &self.history {
@@ -229,5 +238,13 @@ impl Conversation {
 }
 
 fn entry_size(entry: &Entry) -> usize {
+    words_size(entry) + memory_size(entry)
+}
+
+fn words_size(entry: &Entry) -> usize {
     entry.content().len() + BYTES_PER_ENTRY
+}
+
+fn memory_size(entry: &Entry) -> usize {
+    entry.memory().map_or(0, Memory::size)
 }

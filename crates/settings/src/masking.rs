@@ -16,6 +16,9 @@ impl Settings {
         if let Cow::Owned(content) = self.secrets.redact(entry.content()) {
             entry.set_content(content);
         }
+        if let Some(memory) = entry.memory_mut() {
+            memory.mask(&self.secrets);
+        }
         entry
     }
 

@@ -1,5 +1,6 @@
 //! What an agent sees of a transcript: a summary of its older part, and the entries after that.
 
+use lanegate_core::memory::Memory;
 use lanegate_core::{Entry, FinalizeReason, MessageContext, Role, SessionId};
 use lanegate_util::Millis;
 
@@ -7,6 +8,9 @@ use crate::db::{Connection, Json, Row, Word};
 use crate::{Announcement, Result, Store};
 
 const PAGE: u32 = 100;
+/// Pictures and tool calls have a budget of their own, so that they push out no words. It is this
+/// many bytes for each character of the words' budget.
+const MEMORY_BYTES_PER_CHAR: usize = 2;
 /// After failures, the gap between two attempts at a summary is at most 2 to this power turns.
 const MAX_BACKOFF_EXPONENT: u32 = 5;
 
@@ -16,7 +20,7 @@ type Head = (Option<String>, i64, Option<String>);
 #[derive(Debug)]
 pub struct History {
     pub entries: Vec<Entry>,
-    /// Whether older entries did not fit, and no summary stands for them.
+    /// Whether older entries or their memories did not fit, and no summary stands for them.
     pub is_cut: bool,
     /// A note for the agent, which only the next turn gets.
     pub note: Option<String>,
@@ -76,7 +80,8 @@ impl Store {
                 let (summary, after, is_backing_off) = db
                     .first(sql, [id.as_str()], |row| row.tuple())?
                     .unwrap_or_default();
-                let (latest, _) = latest_entries(db, &id, after, keep_chars)?;
+                let (mut latest, _) = latest_entries(db, &id, after, keep_chars)?;
+                latest.drain(..count_past_memory_budget(&latest, keep_chars));
                 let first_kept = latest.iter().find(|(_, entry)| entry.role() == Role::User);
                 let before = first_kept.map_or(i64::MAX, |(number, _)| *number);
                 Ok(Backlog {
@@ -96,22 +101,28 @@ impl Store {
         after: i64,
         before: i64,
     ) -> Result<Vec<(i64, Entry)>> {
-        let sql = "SELECT id, role, content, context FROM transcript
+        let sql = "SELECT id, role, content, context, memory FROM transcript
                    WHERE session_id = $1 AND id > $2 AND id < $3 ORDER BY id LIMIT $4";
         self.db
             .read(move |db| db.all(sql, (id.as_str(), after, before, PAGE), numbered_entry))
             .await
     }
 
-    /// Makes `summary` stand for the entries up to and including `last`.
+    /// Makes `summary` stand for the entries up to and including `last`, and deletes their
+    /// memories.
     pub async fn summarize(&self, id: SessionId, summary: String, last: i64) -> Result<()> {
         // Multiplying by zero resets `briefed_at`, but leaves a NULL as it is.
         let sql = "UPDATE sessions
                    SET summary = $1, summarized_to = $2, briefed_at = briefed_at * 0,
                        summary_failures = 0, summary_retry_turn = 0
                    WHERE id = $3";
+        let forget = "UPDATE transcript SET memory = NULL
+                      WHERE session_id = $1 AND id <= $2 AND memory IS NOT NULL";
         self.db
-            .write(move |db| db.run(sql, (summary, last, id.as_str())))
+            .write(move |db| {
+                db.run(forget, (id.as_str(), last))?;
+                db.run(sql, (summary, last, id.as_str()))
+            })
             .await
     }
 
@@ -170,7 +181,12 @@ pub(crate) fn history(
     let (summary, after, note) = head;
     let summary_chars = summary.as_ref().map_or(0, |text| text.chars().count());
     let room = max_chars.saturating_sub(summary_chars);
-    let (latest, is_cut) = latest_entries(db, id, after, room)?;
+    let (mut latest, lacks_entries) = latest_entries(db, id, after, room)?;
+    let past_budget = count_past_memory_budget(&latest, max_chars);
+    for (_, entry) in latest.iter_mut().take(past_budget) {
+        entry.set_memory(None);
+    }
+    let is_cut = lacks_entries || past_budget > 0;
 
     let mut entries = Vec::new();
     if let Some(text) = summary {
@@ -200,7 +216,8 @@ fn latest_entries(
     after: i64,
     mut room: usize,
 ) -> Result<(Vec<(i64, Entry)>, bool)> {
-    let sql = "SELECT id, role, substr(content, 1, CAST($1 AS INTEGER)), context FROM transcript
+    let sql = "SELECT id, role, substr(content, 1, CAST($1 AS INTEGER)), context, memory
+               FROM transcript
                WHERE session_id = $2 AND id > $3 AND id < $4 ORDER BY id DESC LIMIT $5";
     // Reading one character more than there is room for shows that an entry does not fit.
     let per_entry = i64::from(i32::try_from(room.saturating_add(1)).unwrap_or(i32::MAX));
@@ -228,9 +245,26 @@ fn latest_entries(
     Ok((entries, is_cut))
 }
 
+/// How many of the oldest entries must go without their memories, for the rest to fit beside
+/// `max_chars` of words.
+fn count_past_memory_budget(entries: &[(i64, Entry)], max_chars: usize) -> usize {
+    let mut room = max_chars.saturating_mul(MEMORY_BYTES_PER_CHAR);
+    for (index, (_, entry)) in entries.iter().enumerate().rev() {
+        match room.checked_sub(entry.memory().map_or(0, Memory::size)) {
+            Some(left) => room = left,
+            None => return index + 1,
+        }
+    }
+    0
+}
+
 fn numbered_entry(row: &Row) -> Result<(i64, Entry)> {
     let entry = Entry::new(row.get::<Word<_>>(1)?.0, row.get::<String>(2)?);
     let context: Option<Json<MessageContext>> = row.get(3)?;
-    let entry = entry.with_context(context.map(|Json(context)| context));
+    let mut entry = entry.with_context(context.map(|Json(context)| context));
+    // A model can nest a call's arguments too deeply to be read back. That must not end the
+    // conversation.
+    let memory: Option<String> = row.get(4)?;
+    entry.set_memory(memory.and_then(|json| serde_json::from_str(&json).ok()));
     Ok((row.get(0)?, entry))
 }

@@ -82,7 +82,7 @@ fn tables(dialect: Dialect) -> Vec<Table> {
                 "session_id IN (SELECT * FROM own UNION SELECT * FROM shared)
                  AND (user_id = $2 OR {OF_SESSION})"
             ),
-            "id, session_id, role, at, content, context",
+            "id, session_id, role, at, content, context, memory",
         ),
         table(
             "turns",

@@ -280,7 +280,9 @@ impl Store {
     }
 
     /// Adds a plugin's entry to a transcript. Gives false if there is no such session.
-    pub async fn append_transcript(&self, id: SessionId, entry: Entry) -> Result<bool> {
+    pub async fn append_transcript(&self, id: SessionId, mut entry: Entry) -> Result<bool> {
+        // It may be a copy from a hook's history, and a memory is right only in its own turn.
+        entry.set_memory(None);
         self.db
             .write(move |db| {
                 let known = db.exists("SELECT 1 FROM sessions WHERE id = $1", [id.as_str()])?;
@@ -313,9 +315,11 @@ pub(crate) fn record(db: &Connection, activity: &Activity, now: Millis) -> Resul
             now,
         )?;
     }
+    // A note says that a message got no answer. That is wrong if a fallback model has answered.
     let sql = "UPDATE sessions SET turns = turns + $1, input_tokens = input_tokens + $2,
                                    output_tokens = output_tokens + $3, last_active = $4,
-                                   heard_to = coalesce($6, heard_to)
+                                   heard_to = coalesce($6, heard_to),
+                                   note = CASE WHEN $7 THEN NULL ELSE note END
                WHERE id = $5";
     let usage = activity.turn.unwrap_or_default();
     let params = (
@@ -325,11 +329,18 @@ pub(crate) fn record(db: &Connection, activity: &Activity, now: Millis) -> Resul
         now.0,
         activity.session_id.as_str(),
         activity.heard_to,
+        activity.turn.is_some(),
     );
     db.run(sql, params)
 }
 
 pub(crate) fn end(db: &Connection, ending: &Ending, now: Millis) -> Result<()> {
+    // Only a console's session can be opened again, so no model will read any other's tool calls.
+    let sql = "UPDATE transcript SET memory = NULL
+               WHERE memory IS NOT NULL
+                 AND session_id = (SELECT id FROM sessions
+                                   WHERE key = $1 AND ended_at IS NULL AND scope = $2)";
+    db.run(sql, (ending.key.as_str(), Scope::gateway().as_str()))?;
     let sql = "UPDATE sessions SET ended_at = $1, end_reason = $2
                WHERE key = $3 AND ended_at IS NULL";
     db.run(sql, (now.0, ending.reason.to_string(), ending.key.as_str()))?;
@@ -366,8 +377,8 @@ fn append(
     entry: &Entry,
     now: Millis,
 ) -> Result<()> {
-    let sql = "INSERT INTO transcript (session_id, user_id, role, at, content, context)
-               VALUES ($1, $2, $3, $4, $5, $6)";
+    let sql = "INSERT INTO transcript (session_id, user_id, role, at, content, context, memory)
+               VALUES ($1, $2, $3, $4, $5, $6, $7)";
     let params = (
         id.as_str(),
         user,
@@ -375,6 +386,7 @@ fn append(
         now.0,
         entry.content(),
         entry.context().map(Json),
+        entry.memory().map(Json),
     );
     db.run(sql, params)
 }

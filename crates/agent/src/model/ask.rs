@@ -8,7 +8,7 @@ use lanegate_core::{Ending, Entry, Usage};
 use lanegate_model::{Answered, Asker, Cause, Completion, Conversation, Failure, Overflow};
 use lanegate_tools::Offered;
 
-use super::Model;
+use super::backend::Backend;
 
 /// The most requests for one step. Each change to the conversation costs one.
 const MAX_REQUESTS: u32 = 12;
@@ -30,7 +30,7 @@ const AMPLE_ANSWER_TOKENS: u64 = 2000;
 
 /// The requests for one step, and what has been tried so far.
 pub(super) struct Ask<'a> {
-    model: &'a Model,
+    backend: &'a Backend,
     asker: Asker<'a>,
     offered: &'a Offered<'a>,
     /// `None` outside a turn.
@@ -45,13 +45,13 @@ pub(super) struct Ask<'a> {
 
 impl<'a> Ask<'a> {
     pub(super) fn new(
-        model: &'a Model,
+        backend: &'a Backend,
         asker: Asker<'a>,
         offered: &'a Offered<'a>,
         host: Option<&'a dyn TurnHost>,
     ) -> Self {
         Self {
-            model,
+            backend,
             asker,
             offered,
             host,
@@ -68,14 +68,14 @@ impl<'a> Ask<'a> {
         conversation: &mut Conversation,
         number: u32,
     ) -> Result<Answered, Failure> {
-        if let Some(capacity) = self.model.window.exceeded_by(conversation.size()) {
+        if let Some(capacity) = self.backend.window.exceeded_by(conversation.size()) {
             self.make_room(conversation, capacity).await;
         }
         let mut empty_answers = 0;
         for requests in 1.. {
             let may_go_on = requests < MAX_REQUESTS;
             let answered = match self
-                .model
+                .backend
                 .client
                 .request(conversation, number, self.asker)
                 .await
@@ -87,7 +87,7 @@ impl<'a> Ask<'a> {
             self.usage += answered.reply.usage;
             let completion = &answered.completion;
             if may_go_on
-                && self.model.has_filled_window(completion)
+                && self.backend.has_filled_window(completion)
                 && self.retry_with_room(conversation, completion).await
             {
                 continue;
@@ -116,6 +116,11 @@ impl<'a> Ask<'a> {
     async fn recover(&mut self, conversation: &mut Conversation, failure: &Failure) -> bool {
         let has_files = !conversation.files.is_empty();
         match failure.cause {
+            Cause::NoFiles | Cause::TooLarge if !conversation.pictures.is_empty() => {
+                self.note(&failure.to_string(), "without earlier pictures");
+                conversation.pictures.clear();
+                true
+            }
             Cause::NoFiles | Cause::TooLarge if has_files => {
                 self.leave_out_files(conversation, failure)
             }
@@ -128,6 +133,14 @@ impl<'a> Ask<'a> {
                 self.garbled_calls += 1;
                 self.note(&failure.to_string(), "asked again");
                 nudge(conversation, GARBLED_CALL);
+                true
+            }
+            // What an earlier turn has left must not make every later turn fail.
+            Cause::Rejected | Cause::Blocked if conversation.forget_memories() => {
+                self.note(
+                    &failure.to_string(),
+                    "without earlier tool calls and pictures",
+                );
                 true
             }
             // Many servers refuse a file in words of their own.
@@ -168,7 +181,7 @@ impl<'a> Ask<'a> {
              stop offering them: {failure}"
         );
         self.note(&failure.to_string(), "without tools");
-        self.model.takes_no_tools.store(true, Ordering::Relaxed);
+        self.backend.takes_no_tools.store(true, Ordering::Relaxed);
         conversation.tools.clear();
         true
     }
@@ -207,7 +220,7 @@ impl<'a> Ask<'a> {
             return false;
         }
         if let Some(tool) = culprit {
-            self.model.refused_tools.remember(tool);
+            self.backend.refused_tools.remember(tool);
         }
         let verdict = format!("without {}", names.join(", "));
         tracing::warn!(
@@ -225,7 +238,7 @@ impl<'a> Ask<'a> {
         conversation: &mut Conversation,
         overflow: Overflow,
     ) -> bool {
-        let capacity = self.model.window.learn(conversation.size(), overflow);
+        let capacity = self.backend.window.learn(conversation.size(), overflow);
         self.make_room(conversation, capacity).await
     }
 
@@ -247,7 +260,7 @@ impl<'a> Ask<'a> {
             return false;
         }
         let before = conversation.size();
-        conversation.shorten(self.model.window.learn(before, Overflow::default()));
+        conversation.shorten(self.backend.window.learn(before, Overflow::default()));
         conversation.size() < before
     }
 
@@ -256,7 +269,9 @@ impl<'a> Ask<'a> {
     async fn make_room(&mut self, conversation: &mut Conversation, capacity: usize) -> bool {
         let before = conversation.size();
         let room = conversation.summary_room(capacity);
+        // A summary is permanent, so a fallback's small window does not cause one.
         if let Some(host) = self.host
+            && !self.backend.is_fallback
             && (MIN_SUMMARY_ROOM..conversation.history_size()).contains(&room)
             && let Some(history) = host
                 .summarize_history(conversation.history_chars_in(room))
@@ -287,7 +302,7 @@ impl<'a> Ask<'a> {
     }
 }
 
-impl Model {
+impl Backend {
     /// Whether the answer seems to be cut because the window filled up while it was written, early
     /// enough to matter.
     ///

@@ -3,27 +3,55 @@
 
 use std::time::{Duration, Instant};
 
-use lanegate_core::{Agent, Ending, Entry, Finding, Role, ToolSpec};
+use lanegate_core::{Ending, Entry, Finding, Role, ToolSpec};
 use lanegate_model::{Asker, Cause, Conversation, Failure, Step};
 use lanegate_tools::Offered;
 use tokio::time::timeout;
 
+use super::Unmetered;
 use super::ask::Ask;
-use super::{Model, Unmetered};
+use super::backend::Backend;
 
 /// A local server may have to load the model first.
 const DEADLINE: Duration = Duration::from_secs(90);
 const QUESTION: &str = "Answer with the one word OK.";
 const NOT_RUN: &str = "This is a test, so no tool runs.";
+/// The keys, or their starts, of which a fallback has its own.
+const OWN_KEYS: [&str; 6] = [
+    "api",
+    "base_url",
+    "extra_body",
+    "max_tokens",
+    "model",
+    "provider",
+];
 
-impl Model {
+impl Backend {
     /// Sends one short question, and reports what `lanegate doctor` should say of the model.
-    pub(super) async fn try_out(&self, offered: &Offered<'_>) -> Vec<Finding> {
+    pub(super) async fn examine(&self, system: &str, offered: &Offered<'_>) -> Vec<Finding> {
+        let mut findings = self.try_out(system, offered).await;
+        if !self.is_fallback {
+            return findings;
+        }
+        for finding in &mut findings {
+            match finding {
+                Finding::Fine(text) => *text = format!("the fallback {text}"),
+                Finding::Warning(text) | Finding::Fault(text) => {
+                    for key in OWN_KEYS {
+                        *text =
+                            text.replace(&format!("agent.{key}"), &format!("agent.fallback.{key}"));
+                    }
+                    *text = format!("the fallback {}: {text}", self.name());
+                }
+                _ => {}
+            }
+        }
+        findings
+    }
+
+    async fn try_out(&self, system: &str, offered: &Offered<'_>) -> Vec<Finding> {
         let name = self.name();
-        let mut conversation = Conversation::new(
-            &self.settings.masked_system_prompt(),
-            Entry::new(Role::User, QUESTION),
-        );
+        let mut conversation = Conversation::new(system, Entry::new(Role::User, QUESTION));
         conversation.tools = self.usable_tools(offered);
         conversation.cache_key = Some("doctor".to_owned());
 
@@ -66,6 +94,7 @@ impl Model {
             meter: &Unmetered,
             wants_stream: true,
             draft: None,
+            patience: DEADLINE,
         };
         let mut ask = Ask::new(self, asker, offered, None);
         let first = ask.run(conversation, 1).await?.completion;

@@ -1,11 +1,15 @@
 //! An agent that asks a model, and runs the tools that it asks for.
 //!
-//! From the outside in: [`work`] is the tool loop, [`ask`] changes a conversation that the model
-//! cannot accept, and [`Client`] sends each request.
+//! From the outside in: [`work`] is the tool loop, [`chain`] chooses the model, [`ask`] changes a
+//! conversation that the model cannot accept, and [`lanegate_model::Client`] sends each request.
 
 mod ask;
+mod backend;
+mod chain;
+mod cooldown;
 mod examine;
 mod journal;
+mod memory;
 mod refused;
 mod settings;
 mod subagent;
@@ -13,52 +17,46 @@ mod subagent;
 mod tests;
 mod work;
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
+use futures_util::future::join_all;
 use lanegate_core::host::Meter;
+use lanegate_core::memory::Memory;
 use lanegate_core::{
     Agent, AgentError, Answer, ApiCall, Attachment, Ending, Entry, Finding, Role, ToolSpec, Turn,
     async_trait,
 };
-use lanegate_model::{Asker, Cause, Client, Conversation, Failure, File, MediaKind, Window};
-use lanegate_tools::Offered;
+use lanegate_model::{Cause, Conversation, Failure, File, MediaKind};
+use serde_json::Value;
 
-use self::ask::Ask;
-use self::refused::RefusedTools;
-pub use self::settings::ModelSettings;
+use self::backend::Backend;
+use self::chain::Chain;
+pub use self::settings::{BackendSettings, ModelSettings};
 use self::work::Work;
+
+const MIN_CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// An agent that answers with a language model.
 pub struct Model {
     settings: ModelSettings,
-    client: Client,
-    // The remaining fields are learned from the server's errors.
-    window: Window,
-    refused_tools: RefusedTools,
-    takes_no_tools: AtomicBool,
+    /// The primary model, and then the fallbacks.
+    backends: Vec<Backend>,
 }
 
 impl Model {
     pub fn new(settings: ModelSettings) -> Self {
-        Self {
-            client: Client::new(settings.for_client()),
-            settings,
-            window: Window::default(),
-            refused_tools: RefusedTools::default(),
-            takes_no_tools: AtomicBool::new(false),
+        // When the network is down, every model's connection times out in turn.
+        let count = u32::try_from(settings.fallbacks.len() + 1).unwrap_or(u32::MAX);
+        let connect_timeout = (chain::PATIENCE / count).max(MIN_CONNECT_TIMEOUT);
+        let mut backends = vec![Backend::new(
+            settings.primary.clone(),
+            false,
+            connect_timeout,
+        )];
+        for fallback in &settings.fallbacks {
+            backends.push(Backend::new(fallback.clone(), true, connect_timeout));
         }
-    }
-
-    /// The offered tools, without those that the server is known to refuse.
-    fn usable_tools(&self, offered: &Offered) -> Vec<ToolSpec> {
-        if offered.is_only_clarify() && self.takes_no_tools.load(Ordering::Relaxed) {
-            return Vec::new();
-        }
-        offered
-            .specs()
-            .filter(|tool| !self.refused_tools.contains(tool))
-            .cloned()
-            .collect()
+        Self { settings, backends }
     }
 
     /// Reads the attachments that the model accepts. If one cannot be read, all are left out.
@@ -89,7 +87,7 @@ impl Model {
 #[async_trait]
 impl Agent for Model {
     fn name(&self) -> &str {
-        &self.settings.model
+        &self.settings.primary.model
     }
 
     async fn respond(&self, turn: Turn) -> Result<Answer, AgentError> {
@@ -98,6 +96,7 @@ impl Agent for Model {
             turn.prompt_entry().clone(),
         );
         conversation.history = turn.history().to_vec();
+        conversation.pictures = memory::read_pictures(turn.history()).await;
         conversation.cache_key = Some(turn.session_id().to_string());
         self.attach_files(&mut conversation, &turn).await;
 
@@ -105,7 +104,7 @@ impl Agent for Model {
         let conclusion = work.run(&mut conversation).await?;
         let answer = Answer::new(conclusion.text)
             .with_ending(conclusion.ending)
-            .with_usage(work.usage);
+            .with_usage(work.usage());
         Ok(if conversation.has_files_unread {
             answer.with_files_unread()
         } else {
@@ -114,7 +113,7 @@ impl Agent for Model {
     }
 
     fn reads(&self, attachment: &Attachment) -> bool {
-        MediaKind::of(attachment).is_some_and(|kind| self.settings.media.contains(&kind))
+        MediaKind::of(attachment).is_some_and(|kind| self.settings.primary.media.contains(&kind))
     }
 
     async fn complete(&self, prompt: &str) -> Result<String, AgentError> {
@@ -128,16 +127,11 @@ impl Agent for Model {
         meter: &dyn Meter,
     ) -> Result<Answer, AgentError> {
         let mut conversation = Conversation::new("", Entry::new(Role::User, prompt));
-        let asker = Asker {
-            meter,
-            wants_stream: false,
-            draft: None,
-        };
         let offered = self.settings.toolbox.nothing();
-        let mut ask = Ask::new(self, asker, &offered, None);
-        let completion = ask.run(&mut conversation, 1).await?.completion;
+        let mut chain = Chain::new(&self.backends, meter, None, None);
+        let completion = chain.ask(&mut conversation, &offered, 1).await?.completion;
 
-        let is_full = self.has_filled_window(&completion);
+        let is_full = chain.current().has_filled_window(&completion);
         let ending = if is_full {
             Ending::WindowFull
         } else {
@@ -149,12 +143,27 @@ impl Agent for Model {
         }
         Ok(Answer::new(completion.said.text)
             .with_ending(ending)
-            .with_usage(ask.usage))
+            .with_usage(chain.usage))
+    }
+
+    fn memory_of(&self, files: &[&Attachment], journal: &[Value]) -> Memory {
+        let mut files = files.to_vec();
+        files.retain(|file| self.reads(file));
+        memory::of_turn(&files, journal)
+    }
+
+    fn fallbacks(&self) -> Vec<&str> {
+        self.backends.iter().skip(1).map(Backend::name).collect()
     }
 
     async fn examine(&self, plugin_tools: Vec<ToolSpec>) -> Vec<Finding> {
         let (offered, server_findings) = self.settings.toolbox.examine(plugin_tools).await;
-        let mut findings = self.try_out(&offered).await;
+        let system = self.settings.masked_system_prompt();
+        let trials = self
+            .backends
+            .iter()
+            .map(|backend| backend.examine(&system, &offered));
+        let mut findings = join_all(trials).await.concat();
         findings.extend(server_findings);
         findings
     }

@@ -8,22 +8,12 @@ use lanegate_util::Secrets;
 use reqwest::Url;
 use serde_json::{Map, Value};
 
-/// The settings of a [`Model`](crate::Model). It does not implement `Debug`, because it holds a
-/// key.
+/// The settings of a [`Model`](crate::Model).
 pub struct ModelSettings {
-    pub provider: Provider,
-    /// With `None`, the API is chosen from the server's address and its answers.
-    pub api: Option<OpenAiApi>,
-    pub base_url: Url,
-    pub model: String,
-    pub api_key: Option<String>,
+    pub primary: BackendSettings,
+    /// The models that are asked, in order, when the primary one fails.
+    pub fallbacks: Vec<BackendSettings>,
     pub system_prompt: String,
-    pub max_tokens: Option<u32>,
-    /// Fields that are merged into the body of each request.
-    pub extra_body: Map<String, Value>,
-    pub request_timeout: Duration,
-    /// The kinds of attachment that the model accepts.
-    pub media: Vec<MediaKind>,
     /// The most requests in one turn.
     pub max_steps: u32,
     pub toolbox: Toolbox,
@@ -32,7 +22,30 @@ pub struct ModelSettings {
     pub secrets: Secrets,
 }
 
+/// One model on one server. It does not implement `Debug`, because it holds a key.
+#[derive(Clone)]
+pub struct BackendSettings {
+    pub provider: Provider,
+    /// With `None`, the API is chosen from the server's address and its answers.
+    pub api: Option<OpenAiApi>,
+    pub base_url: Url,
+    pub model: String,
+    pub api_key: Option<String>,
+    pub max_tokens: Option<u32>,
+    /// Fields that are merged into the body of each request.
+    pub extra_body: Map<String, Value>,
+    pub request_timeout: Duration,
+    /// The kinds of attachment that the model accepts.
+    pub media: Vec<MediaKind>,
+}
+
 impl ModelSettings {
+    pub(super) fn masked_system_prompt(&self) -> String {
+        self.secrets.redact(&self.system_prompt).into_owned()
+    }
+}
+
+impl BackendSettings {
     /// The fields that carry the conversation or decide how its answer is read. `extra_body` must
     /// not have them.
     pub const RESERVED_FIELDS: [&str; 9] = [
@@ -47,7 +60,7 @@ impl ModelSettings {
         "stream",
     ];
 
-    pub(super) fn for_client(&self) -> ClientSettings {
+    pub(super) fn for_client(&self, connect_timeout: Duration) -> ClientSettings {
         ClientSettings {
             provider: self.provider,
             api: self.api,
@@ -57,12 +70,9 @@ impl ModelSettings {
             max_tokens: self.max_tokens,
             extra_body: self.extra_body.clone(),
             request_timeout: self.request_timeout,
+            connect_timeout,
             takes_audio: self.media.contains(&MediaKind::Audio),
         }
-    }
-
-    pub(super) fn masked_system_prompt(&self) -> String {
-        self.secrets.redact(&self.system_prompt).into_owned()
     }
 
     /// Whether the owner's own limit may be what stopped an answer at this many tokens.

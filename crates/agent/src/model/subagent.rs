@@ -68,7 +68,7 @@ impl<'a> Subagents<'a> {
             Ok(report) => ("completed", report),
             Err(cause) => ("failed", cause),
         };
-        *self.usage.lock() += child.work.usage;
+        *self.usage.lock() += child.work.usage();
         child.subagent.status = Some(status.to_owned());
         child.subagent.summary = Some(summary.clone());
         json!({ "goal": goal, "status": status, "summary": summary })

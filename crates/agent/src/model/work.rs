@@ -8,16 +8,16 @@ use lanegate_core::host::TurnHost;
 use lanegate_core::{
     AgentError, AgentErrorKind, AgentStep, Detail, Draft, Ending, TurnHook, Usage,
 };
-use lanegate_model::{Answered, Asker, Conversation, MAX_RESULT_BYTES};
+use lanegate_model::{Answered, Conversation, MAX_RESULT_BYTES};
 use lanegate_tools::Offered;
 use tokio::time::sleep;
 
 use super::Model;
-use super::ask::Ask;
+use super::chain::Chain;
 use super::journal::{OpenStep, Position, Record};
 use super::subagent::Subagents;
 
-const LAST_STEP: &str =
+pub(super) const LAST_STEP: &str =
     "[Your steps are used up. Call no more tools: say what you have done, and what is left.]";
 const CUT_CALLS: &str =
     "[Your message was cut at the length limit, inside its last tool call. Write less at a time.]";
@@ -30,11 +30,11 @@ const IDLE_AFTER: Duration = Duration::from_millis(500);
 pub(super) struct Work<'a> {
     model: &'a Model,
     pub(super) host: &'a dyn TurnHost,
-    draft: Option<&'a Draft>,
+    chain: Chain<'a>,
     is_subagent: bool,
     /// The names of the tools that have been called so far.
     pub(super) tool_names: Vec<String>,
-    pub(super) usage: Usage,
+    subagents_usage: Usage,
 }
 
 /// The model's last message.
@@ -52,10 +52,10 @@ impl<'a> Work<'a> {
         Self {
             model,
             host,
-            draft,
+            chain: Chain::new(&model.backends, host, Some(host), draft),
             is_subagent: false,
             tool_names: Vec::new(),
-            usage: Usage::default(),
+            subagents_usage: Usage::default(),
         }
     }
 
@@ -64,6 +64,13 @@ impl<'a> Work<'a> {
             is_subagent: true,
             ..Self::for_turn(model, host, None)
         }
+    }
+
+    /// The tokens that it has used so far, with those of its subagents.
+    pub(super) fn usage(&self) -> Usage {
+        let mut usage = self.chain.usage;
+        usage += self.subagents_usage;
+        usage
     }
 
     /// Asks the model and runs the tools that it calls, until it answers without a call. A turn
@@ -77,7 +84,7 @@ impl<'a> Work<'a> {
         let mut position = Position::read(self.host.open_journal())?;
         conversation.steps.append(&mut position.steps);
         let mut offered = toolbox.offer(self.host, self.is_subagent).await;
-        conversation.tools = self.model.usable_tools(&offered);
+        conversation.tools = self.chain.current().usable_tools(&offered);
         let first = conversation.steps.len() as u32 + 1;
         for number in first..=max_steps {
             conversation.forget_old_results(MAX_RESULT_BYTES);
@@ -103,7 +110,7 @@ impl<'a> Work<'a> {
             // Some servers have a tool that switches on more of them, for the model to use at once.
             if offered.is_outdated() {
                 offered = toolbox.offer(self.host, self.is_subagent).await;
-                conversation.tools = self.model.usable_tools(&offered);
+                conversation.tools = self.chain.current().usable_tools(&offered);
             }
         }
         let detail = format!("{max_steps} steps were not enough (agent.max_steps)");
@@ -117,12 +124,6 @@ impl<'a> Work<'a> {
         number: u32,
     ) -> Result<Answered, AgentError> {
         let host = self.host;
-        let asker = Asker {
-            meter: host,
-            wants_stream: self.draft.is_some(),
-            draft: self.draft,
-        };
-        let mut ask = Ask::new(self.model, asker, offered, Some(host));
         let mut is_idle = false;
         let become_idle = async {
             sleep(IDLE_AFTER).await;
@@ -132,14 +133,13 @@ impl<'a> Work<'a> {
         };
         let answered = tokio::select! {
             biased;
-            answered = ask.run(conversation, number) => answered,
+            answered = self.chain.ask(conversation, offered, number) => answered,
             never = become_idle => match never {},
         };
         if is_idle {
             host.set_idle(false).await;
         }
-        self.usage += ask.usage;
-        Ok(answered?)
+        answered
     }
 
     /// Begins a step with the model's message, or ends the loop if that has no call to run.
@@ -194,7 +194,7 @@ impl<'a> Work<'a> {
             self.host.add_result(record.to_json()).await?;
             step.results.push(result);
         }
-        self.usage += subagents.into_usage();
+        self.subagents_usage += subagents.into_usage();
 
         let mut ended = AgentStep::default();
         ended.iteration = number;

@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use lanegate_agent::{MediaKind, Model, ModelSettings, Provider};
+use lanegate_agent::{BackendSettings, MediaKind, Model, ModelSettings, OpenAiApi, Provider};
 use lanegate_config::schema::AgentKind;
-use lanegate_config::values::WebUrl;
+use lanegate_config::values::{Choice, List, WebUrl};
 use lanegate_config::{Config, ConfigError, schema};
 use serde_json::{Map, Value};
 use strum::{VariantArray, VariantNames};
 use url::Url;
 
-use super::values::{misspelt_secret, text};
+use super::values::{misspelt_secret, non_empty, text};
 use super::{Assembler, Sections};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(300);
@@ -22,7 +22,7 @@ const ENDPOINTS: [&str; 4] = [
     "/api/chat",
 ];
 /// Keys that are easily written below the wrong heading, and that no provider has.
-const AGENT_KEYS: [&str; 13] = [
+const AGENT_KEYS: [&str; 14] = [
     "api",
     "api_key",
     "base_url",
@@ -31,6 +31,7 @@ const AGENT_KEYS: [&str; 13] = [
     "request_timeout",
     "outage_patience",
     "media",
+    "fallback",
     "workspace",
     "max_steps",
     "tool_timeout",
@@ -59,47 +60,42 @@ impl Assembler<'_> {
         // The tools are checked even if there is no model to use them.
         let toolbox = self.toolbox(sections)?;
         let agent = sections.agent;
+        let tables = agent.fallback.as_deref().unwrap_or_default();
         let Some(provider) = provider(self.config, agent) else {
+            if agent.kind.is_none() && !tables.is_empty() {
+                let message = "there is no model to fall back from. Name one in [agent]";
+                return Err(self.config.fault(&sections.key("agent.fallback"), message));
+            }
             return Ok(None);
         };
         let keys = ModelKeys {
             config: self.config,
-            sections,
+            table: sections.key("agent"),
             provider,
         };
-
-        let custom_url = keys.custom_url()?;
-        let api_key = keys.api_key(custom_url.is_some())?;
-        let base_url = keys.base_url(custom_url)?;
-        if agent.api.is_some() && provider != Provider::OpenAi {
-            let message =
-                format!(r#"only provider = "openai" has a choice of API, and this is {provider}"#);
-            return Err(keys.error("api", message));
+        let primary = keys.primary(agent)?;
+        let mut fallbacks = Vec::new();
+        for (number, table) in tables.iter().enumerate() {
+            let keys = ModelKeys {
+                config: self.config,
+                table: sections.key(&format!("agent.fallback.{number}")),
+                provider: table.provider.map_or(Provider::OpenAi, |choice| choice.0),
+            };
+            fallbacks.push(keys.fallback(table)?);
         }
-        let extra_body = keys.extra_body()?;
-        let media = keys.media()?;
-        let model = keys.model()?;
 
-        if let Some(api_key) = &api_key {
-            self.secrets.push(api_key.clone());
-        }
-        if let Some(password) = base_url.password() {
-            self.secrets.push(password.to_owned());
+        for backend in fallbacks.iter().chain([&primary]) {
+            self.secrets.extend(backend.api_key.clone());
+            self.secrets
+                .extend(backend.base_url.password().map(str::to_owned));
         }
         Ok(Some(Model::new(ModelSettings {
-            provider,
-            model,
-            api: agent.api.map(|choice| choice.0),
-            base_url,
-            extra_body,
-            api_key,
+            primary,
+            fallbacks,
             system_prompt: text(&agent.system_prompt).unwrap_or_else(|| SYSTEM_PROMPT.to_owned()),
-            max_tokens: agent.max_tokens.map(|count| count.0),
-            request_timeout: agent.request_timeout.map_or(REQUEST_TIMEOUT, |span| span.0),
             max_steps: agent.max_steps.map_or(MAX_STEPS, |count| count.0),
             toolbox,
             secrets: self.all_secrets.clone(),
-            media,
         })))
     }
 }
@@ -131,22 +127,81 @@ fn named_model(config: &Config, agent: &schema::Agent) -> Option<String> {
     text(&agent.model).or_else(|| config.environment.get("LANEGATE_MODEL").map(str::to_owned))
 }
 
-/// Reads the keys of a profile's `[agent]` whose meaning depends on the provider.
+/// Reads the keys of `[agent]`, or of one `[[agent.fallback]]`, that describe a model.
 struct ModelKeys<'a> {
     config: &'a Config,
-    sections: &'a Sections<'a>,
+    /// The table's full dotted key.
+    table: String,
     provider: Provider,
 }
 
 impl ModelKeys<'_> {
     fn error(&self, key: &str, message: impl AsRef<str>) -> ConfigError {
-        let key = self.sections.key(&format!("agent.{key}"));
-        self.config.fault(&key, message)
+        self.config.fault(&format!("{}.{key}", self.table), message)
+    }
+
+    fn primary(&self, agent: &schema::Agent) -> Result<BackendSettings, ConfigError> {
+        let custom_url = self.custom_url(agent)?;
+        Ok(BackendSettings {
+            provider: self.provider,
+            api_key: self.api_key(agent, custom_url.is_some())?,
+            base_url: self.base_url(custom_url)?,
+            api: self.api(agent.api)?,
+            extra_body: self.extra_body(&agent.extra_body)?,
+            media: self.media(&agent.media)?,
+            model: self.model(agent)?,
+            max_tokens: agent.max_tokens.map(|count| count.0),
+            request_timeout: agent.request_timeout.map_or(REQUEST_TIMEOUT, |span| span.0),
+        })
+    }
+
+    /// A fallback inherits nothing, and reads no variable by itself.
+    fn fallback(&self, table: &schema::Fallback) -> Result<BackendSettings, ConfigError> {
+        let provider = self.provider;
+        let base_url = self.base_url(table.base_url.as_ref().map(|url| url.0.clone()))?;
+        let api_key = non_empty(&table.api_key);
+        if api_key.is_none()
+            && base_url.as_str().trim_end_matches('/') == provider.default_url()
+            && let Some(variable) = provider.key_variable()
+        {
+            let message = format!(
+                "{provider} needs a key, and a fallback inherits none. \
+                 Add api_key = \"${{{variable}}}\""
+            );
+            return Err(self.error("api_key", message));
+        }
+        if let Some(problem) = api_key.as_deref().and_then(misspelt_secret) {
+            return Err(self.error("api_key", problem));
+        }
+        if table.model.0.is_empty() {
+            return Err(self.error("model", "name the model that this server should run"));
+        }
+        Ok(BackendSettings {
+            provider,
+            api_key,
+            base_url,
+            api: self.api(table.api)?,
+            extra_body: self.extra_body(&table.extra_body)?,
+            media: self.media(&table.media)?,
+            model: table.model.0.clone(),
+            max_tokens: table.max_tokens.map(|count| count.0),
+            request_timeout: table.request_timeout.map_or(REQUEST_TIMEOUT, |span| span.0),
+        })
+    }
+
+    fn api(&self, api: Option<Choice<OpenAiApi>>) -> Result<Option<OpenAiApi>, ConfigError> {
+        let provider = self.provider;
+        if api.is_some() && provider != Provider::OpenAi {
+            let message =
+                format!(r#"only provider = "openai" has a choice of API, and this is {provider}"#);
+            return Err(self.error("api", message));
+        }
+        Ok(api.map(|choice| choice.0))
     }
 
     /// The URL that the config names, or else a variable such as `OPENAI_BASE_URL`.
-    fn custom_url(&self) -> Result<Option<Url>, ConfigError> {
-        if let Some(WebUrl(url)) = &self.sections.agent.base_url {
+    fn custom_url(&self, agent: &schema::Agent) -> Result<Option<Url>, ConfigError> {
+        if let Some(WebUrl(url)) = &agent.base_url {
             return Ok(Some(url.clone()));
         }
         let variable = format!("{}_BASE_URL", self.provider.to_string().to_uppercase());
@@ -159,8 +214,11 @@ impl ModelKeys<'_> {
         }
     }
 
-    fn api_key(&self, has_custom_url: bool) -> Result<Option<String>, ConfigError> {
-        let agent = self.sections.agent;
+    fn api_key(
+        &self,
+        agent: &schema::Agent,
+        has_custom_url: bool,
+    ) -> Result<Option<String>, ConfigError> {
         let provider = self.provider;
         // The provider's usual key goes only to the provider, or to where its own variable points.
         let is_usual_host = agent
@@ -200,8 +258,11 @@ impl ModelKeys<'_> {
         Ok(url)
     }
 
-    fn extra_body(&self) -> Result<Map<String, Value>, ConfigError> {
-        let extra_body = self.sections.agent.extra_body.clone().unwrap_or_default();
+    fn extra_body(
+        &self,
+        fields: &Option<Map<String, Value>>,
+    ) -> Result<Map<String, Value>, ConfigError> {
+        let extra_body = fields.clone().unwrap_or_default();
         for (field, value) in &extra_body {
             if let Some(problem) = extra_field_problem(self.provider, field, value) {
                 return Err(self.error(&format!("extra_body.{field}"), problem));
@@ -210,8 +271,8 @@ impl ModelKeys<'_> {
         Ok(extra_body)
     }
 
-    fn media(&self) -> Result<Vec<MediaKind>, ConfigError> {
-        let Some(names) = &self.sections.agent.media else {
+    fn media(&self, names: &Option<List>) -> Result<Vec<MediaKind>, ConfigError> {
+        let Some(names) = names else {
             return Ok(self.provider.default_media().to_vec());
         };
         let mut kinds = Vec::new();
@@ -225,8 +286,7 @@ impl ModelKeys<'_> {
         Ok(kinds)
     }
 
-    fn model(&self) -> Result<String, ConfigError> {
-        let agent = self.sections.agent;
+    fn model(&self, agent: &schema::Agent) -> Result<String, ConfigError> {
         if let Some(model) = named_model(self.config, agent).filter(|model| !model.is_empty()) {
             return Ok(model);
         }
@@ -238,7 +298,7 @@ impl ModelKeys<'_> {
 }
 
 fn extra_field_problem(provider: Provider, field: &str, value: &Value) -> Option<String> {
-    if ModelSettings::RESERVED_FIELDS.contains(&field) {
+    if BackendSettings::RESERVED_FIELDS.contains(&field) {
         Some("the gateway writes this field itself; leave it out".to_owned())
     } else if AGENT_KEYS.contains(&field) {
         Some("this is a key of [agent]; move it above the heading [agent.extra_body]".to_owned())

@@ -37,6 +37,10 @@ pub trait TurnHost: Meter + 'static {
     async fn add_result(&self, _step: Value) -> Result<(), AgentError> {
         Ok(())
     }
+    /// Whether the gateway will run the turn again later, if it fails because its model is down.
+    fn outlasts_outage(&self) -> bool {
+        false
+    }
     /// Says whether the turn only waits for the model.
     async fn set_idle(&self, _is_idle: bool) {}
     /// Begins a line of `lanegate why`.

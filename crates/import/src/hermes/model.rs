@@ -3,6 +3,10 @@
 //! It is either carried over exactly, or marked for the owner to settle. Another model never runs
 //! in its place.
 
+mod fallback;
+
+use std::collections::HashMap;
+
 use lanegate_agent::Provider;
 use lanegate_config::values::WebUrl;
 use serde_json::Value;
@@ -64,7 +68,11 @@ static HOSTED: [Hosted; 6] = [
 /// The providers whose address comes from `base_url`.
 const OWN_SERVERS: [&str; 6] = ["auto", "custom", "lmstudio", "ollama", "vllm", "llamacpp"];
 
-/// What Hermes's `model` section, and the named provider that it points to, say.
+/// The entries of named providers that have been taken from the source, since several models may
+/// use one.
+type NamedProviders = HashMap<String, Value>;
+
+/// What Hermes's `model` section or a fallback, and the named provider that it points to, say.
 struct Written {
     provider: String,
     model: Option<String>,
@@ -103,7 +111,8 @@ pub(super) fn carry(source: &mut Source) {
 /// Returns `None` if Hermes has no model, and no setting by which Lanegate would choose one.
 fn model_keys(source: &mut Source) -> Result<Option<Keys>, String> {
     let mut written = Written::read(source);
-    written.follow_named_provider(source)?;
+    let mut named = NamedProviders::new();
+    written.follow_named_provider(source, &mut named)?;
     let Some(model) = written.model.clone() else {
         let has_some_model = Hosted::first_with_key(source).is_some()
             || written.provider != "auto"
@@ -115,6 +124,21 @@ fn model_keys(source: &mut Source) -> Result<Option<Keys>, String> {
             Ok(None)
         };
     };
+    let mut keys = endpoint_keys(source, &written, model, "HERMES_MODEL_KEY")?;
+    // They go in with the model, and so stay out of a table that has a model of its own.
+    if let Some(fallbacks) = fallback::carry(source, &mut named) {
+        keys.push(("fallback", fallbacks));
+    }
+    Ok(Some(keys))
+}
+
+/// The keys for one model. Its API key goes into `.env` as `key_variable`.
+fn endpoint_keys(
+    source: &mut Source,
+    written: &Written,
+    model: String,
+    key_variable: &str,
+) -> Result<Keys, String> {
     let endpoint = written.endpoint(source, model)?;
     endpoint
         .url
@@ -127,17 +151,15 @@ fn model_keys(source: &mut Source) -> Result<Option<Keys>, String> {
         }
         (_, Some(mode)) => return Err(format!("there is no api_mode {mode} here")),
     };
-    let key = endpoint
-        .key
-        .map(|key| source.secret("HERMES_MODEL_KEY", key));
-    Ok(Some(vec![
+    let key = endpoint.key.map(|key| source.secret(key_variable, key));
+    Ok(vec![
         ("provider", endpoint.provider.to_string().into()),
         ("base_url", literal(&endpoint.url)),
         ("model", literal(&endpoint.model)),
         ("api_key", key.into()),
         ("api", api),
         ("extra_body", literal_table(&written.extra_body)),
-    ]))
+    ])
 }
 
 impl Written {
@@ -164,7 +186,11 @@ impl Written {
     }
 
     /// Takes over the entry of `providers` or `custom_providers` that it names, if there is one.
-    fn follow_named_provider(&mut self, source: &mut Source) -> Result<(), String> {
+    fn follow_named_provider(
+        &mut self,
+        source: &mut Source,
+        named: &mut NamedProviders,
+    ) -> Result<(), String> {
         if self.provider == "auto" || Hosted::named(&self.provider).is_some() {
             return Ok(());
         }
@@ -177,10 +203,14 @@ impl Written {
             let has_name = scalar(&entry["name"]).is_some_and(|text| normalized(&text) == name);
             flag(&entry["enabled"]) != Some(false) && (has_name || normalized(key) == name)
         };
-        let Some(entry) = ["providers", "custom_providers"]
-            .iter()
-            .find_map(|list| source.take_entry(list, matches))
-        else {
+        if !named.contains_key(&name)
+            && let Some(entry) = ["providers", "custom_providers"]
+                .iter()
+                .find_map(|list| source.take_entry(list, matches))
+        {
+            named.insert(name.clone(), entry);
+        }
+        let Some(entry) = named.get(&name) else {
             return Ok(());
         };
         if has_content(&entry["extra_headers"]) {

@@ -18,7 +18,7 @@ pub use self::cause::Cause;
 pub use self::overflow::Overflow;
 pub use self::report::Report;
 
-/// If a provider asks for a longer wait, the chat is told of the limit instead.
+/// If a provider asks for a longer wait, the request fails instead.
 const MAX_WAIT: Duration = Duration::from_secs(30);
 const MAX_DETAIL_CHARS: usize = 300;
 
@@ -31,7 +31,9 @@ pub struct Failure {
     detail: String,
     status: Option<u16>,
     /// How long the provider asks us to wait.
-    pub(crate) wait: Option<Duration>,
+    pub wait: Option<Duration>,
+    /// Whether it was given up early, because the server had gone silent.
+    is_stalled: bool,
     /// What the provider said, if it said anything.
     pub report: Box<Report>,
 }
@@ -43,6 +45,7 @@ impl Failure {
             detail: detail.into(),
             status: None,
             wait: None,
+            is_stalled: false,
             report: Box::default(),
         }
     }
@@ -58,6 +61,7 @@ impl Failure {
             ),
             status: Some(status),
             wait: wait::in_headers(headers).or_else(|| wait::in_report(&report)),
+            is_stalled: false,
             report: Box::new(report),
         }
     }
@@ -70,6 +74,7 @@ impl Failure {
             detail: excerpt(&report.message, MAX_DETAIL_CHARS),
             status: None,
             wait: wait::in_report(&report),
+            is_stalled: false,
             report: Box::new(report),
         })
     }
@@ -96,6 +101,14 @@ impl Failure {
         Self::new(Cause::Outage, "the answer was cut short")
     }
 
+    pub(crate) fn stalled(silence: Duration) -> Self {
+        let detail = format!("the server sent nothing for {} s", silence.as_secs());
+        Self {
+            is_stalled: true,
+            ..Self::new(Cause::Timeout, detail)
+        }
+    }
+
     pub(crate) fn blocked(reason: &str) -> Self {
         Self::new(
             Cause::Blocked,
@@ -115,7 +128,7 @@ impl Failure {
 
     /// Whether the same request may succeed in a moment.
     pub(crate) fn is_transient(&self) -> bool {
-        matches!(self.cause, Cause::RateLimit | Cause::Outage)
+        (self.is_stalled || matches!(self.cause, Cause::RateLimit | Cause::Outage))
             && self.wait.is_none_or(|wait| wait <= MAX_WAIT)
     }
 

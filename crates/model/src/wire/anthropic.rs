@@ -9,9 +9,10 @@ use super::json::{
 use super::{Completion, Partial, Request, Tokens, Wire};
 use crate::Api;
 use crate::MediaKind;
-use crate::conversation::{Message, Native, Said};
+use crate::conversation::{Native, Said};
 use crate::failure::Failure;
 use crate::media::{Binary, binaries};
+use crate::messages::Message;
 
 /// Every server that imitates this API knows this version, and Anthropic still serves it.
 const VERSION: &str = "2023-06-01";
@@ -35,13 +36,13 @@ impl Wire for Anthropic {
 
     fn body(&self, request: &Request) -> Value {
         let conversation = request.conversation;
-        let (earlier, current) = conversation.messages();
+        let (earlier, current) = request.messages();
         let mut system = Value::from(text_blocks(&conversation.system));
         let mut earlier = write_messages(request, &earlier);
         let mut current = write_messages(request, &current);
         if request.marks_cache() {
             // Other chats share the first mark, and the turn's next step reads up to the last. The
-            // one between serves the next turn when this prompt has files or hooks' additions,
+            // one between serves the next turn when this prompt has documents or hooks' additions,
             // which the history does not keep.
             mark_for_cache(&mut system);
             for messages in [&mut earlier, &mut current] {
@@ -142,10 +143,8 @@ impl Wire for Anthropic {
             said: Said {
                 text: words,
                 calls,
-                native: Some(Native {
-                    api: Api::Anthropic,
-                    message: blocks.into(),
-                }),
+                author: String::new(),
+                native: Some(Native::new(Api::Anthropic, blocks.into())),
             },
             ending,
             has_reasoning_field: false,
@@ -238,7 +237,7 @@ fn neutral_blocks(said: &Said) -> Vec<Value> {
 fn write_file(file: &Binary) -> Value {
     json!({
         "type": if file.kind == MediaKind::Image { "image" } else { "document" },
-        "source": { "type": "base64", "media_type": file.media_type, "data": file.base64 },
+        "source": { "type": "base64", "media_type": file.media_type, "data": &*file.base64 },
     })
 }
 

@@ -9,9 +9,10 @@ use super::json::{
 use super::{Completion, MAX_TOOL_CALLS, Partial, Request, Tokens, Wire};
 use crate::Api;
 use crate::MediaKind;
-use crate::conversation::{Call, Conversation, Message, Native, Said};
+use crate::conversation::{Call, Conversation, Native, Said};
 use crate::failure::Failure;
 use crate::media::{Binary, File, binaries};
+use crate::messages::Message;
 
 /// Servers differ in where they put reasoning, and each takes back only its own field.
 const REASONING_FIELDS: [&str; 4] = [
@@ -29,7 +30,7 @@ impl Wire for ChatCompletions {
     }
 
     fn body(&self, request: &Request) -> Value {
-        let (earlier, current) = request.conversation.messages();
+        let (earlier, current) = request.messages();
         let mut system = system_messages(request.conversation);
         let mut earlier = write_messages(request, &earlier);
         let mut current = write_messages(request, &current);
@@ -130,10 +131,8 @@ impl Wire for ChatCompletions {
             said: Said {
                 text: words,
                 calls,
-                native: Some(Native {
-                    api: Api::ChatCompletions,
-                    message: native,
-                }),
+                author: String::new(),
+                native: Some(Native::new(Api::ChatCompletions, native)),
             },
             ending,
             has_reasoning_field,
@@ -225,7 +224,7 @@ fn write_file(file: &Binary) -> Value {
             };
             json!({
                 "type": "input_audio",
-                "input_audio": { "data": file.base64, "format": format },
+                "input_audio": { "data": &*file.base64, "format": format },
             })
         }
         MediaKind::Pdf | MediaKind::Text => {
@@ -263,7 +262,7 @@ fn write_call(call: &Call) -> Value {
     json!({ "id": call.id, "type": "function", "function": function })
 }
 
-fn result_message((call, result): &(&Call, &str)) -> Value {
+fn result_message((call, result): &(Call, &str)) -> Value {
     json!({ "role": "tool", "tool_call_id": call.id, "content": result })
 }
 

@@ -8,9 +8,10 @@ use super::json::{
 };
 use super::{Completion, Partial, Request, Tokens, Wire};
 use crate::Api;
-use crate::conversation::{Call, Message, Native, Said};
+use crate::conversation::{Call, Native, Said};
 use crate::failure::Failure;
 use crate::media::{File, binaries};
+use crate::messages::Message;
 
 /// Gemini requires a signature on each call of the current turn, and takes this for a call that it
 /// did not write.
@@ -126,10 +127,8 @@ impl Wire for Gemini {
             said: Said {
                 text: words,
                 calls,
-                native: Some(Native {
-                    api: Api::Gemini,
-                    message: parts.into(),
-                }),
+                author: String::new(),
+                native: Some(Native::new(Api::Gemini, parts.into())),
             },
             ending,
             has_reasoning_field: false,
@@ -146,7 +145,7 @@ impl Wire for Gemini {
 }
 
 fn write_contents(request: &Request) -> Vec<Value> {
-    let (earlier, current) = request.conversation.messages();
+    let (earlier, current) = request.messages();
     let mut contents: Vec<Value> = Vec::new();
     for message in earlier.iter().chain(&current) {
         let (role, parts) = match message {
@@ -171,7 +170,7 @@ fn write_contents(request: &Request) -> Vec<Value> {
 fn user_parts(text: &str, files: &[File]) -> Vec<Value> {
     let mut parts = vec![json!({ "text": text })];
     for file in binaries(files) {
-        parts.push(json!({ "inlineData": { "mimeType": file.media_type, "data": file.base64 } }));
+        parts.push(json!({ "inlineData": { "mimeType": file.media_type, "data": &*file.base64 } }));
     }
     parts
 }

@@ -130,7 +130,7 @@ impl Request<'_> {
         body
     }
 
-    /// The message as it came, if this server can take it back.
+    /// One of [`messages`](Self::messages) as it came, if this server can take it back.
     fn native<'a>(&self, said: &'a Said) -> Option<&'a Value> {
         let native = said.native.as_ref()?;
         (native.api == self.quirks.api && !self.quirks.refuses_reasoning).then_some(&native.message)

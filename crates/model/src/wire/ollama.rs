@@ -7,9 +7,10 @@ use serde_json::{Value, json};
 use super::json::{append, count, field, into_object, into_objects, push_call, take, text};
 use super::{Completion, Partial, Request, Tokens, Wire, chat};
 use crate::Api;
-use crate::conversation::{Call, Message, Native, Said};
+use crate::conversation::{Call, Native, Said};
 use crate::failure::Failure;
 use crate::media::binaries;
+use crate::messages::Message;
 
 /// Room for the default history, tools and an answer. Ollama's own default is 4,096 on most
 /// machines.
@@ -24,7 +25,7 @@ impl Wire for Ollama {
 
     fn body(&self, request: &Request) -> Value {
         let conversation = request.conversation;
-        let (earlier, current) = conversation.messages();
+        let (earlier, current) = request.messages();
         let mut messages = Vec::new();
         if !conversation.system.is_empty() {
             messages.push(json!({ "role": "system", "content": conversation.system }));
@@ -33,7 +34,7 @@ impl Wire for Ollama {
             match message {
                 Message::User { text, files } => {
                     let mut message = json!({ "role": "user", "content": text });
-                    let images: Vec<_> = binaries(files).map(|file| file.base64.as_str()).collect();
+                    let images: Vec<_> = binaries(files).map(|file| &*file.base64).collect();
                     if !images.is_empty() {
                         message["images"] = images.into();
                     }
@@ -112,10 +113,7 @@ impl Wire for Ollama {
         if has_reasoning_field {
             native["thinking"] = take(&mut message, "/thinking");
         }
-        said.native = Some(Native {
-            api: Api::Ollama,
-            message: native,
-        });
+        said.native = Some(Native::new(Api::Ollama, native));
         Ok(Completion {
             said,
             has_reasoning_field,

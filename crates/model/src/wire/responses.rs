@@ -7,9 +7,10 @@ use super::json::{append, count, field, into_object, into_objects, list, push_ca
 use super::{Completion, Partial, Request, Tokens, Wire};
 use crate::Api;
 use crate::MediaKind;
-use crate::conversation::{Call, Message, Native, Said};
+use crate::conversation::{Call, Native, Said};
 use crate::failure::Failure;
 use crate::media::{Binary, File, binaries};
+use crate::messages::Message;
 
 pub(super) struct Responses;
 
@@ -20,7 +21,7 @@ impl Wire for Responses {
 
     fn body(&self, request: &Request) -> Value {
         let conversation = request.conversation;
-        let (earlier, current) = conversation.messages();
+        let (earlier, current) = request.messages();
         let mut input = Vec::new();
         for message in earlier.iter().chain(&current) {
             match message {
@@ -146,15 +147,16 @@ impl Wire for Responses {
             }
         }
         paragraphs.retain(|paragraph| !paragraph.is_empty());
-        let native = items.iter().all(can_go_back).then(|| Native {
-            api: Api::Responses,
-            message: items.into(),
-        });
+        let native = items
+            .iter()
+            .all(can_go_back)
+            .then(|| Native::new(Api::Responses, items.into()));
 
         Ok(Completion {
             said: Said {
                 text: paragraphs.join("\n\n"),
                 calls,
+                author: String::new(),
                 native,
             },
             ending,

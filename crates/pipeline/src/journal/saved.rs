@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use lanegate_core::memory::Memory;
 use lanegate_core::{
     Entry, HumanInput, InboxId, MessageContext, MessageEvent, Role, SessionId, StoredInbound,
     ToolCall, TurnStart, Usage,
@@ -46,6 +47,7 @@ struct SavedEntry {
     role: Role,
     content: String,
     context: Option<MessageContext>,
+    memory: Option<Memory>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -65,13 +67,16 @@ impl From<&Entry> for SavedEntry {
             role: entry.role(),
             content: entry.content().to_owned(),
             context: entry.context().cloned(),
+            memory: entry.memory().cloned(),
         }
     }
 }
 
 impl From<SavedEntry> for Entry {
     fn from(saved: SavedEntry) -> Self {
-        Entry::new(saved.role, saved.content).with_context(saved.context)
+        let mut entry = Entry::new(saved.role, saved.content).with_context(saved.context);
+        entry.set_memory(saved.memory);
+        entry
     }
 }
 

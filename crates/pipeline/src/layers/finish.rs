@@ -133,6 +133,10 @@ impl Finish {
             rotation,
             ..
         } = response;
+        // A turn that has come to its own end has decided what later turns remember of it.
+        if matches!(outcome, Outcome::Cancelled | Outcome::Interrupted) {
+            crate::turn::remember(job, true);
+        }
         let mut notes = job.notes.lock().clone();
         let services = &job.services;
         let hook_context = &job.hook_context;

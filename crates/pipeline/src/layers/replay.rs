@@ -79,6 +79,7 @@ impl Stage for Replay {
                 .await?;
             job.notes.lock().session_id = session.map(|session| session.id);
             let profile = services.settings.profile(&job.hook_context.profile);
+            crate::turn::remember(&job, true);
             let log = std::mem::take(&mut job.notes.lock().turn_log);
             let asked = || vec![Entry::new(Role::User, prompt(&job.original, profile))];
             let mut response = ended(Outcome::Interrupted, Notice::CutByRestart);

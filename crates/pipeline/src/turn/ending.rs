@@ -143,6 +143,7 @@ async fn failed(host: &Host, error: &AgentError, step: &mut OpenStep) -> Respons
         AgentErrorKind::Rejected | AgentErrorKind::ContextFull | AgentErrorKind::Filtered
     );
     if !may_be_its_fault {
+        super::remember(&host.job, true);
         response.entries = host.job.notes.lock().turn_log.entries.clone();
         response
             .entries

@@ -286,6 +286,10 @@ impl TurnHost for Host {
         }
     }
 
+    fn outlasts_outage(&self) -> bool {
+        self.can_park() && !self.profile().outage_patience.is_zero()
+    }
+
     async fn set_idle(&self, is_idle: bool) {
         if self.has_journal() {
             let id = self.job.original.inbox_id();

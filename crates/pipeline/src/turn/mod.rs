@@ -8,6 +8,7 @@ mod guard;
 mod host;
 mod imported;
 mod lead_in;
+mod memory;
 mod outage;
 mod prepare;
 mod settled;
@@ -17,7 +18,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lanegate_core::host::TurnHost;
-use lanegate_core::{AgentError, Answer, Detail, Entry, LlmCall, Role, Turn, TurnHook, Usage};
+use lanegate_core::{
+    AgentError, Answer, Detail, Ending, Entry, LlmCall, Role, Turn, TurnHook, Usage,
+};
 use lanegate_hooks::{Cause, Moment, Point};
 use lanegate_store::{StoreError, TurnView};
 use tokio::time::{Instant, timeout};
@@ -26,6 +29,7 @@ pub(crate) use self::compact::{Compacted, Trigger, compact};
 pub(crate) use self::ending::{answered, stopped_by_hook, unanswered};
 pub use self::guard::{Fate, canary};
 pub(crate) use self::host::Host;
+pub(crate) use self::memory::remember;
 use self::prepare::Start;
 pub(crate) use self::prepare::{Prepared, prepare};
 pub(crate) use self::stored_prompt::{abandon_prompt, take_answer};
@@ -155,9 +159,15 @@ async fn run_rounds(
         );
         let answer = host.with_lead_in(host.profile().agent.respond(turn).await?);
         usage += answer.usage();
-        let Some((earlier, asked)) = earlier else {
+        // What a filter has stopped would stop every later turn too.
+        let calls = match answer.ending() {
+            Ending::Refused | Ending::Filtered => None,
+            _ => remember(&host.job, !answer.has_files_unread()),
+        };
+        let Some((earlier, mut asked)) = earlier else {
             return Ok(answer);
         };
+        asked.set_memory(calls);
 
         let said = Entry::new(Role::Assistant, answer.reply().text());
         let moment = Moment {

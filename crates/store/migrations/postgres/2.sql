@@ -1,6 +1,7 @@
 -- The columns are explained in ../sqlite/2.sql.
 
 ALTER TABLE transcript ADD COLUMN context TEXT;
+ALTER TABLE transcript ADD COLUMN memory TEXT;
 
 ALTER TABLE sessions ADD COLUMN summary_failures BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE sessions ADD COLUMN summary_retry_turn BIGINT NOT NULL DEFAULT 0;

@@ -1,5 +1,7 @@
 -- JSON: when, where and by whom a message was written, as the model was told.
 ALTER TABLE transcript ADD COLUMN context TEXT;
+-- JSON: the pictures and tool calls of the turn that the entry began, until a summary stands for them.
+ALTER TABLE transcript ADD COLUMN memory TEXT;
 
 -- After summaries have failed this often in a row, none is tried until the session has had this many turns.
 ALTER TABLE sessions ADD COLUMN summary_failures INTEGER NOT NULL DEFAULT 0;

@@ -8,7 +8,7 @@ use super::{anthropic, gemini, ollama, responses};
 use crate::{OpenAiApi, Provider};
 
 /// The marks move on with the conversation, and are not part of what is cached.
-fn remove_marks(value: &mut Value) {
+pub(super) fn remove_marks(value: &mut Value) {
     match value {
         Value::Array(items) => {
             for item in items {
@@ -41,7 +41,7 @@ async fn a_plain_turns_request_is_a_prefix_of_the_next() {
         (Provider::Ollama, None, "messages", ollama::says),
     ];
     for (provider, api, list, says) in apis {
-        let mut harness = Harness::with(provider, |settings| settings.api = api).await;
+        let mut harness = Harness::with(provider, |settings| settings.primary.api = api).await;
         harness.is_streamed = false;
         harness.serve(move |_| says("Hello."));
         for text in ["one", "two", "three"] {
@@ -67,7 +67,7 @@ async fn claude_is_asked_to_cache_directly_and_through_a_router() {
     let mut direct = Harness::new(Provider::Anthropic).await;
     direct.serve(|_| anthropic::says("Hello."));
     let mut routed = Harness::with(Provider::OpenAi, |settings| {
-        settings.model = "anthropic/claude".to_owned()
+        settings.primary.model = "anthropic/claude".to_owned()
     })
     .await;
     routed.serve(|_| harness::says("Hello."));

@@ -352,8 +352,10 @@ async fn a_servers_complaint_changes_this_request_and_later_ones() {
         ),
     ];
     for (complaint, holds) in cases {
-        let mut harness =
-            Harness::with(Provider::OpenAi, |settings| settings.max_tokens = Some(100)).await;
+        let mut harness = Harness::with(Provider::OpenAi, |settings| {
+            settings.primary.max_tokens = Some(100)
+        })
+        .await;
         harness.script([says("a"), complaint, says("b"), says("c")]);
         for text in ["one", "two", "three"] {
             harness.answer(text).await;
@@ -423,14 +425,14 @@ async fn an_empty_answer_is_asked_for_again_but_not_forever() {
 #[tokio::test]
 async fn files_and_extra_fields_are_in_the_request() {
     let mut harness = Harness::with(Provider::OpenAi, |settings| {
-        settings.media.push(MediaKind::Audio);
-        settings.base_url.set_query(Some("api-version=1"));
+        settings.primary.media.push(MediaKind::Audio);
+        settings.primary.base_url.set_query(Some("api-version=1"));
         let extra = json!({
             "reasoning_effort": "low",
             "tool_choice": "auto",
             "stream_options": { "include_obfuscation": false },
         });
-        settings.extra_body = extra.as_object().unwrap().clone();
+        settings.primary.extra_body = extra.as_object().unwrap().clone();
     })
     .await;
     harness.attach("a.jpg", "image/jpeg", PNG);

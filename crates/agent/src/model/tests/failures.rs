@@ -63,7 +63,7 @@ async fn tools_that_the_owner_wants_are_not_dropped() {
 async fn a_redirect_takes_the_key_to_no_other_server() {
     let elsewhere = Harness::new(Provider::Anthropic).await;
     let mut harness = Harness::new(Provider::Anthropic).await;
-    let away = Redirect::temporary(elsewhere.model.settings.base_url.as_str());
+    let away = Redirect::temporary(elsewhere.model.settings.primary.base_url.as_str());
     harness.script([
         Redirect::temporary("/moved").into_response(),
         away.into_response(),

@@ -23,8 +23,8 @@ pub(super) fn says(text: &str) -> Response {
 #[tokio::test]
 async fn signed_parts_go_back_as_they_came_and_thoughts_are_not_shown() {
     let mut harness = Harness::with(Provider::Gemini, |settings| {
-        settings.model = "models/gemini".to_owned();
-        settings.max_tokens = Some(500);
+        settings.primary.model = "models/gemini".to_owned();
+        settings.primary.max_tokens = Some(500);
     })
     .await;
     let signed = json!({

@@ -21,7 +21,7 @@ use lanegate_core::{
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::{Model, ModelSettings, Provider, Toolbox};
+use crate::{BackendSettings, Model, ModelSettings, Provider, Toolbox};
 
 pub(super) const KEY: &str = "test-key";
 /// The start of a PNG file.
@@ -69,17 +69,21 @@ impl Harness {
             .with_state(server.clone());
         tokio::spawn(axum::serve(listener, router).into_future());
 
-        let mut settings = ModelSettings {
+        let primary = BackendSettings {
             provider,
             api: None,
             base_url: base_url.parse().unwrap(),
             model: "some-model-max".to_owned(),
             api_key: Some(KEY.to_owned()),
-            system_prompt: "Be kind.".to_owned(),
             max_tokens: None,
             extra_body: Default::default(),
             request_timeout: Duration::from_secs(120),
             media: provider.default_media().to_vec(),
+        };
+        let mut settings = ModelSettings {
+            primary,
+            fallbacks: Vec::new(),
+            system_prompt: "Be kind.".to_owned(),
             max_steps: 10,
             toolbox: Toolbox::default(),
             secrets: Default::default(),
@@ -128,18 +132,23 @@ impl Harness {
             false,
         );
         let message = message.with_attachments(std::mem::take(&mut self.attachments));
-        let prompt = self.host.user_entry(text);
+        let mut prompt = self.host.user_entry(text);
         let draft = self.is_streamed.then(|| self.host.clone() as _);
         let session_id = SessionId::new("session");
         let turn = Turn::new(
-            message,
+            message.clone(),
             session_id,
             prompt.clone(),
             self.history.clone(),
             self.host.clone(),
             draft,
         );
-        let answer = self.model.respond(turn).await?;
+        let result = self.model.respond(turn).await;
+        let journal = std::mem::take(&mut self.host.notes.lock().journal);
+        let answer = result?;
+        let mut files: Vec<_> = message.all_attachments().collect();
+        files.retain(|_| !answer.has_files_unread());
+        prompt.set_memory(Some(self.model.memory_of(&files, &journal)));
         self.history
             .extend([prompt, Entry::new(Role::Assistant, answer.reply().text())]);
         Ok(answer)
@@ -270,6 +279,9 @@ pub(super) struct Notes {
     pub(super) lead_ins: Vec<String>,
     /// Everything that was ever written into the draft.
     pub(super) drafted: String,
+    /// Whether the gateway would park a turn whose model is down.
+    pub(super) parks: bool,
+    journal: Vec<Value>,
     minutes: u32,
 }
 
@@ -302,6 +314,19 @@ impl TurnHost for Host {
         self.notes.lock().ran.push(call.args.clone());
         let times = call.args["times"].as_u64().unwrap_or(1) as usize;
         Ok(format!("sunny in {}", call.arg("city").unwrap_or("town")).repeat(times))
+    }
+
+    fn outlasts_outage(&self) -> bool {
+        self.notes.lock().parks
+    }
+
+    fn add_step(&self, step: Value) {
+        self.notes.lock().journal.push(step);
+    }
+
+    async fn add_result(&self, step: Value) -> Result<(), AgentError> {
+        self.add_step(step);
+        Ok(())
     }
 
     fn lead_in(&self, words: &str) {

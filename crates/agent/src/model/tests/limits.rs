@@ -68,7 +68,7 @@ async fn an_endless_answer_is_cut_off_while_it_is_read() {
         ),
     ];
     for (provider, api, start, piece) in cases {
-        let mut harness = Harness::with(provider, |settings| settings.api = api).await;
+        let mut harness = Harness::with(provider, |settings| settings.primary.api = api).await;
         let sent = Arc::new(AtomicUsize::new(0));
         let counter = sent.clone();
         let pieces = stream::iter([start])

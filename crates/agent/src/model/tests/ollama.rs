@@ -73,7 +73,8 @@ async fn each_result_is_a_message_and_the_window_is_asked_for() {
 
 #[tokio::test]
 async fn a_stream_that_ends_early_or_fails_is_no_answer() {
-    let mut harness = Harness::with(Provider::Ollama, |settings| settings.api_key = None).await;
+    let mut harness =
+        Harness::with(Provider::Ollama, |settings| settings.primary.api_key = None).await;
     let start = json!({ "message": { "content": "Half" }, "done": false });
     let crash = json!({ "error": "an error was encountered while running the model" });
     harness.script([

@@ -14,7 +14,7 @@ const USE_RESPONSES: &str = "Function tools with reasoning_effort are not suppor
 
 async fn harness() -> Harness {
     Harness::with(Provider::OpenAi, |settings| {
-        settings.api = Some(OpenAiApi::Responses)
+        settings.primary.api = Some(OpenAiApi::Responses)
     })
     .await
 }
@@ -118,9 +118,12 @@ async fn a_tool_loop_sends_every_item_back_and_stores_nothing() {
 #[tokio::test]
 async fn openai_itself_gets_responses_and_a_proxy_gets_them_once_it_asks() {
     let official = Harness::with(Provider::OpenAi, |settings| {
-        settings.base_url = Provider::OpenAi.default_url().parse().unwrap();
+        settings.primary.base_url = Provider::OpenAi.default_url().parse().unwrap();
     });
-    assert_eq!(official.await.model.client.api(), Api::Responses);
+    assert_eq!(
+        official.await.model.backends[0].client.api(),
+        Api::Responses
+    );
 
     let mut harness = Harness::new(Provider::OpenAi).await;
     harness.script([refusal(400, USE_RESPONSES), says("a"), says("b")]);
@@ -140,7 +143,7 @@ async fn openai_itself_gets_responses_and_a_proxy_gets_them_once_it_asks() {
 #[tokio::test]
 async fn an_api_that_the_owner_has_chosen_is_kept() {
     let mut harness = Harness::with(Provider::OpenAi, |settings| {
-        settings.api = Some(OpenAiApi::ChatCompletions)
+        settings.primary.api = Some(OpenAiApi::ChatCompletions)
     })
     .await;
     harness.script([refusal(400, USE_RESPONSES)]);

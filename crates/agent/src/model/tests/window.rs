@@ -118,8 +118,10 @@ async fn an_answer_that_fills_the_window_is_asked_for_again_with_more_room() {
     harness.script([cut(), cut()]);
     assert_eq!(harness.ask("again").await.unwrap().ending(), Ending::Cut);
 
-    let mut harness =
-        Harness::with(Provider::OpenAi, |settings| settings.max_tokens = Some(8)).await;
+    let mut harness = Harness::with(Provider::OpenAi, |settings| {
+        settings.primary.max_tokens = Some(8)
+    })
+    .await;
     harness.history = long_history();
     harness.script([cut()]);
     assert_eq!(harness.ask("hi").await.unwrap().ending(), Ending::Cut);
@@ -151,7 +153,7 @@ async fn the_long_arguments_of_earlier_calls_make_room_too() {
 #[tokio::test]
 async fn a_max_tokens_that_fills_the_window_is_lowered() {
     let mut harness = Harness::with(Provider::OpenAi, |settings| {
-        settings.max_tokens = Some(4096)
+        settings.primary.max_tokens = Some(4096)
     })
     .await;
     let full =

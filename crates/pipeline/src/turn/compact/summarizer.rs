@@ -5,6 +5,7 @@
 
 use std::collections::VecDeque;
 
+use lanegate_core::memory::Memory;
 use lanegate_core::{AgentError, AgentErrorKind, Ending, Entry};
 use lanegate_store::{Backlog, StoreError};
 
@@ -167,10 +168,11 @@ impl<'a> Summarizer<'a> {
                 .await?;
             let Some((last, _)) = page.last() else { break };
             self.loaded_to = *last;
-            self.pending.extend(page.iter().map(|(number, entry)| Line {
-                number: *number,
-                text: self.host.services.settings.masked(&as_line(entry)),
-            }));
+            let settings = &self.host.services.settings;
+            for (number, entry) in page {
+                let text = as_line(&settings.masked_entry(entry));
+                self.pending.push_back(Line { number, text });
+            }
         }
         Ok(())
     }
@@ -264,8 +266,12 @@ impl<'a> Summarizer<'a> {
 }
 
 fn as_line(entry: &Entry) -> String {
-    match entry.context() {
+    let line = match entry.context() {
         Some(context) => format!("{} ({}): {}", entry.role(), context.time, entry.content()),
         None => format!("{}: {}", entry.role(), entry.content()),
+    };
+    match entry.memory().and_then(Memory::calls_as_text) {
+        Some(calls) => format!("{line}\n\n{calls}"),
+        None => line,
     }
 }
