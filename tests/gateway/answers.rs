@@ -42,7 +42,11 @@ async fn words_before_a_tool_call_begin_the_answer() {
             world.model.script("found", Script::Answer(last.into()));
             assert_eq!(answer_to(&world, "look").await, [whole]);
         }
-        assert_eq!(world.conversation()[1], "Let me look.\n\nIt is empty.");
+        let transcript = world.shown_transcript().await;
+        assert!(transcript.contains("assistant: Let me look.\n\nIt is empty."));
+        // The model reads each part once, on its own side of the call.
+        assert_eq!(world.conversation()[1], "Let me look.");
+        assert_eq!(world.conversation()[3], "It is empty.");
     }
 }
 
@@ -159,5 +163,5 @@ async fn a_turn_that_is_cut_before_any_word_still_remembers_its_tool_calls() {
     let message = world.begin_command("echo refunded");
     world.outcome_is(&message, "failed").await;
     answer_to(&world, "next").await;
-    assert!(world.conversation()[1].contains("echo refunded"));
+    assert!(world.conversation()[3].contains("echo refunded"));
 }

@@ -245,7 +245,7 @@ async fn talkops_list_sees_tools_and_infrastructure_and_decides_nothing() {
 }
 
 #[tokio::test]
-async fn context_from_the_start_stays_and_that_of_a_prompt_or_a_tool_lasts_one_turn() {
+async fn context_from_the_start_or_a_tool_stays_and_that_of_a_prompt_lasts_one_turn() {
     let world = World::importing(
         ".claude/settings.json",
         &recording("SessionStart UserPromptSubmit PreToolUse PostToolUse", true),
@@ -272,7 +272,8 @@ async fn context_from_the_start_stays_and_that_of_a_prompt_or_a_tool_lasts_one_t
     let say = async |text| world.delivered(&world.telegram.say(USER, text)).await;
     say("next").await;
     assert_eq!(world.conversation()[0], "House rules.\n\ngo on");
-    assert_eq!(world.conversation()[2], "next\n\nIt rains.");
+    assert_eq!(result, world.conversation()[2]);
+    assert_eq!(world.conversation()[4], "next\n\nIt rains.");
     gateway.terminate().await;
 
     let _gateway = world.run();
@@ -337,7 +338,7 @@ async fn a_stop_hook_sends_agent_and_subagent_back_and_only_the_last_answer_is_s
     let message = world.begin_call("delegate_task", json!({ "goal": "chore" }));
     world.delivered(&message).await;
     assert_eq!(world.texts_in(USER), ["re: Run the tests."]);
-    assert!(world.conversation()[1].contains("re: Look again."));
+    assert!(world.conversation()[2].contains("re: Look again."));
     assert!(
         world
             .model

@@ -45,14 +45,10 @@ async fn a_result_outlasts_a_restart_beside_the_transcript_until_its_session_end
                 .unwrap()
                 .starts_with(before.as_array().unwrap())
         );
-        let sessions = world.json(&["sessions"]).await;
-        let shown = world
-            .cli(&["sessions", "show", sessions[0]["session_id"].as_str().unwrap()])
-            .await;
+        let shown = world.shown_transcript().await;
         assert!(
-            shown.out.contains("Read.") && !shown.out.contains("48213"),
-            "{}",
-            shown.out
+            shown.contains("Read.") && !shown.contains("48213"),
+            "{shown}"
         );
         assert!(exported(&world).await.to_string().contains("pid=48213"));
 

@@ -92,10 +92,9 @@ async fn an_answer_reaches_the_transcript_but_neither_hook() {
     world.outcome_is(&work, "replied").await;
     let message = world.telegram.say(USER, "next");
     world.outcome_is(&message, "replied").await;
-    assert_eq!(
-        world.conversation()[..3],
-        ["go on", "Which door?", "the hidden one"]
-    );
+    let exchange = "user: go on\n\nassistant: Which door?\n\nuser: the hidden one";
+    assert!(world.shown_transcript().await.contains(exchange));
+    assert!(world.conversation()[2].contains("the hidden one"));
 
     let records = world.records(2).await;
     assert_eq!(records[0]["prompt"], "Which door?");
@@ -137,10 +136,9 @@ async fn steered_text_joins_the_turn_at_its_next_step_or_else_gets_its_own() {
     world.outcome_is(&early, "merged").await;
     world.delivered(&late).await;
     assert_eq!(world.texts_in(USER), ["re: in blue", "re: and round"]);
-    assert_eq!(
-        world.conversation(),
-        ["go on\n\nin blue", "re: in blue", "and round"]
-    );
+    let conversation = world.conversation();
+    assert_eq!(conversation[0], "go on");
+    assert_eq!(conversation[3..], ["in blue", "re: in blue", "and round"]);
 }
 
 #[tokio::test]

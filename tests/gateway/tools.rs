@@ -256,8 +256,9 @@ async fn stop_ends_a_tool_frees_the_lane_and_spares_the_next_message_which_knows
     telegram.wait_for("hello").await;
     has_died(&pid).await;
     world.outcome_is(&work, "cancelled").await;
-    assert!(world.conversation()[1].contains("without an answer"));
-    assert!(world.conversation()[1].contains("sleep 600"));
+    // The note follows the prompt, the message with the calls, and a result for each.
+    assert!(world.conversation()[4].contains("without an answer"));
+    assert!(world.conversation()[4].contains("sleep 600"));
     assert!(!world.path("work/second").exists());
 }
 
@@ -303,7 +304,8 @@ async fn a_crash_ends_a_command_and_never_repeats_it_but_goes_on_after_a_read() 
     let hold = world.model.hold("total_lines");
     let read = world.begin_call("read_file", json!({ "path": "count" }));
     world.model.asked("total_lines", 1).await;
-    assert!(world.conversation()[1].contains("A restart has cut this turn"));
+    assert!(world.conversation()[2].contains("before this call had a result"));
+    assert!(world.conversation()[3].contains("A restart has cut this turn"));
     gateway.kill().await;
     drop(hold);
     let _gateway = world.run();

@@ -154,8 +154,8 @@ def register(ctx):
     let error = world.error_of("terminal", json!({ "command": "no" })).await;
     assert_eq!(error, "Not that.");
     assert_eq!(
-        world.conversation()[..3],
-        ["go on", "~re: NEW!", "go on\n\nIt rains."]
+        world.conversation()[..5],
+        ["go on", "", "NEW!", "~re: NEW!", "go on\n\nIt rains."]
     );
     assert!(
         world

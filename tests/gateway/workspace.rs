@@ -83,6 +83,13 @@ impl World {
         messages.map(said).collect()
     }
 
+    /// The latest session's transcript, as `lanegate sessions show` prints it.
+    pub(crate) async fn shown_transcript(&self) -> String {
+        let sessions = self.json(&["sessions"]).await;
+        let id = sessions[0]["session_id"].as_str().unwrap();
+        self.cli(&["sessions", "show", id]).await.out
+    }
+
     /// Waits for the bot's `number`th request for an approval on Telegram, until it can be
     /// answered.
     pub(crate) async fn prompt(&self, number: usize) -> lanegate_testkit::Posted {

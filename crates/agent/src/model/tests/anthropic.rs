@@ -147,7 +147,7 @@ async fn thinking_whose_signature_is_refused_is_left_out_for_that_request_alone(
     harness.answer("two").await;
     let bodies = harness.bodies();
     assert_eq!(bodies[2]["messages"][1]["content"][0]["type"], "tool_use");
-    assert_eq!(bodies[4]["messages"][3]["content"][0]["type"], "thinking");
+    assert_eq!(bodies[4]["messages"][5]["content"][0]["type"], "thinking");
 }
 
 #[tokio::test]

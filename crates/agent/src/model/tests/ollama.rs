@@ -23,6 +23,7 @@ pub(super) fn says(text: &str) -> Response {
 async fn each_result_is_a_message_and_the_window_is_asked_for() {
     let mut harness = Harness::with(Provider::Ollama, |settings| {
         settings
+            .primary
             .extra_body
             .insert("options".to_owned(), json!({ "temperature": 0.2 }));
     })
